@@ -1,0 +1,48 @@
+"""Ship two models: the winner and its best partner."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from starhull import losses as losses
+    from starhull._errors import InputError as InputError
+    from starhull._errors import ModelFileError as ModelFileError
+    from starhull._errors import StarhullWarning as StarhullWarning
+    from starhull._mixture import Mixture as Mixture
+    from starhull.aggregation import star as star
+    from starhull.estimators import StarClassifier as StarClassifier
+    from starhull.estimators import StarRegressor as StarRegressor
+    from starhull.estimators import save as save
+    from starhull.model import load as load
+    from starhull.tabular import fit_table as fit_table
+
+# Names are imported on first use, so that `import starhull` loads no numeric library.
+_HOMES = {
+    "InputError": "_errors",
+    "Mixture": "_mixture",
+    "ModelFileError": "_errors",
+    "StarClassifier": "estimators",
+    "StarRegressor": "estimators",
+    "StarhullWarning": "_errors",
+    "fit_table": "tabular",
+    "load": "model",
+    "save": "estimators",
+    "star": "aggregation",
+}
+_SUBPACKAGES = ("losses",)
+
+__all__ = [*_HOMES, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"starhull.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"starhull.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'starhull' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

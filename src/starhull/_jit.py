@@ -1,0 +1,38 @@
+"""The one JIT decorator."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Kernels inline code from these files, and numba's cache watches only the kernel's own file.
+_INLINED_SOURCES = ("_jit.py", "_simd.py", "_elementary.py", "losses/*.py")
+
+
+@cache
+def _inlined_digest() -> int:
+    package = Path(__file__).parent
+    paths = [path for pattern in _INLINED_SOURCES for path in sorted(package.glob(pattern))]
+    return zlib.crc32(b"".join(path.read_bytes() for path in paths))
+
+
+def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
+    """Compile a serial function that releases the GIL, and cache it on disk.
+
+    `reorder` lets sums be regrouped, which vectorises them. NaN and infinity always keep their
+    meaning. Threads come from `starhull._threads`: numba's own pools abort under Python threads
+    or kill forked children. A kernel may call kernels of its own file and of `_INLINED_SOURCES`.
+    """
+    if function is None:
+        return partial(kernel, reorder=reorder)
+    function.__qualname__ += f"_{_inlined_digest():08x}"
+    flags = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=flags)
+    # Raised when no cache folder is writable: compile in every process instead.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled

@@ -1,0 +1,104 @@
+"""The result of aggregation, which needs only NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from starhull._errors import InputError
+
+if TYPE_CHECKING:
+    from starhull.losses import Loss
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mixture:
+    """A weighted average of a few candidates.
+
+    Attributes
+    ----------
+    members : list
+        The candidates to ship, in the order chosen: names if the input had names, else indices.
+    weights : ndarray of shape (n_members,)
+        Positive, and summing to 1.
+    best : int or name
+        The best single candidate. With more than two members it may not be among them.
+    risk : float
+        The mixture's mean loss on the rows that chose it, so an optimistic estimate.
+    risks : ndarray of shape (n_candidates,)
+        Each candidate's mean loss, in input order; infinite for one that was left out.
+    names : list or None
+        Each candidate's name, if the input had names.
+    loss : starhull.losses.Loss
+        The loss that was minimised.
+    classes : ndarray or None
+        The label of each probability column. None for regression.
+    target_range : (float, float) or None
+        Members are clipped to this range before they are averaged.
+    gap : float or None
+        With `max_models=None`, a bound on how far the objective is above that of the best
+        convex combination on the same rows.
+    """
+
+    members: list[Any]
+    weights: np.ndarray
+    best: Any
+    risk: float
+    risks: np.ndarray
+    loss: Loss
+    names: list[Hashable] | None = None
+    classes: np.ndarray | None = None
+    target_range: tuple[float, float] | None = None
+    gap: float | None = None
+
+    def combine(self, predictions: Any) -> np.ndarray:
+        """The weighted average of the members' predictions, as float64.
+
+        `predictions` holds all the candidates, laid out as for `star`, or is a mapping or data
+        frame that holds at least the members.
+        """
+        columns = [
+            np.asarray(self._pick(predictions, member), dtype=np.float64) for member in self.members
+        ]
+        if len({column.shape for column in columns}) > 1:
+            shapes = {m: column.shape for m, column in zip(self.members, columns, strict=True)}
+            raise InputError(f"The members' predictions must share one shape; got {shapes}.")
+        if self.target_range is not None:
+            columns = [np.clip(column, *self.target_range) for column in columns]
+        mixed = np.zeros(columns[0].shape)
+        for weight, column in zip(self.weights, columns, strict=True):
+            mixed += weight * column
+        # Rounding can carry an average just past the range.
+        return mixed if self.target_range is None else np.clip(mixed, *self.target_range)
+
+    def _position(self, candidate: Hashable) -> int:
+        return candidate if self.names is None else self.names.index(candidate)  # type: ignore[return-value]
+
+    def _pick(self, predictions: Any, member: Hashable) -> Any:
+        is_frame = hasattr(predictions, "columns")
+        if isinstance(predictions, Mapping) or (is_frame and self.names is not None):
+            if member not in (list(predictions.columns) if is_frame else predictions):
+                raise InputError(f"The predictions lack {member!r}: give each of {self.members}.")
+            return predictions[member]
+        if isinstance(predictions, list | tuple):
+            by_candidate = predictions
+        else:
+            matrix = np.asarray(predictions)
+            by_candidate = matrix.swapaxes(0, 1) if matrix.ndim > 1 else matrix  # type: ignore[assignment]
+        if len(by_candidate) != len(self.risks):
+            raise InputError(
+                f"Got predictions of {len(by_candidate)} candidates, but the mixture was chosen "
+                f"from {len(self.risks)}: give them all, or a mapping that holds {self.members}."
+            )
+        return by_candidate[self._position(member)]
+
+    def __repr__(self) -> str:
+        terms = " + ".join(
+            f"{weight:.3g} * [{member!r}]"
+            for weight, member in zip(self.weights, self.members, strict=True)
+        )
+        best_risk = self.risks[self._position(self.best)]
+        return f"Mixture({terms}, risk={self.risk:.6g}, best single={best_risk:.6g})"

@@ -1,0 +1,75 @@
+"""A thread pool that lives for one call, so that forking and nesting are safe."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Self, TypeVar
+
+from starhull._errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def count_threads(n_jobs: int | None = None) -> int:
+    """Threads to use. None means every core, or `OMP_NUM_THREADS`; -1 every core, -2 all but one.
+
+    joblib and Dask set `OMP_NUM_THREADS` in their workers, so nested calls do not oversubscribe.
+    """
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = cores or 1
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, min(cores, int(limit))) if limit.isdecimal() else cores
+    if n_jobs == 0:
+        raise InputError("n_jobs cannot be 0: give a number of threads, or -1 for every core.")
+    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+def split_range(start: int, stop: int, parts: int) -> list[tuple[int, int]]:
+    """At most `parts` non-empty, nearly equal ranges that cover [start, stop)."""
+    edges = [start + (stop - start) * part // parts for part in range(parts + 1)]
+    return [(low, high) for low, high in pairwise(edges) if high > low]
+
+
+class Pool:
+    """Runs tasks on the calling thread and its helpers, and returns the results in order.
+
+    Callers cut work by its size, never by the thread count, and add results in task order. That
+    keeps every sum identical whatever the number of threads.
+    """
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.n_threads = count_threads(n_jobs)
+        self._helpers = ThreadPoolExecutor(max(1, self.n_threads - 1))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._helpers.shutdown()
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """`[function(task) for task in tasks]`, in parallel."""
+        if self.n_threads == 1 or len(tasks) < 2:
+            return [function(task) for task in tasks]
+        waiting = list(enumerate(tasks))[::-1]
+        results: dict[int, Result] = {}
+
+        def work() -> None:
+            while True:
+                try:
+                    index, task = waiting.pop()
+                except IndexError:
+                    return
+                results[index] = function(task)
+
+        helpers = [self._helpers.submit(work) for _ in range(min(self.n_threads, len(tasks)) - 1)]
+        try:
+            work()
+        finally:
+            waiting.clear()  # After an error or Ctrl-C, the helpers take no further task.
+        for helper in helpers:
+            helper.result()
+        return [results[index] for index in range(len(tasks))]
