@@ -1,0 +1,6 @@
+"""The scikit-learn estimators, and saving them to a model file."""
+
+from starhull.estimators._export import save
+from starhull.estimators._star import StarClassifier, StarRegressor
+
+__all__ = ["StarClassifier", "StarRegressor", "save"]

@@ -1,0 +1,71 @@
+"""How each candidate did, as records that print as a table."""
+
+from dataclasses import dataclass
+from textwrap import shorten
+
+from starhull._mixture import Mixture
+from starhull.estimators._cross_validation import HeldOut
+from starhull.estimators._honest import HonestEstimate
+from starhull.estimators._selection import Selection
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One candidate. Times are mean seconds per split; a failed candidate's loss is infinite."""
+
+    name: str
+    loss: float
+    weight: float
+    fit_time: float
+    predict_time: float
+    failure: str | None
+
+
+class Leaderboard(list[Entry]):
+    """A list of entries, best first, which pandas and polars read as a data frame."""
+
+    def __init__(self, held_out: HeldOut, selection: Selection, honest: HonestEstimate) -> None:
+        mixture = selection.mixture
+        weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
+        entries = [
+            Entry(
+                name=name,
+                loss=float(risk),
+                weight=weights.get(name, 0.0),
+                fit_time=float(held_out.fit_times[name].mean()),
+                predict_time=float(held_out.predict_times[name].mean()),
+                failure=selection.failures.get(name),
+            )
+            for name, risk in zip(held_out.fit_times, mixture.risks, strict=True)
+        ]
+        super().__init__(sorted(entries, key=lambda entry: entry.loss))
+        self._verdict = _verdict(mixture, honest)
+
+    def __repr__(self) -> str:
+        width = max(len("candidate"), *(len(entry.name) for entry in self))
+        lines = [f"{'candidate':<{width}} {'loss':>11} {'weight':>7} {'fit s':>8} {'predict s':>9}"]
+        for entry in self:
+            if entry.failure is None:
+                weight = f"{entry.weight:.3f}" if entry.weight else ""
+                cells = (
+                    f"{entry.loss:>#11.5g} {weight:>7} "
+                    f"{entry.fit_time:>8.3f} {entry.predict_time:>9.3f}"
+                )
+            else:
+                cells = f"failed: {shorten(entry.failure, 80)}"
+            lines.append(f"{entry.name:<{width}} {cells}")
+        return "\n".join([*lines, "", *self._verdict])
+
+
+def _verdict(mixture: Mixture, honest: HonestEstimate) -> list[str]:
+    lines = [
+        f"Selection loss {mixture.risk:.5g} (optimistic: these rows chose the mixture).",
+        f"Honest loss {honest.risk:.5g}; best single {honest.best_risk:.5g}; "
+        f"gain {honest.gain:.2g}, standard error {honest.gain_std_error:.2g}.",
+    ]
+    if not honest.beats_constant:
+        lines.append(
+            f"Nothing beats the constant prediction (loss {honest.constant_risk:.5g}) "
+            "by more than chance."
+        )
+    return lines

@@ -1,0 +1,66 @@
+"""Asking a fitted estimator for what a loss takes: means, probabilities or scores."""
+
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError
+
+# Probabilities become scores through their logarithm, so they are first raised to this floor.
+SCORE_FLOOR = 1e-6
+
+
+class UnsuitableCandidate(InputError):
+    """The candidate can never give what the loss takes, so the whole fit is refused."""
+
+
+def respond(estimator: Any, X: Any, takes: str, classes: np.ndarray | None) -> np.ndarray:
+    """The estimator's predictions as float64, of shape (n,) or, past two classes, (n, k).
+
+    Columns follow `classes`, by label. For two classes the number belongs to the second.
+    """
+    if classes is None:
+        means = np.asarray(estimator.predict(X), dtype=np.float64)
+        return means[:, 0] if means.shape[1:] == (1,) else means
+    if takes == "probabilities":
+        probabilities = _probabilities(estimator, X, classes)
+        return probabilities[:, 1] if len(classes) == 2 else probabilities
+    if hasattr(estimator, "decision_function"):
+        scores = _scores(estimator, X, classes)
+    else:
+        scores = np.log(np.maximum(_probabilities(estimator, X, classes), SCORE_FLOOR))
+    return scores[:, 1] - scores[:, 0] if len(classes) == 2 else scores
+
+
+def _probabilities(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
+    if not hasattr(estimator, "predict_proba"):
+        raise UnsuitableCandidate(
+            f"{type(estimator).__name__} has no predict_proba. Wrap it in CalibratedClassifierCV, "
+            "or choose a loss that takes scores, such as 'hinge' or starhull.losses.Softmax()."
+        )
+    own = np.asarray(estimator.predict_proba(X), dtype=np.float64)
+    # Averages of trees can pass 1 by a rounding error.
+    if (np.abs(own - 0.5) > 0.5 + 1e-6).any() or (np.abs(own.sum(axis=1) - 1) > 1e-3).any():
+        raise InputError("predict_proba gave rows that are negative or do not sum to 1")
+    return _align(np.clip(own, 0, 1), estimator.classes_, classes, absent=0.0)
+
+
+def _scores(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
+    own = np.asarray(estimator.decision_function(X), dtype=np.float64)
+    if own.ndim == 1:
+        own = np.column_stack([np.zeros_like(own), own])
+    absent = own.min(axis=1, keepdims=True) + np.log(SCORE_FLOOR)
+    return _align(own, estimator.classes_, classes, absent)
+
+
+def _align(own: np.ndarray, own_classes: Any, classes: np.ndarray, absent: Any) -> np.ndarray:
+    """Reorders columns by label, and fills those of classes that the estimator never saw."""
+    position = {label: column for column, label in enumerate(classes.tolist())}
+    labels = np.asarray(own_classes).tolist()
+    if not position.keys() >= set(labels):
+        raise InputError(f"its classes {labels} are not among those of y, {list(position)}")
+    if own.shape[1] != len(labels):
+        raise InputError(f"it gave {own.shape[1]} columns for {len(labels)} classes")
+    aligned = np.full((len(own), len(classes)), absent)
+    aligned[:, [position[label] for label in labels]] = own
+    return aligned

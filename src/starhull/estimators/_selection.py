@@ -1,0 +1,95 @@
+"""Choosing the mixture from held-out predictions, and refitting its members."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError
+from starhull._mixture import Mixture
+from starhull.aggregation import star
+from starhull.estimators._cross_validation import Candidate, HeldOut, OnProgress, refit
+from starhull.estimators._target import Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chooser:
+    """`star`, with an estimator's settings."""
+
+    max_models: int | None
+    q_penalty: float
+    n_jobs: int | None
+
+    def __call__(self, predictions: Mapping[str, np.ndarray], target: Target) -> Mixture:
+        return star(
+            predictions,
+            target.y,
+            loss=target.loss,
+            sample_weight=target.sample_weight,
+            max_models=self.max_models,
+            classes=None if target.classes is None else np.arange(len(target.classes)),
+            target_range=target.target_range,
+            q_penalty=self.q_penalty,
+            n_jobs=self.n_jobs,
+        )
+
+    def check(self, target: Target) -> None:
+        """Lets `star` refuse a setting or a target now, and not after all the fitting."""
+        guess = target.y.mean() if target.classes is None else 1 / len(target.classes)
+        self({"constant": target.repeat(guess)}, target)
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The mixture, its fitted members in the same order, and why candidates were left out."""
+
+    mixture: Mixture
+    members: dict[str, Any]
+    failures: dict[str, str]
+
+
+def select(
+    candidates: Sequence[Candidate],
+    X: Any,
+    target: Target,
+    held_out: HeldOut,
+    choose: Chooser,
+    on_progress: OnProgress = None,
+) -> Selection:
+    """Chooses and refits. A member that fails on all rows is left out, and the choice made anew."""
+    failures = dict(held_out.failures)
+    fitted = {candidate.name: candidate.estimator for candidate in candidates if candidate.frozen}
+    held_out_target = target.take(held_out.rows)
+    while usable := {name: p for name, p in held_out.predictions.items() if name not in failures}:
+        mixture = choose(usable, held_out_target)
+        waiting = [c for c in candidates if c.name in mixture.members and c.name not in fitted]
+        fits = refit(waiting, X, target, n_jobs=choose.n_jobs, on_progress=on_progress)
+        for name, fit in fits.items():
+            if fit.failure is None:
+                fitted[name] = fit.estimator
+            else:
+                failures[name] = f"{fit.failure} (when refitted on all rows)"
+        if fitted.keys() >= set(mixture.members):
+            names: list[Any] = [candidate.name for candidate in candidates]
+            risks = dict(zip(usable, mixture.risks, strict=True))
+            all_risks = np.array([risks.get(name, np.inf) for name in names])
+            return Selection(
+                replace(mixture, names=names, risks=all_risks, classes=target.classes),
+                {name: fitted[name] for name in mixture.members},
+                {name: failures[name] for name in names if name in failures},
+            )
+
+    # Data of the wrong type raises what any one of the candidates would have raised.
+    wrong_type = all(reason.startswith("TypeError:") for reason in failures.values())
+    raise (TypeError if wrong_type else InputError)(
+        f"Every candidate failed; mend the data or a candidate.\n{list_failures(failures)}"
+    )
+
+
+def list_failures(failures: Mapping[str, str]) -> str:
+    """One line for each distinct reason."""
+    names: dict[str, list[str]] = {}
+    for name, reason in failures.items():
+        names.setdefault(reason, []).append(name)
+    return "\n".join(f"  {', '.join(group)}: {reason}" for reason, group in names.items())
