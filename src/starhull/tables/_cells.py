@@ -1,0 +1,205 @@
+"""Read a run of cells of one column as numbers, dates or text, whatever format held them."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starhull._errors import InputError
+from starhull.tables._database import quoted
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+# What stands for a missing number or date. Among text these are words like any other.
+MISSING = (
+    *("", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "\\n", "none", "missing"),
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "?", ".", "-", "--", "\u2013", "\u2014"),
+)
+_NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_NAMED_MONTHS = ("%d %b", "%d %B", "%b %d", "%B %d")
+DATE_ORDERS = {"dmy": "%d %m", "mdy": "%m %d"}
+
+
+class Parsed(NamedTuple):
+    """Cells as floats: NaN where missing, and also where `bad` marks them as unreadable."""
+
+    values: NDArray[np.float64]
+    bad: NDArray[np.bool_]
+    convention: str | None = None
+
+    @property
+    def share(self) -> float:
+        """The fraction of filled cells that could be read."""
+        good = np.count_nonzero(~np.isnan(self.values))
+        return float(good / max(1, good + np.count_nonzero(self.bad)))
+
+
+def number_pattern(decimal: str) -> str:
+    """Return the pattern of a number with this decimal mark, its thousands grouped or not."""
+    group = "[, ']" if decimal == "." else "[. ']"
+    whole = rf"\d*|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
+    return rf"[-+]?({whole})([{decimal}]\d*)?([eE][-+]?\d+)?"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The cells of one column in `rows`, which count from 0."""
+
+    database: "DuckDBPyConnection"
+    name: str
+    column: str
+    type: str
+    rows: range
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the source itself typed these cells as numbers or booleans."""
+        return _NUMERIC_TYPE.fullmatch(self.type) is not None
+
+    def within(self, rows: range) -> "Cells":
+        """Return the same column in other rows."""
+        return replace(self, rows=rows)
+
+    def raw(self) -> NDArray[Any]:
+        """Return the cells as the source holds them; missing ones are None, NaN or NaT."""
+        is_plain = self.type == "DATE" or (
+            self.type.startswith("TIMESTAMP") and " " not in self.type
+        )
+        is_plain |= self.is_numeric and "DECIMAL" not in self.type and "HUGE" not in self.type
+        [cells] = self._fetch(self.column if is_plain else f"{self.column}::VARCHAR")
+        values, missing = np.ma.getdata(cells), np.ma.getmaskarray(cells)
+        if self.type == "DATE":
+            values = values.astype("datetime64[D]")
+        if missing.any():
+            values = values.copy() if values.dtype.kind in "fM" else values.astype(object)
+            values[missing] = None
+        return values
+
+    def levels(self) -> tuple[list[str], NDArray[np.intp]]:
+        """Return the distinct texts, trimmed and sorted, and each cell's index; -1 if blank."""
+        texts = f"SELECT rowid AS row, {self.column}::VARCHAR AS cell {self._source}"
+        self.database.execute(
+            f"CREATE OR REPLACE TABLE levels AS SELECT DISTINCT cell FROM ({texts})"
+        )
+        [distinct] = self._arrays("SELECT coalesce(cell, '') FROM levels")
+        rows, found = self._arrays(
+            f"SELECT row, levels.rowid FROM ({texts}) JOIN levels USING (cell)"
+        )
+        blank = ("", "nan", "-nan") if self.is_numeric else ("",)
+        trimmed = [text.strip() for text in distinct]
+        levels = sorted(set(trimmed).difference(blank))
+        index = {text: code for code, text in enumerate(levels)}
+        codes = np.full(len(self.rows), -1)
+        codes[rows - self.rows.start] = np.array([index.get(text, -1) for text in trimmed])[found]
+        return levels, codes
+
+    def numbers(self, decimal: str | None) -> Parsed:
+        """Read numbers. With no decimal mark given, the cells must show which one they use."""
+        parsed = self._numbers(decimal or ".")
+        if decimal or self.is_numeric or not self.any(f"contains({self.column}::VARCHAR, ',')"):
+            return parsed
+        remedy = "could have a decimal point or a decimal comma. Pass --decimal . or --decimal ,"
+        return self._likelier(parsed, self._numbers(","), remedy)
+
+    def dates(self, order: str | None, usual: str | None = None) -> Parsed:
+        """Read dates as days since 1970 in UTC. `usual` is the order to take when both fit."""
+        self.database.execute("SET TimeZone = 'UTC'")
+        parsed = self._dates(order or usual or "dmy")
+        if order or not self.any(f"regexp_matches({self._text}, '^\\d\\d?[-/.]\\d')"):
+            return parsed._replace(convention=order)
+        other = self._dates("dmy" if usual == "mdy" else "mdy")
+        if usual and other.share <= parsed.share:
+            return parsed
+        remedy = "could be day first or month first. Pass --date-order dmy or --date-order mdy"
+        return self._likelier(parsed, other, remedy)
+
+    def any(self, condition: str) -> bool:
+        """Tell whether some cell meets an SQL condition."""
+        query = f"SELECT 1 {self._source} AND {condition} LIMIT 1"
+        return bool(self.database.execute(query).fetchall())
+
+    def first(self, marked: NDArray[np.bool_]) -> str:
+        """Name the first marked cell, for a message."""
+        row = self.rows[int(marked.argmax())]
+        [[text]] = self.within(range(row, row + 1))._fetch(f"{self.column}::VARCHAR")
+        return f"{text[:40]!r} in row {row + 1:,} under the header {self.name!r}"
+
+    def _likelier(self, one: Parsed, other: Parsed, remedy: str) -> Parsed:
+        differ = np.abs(one.values - other.values) > 0
+        if one.share == other.share > 0.5 and differ.any():
+            raise InputError(f"{self.first(differ)} {remedy} to say which.")
+        return other if other.share > one.share else one
+
+    def _numbers(self, decimal: str) -> Parsed:
+        if self.is_numeric:
+            return self._parse(f"{self.column}::DOUBLE")
+        cell = f"{self.column}::VARCHAR"
+        # Casting would take 2024_01 for a number.
+        plain = cell if decimal == "." else f"replace(replace({cell}, '.', 'x'), ',', '.')"
+        quick = f"CASE WHEN NOT contains({cell}, '_') THEN try_cast({plain} AS DOUBLE) END"
+        parsed = self._parse(quick)
+        if parsed.bad.any():
+            parsed = self._parse(f"coalesce({quick}, {self._formatted_number(decimal)})")
+        return parsed._replace(convention=decimal)
+
+    def _formatted_number(self, decimal: str) -> str:
+        """SQL for true and false, and for numbers as spreadsheets show them: ($1,200.50), 12%."""
+        bare = f"replace(replace({self._text}, '\u2212', '-'), '\u2019', '''')"
+        bare = rf"regexp_replace({bare}, ' ?\p{{Sc}} ?| ?%$', '', 'g')"
+        bare = rf"regexp_replace({bare}, '^\((.*)\)$', '-\1')"
+        digits = f"replace(regexp_replace({bare}, '[^-+0-9eE{decimal}]', '', 'g'), ',', '.')"
+        percent = f"CASE WHEN suffix({self._text}, '%') THEN 'e-2' ELSE '' END"
+        return (
+            f"CASE WHEN NOT regexp_matches({self.column}::VARCHAR, '\\d')"
+            f" THEN CASE lower({self._text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
+            f" WHEN regexp_full_match({bare}, {quoted(number_pattern(decimal))})"
+            f" THEN try_cast({digits} || {percent} AS DOUBLE) END"
+        )
+
+    def _dates(self, order: str) -> Parsed:
+        formats = [
+            f"{day} {year}{time}"
+            for day in (DATE_ORDERS[order], *_NAMED_MONTHS)
+            for year in ("%y", "%Y")
+            for time in _TIMES
+        ]
+        text = self._text
+        spaced = f"regexp_replace({text}, '[-/., ]+', ' ', 'g')"
+        # A short year needs slashes, a month's name or padding: 1.2.10 is a version.
+        shape = r"^(\d\d?/\d\d?/|\d\d[-.]\d\d[-.]|\d\d?[-.]\d\d?[-.]\d\d|\d\d?\W+\pL{3,9}\W+"
+        shape += r"|\pL{3,9}\W+\d\d?\W+)\d\d"
+        seconds = (
+            rf"CASE WHEN regexp_matches({text}, '^\d{{4}}[-/.]\d\d?[-/.]\d')"
+            rf" THEN epoch(try_cast(regexp_replace({text}, '^(\d+)\.(\d+)\.', '\1-\2-')"
+            " AS TIMESTAMPTZ))"
+            f" WHEN regexp_matches({text}, '{shape}')"
+            f" THEN epoch(try_strptime({spaced}, {formats})) END"
+        )
+        return self._parse(f"{seconds} / 86400")._replace(convention=order)
+
+    def _parse(self, value: str) -> Parsed:
+        is_bad = f"coalesce(lower({self._text}) NOT IN ({', '.join(map(quoted, MISSING))}), false)"
+        values, bad = self._arrays(
+            "SELECT CASE WHEN isfinite(value) THEN value ELSE 'nan'::DOUBLE END,"
+            f" CASE WHEN value IS NULL THEN {is_bad} ELSE false END"
+            f" FROM (SELECT {self.column}, {value} AS value {self._source})"
+        )
+        return Parsed(values, bad)
+
+    @property
+    def _text(self) -> str:
+        return rf"trim(regexp_replace({self.column}::VARCHAR, '[\s\p{{Zs}}]', ' ', 'g'))"
+
+    @property
+    def _source(self) -> str:
+        return f"FROM cells WHERE rowid >= {self.rows.start} AND rowid < {self.rows.stop}"
+
+    def _fetch(self, expression: str) -> list[Any]:
+        return self._arrays(f"SELECT {expression} {self._source}")
+
+    def _arrays(self, query: str) -> list[Any]:
+        return list(self.database.execute(query).fetchnumpy().values())

@@ -1,0 +1,50 @@
+"""A private DuckDB database. Users' column names never enter its SQL: columns are c0, c1, ..."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from starhull._errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+@contextmanager
+def scratch_database(subject: str, width: int = 0) -> Iterator["DuckDBPyConnection"]:
+    """Yield a database that spills to disk; its errors become InputErrors about `subject`."""
+    import duckdb
+
+    with TemporaryDirectory(prefix="starhull-") as folder:
+        settings = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": folder,
+        }
+        with duckdb.connect(config=settings) as database:  # type: ignore[arg-type]
+            # Each thread holds a few blocks of every column while it loads.
+            [(threads,)] = database.execute("SELECT current_setting('threads')").fetchall()
+            threads = min(threads, 8 if width < 500 else 1)
+            database.execute(
+                f"SET threads = {threads}; SET enable_progress_bar = false;"
+                f"SET memory_limit = '{256 + threads * (128 + width)}MiB'"
+            )
+            try:
+                yield database
+            except duckdb.Error as error:
+                if "Query interrupted" in str(error):
+                    raise KeyboardInterrupt from None
+                raise InputError(f"Cannot read {subject}: {str(error).splitlines()[0]}") from error
+
+
+def quoted(text: str) -> str:
+    """Return `text` as an SQL string."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def quoted_path(path: Path) -> str:
+    """Return an SQL string that DuckDB takes for this one file, not for a pattern or a URL."""
+    return quoted(glob.escape(str(path.absolute())))

@@ -1,0 +1,139 @@
+"""CSV and TSV files. The delimiter and the header come from the first lines; DuckDB parses."""
+
+import csv
+import gzip
+import io
+import re
+import shutil
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING
+
+from starhull._errors import InputError
+from starhull.tables._database import quoted, quoted_path
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+# In order of preference: commas also occur inside the cells of the other three.
+_DELIMITERS = "\t;|,"
+_HEAD_CHARACTERS = 2**20
+_HEAD_ROWS = 100
+
+
+class DelimitedFile:
+    """The layout of a text table, and the way to load its cells as text."""
+
+    def __init__(self, path: Path, encoding: str | None, *, zipped: bool) -> None:
+        self._path, self._encoding, self._zipped = path, encoding, zipped
+        with self._text() as text:
+            head = text.read(_HEAD_CHARACTERS)
+            self._rewrite = encoding is not None or text.newlines != "\n"  # type: ignore[attr-defined]
+        if "\0" in head:
+            raise self._undecodable()
+        self._delimiter = max(_DELIMITERS, key=lambda mark: _regularity(_rows(head, mark)))
+        if not _regularity(_rows(head, self._delimiter)):
+            self._delimiter = "\t"  # One column, whose cells may hold commas.
+        rows = _rows(head, self._delimiter)
+        self.title_rows = _find_header(rows)
+        if self.title_rows == len(rows):
+            raise InputError(f"{path} is empty. Give a table with a header and rows.")
+        self.header = rows[self.title_rows]
+        self.has_title = any(any(row) for row in rows[: self.title_rows])
+
+    def load(self, database: "DuckDBPyConnection", selection: str) -> None:
+        """Create the table `cells` from the columns in `selection`."""
+        import duckdb
+
+        with TemporaryDirectory(prefix="starhull-") as folder:
+            path, compression = self._path, "gzip" if self._zipped else "none"
+            # DuckDB knows few encodings and refuses mixed line ends; Python's text layer has all.
+            if self._rewrite or self._zipped:
+                path, compression = Path(folder, "table.csv"), "none"
+                with self._text() as text, path.open("w", encoding="utf-8", newline="") as copy:
+                    shutil.copyfileobj(text, copy, 2**20)
+            types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.header)))
+            try:
+                database.execute(
+                    f"CREATE TABLE cells AS SELECT {selection} FROM read_csv({quoted_path(path)},"
+                    f" auto_detect = false, header = true, skip = {self.title_rows},"
+                    f" delim = {quoted(self._delimiter)}, quote = '\"', escape = '\"',"
+                    f" compression = '{compression}', hive_partitioning = false,"
+                    f" columns = {{{types}}})"
+                )
+            except duckdb.InvalidInputException as error:
+                raise self._malformed(str(error)) from error
+
+    @contextmanager
+    def _text(self) -> Iterator[IO[str]]:
+        opener = gzip.open if self._zipped else open
+        try:
+            with opener(self._path, "rt", encoding=self._encoding or "utf-8-sig") as text:
+                yield text
+        except UnicodeError as error:
+            raise self._undecodable() from error
+        except LookupError as error:
+            raise InputError(
+                f"--encoding {self._encoding} is not a known encoding. Try cp1252 or utf-16."
+            ) from error
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InputError(f"{self._path} is a damaged gzip file. Copy it again.") from error
+
+    def _undecodable(self) -> InputError:
+        return InputError(
+            f"{self._path} is not {self._encoding or 'UTF-8'} text. Name its encoding with "
+            "--encoding, such as cp1252 or utf-16, or save it as UTF-8."
+        )
+
+    def _malformed(self, report: str) -> InputError:
+        if "Invalid unicode" in report:
+            return self._undecodable()
+        line = re.search(r"Error on Line: (\d+)", report)
+        where = f"Line {int(line[1]):,} of {self._path}" if line else f"A line of {self._path}"
+        if "Expected Number of Columns" in report:
+            return InputError(
+                f"{where} does not have the {len(self.header)} cells of the header on line "
+                f"{self.title_rows + 1}. Correct or delete it; a cell that holds "
+                f"{self._delimiter!r} needs double quotes."
+            )
+        return InputError(
+            f"{where} has an unmatched quote or a stray line end, or is over 2 MB long. "
+            'Correct or delete it; a quote inside a cell is written "".'
+        )
+
+
+def _rows(head: str, delimiter: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    try:
+        for row in islice(csv.reader(io.StringIO(head), delimiter=delimiter), _HEAD_ROWS):
+            rows.append([cell.strip("\ufeff").strip() for cell in row])
+    except csv.Error:
+        pass  # A cell too long for this reader: the rows before it are enough.
+    return rows
+
+
+def _regularity(rows: list[list[str]]) -> int:
+    """Count the rows of the commonest width; 0 if the delimiter does not split the table."""
+    widths = Counter(len(row) for row in rows if row)
+    if not widths:
+        return 0
+    width, count = max(widths.most_common(), key=lambda item: (item[1], item[0]))
+    header = next(row for row in rows if len(row) == width)
+    is_cut_number = 1 in widths and all(re.fullmatch(r"[-+]?[\d.]*", cell) for cell in header)
+    return 0 if width == 1 or is_cut_number else count
+
+
+def _find_header(rows: list[list[str]]) -> int:
+    """Return the index of the first row that is neither blank nor a title."""
+    fullest = max((sum(map(bool, row)) for row in rows), default=0)
+    for index, row in enumerate(rows):
+        # pandas leaves the header of its index blank.
+        filled = sum(map(bool, row)) + (any(row) and not row[0] and len(row) == 2)
+        if 2 * filled > fullest:
+            return index
+    return len(rows)

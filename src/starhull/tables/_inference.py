@@ -1,0 +1,116 @@
+"""Decide, from all of its cells, what a feature column holds."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starhull._errors import InputError
+from starhull.tables._cells import Cells, Parsed
+from starhull.tables._schema import Feature
+
+MAX_CATEGORIES = 250
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0"
+    r"|__index_level_0__)|.*[a-z]I[dD]"
+)
+_FEW_VALUES = 20
+
+
+class Reading(NamedTuple):
+    """A column in words and, unless it is left out, as a feature with its values."""
+
+    words: str
+    feature: Feature | None = None
+    values: NDArray[np.float64] | None = None
+    note: str | None = None
+
+
+def read_feature(
+    cells: Cells, used: NDArray[np.bool_], decimal: str | None, date_order: str | None
+) -> Reading:
+    """Read one column in the `used` rows."""
+    numbers = in_rows(cells.numbers(decimal), used)
+    if not numbers.bad.any() and not has_leading_zeros(cells, numbers):
+        return _measure(Feature(cells.name), numbers.values[used], "numbers")
+    if numbers.share > 0.5 and numbers.bad.any():
+        refuse_strays(cells, numbers, "number")
+        note = (
+            f"Most of {cells.name!r} is numbers, but {cells.first(numbers.bad)} is not, "
+            "so the column was taken as text."
+        )
+        return _categories(cells, used)._replace(note=note)
+    if not cells.is_numeric and cells.any(f"regexp_matches({cells.column}::VARCHAR, '\\d\\d')"):
+        dates = in_rows(cells.dates(date_order), used)
+        if not dates.bad.any():
+            feature = Feature(cells.name, is_date=True, date_order=dates.convention)
+            return _measure(feature, dates.values[used], "dates, as days since 1970")
+        refuse_strays(cells, dates, "date")
+    return _categories(cells, used)
+
+
+def in_rows(parsed: Parsed, used: NDArray[np.bool_]) -> Parsed:
+    """Blank the rows that are not used."""
+    return parsed._replace(values=np.where(used, parsed.values, np.nan), bad=parsed.bad & used)
+
+
+def has_leading_zeros(cells: Cells, numbers: Parsed) -> bool:
+    """Tell codes, such as the postcode 02134, from quantities."""
+    if cells.is_numeric or not is_whole(numbers.values):
+        return False
+    return cells.any(f"regexp_full_match({cells.column}::VARCHAR, ' *0\\d+ *')")
+
+
+def is_whole(values: NDArray[np.float64]) -> bool:
+    """Tell whether every value is an integer or missing."""
+    return not np.any(values > np.floor(values))
+
+
+def refuse_strays(cells: Cells, parsed: Parsed, kind: str) -> None:
+    """Refuse a column of measurements with a few unreadable cells; 0, 1, 2, 3+ is no such one."""
+    is_varied = len(np.unique(parsed.values)) > _FEW_VALUES
+    is_lone = np.count_nonzero(parsed.bad) == 1 and (
+        parsed.share > 0.9 or not is_whole(parsed.values)
+    )
+    if is_lone or parsed.share >= (0.9 if is_varied else 0.99):
+        raise InputError(
+            f"{cells.first(parsed.bad)} is not a {kind}, unlike most of that column. Correct or "
+            "empty the cell, delete a row of units or totals, or leave out the column with --drop."
+        )
+
+
+def _measure(feature: Feature, values: NDArray[np.float64], words: str) -> Reading:
+    filled = values[~np.isnan(values)]
+    missing = len(values) - len(filled)
+    if not len(filled):
+        return Reading("empty")
+    if not missing and filled.min() == filled.max():
+        return Reading("the same in every row")
+    is_named_so = not feature.is_date and _IDENTIFIER_NAME.fullmatch(feature.name)
+    if is_named_so and is_whole(filled) and len(np.unique(filled)) == len(values):
+        return Reading("an identifier: named like one, and different in every row")
+    return Reading(words + _missing(missing), feature, values)
+
+
+def _categories(cells: Cells, used: NDArray[np.bool_]) -> Reading:
+    levels, codes = cells.levels()
+    codes = codes[used]
+    counts = np.bincount(codes[codes >= 0], minlength=len(levels))
+    filled, distinct = int(counts.sum()), int(np.count_nonzero(counts))
+    if distinct == 1 and filled == len(codes):
+        return Reading("the same in every row")
+    if filled >= 10 and distinct > 0.9 * filled:
+        return Reading(f"an identifier or free text: {distinct:,} values in {filled:,} cells")
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(distinct, MAX_CATEGORIES)])
+    recode = np.full(len(levels) + 1, np.nan)
+    recode[kept] = np.arange(len(kept))
+    words = f"{distinct:,} categories" if distinct > 1 else "1 category"
+    if distinct > len(kept):
+        words = f"the {len(kept)} commonest of {words}; the others count as missing"
+    feature = Feature(cells.name, [levels[index] for index in kept])
+    return Reading(words + _missing(len(codes) - filled), feature, recode[codes])
+
+
+def _missing(count: int) -> str:
+    return f" ({count:,} missing)" if count else ""

@@ -1,0 +1,223 @@
+"""One view of CSV, TSV, Parquet and data frames."""
+
+import difflib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from starhull._errors import InputError
+from starhull.tables._cells import DATE_ORDERS, Cells, number_pattern
+from starhull.tables._database import quoted, quoted_path, scratch_database
+from starhull.tables._delimited import DelimitedFile
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+MAX_COLUMNS = 5_000
+_BATCH_CELLS = 2**22
+_DECIMAL_SAMPLE_ROWS = 500
+
+
+class Table:
+    """A table whose header has been read. Make one with `open_table`.
+
+    Attributes
+    ----------
+    names : list of str
+        The headers, trimmed. The second ``x`` is ``x.1``; a blank third one is ``column 3``.
+    label : str
+        What messages call the table.
+    notes : list of str
+        What was skipped or renamed, as sentences.
+    """
+
+    def __init__(self, source: Any, label: str, decimal: str | None, date_order: str | None):
+        if len(source.header) > MAX_COLUMNS:
+            raise InputError(
+                f"{label} has {len(source.header):,} columns; the limit is {MAX_COLUMNS:,}. "
+                "Select fewer, or pass an array to the estimators."
+            )
+        self._source, self._decimal = source, decimal
+        self.label, self.date_order = label, date_order
+        self.names, self.notes = _distinct_names(source.header)
+        self._positions = {name: position for position, name in enumerate(self.names)}
+        if isinstance(source, DelimitedFile) and source.has_title:
+            self.notes.append(
+                f"Took line {source.title_rows + 1} as the header; skipped the title."
+            )
+
+    def require(self, names: Sequence[str]) -> None:
+        """Raise an InputError that names those of `names` that the table lacks."""
+        missing = [name for name in dict.fromkeys(names) if name not in self._positions]
+        if missing:
+            others = sorted(set(self.names).difference(names), key=self._positions.__getitem__)
+            close = difflib.get_close_matches(str(missing[0]), others, n=1)
+            hint = f"Is it {close[0]!r}?" if close else f"Its header has {listing(self.names)}."
+            raise InputError(f"{self.label} has no column {listing(missing)}. {hint}")
+
+    def batches(self, names: Sequence[str]) -> Iterator[dict[str, NDArray[Any]]]:
+        """Yield runs of rows of the named columns, unconverted: a CSV file gives text."""
+        with self.load(names) as columns:
+            for batch in in_batches(columns):
+                yield {name: cells.raw() for name, cells in batch.items()}
+
+    @contextmanager
+    def load(self, names: Sequence[str]) -> Iterator[dict[str, Cells]]:
+        """Parse the source once and yield the named columns. Large ones spill to disk."""
+        self.require(names)
+        columns = {name: f"c{self._positions[name]}" for name in names}
+        with scratch_database(self.label, len(columns)) as database:
+            self._source.load(database, ", ".join(columns.values()))
+            [(length,)] = database.execute("SELECT count(*) FROM cells").fetchall()
+            types = [str(entry[1]) for entry in database.execute("FROM cells LIMIT 0").description]
+            yield {
+                name: Cells(database, name, column, type_, range(length))
+                for (name, column), type_ in zip(columns.items(), types, strict=True)
+            }
+
+    def decimal(self, columns: Sequence[Cells]) -> str | None:
+        """Return the decimal mark: the one given, else the one that the first rows show."""
+        texts = [cells.column for cells in columns if cells.type == "VARCHAR"]
+        if self._decimal or not texts:
+            return self._decimal
+        point, comma = (
+            f"regexp_full_match(trim(cell), {quoted(number_pattern(mark))})::INT" for mark in ".,"
+        )
+        query = (
+            f"SELECT coalesce(sum({point} - {comma}), 0) FROM (SELECT unnest([{', '.join(texts)}])"
+            f" AS cell FROM cells WHERE rowid < {_DECIMAL_SAMPLE_ROWS})"
+        )
+        [(lead,)] = columns[0].database.execute(query).fetchall()
+        return None if lead == 0 else "." if lead > 0 else ","
+
+
+def open_table(
+    source: Any,
+    *,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+) -> Table:
+    """Read the header of a table.
+
+    Parameters
+    ----------
+    source : path or data frame
+        A CSV or TSV file, gzipped or not, a Parquet file, or a pandas or polars frame.
+    encoding : str, optional
+        The encoding of a text file that is not UTF-8.
+    decimal : {".", ","}, optional
+        The decimal mark, where the cells leave it open.
+    date_order : {"dmy", "mdy"}, optional
+        Whether 01/02/2024 is in February or in January, where the cells leave it open.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> open_table(pl.DataFrame({"age": [31, 45], "town": ["Ely", "Rye"]})).names
+    ['age', 'town']
+    """
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal is '.' or ',', not {decimal!r}.")
+    if date_order not in (None, *DATE_ORDERS):
+        raise InputError(f"--date-order is dmy or mdy, not {date_order!r}.")
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        return Table(_open_file(path, encoding), str(path), decimal, date_order)
+    return Table(_Frame(source), "The frame", decimal, date_order)
+
+
+def in_batches(columns: dict[str, Cells]) -> Iterator[dict[str, Cells]]:
+    """Cut columns into runs of rows. A table with no rows gives one empty run."""
+    rows = next(iter(columns.values())).rows
+    size = max(2**12, min(2**18, _BATCH_CELLS // len(columns)))
+    for start in range(0, max(1, len(rows)), size):
+        yield {name: cells.within(rows[start : start + size]) for name, cells in columns.items()}
+
+
+def listing(names: Sequence[Any]) -> str:
+    """Quote the first few names, for a message."""
+    shown = ", ".join(repr(str(name)[:40]) for name in names[:8])
+    return shown if len(names) <= 8 else f"{shown} and {len(names) - 8:,} more"
+
+
+def _open_file(path: Path, encoding: str | None) -> "DelimitedFile | _ParquetFile":
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a pipe. Give the path of one file.")
+    try:
+        with path.open("rb") as file:
+            magic = file.read(4)
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from error
+    if magic == b"PAR1":
+        return _ParquetFile(path)
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path} is a workbook or a zip archive. Save the table as CSV.")
+    return DelimitedFile(path, encoding, zipped=magic.startswith(b"\x1f\x8b"))
+
+
+class _ParquetFile:
+    def __init__(self, path: Path) -> None:
+        self._scan = f"read_parquet({quoted_path(path)}, hive_partitioning = false)"
+        with scratch_database(str(path)) as database:
+            found = database.execute(f"FROM {self._scan} LIMIT 0").description
+            # The scan renames columns that differ only in case; the file's own schema does not.
+            stored = database.execute(f"SELECT name FROM parquet_schema({quoted_path(path)})")
+            names = [name for (name,) in stored.fetchall()[1:]]
+        self.header = names if len(names) == len(found) else [entry[0] for entry in found]
+
+    def load(self, database: "DuckDBPyConnection", selection: str) -> None:
+        aliases = ", ".join(f"c{index}" for index in range(len(self.header)))
+        database.execute(f"CREATE TABLE cells AS SELECT {selection} FROM {self._scan} t({aliases})")
+
+
+class _Frame:
+    def __init__(self, frame: Any) -> None:
+        import narwhals as nw
+
+        self._is_pandas = nw.dependencies.is_pandas_dataframe(frame)
+        if not (self._is_pandas or nw.dependencies.is_polars_dataframe(frame)):
+            raise InputError(
+                f"A table is a path or a pandas or polars DataFrame, not {type(frame).__name__}."
+            )
+        self._frame = frame
+        self.header = [str(name) for name in frame.columns]
+
+    def load(self, database: "DuckDBPyConnection", selection: str) -> None:
+        aliases = [f"c{index}" for index in range(len(self.header))]
+        if self._is_pandas:
+            # Object columns become text, instead of taking their type from a sample.
+            database.execute("SET pandas_analyze_sample = 0")
+            frame = self._frame.set_axis(aliases, axis=1)[selection.split(", ")]
+        else:
+            # As a bare Arrow stream, since DuckDB would need pyarrow for the frame itself.
+            renamed = self._frame.rename(dict(zip(self.header, aliases, strict=True)))
+            frame = _ArrowStream(renamed[selection.split(", ")])
+        database.register("frame", frame)
+        database.execute("CREATE TABLE cells AS FROM frame")
+
+
+class _ArrowStream:
+    def __init__(self, frame: Any) -> None:
+        self.__arrow_c_stream__ = frame.__arrow_c_stream__
+
+
+def _distinct_names(header: list[str]) -> tuple[list[str], list[str]]:
+    typed = [name.strip() or f"column {index + 1}" for index, name in enumerate(header)]
+    names, notes, taken = [], [], set(typed)
+    repeats: dict[str, int] = {}
+    for position, name in enumerate(typed, start=1):
+        distinct = name
+        if name in repeats:
+            while distinct in taken:
+                repeats[name] += 1
+                distinct = f"{name}.{repeats[name]}"
+            taken.add(distinct)
+            notes.append(f"Column {position} repeats the header {name!r}; it is now {distinct!r}.")
+        repeats.setdefault(name, 0)
+        names.append(distinct)
+    return names, notes

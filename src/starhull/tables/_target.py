@@ -1,0 +1,98 @@
+"""Read the target column and infer the task."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starhull._errors import InputError
+from starhull.tables._cells import MISSING, Cells, Parsed
+from starhull.tables._inference import has_leading_zeros, is_whole
+from starhull.tables._schema import TASKS, Label
+
+MAX_CLASSES = 1_000
+_MAX_INFERRED_CLASSES = 10
+
+
+class Target(NamedTuple):
+    """The task, and each row's value or class index: NaN where it is missing."""
+
+    task: str
+    classes: list[Label] | None
+    values: NDArray[np.float64]
+    notes: list[str]
+
+
+def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
+    """Read the target for `task`, which may also be "classification" or, to infer it, None."""
+    if task not in (None, "classification", *TASKS):
+        raise InputError(f"--task is classification or regression, not {task!r}.")
+    numbers = cells.numbers(decimal)
+    is_regression, reason = (task == "regression", "as asked") if task else _infer(cells, numbers)
+    if is_regression:
+        if numbers.bad.any():
+            raise InputError(
+                f"{cells.first(numbers.bad)} is not a number, which regression needs. Correct or "
+                "empty the cell, delete a row of units or totals, or pass --task classification."
+            )
+        _require_variety(cells, len(np.unique(numbers.values[~np.isnan(numbers.values)])))
+        return Target("regression", None, numbers.values, [f"The task is regression, {reason}."])
+
+    classes, values = _labels(cells, numbers)
+    found = "binary" if len(classes) == 2 else "multiclass"
+    if task == "binary" != found:
+        raise InputError(f"{cells.name!r} has {len(classes)} classes. Pass --task classification.")
+    notes = [f"The task is {found} classification, {reason}."]
+    notes += [
+        f"The label {label!r} counts as a class; empty those cells if it means missing."
+        for label in classes
+        if str(label).lower() in MISSING
+    ]
+    return Target(found, classes, values, notes)
+
+
+def _infer(cells: Cells, numbers: Parsed) -> tuple[bool, str]:
+    """Return whether the task is regression, and the reason."""
+    since = f"since {cells.name!r} holds"
+    filled = numbers.values[~np.isnan(numbers.values)]
+    distinct = len(np.unique(filled))
+    if numbers.bad.any():
+        if numbers.share > 0.5 and distinct > _MAX_INFERRED_CLASSES:
+            return True, ""  # Numbers with stray text: the caller names the cell.
+        return False, f"{since} text"
+    if distinct <= 2:
+        return False, f"{since} two values"
+    if has_leading_zeros(cells, numbers):
+        return False, f"{since} codes with leading zeros"
+    if is_whole(filled) and distinct <= min(_MAX_INFERRED_CLASSES, len(filled) / 3):
+        return False, f"{since} only {distinct} whole numbers (--task regression overrides this)"
+    return True, f"{since} {distinct:,} different numbers"
+
+
+def _labels(cells: Cells, numbers: Parsed) -> tuple[list[Label], NDArray[np.float64]]:
+    levels, codes = cells.levels()
+    present, first_rows = np.unique(codes, return_index=True)
+    first_rows = first_rows[present >= 0]
+    order = np.arange(len(levels))
+    if not numbers.bad.any():
+        # Labels that are all numbers sort as numbers, and NA among them is a missing label.
+        meanings = numbers.values[first_rows]
+        order = np.argsort(meanings, kind="stable")[: np.count_nonzero(~np.isnan(meanings))]
+    _require_variety(cells, len(order))
+    if len(order) > MAX_CLASSES:
+        raise InputError(
+            f"{cells.name!r} has {len(order):,} classes; the limit is {MAX_CLASSES:,}. "
+            "Check --target, merge rare classes, or pass --task regression."
+        )
+    classes: list[Label] = [levels[index] for index in order]
+    if cells.is_numeric:
+        classes = cells.raw()[first_rows[order]].tolist()
+    recode = np.full(len(levels) + 1, np.nan)
+    recode[order] = np.arange(len(order))
+    return classes, recode[codes]
+
+
+def _require_variety(cells: Cells, distinct: int) -> None:
+    if distinct < 2:
+        state = "has the same value in every row" if distinct else "is empty"
+        raise InputError(f"The target {cells.name!r} {state}. Choose another with --target.")

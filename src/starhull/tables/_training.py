@@ -1,0 +1,124 @@
+"""Turn a table into a schema, a matrix and a target."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starhull._errors import InputError
+from starhull.tables._cells import Cells
+from starhull.tables._inference import read_feature
+from starhull.tables._schema import Column, Schema
+from starhull.tables._table import Table
+from starhull.tables._target import read_target
+
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """A table, ready to fit.
+
+    Attributes
+    ----------
+    schema : Schema
+    X : ndarray of shape (n, d)
+        One column for each feature: numbers, or codes of categories. Missing values are NaN.
+    y : ndarray of shape (n,)
+        Floats, or indices into ``schema.classes``.
+    notes : list of str
+        Why the task is what it is, and what was left out, as sentences.
+    """
+
+    schema: Schema
+    X: NDArray[np.float64]
+    y: NDArray[Any]
+    notes: list[str]
+
+
+def read_training(
+    table: Table, target: str, *, task: str | None = None, drop: Sequence[str] = ()
+) -> TrainingData:
+    """Learn a schema from every cell of `table` and encode the rows that have a target.
+
+    Parameters
+    ----------
+    table : Table
+    target : str
+        The column to predict.
+    task : {"classification", "regression"}, optional
+        Inferred from the target by default.
+    drop : sequence of str
+        Columns to leave out.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> from starhull.tables import open_table
+    >>> frame = pl.DataFrame({"age": [31, 45, 27], "left": ["no", "yes", "no"]})
+    >>> data = read_training(open_table(frame), "left")
+    >>> data.schema.classes, data.y.tolist()
+    (['no', 'yes'], [0, 1, 0])
+    """
+    drop = [drop] if isinstance(drop, str) else drop
+    table.require([target, *drop])
+    if target in drop:
+        raise InputError(f"{target!r} is the target, so --drop cannot leave it out.")
+    notes = list(table.notes)
+    with table.load([name for name in table.names if name not in drop]) as cells:
+        rows = cells[target].rows
+        if not rows:
+            raise InputError(f"{table.label} has a header but no rows. Give a table with data.")
+        if (total := _totals_row(list(cells.values()))) is not None:
+            notes.append(f"Left out row {total + 1:,} under the header: it holds totals.")
+            cells = {name: column.within(rows[:total]) for name, column in cells.items()}
+        decimal = table.decimal(list(cells.values()))
+        found = read_target(cells.pop(target), task, decimal)
+        used = ~np.isnan(found.values)
+        notes += found.notes
+        if unused := np.count_nonzero(~used):
+            notes.append(f"Left out {unused:,} of {len(used):,} rows: they have no {target!r}.")
+
+        columns = {name: Column(name, "left out", "dropped on request") for name in drop}
+        words = f"{len(found.classes)} classes" if found.classes else "numbers"
+        columns[target] = Column(target, "target", words)
+        features = []
+        X = np.empty((np.count_nonzero(used), len(cells)), order="F")
+        for name, column in cells.items():
+            reading = read_feature(column, used, decimal, table.date_order)
+            columns[name] = Column(
+                name, "feature" if reading.feature else "left out", reading.words
+            )
+            if reading.note:
+                notes.append(reading.note)
+            if reading.feature:
+                X[:, len(features)] = reading.values
+                features.append(reading.feature)
+            else:
+                notes.append(f"Left out {name!r} ({reading.words}).")
+    if not features:
+        reasons = "; ".join(f"{name!r}: {columns[name].reading}" for name in list(cells)[:3])
+        raise InputError(
+            f"{table.label} has no column to predict {target!r} from"
+            + (f" ({reasons})." if reasons else ".")
+            + " Add columns that describe each row."
+        )
+    in_order = [columns[name] for name in table.names]
+    schema = Schema(target, found.task, found.classes, features, in_order, decimal)
+    y = found.values[used].astype(np.intp if found.classes else np.float64)
+    return TrainingData(schema, X[:, : len(features)], y, notes)
+
+
+def _totals_row(columns: list[Cells]) -> int | None:
+    """Find a last filled row that starts with a word like Total, which no row above it does."""
+    names = ", ".join(f"nullif(trim({cells.column}::VARCHAR), '')" for cells in columns)
+    query = f"SELECT rowid, coalesce({names}) FROM cells WHERE rowid >= {len(columns[0].rows) - 20}"
+    filled = [entry for entry in columns[0].database.execute(query).fetchall() if entry[1]]
+    if not filled or not _TOTAL.fullmatch(filled[-1][1]):
+        return None
+    row, word = filled[-1]
+    is_repeated = columns[0].within(range(row)).any(f"coalesce({names}) = '{word}'")
+    return None if is_repeated else row
