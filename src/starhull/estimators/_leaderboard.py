@@ -1,6 +1,7 @@
 """How each candidate did, as records that print as a table."""
 
 from dataclasses import dataclass
+from math import isnan
 from textwrap import shorten
 
 from starhull._mixture import Mixture
@@ -58,8 +59,11 @@ class Leaderboard(list[Entry]):
 
 
 def _verdict(mixture: Mixture, honest: HonestEstimate) -> list[str]:
+    selection = f"Selection loss {mixture.risk:.5g} (optimistic: these rows chose the mixture)."
+    if isnan(honest.risk):
+        return [selection, "Too few held-out rows or groups for an honest loss."]
     lines = [
-        f"Selection loss {mixture.risk:.5g} (optimistic: these rows chose the mixture).",
+        selection,
         f"Honest loss {honest.risk:.5g}; best single {honest.best_risk:.5g}; "
         f"gain {honest.gain:.2g}, standard error {honest.gain_std_error:.2g}.",
     ]

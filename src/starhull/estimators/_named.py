@@ -32,8 +32,11 @@ class NamedEstimators(MetaEstimatorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs = [get_tags(e).input_tags for _, e in self._pairs() if _is_estimator(e)]
-        for tag in ("allow_nan", "sparse", "pairwise", "positive_only"):
-            setattr(tags.input_tags, tag, bool(inputs) and all(getattr(i, tag) for i in inputs))
+        # Candidates that cannot take the input are left out, so one that can is enough.
+        tags.input_tags.allow_nan = any(i.allow_nan for i in inputs)
+        tags.input_tags.sparse = any(i.sparse for i in inputs)
+        tags.input_tags.positive_only = {i.positive_only for i in inputs} == {True}
+        tags.input_tags.pairwise = {i.pairwise for i in inputs} == {True}
         return tags
 
     def _pairs(self) -> list[tuple[str, Any]]:

@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
@@ -27,10 +27,8 @@ from starhull.estimators._responses import respond
 from starhull.estimators._routing import build_router, route
 from starhull.estimators._selection import Chooser, list_failures, select
 from starhull.estimators._target import Target
+from starhull.losses import Logistic, Loss, Softmax
 from starhull.losses._names import loss_name, resolve_loss
-
-if TYPE_CHECKING:
-    from starhull.losses import Loss
 
 
 class _Star(NamedEstimators, ABC):
@@ -96,6 +94,11 @@ class _Star(NamedEstimators, ABC):
         target = self._read_target(y, resolve_loss(self.loss), estimators)
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight, dtype=np.float64)
+            if sample_weight.shape != y.shape:
+                raise InputError(
+                    f"sample_weight has shape {sample_weight.shape}: give {len(y)} numbers, "
+                    "one per row."
+                )
             target = replace(target, sample_weight=sample_weight)
         choose = Chooser(max_models=self.max_models, q_penalty=self.q_penalty, n_jobs=self.n_jobs)
         choose.check(target)
@@ -167,11 +170,9 @@ class _Star(NamedEstimators, ABC):
 def _mixes(takes: str) -> Any:
     """Offers a method only if the classifier's loss takes probabilities, or only if scores."""
 
-    def check(classifier: StarClassifier) -> bool:
-        fitted = hasattr(classifier, "mixture_")
-        return (
-            classifier.mixture_.loss if fitted else resolve_loss(classifier.loss)
-        ).takes == takes
+    def check(model: StarClassifier) -> bool:
+        loss = model.mixture_.loss if hasattr(model, "mixture_") else resolve_loss(model.loss)
+        return loss.takes == takes
 
     return available_if(check)
 
@@ -263,11 +264,9 @@ class StarClassifier(ClassifierMixin, _Star):
             )
         check_classification_targets(y)
         classes = np.unique(y)
-        for estimator in estimators.values():
-            # A frozen candidate may know a class that these rows happen to lack.
-            known = (
-                getattr(estimator, "classes_", []) if isinstance(estimator, FrozenEstimator) else []
-            )
+        # A frozen candidate may know a class that these rows happen to lack.
+        for frozen in (e for e in estimators.values() if isinstance(e, FrozenEstimator)):
+            known = getattr(frozen, "classes_", [])
             if set(classes) & set(known) and set(known) - set(classes):
                 classes = np.union1d(classes, known)
         if len(classes) < 2:
@@ -277,6 +276,8 @@ class StarClassifier(ClassifierMixin, _Star):
                 f"The {loss_name(loss)} loss is for two classes, but there are {len(classes)}: "
                 "use 'log_loss', 'brier' or starhull.losses.Softmax()."
             )
+        if len(classes) == 2 and loss == Softmax():
+            loss = Logistic()  # The same loss, of one score in place of two.
         return Target(y=np.searchsorted(classes, y), loss=loss, classes=classes)
 
     @property

@@ -1,15 +1,12 @@
 """What the candidates must predict, and how their predictions are judged."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
-if TYPE_CHECKING:
-    from starhull.losses import Loss
+from starhull.losses import Loss
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
