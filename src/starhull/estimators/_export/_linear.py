@@ -1,0 +1,65 @@
+"""Linear and constant models, and how scores become predictions."""
+
+from typing import Any
+
+import numpy as np
+
+from starhull.estimators._export._registry import Request, Unsupported, chain, exports
+from starhull.model._combinators import Concatenate, Select
+from starhull.model._numeric import Affine, Link, Rescale
+from starhull.model._part import Part
+
+
+def probabilities(n_scores: int) -> Part:
+    """The softmax of the scores, or both classes' probabilities from a single log-odds."""
+    if n_scores > 1:
+        return Link("softmax")
+    return chain(Concatenate((Rescale(-np.ones(1), np.zeros(1)), chain())), Link("logistic"))
+
+
+@exports("ARDRegression", "BayesianRidge", "HuberRegressor", "QuantileRegressor")
+@exports("ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV")
+@exports("Lars", "LarsCV", "LassoLars", "LassoLarsCV", "LassoLarsIC", "TheilSenRegressor")
+@exports("LinearSVC", "LinearSVR", "RidgeClassifier", "RidgeClassifierCV", "SGDRegressor")
+def _affine(model: Any, request: Request) -> Part:
+    coefficients = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
+    weights = np.atleast_2d(coefficients).T
+    return Affine(weights, np.broadcast_to(model.intercept_, weights.shape[1]))
+
+
+@exports("GammaRegressor", "PoissonRegressor")
+def _log_linear(model: Any, request: Request) -> Part:
+    return chain(_affine(model, request), Link("exp"))
+
+
+@exports("TweedieRegressor")
+def _tweedie(model: Any, request: Request) -> Part:
+    is_log = model.link == "log" or (model.link == "auto" and model.power > 0)
+    return (_log_linear if is_log else _affine)(model, request)
+
+
+@exports("LinearDiscriminantAnalysis", "LogisticRegression", "LogisticRegressionCV")
+def _logistic(model: Any, request: Request) -> Part:
+    if request.method == "transform":
+        raise Unsupported("it is supported only as the last step")
+    scores = _affine(model, request)
+    if request.method == "decision_function":
+        return scores
+    return chain(scores, probabilities(scores.output_width(request.width)))
+
+
+@exports("SGDClassifier")
+def _one_against_rest(model: Any, request: Request) -> Part:
+    if request.method == "predict_proba" and model.loss != "log_loss":
+        raise Unsupported(f"the probabilities of loss={model.loss!r} are not supported")
+    if request.method == "decision_function" or len(model.classes_) == 2:
+        return _logistic(model, request)
+    return chain(_affine(model, request), Link("logistic"), Link("normalize"))
+
+
+@exports("DummyClassifier", "DummyRegressor")
+def _constant(model: Any, request: Request) -> Part:
+    if model.strategy == "stratified":
+        raise Unsupported("strategy='stratified' predicts at random")
+    value = getattr(model, request.method)(request.rows[:1]).ravel()
+    return chain(Select(np.arange(0)), Affine(np.empty((0, len(value))), value))

@@ -1,0 +1,159 @@
+"""The model file: a zip of model.json and the .npy arrays that it names."""
+
+import io
+import json
+import os
+import re
+import zlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+import numpy as np
+
+from starhull import __version__
+from starhull._errors import ModelFileError
+from starhull._files import replacing
+from starhull.model._codec import decode, encode
+from starhull.model._part import Part
+
+Model = TypeVar("Model")
+
+FORMAT_VERSION = 1
+_MANIFEST = "model.json"
+_MAX_BYTES = 4 << 30
+_MAX_MANIFEST_BYTES = 256 << 20
+# Our own compression shrinks even zeros less than this.
+_MAX_RATIO = 300
+# The only .npy headers that we write. np.load would evaluate a header and allocate what it claims.
+_NPY_HEADER = re.compile(
+    rb"\x93NUMPY\x01\x00..\{'descr': '(?P<dtype>[<>|](b1|i[124]|f[48]))', "
+    rb"'fortran_order': False, 'shape': \((?P<shape>[0-9, ]{1,60})\), \} *\n",
+    re.DOTALL,
+)
+# What zipfile, json, NumPy and the parts' constructors raise on bytes that we did not write.
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    BadZipFile,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    zlib.error,
+)
+
+
+class _Refusal(ModelFileError):
+    """An error whose message is already complete."""
+
+
+def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: Part) -> None:
+    """Write the file, read it back, and let it replace `path` only if nothing changed."""
+    arrays: dict[str, np.ndarray] = {}
+    header = {"format": "starhull", "version": FORMAT_VERSION, "written_by": __version__}
+    manifest = json.dumps({**header, **document, "root": encode(root, arrays)})
+    try:
+        with replacing(path) as scratch:
+            with ZipFile(scratch, "w") as archive:
+                _add(archive, _MANIFEST, manifest.encode())
+                for name, array in arrays.items():
+                    buffer = io.BytesIO()
+                    np.save(buffer, _narrowest(array), allow_pickle=False)
+                    _add(archive, name, buffer.getvalue())
+            again: dict[str, np.ndarray] = {}
+            encode(_read(scratch, str(path), lambda _, part: part), again)
+            if not all(np.array_equal(arrays[k], again[k], equal_nan=True) for k in arrays):
+                raise ModelFileError(f"{path} did not read back as written. Check the disk.")
+    except OSError as error:
+        raise ModelFileError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def read_archive(
+    path: str | os.PathLike[str], build: Callable[[dict[str, Any], Part], Model]
+) -> Model:
+    """`build(document, root)` for the file at `path`. Any fault is a ModelFileError."""
+    try:
+        return _read(Path(path), str(path), build)
+    except OSError as error:
+        raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _add(archive: ZipFile, name: str, content: bytes) -> None:
+    # A ZipInfo's date is fixed, so equal models give equal files.
+    archive.writestr(ZipInfo(name), content, ZIP_DEFLATED, compresslevel=1)
+
+
+def _narrowest(array: np.ndarray) -> np.ndarray:
+    """The same values in the smallest type that holds them. Parts widen them again."""
+    smaller: tuple[type, ...] = {"i": (np.int8, np.int16), "f": (np.float32,)}.get(
+        array.dtype.kind, ()
+    )
+    with np.errstate(over="ignore", under="ignore"):
+        copies = (array.astype(dtype) for dtype in smaller)
+        return next((c for c in copies if np.array_equal(c, array, equal_nan=True)), array)
+
+
+def _read(path: Path, shown: str, build: Callable[[dict[str, Any], Part], Model]) -> Model:
+    foreign = f"{shown} is not a starhull model file. Give one that `starhull fit` or `save` wrote."
+    writer = __version__
+    with path.open("rb") as file:
+        if not b"PK\x03\x04".startswith(file.read(4)):
+            raise ModelFileError(foreign)
+        try:
+            archive = ZipFile(file)
+            unread = {entry.filename: entry for entry in archive.infolist()}
+            if _MANIFEST not in unread:
+                raise _Refusal(foreign)
+            _check_sizes(unread, path.stat().st_size, shown)
+            document = json.loads(_unpack(archive, unread.pop(_MANIFEST)))
+            if not isinstance(document, dict) or document.get("format") != "starhull":
+                raise _Refusal(foreign)
+            writer = document["written_by"]
+            if document["version"] > FORMAT_VERSION:
+                raise _Refusal(
+                    f"{shown} was written by starhull {writer}, in a newer format than starhull "
+                    f"{__version__} reads. Upgrade starhull."
+                )
+            return build(document, decode(document["root"], partial(_array, archive, unread)))
+        except _Refusal as refusal:
+            raise ModelFileError(str(refusal)) from None
+        except _DAMAGE as error:
+            cause = f" ({error})" if isinstance(error, ModelFileError) else ""
+            remedy = "" if writer == __version__ else f", or try starhull {writer}, which wrote it"
+            raise ModelFileError(
+                f"{shown} is damaged or cut short{cause}. Copy or save it again{remedy}."
+            ) from error
+
+
+def _check_sizes(entries: dict[str, ZipInfo], file_size: int, shown: str) -> None:
+    total = sum(entry.file_size for entry in entries.values())
+    if total > _MAX_BYTES or entries[_MANIFEST].file_size > _MAX_MANIFEST_BYTES:
+        raise _Refusal(
+            f"{shown} unpacks to {total:,} bytes; a model file holds at most {_MAX_BYTES >> 30} "
+            f"GiB, of which {_MAX_MANIFEST_BYTES >> 20} MiB of JSON. Fit a smaller model."
+        )
+    if total > _MAX_RATIO * file_size + (1 << 24):
+        raise ModelFileError(f"its {file_size:,} bytes would unpack to {total:,}")
+
+
+def _unpack(archive: ZipFile, entry: ZipInfo) -> bytes:
+    # Other methods cannot be told to stop at the declared size.
+    if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+        raise ModelFileError("its compression is not deflate")
+    with archive.open(entry) as packed:
+        return packed.read(entry.file_size + 1)
+
+
+def _array(archive: ZipFile, unread: dict[str, ZipInfo], name: str) -> np.ndarray:
+    """Each entry is read at most once, so the unpacked size bounds the memory."""
+    content = _unpack(archive, unread.pop(name))
+    match = _NPY_HEADER.match(content)
+    if match is None:
+        raise ModelFileError(f"{name} is not an array of numbers")
+    shape = [int(length) for length in match["shape"].replace(b",", b" ").split()]
+    return np.frombuffer(content, match["dtype"].decode(), offset=match.end()).reshape(shape)

@@ -1,0 +1,62 @@
+"""Parts to JSON and named arrays, and back. Only the parts listed here can come out of a file."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import ModelFileError
+from starhull.model import _combinators, _encodings, _numeric, _trees
+from starhull.model._part import Part
+
+# These names, and each part's fields and their meaning, are fixed for ever. A new behaviour is a
+# new part or link, which an older release refuses by name.
+PARTS: dict[str, type[Part]] = {
+    "affine": _numeric.Affine,
+    "chain": _combinators.Chain,
+    "clip": _numeric.Clip,
+    "concatenate": _combinators.Concatenate,
+    "impute": _numeric.Impute,
+    "link": _numeric.Link,
+    "lookup": _encodings.Lookup,
+    "mix": _combinators.Mix,
+    "one_hot": _encodings.OneHot,
+    "per_column": _combinators.PerColumn,
+    "radial_basis": _numeric.RadialBasis,
+    "rank": _encodings.Rank,
+    "rescale": _numeric.Rescale,
+    "select": _combinators.Select,
+    "spline": _encodings.Spline,
+    "standardize": _numeric.Standardize,
+    "trees": _trees.Trees,
+}
+_NAMES = {kind: name for name, kind in PARTS.items()}
+
+
+def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """The JSON form of a part or a field. Arrays go into `arrays`, and their names stay behind."""
+    if isinstance(value, Part):
+        held = {field.name: encode(getattr(value, field.name), arrays) for field in fields(value)}
+        return {"part": _NAMES[type(value)], **held}
+    if isinstance(value, tuple):
+        return [encode(item, arrays) for item in value]
+    if isinstance(value, np.ndarray):
+        name = f"arrays/{len(arrays)}.npy"
+        arrays[name] = value
+        return {"array": name}
+    return value
+
+
+def decode(value: Any, read_array: Callable[[str], np.ndarray]) -> Any:
+    """The inverse of `encode`."""
+    if isinstance(value, list):
+        return [decode(item, read_array) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        return read_array(value["array"])
+    if value["part"] not in PARTS:
+        raise ModelFileError(f"the part {value['part']!r} is unknown")
+    held = {name: decode(item, read_array) for name, item in value.items() if name != "part"}
+    return PARTS[value["part"]](**held)

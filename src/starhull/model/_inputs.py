@@ -1,0 +1,75 @@
+"""Turns what users give an estimator (arrays, sparse matrices, frames, text) into float rows."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError
+
+
+@lru_cache(maxsize=4096)
+def _text_code(text: str) -> int:
+    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "big") >> 11
+
+
+def category_codes(values: Iterable[Any]) -> np.ndarray:
+    """Numbers as they are, None as NaN, and text as 53 bits of its hash, which a float holds."""
+    codes = [_text_code(value) if isinstance(value, str) else value for value in values]
+    return np.array(codes, dtype=np.float64)
+
+
+def as_table(X: Any, names: Sequence[str] | None = None) -> Any:
+    """X as something that has a shape and slices by row. A frame's columns are taken by name."""
+    if hasattr(X, "columns"):
+        import narwhals as nw
+
+        frame = nw.from_native(X, eager_only=True)
+        if missing := [name for name in names or () if name not in frame.columns]:
+            raise InputError(f"X lacks the columns {missing}, which the model was fitted on.")
+        return frame if names is None else frame[:, list(names)]
+    if hasattr(X, "tocsr"):
+        return X.tocsr()
+    table = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+    if table.ndim != 2:
+        raise InputError(f"X must have rows and columns, but its shape is {table.shape}.")
+    return table
+
+
+def find_text_columns(table: Any) -> list[int]:
+    """The positions of the columns that hold any text."""
+    if _is_numeric(table):
+        return []
+    columns = (_column(table, j) for j in range(table.shape[1]))
+    return [j for j, values in enumerate(columns) if any(isinstance(v, str) for v in values)]
+
+
+def as_floats(table: Any, text_columns: Sequence[int]) -> np.ndarray:
+    """The rows of `as_table`'s result as float64, with NaN for missing values."""
+    if _is_numeric(table):
+        return np.asarray(table.toarray() if hasattr(table, "toarray") else table, dtype=np.float64)
+    rows = np.empty(table.shape)
+    for j in range(table.shape[1]):
+        values = _column(table, j)
+        try:
+            rows[:, j] = category_codes(values) if j in text_columns else values
+        except (TypeError, ValueError) as error:
+            name = table.columns[j] if hasattr(table, "columns") else j
+            raise InputError(f"Column {name!r} must hold numbers: {error}.") from None
+    return rows
+
+
+def _is_numeric(table: Any) -> bool:
+    return not hasattr(table, "columns") and table.dtype.kind in "biuf"
+
+
+def _column(table: Any, j: int) -> np.ndarray:
+    if not hasattr(table, "columns"):
+        return table[:, j]
+    series = table[:, j]
+    if series.dtype.is_numeric() and not series.null_count():
+        return series.to_numpy()
+    return np.where(series.is_null().to_numpy(), np.nan, np.array(series.to_list(), dtype=object))

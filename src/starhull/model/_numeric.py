@@ -1,0 +1,140 @@
+"""Parts that do arithmetic on whole rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from starhull.model._part import Matrix, Part, Vector
+
+
+class _Columnwise(Part):
+    """A part whose fields each hold one number per column."""
+
+    def output_width(self, width: int) -> int:
+        self.require(all(len(getattr(self, field.name)) == width for field in fields(self)))
+        return width
+
+
+@dataclass(frozen=True, eq=False)
+class Impute(_Columnwise):
+    """Replaces NaN."""
+
+    fill: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(rows), self.fill, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardize(_Columnwise):
+    """(x - center) / scale. `Rescale` would round differently, and a tree could tell."""
+
+    center: Vector
+    scale: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return (rows - self.center) / self.scale
+
+
+@dataclass(frozen=True, eq=False)
+class Rescale(_Columnwise):
+    """x * scale + offset."""
+
+    scale: Vector
+    offset: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return rows * self.scale + self.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Clip(_Columnwise):
+    """Keeps each column between its bounds."""
+
+    low: Vector
+    high: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.clip(rows, self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Part):
+    """rows @ weights + bias."""
+
+    weights: Matrix
+    bias: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return rows @ self.weights + self.bias
+
+    def output_width(self, width: int) -> int:
+        self.require(self.weights.shape == (width, len(self.bias)))
+        return len(self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class RadialBasis(Part):
+    """exp(-gamma |x - c|²) for each row c of `centers`."""
+
+    centers: Matrix
+    gamma: float
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        squares = rows @ (-2 * self.centers.T)
+        squares += np.einsum("ij,ij->i", rows, rows)[:, None]
+        squares += np.einsum("ij,ij->i", self.centers, self.centers)
+        np.maximum(squares, 0, out=squares)
+        squares *= -self.gamma
+        return np.exp(squares, out=squares)
+
+    def output_width(self, width: int) -> int:
+        self.require(self.centers.shape[1] == width)
+        return len(self.centers)
+
+
+def _normalize(rows: np.ndarray) -> np.ndarray:
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def _normal_quantile(rows: np.ndarray) -> np.ndarray:
+    from statistics import NormalDist
+
+    inside = (rows > 0) & (rows < 1)
+    quantiles = np.full(rows.shape, np.nan)
+    quantiles[inside] = list(map(NormalDist().inv_cdf, rows[inside].tolist()))
+    return quantiles
+
+
+# These names are written in model files: add to them, never change one.
+_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "float32": lambda rows: rows.astype(np.float32).astype(np.float64),
+    "is_missing": lambda rows: np.isnan(rows).astype(np.float64),
+    "log": np.log,
+    "log1p": np.log1p,
+    "logistic": lambda rows: 1 / (1 + np.exp(-rows)),
+    "normal_quantile": _normal_quantile,
+    "normalize": _normalize,
+    "row_minimum": lambda rows: np.broadcast_to(rows.min(axis=1, keepdims=True), rows.shape),
+    "softmax": lambda rows: _normalize(np.exp(rows - rows.max(axis=1, keepdims=True))),
+    "sqrt": np.sqrt,
+    "square": np.square,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Link(Part):
+    """A fixed function, by name, that keeps the number of columns."""
+
+    function: str
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return _LINKS[self.function](rows)
+
+    def output_width(self, width: int) -> int:
+        self.require(self.function in _LINKS, f"the function {self.function!r} is unknown")
+        self.require(width > 0, "there are no columns")
+        return width

@@ -1,0 +1,160 @@
+"""A fitted estimator, reduced to parts."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from starhull._errors import InputError, ModelFileError
+from starhull.model._archive import write_archive
+from starhull.model._inputs import as_floats, as_table
+from starhull.model._part import Part
+
+_MAX_WIDTH = 1 << 22
+_CELLS_PER_BLOCK = 1 << 21
+_LABEL_TYPES = (str, int, float, bool)
+_LABEL_DTYPES = ("U", "O", "b1", "f2", "f4", "f8", *(k + size for k in "iu" for size in "1248"))
+
+
+class Predictor:
+    """What `starhull.load` returns for a saved estimator. It needs NumPy, not scikit-learn.
+
+    It has the estimator's `predict`, and for a classifier `predict_proba` or, where the
+    estimator had none, `decision_function`.
+
+    Attributes
+    ----------
+    classes_ : ndarray or None
+        The labels, of the type that they had. None for regression.
+    n_features_in_ : int
+    feature_names_in_ : list of str or None
+        If the estimator was fitted on a data frame, columns are taken from frames by these names.
+
+    Examples
+    --------
+    >>> import starhull, tempfile
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> fitted = LogisticRegression().fit([[0], [1], [2], [3]], ["low", "low", "high", "high"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     starhull.save(fitted, f"{folder}/model.starhull")
+    ...     model = starhull.load(f"{folder}/model.starhull")
+    >>> model.predict([[0.5], [2.5]]).tolist()
+    ['low', 'high']
+    """
+
+    def __init__(
+        self,
+        part: Part,
+        method: str,
+        n_features: int,
+        classes: np.ndarray | None = None,
+        feature_names: Sequence[str] | None = None,
+        text_columns: Sequence[int] = (),
+    ) -> None:
+        self._part, self._method, self._text_columns = part, method, list(text_columns)
+        self.n_features_in_, self.classes_ = n_features, classes
+        self.feature_names_in_ = None if feature_names is None else list(feature_names)
+        if type(n_features) is not int or not 0 < n_features <= _MAX_WIDTH:
+            raise ModelFileError(f"a model takes from 1 to {_MAX_WIDTH:,} columns")
+        if feature_names is not None and list(map(type, feature_names)) != [str] * n_features:
+            raise ModelFileError("there is not one name for each column")
+        if classes is not None and not (
+            _type_name(classes) in _LABEL_DTYPES
+            and all(type(label) in _LABEL_TYPES for label in classes.tolist())
+        ):
+            raise ModelFileError("the labels must be text, numbers or booleans")
+        self._n_outputs = part.output_width(n_features)
+        if self._n_outputs != _count_outputs(method, classes):
+            raise ModelFileError("the outputs are not those of a model with one target")
+        peak = part.peak_width(n_features)
+        if peak > _MAX_WIDTH:
+            raise ModelFileError(f"a step makes over {_MAX_WIDTH:,} columns")
+        self._block = max(1, _CELLS_PER_BLOCK // peak)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted value, or the likeliest label, for each row."""
+        outputs = self._outputs(X)
+        if self.classes_ is None:
+            return outputs
+        chosen = outputs.argmax(axis=1) if outputs.ndim == 2 else (outputs > 0).astype(np.intp)
+        return self.classes_[chosen]
+
+    @property
+    def predict_proba(self) -> Any:
+        """`predict_proba(X)` gives one column of probabilities for each of `classes_`."""
+        return self._offer("predict_proba")
+
+    @property
+    def decision_function(self) -> Any:
+        """`decision_function(X)` gives the scores of a classifier that has no probabilities."""
+        return self._offer("decision_function")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file. An existing file is replaced only once the new one is sound."""
+        write_archive(path, {"predictor": self._to_document()}, self._part)
+
+    def _offer(self, method: str) -> Any:
+        if method != self._method:
+            raise AttributeError(f"This model has no {method}: use {self._method}.")
+        return self._outputs
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        table = as_table(X, self.feature_names_in_)
+        n_rows, n_columns = table.shape
+        if n_columns != self.n_features_in_:
+            raise InputError(f"X has {n_columns} columns; the model takes {self.n_features_in_}.")
+        outputs = np.empty((n_rows, self._n_outputs))
+        with np.errstate(all="ignore"):
+            for start in range(0, n_rows, self._block):
+                block = slice(start, start + self._block)
+                outputs[block] = self._part(as_floats(table[block], self._text_columns))
+        if not np.isfinite(outputs).all():
+            failed = np.flatnonzero(~np.isfinite(outputs).all(axis=1))
+            raise InputError(
+                f"The model has no finite prediction for {len(failed):,} of {n_rows:,} rows, the "
+                f"first at index {failed[0]}. Fill in or drop missing, infinite or extreme values."
+            )
+        is_matrix = self._method == "predict_proba" or self._n_outputs > 1
+        return outputs if is_matrix else outputs[:, 0]
+
+    def _to_document(self) -> dict[str, Any]:
+        classes = self.classes_
+        return {
+            "method": self._method,
+            "n_features": self.n_features_in_,
+            "feature_names": self.feature_names_in_,
+            "text_columns": self._text_columns,
+            "classes": None if classes is None else classes.tolist(),
+            "class_type": None if classes is None else _type_name(classes),
+        }
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any], root: Part) -> Self:
+        classes = document["classes"]
+        if classes is not None:
+            if document["class_type"] not in _LABEL_DTYPES:
+                raise ModelFileError("the labels' type is unknown")
+            classes = np.array(classes, dtype=document["class_type"])
+        return cls(
+            root,
+            document["method"],
+            document["n_features"],
+            classes,
+            document["feature_names"],
+            document["text_columns"],
+        )
+
+
+def _count_outputs(method: str, classes: np.ndarray | None) -> int | None:
+    if classes is None:
+        return 1 if method == "predict" else None
+    if len(classes) == 0:
+        return None
+    scores = 1 if len(classes) == 2 else len(classes)
+    return {"predict_proba": len(classes), "decision_function": scores}.get(method)
+
+
+def _type_name(labels: np.ndarray) -> str:
+    kind = labels.dtype.kind
+    return kind if kind in "UO" else f"{kind}{labels.itemsize}"

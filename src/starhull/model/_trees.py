@@ -1,0 +1,133 @@
+"""A sum of decision trees, as flat arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from starhull._threads import Pool, split_range
+from starhull.model._part import Flags, IndexMatrix, Indices, Matrix, Part, Vector, within
+
+_ROWS_PER_TASK = 1024
+_WALKS_PER_TASK = 1 << 16
+
+
+class _Allowance:
+    """How much this process may still walk in NumPy, before loading the kernel would be cheaper.
+
+    A short job never pays for importing numba, and a long one loses about that import's time
+    once. Both walks give the same bits, so nothing else depends on this state.
+    """
+
+    steps = 10_000_000.0
+
+    @classmethod
+    def covers(cls, n_rows: int, n_trees: int, n_splits: int) -> bool:
+        depth = np.log2(2 + n_splits / n_trees)
+        # NumPy's fixed cost for each level is that of about a thousand walks.
+        cls.steps -= (n_rows * n_trees + 1000) * depth
+        return cls.steps > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Part):
+    """`bias` plus, for each tree, the leaf that a row reaches.
+
+    A node is the index of a split or, if negative, the complement of a row of `leaves`. Tree t
+    starts at `roots[t]`, and adds its leaf to the columns from `outputs[t]` on.
+
+    Split s takes x from column `features[s]`, and goes to `children[s, 1]` if
+    `x > thresholds[s] or goes_right[offsets[s] + code]`, else to `children[s, 0]`. The code is 0
+    for a missing value, 1 for a number and 1 + x for a category, so one rule serves every kind of
+    split. Column j holds numbers if `n_categories[j]` is 0, else categories counted from 0.
+    """
+
+    n_categories: Indices
+    roots: Indices
+    outputs: Indices
+    features: Indices
+    thresholds: Vector
+    offsets: Indices
+    children: IndexMatrix
+    goes_right: Flags
+    leaves: Matrix
+    bias: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        if _Allowance.covers(len(rows), len(self.roots), len(self.features)):
+            return self.walk_in_numpy(rows)
+        return self.walk_in_kernel(rows)
+
+    def output_width(self, width: int) -> int:
+        # The kernel checks no bounds: all that it relies on is checked here.
+        n_splits, n_outputs = len(self.features), len(self.bias)
+        self.require(len(self.n_categories) == width and 0 < len(self.roots) == len(self.outputs))
+        self.require(len(self.thresholds) == len(self.offsets) == n_splits)
+        self.require(self.children.shape == (n_splits, 2))
+        self.require(
+            within(self.n_categories, 0, len(self.goes_right))
+            and within(self.features, 0, width)
+            and within(self.outputs, 0, n_outputs - self.leaves.shape[1] + 1)
+            and within(self.roots, -len(self.leaves), n_splits)
+            and within(self.children, -len(self.leaves), n_splits)
+            and within(self.offsets, 0, len(self.goes_right)),
+            "an index is out of range",
+        )
+        room = len(self.goes_right) - np.maximum(self.n_categories, 1)
+        self.require((self.offsets < room[self.features]).all(), "an offset is out of range")
+        # To enter a cycle from a root, some split would have to be pointed at twice.
+        nodes = np.concatenate([self.roots, self.children.ravel()])
+        pointed_at = np.zeros(n_splits + 1, dtype=bool)
+        pointed_at[np.maximum(nodes, -1)] = True
+        once_each = np.count_nonzero(nodes >= 0) == n_splits and pointed_at[:-1].all()
+        self.require(once_each, "the nodes do not form trees")
+        return n_outputs
+
+    def peak_width(self, width: int) -> int:
+        return max(width, len(self.bias))
+
+    def walk_in_numpy(self, rows: np.ndarray) -> np.ndarray:
+        """Takes every row down every tree, one level at a time."""
+        totals = np.tile(self.bias, (len(rows), 1))
+        codes = self._codes(rows).ravel()
+        values, children = rows.ravel(), self.children.ravel()
+        starts = np.arange(len(rows)) * rows.shape[1]
+        n_trees = len(self.roots)
+        for low, high in split_range(0, n_trees, 1 + n_trees * len(rows) // _WALKS_PER_TASK):
+            nodes = np.repeat(self.roots[low:high], len(rows))
+            row_starts = np.tile(starts, high - low)
+            walking = np.flatnonzero(nodes >= 0)
+            while walking.size:
+                splits = nodes[walking].astype(np.intp)
+                cells = row_starts[walking] + self.features[splits]
+                right = values[cells] > self.thresholds[splits]
+                right |= self.goes_right.take(self.offsets[splits] + codes[cells])
+                nodes[walking] = reached = children[2 * splits + right]
+                walking = walking[reached >= 0]
+            reached = ~nodes.reshape(high - low, len(rows))
+            for output, leaves in zip(self.outputs[low:high], reached, strict=True):
+                totals[:, output : output + self.leaves.shape[1]] += self.leaves.take(leaves, 0)
+        return totals
+
+    def walk_in_kernel(self, rows: np.ndarray) -> np.ndarray:
+        """The same sums in the same order, compiled and threaded."""
+        from starhull.model._walk import add_leaves
+
+        totals = np.tile(self.bias, (len(rows), 1))
+        splits = (self.features, self.thresholds, self.offsets, self.children.ravel())
+        trees = (self.roots, self.outputs, self.goes_right.view(np.uint8), self.leaves)
+
+        def walk(span: tuple[int, int]) -> None:
+            block = np.array(rows[slice(*span)], order="C")
+            add_leaves(block, self._codes(block), *splits, *trees, totals[slice(*span)])
+
+        with Pool() as pool:
+            pool.map(walk, split_range(0, len(rows), 1 + len(rows) // _ROWS_PER_TASK))
+        return totals
+
+    def _codes(self, rows: np.ndarray) -> np.ndarray:
+        codes = (~np.isnan(rows)).astype(np.int32, order="C")
+        columns = np.flatnonzero(self.n_categories)
+        categories = rows[:, columns]
+        known = (categories >= 0) & (categories < self.n_categories[columns])
+        codes[:, columns] = np.where(known, categories, -1).astype(np.int32) + 1
+        return codes
