@@ -1,0 +1,31 @@
+"""Refuses an output path before any work is spent on it."""
+
+import os
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from starhull._errors import InputError
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    """Raise an InputError unless `output` can be written without harm to any of `inputs`."""
+    if problem := _find_problem(output, [source.expanduser() for source in inputs]):
+        raise InputError(f"Cannot write {output}: {problem}. Give another path with -o.")
+
+
+def _find_problem(output: Path, inputs: list[Path]) -> str | None:
+    try:
+        if output.exists():
+            if not output.is_file():
+                return "it is a folder" if output.is_dir() else "it is not an ordinary file"
+            if any(source.exists() and output.samefile(source) for source in inputs):
+                return "it is an input of this command"
+            if not os.access(output, os.W_OK):
+                return "it is read-only"
+        # Files are written beside their destination, then moved into place.
+        TemporaryFile(dir=output.resolve().parent).close()
+    except FileNotFoundError:
+        return "its folder does not exist"
+    except OSError as error:
+        return str(error.strerror).lower()
+    return None

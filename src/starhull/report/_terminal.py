@@ -1,0 +1,116 @@
+"""The model on a terminal. Users' words go in as `Text`, which rich never reads as markup."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from starhull.model import Summary
+from starhull.report._text import counted, one_line
+from starhull.report._verdict import how_much_it_helps, loss_words, share, what_to_ship
+from starhull.tables import Schema
+
+_NAMES_SHOWN = 12
+
+
+def print_line(text: str) -> None:
+    """One line that the terminal wraps, so that a path in it can be copied whole."""
+    Console().print(Text(one_line(text)), soft_wrap=True)
+
+
+def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool) -> None:
+    """What is predicted, and how each column was read. `brief` cuts long lists short."""
+    console = Console()
+    limit = _NAMES_SHOWN if brief else None
+    _say(console, f"Predicting {schema.target} from {counted(n_rows, 'row')}.", "bold")
+    groups = {
+        "Classes": [str(label) for label in schema.classes or ()],
+        "Numbers": [f.name for f in schema.features if f.categories is None and not f.is_date],
+        "Dates": [feature.name for feature in schema.features if feature.is_date],
+        "Categories": [
+            f"{feature.name} ({len(feature.categories)})"
+            for feature in schema.features
+            if feature.categories is not None
+        ],
+        "Left out": [column.name for column in schema.columns if column.role == "left out"],
+    }
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for heading, names in groups.items():
+        if names:
+            grid.add_row(heading, Text(one_line(_listed(names, limit))))
+    for position, note in enumerate(notes):
+        grid.add_row("" if position else "Notes", Text(one_line(note)))
+    console.print(grid)
+    console.print()
+
+
+def print_result(summary: Summary) -> None:
+    """The leaderboard, the scores and, last so that it stays on the screen, the verdict."""
+    console = Console()
+    console.print(_leaderboard(summary))
+    for line in summary.leaderboard:
+        if line.failure is not None:
+            _say(console, f"{line.name} failed: {line.failure}", "dim")
+    console.print()
+    console.print(_scores(summary))
+    console.print()
+    if summary.beats_constant:
+        _say(console, what_to_ship(summary), "bold green")
+    _say(console, how_much_it_helps(summary), "" if summary.beats_constant else "bold yellow")
+
+
+def _leaderboard(summary: Summary) -> Table:
+    table = _table("Candidate", _heading(summary), "Weight", "Fit", "Predict")
+    for line in summary.leaderboard:
+        table.add_row(
+            Text(one_line(line.name)),
+            "failed" if line.loss is None else _number(line.loss),
+            share(line.weight) if line.weight else "",
+            f"{line.fit_seconds:.2f} s",
+            f"{1000 * line.predict_seconds:,.0f} ms",
+            style="bold" if line.weight else None,
+        )
+    return table
+
+
+def _scores(summary: Summary) -> Table:
+    table = _table(f"{_heading(summary)}, {summary.n_folds} folds", "Honest", "Optimistic")
+    rows = {
+        "Mixture": (summary.honest_loss, summary.selection_loss),
+        "Best single model": (summary.honest_single_loss, summary.leaderboard[0].loss),
+        "Constant": (summary.constant_loss, None),
+    }
+    for name, losses in rows.items():
+        table.add_row(name, *("" if loss is None else _number(loss) for loss in losses))
+    return table
+
+
+def _table(first: str, *numeric: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.add_column(Text(first), overflow="fold", min_width=18)
+    for heading in numeric:
+        table.add_column(Text(heading), justify="right", no_wrap=True)
+    return table
+
+
+def _heading(summary: Summary) -> str:
+    words = one_line(loss_words(summary))
+    return words[:1].upper() + words[1:]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.5g}"
+
+
+def _listed(names: list[str], limit: int | None) -> str:
+    shown = names[:limit]
+    rest = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+
+
+def _say(console: Console, text: str, style: str) -> None:
+    console.print(Text(one_line(text), style=style))

@@ -1,0 +1,88 @@
+import io
+import re
+import sys
+
+import pytest
+
+from starhull.report._terminal import print_result, print_task
+from starhull.report._text import one_line, standard_output
+from starhull.tables import Feature, Schema
+from tests.summaries import make_score, make_summary
+
+AWKWARD = "[/red]:smile:\x1b[2J\u202e"
+SHOWN = r"[/red]:smile:\x1b[2J\u202e"
+
+
+@pytest.fixture(autouse=True)
+def _eighty_columns(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+
+
+def said(capsys, **changes):
+    print_result(make_summary(**changes))
+    return " ".join(capsys.readouterr().out.split())
+
+
+def test_scores_stand_under_their_labels(capsys):
+    text = said(capsys)
+    assert re.search(r"Honest Optimistic \S+ Mixture 0.48000 0.47000", text)
+    assert "Best single model 0.50000 0.49000" in text
+    assert "Ship two models: 60% spline + 40% boosting." in text
+    assert "kernel failed: ValueError: no luck" in text
+
+
+@pytest.mark.parametrize(
+    ("honest_loss", "change", "ending"),
+    [
+        (0.48, "4.00% lower", "(standard error 1.00%)."),
+        (0.495, "1.00% lower", "That could be chance."),
+        (0.505, "1.00% higher", "That could be chance."),
+        (0.52, "4.00% higher", "Consider --max-models 1."),
+    ],
+)
+def test_the_gain_is_the_honest_one(capsys, honest_loss, change, ending):
+    text = said(capsys, honest_loss=honest_loss)
+    assert change in text
+    assert text.endswith(ending)
+
+
+def test_nothing_is_recommended_that_does_not_beat_the_constant(capsys):
+    text = said(capsys, beats_constant=False)
+    assert "Nothing beats the constant" in text
+    assert "Ship" not in text
+
+
+def test_a_tiny_member_is_not_rounded_away(capsys):
+    leaderboard = (make_score("a", 0.1, 0.999), make_score("b", 0.2, 0.001))
+    assert ">99% a + <1% b" in said(capsys, leaderboard=leaderboard)
+
+
+def test_names_stay_text(capsys):
+    schema = Schema(AWKWARD, "binary", [AWKWARD, "b"], [Feature(AWKWARD)], [])
+    print_task(schema, 10, [AWKWARD], brief=True)
+    print_result(make_summary(leaderboard=(make_score(AWKWARD, 0.1, 1.0),)))
+    text = capsys.readouterr().out
+    assert text.count(SHOWN) == 6
+    assert "\x1b" not in text
+
+
+def test_a_wide_table_is_listed_briefly_or_in_full(capsys):
+    schema = Schema("y", "regression", None, [Feature(f"x{i}") for i in range(500)], [])
+    print_task(schema, 10, [], brief=True)
+    assert "and 488 more" in " ".join(capsys.readouterr().out.split())
+    print_task(schema, 10, [], brief=False)
+    assert "x499" in capsys.readouterr().out
+
+
+def test_a_message_takes_one_line():
+    assert one_line("a\r\nb\x07 é") == r"a b\x07 é"
+
+
+@pytest.mark.parametrize(("is_terminal", "expected"), [(True, SHOWN), (False, AWKWARD)])
+def test_data_is_defused_only_on_a_terminal(monkeypatch, is_terminal, expected):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stdout", stream)
+    standard_output().write(f"{AWKWARD}\n")
+    assert stream.getvalue() == f"{expected}\n"
