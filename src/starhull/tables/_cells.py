@@ -34,8 +34,8 @@ class Parsed(NamedTuple):
     @property
     def share(self) -> float:
         """The fraction of filled cells that could be read."""
-        good = np.count_nonzero(~np.isnan(self.values))
-        return float(good / max(1, good + np.count_nonzero(self.bad)))
+        good = int(np.count_nonzero(~np.isnan(self.values)))
+        return good / max(1, good + int(np.count_nonzero(self.bad)))
 
 
 def number_pattern(decimal: str) -> str:

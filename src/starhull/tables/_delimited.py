@@ -134,6 +134,9 @@ def _find_header(rows: list[list[str]]) -> int:
     for index, row in enumerate(rows):
         # pandas leaves the header of its index blank.
         filled = sum(map(bool, row)) + (any(row) and not row[0] and len(row) == 2)
-        if 2 * filled > fullest:
+        # A title may hold the delimiter. Then a wider row of words follows it.
+        below = next(filter(any, rows[index + 1 :]), [])
+        is_title = len(row) < len(below) and all(re.match(r"[^\W\d]", cell) for cell in below)
+        if 2 * filled > fullest and not is_title:
             return index
     return len(rows)

@@ -194,9 +194,12 @@ class _Frame:
             database.execute("SET pandas_analyze_sample = 0")
             frame = self._frame.set_axis(aliases, axis=1)[selection.split(", ")]
         else:
+            import polars as pl
+
             # As a bare Arrow stream, since DuckDB would need pyarrow for the frame itself.
             renamed = self._frame.rename(dict(zip(self.header, aliases, strict=True)))
-            frame = _ArrowStream(renamed[selection.split(", ")])
+            # DuckDB refuses columns of the type Null.
+            frame = _ArrowStream(renamed[selection.split(", ")].cast({pl.Null: pl.String}))
         database.register("frame", frame)
         database.execute("CREATE TABLE cells AS FROM frame")
 

@@ -60,10 +60,10 @@ def _infer(cells: Cells, numbers: Parsed) -> tuple[bool, str]:
         if numbers.share > 0.5 and distinct > _MAX_INFERRED_CLASSES:
             return True, ""  # Numbers with stray text: the caller names the cell.
         return False, f"{since} text"
-    if distinct <= 2:
-        return False, f"{since} two values"
     if has_leading_zeros(cells, numbers):
         return False, f"{since} codes with leading zeros"
+    if distinct <= 2:
+        return False, f"{since} two values"
     if is_whole(filled) and distinct <= min(_MAX_INFERRED_CLASSES, len(filled) / 3):
         return False, f"{since} only {distinct} whole numbers (--task regression overrides this)"
     return True, f"{since} {distinct:,} different numbers"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from starhull._errors import InputError
 from starhull.tables._cells import Cells
 from starhull.tables._inference import read_feature
-from starhull.tables._schema import Column, Schema
+from starhull.tables._schema import Column, Feature, Schema
 from starhull.tables._table import Table
 from starhull.tables._target import read_target
 
@@ -85,7 +85,7 @@ def read_training(
         columns = {name: Column(name, "left out", "dropped on request") for name in drop}
         words = f"{len(found.classes)} classes" if found.classes else "numbers"
         columns[target] = Column(target, "target", words)
-        features = []
+        features: list[Feature] = []
         X = np.empty((np.count_nonzero(used), len(cells)), order="F")
         for name, column in cells.items():
             reading = read_feature(column, used, decimal, table.date_order)

@@ -1,0 +1,161 @@
+import gzip
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from starhull import InputError
+from starhull.tables import open_table, read_training
+
+CLEAN = "town,size,y\nKöln,1.5,10.5\nRye,,20\nKöln,-3.25,30\n"
+SAME = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "Windows": CLEAN.replace("\n", "\r\n"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "no last line end": CLEAN.strip(),
+    "spaces": CLEAN.replace(",", ", "),
+    "title": "Sales\n\n" + CLEAN,
+    "padded title": "Sales,,\n,,\n" + CLEAN,
+    "title with a comma": "Sales, by town\n" + CLEAN,
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "blank rows": "\n" + CLEAN.replace("Rye", "\n,,\nRye") + "\n\n",
+    "empty last column": CLEAN.replace("\n", ",\n"),
+    "totals": CLEAN + "Total,-1.75,60.5\n",
+    "NA": CLEAN.replace(",,", ",N/A,"),
+    "gzip": gzip.compress(CLEAN.encode()),
+}
+
+
+def assert_clean(table):
+    data = read_training(table, "y")
+    assert [(f.name, f.categories) for f in data.schema.features] == [
+        ("town", ["Köln", "Rye"]),
+        ("size", None),
+    ]
+    np.testing.assert_array_equal(data.X, [[0, 1.5], [1, np.nan], [0, -3.25]])
+    np.testing.assert_array_equal(data.y, [10.5, 20, 30])
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_ways_to_save_one_table(saved, text):
+    assert_clean(open_table(saved(text)))
+
+
+def test_frames_and_parquet(saved, tmp_path):
+    path = saved(CLEAN)
+    pl.read_csv(path).write_parquet(tmp_path / "table.parquet")
+    for source in (
+        tmp_path / "table.parquet",
+        pl.read_csv(path),
+        pl.read_csv(path, schema_overrides={"town": pl.Categorical}),
+        pd.read_csv(path),
+        pd.read_csv(path).convert_dtypes(),
+        pd.read_csv(path, dtype_backend="pyarrow"),
+        pd.read_csv(path).astype(object),
+        pd.read_csv(path, dtype={"town": "category"}).set_axis([7, 3, 5]),
+        pd.read_csv(path)[::-1].copy()[::-1],
+    ):
+        assert_clean(open_table(source))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_need_the_option(saved, encoding):
+    path = saved(CLEAN, encoding=encoding)
+    with pytest.raises(InputError, match=r"not UTF-8.*--encoding"):
+        open_table(path)
+    assert_clean(open_table(path, encoding=encoding))
+
+
+def test_wrong_encoding_late_in_the_file(saved):
+    path = saved("x,y\n" + f"{'a' * 100},1\n" * 12_000 + "ö,2\n", encoding="cp1252")
+    with pytest.raises(InputError, match="--encoding"):
+        read_training(open_table(path), "y")
+
+
+@pytest.mark.parametrize("name", ["g[1].csv", "g?.csv", "it's.csv", "g1.csv.gz", "*"])
+def test_a_path_is_not_a_pattern(saved, name):
+    saved("town,size,y\nWrong,1,2\n", name="g1.csv")
+    assert_clean(open_table(saved(CLEAN, name=name)))
+
+
+@pytest.mark.parametrize("cells", [["0.25", "0.5"], ["0,25", "0,5"], ["0.25", None, "1"]])
+def test_one_column(saved, cells):
+    table = open_table(saved("pred\n" + "".join(f"{cell or ''}\n" for cell in cells)))
+    [batch] = table.batches(table.names)
+    assert {name: list(values) for name, values in batch.items()} == {"pred": cells}
+
+
+def test_headers_stay_text(saved, tmp_path):
+    names = ['a"; DROP TABLE cells; --', "rowid", "c0", "x", "X", "y"]
+    frame = pl.DataFrame({name: [1.5, 2.0, float(3 + i)] for i, name in enumerate(names)})
+    frame.write_parquet(tmp_path / "t.parquet")
+    for source in (frame, frame.to_pandas(), saved(frame.write_csv()), tmp_path / "t.parquet"):
+        data = read_training(open_table(source), "y")
+        assert [feature.name for feature in data.schema.features] == names[:-1]
+        assert data.X[2].tolist() == [3, 4, 5, 6, 7]
+
+
+def test_repeated_and_blank_headers(saved):
+    table = open_table(saved("x,x,,x.1,y\n1,2,3,4,5\n"))
+    assert table.names == ["x", "x.2", "column 3", "x.1", "y"]
+    assert "repeats the header 'x'" in table.notes[0]
+    assert open_table(pd.DataFrame([[1, 2]], columns=["x", "x"])).names == ["x", "x.1"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("x,y\n", "no rows"),
+        ("x,z\n1,2\n", "no column 'y'. Its header has 'x', 'z'"),
+        ("x,y\n1,2\n3,4\n5,6,7\n", "Line 4 .* 2 cells"),
+        ("x,y\n1,2\n3,4\nSource: a survey\n", "Line 4"),
+        ('x,y\n1,2\n"3,4\n5,6\n', "quote"),
+        ("x,y\ncm,kg\n1.5,2.5\n3.5,4.5\n5.5,6.5\n", "'cm' in row 1 .* units"),
+        ("x,y\n1,2\n1,3\n", "no column to predict 'y' from .*the same in every row"),
+        (",".join(map(str, range(5001))), "limit is 5,000"),
+        (b"PK\x03\x04", "workbook"),
+        (b"PAR1 cut short", "Cannot read"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_files(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        read_training(open_table(saved(content)), "y")
+
+
+def test_bad_arguments(saved, tmp_path):
+    for source, options, message in [
+        (tmp_path / "absent.csv", {}, "No such file"),
+        (tmp_path, {}, "folder"),
+        (np.eye(2), {}, "not ndarray"),
+        (saved(CLEAN), {"encoding": "klingon"}, "--encoding"),
+        (saved(CLEAN), {"decimal": ";"}, "--decimal"),
+        (saved(CLEAN), {"date_order": "day"}, "--date-order"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            open_table(source, **options)
+
+
+def test_files_need_no_heavy_library(saved, tmp_path):
+    path = saved("t,day,n,y\na,13/01/2024,1,1\nb,14/01/2024,NA,0\n")
+    pl.read_csv(path, try_parse_dates=True).write_parquet(tmp_path / "t.parquet")
+    script = """
+import sys
+from starhull.tables import open_table, read_training
+for path in sys.argv[1:]:
+    table = open_table(path)
+    list(read_training(table, "y").schema.encode(table, keep=table.names))
+print(sorted({"pandas", "pyarrow", "polars", "numba", "scipy", "narwhals"} & set(sys.modules)))
+"""
+    command = [sys.executable, "-c", script, path, tmp_path / "t.parquet"]
+    assert subprocess.check_output(command, text=True).strip() == "[]"

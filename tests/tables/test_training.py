@@ -1,0 +1,137 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from starhull import InputError
+from starhull.tables import open_table, read_training
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1", " 2.5 ", "-1e3", "NA", "inf"], [1, 2.5, -1000, np.nan, np.nan]),
+        (["1,234.5", "2,000"], [1234.5, 2000]),
+        (["1.234,5", "2.000", "1\u00a0000,5"], [1234.5, 2000, 1000.5]),
+        (["$1,200.50", "($3.00)", "\u22124 €", "12%"], [1200.5, -3, -4, 0.12]),
+        (["true", "FALSE", ""], [1, 0, np.nan]),
+        (["1970-01-02", "1970-01-03T13:00:00+01:00", "n/a"], [1, 2.5, np.nan]),
+        (["13/01/1970", "01.02.1970 12:00"], [12, 31.5]),
+        (["1/13/70", "1/2/1970 6:00 PM"], [12, 1.75]),
+        (["2-Jan-70", "February 1, 1970"], [1, 31]),
+    ],
+)
+def test_numbers_and_dates(column, cells, values):
+    data = column(cells)
+    assert data.schema.features[0].categories is None
+    np.testing.assert_array_equal(data.X[:, 0], values)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["007", "010", "7"], ["DE", "NA", "None"], ["1.2.10", "1.3.11"], ["2024_01", "2024_02"]],
+)
+def test_text_is_kept_as_typed(column, cells):
+    assert column(cells).schema.features[0].categories == cells
+
+
+def test_ambiguous_cells_need_an_option(column):
+    dates = ["01/02/1970", "03/01/1970"]
+    with pytest.raises(InputError, match=r"'01/02/1970' in row 1 .*--date-order"):
+        column(dates)
+    assert column(dates, date_order="dmy").X.tolist() == [[31], [2]]
+    assert column(dates, date_order="mdy").X.tolist() == [[1], [59]]
+    with pytest.raises(InputError, match=r"'1,234' in row 2 .*--decimal"):
+        column(["5", "1,234"])
+    assert column(["5", "1,234"], decimal=",").X[1, 0] == 1.234
+    assert column(["5", "1,234"], decimal=".").X[1, 0] == 1234
+
+
+def test_types_come_from_whole_columns(column):
+    cells = [f"{row}.25" for row in range(29_999)]
+    assert np.isnan(column([*cells, "n/a"]).X[-1, 0])
+    with pytest.raises(InputError, match="'1,5' in row 30,000 under the header 'x'"):
+        column([*cells, "1,5"])
+
+
+def test_counts_with_an_open_end_become_categories_with_a_note(column):
+    data = column(["0", "1", "2", "3+"] * 5)
+    assert data.schema.features[0].categories == ["0", "1", "2", "3+"]
+    assert "'3+' in row 4" in data.notes[-1]
+
+
+def test_every_column_has_a_reading():
+    rows = range(1000)
+    frame = pl.DataFrame(
+        {
+            "PassengerId": rows,
+            "paid": rows,
+            "name": [f"name {row}" for row in rows],
+            "one": ["a"] * 1000,
+            "none": [None] * 1000,
+            "flag": [1, None] * 500,
+            "shop": [f"s{min(row, 300)}" for row in rows],
+            "secret": rows,
+            "y": [0.5 * row for row in rows],
+        }
+    )
+    data = read_training(open_table(frame), "y", drop=["secret"])
+    assert [(column.role, column.reading) for column in data.schema.columns] == [
+        ("left out", "an identifier: named like one, and different in every row"),
+        ("feature", "numbers"),
+        ("left out", "an identifier or free text: 1,000 values in 1,000 cells"),
+        ("left out", "the same in every row"),
+        ("left out", "empty"),
+        ("feature", "numbers (500 missing)"),
+        ("feature", "the 250 commonest of 301 categories; the others count as missing"),
+        ("left out", "dropped on request"),
+        ("target", "numbers"),
+    ]
+    assert data.schema.features[2].categories[int(data.X[-1, 2])] == "s300"
+    assert np.isnan(data.X[:, 2]).sum() == 51
+
+
+@pytest.mark.parametrize(
+    ("labels", "task", "classes", "y", "note"),
+    [
+        ("1.0 0.0 NA 1.0", None, ["0.0", "1.0"], [1, 0, 1], "Left out 1 of 4 rows"),
+        ("01 1 02", None, ["01", "1", "02"], [0, 1, 2], "leading zeros"),
+        ("NA EU None", None, ["EU", "NA", "None"], [1, 0, 2], "'NA' counts as a class"),
+        ("TRUE FALSE", None, ["FALSE", "TRUE"], [1, 0], "binary"),
+        ("10 9 8 " * 3, None, ["8", "9", "10"], [2, 1, 0] * 3, "3 whole numbers"),
+        ("10 9 8 " * 3, "regression", None, [10, 9, 8] * 3, "as asked"),
+        ("1.5 2 ? 4", None, None, [1.5, 2, 4], "3 different numbers"),
+        ("1.1 1.10 2", "classification", ["1.1", "1.10", "2"], [0, 1, 2], "multiclass"),
+    ],
+)
+def test_targets(saved, labels, task, classes, y, note):
+    text = "x,y\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels.split()))
+    data = read_training(open_table(saved(text)), "y", task=task)
+    assert (data.schema.classes, data.y.tolist(), len(data.X)) == (classes, y, len(y))
+    assert note in " ".join(data.notes)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("labels", [[False, True], [2, 10], [0.5, 1.0], ["1", "2"]])
+def test_labels_of_frames_keep_their_type(library, labels):
+    frame = library.DataFrame({"x": [1, 2], "y": labels[::-1]})
+    assert repr(read_training(open_table(frame), "y").schema.classes) == repr(labels)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        (["a", "a"], {}, "same value"),
+        ([None, None], {}, "is empty"),
+        (["a", "b"], {"task": "regression"}, "'a' in row 1"),
+        (["a", "b", "c"], {"task": "binary"}, "3 classes"),
+        (["a", "b"], {"task": "ranking"}, "--task"),
+        (["a", "b"], {"drop": ["y"]}, "is the target"),
+        (["a", "b"], {"drop": ["xx"]}, "no column 'xx'. Is it 'x'"),
+        ([f"a{row}" for row in range(1001)], {}, "limit is 1,000"),
+    ],
+)
+def test_bad_targets(labels, options, message):
+    frame = pl.DataFrame({"x": range(len(labels)), "y": labels})
+    with pytest.raises(InputError, match=message):
+        read_training(open_table(frame), "y", **options)

@@ -1,0 +1,53 @@
+import csv
+import io
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+
+from starhull import InputError
+from starhull.tables import open_table, write_csv
+
+
+def written(*batches):
+    stream = io.StringIO(newline="")
+    write_csv(stream, batches)
+    return list(csv.reader(io.StringIO(stream.getvalue(), newline="")))
+
+
+def test_formulas_become_text_and_labels_stay():
+    formulas = ["=1+1", "+SUM(A1)", "-A1", "@x", "\t=1"]
+    labels = ["-1", "+1", "-", "-1e-3", "<=50K", "007", 'a,"b"\nc', "a\rb"]
+    rows = written({"=h": formulas}, {"=h": labels})
+    assert rows == [["'=h"], *([f"'{cell}"] for cell in formulas), *([cell] for cell in labels)]
+
+
+def test_floats_survive_exactly():
+    values = np.random.default_rng(0).normal(size=50)
+    assert [float(cell) for [cell] in written({"p": values})[1:]] == values.tolist()
+
+
+def test_kept_columns_keep_their_values():
+    frame = pl.DataFrame(
+        {"id": [2**62 + 1, None], "day": [date(2024, 2, 1), None], "t": ["a", None]}
+    )
+    assert written(*open_table(frame).batches(frame.columns)) == [
+        ["id", "day", "t"],
+        [str(2**62 + 1), "2024-02-01", "a"],
+        ["", "", ""],
+    ]
+
+
+def test_a_failure_leaves_the_old_file(tmp_path):
+    def batches():
+        yield {"x": [2]}
+        raise InputError("bad cell")
+
+    path = tmp_path / "out.csv"
+    assert write_csv(path, [{"x": [1]}]) == 1
+    with pytest.raises(InputError, match="bad cell"):
+        write_csv(path, batches())
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"x\n1\n", [path])
+    with pytest.raises(InputError, match="folder that exists"):
+        write_csv(tmp_path / "absent" / "out.csv", [])
