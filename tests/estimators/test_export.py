@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import FeatureUnion, make_pipeline
 
 import starhull
-from starhull.losses import Softmax
+from starhull.losses import Brier, Hinge, Softmax, Squared
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 NAN = np.nan
@@ -244,7 +244,7 @@ def test_classifiers(model, n_classes, tmp_path):
         (ensemble, "HistGradientBoosting", {"max_iter": 8}),
         (ensemble, "HistGradientBoosting", {"max_iter": 8, "categorical_features": [3, 4]}),
         (ensemble, "HistGradientBoosting", {"max_iter": 2, "categorical_features": [3]}),
-        (lightgbm, "LGBM", {"n_estimators": 8, "verbose": -1}),
+        (lightgbm, "LGBM", {"n_estimators": 8, "verbose": -1, "n_jobs": 1}),
     ],
 )
 def test_trees(module, name, settings, n_classes, tmp_path):
@@ -257,7 +257,7 @@ def test_boosting_losses(loss, tmp_path):
     check(ensemble.HistGradientBoostingRegressor(loss=loss, max_iter=5), tmp_path, missing=True)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(12))
 def test_boosting_treats_unseen_categories_as_missing_without_check_rows(seed, tmp_path):
     X, y = make_rows(seed, missing=seed % 2)
     model = ensemble.HistGradientBoostingRegressor(max_iter=10, categorical_features=[3, 4])
@@ -269,7 +269,9 @@ def test_boosting_treats_unseen_categories_as_missing_without_check_rows(seed, t
     [{}, {"objective": "poisson"}, {"boosting_type": "rf", "subsample": 0.5, "subsample_freq": 1}],
 )
 def test_lightgbm_categories_and_objectives(settings, tmp_path):
-    model = lightgbm.LGBMRegressor(n_estimators=8, min_data_per_group=5, verbose=-1, **settings)
+    model = lightgbm.LGBMRegressor(
+        n_estimators=8, min_data_per_group=5, verbose=-1, n_jobs=1, **settings
+    )
     check(model, tmp_path, missing=True, categorical_feature=[3, 4])
 
 
@@ -279,19 +281,31 @@ def test_trees_round_to_float32_as_scikit_learn_does(tmp_path):
     assert_same(fitted, tmp_path, X, 1 + np.arange(5000)[:, None] * 2.0**-27)
 
 
+def mixed(kind, members, weights, **settings):
+    """A fitted Star estimator in which every member counts, whatever the data would choose."""
+    star = kind([(name, FrozenEstimator(member)) for name, member in members.items()])
+    star.estimators_ = [member for _, member in star.estimators]
+    names, risks = list(members), np.zeros(len(members))
+    star.mixture_ = starhull.Mixture(
+        members=names, weights=np.array(weights), best=names[0], risk=0, risks=risks, **settings
+    )
+    return star
+
+
 def test_star_regressor_clips_its_members(tmp_path):
-    X, signal = make_rows(0, missing=False)
-    y = signal.clip(-1, 2)
-    members = [("ridge", linear_model.Ridge()), ("tree", tree.DecisionTreeRegressor(max_depth=4))]
-    star = starhull.StarRegressor(members, target_range=(-1, 2)).fit(X, y)
+    X, y = make_rows(0, missing=False)
+    members = {
+        "ridge": linear_model.Ridge().fit(X, y),
+        "tree": tree.DecisionTreeRegressor(max_depth=4).fit(X, y),
+    }
+    star = mixed(starhull.StarRegressor, members, [0.3, 0.7], loss=Squared(), target_range=(-1, 2))
     fresh = make_rows(1, missing=False, fresh=True)[0]
-    assert len(star.estimators_) == 2
-    assert star.named_estimators_["ridge"].predict(fresh).max() > 2
+    assert members["ridge"].predict(fresh).max() > 2
     assert_same(star, tmp_path, X, fresh)
 
 
 @pytest.mark.parametrize(
-    ("n_classes", "loss"), [(2, "brier"), (2, "hinge"), (3, "brier"), (3, Softmax())]
+    ("n_classes", "loss"), [(2, Brier()), (2, Hinge()), (3, Brier()), (3, Softmax())]
 )
 def test_star_classifier_aligns_members_by_label(n_classes, loss, tmp_path):
     X, signal = make_rows(0, missing=False)
@@ -304,9 +318,6 @@ def test_star_classifier_aligns_members_by_label(n_classes, loss, tmp_path):
         "partial": linear_model.LogisticRegression().fit(X[seen], y[seen]),
         "tree": tree.DecisionTreeClassifier(max_depth=3).fit(X[seen], y[seen]),
     }
-    frozen = [(name, FrozenEstimator(member)) for name, member in members.items()]
-    star = starhull.StarClassifier(frozen, loss=loss).fit(X, y)
-    # All three count, whichever the data chose.
-    star.estimators_ = [member for _, member in frozen]
-    vars(star.mixture_).update(members=list(members), weights=np.array([0.5, 0.3, 0.2]))
+    classes = np.arange(n_classes)
+    star = mixed(starhull.StarClassifier, members, [0.5, 0.3, 0.2], loss=loss, classes=classes)
     assert_same(star, tmp_path, X, make_rows(1, missing=False, fresh=True)[0])

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
@@ -17,12 +17,13 @@ from starhull import __version__
 from starhull._errors import ModelFileError
 from starhull._files import replacing
 from starhull.model._codec import decode, encode
-from starhull.model._part import Part
+from starhull.model._part import Part, UnknownName
 
 Model = TypeVar("Model")
 
 FORMAT_VERSION = 1
 _MANIFEST = "model.json"
+_FOREIGN = "It is not a starhull model file. Give one that `starhull fit` or `save` wrote."
 _MAX_BYTES = 4 << 30
 _MAX_MANIFEST_BYTES = 256 << 20
 # Our own compression shrinks even zeros less than this.
@@ -46,10 +47,6 @@ _DAMAGE = (
     ValueError,
     zlib.error,
 )
-
-
-class _Refusal(ModelFileError):
-    """An error whose message is already complete."""
 
 
 def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: Part) -> None:
@@ -90,52 +87,55 @@ def _add(archive: ZipFile, name: str, content: bytes) -> None:
 
 def _narrowest(array: np.ndarray) -> np.ndarray:
     """The same values in the smallest type that holds them. Parts widen them again."""
-    smaller: tuple[type, ...] = {"i": (np.int8, np.int16), "f": (np.float32,)}.get(
-        array.dtype.kind, ()
-    )
-    with np.errstate(over="ignore", under="ignore"):
-        copies = (array.astype(dtype) for dtype in smaller)
-        return next((c for c in copies if np.array_equal(c, array, equal_nan=True)), array)
+    for dtype in {"i": ("int8", "int16"), "f": ("float32",)}.get(array.dtype.kind, ()):
+        with np.errstate(over="ignore", under="ignore"):
+            narrow = array.astype(dtype)
+        if np.array_equal(narrow, array, equal_nan=True):
+            return narrow
+    return array
 
 
 def _read(path: Path, shown: str, build: Callable[[dict[str, Any], Part], Model]) -> Model:
-    foreign = f"{shown} is not a starhull model file. Give one that `starhull fit` or `save` wrote."
-    writer = __version__
     with path.open("rb") as file:
-        if not b"PK\x03\x04".startswith(file.read(4)):
-            raise ModelFileError(foreign)
         try:
-            archive = ZipFile(file)
-            unread = {entry.filename: entry for entry in archive.infolist()}
-            if _MANIFEST not in unread:
-                raise _Refusal(foreign)
-            _check_sizes(unread, path.stat().st_size, shown)
-            document = json.loads(_unpack(archive, unread.pop(_MANIFEST)))
-            if not isinstance(document, dict) or document.get("format") != "starhull":
-                raise _Refusal(foreign)
-            writer = document["written_by"]
-            if document["version"] > FORMAT_VERSION:
-                raise _Refusal(
-                    f"{shown} was written by starhull {writer}, in a newer format than starhull "
-                    f"{__version__} reads. Upgrade starhull."
-                )
-            return build(document, decode(document["root"], partial(_array, archive, unread)))
-        except _Refusal as refusal:
-            raise ModelFileError(str(refusal)) from None
+            return _interpret(file, path.stat().st_size, build)
         except _DAMAGE as error:
-            cause = f" ({error})" if isinstance(error, ModelFileError) else ""
-            remedy = "" if writer == __version__ else f", or try starhull {writer}, which wrote it"
-            raise ModelFileError(
-                f"{shown} is damaged or cut short{cause}. Copy or save it again{remedy}."
-            ) from error
+            cause = str(error) if isinstance(error, ModelFileError) else "it cannot be unpacked"
+            # A whole sentence already gives its remedy; a part only says what is wrong with it.
+            if not cause.endswith("."):
+                cause = f"It is damaged or cut short ({cause}). Copy or save it again."
+            raise ModelFileError(f"Cannot use {shown}. {cause}") from error
 
 
-def _check_sizes(entries: dict[str, ZipInfo], file_size: int, shown: str) -> None:
+def _interpret(file: BinaryIO, size: int, build: Callable[[dict[str, Any], Part], Model]) -> Model:
+    if not b"PK\x03\x04".startswith(file.read(4)):
+        raise ModelFileError(_FOREIGN)
+    archive = ZipFile(file)
+    unread = {entry.filename: entry for entry in archive.infolist()}
+    if _MANIFEST not in unread:
+        raise ModelFileError(_FOREIGN)
+    _check_sizes(unread, size)
+    document = json.loads(_unpack(archive, unread.pop(_MANIFEST)))
+    if not isinstance(document, dict) or document.get("format") != "starhull":
+        raise ModelFileError(_FOREIGN)
+    writer = document["written_by"]
+    upgrade = f"starhull {writer} wrote it, and this is {__version__}. Upgrade starhull."
+    if document["version"] > FORMAT_VERSION:
+        raise ModelFileError(f"It is in a newer format: {upgrade}")
+    try:
+        return build(document, decode(document["root"], partial(_array, archive, unread)))
+    except UnknownName as error:
+        if writer == __version__:
+            raise
+        raise ModelFileError(f"It holds {error}: {upgrade}") from None
+
+
+def _check_sizes(entries: dict[str, ZipInfo], file_size: int) -> None:
     total = sum(entry.file_size for entry in entries.values())
     if total > _MAX_BYTES or entries[_MANIFEST].file_size > _MAX_MANIFEST_BYTES:
-        raise _Refusal(
-            f"{shown} unpacks to {total:,} bytes; a model file holds at most {_MAX_BYTES >> 30} "
-            f"GiB, of which {_MAX_MANIFEST_BYTES >> 20} MiB of JSON. Fit a smaller model."
+        raise ModelFileError(
+            f"It unpacks to {total:,} bytes; a model file holds at most {_MAX_BYTES >> 30} GiB, "
+            f"of which {_MAX_MANIFEST_BYTES >> 20} MiB of JSON. Fit a smaller model."
         )
     if total > _MAX_RATIO * file_size + (1 << 24):
         raise ModelFileError(f"its {file_size:,} bytes would unpack to {total:,}")

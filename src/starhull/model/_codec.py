@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import ModelFileError
 from starhull.model import _combinators, _encodings, _numeric, _trees
-from starhull.model._part import Part
+from starhull.model._part import Part, UnknownName
 
 # These names, and each part's fields and their meaning, are fixed for ever. A new behaviour is a
 # new part or link, which an older release refuses by name.
-PARTS: dict[str, type[Part]] = {
+_PARTS: dict[str, type[Part]] = {
     "affine": _numeric.Affine,
     "chain": _combinators.Chain,
     "clip": _numeric.Clip,
@@ -31,7 +30,7 @@ PARTS: dict[str, type[Part]] = {
     "standardize": _numeric.Standardize,
     "trees": _trees.Trees,
 }
-_NAMES = {kind: name for name, kind in PARTS.items()}
+_NAMES = {kind: name for name, kind in _PARTS.items()}
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -56,7 +55,7 @@ def decode(value: Any, read_array: Callable[[str], np.ndarray]) -> Any:
         return value
     if "array" in value:
         return read_array(value["array"])
-    if value["part"] not in PARTS:
-        raise ModelFileError(f"the part {value['part']!r} is unknown")
+    if value["part"] not in _PARTS:
+        raise UnknownName(f"the unknown part {value['part']!r}")
     held = {name: decode(item, read_array) for name, item in value.items() if name != "part"}
-    return PARTS[value["part"]](**held)
+    return _PARTS[value["part"]](**held)

@@ -1,6 +1,7 @@
 """Parts that arrange other parts."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -86,7 +87,8 @@ class Mix(Part):
     weights: Vector
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return sum(w * member(rows) for w, member in zip(self.weights, self.members, strict=True))
+        terms = (w * member(rows) for w, member in zip(self.weights, self.members, strict=True))
+        return reduce(np.add, terms)
 
     def output_width(self, width: int) -> int:
         widths = {member.output_width(width) for member in self.members}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from starhull.model._part import Matrix, Part, Vector
+from starhull.model._part import Matrix, Part, UnknownName, Vector
 
 
 class _Columnwise(Part):
@@ -135,6 +135,7 @@ class Link(Part):
         return _LINKS[self.function](rows)
 
     def output_width(self, width: int) -> int:
-        self.require(self.function in _LINKS, f"the function {self.function!r} is unknown")
+        if self.function not in _LINKS:
+            raise UnknownName(f"the unknown function {self.function!r}")
         self.require(width > 0, "there are no columns")
         return width

@@ -17,6 +17,10 @@ IndexMatrix = Annotated[np.ndarray, np.int32, 2]
 Flags = Annotated[np.ndarray, np.bool_, 1]
 
 
+class UnknownName(ModelFileError):
+    """A part or a function that this release does not have, though a later one may."""
+
+
 @dataclass(frozen=True, eq=False)
 class Part(ABC):
     """Maps float64 rows of shape (n, width) to float64 rows, and leaves its input unchanged.

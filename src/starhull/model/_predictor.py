@@ -110,10 +110,9 @@ class Predictor:
                 block = slice(start, start + self._block)
                 outputs[block] = self._part(as_floats(table[block], self._text_columns))
         if not np.isfinite(outputs).all():
-            failed = np.flatnonzero(~np.isfinite(outputs).all(axis=1))
             raise InputError(
-                f"The model has no finite prediction for {len(failed):,} of {n_rows:,} rows, the "
-                f"first at index {failed[0]}. Fill in or drop missing, infinite or extreme values."
+                "The model has no finite prediction for some rows. Fill in or drop their missing, "
+                "infinite or extreme values."
             )
         is_matrix = self._method == "predict_proba" or self._n_outputs > 1
         return outputs if is_matrix else outputs[:, 0]

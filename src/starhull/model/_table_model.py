@@ -51,7 +51,7 @@ class TableModel:
         keep : sequence of str
             Columns of the table to copy to the result, such as an identifier.
         **options
-            How to read a file, such as `encoding`.
+            How to read a file, as `encoding`, `decimal` and `date_order`.
 
         Returns
         -------
@@ -81,12 +81,8 @@ class TableModel:
     ) -> Iterator[dict[str, np.ndarray]]:
         """The columns of `predict`, a batch of rows at a time, for tables larger than memory."""
         keep = self._check_kept(keep)
-        is_empty = True
         for rows, kept in self.schema.encode(open_table(table, **options), keep=keep):
-            is_empty = False
             yield {**kept, **self._columns(rows)}
-        if is_empty:
-            yield {name: np.empty(0, dtype=object) for name in keep} | self._no_rows()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. An existing file is replaced only once the new one is sound."""
@@ -108,12 +104,10 @@ class TableModel:
         prediction = labels[probabilities.argmax(axis=1)]
         return {"prediction": prediction, **dict(zip(names, probabilities.T, strict=True))}
 
-    def _no_rows(self) -> dict[str, np.ndarray]:
-        return self._columns(np.empty((0, len(self.schema.features))))
-
     def _check_kept(self, keep: Sequence[str]) -> list[str]:
         names = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
-        if clashes := [name for name in names if name in self._no_rows()]:
+        taken = self._columns(np.empty((0, len(self.schema.features))))
+        if clashes := [name for name in names if name in taken]:
             raise InputError(
                 f"Cannot keep {clashes}: the predictions use those names. Rename the columns."
             )

@@ -35,10 +35,10 @@ class Trees(Part):
     A node is the index of a split or, if negative, the complement of a row of `leaves`. Tree t
     starts at `roots[t]`, and adds its leaf to the columns from `outputs[t]` on.
 
-    Split s takes x from column `features[s]`, and goes to `children[s, 1]` if
-    `x > thresholds[s] or goes_right[offsets[s] + code]`, else to `children[s, 0]`. The code is 0
-    for a missing value, 1 for a number and 1 + x for a category, so one rule serves every kind of
-    split. Column j holds numbers if `n_categories[j]` is 0, else categories counted from 0.
+    Split s takes x from column `features[s]`, and goes to `children[s, 1]` if `x > thresholds[s]`,
+    else to `children[s, 0]`. Where either is NaN, as a categorical split's threshold is,
+    `goes_right[offsets[s] + code]` decides instead. The code is 1 + x if x is one of the column's
+    `n_categories`, counted from 0, and otherwise 0.
     """
 
     n_categories: Indices
@@ -72,7 +72,7 @@ class Trees(Part):
             and within(self.offsets, 0, len(self.goes_right)),
             "an index is out of range",
         )
-        room = len(self.goes_right) - np.maximum(self.n_categories, 1)
+        room = len(self.goes_right) - self.n_categories
         self.require((self.offsets < room[self.features]).all(), "an offset is out of range")
         # To enter a cycle from a root, some split would have to be pointed at twice.
         nodes = np.concatenate([self.roots, self.children.ravel()])
@@ -99,8 +99,10 @@ class Trees(Part):
             while walking.size:
                 splits = nodes[walking].astype(np.intp)
                 cells = row_starts[walking] + self.features[splits]
-                right = values[cells] > self.thresholds[splits]
-                right |= self.goes_right.take(self.offsets[splits] + codes[cells])
+                x, thresholds = values[cells], self.thresholds[splits]
+                right = x > thresholds
+                ruled = np.flatnonzero(np.isnan(x) | np.isnan(thresholds))
+                right[ruled] = self.goes_right[self.offsets[splits[ruled]] + codes[cells[ruled]]]
                 nodes[walking] = reached = children[2 * splits + right]
                 walking = walking[reached >= 0]
             reached = ~nodes.reshape(high - low, len(rows))
@@ -125,7 +127,7 @@ class Trees(Part):
         return totals
 
     def _codes(self, rows: np.ndarray) -> np.ndarray:
-        codes = (~np.isnan(rows)).astype(np.int32, order="C")
+        codes = np.zeros(rows.shape, dtype=np.int32)
         columns = np.flatnonzero(self.n_categories)
         categories = rows[:, columns]
         known = (categories >= 0) & (categories < self.n_categories[columns])

@@ -21,34 +21,37 @@ def add_leaves(
 ) -> None:
     """Add to `totals` the leaf that each row reaches in each tree. See `Trees` for the arrays.
 
-    All rows descend one level at a time, and no branch depends on the data: the processor
-    overlaps many rows' loads, where a walk row by row would stall at every wrong guess.
+    All rows descend one level at a time, and left or right is computed, not branched on: the
+    processor overlaps many rows' loads, where a walk row by row would stall at every wrong guess.
     Unsigned indices spare numba's test for negative ones.
     """
     index = np.uint64
-    n_rows = len(rows)
-    nodes = np.empty(n_rows, dtype=np.int32)
+    n_rows, width = rows.shape
+    values, flat_codes = rows.ravel(), codes.ravel()
+    reached = np.empty(n_rows, dtype=np.int32)
+    # The rows that are still on their way, and the split at which each stands.
     walking = np.empty(n_rows, dtype=np.uint32)
+    splits = np.empty(n_rows, dtype=np.int32)
     for tree in range(len(roots)):
         for start in range(n_rows):
-            nodes[start] = roots[tree]
+            reached[start] = splits[start] = roots[tree]
             walking[start] = start
         n_walking = index(n_rows if roots[tree] >= 0 else 0)
         while n_walking:
-            for slot in range(n_walking):
-                row = walking[slot]
-                split = index(nodes[row])
-                feature = index(features[split])
-                right = index(rows[row, feature] > thresholds[split])
-                right |= index(goes_right[index(offsets[split] + codes[row, feature])] != 0)
-                nodes[row] = children[split + split + right]
             n_left = index(0)
             for slot in range(n_walking):
-                row = walking[slot]
+                row, split = walking[slot], index(splits[slot])
+                cell = row * index(width) + index(features[split])
+                value, threshold = values[cell], thresholds[split]
+                right = index(value > threshold)
+                if np.isnan(value) | np.isnan(threshold):
+                    right = index(goes_right[index(offsets[split] + flat_codes[cell])] != 0)
+                node = children[split + split + right]
+                reached[row] = splits[n_left] = node
                 walking[n_left] = row
-                n_left += index(nodes[row] >= 0)
+                n_left += index(node >= 0)
             n_walking = n_left
         for column in range(leaves.shape[1]):
             output = index(outputs[tree] + column)
             for done in range(n_rows):
-                totals[done, output] += leaves[index(~nodes[done]), column]
+                totals[done, output] += leaves[index(~reached[done]), column]

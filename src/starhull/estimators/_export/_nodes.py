@@ -16,8 +16,8 @@ from starhull.model._trees import Trees
 _LEAF, _NUMERICAL, _CATEGORICAL = 0, 1, 2
 _LESS_OR_EQUAL = 3
 # The start of `Trees.goes_right`, shared by all numerical splits: NaN goes left at offset 0, and
-# right at offset 2.
-_NUMERICAL_RULES = np.array([False, False, True, False])
+# right at offset 1.
+_NUMERICAL_RULES = np.array([False, True])
 
 
 class Ensemble:
@@ -41,8 +41,8 @@ class Ensemble:
             lists.setdefault(column, []).append(listed)
         return {column: np.unique(np.concatenate(each)) for column, each in lists.items()}
 
-    def rows_across_splits(self, n_rows: int) -> np.ndarray:
-        """Rows that fall on either side of the numerical splits. Other columns hold NaN."""
+    def rows_across_splits(self, n_rows: int, categories: dict[int, np.ndarray]) -> np.ndarray:
+        """Random rows, of values on either side of the thresholds, these categories and NaN."""
         random = np.random.default_rng(0)
         is_numerical = self._kinds == _NUMERICAL
         columns = self._gather("split_index")[is_numerical]
@@ -51,6 +51,8 @@ class Ensemble:
         for column in np.unique(columns):
             own = thresholds[columns == column]
             rows[:, column] = random.choice(np.r_[own, np.nextafter(own, np.inf), np.nan], n_rows)
+        for column, own in categories.items():
+            rows[:, column] = random.choice(np.r_[own, np.nan], n_rows)
         return rows
 
     def to_part(self, categories: dict[int, np.ndarray], *, float32: bool = False) -> Part:
@@ -79,13 +81,13 @@ class Ensemble:
         children = (children + np.repeat(firsts, sizes)[:, None])[is_split]
 
         thresholds = self._gather("threshold")[is_split].astype(np.float64)
-        offsets = np.where(self._gather("default_left")[is_split], 0, 2)
+        offsets = np.where(self._gather("default_left")[is_split], 0, 1)
         rules = [_NUMERICAL_RULES] + [
-            np.r_[not nan_goes_left, np.isin(categories[column], listed) == listed_go_right, False]
+            np.r_[not nan_goes_left, np.isin(categories[column], listed) == listed_go_right]
             for column, listed, listed_go_right, nan_goes_left in self._categorical_splits()
         ]
         is_categorical = self._kinds[is_split] == _CATEGORICAL
-        thresholds[is_categorical] = np.inf
+        thresholds[is_categorical] = np.nan
         offsets[is_categorical] = np.cumsum([len(rule) for rule in rules])[:-1]
         columns = range(self._model.num_feature)
         return Trees(

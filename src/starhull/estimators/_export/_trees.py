@@ -76,35 +76,36 @@ def _lightgbm(model: Any, request: Request) -> Part:
 def _histogram_boosting(model: Any, request: Request) -> Part:
     ensemble = _read(model)
     categories = ensemble.listed_categories()
-    if categories:
-        # Infinity stands for a known category that no split lists.
-        trial = ensemble.to_part({j: np.r_[listed, np.inf] for j, listed in categories.items()})
-        rows = ensemble.rows_across_splits(_N_TRIAL_ROWS)
-        random = np.random.default_rng(1)
-        for j, listed in categories.items():
-            rows[:, j] = random.choice(np.r_[listed, np.nan], len(rows))
-        rows = np.vstack([request.rows, rows])
-        for j, listed in categories.items():
-            categories[j] = np.union1d(listed, _unlisted(model, trial, rows, j, listed))
+    # A category found in one column can open the way to another column's splits.
+    growing = bool(categories)
+    while growing:
+        found = _unlisted_categories(model, ensemble, categories, request.rows)
+        categories = {j: np.union1d(known, found[j]) for j, known in categories.items()}
+        growing = any(len(new) for new in found.values())
     return chain(ensemble.to_part(categories), _finish(ensemble, request))
 
 
-def _unlisted(
-    model: Any, trial: Part, rows: np.ndarray, column: int, listed: np.ndarray
-) -> np.ndarray:
-    """The categories that the model knows, though no split lists them.
+def _unlisted_categories(
+    model: Any, ensemble: Ensemble, categories: dict[int, np.ndarray], seen: np.ndarray
+) -> dict[int, np.ndarray]:
+    """Further categories that the model knows, though no split lists them.
 
     They go right at every split, while unknown ones go the way of NaN. No public attribute tells
-    the two apart, so we find the row for which it matters most and ask the model.
+    the two apart, so for each column we find a row for which it matters, and ask the model.
     """
-    nearby = np.arange(_MAX_CATEGORIES) + np.array([[0], [listed.max(initial=0)]])
-    seen = rows[:, column]
-    candidates = np.setdiff1d(np.r_[nearby.ravel(), seen[~np.isnan(seen)]], listed)
-    known, missing = rows.copy(), rows.copy()
-    known[:, column], missing[:, column] = np.inf, np.nan
-    effects = np.abs(trial(known) - trial(missing)).max(axis=1)
-    probes = np.tile(missing[effects.argmax()], (len(candidates) + 1, 1))
-    probes[1:, column] = candidates
+    # Infinity stands for such a category.
+    trial = ensemble.to_part({j: np.r_[known, np.inf] for j, known in categories.items()})
+    rows = ensemble.rows_across_splits(_N_TRIAL_ROWS, categories)
     respond = getattr(model, "decision_function", model.predict)
-    scores = respond(probes).reshape(len(probes), -1)
-    return candidates[(scores[1:] != scores[0]).any(axis=1)]
+    found = {}
+    for j, known in categories.items():
+        unlisted, missing = rows.copy(), rows.copy()
+        unlisted[:, j], missing[:, j] = np.inf, np.nan
+        effects = np.abs(trial(unlisted) - trial(missing)).max(axis=1)
+        nearby = np.arange(_MAX_CATEGORIES) + np.array([[0], [known.max(initial=0)]])
+        candidates = np.setdiff1d(np.r_[nearby.ravel(), seen[np.isfinite(seen[:, j]), j]], known)
+        probes = np.tile(missing[effects.argmax()], (len(candidates) + 1, 1))
+        probes[1:, j] = candidates
+        scores = respond(probes).reshape(len(probes), -1)
+        found[j] = candidates[(scores[1:] != scores[0]).any(axis=1)]
+    return found

@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import starhull
+from starhull import InputError, ModelFileError
+from starhull.estimators._export import export
+from starhull.model import Summary, TableModel
+from starhull.model._summary import CandidateScore
+from starhull.tables import Feature, Schema
+
+X = np.column_stack([np.arange(8.0), [0, 1] * 4])
+FITTED = LogisticRegression().fit(X, X[:, 0] // 4)
+FEATURES = [Feature("size", None), Feature("town", ["Ely", "Rye"])]
+COLUMNS = {"id": ["007", "=1"], "town": ["Rye", "Ely"], "size": [7, 0]}
+EXPECTED = FITTED.predict_proba([[7, 1], [0, 0]])
+LINE = CandidateScore(
+    name="linear", loss=0.5, weight=1.0, fit_seconds=0.1, predict_seconds=0.1, failure=None
+)
+SUMMARY = Summary(
+    n_rows=8,
+    n_folds=2,
+    seed=0,
+    notes=(),
+    loss="log_loss",
+    leaderboard=(LINE,),
+    selection_loss=0.5,
+    honest_loss=0.6,
+    honest_single_loss=0.6,
+    gain_standard_error=0.0,
+    constant_loss=0.7,
+    beats_constant=True,
+)
+
+
+def reloaded(folder, labels=("no", "yes")):
+    schema = Schema("sold", "binary", list(labels), FEATURES, [])
+    TableModel(schema, export(FITTED, X), SUMMARY).save(folder / "model")
+    return starhull.load(folder / "model")
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("labels", [("01", "1"), (0, 1), (False, True), (0.5, 2.0)])
+def test_a_frame_gives_a_frame_with_labels_as_typed(kind, labels, tmp_path):
+    model = reloaded(tmp_path, labels)
+    found = model.predict(kind(COLUMNS), keep=["id", "size"])
+    names = [f"p_{label}" for label in labels]
+    assert type(found) is kind
+    assert list(found.columns) == ["id", "size", "prediction", *names]
+    assert found["size"].to_list() == [7, 0]
+    assert repr(found["prediction"].to_list()) == repr(list(labels[::-1]))
+    np.testing.assert_allclose(found[names].to_numpy(), EXPECTED)
+    assert model.summary == SUMMARY
+    assert model.predict(kind(COLUMNS)[:0]).shape == (0, 3)
+
+
+def test_the_index_is_kept_and_the_input_left_alone(tmp_path):
+    frame = pd.DataFrame(COLUMNS | {"prediction": [1, 2]}, index=[5, 5])
+    found = reloaded(tmp_path).predict(frame)
+    assert found.index.tolist() == [5, 5]
+    assert found["prediction"].tolist() == ["yes", "no"]
+    assert frame["prediction"].tolist() == [1, 2]
+
+
+def test_a_path_gives_arrays(tmp_path):
+    pd.DataFrame(COLUMNS).to_csv(tmp_path / "new.csv", index=False)
+    found = reloaded(tmp_path).predict(tmp_path / "new.csv", keep="id")
+    assert list(found) == ["id", "prediction", "p_no", "p_yes"]
+    assert found["id"].tolist() == COLUMNS["id"]
+    np.testing.assert_allclose(found["p_yes"], EXPECTED[:, 1])
+
+
+@pytest.mark.parametrize(("name", "message"), [("p_no", "Rename"), ("absent", "lacks")])
+def test_columns_that_cannot_be_kept(name, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        reloaded(tmp_path).predict(pd.DataFrame(COLUMNS | {"p_no": [1, 2]}), keep=[name])
+
+
+def test_the_predictor_must_fit_the_schema():
+    schema = Schema("sold", "multiclass", ["a", "b", "c"], FEATURES, [])
+    with pytest.raises(ModelFileError, match="schema"):
+        TableModel(schema, export(FITTED, X), SUMMARY)
