@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from sklearn import config_context
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_diabetes, load_iris
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
 from starhull import InputError, StarClassifier, StarhullWarning, StarRegressor
@@ -152,14 +153,14 @@ def test_weights_reach_the_fit_and_the_choice(routing):
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ties_go_to_the_first_and_splits_are_drawn_once(n_jobs):
-    X, y = noisy_copies()
-    pairs = [("z", Column(0)), ("y", Column(1)), ("x", Column(0)), ("w", Column(1))]
-    pairs += [("mean", DummyRegressor()), ("same mean", DummyRegressor())]
+    X, y = load_diabetes(return_X_y=True)
+    pairs = [("z", Ridge(0.01)), ("y", KNeighborsRegressor())]
+    pairs += [("x", Ridge(0.01)), ("w", KNeighborsRegressor())]
     cv = KFold(3, shuffle=True, random_state=np.random.RandomState(0))  # New splits on each call.
     mixture = StarRegressor(pairs, cv=cv, n_jobs=n_jobs).fit(X, y).mixture_
     expected = StarRegressor(pairs, cv=KFold(3, shuffle=True, random_state=0)).fit(X, y).mixture_
     assert mixture.members == ["z", "y"]
-    assert mixture.risks[4] == mixture.risks[5]
+    np.testing.assert_array_equal(mixture.risks[:2], mixture.risks[2:])
     np.testing.assert_array_equal(mixture.risks, expected.risks)
     np.testing.assert_array_equal(mixture.weights, expected.weights)
 
