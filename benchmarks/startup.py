@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-TABLE = Path(__file__).resolve().parents[1] / "examples" / "credit.csv"
+TABLE = Path(__file__).resolve().parents[1] / "examples" / "ames.csv"
 SMALL_ROWS = 100
 REPEATS = 9
 COMPILE_TARGET_SECONDS = 15
@@ -46,7 +46,7 @@ def run(arguments, environment):
 
 def measure_compiling(model, environment):
     """Fit the demo twice, starting from an empty cache. True if the targets are met."""
-    fit = ["-c", TIME_COMPILER, "fit", TABLE, "--target", "Status", "-o", model]
+    fit = ["-c", TIME_COMPILER, "fit", TABLE, "--target", "Sale_Price", "-o", model]
     runs = []
     for label in ("empty cache", "second run"):
         seconds, printed = run(fit, environment)
@@ -83,7 +83,7 @@ def measure_predicting(model, folder, environment):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        model = folder / "credit.starhull"
+        model = folder / "ames.starhull"
         environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
         met = [
             measure_compiling(model, environment),

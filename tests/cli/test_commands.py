@@ -13,15 +13,17 @@ from sklearn.linear_model import Ridge
 import starhull
 from starhull.cli import main
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "credit.csv"
-LINES = EXAMPLE.read_text().splitlines(keepends=True)
+LINES = ["Status,Income,Age,Home\n"] + [
+    f"{'good' if row > 24 else 'bad'},{row * 2.5},{20 + row % 9},{'own' if row % 3 else 'rent'}\n"
+    for row in range(50)
+]
 
 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     """A folder with a table and its model, and what `fit` printed."""
     folder = tmp_path_factory.mktemp("fitted")
-    (folder / "loans.csv").write_text("".join(LINES[:301]))
+    (folder / "loans.csv").write_text("".join(LINES))
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as printed:
         patch.chdir(folder)
         assert main(["fit", "loans.csv", "--target", "Status", "--drop", "Age"]) == 0
@@ -40,8 +42,8 @@ def python(*arguments, **options):
 def test_fit_says_what_it_read_and_what_to_ship(fitted):
     text = " ".join(fitted[1].split())
     members = starhull.load("loans.starhull").summary.members
-    assert text.startswith("Predicting Status from 300 rows.")
-    for words in ("binary classification", "Records (2)", "Left out Age", "Optimistic", "Honest"):
+    assert text.startswith("Predicting Status from 50 rows.")
+    for words in ("binary classification", "Home (2)", "Left out Age", "Optimistic", "Honest"):
         assert words in text
     assert all(name in text.partition("Ship ")[2] for name in members)
     assert text.endswith("Saved loans.starhull")

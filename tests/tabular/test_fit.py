@@ -18,14 +18,15 @@ def numbers(n=60):
     return table.assign(y=table.a + 2 * table.b - table.c + 0.3 * rng.normal(size=n))
 
 
-def test_the_seed_decides_the_model_and_the_jobs_do_not():
+def test_the_jobs_do_not_change_the_model():
     table = numbers(40).assign(y=lambda t: t.y > 0)
-    one, two, other = (
-        fit_table(table, "y", n_jobs=jobs, random_state=seed)
-        for jobs, seed in [(1, 3), (2, 3), (1, 4)]
-    )
+    one, two = (fit_table(table, "y", n_jobs=jobs) for jobs in (1, 2))
     assert one.summary.members == two.summary.members
     pd.testing.assert_frame_equal(one.predict(table), two.predict(table), check_exact=True)
+
+
+def test_the_seed_changes_the_folds():
+    one, other = (fit_table(numbers(), "y", estimators=RIDGE, random_state=s) for s in (1, 2))
     assert one.summary.selection_loss != other.summary.selection_loss
 
 
