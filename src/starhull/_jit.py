@@ -10,7 +10,7 @@ from typing import Any
 import numba
 
 # Kernels inline code from these files, and numba's cache watches only the kernel's own file.
-_INLINED_SOURCES = ("_jit.py", "_simd.py", "_elementary.py", "losses/*.py")
+_INLINED_SOURCES = ("_jit.py", "_simd.py", "_elementary*.py", "losses/*.py")
 
 
 @cache
@@ -25,7 +25,7 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False)
 
     `reorder` lets sums be regrouped, which vectorises them. NaN and infinity always keep their
     meaning. Threads come from `starhull._threads`: numba's own pools abort under Python threads
-    or kill forked children. A kernel may call kernels of its own file and of `_INLINED_SOURCES`.
+    or kill forked children. A kernel may call pieces of its own file and of `_INLINED_SOURCES`.
     """
     if function is None:
         return partial(kernel, reorder=reorder)
@@ -36,3 +36,10 @@ def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a piece of a kernel into each kernel that calls it."""
+    return numba.njit(
+        function, error_model="numpy", fastmath=False, forceinline=True, no_cpython_wrapper=True
+    )

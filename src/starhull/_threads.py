@@ -3,8 +3,11 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from contextvars import copy_context
+from functools import cache
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from starhull._errors import InputError
 
@@ -31,6 +34,19 @@ def split_range(start: int, stop: int, parts: int) -> list[tuple[int, int]]:
     """At most `parts` non-empty, nearly equal ranges that cover [start, stop)."""
     edges = [start + (stop - start) * part // parts for part in range(parts + 1)]
     return [(low, high) for low, high in pairwise(edges) if high > low]
+
+
+@cache
+def _native_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def single_threaded_blas() -> AbstractContextManager[Any]:
+    """Keep BLAS to the calling thread, so that it neither competes with a Pool nor varies sums."""
+    return _native_pools().limit(limits=1, user_api="blas")
 
 
 class Pool:
@@ -65,7 +81,9 @@ class Pool:
                     return
                 results[index] = function(task)
 
-        helpers = [self._helpers.submit(work) for _ in range(min(self.n_threads, len(tasks)) - 1)]
+        # The context carries NumPy's error state to the helpers.
+        n_helpers = min(self.n_threads, len(tasks)) - 1
+        helpers = [self._helpers.submit(copy_context().run, work) for _ in range(n_helpers)]
         try:
             work()
         finally:

@@ -1,0 +1,5 @@
+"""The star algorithm on arrays of predictions."""
+
+from starhull.aggregation._star import star
+
+__all__ = ["star"]

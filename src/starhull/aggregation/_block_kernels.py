@@ -1,0 +1,48 @@
+"""Compiled work on small blocks of predictions, for any loss."""
+
+from typing import Any
+
+import numpy as np
+
+import starhull.losses._compiled  # noqa: F401  (lets kernels take a loss)
+from starhull._jit import inlined, kernel
+from starhull._simd import load_one
+from starhull.aggregation._candidates import Layout
+
+
+@kernel
+def copy_block(addresses: np.ndarray, layout: Layout, out: np.ndarray) -> None:
+    """Fill `out`, of shape (candidates, rows, columns), from each candidate's address."""
+    itemsize, row_stride, class_stride, n_columns = layout
+    n_rows = out.shape[1]
+    tile = 64 if abs(row_stride) > itemsize * n_columns else n_rows
+    for top in range(0, n_rows, tile):
+        for candidate in range(len(addresses)):
+            for column in range(n_columns):
+                base = addresses[candidate] + column * class_stride
+                for row in range(top, min(top + tile, n_rows)):
+                    number = load_one(base + row * row_stride, itemsize)
+                    out[candidate, np.uint64(row), column] = number
+
+
+@inlined
+def _along(start: float, end: float, step: float) -> tuple[float, float]:
+    """Kept apart from the kernel, so that reordered sums cannot regroup the difference."""
+    direction = end - start
+    return start + step * direction, direction
+
+
+@kernel(reorder=True)
+def probe_block(
+    loss: Any, block: np.ndarray, steps: np.ndarray, anchor: np.ndarray, y: Any, weights: Any
+) -> np.ndarray:
+    """Summed loss and its slope at anchor + step (p - anchor), for each candidate p of `block`."""
+    sums = np.empty((2, len(block)))
+    for candidate in range(len(block)):
+        value = slope = 0.0
+        for row in range(len(y)):
+            point, direction = _along(anchor[row], block[candidate, row], steps[candidate])
+            value += weights[row] * loss.value(point, y[row])
+            slope += weights[row] * loss.gradient(point, y[row]) * direction
+        sums[0, candidate], sums[1, candidate] = value, slope
+    return sums

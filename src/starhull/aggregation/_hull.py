@@ -1,0 +1,168 @@
+"""The best weights on a set of candidates, with a bound on how far they are from optimal."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from starhull.aggregation._sample import Blend, Sample
+from starhull.aggregation._simplex import minimise_quadratic
+from starhull.losses import Loss
+
+_MAX_STEPS = 500
+_NEWCOMERS = 16  # Candidates that may join in one round.
+
+
+@dataclass(frozen=True)
+class _Smoothed:
+    """A loss averaged over prediction +- bandwidth, so that Newton's method can pass its kinks.
+
+    With s the slope of the chord across that window, convexity gives, for every x,
+    loss(x) >= loss(p) + s (x - p) - slack, where slack is the chord's height above loss(p).
+    At bandwidth 0 this is the loss itself.
+    """
+
+    loss: Loss
+    y: np.ndarray
+    bandwidth: float
+
+    def gradient(self, prediction: np.ndarray) -> np.ndarray:
+        if self.bandwidth == 0:
+            return np.asarray(self.loss.gradient(prediction, self.y))
+        low, high = self._window(prediction)
+        below, above = self.loss.gradient(low, self.y), self.loss.gradient(high, self.y)
+        chord = (self.loss.value(high, self.y) - self.loss.value(low, self.y)) / (high - low)
+        return np.where(below == above, below, np.clip(chord, below, above))
+
+    def curvature(self, prediction: np.ndarray) -> np.ndarray:
+        if self.bandwidth == 0:
+            curvature = self.loss.hessian(prediction, self.y)
+        else:
+            low, high = self._window(prediction)
+            rise = self.loss.gradient(high, self.y) - self.loss.gradient(low, self.y)
+            curvature = rise / (high - low)
+        return np.where(np.isfinite(curvature), curvature, 0.0)
+
+    def slack(self, prediction: np.ndarray) -> np.ndarray:
+        if self.bandwidth == 0:
+            return np.zeros(len(prediction))
+        low, high = self._window(prediction)
+        chord = (self.loss.value(low, self.y) + self.loss.value(high, self.y)) / 2
+        return np.maximum(chord - self.loss.value(prediction, self.y), 0.0)
+
+    def _window(self, prediction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        low, high = self.loss.domain
+        half = np.clip(np.minimum(prediction - low, high - prediction) / 2, 0, self.bandwidth)
+        return prediction - half, prediction + half
+
+
+def best_weights(
+    sample: Sample, start: Blend, allowed: np.ndarray, costs: np.ndarray, tolerance: float
+) -> tuple[Blend, float]:
+    """Minimise risk(blend) + <weights, costs> over blends of the `allowed` candidates.
+
+    Newton steps move the members' weights, and the candidates with the steepest descent join
+    them. Returns the blend and its gap: convexity puts the optimum above the tangent plane,
+    which is lowest at one of the candidates.
+    """
+    blend = best = start
+    prediction = sample.predict(blend)
+    bandwidth = _first_bandwidth(sample, prediction, allowed)
+    smallest_bandwidth, upper, lower = bandwidth * 1e-11, np.inf, -np.inf
+    for _ in range(_MAX_STEPS):
+        loss = _Smoothed(sample.loss, sample.y, bandwidth)
+        cost = float(blend.weights @ costs[blend.members])
+        objective = sample.risk(prediction) + cost
+        if objective <= upper:
+            best, upper = blend, objective
+        slopes = np.full(len(costs), np.inf)
+        slopes[allowed] = sample.inner_products(prediction, allowed, loss.gradient(prediction))
+        slopes += costs - cost
+        descent, slack = -slopes.min(), float(np.mean(sample.weights * loss.slack(prediction)))
+        lower = np.fmax(lower, objective - descent - slack)
+        if upper - lower <= tolerance:
+            break
+        moved = None if descent <= slack else _newton_step(sample, loss, blend, slopes, costs)
+        if moved is not None:
+            blend, prediction = moved, sample.predict(moved)
+        elif bandwidth > smallest_bandwidth:
+            bandwidth /= 4
+        else:
+            break
+    return best, max(0.0, float(upper - lower))
+
+
+def _first_bandwidth(sample: Sample, prediction: np.ndarray, allowed: np.ndarray) -> float:
+    """A tenth of the candidates' mean disagreement, or 0 where smoothing does not apply."""
+    is_bounded_bend = sample.loss.smooth and np.isfinite(_bend_at_target(sample, prediction))
+    if prediction.ndim > 1 or is_bounded_bend:
+        return 0.0
+
+    def add_up(some: slice, rows: slice) -> np.ndarray:
+        return np.abs(sample.block(allowed[some], rows) - prediction[rows]).sum(axis=1)
+
+    distances = sample.means(allowed, add_up)
+    return float(np.median(distances[distances > 0])) / 10 if distances.any() else 0.0
+
+
+def _bend_at_target(sample: Sample, prediction: np.ndarray) -> float:
+    """Infinite for a p-loss with p < 2, which Newton's method treats better as a kink."""
+    return 0.0 if prediction.ndim > 1 else np.max(sample.loss.hessian(sample.y[:1], sample.y[:1]))
+
+
+def _newton_step(
+    sample: Sample, loss: _Smoothed, blend: Blend, slopes: np.ndarray, costs: np.ndarray
+) -> Blend | None:
+    """The blend after one damped step, or None if rounding leaves no descent."""
+    steepest = np.argsort(slopes, kind="stable")[: len(blend.members) + _NEWCOMERS]
+    joining = steepest[(slopes[steepest] < 0) & ~np.isin(steepest, blend.members)][:_NEWCOMERS]
+    members = np.concatenate([blend.members, joining])
+    weights = np.concatenate([blend.weights, np.zeros(len(joining))])
+    prediction = sample.predict(blend)
+    hessian = _hessian(sample, loss, prediction, members)
+    change = minimise_quadratic(hessian, slopes[members], weights) - weights
+    if not slopes[members] @ change < 0:
+        return None
+    direction = np.zeros_like(prediction)
+    for member, shift in zip(members[change != 0], change[change != 0], strict=True):
+        direction += shift * (sample.column(member) - prediction)
+    weighted, tilt = (direction.T * sample.weights).T, change @ costs[members]
+
+    def slope(step: float) -> float:
+        total = np.sum(loss.gradient(prediction + step * direction) * weighted)
+        return float(np.nan_to_num(total, nan=1e300, posinf=1e300)) / sample.n_rows + tilt
+
+    if not slope(0.0) < 0:
+        return None
+    # By convexity the full step descends if the slopes at 1/2 and 1 do on average.
+    step = 1.0 if slope(0.5) + slope(1.0) <= 0 else brentq(slope, 0, 1, xtol=1e-15, rtol=1e-3)
+    moved = weights + step * change
+    if np.array_equal(moved, weights):
+        return None
+    return Blend(members[moved > 0], moved[moved > 0] / moved[moved > 0].sum())
+
+
+def _hessian(sample: Sample, loss: _Smoothed, prediction: Any, members: np.ndarray) -> np.ndarray:
+    """Second derivatives of the risk along the directions from the prediction to the members."""
+    curvature = loss.curvature(prediction) if prediction.ndim == 1 else loss.gradient(prediction)
+
+    def bend(directions: np.ndarray, rows: slice) -> np.ndarray:
+        if prediction.ndim == 1:
+            return directions * (curvature[rows] * sample.weights[rows])
+        nudge = 1e-6
+        nudged = [
+            sample.loss.gradient(prediction[rows] + nudge * d, loss.y[rows]) for d in directions
+        ]
+        return (np.array(nudged) - curvature[rows]) * (sample.weights[rows, None] / nudge)
+
+    def add_task(task: slice) -> np.ndarray:
+        total = np.zeros((len(members), len(members)))
+        for rows in sample.cut_blocks(task, len(members)):
+            directions = sample.block(members, rows) - prediction[rows]
+            flat = [part.reshape(len(members), -1) for part in (directions, bend(directions, rows))]
+            total += flat[0] @ flat[1].T
+        return total
+
+    total = np.sum(sample.pool.map(add_task, sample.cut_rows(len(members), 8)), axis=0)
+    return (total + total.T) / (2 * sample.n_rows)

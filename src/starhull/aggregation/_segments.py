@@ -1,0 +1,110 @@
+"""The second step of the star algorithm: the lowest point on any segment from an anchor."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from starhull.aggregation._sample import Sample
+from starhull.aggregation._screens import TIE, Outlook
+
+_MAX_PROBES = 200
+
+
+class Partner(NamedTuple):
+    index: int
+    step: float
+
+
+def best_partner(
+    sample: Sample, anchor: np.ndarray, outlook: Outlook, tilts: np.ndarray, eligible: np.ndarray
+) -> Partner | None:
+    """Minimise risk(anchor + t (p - anchor)) + tilt * t over the eligible p and t in [0, 1].
+
+    The most promising candidate is searched first. The others are searched together, and each
+    is dropped once its tangents prove that it cannot win. None means that nobody helps.
+    """
+    risk = sample.risk(anchor)
+    tie = TIE * abs(risk)
+    hopeful = np.flatnonzero(eligible & ~(outlook.max_gains <= tie))
+    if len(hopeful) == 0:
+        return None
+    search = _Search(sample, anchor, risk, outlook, tilts)
+    first = np.argmax(np.nan_to_num(outlook.max_gains[hopeful], nan=-np.inf))
+    search.run(hopeful[[first]], tie)
+    search.run(np.delete(hopeful, first), tie)
+    if search.gains.max() <= tie:
+        return None
+    index = int(np.argmax(search.gains >= max(search.gains.max() - tie, np.nextafter(tie, np.inf))))
+    return Partner(index, float(search.steps[index]))
+
+
+class _Search:
+    """Line searches on convex functions f with f(0) = 0 and f(1) >= 0, a probe of each at a time."""
+
+    def __init__(
+        self, sample: Sample, anchor: np.ndarray, risk: float, outlook: Outlook, tilts: np.ndarray
+    ) -> None:
+        self.sample, self.anchor, self.risk = sample, anchor, risk
+        self.outlook, self.tilts = outlook, tilts
+        self.gains, self.steps = np.zeros(len(tilts)), np.zeros(len(tilts))
+
+    def run(self, indices: np.ndarray, tie: float) -> None:
+        """Record the best gain and step of each of these candidates that can still win."""
+        indices = indices[~(self.outlook.max_gains[indices] < self.gains.max() - tie)]
+        zeros = np.zeros(len(indices))
+        # Rows of a point: t, f(t), f'(t). The right end has no tangent until a probe passes the low.
+        left = np.array([zeros, zeros, self.outlook.slopes[indices]])
+        right = np.array([zeros + 1, zeros + np.nan, zeros + np.nan])
+        last, steps = left, np.nan_to_num(self.outlook.steps[indices], nan=0.5)
+        for count in range(_MAX_PROBES):
+            if len(indices) == 0:
+                return
+            point = self._probe(indices, steps, tie)
+            is_left = point[2] < 0
+            left, right = np.where(is_left, point, left), np.where(is_left, right, point)
+            meeting, lowest = _tangents_meet(left, right)
+            is_open = (
+                ~(-lowest <= np.maximum(self.gains[indices] + tie / 8, self.gains.max() - tie))
+                & (right[0] - left[0] > 1e-15 * right[0])
+                & (point[2] != 0)
+            )
+            steps = self._next_steps(count, last, point, left[0], right[0], meeting)[is_open]
+            indices, left, right = indices[is_open], left[:, is_open], right[:, is_open]
+            last = point[:, is_open]
+
+    def _probe(self, indices: np.ndarray, steps: np.ndarray, tie: float) -> np.ndarray:
+        risks, slopes = self.sample.probe(self.anchor, indices, steps)
+        tilts = self.tilts[indices]
+        values = risks - self.risk + tilts * steps
+        # Between values equal up to rounding, the later probe is nearer the minimum.
+        improved = -values > self.gains[indices] - tie / 256
+        self.gains[indices[improved]] = -values[improved]
+        self.steps[indices[improved]] = steps[improved]
+        return np.array([steps, values, slopes + tilts])
+
+    def _next_steps(
+        self,
+        count: int,
+        last: np.ndarray,
+        point: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        meeting: np.ndarray,
+    ) -> np.ndarray:
+        """Secant steps suit smooth losses, and meeting tangents kinks. Halving is the safeguard."""
+        steps = (low + high) / 2
+        if count >= 8 and count % 3 == 2:
+            return steps
+        secant = point[0] - point[2] * (point[0] - last[0]) / (point[2] - last[2])
+        wants_secant = count < 8 if self.sample.loss.smooth else count < 4
+        for proposal in (meeting, secant) if wants_secant or count % 3 == 1 else (meeting,):
+            steps = np.where((low < proposal) & (proposal < high), proposal, steps)
+        return steps
+
+
+def _tangents_meet(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the two tangents cross, and a lower bound on a convex function between them."""
+    width = right[0] - left[0]
+    reach = (right[1] - left[1] - right[2] * width) / (left[2] - right[2])
+    lowest = left[1] + left[2] * np.where(np.isfinite(reach), np.clip(reach, 0, width), width)
+    return left[0] + reach, lowest

@@ -1,0 +1,193 @@
+"""Audibert's star algorithm, and its greedy continuation."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError, StarhullWarning
+from starhull._mixture import Mixture
+from starhull._threads import Pool, single_threaded_blas
+from starhull.aggregation._candidates import Candidates, read_candidates
+from starhull.aggregation._sample import Blend, Sample
+from starhull.aggregation._screens import Screen, choose_screen, first_lowest
+from starhull.aggregation._segments import best_partner
+from starhull.aggregation._targets import read_targets
+from starhull.losses import Loss
+from starhull.losses._names import resolve_loss
+
+_HULL_TOLERANCE = 1e-8  # The gap to reach, as a share of the best single candidate's risk.
+
+
+def star(
+    predictions: Any,
+    y: Any,
+    loss: str | Loss = "log_loss",
+    sample_weight: Any = None,
+    max_models: int | None = 2,
+    classes: Any = None,
+    target_range: tuple[float, float] | None = None,
+    *,
+    q_penalty: float = 0.0,
+    n_jobs: int | None = None,
+) -> Mixture:
+    """Pick the best candidate, then the partner and weight that improve it most.
+
+    The result is exact: no segment from the winner to another candidate holds a point of lower
+    mean loss. Ties go to fewer members, then to the lowest index.
+
+    Parameters
+    ----------
+    predictions : array, data frame, list or mapping
+        Predictions on held-out rows: an array of shape (n, M) or (n, M, k), a data frame with a
+        column per candidate, or a list or mapping with an entry per candidate. For two classes,
+        one number is the probability of the second. A candidate whose loss is NaN or infinite
+        is left out, with a warning. float32 and float64 are read in place.
+    y : array of shape (n,)
+        Targets, or labels of any one type.
+    loss : str or starhull.losses.Loss
+        "log_loss", "brier", "hinge", "squared_hinge", "squared_error", "absolute_error", "huber",
+        "poisson", or a loss object.
+    sample_weight : array of shape (n,), optional
+    max_models : int or None
+        1 selects the winner and 2 is the star. Beyond 2, partners are added greedily and all
+        weights re-optimised. None gives the best convex combination, and sets `Mixture.gap`.
+    classes : array of shape (k,), optional
+        The label of each probability column. By default, the sorted labels of `y`.
+    target_range : (float, float), optional
+        Bounds on a regression target. Predictions are clipped to them, here and in `combine`.
+    q_penalty : float in [0, 1)
+        Q-aggregation, the cautious option: minimise (1 - q_penalty) times the mixture's risk
+        plus q_penalty times the weighted mean of its members' own risks. Try 0.2.
+    n_jobs : int, optional
+        Threads; every core by default. The result does not depend on it.
+
+    Returns
+    -------
+    Mixture
+
+    References
+    ----------
+    J.-Y. Audibert, "Progressive mixture rules are deviation suboptimal", 2007.
+    S. Vijaykumar, "Localization, Convexity, and Star Aggregation", 2021.
+
+    Examples
+    --------
+    >>> held_out = {"low": [0.0, 1.0], "high": [4.0, 5.0], "lost": [9.0, 0.0]}
+    >>> mix = star(held_out, [1.0, 2.0], loss="squared_error")
+    >>> mix.members, mix.weights
+    (['low', 'high'], array([0.75, 0.25]))
+    >>> mix.combine({"low": [10.0], "high": [14.0]})
+    array([11.])
+    """
+    loss = resolve_loss(loss)
+    check_options(max_models, q_penalty)
+    candidates = read_candidates(predictions)
+    targets = read_targets(y, candidates, loss, sample_weight, classes, target_range)
+    with Pool(n_jobs) as pool, np.errstate(all="ignore"):
+        sample = Sample(candidates, targets, loss, pool)
+        screen = choose_screen(sample)
+        risks = _usable_risks(candidates, *screen.survey())
+        best = first_lowest(risks)
+        blend, gap = _mix(screen, risks, best, max_models, q_penalty)
+        is_winner_alone = blend.members.tolist() == [best]
+        risk = risks[best] if is_winner_alone else sample.risk(sample.predict(blend))
+    return Mixture(
+        members=[candidates.label(member) for member in blend.members],
+        weights=blend.weights,
+        best=candidates.label(best),
+        risk=float(risk),
+        risks=risks,
+        names=candidates.names,
+        loss=loss,
+        classes=targets.classes,
+        target_range=targets.target_range,
+        gap=gap,
+    )
+
+
+def check_options(max_models: int | None, q_penalty: float) -> None:
+    """Refuse bad options; callers with costly work ahead of `star` can ask first."""
+    if max_models is not None and not (isinstance(max_models, Integral) and max_models >= 1):
+        raise InputError(f"max_models must be a whole number from 1, or None; got {max_models!r}.")
+    if not 0 <= q_penalty < 1:
+        raise InputError(f"q_penalty must be at least 0 and under 1; got {q_penalty!r}. Try 0.2.")
+
+
+def _usable_risks(candidates: Candidates, risks: np.ndarray, is_stray: np.ndarray) -> np.ndarray:
+    """The risks, infinite for the candidates that must be left out."""
+    is_usable = np.isfinite(risks)
+    if (is_stray & is_usable).any():
+        raise InputError(
+            f"Candidate {candidates.label(int(np.argmax(is_stray & is_usable)))!r} does not give "
+            "probabilities: they must lie in [0, 1] and sum to 1 over the classes. For scores or "
+            "a regression target, choose a loss that takes them, such as loss='squared_error'."
+        )
+    if not is_usable.any():
+        raise InputError("Every candidate's loss is NaN or infinite: check their predictions.")
+    if not is_usable.all():
+        left_out = np.flatnonzero(~is_usable)
+        listed = ", ".join(repr(candidates.label(index)) for index in left_out[:5])
+        warnings.warn(
+            f"Left out {len(left_out)} of {len(risks)} candidates, whose predictions or loss are "
+            f"NaN or infinite: {listed}{', ...' if len(left_out) > 5 else ''}.",
+            StarhullWarning,
+            stacklevel=3,
+        )
+    return np.where(is_usable, risks, np.inf)
+
+
+def _mix(
+    screen: Screen, risks: np.ndarray, best: int, max_models: int | None, q_penalty: float
+) -> tuple[Blend, float | None]:
+    is_usable = np.isfinite(risks)
+    # Divided by 1 - q_penalty, the objective is the risk plus a cost that is linear in the weights.
+    costs = np.where(is_usable, risks - risks[best], 0.0) * (q_penalty / (1 - q_penalty))
+    blend = Blend.single(best)
+    if max_models != 1:
+        blend = _add_partner(screen, blend, is_usable, costs) or blend
+    if max_models is not None and max_models <= 2:
+        return blend, None
+
+    from starhull.aggregation._hull import best_weights  # SciPy is slow to import.
+
+    tolerance = _HULL_TOLERANCE * abs(risks[best])
+    with single_threaded_blas():
+        if max_models is None or max_models >= is_usable.sum():
+            blend, gap = best_weights(
+                screen.sample, blend, np.flatnonzero(is_usable), costs, tolerance
+            )
+        else:
+            gap = 0.0
+            # Re-optimising can drop a member, so there may be more rounds than places.
+            for _ in range(4 * max_models):
+                if len(blend.members) == max_models:
+                    break
+                grown = _add_partner(screen, blend, is_usable, costs)
+                if grown is None:
+                    break
+                blend, gap = best_weights(screen.sample, grown, grown.members, costs, tolerance)
+    if gap > tolerance:
+        warnings.warn(
+            f"The weights may be up to {gap:.2g} from the optimal mean loss, where {tolerance:.2g} "
+            "was sought. Centre and rescale the predictions, or check the loss's gradient.",
+            StarhullWarning,
+            stacklevel=3,
+        )
+    return blend, gap * (1 - q_penalty) if max_models is None else None
+
+
+def _add_partner(
+    screen: Screen, blend: Blend, is_usable: np.ndarray, costs: np.ndarray
+) -> Blend | None:
+    anchor = screen.sample.predict(blend)
+    tilts = costs - blend.weights @ costs[blend.members]
+    outlook = screen.outlook(anchor, blend.members[0] if len(blend.members) == 1 else None, tilts)
+    eligible = is_usable.copy()
+    eligible[blend.members] = False
+    partner = best_partner(screen.sample, anchor, outlook, tilts, eligible)
+    if partner is None:
+        return None
+    weights = np.append((1 - partner.step) * blend.weights, partner.step)
+    return Blend(np.append(blend.members, partner.index)[weights > 0], weights[weights > 0])

@@ -1,0 +1,140 @@
+"""Checks and encodes the targets and the sample weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError
+from starhull.aggregation._candidates import Candidates
+from starhull.losses import Loss
+from starhull.losses._base import Interval, check_interval
+from starhull.losses._names import loss_name
+
+
+@dataclass(frozen=True)
+class Targets:
+    """`y` holds float64 values or class indices. `weights` is None or has mean 1."""
+
+    y: np.ndarray
+    weights: np.ndarray | None
+    classes: np.ndarray | None
+    target_range: Interval | None
+
+
+def read_targets(
+    y: Any, candidates: Candidates, loss: Loss, sample_weight: Any, classes: Any, target_range: Any
+) -> Targets:
+    """Check the targets against the predictions and the loss."""
+    y = _one_per_row(y, "y", candidates)
+    weights = _read_weights(sample_weight, candidates)
+    name, n_columns = loss_name(loss), candidates.n_columns
+    if n_columns > 1 and not loss.multiclass:
+        raise InputError(
+            f"The loss {name} takes one number per row and candidate, but each has {n_columns}. "
+            "For class probabilities use loss='log_loss' or 'brier'."
+        )
+    if loss.task == "regression":
+        if classes is not None:
+            raise InputError(f"{name} is a regression loss: leave out classes, or change the loss.")
+        if target_range is not None:
+            if loss.takes != "means":
+                raise InputError(f"target_range needs a loss that takes means; {name} does not.")
+            target_range = check_interval("target_range", target_range, loss.target_domain)
+        return Targets(_read_values(y, loss, target_range), weights, None, target_range)
+    if target_range is not None:
+        raise InputError(f"target_range is for regression, and {name} classifies: leave it out.")
+    if n_columns == 1 and not loss.binary:
+        raise InputError(f"The loss {name} needs predictions of shape (rows, candidates, classes).")
+    classes, indices = _read_labels(y, classes, max(2, n_columns))
+    return Targets(indices, weights, classes, None)
+
+
+def _one_per_row(values: Any, name: str, candidates: Candidates) -> np.ndarray:
+    array = np.asarray(values)
+    if array.shape not in ((candidates.n_rows,), (candidates.n_rows, 1)):
+        raise InputError(
+            f"{name} has shape {array.shape}, but the predictions have {candidates.n_rows} rows "
+            f"and {len(candidates)} candidates. Give one value per row; arrays of predictions "
+            "have rows first, and lists one entry per candidate."
+        )
+    return array.reshape(-1)
+
+
+def _finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
+    try:
+        numbers = np.ascontiguousarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}") from None
+    if not np.isfinite(numbers).all():
+        row = np.flatnonzero(~np.isfinite(numbers))[0]
+        raise InputError(f"{name} is {numbers[row]} in row {row}: drop or fill in such rows.")
+    # Kernels compile anew for a read-only array.
+    return numbers if numbers.flags.writeable else numbers.copy()
+
+
+def _read_weights(sample_weight: Any, candidates: Candidates) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    name = "sample_weight"
+    weights = _finite_numbers(_one_per_row(sample_weight, name, candidates), name)
+    least, most = weights.min(), weights.max()
+    if least < 0 or most == 0:
+        raise InputError("sample_weight must not be negative, nor zero in every row.")
+    if least == most:
+        return None
+    weights = weights / most
+    return weights / weights.mean()
+
+
+def _read_values(y: np.ndarray, loss: Loss, target_range: Interval | None) -> np.ndarray:
+    values = _finite_numbers(y, "y")
+    low, high = target_range or loss.target_domain
+    if values.min() < low or values.max() > high:
+        row = np.flatnonzero((values < low) | (values > high))[0]
+        limit = "target_range" if target_range else f"the domain of {loss_name(loss)}"
+        raise InputError(
+            f"y is {values[row]} in row {row}, outside {limit}, {(low, high)}: "
+            "correct the row, or choose a range or loss that covers it."
+        )
+    return values
+
+
+def _read_labels(y: np.ndarray, classes: Any, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    found, indices = _distinct(y)
+    if classes is None:
+        if len(found) == n_classes:
+            return found, indices
+        if n_classes != 2 or found.tolist() not in ([0], [1]):
+            raise InputError(
+                f"y has {len(found)} distinct labels, but the predictions are for {n_classes} "
+                "classes. Give every column's label in classes=, or for regression give "
+                "loss='squared_error'."
+            )
+        classes = np.array([0, 1], dtype=found.dtype)
+    classes = np.asarray(classes)
+    columns = {label: column for column, label in enumerate(classes.reshape(-1).tolist())}
+    if classes.shape != (n_classes,) or len(columns) != n_classes:
+        raise InputError(f"classes must list {n_classes} distinct labels; got {classes}.")
+    unknown = [label for label in found.tolist() if label not in columns]
+    if unknown:
+        raise InputError(f"y holds {unknown[0]!r}, which is not in classes={classes}: add it.")
+    return classes, np.array([columns[label] for label in found.tolist()])[indices]
+
+
+def _distinct(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted labels, and each row's index among them."""
+    if y.dtype.kind in "biuf":
+        # Two numeric labels need no sort, which would cost as much as the whole search.
+        ends = np.array([y.min(), y.max()])
+        is_second = y == ends[1]
+        if np.count_nonzero(is_second) + np.count_nonzero(y == ends[0]) == len(y):
+            return ends, is_second.astype(np.intp)
+    missing = "y has missing labels, or labels of mixed types: drop those rows, or convert them."
+    try:
+        found, indices = np.unique(y, return_inverse=True)
+    except TypeError:
+        raise InputError(missing) from None
+    if (found != found).any():
+        raise InputError(missing)
+    return found, indices

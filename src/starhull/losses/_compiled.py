@@ -1,0 +1,76 @@
+"""Lets kernels take a built-in loss as an argument and call its methods on scalars.
+
+The methods are compiled from the loss's own source, so a loss has one definition. Each kernel
+is compiled and cached once per class of loss, whatever its parameters.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import (
+    NativeValue,
+    make_attribute_wrapper,
+    models,
+    overload_method,
+    register_model,
+    typeof_impl,
+    unbox,
+)
+
+import starhull._elementary_compiled  # noqa: F401  (registers exp, log and where)
+from starhull.losses._base import Loss
+from starhull.losses._counts import Poisson, PoissonDeviance
+from starhull.losses._margins import Hinge, Logistic, SquaredHinge
+from starhull.losses._probabilities import Surprise
+from starhull.losses._residuals import Absolute, Huber, Power, Quantile, Squared
+
+_COMPILED: tuple[Any, ...] = (
+    *(Squared, Power, Huber, Absolute, Quantile, Poisson, PoissonDeviance),
+    *(Logistic, Hinge, SquaredHinge, Surprise),
+)
+_PARAMETERS = sorted({field.name for kind in _COMPILED for field in fields(kind)})
+
+
+def is_compiled(loss: Loss) -> bool:
+    """Whether kernels can take this loss. A subclass may override anything, so it cannot."""
+    return type(loss) in _COMPILED
+
+
+class _LossType(types.Type):
+    def __init__(self, kind: type[Loss]) -> None:
+        self.kind = kind
+        super().__init__(f"Loss[{kind.__name__}]")
+
+
+@register_model(_LossType)
+class _LossModel(models.StructModel):
+    def __init__(self, manager: Any, loss_type: _LossType) -> None:
+        super().__init__(manager, loss_type, [(name, types.float64) for name in _PARAMETERS])
+
+
+@unbox(_LossType)
+def _unbox(loss_type: Any, loss: Any, c: Any) -> Any:
+    struct = cgutils.create_struct_proxy(loss_type)(c.context, c.builder)
+    for field in fields(loss_type.kind):
+        parameter = c.pyapi.object_getattr_string(loss, field.name)
+        setattr(struct, field.name, c.unbox(types.float64, parameter).value)
+        c.pyapi.decref(parameter)
+    return NativeValue(struct._getvalue(), is_error=c.pyapi.c_api_error())
+
+
+def _compile_method(name: str) -> None:
+    options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
+    overload_method(_LossType, name, jit_options=options, strict=False)(
+        lambda self, first, y: getattr(self.kind, name)
+    )
+
+
+_TYPES = {kind: _LossType(kind) for kind in _COMPILED}
+for _kind in _COMPILED:
+    typeof_impl.register(_kind)(lambda loss, _: _TYPES[type(loss)])
+for _parameter in _PARAMETERS:
+    make_attribute_wrapper(_LossType, _parameter, _parameter)
+for _method in ("value", "gradient", "hessian", "conjugate"):
+    _compile_method(_method)

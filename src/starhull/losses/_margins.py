@@ -1,0 +1,149 @@
+"""Classification losses of scores. With two classes the margin is z = s for y = 1, else -s."""
+
+from dataclasses import dataclass
+from math import inf, sqrt
+from typing import Any
+
+import numpy as np
+
+from starhull._elementary import exp, log, log1p, where
+from starhull.losses._base import Constants, Interval, Loss
+
+
+def _largest_score(predictions: Interval) -> float:
+    return max(-predictions[0], predictions[1])
+
+
+@dataclass(frozen=True)
+class Logistic(Loss):
+    """log(1 + e^-z): the log loss of a logit."""
+
+    task = "classification"
+    takes = "scores"
+    smooth = True
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        margin = (2.0 * y - 1.0) * prediction
+        return where(margin < 0, -margin, 0.0) + log1p(exp(-abs(prediction)))
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        sign, odds = 2.0 * y - 1.0, exp(-abs(prediction))
+        return where(sign * prediction < 0, 1.0, odds) * (1.0 / (1.0 + odds)) * -sign
+
+    def hessian(self, prediction: Any, y: Any) -> Any:
+        odds = exp(-abs(prediction))
+        return odds * (1.0 / (1.0 + odds)) ** 2
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        miss = (1.0 - 2.0 * y) * slope
+        inside = (miss > 0) & (miss < 1)
+        safe = where(inside, miss, 0.5)
+        entropy = safe * log(safe) + (1.0 - safe) * log1p(-safe)
+        return where(inside, entropy, where((miss == 0) | (miss == 1), 0.0, inf))
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        reach = _largest_score(predictions)
+        return Constants(
+            range=reach,
+            lipschitz=float(self.gradient(reach, 0)),
+            smoothness=0.25,
+            strong_convexity=float(self.hessian(reach, 0)),
+            exp_concavity=float(exp(-reach)),
+            self_concordance=float(exp(reach / 2) - exp(-reach / 2)) / 2,
+        )
+
+
+@dataclass(frozen=True)
+class Softmax(Loss):
+    """logsumexp(s) - s[y]: the log loss of k logits, of shape (n, k)."""
+
+    task = "classification"
+    takes = "scores"
+    binary = False
+    multiclass = True
+    smooth = True
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        shifted = prediction - prediction.max(axis=1, keepdims=True)
+        return log(exp(shifted).sum(axis=1)) - shifted[np.arange(len(y)), y]
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        slopes = exp(prediction - prediction.max(axis=1, keepdims=True))
+        slopes /= slopes.sum(axis=1, keepdims=True)
+        slopes[np.arange(len(y)), y] -= 1
+        return slopes
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        shares = np.array(slope, dtype=np.float64)
+        shares[np.arange(len(y)), y] += 1
+        entropy = (shares * log(where(shares > 0, shares, 1.0))).sum(axis=1)
+        is_law = (shares.min(axis=1) >= 0) & (abs(shares.sum(axis=1) - 1) < 1e-12)
+        return where(is_law, entropy, inf)
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        worst_odds = (n_classes - 1) * float(exp(predictions[1] - predictions[0]))
+        return Constants(
+            range=float(log1p(worst_odds)),
+            lipschitz=sqrt(2),
+            smoothness=0.5,
+            exp_concavity=1 / worst_odds,
+            self_concordance=sqrt(1 + worst_odds) / 2,
+        )
+
+
+@dataclass(frozen=True)
+class Hinge(Loss):
+    """max(0, 1 - z)."""
+
+    task = "classification"
+    takes = "scores"
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        shortfall = 1.0 - (2.0 * y - 1.0) * prediction
+        return where(shortfall < 0, 0.0, shortfall)
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        sign = 2.0 * y - 1.0
+        return where(sign * prediction < 1, -sign, 0.0)
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        pull = (1.0 - 2.0 * y) * slope
+        return where((pull >= 0) & (pull <= 1), -pull, inf)
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        return Constants(1 + _largest_score(predictions), 1.0)
+
+
+@dataclass(frozen=True)
+class SquaredHinge(Loss):
+    """max(0, 1 - z)^2."""
+
+    task = "classification"
+    takes = "scores"
+    smooth = True
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        return self.gradient(prediction, y) ** 2 / 4
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        sign = 2.0 * y - 1.0
+        return where(sign * prediction > 1, 0.0, 2.0 * (prediction - sign))
+
+    def hessian(self, prediction: Any, y: Any) -> Any:
+        return where((2.0 * y - 1.0) * prediction > 1, 0.0, 2.0)
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        pull = (1.0 - 2.0 * y) * slope
+        return where(pull >= 0, pull * (pull / 4 - 1.0), inf)
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        reach = 1 + _largest_score(predictions)
+        is_quadratic = reach <= 2
+        return Constants(
+            range=reach**2,
+            lipschitz=2 * reach,
+            smoothness=2.0,
+            strong_convexity=2.0 if is_quadratic else 0.0,
+            exp_concavity=1 / (2 * reach**2),
+            self_concordance=0.0 if is_quadratic else inf,
+        )

@@ -1,0 +1,160 @@
+"""Regression losses of the residual r = prediction - y."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from starhull._elementary import power, where
+from starhull._errors import InputError
+from starhull.losses._base import Constants, Interval, Loss, Modulus
+
+
+def _largest_residual(predictions: Interval, targets: Interval) -> float:
+    return max(predictions[1] - targets[0], targets[1] - predictions[0])
+
+
+@dataclass(frozen=True)
+class Squared(Loss):
+    """The squared error r^2."""
+
+    smooth = True
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        return (prediction - y) ** 2
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        return 2.0 * (prediction - y)
+
+    def hessian(self, prediction: Any, y: Any) -> Any:
+        return 2.0 + 0.0 * prediction
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        return slope * (y + slope / 4)
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        reach = _largest_residual(predictions, targets)
+        return Constants(reach**2, 2 * reach, 2.0, 2.0, 1 / (2 * reach**2), 0.0)
+
+
+@dataclass(frozen=True)
+class Power(Loss):
+    """The p-loss |r|^p, for 1 < p < infinity."""
+
+    p: float
+    smooth = True
+
+    def __post_init__(self) -> None:
+        if not 1 < self.p < inf:
+            raise InputError(f"Power needs 1 < p < infinity; got {self.p}. For p = 1 use Absolute.")
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        return power(abs(prediction - y), self.p)
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        return where(prediction < y, -self.p, self.p) * power(abs(prediction - y), self.p - 1.0)
+
+    def hessian(self, prediction: Any, y: Any) -> Any:
+        return self.p * (self.p - 1.0) * power(abs(prediction - y), self.p - 2.0)
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        return slope * y + (self.p - 1.0) * power(abs(slope) / self.p, self.p / (self.p - 1.0))
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        p, reach = self.p, _largest_residual(predictions, targets)
+        if p == 2:
+            return Squared().constants(predictions, targets)
+        size, edge_curvature = float(power(reach, p)), float(self.hessian(reach, 0.0))
+        return Constants(
+            range=size,
+            lipschitz=float(self.gradient(reach, 0.0)),
+            smoothness=edge_curvature if p > 2 else inf,
+            strong_convexity=edge_curvature if p < 2 else 0.0,
+            exp_concavity=(p - 1) / (p * size),
+            uniform_convexity=Modulus(self._uniform_convexity(), p, "prediction")
+            if p > 2
+            else None,
+        )
+
+    def _uniform_convexity(self) -> float:
+        """The least height of |r|^p above a tangent at distance 1."""
+        p, t = self.p, np.linspace(0, 0.5, 200_001)
+        heights = (1 - t) ** p - t**p + p * t ** (p - 1)
+        lowest = int(np.argmin(heights))
+        # Step under the grid's minimum by its own resolution, so that this stays a lower bound.
+        return float(2 * heights[lowest] - heights[max(0, lowest - 1) : lowest + 2].max())
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """r^2 / 2 while |r| <= delta, and linear beyond."""
+
+    delta: float = 1.0
+    smooth = True
+
+    def __post_init__(self) -> None:
+        if not 0 < self.delta < inf:
+            raise InputError(f"Huber needs a positive, finite delta; got {self.delta}.")
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        size = abs(prediction - y)
+        inner = where(size > self.delta, self.delta, size)
+        return inner * (size - inner / 2)
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        r = prediction - y
+        return where(r > self.delta, self.delta, where(r < -self.delta, -self.delta, r))
+
+    def hessian(self, prediction: Any, y: Any) -> Any:
+        return where(abs(prediction - y) <= self.delta, 1.0, 0.0)
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        return where(abs(slope) <= self.delta, slope * (y + slope / 2), inf)
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        reach = _largest_residual(predictions, targets)
+        if reach <= self.delta:
+            return Constants(reach**2 / 2, reach, 1.0, 1.0, 1 / reach**2, 0.0)
+        return Constants(self.delta * (reach - self.delta / 2), self.delta, 1.0)
+
+
+@dataclass(frozen=True)
+class Absolute(Loss):
+    """The absolute error |r|."""
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        return abs(prediction - y)
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        return where(prediction > y, 1.0, where(prediction < y, -1.0, 0.0))
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        return where(abs(slope) <= 1.0, slope * y, inf)
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        return Constants(_largest_residual(predictions, targets), 1.0)
+
+
+@dataclass(frozen=True)
+class Quantile(Loss):
+    """The pinball loss, which is least at the target's quantile of this `level`."""
+
+    level: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not 0 < self.level < 1:
+            raise InputError(f"Quantile needs 0 < level < 1; got {self.level}.")
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        return self.gradient(prediction, y) * (prediction - y)
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        return where(prediction > y, 1.0 - self.level, where(prediction < y, -self.level, 0.0))
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        return where((slope >= -self.level) & (slope <= 1.0 - self.level), slope * y, inf)
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        steepest = max(self.level, 1 - self.level)
+        return Constants(steepest * _largest_residual(predictions, targets), steepest)
