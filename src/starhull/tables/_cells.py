@@ -1,6 +1,7 @@
 """Read a run of cells of one column as numbers, dates or text, whatever format held them."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -90,7 +91,7 @@ class Cells:
             f"SELECT row, levels.rowid FROM ({texts}) JOIN levels USING (cell)"
         )
         blank = ("", "nan", "-nan") if self.is_numeric else ("",)
-        trimmed = [text.strip() for text in distinct]
+        trimmed = [unicodedata.normalize("NFC", text.strip()) for text in distinct]
         levels = sorted(set(trimmed).difference(blank))
         index = {text: code for code, text in enumerate(levels)}
         codes = np.full(len(self.rows), -1)
@@ -136,21 +137,22 @@ class Cells:
 
     def _numbers(self, decimal: str) -> Parsed:
         if self.is_numeric:
-            return self._parse(f"{self.column}::DOUBLE")
+            return self._cast(f"{self.column}::DOUBLE")
         cell = f"{self.column}::VARCHAR"
         # Casting would take 2024_01 for a number.
         plain = cell if decimal == "." else f"replace(replace({cell}, '.', 'x'), ',', '.')"
         quick = f"CASE WHEN NOT contains({cell}, '_') THEN try_cast({plain} AS DOUBLE) END"
-        parsed = self._parse(quick)
+        parsed = self._cast(quick)
         if parsed.bad.any():
-            parsed = self._parse(f"coalesce({quick}, {self._formatted_number(decimal)})")
+            rest = self._parse(self._formatted_number(decimal), f"{quick} IS NULL")
+            parsed = Parsed(np.where(parsed.bad, rest.values, parsed.values), rest.bad)
         return parsed._replace(convention=decimal)
 
     def _formatted_number(self, decimal: str) -> str:
         """SQL for true and false, and for numbers as spreadsheets show them: ($1,200.50), 12%."""
         bare = f"replace(replace({self._text}, '\u2212', '-'), '\u2019', '''')"
         bare = rf"regexp_replace({bare}, ' ?\p{{Sc}} ?| ?%$', '', 'g')"
-        bare = rf"regexp_replace({bare}, '^\((.*)\)$', '-\1')"
+        bare = rf"regexp_replace({bare}, '^\((.*)\)$|^(.*)-$', '-\1\2')"
         digits = f"replace(regexp_replace({bare}, '[^-+0-9eE{decimal}]', '', 'g'), ',', '.')"
         percent = f"CASE WHEN suffix({self._text}, '%') THEN 'e-2' ELSE '' END"
         return (
@@ -181,14 +183,28 @@ class Cells:
         )
         return self._parse(f"{seconds} / 86400")._replace(convention=order)
 
-    def _parse(self, value: str) -> Parsed:
-        is_bad = f"coalesce(lower({self._text}) NOT IN ({', '.join(map(quoted, MISSING))}), false)"
+    def _cast(self, value: str) -> Parsed:
         values, bad = self._arrays(
             "SELECT CASE WHEN isfinite(value) THEN value ELSE 'nan'::DOUBLE END,"
-            f" CASE WHEN value IS NULL THEN {is_bad} ELSE false END"
+            f" value IS NULL AND {self.column} IS NOT NULL"
             f" FROM (SELECT {self.column}, {value} AS value {self._source})"
         )
         return Parsed(values, bad)
+
+    def _parse(self, value: str, condition: str = "true") -> Parsed:
+        """Evaluate a costly expression once for each distinct cell that meets `condition`."""
+        is_missing = f"lower({self._text}) IN ({', '.join(map(quoted, MISSING))})"
+        cell = f"{self.column}::VARCHAR AS {self.column}"
+        rows, values, bad = self._arrays(
+            f"WITH parsed AS MATERIALIZED (SELECT {self.column}, {value} AS value, {is_missing}"
+            f" AS missing FROM (SELECT DISTINCT {cell} {self._source} AND {condition}))"
+            " SELECT row, CASE WHEN isfinite(value) THEN value ELSE 'nan'::DOUBLE END,"
+            " value IS NULL AND NOT missing"
+            f" FROM (SELECT rowid AS row, {cell} {self._source}) JOIN parsed USING ({self.column})"
+        )
+        parsed = Parsed(np.full(len(self.rows), np.nan), np.zeros(len(self.rows), dtype=bool))
+        parsed.values[rows - self.rows.start], parsed.bad[rows - self.rows.start] = values, bad
+        return parsed
 
     @property
     def _text(self) -> str:

@@ -54,9 +54,13 @@ class Table:
         """Raise an InputError that names those of `names` that the table lacks."""
         missing = [name for name in dict.fromkeys(names) if name not in self._positions]
         if missing:
-            others = sorted(set(self.names).difference(names), key=self._positions.__getitem__)
-            close = difflib.get_close_matches(str(missing[0]), others, n=1)
-            hint = f"Is it {close[0]!r}?" if close else f"Its header has {listing(self.names)}."
+            others = {name.lower(): name for name in sorted(set(self.names).difference(names))}
+            close = difflib.get_close_matches(str(missing[0]).lower(), others, n=1)
+            hint = (
+                f"Is it {others[close[0]]!r}?"
+                if close
+                else f"Its header has {listing(self.names)}."
+            )
             raise InputError(f"{self.label} has no column {listing(missing)}. {hint}")
 
     def batches(self, names: Sequence[str]) -> Iterator[dict[str, NDArray[Any]]]:

@@ -1,5 +1,7 @@
 """Read the target column and infer the task."""
 
+import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +50,20 @@ def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
         for label in classes
         if str(label).lower() in MISSING
     ]
-    return Target(found, classes, values, notes)
+    return Target(found, classes, values, notes + _lookalikes(classes))
+
+
+def _lookalikes(classes: list[Label]) -> list[str]:
+    """Point out labels that may be one label typed in two ways."""
+    first: dict[str, Label] = {}
+    notes = []
+    for label in classes:
+        plain = re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", str(label)).casefold())
+        if first.setdefault(plain, label) != label:
+            notes.append(
+                f"{first[plain]!r} and {label!r} count as two classes; retype one if they are not."
+            )
+    return notes
 
 
 def _infer(cells: Cells, numbers: Parsed) -> tuple[bool, str]:
