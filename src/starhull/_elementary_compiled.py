@@ -28,7 +28,7 @@ def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
     """Estrin's scheme, lowest power first: its short dependency chains keep the pipeline full."""
-    terms = [_DOUBLE(coefficient) for coefficient in coefficients]
+    terms = [x.type(coefficient) for coefficient in coefficients]
     while len(terms) > 1:
         pairs = zip(terms[::2], terms[1::2], strict=False)
         odd_one = terms[-1:] if len(terms) % 2 else []
@@ -38,7 +38,7 @@ def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
 
 
 def _replace(builder: Any, result: Any, x: Any, comparison: str, limit: float, by: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(comparison, x, _DOUBLE(limit)), by, result)
+    return builder.select(builder.fcmp_ordered(comparison, x, x.type(limit)), by, result)
 
 
 def _build_exp(builder: Any, x: Any) -> Any:
@@ -55,19 +55,21 @@ def _build_exp(builder: Any, x: Any) -> Any:
     return _replace(builder, result, x, ">", 709.0, _DOUBLE(math.inf))
 
 
-def _build_log(builder: Any, x: Any) -> Any:
+def build_log(builder: Any, x: Any) -> Any:
     """k ln 2 + 2 atanh((m - 1) / (m + 1)) for x = 2^k m. Subnormal numbers count as 0."""
-    bits = builder.add(builder.bitcast(x, _INT), _INT(_ONE_BITS - _ROOT_HALF_BITS))
-    exponent = builder.or_(builder.lshr(bits, _INT(52)), _INT(_ROUNDER_BITS))
-    k = builder.fsub(builder.bitcast(exponent, _DOUBLE), _DOUBLE(_ROUNDER + 1023))
-    mantissa = builder.add(builder.and_(bits, _INT(2**52 - 1)), _INT(_ROOT_HALF_BITS))
-    m = builder.bitcast(mantissa, _DOUBLE)
-    s = builder.fdiv(builder.fsub(m, _DOUBLE(1.0)), builder.fadd(m, _DOUBLE(1.0)))
+    real = x.type  # A double, or a vector of them.
+    whole = _INT if real == _DOUBLE else ir.VectorType(_INT, real.count)
+    bits = builder.add(builder.bitcast(x, whole), whole(_ONE_BITS - _ROOT_HALF_BITS))
+    exponent = builder.or_(builder.lshr(bits, whole(52)), whole(_ROUNDER_BITS))
+    k = builder.fsub(builder.bitcast(exponent, real), real(_ROUNDER + 1023))
+    mantissa = builder.add(builder.and_(bits, whole(2**52 - 1)), whole(_ROOT_HALF_BITS))
+    m = builder.bitcast(mantissa, real)
+    s = builder.fdiv(builder.fsub(m, real(1.0)), builder.fadd(m, real(1.0)))
     series = _polynomial(builder, builder.fmul(s, s), [2 / odd for odd in range(1, 21, 2)])
-    result = _multiply_add(builder, k, _DOUBLE(math.log(2)), builder.fmul(s, series))
-    result = _replace(builder, result, x, "<", 2.0**-1022, _DOUBLE(-math.inf))
-    result = _replace(builder, result, x, "<", 0.0, _DOUBLE(math.nan))
-    return builder.select(builder.fcmp_ordered("<", x, _DOUBLE(math.inf)), result, x)
+    result = _multiply_add(builder, k, real(math.log(2)), builder.fmul(s, series))
+    result = _replace(builder, result, x, "<", 2.0**-1022, real(-math.inf))
+    result = _replace(builder, result, x, "<", 0.0, real(math.nan))
+    return builder.select(builder.fcmp_ordered("<", x, real(math.inf)), result, x)
 
 
 def _as_intrinsic(build: Callable[[Any, Any], Any]) -> Any:
@@ -77,7 +79,7 @@ def _as_intrinsic(build: Callable[[Any, Any], Any]) -> Any:
     return intrinsic(define)
 
 
-_exp, _log = _as_intrinsic(_build_exp), _as_intrinsic(_build_log)
+_exp, _log = _as_intrinsic(_build_exp), _as_intrinsic(build_log)
 
 
 @intrinsic

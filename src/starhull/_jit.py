@@ -20,16 +20,22 @@ def _inlined_digest() -> int:
     return zlib.crc32(b"".join(path.read_bytes() for path in paths))
 
 
-def kernel(function: Callable[..., Any] | None = None, *, reorder: bool = False) -> Any:
+def kernel(
+    function: Callable[..., Any] | None = None,
+    *,
+    reorder: bool = False,
+    variant: tuple[int, ...] = (),
+) -> Any:
     """Compile a serial function that releases the GIL, and cache it on disk.
 
     `reorder` lets sums be regrouped, which vectorises them. NaN and infinity always keep their
     meaning. Threads come from `starhull._threads`: numba's own pools abort under Python threads
     or kill forked children. A kernel may call pieces of its own file and of `_INLINED_SOURCES`.
+    `variant` tells apart the kernels that one closure makes, which would share a name in the cache.
     """
     if function is None:
         return partial(kernel, reorder=reorder)
-    function.__qualname__ += f"_{_inlined_digest():08x}"
+    function.__qualname__ += f"_{_inlined_digest():08x}_" + "".join(f"{flag:d}" for flag in variant)
     flags = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=flags)
     # Raised when no cache folder is writable: compile in every process instead.

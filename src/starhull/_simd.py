@@ -13,7 +13,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from starhull._elementary_compiled import build_log
+
 WIDTH = 8
+FLOAT64 = 0.0  # A number to pass as `like`.
 _I32, _I64, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 _VECTOR, _BITS = ir.VectorType(_DOUBLE, WIDTH), ir.VectorType(_I64, WIDTH)
 
@@ -84,6 +87,11 @@ def magnitude(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def logarithm(_: Any, lanes: Any) -> Any:
+    return _LANES(_LANES), lambda _, builder, __, args: build_log(builder, args[0])
+
+
+@intrinsic
 def mantissa(_: Any, lanes: Any) -> Any:
     """The m in [1, 2) of x = m 2^e, for a positive x."""
     return _LANES(_LANES), lambda _, builder, __, a: _mask(builder, a[0], 2**52 - 1, 1023 << 52)
@@ -111,66 +119,42 @@ def address_of(_: Any, array: Any) -> Any:
     return types.int64(array), generate
 
 
-def _read(builder: Any, address: Any, kind: Any, wide_kind: Any) -> Any:
-    value = builder.load(builder.inttoptr(address, kind.as_pointer()), align=1, typ=kind)
-    return value if kind == wide_kind else builder.fpext(value, wide_kind)
-
-
-def _by_itemsize(builder: Any, itemsize: Any, read: Callable[[Any], Any], kind: Any) -> Any:
-    result = cgutils.alloca_once(builder, kind)
-    with builder.if_else(builder.icmp_signed("==", itemsize, _I64(8))) as branches:
-        for branch, element in zip(branches, (_DOUBLE, ir.FloatType()), strict=True):
-            with branch:
-                builder.store(read(element), result)
-    return builder.load(result)
+def _read(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1, typ=kind)
 
 
 @intrinsic
-def load_one(_: Any, address: Any, itemsize: Any) -> Any:
-    """The float32 or float64 at this address."""
+def load_one(_: Any, address: Any, like: Any) -> Any:
+    """The number at this address, which has the type of `like`, as a float64."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return _by_itemsize(
-            builder, args[1], lambda e: _read(builder, args[0], e, _DOUBLE), _DOUBLE
-        )
+        return builder.fpext(_read(builder, args[0], args[1].type), _DOUBLE)
 
-    return types.float64(types.int64, types.int64), generate
+    return types.float64(types.int64, like), generate
 
 
 @intrinsic
-def load_integer(_: Any, address: Any) -> Any:
-    """The int64 at this address."""
-    return types.int64(types.int64), lambda _, builder, __, a: _read(builder, a[0], _I64, _I64)
-
-
-@intrinsic
-def load(_: Any, address: Any, itemsize: Any) -> Any:
-    """Eight adjacent float32 or float64 numbers."""
+def load(_: Any, address: Any, like: Any) -> Any:
+    """Eight adjacent numbers of the type of `like`."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        def read(element: Any) -> Any:
-            return _read(builder, args[0], ir.VectorType(element, WIDTH), _VECTOR)
+        return builder.fpext(_read(builder, args[0], ir.VectorType(args[1].type, WIDTH)), _VECTOR)
 
-        return _by_itemsize(builder, args[1], read, _VECTOR)
-
-    return _LANES(types.int64, types.int64), generate
+    return _LANES(types.int64, like), generate
 
 
 @intrinsic
-def gather(_: Any, addresses: Any, offset: Any, itemsize: Any) -> Any:
-    """One float32 or float64 number from `offset` bytes past each of a tuple of addresses."""
+def gather(_: Any, addresses: Any, offset: Any, like: Any) -> Any:
+    """A number of the type of `like` from `offset` bytes past each of eight addresses."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        def read(element: Any) -> Any:
-            vector = ir.VectorType(element, WIDTH)(ir.Undefined)
-            for lane, base in enumerate(cgutils.unpack_tuple(builder, args[0])):
-                number = _read(builder, builder.add(base, args[1]), element, element)
-                vector = builder.insert_element(vector, number, _I32(lane))
-            return vector if element == _DOUBLE else builder.fpext(vector, _VECTOR)
+        vector = ir.VectorType(args[2].type, WIDTH)(ir.Undefined)
+        for lane, base in enumerate(cgutils.unpack_tuple(builder, args[0])):
+            number = _read(builder, builder.add(base, args[1]), args[2].type)
+            vector = builder.insert_element(vector, number, _I32(lane))
+        return builder.fpext(vector, _VECTOR)
 
-        return _by_itemsize(builder, args[2], read, _VECTOR)
-
-    return _LANES(types.UniTuple(types.int64, WIDTH), types.int64, types.int64), generate
+    return _LANES(types.UniTuple(types.int64, WIDTH), types.int64, like), generate
 
 
 @intrinsic

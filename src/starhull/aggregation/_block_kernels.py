@@ -13,7 +13,7 @@ from starhull.aggregation._candidates import Layout
 @kernel
 def copy_block(addresses: np.ndarray, layout: Layout, out: np.ndarray) -> None:
     """Fill `out`, of shape (candidates, rows, columns), from each candidate's address."""
-    itemsize, row_stride, class_stride, n_columns = layout
+    zero, itemsize, row_stride, class_stride, n_columns = layout
     n_rows = out.shape[1]
     tile = 64 if abs(row_stride) > itemsize * n_columns else n_rows
     for top in range(0, n_rows, tile):
@@ -21,7 +21,7 @@ def copy_block(addresses: np.ndarray, layout: Layout, out: np.ndarray) -> None:
             for column in range(n_columns):
                 base = addresses[candidate] + column * class_stride
                 for row in range(top, min(top + tile, n_rows)):
-                    number = load_one(base + row * row_stride, itemsize)
+                    number = load_one(base + row * row_stride, zero)
                     out[candidate, np.uint64(row), column] = number
 
 

@@ -12,6 +12,7 @@ from starhull._errors import InputError
 class Layout(NamedTuple):
     """Byte counts that lead from a candidate's address to each of its predictions."""
 
+    zero: np.floating  # Its type tells kernels what they read.
     itemsize: int
     row_stride: int
     class_stride: int
@@ -97,15 +98,16 @@ def _from_columns(entries: list[Any], names: list[Hashable] | None) -> Candidate
 
 
 def _layout(column: np.ndarray) -> Layout:
-    if column.ndim == 1:
-        return Layout(column.itemsize, column.strides[0], 0, 1)
-    return Layout(column.itemsize, *column.strides, column.shape[1])  # type: ignore[call-arg]
+    table = column[:, None] if column.ndim == 1 else column
+    class_stride = table.strides[1] if table.shape[1] > 1 else 0
+    zero = column.dtype.type(0)
+    return Layout(zero, column.itemsize, column.strides[0], class_stride, table.shape[1])
 
 
 def _as_floats(values: Any, subject: str) -> np.ndarray:
     try:
         if np.ma.isMaskedArray(values):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         array = np.asarray(values)
         if array.dtype in (np.float64, np.float32):
             return array

@@ -83,7 +83,11 @@ def best_weights(
         lower = np.fmax(lower, objective - descent - slack)
         if upper - lower <= tolerance:
             break
-        moved = None if descent <= slack else _newton_step(sample, loss, blend, slopes, costs)
+        moved = (
+            None
+            if descent <= slack
+            else _newton_step(sample, loss, blend, prediction, slopes, costs)
+        )
         if moved is not None:
             blend, prediction = moved, sample.predict(moved)
         elif bandwidth > smallest_bandwidth:
@@ -112,21 +116,23 @@ def _bend_at_target(sample: Sample, prediction: np.ndarray) -> float:
 
 
 def _newton_step(
-    sample: Sample, loss: _Smoothed, blend: Blend, slopes: np.ndarray, costs: np.ndarray
+    sample: Sample,
+    loss: _Smoothed,
+    blend: Blend,
+    prediction: np.ndarray,
+    slopes: np.ndarray,
+    costs: np.ndarray,
 ) -> Blend | None:
     """The blend after one damped step, or None if rounding leaves no descent."""
     steepest = np.argsort(slopes, kind="stable")[: len(blend.members) + _NEWCOMERS]
     joining = steepest[(slopes[steepest] < 0) & ~np.isin(steepest, blend.members)][:_NEWCOMERS]
     members = np.concatenate([blend.members, joining])
     weights = np.concatenate([blend.weights, np.zeros(len(joining))])
-    prediction = sample.predict(blend)
     hessian = _hessian(sample, loss, prediction, members)
     change = minimise_quadratic(hessian, slopes[members], weights) - weights
     if not slopes[members] @ change < 0:
         return None
-    direction = np.zeros_like(prediction)
-    for member, shift in zip(members[change != 0], change[change != 0], strict=True):
-        direction += shift * (sample.column(member) - prediction)
+    direction = sample.displacement(prediction, members, change)
     weighted, tilt = (direction.T * sample.weights).T, change @ costs[members]
 
     def slope(step: float) -> float:

@@ -15,8 +15,8 @@ from starhull.losses import Brier, Log, Loss, Squared
 from starhull.losses._compiled import is_compiled
 
 _BLOCK_CELLS = 2**16  # Half a megabyte: a block and its temporaries stay in the cache.
-_TASK_CELLS, _MAX_TASKS = 2**19, 64
-_KEPT_COLUMNS = 4
+_TASK_CELLS, _MAX_TASKS = 2**20, 24
+_KEPT_COLUMNS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +75,24 @@ class Sample:
 
     def predict(self, blend: Blend) -> np.ndarray:
         """The blend's predictions."""
-        mixed = self.column(blend.members[0])
-        if len(blend.members) > 1:
-            base, mixed = mixed, mixed.copy()
-            # Adding differences keeps the rows on which members agree exact.
-            for member, weight in zip(blend.members[1:], blend.weights[1:], strict=True):
-                mixed += weight * (self.column(member) - base)
-        return mixed
+        base = self.column(blend.members[0])
+        if len(blend.members) == 1:
+            return base
+        return base + self.displacement(base, blend.members[1:], blend.weights[1:])
+
+    def displacement(self, base: np.ndarray, indices: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """The sum of share * (p - base). Differences keep the rows where all agree exact."""
+        if len(indices) < _KEPT_COLUMNS:
+            terms = (s * (self.column(i) - base) for i, s in zip(indices, shares, strict=True))
+            return sum(terms, np.zeros_like(base))
+        total = np.empty_like(base)
+
+        def fill(task: slice) -> None:
+            for rows in self.cut_blocks(task, len(indices)):
+                total[rows] = np.einsum("i,i...", shares, self.block(indices, rows) - base[rows])
+
+        self.pool.map(fill, self.cut_rows(len(indices), cost=4))
+        return total
 
     def risk(self, prediction: np.ndarray) -> float:
         """The mean loss of one prediction per row."""
@@ -98,7 +109,7 @@ class Sample:
 
     def probe(self, anchor: np.ndarray, indices: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """`probe_line` from the anchor to each of these candidates: shape (2, candidates)."""
-        if len(indices) < _KEPT_COLUMNS:
+        if len(indices) <= _KEPT_COLUMNS // 2:
             ends = zip(map(self.column, indices), steps, strict=True)
             return np.array([self.probe_line(anchor, end, step) for end, step in ends]).T
         return self.means(
@@ -109,7 +120,7 @@ class Sample:
         )
 
     def risks_and_strays(self) -> np.ndarray:
-        """Each candidate's mean loss, and a number that is positive if it gives invalid probabilities."""
+        """Each candidate's mean loss, and a positive number if its probabilities are invalid."""
         everyone = np.arange(len(self.candidates))
 
         def add_up(some: slice, rows: slice) -> np.ndarray:

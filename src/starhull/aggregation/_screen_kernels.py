@@ -1,23 +1,25 @@
 """One read of every candidate, eight at a time, for the log loss and the squared error.
 
 Each kernel adds into `sums`, of shape (groups of eight, slots, 8). Slot 0 holds the largest stray
-from a valid probability. A candidate's rows are summed in the same order whatever its layout.
+from a valid probability. Options are compiled in: a branch per prediction costs a quarter more.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from starhull._jit import inlined, kernel
 from starhull._simd import (
+    FLOAT64,
     WIDTH,
     address_of,
     exponent,
     gather,
     larger,
     load,
-    load_integer,
     load_one,
+    logarithm,
     magnitude,
     mantissa,
     prefetch,
@@ -33,172 +35,193 @@ RUN = 32  # Rows whose running sums stay in registers.
 STRAY_LIMIT = 1e-6
 SUM_TO_STRAY = STRAY_LIMIT / 0.01
 _SLOT = 8 * WIDTH
-_PREFETCH_BYTES = 512
+_LOG2_E = 1 / np.log(2)
+_STREAMS = 8  # As many as a processor prefetches by itself.
+# Readers: a row's candidates are side by side, near each other, or each in a column of its own.
+ADJACENT, BY_ROWS, BY_COLUMNS = range(3)
 
 
 @inlined
 def _add(slot: int, lanes: Any) -> None:
-    store(slot, load(slot, 8) + lanes)
+    store(slot, load(slot, FLOAT64) + lanes)
 
 
 @inlined
 def _multiply(slot: int, lanes: Any) -> None:
     """Keep a running product as a mantissa, with its exponent in the next slot."""
-    product = load(slot, 8) * lanes
+    product = load(slot, FLOAT64) * lanes
     store(slot, mantissa(product))
-    _add(slot + _SLOT, exponent(product))
+    _add(slot + _SLOT, exponent(product) + product * 0.0)  # The exponent alone would lose a NaN.
 
 
 @inlined
-def _read(source: Any, shape: Any, row: int, column: int) -> Any:
-    """One prediction of eight candidates. Also asks for memory that will be needed soon."""
-    bases, bases_address, layout, ahead, pace = source
-    adjacent, itemsize, _ = shape
+def _open_group(a: np.ndarray, group: int) -> Any:
+    i = WIDTH * group
+    return a[i], a[i + 1], a[i + 2], a[i + 3], a[i + 4], a[i + 5], a[i + 6], a[i + 7]
+
+
+@inlined
+def _read(bases: Any, layout: Layout, reader: int, row: int, column: int) -> Any:
     offset = row * layout.row_stride + column * layout.class_stride
-    if adjacent:
-        prefetch(ahead + row * pace)
-        return load(bases[0] + offset, itemsize)
-    prefetch(load_integer(bases_address + 8 * (row & (WIDTH - 1))) + offset + ahead)
-    return gather(bases, offset, itemsize)
+    if reader == ADJACENT:
+        return load(bases[0] + offset, layout.zero)
+    return gather(bases, offset, layout.zero)
 
 
 @inlined
-def _add_log_run(source: Any, shape: Any, first: int, last: int, data: Any, slots: int) -> None:
-    labels, unobserved, inverse, offset, wants_risks, wants_segments = data
-    n_columns = shape[2]
-    stray, likelihood, total = load(slots, 8), splat(1.0), splat(0.0)
-    product, slope, bend = splat(1.0), splat(0.0), splat(0.0)
-    for row in range(first, last):
-        if n_columns == 1:
-            p = _read(source, shape, row, 0)
-            if wants_risks:
-                stray = larger(p * p - p, stray)
-            observed = p - load_one(unobserved + 8 * row, 8)
-        else:
-            observed = _read(source, shape, row, load_integer(labels + 8 * row))
-            if wants_risks:
-                excess = splat(-1.0)
-                for column in range(n_columns):
-                    p = _read(source, shape, row, column)
-                    stray = larger(p * p - p, stray)
-                    excess += p
-                stray = larger(magnitude(excess) * SUM_TO_STRAY, stray)
-                observed += excess * 0.0  # Carries a NaN over from the other classes.
-        floored = magnitude(observed) + offset
-        likelihood *= floored
-        if wants_segments:
-            m = floored * load_one(inverse + 8 * row, 8) + 1.0
-            total += m
-            bend = bend * m + slope
-            slope = slope * m + product
-            product *= m
-    store(slots, stray)
-    _multiply(slots + _SLOT, likelihood)
-    _add(slots + 2 * _SLOT, likelihood * 0.0)  # An exponent alone would lose a NaN.
+def _cell(address: int, index: int) -> float:
+    return load_one(address + 8 * index, FLOAT64)
+
+
+@inlined
+def _extend(state: Any, floored: Any, m: Any) -> Any:
+    likelihood, product, total, slope, bend = state
+    return likelihood * floored, product * m, total + m, slope * m + product, bend * m + slope
+
+
+@inlined
+def _weigh(state: Any, floored: Any, m: Any, weight: float) -> Any:
+    reciprocal = 1.0 / m
+    return (
+        state[0] + logarithm(floored) * weight,
+        state[1] + logarithm(m) * weight,
+        state[2] + m * weight,
+        state[3] + reciprocal * weight,
+        state[4] + reciprocal * weight * reciprocal,
+    )
+
+
+@inlined
+def _flush(slots: int, state: Any, wants_risks: bool, wants_segments: bool, weighs: bool) -> None:
+    """Add a run's state to the slots. The compiler drops the work for what is not stored."""
+    likelihood, product, total, slope, bend = state
+    for wanted, slot, value in ((wants_risks, 1, likelihood), (wants_segments, 3, product)):
+        if wanted and weighs:
+            _add(slots + (slot + 1) * _SLOT, value * _LOG2_E)
+        elif wanted:
+            _multiply(slots + slot * _SLOT, value)
     if wants_segments:
         scale = 1.0 / product
-        reciprocals = slope * scale
-        _multiply(slots + 3 * _SLOT, product)
+        reciprocals = slope if weighs else slope * scale
         _add(slots + 5 * _SLOT, total)
         _add(slots + 6 * _SLOT, reciprocals)
-        _add(slots + 7 * _SLOT, reciprocals * reciprocals - 2.0 * bend * scale)
+        _add(slots + 7 * _SLOT, bend if weighs else reciprocals * reciprocals - 2.0 * bend * scale)
 
 
-@inlined
-def _add_squared_run(source: Any, shape: Any, first: int, last: int, data: Any, slots: int) -> None:
-    y, weights, anchor_errors, low, high, are_probabilities = data
-    n_columns, clips = shape[2], low > -np.inf or high < np.inf
-    stray, errors, cross = load(slots, 8), splat(0.0), splat(0.0)
-    for row in range(first, last):
-        excess, weight = splat(-1.0), load_one(weights + 8 * row, 8)
-        for column in range(n_columns):
-            p, cell = _read(source, shape, row, column), 8 * (row * n_columns + column)
-            if are_probabilities:
-                stray = larger(p * p - p, stray)
-                excess += p
-            elif clips:
-                p = smaller(high, larger(low, p))
-            error = p - load_one(y + cell, 8)
-            weighted = error * weight
-            errors += weighted * error
-            cross += weighted * load_one(anchor_errors + cell, 8)
-        if n_columns > 1:
-            stray = larger(magnitude(excess) * SUM_TO_STRAY, stray)
-    store(slots, stray)
-    _add(slots + _SLOT, errors)
-    _add(slots + 2 * _SLOT, cross)
-
-
-def _sweep_with(add_run: Any) -> Any:
-    """The loop that feeds `add_run` every run of rows, in the order of the memory."""
-
-    @inlined
-    def sweep(a: np.ndarray, layout: Layout, n_rows: int, run: int, data: Any, sums: Any) -> None:
-        itemsize, row_stride, _, n_columns = layout
-        by_rows = abs(row_stride) > itemsize * n_columns
-        tile, pace = run if by_rows else n_rows, row_stride // len(sums)
-        for top in range(0, n_rows, tile):
-            for group in range(len(sums)):
-                i, slots = WIDTH * group, address_of(sums) + group * sums.strides[0]
-                bases = (a[i], a[i + 1], a[i + 2], a[i + 3], a[i + 4], a[i + 5], a[i + 6], a[i + 7])
-                adjacent = True
-                for lane in range(1, WIDTH):
-                    adjacent &= a[i + lane] - a[i] == lane * itemsize
-                ahead = run * row_stride if by_rows else _PREFETCH_BYTES
-                if adjacent:  # Between them, the groups prefetch the next tile from end to end.
-                    ahead = a[0] + (top + run) * row_stride + (group * run - top) * pace
-                source = (bases, address_of(a) + 8 * i, layout, ahead, pace)
-                for first in range(top, min(top + tile, n_rows), run):
-                    last = min(first + run, n_rows)
-                    # Constant shapes give the commonest cases loops of their own.
-                    if n_columns > 1:
-                        add_run(source, (adjacent, itemsize, n_columns), first, last, data, slots)
-                    elif adjacent:
-                        add_run(source, (True, itemsize, 1), first, last, data, slots)
-                    else:
-                        add_run(source, (False, itemsize, 1), first, last, data, slots)
-
-    return sweep
-
-
-_sweep_log, _sweep_squared = _sweep_with(_add_log_run), _sweep_with(_add_squared_run)
-
-
-@kernel
-def sum_log(
-    addresses: np.ndarray,
-    layout: Layout,
-    labels: np.ndarray,
-    unobserved: np.ndarray,
-    inverse: np.ndarray,
-    offset: float,
-    run: int,
-    wants_risks: bool,
-    wants_segments: bool,
-    sums: np.ndarray,
-) -> None:
+@cache
+def log_kernel(
+    reader: int, multiclass: bool, wants_risks: bool, wants_segments: bool, weighs: bool
+) -> Any:
     """Sums for the log loss, with no logarithm and no division per prediction.
 
     Let l = p + offset for the observed class, and m = 1 + l * inverse. Slots 1-2 hold the product
     of l, 3-4 the product of m, and 5-7 the sums of m, 1 / m and 1 / m^2. The last two come from
     the derivatives of prod(m + x) at x = 0. The product of `run` factors must fit in a double.
+    Weights do need logarithms: their weighted sums go to the exponents' slots.
     """
-    rows = address_of(labels), address_of(unobserved), address_of(inverse)
-    data = (*rows, offset, wants_risks, wants_segments)
-    _sweep_log(addresses, layout, len(labels), run, data, sums)
+
+    def sum_log(
+        addresses: np.ndarray,
+        layout: Layout,
+        sums: np.ndarray,
+        labels: np.ndarray,
+        unobserved: np.ndarray,
+        inverse: np.ndarray,
+        weights: np.ndarray,
+        offset: float,
+        run: int,
+    ) -> None:
+        n_rows = len(labels)
+        tile = n_rows if reader == BY_COLUMNS else run
+        n_columns = layout.n_columns if multiclass else 1
+        for top in range(0, n_rows, tile):
+            # Too many streams for the processor to follow: fetch the next tile from end to end.
+            ahead = addresses[0] + (top + tile) * layout.row_stride
+            for group in range(len(sums)):
+                bases = _open_group(addresses, group)
+                slots = address_of(sums) + group * sums.strides[0]
+                for first in range(top, min(top + tile, n_rows), run):
+                    stray, zero = load(slots, FLOAT64), splat(0.0)
+                    unit = zero if weighs else splat(1.0)
+                    state = unit, unit, zero, zero, zero
+                    for row in range(first, min(first + run, n_rows)):
+                        if reader != BY_COLUMNS:
+                            for _ in range(n_columns):
+                                prefetch(ahead)
+                                ahead += WIDTH * layout.itemsize
+                        if multiclass:
+                            observed = _read(bases, layout, reader, row, labels[np.uint64(row)])
+                            if wants_risks:
+                                excess = splat(-1.0)
+                                for column in range(n_columns):
+                                    p = _read(bases, layout, reader, row, column)
+                                    stray = larger(p * p - p, stray)
+                                    excess += p
+                                stray = larger(magnitude(excess) * SUM_TO_STRAY, stray)
+                                observed += excess * 0.0  # Carries over any class's NaN.
+                        else:
+                            p = _read(bases, layout, reader, row, 0)
+                            if wants_risks:
+                                stray = larger(p * p - p, stray)
+                            observed = p - _cell(address_of(unobserved), row)
+                        floored = magnitude(observed) + offset
+                        m = floored * _cell(address_of(inverse), row) + 1.0
+                        if weighs:
+                            state = _weigh(state, floored, m, _cell(address_of(weights), row))
+                        else:
+                            state = _extend(state, floored, m)
+                    if wants_risks:
+                        store(slots, stray)
+                    _flush(slots, state, wants_risks, wants_segments, weighs)
+
+    return kernel(sum_log, variant=(reader, multiclass, wants_risks, wants_segments, weighs))
 
 
-@kernel
-def sum_squared(
-    addresses: np.ndarray,
-    layout: Layout,
-    y: np.ndarray,
-    weights: np.ndarray,
-    anchor_errors: np.ndarray,
-    limits: tuple[float, float],
-    are_probabilities: bool,
-    sums: np.ndarray,
-) -> None:
+@cache
+def squared_kernel(reader: int, multiclass: bool, checks: bool, clips: bool, weighs: bool) -> Any:
     """With e = clip(p) - y, slots 1 and 2 hold the weighted sums of e^2 and e * anchor_errors."""
-    rows = address_of(y), address_of(weights), address_of(anchor_errors)
-    _sweep_squared(addresses, layout, len(weights), RUN, (*rows, *limits, are_probabilities), sums)
+
+    def sum_squared(
+        addresses: np.ndarray,
+        layout: Layout,
+        sums: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        anchor_errors: np.ndarray,
+        low: float,
+        high: float,
+    ) -> None:
+        n_rows, n_columns = len(weights), layout.n_columns if multiclass else 1
+        # By rows, a tile takes one row from each of a few long streams of memory.
+        n_tiles = 1 if reader == BY_COLUMNS else -(-n_rows // _STREAMS)
+        for tile in range(n_tiles):
+            for group in range(len(sums)):
+                bases = _open_group(addresses, group)
+                slots = address_of(sums) + group * sums.strides[0]
+                stray, errors, cross = load(slots, FLOAT64), splat(0.0), splat(0.0)
+                for stream in range(n_rows if reader == BY_COLUMNS else _STREAMS):
+                    row = tile + stream * n_tiles
+                    if row >= n_rows:
+                        break
+                    excess = splat(-1.0)
+                    for column in range(n_columns):
+                        p, cell = (
+                            _read(bases, layout, reader, row, column),
+                            row * n_columns + column,
+                        )
+                        stray = larger(p * p - p, stray)
+                        excess += p
+                        if clips:
+                            p = smaller(high, larger(low, p))
+                        error = p - _cell(address_of(y), cell)
+                        weighted = error * _cell(address_of(weights), row) if weighs else error
+                        errors += weighted * error
+                        cross += weighted * _cell(address_of(anchor_errors), cell)
+                    if multiclass:
+                        stray = larger(magnitude(excess) * SUM_TO_STRAY, stray)
+                if checks:
+                    store(slots, stray)
+                _add(slots + _SLOT, errors)
+                _add(slots + 2 * _SLOT, cross)
+
+    return kernel(sum_squared, variant=(reader, multiclass, checks, clips, weighs))

@@ -4,17 +4,25 @@ A screen reads the predictions once or twice, and its bounds spare most candidat
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from functools import partial
 from math import log, log2
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from starhull._simd import WIDTH
+from starhull.aggregation._candidates import Layout
 from starhull.aggregation._sample import Sample
-from starhull.aggregation._screen_kernels import RUN, STRAY_LIMIT, sum_log, sum_squared
+from starhull.aggregation._screen_kernels import (
+    ADJACENT,
+    BY_COLUMNS,
+    BY_ROWS,
+    RUN,
+    STRAY_LIMIT,
+    log_kernel,
+    squared_kernel,
+)
 from starhull.losses import Brier, Log, Squared
+from starhull.losses._probabilities import Surprise
 
 TIE = 1e-12  # Risks closer than this, relatively, are equal up to rounding.
 
@@ -30,7 +38,7 @@ class Outlook(NamedTuple):
 def choose_screen(sample: Sample) -> "Screen":
     """The fastest screen that is exact for this loss."""
     kind = type(sample.stated_loss)
-    if kind is Log and sample.targets.weights is None:
+    if kind is Log:
         return _LogScreen(sample)
     return _SquaredScreen(sample) if kind in (Squared, Brier) else Screen(sample)
 
@@ -61,26 +69,44 @@ class Screen:
         return Outlook(slopes, -slopes, np.full(len(slopes), 0.5))
 
 
+class _Panel(NamedTuple):
+    """Candidates of one layout, some repeated to fill the last group of eight."""
+
+    positions: np.ndarray
+    addresses: np.ndarray
+    layout: Layout
+    reader: int
+
+    @classmethod
+    def of(cls, positions: np.ndarray, addresses: np.ndarray, layout: Layout) -> "_Panel":
+        count = len(positions)
+        tail = np.arange(count - WIDTH, count).clip(0) if count % WIDTH else np.arange(0)
+        filled = np.concatenate([np.arange(count - count % WIDTH), tail])
+        by_rows = abs(layout.row_stride) > layout.itemsize * layout.n_columns
+        reader = BY_ROWS if by_rows else BY_COLUMNS
+        if count >= WIDTH and (np.diff(addresses) == layout.itemsize).all():
+            reader = ADJACENT
+        return cls(positions[filled], addresses[filled], layout, reader)
+
+
 class _FusedScreen(Screen, ABC):
     """Gathers the segments' sums in the same read as the risks, by guessing the winner.
 
-    Rows are read in waves, each anchored on the leader so far. Only those whose anchor did not
-    win in the end are read again.
+    Each task's rows are anchored on the leader so far, and read again only if another candidate
+    wins in the end. Both routes give the same sums, so races between threads cost only time.
     """
 
-    n_slots: int
-    needs_steady_leader: bool  # Whether a wrong guess costs enough to be avoided.
+    empty_sums: np.ndarray
+    patience: int  # Tasks for which a candidate must lead before it is worth a guess.
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
         self.tasks = sample.cut_rows(len(self.everyone))
         self.surveyed: dict[int, tuple[int | None, np.ndarray]] = {}
-        self.groups = []
-        for positions, layout in sample.candidates.by_layout(self.everyone):
-            addresses = np.empty(-(-len(positions) // WIDTH) * WIDTH, dtype=np.int64)
-            addresses[:] = sample.candidates.addresses[positions[-1]]
-            addresses[: len(positions)] = sample.candidates.addresses[positions]
-            self.groups.append((positions, addresses, layout))
+        self.panels = [
+            _Panel.of(positions, sample.candidates.addresses[positions], layout)
+            for positions, layout in sample.candidates.by_layout(self.everyone)
+        ]
 
     @abstractmethod
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
@@ -91,17 +117,23 @@ class _FusedScreen(Screen, ABC):
         """Turn the means of those sums into bounds."""
 
     def survey(self) -> tuple[np.ndarray, np.ndarray]:
-        totals, is_stray = np.zeros(len(self.everyone)), np.zeros(len(self.everyone), dtype=bool)
-        leader = guess = None
-        for wave in self._waves():
-            results = self.sample.pool.map(partial(self._survey_task, guess), wave)
-            for task, sums in zip(wave, results, strict=True):
-                self.surveyed[task] = guess, sums
-                is_stray |= sums[0] > STRAY_LIMIT
-                totals += sums[1]
-            previous, leader = leader, first_lowest(totals)
-            guess = leader if leader == previous or not self.needs_steady_leader else None
-        return totals / self.sample.n_rows, is_stray
+        totals = np.zeros(len(self.everyone))
+        leaders: list[int] = []
+
+        def survey_task(task: int) -> None:
+            recent, rows = leaders[-self.patience :], self.tasks[task]
+            guess = recent[0] if recent and recent.count(recent[0]) == self.patience else None
+            anchor = None if guess is None else self.sample.block(np.array([guess]), rows)[0]
+            sums = self.sum_rows(rows, anchor, wants_risks=True)
+            self.surveyed[task] = guess, sums
+            np.add(totals, sums[1], out=totals)
+            leaders.append(first_lowest(totals))
+
+        in_order = range(len(self.tasks))
+        # Bit-reversed order spreads the early tasks over the rows, in case these are sorted.
+        self.sample.pool.map(survey_task, sorted(in_order, key=lambda task: f"{task:08b}"[::-1]))
+        strays, losses = np.stack([self.surveyed[task][1][:2] for task in in_order], axis=1)
+        return losses.sum(axis=0) / self.sample.n_rows, (strays > STRAY_LIMIT).any(axis=0)
 
     def outlook(self, anchor: np.ndarray, index: int | None, tilts: np.ndarray) -> Outlook:
         def sum_task(task: int) -> np.ndarray:
@@ -113,31 +145,16 @@ class _FusedScreen(Screen, ABC):
         sums = self.sample.pool.map(sum_task, range(len(self.tasks)))
         return self.bound(sum(sums[1:], sums[0]) / self.sample.n_rows, anchor, tilts)
 
-    def run_kernel(self, rows: slice, call: Callable[..., None], ones: list[int]) -> np.ndarray:
-        """Call a kernel on each layout, with these slots starting at 1: (slots, candidates)."""
-        result = np.empty((self.n_slots, len(self.everyone)))
-        for positions, addresses, layout in self.groups:
-            sums = np.zeros((len(addresses) // WIDTH, self.n_slots, WIDTH))
-            sums[:, ones] = 1.0
-            call(addresses + rows.start * layout.row_stride, layout, sums)
-            by_slot = sums.transpose(1, 0, 2).reshape(self.n_slots, -1)
-            result[:, positions] = by_slot[:, : len(positions)]
+    def run_kernel(self, make: Any, options: Any, rows: slice, arguments: Any) -> np.ndarray:
+        """Call a kernel on each panel, and return its sums as (slots, candidates)."""
+        result = np.empty((len(self.empty_sums), len(self.everyone)))
+        for positions, addresses, layout, reader in self.panels:
+            sums = np.empty((len(addresses) // WIDTH, len(result), WIDTH))
+            sums[:] = self.empty_sums[:, None]
+            add_up = make(reader, layout.n_columns > 1, *options)
+            add_up(addresses + rows.start * layout.row_stride, layout, sums, *arguments)
+            result[:, positions] = sums.transpose(1, 0, 2).reshape(len(result), -1)
         return result
-
-    def _survey_task(self, guess: int | None, task: int) -> np.ndarray:
-        rows = self.tasks[task]
-        anchor = None if guess is None else self.sample.block(np.array([guess]), rows)[0]
-        return self.sum_rows(rows, anchor, wants_risks=True)
-
-    def _waves(self) -> Iterator[list[int]]:
-        """Growing waves of tasks, each spread over the rows in case these are sorted."""
-        n_tasks = len(self.tasks)
-        order = sorted(range(n_tasks), key=lambda task: f"{task:08b}"[::-1])
-        done = 0
-        while done < n_tasks:
-            size = max(2, min(done, n_tasks // 4))
-            yield order[done : done + size]
-            done += size
 
 
 class _LogScreen(_FusedScreen):
@@ -152,20 +169,23 @@ class _LogScreen(_FusedScreen):
     the first because (x - log(1 + x)) / x^2 decreases, the second because -g'' >= c / 4.
     """
 
-    n_slots = 8
-    needs_steady_leader = True
+    empty_sums = np.array([0.0, 1, 0, 1, 0, 0, 0, 0])
+    patience = 4
 
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
-        sample, surprise = self.sample, self.sample.loss
-        offset = surprise.offset / surprise.scale  # type: ignore[attr-defined]
+        sample, surprise = self.sample, cast(Surprise, self.sample.loss)
+        offset = surprise.offset / surprise.scale
         run = max(1, min(RUN, int(960 / log2(2 + 2 / offset + offset))))
         labels, unobserved = sample.targets.y[rows], sample.unobserved[rows]
         inverse = unobserved if anchor is None else 1 / (anchor + offset)
-        arguments = labels, unobserved, inverse, offset, run, wants_risks, anchor is not None
-        sums = self.run_kernel(rows, lambda a, layout, s: sum_log(a, layout, *arguments, s), [1, 3])
-        log_scale = len(labels) * log(surprise.scale)  # type: ignore[attr-defined]
-        sums[2] = -(np.log(sums[1]) + log(2) * sums[2] + log_scale)
-        sums[4] = np.log(sums[3]) + log(2) * (sums[4] - len(labels))
+        weights, weighs = sample.weights[rows], sample.targets.weights is not None
+        arguments = labels, unobserved, inverse, weights, offset, run
+        sums = self.run_kernel(
+            log_kernel, (wants_risks, anchor is not None, weighs), rows, arguments
+        )
+        count = weights.sum()
+        sums[2] = -(np.log(sums[1]) + log(2) * sums[2] + count * log(surprise.scale))
+        sums[4] = np.log(sums[3]) + log(2) * (sums[4] - count)
         return sums[[0, 2, 4, 5, 6, 7]]
 
     def bound(self, means: np.ndarray, anchor: np.ndarray, tilts: np.ndarray) -> Outlook:
@@ -185,21 +205,23 @@ class _LogScreen(_FusedScreen):
 class _SquaredScreen(_FusedScreen):
     """The risk along a segment is a parabola, known from two inner products."""
 
-    n_slots = 3
-    needs_steady_leader = False
+    empty_sums = np.zeros(3)
+    patience = 1
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
         n_columns = sample.candidates.n_columns
         self.y = sample.y if n_columns == 1 else np.equal.outer(sample.y, range(n_columns)) * 1.0
         self.weights = sample.weights / 2 if n_columns == 2 else sample.weights  # See Brier.
+        self.weighs = n_columns == 2 or sample.targets.weights is not None
 
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
         y, sample = self.y[rows].reshape(-1), self.sample
         errors = y if anchor is None else anchor.reshape(-1) - y
-        limits = sample.targets.target_range or (-np.inf, np.inf)
-        arguments: Any = y, self.weights[rows], errors, limits, sample.takes_probabilities
-        return self.run_kernel(rows, lambda a, layout, s: sum_squared(a, layout, *arguments, s), [])
+        limits = sample.targets.target_range
+        arguments = y, self.weights[rows], errors, *(limits or (-np.inf, np.inf))
+        options = sample.takes_probabilities, limits is not None, self.weighs
+        return self.run_kernel(squared_kernel, options, rows, arguments)
 
     def bound(self, means: np.ndarray, anchor: np.ndarray, tilts: np.ndarray) -> Outlook:
         _, risks, cross = means

@@ -11,7 +11,7 @@ _MAX_PROBES = 200
 
 
 class Partner(NamedTuple):
-    index: int
+    candidate: int
     step: float
 
 
@@ -39,7 +39,7 @@ def best_partner(
 
 
 class _Search:
-    """Line searches on convex functions f with f(0) = 0 and f(1) >= 0, a probe of each at a time."""
+    """Line searches on convex functions f with f(0) = 0 and f(1) >= 0, all in step."""
 
     def __init__(
         self, sample: Sample, anchor: np.ndarray, risk: float, outlook: Outlook, tilts: np.ndarray
@@ -52,7 +52,7 @@ class _Search:
         """Record the best gain and step of each of these candidates that can still win."""
         indices = indices[~(self.outlook.max_gains[indices] < self.gains.max() - tie)]
         zeros = np.zeros(len(indices))
-        # Rows of a point: t, f(t), f'(t). The right end has no tangent until a probe passes the low.
+        # Rows of a point: t, f(t), f'(t). The right end has no tangent until a probe overshoots.
         left = np.array([zeros, zeros, self.outlook.slopes[indices]])
         right = np.array([zeros + 1, zeros + np.nan, zeros + np.nan])
         last, steps = left, np.nan_to_num(self.outlook.steps[indices], nan=0.5)

@@ -190,4 +190,4 @@ def _add_partner(
     if partner is None:
         return None
     weights = np.append((1 - partner.step) * blend.weights, partner.step)
-    return Blend(np.append(blend.members, partner.index)[weights > 0], weights[weights > 0])
+    return Blend(np.append(blend.members, partner.candidate)[weights > 0], weights[weights > 0])
