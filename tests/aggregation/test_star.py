@@ -4,11 +4,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from starhull import losses, star
+from starhull._threads import Pool
+from starhull.aggregation._candidates import read_candidates
+from starhull.aggregation._sample import Sample
+from starhull.aggregation._screens import choose_screen
+from starhull.aggregation._targets import read_targets
 from tests.aggregation.twins import (
     CASES,
     brute_force_star,
     case_id,
     convex_oracle,
+    lowest_on_segment,
     make_problem,
     risk,
 )
@@ -53,6 +59,43 @@ def test_log_loss_pruning_is_exact_on_extreme_probabilities(seed):
     predictions = np.where(hardened, predictions.round(), predictions)
     _, (lowest, _, _) = brute_force_star(loss, predictions, y)
     assert star(predictions, y, loss).risk == pytest.approx(lowest, rel=1e-9, abs=1e-14)
+
+
+@pytest.mark.parametrize("step", [0.5, 0.3, 0.02, 0.001])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_log_screen_never_understates_a_gain(step, weighted):
+    loss, rng = losses.Log(), np.random.default_rng(0)
+    predictions, y = make_problem(loss, 1, seed=4, n=70, m=30)
+    hardened = rng.random(predictions.shape) < np.linspace(0, 0.5, 30) ** 3
+    predictions = np.where(hardened, predictions.round(), predictions)
+    weights, tilts = rng.random(70) if weighted else None, rng.random(30) / 50
+    candidates = read_candidates(predictions)
+    targets = read_targets(y, candidates, loss, weights, None, None)
+    screen = choose_screen(Sample(candidates, targets, loss, Pool(1)))
+    screen.survey()
+    screen.step = step
+    with np.errstate(all="ignore"):
+        bounds = screen.outlook(screen.sample.column(0), None, tilts).max_gains
+
+    def gain(k):
+        def change(t):
+            mixed = (1 - t) * predictions[:, 0] + t * predictions[:, k]
+            return risk(loss, mixed, y, weights) + tilts[k] * t
+
+        return change(0) - lowest_on_segment(change)[0]
+
+    gains = np.array([gain(k) for k in range(30)])
+    assert (gains > 1e-3).sum() > 10
+    assert (bounds >= gains).all()
+
+
+def test_many_partners_with_small_steps():
+    predictions, y = make_problem(losses.Log(), 1, seed=6, n=2000, m=150)
+    predictions[:, 0] = predictions.mean(axis=1)
+    _, (lowest, step, partner) = brute_force_star(losses.Log(), predictions, y)
+    mix = star(predictions, y)
+    assert 0 < step < 0.4
+    assert (mix.members, mix.risk) == ([0, partner], pytest.approx(lowest, rel=1e-12))
 
 
 @pytest.mark.parametrize("case", [CASES[0], CASES[2], CASES[5], CASES[9], CASES[13]], ids=case_id)

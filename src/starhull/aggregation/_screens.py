@@ -4,7 +4,8 @@ A screen reads the predictions once or twice, and its bounds spare most candidat
 """
 
 from abc import ABC, abstractmethod
-from math import log, log2
+from copy import copy
+from math import log, log1p, log2
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -67,6 +68,10 @@ class Screen:
         gradient = np.asarray(sample.loss.gradient(anchor, sample.y))
         slopes = sample.inner_products(anchor, self.everyone, gradient) + tilts
         return Outlook(slopes, -slopes, np.full(len(slopes), 0.5))
+
+    def closer_look(self, anchor: np.ndarray, step: float, tilts: np.ndarray) -> Outlook | None:
+        """Bounds that are tight for partners whose best step is near `step`, if there are any."""
+        return None
 
 
 class _Panel(NamedTuple):
@@ -158,17 +163,19 @@ class _FusedScreen(Screen, ABC):
 
 
 class _LogScreen(_FusedScreen):
-    """Bounds each segment by its exact value, slope and curvature at the midpoint.
+    """Bounds each segment by its exact value, slope and curvature at one step h <= 1/2.
 
     With r = p / anchor - 1 for the floored probabilities, the gain at step t is
-    g(t) = mean log(1 + t r). Let u = r / (1 + r / 2), so that |u| <= 2, and c = mean u^2. Then
+    g(t) = mean log(1 + t r). Let u = r / (1 + h r), in [-1 / (1 - h), 1 / h], and c = mean u^2.
+    With L = h for s > 0, L = 1 - h for s < 0, and x = |s| / L,
 
-        g(1/2 + s) <= g(1/2) + s mean(u) - c (2|s| - log(1 + 2|s|)) / 4,
-        g(t) <= t mean(r) - c t^2 / 8,
+        g(h + s) <= g(h) + s mean(u) - c L^2 (x - log(1 + x)),
+        g(t) <= t mean(r) - c h^2 t^2 / 2,
 
-    the first because (x - log(1 + x)) / x^2 decreases, the second because -g'' >= c / 4.
+    the first because (x - log(1 + x)) / x^2 decreases, the second because -g'' >= c h^2.
     """
 
+    step = 0.5  # h
     empty_sums = np.array([0.0, 1, 0, 1, 0, 0, 0, 0])
     patience = 4
 
@@ -177,7 +184,8 @@ class _LogScreen(_FusedScreen):
         offset = surprise.offset / surprise.scale
         run = max(1, min(RUN, int(960 / log2(2 + 2 / offset + offset))))
         labels, unobserved = sample.targets.y[rows], sample.unobserved[rows]
-        inverse = unobserved if anchor is None else 1 / (anchor + offset)
+        odds = self.step / (1 - self.step)  # So that the kernel's m is (1 + h r) / (1 - h).
+        inverse = unobserved if anchor is None else odds / (anchor + offset)
         weights, weighs = sample.weights[rows], sample.targets.weights is not None
         arguments = labels, unobserved, inverse, weights, offset, run
         sums = self.run_kernel(
@@ -185,21 +193,29 @@ class _LogScreen(_FusedScreen):
         )
         count = weights.sum()
         sums[2] = -(np.log(sums[1]) + log(2) * sums[2] + count * log(surprise.scale))
-        sums[4] = np.log(sums[3]) + log(2) * (sums[4] - count)
+        sums[4] = np.log(sums[3]) + log(2) * sums[4] + count * log1p(-self.step)
         return sums[[0, 2, 4, 5, 6, 7]]
 
     def bound(self, means: np.ndarray, anchor: np.ndarray, tilts: np.ndarray) -> Outlook:
-        _, _, mid_gain, total, reciprocal, reciprocal_square = means
-        rise, mid_rise = total - 2 - tilts, 2 - 4 * reciprocal - tilts
-        curvature = np.maximum(4 - 16 * (reciprocal - reciprocal_square) - 1e-13, 1e-300)
-        t = np.clip(4 * rise / curvature, 0, 1)
-        from_anchor = t * rise - curvature * t**2 / 8
-        pull = np.abs(mid_rise)
-        s = pull / np.maximum(curvature - 2 * pull, 2 * pull)
-        from_middle = mid_gain - tilts / 2 + s * pull - curvature * (2 * s - np.log1p(2 * s)) / 4
-        newton = 0.5 + mid_rise / curvature
-        steps = np.where(newton > 0.1, np.minimum(newton, 0.9), np.clip(t / 4, 1e-6, 0.1))
-        return Outlook(-rise, np.minimum(from_anchor, from_middle) + 1e-15, steps)
+        h, (_, _, gain, total, reciprocal, reciprocal_square) = self.step, means
+        first, second = reciprocal / (1 - h), reciprocal_square / (1 - h) ** 2
+        rise, slope = (total - 1) * (1 - h) / h - 1 - tilts, (1 - first) / h - tilts
+        curvature = np.maximum((1 - 2 * first + second - 1e-14) / h**2, 1e-300)
+        t = np.clip(rise / (curvature * h**2), 0, 1)
+        from_anchor = t * rise - curvature * (h * t) ** 2 / 2
+        reach, pull = np.where(slope > 0, h, 1 - h), np.abs(slope)
+        x = np.minimum(pull / np.maximum(curvature * reach - pull, 1e-300), 1 / reach - 1)
+        from_step = gain - tilts * h + reach * (x * pull - curvature * reach * (x - np.log1p(x)))
+        newton = h + slope / curvature
+        steps = np.where(newton > h / 5, np.minimum(newton, 0.9), rise / curvature).clip(1e-6, 0.9)
+        return Outlook(-rise, np.minimum(from_anchor, from_step) + 1e-15 / h, steps)
+
+    def closer_look(self, anchor: np.ndarray, step: float, tilts: np.ndarray) -> Outlook | None:
+        if step > 0.4:
+            return None
+        closer = copy(self)
+        closer.step = max(step, 1e-3)
+        return closer.outlook(anchor, None, tilts)
 
 
 class _SquaredScreen(_FusedScreen):

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull.aggregation._sample import Sample
-from starhull.aggregation._screens import TIE, Outlook
+from starhull.aggregation._screens import TIE, Outlook, Screen
 
 _MAX_PROBES = 200
+_WORTH_ANOTHER_READ = 0.05  # Probing this share of the candidates costs as much as a screen.
 
 
 class Partner(NamedTuple):
@@ -16,22 +17,23 @@ class Partner(NamedTuple):
 
 
 def best_partner(
-    sample: Sample, anchor: np.ndarray, outlook: Outlook, tilts: np.ndarray, eligible: np.ndarray
+    screen: Screen, anchor: np.ndarray, outlook: Outlook, tilts: np.ndarray, eligible: np.ndarray
 ) -> Partner | None:
     """Minimise risk(anchor + t (p - anchor)) + tilt * t over the eligible p and t in [0, 1].
 
     The most promising candidate is searched first. The others are searched together, and each
     is dropped once its tangents prove that it cannot win. None means that nobody helps.
     """
-    risk = sample.risk(anchor)
+    risk = screen.sample.risk(anchor)
     tie = TIE * abs(risk)
-    hopeful = np.flatnonzero(eligible & ~(outlook.max_gains <= tie))
-    if len(hopeful) == 0:
-        return None
-    search = _Search(sample, anchor, risk, outlook, tilts)
-    first = np.argmax(np.nan_to_num(outlook.max_gains[hopeful], nan=-np.inf))
-    search.run(hopeful[[first]], tie)
-    search.run(np.delete(hopeful, first), tie)
+    search = _Search(screen.sample, anchor, risk, outlook, tilts)
+    waiting = search.run_first(np.flatnonzero(eligible), tie)
+    if len(waiting) > _WORTH_ANOTHER_READ * len(tilts) + 4:
+        closer = screen.closer_look(anchor, float(np.median(outlook.steps[waiting])), tilts)
+        if closer is not None:
+            search.outlook = closer._replace(max_gains=np.fmin(closer.max_gains, outlook.max_gains))
+            waiting = search.run_first(waiting, tie)
+    search.run(waiting, tie)
     if search.gains.max() <= tie:
         return None
     index = int(np.argmax(search.gains >= max(search.gains.max() - tie, np.nextafter(tie, np.inf))))
@@ -48,9 +50,19 @@ class _Search:
         self.outlook, self.tilts = outlook, tilts
         self.gains, self.steps = np.zeros(len(tilts)), np.zeros(len(tilts))
 
+    def run_first(self, indices: np.ndarray, tie: float) -> np.ndarray:
+        """Search the most promising of these candidates. Return the others that can still win."""
+        indices = self._hopeful(indices, tie)
+        order = np.argsort(-self.outlook.max_gains[indices], kind="stable")
+        self.run(indices[order[:1]], tie)
+        return self._hopeful(np.delete(indices, order[:1]), tie)
+
+    def _hopeful(self, indices: np.ndarray, tie: float) -> np.ndarray:
+        # Written so that a NaN bound keeps its candidate.
+        return indices[~(self.outlook.max_gains[indices] <= max(tie, self.gains.max() - 2 * tie))]
+
     def run(self, indices: np.ndarray, tie: float) -> None:
-        """Record the best gain and step of each of these candidates that can still win."""
-        indices = indices[~(self.outlook.max_gains[indices] < self.gains.max() - tie)]
+        """Record each candidate's best gain and step, for as long as it can win."""
         zeros = np.zeros(len(indices))
         # Rows of a point: t, f(t), f'(t). The right end has no tangent until a probe overshoots.
         left = np.array([zeros, zeros, self.outlook.slopes[indices]])

@@ -186,7 +186,7 @@ def _add_partner(
     outlook = screen.outlook(anchor, blend.members[0] if len(blend.members) == 1 else None, tilts)
     eligible = is_usable.copy()
     eligible[blend.members] = False
-    partner = best_partner(screen.sample, anchor, outlook, tilts, eligible)
+    partner = best_partner(screen, anchor, outlook, tilts, eligible)
     if partner is None:
         return None
     weights = np.append((1 - partner.step) * blend.weights, partner.step)
