@@ -121,6 +121,10 @@ class _FusedScreen(Screen, ABC):
     def bound(self, means: np.ndarray, anchor: np.ndarray, tilts: np.ndarray) -> Outlook:
         """Turn the means of those sums into bounds."""
 
+    def suited_to(self, index: int | None) -> "_FusedScreen":
+        """The screen to use with this candidate as the anchor."""
+        return self
+
     def survey(self) -> tuple[np.ndarray, np.ndarray]:
         totals = np.zeros(len(self.everyone))
         leaders: list[int] = []
@@ -129,7 +133,7 @@ class _FusedScreen(Screen, ABC):
             recent, rows = leaders[-self.patience :], self.tasks[task]
             guess = recent[0] if recent and recent.count(recent[0]) == self.patience else None
             anchor = None if guess is None else self.sample.block(np.array([guess]), rows)[0]
-            sums = self.sum_rows(rows, anchor, wants_risks=True)
+            sums = self.suited_to(guess).sum_rows(rows, anchor, wants_risks=True)
             self.surveyed[task] = guess, sums
             np.add(totals, sums[1], out=totals)
             leaders.append(first_lowest(totals))
@@ -141,14 +145,16 @@ class _FusedScreen(Screen, ABC):
         return losses.sum(axis=0) / self.sample.n_rows, (strays > STRAY_LIMIT).any(axis=0)
 
     def outlook(self, anchor: np.ndarray, index: int | None, tilts: np.ndarray) -> Outlook:
+        screen = self.suited_to(index)
+
         def sum_task(task: int) -> np.ndarray:
             guess, sums = self.surveyed[task]
             if index is not None and guess == index:
                 return sums
-            return self.sum_rows(self.tasks[task], anchor[self.tasks[task]], wants_risks=False)
+            return screen.sum_rows(self.tasks[task], anchor[self.tasks[task]], wants_risks=False)
 
         sums = self.sample.pool.map(sum_task, range(len(self.tasks)))
-        return self.bound(sum(sums[1:], sums[0]) / self.sample.n_rows, anchor, tilts)
+        return screen.bound(sum(sums[1:], sums[0]) / self.sample.n_rows, anchor, tilts)
 
     def run_kernel(self, make: Any, options: Any, rows: slice, arguments: Any) -> np.ndarray:
         """Call a kernel on each panel, and return its sums as (slots, candidates)."""
@@ -177,7 +183,28 @@ class _LogScreen(_FusedScreen):
 
     step = 0.5  # h
     empty_sums = np.array([0.0, 1, 0, 1, 0, 0, 0, 0])
-    patience = 4
+    patience = 3
+
+    def __init__(self, sample: Sample) -> None:
+        super().__init__(sample)
+        self._suited: dict[int, _LogScreen] = {}
+
+    def suited_to(self, index: int | None) -> "_LogScreen":
+        """Beside a clear winner, the best steps are small. A look at a few rows tells."""
+        if index is None or len(self.tasks) < 12:
+            return self
+        if index not in self._suited:
+            rows = self.tasks[0]
+            anchor = self.sample.block(np.array([index]), rows)[0]
+            means = self.sum_rows(rows, anchor, wants_risks=False) / self.sample.weights[rows].sum()
+            step = np.nanquantile([0, *self.bound(means, anchor, np.zeros(1)).steps], 0.95)
+            self._suited[index] = self._at(step if step < 0.35 else 0.5)
+        return self._suited[index]
+
+    def _at(self, step: float) -> "_LogScreen":
+        screen = copy(self)
+        screen.step = min(max(step, 1e-2), 0.5)
+        return screen
 
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
         sample, surprise = self.sample, cast(Surprise, self.sample.loss)
@@ -211,11 +238,7 @@ class _LogScreen(_FusedScreen):
         return Outlook(-rise, np.minimum(from_anchor, from_step) + 1e-15 / h, steps)
 
     def closer_look(self, anchor: np.ndarray, step: float, tilts: np.ndarray) -> Outlook | None:
-        if step > 0.4:
-            return None
-        closer = copy(self)
-        closer.step = max(step, 1e-3)
-        return closer.outlook(anchor, None, tilts)
+        return self._at(step).outlook(anchor, None, tilts)
 
 
 class _SquaredScreen(_FusedScreen):
