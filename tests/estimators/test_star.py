@@ -9,12 +9,13 @@ from joblib import parallel_config
 from sklearn.datasets import load_iris
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import hinge_loss
+from sklearn.metrics import hinge_loss, mean_poisson_deviance
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeRegressor
 
-from starhull import InputError, StarClassifier, StarhullWarning, StarRegressor, star
+from starhull import InputError, StarClassifier, StarhullWarning, StarRegressor, load, save, star
 from starhull.losses import Poisson, Softmax
 from tests.estimators.doubles import Column, ColumnClassifier, columns, noisy_copies
 
@@ -113,12 +114,31 @@ def test_unusable_weights_are_refused(weights):
         StarRegressor(columns(2)).fit(*noisy_copies(), sample_weight=weights)
 
 
+def test_a_regressor_given_labels_points_to_the_classifier():
+    with pytest.raises(InputError, match=r"'bad'.*StarClassifier"):
+        StarRegressor(columns(1)).fit(np.ones((6, 1)), ["bad", "good"] * 3)
+
+
 def test_predictions_outside_the_domain_of_the_loss_fail_one_candidate():
     X, y = np.array([[0.3, 1.5, -1.0], [0.6, 0.5, 1.0]] * 5), np.array([0, 1] * 5)
     with pytest.warns(StarhullWarning, match="wild: .*negative"):
         StarClassifier([("fine", ColumnClassifier(0)), ("wild", ColumnClassifier(1))]).fit(X, y)
     with pytest.warns(StarhullWarning, match="c2: .*loss is not finite"):
-        StarRegressor(columns(3), loss="poisson").fit(X, y)
+        StarRegressor(columns(3)).fit(X * [1, 1, 1e200], y)
+
+
+@pytest.mark.parametrize("target_range", [None, (0, 3)])
+def test_a_predicted_count_of_zero_is_floored(tmp_path, target_range):
+    y = np.array([0, 0, 0, 2] * 25)
+    X = y[:, None].astype(float)
+    X[3] = 0
+    model = StarRegressor(columns(1), loss="poisson", target_range=target_range).fit(X, y)
+    assert model.mixture_.risk == pytest.approx(mean_poisson_deviance(y, X[:, 0].clip(5e-7)))
+    np.testing.assert_allclose(model.predict([[-1], [0], [2]]), [5e-7, 5e-7, 2])
+
+    model.set_params(estimators=[("tree", DecisionTreeRegressor())]).fit(y[:, None], y)
+    save(model, tmp_path / "counts.starhull", X)
+    np.testing.assert_allclose(load(tmp_path / "counts.starhull").predict([[0], [2]]), [5e-7, 2])
 
 
 def test_a_member_that_fails_at_refit_is_replaced():

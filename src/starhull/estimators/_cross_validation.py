@@ -193,6 +193,7 @@ def _fit_and_predict(candidate: Candidate, X: Any, target: Target, split: Split)
         start = perf_counter()
         fit.prediction = respond(estimator, X_test, target.loss.takes, target.classes)
         fit.predict_time = perf_counter() - start
+        fit.prediction = np.maximum(fit.prediction, target.floor)
         fit.failure = _find_fault(fit.prediction, target.take(split.test))
     except UnsuitableCandidate as error:
         raise InputError(f"The loss cannot score {candidate.name!r}: {error}") from None

@@ -70,7 +70,7 @@ class NamedEstimators(MetaEstimatorMixin, BaseEstimator):
         if not estimators:
             raise InputError(
                 "estimators must be a list of (name, estimator) pairs, with at least one that is "
-                f"not dropped; got {self.estimators!r}."
+                "not dropped, such as [('first', model), ('second', other)]."
             )
         return estimators
 

@@ -74,6 +74,7 @@ def select(
             names: list[Any] = [candidate.name for candidate in candidates]
             risks = dict(zip(usable, mixture.risks, strict=True))
             all_risks = np.array([risks.get(name, np.inf) for name in names])
+            mixture = replace(mixture, target_range=target.prediction_range)
             return Selection(
                 replace(mixture, names=names, risks=all_risks, classes=target.classes),
                 {name: fitted[name] for name in mixture.members},

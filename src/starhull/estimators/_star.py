@@ -27,8 +27,11 @@ from starhull.estimators._responses import respond
 from starhull.estimators._routing import build_router, route
 from starhull.estimators._selection import Chooser, list_failures, select
 from starhull.estimators._target import Target
-from starhull.losses import Logistic, Loss, Softmax
+from starhull.losses import Logistic, Loss, PoissonDeviance, Softmax
 from starhull.losses._names import loss_name, resolve_loss
+
+# As a share of the mean count. Trees predict exact zeros, where one event costs an infinite loss.
+_POISSON_FLOOR = 1e-6
 
 
 class _Star(NamedEstimators, ABC):
@@ -364,7 +367,12 @@ class StarRegressor(RegressorMixin, _Star):
                 f"The {loss_name(loss)} loss takes {loss.takes}, but regressors predict means: "
                 "use 'squared_error', 'poisson' or another loss that takes means."
             )
-        return Target(y=y.astype(np.float64), loss=loss, target_range=self.target_range)
+        try:
+            y = y.astype(np.float64)
+        except ValueError as error:
+            raise InputError(f"y is not numbers ({error}): use StarClassifier.") from None
+        floor = _POISSON_FLOOR * y.mean() if isinstance(loss, PoissonDeviance) else -np.inf
+        return Target(y=y, loss=loss, target_range=self.target_range, floor=float(floor))
 
     def predict(self, X: Any) -> np.ndarray:
         """The members' average prediction."""

@@ -11,13 +11,25 @@ from starhull.losses import Loss
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Target:
-    """`y` holds numbers or, for classification, indices into `classes`."""
+    """`y` holds numbers or, for classification, indices into `classes`.
+
+    Predictions under `floor` are raised to it.
+    """
 
     y: np.ndarray
     loss: Loss
     sample_weight: np.ndarray | None = None
     classes: np.ndarray | None = None
     target_range: tuple[float, float] | None = None
+    floor: float = -np.inf
+
+    @property
+    def prediction_range(self) -> tuple[float, float] | None:
+        """What members are clipped to: the range of the target, less what is under the floor."""
+        if self.floor == -np.inf:
+            return self.target_range
+        low, high = self.target_range or (-np.inf, np.inf)
+        return max(low, self.floor), high
 
     @property
     def labels(self) -> np.ndarray:
