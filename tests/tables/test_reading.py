@@ -27,6 +27,8 @@ SAME = {
     "title with a comma": "Sales, by town\n" + CLEAN,
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": "\n" + CLEAN.replace("Rye", "\n,,\nRye") + "\n\n",
+    "lines of spaces": "  \n" + CLEAN.replace("Rye", " \t \nRye") + " \n  ",
+    "lines of spaces on Windows": CLEAN.replace("\n", "\r\n \r\n"),
     "empty last column": CLEAN.replace("\n", ",\n"),
     "totals": CLEAN + "Total,-1.75,60.5\n",
     "NA": CLEAN.replace(",,", ",N/A,"),
@@ -118,6 +120,8 @@ def test_repeated_and_blank_headers(saved):
         ("x,z\n1,2\n", "no column 'y'. Its header has 'x', 'z'"),
         ("x,y\n1,2\n3,4\n5,6,7\n", "Line 4 .* 2 cells"),
         ("x,y\n1,2\n3,4\nSource: a survey\n", "Line 4"),
+        ("x,y\n1,2\n  \n3,4\n5,6,7\n", "Line 5 .* 2 cells"),
+        ('x,y\n1,2\n  \n"3,4\n5,6\n', "quote"),
         ('x,y\n1,2\n"3,4\n5,6\n', "quote"),
         ("x,y\ncm,kg\n1.5,2.5\n3.5,4.5\n5.5,6.5\n", "'cm' in row 1 .* units"),
         ("x,y\n1,2\n1,3\n", "no column to predict 'y' from .*the same in every row"),
@@ -131,6 +135,14 @@ def test_repeated_and_blank_headers(saved):
 def test_bad_files(saved, content, message):
     with pytest.raises(InputError, match=message):
         read_training(open_table(saved(content)), "y")
+
+
+def test_only_a_likely_header_is_suggested(saved):
+    table = open_table(saved("Wind,Sale Price\n1,2\n"))
+    with pytest.raises(InputError, match="Is it 'Sale Price'"):
+        table.require(["sale_price"])
+    with pytest.raises(InputError, match="Its header has"):
+        table.require(["island"])
 
 
 def test_bad_arguments(saved, tmp_path):

@@ -60,7 +60,8 @@ def test_rows_keep_their_order_across_threads():
 def test_blank_rows_and_empty_tables(saved):
     schema = schema_of(Feature("x"), Feature("t", ["a"]), Feature("d", is_date=True))
     assert encoded(schema, saved("x,t,d\n")).shape == (0, 3)
-    assert np.isnan(encoded(schema, saved("x,t,d\n,,\n,,\n"))).sum() == 6
+    with pytest.warns(StarhullWarning, match="predicted too: 2"):
+        assert np.isnan(encoded(schema, saved("x,t,d\n,,\n1,,\n,,\n"))).sum() == 8
 
 
 def test_conventions_of_training_settle_ambiguous_cells(saved):

@@ -8,6 +8,7 @@ from sklearn.neighbors import KNeighborsRegressor
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table
 from starhull.tabular._fit import _deal_folds
+from starhull.tabular._workers import count_workers
 
 RIDGE = [("ridge", Ridge())]
 
@@ -23,6 +24,13 @@ def test_the_jobs_do_not_change_the_model():
     one, two = (fit_table(table, "y", n_jobs=jobs) for jobs in (1, 2))
     assert one.summary.members == two.summary.members
     pd.testing.assert_frame_equal(one.predict(table), two.predict(table), check_exact=True)
+
+
+def test_a_few_hundred_rows_get_every_core(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert [count_workers(None, 300 * 7), count_workers(None, 40 * 3)] == [8, 1]
+    assert count_workers(3, 40 * 3) == 3
 
 
 def test_the_seed_changes_the_folds():
@@ -83,6 +91,12 @@ def test_a_failed_candidate_is_saved_with_its_reason(tmp_path):
 def test_refusals(rows, options, message):
     with pytest.raises(InputError, match=message):
         fit_table(numbers(rows), "y", **options)
+
+
+def test_the_target_is_a_header_and_not_the_values():
+    table = numbers()
+    with pytest.raises(InputError, match=r"header of a column.*not Series"):
+        fit_table(table.drop(columns="y"), table.y)
 
 
 def test_folds_share_out_every_row_and_every_class():

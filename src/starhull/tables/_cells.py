@@ -110,7 +110,7 @@ class Cells:
         """Read dates as days since 1970 in UTC. `usual` is the order to take when both fit."""
         self.database.execute("SET TimeZone = 'UTC'")
         parsed = self._dates(order or usual or "dmy")
-        if order or not self.any(f"regexp_matches({self._text}, '^\\d\\d?[-/.]\\d')"):
+        if order or not self.any_match(r"^[\s\p{Zs}]*\d\d?[-/.]\d"):
             return parsed._replace(convention=order)
         other = self._dates("dmy" if usual == "mdy" else "mdy")
         if usual and other.share <= parsed.share:
@@ -122,6 +122,10 @@ class Cells:
         """Tell whether some cell meets an SQL condition."""
         query = f"SELECT 1 {self._source} AND {condition} LIMIT 1"
         return bool(self.database.execute(query).fetchall())
+
+    def any_match(self, pattern: str) -> bool:
+        """Tell whether a regular expression occurs in some cell."""
+        return self.any(f"regexp_matches({self.column}::VARCHAR, {quoted(pattern)})")
 
     def first(self, marked: NDArray[np.bool_]) -> str:
         """Name the first marked cell, for a message."""
@@ -144,8 +148,10 @@ class Cells:
         quick = f"CASE WHEN NOT contains({cell}, '_') THEN try_cast({plain} AS DOUBLE) END"
         parsed = self._cast(quick)
         if parsed.bad.any():
-            rest = self._parse(self._formatted_number(decimal), f"{quick} IS NULL")
-            parsed = Parsed(np.where(parsed.bad, rest.values, parsed.values), rest.bad)
+            # Casting again to pass over the plain numbers pays only if they are many.
+            condition = f"{quick} IS NULL" if parsed.share > 0.1 else "true"
+            rest = self._parse(self._formatted_number(decimal), condition)
+            parsed = Parsed(np.where(parsed.bad, rest.values, parsed.values), parsed.bad & rest.bad)
         return parsed._replace(convention=decimal)
 
     def _formatted_number(self, decimal: str) -> str:

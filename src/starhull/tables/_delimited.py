@@ -48,8 +48,6 @@ class DelimitedFile:
 
     def load(self, database: "DuckDBPyConnection", selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
-        import duckdb
-
         with TemporaryDirectory(prefix="starhull-") as folder:
             path, compression = self._path, "gzip" if self._zipped else "none"
             # DuckDB knows few encodings and refuses mixed line ends; Python's text layer has all.
@@ -58,16 +56,30 @@ class DelimitedFile:
                 with self._text() as text, path.open("w", encoding="utf-8", newline="") as copy:
                     shutil.copyfileobj(text, copy, 2**20)
             types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.header)))
-            try:
-                database.execute(
-                    f"CREATE TABLE cells AS SELECT {selection} FROM read_csv({quoted_path(path)},"
-                    f" auto_detect = false, header = true, skip = {self.title_rows},"
-                    f" delim = {quoted(self._delimiter)}, quote = '\"', escape = '\"',"
-                    f" compression = '{compression}', hive_partitioning = false,"
-                    f" columns = {{{types}}})"
-                )
-            except duckdb.InvalidInputException as error:
+            self._parse(
+                database,
+                f"CREATE TABLE cells AS SELECT {selection} FROM read_csv({quoted_path(path)},"
+                f" auto_detect = false, header = true, skip = {self.title_rows},"
+                f" delim = {quoted(self._delimiter)}, quote = '\"', escape = '\"',"
+                f" compression = '{compression}', hive_partitioning = false,"
+                f" columns = {{{types}}}, store_rejects = $lenient)",
+            )
+
+    def _parse(self, database: "DuckDBPyConnection", statement: str) -> None:
+        import duckdb
+
+        try:
+            database.execute(statement, {"lenient": False})
+        except duckdb.InvalidInputException as error:
+            if not re.search(r"Original Line:\s+Expected Number", str(error)):
                 raise self._malformed(str(error)) from error
+            # A line of spaces is a blank row. Setting lines aside is slower, so it comes second.
+            database.execute(statement, {"lenient": True})
+            for (report,) in database.execute(
+                "SELECT 'Error on Line: ' || line || ' ' || error_message FROM reject_errors"
+                " WHERE regexp_matches(csv_line, '\\S') ORDER BY line LIMIT 1"
+            ).fetchall():
+                raise self._malformed(report) from error
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
@@ -111,7 +123,8 @@ def _rows(head: str, delimiter: str) -> list[list[str]]:
     rows: list[list[str]] = []
     try:
         for row in islice(csv.reader(io.StringIO(head), delimiter=delimiter), _HEAD_ROWS):
-            rows.append([cell.strip("\ufeff").strip() for cell in row])
+            cells = [cell.strip("\ufeff").strip() for cell in row]
+            rows.append([] if cells == [""] else cells)
     except csv.Error:
         pass  # A cell too long for this reader: the rows before it are enough.
     return rows

@@ -41,7 +41,8 @@ def read_feature(
             "so the column was taken as text."
         )
         return _categories(cells, used)._replace(note=note)
-    if not cells.is_numeric and cells.any(f"regexp_matches({cells.column}::VARCHAR, '\\d\\d')"):
+    # Every date has two runs of digits.
+    if not cells.is_numeric and cells.any_match(r"\d\D+\d"):
         dates = in_rows(cells.dates(date_order), used)
         if not dates.bad.any():
             feature = Feature(cells.name, is_date=True, date_order=dates.convention)
@@ -59,7 +60,9 @@ def has_leading_zeros(cells: Cells, numbers: Parsed) -> bool:
     """Tell codes, such as the postcode 02134, from quantities."""
     if cells.is_numeric or not is_whole(numbers.values):
         return False
-    return cells.any(f"regexp_full_match({cells.column}::VARCHAR, ' *0\\d+ *')")
+    text = f"{cells.column}::VARCHAR"
+    # The comparison spares most cells the slower pattern.
+    return cells.any(f"CASE WHEN {text} < '1' THEN regexp_full_match({text}, ' *0\\d+ *') END")
 
 
 def is_whole(values: NDArray[np.float64]) -> bool:

@@ -103,6 +103,7 @@ class Schema:
         keep = [keep] if isinstance(keep, str) else keep
         names = [feature.name for feature in self.features]
         unseen: Counter[str] = Counter()
+        blank_rows = 0
         with table.load([*names, *keep]) as columns:
             numeric = [f.name for f in self.features if f.categories is None and not f.is_date]
             decimal = table.decimal([columns[name] for name in numeric]) or self.decimal
@@ -125,7 +126,14 @@ class Schema:
                     else:
                         parsed = cells.numbers(decimal)
                         X[:, index] = _checked(cells, parsed.values, parsed.bad, "a number")
+                blank_rows += np.isnan(X).all(axis=1).sum()
                 yield X, {name: batch[name].raw() for name in keep}
+        if blank_rows and len(names) > 2:  # With one or two columns, such a row is ordinary.
+            warnings.warn(
+                f"Rows with none of the model's columns filled were predicted too: {blank_rows:,}.",
+                StarhullWarning,
+                stacklevel=2,
+            )
         if unseen.total():
             counts = ", ".join(f"{count:,} in {name!r}" for name, count in (+unseen).items())
             warnings.warn(

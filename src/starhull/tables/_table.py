@@ -55,7 +55,7 @@ class Table:
         missing = [name for name in dict.fromkeys(names) if name not in self._positions]
         if missing:
             others = {name.lower(): name for name in sorted(set(self.names).difference(names))}
-            close = difflib.get_close_matches(str(missing[0]).lower(), others, n=1)
+            close = difflib.get_close_matches(str(missing[0]).lower(), others, n=1, cutoff=0.65)
             hint = (
                 f"Is it {others[close[0]]!r}?"
                 if close

@@ -63,6 +63,10 @@ def read_training(
     >>> data.schema.classes, data.y.tolist()
     (['no', 'yes'], [0, 1, 0])
     """
+    if not isinstance(target, str):
+        raise InputError(
+            f"target is the header of a column of the table, as text, not {type(target).__name__}."
+        )
     drop = [drop] if isinstance(drop, str) else drop
     table.require([target, *drop])
     if target in drop:

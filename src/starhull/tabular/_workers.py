@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 from starhull._threads import count_threads
 
 # Under this many cells, starting the workers takes longer than they save.
-_CELLS_WORTH_WORKERS = 5_000
+_CELLS_WORTH_WORKERS = 1_000
 
 
 def count_workers(n_jobs: int | None, n_cells: int) -> int:
-    """`n_jobs` as a count. None is every core, unless the table is tiny."""
+    """`n_jobs` as a count. None is every core, or `OMP_NUM_THREADS`, unless the table is tiny."""
     return 1 if n_jobs is None and n_cells < _CELLS_WORTH_WORKERS else count_threads(n_jobs)
 
 
