@@ -102,6 +102,7 @@ def test_a_warning_is_one_plain_line(tmp_path, capsys):
         ("fit loans.csv --target none -o .", 1, "a folder"),
         ("predict loans.starhull loans.csv -o loans.starhull", 1, "an input"),
         ("predict loans.starhull loans.csv --keep none", 1, "none"),
+        ("predict loans.starhull loans.csv -o out.parquet", 1, "writes CSV"),
         ("predict loans.csv loans.starhull", 1, "loans.csv"),
         ("show absent", 1, "absent"),
     ],

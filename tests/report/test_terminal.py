@@ -75,6 +75,19 @@ def test_a_wide_table_is_listed_briefly_or_in_full(capsys):
     assert "x499" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("width", [50, 80, 200])
+def test_rules_span_their_tables_and_no_line_ends_in_a_space(capsys, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    schema = Schema("y", "regression", None, [Feature(f"x{i}") for i in range(50)], [])
+    print_task(schema, 10, ["A note."], brief=False)
+    print_result(make_summary())
+    lines = capsys.readouterr().out.splitlines()
+    assert lines == [line.rstrip() for line in lines]
+    rules = [index for index, line in enumerate(lines) if line.startswith("─")]
+    assert len(rules) == 2
+    assert all(len(lines[i]) == len(lines[i + 1]) for i in rules)
+
+
 def test_a_message_takes_one_line():
     assert one_line("a\r\nb\x07 é") == r"a b\x07 é"
 

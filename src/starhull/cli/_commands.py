@@ -49,6 +49,7 @@ class Reading:
 
 
 _AS_FOUND = Reading()
+_OTHER_FORMATS = (".parquet", ".tsv", ".xlsx", ".xls", ".json", ".gz", ".zip", ".starhull")
 
 
 @app.command
@@ -146,6 +147,8 @@ def predict(
     """
     if output is not None:
         check_output(output, model, table)
+        if output.suffix.lower() in _OTHER_FORMATS:
+            raise InputError(f"predict writes CSV, not {output.suffix}. Give -o a name with .csv.")
 
     from starhull.report._text import standard_output
     from starhull.tables import write_csv

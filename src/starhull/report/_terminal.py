@@ -22,9 +22,8 @@ def print_line(text: str) -> None:
 
 def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool) -> None:
     """What is predicted, and how each column was read. `brief` cuts long lists short."""
-    console = Console()
     limit = _NAMES_SHOWN if brief else None
-    _say(console, f"Predicting {schema.target} from {counted(n_rows, 'row')}.", "bold")
+    _say(f"Predicting {schema.target} from {counted(n_rows, 'row')}.", "bold")
     groups = {
         "Classes": [str(label) for label in schema.classes or ()],
         "Numbers": [f.name for f in schema.features if f.categories is None and not f.is_date],
@@ -44,23 +43,22 @@ def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool
             grid.add_row(heading, Text(one_line(_listed(names, limit))))
     for position, note in enumerate(notes):
         grid.add_row("" if position else "Notes", Text(one_line(note)))
-    console.print(grid)
-    console.print()
+    _show(grid)
+    print()
 
 
 def print_result(summary: Summary) -> None:
     """The leaderboard, the scores and, last so that it stays on the screen, the verdict."""
-    console = Console()
-    console.print(_leaderboard(summary))
+    _show(_leaderboard(summary))
     for line in summary.leaderboard:
         if line.failure is not None:
-            _say(console, f"{line.name} failed: {line.failure}", "dim")
-    console.print()
-    console.print(_scores(summary))
-    console.print()
+            _say(f"{line.name} failed: {line.failure}", "dim")
+    print()
+    _show(_scores(summary))
+    print()
     if summary.beats_constant:
-        _say(console, what_to_ship(summary), "bold green")
-    _say(console, how_much_it_helps(summary), "" if summary.beats_constant else "bold yellow")
+        _say(what_to_ship(summary), "bold green")
+    _say(how_much_it_helps(summary), "" if summary.beats_constant else "bold yellow")
 
 
 def _leaderboard(summary: Summary) -> Table:
@@ -91,7 +89,7 @@ def _scores(summary: Summary) -> Table:
 
 def _table(first: str, *numeric: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    table.add_column(Text(first), overflow="fold", min_width=18)
+    table.add_column(Text(first), overflow="fold")
     for heading in numeric:
         table.add_column(Text(heading), justify="right", no_wrap=True)
     return table
@@ -112,5 +110,14 @@ def _listed(names: list[str], limit: int | None) -> str:
     return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
 
 
-def _say(console: Console, text: str, style: str) -> None:
-    console.print(Text(one_line(text), style=style))
+def _say(text: str, style: str) -> None:
+    _show(Text(one_line(text), style=style))
+
+
+def _show(block: Table | Text) -> None:
+    """Print without the spaces that rich leaves at the ends of lines."""
+    console = Console()
+    for segments in console.render_lines(block, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
