@@ -28,7 +28,8 @@ def median_seconds(jobs, repeats=7):
     times = {name: [] for name in jobs}
     for _ in range(repeats + 1):
         for name, job in jobs.items():
-            time.sleep(0.15)  # Idle BLAS threads spin for a while, and would slow the next job.
+            # Idle BLAS threads spin for a while, and would slow the next job.
+            time.sleep(0.15)
             start = time.perf_counter()
             job()
             times[name].append(time.perf_counter() - start)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from starhull._errors import StarhullWarning as StarhullWarning
     from starhull._mixture import Mixture as Mixture
     from starhull.aggregation import star as star
+    from starhull.estimators import LinearClassifier as LinearClassifier
+    from starhull.estimators import LinearRegressor as LinearRegressor
     from starhull.estimators import StarClassifier as StarClassifier
     from starhull.estimators import StarRegressor as StarRegressor
     from starhull.estimators import save as save
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 # Names are imported on first use, so that `import starhull` loads no numeric library.
 _HOMES = {
     "InputError": "_errors",
+    "LinearClassifier": "estimators",
+    "LinearRegressor": "estimators",
     "Mixture": "_mixture",
     "ModelFileError": "_errors",
     "StarClassifier": "estimators",

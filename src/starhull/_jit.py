@@ -10,7 +10,13 @@ from typing import Any
 import numba
 
 # Kernels inline code from these files, and numba's cache watches only the kernel's own file.
-_INLINED_SOURCES = ("_jit.py", "_simd.py", "_elementary*.py", "losses/*.py")
+_INLINED_SOURCES = (
+    "_jit.py",
+    "_simd.py",
+    "_elementary*.py",
+    "losses/*.py",
+    "solvers/_matrix_kernels.py",
+)
 
 
 @cache

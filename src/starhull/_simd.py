@@ -82,6 +82,19 @@ def splat(_: Any, number: Any) -> Any:
 
 
 @intrinsic
+def lane_sum(_: Any, lanes: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        vector, count = args[0], WIDTH
+        while count > 1:
+            count //= 2
+            picks = [ir.VectorType(_I32, count)(list(range(a, a + count))) for a in (0, count)]
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, p) for p in picks))
+        return builder.extract_element(vector, _I32(0))
+
+    return types.float64(_LANES), generate
+
+
+@intrinsic
 def magnitude(_: Any, lanes: Any) -> Any:
     return _LANES(_LANES), lambda _, builder, __, args: _mask(builder, args[0], 2**63 - 1)
 
@@ -178,3 +191,14 @@ def prefetch(_: Any, address: Any) -> Any:
         builder.call(function, [pointer, _I32(0), _I32(2), _I32(1)])
 
     return types.void(types.int64), generate
+
+
+@intrinsic
+def difference(_: Any, a: Any, b: Any) -> Any:
+    """a - b, as a step that reordered sums cannot split up: that would cancel late, and badly."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        # numba puts its own flags only on instructions that have none.
+        return builder.fsub(*args, flags=["contract"])
+
+    return types.float64(types.float64, types.float64), generate

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
 from functools import cache
 from itertools import pairwise
+from math import inf
 from typing import Any, Self, TypeVar
 
 from starhull._errors import InputError
@@ -44,8 +45,10 @@ def _native_pools() -> Any:
     return ThreadpoolController()
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
+def single_threaded_blas(cells: float = inf) -> AbstractContextManager[Any]:
     """Keep BLAS to the calling thread, so that it neither competes with a Pool nor varies sums."""
+    if cells < 4096:  # BLAS starts no threads for so little, and the limit itself takes time.
+        return nullcontext()
     return _native_pools().limit(limits=1, user_api="blas")
 
 
@@ -58,18 +61,20 @@ class Pool:
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.n_threads = count_threads(n_jobs)
-        self._helpers = ThreadPoolExecutor(max(1, self.n_threads - 1))
+        self._helpers: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._helpers.shutdown()
+        if self._helpers is not None:
+            self._helpers.shutdown()
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """`[function(task) for task in tasks]`, in parallel."""
         if self.n_threads == 1 or len(tasks) < 2:
             return [function(task) for task in tasks]
+        self._helpers = self._helpers or ThreadPoolExecutor(self.n_threads - 1)
         waiting = list(enumerate(tasks))[::-1]
         results: dict[int, Result] = {}
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import starhull.losses._compiled  # noqa: F401  (lets kernels take a loss)
-from starhull._jit import inlined, kernel
-from starhull._simd import load_one
+from starhull._jit import kernel
+from starhull._simd import difference, load_one
 from starhull.aggregation._candidates import Layout
 
 
@@ -25,13 +25,6 @@ def copy_block(addresses: np.ndarray, layout: Layout, out: np.ndarray) -> None:
                     out[candidate, np.uint64(row), column] = number
 
 
-@inlined
-def _along(start: float, end: float, step: float) -> tuple[float, float]:
-    """Kept apart from the kernel, so that reordered sums cannot regroup the difference."""
-    direction = end - start
-    return start + step * direction, direction
-
-
 @kernel(reorder=True)
 def probe_block(
     loss: Any, block: np.ndarray, steps: np.ndarray, anchor: np.ndarray, y: Any, weights: Any
@@ -41,7 +34,8 @@ def probe_block(
     for candidate in range(len(block)):
         value = slope = 0.0
         for row in range(len(y)):
-            point, direction = _along(anchor[row], block[candidate, row], steps[candidate])
+            direction = difference(block[candidate, row], anchor[row])
+            point = anchor[row] + steps[candidate] * direction
             value += weights[row] * loss.value(point, y[row])
             slope += weights[row] * loss.gradient(point, y[row]) * direction
         sums[0, candidate], sums[1, candidate] = value, slope

@@ -41,7 +41,7 @@ def read_targets(
             if loss.takes != "means":
                 raise InputError(f"target_range needs a loss that takes means; {name} does not.")
             target_range = check_interval("target_range", target_range, loss.target_domain)
-        return Targets(_read_values(y, loss, target_range), weights, None, target_range)
+        return Targets(read_values(y, loss, target_range), weights, None, target_range)
     if target_range is not None:
         raise InputError(f"target_range is for regression, and {name} classifies: leave it out.")
     if n_columns == 1 and not loss.binary:
@@ -61,7 +61,7 @@ def _one_per_row(values: Any, name: str, candidates: Candidates) -> np.ndarray:
     return array.reshape(-1)
 
 
-def _finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
+def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
     try:
         numbers = np.ascontiguousarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -77,7 +77,7 @@ def _read_weights(sample_weight: Any, candidates: Candidates) -> np.ndarray | No
     if sample_weight is None:
         return None
     name = "sample_weight"
-    weights = _finite_numbers(_one_per_row(sample_weight, name, candidates), name)
+    weights = finite_numbers(_one_per_row(sample_weight, name, candidates), name)
     least, most = weights.min(), weights.max()
     if least < 0 or most == 0:
         raise InputError("sample_weight must not be negative, nor zero in every row.")
@@ -87,8 +87,8 @@ def _read_weights(sample_weight: Any, candidates: Candidates) -> np.ndarray | No
     return weights / weights.mean()
 
 
-def _read_values(y: np.ndarray, loss: Loss, target_range: Interval | None) -> np.ndarray:
-    values = _finite_numbers(y, "y")
+def read_values(y: np.ndarray, loss: Loss, target_range: Interval | None) -> np.ndarray:
+    values = finite_numbers(y, "y")
     low, high = target_range or loss.target_domain
     if values.min() < low or values.max() > high:
         row = np.flatnonzero((values < low) | (values > high))[0]
@@ -101,7 +101,7 @@ def _read_values(y: np.ndarray, loss: Loss, target_range: Interval | None) -> np
 
 
 def _read_labels(y: np.ndarray, classes: Any, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    found, indices = _distinct(y)
+    found, indices = distinct_labels(y)
     if classes is None:
         if len(found) == n_classes:
             return found, indices
@@ -122,7 +122,7 @@ def _read_labels(y: np.ndarray, classes: Any, n_classes: int) -> tuple[np.ndarra
     return classes, np.array([columns[label] for label in found.tolist()])[indices]
 
 
-def _distinct(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels, and each row's index among them."""
     if y.dtype.kind in "biuf":
         # Two numeric labels need no sort, which would cost as much as the whole search.

@@ -1,6 +1,7 @@
 """The scikit-learn estimators, and saving them to a model file."""
 
 from starhull.estimators._export import save
+from starhull.estimators._linear import LinearClassifier, LinearRegressor
 from starhull.estimators._star import StarClassifier, StarRegressor
 
-__all__ = ["StarClassifier", "StarRegressor", "save"]
+__all__ = ["LinearClassifier", "LinearRegressor", "StarClassifier", "StarRegressor", "save"]

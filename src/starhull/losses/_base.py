@@ -83,6 +83,8 @@ class Loss(ABC):
         Whether predictions for classes may have shape (n,), and whether shape (n, k).
     smooth : bool
         Whether the gradient is continuous and, for predictions of shape (n,), `hessian` exists.
+    attains_minimum : bool
+        False if a row's loss can fall for ever as its score grows.
     domain, target_domain : (float, float)
         Where predictions and regression targets may lie.
 
@@ -104,6 +106,7 @@ class Loss(ABC):
     binary: ClassVar[bool] = True
     multiclass: ClassVar[bool] = False
     smooth: ClassVar[bool] = False
+    attains_minimum: ClassVar[bool] = True
     domain: ClassVar[Interval] = (-inf, inf)
     target_domain: ClassVar[Interval] = (-inf, inf)
 
@@ -153,6 +156,17 @@ class Loss(ABC):
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         return Constants()
+
+    def _score_of_mean(self, mean: float) -> float:
+        """About the best constant prediction for targets with this mean."""
+        return mean if self.task == "regression" else 2 * mean - 1
+
+    def _rounded(self, width: float) -> "Loss":
+        """For a loss with one kink, its Moreau envelope: a parabola replaces the kink."""
+        raise InputError(
+            f"{type(self).__name__} is not smooth, so linear models cannot minimise it. Define "
+            "`hessian` and set `smooth = True`."
+        )
 
 
 def check_interval(name: str, interval: Any, domain: Interval) -> Interval:

@@ -14,6 +14,7 @@ class Poisson(Loss):
 
     takes = "scores"
     smooth = True
+    attains_minimum = False
     target_domain = (0.0, inf)
 
     def value(self, prediction: Any, y: Any) -> Any:
@@ -29,6 +30,9 @@ class Poisson(Loss):
         mean = slope + y
         entropies = mean * log(where(mean > 0, mean, 1.0)) - y * log(where(y > 0, y, 1.0))
         return where(mean >= 0, entropies - slope, inf)
+
+    def _score_of_mean(self, mean: float) -> float:
+        return float(log(max(mean, 1e-15)))
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         least, most = float(exp(predictions[0])), float(exp(predictions[1]))

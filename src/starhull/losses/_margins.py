@@ -21,6 +21,7 @@ class Logistic(Loss):
     task = "classification"
     takes = "scores"
     smooth = True
+    attains_minimum = False
 
     def value(self, prediction: Any, y: Any) -> Any:
         margin = (2.0 * y - 1.0) * prediction
@@ -40,6 +41,9 @@ class Logistic(Loss):
         safe = where(inside, miss, 0.5)
         entropy = safe * log(safe) + (1.0 - safe) * log1p(-safe)
         return where(inside, entropy, where((miss == 0) | (miss == 1), 0.0, inf))
+
+    def _score_of_mean(self, mean: float) -> float:
+        return float(log(max(mean, 1e-15) / max(1 - mean, 1e-15)))
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         reach = _largest_score(predictions)
@@ -62,6 +66,7 @@ class Softmax(Loss):
     binary = False
     multiclass = True
     smooth = True
+    attains_minimum = False
 
     def value(self, prediction: Any, y: Any) -> Any:
         shifted = prediction - prediction.max(axis=1, keepdims=True)
@@ -110,8 +115,33 @@ class Hinge(Loss):
         pull = (1.0 - 2.0 * y) * slope
         return where((pull >= 0) & (pull <= 1), -pull, inf)
 
+    def _rounded(self, width: float) -> Loss:
+        return RoundedHinge(width)
+
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         return Constants(1 + _largest_score(predictions), 1.0)
+
+
+@dataclass(frozen=True)
+class RoundedHinge(Loss):
+    """The hinge, with a parabola for margins within `width` under 1."""
+
+    width: float
+    task = "classification"
+    takes = "scores"
+    smooth = True
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        slope = self.gradient(prediction, y)
+        return slope * (prediction - (2.0 * y - 1.0) - self.width * slope / 2)
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        slope = (prediction - (2.0 * y - 1.0)) / self.width
+        return where(slope < -y, -y, where(slope > 1.0 - y, 1.0 - y, slope))
+
+    def hessian(self, prediction: Any, y: Any) -> Any:
+        slope = (prediction - (2.0 * y - 1.0)) / self.width
+        return where((slope > -y) & (slope < 1.0 - y), 1.0 / self.width, 0.0)
 
 
 @dataclass(frozen=True)

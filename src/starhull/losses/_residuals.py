@@ -132,6 +132,9 @@ class Absolute(Loss):
     def conjugate(self, slope: Any, y: Any) -> Any:
         return where(abs(slope) <= 1.0, slope * y, inf)
 
+    def _rounded(self, width: float) -> Loss:
+        return RoundedPinball(width, -1.0, 1.0)
+
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         return Constants(_largest_residual(predictions, targets), 1.0)
 
@@ -155,6 +158,31 @@ class Quantile(Loss):
     def conjugate(self, slope: Any, y: Any) -> Any:
         return where((slope >= -self.level) & (slope <= 1.0 - self.level), slope * y, inf)
 
+    def _rounded(self, width: float) -> Loss:
+        return RoundedPinball(width, -self.level, 1.0 - self.level)
+
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         steepest = max(self.level, 1 - self.level)
         return Constants(steepest * _largest_residual(predictions, targets), steepest)
+
+
+@dataclass(frozen=True)
+class RoundedPinball(Loss):
+    """Lines of slope `below` and `above`, joined by the parabola r^2 / (2 width)."""
+
+    width: float
+    below: float
+    above: float
+    smooth = True
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        slope = self.gradient(prediction, y)
+        return slope * (prediction - y - self.width * slope / 2)
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        slope = (prediction - y) / self.width
+        return where(slope < self.below, self.below, where(slope > self.above, self.above, slope))
+
+    def hessian(self, prediction: Any, y: Any) -> Any:
+        slope = (prediction - y) / self.width
+        return where((slope > self.below) & (slope < self.above), 1.0 / self.width, 0.0)

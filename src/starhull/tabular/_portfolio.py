@@ -12,7 +12,6 @@ from sklearn.ensemble import (
 )
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     MinMaxScaler,
@@ -21,6 +20,8 @@ from sklearn.preprocessing import (
     SplineTransformer,
     StandardScaler,
 )
+
+from starhull.estimators import LinearClassifier, LinearRegressor
 
 # The categories of a column beyond its most frequent ones share an encoding with missing values.
 _MAX_CATEGORIES = 50
@@ -79,42 +80,33 @@ def default_portfolio(
         # The trees work in float32, which cannot tell raw timestamps apart.
         return make_pipeline(columns(StandardScaler()), forest)
 
-    def linear(penalty: float, *features: Any) -> Any:
-        return make_pipeline(*features, _linear_model(penalty, classify, loss, n_train))
+    def linear(*features: Any) -> Any:
+        own_loss = "poisson" if loss == "poisson" else "squared_error"
+        # Each fit picks its own penalty, by leaving out rows of its training fold.
+        model = LinearClassifier(tol=1e-6) if classify else LinearRegressor(own_loss, tol=1e-6)
+        return make_pipeline(*features, model)
 
-    def spline(knots: int, penalty: float) -> Any:
-        return linear(penalty, columns(ranks(), SplineTransformer(n_knots=knots, degree=2)))
+    def spline(knots: int) -> Any:
+        return linear(columns(ranks(), SplineTransformer(n_knots=knots, degree=2)))
 
-    def kernel(sharpness: float, penalty: float) -> Any:
+    def kernel(sharpness: float) -> Any:
         landmarks = Nystroem(
             gamma=sharpness / X.shape[1], n_components=min(300, n_train), random_state=seed
         )
-        return linear(penalty, columns(ranks(), StandardScaler()), landmarks)
+        return linear(columns(ranks(), StandardScaler()), landmarks)
 
     return [
         # Clipping to the range seen in training stops a far outlier from being extrapolated.
-        ("linear", linear(1.0, columns(MinMaxScaler(clip=True), StandardScaler()))),
-        ("spline", spline(knots=6, penalty=0.3)),
-        ("spline_smooth", spline(knots=3, penalty=3.0)),
-        ("kernel", kernel(sharpness=0.5, penalty=0.03)),
-        ("kernel_smooth", kernel(sharpness=0.1, penalty=0.1)),
+        ("linear", linear(columns(MinMaxScaler(clip=True), StandardScaler()))),
+        ("spline", spline(knots=6)),
+        ("spline_smooth", spline(knots=3)),
+        ("kernel", kernel(sharpness=0.5)),
+        ("kernel_smooth", kernel(sharpness=0.1)),
         ("boosting_shallow", boosting(leaves=5, rounds=200)),
         ("boosting_deep", boosting(leaves=24, rounds=200)),
         ("extra_trees", extra_trees(leaf_rows=1)),
         ("extra_trees_smooth", extra_trees(leaf_rows=5)),
     ]
-
-
-def _linear_model(penalty: float, classify: bool, loss: str, n_train: int) -> Any:
-    """The last step of every linear, spline and kernel candidate.
-
-    It minimises the summed loss plus `penalty` |w|² / 2, with the squared error halved.
-    """
-    if classify:
-        return LogisticRegression(C=1 / penalty, max_iter=2000)
-    if loss == "poisson":
-        return PoissonRegressor(alpha=penalty / n_train, max_iter=2000)
-    return Ridge(alpha=penalty)
 
 
 def _frequent_codes(column: np.ndarray) -> np.ndarray:

@@ -48,6 +48,16 @@ def _logistic(model: Any, request: Request) -> Part:
     return chain(scores, probabilities(scores.output_width(request.width)))
 
 
+@exports("LinearClassifier", package="starhull")
+def _own_classifier(model: Any, request: Request) -> Part:
+    return (_logistic if request.method == "predict_proba" else _affine)(model, request)
+
+
+@exports("LinearRegressor", package="starhull")
+def _own_regressor(model: Any, request: Request) -> Part:
+    return (_log_linear if model._has_log_link() else _affine)(model, request)
+
+
 @exports("SGDClassifier")
 def _one_against_rest(model: Any, request: Request) -> Part:
     if request.method == "predict_proba" and model.loss != "log_loss":

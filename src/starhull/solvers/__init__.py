@@ -1,0 +1,1 @@
+"""Optimisers for linear models. Each returns one `Solution`. Not part of the public interface."""

@@ -1,0 +1,116 @@
+"""Second derivatives of the risk at one point, for any design over the same rows."""
+
+from abc import ABC, abstractmethod
+from itertools import combinations
+
+import numpy as np
+
+from starhull.losses._compiled import is_compiled
+from starhull.solvers._design import Design
+from starhull.solvers._loss_kernels import softmax_slopes, weighted_curvature
+from starhull.solvers._problem import Problem
+
+
+def curvature_at(problem: Problem, scores: np.ndarray) -> "Curvature":
+    if problem.n_classes:
+        return _SoftmaxCurvature(problem, scores)
+    sizes, loss, y, weights = np.empty(len(scores)), problem.loss, problem.y, problem.weights
+
+    def fill(rows: slice) -> None:
+        if is_compiled(loss):
+            weighted_curvature(loss, scores[rows], y[rows], weights[rows], sizes[rows])
+        else:
+            sizes[rows] = np.where(
+                weights[rows] > 0, weights[rows] * loss.hessian(scores[rows], y[rows]), 0
+            )
+
+    problem.map_chunks(fill)
+    if not np.isfinite(sizes.sum()):  # A p-loss with p < 2 bends infinitely at a residual of 0.
+        is_finite = np.isfinite(sizes)
+        sizes[~is_finite] = sizes.max(where=is_finite, initial=0.0) or weights.max()
+    return ScalarCurvature(sizes)
+
+
+class Curvature(ABC):
+    """Each row's weighted second derivative B_i, a rank x rank matrix whose trace is `sizes[i]`."""
+
+    sizes: np.ndarray
+    rank: int
+
+    @abstractmethod
+    def total(self) -> np.ndarray:
+        """The sum of the B_i."""
+
+    @abstractmethod
+    def times(self, rows: slice, directions: np.ndarray) -> np.ndarray:
+        """B_i @ directions[i], for directions of shape (rows, rank, m)."""
+
+    @abstractmethod
+    def hessian(self, design: Design) -> np.ndarray:
+        """The sum of kron(a_i a_i', B_i) over the design's rows a_i."""
+
+    def product(self, design: Design, basis: np.ndarray) -> np.ndarray:
+        """hessian @ basis, but from the rows, so that small values keep their digits."""
+        count = basis.shape[1]
+
+        def visit(rows: slice, products: np.ndarray) -> np.ndarray:
+            return self.times(rows, products.reshape(-1, self.rank, count)).reshape(products.shape)
+
+        return design.sweep(basis.reshape(design.width, -1), visit).reshape(basis.shape)
+
+
+class ScalarCurvature(Curvature):
+    rank = 1
+
+    def __init__(self, sizes: np.ndarray) -> None:
+        self.sizes = sizes
+
+    def total(self) -> np.ndarray:
+        return np.array([[self.sizes.sum()]])
+
+    def times(self, rows: slice, directions: np.ndarray) -> np.ndarray:
+        return self.sizes[rows, None, None] * directions
+
+    def hessian(self, design: Design) -> np.ndarray:
+        return design.gram(self.sizes)
+
+
+class _SoftmaxCurvature(Curvature):
+    """B_i = v_i (diag(p) - p p'), the sum over pairs of v_i p_a p_b (e_a - e_b)(e_a - e_b)'."""
+
+    def __init__(self, problem: Problem, scores: np.ndarray) -> None:
+        self.problem, self.rank = problem, problem.rank
+        self.shares, self.sizes = np.empty_like(scores), np.empty(len(scores))
+        self._pairs = problem.sum_chunks(lambda rows: self._fill(rows, scores[rows]))
+
+    def _fill(self, rows: slice, scores: np.ndarray) -> np.ndarray:
+        shares, weights = self.shares[rows], self.problem.weights[rows]
+        # The slopes are the probabilities less 1 at the label; the likeliest class can spare it.
+        likeliest = scores.argmax(axis=1)
+        softmax_slopes(scores, likeliest, np.ones(len(scores)), shares)
+        shares[np.arange(len(shares)), likeliest] += 1
+        self.sizes[rows] = weights * np.einsum("ik,ik->i", shares, 1 - shares)
+        return (shares * weights[:, None]).T @ shares
+
+    def total(self) -> np.ndarray:
+        between = self._pairs - np.diag(np.diag(self._pairs))
+        contrasts = self.problem.contrasts
+        return contrasts @ (np.diag(between.sum(axis=1)) - between) @ contrasts.T
+
+    def times(self, rows: slice, directions: np.ndarray) -> np.ndarray:
+        contrasts, shares = self.problem.contrasts, self.shares[rows, :, None]
+        moves = np.tensordot(directions, contrasts, (1, 0)).swapaxes(1, 2)
+        moves = (moves - (shares * moves).sum(axis=1, keepdims=True)) * shares
+        moves *= self.problem.weights[rows, None, None]
+        return np.tensordot(moves, contrasts, (1, 1)).swapaxes(1, 2)
+
+    def hessian(self, design: Design) -> np.ndarray:
+        n_classes, contrasts = self.problem.n_classes, self.problem.contrasts
+        blocks = np.zeros((n_classes, n_classes, design.width, design.width))
+        for a, b in combinations(range(n_classes), 2):
+            gram = design.gram(self.problem.weights * self.shares[:, a] * self.shares[:, b])
+            blocks[a, b] = blocks[b, a] = -gram
+            blocks[a, a] += gram
+            blocks[b, b] += gram
+        hessian = np.einsum("ra,sb,abij->irjs", contrasts, contrasts, blocks, optimize=True)
+        return hessian.reshape(design.width * self.rank, -1)

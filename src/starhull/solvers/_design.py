@@ -1,0 +1,238 @@
+"""The design matrix [X - shift, 1], dense or sparse, without ever being formed.
+
+Coefficients are in these coordinates: the weights, then the intercept of the shifted columns if
+there is one. Shifting changes neither the weights nor the objective.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from starhull._threads import Pool, split_range
+from starhull.solvers import _matrix_kernels as kernels
+
+_TASK_CELLS, _MAX_TASKS = 2**19, 16
+_BLOCK_CELLS = 2**16
+_SAMPLED_ROWS = 63
+_SPARSE_SHARE, _SPARSE_CELLS = 0.12, 10**6  # Dense input this empty and large is converted.
+
+
+def make_design(X: Any, intercept: bool, pool: Pool) -> "Design":
+    """The design for a float32 or float64 array or SciPy sparse matrix."""
+    if not sparse.issparse(X):
+        X = X if X.flags.forc else np.ascontiguousarray(X)
+        if X.size < _SPARSE_CELLS or np.mean(_sample_rows(X) != 0) > _SPARSE_SHARE:
+            # Unlike a mean, a median is exact for a constant column and is not moved by outliers.
+            sample = np.sort(_sample_rows(X), axis=0) if intercept else np.zeros((1, X.shape[1]))
+            return DenseDesign(X, sample[len(sample) // 2].astype(np.float64), intercept, pool)
+        X = _compress(X, pool)
+    X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    shift = _large_offsets(X) if intercept else np.zeros(X.shape[1])
+    if shift.any():
+        X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(shift[None])
+        X.sum_duplicates()
+    return SparseDesign(X, shift, intercept, pool)
+
+
+def _sample_rows(X: Any) -> Any:
+    return X[np.arange(_SAMPLED_ROWS) * X.shape[0] // _SAMPLED_ROWS]
+
+
+def _large_offsets(X: Any) -> np.ndarray:
+    """The median of each column that is far from 0 for its spread, and so is not sparse at all."""
+    sample, shift = _sample_rows(X), np.zeros(X.shape[1])
+    full = np.flatnonzero(np.bincount(sample.indices, minlength=X.shape[1]) > _SAMPLED_ROWS * 0.9)
+    low, middle, high = np.sort(sample[:, full].toarray(), axis=0)[[7, _SAMPLED_ROWS // 2, -8]]
+    shift[full] = np.where(abs(middle) > 30 * (high - low), middle, 0.0)
+    return shift
+
+
+def _compress(X: np.ndarray, pool: Pool) -> Any:
+    X, tasks = _read_only(X), split_range(0, len(X), _MAX_TASKS)
+    counts = np.zeros(len(X) + 1, dtype=np.int64)
+    pool.map(lambda t: kernels.count_nonzeros(X, t[0], counts[t[0] + 1 : t[1] + 1]), tasks)
+    indptr = counts.cumsum().astype(np.int32 if counts.sum() < 2**31 else np.int64)
+    arrays = np.empty(indptr[-1], X.dtype), np.empty(indptr[-1], indptr.dtype), indptr
+    pool.map(lambda t: kernels.copy_nonzeros(X, *t, kernels.Csr(*arrays)), tasks)
+    matrix = sparse.csr_array(arrays, shape=X.shape)
+    matrix.has_canonical_format = True
+    return matrix
+
+
+def _read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """Kernels compile once for each kind of array, so all are made alike."""
+    view = array.view(dtype or array.dtype)
+    view.flags.writeable = False
+    return view
+
+
+class Design(ABC):
+    """`width` counts the intercept's column. `cells` and `gram_cells` measure work."""
+
+    data: Any  # For the kernels.
+    height: int  # Rows in a block that the fused kernel keeps in the cache.
+    cells: int
+    gram_cells: float
+
+    def __init__(self, X: Any, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
+        self.X, self.shift, self.intercept, self.pool = X, shift, intercept, pool
+        self.n_rows, self.n_features = X.shape
+        self.width = self.n_features + intercept
+
+    def cut_rows(self, work: float, result_size: int = 0) -> list[tuple[int, int]]:
+        """Tasks for the threads, few enough that their results take little memory."""
+        n_tasks = min(work / _TASK_CELLS, _MAX_TASKS, self.cells / (64 * result_size + 1))
+        return split_range(
+            0, self.n_rows, 1 if work < 2 * _TASK_CELLS else 2 * int(max(1, n_tasks / 2))
+        )
+
+    def add_up(
+        self, add: Callable[[int, int, np.ndarray], Any], shape: tuple[int, ...], work: float
+    ) -> Any:
+        """The sum over tasks of an array that `add(start, stop, array)` fills."""
+
+        def run(task: tuple[int, int]) -> np.ndarray:
+            total = np.zeros(shape)
+            add(*task, total)
+            return total
+
+        total, *others = self.pool.map(run, self.cut_rows(work, prod(shape)))
+        for other in others:
+            total += other
+        return total
+
+    def blocks(self, start: int, stop: int, n_columns: int) -> list[slice]:
+        """These rows, cut so that a dense block and its products with n_columns stay small."""
+        height = max(64, _BLOCK_CELLS // max(n_columns, self.cells // self.n_rows, 1))
+        return [slice(top, min(top + height, stop)) for top in range(start, stop, height)]
+
+    def moments(self, weights: np.ndarray) -> np.ndarray:
+        """Each column's weighted sum, and weighted sum of squares: shape (2, width)."""
+        sums = self.add_up(
+            lambda a, b, out: kernels.add_moments(self.data, self.shift, weights[a:b], a, out),
+            (2, self.width),
+            self.cells,
+        )
+        sums[:, self.n_features :] = weights.sum()
+        return sums
+
+    def sweep(self, matrix: np.ndarray, visit: Callable[[slice, np.ndarray], Any]) -> np.ndarray:
+        """Call `visit(rows, A[rows] @ matrix)` on blocks, and sum A[rows]' @ each result."""
+
+        def add(start: int, stop: int, total: np.ndarray) -> None:
+            for rows in self.blocks(start, stop, matrix.shape[1]):
+                block = self._block(rows)
+                answer = visit(rows, self._times(block, rows, matrix))
+                if answer is not None:
+                    self._add_transposed(block, rows, answer, total)
+
+        matrix = np.ascontiguousarray(matrix)
+        return self.add_up(add, matrix.shape, (self.cells + 8 * self.n_rows) * matrix.shape[1] / 4)
+
+    def to_original(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and the intercept for the unshifted columns."""
+        weights = coefficients[: self.n_features]
+        return weights, coefficients[self.n_features :].sum(axis=0) - self.shift @ weights
+
+    def from_original(self, weights: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        return np.vstack([weights, intercept + self.shift @ weights])[: self.width]
+
+    def select(self, features: np.ndarray) -> "Design":
+        """The design of some features, and the intercept."""
+        return type(self)(self.X[:, features], self.shift[features], self.intercept, self.pool)
+
+    @abstractmethod
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        """A' diag(weights) A."""
+
+    @abstractmethod
+    def _block(self, rows: slice) -> Any: ...
+
+    @abstractmethod
+    def _times(self, block: Any, rows: slice, matrix: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _add_transposed(self, block: Any, rows: slice, matrix: Any, out: np.ndarray) -> None: ...
+
+
+class DenseDesign(Design):
+    def __init__(self, X: np.ndarray, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
+        super().__init__(X, shift, intercept, pool)
+        self.data = _read_only(X if X.flags.forc else np.ascontiguousarray(X))
+        self.cells = self.n_rows * self.width
+        self.gram_cells = self.cells * (3 + self.width / 14)
+        by_rows = self.data.flags.c_contiguous
+        self.height = int(max(8, min(2**12 // (self.width + 1), 256))) // 8 * 8 if by_rows else 2048
+        self._ones = np.ones(self.width)
+
+    def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
+        """With `scales`, which must bring the columns near size 1, the products are in float32."""
+        rows = np.flatnonzero(weights)
+        factors, dtype = np.sqrt(weights[rows]), np.float64 if scales is None else np.float32
+        height = max(512, _BLOCK_CELLS // self.width)
+
+        def add(start: int, stop: int, total: np.ndarray) -> None:
+            start, stop = (len(rows) * edge // self.n_rows for edge in (start, stop))
+            for top in range(start, stop, height):
+                some = slice(top, min(top + height, stop))
+                block = self.rows(rows[some], factors[some], scales, dtype)
+                total += block.T @ block
+
+        work = self.gram_cells * len(rows) / self.n_rows / 8
+        gram = self.add_up(add, (self.width, self.width), work)
+        return gram if scales is None else gram / scales / scales[:, None]
+
+    def rows(self, rows: Any, factors: Any, scales: Any = None, dtype: Any = np.float64) -> Any:
+        """factors[:, None] * A[rows] * scales, as a new array."""
+        out = np.empty((len(rows), self.width), dtype)
+        scales = self._ones if scales is None else scales
+        kernels.copy_rows(self.data, self.shift, scales, rows, factors, out)
+        return out
+
+    def _block(self, rows: slice) -> np.ndarray:
+        return self.rows(np.arange(rows.start, rows.stop), np.ones(rows.stop - rows.start))
+
+    def _times(self, block: np.ndarray, rows: slice, matrix: np.ndarray) -> np.ndarray:
+        return block @ matrix
+
+    def _add_transposed(self, block: Any, rows: slice, matrix: Any, out: np.ndarray) -> None:
+        out += block.T @ matrix
+
+
+class SparseDesign(Design):
+    """`X` has its shift subtracted already."""
+
+    def __init__(self, X: Any, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
+        super().__init__(X, shift, intercept, pool)
+        X.sort_indices()
+        indices = [_read_only(a, f"u{a.itemsize}") for a in (X.indices, X.indptr)]
+        self.data = kernels.Csr(_read_only(X.data), *indices)
+        self.cells, self.height = 3 * X.nnz + self.n_rows, 256
+        self.gram_cells = 2.5 * X.nnz * (3 + X.nnz / self.n_rows) + self.width**2
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        lower = self.add_up(
+            lambda a, b, out: kernels.csr_gram(self.data, weights[a:b], a, out),
+            (self.n_features + 1, self.n_features + 1),
+            self.gram_cells,
+        )[: self.width, : self.width]
+        return lower + np.tril(lower, -1).T
+
+    def _block(self, rows: slice) -> None:
+        return None
+
+    def _times(self, block: None, rows: slice, matrix: np.ndarray) -> np.ndarray:
+        out = np.tile(matrix[self.n_features :].sum(axis=0), (rows.stop - rows.start, 1))
+        kernels.csr_times(self.data, matrix, rows.start, out)
+        return out
+
+    def _add_transposed(self, block: None, rows: slice, matrix: Any, out: np.ndarray) -> None:
+        kernels.csr_transposed_times(self.data, np.ascontiguousarray(matrix), rows.start, out)
+        out[self.n_features :] += matrix.sum(axis=0)

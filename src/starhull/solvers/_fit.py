@@ -1,0 +1,178 @@
+"""A whole linear fit, from arrays to weights and intercepts in the user's coordinates."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from starhull._errors import InputError
+from starhull.losses import Loss, Softmax, Squared
+from starhull.losses._compiled import is_compiled
+from starhull.solvers._curvature import curvature_at
+from starhull.solvers._design import Design
+from starhull.solvers._held_out import Folds, LeaveOneOut, suits_leave_one_out
+from starhull.solvers._path import first_guesses, walk_path
+from starhull.solvers._problem import NO_OFFSET, Problem
+from starhull.solvers._solution import Status
+from starhull.solvers._solve import null_model, solve
+
+Splits = Sequence[tuple[np.ndarray, np.ndarray]]
+# Fits along the path only have to rank alphas. These are shares of the null risk.
+_PATH_TOLERANCE, _KINK_PATH_TOLERANCE, _INDIFFERENCE = 1e-7, 1e-3, 1e-7
+
+
+class NotFinite(InputError):
+    """The design holds NaN or infinity, or numbers whose squares overflow."""
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    """`weights` has a row per score. Objectives and gaps are summed over the targets."""
+
+    weights: np.ndarray
+    intercepts: np.ndarray
+    objective: float
+    gap: float
+    target: float
+    status: Status
+    n_iter: int
+
+
+@dataclass(frozen=True, eq=False)
+class AlphaPath:
+    """The alphas that were tried, largest first.
+
+    Attributes
+    ----------
+    alphas, losses : ndarray of shape (n_alphas,)
+        Each alpha, and its held-out mean loss in the objective's units.
+    method : "leave-one-out", "approximate leave-one-out" or "folds"
+    rows : ndarray of shape (n_entries,)
+        The row of `X` that each held-out prediction is for.
+    predictions : dict of alpha to ndarray of shape (n_entries,) or (n_entries, n_classes)
+        Empty unless `keep_predictions` is set.
+    """
+
+    alphas: np.ndarray
+    losses: np.ndarray
+    method: str
+    rows: np.ndarray
+    predictions: dict[float, np.ndarray] = field(repr=False)
+
+
+class LinearTask:
+    """One or several targets on one design, each with the same loss, row weights and alpha."""
+
+    def __init__(
+        self,
+        design: Design,
+        loss: Loss,
+        targets: Sequence[np.ndarray],
+        sample_weight: np.ndarray | None,
+        offset: np.ndarray | None,
+    ) -> None:
+        weights = np.ones(design.n_rows) if sample_weight is None else sample_weight.copy()
+        self.design, self.count = design, max(design.n_rows, weights.sum())
+        weights *= (0.5 if type(loss) is Squared else 1.0) / weights.sum()
+        self.sums, moments = design.moments(weights)
+        if not np.isfinite(moments).all():
+            column = np.flatnonzero(~np.isfinite(moments))[0]
+            raise NotFinite(f"Column {column} of X has values beyond 1e150: rescale it.")
+        # A loss of the residual does not mind a shift, and without one a large mean costs digits.
+        self.y_shift = 0.0
+        if design.intercept and is_compiled(loss) and loss.takes == "means":
+            sample = np.sort(targets[0][:: 1 + design.n_rows // 100])
+            self.y_shift = float(sample[len(sample) // 2])
+        n_classes = int(targets[0].max()) + 1 if isinstance(loss, Softmax) else 0
+        offset = NO_OFFSET if offset is None else offset
+        self.problems = [
+            Problem(
+                design,
+                loss,
+                y if n_classes else y - self.y_shift,
+                weights,
+                moments,
+                0.0,
+                offset,
+                n_classes,
+            )
+            for y in targets
+        ]
+        starts, self.null_risks = zip(*map(null_model, self.problems), strict=True)
+        self.starts = list(starts)
+
+    def start_from(self, weights: np.ndarray, intercepts: np.ndarray) -> None:
+        """Warm-start from an earlier fit's `weights` and `intercepts`."""
+        stacked = self.design.from_original(weights.T, intercepts - self.y_shift)
+        parts = np.split(stacked, len(self.problems), axis=1)
+        self.starts = [part @ self.problems[0].contrasts.T for part in parts]
+
+    def choose_alpha(
+        self, splits: Splits | None, default_splits: Callable[[], Splits], max_iter: int, keep: bool
+    ) -> tuple[float, AlphaPath]:
+        """The alpha of least held-out loss. The next `fit` starts from its solution."""
+        first = self.problems[0]
+        tolerance = _PATH_TOLERANCE if first.loss.smooth else _KINK_PATH_TOLERANCE
+        each = list(
+            zip(self.problems, self.starts, tolerance * np.array(self.null_risks), strict=True)
+        )
+        guesses = self._guesses()
+        judges: list[Folds | LeaveOneOut]
+        if splits is None and suits_leave_one_out(first):
+            judges = [LeaveOneOut(p.but(alpha=guesses[0]), s, t, max_iter) for p, s, t in each]
+            method = "leave-one-out" if type(first.loss) is Squared else "approximate leave-one-out"
+        else:
+            splits = default_splits() if splits is None else splits
+            judges = [Folds(p.but(alpha=guesses[0]), s, t, max_iter, splits) for p, s, t in each]
+            method = "folds"
+        best, trials = walk_path(
+            self.problems, judges, guesses, _INDIFFERENCE * sum(self.null_risks), keep
+        )
+        self.starts = best.coefficients
+        alphas, losses = np.array([(trial.alpha, trial.risk) for trial in trials]).T
+        scores = {
+            trial.alpha: (trial.scores[0] if len(judges) == 1 else np.column_stack(trial.scores))
+            + self.y_shift
+            for trial in trials
+            if keep
+        }
+        return best.alpha, AlphaPath(alphas, losses, method, judges[0].rows, scores)
+
+    def fit(self, alpha: float, radius: float | None, tol: float, max_iter: int) -> LinearFit:
+        """Solve until each gap is at most `tol` times the risk of the best constant."""
+        targets = [max(tol * risk, self._resolution()) for risk in self.null_risks]
+        solutions = [
+            solve(problem.but(alpha=alpha), start, target, max_iter, radius)
+            for problem, start, target in zip(self.problems, self.starts, targets, strict=True)
+        ]
+        contrasts = self.problems[0].contrasts
+        stacked = np.hstack([solution.coefficients @ contrasts for solution in solutions])
+        weights, intercepts = self.design.to_original(stacked)
+        failures = [s.status for s in solutions if s.status is not Status.CONVERGED]
+        return LinearFit(
+            weights=np.ascontiguousarray(weights.T),
+            intercepts=intercepts + self.y_shift,
+            objective=float(sum(solution.objective for solution in solutions)),
+            gap=float(sum(solution.gap for solution in solutions)),
+            target=sum(targets),
+            status=failures[0] if failures else Status.CONVERGED,
+            n_iter=max(1, *(solution.n_iter for solution in solutions)),
+        )
+
+    def _resolution(self) -> float:
+        """A count's loss is a difference of terms of its own size, and no finer than they are."""
+        problem = self.problems[0]
+        is_count = problem.loss.task == "regression" and problem.loss.takes == "scores"
+        return 1e-14 * float(problem.weights @ problem.y) if is_count else 0.0
+
+    def _guesses(self) -> np.ndarray:
+        problem, n_features = self.problems[0], self.design.n_features
+        total = problem.weights.sum()
+        variances = problem.moments - self.design.intercept * self.sums**2 / total
+        variances[variances < 1e-12 * problem.moments] = 0.0
+        if problem.loss.smooth:
+            scores = problem.evaluate(null_model(problem)[0]).scores
+            bend = curvature_at(problem, scores).sizes.sum() / total / problem.rank
+        else:
+            bend = 0.25 / (self.null_risks[0] or 1.0)
+        return first_guesses(variances[:n_features], bend or 1.0, self.count)

@@ -1,0 +1,141 @@
+"""The duality gap: a bound on how far a point's objective is above the optimum.
+
+Any slopes u, one per row, give a lower bound on the optimum. With r = A' (v u) + alpha w, the
+objective exceeds it by
+
+    sum_i v_i [loss(s_i) + conjugate(u_i) - u_i s_i]  +  sum_j r_j^2 / (2 alpha).
+
+The loss's own slopes make the first sum 0, but the second is infinite for the intercept, and
+lost in rounding for a column so large that alpha hardly restrains it. So the slopes are moved by
+one Newton step over those *free* columns, which cancels their part of r. What the move adds to
+the other columns' part is bounded by Cauchy-Schwarz.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from starhull.losses import Loss
+from starhull.losses._compiled import is_compiled
+from starhull.solvers._curvature import Curvature, curvature_at
+from starhull.solvers._design import Design
+from starhull.solvers._loss_kernels import fenchel_young
+from starhull.solvers._preconditioners import MAX_FACTORED
+from starhull.solvers._problem import Point, Problem
+from starhull.solvers._whitening import whiten, whiten_hessian
+
+_FREE = 1e-9  # A column is free if alpha is under this share of its curvature.
+_EPSILON = np.finfo(np.float64).eps
+
+
+class Certificate(NamedTuple):
+    gap: float
+    score_step: float  # The most that the Newton step over the free columns moves a score.
+
+
+class Gauge:
+    """Measures the gap of points of one problem. `bend` is the loss's typical second derivative."""
+
+    def __init__(self, problem: Problem, bend: float) -> None:
+        design = problem.design
+        self.problem = problem
+        is_free = problem.penalties[:, 0] <= _FREE * bend * problem.moments
+        is_free[design.n_features :] = True
+        if np.count_nonzero(is_free[: design.n_features]) > design.n_features / 4:
+            is_free |= problem.size <= MAX_FACTORED  # Cheaper than a copy of those columns.
+        if np.count_nonzero(is_free) * problem.rank > MAX_FACTORED:
+            is_free[: design.n_features] = False
+        self.is_free, self.features = is_free, np.flatnonzero(is_free[: design.n_features])
+        self.spread = problem.moments[~is_free].sum()
+        self.has_bound = problem.alpha > 0 or bool(is_free.all())
+        self._design: Design | None = design if is_free.all() else None
+
+    @property
+    def design(self) -> Design:
+        """That of the free columns."""
+        self._design = self._design or self.problem.design.select(self.features)
+        return self._design
+
+    def forecast(self, gradient: np.ndarray) -> float:
+        """About what the penalised columns will add to the gap. It costs no pass."""
+        if self.is_free.all() or not self.has_bound:
+            return 0.0
+        moments = self.problem.moments[self.is_free, None]
+        return self._penalised_part(gradient, float((gradient[self.is_free] ** 2 / moments).sum()))
+
+    def measure(
+        self, point: Point, loss: Loss | None = None, scores: np.ndarray | None = None
+    ) -> Certificate:
+        """The gap at a point. With `loss` and its `scores`, the problem's own only lends slopes."""
+        problem = self.problem
+        loss, scores = loss or problem.loss, point.scores if scores is None else scores
+        if not self.has_bound or type(loss).conjugate is Loss.conjugate:
+            return Certificate(np.inf, 0.0)
+        curvature, gradient = curvature_at(problem, point.scores), problem.gradient(point)
+        step, unexplained = self._newton_step(curvature, gradient[self.is_free])
+        sums: dict[int, tuple[float, ...]] = {}
+
+        def visit(rows: slice, moves: np.ndarray) -> None:
+            y, weights = problem.y[rows], problem.weights[rows]
+            slopes = problem.loss.gradient(point.scores[rows], y)
+            change = curvature.times(rows, moves[:, :, None])[:, :, 0] @ problem.contrasts
+            change /= np.where(weights > 0, weights, 1.0)[:, None]
+            duals = slopes + change.reshape(slopes.shape)
+            squares = [
+                np.einsum("i,ij,ij", weights, a, a) for a in (change, duals.reshape(change.shape))
+            ]
+            largest = np.abs(moves).max(where=weights[:, None] > 0, initial=0.0)
+            sums[rows.start] = (
+                *_fenchel_young(loss, scores[rows], duals, y, weights),
+                *squares,
+                largest,
+            )
+
+        if len(self.features):
+            self.design.sweep(step, visit)
+        else:
+            move = step.sum(axis=0)
+            problem.map_chunks(lambda rows: visit(rows, np.tile(move, (len(problem.y[rows]), 1))))
+        table = np.array([sums[top] for top in sorted(sums)])
+        (mismatch, size, change, duals), largest = table[:, :4].sum(axis=0), table[:, 4].max()
+        gap = max(mismatch, 0.0) + float(np.vdot(problem.penalties[self.is_free] * step, step)) / 2
+        gap += self._penalised_part(gradient, change)
+        # Along a direction with no curvature, the gradient must be rounding error alone.
+        if np.isnan(gap) or unexplained > 1e-12 * np.sqrt(duals) + 8 * _EPSILON * np.sqrt(size):
+            return Certificate(np.inf, largest)
+        return Certificate(1.001 * gap + 4 * _EPSILON * size, largest)
+
+    def _newton_step(self, curvature: Curvature, gradient: np.ndarray) -> tuple[np.ndarray, float]:
+        """The step, and the largest gradient along a flat direction, per unit of the columns."""
+        if len(gradient) == 0:
+            return gradient, 0.0
+        if len(self.features):
+            whitening = whiten_hessian(self.design, curvature, self.problem.penalties[self.is_free])
+        else:
+            total = curvature.total()
+            if total.size == 1 and total > 0:
+                return -gradient / total, 0.0
+            whitening = whiten(total, lambda basis: total @ basis)
+        moments = np.repeat(self.problem.moments[self.is_free], self.problem.rank)
+        lengths = np.sqrt(moments @ whitening.null**2)
+        rises = np.abs(gradient.ravel() @ whitening.null)
+        return -whitening.solve(gradient), (rises / np.where(lengths > 0, lengths, 1)).max(
+            initial=0
+        )
+
+    def _penalised_part(self, gradient: np.ndarray, squared_change: float) -> float:
+        if self.is_free.all():
+            return 0.0
+        norm = np.linalg.norm(gradient[~self.is_free]) + np.sqrt(self.spread * squared_change)
+        return float(norm**2 / (2 * self.problem.alpha))
+
+
+def _fenchel_young(
+    loss: Loss, scores: np.ndarray, duals: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    if is_compiled(loss):
+        return fenchel_young(loss, scores, duals, y, weights)
+    scores, duals, y, weights = (array[weights > 0] for array in (scores, duals, y, weights))
+    values, products = loss.value(scores, y), (duals * scores).reshape(len(y), -1).sum(axis=1)
+    terms = values + loss.conjugate(duals, y) - products
+    return weights @ terms, weights @ (np.abs(values) + np.abs(products))

@@ -1,0 +1,125 @@
+"""Each row's score from a fit that did not see it, for one alpha after another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from starhull.losses import Squared
+from starhull.solvers._curvature import Curvature, curvature_at
+from starhull.solvers._problem import Point, Problem
+from starhull.solvers._smooth import SmoothSolver
+from starhull.solvers._solve import make_solver
+from starhull.solvers._whitening import whiten_hessian
+
+GRID_RATIO = 10**0.5  # Between neighbouring alphas.
+_MAX_COEFFICIENTS = 1000
+_REACH = 3  # Grid steps each way whose leverages are computed together.
+
+
+def suits_leave_one_out(problem: Problem) -> bool:
+    """Leverages cost rows x coefficients^2, and need a second derivative."""
+    return problem.loss.smooth and problem.size <= _MAX_COEFFICIENTS
+
+
+class Folds:
+    """Refits without each split's test rows, by giving them weight 0: nothing is copied."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        start: np.ndarray,
+        target: float,
+        max_iter: int,
+        splits: Sequence[tuple[np.ndarray, np.ndarray]],
+    ) -> None:
+        self.rows = np.concatenate([test for _, test in splits])
+        self.coefficients, self.target, self.max_iter = start, target, max_iter
+        self.folds = []
+        for train, test in splits:
+            weights = problem.weights * np.bincount(train, minlength=len(problem.y))
+            fold = problem.but(weights=weights * (problem.weights.sum() / weights.sum()))
+            self.folds.append((fold, make_solver(fold, start, max_iter), test))
+
+    def scores(self, alpha: float) -> np.ndarray:
+        held_out, fits = [], []
+        for fold, solver, test in self.folds:
+            solver.descent.max_iter = solver.descent.n_iter + self.max_iter
+            fits.append(solver.approach(fold.but(alpha=alpha), self.target))
+            held_out.append(solver.scores[test])
+        self.coefficients = np.mean(fits, axis=0)
+        return np.concatenate(held_out)
+
+
+class LeaveOneOut:
+    """One Newton step away from each row in turn, which is exact for the squared error.
+
+    With q = a' H^-1 a for the row a, weighted slope u and weighted curvature B, the score moves
+    by (I - q B)^-1 q u (Rad and Maleki's approximate leave-one-out).
+    """
+
+    def __init__(self, problem: Problem, start: np.ndarray, target: float, max_iter: int) -> None:
+        self.problem, self.rows, self.max_iter = problem, np.arange(len(problem.y)), max_iter
+        self.solver, self.coefficients = SmoothSolver(problem, start, max_iter), start
+        self.is_exact = type(problem.loss) is Squared
+        self.target = target * 1e-12 if self.is_exact else target
+        if self.is_exact:
+            self.solver.descent.sharpen()
+        self._leverages: dict[int, np.ndarray] = {}
+        self._alpha, self._sizes, self._hessian = 1.0, np.empty(0), np.empty(0)
+
+    def scores(self, alpha: float) -> np.ndarray:
+        problem, descent = self.problem.but(alpha=alpha), self.solver.descent
+        descent.max_iter = descent.n_iter + self.max_iter
+        self.coefficients = self.solver.approach(problem, self.target)
+        point = descent.point
+        curvature = curvature_at(problem, point.scores)
+        if problem.n_classes:
+            return _softmax_scores(problem, point, curvature)
+        leverages = self._leverage(problem, curvature)
+        slopes = problem.weights * problem.loss.gradient(point.scores, problem.y)
+        return point.scores + slopes * leverages / np.maximum(
+            1 - curvature.sizes * leverages, 1e-12
+        )
+
+    def _leverage(self, problem: Problem, curvature: Curvature) -> np.ndarray:
+        """q for each row. With many rows per column it is small, and an earlier Hessian serves."""
+        design, sizes = problem.design, curvature.sizes
+        drift = np.abs(sizes - self._sizes).sum() / sizes.sum() if len(self._sizes) else np.inf
+        per_row = design.width / design.n_rows
+        step = round(np.log(problem.alpha / self._alpha) / np.log(GRID_RATIO))
+        if step in self._leverages and drift * per_row <= 1e-3:
+            return self._leverages[step]
+        if drift > 0:
+            self._sizes, self._hessian = sizes, curvature.hessian(design)
+        basis = whiten_hessian(design, curvature, problem.penalties, self._hessian).basis
+        steps, shrinkage = np.zeros(1, dtype=int), np.ones((basis.shape[1], 1))
+        if self.is_exact or per_row < 0.02:
+            # In a basis that also makes the penalty diagonal, one product serves several alphas.
+            steps = np.arange(-_REACH, _REACH + 1)
+            shares, rotation = np.linalg.eigh(basis.T @ (problem.penalties * basis))
+            basis = basis @ rotation
+            shrinkage = 1 / (1 + np.outer(shares.clip(0, 1), GRID_RATIO**steps - 1))
+        table = np.empty((len(steps), design.n_rows))
+
+        def visit(rows: slice, whitened: np.ndarray) -> None:
+            table[:, rows] = (np.square(whitened, out=whitened) @ shrinkage).T
+
+        design.sweep(basis, visit)
+        self._alpha, self._leverages = problem.alpha, dict(zip(steps.tolist(), table, strict=True))
+        return self._leverages[0]
+
+
+def _softmax_scores(problem: Problem, point: Point, curvature: Curvature) -> np.ndarray:
+    design, rank, scores = problem.design, problem.rank, point.scores.copy()
+    basis = whiten_hessian(design, curvature, problem.penalties).basis
+
+    def visit(rows: slice, products: np.ndarray) -> None:
+        whitened = products.reshape(len(products), rank, -1)
+        leverages = whitened @ whitened.swapaxes(1, 2)
+        slopes = problem.loss.gradient(point.scores[rows], problem.y[rows]) @ problem.contrasts.T
+        pull = leverages @ (slopes * problem.weights[rows, None])[:, :, None]
+        stiffness = np.eye(rank) * (1 + 1e-12) - curvature.times(rows, leverages).swapaxes(1, 2)
+        scores[rows] += np.linalg.solve(stiffness, pull)[:, :, 0] @ problem.contrasts
+
+    design.sweep(basis.reshape(design.width, -1), visit)
+    return scores

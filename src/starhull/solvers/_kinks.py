@@ -1,0 +1,79 @@
+"""Solving a problem whose loss has a kink, by the method of multipliers.
+
+Each round solves the problem with the kink rounded off over a small width, and shifted by each
+row's slope from the round before. The rounds converge to the exact optimum while the width stays
+finite, and the rounded loss's slopes are always valid dual variables for the true one.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from starhull.solvers._descent import Descent
+from starhull.solvers._gap import Gauge
+from starhull.solvers._problem import Problem
+from starhull.solvers._solution import Solution, Status
+
+_MAX_ROUNDS = 200
+
+
+class KinkSolver:
+    """Solves one problem after another on the same data, each from the last solution."""
+
+    def __init__(self, problem: Problem, start: np.ndarray, max_iter: int) -> None:
+        point = problem.evaluate(start)
+        # In the units of a score: the margin, or the spread of the targets.
+        spread = problem.weights @ np.abs(problem.y - np.median(problem.y))
+        self.scale = (spread or 1.0) if problem.loss.task == "regression" else 1.0
+        self.width, self.slopes, self.scores = self.scale, np.zeros(len(problem.y)), point.scores
+        self.descent = Descent(self._rounded(problem), start, max_iter)
+
+    def approach(self, problem: Problem, target: float) -> np.ndarray:
+        return self.solve(problem, target).coefficients
+
+    def solve(self, problem: Problem, target: float) -> Solution:
+        """Iterate until the gap is at most `target`, or say why it is not."""
+        descent, best, lower = self.descent, None, 0.0
+        self.width = min(self.scale, max(self.width * 16, self.scale / 100))
+        effort = 1e-2 * max(target, problem.objective(descent.point))
+        for _ in range(_MAX_ROUNDS):
+            rounded = self._rounded(problem)
+            descent.retarget(rounded)
+            self.gauge = gauge = Gauge(rounded, 1 / self.scale)
+            first_iteration = descent.n_iter
+            while descent.decrement + gauge.forecast(descent.gradient) > effort:
+                if descent.is_spent or not descent.step():
+                    break
+            point = descent.point
+            scores = point.scores - self.width * self.slopes
+            risk = problem.risk_on_line(scores, scores, 0.0)[0]
+            objective = problem.objective(point._replace(risk=risk))
+            lower = max(lower, objective - gauge.measure(point, problem.loss, scores).gap)
+            if best is None or objective < best.objective:
+                best, self.scores = (
+                    Solution(point.coefficients, objective, 0, Status.STALLED, 0),
+                    scores,
+                )
+            slopes = rounded.loss.gradient(point.scores, problem.y)
+            self.slopes = slopes
+            gap = max(0.0, best.objective - lower)
+            if gap <= target or descent.is_spent:
+                break
+            # What rounding the kink costs at this point: the rest of the gap is the descent's.
+            mismatch = risk + problem.weights @ (
+                problem.loss.conjugate(slopes, problem.y) - slopes * scores
+            )
+            effort = max(min(effort, mismatch, gap) / 8, min(target, effort) / 4)
+            if mismatch > target / 4:
+                is_easy = descent.n_iter - first_iteration < 40
+                self.width = max(self.width / (4 if is_easy else 1.5), 1e-8 * self.scale)
+        assert best is not None
+        failure = Status.ITERATION_LIMIT if descent.is_spent else Status.STALLED
+        if gap > target and not gauge.has_bound:
+            gap, failure = np.inf, Status.NO_BOUND
+        status = Status.CONVERGED if gap <= target else failure
+        return replace(best, gap=gap, status=status, n_iter=descent.n_iter)
+
+    def _rounded(self, problem: Problem) -> Problem:
+        offset = self.width * self.slopes + (problem.offset if len(problem.offset) else 0.0)
+        return problem.but(loss=problem.loss._rounded(self.width), offset=offset)

@@ -1,0 +1,121 @@
+"""The loss and its gradient in one read of the design, and the loss along a line."""
+
+from typing import Any
+
+import numpy as np
+
+import starhull.losses._compiled  # noqa: F401  (lets kernels take a loss)
+from starhull._elementary import exp, log, where
+from starhull._jit import kernel
+from starhull._simd import difference
+from starhull.solvers._matrix_kernels import backward, forward
+
+
+@kernel(reorder=True)
+def risk_and_gradient(
+    loss: Any,
+    X: Any,
+    shift: np.ndarray,
+    coefficients: np.ndarray,
+    rows: tuple[int, int, int],
+    data: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scores: np.ndarray,
+    gradient: np.ndarray,
+) -> float:
+    """Over range(*rows): write the scores, add to the gradient, and return the weighted loss.
+
+    `data` holds the targets, the weights, and offsets that may be empty. Each block of rows goes
+    forward, through the loss and backward while it is in the cache.
+    """
+    n_features, (start, stop, height), risk = len(shift), rows, 0.0
+    bias = coefficients[n_features] if len(coefficients) > n_features else 0.0
+    slopes, total_slope = np.empty(height), 0.0
+    for top in range(start, stop, height):
+        end = min(top + height, stop)
+        s, y, weights, offsets = (
+            scores[top:end],
+            data[0][top:end],
+            data[1][top:end],
+            data[2][top:end],
+        )
+        forward(X, shift, coefficients, top, s)
+        for i in range(len(offsets)):
+            s[i] += offsets[i]
+        for i in range(len(s)):
+            s[i] += bias
+            # A row of weight 0 may have an infinite loss.
+            risk += where(weights[i] > 0, weights[i] * loss.value(s[i], y[i]), 0.0)
+            slopes[i] = where(weights[i] > 0, weights[i] * loss.gradient(s[i], y[i]), 0.0)
+            total_slope += slopes[i]
+        backward(X, shift, slopes[: len(s)], top, gradient)
+    if len(gradient) > n_features:
+        gradient[n_features] += total_slope
+    return risk
+
+
+@kernel(reorder=True)
+def risk_on_line(
+    loss: Any, start: np.ndarray, end: np.ndarray, step: float, y: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    """The weighted loss of the scores start + step (end - start), and its slope in `step`."""
+    risk = slope = 0.0
+    for i in range(len(y)):
+        direction = difference(end[i], start[i])
+        score = start[i] + step * direction
+        risk += where(weights[i] > 0, weights[i] * loss.value(score, y[i]), 0.0)
+        slope += where(weights[i] > 0, weights[i] * loss.gradient(score, y[i]) * direction, 0.0)
+    return risk, slope
+
+
+@kernel
+def weighted_curvature(
+    loss: Any, scores: np.ndarray, y: np.ndarray, weights: Any, out: Any
+) -> None:
+    for i in range(len(y)):
+        out[i] = where(weights[i] > 0, weights[i] * loss.hessian(scores[i], y[i]), 0.0)
+
+
+@kernel(reorder=True)
+def fenchel_young(
+    loss: Any, scores: np.ndarray, duals: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    """The weighted sums of loss(s) + conjugate(u) - u s, and of the sizes of those terms."""
+    total = size = 0.0
+    for i in range(len(y)):
+        value, conjugate = loss.value(scores[i], y[i]), loss.conjugate(duals[i], y[i])
+        product = duals[i] * scores[i]
+        total += where(weights[i] > 0, weights[i] * difference(value + conjugate, product), 0.0)
+        size += where(weights[i] > 0, weights[i] * (abs(value) + abs(product)), 0.0)
+    return total, size
+
+
+@kernel(reorder=True)
+def softmax_slopes(
+    scores: np.ndarray, y: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> float:
+    """`Softmax`, fused: write the weighted gradient of each row, and return the weighted loss."""
+    n_rows, n_classes = scores.shape
+    totals, risk = np.empty(n_rows), 0.0
+    for i in range(n_rows):
+        top = scores[i, 0]
+        for k in range(n_classes):
+            top = where(scores[i, k] > top, scores[i, k], top)
+        for k in range(n_classes):
+            out[i, k] = difference(scores[i, k], top)
+        risk -= weights[i] * out[i, y[i]]
+    flat = out.reshape(-1)
+    for cell in range(len(flat)):
+        flat[cell] = exp(flat[cell])
+    for i in range(n_rows):
+        # The other classes' share, summed apart, keeps its digits when the row is nearly certain.
+        own, out[i, y[i]] = out[i, y[i]], 0.0
+        others = 0.0
+        for k in range(n_classes):
+            others += out[i, k]
+        totals[i], out[i, y[i]] = own + others, -others
+        scale = weights[i] / totals[i]
+        for k in range(n_classes):
+            out[i, k] *= scale
+    for i in range(n_rows):
+        risk += weights[i] * log(totals[i])
+    return risk

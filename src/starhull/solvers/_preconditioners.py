@@ -1,0 +1,200 @@
+"""Approximate inverse Hessians, from cheap and rough to exact, and which suit a problem's shape.
+
+They change how fast a solve goes, never what it converges to.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from starhull.solvers._curvature import Curvature
+from starhull.solvers._design import DenseDesign
+from starhull.solvers._problem import Problem
+from starhull.solvers._whitening import whiten, whiten_hessian
+
+MAX_FACTORED = 4000  # The largest matrix to factor: 128 MB, and a few seconds.
+_AFFORDABLE_PASSES = 12
+
+
+class Preconditioner(ABC):
+    """Built from the loss's curvature; `factor` adds the penalty, and may be called again."""
+
+    is_exact = False
+
+    def __init__(self, problem: Problem, curvature: Curvature) -> None:
+        # Where the loss is flat or straight, a faint curvature keeps steps finite.
+        faint = 0.0
+        if np.count_nonzero(curvature.sizes) < np.count_nonzero(problem.weights):
+            faint = 1e-8 * (curvature.sizes.max() / problem.weights.max() or 1.0)
+        self.damping = faint * problem.moments[:, None]
+        self._build(problem, curvature)
+        self.factor(problem)
+
+    @staticmethod
+    @abstractmethod
+    def cells(problem: Problem, active: float) -> float:
+        """The work to build it if the share `active` of rows is curved; inf where it cannot be."""
+
+    @abstractmethod
+    def _build(self, problem: Problem, curvature: Curvature) -> None: ...
+
+    @abstractmethod
+    def factor(self, problem: Problem) -> None: ...
+
+    @abstractmethod
+    def solve(self, gradient: np.ndarray) -> np.ndarray: ...
+
+
+def _factoring_cells(size: int) -> float:
+    return size**3 / 12 + 30 * size**2
+
+
+class _Separable(Preconditioner):
+    """Approximates every row's curvature as its trace times one shared rank x rank matrix."""
+
+    def _build(self, problem: Problem, curvature: Curvature) -> None:
+        values, self.rotation = np.linalg.eigh(curvature.total())
+        self.shares = np.maximum(values / values.sum(), 1e-12) if values.sum() > 0 else values + 1
+
+
+class Diagonal(_Separable):
+    """The variance of each column under the curvature, with its mean given to the intercept."""
+
+    @staticmethod
+    def cells(problem: Problem, active: float) -> float:
+        return problem.pass_cells
+
+    def _build(self, problem: Problem, curvature: Curvature) -> None:
+        super()._build(problem, curvature)
+        first, second = problem.design.moments(curvature.sizes)
+        self.means = np.zeros(len(first))
+        if problem.design.intercept and first[-1] > 0:
+            self.means[:-1] = first[:-1] / first[-1]
+        self.variances = np.maximum(second - self.means * first, 1e-12 * second)[:, None]
+
+    def factor(self, problem: Problem) -> None:
+        diagonal = self.variances * self.shares + problem.penalties + self.damping
+        self.inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        step = ((gradient - np.outer(self.means, gradient[-1])) @ self.rotation) * self.inverse
+        step[-1] -= self.means @ step
+        return step @ self.rotation.T
+
+
+class Sampled(_Separable):
+    """The covariance of the columns; for a dense design in float32, and from a sample of rows."""
+
+    @staticmethod
+    def _share(problem: Problem, active: float) -> float:
+        design = problem.design
+        if not isinstance(design, DenseDesign):
+            return 1.0
+        return min(1.0, max(24 * design.width, design.n_rows / 12) / (active * design.n_rows + 1))
+
+    @classmethod
+    def cells(cls, problem: Problem, active: float) -> float:
+        design = problem.design
+        if design.width > MAX_FACTORED or design.width**2 * problem.rank > 4 * MAX_FACTORED**2:
+            return np.inf
+        gram = design.gram_cells * active * cls._share(problem, active)
+        gram *= 0.6 if isinstance(design, DenseDesign) else 1.0
+        return gram + problem.rank * _factoring_cells(design.width)
+
+    def _build(self, problem: Problem, curvature: Curvature) -> None:
+        super()._build(problem, curvature)
+        design, sizes = problem.design, curvature.sizes
+        if not isinstance(design, DenseDesign):
+            self.gram = design.gram(sizes)
+            return
+        # Rows are drawn in proportion to their curvature, evenly along its running sum.
+        expected = sizes.sum() / problem.weights.sum() * problem.moments
+        active = np.count_nonzero(sizes)
+        share = self._share(problem, active / design.n_rows)
+        if share < 1:
+            running = np.cumsum(sizes)
+            quantum = running[-1] / (share * active)
+            sizes = np.diff(np.floor(running / quantum, out=running), prepend=0.0) * quantum
+        self.gram = design.gram(sizes, 1 / np.sqrt(np.where(expected > 0, expected, 1.0)))
+        # Cover float32's rounding, and rare columns that the sample missed.
+        diagonal = self.gram.diagonal()
+        missed = np.maximum(expected / 4 - diagonal, 0) * (diagonal < expected / 100) * (share < 1)
+        self.gram[np.diag_indices(design.width)] += 1e-6 * diagonal + missed
+
+    def factor(self, problem: Problem) -> None:
+        ridge = np.diag((problem.penalties + self.damping)[:, 0])
+        self.factors = [whiten(share * self.gram + ridge) for share in self.shares]
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        columns = zip(self.factors, (gradient @ self.rotation).T, strict=True)
+        return np.array([factor.solve(column) for factor, column in columns]).T @ self.rotation.T
+
+
+class Exact(Preconditioner):
+    """The Hessian itself: Newton's method."""
+
+    is_exact = True
+
+    @staticmethod
+    def cells(problem: Problem, active: float) -> float:
+        if problem.size > MAX_FACTORED:
+            return np.inf
+        n_grams = problem.rank * (problem.rank + 1) / 2
+        return n_grams * (problem.design.gram_cells * active + 50_000) + _factoring_cells(
+            problem.size
+        )
+
+    def _build(self, problem: Problem, curvature: Curvature) -> None:
+        self.curvature, self.hessian = curvature, curvature.hessian(problem.design)
+
+    def factor(self, problem: Problem) -> None:
+        ridge = problem.penalties + self.damping
+        self.whitening = whiten_hessian(problem.design, self.curvature, ridge, self.hessian)
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        return self.whitening.solve(gradient)
+
+
+class Woodbury(Preconditioner):
+    """For fewer rows than columns: the Hessian, inverted through a matrix of rows by rows."""
+
+    @staticmethod
+    def cells(problem: Problem, active: float) -> float:
+        design = problem.design
+        applies = isinstance(design, DenseDesign) and problem.rank == 1
+        if not applies or design.n_rows > min(MAX_FACTORED, design.width / 2):
+            return np.inf
+        return design.cells * (5 + design.n_rows / 14) + _factoring_cells(design.n_rows)
+
+    def _build(self, problem: Problem, curvature: Curvature) -> None:
+        self.sizes = curvature.sizes
+
+    def factor(self, problem: Problem) -> None:
+        design = problem.design
+        assert isinstance(design, DenseDesign)
+        # The identity needs a penalty on every column, and one that is not tiny for its scale.
+        floor = 1e-7 * self.sizes.sum() * problem.moments
+        ridge = np.maximum((problem.penalties + self.damping)[:, 0], floor)
+        self.scales = 1 / np.sqrt(np.where(ridge > 0, ridge, np.inf))
+        self.design, self.roots = design, np.sqrt(self.sizes)
+        self.rows = design.rows(np.arange(design.n_rows), self.roots, self.scales)
+        self.cholesky = cho_factor(self.rows @ self.rows.T + np.eye(design.n_rows))
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        scaled = gradient[:, 0] * self.scales
+        scaled -= cho_solve(self.cholesky, self.rows @ scaled) @ self.rows
+        return (scaled * self.scales)[:, None]
+
+
+def ladder(problem: Problem) -> tuple[list[type[Preconditioner]], int]:
+    """The kinds that apply, roughest first, and the index of the best affordable at once."""
+    has_few_rows = np.isfinite(Woodbury.cells(problem, 1.0))
+    kinds: list[type[Preconditioner]] = [Diagonal, Woodbury if has_few_rows else Sampled, Exact]
+    kinds = [kind for kind in kinds if np.isfinite(kind.cells(problem, 1.0))]
+    passes = [kind.cells(problem, 1.0) / problem.pass_cells for kind in kinds]
+    if kinds[-1] is Exact and passes[-1] <= max(4, 1.5 * passes[-2] * (not has_few_rows)):
+        kinds, passes = [kinds[0], Exact], [passes[0], passes[-1]]
+        return kinds, int(passes[1] <= 4 * _AFFORDABLE_PASSES)
+    is_dense = isinstance(problem.design, DenseDesign)  # Dense columns are usually correlated.
+    return kinds, int(len(kinds) > 1 and passes[1] <= _AFFORDABLE_PASSES * (5 if is_dense else 1))

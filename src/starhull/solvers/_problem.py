@@ -1,0 +1,135 @@
+"""Regularised loss minimisation: sum_i v_i loss(score_i, y_i) + (alpha / 2) |w|^2."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import helmert
+
+from starhull.losses import Loss
+from starhull.losses._compiled import is_compiled
+from starhull.solvers import _loss_kernels as kernels
+from starhull.solvers._design import Design
+
+NO_OFFSET = np.empty(0)
+_CHUNK = 2**14  # Rows at a time, for NumPy expressions that would otherwise copy whole columns.
+
+
+class Point(NamedTuple):
+    """Coefficients of shape (width, rank), and what the loss makes of them, without the penalty."""
+
+    coefficients: np.ndarray
+    scores: np.ndarray
+    risk: float
+    risk_gradient: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`moments` holds each column's sum of squares under `weights`.
+
+    With `n_classes`, the loss is the softmax. Only differences of its scores matter, so the
+    coefficients are for k - 1 orthonormal contrasts, which keeps the penalty as it is.
+    """
+
+    design: Design
+    loss: Loss
+    y: np.ndarray
+    weights: np.ndarray
+    moments: np.ndarray
+    alpha: float
+    offset: np.ndarray
+    n_classes: int = 0
+
+    @property
+    def rank(self) -> int:
+        return max(1, self.n_classes - 1)
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return self.design.width * self.rank
+
+    @cached_property
+    def contrasts(self) -> np.ndarray:
+        """The matrix that turns coefficients into those of each score: (rank, scores)."""
+        return helmert(self.n_classes) if self.n_classes else np.ones((1, 1))
+
+    @cached_property
+    def penalties(self) -> np.ndarray:
+        """alpha for each row of the coefficients, and 0 for the intercept: (width, 1)."""
+        return self.alpha * (np.arange(self.design.width) < self.design.n_features)[:, None]
+
+    @property
+    def pass_cells(self) -> float:
+        """The work of `evaluate`, with Python's overhead, in the design's units."""
+        per_score = self.design.cells * (1 + self.rank / 3 if self.n_classes else 1)
+        return per_score + 20 * self.design.n_rows * self.rank + 200_000
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    def objective(self, point: Point) -> float:
+        weights = point.coefficients[: self.design.n_features]
+        return point.risk + self.alpha / 2 * float(np.vdot(weights, weights))
+
+    def gradient(self, point: Point) -> np.ndarray:
+        return point.risk_gradient + self.penalties * point.coefficients
+
+    def evaluate(self, coefficients: np.ndarray) -> Point:
+        """One pass over the design."""
+        design = self.design
+        scores = np.empty((design.n_rows, self.n_classes) if self.n_classes else design.n_rows)
+        risks: dict[int, float] = {}
+
+        def add_compiled(start: int, stop: int, gradient: np.ndarray) -> None:
+            rows, data = (start, stop, design.height), (self.y, self.weights, self.offset)
+            risks[start] = kernels.risk_and_gradient(
+                self.loss, design.data, design.shift, flat, rows, data, scores, gradient
+            )
+
+        def visit(rows: slice, products: np.ndarray) -> np.ndarray:
+            scores[rows] = products if self.n_classes else products[:, 0]
+            if len(self.offset):
+                scores[rows] += self.offset[rows]
+            risks[rows.start], slopes = self._risk_and_slopes(scores[rows], rows)
+            return slopes.reshape(products.shape)
+
+        if is_compiled(self.loss):
+            flat = np.ascontiguousarray(coefficients).ravel()
+            gradient = design.add_up(add_compiled, (design.width,), self.pass_cells)[:, None]
+        else:
+            gradient = design.sweep(coefficients @ self.contrasts, visit) @ self.contrasts.T
+        return Point(coefficients, scores, sum(risks[top] for top in sorted(risks)), gradient)
+
+    def risk_on_line(self, start: np.ndarray, end: np.ndarray, step: float) -> np.ndarray:
+        """The risk of the scores start + step (end - start), and its slope in `step`."""
+
+        def measure(rows: slice) -> tuple[float, float]:
+            if is_compiled(self.loss):
+                y, weights = self.y[rows], self.weights[rows]
+                return kernels.risk_on_line(self.loss, start[rows], end[rows], step, y, weights)
+            direction = end[rows] - start[rows]
+            risk, slopes = self._risk_and_slopes(start[rows] + step * direction, rows)
+            return risk, float(np.vdot(slopes, direction))
+
+        return self.sum_chunks(measure)
+
+    def map_chunks(self, function: Any) -> list[Any]:
+        """`function(rows)` for slices that cover the rows, in parallel."""
+        height = _CHUNK * 4 // (self.rank + 1)
+        chunks = [slice(top, top + height) for top in range(0, self.design.n_rows, height)]
+        return self.design.pool.map(function, chunks)
+
+    def sum_chunks(self, function: Any) -> np.ndarray:
+        return np.add.reduce(self.map_chunks(function))
+
+    def _risk_and_slopes(self, scores: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
+        y, weights = self.y[rows], self.weights[rows]
+        if self.n_classes:
+            slopes = np.empty_like(scores)
+            return kernels.softmax_slopes(scores, y, weights, slopes), slopes
+        values, slopes = self.loss.value(scores, y), self.loss.gradient(scores, y)
+        used = weights > 0
+        return float(weights[used] @ values[used]), np.where(used, weights * slopes, 0.0)

@@ -1,0 +1,87 @@
+"""From a problem to its solution: the start, the choice of solver, and the minimum norm."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+
+from starhull.solvers._ball import solve_in_ball
+from starhull.solvers._curvature import ScalarCurvature
+from starhull.solvers._gap import Gauge
+from starhull.solvers._kinks import KinkSolver
+from starhull.solvers._line_search import search_line
+from starhull.solvers._problem import Problem
+from starhull.solvers._smooth import SmoothSolver
+from starhull.solvers._solution import Solution
+from starhull.solvers._whitening import whiten_hessian
+
+
+def make_solver(problem: Problem, start: np.ndarray, max_iter: int) -> SmoothSolver | KinkSolver:
+    return (SmoothSolver if problem.loss.smooth else KinkSolver)(problem, start, max_iter)
+
+
+def solve(
+    problem: Problem, start: np.ndarray, target: float, max_iter: int, radius: float | None = None
+) -> Solution:
+    """Minimise until the gap is at most `target`. Of several optima, return the shortest."""
+    solver = make_solver(problem if radius is None else problem.but(alpha=1.0), start, max_iter)
+    if radius is not None:
+        return solve_in_ball(solver, problem, radius, target)
+    solution = solver.solve(problem, target)
+    return _shorten(problem, solution, solver.gauge)
+
+
+def null_model(problem: Problem) -> tuple[np.ndarray, float]:
+    """The best coefficients with w = 0, and their risk."""
+    design, weights = problem.design, problem.weights
+    coefficients = np.zeros((design.width, problem.rank))
+    if problem.n_classes:
+        totals = np.bincount(problem.y, weights, problem.n_classes)
+        shares = totals / totals.sum() if design.intercept else 0 * totals + 1 / problem.n_classes
+        scores = np.log(np.maximum(shares, 1e-300))
+        coefficients[design.n_features :] = problem.contrasts @ scores
+        return coefficients, float(-totals @ scores)
+    scores = problem.offset if len(problem.offset) else np.zeros(design.n_rows)
+    guess, total = 0.0, weights.sum()
+    if design.intercept:
+        guess = problem.loss._score_of_mean(weights @ problem.y / total) - weights @ scores / total
+    start = scores + guess
+    risk, slope = problem.risk_on_line(start, start + 1.0, 0.0)
+    # The tangent reaches 0 at risk / slope. If that is very far off, the guess was the minimum.
+    if design.intercept and 0 < risk < 1e6 * abs(slope) * (1 + abs(guess) + abs(problem.y).max()):
+        reach = -risk / slope
+        end = start + reach
+
+        def probe(step: float) -> tuple[float, float]:
+            return tuple(problem.risk_on_line(start, end, step))
+
+        step = search_line(probe, (risk, slope * reach), probe(1.0), flatness=1e-3)
+        guess, risk = guess + step * reach, probe(step)[0]
+    coefficients[design.n_features :] = guess
+    return coefficients, float(risk)
+
+
+def _shorten(problem: Problem, solution: Solution, gauge: Gauge) -> Solution:
+    """Remove the parts of w that change no score. Only columns that alpha cannot hold have any."""
+    if len(gauge.features) == 0:
+        return solution
+    design = gauge.design
+    whitening = whiten_hessian(design, ScalarCurvature(problem.weights), np.zeros(design.width))
+    if whitening.null.shape[1] == 0:
+        return solution
+    # In echelon form each direction involves few columns, so the rest can be cleared of rounding
+    # error, which a column of tiny scale would otherwise magnify.
+    _, upper, order = qr((whitening.null / whitening.scales).T, mode="economic", pivoting=True)
+    echelon = solve_triangular(upper[:, : len(upper)], upper)[:, np.argsort(order)].T
+    null = np.where(np.abs(echelon) > 1e-9, echelon, 0.0) * whitening.scales
+    null /= np.abs(null[: design.n_features]).max(axis=0)
+    coefficients = solution.coefficients.copy()
+    shares = np.linalg.lstsq(null[: design.n_features], coefficients[gauge.features])[0]
+    coefficients[gauge.is_free] -= null @ shares
+    objective = problem.objective(problem.evaluate(coefficients))
+    if objective > solution.objective + 1e-12 * abs(solution.objective) + 1e-3 * min(
+        solution.gap, 1e-9
+    ):
+        return solution
+    gap = solution.gap + max(0.0, objective - solution.objective)
+    return replace(solution, coefficients=coefficients, objective=objective, gap=gap)

@@ -1,0 +1,80 @@
+"""The linear objective written afresh, in NumPy and in CVXPY, and small problems for it."""
+
+import warnings
+
+import cvxpy as cp
+import numpy as np
+from scipy.special import xlogy
+
+from starhull import LinearClassifier, LinearRegressor, losses
+
+# name: (loss, number of classes; 0 for regression)
+LOSSES = {
+    "logistic": ("log_loss", 2),
+    "softmax": ("log_loss", 4),
+    "hinge": ("hinge", 2),
+    "squared_hinge": ("squared_hinge", 2),
+    "squared": ("squared_error", 0),
+    "power1.5": (losses.Power(1.5), 0),
+    "power4": (losses.Power(4), 0),
+    "huber": ("huber", 0),
+    "poisson": ("poisson", 0),
+    "quantile": (losses.Quantile(0.8), 0),
+}
+
+
+def estimator(name, **arguments):
+    loss, n_classes = LOSSES[name]
+    return (LinearClassifier if n_classes else LinearRegressor)(loss, **arguments)
+
+
+def make_data(name, seed=0, n=80, d=4):
+    rng, n_classes = np.random.default_rng(seed), LOSSES[name][1]
+    X = rng.normal(size=(n, d)) + 0.7 * rng.normal(size=(n, 1))
+    scores = X @ rng.normal(size=(d, max(n_classes, 1))) / np.sqrt(d) + 0.4
+    if n_classes:
+        return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    if name == "poisson":
+        return X, rng.poisson(np.exp(scores[:, 0]))
+    return X, scores[:, 0] + rng.standard_t(4, n)
+
+
+def _row_losses(name, s, y):
+    sign = 2 * y - 1
+    return {
+        "logistic": lambda: cp.logistic(-cp.multiply(sign, s)),
+        "softmax": lambda: cp.log_sum_exp(s, 1) - cp.sum(cp.multiply(np.eye(y.max() + 1)[y], s), 1),
+        "hinge": lambda: cp.pos(1 - cp.multiply(sign, s)),
+        "squared_hinge": lambda: cp.square(cp.pos(1 - cp.multiply(sign, s))),
+        "squared": lambda: cp.square(s - y) / 2,
+        "power1.5": lambda: cp.power(cp.abs(s - y), 1.5),
+        "power4": lambda: cp.power(s - y, 4),
+        "huber": lambda: cp.huber(s - y, 1.0) / 2,
+        "poisson": lambda: cp.exp(s) - cp.multiply(y, s) + xlogy(y, y) - y,
+        "quantile": lambda: cp.maximum(0.8 * (y - s), 0.2 * (s - y)),
+    }[name]()
+
+
+def objective(name, X, y, coef, intercept, alpha, weights=None):
+    scores = X @ coef.T + intercept
+    rows = _row_losses(name, cp.Constant(scores if name == "softmax" else scores.ravel()), y).value
+    return np.average(rows, weights=weights) + alpha / 2 * np.sum(coef**2)
+
+
+def optimum(name, X, y, alpha, radius=None, fit_intercept=True, weights=None):
+    """The objective of CVXPY's solution, made feasible: never below the true optimum."""
+    centre = X.mean(axis=0) * fit_intercept
+    scales = np.maximum(np.abs(X - centre).max(axis=0), 1)[:, None]
+    k = y.max() + 1 if name == "softmax" else 1
+    v, b = cp.Variable((X.shape[1], k)), cp.Variable((1, k))
+    w = cp.multiply(v, np.repeat(1 / scales, k, axis=1))
+    scores = ((X - centre) / scales.T) @ v + np.full((len(X), 1), float(fit_intercept)) @ b
+    shares = np.ones(len(y)) if weights is None else weights
+    risk = _row_losses(name, scores if k > 1 else scores[:, 0], y) @ (shares / shares.sum())
+    ball = [] if radius is None else [cp.norm(w, "fro") <= radius]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        problem = cp.Problem(cp.Minimize(risk + alpha / 2 * cp.sum_squares(w)), ball)
+        problem.solve(cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
+    coef = w.value.T * min(1, (radius or np.inf) / np.linalg.norm(w.value))
+    return objective(name, X - centre, y, coef, b.value[0] * fit_intercept, alpha, weights)

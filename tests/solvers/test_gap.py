@@ -1,0 +1,75 @@
+"""Fits reach CVXPY's optimum, and their gaps never understate the distance from it."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from starhull.solvers import _descent, _preconditioners
+from tests.solvers.oracle import LOSSES, estimator, make_data, objective, optimum
+
+every_loss = pytest.mark.parametrize("name", LOSSES)
+SETTINGS = {
+    "penalty": {"alpha": 0.02},
+    "tiny penalty": {"alpha": 1e-7},
+    "neither": {"alpha": 0},
+    "no intercept": {"alpha": 0.02, "fit_intercept": False},
+    "nothing at all": {"alpha": 0, "fit_intercept": False},
+    "ball": {"alpha": 0, "radius": 0.2},
+    "ball and penalty": {"alpha": 0.02, "radius": 0.2},
+    "loose ball": {"alpha": 0, "radius": 1e3},
+}
+
+
+def check(name, X, y, arguments, weights=None, form=np.asarray, cuts=(0, 1, 2, 4, 9)):
+    best = optimum(name, X, y, weights=weights, **arguments)
+    for max_iter in (*cuts, 2000):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model = estimator(name, max_iter=max_iter, **arguments).fit(form(X), y, weights)
+        assert [w.category for w in caught if not issubclass(w.category, ConvergenceWarning)] == []
+        assert bool(caught) != model.converged_
+        reached = objective(name, X, y, model.coef_, model.intercept_, model.alpha_, weights)
+        assert model.objective_ == pytest.approx(reached, rel=1e-10)
+        assert model.objective_ - best <= model.gap_ + 1e-13 * best
+        assert np.linalg.norm(model.coef_) <= arguments.get("radius", np.inf)
+    assert model.converged_, caught[0].message
+    assert model.objective_ == pytest.approx(best, rel=1e-6)
+
+
+@every_loss
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_every_loss_and_setting(name, setting):
+    X, y = make_data(name, seed=len(setting))
+    weights = np.random.default_rng(0).integers(0, 4, len(y)) if len(setting) % 2 else None
+    check(name, X, y, SETTINGS[setting], weights)
+
+
+@every_loss
+@pytest.mark.parametrize("setting", ["penalty", "neither", "ball"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_raw_columns(name, setting, form):
+    X, y = make_data(name, seed=1, n=120)
+    nanoseconds = 1.7e18 + 1e15 * (X[:, 0] + np.arange(120) / 100)
+    X = np.column_stack([X[:, 1:] * [1e-3, 1, 1e4], nanoseconds, np.full(120, 7.0), X[:, 1] > 0])
+    check(name, X, y, SETTINGS[setting], form=form, cuts=(1, 3))
+
+
+@every_loss
+@pytest.mark.parametrize("kind", ["Diagonal", "Sampled", "Exact", "Woodbury"])
+def test_each_preconditioner_alone(name, kind, monkeypatch):
+    if (name, kind) == ("softmax", "Woodbury"):
+        pytest.skip("Woodbury is for one score")
+    monkeypatch.setattr(_descent, "ladder", lambda _: ([getattr(_preconditioners, kind)], 0))
+    X, y = make_data(name, seed=2, **({"n": 20, "d": 50} if kind == "Woodbury" else {"n": 300}))
+    check(name, X, y, {"alpha": 0.05}, cuts=(3,))
+
+
+@every_loss
+def test_heavy_tails_and_a_sentinel(name):
+    X, y = make_data(name, seed=3, n=150)
+    X[:, 1] = np.exp(3 * X[:, 1])
+    X[7, 2] = 99999.0
+    check(name, X, y, {"alpha": 1e-3}, cuts=(2,))
