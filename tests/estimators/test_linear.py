@@ -239,7 +239,7 @@ def test_warm_start_begins_at_the_last_solution(name):
     model = estimator(name, alpha=0.01, warm_start=True).fit(data + 5, y)
     solved, cold = model.objective_, model.n_iter_
     assert model.fit(data + 5, y).objective_ == pytest.approx(solved)
-    assert model.n_iter_ == 1 or not model._resolve_loss().smooth
+    assert model.n_iter_ == 1 or name in ("hinge", "quantile", "power1.1")
     assert cold > 1 or name == "squared"
 
 

@@ -73,3 +73,9 @@ def test_heavy_tails_and_a_sentinel(name):
     X[:, 1] = np.exp(3 * X[:, 1])
     X[7, 2] = 99999.0
     check(name, X, y, {"alpha": 1e-3}, cuts=(2,))
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-9])
+def test_huber_on_targets_far_larger_than_its_delta(alpha):
+    X, y = make_data("huber", n=200, d=30)
+    check("huber", X, 1e4 * y, {"alpha": alpha}, cuts=(5,))

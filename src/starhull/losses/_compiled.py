@@ -22,13 +22,14 @@ from numba.extending import (
 import starhull._elementary_compiled  # noqa: F401  (registers exp, log and where)
 from starhull.losses._base import Loss
 from starhull.losses._counts import Poisson, PoissonDeviance
-from starhull.losses._margins import Hinge, Logistic, RoundedHinge, SquaredHinge
+from starhull.losses._margins import Hinge, Logistic, SquaredHinge
 from starhull.losses._probabilities import Surprise
-from starhull.losses._residuals import Absolute, Huber, Power, Quantile, RoundedPinball, Squared
+from starhull.losses._residuals import Absolute, Huber, Power, Quantile, Squared
+from starhull.losses._rounded import RoundedHinge, RoundedPinball, RoundedPower
 
 _COMPILED: tuple[Any, ...] = (
     *(Squared, Power, Huber, Absolute, Quantile, Poisson, PoissonDeviance),
-    *(Logistic, Hinge, SquaredHinge, Surprise, RoundedHinge, RoundedPinball),
+    *(Logistic, Hinge, SquaredHinge, Surprise, RoundedHinge, RoundedPinball, RoundedPower),
 )
 _PARAMETERS = sorted({field.name for kind in _COMPILED for field in fields(kind)})
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from starhull._elementary import exp, log, log1p, where
 from starhull.losses._base import Constants, Interval, Loss
+from starhull.losses._rounded import RoundedHinge
 
 
 def _largest_score(predictions: Interval) -> float:
@@ -120,28 +121,6 @@ class Hinge(Loss):
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         return Constants(1 + _largest_score(predictions), 1.0)
-
-
-@dataclass(frozen=True)
-class RoundedHinge(Loss):
-    """The hinge, with a parabola for margins within `width` under 1."""
-
-    width: float
-    task = "classification"
-    takes = "scores"
-    smooth = True
-
-    def value(self, prediction: Any, y: Any) -> Any:
-        slope = self.gradient(prediction, y)
-        return slope * (prediction - (2.0 * y - 1.0) - self.width * slope / 2)
-
-    def gradient(self, prediction: Any, y: Any) -> Any:
-        slope = (prediction - (2.0 * y - 1.0)) / self.width
-        return where(slope < -y, -y, where(slope > 1.0 - y, 1.0 - y, slope))
-
-    def hessian(self, prediction: Any, y: Any) -> Any:
-        slope = (prediction - (2.0 * y - 1.0)) / self.width
-        return where((slope > -y) & (slope < 1.0 - y), 1.0 / self.width, 0.0)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from starhull._elementary import power, where
 from starhull._errors import InputError
 from starhull.losses._base import Constants, Interval, Loss, Modulus
+from starhull.losses._rounded import RoundedPinball, RoundedPower
 
 
 def _largest_residual(predictions: Interval, targets: Interval) -> float:
@@ -61,6 +62,9 @@ class Power(Loss):
     def conjugate(self, slope: Any, y: Any) -> Any:
         return slope * y + (self.p - 1.0) * power(abs(slope) / self.p, self.p / (self.p - 1.0))
 
+    def _rounded(self, width: float) -> Loss:
+        return RoundedPower(width, self.p)
+
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         p, reach = self.p, _largest_residual(predictions, targets)
         if p == 2:
@@ -111,6 +115,9 @@ class Huber(Loss):
 
     def conjugate(self, slope: Any, y: Any) -> Any:
         return where(abs(slope) <= self.delta, slope * (y + slope / 2), inf)
+
+    def _rounded(self, width: float) -> Loss:
+        return RoundedPinball(1.0 + width, -self.delta, self.delta)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         reach = _largest_residual(predictions, targets)
@@ -164,25 +171,3 @@ class Quantile(Loss):
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         steepest = max(self.level, 1 - self.level)
         return Constants(steepest * _largest_residual(predictions, targets), steepest)
-
-
-@dataclass(frozen=True)
-class RoundedPinball(Loss):
-    """Lines of slope `below` and `above`, joined by the parabola r^2 / (2 width)."""
-
-    width: float
-    below: float
-    above: float
-    smooth = True
-
-    def value(self, prediction: Any, y: Any) -> Any:
-        slope = self.gradient(prediction, y)
-        return slope * (prediction - y - self.width * slope / 2)
-
-    def gradient(self, prediction: Any, y: Any) -> Any:
-        slope = (prediction - y) / self.width
-        return where(slope < self.below, self.below, where(slope > self.above, self.above, slope))
-
-    def hessian(self, prediction: Any, y: Any) -> Any:
-        slope = (prediction - y) / self.width
-        return where((slope > self.below) & (slope < self.above), 1.0 / self.width, 0.0)

@@ -11,6 +11,7 @@ from starhull.losses._compiled import is_compiled
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._design import Design
 from starhull.solvers._held_out import Folds, LeaveOneOut, suits_leave_one_out
+from starhull.solvers._kinks import is_kinked
 from starhull.solvers._path import first_guesses, walk_path
 from starhull.solvers._problem import NO_OFFSET, Problem
 from starhull.solvers._solution import Status
@@ -112,7 +113,7 @@ class LinearTask:
     ) -> tuple[float, AlphaPath]:
         """The alpha of least held-out loss. The next `fit` starts from its solution."""
         first = self.problems[0]
-        tolerance = _PATH_TOLERANCE if first.loss.smooth else _KINK_PATH_TOLERANCE
+        tolerance = _KINK_PATH_TOLERANCE if is_kinked(first) else _PATH_TOLERANCE
         each = list(
             zip(self.problems, self.starts, tolerance * np.array(self.null_risks), strict=True)
         )
@@ -142,7 +143,7 @@ class LinearTask:
         """Solve until each gap is at most `tol` times the risk of the best constant."""
         targets = [max(tol * risk, self._resolution()) for risk in self.null_risks]
         solutions = [
-            solve(problem.but(alpha=alpha), start, target, max_iter, radius)
+            solve(problem.but(alpha=alpha), start, target, max_iter, radius, target * tol / 1000)
             for problem, start, target in zip(self.problems, self.starts, targets, strict=True)
         ]
         contrasts = self.problems[0].contrasts
@@ -170,9 +171,10 @@ class LinearTask:
         total = problem.weights.sum()
         variances = problem.moments - self.design.intercept * self.sums**2 / total
         variances[variances < 1e-12 * problem.moments] = 0.0
-        if problem.loss.smooth:
-            scores = problem.evaluate(null_model(problem)[0]).scores
-            bend = curvature_at(problem, scores).sizes.sum() / total / problem.rank
+        scores = problem.evaluate(null_model(problem)[0]).scores
+        if is_kinked(problem):  # The curvature of a parabola with the same slopes and risk.
+            slopes = problem.loss.gradient(scores, problem.y)
+            bend = problem.weights @ slopes**2 / (2 * self.null_risks[0] or 1.0)
         else:
-            bend = 0.25 / (self.null_risks[0] or 1.0)
+            bend = curvature_at(problem, scores).sizes.sum() / total / problem.rank
         return first_guesses(variances[:n_features], bend or 1.0, self.count)

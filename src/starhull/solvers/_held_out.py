@@ -6,6 +6,7 @@ import numpy as np
 
 from starhull.losses import Squared
 from starhull.solvers._curvature import Curvature, curvature_at
+from starhull.solvers._kinks import is_kinked
 from starhull.solvers._problem import Point, Problem
 from starhull.solvers._smooth import SmoothSolver
 from starhull.solvers._solve import make_solver
@@ -17,8 +18,10 @@ _REACH = 3  # Grid steps each way whose leverages are computed together.
 
 
 def suits_leave_one_out(problem: Problem) -> bool:
-    """Leverages cost rows x coefficients^2, and need a second derivative."""
-    return problem.loss.smooth and problem.size <= _MAX_COEFFICIENTS
+    """Leverages cost rows x coefficients^2, and need a second derivative that stays finite."""
+    if is_kinked(problem) or problem.size > _MAX_COEFFICIENTS:
+        return False
+    return bool(problem.n_classes or np.isfinite(problem.loss.hessian(np.ones(1), np.ones(1))))
 
 
 class Folds:

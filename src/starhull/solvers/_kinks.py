@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from starhull.losses import Loss
 from starhull.solvers._descent import Descent
 from starhull.solvers._gap import Gauge
 from starhull.solvers._problem import Problem
@@ -17,14 +18,32 @@ from starhull.solvers._solution import Solution, Status
 _MAX_ROUNDS = 200
 
 
+def is_kinked(problem: Problem) -> bool:
+    """Whether the loss has a kink, or as good as: a Huber loss with a tiny delta, or p near 1."""
+    loss = problem.loss
+    if not loss.smooth or type(loss)._rounded is Loss._rounded:
+        return not loss.smooth
+    small = np.array(_spread(problem) / 100)
+    return bool(loss.hessian(small, 0.0) * small < 0.35 * loss.gradient(small, 0.0))
+
+
+def _spread(problem: Problem) -> float:
+    return (
+        float(np.average(np.abs(problem.y - np.median(problem.y)), weights=problem.weights)) or 1.0
+    )
+
+
 class KinkSolver:
     """Solves one problem after another on the same data, each from the last solution."""
 
     def __init__(self, problem: Problem, start: np.ndarray, max_iter: int) -> None:
         point = problem.evaluate(start)
-        # In the units of a score: the margin, or the spread of the targets.
-        spread = problem.weights @ np.abs(problem.y - np.median(problem.y))
-        self.scale = (spread or 1.0) if problem.loss.task == "regression" else 1.0
+        self.scale = 1.0  # A score's size over a slope's; for margins, both are 1.
+        if problem.loss.task == "regression":
+            spread = _spread(problem)
+            self.scale = spread / float(
+                np.abs(problem.loss.gradient(np.array([-spread, spread]), 0.0)).max()
+            )
         self.width, self.slopes, self.scores = self.scale, np.zeros(len(problem.y)), point.scores
         self.descent = Descent(self._rounded(problem), start, max_iter)
 

@@ -9,8 +9,6 @@ from starhull.solvers._gap import Gauge
 from starhull.solvers._problem import Problem
 from starhull.solvers._solution import Solution, Status
 
-_TINY_CELLS = 10_000
-
 
 class SmoothSolver:
     """Solves one problem after another on the same data, each from the last solution."""
@@ -39,7 +37,7 @@ class SmoothSolver:
         may_escape = problem.alpha == 0 and not problem.loss.attains_minimum
         while True:
             forecast = descent.decrement + gauge.forecast(descent.gradient)
-            if forecast <= worth_measuring and (may_escape or self._is_polished(target)):
+            if forecast <= worth_measuring:
                 if not has_bound:
                     return self._finish(np.inf, Status.NO_BOUND)
                 gap, score_step = gauge.measure(descent.point)
@@ -63,11 +61,16 @@ class SmoothSolver:
             return self._finish(np.inf, Status.NO_OPTIMUM if is_escaping else Status.NO_BOUND)
         return self._finish(gap, Status.STALLED)
 
-    def _is_polished(self, target: float) -> bool:
-        """On a tiny problem, one more Newton step is nearly free and doubles the digits."""
-        descent = self.descent
-        is_tiny = descent.is_newton and descent.problem.design.cells < _TINY_CELLS
-        return not is_tiny or descent.decrement * descent.point.risk <= target**2 / 1000
+    def polish(self, solution: Solution, target: float) -> Solution:
+        """Go on from a proven solution, towards a finer target. Its gap still holds."""
+        problem = self.descent.problem
+        if self.descent.decrement <= target:
+            return solution
+        self.descent.sharpen()
+        self.approach(problem, target)
+        objective = problem.objective(self.descent.point)
+        gap = solution.gap + max(0.0, objective - solution.objective)
+        return self._finish(gap, solution.status)
 
     def _aim_at(self, problem: Problem) -> Descent:
         if problem is not self.descent.problem:

@@ -8,26 +8,40 @@ from scipy.linalg import qr, solve_triangular
 from starhull.solvers._ball import solve_in_ball
 from starhull.solvers._curvature import ScalarCurvature
 from starhull.solvers._gap import Gauge
-from starhull.solvers._kinks import KinkSolver
+from starhull.solvers._kinks import KinkSolver, is_kinked
 from starhull.solvers._line_search import search_line
 from starhull.solvers._problem import Problem
 from starhull.solvers._smooth import SmoothSolver
-from starhull.solvers._solution import Solution
+from starhull.solvers._solution import Solution, Status
 from starhull.solvers._whitening import whiten_hessian
+
+_TINY_CELLS = 50_000
 
 
 def make_solver(problem: Problem, start: np.ndarray, max_iter: int) -> SmoothSolver | KinkSolver:
-    return (SmoothSolver if problem.loss.smooth else KinkSolver)(problem, start, max_iter)
+    return (KinkSolver if is_kinked(problem) else SmoothSolver)(problem, start, max_iter)
 
 
 def solve(
-    problem: Problem, start: np.ndarray, target: float, max_iter: int, radius: float | None = None
+    problem: Problem,
+    start: np.ndarray,
+    target: float,
+    max_iter: int,
+    radius: float | None = None,
+    finer_target: float = np.inf,
 ) -> Solution:
-    """Minimise until the gap is at most `target`. Of several optima, return the shortest."""
+    """Minimise until the gap is at most `target`. Of several optima, return the shortest.
+
+    A tiny problem goes on to `finer_target`: there a Newton step is nearly free, and it doubles
+    the correct digits of the coefficients.
+    """
     solver = make_solver(problem if radius is None else problem.but(alpha=1.0), start, max_iter)
     if radius is not None:
         return solve_in_ball(solver, problem, radius, target)
     solution = solver.solve(problem, target)
+    is_tiny = problem.design.cells * problem.rank < _TINY_CELLS
+    if is_tiny and isinstance(solver, SmoothSolver) and solution.status is Status.CONVERGED:
+        solution = solver.polish(solution, finer_target)
     return _shorten(problem, solution, solver.gauge)
 
 
