@@ -1,0 +1,1 @@
+"""Gradient methods: one loop, with small parts."""
