@@ -79,3 +79,12 @@ def test_heavy_tails_and_a_sentinel(name):
 def test_huber_on_targets_far_larger_than_its_delta(alpha):
     X, y = make_data("huber", n=200, d=30)
     check("huber", X, 1e4 * y, {"alpha": alpha}, cuts=(5,))
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax", "poisson"])
+def test_a_start_from_a_sample_survives_rows_that_it_missed(name):
+    X, y = make_data(name, n=20_000)
+    X[1::16, 0] *= np.where(np.arange(1250) < 3, 1e4, 1)
+    X[:, 3] = np.arange(20_000) % 1600 == 5
+    dense, reference = (estimator(name, alpha=1e-5).fit(A, y) for A in (X, sparse.csr_array(X)))
+    assert dense.objective_ == pytest.approx(reference.objective_, rel=1e-7)

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, assert_all_finite, check_random_state
@@ -75,7 +75,7 @@ class LinearModel(BaseEstimator):
 
     def _resolve_loss(self) -> Loss:
         loss = resolve_loss(self.loss, self._named_losses)
-        task = "classification" if is_classifier(self) else "regression"
+        task = "classification" if isinstance(self, ClassifierMixin) else "regression"
         if loss.task != task or loss.domain != (-np.inf, np.inf):
             raise InputError(
                 f"{type(self).__name__} needs a {task} loss that takes any real score, and "

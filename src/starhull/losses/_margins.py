@@ -83,7 +83,8 @@ class Softmax(Loss):
         shares = np.array(slope, dtype=np.float64)
         shares[np.arange(len(y)), y] += 1
         entropy = (shares * log(where(shares > 0, shares, 1.0))).sum(axis=1)
-        is_law = (shares.min(axis=1) >= 0) & (abs(shares.sum(axis=1) - 1) < 1e-12)
+        # The shares come from a subtraction, so a law is recognised up to its rounding.
+        is_law = (shares.min(axis=1) >= -1e-15) & (abs(shares.sum(axis=1) - 1) < 1e-12)
         return where(is_law, entropy, inf)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:

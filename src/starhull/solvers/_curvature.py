@@ -43,7 +43,7 @@ class Curvature(ABC):
 
     @abstractmethod
     def times(self, rows: slice, directions: np.ndarray) -> np.ndarray:
-        """B_i @ directions[i], for directions of shape (rows, rank, m)."""
+        """B_i @ directions[i], for directions of shape (rows or 1, rank, m)."""
 
     @abstractmethod
     def hessian(self, design: Design) -> np.ndarray:

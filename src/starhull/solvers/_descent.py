@@ -22,7 +22,7 @@ class Descent:
     def __init__(self, problem: Problem, coefficients: np.ndarray, max_iter: int) -> None:
         self.problem, self.point = problem, problem.evaluate(coefficients)
         self.n_iter, self.max_iter = 0, max_iter
-        self._age = 0
+        self._age, self._priced = 0, (-1, 1.0)
         self._kinds, self._level = ladder(problem)
         self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
         self._at_level, self._patience, self._least, self._stuck = 0, 2, np.inf, 0.0
@@ -32,6 +32,11 @@ class Descent:
     @property
     def is_spent(self) -> bool:
         return self.n_iter >= self.max_iter
+
+    @property
+    def bend(self) -> float:
+        """The loss's mean second derivative."""
+        return float(self._sizes.sum() / self.problem.weights.sum())
 
     @property
     def is_newton(self) -> bool:
@@ -96,6 +101,8 @@ class Descent:
     def _maintain(self, last_decrement: float) -> None:
         """Aim the next step, first rebuilding the preconditioner if that has become worthwhile."""
         is_exact, is_cheap = self.is_newton, self._cost < 2.5
+        if is_exact and is_cheap:
+            self._pairs.clear()
         self._aim()
         if self.decrement <= last_decrement * (
             0.08 if not is_exact else 1e-5 if is_cheap else 0.01
@@ -114,14 +121,17 @@ class Descent:
         self._aim()
 
     def _passes(self, level: int) -> float:
-        return self._kinds[level].cells(self.problem, self._active) / self.problem.pass_cells
+        return self._kinds[level].cells(self.problem, self._priced[1]) / self.problem.pass_cells
 
     def _rebuild(self) -> None:
         curvature = curvature_at(self.problem, self.point.scores)
-        self._active = np.count_nonzero(curvature.sizes) / len(curvature.sizes)
+        active = np.count_nonzero(curvature.sizes) / len(curvature.sizes)
+        if (self._level, active) != self._priced:
+            self._priced = self._level, active
+            self._cost = self._passes(self._level)
         self._preconditioner: Preconditioner = self._kinds[self._level](self.problem, curvature)
-        self._age, self._cost = 0, self._passes(self._level)
-        self.bend = float(curvature.sizes.sum() / self.problem.weights.sum())
+        self._age = 0
+        self._sizes = curvature.sizes
         if self.is_newton:
             self._pairs.clear()
 

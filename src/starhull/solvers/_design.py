@@ -89,9 +89,7 @@ class Design(ABC):
     def cut_rows(self, work: float, result_size: int = 0) -> list[tuple[int, int]]:
         """Tasks for the threads, few enough that their results take little memory."""
         n_tasks = min(work / _TASK_CELLS, _MAX_TASKS, self.cells / (64 * result_size + 1))
-        return split_range(
-            0, self.n_rows, 1 if work < 2 * _TASK_CELLS else 2 * int(max(1, n_tasks / 2))
-        )
+        return split_range(0, self.n_rows, 2 * int(max(1, n_tasks / 2)))
 
     def add_up(
         self, add: Callable[[int, int, np.ndarray], Any], shape: tuple[int, ...], work: float
@@ -103,6 +101,8 @@ class Design(ABC):
             add(*task, total)
             return total
 
+        if work < 2 * _TASK_CELLS:
+            return run((0, self.n_rows))
         total, *others = self.pool.map(run, self.cut_rows(work, prod(shape)))
         for other in others:
             total += other

@@ -79,12 +79,10 @@ class Gauge:
             y, weights = problem.y[rows], problem.weights[rows]
             slopes = problem.loss.gradient(point.scores[rows], y)
             change = curvature.times(rows, moves[:, :, None])[:, :, 0] @ problem.contrasts
-            change /= np.where(weights > 0, weights, 1.0)[:, None]
-            duals = slopes + change.reshape(slopes.shape)
-            squares = [
-                np.einsum("i,ij,ij", weights, a, a) for a in (change, duals.reshape(change.shape))
-            ]
-            largest = np.abs(moves).max(where=weights[:, None] > 0, initial=0.0)
+            change = (change.T / (weights + (weights == 0))).T.reshape(slopes.shape)
+            duals = slopes + change
+            squares = [(np.square(a).T @ weights).sum() for a in (change, duals)]
+            largest = np.abs(moves if len(moves) == 1 else moves[weights > 0]).max(initial=0.0)
             sums[rows.start] = (
                 *_fenchel_young(loss, scores[rows], duals, y, weights),
                 *squares,
@@ -94,8 +92,7 @@ class Gauge:
         if len(self.features):
             self.design.sweep(step, visit)
         else:
-            move = step.sum(axis=0)
-            problem.map_chunks(lambda rows: visit(rows, np.tile(move, (len(problem.y[rows]), 1))))
+            problem.map_chunks(lambda rows: visit(rows, step.sum(axis=0, keepdims=True)))
         table = np.array([sums[top] for top in sorted(sums)])
         (mismatch, size, change, duals), largest = table[:, :4].sum(axis=0), table[:, 4].max()
         gap = max(mismatch, 0.0) + float(np.vdot(problem.penalties[self.is_free] * step, step)) / 2

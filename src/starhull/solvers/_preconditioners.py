@@ -189,10 +189,11 @@ class Woodbury(Preconditioner):
 
 def ladder(problem: Problem) -> tuple[list[type[Preconditioner]], int]:
     """The kinds that apply, roughest first, and the index of the best affordable at once."""
-    has_few_rows = np.isfinite(Woodbury.cells(problem, 1.0))
+    has_few_rows = Woodbury.cells(problem, 1.0) < np.inf
     kinds: list[type[Preconditioner]] = [Diagonal, Woodbury if has_few_rows else Sampled, Exact]
-    kinds = [kind for kind in kinds if np.isfinite(kind.cells(problem, 1.0))]
-    passes = [kind.cells(problem, 1.0) / problem.pass_cells for kind in kinds]
+    prices = {kind: kind.cells(problem, 1.0) for kind in kinds}
+    kinds = [kind for kind in kinds if prices[kind] < np.inf]
+    passes = [prices[kind] / prices[Diagonal] for kind in kinds]
     if kinds[-1] is Exact and passes[-1] <= max(4, 1.5 * passes[-2] * (not has_few_rows)):
         kinds, passes = [kinds[0], Exact], [passes[0], passes[-1]]
         return kinds, int(passes[1] <= 4 * _AFFORDABLE_PASSES)

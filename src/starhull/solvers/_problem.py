@@ -123,7 +123,8 @@ class Problem:
         return self.design.pool.map(function, chunks)
 
     def sum_chunks(self, function: Any) -> np.ndarray:
-        return np.add.reduce(self.map_chunks(function))
+        first, *others = self.map_chunks(function)
+        return sum(others, np.asarray(first))
 
     def _risk_and_slopes(self, scores: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
         y, weights = self.y[rows], self.weights[rows]

@@ -36,7 +36,9 @@ class SmoothSolver:
         # Without a penalty, these losses can fall for ever along a direction.
         may_escape = problem.alpha == 0 and not problem.loss.attains_minimum
         while True:
-            forecast = descent.decrement + gauge.forecast(descent.gradient)
+            forecast = descent.decrement
+            if forecast <= worth_measuring:
+                forecast += gauge.forecast(descent.gradient)
             if forecast <= worth_measuring:
                 if not has_bound:
                     return self._finish(np.inf, Status.NO_BOUND)

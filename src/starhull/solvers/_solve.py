@@ -7,6 +7,7 @@ from scipy.linalg import qr, solve_triangular
 
 from starhull.solvers._ball import solve_in_ball
 from starhull.solvers._curvature import ScalarCurvature
+from starhull.solvers._design import DenseDesign
 from starhull.solvers._gap import Gauge
 from starhull.solvers._kinks import KinkSolver, is_kinked
 from starhull.solvers._line_search import search_line
@@ -16,6 +17,7 @@ from starhull.solvers._solution import Solution, Status
 from starhull.solvers._whitening import whiten_hessian
 
 _TINY_CELLS = 50_000
+_COARSE_STRIDE = 16
 
 
 def make_solver(problem: Problem, start: np.ndarray, max_iter: int) -> SmoothSolver | KinkSolver:
@@ -35,7 +37,12 @@ def solve(
     A tiny problem goes on to `finer_target`: there a Newton step is nearly free, and it doubles
     the correct digits of the coefficients.
     """
-    solver = make_solver(problem if radius is None else problem.but(alpha=1.0), start, max_iter)
+    is_cold = radius is None and not start[: problem.design.n_features].any()
+    solver: SmoothSolver | KinkSolver | None
+    solver = _start_coarsely(problem, start, max_iter) if is_cold else None
+    solver = solver or make_solver(
+        problem if radius is None else problem.but(alpha=1.0), start, max_iter
+    )
     if radius is not None:
         return solve_in_ball(solver, problem, radius, target)
     solution = solver.solve(problem, target)
@@ -43,6 +50,31 @@ def solve(
     if is_tiny and isinstance(solver, SmoothSolver) and solution.status is Status.CONVERGED:
         solution = solver.polish(solution, finer_target)
     return _shorten(problem, solution, solver.gauge)
+
+
+def _start_coarsely(problem: Problem, start: np.ndarray, max_iter: int) -> SmoothSolver | None:
+    """With very many rows per coefficient, fit every 16th row first: that saves whole passes."""
+    design, some = problem.design, slice(None, None, _COARSE_STRIDE)
+    is_tall = design.n_rows >= _COARSE_STRIDE * max(40 * problem.size, 1000)
+    if not (is_tall and isinstance(design, DenseDesign) and problem.alpha > 0) or is_kinked(
+        problem
+    ):
+        return None
+    weights = problem.weights[some]
+    if not weights.any():
+        return None
+    coarse = problem.but(
+        design=DenseDesign(design.X[some], design.shift, design.intercept, design.pool),
+        y=problem.y[some].copy(),
+        weights=weights * (problem.weights.sum() / weights.sum()),
+        offset=problem.offset[some].copy(),
+        alpha=problem.alpha * _COARSE_STRIDE,
+    )
+    rough = SmoothSolver(coarse, start, min(max_iter, 10))
+    null_risk = rough.descent.point.risk
+    solver = SmoothSolver(problem, rough.approach(coarse, 1e-3 * null_risk), max_iter)
+    # An outlier among the other rows can make this start worse than none.
+    return solver if solver.descent.point.risk < null_risk else None
 
 
 def null_model(problem: Problem) -> tuple[np.ndarray, float]:

@@ -60,8 +60,10 @@ def whiten_hessian(
 ) -> Whitening:
     """Whiten the curvature's Hessian on this design, plus a penalty for each of its columns."""
     hessian = curvature.hessian(design) if hessian is None else hessian
-    ridge = np.repeat(penalties, curvature.rank)
+    ridge = penalties.repeat(curvature.rank)
+    hessian = hessian.copy()
+    hessian.flat[:: len(ridge) + 1] += ridge
     return whiten(
-        hessian + np.diag(ridge),
+        hessian,
         lambda basis: curvature.product(design, basis) + ridge[:, None] * basis,
     )
