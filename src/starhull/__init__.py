@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from starhull import links as links
     from starhull import losses as losses
     from starhull._errors import InputError as InputError
     from starhull._errors import ModelFileError as ModelFileError
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from starhull.estimators import LinearClassifier as LinearClassifier
     from starhull.estimators import LinearRegressor as LinearRegressor
     from starhull.estimators import StarClassifier as StarClassifier
+    from starhull.estimators import StarGLMClassifier as StarGLMClassifier
     from starhull.estimators import StarRegressor as StarRegressor
     from starhull.estimators import save as save
     from starhull.model import load as load
@@ -28,6 +30,7 @@ _HOMES = {
     "Mixture": "_mixture",
     "ModelFileError": "_errors",
     "StarClassifier": "estimators",
+    "StarGLMClassifier": "estimators",
     "StarRegressor": "estimators",
     "StarhullWarning": "_errors",
     "fit_table": "tabular",
@@ -35,7 +38,7 @@ _HOMES = {
     "save": "estimators",
     "star": "aggregation",
 }
-_SUBPACKAGES = ("losses",)
+_SUBPACKAGES = ("links", "losses")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 

@@ -3,5 +3,13 @@
 from starhull.estimators._export import save
 from starhull.estimators._linear import LinearClassifier, LinearRegressor
 from starhull.estimators._star import StarClassifier, StarRegressor
+from starhull.estimators._star_glm import StarGLMClassifier
 
-__all__ = ["LinearClassifier", "LinearRegressor", "StarClassifier", "StarRegressor", "save"]
+__all__ = [
+    "LinearClassifier",
+    "LinearRegressor",
+    "StarClassifier",
+    "StarGLMClassifier",
+    "StarRegressor",
+    "save",
+]

@@ -1,5 +1,6 @@
 """Parts that do arithmetic on whole rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 
@@ -116,6 +117,7 @@ _LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "log": np.log,
     "log1p": np.log1p,
     "logistic": lambda rows: 1 / (1 + np.exp(-rows)),
+    "normal_cdf": lambda rows: np.vectorize(math.erfc, [float])(-rows / math.sqrt(2)) / 2,
     "normal_quantile": _normal_quantile,
     "normalize": _normalize,
     "row_minimum": lambda rows: np.broadcast_to(rows.min(axis=1, keepdims=True), rows.shape),

@@ -1,0 +1,244 @@
+"""A mixture of two generalized linear models under the floored log loss."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from starhull._errors import InputError
+from starhull._threads import Pool, single_threaded_blas
+from starhull.aggregation._targets import distinct_labels
+from starhull.estimators._linear_base import UnsolvedWarning, read_weights
+from starhull.estimators._star_glm_input import read_folds, read_link
+from starhull.links import Link
+from starhull.solvers.glm._bound import CERTIFIED_GAP, MAX_COEFFICIENTS
+from starhull.solvers.glm._columns import Columns, distinct_rows
+from starhull.solvers.glm._paper import fit_ball_star
+from starhull.solvers.glm._ridge import fit_ridge_star
+from starhull.solvers.glm._sample import Sample, StarFit
+
+_MIN_FLOOR = 1e-15  # Under this, 1 - floor rounds to 1.
+_MAX_SCORE = 1e50
+
+
+class StarGLMClassifier(ClassifierMixin, BaseEstimator):
+    """A mixture of two generalized linear models: the best one, and its best partner.
+
+    Each member predicts (1 - floor) link(W x + b) + floor / n_classes, and the mixture averages
+    those probabilities. The first member minimises the log loss; the second, with its weight,
+    minimises the mixture's. Both problems are non-convex, so they are searched from many starts.
+
+    With `radius` this is the estimator of Vijaykumar (2021), whose bound on the excess risk
+    assumes that both minima are global. Without it, both members get a ridge penalty chosen on
+    held-out rows, and the second is kept only if it gains more than one standard error there.
+    That default takes columns of any scale. The theorem does not cover it.
+
+    Parameters
+    ----------
+    link : "logit", "probit", "cloglog" or starhull.links.Link
+        Of the named links, only "logit" takes more than two classes.
+    radius : float, optional
+        Bounds the Frobenius norm of each member, intercepts included, on the columns as given.
+    floor : float, optional
+        1 / n by default. n is the sum of the weights, or the number of rows if that is larger.
+    fit_intercept : bool
+    solver : "search" or "branch_and_bound"
+        Branch and bound goes on to prove both minima global, within 1e-4. It needs `radius`, two
+        classes, and at most 3 coefficients including the intercept.
+    cv : int, splitter or list of splits, optional
+        How the ridge star holds rows out. By default five shuffled, stratified folds, drawn up to
+        four times on 1,000 rows or fewer.
+    tol : float
+        A descent stops when its next step promises less than this in mean loss. That is an
+        estimate of the distance to a local minimum, not a bound.
+    max_iter : int
+        Passes over the rows in one descent.
+    n_jobs : int, optional
+        Threads; every core by default. The result does not depend on it.
+    random_state : int, RandomState or None
+        Draws the starts with `radius`, otherwise the folds.
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : ndarray of shape (n_members, n_scores, n_features), (n_members, n_scores)
+        One or two members; one score for two classes, otherwise one per class.
+    weights_ : ndarray of shape (n_members,)
+        Positive, and summing to 1.
+    classes_ : ndarray
+    link_ : starhull.links.Link
+    floor_ : float
+    certified_ : bool
+        Whether both minima are proven global within 1e-4. Only branch and bound proves it.
+    gaps_ : ndarray of shape (2,)
+        Bounds on how far each step's mean loss is above its global minimum, up to rounding.
+        Infinite without branch and bound.
+    alpha_ : float or None
+        The ridge star's penalty, on standardised columns.
+    gain_, gain_error_ : float or None
+        The ridge star's held-out gain over one model, and its standard error. The same rows chose
+        the penalties, so the gain is optimistic.
+    converged_ : bool
+        Whether the final descents met `tol`. If not, `fit` warns.
+    n_iter_ : int
+
+    Examples
+    --------
+    No single logistic model can say "the ends, but not the middle":
+
+    >>> X = np.linspace(-3, 4, 200)[:, None]
+    >>> model = StarGLMClassifier().fit(X, abs(X[:, 0]) > 2)
+    >>> len(model.weights_), model.certified_
+    (2, False)
+    >>> paper = StarGLMClassifier(radius=10, solver="branch_and_bound").fit(X, abs(X[:, 0]) > 2)
+    >>> paper.floor_, paper.certified_
+    (0.005, True)
+    """
+
+    def __init__(
+        self,
+        link: str | Link = "logit",
+        *,
+        radius: float | None = None,
+        floor: float | None = None,
+        fit_intercept: bool = True,
+        solver: str = "search",
+        cv: Any = None,
+        tol: float = 1e-10,
+        max_iter: int = 2000,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.link, self.radius, self.floor, self.fit_intercept = link, radius, floor, fit_intercept
+        self.solver, self.cv, self.tol, self.max_iter = solver, cv, tol, max_iter
+        self.n_jobs, self.random_state = n_jobs, random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = getattr(self.link, "is_multiclass", self.link == "logit")
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense or sparse `X`. Weights count as repeats, and a row of weight 0 as absent."""
+        self._check_arguments()
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
+        check_classification_targets(y)
+        weights = read_weights(sample_weight, len(y))
+        weights = np.ones(len(y)) if weights is None else weights
+        kept = slice(None) if weights.all() else np.flatnonzero(weights)
+        classes, labels = distinct_labels(y[kept])
+        if len(classes) < 2:
+            raise InputError(f"y holds one class, {classes[0]!r}: give rows of two or more.")
+        link = read_link(self.link, len(classes))
+        self._check_size(X, link, len(classes))
+        count = max(float(weights.sum()), len(labels))
+        floor = max(1 / count, _MIN_FLOOR) if self.floor is None else float(self.floor)
+        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+        places = np.zeros(len(y), np.intp)
+        rows, labels, places[kept] = distinct_rows(X[kept], labels.astype(np.intp))
+        shares = np.bincount(places, weights) / weights.sum()
+        with Pool(self.n_jobs) as pool, single_threaded_blas(), np.errstate(all="ignore"):
+            columns = Columns(
+                rows, shares, intercept=bool(self.fit_intercept), standardise=self.radius is None
+            )
+            sample = Sample(columns, labels, shares, link, floor, pool)
+            if self.radius is None:
+                folds = read_folds(self.cv, X, y, weights, places, random)
+                fit = fit_ridge_star(sample, folds, count, self.tol, self.max_iter)
+            else:
+                fit = fit_ball_star(
+                    sample,
+                    float(self.radius),
+                    random,
+                    certify=self.solver == "branch_and_bound",
+                    tol=self.tol,
+                    max_iter=self.max_iter,
+                )
+        is_member = fit.weights > 0
+        self.coefs_, self.intercepts_ = columns.to_features(fit.members[is_member])
+        self.weights_ = fit.weights[is_member]
+        self.classes_, self.link_, self.floor_, self.alpha_ = classes, link, floor, fit.alpha
+        self.gain_, self.gain_error_ = fit.gain, fit.gain_error
+        self.gaps_, self.certified_ = np.array(fit.gaps), bool(max(fit.gaps) <= CERTIFIED_GAP)
+        self.converged_, self.n_iter_ = fit.converged, fit.n_iter
+        self._warn_if_unsolved(fit)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability, which is at least `floor_` / n_classes."""
+        check_is_fitted(self, "coefs_")
+        X = validate_data(self, X, accept_sparse=["csr", "csc"], reset=False)
+        members = zip(self.weights_, self.coefs_, self.intercepts_, strict=True)
+        is_binary, mixed = len(self.classes_) == 2, np.zeros((X.shape[0], len(self.classes_)))
+        for weight, coefficients, intercepts in members:
+            scores = X @ coefficients.T + intercepts
+            with np.errstate(over="ignore"):
+                p = self.link_.probability(scores[:, 0] if is_binary else scores)
+            mixed += weight * (np.column_stack([1 - p, p]) if is_binary else p)
+        return (1 - self.floor_) * mixed + self.floor_ / len(self.classes_)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of each class's probability."""
+        return np.log(self.predict_proba(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores that the link maps to the mixed probabilities: (n,), or (n, n_classes)."""
+        probabilities = self.predict_proba(X)
+        return self.link_.score(probabilities[:, 1] if len(self.classes_) == 2 else probabilities)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable label."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def _check_arguments(self) -> None:
+        def within(value: Any, low: float, high: float = np.inf) -> bool:
+            return isinstance(value, Real) and low <= value < high  # type: ignore[operator]
+
+        wanted = {
+            "radius": (self.radius is None or within(self.radius, 1e-100), "None or positive"),
+            "floor": (self.floor is None or within(self.floor, _MIN_FLOOR, 1), "in [1e-15, 1)"),
+            "solver": (
+                self.solver in ("search", "branch_and_bound"),
+                "'search' or 'branch_and_bound'",
+            ),
+            "tol": (within(self.tol, 0), "a number from 0"),
+            "max_iter": (isinstance(self.max_iter, Integral) and self.max_iter > 0, "1 or more"),
+        }
+        for name, (is_valid, rule) in wanted.items():
+            if not is_valid:
+                raise InputError(f"{name} must be {rule}; got {getattr(self, name)!r}.")
+
+    def _check_size(self, X: Any, link: Link, n_classes: int) -> None:
+        if self.radius is not None and max(self.radius, X.max(), -X.min()) > _MAX_SCORE:
+            raise InputError(f"With a radius, it and X must be under {_MAX_SCORE}: rescale them.")
+        if self.solver != "branch_and_bound":
+            return
+        width = X.shape[1] + bool(self.fit_intercept)
+        for is_missing, need in (
+            (self.radius is None, "a radius"),
+            (n_classes > 2, f"two classes, not {n_classes}"),
+            (width > MAX_COEFFICIENTS, f"at most {MAX_COEFFICIENTS} coefficients, not {width}"),
+            (link.inflection is None, "a link that declares its `inflection`"),
+        ):
+            if is_missing:
+                raise InputError(f"Branch and bound needs {need}. Otherwise use solver='search'.")
+
+    def _warn_if_unsolved(self, fit: StarFit) -> None:
+        if self.solver == "branch_and_bound" and not self.certified_:
+            problem = (
+                f"is not certified: branch and bound ran out of boxes at a gap of "
+                f"{max(fit.gaps):.3g}. Use a smaller radius, or fewer rows or columns"
+            )
+        elif not fit.converged:
+            problem = f"did not reach tol={self.tol:g}. Raise max_iter or tol"
+            problem += "" if self.radius is None else ", or bring the columns to one scale"
+        else:
+            return
+        warnings.warn(f"{type(self).__name__} {problem}.", UnsolvedWarning, stacklevel=3)

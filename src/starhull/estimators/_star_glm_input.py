@@ -1,0 +1,101 @@
+"""Reading the link and the folds of `StarGLMClassifier`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from starhull._errors import InputError
+from starhull.links import CLogLog, Link, Logit, Probit
+from starhull.solvers.glm._ridge import Folds
+
+_NAMED_LINKS = {"logit": Logit(), "probit": Probit(), "cloglog": CLogLog()}
+_N_FOLDS = 5
+# On a small sample the luck of the folds sways the penalty, and dealing again costs little.
+_MAX_DEALS, _DEALT_ROWS = 4, 2000
+
+
+def read_link(link: Any, n_classes: int) -> Link:
+    """The link, once it is seen to fit the classes and to agree with itself."""
+    found = _NAMED_LINKS.get(link) if isinstance(link, str) else link
+    if not isinstance(found, Link):
+        raise InputError(
+            f"link must be one of {', '.join(_NAMED_LINKS)}, or an instance of a subclass of "
+            f"starhull.links.Link; got {link!r}."
+        )
+    if n_classes > 2 and not found.is_multiclass:
+        raise InputError(
+            f"Only binary classification is supported by the link {type(found).__name__}, and y "
+            f"holds {n_classes} classes: use link='logit'."
+        )
+    if found not in _NAMED_LINKS.values():
+        _check_link(found, n_classes)
+    return found
+
+
+def _check_link(link: Link, n_classes: int) -> None:
+    def require(holds: Any, what: str) -> None:
+        if not holds:
+            raise InputError(f"In the link {type(link).__name__}, {what}: correct that method.")
+
+    scores, move = np.random.default_rng(0).uniform(-1, 1, (2, 8, n_classes))
+    if n_classes == 2:
+        scores, move = scores[:, 0], move[:, 0]
+    p, slopes = link.probability(scores), link.derivative(scores)
+    is_total = n_classes == 2 or np.allclose(np.sum(p, axis=-1), 1)
+    require(
+        np.shape(p) == scores.shape and np.all((p >= 0) & (p <= 1)) and is_total,
+        "`probability` does not return probabilities in the shape of its scores",
+    )
+    rise = (link.probability(scores + 1e-6 * move) - link.probability(scores - 1e-6 * move)) / 2e-6
+    require(
+        np.shape(slopes) == scores.shape + scores.shape[1:]
+        and np.allclose(
+            slopes * move if n_classes == 2 else np.vecdot(slopes, move[:, None]), rise, atol=1e-5
+        ),
+        "`derivative` is not the derivative of `probability`",
+    )
+    require(
+        np.allclose(link.probability(link.score(p)), p, atol=1e-6),
+        "`score` is not a right inverse of `probability`",
+    )
+
+
+def _deal(rows: np.ndarray, y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Dealing the rows out in order of label stratifies even the rarest class."""
+    rows = rows[np.argsort(y[rows], kind="stable")]
+    hands = (slice(fold, None, _N_FOLDS) for fold in range(_N_FOLDS))
+    return [(np.delete(rows, hand), rows[hand]) for hand in hands]
+
+
+def read_folds(
+    cv: Any,
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray,
+    places: np.ndarray,
+    random: np.random.Generator,
+) -> Folds:
+    """The splits as weights on the distinct rows. `places` says where each row went."""
+    if cv is None:
+        rows = np.flatnonzero(weights)
+        n_deals = np.clip(_DEALT_ROWS // len(rows), 1, _MAX_DEALS)
+        splits = [split for _ in range(n_deals) for split in _deal(random.permutation(rows), y)]
+    else:
+        splits = list(check_cv(cv, y, classifier=True).split(X, y))
+    splits = [split for split in splits if all(weights[rows].any() for rows in split)]
+    if not splits:
+        raise InputError("No split of cv has weight in both its parts: use another cv.")
+
+    def gather(values: np.ndarray, side: int) -> np.ndarray:
+        parts = (split[side] for split in splits)
+        return np.array([np.bincount(places[at], values[at], places.max() + 1) for at in parts])
+
+    train, test = gather(weights, 0), gather(weights, 1)
+    # A row that several splits hold out is still one row: the repeats add no precision.
+    repeats = np.zeros(len(y))
+    for _, rows in splits:
+        repeats[rows] += 1
+    variances = gather((weights / test.sum()) ** 2 * repeats, 1)
+    sizes = train.sum(axis=1, keepdims=True)
+    return Folds(train / sizes, test / test.sum(), variances, sizes.mean() / weights.sum())

@@ -1,0 +1,159 @@
+"""The paper's estimator: both members in a ball, each found from screened starts."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit
+
+from starhull.solvers.glm._kernels import best_shares
+from starhull.solvers.glm._lbfgs import Minima, minimize
+from starhull.solvers.glm._sample import NO_FLOOR, Sample
+
+_N_SCREENED, _N_REFINED, _MAX_COSINE = 256, 8, 0.9
+_INSIDE = 0.999  # The radial gradient vanishes on the boundary, so starts stay inside it.
+_TINY_SHARE = 1e-4
+_MAX_CELLS = 2**20  # Likelihoods held at a time.
+
+
+class Member(NamedTuple):
+    """A flat vector of coefficients, its share of the mixture, and the mixture's loss."""
+
+    point: np.ndarray
+    share: float
+    risk: float
+    converged: bool = True
+    n_iter: int = 0
+
+
+def norms(points: np.ndarray) -> np.ndarray:
+    """Of each row, as a column; never 0."""
+    return np.sqrt(np.vecdot(points, points) + 1e-300)[..., None]
+
+
+class BallStep:
+    """One step of the star: the best member alone, or the best one to mix with `partner`."""
+
+    def __init__(
+        self, sample: Sample, radius: float, partner: np.ndarray | None, tol: float, max_iter: int
+    ) -> None:
+        self.sample, self.radius, self.partner = sample, radius, partner
+        self._tol, self._max_iter = tol, max_iter
+        self._partners = None if partner is None else partner[None]
+        spectrum = np.tile(sample.columns.spectrum, sample.shape[0])
+        self._metric = 1 / (spectrum / 8 + 0.1 / radius**2)
+
+    def mix(self, likelihoods: np.ndarray) -> np.ndarray:
+        """For each lane: its best share, the loss there, and the loss's derivative by the share."""
+        if self.partner is not None:
+            return best_shares(likelihoods, self.partner, self.sample.weights)
+        risks = -np.log(likelihoods) @ self.sample.weights
+        return np.stack([np.ones_like(risks), risks, np.zeros_like(risks)])
+
+    def score(self, points: np.ndarray) -> np.ndarray:
+        """`mix` for these coefficients."""
+        size = max(1, _MAX_CELLS // len(self.sample.labels))
+        chunks = (points[at : at + size] for at in range(0, len(points), size))
+        return np.hstack([self.mix(self.sample.likelihoods(chunk)) for chunk in chunks])
+
+    def search(self, random: np.random.Generator, first: np.ndarray | None = None) -> Member:
+        """The best member that the starts lead to. `first` is the model behind `partner`."""
+        zero = np.zeros((1, len(self._metric)))
+        centre = self._descend(zero, floor=NO_FLOOR).points[0] if first is None else first
+        stretched = centre * self.radius / norms(centre)
+        fixed = [centre, stretched] if first is None else [zero[0], -centre, stretched]
+        return self.refine(np.vstack([*fixed, self._screen(centre, random)]))
+
+    def refine(self, starts: np.ndarray) -> Member:
+        """The best of the local minima under these starts."""
+        if self.partner is None:
+            found = self._descend(starts)
+        else:
+            # A start that deserves no share yet has no gradient either. Under a tiny fixed share
+            # it climbs mean(p / q), which exceeds 1 exactly where a share pays.
+            starts = np.vstack([starts, self._descend(starts, _TINY_SHARE).points])
+            found = self._descend(starts, self.score(starts)[0].clip(1e-3, 0.99))
+        shares, risks, _ = self.score(found.points)
+        # Of starts that tie, one that converged vouches for the others.
+        best = np.argmin(risks - self._tol * found.converged)
+        return Member(
+            found.points[best], shares[best], risks[best], found.converged[best], found.n_iter
+        )
+
+    def _screen(self, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """The best few dissimilar points of many: uniform, near `centre`, or serving one row."""
+        sample, quarter = self.sample, _N_SCREENED // 4
+        odds = sample.weights / sample.likelihoods(centre[None])[0]
+        rows = random.choice(len(odds), quarter, p=odds / odds.sum())
+        features, labels = sample.columns.matrix[rows], sample.labels[rows, None]
+        features = features.toarray() if sparse.issparse(features) else features
+        towards = np.eye(sample.n_classes)[labels[:, 0], -sample.shape[0] :] - 1 / sample.n_classes
+        serving = towards[:, :, None] * sample.columns.from_matrix(features)[:, None]
+        aims = np.vstack([np.tile(centre, (quarter, 1)), serving.reshape(quarter, -1)])
+        points = random.standard_normal((_N_SCREENED, len(centre)))
+        points /= norms(points)
+        points[: len(aims)] = aims / norms(aims) + points[: len(aims)] * random.random(
+            (len(aims), 1)
+        )
+        directions = points / norms(points)
+        is_inside = random.random((_N_SCREENED, 1)) < 0.25
+        points = (
+            directions * self.radius * np.where(is_inside, random.random(is_inside.shape), 1) ** 2
+        )
+        shares, risks, slopes = self.score(points)
+        kept = list[int]()
+        for at in np.argsort(risks + slopes * (shares == 0), kind="stable"):
+            if len(kept) < _N_REFINED and np.all(directions[kept] @ directions[at] <= _MAX_COSINE):
+                kept.append(at)
+        return points[kept]
+
+    def _descend(
+        self,
+        starts: np.ndarray,
+        shares: np.ndarray | float = 1.0,
+        floor: float | None = None,
+    ) -> Minima:
+        """Local minima in the ball. An array of shares is optimised too; a number stays fixed."""
+        sample, size, is_free = self.sample, starts.shape[1], isinstance(shares, np.ndarray)
+        unit = 1.0 if is_free else float(shares)
+        sizes = norms(starts)
+        points = starts / sizes * self.radius * np.arcsin(np.minimum(sizes / self.radius, _INSIDE))
+        metric = self._metric
+        if is_free:
+            points, metric = np.column_stack([points, logit(shares)]), np.append(5 * metric, 50.0)
+
+        def objective(lanes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            members, pull_back = _into_ball(points[:, :size], self.radius)
+            t = expit(points[:, -1]) if is_free else np.full(len(lanes), unit)
+            losses, gradients, by_share = sample.losses(
+                members,
+                sample.weights[None],
+                np.zeros_like(lanes),
+                floor=floor or sample.floor,
+                partners=self._partners,
+                shares=t,
+            )
+            if is_free:
+                return losses, np.column_stack([pull_back(gradients), by_share * t * (1 - t)])
+            return losses / unit, pull_back(gradients) / unit
+
+        is_start = floor is not None or unit < 1
+        tol = max(self._tol, 1e-7) if is_start else self._tol
+        found = minimize(objective, points, metric, tol, self._max_iter)
+        return found._replace(points=_into_ball(found.points[:, :size], self.radius)[0])
+
+
+def _into_ball(
+    points: np.ndarray, radius: float
+) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """B sin(|v| / B) v / |v|, which covers the ball, and the map that takes gradients back."""
+    sizes = norms(points)
+    angles, directions = sizes / radius, points / sizes
+    shrink = np.sinc(angles / np.pi)
+
+    def pull_back(gradients: np.ndarray) -> np.ndarray:
+        radial = np.vecdot(gradients, directions)[:, None]
+        return shrink * gradients + (np.cos(angles) - shrink) * radial * directions
+
+    return shrink * points, pull_back

@@ -1,0 +1,186 @@
+"""The guarded ridge star: penalties chosen on held-out rows, and a partner only if it pays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from starhull.solvers.glm._lbfgs import Minima, Objective, minimize
+from starhull.solvers.glm._sample import NO_FLOOR, Sample, StarFit
+
+_PATH_TOL = 1e-3  # Of the summed loss: far under the noise of a held-out score.
+_PATH_ITER = 100
+_HEAT_ITER = 15  # Every start gets this many iterations; then the best of each fold goes on.
+_PATIENCE = 2
+_PROGRESS = 0.05  # Of the summed held-out loss.
+_WORST_SHARE, _WORST_ITER = 0.1, 10
+
+
+class Folds(NamedTuple):
+    """Row weights of shape (folds, rows): each training fold sums to 1, and so does all of `test`.
+
+    `variances` weigh the squared deviations in the variance of a held-out mean. `train_share` is
+    the part of the sample that a training fold holds.
+    """
+
+    train: np.ndarray
+    test: np.ndarray
+    variances: np.ndarray
+    train_share: float
+
+
+class _Firsts:
+    """The first member for each row of `weights`: a ridge fit, refined under the floor."""
+
+    convex: np.ndarray
+    likelihoods: np.ndarray
+
+    def __init__(
+        self,
+        sample: Sample,
+        weights: np.ndarray,
+        alpha: float,
+        previous: "_Firsts | None",
+        tol: float,
+        max_iter: int,
+    ) -> None:
+        self.sample, self.weights, self.alpha = sample, weights, alpha
+        self._tol, self._max_iter = tol, max_iter
+        self._ridge = alpha * np.tile(sample.columns.is_penalised, sample.shape[0])
+        starts, misses = np.zeros((len(weights), len(self._ridge))), 0.5
+        if previous is not None:
+            is_same = len(previous.weights) == len(weights)
+            starts += previous.convex if is_same else previous.convex.mean(axis=0)
+            misses = 1 - np.vdot(previous.weights, previous.likelihoods) / len(previous.weights)
+        # Under the logit, the mean of p (1 - p) is about half the chance of a miss.
+        spectrum = np.tile(sample.columns.spectrum, sample.shape[0])
+        self._metric = 1 / (spectrum * misses / sample.n_classes + self._ridge)
+        self.convex = self._descend(starts, weights, NO_FLOOR, max_iter).points
+        self.fit = self._descend(self.convex, weights, sample.floor, max_iter)
+        self.likelihoods = sample.likelihoods(self.fit.points)
+
+    def _descend(
+        self, starts: np.ndarray, weights: np.ndarray, floor: float, max_iter: int
+    ) -> Minima:
+        def objective(lanes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            losses, gradients, _ = self.sample.losses(points, weights, lanes, floor=floor)
+            pull = points * self._ridge
+            return losses + np.vecdot(points, pull) / 2, gradients + pull
+
+        return minimize(objective, starts, self._metric, self._tol, max_iter)
+
+    def _fit_worst_rows(self) -> np.ndarray:
+        worst = np.zeros(self.weights.shape)
+        for own, weights, likelihoods in zip(worst, self.weights, self.likelihoods, strict=True):
+            order = np.argsort(likelihoods)
+            own[order] = np.diff(np.minimum(weights[order].cumsum() / _WORST_SHARE, 1), prepend=0)
+        return self._descend(np.zeros(self.convex.shape), worst, NO_FLOOR, _WORST_ITER).points
+
+    def _mixture_objective(self, groups: np.ndarray) -> Objective:
+        """Of (W2, logit t): the mixture's loss + (alpha / 2) ((1 - t) |W1|^2 + t |W2|^2)."""
+        sample, first_penalties = self.sample, self.fit.points**2 @ self._ridge / 2
+
+        def objective(lanes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            own, partners, t = groups[lanes], points[:, :-1], expit(points[:, -1])
+            losses, by_partner, by_share = sample.losses(
+                partners, self.weights, own, floor=sample.floor, partners=self.likelihoods, shares=t
+            )
+            pull, gradients = partners * self._ridge, np.empty(points.shape)
+            extra = np.vecdot(partners, pull) / 2 - first_penalties[own]
+            gradients[:, :-1] = by_partner + t[:, None] * pull
+            gradients[:, -1] = (by_share + extra) * t * (1 - t)
+            return losses + first_penalties[own] + t * extra, gradients
+
+        return objective
+
+    def find_partners(self, known: list[np.ndarray], heat_iter: int) -> Minima:
+        """The best (W2, logit t) for each fold, from four fixed starts and the `known` ones."""
+        first, folds = self.fit.points, np.arange(len(self.weights))
+        fixed = (0 * first, 0.2), (-first, 0.1), (3 * first, 0.5), (self._fit_worst_rows(), 0.1)
+        starts = np.vstack([np.insert(w, w.shape[1], logit(t), axis=1) for w, t in fixed] + known)
+        metric = np.append(5 * self._metric, 50.0)
+        groups = np.tile(folds, len(starts) // len(folds))
+        heats = minimize(self._mixture_objective(groups), starts, metric, self._tol, heat_iter)
+        leaders = heats.points[heats.values.reshape(-1, len(folds)).argmin(0) * len(folds) + folds]
+        return minimize(self._mixture_objective(folds), leaders, metric, self._tol, self._max_iter)
+
+    def mix(self, partners: np.ndarray) -> np.ndarray:
+        t = expit(partners[:, -1:])
+        return (1 - t) * self.likelihoods + t * self.sample.likelihoods(partners[:, :-1])
+
+
+class _Choice(NamedTuple):
+    """A step of the path, with its held-out loss."""
+
+    loss: float
+    step: int
+    firsts: _Firsts
+    partners: np.ndarray | None = None
+
+
+def _penalties(n_features: int, count: float) -> np.ndarray:
+    """1 / (C n) for C in half decades up to 1000: from 0.01, or lower if there are many columns."""
+    lowest = min(-4, np.floor(2 * np.log10(0.3 / n_features)))
+    return 1 / (count * 10 ** (np.arange(lowest, 7) / 2))
+
+
+def _walk_path(sample: Sample, folds: Folds, count: float) -> tuple[_Choice, _Choice]:
+    """The best penalty for one model and for two. A walk ends once its loss stops improving."""
+    alphas, path = _penalties(sample.columns.width, count), list[_Firsts]()
+    tol = _PATH_TOL / min(count, len(sample.labels) * 100)
+
+    def firsts_at(step: int) -> _Firsts:
+        if step == len(path):
+            previous = path[-1] if path else None
+            alpha = alphas[step] / folds.train_share  # The same C, on fewer rows.
+            path.append(_Firsts(sample, folds.train, alpha, previous, tol, _PATH_ITER))
+        return path[step]
+
+    def walk(first_step: int, with_partner: bool) -> _Choice:
+        choices, known, idle = list[_Choice](), list[np.ndarray](), 0
+        for step in range(first_step, len(alphas)):
+            firsts = firsts_at(step)
+            if with_partner:
+                known = [firsts.find_partners(known, _HEAT_ITER).points]
+            likelihoods = firsts.mix(*known) if known else firsts.likelihoods
+            loss = -float(np.vdot(folds.test, np.log(likelihoods)))
+            is_progress = not choices or loss < min(choices).loss - _PROGRESS / count
+            idle = 0 if is_progress else idle + 1
+            choices.append(_Choice(loss, step, firsts, *known))
+            # A partner may need large coefficients, and show no gain until C reaches 1.
+            if idle >= _PATIENCE and alphas[step] * count < 1.01:
+                break
+        return min(choices)
+
+    single = walk(0, with_partner=False)
+    return single, walk(max(0, single.step - 2), with_partner=True)
+
+
+def fit_ridge_star(
+    sample: Sample, folds: Folds, count: float, tol: float, max_iter: int
+) -> StarFit:
+    """Two members if their paired held-out gain exceeds its standard error, otherwise one."""
+    single, star = _walk_path(sample, folds, count)
+    assert star.partners is not None
+    gains = np.log(star.firsts.mix(star.partners) / single.firsts.likelihoods)
+    gain = single.loss - star.loss
+    error = float(np.sqrt(np.vdot(folds.variances, (gains - gain) ** 2)))
+    is_earned = gain > error + _PROGRESS / count
+    chosen = (star if is_earned else single).firsts
+    alpha = float(chosen.alpha * folds.train_share)
+    final = _Firsts(sample, sample.weights[None], alpha, chosen, tol, max_iter)
+    fits, members, share = [final.fit], [final.fit.points[0]], 0.0
+    if is_earned:
+        pair = final.find_partners([star.partners], min(max_iter, _PATH_ITER))
+        if pair.values[0] < final.fit.values[0] - 100 * tol:
+            members, share = [*members, pair.points[0, :-1]], float(expit(pair.points[0, -1]))
+        fits.append(pair)
+    return StarFit(
+        members=np.reshape(members, (-1, *sample.shape)),
+        share=share,
+        converged=all(fit.converged[0] for fit in fits),
+        n_iter=max(fit.n_iter for fit in fits),
+        alpha=alpha,
+        gain=gain,
+        gain_error=error,
+    )

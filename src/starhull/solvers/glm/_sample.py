@@ -1,0 +1,122 @@
+"""The likelihood of the labelled rows, for many lanes in one pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from starhull._threads import Pool
+from starhull.links import Link, Logit
+from starhull.solvers.glm._columns import Columns
+from starhull.solvers.glm._kernels import logit_likelihoods, mixed_losses
+
+_BLOCK_ROWS = 2048  # The scores of a block stay in the cache.
+_THREADED_BLOCKS = 8
+# The convex fits only provide starts. This floor keeps their loss finite under any link.
+NO_FLOOR = 1e-12
+
+
+@dataclass(frozen=True, kw_only=True)
+class StarFit:
+    """One or two members. `share` is the second's weight, and `gaps` has one bound a step."""
+
+    members: np.ndarray
+    share: float
+    converged: bool
+    n_iter: int
+    gaps: tuple[float, float] = (np.inf, np.inf)
+    alpha: float | None = None
+    gain: float | None = None
+    gain_error: float | None = None
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.array([1 - self.share, self.share][: len(self.members)])
+
+
+class Sample:
+    """Labelled rows under a link and a floor. `weights` sum to 1."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        link: Link,
+        floor: float,
+        pool: Pool,
+    ) -> None:
+        self.columns, self.labels, self.weights = columns, labels, weights
+        self.link, self.floor, self._pool = link, floor, pool
+        self.n_classes = int(labels.max()) + 1
+        self.shape = (1 if self.n_classes == 2 else self.n_classes, columns.width)
+        matrix = columns.matrix
+        # Each block returns a dense gradient, which must not outweigh its sparse rows.
+        size = max(_BLOCK_ROWS, 2 * columns.width if sparse.issparse(matrix) else 0)
+        self._blocks = [(at, matrix[at : at + size]) for at in range(0, len(labels), size)]
+
+    def respond(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The link's probability of each label. The scores become its derivatives."""
+        if type(self.link) is Logit:
+            return logit_likelihoods(scores, labels)
+        if self.n_classes == 2:
+            signs, shape = 2.0 * labels - 1, (len(scores), len(labels))
+            likelihoods = 1 - labels + signs * self.link.probability(scores.ravel()).reshape(shape)
+            scores[:, 0] = signs * self.link.derivative(scores.ravel()).reshape(shape)
+            return likelihoods
+        rows, likelihoods = np.arange(len(labels)), np.empty((len(scores), len(labels)))
+        for lane, own in enumerate(scores):
+            likelihoods[lane] = self.link.probability(own.T)[rows, labels]
+            own[:] = self.link.derivative(own.T)[rows, labels].T
+        return likelihoods
+
+    def floored(self, likelihoods: np.ndarray) -> np.ndarray:
+        return (1 - self.floor) * likelihoods + self.floor / self.n_classes
+
+    def likelihoods(self, coefficients: np.ndarray) -> np.ndarray:
+        """The floored probability of each row's label, of shape (lanes, rows)."""
+        return self.floored(np.hstack(self._sweep(coefficients, lambda _, __, found, ___: found)))
+
+    def losses(
+        self,
+        coefficients: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray,
+        *,
+        floor: float,
+        partners: np.ndarray | None = None,
+        shares: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each lane's loss, and its derivatives by the coefficients and by the share.
+
+        A lane's group picks its row of `weights`, and of the likelihoods that it is mixed with.
+        """
+        if partners is None:
+            partners, shares = weights, np.ones(len(groups))
+        mixing = groups, weights, partners, shares, floor, floor / self.n_classes
+
+        def differentiate(start: int, block: Any, found: np.ndarray, slopes: np.ndarray) -> Any:
+            sums = mixed_losses(found, slopes, start, *mixing)
+            return sums, slopes.reshape(-1, block.shape[0]) @ block
+
+        (sums, gradients), *others = self._sweep(coefficients, differentiate)
+        for more_sums, more_gradients in others:
+            sums += more_sums
+            gradients += more_gradients
+        return sums[0], self.columns.from_matrix(gradients).reshape(coefficients.shape), sums[1]
+
+    def _sweep(self, coefficients: np.ndarray, finish: Callable[..., Any]) -> list[Any]:
+        stacked = self.columns.to_matrix(coefficients.reshape(-1, self.columns.width))
+
+        def visit(task: tuple[int, Any]) -> Any:
+            start, block = task
+            size = block.shape[0]
+            scores = np.ascontiguousarray(stacked @ block.T).reshape(-1, self.shape[0], size)
+            found = self.respond(scores, self.labels[start : start + size])
+            return finish(start, block, found, scores)
+
+        if len(self._blocks) < _THREADED_BLOCKS:
+            return [visit(task) for task in self._blocks]
+        return self._pool.map(visit, self._blocks)
