@@ -121,7 +121,7 @@ WORKLOADS = {
         RIDGE,
         1e-8,
     ),
-    "hinge": (lambda: workloads.dense(20_000, 100), HINGE_MODEL, losses.Hinge(), HINGE, 1e-4),
+    "hinge": (lambda: workloads.dense(5_000, 100), HINGE_MODEL, losses.Hinge(), HINGE, 1e-4),
     "text-hinge": (workloads.text, HINGE_MODEL, losses.Hinge(), HINGE, 1e-4),
     "small": (
         lambda: workloads.dense(200, 10),
@@ -173,15 +173,14 @@ class Contest:
         return lambda: make(tol).fit(X, self.y)
 
     def curve(self, name, give_up=np.inf):
-        """(seconds, suboptimality, job) at ever tighter tolerances, until the goal or `give_up`."""
-        self.job(name, 10.0)()  # Warm up.
-        for tol in 10.0 ** np.arange(
-            0 if "dual" in name else -2, -13, -0.5 if "dual" in name else -1
-        ):
+        """(CPU seconds, suboptimality, job) at ever tighter tolerances, until the goal or `give_up`."""
+        if name in ("starhull", "skglm"):  # These compile on first use.
+            self.job(name, 10.0)()
+        for tol in 10.0 ** (np.arange(0.5, -8, -0.5) if "dual" in name else -np.arange(1.0, 13)):
             job = self.job(name, tol)
-            start = time.perf_counter()
+            start = time.process_time()
             model = job()
-            seconds, reached = time.perf_counter() - start, self.suboptimality(model)
+            seconds, reached = time.process_time() - start, self.suboptimality(model)
             yield seconds, reached, job
             if reached <= self.goal or seconds > give_up:
                 return
@@ -190,7 +189,8 @@ class Contest:
         """The peers that reach the goal within half again the time of the fastest."""
         found, fastest = {}, np.inf
         for name in self.peers:
-            *_, (seconds, reached, job) = self.curve(name, give_up=1.5 * fastest)
+            with threads(1):
+                *_, (seconds, reached, job) = self.curve(name, give_up=1.5 * fastest)
             if reached <= self.goal:
                 found[name], fastest = (seconds, job), min(fastest, seconds)
         return {
@@ -256,19 +256,19 @@ def scaling():
 def plot():
     import matplotlib.pyplot as plt
 
-    figure, panels = plt.subplots(2, 3, figsize=(13, 7.5), layout="constrained")
-    colours = {}
-    for panel, name in zip(
-        panels.flat, ["tall", "wide", "text", "flights", "softmax", "text-hinge"], strict=True
-    ):
+    figure, panels = plt.subplots(2, 2, figsize=(10, 7), sharex=True, layout="constrained")
+    colours, lines = {}, {}
+    for panel, name in zip(panels.flat, ["tall", "text", "flights", "hinge"], strict=True):
         contest = Contest(name)
         for solver in ("starhull", *contest.peers):
-            points = [(s, max(r, 1e-11)) for s, r, _ in contest.curve(solver, give_up=4.0)]
+            with threads(1):
+                points = [(s, max(r, 1e-11)) for s, r, _ in contest.curve(solver, give_up=1.5)]
             colour = colours.setdefault(solver, f"C{len(colours)}")
             panel.loglog(*zip(*points, strict=True), "o-", color=colour, label=solver, markersize=4)
         panel.axhline(contest.goal, color="grey", linestyle=":")
-        panel.set(title=name, xlabel="seconds", ylabel="relative suboptimality")
-        panel.legend(fontsize=8)
+        panel.set(title=name, xlabel="CPU seconds", ylabel="relative suboptimality")
+        lines |= {line.get_label(): line for line in panel.lines[:-1]}
+    figure.legend(handles=lines.values(), loc="outside right center")
     figure.savefig(Path(__file__).parents[1] / "docs" / "suboptimality.png", dpi=90)
 
 
