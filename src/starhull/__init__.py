@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from starhull import links as links
     from starhull import losses as losses
+    from starhull import optimize as optimize
     from starhull._errors import InputError as InputError
     from starhull._errors import ModelFileError as ModelFileError
     from starhull._errors import StarhullWarning as StarhullWarning
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from starhull.aggregation import star as star
     from starhull.estimators import LinearClassifier as LinearClassifier
     from starhull.estimators import LinearRegressor as LinearRegressor
+    from starhull.estimators import OnlineClassifier as OnlineClassifier
+    from starhull.estimators import OnlineRegressor as OnlineRegressor
     from starhull.estimators import StarClassifier as StarClassifier
     from starhull.estimators import StarGLMClassifier as StarGLMClassifier
     from starhull.estimators import StarRegressor as StarRegressor
@@ -29,6 +32,8 @@ _HOMES = {
     "LinearRegressor": "estimators",
     "Mixture": "_mixture",
     "ModelFileError": "_errors",
+    "OnlineClassifier": "estimators",
+    "OnlineRegressor": "estimators",
     "StarClassifier": "estimators",
     "StarGLMClassifier": "estimators",
     "StarRegressor": "estimators",
@@ -38,7 +43,7 @@ _HOMES = {
     "save": "estimators",
     "star": "aggregation",
 }
-_SUBPACKAGES = ("links", "losses")
+_SUBPACKAGES = ("links", "losses", "optimize")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 

@@ -2,12 +2,15 @@
 
 from starhull.estimators._export import save
 from starhull.estimators._linear import LinearClassifier, LinearRegressor
+from starhull.estimators._online import OnlineClassifier, OnlineRegressor
 from starhull.estimators._star import StarClassifier, StarRegressor
 from starhull.estimators._star_glm import StarGLMClassifier
 
 __all__ = [
     "LinearClassifier",
     "LinearRegressor",
+    "OnlineClassifier",
+    "OnlineRegressor",
     "StarClassifier",
     "StarGLMClassifier",
     "StarRegressor",

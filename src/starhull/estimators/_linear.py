@@ -1,26 +1,15 @@
 """Linear models that prove they are solved."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 
-from starhull._errors import InputError
-from starhull.aggregation._targets import distinct_labels, read_values
-from starhull.estimators._linear_base import LinearModel, per_row, read_weights
-from starhull.losses import Hinge, Huber, Logistic, Loss, Poisson, Softmax, Squared, SquaredHinge
+from starhull.estimators._linear_base import LinearModel, per_row
+from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, read_labels
+from starhull.losses import Loss
 
 
-def _gives_probabilities(model: "LinearClassifier") -> bool:
-    return model.loss == "log_loss" or isinstance(model.loss, Logistic | Softmax)
-
-
-class LinearClassifier(ClassifierMixin, LinearModel):
+class LinearClassifier(ScoreClassifier, LinearModel):
     """Logistic regression and linear support vector machines, with a proof that they are solved.
 
     Minimises the weighted mean loss plus (alpha / 2) |w|^2. The intercept is not penalised.
@@ -77,12 +66,6 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     (53.79, True)
     """
 
-    _named_losses: ClassVar = {
-        "log_loss": Logistic(),
-        "hinge": Hinge(),
-        "squared_hinge": SquaredHinge(),
-    }
-
     def __init__(
         self,
         loss: str | Loss = "log_loss",
@@ -112,66 +95,15 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         """Fit to dense or sparse `X`. A row of weight 0 counts as absent."""
         loss = self._resolve_loss()
         X, y = self._read(X, y)
-        if y.dtype.kind not in "biu":
-            check_classification_targets(y)
-        weights, (classes, labels) = read_weights(sample_weight, len(y)), distinct_labels(y)
-        if self.class_weight is not None:
-            by_class = compute_class_weight(
-                self.class_weight, classes=classes, y=y, sample_weight=weights
-            )
-            own = np.nan_to_num(by_class, posinf=0.0)[labels]
-            weights = read_weights(own if weights is None else own * weights, len(y))
-        if weights is not None:
-            is_present = np.bincount(labels, weights) > 0
-            classes, labels = classes[is_present], (np.cumsum(is_present) - 1).clip(0)[labels]
-        if len(classes) < 2:
-            raise InputError(
-                f"y holds only one class, {classes[0]!r}: a classifier needs two or more."
-            )
-        if _gives_probabilities(self):
-            loss = Logistic() if len(classes) == 2 else Softmax()
-        if len(classes) == 2 or isinstance(loss, Softmax):
-            targets = [labels]
-        else:
-            targets = [labels == label for label in range(len(classes))]
+        classes, labels, weights = read_labels(y, sample_weight, self.class_weight)
+        loss, targets = self._targets(loss, labels, len(classes))
         fit = self._fit(X, labels, loss, targets, weights)
         self.classes_, self.coef_, self.intercept_ = classes, fit.weights, fit.intercepts
         self._warn_if_unsolved(fit)
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The scores: shape (n,) for the second of two classes, otherwise (n, n_classes)."""
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The label with the highest score."""
-        scores = self._scores_by_class(X)
-        return self.classes_[scores.argmax(axis=1)]
-
-    @available_if(_gives_probabilities)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability."""
-        scores = self._scores_by_class(X)
-        return expit(scores) if scores.shape[1] == 2 else softmax(scores, axis=1)
-
-    @available_if(_gives_probabilities)
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of each class's probability."""
-        scores = self._scores_by_class(X)
-        return log_expit(scores) if scores.shape[1] == 2 else log_softmax(scores, axis=1)
-
-    def _scores_by_class(self, X: Any) -> np.ndarray:
-        scores = self._scores(X)
-        return np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
-
-    def _respond(self, scores: np.ndarray) -> np.ndarray:
-        if not _gives_probabilities(self):
-            return scores
-        return expit(scores) if scores.ndim == 1 else softmax(scores, axis=1)
-
-
-class LinearRegressor(RegressorMixin, LinearModel):
+class LinearRegressor(ScoreRegressor, LinearModel):
     """Ridge, robust and Poisson regression, with a proof that they are solved.
 
     Minimises the weighted mean loss plus (alpha / 2) |w|^2, with the squared error halved. The
@@ -197,8 +129,6 @@ class LinearRegressor(RegressorMixin, LinearModel):
     array([1., 3.])
     """
 
-    _named_losses: ClassVar = {"squared_error": Squared(), "huber": Huber(), "poisson": Poisson()}
-
     def __init__(
         self,
         loss: str | Loss = "squared_error",
@@ -219,20 +149,11 @@ class LinearRegressor(RegressorMixin, LinearModel):
         self.warm_start, self.keep_predictions = warm_start, keep_predictions
         self.n_jobs, self.random_state = n_jobs, random_state
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self._has_log_link()
-        return tags
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to dense or sparse `X`. `offset` is added to each score, such as log(exposure)."""
         loss = self._resolve_loss()
         X, y = self._read(X, y)
-        y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
-        if self._has_log_link() and self.fit_intercept and np.average(y, weights=weights) == 0:
-            raise InputError(
-                "y is 0 in every row, so no finite intercept fits it: check the target."
-            )
+        y, weights = self._read_values(y, loss, sample_weight)
         fit = self._fit(
             X, y, loss, [y], weights, None if offset is None else per_row(offset, "offset", len(y))
         )
@@ -246,9 +167,3 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return self._respond(
             scores if offset is None else scores + per_row(offset, "offset", len(scores))
         )
-
-    def _has_log_link(self) -> bool:
-        return self.loss == "poisson" or isinstance(self.loss, Poisson)
-
-    def _respond(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(scores) if self._has_log_link() else scores

@@ -23,6 +23,7 @@ from starhull.solvers._fit import LinearFit, LinearTask, NotFinite, Splits
 from starhull.solvers._solution import Status
 
 _N_FOLDS = 5
+Rule = tuple[str, bool, str]  # An argument's name, whether it is valid, and what it must be.
 
 
 class UnsolvedWarning(ConvergenceWarning, StarhullWarning):
@@ -50,21 +51,16 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-class LinearModel(BaseEstimator):
-    """Subclasses store the arguments, turn `y` into targets, and turn scores into predictions."""
+def is_from(value: Any, low: float, kind: type = Real) -> bool:
+    return isinstance(value, kind) and low <= value < np.inf  # type: ignore[operator]
+
+
+class LinearPredictor(BaseEstimator):
+    """Linear scores, however they are fitted. Subclasses store the arguments."""
 
     _named_losses: ClassVar[Mapping[str, Loss]]
     loss: str | Loss
-    alpha: float | str
-    cv: Any
     radius: float | None
-    fit_intercept: bool
-    tol: float
-    max_iter: int
-    warm_start: bool
-    keep_predictions: bool
-    n_jobs: int | None
-    random_state: Any
     coef_: np.ndarray
     intercept_: Any
 
@@ -83,24 +79,21 @@ class LinearModel(BaseEstimator):
             )
         return loss
 
-    def _check_arguments(self) -> None:
-        def is_from(value: Any, low: float, kind: type = Real) -> bool:
-            return isinstance(value, kind) and low <= value < np.inf  # type: ignore[operator]
+    def _rules(self) -> list[Rule]:
+        raise NotImplementedError
 
-        for name, is_valid, wanted in (
-            ("alpha", is_from(self.alpha, 0) or self.alpha == "auto", "'auto' or a number from 0"),
-            ("radius", self.radius is None or is_from(self.radius, 1e-100), "None or positive"),
-            ("tol", is_from(self.tol, 0), "a number from 0"),
-            ("max_iter", is_from(self.max_iter, 0, Integral), "a whole number"),
-        ):
+    def _check_arguments(self) -> None:
+        ball = ("radius", self.radius is None or is_from(self.radius, 1e-100), "None or positive")
+        for name, is_valid, wanted in (*self._rules(), ball):
             if not is_valid:
                 raise InputError(f"{name} must be {wanted}; got {getattr(self, name)!r}.")
 
-    def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+    def _read(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, np.ndarray]:
         self._check_arguments()
         is_plain = type(X) is type(y) is np.ndarray and X.ndim == 2 and y.shape == X.shape[:1]
         if (
-            is_plain
+            reset
+            and is_plain
             and X.size
             and X.dtype == np.float64
             and y.dtype.kind in "biuf"
@@ -112,8 +105,55 @@ class LinearModel(BaseEstimator):
             return X, y
         # NaN and infinity show in the first pass over X, which saves one here.
         return validate_data(
-            self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_all_finite=False
+            self,
+            X,
+            y,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
         )
+
+    def _warn_if_unsolved(self, fit: LinearFit) -> None:
+        if fit.status is not Status.CONVERGED:
+            warnings.warn(
+                f"{type(self).__name__} is not proven solved: {fit.status.value}. Its objective is "
+                f"{fit.objective:.6g} with a gap of {fit.gap:.3g}; tol asks for {fit.target:.3g}.",
+                UnsolvedWarning,
+                stacklevel=3,
+            )
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        X = validate_data(
+            self, X, accept_sparse=["csr", "csc"], dtype=[np.float64, np.float32], reset=False
+        )
+        return X @ self.coef_.T + self.intercept_
+
+    def _respond(self, scores: np.ndarray) -> np.ndarray:
+        """What `star` takes for these scores."""
+        raise NotImplementedError
+
+
+class LinearModel(LinearPredictor):
+    """Fits by the batch solvers, with alpha given or chosen."""
+
+    alpha: float | str
+    cv: Any
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    warm_start: bool
+    keep_predictions: bool
+    n_jobs: int | None
+    random_state: Any
+
+    def _rules(self) -> list[Rule]:
+        return [
+            ("alpha", is_from(self.alpha, 0) or self.alpha == "auto", "'auto' or a number from 0"),
+            ("tol", is_from(self.tol, 0), "a number from 0"),
+            ("max_iter", is_from(self.max_iter, 0, Integral), "a whole number"),
+        ]
 
     def _fit(
         self,
@@ -156,15 +196,6 @@ class LinearModel(BaseEstimator):
         self.converged_ = fit.status is Status.CONVERGED
         return fit
 
-    def _warn_if_unsolved(self, fit: LinearFit) -> None:
-        if fit.status is not Status.CONVERGED:
-            warnings.warn(
-                f"{type(self).__name__} is not proven solved: {fit.status.value}. Its objective is "
-                f"{fit.objective:.6g} with a gap of {fit.gap:.3g}; tol asks for {fit.target:.3g}.",
-                UnsolvedWarning,
-                stacklevel=3,
-            )
-
     def _draw_folds(self, y: np.ndarray, weights: np.ndarray | None) -> Splits:
         """Shuffled rows dealt out in order of target, which stratifies even the rarest class."""
         rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
@@ -174,14 +205,3 @@ class LinearModel(BaseEstimator):
         rows, n_folds = rows[np.argsort(y[rows], kind="stable")], min(_N_FOLDS, len(rows))
         folds = np.arange(len(rows)) % n_folds
         return [(rows[folds != fold], np.sort(rows[folds == fold])) for fold in range(n_folds)]
-
-    def _scores(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "coef_")
-        X = validate_data(
-            self, X, accept_sparse=["csr", "csc"], dtype=[np.float64, np.float32], reset=False
-        )
-        return X @ self.coef_.T + self.intercept_
-
-    def _respond(self, scores: np.ndarray) -> np.ndarray:
-        """What `star` takes for these scores."""
-        raise NotImplementedError

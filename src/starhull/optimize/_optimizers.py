@@ -10,7 +10,7 @@ from starhull._jit import inlined, kernel
 
 SGD, MOMENTUM, ADAGRAD, RMSPROP, ADAM = range(5)
 NAMES = ("sgd", "momentum", "adagrad", "rmsprop", "adam")
-_GUARD = 1e-8  # Keeps a coordinate that has seen no gradient from dividing by 0.
+GUARD = 1e-8  # Keeps a coordinate that has seen no gradient from dividing by 0.
 _ADAM_SQUARES = 0.999
 
 
@@ -45,7 +45,7 @@ def adaptive_move(optimizer: Optimizer, squares: float, slope: float) -> tuple[f
         squares += slope * slope
     else:
         squares = optimizer.decay * squares + (1.0 - optimizer.decay) * slope * slope
-    return slope / (sqrt(squares) + _GUARD), squares
+    return slope / (sqrt(squares) + GUARD), squares
 
 
 @kernel
@@ -74,7 +74,7 @@ def update(
         for j in range(len(point)):
             memory[0, j] = decay * memory[0, j] + (1.0 - decay) * gradient[j]
             memory[1, j] = _ADAM_SQUARES * memory[1, j] + (1.0 - _ADAM_SQUARES) * gradient[j] ** 2
-            point[j] -= step * memory[0, j] / (sqrt(unbias * memory[1, j]) + _GUARD)
+            point[j] -= step * memory[0, j] / (sqrt(unbias * memory[1, j]) + GUARD)
     else:
         for j in range(len(point)):
             move, memory[0, j] = adaptive_move(optimizer, memory[0, j], gradient[j])

@@ -48,12 +48,12 @@ def _logistic(model: Any, request: Request) -> Part:
     return chain(scores, probabilities(scores.output_width(request.width)))
 
 
-@exports("LinearClassifier", package="starhull")
+@exports("LinearClassifier", "OnlineClassifier", package="starhull")
 def _own_classifier(model: Any, request: Request) -> Part:
     return (_logistic if request.method == "predict_proba" else _affine)(model, request)
 
 
-@exports("LinearRegressor", package="starhull")
+@exports("LinearRegressor", "OnlineRegressor", package="starhull")
 def _own_regressor(model: Any, request: Request) -> Part:
     return (_log_linear if model._has_log_link() else _affine)(model, request)
 

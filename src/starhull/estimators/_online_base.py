@@ -1,0 +1,147 @@
+"""What the online classifier and regressor share: arguments, passes, and the verdict."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import assert_all_finite, check_random_state
+
+from starhull._errors import InputError
+from starhull._threads import Pool, single_threaded_blas
+from starhull.estimators._linear_base import LinearPredictor, Rule, UnsolvedWarning, is_from
+from starhull.losses import Loss, Softmax
+from starhull.optimize._optimizers import resolve_optimizer
+from starhull.optimize._steps import Step
+from starhull.solvers._design import make_design
+from starhull.solvers._fit import LinearFit, LinearTask, NotFinite
+from starhull.solvers._solution import Status
+from starhull.solvers.online._columns import Chunk
+from starhull.solvers.online._learner import Method
+from starhull.solvers.online._stream import Judge, Stream
+
+_VERDICT = ("objective_", "gap_", "converged_")
+
+
+class OnlineModel(LinearPredictor):
+    """Subclasses store the arguments and turn `y` into targets."""
+
+    optimizer: str
+    alpha: float
+    fit_intercept: bool
+    step: Step | str
+    decay: float
+    batch_size: int | str
+    average: bool | str
+    shuffle: bool
+    tol: float | None
+    max_iter: int
+    random_state: Any
+
+    def _rules(self) -> list[Rule]:
+        is_step = self.step == "auto" or callable(self.step) or is_from(self.step, 1e-300)
+        is_size = self.batch_size in ("auto", "full") or is_from(self.batch_size, 1, Integral)
+        return [
+            ("alpha", is_from(self.alpha, 0), "a number from 0"),
+            ("step", is_step, "'auto', a positive number, or a function of the step's number"),
+            ("decay", is_from(self.decay, 0), "at least 0 and under 1"),
+            ("batch_size", is_size, "'auto', 'full' or a whole number from 1"),
+            ("tol", self.tol is None or is_from(self.tol, 0), "None or a number from 0"),
+            ("max_iter", is_from(self.max_iter, 1, Integral), "a whole number from 1"),
+        ]
+
+    def _method(self, loss: Loss, n_classes: int) -> Method:
+        return Method(
+            loss=loss,
+            n_scores=n_classes if isinstance(loss, Softmax) else 1,
+            alpha=float(self.alpha),
+            radius=self.radius,
+            intercept=bool(self.fit_intercept),
+            optimizer=resolve_optimizer(self.optimizer, self.decay),
+            step=None if isinstance(self.step, str) else self.step,
+            batch_size=self.batch_size,
+            average=self.average,
+        )
+
+    @contextmanager
+    def _numerics(self, X: Any) -> Iterator[None]:
+        with single_threaded_blas(X.shape[0] * X.shape[1]), np.errstate(all="ignore"):
+            try:
+                yield
+            except NotFinite:
+                assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+                raise
+
+    def _new_stream(self, method: Method, chunk: Chunk, n_targets: int) -> Stream:
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        return Stream(method, chunk, n_targets, seed)
+
+    def _fit(self, X: Any, method: Method, targets: Sequence[Any], weights: Any) -> LinearFit:
+        values = [np.asarray(y, dtype=np.float64) for y in targets]
+        with self._numerics(X), Pool(1) as pool:
+            chunk = Chunk(X, weights)
+            stream = self._new_stream(method, chunk, len(values)).meeting(method, chunk, values)
+            design = make_design(chunk.X, method.intercept, pool)
+            judge = Judge(LinearTask(design, method.loss, targets, weights, None), method, self.tol)
+            due = self.max_iter if self.tol is None else 1
+            for n_iter in range(1, self.max_iter + 1):
+                stream.run(method, chunk, values, self.shuffle)
+                if n_iter == due:
+                    fit = judge(*stream.model(method), n_iter)
+                    if fit.status is Status.CONVERGED:
+                        break
+                    due = min(self.max_iter, 1 + int(1.2 * n_iter))  # Judging takes a pass too.
+            if self.tol is None:
+                self._warn_if_astray(stream.is_astray(method, chunk, values))
+        self._keep(stream, method)
+        self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, n_iter
+        self.converged_ = fit.status is Status.CONVERGED
+        # Without a tolerance there is none to miss.
+        return replace(fit, status=Status.CONVERGED) if self.tol is None else fit
+
+    @property
+    def _is_new(self) -> bool:
+        return not hasattr(self, "_stream")
+
+    def _learn(self, X: Any, method: Method, targets: Sequence[Any], weights: Any) -> None:
+        values = [np.asarray(y, dtype=np.float64) for y in targets]
+        if not self._is_new and method.identity != self._identity:
+            raise InputError(
+                "loss, optimizer, average and fit_intercept cannot change between calls to "
+                "partial_fit: set them back, or start again with fit or a new estimator."
+            )
+        with self._numerics(X):
+            chunk = Chunk(X, weights)
+            stream = self._new_stream(method, chunk, len(values)) if self._is_new else self._stream
+            stream = stream.meeting(method, chunk, values)
+            stream.run(method, chunk, values, self.shuffle)
+            self._warn_if_astray(stream.is_astray(method, chunk, values))
+        self._keep(stream, method)
+        self.n_iter_ = 1
+        for name in _VERDICT:  # They were about another model, on other rows.
+            self.__dict__.pop(name, None)
+
+    def _keep(self, stream: Stream, method: Method) -> None:
+        self._stream: Stream = stream
+        self._identity: tuple[Any, ...] = method.identity
+        self.n_steps_ = stream.learners[0].n_steps
+        self.coef_, self.intercept_ = stream.model(method)
+        if method.loss.task == "regression":
+            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
+
+    def _warn_if_astray(self, is_astray: bool) -> None:
+        if is_astray:
+            remedy = (
+                "Shuffle the stream if its scale drifts, or give it more rows"
+                if self.step == "auto"
+                else "Lower step, or set step='auto'"
+            )
+            warnings.warn(
+                f"{type(self).__name__} has over ten times the loss of a constant on the rows "
+                f"it has just learnt from. {remedy}.",
+                UnsolvedWarning,
+                stacklevel=4,
+            )

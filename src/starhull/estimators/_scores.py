@@ -1,0 +1,115 @@
+"""From labels and values to the targets of linear scores, and from scores to predictions."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+
+from starhull._errors import InputError
+from starhull.aggregation._targets import distinct_labels, read_values
+from starhull.estimators._linear_base import LinearPredictor, read_weights
+from starhull.losses import Hinge, Huber, Logistic, Loss, Poisson, Softmax, Squared, SquaredHinge
+
+
+def _gives_probabilities(model: "ScoreClassifier") -> bool:
+    return model.loss == "log_loss" or isinstance(model.loss, Logistic | Softmax)
+
+
+def read_labels(
+    y: np.ndarray, sample_weight: Any, class_weight: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The classes that have any weight, and each row's class index and weight."""
+    if y.dtype.kind not in "biu":
+        check_classification_targets(y)
+    weights, (classes, labels) = read_weights(sample_weight, len(y)), distinct_labels(y)
+    if class_weight is not None:
+        by_class = compute_class_weight(class_weight, classes=classes, y=y, sample_weight=weights)
+        own = np.nan_to_num(by_class, posinf=0.0)[labels]
+        weights = read_weights(own if weights is None else own * weights, len(y))
+    if weights is not None:
+        is_present = np.bincount(labels, weights) > 0
+        classes, labels = classes[is_present], (np.cumsum(is_present) - 1).clip(0)[labels]
+    if len(classes) < 2:
+        raise InputError(f"y holds only one class, {classes[0]!r}: a classifier needs two or more.")
+    return classes, labels, weights
+
+
+class ScoreClassifier(ClassifierMixin, LinearPredictor):
+    """One score for two classes, otherwise one for each."""
+
+    classes_: np.ndarray
+    _named_losses: ClassVar = {
+        "log_loss": Logistic(),
+        "hinge": Hinge(),
+        "squared_hinge": SquaredHinge(),
+    }
+
+    def _targets(self, loss: Loss, labels: Any, n_classes: int) -> tuple[Loss, list[np.ndarray]]:
+        """The loss to fit, and one target, or one for each class against the rest."""
+        if _gives_probabilities(self):
+            loss = Logistic() if n_classes == 2 else Softmax()
+        if n_classes == 2 or isinstance(loss, Softmax):
+            return loss, [labels]
+        return loss, [labels == label for label in range(n_classes)]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The scores: shape (n,) for the second of two classes, otherwise (n, n_classes)."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label with the highest score."""
+        scores = self._scores_by_class(X)
+        return self.classes_[scores.argmax(axis=1)]
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability."""
+        scores = self._scores_by_class(X)
+        return expit(scores) if scores.shape[1] == 2 else softmax(scores, axis=1)
+
+    @available_if(_gives_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of each class's probability."""
+        scores = self._scores_by_class(X)
+        return log_expit(scores) if scores.shape[1] == 2 else log_softmax(scores, axis=1)
+
+    def _scores_by_class(self, X: Any) -> np.ndarray:
+        scores = self._scores(X)
+        return np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
+
+    def _respond(self, scores: np.ndarray) -> np.ndarray:
+        if not _gives_probabilities(self):
+            return scores
+        return expit(scores) if scores.ndim == 1 else softmax(scores, axis=1)
+
+
+class ScoreRegressor(RegressorMixin, LinearPredictor):
+    """One score: the mean, or for the Poisson loss its logarithm."""
+
+    fit_intercept: bool
+    _named_losses: ClassVar = {"squared_error": Squared(), "huber": Huber(), "poisson": Poisson()}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self._has_log_link()
+        return tags
+
+    def _read_values(self, y: Any, loss: Loss, sample_weight: Any) -> tuple[np.ndarray, Any]:
+        y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
+        if self._has_log_link() and self.fit_intercept and np.average(y, weights=weights) == 0:
+            raise InputError(
+                "y is 0 in every row, so no finite intercept fits it: check the target."
+            )
+        return y, weights
+
+    def _has_log_link(self) -> bool:
+        return self.loss == "poisson" or isinstance(self.loss, Poisson)
+
+    def _respond(self, scores: np.ndarray) -> np.ndarray:
+        return np.exp(scores) if self._has_log_link() else scores

@@ -1,0 +1,128 @@
+"""The loop: take a gradient, move, project, average."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import repeat
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError, StarhullWarning
+from starhull.optimize._averages import result, shares
+from starhull.optimize._ball import project
+from starhull.optimize._optimizers import resolve_optimizer, update
+from starhull.optimize._steps import Step, step_sizes
+
+_RUNAWAY = 1e6  # A gradient this many times the first ones is taken for divergence.
+
+
+def minimize(
+    gradient: Callable[..., Any],
+    x0: Any,
+    *,
+    step: Step,
+    n_steps: int,
+    optimizer: str = "sgd",
+    decay: float = 0.9,
+    radius: float | None = None,
+    average: bool | str = False,
+    n_rows: int | None = None,
+    batch_size: int = 1,
+    shuffle: bool = True,
+    random_state: Any = 0,
+    callback: Callable[[np.ndarray], Any] | None = None,
+) -> np.ndarray:
+    """Minimise a function by (stochastic) gradient or subgradient descent.
+
+    It takes `n_steps` steps, and cannot tell how near the minimum they end. It warns if the
+    gradient has grown a millionfold.
+
+    Parameters
+    ----------
+    gradient : callable
+        `gradient(x)`: a subgradient, or a random vector whose mean is one. With `n_rows`,
+        `gradient(x, rows)`: the mean gradient over an array of row numbers.
+    x0 : array_like
+        The start, of any shape.
+    step : float or callable
+        A constant, or a function of the step's number t = 1, 2, ..., such as `LipschitzStep`.
+    n_steps : int
+    optimizer : "sgd", "momentum", "adagrad", "rmsprop" or "adam"
+    decay : float
+        The share that each step keeps of the velocity, or of RMSProp's mean square.
+    radius : float, optional
+        Keeps |x| at most this.
+    average : bool or "recent"
+        False returns the last point, and True the mean of those at which gradients were taken.
+        "recent" gives point t the weight t^2, which forgets the start sooner.
+    n_rows, batch_size : int
+        Deal rows 0, ..., n_rows - 1 into batches, pass after pass.
+    shuffle : bool
+        Whether each pass has a new random order.
+    random_state : int, Generator or None
+    callback : callable, optional
+        Called with a copy of the point after each step.
+
+    Returns
+    -------
+    ndarray of the shape of `x0`
+
+    Examples
+    --------
+    >>> minimize(lambda x: 2 * (x - [3, 4]), [0, 0], step=0.25, n_steps=50, radius=1)
+    array([0.6, 0.8])
+    """
+    rule = resolve_optimizer(optimizer, decay)
+    counts = {
+        "n_steps": n_steps,
+        "batch_size": batch_size,
+        "n_rows": 1 if n_rows is None else n_rows,
+    }
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or count < 1:
+            raise InputError(f"{name} must be a whole number from 1; got {count!r}.")
+    if radius is not None and not radius > 0:
+        raise InputError(f"radius must be None or positive; got {radius!r}.")
+    x = np.array(x0, dtype=np.float64, order="C")
+    point = x.reshape(-1)
+    memory, total, ones = rule.memory(point), np.zeros_like(point), np.ones_like(point)
+    ball = np.inf if radius is None else float(radius)
+    project(rule, point, memory, ones, ball)
+    batches = repeat(()) if n_rows is None else _deal(n_rows, batch_size, shuffle, random_state)
+    early = 0.0
+    for t in range(1, n_steps + 1):
+        slope = _checked(gradient(x.copy(), *next(batches)), x, t)
+        if t <= 3 or early == 0:
+            early = max(early, abs(slope).max())
+        total += shares(average, t) * point
+        update(rule, point, slope, memory, step_sizes(step, range(t, t + 1))[0], t)
+        project(rule, point, memory, ones, ball)
+        if callback is not None:
+            callback(x.copy())
+    if abs(slope).max() > _RUNAWAY * early:
+        warnings.warn(
+            f"The gradient grew from {early:.3g} to {abs(slope).max():.3g}, so the steps seem to "
+            "diverge: lower step, or set a radius.",
+            StarhullWarning,
+            stacklevel=2,
+        )
+    return result(average, point, total, n_steps).reshape(x.shape)
+
+
+def _deal(n_rows: int, size: int, shuffle: bool, random_state: Any) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(random_state)
+    while True:
+        order = rng.permutation(n_rows) if shuffle else np.arange(n_rows)
+        yield from ((order[top : top + size],) for top in range(0, n_rows, size))
+
+
+def _checked(gradient: Any, x: np.ndarray, t: int) -> np.ndarray:
+    slope = np.array(gradient, dtype=np.float64)
+    if slope.shape != x.shape:
+        raise InputError(f"gradient must return the shape of x0, {x.shape}; got {slope.shape}.")
+    if not np.isfinite(slope).all():
+        raise InputError(
+            f"The gradient is not finite at step {t}: check the function and x0, or lower step."
+        )
+    return slope.reshape(-1)

@@ -1,0 +1,1 @@
+"""Stochastic gradient methods for linear models, compiled, on rows that may arrive in chunks."""

@@ -1,0 +1,115 @@
+"""Running statistics of the columns, and the coordinates that they suggest.
+
+Nothing here depends on whether the rows are stored dense or sparse.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from starhull.solvers._design import _read_only
+from starhull.solvers._fit import NotFinite
+from starhull.solvers._matrix_kernels import Csr
+from starhull.solvers.online._kernels import Groups, add_nonzeros
+
+# A column's step is held back as if its curvature were this many alphas more.
+_RIDGE = 1.0
+_RARITY = 0.5
+
+
+class Chunk:
+    """Rows, ready for the kernels. `kept` lists those whose weight is not 0."""
+
+    def __init__(self, X: Any, weights: np.ndarray | None) -> None:
+        self.dense = self.csr = None
+        if sparse.issparse(X):
+            if not X.has_canonical_format:
+                X = X.copy()
+                X.sum_duplicates()
+            indices = (_read_only(a, f"u{a.itemsize}") for a in (X.indices, X.indptr))
+            self.csr = Csr(_read_only(X.data), *indices)
+        else:
+            X = self.dense = _read_only(np.ascontiguousarray(X))
+        self.X, self.is_weighted = X, weights is not None
+        self.weights = np.ones(X.shape[0]) if weights is None else weights
+        self.kept = np.flatnonzero(self.weights)
+
+    def sample(self, size: int) -> np.ndarray:
+        """At most `size` of the kept rows, evenly spaced."""
+        return self.kept[:: -(-len(self.kept) // size)]
+
+
+class Columns(NamedTuple):
+    """Weighted sums over each column's non-zeros. They are taken from `origin`, to keep digits."""
+
+    origin: np.ndarray
+    sums: np.ndarray
+    weight: float
+    n_rows: int
+
+    @classmethod
+    def starting_at(cls, chunk: Chunk) -> "Columns":
+        first = chunk.X[chunk.kept[:1]]
+        origin = (first if chunk.csr is None else first.toarray())[0].astype(np.float64)
+        return cls(origin, np.zeros((3, len(origin))), 0.0, 0)
+
+    def including(self, chunk: Chunk) -> "Columns":
+        sums = self.sums.copy()
+        add_nonzeros(chunk.dense, chunk.csr, chunk.weights, self.origin, sums)
+        if not np.isfinite(sums[2]).all():
+            column = np.flatnonzero(~np.isfinite(sums[2]))[0]
+            raise NotFinite(f"Column {column} of X has values beyond 1e150: rescale it.")
+        weight = self.weight + chunk.weights.sum()
+        return Columns(self.origin, sums, weight, self.n_rows + len(chunk.kept))
+
+    @property
+    def seen(self) -> np.ndarray:
+        """The columns that have had a non-zero."""
+        return np.flatnonzero(self.sums[0])
+
+    @property
+    def row_length(self) -> float:
+        """The mean number of non-zeros in a row."""
+        return self.sums[0].sum() / self.weight
+
+    def standardised(self, intercept: bool, bend: float, alpha: float) -> tuple[Groups, float]:
+        """Coordinates of about unit curvature, for a loss whose second derivative is `bend`.
+
+        Also returns the mean squared length of a row in them, times `bend`.
+        """
+        seen = self.seen
+        counts, firsts, seconds = self.sums[:, seen]
+        density = np.where(counts > (1 - 1e-9) * self.weight, 1.0, counts / self.weight)
+        mean = self.origin[seen] + firsts / counts
+        spread = np.maximum(seconds / counts - (firsts / counts) ** 2, 0.0)
+        # Centring a column that is mostly zeros would make its rows dense.
+        is_full = (density > 0.5) & intercept
+        squares = density * (spread + (1 - is_full * density) * mean**2)
+        # A few rows can agree by chance, and a rare column would make its rows very long.
+        sizes = (squares + 0.25**self.n_rows * mean**2) / density**_RARITY
+        curvatures = np.maximum(bend * sizes + _RIDGE * alpha, 1e-300)
+        # Roots are powers of 2, so that few groups cover all columns.
+        powers = np.round(-np.log2(curvatures) / 2).astype(np.intp)
+        powers[squares == 0] = powers.min(initial=0)
+        least = powers.min(initial=0)
+        is_used = np.bincount(powers[~is_full] - least, minlength=1) > 0
+        is_used[0] |= not is_used.any()  # Columns not seen yet need a group too.
+        roots = np.r_[2.0 ** powers[is_full], 2.0 ** (least + np.flatnonzero(is_used))]
+        places = np.cumsum(is_used)[powers[~is_full] - least] - 1
+        shifts = (density * mean)[is_full]
+        groups = self._group(intercept, bend**-0.5, seen[is_full], shifts, roots)
+        groups.of_column[seen[~is_full]] += places.astype(np.uint32)
+        return groups, bend * squares @ 4.0**powers + intercept
+
+    def unchanged(self, intercept: bool) -> Groups:
+        """The columns as they are."""
+        return self._group(intercept, 1.0, np.arange(0), np.empty(0), np.ones(1))
+
+    def _group(self, intercept: bool, root: float, full: Any, shifts: Any, roots: Any) -> Groups:
+        """The intercept, of this `root`; then each `full` column; then the rest in one group."""
+        shifted = np.r_[len(self.origin), full].astype(np.uint32)
+        of_column = np.full(len(self.origin) + 1, len(shifted), np.uint32)
+        of_column[shifted] = np.arange(len(shifted))
+        all_shifts = np.r_[-float(intercept), shifts, np.zeros(len(roots) - len(full))]
+        return Groups(of_column, shifted, all_shifts, np.r_[root, roots], np.r_[0.0, roots**2])

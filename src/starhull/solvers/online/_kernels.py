@@ -1,0 +1,300 @@
+"""One pass of gradient steps over rows.
+
+Points are in scaled coordinates: a row is (x - shift) * root, column by column, and the weights
+are point * root. The intercept is a last column with x = 0 and shift = -1.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+import starhull.losses._compiled  # noqa: F401  (lets kernels take a loss)
+from starhull._elementary import exp, log
+from starhull._jit import inlined, kernel
+from starhull._simd import address_of, difference, prefetch
+from starhull.optimize._ball import multiplier, project
+from starhull.optimize._optimizers import SGD, update
+
+_AHEAD = 4  # Rows between asking memory for a row and using it.
+_LEAST_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
+_ONE = np.uint64(1)
+
+
+class Groups(NamedTuple):
+    """Columns that are treated alike. One with a shift is alone, in one of the first groups."""
+
+    of_column: np.ndarray
+    shifted: np.ndarray  # The column of each of those first groups.
+    shifts: np.ndarray
+    roots: np.ndarray
+    rates: np.ndarray  # root^2, but 0 for the intercept, which is outside the penalty and the ball.
+
+
+class Rows(NamedTuple):
+    """The rows to visit, with the target and the weight of each visit."""
+
+    order: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+
+
+class Plan(NamedTuple):
+    """`steps` and `shares` have an entry for each batch."""
+
+    steps: np.ndarray
+    shares: np.ndarray
+    done: int  # Steps taken before this pass.
+    batch_size: int
+    alpha: float
+    radius: float
+    caution: float  # A row moves its own score by caution * step * |row|^2 * slope; 0 for no cap.
+    smoothness: float
+
+
+def _slopes(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness: float) -> None:
+    """Replace row c of `scores` by the loss's slopes, capped by Polyak's step.
+
+    A slope g moves the score by reach * g. The cap stops where the tangent reaches a loss of 0.
+    `loss` is built in, None for the softmax, or a C function of (score, y, derivative).
+    """
+    raise NotImplementedError("Only kernels can call this.")
+
+
+@inlined
+def _cap(value: float, promised: float) -> float:
+    return value / promised if 0.0 <= value < promised else 1.0
+
+
+def _built_in(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness: float) -> None:
+    slope = loss.gradient(scores[c, 0], y)
+    if reach * smoothness > 0.5:  # Under that, slope^2 <= 2 smoothness value rules the cap out.
+        slope *= _cap(loss.value(scores[c, 0], y), reach * slope * slope)
+    scores[c, 0] = slope
+
+
+def _called(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness: float) -> None:
+    slope = loss(scores[c, 0], y, 1)
+    scores[c, 0] = slope * _cap(loss(scores[c, 0], y, 0), reach * slope * slope)
+
+
+def _softmax(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness: float) -> None:
+    top, own, total, size = scores[c, 0], scores[c, int(y)], 0.0, 0.0
+    for k in range(scores.shape[1]):
+        top = max(top, scores[c, k])
+    for k in range(scores.shape[1]):
+        scores[c, k] = exp(scores[c, k] - top)
+        total += scores[c, k]
+    for k in range(scores.shape[1]):
+        scores[c, k] = scores[c, k] / total - (k == y)
+        size += scores[c, k] ** 2
+    if reach * smoothness > 0.5:
+        cap = _cap(log(total) + top - own, reach * size)
+        for k in range(scores.shape[1]):
+            scores[c, k] *= cap
+
+
+@overload(_slopes, jit_options={"error_model": "numpy", "forceinline": True}, strict=False)
+def _choose_slopes(loss: Any, *_: Any) -> Any:
+    if isinstance(loss, types.ExternalFunctionPointer):
+        return _called
+    return _softmax if loss == types.none else _built_in
+
+
+@inlined
+def _fetch(array: np.ndarray, start: int, stop: int) -> None:
+    """Ask memory for these items of a contiguous array."""
+    first = address_of(array)
+    for at in range(np.int64(start) * array.itemsize, np.int64(stop) * array.itemsize + 63, 64):
+        prefetch(first + at)
+
+
+@inlined
+def _read_sparse(X: Any, order: Any, i: int, groups: Groups, columns: Any, values: Any) -> Any:
+    """Write the scaled entries of visit i, shifted columns first, and return their number."""
+    last = len(order) - 1
+    prefetch(address_of(X.indptr) + order[min(i + 2 * _AHEAD, last)] * X.indptr.itemsize)
+    soon = order[min(i + _AHEAD, last)]
+    _fetch(X.data, X.indptr[soon], X.indptr[soon + 1])
+    _fetch(X.indices, X.indptr[soon], X.indptr[soon + 1])
+    count = n_shifted = np.uint64(len(groups.shifted))
+    for g in range(n_shifted):
+        columns[g], values[g] = groups.shifted[g], -groups.shifts[g] * groups.roots[g]
+    for entry in range(X.indptr[order[i]], X.indptr[order[i] + 1]):
+        column = X.indices[entry]
+        g = np.uint64(groups.of_column[column])
+        at = g if g < n_shifted else count
+        count += np.uint64(g >= n_shifted)
+        columns[at] = column
+        values[at] = difference(X.data[entry], groups.shifts[g]) * groups.roots[g]
+    return count
+
+
+@kernel(reorder=True)
+def eager_pass(
+    loss: Any,
+    dense: Any,
+    csr: Any,
+    rows: Rows,
+    groups: Groups,
+    plan: Plan,
+    optimizer: Any,
+    state: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    """Steps that each update every coefficient. One of `dense` and `csr` is None.
+
+    `state` is the point and the sum of the points, both (scores, width), and the memory.
+    """
+    (point, total, memory), (order, y, weights) = state, rows
+    n_scores, width = point.shape
+    shifts, roots = groups.shifts[groups.of_column], groups.roots[groups.of_column]
+    rates = groups.rates[groups.of_column]
+    all_rates = np.outer(np.ones(n_scores), rates).reshape(-1) if n_scores > 1 else rates
+    columns, values = np.empty(width, np.uint32), -shifts * roots
+    gradient, slopes = np.zeros_like(point), np.empty((1, n_scores))
+    flat_point, flat_gradient = point.reshape(-1), gradient.reshape(-1)
+    is_fused = csr is None and plan.batch_size == 1 and optimizer.kind == SGD
+    for t in range(len(plan.steps)):
+        step, share = plan.steps[t], plan.shares[t]
+        start = t * plan.batch_size
+        for i in range(start, min(start + plan.batch_size, len(order))):
+            size, count = 0.0, np.uint64(width)
+            if dense is not None:
+                soon, row = order[min(i + _AHEAD, len(order) - 1)], order[i]
+                _fetch(dense, soon * dense.shape[1], (soon + 1) * dense.shape[1])
+                for j in range(dense.shape[1]):
+                    values[j] = difference(dense[row, j], shifts[j]) * roots[j]
+            if csr is not None:
+                count = _read_sparse(csr, order, i, groups, columns, values)
+            for k in range(n_scores):
+                score = size = 0.0
+                for e in range(count):
+                    score += values[e] * point[k, e if csr is None else np.uint64(columns[e])]
+                    size += values[e] * values[e]
+                slopes[0, k] = score
+            _slopes(loss, slopes, 0, y[i], plan.caution * step * weights[i] * size, plan.smoothness)
+            for k in range(n_scores):
+                slope = slopes[0, k] * weights[i]
+                if is_fused:  # The most common case, in one loop.
+                    for j in range(width):
+                        old = point[k, j]
+                        total[k, j] += share * old
+                        point[k, j] = old - step * (slope * values[j] + plan.alpha * rates[j] * old)
+                else:
+                    for e in range(count):
+                        gradient[k, e if csr is None else np.uint64(columns[e])] += (
+                            slope * values[e]
+                        )
+        if not is_fused:
+            for k in range(n_scores):
+                for j in range(width):
+                    total[k, j] += share * point[k, j]
+                    gradient[k, j] += plan.alpha * rates[j] * point[k, j]
+            update(optimizer, flat_point, flat_gradient, memory, step, plan.done + t + 1)
+            for j in range(len(flat_gradient)):
+                flat_gradient[j] = 0.0
+        if plan.radius < np.inf:
+            project(optimizer, flat_point, memory, all_rates, plan.radius)
+
+
+@kernel
+def _settle(point: Any, total: Any, seen: Any, of_column: Any, table: np.ndarray) -> None:
+    """Fold each group's scale and mass into its columns, and count its squares afresh."""
+    table[2] = 0.0
+    for k in range(len(point)):
+        for j in seen:
+            g = of_column[j]
+            total[k, j] += table[1, g] * point[k, j]
+            point[k, j] *= table[0, g]
+            table[2, g] += point[k, j] ** 2
+    table[0], table[1] = 1.0, 0.0
+
+
+@kernel(reorder=True)
+def lazy_pass(
+    loss: Any,
+    X: Any,
+    rows: Rows,
+    groups: Groups,
+    plan: Plan,
+    seen: np.ndarray,
+    state: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """The plain steps of `eager_pass` on CSR rows, each in time for its non-zeros alone.
+
+    The penalty and the ball multiply a whole group by one number. So, within the pass, a column's
+    value is scale * point and its sum is total + mass * point, with one scale and mass for each
+    group (after Xu, 2011). Only the columns in `seen` can differ from 0.
+    """
+    (point, total), (order, y, weights), of_column = state, rows, groups.of_column
+    (n_scores, width), n_groups = point.shape, len(groups.rates)
+    table = np.zeros((4, n_groups))
+    scales, masses, squares, sizes = table[0], table[1], table[2], table[3]
+    scales[:] = 1.0
+    _settle(point, total, seen, of_column, table)
+    columns, values = np.empty(width, np.uint32), np.empty(width)
+    slopes, inverses = np.empty((plan.batch_size, n_scores)), np.empty(n_groups)
+    for t in range(len(plan.steps)):
+        step, start = plan.steps[t], t * plan.batch_size
+        stop, count = min(start + plan.batch_size, len(order)), _ONE
+        for i in range(start, stop):
+            count, size = _read_sparse(X, order, i, groups, columns, values), 0.0
+            for k in range(n_scores):
+                score = size = 0.0
+                for e in range(count):
+                    score += values[e] * point[k, columns[e]] * scales[of_column[columns[e]]]
+                    size += values[e] * values[e]
+                slopes[i - start, k] = score
+            reach = plan.caution * step * weights[i] * size
+            _slopes(loss, slopes, i - start, y[i], reach, plan.smoothness)
+        n_faint = 0
+        for g in range(n_groups):
+            masses[g] += plan.shares[t] * scales[g]
+            scales[g] *= 1.0 - step * plan.alpha * groups.rates[g]
+            inverses[g] = 1.0 / scales[g]
+            n_faint += abs(scales[g]) < _LEAST_SCALE
+        if n_faint:
+            _settle(point, total, seen, of_column, table)
+            inverses[:] = 1.0
+        for i in range(start, stop):
+            if stop - start > 1:
+                count = _read_sparse(X, order, i, groups, columns, values)
+            for k in range(n_scores):
+                pull = step * weights[i] * slopes[i - start, k]
+                for e in range(count if pull != 0.0 else np.uint64(0)):
+                    j = columns[e]
+                    g = of_column[j]
+                    move = pull * values[e] * inverses[g]
+                    if plan.radius < np.inf:
+                        squares[g] += move * (move - 2.0 * point[k, j])
+                    point[k, j] -= move
+                    total[k, j] += masses[g] * move
+        if plan.radius < np.inf:
+            for g in range(n_groups):
+                sizes[g] = groups.rates[g] * scales[g] ** 2 * squares[g]
+            mu = multiplier(sizes, groups.rates, plan.radius)
+            for g in range(n_groups):
+                scales[g] /= 1.0 + mu * groups.rates[g]
+    _settle(point, total, seen, of_column, table)
+
+
+@kernel
+def add_nonzeros(dense: Any, csr: Any, weights: Any, origin: np.ndarray, sums: np.ndarray) -> None:
+    """Add to sums[p] the weighted sum of (x - origin)^p over each column's non-zeros, p < 3."""
+    counts, firsts, seconds = sums[0], sums[1], sums[2]
+    for i in range(len(weights)):
+        if dense is not None:
+            _fetch(dense, (i + _AHEAD) * len(origin), (i + _AHEAD + 1) * len(origin))
+            for j in range(len(origin)):
+                weight, x = weights[i] * (dense[i, j] != 0), dense[i, j] - origin[j]
+                counts[j] += weight
+                firsts[j] += weight * x
+                seconds[j] += weight * x * x
+        if csr is not None:
+            for entry in range(csr.indptr[i], csr.indptr[i + 1]):
+                column = csr.indices[entry]
+                weight, x = weights[i] * (csr.data[entry] != 0), csr.data[entry] - origin[column]
+                counts[column] += weight
+                firsts[column] += weight * x
+                seconds[column] += weight * x * x

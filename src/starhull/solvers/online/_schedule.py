@@ -1,0 +1,55 @@
+"""Step sizes derived from the data. They are heuristics: only the gap vouches for a fit."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from starhull.optimize._optimizers import ADAGRAD, MOMENTUM, Optimizer
+from starhull.solvers.online._columns import Chunk
+from starhull.solvers.online._kernels import Groups
+
+_PATIENCE = 100.0  # Steps before the sizes start to fall as 1 / sqrt(t).
+_BOLDNESS = 1.0
+
+
+class Shape(NamedTuple):
+    """The objective in scaled coordinates."""
+
+    noise: float  # The mean curvature of one row, over the rows in a batch.
+    steepest: float  # The largest curvature that a batch shares, with the penalty's.
+    flattest: float  # The least curvature that the penalty gives.
+    distance: float  # About how far the optimum is from the start.
+    is_smooth: bool
+
+
+def derived_steps(shape: Shape, optimizer: Optimizer, counts: np.ndarray, size: int) -> np.ndarray:
+    """The sizes of these steps, for batches of `size` rows."""
+    if optimizer.kind == ADAGRAD:  # Its own memory lowers its steps.
+        return np.full(len(counts), shape.distance / np.sqrt(shape.noise * size + shape.steepest))
+    slowing = np.sqrt(1 + counts / _PATIENCE)
+    noise = shape.noise / (1 - optimizer.decay if optimizer.kind == MOMENTUM else 1) / _BOLDNESS
+    if shape.is_smooth and not optimizer.is_adaptive:
+        return 1 / (shape.steepest + noise * slowing + shape.flattest / 2 * counts)
+    steps = 1 / ((shape.steepest + noise) * slowing + shape.flattest / 2 * counts)
+    # An adaptive step is a distance: that of a plain step along a typical gradient.
+    return steps * shape.distance / np.sqrt(size) if optimizer.is_adaptive else steps
+
+
+def top_eigenvalue(chunk: Chunk, groups: Groups) -> float:
+    """The largest mean square of the scaled rows along any direction, from a sample of them."""
+    rows = chunk.sample(512)
+    X: Any = chunk.X[rows]
+    shifts, roots = groups.shifts[groups.of_column], groups.roots[groups.of_column]
+    if sparse.issparse(X):
+        X = X - sparse.csr_array(np.ones((len(rows), 1))) @ sparse.csr_array(shifts[None, :-1])
+        X = sparse.csr_array(X.multiply(roots[:-1]))
+    else:
+        X = (X - shifts[:-1]) * roots[:-1]
+    weights, constant = chunk.weights[rows] / chunk.weights[rows].sum(), shifts[-1] * roots[-1]
+    vector, value = 1 + np.cos(np.arange(len(rows))), 0.0
+    for _ in range(12):
+        vector *= weights / (np.sqrt(weights @ vector**2) or 1.0)
+        vector = X @ (X.T @ vector) + constant**2 * vector.sum()
+        value = np.sqrt(weights @ vector**2)
+    return float(value)
