@@ -34,11 +34,6 @@ class Descent:
         return self.n_iter >= self.max_iter
 
     @property
-    def bend(self) -> float:
-        """The loss's mean second derivative."""
-        return float(self._sizes.sum() / self.problem.weights.sum())
-
-    @property
     def is_newton(self) -> bool:
         return self._preconditioner.is_exact
 
@@ -61,7 +56,7 @@ class Descent:
 
     def step(self) -> bool:
         """One iteration. False if rounding leaves no way down."""
-        previous, decrement = self.point, self.decrement
+        previous, decrement = self.point._replace(scores=np.empty(0)), self.decrement
         if self._stuck > 8 or not self._move():
             if not self._try_harder():
                 return False
@@ -124,6 +119,7 @@ class Descent:
         return self._kinds[level].cells(self.problem, self._priced[1]) / self.problem.pass_cells
 
     def _rebuild(self) -> None:
+        self.__dict__.pop("_preconditioner", None)  # Frees its rows before the next are made.
         curvature = curvature_at(self.problem, self.point.scores)
         active = np.count_nonzero(curvature.sizes) / len(curvature.sizes)
         if (self._level, active) != self._priced:
@@ -131,7 +127,7 @@ class Descent:
             self._cost = self._passes(self._level)
         self._preconditioner: Preconditioner = self._kinds[self._level](self.problem, curvature)
         self._age = 0
-        self._sizes = curvature.sizes
+        self.bend = float(curvature.sizes.sum() / self.problem.weights.sum())
         if self.is_newton:
             self._pairs.clear()
 
@@ -177,5 +173,6 @@ class Descent:
             return True
         step = search_line(probe, origin, at_one, flatness=0.1)
         if step > 0:
+            trial = start  # Frees the trial's scores.
             self.point = problem.evaluate(start.coefficients + step * direction)
         return step > 0 and not np.array_equal(self.point.coefficients, start.coefficients)

@@ -14,7 +14,7 @@ from starhull.solvers._whitening import whiten_hessian
 
 GRID_RATIO = 10**0.5  # Between neighbouring alphas.
 _MAX_COEFFICIENTS = 1000
-_REACH = 3  # Grid steps each way whose leverages are computed together.
+_REACH = 2  # Grid steps each way whose leverages are computed together.
 
 
 def suits_leave_one_out(problem: Problem) -> bool:
@@ -79,10 +79,15 @@ class LeaveOneOut:
         if problem.n_classes:
             return _softmax_scores(problem, point, curvature)
         leverages = self._leverage(problem, curvature)
-        slopes = problem.weights * problem.loss.gradient(point.scores, problem.y)
-        return point.scores + slopes * leverages / np.maximum(
-            1 - curvature.sizes * leverages, 1e-12
-        )
+        held_out = np.empty(len(leverages))
+
+        def move(rows: slice) -> None:
+            scores, leverage = point.scores[rows], leverages[rows]
+            pull = problem.weights[rows] * problem.loss.gradient(scores, problem.y[rows]) * leverage
+            held_out[rows] = scores + pull / np.maximum(1 - curvature.sizes[rows] * leverage, 1e-12)
+
+        problem.map_chunks(move)
+        return held_out
 
     def _leverage(self, problem: Problem, curvature: Curvature) -> np.ndarray:
         """q for each row. With many rows per column it is small, and an earlier Hessian serves."""
@@ -102,7 +107,7 @@ class LeaveOneOut:
             shares, rotation = np.linalg.eigh(basis.T @ (problem.penalties * basis))
             basis = basis @ rotation
             shrinkage = 1 / (1 + np.outer(shares.clip(0, 1), GRID_RATIO**steps - 1))
-        table = np.empty((len(steps), design.n_rows))
+        table = np.empty((len(steps), design.n_rows), np.float64 if self.is_exact else np.float32)
 
         def visit(rows: slice, whitened: np.ndarray) -> None:
             table[:, rows] = (np.square(whitened, out=whitened) @ shrinkage).T

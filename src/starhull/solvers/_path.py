@@ -72,6 +72,11 @@ def first_guesses(variances: np.ndarray, bend: float, n_rows: float) -> np.ndarr
 
 
 def _held_out_risk(problem: Problem, judge: Folds | LeaveOneOut, scores: np.ndarray) -> float:
-    weights = problem.weights[judge.rows]
-    risk = weights @ problem.loss.value(scores, problem.y[judge.rows])
-    return float(risk * problem.weights.sum() / weights.sum()) if np.isfinite(risk) else np.inf
+    def add_up(entries: slice) -> tuple[float, float]:
+        rows = judge.rows[entries]
+        weights = problem.weights[rows]
+        return weights @ problem.loss.value(scores[entries], problem.y[rows]), weights.sum()
+
+    chunks = [slice(top, top + 2**15) for top in range(0, len(scores), 2**15)]
+    risk, total = np.sum(problem.design.pool.map(add_up, chunks), axis=0)
+    return float(risk * problem.weights.sum() / total) if np.isfinite(risk) else np.inf

@@ -108,14 +108,11 @@ class Sampled(_Separable):
         if not isinstance(design, DenseDesign):
             self.gram = design.gram(sizes)
             return
-        # Rows are drawn in proportion to their curvature, evenly along its running sum.
         expected = sizes.sum() / problem.weights.sum() * problem.moments
         active = np.count_nonzero(sizes)
         share = self._share(problem, active / design.n_rows)
         if share < 1:
-            running = np.cumsum(sizes)
-            quantum = running[-1] / (share * active)
-            sizes = np.diff(np.floor(running / quantum, out=running), prepend=0.0) * quantum
+            sizes = _resample(sizes, int(share * active))
         self.gram = design.gram(sizes, 1 / np.sqrt(np.where(expected > 0, expected, 1.0)))
         # Cover float32's rounding, and rare columns that the sample missed.
         diagonal = self.gram.diagonal()
@@ -129,6 +126,16 @@ class Sampled(_Separable):
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         columns = zip(self.factors, (gradient @ self.rotation).T, strict=True)
         return np.array([factor.solve(column) for factor, column in columns]).T @ self.rotation.T
+
+
+def _resample(sizes: np.ndarray, count: int) -> np.ndarray:
+    """Weights for `count` rows, drawn in proportion to size, evenly along the running sum."""
+    drawn = np.cumsum(sizes)
+    quantum = drawn[-1] / count
+    rows = np.searchsorted(drawn, quantum * (np.arange(count) + 0.5))
+    drawn[:] = 0.0
+    np.add.at(drawn, rows.clip(max=len(sizes) - 1), quantum)
+    return drawn
 
 
 class Exact(Preconditioner):

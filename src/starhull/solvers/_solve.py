@@ -72,7 +72,9 @@ def _start_coarsely(problem: Problem, start: np.ndarray, max_iter: int) -> Smoot
     )
     rough = SmoothSolver(coarse, start, min(max_iter, 10))
     null_risk = rough.descent.point.risk
-    solver = SmoothSolver(problem, rough.approach(coarse, 1e-3 * null_risk), max_iter)
+    start = rough.approach(coarse, 1e-3 * null_risk)
+    del rough, coarse
+    solver = SmoothSolver(problem, start, max_iter)
     # An outlier among the other rows can make this start worse than none.
     return solver if solver.descent.point.risk < null_risk else None
 
