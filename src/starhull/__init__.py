@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from starhull.aggregation import star as star
     from starhull.estimators import LinearClassifier as LinearClassifier
     from starhull.estimators import LinearRegressor as LinearRegressor
+    from starhull.estimators import NeuralClassifier as NeuralClassifier
+    from starhull.estimators import NeuralRegressor as NeuralRegressor
     from starhull.estimators import OnlineClassifier as OnlineClassifier
     from starhull.estimators import OnlineRegressor as OnlineRegressor
     from starhull.estimators import StarClassifier as StarClassifier
@@ -32,6 +34,8 @@ _HOMES = {
     "LinearRegressor": "estimators",
     "Mixture": "_mixture",
     "ModelFileError": "_errors",
+    "NeuralClassifier": "estimators",
+    "NeuralRegressor": "estimators",
     "OnlineClassifier": "estimators",
     "OnlineRegressor": "estimators",
     "StarClassifier": "estimators",

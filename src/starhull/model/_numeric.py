@@ -110,6 +110,7 @@ def _normal_quantile(rows: np.ndarray) -> np.ndarray:
 
 # These names are written in model files: add to them, never change one.
 _LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "asinh": np.arcsinh,
     "exp": np.exp,
     "expm1": np.expm1,
     "float32": lambda rows: rows.astype(np.float32).astype(np.float64),

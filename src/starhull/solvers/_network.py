@@ -1,0 +1,76 @@
+"""Backpropagation through several ReLU networks of one shape at once.
+
+Small networks spend their time between NumPy calls, so each call serves every network. Arrays
+are (network, unit, row). Each layer's input ends in a unit fixed at 1, which makes the bias one
+more column of the weights.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+
+class Architecture:
+    """Where each layer lies in a network's flat parameters. `widths` runs from input to output."""
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        self.shapes = [(outputs, inputs + 1) for inputs, outputs in pairwise(widths)]
+        self._edges = [0, *accumulate(rows * columns for rows, columns in self.shapes)]
+        self.size = self._edges[-1]
+
+    def layers(self, parameters: np.ndarray) -> list[np.ndarray]:
+        """Views of parameters (..., size) as an array (..., outputs, inputs + 1) a layer."""
+        return [
+            parameters[..., start:stop].reshape(*parameters.shape[:-1], *shape)
+            for (start, stop), shape in zip(pairwise(self._edges), self.shapes, strict=True)
+        ]
+
+    def initial(self, n_networks: int, rng: np.random.Generator) -> np.ndarray:
+        """Weights of variance 2 / inputs, which carry a signal's size through ReLUs (He, 2015).
+
+        The first layer starts smaller, so that less of its noise survives a short fit, and with
+        its kinks off the centre. The last starts near zero, so a fit starts near the constant.
+        """
+        parameters = np.zeros((n_networks, self.size), np.float32)
+        layers = self.layers(parameters)
+        for layer in layers:
+            weights = layer[..., :-1]
+            weights[:] = rng.normal(0, np.sqrt(2 / weights.shape[-1]), weights.shape)
+        layers[0] *= 0.5
+        layers[0][..., -1] = rng.normal(0, 0.3, layers[0].shape[:-1])
+        layers[-1] *= 0.1
+        return parameters
+
+
+class Passes:
+    """The forward and backward passes over `parameters`, which the caller changes in place."""
+
+    def __init__(self, architecture: Architecture, parameters: np.ndarray, n_rows: int) -> None:
+        self._layers = architecture.layers(parameters)
+        self._gradient = np.zeros_like(parameters)
+        self._layer_gradients = architecture.layers(self._gradient)
+        self._activations = [
+            np.ones((len(parameters), inputs, n_rows), parameters.dtype)
+            for _, inputs in architecture.shapes[1:]
+        ]
+
+    def forward(self, rows: np.ndarray) -> np.ndarray:
+        """The outputs for rows of shape (n_rows, inputs + 1), whose last column is 1."""
+        signal = rows.T
+        for layer, activation in zip(self._layers, self._activations, strict=False):
+            np.matmul(layer, signal, out=activation[:, :-1])
+            signal = np.maximum(activation, 0, out=activation)
+        return self._layers[-1] @ signal
+
+    def backward(self, rows: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """The gradient in the parameters, from that in the outputs of the last `forward`."""
+        for index in range(len(self._activations), 0, -1):
+            activation = self._activations[index - 1]
+            np.matmul(slopes, activation.mT, out=self._layer_gradients[index])
+            weights = self._layers[index][..., :-1].mT
+            # NumPy does not hand an outer product to BLAS.
+            slopes = weights * slopes if slopes.shape[1] == 1 else weights @ slopes
+            slopes *= activation[:, :-1] > 0
+        np.matmul(slopes, rows, out=self._layer_gradients[0])
+        return self._gradient
