@@ -62,7 +62,7 @@ class BallStep:
         zero = np.zeros((1, len(self._metric)))
         centre = self._descend(zero, floor=NO_FLOOR).points[0] if first is None else first
         stretched = centre * self.radius / norms(centre)
-        fixed = [centre, stretched] if first is None else [zero[0], -centre, stretched]
+        fixed = [centre, stretched] if first is None else [zero[0], -centre, 3 * centre, stretched]
         return self.refine(np.vstack([*fixed, self._screen(centre, random)]))
 
     def refine(self, starts: np.ndarray) -> Member:

@@ -9,7 +9,7 @@ from starhull.solvers.glm._ball import BallStep, Member, norms
 MAX_COEFFICIENTS = 3
 CERTIFIED_GAP = 1e-4
 _MAX_BOXES, _MAX_WORK = 4_000_000, 2_000_000_000  # Work is boxes times rows.
-_CHUNK_CELLS = 2**15
+_CHUNK_CELLS = 2**14
 
 
 def branch_and_bound(step: BallStep, best: Member) -> tuple[Member, float]:
@@ -55,7 +55,7 @@ def bound_boxes(
     signs, spreads = 2.0 * sample.labels - 1, np.abs(features) @ halves
     scores = centres @ features.T
     # At each row's worst score in the box, at the centre, and at its best score.
-    slopes = np.stack([scores - signs * spreads, scores, scores + signs * spreads])
+    slopes = scores + np.array([-1, 0, 1])[:, None, None] * (signs * spreads)
     likelihoods = sample.respond(slopes.reshape(-1, 1, len(signs)), sample.labels)
     likelihoods = sample.floored(likelihoods).reshape(slopes.shape)
     slopes *= 1 - sample.floor

@@ -6,6 +6,9 @@ import numpy as np
 from scipy import sparse
 
 _MAX_ROTATED = 1000  # Columns; beyond this the rotation costs more than it saves.
+# A column that is nearly always 0 is scaled as if it filled this share of the rows. Unit variance
+# would all but lift the penalty from rare words and categories, which need it most.
+_LEAST_FILL = 0.05
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -82,8 +85,9 @@ class Columns:
         else:
             X = (X - self._centres) / span
         means = weights @ X if centre else np.zeros(len(span))
-        deviations = np.sqrt(np.maximum(weights @ (X * X) - means**2, 0))
-        deviations[deviations == 0] = np.inf
+        variances = weights @ (X * X) - means**2
+        deviations = np.sqrt(variances * np.maximum(1, _LEAST_FILL / (weights @ (X != 0))))
+        deviations[~(deviations > 0)] = np.inf
         self._scales = span * deviations
         if centre:
             self._shift = means / deviations

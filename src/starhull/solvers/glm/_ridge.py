@@ -8,11 +8,15 @@ from scipy.special import expit, logit
 from starhull.solvers.glm._lbfgs import Minima, Objective, minimize
 from starhull.solvers.glm._sample import NO_FLOOR, Sample, StarFit
 
-_PATH_TOL = 1e-3  # Of the summed loss: far under the noise of a held-out score.
+# A held-out loss improves only by this much in sum, and in the mean. The path is solved finer.
+_SUMMED_PROGRESS, _MEAN_PROGRESS, _PATH_TOL = 0.05, 5e-5, 0.02
 _PATH_ITER = 100
 _HEAT_ITER = 15  # Every start gets this many iterations; then the best of each fold goes on.
 _PATIENCE = 2
-_PROGRESS = 0.05  # Of the summed held-out loss.
+_LIGHT = 1e-3  # A penalty that is small beside the curvature of a standardised column.
+# A nearly separable sample rewards ever larger coefficients until a rare row punishes them, and the
+# folds may hold no such row. So each decade of C past _FREE_C must gain this much summed loss.
+_FREE_C, _DECADE_PRICE = 30, 2.0
 _WORST_SHARE, _WORST_ITER = 0.1, 10
 
 
@@ -98,11 +102,14 @@ class _Firsts:
         first, folds = self.fit.points, np.arange(len(self.weights))
         fixed = (0 * first, 0.2), (-first, 0.1), (3 * first, 0.5), (self._fit_worst_rows(), 0.1)
         starts = np.vstack([np.insert(w, w.shape[1], logit(t), axis=1) for w, t in fixed] + known)
-        metric = np.append(5 * self._metric, 50.0)
-        groups = np.tile(folds, len(starts) // len(folds))
-        heats = minimize(self._mixture_objective(groups), starts, metric, self._tol, heat_iter)
+        heats = self.follow(starts, heat_iter)
         leaders = heats.points[heats.values.reshape(-1, len(folds)).argmin(0) * len(folds) + folds]
-        return minimize(self._mixture_objective(folds), leaders, metric, self._tol, self._max_iter)
+        return self.follow(leaders, self._max_iter)
+
+    def follow(self, starts: np.ndarray, max_iter: int) -> Minima:
+        """Descend from partners that take the folds in turn."""
+        objective = self._mixture_objective(np.arange(len(starts)) % len(self.weights))
+        return minimize(objective, starts, np.append(5 * self._metric, 50.0), self._tol, max_iter)
 
     def mix(self, partners: np.ndarray) -> np.ndarray:
         t = expit(partners[:, -1:])
@@ -110,7 +117,7 @@ class _Firsts:
 
 
 class _Choice(NamedTuple):
-    """A step of the path, with its held-out loss."""
+    """A step of the path, with its held-out loss plus the price of its penalty."""
 
     loss: float
     step: int
@@ -124,10 +131,15 @@ def _penalties(n_features: int, count: float) -> np.ndarray:
     return 1 / (count * 10 ** (np.arange(lowest, 7) / 2))
 
 
+def _least_progress(count: float) -> float:
+    return max(_SUMMED_PROGRESS / count, _MEAN_PROGRESS)
+
+
 def _walk_path(sample: Sample, folds: Folds, count: float) -> tuple[_Choice, _Choice]:
     """The best penalty for one model and for two. A walk ends once its loss stops improving."""
     alphas, path = _penalties(sample.columns.width, count), list[_Firsts]()
-    tol = _PATH_TOL / min(count, len(sample.labels) * 100)
+    progress = _least_progress(count)
+    tol = _PATH_TOL * progress
 
     def firsts_at(step: int) -> _Firsts:
         if step == len(path):
@@ -138,17 +150,24 @@ def _walk_path(sample: Sample, folds: Folds, count: float) -> tuple[_Choice, _Ch
 
     def walk(first_step: int, with_partner: bool) -> _Choice:
         choices, known, idle = list[_Choice](), list[np.ndarray](), 0
+        is_settled = False
         for step in range(first_step, len(alphas)):
             firsts = firsts_at(step)
-            if with_partner:
-                known = [firsts.find_partners(known, _HEAT_ITER).points]
+            if is_settled:
+                known, is_settled = [firsts.follow(known[0], _PATH_ITER).points], False
+            elif with_partner:
+                found = firsts.find_partners(known, _HEAT_ITER)
+                # Under a light penalty, real partners move little: skip the next fresh starts.
+                is_real = np.all(found.values < firsts.fit.values - progress)
+                known, is_settled = [found.points], bool(is_real and firsts.alpha < 4 * _LIGHT)
             likelihoods = firsts.mix(*known) if known else firsts.likelihoods
-            loss = -float(np.vdot(folds.test, np.log(likelihoods)))
-            is_progress = not choices or loss < min(choices).loss - _PROGRESS / count
+            price = _DECADE_PRICE * max(0, -np.log10(alphas[step] * count * _FREE_C))
+            loss = price / count - np.vdot(folds.test, np.log(likelihoods))
+            is_progress = not choices or loss < min(choices).loss - progress
             idle = 0 if is_progress else idle + 1
             choices.append(_Choice(loss, step, firsts, *known))
-            # A partner may need large coefficients, and show no gain until C reaches 1.
-            if idle >= _PATIENCE and alphas[step] * count < 1.01:
+            # A partner may need large coefficients, and show no gain under a strong penalty.
+            if idle >= _PATIENCE and alphas[step] < 1.01 * max(1 / count, _LIGHT):
                 break
         return min(choices)
 
@@ -163,9 +182,9 @@ def fit_ridge_star(
     single, star = _walk_path(sample, folds, count)
     assert star.partners is not None
     gains = np.log(star.firsts.mix(star.partners) / single.firsts.likelihoods)
-    gain = single.loss - star.loss
+    gain = float(np.vdot(folds.test, gains))
     error = float(np.sqrt(np.vdot(folds.variances, (gains - gain) ** 2)))
-    is_earned = gain > error + _PROGRESS / count
+    is_earned = gain > error + _least_progress(count)
     chosen = (star if is_earned else single).firsts
     alpha = float(chosen.alpha * folds.train_share)
     final = _Firsts(sample, sample.weights[None], alpha, chosen, tol, max_iter)

@@ -73,7 +73,10 @@ class Sample:
         return likelihoods
 
     def floored(self, likelihoods: np.ndarray) -> np.ndarray:
-        return (1 - self.floor) * likelihoods + self.floor / self.n_classes
+        """Applies the floor, in place."""
+        likelihoods *= 1 - self.floor
+        likelihoods += self.floor / self.n_classes
+        return likelihoods
 
     def likelihoods(self, coefficients: np.ndarray) -> np.ndarray:
         """The floored probability of each row's label, of shape (lanes, rows)."""
