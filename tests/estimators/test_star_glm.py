@@ -139,6 +139,18 @@ def test_weights_that_sum_to_one_keep_the_floor():
     np.testing.assert_allclose(model.coefs_, StarGLMClassifier().fit(X, Y).coefs_, atol=1e-3)
 
 
+def test_heavy_weights_do_not_lift_the_penalty():
+    noise = np.random.default_rng(0).normal(size=(100, 30))
+    assert StarGLMClassifier().fit(noise, Y[:100], np.full(100, 1e6)).alpha_ > 0.1
+
+
+def test_rare_columns_keep_their_penalty():
+    words = sparse.eye_array(300, format="csr")  # Each could learn its own row by heart.
+    model = StarGLMClassifier(cv=2).fit(sparse.hstack([X[:, 1:], words]), X[:, 1] + X[:, 0] > 0)
+    # At the optimum a coefficient is its row's residual / (n alpha variance), with variance 0.05.
+    assert np.abs(model.coefs_[0, 0, 1:]).max() < 1 / (300 * model.alpha_ * 0.0498)
+
+
 @both_modes
 @pytest.mark.parametrize("y", [[0, 1], [0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 2]])
 def test_tiny_and_separable_samples(y, radius):
@@ -179,6 +191,7 @@ PROVEN = {"radius": 1, "solver": "branch_and_bound"}
         ({"link": broken("score")}, (X, Y), "Broken, `score`"),
         ({"radius": 0}, (X, Y), "radius must be"),
         ({"radius": 1}, (X * 1e200, Y), "rescale"),
+        ({}, (X, Y, np.full(300, 1e308)), "sample_weight must be under"),
         ({"floor": 0}, (X, Y), "floor must be"),
         ({"solver": "exact"}, (X, Y), "solver must be"),
         ({"solver": "branch_and_bound"}, (X, Y), "needs a radius"),

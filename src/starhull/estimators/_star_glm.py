@@ -1,19 +1,18 @@
 """A mixture of two generalized linear models under the floored log loss."""
 
 import warnings
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from starhull._errors import InputError
 from starhull._threads import Pool, single_threaded_blas
-from starhull.aggregation._targets import distinct_labels
-from starhull.estimators._linear_base import UnsolvedWarning, read_weights
+from starhull.estimators._linear_base import UnsolvedWarning, is_from
+from starhull.estimators._scores import read_labels
 from starhull.estimators._star_glm_input import read_folds, read_link
 from starhull.links import Link
 from starhull.solvers.glm._bound import CERTIFIED_GAP, MAX_COEFFICIENTS
@@ -23,7 +22,7 @@ from starhull.solvers.glm._ridge import fit_ridge_star
 from starhull.solvers.glm._sample import Sample, StarFit
 
 _MIN_FLOOR = 1e-15  # Under this, 1 - floor rounds to 1.
-_MAX_SCORE = 1e50
+_MAX_SIZE = 1e50  # Squares of products of such numbers stay finite.
 
 
 class StarGLMClassifier(ClassifierMixin, BaseEstimator):
@@ -52,7 +51,7 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         classes, and at most 3 coefficients including the intercept.
     cv : int, splitter or list of splits, optional
         How the ridge star holds rows out. By default five shuffled, stratified folds, drawn up to
-        four times on 1,000 rows or fewer.
+        four times on small samples.
     tol : float
         A descent stops when its next step promises less than this in mean loss. That is an
         estimate of the distance to a local minimum, not a bound.
@@ -127,29 +126,25 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         """Fit to dense or sparse `X`. Weights count as repeats, and a row of weight 0 as absent."""
         self._check_arguments()
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
-        check_classification_targets(y)
-        weights = read_weights(sample_weight, len(y))
+        classes, labels, weights = read_labels(y, sample_weight, None)
         weights = np.ones(len(y)) if weights is None else weights
         kept = slice(None) if weights.all() else np.flatnonzero(weights)
-        classes, labels = distinct_labels(y[kept])
-        if len(classes) < 2:
-            raise InputError(f"y holds one class, {classes[0]!r}: give rows of two or more.")
         link = read_link(self.link, len(classes))
-        self._check_size(X, link, len(classes))
-        count = max(float(weights.sum()), len(labels))
+        self._check_size(X, weights, link, len(classes))
+        count = max(float(weights.sum()), int(np.count_nonzero(weights)))
         floor = max(1 / count, _MIN_FLOOR) if self.floor is None else float(self.floor)
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
         places = np.zeros(len(y), np.intp)
-        rows, labels, places[kept] = distinct_rows(X[kept], labels.astype(np.intp))
+        rows, row_labels, places[kept] = distinct_rows(X[kept], labels[kept].astype(np.intp))
         shares = np.bincount(places, weights) / weights.sum()
         with Pool(self.n_jobs) as pool, single_threaded_blas(), np.errstate(all="ignore"):
             columns = Columns(
                 rows, shares, intercept=bool(self.fit_intercept), standardise=self.radius is None
             )
-            sample = Sample(columns, labels, shares, link, floor, pool)
+            sample = Sample(columns, row_labels, shares, link, floor, pool)
             if self.radius is None:
-                folds = read_folds(self.cv, X, y, weights, places, random)
+                folds = read_folds(self.cv, X, labels, weights, places, random)
                 fit = fit_ridge_star(sample, folds, count, self.tol, self.max_iter)
             else:
                 fit = fit_ball_star(
@@ -198,26 +193,26 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def _check_arguments(self) -> None:
-        def within(value: Any, low: float, high: float = np.inf) -> bool:
-            return isinstance(value, Real) and low <= value < high  # type: ignore[operator]
-
+        is_floor = self.floor is None or (is_from(self.floor, _MIN_FLOOR) and self.floor < 1)
         wanted = {
-            "radius": (self.radius is None or within(self.radius, 1e-100), "None or positive"),
-            "floor": (self.floor is None or within(self.floor, _MIN_FLOOR, 1), "in [1e-15, 1)"),
+            "radius": (self.radius is None or is_from(self.radius, 1e-100), "None or positive"),
+            "floor": (is_floor, "None, or from 1e-15 to under 1"),
             "solver": (
                 self.solver in ("search", "branch_and_bound"),
                 "'search' or 'branch_and_bound'",
             ),
-            "tol": (within(self.tol, 0), "a number from 0"),
-            "max_iter": (isinstance(self.max_iter, Integral) and self.max_iter > 0, "1 or more"),
+            "tol": (is_from(self.tol, 0), "a number from 0"),
+            "max_iter": (is_from(self.max_iter, 1, Integral), "1 or more"),
         }
         for name, (is_valid, rule) in wanted.items():
             if not is_valid:
                 raise InputError(f"{name} must be {rule}; got {getattr(self, name)!r}.")
 
-    def _check_size(self, X: Any, link: Link, n_classes: int) -> None:
-        if self.radius is not None and max(self.radius, X.max(), -X.min()) > _MAX_SCORE:
-            raise InputError(f"With a radius, it and X must be under {_MAX_SCORE}: rescale them.")
+    def _check_size(self, X: Any, weights: np.ndarray, link: Link, n_classes: int) -> None:
+        if weights.max() > _MAX_SIZE:
+            raise InputError(f"sample_weight must be under {_MAX_SIZE}: rescale it.")
+        if self.radius is not None and max(self.radius, X.max(), -X.min()) > _MAX_SIZE:
+            raise InputError(f"With a radius, it and X must be under {_MAX_SIZE}: rescale them.")
         if self.solver != "branch_and_bound":
             return
         width = X.shape[1] + bool(self.fit_intercept)

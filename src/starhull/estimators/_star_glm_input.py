@@ -79,7 +79,7 @@ def read_folds(
     """The splits as weights on the distinct rows. `places` says where each row went."""
     if cv is None:
         rows = np.flatnonzero(weights)
-        n_deals = np.clip(_DEALT_ROWS // len(rows), 1, _MAX_DEALS)
+        n_deals = np.clip(_DEALT_ROWS // max(len(rows), X.shape[1]), 1, _MAX_DEALS)
         splits = [split for _ in range(n_deals) for split in _deal(random.permutation(rows), y)]
     else:
         splits = list(check_cv(cv, y, classifier=True).split(X, y))

@@ -125,9 +125,13 @@ class _Choice(NamedTuple):
     partners: np.ndarray | None = None
 
 
-def _penalties(n_features: int, count: float) -> np.ndarray:
-    """1 / (C n) for C in half decades up to 1000: from 0.01, or lower if there are many columns."""
-    lowest = min(-4, np.floor(2 * np.log10(0.3 / n_features)))
+def _penalties(sample: Sample, count: float) -> np.ndarray:
+    """1 / (C n) for C in half decades from 0.01 to 1000.
+
+    The path starts lower for many columns, and for heavy weights, which may not be true counts.
+    """
+    lowest = min(-4, np.floor(2 * np.log10(0.3 / sample.columns.width)))
+    lowest -= np.floor(2 * np.log10(count / len(sample.labels)))
     return 1 / (count * 10 ** (np.arange(lowest, 7) / 2))
 
 
@@ -137,7 +141,7 @@ def _least_progress(count: float) -> float:
 
 def _walk_path(sample: Sample, folds: Folds, count: float) -> tuple[_Choice, _Choice]:
     """The best penalty for one model and for two. A walk ends once its loss stops improving."""
-    alphas, path = _penalties(sample.columns.width, count), list[_Firsts]()
+    alphas, path = _penalties(sample, count), list[_Firsts]()
     progress = _least_progress(count)
     tol = _PATH_TOL * progress
 
