@@ -21,7 +21,13 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from starhull.estimators import LinearClassifier, LinearRegressor
+from starhull.estimators import (
+    LinearClassifier,
+    LinearRegressor,
+    NeuralClassifier,
+    NeuralRegressor,
+    StarGLMClassifier,
+)
 
 # The categories of a column beyond its most frequent ones share an encoding with missing values.
 _MAX_CATEGORIES = 50
@@ -39,6 +45,7 @@ def default_portfolio(
     numeric = [index for index, flag in enumerate(is_categorical) if not flag]
     categorical = [index for index, flag in enumerate(is_categorical) if flag]
     categories = [_frequent_codes(X[:, index]) for index in categorical]
+    smooth_loss = "poisson" if loss == "poisson" else "squared_error"
 
     def columns(*numeric_steps: Any) -> ColumnTransformer:
         fill = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
@@ -77,13 +84,14 @@ def default_portfolio(
             max_leaf_nodes=_MAX_LEAVES,
             random_state=seed,
         )
+        if loss == "poisson":
+            forest.set_params(criterion="poisson")
         # The trees work in float32, which cannot tell raw timestamps apart.
         return make_pipeline(columns(StandardScaler()), forest)
 
     def linear(*features: Any) -> Any:
-        own_loss = "poisson" if loss == "poisson" else "squared_error"
         # Each fit picks its own penalty, by leaving out rows of its training fold.
-        model = LinearClassifier(tol=1e-6) if classify else LinearRegressor(own_loss, tol=1e-6)
+        model = LinearClassifier(tol=1e-6) if classify else LinearRegressor(smooth_loss, tol=1e-6)
         return make_pipeline(*features, model)
 
     def spline(knots: int) -> Any:
@@ -95,13 +103,20 @@ def default_portfolio(
         )
         return linear(columns(ranks(), StandardScaler()), landmarks)
 
-    return [
+    def clipped() -> ColumnTransformer:
         # Clipping to the range seen in training stops a far outlier from being extrapolated.
-        ("linear", linear(columns(MinMaxScaler(clip=True), StandardScaler()))),
+        return columns(MinMaxScaler(clip=True), StandardScaler())
+
+    network = NeuralClassifier() if classify else NeuralRegressor(loss=smooth_loss)
+    star_glm = ("star_glm", make_pipeline(clipped(), StarGLMClassifier(random_state=seed)))
+    return [
+        ("linear", linear(clipped())),
+        *([star_glm] if classify else []),
         ("spline", spline(knots=6)),
         ("spline_smooth", spline(knots=3)),
         ("kernel", kernel(sharpness=0.5)),
         ("kernel_smooth", kernel(sharpness=0.1)),
+        ("network", make_pipeline(clipped(), network.set_params(random_state=seed))),
         ("boosting_shallow", boosting(leaves=5, rounds=200)),
         ("boosting_deep", boosting(leaves=24, rounds=200)),
         ("extra_trees", extra_trees(leaf_rows=1)),
