@@ -13,10 +13,6 @@ from starhull.solvers._fit import NotFinite
 from starhull.solvers._matrix_kernels import Csr
 from starhull.solvers.online._kernels import Groups, add_nonzeros
 
-# A column's step is held back as if its curvature were this many alphas more.
-_RIDGE = 1.0
-_RARITY = 0.5
-
 
 class Chunk:
     """Rows, ready for the kernels. `kept` lists those whose weight is not 0."""
@@ -87,8 +83,8 @@ class Columns(NamedTuple):
         is_full = (density > 0.5) & intercept
         squares = density * (spread + (1 - is_full * density) * mean**2)
         # A few rows can agree by chance, and a rare column would make its rows very long.
-        sizes = (squares + 0.25**self.n_rows * mean**2) / density**_RARITY
-        curvatures = np.maximum(bend * sizes + _RIDGE * alpha, 1e-300)
+        sizes = (squares + 0.25**self.n_rows * mean**2) / np.sqrt(density)
+        curvatures = np.maximum(bend * sizes + alpha, 1e-300)
         # Roots are powers of 2, so that few groups cover all columns.
         powers = np.round(-np.log2(curvatures) / 2).astype(np.intp)
         powers[squares == 0] = powers.min(initial=0)

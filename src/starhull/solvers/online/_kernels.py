@@ -6,6 +6,7 @@ are point * root. The intercept is a last column with x = 0 and shift = -1.
 
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numba import types
 from numba.extending import overload
@@ -20,6 +21,9 @@ from starhull.optimize._optimizers import SGD, update
 _AHEAD = 4  # Rows between asking memory for a row and using it.
 _LEAST_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
 _ONE = np.uint64(1)
+# Pieces that allocate nothing. `_nrt` spares their arrays an atomic reference count for each row.
+_PIECE = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True, "_nrt": False}
+_piece = numba.njit(no_cpython_wrapper=True, **_PIECE)
 
 
 class Groups(NamedTuple):
@@ -95,40 +99,60 @@ def _softmax(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness:
             scores[c, k] *= cap
 
 
-@overload(_slopes, jit_options={"error_model": "numpy", "forceinline": True}, strict=False)
+@overload(_slopes, jit_options=_PIECE, strict=False)
 def _choose_slopes(loss: Any, *_: Any) -> Any:
     if isinstance(loss, types.ExternalFunctionPointer):
         return _called
     return _softmax if loss == types.none else _built_in
 
 
-@inlined
-def _fetch(array: np.ndarray, start: int, stop: int) -> None:
-    """Ask memory for these items of a contiguous array."""
-    first = address_of(array)
-    for at in range(np.int64(start) * array.itemsize, np.int64(stop) * array.itemsize + 63, 64):
+@_piece
+def _fetch(array: np.ndarray, start: int, count: int) -> None:
+    """Ask memory for some items of a contiguous array."""
+    first = address_of(array) + np.int64(start) * array.itemsize
+    for at in range(0, count * array.itemsize + 63, 64):
         prefetch(first + at)
 
 
-@inlined
-def _read_sparse(X: Any, order: Any, i: int, groups: Groups, columns: Any, values: Any) -> Any:
-    """Write the scaled entries of visit i, shifted columns first, and return their number."""
+@_piece
+def _fetch_row(X: Any, order: Any, i: int) -> None:
+    """Ask memory for the start of a CSR row that is soon after visit i."""
     last = len(order) - 1
     prefetch(address_of(X.indptr) + order[min(i + 2 * _AHEAD, last)] * X.indptr.itemsize)
-    soon = order[min(i + _AHEAD, last)]
-    _fetch(X.data, X.indptr[soon], X.indptr[soon + 1])
-    _fetch(X.indices, X.indptr[soon], X.indptr[soon + 1])
-    count = n_shifted = np.uint64(len(groups.shifted))
-    for g in range(n_shifted):
-        columns[g], values[g] = groups.shifted[g], -groups.shifts[g] * groups.roots[g]
+    soon = X.indptr[order[min(i + _AHEAD, last)]]
+    _fetch(X.data, soon, 48)
+    _fetch(X.indices, soon, 48)
+
+
+@_piece
+def _read_sparse(X: Any, order: Any, i: int, groups: Groups, point: Any, row: Any) -> Any:
+    """Put visit i, scaled, in `row`. Return its entries' count, |row|^2 and the first score."""
+    columns, values, is_stored, scales = row
+    _fetch_row(X, order, i)
+    count, size, score = np.uint64(0), 0.0, 0.0
     for entry in range(X.indptr[order[i]], X.indptr[order[i] + 1]):
         column = X.indices[entry]
-        g = np.uint64(groups.of_column[column])
-        at = g if g < n_shifted else count
-        count += np.uint64(g >= n_shifted)
-        columns[at] = column
-        values[at] = difference(X.data[entry], groups.shifts[g]) * groups.roots[g]
-    return count
+        g = groups.of_column[column]
+        value = difference(X.data[entry], groups.shifts[g]) * groups.roots[g]
+        columns[count], values[count], is_stored[g] = column, value, True
+        size += value * value
+        score += value * scales[g] * point[0, column]
+        count += _ONE
+    for g in range(len(groups.shifted)):  # A shifted 0 is an entry too.
+        column, is_new = groups.shifted[g], not is_stored[g]
+        value = -groups.shifts[g] * groups.roots[g] * is_new
+        columns[count], values[count], is_stored[g] = column, value, False
+        size += value * value
+        score += value * scales[g] * point[0, column]
+        count += np.uint64(is_new)
+    return count, size, score
+
+
+@inlined
+def _row_buffer(width: int, scales: np.ndarray) -> Any:
+    """Room for a row's columns and values, a flag for each group, and the groups' scales."""
+    room = width + 1
+    return np.empty(room, np.uint32), np.empty(room), np.zeros(len(scales), np.bool_), scales
 
 
 @kernel(reorder=True)
@@ -151,22 +175,24 @@ def eager_pass(
     shifts, roots = groups.shifts[groups.of_column], groups.roots[groups.of_column]
     rates = groups.rates[groups.of_column]
     all_rates = np.outer(np.ones(n_scores), rates).reshape(-1) if n_scores > 1 else rates
-    columns, values = np.empty(width, np.uint32), -shifts * roots
+    buffer = _row_buffer(width, np.ones(len(groups.rates)))
+    columns, values, steps, shares = buffer[0], buffer[1], plan.steps, plan.shares
+    values[:width] = -shifts * roots
     gradient, slopes = np.zeros_like(point), np.empty((1, n_scores))
     flat_point, flat_gradient = point.reshape(-1), gradient.reshape(-1)
     is_fused = csr is None and plan.batch_size == 1 and optimizer.kind == SGD
     for t in range(len(plan.steps)):
-        step, share = plan.steps[t], plan.shares[t]
+        step, share = steps[t], shares[t]
         start = t * plan.batch_size
         for i in range(start, min(start + plan.batch_size, len(order))):
             size, count = 0.0, np.uint64(width)
             if dense is not None:
                 soon, row = order[min(i + _AHEAD, len(order) - 1)], order[i]
-                _fetch(dense, soon * dense.shape[1], (soon + 1) * dense.shape[1])
+                _fetch(dense, soon * dense.shape[1], dense.shape[1])
                 for j in range(dense.shape[1]):
                     values[j] = difference(dense[row, j], shifts[j]) * roots[j]
             if csr is not None:
-                count = _read_sparse(csr, order, i, groups, columns, values)
+                count = _read_sparse(csr, order, i, groups, point, buffer)[0]
             for k in range(n_scores):
                 score = size = 0.0
                 for e in range(count):
@@ -199,6 +225,51 @@ def eager_pass(
 
 
 @kernel
+def block_pass(
+    loss: Any, X: Any, rows: Rows, groups: Groups, plan: Plan, optimizer: Any, state: Any
+) -> None:
+    """`eager_pass` for uncapped batches of CSR rows. It scales each batch's sums, not its rows."""
+    (point, total, memory), (order, y, weights), (data, indices, starts) = state, rows, X
+    (n_scores, width), shifted, shifts = point.shape, groups.shifted, groups.shifts
+    roots, rates = groups.roots[groups.of_column], groups.rates[groups.of_column]
+    all_rates = np.outer(np.ones(n_scores), rates).reshape(-1)
+    raw, gradient = np.empty_like(point), np.empty_like(point)
+    slopes, (bases, pulls) = np.empty((1, n_scores)), np.empty((2, n_scores))
+    for t in range(len(plan.steps)):
+        for k in range(n_scores):
+            for j in range(width):
+                raw[k, j], gradient[k, j] = point[k, j] * roots[j], 0.0
+            bases[k] = pulls[k] = 0.0
+            for g in range(len(shifted)):
+                bases[k] -= shifts[g] * raw[k, shifted[g]]
+        for i in range(t * plan.batch_size, min((t + 1) * plan.batch_size, len(order))):
+            first, last = starts[order[i]], starts[order[i] + 1]
+            _fetch_row(X, order, i)
+            for k in range(n_scores):
+                score = bases[k]
+                for e in range(first, last):
+                    score += data[e] * raw[k, indices[e]]
+                slopes[0, k] = score
+            _slopes(loss, slopes, 0, y[i], 0.0, 0.0)
+            for k in range(n_scores):
+                slope = slopes[0, k] * weights[i]
+                pulls[k] += slope
+                for e in range(first, last):
+                    gradient[k, indices[e]] += slope * data[e]
+        share = plan.shares[t]
+        for k in range(n_scores):
+            for g in range(len(shifted)):
+                gradient[k, shifted[g]] -= shifts[g] * pulls[k]
+            for j in range(width):
+                total[k, j] += share * point[k, j]
+                gradient[k, j] = roots[j] * gradient[k, j] + plan.alpha * rates[j] * point[k, j]
+        flat = point.reshape(-1)
+        update(optimizer, flat, gradient.reshape(-1), memory, plan.steps[t], plan.done + t + 1)
+        if plan.radius < np.inf:
+            project(optimizer, flat, memory, all_rates, plan.radius)
+
+
+@kernel
 def _settle(point: Any, total: Any, seen: Any, of_column: Any, table: np.ndarray) -> None:
     """Fold each group's scale and mass into its columns, and count its squares afresh."""
     table[2] = 0.0
@@ -211,7 +282,7 @@ def _settle(point: Any, total: Any, seen: Any, of_column: Any, table: np.ndarray
     table[0], table[1] = 1.0, 0.0
 
 
-@kernel(reorder=True)
+@kernel
 def lazy_pass(
     loss: Any,
     X: Any,
@@ -233,25 +304,31 @@ def lazy_pass(
     scales, masses, squares, sizes = table[0], table[1], table[2], table[3]
     scales[:] = 1.0
     _settle(point, total, seen, of_column, table)
-    columns, values = np.empty(width, np.uint32), np.empty(width)
+    buffer = _row_buffer(width, scales)
+    columns, values, steps, shares, rates = (
+        buffer[0],
+        buffer[1],
+        plan.steps,
+        plan.shares,
+        groups.rates,
+    )
     slopes, inverses = np.empty((plan.batch_size, n_scores)), np.empty(n_groups)
     for t in range(len(plan.steps)):
-        step, start = plan.steps[t], t * plan.batch_size
+        step, start = steps[t], t * plan.batch_size
         stop, count = min(start + plan.batch_size, len(order)), _ONE
         for i in range(start, stop):
-            count, size = _read_sparse(X, order, i, groups, columns, values), 0.0
-            for k in range(n_scores):
-                score = size = 0.0
+            count, size, slopes[i - start, 0] = _read_sparse(X, order, i, groups, point, buffer)
+            for k in range(1, n_scores):
+                score = 0.0
                 for e in range(count):
                     score += values[e] * point[k, columns[e]] * scales[of_column[columns[e]]]
-                    size += values[e] * values[e]
                 slopes[i - start, k] = score
             reach = plan.caution * step * weights[i] * size
             _slopes(loss, slopes, i - start, y[i], reach, plan.smoothness)
         n_faint = 0
         for g in range(n_groups):
-            masses[g] += plan.shares[t] * scales[g]
-            scales[g] *= 1.0 - step * plan.alpha * groups.rates[g]
+            masses[g] += shares[t] * scales[g]
+            scales[g] *= 1.0 - step * plan.alpha * rates[g]
             inverses[g] = 1.0 / scales[g]
             n_faint += abs(scales[g]) < _LEAST_SCALE
         if n_faint:
@@ -259,7 +336,7 @@ def lazy_pass(
             inverses[:] = 1.0
         for i in range(start, stop):
             if stop - start > 1:
-                count = _read_sparse(X, order, i, groups, columns, values)
+                count = _read_sparse(X, order, i, groups, point, buffer)[0]
             for k in range(n_scores):
                 pull = step * weights[i] * slopes[i - start, k]
                 for e in range(count if pull != 0.0 else np.uint64(0)):
@@ -272,10 +349,10 @@ def lazy_pass(
                     total[k, j] += masses[g] * move
         if plan.radius < np.inf:
             for g in range(n_groups):
-                sizes[g] = groups.rates[g] * scales[g] ** 2 * squares[g]
-            mu = multiplier(sizes, groups.rates, plan.radius)
+                sizes[g] = rates[g] * scales[g] ** 2 * squares[g]
+            mu = multiplier(sizes, rates, plan.radius)
             for g in range(n_groups):
-                scales[g] /= 1.0 + mu * groups.rates[g]
+                scales[g] /= 1.0 + mu * rates[g]
     _settle(point, total, seen, of_column, table)
 
 
@@ -285,7 +362,7 @@ def add_nonzeros(dense: Any, csr: Any, weights: Any, origin: np.ndarray, sums: n
     counts, firsts, seconds = sums[0], sums[1], sums[2]
     for i in range(len(weights)):
         if dense is not None:
-            _fetch(dense, (i + _AHEAD) * len(origin), (i + _AHEAD + 1) * len(origin))
+            _fetch(dense, (i + _AHEAD) * len(origin), len(origin))
             for j in range(len(origin)):
                 weight, x = weights[i] * (dense[i, j] != 0), dense[i, j] - origin[j]
                 counts[j] += weight

@@ -12,10 +12,10 @@ from starhull.optimize._averages import result, shares
 from starhull.optimize._optimizers import SGD, Optimizer
 from starhull.optimize._steps import Step, step_sizes
 from starhull.solvers.online._columns import Chunk, Columns
-from starhull.solvers.online._kernels import Plan, Rows, eager_pass, lazy_pass
+from starhull.solvers.online._kernels import Plan, Rows, block_pass, eager_pass, lazy_pass
 from starhull.solvers.online._schedule import Shape, derived_steps, top_eigenvalue
 
-_SAMPLED_ROWS = 2048
+_SAMPLED_ROWS, _LEAST_BATCHES = 2048, 128
 _SWEEP = 16  # A step updates this many coefficients in about the time that it reads one non-zero.
 
 
@@ -66,6 +66,7 @@ class Learner:
         self.point, self.total = np.zeros((2, n_scores, n_features + 1))
         self.memory, self.shifts = np.empty((0, self.point.size)), np.zeros(n_features)
         self.n_steps, self.baseline, self.constant = 0, Baseline(), 0.0
+        self.shared = 0.0  # The top curvature over the chunk, once a batch has needed it.
 
     def meet(self, method: Method, columns: Columns, chunk: Chunk, y: np.ndarray) -> None:
         """Take in a chunk's targets, and choose the coordinates for the passes over it."""
@@ -87,7 +88,7 @@ class Learner:
         if method.step is None and method.loss.task == "regression" and not had_varied:
             self.point[:, -1] = self.constant
             self.total[:, -1] = self.constant * shares(method.average, self._counts(0)).sum()
-        self.shifts = shifts
+        self.shifts, self.shared = shifts, 0.0
 
     def _counts(self, start: int, n_more: int = 0) -> np.ndarray:
         return np.arange(start + 1.0, self.n_steps + n_more + 1)
@@ -133,12 +134,14 @@ class Learner:
         if memory.shape == self.memory.shape:
             memory[:] = self.memory
         loss, failures = _for_kernels(method)
+        state = point, total, memory
         is_wide = point.shape[1] > 4 * plan.batch_size * columns.row_length
         if chunk.csr is not None and method.optimizer.kind == SGD and is_wide:
             seen = np.append(columns.seen, len(self.shifts))
             lazy_pass(loss, chunk.csr, rows, groups, plan, seen, (point, total))
+        elif chunk.csr is not None and plan.batch_size > 1 and plan.caution == 0:
+            block_pass(loss, chunk.csr, rows, groups, plan, method.optimizer, state)
         else:
-            state = point, total, memory
             eager_pass(loss, chunk.dense, chunk.csr, rows, groups, plan, method.optimizer, state)
         if failures:
             raise failures[0]
@@ -146,28 +149,30 @@ class Learner:
         self.n_steps += len(plan.steps)
 
     def _plan(self, method: Method, columns: Columns, chunk: Chunk) -> Plan:
-        n_rows, size = len(chunk.kept), method.batch_size
-        if size == "auto":  # Other optimisers move every coefficient: let that not dominate.
-            width = len(self.shifts) / (_SWEEP * columns.row_length + _SWEEP)
-            size = 1 if method.optimizer.kind == SGD else 1 + int(width)
-        size = n_rows if size == "full" else min(int(size), n_rows)
+        n_rows = len(chunk.kept)
+        size = _batch_size(method, n_rows, len(self.shifts) / (columns.row_length + 1))
         n_steps, known = -(-n_rows // size), method.loss.constants()
         counts, caution = self._counts(self.n_steps, n_steps), 0.0
         if method.step is None:
             rates = method.alpha * self.groups.rates[1:]
-            shared = self.bend * top_eigenvalue(chunk, self.groups) if size > 1 else 0.0
+            if size > 1 and not self.shared:
+                self.shared = self.bend * top_eigenvalue(chunk, self.groups)
+            shared = self.shared * (1 - 1 / size)
             shape = Shape(
                 noise=(self.length or 1.0) / size,
-                steepest=shared * (1 - 1 / size) + rates.max(),
+                steepest=shared + rates.max(),
                 flattest=rates.min(),
                 distance=np.sqrt(2 * self.baseline.risk / self.baseline.weight),
                 is_smooth=known.smoothness < np.inf,
+                has_ball=method.radius is not None,
             )
             steps = derived_steps(shape, method.optimizer, counts, size)
-            caution = 0.0 if method.optimizer.is_adaptive else 1.0
+            # A batch of bounded slopes cannot run away, and an adaptive step is bounded itself.
+            is_safe = method.optimizer.is_adaptive or (size > 1 and known.lipschitz < np.inf)
+            caution = 0.0 if is_safe else 1.0
             if known.smoothness == known.lipschitz == np.inf:
                 # With no bound on slope or curvature, allow for a batch that pulls together.
-                caution *= 1 + shared * (1 - 1 / size) / shape.noise
+                caution *= 1 + shared / shape.noise
         else:
             steps = step_sizes(method.step, range(self.n_steps + 1, self.n_steps + n_steps + 1))
         return Plan(
@@ -186,7 +191,7 @@ class Learner:
         answer = result(method.average, self.point, self.total, self.n_steps)
         weights = answer[:, :-1]
         if method.radius is not None:  # Undo rounding, so that a gap is that of a feasible point.
-            weights *= method.radius / max(method.radius, np.linalg.norm(weights))
+            weights *= method.radius / max(method.radius, float(np.linalg.norm(weights)))
         return weights, answer[:, -1] - weights @ self.shifts
 
     def is_astray(self, method: Method, chunk: Chunk, y: np.ndarray) -> bool:
@@ -199,6 +204,16 @@ class Learner:
             for s in (scores, np.full_like(scores, self.constant))
         )
         return not own <= 10 * (constant + self.baseline.risk / self.baseline.weight) + 1e-12
+
+
+def _batch_size(method: Method, n_rows: int, sweep: float) -> int:
+    """`sweep` is how many rows hold as many non-zeros as there are columns."""
+    if method.batch_size != "auto":
+        return n_rows if method.batch_size == "full" else min(int(method.batch_size), n_rows)
+    if method.step is None and 4 <= sweep <= n_rows / _LEAST_BATCHES:
+        return int(sweep)  # Faster than lazy steps, and as good while a pass has many batches.
+    # Only plain steps can be lazy. The others move every coefficient: let that not dominate.
+    return 1 if method.optimizer.kind == SGD else min(1 + int(sweep / _SWEEP), n_rows)
 
 
 def _call(function: Any, scores: np.ndarray, y: np.ndarray) -> np.ndarray:

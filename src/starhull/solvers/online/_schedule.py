@@ -9,8 +9,7 @@ from starhull.optimize._optimizers import ADAGRAD, MOMENTUM, Optimizer
 from starhull.solvers.online._columns import Chunk
 from starhull.solvers.online._kernels import Groups
 
-_PATIENCE = 100.0  # Steps before the sizes start to fall as 1 / sqrt(t).
-_BOLDNESS = 1.0
+_PATIENCE = 100.0  # Steps before the sizes start to fall.
 
 
 class Shape(NamedTuple):
@@ -21,14 +20,16 @@ class Shape(NamedTuple):
     flattest: float  # The least curvature that the penalty gives.
     distance: float  # About how far the optimum is from the start.
     is_smooth: bool
+    has_ball: bool
 
 
 def derived_steps(shape: Shape, optimizer: Optimizer, counts: np.ndarray, size: int) -> np.ndarray:
     """The sizes of these steps, for batches of `size` rows."""
     if optimizer.kind == ADAGRAD:  # Its own memory lowers its steps.
         return np.full(len(counts), shape.distance / np.sqrt(shape.noise * size + shape.steepest))
-    slowing = np.sqrt(1 + counts / _PATIENCE)
-    noise = shape.noise / (1 - optimizer.decay if optimizer.kind == MOMENTUM else 1) / _BOLDNESS
+    # Against a wall, noise pushes only inwards and no average cancels it: so steps fall faster.
+    slowing = (1 + counts / _PATIENCE) ** (0.75 if shape.has_ball else 0.5)
+    noise = shape.noise / (1 - optimizer.decay if optimizer.kind == MOMENTUM else 1)
     if shape.is_smooth and not optimizer.is_adaptive:
         return 1 / (shape.steepest + noise * slowing + shape.flattest / 2 * counts)
     steps = 1 / ((shape.steepest + noise) * slowing + shape.flattest / 2 * counts)

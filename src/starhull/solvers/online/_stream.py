@@ -6,13 +6,17 @@ from copy import copy
 import numpy as np
 
 from starhull._errors import InputError
+from starhull.losses._compiled import is_compiled
 from starhull.solvers._fit import LinearFit, LinearTask
+from starhull.solvers._gap import Gauge
+from starhull.solvers._problem import Point, Problem
 from starhull.solvers._solution import Status
 from starhull.solvers._solve import solve
 from starhull.solvers.online._columns import Chunk, Columns
 from starhull.solvers.online._learner import Learner, Method
 
-_BOUND_ITERATIONS = 200
+_BOUND_ITERATIONS, _ROUGH_ITERATIONS = 1000, 1
+_LONGEST_RUN, _LEAST_RUNS = 16, 10_000
 
 
 class Stream:
@@ -35,12 +39,19 @@ class Stream:
         self, method: Method, chunk: Chunk, targets: Sequence[np.ndarray], shuffle: bool
     ) -> None:
         """One pass over the chunk."""
-        order = self.rng.permutation(chunk.kept) if shuffle else chunk.kept
+        order = self._shuffled(chunk.kept) if shuffle else chunk.kept
         for learner, y in zip(self.learners, targets, strict=True):
             learner.run(method, self.columns, chunk, y, order)
             if not np.isfinite(learner.point).all():
                 remedy = "rescale y" if method.step is None else "lower step, or set step='auto'"
                 raise InputError(f"The steps diverged until the coefficients overflowed: {remedy}.")
+
+    def _shuffled(self, rows: np.ndarray) -> np.ndarray:
+        """Many rows move in short runs, which memory delivers about twice as fast."""
+        run = min(_LONGEST_RUN, 1 + len(rows) // _LEAST_RUNS)
+        whole = len(rows) // run * run
+        runs = rows[:whole].reshape(-1, run).take(self.rng.permutation(whole // run), axis=0)
+        return np.append(runs, rows[whole:])
 
     def model(self, method: Method) -> tuple[np.ndarray, np.ndarray]:
         """The weights and the intercepts of every score."""
@@ -57,7 +68,7 @@ class Judge:
 
     The slopes at a stochastic iterate are a poor dual point: their gap is 1 / alpha times the
     squared noise. So the bound comes from slopes refined by the batch solver, once, from the first
-    model judged. The model itself is never changed.
+    model judged, whenever a tolerance hangs on it. The model itself is never changed.
     """
 
     def __init__(self, task: LinearTask, method: Method, tol: float | None) -> None:
@@ -72,24 +83,27 @@ class Judge:
         points = [p.evaluate(start) for p, start in zip(task.problems, task.starts, strict=True)]
         objective = sum(point.risk for point in points) + self.method.alpha / 2 * np.sum(weights**2)
         if self.floor is None:
-            self.floor = self._lower_bound() if np.isfinite(objective) else -np.inf
+            self.floor = self._lower_bound(points) if np.isfinite(objective) else -np.inf
         gap, target = max(0.0, objective - self.floor), sum(self.targets)
         status = Status.CONVERGED if gap <= target else self.failure
         return LinearFit(weights, intercepts, float(objective), float(gap), target, status, n_iter)
 
-    def _lower_bound(self) -> float:
-        task, method, floor = self.task, self.method, 0.0
-        budget = 0 if self.tol is None else _BOUND_ITERATIONS
-        for problem, start, target, null_risk in zip(
-            task.problems, task.starts, self.targets, task.null_risks, strict=True
-        ):
-            try:
-                aim = target / 8 if self.tol else 1e-9 * null_risk
-                found = solve(problem.but(alpha=method.alpha), start, aim, budget, method.radius)
-            except (InputError, NotImplementedError):  # A user's loss with no second derivative.
-                self.failure = Status.NO_BOUND
-                return -np.inf
-            if found.status in (Status.NO_BOUND, Status.NO_OPTIMUM):
-                self.failure = found.status
-            floor += found.objective - found.gap
-        return floor
+    def _lower_bound(self, points: Sequence[Point]) -> float:
+        problems = [problem.but(alpha=self.method.alpha) for problem in self.task.problems]
+        try:
+            return sum(map(self._bound, problems, points, self.targets, self.task.null_risks))
+        except (InputError, NotImplementedError):  # A user's loss with no second derivative.
+            self.failure = Status.NO_BOUND
+            return -np.inf
+
+    def _bound(self, problem: Problem, point: Point, target: float, null_risk: float) -> float:
+        radius = self.method.radius
+        if self.tol is None and problem.alpha > 0 and problem.loss.smooth and radius is None:
+            # No tolerance hangs on it, so the model's own slopes will do. They cost no pass.
+            bound = problem.objective(point) - Gauge(problem, 1.0).measure(point).gap
+            return max(bound, 0.0) if problem.n_classes or is_compiled(problem.loss) else bound
+        budget = _ROUGH_ITERATIONS if self.tol is None else _BOUND_ITERATIONS
+        found = solve(problem, point.coefficients, target / 8 or 1e-4 * null_risk, budget, radius)
+        if found.status in (Status.NO_BOUND, Status.NO_OPTIMUM):
+            self.failure = found.status
+        return found.objective - found.gap
