@@ -49,7 +49,7 @@ def test_every_loss_reaches_its_tolerance_with_a_true_gap(name, radius):
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "momentum", "adagrad", "rmsprop", "adam"])
-@pytest.mark.parametrize("batch_size", [1, 16, "full"])
+@pytest.mark.parametrize("batch_size", ["auto", 32, "full"])
 @pytest.mark.parametrize("name", ["logistic", "squared", "poisson"])
 def test_every_optimizer_converges_with_derived_steps(optimizer, batch_size, name):
     X, y = make_data(name, n=300)

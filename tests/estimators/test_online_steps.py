@@ -48,9 +48,13 @@ def test_kernels_match_the_plain_loop(arguments, n_classes, storage):
     np.testing.assert_allclose(model.coef_, np.atleast_2d(twin.T), atol=1e-8)
 
 
-@pytest.mark.parametrize("arguments", [{}, {"radius": 0.2}, {"batch_size": 3}], ids=str)
+@pytest.mark.parametrize(
+    "arguments",
+    [{}, {"radius": 0.2}, {"batch_size": 3}, {"optimizer": "adagrad", "batch_size": 3}],
+    ids=str,
+)
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_lazy_steps_match_dense_ones_on_shifted_and_scaled_columns(arguments, n_classes):
+def test_sparse_steps_match_dense_ones_on_shifted_and_scaled_columns(arguments, n_classes):
     X, y = wide_rows(n_classes)
     X *= np.logspace(-3, 3, 200)
     X[:, 0], X[:, 1] = 1.7e9 + 50 * np.arange(90), np.arange(90) % 4

@@ -35,8 +35,8 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
     decay : float
         The share that each step keeps of the velocity, or of RMSProp's mean square.
     batch_size : int, "auto" or "full"
-        Rows for each step. "auto" is 1, except on mostly zero rows with an optimiser other than
-        "sgd", whose steps move every coefficient.
+        Rows for each step. "auto" is 1, but more for RMSProp, and on mostly zero rows where that
+        is faster. Textbook "sgd" always takes 1.
     average : "recent" or bool
         "recent" averages the points with weights t^2, True equally; False keeps the last.
     shuffle : bool

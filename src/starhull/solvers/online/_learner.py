@@ -9,13 +9,13 @@ import numpy as np
 from starhull.losses import Loss, Squared
 from starhull.losses._compiled import is_compiled
 from starhull.optimize._averages import result, shares
-from starhull.optimize._optimizers import SGD, Optimizer
+from starhull.optimize._optimizers import RMSPROP, SGD, Optimizer
 from starhull.optimize._steps import Step, step_sizes
 from starhull.solvers.online._columns import Chunk, Columns
 from starhull.solvers.online._kernels import Plan, Rows, block_pass, eager_pass, lazy_pass
 from starhull.solvers.online._schedule import Shape, derived_steps, top_eigenvalue
 
-_SAMPLED_ROWS, _LEAST_BATCHES = 2048, 128
+_SAMPLED_ROWS, _LEAST_BATCHES = 2048, 64
 _SWEEP = 16  # A step updates this many coefficients in about the time that it reads one non-zero.
 
 
@@ -76,9 +76,9 @@ class Learner:
         # The curvature of a parabola with the constant's risk and slopes; kinks have one too.
         self.bend = slopes / (2 * risk) if 0 < risk < np.inf and 0 < slopes < np.inf else 1.0
         if method.step is None:
-            self.groups, self.length = columns.standardised(
-                method.intercept, self.bend, method.alpha
-            )
+            # A ball holds the weights as a penalty would, of at most risk / radius^2.
+            hold = method.alpha + risk / self.baseline.weight / np.square(method.radius or np.inf)
+            self.groups, self.length = columns.standardised(method.intercept, self.bend, hold)
         else:
             self.groups = columns.unchanged(method.intercept)
         shifts = self.groups.shifts[self.groups.of_column[:-1]]
@@ -210,10 +210,12 @@ def _batch_size(method: Method, n_rows: int, sweep: float) -> int:
     """`sweep` is how many rows hold as many non-zeros as there are columns."""
     if method.batch_size != "auto":
         return n_rows if method.batch_size == "full" else min(int(method.batch_size), n_rows)
-    if method.step is None and 4 <= sweep <= n_rows / _LEAST_BATCHES:
-        return int(sweep)  # Faster than lazy steps, and as good while a pass has many batches.
+    if method.step is None and 8 <= 2 * sweep <= n_rows / _LEAST_BATCHES:
+        return int(2 * sweep)  # Faster than lazy steps, and as good while batches are many.
     # Only plain steps can be lazy. The others move every coefficient: let that not dominate.
-    return 1 if method.optimizer.kind == SGD else min(1 + int(sweep / _SWEEP), n_rows)
+    # RMSProp divides a lone row's gradient by much of its own size, which biases it.
+    least = 16 if method.optimizer.kind == RMSPROP else 1
+    return 1 if method.optimizer.kind == SGD else min(least + int(sweep / _SWEEP), n_rows)
 
 
 def _call(function: Any, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
