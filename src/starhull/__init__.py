@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from starhull._errors import StarhullWarning as StarhullWarning
     from starhull._mixture import Mixture as Mixture
     from starhull.aggregation import star as star
+    from starhull.certificates import Certificate as Certificate
+    from starhull.certificates import certify as certify
     from starhull.estimators import LinearClassifier as LinearClassifier
     from starhull.estimators import LinearRegressor as LinearRegressor
     from starhull.estimators import NeuralClassifier as NeuralClassifier
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 # Names are imported on first use, so that `import starhull` loads no numeric library.
 _HOMES = {
+    "Certificate": "certificates",
     "InputError": "_errors",
     "LinearClassifier": "estimators",
     "LinearRegressor": "estimators",
@@ -42,6 +45,7 @@ _HOMES = {
     "StarGLMClassifier": "estimators",
     "StarRegressor": "estimators",
     "StarhullWarning": "_errors",
+    "certify": "certificates",
     "fit_table": "tabular",
     "load": "model",
     "save": "estimators",

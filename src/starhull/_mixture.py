@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class Mixture:
     gap : float or None
         With `max_models=None`, a bound on how far the objective is above that of the best
         convex combination on the same rows.
+    chosen_on : "same", "out-of-fold" or "adapted"
+        What `certify` must take the rows that chose it to be. Estimators set this.
     """
 
     members: list[Any]
@@ -53,6 +55,7 @@ class Mixture:
     classes: np.ndarray | None = None
     target_range: tuple[float, float] | None = None
     gap: float | None = None
+    chosen_on: Literal["same", "out-of-fold", "adapted"] = "same"
 
     def combine(self, predictions: Any) -> np.ndarray:
         """The weighted average of the members' predictions, as float64.

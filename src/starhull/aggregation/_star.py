@@ -88,7 +88,7 @@ def star(
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
         sample = Sample(candidates, targets, loss, pool)
         screen = choose_screen(sample)
-        risks = _usable_risks(candidates, *screen.survey())
+        risks = usable_risks(candidates, *screen.survey())
         best = first_lowest(risks)
         blend, gap = _mix(screen, risks, best, max_models, q_penalty)
         is_winner_alone = blend.members.tolist() == [best]
@@ -115,7 +115,7 @@ def check_options(max_models: int | None, q_penalty: float) -> None:
         raise InputError(f"q_penalty must be at least 0 and under 1; got {q_penalty!r}. Try 0.2.")
 
 
-def _usable_risks(candidates: Candidates, risks: np.ndarray, is_stray: np.ndarray) -> np.ndarray:
+def usable_risks(candidates: Candidates, risks: np.ndarray, is_stray: np.ndarray) -> np.ndarray:
     """The risks, infinite for the candidates that must be left out."""
     is_usable = np.isfinite(risks)
     if (is_stray & is_usable).any():

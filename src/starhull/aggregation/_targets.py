@@ -26,7 +26,7 @@ def read_targets(
     y: Any, candidates: Candidates, loss: Loss, sample_weight: Any, classes: Any, target_range: Any
 ) -> Targets:
     """Check the targets against the predictions and the loss."""
-    y = _one_per_row(y, "y", candidates)
+    y = one_per_row(y, "y", candidates)
     weights = _read_weights(sample_weight, candidates)
     name, n_columns = loss_name(loss), candidates.n_columns
     if n_columns > 1 and not loss.multiclass:
@@ -50,7 +50,7 @@ def read_targets(
     return Targets(indices, weights, classes, None)
 
 
-def _one_per_row(values: Any, name: str, candidates: Candidates) -> np.ndarray:
+def one_per_row(values: Any, name: str, candidates: Candidates) -> np.ndarray:
     array = np.asarray(values)
     if array.shape not in ((candidates.n_rows,), (candidates.n_rows, 1)):
         raise InputError(
@@ -77,7 +77,7 @@ def _read_weights(sample_weight: Any, candidates: Candidates) -> np.ndarray | No
     if sample_weight is None:
         return None
     name = "sample_weight"
-    weights = finite_numbers(_one_per_row(sample_weight, name, candidates), name)
+    weights = finite_numbers(one_per_row(sample_weight, name, candidates), name)
     least, most = weights.min(), weights.max()
     if least < 0 or most == 0:
         raise InputError("sample_weight must not be negative, nor zero in every row.")
@@ -122,7 +122,7 @@ def _read_labels(y: np.ndarray, classes: Any, n_classes: int) -> tuple[np.ndarra
     return classes, np.array([columns[label] for label in found.tolist()])[indices]
 
 
-def distinct_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct_labels(y: np.ndarray, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels, and each row's index among them."""
     if y.dtype.kind in "biuf":
         # Two numeric labels need no sort, which would cost as much as the whole search.
@@ -130,7 +130,7 @@ def distinct_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         is_second = y == ends[1]
         if np.count_nonzero(is_second) + np.count_nonzero(y == ends[0]) == len(y):
             return ends, is_second.astype(np.intp)
-    missing = "y has missing labels, or labels of mixed types: drop those rows, or convert them."
+    missing = f"{name} has missing labels, or mixed types: drop those rows, or convert them."
     try:
         found, indices = np.unique(y, return_inverse=True)
     except TypeError:

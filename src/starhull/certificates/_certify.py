@@ -1,0 +1,286 @@
+"""`certify`: from a mixture and held-out predictions to a certificate."""
+
+from collections.abc import Callable, Sequence
+from math import ceil, inf
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError
+from starhull._mixture import Mixture
+from starhull._threads import Pool
+from starhull.aggregation._candidates import Candidates, read_candidates
+from starhull.aggregation._sample import Blend, Sample
+from starhull.aggregation._screens import choose_screen
+from starhull.aggregation._star import usable_risks
+from starhull.aggregation._targets import (
+    Targets,
+    distinct_labels,
+    finite_numbers,
+    one_per_row,
+    read_targets,
+)
+from starhull.certificates._assumptions import ROWS, describe
+from starhull.certificates._certificate import Certificate
+from starhull.certificates._comparison import Comparison, Stop, Units, stops_around
+from starhull.certificates._subject import Subject, locate
+from starhull.losses import Loss
+from starhull.losses._names import loss_name, resolve_loss
+
+_MOST_ROWS = 1e10
+
+
+def certify(
+    mix: Any,
+    predictions: Any,
+    y: Any,
+    rows: str,
+    confidence: float = 0.95,
+    *,
+    groups: Any = None,
+    folds: Any = None,
+    sample_weight: Any = None,
+    max_weight: float | None = None,
+    baseline: Any = None,
+    loss: str | Loss | None = None,
+    classes: Any = None,
+    target_range: tuple[float, float] | None = None,
+    n_jobs: int | None = None,
+) -> Certificate:
+    """Bound a mixture's gain over the winner, and its distance from the truly best candidate.
+
+    Parameters
+    ----------
+    mix : Mixture or array
+        The result of `star`; or, on fresh rows, any model's predictions for them.
+    predictions, y
+        As for `star`. On fresh rows, a mapping may hold only the members and the winner; then
+        there is no bound on the excess.
+    rows : "fresh", "same", "out-of-fold" or "adapted"
+        Rows that took no part in fitting or choosing; the held-out rows that chose the mixture;
+        pooled out-of-fold predictions that chose it; or rows that also steered the candidates,
+        as in early stopping or an adaptive search. The last two give a heuristic. A mixture that
+        an estimator chose knows which of them "same" means for it.
+    confidence : float
+        Of each bound on its own.
+    groups : array of shape (n,), optional
+        Rows of a group may depend on each other. Each group then counts as one row.
+    folds : array of shape (n,), optional
+        Each out-of-fold prediction's fold. Gives a valid bound, about the fold models.
+    sample_weight, max_weight : array of shape (n,) and float, optional
+        For weighted risks. `max_weight` must bound every future weight, and be set in advance.
+    baseline : name or index, optional
+        On fresh rows, the candidate that the gain is over. By default a mixture's winner, and
+        for other predictions the truly best candidate.
+    loss, classes, target_range
+        As for `star`, when `mix` is an array. A Mixture brings its own.
+    n_jobs : int, optional
+        Threads; every core by default.
+
+    Returns
+    -------
+    Certificate
+
+    Examples
+    --------
+    >>> import starhull
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.random(2000)
+    >>> held_out = y[:, None] + rng.normal(0, 0.2, (2000, 10))
+    >>> mix = starhull.star(held_out, y, "squared_error", target_range=(0, 1))
+    >>> cert = certify(mix, held_out, y, rows="same")
+    >>> cert.kind, cert.gain > 0
+    ('finite-sample', True)
+    """
+    rows = _check_rows(mix, rows, folds, baseline)
+    if not 0 < confidence < 1:
+        raise InputError(f"confidence must be between 0 and 1, such as 0.95; got {confidence!r}.")
+    loss, classes, target_range = _settings(mix, loss, classes, target_range)
+    candidates = read_candidates(predictions)
+    targets = read_targets(y, candidates, loss, None, classes, target_range)
+    subject = locate(mix, predictions, candidates, baseline)
+    if rows != "fresh" and not subject.has_every_candidate:
+        raise InputError("On the rows that chose the mixture, give every candidate's predictions.")
+    parts = _read_units(candidates, groups, folds, sample_weight, max_weight)
+    loss_range = loss.constants(None, targets.target_range, max(2, candidates.n_columns)).range
+    if loss.takes == "means" and targets.target_range is None:
+        loss_range = inf
+    # Each fold, and the mean weight, takes a share of the probability of a miss.
+    miss = (1 - confidence) / len(parts) / (1 if sample_weight is None else 2)
+
+    with Pool(n_jobs) as pool, np.errstate(all="ignore"):
+        sample = Sample(candidates, targets, loss, pool)
+        usable = _usable(sample, subject)
+        losses = sample.loss.value(_predict(mix, subject, sample, targets), sample.y)
+        if not np.isfinite(losses).all():
+            raise InputError("The predictions to certify have a NaN or infinite loss: check them.")
+        n_tried = len(mix.risks) if rows != "fresh" else 1
+        bounds = [
+            _bound(sample, subject, units, losses, usable, loss_range, n_tried, miss)
+            for units in parts
+        ]
+        rivals = usable if subject.baseline is None else [subject.baseline]
+        risk, *rival_risks = (
+            _mean(parts, values)
+            for values in (losses, *(sample.loss.value(sample.column(c), sample.y) for c in rivals))
+        )
+
+    counts = [len(units.means(losses)) for units in parts]
+
+    def averaged(side: int, growth: float = 1.0) -> float:
+        pairs = zip(bounds, counts, strict=True)
+        return min(loss_range, float(np.mean([b[side](growth * n) for b, n in pairs])))
+
+    excess, gain = averaged(0) if subject.has_every_candidate else None, 0.0 - averaged(1)
+    measured_gain, headline = min(rival_risks) - risk, int(excess is None)
+    # Only a loss that cannot be negative makes the risk itself a bound on the excess.
+    trivial = min(loss_range, risk if losses.min() >= 0 else inf)
+    vacuous = averaged(headline) >= trivial and averaged(headline) > 0
+    needed = None
+    if vacuous:
+        goal = (trivial + max(0.0, averaged(headline, _MOST_ROWS))) / 2
+        needed = _growth_needed(lambda growth: averaged(headline, growth) < goal, sum(counts))
+    elif gain <= 0 < measured_gain:
+        needed = _growth_needed(lambda growth: averaged(1, growth) < 0, sum(counts))
+    unit: Any = "rows" if groups is None else "groups"
+    kind, assumptions = describe(
+        rows, folds is not None, unit, sample_weight is not None, loss, loss_range
+    )
+    return Certificate(
+        excess=excess,
+        gain=gain,
+        kind=kind,
+        confidence=confidence,
+        baseline=mix.best if isinstance(mix, Mixture) and baseline is None else baseline,
+        risk=risk,
+        measured_gain=measured_gain,
+        n=sum(counts),
+        vacuous=vacuous,
+        rows_needed=needed,
+        assumptions=assumptions,
+        loss=loss_name(loss).replace("_", " "),
+        unit=unit,
+    )
+
+
+def _check_rows(mix: Any, rows: str, folds: Any, baseline: Any) -> str:
+    """What the rows really are, given what the mixture knows of them."""
+    if rows not in ROWS:
+        raise InputError(f"rows must be one of {', '.join(map(repr, ROWS))}; got {rows!r}.")
+    if rows == "fresh":
+        if folds is not None:
+            raise InputError("folds are for out-of-fold predictions, not for fresh rows.")
+        return rows
+    is_star = isinstance(mix, Mixture) and len(mix.members) <= 2 and mix.best in mix.members
+    if not is_star or baseline is not None:
+        raise InputError(
+            "The rows that chose a mixture can certify only the winner and one partner, against "
+            "that winner. For more members, another baseline or another model, use rows='fresh'."
+        )
+    if "adapted" in (rows, mix.chosen_on):
+        return "adapted"
+    return "out-of-fold" if folds is not None or "out-of-fold" in (rows, mix.chosen_on) else rows
+
+
+def _settings(mix: Any, loss: Any, classes: Any, target_range: Any) -> tuple[Loss, Any, Any]:
+    if not isinstance(mix, Mixture):
+        return resolve_loss("log_loss" if loss is None else loss), classes, target_range
+    if not (loss is classes is target_range is None):
+        raise InputError(
+            "A Mixture brings its own loss, classes and target_range: give those to star, so that "
+            "what is certified is what combine returns."
+        )
+    return mix.loss, mix.classes, mix.target_range
+
+
+def _read_units(
+    candidates: Candidates, groups: Any, folds: Any, sample_weight: Any, max_weight: float | None
+) -> list[Units]:
+    weights = None
+    if sample_weight is not None:
+        weights = finite_numbers(
+            one_per_row(sample_weight, "sample_weight", candidates), "sample_weight"
+        )
+        if max_weight is None or not (weights.min() >= 0 < weights.max() <= max_weight < inf):
+            raise InputError(
+                "A valid bound needs sample weights between 0 and a max_weight that is set in "
+                "advance, since one rare heavy row could outweigh all of these. Give max_weight, "
+                "or leave the weights out."
+            )
+        weights = weights / max_weight
+    groups, folds = (
+        None if labels is None else distinct_labels(one_per_row(labels, name, candidates), name)[1]
+        for name, labels in (("groups", groups), ("folds", folds))
+    )
+    if folds is None:
+        return [Units(slice(None), groups, weights)]
+    return [Units(np.flatnonzero(folds == fold), groups, weights) for fold in np.unique(folds)]
+
+
+def _usable(sample: Sample, subject: Subject) -> np.ndarray:
+    is_usable = np.isfinite(usable_risks(sample.candidates, *choose_screen(sample).survey()))
+    for index in (*subject.weights, subject.baseline):
+        if index is not None and not is_usable[index]:
+            label = sample.candidates.label(index)
+            raise InputError(f"Candidate {label!r} has a NaN or infinite loss here: check it.")
+    return np.flatnonzero(is_usable)
+
+
+def _predict(mix: Any, subject: Subject, sample: Sample, targets: Targets) -> np.ndarray:
+    if subject.weights:
+        return sample.predict(
+            Blend(np.array([*subject.weights]), np.array([*subject.weights.values()]))
+        )
+    own = read_candidates({"to certify": mix})
+    if (own.n_rows, own.n_columns) != (sample.n_rows, sample.candidates.n_columns):
+        raise InputError("The predictions to certify must have the same shape as each candidate's.")
+    alone = Sample(own, targets, sample.stated_loss, sample.pool)
+    usable_risks(own, *choose_screen(alone).survey())
+    return alone.column(0)
+
+
+def _bound(
+    sample: Sample,
+    subject: Subject,
+    units: Units,
+    losses: np.ndarray,
+    usable: np.ndarray,
+    loss_range: float,
+    n_tried: int,
+    miss: float,
+) -> tuple[Callable[[float], float], Callable[[float], float]]:
+    """Upper bounds on the risk minus the truly best candidate's, and minus the baseline's.
+
+    Each is a function of the number of units, which serves to extrapolate.
+    """
+    stops, n_stars, n_ordered = [Stop(1.0, losses, subject.weights)], 1.0, 1.0
+    if n_tried > 1:
+        # These rows could have chosen any point of any segment, so all must hold at once.
+        pair = sorted(subject.weights, key=lambda member: member != subject.baseline)
+        step = subject.weights[pair[-1]] if len(pair) == 2 else 0.0
+        stops, n_steps = stops_around(sample, pair, step, len(units.means(losses)))
+        n_ordered = n_tried * (n_tried - 1) * n_steps
+        n_stars = n_tried + n_tried * (n_tried - 1) * (n_steps - 1) / 2
+    comparison = Comparison(sample, units, stops, loss_range, units.normaliser(len(losses), miss))
+    if subject.baseline is None:
+        excess = comparison.against_best(usable, miss)
+        return excess, excess
+    shortfall = comparison.against(subject.baseline, miss / n_ordered).exact
+    if not subject.has_every_candidate:
+        return shortfall, shortfall
+    return comparison.against_best(usable, miss / n_stars), shortfall
+
+
+def _mean(parts: Sequence[Units], losses: np.ndarray) -> float:
+    ones = np.ones(len(losses))
+    return float(np.mean([units.means(losses).sum() / units.means(ones).sum() for units in parts]))
+
+
+def _growth_needed(suffices: Callable[[float], bool], count: int) -> int | None:
+    """The number of units, to two digits, at which a bound on data like these would suffice."""
+    growth = 1.0
+    while growth * count < _MOST_ROWS:
+        growth *= 1.15
+        if suffices(growth):
+            return ceil(float(f"{growth * count:.2g}"))
+    return None

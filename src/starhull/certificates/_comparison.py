@@ -1,0 +1,134 @@
+"""Bounds on a predictor's risk minus a candidate's, from one set of rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil, log, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from starhull.aggregation._sample import Sample
+from starhull.certificates._means import MeanBound, bound_mean
+from starhull.losses import Log
+
+_GROUP = 8  # Candidates read together: one cache line of a row.
+
+
+class Units:
+    """The independent units among some rows: the rows themselves, or their groups."""
+
+    def __init__(
+        self, rows: np.ndarray | slice, groups: np.ndarray | None, weights: np.ndarray | None
+    ) -> None:
+        """`weights` are shares of the largest weight that a row could have."""
+        self.rows, self.weights = rows, None if weights is None else weights[rows]
+        self.codes = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+        self.sizes: Any = None if self.codes is None else np.bincount(self.codes)
+
+    def means(self, losses: np.ndarray) -> np.ndarray:
+        """Each unit's mean weighted loss."""
+        losses = losses[self.rows] if self.weights is None else losses[self.rows] * self.weights
+        return losses if self.codes is None else np.bincount(self.codes, losses) / self.sizes
+
+    def normaliser(self, n_rows: int, miss: float) -> Callable[[float, float | None], float]:
+        """Turns an upper bound on the mean of weight * loss into one on the weighted mean loss.
+
+        The sign of the true mean decides which side of the mean weight matters, so `miss` is
+        spent once.
+        """
+        if self.weights is None:
+            return lambda total, _: total
+        weights = self.means(np.ones(n_rows))
+        above, below = bound_mean(weights, 1.0, miss), bound_mean(1 - weights, 1.0, miss)
+        return lambda total, n: (
+            total / (above.exact(n) if total <= 0 else max(1 - below.exact(n), 1e-300))
+        )
+
+
+class Stop(NamedTuple):
+    """A predictor that was fixed before the rows were seen, and its share of the bound."""
+
+    share: float
+    losses: np.ndarray
+    weights: dict[int, float]  # On the candidates, if it is their mixture.
+
+
+class Bound(NamedTuple):
+    """A weighted sum of upper bounds on means, divided by the mean row weight."""
+
+    terms: list[tuple[float, MeanBound]]
+    normalise: Callable[[float, float | None], float]
+
+    def exact(self, n: float | None = None) -> float:
+        return self.normalise(sum(share * term.exact(n) for share, term in self.terms), n)
+
+    def at_most(self) -> float:
+        return self.normalise(sum(share * term.at_most() for share, term in self.terms), None)
+
+
+def stops_around(
+    sample: Sample, pair: Sequence[int], step: float, n_units: int
+) -> tuple[list[Stop], int]:
+    """The two points of a fixed grid between which a star lies, and the grid's number of steps.
+
+    The true risk is convex along the segment, so their bounds can be interpolated.
+    """
+    n_steps = ceil(sqrt(n_units) / 4)
+    below = min(int(step * n_steps), n_steps - 1)
+    start, end = sample.column(pair[0]), sample.column(pair[-1])
+    stops = []
+    for index, share in ((below, below + 1 - step * n_steps), (below + 1, step * n_steps - below)):
+        if share > 0:
+            at = index / n_steps
+            losses = sample.loss.value(start + at * (end - start), sample.y)
+            stops.append(Stop(share, losses, {pair[-1]: at, pair[0]: 1 - at}))
+    return stops, n_steps
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """`loss_range` bounds the difference of two losses on a row, or is infinite."""
+
+    sample: Sample
+    units: Units
+    stops: list[Stop]
+    loss_range: float
+    normalise: Callable[[float, float | None], float]
+
+    def against(self, candidate: int, miss: float, prediction: np.ndarray | None = None) -> Bound:
+        """Bounds risk(predictor) - risk(candidate), but for probability `miss` at each stop."""
+        prediction = self.sample.column(candidate) if prediction is None else prediction
+        own = self.sample.loss.value(prediction, self.sample.y)
+        terms = []
+        for share, losses, weights in self.stops:
+            ceiling = self._ceiling(1 - weights.get(candidate, 0.0))
+            terms.append((share, bound_mean(self.units.means(losses - own), ceiling, miss)))
+        return Bound(terms, self.normalise)
+
+    def against_best(self, candidates: np.ndarray, miss: float) -> Callable[[float], float]:
+        """The largest bound. The truly best candidate is not random, so it needs no union."""
+        every_row = slice(0, self.sample.n_rows)
+
+        def estimate(some: np.ndarray) -> list[tuple[float, float]]:
+            columns = zip(some, self.sample.block(some, every_row), strict=True)
+            bounds = (self.against(index, miss, column) for index, column in columns)
+            return [(bound.at_most(), bound.terms[0][1].mean) for bound in bounds]
+
+        groups = [candidates[at : at + _GROUP] for at in range(0, len(candidates), _GROUP)]
+        ceilings, means = np.concatenate(self.sample.pool.map(estimate, groups)).T
+        # With many more rows, the candidate that is best on these would set the maximum.
+        leader = largest = self.against(candidates[means.argmax()], miss)
+        for position in np.argsort(-ceilings, kind="stable"):
+            if ceilings[position] <= largest.exact():
+                break
+            if position != means.argmax():
+                largest = max(largest, self.against(candidates[position], miss), key=Bound.exact)
+        return lambda n: max(leader.exact(n), largest.exact(n))
+
+    def _ceiling(self, others: float) -> float:
+        """The most that a row can lose to a member, when the other members weigh `others`."""
+        if others <= 0:
+            return 0.0
+        if type(self.sample.stated_loss) is Log and others < 1:
+            return min(others * self.loss_range, -log(1 - others))
+        return others * self.loss_range

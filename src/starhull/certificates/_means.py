@@ -1,0 +1,78 @@
+"""Upper confidence bounds on the mean of independent, identically distributed numbers."""
+
+from abc import ABC, abstractmethod
+from functools import cache
+from math import ceil, expm1, inf, log, log2, sqrt
+
+import numpy as np
+from scipy.special import stdtrit
+
+
+def bound_mean(values: np.ndarray, ceiling: float, miss: float) -> "MeanBound":
+    """A bound that fails with probability `miss`, for values known never to exceed `ceiling`."""
+    return _Normal(values, miss) if ceiling == inf else _Betting(values, ceiling, miss)
+
+
+class MeanBound(ABC):
+    def __init__(self, values: np.ndarray, miss: float) -> None:
+        self.values, self.miss, self.mean = values, miss, float(values.mean())
+
+    @abstractmethod
+    def exact(self, n: float | None = None) -> float:
+        """The bound; with `n`, what it would be on that many values like these."""
+
+    def at_most(self) -> float:
+        """No less than `exact()`, and quick."""
+        return self.exact()
+
+
+class _Normal(MeanBound):
+    """Student's interval, which holds only in the limit of many values."""
+
+    def exact(self, n: float | None = None) -> float:
+        n = n or len(self.values)
+        if min(n, len(self.values)) < 2:
+            return inf
+        return self.mean - float(stdtrit(n - 1, self.miss) * self.values.std(ddof=1)) / sqrt(n)
+
+
+class _Betting(MeanBound):
+    """For a stake w < 1 / ceiling, prod(1 - w Z_i) has mean (1 - w E Z)^n. By Markov's inequality,
+
+        E Z <= (1 - exp(mean log(1 - w Z_i) - log(J / miss) / n)) / w
+
+    for all of J stakes at once, except with probability `miss`. The bound is the least of them.
+    """
+
+    def __init__(self, values: np.ndarray, ceiling: float, miss: float) -> None:
+        super().__init__(values, miss)
+        self.ceiling = ceiling
+        self.square = float(np.einsum("i,i", values, values)) / len(values)
+        self.least, self.most = float(values.min()), float(values.max())
+        self._log_wealth = cache(lambda stake: float(np.log1p(-stake * values).mean()))
+
+    def exact(self, n: float | None = None) -> float:
+        best = self.ceiling
+        # A stake's logarithms are taken only if its cheap lower estimate could beat the best.
+        for lower, stake, price in sorted(self._estimates(self.least, n)):
+            if lower < best:
+                best = min(best, -expm1(self._log_wealth(stake) - price) / stake)
+        return best
+
+    def at_most(self) -> float:
+        return min([self.ceiling, *(upper for upper, _, _ in self._estimates(self.most))])
+
+    def _estimates(
+        self, extreme: float, n: float | None = None
+    ) -> list[tuple[float, float, float]]:
+        """-log(1 - x) = x + x^2 c(x) with c increasing, so c at an extreme bounds the mean."""
+        n = n or len(self.values)
+        shares = [0.9, *(2.0**-i for i in range(1, ceil(log2(n) / 2) + 1))] if self.ceiling else []
+        estimates = []
+        for share in shares:
+            stake, price = share / self.ceiling, log(len(shares) / self.miss) / n
+            x = stake * extreme
+            bend = 0.5 + x / 3 if abs(x) < 1e-5 else -(x + np.log1p(-x)) / x**2
+            cost = stake * self.mean + stake**2 * self.square * bend
+            estimates.append((-expm1(-cost - price) / stake, stake, price))
+        return estimates
