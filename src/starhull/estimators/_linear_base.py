@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from starhull._errors import InputError, StarhullWarning
 from starhull._threads import Pool, single_threaded_blas
 from starhull.aggregation._targets import finite_numbers
+from starhull.estimators._folds import deal_folds
 from starhull.losses import Loss
 from starhull.losses._names import loss_name, resolve_loss
 from starhull.solvers._design import make_design
@@ -197,11 +198,8 @@ class LinearModel(LinearPredictor):
         return fit
 
     def _draw_folds(self, y: np.ndarray, weights: np.ndarray | None) -> Splits:
-        """Shuffled rows dealt out in order of target, which stratifies even the rarest class."""
         rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
         if len(rows) < 2:
             raise InputError("alpha='auto' needs more than 1 sample: give alpha a number.")
         rows = check_random_state(self.random_state).permutation(rows)
-        rows, n_folds = rows[np.argsort(y[rows], kind="stable")], min(_N_FOLDS, len(rows))
-        folds = np.arange(len(rows)) % n_folds
-        return [(rows[folds != fold], np.sort(rows[folds == fold])) for fold in range(n_folds)]
+        return deal_folds(rows, y, min(_N_FOLDS, len(rows)))

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from starhull._errors import InputError
+from starhull.estimators._folds import deal_folds
 from starhull.links import CLogLog, Link, Logit, Probit
 from starhull.solvers.glm._ridge import Folds
 
@@ -61,13 +62,6 @@ def _check_link(link: Link, n_classes: int) -> None:
     )
 
 
-def _deal(rows: np.ndarray, y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Dealing the rows out in order of label stratifies even the rarest class."""
-    rows = rows[np.argsort(y[rows], kind="stable")]
-    hands = (slice(fold, None, _N_FOLDS) for fold in range(_N_FOLDS))
-    return [(np.delete(rows, hand), rows[hand]) for hand in hands]
-
-
 def read_folds(
     cv: Any,
     X: Any,
@@ -80,7 +74,11 @@ def read_folds(
     if cv is None:
         rows = np.flatnonzero(weights)
         n_deals = np.clip(_DEALT_ROWS // max(len(rows), X.shape[1]), 1, _MAX_DEALS)
-        splits = [split for _ in range(n_deals) for split in _deal(random.permutation(rows), y)]
+        splits = [
+            split
+            for _ in range(n_deals)
+            for split in deal_folds(random.permutation(rows), y, _N_FOLDS)
+        ]
     else:
         splits = list(check_cv(cv, y, classifier=True).split(X, y))
     splits = [split for split in splits if all(weights[rows].any() for rows in split)]
