@@ -10,7 +10,10 @@ from cyclopts import CycloptsError
 
 from starhull._errors import InputError
 from starhull.cli._commands import app
+from starhull.cli._reproduce import reproduce
 from starhull.report._text import one_line
+
+app.command(reproduce)
 
 _FAILED, _MISUSED = 1, 2
 # What a shell reports for a process that SIGINT or SIGPIPE ended.

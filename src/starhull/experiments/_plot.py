@@ -1,0 +1,44 @@
+"""An outcome as a PNG file. A bare `Figure` needs no screen and keeps no global state."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+
+from starhull._files import replacing
+from starhull.experiments._outcome import Panel
+
+_MARKERS = "os^Dv"
+_DASHES = ("--", ":", "-.")
+_MOST_MARKERS = 12
+
+
+def save_plot(title: str, panels: list[Panel], path: Path) -> None:
+    """Draw the panels two to a row, and write the file atomically."""
+    n_columns, n_rows = min(len(panels), 2), (len(panels) + 1) // 2
+    figure = Figure(figsize=(1 + 4.6 * n_columns, 0.4 + 3.6 * n_rows), layout="constrained")
+    figure.suptitle(title, fontweight="bold")
+    for place, panel in enumerate(panels, start=1):
+        _draw(figure.add_subplot(n_rows, n_columns, place), panel)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format="png", dpi=120)
+
+
+def _draw(axes: Axes, panel: Panel) -> None:
+    has_markers = np.size(panel.x) <= _MOST_MARKERS
+    measured = [curve for curve in panel.curves if not curve.is_theory]
+    for curve, marker in zip(measured, _MARKERS, strict=False):
+        axes.plot(panel.x, curve.y, marker=marker if has_markers else "", label=curve.label)
+    theory = [curve for curve in panel.curves if curve.is_theory]
+    for curve, dashes in zip(theory, _DASHES, strict=False):
+        axes.plot(panel.x, curve.y, dashes, color="0.25", linewidth=1.2, label=curve.label)
+    axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
+    axes.set(xscale=panel.x_scale, yscale=panel.y_scale)
+    if has_markers:
+        ticks = np.asarray(panel.x)
+        axes.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.grid(alpha=0.25)
+    axes.legend(fontsize="small")

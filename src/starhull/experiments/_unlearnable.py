@@ -1,0 +1,59 @@
+"""Examples 12.8 and 12.9 of Shalev-Shwartz and Ben-David (2014), with the loss (w x - y)^2.
+
+One law always gives the common row; the other gives a rare row with probability u. A sample of m
+common rows is likely under both, and no answer to it suits both.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from starhull import LinearRegressor, OnlineRegressor
+from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+
+_EXAMPLES = {"12.8": ("an unbounded class", None), "12.9": ("unbounded gradients", 1.0)}
+_LEAST_EXCESS = 0.25
+
+
+def run(sizes: Sequence[int] = (10, 100, 1000, 10_000)) -> Outcome:
+    chance = min((1 - _rarity(m)) ** m for m in sizes)
+    claim = "Both laws give a sample of common rows alone at least 99% of the time"
+    checks, panels = [Check(claim, "smallest probability", chance, low=0.99)], []
+    for example, (flaw, radius) in _EXAMPLES.items():
+        learners = {
+            "least squares": LinearRegressor(alpha=0),
+            "ridge": LinearRegressor(alpha=3),
+            "SGD": OnlineRegressor(alpha=0, step=0.1, average=True, tol=None, max_iter=1),
+        }
+        curves = []
+        for name, learner in learners.items():
+            learner.set_params(radius=radius, fit_intercept=False)
+            excesses = [worse_excess(learner, m) for m in sizes]
+            curves.append(Curve(name, excesses))
+            claim = f"Example {example}, {flaw}: {name} fails under one law at every m"
+            checks.append(Check(claim, "smallest excess", min(excesses), low=_LEAST_EXCESS))
+        floor = Curve("no learner is below 1/4", np.full(len(sizes), _LEAST_EXCESS), is_theory=True)
+        panels.append(
+            Panel(
+                title=f"Example {example}: {flaw}",
+                x=sizes,
+                curves=[*curves, floor],
+                x_label="Rows",
+                y_label="Excess risk under the worse law",
+            )
+        )
+    return Outcome(checks, panels)
+
+
+def worse_excess(learner: LinearRegressor | OnlineRegressor, m: int) -> float:
+    """The larger of the two laws' excess risks, after learning from m common rows."""
+    u = _rarity(m)
+    rare_x, common_x = (1.0, u) if learner.radius is None else (1 / u, 1.0)
+    w = learner.fit(np.full((m, 1), common_x), np.full(m, -1.0)).coef_[0]
+    common_loss, rare_loss = (w * common_x + 1) ** 2, (w * rare_x) ** 2
+    least_mixed_risk = (1 - u) / (1 + u * (1 - u))
+    return float(max(common_loss, u * rare_loss + (1 - u) * common_loss - least_mixed_risk))
+
+
+def _rarity(m: int) -> float:
+    return float(np.log(100 / 99) / (2 * m))
