@@ -6,87 +6,103 @@ It has three values of y x, so risks are exact and a sample is six weighted rows
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from starhull import LinearClassifier, StarGLMClassifier
 from starhull.experiments._outcome import Check, Curve, Outcome, Panel, falls_as
 
 _RADIUS = 100.0
-_SMALL_RADIUS = 10.0
 
 
 class _Law:
-    """The hard law for `n` rows. It must change with n: any fixed law has a fast rate."""
+    """The hard law for `n` rows. It must change with n: any fixed law ends at a fast rate."""
 
     def __init__(self, radius: float, n: int) -> None:
         side, rare, tilt = 0.5**0.5, 1 / (2 * radius), np.sqrt(2 * radius / n)
-        atoms = np.array([[0, 1 / radius], [side, -side], [-side, -side]])
-        self.X, self.y = np.vstack([atoms, -atoms]), np.repeat([1, 0], 3)
-        self.masses = np.tile([1 - rare, rare * (1 + tilt) / 2, rare * (1 - tilt) / 2], 2) / 2
-        self.proper = LinearClassifier(
-            alpha=0, radius=radius, fit_intercept=False, tol=1e-10, n_jobs=1
-        )
-        self.star = StarGLMClassifier(radius=radius, floor=1 / n, fit_intercept=False, n_jobs=1)
-        self.n, self.least = n, self._risk(self.proper, self.masses)
+        self.atoms = np.array([[0, 1 / radius], [side, -side], [-side, -side]])
+        self.chances = np.array([1 - rare, rare * (1 + tilt) / 2, rare * (1 - tilt) / 2])
+        self.X, self.y = np.vstack([self.atoms, -self.atoms]), np.repeat([1, 0], 3)
+        self.masses = np.tile(self.chances, 2) / 2
+        self.radius, self.n = radius, n
+        self.least = self._proper_risk(self.masses)
 
-    def excesses(
-        self, model: LinearClassifier | StarGLMClassifier, runs: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """The true risk after each of `runs` samples, less that of the best model in the ball."""
+    def proper_excesses(self, runs: int, rng: np.random.Generator) -> np.ndarray:
+        """Over the best model in the ball, for each of `runs` samples."""
         samples = rng.multinomial(self.n, self.masses, size=runs)
-        return np.array([self._risk(model, counts) for counts in samples]) - self.least
+        return np.array([self._proper_risk(counts) for counts in samples]) - self.least
 
-    def _risk(self, model: LinearClassifier | StarGLMClassifier, weights: np.ndarray) -> float:
-        logarithms = model.fit(self.X, self.y, weights).predict_log_proba(self.X)
-        return float(-self.masses @ logarithms[np.arange(len(self.y)), self.y])
+    def star_excesses(self, runs: int, rng: np.random.Generator) -> np.ndarray:
+        """The same in two rows: for the star's first member, and for the star."""
+        samples = rng.multinomial(self.n, self.masses, size=runs)
+        return np.transpose([self._star_risks(counts) for counts in samples]) - self.least
+
+    def _proper_risk(self, weights: np.ndarray) -> float:
+        model = LinearClassifier(alpha=0, radius=self.radius, fit_intercept=False, tol=1e-10)
+        model.fit(self.X, self.y, weights)
+        return -self.chances @ model.predict_log_proba(self.atoms)[:, 1]
+
+    def _star_risks(self, counts: np.ndarray) -> np.ndarray:
+        model = StarGLMClassifier(radius=self.radius, fit_intercept=False, n_jobs=1)
+        model.fit(self.X, self.y, counts)
+        first = (1 - model.floor_) * expit(self.atoms @ model.coefs_[0, 0]) + model.floor_ / 2
+        return -np.log([first, model.predict_proba(self.atoms)[:, 1]]) @ self.chances
 
 
 def run(
-    sizes: Sequence[int] = (10**4, 10**5, 10**6, 10**7), runs: int = 200, star_runs: int = 25
+    sizes: Sequence[int] = (10**4, 10**5, 10**6, 10**7), runs: int = 200, star_runs: int = 20
 ) -> Outcome:
     rng = np.random.default_rng(0)
     laws = [_Law(_RADIUS, n) for n in sizes]
-    proper = np.array([law.excesses(law.proper, runs, rng) for law in laws])
-    improper = np.array([law.excesses(law.star, star_runs, rng) for law in laws])
-    # In a small ball no likelihood nears the floor, so any gain is the second member's.
-    small = _Law(_SMALL_RADIUS, 10**6)
-    claim = "The best single model on the sample has the slow rate n^-1/2, not 1/n"
+    proper = np.array([law.proper_excesses(runs, rng).mean() for law in laws])
+    floored, mixed = np.stack([law.star_excesses(star_runs, rng) for law in laws], axis=1)
+    # In a small ball no likelihood that matters nears the floor, which isolates the second step.
+    small_floored, small_mixed = _Law(10.0, 10**6).star_excesses(star_runs, rng)
+    slow = "The best single model on the sample has the slow rate n^-1/2, not 1/n"
     checks = [
-        falls_as(claim, sizes, proper.mean(axis=1), -0.5, 0.2),
+        falls_as(slow, sizes, proper, -0.5, 0.2),
         Check(
             "The star beats the best model in the ball on every sample",
             "largest excess",
-            improper.max(),
+            mixed.max(),
             high=0,
         ),
         Check(
-            "In a ball of radius 10, where the floor gains nothing, it still does by a margin",
-            "largest excess",
-            small.excesses(small.star, star_runs, rng).max(),
+            "In a ball of radius 10, the floor on the probabilities gains nothing",
+            "the first member's mean excess",
+            small_floored.mean(),
+            low=-0.001,
+            high=0.001,
+        ),
+        Check(
+            "There the second member gains, on every sample",
+            "the star's largest excess",
+            small_mixed.max(),
             high=-0.05,
         ),
     ]
-    start, shrinking = proper[0].mean(), sizes[0] / np.array(sizes)
+    shrinking = sizes[0] / np.array(sizes)
     rate = Panel(
         title=f"One model in a ball of radius {_RADIUS:g}",
         x=sizes,
         curves=[
-            Curve("proper, mean", proper.mean(axis=1)),
-            Curve("slope -1/2", start * shrinking**0.5, is_theory=True),
-            Curve("slope -1", start * shrinking, is_theory=True),
+            Curve("proper", proper),
+            Curve("slope -1/2", proper[0] * shrinking**0.5, is_theory=True),
+            Curve("slope -1", proper[0] * shrinking, is_theory=True),
         ],
         x_label="Rows",
-        y_label="Excess log loss",
+        y_label="Mean excess log loss",
     )
     contrast = Panel(
-        title="A mixture of two does better than any one",
+        title="Improper models beat the whole ball",
         x=sizes,
         curves=[
-            Curve("proper, mean", proper.mean(axis=1)),
-            Curve("star, worst sample", improper.max(axis=1)),
+            Curve("proper", proper),
+            Curve("one model with a floor", floored.mean(axis=1)),
+            Curve("star", mixed.mean(axis=1)),
             Curve("best in the ball", np.zeros(len(sizes)), is_theory=True),
         ],
         x_label="Rows",
-        y_label="Excess log loss",
+        y_label="Mean excess log loss",
         y_scale="linear",
     )
     return Outcome(checks, [rate, contrast])

@@ -18,7 +18,7 @@ _SLACK = 0.05
 
 
 def run(
-    powers: Sequence[float] = (1.5, 2, 3, 4), sizes: Sequence[int] = (101, 317, 1001, 3163)
+    powers: Sequence[float] = (1.5, 2, 3, 4), sizes: Sequence[int] = (101, 317, 1001, 3163, 10_001)
 ) -> Outcome:
     checks, panels = [], []
     for p in powers:

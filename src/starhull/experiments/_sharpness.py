@@ -1,0 +1,88 @@
+"""Proposition 4: each candidate's risk exceeds the star's by the mean of mu(d / 3), at least.
+
+The divisor that a problem needs is the least that could replace that 3.
+"""
+
+import numpy as np
+
+from starhull import star
+from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+from starhull.losses import Loss, Modulus, Power, Squared
+
+_PROVEN = 3.0
+_ROUNDING = 1e-6
+
+
+def run(runs: int = 400) -> Outcome:
+    angles = np.geomspace(0.02, 2, 40)
+    needed = np.array([_on_circle(angle) for angle in angles])
+    formula = np.sqrt(1 + 8 * np.cos(angles / 2) ** 2)
+    checks = [
+        Check(
+            "Three residuals an angle t apart on a circle need the divisor sqrt(1 + 8 cos^2(t/2))",
+            "largest difference",
+            abs(needed - formula).max(),
+            high=_ROUNDING,
+        ),
+        Check(
+            "As t shrinks they need all of the 3",
+            "largest divisor",
+            needed.max(),
+            low=_PROVEN - 0.001,
+            high=_PROVEN + _ROUNDING,
+        ),
+    ]
+    rng, curves = np.random.default_rng(0), []
+    for p in (1.5, 2, 3, 4):
+        found = np.sort([_at_random(Power(p), rng) for _ in range(runs)])
+        curves.append(Curve(f"p = {p}", found))
+        claim = f"p = {p}: no random problem needs more than 3"
+        checks.append(Check(claim, "largest divisor", found[-1], high=_PROVEN + _ROUNDING))
+    circle = Panel(
+        title="Three residuals on a circle",
+        x=angles,
+        curves=[
+            Curve("star", needed),
+            Curve("Proposition 4", np.full(len(angles), _PROVEN), is_theory=True),
+            Curve("sqrt(1 + 8 cos²(t/2))", formula, is_theory=True),
+        ],
+        x_label="Angle t",
+        y_label="Divisor needed",
+        x_scale="linear",
+        y_scale="linear",
+    )
+    random = Panel(
+        title="Random problems under the p-loss",
+        x=np.arange(1, runs + 1),
+        curves=[*curves, Curve("Proposition 4", np.full(runs, _PROVEN), is_theory=True)],
+        x_label="Problems, sorted",
+        y_label="Divisor needed",
+        x_scale="linear",
+        y_scale="linear",
+    )
+    return Outcome(checks, [circle, random])
+
+
+def needed_divisor(predictions: np.ndarray, loss: Loss, modulus: Modulus) -> float:
+    """The largest over the candidates, for targets of 0 and a modulus of the predictions."""
+    mixture = star(predictions, np.zeros(len(predictions)), loss, n_jobs=1)
+    margins = modulus(abs(predictions - mixture.combine(predictions)[:, None])).mean(axis=0)
+    # A candidate that is the star, to rounding, would give 0 / 0.
+    is_apart = margins > 1e-10
+    gains = (mixture.risks - mixture.risk)[is_apart]
+    return float((margins[is_apart] / gains).max() ** (1 / modulus.power))
+
+
+def _on_circle(angle: float) -> float:
+    turns = np.array([0, angle, -angle])
+    # The middle one is drawn in a hair, so that it wins whatever the rounding.
+    residuals = np.array([np.cos(turns), np.sin(turns)]) * [1 - 1e-13, 1, 1]
+    return needed_divisor(residuals, Squared(), Modulus(1, 2, "prediction"))
+
+
+def _at_random(loss: Power, rng: np.random.Generator) -> float:
+    """Five residuals of nearly equal risk, since a clear winner leaves the bound slack."""
+    residuals = rng.normal(size=(3, 1)) + rng.uniform(0.1, 1) * rng.normal(size=(3, 5))
+    residuals *= rng.uniform(0.999, 1, 5) / np.linalg.norm(residuals, loss.p, axis=0)
+    moduli = loss.constants((-1, 1), (0, 1e-12)).moduli
+    return needed_divisor(residuals, loss, next(m for m in moduli if m.distance == "prediction"))
