@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from starhull import links as links
     from starhull import losses as losses
     from starhull import optimize as optimize
+    from starhull import theory as theory
     from starhull._errors import InputError as InputError
     from starhull._errors import ModelFileError as ModelFileError
     from starhull._errors import StarhullWarning as StarhullWarning
@@ -51,7 +52,7 @@ _HOMES = {
     "save": "estimators",
     "star": "aggregation",
 }
-_SUBPACKAGES = ("links", "losses", "optimize")
+_SUBPACKAGES = ("links", "losses", "optimize", "theory")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 

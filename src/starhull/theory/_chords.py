@@ -1,0 +1,195 @@
+"""Random segments between two predictions, and the inequalities that a loss must meet on them.
+
+Each inequality is exact for a segment of any length, so only rounding needs an allowance.
+"""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError
+from starhull.losses import Loss, Modulus
+from starhull.losses._base import Interval
+
+_ROUNDING = 1e-13
+_NUDGE, _WINDOW = 1e-4, 1e-2  # Shares of a segment, for first and for second derivatives.
+
+
+@dataclass(frozen=True)
+class Inequality:
+    """left <= c right on each segment, or for a floor c left <= right; `slack` is for rounding."""
+
+    claim: str
+    left: np.ndarray
+    right: np.ndarray
+    slack: Any
+    is_floor: bool = False
+
+    def sides(self, constant: float) -> tuple[np.ndarray, np.ndarray, Any]:
+        if self.is_floor:
+            return constant * self.left, self.right, self.slack
+        return self.left, constant * self.right, self.slack
+
+    def best_constant(self) -> float:
+        if self.is_floor:
+            ratios = ((self.right + self.slack) / self.left)[self.left > 0]
+            return max(0.0, float(ratios.min(initial=inf)))
+        return float(((self.left - self.slack) / self.right)[self.right > 0].max(initial=0.0))
+
+
+class Chords:
+    """The loss f along segments from `a` to `b`, of shape (n,) or (n, k)."""
+
+    def __init__(self, loss: Loss, a: np.ndarray, b: np.ndarray, y: np.ndarray) -> None:
+        self.loss, self.a, self.b, self.y = loss, a, b, y
+        self.length, self.ones = _norm(b - a), np.ones(len(y))
+        self.start, self.end = self._value(0), self._value(1)
+        self.gradients = self._gradient(0), self._gradient(1)
+        self.slopes = self._slope(0), self._slope(1)
+        self.bregman = self.end - self.start - self.slopes[0]
+        # What rounding can do to a value and to a gradient, the points' own rounding included.
+        size, steepness = _norm(a) + _norm(b), _norm(self.gradients[0]) + _norm(self.gradients[1])
+        bend = _norm(self.gradients[1] - self.gradients[0]) / self.length
+        heights = abs(self.start) + abs(self.end)
+        self.noise = _ROUNDING * (heights + np.median(heights) + steepness * size)
+        self.gradient_noise = _ROUNDING * (steepness + np.median(steepness) + bend * size)
+
+    def finiteness(self) -> Inequality:
+        is_finite = np.isfinite(self.bregman + self._value(0.5) + self.slopes[1])
+        claim = "(count of NaN or infinite f and f' from a to b) <= 0"
+        return Inequality(claim, 1.0 * ~is_finite, 0 * self.ones, 0.0)
+
+    def gradient(self) -> Inequality:
+        """The slope lies between the secants on its two sides, even at a kink."""
+        middle, slope = self._value(0.5), self._slope(0.5)
+        before = (middle - self._value(0.5 - _NUDGE)) / _NUDGE
+        after = (self._value(0.5 + _NUDGE) - middle) / _NUDGE
+        return Inequality(
+            "|gradient - finite difference| at (a + b)/2 <= the difference's own error",
+            abs(slope - (before + after) / 2) / self.length,
+            (abs(after - before) / 2 + 1e-5 * abs(slope)) / self.length,
+            (self.noise / _NUDGE + 1e-7 * abs(self.slopes[1] - self.slopes[0])) / self.length,
+        )
+
+    def convexity(self) -> Inequality:
+        claim = "f((a + b)/2) <= (f(a) + f(b))/2"
+        return Inequality(claim, self._value(0.5), (self.start + self.end) / 2, self.noise)
+
+    def self_bounding(self) -> Inequality:
+        steepness = _norm(self.gradients[0])
+        return Inequality(
+            "|f'(a)|^2 <= 2 smoothness f(a)",
+            (steepness - self.gradient_noise).clip(0) ** 2,
+            2 * (self.start + self.noise),
+            0.0,
+        )
+
+    def ceilings(self) -> dict[str, Inequality]:
+        rise, turn = abs(self.end - self.start), _norm(self.gradients[1] - self.gradients[0])
+        return {
+            "range": Inequality("|f(b) - f(a)| <= range", rise, self.ones, self.noise),
+            "lipschitz": Inequality(
+                "|f(b) - f(a)| <= lipschitz |b - a|", rise, self.length, self.noise
+            ),
+            "smoothness": Inequality(
+                "|f'(b) - f'(a)| <= smoothness |b - a|", turn, self.length, self.gradient_noise
+            ),
+            "self_concordance": self._self_concordance(),
+        }
+
+    def floors(self) -> dict[str, Inequality]:
+        first, last = self.slopes
+        slack = self.gradient_noise * self.length
+        return {
+            "strong_convexity": Inequality(
+                "strong_convexity |b - a|^2 <= (f'(b) - f'(a))(b - a)",
+                self.length**2,
+                last - first,
+                slack,
+                is_floor=True,
+            ),
+            # The integral of f'' >= eta f'^2, which says that -1/f' rises at a rate of eta.
+            "exp_concavity": Inequality(
+                "exp_concavity f'(a) f'(b) (b - a)^2 <= (f'(b) - f'(a))(b - a)",
+                first * last,
+                last - first,
+                slack,
+                is_floor=True,
+            ),
+        }
+
+    def modulus(self, mu: Modulus) -> Inequality:
+        of_losses = mu.distance == "loss"
+        apart = abs(self.end - self.start) if of_losses else self.length
+        d = "|f(b) - f(a)|" if of_losses else "|b - a|"
+        claim = f"{mu.coefficient:.6g} {d}^{mu.power:g} <= f(b) - f(a) - f'(a)(b - a)"
+        return Inequality(claim, apart**mu.power, self.bregman, self.noise, is_floor=True)
+
+    def _self_concordance(self) -> Inequality:
+        """|f'''| <= 2 S f''^1.5 says that f''^-1/2 is S-Lipschitz."""
+        near = (self._slope(_WINDOW) - self.slopes[0]) / _WINDOW
+        far = (self.slopes[1] - self._slope(1 - _WINDOW)) / _WINDOW
+        noise = self.gradient_noise * self.length / _WINDOW + np.finfo(float).tiny
+        flatter = np.minimum(near, far).clip(0) + noise
+        steeper = np.maximum(np.maximum(near, far) - noise, flatter)
+        return Inequality(
+            "|f''(b)^-1/2 - f''(a)^-1/2| <= self_concordance |b - a|",
+            (flatter**-0.5 - steeper**-0.5) * self.length,
+            self.length,
+            0.0,
+        )
+
+    def _point(self, share: float) -> np.ndarray:
+        return (1 - share) * self.a + share * self.b
+
+    def _value(self, share: float) -> np.ndarray:
+        return _shaped(self.loss.value(self._point(share), self.y), self.y.shape, "value")
+
+    def _gradient(self, share: float) -> np.ndarray:
+        return _shaped(self.loss.gradient(self._point(share), self.y), self.a.shape, "gradient")
+
+    def _slope(self, share: float) -> np.ndarray:
+        """The derivative along the segment, for a step of its whole length."""
+        return (self._gradient(share) * (self.b - self.a)).reshape(len(self.y), -1).sum(axis=1)
+
+
+def draw_chords(
+    loss: Loss,
+    predictions: Interval,
+    targets: Interval | None,
+    n_classes: int,
+    count: int,
+    rng: np.random.Generator,
+) -> Chords:
+    """Segments of lengths over three orders of magnitude, many with an end on the boundary."""
+
+    def within(interval: Interval, shape: tuple[int, ...]) -> np.ndarray:
+        shares = rng.uniform(-0.1, 1.1, shape).clip(0, 1)
+        return (1 - shares) * interval[0] + shares * interval[1]
+
+    shape = (count, n_classes) if n_classes > 2 or not loss.binary else (count,)
+    if len(shape) == 2 and loss.takes == "probabilities":
+        laws = rng.dirichlet(np.full(n_classes, 0.3), (2, count))
+        a, far = predictions[0] + (1 - n_classes * predictions[0]) * laws
+    else:
+        a, far = within(predictions, (2, *shape))
+    y = rng.integers(n_classes, size=count) if targets is None else within(targets, (count,))
+    shares = (10 ** rng.uniform(-3, 1, count)).clip(max=1).reshape(-1, *[1] * (len(shape) - 1))
+    b = (1 - shares) * a + shares * far
+    is_long = _norm(b - a) > 1e-6 * (predictions[1] - predictions[0])
+    return Chords(loss, a[is_long], b[is_long], y[is_long])
+
+
+def _norm(values: np.ndarray) -> np.ndarray:
+    return abs(values) if values.ndim == 1 else np.linalg.norm(values, axis=1)
+
+
+def _shaped(found: Any, shape: tuple[int, ...], method: str) -> np.ndarray:
+    if np.shape(found) != shape:
+        raise InputError(
+            f"The loss's {method} returned shape {np.shape(found)}, not {shape}: it must give "
+            "each row's own, without a sum or a mean."
+        )
+    return np.asarray(found, dtype=np.float64)

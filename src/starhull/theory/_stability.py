@@ -1,0 +1,219 @@
+"""Replace-one stability: bounded for regularised loss minimisation, measured for any estimator."""
+
+from dataclasses import dataclass
+from math import inf, sqrt
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError
+from starhull.aggregation._targets import distinct_labels, read_values
+from starhull.losses import Loss
+from starhull.losses._names import loss_name, resolve_loss
+from starhull.theory._arguments import (
+    check_counts,
+    check_nonnegative,
+    check_positive,
+    check_regularity,
+)
+
+
+def stability_bound(
+    lam: float,
+    n_rows: int,
+    *,
+    lipschitz: float = inf,
+    smoothness: float = inf,
+    training_risk: float = 1.0,
+    printed: bool = False,
+) -> float:
+    """A bound on the expected generalisation gap of the minimiser of mean loss + lam |w|^2.
+
+    `lam` is half of starhull's alpha. The bound is rho^2 / (lam n) for a convex, Lipschitz loss.
+    For a smooth, nonnegative one it is (2s + s^2) `training_risk`, where s = beta / (lam n); the
+    loss at w = 0 bounds that expected training risk. Given both constants, it is the smaller.
+
+    These constants are starhull's. `printed` gives the textbook's: 2 rho^2 / (lam n), and
+    48 s `training_risk` if s <= 1/2.
+
+    Examples
+    --------
+    >>> stability_bound(0.01, 1000, lipschitz=1)
+    0.1
+    """
+    check_positive(lam=lam)
+    check_counts(1, n_rows=n_rows)
+    check_nonnegative(training_risk=training_risk)
+    check_regularity(lipschitz, smoothness)
+    bound, s = (2 if printed else 1) * lipschitz**2 / (lam * n_rows), smoothness / (lam * n_rows)
+    if s <= 0.5 or (s < inf and not printed):
+        return min(bound, (48 if printed else 2 + s) * s * training_risk)
+    return bound
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    """Two terms whose `total` bounds the expected excess risk.
+
+    Attributes
+    ----------
+    fitting : float
+        lam radius^2, which grows with the penalty.
+    stability : float
+        `stability_bound`, which falls with it.
+    total : float
+    """
+
+    fitting: float
+    stability: float
+    total: float
+
+
+def tradeoff(
+    lam: float,
+    n_rows: int,
+    radius: float,
+    *,
+    lipschitz: float = inf,
+    smoothness: float = inf,
+    loss_at_zero: float = 1.0,
+    printed: bool = False,
+) -> Tradeoff:
+    """What the penalty lam |w|^2 costs and buys, against the best w with |w| <= radius.
+
+    The arguments are those of `stability_bound` and `plan`.
+
+    Examples
+    --------
+    >>> tradeoff(0.25, 8, radius=1, lipschitz=1)
+    Tradeoff(fitting=0.25, stability=0.5, total=0.75)
+    """
+    check_positive(radius=radius)
+    check_nonnegative(loss_at_zero=loss_at_zero)
+    stability = stability_bound(
+        lam,
+        n_rows,
+        lipschitz=lipschitz,
+        smoothness=smoothness,
+        training_risk=loss_at_zero,
+        printed=printed,
+    )
+    return Tradeoff(lam * radius**2, stability, lam * radius**2 + stability)
+
+
+@dataclass(frozen=True)
+class Stability:
+    """Two estimates of one expectation. Their Monte Carlo errors take the table as given.
+
+    Attributes
+    ----------
+    replace_one, replace_one_error : float
+        The mean rise in a row's loss when another row replaces it in training.
+    gap, gap_error : float
+        The mean loss on unseen rows minus that on training rows.
+    training_risk : float
+    """
+
+    replace_one: float
+    replace_one_error: float
+    gap: float
+    gap_error: float
+    training_risk: float
+
+
+def measure_stability(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    loss: str | Loss,
+    *,
+    n_rows: int | None = None,
+    n_trials: int = 100,
+    random_state: Any = 0,
+) -> Stability:
+    """Measure an estimator's replace-one stability, and the generalisation gap that it equals.
+
+    Each trial draws `n_rows` rows and fits a copy of the estimator twice: to them, and with one
+    of them replaced by an unseen row.
+
+    Parameters
+    ----------
+    estimator : object with scikit-learn's `fit`
+        It needs `predict_proba` for a loss of probabilities, `decision_function` for a loss of
+        class scores, and otherwise `predict`. Fix its seed, or its noise adds to the error.
+    X, y : the rows to draw from
+    loss : str or starhull.losses.Loss
+        As for `star`, so the squared error is not halved.
+    n_rows : int, optional
+        The size of a training sample. By default, half of the rows.
+    n_trials : int
+    random_state : int, Generator or None
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X, y = np.random.default_rng(0).normal(size=(2, 60, 1))
+    >>> found = measure_stability(DecisionTreeRegressor(), X, y[:, 0], "squared_error", n_trials=20)
+    >>> found.training_risk, found.replace_one > 1
+    (0.0, True)
+    """
+    # scikit-learn is slow to import, and nothing else here needs it.
+    from sklearn.base import clone
+    from sklearn.utils import _safe_indexing, indexable
+
+    loss, y = resolve_loss(loss), np.asarray(y)
+    n_given = X.shape[0] if hasattr(X, "shape") else len(X)
+    if y.shape != (n_given,):
+        raise InputError(f"y has shape {y.shape}: give one value for each of {n_given} rows.")
+    n_rows = n_given // 2 if n_rows is None else n_rows
+    check_counts(1, n_rows=n_rows)
+    check_counts(2, n_trials=n_trials)
+    if n_rows >= n_given:
+        raise InputError(f"n_rows must be under the {n_given} rows given, to leave some unseen.")
+    (X,) = indexable(X)
+    classes, targets = (
+        (None, read_values(y, loss, None)) if loss.task == "regression" else distinct_labels(y)
+    )
+
+    def losses(trained_on: np.ndarray, scored_on: np.ndarray) -> np.ndarray:
+        model = clone(estimator, safe=False)
+        model.fit(_safe_indexing(X, trained_on), y[trained_on])
+        predictions = _predict(model, _safe_indexing(X, scored_on), loss, classes)
+        return loss.value(predictions, targets[scored_on])
+
+    rng, n_rows, trials = np.random.default_rng(random_state), int(n_rows), []
+    for _ in range(int(n_trials)):
+        drawn = rng.choice(n_given, min(n_given, 2 * n_rows + 1000), replace=False)
+        seen, replaced = drawn[:n_rows], rng.integers(n_rows)
+        before, other = losses(seen, drawn), seen.copy()
+        other[replaced] = drawn[n_rows]
+        rise = losses(other, seen[[replaced]])[0] - before[replaced]
+        training_risk = before[:n_rows].mean()
+        trials.append((rise, before[n_rows:].mean() - training_risk, training_risk))
+    means = np.mean(trials, axis=0).tolist()
+    errors = (np.std(trials, axis=0, ddof=1) / sqrt(n_trials)).tolist()
+    return Stability(means[0], errors[0], means[1], errors[1], means[2])
+
+
+def _predict(model: Any, X: Any, loss: Loss, classes: np.ndarray | None) -> np.ndarray:
+    """The model's predictions in the form that the loss takes."""
+    if classes is None:
+        means = np.asarray(model.predict(X), dtype=np.float64).reshape(-1)
+        return np.log(means) if loss.takes == "scores" else means
+    method = "predict_proba" if loss.takes == "probabilities" else "decision_function"
+    if not hasattr(model, method):
+        raise InputError(
+            f"The loss {loss_name(loss)} needs {method}, which {type(model).__name__} lacks: "
+            "choose another loss."
+        )
+    found = np.asarray(getattr(model, method)(X), dtype=np.float64)
+    if loss.takes == "probabilities":
+        # A class that the sample missed has probability 0.
+        probabilities = np.zeros((len(found), len(classes)))
+        probabilities[:, np.searchsorted(classes, model.classes_)] = found
+        return probabilities
+    if len(model.classes_) < len(classes):
+        raise InputError("A training sample missed a class, which has no score: raise n_rows.")
+    if not (loss.binary if found.ndim == 1 else loss.multiclass):
+        raise InputError(f"{loss_name(loss)} does not take {len(classes)} classes: use log_loss.")
+    return found
