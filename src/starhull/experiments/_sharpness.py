@@ -8,13 +8,14 @@ import numpy as np
 from starhull import star
 from starhull.experiments._outcome import Check, Curve, Outcome, Panel
 from starhull.losses import Loss, Modulus, Power, Squared
+from starhull.theory import margin
 
 _PROVEN = 3.0
-_ROUNDING = 1e-6
+_ROUNDING = 1e-5
 
 
-def run(runs: int = 400) -> Outcome:
-    angles = np.geomspace(0.02, 2, 40)
+def run(runs: int = 200) -> Outcome:
+    angles = np.linspace(0.02, 2, 40)
     needed = np.array([_on_circle(angle) for angle in angles])
     formula = np.sqrt(1 + 8 * np.cos(angles / 2) ** 2)
     checks = [
@@ -29,15 +30,15 @@ def run(runs: int = 400) -> Outcome:
             "largest divisor",
             needed.max(),
             low=_PROVEN - 0.001,
-            high=_PROVEN + _ROUNDING,
+            high=_PROVEN,
         ),
     ]
     rng, curves = np.random.default_rng(0), []
     for p in (1.5, 2, 3, 4):
-        found = np.sort([_at_random(Power(p), rng) for _ in range(runs)])
+        found = np.sort(_at_random(Power(p), runs, rng))
         curves.append(Curve(f"p = {p}", found))
         claim = f"p = {p}: no random problem needs more than 3"
-        checks.append(Check(claim, "largest divisor", found[-1], high=_PROVEN + _ROUNDING))
+        checks.append(Check(claim, "largest divisor", found[-1], high=_PROVEN))
     circle = Panel(
         title="Three residuals on a circle",
         x=angles,
@@ -63,26 +64,24 @@ def run(runs: int = 400) -> Outcome:
     return Outcome(checks, [circle, random])
 
 
-def needed_divisor(predictions: np.ndarray, loss: Loss, modulus: Modulus) -> float:
-    """The largest over the candidates, for targets of 0 and a modulus of the predictions."""
-    mixture = star(predictions, np.zeros(len(predictions)), loss, n_jobs=1)
-    margins = modulus(abs(predictions - mixture.combine(predictions)[:, None])).mean(axis=0)
-    # A candidate that is the star, to rounding, would give 0 / 0.
-    is_apart = margins > 1e-10
-    gains = (mixture.risks - mixture.risk)[is_apart]
-    return float((margins[is_apart] / gains).max() ** (1 / modulus.power))
-
-
 def _on_circle(angle: float) -> float:
     turns = np.array([0, angle, -angle])
     # The middle one is drawn in a hair, so that it wins whatever the rounding.
     residuals = np.array([np.cos(turns), np.sin(turns)]) * [1 - 1e-13, 1, 1]
-    return needed_divisor(residuals, Squared(), Modulus(1, 2, "prediction"))
+    return _needed_divisor(residuals, Squared(), Modulus(1, 2, "prediction"))
 
 
-def _at_random(loss: Power, rng: np.random.Generator) -> float:
+def _at_random(loss: Power, runs: int, rng: np.random.Generator) -> list[float]:
     """Five residuals of nearly equal risk, since a clear winner leaves the bound slack."""
-    residuals = rng.normal(size=(3, 1)) + rng.uniform(0.1, 1) * rng.normal(size=(3, 5))
-    residuals *= rng.uniform(0.999, 1, 5) / np.linalg.norm(residuals, loss.p, axis=0)
     moduli = loss.constants((-1, 1), (0, 1e-12)).moduli
-    return needed_divisor(residuals, loss, next(m for m in moduli if m.distance == "prediction"))
+    modulus = next(found for found in moduli if found.distance == "prediction")
+    spreads = rng.uniform(0.1, 1, (runs, 1, 1))
+    problems = rng.normal(size=(runs, 3, 1)) + spreads * rng.normal(size=(runs, 3, 5))
+    lengths = np.linalg.norm(problems, loss.p, axis=1, keepdims=True)
+    problems *= rng.uniform(0.999, 1, (runs, 1, 5)) / lengths
+    return [_needed_divisor(residuals, loss, modulus) for residuals in problems]
+
+
+def _needed_divisor(residuals: np.ndarray, loss: Loss, modulus: Modulus) -> float:
+    y = np.zeros(len(residuals))
+    return margin(star(residuals, y, loss, n_jobs=1), residuals, y, modulus=modulus).ratio

@@ -1,0 +1,85 @@
+"""Each plan of `theory.plan`, carried out on a law of few enough rows that risks are exact."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from starhull import LinearClassifier, OnlineClassifier
+from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+from starhull.experiments._sphere import unit_rows
+from starhull.losses import Hinge, Logistic, Loss
+from starhull.theory import Plan, plan
+
+_RADIUS = 4.0
+# On rows of length 1. Both losses are at most 1 at w = 0.
+_PROBLEMS = {
+    "Lipschitz, hinge loss": (Hinge(), {"lipschitz": 1.0}),
+    "Smooth, logistic loss": (Logistic(), {"smoothness": 1 / 4}),
+}
+
+
+class _Problem:
+    """Forty rows, each with both labels, whose chances follow a steep logistic model."""
+
+    def __init__(self, loss: Loss, rng: np.random.Generator) -> None:
+        points = unit_rows(40, 4, rng)
+        chances = expit(6 * points[:, 0])
+        self.X, self.y = np.vstack([points, points]), np.repeat([1, 0], len(points))
+        self.masses, self.loss = np.concatenate([chances, 1 - chances]) / len(points), loss
+        best = LinearClassifier(loss, alpha=0, radius=_RADIUS, fit_intercept=False, tol=1e-6)
+        self.least = best.fit(self.X, self.y, self.masses).objective_
+
+    def excess(self, w: np.ndarray) -> float:
+        return float(self.masses @ self.loss.value(self.X @ w, self.y) - self.least)
+
+    def learn(self, recipe: Plan, rng: np.random.Generator) -> np.ndarray:
+        """The weights that `recipe` finds on a fresh sample."""
+        if recipe.alpha is not None:
+            batch = LinearClassifier(self.loss, alpha=recipe.alpha, fit_intercept=False, tol=1e-5)
+            return batch.fit(self.X, self.y, rng.multinomial(recipe.n_rows, self.masses)).coef_[0]
+        assert recipe.step is not None
+        rows = rng.choice(len(self.y), recipe.n_rows, p=self.masses)
+        online = OnlineClassifier(
+            self.loss, alpha=0, fit_intercept=False, step=recipe.step, average=True, shuffle=False
+        )
+        return online.partial_fit(self.X[rows], self.y[rows], classes=[0, 1]).coef_[0]
+
+
+def run(targets: Sequence[float] = (0.025, 0.05, 0.1, 0.2), runs: int = 20) -> Outcome:
+    rng, checks, panels = np.random.default_rng(0), [], []
+    for title, (loss, constants) in _PROBLEMS.items():
+        problem = _Problem(loss, rng)
+        excesses: dict[str, list[float]] = {"RLM": [], "SGD": []}
+        for target in targets:
+            for recipe in plan(target, _RADIUS, **constants):
+                found = [problem.excess(problem.learn(recipe, rng)) for _ in range(runs)]
+                excesses[recipe.method.upper()].append(float(np.mean(found)))
+        start = problem.excess(np.zeros(problem.X.shape[1]))
+        claim = f"{title}: there is something to learn, as w = 0 misses every target"
+        checks.append(Check(claim, "its excess", start, low=max(targets)))
+        checks += [
+            Check(
+                f"{title}: {method} meets every target with the planned rows",
+                "largest mean excess / target",
+                np.divide(means, targets).max(),
+                high=1,
+            )
+            for method, means in excesses.items()
+        ]
+        panels.append(
+            Panel(
+                title=title,
+                x=targets,
+                curves=[
+                    *(Curve(method, means) for method, means in excesses.items()),
+                    Curve("target", targets, is_theory=True),
+                    Curve("w = 0", np.full(len(targets), start), is_theory=True),
+                ],
+                x_label="Target excess risk",
+                y_label="Mean excess risk at the planned rows",
+                x_scale="linear",
+                y_scale="linear",
+            )
+        )
+    return Outcome(checks, panels)
