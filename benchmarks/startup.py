@@ -51,12 +51,13 @@ def measure_compiling(model, environment):
     for label in ("empty cache", "second run"):
         seconds, printed = run(fit, environment)
         in_numba, functions = map(float, printed.splitlines()[-1].split())
-        runs.append((in_numba, functions))
+        runs.append((seconds, functions))
         print(
             f"fit, {label:<12}{seconds:6.1f} s, of which {in_numba:.1f} s in numba; "
             f"{functions:.0f} functions compiled"
         )
-    return runs[0][0] < COMPILE_TARGET_SECONDS and runs[1][1] == 0
+    # Worker processes compile too, so the cost is the difference between the whole runs.
+    return runs[0][0] - runs[1][0] < COMPILE_TARGET_SECONDS and runs[1][1] == 0
 
 
 def measure_predicting(model, folder, environment):

@@ -15,6 +15,7 @@ _INLINED_SOURCES = (
     "_simd.py",
     "_elementary*.py",
     "losses/*.py",
+    "optimize/*.py",
     "solvers/_matrix_kernels.py",
 )
 

@@ -20,7 +20,7 @@ from starhull.optimize._optimizers import SGD, update
 
 _AHEAD = 4  # Rows between asking memory for a row and using it.
 _LEAST_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
-_ONE = np.uint64(1)
+_ONE, _TWO = np.uint64(1), np.uint64(2)
 # Pieces that allocate nothing. `_nrt` spares their arrays an atomic reference count for each row.
 _PIECE = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True, "_nrt": False}
 _piece = numba.njit(no_cpython_wrapper=True, **_PIECE)
@@ -224,7 +224,7 @@ def eager_pass(
             project(optimizer, flat_point, memory, all_rates, plan.radius)
 
 
-@kernel
+@kernel(reorder=True)
 def block_pass(
     loss: Any, X: Any, rows: Rows, groups: Groups, plan: Plan, optimizer: Any, state: Any
 ) -> None:
@@ -233,36 +233,39 @@ def block_pass(
     (n_scores, width), shifted, shifts = point.shape, groups.shifted, groups.shifts
     roots, rates = groups.roots[groups.of_column], groups.rates[groups.of_column]
     all_rates = np.outer(np.ones(n_scores), rates).reshape(-1)
-    raw, gradient = np.empty_like(point), np.empty_like(point)
+    # A column's weight and its sum share a cache line, so that a row misses once for both.
+    pairs, gradient = np.empty((n_scores, 2 * width)), np.empty_like(point)
     slopes, (bases, pulls) = np.empty((1, n_scores)), np.empty((2, n_scores))
     for t in range(len(plan.steps)):
         for k in range(n_scores):
             for j in range(width):
-                raw[k, j], gradient[k, j] = point[k, j] * roots[j], 0.0
+                pairs[k, 2 * j], pairs[k, 2 * j + 1] = point[k, j] * roots[j], 0.0
             bases[k] = pulls[k] = 0.0
             for g in range(len(shifted)):
-                bases[k] -= shifts[g] * raw[k, shifted[g]]
+                bases[k] -= shifts[g] * pairs[k, 2 * shifted[g]]
         for i in range(t * plan.batch_size, min((t + 1) * plan.batch_size, len(order))):
             first, last = starts[order[i]], starts[order[i] + 1]
             _fetch_row(X, order, i)
             for k in range(n_scores):
                 score = bases[k]
                 for e in range(first, last):
-                    score += data[e] * raw[k, indices[e]]
+                    score += data[e] * pairs[k, _TWO * indices[e]]
                 slopes[0, k] = score
             _slopes(loss, slopes, 0, y[i], 0.0, 0.0)
             for k in range(n_scores):
                 slope = slopes[0, k] * weights[i]
                 pulls[k] += slope
                 for e in range(first, last):
-                    gradient[k, indices[e]] += slope * data[e]
+                    pairs[k, _TWO * indices[e] + _ONE] += slope * data[e]
         share = plan.shares[t]
         for k in range(n_scores):
             for g in range(len(shifted)):
-                gradient[k, shifted[g]] -= shifts[g] * pulls[k]
+                pairs[k, 2 * shifted[g] + 1] -= shifts[g] * pulls[k]
             for j in range(width):
                 total[k, j] += share * point[k, j]
-                gradient[k, j] = roots[j] * gradient[k, j] + plan.alpha * rates[j] * point[k, j]
+                gradient[k, j] = (
+                    roots[j] * pairs[k, 2 * j + 1] + plan.alpha * rates[j] * point[k, j]
+                )
         flat = point.reshape(-1)
         update(optimizer, flat, gradient.reshape(-1), memory, plan.steps[t], plan.done + t + 1)
         if plan.radius < np.inf:
@@ -360,18 +363,25 @@ def lazy_pass(
 def add_nonzeros(dense: Any, csr: Any, weights: Any, origin: np.ndarray, sums: np.ndarray) -> None:
     """Add to sums[p] the weighted sum of (x - origin)^p over each column's non-zeros, p < 3."""
     counts, firsts, seconds = sums[0], sums[1], sums[2]
-    for i in range(len(weights)):
-        if dense is not None:
+    if dense is not None:
+        for i in range(len(weights)):
             _fetch(dense, (i + _AHEAD) * len(origin), len(origin))
             for j in range(len(origin)):
                 weight, x = weights[i] * (dense[i, j] != 0), dense[i, j] - origin[j]
                 counts[j] += weight
                 firsts[j] += weight * x
                 seconds[j] += weight * x * x
-        if csr is not None:
+    if csr is not None:
+        packed = np.zeros((len(origin), 4))  # One cache line serves all of a column's numbers.
+        for j in range(len(origin)):
+            packed[j, 3] = origin[j]
+        for i in range(len(weights)):
             for entry in range(csr.indptr[i], csr.indptr[i + 1]):
                 column = csr.indices[entry]
-                weight, x = weights[i] * (csr.data[entry] != 0), csr.data[entry] - origin[column]
-                counts[column] += weight
-                firsts[column] += weight * x
-                seconds[column] += weight * x * x
+                weight, x = weights[i] * (csr.data[entry] != 0), csr.data[entry] - packed[column, 3]
+                packed[column, 0] += weight
+                packed[column, 1] += weight * x
+                packed[column, 2] += weight * x * x
+        for j in range(len(origin)):
+            for power in range(3):
+                sums[power, j] += packed[j, power]
