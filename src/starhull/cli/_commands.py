@@ -63,6 +63,9 @@ def fit(
     drop: list[str] | None = None,
     loss: LossName | None = None,
     max_models: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 2,
+    holdout: float | None = None,
+    test: Path | None = None,
+    target_range: tuple[float, float] | None = None,
     jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     seed: int = 0,
     json: bool = False,
@@ -86,6 +89,13 @@ def fit(
         What to minimise. Default: log_loss or squared_error.
     max_models
         The most models to ship. Default: 2.
+    holdout
+        The fraction of rows, such as 0.2, to keep from the fit and certify the model on.
+    test
+        Another table to certify the model on.
+    target_range
+        LOW HIGH, which no regression target can leave. Predictions are clipped to it, and
+        certificates become finite-sample.
     jobs
         Fits to run at once. Default: one for each core.
     seed
@@ -94,24 +104,36 @@ def fit(
         Print the result as JSON.
     """
     output = output or Path(f"{table.stem}.starhull")
-    check_output(output, table)
+    check_output(output, table, *([] if test is None else [test]))
 
+    from starhull.report._evaluation import print_evaluation
     from starhull.report._json import print_json
     from starhull.report._progress import progress_bar
     from starhull.report._terminal import print_line, print_result, print_task
-    from starhull.tables import open_table, read_training
-    from starhull.tabular._fit import fit_training
+    from starhull.tables import open_table
+    from starhull.tabular._fit import check_seed, fit_training
+    from starhull.tabular._holdout import read_apart
 
-    data = read_training(open_table(table, **asdict(reading)), target, task=task, drop=drop or ())
+    data, reserve = read_apart(
+        open_table(table, **asdict(reading)),
+        target,
+        task=task,
+        drop=drop or (),
+        holdout=holdout,
+        test=None if test is None else open_table(test, **asdict(reading)),
+        seed=check_seed(seed),
+    )
     if not json:
         print_task(data.schema, len(data.y), data.notes, brief=True)
     with progress_bar() as advance:
         model = fit_training(
             data,
+            reserve,
             loss=loss,
             max_models=max_models,
+            target_range=target_range,
             n_jobs=jobs,
-            random_state=seed,
+            seed=seed,
             on_progress=advance,
         )
         model.save(output)
@@ -119,6 +141,9 @@ def fit(
         print_json(model, output)
     else:
         print_result(model.summary)
+        if model.held_out is not None:
+            print()
+            print_evaluation(model.held_out, model.summary, held_out=True)
         print_line(f"Saved {output}")
 
 
@@ -158,8 +183,42 @@ def predict(
 
 
 @app.command
+def evaluate(
+    model: Path,
+    table: Path,
+    /,
+    *,
+    confidence: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.95,
+    json: bool = False,
+    reading: Reading = _AS_FOUND,
+) -> None:
+    """Score a model on fresh rows, and bound its gain over the best single model.
+
+    Parameters
+    ----------
+    model
+        A file that fit saved.
+    table
+        A table with the model's columns and target, whose rows took no part in the fit.
+    confidence
+        How sure the bound must be. Default: 0.95.
+    json
+        Print the result as JSON.
+    """
+    from starhull.report._evaluation import print_evaluation
+    from starhull.report._json import print_object
+
+    loaded = _load(model)
+    evaluation = loaded.evaluate(table, confidence, **asdict(reading))
+    if json:
+        print_object(evaluation.to_json())
+    else:
+        print_evaluation(evaluation, loaded.summary, held_out=False)
+
+
+@app.command
 def show(model: Path, /, *, json: bool = False) -> None:
-    """Print a saved model's columns, leaderboard and members.
+    """Print a saved model's certificate, columns, leaderboard and members.
 
     Parameters
     ----------
@@ -168,6 +227,7 @@ def show(model: Path, /, *, json: bool = False) -> None:
     json
         Print them as JSON.
     """
+    from starhull.report._evaluation import print_evaluation
     from starhull.report._json import print_json
     from starhull.report._terminal import print_result, print_task
 
@@ -175,6 +235,9 @@ def show(model: Path, /, *, json: bool = False) -> None:
     if json:
         print_json(loaded, model)
     else:
+        if loaded.held_out is not None:
+            print_evaluation(loaded.held_out, loaded.summary, held_out=True)
+            print()
         print_task(loaded.schema, loaded.summary.n_rows, loaded.summary.notes, brief=False)
         print_result(loaded.summary)
 

@@ -1,6 +1,7 @@
 """What the neural classifier and regressor share: training, and the star over checkpoints."""
 
 import warnings
+from dataclasses import replace
 from math import sqrt
 from numbers import Integral
 from typing import Any
@@ -144,7 +145,7 @@ class NeuralModel(BaseEstimator):
                 for point in trail
             }
             predictions = {name: respond(outputs.T) for name, (_, outputs) in candidates.items()}
-        self.mixture_ = star(
+        mixture = star(
             {name: p[:, 0] if classes is None else p for name, p in predictions.items()},
             y[held_out] if classes is None else classes[y[held_out]],
             judge,
@@ -153,6 +154,8 @@ class NeuralModel(BaseEstimator):
             classes,
             n_jobs=1,
         )
+        # The same rows stopped the training and picked the checkpoints.
+        self.mixture_ = replace(mixture, chosen_on="adapted")
         members = tuple(
             chain(_as_part(architecture.layers(candidates[name][0])), respond)
             for name in self.mixture_.members

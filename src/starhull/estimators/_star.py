@@ -19,6 +19,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._errors import InputError, StarhullWarning
+from starhull.estimators._certificates import Certifying, Evidence
 from starhull.estimators._cross_validation import OnProgress, Split, cross_validate, draw_splits
 from starhull.estimators._honest import estimate_honestly
 from starhull.estimators._leaderboard import Leaderboard
@@ -34,7 +35,7 @@ from starhull.losses._names import loss_name, resolve_loss
 _POISSON_FLOOR = 1e-6
 
 
-class _Star(NamedEstimators, ABC):
+class _Star(Certifying, NamedEstimators, ABC):
     __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
 
     def __init__(
@@ -112,7 +113,7 @@ class _Star(NamedEstimators, ABC):
         groups = split_params.get("groups")
         check_consistent_length(y, groups)
         if all(candidate.frozen for candidate in candidates):
-            splits = [Split(0, None, np.arange(len(y)))]
+            splitter, splits = None, [Split(0, None, np.arange(len(y)))]
         else:
             splitter = check_cv(self.cv, y, classifier=is_classifier(self))
             splits = draw_splits(splitter.split(X, y, **split_params), len(y))
@@ -132,11 +133,19 @@ class _Star(NamedEstimators, ABC):
             held_out.splits,
             choose,
         )
-        self.mixture_ = selection.mixture
+        self.mixture_ = replace(
+            selection.mixture, chosen_on="same" if len(splits) == 1 else "out-of-fold"
+        )
+        self._target_range = target.target_range
         self.named_estimators_ = Bunch(**selection.members)
         self.estimators_ = list(selection.members.values())
         self.leaderboard_ = Leaderboard(held_out, selection, self.honest_)
         self.held_out_ = held_out if self.keep_predictions else None
+        self._evidence = (
+            Evidence.gather(target.labels, groups, splits, splitter)
+            if self.keep_predictions
+            else None
+        )
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -159,15 +168,17 @@ class _Star(NamedEstimators, ABC):
                 return getattr(member, attribute)
         raise AttributeError(f"{type(self).__name__} has no fitted member with {attribute}.")
 
-    def _mix(self, X: Any) -> np.ndarray:
+    def _predict_members(self, X: Any) -> dict[str, np.ndarray]:
         check_is_fitted(self)
         mixture = self.mixture_
-        return mixture.combine(
-            {
-                name: respond(member, X, mixture.loss.takes, mixture.classes)
-                for name, member in zip(mixture.members, self.estimators_, strict=True)
-            }
-        )
+        return {
+            name: respond(member, X, mixture.loss.takes, mixture.classes)
+            for name, member in zip(mixture.members, self.estimators_, strict=True)
+        }
+
+    def _mix(self, X: Any) -> np.ndarray:
+        predictions = self._predict_members(X)
+        return self.mixture_.combine(predictions)
 
 
 def _mixes(takes: str) -> Any:
@@ -203,7 +214,7 @@ class StarClassifier(ClassifierMixin, _Star):
     n_jobs : int, optional
         Fits to run at once, through joblib.
     keep_predictions : bool, default=False
-        Whether to keep every candidate's held-out predictions in `held_out_`.
+        Whether to keep every candidate's held-out predictions, for `certify_held_out`.
 
     Attributes
     ----------

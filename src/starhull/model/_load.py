@@ -42,4 +42,4 @@ def _build(document: dict[str, Any], root: Part) -> TableModel | Predictor:
     if "schema" not in document:
         return predictor
     schema, summary = Schema.from_json(document["schema"]), Summary.from_json(document["summary"])
-    return TableModel(schema, predictor, summary)
+    return TableModel(schema, predictor, summary, document.get("scoring"), document.get("held_out"))

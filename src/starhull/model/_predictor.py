@@ -8,6 +8,7 @@ import numpy as np
 
 from starhull._errors import InputError, ModelFileError
 from starhull.model._archive import write_archive
+from starhull.model._combinators import Chain, Mix
 from starhull.model._inputs import as_floats, as_table
 from starhull.model._part import Part
 
@@ -116,6 +117,12 @@ class Predictor:
             )
         is_matrix = self._method == "predict_proba" or self._n_outputs > 1
         return outputs if is_matrix else outputs[:, 0]
+
+    def _members(self) -> list["Predictor"]:
+        """The members of a saved StarRegressor, or of a StarClassifier that mixes probabilities."""
+        steps = self._part.steps if isinstance(self._part, Chain) else ()
+        members = steps[0].members if steps and isinstance(steps[0], Mix) else ()
+        return [Predictor(m, self._method, self.n_features_in_, self.classes_) for m in members]
 
     def _to_document(self) -> dict[str, Any]:
         classes = self.classes_

@@ -1,10 +1,9 @@
 """What a fit found, as plain values that travel in the model file."""
 
-import math
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Self, get_args, get_origin
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
-from starhull._errors import ModelFileError
+from starhull.model._records import checked, damaged
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,25 +82,7 @@ class Summary:
     @classmethod
     def from_json(cls, plain: Any) -> Self:
         """The inverse of `to_json`; anything else raises a ModelFileError."""
-        summary = _checked(plain, cls, "summary")
+        summary = checked(plain, cls, "summary")
         if not summary.members or summary.leaderboard[0].loss is None:
-            raise _damaged("leaderboard")
+            raise damaged("leaderboard")
         return summary
-
-
-def _damaged(name: str) -> ModelFileError:
-    return ModelFileError(f"The model file is damaged: its {name} is not valid. Fit it again.")
-
-
-def _checked(value: Any, kind: Any, name: str) -> Any:
-    """`value`, from JSON, as the annotated type `kind`."""
-    if kind in (Summary, CandidateScore):
-        kinds = {field.name: field.type for field in fields(kind)}
-        if isinstance(value, dict) and kinds.keys() <= value.keys():
-            return kind(**{key: _checked(value[key], kinds[key], key) for key in kinds})
-    elif get_origin(kind) is tuple:
-        if isinstance(value, list):
-            return tuple(_checked(entry, get_args(kind)[0], name) for entry in value)
-    elif isinstance(value, kind) and not (isinstance(value, float) and not math.isfinite(value)):
-        return value
-    raise _damaged(name)

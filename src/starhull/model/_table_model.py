@@ -1,16 +1,25 @@
 """A predictor, with the schema that turns a table into its input."""
 
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from starhull._errors import InputError, ModelFileError
+from starhull._mixture import Mixture
 from starhull.model._archive import write_archive
 from starhull.model._predictor import Predictor
+from starhull.model._records import damaged
 from starhull.model._summary import Summary
 from starhull.tables import Schema, open_table
+from starhull.tables._labelled import read_labelled
+
+# Scoring needs the losses and their compiler, which predicting must not wait for.
+if TYPE_CHECKING:
+    from starhull.model._evaluation import Evaluation
+    from starhull.model._scoring import Scoring
 
 
 class TableModel:
@@ -22,6 +31,8 @@ class TableModel:
         The target, the task, the labels, and how each column is read.
     summary : Summary
         The leaderboard, the mixture and its scores.
+    held_out : Evaluation or None
+        After a fit with `holdout` or `test`, the certificate and the scores from those rows.
 
     Examples
     --------
@@ -34,8 +45,16 @@ class TableModel:
     0  a        12.5
     """
 
-    def __init__(self, schema: Schema, predictor: Predictor, summary: Summary) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        predictor: Predictor,
+        summary: Summary,
+        scoring: dict[str, Any] | None = None,
+        held_out: dict[str, Any] | None = None,
+    ) -> None:
         self.schema, self.summary, self._predictor = schema, summary, predictor
+        self._stored = {"scoring": scoring, "held_out": held_out}
         indices = None if schema.classes is None else list(range(len(schema.classes)))
         own = None if predictor.classes_ is None else predictor.classes_.tolist()
         if predictor.n_features_in_ != len(schema.features) or own != indices:
@@ -84,14 +103,87 @@ class TableModel:
         for rows, kept in self.schema.encode(open_table(table, **options), keep=keep):
             yield {**kept, **self._columns(rows)}
 
+    def evaluate(self, table: Any, confidence: float = 0.95, **options: Any) -> "Evaluation":
+        """Score the model, and bound its gain over the best single model.
+
+        Parameters
+        ----------
+        table : path, pandas.DataFrame or polars.DataFrame
+            Rows that took no part in the fit. Those with no target are left out.
+        confidence : float
+        **options
+            How to read a file, as `encoding`, `decimal` and `date_order`.
+
+        Returns
+        -------
+        Evaluation
+            It has a `certificate`, `metrics`, `baseline_metrics` and `n_missing`.
+
+        Examples
+        --------
+        >>> import pandas as pd, starhull
+        >>> from sklearn.linear_model import Ridge
+        >>> table = pd.DataFrame({"x": range(60), "y": [x / 4 for x in range(60)]})
+        >>> model = starhull.fit_table(table[:40], target="y", estimators=[("ridge", Ridge())])
+        >>> found = model.evaluate(table[40:])
+        >>> found.certificate.n, round(found.metrics["r2"], 3)
+        (20, 1.0)
+        """
+        from starhull.model._evaluation import evaluate_predictions
+
+        mixture = self._mixture()
+        limits = mixture.target_range or mixture.loss.target_domain
+        fresh = read_labelled(self.schema, open_table(table, **options), limits)
+        predictions = self._predict_members(fresh.batches())
+        return evaluate_predictions(mixture, predictions, fresh.y, fresh.n_missing, confidence)
+
+    @property
+    def held_out(self) -> "Evaluation | None":
+        if self._stored["held_out"] is None:
+            return None
+        from starhull.model._evaluation import Evaluation
+
+        return Evaluation.from_json(self._stored["held_out"])
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. An existing file is replaced only once the new one is sound."""
         document = {
             "schema": self.schema.to_json(),
             "summary": self.summary.to_json(),
             "predictor": self._predictor._to_document(),
+            **self._stored,
         }
         write_archive(path, document, self._predictor._part)
+
+    @cached_property
+    def _scoring(self) -> "Scoring":
+        from starhull.model._scoring import Scoring
+
+        if self._stored["scoring"] is None:
+            raise ModelFileError("This model file does not say how to score it. Fit it again.")
+        return Scoring.from_json(self._stored["scoring"], self.summary)
+
+    def _score_by(self, scoring: "Scoring") -> None:
+        """Unlike its stored form, `scoring` can hold a user's own loss."""
+        self._scoring, self._stored["scoring"] = scoring, scoring.to_json()
+
+    def _keep(self, held_out: "Evaluation") -> None:
+        self._stored["held_out"] = held_out.to_json()
+
+    def _mixture(self) -> Mixture:
+        return self._scoring.mixture(self.summary, len(self.schema.classes or ()))
+
+    def _predict_members(self, batches: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+        """Each member's own predictions. For two classes, the probability of the second."""
+        names, members = self._scoring.members, self._predictor._members()
+        if len(names) != len(members):
+            raise damaged("scoring")
+        methods = [m.predict if self.schema.classes is None else m.predict_proba for m in members]
+        found = _join(
+            {name: method(rows) for name, method in zip(names, methods, strict=True)}
+            for rows in batches
+        )
+        return {name: p[:, 1] if self.schema.task == "binary" else p for name, p in found.items()}
 
     def _columns(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         if self.schema.classes is None:

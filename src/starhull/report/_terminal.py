@@ -23,7 +23,7 @@ def print_line(text: str) -> None:
 def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool) -> None:
     """What is predicted, and how each column was read. `brief` cuts long lists short."""
     limit = _NAMES_SHOWN if brief else None
-    _say(f"Predicting {schema.target} from {counted(n_rows, 'row')}.", "bold")
+    say(f"Predicting {schema.target} from {counted(n_rows, 'row')}.", "bold")
     groups = {
         "Classes": [str(label) for label in schema.classes or ()],
         "Numbers": [f.name for f in schema.features if f.categories is None and not f.is_date],
@@ -38,35 +38,35 @@ def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
-    for heading, names in groups.items():
+    for title, names in groups.items():
         if names:
-            grid.add_row(heading, Text(one_line(_listed(names, limit))))
+            grid.add_row(title, Text(one_line(_listed(names, limit))))
     for position, note in enumerate(notes):
         grid.add_row("" if position else "Notes", Text(one_line(note)))
-    _show(grid)
+    show(grid)
     print()
 
 
 def print_result(summary: Summary) -> None:
     """The leaderboard, the scores and, last so that it stays on the screen, the verdict."""
-    _show(_leaderboard(summary))
+    show(_leaderboard(summary))
     for line in summary.leaderboard:
         if line.failure is not None:
-            _say(f"{line.name} failed: {line.failure}", "dim")
+            say(f"{line.name} failed: {line.failure}", "dim")
     print()
-    _show(_scores(summary))
+    show(_scores(summary))
     print()
     if summary.beats_constant:
-        _say(what_to_ship(summary), "bold green")
-    _say(how_much_it_helps(summary), "" if summary.beats_constant else "bold yellow")
+        say(what_to_ship(summary), "bold green")
+    say(how_much_it_helps(summary), "" if summary.beats_constant else "bold yellow")
 
 
 def _leaderboard(summary: Summary) -> Table:
-    table = _table("Candidate", _heading(summary), "Weight", "Fit", "Predict")
+    table = new_table("Candidate", heading(summary), "Weight", "Fit", "Predict")
     for line in summary.leaderboard:
         table.add_row(
             Text(one_line(line.name)),
-            "failed" if line.loss is None else _number(line.loss),
+            "failed" if line.loss is None else number(line.loss),
             share(line.weight) if line.weight else "",
             f"{line.fit_seconds:.2f} s",
             f"{1000 * line.predict_seconds:,.0f} ms",
@@ -76,31 +76,31 @@ def _leaderboard(summary: Summary) -> Table:
 
 
 def _scores(summary: Summary) -> Table:
-    table = _table(f"{_heading(summary)}, {summary.n_folds} folds", "Honest", "Optimistic")
+    table = new_table(f"{heading(summary)}, {summary.n_folds} folds", "Honest", "Optimistic")
     rows = {
         "Mixture": (summary.honest_loss, summary.selection_loss),
         "Best single model": (summary.honest_single_loss, summary.leaderboard[0].loss),
         "Constant": (summary.constant_loss, None),
     }
     for name, losses in rows.items():
-        table.add_row(name, *("" if loss is None else _number(loss) for loss in losses))
+        table.add_row(name, *("" if loss is None else number(loss) for loss in losses))
     return table
 
 
-def _table(first: str, *numeric: str) -> Table:
+def new_table(first: str, *numeric: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.add_column(Text(first), overflow="fold")
-    for heading in numeric:
-        table.add_column(Text(heading), justify="right", no_wrap=True)
+    for title in numeric:
+        table.add_column(Text(title), justify="right", no_wrap=True)
     return table
 
 
-def _heading(summary: Summary) -> str:
+def heading(summary: Summary) -> str:
     words = one_line(loss_words(summary))
     return words[:1].upper() + words[1:]
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.5g}"
 
 
@@ -110,11 +110,11 @@ def _listed(names: list[str], limit: int | None) -> str:
     return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
 
 
-def _say(text: str, style: str) -> None:
-    _show(Text(one_line(text), style=style))
+def say(text: str, style: str) -> None:
+    show(Text(one_line(text), style=style))
 
 
-def _show(block: Table | Text) -> None:
+def show(block: Table | Text) -> None:
     """Print without the spaces that rich leaves at the ends of lines."""
     console = Console()
     for segments in console.render_lines(block, pad=False):

@@ -12,10 +12,14 @@ from starhull.estimators import StarClassifier, StarRegressor
 from starhull.estimators._cross_validation import OnProgress
 from starhull.estimators._export import export
 from starhull.losses import Loss
+from starhull.losses._base import check_interval
 from starhull.losses._names import loss_name, resolve_loss
 from starhull.model import Summary, TableModel
+from starhull.model._scoring import Scoring
 from starhull.model._summary import CandidateScore
-from starhull.tables import TrainingData, open_table, read_training
+from starhull.tables import TrainingData, open_table
+from starhull.tables._labelled import read_labelled
+from starhull.tabular._holdout import Reserve, certify_fit, read_apart
 from starhull.tabular._portfolio import default_portfolio
 from starhull.tabular._unsavable import UnsavableModel
 from starhull.tabular._workers import count_workers, one_thread_per_fit
@@ -33,6 +37,9 @@ def fit_table(
     estimators: list[tuple[str, Any]] | None = None,
     loss: str | Loss | None = None,
     max_models: int | None = 2,
+    holdout: float | None = None,
+    test: Any = None,
+    target_range: tuple[float, float] | None = None,
     n_jobs: int | None = None,
     random_state: int = 0,
     **read_options: str | None,
@@ -58,17 +65,24 @@ def fit_table(
         One that takes probabilities or means. By default "log_loss" or "squared_error".
     max_models : int or None, default=2
         The most members. 1 is plain selection, and None the best convex combination.
+    holdout : float, optional
+        The fraction of rows to keep from the fit, drawn at random, and to certify the model on.
+    test : path or data frame, optional
+        Other rows to certify the model on, in place of `holdout`.
+    target_range : (float, float), optional
+        For regression, a range that no target can leave. Members are clipped to it, which makes
+        a certificate finite-sample.
     n_jobs : int, optional
         Fits to run at once; by default one for each core. The model does not depend on it.
     random_state : int, default=0
-        Seeds the folds and the portfolio. Your own `estimators` keep their own seeds.
+        Seeds the held-out rows, the folds and the portfolio. Your `estimators` keep their own.
     **read_options
         `encoding`, `decimal` and `date_order`, where the table leaves them open.
 
     Returns
     -------
     TableModel
-        It has `predict`, `save`, `schema` and `summary`.
+        It has `predict`, `evaluate`, `save`, `schema`, `summary` and `held_out`.
 
     Examples
     --------
@@ -78,39 +92,64 @@ def fit_table(
     >>> model.predict(pd.DataFrame({"hours": [3, 36]}))["prediction"].tolist()
     ['no', 'yes']
     """
-    data = read_training(open_table(table, **read_options), target, task=task, drop=drop)
+    seed = check_seed(random_state)
+    data, reserve = read_apart(
+        open_table(table, **read_options),
+        target,
+        task=task,
+        drop=drop,
+        holdout=holdout,
+        test=None if test is None else open_table(test, **read_options),
+        seed=seed,
+    )
     return fit_training(
         data,
+        reserve,
         estimators=estimators,
         loss=loss,
         max_models=max_models,
+        target_range=target_range,
         n_jobs=n_jobs,
-        random_state=random_state,
+        seed=seed,
     )
+
+
+def check_seed(seed: Any) -> int:
+    """The seed as an int that NumPy and scikit-learn both take."""
+    if not (isinstance(seed, Integral) and 0 <= int(seed) <= _MAX_SEED):
+        raise InputError(f"The seed is a whole number from 0 to {_MAX_SEED}, not {seed!r}.")
+    return int(seed)
 
 
 def fit_training(
     data: TrainingData,
+    reserve: Reserve | None,
     *,
     estimators: list[tuple[str, Any]] | None = None,
     loss: str | Loss | None,
     max_models: int | None,
+    target_range: tuple[float, float] | None,
     n_jobs: int | None,
-    random_state: int,
+    seed: int,
     on_progress: OnProgress = None,
 ) -> TableModel:
     """`fit_table` for a table that has been read."""
     X, y, schema = data.X, data.y, data.schema
     classify = schema.classes is not None
     loss = _check_loss(loss, classify, schema.target)
-    if not (isinstance(random_state, Integral) and 0 <= random_state <= _MAX_SEED):
-        raise InputError(f"The seed is a whole number from 0 to {_MAX_SEED}, not {random_state!r}.")
+    if target_range is not None:
+        target_range = _check_range(target_range, loss, data)
     if len(y) < _FOLDS:
         raise InputError(
             f"Only {len(y)} rows have a {schema.target!r}: fitting needs at least {_FOLDS}."
         )
+    if reserve is not None:
+        # Read now, so that a fault in these rows costs no fitting.
+        fresh = read_labelled(
+            schema, reserve.table, target_range or loss.target_domain, reserve.rows
+        )
+        X_fresh = np.concatenate(list(fresh.batches()))
 
-    seed = int(random_state)
     splits = _deal_folds(y, classify, seed)
     if estimators is None:
         estimators = default_portfolio(
@@ -128,14 +167,40 @@ def fit_training(
         max_models=max_models,
         n_jobs=count_workers(n_jobs, X.size),
     )
+    if target_range is not None:
+        star.set_params(target_range=target_range)
     with one_thread_per_fit():
         star.fit(X, y, on_progress=on_progress)
 
     summary = _summarise(star, data, seed)
     try:
-        return TableModel(schema, export(star, X), summary)
+        model = TableModel(schema, export(star, X), summary)
     except ModelFileError as error:
-        return UnsavableModel(schema, star, summary, str(error))
+        model = UnsavableModel(schema, star, summary, str(error))
+    members, winner = tuple(star.mixture_.members), star.mixture_.best
+    model._score_by(Scoring(members=members, winner=winner, loss=loss, target_range=target_range))
+    if reserve is not None:
+        with one_thread_per_fit():
+            model._keep(certify_fit(model, star, data, fresh, X_fresh, on_progress))
+    return model
+
+
+def _check_range(target_range: Any, loss: Loss, data: TrainingData) -> tuple[float, float]:
+    target = data.schema.target
+    if data.schema.classes is not None:
+        raise InputError(
+            f"--target-range is for regression, but {target!r} was read as classes: leave it out, "
+            "or pass --task regression."
+        )
+    low, high = check_interval("--target-range", target_range, loss.target_domain)
+    if not math.isfinite(high - low):
+        raise InputError(f"--target-range is two finite numbers, not {low:g} and {high:g}.")
+    if data.y.min() < low or data.y.max() > high:
+        raise InputError(
+            f"{target!r} runs from {data.y.min():g} to {data.y.max():g}, outside --target-range "
+            f"{low:g} {high:g}. Correct the table, or give a range that covers every target."
+        )
+    return low, high
 
 
 def _check_loss(loss: str | Loss | None, classify: bool, target: str) -> Loss:

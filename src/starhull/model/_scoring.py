@@ -1,0 +1,89 @@
+"""What a model file keeps so that fresh rows can be scored as the fit scored its own."""
+
+from dataclasses import asdict, dataclass
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+
+from starhull import losses
+from starhull._errors import InputError
+from starhull._mixture import Mixture
+from starhull.model._records import checked, damaged
+from starhull.model._summary import Summary
+
+# The only losses that can come out of a file. Their names and parameters are fixed for ever.
+_LOSSES = ("Absolute", "Brier", "Huber", "Log", "PoissonDeviance", "Power", "Quantile", "Squared")
+
+
+@dataclass(frozen=True)
+class _Stored:
+    members: tuple[str, ...]
+    winner: str
+    loss: str | None
+    parameters: dict[str, float]
+    target_range: tuple[float, ...] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """`members` are in the order of the predictor's. `loss` is None for a user's own."""
+
+    members: tuple[str, ...]
+    winner: str
+    loss: losses.Loss | None
+    target_range: tuple[float, float] | None
+
+    def mixture(self, summary: Summary, n_classes: int) -> Mixture:
+        """The mixture as `certify` takes it. Classes are their indices; regression has none."""
+        if self.loss is None:
+            raise InputError(
+                f"This model was fitted with your own loss, {summary.loss}, and a model file "
+                "holds no code. Evaluate the model that fit_table returns, or give it test=."
+            )
+        board = summary.leaderboard
+        return Mixture(
+            members=list(self.members),
+            weights=np.array([summary.members[name] for name in self.members]),
+            best=self.winner,
+            risk=summary.selection_loss,
+            risks=np.array([inf if line.loss is None else line.loss for line in board]),
+            names=[line.name for line in board],
+            loss=self.loss,
+            classes=np.arange(n_classes) if n_classes else None,
+            target_range=self.target_range,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        # A subclass may compute anything, so it is never taken for its parent.
+        name = next((name for name in _LOSSES if type(self.loss) is getattr(losses, name)), None)
+        parameters = {} if name is None else vars(self.loss)
+        stored = _Stored(
+            self.members,
+            self.winner,
+            name,
+            {key: float(value) for key, value in parameters.items()},
+            self.target_range,
+        )
+        return {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(stored).items()}
+
+    @classmethod
+    def from_json(cls, plain: Any, summary: Summary) -> Self:
+        stored = checked(plain, _Stored, "scoring")
+        if (
+            stored.loss not in (None, *_LOSSES)
+            or sorted(stored.members) != sorted(summary.members)
+            or stored.winner not in [line.name for line in summary.leaderboard]
+            or (stored.target_range is not None and len(stored.target_range) != 2)
+        ):
+            raise damaged("scoring")
+        try:
+            loss = stored.loss and getattr(losses, stored.loss)(**stored.parameters)
+        except (TypeError, InputError):
+            raise damaged("loss") from None
+        return cls(
+            members=stored.members,
+            winner=stored.winner,
+            loss=loss,
+            target_range=stored.target_range,
+        )

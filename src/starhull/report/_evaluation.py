@@ -1,0 +1,49 @@
+"""A certificate and its scores on a terminal."""
+
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from starhull.model import Summary
+from starhull.report._terminal import heading, new_table, number, say, show
+from starhull.report._text import counted, one_line
+
+if TYPE_CHECKING:
+    from starhull.model._evaluation import Evaluation
+
+_METRICS = {
+    "rmse": "Root mean squared error",
+    "mae": "Mean absolute error",
+    "r2": "R squared",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "roc_auc": "ROC AUC",
+    "log_loss": "Log loss",
+    "brier": "Brier score",
+}
+
+
+def print_evaluation(evaluation: "Evaluation", summary: Summary, *, held_out: bool) -> None:
+    """One sentence, the scores, and what the bound rests on. `held_out` rows are the fit's own."""
+    certificate = evaluation.certificate
+    say(certificate.verdict, "bold green" if certificate.gain > 0 else "bold")
+    print()
+    rival = "Best single" if evaluation.baseline_is_winner else "Best member"
+    table = new_table(
+        counted(certificate.n, "held-out row" if held_out else "row"), "Mixture", rival
+    )
+    losses = certificate.risk, certificate.risk + certificate.measured_gain
+    table.add_row(Text(heading(summary)), *map(number, losses), style="bold")
+    for name, value in evaluation.metrics.items():
+        if name != summary.loss:
+            pair = value, evaluation.baseline_metrics.get(name)
+            cells = ("undefined" if score is None else number(score) for score in pair)
+            table.add_row(Text(_METRICS.get(name, one_line(name))), *cells)
+    show(table)
+    print()
+    if evaluation.n_missing:
+        say(f"Left out {counted(evaluation.n_missing, 'row')} with no target.", "")
+    winner = f"The best single model is {certificate.baseline}." * evaluation.baseline_is_winner
+    say((winner + str(certificate).removeprefix(certificate.verdict)).strip(), "")
+    if not held_out:
+        say("If any of these rows took part in the fit, the bound does not hold.", "yellow")

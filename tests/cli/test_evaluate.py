@@ -1,0 +1,69 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import starhull
+from starhull.cli import main
+from tests.tabular.test_holdout import REGRESSORS, numbers
+
+
+@pytest.fixture(autouse=True)
+def _tables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr("starhull.tabular._fit.default_portfolio", lambda *_, **__: REGRESSORS)
+    numbers().to_csv("old.csv", index=False)
+    numbers(300, 1).assign(y=lambda table: table.y.mask(table.index < 2)).to_csv("new.csv")
+
+
+def run(command, capsys):
+    assert main(command.split()) == 0
+    printed = capsys.readouterr().out
+    if "--json" in command:
+        return json.loads(printed)
+    assert max(map(len, printed.splitlines())) <= 80
+    return " ".join(printed.split())
+
+
+def test_fit_certifies_and_show_says_so_first(capsys):
+    printed = run("fit old.csv --target y --holdout 0.3 --target-range -1 3", capsys)
+    verdict = starhull.load("old.starhull").held_out.certificate.verdict
+    for words in (verdict, "45 held-out rows", "from 105 rows", "finite-sample"):
+        assert words in printed
+    assert run("show old.starhull", capsys).startswith(verdict)
+
+
+def test_evaluate_repeats_the_gain_that_a_test_table_gave(capsys):
+    stored = run("fit old.csv --target y --test new.csv --json", capsys)["held_out"]
+    found = run("evaluate old.starhull new.csv --json", capsys)
+    assert found["certificate"]["gain"] == pytest.approx(stored["certificate"]["gain"])
+    assert found["certificate"]["excess"] is None is not stored["certificate"]["excess"]
+    printed = run("evaluate old.starhull new.csv --confidence 0.8", capsys)
+    assert printed.startswith("With approximately 80% confidence, the mixture beats")
+    for words in ("298 rows", "R squared", "2 rows with no target", "took part in the fit"):
+        assert words in printed
+
+
+def test_a_certified_model_needs_no_more_libraries(capsys):
+    run("fit old.csv --target y --holdout 0.3", capsys)
+    script = (
+        "import sys, starhull; model = starhull.load('old.starhull'); model.predict('new.csv');"
+        "assert 'numba' not in sys.modules; model.evaluate('new.csv');"
+        "assert 'sklearn' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "words"),
+    [
+        ("fit old.csv --target y --test ./old.csv", 1, "not fresh"),
+        ("fit old.csv --target y --test new.csv -o new.csv", 1, "an input"),
+        ("evaluate old.starhull new.csv --confidence 95", 2, "--confidence"),
+    ],
+)
+def test_refusals(command, status, words, capsys):
+    assert main(command.split()) == status
+    assert words in capsys.readouterr().err
