@@ -5,6 +5,7 @@ excess risk is exactly its mean squared distance from the truth.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,10 @@ from starhull.experiments._outcome import Check, Curve, Outcome, Panel, falls_as
 from starhull.experiments._sphere import unit_rows
 from starhull.losses import Squared
 from starhull.theory import linear_offset_complexity, offset_complexity
-from starhull.theory._complexity import Form
 
 _N_CELLS = 50
 _LABELS = np.repeat([1.0, 0.0], _N_CELLS)
-_FORMS: dict[Form, str] = {
+_FORMS: dict[Any, str] = {
     "general": "Proposition 7",
     "exp_concave": "Theorem 12, (15)",
     "uniformly_convex": "Theorem 12, (16)",
@@ -70,7 +70,7 @@ def _finite_class(
         mixture = star(candidates, _LABELS, Squared(), counts, n_jobs=1)
         return np.mean((mixture.combine(candidates) - candidates[:, 0]) ** 2)
 
-    def complexity(counts: np.ndarray, form: Form) -> float:
+    def complexity(counts: np.ndarray, form: Any) -> float:
         # The grid's value is a lower estimate, which can only make the claim harder to meet.
         return offset_complexity(
             candidates.repeat(counts, axis=0),

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
 
 from starhull._files import replacing
 from starhull.experiments._outcome import Panel
@@ -18,7 +17,7 @@ _MOST_MARKERS = 12
 def save_plot(title: str, panels: list[Panel], path: Path) -> None:
     """Draw the panels two to a row, and write the file atomically."""
     n_columns, n_rows = min(len(panels), 2), (len(panels) + 1) // 2
-    figure = Figure(figsize=(1 + 4.6 * n_columns, 0.4 + 3.6 * n_rows), layout="constrained")
+    figure = Figure(figsize=(1 + 4.6 * n_columns, 0.4 + 4.2 * n_rows), layout="constrained")
     figure.suptitle(title, fontweight="bold")
     for place, panel in enumerate(panels, start=1):
         _draw(figure.add_subplot(n_rows, n_columns, place), panel)
@@ -30,7 +29,9 @@ def _draw(axes: Axes, panel: Panel) -> None:
     has_markers = np.size(panel.x) <= _MOST_MARKERS
     measured = [curve for curve in panel.curves if not curve.is_theory]
     for curve, marker in zip(measured, _MARKERS, strict=False):
-        axes.plot(panel.x, curve.y, marker=marker if has_markers else "", label=curve.label)
+        # Hollow markers show through one another where curves coincide.
+        shape = marker if has_markers else ""
+        axes.plot(panel.x, curve.y, marker=shape, fillstyle="none", ms=8, label=curve.label)
     theory = [curve for curve in panel.curves if curve.is_theory]
     for curve, dashes in zip(theory, _DASHES, strict=False):
         axes.plot(panel.x, curve.y, dashes, color="0.25", linewidth=1.2, label=curve.label)
@@ -39,6 +40,6 @@ def _draw(axes: Axes, panel: Panel) -> None:
     if has_markers:
         ticks = np.asarray(panel.x)
         axes.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.set_xticks([], minor=True)
     axes.grid(alpha=0.25)
-    axes.legend(fontsize="small")
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, frameon=False)

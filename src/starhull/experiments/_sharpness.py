@@ -15,7 +15,7 @@ _ROUNDING = 1e-5
 
 
 def run(runs: int = 200) -> Outcome:
-    angles = np.linspace(0.02, 2, 40)
+    angles = np.array([0.02, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2])
     needed = np.array([_on_circle(angle) for angle in angles])
     formula = np.sqrt(1 + 8 * np.cos(angles / 2) ** 2)
     checks = [
