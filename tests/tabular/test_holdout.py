@@ -99,6 +99,14 @@ def test_nothing_is_learned_from_held_out_rows(tmp_path):
     assert not any("Left out" in note for note in model.summary.notes)
 
 
+def test_a_label_that_only_held_out_rows_have_is_named():
+    table = labels(["no", "yes"], 60)
+    row = draw_rows(np.ones(60, dtype=bool), 0.25, 0).argmax()
+    table.loc[row, "y"] = "maybe"
+    with pytest.raises(InputError, match=f"'maybe' in row {row + 1} "):
+        fit_table(table, "y", estimators=CLASSIFIERS, holdout=0.25)
+
+
 def test_missing_targets_are_counted_on_both_sides():
     table = numbers(60)
     held = draw_rows(np.ones(60, dtype=bool), 0.5, 0)
