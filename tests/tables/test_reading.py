@@ -32,7 +32,7 @@ SAME = {
     "empty last column": CLEAN.replace("\n", ",\n"),
     "totals": CLEAN + "Total,-1.75,60.5\n",
     "NA": CLEAN.replace(",,", ",N/A,"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -128,7 +128,7 @@ def test_repeated_and_blank_headers(saved):
         (",".join(map(str, range(5001))), "limit is 5,000"),
         (b"PK\x03\x04", "workbook"),
         (b"PAR1 cut short", "Cannot read"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
     ],
     ids=lambda value: str(value)[:20],
 )
