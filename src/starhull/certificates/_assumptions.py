@@ -36,7 +36,8 @@ def describe(
     if is_weighted:
         sentences.append("Risks are weighted, and no weight may ever exceed max_weight.")
     if loss_range == inf:
-        remedy = ": a target_range would allow a finite-sample one" * (loss.takes == "means")
+        can_clip = loss.takes == "means" and loss.domain[0] == -inf
+        remedy = ": a target_range would allow a finite-sample one" * can_clip
         sentences.append(
             f"The loss is unbounded, so a rare huge loss could break the bound{remedy}."
         )

@@ -35,6 +35,8 @@ class Certificate:
         About how many such rows or groups would make a vacuous bound say something, or
         otherwise prove a measured gain. An extrapolation. None if not needed or out of reach.
     assumptions : tuple of str
+    rival, loss, unit : str
+        The words for the baseline, for the loss, and for what `n` counts.
     """
 
     excess: float | None
@@ -48,13 +50,14 @@ class Certificate:
     vacuous: bool
     rows_needed: int | None
     assumptions: tuple[str, ...]
+    rival: str
     loss: str
     unit: Literal["rows", "groups"]
 
     @property
     def verdict(self) -> str:
         """One plain sentence."""
-        rival = "every candidate" if self.baseline is None else "the best single model"
+        rival = self.rival
         sure = {
             "finite-sample": f"With {100 * self.confidence:g}% confidence",
             "asymptotic": f"With approximately {100 * self.confidence:g}% confidence",
@@ -68,7 +71,7 @@ class Certificate:
                 f"The bound is vacuous: {self.n:,} {self.unit} are too few to say anything{needed}."
             )
         if self.gain == 0 == self.measured_gain:
-            return "The mixture is the best single model, so it has no gain to prove."
+            return f"The mixture predicts just as {rival} does, so it has no gain to prove."
         return (
             f"{sure}, the mixture's {self.loss} is at most {-self.gain:.3g} above that of {rival}, "
             f"but {self.n:,} {self.unit} do not show that it is lower{needed}."

@@ -146,18 +146,22 @@ def certify(
     kind, assumptions = describe(
         rows, folds is not None, unit, sample_weight is not None, loss, loss_range
     )
+    rival = "every candidate" if baseline is None else f"candidate {baseline!r}"
+    if isinstance(mix, Mixture) and baseline in (None, mix.best):
+        rival, baseline = "the best single model", mix.best
     return Certificate(
         excess=excess,
         gain=gain,
         kind=kind,
         confidence=confidence,
-        baseline=mix.best if isinstance(mix, Mixture) and baseline is None else baseline,
+        baseline=baseline,
         risk=risk,
         measured_gain=measured_gain,
         n=sum(counts),
         vacuous=vacuous,
         rows_needed=needed,
         assumptions=assumptions,
+        rival=rival,
         loss=loss_name(loss).replace("_", " "),
         unit=unit,
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from starhull._mixture import Mixture
 from starhull.certificates import Certificate
-from starhull.model._fresh import AgainstMember, certify_fresh
+from starhull.model._fresh import certify_fresh
 from starhull.model._metrics import usual_metrics
 from starhull.model._records import checked
 
@@ -58,9 +58,8 @@ class Evaluation:
         unbounded = fields.get("gain", 0.0) is None
         stored["certificate"] = fields | {"gain": 0.0} if unbounded else fields
         found = checked(stored, cls, "certificate")
-        kind = Certificate if found.baseline_is_winner else AgainstMember
         gain = -math.inf if unbounded else found.certificate.gain
-        return replace(found, certificate=kind(**vars(found.certificate) | {"gain": gain}))
+        return replace(found, certificate=replace(found.certificate, gain=gain))
 
 
 def evaluate_predictions(

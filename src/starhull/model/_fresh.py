@@ -1,22 +1,13 @@
 """Certifying a shipped mixture on fresh rows, when its winner may not have been shipped."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from starhull._mixture import Mixture
 from starhull.certificates import Certificate, certify
-
-
-@dataclass(frozen=True, kw_only=True)
-class AgainstMember(Certificate):
-    """A certificate whose baseline is the mixture's best member, and not the winner."""
-
-    @property
-    def verdict(self) -> str:
-        return super().verdict.replace("the best single model", "its best member")
 
 
 def certify_fresh(
@@ -35,4 +26,4 @@ def certify_fresh(
         f"The best single model, {mixture.best}, is not a member, so the gain is over the best "
         f"member, {baseline}."
     )
-    return AgainstMember(**vars(replace(found, assumptions=(reason, *found.assumptions))))
+    return replace(found, rival="its best member", assumptions=(reason, *found.assumptions))
