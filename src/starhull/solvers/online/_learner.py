@@ -15,7 +15,7 @@ from starhull.solvers.online._columns import Chunk, Columns
 from starhull.solvers.online._kernels import Plan, Rows, block_pass, eager_pass, lazy_pass
 from starhull.solvers.online._schedule import Shape, derived_steps, top_eigenvalue
 
-_SAMPLED_ROWS, _LEAST_BATCHES = 2048, 40
+_SAMPLED_ROWS, _LEAST_BATCHES = 2048, 32
 _SWEEP = 16  # A step updates this many coefficients in about the time that it reads one non-zero.
 
 
@@ -210,8 +210,8 @@ def _batch_size(method: Method, n_rows: int, sweep: float) -> int:
     """`sweep` is how many rows hold as many non-zeros as there are columns."""
     if method.batch_size != "auto":
         return n_rows if method.batch_size == "full" else min(int(method.batch_size), n_rows)
-    if method.step is None and 12 <= 3 * sweep <= n_rows / _LEAST_BATCHES:
-        return int(3 * sweep)  # Faster than lazy steps, and as good while batches are many.
+    if method.step is None and 16 <= 4 * sweep <= n_rows / _LEAST_BATCHES:
+        return int(4 * sweep)  # Faster than lazy steps, and as good while batches are many.
     # Only plain steps can be lazy. The others move every coefficient: let that not dominate.
     # RMSProp divides a lone row's gradient by much of its own size, which biases it.
     least = 16 if method.optimizer.kind == RMSPROP else 1
