@@ -10,9 +10,11 @@ from cyclopts import CycloptsError
 
 from starhull._errors import InputError
 from starhull.cli._commands import app
+from starhull.cli._plan import plan
 from starhull.cli._reproduce import reproduce
 from starhull.report._text import one_line
 
+app.command(plan)
 app.command(reproduce)
 
 _FAILED, _MISUSED = 1, 2

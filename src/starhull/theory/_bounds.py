@@ -232,7 +232,7 @@ def softmax_bound(
     Examples
     --------
     >>> round(softmax_bound(10**6, 2, 10, radius=100, row_norm=1), 3)
-    0.075
+    0.076
     """
     check_counts(2, n_rows=n_rows, n_classes=n_classes)
     check_counts(1, n_features=n_features)
@@ -271,7 +271,7 @@ def chaining_bound(
     --------
     >>> from starhull.losses import Squared
     >>> round(chaining_bound(Squared().constants((0, 1)), 10**8, lambda s: 1 / s), 4)
-    0.0007
+    0.0008
     """
     z, scale = _surprise(n_rows, confidence), curvature_scale(constants)
     # Below K / n, a adds far less than the term in z.

@@ -107,7 +107,7 @@ def linear_constants(
     zero = np.zeros((len(y), n_classes) if n_classes > 2 or not loss.binary else len(y))
     reach = inf if radius is None else radius * row_norm
     in_score = loss.constants((-reach, reach), target_range, n_classes)
-    scale = 0.5 if isinstance(loss, Squared) else 1.0
+    scale = 0.5 if type(loss) is Squared else 1.0
     return LinearConstants(
         range=scale * in_score.range,
         lipschitz=scale * in_score.lipschitz * row_norm,

@@ -1,0 +1,109 @@
+"""The arguments of `starhull plan`."""
+
+from dataclasses import asdict
+from math import hypot, inf
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from starhull._errors import InputError
+from starhull.cli._commands import _AS_FOUND, Reading
+
+if TYPE_CHECKING:
+    from starhull.theory._table import TableProblem
+
+LossName = Literal["log_loss", "hinge", "squared_hinge", "squared_error", "absolute_error", "huber"]
+
+
+def plan(
+    table: Path | None = None,
+    /,
+    *,
+    excess: float,
+    radius: float | None = None,
+    lipschitz: float | None = None,
+    smoothness: float | None = None,
+    loss_at_zero: float | None = None,
+    target: str | None = None,
+    loss: LossName | None = None,
+    task: Literal["classification", "regression"] | None = None,
+    drop: list[str] | None = None,
+    json: bool = False,
+    reading: Reading = _AS_FOUND,
+) -> None:
+    """Print the rows, penalty and step that a convex model needs for a given excess loss.
+
+    Parameters
+    ----------
+    table
+        A CSV, TSV or Parquet file to take a linear model's constants from.
+    excess
+        How far the expected loss may lie above the best.
+    radius
+        The greatest norm of the weights to compete with. Default, with a table: a fitted model's.
+    lipschitz
+        Without a table: the loss's Lipschitz constant in the weights.
+    smoothness
+        Without a table: the Lipschitz constant of its gradient.
+    loss_at_zero
+        Without a table: the most that a smooth loss can be at the weights 0. Default: 1.
+    target
+        The table's column to predict.
+    loss
+        With a table. Default: log_loss or squared_error.
+    task
+        Default: inferred from the target.
+    drop
+        A column to leave out. Repeat for more.
+    json
+        Print the result as JSON.
+    """
+    from starhull import theory
+    from starhull.report._plan import print_plans
+    from starhull.tables import open_table, read_training
+    from starhull.theory._table import table_problem
+
+    problem, notes = None, []
+    if table is None:
+        _refuse("needs a table", target=target, loss=loss, task=task, drop=drop)
+        if radius is None or (lipschitz is None and smoothness is None):
+            raise InputError(
+                "Give a table and --target, or --radius with --lipschitz or --smoothness."
+            )
+    else:
+        given = {"lipschitz": lipschitz, "smoothness": smoothness, "loss_at_zero": loss_at_zero}
+        _refuse("comes from the table", **given)
+        if target is None:
+            raise InputError("Name the table's column to predict with --target.")
+        source = open_table(table, **asdict(reading))
+        data = read_training(source, target, task=task, drop=drop or ())
+        problem, notes = table_problem(data, loss), data.notes
+        lipschitz, smoothness, loss_at_zero = (getattr(problem.constants, name) for name in given)
+        if radius is None:
+            radius = _fitted_radius(problem)
+            notes = ["The radius is an estimate, from a fitted model; --radius sets it.", *notes]
+    settings = {
+        "excess": excess,
+        "radius": radius,
+        "lipschitz": inf if lipschitz is None else lipschitz,
+        "smoothness": inf if smoothness is None else smoothness,
+        "loss_at_zero": 1.0 if loss_at_zero is None else loss_at_zero,
+    }
+    print_plans(theory.plan(**settings), settings, problem, notes, as_json=json)
+
+
+def _refuse(reason: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"--{name.replace('_', '-')} {reason}: leave it out.")
+
+
+def _fitted_radius(problem: "TableProblem") -> float:
+    from starhull.estimators import LinearClassifier, LinearRegressor
+    from starhull.theory._linear import SCORE_LOSSES
+
+    kind = LinearRegressor if problem.is_regression else LinearClassifier
+    model = kind(SCORE_LOSSES[problem.loss], fit_intercept=False, tol=1e-3)
+    radius = hypot(*model.fit(problem.X, problem.y).coef_.ravel())
+    if radius == 0:
+        raise InputError("The best linear model has no weights to measure: give --radius.")
+    return radius
