@@ -195,3 +195,14 @@ def test_margin_inequality(loss, seed, n, m):
             by_loss = modulus.distance == "loss"
             distance = loss.value(column, y) - loss.value(mixed, y) if by_loss else column - mixed
             assert own_risk - mix.risk >= modulus(abs(distance) / 3).mean() - 1e-9
+
+
+@pytest.mark.parametrize("loss", [losses.Squared(), losses.Power(4), losses.Logistic()], ids=str)
+def test_margin_over_a_convex_set(loss):
+    """Lemma 3: at the minimiser over the whole hull, the factor 1/3 is not needed."""
+    rng = np.random.default_rng(0)
+    predictions, y = rng.random((8, 5)), rng.integers(0, 2, 8)
+    mix = star(predictions, y, loss, max_models=None)
+    lowest, modulus = mix.combine(predictions), loss.constants((0, 1)).moduli[0]
+    for other in rng.dirichlet(np.full(5, 0.3), 200) @ predictions.T:
+        assert risk(loss, other, y) - mix.risk >= modulus(abs(other - lowest)).mean() - 1e-7

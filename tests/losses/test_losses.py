@@ -168,3 +168,15 @@ def test_compiled_losses_equal_their_numpy_selves(loss, span, targets):
 def test_bad_parameters_are_refused(build):
     with pytest.raises(InputError, match="got"):
         build()
+
+
+@pytest.mark.parametrize(
+    ("loss", "span"), [(losses.Log(0.05), (0, 1)), (losses.Logistic(), (-1.7, 1.7))], ids=str
+)
+def test_self_concordance_gives_a_modulus(loss, span):
+    """Lemma 14: the height above a tangent is at least d - log(1 + d), in the tangent's metric."""
+    x, z, y = draw(span, LABELS)
+    assert loss.constants(span).self_concordance <= 1
+    height = loss.value(x, y) - loss.value(z, y) - loss.gradient(z, y) * (x - z)
+    distance = abs(x - z) * np.sqrt(loss.hessian(z, y))
+    assert (height >= distance - np.log1p(distance) - 1e-12).all()

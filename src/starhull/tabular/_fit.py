@@ -11,6 +11,7 @@ from starhull._errors import InputError, ModelFileError
 from starhull.estimators import StarClassifier, StarRegressor
 from starhull.estimators._cross_validation import OnProgress
 from starhull.estimators._export import export
+from starhull.estimators._folds import deal_folds
 from starhull.losses import Loss
 from starhull.losses._base import check_interval
 from starhull.losses._names import loss_name, resolve_loss
@@ -219,13 +220,9 @@ def _check_loss(loss: str | Loss | None, classify: bool, target: str) -> Loss:
 
 
 def _deal_folds(y: np.ndarray, stratify: bool, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Shuffled folds. Dealing the rows out class by class works however rare a class is."""
     order = np.random.default_rng(seed).permutation(len(y))
-    if stratify:
-        order = order[np.argsort(y[order], kind="stable")]
-    folds = np.empty(len(y), dtype=np.intp)
-    folds[order] = np.arange(len(y)) % _FOLDS
-    return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(_FOLDS)]
+    folds = deal_folds(order, y if stratify else np.zeros(len(y)), _FOLDS)
+    return [(np.sort(train), np.sort(test)) for train, test in folds]
 
 
 def _summarise(star: Any, data: TrainingData, seed: int) -> Summary:
