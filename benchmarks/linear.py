@@ -173,7 +173,7 @@ class Contest:
         return lambda: make(tol).fit(X, self.y)
 
     def curve(self, name, give_up=np.inf):
-        """(CPU seconds, suboptimality, job) at ever tighter tolerances, until the goal or `give_up`."""
+        """(CPU seconds, suboptimality, job) at tighter tolerances, until the goal or `give_up`."""
         if name in ("starhull", "skglm"):  # These compile on first use.
             self.job(name, 10.0)()
         for tol in 10.0 ** (np.arange(0.5, -8, -0.5) if "dual" in name else -np.arange(1.0, 13)):
