@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from starhull._errors import ModelFileError as ModelFileError
     from starhull._errors import StarhullWarning as StarhullWarning
     from starhull._mixture import Mixture as Mixture
+    from starhull.aggregation import frontier as frontier
     from starhull.aggregation import star as star
     from starhull.certificates import Certificate as Certificate
     from starhull.certificates import certify as certify
@@ -48,6 +49,7 @@ _HOMES = {
     "StarhullWarning": "_errors",
     "certify": "certificates",
     "fit_table": "tabular",
+    "frontier": "aggregation",
     "load": "model",
     "save": "estimators",
     "star": "aggregation",

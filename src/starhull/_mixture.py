@@ -25,7 +25,8 @@ class Mixture:
     weights : ndarray of shape (n_members,)
         Positive, and summing to 1.
     best : int or name
-        The best single candidate. With more than two members it may not be among them.
+        The best single candidate. With more than two members, or under a latency budget, it may
+        not be among them; under a budget it is the best that fits.
     risk : float
         The mixture's mean loss on the rows that chose it, so an optimistic estimate.
     risks : ndarray of shape (n_candidates,)
@@ -41,6 +42,8 @@ class Mixture:
     gap : float or None
         With `max_models=None`, a bound on how far the objective is above that of the best
         convex combination on the same rows.
+    cost : float or None
+        The sum of the members' costs, if costs were given.
     chosen_on : "same", "out-of-fold" or "adapted"
         What `certify` must take the rows that chose it to be. Estimators set this.
     """
@@ -55,6 +58,7 @@ class Mixture:
     classes: np.ndarray | None = None
     target_range: tuple[float, float] | None = None
     gap: float | None = None
+    cost: float | None = None
     chosen_on: Literal["same", "out-of-fold", "adapted"] = "same"
 
     def combine(self, predictions: Any) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Audibert's star algorithm, and its greedy continuation."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 from starhull._errors import InputError, StarhullWarning
 from starhull._mixture import Mixture
 from starhull._threads import Pool, single_threaded_blas
+from starhull.aggregation._budget import Budget, read_budget
 from starhull.aggregation._candidates import Candidates, read_candidates
 from starhull.aggregation._sample import Blend, Sample
 from starhull.aggregation._screens import Screen, choose_screen, first_lowest
@@ -30,6 +33,9 @@ def star(
     target_range: tuple[float, float] | None = None,
     *,
     q_penalty: float = 0.0,
+    costs: Any = None,
+    latency_budget: float | None = None,
+    metric: Callable[[Any, np.ndarray], float] | None = None,
     n_jobs: int | None = None,
 ) -> Mixture:
     """Pick the best candidate, then the partner and weight that improve it most.
@@ -60,6 +66,14 @@ def star(
     q_penalty : float in [0, 1)
         Q-aggregation, the cautious option: minimise (1 - q_penalty) times the mixture's risk
         plus q_penalty times the weighted mean of its members' own risks. Try 0.2.
+    costs : mapping or array of shape (M,), optional
+        What each candidate costs to serve, in any unit. A mixture costs the sum of its members.
+    latency_budget : float, optional
+        The most that the mixture may cost. The winner is then the best candidate that fits. If
+        its star does not fit, each cheaper winner is tried too, with the partners that fit.
+    metric : callable, optional
+        `metric(y, prediction)`, where higher is better, such as `roc_auc_score`. It gets
+        `sample_weight` if you gave one. If the mixture scores lower, the winner is returned alone.
     n_jobs : int, optional
         Threads; every core by default. The result does not depend on it.
 
@@ -85,15 +99,19 @@ def star(
     check_options(max_models, q_penalty)
     candidates = read_candidates(predictions)
     targets = read_targets(y, candidates, loss, sample_weight, classes, target_range)
+    budget = read_budget(costs, latency_budget, list(map(candidates.label, range(len(candidates)))))
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
         sample = Sample(candidates, targets, loss, pool)
         screen = choose_screen(sample)
         risks = usable_risks(candidates, *screen.survey())
-        best = first_lowest(risks)
-        blend, gap = _mix(screen, risks, best, max_models, q_penalty)
+        affordable = budget.affordable(risks)
+        best = first_lowest(affordable)
+        blend, gap = _mix(screen, affordable, best, max_models, q_penalty)
+        if not budget.fits(blend.members):
+            blend, gap = _mix_within(budget, screen, affordable, max_models, q_penalty), None
         is_winner_alone = blend.members.tolist() == [best]
         risk = risks[best] if is_winner_alone else sample.risk(sample.predict(blend))
-    return Mixture(
+    mixture = Mixture(
         members=[candidates.label(member) for member in blend.members],
         weights=blend.weights,
         best=candidates.label(best),
@@ -104,7 +122,21 @@ def star(
         classes=targets.classes,
         target_range=targets.target_range,
         gap=gap,
+        cost=None if costs is None else budget.cost(blend.members),
     )
+    if metric is None or is_winner_alone:
+        return mixture
+    alone = replace(
+        mixture,
+        members=[mixture.best],
+        weights=np.ones(1),
+        risk=float(risks[best]),
+        gap=None,
+        cost=None if costs is None else float(budget.costs[best]),
+    )
+    weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+    mixed, single = (metric(y, m.combine(predictions), **weights) for m in (mixture, alone))
+    return mixture if mixed >= single else alone
 
 
 def check_options(max_models: int | None, q_penalty: float) -> None:
@@ -138,15 +170,18 @@ def usable_risks(candidates: Candidates, risks: np.ndarray, is_stray: np.ndarray
     return np.where(is_usable, risks, np.inf)
 
 
+def _penalties(risks: np.ndarray, q_penalty: float) -> np.ndarray:
+    """Divided by 1 - q_penalty, the objective is the risk plus the weighted mean of these."""
+    return np.where(np.isfinite(risks), risks - risks.min(), 0.0) * (q_penalty / (1 - q_penalty))
+
+
 def _mix(
     screen: Screen, risks: np.ndarray, best: int, max_models: int | None, q_penalty: float
 ) -> tuple[Blend, float | None]:
-    is_usable = np.isfinite(risks)
-    # Divided by 1 - q_penalty, the objective is the risk plus a cost that is linear in the weights.
-    costs = np.where(is_usable, risks - risks[best], 0.0) * (q_penalty / (1 - q_penalty))
+    is_usable, penalties = np.isfinite(risks), _penalties(risks, q_penalty)
     blend = Blend.single(best)
     if max_models != 1:
-        blend = _add_partner(screen, blend, is_usable, costs) or blend
+        blend = _add_partner(screen, blend, is_usable, penalties) or blend
     if max_models is not None and max_models <= 2:
         return blend, None
 
@@ -156,7 +191,7 @@ def _mix(
     with single_threaded_blas():
         if max_models is None or max_models >= is_usable.sum():
             blend, gap = best_weights(
-                screen.sample, blend, np.flatnonzero(is_usable), costs, tolerance
+                screen.sample, blend, np.flatnonzero(is_usable), penalties, tolerance
             )
         else:
             gap = 0.0
@@ -164,10 +199,10 @@ def _mix(
             for _ in range(4 * max_models):
                 if len(blend.members) == max_models:
                     break
-                grown = _add_partner(screen, blend, is_usable, costs)
+                grown = _add_partner(screen, blend, is_usable, penalties)
                 if grown is None:
                     break
-                blend, gap = best_weights(screen.sample, grown, grown.members, costs, tolerance)
+                blend, gap = best_weights(screen.sample, grown, grown.members, penalties, tolerance)
     if gap > tolerance:
         warnings.warn(
             f"The weights may be up to {gap:.2g} from the optimal mean loss, where {tolerance:.2g} "
@@ -178,11 +213,38 @@ def _mix(
     return blend, gap * (1 - q_penalty) if max_models is None else None
 
 
+def _mix_within(
+    budget: Budget, screen: Screen, risks: np.ndarray, max_models: int | None, q_penalty: float
+) -> Blend:
+    """A dear winner leaves no room for a partner, so every cheaper winner grows a mixture too."""
+    from starhull.aggregation._hull import best_weights  # SciPy is slow to import.
+
+    sample, penalties = screen.sample, _penalties(risks, q_penalty)
+    tolerance, places = _HULL_TOLERANCE * abs(risks.min()), max_models or len(risks)
+    blends = []
+    for centre in budget.bargains(risks):
+        blend, is_usable = Blend.single(centre), np.isfinite(risks) & (risks >= risks[centre])
+        for _ in range(4 * places):
+            eligible = is_usable & budget.has_room(blend.members)
+            if len(blend.members) == places or not eligible.any():
+                break
+            grown = _add_partner(screen, blend, eligible, penalties)
+            if grown is None:
+                break
+            blend = grown
+            if len(grown.members) > 2:
+                with single_threaded_blas():
+                    blend, _ = best_weights(sample, grown, grown.members, penalties, tolerance)
+        blends.append(blend)
+    objectives = [sample.risk(sample.predict(b)) + b.weights @ penalties[b.members] for b in blends]
+    return blends[first_lowest(np.array(objectives))]
+
+
 def _add_partner(
-    screen: Screen, blend: Blend, is_usable: np.ndarray, costs: np.ndarray
+    screen: Screen, blend: Blend, is_usable: np.ndarray, penalties: np.ndarray
 ) -> Blend | None:
     anchor = screen.sample.predict(blend)
-    tilts = costs - blend.weights @ costs[blend.members]
+    tilts = penalties - blend.weights @ penalties[blend.members]
     outlook = screen.outlook(anchor, blend.members[0] if len(blend.members) == 1 else None, tilts)
     eligible = is_usable.copy()
     eligible[blend.members] = False

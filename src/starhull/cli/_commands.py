@@ -66,6 +66,8 @@ def fit(
     holdout: float | None = None,
     test: Path | None = None,
     target_range: tuple[float, float] | None = None,
+    time_limit: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
+    cache: Path | None = None,
     jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     seed: int = 0,
     json: bool = False,
@@ -96,6 +98,10 @@ def fit(
     target_range
         LOW HIGH, which no regression target can leave. Predictions are clipped to it, and
         certificates become finite-sample.
+    time_limit
+        Seconds for the whole command.
+    cache
+        A folder that keeps each finished fit, so that a rerun repeats none.
     jobs
         Fits to run at once. Default: one for each core.
     seed
@@ -105,6 +111,10 @@ def fit(
     """
     output = output or Path(f"{table.stem}.starhull")
     check_output(output, table, *([] if test is None else [test]))
+
+    from starhull._clock import Clock
+
+    clock = None if time_limit is None else Clock(time_limit)
 
     from starhull.report._evaluation import print_evaluation
     from starhull.report._json import print_json
@@ -132,6 +142,8 @@ def fit(
             loss=loss,
             max_models=max_models,
             target_range=target_range,
+            clock=clock,
+            cache=cache,
             n_jobs=jobs,
             seed=seed,
             on_progress=advance,

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from starhull._errors import InputError
 from starhull._mixture import Mixture
 from starhull.certificates import Certificate, certify
-from starhull.estimators._cross_validation import HeldOut, Split
+from starhull.estimators._cross_validation import HeldOut
+from starhull.estimators._fitting import Split
 from starhull.model._fresh import certify_fresh
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from math import isnan
 from textwrap import shorten
 
+import numpy as np
+
 from starhull._mixture import Mixture
 from starhull.estimators._cross_validation import HeldOut
 from starhull.estimators._honest import HonestEstimate
@@ -33,8 +35,8 @@ class Leaderboard(list[Entry]):
                 name=name,
                 loss=float(risk),
                 weight=weights.get(name, 0.0),
-                fit_time=float(held_out.fit_times[name].mean()),
-                predict_time=float(held_out.predict_times[name].mean()),
+                fit_time=_mean_of_run(held_out.fit_times[name]),
+                predict_time=_mean_of_run(held_out.predict_times[name]),
                 failure=selection.failures.get(name),
             )
             for name, risk in zip(held_out.fit_times, mixture.risks, strict=True)
@@ -56,6 +58,10 @@ class Leaderboard(list[Entry]):
                 cells = f"failed: {shorten(entry.failure, 80)}"
             lines.append(f"{entry.name:<{width}} {cells}")
         return "\n".join([*lines, "", *self._verdict])
+
+
+def _mean_of_run(seconds: np.ndarray) -> float:
+    return float(np.nansum(seconds) / max(1, np.isfinite(seconds).sum()))
 
 
 def _verdict(mixture: Mixture, honest: HonestEstimate) -> list[str]:

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from starhull._errors import StarhullWarning
-from starhull.estimators._cross_validation import Candidate
+from starhull.estimators._fitting import Candidate
 
 
 def build_router(owner: Any, estimators: Mapping[str, Any], cv: Any) -> MetadataRouter:

@@ -6,10 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from starhull._clock import OUT_OF_TIME
 from starhull._errors import InputError
 from starhull._mixture import Mixture
-from starhull.aggregation import star
-from starhull.estimators._cross_validation import Candidate, HeldOut, OnProgress, refit
+from starhull.aggregation import frontier, star
+from starhull.aggregation._budget import check_limit
+from starhull.aggregation._frontier import Frontier
+from starhull.estimators._cross_validation import HeldOut, refit
+from starhull.estimators._fitting import Candidate
+from starhull.estimators._runner import Runner
 from starhull.estimators._target import Target
 
 
@@ -20,24 +25,35 @@ class Chooser:
     max_models: int | None
     q_penalty: float
     n_jobs: int | None
+    costs: Mapping[str, float] | None = None
+    latency_budget: float | None = None
 
     def __call__(self, predictions: Mapping[str, np.ndarray], target: Target) -> Mixture:
-        return star(
-            predictions,
-            target.y,
-            loss=target.loss,
-            sample_weight=target.sample_weight,
-            max_models=self.max_models,
-            classes=None if target.classes is None else np.arange(len(target.classes)),
-            target_range=target.target_range,
-            q_penalty=self.q_penalty,
-            n_jobs=self.n_jobs,
-        )
+        return star(predictions, target.y, max_models=self.max_models, **self._options(target))
+
+    def frontier(self, predictions: Mapping[str, np.ndarray], target: Target) -> Frontier:
+        """Of every size, and whatever the budget."""
+        points = frontier(predictions, target.y, **self._options(target) | {"latency_budget": None})
+        labelled: Any = {"classes": target.classes, "target_range": target.prediction_range}
+        return Frontier(replace(p, mixture=replace(p.mixture, **labelled)) for p in points)
 
     def check(self, target: Target) -> None:
         """Lets `star` refuse a setting or a target now, and not after all the fitting."""
+        check_limit(self.latency_budget)
         guess = target.y.mean() if target.classes is None else 1 / len(target.classes)
-        self({"constant": target.repeat(guess)}, target)
+        replace(self, costs=None, latency_budget=None)({"constant": target.repeat(guess)}, target)
+
+    def _options(self, target: Target) -> dict[str, Any]:
+        return {
+            "loss": target.loss,
+            "sample_weight": target.sample_weight,
+            "classes": None if target.classes is None else np.arange(len(target.classes)),
+            "target_range": target.target_range,
+            "q_penalty": self.q_penalty,
+            "costs": self.costs,
+            "latency_budget": self.latency_budget,
+            "n_jobs": self.n_jobs,
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +71,7 @@ def select(
     target: Target,
     held_out: HeldOut,
     choose: Chooser,
-    on_progress: OnProgress = None,
+    runner: Runner,
 ) -> Selection:
     """Chooses and refits. A member that fails on all rows is left out, and the choice made anew."""
     failures = dict(held_out.failures)
@@ -64,7 +80,7 @@ def select(
     while usable := {name: p for name, p in held_out.predictions.items() if name not in failures}:
         mixture = choose(usable, held_out_target)
         waiting = [c for c in candidates if c.name in mixture.members and c.name not in fitted]
-        fits = refit(waiting, X, target, n_jobs=choose.n_jobs, on_progress=on_progress)
+        fits = refit(waiting, X, target, runner)
         for name, fit in fits.items():
             if fit.failure is None:
                 fitted[name] = fit.estimator
@@ -93,4 +109,6 @@ def list_failures(failures: Mapping[str, str]) -> str:
     names: dict[str, list[str]] = {}
     for name, reason in failures.items():
         names.setdefault(reason, []).append(name)
+    if len(late := names.get(OUT_OF_TIME, [])) > 3:
+        names[OUT_OF_TIME] = [f"{late[0]} and {len(late) - 1} more"]
     return "\n".join(f"  {', '.join(group)}: {reason}" for reason, group in names.items())

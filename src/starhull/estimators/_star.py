@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -19,13 +20,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._errors import InputError, StarhullWarning
+from starhull.aggregation._budget import read_costs
+from starhull.aggregation._frontier import Frontier
 from starhull.estimators._certificates import Certifying, Evidence
-from starhull.estimators._cross_validation import OnProgress, Split, cross_validate, draw_splits
+from starhull.estimators._cross_validation import cross_validate, draw_splits
+from starhull.estimators._fitting import Split
 from starhull.estimators._honest import estimate_honestly
 from starhull.estimators._leaderboard import Leaderboard
 from starhull.estimators._named import NamedEstimators
 from starhull.estimators._responses import respond
 from starhull.estimators._routing import build_router, route
+from starhull.estimators._runner import OnProgress, Runner
 from starhull.estimators._selection import Chooser, list_failures, select
 from starhull.estimators._target import Target
 from starhull.losses import Logistic, Loss, PoissonDeviance, Softmax
@@ -46,6 +51,10 @@ class _Star(Certifying, NamedEstimators, ABC):
         cv: Any,
         max_models: int | None,
         q_penalty: float,
+        costs: Any,
+        latency_budget: float | None,
+        time_limit: float | None,
+        cache: str | os.PathLike[str] | None,
         n_jobs: int | None,
         keep_predictions: bool,
     ) -> None:
@@ -54,6 +63,10 @@ class _Star(Certifying, NamedEstimators, ABC):
         self.cv = cv
         self.max_models = max_models
         self.q_penalty = q_penalty
+        self.costs = costs
+        self.latency_budget = latency_budget
+        self.time_limit = time_limit
+        self.cache = cache
         self.n_jobs = n_jobs
         self.keep_predictions = keep_predictions
 
@@ -86,6 +99,12 @@ class _Star(Certifying, NamedEstimators, ABC):
             `groups` goes to the splitter, and the rest to every candidate's `fit`. With metadata
             routing enabled, each gets what it requested.
         """
+        runner = Runner(
+            n_jobs=self.n_jobs,
+            cache=self.cache,
+            time_limit=self.time_limit,
+            on_progress=on_progress,
+        )
         estimators = self._check_estimators()
         if y is None:
             raise InputError(
@@ -104,8 +123,16 @@ class _Star(Certifying, NamedEstimators, ABC):
                     "one per row."
                 )
             target = replace(target, sample_weight=sample_weight)
-        choose = Chooser(max_models=self.max_models, q_penalty=self.q_penalty, n_jobs=self.n_jobs)
+        choose = Chooser(
+            max_models=self.max_models,
+            q_penalty=self.q_penalty,
+            latency_budget=self.latency_budget,
+            n_jobs=self.n_jobs,
+        )
         choose.check(target)
+        costs = None
+        if self.costs is not None:
+            costs = dict(zip(estimators, read_costs(self.costs, list(estimators)), strict=True))
 
         candidates, split_params = route(
             self, estimators, {"sample_weight": sample_weight, **params}
@@ -118,10 +145,9 @@ class _Star(Certifying, NamedEstimators, ABC):
             splitter = check_cv(self.cv, y, classifier=is_classifier(self))
             splits = draw_splits(splitter.split(X, y, **split_params), len(y))
 
-        held_out = cross_validate(
-            candidates, X, target, splits, n_jobs=self.n_jobs, on_progress=on_progress
-        )
-        selection = select(candidates, X, target, held_out, choose, on_progress)
+        held_out = cross_validate(candidates, X, target, splits, runner)
+        choose = replace(choose, costs=costs or held_out.costs())
+        selection = select(candidates, X, target, held_out, choose, runner)
         if selection.failures:
             message = f"Some candidates were left out:\n{list_failures(selection.failures)}"
             warnings.warn(message, StarhullWarning, stacklevel=2)
@@ -141,12 +167,24 @@ class _Star(Certifying, NamedEstimators, ABC):
         self.estimators_ = list(selection.members.values())
         self.leaderboard_ = Leaderboard(held_out, selection, self.honest_)
         self.held_out_ = held_out if self.keep_predictions else None
+        self._choice = (choose, target.take(held_out.rows)) if self.keep_predictions else None
         self._evidence = (
             Evidence.gather(target.labels, groups, splits, splitter)
             if self.keep_predictions
             else None
         )
         return self
+
+    def frontier(self) -> Frontier:
+        """Held-out loss against cost for 1, 2, 3, 5 and any number of members.
+
+        It needs `keep_predictions=True`, and ignores `latency_budget`. See `starhull.frontier`.
+        """
+        check_is_fitted(self)
+        if self.held_out_ is None or self._choice is None:
+            raise InputError("A frontier needs the predictions: fit with keep_predictions=True.")
+        choose, target = self._choice
+        return choose.frontier(self.held_out_.predictions, target)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Routes the arguments of `fit` to the candidates' `fit` and the splitter's `split`."""
@@ -211,6 +249,16 @@ class StarClassifier(ClassifierMixin, _Star):
         The most members. 1 is plain selection, and None the best convex combination.
     q_penalty : float, default=0.0
         The Q-aggregation penalty, which favours members that are good on their own.
+    costs : mapping or array, optional
+        What each candidate costs to serve. By default, the seconds per row that it took to
+        predict the held-out rows.
+    latency_budget : float, optional
+        The most that the members may cost together, in the unit of `costs`.
+    time_limit : float, optional
+        Seconds, refits included. Candidates are tried in order, and those that would not end in
+        time are left out. A fit is never interrupted, and one candidate is always completed.
+    cache : path, optional
+        A folder that keeps each finished fit, so that a rerun repeats none.
     n_jobs : int, optional
         Fits to run at once, through joblib.
     keep_predictions : bool, default=False
@@ -257,6 +305,10 @@ class StarClassifier(ClassifierMixin, _Star):
         cv: Any = 5,
         max_models: int | None = 2,
         q_penalty: float = 0.0,
+        costs: Any = None,
+        latency_budget: float | None = None,
+        time_limit: float | None = None,
+        cache: str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
         keep_predictions: bool = False,
     ) -> None:
@@ -266,6 +318,10 @@ class StarClassifier(ClassifierMixin, _Star):
             cv=cv,
             max_models=max_models,
             q_penalty=q_penalty,
+            costs=costs,
+            latency_budget=latency_budget,
+            time_limit=time_limit,
+            cache=cache,
             n_jobs=n_jobs,
             keep_predictions=keep_predictions,
         )
@@ -327,7 +383,8 @@ class StarRegressor(RegressorMixin, _Star):
 
     Parameters
     ----------
-    estimators, max_models, q_penalty, n_jobs, keep_predictions
+    estimators, max_models, q_penalty, costs, latency_budget, time_limit, cache, n_jobs,
+    keep_predictions
         As for `StarClassifier`.
     loss : str or starhull.losses.Loss, default="squared_error"
         "squared_error", "absolute_error", "huber", "poisson", or any loss that takes means.
@@ -358,6 +415,10 @@ class StarRegressor(RegressorMixin, _Star):
         max_models: int | None = 2,
         q_penalty: float = 0.0,
         target_range: tuple[float, float] | None = None,
+        costs: Any = None,
+        latency_budget: float | None = None,
+        time_limit: float | None = None,
+        cache: str | os.PathLike[str] | None = None,
         n_jobs: int | None = None,
         keep_predictions: bool = False,
     ) -> None:
@@ -367,6 +428,10 @@ class StarRegressor(RegressorMixin, _Star):
             cv=cv,
             max_models=max_models,
             q_penalty=q_penalty,
+            costs=costs,
+            latency_budget=latency_budget,
+            time_limit=time_limit,
+            cache=cache,
             n_jobs=n_jobs,
             keep_predictions=keep_predictions,
         )

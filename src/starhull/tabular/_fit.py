@@ -1,17 +1,19 @@
 """From a table to a mixture: read, cross-validate, choose, export."""
 
 import math
+import os
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from starhull._clock import Clock
 from starhull._errors import InputError, ModelFileError
 from starhull.estimators import StarClassifier, StarRegressor
-from starhull.estimators._cross_validation import OnProgress
 from starhull.estimators._export import export
 from starhull.estimators._folds import deal_folds
+from starhull.estimators._runner import OnProgress
 from starhull.losses import Loss
 from starhull.losses._base import check_interval
 from starhull.losses._names import loss_name, resolve_loss
@@ -41,6 +43,8 @@ def fit_table(
     holdout: float | None = None,
     test: Any = None,
     target_range: tuple[float, float] | None = None,
+    time_limit: float | None = None,
+    cache: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     random_state: int = 0,
     **read_options: str | None,
@@ -73,6 +77,10 @@ def fit_table(
     target_range : (float, float), optional
         For regression, a range that no target can leave. Members are clipped to it, which makes
         a certificate finite-sample.
+    time_limit : float, optional
+        Seconds for the whole call. Candidates that would not end in time are left out.
+    cache : path, optional
+        A folder that keeps each finished fit, so that a rerun repeats none.
     n_jobs : int, optional
         Fits to run at once; by default one for each core. The model does not depend on it.
     random_state : int, default=0
@@ -93,6 +101,7 @@ def fit_table(
     >>> model.predict(pd.DataFrame({"hours": [3, 36]}))["prediction"].tolist()
     ['no', 'yes']
     """
+    clock = None if time_limit is None else Clock(time_limit)
     seed = check_seed(random_state)
     data, reserve = read_apart(
         open_table(table, **read_options),
@@ -110,6 +119,8 @@ def fit_table(
         loss=loss,
         max_models=max_models,
         target_range=target_range,
+        clock=clock,
+        cache=cache,
         n_jobs=n_jobs,
         seed=seed,
     )
@@ -130,6 +141,8 @@ def fit_training(
     loss: str | Loss | None,
     max_models: int | None,
     target_range: tuple[float, float] | None,
+    clock: Clock | None,
+    cache: str | os.PathLike[str] | None,
     n_jobs: int | None,
     seed: int,
     on_progress: OnProgress = None,
@@ -166,6 +179,8 @@ def fit_training(
         loss=loss,
         cv=splits,
         max_models=max_models,
+        time_limit=None if clock is None else max(clock.left, 1e-3),
+        cache=cache,
         n_jobs=count_workers(n_jobs, X.size),
     )
     if target_range is not None:

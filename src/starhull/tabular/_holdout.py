@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from starhull._errors import InputError, StarhullWarning
-from starhull.estimators._cross_validation import Candidate, OnProgress, Split, cross_validate
+from starhull.estimators._cross_validation import cross_validate
+from starhull.estimators._fitting import Candidate, Split
+from starhull.estimators._runner import OnProgress, Runner
 from starhull.estimators._selection import list_failures
 from starhull.estimators._target import Target
 from starhull.model import TableModel
@@ -99,8 +101,7 @@ def certify_fit(
         np.vstack([data.X, X_fresh]),
         target,
         [split],
-        n_jobs=star.n_jobs,
-        on_progress=on_progress,
+        Runner(n_jobs=star.n_jobs, cache=star.cache, on_progress=on_progress),
     )
     if rest.failures:
         message = f"The certificate leaves out some candidates:\n{list_failures(rest.failures)}"

@@ -1,0 +1,83 @@
+"""What candidates cost to serve, and which of them a budget leaves room for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from starhull._errors import InputError
+
+# Lets 0.1 + 0.2 fit a budget of 0.3.
+_ROUNDING = 1 + 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """A mixture costs the sum of its members' `costs`, which must not pass `limit`."""
+
+    costs: np.ndarray
+    limit: float
+
+    def cost(self, members: np.ndarray) -> float:
+        return float(self.costs[members].sum())
+
+    def fits(self, members: np.ndarray) -> bool:
+        return self.cost(members) <= self.limit * _ROUNDING
+
+    def has_room(self, members: np.ndarray) -> np.ndarray:
+        """Marks the candidates that fit beside these members."""
+        return self.cost(members) + self.costs <= self.limit * _ROUNDING
+
+    def affordable(self, risks: np.ndarray) -> np.ndarray:
+        """The risks, infinite for the candidates that do not fit even alone."""
+        within = np.where(self.costs <= self.limit * _ROUNDING, risks, np.inf)
+        if not np.isfinite(within).any():
+            cheapest = self.costs[np.isfinite(risks)].min()
+            raise InputError(
+                f"No candidate fits the latency budget of {self.limit:.3g}: the cheapest costs "
+                f"{cheapest:.3g}. Raise the budget, or add a cheaper candidate."
+            )
+        return within
+
+    def bargains(self, risks: np.ndarray) -> list[int]:
+        """The candidates that are cheaper than every better one, best first."""
+        found: list[int] = []
+        for index in np.argsort(risks, kind="stable")[: np.isfinite(risks).sum()]:
+            if not found or self.costs[index] < self.costs[found[-1]]:
+                found.append(int(index))
+        return found
+
+
+def check_limit(latency_budget: float | None) -> None:
+    if latency_budget is not None and not (isinstance(latency_budget, Real) and latency_budget > 0):
+        raise InputError(f"latency_budget must be a positive number; got {latency_budget!r}.")
+
+
+def read_costs(costs: Any, labels: list[Any]) -> np.ndarray:
+    """One cost for each label, from a mapping, a pandas Series or a sequence."""
+    if isinstance(costs, Mapping) or hasattr(costs, "keys"):
+        if missing := [label for label in labels if label not in costs]:
+            raise InputError(f"costs lacks {missing[0]!r}: give a cost for every candidate.")
+        costs = [costs[label] for label in labels]
+    try:
+        values = np.asarray(costs, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"costs must be numbers: {error}.") from None
+    if values.shape != (len(labels),) or not (np.isfinite(values) & (values >= 0)).all():
+        raise InputError(
+            f"costs must be {len(labels)} finite numbers, none negative: one for each candidate."
+        )
+    return values
+
+
+def read_budget(costs: Any, latency_budget: float | None, labels: list[Any]) -> Budget:
+    """Without costs, every candidate is free."""
+    check_limit(latency_budget)
+    if costs is None and latency_budget is not None:
+        raise InputError("A latency_budget needs costs: give each candidate's, in the same unit.")
+    return Budget(
+        np.zeros(len(labels)) if costs is None else read_costs(costs, labels),
+        np.inf if latency_budget is None else float(latency_budget),
+    )
