@@ -69,6 +69,7 @@ def fit(
     time_limit: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
     cache: Path | None = None,
     jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    scheduler: str | None = None,
     seed: int = 0,
     json: bool = False,
     reading: Reading = _AS_FOUND,
@@ -104,6 +105,8 @@ def fit(
         A folder that keeps each finished fit, so that a rerun repeats none.
     jobs
         Fits to run at once. Default: one for each core.
+    scheduler
+        The address of a Dask scheduler, whose workers then run the fits.
     seed
         The same seed gives the same model. Default: 0.
     json
@@ -111,11 +114,14 @@ def fit(
     """
     output = output or Path(f"{table.stem}.starhull")
     check_output(output, table, *([] if test is None else [test]))
+    if scheduler is not None and jobs is not None:
+        raise InputError("--scheduler uses every thread of the cluster: leave out --jobs.")
 
     from starhull._clock import Clock
 
     clock = None if time_limit is None else Clock(time_limit)
 
+    from starhull.cli._scheduler import fitting_on
     from starhull.report._evaluation import print_evaluation
     from starhull.report._json import print_json
     from starhull.report._progress import progress_bar
@@ -124,31 +130,32 @@ def fit(
     from starhull.tabular._fit import check_seed, fit_training
     from starhull.tabular._holdout import read_apart
 
-    data, reserve = read_apart(
-        open_table(table, **asdict(reading)),
-        target,
-        task=task,
-        drop=drop or (),
-        holdout=holdout,
-        test=None if test is None else open_table(test, **asdict(reading)),
-        seed=check_seed(seed),
-    )
-    if not json:
-        print_task(data.schema, len(data.y), data.notes, brief=True)
-    with progress_bar() as advance:
-        model = fit_training(
-            data,
-            reserve,
-            loss=loss,
-            max_models=max_models,
-            target_range=target_range,
-            clock=clock,
-            cache=cache,
-            n_jobs=jobs,
-            seed=seed,
-            on_progress=advance,
+    with fitting_on(scheduler):
+        data, reserve = read_apart(
+            open_table(table, **asdict(reading)),
+            target,
+            task=task,
+            drop=drop or (),
+            holdout=holdout,
+            test=None if test is None else open_table(test, **asdict(reading)),
+            seed=check_seed(seed),
         )
-        model.save(output)
+        if not json:
+            print_task(data.schema, len(data.y), data.notes, brief=True)
+        with progress_bar() as advance:
+            model = fit_training(
+                data,
+                reserve,
+                loss=loss,
+                max_models=max_models,
+                target_range=target_range,
+                clock=clock,
+                cache=cache,
+                n_jobs=jobs,
+                seed=seed,
+                on_progress=advance,
+            )
+            model.save(output)
     if json:
         print_json(model, output)
     else:

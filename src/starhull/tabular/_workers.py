@@ -3,12 +3,13 @@
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
 from starhull._threads import count_threads
+from starhull.estimators._dispatch import dask_backend
 
 # Under this many cells, starting the workers takes longer than they save.
 _CELLS_WORTH_WORKERS = 1_000
@@ -16,6 +17,8 @@ _CELLS_WORTH_WORKERS = 1_000
 
 def count_workers(n_jobs: int | None, n_cells: int) -> int:
     """`n_jobs` as a count. None is every core, or `OMP_NUM_THREADS`, unless the table is tiny."""
+    if dask_backend() is not None:
+        return -1
     return 1 if n_jobs is None and n_cells < _CELLS_WORTH_WORKERS else count_threads(n_jobs)
 
 
@@ -32,6 +35,8 @@ def one_thread_per_fit() -> Iterator[None]:
 
     with (
         threadpool_limits(1),
-        parallel_config("loky", inner_max_num_threads=1, initializer=start_worker),
+        parallel_config("loky", inner_max_num_threads=1, initializer=start_worker)
+        if dask_backend() is None
+        else nullcontext(),  # A cluster's fits hold themselves to one thread.
     ):
         yield
