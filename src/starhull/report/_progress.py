@@ -8,14 +8,17 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 
+def new_progress() -> Progress:
+    """A bar on standard error that vanishes when it ends."""
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Any], None]]:
     """Yield an `on_progress` callback that draws on standard error, if that is a terminal."""
-    console = Console(stderr=True)
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as progress:
+    with new_progress() as progress:
         task = progress.add_task("Cross-validating", total=None)
 
         def advance(fit: Any) -> None:

@@ -80,6 +80,16 @@ class Cells:
             values[missing] = None
         return values
 
+    def identifiers(self) -> NDArray[np.object_]:
+        """Return the cells as trimmed text, empty if missing. 7.0 is 7, but 007 is not."""
+        text = f"trim(coalesce({self.column}::VARCHAR, ''))"
+        whole = rf"regexp_replace({text}, '^(-?\d+)\.0+$', '\1')"
+        return self._fetch(f"CASE WHEN contains({text}, '.') THEN {whole} ELSE {text} END")[0]
+
+    def blanks(self) -> NDArray[np.bool_]:
+        """Mark the cells that hold nothing but spaces."""
+        return self._fetch(f"trim(coalesce({self.column}::VARCHAR, '')) = ''")[0]
+
     def levels(self) -> tuple[list[str], NDArray[np.intp]]:
         """Return the distinct texts, trimmed and sorted, and each cell's index; -1 if blank."""
         texts = f"SELECT rowid AS row, {self.column}::VARCHAR AS cell {self._source}"

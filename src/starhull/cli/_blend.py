@@ -1,0 +1,123 @@
+"""The arguments of `starhull blend`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from starhull._errors import InputError
+from starhull.cli._commands import _AS_FOUND, _OTHER_FORMATS, LossName, Output, Reading
+from starhull.cli._output import check_output
+
+MetricName = Literal["roc_auc", "average_precision", "accuracy", "balanced_accuracy", "rmse", "mae"]
+
+
+def blend(
+    *files: Annotated[Path, Parameter(json_list=False)],
+    truth: Path,
+    target: str,
+    id_: Annotated[str | None, Parameter(name="--id")] = None,
+    test: Annotated[list[Path] | None, Parameter(consume_multiple=True, json_list=False)] = None,
+    output: Output = None,
+    sample: Path | None = None,
+    verbatim: bool = False,
+    column: str | None = None,
+    positive: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    fold: str | None = None,
+    task: Literal["classification", "regression"] | None = None,
+    loss: LossName | None = None,
+    metric: MetricName | None = None,
+    max_models: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 2,
+    target_range: tuple[float, float] | None = None,
+    bound: Literal["pooled", "per-fold", "holdout"] = "pooled",
+    confidence: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.95,
+    json: bool = False,
+    reading: Reading = _AS_FOUND,
+) -> None:
+    """Mix any models from their prediction files, and write a submission.
+
+    Parameters
+    ----------
+    files
+        Out-of-fold predictions, one model a file: CSV, TSV, Parquet or .npy.
+    truth
+        A table with the true target of the same rows.
+    target
+        Its column that the files predict.
+    id_
+        The column that matches rows. Without it, files must be in the truth's order.
+    test
+        The same models' test predictions, paired by name: oof_x.csv with test_x.csv, oof/x.csv
+        with test/x.csv, or x/oof.csv with x/test.csv.
+    output
+        The CSV file to blend the test predictions into.
+    sample
+        A sample submission, whose ids, order and headers the output takes. Default: a test file.
+    verbatim
+        Put no apostrophe before an id that a spreadsheet would run as a formula.
+    column
+        The column of predictions, in files that leave it open.
+    positive
+        The class that a lone probability is of. Default: the second in sorted order.
+    weight
+        The truth's column of row weights.
+    group
+        The truth's column of groups, whose rows depend on each other.
+    fold
+        The truth's column that says in which fold each row was held out.
+    task
+        Default: inferred from the target.
+    loss
+        What to minimise. Default: log_loss or squared_error.
+    metric
+        Keep the winner alone if the mixture loses to it on this.
+    max_models
+        The most models to mix. Default: 2.
+    target_range
+        LOW HIGH, which no regression target can leave. Predictions are clipped to it.
+    bound
+        The certificate: a heuristic from pooled folds (default), a bound per fold, or one for
+        rows that no model was fitted on.
+    confidence
+        How sure the bound must be. Default: 0.95.
+    json
+        Print the result as JSON.
+    """
+    if output is not None:
+        check_output(output, *files, truth, *(test or ()), *([sample] if sample else []))
+        if output.suffix.lower() in (*_OTHER_FORMATS, ".npy"):
+            raise InputError(f"blend writes CSV, not {output.suffix}. Give -o a name with .csv.")
+
+    from starhull.report._blend import file_progress, print_blend
+    from starhull.report._json import print_object
+    from starhull.tabular.blend import blend_files
+    from starhull.tabular.blend._truth import Roles
+
+    with file_progress() as advance:
+        result = blend_files(
+            files,
+            truth,
+            Roles(target=target, id=id_, weight=weight, group=group, fold=fold),
+            tests=test or (),
+            sample=sample,
+            output=output,
+            verbatim=verbatim,
+            column=column,
+            positive=positive,
+            task=task,
+            loss=loss,
+            metric=metric,
+            max_models=max_models,
+            target_range=target_range,
+            bound=bound,
+            confidence=confidence,
+            on_progress=advance,
+            **asdict(reading),
+        )
+    if json:
+        print_object(result.to_json())
+    else:
+        print_blend(result)

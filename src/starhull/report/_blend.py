@@ -1,0 +1,79 @@
+"""A blend of prediction files on a terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.table import Table
+from rich.text import Text
+
+from starhull.report._progress import new_progress
+from starhull.report._terminal import (
+    _scores,
+    heading,
+    new_table,
+    number,
+    print_line,
+    print_task,
+    say,
+    show,
+)
+from starhull.report._text import counted, one_line
+from starhull.report._verdict import how_much_it_helps, share, what_to_ship
+from starhull.tabular.blend import BlendResult
+
+_LEADERS_SHOWN = 15
+
+
+@contextmanager
+def file_progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a callback for a stage's name, the files done and their total."""
+    with new_progress() as progress:
+        task = progress.add_task("Reading", total=None)
+        # Completing the task would stop the clock between the stages.
+        yield lambda stage, done, total: progress.update(
+            task, description=stage, completed=done, total=total + 0.5
+        )
+
+
+def print_blend(result: BlendResult) -> None:
+    """How the files were read, the leaders, the scores, the certificate and the verdict."""
+    summary = result.summary
+    print_task(result.schema, summary.n_rows, summary.notes, brief=True)
+    show(_leaders(result))
+    print()
+    scores = _scores(summary)
+    if metric := result.metric:
+        scores.add_row(f"Mixture's {metric.name}", "", number(metric.mixture))
+        scores.add_row(f"Best single model's {metric.name}", "", number(metric.best))
+    show(scores)
+    print()
+    if result.certificate is None:
+        say("No certificate: these rows can certify only the winner and one partner.", "")
+    else:
+        say(str(result.certificate), "")
+    print()
+    if summary.beats_constant:
+        say(what_to_ship(summary), "bold green")
+        say(how_much_it_helps(summary), "")
+    else:
+        say(
+            "Nothing beats the constant by more than chance. Check that the rows and classes of "
+            "the files match the truth's, and that they predict the target on its own scale.",
+            "bold yellow",
+        )
+    if result.output is not None:
+        sources = ", ".join(str(result.test_files[name]) for name in summary.members)
+        print_line(f"Saved {result.output}, from {sources}")
+
+
+def _leaders(result: BlendResult) -> Table:
+    """The best candidates, and the members wherever they rank."""
+    board = result.summary.leaderboard
+    table = new_table("Candidate", "Rank", heading(result.summary), "Weight")
+    for rank, line in enumerate(board, start=1):
+        if line.loss is not None and (rank <= _LEADERS_SHOWN or line.weight):
+            cells = f"{rank:,}", number(line.loss), share(line.weight) if line.weight else ""
+            table.add_row(Text(one_line(line.name)), *cells, style="bold" if line.weight else None)
+    if rest := len(board) - table.row_count:
+        table.add_row(f"and {counted(rest, 'other')}", style="dim")
+    return table
