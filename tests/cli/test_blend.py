@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import starhull
 from starhull.cli import main
+from starhull.tabular.blend import blend_files
+from starhull.tabular.blend._truth import Roles
 
 N = 120
 RNG = np.random.default_rng(0)
@@ -77,6 +79,7 @@ FORMS = {
     "with truth": lambda: save("b.csv", {"id": IDS, "y": Y, "fold": 1, "b": B}),
     "truth renamed": lambda: save("b.csv", {"id": IDS, "obs": Y, "y_hat": B}),
     "classes swapped": lambda: save("b.csv", {"yes": B, "no": 1 - B, "id": IDS}),
+    "capitals": lambda: save("b.csv", {"P Yes": B, "P No": 1 - B}),
     "first class": lambda: save("b.csv", {"id": IDS, "p_no": 1 - B}),
     "predict": lambda: save("b.csv", {"prediction": LABELS, "p_no": 1 - B, "p_yes": B}),
     "two columns": lambda: array("b.npy", np.column_stack([1 - B, B])),
@@ -97,6 +100,7 @@ FAULTS = {
     "extra ids 'x'": lambda: save("b.csv", {"id": [*IDS, "x"], "p": [*B, 0.5]}),
     "has no id": lambda: save("b.csv", {"id": ["", *IDS[1:]], "p": B}),
     "Is it 'ID'": lambda: save("b.csv", {"ID": IDS, "p": B}),
+    "no column 'id'": lambda: save("b.csv", {"image": IDS, "pred": B}, SHUFFLED),
     "has 119 rows": lambda: save("b.csv", {"p": B[1:]}),
     "out of order": lambda: save("b.csv", {"p": B}, SHUFFLED, index=True),
     "the truth itself": lambda: save("b.csv", {"id": IDS, "y": Y}, SHUFFLED),
@@ -142,19 +146,16 @@ def test_ids_match_across_types(blend):
 def test_the_other_class_is_noticed_and_can_be_named(blend):
     files = array("a.npy", 1 - A), array("b.npy", 1 - B)
     with pytest.warns(starhull.StarhullWarning, match="--positive"):
-        blend_files(files)
+        result_of(files)
     assert blend(*files, "--positive", "no")["members"] == pytest.approx(WEIGHTS)
 
 
-def blend_files(files, **options):
-    from starhull.tabular.blend import blend_files
-    from starhull.tabular.blend._truth import Roles
-
-    return blend_files(list(map(Path, files)), Path("truth.csv"), Roles(target="y"), **options)
+def result_of(files):
+    return blend_files(list(map(Path, files)), Path("truth.csv"), Roles(target="y"))
 
 
 def test_the_result_holds_what_a_report_needs():
-    result = blend_files(["a.npy", array("b.npy", B)])
+    result = result_of(["a.npy", array("b.npy", B)])
     assert result.y.tolist() == Y.tolist()
     assert result.predictions["b"].tolist() == B.tolist()
     assert "a.npy and 1 more: took them as the probability of 'yes'." in result.summary.notes

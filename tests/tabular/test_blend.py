@@ -49,6 +49,7 @@ def test_batches_change_nothing(case, contest, monkeypatch):
     (options, roles), (_, truth, predictions) = CASES[case], contest
     whole = run(contest, roles, **options)
     monkeypatch.setattr(_shelf, "BATCH_BYTES", 4 * 8 * N)
+    monkeypatch.setattr("gc.collect", lambda *_: 0)  # Slow beside batches this small.
     batched = run(contest, roles, **options)
 
     expected = starhull.star(

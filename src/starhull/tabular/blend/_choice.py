@@ -5,6 +5,7 @@ value over the candidates, so batches can be searched apart. One pass serves the
 and the honest choices that each hide a fold.
 """
 
+import gc
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -93,6 +94,8 @@ class _Search:
         self, predictions: Mapping[Any, np.ndarray], fold: int, size: int | None, metric: Any = None
     ) -> Mixture:
         target = self.target
+        if not self.shelf.fits_in_memory:
+            gc.collect(1)  # The last search refers to itself, and holds whole columns.
         return star(
             predictions,
             target.y,

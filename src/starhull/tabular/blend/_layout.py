@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from starhull._errors import InputError
@@ -13,10 +14,14 @@ from starhull.tabular.blend._truth import Truth
 
 _INDEX = re.compile(r"column 1|unnamed: 0|index|__index_level_0__", re.IGNORECASE)
 _FOLD = re.compile(r"k?_?fold(_?id)?", re.IGNORECASE)
+_PREFIX_END = re.compile(r"^|[-_ :=]|[^\W\d_](?=\d)")
 _PREDICTION = re.compile(r"pred|oof|prob|score|hat$", re.IGNORECASE)
 _TRUTH = re.compile(r"true|truth|actual", re.IGNORECASE)
 # Only these make a lone column a class's own: model_0 is not the probability of class 0.
 _CLASS_PREFIX = re.compile(r"((p|prob|proba|probability|class)[_ ]?)?", re.IGNORECASE)
+
+
+LABEL = "prediction"  # Where `starhull predict` puts the likeliest class.
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,6 @@ def find_layout(
 ) -> Layout:
     """`column` and `positive` are the user's answers, where the header leaves a choice."""
     classes, names = truth.data.schema.classes, table.names
-    if id_ and id_ not in names and any(name.lower() == id_.lower() for name in names):
-        table.require([id_])
     id_ = id_ if id_ in names else None
     # A blank header over the only column is a nameless series, and not an index.
     counters = [name for name in names if _IDENTIFIER_NAME.fullmatch(name) and len(names) > 1]
@@ -49,9 +52,11 @@ def find_layout(
     unmatched = () if id_ else tuple(name for name in counters if name not in truth.roles.headers)
 
     if classes and column not in names:
-        complete = [found for found in _by_prefix(spare, classes) if len(found) == len(classes)]
+        groups = _by_prefix([name for name in names if name != id_], classes)
+        complete = [found for found in groups if len(found) == len(classes)]
         if len(complete) == 1:
-            return Layout([complete[0][k] for k in range(len(classes))], 1, id_, unmatched)
+            values = [complete[0][index] for index in range(len(classes))]
+            return Layout(values, 1, id_, tuple(name for name in unmatched if name not in values))
     if classes and len(classes) > 2:
         raise InputError(
             f"{table.label} needs one column of probabilities for each of the classes "
@@ -60,7 +65,7 @@ def find_layout(
         )
     chosen = column if column in names else _lone_column(table, spare, truth)
     if classes and chosen != "0":  # pandas heads a nameless column so.
-        for prefix, index in _readings(chosen, classes):
+        for _, prefix, index in _readings([chosen], classes):
             if _CLASS_PREFIX.fullmatch(prefix):
                 positive = index
     return Layout([chosen], positive, id_, unmatched)
@@ -75,8 +80,8 @@ def identifier(table: Table, id_: str | None) -> str | None:
 
 
 def is_bookkeeping(header: str) -> bool:
-    """Whether this is the header of a frame's index, or of the rows' folds."""
-    return bool(_INDEX.fullmatch(header) or _FOLD.fullmatch(header))
+    """Whether this is the header of a frame's index, of the folds, or of a copy of the truth."""
+    return bool(_INDEX.fullmatch(header) or _FOLD.fullmatch(header) or _TRUTH.search(header))
 
 
 def _lone_column(table: Table, spare: list[str], truth: Truth) -> str:
@@ -99,21 +104,17 @@ def _lone_column(table: Table, spare: list[str], truth: Truth) -> str:
 def _by_prefix(names: list[str], classes: list[Label]) -> list[dict[int, str]]:
     """For each prefix, such as 'p_', the headers that it makes of the classes."""
     groups: dict[str, dict[int, str]] = defaultdict(dict)
-    for name in names:
-        for prefix, index in _readings(name, classes):
-            groups[prefix][index] = name
+    for name, prefix, index in _readings(names, classes):
+        groups[prefix][index] = name
     return list(groups.values())
 
 
-def _readings(name: str, classes: list[Label]) -> list[tuple[str, int]]:
-    """The ways to read a header as a prefix and a class."""
-    cuts = [0, *(found.end() for found in re.finditer(r"[-_ :=]|[^\W\d_](?=\d)", name[:200]))]
-    texts = [str(label) for label in classes]
-    meanings = [_meaning(text) for text in texts]
-    found = []
-    for cut in cuts:
-        if name[cut:] in texts:
-            found.append((name[:cut], texts.index(name[cut:])))
-        elif (meaning := _meaning(name[cut:])) in meanings:
-            found.append((name[:cut], meanings.index(meaning)))
-    return found
+def _readings(names: list[str], classes: list[Label]) -> Iterator[tuple[str, str, int]]:
+    """Each way to read a header as a prefix and a class. An exact label goes before a like one."""
+    exact = {str(label): index for index, label in enumerate(classes)}
+    alike = {_meaning(text.casefold()): index for text, index in exact.items()}
+    for name in names:
+        for cut in (found.end() for found in _PREFIX_END.finditer(name[:200])):
+            index = exact.get(name[cut:], alike.get(_meaning(name[cut:].casefold())))
+            if index is not None:
+                yield name, name[:cut], index

@@ -11,7 +11,7 @@ from starhull.tables import Table, open_table
 from starhull.tables._cells import Cells
 from starhull.tables._schema import _meaning
 from starhull.tables._table import listing
-from starhull.tabular.blend._layout import Layout, find_layout, is_bookkeeping
+from starhull.tabular.blend._layout import LABEL, Layout, find_layout, is_bookkeeping
 from starhull.tabular.blend._rows import Rows
 from starhull.tabular.blend._truth import Truth
 
@@ -83,9 +83,9 @@ class Reader:
             values, ids, lone_class = self._read_array(path, rows), None, self.positive
         else:
             layout = self.layout(table, id_)
+            if layout.id is None:
+                self._refuse_unused_id(table, layout, id_)
             (values, ids), lone_class = self._read_table(path, table, layout), layout.lone_class
-            if ids is None:
-                self._refuse_unused_id(table, layout)
         if self.classes:
             values = self._probabilities(path, values, lone_class)
         how = f"taken in the order of {rows.source}" if ids is None else f"matched by {id_!r}"
@@ -144,15 +144,17 @@ class Reader:
             self._remarks[remark][path] = None
         return values[used], found
 
-    def _refuse_unused_id(self, table: Table, layout: Layout) -> None:
+    def _refuse_unused_id(self, table: Table, layout: Layout, id_: str | None) -> None:
         """Position must not overrule a column that could have matched the rows."""
-        known = {*layout.values, *self.truth.roles.headers}
-        for name in table.names:
-            if name in self.truth.headers and name not in known and not is_bookkeeping(name):
-                raise InputError(
-                    f"{table.label} shares the column {name!r} with {self.truth.rows.source}. "
-                    "Name the column that matches their rows with --id, or delete this one."
-                )
+        known = {*layout.values, *self.truth.roles.headers, LABEL}
+        others = [name for name in table.names if name not in known and not is_bookkeeping(name)]
+        if id_ and others:
+            table.require([id_])
+        if shared := [name for name in others if name in self.truth.headers]:
+            raise InputError(
+                f"{table.label} shares the column {shared[0]!r} with {self.truth.rows.source}. "
+                "Name the column that matches their rows with --id, or delete this one."
+            )
 
     def _probabilities(self, path: Path, values: np.ndarray, lone_class: int) -> np.ndarray:
         """One column for two classes, that of the second; otherwise one for each class."""

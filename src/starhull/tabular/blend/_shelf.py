@@ -1,5 +1,6 @@
 """All the models' predictions, of which only a batch is in memory at a time."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 # While one batch is read the last may still be in use, so twice this is resident.
-BATCH_BYTES = 320 * 2**20
+BATCH_BYTES = 256 * 2**20
 
 OnProgress = Callable[[str, int, int], None] | None
 
@@ -49,3 +50,5 @@ class Shelf(Mapping[str, np.ndarray]):
             if len(batch) == self._size or done == len(self):
                 yield batch
                 batch = {}
+                if not self.fits_in_memory:
+                    gc.collect()  # A finished search refers to itself, and so pins its batch.

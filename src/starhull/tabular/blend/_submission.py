@@ -12,12 +12,11 @@ from starhull._errors import InputError, StarhullWarning
 from starhull._mixture import Mixture
 from starhull.tables import Table, write_csv
 from starhull.tables._write import is_formula
-from starhull.tabular.blend._layout import Layout, identifier
+from starhull.tabular.blend._layout import LABEL, Layout, identifier
 from starhull.tabular.blend._reader import Reader
 from starhull.tabular.blend._rows import Rows
 
 _BATCH_ROWS = 2**16
-_LABEL = "prediction"  # The likeliest class, where `starhull predict` wrote the test files.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +59,7 @@ class Submission:
             ids = cells[id_].identifiers()[used] if id_ else None
             typed = cells[id_].raw()[used] if id_ else None
         if reader.classes and len(layout.values) > 1:
-            kept.append(_LABEL)
+            kept.append(LABEL)
         headers = [name for name in table.names if name in kept]
         return cls(reader, tests, Rows(table.label, int(used.sum()), ids), layout, headers, typed)
 
@@ -92,7 +91,7 @@ class Submission:
         if classes:
             table = np.column_stack([1 - mixed, mixed]) if mixed.ndim == 1 else mixed
             shown = table.T if len(layout.values) > 1 else [table[:, layout.lone_class]]
-            columns = {_LABEL: np.array(classes, dtype=object)[table.argmax(axis=1)]}
+            columns = {LABEL: np.array(classes, dtype=object)[table.argmax(axis=1)]}
             columns |= zip(layout.values, shown, strict=True)
         if layout.id and self.typed_ids is not None:
             columns[layout.id] = self.typed_ids
