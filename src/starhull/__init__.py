@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from starhull.estimators import StarClassifier as StarClassifier
     from starhull.estimators import StarGLMClassifier as StarGLMClassifier
     from starhull.estimators import StarRegressor as StarRegressor
+    from starhull.estimators import StarSearchCV as StarSearchCV
     from starhull.estimators import save as save
     from starhull.model import load as load
     from starhull.tabular import fit_table as fit_table
@@ -46,6 +47,7 @@ _HOMES = {
     "StarClassifier": "estimators",
     "StarGLMClassifier": "estimators",
     "StarRegressor": "estimators",
+    "StarSearchCV": "estimators",
     "StarhullWarning": "_errors",
     "certify": "certificates",
     "fit_table": "tabular",

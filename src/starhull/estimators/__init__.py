@@ -4,6 +4,7 @@ from starhull.estimators._export import save
 from starhull.estimators._linear import LinearClassifier, LinearRegressor
 from starhull.estimators._neural import NeuralClassifier, NeuralRegressor
 from starhull.estimators._online import OnlineClassifier, OnlineRegressor
+from starhull.estimators._search import StarSearchCV
 from starhull.estimators._star import StarClassifier, StarRegressor
 from starhull.estimators._star_glm import StarGLMClassifier
 
@@ -17,5 +18,6 @@ __all__ = [
     "StarClassifier",
     "StarGLMClassifier",
     "StarRegressor",
+    "StarSearchCV",
     "save",
 ]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from starhull._errors import InputError
 from starhull._mixture import Mixture
@@ -55,6 +54,10 @@ class Certifying(ABC):
     held_out_: HeldOut | None
     _evidence: Evidence | None
     _target_range: tuple[float, float] | None
+
+    @abstractmethod
+    def _check_mixture(self) -> None:
+        """Raises unless a mixture has been chosen."""
 
     @abstractmethod
     def _predict_members(self, X: Any) -> dict[str, np.ndarray]:
@@ -125,7 +128,7 @@ class Certifying(ABC):
         >>> model.certify_held_out().kind, model.certify_held_out(per_fold=True).kind
         ('heuristic', 'finite-sample')
         """
-        check_is_fitted(self)
+        self._check_mixture()
         held_out, evidence = self.held_out_, self._evidence
         if held_out is None or evidence is None:
             raise InputError(

@@ -1,7 +1,7 @@
 """The one loop that fits candidates and collects their held-out predictions."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from tempfile import TemporaryFile
@@ -11,7 +11,9 @@ import numpy as np
 
 from starhull._clock import OUT_OF_TIME
 from starhull._errors import InputError
-from starhull.estimators._fitting import Candidate, Fit, Judge, Split
+from starhull.estimators._fitting import Candidate, Fit, Split
+from starhull.estimators._judge import Judge
+from starhull.estimators._rows import count_rows
 from starhull.estimators._runner import Job, Runner
 from starhull.estimators._target import Target
 
@@ -35,14 +37,14 @@ class HeldOut:
         Why a candidate is missing from `predictions`.
     """
 
-    predictions: dict[str, np.ndarray]
+    predictions: dict[Any, np.ndarray]
     rows: np.ndarray
     splits: np.ndarray
-    fit_times: dict[str, np.ndarray]
-    predict_times: dict[str, np.ndarray]
-    failures: dict[str, str]
+    fit_times: dict[Any, np.ndarray]
+    predict_times: dict[Any, np.ndarray]
+    failures: dict[Any, str]
 
-    def costs(self) -> dict[str, float]:
+    def costs(self) -> dict[Any, float]:
         """The seconds that each usable candidate took to predict a row: its median over splits."""
         sizes = np.bincount(self.splits)
         return {
@@ -68,17 +70,23 @@ class CrossValidation:
     Attributes
     ----------
     fits : dict of name to dict of split number to Fit
-        Without their predictions, which `predicted` gives.
+        Without their predictions, which `predicted` gives. With no target there are none.
     """
 
     def __init__(
-        self, X: Any, target: Target, splits: Sequence[Split], runner: Runner, judge: Judge = None
+        self,
+        X: Any,
+        target: Target | None,
+        splits: Sequence[Split],
+        runner: Runner,
+        judge: Judge | None = None,
+        on_fit: Callable[[Fit], object] | None = None,
     ) -> None:
         self.X, self.target, self.splits, self.runner = X, target, splits, runner
-        self.fits: dict[str, dict[int, Fit]] = {}
-        self._judge = judge
+        self.fits: dict[Any, dict[int, Fit]] = {}
+        self.judge, self._on_fit = judge, on_fit
         self._edges = np.cumsum([0, *(len(split.test) for split in splits)])
-        self._predictions: dict[str, np.ndarray] = {}
+        self._predictions: dict[Any, np.ndarray] = {}
 
     def run(self, candidates: Sequence[Candidate]) -> None:
         """Fits every candidate on every split or, under a time limit, as many as there is time."""
@@ -104,13 +112,16 @@ class CrossValidation:
     def run_jobs(self, jobs: Sequence[Job], may_start: Any = None) -> None:
         """Fits the given candidates on the given splits."""
         self._make_room([candidate.name for candidate, _ in jobs])
-        for fit in self.runner.run(jobs, self.X, self.target, self._judge, may_start):
+        for fit in self.runner.run(jobs, self.X, self.target, self.judge, may_start):
             assert fit.split is not None
-            if fit.failure is None:
+            if fit.prediction is not None:
                 self.predicted(fit.name, fit.split)[...] = fit.prediction
             self.fits[fit.name][fit.split] = replace(fit, prediction=None)
+            if self._on_fit is not None:
+                self._on_fit(fit)
             if self.runner.clock is not None:
-                seconds = fit.fit_time + fit.predict_time
+                scoring = sum(scores.seconds for scores in fit.scores.values())
+                seconds = fit.fit_time + max(fit.predict_time, scoring)
                 self.runner.clock.observe(
                     fit.name, seconds, is_complete=self.failure(fit.name) is None
                 )
@@ -127,13 +138,17 @@ class CrossValidation:
     def held_out(self) -> HeldOut:
         numbers = range(len(self.splits))
 
-        def times(kind: str) -> dict[str, np.ndarray]:
+        def times(kind: str) -> dict[Any, np.ndarray]:
             return {
                 name: np.array([getattr(fits.get(number), kind, np.nan) for number in numbers])
                 for name, fits in self.fits.items()
             }
 
-        failures = {name: reason for name in self.fits if (reason := self.failure(name))}
+        failures = {}
+        for name, fits in self.fits.items():
+            faults = (fits[split].fault for split in sorted(fits) if fits[split].fault)
+            if reason := self.failure(name) or next(faults, None):
+                failures[name] = reason
         return HeldOut(
             predictions={n: p for n, p in self._predictions.items() if n not in failures},
             rows=np.concatenate([split.test for split in self.splits]),
@@ -145,7 +160,7 @@ class CrossValidation:
 
     def _make_room(self, names: list[str]) -> None:
         new = [name for name in dict.fromkeys(names) if name not in self.fits]
-        shape = (int(self._edges[-1]), *self.target.row_shape)
+        shape = (0,) if self.target is None else (int(self._edges[-1]), *self.target.row_shape)
         if new and 8 * prod(shape) * (len(self.fits) + len(new)) > _MOST_BYTES_IN_MEMORY:
             # The file has no name, so it goes with the last view of it, even after a kill.
             with TemporaryFile() as file:
@@ -166,8 +181,13 @@ def cross_validate(
 
 
 def refit(
-    candidates: Sequence[Candidate], X: Any, target: Target, runner: Runner
-) -> dict[str, Fit]:
+    candidates: Sequence[Candidate],
+    X: Any,
+    target: Target | None,
+    runner: Runner,
+    judge: Judge | None = None,
+) -> dict[Any, Fit]:
     """Fits each candidate on all rows, and checks that it can predict a few of them."""
-    everything = Split(None, None, np.arange(min(len(target.y), _ROWS_CHECKED_AFTER_REFIT)))
-    return {fit.name: fit for fit in runner.run([(c, everything) for c in candidates], X, target)}
+    everything = Split(None, None, np.arange(min(count_rows(X), _ROWS_CHECKED_AFTER_REFIT)))
+    jobs = [(candidate, everything) for candidate in candidates]
+    return {fit.name: fit for fit in runner.run(jobs, X, target, judge)}

@@ -1,7 +1,7 @@
 """One candidate on one split: the unit of work of every meta-estimator."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -11,15 +11,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from starhull._errors import InputError
+from starhull.estimators._judge import Judge, Scores
 from starhull.estimators._responses import UnsuitableCandidate, respond
+from starhull.estimators._rows import count_rows, take, take_params
+from starhull.estimators._tape import recording
 from starhull.estimators._target import Target
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """An estimator, with the arguments of its `fit` for all rows."""
+    """An estimator, with the arguments of its `fit` for all rows. A search's go by index."""
 
-    name: str
+    name: Any
     estimator: Any
     fit_params: Mapping[str, Any] = field(default_factory=dict)
 
@@ -38,64 +41,97 @@ class Split(NamedTuple):
 
 @dataclass(eq=False)
 class Fit:
-    """What became of one candidate on one split. Only a refit keeps its estimator."""
+    """What became of one candidate on one split. Only a refit keeps its estimator.
 
-    name: str
+    A fit that a judge has scored, on the "test" rows and perhaps the "train" rows, has not failed.
+    If its predictions cannot be mixed, `fault` says why.
+    """
+
+    name: Any
     split: int | None
     fit_time: float = 0.0
     predict_time: float = 0.0
     prediction: np.ndarray | None = None
-    scores: Any = None
+    scores: dict[str, Scores] = field(default_factory=dict)
     estimator: Any = None
     failure: str | None = None
-
-
-# Given a fitted estimator, X, the target and the split, it returns `Fit.scores`.
-Judge = Callable[[Any, Any, Target, Split], Any] | None
+    fault: str | None = None
 
 
 def fit_and_predict(
-    name: str,
+    name: Any,
     estimator: Any,
     X: Any,
-    target: Target,
+    target: Target | None,
     split: Split,
-    judge: Judge,
+    judge: Judge | None,
     /,
     **fit_params: Any,
 ) -> Fit:
-    """Fits a clone on the split's training rows, and predicts its held-out rows."""
+    """Fits a clone on the split's training rows, and predicts its held-out rows.
+
+    With a judge it scores them too; with no target it only scores them.
+    """
     fit = Fit(name, split.number)
     frozen = isinstance(estimator, FrozenEstimator)
     # The columns of a precomputed kernel or distance matrix are training rows too.
-    pairwise = not frozen and get_tags(estimator).input_tags.pairwise
-    columns = split.train if pairwise else None
+    columns = split.train if not frozen and get_tags(estimator).input_tags.pairwise else None
+    y = target.labels if target and not judge else judge and judge.y
+    start = perf_counter()
     try:
+        X_train = None if frozen and not judge else take(X, split.train, columns)
         if not frozen:
-            params = {
-                key: _take(value, split.train) if _is_per_row(value, len(target.y)) else value
-                for key, value in fit_params.items()
-            }
-            X_train, y_train = _take(X, split.train, columns), _take(target.labels, split.train)
+            params = take_params(fit_params, split.train, count_rows(X))
+            truth = () if y is None else (take(y, split.train),)
             estimator = clone(estimator)
             start = perf_counter()
-            estimator.fit(X_train, y_train, **params)
+            estimator.fit(X_train, *truth, **params)
             fit.fit_time = perf_counter() - start
-        X_test = _take(X, split.test, columns)
-        start = perf_counter()
-        fit.prediction = respond(estimator, X_test, target.loss.takes, target.classes)
-        fit.predict_time = perf_counter() - start
-        fit.prediction = np.maximum(fit.prediction, target.floor)
-        fit.failure = _find_fault(fit.prediction, target.take(split.test))
-        if judge is not None:
-            fit.scores = judge(estimator, X, target, split)
-    except UnsuitableCandidate as error:
-        raise InputError(f"The loss cannot score {name!r}: {error}") from None
+        X_test = take(X, split.test, columns)
     except Exception as error:
-        fit.failure = f"{type(error).__name__}: {error}"
+        if judge is not None and judge.raises:
+            raise
+        return replace(fit, fit_time=perf_counter() - start, failure=_describe(error))
+
     if split.number is None:
         fit.estimator = estimator
+    if judge is None or split.number is None:
+        fit.failure = _predict(fit, estimator, X_test, target, split, refuses=judge is None)
+        return fit
+    with recording(estimator) as tape:
+        fit.scores["test"] = judge.score(estimator, X_test, split.test)
+        tape.is_playing = True
+        fit.fault = _predict(fit, estimator, X_test, target, split, refuses=False)
+    fit.predict_time += tape.seconds_saved
+    if judge.scores_training_rows:
+        fit.scores["train"] = judge.score(estimator, X_train, split.train)
     return fit
+
+
+def _predict(
+    fit: Fit, estimator: Any, X_test: Any, target: Target | None, split: Split, *, refuses: bool
+) -> str | None:
+    """Fills in the fit's prediction, and returns what is wrong with it, if anything."""
+    if target is None:
+        return None
+    try:
+        start = perf_counter()
+        prediction = respond(estimator, X_test, target.loss.takes, target.classes)
+        fit.predict_time = perf_counter() - start
+        prediction = np.maximum(prediction, target.floor)
+        fault = _find_fault(prediction, target.take(split.test))
+    except UnsuitableCandidate as error:
+        if refuses:
+            raise InputError(f"The loss cannot score {fit.name!r}: {error}") from None
+        return str(error)
+    except Exception as error:
+        return _describe(error)
+    fit.prediction = None if fault else prediction
+    return fault
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
 def _find_fault(prediction: np.ndarray, target: Target) -> str | None:
@@ -107,22 +143,3 @@ def _find_fault(prediction: np.ndarray, target: Target) -> str | None:
     if not np.isfinite(target.losses(prediction)).all():
         return "predicted values at which the loss is not finite"
     return None
-
-
-def _is_per_row(value: Any, n_rows: int) -> bool:
-    if isinstance(value, list | tuple):
-        return len(value) == n_rows
-    return getattr(value, "shape", ())[:1] == (n_rows,)
-
-
-def _take(data: Any, rows: np.ndarray | None, columns: np.ndarray | None = None) -> Any:
-    """The rows of an array, sparse matrix, frame or list, as the same kind of thing."""
-    if rows is None:
-        return data
-    if columns is not None:
-        return (data if hasattr(data, "tocsr") else np.asarray(data))[np.ix_(rows, columns)]
-    if isinstance(data, list | tuple):
-        return [data[row] for row in rows]
-    if hasattr(data, "take") and not isinstance(data, np.ndarray):
-        return data.take(rows)  # pandas and Arrow read `data[rows]` as a choice of columns.
-    return data[rows]

@@ -1,14 +1,17 @@
 """How each candidate did, as records that print as a table."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import isnan
 from textwrap import shorten
+from typing import Any
 
 import numpy as np
 
 from starhull._mixture import Mixture
 from starhull.estimators._cross_validation import HeldOut
 from starhull.estimators._honest import HonestEstimate
+from starhull.estimators._search_results import describe
 from starhull.estimators._selection import Selection
 
 
@@ -16,7 +19,7 @@ from starhull.estimators._selection import Selection
 class Entry:
     """One candidate. Times are mean seconds per split; a failed candidate's loss is infinite."""
 
-    name: str
+    name: Any
     loss: float
     weight: float
     fit_time: float
@@ -24,10 +27,23 @@ class Entry:
     failure: str | None
 
 
+@dataclass(frozen=True)
+class SearchEntry(Entry):
+    """A search's candidate, whose `name` is its index in `cv_results_`."""
+
+    params: Mapping[str, Any]
+
+
 class Leaderboard(list[Entry]):
     """A list of entries, best first, which pandas and polars read as a data frame."""
 
-    def __init__(self, held_out: HeldOut, selection: Selection, honest: HonestEstimate) -> None:
+    def __init__(
+        self,
+        held_out: HeldOut,
+        selection: Selection,
+        honest: HonestEstimate,
+        settings: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
         mixture = selection.mixture
         weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
         entries = [
@@ -41,11 +57,17 @@ class Leaderboard(list[Entry]):
             )
             for name, risk in zip(held_out.fit_times, mixture.risks, strict=True)
         ]
+        if settings:
+            entries = [SearchEntry(**vars(e), params=settings[e.name]) for e in entries]
         super().__init__(sorted(entries, key=lambda entry: entry.loss))
         self._verdict = _verdict(mixture, honest)
+        if (ruling := selection.ruling) is not None:
+            self._verdict.append(ruling.reason)
+            if not ruling.is_allowed:
+                self._verdict.append("The honest loss is that of the mixture, which is not served.")
 
     def __repr__(self) -> str:
-        width = max(len("candidate"), *(len(entry.name) for entry in self))
+        width = max(len("candidate"), *(len(str(entry.name)) for entry in self))
         lines = [f"{'candidate':<{width}} {'loss':>11} {'weight':>7} {'fit s':>8} {'predict s':>9}"]
         for entry in self:
             if entry.failure is None:
@@ -56,6 +78,8 @@ class Leaderboard(list[Entry]):
                 )
             else:
                 cells = f"failed: {shorten(entry.failure, 80)}"
+            if isinstance(entry, SearchEntry):
+                cells += f"  {describe(entry.params)}"
             lines.append(f"{entry.name:<{width}} {cells}")
         return "\n".join([*lines, "", *self._verdict])
 

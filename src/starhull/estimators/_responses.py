@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from starhull._errors import InputError
 
@@ -30,6 +31,29 @@ def respond(estimator: Any, X: Any, takes: str, classes: np.ndarray | None) -> n
     else:
         scores = np.log(np.maximum(_probabilities(estimator, X, classes), SCORE_FLOOR))
     return scores[:, 1] - scores[:, 0] if len(classes) == 2 else scores
+
+
+def answer(method: str, mixed: np.ndarray, takes: str, classes: np.ndarray | None) -> np.ndarray:
+    """The reverse of `respond`: what an estimator's `method` returns, given mixed predictions.
+
+    Scores stand for the logarithms of probabilities, and for two classes the log-odds.
+    """
+    if classes is None:
+        return mixed
+    is_binary, is_scores = mixed.ndim == 1, takes == "scores"
+    if method == "predict":
+        threshold = 0.0 if is_scores else 0.5
+        return classes[(mixed > threshold).astype(int) if is_binary else mixed.argmax(axis=1)]
+    if is_scores and method == "decision_function":
+        return mixed
+    if is_scores:
+        mixed = expit(mixed) if is_binary else softmax(mixed, axis=1)
+    mixed = np.minimum(mixed, 1)  # The weights' sum can round to just above 1.
+    probabilities = np.column_stack([1 - mixed, mixed]) if is_binary else mixed
+    if method == "predict_proba":
+        return probabilities
+    logs = np.log(np.maximum(probabilities, np.finfo(np.float64).tiny))
+    return logs[:, 1] - logs[:, 0] if is_binary else logs
 
 
 def _probabilities(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:

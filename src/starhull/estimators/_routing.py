@@ -57,7 +57,7 @@ def _broadcast(estimators: Mapping[str, Any], params: dict[str, Any]) -> dict[st
         return fit_params
     unweighted = []
     for name, estimator in estimators.items():
-        if key := _weight_key(estimator):
+        if key := weight_key(estimator):
             fit_params[name][key] = weights
         else:
             unweighted.append(name)
@@ -71,11 +71,11 @@ def _broadcast(estimators: Mapping[str, Any], params: dict[str, Any]) -> dict[st
     return fit_params
 
 
-def _weight_key(estimator: Any) -> str | None:
+def weight_key(estimator: Any) -> str | None:
     """The argument of `fit` that carries sample weights to the estimator or its last step."""
     if isinstance(estimator, Pipeline):
         step, last = estimator.steps[-1]
-        key = _weight_key(last)
+        key = weight_key(last)
         return key and f"{step}__{key}"
     parameters = signature(estimator.fit).parameters
     passes_on = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())

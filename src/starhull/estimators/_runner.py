@@ -9,7 +9,8 @@ from joblib import effective_n_jobs
 from starhull._clock import Clock
 from starhull.estimators._cache import Cache
 from starhull.estimators._dispatch import Call, dispatch
-from starhull.estimators._fitting import Candidate, Fit, Judge, Split, fit_and_predict
+from starhull.estimators._fitting import Candidate, Fit, Split, fit_and_predict
+from starhull.estimators._judge import Judge
 from starhull.estimators._target import Target
 
 
@@ -53,8 +54,8 @@ class Runner:
         self,
         jobs: Sequence[Job],
         X: Any,
-        target: Target,
-        judge: Judge = None,
+        target: Target | None,
+        judge: Judge | None = None,
         may_start: Callable[[Candidate], bool] | None = None,
     ) -> Iterator[Fit]:
         """Yields cached fits, then the others as they finish, but for those that may not start."""
@@ -68,8 +69,8 @@ class Runner:
         self,
         jobs: Sequence[Job],
         X: Any,
-        target: Target,
-        judge: Judge,
+        target: Target | None,
+        judge: Judge | None,
         may_start: Callable[[Candidate], bool] | None,
     ) -> Iterator[Fit]:
         cache, keys, waiting = self._cache, {}, []

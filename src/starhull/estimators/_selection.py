@@ -10,11 +10,11 @@ from starhull._clock import OUT_OF_TIME
 from starhull._errors import InputError
 from starhull._mixture import Mixture
 from starhull.aggregation import frontier, star
-from starhull.aggregation._budget import check_limit
+from starhull.aggregation._budget import check_limit, read_budget
 from starhull.aggregation._frontier import Frontier
-from starhull.estimators._cross_validation import HeldOut, refit
+from starhull.estimators._cross_validation import CrossValidation, HeldOut, refit
 from starhull.estimators._fitting import Candidate
-from starhull.estimators._runner import Runner
+from starhull.estimators._referee import Referee, Ruling
 from starhull.estimators._target import Target
 
 
@@ -25,17 +25,21 @@ class Chooser:
     max_models: int | None
     q_penalty: float
     n_jobs: int | None
-    costs: Mapping[str, float] | None = None
+    costs: Mapping[Any, float] | None = None
     latency_budget: float | None = None
 
-    def __call__(self, predictions: Mapping[str, np.ndarray], target: Target) -> Mixture:
+    def __call__(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Mixture:
         return star(predictions, target.y, max_models=self.max_models, **self._options(target))
 
-    def frontier(self, predictions: Mapping[str, np.ndarray], target: Target) -> Frontier:
+    def frontier(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Frontier:
         """Of every size, and whatever the budget."""
         points = frontier(predictions, target.y, **self._options(target) | {"latency_budget": None})
         labelled: Any = {"classes": target.classes, "target_range": target.prediction_range}
         return Frontier(replace(p, mixture=replace(p.mixture, **labelled)) for p in points)
+
+    def affords(self, name: Any) -> bool:
+        """Whether the candidate alone fits the budget."""
+        return read_budget(self.costs, self.latency_budget, [name]).fits(np.array([0]))
 
     def check(self, target: Target) -> None:
         """Lets `star` refuse a setting or a target now, and not after all the fitting."""
@@ -61,40 +65,55 @@ class Selection:
     """The mixture, its fitted members in the same order, and why candidates were left out."""
 
     mixture: Mixture
-    members: dict[str, Any]
-    failures: dict[str, str]
+    members: dict[Any, Any]
+    failures: dict[Any, str]
+    ruling: Ruling | None
 
 
 def select(
     candidates: Sequence[Candidate],
-    X: Any,
-    target: Target,
+    loop: CrossValidation,
     held_out: HeldOut,
     choose: Chooser,
-    runner: Runner,
+    referee: Referee | None,
+    already_fitted: Mapping[Any, Any],
 ) -> Selection:
     """Chooses and refits. A member that fails on all rows is left out, and the choice made anew."""
-    failures = dict(held_out.failures)
-    fitted = {candidate.name: candidate.estimator for candidate in candidates if candidate.frozen}
+    target, failures, fitted = loop.target, dict(held_out.failures), dict(already_fitted)
+    assert target is not None
     held_out_target = target.take(held_out.rows)
     while usable := {name: p for name, p in held_out.predictions.items() if name not in failures}:
-        mixture = choose(usable, held_out_target)
+        mixture = replace(choose(usable, held_out_target), target_range=target.prediction_range)
+        risks = dict(zip(usable, mixture.risks, strict=True))
+        ruling = None
+        if referee is not None:
+            servable = (name for name in referee.ranking if name in usable and choose.affords(name))
+            winner = next(servable, mixture.best)
+            if mixture.members != [winner]:
+                alone = replace(
+                    mixture,
+                    members=[winner],
+                    weights=np.ones(1),
+                    risk=float(risks[winner]),
+                    gap=None,
+                    cost=choose.costs[winner] if choose.costs else None,
+                )
+                ruling = referee.rule(mixture, alone, usable)
+                mixture = mixture if ruling.is_allowed else alone
         waiting = [c for c in candidates if c.name in mixture.members and c.name not in fitted]
-        fits = refit(waiting, X, target, runner)
-        for name, fit in fits.items():
+        for name, fit in refit(waiting, loop.X, target, loop.runner, loop.judge).items():
             if fit.failure is None:
                 fitted[name] = fit.estimator
             else:
                 failures[name] = f"{fit.failure} (when refitted on all rows)"
         if fitted.keys() >= set(mixture.members):
-            names: list[Any] = [candidate.name for candidate in candidates]
-            risks = dict(zip(usable, mixture.risks, strict=True))
+            names = [candidate.name for candidate in candidates]
             all_risks = np.array([risks.get(name, np.inf) for name in names])
-            mixture = replace(mixture, target_range=target.prediction_range)
             return Selection(
                 replace(mixture, names=names, risks=all_risks, classes=target.classes),
                 {name: fitted[name] for name in mixture.members},
                 {name: failures[name] for name in names if name in failures},
+                ruling,
             )
 
     # Data of the wrong type raises what any one of the candidates would have raised.
@@ -104,11 +123,11 @@ def select(
     )
 
 
-def list_failures(failures: Mapping[str, str]) -> str:
+def list_failures(failures: Mapping[Any, str]) -> str:
     """One line for each distinct reason."""
     names: dict[str, list[str]] = {}
     for name, reason in failures.items():
-        names.setdefault(reason, []).append(name)
+        names.setdefault(reason, []).append(str(name))
     if len(late := names.get(OUT_OF_TIME, [])) > 3:
         names[OUT_OF_TIME] = [f"{late[0]} and {len(late) - 1} more"]
     return "\n".join(f"  {', '.join(group)}: {reason}" for reason, group in names.items())

@@ -93,14 +93,32 @@ def _star_regressor(star: Any, request: Request) -> Part:
 
 @exports("StarClassifier", package="starhull")
 def _star_classifier(star: Any, request: Request) -> Part:
-    respond = _probabilities if request.method == "predict_proba" else _scores
-    members = zip(star.mixture_.members, star.estimators_, strict=True)
-    parts = tuple(respond(member, star.classes_, request, name) for name, member in members)
-    mixed = Mix(parts, star.mixture_.weights)
+    mixed = _mix_classifiers(star, request)
     n_classes = len(star.classes_)
     if request.method == "predict_proba":
         return chain(mixed, Clip(np.zeros(n_classes), np.ones(n_classes)))
     return chain(mixed, Affine(np.array([[-1], [1]]), np.zeros(1))) if n_classes == 2 else mixed
+
+
+@exports("StarSearchCV", package="starhull")
+def _star_search(search: Any, request: Request) -> Part:
+    if (alone := search._served_alone(request.method)) is not None:
+        return convert(alone, request)
+    mixture = search.mixture_
+    if mixture.classes is None:
+        return _star_regressor(search, request)
+    if mixture.loss.takes == "scores" and request.method == "predict_proba":
+        scores = _mix_classifiers(search, request._replace(method="decision_function"))
+        return chain(scores, Link("softmax"))
+    return _star_classifier(search, request)
+
+
+def _mix_classifiers(star: Any, request: Request) -> Part:
+    """One column for each class."""
+    respond = _probabilities if request.method == "predict_proba" else _scores
+    members = zip(star.mixture_.members, star.estimators_, strict=True)
+    parts = tuple(respond(member, star.classes_, request, name) for name, member in members)
+    return Mix(parts, star.mixture_.weights)
 
 
 def _by_label(member: Any, classes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,311 @@
+"""StarSearchCV: a grid or random search that serves the winner and its best partner."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils import indexable
+from sklearn.utils.metadata_routing import UNUSED
+
+from starhull._errors import StarhullWarning
+from starhull.estimators._cross_validation import CrossValidation, draw_splits, refit
+from starhull.estimators._fitting import Candidate
+from starhull.estimators._judge import ONLY_METRIC, Judge
+from starhull.estimators._referee import Referee
+from starhull.estimators._rows import count_rows
+from starhull.estimators._runner import OnProgress, Runner
+from starhull.estimators._search_base import SearchBase
+from starhull.estimators._search_inputs import (
+    check_arguments,
+    find_target,
+    list_settings,
+    read_scorers,
+    route_metadata,
+)
+from starhull.estimators._search_results import (
+    Settings,
+    call_refit,
+    check_refit,
+    print_fit,
+    report_failures,
+    tabulate,
+)
+from starhull.estimators._selection import list_failures
+from starhull.losses import Loss
+
+
+class StarSearchCV(SearchBase):
+    """`GridSearchCV` or `RandomizedSearchCV`, predicting with a mixture of its candidates.
+
+    `cv_results_` and the `best_` attributes are scikit-learn's. `predict` and its relatives use
+    the mixture that `starhull.star` chooses from the same fits. Where nothing can be mixed, as
+    with no `y`, several targets or a transformer, they use the winner.
+
+    Parameters
+    ----------
+    estimator, param_grid, scoring, n_jobs, refit, cv, verbose, pre_dispatch, error_score,
+    return_train_score
+        As for `GridSearchCV`. If `scoring` is given and the mixture scores below the winner on
+        the held-out rows, the winner is served alone.
+    n_iter : int, optional
+        Draws this many candidates from `param_grid`, which may then hold distributions.
+    param_distributions, random_state
+        As for `RandomizedSearchCV`: with `param_distributions`, `n_iter` is 10 by default.
+    loss : str or starhull.losses.Loss, optional
+        What chooses the mixture. By default "squared_error" or "log_loss", or `Softmax()` of
+        the margins if some classifier has no probabilities.
+    costs : array, mapping or callable, optional
+        What each candidate costs to serve: by index, or as a function of its parameters. By
+        default, the seconds per row that it took to predict the held-out rows.
+    max_models, q_penalty, target_range, latency_budget, time_limit, cache, keep_predictions
+        As for `StarRegressor`.
+
+    Attributes
+    ----------
+    cv_results_, best_estimator_, best_score_, best_params_, best_index_, scorer_, n_splits_,
+    refit_time_, multimetric_, classes_, n_features_in_, feature_names_in_
+        As for `GridSearchCV`.
+    mixture_, estimators_, named_estimators_, leaderboard_, honest_, held_out_
+        As for `StarClassifier`. A candidate's name is its index in `cv_results_`. If nothing
+        could be mixed, the estimators are the winner and the others are None.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> grid = {"min_samples_leaf": [5, 20, 60]}
+    >>> search = StarSearchCV(DecisionTreeRegressor(random_state=0), grid).fit(X, y)
+    >>> search.best_params_, search.mixture_.members
+    ({'min_samples_leaf': 20}, [1, 2])
+    """
+
+    __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        param_distributions: Any = None,
+        n_iter: int | None = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: Any = None,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        loss: str | Loss | None = None,
+        max_models: int | None = 2,
+        q_penalty: float = 0.0,
+        target_range: tuple[float, float] | None = None,
+        costs: Any = None,
+        latency_budget: float | None = None,
+        time_limit: float | None = None,
+        cache: str | os.PathLike[str] | None = None,
+        keep_predictions: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.param_distributions = param_distributions
+        self.n_iter = n_iter
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.refit = refit
+        self.cv = cv
+        self.verbose = verbose
+        self.pre_dispatch = pre_dispatch
+        self.random_state = random_state
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+        self.loss = loss
+        self.max_models = max_models
+        self.q_penalty = q_penalty
+        self.target_range = target_range
+        self.costs = costs
+        self.latency_budget = latency_budget
+        self.time_limit = time_limit
+        self.cache = cache
+        self.keep_predictions = keep_predictions
+
+    def fit(self, X: Any, y: Any = None, *, on_progress: OnProgress = None, **params: Any) -> Self:
+        """Scores every candidate, chooses the mixture, and refits the winner and the members.
+
+        Parameters
+        ----------
+        X, y, **params
+            As for `GridSearchCV`. `sample_weight` also counts in the choice of the mixture.
+        on_progress : callable, optional
+            As for `StarClassifier`.
+        """
+        runner = Runner(
+            n_jobs=self.n_jobs,
+            pre_dispatch=self.pre_dispatch,
+            cache=self.cache,
+            time_limit=self.time_limit,
+            on_progress=on_progress,
+        )
+        check_arguments(self)
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+        settings = list_settings(self)
+        scorer, scorers = read_scorers(self)
+        X, y = indexable(X, y)
+        metadata = route_metadata(self, list(scorers.values()) if scorers else [scorer], params)
+        estimators = [clone(self.estimator).set_params(**clone(s, safe=False)) for s in settings]
+        candidates = [Candidate(index, e, metadata.fit) for index, e in enumerate(estimators)]
+        costs = list(map(self.costs, settings)) if callable(self.costs) else self.costs
+        choose = self._chooser(list(range(len(settings))), costs)
+        target, obstacle = find_target(self, estimators, y, metadata.weights, choose)
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        splits = draw_splits(splitter.split(X, y, **metadata.split), count_rows(X))
+        judge = Judge(
+            scorer=scorer,
+            y=y,
+            n_rows=count_rows(X),
+            params=metadata.score,
+            scores_training_rows=bool(self.return_train_score),
+            raises=self.error_score == "raise",
+        )
+
+        if self.verbose > 0:
+            print(
+                f"Fitting {len(splits)} folds for each of {len(settings)} candidates, "
+                f"totalling {len(splits) * len(settings)} fits"
+            )
+        on_fit = partial(print_fit, settings, len(splits), self.verbose)
+        loop = CrossValidation(
+            X, target, splits, runner, judge, on_fit if self.verbose > 1 else None
+        )
+        loop.run(candidates)
+        metrics = self._record_results(loop, settings, scorer, scorers)
+        winner = getattr(self, "best_index_", None)
+        if self.refit:
+            self._refit_winner(candidates[self.best_index_], loop, judge)
+
+        held_out = loop.held_out()
+        left_out = held_out.failures
+        obstacle = obstacle or self._find_obstacle(loop, left_out, winner)
+        if target is None or obstacle:
+            self._serve_winner_alone(obstacle)
+            left_out = {name: why for name in left_out if (why := loop.failure(name))}
+        else:
+            # Ties go to the first, and the winner is already refitted.
+            order = sorted(held_out.predictions, key=lambda name: name != winner)
+            groups: Any = metadata.split.get("groups")
+            left_out = self._choose_and_refit(
+                candidates,
+                loop,
+                replace(held_out, predictions={name: held_out.predictions[name] for name in order}),
+                choose,
+                referee=self._referee(loop, metrics),
+                fitted={winner: self.best_estimator_} if self.refit else dict.fromkeys(order),
+                groups=groups if np.size(groups) == judge.n_rows else None,
+                splitter=splitter,
+                settings=settings,
+            )
+        if not self.refit:
+            del self.estimators_, self.named_estimators_
+        _warn_of_left_out(left_out, loop)
+        return self
+
+    def _record_results(
+        self, loop: CrossValidation, settings: Settings, scorer: Any, scorers: dict[str, Any] | None
+    ) -> list[str]:
+        """Sets scikit-learn's attributes, and returns the metrics that name the winner."""
+        fits = [fit for by_split in loop.fits.values() for fit in by_split.values()]
+        report_failures(fits, self.error_score)
+        scored = [fit.scores["test"] for fit in fits if fit.scores]
+        # What a callable returns is known only now.
+        is_multimetric = scorers is not None or any(scores.is_multimetric for scores in scored)
+        names = scorers or dict.fromkeys(name for scores in scored for name in scores.values)
+        metrics = list(names) or [ONLY_METRIC]
+        if is_multimetric:
+            check_refit(self.refit, metrics)
+        sides = ["test", "train"] if self.return_train_score else ["test"]
+        results = tabulate(settings, loop.fits, len(loop.splits), metrics, sides, self.error_score)
+        if is_multimetric and isinstance(self.refit, str):
+            metrics = [self.refit]
+        if callable(self.refit):
+            self.best_index_ = call_refit(self.refit, results)
+        elif self.refit or not is_multimetric:
+            self.best_index_ = int(results[f"rank_test_{metrics[0]}"].argmin())
+            self.best_score_ = results[f"mean_test_{metrics[0]}"][self.best_index_]
+        if hasattr(self, "best_index_"):
+            self.best_params_ = settings[self.best_index_]
+        self.cv_results_, self.n_splits_ = results, len(loop.splits)
+        self.scorer_, self.multimetric_ = scorers or scorer, is_multimetric
+        return metrics
+
+    def _refit_winner(self, winner: Candidate, loop: CrossValidation, judge: Judge) -> None:
+        """In this process, where it has all its threads and an error keeps its traceback."""
+        runner = copy(loop.runner)
+        runner.n_jobs = 1
+        fit = refit([winner], loop.X, None, runner, replace(judge, raises=True))[winner.name]
+        self.best_estimator_, self.refit_time_ = fit.estimator, fit.fit_time
+
+    def _find_obstacle(
+        self, loop: CrossValidation, left_out: dict[int, str], winner: int | None
+    ) -> str | None:
+        """What the fits showed to stand in the way of a mixture."""
+        if loop.target is None:
+            return None
+        if winner in left_out:
+            return left_out[winner]
+        if len(left_out) == len(loop.fits):
+            return left_out[0]
+        classes = loop.target.classes
+        if self.refit and classes is not None and not np.array_equal(self.classes_, classes):
+            return f"the winner's classes, {self.classes_}, are not the sorted labels of y."
+        return None
+
+    def _serve_winner_alone(self, obstacle: str | None) -> None:
+        if obstacle:
+            message = f"The winner is served alone, because it cannot be mixed: {obstacle}"
+            warnings.warn(message, StarhullWarning, stacklevel=3)
+        for name in ("mixture_", "leaderboard_", "honest_", "held_out_"):
+            setattr(self, name, None)
+        self._keep_members({self.best_index_: self.best_estimator_} if self.refit else {})
+
+    def _referee(self, loop: CrossValidation, metrics: Sequence[str]) -> Referee | None:
+        if self.scoring is None or not hasattr(self, "best_index_"):
+            return None
+        assert loop.judge is not None
+        assert loop.target is not None
+        results = self.cv_results_
+        # A metric that cannot score a mixture must not stop the search.
+        scorer = read_scorers(copy(self).set_params(error_score=np.nan))[0]
+        return Referee(
+            replace(loop.judge, scorer=scorer, raises=False),
+            loop.X,
+            loop.target,
+            loop.splits,
+            metrics,
+            ranking=[
+                self.best_index_,
+                *results[f"rank_test_{metrics[0]}"].argsort(kind="stable").tolist(),
+            ],
+            known={i: {m: results[f"mean_test_{m}"][i] for m in metrics} for i in loop.fits},
+        )
+
+
+def _warn_of_left_out(left_out: dict[int, str], loop: CrossValidation) -> None:
+    """A fit that raised has had its `FitFailedWarning`."""
+    untold = {
+        index: reason
+        for index, reason in left_out.items()
+        if not any(fit.failure for fit in loop.fits[index].values())
+    }
+    if untold:
+        message = f"Some candidates were left out:\n{list_failures(untold)}"
+        warnings.warn(message, StarhullWarning, stacklevel=3)

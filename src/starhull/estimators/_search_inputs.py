@@ -1,0 +1,151 @@
+"""Reading a search's arguments: its candidates, its scorers, its metadata and what it can mix."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid, ParameterSampler
+from sklearn.utils import column_or_1d, get_tags
+from sklearn.utils.metadata_routing import process_routing
+
+from starhull._errors import InputError
+from starhull.estimators._judge import offer_weights
+from starhull.estimators._routing import weight_key
+from starhull.estimators._search_results import check_refit
+from starhull.estimators._selection import Chooser
+from starhull.estimators._target import Target
+from starhull.estimators._target_reading import read_target
+from starhull.losses import Softmax
+from starhull.losses._names import resolve_loss
+
+_DEFAULT_DRAWS = 10
+
+
+def check_arguments(search: Any) -> None:
+    """Those that nothing else would refuse before the fitting."""
+    score, refit = search.error_score, search.refit
+    for name, is_valid, wanted in [
+        ("estimator", hasattr(search.estimator, "fit"), "an estimator"),
+        ("error_score", isinstance(score, Real) or score == "raise", "a number or 'raise'"),
+        ("refit", isinstance(refit, bool | np.bool_ | str) or callable(refit), "True or False, "
+         "a metric's name or a callable"),
+        ("verbose", isinstance(search.verbose, Integral), "a whole number"),
+    ]:  # fmt: skip
+        if not is_valid:
+            raise InputError(f"{name} must be {wanted}; got {getattr(search, name)!r}.")
+
+
+def list_settings(search: Any) -> list[dict[str, Any]]:
+    """Each candidate's parameters, in the order that scikit-learn would try them."""
+    grid, distributions, n_iter = search.param_grid, search.param_distributions, search.n_iter
+    if (grid is None) == (distributions is None):
+        raise InputError("Give either param_grid or param_distributions.")
+    if n_iter is not None and not (isinstance(n_iter, Integral) and int(n_iter) >= 1):
+        raise InputError(f"n_iter must be a whole number from 1, or None; got {n_iter!r}.")
+    if grid is not None and n_iter is None:
+        try:
+            settings = list(ParameterGrid(grid))
+        except TypeError as error:
+            raise TypeError(f"{error} To draw from distributions, give n_iter.") from None
+    else:
+        space = distributions if grid is None else grid
+        n_draws = n_iter or _DEFAULT_DRAWS
+        settings = list(ParameterSampler(space, n_draws, random_state=search.random_state))
+    if not settings:
+        raise InputError("The grid holds no candidates: give at least one dict of parameters.")
+    return settings
+
+
+def read_scorers(search: Any) -> tuple[Any, dict[str, Any] | None]:
+    """The scorer to call and, if `scoring` names several, each by its name."""
+    scoring = search.scoring
+    scorer = check_scoring(search.estimator, scoring, raise_exc=search.error_score == "raise")
+    if scoring is None or isinstance(scoring, str) or callable(scoring):
+        return scorer, None
+    by_name = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+    check_refit(search.refit, list(by_name))
+    return scorer, {name: check_scoring(search.estimator, s) for name, s in by_name.items()}
+
+
+class Metadata(NamedTuple):
+    """The arguments of `fit`, by where they go. `weights` are those of the mixture's choice."""
+
+    fit: Mapping[str, Any]
+    score: Mapping[str, Any]
+    split: Mapping[str, Any]
+    weights: Any
+
+
+def route_metadata(search: Any, scorers: Sequence[Any], params: Mapping[str, Any]) -> Metadata:
+    params = {key: v.tocsr() if hasattr(v, "tocsr") else v for key, v in params.items()}
+    weights = params.get("sample_weight")
+    if get_config()["enable_metadata_routing"]:
+        routed = process_routing(search, "fit", **params)
+        return Metadata(routed.estimator.fit, routed.scorer.score, routed.splitter.split, weights)
+    groups = params.pop("groups", None)
+    if search.scoring is None:
+        scorers = [search.estimator.score]
+    score_params = offer_weights(scorers, weights)
+    if weights is None and any(key.endswith("__sample_weight") for key in params):
+        weights = params.get(weight_key(search.estimator) or "")
+    return Metadata(params, score_params, {"groups": groups}, weights)
+
+
+def find_target(
+    search: Any, estimators: Sequence[Any], y: Any, weights: Any, choose: Chooser
+) -> tuple[Target | None, str | None]:
+    """What the mixture is chosen on, if anything, and else any reason that deserves a warning.
+
+    A search that sets an argument of mixing is refused where it cannot mix.
+    """
+    insists = [
+        name
+        for name in ("loss", "target_range", "latency_budget")
+        if getattr(search, name) is not None
+    ]
+    kinds = {get_tags(estimator).estimator_type for estimator in estimators}
+    y = None if y is None or hasattr(y, "tocsr") else _as_column(y)
+    if y is None or kinds not in ({"classifier"}, {"regressor"}):
+        if insists:
+            raise InputError(
+                f"{insists[0]} applies to mixtures, which need classifiers or regressors of one "
+                "target column: leave it out."
+            )
+        return None, None
+    classify = kinds == {"classifier"}
+    loss = _default_loss(estimators, classify) if search.loss is None else search.loss
+    try:
+        target = read_target(
+            y,
+            resolve_loss(loss),
+            estimators,
+            classify=classify,
+            sample_weight=weights if np.ndim(weights) else None,
+            target_range=search.target_range,
+        )
+        choose.check(target)
+    except ValueError as error:
+        if insists:
+            raise
+        return None, str(error)
+    return target, None
+
+
+def _as_column(y: Any) -> np.ndarray | None:
+    """None for several targets, or for rows of different lengths."""
+    try:
+        return column_or_1d(y)
+    except ValueError:
+        return None
+
+
+def _default_loss(estimators: Sequence[Any], classify: bool) -> Any:
+    if not classify:
+        return "squared_error"
+    has_only_margins = (
+        not hasattr(e, "predict_proba") and hasattr(e, "decision_function") for e in estimators
+    )
+    return Softmax() if any(has_only_margins) else "log_loss"

@@ -1,0 +1,143 @@
+"""A search's `cv_results_` and its winner, as scikit-learn defines them."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.exceptions import FitFailedWarning
+
+from starhull._errors import InputError
+from starhull.estimators._fitting import Fit
+
+Settings = Sequence[Mapping[str, Any]]
+
+
+def report_failures(fits: Sequence[Fit], error_score: Any) -> None:
+    """Warns of the fits and scores that failed, or raises if every fit did."""
+    reasons = Counter(fit.failure for fit in fits if fit.failure)
+    details = "Set error_score='raise' for a traceback.\n" + "\n".join(
+        f"{count} fits failed with {reason}" for reason, count in reasons.items()
+    )
+    if reasons.total() == len(fits):
+        wrong_type = all(reason.startswith("TypeError:") for reason in reasons)
+        raise (_WrongType if wrong_type else InputError)(
+            f"All the {len(fits)} fits failed. {details}"
+        )
+    if reasons:
+        warnings.warn(
+            f"{reasons.total()} fits failed out of a total of {len(fits)}, and are scored "
+            f"{error_score}. {details}",
+            FitFailedWarning,
+            stacklevel=4,
+        )
+    errors = (error for fit in fits for scores in fit.scores.values() for error in scores.errors)
+    for error in dict.fromkeys(errors):
+        message = f"Scoring failed, so the score is set to {error_score}.\n{error}"
+        warnings.warn(message, UserWarning, stacklevel=4)
+
+
+class _WrongType(InputError, TypeError):
+    """A search raises ValueError where the estimator alone would raise TypeError: this is both."""
+
+
+def tabulate(
+    settings: Settings,
+    fits: Mapping[int, Mapping[int, Fit]],
+    n_splits: int,
+    metrics: Sequence[str],
+    sides: Sequence[str],
+    error_score: Any,
+) -> dict[str, Any]:
+    """`sides` is "test", and perhaps "train". A fit that was never run is NaN throughout."""
+    table = [[fits[index].get(split) for split in range(n_splits)] for index in sorted(fits)]
+    is_complete = np.array([None not in row for row in table])
+    results: dict[str, Any] = {}
+
+    def summarise(key: str, read: Any, *args: str, by_split: bool = False) -> np.ndarray:
+        values = np.array([[read(fit, *args) if fit else np.nan for fit in row] for row in table])
+        if by_split:
+            results.update({f"split{i}_{key}": column for i, column in enumerate(values.T)})
+        with np.errstate(invalid="ignore"):
+            results[f"mean_{key}"], results[f"std_{key}"] = values.mean(axis=1), values.std(axis=1)
+        return results[f"mean_{key}"]
+
+    def score(fit: Fit, side: str, metric: str) -> float:
+        return float((fit.scores[side].values if fit.scores else {}).get(metric, error_score))
+
+    summarise("fit_time", lambda fit: fit.fit_time)
+    summarise("score_time", lambda fit: fit.scores["test"].seconds if fit.scores else 0.0)
+    for name in dict.fromkeys(name for setting in settings for name in setting):
+        results[f"param_{name}"] = _parameter_column(settings, name)
+    results["params"] = list(settings)
+    for metric in metrics:
+        for side in sides:
+            means = summarise(f"{side}_{metric}", score, side, metric, by_split=True)
+            if side == "test":
+                results[f"rank_test_{metric}"] = _ranks(means)
+            if not np.isfinite(means[is_complete]).all():
+                message = f"One or more of the {side} scores are non-finite: {means}"
+                warnings.warn(message, UserWarning, stacklevel=4)
+    # A candidate that ran out of time must not win by a tie with those that scored NaN.
+    for metric in metrics:
+        ranks = results[f"rank_test_{metric}"]
+        if np.isnan(results[f"mean_test_{metric}"]).all():
+            ranks[~is_complete] += is_complete.sum()
+    return results
+
+
+def _parameter_column(settings: Settings, name: str) -> np.ma.MaskedArray:
+    """Masked where a candidate lacks the parameter. Only plain numbers get a numeric type."""
+    given = {index: setting[name] for index, setting in enumerate(settings) if name in setting}
+    is_numeric = all(isinstance(v, int | float | np.number | np.bool_) for v in given.values())
+    dtype = np.array(list(given.values())).dtype if is_numeric else object
+    values, mask = np.zeros(len(settings), dtype), np.ones(len(settings), bool)
+    for index, value in given.items():
+        values[index], mask[index] = value, False
+    return np.ma.MaskedArray(values, mask)
+
+
+def _ranks(means: np.ndarray) -> np.ndarray:
+    """1 is best, ties share the better rank, and NaN comes last."""
+    return rankdata(np.where(np.isnan(means), np.inf, -means), method="min").astype(np.int32)
+
+
+def check_refit(refit: Any, metrics: Sequence[str]) -> None:
+    """With several metrics, `refit` must say which one names the winner."""
+    if not (refit is False or callable(refit) or (isinstance(refit, str) and refit in metrics)):
+        raise InputError(
+            "For multi-metric scoring, the parameter refit must be set to a scorer key, one of "
+            f"{list(metrics)}, or to a callable, or to False; got {refit!r}."
+        )
+
+
+def call_refit(refit: Any, results: dict[str, Any]) -> int:
+    """The index that the user's own rule picks."""
+    index = refit(results)
+    if not isinstance(index, Integral):
+        raise TypeError(f"best_index_ returned is not an integer: refit gave {index!r}.")
+    if not 0 <= int(index) < len(results["params"]):
+        raise IndexError(f"best_index_ index out of range: refit gave {index}.")
+    return int(index)
+
+
+def describe(setting: Mapping[str, Any]) -> str:
+    """The parameters on one line."""
+    return " ".join(", ".join(f"{key}={setting[key]}" for key in sorted(setting)).split())
+
+
+def print_fit(settings: Settings, n_splits: int, verbose: int, fit: Fit) -> None:
+    """One line for a finished fit: with its split and scores from a `verbose` of 3."""
+    parts = [describe(settings[fit.name])]
+    place = ""
+    if verbose > 2 and fit.split is not None:
+        place = f" {fit.split + 1}/{n_splits}"
+        for side, scores in fit.scores.items():
+            parts += [f"{side} {metric}={value:.3f}" for metric, value in scores.values.items()]
+    if fit.failure:
+        parts.append("failed")
+    seconds = fit.fit_time + sum(scores.seconds for scores in fit.scores.values())
+    print(f"[CV{place}] END {'; '.join(parts)}; total time={seconds:.1f}s")
