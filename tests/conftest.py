@@ -14,9 +14,12 @@ def cluster_client():
 
     Every test shares it, so a test that kills a worker waits until it has been restarted.
     """
+    import dask
     from distributed import Client, LocalCluster
 
     with (
+        # By default a killed worker is given up if a busy machine takes 15 s to restart it.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
@@ -28,3 +31,12 @@ def cluster_client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+@pytest.fixture
+def synchronous_dask():
+    """Dask computes on the calling thread, which is quickest for small arrays."""
+    import dask
+
+    with dask.config.set(scheduler="synchronous"):
+        yield

@@ -1,6 +1,7 @@
 import os
 import time
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import starhull
 from starhull import InputError, StarClassifier, StarRegressor
 from starhull.estimators._dispatch import Call, dispatch
-from starhull.estimators._target import Target
-from starhull.losses._names import resolve_loss
 from tests.estimators.cluster_doubles import Fatal, Traced, Witness
 from tests.estimators.doubles import Column, columns, noisy_copies
 
@@ -43,9 +42,8 @@ def parcels_on(client):
     return [key for key in keys if key.startswith(("Parcel", "keep"))]
 
 
-def send(function, calls, *shared):
-    shared = [Target(y=Y, loss=resolve_loss("squared_error")), *shared]
-    return dispatch(function, calls, shared, n_jobs=None, pre_dispatch=1, one_at_a_time=False)
+def send(function, calls, n_jobs=None):
+    return dispatch(function, calls, [], n_jobs=n_jobs, pre_dispatch=1, one_at_a_time=False)
 
 
 def assert_same(remote, local, X=X):
@@ -62,6 +60,16 @@ def test_a_classifier_equals_the_local_one(on_cluster):
     with on_cluster():
         remote = clone(model).fit(frame, labels, sample_weight=np.arange(1, 61))
     assert_same(remote, model.fit(frame, labels, sample_weight=np.arange(1, 61)), frame)
+
+
+def test_a_search_equals_the_local_one_and_sends_its_data_once(on_cluster, tmp_path):
+    log, search = tmp_path / "log", starhull.StarSearchCV(Column(), {"index": [0, 1, 2]}, cv=3)
+    with on_cluster():
+        remote = clone(search).fit(Traced(X, log), Y)
+    assert list(Counter(log.read_text().split()).values()) == [1, 1]
+    assert len(remote.mixture_.members) == 2
+    assert_same(remote, search.fit(X, Y))
+    np.testing.assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (remote, search)))
 
 
 def test_fit_table_equals_the_local_one(on_cluster):
@@ -89,6 +97,15 @@ def test_data_reaches_each_worker_once_and_leaves_with_the_fit(
     arrivals = Counter(map(int, log.read_text().split()))
     assert arrivals == dict.fromkeys(cluster_client.run(os.getpid).values(), 1)
     assert len(model.estimators_) == 2
+    assert eventually(lambda: not parcels_on(cluster_client))
+
+
+def test_an_interrupted_fit_leaves_no_data_behind(cluster_client, on_cluster):
+    def interrupt(progress):
+        raise KeyboardInterrupt
+
+    with on_cluster(), suppress(KeyboardInterrupt):
+        StarRegressor(columns(3)).fit(X, Y, on_progress=interrupt)
     assert eventually(lambda: not parcels_on(cluster_client))
 
 
@@ -141,6 +158,11 @@ def test_a_fit_inside_a_worker_does_not_wait_for_its_own_thread(on_cluster):
     np.testing.assert_array_equal(remote, cross_val_score(model, X, Y, cv=2))
 
 
+def test_one_job_stays_on_this_machine(on_cluster):
+    with on_cluster():
+        assert list(send(os.getpid, iter([Call((), {})]), n_jobs=1)) == [os.getpid()]
+
+
 def test_errors_reach_the_caller(on_cluster):
     with on_cluster():
         with pytest.raises(ZeroDivisionError):
@@ -175,7 +197,7 @@ def test_survives_the_death_of_the_only_worker_with_the_data(cluster_client, on_
     model = StarRegressor([("only", Fatal(mark=tmp_path / "died"))], cv=split)
     with on_cluster():
         remote = clone(model).fit(Traced(X, log), Y)
-    cluster_client.wait_for_workers(2)
+    cluster_client.wait_for_workers(2, timeout=300)
     first, *others = map(int, log.read_text().split())
     assert first not in cluster_client.run(os.getpid).values()
     assert len(others) == len(set(others)) > 0
@@ -187,7 +209,7 @@ def test_survives_a_death_among_many_fits(cluster_client, on_cluster, tmp_path):
     model = StarRegressor([*columns(3), ("last", Fatal(2, tmp_path / "died"))])
     with on_cluster():
         remote = clone(model).fit(Traced(X, log), Y)
-    cluster_client.wait_for_workers(2)
+    cluster_client.wait_for_workers(2, timeout=300)
     assert (tmp_path / "died").exists()
     assert set(Counter(log.read_text().split()).values()) == {1}
     assert_same(remote, model.fit(X, Y))

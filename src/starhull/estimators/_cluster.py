@@ -8,7 +8,7 @@ import asyncio
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 from time import monotonic
 from typing import Any
@@ -24,6 +24,7 @@ from starhull.estimators._target import Target
 
 _SECONDS_BETWEEN_ROLL_CALLS = 0.5
 _MOST_ATTEMPTS = 4
+_LOST = object()
 
 
 @dataclass
@@ -31,6 +32,7 @@ class _Job:
     task: Task
     worker: str = ""
     attempts: int = 0
+    release: Callable[[], None] = field(init=False)  # Has Dask drop the task.
 
 
 _Running = dict[futures.Future[Any], _Job]
@@ -44,8 +46,11 @@ def run_on_cluster(
     backend: Any, function: Callable[..., Any], calls: _Calls, shared: Sequence[Any]
 ) -> Iterator[Any]:
     """`dispatch` for joblib's Dask backend. What an earlier round sent is not sent again."""
-    target = next(thing for thing in shared if isinstance(thing, Target))
-    return _BY_FIT.setdefault(target, _Cluster(backend)).run(function, calls, shared)
+    cluster = _Cluster(backend)
+    # A search that can mix nothing has no Target, and only one round.
+    if target := next((thing for thing in shared if isinstance(thing, Target)), None):
+        cluster = _BY_FIT.setdefault(target, cluster)
+    return cluster.run(function, calls, shared)
 
 
 class _Cluster:
@@ -72,8 +77,8 @@ class _Cluster:
             with self._backend.retrieval_context():
                 yield from self._drive(jobs, running)
         finally:
-            for result in running:
-                result.cancel()  # That lets go of its task, which Dask then drops.
+            for job in running.values():
+                job.release()
 
     def _drive(self, jobs: Iterator[_Job], running: _Running) -> Iterator[Any]:
         lost: deque[_Job] = deque()
@@ -95,12 +100,10 @@ class _Cluster:
             done, _ = futures.wait(running, _SECONDS_BETWEEN_ROLL_CALLS, futures.FIRST_COMPLETED)
             for result in done:
                 job = running.pop(result)
-                try:
-                    value = result.result()
-                except (futures.CancelledError, KilledWorker):
+                if result.result() is _LOST:
                     lost.append(self._retry(job))
                 else:
-                    yield value
+                    yield result.result()
 
     def _pack(self, shared: Sequence[Any]) -> None:
         new = {id(thing): thing for thing in shared if id(thing) not in self._places}
@@ -135,11 +138,8 @@ class _Cluster:
             task = self._client.submit(job.task.run, *copies, key=key, **options)
         except (futures.CancelledError, KeyError, OSError):
             return None
-
-        async def fetch() -> Any:
-            return await self._client.gather(task, asynchronous=True)
-
-        return asyncio.run_coroutine_threadsafe(fetch(), self._client.loop.asyncio_loop)
+        job.release = task.release
+        return asyncio.run_coroutine_threadsafe(_fetch(task), self._client.loop.asyncio_loop)
 
     def _copy(self, worker: str, parcel: int) -> Future:
         """The worker's own copy. The parcel is uploaded once, and passed between workers."""
@@ -206,6 +206,13 @@ class _Cluster:
                     f"The Dask worker {worker} has {version}: install {wanted} on the scheduler "
                     "and on every worker."
                 )
+
+
+async def _fetch(task: Future) -> Any:
+    try:
+        return await task.client.gather(task, asynchronous=True)
+    except (futures.CancelledError, KilledWorker):
+        return _LOST
 
 
 def _is_alive(future: Future | None) -> bool:

@@ -30,14 +30,16 @@ def dispatch(
     """Yields results as they finish. `shared` holds the large objects that recur as arguments.
 
     With `one_at_a_time`, a call is drawn only when a worker is free, and returns on its own.
-    On a cluster that is always so, and every worker thread is used whatever `n_jobs`.
+    On a cluster that is always so, and every worker thread is used unless `n_jobs` is 1.
     """
-    if (backend := dask_backend()) is not None:
+    backend = dask_backend()
+    if backend is not None and n_jobs != 1:
         from starhull.estimators._cluster import run_on_cluster
 
         return run_on_cluster(backend, function, calls, shared)
     parallel = Parallel(
         n_jobs=n_jobs,
+        backend=None if backend is None else "sequential",
         return_as="generator_unordered",
         pre_dispatch="n_jobs" if one_at_a_time else pre_dispatch,
         batch_size=1 if one_at_a_time else "auto",

@@ -18,7 +18,7 @@ _CELLS_WORTH_WORKERS = 1_000
 def count_workers(n_jobs: int | None, n_cells: int) -> int:
     """`n_jobs` as a count. None is every core, or `OMP_NUM_THREADS`, unless the table is tiny."""
     if dask_backend() is not None:
-        return -1
+        return 1 if n_jobs == 1 else -1
     return 1 if n_jobs is None and n_cells < _CELLS_WORTH_WORKERS else count_threads(n_jobs)
 
 
