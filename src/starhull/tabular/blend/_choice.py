@@ -93,14 +93,16 @@ class _Search:
     def star(
         self, predictions: Mapping[Any, np.ndarray], fold: int, size: int | None, metric: Any = None
     ) -> Mixture:
-        target = self.target
         if not self.shelf.fits_in_memory:
             gc.collect(1)  # The last search refers to itself, and holds whole columns.
+        # Copying the rows costs less than the weighted search that would hide them in place.
+        rows: Any = slice(None) if fold == _ALL_ROWS else np.flatnonzero(self.folds != fold)
+        target = self.target.take(rows)
         return star(
-            predictions,
+            {name: values[rows] for name, values in predictions.items()},
             target.y,
             target.loss,
-            np.where(self.folds == fold, 0.0, target.weights),
+            target.sample_weight,
             size,
             None if target.classes is None else np.arange(len(target.classes)),
             target.target_range,
