@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy.stats import entropy, sem
@@ -28,6 +30,15 @@ def test_matches_choosing_on_the_other_folds():
     assert honest.gain == pytest.approx((single - mixed).mean())
     assert honest.gain_std_error == pytest.approx(sem(single - mixed))
     assert honest.beats_constant
+
+
+def test_a_pickle_holds_the_estimate_and_not_the_predictions():
+    X, y = noisy_copies(2000)
+    model = StarRegressor(columns(3)).fit(X, y)
+    stored = pickle.dumps(model)
+    assert len(stored) < y.nbytes
+    assert pickle.loads(stored).honest_ == StarRegressor(columns(3)).fit(X, y).honest_
+    assert str(pickle.loads(stored).leaderboard_) == str(model.leaderboard_)
 
 
 def test_groups_count_once_in_the_standard_error():

@@ -16,6 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -159,6 +160,22 @@ def test_margins_are_mixed_where_there_are_no_probabilities():
     with pytest.warns(StarhullWarning, match="served alone.*SVC has no predict_proba"):
         search.set_params(loss="log_loss").fit(X, y)
     assert search.mixture_ is None
+
+
+def test_margins_of_pairs_are_not_taken_for_those_of_classes():
+    X, y = labelled(3)
+    search = families(SVC(decision_function_shape="ovo"), SVC(C=0.01))
+    with pytest.warns(StarhullWarning, match="served alone.*pairs of classes"):
+        search.fit(X, y)
+    np.testing.assert_array_equal(search.predict(X), SVC().fit(X, y).predict(X))
+
+
+def test_unlabelled_rows_are_not_a_class():
+    X, y = labelled()
+    y = np.where(np.arange(150) % 4, y == "a", -1)
+    with pytest.warns(StarhullWarning, match="served alone.*classes"):
+        search = families(SelfTrainingClassifier(GaussianNB())).fit(X, y)
+    assert search.predict_proba(X).shape == (150, 2)
 
 
 def test_probabilities_and_margins_agree():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from starhull.estimators._selection import Chooser
 from starhull.estimators._target import Target
 
 _MOST_FOLDS = 10
+_MOST_BYTES_DEFERRED = 2**22
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,27 @@ class HonestEstimate:
     def gain(self) -> float:
         """`best_risk - risk`: positive if mixing helped."""
         return self.best_risk - self.risk
+
+
+class DeferredEstimate:
+    """Takes the arguments of `estimate_honestly`, and gives its result when called.
+
+    Beside tiny fits the estimate is a large share of the time, so it waits until it is wanted.
+    Large predictions are not held for it, and none are pickled.
+    """
+
+    def __init__(self, predictions: Mapping[Any, np.ndarray], *others: Any) -> None:
+        self._state: Any = (predictions, *others)
+        if sum(values.nbytes for values in predictions.values()) > _MOST_BYTES_DEFERRED:
+            self()
+
+    def __call__(self) -> HonestEstimate:
+        if isinstance(state := self._state, tuple):
+            self._state = estimate_honestly(*state)
+        return self._state
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_state": self()}
 
 
 def estimate_honestly(

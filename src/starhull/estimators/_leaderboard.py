@@ -10,7 +10,7 @@ import numpy as np
 
 from starhull._mixture import Mixture
 from starhull.estimators._cross_validation import HeldOut
-from starhull.estimators._honest import HonestEstimate
+from starhull.estimators._honest import DeferredEstimate, HonestEstimate
 from starhull.estimators._search_results import describe
 from starhull.estimators._selection import Selection
 
@@ -41,7 +41,7 @@ class Leaderboard(list[Entry]):
         self,
         held_out: HeldOut,
         selection: Selection,
-        honest: HonestEstimate,
+        honest: DeferredEstimate,
         settings: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         mixture = selection.mixture
@@ -60,11 +60,7 @@ class Leaderboard(list[Entry]):
         if settings:
             entries = [SearchEntry(**vars(e), params=settings[e.name]) for e in entries]
         super().__init__(sorted(entries, key=lambda entry: entry.loss))
-        self._verdict = _verdict(mixture, honest)
-        if (ruling := selection.ruling) is not None:
-            self._verdict.append(ruling.reason)
-            if not ruling.is_allowed:
-                self._verdict.append("The honest loss is that of the mixture, which is not served.")
+        self._mixture, self._honest, self._ruling = mixture, honest, selection.ruling
 
     def __repr__(self) -> str:
         width = max(len("candidate"), *(len(str(entry.name)) for entry in self))
@@ -81,7 +77,12 @@ class Leaderboard(list[Entry]):
             if isinstance(entry, SearchEntry):
                 cells += f"  {describe(entry.params)}"
             lines.append(f"{entry.name:<{width}} {cells}")
-        return "\n".join([*lines, "", *self._verdict])
+        lines += ["", *_verdict(self._mixture, self._honest())]
+        if self._ruling is not None:
+            lines.append(self._ruling.reason)
+            if not self._ruling.is_allowed:
+                lines.append("The honest loss is that of the mixture, which is not served.")
+        return "\n".join(lines)
 
 
 def _mean_of_run(seconds: np.ndarray) -> float:

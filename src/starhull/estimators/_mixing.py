@@ -16,7 +16,7 @@ from starhull.aggregation._star import check_options
 from starhull.estimators._certificates import Certifying, Evidence
 from starhull.estimators._cross_validation import CrossValidation, HeldOut
 from starhull.estimators._fitting import Candidate
-from starhull.estimators._honest import estimate_honestly
+from starhull.estimators._honest import DeferredEstimate, HonestEstimate
 from starhull.estimators._leaderboard import Leaderboard
 from starhull.estimators._referee import Referee
 from starhull.estimators._responses import answer, respond
@@ -31,6 +31,7 @@ class Mixing(Certifying):
     latency_budget: float | None
     n_jobs: int | None
     keep_predictions: bool
+    _honest: DeferredEstimate
 
     def _chooser(self, names: list[Any], costs: Any) -> Chooser:
         check_options(self.max_models, self.q_penalty)
@@ -67,13 +68,13 @@ class Mixing(Certifying):
         usable = {n: p for n, p in held_out.predictions.items() if n not in selection.failures}
         held_out_target = target.take(held_out.rows)
         units = held_out.rows if groups is None else column_or_1d(groups)[held_out.rows]
-        self.honest_ = estimate_honestly(usable, held_out_target, units, held_out.splits, choose)
+        self._honest = DeferredEstimate(usable, held_out_target, units, held_out.splits, choose)
         self.mixture_ = replace(
             selection.mixture, chosen_on="same" if len(loop.splits) == 1 else "out-of-fold"
         )
         self._target_range = target.target_range
         self._keep_members(selection.members)
-        self.leaderboard_ = Leaderboard(held_out, selection, self.honest_, settings)
+        self.leaderboard_ = Leaderboard(held_out, selection, self._honest, settings)
         self.held_out_ = self._choice = self._evidence = None
         if self.keep_predictions:
             self.held_out_ = held_out
@@ -85,6 +86,12 @@ class Mixing(Certifying):
         self.named_estimators_ = Bunch()
         self.named_estimators_.update(members)
         self.estimators_ = list(members.values())
+
+    @property
+    def honest_(self) -> HonestEstimate | None:
+        """How the choice does on rows that took no part in it. None if nothing was mixed."""
+        check_is_fitted(self)
+        return None if self.mixture_ is None else self._honest()
 
     def frontier(self) -> Frontier:
         """Held-out loss against cost for 1, 2, 3, 5 and any number of members.

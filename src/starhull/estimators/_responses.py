@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
+from sklearn.pipeline import Pipeline
 
 from starhull._errors import InputError
 
@@ -73,8 +74,19 @@ def _scores(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
     own = np.asarray(estimator.decision_function(X), dtype=np.float64)
     if own.ndim == 1:
         own = np.column_stack([np.zeros_like(own), own])
+    elif own.shape[1] == 3 and _scores_pairs(estimator):  # Three classes make three pairs.
+        raise InputError("it scores pairs of classes: set decision_function_shape='ovr'")
     absent = own.min(axis=1, keepdims=True) + np.log(SCORE_FLOOR)
     return _align(own, estimator.classes_, classes, absent)
+
+
+def _scores_pairs(estimator: Any) -> bool:
+    """Whether it is, or ends in, a support vector machine with one-against-one margins."""
+    if isinstance(estimator, Pipeline):
+        return _scores_pairs(estimator[-1])
+    if hasattr(estimator, "best_estimator_"):
+        return _scores_pairs(estimator.best_estimator_)
+    return getattr(estimator, "decision_function_shape", None) == "ovo"
 
 
 def _align(own: np.ndarray, own_classes: Any, classes: np.ndarray, absent: Any) -> np.ndarray:

@@ -273,7 +273,7 @@ class StarSearchCV(SearchBase):
         if obstacle:
             message = f"The winner is served alone, because it cannot be mixed: {obstacle}"
             warnings.warn(message, StarhullWarning, stacklevel=3)
-        for name in ("mixture_", "leaderboard_", "honest_", "held_out_"):
+        for name in ("mixture_", "leaderboard_", "held_out_"):
             setattr(self, name, None)
         self._keep_members({self.best_index_: self.best_estimator_} if self.refit else {})
 

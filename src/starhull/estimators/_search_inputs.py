@@ -127,7 +127,7 @@ def find_target(
             target_range=search.target_range,
         )
         choose.check(target)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         if insists:
             raise
         return None, str(error)
