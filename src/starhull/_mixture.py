@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from starhull._dask_arrays import align, by_rows, is_dask, map_rows
 from starhull._errors import InputError
 
 if TYPE_CHECKING:
@@ -65,21 +67,22 @@ class Mixture:
         """The weighted average of the members' predictions, as float64.
 
         `predictions` holds all the candidates, laid out as for `star`, or is a mapping or data
-        frame that holds at least the members.
+        frame that holds at least the members. Dask arrays give a lazy Dask array.
         """
+        if is_dask(predictions):
+            predictions = by_rows(predictions, "predictions")
+        columns = [self._pick(predictions, member) for member in self.members]
         columns = [
-            np.asarray(self._pick(predictions, member), dtype=np.float64) for member in self.members
+            by_rows(c, "predictions") if is_dask(c) else np.asarray(c, np.float64) for c in columns
         ]
         if len({column.shape for column in columns}) > 1:
             shapes = {m: column.shape for m, column in zip(self.members, columns, strict=True)}
             raise InputError(f"The members' predictions must share one shape; got {shapes}.")
-        if self.target_range is not None:
-            columns = [np.clip(column, *self.target_range) for column in columns]
-        mixed = np.zeros(columns[0].shape)
-        for weight, column in zip(self.weights, columns, strict=True):
-            mixed += weight * column
-        # Rounding can carry an average just past the range.
-        return mixed if self.target_range is None else np.clip(mixed, *self.target_range)
+        average = partial(_average, self.weights, self.target_range)
+        rows = next(filter(is_dask, columns), None)
+        if rows is None:
+            return average(*columns)
+        return map_rows(average, *(align(column, "predictions", rows) for column in columns))
 
     def _position(self, candidate: Hashable) -> int:
         return candidate if self.names is None else self.names.index(candidate)  # type: ignore[return-value]
@@ -93,8 +96,8 @@ class Mixture:
         if isinstance(predictions, list | tuple):
             by_candidate = predictions
         else:
-            matrix = np.asarray(predictions)
-            by_candidate = matrix.swapaxes(0, 1) if matrix.ndim > 1 else matrix  # type: ignore[assignment]
+            matrix: Any = predictions if is_dask(predictions) else np.asarray(predictions)
+            by_candidate = matrix.swapaxes(0, 1) if matrix.ndim > 1 else matrix
         if len(by_candidate) != len(self.risks):
             raise InputError(
                 f"Got predictions of {len(by_candidate)} candidates, but the mixture was chosen "
@@ -109,3 +112,12 @@ class Mixture:
         )
         best_risk = self.risks[self._position(self.best)]
         return f"Mixture({terms}, risk={self.risk:.6g}, best single={best_risk:.6g})"
+
+
+def _average(weights: np.ndarray, limits: tuple[float, float] | None, *columns: Any) -> np.ndarray:
+    mixed = np.zeros(columns[0].shape)
+    for weight, column in zip(weights, columns, strict=True):
+        column = np.asarray(column, dtype=np.float64)
+        mixed += weight * (column if limits is None else np.clip(column, *limits))
+    # Rounding can carry an average just past the range.
+    return mixed if limits is None else np.clip(mixed, *limits)

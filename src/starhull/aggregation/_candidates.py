@@ -2,11 +2,14 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from starhull._dask_arrays import by_rows, is_dask, partition
 from starhull._errors import InputError
+from starhull._partitions import Deferred, Partitioned
 
 
 class Layout(NamedTuple):
@@ -36,7 +39,7 @@ class Candidates:
     arrays: list[np.ndarray]
 
     def __len__(self) -> int:
-        return len(self.addresses)
+        return len(self.layout_index)
 
     def label(self, index: int) -> Any:
         return int(index) if self.names is None else self.names[index]
@@ -49,6 +52,45 @@ class Candidates:
         kinds = self.layout_index[indices]
         for kind in np.unique(kinds):
             yield np.flatnonzero(kinds == kind), self.layouts[kind]
+
+
+class PartitionedCandidates(Candidates, Partitioned):
+    """The candidates' names and sizes. Only partitions have addresses.
+
+    `rows` is a Dask array that is cut as they are.
+    """
+
+    def __init__(self, predictions: Any) -> None:
+        names = list(predictions) if isinstance(predictions, Mapping) else None
+        entries = _entries(predictions)
+        self.rows = by_rows(next(filter(is_dask, entries)), "predictions")
+        for label, entry in zip(names or range(len(entries)), entries, strict=True):
+            if np.shape(entry)[1:] != self.rows.shape[1:]:
+                raise InputError(
+                    f"Candidate {label!r} has predictions of shape {np.shape(entry)}, and another "
+                    f"of shape {self.rows.shape}. Every candidate needs the same shape."
+                )
+        read: Any = read_candidates if is_dask(predictions) else partial(_from_entries, names)
+        like = read(*(np.zeros((1, *self.rows.shape[1:])) for _ in entries))
+        super().__init__(
+            names, len(self.rows), like.n_columns, np.arange(0), [], like.layout_index, []
+        )
+        blocks = (partition(entry, "A candidate", self.rows) for entry in entries)
+        self.parts = Deferred(read, *blocks)
+
+
+def holds_dask(predictions: Any) -> bool:
+    return any(map(is_dask, _entries(predictions)))
+
+
+def _entries(predictions: Any) -> list[Any]:
+    if isinstance(predictions, Mapping):
+        return list(predictions.values())
+    return list(predictions) if isinstance(predictions, list | tuple) else [predictions]
+
+
+def _from_entries(names: list[Hashable] | None, *entries: Any) -> Candidates:
+    return _from_columns(list(entries), names)
 
 
 def read_candidates(predictions: Any) -> Candidates:

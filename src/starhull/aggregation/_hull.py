@@ -1,11 +1,14 @@
 """The best weights on a set of candidates, with a bound on how far they are from optimal."""
 
 from dataclasses import dataclass
+from functools import cache
+from operator import add
 from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 
+from starhull._partitions import in_first_part, over_parts, per_part
 from starhull.aggregation._sample import Blend, Sample
 from starhull.aggregation._simplex import minimise_quadratic
 from starhull.losses import Loss
@@ -71,15 +74,16 @@ def best_weights(
     bandwidth = _first_bandwidth(sample, prediction, allowed)
     smallest_bandwidth, upper, lower = bandwidth * 1e-11, np.inf, -np.inf
     for _ in range(_MAX_STEPS):
-        loss = _Smoothed(sample.loss, sample.y, bandwidth)
-        cost = float(blend.weights @ costs[blend.members])
-        objective = sample.risk(prediction) + cost
+        loss = per_part(_Smoothed, sample.loss, sample.y, bandwidth)
+        cost, slopes = float(blend.weights @ costs[blend.members]), np.full(len(costs), np.inf)
+        risk, slopes[allowed], slack = over_parts(
+            _tangent, sample, loss, prediction, allowed, merge=(add, add, add)
+        )
+        objective = risk + cost
         if objective <= upper:
             best, upper = blend, objective
-        slopes = np.full(len(costs), np.inf)
-        slopes[allowed] = sample.inner_products(prediction, allowed, loss.gradient(prediction))
         slopes += costs - cost
-        descent, slack = -slopes.min(), float(np.mean(sample.weights * loss.slack(prediction)))
+        descent = -slopes.min()
         lower = np.fmax(lower, objective - descent - slack)
         if upper - lower <= tolerance:
             break
@@ -97,22 +101,35 @@ def best_weights(
     return best, max(0.0, float(upper - lower))
 
 
+def _tangent(
+    sample: Sample, loss: _Smoothed, prediction: np.ndarray, allowed: np.ndarray
+) -> tuple[float, np.ndarray, float]:
+    """The risk, its slope towards each allowed candidate, and the smoothing's mean slack."""
+    slopes = sample.inner_products(prediction, allowed, loss.gradient(prediction))
+    slack = float(np.sum(sample.weights * loss.slack(prediction)) / sample.count)
+    return sample.risk(prediction), slopes, slack
+
+
 def _first_bandwidth(sample: Sample, prediction: np.ndarray, allowed: np.ndarray) -> float:
     """A tenth of the candidates' mean disagreement, or 0 where smoothing does not apply."""
-    is_bounded_bend = sample.loss.smooth and np.isfinite(_bend_at_target(sample, prediction))
-    if prediction.ndim > 1 or is_bounded_bend:
+    if not sample.is_scalar:
         return 0.0
-
-    def add_up(some: slice, rows: slice) -> np.ndarray:
-        return np.abs(sample.block(allowed[some], rows) - prediction[rows]).sum(axis=1)
-
-    distances = sample.means(allowed, add_up)
+    if sample.loss.smooth and np.isfinite(in_first_part(_bend_at_target, sample.loss, sample.y)):
+        return 0.0
+    distances = over_parts(_distances, sample, prediction, allowed)
     return float(np.median(distances[distances > 0])) / 10 if distances.any() else 0.0
 
 
-def _bend_at_target(sample: Sample, prediction: np.ndarray) -> float:
+def _bend_at_target(loss: Loss, y: np.ndarray) -> float:
     """Infinite for a p-loss with p < 2, which Newton's method treats better as a kink."""
-    return 0.0 if prediction.ndim > 1 else np.max(sample.loss.hessian(sample.y[:1], sample.y[:1]))
+    return np.max(loss.hessian(y[:1], y[:1]))
+
+
+def _distances(sample: Sample, prediction: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    def add_up(some: slice, rows: slice) -> np.ndarray:
+        return np.abs(sample.block(allowed[some], rows) - prediction[rows]).sum(axis=1)
+
+    return sample.means(allowed, add_up)
 
 
 def _newton_step(
@@ -128,16 +145,18 @@ def _newton_step(
     joining = steepest[(slopes[steepest] < 0) & ~np.isin(steepest, blend.members)][:_NEWCOMERS]
     members = np.concatenate([blend.members, joining])
     weights = np.concatenate([blend.weights, np.zeros(len(joining))])
-    hessian = _hessian(sample, loss, prediction, members)
+    hessian = over_parts(_hessian, sample, loss, prediction, members)
     change = minimise_quadratic(hessian, slopes[members], weights) - weights
     if not slopes[members] @ change < 0:
         return None
     direction = sample.displacement(prediction, members, change)
-    weighted, tilt = (direction.T * sample.weights).T, change @ costs[members]
+    weighted, tilt = per_part(_weighted, sample, direction), change @ costs[members]
 
+    @cache  # The root finder asks again for the ends.
     def slope(step: float) -> float:
-        total = np.sum(loss.gradient(prediction + step * direction) * weighted)
-        return float(np.nan_to_num(total, nan=1e300, posinf=1e300)) / sample.n_rows + tilt
+        gradient = per_part(_Smoothed.gradient, loss, prediction + step * direction)
+        total = over_parts(np.sum, gradient * weighted)
+        return float(np.nan_to_num(total, nan=1e300, posinf=1e300)) / sample.count + tilt
 
     if not slope(0.0) < 0:
         return None
@@ -147,6 +166,10 @@ def _newton_step(
     if np.array_equal(moved, weights):
         return None
     return Blend(members[moved > 0], moved[moved > 0] / moved[moved > 0].sum())
+
+
+def _weighted(sample: Sample, values: np.ndarray) -> np.ndarray:
+    return (values.T * sample.weights).T
 
 
 def _hessian(sample: Sample, loss: _Smoothed, prediction: Any, members: np.ndarray) -> np.ndarray:
@@ -171,4 +194,4 @@ def _hessian(sample: Sample, loss: _Smoothed, prediction: Any, members: np.ndarr
         return total
 
     total = np.sum(sample.pool.map(add_task, sample.cut_rows(len(members), 8)), axis=0)
-    return (total + total.T) / (2 * sample.n_rows)
+    return (total + total.T) / (2 * sample.count)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from starhull._partitions import Deferred, Partitioned, over_parts, per_part
 from starhull._threads import Pool, split_range
 from starhull.aggregation._block_kernels import copy_block, probe_block
 from starhull.aggregation._candidates import Candidates
@@ -41,15 +43,21 @@ class Sample:
     def __init__(self, candidates: Candidates, targets: Targets, loss: Loss, pool: Pool) -> None:
         self.candidates, self.targets, self.pool = candidates, targets, pool
         self.n_rows = candidates.n_rows
-        self.weights = np.ones(self.n_rows) if targets.weights is None else targets.weights
+        self.count = self.n_rows  # What sums are divided by; in a partition, the rows of them all.
         self.takes_probabilities = loss.takes == "probabilities"
         self.stated_loss = self.loss = loss
         if type(loss) is Log:
             self.loss = loss._surprise(max(2, candidates.n_columns))
         elif type(loss) is Brier and candidates.n_columns == 1:
             self.loss = Squared()
-        self.y = targets.y.astype(np.float64, copy=False) if is_compiled(self.loss) else targets.y
-        self.unobserved = 1.0 - targets.y
+        self.is_scalar = candidates.n_columns == 1 or type(loss) is Log  # One number for each row.
+        self._read_rows()
+
+    def _read_rows(self) -> None:
+        y, weights = self.targets.y, self.targets.weights
+        self.weights = np.ones(self.n_rows) if weights is None else weights
+        self.y = y.astype(np.float64, copy=False) if is_compiled(self.loss) else y
+        self.unobserved = 1.0 - y
         self._columns: dict[int, np.ndarray] = {}
 
     def cut_rows(self, n_candidates: int, cost: int = 1) -> list[slice]:
@@ -105,7 +113,7 @@ class Sample:
             lambda rows: self._probe(end[None, rows], steps, start[rows], rows),
             self.cut_rows(1, cost=4),
         )
-        return np.sum(sums, axis=0)[:, 0] / self.n_rows
+        return np.sum(sums, axis=0)[:, 0] / self.count
 
     def probe(self, anchor: np.ndarray, indices: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """`probe_line` from the anchor to each of these candidates: shape (2, candidates)."""
@@ -157,7 +165,7 @@ class Sample:
                 total = total + np.concatenate([add_up(some, rows) for some in groups], axis=-1)
             return total
 
-        return np.sum(self.pool.map(add_task, self.cut_rows(len(indices), 4)), axis=0) / self.n_rows
+        return np.sum(self.pool.map(add_task, self.cut_rows(len(indices), 4)), axis=0) / self.count
 
     def cut_blocks(self, task: slice, width: int) -> list[slice]:
         """A task's rows, cut so that a block of `width` candidates stays small."""
@@ -209,3 +217,37 @@ class Sample:
         slopes = np.reshape(self.loss.gradient(flat, labels), points.shape) * directions
         slopes = slopes if slopes.ndim == 2 else slopes.sum(axis=2)
         return np.array([np.einsum("ij,j", rates, weights) for rates in (values, slopes)])
+
+
+class PartitionedSample(Sample, Partitioned):
+    """Each mean is the sum of the partitions' shares of it. Predictions are deferred."""
+
+    def _read_rows(self) -> None:
+        targets = self.targets
+        parts = per_part(Targets, targets.y, targets.weights, targets.classes, targets.target_range)
+        self.parts = Deferred(_partition, self.candidates, parts, self.stated_loss, self.n_rows)
+        self.y = per_part(attrgetter("y"), self)
+
+    def predict(self, blend: Blend) -> np.ndarray:
+        return per_part(Sample.predict, self, blend)
+
+    def displacement(self, base: np.ndarray, indices: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return per_part(Sample.displacement, self, base, indices, shares)
+
+    def probe_line(self, start: np.ndarray, end: np.ndarray, step: float) -> np.ndarray:
+        return over_parts(Sample.probe_line, self, start, end, step)
+
+    def probe(self, anchor: np.ndarray, indices: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        return over_parts(Sample.probe, self, anchor, indices, steps)
+
+    def risks_and_strays(self) -> np.ndarray:
+        return over_parts(Sample.risks_and_strays, self)
+
+    def inner_products(self, anchor: np.ndarray, indices: np.ndarray, factors: Any) -> np.ndarray:
+        return over_parts(Sample.inner_products, self, anchor, indices, factors)
+
+
+def _partition(candidates: Candidates, targets: Targets, loss: Loss, count: int) -> Sample:
+    sample = Sample(candidates, targets, loss, Pool(1))
+    sample.count = count
+    return sample

@@ -5,11 +5,14 @@ A screen reads the predictions once or twice, and its bounds spare most candidat
 
 from abc import ABC, abstractmethod
 from copy import copy
+from functools import cached_property
 from math import log, log1p, log2
+from operator import add, or_
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from starhull._partitions import Partitioned, over_parts, per_part
 from starhull._simd import WIDTH
 from starhull.aggregation._candidates import Layout
 from starhull.aggregation._sample import Sample
@@ -65,7 +68,7 @@ class Screen:
     def outlook(self, anchor: np.ndarray, index: int | None, tilts: np.ndarray) -> Outlook:
         """Bounds on risk(t) + tilt * t. `index` is the anchor's, if it is a single candidate."""
         sample = self.sample
-        gradient = np.asarray(sample.loss.gradient(anchor, sample.y))
+        gradient = per_part(np.asarray, per_part(sample.loss.gradient, anchor, sample.y))
         slopes = sample.inner_products(anchor, self.everyone, gradient) + tilts
         return Outlook(slopes, -slopes, np.full(len(slopes), 0.5))
 
@@ -108,10 +111,19 @@ class _FusedScreen(Screen, ABC):
         super().__init__(sample)
         self.tasks = sample.cut_rows(len(self.everyone))
         self.surveyed: dict[int, tuple[int | None, np.ndarray]] = {}
-        self.panels = [
-            _Panel.of(positions, sample.candidates.addresses[positions], layout)
-            for positions, layout in sample.candidates.by_layout(self.everyone)
+
+    @cached_property
+    def panels(self) -> list[_Panel]:
+        candidates = self.sample.candidates
+        return [
+            _Panel.of(positions, candidates.addresses[positions], layout)
+            for positions, layout in candidates.by_layout(self.everyone)
         ]
+
+    def readers(self) -> Any:
+        """Whoever has the rows: this screen, or one like it in each partition."""
+        sample = self.sample
+        return per_part(type(self), sample) if isinstance(sample, Partitioned) else self
 
     @abstractmethod
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
@@ -126,6 +138,14 @@ class _FusedScreen(Screen, ABC):
         return self
 
     def survey(self) -> tuple[np.ndarray, np.ndarray]:
+        return over_parts(_FusedScreen._survey, self.readers(), merge=(add, or_))
+
+    def outlook(self, anchor: np.ndarray, index: int | None, tilts: np.ndarray) -> Outlook:
+        screen = self.suited_to(index)
+        means = over_parts(_FusedScreen._segment_means, screen.readers(), anchor, index)
+        return screen.bound(means, anchor, tilts)
+
+    def _survey(self) -> tuple[np.ndarray, np.ndarray]:
         totals = np.zeros(len(self.everyone))
         leaders: list[int] = []
 
@@ -142,19 +162,16 @@ class _FusedScreen(Screen, ABC):
         # Bit-reversed order spreads the early tasks over the rows, in case these are sorted.
         self.sample.pool.map(survey_task, sorted(in_order, key=lambda task: f"{task:08b}"[::-1]))
         strays, losses = np.stack([self.surveyed[task][1][:2] for task in in_order], axis=1)
-        return losses.sum(axis=0) / self.sample.n_rows, (strays > STRAY_LIMIT).any(axis=0)
+        return losses.sum(axis=0) / self.sample.count, (strays > STRAY_LIMIT).any(axis=0)
 
-    def outlook(self, anchor: np.ndarray, index: int | None, tilts: np.ndarray) -> Outlook:
-        screen = self.suited_to(index)
-
+    def _segment_means(self, anchor: np.ndarray, index: int | None) -> np.ndarray:
         def sum_task(task: int) -> np.ndarray:
-            guess, sums = self.surveyed[task]
-            if index is not None and guess == index:
-                return sums
-            return screen.sum_rows(self.tasks[task], anchor[self.tasks[task]], wants_risks=False)
+            if index is not None and task in self.surveyed and self.surveyed[task][0] == index:
+                return self.surveyed[task][1]
+            return self.sum_rows(self.tasks[task], anchor[self.tasks[task]], wants_risks=False)
 
         sums = self.sample.pool.map(sum_task, range(len(self.tasks)))
-        return screen.bound(sum(sums[1:], sums[0]) / self.sample.n_rows, anchor, tilts)
+        return sum(sums[1:], sums[0]) / self.sample.count
 
     def run_kernel(self, make: Any, options: Any, rows: slice, arguments: Any) -> np.ndarray:
         """Call a kernel on each panel, and return its sums as (slots, candidates)."""
@@ -191,7 +208,7 @@ class _LogScreen(_FusedScreen):
 
     def suited_to(self, index: int | None) -> "_LogScreen":
         """Beside a clear winner, the best steps are small. A look at a few rows tells."""
-        if index is None or len(self.tasks) < 12:
+        if index is None or len(self.tasks) < 12 or isinstance(self.sample, Partitioned):
             return self
         if index not in self._suited:
             rows = self.tasks[0]
@@ -200,6 +217,9 @@ class _LogScreen(_FusedScreen):
             step = np.nanquantile([0, *self.bound(means, anchor, np.zeros(1)).steps], 0.95)
             self._suited[index] = self._at(step if step < 0.35 else 0.5)
         return self._suited[index]
+
+    def readers(self) -> Any:
+        return per_part(_LogScreen._at, super().readers(), self.step)
 
     def _at(self, step: float) -> "_LogScreen":
         screen = copy(self)
@@ -247,19 +267,17 @@ class _SquaredScreen(_FusedScreen):
     empty_sums = np.zeros(3)
     patience = 1
 
-    def __init__(self, sample: Sample) -> None:
-        super().__init__(sample)
-        n_columns = sample.candidates.n_columns
-        self.y = sample.y if n_columns == 1 else np.equal.outer(sample.y, range(n_columns)) * 1.0
-        self.weights = sample.weights / 2 if n_columns == 2 else sample.weights  # See Brier.
-        self.weighs = n_columns == 2 or sample.targets.weights is not None
-
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
-        y, sample = self.y[rows].reshape(-1), self.sample
+        sample, n_columns = self.sample, self.sample.candidates.n_columns
+        y, weights = sample.y[rows], sample.weights[rows]
+        if n_columns > 1:
+            y = (np.equal.outer(y, range(n_columns)) * 1.0).reshape(-1)
+        weights = weights / 2 if n_columns == 2 else weights  # See Brier.
+        weighs = n_columns == 2 or sample.targets.weights is not None
         errors = y if anchor is None else anchor.reshape(-1) - y
         limits = sample.targets.target_range
-        arguments = y, self.weights[rows], errors, *(limits or (-np.inf, np.inf))
-        options = sample.takes_probabilities, limits is not None, self.weighs
+        arguments = y, weights, errors, *(limits or (-np.inf, np.inf))
+        options = sample.takes_probabilities, limits is not None, weighs
         return self.run_kernel(squared_kernel, options, rows, arguments)
 
     def bound(self, means: np.ndarray, anchor: np.ndarray, tilts: np.ndarray) -> Outlook:

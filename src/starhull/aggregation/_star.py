@@ -12,8 +12,13 @@ from starhull._errors import InputError, StarhullWarning
 from starhull._mixture import Mixture
 from starhull._threads import Pool, single_threaded_blas
 from starhull.aggregation._budget import Budget, read_budget
-from starhull.aggregation._candidates import Candidates, read_candidates
-from starhull.aggregation._sample import Blend, Sample
+from starhull.aggregation._candidates import (
+    Candidates,
+    PartitionedCandidates,
+    holds_dask,
+    read_candidates,
+)
+from starhull.aggregation._sample import Blend, PartitionedSample, Sample
 from starhull.aggregation._screens import Screen, choose_screen, first_lowest
 from starhull.aggregation._segments import best_partner
 from starhull.aggregation._targets import read_targets
@@ -49,7 +54,8 @@ def star(
         Predictions on held-out rows: an array of shape (n, M) or (n, M, k), a data frame with a
         column per candidate, or a list or mapping with an entry per candidate. For two classes,
         one number is the probability of the second. A candidate whose loss is NaN or infinite
-        is left out, with a warning. float32 and float64 are read in place.
+        is left out, with a warning. float32 and float64 are read in place. Dask arrays are read
+        where they lie, and only sums move.
     y : array of shape (n,)
         Targets, or labels of any one type.
     loss : str or starhull.losses.Loss
@@ -97,11 +103,17 @@ def star(
     """
     loss = resolve_loss(loss)
     check_options(max_models, q_penalty)
-    candidates = read_candidates(predictions)
+    is_partitioned = holds_dask(predictions)
+    if is_partitioned and metric is not None:
+        raise InputError(
+            "metric takes all the rows at once, which Dask arrays never gather: leave it out, and "
+            "compare the result's lazy `combine` with the winner yourself."
+        )
+    candidates = (PartitionedCandidates if is_partitioned else read_candidates)(predictions)
     targets = read_targets(y, candidates, loss, sample_weight, classes, target_range)
     budget = read_budget(costs, latency_budget, list(map(candidates.label, range(len(candidates)))))
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
-        sample = Sample(candidates, targets, loss, pool)
+        sample = (PartitionedSample if is_partitioned else Sample)(candidates, targets, loss, pool)
         screen = choose_screen(sample)
         risks = usable_risks(candidates, *screen.survey())
         affordable = budget.affordable(risks)

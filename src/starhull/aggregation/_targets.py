@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from starhull._dask_arrays import partition_column
 from starhull._errors import InputError
-from starhull.aggregation._candidates import Candidates
+from starhull._partitions import Deferred, over_parts, per_part
+from starhull.aggregation._candidates import Candidates, PartitionedCandidates
 from starhull.losses import Loss
 from starhull.losses._base import Interval, check_interval
 from starhull.losses._names import loss_name
+
+_MAX_PARTITIONED_LABELS = 10_000
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ def read_targets(
 ) -> Targets:
     """Check the targets against the predictions and the loss."""
     y = one_per_row(y, "y", candidates)
-    weights = _read_weights(sample_weight, candidates)
+    weights = _relative_weights(sample_weight, candidates)
     name, n_columns = loss_name(loss), candidates.n_columns
     if n_columns > 1 and not loss.multiclass:
         raise InputError(
@@ -50,7 +54,9 @@ def read_targets(
     return Targets(indices, weights, classes, None)
 
 
-def one_per_row(values: Any, name: str, candidates: Candidates) -> np.ndarray:
+def one_per_row(values: Any, name: str, candidates: Candidates) -> Any:
+    if isinstance(candidates, PartitionedCandidates) and values is not None:
+        return partition_column(values, name, candidates.rows)
     array = np.asarray(values)
     if array.shape not in ((candidates.n_rows,), (candidates.n_rows, 1)):
         raise InputError(
@@ -61,7 +67,9 @@ def one_per_row(values: Any, name: str, candidates: Candidates) -> np.ndarray:
     return array.reshape(-1)
 
 
-def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
+def finite_numbers(values: Any, name: str) -> np.ndarray:
+    if isinstance(values, Deferred):
+        return per_part(finite_numbers, values, name)
     try:
         numbers = np.ascontiguousarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -73,21 +81,27 @@ def finite_numbers(values: np.ndarray, name: str) -> np.ndarray:
     return numbers if numbers.flags.writeable else numbers.copy()
 
 
-def _read_weights(sample_weight: Any, candidates: Candidates) -> np.ndarray | None:
+def checked_weights(weights: np.ndarray) -> np.ndarray:
+    """Sample weights that are finite, not negative and not all zero."""
+    weights = finite_numbers(weights, "sample_weight")
+    if weights.min() < 0 or weights.max() == 0:
+        raise InputError("sample_weight must not be negative, nor zero in every row.")
+    return weights
+
+
+def _relative_weights(sample_weight: Any, candidates: Candidates) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    name = "sample_weight"
-    weights = finite_numbers(one_per_row(sample_weight, name, candidates), name)
-    least, most = weights.min(), weights.max()
-    if least < 0 or most == 0:
-        raise InputError("sample_weight must not be negative, nor zero in every row.")
-    if least == most:
+    weights = checked_weights(one_per_row(sample_weight, "sample_weight", candidates))
+    if weights.min() == weights.max():
         return None
-    weights = weights / most
-    return weights / weights.mean()
+    weights = weights / weights.max()
+    return weights / (weights.sum() / candidates.n_rows)
 
 
-def read_values(y: np.ndarray, loss: Loss, target_range: Interval | None) -> np.ndarray:
+def read_values(y: Any, loss: Loss, target_range: Interval | None) -> np.ndarray:
+    if isinstance(y, Deferred):
+        return per_part(read_values, y, loss, target_range)
     values = finite_numbers(y, "y")
     low, high = target_range or loss.target_domain
     if values.min() < low or values.max() > high:
@@ -119,11 +133,19 @@ def _read_labels(y: np.ndarray, classes: Any, n_classes: int) -> tuple[np.ndarra
     unknown = [label for label in found.tolist() if label not in columns]
     if unknown:
         raise InputError(f"y holds {unknown[0]!r}, which is not in classes={classes}: add it.")
-    return classes, np.array([columns[label] for label in found.tolist()])[indices]
+    return classes, per_part(np.take, [columns[label] for label in found.tolist()], indices)
 
 
-def distinct_labels(y: np.ndarray, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
+def distinct_labels(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels, and each row's index among them."""
+    if isinstance(y, Deferred):
+        found = over_parts(_few_labels, y, name, merge=_more_labels)
+        if len(found) > _MAX_PARTITIONED_LABELS:
+            raise InputError(
+                f"{name} has over {_MAX_PARTITIONED_LABELS:,} distinct labels. For regression, "
+                "use a regression loss, such as 'squared_error'."
+            )
+        return found, per_part(_label_indices, y, found)
     if y.dtype.kind in "biuf":
         # Two numeric labels need no sort, which would cost as much as the whole search.
         ends = np.array([y.min(), y.max()])
@@ -138,3 +160,15 @@ def distinct_labels(y: np.ndarray, name: str = "y") -> tuple[np.ndarray, np.ndar
     if (found != found).any():
         raise InputError(missing)
     return found, indices
+
+
+def _few_labels(y: np.ndarray, name: str) -> np.ndarray:
+    return distinct_labels(y, name)[0][: _MAX_PARTITIONED_LABELS + 1]
+
+
+def _more_labels(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.union1d(first, second)[: _MAX_PARTITIONED_LABELS + 1]
+
+
+def _label_indices(y: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return (y == labels[1]).astype(np.intp) if len(labels) == 2 else np.searchsorted(labels, y)

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from starhull.estimators._linear_base import LinearModel, per_row
+from starhull.estimators._linear_lazy import lazy_on_dask
 from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, read_labels
 from starhull.losses import Loss
 
@@ -92,9 +93,9 @@ class LinearClassifier(ScoreClassifier, LinearModel):
         )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense or sparse `X`. A row of weight 0 counts as absent."""
+        """Fit to dense, sparse or Dask `X`. A row of weight 0 counts as absent."""
         loss = self._resolve_loss()
-        X, y = self._read(X, y)
+        X, y, sample_weight = self._read_rows(X, y, sample_weight=sample_weight)
         classes, labels, weights = read_labels(y, sample_weight, self.class_weight)
         loss, targets = self._targets(loss, labels, len(classes))
         fit = self._fit(X, labels, loss, targets, weights)
@@ -150,9 +151,11 @@ class LinearRegressor(ScoreRegressor, LinearModel):
         self.n_jobs, self.random_state = n_jobs, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit to dense or sparse `X`. `offset` is added to each score, such as log(exposure)."""
+        """Fit to dense, sparse or Dask `X`. `offset`, such as log(exposure), adds to scores."""
         loss = self._resolve_loss()
-        X, y = self._read(X, y)
+        X, y, sample_weight, offset = self._read_rows(
+            X, y, sample_weight=sample_weight, offset=offset
+        )
         y, weights = self._read_values(y, loss, sample_weight)
         fit = self._fit(
             X, y, loss, [y], weights, None if offset is None else per_row(offset, "offset", len(y))
@@ -161,6 +164,7 @@ class LinearRegressor(ScoreRegressor, LinearModel):
         self._warn_if_unsolved(fit)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The predicted mean. Without an `offset`, a Poisson model's is per unit of exposure."""
         scores = self._scores(X)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -10,20 +11,24 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, assert_all_finite, check_random_state
+from sklearn.utils import Tags, assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from starhull._dask_arrays import by_rows, is_dask, partition, partition_column
 from starhull._errors import InputError, StarhullWarning
+from starhull._partitions import Deferred, check_parts, count_nonzero, per_part
 from starhull._threads import Pool, single_threaded_blas
-from starhull.aggregation._targets import finite_numbers
+from starhull.aggregation._targets import checked_weights, finite_numbers
 from starhull.estimators._folds import deal_folds
 from starhull.losses import Loss
 from starhull.losses._names import loss_name, resolve_loss
-from starhull.solvers._design import make_design
-from starhull.solvers._fit import LinearFit, LinearTask, NotFinite, Splits
+from starhull.solvers._design import NotFinite, make_design
+from starhull.solvers._fit import LinearFit, LinearTask, Splits
 from starhull.solvers._solution import Status
 
 _N_FOLDS = 5
+# NaN and infinity show in the first pass over X, which saves one here.
+_X_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
 Rule = tuple[str, bool, str]  # An argument's name, whether it is valid, and what it must be.
 
 
@@ -33,23 +38,24 @@ class UnsolvedWarning(ConvergenceWarning, StarhullWarning):
 
 def per_row(values: Any, name: str, n_rows: int) -> np.ndarray:
     """One finite float64 for each row; a single number is repeated."""
-    array = np.asarray(values)
-    if array.shape not in ((), (n_rows,)):
-        raise InputError(
-            f"{name} has shape {array.shape}: give one number for each of {n_rows} rows."
-        )
-    return finite_numbers(np.broadcast_to(array, n_rows), name)
+    return finite_numbers(_repeated(values, name, n_rows), name)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weights = per_row(sample_weight, "sample_weight", n_rows)
-    if weights.min() < 0 or not weights.any():
+    return checked_weights(_repeated(sample_weight, "sample_weight", n_rows))
+
+
+def _repeated(values: Any, name: str, n_rows: int) -> Any:
+    if isinstance(values, Deferred):
+        return values
+    array = np.asarray(values)
+    if array.shape not in ((), (n_rows,)):
         raise InputError(
-            "sample_weight must not be negative, and the weights must not all be zero."
+            f"{name} has shape {array.shape}: give one number for each of {n_rows} rows."
         )
-    return weights
+    return np.broadcast_to(array, n_rows)
 
 
 def is_from(value: Any, low: float, kind: type = Real) -> bool:
@@ -104,16 +110,7 @@ class LinearPredictor(BaseEstimator):
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
             return X, y
-        # NaN and infinity show in the first pass over X, which saves one here.
-        return validate_data(
-            self,
-            X,
-            y,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_all_finite=False,
-        )
+        return validate_data(self, X, y, reset=reset, **_X_FORMAT)
 
     def _warn_if_unsolved(self, fit: LinearFit) -> None:
         if fit.status is not Status.CONVERGED:
@@ -156,6 +153,24 @@ class LinearModel(LinearPredictor):
             ("max_iter", is_from(self.max_iter, 0, Integral), "a whole number"),
         ]
 
+    def _read_rows(self, X: Any, y: Any, **columns: Any) -> tuple[Any, ...]:
+        """X, y and the other columns. Beside a Dask array, all are cut into its partitions."""
+        if not is_dask(X):
+            return *self._read(X, y), *columns.values()
+        self._check_arguments()
+        if self.alpha == "auto" and (self.cv is not None or self.keep_predictions):
+            raise InputError(
+                "cv and keep_predictions need a list of all the rows, which Dask arrays never "
+                "gather: leave them out, or give alpha a number."
+            )
+        X = by_rows(X, "X")
+        if X.ndim != 2 or y is None:
+            raise InputError(f"Give y, and X of shape (rows, features); X has shape {X.shape}.")
+        self.__dict__.pop("feature_names_in_", None)
+        self.n_features_in_ = X.shape[1]
+        others = [partition_column(column, name, X) for name, column in {"y": y, **columns}.items()]
+        return per_part(partial(check_array, **_X_FORMAT), partition(X, "X", X)), *others
+
     def _fit(
         self,
         X: Any,
@@ -168,17 +183,18 @@ class LinearModel(LinearPredictor):
         splits = None
         if self.alpha == "auto" and self.cv is not None:
             splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y))
-        cells = max(X.shape) * X.shape[1]
+        cells = max(len(y), self.n_features_in_) * self.n_features_in_
         with Pool(self.n_jobs) as pool, single_threaded_blas(cells), np.errstate(all="ignore"):
             try:
                 task = LinearTask(
                     make_design(X, bool(self.fit_intercept), pool), loss, targets, weights, offset
                 )
             except NotFinite:
-                assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+                check_parts(_require_finite, X, type(self).__name__)
                 raise
             n_scores = len(task.problems) * task.problems[0].contrasts.shape[1]
-            if self.warm_start and np.size(getattr(self, "coef_", ())) == n_scores * X.shape[1]:
+            n_weights = n_scores * self.n_features_in_
+            if self.warm_start and np.size(getattr(self, "coef_", ())) == n_weights:
                 task.start_from(np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_))
             self.path_ = None
             if isinstance(self.alpha, str):
@@ -198,8 +214,23 @@ class LinearModel(LinearPredictor):
         return fit
 
     def _draw_folds(self, y: np.ndarray, weights: np.ndarray | None) -> Splits:
-        rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-        if len(rows) < 2:
+        n_folds = min(_N_FOLDS, len(y) if weights is None else count_nonzero(weights))
+        if n_folds < 2:
             raise InputError("alpha='auto' needs more than 1 sample: give alpha a number.")
-        rows = check_random_state(self.random_state).permutation(rows)
-        return deal_folds(rows, y, min(_N_FOLDS, len(rows)))
+        seed = self.random_state
+        if isinstance(y, Deferred) and not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)  # Every pass must deal alike.
+        splits = per_part(_shuffle_and_deal, y, weights, n_folds, seed)
+        return [(splits[fold][0], splits[fold][1]) for fold in range(n_folds)]
+
+
+def _shuffle_and_deal(y: np.ndarray, weights: np.ndarray | None, n_folds: int, seed: Any) -> Splits:
+    rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+    return deal_folds(check_random_state(seed).permutation(rows), y, n_folds)
+
+
+def _require_finite(X: Any, name: str) -> None:
+    try:
+        assert_all_finite(X, estimator_name=name, input_name="X")
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -16,8 +16,8 @@ from starhull.estimators._linear_base import LinearPredictor, Rule, UnsolvedWarn
 from starhull.losses import Loss, Softmax
 from starhull.optimize._optimizers import resolve_optimizer
 from starhull.optimize._steps import Step
-from starhull.solvers._design import make_design
-from starhull.solvers._fit import LinearFit, LinearTask, NotFinite
+from starhull.solvers._design import NotFinite, make_design
+from starhull.solvers._fit import LinearFit, LinearTask
 from starhull.solvers._solution import Status
 from starhull.solvers.online._columns import Chunk
 from starhull.solvers.online._learner import Method

@@ -10,9 +10,12 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
+from starhull._dask_arrays import is_dask
 from starhull._errors import InputError
+from starhull._partitions import check_parts, over_parts, per_part
 from starhull.aggregation._targets import distinct_labels, read_values
 from starhull.estimators._linear_base import LinearPredictor, read_weights
+from starhull.estimators._linear_lazy import accuracy, lazy_on_dask, r_squared
 from starhull.losses import Hinge, Huber, Logistic, Loss, Poisson, Softmax, Squared, SquaredHinge
 
 
@@ -24,19 +27,28 @@ def read_labels(
     y: np.ndarray, sample_weight: Any, class_weight: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The classes that have any weight, and each row's class index and weight."""
-    if y.dtype.kind not in "biu":
-        check_classification_targets(y)
+    check_parts(_check_discrete, y)
     weights, (classes, labels) = read_weights(sample_weight, len(y)), distinct_labels(y)
     if class_weight is not None:
-        by_class = compute_class_weight(class_weight, classes=classes, y=y, sample_weight=weights)
-        own = np.nan_to_num(by_class, posinf=0.0)[labels]
+        totals = over_parts(np.bincount, labels, weights, len(classes))
+        with np.errstate(divide="ignore"):  # A class may have no weight.
+            by_class = compute_class_weight(
+                class_weight, classes=classes, y=classes, sample_weight=totals
+            )
+        own = per_part(np.take, np.nan_to_num(by_class, posinf=0.0), labels)
         weights = read_weights(own if weights is None else own * weights, len(y))
     if weights is not None:
-        is_present = np.bincount(labels, weights) > 0
-        classes, labels = classes[is_present], (np.cumsum(is_present) - 1).clip(0)[labels]
+        is_present = over_parts(np.bincount, labels, weights, len(classes)) > 0
+        places = (np.cumsum(is_present) - 1).clip(0)
+        classes, labels = classes[is_present], per_part(np.take, places, labels)
     if len(classes) < 2:
         raise InputError(f"y holds only one class, {classes[0]!r}: a classifier needs two or more.")
     return classes, labels, weights
+
+
+def _check_discrete(y: np.ndarray) -> None:
+    if y.dtype.kind not in "biu":
+        check_classification_targets(y)
 
 
 class ScoreClassifier(ClassifierMixin, LinearPredictor):
@@ -57,27 +69,37 @@ class ScoreClassifier(ClassifierMixin, LinearPredictor):
             return loss, [labels]
         return loss, [labels == label for label in range(n_classes)]
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores: shape (n,) for the second of two classes, otherwise (n, n_classes)."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The label with the highest score."""
         scores = self._scores_by_class(X)
         return self.classes_[scores.argmax(axis=1)]
 
     @available_if(_gives_probabilities)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability."""
         scores = self._scores_by_class(X)
         return expit(scores) if scores.shape[1] == 2 else softmax(scores, axis=1)
 
     @available_if(_gives_probabilities)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of each class's probability."""
         scores = self._scores_by_class(X)
         return log_expit(scores) if scores.shape[1] == 2 else log_softmax(scores, axis=1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of rows whose label is predicted."""
+        if is_dask(X):
+            return accuracy(self.predict(X), y, sample_weight)
+        return super().score(X, y, sample_weight)
 
     def _scores_by_class(self, X: Any) -> np.ndarray:
         scores = self._scores(X)
@@ -100,9 +122,16 @@ class ScoreRegressor(RegressorMixin, LinearPredictor):
         tags.target_tags.positive_only = self._has_log_link()
         return tags
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R^2."""
+        if is_dask(X):
+            return r_squared(self.predict(X), y, sample_weight)
+        return super().score(X, y, sample_weight)
+
     def _read_values(self, y: Any, loss: Loss, sample_weight: Any) -> tuple[np.ndarray, Any]:
         y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
-        if self._has_log_link() and self.fit_intercept and np.average(y, weights=weights) == 0:
+        needs_a_count = self._has_log_link() and self.fit_intercept
+        if needs_a_count and (y if weights is None else y * weights).sum() == 0:
             raise InputError(
                 "y is 0 in every row, so no finite intercept fits it: check the target."
             )

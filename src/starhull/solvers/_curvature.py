@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from itertools import combinations
+from operator import add, attrgetter, methodcaller
 
 import numpy as np
 
+from starhull._partitions import Deferred, Partitioned, Tally, over_parts, per_part
 from starhull.losses._compiled import is_compiled
 from starhull.solvers._design import Design
 from starhull.solvers._loss_kernels import softmax_slopes, weighted_curvature
@@ -12,6 +14,8 @@ from starhull.solvers._problem import Problem
 
 
 def curvature_at(problem: Problem, scores: np.ndarray) -> "Curvature":
+    if isinstance(problem, Partitioned):
+        return _PartitionedCurvature(Deferred(curvature_at, problem, scores), problem.rank)
     if problem.n_classes:
         return _SoftmaxCurvature(problem, scores)
     sizes, loss, y, weights = np.empty(len(scores)), problem.loss, problem.y, problem.weights
@@ -29,6 +33,12 @@ def curvature_at(problem: Problem, scores: np.ndarray) -> "Curvature":
         is_finite = np.isfinite(sizes)
         sizes[~is_finite] = sizes.max(where=is_finite, initial=0.0) or weights.max()
     return ScalarCurvature(sizes)
+
+
+def unit_curvature(problem: Problem) -> "Curvature":
+    """That of one score whose loss has a second derivative of 1."""
+    curvature = per_part(ScalarCurvature, problem.weights)
+    return _PartitionedCurvature(curvature, 1) if isinstance(curvature, Deferred) else curvature
 
 
 class Curvature(ABC):
@@ -114,3 +124,33 @@ class _SoftmaxCurvature(Curvature):
             blocks[b, b] += gram
         hessian = np.einsum("ra,sb,abij->irjs", contrasts, contrasts, blocks, optimize=True)
         return hessian.reshape(design.width * self.rank, -1)
+
+
+class _PartitionedCurvature(Curvature, Partitioned):
+    """The sums of each partition's curvature."""
+
+    def __init__(self, parts: Deferred, rank: int) -> None:
+        self.parts, self.rank = parts, rank
+        self.sizes = self._sizes = per_part(attrgetter("sizes"), parts)
+
+    def total(self) -> np.ndarray:
+        if self.rank == 1:
+            return np.array([[self.sizes.sum()]])
+        return over_parts(methodcaller("total"), self.parts)
+
+    def times(self, rows: slice, directions: np.ndarray) -> np.ndarray:
+        raise NotImplementedError("Only a partition has rows.")
+
+    def hessian(self, design: Design) -> np.ndarray:
+        hessian, self._sizes.tally = over_parts(
+            _hessian_and_tally, self.parts, design, merge=(add, Tally.merge)
+        )
+        return hessian
+
+    def product(self, design: Design, basis: np.ndarray) -> np.ndarray:
+        return over_parts(Curvature.product, self.parts, design, basis)
+
+
+def _hessian_and_tally(curvature: Curvature, design: Design) -> tuple[np.ndarray, Tally]:
+    """Whoever asks for the Hessian asks about the sizes next: this spares them a pass."""
+    return curvature.hessian(design), Tally.of(curvature.sizes)

@@ -8,6 +8,7 @@ from collections import deque
 
 import numpy as np
 
+from starhull._partitions import count_nonzero
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._line_search import search_line
 from starhull.solvers._preconditioners import Preconditioner, ladder
@@ -121,11 +122,11 @@ class Descent:
     def _rebuild(self) -> None:
         self.__dict__.pop("_preconditioner", None)  # Frees its rows before the next are made.
         curvature = curvature_at(self.problem, self.point.scores)
-        active = np.count_nonzero(curvature.sizes) / len(curvature.sizes)
+        self._preconditioner: Preconditioner = self._kinds[self._level](self.problem, curvature)
+        active = count_nonzero(curvature.sizes) / self.problem.design.n_rows
         if (self._level, active) != self._priced:
             self._priced = self._level, active
             self._cost = self._passes(self._level)
-        self._preconditioner: Preconditioner = self._kinds[self._level](self.problem, curvature)
         self._age = 0
         self.bend = float(curvature.sizes.sum() / self.problem.weights.sum())
         if self.is_newton:

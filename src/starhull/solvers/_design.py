@@ -4,7 +4,6 @@ Coefficients are in these coordinates: the weights, then the intercept of the sh
 there is one. Shifting changes neither the weights nor the objective.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from math import prod
 from typing import Any
@@ -12,6 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from starhull._errors import InputError
+from starhull._partitions import Deferred, Partitioned, in_first_part, over_parts, per_part
 from starhull._threads import Pool, split_range
 from starhull.solvers import _matrix_kernels as kernels
 
@@ -21,8 +22,22 @@ _SAMPLED_ROWS = 63
 _SPARSE_SHARE, _SPARSE_CELLS = 0.12, 10**6  # Dense input this empty and large is converted.
 
 
+class NotFinite(InputError):
+    """The design holds NaN or infinity, or numbers whose squares overflow."""
+
+
+def check_squares(squares: np.ndarray) -> None:
+    """Refuse columns whose sums of squares are not finite."""
+    if not np.isfinite(squares).all():
+        column = np.flatnonzero(~np.isfinite(squares))[0]
+        raise NotFinite(f"Column {column} of X has values beyond 1e150: rescale it.")
+
+
 def make_design(X: Any, intercept: bool, pool: Pool) -> "Design":
-    """The design for a float32 or float64 array or SciPy sparse matrix."""
+    """The design for a float32 or float64 array or SciPy sparse matrix, or partitions of one."""
+    if isinstance(X, Deferred):
+        shift, costs = in_first_part(_shift_and_costs, X, intercept)
+        return PartitionedDesign(Deferred(_shifted, X, shift, intercept), shift, intercept, costs)
     if not sparse.issparse(X):
         X = X if X.flags.forc else np.ascontiguousarray(X)
         if X.size < _SPARSE_CELLS or np.mean(_sample_rows(X) != 0) > _SPARSE_SHARE:
@@ -30,11 +45,34 @@ def make_design(X: Any, intercept: bool, pool: Pool) -> "Design":
             sample = np.sort(_sample_rows(X), axis=0) if intercept else np.zeros((1, X.shape[1]))
             return DenseDesign(X, sample[len(sample) // 2].astype(np.float64), intercept, pool)
         X = _compress(X, pool)
+    X = canonical_csr(X)
+    return _shifted(X, _large_offsets(X) if intercept else np.zeros(X.shape[1]), intercept, pool)
+
+
+def canonical_csr(X: Any) -> Any:
+    """The matrix with sorted indices and no duplicates, copied if it had to change."""
     X = X.tocsr()
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    shift = _large_offsets(X) if intercept else np.zeros(X.shape[1])
+    return X
+
+
+def csr_views(X: Any) -> kernels.Csr:
+    indices = [_read_only(a, f"u{a.itemsize}") for a in (X.indices, X.indptr)]
+    return kernels.Csr(_read_only(X.data), *indices)
+
+
+def _shift_and_costs(X: Any, intercept: bool) -> tuple[np.ndarray, np.ndarray]:
+    design = make_design(X, intercept, Pool(1))
+    return design.shift, np.array([design.cells, design.gram_cells]) / design.n_rows
+
+
+def _shifted(X: Any, shift: np.ndarray, intercept: bool, pool: Pool | None = None) -> "Design":
+    pool = pool or Pool(1)
+    if not sparse.issparse(X):
+        return DenseDesign(X, shift, intercept, pool)
+    X = canonical_csr(X)
     if shift.any():
         X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(shift[None])
         X.sum_duplicates()
@@ -73,7 +111,7 @@ def _read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     return view
 
 
-class Design(ABC):
+class Design:
     """`width` counts the intercept's column. `cells` and `gram_cells` measure work."""
 
     data: Any  # For the kernels.
@@ -148,18 +186,18 @@ class Design(ABC):
         """The design of some features, and the intercept."""
         return type(self)(self.X[:, features], self.shift[features], self.intercept, self.pool)
 
-    @abstractmethod
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """A' diag(weights) A."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _block(self, rows: slice) -> Any: ...
+    def _block(self, rows: slice) -> Any:
+        raise NotImplementedError
 
-    @abstractmethod
-    def _times(self, block: Any, rows: slice, matrix: np.ndarray) -> np.ndarray: ...
+    def _times(self, block: Any, rows: slice, matrix: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
-    @abstractmethod
-    def _add_transposed(self, block: Any, rows: slice, matrix: Any, out: np.ndarray) -> None: ...
+    def _add_transposed(self, block: Any, rows: slice, matrix: Any, out: np.ndarray) -> None:
+        raise NotImplementedError
 
 
 class DenseDesign(Design):
@@ -212,8 +250,7 @@ class SparseDesign(Design):
     def __init__(self, X: Any, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
         super().__init__(X, shift, intercept, pool)
         X.sort_indices()
-        indices = [_read_only(a, f"u{a.itemsize}") for a in (X.indices, X.indptr)]
-        self.data = kernels.Csr(_read_only(X.data), *indices)
+        self.data = csr_views(X)
         self.cells, self.height = 3 * X.nnz + self.n_rows, 256
         self.gram_cells = 2.5 * X.nnz * (3 + X.nnz / self.n_rows) + self.width**2
 
@@ -236,3 +273,30 @@ class SparseDesign(Design):
     def _add_transposed(self, block: None, rows: slice, matrix: Any, out: np.ndarray) -> None:
         kernels.csr_transposed_times(self.data, np.ascontiguousarray(matrix), rows.start, out)
         out[self.n_features :] += matrix.sum(axis=0)
+
+
+class PartitionedDesign(Design, Partitioned):
+    """A design for each partition, all with one shift. It has their sums, but no rows to sweep.
+
+    `costs` holds `cells` and `gram_cells` for one row.
+    """
+
+    def __init__(self, parts: Deferred, shift: np.ndarray, intercept: bool, costs: Any) -> None:
+        self.parts, self.shift, self.intercept, self.costs = parts, shift, intercept, costs
+        self.n_rows, self.n_features = len(parts), len(shift)
+        self.width = self.n_features + intercept
+        self.cells, self.gram_cells = costs * self.n_rows
+
+    def moments(self, weights: np.ndarray) -> np.ndarray:
+        return over_parts(Design.moments, self, weights)
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        return over_parts(_gram, self, weights)
+
+    def select(self, features: np.ndarray) -> Design:
+        parts = per_part(Design.select, self, features)
+        return PartitionedDesign(parts, self.shift[features], self.intercept, self.costs)
+
+
+def _gram(design: Design, weights: np.ndarray) -> np.ndarray:
+    return design.gram(weights)

@@ -5,25 +5,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from starhull._errors import InputError
+from starhull._partitions import Partitioned, in_first_part, over_parts, per_part
 from starhull.losses import Loss, Softmax, Squared
 from starhull.losses._compiled import is_compiled
 from starhull.solvers._curvature import curvature_at
-from starhull.solvers._design import Design
+from starhull.solvers._design import Design, check_squares
 from starhull.solvers._held_out import Folds, LeaveOneOut, suits_leave_one_out
-from starhull.solvers._kinks import is_kinked
+from starhull.solvers._kinks import is_kinked, refuse_kinks
 from starhull.solvers._path import first_guesses, walk_path
-from starhull.solvers._problem import NO_OFFSET, Problem
+from starhull.solvers._problem import NO_OFFSET, PartitionedProblem, Problem
 from starhull.solvers._solution import Status
 from starhull.solvers._solve import null_model, solve
 
 Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 # Fits along the path only have to rank alphas. These are shares of the null risk.
 _PATH_TOLERANCE, _KINK_PATH_TOLERANCE, _INDIFFERENCE = 1e-7, 1e-3, 1e-7
-
-
-class NotFinite(InputError):
-    """The design holds NaN or infinity, or numbers whose squares overflow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +45,7 @@ class AlphaPath:
         Each alpha, and its held-out mean loss in the objective's units.
     method : "leave-one-out", "approximate leave-one-out" or "folds"
     rows : ndarray of shape (n_entries,)
-        The row of `X` that each held-out prediction is for.
+        The row of `X` that each held-out prediction is for. Empty for Dask arrays.
     predictions : dict of alpha to ndarray of shape (n_entries,) or (n_entries, n_classes)
         Empty unless `keep_predictions` is set.
     """
@@ -72,22 +68,24 @@ class LinearTask:
         sample_weight: np.ndarray | None,
         offset: np.ndarray | None,
     ) -> None:
-        weights = np.ones(design.n_rows) if sample_weight is None else sample_weight.copy()
-        self.design, self.count = design, max(design.n_rows, weights.sum())
-        weights *= (0.5 if type(loss) is Squared else 1.0) / weights.sum()
+        is_partitioned = isinstance(design, Partitioned)
+        total = design.n_rows if sample_weight is None else sample_weight.sum()
+        self.design, self.count = design, max(design.n_rows, total)
+        scale = (0.5 if type(loss) is Squared else 1.0) / total
+        if sample_weight is None:
+            weights = per_part(np.full, per_part(len, targets[0]), scale)
+        else:
+            weights = sample_weight * scale
         self.sums, moments = design.moments(weights)
-        if not np.isfinite(moments).all():
-            column = np.flatnonzero(~np.isfinite(moments))[0]
-            raise NotFinite(f"Column {column} of X has values beyond 1e150: rescale it.")
+        check_squares(moments)
         # A loss of the residual does not mind a shift, and without one a large mean costs digits.
         self.y_shift = 0.0
         if design.intercept and is_compiled(loss) and loss.takes == "means":
-            sample = np.sort(targets[0][:: 1 + design.n_rows // 100])
-            self.y_shift = float(sample[len(sample) // 2])
+            self.y_shift = in_first_part(_rough_median, targets[0])
         n_classes = int(targets[0].max()) + 1 if isinstance(loss, Softmax) else 0
         offset = NO_OFFSET if offset is None else offset
         self.problems = [
-            Problem(
+            (PartitionedProblem if is_partitioned else Problem)(
                 design,
                 loss,
                 y if n_classes else y - self.y_shift,
@@ -99,6 +97,8 @@ class LinearTask:
             )
             for y in targets
         ]
+        if is_partitioned:
+            refuse_kinks(self.problems[0])
         starts, self.null_risks = zip(*map(null_model, self.problems), strict=True)
         self.starts = list(starts)
 
@@ -137,7 +137,8 @@ class LinearTask:
             for trial in trials
             if keep
         }
-        return best.alpha, AlphaPath(alphas, losses, method, judges[0].rows, scores)
+        rows = np.arange(0) if isinstance(first, Partitioned) else judges[0].rows
+        return best.alpha, AlphaPath(alphas, losses, method, rows, scores)
 
     def fit(self, alpha: float, radius: float | None, tol: float, max_iter: int) -> LinearFit:
         """Solve until each gap is at most `tol` times the risk of the best constant."""
@@ -164,7 +165,7 @@ class LinearTask:
         """A count's loss is a difference of terms of its own size, and no finer than they are."""
         problem = self.problems[0]
         is_count = problem.loss.task == "regression" and problem.loss.takes == "scores"
-        return 1e-14 * float(problem.weights @ problem.y) if is_count else 0.0
+        return 1e-14 * float(over_parts(np.dot, problem.weights, problem.y)) if is_count else 0.0
 
     def _guesses(self) -> np.ndarray:
         problem, n_features = self.problems[0], self.design.n_features
@@ -178,3 +179,8 @@ class LinearTask:
         else:
             bend = curvature_at(problem, scores).sizes.sum() / total / problem.rank
         return first_guesses(variances[:n_features], bend or 1.0, self.count)
+
+
+def _rough_median(y: np.ndarray) -> float:
+    sample = np.sort(y[:: 1 + len(y) // 100])
+    return float(sample[len(sample) // 2])

@@ -11,10 +11,12 @@ one Newton step over those *free* columns, which cancels their part of r. What t
 the other columns' part is bounded by Cauchy-Schwarz.
 """
 
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
+from starhull._partitions import over_parts
 from starhull.losses import Loss
 from starhull.losses._compiled import is_compiled
 from starhull.solvers._curvature import Curvature, curvature_at
@@ -73,28 +75,10 @@ class Gauge:
             return Certificate(np.inf, 0.0)
         curvature, gradient = curvature_at(problem, point.scores), problem.gradient(point)
         step, unexplained = self._newton_step(curvature, gradient[self.is_free])
-        sums: dict[int, tuple[float, ...]] = {}
-
-        def visit(rows: slice, moves: np.ndarray) -> None:
-            y, weights = problem.y[rows], problem.weights[rows]
-            slopes = problem.loss.gradient(point.scores[rows], y)
-            change = curvature.times(rows, moves[:, :, None])[:, :, 0] @ problem.contrasts
-            change = (change.T / (weights + (weights == 0))).T.reshape(slopes.shape)
-            duals = slopes + change
-            squares = [(np.square(a).T @ weights).sum() for a in (change, duals)]
-            largest = np.abs(moves if len(moves) == 1 else moves[weights > 0]).max(initial=0.0)
-            sums[rows.start] = (
-                *_fenchel_young(loss, scores[rows], duals, y, weights),
-                *squares,
-                largest,
-            )
-
-        if len(self.features):
-            self.design.sweep(step, visit)
-        else:
-            problem.map_chunks(lambda rows: visit(rows, step.sum(axis=0, keepdims=True)))
-        table = np.array([sums[top] for top in sorted(sums)])
-        (mismatch, size, change, duals), largest = table[:, :4].sum(axis=0), table[:, 4].max()
+        free = self.design if len(self.features) else None
+        arguments = problem, curvature, point.scores, free, step, loss, scores
+        sums, largest = over_parts(_dual_sums, *arguments, merge=(add, np.maximum))
+        mismatch, size, change, duals = sums
         gap = max(mismatch, 0.0) + float(np.vdot(problem.penalties[self.is_free] * step, step)) / 2
         gap += self._penalised_part(gradient, change)
         # Along a direction with no curvature, the gradient must be rounding error alone.
@@ -127,12 +111,51 @@ class Gauge:
         return float(norm**2 / (2 * self.problem.alpha))
 
 
+def _dual_sums(
+    problem: Problem,
+    curvature: Curvature,
+    own_scores: np.ndarray,
+    free: Design | None,
+    step: np.ndarray,
+    loss: Loss,
+    scores: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """Move the slopes by `step` over the `free` columns, or over the intercept alone.
+
+    Returns the two sums of `_fenchel_young` and the sums of squares of the slopes' change and of
+    the moved slopes; and the most that a score moves.
+    """
+    sums: dict[int, tuple[float, ...]] = {}
+
+    def visit(rows: slice, moves: np.ndarray) -> None:
+        y, weights = problem.y[rows], problem.weights[rows]
+        slopes = problem.loss.gradient(own_scores[rows], y)
+        change = curvature.times(rows, moves[:, :, None])[:, :, 0] @ problem.contrasts
+        change = (change.T / (weights + (weights == 0))).T.reshape(slopes.shape)
+        duals = slopes + change
+        squares = [(np.square(a).T @ weights).sum() for a in (change, duals)]
+        largest = np.abs(moves if len(moves) == 1 else moves[weights > 0]).max(initial=0.0)
+        sums[rows.start] = (
+            *_fenchel_young(loss, scores[rows], duals, y, weights),
+            *squares,
+            largest,
+        )
+
+    if free is not None:
+        free.sweep(step, visit)
+    else:
+        problem.map_chunks(lambda rows: visit(rows, step.sum(axis=0, keepdims=True)))
+    table = np.array([sums[top] for top in sorted(sums)])
+    return table[:, :4].sum(axis=0), table[:, 4].max()
+
+
 def _fenchel_young(
     loss: Loss, scores: np.ndarray, duals: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
     if is_compiled(loss):
         return fenchel_young(loss, scores, duals, y, weights)
     scores, duals, y, weights = (array[weights > 0] for array in (scores, duals, y, weights))
-    values, products = loss.value(scores, y), (duals * scores).reshape(len(y), -1).sum(axis=1)
+    values, products = loss.value(scores, y), duals * scores
+    products = products if products.ndim == 1 else products.sum(axis=1)
     terms = values + loss.conjugate(duals, y) - products
     return weights @ terms, weights @ (np.abs(values) + np.abs(products))

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from starhull._partitions import over_parts, per_part
 from starhull.losses import Squared
 from starhull.solvers._curvature import Curvature, curvature_at
+from starhull.solvers._design import Design
 from starhull.solvers._kinks import is_kinked
-from starhull.solvers._problem import Point, Problem
+from starhull.solvers._problem import Problem
 from starhull.solvers._smooth import SmoothSolver
 from starhull.solvers._solve import make_solver
 from starhull.solvers._whitening import whiten_hessian
@@ -35,11 +37,11 @@ class Folds:
         max_iter: int,
         splits: Sequence[tuple[np.ndarray, np.ndarray]],
     ) -> None:
-        self.rows = np.concatenate([test for _, test in splits])
+        self.rows = per_part(_join, *(test for _, test in splits))
         self.coefficients, self.target, self.max_iter = start, target, max_iter
         self.folds = []
         for train, test in splits:
-            weights = problem.weights * np.bincount(train, minlength=len(problem.y))
+            weights = per_part(_weights_of, train, problem.weights)
             fold = problem.but(weights=weights * (problem.weights.sum() / weights.sum()))
             self.folds.append((fold, make_solver(fold, start, max_iter), test))
 
@@ -50,7 +52,15 @@ class Folds:
             fits.append(solver.approach(fold.but(alpha=alpha), self.target))
             held_out.append(solver.scores[test])
         self.coefficients = np.mean(fits, axis=0)
-        return np.concatenate(held_out)
+        return per_part(_join, *held_out)
+
+
+def _join(*arrays: np.ndarray) -> np.ndarray:
+    return np.concatenate(arrays)
+
+
+def _weights_of(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weights * np.bincount(rows, minlength=len(weights))
 
 
 class LeaveOneOut:
@@ -61,7 +71,8 @@ class LeaveOneOut:
     """
 
     def __init__(self, problem: Problem, start: np.ndarray, target: float, max_iter: int) -> None:
-        self.problem, self.rows, self.max_iter = problem, np.arange(len(problem.y)), max_iter
+        self.problem, self.max_iter = problem, max_iter
+        self.rows = per_part(np.arange, per_part(len, problem.y))
         self.solver, self.coefficients = SmoothSolver(problem, start, max_iter), start
         self.is_exact = type(problem.loss) is Squared
         self.target = target * 1e-12 if self.is_exact else target
@@ -74,25 +85,20 @@ class LeaveOneOut:
         problem, descent = self.problem.but(alpha=alpha), self.solver.descent
         descent.max_iter = descent.n_iter + self.max_iter
         self.coefficients = self.solver.approach(problem, self.target)
-        point = descent.point
-        curvature = curvature_at(problem, point.scores)
+        scores = descent.point.scores
+        curvature = curvature_at(problem, scores)
         if problem.n_classes:
-            return _softmax_scores(problem, point, curvature)
+            basis = whiten_hessian(problem.design, curvature, problem.penalties).basis
+            return per_part(_softmax_scores, problem, scores, curvature, basis)
         leverages = self._leverage(problem, curvature)
-        held_out = np.empty(len(leverages))
-
-        def move(rows: slice) -> None:
-            scores, leverage = point.scores[rows], leverages[rows]
-            pull = problem.weights[rows] * problem.loss.gradient(scores, problem.y[rows]) * leverage
-            held_out[rows] = scores + pull / np.maximum(1 - curvature.sizes[rows] * leverage, 1e-12)
-
-        problem.map_chunks(move)
-        return held_out
+        return per_part(_scalar_scores, problem, scores, curvature.sizes, leverages)
 
     def _leverage(self, problem: Problem, curvature: Curvature) -> np.ndarray:
         """q for each row. With many rows per column it is small, and an earlier Hessian serves."""
         design, sizes = problem.design, curvature.sizes
-        drift = np.abs(sizes - self._sizes).sum() / sizes.sum() if len(self._sizes) else np.inf
+        drift = np.inf
+        if self._leverages:
+            drift = np.divide(*over_parts(_change_and_total, sizes, self._sizes))
         per_row = design.width / design.n_rows
         step = round(np.log(problem.alpha / self._alpha) / np.log(GRID_RATIO))
         if step in self._leverages and drift * per_row <= 1e-3:
@@ -107,24 +113,52 @@ class LeaveOneOut:
             shares, rotation = np.linalg.eigh(basis.T @ (problem.penalties * basis))
             basis = basis @ rotation
             shrinkage = 1 / (1 + np.outer(shares.clip(0, 1), GRID_RATIO**steps - 1))
-        table = np.empty((len(steps), design.n_rows), np.float64 if self.is_exact else np.float32)
-
-        def visit(rows: slice, whitened: np.ndarray) -> None:
-            table[:, rows] = (np.square(whitened, out=whitened) @ shrinkage).T
-
-        design.sweep(basis, visit)
-        self._alpha, self._leverages = problem.alpha, dict(zip(steps.tolist(), table, strict=True))
+        dtype = np.float64 if self.is_exact else np.float32
+        table = per_part(_leverage_table, design, basis, shrinkage, dtype)
+        self._alpha = problem.alpha
+        self._leverages = {step: table[place] for place, step in enumerate(steps.tolist())}
         return self._leverages[0]
 
 
-def _softmax_scores(problem: Problem, point: Point, curvature: Curvature) -> np.ndarray:
-    design, rank, scores = problem.design, problem.rank, point.scores.copy()
-    basis = whiten_hessian(design, curvature, problem.penalties).basis
+def _change_and_total(sizes: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    return np.array([np.abs(sizes - earlier).sum(), sizes.sum()])
+
+
+def _leverage_table(
+    design: Design, basis: np.ndarray, shrinkage: np.ndarray, dtype: type
+) -> np.ndarray:
+    table: np.ndarray = np.empty((shrinkage.shape[1], design.n_rows), dtype)
+
+    def visit(rows: slice, whitened: np.ndarray) -> None:
+        table[:, rows] = (np.square(whitened, out=whitened) @ shrinkage).T
+
+    design.sweep(basis, visit)
+    return table
+
+
+def _scalar_scores(
+    problem: Problem, fitted: np.ndarray, sizes: np.ndarray, leverages: np.ndarray
+) -> np.ndarray:
+    held_out = np.empty(len(leverages))
+
+    def move(rows: slice) -> None:
+        scores, leverage = fitted[rows], leverages[rows]
+        pull = problem.weights[rows] * problem.loss.gradient(scores, problem.y[rows]) * leverage
+        held_out[rows] = scores + pull / np.maximum(1 - sizes[rows] * leverage, 1e-12)
+
+    problem.map_chunks(move)
+    return held_out
+
+
+def _softmax_scores(
+    problem: Problem, fitted: np.ndarray, curvature: Curvature, basis: np.ndarray
+) -> np.ndarray:
+    design, rank, scores = problem.design, problem.rank, fitted.copy()
 
     def visit(rows: slice, products: np.ndarray) -> None:
         whitened = products.reshape(len(products), rank, -1)
         leverages = whitened @ whitened.swapaxes(1, 2)
-        slopes = problem.loss.gradient(point.scores[rows], problem.y[rows]) @ problem.contrasts.T
+        slopes = problem.loss.gradient(fitted[rows], problem.y[rows]) @ problem.contrasts.T
         pull = leverages @ (slopes * problem.weights[rows, None])[:, :, None]
         stiffness = np.eye(rank) * (1 + 1e-12) - curvature.times(rows, leverages).swapaxes(1, 2)
         scores[rows] += np.linalg.solve(stiffness, pull)[:, :, 0] @ problem.contrasts

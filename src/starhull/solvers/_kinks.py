@@ -9,7 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from starhull._errors import InputError
+from starhull._partitions import Partitioned, in_first_part, over_parts
 from starhull.losses import Loss
+from starhull.losses._names import loss_name
 from starhull.solvers._descent import Descent
 from starhull.solvers._gap import Gauge
 from starhull.solvers._problem import Problem
@@ -19,6 +22,28 @@ _MAX_ROUNDS = 200
 
 
 def is_kinked(problem: Problem) -> bool:
+    """Whether it needs the `KinkSolver`. A partitioned problem has passed `refuse_kinks`."""
+    return not isinstance(problem, Partitioned) and _has_kink(problem)
+
+
+def refuse_kinks(problem: Problem) -> None:
+    """The rounds keep a slope for each row, which a pass over partitions cannot make anew."""
+    if not _has_kink(problem):
+        return
+    name = loss_name(problem.loss)
+    if problem.loss.smooth:
+        raise InputError(
+            f"Dask arrays need a smooth loss, and {name} as good as has a kink for targets that "
+            f"spread over {_spread(problem):.3g}. Raise its delta or p, or fit a sample in memory."
+        )
+    others = "'huber'" if problem.loss.task == "regression" else "'squared_hinge' or 'log_loss'"
+    raise InputError(
+        f"Dask arrays need a smooth loss, and {name} has a kink. Use {others}, or fit a sample in "
+        "memory."
+    )
+
+
+def _has_kink(problem: Problem) -> bool:
     """Whether the loss has a kink, or as good as: a Huber loss with a tiny delta, or p near 1."""
     loss = problem.loss
     if not loss.smooth or type(loss)._rounded is Loss._rounded:
@@ -28,9 +53,8 @@ def is_kinked(problem: Problem) -> bool:
 
 
 def _spread(problem: Problem) -> float:
-    return (
-        float(np.average(np.abs(problem.y - np.median(problem.y)), weights=problem.weights)) or 1.0
-    )
+    deviations = abs(problem.y - in_first_part(np.median, problem.y))
+    return float(over_parts(np.dot, deviations, problem.weights) / problem.weights.sum()) or 1.0
 
 
 class KinkSolver:

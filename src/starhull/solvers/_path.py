@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from starhull._partitions import over_parts
 from starhull.solvers._held_out import GRID_RATIO, Folds, LeaveOneOut
 from starhull.solvers._problem import Problem
 
@@ -72,11 +73,16 @@ def first_guesses(variances: np.ndarray, bend: float, n_rows: float) -> np.ndarr
 
 
 def _held_out_risk(problem: Problem, judge: Folds | LeaveOneOut, scores: np.ndarray) -> float:
-    def add_up(entries: slice) -> tuple[float, float]:
-        rows = judge.rows[entries]
+    risk, total = over_parts(_held_out_sums, problem, judge.rows, scores)
+    return float(risk * problem.weights.sum() / total) if np.isfinite(risk) else np.inf
+
+
+def _held_out_sums(problem: Problem, held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def add_up(entries: slice) -> np.ndarray:
+        rows = held_out[entries]
         weights = problem.weights[rows]
-        return weights @ problem.loss.value(scores[entries], problem.y[rows]), weights.sum()
+        values = problem.loss.value(scores[entries], problem.y[rows])
+        return np.array([weights @ values, weights.sum()])
 
     chunks = [slice(top, top + 2**15) for top in range(0, len(scores), 2**15)]
-    risk, total = np.sum(problem.design.pool.map(add_up, chunks), axis=0)
-    return float(risk * problem.weights.sum() / total) if np.isfinite(risk) else np.inf
+    return sum(problem.design.pool.map(add_up, chunks), np.zeros(2))

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from starhull._partitions import count_nonzero
 from starhull.solvers._curvature import Curvature
 from starhull.solvers._design import DenseDesign
 from starhull.solvers._problem import Problem
@@ -23,12 +24,12 @@ class Preconditioner(ABC):
     is_exact = False
 
     def __init__(self, problem: Problem, curvature: Curvature) -> None:
+        self._build(problem, curvature)
         # Where the loss is flat or straight, a faint curvature keeps steps finite.
         faint = 0.0
-        if np.count_nonzero(curvature.sizes) < np.count_nonzero(problem.weights):
+        if count_nonzero(curvature.sizes) < count_nonzero(problem.weights):
             faint = 1e-8 * (curvature.sizes.max() / problem.weights.max() or 1.0)
         self.damping = faint * problem.moments[:, None]
-        self._build(problem, curvature)
         self.factor(problem)
 
     @staticmethod

@@ -1,12 +1,14 @@
 """Regularised loss minimisation: sum_i v_i loss(score_i, y_i) + (alpha / 2) |w|^2."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from operator import add, attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import helmert
 
+from starhull._partitions import Call, Partitioned, over_parts, per_part
 from starhull.losses import Loss
 from starhull.losses._compiled import is_compiled
 from starhull.solvers import _loss_kernels as kernels
@@ -134,3 +136,20 @@ class Problem:
         values, slopes = self.loss.value(scores, y), self.loss.gradient(scores, y)
         used = weights > 0
         return float(weights[used] @ values[used]), np.where(used, weights * slopes, 0.0)
+
+
+class PartitionedProblem(Problem, Partitioned):
+    """The sum of a problem for each partition. Scores are deferred: each pass makes them anew."""
+
+    @property
+    def call(self) -> Call:
+        return Problem, tuple(getattr(self, field.name) for field in fields(self))
+
+    def evaluate(self, coefficients: np.ndarray) -> Point:
+        coefficients = coefficients.copy()  # The deferred scores must not see later changes.
+        points = per_part(Problem.evaluate, self, coefficients)
+        risk, gradient = over_parts(attrgetter("risk", "risk_gradient"), points, merge=(add, add))
+        return Point(coefficients, per_part(attrgetter("scores"), points), risk, gradient)
+
+    def risk_on_line(self, start: np.ndarray, end: np.ndarray, step: float) -> np.ndarray:
+        return over_parts(Problem.risk_on_line, self, start, end, step)

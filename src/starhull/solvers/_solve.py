@@ -1,12 +1,14 @@
 """From a problem to its solution: the start, the choice of solver, and the minimum norm."""
 
 from dataclasses import replace
+from operator import add
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
+from starhull._partitions import over_parts, per_part
 from starhull.solvers._ball import solve_in_ball
-from starhull.solvers._curvature import ScalarCurvature
+from starhull.solvers._curvature import unit_curvature
 from starhull.solvers._design import DenseDesign
 from starhull.solvers._gap import Gauge
 from starhull.solvers._kinks import KinkSolver, is_kinked
@@ -84,19 +86,21 @@ def null_model(problem: Problem) -> tuple[np.ndarray, float]:
     design, weights = problem.design, problem.weights
     coefficients = np.zeros((design.width, problem.rank))
     if problem.n_classes:
-        totals = np.bincount(problem.y, weights, problem.n_classes)
+        totals = over_parts(np.bincount, problem.y, weights, problem.n_classes)
         shares = totals / totals.sum() if design.intercept else 0 * totals + 1 / problem.n_classes
         scores = np.log(np.maximum(shares, 1e-300))
         coefficients[design.n_features :] = problem.contrasts @ scores
         return coefficients, float(-totals @ scores)
-    scores = problem.offset if len(problem.offset) else np.zeros(design.n_rows)
-    guess, total = 0.0, weights.sum()
+    scores = per_part(_offsets, problem.offset, weights)
+    guess, largest = 0.0, 0.0
     if design.intercept:
-        guess = problem.loss._score_of_mean(weights @ problem.y / total) - weights @ scores / total
+        sums, largest = over_parts(_null_sums, problem.y, scores, weights, merge=(add, max))
+        mean, mean_offset = sums / weights.sum()
+        guess = problem.loss._score_of_mean(mean) - mean_offset
     start = scores + guess
     risk, slope = problem.risk_on_line(start, start + 1.0, 0.0)
     # The tangent reaches 0 at risk / slope. If that is very far off, the guess was the minimum.
-    if design.intercept and 0 < risk < 1e6 * abs(slope) * (1 + abs(guess) + abs(problem.y).max()):
+    if design.intercept and 0 < risk < 1e6 * abs(slope) * (1 + abs(guess) + largest):
         reach = -risk / slope
         end = start + reach
 
@@ -109,12 +113,20 @@ def null_model(problem: Problem) -> tuple[np.ndarray, float]:
     return coefficients, float(risk)
 
 
+def _offsets(offset: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return offset if len(offset) else np.zeros(len(weights))
+
+
+def _null_sums(y: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    return np.array([weights @ y, weights @ offsets]), abs(y).max()
+
+
 def _shorten(problem: Problem, solution: Solution, gauge: Gauge) -> Solution:
     """Remove the parts of w that change no score. Only columns that alpha cannot hold have any."""
     if len(gauge.features) == 0:
         return solution
     design = gauge.design
-    whitening = whiten_hessian(design, ScalarCurvature(problem.weights), np.zeros(design.width))
+    whitening = whiten_hessian(design, unit_curvature(problem), np.zeros(design.width))
     if whitening.null.shape[1] == 0:
         return solution
     # In echelon form each direction involves few columns, so the rest can be cleared of rounding

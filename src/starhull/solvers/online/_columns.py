@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from starhull.solvers._design import _read_only
-from starhull.solvers._fit import NotFinite
-from starhull.solvers._matrix_kernels import Csr
+from starhull.solvers._design import _read_only, canonical_csr, check_squares, csr_views
 from starhull.solvers.online._kernels import Groups, add_nonzeros
 
 
@@ -20,11 +18,8 @@ class Chunk:
     def __init__(self, X: Any, weights: np.ndarray | None) -> None:
         self.dense = self.csr = None
         if sparse.issparse(X):
-            if not X.has_canonical_format:
-                X = X.copy()
-                X.sum_duplicates()
-            indices = (_read_only(a, f"u{a.itemsize}") for a in (X.indices, X.indptr))
-            self.csr = Csr(_read_only(X.data), *indices)
+            X = canonical_csr(X)
+            self.csr = csr_views(X)
         else:
             X = self.dense = _read_only(np.ascontiguousarray(X))
         self.X, self.is_weighted = X, weights is not None
@@ -53,9 +48,7 @@ class Columns(NamedTuple):
     def including(self, chunk: Chunk) -> "Columns":
         sums = self.sums.copy()
         add_nonzeros(chunk.dense, chunk.csr, chunk.weights, self.origin, sums)
-        if not np.isfinite(sums[2]).all():
-            column = np.flatnonzero(~np.isfinite(sums[2]))[0]
-            raise NotFinite(f"Column {column} of X has values beyond 1e150: rescale it.")
+        check_squares(sums[2])
         weight = self.weight + chunk.weights.sum()
         return Columns(self.origin, sums, weight, self.n_rows + len(chunk.kept))
 
