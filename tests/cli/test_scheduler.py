@@ -31,10 +31,13 @@ def test_the_cluster_fits_the_same_model(cluster_client, monkeypatch):
     assert remote.summary.members == local.summary.members
 
 
-def test_an_unreachable_scheduler_is_one_line(capsys, monkeypatch):
+@pytest.mark.parametrize("accepts", [False, True], ids=["closed", "silent"])
+def test_an_unreachable_scheduler_is_one_line(accepts, capsys, monkeypatch):
     monkeypatch.setattr(_scheduler, "_SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
+        if accepts:
+            deaf.listen()
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         assert main([*FIT, "--scheduler", address]) == 1
     [line] = capsys.readouterr().err.splitlines()

@@ -1,5 +1,6 @@
 """`--scheduler`: fitting on a Dask cluster."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -25,10 +26,13 @@ def fitting_on(address: str | None) -> Iterator[None]:
     if not address.strip():
         raise InputError("--scheduler is empty: give an address such as tcp://HOST:8786.")
     try:
+        asyncio.run(asyncio.wait_for(_greet(address), _SECONDS_TO_CONNECT))
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, TypeError, ValueError) as error:
+    except (OSError, MemoryError, TypeError, ValueError) as error:
+        # Dask reads another protocol's reply as a vast length, hence MemoryError.
+        cause = error if isinstance(error, TypeError | ValueError) else "none answered"
         raise InputError(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Check that it is running, and "
+            f"Cannot reach a Dask scheduler at {address} ({cause}). Check that it is running, and "
             "give the address that it printed, such as tcp://HOST:8786, not its dashboard's."
         ) from None
     with (
@@ -36,3 +40,12 @@ def fitting_on(address: str | None) -> Iterator[None]:
         parallel_config("dask", client=client, wait_for_workers_timeout=_SECONDS_FOR_A_WORKER),
     ):
         yield
+
+
+async def _greet(address: str) -> None:
+    """Client's timeout misses a port that accepts and says nothing, as a dashboard's."""
+    from distributed.comm import connect
+    from distributed.security import Security
+
+    connection = await connect(address, **Security().get_connection_args("client"))
+    await connection.close()
