@@ -204,19 +204,19 @@ class _LogScreen(_FusedScreen):
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
-        self._suited: dict[int, _LogScreen] = {}
+        self._suited_steps: dict[int, float] = {}
 
     def suited_to(self, index: int | None) -> "_LogScreen":
         """Beside a clear winner, the best steps are small. A look at a few rows tells."""
         if index is None or len(self.tasks) < 12 or isinstance(self.sample, Partitioned):
             return self
-        if index not in self._suited:
+        if index not in self._suited_steps:
             rows = self.tasks[0]
             anchor = self.sample.block(np.array([index]), rows)[0]
             means = self.sum_rows(rows, anchor, wants_risks=False) / self.sample.weights[rows].sum()
             step = np.nanquantile([0, *self.bound(means, anchor, np.zeros(1)).steps], 0.95)
-            self._suited[index] = self._at(step if step < 0.35 else 0.5)
-        return self._suited[index]
+            self._suited_steps[index] = step if step < 0.35 else 0.5
+        return self._at(self._suited_steps[index])
 
     def readers(self) -> Any:
         return per_part(_LogScreen._at, super().readers(), self.step)
