@@ -110,7 +110,7 @@ def test_a_changed_byte_is_refused_or_changes_nothing(path):
 
 @pytest.mark.parametrize("allowance", [np.inf, 0], ids=["numpy", "kernel"])
 def test_damaged_arrays_with_correct_checksums(allowance, entries, path, monkeypatch):
-    monkeypatch.setattr(_trees._Allowance, "steps", allowance)
+    monkeypatch.setattr(_trees.Allowance, "steps", allowance)
     random, outcomes = np.random.default_rng(1), []
     for name in [name for name in entries if name.endswith(".npy")] * 2:
         array = np.load(io.BytesIO(entries[name]))

@@ -126,8 +126,10 @@ class CrossValidation:
                     fit.name, seconds, is_complete=self.failure(fit.name) is None
                 )
 
-    def predicted(self, name: str, split: int) -> np.ndarray:
-        return self._predictions[name][self._edges[split] : self._edges[split + 1]]
+    def predicted(self, name: str, split: int | None = None) -> np.ndarray:
+        """A view of the candidate's predictions for one split, or for all."""
+        entries = slice(None) if split is None else slice(*self._edges[split : split + 2])
+        return self._predictions[name][entries]
 
     def failure(self, name: str) -> str | None:
         """Why a candidate cannot be chosen: its first failure, or that splits are missing."""

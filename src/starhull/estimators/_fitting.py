@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from time import perf_counter
+from math import inf
+from time import perf_counter, time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,28 @@ from starhull.estimators._tape import recording
 from starhull.estimators._target import Target
 
 
+class Allowance(NamedTuple):
+    """How long a fit in stages may run: `seconds`, but not past the time of day `until`."""
+
+    seconds: float = inf
+    until: float = inf
+
+    def end(self) -> float:
+        return min(time() + self.seconds, self.until)
+
+
+class Stages(NamedTuple):
+    """What an estimator's `fit_in_stages` returns: an entry for each model on its way.
+
+    Such an estimator is shown the held-out rows, to know when to stop. Its `Fit.prediction` is
+    thus optimistic, until one stage has been chosen for all the splits.
+    """
+
+    predictions: list[np.ndarray]
+    seconds: list[float]
+    was_cut: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """An estimator, with the arguments of its `fit` for all rows. A search's go by index."""
@@ -25,6 +48,7 @@ class Candidate:
     name: Any
     estimator: Any
     fit_params: Mapping[str, Any] = field(default_factory=dict)
+    allowance: Allowance = field(default_factory=Allowance)
 
     @property
     def frozen(self) -> bool:
@@ -44,7 +68,7 @@ class Fit:
     """What became of one candidate on one split. Only a refit keeps its estimator.
 
     A fit that a judge has scored, on the "test" rows and perhaps the "train" rows, has not failed.
-    If its predictions cannot be mixed, `fault` says why.
+    If its predictions cannot be mixed, `fault` says why. `stages` is None or `Stages`.
     """
 
     name: Any
@@ -53,6 +77,7 @@ class Fit:
     predict_time: float = 0.0
     prediction: np.ndarray | None = None
     scores: dict[str, Scores] = field(default_factory=dict)
+    stages: Any = None
     estimator: Any = None
     failure: str | None = None
     fault: str | None = None
@@ -65,6 +90,7 @@ def fit_and_predict(
     target: Target | None,
     split: Split,
     judge: Judge | None,
+    allowance: Allowance,
     /,
     **fit_params: Any,
 ) -> Fit:
@@ -80,14 +106,18 @@ def fit_and_predict(
     start = perf_counter()
     try:
         X_train = None if frozen and not judge else take(X, split.train, columns)
+        X_test = take(X, split.test, columns)
         if not frozen:
             params = take_params(fit_params, split.train, count_rows(X))
             truth = () if y is None else (take(y, split.train),)
             estimator = clone(estimator)
             start = perf_counter()
-            estimator.fit(X_train, *truth, **params)
+            if target is not None and hasattr(estimator, "fit_in_stages"):
+                watch = None if split.number is None else (X_test, target.take(split.test))
+                fit.stages = estimator.fit_in_stages(X_train, *truth, watch, allowance, **params)
+            else:
+                estimator.fit(X_train, *truth, **params)
             fit.fit_time = perf_counter() - start
-        X_test = take(X, split.test, columns)
     except Exception as error:
         if judge is not None and judge.raises:
             raise

@@ -157,7 +157,7 @@ class NeuralModel(BaseEstimator):
         # The same rows stopped the training and picked the checkpoints.
         self.mixture_ = replace(mixture, chosen_on="adapted")
         members = tuple(
-            chain(_as_part(architecture.layers(candidates[name][0])), respond)
+            chain(as_part(architecture.layers(candidates[name][0])), respond)
             for name in self.mixture_.members
         )
         self._part = chain(scaling, Mix(members, self.mixture_.weights))
@@ -184,7 +184,7 @@ class NeuralModel(BaseEstimator):
         return predictions
 
 
-def _as_part(layers: list[np.ndarray]) -> Part:
+def as_part(layers: list[np.ndarray]) -> Part:
     steps: list[Part] = []
     for layer in layers:
         relu = Clip(np.zeros(len(layer)), np.full(len(layer), np.inf))

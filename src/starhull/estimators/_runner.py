@@ -86,7 +86,7 @@ class Runner:
             return
 
         calls = (
-            Call((c.name, c.estimator, X, target, split, judge), c.fit_params)
+            Call((c.name, c.estimator, X, target, split, judge, c.allowance), c.fit_params)
             for c, split in waiting
             if may_start is None or may_start(c)
         )
@@ -100,6 +100,7 @@ class Runner:
             one_at_a_time=cache is not None or may_start is not None,
         ):
             # A failure may be the machine's, such as a lack of memory, so it is tried again.
-            if cache is not None and fit.failure is None and (fit.name, fit.split) in keys:
+            is_finished = fit.failure is None and not (fit.stages and fit.stages.was_cut)
+            if cache is not None and is_finished and (fit.name, fit.split) in keys:
                 cache.put(keys[fit.name, fit.split], fit)
             yield fit

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,18 +14,21 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 
 from starhull._errors import InputError, StarhullWarning
 from starhull.estimators._cross_validation import CrossValidation, draw_splits
-from starhull.estimators._fitting import Split
+from starhull.estimators._fitting import Candidate, Split
 from starhull.estimators._judge import ONLY_METRIC, Judge, offer_weights
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._named import NamedEstimators
 from starhull.estimators._referee import Referee
 from starhull.estimators._routing import build_router, route
 from starhull.estimators._runner import OnProgress, Runner
-from starhull.estimators._selection import list_failures
+from starhull.estimators._selection import Chooser, list_failures
 from starhull.estimators._target import Target
 from starhull.estimators._target_reading import read_target
 from starhull.losses import Loss
 from starhull.losses._names import resolve_loss
+
+# Runs the loop in its own way, and returns the candidates that it tried, in the order of the loop.
+Schedule = Callable[[CrossValidation, Sequence[Candidate], Chooser], list[Candidate]]
 
 
 class StarBase(Mixing, NamedEstimators):
@@ -90,6 +94,21 @@ class StarBase(Mixing, NamedEstimators):
             time_limit=self.time_limit,
             on_progress=on_progress,
         )
+        if failures := self._fit(X, y, sample_weight, params, runner):
+            message = f"Some candidates were left out:\n{list_failures(failures)}"
+            warnings.warn(message, StarhullWarning, stacklevel=2)
+        return self
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        params: Mapping[str, Any],
+        runner: Runner,
+        schedule: Schedule | None = None,
+    ) -> dict[str, str]:
+        """Returns why candidates were left out."""
         estimators = self._check_estimators()
         if y is None:
             raise InputError(
@@ -120,8 +139,11 @@ class StarBase(Mixing, NamedEstimators):
             splits = draw_splits(splitter.split(X, y, **split_params), len(y))
 
         loop = CrossValidation(X, target, splits, runner)
-        loop.run(candidates)
-        failures = self._choose_and_refit(
+        if schedule is None:
+            loop.run(candidates)
+        else:
+            candidates = schedule(loop, candidates, choose)
+        return self._choose_and_refit(
             candidates,
             loop,
             loop.held_out(),
@@ -131,10 +153,6 @@ class StarBase(Mixing, NamedEstimators):
             groups=groups,
             splitter=splitter,
         )
-        if failures:
-            message = f"Some candidates were left out:\n{list_failures(failures)}"
-            warnings.warn(message, StarhullWarning, stacklevel=2)
-        return self
 
     def _judge(self, target: Target) -> Judge | None:
         if self.scoring is None:

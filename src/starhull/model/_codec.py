@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull.model import _combinators, _encodings, _numeric, _trees
+from starhull.model import _combinators, _encodings, _numeric, _symmetric_trees, _trees
 from starhull.model._part import Part, UnknownName
 
 # These names, and each part's fields and their meaning, are fixed for ever. A new behaviour is a
@@ -17,6 +17,7 @@ _PARTS: dict[str, type[Part]] = {
     "clip": _numeric.Clip,
     "concatenate": _combinators.Concatenate,
     "impute": _numeric.Impute,
+    "laplacian": _numeric.Laplacian,
     "link": _numeric.Link,
     "lookup": _encodings.Lookup,
     "mix": _combinators.Mix,
@@ -28,6 +29,7 @@ _PARTS: dict[str, type[Part]] = {
     "select": _combinators.Select,
     "spline": _encodings.Spline,
     "standardize": _numeric.Standardize,
+    "symmetric_trees": _symmetric_trees.SymmetricTrees,
     "trees": _trees.Trees,
 }
 _NAMES = {kind: name for name, kind in _PARTS.items()}

@@ -76,23 +76,45 @@ class Affine(Part):
 
 
 @dataclass(frozen=True, eq=False)
-class RadialBasis(Part):
-    """exp(-gamma |x - c|²) for each row c of `centers`."""
+class _ByDistance(Part):
+    """A column for each row of `centers`."""
 
     centers: Matrix
-    gamma: float
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
+    def _squared_distances(self, rows: np.ndarray) -> np.ndarray:
         squares = rows @ (-2 * self.centers.T)
         squares += np.einsum("ij,ij->i", rows, rows)[:, None]
         squares += np.einsum("ij,ij->i", self.centers, self.centers)
-        np.maximum(squares, 0, out=squares)
-        squares *= -self.gamma
-        return np.exp(squares, out=squares)
+        return np.maximum(squares, 0, out=squares)
 
     def output_width(self, width: int) -> int:
         self.require(self.centers.shape[1] == width)
         return len(self.centers)
+
+
+@dataclass(frozen=True, eq=False)
+class RadialBasis(_ByDistance):
+    """exp(-gamma |x - c|²) for each row c of `centers`."""
+
+    gamma: float
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        squares = self._squared_distances(rows)
+        squares *= -self.gamma
+        return np.exp(squares, out=squares)
+
+
+@dataclass(frozen=True, eq=False)
+class Laplacian(_ByDistance):
+    """exp(-sqrt(|x - c|² + ROUNDING)) for each row c of `centers`."""
+
+    ROUNDING = 1e-3  # Without it, the square root would magnify rounding errors at a centre.
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        values = self._squared_distances(rows)
+        values += self.ROUNDING
+        np.negative(np.sqrt(values, out=values), out=values)
+        return np.exp(values, out=values)
 
 
 def _normalize(rows: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ Cube = Annotated[np.ndarray, np.float64, 3]
 Indices = Annotated[np.ndarray, np.int32, 1]
 IndexMatrix = Annotated[np.ndarray, np.int32, 2]
 Flags = Annotated[np.ndarray, np.bool_, 1]
+FlagCube = Annotated[np.ndarray, np.bool_, 3]
 
 
 class UnknownName(ModelFileError):

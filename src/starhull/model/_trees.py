@@ -11,7 +11,7 @@ _ROWS_PER_TASK = 1024
 _WALKS_PER_TASK = 1 << 16
 
 
-class _Allowance:
+class Allowance:
     """How much this process may still walk in NumPy, before loading the kernel would be cheaper.
 
     A short job never pays for importing numba, and a long one loses about that import's time
@@ -21,10 +21,8 @@ class _Allowance:
     steps = 10_000_000.0
 
     @classmethod
-    def covers(cls, n_rows: int, n_trees: int, n_splits: int) -> bool:
-        depth = np.log2(2 + n_splits / n_trees)
-        # NumPy's fixed cost for each level is that of about a thousand walks.
-        cls.steps -= (n_rows * n_trees + 1000) * depth
+    def covers(cls, steps: float) -> bool:
+        cls.steps -= steps
         return cls.steps > 0
 
 
@@ -53,7 +51,9 @@ class Trees(Part):
     bias: Vector
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        if _Allowance.covers(len(rows), len(self.roots), len(self.features)):
+        depth = np.log2(2 + len(self.features) / len(self.roots))
+        # NumPy's fixed cost for each level is that of about a thousand walks.
+        if Allowance.covers((len(rows) * len(self.roots) + 1000) * depth):
             return self.walk_in_numpy(rows)
         return self.walk_in_kernel(rows)
 

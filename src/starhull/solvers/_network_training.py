@@ -61,10 +61,10 @@ def train(
     `X` is float32 and ends in a column of ones. The restarts share their batches.
     """
     rows, held_out = split
-    descent = _Descent(architecture, X, objective, len(rows), schedule, rng)
+    descent = Descent(architecture, X, objective, len(rows), schedule, rng)
     judge, X_held_out = Passes(architecture, descent.average, len(held_out)), X[held_out]
     steps_per_epoch = len(rows) // schedule.batch_size
-    batches = _batches(rows, schedule, rng.permutation)
+    batches = draw_batches(rows, schedule, rng.permutation)
     trails: list[list[Checkpoint]] = [[] for _ in range(schedule.n_restarts)]
     is_sound = np.ones(schedule.n_restarts, dtype=bool)
     least_gain = _PROGRESS_OF_CONSTANT * objective.constant_losses[held_out].mean()
@@ -98,7 +98,7 @@ def remember(trail: list[Checkpoint], checkpoint: Checkpoint) -> None:
         del trail[min(inner, key=lambda index: trail[index + 1].step - trail[index - 1].step)]
 
 
-def _batches(
+def draw_batches(
     rows: np.ndarray, schedule: Schedule, shuffle: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[np.ndarray]:
     """Whole batches only: the rows left over are different in each epoch."""
@@ -107,7 +107,7 @@ def _batches(
         yield from shuffle(rows)[:n_used].reshape(-1, schedule.batch_size)
 
 
-class _Descent:
+class Descent:
     """Every restart's parameters, their running average, and the optimiser's memory."""
 
     def __init__(
@@ -129,12 +129,13 @@ class _Descent:
 
     def take(self, batches: list[np.ndarray]) -> np.ndarray:
         """Take a step on each batch, and say which restarts kept their training loss in bounds."""
-        outputs = np.concatenate([self._step(rows) for rows in batches], axis=2)
+        outputs = np.concatenate([self.step(rows) for rows in batches], axis=2)
         rows = np.concatenate(batches)
         constant_risk = max(self._constant_risk, self._objective.constant_losses[rows].mean())
         return self._objective.losses(outputs, rows).mean(axis=1) <= _DIVERGED * constant_risk
 
-    def _step(self, rows: np.ndarray) -> np.ndarray:
+    def step(self, rows: np.ndarray) -> np.ndarray:
+        """Take a step on one batch, and return its outputs from before the step."""
         X, parameters, schedule = self._X.take(rows, axis=0), self._parameters, self._schedule
         outputs = self._passes.forward(X)
         gradient = self._passes.backward(X, self._objective.slopes(outputs, rows))

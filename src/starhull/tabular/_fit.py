@@ -13,7 +13,7 @@ from starhull._errors import InputError, ModelFileError
 from starhull.estimators import StarClassifier, StarRegressor
 from starhull.estimators._export import export
 from starhull.estimators._folds import deal_folds
-from starhull.estimators._runner import OnProgress
+from starhull.estimators._runner import OnProgress, Runner
 from starhull.losses import Loss
 from starhull.losses._base import check_interval
 from starhull.losses._names import loss_name, resolve_loss
@@ -23,7 +23,7 @@ from starhull.model._summary import CandidateScore
 from starhull.tables import TrainingData, open_table
 from starhull.tables._labelled import read_labelled
 from starhull.tabular._holdout import Reserve, certify_fit, read_apart
-from starhull.tabular._portfolio import default_portfolio
+from starhull.tabular._mix import fit_star
 from starhull.tabular._unsavable import UnsavableModel
 from starhull.tabular._workers import count_workers, one_thread_per_fit
 
@@ -165,28 +165,32 @@ def fit_training(
         X_fresh = np.concatenate(list(fresh.batches()))
 
     splits = _deal_folds(y, classify, seed)
-    if estimators is None:
-        estimators = default_portfolio(
-            X,
-            [feature.categories is not None for feature in schema.features],
-            classify=classify,
-            loss=loss_name(loss),
-            n_train=min(len(train) for train, _ in splits),
-            seed=seed,
-        )
     star = (StarClassifier if classify else StarRegressor)(
-        estimators,
+        estimators,  # type: ignore[arg-type]
         loss=loss,
         cv=splits,
         max_models=max_models,
-        time_limit=None if clock is None else max(clock.left, 1e-3),
         cache=cache,
-        n_jobs=count_workers(n_jobs, X.size),
+        n_jobs=count_workers(n_jobs, X.size, clock),
+        keep_predictions=True,
     )
     if target_range is not None:
         star.set_params(target_range=target_range)
+    time_limit = None if clock is None else max(clock.left, 1e-3)
     with one_thread_per_fit():
-        star.fit(X, y, on_progress=on_progress)
+        fit_star(
+            star,
+            X,
+            y,
+            sample_weight=None,
+            groups=None,
+            n_categories=[len(feature.categories or ()) for feature in schema.features],
+            runner=Runner(
+                n_jobs=star.n_jobs, cache=cache, time_limit=time_limit, on_progress=on_progress
+            ),
+            seed=seed,
+            will_certify=reserve is not None,
+        )
 
     summary = _summarise(star, data, seed)
     try:

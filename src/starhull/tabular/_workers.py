@@ -8,18 +8,24 @@ from contextlib import contextmanager, nullcontext
 from joblib import parallel_config
 from threadpoolctl import threadpool_limits
 
+from starhull._clock import Clock
 from starhull._threads import count_threads
 from starhull.estimators._dispatch import dask_backend
 
-# Under this many cells, starting the workers takes longer than they save.
-_CELLS_WORTH_WORKERS = 1_000
+# Under this many cells or seconds, starting the workers takes longer than they save.
+_CELLS_WORTH_WORKERS, _SECONDS_WORTH_WORKERS = 1_000, 8.0
+_MOST_CELLS_IN_WORKERS = 100_000_000  # Each worker copies its training rows.
 
 
-def count_workers(n_jobs: int | None, n_cells: int) -> int:
-    """`n_jobs` as a count. None is every core, or `OMP_NUM_THREADS`, unless the table is tiny."""
+def count_workers(n_jobs: int | None, n_cells: int, clock: Clock | None) -> int:
+    """`n_jobs` as a count. None is every core, or `OMP_NUM_THREADS`, as far as that pays."""
     if dask_backend() is not None:
         return 1 if n_jobs == 1 else -1
-    return 1 if n_jobs is None and n_cells < _CELLS_WORTH_WORKERS else count_threads(n_jobs)
+    if n_jobs is not None:
+        return count_threads(n_jobs)
+    if n_cells < _CELLS_WORTH_WORKERS or (clock and clock.left < _SECONDS_WORTH_WORKERS):
+        return 1
+    return min(count_threads(None), max(1, _MOST_CELLS_IN_WORKERS // n_cells))
 
 
 @contextmanager

@@ -1,0 +1,189 @@
+"""Which of the portfolio's candidates are fitted, on which folds, and for how long."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import ceil
+from statistics import median
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from starhull._clock import OUT_OF_TIME
+from starhull.estimators._cross_validation import CrossValidation
+from starhull.estimators._fitting import Allowance, Candidate
+from starhull.estimators._selection import Chooser
+from starhull.tabular._portfolio import Entry
+
+FAR_BEHIND = "stopped after one fold: far behind, and no use as a partner"
+
+_FOLLOW_UP_WAVES, _WAVE_SIZE = 2, 2  # With no time limit.
+_HOPELESS_RATIO = 1.04
+_PROMISING_RATIO = 1.25
+_TRIAL_WEIGHT = 0.15
+_TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is the last.
+_REFIT_GROWTH = 1.3  # A refit's time grows as this power of its rows.
+
+
+class Race:
+    """The openers run first, and then follow-ups of those that do best.
+
+    Without a time limit the course depends only on the losses, so it is the same on any machine.
+    With one, it goes on for as long as there is time, and keeps back `time_kept` seconds.
+    """
+
+    def __init__(self, entries: Mapping[str, Entry], time_kept: float) -> None:
+        self._entries, self._time_kept = entries, time_kept
+        self.tried: list[Candidate] = []
+        self._tuned: dict[str, Candidate] = {}
+        self._risks: dict[str, float] = {}
+        self._refit_seconds: dict[str, float] = {}
+        self._members: list[str] = []
+        self._slowness: list[float] = []
+
+    def __call__(
+        self, loop: CrossValidation, candidates: Sequence[Candidate], choose: Chooser
+    ) -> list[Candidate]:
+        """The candidates that were tried, each set to stop at its best stage."""
+        assert loop.target is not None
+        self._loop, self._target, self._clock = loop, loop.target, loop.runner.clock
+        self._choose = replace(choose, max_models=2, costs=None, latency_budget=None)
+        self._waiting = {candidate.name: candidate for candidate in candidates}
+        openers = [name for name, entry in self._entries.items() if not entry.after]
+        if self._clock is None:
+            self._run(openers)
+            for _ in range(_FOLLOW_UP_WAVES):
+                self._run(self._follow_ups()[:_WAVE_SIZE])
+        else:
+            while (
+                queue := [name for name in openers if name in self._waiting] or self._follow_ups()
+            ):
+                self._run_in_time(queue)
+        finish = Allowance(until=time.time() + self._left())
+        self.tried = [replace(self._tuned[name], allowance=finish) for name in loop.fits]
+        return self.tried
+
+    def _follow_ups(self) -> list[str]:
+        """Those of the members first, then by their forerunner's loss. One for each forerunner."""
+        limit = min(self._risks.values(), default=0.0) * _PROMISING_RATIO
+        found: dict[str, None] = {}
+        for name in sorted(self._risks, key=lambda n: (n not in self._members, self._risks[n])):
+            if name in self._members or self._risks[name] <= limit:
+                heirs = (n for n in self._waiting if name in self._entries[n].after)
+                if heir := next((n for n in heirs if n not in found), None):
+                    found[heir] = None
+        return list(found)
+
+    def _run_in_time(self, queue: list[str]) -> None:
+        """Runs enough of the queue to keep the workers busy, or drops one that is too slow."""
+        n_workers, n_splits = self._loop.runner.n_workers, len(self._loop.splits)
+        names = queue[: n_workers if self._risks else 1]
+        turns = 1 + ceil(len(names) * (n_splits - 1) / n_workers)
+        spare = self._left() - self._reserve()
+        longest = spare / (turns + self._refit_ratio())
+        slowness = max(0.5, median(self._slowness or [1.0]))
+        starts = [1.3 * slowness * self._entries[name].start_seconds for name in names]
+        late = [name for name, start in zip(names, starts, strict=True) if start > longest]
+        if late and self._risks:
+            del self._waiting[late[0]]
+            return
+        share = min(1.0, _TIME_SHARE * len(names)) if len(queue) > len(names) else 1.0
+        self._run(names, min(longest, max(share * longest, 1.5 * max(starts))))
+
+    def _run(self, names: list[str], seconds: float = np.inf) -> None:
+        loop, (first, *others) = self._loop, self._loop.splits
+        allowance = Allowance(seconds, time.time() + self._left() - self._reserve())
+        wave = [replace(self._waiting.pop(name), allowance=allowance) for name in names]
+        self._tuned |= {candidate.name: candidate for candidate in wave}
+        loop.run_jobs([(candidate, first) for candidate in wave])
+        wave = [c for c in wave if loop.fits[c.name][0].failure is None]
+        for name in self._hopeless([c.name for c in wave]) if others else []:
+            loop.fits[name][0].failure = FAR_BEHIND
+        wave = [c for c in wave if loop.fits[c.name][0].failure is None]
+        wave = wave[: self._count_affordable(wave)]
+        loop.run_jobs([(candidate, split) for candidate in wave for split in others])
+        for name in names:
+            self._settle(name)
+        if self._risks:
+            rows = np.concatenate([split.test for split in loop.splits])
+            predictions = {name: loop.predicted(name) for name in self._risks}
+            self._members = self._choose(predictions, self._target.take(rows)).members
+
+    def _count_affordable(self, wave: list[Candidate]) -> int:
+        """How many of these have time for their other folds, going by their first."""
+        loop = self._loop
+        least = np.array([loop.fits[c.name][0].stages.seconds[0] for c in wave])
+        folds = np.cumsum(least) * (len(loop.splits) - 1) / loop.runner.n_workers
+        needed = folds + np.maximum.accumulate(least) * self._refit_ratio()
+        count = int(np.count_nonzero(needed <= self._left() - self._reserve()))
+        return count if self._risks else max(count, 1)
+
+    def _hopeless(self, names: list[str]) -> list[str]:
+        """Those that clearly trail on the first fold, and would not improve its leader either."""
+        if not names:
+            return []
+        truth = self._target.take(self._loop.splits[0].test)
+        weights = truth.weights / (truth.weights.sum() or 1.0)
+        rivals = [*self._risks, *names]
+        predictions = {name: self._loop.predicted(name, 0) for name in rivals}
+        losses = {name: truth.losses(values) for name, values in predictions.items()}
+        leader = min(rivals, key=lambda name: weights @ losses[name])
+        lowest, found = weights @ losses[leader], []
+        for name in names:
+            excess = losses[name] - losses[leader]
+            error = np.linalg.norm(weights * (excess - weights @ excess))
+            trial = (1 - _TRIAL_WEIGHT) * predictions[leader] + _TRIAL_WEIGHT * predictions[name]
+            is_behind = weights @ excess > max((_HOPELESS_RATIO - 1) * lowest, 2.5 * error)
+            if is_behind and weights @ truth.losses(trial) >= lowest:
+                found.append(name)
+        return found
+
+    def _settle(self, name: str) -> None:
+        """Gives a candidate the one stage that is best over all folds, and frees the others."""
+        loop = self._loop
+        fits = [fit for _, fit in sorted(loop.fits[name].items())]
+        paths = [fit.stages for fit in fits]
+        for fit in fits:
+            fit.stages = None
+        if paths[0] is not None:
+            self._slowness.append(paths[0].seconds[0] / self._entries[name].start_seconds)
+        if loop.failure(name) is not None:
+            return
+        totals, total_weight = np.zeros(max(len(path.seconds) for path in paths)), 0.0
+        for split, path in zip(loop.splits, paths, strict=True):
+            truth = self._target.take(split.test)
+            sums = [truth.weights @ truth.losses(values) for values in path.predictions]
+            # A fold that stopped early stays at its last stage.
+            totals += np.pad(sums, (0, len(totals) - len(sums)), "edge")
+            total_weight += truth.weights.sum()
+        best = int(np.nan_to_num(totals, nan=np.inf).argmin())
+        if not np.isfinite(totals[best]):
+            fits[0].failure = "no stage had a finite loss on every fold"
+            return
+        reached = [min(best, len(path.seconds) - 1) for path in paths]
+        for number, (path, stage) in enumerate(zip(paths, reached, strict=True)):
+            loop.predicted(name, number)[...] = path.predictions[stage]
+        candidate = self._tuned[name]
+        estimator = clone(candidate.estimator).set_params(last_stage=best)
+        self._tuned[name] = replace(candidate, estimator=estimator)
+        self._risks[name] = totals[best] / total_weight
+        seconds = median(path.seconds[stage] for path, stage in zip(paths, reached, strict=True))
+        self._refit_seconds[name] = seconds * self._refit_ratio()
+
+    def _refit_ratio(self) -> float:
+        trained: Any = self._loop.splits[-1].train
+        return (len(self._target.y) / len(trained)) ** _REFIT_GROWTH
+
+    def _left(self) -> float:
+        return np.inf if self._clock is None else self._clock.left - self._time_kept
+
+    def _reserve(self) -> float:
+        """The time that the present members would take to refit."""
+        seconds = [self._refit_seconds[name] for name in self._members] or [0.0]
+        return sum(seconds) if self._loop.runner.n_workers == 1 else max(seconds)
+
+
+def is_by_design(failure: str) -> bool:
+    """Whether the race itself ended a candidate, which is no cause for a warning."""
+    return failure in (FAR_BEHIND, OUT_OF_TIME)
