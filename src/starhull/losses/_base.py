@@ -154,6 +154,20 @@ class Loss(ABC):
             n_classes,
         )
 
+    @property
+    def _has_conjugate(self) -> bool:
+        """Whether `conjugate` is defined, which a bound on a fit's gap needs."""
+        return type(self).conjugate is not Loss.conjugate
+
+    @property
+    def _can_be_rounded(self) -> bool:
+        return type(self)._rounded is not Loss._rounded
+
+    @property
+    def _is_never_negative(self) -> bool:
+        """True of every loss in this package. A subclass may override anything."""
+        return type(self).__module__.startswith(f"{__package__}.")
+
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         return Constants()
 

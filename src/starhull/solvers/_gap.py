@@ -71,7 +71,7 @@ class Gauge:
         """The gap at a point. With `loss` and its `scores`, the problem's own only lends slopes."""
         problem = self.problem
         loss, scores = loss or problem.loss, point.scores if scores is None else scores
-        if not self.has_bound or type(loss).conjugate is Loss.conjugate:
+        if not self.has_bound or not loss._has_conjugate:
             return Certificate(np.inf, 0.0)
         curvature, gradient = curvature_at(problem, point.scores), problem.gradient(point)
         step, unexplained = self._newton_step(curvature, gradient[self.is_free])

@@ -11,7 +11,6 @@ import numpy as np
 
 from starhull._errors import InputError
 from starhull._partitions import Partitioned, in_first_part, over_parts
-from starhull.losses import Loss
 from starhull.losses._names import loss_name
 from starhull.solvers._descent import Descent
 from starhull.solvers._gap import Gauge
@@ -46,7 +45,7 @@ def refuse_kinks(problem: Problem) -> None:
 def _has_kink(problem: Problem) -> bool:
     """Whether the loss has a kink, or as good as: a Huber loss with a tiny delta, or p near 1."""
     loss = problem.loss
-    if not loss.smooth or type(loss)._rounded is Loss._rounded:
+    if not loss.smooth or not loss._can_be_rounded:
         return not loss.smooth
     small = np.array(_spread(problem) / 100)
     return bool(loss.hessian(small, 0.0) * small < 0.35 * loss.gradient(small, 0.0))
@@ -76,7 +75,8 @@ class KinkSolver:
 
     def solve(self, problem: Problem, target: float) -> Solution:
         """Iterate until the gap is at most `target`, or say why it is not."""
-        descent, best, lower = self.descent, None, 0.0
+        descent, best = self.descent, None
+        lower = 0.0 if problem.loss._is_never_negative else -np.inf
         self.width = min(self.scale, max(self.width * 16, self.scale / 100))
         effort = 1e-2 * max(target, problem.objective(descent.point))
         for _ in range(_MAX_ROUNDS):

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from starhull.losses import Loss
-from starhull.losses._compiled import is_compiled
 from starhull.solvers._descent import Descent
 from starhull.solvers._gap import Gauge
 from starhull.solvers._problem import Problem
@@ -32,7 +30,7 @@ class SmoothSolver:
         descent = self._aim_at(problem)
         self.gauge = gauge = Gauge(problem, descent.bend)
         worth_measuring = target
-        has_bound = gauge.has_bound and type(problem.loss).conjugate is not Loss.conjugate
+        has_bound = gauge.has_bound and problem.loss._has_conjugate
         # Without a penalty, these losses can fall for ever along a direction.
         may_escape = problem.alpha == 0 and not problem.loss.attains_minimum
         while True:
@@ -80,9 +78,9 @@ class SmoothSolver:
         return self.descent
 
     def _tighten(self, gap: float) -> float:
-        """A built-in loss is never negative, so its objective bounds its gap too."""
+        """Where the loss is never negative, the objective bounds the gap too."""
         problem = self.descent.problem
-        if not (problem.n_classes or is_compiled(problem.loss)):
+        if not problem.loss._is_never_negative:
             return gap
         return min(gap, max(0.0, problem.objective(self.descent.point)))
 

@@ -6,7 +6,6 @@ from copy import copy
 import numpy as np
 
 from starhull._errors import InputError
-from starhull.losses._compiled import is_compiled
 from starhull.solvers._fit import LinearFit, LinearTask
 from starhull.solvers._gap import Gauge
 from starhull.solvers._problem import Point, Problem
@@ -101,7 +100,7 @@ class Judge:
         if self.tol is None and problem.alpha > 0 and problem.loss.smooth and radius is None:
             # No tolerance hangs on it, so the model's own slopes will do. They cost no pass.
             bound = problem.objective(point) - Gauge(problem, 1.0).measure(point).gap
-            return max(bound, 0.0) if problem.n_classes or is_compiled(problem.loss) else bound
+            return max(bound, 0.0) if problem.loss._is_never_negative else bound
         budget = _ROUGH_ITERATIONS if self.tol is None else _BOUND_ITERATIONS
         found = solve(problem, point.coefficients, target / 8 or 1e-4 * null_risk, budget, radius)
         if found.status in (Status.NO_BOUND, Status.NO_OPTIMUM):
