@@ -8,6 +8,32 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "whole_portfolio: fit tables with every default candidate")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cheap_portfolio():
+    """Tables are fitted with three openers of the portfolio. Yields the real one."""
+    from starhull.tabular import _mix
+
+    whole = _mix.default_portfolio
+
+    def openers(*arguments, **options):
+        entries = whole(*arguments, **options)
+        return {name: entries[name] for name in ("linear", "boosting", "spline")}
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_mix, "default_portfolio", openers)
+        yield whole
+
+
+@pytest.fixture(autouse=True)
+def _whole_portfolio(request, monkeypatch, _cheap_portfolio):
+    if request.node.get_closest_marker("whole_portfolio"):
+        monkeypatch.setattr("starhull.tabular._mix.default_portfolio", _cheap_portfolio)
+
+
 @pytest.fixture(scope="session")
 def cluster_client():
     """A client of two worker processes on loopback; `with cluster_client.as_current()` to use it.
