@@ -23,13 +23,13 @@ def threads(count):
         del os.environ["OMP_NUM_THREADS"]
 
 
-def median_seconds(jobs, repeats=7):
+def median_seconds(jobs, repeats=7, pause=0.15):
     """Warm each job up, then time them in turns, so that a noisy spell hits all alike."""
     times = {name: [] for name in jobs}
     for _ in range(repeats + 1):
         for name, job in jobs.items():
             # Idle BLAS threads spin for a while, and would slow the next job.
-            time.sleep(0.15)
+            time.sleep(pause)
             start = time.perf_counter()
             job()
             times[name].append(time.perf_counter() - start)

@@ -1,10 +1,10 @@
 """Which of the portfolio's candidates are fitted, on which folds, and for how long."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import ceil
 from statistics import median
+from time import time
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class Race:
                 queue := [name for name in openers if name in self._waiting] or self._follow_ups()
             ):
                 self._run_in_time(queue)
-        finish = Allowance(until=time.time() + self._left())
+        finish = Allowance(until=time() + self._left())
         self.tried = [replace(self._tuned[name], allowance=finish) for name in loop.fits]
         return self.tried
 
@@ -93,7 +93,7 @@ class Race:
 
     def _run(self, names: list[str], seconds: float = np.inf) -> None:
         loop, (first, *others) = self._loop, self._loop.splits
-        allowance = Allowance(seconds, time.time() + self._left() - self._reserve())
+        allowance = Allowance(seconds, time() + self._left() - self._reserve())
         wave = [replace(self._waiting.pop(name), allowance=allowance) for name in names]
         self._tuned |= {candidate.name: candidate for candidate in wave}
         loop.run_jobs([(candidate, first) for candidate in wave])

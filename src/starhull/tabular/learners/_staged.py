@@ -1,8 +1,8 @@
 """A learner as an estimator, which the cross-validation loop can fit."""
 
-import time
 import warnings
 from dataclasses import dataclass
+from time import time
 from typing import Any, Self
 
 import numpy as np
@@ -56,7 +56,7 @@ class _Staged(BaseEstimator):
         stages = learner.stages(
             lesson, watch[0] if watch else X[:0], np.random.default_rng(job.seed)
         )
-        found, start = Stages([], [], was_cut=False), time.time()
+        found, start = Stages([], [], was_cut=False), time()
         lowest, gained_at = np.inf, 0
         # A fit that is short of its tolerance is judged like any other, by its held-out loss.
         with (
@@ -64,7 +64,7 @@ class _Staged(BaseEstimator):
             warnings.catch_warnings(action="ignore", category=UnsolvedWarning),
         ):
             for number, stage in enumerate(stages):
-                found.seconds.append(time.time() - start)
+                found.seconds.append(time() - start)
                 risk = -number if watch is None else self._record(stage, watch[1], found)
                 if risk < lowest * (1 - _LEAST_GAIN) or watch is None:
                     gained_at = number
@@ -73,7 +73,7 @@ class _Staged(BaseEstimator):
                 if number == self.last_stage or number - gained_at >= learner.patience:
                     break
                 # The next stage takes a little longer than this one did.
-                if time.time() + 1.3 * np.diff([0, *found.seconds])[-1] * (number > 0) > end:
+                if time() + 1.3 * np.diff([0, *found.seconds])[-1] * (number > 0) > end:
                     found = found._replace(was_cut=True)
                     break
             self.part_ = best.build()

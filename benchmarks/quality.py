@@ -1,0 +1,217 @@
+"""`fit_table` against AutoGluon, with 60 seconds and one core each, on the same splits.
+
+Run from the repository root, with OMP_NUM_THREADS=1:
+
+    python benchmarks/quality.py FOLDER [autogluon] [starhull] [losses] [speed] [members] [--more]
+
+The first two parts fit and keep models in FOLDER, and skip tasks that are already there. Each
+takes up to half an hour. The others report. `--more` takes the second list of tasks.
+"""
+
+import json
+import sys
+import time
+import warnings
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from _tasks import MORE_TASKS, TASKS, load
+from _timing import median_seconds
+
+import starhull
+
+SECONDS, SEED = 60, 0
+SIZES = (2, 3, 5)
+
+
+def home(folder, system, task):
+    return Path(folder) / system / f"{task.item}-{task.target}"
+
+
+def split(task):
+    """Tables for fitting and for testing, and the test targets as numbers or class indices."""
+    X_train, X_test, y_train, y_test = load(task, SEED)
+    classes = None if task.kind == "regression" else sorted(set(y_train))
+    truth = y_test.to_numpy() if classes is None else np.searchsorted(classes, y_test)
+    return X_train.assign(**{task.target: y_train}), X_test, truth, classes
+
+
+def risk(prediction, y, task):
+    if task.kind == "regression":
+        return np.mean((prediction - y) ** 2)
+    prediction = (
+        np.column_stack([1 - prediction, prediction]) if prediction.ndim == 1 else prediction
+    )
+    return -np.mean(np.log(np.maximum(prediction[np.arange(len(y)), y], 1e-7)))
+
+
+def fit_each(folder, tasks, system, fit):
+    for task in tasks:
+        place = home(folder, system, task)
+        if not (place / "result.json").exists():
+            place.mkdir(parents=True, exist_ok=True)
+            result = fit(task, place)
+            (place / "result.json").write_text(json.dumps(result))
+            print(system, task.item, result, flush=True)
+
+
+def timed(job):
+    wall, cpu = time.perf_counter(), time.process_time()
+    result = job()
+    return result, {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
+
+
+def fit_autogluon(task, place):
+    from autogluon.tabular import TabularPredictor
+
+    table, X_test, _, classes = split(task)
+    metric = "log_loss" if classes else "mean_squared_error"
+    model = TabularPredictor(task.target, task.kind, metric, str(place / "model"), verbosity=0)
+    options = {"num_cpus": 1, "ag_args_ensemble": {"fold_fitting_strategy": "sequential_local"}}
+    _, times = timed(lambda: model.fit(table, time_limit=SECONDS, num_bag_folds=5, **options))
+    found = model.predict_proba(X_test)[classes] if classes else model.predict(X_test)
+    np.save(place / "test.npy", found.to_numpy())
+    return times
+
+
+def fit_starhull(task, place):
+    """Afterwards, outside the limit, the whole pool is refitted for `members`."""
+    from sklearn.base import clone
+
+    from starhull.estimators._responses import respond
+    from starhull.tables import open_table
+    from starhull.tabular import _fit
+
+    table, X_test, _, classes = split(task)
+    if classes:
+        table[task.target] = np.searchsorted(classes, table[task.target])
+    options = {"task": "classification" if classes else "regression", "n_jobs": 1}
+    with patch.object(_fit, "fit_star", wraps=_fit.fit_star) as spy:
+        model, times = timed(
+            lambda: starhull.fit_table(table, task.target, time_limit=SECONDS, **options)
+        )
+    model.save(place / "model.starhull")
+    found = model.predict(X_test)
+    np.save(place / "test.npy", found.iloc[:, 1:] if classes else found["prediction"])
+
+    star, X, y = spy.call_args.args
+    rows = np.concatenate([rows for rows, _ in model.schema.encode(open_table(X_test))])
+    pool, held_out, mixture = dict(star.estimators), star.held_out_, star.mixture_
+    fitted = {
+        name: star.named_estimators_.get(name) or clone(pool[name]).fit(X, y)
+        for name in held_out.predictions
+    }
+    np.savez(
+        place / "pool.npz",
+        names=list(fitted),
+        y=y[held_out.rows],
+        held_out=list(held_out.predictions.values()),
+        test=[respond(m, rows, mixture.loss.takes, mixture.classes) for m in fitted.values()],
+    )
+    return times | {"members": mixture.members, "pool": len(fitted)}
+
+
+def interval(statistic, *columns):
+    """The statistic, and its 95% bootstrap interval over tasks."""
+    columns = np.array(columns)
+    draws = np.random.default_rng(0).integers(columns.shape[1], size=(5000, columns.shape[1]))
+    low, high = np.quantile([statistic(*columns[:, draw]) for draw in draws], [0.025, 0.975])
+    return f"{statistic(*columns):.3f} ({low:.3f} to {high:.3f})"
+
+
+def geometric_mean(values):
+    return np.exp(np.mean(np.log(values)))
+
+
+def losses(folder, tasks):
+    ratios = []
+    for task in tasks:
+        places = [home(folder, system, task) for system in ("starhull", "autogluon")]
+        ours, theirs = (risk(np.load(p / "test.npy"), split(task)[2], task) for p in places)
+        own, peer = (json.loads((p / "result.json").read_text()) for p in places)
+        ratios.append(ours / theirs)
+        seconds = ", ".join(
+            f"{r['seconds']:.0f} s (CPU {r['cpu_seconds']:.0f})" for r in (own, peer)
+        )
+        print(f"{task.item:18} {ratios[-1]:.3f}  {seconds}  {' + '.join(own['members'])}")
+    print(
+        f"Lower on {np.sum(np.array(ratios) < 1)} of {len(ratios)}; median {np.median(ratios):.3f}"
+    )
+    print(f"Geometric mean ratio {interval(geometric_mean, ratios)}")
+
+
+def speed(folder, tasks):
+    """From a pandas frame to a result, with both models held in memory."""
+    from autogluon.tabular import TabularPredictor
+
+    gains = []
+    for task in tasks:
+        _, X_test, _, classes = split(task)
+        ours = starhull.load(home(folder, "starhull", task) / "model.starhull")
+        theirs = TabularPredictor.load(str(home(folder, "autogluon", task) / "model"), verbosity=0)
+        theirs.persist()
+        methods = {
+            "ours": ours.predict,
+            "theirs": theirs.predict_proba if classes else theirs.predict,
+        }
+        words = []
+        gains.append([])
+        for rows in (X_test, X_test[:1]):
+            jobs = {name: lambda m=method, rows=rows: m(rows) for name, method in methods.items()}
+            seconds = median_seconds(jobs, repeats=5, pause=0)
+            gains[-1].append(seconds["theirs"] / seconds["ours"])
+            words.append(
+                f"{len(rows):5} rows {1e3 * seconds['ours']:6.1f} ms {gains[-1][-1]:5.1f}x"
+            )
+        print(f"{task.item:18}", *words, flush=True)
+    for name, values in zip(("Batch", "One row"), np.transpose(gains), strict=True):
+        print(
+            f"{name}: mean {geometric_mean(values):.1f}x, median {np.median(values):.1f}x, "
+            f"least {values.min():.1f}x, under 5x on {np.sum(values < 5)} of {len(values)}"
+        )
+
+
+def greedy_weights(predictions, y, task, n_rounds=25):
+    """Caruana's selection with replacement, kept at its best round as in AutoGluon."""
+    counts, total, best = np.zeros(len(predictions)), 0.0, (np.inf, None)
+    for size in range(1, n_rounds + 1):
+        risks = [risk((total + p) / size, y, task) for p in predictions]
+        total = total + predictions[np.argmin(risks)]
+        counts[np.argmin(risks)] += 1
+        if min(risks) < best[0]:
+            best = min(risks), counts / size
+    return best[1]
+
+
+def members(folder, tasks):
+    """Each mixture's cut in test loss from the best single candidate, all chosen out of fold."""
+    gains, sizes = [], []
+    for task in tasks:
+        pool, truth = np.load(home(folder, "starhull", task) / "pool.npz"), split(task)[2]
+        held_out, test, y = list(pool["held_out"]), pool["test"], pool["y"]
+        loss = "squared_error" if task.kind == "regression" else "log_loss"
+        classes = None if task.kind == "regression" else np.arange(truth.max() + 1)
+        mixtures = [starhull.star(held_out, y, loss, None, size, classes) for size in SIZES]
+        weights = greedy_weights(held_out, y, task)
+        found = [*(m.combine(list(test)) for m in mixtures), np.tensordot(weights, test, 1)]
+        single = risk(test[mixtures[0].best], truth, task)
+        gains.append([100 * (1 - risk(p, truth, task) / single) for p in found])
+        sizes.append(np.count_nonzero(weights))
+    *stars, greedy = np.transpose(gains)
+    print(f"Greedy, {np.mean(sizes):.1f} members: gain {interval(np.mean, greedy)}%")
+    for size, gain in zip(SIZES, stars, strict=True):
+        share = interval(lambda own, whole: own.mean() / whole.mean(), gain, greedy)
+        print(f"At most {size}: gain {interval(np.mean, gain)}%, share of greedy's {share}")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", starhull.StarhullWarning)  # Of categories only in test rows.
+    folder, *words = sys.argv[1:]
+    tasks = MORE_TASKS if "--more" in words else TASKS
+    for system, fit in (("autogluon", fit_autogluon), ("starhull", fit_starhull)):
+        if system in words:
+            fit_each(folder, tasks, system, fit)
+    for part in (losses, speed, members):
+        if part.__name__ in words:
+            part(folder, tasks)
