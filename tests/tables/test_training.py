@@ -84,7 +84,10 @@ def test_every_column_has_a_reading():
         ("left out", "the same in every row"),
         ("left out", "empty"),
         ("feature", "numbers (500 missing)"),
-        ("feature", "the 250 commonest of 301 categories; the others count as missing"),
+        (
+            "feature",
+            "301 categories, of which the 250 commonest are told apart, and how common each is",
+        ),
         ("left out", "dropped on request"),
         ("target", "numbers"),
     ]

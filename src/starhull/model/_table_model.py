@@ -80,20 +80,10 @@ class TableModel:
         """
         if isinstance(table, str | os.PathLike):
             return _join(self.predict_batches(table, keep, **options))
-        import narwhals as nw
-
+        frame = open_table(table, **options)
         keep = self._check_kept(keep)
-        columns = _join(self.predict_batches(table, **options))
-        frame = nw.from_native(table, eager_only=True)
-        by_name = {str(name): name for name in frame.columns}
-        if missing := [name for name in keep if name not in by_name]:
-            raise InputError(f"The table lacks the columns {missing}, so they cannot be kept.")
-        added = [
-            nw.new_series(name, _plain(values), backend=frame.implementation)
-            for name, values in columns.items()
-        ]
-        kept = [by_name[name] for name in keep]
-        return frame.with_columns(added)[:, [*kept, *columns]].to_native()
+        frame.require(keep)
+        return frame.beside(keep, _join(self._columns(X) for X, _ in self.schema.encode(frame)))
 
     def predict_batches(
         self, table: Any, keep: Sequence[str] = (), **options: Any
@@ -198,7 +188,7 @@ class TableModel:
 
     def _check_kept(self, keep: Sequence[str]) -> list[str]:
         names = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
-        taken = self._columns(np.empty((0, len(self.schema.features))))
+        taken = self._columns(np.empty((0, len(self.schema.features)))) if names else {}
         if clashes := [name for name in names if name in taken]:
             raise InputError(
                 f"Cannot keep {clashes}: the predictions use those names. Rename the columns."
@@ -209,7 +199,3 @@ class TableModel:
 def _join(batches: Iterator[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     held = list(batches)
     return {name: np.concatenate([batch[name] for batch in held]) for name in held[0]}
-
-
-def _plain(values: np.ndarray) -> Any:
-    return values.tolist() if values.dtype.kind in "UO" else values

@@ -26,12 +26,12 @@ def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool
     say(f"Predicting {schema.target} from {counted(n_rows, 'row')}.", "bold")
     groups = {
         "Classes": [str(label) for label in schema.classes or ()],
-        "Numbers": [f.name for f in schema.features if f.categories is None and not f.is_date],
-        "Dates": [feature.name for feature in schema.features if feature.is_date],
+        "Numbers": [f.name for f in schema.features if f.is_number],
+        "Dates": [f.name for f in schema.features if f.is_date and f.part is None],
         "Categories": [
             f"{feature.name} ({len(feature.categories)})"
             for feature in schema.features
-            if feature.categories is not None
+            if feature.categories is not None and feature.part is None
         ],
         "Left out": [column.name for column in schema.columns if column.role == "left out"],
     }

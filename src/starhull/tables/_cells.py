@@ -1,7 +1,6 @@
 """Read a run of cells of one column as numbers, dates or text, whatever format held them."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from starhull._errors import InputError
 from starhull.tables._database import quoted
+from starhull.tables._features import trimmed
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -101,11 +101,11 @@ class Cells:
             f"SELECT row, levels.rowid FROM ({texts}) JOIN levels USING (cell)"
         )
         blank = ("", "nan", "-nan") if self.is_numeric else ("",)
-        trimmed = [unicodedata.normalize("NFC", text.strip()) for text in distinct]
-        levels = sorted(set(trimmed).difference(blank))
+        kept = [trimmed(text) for text in distinct]
+        levels = sorted(set(kept).difference(blank))
         index = {text: code for code, text in enumerate(levels)}
         codes = np.full(len(self.rows), -1)
-        codes[rows - self.rows.start] = np.array([index.get(text, -1) for text in trimmed])[found]
+        codes[rows - self.rows.start] = np.array([index.get(text, -1) for text in kept])[found]
         return levels, codes
 
     def numbers(self, decimal: str | None) -> Parsed:
@@ -116,17 +116,18 @@ class Cells:
         remedy = "could have a decimal point or a decimal comma. Pass --decimal . or --decimal ,"
         return self._likelier(parsed, self._numbers(","), remedy)
 
-    def dates(self, order: str | None, usual: str | None = None) -> Parsed:
-        """Read dates as days since 1970 in UTC. `usual` is the order to take when both fit."""
+    def dates(self, order: str | None) -> Parsed:
+        """Read dates as days since 1970 in UTC. With no order given, the cells must show it."""
         self.database.execute("SET TimeZone = 'UTC'")
-        parsed = self._dates(order or usual or "dmy")
-        if order or not self.any_match(r"^[\s\p{Zs}]*\d\d?[-/.]\d"):
+        parsed = self._dates(order or "dmy")
+        if order or not self.has_order():
             return parsed._replace(convention=order)
-        other = self._dates("dmy" if usual == "mdy" else "mdy")
-        if usual and other.share <= parsed.share:
-            return parsed
         remedy = "could be day first or month first. Pass --date-order dmy or --date-order mdy"
-        return self._likelier(parsed, other, remedy)
+        return self._likelier(parsed, self._dates("mdy"), remedy)
+
+    def has_order(self) -> bool:
+        """Tell whether some cell starts with a number that is a day or a month."""
+        return self.any_match(r"^[\s\p{Zs}]*\d\d?[-/.]\d")
 
     def any(self, condition: str) -> bool:
         """Tell whether some cell meets an SQL condition."""

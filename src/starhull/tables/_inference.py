@@ -1,6 +1,8 @@
 """Decide, from all of its cells, what a feature column holds."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from starhull._errors import InputError
 from starhull.tables._cells import Cells, Parsed
-from starhull.tables._schema import Feature
+from starhull.tables._features import UNSEEN, WEEKDAYS, Expansion, Feature, date_part
 
 MAX_CATEGORIES = 250
 _IDENTIFIER_NAME = re.compile(
@@ -16,14 +18,17 @@ _IDENTIFIER_NAME = re.compile(
     r"|__index_level_0__)|.*[a-z]I[dD]"
 )
 _FEW_VALUES = 20
+_MAX_RARER = 3 * MAX_CATEGORIES
+_MIN_RARER_ROWS = 5
+_MAX_COUNTED = 20_000
 
 
 class Reading(NamedTuple):
-    """A column in words and, unless it is left out, as a feature with its values."""
+    """A column in words and, unless it is left out, as features with their values."""
 
     words: str
-    feature: Feature | None = None
-    values: NDArray[np.float64] | None = None
+    features: Sequence[Feature] = ()
+    values: Sequence[NDArray[np.float64]] = ()
     note: str | None = None
 
 
@@ -93,7 +98,26 @@ def _measure(feature: Feature, values: NDArray[np.float64], words: str) -> Readi
     is_named_so = not feature.is_date and _IDENTIFIER_NAME.fullmatch(feature.name)
     if is_named_so and is_whole(filled) and len(np.unique(filled)) == len(values):
         return Reading("an identifier: named like one, and different in every row")
-    return Reading(words + _missing(missing), feature, values)
+    features = [feature, *_date_parts(feature, filled)] if feature.is_date else [feature]
+    words = ", ".join([words, *(other.part or "" for other in features[1:])])
+    return Reading(words + _missing(missing), features, Expansion(features)(values))
+
+
+def _date_parts(feature: Feature, days: NDArray[np.float64]) -> list[Feature]:
+    """Choose the cycles that the dates go round more than once, and in which they vary."""
+    days = np.unique(days)
+    span, gaps = days[-1] - days[0], np.diff(np.unique(np.floor(days)))
+    is_supported = {
+        # The weekday of monthly data is noise.
+        "weekday": span >= 14 and np.median(gaps) < 28,
+        "day of the year": span > 366,
+        "time of day": span > 1,
+    }
+    return [
+        replace(feature, part=part, categories=WEEKDAYS if part == "weekday" else None)
+        for part, supported in is_supported.items()
+        if supported and np.ptp(date_part(days, part)) > 0
+    ]
 
 
 def _categories(cells: Cells, used: NDArray[np.bool_]) -> Reading:
@@ -105,14 +129,39 @@ def _categories(cells: Cells, used: NDArray[np.bool_]) -> Reading:
         return Reading("the same in every row")
     if filled >= 10 and distinct > 0.9 * filled:
         return Reading(f"an identifier or free text: {distinct:,} values in {filled:,} cells")
-    kept = np.sort(np.argsort(-counts, kind="stable")[: min(distinct, MAX_CATEGORIES)])
-    recode = np.full(len(levels) + 1, np.nan)
-    recode[kept] = np.arange(len(kept))
+    ranked = np.argsort(-counts, kind="stable")[:distinct]
+    features = [Feature(cells.name, [levels[at] for at in np.sort(ranked[:MAX_CATEGORIES])])]
     words = f"{distinct:,} categories" if distinct > 1 else "1 category"
-    if distinct > len(kept):
-        words = f"the {len(kept)} commonest of {words}; the others count as missing"
-    feature = Feature(cells.name, [levels[index] for index in kept])
-    return Reading(words + _missing(len(codes) - filled), feature, recode[codes])
+    if distinct > MAX_CATEGORIES:
+        features += _beyond_the_commonest(
+            cells.name, {levels[at]: int(counts[at]) for at in ranked[:_MAX_COUNTED]}
+        )
+        named = sum(len(feature.categories or ()) for feature in features)
+        if named < distinct:
+            words += f", of which the {named:,} commonest are told apart"
+        if features[-1].counts:
+            words += ", and how common each is"
+    expansion = Expansion(features)
+    known = {text: code for code, text in enumerate(expansion.vocabulary)}
+    recode = np.array([*(known.get(text, UNSEEN) for text in levels), np.nan])
+    return Reading(words + _missing(len(codes) - filled), features, expansion(recode[codes]))
+
+
+def _beyond_the_commonest(name: str, counts: dict[str, int]) -> list[Feature]:
+    """More columns of categories, since trees take 254 at most, and one of frequencies.
+
+    `counts` is in falling order. Neither looks at the target, so neither can leak it.
+    """
+    rarer = [text for text, count in counts.items() if count >= _MIN_RARER_ROWS]
+    rarer = rarer[MAX_CATEGORIES:][:_MAX_RARER]
+    features = [
+        Feature(name, sorted(rarer[start : start + MAX_CATEGORIES]), part="rarer categories")
+        for start in range(0, len(rarer), MAX_CATEGORIES)
+    ]
+    if len(set(counts.values())) > 1:
+        repeated = {text: count for text, count in counts.items() if count > 1}
+        features.append(Feature(name, part="frequency", counts=repeated))
+    return features
 
 
 def _missing(count: int) -> str:

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from starhull._errors import InputError
 from starhull.tables._cells import Cells
-from starhull.tables._schema import Label, Schema, _checked, _codes
+from starhull.tables._encoding import checked, look_up
+from starhull.tables._features import UNSEEN, Codebook
+from starhull.tables._schema import Label, Schema
 from starhull.tables._split import data_rows, only_rows
 from starhull.tables._table import Table, listing
 
@@ -46,7 +48,7 @@ def read_labelled(
     table.require([schema.target, *(feature.name for feature in schema.features)])
     if rows is None:
         rows = data_rows(table, [table.names[0], *(n for n in table.names[1:] if n in needed)])
-    numeric = [f.name for f in schema.features if f.categories is None and not f.is_date]
+    numeric = [f.name for f in schema.features if f.is_number]
     with only_rows(table, rows).load([schema.target, *numeric]) as columns:
         decimal = table.decimal(list(columns.values())) or schema.decimal
         cells = columns[schema.target]
@@ -65,8 +67,7 @@ def read_labelled(
 
 
 def _read_numbers(cells: Cells, decimal: str | None, limits: tuple[float, float]) -> np.ndarray:
-    parsed = cells.numbers(decimal)
-    values = _checked(cells, parsed.values, parsed.bad, "a number")
+    values = checked(cells, cells.numbers(decimal), "a number")
     if (outside := (values < limits[0]) | (values > limits[1])).any():
         raise InputError(
             f"{cells.first(outside)} is outside the model's target range, {limits[0]:g} to "
@@ -76,9 +77,9 @@ def _read_numbers(cells: Cells, decimal: str | None, limits: tuple[float, float]
 
 
 def _read_labels(cells: Cells, decimal: str | None, classes: list[Label]) -> np.ndarray:
-    values, count = _codes(cells, [str(label) for label in classes])
-    if count:
-        unseen = np.isnan(values) & (cells.levels()[1] >= 0)
+    values = look_up(cells, Codebook([str(label) for label in classes]))
+    if (unseen := values == UNSEEN).any():
+        values[unseen] = np.nan
         numbers = cells.numbers(decimal or ".")
         # As in training, NA among labels that are numbers is a missing label.
         if not numbers.bad[~np.isnan(values)].any():

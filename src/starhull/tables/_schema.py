@@ -1,43 +1,21 @@
 """What was learned about a table's columns, and how to encode another table the same way."""
 
-import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from decimal import Decimal, InvalidOperation
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._errors import InputError, ModelFileError, StarhullWarning
-from starhull.tables._cells import DATE_ORDERS, Cells
-from starhull.tables._table import Table, in_batches
+from starhull._errors import ModelFileError
+from starhull.tables._cells import DATE_ORDERS
+from starhull.tables._encoding import Encoder
+from starhull.tables._features import DATE_PARTS, WEEKDAYS, Feature
+from starhull.tables._table import Table
 
 TASKS = ("binary", "multiclass", "regression")
 Label = str | int | float | bool
-
-
-@dataclass(frozen=True)
-class Feature:
-    """One column of the matrix.
-
-    Attributes
-    ----------
-    name : str
-        Its header in the table.
-    categories : list of str or None
-        The texts that the codes 0, 1, ... stand for; None for numbers and dates.
-    is_date : bool
-        Whether the column holds dates, as days since 1970.
-    date_order : {"dmy", "mdy"} or None
-        How the training table wrote them, if not year first.
-    """
-
-    name: str
-    categories: list[str] | None = None
-    is_date: bool = False
-    date_order: str | None = None
 
 
 @dataclass(frozen=True)
@@ -100,47 +78,7 @@ class Schema:
         Missing values and unknown categories are NaN; one warning counts the latter.
         A table with no rows gives one empty batch.
         """
-        keep = [keep] if isinstance(keep, str) else keep
-        names = [feature.name for feature in self.features]
-        unseen: Counter[str] = Counter()
-        blank_rows = 0
-        with table.load([*names, *keep]) as columns:
-            numeric = [f.name for f in self.features if f.categories is None and not f.is_date]
-            decimal = table.decimal([columns[name] for name in numeric]) or self.decimal
-            # The whole column settles the order of day and month, so that batches cannot differ.
-            dates = {
-                f.name: _dates(columns[f.name], table.date_order, f.date_order)
-                for f in self.features
-                if f.is_date
-            }
-            for batch in in_batches(columns):
-                rows = batch[names[0]].rows
-                X = np.empty((len(rows), len(names)))
-                for index, feature in enumerate(self.features):
-                    cells = batch[feature.name]
-                    if feature.categories is not None:
-                        X[:, index], count = _codes(cells, feature.categories)
-                        unseen[feature.name] += count
-                    elif feature.is_date:
-                        X[:, index] = dates[feature.name][rows.start : rows.stop]
-                    else:
-                        parsed = cells.numbers(decimal)
-                        X[:, index] = _checked(cells, parsed.values, parsed.bad, "a number")
-                blank_rows += np.isnan(X).all(axis=1).sum()
-                yield X, {name: batch[name].raw() for name in keep}
-        if blank_rows and len(names) > 2:  # With one or two columns, such a row is ordinary.
-            warnings.warn(
-                f"Rows with none of the model's columns filled were predicted too: {blank_rows:,}.",
-                StarhullWarning,
-                stacklevel=2,
-            )
-        if unseen.total():
-            counts = ", ".join(f"{count:,} in {name!r}" for name, count in (+unseen).items())
-            warnings.warn(
-                f"Categories unseen in training, or too rare there, count as missing: {counts}.",
-                StarhullWarning,
-                stacklevel=2,
-            )
+        return self._encoder.encode(table, [keep] if isinstance(keep, str) else keep)
 
     def to_json(self) -> dict[str, Any]:
         """Return the schema as plain dicts and lists."""
@@ -159,6 +97,10 @@ class Schema:
             pass
         raise ModelFileError("The model's description of its table is damaged. Fit it again.")
 
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.features, self.decimal)
+
     def _is_valid(self) -> bool:
         if self.task == "regression":
             has_classes = self.classes is None
@@ -170,15 +112,36 @@ class Schema:
             and self.task in TASKS
             and self.decimal in (None, ".", ",")
             and isinstance(self.target, str)
-            and _is_distinct([feature.name for feature in self.features], str)
-            and all(
-                (feature.categories is None or _is_distinct(feature.categories, str))
-                and feature.is_date in (False, feature.categories is None)
-                and feature.date_order in (None, *DATE_ORDERS)
-                for feature in self.features
-            )
+            and _is_distinct([f.name for f in self.features if f.part is None], str)
+            and all(map(_can_follow, [None, *self.features], self.features))
             and all(isinstance(text, str) for c in self.columns for text in vars(c).values())
         )
+
+
+def _can_follow(previous: Feature | None, feature: Feature) -> bool:
+    """Tell whether a feature is sound. A column's further features come right after its first."""
+    categories, counts = feature.categories, feature.counts
+    if feature.date_order not in (None, *DATE_ORDERS) or type(feature.is_date) is not bool:
+        return False
+    if feature.part is not None and (
+        previous is None or previous.name != feature.name or previous.is_date != feature.is_date
+    ):
+        return False
+    if feature.is_date:
+        expected = WEEKDAYS if feature.part == "weekday" else None
+        return feature.part in (None, *DATE_PARTS) and categories == expected and counts is None
+    if feature.part is None:
+        return counts is None and (categories is None or _is_distinct(categories, str))
+    if previous is None or previous.categories is None:
+        return False
+    if feature.part == "rarer categories":
+        return counts is None and _is_distinct(categories, str)
+    return (
+        feature.part == "frequency"
+        and categories is None
+        and isinstance(counts, dict)
+        and all(type(count) is int and 0 < count < 2**63 for count in counts.values())
+    )
 
 
 def _is_distinct(values: Any, kind: Any) -> bool:
@@ -187,39 +150,3 @@ def _is_distinct(values: Any, kind: Any) -> bool:
         and all(isinstance(value, kind) for value in values)
         and 0 < len(values) == len(set(values))
     )
-
-
-def _dates(cells: Cells, order: str | None, usual: str | None) -> NDArray[np.float64]:
-    parsed = cells.dates(order, usual)
-    return _checked(cells, parsed.values, parsed.bad, "a date")
-
-
-def _checked(
-    cells: Cells, values: NDArray[np.float64], bad: NDArray[np.bool_], kind: str
-) -> NDArray[np.float64]:
-    if bad.any():
-        raise InputError(
-            f"{cells.first(bad)} is not {kind}, as it was in training. Correct or empty the cell."
-        )
-    return values
-
-
-def _codes(cells: Cells, categories: list[str]) -> tuple[NDArray[np.float64], int]:
-    """Return each cell's category, and the number of filled cells that have none."""
-    levels, codes = cells.levels()
-    exact = {text: code for code, text in enumerate(categories)}
-    meanings = [_meaning(text) for text in categories]
-    uses = Counter(meanings)
-    loose = {meaning: code for code, meaning in enumerate(meanings) if uses[meaning] == 1}
-    found = [exact[text] if text in exact else loose.get(_meaning(text), np.nan) for text in levels]
-    values = np.array([*found, np.nan])[codes]
-    return values, int(np.count_nonzero(np.isnan(values) & (codes >= 0)))
-
-
-def _meaning(text: str) -> str | Decimal:
-    """Return what survives a change of format: 1, 1.0, 01, true and True are all 1."""
-    try:
-        number = Decimal({"true": "1", "false": "0"}.get(text.lower(), text))
-    except InvalidOperation:
-        return text
-    return number if number.is_finite() else text

@@ -13,6 +13,8 @@ from starhull._errors import InputError
 from starhull.tables._cells import DATE_ORDERS, Cells, number_pattern
 from starhull.tables._database import quoted, quoted_path, scratch_database
 from starhull.tables._delimited import DelimitedFile
+from starhull.tables._features import Expansion
+from starhull.tables._frame import Frame, as_frame
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -66,8 +68,23 @@ class Table:
     def batches(self, names: Sequence[str]) -> Iterator[dict[str, NDArray[Any]]]:
         """Yield runs of rows of the named columns, unconverted: a CSV file gives text."""
         with self.load(names) as columns:
-            for batch in in_batches(columns):
-                yield {name: cells.raw() for name, cells in batch.items()}
+            for rows in row_runs(columns[names[0]].rows, len(columns)):
+                yield {name: cells.within(rows).raw() for name, cells in columns.items()}
+
+    def typed(self, column: Expansion) -> NDArray[Any] | None:
+        """Return a column's numbers, days or codes, if a frame holds them with nothing to parse."""
+        if not isinstance(self._source, Frame):
+            return None
+        position = self._positions[column.first.name]
+        if column.first.is_date:
+            return self._source.days(position)
+        if column.vocabulary:
+            return self._source.codes(position, column.codebook)
+        return self._source.numbers(position)
+
+    def beside(self, keep: Sequence[str], columns: dict[str, NDArray[Any]]) -> Any:
+        """For a frame, return one of its kind with the `keep` columns and then `columns`."""
+        return self._source.beside([self._positions[name] for name in keep], columns)
 
     @contextmanager
     def load(self, names: Sequence[str]) -> Iterator[dict[str, Cells]]:
@@ -132,15 +149,13 @@ def open_table(
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         return Table(_open_file(path, encoding), str(path), decimal, date_order)
-    return Table(_Frame(source), "The frame", decimal, date_order)
+    return Table(as_frame(source), "The frame", decimal, date_order)
 
 
-def in_batches(columns: dict[str, Cells]) -> Iterator[dict[str, Cells]]:
-    """Cut columns into runs of rows. A table with no rows gives one empty run."""
-    rows = next(iter(columns.values())).rows
-    size = max(2**12, min(2**18, _BATCH_CELLS // len(columns)))
-    for start in range(0, max(1, len(rows)), size):
-        yield {name: cells.within(rows[start : start + size]) for name, cells in columns.items()}
+def row_runs(rows: range, width: int) -> Iterator[range]:
+    """Cut rows of `width` cells into batches. No rows give one empty batch."""
+    size = max(2**12, min(2**18, _BATCH_CELLS // width))
+    return (rows[start : start + size] for start in range(0, max(1, len(rows)), size))
 
 
 def listing(names: Sequence[Any]) -> str:
@@ -177,40 +192,6 @@ class _ParquetFile:
     def load(self, database: "DuckDBPyConnection", selection: str) -> None:
         aliases = ", ".join(f"c{index}" for index in range(len(self.header)))
         database.execute(f"CREATE TABLE cells AS SELECT {selection} FROM {self._scan} t({aliases})")
-
-
-class _Frame:
-    def __init__(self, frame: Any) -> None:
-        import narwhals as nw
-
-        self._is_pandas = nw.dependencies.is_pandas_dataframe(frame)
-        if not (self._is_pandas or nw.dependencies.is_polars_dataframe(frame)):
-            raise InputError(
-                f"A table is a path or a pandas or polars DataFrame, not {type(frame).__name__}."
-            )
-        self._frame = frame
-        self.header = [str(name) for name in frame.columns]
-
-    def load(self, database: "DuckDBPyConnection", selection: str) -> None:
-        aliases = [f"c{index}" for index in range(len(self.header))]
-        if self._is_pandas:
-            # Object columns become text, instead of taking their type from a sample.
-            database.execute("SET pandas_analyze_sample = 0")
-            frame = self._frame.set_axis(aliases, axis=1)[selection.split(", ")]
-        else:
-            import polars as pl
-
-            # As a bare Arrow stream, since DuckDB would need pyarrow for the frame itself.
-            renamed = self._frame.rename(dict(zip(self.header, aliases, strict=True)))
-            # DuckDB refuses columns of the type Null.
-            frame = _ArrowStream(renamed[selection.split(", ")].cast({pl.Null: pl.String}))
-        database.register("frame", frame)
-        database.execute("CREATE TABLE cells AS FROM frame")
-
-
-class _ArrowStream:
-    def __init__(self, frame: Any) -> None:
-        self.__arrow_c_stream__ = frame.__arrow_c_stream__
 
 
 def _distinct_names(header: list[str]) -> tuple[list[str], list[str]]:

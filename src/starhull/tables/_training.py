@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from starhull._errors import InputError
 from starhull.tables._cells import Cells
+from starhull.tables._features import Feature
 from starhull.tables._inference import read_feature
-from starhull.tables._schema import Column, Feature, Schema
+from starhull.tables._schema import Column, Schema
 from starhull.tables._table import Table
 from starhull.tables._target import read_target
 
@@ -90,18 +91,20 @@ def read_training(
         words = f"{len(found.classes)} classes" if found.classes else "numbers"
         columns[target] = Column(target, "target", words)
         features: list[Feature] = []
-        X = np.empty((np.count_nonzero(used), len(cells)), order="F")
+        by_feature = np.empty((len(cells), np.count_nonzero(used)))
         for name, column in cells.items():
             reading = read_feature(column, used, decimal, table.date_order)
             columns[name] = Column(
-                name, "feature" if reading.feature else "left out", reading.words
+                name, "feature" if reading.features else "left out", reading.words
             )
             if reading.note:
                 notes.append(reading.note)
-            if reading.feature:
-                X[:, len(features)] = reading.values
-                features.append(reading.feature)
-            else:
+            if (width := len(features) + len(reading.features)) > len(by_feature):
+                by_feature.resize((width, by_feature.shape[1]), refcheck=False)  # No copy.
+            for feature, values in zip(reading.features, reading.values, strict=True):
+                by_feature[len(features)] = values
+                features.append(feature)
+            if not reading.features:
                 notes.append(f"Left out {name!r} ({reading.words}).")
     if not features:
         reasons = "; ".join(f"{name!r}: {columns[name].reading}" for name in list(cells)[:3])
@@ -113,7 +116,7 @@ def read_training(
     in_order = [columns[name] for name in table.names]
     schema = Schema(target, found.task, found.classes, features, in_order, decimal)
     y = found.values[used].astype(np.intp if found.classes else np.float64)
-    return TrainingData(schema, X[:, : len(features)], y, notes)
+    return TrainingData(schema, by_feature[: len(features)].T, y, notes)
 
 
 def _totals_row(columns: list[Cells]) -> int | None:

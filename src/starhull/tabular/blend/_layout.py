@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from starhull._errors import InputError
 from starhull.tables import Table
+from starhull.tables._features import meaning
 from starhull.tables._inference import _IDENTIFIER_NAME
-from starhull.tables._schema import Label, _meaning
+from starhull.tables._schema import Label
 from starhull.tables._table import listing
 from starhull.tabular.blend._truth import Truth
 
@@ -112,9 +113,9 @@ def _by_prefix(names: list[str], classes: list[Label]) -> list[dict[int, str]]:
 def _readings(names: list[str], classes: list[Label]) -> Iterator[tuple[str, str, int]]:
     """Each way to read a header as a prefix and a class. An exact label goes before a like one."""
     exact = {str(label): index for index, label in enumerate(classes)}
-    alike = {_meaning(text.casefold()): index for text, index in exact.items()}
+    alike = {meaning(text.casefold()): index for text, index in exact.items()}
     for name in names:
         for cut in (found.end() for found in _PREFIX_END.finditer(name[:200])):
-            index = exact.get(name[cut:], alike.get(_meaning(name[cut:].casefold())))
+            index = exact.get(name[cut:], alike.get(meaning(name[cut:].casefold())))
             if index is not None:
                 yield name, name[:cut], index

@@ -9,7 +9,7 @@ import numpy as np
 from starhull._errors import InputError
 from starhull.tables import Table, open_table
 from starhull.tables._cells import Cells
-from starhull.tables._schema import _meaning
+from starhull.tables._features import meaning
 from starhull.tables._table import listing
 from starhull.tabular.blend._layout import LABEL, Layout, find_layout, is_bookkeeping
 from starhull.tabular.blend._rows import Rows
@@ -94,13 +94,13 @@ class Reader:
         return rows.arrange(values, ids, str(path))
 
     def _find_class(self, label: str) -> int:
-        meanings = [_meaning(str(known)) for known in self.classes or ()]
-        if len(meanings) != 2 or _meaning(label) not in meanings:
+        meanings = [meaning(str(known)) for known in self.classes or ()]
+        if len(meanings) != 2 or meaning(label) not in meanings:
             raise InputError(
                 f"--positive names one of two classes, but {self.truth.roles.target!r} holds "
                 f"{listing(self.classes) if self.classes else 'numbers'}."
             )
-        return meanings.index(_meaning(label))
+        return meanings.index(meaning(label))
 
     def _read_array(self, path: Path, rows: Rows) -> np.ndarray:
         array = self.map_array(path)

@@ -1,0 +1,124 @@
+"""The columns of the matrix that one column of a table gives."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+from numpy.typing import NDArray
+
+UNSEEN = -1
+WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+DATE_PARTS = ("weekday", "day of the year", "time of day")
+_REMEMBERED_SPELLINGS = 2**12
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the matrix. Dates, and text with many categories, give several.
+
+    Attributes
+    ----------
+    name : str
+        The header of the table's column that it comes from.
+    categories : list of str or None
+        The texts that the codes 0, 1, ... stand for; None for quantities.
+    is_date : bool
+        Whether the table's column holds dates. With no `part`, the values are days since 1970.
+    date_order : {"dmy", "mdy"} or None
+        How the training table wrote them, if not year first.
+    part : str or None
+        None for a column's first feature. Then "weekday", "day of the year" or "time of day"
+        for dates, and "rarer categories" or "frequency" for text.
+    counts : dict or None
+        For "frequency", the training rows of each text. The value is the logarithm of this
+        count, or 0 for a text that is not listed.
+    """
+
+    name: str
+    categories: list[str] | None = None
+    is_date: bool = False
+    date_order: str | None = None
+    part: str | None = None
+    counts: dict[str, int] | None = None
+
+    @property
+    def is_number(self) -> bool:
+        """Whether the table's column holds numbers."""
+        return self.categories is None and not self.is_date and self.part is None
+
+
+class Codebook(dict[str | None, float]):
+    """Maps a cell to the index of its category, to NaN if it is blank, or to UNSEEN."""
+
+    def __init__(self, categories: Sequence[str]) -> None:
+        self._exact = {text: float(code) for code, text in enumerate(categories)}
+        meanings = [meaning(text) for text in categories]
+        uses = Counter(meanings)
+        self._loose = {key: float(code) for code, key in enumerate(meanings) if uses[key] == 1}
+        self[None] = np.nan
+
+    def __missing__(self, cell: str) -> float:
+        text = trimmed(cell)
+        code = self._exact.get(text) if text else np.nan
+        if code is None:
+            code = self._loose.get(meaning(text), UNSEEN)
+        if len(self) < len(self._exact) + _REMEMBERED_SPELLINGS:
+            self[cell] = code
+        return code
+
+
+class Expansion:
+    """Turns a column's values (numbers, days, or codes of `vocabulary`) into its features."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.features, self.first = features, features[0]
+        texts = [] if self.first.is_date else [f.categories or f.counts or () for f in features]
+        self.vocabulary = list(dict.fromkeys(text for some in texts for text in some))
+        self.codebook = Codebook(self.vocabulary)
+        self._tables = [self._table(feature) for feature in features] if self.vocabulary else []
+
+    def __call__(self, values: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+        if self.first.is_date:
+            return [date_part(values, feature.part) for feature in self.features]
+        if not self._tables:
+            return [values]
+        codes = np.fmax(values, UNSEEN - 1).astype(np.intp)
+        return [table[codes] for table in self._tables]
+
+    def _table(self, feature: Feature) -> NDArray[np.float64]:
+        """The feature's value for each code, then for a blank, then for an unseen text."""
+        if feature.counts is not None:
+            return np.log([*(feature.counts.get(text, 1) for text in self.vocabulary), np.nan, 1])
+        own = {text: code for code, text in enumerate(feature.categories or ())}
+        return np.array([*(own.get(text, np.nan) for text in self.vocabulary), np.nan, np.nan])
+
+
+def date_part(days: NDArray[np.float64], part: str | None) -> NDArray[np.float64]:
+    """Monday is weekday 0, 1 January is day 1, and the time of day is in hours."""
+    if part is None:
+        return days
+    # Whole seconds, since a float of days holds no time exactly.
+    whole, seconds = np.divmod(np.round(days * 86400), 86400)
+    if part == "weekday":
+        return (whole + 3) % 7
+    if part == "time of day":
+        return seconds / 3600
+    dates = np.nan_to_num(whole).astype(np.int64).astype("M8[D]")
+    return whole - dates.astype("M8[Y]").astype("M8[D]").astype(np.int64) + 1
+
+
+def trimmed(cell: str) -> str:
+    """Return the form in which a category is kept."""
+    return unicodedata.normalize("NFC", cell.strip())
+
+
+def meaning(text: str) -> str | Decimal:
+    """Return what survives a change of format: 1, 1.0, 01, true and True are all 1."""
+    try:
+        number = Decimal({"true": "1", "false": "0"}.get(text.lower(), text))
+    except InvalidOperation:
+        return text
+    return number if number.is_finite() else text

@@ -1,0 +1,204 @@
+"""pandas and polars frames. Columns whose type leaves nothing to parse are read without SQL."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starhull._errors import InputError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Floats = NDArray[np.float64]
+_ISO_DAY = re.compile(r"[1-9]\d{3}-\d\d-\d\d", re.ASCII)
+_FEW_ROWS = 100
+
+
+def as_frame(frame: Any) -> "Frame":
+    """Wrap a user's frame."""
+    # A library that was never imported has made no frame.
+    for name, kind in (("pandas", _Pandas), ("polars", _Polars)):
+        if (library := sys.modules.get(name)) and isinstance(frame, library.DataFrame):
+            return kind(frame, library)
+    raise InputError(
+        f"A table is a path or a pandas or polars DataFrame, not {type(frame).__name__}."
+    )
+
+
+class Frame:
+    """What the two libraries have in common. A reader gives None if the cells need parsing."""
+
+    def __init__(self, frame: Any, library: Any) -> None:
+        self._frame, self._library = frame, library
+        self._labels = self._read_labels()
+        self.header = [str(label) for label in self._labels]
+
+    def load(self, database: "DuckDBPyConnection", selection: str) -> None:
+        """Create the table `cells` from the columns in `selection`."""
+        aliases = [f"c{index}" for index in range(len(self.header))]
+        # Object columns become text, instead of taking their type from a sample.
+        database.execute("SET pandas_analyze_sample = 0")
+        database.register("frame", self._scannable(aliases, selection.split(", ")))
+        database.execute("CREATE TABLE cells AS FROM frame")
+
+    def numbers(self, position: int) -> Floats | None:
+        """A column of numbers or booleans. Infinities are left in."""
+        column = self._column(position)
+        values = self._floats(column)
+        return self._if_empty(column) if values is None else values
+
+    def codes(self, position: int, codebook: Mapping[str | None, float]) -> Floats | None:
+        """A column of text, with each cell looked up in `codebook`."""
+        column = self._column(position)
+        if (found := self._texts(column)) is None:
+            return self._if_empty(column)
+        texts, index = found
+        codes = np.fromiter(map(codebook.__getitem__, texts), np.float64, len(texts))
+        return codes if index is None else codes[index]
+
+    def days(self, position: int) -> Floats | None:
+        """A column of dates, or of text such as 2024-02-13, as days since 1970 in UTC."""
+        column = self._column(position)
+        times = self._times(column)
+        if times is None and (found := self._texts(column)):
+            times = _iso_days(*found)
+        if times is None:
+            return self._if_empty(column)
+        return (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s") / 86400
+
+    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
+        """A frame of this kind, with the columns at the positions `kept` and then `columns`."""
+        raise NotImplementedError
+
+    def _if_empty(self, column: Any) -> Floats | None:
+        """An empty column may have any type, as in a frame of one row."""
+        return np.full(len(column), np.nan) if self._is_empty(column) else None
+
+    def _read_labels(self) -> list[Any]:
+        return self._frame.columns
+
+    def _scannable(self, aliases: list[str], selection: list[str]) -> Any:
+        raise NotImplementedError
+
+    def _column(self, position: int) -> Any:
+        raise NotImplementedError
+
+    def _is_empty(self, column: Any) -> bool:
+        raise NotImplementedError
+
+    def _floats(self, column: Any) -> Floats | None:
+        raise NotImplementedError
+
+    def _times(self, column: Any) -> NDArray[np.datetime64] | None:
+        raise NotImplementedError
+
+    def _texts(self, column: Any) -> tuple[list[str | None], NDArray[Any] | None] | None:
+        """The cells, or the distinct ones and each row's index into them."""
+        raise NotImplementedError
+
+
+class _Pandas(Frame):
+    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
+        copied = {self._labels[at]: self._frame.iloc[:, at] for at in kept}
+        return self._library.DataFrame(copied | columns, index=self._frame.index)
+
+    def _read_labels(self) -> list[Any]:
+        return self._frame.columns.tolist()
+
+    def _scannable(self, aliases: list[str], selection: list[str]) -> Any:
+        return self._frame.set_axis(aliases, axis=1)[selection]
+
+    def _column(self, position: int) -> Any:
+        # The public way builds a Series, which costs more than all the rest for a short column.
+        if get_array := getattr(self._frame, "_get_column_array", None):
+            return get_array(position)
+        return self._frame.iloc[:, position].array
+
+    def _is_empty(self, column: Any) -> bool:
+        return bool(self._library.isna(column).all())
+
+    def _floats(self, column: Any) -> Floats | None:
+        if column.dtype.kind not in "biuf":
+            return None
+        if isinstance(column, np.ndarray):
+            return column.astype(np.float64, copy=False)
+        return column.to_numpy(np.float64, na_value=np.nan)
+
+    def _times(self, column: Any) -> NDArray[np.datetime64] | None:
+        is_time = isinstance(column, self._library.arrays.DatetimeArray)
+        return column.to_numpy("M8[us]") if is_time else None  # In UTC, if it has a time zone.
+
+    def _texts(self, column: Any) -> tuple[list[str | None], NDArray[Any] | None] | None:
+        if column.dtype.type is str and hasattr(column.dtype, "storage"):
+            if column.dtype.storage == "pyarrow":
+                # Through pandas, the same costs four times as much.
+                cells = column.__arrow_array__()
+                if len(cells) <= _FEW_ROWS:
+                    return cells.to_pylist(), None
+                if cells.num_chunks == 1:
+                    coded = cells.chunk(0).dictionary_encode(null_encoding="encode")
+                    return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        elif column.dtype.kind != "O":
+            return None
+        try:
+            index, distinct = self._library.factorize(column)
+        except TypeError:  # Cells that are lists, say.
+            return None
+        texts = distinct.tolist()
+        return ([*texts, None], index) if all(type(text) is str for text in texts) else None
+
+
+class _Polars(Frame):
+    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
+        added = [self._library.Series(name, values) for name, values in columns.items()]
+        return self._library.DataFrame([*map(self._column, kept), *added])
+
+    def _scannable(self, aliases: list[str], selection: list[str]) -> Any:
+        frame = self._library.DataFrame(dict(zip(aliases, self._frame.get_columns(), strict=True)))
+        # As a bare Arrow stream, since DuckDB would need pyarrow for the frame itself.
+        # DuckDB refuses columns of the type Null.
+        return _ArrowStream(frame[selection].cast({self._library.Null: self._library.String}))
+
+    def _column(self, position: int) -> Any:
+        return self._frame.to_series(position)
+
+    def _is_empty(self, column: Any) -> bool:
+        return column.null_count() == len(column)
+
+    def _floats(self, column: Any) -> Floats | None:
+        kind = column.dtype
+        is_plain = kind.is_float() or (kind.is_integer() and "128" not in type(kind).__name__)
+        if not (is_plain or kind == self._library.Boolean):
+            return None
+        return column.to_numpy().astype(np.float64, copy=False)
+
+    def _times(self, column: Any) -> NDArray[np.datetime64] | None:
+        is_time = column.dtype in (self._library.Date, self._library.Datetime)
+        return column.to_numpy() if is_time else None
+
+    def _texts(self, column: Any) -> tuple[list[str | None], NDArray[Any] | None] | None:
+        is_text = column.dtype in (
+            self._library.String,
+            self._library.Categorical,
+            self._library.Enum,
+        )
+        return (column.to_list(), None) if is_text else None
+
+
+class _ArrowStream:
+    def __init__(self, frame: Any) -> None:
+        self.__arrow_c_stream__ = frame.__arrow_c_stream__
+
+
+def _iso_days(texts: list[str | None], index: NDArray[Any] | None) -> NDArray[np.datetime64] | None:
+    if not all(text is None or _ISO_DAY.fullmatch(text) for text in texts):
+        return None
+    try:
+        days = np.array(texts, dtype="M8[D]")
+    except ValueError:  # 30 February: the parser names the cell.
+        return None
+    return days if index is None else days[index]
