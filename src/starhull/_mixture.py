@@ -62,6 +62,8 @@ class Mixture:
     gap: float | None = None
     cost: float | None = None
     chosen_on: Literal["same", "out-of-fold", "adapted"] = "same"
+    # Estimators raise predicted counts to this. Unlike `target_range`, it does not bind targets.
+    _floor: float = -np.inf
 
     def combine(self, predictions: Any) -> np.ndarray:
         """The weighted average of the members' predictions, as float64.
@@ -78,11 +80,19 @@ class Mixture:
         if len({column.shape for column in columns}) > 1:
             shapes = {m: column.shape for m, column in zip(self.members, columns, strict=True)}
             raise InputError(f"The members' predictions must share one shape; got {shapes}.")
-        average = partial(_average, self.weights, self.target_range)
+        average = partial(_average, self.weights, self._prediction_range)
         rows = next(filter(is_dask, columns), None)
         if rows is None:
             return average(*columns)
         return map_rows(average, *(align(column, "predictions", rows) for column in columns))
+
+    @property
+    def _prediction_range(self) -> tuple[float, float] | None:
+        """What members are clipped to."""
+        if self._floor == -np.inf:
+            return self.target_range
+        low, high = self.target_range or (-np.inf, np.inf)
+        return max(low, self._floor), high
 
     def _position(self, candidate: Hashable) -> int:
         return candidate if self.names is None else self.names.index(candidate)  # type: ignore[return-value]

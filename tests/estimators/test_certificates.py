@@ -3,10 +3,11 @@ import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import mean_poisson_deviance
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, ShuffleSplit
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from starhull import InputError, NeuralRegressor, StarClassifier, certify
+from starhull import InputError, NeuralRegressor, StarClassifier, StarRegressor, certify
 
 CANDIDATES = [
     ("linear", LogisticRegression(C=0.02)),
@@ -90,3 +91,18 @@ def test_refusals():
         StarClassifier(CANDIDATES).fit(*rows()).certify_held_out()
     with pytest.raises(NotFittedError):
         StarClassifier(CANDIDATES).certify(*rows())
+
+
+@pytest.mark.parametrize("target_range", [None, (0, 50)])
+def test_a_poisson_mixture_is_certified_on_zero_counts(target_range):
+    X = rows(200)[0]
+    y = np.random.default_rng(1).poisson(np.exp(X[:, 0] - 1))
+    tree = [("tree", DecisionTreeRegressor(random_state=0))]
+    model = StarRegressor(tree, loss="poisson", target_range=target_range).fit(X[:100], y[:100])
+    raw = model.estimators_[0].predict(X[100:])
+    assert (y[100:] == 0).any()
+    assert (y[100:][raw == 0] > 0).any()  # Without the floor, the loss would be infinite.
+    found = certify(model.mixture_, {"tree": raw}, y[100:], "fresh")
+    assert model.mixture_.target_range == target_range
+    assert found.risk == pytest.approx(mean_poisson_deviance(y[100:], model.predict(X[100:])))
+    assert model.certify(X[100:], y[100:]) == found

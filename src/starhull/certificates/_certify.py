@@ -1,7 +1,8 @@
 """`certify`: from a mixture and held-out predictions to a certificate."""
 
-from collections.abc import Callable, Sequence
-from math import ceil, inf
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,12 @@ from starhull.aggregation._targets import (
     read_targets,
 )
 from starhull.certificates._assumptions import ROWS, describe
+from starhull.certificates._averaged import AveragedBounds, Bound
 from starhull.certificates._certificate import Certificate
 from starhull.certificates._comparison import Comparison, Stop, Units, stops_around
 from starhull.certificates._subject import Subject, locate
 from starhull.losses import Loss
 from starhull.losses._names import loss_name, resolve_loss
-
-_MOST_ROWS = 1e10
 
 
 def certify(
@@ -105,6 +105,8 @@ def certify(
     loss_range = loss.constants(None, targets.target_range, max(2, candidates.n_columns)).range
     if loss.takes == "means" and targets.target_range is None:
         loss_range = inf
+    if isinstance(mix, Mixture):
+        targets = replace(targets, target_range=mix._prediction_range)
     # Each fold, and the mean weight, takes a share of the probability of a miss.
     miss = (1 - confidence) / len(parts) / (1 if sample_weight is None else 2)
 
@@ -115,7 +117,7 @@ def certify(
         if not np.isfinite(losses).all():
             raise InputError("The predictions to certify have a NaN or infinite loss: check them.")
         n_tried = len(mix.risks) if rows != "fresh" else 1
-        bounds = [
+        by_part = [
             _bound(sample, subject, units, losses, usable, loss_range, n_tried, miss)
             for units in parts
         ]
@@ -126,22 +128,10 @@ def certify(
         )
 
     counts = [len(units.means(losses)) for units in parts]
-
-    def averaged(side: int, growth: float = 1.0) -> float:
-        pairs = zip(bounds, counts, strict=True)
-        return min(loss_range, float(np.mean([b[side](growth * n) for b, n in pairs])))
-
-    excess, gain = averaged(0) if subject.has_every_candidate else None, 0.0 - averaged(1)
-    measured_gain, headline = min(rival_risks) - risk, int(excess is None)
+    bounds = AveragedBounds(by_part, counts, loss_range, subject.has_every_candidate)
+    measured_gain = min(rival_risks) - risk
     # Only a loss that cannot be negative makes the risk itself a bound on the excess.
     trivial = min(loss_range, risk if losses.min() >= 0 else inf)
-    vacuous = averaged(headline) >= trivial and averaged(headline) > 0
-    needed = None
-    if vacuous:
-        goal = (trivial + max(0.0, averaged(headline, _MOST_ROWS))) / 2
-        needed = _growth_needed(lambda growth: averaged(headline, growth) < goal, sum(counts))
-    elif gain <= 0 < measured_gain:
-        needed = _growth_needed(lambda growth: averaged(1, growth) < 0, sum(counts))
     unit: Any = "rows" if groups is None else "groups"
     kind, assumptions = describe(
         rows, folds is not None, unit, sample_weight is not None, loss, loss_range
@@ -150,16 +140,16 @@ def certify(
     if isinstance(mix, Mixture) and baseline in (None, mix.best):
         rival, baseline = "the best single model", mix.best
     return Certificate(
-        excess=excess,
-        gain=gain,
+        excess=bounds.excess(),
+        gain=bounds.gain(),
         kind=kind,
         confidence=confidence,
         baseline=baseline,
         risk=risk,
         measured_gain=measured_gain,
         n=sum(counts),
-        vacuous=vacuous,
-        rows_needed=needed,
+        vacuous=bounds.is_vacuous(trivial),
+        rows_needed=bounds.units_needed(trivial, measured_gain),
         assumptions=assumptions,
         rival=rival,
         loss=loss_name(loss).replace("_", " "),
@@ -252,11 +242,8 @@ def _bound(
     loss_range: float,
     n_tried: int,
     miss: float,
-) -> tuple[Callable[[float], float], Callable[[float], float]]:
-    """Upper bounds on the risk minus the truly best candidate's, and minus the baseline's.
-
-    Each is a function of the number of units, which serves to extrapolate.
-    """
+) -> tuple[Bound, Bound]:
+    """Upper bounds on the risk minus the truly best candidate's, and minus the baseline's."""
     stops, n_stars, n_ordered = [Stop(1.0, losses, subject.weights)], 1.0, 1.0
     if n_tried > 1:
         # These rows could have chosen any point of any segment, so all must hold at once.
@@ -278,13 +265,3 @@ def _bound(
 def _mean(parts: Sequence[Units], losses: np.ndarray) -> float:
     ones = np.ones(len(losses))
     return float(np.mean([units.means(losses).sum() / units.means(ones).sum() for units in parts]))
-
-
-def _growth_needed(suffices: Callable[[float], bool], count: int) -> int | None:
-    """The number of units, to two digits, at which a bound on data like these would suffice."""
-    growth = 1.0
-    while growth * count < _MOST_ROWS:
-        growth *= 1.15
-        if suffices(growth):
-            return ceil(float(f"{growth * count:.2g}"))
-    return None

@@ -53,7 +53,6 @@ class Certifying(ABC):
     mixture_: Mixture
     held_out_: HeldOut | None
     _evidence: Evidence | None
-    _target_range: tuple[float, float] | None
 
     @abstractmethod
     def _check_mixture(self) -> None:
@@ -91,11 +90,8 @@ class Certifying(ABC):
         ('finite-sample', 142)
         """
         predictions = self._predict_members(X)
-        if self.mixture_.target_range is not None:
-            low, high = self.mixture_.target_range
-            predictions = {name: np.clip(p, low, high) for name, p in predictions.items()}
         return certify_fresh(
-            self._with_stated_range(),
+            self.mixture_,
             predictions,
             y,
             confidence,
@@ -144,7 +140,7 @@ class Certifying(ABC):
         entries = _disjoint_splits(held_out.splits, evidence.units) if by_fold else slice(None)
         units = evidence.units[entries]
         found = certify(
-            self._with_stated_range(),
+            self.mixture_,
             {name: values[entries] for name, values in held_out.predictions.items()},
             evidence.labels[entries],
             "same" if evidence.is_frozen else "out-of-fold",
@@ -154,10 +150,6 @@ class Certifying(ABC):
         )
         in_our_terms = (words.replace("folds=", "per_fold=True") for words in found.assumptions)
         return replace(found, assumptions=tuple(in_our_terms))
-
-    def _with_stated_range(self) -> Mixture:
-        """The mixture's own range includes the Poisson floor, which binds predictions alone."""
-        return replace(self.mixture_, target_range=self._target_range)
 
 
 def _disjoint_splits(splits: np.ndarray, units: np.ndarray) -> np.ndarray:

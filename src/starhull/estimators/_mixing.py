@@ -72,7 +72,6 @@ class Mixing(Certifying):
         self.mixture_ = replace(
             selection.mixture, chosen_on="same" if len(loop.splits) == 1 else "out-of-fold"
         )
-        self._target_range = target.target_range
         self._keep_members(selection.members)
         self.leaderboard_ = Leaderboard(held_out, selection, self._honest, settings)
         self.held_out_ = self._choice = self._evidence = None

@@ -163,7 +163,8 @@ class SearchBase(Mixing, MetaEstimatorMixin, BaseEstimator):
         if self.mixture_ is None:
             return self.best_estimator_
         first, *others = self.estimators_
-        is_plain = not others and self.mixture_.target_range is None and hasattr(first, method)
+        is_clipped = self.mixture_._prediction_range is not None
+        is_plain = not others and not is_clipped and hasattr(first, method)
         return first if is_plain else None
 
     def _winner(self, wanted: str) -> Any:

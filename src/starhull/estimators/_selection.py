@@ -34,7 +34,7 @@ class Chooser:
     def frontier(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Frontier:
         """Of every size, and whatever the budget."""
         points = frontier(predictions, target.y, **self._options(target) | {"latency_budget": None})
-        labelled: Any = {"classes": target.classes, "target_range": target.prediction_range}
+        labelled: Any = {"classes": target.classes, "_floor": target.floor}
         return Frontier(replace(p, mixture=replace(p.mixture, **labelled)) for p in points)
 
     def affords(self, name: Any) -> bool:
@@ -83,7 +83,7 @@ def select(
     assert target is not None
     held_out_target = target.take(held_out.rows)
     while usable := {name: p for name, p in held_out.predictions.items() if name not in failures}:
-        mixture = replace(choose(usable, held_out_target), target_range=target.prediction_range)
+        mixture = replace(choose(usable, held_out_target), _floor=target.floor)
         risks = dict(zip(usable, mixture.risks, strict=True))
         ruling = None
         if referee is not None:

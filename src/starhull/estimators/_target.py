@@ -24,14 +24,6 @@ class Target:
     floor: float = -np.inf
 
     @property
-    def prediction_range(self) -> tuple[float, float] | None:
-        """What members are clipped to: the range of the target, less what is under the floor."""
-        if self.floor == -np.inf:
-            return self.target_range
-        low, high = self.target_range or (-np.inf, np.inf)
-        return max(low, self.floor), high
-
-    @property
     def labels(self) -> np.ndarray:
         """The target as the user gave it."""
         return self.y if self.classes is None else self.classes[self.y]

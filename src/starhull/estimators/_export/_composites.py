@@ -84,7 +84,7 @@ def _transformed_target(regressor: Any, request: Request) -> Part:
 @exports("StarRegressor", package="starhull")
 def _star_regressor(star: Any, request: Request) -> Part:
     mixture = star.mixture_
-    bounds = mixture.target_range
+    bounds = mixture._prediction_range
     clip = chain() if bounds is None else Clip(np.array(bounds[:1]), np.array(bounds[1:]))
     members = zip(mixture.members, star.estimators_, strict=True)
     parts = tuple(chain(convert(member, request, name), clip) for name, member in members)
