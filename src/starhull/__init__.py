@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from starhull import links as links
     from starhull import losses as losses
     from starhull import optimize as optimize
+    from starhull import plots as plots
     from starhull import theory as theory
     from starhull._errors import InputError as InputError
     from starhull._errors import ModelFileError as ModelFileError
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from starhull.estimators import StarSearchCV as StarSearchCV
     from starhull.estimators import save as save
     from starhull.model import load as load
+    from starhull.report._page import write_report as write_report
     from starhull.tabular import fit_table as fit_table
 
 # Names are imported on first use, so that `import starhull` loads no numeric library.
@@ -55,8 +57,9 @@ _HOMES = {
     "load": "model",
     "save": "estimators",
     "star": "aggregation",
+    "write_report": "report._page",
 }
-_SUBPACKAGES = ("links", "losses", "optimize", "theory")
+_SUBPACKAGES = ("links", "losses", "optimize", "plots", "theory")
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 

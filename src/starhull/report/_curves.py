@@ -1,0 +1,153 @@
+"""The numbers that the plots show."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from starhull._errors import InputError
+from starhull.model._findings import Scored
+from starhull.report._subject import Subject, alone
+
+_MANY_CELLS = 2**21
+_MOST_FRONTIER_CELLS, _FEWEST_FRONTIER_ROWS = 2**20, 1000
+_MOST_BINS, _ROWS_A_BIN = 10, 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment:
+    """The loss as the partner's share grows. With more members, the others are one partner."""
+
+    start: str
+    end: str
+    shares: np.ndarray
+    losses: np.ndarray
+    share: float
+    loss: float
+
+
+def trace_segment(subject: Subject) -> Segment:
+    """On the rows that chose the weights, if they are known."""
+    scored = subject.findings.chosen or subject.scored
+    mixture = scored.mixture
+    if len(mixture.members) == 1:
+        raise InputError("There is no segment to plot: the mixture has only one member.")
+    first = min(
+        mixture.members, key=lambda m: (m != mixture.best, mixture.risks[mixture._position(m)])
+    )
+    others = {m: w for m, w in zip(mixture.members, mixture.weights, strict=True) if m != first}
+    share = float(sum(others.values()))
+    start = alone(mixture, first).combine(scored.predictions)
+    end = sum(w / share * alone(mixture, m).combine(scored.predictions) for m, w in others.items())
+    shares = np.union1d(np.linspace(0, 1, 9 if start.size > _MANY_CELLS else 41), [share])
+    losses = np.array([scored.loss_of((1 - t) * start + t * end) for t in shares])
+    return Segment(
+        start=str(first),
+        end=str(*others) if len(others) == 1 else f"the other {len(others)} members",
+        shares=shares,
+        losses=losses,
+        share=share,
+        loss=float(losses[np.searchsorted(shares, share)]),
+    )
+
+
+class Spot(NamedTuple):
+    cost: float
+    loss: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """`frontier` is by the most members allowed. `n_choosing` rows chose it, if not all did."""
+
+    candidates: dict[Any, Spot]
+    members: list[Any]
+    shipped: Spot
+    frontier: dict[int | None, Spot]
+    unit: str
+    n_choosing: int | None = None
+
+
+def weigh_costs(subject: Subject) -> Costs:
+    """Without the held-out predictions, a table model has its leaderboard but no frontier."""
+    findings, summary = subject.findings, subject.summary
+    scored, costs = findings.chosen, findings.costs
+    if scored is None or costs is None or findings.frontier is None:
+        if summary is None:
+            raise InputError(
+                "Costs need a table model, or an estimator fitted with keep_predictions=True."
+            )
+        spots = {
+            line.name: Spot(1e3 * line.predict_seconds, line.loss)
+            for line in summary.leaderboard
+            if line.loss is not None
+        }
+        return Costs(
+            candidates=spots,
+            members=list(summary.members),
+            shipped=Spot(sum(spots[m].cost for m in summary.members), summary.selection_loss),
+            frontier={},
+            unit="Milliseconds to predict a fold",
+        )
+
+    mixture, scale = scored.mixture, 1 if subject.has_own_costs else 1e6
+    spots = {
+        name: Spot(scale * costs[name], float(risk))
+        for name, risk in zip(mixture.names or (), mixture.risks, strict=True)
+        if np.isfinite(risk)
+    }
+    counted = np.flatnonzero(np.ones(len(scored.y)) if scored.weights is None else scored.weights)
+    cells_a_row = len(spots) * scored.predictions[mixture.members[0]][0].size
+    size = min(len(counted), max(_FEWEST_FRONTIER_ROWS, _MOST_FRONTIER_CELLS // cells_a_row))
+    entries = np.sort(np.random.default_rng(0).choice(counted, size, replace=False))
+    return Costs(
+        candidates=spots,
+        members=mixture.members,
+        shipped=Spot(sum(spots[m].cost for m in mixture.members), mixture.risk),
+        frontier={
+            point.max_models: Spot(
+                scale * point.cost, scored.loss_of(point.mixture.combine(scored.predictions))
+            )
+            for point in findings.frontier(entries)
+        },
+        unit="Cost" if subject.has_own_costs else "Microseconds to predict a row",
+        n_choosing=size if size < len(counted) else None,
+    )
+
+
+class Bins(NamedTuple):
+    """Weighted means in bins of about equal size, with the effective number of rows in each."""
+
+    x: np.ndarray
+    y: np.ndarray
+    sizes: np.ndarray
+
+
+def bin_means(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Bins:
+    """Rows with the same `x` share a bin."""
+    n_bins = int(np.clip(len(x) // _ROWS_A_BIN, 2, _MOST_BINS))
+    edges = np.quantile(x, np.arange(1, n_bins) / n_bins)
+    # A value on an edge gets a bin of its own only if it fills more than one.
+    places = np.searchsorted(edges, x, "left") + np.searchsorted(edges, x, "right") + 1
+    bins = np.unique(places // 2, return_inverse=True)[1]
+    weights = weights / weights.max()
+    totals = np.bincount(bins, weights)
+    return Bins(
+        np.bincount(bins, weights * x) / totals,
+        np.bincount(bins, weights * y) / totals,
+        totals**2 / np.bincount(bins, weights**2),
+    )
+
+
+def counted_rows(scored: Scored) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mixture's prediction, the target and the weight of each row that has any weight."""
+    weights = np.ones(len(scored.y)) if scored.weights is None else scored.weights
+    counts = weights > 0
+    return scored.mixture.combine(scored.predictions)[counts], scored.y[counts], weights[counts]
+
+
+def wilson_interval(bins: Bins) -> tuple[np.ndarray, np.ndarray]:
+    """Approximate 95% limits on each bin's frequency, for independent rows."""
+    pull = 1.96**2 / bins.sizes
+    spread = np.sqrt(pull * np.maximum(bins.y * (1 - bins.y), 0) + pull**2 / 4)
+    return (bins.y + pull / 2 - spread) / (1 + pull), (bins.y + pull / 2 + spread) / (1 + pull)

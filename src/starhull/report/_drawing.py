@@ -1,0 +1,174 @@
+"""Draws each plot on axes that it is given. Nothing here touches pyplot."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+
+from starhull._errors import InputError
+from starhull.report._curves import Costs, Segment, bin_means, counted_rows, wilson_interval
+from starhull.report._importance import MOST_SHOWN, Importance
+from starhull.report._labels import PLAIN, capital, short
+from starhull.report._subject import Subject
+from starhull.report._verdict import share
+
+_BLUE, _ORANGE, _GREY = "#2458a6", "#d9730d", "#8a94a3"
+_MOST_DOTS = 800
+_SHIPPED: dict[str, Any] = {"marker": "*", "ms": 15, "ls": "", "color": _ORANGE, "mec": "white"}
+
+
+def draw_segment(ax: Axes, segment: Segment, loss: str) -> None:
+    ax.plot(segment.shares, segment.losses, color=_BLUE, lw=2, marker="o", markevery=[0, -1])
+    ax.axhline(segment.losses[0], color=_GREY, lw=1, ls="--")
+    ax.plot(segment.share, segment.loss, **_SHIPPED, label=f"Shipped: {share(segment.share)}")
+    ax.margins(x=0.03, y=0.14)
+    # One name is above its end and one below, so that long names cannot meet.
+    _note(ax, short(segment.start, 24), (0, segment.losses[0]), (2, 7), ha="left")
+    rises = segment.losses[-1] - segment.losses[0] > 0.12 * np.ptp(segment.losses)
+    offset = (-2, 7) if rises else (-12, -14)
+    _note(ax, short(segment.end, 24), (1, segment.losses[-1]), offset, ha="right")
+    _finish(ax, f"Weight on {short(segment.end, 36)}", capital(loss))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    _legend(ax)
+
+
+def off_the_scale(costs: Costs) -> np.ndarray:
+    """Marks the candidates that are so far behind that they would flatten the rest."""
+    losses = np.array([spot.loss for spot in costs.candidates.values()])
+    best = losses.min()
+    members = (costs.candidates[name].loss for name in costs.members)
+    return losses > max(best + 3 * (np.median(losses) - best), 1.1 * best, *members)
+
+
+def draw_costs(ax: Axes, costs: Costs, loss: str) -> None:
+    spots, near = np.array(list(costs.candidates.values())), ~off_the_scale(costs)
+    ax.plot(*spots[near].T, "o", color=_GREY, ms=5, alpha=0.8, mew=0, label="Candidates")
+    if not near.all():
+        far, top = spots[~near, 0], ax.get_xaxis_transform()
+        ax.plot(far, np.full(len(far), 0.98), "^", color=_GREY, ms=5, transform=top)
+    if costs.frontier:
+        line = np.array(list(costs.frontier.values()))
+        ax.plot(*line.T, "o-", color=_BLUE, ms=5, lw=1.5, label="Best of at most n members")
+    ax.plot(*costs.shipped, **_SHIPPED, label="Shipped")
+    ax.margins(x=0.12, y=0.14)
+    every_cost = [*spots[:, 0], costs.shipped.cost, *(s.cost for s in costs.frontier.values())]
+    is_wide = 0 < 8 * min(every_cost) < max(every_cost)
+    if is_wide:
+        ax.set_xscale("log")
+    _name_sizes(ax, costs)
+    _finish(ax, costs.unit, capital(loss))
+    if is_wide:
+        steps = (1, 2, 5) if max(every_cost) < 200 * min(every_cost) else (1,)
+        ax.xaxis.set_major_locator(LogLocator(subs=steps))
+        ax.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    _legend(ax)
+
+
+def _name_sizes(ax: Axes, costs: Costs) -> None:
+    """Mixtures that would be labelled on top of each other share a label."""
+    ax.autoscale_view()
+    groups: list[tuple[np.ndarray, Any, list[str]]] = []
+    for size, spot in costs.frontier.items():
+        place = (ax.transScale + ax.transLimits).transform(spot)
+        close = (names for at, _, names in groups if (abs(at - place) < (0.09, 0.06)).all())
+        if (names := next(close, None)) is None:
+            groups.append((place, spot, names := []))
+        names.append(str(size or "any"))
+    for _, spot, names in groups:
+        _note(ax, ", ".join(names), spot, (0, -17), ha="center", color=_BLUE)
+
+
+def draw_calibration(ax: Axes, subject: Subject) -> None:
+    classes = subject.classes
+    if classes is None or subject.scored.mixture.loss.takes != "probabilities":
+        raise InputError("Calibration is for probabilities. For regression, plot the residuals.")
+    p, y, weights = counted_rows(subject.scored)
+    if p.ndim == 1:
+        label = short(f"{subject.target} = {classes[1]}", 30)
+        titles = f"Predicted chance of {label}", "How often it was so"
+    else:
+        p, y = p.max(axis=1), p.argmax(axis=1) == y
+        titles = "Predicted chance of the likeliest class", "How often it was right"
+    bins = bin_means(p, y, weights)
+    low, high = wilson_interval(bins)
+    top = min(1.0, 1.1 * max(bins.x.max(), high.max()))
+    ax.plot([0, top], [0, top], color=_GREY, lw=1, ls="--", label="Perfect calibration")
+    ax.vlines(bins.x, low, high, color=_BLUE, lw=1.2, alpha=0.45)
+    ax.plot(bins.x, bins.y, "o-", color=_BLUE, ms=5, lw=1.5, label="The model")
+    _finish(ax, *titles)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+    _legend(ax)
+
+
+def draw_residuals(ax: Axes, subject: Subject) -> None:
+    if subject.classes is not None:
+        raise InputError("Residuals are for regression. For classes, plot the calibration.")
+    predicted, y, weights = counted_rows(subject.scored)
+    residuals = y - predicted
+    dots = np.random.default_rng(0).choice(len(y), min(len(y), _MOST_DOTS), replace=False)
+    label = "Rows" if len(dots) == len(y) else f"{len(dots)} of {len(y):,} rows"
+    ax.plot(
+        predicted[dots], residuals[dots], "o", color=_BLUE, ms=3.5, mew=0, alpha=0.35, label=label
+    )
+    ax.axhline(0, color=_GREY, lw=1, ls="--")
+    bins = bin_means(predicted, residuals, weights)
+    ax.plot(bins.x, bins.y, "o-", color=_ORANGE, ms=4, lw=1.8, label="Mean of all, in bins")
+    _finish(ax, f"Predicted {short(subject.target, 36)}", "Actual minus predicted")
+    _legend(ax)
+
+
+def draw_importance(ax: Axes, importance: Importance, loss: str) -> None:
+    rises = importance.rises[:MOST_SHOWN]
+    places = np.arange(len(rises))
+    means, errors = (np.array([rise[field] for rise in rises]) for field in (1, 2))
+    ax.barh(places, means, height=0.66, color=_BLUE, alpha=0.85)
+    ax.hlines(places, means - errors, means + errors, color="#16233a", lw=1)
+    ax.set_ylim(max(len(rises), 5) - 0.4, -0.6)
+    _finish(ax, f"Rise in {loss} when shuffled", "")
+    ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.set_yticks([])
+    ax.spines["left"].set_visible(False)
+    for place, rise in enumerate(rises):
+        edge = ax.get_yaxis_transform()
+        _note(ax, short(rise.name, 22), (0, place), (-6, 0), xycoords=edge, ha="right", va="center")
+
+
+def _note(ax: Axes, text: str, at: Any, offset: tuple[float, float], **style: Any) -> None:
+    ax.annotate(text, at, offset, textcoords="offset points", size="small", **PLAIN, **style)
+
+
+def _legend(ax: Axes) -> None:
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=3,
+        frameon=False,
+        fontsize="small",
+        borderaxespad=0.1,
+        borderpad=0.2,
+        handlelength=1.4,
+        handletextpad=0.4,
+        columnspacing=1,
+    )
+
+
+def _finish(ax: Axes, x_label: str, y_label: str) -> None:
+    ax.set_xlabel(x_label, **PLAIN)
+    ax.set_ylabel(short(y_label, 36), **PLAIN)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_axisbelow(True)
+    ax.grid(alpha=0.25, lw=0.6)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(_tick)
+
+
+def _tick(value: float, _: Any = None) -> str:
+    """Such as 250k, with no offset or exponent left in a corner to be missed."""
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1e3 * size:
+            return f"{value / size:.7g}{suffix}"
+    return f"{value + 0.0:.7g}"

@@ -1,0 +1,122 @@
+"""Permutation importance by column of the table, in a bounded time."""
+
+import heapq
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+
+from starhull.losses import Loss
+from starhull.model._findings import RowSample
+
+MOST_SHOWN = 12
+_MOST_ALONE = 128  # Wider tables are searched in blocks.
+_FIRST_BLOCKS, _SPLIT = 32, 4
+_MOST_REPEATS, _FEWEST_ENTRIES, _MOST_ENTRIES = 5, 64, 4096
+
+
+class Rise(NamedTuple):
+    """How much the mean loss rises when a column is shuffled, and the standard error of that."""
+
+    name: str
+    mean: float
+    error: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Importance:
+    """`rises` are of the columns that were shuffled alone, the largest first."""
+
+    rises: list[Rise]
+    n_rows: int
+    n_columns: int
+    in_blocks: bool
+    ran_out: bool
+
+
+def measure_importance(
+    predict: Callable[[np.ndarray], np.ndarray],
+    loss: Loss,
+    sample: RowSample,
+    names: Sequence[str],
+    seconds: float,
+) -> Importance:
+    """`names` has an entry for each column of the matrix; those that share one move together.
+
+    A wide table is shuffled in blocks of columns, and the block that matters most is split, until
+    single columns lead. A slow model gets fewer rows.
+    """
+    end = monotonic() + seconds
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(name, []).append(place)
+    in_blocks = len(places) > _MOST_ALONE
+    waiting = _split(list(places), _FIRST_BLOCKS if in_blocks else len(places))
+    n_trials = min(len(places), _MOST_ALONE) * (2 if in_blocks else 1)
+    shuffler = _Shuffler(predict, loss, sample, _affordable(predict, sample.X, seconds / n_trials))
+
+    rises: list[Rise] = []
+    blocks: list[tuple[float, list[str]]] = []
+    while waiting and (monotonic() < end or not (rises or blocks)):
+        block = waiting.pop(0)
+        mean, error = shuffler.rise([place for name in block for place in places[name]])
+        if len(block) == 1:
+            rises = sorted([*rises, Rise(block[0], mean, error)], key=lambda rise: -rise.mean)
+        else:
+            heapq.heappush(blocks, (-mean, block))
+        to_beat = rises[MOST_SHOWN - 1].mean if len(rises) >= MOST_SHOWN else 0.0
+        if not waiting and blocks and -blocks[0][0] > max(to_beat, 0.0):
+            waiting = _split(heapq.heappop(blocks)[1], _SPLIT)
+    return Importance(
+        rises=rises,
+        n_rows=shuffler.n_rows,
+        n_columns=len(places),
+        in_blocks=in_blocks,
+        ran_out=bool(waiting),
+    )
+
+
+def _split(names: list[str], parts: int) -> list[list[str]]:
+    return [names[start::parts] for start in range(min(parts, len(names)))]
+
+
+def _affordable(predict: Callable[[np.ndarray], np.ndarray], X: np.ndarray, seconds: float) -> int:
+    """How many rows one trial can predict, with time to spare."""
+    predict(X[:1])  # The first call loads compiled code.
+    entries = _FEWEST_ENTRIES
+    while entries < min(_MOST_ENTRIES, _MOST_REPEATS * len(X)):
+        start = monotonic()
+        predict(X[np.arange(entries) % len(X)])
+        if monotonic() - start > seconds / 3:
+            break
+        entries *= 2
+    return entries
+
+
+class _Shuffler:
+    """Every column meets the same shuffles. A few rows are shuffled several times over."""
+
+    def __init__(
+        self,
+        predict: Callable[[np.ndarray], np.ndarray],
+        loss: Loss,
+        sample: RowSample,
+        entries: int,
+    ) -> None:
+        self.n_rows = n = min(entries, len(sample.y))
+        repeats, random = min(entries // n, _MOST_REPEATS), np.random.default_rng(0)
+        self._donors = np.concatenate([random.permutation(n) for _ in range(repeats)])
+        self._X, y = np.tile(sample.X[:n], (repeats, 1)), np.tile(sample.y[:n], repeats)
+        self._losses = lambda: loss.value(predict(self._X), y).reshape(repeats, n).mean(axis=0)
+        self._weights = sample.weights[:n] / sample.weights[:n].sum()
+        self._unshuffled = self._losses()
+
+    def rise(self, places: list[int]) -> tuple[float, float]:
+        kept = self._X[:, places]
+        self._X[:, places] = kept[self._donors]
+        rises = self._losses() - self._unshuffled
+        self._X[:, places] = kept
+        mean = float(self._weights @ rises)
+        return mean, float(np.hypot.reduce(self._weights * (rises - mean)))

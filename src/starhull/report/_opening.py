@@ -1,0 +1,120 @@
+"""The top of the page: what to ship, how much better it is, and how sure we are."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from starhull.certificates import Certificate
+from starhull.model import Summary
+from starhull.report._text import counted
+from starhull.report._verdict import how_much_it_helps, loss_words, relative_gain, what_to_ship
+
+_LONGEST_HEADLINE = 100
+_AN_ESTIMATE = (
+    "This is an estimate from cross-validation, and not a guarantee. For a bound, score rows that "
+    "took no part in the fit: use --holdout, or starhull evaluate."
+)
+_NO_CERTIFICATE = (
+    "This is an estimate, and not a guarantee. The rows that chose a blend can certify only the "
+    "winner and one partner."
+)
+
+
+class Answer(NamedTuple):
+    """`tone` is "good", "doubt" or "plain"."""
+
+    question: str
+    answer: str
+    reason: str
+    tone: str = "plain"
+
+
+@dataclass(frozen=True)
+class Opening:
+    headline: str
+    answers: list[Answer]
+    fine_print: str
+
+
+def open_page(summary: Summary, certificate: Certificate | None, *, is_blend: bool) -> Opening:
+    """A blend's certificate is from the rows that chose it, and any other from fresh rows."""
+    headline = what_to_ship(summary)
+    if not summary.beats_constant:
+        headline = "Ship nothing yet: no model beats a constant prediction."
+    elif len(headline) > _LONGEST_HEADLINE:
+        headline = headline.partition(":")[0] + "."
+
+    if certificate is None or is_blend or len(summary.members) == 1:
+        gain = _cross_validated_gain(summary)
+    else:
+        gain = _fresh_gain(certificate)
+    if certificate is None:
+        sureness = _noise(summary, _NO_CERTIFICATE if is_blend else _AN_ESTIMATE)
+        fine_print = ""
+    else:
+        sureness = _bound(certificate, summary)
+        fine_print = str(certificate).removeprefix(certificate.verdict).strip()
+    return Opening(headline, [gain, sureness, _against_constant(summary)], fine_print)
+
+
+def _change(gain: float) -> str:
+    digits = 2 if abs(gain) < 0.1 else 1 if abs(gain) < 0.999 else 3
+    return f"{abs(gain):.{digits}%} {'lower' if gain >= 0 else 'higher'} loss"
+
+
+def _cross_validated_gain(summary: Summary) -> Answer:
+    question, reason = "Against the best single model", how_much_it_helps(summary)
+    if not summary.beats_constant:
+        return Answer(question, "Beside the point", reason)
+    if len(summary.members) == 1:
+        return Answer(question, "One is enough", reason)
+    found = relative_gain(summary)
+    return Answer(question, "Not known" if found is None else _change(found[0]), reason)
+
+
+def _fresh_gain(certificate: Certificate) -> Answer:
+    rival = certificate.risk + certificate.measured_gain
+    return Answer(
+        f"Against {certificate.rival}",
+        _change(certificate.measured_gain / rival) if rival > 0 else "No difference",
+        f"Measured on {counted(certificate.n, f'fresh {certificate.unit[:-1]}')}, against "
+        f"{certificate.baseline} alone.",
+    )
+
+
+def _noise(summary: Summary, caveat: str) -> Answer:
+    question, found = "How sure we are", relative_gain(summary)
+    if found is None or len(summary.members) == 1 or not summary.beats_constant:
+        return Answer(question, "Only an estimate", caveat)
+    gain, error = found
+    if abs(gain) <= 2 * error:
+        reason = f"The difference is within two standard errors. {caveat}"
+        return Answer(question, "Could be chance", reason, "doubt")
+    reason = f"The difference is over two standard errors. {caveat}"
+    if gain > 0:
+        return Answer(question, "Likely a real gain", reason, "good")
+    return Answer(question, "Likely a real loss", reason, "doubt")
+
+
+def _bound(certificate: Certificate, summary: Summary) -> Answer:
+    question, percent = "How sure we are", f"{100 * certificate.confidence:g}%"
+    if certificate.gain == 0 == certificate.measured_gain and len(summary.members) == 1:
+        return Answer(question, "No gain to prove", certificate.verdict)
+    if not certificate.gain > 0:
+        return Answer(question, "No gain proven", certificate.verdict, "doubt")
+    answer = {
+        "finite-sample": f"{percent} sure of a gain",
+        "asymptotic": f"About {percent} sure",
+        "heuristic": "Likely, not proven",
+    }[certificate.kind]
+    return Answer(question, answer, certificate.verdict, "good")
+
+
+def _against_constant(summary: Summary) -> Answer:
+    question = "Against no model at all"
+    reason = (
+        f"The {loss_words(summary)} in cross-validation, beside that of the best prediction that "
+        "ignores every column."
+    )
+    if not summary.beats_constant or summary.constant_loss <= 0:
+        return Answer(question, "No clear gain", reason, "doubt")
+    return Answer(question, _change(1 - summary.honest_loss / summary.constant_loss), reason)

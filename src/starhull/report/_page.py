@@ -1,0 +1,148 @@
+"""The report: one HTML file that needs nothing else."""
+
+import os
+from math import inf
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from starhull import __version__
+from starhull._errors import InputError
+from starhull._files import replacing
+from starhull.certificates import Certificate
+from starhull.model import Summary, TableModel
+from starhull.model._evaluation import Evaluation
+from starhull.model._findings import Findings, Scored
+from starhull.report._evaluation import evaluation_scores
+from starhull.report._opening import open_page
+from starhull.report._panels import draw_panels
+from starhull.report._subject import Subject, read_subject
+from starhull.report._terminal import heading, number
+from starhull.report._text import counted, one_line
+from starhull.report._verdict import share, what_it_costs
+
+if TYPE_CHECKING:
+    from starhull.tabular.blend import BlendResult
+
+_LEADERS_SHOWN = 8
+
+
+def write_report(source: TableModel | Evaluation, path: str | os.PathLike[str]) -> None:
+    """Write the page that `--report` writes: one HTML file, with no scripts or outside requests.
+
+    Parameters
+    ----------
+    source : TableModel or Evaluation
+        What `fit_table` or a model's `evaluate` returned. A loaded model has no rows, so its page
+        lacks most plots; that of its evaluation has them.
+    path : path
+        An existing file is replaced only once the new one is whole.
+
+    Examples
+    --------
+    >>> import pandas as pd, pathlib, starhull, tempfile
+    >>> from sklearn.linear_model import Ridge
+    >>> table = pd.DataFrame({"x": range(40), "y": [x / 4 for x in range(40)]})
+    >>> model = starhull.fit_table(table, target="y", estimators=[("ridge", Ridge())])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_report(model, f"{folder}/report.html")
+    ...     "Ship one model: ridge." in pathlib.Path(folder, "report.html").read_text("utf-8")
+    True
+    """
+    if not isinstance(source, TableModel | Evaluation):
+        raise InputError(
+            f"A report is of a table model or its evaluation, not of {type(source).__name__}. "
+            "For an estimator or a Mixture, use starhull.plots."
+        )
+    write_table_report(source, path, inf)
+
+
+def write_table_report(
+    source: TableModel | Evaluation, path: str | os.PathLike[str], seconds: float
+) -> None:
+    """Shuffling columns is cut short so that the page takes about `seconds` at most."""
+    until = monotonic() + seconds
+    subject = read_subject(source)
+    evaluation = subject.evaluation
+    kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
+    certificate = None if evaluation is None else evaluation.certificate
+    _write(path, kind, subject, certificate, until)
+
+
+def write_blend_report(result: "BlendResult", path: Path) -> None:
+    chosen = Scored(
+        mixture=result.mixture,
+        predictions=result.predictions,
+        y=result.y,
+        weights=result.sample_weight,
+    )
+    subject = Subject(
+        findings=Findings(chosen=chosen), schema=result.schema, summary=result.summary
+    )
+    _write(path, "Blend", subject, result.certificate, inf, result.metric)
+
+
+def _write(
+    path: str | os.PathLike[str],
+    kind: str,
+    subject: Subject,
+    certificate: Certificate | None,
+    until: float,
+    metric: Any = None,
+) -> None:
+    summary, evaluation = subject.summary, subject.evaluation
+    assert summary is not None
+    # The scratch file is made first, so that a bad path costs no drawing.
+    with replacing(path) as scratch, _create(scratch, path) as page:
+        page.write(
+            _environment()
+            .get_template("page.html")
+            .render(
+                kind=kind,
+                version=__version__,
+                schema=subject.schema,
+                summary=summary,
+                loss=heading(summary),
+                opening=open_page(summary, certificate, is_blend=kind == "Blend"),
+                evaluation=evaluation,
+                fresh_scores=evaluation and evaluation_scores(evaluation, summary),
+                metric=metric,
+                cost=what_it_costs(summary),
+                board=_board(summary),
+                panels=draw_panels(subject, until),
+            )
+        )
+
+
+def _create(scratch: Path, path: str | os.PathLike[str]) -> Any:
+    try:
+        return scratch.open("w", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
+
+
+def _board(summary: Summary) -> dict[str, list[Any]]:
+    """The leaders and the members; the other scored candidates; and those with no score."""
+    ranked = list(enumerate((c for c in summary.leaderboard if c.loss is not None), start=1))
+    shown = _LEADERS_SHOWN if len(ranked) > _LEADERS_SHOWN + 2 else len(ranked)
+    return {
+        "leaders": [(rank, line) for rank, line in ranked if rank <= shown or line.weight],
+        "others": [(rank, line) for rank, line in ranked if rank > shown and not line.weight],
+        "unscored": [line for line in summary.leaderboard if line.loss is None],
+    }
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("starhull.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
+    )
+    environment.filters.update(number=number, share=share, counted=counted)
+    return environment
