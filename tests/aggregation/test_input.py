@@ -1,4 +1,6 @@
+import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -6,7 +8,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import brier_score_loss, log_loss
 
-from starhull import InputError, StarhullWarning, losses, star
+from starhull import InputError, StarhullWarning, certify, losses, star
 from tests.aggregation.twins import make_problem
 
 P, Y = make_problem(losses.Log(), 1, seed=0, m=4)
@@ -162,3 +164,27 @@ def test_the_matrix_is_not_copied(loss, form):
 def test_bad_input_names_its_cause(arguments, message):
     with pytest.raises(InputError, match=message):
         star(**{"predictions": P, "y": Y, **arguments})
+
+
+@pytest.mark.parametrize("max_models", [2, 3, None])
+@pytest.mark.parametrize("loss", ["log_loss", "squared_error", "absolute_error"])
+def test_the_input_is_freed_without_the_collector(loss, max_models, monkeypatch):
+    """`blend` counts on it, to hold one batch of files at a time."""
+    monkeypatch.setattr("starhull.aggregation._sample._TASK_CELLS", 1000)  # As in a large job.
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=4000)
+    columns = {name: (y + 4 * rng.random(len(y))) / 5 for name in "abcd"}
+
+    def use(columns):
+        certify(star(columns, y, loss, max_models=max_models), columns, y, "fresh")
+
+    use(columns)  # Compiling leaves cycles of its own.
+    columns = {name: column.copy() for name, column in columns.items()}
+    held = weakref.ref(columns["a"])
+    gc.disable()
+    try:
+        use(columns)
+        del columns
+        assert held() is None
+    finally:
+        gc.enable()

@@ -5,7 +5,6 @@ value over the candidates, so batches can be searched apart. One pass serves the
 and the honest choices that each hide a fold.
 """
 
-import gc
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -93,8 +92,6 @@ class _Search:
     def star(
         self, predictions: Mapping[Any, np.ndarray], fold: int, size: int | None, metric: Any = None
     ) -> Mixture:
-        if not self.shelf.fits_in_memory:
-            gc.collect(1)  # The last search refers to itself, and holds whole columns.
         # Copying the rows costs less than the weighted search that would hide them in place.
         rows: Any = slice(None) if fold == _ALL_ROWS else np.flatnonzero(self.folds != fold)
         target = self.target.take(rows)

@@ -1,6 +1,5 @@
 """All the models' predictions, of which only a batch is in memory at a time."""
 
-import gc
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -50,5 +49,3 @@ class Shelf(Mapping[str, np.ndarray]):
             if len(batch) == self._size or done == len(self):
                 yield batch
                 batch = {}
-                if not self.fits_in_memory:
-                    gc.collect()  # A finished search refers to itself, and so pins its batch.
