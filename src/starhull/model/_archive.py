@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 _MANIFEST = "model.json"
 _FOREIGN = "It is not a starhull model file. Give one that `starhull fit` or `save` wrote."
 _MAX_BYTES = 4 << 30
-_MAX_MANIFEST_BYTES = 256 << 20
+_MAX_MANIFEST_BYTES = 64 << 20  # Parsed, JSON can take 30 times its size.
 # Our own compression shrinks even zeros less than this.
 _MAX_RATIO = 300
 # The only .npy headers that we write. np.load would evaluate a header and allocate what it claims.
@@ -75,7 +75,7 @@ def read_archive(
 ) -> Model:
     """`build(document, root)` for the file at `path`. Any fault is a ModelFileError."""
     try:
-        return _read(Path(path), str(path), build)
+        return _read(Path(path).expanduser(), str(path), build)
     except OSError as error:
         raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from error
 
@@ -113,7 +113,7 @@ def _interpret(file: BinaryIO, size: int, build: Callable[[dict[str, Any], Part]
     archive = ZipFile(file)
     unread = {entry.filename: entry for entry in archive.infolist()}
     if _MANIFEST not in unread:
-        raise ModelFileError(_FOREIGN)
+        raise ModelFileError(f"it lacks {_MANIFEST}" if "arrays/0.npy" in unread else _FOREIGN)
     _check_sizes(unread, size)
     document = json.loads(_unpack(archive, unread.pop(_MANIFEST)))
     if not isinstance(document, dict) or document.get("format") != "starhull":

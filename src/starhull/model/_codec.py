@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from starhull._errors import ModelFileError
 from starhull.model import _combinators, _encodings, _numeric, _symmetric_trees, _trees
 from starhull.model._part import Part, UnknownName
 
@@ -33,6 +34,8 @@ _PARTS: dict[str, type[Part]] = {
     "trees": _trees.Trees,
 }
 _NAMES = {kind: name for name, kind in _PARTS.items()}
+# Parts call each other, so whatever loads must also fit on the stack when it predicts.
+_MAX_DEPTH = 100
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -49,15 +52,19 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return value
 
 
-def decode(value: Any, read_array: Callable[[str], np.ndarray]) -> Any:
+def decode(value: Any, read_array: Callable[[str], np.ndarray], depth: int = 0) -> Any:
     """The inverse of `encode`."""
     if isinstance(value, list):
-        return [decode(item, read_array) for item in value]
+        return [decode(item, read_array, depth) for item in value]
     if not isinstance(value, dict):
         return value
     if "array" in value:
         return read_array(value["array"])
     if value["part"] not in _PARTS:
         raise UnknownName(f"the unknown part {value['part']!r}")
-    held = {name: decode(item, read_array) for name, item in value.items() if name != "part"}
+    if depth == _MAX_DEPTH:
+        raise ModelFileError(f"Its parts nest over {_MAX_DEPTH} deep. Fit a flatter model.")
+    held = {
+        key: decode(item, read_array, depth + 1) for key, item in value.items() if key != "part"
+    }
     return _PARTS[value["part"]](**held)

@@ -1,7 +1,7 @@
 """Dataclasses of plain values, read back from JSON with every field checked."""
 
 import math
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
@@ -13,14 +13,17 @@ def damaged(name: str) -> ModelFileError:
 
 
 def checked(value: Any, kind: Any, name: str) -> Any:
-    """`value`, from JSON, as the annotated type `kind`. The only union is `X | None`."""
+    """`value`, from JSON, as the annotated type `kind`. The only union is `X | None`.
+
+    A field with a default may be absent, as it is in files older than the field.
+    """
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is UnionType:
         return None if value is None else checked(value, arguments[0], name)
     if isinstance(kind, type) and is_dataclass(kind):
-        kinds = {field.name: field.type for field in fields(kind)}
-        if isinstance(value, dict) and kinds.keys() <= value.keys():
-            return kind(**{key: checked(value[key], kinds[key], key) for key in kinds})
+        if isinstance(value, dict) and all(f.name in value for f in fields(kind) if _is_needed(f)):
+            given = [field for field in fields(kind) if field.name in value]
+            return kind(**{f.name: checked(value[f.name], f.type, f.name) for f in given})
     elif origin is tuple:
         if isinstance(value, list):
             return tuple(checked(entry, arguments[0], name) for entry in value)
@@ -30,8 +33,16 @@ def checked(value: Any, kind: Any, name: str) -> Any:
     elif origin is Literal:
         if value in arguments:
             return value
-    elif kind is Any or (
-        isinstance(value, kind) and not (isinstance(value, float) and not math.isfinite(value))
-    ):
+    elif kind is Any or (isinstance(value, kind) and _is_in_range(value)):
         return value
     raise damaged(name)
+
+
+def _is_needed(field: Field[Any]) -> bool:
+    return field.default is MISSING and field.default_factory is MISSING
+
+
+def _is_in_range(value: Any) -> bool:
+    if isinstance(value, int):
+        return abs(value) < 1 << 63
+    return not isinstance(value, float) or math.isfinite(value)
