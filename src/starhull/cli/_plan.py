@@ -35,7 +35,7 @@ def plan(
     Parameters
     ----------
     table
-        A CSV, TSV or Parquet file to take a linear model's constants from.
+        A CSV, TSV, Parquet or xlsx file to take a linear model's constants from.
     excess
         How far the expected loss may lie above the best.
     radius

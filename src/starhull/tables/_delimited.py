@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # In order of preference: commas also occur inside the cells of the other three.
 _DELIMITERS = "\t;|,"
 _HEAD_CHARACTERS = 2**20
-_HEAD_ROWS = 100
+HEAD_ROWS = 100
 
 
 class DelimitedFile:
@@ -40,7 +40,7 @@ class DelimitedFile:
         if not _regularity(_rows(head, self._delimiter)):
             self._delimiter = "\t"  # One column, whose cells may hold commas.
         rows = _rows(head, self._delimiter)
-        self.title_rows = _find_header(rows)
+        self.title_rows = find_header(rows)
         if self.title_rows == len(rows):
             raise InputError(f"{path} is empty. Give a table with a header and rows.")
         self.header = rows[self.title_rows]
@@ -122,7 +122,7 @@ class DelimitedFile:
 def _rows(head: str, delimiter: str) -> list[list[str]]:
     rows: list[list[str]] = []
     try:
-        for row in islice(csv.reader(io.StringIO(head), delimiter=delimiter), _HEAD_ROWS):
+        for row in islice(csv.reader(io.StringIO(head), delimiter=delimiter), HEAD_ROWS):
             cells = [cell.strip("\ufeff").strip() for cell in row]
             rows.append([] if cells == [""] else cells)
     except csv.Error:
@@ -141,7 +141,7 @@ def _regularity(rows: list[list[str]]) -> int:
     return 0 if width == 1 or is_cut_number else count
 
 
-def _find_header(rows: list[list[str]]) -> int:
+def find_header(rows: list[list[str]]) -> int:
     """Return the index of the first row that is neither blank nor a title."""
     fullest = max((sum(map(bool, row)) for row in rows), default=0)
     for index, row in enumerate(rows):

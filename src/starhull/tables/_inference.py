@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._errors import InputError
-from starhull.tables._cells import Cells, Parsed
+from starhull.tables._cells import MISSING, Cells, Parsed
 from starhull.tables._features import UNSEEN, WEEKDAYS, Expansion, Feature, date_part
 
 MAX_CATEGORIES = 250
@@ -17,6 +17,8 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0"
     r"|__index_level_0__)|.*[a-z]I[dD]"
 )
+# No cell of plain words matches, so that one pass spares such a column all parsing.
+_MAYBE_MEASURED = r"^[^\pL]|\d\D+\d|^(?i:true|false|inf)"
 _FEW_VALUES = 20
 _MAX_RARER = 3 * MAX_CATEGORIES
 _MIN_RARER_ROWS = 5
@@ -36,11 +38,14 @@ def read_feature(
     cells: Cells, used: NDArray[np.bool_], decimal: str | None, date_order: str | None
 ) -> Reading:
     """Read one column in the `used` rows."""
+    if not cells.is_numeric and not cells.any_match(_MAYBE_MEASURED):
+        return _categories(cells, used)
     numbers = in_rows(cells.numbers(decimal), used)
     if not numbers.bad.any() and not has_leading_zeros(cells, numbers):
         return _measure(Feature(cells.name), numbers.values[used], "numbers")
     if numbers.share > 0.5 and numbers.bad.any():
-        refuse_strays(cells, numbers, "number")
+        if not has_leading_zeros(cells, numbers):  # Codes may well hold letters.
+            refuse_strays(cells, numbers, "number")
         note = (
             f"Most of {cells.name!r} is numbers, but {cells.first(numbers.bad)} is not, "
             "so the column was taken as text."
@@ -125,6 +130,8 @@ def _categories(cells: Cells, used: NDArray[np.bool_]) -> Reading:
     codes = codes[used]
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
     filled, distinct = int(counts.sum()), int(np.count_nonzero(counts))
+    if all(levels[at].lower() in MISSING for at in np.flatnonzero(counts)):
+        return Reading("empty")
     if distinct == 1 and filled == len(codes):
         return Reading("the same in every row")
     if filled >= 10 and distinct > 0.9 * filled:

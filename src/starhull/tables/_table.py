@@ -1,4 +1,4 @@
-"""One view of CSV, TSV, Parquet and data frames."""
+"""One view of CSV, TSV, Parquet, xlsx and data frames."""
 
 import difflib
 import os
@@ -22,6 +22,16 @@ if TYPE_CHECKING:
 MAX_COLUMNS = 5_000
 _BATCH_CELLS = 2**22
 _DECIMAL_SAMPLE_ROWS = 500
+# How they start, in lower case.
+_OTHER_FORMATS = {
+    "an old .xls workbook, or one with a password": (b"\xd0\xcf\x11\xe0",),
+    "compressed, but not with gzip": (b"bzh91ay", b"\xfd7zxz", b"(\xb5/\xfd", b"7z\xbc\xaf"),
+    "a web page or XML": (b"<?xml", b"<!doctype", b"<html", b"<table"),
+    "JSON": (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"),
+    "an Arrow or Feather file": (b"arrow1\0",),
+    "an SQLite database": (b"sqlite format 3",),
+    "a PDF document": (b"%pdf-",),
+}
 
 
 class Table:
@@ -47,10 +57,11 @@ class Table:
         self.label, self.date_order = label, date_order
         self.names, self.notes = _distinct_names(source.header)
         self._positions = {name: position for position, name in enumerate(self.names)}
-        if isinstance(source, DelimitedFile) and source.has_title:
-            self.notes.append(
-                f"Took line {source.title_rows + 1} as the header; skipped the title."
+        if getattr(source, "has_title", False):
+            where = (
+                f"{'line' if isinstance(source, DelimitedFile) else 'row'} {source.title_rows + 1}"
             )
+            self.notes.append(f"Took {where} as the header; skipped the title.")
 
     def require(self, names: Sequence[str]) -> None:
         """Raise an InputError that names those of `names` that the table lacks."""
@@ -119,6 +130,7 @@ class Table:
 def open_table(
     source: Any,
     *,
+    sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
@@ -128,7 +140,10 @@ def open_table(
     Parameters
     ----------
     source : path or data frame
-        A CSV or TSV file, gzipped or not, a Parquet file, or a pandas or polars frame.
+        A CSV or TSV file, gzipped or not, a Parquet file, an xlsx workbook, or a pandas or
+        polars frame.
+    sheet : str, optional
+        The name of a workbook's sheet, if several hold data.
     encoding : str, optional
         The encoding of a text file that is not UTF-8.
     decimal : {".", ","}, optional
@@ -148,7 +163,7 @@ def open_table(
         raise InputError(f"--date-order is dmy or mdy, not {date_order!r}.")
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        return Table(_open_file(path, encoding), str(path), decimal, date_order)
+        return Table(_open_file(path, sheet, encoding), str(path), decimal, date_order)
     return Table(as_frame(source), "The frame", decimal, date_order)
 
 
@@ -164,18 +179,23 @@ def listing(names: Sequence[Any]) -> str:
     return shown if len(names) <= 8 else f"{shown} and {len(names) - 8:,} more"
 
 
-def _open_file(path: Path, encoding: str | None) -> "DelimitedFile | _ParquetFile":
+def _open_file(path: Path, sheet: str | None, encoding: str | None) -> Any:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a pipe. Give the path of one file.")
     try:
         with path.open("rb") as file:
-            magic = file.read(4)
+            magic = file.read(16)
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from error
-    if magic == b"PAR1":
+    if magic.startswith(b"PAR1"):
         return _ParquetFile(path)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{path} is a workbook or a zip archive. Save the table as CSV.")
+    if magic.startswith(b"PK\x03\x04"):
+        from starhull.tables._workbook import Sheet
+
+        return Sheet(path, sheet)
+    for kind, starts in _OTHER_FORMATS.items():
+        if magic.lower().startswith(starts):
+            raise InputError(f"{path} is {kind}. Save the table as CSV, Parquet or plain xlsx.")
     return DelimitedFile(path, encoding, zipped=magic.startswith(b"\x1f\x8b"))
 
 

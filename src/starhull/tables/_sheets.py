@@ -1,0 +1,116 @@
+"""Choose a workbook's sheet, and refuse one too large before fastexcel allocates it."""
+
+import re
+import zlib
+from itertools import chain, pairwise
+from pathlib import Path
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
+
+from starhull._errors import InputError
+from starhull.tables._table import MAX_COLUMNS, listing
+
+MAX_UNPACKED_BYTES = 500 * 10**6
+MAX_CELLS = 20 * 10**6
+_INDEX = "xl/workbook.xml"
+_ROW = re.compile(rb"<(?:\w+:)?row\b(?:[^<>]*?\sr=[\"'](\d{1,12}))?")
+_CELL = rb"<(?:\w+:)?c\b"
+# Cells that only have a format are written <c/>, and take no room.
+_FILLED = re.compile(_CELL + rb"(?:[^<>]*?\sr=[\"']([A-Za-z]{1,9})(\d{1,12}))?[^<>]*+(?<!/)>(?!</)")
+
+
+def choose_sheet(path: Path, name: str | None) -> str:
+    """Return the sheet so named or else the only visible one with data, if it is within limits."""
+    try:
+        with ZipFile(path) as archive:
+            _check_archive(archive, path)
+            members, visible = _list_sheets(archive)
+            if name is None:
+                filled = [
+                    sheet for sheet in visible if _FILLED.search(archive.read(members[sheet]))
+                ]
+                chosen = _only(filled, path)
+            else:
+                chosen = _named(str(name), list(members), path)
+            height, width = _extent(archive.read(members[chosen]))
+    except (
+        BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        OSError,
+        SyntaxError,
+        RuntimeError,
+    ) as error:
+        raise InputError(f"{path} is a damaged workbook or zip archive. Copy it again.") from error
+    if height * width > MAX_CELLS or width > MAX_COLUMNS:
+        raise InputError(
+            f"The cells of the sheet {chosen!r} in {path} reach row {height:,} and column "
+            f"{width:,}; the limits are {MAX_CELLS:,} cells and {MAX_COLUMNS:,} columns. Delete "
+            "stray cells far from the table, or save it as CSV."
+        )
+    return chosen
+
+
+def _check_archive(archive: ZipFile, path: Path) -> None:
+    if _INDEX not in archive.namelist():
+        raise InputError(
+            f"{path} is a zip archive but no xlsx workbook. Unpack it or, if it is an ods, xlsb "
+            "or Numbers workbook, save it as xlsx or CSV."
+        )
+    if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{path} unpacks to {size / 1e6:,.0f} MB; the limit for a workbook is "
+            f"{MAX_UNPACKED_BYTES / 1e6:,.0f} MB. Save the table as CSV."
+        )
+    if archive.testzip():
+        raise BadZipFile
+
+
+def _list_sheets(archive: ZipFile) -> tuple[dict[str, str], list[str]]:
+    """Return each sheet's member of the archive, and the sheets that are not hidden."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    members, visible = {}, []
+    for sheet in ElementTree.fromstring(archive.read(_INDEX)).iterfind("{*}sheets/{*}sheet"):
+        plain = {key.rpartition("}")[2]: value for key, value in sheet.items()}
+        members[plain["name"]] = "xl/" + targets[plain["id"]].lstrip("/").removeprefix("xl/")
+        if plain.get("state", "visible") == "visible":
+            visible.append(plain["name"])
+    return members, visible
+
+
+def _only(sheets: list[str], path: Path) -> str:
+    if not sheets:
+        raise InputError(f"{path} is empty. Give a table with a header and rows.")
+    if len(sheets) > 1:
+        raise InputError(f"{path} has data in the sheets {listing(sheets)}. Name one with --sheet.")
+    return sheets[0]
+
+
+def _named(name: str, sheets: list[str], path: Path) -> str:
+    alike = [sheet for sheet in sheets if sheet.strip().casefold() == name.strip().casefold()]
+    if not alike:
+        raise InputError(f"{path} has no sheet {name!r}. Give --sheet one of {listing(sheets)}.")
+    return name if name in alike else alike[0]
+
+
+def _extent(xml: bytes) -> tuple[int, int]:
+    """Return the last filled row and column. The extent that a sheet declares is often wrong."""
+    height = width = number = 0
+    columns: set[bytes] = set()
+    for row, following in pairwise(chain(_ROW.finditer(xml), [None])):
+        assert row is not None
+        span = row.end(), following.start() if following else len(xml)
+        number = int(row[1]) if row[1] else number + 1
+        if cells := _FILLED.findall(xml, *span):
+            letters, numbers = zip(*cells, strict=True)
+            columns.update(letters)
+            height = max(height, *(int(text or number) for text in set(numbers)))
+            if b"" in letters:  # Cells with no address follow one another.
+                width = max(width, len(re.compile(_CELL).findall(xml, *span)))
+    return height, max([width, *map(_column_number, columns)])
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1]))

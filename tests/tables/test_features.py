@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from starhull import InputError, ModelFileError, StarhullWarning
+from starhull.tables import Feature, Schema, _table, open_table, read_training
+
+
+def train(values):
+    frame = pd.DataFrame({"x": values, "y": np.arange(len(values)) / 2})
+    data = read_training(open_table(frame), "y")
+    schema = Schema.from_json(json.loads(json.dumps(data.schema.to_json())))
+    assert schema == data.schema
+    return schema, data.X
+
+
+def encoded(schema, source):
+    return np.concatenate([X for X, _ in schema.encode(open_table(source))])
+
+
+def test_the_parts_of_dates_agree_with_pandas():
+    times = pd.Series(pd.date_range("1967-12-25", "1973-01-05", freq="1999min"))
+    times[5] = None
+    schema, X = train(times)
+    expected = [times.dt.day_of_week, times.dt.day_of_year, times.dt.hour + times.dt.minute / 60]
+    np.testing.assert_allclose(X[:, 1:].T, expected, rtol=1e-15)
+    assert schema.features[1].categories[int(X[0, 1])] == times[0].day_name()
+    assert schema.columns[0].reading == (
+        "dates, as days since 1970, weekday, day of the year, time of day (1 missing)"
+    )
+    np.testing.assert_array_equal(encoded(schema, times.to_frame("x")), X)
+
+
+@pytest.mark.parametrize(
+    ("step", "count", "parts"),
+    [
+        ("min", 99, []),
+        ("h", 99, ["time of day"]),
+        ("D", 10, []),
+        ("D", 99, ["weekday"]),
+        ("W", 99, ["day of the year"]),
+        ("MS", 99, ["day of the year"]),
+        ("YS", 20, []),
+    ],
+    ids=str,
+)
+def test_only_cycles_that_repeat_and_vary_are_derived(step, count, parts):
+    schema, _ = train(pd.date_range("2001-01-01", periods=count, freq=step))
+    assert [feature.part for feature in schema.features] == [None, *parts]
+
+
+def test_text_with_many_categories():
+    counts = {f"{code:04}": 9 if code < 250 else 5 if code < 600 else 2 for code in range(700)}
+    cells = [*np.repeat(list(counts), list(counts.values())), "lone", None]
+    schema, X = train(cells)
+    assert [len(feature.categories or ()) for feature in schema.features] == [250, 250, 100, 0]
+    assert "701 categories, of which the 600 commonest" in schema.columns[0].reading
+    frame = pd.DataFrame({"x": ["0003", "0251", "599", "0650", "lone", "new", None]})
+    with pytest.warns(StarhullWarning, match="2 in 'x'"):
+        found = encoded(schema, frame)
+    nan = np.nan
+    expected = [[3, nan, nan], [nan, 1, nan], [nan, nan, 99], *[[nan] * 3] * 4]
+    np.testing.assert_array_equal(found[:, :3], expected)
+    np.testing.assert_array_equal(found[:, 3], np.log([9, 5, 5, 2, 1, 1, nan]))
+    with pytest.warns(StarhullWarning, match="1 in 'x'"):
+        np.testing.assert_array_equal(encoded(schema, pd.DataFrame({"x": cells})), X)
+
+
+def test_a_late_batch_settles_the_order_of_dates_for_all(saved, monkeypatch):
+    monkeypatch.setattr(_table, "_BATCH_CELLS", 1)
+    schema = Schema("y", "regression", None, [Feature("d", is_date=True, date_order="dmy")], [])
+    text = "d\n" + "1/2/1970\n" * 5000
+    assert set(encoded(schema, saved(text)).flat) == {31}
+    assert set(encoded(schema, saved(text + "1/13/1970\n")).flat) == {1, 12}
+    with pytest.raises(InputError, match="'1/13/1970' in row 5,002"):
+        encoded(schema, saved(text + "13/1/1970\n1/13/1970\n"))
+
+
+TEXT, DATE = {"name": "x", "categories": ["a"]}, {"name": "x", "is_date": True}
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        [DATE | {"part": "time of day"}],
+        [DATE, DATE | {"part": "season"}],
+        [DATE, DATE | {"part": "weekday", "categories": ["Monday"]}],
+        [TEXT, DATE | {"part": "time of day"}],
+        [TEXT, {"name": "x", "part": "rarer categories"}],
+        [TEXT, {"name": "x", "part": "frequency", "counts": {"a": 0}}],
+        [TEXT, {"name": "x", "part": "frequency", "counts": ["a"]}],
+        [{"name": "x"}, {"name": "x", "part": "frequency", "counts": {"a": 2}}],
+    ],
+)
+def test_damaged_parts_are_refused(features):
+    sound = Schema("y", "regression", None, [], []).to_json()
+    with pytest.raises(ModelFileError):
+        Schema.from_json(sound | {"features": features})

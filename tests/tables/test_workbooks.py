@@ -1,0 +1,186 @@
+import datetime as dt
+import zipfile
+from xml.sax.saxutils import escape
+
+import numpy as np
+import pytest
+
+from starhull import InputError
+from starhull.tables import _sheets, open_table, read_training
+
+MAIN = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+
+
+def cell(value, address):
+    if value is None:
+        return f'<c r="{address}" s="1"/>'
+    if isinstance(value, dt.datetime | dt.time):
+        if isinstance(value, dt.time):
+            value = dt.datetime.combine(dt.date(1899, 12, 30), value)
+        days = (value - dt.datetime(1899, 12, 30)) / dt.timedelta(1)
+        return f'<c r="{address}" s="1"><v>{days}</v></c>'
+    if isinstance(value, bool):
+        return f'<c r="{address}" t="b"><v>{value:d}</v></c>'
+    if not isinstance(value, str):
+        return f'<c r="{address}"><v>{value}</v></c>'
+    if value.startswith("#"):
+        return f'<c r="{address}" t="e"><f>1/0</f><v>{value}</v></c>'
+    return f'<c r="{address}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'
+
+
+def sheet_xml(rows):
+    return "".join(
+        f'<row r="{number}">'
+        + "".join(cell(value, f"{chr(65 + at)}{number}") for at, value in enumerate(row))
+        + "</row>"
+        for number, row in enumerate(rows, start=1)
+    )
+
+
+def write_workbook(path, sheets):
+    """Each sheet is a list of rows, or XML. The one named Hidden is hidden."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        entries = links = ""
+        for at, (name, rows) in enumerate(sheets.items()):
+            state = "hidden" if name == "Hidden" else "visible"
+            entries += f'<sheet name="{name}" state="{state}" sheetId="{at + 1}" r:id="r{at}"/>'
+            links += (
+                f'<Relationship Id="r{at}" Type="{LINKS}/worksheet" Target="worksheets/{at}.xml"/>'
+            )
+            archive.writestr(
+                f"xl/worksheets/{at}.xml",
+                f'<worksheet {MAIN}><dimension ref="A1:XFD1048576"/><sheetData>'
+                f"{rows if isinstance(rows, str) else sheet_xml(rows)}</sheetData></worksheet>",
+            )
+        entries = f"<sheets>{entries}</sheets>"
+        root = f'<Relationship Id="r" Type="{LINKS}/officeDocument" Target="xl/workbook.xml"/>'
+        for member, xml in {
+            "_rels/.rels": f"<Relationships>{root}</Relationships>",
+            "xl/_rels/workbook.xml.rels": f"<Relationships>{links}</Relationships>",
+            "xl/workbook.xml": f'<workbook {MAIN} xmlns:r="{LINKS}">{entries}</workbook>',
+            "xl/styles.xml": '<styleSheet><cellXfs><xf/><xf numFmtId="22"/></cellXfs></styleSheet>',
+        }.items():
+            archive.writestr(member, xml)
+    return path
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    return lambda **sheets: write_workbook(tmp_path / "book.xlsx", sheets)
+
+
+CLEAN = """x,x,2024,member,day,mixed,shift,y
+0.12345678901234566,1.5e-12,1.234,TRUE,2024-02-01,1,08:00:00,01
+,2,,FALSE,2024-03-05 18:30,NA,00:00:00,1
+-3,4,2.5,,,2.5 kg,,b
+"""
+HEADER = ["x", "x", 2024, "member", "day", "mixed", "shift", "y"]
+ROWS = [
+    [0.12345678901234566, 1.5e-12, 1.234, True, dt.datetime(2024, 2, 1), 1, dt.time(8), "01"],
+    ["#DIV/0!", "2", "n/a", False, dt.datetime(2024, 3, 5, 18, 30), "NA", dt.time(0), 1],
+    [-3, 4, 2.5, None, "#N/A", "2.5 kg", None, "b"],
+]
+SAME = {
+    "clean": [HEADER, *ROWS],
+    "title": [["Sales"], [dt.datetime(2024, 1, 1)], [], HEADER, *ROWS],
+    "blank rows": [[], HEADER, [], ROWS[0], [None] * 9, *ROWS[1:], [None]],
+    "margin": [[], *([None, *row] for row in [HEADER, *ROWS])],
+    "totals": [HEADER, *ROWS, [], ["Total", 6, 3.734, None, None, None, None, 2]],
+    "footnote": [
+        HEADER,
+        *ROWS,
+        ["Total", 6, 3.734, None, None, None, None, 2],
+        ["Mean", 2],
+        [],
+        ["Source: us"],
+    ],
+}
+
+
+@pytest.mark.parametrize("rows", SAME.values(), ids=SAME)
+def test_a_sheet_reads_as_its_clean_csv(workbook, saved, rows):
+    expected = read_training(open_table(saved(CLEAN)), "y")
+    data = read_training(open_table(workbook(Data=rows)), "y")
+    assert data.schema.classes == ["01", "1", "b"]
+    assert data.schema.features == expected.schema.features
+    np.testing.assert_array_equal(data.X, expected.X)
+    np.testing.assert_array_equal(data.y, expected.y)
+
+
+def test_a_model_of_the_csv_predicts_the_sheet(workbook, saved):
+    expected = read_training(open_table(saved(CLEAN)), "y")
+    [(X, kept)] = expected.schema.encode(open_table(workbook(Data=SAME["title"])), keep=["day"])
+    np.testing.assert_array_equal(X, expected.X)
+    assert kept["day"].tolist() == ["2024-02-01", "2024-03-05 18:30:00", None]
+
+
+def test_decimal_commas_in_text_leave_numbers_alone(workbook):
+    rows = [["a", "b", "y"], [1.234, "1,5", "u"], [2, "2,5", "v"], [3, "3,5", "v"]]
+    assert read_training(open_table(workbook(Data=rows)), "y").X[0].tolist() == [1.234, 1.5]
+    with pytest.raises(InputError, match=r"'1\.2340' in row 4 under the header 'b'"):
+        read_training(open_table(workbook(Data=[*rows, [4, 1.234, "u"]])), "y")
+
+
+def test_choosing_a_sheet(workbook):
+    assert open_table(workbook(Empty=[[None]], Hidden=[["h"]], Data=[["a"], [1]])).names == ["a"]
+    path = workbook(Empty=[], Jan=[["a"], [1]], Feb=[["b"], [2]], Hidden=[["h"]])
+    assert [open_table(path, sheet=name).names for name in ("feb", "Hidden")] == [["b"], ["h"]]
+    for sheet, message in [
+        (None, "sheets 'Jan', 'Feb'. Name one with --sheet"),
+        ("Mar", "no sheet 'Mar'.* 'Jan', 'Feb'"),
+        ("Empty", "no header"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            open_table(path, sheet=sheet)
+
+
+@pytest.mark.parametrize(
+    ("far", "message"),
+    [
+        (f'<row r="1048576">{cell(1, "ZZ1048576")}</row>', "row 1,048,576 and column 702"),
+        (f'<row r="3">{cell(1, "XFD3")}</row>', "column 16,384"),
+        (f'<row r="999999">{"<c/>" * 99}<c><v>1</v></c></row>', "row 999,999 and column 100"),
+        (f'<row r="3">{cell("#SPILL!", "A3")}</row>', "#SPILL!.* Correct it"),
+    ],
+    ids=["far cell", "wide", "no addresses", "unknown error"],
+)
+def test_bad_sheets(workbook, far, message):
+    with pytest.raises(InputError, match=message):
+        open_table(workbook(Data=sheet_xml([["a"], [1]]) + far))
+
+
+def test_formats_far_from_the_table_take_no_room(workbook):
+    far = f'<row r="1048576">{cell(None, "XFD1048576")}</row>'
+    table = open_table(workbook(Data=sheet_xml([["a"], [1]]) + far))
+    assert [batch["a"].tolist() for batch in table.batches(["a"])] == [["1"]]
+
+
+def test_the_unpacked_size_is_limited(workbook, monkeypatch):
+    monkeypatch.setattr(_sheets, "MAX_UNPACKED_BYTES", 10**6)
+    with pytest.raises(InputError, match="unpacks to 2 MB; the limit for a workbook is 1 MB"):
+        open_table(workbook(Data=" " * 2 * 10**6))
+
+
+def test_damage_gives_a_message(workbook, saved):
+    sound = workbook(Data=SAME["clean"]).read_bytes()
+    for damaged in (sound[:-30], sound[:99] + b"??" + sound[101:]):
+        with pytest.raises(InputError, match="damaged workbook"):
+            open_table(saved(damaged))
+
+
+@pytest.mark.parametrize(
+    ("start", "kind"),
+    [(b"\xd0\xcf\x11\xe0", r"\.xls"), (b"<HTML>", "web page"), (b'[{"a": 1}]', "JSON")],
+    ids=["xls", "html", "json"],
+)
+def test_other_formats_are_named(saved, start, kind):
+    with pytest.raises(InputError, match=f"{kind}.* Save the table as CSV"):
+        open_table(saved(start))
+
+
+def test_other_archives_are_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as archive:
+        archive.writestr("content.xml", "")
+    with pytest.raises(InputError, match="no xlsx workbook"):
+        open_table(tmp_path / "book.ods")
