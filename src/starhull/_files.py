@@ -10,7 +10,7 @@ from pathlib import Path
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     scratch = target.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         yield scratch

@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from starhull._errors import InputError
-from starhull.cli._commands import _AS_FOUND, _OTHER_FORMATS, LossName, Output, Reading
+from starhull.cli._commands import _AS_FOUND, _OTHER_FORMATS, LossName, MetricName, Output, Reading
 from starhull.cli._output import check_output
-
-MetricName = Literal["roc_auc", "average_precision", "accuracy", "balanced_accuracy", "rmse", "mae"]
+from starhull.cli._report import check_report
 
 
 def blend(
@@ -34,6 +33,7 @@ def blend(
     target_range: tuple[float, float] | None = None,
     bound: Literal["pooled", "per-fold", "holdout"] = "pooled",
     confidence: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.95,
+    report: Path | None = None,
     json: bool = False,
     reading: Reading = _AS_FOUND,
 ) -> None:
@@ -83,9 +83,12 @@ def blend(
         rows that no model was fitted on.
     confidence
         How sure the bound must be. Default: 0.95.
+    report
+        An HTML page to write, with the verdict and plots.
     json
         Print the result as JSON.
     """
+    check_report(report, output, *files, truth, *(test or ()), sample)
     if output is not None:
         check_output(output, *files, truth, *(test or ()), *([sample] if sample else []))
         if output.suffix.lower() in (*_OTHER_FORMATS, ".npy"):
@@ -93,6 +96,7 @@ def blend(
 
     from starhull.report._blend import file_progress, print_blend
     from starhull.report._json import print_object
+    from starhull.report._terminal import print_line
     from starhull.tabular.blend import blend_files
     from starhull.tabular.blend._truth import Roles
 
@@ -117,7 +121,13 @@ def blend(
             on_progress=advance,
             **asdict(reading),
         )
+    if report is not None:
+        from starhull.report._page import write_blend_report
+
+        write_blend_report(result, report)
     if json:
         print_object(result.to_json())
     else:
         print_blend(result)
+        if report is not None:
+            print_line(f"Saved {report}")

@@ -1,6 +1,7 @@
 """The subcommands' arguments. Each imports what it needs when it runs."""
 
 from dataclasses import asdict, dataclass
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,6 +10,7 @@ from cyclopts import App, Parameter, validators
 from starhull import __version__
 from starhull._errors import InputError
 from starhull.cli._output import check_output
+from starhull.cli._report import check_report, seconds_for_report
 
 if TYPE_CHECKING:
     from starhull.model import TableModel
@@ -26,6 +28,7 @@ app = App(
 
 Output = Annotated[Path | None, Parameter(alias="-o")]
 LossName = Literal["log_loss", "brier", "squared_error", "absolute_error", "huber", "poisson"]
+MetricName = Literal["roc_auc", "average_precision", "accuracy", "balanced_accuracy", "rmse", "mae"]
 
 
 @Parameter(name="*", group="Reading the table")
@@ -35,6 +38,8 @@ class Reading:
 
     Parameters
     ----------
+    sheet
+        The sheet of an xlsx workbook, if several hold data.
     encoding
         The encoding of a text file that is not UTF-8, such as cp1252.
     decimal
@@ -43,6 +48,7 @@ class Reading:
         Day or month first, if the dates leave it open.
     """
 
+    sheet: str | None = None
     encoding: str | None = None
     decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False)] = None
     date_order: Literal["dmy", "mdy"] | None = None
@@ -50,6 +56,11 @@ class Reading:
 
 _AS_FOUND = Reading()
 _OTHER_FORMATS = (".parquet", ".tsv", ".xlsx", ".xls", ".json", ".gz", ".zip", ".starhull")
+
+
+def _is_count_or_any(_: type, text: str) -> None:
+    if text != "any" and not (text.isdecimal() and int(text) > 0):
+        raise ValueError("Must be a whole number from 1 up, or any.")
 
 
 @app.command
@@ -61,8 +72,14 @@ def fit(
     output: Output = None,
     task: Literal["classification", "regression"] | None = None,
     drop: list[str] | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    log_target: bool = False,
     loss: LossName | None = None,
-    max_models: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 2,
+    metric: MetricName | None = None,
+    max_models: Annotated[str, Parameter(validator=_is_count_or_any)] = "2",
+    latency_budget: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
     holdout: float | None = None,
     test: Path | None = None,
     target_range: tuple[float, float] | None = None,
@@ -71,6 +88,7 @@ def fit(
     jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     scheduler: str | None = None,
     seed: int = 0,
+    report: Path | None = None,
     json: bool = False,
     reading: Reading = _AS_FOUND,
 ) -> None:
@@ -79,7 +97,7 @@ def fit(
     Parameters
     ----------
     table
-        A CSV, TSV or Parquet file.
+        A CSV, TSV, Parquet or xlsx file.
     target
         The column to predict.
     output
@@ -88,10 +106,22 @@ def fit(
         Default: inferred from the target.
     drop
         A column to leave out. Repeat for more.
+    weight
+        The column of row weights.
+    group
+        The column that names related rows, such as a customer's. No split parts them.
+    time
+        The column of dates or numbers that orders the rows. Splits then train on the past only.
+    log_target
+        Fit and score the target's logarithm. Predictions are in the target's units.
     loss
         What to minimise. Default: log_loss or squared_error.
+    metric
+        Ship the winner alone if the mixture loses to it on this.
     max_models
-        The most models to ship. Default: 2.
+        The most models to ship: a number, or any. Default: 2.
+    latency_budget
+        The most microseconds a row that the shipped models may take together, in a batch.
     holdout
         The fraction of rows, such as 0.2, to keep from the fit and certify the model on.
     test
@@ -109,17 +139,24 @@ def fit(
         The address of a Dask scheduler, whose workers then run the fits.
     seed
         The same seed gives the same model. Default: 0.
+    report
+        An HTML page to write, with the verdict and plots.
     json
         Print the result as JSON.
     """
     output = output or Path(f"{table.stem}.starhull")
     check_output(output, table, *([] if test is None else [test]))
+    check_report(report, output, table, test)
     if scheduler is not None and jobs is not None:
         raise InputError("--scheduler uses every thread of the cluster: leave out --jobs.")
 
     from starhull._clock import Clock
 
-    clock = None if time_limit is None else Clock(time_limit)
+    kept = seconds_for_report(time_limit) if report and time_limit else 0.0
+    clock = None if time_limit is None else Clock(time_limit - kept)
+    if report is not None:
+        # Before the fit, so that the clock counts the loading of matplotlib.
+        from starhull.report._page import write_table_report
 
     from starhull.cli._scheduler import fitting_on
     from starhull.report._evaluation import print_evaluation
@@ -127,35 +164,27 @@ def fit(
     from starhull.report._progress import progress_bar
     from starhull.report._terminal import print_line, print_result, print_task
     from starhull.tables import open_table
-    from starhull.tabular._fit import check_seed, fit_training
-    from starhull.tabular._holdout import read_apart
+    from starhull.tabular._fit import fit_problem
+    from starhull.tabular._options import FitOptions
+    from starhull.tabular._problem import read_problem
 
+    options = FitOptions.pick(
+        locals(),
+        estimators=None,
+        max_models=None if max_models == "any" else int(max_models),
+        latency_budget=latency_budget and latency_budget / 1e6,
+        n_jobs=jobs,
+    )
     with fitting_on(scheduler):
-        data, reserve = read_apart(
-            open_table(table, **asdict(reading)),
-            target,
-            task=task,
-            drop=drop or (),
-            holdout=holdout,
-            test=None if test is None else open_table(test, **asdict(reading)),
-            seed=check_seed(seed),
-        )
+        fresh = None if test is None else open_table(test, **asdict(reading))
+        problem = read_problem(open_table(table, **asdict(reading)), fresh, options)
         if not json:
-            print_task(data.schema, len(data.y), data.notes, brief=True)
+            print_task(problem.data.schema, len(problem.data.y), problem.data.notes, brief=True)
         with progress_bar() as advance:
-            model = fit_training(
-                data,
-                reserve,
-                loss=loss,
-                max_models=max_models,
-                target_range=target_range,
-                clock=clock,
-                cache=cache,
-                n_jobs=jobs,
-                seed=seed,
-                on_progress=advance,
-            )
+            model = fit_problem(problem, options, advance)
             model.save(output)
+    if report is not None:
+        write_table_report(model, report, inf if clock is None else clock.left + kept)
     if json:
         print_json(model, output)
     else:
@@ -163,7 +192,7 @@ def fit(
         if model.held_out is not None:
             print()
             print_evaluation(model.held_out, model.summary, held_out=True)
-        print_line(f"Saved {output}")
+        print_line(f"Saved {output}" + (f" and {report}" if report else ""))
 
 
 @app.command
@@ -174,6 +203,8 @@ def predict(
     *,
     output: Output = None,
     keep: list[str] | None = None,
+    positive: str | None = None,
+    threshold: float | None = None,
     reading: Reading = _AS_FOUND,
 ) -> None:
     """Predict every row of a table, as CSV.
@@ -183,11 +214,15 @@ def predict(
     model
         A file that fit saved.
     table
-        A CSV, TSV or Parquet file with the model's columns.
+        A CSV, TSV, Parquet or xlsx file with the model's columns.
     output
         The CSV file to write. Default: standard output.
     keep
         A column to copy into the output. Repeat for more.
+    positive
+        The class that --threshold is for.
+    threshold
+        Predict that class from this probability up, and otherwise the likeliest other class.
     """
     if output is not None:
         check_output(output, model, table)
@@ -197,7 +232,9 @@ def predict(
     from starhull.report._text import standard_output
     from starhull.tables import write_csv
 
-    batches = _load(model).predict_batches(table, keep=keep or (), **asdict(reading))
+    batches = _load(model).predict_batches(
+        table, keep or (), positive=positive, threshold=threshold, **asdict(reading)
+    )
     write_csv(output or standard_output(), batches)
 
 
@@ -208,6 +245,7 @@ def evaluate(
     /,
     *,
     confidence: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.95,
+    report: Path | None = None,
     json: bool = False,
     reading: Reading = _AS_FOUND,
 ) -> None:
@@ -221,18 +259,29 @@ def evaluate(
         A table with the model's columns and target, whose rows took no part in the fit.
     confidence
         How sure the bound must be. Default: 0.95.
+    report
+        An HTML page to write, with the verdict and plots.
     json
         Print the result as JSON.
     """
+    check_report(report, None, model, table)
+
     from starhull.report._evaluation import print_evaluation
     from starhull.report._json import print_object
+    from starhull.report._terminal import print_line
 
     loaded = _load(model)
     evaluation = loaded.evaluate(table, confidence, **asdict(reading))
+    if report is not None:
+        from starhull.report._page import write_report
+
+        write_report(evaluation, report)
     if json:
         print_object(evaluation.to_json())
     else:
         print_evaluation(evaluation, loaded.summary, held_out=False)
+        if report is not None:
+            print_line(f"Saved {report}")
 
 
 @app.command

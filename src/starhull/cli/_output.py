@@ -7,10 +7,10 @@ from tempfile import TemporaryFile
 from starhull._errors import InputError
 
 
-def check_output(output: Path, *inputs: Path) -> None:
+def check_output(output: Path, *inputs: Path, option: str = "-o") -> None:
     """Raise an InputError unless `output` can be written without harm to any of `inputs`."""
-    if problem := _find_problem(output, [source.expanduser() for source in inputs]):
-        raise InputError(f"Cannot write {output}: {problem}. Give another path with -o.")
+    if problem := _find_problem(output.expanduser(), [path.expanduser() for path in inputs]):
+        raise InputError(f"Cannot write {output}: {problem}. Give another path with {option}.")
 
 
 def _find_problem(output: Path, inputs: list[Path]) -> str | None:

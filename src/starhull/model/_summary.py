@@ -1,5 +1,6 @@
 """What a fit found, as plain values that travel in the model file."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -8,7 +9,10 @@ from starhull.model._records import checked, damaged
 
 @dataclass(frozen=True, kw_only=True)
 class CandidateScore:
-    """One line of the leaderboard. A candidate that failed has a `failure` and no `loss`."""
+    """One line of the leaderboard. A candidate that was left out has a `failure` and no `loss`.
+
+    If it `was_stopped`, nothing went wrong: it was far behind, or there was no time for it.
+    """
 
     name: str
     loss: float | None
@@ -16,6 +20,7 @@ class CandidateScore:
     fit_seconds: float
     predict_seconds: float
     failure: str | None
+    was_stopped: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,32 +30,38 @@ class Summary:
     Attributes
     ----------
     n_rows, n_folds, seed : int
-        The rows that were used, and how they were split.
+        The rows that were used, the number of splits that validated on them, and their seed.
     notes : tuple of str
         Why the task was taken to be what it is, and which rows and columns were left out.
     loss : str
         The name of the loss.
     leaderboard : tuple
-        Each candidate's `name`, `loss`, `weight`, `fit_seconds`, `predict_seconds` and `failure`,
-        from the best single model down. Times are means over the folds.
+        Each candidate's `name`, `loss`, `weight`, `fit_seconds`, `predict_seconds`, `failure` and
+        `was_stopped`, from the best single model down. Times are means over the folds.
     selection_loss : float
         The mixture's loss on the rows that chose it, so optimistic.
     honest_loss, honest_single_loss : float
         The loss of the mixture and of the best single model, each chosen on the other folds and
-        scored on the remaining one.
+        scored on the remaining one. A single split is cut into ten parts for this.
     gain_standard_error : float or None
-        The standard error of the difference between those two, taking rows as independent.
-        None if it overflows.
+        The standard error of the difference between those two, taking rows, or else groups, as
+        independent. None if it overflows.
     constant_loss : float
         The loss of the best prediction that ignores every column.
     beats_constant : bool
         Whether `honest_loss` is below that by more than two standard errors.
+    weight, group, time, log_target, target_range, metric, latency_budget
+        As given to `fit_table`. With `log_target`, every loss is of the logarithm.
+    lost_on_metric : bool
+        Whether the winner was kept alone because the mixture did worse on `metric`.
+    latency : float or None
+        The seconds a row that the members took together to predict the held-out rows.
 
     Examples
     --------
     >>> import pandas as pd, starhull
     >>> from sklearn.linear_model import Ridge
-    >>> table = pd.DataFrame({"x": range(40), "y": [x / 3 for x in range(40)]})
+    >>> table = pd.DataFrame({"x": range(40), "y": [x / 3 + x % 4 for x in range(40)]})
     >>> summary = starhull.fit_table(table, target="y", estimators=[("ridge", Ridge())]).summary
     >>> summary.members, summary.beats_constant
     ({'ridge': 1.0}, True)
@@ -68,6 +79,15 @@ class Summary:
     gain_standard_error: float | None
     constant_loss: float
     beats_constant: bool
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+    log_target: bool = False
+    target_range: tuple[float, ...] | None = None
+    metric: str | None = None
+    lost_on_metric: bool = False
+    latency: float | None = None
+    latency_budget: float | None = None
 
     @property
     def members(self) -> dict[str, float]:
@@ -76,8 +96,7 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         """The summary as plain dicts, lists, text and numbers."""
-        plain = asdict(self)
-        return plain | {"notes": list(self.notes), "leaderboard": list(plain["leaderboard"])}
+        return {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(self).items()}
 
     @classmethod
     def from_json(cls, plain: Any) -> Self:
@@ -85,4 +104,11 @@ class Summary:
         summary = checked(plain, cls, "summary")
         if not summary.members or summary.leaderboard[0].loss is None:
             raise damaged("leaderboard")
+        if summary.target_range is not None and len(summary.target_range) != 2:
+            raise damaged("target range")
         return summary
+
+
+def if_finite(value: float) -> float | None:
+    """A figure as a summary holds it: JSON has no infinity."""
+    return value if math.isfinite(value) else None

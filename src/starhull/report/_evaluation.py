@@ -23,27 +23,39 @@ _METRICS = {
 }
 
 
+def evaluation_scores(evaluation: "Evaluation", summary: Summary) -> list[tuple[str, ...]]:
+    """The loss and then each metric: its name, the mixture's value, and the baseline's."""
+    certificate = evaluation.certificate
+    losses = certificate.risk, certificate.risk + certificate.measured_gain
+    lines = [(heading(summary), *map(number, losses))]
+    for name, value in evaluation.metrics.items():
+        if name != summary.loss:
+            pair = value, evaluation.baseline_metrics.get(name)
+            cells = ("undefined" if score is None else number(score) for score in pair)
+            lines.append((_METRICS.get(name, one_line(name)), *cells))
+    return lines
+
+
 def print_evaluation(evaluation: "Evaluation", summary: Summary, *, held_out: bool) -> None:
     """One sentence, the scores, and what the bound rests on. `held_out` rows are the fit's own."""
     certificate = evaluation.certificate
     say(certificate.verdict, "bold green" if certificate.gain > 0 else "bold")
     print()
     rival = "Best single" if evaluation.baseline_is_winner else "Best member"
-    table = new_table(
-        counted(certificate.n, "held-out row" if held_out else "row"), "Mixture", rival
-    )
-    losses = certificate.risk, certificate.risk + certificate.measured_gain
-    table.add_row(Text(heading(summary)), *map(number, losses), style="bold")
-    for name, value in evaluation.metrics.items():
-        if name != summary.loss:
-            pair = value, evaluation.baseline_metrics.get(name)
-            cells = ("undefined" if score is None else number(score) for score in pair)
-            table.add_row(Text(_METRICS.get(name, one_line(name))), *cells)
+    unit = "held-out " * held_out + certificate.unit.removesuffix("s")
+    table = new_table(counted(certificate.n, unit), "Mixture", rival)
+    for place, (name, *cells) in enumerate(evaluation_scores(evaluation, summary)):
+        table.add_row(Text(name), *cells, style=None if place else "bold")
     show(table)
     print()
+    if summary.log_target:
+        say("The first line and the bound are of the logarithm; the other lines are not.", "")
     if evaluation.n_missing:
         say(f"Left out {counted(evaluation.n_missing, 'row')} with no target.", "")
     winner = f"The best single model is {certificate.baseline}." * evaluation.baseline_is_winner
     say((winner + str(certificate).removeprefix(certificate.verdict)).strip(), "")
     if not held_out:
-        say("If any of these rows took part in the fit, the bound does not hold.", "yellow")
+        say(
+            f"If any of these {certificate.unit} took part in the fit, the bound does not hold.",
+            "yellow",
+        )

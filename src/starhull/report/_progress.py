@@ -1,30 +1,51 @@
 """A progress bar that keeps out of redirected output."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
+
+from starhull.report._text import counted
 
 
 def new_progress() -> Progress:
     """A bar on standard error that vanishes when it ends."""
-    console = Console(stderr=True)
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    return _vanishing("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Any], None]]:
-    """Yield an `on_progress` callback that draws on standard error, if that is a terminal."""
-    with new_progress() as progress:
+    """Yield an `on_progress` callback that draws on standard error, if that is a terminal.
+
+    It counts up, with no total: how many fits there will be depends on how the first ones do.
+    """
+    columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with _vanishing(*columns) as progress:
         task = progress.add_task("Cross-validating", total=None)
+        fits: Counter[str] = Counter()
 
         def advance(fit: Any) -> None:
-            if fit.split is not None:
-                stage = "Cross-validating" if fit.done < fit.total else "Mixing and refitting"
-                # Completing the task would stop the clock while the members are refitted.
-                progress.update(task, completed=fit.done, total=fit.total + 0.5, description=stage)
+            if fit.split is None:
+                words = f"Refitting on all rows: {fit.name} is done"
+            else:
+                fits[fit.name] += 1
+                done = f"{counted(fits.total(), 'fit')} of {counted(len(fits), 'candidate')}"
+                words = f"Cross-validating: {done} so far, last {fit.name}"
+            progress.update(task, description=words)
 
         yield advance
+
+
+def _vanishing(*columns: Any) -> Progress:
+    console = Console(stderr=True)
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)

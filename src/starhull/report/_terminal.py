@@ -8,11 +8,18 @@ from rich.table import Table
 from rich.text import Text
 
 from starhull.model import Summary
+from starhull.model._summary import CandidateScore
 from starhull.report._text import counted, one_line
-from starhull.report._verdict import how_much_it_helps, loss_words, share, what_to_ship
+from starhull.report._verdict import (
+    how_much_it_helps,
+    loss_words,
+    share,
+    what_it_costs,
+    what_to_ship,
+)
 from starhull.tables import Schema
 
-_NAMES_SHOWN = 12
+_NAMES_SHOWN = 100
 
 
 def print_line(text: str) -> None:
@@ -33,8 +40,9 @@ def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool
             for feature in schema.features
             if feature.categories is not None and feature.part is None
         ],
-        "Left out": [column.name for column in schema.columns if column.role == "left out"],
     }
+    for role in ("weight", "group", "left out"):
+        groups[role.capitalize()] = [c.name for c in schema.columns if c.role == role]
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
@@ -51,11 +59,17 @@ def print_result(summary: Summary) -> None:
     """The leaderboard, the scores and, last so that it stays on the screen, the verdict."""
     show(_leaderboard(summary))
     for line in summary.leaderboard:
-        if line.failure is not None:
+        if line.failure is not None and not line.was_stopped:
             say(f"{line.name} failed: {line.failure}", "dim")
+    stopped = [line for line in summary.leaderboard if line.was_stopped]
+    for reason in dict.fromkeys(line.failure for line in stopped):
+        names = ", ".join(line.name for line in stopped if line.failure == reason)
+        say(f"{names}: {reason}", "dim")
     print()
     show(_scores(summary))
     print()
+    if cost := what_it_costs(summary):
+        say(cost, "")
     if summary.beats_constant:
         say(what_to_ship(summary), "bold green")
     say(how_much_it_helps(summary), "" if summary.beats_constant else "bold yellow")
@@ -66,7 +80,7 @@ def _leaderboard(summary: Summary) -> Table:
     for line in summary.leaderboard:
         table.add_row(
             Text(one_line(line.name)),
-            "failed" if line.loss is None else number(line.loss),
+            _loss_or_fate(line),
             share(line.weight) if line.weight else "",
             f"{line.fit_seconds:.2f} s",
             f"{1000 * line.predict_seconds:,.0f} ms",
@@ -75,8 +89,15 @@ def _leaderboard(summary: Summary) -> Table:
     return table
 
 
+def _loss_or_fate(line: CandidateScore) -> str:
+    if line.loss is not None:
+        return number(line.loss)
+    return "stopped" if line.was_stopped else "failed"
+
+
 def _scores(summary: Summary) -> Table:
-    table = new_table(f"{heading(summary)}, {summary.n_folds} folds", "Honest", "Optimistic")
+    splits = "one split" if summary.n_folds == 1 else f"{summary.n_folds} folds"
+    table = new_table(f"{heading(summary)}, {splits}", "Honest", "Optimistic")
     rows = {
         "Mixture": (summary.honest_loss, summary.selection_loss),
         "Best single model": (summary.honest_single_loss, summary.leaderboard[0].loss),

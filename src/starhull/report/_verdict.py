@@ -5,9 +5,9 @@ from starhull.model import Summary
 
 def loss_words(summary: Summary) -> str:
     """The loss's name as it reads in a sentence."""
-    return {"brier": "Brier score", "huber": "Huber loss", "poisson": "Poisson deviance"}.get(
-        summary.loss, summary.loss.replace("_", " ")
-    )
+    names = {"brier": "Brier score", "huber": "Huber loss", "poisson": "Poisson deviance"}
+    words = names.get(summary.loss, summary.loss.replace("_", " "))
+    return "weighted " * (summary.weight is not None) + words + " of the log" * summary.log_target
 
 
 def what_to_ship(summary: Summary) -> str:
@@ -19,6 +19,14 @@ def what_to_ship(summary: Summary) -> str:
     return f"Ship {'two' if len(members) == 2 else len(members)} models: {terms}."
 
 
+def relative_gain(summary: Summary) -> tuple[float, float] | None:
+    """The honest gain and its standard error, as shares of the best single model's loss."""
+    single, mixed = summary.honest_single_loss, summary.honest_loss
+    if single == 0 or summary.gain_standard_error is None:
+        return None
+    return (single - mixed) / single, summary.gain_standard_error / single
+
+
 def how_much_it_helps(summary: Summary) -> str:
     """The honest gain over the best single model, and how it compares with the noise."""
     if not summary.beats_constant:
@@ -26,20 +34,36 @@ def how_much_it_helps(summary: Summary) -> str:
             "Nothing beats the constant by more than chance: a prediction that ignores every "
             "column does as well. Check the target, or bring more rows or more telling columns."
         )
+    if summary.lost_on_metric:
+        return f"It has no partner: the mixture did worse on {summary.metric}."
     if len(summary.members) == 1:
         return "It has no partner: none lowered the loss, or none was allowed."
-    single, mixed = summary.honest_single_loss, summary.honest_loss
-    if single == 0 or summary.gain_standard_error is None:
+    if (found := relative_gain(summary)) is None:
         return "These rows do not show whether that beats the best single model."
-    gain, error = (single - mixed) / single, summary.gain_standard_error / single
+    gain, error = found
     sentence = (
-        f"On rows that did not choose it, the mixture's {loss_words(summary)} is {abs(gain):.2%} "
+        f"On {'rows' if summary.group is None else 'groups'} that did not choose it, the mixture's "
+        f"{loss_words(summary)} is {abs(gain):.2%} "
         f"{'lower' if gain >= 0 else 'higher'} than the best single model's "
         f"(standard error {error:.2%})."
     )
     if abs(gain) <= 2 * error:
         return f"{sentence} That could be chance."
     return sentence if gain > 0 else f"{sentence} Consider --max-models 1."
+
+
+def what_it_costs(summary: Summary) -> str | None:
+    """The measured time to predict, beside the budget if there was one."""
+    if summary.latency is None:
+        return None
+    words = f"Predicting took {_microseconds(summary.latency)} microseconds a row on the folds"
+    if summary.latency_budget is not None:
+        words += f", within the budget of {_microseconds(summary.latency_budget)}"
+    return f"{words}."
+
+
+def _microseconds(seconds: float) -> str:
+    return f"{1e6 * seconds:,.0f}" if seconds >= 1e-4 else f"{1e6 * seconds:.3g}"
 
 
 def share(weight: float) -> str:

@@ -11,17 +11,24 @@ from starhull._errors import InputError
 from starhull.tables._cells import Cells
 from starhull.tables._encoding import checked, look_up
 from starhull.tables._features import UNSEEN, Codebook
+from starhull.tables._roles import NO_ROLES, Roles, RoleValues, read_roles
 from starhull.tables._schema import Label, Schema
 from starhull.tables._split import data_rows, only_rows
 from starhull.tables._table import Table, listing
+from starhull.tables._target import logarithms
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """The rows that have a target. `y` holds floats, or indices into the schema's classes."""
+    """The rows that have a target. `y` holds floats, or indices into the schema's classes.
+
+    `n_unseen` rows were left out because the schema lacks their label.
+    """
 
     y: np.ndarray
+    rows: RoleValues
     n_missing: int
+    n_unseen: int
     _schema: Schema
     _table: Table
     _used: NDArray[np.bool_]
@@ -41,13 +48,29 @@ def read_labelled(
     schema: Schema,
     table: Table,
     limits: tuple[float, float],
-    rows: NDArray[np.bool_] | None = None,
+    held: NDArray[np.bool_] | None = None,
+    *,
+    roles: Roles = NO_ROLES,
+    log_target: bool = False,
 ) -> Labelled:
-    """Read the marked `rows`, or all but totals. A numeric target must lie within `limits`."""
-    needed = {schema.target, *(feature.name for feature in schema.features)}
-    table.require([schema.target, *(feature.name for feature in schema.features)])
+    """Read all rows but totals, or those `held` from a fit. Numbers must lie within `limits`.
+
+    An unknown label is an error, except in `held` rows: there it is too rare to have been fitted.
+    """
+    needed = [schema.target, *(feature.name for feature in schema.features)]
+    table.require(needed)
+    for role, header in roles._asdict().items():
+        if header is not None and header not in table.names:
+            raise InputError(
+                f"{table.label} has no column {header!r}, which gives each row's {role} when this "
+                "model is scored. Add it."
+            )
+    rows = held
     if rows is None:
-        rows = data_rows(table, [table.names[0], *(n for n in table.names[1:] if n in needed)])
+        wanted = {table.names[0], *needed, *roles.headers}
+        rows = data_rows(table, [name for name in table.names if name in wanted])
+    role_values = read_roles(table, roles, rows)
+    rows, unseen = role_values.counted(rows), np.zeros(len(rows), dtype=bool)
     numeric = [f.name for f in schema.features if f.is_number]
     with only_rows(table, rows).load([schema.target, *numeric]) as columns:
         decimal = table.decimal(list(columns.values())) or schema.decimal
@@ -55,7 +78,13 @@ def read_labelled(
         if schema.classes is None:
             values = _read_numbers(cells, decimal, limits)
         else:
-            values = _read_labels(cells, decimal, schema.classes)
+            values, unseen = _read_labels(cells, decimal, schema.classes)
+            if held is None and unseen.any():
+                raise InputError(
+                    f"{cells.first(unseen)} is not among the labels that were fitted: "
+                    f"{listing(schema.classes)}. Correct the cell, merge rare labels, or fit on "
+                    "rows that hold every label."
+                )
     used = ~np.isnan(values)
     if not used.any():
         raise InputError(
@@ -63,7 +92,11 @@ def read_labelled(
             "Give more rows, or fill in that column."
         )
     y = values[used].astype(np.float64 if schema.classes is None else np.intp)
-    return Labelled(y, int(np.count_nonzero(rows & ~used)), schema, table, used)
+    positions = np.flatnonzero(used)
+    if log_target:
+        y = logarithms(y, positions, schema.target)
+    n_missing, n_unseen = int((rows & ~used & ~unseen).sum()), int(unseen.sum())
+    return Labelled(y, role_values.take(positions), n_missing, n_unseen, schema, table, used)
 
 
 def _read_numbers(cells: Cells, decimal: str | None, limits: tuple[float, float]) -> np.ndarray:
@@ -76,7 +109,10 @@ def _read_numbers(cells: Cells, decimal: str | None, limits: tuple[float, float]
     return values
 
 
-def _read_labels(cells: Cells, decimal: str | None, classes: list[Label]) -> np.ndarray:
+def _read_labels(
+    cells: Cells, decimal: str | None, classes: list[Label]
+) -> tuple[np.ndarray, NDArray[np.bool_]]:
+    """Return each row's class, NaN if it has none, and marks on the labels that are unknown."""
     values = look_up(cells, Codebook([str(label) for label in classes]))
     if (unseen := values == UNSEEN).any():
         values[unseen] = np.nan
@@ -84,10 +120,4 @@ def _read_labels(cells: Cells, decimal: str | None, classes: list[Label]) -> np.
         # As in training, NA among labels that are numbers is a missing label.
         if not numbers.bad[~np.isnan(values)].any():
             unseen &= numbers.bad | ~np.isnan(numbers.values)
-        if unseen.any():
-            raise InputError(
-                f"{cells.first(unseen)} is not among the labels that were fitted: "
-                f"{listing(classes)}. Correct the cell, merge rare labels, or fit on rows that "
-                "hold every label."
-            )
-    return values
+    return values, unseen

@@ -1,4 +1,4 @@
-"""Part a table's rows at random, so that nothing read from one part depends on the other."""
+"""Part a table's rows, so that nothing read from one part depends on the other."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -23,14 +23,24 @@ def data_rows(table: Table, names: Sequence[str]) -> NDArray[np.bool_]:
     return np.arange(n_rows) < (n_rows if totals is None else totals)
 
 
-def draw_rows(rows: NDArray[np.bool_], fraction: float, seed: int) -> NDArray[np.bool_]:
+def filled_rows(table: Table, target: str, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Mark those of the marked rows that have a target. Among numbers, NA is none."""
+    with table.load([target]) as cells:
+        parsed = cells[target].numbers(table.decimal([cells[target]]) or ".")
+        is_text = (parsed.bad & rows).any()
+        return rows & ~(cells[target].blanks() if is_text else np.isnan(parsed.values))
+
+
+def draw_rows(
+    rows: NDArray[np.bool_], fraction: float, seed: int, noun: str = "rows"
+) -> NDArray[np.bool_]:
     """Mark a fraction of the marked rows. No cell has a say: stratifying would void a bound."""
     positions = np.flatnonzero(rows)
     count = round(fraction * len(positions))
     if not 0 < count < len(positions):
         raise InputError(
-            f"--holdout {fraction:g} would hold out {count:,} of {len(positions):,} rows. Choose "
-            "a fraction that leaves rows both to fit and to certify."
+            f"--holdout {fraction:g} would hold out {count:,} of {len(positions):,} {noun}. "
+            "Choose a fraction that leaves some both to fit and to certify."
         )
     drawn = np.zeros(len(rows), dtype=bool)
     # A stream of its own, since the folds are dealt from the bare seed.

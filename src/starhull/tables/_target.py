@@ -53,6 +53,17 @@ def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
     return Target(found, classes, values, notes + _lookalikes(classes))
 
 
+def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
+    """The natural logarithm of each target. `rows` are their positions in the table."""
+    if (wrong := y <= 0).any():
+        first = wrong.argmax()
+        raise InputError(
+            f"--log-target needs every {name!r} above 0, but it is {y[first]:g} in row "
+            f"{rows[first] + 1:,}. Correct the cell or, for counts, use --loss poisson instead."
+        )
+    return np.log(y)
+
+
 def _lookalikes(classes: list[Label]) -> list[str]:
     """Point out labels that may be one label typed in two ways."""
     first: dict[str, Label] = {}

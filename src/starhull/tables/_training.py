@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,16 +32,24 @@ class TrainingData:
         Floats, or indices into ``schema.classes``.
     notes : list of str
         Why the task is what it is, and what was left out, as sentences.
+    rows : ndarray of shape (n,)
+        Each row's position in the table.
     """
 
     schema: Schema
     X: NDArray[np.float64]
     y: NDArray[Any]
     notes: list[str]
+    rows: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
 
 def read_training(
-    table: Table, target: str, *, task: str | None = None, drop: Sequence[str] = ()
+    table: Table,
+    target: str,
+    *,
+    task: str | None = None,
+    drop: Sequence[str] = (),
+    rows: NDArray[np.bool_] | None = None,
 ) -> TrainingData:
     """Learn a schema from every cell of `table` and encode the rows that have a target.
 
@@ -54,6 +62,8 @@ def read_training(
         Inferred from the target by default.
     drop : sequence of str
         Columns to leave out.
+    rows : ndarray of bool, optional
+        The rows that count, if the others have been emptied.
 
     Examples
     --------
@@ -64,28 +74,24 @@ def read_training(
     >>> data.schema.classes, data.y.tolist()
     (['no', 'yes'], [0, 1, 0])
     """
-    if not isinstance(target, str):
-        raise InputError(
-            f"target is the header of a column of the table, as text, not {type(target).__name__}."
-        )
     drop = [drop] if isinstance(drop, str) else drop
     table.require([target, *drop])
     if target in drop:
         raise InputError(f"{target!r} is the target, so --drop cannot leave it out.")
     notes = list(table.notes)
     with table.load([name for name in table.names if name not in drop]) as cells:
-        rows = cells[target].rows
-        if not rows:
+        if not cells[target].rows:
             raise InputError(f"{table.label} has a header but no rows. Give a table with data.")
         if (total := _totals_row(list(cells.values()))) is not None:
             notes.append(f"Left out row {total + 1:,} under the header: it holds totals.")
-            cells = {name: column.within(rows[:total]) for name, column in cells.items()}
+            cells = {name: column.within(range(total)) for name, column in cells.items()}
         decimal = table.decimal(list(cells.values()))
         found = read_target(cells.pop(target), task, decimal)
         used = ~np.isnan(found.values)
         notes += found.notes
-        if unused := np.count_nonzero(~used):
-            notes.append(f"Left out {unused:,} of {len(used):,} rows: they have no {target!r}.")
+        n_rows = len(used) if rows is None else np.count_nonzero(rows)
+        if unused := n_rows - np.count_nonzero(used):
+            notes.append(f"Left out {unused:,} of {n_rows:,} rows: they have no {target!r}.")
 
         columns = {name: Column(name, "left out", "dropped on request") for name in drop}
         words = f"{len(found.classes)} classes" if found.classes else "numbers"
@@ -116,16 +122,18 @@ def read_training(
     in_order = [columns[name] for name in table.names]
     schema = Schema(target, found.task, found.classes, features, in_order, decimal)
     y = found.values[used].astype(np.intp if found.classes else np.float64)
-    return TrainingData(schema, by_feature[: len(features)].T, y, notes)
+    return TrainingData(schema, by_feature[: len(features)].T, y, notes, np.flatnonzero(used))
 
 
 def _totals_row(columns: list[Cells]) -> int | None:
-    """Find a last filled row that starts with a word like Total, which no row above it does."""
+    """Find a last row, but for notes, that starts with a word like Total, as none above does."""
     names = ", ".join(f"nullif(trim({cells.column}::VARCHAR), '')" for cells in columns)
-    query = f"SELECT rowid, coalesce({names}) FROM cells WHERE rowid >= {len(columns[0].rows) - 20}"
-    filled = [entry for entry in columns[0].database.execute(query).fetchall() if entry[1]]
-    if not filled or not _TOTAL.fullmatch(filled[-1][1]):
-        return None
-    row, word = filled[-1]
-    is_repeated = columns[0].within(range(row)).any(f"coalesce({names}) = '{word}'")
-    return None if is_repeated else row
+    query = f"SELECT rowid, {names} FROM cells WHERE rowid >= {len(columns[0].rows) - 20}"
+    for row, *cells in reversed(columns[0].database.execute(query).fetchall()):
+        word, *others = [cell for cell in cells if cell] or [""]
+        if _TOTAL.fullmatch(word):
+            is_repeated = columns[0].within(range(row)).any(f"coalesce({names}) = '{word}'")
+            return None if is_repeated else row
+        if others and word.lower() not in ("average", "mean"):
+            break
+    return None

@@ -1,9 +1,9 @@
 """From a table to a mixture: read, cross-validate, choose, export."""
 
-import math
 import os
+import re
 from collections.abc import Sequence
-from numbers import Integral
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,23 +12,22 @@ from starhull._clock import Clock
 from starhull._errors import InputError, ModelFileError
 from starhull.estimators import StarClassifier, StarRegressor
 from starhull.estimators._export import export
-from starhull.estimators._folds import deal_folds
 from starhull.estimators._runner import OnProgress, Runner
 from starhull.losses import Loss
-from starhull.losses._base import check_interval
-from starhull.losses._names import loss_name, resolve_loss
+from starhull.losses._names import loss_name
 from starhull.model import Summary, TableModel
 from starhull.model._scoring import Scoring
-from starhull.model._summary import CandidateScore
-from starhull.tables import TrainingData, open_table
-from starhull.tables._labelled import read_labelled
-from starhull.tabular._holdout import Reserve, certify_fit, read_apart
+from starhull.model._summary import CandidateScore, if_finite
+from starhull.tables import open_table
+from starhull.tabular._certify import certify_fit
+from starhull.tabular._findings import fit_findings
+from starhull.tabular._metrics import Metric
 from starhull.tabular._mix import fit_star
+from starhull.tabular._options import FitOptions
+from starhull.tabular._problem import Problem, read_problem
+from starhull.tabular._race import is_by_design
 from starhull.tabular._unsavable import UnsavableModel
 from starhull.tabular._workers import count_workers, one_thread_per_fit
-
-_FOLDS = 5
-_MAX_SEED = 2**32 - 1
 
 
 def fit_table(
@@ -37,9 +36,15 @@ def fit_table(
     *,
     task: str | None = None,
     drop: Sequence[str] = (),
+    weight: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    log_target: bool = False,
     estimators: list[tuple[str, Any]] | None = None,
     loss: str | Loss | None = None,
+    metric: str | None = None,
     max_models: int | None = 2,
+    latency_budget: float | None = None,
     holdout: float | None = None,
     test: Any = None,
     target_range: tuple[float, float] | None = None,
@@ -54,13 +59,24 @@ def fit_table(
     Parameters
     ----------
     table : path or data frame
-        A CSV, TSV or Parquet file, or a pandas or polars frame.
+        A CSV, TSV, Parquet or xlsx file, or a pandas or polars frame.
     target : str
         The column to predict.
     task : {"classification", "regression"}, optional
         Inferred from the target by default.
     drop : sequence of str
         Columns to leave out.
+    weight : str, optional
+        A column of row weights, for the fits and every score. A weight of 0 deletes its row.
+    group : str, optional
+        A column that names related rows, such as a customer's. No group is on both sides of a
+        split, and groups are the units of the standard error and of certificates.
+    time : str, optional
+        A column of dates or numbers. Every split trains on earlier rows than it predicts, and
+        certificates become heuristics. Unlike `weight` and `group` it is also a feature.
+    log_target : bool, default=False
+        Fit and score the logarithm of a positive target. Predictions are in the target's units:
+        geometric means, under the squared error.
     estimators : list of (str, estimator), optional
         Candidates to use in place of the portfolio. They get a float matrix with one column for
         each of `schema.features`: numbers, codes of categories, and NaN for missing values.
@@ -68,10 +84,16 @@ def fit_table(
         predicts, and `save` names the part.
     loss : str or starhull.losses.Loss, optional
         One that takes probabilities or means. By default "log_loss" or "squared_error".
+    metric : str, optional
+        "roc_auc", "average_precision", "accuracy", "balanced_accuracy", "rmse" or "mae". If the
+        mixture loses to the winner on it, the winner is kept alone.
     max_models : int or None, default=2
         The most members. 1 is plain selection, and None the best convex combination.
+    latency_budget : float, optional
+        The most seconds a row that the members may take together, as measured on the folds.
     holdout : float, optional
-        The fraction of rows to keep from the fit, drawn at random, and to certify the model on.
+        The fraction to keep from the fit, and to certify the model on: of rows or groups drawn at
+        random or, with `time`, of the latest rows.
     test : path or data frame, optional
         Other rows to certify the model on, in place of `holdout`.
     target_range : (float, float), optional
@@ -86,7 +108,7 @@ def fit_table(
     random_state : int, default=0
         Seeds the held-out rows, the folds and the portfolio. Your `estimators` keep their own.
     **read_options
-        `encoding`, `decimal` and `date_order`, where the table leaves them open.
+        `sheet`, `encoding`, `decimal` and `date_order`, where the table leaves them open.
 
     Returns
     -------
@@ -96,181 +118,131 @@ def fit_table(
     Examples
     --------
     >>> import pandas as pd
-    >>> table = pd.DataFrame({"hours": range(40), "passed": ["no"] * 20 + ["yes"] * 20})
-    >>> model = fit_table(table, target="passed")
-    >>> model.predict(pd.DataFrame({"hours": [3, 36]}))["prediction"].tolist()
+    >>> table = pd.DataFrame({"hours": range(30), "passed": ["no"] * 15 + ["yes"] * 15})
+    >>> model = fit_table(table, target="passed", time_limit=1)
+    >>> model.predict(pd.DataFrame({"hours": [3, 26]}))["prediction"].tolist()
     ['no', 'yes']
     """
     clock = None if time_limit is None else Clock(time_limit)
-    seed = check_seed(random_state)
-    data, reserve = read_apart(
-        open_table(table, **read_options),
-        target,
-        task=task,
-        drop=drop,
-        holdout=holdout,
-        test=None if test is None else open_table(test, **read_options),
-        seed=seed,
-    )
-    return fit_training(
-        data,
-        reserve,
-        estimators=estimators,
-        loss=loss,
-        max_models=max_models,
-        target_range=target_range,
-        clock=clock,
-        cache=cache,
-        n_jobs=n_jobs,
-        seed=seed,
-    )
+    options = FitOptions.pick(locals(), seed=random_state)
+    fresh = None if test is None else open_table(test, **read_options)
+    return fit_problem(read_problem(open_table(table, **read_options), fresh, options), options)
 
 
-def check_seed(seed: Any) -> int:
-    """The seed as an int that NumPy and scikit-learn both take."""
-    if not (isinstance(seed, Integral) and 0 <= int(seed) <= _MAX_SEED):
-        raise InputError(f"The seed is a whole number from 0 to {_MAX_SEED}, not {seed!r}.")
-    return int(seed)
-
-
-def fit_training(
-    data: TrainingData,
-    reserve: Reserve | None,
-    *,
-    estimators: list[tuple[str, Any]] | None = None,
-    loss: str | Loss | None,
-    max_models: int | None,
-    target_range: tuple[float, float] | None,
-    clock: Clock | None,
-    cache: str | os.PathLike[str] | None,
-    n_jobs: int | None,
-    seed: int,
-    on_progress: OnProgress = None,
+def fit_problem(
+    problem: Problem, options: FitOptions, on_progress: OnProgress = None
 ) -> TableModel:
     """`fit_table` for a table that has been read."""
-    X, y, schema = data.X, data.y, data.schema
-    classify = schema.classes is not None
-    loss = _check_loss(loss, classify, schema.target)
-    if target_range is not None:
-        target_range = _check_range(target_range, loss, data)
-    if len(y) < _FOLDS:
-        raise InputError(
-            f"Only {len(y)} rows have a {schema.target!r}: fitting needs at least {_FOLDS}."
-        )
-    if reserve is not None:
-        # Read now, so that a fault in these rows costs no fitting.
-        fresh = read_labelled(
-            schema, reserve.table, target_range or loss.target_domain, reserve.rows
-        )
-        X_fresh = np.concatenate(list(fresh.batches()))
-
-    splits = _deal_folds(y, classify, seed)
-    star = (StarClassifier if classify else StarRegressor)(
-        estimators,  # type: ignore[arg-type]
-        loss=loss,
-        cv=splits,
-        max_models=max_models,
-        cache=cache,
-        n_jobs=count_workers(n_jobs, X.size, clock),
-        keep_predictions=True,
+    data, schema = problem.data, problem.data.schema
+    # Encoded now, so that a fault in these rows costs no fitting.
+    X_fresh = None if problem.fresh is None else np.concatenate(list(problem.fresh.batches()))
+    star = _make_star(problem, options)
+    runner = Runner(
+        n_jobs=star.n_jobs,
+        cache=options.cache,
+        time_limit=None if options.clock is None else max(options.clock.left, 1e-3),
+        on_progress=on_progress,
     )
-    if target_range is not None:
-        star.set_params(target_range=target_range)
-    time_limit = None if clock is None else max(clock.left, 1e-3)
-    with one_thread_per_fit():
-        fit_star(
-            star,
-            X,
-            y,
-            sample_weight=None,
-            groups=None,
-            n_categories=[len(feature.categories or ()) for feature in schema.features],
-            runner=Runner(
-                n_jobs=star.n_jobs, cache=cache, time_limit=time_limit, on_progress=on_progress
-            ),
-            seed=seed,
-            will_certify=reserve is not None,
-        )
-
-    summary = _summarise(star, data, seed)
     try:
-        model = TableModel(schema, export(star, X), summary)
+        with one_thread_per_fit():
+            fit_star(
+                star,
+                data.X,
+                data.y,
+                sample_weight=problem.rows.weights,
+                groups=problem.rows.groups,
+                n_categories=[len(feature.categories or ()) for feature in schema.features],
+                runner=runner,
+                seed=options.seed,
+                will_certify=X_fresh is not None,
+            )
+    except InputError as error:
+        raise _with_units(error) from None
+
+    summary = _summarise(star, problem, options)
+    try:
+        model = TableModel(schema, export(star, data.X), summary)
     except ModelFileError as error:
         model = UnsavableModel(schema, star, summary, str(error))
-    members, winner = tuple(star.mixture_.members), star.mixture_.best
-    model._score_by(Scoring(members=members, winner=winner, loss=loss, target_range=target_range))
-    if reserve is not None:
+    model._score_by(
+        Scoring(
+            members=tuple(star.mixture_.members),
+            winner=star.mixture_.best,
+            loss=problem.loss,
+            target_range=getattr(star, "target_range", None),
+        )
+    )
+    model._findings = fit_findings(star, problem, X_fresh)
+    if X_fresh is not None:
         with one_thread_per_fit():
-            model._keep(certify_fit(model, star, data, fresh, X_fresh, on_progress))
+            model._keep(certify_fit(model, star, problem, X_fresh, runner))
     return model
 
 
-def _check_range(target_range: Any, loss: Loss, data: TrainingData) -> tuple[float, float]:
-    target = data.schema.target
-    if data.schema.classes is not None:
-        raise InputError(
-            f"--target-range is for regression, but {target!r} was read as classes: leave it out, "
-            "or pass --task regression."
-        )
-    low, high = check_interval("--target-range", target_range, loss.target_domain)
-    if not math.isfinite(high - low):
-        raise InputError(f"--target-range is two finite numbers, not {low:g} and {high:g}.")
-    if data.y.min() < low or data.y.max() > high:
-        raise InputError(
-            f"{target!r} runs from {data.y.min():g} to {data.y.max():g}, outside --target-range "
-            f"{low:g} {high:g}. Correct the table, or give a range that covers every target."
-        )
-    return low, high
+def _make_star(problem: Problem, options: FitOptions) -> Any:
+    classify = problem.data.schema.classes is not None
+    metric = None if options.metric is None else Metric.suited(options.metric, classify)
+    star = (StarClassifier if classify else StarRegressor)(
+        options.estimators,  # type: ignore[arg-type]
+        loss=problem.loss,
+        scoring=metric and partial(metric.score, log_target=options.log_target),
+        cv=problem.splits,
+        max_models=options.max_models,
+        latency_budget=options.latency_budget,
+        cache=options.cache,
+        n_jobs=count_workers(options.n_jobs, problem.data.X.size, options.clock),
+        keep_predictions=True,
+    )
+    if (ends := problem.target_range) is not None:
+        star.set_params(target_range=tuple(np.log(ends).tolist()) if options.log_target else ends)
+    return star
 
 
-def _check_loss(loss: str | Loss | None, classify: bool, target: str) -> Loss:
-    if classify:
-        task, takes, names = "classification", "probabilities", ["log_loss", "brier"]
-    else:
-        task, takes = "regression", "means"
-        names = ["squared_error", "absolute_error", "huber", "poisson"]
-    resolved = resolve_loss(names[0] if loss is None else loss)
-    if resolved.takes != takes:
-        raise InputError(
-            f"The {loss_name(resolved)} loss does not suit {task} of {target!r}: "
-            f"use one of {', '.join(names)}, or change --task."
-        )
-    return resolved
+def _with_units(error: InputError) -> InputError:
+    """A star's costs have no unit, and ours have one in Python and another in the command."""
+    if not (cheapest := re.search(r"^No candidate fits .* cheapest costs (\S+)\.", str(error))):
+        return error
+    seconds = float(cheapest[1])
+    return InputError(
+        f"No candidate fits the latency budget: the cheapest takes {1e6 * seconds:.3g} "
+        f"microseconds ({seconds:.3g} seconds) a row. Raise the budget."
+    )
 
 
-def _deal_folds(y: np.ndarray, stratify: bool, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    order = np.random.default_rng(seed).permutation(len(y))
-    folds = deal_folds(order, y if stratify else np.zeros(len(y)), _FOLDS)
-    return [(np.sort(train), np.sort(test)) for train, test in folds]
-
-
-def _summarise(star: Any, data: TrainingData, seed: int) -> Summary:
-    honest = star.honest_
+def _summarise(star: Any, problem: Problem, options: FitOptions) -> Summary:
+    honest, ruling = star.honest_, star.leaderboard_._ruling
+    is_vetoed = ruling is not None and not ruling.is_allowed
     return Summary(
-        n_rows=len(data.y),
-        n_folds=_FOLDS,
-        seed=seed,
-        notes=tuple(data.notes),
+        n_rows=len(problem.data.y),
+        n_folds=len(problem.splits),
+        seed=options.seed,
+        notes=tuple(problem.data.notes),
         loss=loss_name(star.mixture_.loss),
         leaderboard=tuple(
             CandidateScore(
                 name=entry.name,
-                loss=_if_finite(entry.loss),
+                loss=if_finite(entry.loss),
                 weight=entry.weight,
                 fit_seconds=entry.fit_time,
                 predict_seconds=entry.predict_time,
                 failure=entry.failure,
+                was_stopped=entry.failure is not None and is_by_design(entry.failure),
             )
             for entry in star.leaderboard_
         ),
         selection_loss=float(star.mixture_.risk),
-        honest_loss=honest.risk,
+        honest_loss=honest.best_risk if is_vetoed else honest.risk,
         honest_single_loss=honest.best_risk,
-        gain_standard_error=_if_finite(honest.gain_std_error),
+        gain_standard_error=0.0 if is_vetoed else if_finite(honest.gain_std_error),
         constant_loss=honest.constant_risk,
         beats_constant=bool(honest.beats_constant),
+        weight=options.weight,
+        group=options.group,
+        time=options.time,
+        log_target=bool(options.log_target),
+        target_range=problem.target_range,
+        metric=options.metric,
+        lost_on_metric=is_vetoed,
+        latency=float(star.mixture_.cost),
+        latency_budget=options.latency_budget and if_finite(float(options.latency_budget)),
     )
-
-
-def _if_finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None

@@ -11,12 +11,12 @@ from starhull._mixture import Mixture
 from starhull.estimators._target import Target
 from starhull.losses._names import loss_name
 from starhull.model import Summary
-from starhull.model._summary import CandidateScore
+from starhull.model._summary import CandidateScore, if_finite
 from starhull.tables import open_table
-from starhull.tabular._fit import _check_loss, _check_range, _if_finite
+from starhull.tabular._metrics import Metric
+from starhull.tabular._problem import check_loss, check_range
 from starhull.tabular.blend._certificate import Bound, certify_blend, check_bound
 from starhull.tabular.blend._choice import Choice, choose
-from starhull.tabular.blend._metrics import Metric
 from starhull.tabular.blend._names import name_files
 from starhull.tabular.blend._reader import Reader
 from starhull.tabular.blend._result import BlendResult, MetricScores
@@ -89,7 +89,7 @@ def blend_files(
 
 def _target(truth: Truth, name: str | None, target_range: tuple[float, float] | None) -> Target:
     data, classes = truth.data, truth.data.schema.classes
-    loss = _check_loss(name, classes is not None, data.schema.target)
+    loss = check_loss(name, classes is not None, data.schema.target)
     if classes is None and data.y.min() < loss.target_domain[0]:
         raise InputError(
             f"{data.schema.target!r} falls to {data.y.min():g}, which the {loss_name(loss)} loss "
@@ -100,7 +100,7 @@ def _target(truth: Truth, name: str | None, target_range: tuple[float, float] | 
         loss=loss,
         sample_weight=truth.weights,
         classes=None if classes is None else np.arange(len(classes)),
-        target_range=None if target_range is None else _check_range(target_range, loss, data),
+        target_range=check_range(target_range, loss, data),
     )
 
 
@@ -138,7 +138,7 @@ def _summarise(choice: Choice, n_rows: int, notes: list[str]) -> Summary:
         selection_loss=mixture.risk,
         honest_loss=honest.risk,
         honest_single_loss=honest.best_risk,
-        gain_standard_error=_if_finite(honest.gain_std_error),
+        gain_standard_error=if_finite(honest.gain_std_error),
         constant_loss=honest.constant_risk,
         beats_constant=bool(honest.beats_constant),
     )

@@ -1,5 +1,6 @@
-"""The metrics that a blend can be kept from losing on."""
+"""The metrics that a mixture can be kept from losing on."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,19 @@ class Metric:
         """As `star` takes it: higher is better."""
         value = self.value(y, prediction, sample_weight)
         return -value if self.name in _OF_NUMBERS else value
+
+    def score(
+        self, estimator: Any, X: Any, y: np.ndarray, sample_weight: Any = None, *, log_target: bool
+    ) -> float:
+        """As a scikit-learn scorer. Like the metrics of `evaluate`, it is in the target's units."""
+        prediction = (estimator.predict if self.name in _OF_NUMBERS else estimator.predict_proba)(X)
+        if prediction.shape[1:] == (2,):
+            prediction = prediction[:, 1]
+        if log_target:
+            y, prediction = np.exp(y), np.exp(prediction)
+        # scikit-learn warns of a fold that lacks a class, which is ordinary here.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return self(y, prediction, sample_weight)
 
     def value(self, y: np.ndarray, prediction: np.ndarray, weights: np.ndarray | None) -> float:
         if weights is not None:
