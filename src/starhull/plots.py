@@ -131,7 +131,7 @@ def importance(source: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     >>> import pandas as pd, starhull
     >>> from matplotlib.figure import Figure
     >>> from sklearn.linear_model import Ridge
-    >>> table = pd.DataFrame({"x": range(60), "y": [x / 4 for x in range(60)]})
+    >>> table = pd.DataFrame({"x": range(60), "y": [x / 4 + x % 5 for x in range(60)]})
     >>> model = starhull.fit_table(table[:40], target="y", estimators=[("ridge", Ridge())])
     >>> importance(model, table[40:], ax=Figure().add_subplot()).get_xlabel()
     'Rise in squared error when shuffled'

@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from starhull._errors import InputError
-from starhull.report._curves import Costs, Segment, bin_means, counted_rows, wilson_interval
+from starhull.report._curves import Costs, Segment, Spot, bin_means, counted_rows, wilson_interval
 from starhull.report._importance import MOST_SHOWN, Importance
-from starhull.report._labels import PLAIN, capital, short
+from starhull.report._labels import PLAIN, capital, short, width
 from starhull.report._subject import Subject
 from starhull.report._verdict import share
 
-_BLUE, _ORANGE, _GREY = "#2458a6", "#d9730d", "#8a94a3"
-_MOST_DOTS = 800
+_BLUE, _ORANGE, _GREY, _DARK_GREY = "#2458a6", "#d9730d", "#8a94a3", "#586375"
+_MOST_DOTS, _MOST_NAMED = 800, 20
 _SHIPPED: dict[str, Any] = {"marker": "*", "ms": 15, "ls": "", "color": _ORANGE, "mec": "white"}
 
 
@@ -56,7 +56,9 @@ def draw_costs(ax: Axes, costs: Costs, loss: str) -> None:
     is_wide = 0 < 8 * min(every_cost) < max(every_cost)
     if is_wide:
         ax.set_xscale("log")
+    ax.autoscale_view()
     _name_sizes(ax, costs)
+    _name_candidates(ax, costs)
     _finish(ax, costs.unit, capital(loss))
     if is_wide:
         steps = (1, 2, 5) if max(every_cost) < 200 * min(every_cost) else (1,)
@@ -68,16 +70,37 @@ def draw_costs(ax: Axes, costs: Costs, loss: str) -> None:
 
 def _name_sizes(ax: Axes, costs: Costs) -> None:
     """Mixtures that would be labelled on top of each other share a label."""
-    ax.autoscale_view()
-    groups: list[tuple[np.ndarray, Any, list[str]]] = []
+    groups: list[tuple[Spot, list[str]]] = []
     for size, spot in costs.frontier.items():
-        place = (ax.transScale + ax.transLimits).transform(spot)
-        close = (names for at, _, names in groups if (abs(at - place) < (0.09, 0.06)).all())
-        if (names := next(close, None)) is None:
-            groups.append((place, spot, names := []))
-        names.append(str(size or "any"))
-    for _, spot, names in groups:
+        apart = (abs(_on_axes(ax, at) - _on_axes(ax, spot)) for at, _ in groups)
+        close = (g for g, gap in zip(groups, apart, strict=True) if (gap < (0.1, 0.06)).all())
+        if (group := next(close, None)) is None:
+            groups.append(group := (spot, []))
+        group[1].append(str(size or "any"))
+    for spot, names in groups:
         _note(ax, ", ".join(names), spot, (0, -17), ha="center", color=_BLUE)
+
+
+def _name_candidates(ax: Axes, costs: Costs) -> None:
+    """The members and then the best of the others, each beside its dot if there is room."""
+    spots = [*costs.candidates.values(), *costs.frontier.values(), costs.shipped]
+    taken = [_on_axes(ax, spot) for spot in spots]
+    order = sorted(costs.candidates.items(), key=lambda c: (c[0] not in costs.members, c[1].loss))
+    for name, spot in order[:_MOST_NAMED]:
+        text, place = short(str(name), 18), _on_axes(ax, spot)
+        for side in (1, -1):
+            # In shares of the axes, a letter is about 0.02 wide and a line 0.06 high.
+            letters = place + np.outer(side * 0.02 * np.arange(2, width(text) + 2), (1, 0))
+            meets = (abs(letters[:, None] - np.array(taken)) < (0.025, 0.05)).all(axis=2).any()
+            if not meets and ((letters > 0) & (letters < (1, 0.95))).all():
+                ha = "left" if side > 0 else "right"
+                _note(ax, text, spot, (6 * side, 0), ha=ha, va="center", color=_DARK_GREY)
+                taken.extend(letters)
+                break
+
+
+def _on_axes(ax: Axes, spot: Spot) -> np.ndarray:
+    return (ax.transScale + ax.transLimits).transform(spot)
 
 
 def draw_calibration(ax: Axes, subject: Subject) -> None:

@@ -17,15 +17,18 @@ def capital(words: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def short(text: str, width: int) -> str:
-    """On one line of about `width` letters. The middle goes, as names often differ at the end."""
+def width(text: str) -> int:
+    """In Latin letters, of which a Chinese or Japanese one takes two."""
+    return sum(1 + (east_asian_width(letter) in "WF") for letter in text)
+
+
+def short(text: str, most: int) -> str:
+    """On one line of about that width. The middle goes, as names often differ at the end."""
     text = one_line(text)
-    if any(east_asian_width(letter) in "WF" for letter in text):
-        width = width * 3 // 5
-    if len(text) <= width:
+    if width(text) <= most:
         return text
-    tail = width // 3
-    return f"{text[: width - tail - 1]}…{text[-tail:]}"
+    letters = most * len(text) // width(text)
+    return f"{text[: letters - letters // 3 - 1]}…{text[-(letters // 3) :]}"
 
 
 def find_fonts(texts: Iterable[Text]) -> None:

@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 from starhull.certificates import Certificate
 from starhull.model import Summary
+from starhull.report._terminal import number
 from starhull.report._text import counted
 from starhull.report._verdict import how_much_it_helps, loss_words, relative_gain, what_to_ship
 
 _LONGEST_HEADLINE = 100
+# Notes with these words are reasons to distrust every score, so they stand beside the verdict.
+_DOUBTS = ("almost perfectly", "the bound does not hold")
 _AN_ESTIMATE = (
-    "This is an estimate from cross-validation, and not a guarantee. For a bound, score rows that "
-    "took no part in the fit: use --holdout, or starhull evaluate."
+    "This is an estimate from cross-validation, not a guarantee. A bound needs fresh rows, "
+    "which --holdout sets aside."
 )
 _NO_CERTIFICATE = (
-    "This is an estimate, and not a guarantee. The rows that chose a blend can certify only the "
+    "This is an estimate, not a guarantee. The rows that chose a blend can certify only the "
     "winner and one partner."
 )
 
@@ -33,6 +36,7 @@ class Opening:
     headline: str
     answers: list[Answer]
     fine_print: str
+    doubts: list[str]
 
 
 def open_page(summary: Summary, certificate: Certificate | None, *, is_blend: bool) -> Opening:
@@ -53,11 +57,14 @@ def open_page(summary: Summary, certificate: Certificate | None, *, is_blend: bo
     else:
         sureness = _bound(certificate, summary)
         fine_print = str(certificate).removeprefix(certificate.verdict).strip()
-    return Opening(headline, [gain, sureness, _against_constant(summary)], fine_print)
+    doubts = [note for note in summary.notes if any(words in note for words in _DOUBTS)]
+    return Opening(headline, [gain, sureness, _against_constant(summary)], fine_print, doubts)
 
 
 def _change(gain: float) -> str:
-    digits = 2 if abs(gain) < 0.1 else 1 if abs(gain) < 0.999 else 3
+    if gain >= 0.9995:
+        return "Almost no loss"
+    digits = 2 if abs(gain) < 0.1 else 1
     return f"{abs(gain):.{digits}%} {'lower' if gain >= 0 else 'higher'} loss"
 
 
@@ -117,4 +124,7 @@ def _against_constant(summary: Summary) -> Answer:
     )
     if not summary.beats_constant or summary.constant_loss <= 0:
         return Answer(question, "No clear gain", reason, "doubt")
+    if summary.loss == "squared_error":
+        errors = [number(loss**0.5) for loss in (summary.constant_loss, summary.honest_loss)]
+        reason += " Its square root, a typical error, falls from {} to {}.".format(*errors)
     return Answer(question, _change(1 - summary.honest_loss / summary.constant_loss), reason)

@@ -45,7 +45,7 @@ def write_report(source: TableModel | Evaluation, path: str | os.PathLike[str]) 
     --------
     >>> import pandas as pd, pathlib, starhull, tempfile
     >>> from sklearn.linear_model import Ridge
-    >>> table = pd.DataFrame({"x": range(40), "y": [x / 4 for x in range(40)]})
+    >>> table = pd.DataFrame({"x": range(40), "y": [x / 4 + x % 5 for x in range(40)]})
     >>> model = starhull.fit_table(table, target="y", estimators=[("ridge", Ridge())])
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_report(model, f"{folder}/report.html")

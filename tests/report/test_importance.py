@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from starhull.losses import Squared
+from starhull.model._findings import RowSample
+from starhull.report import _importance
+from starhull.report._importance import measure_importance
+
+
+def measure(X, y, predict, names=None, weights=None, seconds=1e6):
+    sample = RowSample(y, weights, X.shape[1])
+    sample.take(X)
+    names = names or [f"x{place}" for place in range(X.shape[1])]
+    return measure_importance(predict, Squared(), sample, names, seconds)
+
+
+def normal(*shape):
+    return np.random.default_rng(1).normal(size=shape)
+
+
+def test_a_shuffled_column_costs_twice_the_variance_of_its_term():
+    X, slopes = normal(2000, 3), np.array([1.0, 3.0, 0.0])
+    found = measure(X, X @ slopes, lambda rows: rows @ slopes)
+    assert [rise.name for rise in found.rises] == ["x1", "x0", "x2"]
+    for rise, expected in zip(found.rises, [18, 2, 0], strict=True):
+        assert abs(rise.mean - expected) <= 4 * rise.error <= 0.15 * expected
+
+
+def test_features_of_one_column_move_together():
+    X = normal(200, 2)[:, [0, 0, 1]]
+    found = measure(X, X[:, 2], lambda r: r[:, 0] - r[:, 1] + r[:, 2], ["day", "day", "x"])
+    assert [rise.name for rise in found.rises] == ["x", "day"]
+    assert found.rises[1].mean == 0
+
+
+def test_rows_count_by_their_weights():
+    X = np.column_stack([np.arange(1000) % 2, normal(1000, 2)])
+
+    def predict(rows):
+        return np.where(rows[:, 0], rows[:, 1], rows[:, 2])
+
+    rises = measure(X, predict(X), predict, weights=1 + 99 * X[:, 0]).rises
+    means = {rise.name: rise.mean for rise in rises}
+    assert means["x1"] / means["x2"] == pytest.approx(100, rel=0.3)
+
+
+def test_a_wide_table_is_searched_in_few_trials():
+    X, calls = normal(128, 5000), []
+
+    def predict(rows):
+        calls.append(len(rows))
+        return rows[:, [4321, 7, 2500]] @ [4.0, 2.0, 1.0]
+
+    found = measure(X, predict(X), predict)
+    assert [rise.name for rise in found.rises[:3]] == ["x4321", "x7", "x2500"]
+    assert (found.in_blocks, found.ran_out, found.n_columns) == (True, False, 5000)
+    assert len(calls) < 100
+
+
+def test_a_slow_model_gets_fewer_rows_and_stops_in_time(monkeypatch):
+    X, now = normal(3000, 40), [0]
+    monkeypatch.setattr(_importance, "monotonic", lambda: now[0])
+
+    def predict(rows):
+        now[0] += 1
+        return rows[:, 0]
+
+    found = measure(X, X[:, 0], predict, seconds=10)
+    assert (now[0], found.ran_out, found.n_rows) == (10, True, 64)
+
+
+def test_a_sample_takes_whole_rows_from_any_batches():
+    X = np.arange(10_000.0)[:, None]
+    sample = RowSample(X[:, 0], X[:, 0] % 2, 1)
+    assert sum(map(len, sample.watch(np.array_split(X, 7)))) == len(X)
+    assert len(set(sample.y)) == 4096
+    assert (sample.X[:, 0] == sample.y).all()
+    assert (sample.y % 2 == 1).all()

@@ -1,0 +1,212 @@
+import pickle
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeRegressor
+
+import starhull
+from starhull.cli import main
+from starhull.cli._report import seconds_for_report
+from starhull.report import _page, _panels
+from starhull.report._opening import open_page
+from tests.summaries import make_summary
+
+MARKUP, MATH, KANJI, LONG = '<script>"&</script>', r"$\oops{$", "価格", "long " * 60 + "name"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], [], []
+        self.feed(Path(path).read_text("utf-8"))
+        self.text = " ".join(" ".join(self.texts).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def table():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(240, 4)), columns=[MARKUP, MATH, KANJI, LONG])
+    signal = table[MARKUP] + np.sign(table[MATH]) + random.normal(size=240) / 2
+    return table.assign(price=np.exp(signal), w=random.integers(1, 4, 240))
+
+
+@pytest.fixture(scope="module")
+def model(table):
+    tree = DecisionTreeRegressor(max_depth=3, random_state=0)
+    candidates = [("<b>ridge", Ridge()), ("$tree$", tree)]
+    return starhull.fit_table(
+        table[:160], target="price", estimators=candidates, weight="w", log_target=True, n_jobs=1
+    )
+
+
+@pytest.fixture(scope="module")
+def page(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "fit.html"
+    with matplotlib.rc_context({"text.usetex": True, "svg.fonttype": "path"}):
+        before = matplotlib.rcParams.copy()
+        starhull.write_report(model, path)
+        assert dict.__eq__(matplotlib.rcParams, before)
+    return Page(path)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Drawing is most of a page's time."""
+    monkeypatch.setattr(_panels, "inline_svg", lambda title, *_: f"[{title}]")
+
+
+def test_the_page_opens_with_the_verdict_and_keeps_its_order(page):
+    parts = [
+        "Ship two models",
+        "not a guarantee",
+        "Leaderboard",
+        "From the winner to its partner",
+        "Loss against prediction cost",
+        "Predicted log of price",
+        "160 rows that the model was fitted on",
+        "How the table was read",
+    ]
+    places = [page.text.index(part) for part in parts]
+    assert places == sorted(places)
+    assert page.tags.count("svg") == 4
+
+
+def test_the_page_needs_nothing_else(page):
+    assert not {"script", "img", "image", "iframe", "a"} & set(page.tags)
+    ids = [value for name, value in page.attributes if name == "id"]
+    links = {value for name, value in page.attributes if name.endswith(("href", "src"))}
+    assert len(ids) == len(set(ids))
+    assert links <= {"data:,", *(f"#{name}" for name in ids)}
+    assert not [word for word in ("url(", "@import", "http") if word in page.text]
+
+
+def test_names_stay_text_in_the_tables_and_the_plots(page):
+    for name in (MARKUP, MATH, KANJI, "<b>ridge", "$tree$"):
+        assert page.texts.count(name) >= 2
+    assert LONG in page.texts
+    assert "long long long…ng name" in page.texts
+
+
+def test_an_evaluation_is_reported_from_its_own_rows(model, table, tmp_path, monkeypatch, undrawn):
+    monkeypatch.chdir(tmp_path)
+    model.save("m.starhull")
+    table[160:].to_csv("new.csv", index=False)
+    assert main(["evaluate", "m.starhull", "new.csv", "--report", "new.html"]) == 0
+    text, certificate = Page("new.html").text, model.evaluate(table[160:]).certificate
+    assert certificate.verdict in text
+    assert f"{certificate.risk:#.5g} as shipped. From 80 fresh rows, by their weights" in text
+    assert "standard error, on 80 fresh rows" in text
+
+
+def test_a_model_keeps_no_rows_in_a_file_or_a_pickle(model, tmp_path, undrawn):
+    model.save(tmp_path / "m.starhull")
+    for copy in (starhull.load(tmp_path / "m.starhull"), pickle.loads(pickle.dumps(model))):
+        starhull.write_report(copy, tmp_path / "bare.html")
+        assert Page(tmp_path / "bare.html").text.count("A model file keeps no rows") == 3
+
+
+def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, undrawn):
+    monkeypatch.chdir(tmp_path)
+    table[[MARKUP, MATH]].assign(dear=table["price"] > 1).to_csv("t.csv", index=False)
+    command = "fit t.csv --target dear --holdout 0.25 --max-models 1 --jobs 1 --report r.html"
+    assert main(command.split()) == 0
+    text = Page("r.html").text
+    assert "[Calibration] From 60 fresh rows" in text
+    assert "standard error, on 60 fresh rows" in text
+    assert "One model ships alone" in text
+
+
+def test_blend_reports_what_its_files_can_show(tmp_path, monkeypatch, undrawn):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    y, files = random.normal(size=300), [f"m{index}.npy" for index in range(14)]
+    pd.DataFrame({"y": y}).to_csv("truth.csv", index=False)
+    for name in files:
+        np.save(name, y + random.normal(size=300) / 2)
+    assert main(["blend", *files, *"--truth truth.csv --target y --report b.html".split()]) == 0
+    text = Page("b.html").text
+    assert "Likely, not proven As a heuristic, not a proof" in text
+    assert "more candidates" in text
+    assert "[Residuals]" in text
+    assert text.count("no plot. Prediction files") == 2
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["fit in.html --target y", "evaluate m in.html", "blend a.npy --truth in.html --target y"],
+)
+def test_a_bad_path_is_refused_before_any_work(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("in.html").write_text("")
+    problems = {"no/r.html": "does not exist", "in.html": "is an input", "r.csv": "writes HTML"}
+    for path, problem in problems.items():
+        assert main([*command.split(), "--report", path]) == 1
+        error = capsys.readouterr().err
+        assert problem in error
+        assert "--report" in error
+    assert [path.name for path in tmp_path.iterdir()] == ["in.html"]
+
+
+def test_a_failed_page_leaves_the_old_one(model, tmp_path, monkeypatch):
+    (path := tmp_path / "r.html").write_text("old")
+    monkeypatch.setattr(_page, "draw_panels", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        starhull.write_report(model, path)
+    assert [found.read_text() for found in tmp_path.iterdir()] == ["old"]
+    with pytest.raises(starhull.InputError, match=r"Cannot write .*r\.html"):
+        starhull.write_report(model, tmp_path / "no" / "r.html")
+
+
+def test_a_time_limit_keeps_time_back_but_never_most_of_it():
+    assert [seconds_for_report(limit) for limit in (2, 25, 600)] == pytest.approx([0.7, 3, 7])
+
+
+@pytest.mark.parametrize(
+    ("honest_loss", "gain", "sureness"),
+    [
+        (0.48, "4.00% lower loss", "Likely a real gain"),
+        (0.495, "1.00% lower loss", "Could be chance"),
+        (0.52, "4.00% higher loss", "Likely a real loss"),
+    ],
+)
+def test_an_estimate_is_judged_against_its_noise(honest_loss, gain, sureness):
+    answers = open_page(make_summary(honest_loss=honest_loss), None, is_blend=False).answers
+    assert [answer.answer for answer in answers[:2]] == [gain, sureness]
+    assert "not a guarantee" in answers[1].reason
+
+
+def test_only_a_proven_bound_is_called_sure(model, table):
+    found = model.evaluate(table[160:]).certificate
+
+    def sureness(**changes):
+        return open_page(model.summary, replace(found, **changes), is_blend=False).answers[1].answer
+
+    assert sureness(gain=0.1, kind="finite-sample") == "95% sure of a gain"
+    assert sureness(gain=0.1, kind="heuristic") == "Likely, not proven"
+    assert sureness(gain=-0.1, kind="finite-sample") == "No gain proven"
+
+
+def test_a_model_no_better_than_a_constant_is_not_recommended():
+    opening = open_page(make_summary(beats_constant=False), None, is_blend=False)
+    assert opening.headline.startswith("Ship nothing yet")
+
+
+def test_a_leak_is_named_beside_the_verdict(table):
+    leaky = table[[MATH, "price"]].assign(copy=table["price"])
+    with pytest.warns(starhull.StarhullWarning):
+        model = starhull.fit_table(leaky, target="price", estimators=[("ridge", Ridge())], n_jobs=1)
+    [doubt] = open_page(model.summary, None, is_blend=False).doubts
+    assert doubt.startswith("'copy' alone predicts")
