@@ -14,7 +14,7 @@ import starhull
 from starhull.cli import main
 
 LINES = ["Status,Income,Age,Home\n"] + [
-    f"{'good' if row > 24 else 'bad'},{row * 2.5},{20 + row % 9},{'own' if row % 3 else 'rent'}\n"
+    f"{'good' if row + row % 5 * 3 > 30 else 'bad'},{row * 2.5},{20 + row % 9},{'own' if row % 3 else 'rent'}\n"
     for row in range(50)
 ]
 
@@ -78,6 +78,22 @@ def test_predict_matches_python(tmp_path, capsys):
     assert (tmp_path / "out.csv").read_text() == printed
 
 
+def test_predict_takes_a_threshold(capsys):
+    command = "predict loans.starhull loans.csv --positive bad --threshold 0.05"
+    assert main(command.split()) == 0
+    rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+    assert all((row["prediction"] == "bad") == (float(row["p_bad"]) >= 0.05) for row in rows)
+    assert any(0.05 <= float(row["p_bad"]) < 0.5 for row in rows)
+
+
+def test_a_tilde_is_the_home_folder(fitted, monkeypatch, capsys):
+    monkeypatch.setenv("HOME", str(fitted[0]))
+    starhull.load("~/loans.starhull").save("~/copy.starhull")
+    assert starhull.load("copy.starhull").summary == starhull.load("loans.starhull").summary
+    assert main(["predict", "copy.starhull", "loans.csv", "-o", "~/loans.csv"]) == 1
+    assert "an input" in capsys.readouterr().err
+
+
 @pytest.mark.filterwarnings("default::starhull.StarhullWarning")
 def test_a_warning_is_one_plain_line(tmp_path, capsys):
     (tmp_path / "new.csv").write_text(LINES[0] + LINES[1].replace("rent", "boat"))
@@ -92,6 +108,10 @@ def test_a_warning_is_one_plain_line(tmp_path, capsys):
     [
         ("fit loans.csv", 2, "--target"),
         ("fit loans.csv --target Status --jobs 0", 2, "--jobs"),
+        ("fit loans.csv --target Status --max-models 0", 2, "or any"),
+        ("fit loans.csv --target Status --max-models all", 2, "or any"),
+        ("fit loans.csv --target Status --latency-budget 0", 2, "--latency-budget"),
+        ("predict loans.starhull loans.csv --threshold 0.3", 1, "--positive"),
         ("fit loans.csv --target status", 1, "Status"),
         ("fit loans.csv --target Status --loss huber", 1, "log_loss"),
         ("fit absent\x1b.csv --target Status", 1, "absent"),
@@ -127,7 +147,7 @@ def test_an_interrupt_is_quiet_and_keeps_the_old_model(monkeypatch, capsys):
         raise KeyboardInterrupt
 
     before = Path("loans.starhull").read_bytes()
-    monkeypatch.setattr("sklearn.pipeline.Pipeline.fit", interrupt)
+    monkeypatch.setattr("starhull.tabular.learners._staged.make_lesson", interrupt)
     assert main(["fit", "loans.csv", "--target", "Status"]) == 130
     assert capsys.readouterr().err == ""
     assert Path("loans.starhull").read_bytes() == before

@@ -6,6 +6,7 @@ import pytest
 
 import starhull
 from starhull.cli import main
+from tests.cli.estimators import fit_with
 from tests.tabular.test_holdout import REGRESSORS, numbers
 
 
@@ -13,7 +14,7 @@ from tests.tabular.test_holdout import REGRESSORS, numbers
 def _tables(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setattr("starhull.tabular._fit.default_portfolio", lambda *_, **__: REGRESSORS)
+    fit_with(REGRESSORS, monkeypatch)
     numbers().to_csv("old.csv", index=False)
     numbers(300, 1).assign(y=lambda table: table.y.mask(table.index < 2)).to_csv("new.csv")
 
@@ -44,6 +45,24 @@ def test_evaluate_repeats_the_gain_that_a_test_table_gave(capsys):
     assert printed.startswith("With approximately 80% confidence, the mixture beats")
     for words in ("298 rows", "R squared", "2 rows with no target", "took part in the fit"):
         assert words in printed
+
+
+def test_the_options_reach_the_fit_and_evaluate(capsys):
+    for name, seed in (("old", 0), ("new", 1)):
+        table = numbers(seed=seed).assign(w=[1, 2] * 75, shop=[*range(30)] * 5, day=range(150))
+        table.assign(y=table.y + 2, shop=table.shop + 30 * seed).to_csv(f"{name}.csv", index=False)
+    options = "--weight w --group shop --log-target --max-models any --latency-budget 1e6"
+    printed = run(f"fit old.csv --target y {options} --metric mae", capsys)
+    for words in ("Weight w Group shop", "geometric mean", "within the budget of 1,000,000."):
+        assert words in printed
+    shown = run("show old.starhull --json", capsys)
+    assert (shown["latency_budget"], shown["metric"], shown["log_target"]) == (1, "mae", True)
+    printed = run("evaluate old.starhull new.csv", capsys)
+    assert "30 groups" in printed
+    assert "Weighted squared error of the log" in printed
+    printed = run("fit old.csv --target y --time day --holdout 0.2", capsys)
+    assert "the latest by 'day'" in printed
+    assert "are not independent" in printed
 
 
 def test_a_certified_model_needs_no_more_libraries(capsys):

@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 import starhull
 from starhull.cli import _scheduler, main
-from starhull.tabular import _fit
+from tests.cli.estimators import fit_with
 from tests.estimators.doubles import noisy_copies
 
 FIT = ["fit", "table.csv", "--target", "y"]
@@ -22,7 +22,7 @@ def table(tmp_path, monkeypatch):
 
 def test_the_cluster_fits_the_same_model(cluster_client, monkeypatch):
     portfolio = [(f"ridge {alpha}", Ridge(alpha)) for alpha in (1, 100)]
-    monkeypatch.setattr(_fit, "default_portfolio", lambda *_, **__: portfolio)
+    fit_with(portfolio, monkeypatch)
     assert main([*FIT, "-o", "local.starhull"]) == 0
     monkeypatch.setattr(Ridge, "fit", None)  # Only the workers can fit now.
     assert main([*FIT, "--scheduler", cluster_client.scheduler.address]) == 0

@@ -1,9 +1,12 @@
 import io
 import re
 import sys
+from dataclasses import replace
 
 import pytest
 
+from starhull.estimators._runner import Progress
+from starhull.report._progress import progress_bar
 from starhull.report._terminal import print_result, print_task
 from starhull.report._text import one_line, standard_output
 from starhull.tables import Feature, Schema
@@ -53,6 +56,35 @@ def test_nothing_is_recommended_that_does_not_beat_the_constant(capsys):
     assert "Ship" not in text
 
 
+def test_a_candidate_that_was_stopped_has_not_failed(capsys):
+    slow = (replace(make_score(name, None, failure="no time"), was_stopped=True) for name in "bc")
+    text = said(capsys, leaderboard=(make_score("a", 0.1, 1.0), *slow))
+    assert "b, c: no time" in text
+    assert "failed" not in text
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"n_folds": 1}, "Log loss, one split"),
+        ({"group": "shop"}, "On groups that did not choose it"),
+        ({"latency": 2.5e-6}, "took 2.5 microseconds a row on the folds."),
+        ({"metric": "roc_auc", "lost_on_metric": True}, "did worse on roc_auc"),
+    ],
+)
+def test_the_wording_follows_the_fit(capsys, changes, words):
+    assert words in said(capsys, **changes)
+
+
+def test_progress_counts_on_through_the_waves(capsys, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bar() as advance:
+        for name, split in [("linear", 0), ("linear", 1), ("[/kernel]", 0)]:
+            advance(Progress(name, split, 1, 1, None))
+    assert "3 fits of 2 candidates so far, last [/kernel]" in capsys.readouterr().err
+
+
 def test_a_tiny_member_is_not_rounded_away(capsys):
     leaderboard = (make_score("a", 0.1, 0.999), make_score("b", 0.2, 0.001))
     assert ">99% a + <1% b" in said(capsys, leaderboard=leaderboard)
@@ -70,7 +102,7 @@ def test_names_stay_text(capsys):
 def test_a_wide_table_is_listed_briefly_or_in_full(capsys):
     schema = Schema("y", "regression", None, [Feature(f"x{i}") for i in range(500)], [])
     print_task(schema, 10, [], brief=True)
-    assert "and 488 more" in " ".join(capsys.readouterr().out.split())
+    assert "and 400 more" in " ".join(capsys.readouterr().out.split())
     print_task(schema, 10, [], brief=False)
     assert "x499" in capsys.readouterr().out
 

@@ -7,8 +7,8 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table
-from starhull.tabular._fit import _deal_folds
 from starhull.tabular._workers import count_workers
+from tests.tabular.test_splits import shuffled
 
 RIDGE = [("ridge", Ridge())]
 
@@ -29,8 +29,8 @@ def test_the_jobs_do_not_change_the_model():
 def test_a_few_hundred_rows_get_every_core(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert [count_workers(None, 300 * 7), count_workers(None, 40 * 3)] == [8, 1]
-    assert count_workers(3, 40 * 3) == 3
+    assert [count_workers(None, 300 * 7, None), count_workers(None, 40 * 3, None)] == [8, 1]
+    assert count_workers(3, 40 * 3, None) == 3
 
 
 def test_the_seed_changes_the_folds():
@@ -44,7 +44,7 @@ def test_the_summary_matches_a_plain_cross_validation():
     errors = np.concatenate(
         [
             Ridge().fit(X[train], y[train]).predict(X[test]) - y[test]
-            for train, test in _deal_folds(y, False, 0)
+            for train, test in shuffled(y, False)
         ]
     )
     summary = fit_table(table, "y", estimators=RIDGE).summary
@@ -97,13 +97,3 @@ def test_the_target_is_a_header_and_not_the_values():
     table = numbers()
     with pytest.raises(InputError, match=r"header of a column.*not Series"):
         fit_table(table.drop(columns="y"), table.y)
-
-
-def test_folds_share_out_every_row_and_every_class():
-    y = np.repeat([0, 1, 2], [41, 10, 2])
-    folds = _deal_folds(y, True, 0)
-    assert sorted(np.concatenate([test for _, test in folds])) == list(range(len(y)))
-    for train, test in folds:
-        assert not set(train) & set(test)
-        assert set(y[train]) == {0, 1, 2}
-        assert np.count_nonzero(y[test] == 1) == 2

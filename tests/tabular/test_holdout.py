@@ -20,7 +20,8 @@ import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table, losses
 from starhull.model._metrics import usual_metrics
 from starhull.tables._split import draw_rows
-from starhull.tabular._fit import _deal_folds
+from starhull.tabular.learners._staged import _Staged
+from tests.tabular.test_splits import shuffled
 
 REGRESSORS = [
     ("mean", DummyRegressor()),
@@ -67,7 +68,7 @@ def bounded():
 def test_the_held_out_certificate_is_that_of_the_saved_model(bounded, tmp_path):
     held = draw_rows(np.ones(150, dtype=bool), 0.4, 0)
     (X, y), (X_held, y_held) = arrays(numbers()[~held]), arrays(numbers()[held])
-    twin = starhull.StarRegressor(REGRESSORS, cv=_deal_folds(y, False, 0), target_range=(-1, 3))
+    twin = starhull.StarRegressor(REGRESSORS, cv=shuffled(y, False), target_range=(-1, 3))
     every = {name: clone(one).fit(X, y).predict(X_held) for name, one in REGRESSORS}
     expected = starhull.certify(twin.fit(X, y).mixture_, every, y_held, "fresh")
 
@@ -99,12 +100,13 @@ def test_nothing_is_learned_from_held_out_rows(tmp_path):
     assert not any("Left out" in note for note in model.summary.notes)
 
 
-def test_a_label_that_only_held_out_rows_have_is_named():
+def test_a_label_that_only_held_out_rows_have_is_left_out_of_the_certificate():
     table = labels(["no", "yes"], 60)
     row = draw_rows(np.ones(60, dtype=bool), 0.25, 0).argmax()
     table.loc[row, "y"] = "maybe"
-    with pytest.raises(InputError, match=f"'maybe' in row {row + 1} "):
-        fit_table(table, "y", estimators=CLASSIFIERS, holdout=0.25)
+    found = fit_table(table, "y", estimators=CLASSIFIERS, holdout=0.25).held_out
+    assert (found.certificate.n, found.n_missing) == (14, 0)
+    assert "leaves out the 1 of these rows with another" in str(found)
 
 
 def test_missing_targets_are_counted_on_both_sides():
@@ -113,7 +115,7 @@ def test_missing_targets_are_counted_on_both_sides():
     table.loc[[*np.flatnonzero(held)[:3], *np.flatnonzero(~held)[:2]], "y"] = np.nan
     model = fit_table(pl.DataFrame(table.to_dict("list")), "y", estimators=REGRESSORS, holdout=0.5)
     assert (model.held_out.certificate.n, model.held_out.n_missing) == (27, 3)
-    assert model.summary.notes[-1].startswith("Left out 2 of the other rows")
+    assert "Left out 2 of 30 rows: they have no 'y'." in model.summary.notes
 
 
 @pytest.mark.parametrize(
@@ -136,7 +138,7 @@ def test_evaluate_agrees_with_the_estimators(names, loss, tmp_path):
     fresh.to_csv(tmp_path / "fresh.csv", index=False)
     found = reloaded(model, tmp_path).evaluate(tmp_path / "fresh.csv", 0.9)
     X, y = arrays(train)
-    twin = kind(candidates, loss=loss, cv=_deal_folds(y, bool(names), 0)).fit(X, y)
+    twin = kind(candidates, loss=loss, cv=shuffled(y, bool(names))).fit(X, y)
     assert len(twin.mixture_.members) == 2
     assert_same(found.certificate, twin.certify(*arrays(fresh), 0.9))
     assert found.metrics == pytest.approx(model.held_out.metrics)
@@ -169,6 +171,17 @@ def test_metrics_are_those_of_scikit_learn(n_classes):
     assert usual_metrics(p[:, 0], 0 * y, False)["r2"] is None
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_weighted_metrics_are_those_of_repeated_rows(n_classes):
+    rng = np.random.default_rng(0)
+    y, weights = rng.integers(n_classes or 9, size=50), rng.integers(1, 5, 50)
+    p = rng.integers(1, 4, (50, max(n_classes, 2)))
+    p = (p / p.sum(axis=1, keepdims=True))[:, slice(None) if n_classes == 3 else 1]
+    repeated = usual_metrics(p.repeat(weights, axis=0), y.repeat(weights), n_classes > 0)
+    assert usual_metrics(p, y, n_classes > 0, weights) == pytest.approx(repeated)
+
+
+@pytest.mark.filterwarnings("ignore:'a' alone predicts")
 def test_a_winner_that_is_not_a_member_gives_way_to_the_best_member():
     tilts = [("near", Tilted(0, 0.5)), ("one", Tilted(-3, 0.1)), ("other", Tilted(2, 0.1))]
     train, fresh = (numbers(seed=seed).assign(y=lambda t: t.a) for seed in (0, 1))
@@ -218,6 +231,25 @@ def test_an_infinite_bound_survives_the_file(tmp_path):
     json.dumps(model.held_out.to_json(), allow_nan=False)
     certificate = reloaded(model, tmp_path).held_out.certificate
     assert (certificate.gain, certificate.vacuous) == (-np.inf, True)
+
+
+def test_candidates_are_not_shown_the_rows_that_certify(monkeypatch):
+    watched, fit_in_stages = [], _Staged.fit_in_stages
+
+    def spy(self, X, y, watch, *others):
+        watched.append((len(y), watch is not None))
+        return fit_in_stages(self, X, y, watch, *others)
+
+    monkeypatch.setattr(_Staged, "fit_in_stages", spy)
+    fit_table(numbers(40), "y", max_models=1, test=numbers(30, seed=1))
+    assert watched.count((40, False)) > 1
+    assert (40, True) not in watched
+
+
+def test_a_candidate_with_no_time_for_its_last_fit_is_named(monkeypatch):
+    monkeypatch.setattr("starhull.tabular._certify._SECONDS_TO_FINISH", 1e4)
+    model = fit_table(numbers(), "y", estimators=REGRESSORS, holdout=0.3, time_limit=1e3)
+    assert "without those that had no time for a last fit: mean." in str(model.held_out)
 
 
 def test_a_users_own_loss_is_not_stored(tmp_path):
