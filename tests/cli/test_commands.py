@@ -14,7 +14,8 @@ import starhull
 from starhull.cli import main
 
 LINES = ["Status,Income,Age,Home\n"] + [
-    f"{'good' if row + row % 5 * 3 > 30 else 'bad'},{row * 2.5},{20 + row % 9},{'own' if row % 3 else 'rent'}\n"
+    f"{'good' if row + row % 5 * 3 > 30 else 'bad'},{row * 2.5},"
+    f"{20 + row % 9},{'own' if row % 3 else 'rent'}\n"
     for row in range(50)
 ]
 

@@ -82,7 +82,7 @@ def _predict_others(
     jobs = [(candidate, Split(None, None, np.arange(1))) for candidate in others]
     truth, every = replace(target, y=problem.fresh.y), Split(0, None, np.arange(len(X_fresh)))
     predictions, failures = {}, dict.fromkeys(seconds, OUT_OF_TIME)
-    for fit in runner.run(jobs, problem.data.X, target, may_start=runner.clock and may_start):
+    for fit in runner.run(jobs, problem.data.X, target, may_start=may_start):
         if fit.stages is not None and fit.stages.was_cut:
             continue
         if fit.failure is None:

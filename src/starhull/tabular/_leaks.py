@@ -6,6 +6,7 @@ between any two of those rows. For numbers this is close to the rank correlation
 """
 
 import numpy as np
+from scipy.stats import rankdata
 
 from starhull.tables import TrainingData
 
@@ -20,21 +21,19 @@ def find_leaks(data: TrainingData, groups: np.ndarray | None) -> list[str]:
     """The headers of such columns, judged on a sample of the rows."""
     classify = data.schema.classes is not None
     rows = _sample(data.y, classify, _MOST_CELLS // data.X.shape[1])
-    _, y, counts = np.unique(data.y[rows], return_inverse=True, return_counts=True)
-    if not classify:
-        y = (np.cumsum(counts) - counts / 2)[y]
+    y = data.y[rows] if classify else rankdata(data.y[rows])
     units = rows if groups is None else groups[rows]
     found = []
     for column, feature in zip(data.X.T, data.schema.features, strict=True):
         # Ties stay shuffled, or a table that is sorted by its target would seem to leak.
         order = np.argsort(column[rows], kind="stable")
-        values, n_filled = column[rows[order]], np.count_nonzero(~np.isnan(column[rows]))
+        values = column[rows[order]]
         is_pair = np.ones(len(rows) - 1, dtype=bool)
         if feature.categories is not None:
             is_pair = np.diff(np.nan_to_num(values, nan=-1)) == 0
         is_pair &= np.diff(units[order]) != 0
         # Missing cells sort last. Their being missing may be the leak, or may hide it.
-        for end in {len(rows), n_filled}:
+        for end in {len(rows), int(np.count_nonzero(~np.isnan(values)))}:
             first = np.flatnonzero(is_pair[: max(end - 1, 0)])
             left, right = y[order[first]], y[order[first + 1]]
             if 2 * len(first) >= len(rows) and _agree(left, right, classify):
