@@ -136,7 +136,8 @@ def test_blend_reports_what_its_files_can_show(tmp_path, monkeypatch, undrawn):
     pd.DataFrame({"y": y}).to_csv("truth.csv", index=False)
     for name in files:
         np.save(name, y + random.normal(size=300) / 2)
-    assert main(["blend", *files, *"--truth truth.csv --target y --report b.html".split()]) == 0
+    options = ["--truth", "truth.csv", "--target", "y", "--report", "b.html"]
+    assert main(["blend", *files, *options]) == 0
     text = Page("b.html").text
     assert "Likely, not proven As a heuristic, not a proof" in text
     assert "more candidates" in text
@@ -183,7 +184,7 @@ def test_a_time_limit_keeps_time_back_but_never_most_of_it():
     ],
 )
 def test_an_estimate_is_judged_against_its_noise(honest_loss, gain, sureness):
-    answers = open_page(make_summary(honest_loss=honest_loss), None, is_blend=False).answers
+    answers = open_page(make_summary(honest_loss=honest_loss), None, None, is_blend=False).answers
     assert [answer.answer for answer in answers[:2]] == [gain, sureness]
     assert "not a guarantee" in answers[1].reason
 
@@ -192,7 +193,11 @@ def test_only_a_proven_bound_is_called_sure(model, table):
     found = model.evaluate(table[160:]).certificate
 
     def sureness(**changes):
-        return open_page(model.summary, replace(found, **changes), is_blend=False).answers[1].answer
+        return (
+            open_page(model.summary, replace(found, **changes), None, is_blend=False)
+            .answers[1]
+            .answer
+        )
 
     assert sureness(gain=0.1, kind="finite-sample") == "95% sure of a gain"
     assert sureness(gain=0.1, kind="heuristic") == "Likely, not proven"
@@ -200,7 +205,7 @@ def test_only_a_proven_bound_is_called_sure(model, table):
 
 
 def test_a_model_no_better_than_a_constant_is_not_recommended():
-    opening = open_page(make_summary(beats_constant=False), None, is_blend=False)
+    opening = open_page(make_summary(beats_constant=False), None, None, is_blend=False)
     assert opening.headline.startswith("Ship nothing yet")
 
 
@@ -208,5 +213,11 @@ def test_a_leak_is_named_beside_the_verdict(table):
     leaky = table[[MATH, "price"]].assign(copy=table["price"])
     with pytest.warns(starhull.StarhullWarning):
         model = starhull.fit_table(leaky, target="price", estimators=[("ridge", Ridge())], n_jobs=1)
-    [doubt] = open_page(model.summary, None, is_blend=False).doubts
+    [doubt] = open_page(model.summary, None, None, is_blend=False).doubts
     assert doubt.startswith("'copy' alone predicts")
+
+
+def test_fresh_rows_that_the_model_fails_on_change_the_verdict(model, table):
+    drifted = model.evaluate(table[160:].assign(price=lambda rows: 1 / rows["price"]))
+    opening = open_page(model.summary, drifted.certificate, drifted._findings.fresh, is_blend=False)
+    assert opening.headline == "Ship nothing yet: on fresh rows, a constant does as well."

@@ -39,7 +39,9 @@ def trace_segment(subject: Subject) -> Segment:
     share = float(sum(others.values()))
     start = alone(mixture, first).combine(scored.predictions)
     end = sum(w / share * alone(mixture, m).combine(scored.predictions) for m, w in others.items())
-    shares = np.union1d(np.linspace(0, 1, 9 if start.size > _MANY_CELLS else 41), [share])
+    # The points crowd at the ends, where a log loss bends most.
+    angles = np.linspace(0, np.pi, 9 if start.size > _MANY_CELLS else 41)
+    shares = np.union1d((1 - np.cos(angles)) / 2, [share])
     losses = np.array([scored.loss_of((1 - t) * start + t * end) for t in shares])
     return Segment(
         start=str(first),
@@ -77,7 +79,7 @@ def weigh_costs(subject: Subject) -> Costs:
             raise InputError(
                 "Costs need a table model, or an estimator fitted with keep_predictions=True."
             )
-        spots = {
+        spots: dict[Any, Spot] = {
             line.name: Spot(1e3 * line.predict_seconds, line.loss)
             for line in summary.leaderboard
             if line.loss is not None

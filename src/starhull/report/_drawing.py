@@ -23,11 +23,10 @@ def draw_segment(ax: Axes, segment: Segment, loss: str) -> None:
     ax.axhline(segment.losses[0], color=_GREY, lw=1, ls="--")
     ax.plot(segment.share, segment.loss, **_SHIPPED, label=f"Shipped: {share(segment.share)}")
     ax.margins(x=0.03, y=0.14)
-    # One name is above its end and one below, so that long names cannot meet.
-    _note(ax, short(segment.start, 24), (0, segment.losses[0]), (2, 7), ha="left")
-    rises = segment.losses[-1] - segment.losses[0] > 0.12 * np.ptp(segment.losses)
-    offset = (-2, 7) if rises else (-12, -14)
-    _note(ax, short(segment.end, 24), (1, segment.losses[-1]), offset, ha="right")
+    _note(ax, short(segment.start, 22), (0, segment.losses[0]), (2, 7), ha="left")
+    # The name keeps clear of the curve, which is convex.
+    offset = (-2, -14) if segment.losses[-1] == segment.losses.min() else (-2, 7)
+    _note(ax, short(segment.end, 22), (1, segment.losses[-1]), offset, ha="right")
     _finish(ax, f"Weight on {short(segment.end, 36)}", capital(loss))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     _legend(ax)
@@ -150,8 +149,10 @@ def draw_importance(ax: Axes, importance: Importance, loss: str) -> None:
     ax.barh(places, means, height=0.66, color=_BLUE, alpha=0.85)
     ax.hlines(places, means - errors, means + errors, color="#16233a", lw=1)
     ax.set_ylim(max(len(rises), 5) - 0.4, -0.6)
-    _finish(ax, f"Rise in {loss} when shuffled", "")
-    ax.xaxis.set_major_locator(MaxNLocator(4))
+    _finish(ax, "", "")
+    # Long names narrow the axes, and a centred label would then leave the figure.
+    ax.set_xlabel(f"Rise in {short(loss, 36)} when shuffled", loc="right", **PLAIN)
+    ax.locator_params(axis="x", nbins=4)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
     for place, rise in enumerate(rises):

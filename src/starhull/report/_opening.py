@@ -4,17 +4,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from starhull.certificates import Certificate
+from starhull.estimators._target import Target
 from starhull.model import Summary
+from starhull.model._findings import Scored
 from starhull.report._terminal import number
 from starhull.report._text import counted
 from starhull.report._verdict import how_much_it_helps, loss_words, relative_gain, what_to_ship
 
-_LONGEST_HEADLINE = 100
+_LONGEST_HEADLINE = 72
+_FEWEST_FRESH_ROWS = 30  # On fewer, a constant that is fitted to them has too easy a task.
 # Notes with these words are reasons to distrust every score, so they stand beside the verdict.
 _DOUBTS = ("almost perfectly", "the bound does not hold")
 _AN_ESTIMATE = (
-    "This is an estimate from cross-validation, not a guarantee. A bound needs fresh rows, "
-    "which --holdout sets aside."
+    "This is an estimate from cross-validation, not a guarantee. A bound needs rows that "
+    "took no part in the fit."
 )
 _NO_CERTIFICATE = (
     "This is an estimate, not a guarantee. The rows that chose a blend can certify only the "
@@ -39,11 +42,15 @@ class Opening:
     doubts: list[str]
 
 
-def open_page(summary: Summary, certificate: Certificate | None, *, is_blend: bool) -> Opening:
+def open_page(
+    summary: Summary, certificate: Certificate | None, fresh: Scored | None, *, is_blend: bool
+) -> Opening:
     """A blend's certificate is from the rows that chose it, and any other from fresh rows."""
-    headline = what_to_ship(summary)
+    headline, skill = what_to_ship(summary), _against_constant(summary, fresh)
     if not summary.beats_constant:
         headline = "Ship nothing yet: no model beats a constant prediction."
+    elif skill.tone == "doubt":
+        headline = "Ship nothing yet: on fresh rows, a constant does as well."
     elif len(headline) > _LONGEST_HEADLINE:
         headline = headline.partition(":")[0] + "."
 
@@ -58,7 +65,7 @@ def open_page(summary: Summary, certificate: Certificate | None, *, is_blend: bo
         sureness = _bound(certificate, summary)
         fine_print = str(certificate).removeprefix(certificate.verdict).strip()
     doubts = [note for note in summary.notes if any(words in note for words in _DOUBTS)]
-    return Opening(headline, [gain, sureness, _against_constant(summary)], fine_print, doubts)
+    return Opening(headline, [gain, sureness, skill], fine_print, doubts)
 
 
 def _change(gain: float) -> str:
@@ -116,15 +123,29 @@ def _bound(certificate: Certificate, summary: Summary) -> Answer:
     return Answer(question, answer, certificate.verdict, "good")
 
 
-def _against_constant(summary: Summary) -> Answer:
-    question = "Against no model at all"
+def _against_constant(summary: Summary, fresh: Scored | None) -> Answer:
+    question, where = "Against no model at all", "in cross-validation"
+    constant, own = summary.constant_loss, summary.honest_loss
+    if summary.beats_constant and fresh is not None and len(fresh.y) >= _FEWEST_FRESH_ROWS:
+        where = "on the fresh rows"
+        constant, own = (
+            _constant_loss(fresh),
+            fresh.loss_of(fresh.mixture.combine(fresh.predictions)),
+        )
     reason = (
-        f"The {loss_words(summary)} in cross-validation, beside that of the best prediction that "
-        "ignores every column."
+        f"The {loss_words(summary)} {where}, beside that of the best prediction that ignores "
+        "every column."
     )
-    if not summary.beats_constant or summary.constant_loss <= 0:
+    if not (summary.beats_constant and own < constant and constant > 0):
         return Answer(question, "No clear gain", reason, "doubt")
     if summary.loss == "squared_error":
-        errors = [number(loss**0.5) for loss in (summary.constant_loss, summary.honest_loss)]
-        reason += " Its square root, a typical error, falls from {} to {}.".format(*errors)
-    return Answer(question, _change(1 - summary.honest_loss / summary.constant_loss), reason)
+        reason += f" Its root falls from {number(constant**0.5)} to {number(own**0.5)}."
+    return Answer(question, _change(1 - own / constant), reason)
+
+
+def _constant_loss(rows: Scored) -> float:
+    mixture = rows.mixture
+    target = Target(
+        y=rows.y, loss=mixture.loss, sample_weight=rows.weights, classes=mixture.classes
+    )
+    return rows.loss_of(target.repeat(target.best_constant()))

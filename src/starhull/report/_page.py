@@ -4,7 +4,7 @@ import os
 from math import inf
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -23,9 +23,7 @@ from starhull.report._subject import Subject, read_subject
 from starhull.report._terminal import heading, number
 from starhull.report._text import counted, one_line
 from starhull.report._verdict import share, what_it_costs
-
-if TYPE_CHECKING:
-    from starhull.tabular.blend import BlendResult
+from starhull.tabular.blend import BlendResult
 
 _LEADERS_SHOWN = 8
 
@@ -72,7 +70,7 @@ def write_table_report(
     _write(path, kind, subject, certificate, until)
 
 
-def write_blend_report(result: "BlendResult", path: Path) -> None:
+def write_blend_report(result: BlendResult, path: Path) -> None:
     chosen = Scored(
         mixture=result.mixture,
         predictions=result.predictions,
@@ -106,7 +104,9 @@ def _write(
                 schema=subject.schema,
                 summary=summary,
                 loss=heading(summary),
-                opening=open_page(summary, certificate, is_blend=kind == "Blend"),
+                opening=open_page(
+                    summary, certificate, subject.findings.fresh, is_blend=kind == "Blend"
+                ),
                 evaluation=evaluation,
                 fresh_scores=evaluation and evaluation_scores(evaluation, summary),
                 metric=metric,

@@ -14,6 +14,7 @@ from starhull.model._findings import Findings, Scored
 from starhull.report._importance import Importance, measure_importance
 from starhull.report._verdict import loss_words
 from starhull.tables import Schema
+from starhull.tabular._findings import star_findings
 
 SECONDS_TO_SHUFFLE = 5.0
 
@@ -120,9 +121,6 @@ def _of_table(source: TableModel | Evaluation) -> Subject:
 
 
 def _of_estimator(star: Any) -> Subject:
-    # This imports scikit-learn, which the report of an evaluation does without.
-    from starhull.tabular._findings import star_findings
-
     if star.held_out_ is None:
         return Subject()
     own = getattr(star, "costs", None) is not None
