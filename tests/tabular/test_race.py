@@ -27,6 +27,9 @@ class Scripted(Learner):
     other: float = 0.0
     seconds: float = 0.0
 
+    def start_seconds(self, size):
+        return self.seconds or 1e-3
+
     def stages(self, lesson, watched, rng):
         STARTED.append(self)
         for noise in self.noises:
@@ -43,7 +46,7 @@ def race(monkeypatch):
     def run(learners, after=None, **options):
         NOW[0], STARTED[:] = 0.0, []
         entries = {
-            name: Entry(learner, learner.seconds or 1e-3, (after or {}).get(name, ()))
+            name: Entry(learner, learner.start_seconds(None), (after or {}).get(name, ()))
             for name, learner in learners.items()
         }
         monkeypatch.setattr(_mix, "default_portfolio", lambda *_: entries)

@@ -81,11 +81,11 @@ class _ByDistance(Part):
 
     centers: Matrix
 
-    def _squared_distances(self, rows: np.ndarray) -> np.ndarray:
-        squares = rows @ (-2 * self.centers.T)
-        squares += np.einsum("ij,ij->i", rows, rows)[:, None]
-        squares += np.einsum("ij,ij->i", self.centers, self.centers)
-        return np.maximum(squares, 0, out=squares)
+    def _squared_distances(self, rows: np.ndarray, plus: float = 0.0) -> np.ndarray:
+        """In one matrix product. Rounding can leave a result just under 0."""
+        own, theirs = (np.einsum("ij,ij->i", side, side) for side in (rows, self.centers))
+        left = np.column_stack([-2 * rows, own, np.ones(len(own))])
+        return left @ np.column_stack([self.centers, np.ones(len(theirs)), theirs + plus]).T
 
     def output_width(self, width: int) -> int:
         self.require(self.centers.shape[1] == width)
@@ -100,21 +100,26 @@ class RadialBasis(_ByDistance):
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         squares = self._squared_distances(rows)
+        np.maximum(squares, 0, out=squares)
         squares *= -self.gamma
         return np.exp(squares, out=squares)
 
 
 @dataclass(frozen=True, eq=False)
 class Laplacian(_ByDistance):
-    """exp(-sqrt(|x - c|² + ROUNDING)) for each row c of `centers`."""
+    """(1 + r / 4)^-4, for r = sqrt(|x - c|² + ROUNDING) and each row c of `centers`.
+
+    This is a kernel close to Laplace's, exp(-r), at under half the cost.
+    """
 
     ROUNDING = 1e-3  # Without it, the square root would magnify rounding errors at a centre.
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        values = self._squared_distances(rows)
-        values += self.ROUNDING
-        np.negative(np.sqrt(values, out=values), out=values)
-        return np.exp(values, out=values)
+        values = self._squared_distances(rows, self.ROUNDING)
+        np.sqrt(np.abs(values, out=values), out=values)
+        values += 4
+        np.divide(4, values, out=values)
+        return np.square(np.square(values, out=values), out=values)
 
 
 def _normalize(rows: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from starhull.losses import Squared
 from starhull.tabular.learners._boosting import Boosting
 from starhull.tabular.learners._borrowed import ExtraTrees, StarGLM
-from starhull.tabular.learners._lesson import Learner
+from starhull.tabular.learners._lesson import Learner, Size
 from starhull.tabular.learners._network import Network
 from starhull.tabular.learners._smooth import Additive, Kernel, Linear
 from starhull.tabular.learners._staged import Job
@@ -30,27 +30,69 @@ def default_portfolio(y: np.ndarray, job: Job) -> dict[str, Entry]:
     n_rows = len(y)
     rate = float(np.clip(0.05 * (n_rows / 2500) ** 0.3, 0.04, 0.2))
     rounds = 1500 if n_rows <= 100_000 else 600
+    steps = int(np.clip(30 * np.sqrt(n_rows), 2000, 15_000))
     shallow = Boosting(depth=4, rate=rate, most_rounds=rounds)
-    deep = Boosting(depth=6, rate=rate, most_rounds=rounds, n_cuts=128, row_share=0.8)
+    deep = replace(shallow, depth=6, n_cuts=128, row_share=0.8)
+    patient = 5 * rounds // 2
     kernel = Kernel(n_landmarks=600)
-    network = Network(hidden=(64, 64), most_steps=3000)
-    learners: dict[str, tuple[Learner, str]] = {
+    network = Network(hidden=(64, 64), most_steps=steps, n_ramps=8, penalty=0.5)
+    wide = Network(hidden=(128, 128, 128), most_steps=steps, n_networks=3, penalty=0.4)
+    forest = ExtraTrees(n_trees=100, leaf_rows=2, column_share=0.5)
+
+    # Each with the candidates that it follows, if it is no opener. Earlier follow-ups go first.
+    plan: dict[str, tuple[Learner, str]] = {
         "linear": (Linear(), ""),
         "boosting": (shallow, ""),
         "spline": (Additive(), ""),
-        "kernel": (kernel, ""),
         "boosting_deep": (deep, ""),
+        "kernel": (kernel, ""),
         "network": (network, ""),
-        "extra_trees": (ExtraTrees(n_trees=100, leaf_rows=2, column_share=0.5), ""),
-        "boosting_on_spline": (replace(shallow, from_spline=True), "spline boosting"),
     }
+    if job.loss == Squared() and _is_skewed_amount(y):
+        plan |= {
+            "kernel_log": (replace(kernel, log_link=True), ""),
+            "boosting_log": (replace(shallow, from_spline=True, log_link=True), "kernel_log"),
+            "network_log": (replace(network, log_link=True), "kernel_log network"),
+            "spline_log": (Additive(log_link=True), "kernel_log spline"),
+        }
+    plan["extra_trees"] = (forest, "")
     if job.n_classes:
-        learners["star_glm"] = (StarGLM(), "linear")
-    elif job.loss == Squared() and _is_skewed_amount(y):
-        learners["kernel_log"] = (replace(kernel, log_link=True), "")
+        plan["star_glm"] = (StarGLM(), "" if job.n_classes <= 10 else "linear")
+    plan |= {
+        "boosting_fine": (
+            replace(deep, n_cuts=254, column_share=0.8, most_rounds=patient),
+            "boosting_deep",
+        ),
+        "boosting_on_spline": (replace(shallow, from_spline=True), "spline boosting kernel"),
+        "network_wide": (wide, "network kernel"),
+        "network_light": (replace(network, n_ramps=0, penalty=0.15), "network linear"),
+        "kernel_smooth": (
+            replace(kernel, is_smooth=True, on_splines=False, rank_share=0.0),
+            "linear kernel network_light network_wide",
+        ),
+        "boosting_pairs": (replace(shallow, depth=2, rate=2 * rate), "boosting spline"),
+        "boosting_slow": (
+            replace(shallow, depth=5, rate=rate / 2, n_cuts=64, most_rounds=patient),
+            "boosting boosting_deep",
+        ),
+        "network_sharp": (replace(wide, n_ramps=16), "network_wide network boosting_deep"),
+        "boosting_random": (replace(deep, n_cuts=3, row_share=0.6), "extra_trees boosting"),
+        "extra_trees_deep": (replace(forest, leaf_rows=1, column_share=0.9), "extra_trees"),
+        "boosting_deeper": (replace(deep, depth=8), "boosting_deep boosting_fine"),
+        "boosting_deep_on_spline": (
+            replace(deep, from_spline=True),
+            "boosting_on_spline boosting_fine",
+        ),
+    }
+    if n_rows > 1000:
+        large = Kernel(n_landmarks=1500, n_steps=80, batch_size=350)
+        plan["kernel_large"] = (large, "kernel")
+
+    n_features = sum(min(max(count, 1), 50) for count in job.n_categories)
+    size = Size(n_rows, len(job.n_categories), n_features, max(1, job.n_classes - 1))
     return {
-        name: Entry(learner, 0.05, tuple(after.split()))
-        for name, (learner, after) in learners.items()
+        name: Entry(learner, learner.start_seconds(size), tuple(after.split()))
+        for name, (learner, after) in plan.items()
     }
 
 

@@ -98,9 +98,9 @@ def test_the_last_of_the_most_bins_fits_a_byte():
     assert find_bins(np.array([[1e9]]), np.arange(254.0)[None]).item() == 255
 
 
-def test_the_laplacian_is_the_exponential_of_a_distance():
+def test_the_laplacian_is_a_power_of_the_distance():
     rows, centres = np.split(np.random.default_rng(0).normal(size=(9, 3)), [5])
-    expected = np.exp(-np.sqrt(cdist(rows, centres) ** 2 + 1e-3))
+    expected = (1 + np.sqrt(cdist(rows, centres) ** 2 + 1e-3) / 4) ** -4
     np.testing.assert_allclose(Laplacian(centres)(rows), expected)
 
 

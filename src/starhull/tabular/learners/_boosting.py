@@ -16,8 +16,8 @@ from starhull.model._combinators import Mix
 from starhull.model._part import Part
 from starhull.model._symmetric_trees import SymmetricTrees, find_bins
 from starhull.tabular.learners._growing import add_tree, choose_splits
-from starhull.tabular.learners._lesson import Learner, Lesson, Stage, apply, milestones
-from starhull.tabular.learners._smooth import additive_scores
+from starhull.tabular.learners._lesson import Learner, Lesson, Size, Stage, apply, milestones
+from starhull.tabular.learners._smooth import Additive, additive_scores
 
 _MOST_EDGES = 254
 _ROWS_FOR_EDGES = 50_000
@@ -43,6 +43,13 @@ class Boosting(Learner):
     ridge: float = 5.0
     from_spline: bool = False
     log_link: bool = False
+
+    def start_seconds(self, size: Size) -> float:
+        binning = 7e-8 * size.n_rows * size.n_columns
+        offered = min(size.n_columns * self.column_share, _MOST_COLUMNS_PER_LEVEL)
+        counting = 3e-9 * min(size.n_rows, _MOST_ROWS_PER_TREE) * offered * self.depth
+        trees = 0.4 / self.rate * size.n_scores * (counting + 6e-8 * size.n_rows)
+        return 0.01 + binning + trees + self.from_spline * Additive().start_seconds(size)
 
     def stages(
         self, lesson: Lesson, watched: np.ndarray, rng: np.random.Generator

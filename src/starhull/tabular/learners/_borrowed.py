@@ -11,9 +11,9 @@ from starhull.estimators._export._registry import Request, chain, convert
 from starhull.losses import Poisson
 from starhull.model._numeric import Link
 from starhull.tabular.learners._codes import profile_columns, side_by_side
-from starhull.tabular.learners._lesson import Learner, Lesson, Stage, apply
+from starhull.tabular.learners._lesson import Learner, Lesson, Size, Stage, apply
 
-_MOST_FOREST_CELLS = 1_000_000
+_MOST_FOREST_CELLS = 400_000
 _MOST_LEAF_VALUES = 3_000_000
 _MOST_GLM_CELLS = 2_000_000
 
@@ -26,10 +26,14 @@ class ExtraTrees(Learner):
     leaf_rows: int
     column_share: float
 
+    def start_seconds(self, size: Size) -> float:
+        cells = min(size.n_rows * max(20, size.n_columns), _MOST_FOREST_CELLS)
+        return self.n_trees * (2e-3 + 3e-7 * cells * self.column_share * (1 + size.n_scores / 8))
+
     def stages(
         self, lesson: Lesson, watched: np.ndarray, rng: np.random.Generator
     ) -> Iterator[Stage]:
-        lesson = lesson.at_most(max(2000, _MOST_FOREST_CELLS // max(20, lesson.X.shape[1])), rng)
+        lesson = lesson.at_most(max(1000, _MOST_FOREST_CELLS // max(20, lesson.X.shape[1])), rng)
         encode = side_by_side([p.place(0.7) for p in profile_columns(lesson, 200)])
         most_leaves = _MOST_LEAF_VALUES // (self.n_trees * max(10, lesson.n_classes))
         forest = (ExtraTreesClassifier if lesson.n_classes else ExtraTreesRegressor)(
@@ -50,6 +54,10 @@ class ExtraTrees(Learner):
 @dataclass(frozen=True)
 class StarGLM(Learner):
     """A mixture of two logistic models, which a few wrong labels cannot drag."""
+
+    def start_seconds(self, size: Size) -> float:
+        cells = min(size.n_rows, 20_000) * size.n_features * size.n_scores
+        return 0.1 + 3e-6 * min(cells, _MOST_GLM_CELLS)
 
     def stages(
         self, lesson: Lesson, watched: np.ndarray, rng: np.random.Generator

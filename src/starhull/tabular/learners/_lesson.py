@@ -143,6 +143,15 @@ class Stage(NamedTuple):
         return cls(apply(part, watched), lambda: part)
 
 
+class Size(NamedTuple):
+    """Of a table. `n_features` counts each category as a column."""
+
+    n_rows: int
+    n_columns: int
+    n_features: int
+    n_scores: int
+
+
 class Learner(ABC):
     """Settings for one candidate.
 
@@ -156,6 +165,10 @@ class Learner(ABC):
 
     patience: ClassVar[int] = 3
     log_link: bool = False
+
+    @abstractmethod
+    def start_seconds(self, size: Size) -> float:
+        """A rough time on one core to the first stage, before which a fit cannot be stopped."""
 
     @abstractmethod
     def stages(

@@ -18,7 +18,7 @@ from starhull.solvers._network import Architecture, Passes
 from starhull.solvers._network_objective import Objective
 from starhull.solvers._network_training import Descent, Schedule, draw_batches
 from starhull.tabular.learners._codes import profile_columns, side_by_side
-from starhull.tabular.learners._lesson import Learner, Lesson, Stage, apply, milestones
+from starhull.tabular.learners._lesson import Learner, Lesson, Size, Stage, apply, milestones
 
 _MOST_CELLS = 60_000_000
 _ROWS_FOR_PROFILES = 50_000
@@ -41,6 +41,10 @@ class Network(Learner):
     penalty: float = 1.0
     rate: float = 0.07
     log_link: bool = False
+
+    def start_seconds(self, size: Size) -> float:
+        width = size.n_features + min(self.n_ramps * size.n_columns, _MOST_RAMPS)
+        return 0.05 + 2e-4 * width + 5e-8 * min(size.n_rows * width, _MOST_CELLS)
 
     def stages(
         self, lesson: Lesson, watched: np.ndarray, rng: np.random.Generator

@@ -23,7 +23,7 @@ from starhull.tabular.learners._codes import (
     weighted_sum,
 )
 from starhull.tabular.learners._evidence import learn_metric, term_variances
-from starhull.tabular.learners._lesson import Learner, Lesson, Stage, apply
+from starhull.tabular.learners._lesson import Learner, Lesson, Size, Stage, apply
 
 _MOST_CELLS = 25_000_000  # Of a matrix of features. Longer tables are sampled.
 _MOST_ROWS = 100_000
@@ -40,6 +40,9 @@ class Linear(Learner):
 
     patience: ClassVar[int] = 2
     log_link: bool = False
+
+    def start_seconds(self, size: Size) -> float:
+        return 0.02 + _solving_seconds(size, size.n_features)
 
     def stages(
         self, lesson: Lesson, watched: np.ndarray, rng: np.random.Generator
@@ -58,6 +61,10 @@ class Additive(Learner):
 
     patience: ClassVar[int] = 1
     log_link: bool = False
+
+    def start_seconds(self, size: Size) -> float:
+        width = _spline_width(size)
+        return 0.04 + 1e-6 * width**2 + _solving_seconds(size, width)
 
     def stages(
         self, lesson: Lesson, watched: np.ndarray, rng: np.random.Generator
@@ -78,8 +85,8 @@ def additive_scores(lesson: Lesson, rng: np.random.Generator) -> Part:
 class Kernel(Learner):
     """Splines plus a kernel, which has learnt how much each column counts in a distance.
 
-    The kernel is Laplace's, or the Gaussian if `is_smooth`, and is spanned by `n_landmarks` rows
-    (the Nyström method). If not `on_splines`, the additive part is linear.
+    The kernel is like Laplace's, or is the Gaussian if `is_smooth`. It is spanned by `n_landmarks`
+    rows (the Nyström method). If not `on_splines`, the additive part is linear.
     """
 
     patience: ClassVar[int] = 1
@@ -90,6 +97,11 @@ class Kernel(Learner):
     is_smooth: bool = False
     on_splines: bool = True
     log_link: bool = False
+
+    def start_seconds(self, size: Size) -> float:
+        splines, landmarks = _spline_width(size), min(self.n_landmarks, size.n_rows)
+        tuning = 1e-6 * splines**2 + 9e-8 * self.n_steps * min(self.batch_size, size.n_rows) ** 2
+        return 0.1 + tuning + (1 + landmarks / 600) * _solving_seconds(size, landmarks + splines)
 
     def stages(
         self, lesson: Lesson, watched: np.ndarray, rng: np.random.Generator
@@ -133,7 +145,7 @@ class Kernel(Learner):
             own = chain(similarities, Affine(duals, 0 * bias))
             return Mix((own, weighted_sum(additive, weights[len(root) :], bias)), np.ones(2))
 
-        yield from _path(lesson, features, watched, scorer, 3 * 0.4 ** np.arange(10))
+        yield from _path(lesson, features, watched, scorer, 5 * 0.45 ** np.arange(11))
 
 
 def _gaussian(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -143,8 +155,9 @@ def _gaussian(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _laplacian(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distances = np.sqrt(squares + Laplacian.ROUNDING)
-    values = np.exp(-distances)
-    return values, values / (-2 * distances)
+    root = 4 / (4 + distances)
+    values = np.square(np.square(root))
+    return values, values * root / (-2 * distances)
 
 
 def _tuned_splines(lesson: Lesson, rng: np.random.Generator) -> tuple[Lesson, list[Code]]:
@@ -203,6 +216,15 @@ def _fits(
         model.set_params(alpha=strength * lesson.curvature() / len(features))
         model.fit(features, lesson.y, lesson.weights)
         yield np.atleast_2d(model.coef_).T.copy(), np.atleast_1d(model.intercept_).copy()
+
+
+def _spline_width(size: Size) -> int:
+    return min(12 * size.n_columns, 500) + min(size.n_features - size.n_columns, 500)
+
+
+def _solving_seconds(size: Size, width: int) -> float:
+    cells = min(min(size.n_rows, _MOST_ROWS) * width, _MOST_CELLS)
+    return 1e-7 * cells * (1 + size.n_scores / 4)
 
 
 def _width(codes: list[Code]) -> int:
