@@ -1,0 +1,122 @@
+"""What is public. The manual's API pages and tests/surface.txt are both made from this.
+
+`python tools/surface.py` prints every name and signature.
+"""
+
+import inspect
+import re
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from functools import cached_property
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
+
+import starhull
+from starhull.cli._main import app
+
+MODULES = (
+    "starhull",
+    "starhull.cli",
+    "starhull.integrations.optuna",
+    *(f"starhull.{name}" for name in starhull._SUBPACKAGES),
+)
+# What the functions above hand back. Their attributes are public; their homes and constructors not.
+RESULTS = (
+    "starhull.model:TableModel",
+    "starhull.model:Predictor",
+    "starhull.model:Summary",
+    "starhull.model._summary:CandidateScore",
+    "starhull.model._evaluation:Evaluation",
+    "starhull.tables:Schema",
+    "starhull.tables:Feature",
+    "starhull.tables:Column",
+    "starhull.estimators._leaderboard:Leaderboard",
+    "starhull.estimators._leaderboard:Entry",
+    "starhull.estimators._leaderboard:SearchEntry",
+    "starhull.estimators._honest:HonestEstimate",
+    "starhull.estimators._cross_validation:HeldOut",
+    "starhull.estimators._runner:Progress",
+    "starhull.solvers._fit:AlphaPath",
+    "starhull.aggregation._frontier:Frontier",
+    "starhull.aggregation._frontier:Point",
+)
+# Methods that only the package calls, and those that scikit-learn writes into each estimator.
+_NOT_OURS = re.compile(r"_.*|from_json|encode|set_\w+_request")
+_SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
+
+
+def names_in(module_name: str) -> dict[str, Any]:
+    module = import_module(module_name)
+    found = {name: getattr(module, name) for name in sorted(module.__all__)}
+    return {name: value for name, value in found.items() if not inspect.ismodule(value)}
+
+
+def results() -> dict[str, type]:
+    return {home.split(":")[1]: resolve_name(home) for home in RESULTS}
+
+
+def commands() -> list[str]:
+    return [name for name in app if not name.startswith("-")]
+
+
+def members(kind: type) -> dict[str, Any]:
+    """The methods and properties that starhull, and no base class of another library, gives it."""
+    own = (base for base in kind.__mro__ if base.__module__.startswith("starhull"))
+    names = sorted({name for base in own for name in vars(base) if not _NOT_OURS.fullmatch(name)})
+    found = {name: getattr(kind, name) for name in names}
+    return {name: v for name, v in found.items() if inspect.isroutine(v) or is_property(v)}
+
+
+def is_property(member: Any) -> bool:
+    return isinstance(member, property | cached_property)
+
+
+def attributes(kind: type) -> list[str]:
+    """Its fields, and whatever its docstring lists."""
+    names = [f.name for f in fields(kind)] if is_dataclass(kind) else getattr(kind, "_fields", [])
+    terms = re.findall(r"^\w+(?:, \w+)*", sections(kind).get("Attributes", ""), re.MULTILINE)
+    listed = (name for term in terms for name in term.split(", "))
+    return sorted({name for name in (*names, *listed) if not name.startswith("_")})
+
+
+def sections(thing: Any) -> dict[str, str]:
+    """A numpydoc docstring by heading. What comes before the first is under ""."""
+    opening, *rest = _SECTION.split(inspect.getdoc(thing) or "")
+    return {"": opening, **dict(zip(rest[::2], rest[1::2], strict=True))}
+
+
+def signature(thing: Any) -> str:
+    """Without annotations, which each Python prints in its own way."""
+    if inspect.isclass(thing) and issubclass(thing, BaseException):
+        return ""
+    found = inspect.signature(thing).parameters.values()
+    kept = [p.replace(annotation=p.empty) for p in found if p.name != "self" and p.name[0] != "_"]
+    return str(inspect.Signature(kept))
+
+
+def _lines_of_class(name: str, kind: type) -> Iterator[str]:
+    found = members(kind)
+    for attribute in sorted({*attributes(kind), *found}):
+        is_method = attribute in found and not is_property(found[attribute])
+        yield f"{name}.{attribute}{signature(found[attribute]) if is_method else ''}"
+
+
+def lines() -> Iterator[str]:
+    for module in MODULES:
+        for name, thing in names_in(module).items():
+            yield f"{module}.{name}{signature(thing)}"
+            if inspect.isclass(thing):
+                yield from _lines_of_class(f"{module}.{name}", thing)
+    for name, kind in results().items():
+        yield from _lines_of_class(name, kind)
+    for name in commands():
+        for argument in app[name].assemble_argument_collection(
+            default_parameter=app.default_parameter
+        ):
+            if not argument.children:
+                yield f"starhull {name} {' '.join(argument.names)}"
+
+
+if __name__ == "__main__":
+    print(*lines(), sep="\n")
