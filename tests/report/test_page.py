@@ -11,6 +11,8 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 import starhull
+from starhull import _clock
+from starhull._clock import Clock
 from starhull.cli import main
 from starhull.cli._report import seconds_for_report
 from starhull.report import _page, _panels
@@ -122,7 +124,10 @@ def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     table[[MARKUP, MATH]].assign(dear=table["price"] > 1).to_csv("t.csv", index=False)
     command = "fit t.csv --target dear --holdout 0.25 --max-models 1 --jobs 1 --report r.html"
-    assert main(command.split()) == 0
+    limits = []
+    monkeypatch.setattr(_clock, "Clock", lambda limit: limits.append(limit) or Clock(limit))
+    assert main([*command.split(), "--time-limit", "600"]) == 0
+    assert limits == [593]
     text = Page("r.html").text
     assert "[Calibration] From 60 fresh rows" in text
     assert "standard error, on 60 fresh rows" in text
