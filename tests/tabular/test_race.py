@@ -43,7 +43,7 @@ def race(monkeypatch):
     for module, name in [(_clock, "monotonic"), *((m, "time") for m in (_fitting, _race, _staged))]:
         monkeypatch.setattr(module, name, lambda: NOW[0])
 
-    def run(learners, after=None, **options):
+    def run(learners, after=None, latency_budget=None, **options):
         NOW[0], STARTED[:] = 0.0, []
         entries = {
             name: Entry(learner, learner.start_seconds(None), (after or {}).get(name, ()))
@@ -51,7 +51,9 @@ def race(monkeypatch):
         }
         monkeypatch.setattr(_mix, "default_portfolio", lambda *_: entries)
         X = np.random.default_rng(0).normal(size=(500, 3))
-        star = StarRegressor(None, loss=Squared(), keep_predictions=True)
+        star = StarRegressor(
+            None, loss=Squared(), latency_budget=latency_budget, keep_predictions=True
+        )
         rows = {"sample_weight": None, "groups": None, "n_categories": [0] * 3}
         runner = Runner(**options)
         _mix.fit_star(star, X, X[:, 0], **rows, runner=runner, seed=0, will_certify=False)
@@ -73,6 +75,11 @@ def test_a_hopeless_candidate_stops_after_a_fold_but_a_weak_partner_does_not(rac
     assert failures == {"best": None, "partner": None, "copy": _race.FAR_BEHIND}
     assert (STARTED.count(copy), STARTED.count(partner)) == (1, 6)
     assert star.mixture_.members == ["best", "partner"]
+
+
+def test_under_a_latency_budget_no_candidate_is_hopeless(race):
+    _, failures = race({"copy": Scripted((2,)), "best": Scripted((1,))}, latency_budget=1e9)
+    assert failures == {"best": None, "copy": None}
 
 
 def test_only_those_that_do_well_are_followed_up(race):
@@ -102,12 +109,12 @@ def test_the_limit_holds_with_the_refit(race, limit):
     star, failures = race(learners, time_limit=limit)
     assert 0.4 * limit < NOW[0] <= limit
     assert "endless" in star.mixture_.members
-    assert "too_slow" not in failures
+    assert failures["too_slow"] == _clock.OUT_OF_TIME
 
 
 def test_with_no_time_at_all_there_is_still_a_model(race):
     star, failures = race({n: Scripted((2, 1), seconds=1) for n in "ab"}, time_limit=1e-3)
-    assert (star.mixture_.members, list(failures)) == (["a"], ["a"])
+    assert (star.mixture_.members, failures) == (["a"], {"a": None, "b": _clock.OUT_OF_TIME})
 
 
 def test_a_candidate_that_fails_is_named_and_the_race_goes_on(race):

@@ -111,7 +111,7 @@ class CrossValidation:
 
     def run_jobs(self, jobs: Sequence[Job], may_start: Any = None) -> None:
         """Fits the given candidates on the given splits."""
-        self._make_room([candidate.name for candidate, _ in jobs])
+        self.make_room([candidate.name for candidate, _ in jobs])
         for fit in self.runner.run(jobs, self.X, self.target, self.judge, may_start):
             assert fit.split is not None
             if fit.prediction is not None:
@@ -160,7 +160,8 @@ class CrossValidation:
             failures=failures,
         )
 
-    def _make_room(self, names: list[str]) -> None:
+    def make_room(self, names: list[str]) -> None:
+        """Enters these candidates, which count as out of time until they have been run."""
         new = [name for name in dict.fromkeys(names) if name not in self.fits]
         shape = (0,) if self.target is None else (int(self._edges[-1]), *self.target.row_shape)
         if new and 8 * prod(shape) * (len(self.fits) + len(new)) > _MOST_BYTES_IN_MEMORY:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import ceil
-from statistics import median
+from statistics import median, median_low
 from time import time
 from typing import Any
 
@@ -40,7 +40,7 @@ class Race:
         self._risks: dict[str, float] = {}
         self._refit_seconds: dict[str, float] = {}
         self._members: list[str] = []
-        self._slowness: list[float] = []
+        self._slowness = [1.0]  # Outvotes one start that had to load or compile the kernels.
 
     def __call__(
         self, loop: CrossValidation, candidates: Sequence[Candidate], choose: Chooser
@@ -49,6 +49,8 @@ class Race:
         assert loop.target is not None
         self._loop, self._target, self._clock = loop, loop.target, loop.runner.clock
         self._choose = replace(choose, max_models=2, costs=None, latency_budget=None)
+        # Under a latency budget, a candidate that is far behind may be the only one that fits.
+        self._may_stop = len(loop.splits) > 1 and choose.latency_budget is None
         self._waiting = {candidate.name: candidate for candidate in candidates}
         openers = [name for name, entry in self._entries.items() if not entry.after]
         if self._clock is None:
@@ -82,11 +84,13 @@ class Race:
         turns = 1 + ceil(len(names) * (n_splits - 1) / n_workers)
         spare = self._left() - self._reserve()
         longest = spare / (turns + self._refit_ratio())
-        slowness = max(0.5, median(self._slowness or [1.0]))
+        slowness = max(0.5, median_low(self._slowness))
         starts = [1.3 * slowness * self._entries[name].start_seconds for name in names]
         late = [name for name, start in zip(names, starts, strict=True) if start > longest]
         if late and self._risks:
-            del self._waiting[late[0]]
+            self._tuned[late[0]] = self._waiting.pop(late[0])
+            if not self._entries[late[0]].after:  # The leaderboard shows that an opener is missing.
+                self._loop.make_room(late[:1])
             return
         share = min(1.0, _TIME_SHARE * len(names)) if len(queue) > len(names) else 1.0
         self._run(names, min(longest, max(share * longest, 1.5 * max(starts))))
@@ -98,7 +102,7 @@ class Race:
         self._tuned |= {candidate.name: candidate for candidate in wave}
         loop.run_jobs([(candidate, first) for candidate in wave])
         wave = [c for c in wave if loop.fits[c.name][0].failure is None]
-        for name in self._hopeless([c.name for c in wave]) if others else []:
+        for name in self._hopeless([c.name for c in wave]) if self._may_stop else []:
             loop.fits[name][0].failure = FAR_BEHIND
         wave = [c for c in wave if loop.fits[c.name][0].failure is None]
         wave = wave[: self._count_affordable(wave)]
@@ -146,8 +150,8 @@ class Race:
         paths = [fit.stages for fit in fits]
         for fit in fits:
             fit.stages = None
-        if paths[0] is not None:
-            self._slowness.append(paths[0].seconds[0] / self._entries[name].start_seconds)
+        if starts := [path.seconds[0] for path in paths if path is not None]:
+            self._slowness.append(min(starts) / self._entries[name].start_seconds)
         if loop.failure(name) is not None:
             return
         totals, total_weight = np.zeros(max(len(path.seconds) for path in paths)), 0.0
@@ -168,11 +172,13 @@ class Race:
         estimator = clone(candidate.estimator).set_params(last_stage=best)
         self._tuned[name] = replace(candidate, estimator=estimator)
         self._risks[name] = totals[best] / total_weight
-        seconds = median(path.seconds[stage] for path, stage in zip(paths, reached, strict=True))
-        self._refit_seconds[name] = seconds * self._refit_ratio()
+        self._refit_seconds[name] = median(
+            path.seconds[reached[split]] * self._refit_ratio(split)
+            for split, path in enumerate(paths)
+        )
 
-    def _refit_ratio(self) -> float:
-        trained: Any = self._loop.splits[-1].train
+    def _refit_ratio(self, split: int = 0) -> float:
+        trained: Any = self._loop.splits[split].train
         return (len(self._target.y) / len(trained)) ** _REFIT_GROWTH
 
     def _left(self) -> float:
