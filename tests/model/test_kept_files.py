@@ -1,0 +1,62 @@
+"""Files that a release wrote open for ever, and give the same predictions."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import starhull
+from starhull.cli import main
+from starhull.model import _codec, _numeric, _trees
+from tests.model.files import ESTIMATOR, ROWS, TABLE, TABLE_MODEL, places, unpack
+
+
+@pytest.fixture(params=[np.inf, 0], ids=["numpy", "kernel"])
+def _either_walk(request, monkeypatch):
+    monkeypatch.setattr(_trees.Allowance, "steps", request.param)
+
+
+@pytest.mark.usefixtures("_either_walk")
+def test_a_saved_estimator():
+    model = starhull.load(ESTIMATOR)
+    assert model.classes_.tolist() == ["high", "low", "mid"]
+    # From the scikit-learn 1.9.1 estimators that the file was exported from.
+    expected = [
+        [0.2468857354, 0.5249773902, 0.2281368744],
+        [0.2585152866, 0.6084089469, 0.1330757664],
+        [0.7071657435, 0.2158055812, 0.0770286752],
+    ]
+    np.testing.assert_allclose(model.predict_proba(ROWS), expected, atol=1e-9)
+
+
+@pytest.mark.usefixtures("_either_walk")
+def test_a_table_model_with_every_kind_of_member():
+    model, table = starhull.load(TABLE_MODEL), pd.read_csv(TABLE)
+    # What the model predicted before it was saved.
+    expected = pd.read_csv(TABLE.with_name("members-expected.csv"))
+    pd.testing.assert_frame_equal(model.predict(table), expected, rtol=0, atol=1e-9)
+    observed = [expected[f"p_{label}"][row] for row, label in enumerate(table["price"])]
+    risk = model.evaluate(table).certificate.risk
+    assert risk == pytest.approx(-np.log(observed).mean(), rel=1e-5)
+
+
+def test_show_names_every_member(capsys):
+    assert main(["show", str(TABLE_MODEL)]) == 0
+    printed = capsys.readouterr().out
+    for name in ("linear", "spline", "kernel", "boosting", "network", "extra_trees", "star_glm"):
+        assert name in printed
+
+
+@pytest.mark.parametrize(
+    ("field", "known"),
+    [("part", _codec._PARTS), ("function", _numeric._LINKS)],
+    ids=["parts", "functions"],
+)
+def test_every_name_of_the_format_is_kept_and_documented(field, known):
+    files = ESTIMATOR.parent.glob("*.starhull")
+    roots = [json.loads(unpack(path)["model.json"])["root"] for path in files]
+    assert {node[key] for _, node, key in places(roots) if key == field} == set(known)
+    page = (Path(__file__).parents[2] / "docs/model-file.md").read_text("utf-8")
+    assert [name for name in known if f"`{name}`" not in page] == []
