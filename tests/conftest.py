@@ -12,6 +12,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "whole_portfolio: fit tables with every default candidate")
 
 
+def pytest_collection_modifyitems(items):
+    """Tests on the cluster run together, so that as a rule only one process has to start it."""
+    items.sort(key=lambda item: "cluster_client" not in getattr(item, "fixturenames", ()))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _cheap_portfolio():
     """Tables are fitted with three openers of the portfolio. Yields the real one."""

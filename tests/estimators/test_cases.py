@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from joblib import parallel_config
 from sklearn import config_context
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -157,7 +158,8 @@ def test_ties_go_to_the_first_and_splits_are_drawn_once(n_jobs):
     pairs = [("z", Ridge(0.01)), ("y", KNeighborsRegressor())]
     pairs += [("x", Ridge(0.01)), ("w", KNeighborsRegressor())]
     cv = KFold(3, shuffle=True, random_state=np.random.RandomState(0))  # New splits on each call.
-    mixture = StarRegressor(pairs, cv=cv, n_jobs=n_jobs).fit(X, y).mixture_
+    with parallel_config("threading"):
+        mixture = StarRegressor(pairs, cv=cv, n_jobs=n_jobs).fit(X, y).mixture_
     expected = StarRegressor(pairs, cv=KFold(3, shuffle=True, random_state=0)).fit(X, y).mixture_
     assert mixture.members == ["z", "y"]
     np.testing.assert_array_equal(mixture.risks[:2], mixture.risks[2:])
