@@ -24,6 +24,7 @@ nav:
   - From a table:
       - command.md
       - tables.md
+      - splits.md
       - portfolio.md
       - report.md
       - splits.md
