@@ -124,6 +124,7 @@ def test_repeated_and_blank_headers(saved):
         ('x,y\n1,2\n  \n"3,4\n5,6\n', "quote"),
         ('x,y\n1,2\n"3,4\n5,6\n', "quote"),
         ("x,y\ncm,kg\n1.5,2.5\n3.5,4.5\n5.5,6.5\n", "'cm' in row 1 .* units"),
+        ("x,y\n-,$\n1,2\n2,4\n3,6\n4,8\n", r"'\$' in row 1 .* units"),
         ("x,y\n1,2\n1,3\n", "no column to predict 'y' from .*the same in every row"),
         (",".join(map(str, range(5001))), "limit is 5,000"),
         (b"PK\x03\x04", "workbook"),

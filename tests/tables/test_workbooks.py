@@ -116,10 +116,12 @@ def test_a_model_of_the_csv_predicts_the_sheet(workbook, saved):
 
 
 def test_decimal_commas_in_text_leave_numbers_alone(workbook):
-    rows = [["a", "b", "y"], [1.234, "1,5", "u"], [2, "2,5", "v"], [3, "3,5", "v"]]
-    assert read_training(open_table(workbook(Data=rows)), "y").X[0].tolist() == [1.234, 1.5]
-    with pytest.raises(InputError, match=r"'1\.2340' in row 4 under the header 'b'"):
-        read_training(open_table(workbook(Data=[*rows, [4, 1.234, "u"]])), "y")
+    rows = [["a", "b", "c", "y"], [1.234, "1,5", "1.234", "u"]]
+    rows += [[2, "2.001", "5", "v"], [3, "3,5", "6", "v"], [3, "4,5", "6", "v"]]
+    X = read_training(open_table(workbook(Data=rows)), "y").X
+    assert X[:2].tolist() == [[1.234, 1.5, 1234], [2, 2001, 5]]
+    with pytest.raises(InputError, match=r"'1\.2340' in row 5 under the header 'b'"):
+        read_training(open_table(workbook(Data=[*rows, [4, 1.234, "7", "u"]])), "y")
 
 
 def test_choosing_a_sheet(workbook):

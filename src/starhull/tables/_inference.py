@@ -1,9 +1,10 @@
 """Decide, from all of its cells, what a feature column holds."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,6 +94,15 @@ def refuse_strays(cells: Cells, parsed: Parsed, kind: str) -> None:
         )
 
 
+def lookalikes(labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Yield pairs of labels that may be one label typed in two ways."""
+    first: dict[str, Any] = {}
+    for label in labels:
+        plain = re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", str(label)).casefold())
+        if first.setdefault(plain, label) != label:
+            yield first[plain], label
+
+
 def _measure(feature: Feature, values: NDArray[np.float64], words: str) -> Reading:
     filled = values[~np.isnan(values)]
     missing = len(values) - len(filled)
@@ -151,7 +161,10 @@ def _categories(cells: Cells, used: NDArray[np.bool_]) -> Reading:
     expansion = Expansion(features)
     known = {text: code for code, text in enumerate(expansion.vocabulary)}
     recode = np.array([*(known.get(text, UNSEEN) for text in levels), np.nan])
-    return Reading(words + _missing(len(codes) - filled), features, expansion(recode[codes]))
+    note = None
+    if pair := next(lookalikes(expansion.vocabulary), None):
+        note = f"In {cells.name!r}, {pair[0]!r} and {pair[1]!r} count as two categories."
+    return Reading(words + _missing(len(codes) - filled), features, expansion(recode[codes]), note)
 
 
 def _beyond_the_commonest(name: str, counts: dict[str, int]) -> list[Feature]:

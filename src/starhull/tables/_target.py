@@ -1,7 +1,5 @@
 """Read the target column and infer the task."""
 
-import re
-import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +7,7 @@ from numpy.typing import NDArray
 
 from starhull._errors import InputError
 from starhull.tables._cells import MISSING, Cells, Parsed
-from starhull.tables._inference import has_leading_zeros, is_whole
+from starhull.tables._inference import has_leading_zeros, is_whole, lookalikes
 from starhull.tables._schema import TASKS, Label
 
 MAX_CLASSES = 1_000
@@ -50,7 +48,11 @@ def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
         for label in classes
         if str(label).lower() in MISSING
     ]
-    return Target(found, classes, values, notes + _lookalikes(classes))
+    notes += [
+        f"{one!r} and {other!r} count as two classes; retype one if they are not."
+        for one, other in lookalikes(classes)
+    ]
+    return Target(found, classes, values, notes)
 
 
 def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
@@ -64,26 +66,15 @@ def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
     return np.log(y)
 
 
-def _lookalikes(classes: list[Label]) -> list[str]:
-    """Point out labels that may be one label typed in two ways."""
-    first: dict[str, Label] = {}
-    notes = []
-    for label in classes:
-        plain = re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", str(label)).casefold())
-        if first.setdefault(plain, label) != label:
-            notes.append(
-                f"{first[plain]!r} and {label!r} count as two classes; retype one if they are not."
-            )
-    return notes
-
-
 def _infer(cells: Cells, numbers: Parsed) -> tuple[bool, str]:
     """Return whether the task is regression, and the reason."""
     since = f"since {cells.name!r} holds"
     filled = numbers.values[~np.isnan(numbers.values)]
     distinct = len(np.unique(filled))
     if numbers.bad.any():
-        if numbers.share > 0.5 and distinct > _MAX_INFERRED_CLASSES:
+        if numbers.share > 0.5 and (
+            distinct > _MAX_INFERRED_CLASSES or distinct == len(filled) > 3
+        ):
             return True, ""  # Numbers with stray text: the caller names the cell.
         return False, f"{since} text"
     if has_leading_zeros(cells, numbers):

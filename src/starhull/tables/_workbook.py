@@ -1,7 +1,9 @@
 """One sheet of an xlsx workbook, as the cells that its CSV export would hold in full precision."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import fastexcel
 
 from starhull._errors import InputError
 from starhull.tables._cells import MISSING
@@ -14,34 +16,22 @@ if TYPE_CHECKING:
 
 # How fastexcel writes a number. Text such as 01 or 1.50 does not match, and stays as typed.
 _NUMBER = r"-?(0|[1-9]\d*)(\.\d*[1-9])?"
-_NO_DAY = "1899-12-31 "  # What a bare time of day is given.
+_THOUSAND = r"'-?[1-9]\d{0,2}\.\d\d\d'"  # Beside decimal commas, text like this is thousands.
+_NO_DAY = "'1899-12-31 '"  # What a bare time of day is given.
 
 
 class Sheet:
     """The layout of a sheet, and the way to load its cells."""
 
     def __init__(self, path: Path, name: str | None) -> None:
-        import fastexcel
-
-        self.name = choose_sheet(path, name)
-        try:
-            # As bytes, so that the file's suffix does not matter.
-            workbook = fastexcel.read_excel(path.read_bytes())
-            # As text, numbers are cut to nine decimals; as floats, everything else is lost.
-            self._texts, self._floats = (
-                workbook.load_sheet(self.name, header_row=None, skip_rows=0, dtypes=kind)
-                for kind in ("string", "float")  # type: ignore[call-overload]
-            )
-        except fastexcel.FastExcelError as error:
-            raise InputError(
-                f"Cannot read the sheet {self.name!r} of {path}: {str(error).splitlines()[0]}. "
-                "Correct it in a spreadsheet, or save it as CSV."
-            ) from error
-        rows = self._head(str(path)) if self._texts.width else []
+        self._path, self._name = path, choose_sheet(path, name)
+        self._views: dict[str, fastexcel.ExcelSheet] = {}
+        self._columns = [f"c{index}" for index in range(self._view("string").width)]
+        rows = self._head() if self._columns else []
         self.title_rows = find_header(rows)
         if self.title_rows == len(rows):
             raise InputError(
-                f"The sheet {self.name!r} of {path} has no header in its first {HEAD_ROWS} rows. "
+                f"The sheet {self._name!r} of {path} has no header in its first {HEAD_ROWS} rows. "
                 "Give a table with a header and rows."
             )
         self.header = rows[self.title_rows]
@@ -50,44 +40,76 @@ class Sheet:
     def load(self, database: "DuckDBPyConnection", selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
         columns = selection.split(", ")
+        # As text, numbers are cut to nine decimals; as floats, all else is lost.
+        self._create(database, {c: _text(c) for c in columns}, "string", "float")
+        commas = rf"FROM cells WHERE regexp_matches(concat_ws(' ', {selection}), '\d,\d') LIMIT 1"
+        has_commas = bool(database.execute(commas).fetchall())
+        if has_commas:
+            # Only true numbers are read as booleans. A fourth decimal keeps 1.234 from being 1234.
+            padded = {
+                c: f"{_text(c)} || CASE WHEN v2.{c} AND regexp_full_match({_text(c)}, {_THOUSAND})"
+                " THEN '0' ELSE '' END"
+                for c in columns
+            }
+            self._create(database, padded, "string", "float", "boolean")
+        typed = ", ".join(f"{_typed(database, c, has_commas)} AS {c}" for c in columns)
+        database.execute(f"CREATE OR REPLACE TABLE cells AS SELECT {typed} FROM cells")
+
+    def _create(self, database: "DuckDBPyConnection", cells: dict[str, str], *kinds: str) -> None:
+        selection = ", ".join(f"{cell} AS {column}" for column, cell in cells.items())
         database.execute(
-            f"CREATE TABLE sheet AS {self._select(database, columns)} OFFSET {self.title_rows + 1}"
+            f"CREATE OR REPLACE TABLE cells AS SELECT {selection}"
+            f" FROM {self._side_by_side(database, *kinds)} OFFSET {self.title_rows + 1}"
         )
-        missing = ", ".join(map(quoted, MISSING))
-        typed = []
-        for c in columns:
-            is_number = f"regexp_full_match({c}, '{_NUMBER}(e[-+]\\d+)?')"
-            [(is_measured, has_commas, is_time)] = database.execute(
-                f"SELECT bool_or({is_number} AND contains({c}, '.'))"
-                f" AND bool_and({is_number} OR lower({c}) IN ({missing})),"
-                rf" bool_or(regexp_matches({c}, '\d,\d')), bool_and(prefix({c}, '{_NO_DAY}'))"
-                " FROM sheet"
-            ).fetchall()
-            # Decimal commas typed as text must not turn the number 1.234 into 1234.
-            if is_measured:
-                typed.append(f"try_cast({c} AS DOUBLE) AS {c}")
-            elif has_commas:
-                typed.append(rf"regexp_replace({c}, '^-?[1-9]\d*\.\d\d\d$', '\00') AS {c}")
-            else:
-                typed.append(f"replace({c}, '{_NO_DAY}', '') AS {c}" if is_time else c)
-        database.execute(f"CREATE TABLE cells AS SELECT {', '.join(typed)} FROM sheet")
-        database.execute("DROP TABLE sheet")
 
-    def _head(self, label: str) -> list[list[str]]:
-        with scratch_database(label, self._texts.width) as database:
-            columns = [f"c{index}" for index in range(self._texts.width)]
-            rows = database.execute(f"{self._select(database, columns)} LIMIT {HEAD_ROWS}")
-            return [[(cell or "").strip() for cell in row] for row in rows.fetchall()]
+    def _head(self) -> list[list[str]]:
+        with scratch_database(str(self._path), len(self._columns)) as database:
+            source = self._side_by_side(database, "string")
+            rows = database.execute(f"FROM {source} LIMIT {HEAD_ROWS}").fetchall()
+        return [[(cell or "").strip().removesuffix(" 00:00:00") for cell in row] for row in rows]
 
-    def _select(self, database: "DuckDBPyConnection", columns: list[str]) -> str:
-        database.register("texts", self._texts)
-        database.register("floats", self._floats)
-        aliases = ", ".join(f"c{index}" for index in range(self._texts.width))
-        cells = ", ".join(
-            f"CASE WHEN try_cast(t.{c} AS DOUBLE) <> f.{c}"
-            f" AND regexp_full_match(t.{c}, '{_NUMBER}') THEN f.{c}::VARCHAR"
-            f" WHEN t.{c} LIKE '____-__-__ 00:00:00' AND NOT"
-            f" prefix(t.{c}, '{_NO_DAY}') THEN left(t.{c}, 10) ELSE nullif(t.{c}, '') END AS {c}"
-            for c in columns
-        )
-        return f"SELECT {cells} FROM texts t({aliases}) POSITIONAL JOIN floats f({aliases})"
+    def _side_by_side(self, database: "DuckDBPyConnection", *kinds: str) -> str:
+        """SQL for the sheet read as each of `kinds`, under the names v0, v1, ..."""
+        for kind in kinds:
+            database.register(f"as_{kind}", self._view(kind))
+        aliases = ", ".join(self._columns)
+        views = (f"as_{kind} v{index}({aliases})" for index, kind in enumerate(kinds))
+        return " POSITIONAL JOIN ".join(views)
+
+    def _view(self, kind: Any) -> fastexcel.ExcelSheet:
+        if kind not in self._views:
+            try:
+                # As bytes, so that the file's suffix does not matter.
+                self._views[kind] = fastexcel.read_excel(self._path.read_bytes()).load_sheet(
+                    self._name, header_row=None, skip_rows=0, dtypes=kind
+                )
+            except fastexcel.FastExcelError as error:
+                raise InputError(
+                    f"Cannot read the sheet {self._name!r} of {self._path}: "
+                    f"{str(error).splitlines()[0]}. Correct it, or save it as CSV."
+                ) from error
+        return self._views[kind]
+
+
+def _text(c: str) -> str:
+    """SQL for a cell, with every digit of a number and without the midnight of a date."""
+    return (
+        f"CASE WHEN try_cast(v0.{c} AS DOUBLE) <> v1.{c} AND regexp_full_match(v0.{c}, '{_NUMBER}')"
+        f" THEN v1.{c}::VARCHAR WHEN v0.{c} LIKE '____-__-__ 00:00:00'"
+        f" AND NOT prefix(v0.{c}, {_NO_DAY}) THEN left(v0.{c}, 10) ELSE nullif(v0.{c}, '') END"
+    )
+
+
+def _typed(database: "DuckDBPyConnection", c: str, has_commas: bool) -> str:
+    """SQL for a column. Fractions become doubles, to which no decimal mark applies."""
+    is_number = rf"regexp_full_match({c}, '{_NUMBER}(e[-+]\d+)?|-?[1-9]\d*\.\d\d[1-9]0')"
+    if has_commas:
+        is_number = f"({is_number} AND NOT regexp_full_match({c}, {_THOUSAND}))"
+    [(is_measured, is_time)] = database.execute(
+        f"SELECT bool_or({is_number} AND contains({c}, '.'))"
+        f" AND bool_and({is_number} OR lower({c}) IN ({', '.join(map(quoted, MISSING))})),"
+        f" bool_and(prefix({c}, {_NO_DAY})) FROM cells"
+    ).fetchall()
+    if is_measured:
+        return f"try_cast({c} AS DOUBLE)"
+    return f"replace({c}, {_NO_DAY}, '')" if is_time else c
