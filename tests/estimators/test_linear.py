@@ -334,3 +334,19 @@ def test_pipelines_searches_and_model_files(name, tmp_path):
 def test_bad_input_names_its_cause(model, arguments, message):
     with pytest.raises(InputError, match=message):
         model.fit(**{"X": X, "y": TARGET, **arguments})
+
+
+class Rebated(losses.Absolute):
+    def value(self, prediction, y):
+        return super().value(prediction, y) - 5
+
+    def conjugate(self, slope, y):
+        return super().conjugate(slope, y) + 5
+
+
+def test_zero_is_no_lower_bound_for_a_subclass_that_goes_negative():
+    X, y = make_data("squared")
+    best = LinearRegressor(losses.Absolute(), alpha=0.1).fit(X, y).objective_ - 5
+    with pytest.warns(ConvergenceWarning):
+        cut_short = LinearRegressor(Rebated(), alpha=0.1, max_iter=2).fit(X, y)
+    assert cut_short.objective_ < 0 < cut_short.objective_ - best <= cut_short.gap_
