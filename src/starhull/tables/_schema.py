@@ -26,7 +26,7 @@ class Column:
     ----------
     name : str
         Its header.
-    role : {"feature", "target", "left out"}
+    role : {"feature", "target", "weight", "group", "left out"}
     reading : str
         What it was read as, or why it was left out, in plain words.
     """
