@@ -226,8 +226,8 @@ def test_the_metric_can_turn_a_mixture_down(blend):
     assert roc_auc_score(Y, plain["timid"] * timid + plain["bold"] * bold) < 1
     guarded = blend(*files, "--metric", "roc_auc")
     assert guarded["members"] == {"timid": 1}
-    assert guarded["metric"] == {"name": "roc_auc", "mixture": 1, "best": 1}
-    assert "lost to the winner on roc_auc" in guarded["notes"][-1]
+    assert (guarded["metric"], guarded["lost_on_metric"]) == ("roc_auc", True)
+    assert guarded["metric_scores"] == {"mixture": 1, "best": 1}
 
 
 def test_the_terminal_says_what_kind_of_bound_it_is(capsys, refusal):

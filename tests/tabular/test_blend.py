@@ -16,6 +16,7 @@ N, M = 240, 14
 CASES = {
     "log loss": ({}, {}),
     "four members": ({"max_models": 4}, {"fold": "fold"}),
+    "any number": ({"max_models": None}, {}),
     "per fold": ({"bound": "per-fold"}, {"fold": "fold", "group": "shop"}),
     "weighted regression": (
         {"task": "regression", "target_range": (0, 1), "bound": "holdout"},

@@ -7,7 +7,15 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from starhull._errors import InputError
-from starhull.cli._commands import _AS_FOUND, _OTHER_FORMATS, LossName, MetricName, Output, Reading
+from starhull.cli._commands import (
+    _AS_FOUND,
+    _OTHER_FORMATS,
+    CountOrAny,
+    LossName,
+    MetricName,
+    Output,
+    Reading,
+)
 from starhull.cli._output import check_output
 from starhull.cli._report import check_report
 
@@ -29,7 +37,7 @@ def blend(
     task: Literal["classification", "regression"] | None = None,
     loss: LossName | None = None,
     metric: MetricName | None = None,
-    max_models: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 2,
+    max_models: CountOrAny = "2",
     target_range: tuple[float, float] | None = None,
     bound: Literal["pooled", "per-fold", "holdout"] = "pooled",
     confidence: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.95,
@@ -75,7 +83,7 @@ def blend(
     metric
         Keep the winner alone if the mixture loses to it on this.
     max_models
-        The most models to mix. Default: 2.
+        The most models to mix: a number, or any. Default: 2.
     target_range
         LOW HIGH, which no regression target can leave. Predictions are clipped to it.
     bound
@@ -114,7 +122,7 @@ def blend(
             task=task,
             loss=loss,
             metric=metric,
-            max_models=max_models,
+            max_models=None if max_models == "any" else int(max_models),
             target_range=target_range,
             bound=bound,
             confidence=confidence,

@@ -63,6 +63,9 @@ def _is_count_or_any(_: type, text: str) -> None:
         raise ValueError("Must be a whole number from 1 up, or any.")
 
 
+CountOrAny = Annotated[str, Parameter(validator=_is_count_or_any)]
+
+
 @app.command
 def fit(
     table: Path,
@@ -78,7 +81,7 @@ def fit(
     log_target: bool = False,
     loss: LossName | None = None,
     metric: MetricName | None = None,
-    max_models: Annotated[str, Parameter(validator=_is_count_or_any)] = "2",
+    max_models: CountOrAny = "2",
     latency_budget: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
     holdout: float | None = None,
     test: Path | None = None,

@@ -39,7 +39,7 @@ def blend_files(
     task: str | None = None,
     loss: str | None = None,
     metric: str | None = None,
-    max_models: int = 2,
+    max_models: int | None = 2,
     target_range: tuple[float, float] | None = None,
     bound: Bound = "pooled",
     confidence: float = 0.95,
@@ -67,14 +67,9 @@ def blend_files(
     if submission and output:
         submission.write(mixture, output, verbatim=verbatim)
 
-    notes = truth.data.notes + reader.notes
-    if choice.was_vetoed:
-        notes.append(
-            f"The best mixture lost to the winner on {metric}, so the winner stands alone."
-        )
     return BlendResult(
         schema=truth.data.schema,
-        summary=_summarise(choice, len(target.y), notes),
+        summary=_summarise(choice, target, roles, metric, truth.data.notes + reader.notes),
         mixture=mixture,
         certificate=certificate,
         metric=scores,
@@ -114,12 +109,14 @@ def _score(
     )
 
 
-def _summarise(choice: Choice, n_rows: int, notes: list[str]) -> Summary:
+def _summarise(
+    choice: Choice, target: Target, roles: Roles, metric: str | None, notes: list[str]
+) -> Summary:
     mixture, honest = choice.mixture, choice.honest
     weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
     risks = dict(zip(map(str, mixture.names or ()), mixture.risks.tolist(), strict=True))
     return Summary(
-        n_rows=n_rows,
+        n_rows=len(target.y),
         n_folds=choice.n_folds,
         seed=0,
         notes=tuple(notes),
@@ -141,4 +138,9 @@ def _summarise(choice: Choice, n_rows: int, notes: list[str]) -> Summary:
         gain_standard_error=if_finite(honest.gain_std_error),
         constant_loss=honest.constant_risk,
         beats_constant=bool(honest.beats_constant),
+        weight=roles.weight,
+        group=roles.group,
+        target_range=target.target_range,
+        metric=metric,
+        lost_on_metric=choice.was_vetoed,
     )

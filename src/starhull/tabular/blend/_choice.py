@@ -42,7 +42,11 @@ class Choice:
 
 
 def choose(
-    shelf: Shelf, target: Target, truth: Truth, max_models: int, metric: Callable[..., float] | None
+    shelf: Shelf,
+    target: Target,
+    truth: Truth,
+    max_models: int | None,
+    metric: Callable[..., float] | None,
 ) -> Choice:
     """Choose on all rows, and score the same choosing on folds that were hidden from it."""
     units = np.arange(len(target.y)) if truth.groups is None else truth.groups
@@ -54,7 +58,7 @@ def choose(
         shortlists = {fold: set(names) for fold in risks}
     else:
         winners = {fold: names[first_lowest(found)] for fold, found in risks.items()}
-        shortlists = search.shortlists(winners, max_models)
+        shortlists = search.shortlists(winners, max_models or len(names))
 
     def mix(fold: int, metric: Callable[..., float] | None = metric) -> Mixture:
         finalists = {name: shelf[name] for name in names if name in shortlists[fold]}

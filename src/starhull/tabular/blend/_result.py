@@ -12,6 +12,8 @@ from starhull.certificates import Certificate
 from starhull.model import Summary
 from starhull.tables import Schema
 
+_ONLY_OF_FITS = ("seed", "time", "log_target", "latency", "latency_budget")
+
 
 class MetricScores(NamedTuple):
     """The user's metric on the rows that chose the mixture, so optimistic."""
@@ -62,7 +64,7 @@ class BlendResult:
 
     def to_json(self) -> dict[str, Any]:
         """All but the arrays, as plain values. What is not finite is None."""
-        summary, certificate = self.summary, self.certificate
+        summary, certificate, scores = self.summary, self.certificate, self.metric
         tests = {name: str(path) for name, path in self.test_files.items()}
         leaderboard = [
             {
@@ -79,15 +81,14 @@ class BlendResult:
             "best": self.mixture.best,
             "honest_gain": summary.honest_single_loss - summary.honest_loss,
             "certificate": certificate and asdict(certificate) | {"text": str(certificate)},
-            "metric": self.metric and self.metric._asdict(),
+            "metric_scores": scores and {"mixture": scores.mixture, "best": scores.best},
             "output": self.output and str(self.output),
             "target": self.schema.target,
             "task": self.schema.task,
             "classes": self.schema.classes,
-            **summary.to_json(),
+            **{key: v for key, v in summary.to_json().items() if key not in _ONLY_OF_FITS},
             "leaderboard": leaderboard,
         }
-        del document["seed"]
         return _finite(document)
 
 
