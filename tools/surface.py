@@ -73,7 +73,10 @@ def is_property(member: Any) -> bool:
 
 
 def attributes(kind: type) -> list[str]:
-    """Its fields, and whatever its docstring lists."""
+    """Its fields, and whatever its docstring lists. A regressor's are listed at its classifier."""
+    if kind.__name__.endswith("Regressor"):
+        twin = getattr(starhull, kind.__name__.replace("Regressor", "Classifier"))
+        return [name for name in attributes(twin) if name != "classes_"]
     names = [f.name for f in fields(kind)] if is_dataclass(kind) else getattr(kind, "_fields", [])
     terms = re.findall(r"^\w+(?:, \w+)*", sections(kind).get("Attributes", ""), re.MULTILINE)
     listed = (name for term in terms for name in term.split(", "))

@@ -43,7 +43,7 @@ def predict_by_both_walks(path, monkeypatch):
     model = starhull.load(path)
     found = []
     for steps in (np.inf, 0):
-        monkeypatch.setattr(_trees.Allowance, "steps", steps)
+        monkeypatch.setattr(_trees.NumpyQuota, "steps", steps)
         found.append(predictions(model))
     np.testing.assert_array_equal(*found)
 

@@ -15,7 +15,7 @@ from tests.model.files import ESTIMATOR, ROWS, TABLE, TABLE_MODEL, places, unpac
 
 @pytest.fixture(params=[np.inf, 0], ids=["numpy", "kernel"])
 def _either_walk(request, monkeypatch):
-    monkeypatch.setattr(_trees.Allowance, "steps", request.param)
+    monkeypatch.setattr(_trees.NumpyQuota, "steps", request.param)
 
 
 @pytest.mark.usefixtures("_either_walk")

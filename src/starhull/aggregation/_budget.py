@@ -13,6 +13,12 @@ from starhull._errors import InputError
 _ROUNDING = 1 + 1e-12
 
 
+class OverBudgetError(InputError):
+    """Even the `cheapest` candidate costs too much. A caller that knows the unit can name it."""
+
+    cheapest: float
+
+
 @dataclass(frozen=True, eq=False)
 class Budget:
     """A mixture costs the sum of its members' `costs`, which must not pass `limit`."""
@@ -35,10 +41,12 @@ class Budget:
         within = np.where(self.costs <= self.limit * _ROUNDING, risks, np.inf)
         if not np.isfinite(within).any():
             cheapest = self.costs[np.isfinite(risks)].min()
-            raise InputError(
+            error = OverBudgetError(
                 f"No candidate fits the latency budget of {self.limit:.3g}: the cheapest costs "
                 f"{cheapest:.3g}. Raise the budget, or add a cheaper candidate."
             )
+            error.cheapest = cheapest
+            raise error
         return within
 
     def bargains(self, risks: np.ndarray) -> list[int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from starhull.model._part import Cube, FlagCube, IndexMatrix, Matrix, Part, Vector, within
-from starhull.model._trees import Allowance
+from starhull.model._trees import NumpyQuota
 
 _MOST_EDGES = 254
 _MOST_LEVELS = 16
@@ -37,7 +37,7 @@ class SymmetricTrees(Part):
     bias: Vector
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        if Allowance.covers(len(rows) * self.features.size / 3):
+        if NumpyQuota.covers(len(rows) * self.features.size / 3):
             return self.sum_in_numpy(rows)
         return self.sum_in_kernel(rows)
 

@@ -11,7 +11,7 @@ _ROWS_PER_TASK = 1024
 _WALKS_PER_TASK = 1 << 16
 
 
-class Allowance:
+class NumpyQuota:
     """How much this process may still walk in NumPy, before loading the kernel would be cheaper.
 
     A short job never pays for importing numba, and a long one loses about that import's time
@@ -53,7 +53,7 @@ class Trees(Part):
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         depth = np.log2(2 + len(self.features) / len(self.roots))
         # NumPy's fixed cost for each level is that of about a thousand walks.
-        if Allowance.covers((len(rows) * len(self.roots) + 1000) * depth):
+        if NumpyQuota.covers((len(rows) * len(self.roots) + 1000) * depth):
             return self.walk_in_numpy(rows)
         return self.walk_in_kernel(rows)
 

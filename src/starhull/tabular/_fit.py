@@ -1,7 +1,6 @@
 """From a table to a mixture: read, cross-validate, choose, export."""
 
 import os
-import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from starhull._clock import Clock
 from starhull._errors import InputError, ModelFileError
+from starhull.aggregation._budget import OverBudgetError
 from starhull.estimators import StarClassifier, StarRegressor
 from starhull.estimators._export import export
 from starhull.estimators._runner import OnProgress, Runner
@@ -156,8 +156,11 @@ def fit_problem(
                 seed=options.seed,
                 will_certify=X_fresh is not None,
             )
-    except InputError as error:
-        raise _with_units(error) from None
+    except OverBudgetError as error:  # Our unit is one in Python and another in the command.
+        raise InputError(
+            f"No candidate fits the latency budget: the cheapest takes {1e6 * error.cheapest:.3g} "
+            f"microseconds ({error.cheapest:.3g} seconds) a row. Raise the budget."
+        ) from None
 
     summary = _summarise(star, problem, options)
     try:
@@ -196,17 +199,6 @@ def _make_star(problem: Problem, options: FitOptions) -> Any:
     if (ends := problem.target_range) is not None:
         star.set_params(target_range=tuple(np.log(ends).tolist()) if options.log_target else ends)
     return star
-
-
-def _with_units(error: InputError) -> InputError:
-    """A star's costs have no unit, and ours have one in Python and another in the command."""
-    if not (cheapest := re.search(r"^No candidate fits .* cheapest costs (\S+)\.", str(error))):
-        return error
-    seconds = float(cheapest[1])
-    return InputError(
-        f"No candidate fits the latency budget: the cheapest takes {1e6 * seconds:.3g} "
-        f"microseconds ({seconds:.3g} seconds) a row. Raise the budget."
-    )
 
 
 def _summarise(star: Any, problem: Problem, options: FitOptions) -> Summary:
