@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 
 # Kernels inline code from these files, and numba's cache watches only the kernel's own file.
 _INLINED_SOURCES = (
@@ -18,6 +19,13 @@ _INLINED_SOURCES = (
     "optimize/*.py",
     "solvers/_matrix_kernels.py",
 )
+_COMPILING = event.TimingListener()
+event.register("numba:compiler_lock", _COMPILING)
+
+
+def seconds_compiling() -> float:
+    """The time that this process has spent on compiling kernels, or loading them from the cache."""
+    return float(_COMPILING.duration) if _COMPILING.done else 0.0
 
 
 @cache

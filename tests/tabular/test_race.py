@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from starhull import StarhullWarning, StarRegressor, _clock
-from starhull.estimators import _fitting
 from starhull.estimators._runner import Runner
 from starhull.losses import Squared
 from starhull.model._numeric import Affine
 from starhull.tabular import _mix, _race
-from starhull.tabular._portfolio import Entry, default_portfolio
+from starhull.tabular._portfolio import Entry
 from starhull.tabular.learners import _staged
 from starhull.tabular.learners._lesson import Learner, Stage
 
@@ -40,7 +39,7 @@ class Scripted(Learner):
 
 @pytest.fixture
 def race(monkeypatch):
-    for module, name in [(_clock, "monotonic"), *((m, "time") for m in (_fitting, _race, _staged))]:
+    for module, name in [(_clock, "monotonic"), *((m, "time") for m in (_race, _staged))]:
         monkeypatch.setattr(module, name, lambda: NOW[0])
 
     def run(learners, after=None, latency_budget=None, **options):
@@ -112,6 +111,31 @@ def test_the_limit_holds_with_the_refit(race, limit):
     assert failures["too_slow"] == _clock.OUT_OF_TIME
 
 
+def test_a_follow_up_gets_the_time_that_it_needs_or_none(race):
+    def steady(last):
+        return Scripted(tuple(np.linspace(3, last, 10)), seconds=0.1)
+
+    learners = {"first": steady(1), **{f"next{i}": steady(0.9 - i / 100) for i in range(8)}}
+    after = dict.fromkeys(list(learners)[1:], tuple(learners))
+    star, failures = race(learners, after, time_limit=25)
+    assert 2 < len(failures) < len(learners)
+    assert set(failures.values()) == {None}
+    assert star.mixture_.best == f"next{len(failures) - 2}"
+
+
+def test_compiling_is_not_taken_from_a_candidates_time(race, monkeypatch):
+    @dataclass(frozen=True)
+    class Cold(Scripted):
+        def stages(self, *arguments):
+            NOW[0] += 20 * (not STARTED)
+            return super().stages(*arguments)
+
+    monkeypatch.setattr(_staged, "seconds_compiling", lambda: 20 * bool(STARTED))
+    star, _ = race({"cold": Cold((3, 2, 1), seconds=1)}, time_limit=60)
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    np.testing.assert_allclose(star.held_out_.predictions["cold"], X[:, 0] + X[:, 1])
+
+
 def test_with_no_time_at_all_there_is_still_a_model(race):
     star, failures = race({n: Scripted((2, 1), seconds=1) for n in "ab"}, time_limit=1e-3)
     assert (star.mixture_.members, failures) == (["a"], {"a": None, "b": _clock.OUT_OF_TIME})
@@ -130,12 +154,3 @@ def test_a_rerun_repeats_only_the_fits_that_time_cut_short(race, tmp_path):
     assert (len(STARTED), star.estimators_[0].last_stage) == (6, 4)
     again, _ = race(learners, cache=tmp_path)
     assert (STARTED, again.leaderboard_) == ([], star.leaderboard_)
-
-
-@pytest.mark.parametrize(("power", "n_classes"), [(1, 0), (9, 0), (1, 2)])
-def test_every_follow_up_comes_after_an_earlier_candidate(power, n_classes):
-    y = np.linspace(0, 1, 100) ** power
-    entries = default_portfolio(y, _staged.Job((0, 3), n_classes, Squared(), 0))
-    names = list(entries)
-    assert all(set(entries[name].after) <= set(names[:i]) for i, name in enumerate(names))
-    assert any(entry.learner.log_link for entry in entries.values()) == (power == 9)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf
-from time import perf_counter, time
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +24,6 @@ class Allowance(NamedTuple):
 
     seconds: float = inf
     until: float = inf
-
-    def end(self) -> float:
-        return min(time() + self.seconds, self.until)
 
 
 class Stages(NamedTuple):

@@ -23,6 +23,8 @@ _HOPELESS_RATIO = 1.04
 _PROMISING_RATIO = 1.25
 _TRIAL_WEIGHT = 0.15
 _TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is the last.
+# A follow-up's time for a fold, over what its forerunner took: the least of use, and the wish.
+_LEAST_TIME_RATIO, _WANTED_TIME_RATIO = 0.7, 2.5
 _REFIT_GROWTH = 1.3  # A refit's time grows as this power of its rows.
 
 
@@ -40,7 +42,7 @@ class Race:
         self._risks: dict[str, float] = {}
         self._refit_seconds: dict[str, float] = {}
         self._members: list[str] = []
-        self._slowness = [1.0]  # Outvotes one start that had to load or compile the kernels.
+        self._slowness = [1.0]  # Outvotes one start that the machine held up.
 
     def __call__(
         self, loop: CrossValidation, candidates: Sequence[Candidate], choose: Chooser
@@ -56,44 +58,44 @@ class Race:
         if self._clock is None:
             self._run(openers)
             for _ in range(_FOLLOW_UP_WAVES):
-                self._run(self._follow_ups()[:_WAVE_SIZE])
+                self._run(list(self._follow_ups())[:_WAVE_SIZE])
         else:
-            while (
-                queue := [name for name in openers if name in self._waiting] or self._follow_ups()
-            ):
+            while queue := {n: 0.0 for n in openers if n in self._waiting} or self._follow_ups():
                 self._run_in_time(queue)
         finish = Allowance(until=time() + self._left())
         self.tried = [replace(self._tuned[name], allowance=finish) for name in loop.fits]
         return self.tried
 
-    def _follow_ups(self) -> list[str]:
-        """Those of the members first, then by their forerunner's loss. One for each forerunner."""
+    def _follow_ups(self) -> dict[str, float]:
+        """One for each forerunner, with that one's seconds a fold. Members first, then by loss."""
         limit = min(self._risks.values(), default=0.0) * _PROMISING_RATIO
-        found: dict[str, None] = {}
+        found = {}
         for name in sorted(self._risks, key=lambda n: (n not in self._members, self._risks[n])):
             if name in self._members or self._risks[name] <= limit:
                 heirs = (n for n in self._waiting if name in self._entries[n].after)
                 if heir := next((n for n in heirs if n not in found), None):
-                    found[heir] = None
-        return list(found)
+                    found[heir] = self._refit_seconds[name] / self._refit_ratio()
+        return found
 
-    def _run_in_time(self, queue: list[str]) -> None:
+    def _run_in_time(self, queue: dict[str, float]) -> None:
         """Runs enough of the queue to keep the workers busy, or drops one that is too slow."""
         n_workers, n_splits = self._loop.runner.n_workers, len(self._loop.splits)
-        names = queue[: n_workers if self._risks else 1]
+        names = list(queue)[: n_workers if self._risks else 1]
         turns = 1 + ceil(len(names) * (n_splits - 1) / n_workers)
         spare = self._left() - self._reserve()
         longest = spare / (turns + self._refit_ratio())
         slowness = max(0.5, median_low(self._slowness))
         starts = [1.3 * slowness * self._entries[name].start_seconds for name in names]
-        late = [name for name, start in zip(names, starts, strict=True) if start > longest]
+        needs = np.maximum(starts, [_LEAST_TIME_RATIO * queue[name] for name in names])
+        late = [name for name, need in zip(names, needs, strict=True) if need > longest]
         if late and self._risks:
             self._tuned[late[0]] = self._waiting.pop(late[0])
             if not self._entries[late[0]].after:  # The leaderboard shows that an opener is missing.
                 self._loop.make_room(late[:1])
             return
         share = min(1.0, _TIME_SHARE * len(names)) if len(queue) > len(names) else 1.0
-        self._run(names, min(longest, max(share * longest, 1.5 * max(starts))))
+        wanted = max(1.5 * max(starts), *(_WANTED_TIME_RATIO * queue[name] for name in names))
+        self._run(names, min(longest, max(share * longest, wanted)))
 
     def _run(self, names: list[str], seconds: float = np.inf) -> None:
         loop, (first, *others) = self._loop, self._loop.splits
@@ -103,7 +105,8 @@ class Race:
         loop.run_jobs([(candidate, first) for candidate in wave])
         wave = [c for c in wave if loop.fits[c.name][0].failure is None]
         for name in self._hopeless([c.name for c in wave]) if self._may_stop else []:
-            loop.fits[name][0].failure = FAR_BEHIND
+            fit = loop.fits[name][0]
+            fit.failure = OUT_OF_TIME if fit.stages.was_cut else FAR_BEHIND
         wave = [c for c in wave if loop.fits[c.name][0].failure is None]
         wave = wave[: self._count_affordable(wave)]
         loop.run_jobs([(candidate, split) for candidate in wave for split in others])

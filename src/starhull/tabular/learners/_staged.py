@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from starhull._jit import seconds_compiling
 from starhull.estimators._export._registry import Request, exports
 from starhull.estimators._fitting import Allowance, Stages
 from starhull.estimators._linear_base import UnsolvedWarning
@@ -30,6 +31,11 @@ class Job:
     seed: int
 
 
+def _working_time() -> float:
+    """A clock that stands while kernels compile, so that a first run cuts no candidate short."""
+    return time() - seconds_compiling()
+
+
 class _Staged(BaseEstimator):
     """Fits up to `last_stage`, or until held-out rows show that further stages do not help."""
 
@@ -49,14 +55,14 @@ class _Staged(BaseEstimator):
         sample_weight: Any = None,
     ) -> Stages:
         """Keeps the stage that does best on the watched rows, or else the last."""
-        job, learner, end = self.job, self.learner, allowance.end()
+        job, learner, start = self.job, self.learner, _working_time()
         weights = np.ones(len(y)) if sample_weight is None else sample_weight
         columns = np.array(job.n_categories)
         lesson = make_lesson(X, y, weights, columns, job.n_classes, job.loss, learner.log_link)
         stages = learner.stages(
             lesson, watch[0] if watch else X[:0], np.random.default_rng(job.seed)
         )
-        found, start = Stages([], [], was_cut=False), time()
+        found = Stages([], [], was_cut=False)
         lowest, gained_at = np.inf, 0
         # A fit that is short of its tolerance is judged like any other, by its held-out loss.
         with (
@@ -64,7 +70,7 @@ class _Staged(BaseEstimator):
             warnings.catch_warnings(action="ignore", category=UnsolvedWarning),
         ):
             for number, stage in enumerate(stages):
-                found.seconds.append(time() - start)
+                found.seconds.append(_working_time() - start)
                 risk = -number if watch is None else self._record(stage, watch[1], found)
                 if risk < lowest * (1 - _LEAST_GAIN) or watch is None:
                     gained_at = number
@@ -73,7 +79,8 @@ class _Staged(BaseEstimator):
                 if number == self.last_stage or number - gained_at >= learner.patience:
                     break
                 # The next stage takes a little longer than this one did.
-                if time() + 1.3 * np.diff([0, *found.seconds])[-1] * (number > 0) > end:
+                coming = 1.3 * np.diff([0, *found.seconds])[-1] * (number > 0)
+                if coming > min(allowance.seconds - found.seconds[-1], allowance.until - time()):
                     found = found._replace(was_cut=True)
                     break
             self.part_ = best.build()
