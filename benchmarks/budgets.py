@@ -1,0 +1,91 @@
+"""The wall time and peak memory of whole `starhull fit` commands, on made-up tables.
+
+    python benchmarks/budgets.py [default] [limits] [million]
+
+Memory is the sum over the command and its workers. Kernels are compiled beforehand (Linux).
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import psutil
+
+
+class Shape(NamedTuple):
+    n_rows: int
+    n_columns: int
+    n_classes: int  # 0 for regression
+
+    def __str__(self):
+        task = f"{self.n_classes} classes" if self.n_classes else "regression"
+        return f"{self.n_rows:,} x {self.n_columns}, {task}"
+
+
+LIMITED = (Shape(200, 10, 2), Shape(5_000, 20, 0), Shape(20_000, 50, 5), Shape(200_000, 30, 2))
+RUNS = {
+    "default": [(Shape(5_000, 20, n_classes), None) for n_classes in (0, 2, 5)],
+    "limits": [(shape, limit) for shape in LIMITED for limit in (5, 15, 60)],
+    "million": [(Shape(10**6, 50, 2), 60), (Shape(10**6, 50, 2), None)],
+}
+
+
+def write_table(path, shape):
+    """A fifth of the columns are text. The target bends, and has interactions and noise."""
+    rng, n_texts = np.random.default_rng(0), shape.n_columns // 5
+    x = rng.normal(size=(shape.n_columns - n_texts, shape.n_rows)).round(4)
+    codes = rng.integers(20, size=(n_texts, shape.n_rows))
+    y = (
+        x[0]
+        + np.sin(2 * x[1])
+        + x[2] * x[3]
+        + (x[4] > 0) * (codes[0] % 3)
+        + rng.normal(size=len(x.T))
+    )
+    if shape.n_classes:
+        edges = np.quantile(y, np.arange(1, shape.n_classes) / shape.n_classes)
+        y = np.char.add("class ", np.digitize(y, edges).astype(str))
+    words = pl.Series([f"level {code}" for code in range(20)])
+    numbers = {f"x{j}": column for j, column in enumerate(x)}
+    texts = {f"t{j}": words.gather(column) for j, column in enumerate(codes)}
+    pl.DataFrame(numbers | texts | {"y": y}).write_csv(path)
+
+
+def fit(folder, shape, limit):
+    table, result = folder / f"{shape}.csv", folder / "result.json"
+    if not table.exists():
+        write_table(table, shape)
+    command = [sys.executable, "-m", "starhull", "fit", table, "--target", "y", "--json"]
+    command += ["-o", folder / "model", *(["--time-limit", str(limit)] if limit else [])]
+    start, peak = time.perf_counter(), 0
+    with result.open("w") as output, psutil.Popen(command, stdout=output) as process:
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = process, *process.children(recursive=True)
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(0.05)
+    seconds = time.perf_counter() - start
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    found = json.loads(result.read_text())
+    n_finished = sum(line["loss"] is not None for line in found["leaderboard"])
+    return (
+        f"{shape}, limit {limit}: {seconds:.1f} s, {peak / 1e9:.2f} GB, {n_finished} finished, "
+        f"loss {found['honest_loss']:.4f} from {' + '.join(found['members'])}"
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for n_classes in (0, 2, 5):
+            fit(Path(scratch), Shape(200, 10, n_classes), None)
+        for part in sys.argv[1:] or RUNS:
+            for shape, limit in RUNS[part]:
+                print(fit(Path(scratch), shape, limit), flush=True)
