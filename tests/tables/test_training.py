@@ -15,6 +15,8 @@ from starhull.tables import open_table, read_training
         (["1.234,5", "2.000", "1\u00a0000,5"], [1234.5, 2000, 1000.5]),
         (["$1,200.50", "($3.00)", "\u22124 €", "12%"], [1200.5, -3, -4, 0.12]),
         (["1.5-", "2"], [-1.5, 2]),
+        (["\u0e3f5", "\u0e3f7"], [5, 7]),
+        ([" True", "\u00a0false"], [1, 0]),
         (["true", "FALSE", ""], [1, 0, np.nan]),
         (["1970-01-02", "1970-01-03T13:00:00+01:00", "n/a"], [1, 2.5, np.nan]),
         (["13/01/1970", "01.02.1970 12:00"], [12, 31.5]),
@@ -141,3 +143,11 @@ def test_bad_targets(labels, options, message):
     frame = pl.DataFrame({"x": range(len(labels)), "y": labels})
     with pytest.raises(InputError, match=message):
         read_training(open_table(frame), "y", **options)
+
+
+def test_a_wide_table_keeps_its_rows_and_columns_in_order(tmp_path):
+    values = np.random.default_rng(0).normal(size=(30, 510)).round(3)
+    frame = pd.DataFrame(values).add_prefix("x").assign(town=["Ely", "Rye"] * 15, y=range(30))
+    frame.to_csv(tmp_path / "wide.csv", index=False)
+    data = read_training(open_table(tmp_path / "wide.csv"), "y")
+    np.testing.assert_array_equal(data.X, np.column_stack([values, [0, 1] * 15]))

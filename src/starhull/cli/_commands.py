@@ -156,7 +156,7 @@ def fit(
     from starhull._clock import Clock
 
     kept = seconds_for_report(time_limit) if report and time_limit else 0.0
-    clock = None if time_limit is None else Clock(time_limit - kept)
+    clock = None if time_limit is None else Clock(_seconds_to_work(time_limit) - kept)
     if report is not None:
         # Before the fit, so that the clock counts the loading of matplotlib.
         from starhull.report._page import write_table_report
@@ -196,6 +196,11 @@ def fit(
             print()
             print_evaluation(model.held_out, model.summary, held_out=True)
         print_line(f"Saved {output}" + (f" and {report}" if report else ""))
+
+
+def _seconds_to_work(time_limit: float) -> float:
+    """Python takes about half a second to start and to exit, which no clock in it sees."""
+    return time_limit - min(0.5, 0.1 * time_limit)
 
 
 @app.command

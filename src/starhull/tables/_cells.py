@@ -55,6 +55,7 @@ class Cells:
     column: str
     type: str
     rows: range
+    relation: str = "cells"  # `cells` has every column; a narrower copy answers sooner.
 
     @property
     def is_numeric(self) -> bool:
@@ -229,7 +230,8 @@ class Cells:
 
     @property
     def _source(self) -> str:
-        return f"FROM cells WHERE rowid >= {self.rows.start} AND rowid < {self.rows.stop}"
+        rows = f"rowid >= {self.rows.start} AND rowid < {self.rows.stop}"
+        return f"FROM {self.relation} WHERE {rows}"
 
     def _fetch(self, expression: str) -> list[Any]:
         return self._arrays(f"SELECT {expression} {self._source}")

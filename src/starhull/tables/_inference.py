@@ -19,7 +19,8 @@ _IDENTIFIER_NAME = re.compile(
     r"|__index_level_0__)|.*[a-z]I[dD]"
 )
 # No cell of plain words matches, so that one pass spares such a column all parsing.
-_MAYBE_MEASURED = r"^[^\pL]|\d\D+\d|^(?i:true|false|inf)"
+# It avoids \pL, which takes longer to compile than a short column takes to read.
+_MAYBE_MEASURED = r"(?is)^[^a-z]*(\d|true|false|inf)|^[^a-z].*\d|\d\D+\d"
 _FEW_VALUES = 20
 _MAX_RARER = 3 * MAX_CATEGORIES
 _MIN_RARER_ROWS = 5

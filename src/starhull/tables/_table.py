@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAX_COLUMNS = 5_000
 _BATCH_CELLS = 2**22
 _DECIMAL_SAMPLE_ROWS = 500
+_WIDE_COLUMNS, _WIDE_MOST_ROWS, _BAND_COLUMNS = 500, 50_000, 100
 # How they start, in lower case.
 _OTHER_FORMATS = {
     "an old .xls workbook, or one with a password": (b"\xd0\xcf\x11\xe0",),
@@ -106,8 +107,9 @@ class Table:
             self._source.load(database, ", ".join(columns.values()))
             [(length,)] = database.execute("SELECT count(*) FROM cells").fetchall()
             types = [str(entry[1]) for entry in database.execute("FROM cells LIMIT 0").description]
+            bands = _cut_into_bands(database, list(columns.values()), length)
             yield {
-                name: Cells(database, name, column, type_, range(length))
+                name: Cells(database, name, column, type_, range(length), bands[column])
                 for (name, column), type_ in zip(columns.items(), types, strict=True)
             }
 
@@ -177,6 +179,23 @@ def listing(names: Sequence[Any]) -> str:
     """Quote the first few names, for a message."""
     shown = ", ".join(repr(str(name)[:40]) for name in names[:8])
     return shown if len(names) <= 8 else f"{shown} and {len(names) - 8:,} more"
+
+
+def _cut_into_bands(
+    database: "DuckDBPyConnection", columns: list[str], n_rows: int
+) -> dict[str, str]:
+    """Name the relation to read each column from.
+
+    Planning a query takes time for every column of its relation, used or not. On a wide and short
+    table that outweighs the reading, so it is copied into narrow ones.
+    """
+    relations = dict.fromkeys(columns, "cells")
+    if len(columns) > _WIDE_COLUMNS and n_rows <= _WIDE_MOST_ROWS:
+        for start in range(0, len(columns), _BAND_COLUMNS):
+            band = columns[start : start + _BAND_COLUMNS]
+            database.execute(f"CREATE TABLE band{start} AS SELECT {', '.join(band)} FROM cells")
+            relations |= dict.fromkeys(band, f"band{start}")
+    return relations
 
 
 def _open_file(path: Path, sheet: str | None, encoding: str | None) -> Any:

@@ -127,13 +127,16 @@ def read_training(
 
 def _totals_row(columns: list[Cells]) -> int | None:
     """Find a last row, but for notes, that starts with a word like Total, as none above does."""
-    names = ", ".join(f"nullif(trim({cells.column}::VARCHAR), '')" for cells in columns)
-    query = f"SELECT rowid, {names} FROM cells WHERE rowid >= {len(columns[0].rows) - 20}"
-    for row, *cells in reversed(columns[0].database.execute(query).fetchall()):
-        word, *others = [cell for cell in cells if cell] or [""]
+    database, texts = columns[0].database, [f"{cells.column}::VARCHAR" for cells in columns]
+    query = (
+        f"SELECT rowid, {', '.join(texts)} FROM cells WHERE rowid >= {len(columns[0].rows) - 20}"
+    )
+    for row, *cells in reversed(database.execute(query).fetchall()):
+        word, *others = [text for cell in cells if (text := (cell or "").strip())] or [""]
         if _TOTAL.fullmatch(word):
-            is_repeated = columns[0].within(range(row)).any(f"coalesce({names}) = '{word}'")
-            return None if is_repeated else row
+            first = ", ".join(f"nullif(trim({text}), '')" for text in texts)
+            above = f"SELECT 1 FROM cells WHERE rowid < {row} AND coalesce({first}) = '{word}'"
+            return None if database.execute(f"{above} LIMIT 1").fetchall() else row
         if others and word.lower() not in ("average", "mean"):
             break
     return None

@@ -52,23 +52,27 @@ def usage(script, *arguments):
     return subprocess.check_output(command, text=True).strip()
 
 
-for n_numbers, n_texts in ((10, 5), (49, 24)):
-    frame = table(1_600, n_numbers, n_texts)
-    model = constant_model(frame)
-    for rows in (frame[:1], frame):
-        pandas, polars = milliseconds(model, rows.to_pandas()), milliseconds(model, rows)
-        print(
-            f"{len(rows):,} x {n_numbers + n_texts}: pandas {pandas}, polars {polars}", flush=True
-        )
+if __name__ == "__main__":
+    for n_numbers, n_texts in ((10, 5), (49, 24)):
+        frame = table(1_600, n_numbers, n_texts)
+        model = constant_model(frame)
+        for rows in (frame[:1], frame):
+            pandas, polars = milliseconds(model, rows.to_pandas()), milliseconds(model, rows)
+            print(
+                f"{len(rows):,} x {n_numbers + n_texts}: pandas {pandas}, polars {polars}",
+                flush=True,
+            )
 
-with tempfile.TemporaryDirectory() as folder:
-    path, saved, output = (Path(folder, name) for name in ("t.csv", "model", "out.csv"))
-    frame = table(10**6, 40, 9)
-    frame.write_csv(path)
-    constant_model(frame[:1_000]).save(saved)
-    print("Read 1,000,000 x 50 for fit:", usage(READ, path), flush=True)
-    print("predict, 1,000,000 rows:", usage(PREDICT, saved, path, "-o", output), flush=True)
-    with path.open("ab") as file:
-        for _ in range(2):
-            frame.write_csv(file, include_header=False)
-    print("predict, 3,000,000 rows:", usage(PREDICT, saved, path, "-o", output))
+    with tempfile.TemporaryDirectory() as folder:
+        path, saved, output = (Path(folder, name) for name in ("t.csv", "model", "out.csv"))
+        frame = table(10**6, 40, 9)
+        frame.write_csv(path)
+        constant_model(frame[:1_000]).save(saved)
+        print("Read 1,000,000 x 50 for fit:", usage(READ, path), flush=True)
+        print("predict, 1,000,000 rows:", usage(PREDICT, saved, path, "-o", output), flush=True)
+        with path.open("ab") as file:
+            for _ in range(2):
+                frame.write_csv(file, include_header=False)
+        print("predict, 3,000,000 rows:", usage(PREDICT, saved, path, "-o", output))
+        table(2_000, 2_400, 599).write_csv(path)
+        print("Read 2,000 x 3,000 for fit:", usage(READ, path))
