@@ -27,7 +27,6 @@ nav:
       - splits.md
       - portfolio.md
       - report.md
-      - splits.md
       - evaluating.md
       - blend.md
   - Your own models:
