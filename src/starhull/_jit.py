@@ -49,7 +49,7 @@ def kernel(
     `variant` tells apart the kernels that one closure makes, which would share a name in the cache.
     """
     if function is None:
-        return partial(kernel, reorder=reorder)
+        return partial(kernel, reorder=reorder, variant=variant)
     function.__qualname__ += f"_{_inlined_digest():08x}_" + "".join(f"{flag:d}" for flag in variant)
     flags = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=flags)

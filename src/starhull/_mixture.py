@@ -43,7 +43,7 @@ class Mixture:
         Members are clipped to this range before they are averaged.
     gap : float or None
         With `max_models=None`, a bound on how far the objective is above that of the best
-        convex combination on the same rows.
+        convex combination on the same rows. None if a latency budget rules that one out.
     cost : float or None
         The sum of the members' costs, if costs were given.
     chosen_on : "same", "out-of-fold" or "adapted"
@@ -74,9 +74,7 @@ class Mixture:
         if is_dask(predictions):
             predictions = by_rows(predictions, "predictions")
         columns = [self._pick(predictions, member) for member in self.members]
-        columns = [
-            by_rows(c, "predictions") if is_dask(c) else np.asarray(c, np.float64) for c in columns
-        ]
+        columns = [by_rows(c, "predictions") if is_dask(c) else _floats(c) for c in columns]
         if len({column.shape for column in columns}) > 1:
             shapes = {m: column.shape for m, column in zip(self.members, columns, strict=True)}
             raise InputError(f"The members' predictions must share one shape; got {shapes}.")
@@ -106,7 +104,8 @@ class Mixture:
         if isinstance(predictions, list | tuple):
             by_candidate = predictions
         else:
-            matrix: Any = predictions if is_dask(predictions) else np.asarray(predictions)
+            is_special = is_dask(predictions) or hasattr(predictions, "filled")
+            matrix: Any = predictions if is_special else np.asarray(predictions)
             by_candidate = matrix.swapaxes(0, 1) if matrix.ndim > 1 else matrix
         if len(by_candidate) != len(self.risks):
             raise InputError(
@@ -122,6 +121,11 @@ class Mixture:
         )
         best_risk = self.risks[self._position(self.best)]
         return f"Mixture({terms}, risk={self.risk:.6g}, best single={best_risk:.6g})"
+
+
+def _floats(column: Any) -> np.ndarray:
+    """Masked predictions become NaN, as in `star`."""
+    return np.asarray(np.ma.filled(np.asanyarray(column, np.float64), np.nan))
 
 
 def _average(weights: np.ndarray, limits: tuple[float, float] | None, *columns: Any) -> np.ndarray:

@@ -1,13 +1,14 @@
 """A thread pool that lives for one call, so that forking and nesting are safe."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from math import inf
+from threading import Lock
 from typing import Any, Self, TypeVar
 
 from starhull._errors import InputError
@@ -45,11 +46,35 @@ def _native_pools() -> Any:
     return ThreadpoolController()
 
 
+class SharedChange:
+    """A change to the whole process: the first thread in makes it, and the last out undoes it."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_holders, self._undo = Lock(), 0, ExitStack()
+
+    @contextmanager
+    def held(self, change: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+        with self._lock:
+            if self._n_holders == 0:
+                self._undo.enter_context(change())
+            self._n_holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._n_holders -= 1
+                if self._n_holders == 0:
+                    self._undo.close()
+
+
+_BLAS_LIMIT = SharedChange()
+
+
 def single_threaded_blas(cells: float = inf) -> AbstractContextManager[Any]:
     """Keep BLAS to the calling thread, so that it neither competes with a Pool nor varies sums."""
     if cells < 4096:  # BLAS starts no threads for so little, and the limit itself takes time.
         return nullcontext()
-    return _native_pools().limit(limits=1, user_api="blas")
+    return _BLAS_LIMIT.held(partial(_native_pools().limit, limits=1, user_api="blas"))
 
 
 class Pool:

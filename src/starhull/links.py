@@ -18,7 +18,7 @@ class Link(ABC):
 
     Attributes
     ----------
-    is_multiclass : bool
+    multiclass : bool
         Whether the link also takes more than two classes.
     inflection : float or None
         Set it if the probability increases with the score, is convex below this score and concave
@@ -41,7 +41,7 @@ class Link(ABC):
     array([0.5 , 0.75])
     """
 
-    is_multiclass: ClassVar[bool] = False
+    multiclass: ClassVar[bool] = False
     inflection: ClassVar[float | None] = None
 
     @abstractmethod
@@ -67,7 +67,7 @@ class Logit(Link):
     array([[0.25, 0.25, 0.5 ]])
     """
 
-    is_multiclass = True
+    multiclass = True
     inflection = 0.0
 
     def probability(self, scores: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import brier_score_loss, log_loss
 
 from starhull import InputError, StarhullWarning, certify, losses, star
+from starhull.losses import PoissonDeviance
 from tests.aggregation.twins import make_problem
 
 P, Y = make_problem(losses.Log(), 1, seed=0, m=4)
@@ -188,3 +189,17 @@ def test_the_input_is_freed_without_the_collector(loss, max_models, monkeypatch)
         assert held() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("loss", [PoissonDeviance(), type("Own", (PoissonDeviance,), {})()])
+def test_an_infinite_loss_on_a_row_of_no_weight_does_not_count(loss):
+    mix = star({"a": [0, 1, 2], "b": [1, 5, 5]}, [3, 1, 2], loss, sample_weight=[0, 1, 1])
+    assert (mix.members, mix.risk) == (["a"], 0)
+
+
+def test_masked_values_are_never_read():
+    predictions = np.ma.masked_equal([[0.0, 2.0], [1.0, 3.0], [9.0, 4.0]], 9)
+    mix = star(predictions[:2], [1, 2], "squared_error")
+    np.testing.assert_allclose(mix.combine(predictions), [1, 2, np.nan])
+    with pytest.raises(InputError, match="y has masked values"):
+        star(predictions[:2], np.ma.masked_equal([1, 2], 2), "squared_error")

@@ -163,3 +163,11 @@ def test_a_failed_candidate_is_left_out():
 def test_what_cannot_be_certified_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         certify(**{"mix": MIX, "predictions": P, "y": Y, "rows": "fresh", **options})
+
+
+def test_under_a_budget_the_rival_is_only_the_best_that_fits():
+    y, noise, other = np.random.default_rng(0).random((3, 500))
+    predictions = {"dear": y, "a": (y + noise) / 2, "b": (y + other) / 2}
+    costs = {"dear": 9, "a": 1, "b": 1}
+    mix = star(predictions, y, "squared_error", costs=costs, latency_budget=2)
+    assert "best single model within the budget" in certify(mix, predictions, y, "fresh").verdict

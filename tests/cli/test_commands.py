@@ -93,6 +93,8 @@ def test_a_tilde_is_the_home_folder(fitted, monkeypatch, capsys):
     assert starhull.load("copy.starhull").summary == starhull.load("loans.starhull").summary
     assert main(["predict", "copy.starhull", "loans.csv", "-o", "~/loans.csv"]) == 1
     assert "an input" in capsys.readouterr().err
+    assert main(["predict", "copy.starhull", "loans.csv", "-o", "~/predicted.csv"]) == 0
+    assert Path("predicted.csv").is_file()
 
 
 @pytest.mark.filterwarnings("default::starhull.StarhullWarning")

@@ -117,6 +117,8 @@ def defined(source):
         "thing = (lambda scale: lambda X: X * scale)({})",
         "import functools\nthing = functools.partial(np.power, {})",
         "class Own:\n  def fit(self): return {}\nthing = Own()",
+        "class Own:\n  def fit(self, n={}): return n\nthing = Own()",
+        "class Own:\n  DEPTH = {}\nthing = Own()",
         "class Base:\n  def fit(self): return {}\nclass Own(Base): pass\nthing = Own()",
         "def helper(): return {}\nclass Own:\n  def fit(self): return helper()\nthing = Own()",
     ],

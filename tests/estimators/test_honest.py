@@ -28,7 +28,7 @@ def test_matches_choosing_on_the_other_folds():
     assert honest.risk == pytest.approx(mixed.mean())
     assert honest.best_risk == pytest.approx(single.mean())
     assert honest.gain == pytest.approx((single - mixed).mean())
-    assert honest.gain_std_error == pytest.approx(sem(single - mixed))
+    assert honest.gain_standard_error == pytest.approx(sem(single - mixed))
     assert honest.beats_constant
 
 
@@ -46,7 +46,9 @@ def test_groups_count_once_in_the_standard_error():
     groups, cv = np.arange(60) // 4, GroupKFold(3)
     mixed, single = losses_when_chosen_elsewhere(X, y, cv.split(X, y, groups))
     honest = StarRegressor(columns(3), cv=cv).fit(X, y, groups=groups).honest_
-    assert honest.gain_std_error == pytest.approx(sem((single - mixed).reshape(15, 4).mean(axis=1)))
+    assert honest.gain_standard_error == pytest.approx(
+        sem((single - mixed).reshape(15, 4).mean(axis=1))
+    )
 
 
 def test_repeats_add_no_evidence():

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from starhull import InputError, LinearClassifier, LinearRegressor, losses
+from starhull import InputError, LinearClassifier, LinearRegressor, OnlineRegressor, losses
 from starhull.solvers import _descent, _held_out, _preconditioners
 from tests.solvers.oracle import estimator, make_data, objective
 
@@ -143,3 +143,9 @@ REFUSALS = {
 def test_refusals_name_the_remedy(message):
     with pytest.raises(InputError, match=message):
         REFUSALS[message]()
+
+
+def test_an_online_regressor_scores_a_dask_array():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = OnlineRegressor(tol=None, random_state=0).fit(X, X[:, 0] + X[:, 1] ** 2)
+    assert model.score(da.from_array(X, (20, 2)), X[:, 0]) == pytest.approx(model.score(X, X[:, 0]))

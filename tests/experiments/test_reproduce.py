@@ -39,8 +39,7 @@ def test_it_prints_claims_and_draws_a_plot(capsys):
 def test_without_a_name_all_run_and_one_disagreement_fails(capsys, monkeypatch):
     measuring(monkeypatch, lambda name: np.nan if name == "rates" else 0.5)
     monkeypatch.setattr("starhull.experiments._plot.save_plot", lambda *_: None)
-    with pytest.raises(SystemExit, match="3"):
-        main(["reproduce", "--json"])
+    assert main(["reproduce", "--json"]) == 3
     document = json.loads(capsys.readouterr().out)
     checks = {each["name"]: each["checks"][0] for each in document["experiments"]}
     assert list(checks) == list(TITLES)
@@ -52,8 +51,7 @@ def test_without_a_name_all_run_and_one_disagreement_fails(capsys, monkeypatch):
 
 def test_a_disagreement_is_printed_and_still_plotted(capsys, monkeypatch):
     measuring(monkeypatch, lambda _: 2)
-    with pytest.raises(SystemExit, match="3"):
-        main(["reproduce", "rates"])
+    assert main(["reproduce", "rates"]) == 3
     assert "DISAGREES  It is small" in capsys.readouterr().out
     assert Path("starhull-plots/rates.png").is_file()
 

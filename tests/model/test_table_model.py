@@ -82,3 +82,10 @@ def test_the_predictor_must_fit_the_schema():
     schema = Schema("sold", "multiclass", ["a", "b", "c"], FEATURES, [])
     with pytest.raises(ModelFileError, match="schema"):
         TableModel(schema, export(FITTED, X), SUMMARY)
+
+
+def test_labels_that_load_would_refuse_are_not_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr("starhull.model._records._MAX_LABEL_CHARACTERS", 5)
+    with pytest.raises(ModelFileError, match="Shorten"):
+        reloaded(tmp_path)
+    assert not list(tmp_path.iterdir())

@@ -127,7 +127,7 @@ def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, 
     limits = []
     monkeypatch.setattr(_clock, "Clock", lambda limit: limits.append(limit) or Clock(limit))
     assert main([*command.split(), "--time-limit", "600"]) == 0
-    assert limits == [593]
+    assert limits == [600 - 7 - 0.5]  # Less the page, and starting Python.
     text = Page("r.html").text
     assert "[Calibration] From 60 fresh rows" in text
     assert "standard error, on 60 fresh rows" in text

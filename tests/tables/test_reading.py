@@ -9,6 +9,7 @@ import pytest
 
 from starhull import InputError
 from starhull.tables import open_table, read_training
+from tests.tables.raw import raw_columns
 
 CLEAN = "town,size,y\nKöln,1.5,10.5\nRye,,20\nKöln,-3.25,30\n"
 SAME = {
@@ -91,7 +92,7 @@ def test_a_path_is_not_a_pattern(saved, name):
 @pytest.mark.parametrize("cells", [["0.25", "0.5"], ["0,25", "0,5"], ["0.25", None, "1"]])
 def test_one_column(saved, cells):
     table = open_table(saved("pred\n" + "".join(f"{cell or ''}\n" for cell in cells)))
-    [batch] = table.batches(table.names)
+    batch = raw_columns(table)
     assert {name: list(values) for name, values in batch.items()} == {"pred": cells}
 
 

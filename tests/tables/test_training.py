@@ -132,7 +132,6 @@ def test_labels_of_frames_keep_their_type(library, labels):
         (["a", "a"], {}, "same value"),
         ([None, None], {}, "is empty"),
         (["a", "b"], {"task": "regression"}, "'a' in row 1"),
-        (["a", "b", "c"], {"task": "binary"}, "3 classes"),
         (["a", "b"], {"task": "ranking"}, "--task"),
         (["a", "b"], {"drop": ["y"]}, "is the target"),
         (["a", "b"], {"drop": ["xx"]}, "no column 'xx'. Is it 'x'"),

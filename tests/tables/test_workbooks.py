@@ -7,6 +7,7 @@ import pytest
 
 from starhull import InputError
 from starhull.tables import _sheets, open_table, read_training
+from tests.tables.raw import raw_columns
 
 MAIN = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
 LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
@@ -155,7 +156,7 @@ def test_bad_sheets(workbook, far, message):
 def test_formats_far_from_the_table_take_no_room(workbook):
     far = f'<row r="1048576">{cell(None, "XFD1048576")}</row>'
     table = open_table(workbook(Data=sheet_xml([["a"], [1]]) + far))
-    assert [batch["a"].tolist() for batch in table.batches(["a"])] == [["1"]]
+    assert raw_columns(table)["a"].tolist() == ["1"]
 
 
 def test_the_unpacked_size_is_limited(workbook, monkeypatch):

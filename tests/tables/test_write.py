@@ -8,6 +8,7 @@ import pytest
 
 from starhull import InputError
 from starhull.tables import open_table, write_csv
+from tests.tables.raw import raw_columns
 
 
 def written(*batches):
@@ -32,7 +33,7 @@ def test_kept_columns_keep_their_values():
     frame = pl.DataFrame(
         {"id": [2**62 + 1, None], "day": [date(2024, 2, 1), None], "t": ["a", None]}
     )
-    assert written(*open_table(frame).batches(frame.columns)) == [
+    assert written(raw_columns(open_table(frame))) == [
         ["id", "day", "t"],
         [str(2**62 + 1), "2024-02-01", "a"],
         ["", "", ""],

@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 import starhull
 from starhull import InputError, StarhullWarning, fit_table
+from starhull.losses import Quantile
 from tests.tabular.test_holdout import (
     CLASSIFIERS,
     REGRESSORS,
@@ -229,3 +230,15 @@ def test_a_threshold_among_several_classes():
 def test_refusals(column, options, message):
     with pytest.raises(InputError, match=message):
         starhull.fit_table(numbers(20).assign(c=column * 10), "y", estimators=RIDGE, **options)
+
+
+def test_the_portfolio_refuses_a_loss_that_it_cannot_fit():
+    frame = pd.DataFrame({"x": range(30), "y": np.linspace(0, 1, 30)})
+    with pytest.raises(InputError, match="Give estimators that fit it"):
+        fit_table(frame, "y", loss=Quantile(0.9))
+
+
+def test_the_frame_to_fit_is_no_test():
+    frame = pd.DataFrame({"x": range(30), "y": np.linspace(0, 1, 30)})
+    with pytest.raises(InputError, match="not fresh"):
+        fit_table(frame, "y", test=frame)

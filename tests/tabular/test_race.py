@@ -154,3 +154,14 @@ def test_a_rerun_repeats_only_the_fits_that_time_cut_short(race, tmp_path):
     assert (len(STARTED), star.estimators_[0].last_stage) == (6, 4)
     again, _ = race(learners, cache=tmp_path)
     assert (STARTED, again.leaderboard_) == ([], star.leaderboard_)
+
+
+def test_a_refit_that_is_cut_short_warns(race):
+    @dataclass(frozen=True)
+    class HeldUp(Scripted):
+        def stages(self, lesson, *arguments):
+            NOW[0] += 100 * (len(lesson.y) == 500)
+            return super().stages(lesson, *arguments)
+
+    with pytest.warns(StarhullWarning, match="cut short the refit of late"):
+        race({"late": HeldUp((3, 2, 1), seconds=0.1)}, time_limit=60)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import starhull.losses._compiled  # noqa: F401  (lets kernels take a loss)
+from starhull._elementary import where
 from starhull._jit import kernel
 from starhull._simd import difference, load_one
 from starhull.aggregation._candidates import Layout
@@ -36,7 +37,9 @@ def probe_block(
         for row in range(len(y)):
             direction = difference(block[candidate, row], anchor[row])
             point = anchor[row] + steps[candidate] * direction
-            value += weights[row] * loss.value(point, y[row])
-            slope += weights[row] * loss.gradient(point, y[row]) * direction
+            # A row of no weight may have an infinite loss.
+            weight, counts = weights[row], weights[row] > 0
+            value += where(counts, weight * loss.value(point, y[row]), 0.0)
+            slope += where(counts, weight * loss.gradient(point, y[row]) * direction, 0.0)
         sums[0, candidate], sums[1, candidate] = value, slope
     return sums

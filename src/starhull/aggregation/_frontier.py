@@ -55,10 +55,13 @@ def frontier(predictions: Any, y: Any, costs: Any, **options: Any) -> Frontier:
     >>> [(point.max_models, round(point.risk, 9), point.cost) for point in points[:2]]
     [(1, 1.0, 1.0), (2, 0.0, 10.0)]
     """
+    if costs is None:
+        raise InputError("A frontier needs costs: give one for each candidate.")
+    if "max_models" in options:
+        raise InputError("A frontier covers every size: leave out max_models.")
     points = Frontier()
     for size in _SIZES:
         mixture = star(predictions, y, max_models=size, costs=costs, **options)
-        if mixture.cost is None:
-            raise InputError("A frontier needs costs: give one for each candidate.")
+        assert mixture.cost is not None
         points.append(Point(size, mixture.risk, mixture.cost, mixture))
     return points

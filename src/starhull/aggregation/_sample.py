@@ -216,7 +216,7 @@ class Sample:
         values = np.reshape(self.loss.value(flat, labels), points.shape[:2])
         slopes = np.reshape(self.loss.gradient(flat, labels), points.shape) * directions
         slopes = slopes if slopes.ndim == 2 else slopes.sum(axis=2)
-        return np.array([np.einsum("ij,j", rates, weights) for rates in (values, slopes)])
+        return np.einsum("kij,j->ki", np.where(weights > 0, [values, slopes], 0.0), weights)
 
 
 class PartitionedSample(Sample, Partitioned):

@@ -64,7 +64,8 @@ def star(
     sample_weight : array of shape (n,), optional
     max_models : int or None
         1 selects the winner and 2 is the star. Beyond 2, partners are added greedily and all
-        weights re-optimised. None gives the best convex combination, and sets `Mixture.gap`.
+        weights re-optimised. None gives the best convex combination, and sets `Mixture.gap`;
+        if that is over the budget, partners are added greedily while they fit.
     classes : array of shape (k,), optional
         The label of each probability column. By default, the sorted labels of `y`.
     target_range : (float, float), optional

@@ -57,6 +57,8 @@ def read_targets(
 def one_per_row(values: Any, name: str, candidates: Candidates) -> Any:
     if isinstance(candidates, PartitionedCandidates) and values is not None:
         return partition_column(values, name, candidates.rows)
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values: drop or fill in such rows.")
     array = np.asarray(values)
     if array.shape not in ((candidates.n_rows,), (candidates.n_rows, 1)):
         raise InputError(

@@ -38,6 +38,8 @@ def describe(
     if loss_range == inf:
         can_clip = loss.takes == "means" and loss.domain[0] == -inf
         remedy = ": a target_range would allow a finite-sample one" * can_clip
+        if can_clip and loss.constants((0, 1)).range == inf:
+            remedy = ": a finite-sample one needs a target_range, and the loss's `constants`"
         sentences.append(
             f"The loss is unbounded, so a rare huge loss could break the bound{remedy}."
         )

@@ -139,6 +139,8 @@ def certify(
     rival = "every candidate" if baseline is None else f"candidate {baseline!r}"
     if isinstance(mix, Mixture) and baseline in (None, mix.best):
         rival, baseline = "the best single model", mix.best
+        if not np.isclose(mix.risks[mix._position(mix.best)], mix.risks.min(), rtol=1e-6, atol=0):
+            rival += " within the budget"
     return Certificate(
         excess=bounds.excess(),
         gain=bounds.gain(),

@@ -6,17 +6,15 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from starhull._errors import InputError
 from starhull.cli._commands import (
     _AS_FOUND,
-    _OTHER_FORMATS,
     CountOrAny,
     LossName,
     MetricName,
     Output,
     Reading,
 )
-from starhull.cli._output import check_output
+from starhull.cli._output import check_csv_output
 from starhull.cli._report import check_report
 
 
@@ -98,9 +96,8 @@ def blend(
     """
     check_report(report, output, *files, truth, *(test or ()), sample)
     if output is not None:
-        check_output(output, *files, truth, *(test or ()), *([sample] if sample else []))
-        if output.suffix.lower() in (*_OTHER_FORMATS, ".npy"):
-            raise InputError(f"blend writes CSV, not {output.suffix}. Give -o a name with .csv.")
+        inputs = (*files, truth, *(test or ()), *([sample] if sample else []))
+        check_csv_output("blend", output, *inputs)
 
     from starhull.report._blend import file_progress, print_blend
     from starhull.report._json import print_object

@@ -9,7 +9,7 @@ from cyclopts import App, Parameter, validators
 
 from starhull import __version__
 from starhull._errors import InputError
-from starhull.cli._output import check_output
+from starhull.cli._output import check_csv_output, check_output
 from starhull.cli._report import check_report, seconds_for_report
 
 if TYPE_CHECKING:
@@ -55,7 +55,6 @@ class Reading:
 
 
 _AS_FOUND = Reading()
-_OTHER_FORMATS = (".parquet", ".tsv", ".xlsx", ".xls", ".json", ".gz", ".zip", ".starhull")
 
 
 def _is_count_or_any(_: type, text: str) -> None:
@@ -141,7 +140,7 @@ def fit(
     scheduler
         The address of a Dask scheduler, whose workers then run the fits.
     seed
-        The same seed gives the same model. Default: 0.
+        With no time limit or latency budget, the same seed gives the same model. Default: 0.
     report
         An HTML page to write, with the verdict and plots.
     json
@@ -233,9 +232,7 @@ def predict(
         Predict that class from this probability up, and otherwise the likeliest other class.
     """
     if output is not None:
-        check_output(output, model, table)
-        if output.suffix.lower() in _OTHER_FORMATS:
-            raise InputError(f"predict writes CSV, not {output.suffix}. Give -o a name with .csv.")
+        check_csv_output("predict", output, model, table)
 
     from starhull.report._text import standard_output
     from starhull.tables import write_csv

@@ -38,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = " ".join(["starhull", *(error.command_chain or ())])
         print(f"See '{command} --help'.", file=sys.stderr)
         return _MISUSED
+    except SystemExit as ending:
+        return int(ending.code or 0)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:

@@ -6,11 +6,20 @@ from tempfile import TemporaryFile
 
 from starhull._errors import InputError
 
+_OTHER_FORMATS = (".parquet", ".tsv", ".xlsx", ".xls", ".json", ".gz", ".zip", ".npy", ".starhull")
+
 
 def check_output(output: Path, *inputs: Path, option: str = "-o") -> None:
     """Raise an InputError unless `output` can be written without harm to any of `inputs`."""
     if problem := _find_problem(output.expanduser(), [path.expanduser() for path in inputs]):
         raise InputError(f"Cannot write {output}: {problem}. Give another path with {option}.")
+
+
+def check_csv_output(command: str, output: Path, *inputs: Path) -> None:
+    """As `check_output`, and the name must not promise another format."""
+    check_output(output, *inputs)
+    if output.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{command} writes CSV, not {output.suffix}. Give -o a name with .csv.")
 
 
 def _find_problem(output: Path, inputs: list[Path]) -> str | None:

@@ -39,6 +39,7 @@ def reproduce(
     json
         Print the results as JSON.
     """
+    output = output.expanduser()
     plots = {each: output / f"{each}.png" for each in ([name] if name else TITLES)}
     try:
         output.mkdir(parents=True, exist_ok=True)

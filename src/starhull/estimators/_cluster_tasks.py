@@ -2,15 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from threading import Lock
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from joblib import parallel_config
 from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
-from starhull._threads import single_threaded_blas
+from starhull._threads import SharedChange, single_threaded_blas
 
 # A filter for any other package's warning might not unpickle on a worker.
 _ON_EVERY_WORKER = ("builtins", "numpy", "scipy", "sklearn", "starhull")
@@ -58,7 +57,8 @@ class Task:
             return parcels[self.parcels.index(thing.parcel)].things[thing.position]
 
         with (
-            _PROCESS.borrowed(self._filters),
+            single_threaded_blas(),
+            _WARNING_FILTERS.held(lambda: _filtering(self._filters)),
             ThreadpoolController().select(user_api="openmp").limit(limits=1),
             parallel_config("sequential"),
             config_context(**self._config),
@@ -67,27 +67,11 @@ class Task:
             return self._function(*map(unpack, self._args), **kwargs)
 
 
-class _Process:
-    """Settings that a worker's threads share: the first call in sets them, the last restores."""
-
-    def __init__(self) -> None:
-        self._lock, self._n_calls, self._changes = Lock(), 0, ExitStack()
-
-    @contextmanager
-    def borrowed(self, filters: list[Any]) -> Iterator[None]:
-        with self._lock:
-            if self._n_calls == 0:
-                self._changes.enter_context(single_threaded_blas())
-                self._changes.enter_context(warnings.catch_warnings())
-                warnings.filters[:] = filters  # type: ignore[index]
-            self._n_calls += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._n_calls -= 1
-                if self._n_calls == 0:
-                    self._changes.close()
+@contextmanager
+def _filtering(filters: list[Any]) -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filters[:] = filters  # type: ignore[index]
+        yield
 
 
-_PROCESS = _Process()
+_WARNING_FILTERS = SharedChange()

@@ -174,15 +174,6 @@ class CrossValidation:
         self.fits |= {name: {} for name in new}
 
 
-def cross_validate(
-    candidates: Sequence[Candidate], X: Any, target: Target, splits: Sequence[Split], runner: Runner
-) -> HeldOut:
-    """Every candidate's held-out predictions, in one round."""
-    loop = CrossValidation(X, target, splits, runner)
-    loop.run(candidates)
-    return loop.held_out()
-
-
 def refit(
     candidates: Sequence[Candidate],
     X: Any,

@@ -4,6 +4,7 @@ import pickle
 import sys
 import sysconfig
 from hashlib import sha256
+from inspect import isfunction
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -64,7 +65,7 @@ def _behaviour(code: type | FunctionType) -> Any:
 
 
 def _methods(kind: type) -> list[Any]:
-    """A class counts by its code alone: its variables are state, and its parameters are known."""
+    """A class counts by its code and its CONSTANTS: its other variables are state."""
     functions = [
         getattr(member, "fget", None) or getattr(member, "__func__", member)
         for member in vars(kind).values()
@@ -73,7 +74,8 @@ def _methods(kind: type) -> list[Any]:
     helpers = [f.__globals__.get(name) for f in own for name in _names(f.__code__)]
     own += [f for f in helpers if isinstance(f, FunctionType) and not _is_installed(f)]
     wrapped = [getattr(f, "__wrapped__", f) for f in own]
-    return [kind.__bases__, [getattr(f, "__code__", None) for f in wrapped]]
+    code = [(f.__code__, f.__defaults__, f.__kwdefaults__) for f in wrapped if isfunction(f)]
+    return [kind.__bases__, code, {n: value for n, value in vars(kind).items() if n.isupper()}]
 
 
 def _names(code: CodeType) -> list[str]:

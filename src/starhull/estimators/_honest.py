@@ -25,7 +25,7 @@ class HonestEstimate:
         Of the mixture.
     best_risk : float
         Of the best single candidate, chosen in the same way.
-    gain_std_error : float
+    gain_standard_error : float
         The standard error of `gain`, from paired differences. It takes rows, or groups if given,
         as independent and the fitted candidates as fixed, so it is a guide and not a bound.
     constant_risk : float
@@ -36,7 +36,7 @@ class HonestEstimate:
 
     risk: float = np.nan
     best_risk: float = np.nan
-    gain_std_error: float = np.nan
+    gain_standard_error: float = np.nan
     constant_risk: float
     beats_constant: bool = False
 
@@ -107,7 +107,7 @@ def estimate_honestly(
     return HonestEstimate(
         risk=risk,
         best_risk=float(weights @ single),
-        gain_std_error=std_error(single - mixed),
+        gain_standard_error=std_error(single - mixed),
         constant_risk=constant_risk,
         beats_constant=constant_risk - risk > margin,
     )

@@ -96,7 +96,7 @@ def _verdict(mixture: Mixture, honest: HonestEstimate) -> list[str]:
     lines = [
         selection,
         f"Honest loss {honest.risk:.5g}; best single {honest.best_risk:.5g}; "
-        f"gain {honest.gain:.2g}, standard error {honest.gain_std_error:.2g}.",
+        f"gain {honest.gain:.2g}, standard error {honest.gain_standard_error:.2g}.",
     ]
     if not honest.beats_constant:
         lines.append(

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from starhull._errors import InputError, StarhullWarning
 from starhull._partitions import Deferred, check_parts, count_nonzero, per_part
 from starhull._threads import Pool, single_threaded_blas
 from starhull.aggregation._targets import checked_weights, finite_numbers
+from starhull.estimators._arguments import Rule, check_rules, is_from
 from starhull.estimators._folds import deal_folds
 from starhull.losses import Loss
 from starhull.losses._names import loss_name, resolve_loss
@@ -29,7 +30,6 @@ from starhull.solvers._solution import Status
 _N_FOLDS = 5
 # NaN and infinity show in the first pass over X, which saves one here.
 _X_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
-Rule = tuple[str, bool, str]  # An argument's name, whether it is valid, and what it must be.
 
 
 class UnsolvedWarning(ConvergenceWarning, StarhullWarning):
@@ -56,10 +56,6 @@ def _repeated(values: Any, name: str, n_rows: int) -> Any:
             f"{name} has shape {array.shape}: give one number for each of {n_rows} rows."
         )
     return np.broadcast_to(array, n_rows)
-
-
-def is_from(value: Any, low: float, kind: type = Real) -> bool:
-    return isinstance(value, kind) and low <= value < np.inf  # type: ignore[operator]
 
 
 class LinearPredictor(BaseEstimator):
@@ -91,9 +87,7 @@ class LinearPredictor(BaseEstimator):
 
     def _check_arguments(self) -> None:
         ball = ("radius", self.radius is None or is_from(self.radius, 1e-100), "None or positive")
-        for name, is_valid, wanted in (*self._rules(), ball):
-            if not is_valid:
-                raise InputError(f"{name} must be {wanted}; got {getattr(self, name)!r}.")
+        check_rules(self, [*self._rules(), ball])
 
     def _read(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, np.ndarray]:
         self._check_arguments()
@@ -190,7 +184,7 @@ class LinearModel(LinearPredictor):
                     make_design(X, bool(self.fit_intercept), pool), loss, targets, weights, offset
                 )
             except NotFinite:
-                check_parts(_require_finite, X, type(self).__name__)
+                check_parts(require_finite, X, type(self).__name__)
                 raise
             n_scores = len(task.problems) * task.problems[0].contrasts.shape[1]
             n_weights = n_scores * self.n_features_in_
@@ -229,7 +223,7 @@ def _shuffle_and_deal(y: np.ndarray, weights: np.ndarray | None, n_folds: int, s
     return deal_folds(check_random_state(seed).permutation(rows), y, n_folds)
 
 
-def _require_finite(X: Any, name: str) -> None:
+def require_finite(X: Any, name: str) -> None:
     try:
         assert_all_finite(X, estimator_name=name, input_name="X")
     except ValueError as error:

@@ -15,8 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from starhull._errors import InputError
 from starhull._threads import single_threaded_blas
 from starhull.aggregation._star import check_options, star
+from starhull.estimators._arguments import check_rules, is_from
 from starhull.estimators._export._registry import chain
-from starhull.estimators._linear_base import UnsolvedWarning, is_from, read_weights
+from starhull.estimators._linear_base import UnsolvedWarning, read_weights
 from starhull.estimators._neural_rows import apply_by_block, fit_scaling, hold_out
 from starhull.losses import Loss
 from starhull.model._combinators import Mix
@@ -65,7 +66,7 @@ class NeuralModel(BaseEstimator):
             return is_from(value, 1, Integral)
 
         rate, size, share = self.learning_rate, self.batch_size, self.validation_fraction
-        for name, is_valid, wanted in (
+        rules = (
             ("hidden", all(map(is_count, self._hidden_widths())), "layer widths, such as (48, 48)"),
             ("learning_rate", rate == "auto" or is_from(rate, 1e-100), "'auto' or positive"),
             ("batch_size", size == "auto" or is_count(size), "'auto' or a whole number from 1"),
@@ -74,9 +75,8 @@ class NeuralModel(BaseEstimator):
             ("n_restarts", is_count(self.n_restarts), "a whole number from 1"),
             ("patience", is_count(self.patience), "a whole number from 1"),
             ("max_iter", is_count(self.max_iter), "a whole number from 1"),
-        ):
-            if not is_valid:
-                raise InputError(f"{name} must be {wanted}; got {getattr(self, name)!r}.")
+        )
+        check_rules(self, rules)
         resolve_optimizer(self.optimizer)
         check_options(self.max_models, 0.0)
 

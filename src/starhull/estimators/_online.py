@@ -7,6 +7,7 @@ import numpy as np
 from starhull._errors import InputError
 from starhull.aggregation._targets import distinct_labels, read_values
 from starhull.estimators._linear_base import read_weights
+from starhull.estimators._linear_lazy import lazy_on_dask
 from starhull.estimators._online_base import OnlineModel
 from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, read_labels
 from starhull.losses import Loss
@@ -191,6 +192,7 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
         self._learn(X, self._method(loss, 0), [y], weights)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The predicted mean."""
         return self._respond(self._scores(X))

@@ -8,11 +8,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import assert_all_finite, check_random_state
+from sklearn.utils import check_random_state
 
 from starhull._errors import InputError
 from starhull._threads import Pool, single_threaded_blas
-from starhull.estimators._linear_base import LinearPredictor, Rule, UnsolvedWarning, is_from
+from starhull.estimators._arguments import Rule, is_from
+from starhull.estimators._linear_base import LinearPredictor, UnsolvedWarning, require_finite
 from starhull.losses import Loss, Softmax
 from starhull.optimize._optimizers import resolve_optimizer
 from starhull.optimize._steps import Step
@@ -72,7 +73,7 @@ class OnlineModel(LinearPredictor):
             try:
                 yield
             except NotFinite:
-                assert_all_finite(X, estimator_name=type(self).__name__, input_name="X")
+                require_finite(X, type(self).__name__)
                 raise
 
     def _new_stream(self, method: Method, chunk: Chunk, n_targets: int) -> Stream:

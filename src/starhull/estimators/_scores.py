@@ -20,7 +20,7 @@ from starhull.losses import Hinge, Huber, Logistic, Loss, Poisson, Softmax, Squa
 
 
 def _gives_probabilities(model: "ScoreClassifier") -> bool:
-    return model.loss == "log_loss" or isinstance(model.loss, Logistic | Softmax)
+    return model.loss == "log_loss" or type(model.loss) in (Logistic, Softmax)
 
 
 def read_labels(
@@ -65,6 +65,11 @@ class ScoreClassifier(ClassifierMixin, LinearPredictor):
         """The loss to fit, and one target, or one for each class against the rest."""
         if _gives_probabilities(self):
             loss = Logistic() if n_classes == 2 else Softmax()
+        elif isinstance(loss, Softmax):
+            raise InputError(
+                "Linear models have their own kernels for Softmax, which would ignore the subclass "
+                f"{type(loss).__name__}. Give a loss of one score, which is fitted for each class."
+            )
         if n_classes == 2 or isinstance(loss, Softmax):
             return loss, [labels]
         return loss, [labels == label for label in range(n_classes)]

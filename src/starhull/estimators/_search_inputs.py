@@ -12,6 +12,7 @@ from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.metadata_routing import process_routing
 
 from starhull._errors import InputError
+from starhull.estimators._arguments import check_rules
 from starhull.estimators._judge import offer_weights
 from starhull.estimators._routing import weight_key
 from starhull.estimators._search_results import check_refit
@@ -27,15 +28,14 @@ _DEFAULT_DRAWS = 10
 def check_arguments(search: Any) -> None:
     """Those that nothing else would refuse before the fitting."""
     score, refit = search.error_score, search.refit
-    for name, is_valid, wanted in [
+    is_refit = isinstance(refit, bool | np.bool_ | str) or callable(refit)
+    rules = (
         ("estimator", hasattr(search.estimator, "fit"), "an estimator"),
         ("error_score", isinstance(score, Real) or score == "raise", "a number or 'raise'"),
-        ("refit", isinstance(refit, bool | np.bool_ | str) or callable(refit), "True or False, "
-         "a metric's name or a callable"),
+        ("refit", is_refit, "True or False, a metric's name or a callable"),
         ("verbose", isinstance(search.verbose, Integral), "a whole number"),
-    ]:  # fmt: skip
-        if not is_valid:
-            raise InputError(f"{name} must be {wanted}; got {getattr(search, name)!r}.")
+    )
+    check_rules(search, rules)
 
 
 def list_settings(search: Any) -> list[dict[str, Any]]:

@@ -75,8 +75,8 @@ class StarClassifier(ClassifierMixin, StarBase):
         Each candidate's `name`, `loss`, `weight`, `fit_time`, `predict_time` and `failure`, best
         first. It prints as a table and converts to a data frame.
     honest_ : HonestEstimate
-        `risk`, `best_risk`, `gain`, `gain_std_error`, `constant_risk` and `beats_constant`, from
-        rows that took no part in the choice they score.
+        `risk`, `best_risk`, `gain`, `gain_standard_error`, `constant_risk` and `beats_constant`,
+        from rows that took no part in the choice they score.
     held_out_ : HeldOut or None
         `predictions` by name, with the `rows` and `splits` that they belong to.
     classes_ : ndarray

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from starhull._errors import InputError
 from starhull._threads import Pool, single_threaded_blas
-from starhull.estimators._linear_base import UnsolvedWarning, is_from
+from starhull.estimators._arguments import check_rules, is_from
+from starhull.estimators._linear_base import UnsolvedWarning
 from starhull.estimators._scores import read_labels
 from starhull.estimators._star_glm_input import read_folds, read_link
 from starhull.links import Link
@@ -119,7 +120,7 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.classifier_tags.multi_class = getattr(self.link, "is_multiclass", self.link == "logit")
+        tags.classifier_tags.multi_class = getattr(self.link, "multiclass", self.link == "logit")
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -194,19 +195,15 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
 
     def _check_arguments(self) -> None:
         is_floor = self.floor is None or (is_from(self.floor, _MIN_FLOOR) and self.floor < 1)
-        wanted = {
-            "radius": (self.radius is None or is_from(self.radius, 1e-100), "None or positive"),
-            "floor": (is_floor, "None, or from 1e-15 to under 1"),
-            "solver": (
-                self.solver in ("search", "branch_and_bound"),
-                "'search' or 'branch_and_bound'",
-            ),
-            "tol": (is_from(self.tol, 0), "a number from 0"),
-            "max_iter": (is_from(self.max_iter, 1, Integral), "1 or more"),
-        }
-        for name, (is_valid, rule) in wanted.items():
-            if not is_valid:
-                raise InputError(f"{name} must be {rule}; got {getattr(self, name)!r}.")
+        solvers = ("search", "branch_and_bound")
+        rules = (
+            ("radius", self.radius is None or is_from(self.radius, 1e-100), "None or positive"),
+            ("floor", is_floor, "None, or from 1e-15 to under 1"),
+            ("solver", self.solver in solvers, " or ".join(map(repr, solvers))),
+            ("tol", is_from(self.tol, 0), "a number from 0"),
+            ("max_iter", is_from(self.max_iter, 1, Integral), "1 or more"),
+        )
+        check_rules(self, rules)
 
     def _check_size(self, X: Any, weights: np.ndarray, link: Link, n_classes: int) -> None:
         if weights.max() > _MAX_SIZE:

@@ -24,7 +24,7 @@ def read_link(link: Any, n_classes: int) -> Link:
             f"link must be one of {', '.join(_NAMED_LINKS)}, or an instance of a subclass of "
             f"starhull.links.Link; got {link!r}."
         )
-    if n_classes > 2 and not found.is_multiclass:
+    if n_classes > 2 and not found.multiclass:
         raise InputError(
             f"Only binary classification is supported by the link {type(found).__name__}, and y "
             f"holds {n_classes} classes: use link='logit'."

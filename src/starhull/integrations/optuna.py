@@ -91,7 +91,9 @@ def record(
     candidate = read_candidates({trial.number: predictions})
     targets = None if y is None else _digest_targets(one_per_row(y, "y", candidate))
     values = candidate.arrays[0]
-    file = write(values.reshape(-1) if candidate.n_columns == 1 else values, Path(folder))
+    file = write(
+        values.reshape(-1) if candidate.n_columns == 1 else values, Path(folder).expanduser()
+    )
     trial.set_user_attr(
         _ATTRIBUTE,
         {"file": asdict(file), "y": targets, "cost": None if cost is None else float(cost)},
@@ -178,7 +180,7 @@ def _read_records(study: Study, numbers: Iterable[int] | None) -> dict[int, dict
 
 
 def _locate(entry: dict[str, Any], folder: str | os.PathLike[str] | None) -> PredictionFile:
-    home = entry["folder"] if folder is None else str(Path(folder).resolve())
+    home = entry["folder"] if folder is None else str(Path(folder).expanduser().resolve())
     return PredictionFile(home, entry["digest"], tuple(entry["shape"]), entry["dtype"])
 
 

@@ -148,20 +148,25 @@ class Loss(ABC):
             target_range = prediction_range if target_range is None else target_range
         if n_classes < 2:
             raise InputError(f"n_classes must be at least 2; got {n_classes}.")
-        return self._constants(
-            check_interval("prediction_range", prediction_range, self.domain),
-            check_interval("target_range", target_range, self.target_domain),
-            n_classes,
-        )
+        predictions = check_interval("prediction_range", prediction_range, self.domain)
+        targets = check_interval("target_range", target_range, self.target_domain)
+        if not self._describes_value("_constants"):
+            return Constants()
+        return self._constants(predictions, targets, n_classes)
+
+    def _describes_value(self, method: str) -> bool:
+        """False if `method` was inherited from above the class that last defined `value`."""
+        owners = (vars(kind) for kind in type(self).__mro__)
+        return method in next(own for own in owners if method in own or "value" in own)
 
     @property
     def _has_conjugate(self) -> bool:
         """Whether `conjugate` is defined, which a bound on a fit's gap needs."""
-        return type(self).conjugate is not Loss.conjugate
+        return self._describes_value("conjugate")
 
     @property
     def _can_be_rounded(self) -> bool:
-        return type(self)._rounded is not Loss._rounded
+        return self._describes_value("_rounded")
 
     @property
     def _is_never_negative(self) -> bool:

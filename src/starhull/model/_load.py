@@ -3,15 +3,13 @@
 import os
 from typing import Any
 
-from starhull._errors import ModelFileError
 from starhull.model._archive import read_archive
 from starhull.model._part import Part
 from starhull.model._predictor import Predictor
+from starhull.model._records import check_labels
 from starhull.model._summary import Summary
 from starhull.model._table_model import TableModel
 from starhull.tables import Schema
-
-_MAX_LABEL_CHARACTERS = 1 << 24
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -41,23 +39,10 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _build(document: dict[str, Any], root: Part) -> TableModel | Predictor:
-    _check_labels(document["predictor"]["classes"])
+    check_labels(document["predictor"]["classes"])
     predictor = Predictor._from_document(document["predictor"], root)
     if "schema" not in document:
         return predictor
     schema, summary = Schema.from_json(document["schema"]), Summary.from_json(document["summary"])
-    _check_labels(schema.classes)
+    check_labels(schema.classes)
     return TableModel(schema, predictor, summary, document.get("scoring"), document.get("held_out"))
-
-
-def _check_labels(labels: Any) -> None:
-    """An array of text pads every label to the longest, so a small file could fill the memory."""
-    if labels is None:
-        return
-    if not all(isinstance(label, str | int | float) for label in labels):
-        raise ModelFileError("the labels must be text, numbers or booleans")
-    if len(labels) * max(len(str(label)) for label in labels) > _MAX_LABEL_CHARACTERS:
-        raise ModelFileError(
-            f"Padded to the longest, its labels take over {_MAX_LABEL_CHARACTERS:,} characters. "
-            "Shorten them."
-        )

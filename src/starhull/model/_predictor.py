@@ -11,6 +11,7 @@ from starhull.model._archive import write_archive
 from starhull.model._combinators import Chain, Mix
 from starhull.model._inputs import as_floats, as_table
 from starhull.model._part import Part
+from starhull.model._records import check_labels
 
 _MAX_WIDTH = 1 << 22
 _CELLS_PER_BLOCK = 1 << 21
@@ -93,6 +94,7 @@ class Predictor:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. An existing file is replaced only once the new one is sound."""
+        check_labels(None if self.classes_ is None else self.classes_.tolist())
         write_archive(path, {"predictor": self._to_document()}, self._part)
 
     def _offer(self, method: str) -> Any:

@@ -7,6 +7,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from starhull._errors import ModelFileError
 
+_MAX_LABEL_CHARACTERS = 1 << 24
+
 
 def damaged(name: str) -> ModelFileError:
     return ModelFileError(f"The model file is damaged: its {name} is not valid. Fit it again.")
@@ -46,3 +48,16 @@ def _is_in_range(value: Any) -> bool:
     if isinstance(value, int):
         return abs(value) < 1 << 63
     return not isinstance(value, float) or math.isfinite(value)
+
+
+def check_labels(labels: Any) -> None:
+    """An array of text pads every label to the longest, so a small file could fill the memory."""
+    if labels is None:
+        return
+    if not all(isinstance(label, str | int | float) for label in labels):
+        raise ModelFileError("the labels must be text, numbers or booleans")
+    if len(labels) * max(len(str(label)) for label in labels) > _MAX_LABEL_CHARACTERS:
+        raise ModelFileError(
+            f"Padded to the longest, its labels take over {_MAX_LABEL_CHARACTERS:,} characters. "
+            "Shorten them."
+        )

@@ -14,7 +14,7 @@ from starhull.model._archive import write_archive
 from starhull.model._decision import Decision
 from starhull.model._findings import Findings, RowSample
 from starhull.model._predictor import Predictor
-from starhull.model._records import damaged
+from starhull.model._records import check_labels, damaged
 from starhull.model._summary import Summary
 from starhull.tables import Schema, Table, open_table
 from starhull.tables._labelled import Labelled, read_labelled
@@ -64,6 +64,8 @@ class TableModel:
         own = None if predictor.classes_ is None else predictor.classes_.tolist()
         if predictor.n_features_in_ != len(schema.features) or own != indices:
             raise ModelFileError("the predictor was not fitted to the schema's columns and labels")
+        if indices and not hasattr(predictor, "predict_proba"):
+            raise ModelFileError("the predictor of a table's classes must give probabilities")
 
     def predict(
         self,
@@ -165,6 +167,7 @@ class TableModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. An existing file is replaced only once the new one is sound."""
+        check_labels(self.schema.classes)
         document = {
             "schema": self.schema.to_json(),
             "summary": self.summary.to_json(),
@@ -228,8 +231,6 @@ class TableModel:
         if self.schema.classes is None:
             return {"prediction": self._in_units(self._predictor.predict(rows))}
         labels = np.array(self.schema.classes)
-        if not hasattr(self._predictor, "predict_proba"):
-            return {"prediction": labels[self._predictor.predict(rows)]}
         probabilities = self._predictor.predict_proba(rows)
         names = (f"p_{label}" for label in self.schema.classes)
         prediction = labels[decide(probabilities) if decide else probabilities.argmax(axis=1)]

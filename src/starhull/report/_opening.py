@@ -14,7 +14,7 @@ from starhull.report._verdict import how_much_it_helps, loss_words, relative_gai
 _LONGEST_HEADLINE = 72
 _FEWEST_FRESH_ROWS = 30  # On fewer, a constant that is fitted to them has too easy a task.
 # Notes with these words are reasons to distrust every score, so they stand beside the verdict.
-_DOUBTS = ("almost perfectly", "the bound does not hold")
+_DOUBTS = ("almost perfectly", "the bound does not hold", "cut short the refit")
 _AN_ESTIMATE = (
     "This is an estimate from cross-validation, not a guarantee. A bound needs rows that "
     "took no part in the fit."

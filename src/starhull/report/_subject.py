@@ -94,7 +94,7 @@ def read_subject(source: Any, X: Any = None, y: Any = None, sample_weight: Any =
         )
     if not is_mixture:
         source._check_mixture()
-        if X is None and y is None:
+        if X is None and y is None and sample_weight is None:
             return _of_estimator(source)
     if X is None or y is None:
         raise InputError(f"Give both {'the predictions' if is_mixture else 'X'} and y.")

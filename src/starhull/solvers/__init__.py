@@ -1,1 +1,1 @@
-"""Optimisers for linear models. Each returns one `Solution`. Not part of the public interface."""
+"""Optimisers for linear models, the star GLM and networks."""

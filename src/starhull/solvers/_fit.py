@@ -83,12 +83,14 @@ class LinearTask:
         if design.intercept and is_compiled(loss) and loss.takes == "means":
             self.y_shift = in_first_part(_rough_median, targets[0])
         n_classes = int(targets[0].max()) + 1 if isinstance(loss, Softmax) else 0
+        # NumPy code may index by a class; the kernels for one score take floats.
+        wants_indices = n_classes or (loss.task == "classification" and not is_compiled(loss))
         offset = NO_OFFSET if offset is None else offset
         self.problems = [
             (PartitionedProblem if is_partitioned else Problem)(
                 design,
                 loss,
-                y if n_classes else y - self.y_shift,
+                y * 1 if wants_indices else y - self.y_shift,
                 weights,
                 moments,
                 0.0,

@@ -49,10 +49,10 @@ class DelimitedFile:
     def load(self, database: "DuckDBPyConnection", selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
         with TemporaryDirectory(prefix="starhull-") as folder:
-            path, compression = self._path, "gzip" if self._zipped else "none"
+            path = self._path
             # DuckDB knows few encodings and refuses mixed line ends; Python's text layer has all.
             if self._rewrite or self._zipped:
-                path, compression = Path(folder, "table.csv"), "none"
+                path = Path(folder, "table.csv")
                 with self._text() as text, path.open("w", encoding="utf-8", newline="") as copy:
                     shutil.copyfileobj(text, copy, 2**20)
             types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.header)))
@@ -61,7 +61,7 @@ class DelimitedFile:
                 f"CREATE TABLE cells AS SELECT {selection} FROM read_csv({quoted_path(path)},"
                 f" auto_detect = false, header = true, skip = {self.title_rows},"
                 f" delim = {quoted(self._delimiter)}, quote = '\"', escape = '\"',"
-                f" compression = '{compression}', hive_partitioning = false,"
+                " compression = 'none', hive_partitioning = false,"
                 f" columns = {{{types}}}, store_rejects = $lenient)",
             )
 

@@ -77,12 +77,6 @@ class Table:
             )
             raise InputError(f"{self.label} has no column {listing(missing)}. {hint}")
 
-    def batches(self, names: Sequence[str]) -> Iterator[dict[str, NDArray[Any]]]:
-        """Yield runs of rows of the named columns, unconverted: a CSV file gives text."""
-        with self.load(names) as columns:
-            for rows in row_runs(columns[names[0]].rows, len(columns)):
-                yield {name: cells.within(rows).raw() for name, cells in columns.items()}
-
     def typed(self, column: Expansion) -> NDArray[Any] | None:
         """Return a column's numbers, days or codes, if a frame holds them with nothing to parse."""
         if not isinstance(self._source, Frame):

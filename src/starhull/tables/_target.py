@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from starhull._errors import InputError
 from starhull.tables._cells import MISSING, Cells, Parsed
 from starhull.tables._inference import has_leading_zeros, is_whole, lookalikes
-from starhull.tables._schema import TASKS, Label
+from starhull.tables._schema import Label
 
 MAX_CLASSES = 1_000
 _MAX_INFERRED_CLASSES = 10
@@ -24,8 +24,8 @@ class Target(NamedTuple):
 
 
 def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
-    """Read the target for `task`, which may also be "classification" or, to infer it, None."""
-    if task not in (None, "classification", *TASKS):
+    """Read the target for `task`: "classification", "regression" or, to infer it, None."""
+    if task not in (None, "classification", "regression"):
         raise InputError(f"--task is classification or regression, not {task!r}.")
     numbers = cells.numbers(decimal)
     is_regression, reason = (task == "regression", "as asked") if task else _infer(cells, numbers)
@@ -40,8 +40,6 @@ def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
 
     classes, values = _labels(cells, numbers)
     found = "binary" if len(classes) == 2 else "multiclass"
-    if task == "binary" != found:
-        raise InputError(f"{cells.name!r} has {len(classes)} classes. Pass --task classification.")
     notes = [f"The task is {found} classification, {reason}."]
     notes += [
         f"The label {label!r} counts as a class; empty those cells if it means missing."

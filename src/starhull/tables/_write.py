@@ -39,7 +39,7 @@ def write_csv(
     """
     if not isinstance(destination, str | os.PathLike):
         return _write(destination, batches, verbatim)
-    path = Path(destination)
+    path = Path(destination).expanduser()
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise InputError(f"Cannot write {path}. Give a file's name in a folder that exists.")
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:

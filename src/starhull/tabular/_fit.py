@@ -52,7 +52,10 @@ def fit_table(
     cache: str | os.PathLike[str] | None = None,
     n_jobs: int | None = None,
     random_state: int = 0,
-    **read_options: str | None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
 ) -> TableModel:
     """Cross-validate a portfolio on a table, and keep the winner and its best partner.
 
@@ -83,7 +86,8 @@ def fit_table(
         Classes arrive as their indices. If the model file cannot hold a member, the model still
         predicts, and `save` names the part.
     loss : str or starhull.losses.Loss, optional
-        One that takes probabilities or means. By default "log_loss" or "squared_error".
+        One that takes probabilities or means. By default "log_loss" or "squared_error". For
+        regression, a quantile loss or your own needs `estimators` that fit it.
     metric : str, optional
         "roc_auc", "average_precision", "accuracy", "balanced_accuracy", "rmse" or "mae". If the
         mixture loses to the winner on it, the winner is kept alone.
@@ -104,11 +108,13 @@ def fit_table(
     cache : path, optional
         A folder that keeps each finished fit, so that a rerun repeats none.
     n_jobs : int, optional
-        Fits to run at once; by default one for each core. The model does not depend on it.
+        Fits to run at once; by default one for each core. The model does not depend on it, unless
+        there is a time limit or a latency budget.
     random_state : int, default=0
         Seeds the held-out rows, the folds and the portfolio. Your `estimators` keep their own.
-    **read_options
-        `sheet`, `encoding`, `decimal` and `date_order`, where the table leaves them open.
+    sheet, encoding, decimal, date_order : str, optional
+        How to read a file that leaves them open: a workbook's sheet, an encoding other than
+        UTF-8, "." or ",", and "dmy" or "mdy".
 
     Returns
     -------
@@ -125,8 +131,12 @@ def fit_table(
     """
     clock = None if time_limit is None else Clock(time_limit)
     options = FitOptions.pick(locals(), seed=random_state)
-    fresh = None if test is None else open_table(test, **read_options)
-    return fit_problem(read_problem(open_table(table, **read_options), fresh, options), options)
+    read = partial(
+        open_table, sheet=sheet, encoding=encoding, decimal=decimal, date_order=date_order
+    )
+    opened = read(table)
+    fresh = None if test is None else opened if test is table else read(test)
+    return fit_problem(read_problem(opened, fresh, options), options)
 
 
 def fit_problem(
@@ -145,7 +155,7 @@ def fit_problem(
     )
     try:
         with one_thread_per_fit():
-            fit_star(
+            notes = fit_star(
                 star,
                 data.X,
                 data.y,
@@ -162,7 +172,7 @@ def fit_problem(
             f"microseconds ({error.cheapest:.3g} seconds) a row. Raise the budget."
         ) from None
 
-    summary = _summarise(star, problem, options)
+    summary = _summarise(star, problem, options, notes)
     try:
         model = TableModel(schema, export(star, data.X), summary)
     except ModelFileError as error:
@@ -201,14 +211,14 @@ def _make_star(problem: Problem, options: FitOptions) -> Any:
     return star
 
 
-def _summarise(star: Any, problem: Problem, options: FitOptions) -> Summary:
+def _summarise(star: Any, problem: Problem, options: FitOptions, notes: list[str]) -> Summary:
     honest, ruling = star.honest_, star.leaderboard_._ruling
     is_vetoed = ruling is not None and not ruling.is_allowed
     return Summary(
         n_rows=len(problem.data.y),
         n_folds=len(problem.splits),
         seed=options.seed,
-        notes=tuple(problem.data.notes),
+        notes=(*problem.data.notes, *notes),
         loss=loss_name(star.mixture_.loss),
         leaderboard=tuple(
             CandidateScore(
@@ -225,7 +235,7 @@ def _summarise(star: Any, problem: Problem, options: FitOptions) -> Summary:
         selection_loss=float(star.mixture_.risk),
         honest_loss=honest.best_risk if is_vetoed else honest.risk,
         honest_single_loss=honest.best_risk,
-        gain_standard_error=0.0 if is_vetoed else if_finite(honest.gain_std_error),
+        gain_standard_error=0.0 if is_vetoed else if_finite(honest.gain_standard_error),
         constant_loss=honest.constant_risk,
         beats_constant=bool(honest.beats_constant),
         weight=options.weight,

@@ -29,12 +29,14 @@ def fit_star(
     runner: Runner,
     seed: int,
     will_certify: bool,
-) -> None:
+) -> list[str]:
     """Fits a StarClassifier or StarRegressor. If its `estimators` are None, it gets the portfolio.
 
-    Afterwards its `estimators` are the candidates that were tried, as they were tuned.
+    Afterwards its `estimators` are the candidates that were tried, as they were tuned. Returns
+    notes for the summary.
     """
     arguments = (X, y, sample_weight, {"groups": groups}, runner)
+    notes = []
     if star.estimators is not None:
         failures = star._fit(*arguments)
     else:
@@ -48,6 +50,13 @@ def fit_star(
         race = Race(entries, _SECONDS_TO_FINISH + share * left)
         failures = {n: f for n, f in star._fit(*arguments, race).items() if not is_by_design(f)}
         star.estimators = [(candidate.name, candidate.estimator) for candidate in race.tried]
+        if cut := [name for name, member in star.named_estimators_.items() if member.was_cut_]:
+            notes.append(
+                f"The time limit cut short the refit of {' and '.join(cut)}, so the model may do "
+                "worse than its scores say. Allow more time."
+            )
+            warnings.warn(notes[0], StarhullWarning, stacklevel=4)
     if failures:
         message = f"Some candidates were left out:\n{list_failures(failures)}"
         warnings.warn(message, StarhullWarning, stacklevel=4)
+    return notes

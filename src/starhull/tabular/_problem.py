@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from starhull._errors import InputError, StarhullWarning
-from starhull.losses import Loss, PoissonDeviance
+from starhull.losses import Absolute, Huber, Loss, PoissonDeviance, Power, Squared
 from starhull.losses._base import check_interval
 from starhull.losses._names import loss_name, resolve_loss
 from starhull.tables import Column, Table, TrainingData, read_training
@@ -21,6 +21,7 @@ from starhull.tabular._options import FitOptions
 from starhull.tabular._splits import N_FOLDS, Pair, describe_splits, plan_splits
 
 _AVERAGES = {"squared_error": "a geometric mean", "absolute_error": "a median"}
+_PORTFOLIO_LOSSES = (Squared, Absolute, Huber, Power, PoissonDeviance)
 _LEAKS_NAMED = 5
 
 
@@ -45,6 +46,11 @@ def read_problem(table: Table, test: Table | None, options: FitOptions) -> Probl
     rows = parting.values.take(data.rows)
     schema, notes = data.schema, list(data.notes)
     loss = check_loss(options.loss, schema.classes is not None, schema.target)
+    if options.estimators is None and loss.takes == "means" and type(loss) not in _PORTFOLIO_LOSSES:
+        raise InputError(
+            f"The portfolio's models predict a mean or a median, which does not suit the "
+            f"{loss_name(loss)} loss. Give estimators that fit it."
+        )
     target_range = check_range(options.target_range, loss, data)
     if options.log_target:
         _check_logarithm(loss, target_range)
@@ -74,7 +80,7 @@ def read_problem(table: Table, test: Table | None, options: FitOptions) -> Probl
 
 def _check_test(table: Table, test: Table, options: FitOptions) -> None:
     first, second = Path(table.label), Path(test.label)
-    if first.is_file() and second.is_file() and first.samefile(second):
+    if test is table or (first.is_file() and second.is_file() and first.samefile(second)):
         raise InputError("--test is the table to fit, so its rows are not fresh. Use --holdout.")
     if options.holdout is not None:
         raise InputError("--holdout and --test both name the rows to certify on: give only one.")

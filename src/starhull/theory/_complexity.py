@@ -99,6 +99,8 @@ def offset_complexity(
     """
     if form not in get_args(Form):
         raise InputError(f"form must be one of {', '.join(get_args(Form))}; got {form!r}.")
+    if modulus is not None and form not in ("general", "uniformly_convex"):
+        raise InputError(f"{form!r} takes no modulus: use 'general' or 'uniformly_convex'.")
     check_counts(2, n_draws=n_draws, n_steps=n_steps)
     n_draws, n_steps = int(n_draws), int(n_steps)
     sample = read_predictions(predictions, y, resolve_loss(loss), classes, target_range)

@@ -101,11 +101,11 @@ class Learner:
         rows = chunk.kept if loss.task == "regression" else chunk.sample(_SAMPLED_ROWS)
         scores = np.full((len(rows), method.n_scores), self.constant)
         weights = chunk.weights[rows] * (weight / chunk.weights[rows].sum())
-        slopes = method.factor * _call(loss.gradient, scores, y[rows]).reshape(len(rows), -1)
+        slopes = method.factor * _call(loss, loss.gradient, scores, y[rows]).reshape(len(rows), -1)
         self.baseline = Baseline(
             old.weight + weight,
             total,
-            old.risk + method.factor * weights @ _call(loss.value, scores, y[rows]),
+            old.risk + method.factor * weights @ _call(loss, loss.value, scores, y[rows]),
             old.slopes + weights @ (slopes**2).sum(axis=1),
             min(old.low, y[rows].min()),
             max(old.high, y[rows].max()),
@@ -200,7 +200,9 @@ class Learner:
         scores = chunk.X[rows] @ weights.T + intercepts
         own, constant = (
             method.factor
-            * np.average(_call(method.loss.value, s, y[rows]), weights=chunk.weights[rows])
+            * np.average(
+                _call(method.loss, method.loss.value, s, y[rows]), weights=chunk.weights[rows]
+            )
             for s in (scores, np.full_like(scores, self.constant))
         )
         return not own <= 10 * (constant + self.baseline.risk / self.baseline.weight) + 1e-12
@@ -218,9 +220,10 @@ def _batch_size(method: Method, n_rows: int, sweep: float) -> int:
     return 1 if method.optimizer.kind == SGD else min(least + int(sweep / _SWEEP), n_rows)
 
 
-def _call(function: Any, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _call(loss: Loss, function: Any, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
     """A method of a loss, on scores of shape (rows, scores)."""
-    return function(scores[:, 0], y) if scores.shape[1] == 1 else function(scores, y.astype(int))
+    y = y.astype(int) if loss.task == "classification" else y
+    return function(scores[:, 0] if scores.shape[1] == 1 else scores, y)
 
 
 def _for_kernels(method: Method) -> tuple[Any, list[BaseException]]:
@@ -233,7 +236,8 @@ def _for_kernels(method: Method) -> tuple[Any, list[BaseException]]:
     def evaluate(score: float, y: float, derivative: int) -> float:
         try:
             function = loss.gradient if derivative else loss.value
-            return np.nan if failures else float(function(np.array([score]), np.array([y]))[0])
+            row = np.array([[score]]), np.array([y])
+            return np.nan if failures else float(_call(loss, function, *row)[0])
         except BaseException as error:  # It cannot cross the kernel, and nor can Ctrl-C.
             failures.append(error)
             return np.nan

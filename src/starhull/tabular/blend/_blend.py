@@ -135,7 +135,7 @@ def _summarise(
         selection_loss=mixture.risk,
         honest_loss=honest.risk,
         honest_single_loss=honest.best_risk,
-        gain_standard_error=if_finite(honest.gain_std_error),
+        gain_standard_error=if_finite(honest.gain_standard_error),
         constant_loss=honest.constant_risk,
         beats_constant=bool(honest.beats_constant),
         weight=roles.weight,

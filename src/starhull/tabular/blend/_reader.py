@@ -51,7 +51,7 @@ class Reader:
     def map_array(path: Path) -> np.ndarray:
         """A map reads nothing until the shape is known to be right, and never unpickles."""
         try:
-            return np.lib.format.open_memmap(path, mode="r")
+            return np.lib.format.open_memmap(path.expanduser(), mode="r")
         except OSError as error:
             raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from error
         except (ValueError, EOFError) as error:

@@ -39,7 +39,6 @@ class Linear(Learner):
     """Ridge or logistic regression of standardised numbers and indicators of categories."""
 
     patience: ClassVar[int] = 2
-    log_link: bool = False
 
     def start_seconds(self, size: Size) -> float:
         return 0.02 + _solving_seconds(size, size.n_features)

@@ -84,7 +84,7 @@ class _Staged(BaseEstimator):
                     found = found._replace(was_cut=True)
                     break
             self.part_ = best.build()
-        self.n_features_in_ = X.shape[1]
+        self.n_features_in_, self.was_cut_ = X.shape[1], found.was_cut
         return found
 
     def _record(self, stage: Stage, target: Target, found: Stages) -> float:
