@@ -29,6 +29,7 @@ class Task(NamedTuple):
     log_target: bool
     rows: int
     features: int
+    seed: int = 0
 
 
 def _read(name):

@@ -2,10 +2,11 @@
 
 Run from the repository root, with OMP_NUM_THREADS=1:
 
-    python benchmarks/quality.py FOLDER [autogluon] [starhull] [losses] [speed] [members] [--more]
+    python benchmarks/quality.py FOLDER [autogluon] [starhull] [losses] [speed] [members] [OPTIONS]
 
 The first two parts fit and keep models in FOLDER, and skip tasks that are already there. Each
-takes up to half an hour. The others report. `--more` takes the second list of tasks.
+takes up to half an hour. The others report. `--more` takes the second list of tasks, and
+`--seeds=0,2` several splits of each task, which the reports average.
 """
 
 import json
@@ -21,17 +22,17 @@ from _timing import median_seconds
 
 import starhull
 
-SECONDS, SEED = 60, 0
+SECONDS = 60
 SIZES = (2, 3, 5)
 
 
 def home(folder, system, task):
-    return Path(folder) / system / f"{task.item}-{task.target}"
+    return Path(folder) / system / f"{task.item}-{task.target}-{task.seed}"
 
 
 def split(task):
     """Tables for fitting and for testing, and the test targets as numbers or class indices."""
-    X_train, X_test, y_train, y_test = load(task, SEED)
+    X_train, X_test, y_train, y_test = load(task, task.seed)
     classes = None if task.kind == "regression" else sorted(set(y_train))
     truth = y_test.to_numpy() if classes is None else np.searchsorted(classes, y_test)
     return X_train.assign(**{task.target: y_train}), X_test, truth, classes
@@ -120,6 +121,13 @@ def interval(statistic, *columns):
     return f"{statistic(*columns):.3f} ({low:.3f} to {high:.3f})"
 
 
+def by_task(values, tasks):
+    """Means over each task's splits, which share a table and so are not independent."""
+    return np.reshape(values, (-1, len({task.seed for task in tasks}), *np.shape(values)[1:])).mean(
+        1
+    )
+
+
 def geometric_mean(values):
     return np.exp(np.mean(np.log(values)))
 
@@ -135,9 +143,8 @@ def losses(folder, tasks):
             f"{r['seconds']:.0f} s (CPU {r['cpu_seconds']:.0f})" for r in (own, peer)
         )
         print(f"{task.item:18} {ratios[-1]:.3f}  {seconds}  {' + '.join(own['members'])}")
-    print(
-        f"Lower on {np.sum(np.array(ratios) < 1)} of {len(ratios)}; median {np.median(ratios):.3f}"
-    )
+    ratios = np.exp(by_task(np.log(ratios), tasks))
+    print(f"Lower on {np.sum(ratios < 1)} of {len(ratios)}; median {np.median(ratios):.3f}")
     print(f"Geometric mean ratio {interval(geometric_mean, ratios)}")
 
 
@@ -198,7 +205,7 @@ def members(folder, tasks):
         single = risk(test[mixtures[0].best], truth, task)
         gains.append([100 * (1 - risk(p, truth, task) / single) for p in found])
         sizes.append(np.count_nonzero(weights))
-    *stars, greedy = np.transpose(gains)
+    *stars, greedy = by_task(gains, tasks).T
     print(f"Greedy, {np.mean(sizes):.1f} members: gain {interval(np.mean, greedy)}%")
     for size, gain in zip(SIZES, stars, strict=True):
         share = interval(lambda own, whole: own.mean() / whole.mean(), gain, greedy)
@@ -208,7 +215,9 @@ def members(folder, tasks):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", starhull.StarhullWarning)  # Of categories only in test rows.
     folder, *words = sys.argv[1:]
-    tasks = MORE_TASKS if "--more" in words else TASKS
+    seeds = next((word[8:] for word in words if word.startswith("--seeds=")), "0").split(",")
+    listed = MORE_TASKS if "--more" in words else TASKS
+    tasks = [task._replace(seed=int(seed)) for task in listed for seed in seeds]
     for system, fit in (("autogluon", fit_autogluon), ("starhull", fit_starhull)):
         if system in words:
             fit_each(folder, tasks, system, fit)
