@@ -116,7 +116,8 @@ def test_a_warning_is_one_plain_line(tmp_path, capsys):
         ("fit loans.csv --target Status --latency-budget 0", 2, "--latency-budget"),
         ("predict loans.starhull loans.csv --threshold 0.3", 1, "--positive"),
         ("fit loans.csv --target status", 1, "Status"),
-        ("fit loans.csv --target Status --loss huber", 1, "log_loss"),
+        ("fit loans.csv --target Status --task classification --loss huber", 1, "log_loss"),
+        ("fit loans.csv --target none -o predictions.csv", 1, "writes a model"),
         ("fit absent\x1b.csv --target Status", 1, "absent"),
         # The target is wrong too: the output must be refused first.
         ("fit loans.csv --target none -o ./loans.csv", 1, "an input"),

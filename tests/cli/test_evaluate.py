@@ -31,7 +31,7 @@ def run(command, capsys):
 def test_fit_certifies_and_show_says_so_first(capsys):
     printed = run("fit old.csv --target y --holdout 0.3 --target-range -1 3", capsys)
     verdict = starhull.load("old.starhull").held_out.certificate.verdict
-    for words in (verdict, "45 held-out rows", "from 105 rows", "finite-sample"):
+    for words in (verdict, "45 fresh rows", "from 105 rows", "finite-sample"):
         assert words in printed
     assert run("show old.starhull", capsys).startswith(verdict)
 

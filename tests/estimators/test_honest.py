@@ -8,7 +8,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedKFold, ShuffleSplit
 
 from starhull import StarClassifier, StarRegressor, star
-from starhull.losses import Quantile, Softmax
+from starhull.estimators._honest import estimate_honestly
+from starhull.estimators._selection import Chooser
+from starhull.estimators._target import Target
+from starhull.losses import Quantile, Softmax, Squared
 from tests.estimators.doubles import Column, columns, noisy_copies
 
 
@@ -28,7 +31,9 @@ def test_matches_choosing_on_the_other_folds():
     assert honest.risk == pytest.approx(mixed.mean())
     assert honest.best_risk == pytest.approx(single.mean())
     assert honest.gain == pytest.approx((single - mixed).mean())
-    assert honest.gain_standard_error == pytest.approx(sem(single - mixed))
+    swelling = single.mean() - ((X.T - y) ** 2).mean(axis=1).min()
+    assert swelling > 0
+    assert honest.gain_standard_error == pytest.approx(np.hypot(sem(single - mixed), swelling / 2))
     assert honest.beats_constant
 
 
@@ -110,3 +115,16 @@ def test_the_classification_constant_is_the_best(loss, counts):
     model = StarClassifier([("prior", DummyClassifier())], loss=loss).fit(y[:, None], y)
     assert model.honest_.constant_risk == pytest.approx(entropy(counts))
     assert not model.honest_.beats_constant
+
+
+def test_a_close_race_rarely_overstates_the_gain_by_two_standard_errors():
+    overstated = []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X, y = 0.2 * rng.normal(size=(1000, 2)), rng.normal(size=1000)
+        target, rows = Target(y=y, loss=Squared(), classes=None), np.arange(1000)
+        choose = Chooser(max_models=2, q_penalty=0.0, n_jobs=1)
+        honest = estimate_honestly(dict(enumerate(X.T)), target, rows, rows % 10, choose)
+        largest_true_gain = 0.2**2 / 2
+        overstated.append(honest.gain - 2 * honest.gain_standard_error > largest_true_gain)
+    assert sum(overstated) <= 2

@@ -132,6 +132,7 @@ def test_labels_of_frames_keep_their_type(library, labels):
         (["a", "a"], {}, "same value"),
         ([None, None], {}, "is empty"),
         (["a", "b"], {"task": "regression"}, "'a' in row 1"),
+        ([f"2024-01-{day}" for day in range(1, 21)], {}, "20 values in 20 rows"),
         (["a", "b"], {"task": "ranking"}, "--task"),
         (["a", "b"], {"drop": ["y"]}, "is the target"),
         (["a", "b"], {"drop": ["xx"]}, "no column 'xx'. Is it 'x'"),
@@ -150,3 +151,15 @@ def test_a_wide_table_keeps_its_rows_and_columns_in_order(tmp_path):
     frame.to_csv(tmp_path / "wide.csv", index=False)
     data = read_training(open_table(tmp_path / "wide.csv"), "y")
     np.testing.assert_array_equal(data.X, np.column_stack([values, [0, 1] * 15]))
+
+
+def test_among_semicolons_a_point_before_three_digits_is_ambiguous(saved):
+    path = saved("km;preis\n125.325;15.143\n950;869\n1.000;2.500\n")
+    with pytest.raises(InputError, match="--decimal"):
+        read_training(open_table(path), "preis")
+    assert read_training(open_table(path, decimal=","), "preis").y.tolist() == [15143, 869, 2500]
+
+
+def test_rare_classes_are_named():
+    frame = pl.DataFrame({"x": range(12), "y": ["a", "b"] * 5 + ["c"] * 2})
+    assert read_training(open_table(frame), "y").notes[-1].endswith("about them: 'c'.")

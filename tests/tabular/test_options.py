@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 
 import starhull
@@ -242,3 +243,9 @@ def test_the_frame_to_fit_is_no_test():
     frame = pd.DataFrame({"x": range(30), "y": np.linspace(0, 1, 30)})
     with pytest.raises(InputError, match="not fresh"):
         fit_table(frame, "y", test=frame)
+
+
+def test_a_loss_for_regression_implies_it():
+    frame = pd.DataFrame({"x": range(40), "y": [0, 1, 2, 3] * 10})
+    model = fit_table(frame, "y", loss="poisson", estimators=[("mean", DummyRegressor())])
+    assert model.schema.task == "regression"

@@ -131,7 +131,9 @@ def test_compiling_is_not_taken_from_a_candidates_time(race, monkeypatch):
             return super().stages(*arguments)
 
     monkeypatch.setattr(_staged, "seconds_compiling", lambda: 20 * bool(STARTED))
-    star, _ = race({"cold": Cold((3, 2, 1), seconds=1)}, time_limit=60)
+    monkeypatch.setattr(_mix, "seconds_compiling", _staged.seconds_compiling)
+    with pytest.warns(StarhullWarning, match="spent 20 s compiling"):
+        star, _ = race({"cold": Cold((3, 2, 1), seconds=1)}, time_limit=60)
     X = np.random.default_rng(0).normal(size=(500, 3))
     np.testing.assert_allclose(star.held_out_.predictions["cold"], X[:, 0] + X[:, 1])
 
@@ -165,3 +167,8 @@ def test_a_refit_that_is_cut_short_warns(race):
 
     with pytest.warns(StarhullWarning, match="cut short the refit of late"):
         race({"late": HeldUp((3, 2, 1), seconds=0.1)}, time_limit=60)
+
+
+def test_a_quick_model_is_whole_however_short_the_limit(race):
+    star, _ = race({"quick": Scripted((3, 2, 1), seconds=0.01)}, time_limit=1e-3)
+    assert star.estimators_[0].predict(np.array([[0.0, 1.0, 0.0]])) == [1]

@@ -65,7 +65,8 @@ class Certificate:
         }[self.kind]
         needed = f"; about {self.rows_needed:,} {self.unit} would do" if self.rows_needed else ""
         if self.gain > 0:
-            return f"{sure}, the mixture beats {rival} by at least {self.gain:.3g} in {self.loss}."
+            gain = _size(self.gain)
+            return f"{sure}, the mixture beats {rival} by at least {gain} in {self.loss}."
         if self.vacuous:
             return (
                 f"The bound is vacuous: {self.n:,} {self.unit} are too few to say anything{needed}."
@@ -73,8 +74,8 @@ class Certificate:
         if self.gain == 0 == self.measured_gain:
             return f"The mixture predicts just as {rival} does, so it has no gain to prove."
         return (
-            f"{sure}, the mixture's {self.loss} is at most {-self.gain:.3g} above that of {rival}, "
-            f"but {self.n:,} {self.unit} do not show that it is lower{needed}."
+            f"{sure}, the mixture's {self.loss} is at most {_size(-self.gain)} above that of "
+            f"{rival}, but {self.n:,} {self.unit} do not show that it is lower{needed}."
         )
 
     def __str__(self) -> str:
@@ -84,7 +85,7 @@ class Certificate:
                 f"; about {self.rows_needed:,} {self.unit} would do" if self.rows_needed else ""
             )
             sentences.append(f"The bound against the truly best candidate is vacuous{needed}.")
-        elif self.excess is not None and self.baseline is not None and not self.vacuous:
+        elif self.excess and self.baseline is not None and not self.vacuous:
             sentences.append(_against_the_best(self.excess))
         sentences.append(f"This is {'an' if self.kind == 'asymptotic' else 'a'} {self.kind} bound.")
         return " ".join([*sentences, *self.assumptions])
@@ -92,5 +93,10 @@ class Certificate:
 
 def _against_the_best(excess: float) -> str:
     if excess < 0:
-        return f"It beats even the truly best candidate, by at least {-excess:.3g}."
-    return f"It is within {excess:.3g} of the truly best candidate."
+        return f"The mixture beats even the truly best candidate, by at least {_size(-excess)}."
+    return f"The mixture is within {_size(excess)} of the truly best candidate."
+
+
+def _size(value: float) -> str:
+    """Three significant digits, without an exponent where commas read better."""
+    return f"{float(f'{value:.3g}'):,.0f}" if 1e3 <= value < 1e15 else f"{value:.3g}"

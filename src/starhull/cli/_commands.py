@@ -9,7 +9,7 @@ from cyclopts import App, Parameter, validators
 
 from starhull import __version__
 from starhull._errors import InputError
-from starhull.cli._output import check_csv_output, check_output
+from starhull.cli._output import check_csv_output, check_model_output
 from starhull.cli._report import check_report, seconds_for_report
 
 if TYPE_CHECKING:
@@ -146,8 +146,8 @@ def fit(
     json
         Print the result as JSON.
     """
-    output = output or Path(f"{table.stem}.starhull")
-    check_output(output, table, *([] if test is None else [test]))
+    output = output or Path(f"{Path(table.name.removesuffix('.gz')).stem}.starhull")
+    check_model_output(output, table, *([] if test is None else [test]))
     check_report(report, output, table, test)
     if scheduler is not None and jobs is not None:
         raise InputError("--scheduler uses every thread of the cluster: leave out --jobs.")

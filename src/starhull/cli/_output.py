@@ -6,7 +6,7 @@ from tempfile import TemporaryFile
 
 from starhull._errors import InputError
 
-_OTHER_FORMATS = (".parquet", ".tsv", ".xlsx", ".xls", ".json", ".gz", ".zip", ".npy", ".starhull")
+_OTHER_FORMATS = (".parquet", ".tsv", ".xlsx", ".xls", ".json", ".gz", ".npy", ".html")
 
 
 def check_output(output: Path, *inputs: Path, option: str = "-o") -> None:
@@ -18,8 +18,15 @@ def check_output(output: Path, *inputs: Path, option: str = "-o") -> None:
 def check_csv_output(command: str, output: Path, *inputs: Path) -> None:
     """As `check_output`, and the name must not promise another format."""
     check_output(output, *inputs)
-    if output.suffix.lower() in _OTHER_FORMATS:
+    if output.suffix.lower() in (*_OTHER_FORMATS, ".zip", ".starhull"):
         raise InputError(f"{command} writes CSV, not {output.suffix}. Give -o a name with .csv.")
+
+
+def check_model_output(output: Path, *inputs: Path) -> None:
+    """As `check_output`, so that a slip does not put a model in place of a table."""
+    check_output(output, *inputs)
+    if output.suffix.lower() in (*_OTHER_FORMATS, ".csv"):
+        raise InputError(f"fit writes a model, not {output.suffix}. Give -o a name with .starhull.")
 
 
 def _find_problem(output: Path, inputs: list[Path]) -> str | None:

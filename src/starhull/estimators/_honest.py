@@ -26,8 +26,9 @@ class HonestEstimate:
     best_risk : float
         Of the best single candidate, chosen in the same way.
     gain_standard_error : float
-        The standard error of `gain`, from paired differences. It takes rows, or groups if given,
-        as independent and the fitted candidates as fixed, so it is a guide and not a bound.
+        The standard error of `gain`, from paired differences, and wider if the winner changes
+        between folds. It takes rows, or groups if given, as independent and the fitted candidates
+        as fixed, so it is a guide and not a bound.
     constant_risk : float
         Of the best constant prediction for these rows.
     beats_constant : bool
@@ -85,6 +86,7 @@ def estimate_honestly(
 
     fold = _assign_folds(splits[counted][first_entry])[unit]
     mixed, single = np.zeros((2, len(weights)))
+    winners = set()
     for number in range(fold.max() + 1):
         scored = counted[fold == number]
         # A weight of 0 hides a row from the choice without copying the predictions.
@@ -95,19 +97,26 @@ def estimate_honestly(
         truth = target.take(scored)
         mixed[scored] = truth.losses(mixture.combine(chosen))
         single[scored] = truth.losses(chosen[mixture.best])
+        winners.add(mixture.best)
 
     def std_error(differences: np.ndarray) -> float:
         """Of the weighted mean. A unit counts once, however often it was held out."""
         totals = np.bincount(unit, (weights * (differences - weights @ differences))[counted])
         return float(np.sqrt(totals @ totals * len(totals) / (len(totals) - 1)))
 
-    risk = float(weights @ mixed)
+    risk, best_risk = float(weights @ mixed), float(weights @ single)
+    # In a close race each fold's winner is one that did badly on that fold, which swells the gain
+    # by an amount that paired differences do not show. Two standard errors must cover it.
+    swelling = 0.0
+    if len(winners) > 1:
+        steady = (target.losses(predictions[name])[counted] for name in winners)
+        swelling = best_risk - min(weights[counted] @ losses for losses in steady)
     # The second term keeps rounding from passing for skill when a candidate is itself constant.
     margin = 2 * std_error(constant - mixed) + 1e-9 * abs(constant_risk)
     return HonestEstimate(
         risk=risk,
-        best_risk=float(weights @ single),
-        gain_standard_error=std_error(single - mixed),
+        best_risk=best_risk,
+        gain_standard_error=float(np.hypot(std_error(single - mixed), swelling / 2)),
         constant_risk=constant_risk,
         beats_constant=constant_risk - risk > margin,
     )

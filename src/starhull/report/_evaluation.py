@@ -42,7 +42,7 @@ def print_evaluation(evaluation: "Evaluation", summary: Summary, *, held_out: bo
     say(certificate.verdict, "bold green" if certificate.gain > 0 else "bold")
     print()
     rival = "Best single" if evaluation.baseline_is_winner else "Best member"
-    unit = "held-out " * held_out + certificate.unit.removesuffix("s")
+    unit = "fresh " * held_out + certificate.unit.removesuffix("s")
     table = new_table(counted(certificate.n, unit), "Mixture", rival)
     for place, (name, *cells) in enumerate(evaluation_scores(evaluation, summary)):
         table.add_row(Text(name), *cells, style=None if place else "bold")

@@ -1,5 +1,6 @@
 """What to ship and how much it helps, in plain sentences."""
 
+from starhull._clock import OUT_OF_TIME
 from starhull.model import Summary
 
 
@@ -30,9 +31,11 @@ def relative_gain(summary: Summary) -> tuple[float, float] | None:
 def how_much_it_helps(summary: Summary) -> str:
     """The honest gain over the best single model, and how it compares with the noise."""
     if not summary.beats_constant:
+        was_late = any(line.failure == OUT_OF_TIME for line in summary.leaderboard)
         return (
             "Nothing beats the constant by more than chance: a prediction that ignores every "
-            "column does as well. Check the target, or bring more rows or more telling columns."
+            f"column does as well. {'Allow more time, check' if was_late else 'Check'} the target, "
+            "or bring more rows or more telling columns."
         )
     if summary.lost_on_metric:
         return f"It has no partner: the mixture did worse on {summary.metric}."

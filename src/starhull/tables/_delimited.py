@@ -43,7 +43,7 @@ class DelimitedFile:
         self.title_rows = find_header(rows)
         if self.title_rows == len(rows):
             raise InputError(f"{path} is empty. Give a table with a header and rows.")
-        self.header = rows[self.title_rows]
+        self.header, self.has_semicolons = rows[self.title_rows], self._delimiter == ";"
         self.has_title = any(any(row) for row in rows[: self.title_rows])
 
     def load(self, database: "DuckDBPyConnection", selection: str) -> None:

@@ -122,6 +122,17 @@ class Table:
         [(lead,)] = columns[0].database.execute(query).fetchall()
         return None if lead == 0 else "." if lead > 0 else ","
 
+    def refuse_grouping_points(self, columns: Sequence[Cells]) -> None:
+        """For a table that shows no decimal mark. Semicolons hint that 1.234 is over a thousand."""
+        if getattr(self._source, "has_semicolons", False):
+            for cells in columns:
+                first = cells.within(cells.rows[:_DECIMAL_SAMPLE_ROWS])
+                if first.any_match(r"^\s*[-+]?[1-9]\d?\d?\.\d{3}\s*$"):
+                    raise InputError(
+                        f"The points in {cells.name!r} could mark decimals or thousands. Pass "
+                        "--decimal . or --decimal , to name the decimal mark."
+                    )
+
 
 def open_table(
     source: Any,

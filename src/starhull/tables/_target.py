@@ -9,9 +9,11 @@ from starhull._errors import InputError
 from starhull.tables._cells import MISSING, Cells, Parsed
 from starhull.tables._inference import has_leading_zeros, is_whole, lookalikes
 from starhull.tables._schema import Label
+from starhull.tables._table import listing
 
 MAX_CLASSES = 1_000
 _MAX_INFERRED_CLASSES = 10
+_FEWEST_ROWS_OF_CLASS = 5
 
 
 class Target(NamedTuple):
@@ -39,6 +41,12 @@ def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
         return Target("regression", None, numbers.values, [f"The task is regression, {reason}."])
 
     classes, values = _labels(cells, numbers)
+    counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=len(classes))
+    if task is None and len(classes) > max(_MAX_INFERRED_CLASSES, counts.sum() / 2):
+        raise InputError(
+            f"{cells.name!r} has {len(classes):,} values in {counts.sum():,} rows, as dates or "
+            "names do, and they are not numbers. Check --target, or pass --task classification."
+        )
     found = "binary" if len(classes) == 2 else "multiclass"
     notes = [f"The task is {found} classification, {reason}."]
     notes += [
@@ -50,6 +58,11 @@ def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
         f"{one!r} and {other!r} count as two classes; retype one if they are not."
         for one, other in lookalikes(classes)
     ]
+    if len(rare := np.flatnonzero(counts < _FEWEST_ROWS_OF_CLASS)):
+        notes.append(
+            f"Classes with under {_FEWEST_ROWS_OF_CLASS} rows can hardly be learnt, and the scores "
+            f"say little about them: {listing([classes[at] for at in rare])}."
+        )
     return Target(found, classes, values, notes)
 
 

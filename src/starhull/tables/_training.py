@@ -86,6 +86,8 @@ def read_training(
             notes.append(f"Left out row {total + 1:,} under the header: it holds totals.")
             cells = {name: column.within(range(total)) for name, column in cells.items()}
         decimal = table.decimal(list(cells.values()))
+        if decimal is None:
+            table.refuse_grouping_points(list(cells.values()))
         found = read_target(cells.pop(target), task, decimal)
         used = ~np.isnan(found.values)
         notes += found.notes

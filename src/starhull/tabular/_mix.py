@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from starhull._errors import StarhullWarning
+from starhull._jit import seconds_compiling
 from starhull.estimators._runner import Runner
 from starhull.estimators._selection import list_failures
 from starhull.tabular._portfolio import default_portfolio
@@ -47,16 +48,30 @@ def fit_star(
         star.estimators = [(name, kind(entry.learner, job)) for name, entry in entries.items()]
         share = _SHARE_TO_FINISH + _SHARE_TO_CERTIFY * will_certify
         left = 0.0 if runner.clock is None else max(runner.clock.left, 0.0)
-        race = Race(entries, _SECONDS_TO_FINISH + share * left)
+        race, compiled = Race(entries, _SECONDS_TO_FINISH + share * left), seconds_compiling()
         failures = {n: f for n, f in star._fit(*arguments, race).items() if not is_by_design(f)}
         star.estimators = [(candidate.name, candidate.estimator) for candidate in race.tried]
-        if cut := [name for name, member in star.named_estimators_.items() if member.was_cut_]:
-            notes.append(
-                f"The time limit cut short the refit of {' and '.join(cut)}, so the model may do "
-                "worse than its scores say. Allow more time."
-            )
-            warnings.warn(notes[0], StarhullWarning, stacklevel=4)
+        if runner.clock is not None:
+            notes = _cut_short(star, seconds_compiling() - compiled, left)
+    for note in notes:
+        warnings.warn(note, StarhullWarning, stacklevel=4)
     if failures:
         message = f"Some candidates were left out:\n{list_failures(failures)}"
         warnings.warn(message, StarhullWarning, stacklevel=4)
+    return notes
+
+
+def _cut_short(star: Any, compiling: float, allowed: float) -> list[str]:
+    """What the time limit cost, where the leaderboard does not show it."""
+    notes = []
+    if compiling > max(2.0, 0.1 * allowed):
+        notes.append(
+            f"The time limit cut short this first fit, which spent {compiling:.0f} s compiling. "
+            "That is now done, so a rerun has more time for models."
+        )
+    if cut := [name for name, member in star.named_estimators_.items() if member.was_cut_]:
+        notes.append(
+            f"The time limit cut short the refit of {' and '.join(cut)}, so the model may do "
+            "worse than its scores say. Allow more time."
+        )
     return notes

@@ -95,7 +95,7 @@ def _read_fitted(table: Table, parting: Parting, options: FitOptions) -> Trainin
     data = read_training(
         table if parting.fitted is None else only_rows(table, parting.fitted),
         options.target,
-        task="regression" if options.log_target else options.task,
+        task=_stated_task(options),
         drop=[*options.drop, *apart],
         rows=parting.fitted,
     )
@@ -106,6 +106,14 @@ def _read_fitted(table: Table, parting: Parting, options: FitOptions) -> Trainin
     columns = [apart.get(column.name, column) for column in data.schema.columns]
     schema = replace(data.schema, columns=columns)
     return replace(data, schema=schema, notes=[*data.notes, *parting.notes])
+
+
+def _stated_task(options: FitOptions) -> str | None:
+    """Counts from 0 to 4 look like classes, but not to someone who asks for the poisson loss."""
+    if options.log_target:
+        return "regression"
+    wants_means = options.loss is not None and resolve_loss(options.loss).takes == "means"
+    return options.task or ("regression" if wants_means else None)
 
 
 def check_loss(given: str | Loss | None, classify: bool, target: str) -> Loss:

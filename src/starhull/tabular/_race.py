@@ -26,6 +26,9 @@ _TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is t
 # A follow-up's time for a fold, over what its forerunner took: the least of use, and the wish.
 _LEAST_TIME_RATIO, _WANTED_TIME_RATIO = 0.7, 2.5
 _REFIT_GROWTH = 1.3  # A refit's time grows as this power of its rows.
+# However late it is, a refit gets this long: to overrun a little beats shipping half a model.
+_GRACE_SHARE, _LEAST_GRACE_SECONDS = 0.08, 0.3
+_LEAST_FIRST_SECONDS = 0.1  # For each fold of the first candidate, in which a small table ends.
 
 
 class Race:
@@ -55,6 +58,7 @@ class Race:
         self._may_stop = len(loop.splits) > 1 and choose.latency_budget is None
         self._waiting = {candidate.name: candidate for candidate in candidates}
         openers = [name for name, entry in self._entries.items() if not entry.after]
+        grace = max(_LEAST_GRACE_SECONDS, _GRACE_SHARE * self._left())
         if self._clock is None:
             self._run(openers)
             for _ in range(_FOLLOW_UP_WAVES):
@@ -62,7 +66,7 @@ class Race:
         else:
             while queue := {n: 0.0 for n in openers if n in self._waiting} or self._follow_ups():
                 self._run_in_time(queue)
-        finish = Allowance(until=time() + self._left())
+        finish = Allowance(until=time() + max(self._left(), grace))
         self.tried = [replace(self._tuned[name], allowance=finish) for name in loop.fits]
         return self.tried
 
@@ -100,6 +104,8 @@ class Race:
     def _run(self, names: list[str], seconds: float = np.inf) -> None:
         loop, (first, *others) = self._loop, self._loop.splits
         allowance = Allowance(seconds, time() + self._left() - self._reserve())
+        if not self._risks:
+            allowance = Allowance(max(seconds, _LEAST_FIRST_SECONDS))
         wave = [replace(self._waiting.pop(name), allowance=allowance) for name in names]
         self._tuned |= {candidate.name: candidate for candidate in wave}
         loop.run_jobs([(candidate, first) for candidate in wave])
