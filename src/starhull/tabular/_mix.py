@@ -67,7 +67,7 @@ def _cut_short(star: Any, compiling: float, allowed: float) -> list[str]:
     if compiling > max(2.0, 0.1 * allowed):
         notes.append(
             f"The time limit cut short this first fit, which spent {compiling:.0f} s compiling. "
-            "That is now done, so a rerun has more time for models."
+            "Each kernel is compiled only once, so a rerun has more time for models."
         )
     if cut := [name for name, member in star.named_estimators_.items() if member.was_cut_]:
         notes.append(
