@@ -96,7 +96,7 @@ def test_a_lone_candidate_has_no_excess_and_no_gain():
             "finite-sample",
             "nothing was fitted",
         ),
-        (star(P, Y, "squared_error"), {"rows": "fresh"}, "asymptotic", "target_range"),
+        (star(P, Y, "squared_error"), {"rows": "fresh"}, "asymptotic", "a target range"),
         (star(P, Y, "hinge"), {"rows": "same"}, "asymptotic", "unbounded"),
         (star(P, Y, "huber", target_range=(0, 1)), {"rows": "same"}, "finite-sample", "clipped"),
         (MIX, {"rows": "fresh", "groups": np.arange(900) // 3}, "finite-sample", "groups as"),

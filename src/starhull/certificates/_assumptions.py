@@ -37,14 +37,14 @@ def describe(
         sentences.append("Risks are weighted, and no weight may ever exceed max_weight.")
     if loss_range == inf:
         can_clip = loss.takes == "means" and loss.domain[0] == -inf
-        remedy = ": a target_range would allow a finite-sample one" * can_clip
+        remedy = ": stating a target range would allow a finite-sample one" * can_clip
         if can_clip and loss.constants((0, 1)).range == inf:
-            remedy = ": a finite-sample one needs a target_range, and the loss's `constants`"
+            remedy = ": a finite-sample one needs a target range, and the loss's `constants`"
         sentences.append(
             f"The loss is unbounded, so a rare huge loss could break the bound{remedy}."
         )
     elif loss.takes == "means":
-        sentences.append("Predictions are clipped to target_range, which no target may leave.")
+        sentences.append("Predictions are clipped to the target range, which no target may leave.")
     is_proven = rows in ("fresh", "same") or (rows == "out-of-fold" and by_fold)
     if not is_proven:
         return "heuristic", tuple(sentences)

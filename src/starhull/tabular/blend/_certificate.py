@@ -42,9 +42,7 @@ def certify_blend(
     rivals: Any = shelf if shelf.fits_in_memory else certifier.hardest_rivals(shelf)
     found = certifier.certify({name: shelf[name] for name in rivals})
     assumptions = [
-        words.replace("give folds=", "pass --fold and --bound per-fold").replace(
-            "target_range", "--target-range"
-        )
+        words.replace("give folds=", "pass --fold and --bound per-fold")
         for words in found.assumptions
     ]
     if bound != "pooled":
