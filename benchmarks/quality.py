@@ -5,8 +5,8 @@ Run from the repository root, with OMP_NUM_THREADS=1:
     python benchmarks/quality.py FOLDER [autogluon] [starhull] [losses] [speed] [members] [OPTIONS]
 
 The first two parts fit and keep models in FOLDER, and skip tasks that are already there. Each
-takes up to half an hour. The others report. `--more` takes the second list of tasks, and
-`--seeds=0,2` several splits of each task, which the reports average.
+takes up to half an hour. The others report. `--more` takes the second list of tasks, `--every=3`
+every third task, and `--seeds=0,2` several splits of each task, which the reports average.
 """
 
 import json
@@ -215,8 +215,9 @@ def members(folder, tasks):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", starhull.StarhullWarning)  # Of categories only in test rows.
     folder, *words = sys.argv[1:]
-    seeds = next((word[8:] for word in words if word.startswith("--seeds=")), "0").split(",")
-    listed = MORE_TASKS if "--more" in words else TASKS
+    options = dict(word.split("=") for word in words if "=" in word)
+    seeds = options.get("--seeds", "0").split(",")
+    listed = (MORE_TASKS if "--more" in words else TASKS)[:: int(options.get("--every", 1))]
     tasks = [task._replace(seed=int(seed)) for task in listed for seed in seeds]
     for system, fit in (("autogluon", fit_autogluon), ("starhull", fit_starhull)):
         if system in words:
