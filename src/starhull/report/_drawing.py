@@ -1,5 +1,6 @@
 """Draws each plot on axes that it is given. Nothing here touches pyplot."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -82,18 +83,23 @@ def _name_sizes(ax: Axes, costs: Costs) -> None:
 
 def _name_candidates(ax: Axes, costs: Costs) -> None:
     """The members and then the best of the others, each beside its dot if there is room."""
-    spots = [*costs.candidates.values(), *costs.frontier.values(), costs.shipped]
-    taken = [_on_axes(ax, spot) for spot in spots]
+    taken = [_on_axes(ax, spot) for spot in (*costs.candidates.values(), costs.shipped)]
+    for start, end in pairwise(costs.frontier.values()):
+        taken.extend(np.linspace(_on_axes(ax, start), _on_axes(ax, end), 25))
     order = sorted(costs.candidates.items(), key=lambda c: (c[0] not in costs.members, c[1].loss))
     for name, spot in order[:_MOST_NAMED]:
         text, place = short(str(name), 18), _on_axes(ax, spot)
-        for side in (1, -1):
-            # In shares of the axes, a letter is about 0.02 wide and a line 0.06 high.
-            letters = place + np.outer(side * 0.02 * np.arange(2, width(text) + 2), (1, 0))
+        # In shares of the axes, a letter is about 0.02 wide and a line 0.06 high.
+        run = np.outer(0.02 * np.arange(2, width(text) + 2), (1, 0))
+        places = {
+            ("left", (6, 0)): place + run,
+            ("right", (-6, 0)): place - run,
+            ("center", (0, 10)): place + run - run.mean(axis=0) + (0, 0.055),
+        }
+        for (ha, offset), letters in places.items():
             meets = (abs(letters[:, None] - np.array(taken)) < (0.025, 0.05)).all(axis=2).any()
             if not meets and ((letters > 0) & (letters < (1, 0.95))).all():
-                ha = "left" if side > 0 else "right"
-                _note(ax, text, spot, (6 * side, 0), ha=ha, va="center", color=_DARK_GREY)
+                _note(ax, text, spot, offset, ha=ha, va="center", color=_DARK_GREY)
                 taken.extend(letters)
                 break
 
