@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo docs test lint
 
 demo: .venv/.installed
-	$(BIN)/starhull fit examples/ames.csv --target Sale_Price -o ames.starhull
+	$(BIN)/starhull fit examples/ames.csv --target Sale_Price --log-target -o ames.starhull
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal

@@ -47,6 +47,7 @@ def run(arguments, environment):
 def measure_compiling(model, environment):
     """Fit the demo twice, starting from an empty cache. True if the targets are met."""
     fit = ["-c", TIME_COMPILER, "fit", TABLE, "--target", "Sale_Price", "-o", model]
+    fit.append("--log-target")
     runs = []
     for label in ("empty cache", "second run"):
         seconds, printed = run(fit, environment)
