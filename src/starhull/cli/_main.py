@@ -1,5 +1,7 @@
 """Runs a subcommand, and turns what users can cause into one line and an exit status."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -26,6 +28,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command on `arguments`, or on the process's own, and return its exit status."""
+    if arguments is None:  # A last search of the modules for garbage would take up to a second.
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

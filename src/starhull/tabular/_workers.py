@@ -1,9 +1,11 @@
 """Parallel fits whose results do not depend on how many run at once."""
 
+import gc
 import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from importlib import import_module
 
 from joblib import parallel_config
 from threadpoolctl import threadpool_limits
@@ -38,6 +40,9 @@ def one_thread_per_fit() -> Iterator[None]:
         warnings.formatwarning = lambda message, *_, **__: (
             f"Warning: {' '.join(str(message).split())}\n"
         )
+        # Left to its first job, an idle worker's imports would come later, out of a planned time.
+        import_module("starhull.tabular._portfolio")
+        gc.freeze()  # Searching the modules for garbage would hold up the worker's exit.
 
     with (
         threadpool_limits(1),
