@@ -16,7 +16,7 @@ from starhull.estimators._dispatch import dask_backend
 
 # Under this many cells or seconds, starting the workers takes longer than they save.
 _CELLS_WORTH_WORKERS, _SECONDS_WORTH_WORKERS = 1_000, 8.0
-_MOST_CELLS_IN_WORKERS = 100_000_000  # Each worker copies its training rows.
+_MOST_CELLS_IN_WORKERS = 80_000_000  # Each worker copies its training rows.
 
 
 def count_workers(n_jobs: int | None, n_cells: int, clock: Clock | None) -> int:
