@@ -33,7 +33,7 @@ LIMITED = (Shape(200, 10, 2), Shape(5_000, 20, 0), Shape(20_000, 50, 5), Shape(2
 RUNS = {
     "default": [(Shape(5_000, 20, n_classes), None) for n_classes in (0, 2, 5)],
     "limits": [(shape, limit) for shape in LIMITED for limit in (5, 15, 60)],
-    "million": [(Shape(10**6, 50, 2), 60), (Shape(10**6, 50, 2), None)],
+    "million": [(Shape(10**6, 50, 2), None), (Shape(10**6, 50, 2), 60), (Shape(10**6, 50, 5), 60)],
 }
 
 
