@@ -31,6 +31,7 @@ def test_a_few_hundred_rows_get_every_core(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert [count_workers(None, 300 * 7, None), count_workers(None, 40 * 3, None)] == [8, 1]
     assert count_workers(3, 40 * 3, None) == 3
+    assert count_workers(None, 10**6 * 50, None) == 1  # Two would take about 4 GB.
 
 
 def test_the_seed_changes_the_folds():
