@@ -69,6 +69,17 @@ def test_a_slow_model_gets_fewer_rows_and_stops_in_time(monkeypatch):
     assert (now[0], found.ran_out, found.n_rows) == (10, True, 64)
 
 
+def test_one_stall_costs_no_rows(monkeypatch):
+    X, calls = normal(3000, 4), []
+    monkeypatch.setattr(_importance, "monotonic", lambda: 2.0 * (len(calls) > 1))
+
+    def predict(rows):
+        calls.append(len(rows))
+        return rows[:, 0]
+
+    assert measure(X, X[:, 0], predict, seconds=10).n_rows == 3000
+
+
 def test_a_sample_takes_whole_rows_from_any_batches():
     X = np.arange(10_000.0)[:, None]
     sample = RowSample(X[:, 0], X[:, 0] % 2, 1)

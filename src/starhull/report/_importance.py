@@ -84,12 +84,16 @@ def _split(names: list[str], parts: int) -> list[list[str]]:
 
 def _affordable(predict: Callable[[np.ndarray], np.ndarray], X: np.ndarray, seconds: float) -> int:
     """How many rows one trial can predict, with time to spare."""
-    predict(X[:1])  # The first call loads compiled code.
-    entries = _FEWEST_ENTRIES
-    while entries < min(_MOST_ENTRIES, _MOST_REPEATS * len(X)):
+
+    def is_slow(entries: int) -> bool:
         start = monotonic()
         predict(X[np.arange(entries) % len(X)])
-        if monotonic() - start > seconds / 3:
+        return monotonic() - start > seconds / 3
+
+    entries = _FEWEST_ENTRIES
+    while entries < min(_MOST_ENTRIES, _MOST_REPEATS * len(X)):
+        # One slow call may only have loaded compiled code, or met a busy machine.
+        if all(is_slow(entries) for _ in range(2)):
             break
         entries *= 2
     return entries
