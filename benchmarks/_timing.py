@@ -7,7 +7,7 @@ from statistics import median
 
 from threadpoolctl import threadpool_limits
 
-from starhull._threads import count_threads
+from starhull._runtime._threads import count_threads
 
 THREAD_COUNTS = sorted({1, count_threads(-1)})
 

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from distributed.comm.tcp import TCP
 
 from starhull import LinearClassifier, star
-from starhull._partitions import _Program
+from starhull._runtime._partitions import _Program
 
 WIDTH, WORKER_MEMORY = 50, 700e6
 JOBS = {

@@ -64,7 +64,7 @@ def timed(job):
 
 
 def fit_autogluon(task, place):
-    from autogluon.tabular import TabularPredictor
+    from autogluon.automl import TabularPredictor
 
     table, X_test, _, classes = split(task)
     metric = "log_loss" if classes else "mean_squared_error"
@@ -80,9 +80,9 @@ def fit_starhull(task, place):
     """Afterwards, outside the limit, the whole pool is refitted for `members`."""
     from sklearn.base import clone
 
-    from starhull.estimators._responses import respond
-    from starhull.tables import open_table
-    from starhull.tabular import _fit
+    from starhull.automl import _fit
+    from starhull.convert._responses import respond
+    from starhull.tables._table import open_table
 
     table, X_test, _, classes = split(task)
     if classes:
@@ -150,7 +150,7 @@ def losses(folder, tasks):
 
 def speed(folder, tasks):
     """From a pandas frame to a result, with both models held in memory."""
-    from autogluon.tabular import TabularPredictor
+    from autogluon.automl import TabularPredictor
 
     gains = []
     for task in tasks:

@@ -20,7 +20,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def _cheap_portfolio():
     """Tables are fitted with three openers of the portfolio. Yields the real one."""
-    from starhull.tabular import _mix
+    from starhull.automl import _mix
 
     whole = _mix.default_portfolio
 
@@ -36,7 +36,7 @@ def _cheap_portfolio():
 @pytest.fixture(autouse=True)
 def _whole_portfolio(request, monkeypatch, _cheap_portfolio):
     if request.node.get_closest_marker("whole_portfolio"):
-        monkeypatch.setattr("starhull.tabular._mix.default_portfolio", _cheap_portfolio)
+        monkeypatch.setattr("starhull.automl._mix.default_portfolio", _cheap_portfolio)
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from starhull._files import replacing
+from starhull._runtime._files import replacing
 
 
 def test_a_replaced_file_keeps_its_permissions(tmp_path):

@@ -10,8 +10,8 @@ import pytest
 from scipy.special import expit
 
 from starhull import LinearClassifier, LinearRegressor, star
-from starhull._dask_arrays import partition
-from starhull._partitions import in_first_part, over_parts
+from starhull._runtime._dask_arrays import partition
+from starhull._runtime._partitions import in_first_part, over_parts
 
 
 def make_data(n_rows):

@@ -1,6 +1,6 @@
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from starhull._threads import single_threaded_blas
+from starhull._runtime._threads import single_threaded_blas
 
 
 def test_overlapping_limits_on_blas_hold_until_the_last_ends():

@@ -13,13 +13,13 @@ from pkgutil import resolve_name
 from typing import Any
 
 import starhull
-from starhull.cli._main import app
+from starhull.cli._commands import app
 
 MODULES = (
     "starhull",
     "starhull.cli",
     "starhull.integrations.optuna",
-    *(f"starhull.{name}" for name in starhull._SUBPACKAGES),
+    *(f"starhull.{name}" for name in ("links", "losses", "optimize", "plots", "theory")),
 )
 # What the functions above hand back. Their attributes are public; their homes and constructors not.
 RESULTS = (
@@ -28,15 +28,15 @@ RESULTS = (
     "starhull.model:Summary",
     "starhull.model._summary:CandidateScore",
     "starhull.model._evaluation:Evaluation",
-    "starhull.tables:Schema",
-    "starhull.tables:Feature",
-    "starhull.tables:Column",
+    "starhull.tables._schema:Schema",
+    "starhull.tables._features:Feature",
+    "starhull.tables._schema:Column",
     "starhull.estimators._leaderboard:Leaderboard",
     "starhull.estimators._leaderboard:Entry",
     "starhull.estimators._leaderboard:SearchEntry",
-    "starhull.estimators._honest:HonestEstimate",
-    "starhull.estimators._cross_validation:HeldOut",
-    "starhull.estimators._runner:Progress",
+    "starhull.selection._honest:HonestEstimate",
+    "starhull.selection._cross_validation:HeldOut",
+    "starhull.selection._runner:Progress",
     "starhull.solvers._fit:AlphaPath",
     "starhull.aggregation._frontier:Frontier",
     "starhull.aggregation._frontier:Point",

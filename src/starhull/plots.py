@@ -14,10 +14,17 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from starhull.report import _drawing
-from starhull.report._curves import trace_segment, weigh_costs
-from starhull.report._labels import find_fonts
-from starhull.report._subject import read_subject
+from starhull.report import (
+    draw_calibration,
+    draw_costs,
+    draw_importance,
+    draw_residuals,
+    draw_segment,
+    find_fonts,
+    read_subject,
+    trace_segment,
+    weigh_costs,
+)
 
 __all__ = ["calibration", "costs", "importance", "residuals", "segment"]
 
@@ -47,7 +54,7 @@ def segment(
     'Weight on high'
     """
     subject = read_subject(source, X, y, sample_weight)
-    return _draw(ax, _drawing.draw_segment, trace_segment(subject), subject.loss)
+    return _draw(ax, draw_segment, trace_segment(subject), subject.loss)
 
 
 def costs(source: Any, *, ax: Axes | None = None) -> Axes:
@@ -72,7 +79,7 @@ def costs(source: Any, *, ax: Axes | None = None) -> Axes:
     'Microseconds to predict a row'
     """
     subject = read_subject(source)
-    return _draw(ax, _drawing.draw_costs, weigh_costs(subject), subject.loss)
+    return _draw(ax, draw_costs, weigh_costs(subject), subject.loss)
 
 
 def calibration(
@@ -91,7 +98,7 @@ def calibration(
     >>> calibration(star(held_out, y), held_out, y, ax=Figure().add_subplot()).get_xlabel()
     'Predicted chance of target = yes'
     """
-    return _draw(ax, _drawing.draw_calibration, read_subject(source, X, y, sample_weight))
+    return _draw(ax, draw_calibration, read_subject(source, X, y, sample_weight))
 
 
 def residuals(
@@ -110,7 +117,7 @@ def residuals(
     >>> residuals(mix, held_out, y, ax=Figure().add_subplot()).get_ylabel()
     'Actual minus predicted'
     """
-    return _draw(ax, _drawing.draw_residuals, read_subject(source, X, y, sample_weight))
+    return _draw(ax, draw_residuals, read_subject(source, X, y, sample_weight))
 
 
 def importance(source: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -138,7 +145,7 @@ def importance(source: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     """
     subject = read_subject(source, X)
     found = subject.importance()
-    ax = _draw(ax, _drawing.draw_importance, found, subject.loss)
+    ax = _draw(ax, draw_importance, found, subject.loss)
     if subject.findings.fresh is None:
         ax.xaxis.label.set_text(f"{ax.get_xlabel()}, on fitted rows")
     if found.ran_out:

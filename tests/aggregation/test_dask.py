@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit, softmax
 
 from starhull import InputError, StarhullWarning, star
-from starhull._threads import Pool
+from starhull._runtime._threads import Pool
 from starhull.aggregation._candidates import PartitionedCandidates, read_candidates
 from starhull.aggregation._sample import Blend, PartitionedSample, Sample
 from starhull.aggregation._screens import choose_screen

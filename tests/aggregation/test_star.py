@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from starhull import losses, star
-from starhull._threads import Pool
+from starhull._runtime._threads import Pool
 from starhull.aggregation._candidates import read_candidates
 from starhull.aggregation._sample import Sample
 from starhull.aggregation._screens import choose_screen

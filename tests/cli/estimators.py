@@ -1,6 +1,6 @@
 """The command has no option for candidates of one's own."""
 
-from starhull.tabular._options import FitOptions
+from starhull.automl._options import FitOptions
 
 
 def fit_with(estimators, monkeypatch):

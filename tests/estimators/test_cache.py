@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from starhull import InputError, StarhullWarning, StarRegressor
-from starhull.estimators import _cross_validation
-from starhull.estimators._fingerprint import fingerprint
+from starhull.selection import _cross_validation
+from starhull.selection._fingerprint import fingerprint
 from tests.estimators.doubles import Column, noisy_copies
 
 FITS = []

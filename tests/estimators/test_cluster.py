@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import starhull
 from starhull import InputError, StarClassifier, StarRegressor
-from starhull.estimators._dispatch import Call, dispatch
+from starhull.selection._dispatch import Call, dispatch
 from tests.estimators.cluster_doubles import Fatal, Traced, Witness
 from tests.estimators.doubles import Column, columns, noisy_copies
 

@@ -8,10 +8,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedKFold, ShuffleSplit
 
 from starhull import StarClassifier, StarRegressor, star
-from starhull.estimators._honest import estimate_honestly
-from starhull.estimators._selection import Chooser
-from starhull.estimators._target import Target
+from starhull.data._target import Target
 from starhull.losses import Quantile, Softmax, Squared
+from starhull.selection._honest import estimate_honestly
+from starhull.selection._selection import Chooser
 from tests.estimators.doubles import Column, columns, noisy_copies
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from starhull import InputError, StarhullWarning, StarRegressor, _clock
-from starhull.estimators import _fitting
+from starhull import InputError, StarhullWarning, StarRegressor
+from starhull._runtime import _clock
+from starhull.selection import _fitting
 from tests.estimators.doubles import Column, columns, noisy_copies
 
 NOW = [0.0]

@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import starhull
 from starhull import InputError, StarClassifier, StarhullWarning, StarRegressor, StarSearchCV
-from starhull.estimators import _cross_validation
+from starhull.selection import _cross_validation
 from tests.estimators.doubles import Column, ColumnClassifier, columns, noisy_copies
 
 INDICES = {"index": [0, 1, 2]}

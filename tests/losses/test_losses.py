@@ -6,7 +6,7 @@ from scipy.special import huber, softmax
 from sklearn import metrics
 
 from starhull import InputError, losses
-from starhull._jit import kernel
+from starhull._runtime._jit import kernel
 from starhull.losses._compiled import is_compiled
 
 RNG = np.random.default_rng(0)

@@ -12,7 +12,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning
 from starhull.cli._commands import show
-from starhull.model import TableModel, _trees
+from starhull.graph import _trees
+from starhull.model._table_model import TableModel
 from starhull.report._evaluation import print_evaluation
 from tests.model.files import ESTIMATOR, ROWS, TABLE, TABLE_MODEL, npy, places, repack, unpack
 

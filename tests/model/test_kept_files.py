@@ -9,7 +9,7 @@ import pytest
 
 import starhull
 from starhull.cli import main
-from starhull.model import _codec, _numeric, _trees
+from starhull.graph import _codec, _numeric, _trees
 from tests.model.files import ESTIMATOR, ROWS, TABLE, TABLE_MODEL, places, unpack
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from starhull import ModelFileError
-from starhull.model import Summary
+from starhull.model._summary import Summary
 from tests.summaries import make_summary
 
 

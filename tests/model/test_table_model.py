@@ -6,10 +6,11 @@ from sklearn.linear_model import LogisticRegression
 
 import starhull
 from starhull import InputError, ModelFileError
-from starhull.estimators._export import export
-from starhull.model import Summary, TableModel
-from starhull.model._summary import CandidateScore
-from starhull.tables import Feature, Schema
+from starhull.convert._save import export
+from starhull.model._summary import CandidateScore, Summary
+from starhull.model._table_model import TableModel
+from starhull.tables._features import Feature
+from starhull.tables._schema import Schema
 
 X = np.column_stack([np.arange(8.0), [0, 1] * 4])
 FITTED = LogisticRegression().fit(X, X[:, 0] // 4)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from starhull import ModelFileError
-from starhull.model import Predictor
-from starhull.model._combinators import Chain
-from starhull.model._numeric import Affine, RadialBasis
-from starhull.model._trees import Trees
+from starhull.graph._combinators import Chain
+from starhull.graph._numeric import Affine, RadialBasis
+from starhull.graph._trees import Trees
+from starhull.model._predictor import Predictor
 
 
 def random_trees(seed):

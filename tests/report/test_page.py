@@ -11,8 +11,8 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 import starhull
-from starhull import _clock
-from starhull._clock import Clock
+from starhull._runtime import _clock
+from starhull._runtime._clock import Clock
 from starhull.cli import main
 from starhull.cli._report import seconds_for_report
 from starhull.report import _page, _panels

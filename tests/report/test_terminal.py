@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from starhull.estimators._runner import Progress
 from starhull.report._progress import progress_bar
 from starhull.report._terminal import print_result, print_task
 from starhull.report._text import one_line, standard_output
-from starhull.tables import Feature, Schema
+from starhull.selection._runner import Progress
+from starhull.tables._features import Feature
+from starhull.tables._schema import Schema
 from tests.summaries import make_score, make_summary
 
 AWKWARD = "[/red]:smile:\x1b[2J\u202e"

@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize, sparse
 from scipy.special import expit
 
-from starhull._threads import Pool
+from starhull._runtime._threads import Pool
 from starhull.links import CLogLog, Logit, Probit
 from starhull.solvers.glm import _columns
 from starhull.solvers.glm._ball import BallStep, Member

@@ -1,6 +1,7 @@
 import pytest
 
-from starhull.tables import open_table, read_training
+from starhull.tables._table import open_table
+from starhull.tables._training import read_training
 
 
 @pytest.fixture

@@ -5,7 +5,11 @@ import pandas as pd
 import pytest
 
 from starhull import ModelFileError, StarhullWarning
-from starhull.tables import Feature, Schema, _table, open_table, read_training
+from starhull.tables import _table
+from starhull.tables._features import Feature
+from starhull.tables._schema import Schema
+from starhull.tables._table import open_table
+from starhull.tables._training import read_training
 
 
 def train(values):

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 
 from starhull import InputError
-from starhull.tables import Feature, Schema, Table, open_table
-from starhull.tables._features import DATE_PARTS, WEEKDAYS
+from starhull.tables._features import DATE_PARTS, WEEKDAYS, Feature
+from starhull.tables._schema import Schema
+from starhull.tables._table import Table, open_table
 
 NUMBER = [Feature("x")]
 TEXT = [

@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from starhull import InputError
-from starhull.tables import open_table, read_training
+from starhull.tables._table import open_table
+from starhull.tables._training import read_training
 from tests.tables.raw import raw_columns
 
 CLEAN = "town,size,y\nKöln,1.5,10.5\nRye,,20\nKöln,-3.25,30\n"

@@ -6,7 +6,11 @@ import polars as pl
 import pytest
 
 from starhull import InputError, ModelFileError, StarhullWarning
-from starhull.tables import Feature, Schema, _table, open_table, read_training
+from starhull.tables import _table
+from starhull.tables._features import Feature
+from starhull.tables._schema import Schema
+from starhull.tables._table import open_table
+from starhull.tables._training import read_training
 
 MIXED = """zip,member,day,size,town,y
 02134,true,2024-02-01,1,Ely,a

@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 
 from starhull import InputError
-from starhull.tables import open_table, read_training
+from starhull.tables._table import open_table
+from starhull.tables._training import read_training
 
 
 @pytest.mark.parametrize(

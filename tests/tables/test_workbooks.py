@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from starhull import InputError
-from starhull.tables import _sheets, open_table, read_training
+from starhull.tables import _sheets
+from starhull.tables._table import open_table
+from starhull.tables._training import read_training
 from tests.tables.raw import raw_columns
 
 MAIN = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'

@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 from starhull import InputError
-from starhull.tables import open_table, write_csv
+from starhull.tables._table import open_table
+from starhull.tables._write import write_csv
 from tests.tables.raw import raw_columns
 
 

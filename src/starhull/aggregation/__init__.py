@@ -1,6 +1,5 @@
 """The star algorithm on arrays of predictions."""
 
-from starhull.aggregation._frontier import frontier
-from starhull.aggregation._star import star
+import lazy_loader
 
-__all__ = ["frontier", "star"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

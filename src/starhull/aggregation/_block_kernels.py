@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-import starhull.losses._compiled  # noqa: F401  (lets kernels take a loss)
-from starhull._elementary import where
-from starhull._jit import kernel
-from starhull._simd import difference, load_one
+from starhull._runtime import difference, kernel, load_one, where
 from starhull.aggregation._candidates import Layout
+from starhull.losses import CompiledLoss
 
 
 @kernel
@@ -28,7 +26,12 @@ def copy_block(addresses: np.ndarray, layout: Layout, out: np.ndarray) -> None:
 
 @kernel(reorder=True)
 def probe_block(
-    loss: Any, block: np.ndarray, steps: np.ndarray, anchor: np.ndarray, y: Any, weights: Any
+    loss: CompiledLoss,
+    block: np.ndarray,
+    steps: np.ndarray,
+    anchor: np.ndarray,
+    y: Any,
+    weights: Any,
 ) -> np.ndarray:
     """Summed loss and its slope at anchor + step (p - anchor), for each candidate p of `block`."""
     sums = np.empty((2, len(block)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 # Lets 0.1 + 0.2 fit a budget of 0.3.
 _ROUNDING = 1 + 1e-12

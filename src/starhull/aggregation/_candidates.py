@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull._dask_arrays import by_rows, is_dask, partition
-from starhull._errors import InputError
-from starhull._partitions import Deferred, Partitioned
+from starhull._runtime import Deferred, InputError, Partitioned, by_rows, is_dask, partition
 
 
 class Layout(NamedTuple):

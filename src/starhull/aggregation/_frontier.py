@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from starhull._errors import InputError
-from starhull._mixture import Mixture
+from starhull._runtime import InputError
+from starhull.aggregation._mixture import Mixture
 from starhull.aggregation._star import star
 
 _SIZES = (1, 2, 3, 5, None)

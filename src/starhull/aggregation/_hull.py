@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from starhull._partitions import in_first_part, over_parts, per_part
+from starhull._runtime import in_first_part, over_parts, per_part
 from starhull.aggregation._sample import Blend, Sample
 from starhull.aggregation._simplex import minimise_quadratic
 from starhull.losses import Loss

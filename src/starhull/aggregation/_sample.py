@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from starhull._partitions import Deferred, Partitioned, over_parts, per_part
-from starhull._threads import Pool, split_range
+from starhull._runtime import Deferred, Partitioned, Pool, over_parts, per_part, split_range
 from starhull.aggregation._block_kernels import copy_block, probe_block
 from starhull.aggregation._candidates import Candidates
 from starhull.aggregation._screen_kernels import STRAY_LIMIT, SUM_TO_STRAY
 from starhull.aggregation._targets import Targets
-from starhull.losses import Brier, Log, Loss, Squared
-from starhull.losses._compiled import is_compiled
+from starhull.losses import Brier, Log, Loss, Squared, is_compiled
 
 _BLOCK_CELLS = 2**16  # Half a megabyte: a block and its temporaries stay in the cache.
 _TASK_CELLS, _MAX_TASKS = 2**20, 24

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from starhull._jit import inlined, kernel
-from starhull._simd import (
+from starhull._runtime import (
     FLOAT64,
     WIDTH,
     address_of,
     exponent,
     gather,
+    inlined,
+    kernel,
     larger,
     load,
     load_one,

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from starhull._partitions import Partitioned, over_parts, per_part
-from starhull._simd import WIDTH
+from starhull._runtime import WIDTH, Partitioned, over_parts, per_part
 from starhull.aggregation._candidates import Layout
 from starhull.aggregation._sample import Sample
 from starhull.aggregation._screen_kernels import (
@@ -25,8 +24,7 @@ from starhull.aggregation._screen_kernels import (
     log_kernel,
     squared_kernel,
 )
-from starhull.losses import Brier, Log, Squared
-from starhull.losses._probabilities import Surprise
+from starhull.losses import Brier, Log, Squared, Surprise
 
 TIE = 1e-12  # Risks closer than this, relatively, are equal up to rounding.
 

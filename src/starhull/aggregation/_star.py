@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError, StarhullWarning
-from starhull._mixture import Mixture
-from starhull._threads import Pool, single_threaded_blas
+from starhull._runtime import InputError, Pool, StarhullWarning, single_threaded_blas
 from starhull.aggregation._budget import Budget, read_budget
 from starhull.aggregation._candidates import (
     Candidates,
@@ -18,12 +16,12 @@ from starhull.aggregation._candidates import (
     holds_dask,
     read_candidates,
 )
+from starhull.aggregation._mixture import Mixture
 from starhull.aggregation._sample import Blend, PartitionedSample, Sample
 from starhull.aggregation._screens import Screen, choose_screen, first_lowest
 from starhull.aggregation._segments import best_partner
 from starhull.aggregation._targets import read_targets
-from starhull.losses import Loss
-from starhull.losses._names import resolve_loss
+from starhull.losses import Loss, resolve_loss
 
 _HULL_TOLERANCE = 1e-8  # The gap to reach, as a share of the best single candidate's risk.
 

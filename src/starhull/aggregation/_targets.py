@@ -5,13 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from starhull._dask_arrays import partition_column
-from starhull._errors import InputError
-from starhull._partitions import Deferred, over_parts, per_part
+from starhull._runtime import Deferred, InputError, over_parts, partition_column, per_part
 from starhull.aggregation._candidates import Candidates, PartitionedCandidates
-from starhull.losses import Loss
-from starhull.losses._base import Interval, check_interval
-from starhull.losses._names import loss_name
+from starhull.losses import Interval, Loss, check_interval, loss_name
 
 _MAX_PARTITIONED_LABELS = 10_000
 

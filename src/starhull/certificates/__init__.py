@@ -1,6 +1,5 @@
 """Bounds, computed from held-out rows, on how good a mixture is."""
 
-from starhull.certificates._certificate import Certificate
-from starhull.certificates._certify import certify
+import lazy_loader
 
-__all__ = ["Certificate", "certify"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

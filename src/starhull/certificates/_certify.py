@@ -7,27 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull._mixture import Mixture
-from starhull._threads import Pool
-from starhull.aggregation._candidates import Candidates, read_candidates
-from starhull.aggregation._sample import Blend, Sample
-from starhull.aggregation._screens import choose_screen
-from starhull.aggregation._star import usable_risks
-from starhull.aggregation._targets import (
+from starhull._runtime import InputError, Pool
+from starhull.aggregation import (
+    Blend,
+    Candidates,
+    Mixture,
+    Sample,
     Targets,
+    choose_screen,
     distinct_labels,
     finite_numbers,
     one_per_row,
+    read_candidates,
     read_targets,
+    usable_risks,
 )
 from starhull.certificates._assumptions import ROWS, describe
 from starhull.certificates._averaged import AveragedBounds, Bound
 from starhull.certificates._certificate import Certificate
 from starhull.certificates._comparison import Comparison, Stop, Units, stops_around
 from starhull.certificates._subject import Subject, locate
-from starhull.losses import Loss
-from starhull.losses._names import loss_name, resolve_loss
+from starhull.losses import Loss, loss_name, resolve_loss
 
 
 def certify(

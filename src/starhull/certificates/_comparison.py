@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull.aggregation._sample import Sample
+from starhull.aggregation import Sample
 from starhull.certificates._means import MeanBound, bound_mean
 from starhull.losses import Log
 

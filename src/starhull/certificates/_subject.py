@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull._mixture import Mixture
-from starhull.aggregation._candidates import Candidates
+from starhull._runtime import InputError
+from starhull.aggregation import Candidates, Mixture
 
 
 @dataclass(frozen=True)

@@ -99,11 +99,8 @@ def blend(
         inputs = (*files, truth, *(test or ()), *([sample] if sample else []))
         check_csv_output("blend", output, *inputs)
 
-    from starhull.report._blend import file_progress, print_blend
-    from starhull.report._json import print_object
-    from starhull.report._terminal import print_line
-    from starhull.tabular.blend import blend_files
-    from starhull.tabular.blend._truth import Roles
+    from starhull.blend import Roles, blend_files
+    from starhull.report import file_progress, print_blend, print_line, print_object
 
     with file_progress() as advance:
         result = blend_files(
@@ -127,7 +124,7 @@ def blend(
             **asdict(reading),
         )
     if report is not None:
-        from starhull.report._page import write_blend_report
+        from starhull.report import write_blend_report
 
         write_blend_report(result, report)
     if json:

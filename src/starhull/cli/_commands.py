@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import App, Parameter, validators
 
 from starhull import __version__
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.cli._output import check_csv_output, check_model_output
 from starhull.cli._report import check_report, seconds_for_report
 
@@ -152,23 +152,25 @@ def fit(
     if scheduler is not None and jobs is not None:
         raise InputError("--scheduler uses every thread of the cluster: leave out --jobs.")
 
-    from starhull._clock import Clock
+    from starhull._runtime import Clock
 
     kept = seconds_for_report(time_limit) if report and time_limit else 0.0
     clock = None if time_limit is None else Clock(_seconds_to_work(time_limit) - kept)
     if report is not None:
         # Before the fit, so that the clock counts the loading of matplotlib.
-        from starhull.report._page import write_table_report
+        from starhull.report import write_table_report
 
+    from starhull.automl import FitOptions, fit_problem, read_problem
     from starhull.cli._scheduler import fitting_on
-    from starhull.report._evaluation import print_evaluation
-    from starhull.report._json import print_json
-    from starhull.report._progress import progress_bar
-    from starhull.report._terminal import print_line, print_result, print_task
+    from starhull.report import (
+        print_evaluation,
+        print_json,
+        print_line,
+        print_result,
+        print_task,
+        progress_bar,
+    )
     from starhull.tables import open_table
-    from starhull.tabular._fit import fit_problem
-    from starhull.tabular._options import FitOptions
-    from starhull.tabular._problem import read_problem
 
     options = FitOptions.pick(
         locals(),
@@ -234,7 +236,7 @@ def predict(
     if output is not None:
         check_csv_output("predict", output, model, table)
 
-    from starhull.report._text import standard_output
+    from starhull.report import standard_output
     from starhull.tables import write_csv
 
     batches = _load(model).predict_batches(
@@ -271,14 +273,12 @@ def evaluate(
     """
     check_report(report, None, model, table)
 
-    from starhull.report._evaluation import print_evaluation
-    from starhull.report._json import print_object
-    from starhull.report._terminal import print_line
+    from starhull.report import print_evaluation, print_line, print_object
 
     loaded = _load(model)
     evaluation = loaded.evaluate(table, confidence, **asdict(reading))
     if report is not None:
-        from starhull.report._page import write_report
+        from starhull.report import write_report
 
         write_report(evaluation, report)
     if json:
@@ -300,9 +300,7 @@ def show(model: Path, /, *, json: bool = False) -> None:
     json
         Print them as JSON.
     """
-    from starhull.report._evaluation import print_evaluation
-    from starhull.report._json import print_json
-    from starhull.report._terminal import print_result, print_task
+    from starhull.report import print_evaluation, print_json, print_result, print_task
 
     loaded = _load(model)
     if json:

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 
 from cyclopts import CycloptsError
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.cli._blend import blend
 from starhull.cli._commands import app
 from starhull.cli._plan import plan
 from starhull.cli._reproduce import reproduce
-from starhull.report._text import one_line
+from starhull.report import one_line
 
 app.command(blend)
 app.command(plan)

@@ -5,11 +5,11 @@ from math import hypot, inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.cli._commands import _AS_FOUND, Reading
 
 if TYPE_CHECKING:
-    from starhull.theory._table import TableProblem
+    from starhull.theory import TableProblem
 
 LossName = Literal["log_loss", "hinge", "squared_hinge", "squared_error", "absolute_error", "huber"]
 
@@ -58,9 +58,9 @@ def plan(
         Print the result as JSON.
     """
     from starhull import theory
-    from starhull.report._plan import print_plans
+    from starhull.report import print_plans
     from starhull.tables import open_table, read_training
-    from starhull.theory._table import table_problem
+    from starhull.theory import table_problem
 
     problem, notes = None, []
     if table is None:
@@ -99,7 +99,7 @@ def _refuse(reason: str, **options: object) -> None:
 
 def _fitted_radius(problem: "TableProblem") -> float:
     from starhull.estimators import LinearClassifier, LinearRegressor
-    from starhull.theory._linear import SCORE_LOSSES
+    from starhull.theory import SCORE_LOSSES
 
     kind = LinearRegressor if problem.is_regression else LinearClassifier
     model = kind(SCORE_LOSSES[problem.loss], fit_intercept=False, tol=1e-3)

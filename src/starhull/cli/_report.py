@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.cli._output import check_output
 
 # To draw the page, and a share of the limit to shuffle columns; but never most of a short limit.

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.cli._output import check_output
-from starhull.experiments._registry import TITLES, run_experiment
+from starhull.experiments import TITLES, run_experiment
 
 _DISAGREED = 3
 
@@ -49,8 +49,7 @@ def reproduce(
     for plot in plots.values():
         check_output(plot)
 
-    from starhull.experiments._plot import save_plot
-    from starhull.experiments._print import describe, to_json
+    from starhull.experiments import describe, save_plot, to_json
 
     documents, verdicts = [], []
     for each, plot in plots.items():

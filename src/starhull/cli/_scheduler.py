@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from joblib import parallel_config
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 _SECONDS_TO_CONNECT = 5
 _SECONDS_FOR_A_WORKER = 60

@@ -1,23 +1,5 @@
 """The scikit-learn estimators, and saving them to a model file."""
 
-from starhull.estimators._export import save
-from starhull.estimators._linear import LinearClassifier, LinearRegressor
-from starhull.estimators._neural import NeuralClassifier, NeuralRegressor
-from starhull.estimators._online import OnlineClassifier, OnlineRegressor
-from starhull.estimators._search import StarSearchCV
-from starhull.estimators._star import StarClassifier, StarRegressor
-from starhull.estimators._star_glm import StarGLMClassifier
+import lazy_loader
 
-__all__ = [
-    "LinearClassifier",
-    "LinearRegressor",
-    "NeuralClassifier",
-    "NeuralRegressor",
-    "OnlineClassifier",
-    "OnlineRegressor",
-    "StarClassifier",
-    "StarGLMClassifier",
-    "StarRegressor",
-    "StarSearchCV",
-    "save",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

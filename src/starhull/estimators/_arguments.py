@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 Rule = tuple[str, bool, str]  # An argument's name, whether it is valid, and what it must be.
 

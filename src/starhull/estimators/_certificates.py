@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull._mixture import Mixture
+from starhull._runtime import InputError
+from starhull.aggregation import Mixture
 from starhull.certificates import Certificate, certify
-from starhull.estimators._cross_validation import HeldOut
-from starhull.estimators._fitting import Split
-from starhull.model._fresh import certify_fresh
+from starhull.model import certify_fresh
+from starhull.selection import HeldOut, Split
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from starhull._mixture import Mixture
-from starhull.estimators._cross_validation import HeldOut
-from starhull.estimators._honest import DeferredEstimate, HonestEstimate
+from starhull.aggregation import Mixture
 from starhull.estimators._search_results import describe
-from starhull.estimators._selection import Selection
+from starhull.selection import DeferredEstimate, HeldOut, HonestEstimate, Selection
 
 
 @dataclass(frozen=True)

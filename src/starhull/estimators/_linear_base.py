@@ -14,18 +14,25 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._dask_arrays import by_rows, is_dask, partition, partition_column
-from starhull._errors import InputError, StarhullWarning
-from starhull._partitions import Deferred, check_parts, count_nonzero, per_part
-from starhull._threads import Pool, single_threaded_blas
-from starhull.aggregation._targets import checked_weights, finite_numbers
+from starhull._runtime import (
+    Deferred,
+    InputError,
+    Pool,
+    StarhullWarning,
+    by_rows,
+    check_parts,
+    count_nonzero,
+    is_dask,
+    partition,
+    partition_column,
+    per_part,
+    single_threaded_blas,
+)
+from starhull.aggregation import checked_weights, finite_numbers
+from starhull.data import deal_folds
 from starhull.estimators._arguments import Rule, check_rules, is_from
-from starhull.estimators._folds import deal_folds
-from starhull.losses import Loss
-from starhull.losses._names import loss_name, resolve_loss
-from starhull.solvers._design import NotFinite, make_design
-from starhull.solvers._fit import LinearFit, LinearTask, Splits
-from starhull.solvers._solution import Status
+from starhull.losses import Loss, loss_name, resolve_loss
+from starhull.solvers import LinearFit, LinearTask, NotFinite, Splits, Status, make_design
 
 _N_FOLDS = 5
 # NaN and infinity show in the first pass over X, which saves one here.

@@ -8,10 +8,18 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from starhull._dask_arrays import align, as_column, by_rows, is_dask, map_rows, partition_column
-from starhull._errors import InputError
-from starhull._partitions import over_parts, per_part
-from starhull.aggregation._targets import finite_numbers
+from starhull._runtime import (
+    InputError,
+    align,
+    as_column,
+    by_rows,
+    is_dask,
+    map_rows,
+    over_parts,
+    partition_column,
+    per_part,
+)
+from starhull.aggregation import finite_numbers
 from starhull.estimators._linear_base import read_weights
 
 Method = TypeVar("Method", bound=Callable[..., np.ndarray])

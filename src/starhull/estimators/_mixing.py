@@ -9,18 +9,21 @@ import numpy as np
 from sklearn.utils import Bunch, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from starhull._errors import InputError, StarhullWarning
-from starhull.aggregation._budget import read_costs
-from starhull.aggregation._frontier import Frontier
-from starhull.aggregation._star import check_options
+from starhull._runtime import InputError, StarhullWarning
+from starhull.aggregation import Frontier, check_options, read_costs
+from starhull.convert import answer, respond
 from starhull.estimators._certificates import Certifying, Evidence
-from starhull.estimators._cross_validation import CrossValidation, HeldOut
-from starhull.estimators._fitting import Candidate
-from starhull.estimators._honest import DeferredEstimate, HonestEstimate
 from starhull.estimators._leaderboard import Leaderboard
 from starhull.estimators._referee import Referee
-from starhull.estimators._responses import answer, respond
-from starhull.estimators._selection import Chooser, select
+from starhull.selection import (
+    Candidate,
+    Chooser,
+    CrossValidation,
+    DeferredEstimate,
+    HeldOut,
+    HonestEstimate,
+    select,
+)
 
 
 class Mixing(Certifying):

@@ -5,7 +5,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 
 class NamedEstimators(MetaEstimatorMixin, BaseEstimator):

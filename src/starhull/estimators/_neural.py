@@ -7,17 +7,25 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from starhull._errors import InputError
-from starhull.aggregation._targets import read_values
-from starhull.estimators._export._linear import probabilities
-from starhull.estimators._export._registry import chain
+from starhull._runtime import InputError
+from starhull.aggregation import read_values
+from starhull.data import Target
 from starhull.estimators._neural_base import NeuralModel
 from starhull.estimators._scores import read_labels
-from starhull.estimators._target import Target
-from starhull.losses import Log, Logistic, Loss, Poisson, PoissonDeviance, Softmax, Squared
-from starhull.losses._names import NAMED_LOSSES, loss_name, resolve_loss
-from starhull.model._numeric import Link
-from starhull.solvers._network_objective import Objective
+from starhull.graph import Link, chain, probabilities
+from starhull.losses import (
+    NAMED_LOSSES,
+    Log,
+    Logistic,
+    Loss,
+    Poisson,
+    PoissonDeviance,
+    Softmax,
+    Squared,
+    loss_name,
+    resolve_loss,
+)
+from starhull.solvers import Objective
 
 _REGRESSION_LOSSES = {
     name: loss for name, loss in NAMED_LOSSES.items() if loss.task == "regression"

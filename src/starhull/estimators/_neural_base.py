@@ -12,21 +12,15 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._errors import InputError
-from starhull._threads import single_threaded_blas
-from starhull.aggregation._star import check_options, star
+from starhull._runtime import InputError, single_threaded_blas
+from starhull.aggregation import check_options, star
 from starhull.estimators._arguments import check_rules, is_from
-from starhull.estimators._export._registry import chain
 from starhull.estimators._linear_base import UnsolvedWarning, read_weights
 from starhull.estimators._neural_rows import apply_by_block, fit_scaling, hold_out
+from starhull.graph import Mix, Part, Rescale, chain, relu_network
 from starhull.losses import Loss
-from starhull.model._combinators import Mix
-from starhull.model._numeric import Affine, Clip, Rescale
-from starhull.model._part import Part
-from starhull.optimize._optimizers import resolve_optimizer
-from starhull.solvers._network import Architecture
-from starhull.solvers._network_objective import Objective
-from starhull.solvers._network_training import Schedule, Training, train
+from starhull.optimize import resolve_optimizer
+from starhull.solvers import Architecture, Objective, Schedule, Training, train
 
 # Inputs, outputs and slopes are all near 1, so one step suits all data.
 _STEPS = {"sgd": 0.1, "momentum": 0.02, "adagrad": 0.05, "rmsprop": 0.004, "adam": 0.01}
@@ -157,7 +151,7 @@ class NeuralModel(BaseEstimator):
         # The same rows stopped the training and picked the checkpoints.
         self.mixture_ = replace(mixture, chosen_on="adapted")
         members = tuple(
-            chain(as_part(architecture.layers(candidates[name][0])), respond)
+            chain(relu_network(architecture.layers(candidates[name][0])), respond)
             for name in self.mixture_.members
         )
         self._part = chain(scaling, Mix(members, self.mixture_.weights))
@@ -182,11 +176,3 @@ class NeuralModel(BaseEstimator):
         predictions = np.empty((X.shape[0], self._part.output_width(X.shape[1])))
         apply_by_block(self._part, X, predictions)
         return predictions
-
-
-def as_part(layers: list[np.ndarray]) -> Part:
-    steps: list[Part] = []
-    for layer in layers:
-        relu = Clip(np.zeros(len(layer)), np.full(len(layer), np.inf))
-        steps += [Affine(layer[:, :-1].T, layer[:, -1]), relu]
-    return chain(*steps[:-1])

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from starhull._errors import InputError
-from starhull.model._combinators import Chain
-from starhull.model._numeric import Link, Rescale, Standardize
-from starhull.model._part import Part
+from starhull._runtime import InputError
+from starhull.graph import Chain, Link, Part, Rescale, Standardize
 
 MAX_HELD_OUT = 10_000
 _MAX_SCALING_ROWS = 5_000

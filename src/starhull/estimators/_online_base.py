@@ -10,19 +10,22 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from starhull._errors import InputError
-from starhull._threads import Pool, single_threaded_blas
+from starhull._runtime import InputError, Pool, single_threaded_blas
 from starhull.estimators._arguments import Rule, is_from
 from starhull.estimators._linear_base import LinearPredictor, UnsolvedWarning, require_finite
 from starhull.losses import Loss, Softmax
-from starhull.optimize._optimizers import resolve_optimizer
-from starhull.optimize._steps import Step
-from starhull.solvers._design import NotFinite, make_design
-from starhull.solvers._fit import LinearFit, LinearTask
-from starhull.solvers._solution import Status
-from starhull.solvers.online._columns import Chunk
-from starhull.solvers.online._learner import Method
-from starhull.solvers.online._stream import Judge, Stream
+from starhull.optimize import Step, resolve_optimizer
+from starhull.solvers import (
+    Chunk,
+    Judge,
+    LinearFit,
+    LinearTask,
+    Method,
+    NotFinite,
+    Status,
+    Stream,
+    make_design,
+)
 
 _VERDICT = ("objective_", "gap_", "converged_")
 

@@ -8,13 +8,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
-from starhull._errors import InputError
-from starhull._mixture import Mixture
-from starhull.estimators._fitting import Split
-from starhull.estimators._judge import Judge
-from starhull.estimators._responses import answer
-from starhull.estimators._rows import take
-from starhull.estimators._target import Target
+from starhull._runtime import InputError
+from starhull.aggregation import Mixture
+from starhull.convert import answer
+from starhull.data import Target, take
+from starhull.selection import Judge, Split
 
 _ROUNDING = 1e-12
 

@@ -10,8 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from starhull._errors import StarhullWarning
-from starhull.estimators._fitting import Candidate
+from starhull._runtime import StarhullWarning
+from starhull.selection import Candidate
 
 
 def build_router(owner: Any, estimators: Mapping[str, Any], cv: Any) -> MetadataRouter:

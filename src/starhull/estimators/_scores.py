@@ -10,10 +10,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from starhull._dask_arrays import is_dask
-from starhull._errors import InputError
-from starhull._partitions import check_parts, over_parts, per_part
-from starhull.aggregation._targets import distinct_labels, read_values
+from starhull._runtime import InputError, check_parts, is_dask, over_parts, per_part
+from starhull.aggregation import distinct_labels, read_values
 from starhull.estimators._linear_base import LinearPredictor, read_weights
 from starhull.estimators._linear_lazy import accuracy, lazy_on_dask, r_squared
 from starhull.losses import Hinge, Huber, Logistic, Loss, Poisson, Softmax, Squared, SquaredHinge

@@ -14,13 +14,9 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import UNUSED
 
-from starhull._errors import StarhullWarning
-from starhull.estimators._cross_validation import CrossValidation, draw_splits, refit
-from starhull.estimators._fitting import Candidate
-from starhull.estimators._judge import ONLY_METRIC, Judge
+from starhull._runtime import StarhullWarning
+from starhull.data import count_rows
 from starhull.estimators._referee import Referee
-from starhull.estimators._rows import count_rows
-from starhull.estimators._runner import OnProgress, Runner
 from starhull.estimators._search_base import SearchBase
 from starhull.estimators._search_inputs import (
     check_arguments,
@@ -37,8 +33,18 @@ from starhull.estimators._search_results import (
     report_failures,
     tabulate,
 )
-from starhull.estimators._selection import list_failures
 from starhull.losses import Loss
+from starhull.selection import (
+    ONLY_METRIC,
+    Candidate,
+    CrossValidation,
+    Judge,
+    OnProgress,
+    Runner,
+    draw_splits,
+    list_failures,
+    refit,
+)
 
 
 class StarSearchCV(SearchBase):

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._search_inputs import read_scorers
 

@@ -11,16 +11,14 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.metadata_routing import process_routing
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
+from starhull.data import Target
 from starhull.estimators._arguments import check_rules
-from starhull.estimators._judge import offer_weights
 from starhull.estimators._routing import weight_key
 from starhull.estimators._search_results import check_refit
-from starhull.estimators._selection import Chooser
-from starhull.estimators._target import Target
 from starhull.estimators._target_reading import read_target
-from starhull.losses import Softmax
-from starhull.losses._names import resolve_loss
+from starhull.losses import Softmax, resolve_loss
+from starhull.selection import Chooser, offer_weights
 
 _DEFAULT_DRAWS = 10
 

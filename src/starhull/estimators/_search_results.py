@@ -10,8 +10,8 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
-from starhull._errors import InputError
-from starhull.estimators._fitting import Fit
+from starhull._runtime import InputError
+from starhull.selection import Fit
 
 Settings = Sequence[Mapping[str, Any]]
 

@@ -11,8 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from starhull.estimators._star_base import StarBase
-from starhull.losses import Loss
-from starhull.losses._names import resolve_loss
+from starhull.losses import Loss, resolve_loss
 
 
 def _mixes(takes: str) -> Any:

@@ -12,20 +12,27 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_consistent_length, column_or_1d, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 
-from starhull._errors import InputError, StarhullWarning
-from starhull.estimators._cross_validation import CrossValidation, draw_splits
-from starhull.estimators._fitting import Candidate, Split
-from starhull.estimators._judge import ONLY_METRIC, Judge, offer_weights
+from starhull._runtime import InputError, StarhullWarning
+from starhull.data import Target
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._named import NamedEstimators
 from starhull.estimators._referee import Referee
 from starhull.estimators._routing import build_router, route
-from starhull.estimators._runner import OnProgress, Runner
-from starhull.estimators._selection import Chooser, list_failures
-from starhull.estimators._target import Target
 from starhull.estimators._target_reading import read_target
-from starhull.losses import Loss
-from starhull.losses._names import resolve_loss
+from starhull.losses import Loss, resolve_loss
+from starhull.selection import (
+    ONLY_METRIC,
+    Candidate,
+    Chooser,
+    CrossValidation,
+    Judge,
+    OnProgress,
+    Runner,
+    Split,
+    draw_splits,
+    list_failures,
+    offer_weights,
+)
 
 # Runs the loop in its own way, and returns the candidates that it tried, in the order of the loop.
 Schedule = Callable[[CrossValidation, Sequence[Candidate], Chooser], list[Candidate]]

@@ -9,18 +9,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._errors import InputError
-from starhull._threads import Pool, single_threaded_blas
+from starhull._runtime import InputError, Pool, single_threaded_blas
 from starhull.estimators._arguments import check_rules, is_from
 from starhull.estimators._linear_base import UnsolvedWarning
 from starhull.estimators._scores import read_labels
 from starhull.estimators._star_glm_input import read_folds, read_link
 from starhull.links import Link
-from starhull.solvers.glm._bound import CERTIFIED_GAP, MAX_COEFFICIENTS
-from starhull.solvers.glm._columns import Columns, distinct_rows
-from starhull.solvers.glm._paper import fit_ball_star
-from starhull.solvers.glm._ridge import fit_ridge_star
-from starhull.solvers.glm._sample import Sample, StarFit
+from starhull.solvers import (
+    CERTIFIED_GAP,
+    MAX_COEFFICIENTS,
+    Columns,
+    Sample,
+    StarFit,
+    distinct_rows,
+    fit_ball_star,
+    fit_ridge_star,
+)
 
 _MIN_FLOOR = 1e-15  # Under this, 1 - floor rounds to 1.
 _MAX_SIZE = 1e50  # Squares of products of such numbers stay finite.

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from starhull._errors import InputError
-from starhull.estimators._folds import deal_folds
+from starhull._runtime import InputError
+from starhull.data import deal_folds
 from starhull.links import CLogLog, Link, Logit, Probit
-from starhull.solvers.glm._ridge import Folds
+from starhull.solvers import Folds
 
 _NAMED_LINKS = {"logit": Logit(), "probit": Probit(), "cloglog": CLogLog()}
 _N_FOLDS = 5

@@ -9,10 +9,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 
-from starhull._errors import InputError
-from starhull.estimators._target import Target
-from starhull.losses import Logistic, Loss, PoissonDeviance, Softmax
-from starhull.losses._names import loss_name
+from starhull._runtime import InputError
+from starhull.data import Target
+from starhull.losses import Logistic, Loss, PoissonDeviance, Softmax, loss_name
 
 # As a share of the mean count. Trees predict exact zeros, where one event costs an infinite loss.
 _POISSON_FLOOR = 1e-6

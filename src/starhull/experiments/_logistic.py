@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from starhull import LinearClassifier, StarGLMClassifier
+from starhull.estimators import LinearClassifier, StarGLMClassifier
 from starhull.experiments._outcome import Check, Curve, Outcome, Panel, falls_as
 
 _RADIUS = 100.0

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from starhull import LinearRegressor, star
+from starhull.aggregation import star
+from starhull.estimators import LinearRegressor
 from starhull.experiments._outcome import Check, Curve, Outcome, Panel, falls_as
 from starhull.experiments._sphere import unit_rows
 from starhull.losses import Squared

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from starhull import LinearClassifier, OnlineClassifier
+from starhull.estimators import LinearClassifier, OnlineClassifier
 from starhull.experiments._outcome import Check, Curve, Outcome, Panel
 from starhull.optimize import minimize
 

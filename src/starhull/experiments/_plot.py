@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from starhull._files import replacing
+from starhull._runtime import replacing
 from starhull.experiments._outcome import Panel
 
 _MARKERS = "os^Dv"

@@ -6,7 +6,7 @@ from typing import Any
 
 from starhull.experiments._outcome import Check
 from starhull.experiments._registry import TITLES
-from starhull.report._text import one_line
+from starhull.report import one_line
 
 
 def describe(name: str, checks: list[Check], plot: Path) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import binom
 
-from starhull import star
+from starhull.aggregation import star
 from starhull.experiments._outcome import Check, Curve, Outcome, Panel, falls_as
 from starhull.losses import Power
 

@@ -5,7 +5,7 @@ The divisor that a problem needs is the least that could replace that 3.
 
 import numpy as np
 
-from starhull import star
+from starhull.aggregation import star
 from starhull.experiments._outcome import Check, Curve, Outcome, Panel
 from starhull.losses import Loss, Modulus, Power, Squared
 from starhull.theory import margin

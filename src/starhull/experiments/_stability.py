@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from starhull import LinearClassifier
+from starhull.estimators import LinearClassifier
 from starhull.experiments._outcome import Check, Curve, Outcome, Panel
 from starhull.experiments._sphere import unit_rows
 from starhull.theory import measure_stability, stability_bound

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from starhull import LinearRegressor, OnlineRegressor
+from starhull.estimators import LinearRegressor, OnlineRegressor
 from starhull.experiments._outcome import Check, Curve, Outcome, Panel
 
 _EXAMPLES = {"12.8": ("an unbounded class", None), "12.9": ("unbounded gradients", 1.0)}

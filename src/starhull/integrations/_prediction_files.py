@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull._files import replacing
+from starhull._runtime import InputError, replacing
 
 _MOST_BYTES_IN_MEMORY = 1 << 28
 

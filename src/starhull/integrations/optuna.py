@@ -12,11 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError, StarhullWarning
-from starhull._mixture import Mixture
-from starhull.aggregation import star
-from starhull.aggregation._candidates import read_candidates
-from starhull.aggregation._targets import one_per_row
+from starhull._runtime import InputError, StarhullWarning
+from starhull.aggregation import Mixture, one_per_row, read_candidates, star
 from starhull.integrations._prediction_files import PredictionFile, digest, read_all, write
 from starhull.losses import Loss
 

@@ -1,11 +1,10 @@
 """Convex losses: one definition each, shared by aggregation, solvers and theory."""
 
-from starhull.losses._base import Constants, Loss, Modulus
-from starhull.losses._counts import Poisson, PoissonDeviance
-from starhull.losses._margins import Hinge, Logistic, Softmax, SquaredHinge
-from starhull.losses._probabilities import Brier, Log
-from starhull.losses._residuals import Absolute, Huber, Power, Quantile, Squared
+import lazy_loader
 
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+
+# The public names. The others in __init__.pyi are for the rest of starhull.
 __all__ = [
     "Absolute",
     "Brier",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf, isfinite
 from typing import Any, ClassVar, Literal
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 Interval = tuple[float, float]
 

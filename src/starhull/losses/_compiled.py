@@ -19,7 +19,6 @@ from numba.extending import (
     unbox,
 )
 
-import starhull._elementary_compiled  # noqa: F401  (registers exp, log and where)
 from starhull.losses._base import Loss
 from starhull.losses._counts import Poisson, PoissonDeviance
 from starhull.losses._margins import Hinge, Logistic, SquaredHinge
@@ -32,6 +31,9 @@ _COMPILED: tuple[Any, ...] = (
     *(Logistic, Hinge, SquaredHinge, Surprise, RoundedHinge, RoundedPinball, RoundedPower),
 )
 _PARAMETERS = sorted({field.name for kind in _COMPILED for field in fields(kind)})
+
+# What a kernel annotates its loss argument with. Importing the name also teaches numba these types.
+CompiledLoss = Any
 
 
 def is_compiled(loss: Loss) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf, nan
 from typing import Any
 
-from starhull._elementary import exp, log, where
+from starhull._runtime import exp, log, where
 from starhull.losses._base import Constants, Interval, Loss
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._elementary import exp, log, log1p, where
+from starhull._runtime import exp, log, log1p, where
 from starhull.losses._base import Constants, Interval, Loss
 from starhull.losses._rounded import RoundedHinge
 

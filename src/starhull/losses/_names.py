@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.losses._base import Loss
 from starhull.losses._counts import PoissonDeviance
 from starhull.losses._margins import Hinge, SquaredHinge

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._elementary import log
-from starhull._errors import InputError
+from starhull._runtime import InputError, log
 from starhull.losses._base import Constants, Interval, Loss
 from starhull.losses._residuals import Squared
 

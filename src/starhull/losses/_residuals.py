@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._elementary import power, where
-from starhull._errors import InputError
+from starhull._runtime import InputError, power, where
 from starhull.losses._base import Constants, Interval, Loss, Modulus
 from starhull.losses._rounded import RoundedPinball, RoundedPower
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from starhull._elementary import power, where
+from starhull._runtime import power, where
 from starhull.losses._base import Loss
 
 

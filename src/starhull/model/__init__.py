@@ -1,8 +1,5 @@
 """Fitted predictors as plain arrays, and the model file. Nothing here needs scikit-learn."""
 
-from starhull.model._load import load
-from starhull.model._predictor import Predictor
-from starhull.model._summary import Summary
-from starhull.model._table_model import TableModel
+import lazy_loader
 
-__all__ = ["Predictor", "Summary", "TableModel", "load"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

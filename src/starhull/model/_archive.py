@@ -14,10 +14,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 import numpy as np
 
 from starhull import __version__
-from starhull._errors import ModelFileError
-from starhull._files import replacing
-from starhull.model._codec import decode, encode
-from starhull.model._part import Part, UnknownName
+from starhull._runtime import ModelFileError, replacing
+from starhull.graph import Part, UnknownName, decode, encode
 
 Model = TypeVar("Model")
 

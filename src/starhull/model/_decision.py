@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull.tables._table import listing
+from starhull._runtime import InputError
+from starhull.tables import listing
 
 
 class Decision(NamedTuple):

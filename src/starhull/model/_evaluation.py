@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull._mixture import Mixture
+from starhull.aggregation import Mixture
 from starhull.certificates import Certificate
 from starhull.model._findings import Findings, Scored
 from starhull.model._fresh import certify_fresh
 from starhull.model._metrics import usual_metrics
 from starhull.model._records import checked
 from starhull.model._summary import Summary
-from starhull.tables._labelled import Labelled
+from starhull.tables import Labelled
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._mixture import Mixture
+from starhull.aggregation import Mixture
 
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 4096, 2**21, 128
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._mixture import Mixture
+from starhull.aggregation import Mixture
 from starhull.certificates import Certificate, certify
 
 

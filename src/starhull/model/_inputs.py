@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 
 @lru_cache(maxsize=4096)

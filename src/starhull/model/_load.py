@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
+from starhull.graph import Part
 from starhull.model._archive import read_archive
-from starhull.model._part import Part
 from starhull.model._predictor import Predictor
 from starhull.model._records import check_labels
 from starhull.model._summary import Summary

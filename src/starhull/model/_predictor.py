@@ -6,11 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull._errors import InputError, ModelFileError
+from starhull._runtime import InputError, ModelFileError
+from starhull.graph import Chain, Mix, Part
 from starhull.model._archive import write_archive
-from starhull.model._combinators import Chain, Mix
 from starhull.model._inputs import as_floats, as_table
-from starhull.model._part import Part
 from starhull.model._records import check_labels
 
 _MAX_WIDTH = 1 << 22

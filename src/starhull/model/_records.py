@@ -5,7 +5,7 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
-from starhull._errors import ModelFileError
+from starhull._runtime import ModelFileError
 
 _MAX_LABEL_CHARACTERS = 1 << 24
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from starhull import losses
-from starhull._errors import InputError
-from starhull._mixture import Mixture
+from starhull._runtime import InputError
+from starhull.aggregation import Mixture
 from starhull.model._records import checked, damaged
 from starhull.model._summary import Summary
 

@@ -8,17 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from starhull._errors import InputError, ModelFileError
-from starhull._mixture import Mixture
+from starhull._runtime import InputError, ModelFileError
+from starhull.aggregation import Mixture
 from starhull.model._archive import write_archive
 from starhull.model._decision import Decision
 from starhull.model._findings import Findings, RowSample
 from starhull.model._predictor import Predictor
 from starhull.model._records import check_labels, damaged
 from starhull.model._summary import Summary
-from starhull.tables import Schema, Table, open_table
-from starhull.tables._labelled import Labelled, read_labelled
-from starhull.tables._roles import Roles
+from starhull.tables import Labelled, Roles, Schema, Table, open_table, read_labelled
 
 # Scoring needs the losses and their compiler, which predicting must not wait for.
 if TYPE_CHECKING:

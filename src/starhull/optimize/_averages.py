@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 
 def shares(average: bool | str, counts: Any) -> Any:

@@ -8,7 +8,7 @@ from math import sqrt
 
 import numpy as np
 
-from starhull._jit import kernel
+from starhull._runtime import kernel
 from starhull.optimize._optimizers import ADAGRAD, GUARD, Optimizer
 
 

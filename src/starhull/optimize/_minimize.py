@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError, StarhullWarning
+from starhull._runtime import InputError, StarhullWarning
 from starhull.optimize._averages import result, shares
 from starhull.optimize._ball import project
 from starhull.optimize._optimizers import resolve_optimizer, update

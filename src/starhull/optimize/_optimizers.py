@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull._jit import inlined, kernel
+from starhull._runtime import InputError, inlined, kernel
 
 SGD, MOMENTUM, ADAGRAD, RMSPROP, ADAM = range(5)
 NAMES = ("sgd", "momentum", "adagrad", "rmsprop", "adam")

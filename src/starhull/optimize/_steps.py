@@ -12,7 +12,7 @@ from numbers import Real
 
 import numpy as np
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 Step = float | Callable[[int], float]
 

@@ -1,1 +1,5 @@
 """Results, put into words and tables for people."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from rich.table import Table
 from rich.text import Text
 
+from starhull.blend import BlendResult
 from starhull.report._progress import new_progress
 from starhull.report._terminal import (
     _scores,
@@ -19,7 +20,6 @@ from starhull.report._terminal import (
 )
 from starhull.report._text import counted, one_line
 from starhull.report._verdict import how_much_it_helps, share, what_to_ship
-from starhull.tabular.blend import BlendResult
 
 _LEADERS_SHOWN = 15
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull.model._findings import Scored
+from starhull._runtime import InputError
+from starhull.model import Scored
 from starhull.report._subject import Subject, alone
 
 _MANY_CELLS = 2**21

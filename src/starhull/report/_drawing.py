@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.report._curves import Costs, Segment, Spot, bin_means, counted_rows, wilson_interval
 from starhull.report._importance import MOST_SHOWN, Importance
 from starhull.report._labels import PLAIN, capital, short, width

@@ -9,7 +9,7 @@ from starhull.report._terminal import heading, new_table, number, say, show
 from starhull.report._text import counted, one_line
 
 if TYPE_CHECKING:
-    from starhull.model._evaluation import Evaluation
+    from starhull.model import Evaluation
 
 _METRICS = {
     "rmse": "Root mean squared error",

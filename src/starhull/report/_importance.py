@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull.losses import Loss
-from starhull.model._findings import RowSample
+from starhull.model import RowSample
 
 MOST_SHOWN = 12
 _MOST_ALONE = 128  # Wider tables are searched in blocks.

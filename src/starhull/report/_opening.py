@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from starhull.certificates import Certificate
-from starhull.estimators._target import Target
-from starhull.model import Summary
-from starhull.model._findings import Scored
+from starhull.data import Target
+from starhull.model import Scored, Summary
 from starhull.report._terminal import number
 from starhull.report._text import counted
 from starhull.report._verdict import how_much_it_helps, loss_words, relative_gain, what_to_ship

@@ -10,12 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from starhull import __version__
-from starhull._errors import InputError
-from starhull._files import replacing
+from starhull._runtime import InputError, replacing
+from starhull.blend import BlendResult
 from starhull.certificates import Certificate
-from starhull.model import Summary, TableModel
-from starhull.model._evaluation import Evaluation
-from starhull.model._findings import Findings, Scored
+from starhull.model import Evaluation, Findings, Scored, Summary, TableModel
 from starhull.report._evaluation import evaluation_scores
 from starhull.report._opening import open_page
 from starhull.report._panels import draw_panels
@@ -23,7 +21,6 @@ from starhull.report._subject import Subject, read_subject
 from starhull.report._terminal import heading, number
 from starhull.report._text import counted, one_line
 from starhull.report._verdict import share, what_it_costs
-from starhull.tabular.blend import BlendResult
 
 _LEADERS_SHOWN = 8
 

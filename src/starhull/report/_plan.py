@@ -7,8 +7,7 @@ from math import isfinite
 
 from starhull.report._terminal import new_table, print_line, show
 from starhull.report._text import counted
-from starhull.theory import Plan
-from starhull.theory._table import TableProblem
+from starhull.theory import Plan, TableProblem
 
 _METHODS = {"sgd": "one pass of SGD", "rlm": "a penalised fit (RLM)"}
 

@@ -5,16 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull._mixture import Mixture
-from starhull.losses._names import loss_name
-from starhull.model import Summary, TableModel
-from starhull.model._evaluation import Evaluation
-from starhull.model._findings import Findings, Scored
+from starhull._runtime import InputError
+from starhull.aggregation import Mixture
+from starhull.automl import star_findings
+from starhull.losses import loss_name
+from starhull.model import Evaluation, Findings, Scored, Summary, TableModel
 from starhull.report._importance import Importance, measure_importance
 from starhull.report._verdict import loss_words
 from starhull.tables import Schema
-from starhull.tabular._findings import star_findings
 
 SECONDS_TO_SHUFFLE = 5.0
 

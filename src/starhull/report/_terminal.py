@@ -7,8 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from starhull.model import Summary
-from starhull.model._summary import CandidateScore
+from starhull.model import CandidateScore, Summary
 from starhull.report._text import counted, one_line
 from starhull.report._verdict import (
     how_much_it_helps,

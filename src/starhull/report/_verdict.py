@@ -1,6 +1,6 @@
 """What to ship and how much it helps, in plain sentences."""
 
-from starhull._clock import OUT_OF_TIME
+from starhull._runtime import OUT_OF_TIME
 from starhull.model import Summary
 
 

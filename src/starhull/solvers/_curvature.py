@@ -6,8 +6,8 @@ from operator import add, attrgetter, methodcaller
 
 import numpy as np
 
-from starhull._partitions import Deferred, Partitioned, Tally, over_parts, per_part
-from starhull.losses._compiled import is_compiled
+from starhull._runtime import Deferred, Partitioned, Tally, over_parts, per_part
+from starhull.losses import is_compiled
 from starhull.solvers._design import Design
 from starhull.solvers._loss_kernels import softmax_slopes, weighted_curvature
 from starhull.solvers._problem import Problem

@@ -8,7 +8,7 @@ from collections import deque
 
 import numpy as np
 
-from starhull._partitions import count_nonzero
+from starhull._runtime import count_nonzero
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._line_search import search_line
 from starhull.solvers._preconditioners import Preconditioner, ladder

@@ -11,9 +11,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from starhull._errors import InputError
-from starhull._partitions import Deferred, Partitioned, in_first_part, over_parts, per_part
-from starhull._threads import Pool, split_range
+from starhull._runtime import (
+    Deferred,
+    InputError,
+    Partitioned,
+    Pool,
+    in_first_part,
+    over_parts,
+    per_part,
+    split_range,
+)
 from starhull.solvers import _matrix_kernels as kernels
 
 _TASK_CELLS, _MAX_TASKS = 2**19, 16

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from starhull._partitions import Partitioned, in_first_part, over_parts, per_part
-from starhull.losses import Loss, Softmax, Squared
-from starhull.losses._compiled import is_compiled
+from starhull._runtime import Partitioned, in_first_part, over_parts, per_part
+from starhull.losses import Loss, Softmax, Squared, is_compiled
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._design import Design, check_squares
 from starhull.solvers._held_out import Folds, LeaveOneOut, suits_leave_one_out

@@ -16,9 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starhull._partitions import over_parts
-from starhull.losses import Loss
-from starhull.losses._compiled import is_compiled
+from starhull._runtime import over_parts
+from starhull.losses import Loss, is_compiled
 from starhull.solvers._curvature import Curvature, curvature_at
 from starhull.solvers._design import Design
 from starhull.solvers._loss_kernels import fenchel_young

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from starhull._partitions import over_parts, per_part
+from starhull._runtime import over_parts, per_part
 from starhull.losses import Squared
 from starhull.solvers._curvature import Curvature, curvature_at
 from starhull.solvers._design import Design

@@ -9,9 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull._partitions import Partitioned, in_first_part, over_parts
-from starhull.losses._names import loss_name
+from starhull._runtime import InputError, Partitioned, in_first_part, over_parts
+from starhull.losses import loss_name
 from starhull.solvers._descent import Descent
 from starhull.solvers._gap import Gauge
 from starhull.solvers._problem import Problem

@@ -4,16 +4,14 @@ from typing import Any
 
 import numpy as np
 
-import starhull.losses._compiled  # noqa: F401  (lets kernels take a loss)
-from starhull._elementary import exp, log, where
-from starhull._jit import kernel
-from starhull._simd import difference
+from starhull._runtime import difference, exp, kernel, log, where
+from starhull.losses import CompiledLoss
 from starhull.solvers._matrix_kernels import backward, forward
 
 
 @kernel(reorder=True)
 def risk_and_gradient(
-    loss: Any,
+    loss: CompiledLoss,
     X: Any,
     shift: np.ndarray,
     coefficients: np.ndarray,
@@ -55,7 +53,12 @@ def risk_and_gradient(
 
 @kernel(reorder=True)
 def risk_on_line(
-    loss: Any, start: np.ndarray, end: np.ndarray, step: float, y: np.ndarray, weights: np.ndarray
+    loss: CompiledLoss,
+    start: np.ndarray,
+    end: np.ndarray,
+    step: float,
+    y: np.ndarray,
+    weights: np.ndarray,
 ) -> tuple[float, float]:
     """The weighted loss of the scores start + step (end - start), and its slope in `step`."""
     risk = slope = 0.0
@@ -69,7 +72,7 @@ def risk_on_line(
 
 @kernel
 def weighted_curvature(
-    loss: Any, scores: np.ndarray, y: np.ndarray, weights: Any, out: Any
+    loss: CompiledLoss, scores: np.ndarray, y: np.ndarray, weights: Any, out: Any
 ) -> None:
     for i in range(len(y)):
         out[i] = where(weights[i] > 0, weights[i] * loss.hessian(scores[i], y[i]), 0.0)
@@ -77,7 +80,7 @@ def weighted_curvature(
 
 @kernel(reorder=True)
 def fenchel_young(
-    loss: Any, scores: np.ndarray, duals: np.ndarray, y: np.ndarray, weights: np.ndarray
+    loss: CompiledLoss, scores: np.ndarray, duals: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
     """The weighted sums of loss(s) + conjugate(u) - u s, and of the sizes of those terms."""
     total = size = 0.0

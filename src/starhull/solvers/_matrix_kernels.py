@@ -10,12 +10,13 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from starhull._jit import inlined, kernel
-from starhull._simd import (
+from starhull._runtime import (
     FLOAT64,
     WIDTH,
     address_of,
     difference,
+    inlined,
+    kernel,
     lane_sum,
     load,
     load_one,

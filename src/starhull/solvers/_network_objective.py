@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.losses import Loss
 
 

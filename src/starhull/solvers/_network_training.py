@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starhull.optimize._optimizers import Optimizer, update
+from starhull.optimize import Optimizer, update
 from starhull.solvers._network import Architecture, Passes
 from starhull.solvers._network_objective import Objective
 

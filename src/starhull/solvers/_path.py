@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from starhull._partitions import over_parts
+from starhull._runtime import over_parts
 from starhull.solvers._held_out import GRID_RATIO, Folds, LeaveOneOut
 from starhull.solvers._problem import Problem
 

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from starhull._partitions import count_nonzero
+from starhull._runtime import count_nonzero
 from starhull.solvers._curvature import Curvature
 from starhull.solvers._design import DenseDesign
 from starhull.solvers._problem import Problem

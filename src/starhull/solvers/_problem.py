@@ -8,9 +8,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.linalg import helmert
 
-from starhull._partitions import Call, Partitioned, over_parts, per_part
-from starhull.losses import Loss
-from starhull.losses._compiled import is_compiled
+from starhull._runtime import Call, Partitioned, over_parts, per_part
+from starhull.losses import Loss, is_compiled
 from starhull.solvers import _loss_kernels as kernels
 from starhull.solvers._design import Design
 

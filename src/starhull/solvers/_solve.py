@@ -6,7 +6,7 @@ from operator import add
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from starhull._partitions import over_parts, per_part
+from starhull._runtime import over_parts, per_part
 from starhull.solvers._ball import solve_in_ball
 from starhull.solvers._curvature import unit_curvature
 from starhull.solvers._design import DenseDesign

@@ -1,18 +1,5 @@
 """Tables in, float matrices out: reading, the schema, encoding and CSV output."""
 
-from starhull.tables._features import Feature
-from starhull.tables._schema import Column, Schema
-from starhull.tables._table import Table, open_table
-from starhull.tables._training import TrainingData, read_training
-from starhull.tables._write import write_csv
+import lazy_loader
 
-__all__ = [
-    "Column",
-    "Feature",
-    "Schema",
-    "Table",
-    "TrainingData",
-    "open_table",
-    "read_training",
-    "write_csv",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

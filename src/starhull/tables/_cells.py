@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.tables._database import quoted
 from starhull.tables._features import trimmed
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

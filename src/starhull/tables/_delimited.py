@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.tables._database import quoted, quoted_path
 
 if TYPE_CHECKING:

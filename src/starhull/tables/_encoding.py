@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._errors import InputError, StarhullWarning
+from starhull._runtime import InputError, StarhullWarning
 from starhull.tables._cells import Cells, Parsed
 from starhull.tables._features import UNSEEN, Codebook, Expansion, Feature
 from starhull.tables._table import Table, row_runs

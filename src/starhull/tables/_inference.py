@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.tables._cells import MISSING, Cells, Parsed
 from starhull.tables._features import UNSEEN, WEEKDAYS, Expansion, Feature, date_part
 

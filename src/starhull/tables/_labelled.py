@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.tables._cells import Cells
 from starhull.tables._encoding import checked, look_up
 from starhull.tables._features import UNSEEN, Codebook

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._errors import ModelFileError
+from starhull._runtime import ModelFileError
 from starhull.tables._cells import DATE_ORDERS
 from starhull.tables._encoding import Encoder
 from starhull.tables._features import DATE_PARTS, WEEKDAYS, Feature

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.tables._table import MAX_COLUMNS, listing
 
 MAX_UNPACKED_BYTES = 500 * 10**6

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.tables._cells import DATE_ORDERS, Cells, number_pattern
 from starhull.tables._database import quoted, quoted_path, scratch_database
 from starhull.tables._delimited import DelimitedFile

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.tables._cells import MISSING, Cells, Parsed
 from starhull.tables._inference import has_leading_zeros, is_whole, lookalikes
 from starhull.tables._schema import Label

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.tables._cells import Cells
 from starhull.tables._features import Feature
 from starhull.tables._inference import read_feature

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import fastexcel
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.tables._cells import MISSING
 from starhull.tables._database import quoted, scratch_database
 from starhull.tables._delimited import HEAD_ROWS, find_header

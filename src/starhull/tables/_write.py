@@ -10,8 +10,7 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from starhull._errors import InputError
-from starhull._files import replacing
+from starhull._runtime import InputError, replacing
 
 # Signed numbers and bare signs are common labels, and no formula.
 _FORMULA = re.compile(r"(?![-+][-+\d.,]*([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")

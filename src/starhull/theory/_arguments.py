@@ -4,7 +4,7 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 
 
 def check_positive(**values: Any) -> None:

@@ -10,10 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull.losses import Constants, Loss, Power
-from starhull.losses._base import Interval, check_interval
-from starhull.losses._names import resolve_loss
+from starhull._runtime import InputError
+from starhull.losses import Constants, Interval, Loss, Power, check_interval, resolve_loss
 from starhull.theory._arguments import (
     check_counts,
     check_fractions,

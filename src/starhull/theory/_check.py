@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull.losses import Constants, Loss, Modulus
-from starhull.losses._base import Interval, check_interval
-from starhull.losses._names import resolve_loss
+from starhull._runtime import InputError
+from starhull.losses import Constants, Interval, Loss, Modulus, check_interval, resolve_loss
 from starhull.theory._arguments import check_counts
 from starhull.theory._chords import Chords, Inequality, draw_chords
 

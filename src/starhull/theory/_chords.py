@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull.losses import Loss, Modulus
-from starhull.losses._base import Interval
+from starhull._runtime import InputError
+from starhull.losses import Interval, Loss, Modulus
 
 _ROUNDING = 1e-13
 _NUDGE, _WINDOW = 1e-4, 1e-2  # Shares of a segment, for first and for second derivatives.

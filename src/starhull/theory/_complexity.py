@@ -7,10 +7,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull.losses import Constants, Loss, Modulus
-from starhull.losses._base import Interval
-from starhull.losses._names import resolve_loss
+from starhull._runtime import InputError
+from starhull.losses import Constants, Interval, Loss, Modulus, resolve_loss
 from starhull.theory._arguments import check_counts
 from starhull.theory._bounds import curvature_scale
 from starhull.theory._linear import read_matrix

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from starhull._errors import InputError
-from starhull.aggregation._targets import distinct_labels, read_values
+from starhull._runtime import InputError
+from starhull.aggregation import distinct_labels, read_values
 from starhull.losses import (
     Absolute,
     Constants,
@@ -21,8 +21,9 @@ from starhull.losses import (
     Softmax,
     Squared,
     SquaredHinge,
+    loss_name,
+    resolve_loss,
 )
-from starhull.losses._names import loss_name, resolve_loss
 from starhull.theory._arguments import check_positive
 from starhull.theory._predictions import span
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._mixture import Mixture
+from starhull.aggregation import Mixture
 from starhull.losses import Modulus
 from starhull.theory._predictions import distances, read_predictions
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import ceil, inf, sqrt
 from typing import Literal
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.optimize import LipschitzStep, SmoothStep
 from starhull.theory._arguments import check_nonnegative, check_positive, check_regularity
 

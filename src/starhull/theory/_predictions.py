@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull.aggregation._candidates import read_candidates
-from starhull.aggregation._targets import read_targets
-from starhull.losses import Constants, Loss, Modulus
-from starhull.losses._base import Interval
+from starhull._runtime import InputError
+from starhull.aggregation import read_candidates, read_targets
+from starhull.losses import Constants, Interval, Loss, Modulus
 
 _BLOCK = 2**20
 

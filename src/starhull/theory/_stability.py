@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull.aggregation._targets import distinct_labels, read_values
-from starhull.losses import Loss
-from starhull.losses._names import loss_name, resolve_loss
+from starhull._runtime import InputError
+from starhull.aggregation import distinct_labels, read_values
+from starhull.losses import Loss, loss_name, resolve_loss
 from starhull.theory._arguments import (
     check_counts,
     check_nonnegative,

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from starhull._errors import InputError
-from starhull.aggregation._targets import finite_numbers
-from starhull.losses import Loss
-from starhull.losses._names import loss_name, resolve_loss
+from starhull._runtime import InputError
+from starhull.aggregation import finite_numbers
+from starhull.losses import Loss, loss_name, resolve_loss
 from starhull.theory._linear import SCORE_LOSSES
 from starhull.theory._predictions import read_predictions
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from starhull._errors import InputError
-from starhull.losses._names import resolve_loss
+from starhull._runtime import InputError
+from starhull.losses import resolve_loss
 from starhull.tables import TrainingData
 from starhull.theory._linear import SCORE_LOSSES, LinearConstants, linear_constants
 

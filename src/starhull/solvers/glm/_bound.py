@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from starhull._jit import kernel
+from starhull._runtime import kernel
 from starhull.solvers.glm._ball import BallStep, Member, norms
 
 MAX_COEFFICIENTS = 3

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-import starhull._elementary_compiled  # noqa: F401  (compiles exp and log)
-from starhull._elementary import exp, log
-from starhull._jit import kernel
+from starhull._runtime import exp, kernel, log
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starhull._jit import inlined, kernel
+from starhull._runtime import inlined, kernel
 
 # From the indices of some lanes and a point for each, to their values and gradients.
 Objective = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]

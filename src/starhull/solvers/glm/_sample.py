@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from starhull._threads import Pool
+from starhull._runtime import Pool
 from starhull.links import Link, Logit
 from starhull.solvers.glm._columns import Columns
 from starhull.solvers.glm._kernels import logit_likelihoods, mixed_losses

@@ -11,12 +11,9 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-import starhull.losses._compiled  # noqa: F401  (lets kernels take a loss)
-from starhull._elementary import exp, log
-from starhull._jit import inlined, kernel
-from starhull._simd import address_of, difference, prefetch
-from starhull.optimize._ball import multiplier, project
-from starhull.optimize._optimizers import SGD, update
+from starhull._runtime import address_of, difference, exp, inlined, kernel, log, prefetch
+from starhull.losses import CompiledLoss
+from starhull.optimize import SGD, multiplier, project, update
 
 _AHEAD = 4  # Rows between asking memory for a row and using it.
 _LEAST_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
@@ -57,7 +54,9 @@ class Plan(NamedTuple):
     smoothness: float
 
 
-def _slopes(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness: float) -> None:
+def _slopes(
+    loss: CompiledLoss, scores: Any, c: int, y: float, reach: float, smoothness: float
+) -> None:
     """Replace row c of `scores` by the loss's slopes, capped by Polyak's step.
 
     A slope g moves the score by reach * g. The cap stops where the tangent reaches a loss of 0.
@@ -71,19 +70,25 @@ def _cap(value: float, promised: float) -> float:
     return value / promised if 0.0 <= value < promised else 1.0
 
 
-def _built_in(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness: float) -> None:
+def _built_in(
+    loss: CompiledLoss, scores: Any, c: int, y: float, reach: float, smoothness: float
+) -> None:
     slope = loss.gradient(scores[c, 0], y)
     if reach * smoothness > 0.5:  # Under that, slope^2 <= 2 smoothness value rules the cap out.
         slope *= _cap(loss.value(scores[c, 0], y), reach * slope * slope)
     scores[c, 0] = slope
 
 
-def _called(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness: float) -> None:
+def _called(
+    loss: CompiledLoss, scores: Any, c: int, y: float, reach: float, smoothness: float
+) -> None:
     slope = loss(scores[c, 0], y, 1)
     scores[c, 0] = slope * _cap(loss(scores[c, 0], y, 0), reach * slope * slope)
 
 
-def _softmax(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness: float) -> None:
+def _softmax(
+    loss: CompiledLoss, scores: Any, c: int, y: float, reach: float, smoothness: float
+) -> None:
     top, own, total, size = scores[c, 0], scores[c, int(y)], 0.0, 0.0
     for k in range(scores.shape[1]):
         top = max(top, scores[c, k])
@@ -100,7 +105,7 @@ def _softmax(loss: Any, scores: Any, c: int, y: float, reach: float, smoothness:
 
 
 @overload(_slopes, jit_options=_PIECE, strict=False)
-def _choose_slopes(loss: Any, *_: Any) -> Any:
+def _choose_slopes(loss: CompiledLoss, *_: Any) -> Any:
     if isinstance(loss, types.ExternalFunctionPointer):
         return _called
     return _softmax if loss == types.none else _built_in
@@ -157,7 +162,7 @@ def _row_buffer(width: int, scales: np.ndarray) -> Any:
 
 @kernel(reorder=True)
 def eager_pass(
-    loss: Any,
+    loss: CompiledLoss,
     dense: Any,
     csr: Any,
     rows: Rows,
@@ -226,7 +231,7 @@ def eager_pass(
 
 @kernel(reorder=True)
 def block_pass(
-    loss: Any, X: Any, rows: Rows, groups: Groups, plan: Plan, optimizer: Any, state: Any
+    loss: CompiledLoss, X: Any, rows: Rows, groups: Groups, plan: Plan, optimizer: Any, state: Any
 ) -> None:
     """`eager_pass` for uncapped batches of CSR rows. It scales each batch's sums, not its rows."""
     (point, total, memory), (order, y, weights), (data, indices, starts) = state, rows, X
@@ -287,7 +292,7 @@ def _settle(point: Any, total: Any, seen: Any, of_column: Any, table: np.ndarray
 
 @kernel
 def lazy_pass(
-    loss: Any,
+    loss: CompiledLoss,
     X: Any,
     rows: Rows,
     groups: Groups,

@@ -6,11 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull.losses import Loss, Squared
-from starhull.losses._compiled import is_compiled
-from starhull.optimize._averages import result, shares
-from starhull.optimize._optimizers import RMSPROP, SGD, Optimizer
-from starhull.optimize._steps import Step, step_sizes
+from starhull.losses import Loss, Squared, is_compiled
+from starhull.optimize import RMSPROP, SGD, Optimizer, Step, result, shares, step_sizes
 from starhull.solvers.online._columns import Chunk, Columns
 from starhull.solvers.online._kernels import Plan, Rows, block_pass, eager_pass, lazy_pass
 from starhull.solvers.online._schedule import Shape, derived_steps, top_eigenvalue

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from starhull.optimize._optimizers import ADAGRAD, MOMENTUM, Optimizer
+from starhull.optimize import ADAGRAD, MOMENTUM, Optimizer
 from starhull.solvers.online._columns import Chunk
 from starhull.solvers.online._kernels import Groups
 

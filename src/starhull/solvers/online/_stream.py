@@ -5,7 +5,7 @@ from copy import copy
 
 import numpy as np
 
-from starhull._errors import InputError
+from starhull._runtime import InputError
 from starhull.solvers._fit import LinearFit, LinearTask
 from starhull.solvers._gap import Gauge
 from starhull.solvers._problem import Point, Problem

@@ -1,0 +1,55 @@
+from ._clock import OUT_OF_TIME as OUT_OF_TIME, Clock as Clock
+from ._dask_arrays import (
+    align as align,
+    as_column as as_column,
+    by_rows as by_rows,
+    is_dask as is_dask,
+    map_rows as map_rows,
+    partition as partition,
+    partition_column as partition_column,
+)
+from ._elementary import exp as exp, log as log, log1p as log1p, power as power, where as where
+from ._errors import (
+    InputError as InputError,
+    ModelFileError as ModelFileError,
+    StarhullWarning as StarhullWarning,
+)
+from ._files import replacing as replacing
+from ._jit import inlined as inlined, kernel as kernel, seconds_compiling as seconds_compiling
+from ._partitions import (
+    Call as Call,
+    Deferred as Deferred,
+    Partitioned as Partitioned,
+    Tally as Tally,
+    check_parts as check_parts,
+    count_nonzero as count_nonzero,
+    in_first_part as in_first_part,
+    over_parts as over_parts,
+    per_part as per_part,
+)
+from ._simd import (
+    FLOAT64 as FLOAT64,
+    WIDTH as WIDTH,
+    address_of as address_of,
+    difference as difference,
+    exponent as exponent,
+    gather as gather,
+    lane_sum as lane_sum,
+    larger as larger,
+    load as load,
+    load_one as load_one,
+    logarithm as logarithm,
+    magnitude as magnitude,
+    mantissa as mantissa,
+    prefetch as prefetch,
+    smaller as smaller,
+    splat as splat,
+    store as store,
+)
+from ._threads import (
+    Pool as Pool,
+    SharedChange as SharedChange,
+    count_threads as count_threads,
+    single_threaded_blas as single_threaded_blas,
+    split_range as split_range,
+)

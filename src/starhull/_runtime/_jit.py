@@ -1,0 +1,68 @@
+"""The one JIT decorator."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+import starhull._runtime._elementary_compiled  # noqa: F401  (lets kernels call exp, log and where)
+
+# Kernels inline code from these files, and numba's cache watches only the kernel's own file.
+_INLINED_SOURCES = (
+    "_runtime/_jit.py",
+    "_runtime/_simd.py",
+    "_runtime/_elementary*.py",
+    "losses/*.py",
+    "optimize/*.py",
+    "solvers/_matrix_kernels.py",
+)
+_COMPILING = event.TimingListener()
+event.register("numba:compiler_lock", _COMPILING)
+
+
+def seconds_compiling() -> float:
+    """The time that this process has spent on compiling kernels, or loading them from the cache."""
+    return float(_COMPILING.duration) if _COMPILING.done else 0.0
+
+
+@cache
+def _inlined_digest() -> int:
+    package = Path(__file__).parents[1]
+    paths = [path for pattern in _INLINED_SOURCES for path in sorted(package.glob(pattern))]
+    return zlib.crc32(b"".join(path.read_bytes() for path in paths))
+
+
+def kernel(
+    function: Callable[..., Any] | None = None,
+    *,
+    reorder: bool = False,
+    variant: tuple[int, ...] = (),
+) -> Any:
+    """Compile a serial function that releases the GIL, and cache it on disk.
+
+    `reorder` lets sums be regrouped, which vectorises them. NaN and infinity always keep their
+    meaning. Threads come from `Pool`: numba's own pools abort under Python threads
+    or kill forked children. A kernel may call pieces of its own file and of `_INLINED_SOURCES`.
+    `variant` tells apart the kernels that one closure makes, which would share a name in the cache.
+    """
+    if function is None:
+        return partial(kernel, reorder=reorder, variant=variant)
+    function.__qualname__ += f"_{_inlined_digest():08x}_" + "".join(f"{flag:d}" for flag in variant)
+    flags = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=flags)
+    # Raised when no cache folder is writable: compile in every process instead.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a piece of a kernel into each kernel that calls it."""
+    return numba.njit(
+        function, error_model="numpy", fastmath=False, forceinline=True, no_cpython_wrapper=True
+    )

@@ -1,0 +1,21 @@
+from ._budget import (
+    OverBudgetError as OverBudgetError,
+    check_limit as check_limit,
+    read_budget as read_budget,
+    read_costs as read_costs,
+)
+from ._candidates import Candidates as Candidates, read_candidates as read_candidates
+from ._frontier import Frontier as Frontier, frontier as frontier
+from ._mixture import Mixture as Mixture
+from ._sample import Blend as Blend, Sample as Sample
+from ._screens import choose_screen as choose_screen, first_lowest as first_lowest
+from ._star import check_options as check_options, star as star, usable_risks as usable_risks
+from ._targets import (
+    Targets as Targets,
+    checked_weights as checked_weights,
+    distinct_labels as distinct_labels,
+    finite_numbers as finite_numbers,
+    one_per_row as one_per_row,
+    read_targets as read_targets,
+    read_values as read_values,
+)

@@ -1,0 +1,101 @@
+"""Blends the members' test predictions into a file shaped like those that went in."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from starhull._runtime import InputError, StarhullWarning
+from starhull.aggregation import Mixture
+from starhull.blend._layout import LABEL, Layout, identifier
+from starhull.blend._reader import Reader
+from starhull.blend._rows import Rows
+from starhull.tables import Table, is_formula, write_csv
+
+_BATCH_ROWS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Submission:
+    """The test files, and the rows and headers of the one that the output copies."""
+
+    reader: Reader
+    tests: dict[str, Path]
+    rows: Rows
+    layout: Layout
+    headers: list[str]
+    typed_ids: np.ndarray | None
+
+    @classmethod
+    def plan(cls, reader: Reader, tests: dict[str, Path], sample: Path | None) -> Self:
+        """Follow the sample; or the first test file with ids; or else the first."""
+        paths, named = [sample] if sample else list(tests.values()), reader.truth.roles.id
+        first = None
+        for table in filter(None, map(reader.open, paths)):
+            if id_ := identifier(table, named):
+                return cls._like(reader, tests, table, id_)
+            first = first or table
+        if named:
+            message = f"The test files have no {named!r}, so neither has the output. Give --sample."
+            warnings.warn(message, StarhullWarning, stacklevel=2)
+        if first:
+            return cls._like(reader, tests, first, None)
+        array, classes = reader.map_array(paths[0]), reader.classes or []
+        is_wide = array.ndim == 2 and array.shape[1] > 1 and classes
+        headers = [f"p_{label}" for label in classes] if is_wide else [reader.truth.roles.target]
+        rows = Rows(str(paths[0]), len(array) if array.ndim else 0)
+        return cls(reader, tests, rows, Layout(headers, reader.positive), headers, None)
+
+    @classmethod
+    def _like(cls, reader: Reader, tests: dict[str, Path], table: Table, id_: str | None) -> Self:
+        layout = reader.layout(table, id_)
+        kept = [*layout.values, *([id_] if id_ else [])]
+        with table.load(kept) as cells:
+            used = ~np.logical_and.reduce([column.blanks() for column in cells.values()])
+            ids = cells[id_].identifiers()[used] if id_ else None
+            typed = cells[id_].raw()[used] if id_ else None
+        if reader.classes and len(layout.values) > 1:
+            kept.append(LABEL)
+        headers = [name for name in table.names if name in kept]
+        return cls(reader, tests, Rows(table.label, int(used.sum()), ids), layout, headers, typed)
+
+    def write(self, mixture: Mixture, output: Path, *, verbatim: bool) -> None:
+        """Only the members' files are read."""
+        mixed = mixture.combine({name: self._read(self.tests[name]) for name in mixture.members})
+        columns = self._columns(mixed)
+        if not verbatim and self.typed_ids is not None and any(map(is_formula, self.typed_ids)):
+            warnings.warn(
+                f"Some ids in {output} got a leading apostrophe, or a spreadsheet would run them "
+                "as formulas. Pass --verbatim to keep them as they are.",
+                StarhullWarning,
+                stacklevel=2,
+            )
+        write_csv(output, self._batches(columns), verbatim=verbatim)
+
+    def _read(self, path: Path) -> np.ndarray:
+        table = self.reader.open(path)
+        id_ = None if table is None else identifier(table, self.layout.id)
+        if id_ not in (None, self.layout.id):
+            raise InputError(
+                f"{path} has ids under {id_!r}, unlike {self.rows.source}. Head them alike."
+            )
+        return self.reader.read(path, self.rows, self.layout.id)
+
+    def _columns(self, mixed: np.ndarray) -> dict[str, np.ndarray]:
+        layout, classes = self.layout, self.reader.classes
+        columns = {layout.values[0]: mixed}
+        if classes:
+            table = np.column_stack([1 - mixed, mixed]) if mixed.ndim == 1 else mixed
+            shown = table.T if len(layout.values) > 1 else [table[:, layout.lone_class]]
+            columns = {LABEL: np.array(classes, dtype=object)[table.argmax(axis=1)]}
+            columns |= zip(layout.values, shown, strict=True)
+        if layout.id and self.typed_ids is not None:
+            columns[layout.id] = self.typed_ids
+        return columns
+
+    def _batches(self, columns: dict[str, np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+        for top in range(0, self.rows.count, _BATCH_ROWS):
+            yield {name: columns[name][top : top + _BATCH_ROWS] for name in self.headers}

@@ -1,0 +1,7 @@
+from ._registry import Request as Request, convert as convert, exports as exports
+from ._responses import (
+    UnsuitableCandidate as UnsuitableCandidate,
+    answer as answer,
+    respond as respond,
+)
+from ._save import export as export, save as save

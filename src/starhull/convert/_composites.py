@@ -1,0 +1,147 @@
+"""Estimators that hold other estimators."""
+
+from typing import Any
+
+import numpy as np
+
+from starhull.convert._registry import Request, Unsupported, convert, exports
+from starhull.convert._responses import SCORE_FLOOR
+from starhull.convert._transformers import function_link, undo_scaling
+from starhull.graph import Affine, Clip, Concatenate, Link, Mix, Part, Rescale, Select, chain
+
+
+@exports("Pipeline")
+def _pipeline(pipeline: Any, request: Request) -> Part:
+    *leading, (last_name, last) = pipeline.steps
+    parts = []
+    for name, step in leading:
+        parts.append(_step(step, request._replace(method="transform"), name))
+        request = request._replace(rows=parts[-1](request.rows))
+    return chain(*parts, _step(last, request, last_name))
+
+
+def _step(step: Any, request: Request, name: str) -> Part:
+    return chain() if step in (None, "passthrough") else convert(step, request, name)
+
+
+@exports("FrozenEstimator")
+def _frozen(frozen: Any, request: Request) -> Part:
+    return convert(frozen.estimator, request)
+
+
+@exports("GridSearchCV", "RandomizedSearchCV")
+def _search(search: Any, request: Request) -> Part:
+    return convert(search.best_estimator_, request)
+
+
+@exports("FeatureUnion")
+def _union(union: Any, request: Request) -> Part:
+    steps = [(name, step) for name, step in union.transformer_list if step != "drop"]
+    return Concatenate(tuple(_weighted(union, name, step, request) for name, step in steps))
+
+
+@exports("ColumnTransformer")
+def _column_transformer(transformer: Any, request: Request) -> Part:
+    parts = []
+    for name, step, columns in transformer.transformers_:
+        select = Select(_positions(transformer, columns))
+        if step != "drop" and len(select.columns):
+            inner = request._replace(rows=select(request.rows))
+            parts.append(chain(select, _weighted(transformer, name, step, inner)))
+    return Concatenate(tuple(parts))
+
+
+def _positions(transformer: Any, columns: Any) -> np.ndarray:
+    by_name = {name: j for j, name in enumerate(getattr(transformer, "feature_names_in_", ()))}
+    if isinstance(columns, slice):
+        # A slice of names includes its end.
+        stop = by_name[columns.stop] + 1 if columns.stop in by_name else columns.stop
+        columns = slice(by_name.get(columns.start, columns.start), stop, columns.step)
+    else:
+        columns = [by_name.get(column, column) for column in np.atleast_1d(columns).tolist()]
+    return np.arange(transformer.n_features_in_)[columns]
+
+
+def _weighted(parent: Any, name: str, step: Any, request: Request) -> Part:
+    part = _step(step, request, name)
+    weight = (parent.transformer_weights or {}).get(name)
+    if weight is None:
+        return part
+    width = part.output_width(request.width)
+    return chain(part, Rescale(np.full(width, weight), np.zeros(width)))
+
+
+@exports("TransformedTargetRegressor")
+def _transformed_target(regressor: Any, request: Request) -> Part:
+    target = regressor.transformer_
+    is_function = type(target).__name__ == "FunctionTransformer"
+    undo = function_link(target.inverse_func) if is_function else undo_scaling(target)
+    return chain(convert(regressor.regressor_, request), undo)
+
+
+@exports("StarRegressor", package="starhull")
+def _star_regressor(star: Any, request: Request) -> Part:
+    mixture = star.mixture_
+    bounds = mixture._prediction_range
+    clip = chain() if bounds is None else Clip(np.array(bounds[:1]), np.array(bounds[1:]))
+    members = zip(mixture.members, star.estimators_, strict=True)
+    parts = tuple(chain(convert(member, request, name), clip) for name, member in members)
+    return chain(Mix(parts, mixture.weights), clip)
+
+
+@exports("StarClassifier", package="starhull")
+def _star_classifier(star: Any, request: Request) -> Part:
+    mixed = _mix_classifiers(star, request)
+    n_classes = len(star.classes_)
+    if request.method == "predict_proba":
+        return chain(mixed, Clip(np.zeros(n_classes), np.ones(n_classes)))
+    return chain(mixed, Affine(np.array([[-1], [1]]), np.zeros(1))) if n_classes == 2 else mixed
+
+
+@exports("StarSearchCV", package="starhull")
+def _star_search(search: Any, request: Request) -> Part:
+    if (alone := search._served_alone(request.method)) is not None:
+        return convert(alone, request)
+    mixture = search.mixture_
+    if mixture.classes is None:
+        return _star_regressor(search, request)
+    if mixture.loss.takes == "scores" and request.method == "predict_proba":
+        scores = _mix_classifiers(search, request._replace(method="decision_function"))
+        return chain(scores, Link("softmax"))
+    return _star_classifier(search, request)
+
+
+def _mix_classifiers(star: Any, request: Request) -> Part:
+    """One column for each class."""
+    respond = _probabilities if request.method == "predict_proba" else _scores
+    members = zip(star.mixture_.members, star.estimators_, strict=True)
+    parts = tuple(respond(member, star.classes_, request, name) for name, member in members)
+    return Mix(parts, star.mixture_.weights)
+
+
+def _by_label(member: Any, classes: np.ndarray) -> np.ndarray:
+    """The matrix that moves each of the member's columns to its label's place."""
+    own = np.asarray(member.classes_).tolist()
+    if not set(own) <= set(classes.tolist()):
+        raise Unsupported(f"a member's labels {own} are not among the mixture's")
+    return np.array([[mine == label for label in classes.tolist()] for mine in own])
+
+
+def _probabilities(member: Any, classes: np.ndarray, request: Request, name: str) -> Part:
+    part = convert(member, request._replace(method="predict_proba"), name)
+    return chain(part, Affine(_by_label(member, classes), np.zeros(len(classes))))
+
+
+def _scores(member: Any, classes: np.ndarray, request: Request, name: str) -> Part:
+    """One score for each class, as `_responses.respond` defines them."""
+    if not hasattr(member, "decision_function"):
+        floor = Clip(np.full(len(classes), SCORE_FLOOR), np.ones(len(classes)))
+        return chain(_probabilities(member, classes, request, name), floor, Link("log"))
+    part = convert(member, request, name)
+    if len(member.classes_) == 2:
+        part = chain(part, Affine(np.array([[0, 1]]), np.zeros(2)))
+    places = _by_label(member, classes)
+    absent = ~places.any(axis=0)
+    lowest = chain(Link("row_minimum"), Select(np.array([0])))
+    align = Affine(np.vstack([places, absent]), absent * np.log(SCORE_FLOOR))
+    return chain(part, Concatenate((chain(), lowest)), align)

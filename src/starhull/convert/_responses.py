@@ -1,0 +1,102 @@
+"""Asking a fitted estimator for what a loss takes: means, probabilities or scores."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.pipeline import Pipeline
+
+from starhull._runtime import InputError
+
+# Probabilities become scores through their logarithm, so they are first raised to this floor.
+SCORE_FLOOR = 1e-6
+
+
+class UnsuitableCandidate(InputError):
+    """The candidate can never give what the loss takes, so the whole fit is refused."""
+
+
+def respond(estimator: Any, X: Any, takes: str, classes: np.ndarray | None) -> np.ndarray:
+    """The estimator's predictions as float64, of shape (n,) or, past two classes, (n, k).
+
+    Columns follow `classes`, by label. For two classes the number belongs to the second.
+    """
+    if classes is None:
+        means = np.asarray(estimator.predict(X), dtype=np.float64)
+        return means[:, 0] if means.shape[1:] == (1,) else means
+    if takes == "probabilities":
+        probabilities = _probabilities(estimator, X, classes)
+        return probabilities[:, 1] if len(classes) == 2 else probabilities
+    if hasattr(estimator, "decision_function"):
+        scores = _scores(estimator, X, classes)
+    else:
+        scores = np.log(np.maximum(_probabilities(estimator, X, classes), SCORE_FLOOR))
+    return scores[:, 1] - scores[:, 0] if len(classes) == 2 else scores
+
+
+def answer(method: str, mixed: np.ndarray, takes: str, classes: np.ndarray | None) -> np.ndarray:
+    """The reverse of `respond`: what an estimator's `method` returns, given mixed predictions.
+
+    Scores stand for the logarithms of probabilities, and for two classes the log-odds.
+    """
+    if classes is None:
+        return mixed
+    is_binary, is_scores = mixed.ndim == 1, takes == "scores"
+    if method == "predict":
+        threshold = 0.0 if is_scores else 0.5
+        return classes[(mixed > threshold).astype(int) if is_binary else mixed.argmax(axis=1)]
+    if is_scores and method == "decision_function":
+        return mixed
+    if is_scores:
+        mixed = expit(mixed) if is_binary else softmax(mixed, axis=1)
+    mixed = np.minimum(mixed, 1)  # The weights' sum can round to just above 1.
+    probabilities = np.column_stack([1 - mixed, mixed]) if is_binary else mixed
+    if method == "predict_proba":
+        return probabilities
+    logs = np.log(np.maximum(probabilities, np.finfo(np.float64).tiny))
+    return logs[:, 1] - logs[:, 0] if is_binary else logs
+
+
+def _probabilities(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
+    if not hasattr(estimator, "predict_proba"):
+        raise UnsuitableCandidate(
+            f"{type(estimator).__name__} has no predict_proba. Wrap it in CalibratedClassifierCV, "
+            "or choose a loss that takes scores, such as 'hinge' or starhull.losses.Softmax()."
+        )
+    own = np.asarray(estimator.predict_proba(X), dtype=np.float64)
+    # Averages of trees can pass 1 by a rounding error.
+    if (np.abs(own - 0.5) > 0.5 + 1e-6).any() or (np.abs(own.sum(axis=1) - 1) > 1e-3).any():
+        raise InputError("predict_proba gave rows that are negative or do not sum to 1")
+    return _align(np.clip(own, 0, 1), estimator.classes_, classes, absent=0.0)
+
+
+def _scores(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
+    own = np.asarray(estimator.decision_function(X), dtype=np.float64)
+    if own.ndim == 1:
+        own = np.column_stack([np.zeros_like(own), own])
+    elif own.shape[1] == 3 and _scores_pairs(estimator):  # Three classes make three pairs.
+        raise InputError("it scores pairs of classes: set decision_function_shape='ovr'")
+    absent = own.min(axis=1, keepdims=True) + np.log(SCORE_FLOOR)
+    return _align(own, estimator.classes_, classes, absent)
+
+
+def _scores_pairs(estimator: Any) -> bool:
+    """Whether it is, or ends in, a support vector machine with one-against-one margins."""
+    if isinstance(estimator, Pipeline):
+        return _scores_pairs(estimator[-1])
+    if hasattr(estimator, "best_estimator_"):
+        return _scores_pairs(estimator.best_estimator_)
+    return getattr(estimator, "decision_function_shape", None) == "ovo"
+
+
+def _align(own: np.ndarray, own_classes: Any, classes: np.ndarray, absent: Any) -> np.ndarray:
+    """Reorders columns by label, and fills those of classes that the estimator never saw."""
+    position = {label: column for column, label in enumerate(classes.tolist())}
+    labels = np.asarray(own_classes).tolist()
+    if not position.keys() >= set(labels):
+        raise InputError(f"its classes {labels} are not among those of y, {list(position)}")
+    if own.shape[1] != len(labels):
+        raise InputError(f"it gave {own.shape[1]} columns for {len(labels)} classes")
+    aligned = np.full((len(own), len(classes)), absent)
+    aligned[:, [position[label] for label in labels]] = own
+    return aligned

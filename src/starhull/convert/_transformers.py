@@ -1,0 +1,151 @@
+"""Imputers, scalers and feature maps."""
+
+from math import factorial
+from typing import Any
+
+import numpy as np
+
+from starhull.convert._registry import Request, Unsupported, convert, exports
+from starhull.graph import (
+    Affine,
+    Clip,
+    Concatenate,
+    Impute,
+    Link,
+    Part,
+    PerColumn,
+    RadialBasis,
+    Rank,
+    Rescale,
+    Select,
+    Spline,
+    Standardize,
+    chain,
+)
+
+_FUNCTIONS = (np.exp, np.expm1, np.log, np.log1p, np.sqrt, np.square)
+# How near QuantileTransformer lets a rank come to 0 or 1, when its output is normal.
+_RANK_MARGIN = 1e-7
+
+
+def function_link(function: Any) -> Part:
+    if function is None:
+        return chain()
+    if function not in _FUNCTIONS:
+        names = ", ".join(known.__name__ for known in _FUNCTIONS)
+        raise Unsupported(f"a file holds no code, and the only functions are NumPy's {names}")
+    return Link(function.__name__)
+
+
+@exports("FunctionTransformer")
+def _function(transformer: Any, request: Request) -> Part:
+    return function_link(transformer.func)
+
+
+@exports("SimpleImputer")
+def _imputer(imputer: Any, request: Request) -> Part:
+    _require_nan_marker(imputer)
+    fill = request.codes(imputer.statistics_)
+    filled = chain(Impute(fill), Select(np.flatnonzero(~np.isnan(fill))))
+    if not imputer.add_indicator or not len(imputer.indicator_.features_):
+        return filled
+    return Concatenate((filled, convert(imputer.indicator_, request)))
+
+
+@exports("MissingIndicator")
+def _indicator(indicator: Any, request: Request) -> Part:
+    _require_nan_marker(indicator)
+    return chain(Link("is_missing"), Select(indicator.features_))
+
+
+def _require_nan_marker(imputer: Any) -> None:
+    if str(imputer.missing_values) not in ("nan", "None", "<NA>"):
+        raise Unsupported(f"missing values must be NaN or None, not {imputer.missing_values!r}")
+
+
+@exports("MaxAbsScaler", "RobustScaler", "StandardScaler")
+def _standardize(scaler: Any, request: Request) -> Part:
+    part = _standardizer(scaler)
+    ones = np.ones(request.width)
+    return chain(part, Clip(-ones, ones)) if getattr(scaler, "clip", False) else part
+
+
+def _standardizer(scaler: Any) -> Standardize:
+    center = (
+        scaler.mean_ if getattr(scaler, "with_mean", False) else getattr(scaler, "center_", None)
+    )
+    return Standardize(
+        np.zeros(scaler.n_features_in_) if center is None else center,
+        np.ones(scaler.n_features_in_) if scaler.scale_ is None else scaler.scale_,
+    )
+
+
+@exports("MinMaxScaler")
+def _min_max(scaler: Any, request: Request) -> Part:
+    part = Rescale(scaler.scale_, scaler.min_)
+    bounds = (np.full(request.width, bound) for bound in scaler.feature_range)
+    return chain(part, Clip(*bounds)) if scaler.clip else part
+
+
+def undo_scaling(scaler: Any) -> Part:
+    """A scaler's `inverse_transform`."""
+    kind = type(scaler).__name__
+    if kind == "MinMaxScaler":
+        return Standardize(scaler.min_, scaler.scale_)
+    if kind not in ("MaxAbsScaler", "RobustScaler", "StandardScaler"):
+        raise Unsupported(f"the target's transformer must be a scaler, not a {kind}")
+    forward = _standardizer(scaler)
+    return Rescale(forward.scale, forward.center)
+
+
+@exports("QuantileTransformer")
+def _quantiles(transformer: Any, request: Request) -> Part:
+    is_normal = transformer.output_distribution == "normal"
+    margin = _RANK_MARGIN if is_normal else 0.0
+    levels = transformer.references_
+    ranks = PerColumn(tuple(Rank(column, levels, margin) for column in transformer.quantiles_.T))
+    if not is_normal:
+        return ranks
+    edge = np.full(request.width, _RANK_MARGIN - np.spacing(1))
+    return chain(ranks, Clip(edge, 1 - edge), Link("normal_quantile"))
+
+
+@exports("SplineTransformer")
+def _splines(transformer: Any, request: Request) -> Part:
+    return PerColumn(tuple(_spline(transformer, basis) for basis in transformer.bsplines_))
+
+
+def _spline(transformer: Any, basis: Any) -> Spline:
+    """Each piece's Taylor series at its left end, which for a polynomial is exact."""
+    degree, beyond = basis.k, transformer.extrapolation
+    knots = np.unique(basis.t[degree : len(basis.t) - degree])
+    # The last knot is a piece of its own: where knots repeat, the basis jumps there.
+    origins = np.r_[knots[0], knots, knots[-1]]
+    series = np.array([basis(origins, nu=k) / factorial(k) for k in range(degree + 1)])
+    if beyond == "error":
+        series[:, [0, -1]] = np.nan
+    elif beyond in ("constant", "linear"):
+        series[1 if beyond == "constant" else 2 :, [0, -1]] = 0
+        n_extended = degree + (beyond == "linear" and degree <= 1)
+        series[:, 0, n_extended:] = 0
+        series[:, -1, :-n_extended] = 0
+    series = series if transformer.include_bias else series[:, :, :-1]
+    return Spline(
+        breaks=np.r_[knots, np.nextafter(knots[-1], np.inf)],
+        coefficients=series,
+        missing=np.full(series.shape[2], 0.0 if transformer.handle_missing == "zeros" else np.nan),
+        period=float(knots[-1] - knots[0]) if beyond == "periodic" else 0.0,
+    )
+
+
+@exports("Nystroem")
+def _nystroem(features: Any, request: Request) -> Part:
+    if features.kernel != "rbf":
+        raise Unsupported(f"the kernel must be 'rbf', not {features.kernel!r}")
+    gamma = features.gamma
+    if gamma is None:
+        gamma = (features.kernel_params or {}).get("gamma", 1 / request.width)
+    centers = features.components_
+    centers = centers.toarray() if hasattr(centers, "toarray") else centers
+    whiten = Affine(features.normalization_.T, np.zeros(len(centers)))
+    return chain(RadialBasis(centers, float(gamma)), whiten)

@@ -1,0 +1,100 @@
+"""Parts that arrange other parts."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from starhull.graph._part import Indices, Part, Vector, within
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Part):
+    """Each step takes the output of the one before. With no steps, the identity."""
+
+    steps: tuple[Part, ...]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        for step in self.steps:
+            rows = step(rows)
+        return rows
+
+    def output_width(self, width: int) -> int:
+        for step in self.steps:
+            width = step.output_width(width)
+        return width
+
+    def peak_width(self, width: int) -> int:
+        peak = width
+        for step in self.steps:
+            peak = max(peak, step.peak_width(width))
+            width = step.output_width(width)
+        return peak
+
+
+@dataclass(frozen=True, eq=False)
+class Select(Part):
+    """Some of the columns, in the order given."""
+
+    columns: Indices
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return rows.take(self.columns, axis=1)
+
+    def output_width(self, width: int) -> int:
+        self.require(within(self.columns, 0, width), "a column is out of range")
+        return len(self.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Concatenate(Part):
+    """Every part takes all the columns; their outputs stand side by side."""
+
+    parts: tuple[Part, ...]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.hstack([rows[:, :0], *(part(rows) for part in self.parts)])
+
+    def output_width(self, width: int) -> int:
+        return sum(part.output_width(width) for part in self.parts)
+
+    def peak_width(self, width: int) -> int:
+        return max([super().peak_width(width), *(part.peak_width(width) for part in self.parts)])
+
+
+@dataclass(frozen=True, eq=False)
+class PerColumn(Part):
+    """Part j takes column j alone; their outputs stand side by side."""
+
+    parts: tuple[Part, ...]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.hstack([part(rows[:, [j]]) for j, part in enumerate(self.parts)])
+
+    def output_width(self, width: int) -> int:
+        self.require(0 < len(self.parts) == width, "there is not one part for each column")
+        return sum(part.output_width(1) for part in self.parts)
+
+    def peak_width(self, width: int) -> int:
+        return max([super().peak_width(width), *(part.peak_width(1) for part in self.parts)])
+
+
+@dataclass(frozen=True, eq=False)
+class Mix(Part):
+    """The weighted sum of the members' outputs."""
+
+    members: tuple[Part, ...]
+    weights: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        terms = (w * member(rows) for w, member in zip(self.weights, self.members, strict=True))
+        return reduce(np.add, terms)
+
+    def output_width(self, width: int) -> int:
+        widths = {member.output_width(width) for member in self.members}
+        self.require(len(widths) == 1, "the members' outputs differ in width")
+        self.require(len(self.weights) == len(self.members), "a member has no weight")
+        return widths.pop()
+
+    def peak_width(self, width: int) -> int:
+        return max(member.peak_width(width) for member in self.members)

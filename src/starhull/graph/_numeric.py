@@ -1,0 +1,171 @@
+"""Parts that do arithmetic on whole rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from starhull.graph._part import Matrix, Part, UnknownName, Vector
+
+
+class _Columnwise(Part):
+    """A part whose fields each hold one number per column."""
+
+    def output_width(self, width: int) -> int:
+        self.require(all(len(getattr(self, field.name)) == width for field in fields(self)))
+        return width
+
+
+@dataclass(frozen=True, eq=False)
+class Impute(_Columnwise):
+    """Replaces NaN."""
+
+    fill: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(rows), self.fill, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardize(_Columnwise):
+    """(x - center) / scale. `Rescale` would round differently, and a tree could tell."""
+
+    center: Vector
+    scale: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return (rows - self.center) / self.scale
+
+
+@dataclass(frozen=True, eq=False)
+class Rescale(_Columnwise):
+    """x * scale + offset."""
+
+    scale: Vector
+    offset: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return rows * self.scale + self.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Clip(_Columnwise):
+    """Keeps each column between its bounds."""
+
+    low: Vector
+    high: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.clip(rows, self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Part):
+    """rows @ weights + bias."""
+
+    weights: Matrix
+    bias: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return rows @ self.weights + self.bias
+
+    def output_width(self, width: int) -> int:
+        self.require(self.weights.shape == (width, len(self.bias)))
+        return len(self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class _ByDistance(Part):
+    """A column for each row of `centers`."""
+
+    centers: Matrix
+
+    def _squared_distances(self, rows: np.ndarray, plus: float = 0.0) -> np.ndarray:
+        """In one matrix product. Rounding can leave a result just under 0."""
+        own, theirs = (np.einsum("ij,ij->i", side, side) for side in (rows, self.centers))
+        left = np.column_stack([-2 * rows, own, np.ones(len(own))])
+        return left @ np.column_stack([self.centers, np.ones(len(theirs)), theirs + plus]).T
+
+    def output_width(self, width: int) -> int:
+        self.require(self.centers.shape[1] == width)
+        return len(self.centers)
+
+
+@dataclass(frozen=True, eq=False)
+class RadialBasis(_ByDistance):
+    """exp(-gamma |x - c|²) for each row c of `centers`."""
+
+    gamma: float
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        squares = self._squared_distances(rows)
+        np.maximum(squares, 0, out=squares)
+        squares *= -self.gamma
+        return np.exp(squares, out=squares)
+
+
+@dataclass(frozen=True, eq=False)
+class Laplacian(_ByDistance):
+    """(1 + r / 4)^-4, for r = sqrt(|x - c|² + ROUNDING) and each row c of `centers`.
+
+    This is a kernel close to Laplace's, exp(-r), at under half the cost.
+    """
+
+    ROUNDING = 1e-3  # Without it, the square root would magnify rounding errors at a centre.
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        values = self._squared_distances(rows, self.ROUNDING)
+        np.sqrt(np.abs(values, out=values), out=values)
+        values += 4
+        np.divide(4, values, out=values)
+        return np.square(np.square(values, out=values), out=values)
+
+
+def _normalize(rows: np.ndarray) -> np.ndarray:
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def _normal_quantile(rows: np.ndarray) -> np.ndarray:
+    from statistics import NormalDist
+
+    inside = (rows > 0) & (rows < 1)
+    quantiles = np.full(rows.shape, np.nan)
+    quantiles[inside] = list(map(NormalDist().inv_cdf, rows[inside].tolist()))
+    return quantiles
+
+
+# These names are written in model files: add to them, never change one.
+_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "asinh": np.arcsinh,
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "float32": lambda rows: rows.astype(np.float32).astype(np.float64),
+    "is_missing": lambda rows: np.isnan(rows).astype(np.float64),
+    "log": np.log,
+    "log1p": np.log1p,
+    "logistic": lambda rows: 1 / (1 + np.exp(-rows)),
+    "normal_cdf": lambda rows: np.vectorize(math.erfc, [float])(-rows / math.sqrt(2)) / 2,
+    "normal_quantile": _normal_quantile,
+    "normalize": _normalize,
+    "row_minimum": lambda rows: np.broadcast_to(rows.min(axis=1, keepdims=True), rows.shape),
+    "softmax": lambda rows: _normalize(np.exp(rows - rows.max(axis=1, keepdims=True))),
+    "sqrt": np.sqrt,
+    "square": np.square,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Link(Part):
+    """A fixed function, by name, that keeps the number of columns."""
+
+    function: str
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return _LINKS[self.function](rows)
+
+    def output_width(self, width: int) -> int:
+        if self.function not in _LINKS:
+            raise UnknownName(f"the unknown function {self.function!r}")
+        self.require(width > 0, "there are no columns")
+        return width

@@ -1,0 +1,74 @@
+"""A sum of symmetric trees, in which all the nodes of a level share one split."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from starhull.graph._part import Cube, FlagCube, IndexMatrix, Matrix, Part, Vector, within
+from starhull.graph._trees import NumpyQuota
+
+_MOST_EDGES = 254
+_MOST_LEVELS = 16
+_STEPS_AT_ONCE = 1 << 18
+
+
+def find_bins(rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """For each column and row: 0 if missing, else 1 plus the number of edges under the value."""
+    bins = np.empty(rows.shape[::-1], np.uint8)
+    for found, column, own in zip(bins, rows.T, edges, strict=True):
+        found[:] = own.searchsorted(column)
+    bins += 1
+    bins[np.isnan(rows).T] = 0
+    return bins
+
+
+@dataclass(frozen=True, eq=False)
+class SymmetricTrees(Part):
+    """`bias` plus, for each tree t, the row of `leaves[t]` that its levels spell in binary.
+
+    Level l gives the bit `goes_right[t, l, bin]`, for the bin of column `features[t, l]`. The
+    first level gives the highest bit.
+    """
+
+    edges: Matrix
+    features: IndexMatrix
+    goes_right: FlagCube
+    leaves: Cube
+    bias: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        if NumpyQuota.covers(len(rows) * self.features.size / 3):
+            return self.sum_in_numpy(rows)
+        return self.sum_in_kernel(rows)
+
+    def output_width(self, width: int) -> int:
+        # The kernel checks no bounds: all that it relies on is checked here.
+        (n_trees, depth), n_edges = self.features.shape, self.edges.shape[1]
+        self.require(len(self.edges) == width and n_edges <= _MOST_EDGES)
+        self.require(n_trees > 0 and 0 < depth <= _MOST_LEVELS)
+        self.require(self.goes_right.shape == (n_trees, depth, n_edges + 2))
+        self.require(self.leaves.shape == (n_trees, 2**depth, len(self.bias)))
+        self.require(within(self.features, 0, width), "a column is out of range")
+        return len(self.bias)
+
+    def sum_in_numpy(self, rows: np.ndarray) -> np.ndarray:
+        bins, totals = find_bins(rows, self.edges), np.tile(self.bias, (len(rows), 1))
+        n_trees, depth, n_bins = self.goes_right.shape
+        starts = np.arange(n_trees * depth).reshape(n_trees, depth, 1) * n_bins
+        bits, sides = 1 << np.arange(depth)[::-1], self.goes_right.ravel()
+        step = max(1, _STEPS_AT_ONCE // max(1, len(rows) * max(depth, len(self.bias))))
+        for trees in (np.arange(low, min(low + step, n_trees)) for low in range(0, n_trees, step)):
+            nodes = bits @ sides.take(starts[trees] + bins[self.features[trees]])
+            reached = self.leaves[trees[:, None], nodes]
+            reached[0] += totals
+            totals = reached.cumsum(axis=0)[-1]  # In the kernel's order, which `sum` is not.
+        return totals
+
+    def sum_in_kernel(self, rows: np.ndarray) -> np.ndarray:
+        """The same sums in the same order, compiled."""
+        from starhull.graph._walk import add_symmetric_leaves
+
+        bins, totals = find_bins(rows, self.edges), np.tile(self.bias, (len(rows), 1))
+        sides = self.goes_right.view(np.uint8)
+        add_symmetric_leaves(bins, self.features, sides, self.leaves, totals)
+        return totals

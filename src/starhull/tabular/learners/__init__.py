@@ -1,1 +1,0 @@
-"""The portfolio's learners. Each takes a table's own matrix, and yields ever richer models."""
