@@ -16,7 +16,6 @@ from sklearn.pipeline import FeatureUnion, make_pipeline
 import starhull
 from starhull.losses import Brier, Hinge, Softmax, Squared
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 NAN = np.nan
 
 

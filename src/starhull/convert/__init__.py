@@ -1,4 +1,4 @@
-"""Other libraries' fitted estimators as graphs, read through their public attributes."""
+"""Converts fitted estimators to graphs of parts, which a model file can store."""
 
 import lazy_loader
 

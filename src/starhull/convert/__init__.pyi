@@ -1,4 +1,4 @@
-from ._registry import Request as Request, convert as convert, exports as exports
+from ._registry import Request as Request, convert as convert, converts as converts
 from ._responses import (
     UnsuitableCandidate as UnsuitableCandidate,
     answer as answer,

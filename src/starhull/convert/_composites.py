@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from starhull.convert._registry import Request, Unsupported, convert, exports
+from starhull.convert._registry import Request, Unsupported, convert, converts
 from starhull.convert._responses import SCORE_FLOOR
 from starhull.convert._transformers import function_link, undo_scaling
 from starhull.graph import Affine, Clip, Concatenate, Link, Mix, Part, Rescale, Select, chain
 
 
-@exports("Pipeline")
+@converts("Pipeline")
 def _pipeline(pipeline: Any, request: Request) -> Part:
     *leading, (last_name, last) = pipeline.steps
     parts = []
@@ -24,23 +24,23 @@ def _step(step: Any, request: Request, name: str) -> Part:
     return chain() if step in (None, "passthrough") else convert(step, request, name)
 
 
-@exports("FrozenEstimator")
+@converts("FrozenEstimator")
 def _frozen(frozen: Any, request: Request) -> Part:
     return convert(frozen.estimator, request)
 
 
-@exports("GridSearchCV", "RandomizedSearchCV")
+@converts("GridSearchCV", "RandomizedSearchCV")
 def _search(search: Any, request: Request) -> Part:
     return convert(search.best_estimator_, request)
 
 
-@exports("FeatureUnion")
+@converts("FeatureUnion")
 def _union(union: Any, request: Request) -> Part:
     steps = [(name, step) for name, step in union.transformer_list if step != "drop"]
     return Concatenate(tuple(_weighted(union, name, step, request) for name, step in steps))
 
 
-@exports("ColumnTransformer")
+@converts("ColumnTransformer")
 def _column_transformer(transformer: Any, request: Request) -> Part:
     parts = []
     for name, step, columns in transformer.transformers_:
@@ -71,7 +71,7 @@ def _weighted(parent: Any, name: str, step: Any, request: Request) -> Part:
     return chain(part, Rescale(np.full(width, weight), np.zeros(width)))
 
 
-@exports("TransformedTargetRegressor")
+@converts("TransformedTargetRegressor")
 def _transformed_target(regressor: Any, request: Request) -> Part:
     target = regressor.transformer_
     is_function = type(target).__name__ == "FunctionTransformer"
@@ -79,7 +79,7 @@ def _transformed_target(regressor: Any, request: Request) -> Part:
     return chain(convert(regressor.regressor_, request), undo)
 
 
-@exports("StarRegressor", package="starhull")
+@converts("StarRegressor", package="starhull")
 def _star_regressor(star: Any, request: Request) -> Part:
     mixture = star.mixture_
     bounds = mixture._prediction_range
@@ -89,7 +89,7 @@ def _star_regressor(star: Any, request: Request) -> Part:
     return chain(Mix(parts, mixture.weights), clip)
 
 
-@exports("StarClassifier", package="starhull")
+@converts("StarClassifier", package="starhull")
 def _star_classifier(star: Any, request: Request) -> Part:
     mixed = _mix_classifiers(star, request)
     n_classes = len(star.classes_)
@@ -98,7 +98,7 @@ def _star_classifier(star: Any, request: Request) -> Part:
     return chain(mixed, Affine(np.array([[-1], [1]]), np.zeros(1))) if n_classes == 2 else mixed
 
 
-@exports("StarSearchCV", package="starhull")
+@converts("StarSearchCV", package="starhull")
 def _star_search(search: Any, request: Request) -> Part:
     if (alone := search._served_alone(request.method)) is not None:
         return convert(alone, request)

@@ -1,35 +1,35 @@
-"""Linear and constant models, and how scores become predictions."""
+"""Converters for linear and constant models."""
 
 from typing import Any
 
 import numpy as np
 
-from starhull.convert._registry import Request, Unsupported, exports
+from starhull.convert._registry import Request, Unsupported, converts
 from starhull.graph import Affine, Link, Part, Select, chain, probabilities
 
 
-@exports("ARDRegression", "BayesianRidge", "HuberRegressor", "QuantileRegressor")
-@exports("ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV")
-@exports("Lars", "LarsCV", "LassoLars", "LassoLarsCV", "LassoLarsIC", "TheilSenRegressor")
-@exports("LinearSVC", "LinearSVR", "RidgeClassifier", "RidgeClassifierCV", "SGDRegressor")
+@converts("ARDRegression", "BayesianRidge", "HuberRegressor", "QuantileRegressor")
+@converts("ElasticNet", "ElasticNetCV", "Lasso", "LassoCV", "LinearRegression", "Ridge", "RidgeCV")
+@converts("Lars", "LarsCV", "LassoLars", "LassoLarsCV", "LassoLarsIC", "TheilSenRegressor")
+@converts("LinearSVC", "LinearSVR", "RidgeClassifier", "RidgeClassifierCV", "SGDRegressor")
 def _affine(model: Any, request: Request) -> Part:
     coefficients = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
     weights = np.atleast_2d(coefficients).T
     return Affine(weights, np.broadcast_to(model.intercept_, weights.shape[1]))
 
 
-@exports("GammaRegressor", "PoissonRegressor")
+@converts("GammaRegressor", "PoissonRegressor")
 def _log_linear(model: Any, request: Request) -> Part:
     return chain(_affine(model, request), Link("exp"))
 
 
-@exports("TweedieRegressor")
+@converts("TweedieRegressor")
 def _tweedie(model: Any, request: Request) -> Part:
     is_log = model.link == "log" or (model.link == "auto" and model.power > 0)
     return (_log_linear if is_log else _affine)(model, request)
 
 
-@exports("LinearDiscriminantAnalysis", "LogisticRegression", "LogisticRegressionCV")
+@converts("LinearDiscriminantAnalysis", "LogisticRegression", "LogisticRegressionCV")
 def _logistic(model: Any, request: Request) -> Part:
     if request.method == "transform":
         raise Unsupported("it is supported only as the last step")
@@ -39,18 +39,18 @@ def _logistic(model: Any, request: Request) -> Part:
     return chain(scores, probabilities(scores.output_width(request.width)))
 
 
-@exports("LinearClassifier", "OnlineClassifier", package="starhull")
-def _own_classifier(model: Any, request: Request) -> Part:
+@converts("LinearClassifier", "OnlineClassifier", package="starhull")
+def _starhull_classifier(model: Any, request: Request) -> Part:
     return (_logistic if request.method == "predict_proba" else _affine)(model, request)
 
 
-@exports("LinearRegressor", "OnlineRegressor", package="starhull")
-def _own_regressor(model: Any, request: Request) -> Part:
+@converts("LinearRegressor", "OnlineRegressor", package="starhull")
+def _starhull_regressor(model: Any, request: Request) -> Part:
     return (_log_linear if model._has_log_link() else _affine)(model, request)
 
 
-@exports("SGDClassifier")
-def _one_against_rest(model: Any, request: Request) -> Part:
+@converts("SGDClassifier")
+def _one_vs_rest(model: Any, request: Request) -> Part:
     if request.method == "predict_proba" and model.loss != "log_loss":
         raise Unsupported(f"the probabilities of loss={model.loss!r} are not supported")
     if request.method == "decision_function" or len(model.classes_) == 2:
@@ -58,7 +58,7 @@ def _one_against_rest(model: Any, request: Request) -> Part:
     return chain(_affine(model, request), Link("logistic"), Link("normalize"))
 
 
-@exports("DummyClassifier", "DummyRegressor")
+@converts("DummyClassifier", "DummyRegressor")
 def _constant(model: Any, request: Request) -> Part:
     if model.strategy == "stratified":
         raise Unsupported("strategy='stratified' predicts at random")

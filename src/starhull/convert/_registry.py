@@ -1,4 +1,4 @@
-"""Which function turns which estimator into a part."""
+"""The registry of converters. A converter turns a fitted estimator into a part."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from starhull.model import category_codes
 
 
 class Request(NamedTuple):
-    """The estimator's `method` to reproduce, and some `rows` of its input, as floats.
+    """The estimator `method` to convert, and sample `rows` of its input as floats.
 
     `has_text` says whether any column of the whole model's input holds text.
     """
@@ -24,45 +24,45 @@ class Request(NamedTuple):
         return self.rows.shape[1]
 
     def codes(self, categories: Any) -> np.ndarray:
-        """The floats that stand for these categories in `rows`."""
+        """Return the floats that encode these categories in `rows`."""
         if not self.has_text and any(isinstance(value, str) for value in categories):
             raise Unsupported("it takes text, and no rows with text were given as X")
         return category_codes(categories)
 
 
 class Unsupported(Exception):
-    """Says what cannot be held. `trail` gathers the estimators around it, outermost first."""
+    """An estimator cannot be converted. `path` leads to it from the outermost estimator."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
-        self.trail: list[str] = []
+        self.path: list[str] = []
 
 
-Exporter = Callable[[Any, Request], Part]
+Converter = Callable[[Any, Request], Part]
 
-# By name, so that no optional package is imported, and a subclass, which may predict
-# differently, is never taken for its parent.
-_EXPORTERS: dict[tuple[str, str], Exporter] = {}
+# Keys are (package, class name), so no optional package has to be imported. A subclass does not
+# match its parent, because it may predict differently.
+_CONVERTERS: dict[tuple[str, str], Converter] = {}
 
 
-def exports(*class_names: str, package: str = "sklearn") -> Callable[[Exporter], Exporter]:
-    """Register the decorated function for these classes."""
+def converts(*class_names: str, package: str = "sklearn") -> Callable[[Converter], Converter]:
+    """Register the decorated function as the converter of these classes."""
 
-    def register(exporter: Exporter) -> Exporter:
-        _EXPORTERS.update({(package, name): exporter for name in class_names})
-        return exporter
+    def register(converter: Converter) -> Converter:
+        _CONVERTERS.update({(package, name): converter for name in class_names})
+        return converter
 
     return register
 
 
 def convert(estimator: Any, request: Request, name: str | None = None) -> Part:
-    """The part that does what the estimator does. `name` is what its parent calls it."""
+    """Convert a fitted estimator to a part. `name` is its name in its parent, for errors."""
     kind = type(estimator)
     try:
-        exporter = _EXPORTERS.get((kind.__module__.partition(".")[0], kind.__name__))
-        if exporter is None:
+        converter = _CONVERTERS.get((kind.__module__.partition(".")[0], kind.__name__))
+        if converter is None:
             raise Unsupported("this kind of estimator is not supported")
-        return exporter(estimator, request)
+        return converter(estimator, request)
     except Unsupported as error:
-        error.trail.insert(0, kind.__name__ if name is None else f"{name!r} ({kind.__name__})")
+        error.path.insert(0, kind.__name__ if name is None else f"{name!r} ({kind.__name__})")
         raise

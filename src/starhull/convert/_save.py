@@ -1,4 +1,4 @@
-"""Exporting a whole estimator, and checking the result against it."""
+"""Converts a whole estimator, and checks that the result predicts the same."""
 
 import os
 import warnings
@@ -58,8 +58,8 @@ def save(estimator: Any, path: str | os.PathLike[str], X: Any = None) -> None:
 
 
 def export(estimator: Any, check_rows: Any = None) -> Predictor:
-    """The estimator as plain arrays, checked on `check_rows`, or else on made-up rows."""
-    # Warnings of unknown categories or absent column names would be about our rows.
+    """Convert the estimator, and check the result on `check_rows` or on synthetic rows."""
+    # The check's own rows can cause warnings about unknown categories or missing column names.
     with warnings.catch_warnings(action="ignore", category=UserWarning), np.errstate(all="ignore"):
         return _export(estimator, check_rows)
 
@@ -68,12 +68,12 @@ def _export(estimator: Any, check_rows: Any) -> Predictor:
     method = _method(estimator)
     names = getattr(estimator, "feature_names_in_", None)
     names = None if names is None else [str(name) for name in names]
-    table = as_table(_made_up_rows(estimator) if check_rows is None else check_rows, names)
+    table = as_table(_synthetic_rows(estimator) if check_rows is None else check_rows, names)
     n_rows, width = table.shape
     if n_rows == 0:
         raise InputError("X has no rows to check the model on. Give some training rows.")
     sample = table[:: -(-n_rows // _MAX_CHECK_ROWS)]
-    expected = _own_predictions(estimator, method, sample, made_up=check_rows is None)
+    expected = _reference_predictions(estimator, method, sample, synthetic=check_rows is None)
     text_columns = find_text_columns(table)
     rows = as_floats(sample, text_columns)
     classes = None if method == "predict" else np.asarray(estimator.classes_)
@@ -84,7 +84,7 @@ def _export(estimator: Any, check_rows: Any) -> Predictor:
         found = getattr(predictor, method)(sample)
     except Unsupported as error:
         raise ModelFileError(
-            f"A model file cannot hold {' > '.join(error.trail)}: {error}. Replace that part, or "
+            f"A model file cannot hold {' > '.join(error.path)}: {error}. Replace that part, or "
             "store this model with joblib."
         ) from None
     except InputError as error:
@@ -117,7 +117,7 @@ def _method(estimator: Any) -> str:
     return next(offered, "predict")
 
 
-def _made_up_rows(estimator: Any) -> np.ndarray:
+def _synthetic_rows(estimator: Any) -> np.ndarray:
     if not hasattr(estimator, "n_features_in_"):
         raise ModelFileError("This model does not say how many columns it takes. Pass rows as X.")
     random = np.random.default_rng(0)
@@ -125,12 +125,14 @@ def _made_up_rows(estimator: Any) -> np.ndarray:
     return random.integers(0, 8, shape) * 10.0 ** random.integers(-2, 2, (shape[0], 1))
 
 
-def _own_predictions(estimator: Any, method: str, sample: Any, *, made_up: bool) -> np.ndarray:
+def _reference_predictions(
+    estimator: Any, method: str, sample: Any, *, synthetic: bool
+) -> np.ndarray:
     is_frame = hasattr(sample, "columns")
     try:
         return np.asarray(getattr(estimator, method)(sample.to_native() if is_frame else sample))
     except (TypeError, ValueError) as error:
-        tried = "made-up rows" if made_up else "X"
+        tried = "made-up rows" if synthetic else "X"
         raise ModelFileError(
             f"The model cannot be checked, because it fails on {tried} "
             f"({str(error).splitlines()[0]}). Pass some of its training rows as X."

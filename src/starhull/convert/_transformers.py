@@ -1,11 +1,11 @@
-"""Imputers, scalers and feature maps."""
+"""Converters for imputers, scalers and feature maps."""
 
 from math import factorial
 from typing import Any
 
 import numpy as np
 
-from starhull.convert._registry import Request, Unsupported, convert, exports
+from starhull.convert._registry import Request, Unsupported, convert, converts
 from starhull.graph import (
     Affine,
     Clip,
@@ -24,7 +24,7 @@ from starhull.graph import (
 )
 
 _FUNCTIONS = (np.exp, np.expm1, np.log, np.log1p, np.sqrt, np.square)
-# How near QuantileTransformer lets a rank come to 0 or 1, when its output is normal.
+# With normal output, QuantileTransformer keeps ranks this far from 0 and 1.
 _RANK_MARGIN = 1e-7
 
 
@@ -37,12 +37,12 @@ def function_link(function: Any) -> Part:
     return Link(function.__name__)
 
 
-@exports("FunctionTransformer")
+@converts("FunctionTransformer")
 def _function(transformer: Any, request: Request) -> Part:
     return function_link(transformer.func)
 
 
-@exports("SimpleImputer")
+@converts("SimpleImputer")
 def _imputer(imputer: Any, request: Request) -> Part:
     _require_nan_marker(imputer)
     fill = request.codes(imputer.statistics_)
@@ -52,7 +52,7 @@ def _imputer(imputer: Any, request: Request) -> Part:
     return Concatenate((filled, convert(imputer.indicator_, request)))
 
 
-@exports("MissingIndicator")
+@converts("MissingIndicator")
 def _indicator(indicator: Any, request: Request) -> Part:
     _require_nan_marker(indicator)
     return chain(Link("is_missing"), Select(indicator.features_))
@@ -63,7 +63,7 @@ def _require_nan_marker(imputer: Any) -> None:
         raise Unsupported(f"missing values must be NaN or None, not {imputer.missing_values!r}")
 
 
-@exports("MaxAbsScaler", "RobustScaler", "StandardScaler")
+@converts("MaxAbsScaler", "RobustScaler", "StandardScaler")
 def _standardize(scaler: Any, request: Request) -> Part:
     part = _standardizer(scaler)
     ones = np.ones(request.width)
@@ -80,7 +80,7 @@ def _standardizer(scaler: Any) -> Standardize:
     )
 
 
-@exports("MinMaxScaler")
+@converts("MinMaxScaler")
 def _min_max(scaler: Any, request: Request) -> Part:
     part = Rescale(scaler.scale_, scaler.min_)
     bounds = (np.full(request.width, bound) for bound in scaler.feature_range)
@@ -88,7 +88,7 @@ def _min_max(scaler: Any, request: Request) -> Part:
 
 
 def undo_scaling(scaler: Any) -> Part:
-    """A scaler's `inverse_transform`."""
+    """Convert a scaler's `inverse_transform`."""
     kind = type(scaler).__name__
     if kind == "MinMaxScaler":
         return Standardize(scaler.min_, scaler.scale_)
@@ -98,7 +98,7 @@ def undo_scaling(scaler: Any) -> Part:
     return Rescale(forward.scale, forward.center)
 
 
-@exports("QuantileTransformer")
+@converts("QuantileTransformer")
 def _quantiles(transformer: Any, request: Request) -> Part:
     is_normal = transformer.output_distribution == "normal"
     margin = _RANK_MARGIN if is_normal else 0.0
@@ -110,23 +110,23 @@ def _quantiles(transformer: Any, request: Request) -> Part:
     return chain(ranks, Clip(edge, 1 - edge), Link("normal_quantile"))
 
 
-@exports("SplineTransformer")
+@converts("SplineTransformer")
 def _splines(transformer: Any, request: Request) -> Part:
     return PerColumn(tuple(_spline(transformer, basis) for basis in transformer.bsplines_))
 
 
 def _spline(transformer: Any, basis: Any) -> Spline:
-    """Each piece's Taylor series at its left end, which for a polynomial is exact."""
-    degree, beyond = basis.k, transformer.extrapolation
+    """Write each polynomial piece as its Taylor series at the left knot, which is exact."""
+    degree, extrapolation = basis.k, transformer.extrapolation
     knots = np.unique(basis.t[degree : len(basis.t) - degree])
-    # The last knot is a piece of its own: where knots repeat, the basis jumps there.
+    # The last knot gets its own piece, because the basis jumps there if knots repeat.
     origins = np.r_[knots[0], knots, knots[-1]]
     series = np.array([basis(origins, nu=k) / factorial(k) for k in range(degree + 1)])
-    if beyond == "error":
+    if extrapolation == "error":
         series[:, [0, -1]] = np.nan
-    elif beyond in ("constant", "linear"):
-        series[1 if beyond == "constant" else 2 :, [0, -1]] = 0
-        n_extended = degree + (beyond == "linear" and degree <= 1)
+    elif extrapolation in ("constant", "linear"):
+        series[1 if extrapolation == "constant" else 2 :, [0, -1]] = 0
+        n_extended = degree + (extrapolation == "linear" and degree <= 1)
         series[:, 0, n_extended:] = 0
         series[:, -1, :-n_extended] = 0
     series = series if transformer.include_bias else series[:, :, :-1]
@@ -134,11 +134,11 @@ def _spline(transformer: Any, basis: Any) -> Spline:
         breaks=np.r_[knots, np.nextafter(knots[-1], np.inf)],
         coefficients=series,
         missing=np.full(series.shape[2], 0.0 if transformer.handle_missing == "zeros" else np.nan),
-        period=float(knots[-1] - knots[0]) if beyond == "periodic" else 0.0,
+        period=float(knots[-1] - knots[0]) if extrapolation == "periodic" else 0.0,
     )
 
 
-@exports("Nystroem")
+@converts("Nystroem")
 def _nystroem(features: Any, request: Request) -> Part:
     if features.kernel != "rbf":
         raise Unsupported(f"the kernel must be 'rbf', not {features.kernel!r}")

@@ -1,4 +1,4 @@
-"""Tree models. treelite reads each library's trees; `_nodes` flattens them."""
+"""Converters for the tree models that treelite reads."""
 
 from typing import Any
 
@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from starhull.convert._nodes import Ensemble
-from starhull.convert._registry import Request, Unsupported, exports
+from starhull.convert._registry import Request, Unsupported, converts
 from starhull.graph import Link, Part, Rescale, chain, probabilities
 
 # Histogram boosting has at most 255 categories in a column.
 _MAX_CATEGORIES = 256
-_N_TRIAL_ROWS = 2000
+_N_PROBE_ROWS = 2000
 
 
 def _read(model: Any) -> Ensemble:
@@ -26,8 +26,8 @@ def _read(model: Any) -> Ensemble:
         raise Unsupported(f"its trees cannot be read ({str(error).splitlines()[0]})") from error
 
 
-def _finish(ensemble: Ensemble, request: Request) -> Part:
-    """What turns the trees' sum into the prediction."""
+def _inverse_link(ensemble: Ensemble, request: Request) -> Part:
+    """Return the part that turns raw scores into predictions."""
     link = ensemble.postprocessor
     if request.method == "decision_function" or link in ("identity", "identity_multiclass"):
         return chain()
@@ -39,19 +39,19 @@ def _finish(ensemble: Ensemble, request: Request) -> Part:
     raise Unsupported(f"its objective's link, {link!r}, is not supported")
 
 
-@exports("ExtraTreesClassifier", "ExtraTreesRegressor")
-@exports("RandomForestClassifier", "RandomForestRegressor")
-@exports("GradientBoostingClassifier", "GradientBoostingRegressor")
+@converts("ExtraTreesClassifier", "ExtraTreesRegressor")
+@converts("RandomForestClassifier", "RandomForestRegressor")
+@converts("GradientBoostingClassifier", "GradientBoostingRegressor")
 def _forest(model: Any, request: Request) -> Part:
     if getattr(model, "n_outputs_", 1) > 1:
         raise Unsupported("it has several targets")
     ensemble = _read(model)
     trees = ensemble.to_part({}, float32=True)
-    return chain(trees, _finish(ensemble, request))
+    return chain(trees, _inverse_link(ensemble, request))
 
 
-@exports("DecisionTreeClassifier", "DecisionTreeRegressor")
-@exports("ExtraTreeClassifier", "ExtraTreeRegressor")
+@converts("DecisionTreeClassifier", "DecisionTreeRegressor")
+@converts("ExtraTreeClassifier", "ExtraTreeRegressor")
 def _single_tree(tree: Any, request: Request) -> Part:
     # treelite reads only ensembles.
     forest = (RandomForestClassifier if hasattr(tree, "classes_") else RandomForestRegressor)(1)
@@ -60,50 +60,50 @@ def _single_tree(tree: Any, request: Request) -> Part:
     return _forest(forest, request)
 
 
-@exports("LGBMClassifier", "LGBMRegressor", package="lightgbm")
+@converts("LGBMClassifier", "LGBMRegressor", package="lightgbm")
 def _lightgbm(model: Any, request: Request) -> Part:
     if model.booster_.pandas_categorical:
         raise Unsupported("it was fitted on pandas categories; put an OrdinalEncoder before it")
     if model.get_params().get("zero_as_missing"):
         raise Unsupported("zero_as_missing is not supported")
     ensemble = _read(model)
-    return chain(ensemble.to_part(ensemble.listed_categories()), _finish(ensemble, request))
+    return chain(ensemble.to_part(ensemble.split_categories()), _inverse_link(ensemble, request))
 
 
-@exports("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
+@converts("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
 def _histogram_boosting(model: Any, request: Request) -> Part:
     ensemble = _read(model)
-    categories = ensemble.listed_categories()
-    # A category found in one column can open the way to another column's splits.
+    categories = ensemble.split_categories()
+    # Repeat until stable: a new category in one column can make other splits reachable.
     growing = bool(categories)
     while growing:
         found = _unlisted_categories(model, ensemble, categories, request.rows)
         categories = {j: np.union1d(known, found[j]) for j, known in categories.items()}
         growing = any(len(new) for new in found.values())
-    return chain(ensemble.to_part(categories), _finish(ensemble, request))
+    return chain(ensemble.to_part(categories), _inverse_link(ensemble, request))
 
 
 def _unlisted_categories(
     model: Any, ensemble: Ensemble, categories: dict[int, np.ndarray], seen: np.ndarray
 ) -> dict[int, np.ndarray]:
-    """Further categories that the model knows, though no split lists them.
+    """Find the categories that the model saw in training but that appear in no split.
 
-    They go right at every split, while unknown ones go the way of NaN. No public attribute tells
-    the two apart, so for each column we find a row for which it matters, and ask the model.
+    They go right at every split, while unknown categories follow NaN. No public attribute tells
+    the two apart, so we find a row where they differ and predict it with each candidate value.
     """
     # Infinity stands for such a category.
-    trial = ensemble.to_part({j: np.r_[known, np.inf] for j, known in categories.items()})
-    rows = ensemble.rows_across_splits(_N_TRIAL_ROWS, categories)
-    respond = getattr(model, "decision_function", model.predict)
+    trees = ensemble.to_part({j: np.r_[known, np.inf] for j, known in categories.items()})
+    rows = ensemble.sample_rows(_N_PROBE_ROWS, categories)
+    raw_predict = getattr(model, "decision_function", model.predict)
     found = {}
     for j, known in categories.items():
         unlisted, missing = rows.copy(), rows.copy()
         unlisted[:, j], missing[:, j] = np.inf, np.nan
-        effects = np.abs(trial(unlisted) - trial(missing)).max(axis=1)
+        effects = np.abs(trees(unlisted) - trees(missing)).max(axis=1)
         nearby = np.arange(_MAX_CATEGORIES) + np.array([[0], [known.max(initial=0)]])
         candidates = np.setdiff1d(np.r_[nearby.ravel(), seen[np.isfinite(seen[:, j]), j]], known)
         probes = np.tile(missing[effects.argmax()], (len(candidates) + 1, 1))
         probes[1:, j] = candidates
-        scores = respond(probes).reshape(len(probes), -1)
+        scores = raw_predict(probes).reshape(len(probes), -1)
         found[j] = candidates[(scores[1:] != scores[0]).any(axis=1)]
     return found

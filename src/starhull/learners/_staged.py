@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from starhull._runtime import seconds_compiling
-from starhull.convert import Request, exports
+from starhull.convert import Request, converts
 from starhull.data import Target
 from starhull.estimators import UnsolvedWarning
 from starhull.graph import Part
@@ -119,6 +119,6 @@ class StagedRegressor(RegressorMixin, _Staged):
         return self._answers(X)[:, 0]
 
 
-@exports("StagedClassifier", "StagedRegressor", package="starhull")
+@converts("StagedClassifier", "StagedRegressor", package="starhull")
 def _own_part(model: _Staged, request: Request) -> Part:
     return model.part_
