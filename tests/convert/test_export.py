@@ -1,4 +1,6 @@
-"""Each exporter against scikit-learn itself, on rows that the export never saw."""
+"""Each converter against the estimator itself, on rows that the check never saw."""
+
+from contextlib import nullcontext
 
 import lightgbm
 import numpy as np
@@ -128,17 +130,21 @@ def test_splines(extrapolation, settings, tmp_path):
         on_codes(ordinal(min_frequency=40)),
         on_codes(ordinal(max_categories=3)),
         on_codes(preprocessing.TargetEncoder()),
-        *[
-            on_codes(preprocessing.OneHotEncoder(handle_unknown=unknown, drop=drop, **rare))
-            for unknown in ("ignore", "infrequent_if_exist", "warn")
-            for drop in (None, "first", "if_binary")
-            for rare in ({}, {"min_frequency": 15}, {"max_categories": 3})
-        ],
     ],
     ids=str,
 )
 def test_missing_values_and_categories(transformer, tmp_path):
     check(make_pipeline(transformer, linear_model.Ridge()), tmp_path, missing=True)
+
+
+@pytest.mark.parametrize("unknown", ["ignore", "infrequent_if_exist", "warn"])
+@pytest.mark.parametrize("drop", [None, "first", "if_binary"])
+@pytest.mark.parametrize("rare", [{}, {"min_frequency": 15}, {"max_categories": 3}], ids=str)
+def test_one_hot_encoder(unknown, drop, rare, tmp_path):
+    encoder = preprocessing.OneHotEncoder(handle_unknown=unknown, drop=drop, **rare)
+    warns = drop is not None or unknown == "warn"
+    with pytest.warns(UserWarning, match="Found unknown categories") if warns else nullcontext():
+        check(make_pipeline(on_codes(encoder), linear_model.Ridge()), tmp_path, missing=True)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -154,8 +160,9 @@ def test_a_column_that_was_empty_in_training(keep, tmp_path):
     X, y = make_rows(0, missing=True)
     X[:, 1] = NAN
     imputer = SimpleImputer(keep_empty_features=keep, add_indicator=True)
-    fitted = make_pipeline(imputer, linear_model.Ridge()).fit(X, y)
-    assert_same(fitted, tmp_path, X, make_rows(1, missing=True)[0])
+    with nullcontext() if keep else pytest.warns(UserWarning, match="Skipping features"):
+        fitted = make_pipeline(imputer, linear_model.Ridge()).fit(X, y)
+        assert_same(fitted, tmp_path, X, make_rows(1, missing=True)[0])
 
 
 @pytest.mark.parametrize(
@@ -188,7 +195,7 @@ def test_a_column_that_was_empty_in_training(keep, tmp_path):
         linear_model.TheilSenRegressor(max_subpopulation=50),
         linear_model.TweedieRegressor(power=1.5),
         linear_model.Ridge(fit_intercept=False),
-        svm.LinearSVR(),
+        svm.LinearSVR(C=0.01, random_state=0),
         dummy.DummyRegressor(strategy="median"),
         ensemble.GradientBoostingRegressor(n_estimators=5),
         GridSearchCV(linear_model.Ridge(), {"alpha": [1, 10]}),
@@ -214,7 +221,9 @@ def test_regressors(model, tmp_path):
     "model",
     [
         linear_model.LogisticRegression(),
-        linear_model.LogisticRegressionCV(Cs=2, cv=2),
+        linear_model.LogisticRegressionCV(
+            Cs=2, cv=2, l1_ratios=(0,), scoring="neg_log_loss", use_legacy_attributes=False
+        ),
         linear_model.RidgeClassifier(),
         linear_model.RidgeClassifierCV(),
         linear_model.SGDClassifier(random_state=0),
