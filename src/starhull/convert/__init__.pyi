@@ -1,4 +1,9 @@
-from ._registry import Request as Request, convert as convert, converts as converts
+from ._registry import (
+    Request as Request,
+    convert as convert,
+    converts as converts,
+    find_unsupported as find_unsupported,
+)
 from ._responses import (
     UnsuitableCandidate as UnsuitableCandidate,
     answer as answer,

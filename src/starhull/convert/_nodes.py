@@ -8,9 +8,9 @@ import numpy as np
 from starhull.convert._registry import Unsupported
 from starhull.graph import Link, Lookup, Part, PerColumn, Standardize, Trees, chain
 
-# treelite's codes for a node's type and its comparison.
+# treelite's codes for node types and for <. The supported libraries compare with < or <=.
 _LEAF, _NUMERICAL, _CATEGORICAL = 0, 1, 2
-_LESS_OR_EQUAL = 3
+_LESS = 2
 # The start of `Trees.goes_right`, shared by all numerical splits: NaN goes left at offset 0, and
 # right at offset 1.
 _NUMERICAL_RULES = np.array([False, True])
@@ -27,8 +27,8 @@ class Ensemble:
         self.sigmoid_slope = float(self._header("sigmoid_alpha")[0])
         self.n_outputs = int(self._header("num_class")[0])
         self._node_types = self._gather("node_type")
-        if (self._gather("cmp")[self._node_types == _NUMERICAL] != _LESS_OR_EQUAL).any():
-            raise Unsupported("its splits do not compare with <=")
+        if self._header("num_target")[0] > 1:
+            raise Unsupported("it has several targets; fit one model for each")
 
     def split_categories(self) -> dict[int, np.ndarray]:
         """Map each categorical column to the categories that appear in its splits."""
@@ -80,6 +80,9 @@ class Ensemble:
         children = (children + np.repeat(tree_starts, sizes)[:, None])[is_split]
 
         thresholds = self._gather("threshold")[is_split].astype(np.float64)
+        # `Trees` tests x <= t. XGBoost's x < t is the same test with the next float below t.
+        is_strict = self._gather("cmp")[is_split] == _LESS
+        thresholds[is_strict] = np.nextafter(thresholds[is_strict], -np.inf)
         offsets = np.where(self._gather("default_left")[is_split], 0, 1)
         rules = [_NUMERICAL_RULES] + [
             np.r_[not nan_goes_left, np.isin(categories[column], listed) == listed_go_right]

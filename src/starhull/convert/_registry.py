@@ -1,6 +1,7 @@
 """The registry of converters. A converter turns a fitted estimator into a part."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,13 @@ Converter = Callable[[Any, Request], Part]
 # Keys are (package, class name), so no optional package has to be imported. A subclass does not
 # match its parent, because it may predict differently.
 _CONVERTERS: dict[tuple[str, str], Converter] = {}
+# Importing these modules registers their converters.
+_CONVERTER_MODULES = "catboost composites encoders glm linear neural transformers trees"
+# The parameters in which containers keep the estimators that they predict with.
+_NESTING_PARAMETERS = (
+    *("steps", "transformers", "remainder", "transformer_list", "regressor", "transformer"),
+    *("estimator", "estimators", "param_grid", "param_distributions"),
+)
 
 
 def converts(*class_names: str, package: str = "sklearn") -> Callable[[Converter], Converter]:
@@ -57,12 +65,59 @@ def converts(*class_names: str, package: str = "sklearn") -> Callable[[Converter
 
 def convert(estimator: Any, request: Request, name: str | None = None) -> Part:
     """Convert a fitted estimator to a part. `name` is its name in its parent, for errors."""
-    kind = type(estimator)
     try:
-        converter = _CONVERTERS.get((kind.__module__.partition(".")[0], kind.__name__))
-        if converter is None:
-            raise Unsupported("this kind of estimator is not supported")
-        return converter(estimator, request)
+        return _find_converter(estimator)(estimator, request)
     except Unsupported as error:
-        error.path.insert(0, kind.__name__ if name is None else f"{name!r} ({kind.__name__})")
+        error.path.insert(0, _label(estimator, name))
         raise
+
+
+def find_unsupported(estimator: Any) -> str | None:
+    """Describe the first class in the estimator that has no converter, or return None.
+
+    The estimator need not be fitted. Settings are not checked, so `convert` can still refuse it.
+    """
+    for path, nested in walk_estimators(estimator):
+        try:
+            _find_converter(nested)
+        except Unsupported as error:
+            return f"{' > '.join(path)}: {error}"
+    return None
+
+
+def walk_estimators(value: Any, name: str | None = None) -> Iterator[tuple[list[str], Any]]:
+    """Yield each estimator in `value` with its path, parents first. Search grids are included."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from walk_estimators(item, key)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            is_pair = isinstance(item, list | tuple) and len(item) > 1 and isinstance(item[0], str)
+            yield from walk_estimators(item[1], item[0]) if is_pair else walk_estimators(item, name)
+    elif hasattr(value, "fit") and not hasattr(value, "rvs"):  # SciPy's distributions have a fit.
+        label = _label(value, name)
+        yield [label], value
+        for parameter in _NESTING_PARAMETERS:
+            inner_name = parameter if parameter == "remainder" else None
+            for path, nested in walk_estimators(
+                getattr(value, "__dict__", {}).get(parameter), inner_name
+            ):
+                yield [label, *path], nested
+
+
+def package_of(estimator: Any) -> str:
+    return type(estimator).__module__.partition(".")[0]
+
+
+def _find_converter(estimator: Any) -> Converter:
+    for module in _CONVERTER_MODULES.split():
+        import_module(f"starhull.convert._{module}")
+    converter = _CONVERTERS.get((package_of(estimator), type(estimator).__name__))
+    if converter is None:
+        raise Unsupported("this kind of estimator is not supported")
+    return converter
+
+
+def _label(estimator: Any, name: str | None) -> str:
+    kind = type(estimator).__name__
+    return kind if name is None else f"{name!r} ({kind})"

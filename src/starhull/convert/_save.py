@@ -5,20 +5,18 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import InputError, ModelFileError
-
-# Importing these modules registers their converters.
-from starhull.convert import _composites, _encoders, _glm, _linear, _neural, _transformers, _trees  # noqa: F401
-from starhull.convert._registry import Request, Unsupported, convert
+from starhull.convert._registry import Request, Unsupported, convert, package_of, walk_estimators
 from starhull.model import Predictor, TableModel, as_floats, as_table, find_text_columns
 
 _MAX_CHECK_ROWS = 2000
 _TOLERANCE = 1e-6
 _FLOAT32_TOLERANCE = 1e-4
+_XGBOOST_HINT = " With XGBoost, the usual causes are sparse or float32 input: use dense float64."
 
 
 def save(estimator: Any, path: str | os.PathLike[str], X: Any = None) -> None:
@@ -66,15 +64,19 @@ def export(estimator: Any, check_rows: Any = None) -> Predictor:
 
 def _export(estimator: Any, check_rows: Any) -> Predictor:
     method = _method(estimator)
-    names = getattr(estimator, "feature_names_in_", None)
-    names = None if names is None else [str(name) for name in names]
+    names, labels = _feature_names(estimator), list(getattr(check_rows, "columns", ()))
+    if names != labels and names == [str(label) for label in labels]:
+        names = None  # XGBoost and CatBoost turn integer labels into names that X does not have.
     table = as_table(_synthetic_rows(estimator) if check_rows is None else check_rows, names)
     n_rows, width = table.shape
     if n_rows == 0:
         raise InputError("X has no rows to check the model on. Give some training rows.")
     sample = table[:: -(-n_rows // _MAX_CHECK_ROWS)]
     expected = _reference_predictions(estimator, method, sample, synthetic=check_rows is None)
-    text_columns = find_text_columns(table)
+    try:
+        text_columns = find_text_columns(table)
+    except ValueError as error:
+        raise ModelFileError("X has vectors in its cells. Give each number a column.") from error
     rows = as_floats(sample, text_columns)
     classes = None if method == "predict" else np.asarray(estimator.classes_)
     kind = type(estimator).__name__
@@ -89,21 +91,25 @@ def _export(estimator: Any, check_rows: Any) -> Predictor:
         ) from None
     except InputError as error:
         raise ModelFileError(f"A model file cannot hold this {kind}: {error}") from error
-    in_float32 = expected.dtype == np.float32 or _holds_float32(sample)
+    # XGBoost sums its trees in float32, so its rounding error grows with the predictions' size.
+    has_xgboost = any(package_of(nested) == "xgboost" for _, nested in walk_estimators(estimator))
+    in_float32 = has_xgboost or expected.dtype == np.float32 or _holds_float32(sample)
     tolerance = _FLOAT32_TOLERANCE if in_float32 else _TOLERANCE
     difference = np.abs(found - expected.reshape(found.shape)).max()
-    if not difference <= tolerance * (np.ptp(expected) + 0.01 * np.abs(expected).max()):
+    scale = np.ptp(expected) + (0.1 if has_xgboost else 0.01) * np.abs(expected).max()
+    if not difference <= tolerance * scale:
         raise ModelFileError(
             f"The stored form of this {kind} differs from its {method} by up to {difference:.3g}, "
             "so it was not saved. It uses a setting that a model file cannot hold: change that, "
-            "or store this model with joblib."
+            f"or store this model with joblib.{_XGBOOST_HINT if has_xgboost else ''}"
         )
     return predictor
 
 
 def _method(estimator: Any) -> str:
     kind = type(estimator).__name__
-    if not isinstance(estimator, BaseEstimator) or not hasattr(estimator, "predict"):
+    is_estimator = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
+    if not is_estimator or not hasattr(estimator, "predict"):
         raise ModelFileError(f"A model file holds a fitted classifier or regressor, not a {kind}.")
     try:
         check_is_fitted(estimator)
@@ -115,6 +121,21 @@ def _method(estimator: Any) -> str:
         raise ModelFileError(f"This {kind} has several targets. Save one model for each.")
     offered = (name for name in ("predict_proba", "decision_function") if hasattr(estimator, name))
     return next(offered, "predict")
+
+
+def _feature_names(estimator: Any) -> list[str] | None:
+    if (names := getattr(estimator, "feature_names_in_", None)) is not None:
+        return [str(name) for name in names]
+    # CatBoost uses another attribute, which wrappers do not forward, and numbers unnamed columns.
+    if hasattr(estimator, "steps"):
+        return _feature_names(estimator.steps[0][1])
+    if hasattr(estimator, "estimators_"):
+        return _feature_names(estimator.estimators_[0])
+    for inner in ("best_estimator_", "regressor_"):
+        if hasattr(estimator, inner):
+            return _feature_names(getattr(estimator, inner))
+    names = getattr(estimator, "feature_names_", [])
+    return None if names == [str(j) for j in range(len(names))] else names
 
 
 def _synthetic_rows(estimator: Any) -> np.ndarray:
@@ -131,11 +152,11 @@ def _reference_predictions(
     is_frame = hasattr(sample, "columns")
     try:
         return np.asarray(getattr(estimator, method)(sample.to_native() if is_frame else sample))
-    except (TypeError, ValueError) as error:
+    except Exception as error:  # CatBoost's errors have no narrower base class.
         tried = "made-up rows" if synthetic else "X"
         raise ModelFileError(
             f"The model cannot be checked, because it fails on {tried} "
-            f"({str(error).splitlines()[0]}). Pass some of its training rows as X."
+            f"({(str(error) or repr(error)).splitlines()[0]}). Pass some of its training rows as X."
         ) from error
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from starhull.convert._nodes import Ensemble
-from starhull.convert._registry import Request, Unsupported, converts
+from starhull.convert._registry import Request, Unsupported, converts, package_of
 from starhull.graph import Link, Part, Rescale, chain, probabilities
 
 # Histogram boosting has at most 255 categories in a column.
@@ -17,11 +17,13 @@ _N_PROBE_ROWS = 2000
 def _read(model: Any) -> Ensemble:
     import treelite
 
-    is_lightgbm = hasattr(model, "booster_")
+    readers = {
+        "lightgbm": treelite.frontend.from_lightgbm,
+        "sklearn": treelite.sklearn.import_model,
+        "xgboost": treelite.frontend.from_xgboost,
+    }
     try:
-        if is_lightgbm:
-            return Ensemble(treelite.frontend.from_lightgbm(model.booster_))
-        return Ensemble(treelite.sklearn.import_model(model))
+        return Ensemble(readers[package_of(model)](model))
     except (treelite.TreeliteError, NotImplementedError, TypeError, ValueError) as error:
         raise Unsupported(f"its trees cannot be read ({str(error).splitlines()[0]})") from error
 
@@ -33,21 +35,20 @@ def _inverse_link(ensemble: Ensemble, request: Request) -> Part:
         return chain()
     if link == "exponential":
         return Link("exp")
+    if link == "sigmoid" and request.method == "predict":
+        return Link("logistic")
     if link in ("sigmoid", "softmax") and request.method == "predict_proba":
         slope = np.full(ensemble.n_outputs, ensemble.sigmoid_slope)
         return chain(Rescale(slope, 0 * slope), probabilities(ensemble.n_outputs))
-    raise Unsupported(f"its objective's link, {link!r}, is not supported")
+    raise Unsupported(f"its objective's link, {link!r}, is not supported; choose another objective")
 
 
 @converts("ExtraTreesClassifier", "ExtraTreesRegressor")
 @converts("RandomForestClassifier", "RandomForestRegressor")
 @converts("GradientBoostingClassifier", "GradientBoostingRegressor")
-def _forest(model: Any, request: Request) -> Part:
-    if getattr(model, "n_outputs_", 1) > 1:
-        raise Unsupported("it has several targets")
+def _float32_trees(model: Any, request: Request) -> Part:
     ensemble = _read(model)
-    trees = ensemble.to_part({}, float32=True)
-    return chain(trees, _inverse_link(ensemble, request))
+    return chain(ensemble.to_part({}, float32=True), _inverse_link(ensemble, request))
 
 
 @converts("DecisionTreeClassifier", "DecisionTreeRegressor")
@@ -57,7 +58,7 @@ def _single_tree(tree: Any, request: Request) -> Part:
     forest = (RandomForestClassifier if hasattr(tree, "classes_") else RandomForestRegressor)(1)
     forest.estimators_, forest.n_classes_ = [tree], getattr(tree, "n_classes_", 1)
     forest.n_features_in_, forest.n_outputs_ = tree.n_features_in_, tree.n_outputs_
-    return _forest(forest, request)
+    return _float32_trees(forest, request)
 
 
 @converts("LGBMClassifier", "LGBMRegressor", package="lightgbm")
@@ -66,8 +67,25 @@ def _lightgbm(model: Any, request: Request) -> Part:
         raise Unsupported("it was fitted on pandas categories; put an OrdinalEncoder before it")
     if model.get_params().get("zero_as_missing"):
         raise Unsupported("zero_as_missing is not supported")
-    ensemble = _read(model)
+    ensemble = _read(model.booster_)
     return chain(ensemble.to_part(ensemble.split_categories()), _inverse_link(ensemble, request))
+
+
+@converts("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor", package="xgboost")
+def _xgboost(model: Any, request: Request) -> Part:
+    booster = model.get_booster()
+    if model.booster not in (None, "gbtree"):
+        raise Unsupported(f"booster={model.booster!r} is not supported; use 'gbtree'")
+    if model.missing is not None and not np.isnan(model.missing):
+        raise Unsupported(f"missing={model.missing!r} is not supported; use NaN for missing values")
+    if "c" in (booster.feature_types or ()):
+        raise Unsupported("it has categorical features; encode them as numbers in an earlier step")
+    if request.method == "predict_proba" and model.objective == "binary:logitraw":
+        raise Unsupported("'binary:logitraw' gives no probabilities; use 'binary:logistic'")
+    # After early stopping the booster keeps later trees, which `predict` does not use.
+    if hasattr(model, "best_iteration"):
+        booster = booster[: model.best_iteration + 1]
+    return _float32_trees(booster, request)
 
 
 @converts("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
