@@ -77,7 +77,9 @@ def attributes(kind: type) -> list[str]:
     if kind.__name__.endswith("Regressor"):
         twin = getattr(starhull, kind.__name__.replace("Regressor", "Classifier"))
         return [name for name in attributes(twin) if name != "classes_"]
-    names = [f.name for f in fields(kind)] if is_dataclass(kind) else getattr(kind, "_fields", [])
+    # An estimator's fields are its parameters, which its signature already lists.
+    is_record = is_dataclass(kind) and not hasattr(kind, "get_params")
+    names = [f.name for f in fields(kind)] if is_record else getattr(kind, "_fields", [])
     terms = re.findall(r"^\w+(?:, \w+)*", sections(kind).get("Attributes", ""), re.MULTILINE)
     listed = (name for term in terms for name in term.split(", "))
     return sorted({name for name in (*names, *listed) if not name.startswith("_")})

@@ -1,5 +1,6 @@
 """Linear models that prove they are solved."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, read_la
 from starhull.losses import Loss
 
 
+@dataclass(eq=False, repr=False)
 class LinearClassifier(ScoreClassifier, LinearModel):
     """Logistic regression and linear support vector machines, with a proof that they are solved.
 
@@ -67,30 +69,19 @@ class LinearClassifier(ScoreClassifier, LinearModel):
     (53.79, True)
     """
 
-    def __init__(
-        self,
-        loss: str | Loss = "log_loss",
-        *,
-        alpha: float | str = "auto",
-        cv: Any = None,
-        radius: float | None = None,
-        fit_intercept: bool = True,
-        tol: float = 1e-8,
-        max_iter: int = 2000,
-        class_weight: Any = None,
-        warm_start: bool = False,
-        keep_predictions: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.loss, self.alpha, self.cv, self.radius = loss, alpha, cv, radius
-        self.fit_intercept, self.tol, self.max_iter = fit_intercept, tol, max_iter
-        self.class_weight, self.warm_start = class_weight, warm_start
-        self.keep_predictions, self.n_jobs, self.random_state = (
-            keep_predictions,
-            n_jobs,
-            random_state,
-        )
+    loss: str | Loss = "log_loss"
+    _: KW_ONLY
+    alpha: float | str = "auto"
+    cv: Any = None
+    radius: float | None = None
+    fit_intercept: bool = True
+    tol: float = 1e-8
+    max_iter: int = 2000
+    class_weight: Any = None
+    warm_start: bool = False
+    keep_predictions: bool = False
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense, sparse or Dask `X`. A row of weight 0 counts as absent."""
@@ -104,6 +95,7 @@ class LinearClassifier(ScoreClassifier, LinearModel):
         return self
 
 
+@dataclass(eq=False, repr=False)
 class LinearRegressor(ScoreRegressor, LinearModel):
     """Ridge, robust and Poisson regression, with a proof that they are solved.
 
@@ -130,25 +122,18 @@ class LinearRegressor(ScoreRegressor, LinearModel):
     array([1., 3.])
     """
 
-    def __init__(
-        self,
-        loss: str | Loss = "squared_error",
-        *,
-        alpha: float | str = "auto",
-        cv: Any = None,
-        radius: float | None = None,
-        fit_intercept: bool = True,
-        tol: float = 1e-8,
-        max_iter: int = 2000,
-        warm_start: bool = False,
-        keep_predictions: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.loss, self.alpha, self.cv, self.radius = loss, alpha, cv, radius
-        self.fit_intercept, self.tol, self.max_iter = fit_intercept, tol, max_iter
-        self.warm_start, self.keep_predictions = warm_start, keep_predictions
-        self.n_jobs, self.random_state = n_jobs, random_state
+    loss: str | Loss = "squared_error"
+    _: KW_ONLY
+    alpha: float | str = "auto"
+    cv: Any = None
+    radius: float | None = None
+    fit_intercept: bool = True
+    tol: float = 1e-8
+    max_iter: int = 2000
+    warm_start: bool = False
+    keep_predictions: bool = False
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to dense, sparse or Dask `X`. `offset`, such as log(exposure), adds to scores."""

@@ -1,5 +1,6 @@
 """Linear models trained by stochastic gradient methods, in one go or chunk by chunk."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,9 @@ from starhull.estimators._linear_lazy import lazy_on_dask
 from starhull.estimators._online_base import OnlineModel
 from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, read_labels
 from starhull.losses import Loss
-from starhull.optimize import Step
 
 
+@dataclass(eq=False, repr=False)
 class OnlineClassifier(ScoreClassifier, OnlineModel):
     """A linear classifier for more rows than memory holds, with steps derived from the data.
 
@@ -69,27 +70,7 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
     array([ True, False])
     """
 
-    def __init__(
-        self,
-        loss: str | Loss = "log_loss",
-        *,
-        optimizer: str = "sgd",
-        alpha: float = 1e-4,
-        radius: float | None = None,
-        fit_intercept: bool = True,
-        step: Step | str = "auto",
-        decay: float = 0.9,
-        batch_size: int | str = "auto",
-        average: bool | str = "recent",
-        shuffle: bool = True,
-        tol: float | None = 1e-3,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-    ) -> None:
-        self.loss, self.optimizer, self.alpha, self.radius = loss, optimizer, alpha, radius
-        self.fit_intercept, self.step, self.decay = fit_intercept, step, decay
-        self.batch_size, self.average, self.shuffle = batch_size, average, shuffle
-        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
+    loss: str | Loss = "log_loss"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh to dense or sparse `X`. A row of weight 0 counts as absent."""
@@ -134,6 +115,7 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
         return self.classes_
 
 
+@dataclass(eq=False, repr=False)
 class OnlineRegressor(ScoreRegressor, OnlineModel):
     """A linear regression for more rows than memory holds, with steps derived from the data.
 
@@ -154,27 +136,7 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
     (array([ 2., -1.]), True)
     """
 
-    def __init__(
-        self,
-        loss: str | Loss = "squared_error",
-        *,
-        optimizer: str = "sgd",
-        alpha: float = 1e-4,
-        radius: float | None = None,
-        fit_intercept: bool = True,
-        step: Step | str = "auto",
-        decay: float = 0.9,
-        batch_size: int | str = "auto",
-        average: bool | str = "recent",
-        shuffle: bool = True,
-        tol: float | None = 1e-3,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-    ) -> None:
-        self.loss, self.optimizer, self.alpha, self.radius = loss, optimizer, alpha, radius
-        self.fit_intercept, self.step, self.decay = fit_intercept, step, decay
-        self.batch_size, self.average, self.shuffle = batch_size, average, shuffle
-        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
+    loss: str | Loss = "squared_error"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh to dense or sparse `X`. A row of weight 0 counts as absent."""

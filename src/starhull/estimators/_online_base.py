@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -27,23 +27,25 @@ from starhull.solvers import (
     make_design,
 )
 
-_VERDICT = ("objective_", "gap_", "converged_")
 
-
+@dataclass(eq=False, repr=False)
 class OnlineModel(LinearPredictor):
-    """Subclasses store the arguments and turn `y` into targets."""
+    """Subclasses choose the default loss, and turn `y` into targets."""
 
-    optimizer: str
-    alpha: float
-    fit_intercept: bool
-    step: Step | str
-    decay: float
-    batch_size: int | str
-    average: bool | str
-    shuffle: bool
-    tol: float | None
-    max_iter: int
-    random_state: Any
+    loss: str | Loss
+    _: KW_ONLY
+    optimizer: str = "sgd"
+    alpha: float = 1e-4
+    radius: float | None = None
+    fit_intercept: bool = True
+    step: Step | str = "auto"
+    decay: float = 0.9
+    batch_size: int | str = "auto"
+    average: bool | str = "recent"
+    shuffle: bool = True
+    tol: float | None = 1e-3
+    max_iter: int = 1000
+    random_state: Any = 0
 
     def _rules(self) -> list[Rule]:
         is_step = self.step == "auto" or callable(self.step) or is_from(self.step, 1e-300)
@@ -125,7 +127,7 @@ class OnlineModel(LinearPredictor):
             self._warn_if_astray(stream.is_astray(method, chunk, values))
         self._keep(stream, method)
         self.n_iter_ = 1
-        for name in _VERDICT:  # They were about another model, on other rows.
+        for name in ("objective_", "gap_", "converged_"):  # They described the previous model.
             self.__dict__.pop(name, None)
 
     def _keep(self, stream: Stream, method: Method) -> None:
