@@ -8,7 +8,7 @@ from scipy.stats import binom
 import starhull
 from starhull import theory
 from starhull.experiments import _rates, _unlearnable
-from starhull.experiments._outcome import Check, falls_as
+from starhull.experiments._outcome import Check, Outcome
 from starhull.experiments._registry import TITLES, run_experiment
 
 SMALL = {
@@ -34,7 +34,7 @@ def test_each_experiment_agrees_at_a_small_size(name):
     assert len(outcome.checks) >= 4
     assert [check for check in outcome.checks if not check.agrees] == []
     for panel in outcome.panels:
-        assert {np.shape(curve.y) for curve in panel.curves} == {np.shape(panel.x)}
+        assert set(map(np.shape, (panel.measured | panel.theory).values())) == {np.shape(panel.x)}
 
 
 def test_a_run_repeats_exactly():
@@ -111,7 +111,7 @@ def test_a_check_agrees_only_with_a_number_in_its_range(measured, agrees):
 
 
 def test_a_slope_needs_the_right_power_and_positive_values():
-    sizes = np.array([10, 100, 1000])
-    assert falls_as("claim", sizes, 3 / sizes, -1, 1e-9).agrees
-    assert not falls_as("claim", sizes, sizes**-0.5, -1, 0.2).agrees
-    assert not falls_as("claim", sizes, -3 / sizes, -1, 0.2).agrees
+    sizes, outcome = np.array([10, 100, 1000]), Outcome()
+    for values, tol in (3 / sizes, 1e-9), (sizes**-0.5, 0.2), (-3 / sizes, 0.2):
+        outcome.check_rate("claim", sizes, values, -1, tol)
+    assert [check.agrees for check in outcome.checks] == [True, False, False]

@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from starhull.cli import main
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+from starhull.experiments._outcome import Check, Outcome, Subplot
 from starhull.experiments._registry import TITLES
 
-PANEL = Panel(title="t", x=[1, 2], curves=[Curve("c", [2, 1])], x_label="x", y_label="y")
+PANEL = Subplot("t", "x", "y", [1, 2], {"c": [2, 1]})
 
 
 @pytest.fixture(autouse=True)

@@ -106,6 +106,4 @@ _register(_elementary.exp, lambda x: _exp(x))
 _register(_elementary.log, lambda x: _log(x))
 _register(_elementary.log1p, _log1p)
 _register(_elementary.power, _power)
-_register(
-    _elementary.where, lambda condition, if_true, if_false: _select(condition, if_true, if_false)
-)
+_register(_elementary.where, lambda condition, a, b: _select(condition, a, b))

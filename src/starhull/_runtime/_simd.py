@@ -54,6 +54,15 @@ def _binary(build: Callable[[Any, Any, Any], Any]) -> Any:
     return intrinsic(define)
 
 
+def _unary(build: Callable[[Any, Any], Any]) -> Any:
+    """An intrinsic from one vector to another."""
+
+    def define(_: Any, lanes: Any) -> Any:
+        return _LANES(_LANES), lambda _, builder, __, args: build(builder, args[0])
+
+    return intrinsic(define)
+
+
 def _register_operator(name: str, instruction: str) -> None:
     apply = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"]))
     for function in (getattr(operator, name), getattr(operator, f"i{name}")):
@@ -75,6 +84,19 @@ def _mask(builder: Any, vector: Any, keep: int, put: int = 0) -> Any:
     return builder.bitcast(builder.or_(kept, _BITS([put] * WIDTH)), _VECTOR)
 
 
+def _build_exponent(builder: Any, vector: Any) -> Any:
+    biased = builder.lshr(builder.bitcast(vector, _BITS), _BITS([52] * WIDTH))
+    shifted = _mask(builder, biased, 2**11 - 1, (1023 + 52) << 52)
+    return builder.fsub(shifted, _VECTOR([2.0**52 + 1023] * WIDTH))
+
+
+magnitude = _unary(lambda builder, vector: _mask(builder, vector, 2**63 - 1))
+logarithm = _unary(build_log)
+# The m in [1, 2) and the e of x = m 2^e, for a positive x.
+mantissa = _unary(lambda builder, vector: _mask(builder, vector, 2**52 - 1, 1023 << 52))
+exponent = _unary(_build_exponent)
+
+
 @intrinsic
 def splat(_: Any, number: Any) -> Any:
     """The number in every lane."""
@@ -92,34 +114,6 @@ def lane_sum(_: Any, lanes: Any) -> Any:
         return builder.extract_element(vector, _I32(0))
 
     return types.float64(_LANES), generate
-
-
-@intrinsic
-def magnitude(_: Any, lanes: Any) -> Any:
-    return _LANES(_LANES), lambda _, builder, __, args: _mask(builder, args[0], 2**63 - 1)
-
-
-@intrinsic
-def logarithm(_: Any, lanes: Any) -> Any:
-    return _LANES(_LANES), lambda _, builder, __, args: build_log(builder, args[0])
-
-
-@intrinsic
-def mantissa(_: Any, lanes: Any) -> Any:
-    """The m in [1, 2) of x = m 2^e, for a positive x."""
-    return _LANES(_LANES), lambda _, builder, __, a: _mask(builder, a[0], 2**52 - 1, 1023 << 52)
-
-
-@intrinsic
-def exponent(_: Any, lanes: Any) -> Any:
-    """The e of x = m 2^e, for a positive x."""
-
-    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        biased = builder.lshr(builder.bitcast(args[0], _BITS), _BITS([52] * WIDTH))
-        shifted = _mask(builder, biased, 2**11 - 1, (1023 + 52) << 52)
-        return builder.fsub(shifted, _VECTOR([2.0**52 + 1023] * WIDTH))
-
-    return _LANES(_LANES), generate
 
 
 @intrinsic

@@ -70,9 +70,8 @@ class PartitionedCandidates(Candidates, Partitioned):
                 )
         read: Any = read_candidates if is_dask(predictions) else partial(_from_entries, names)
         like = read(*(np.zeros((1, *self.rows.shape[1:])) for _ in entries))
-        super().__init__(
-            names, len(self.rows), like.n_columns, np.arange(0), [], like.layout_index, []
-        )
+        n_rows, no_addresses = len(self.rows), np.arange(0)
+        super().__init__(names, n_rows, like.n_columns, no_addresses, [], like.layout_index, [])
         blocks = (partition(entry, "A candidate", self.rows) for entry in entries)
         self.parts = Deferred(read, *blocks)
 
@@ -131,10 +130,8 @@ def _from_columns(entries: list[Any], names: list[Hashable] | None) -> Candidate
     seen: dict[Layout, int] = {}
     kinds = np.array([seen.setdefault(_layout(column), len(seen)) for column in columns])
     addresses = np.array([column.ctypes.data for column in columns], dtype=np.int64)
-    layouts = list(seen)
-    return Candidates(
-        names, len(columns[0]), layouts[0].n_columns, addresses, layouts, kinds, columns
-    )
+    n_rows, layouts = len(columns[0]), list(seen)
+    return Candidates(names, n_rows, layouts[0].n_columns, addresses, layouts, kinds, columns)
 
 
 def _layout(column: np.ndarray) -> Layout:

@@ -87,11 +87,9 @@ def best_weights(
         lower = np.fmax(lower, objective - descent - slack)
         if upper - lower <= tolerance:
             break
-        moved = (
-            None
-            if descent <= slack
-            else _newton_step(sample, loss, blend, prediction, slopes, costs)
-        )
+        moved = None
+        if not descent <= slack:
+            moved = _newton_step(sample, loss, blend, prediction, slopes, costs)
         if moved is not None:
             blend, prediction = moved, sample.predict(moved)
         elif bandwidth > smallest_bandwidth:

@@ -206,10 +206,8 @@ def squared_kernel(reader: int, multiclass: bool, checks: bool, clips: bool, wei
                         break
                     excess = splat(-1.0)
                     for column in range(n_columns):
-                        p, cell = (
-                            _read(bases, layout, reader, row, column),
-                            row * n_columns + column,
-                        )
+                        p = _read(bases, layout, reader, row, column)
+                        cell = row * n_columns + column
                         stray = larger(p * p - p, stray)
                         excess += p
                         if clips:

@@ -233,9 +233,8 @@ class _LogScreen(_FusedScreen):
         inverse = unobserved if anchor is None else odds / (anchor + offset)
         weights, weighs = sample.weights[rows], sample.targets.weights is not None
         arguments = labels, unobserved, inverse, weights, offset, run
-        sums = self.run_kernel(
-            log_kernel, (wants_risks, anchor is not None, weighs), rows, arguments
-        )
+        options = wants_risks, anchor is not None, weighs
+        sums = self.run_kernel(log_kernel, options, rows, arguments)
         count = weights.sum()
         sums[2] = -(np.log(sums[1]) + log(2) * sums[2] + count * log(surprise.scale))
         sums[4] = np.log(sums[3]) + log(2) * sums[4] + count * log1p(-self.step)

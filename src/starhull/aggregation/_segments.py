@@ -1,6 +1,7 @@
 """The second step of the star algorithm: the lowest point on any segment from an anchor."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,44 +27,50 @@ def best_partner(
     """
     risk = screen.sample.risk(anchor)
     tie = TIE * abs(risk)
-    search = _Search(screen.sample, anchor, risk, outlook, tilts)
-    waiting = search.run_first(np.flatnonzero(eligible), tie)
+    search = _Search(screen.sample, anchor, risk, tie, outlook, tilts)
+    waiting = search.run_first(np.flatnonzero(eligible))
     if len(waiting) > _WORTH_ANOTHER_READ * len(tilts) + 4:
         closer = screen.closer_look(anchor, float(np.median(outlook.steps[waiting])), tilts)
         if closer is not None:
             search.outlook = closer._replace(max_gains=np.fmin(closer.max_gains, outlook.max_gains))
-            waiting = search.run_first(waiting, tie)
-    search.run(waiting, tie)
+            waiting = search.run_first(waiting)
+    search.run(waiting)
     if search.gains.max() <= tie:
         return None
     index = int(np.argmax(search.gains >= max(search.gains.max() - tie, np.nextafter(tie, np.inf))))
     return Partner(index, float(search.steps[index]))
 
 
+@dataclass(eq=False)
 class _Search:
-    """Line searches on convex functions f with f(0) = 0 and f(1) >= 0, all in step."""
+    """Simultaneous line searches on convex functions f with f(0) = 0 and f(1) >= 0."""
 
-    def __init__(
-        self, sample: Sample, anchor: np.ndarray, risk: float, outlook: Outlook, tilts: np.ndarray
-    ) -> None:
-        self.sample, self.anchor, self.risk = sample, anchor, risk
-        self.outlook, self.tilts = outlook, tilts
-        self.gains, self.steps = np.zeros(len(tilts)), np.zeros(len(tilts))
+    sample: Sample
+    anchor: np.ndarray
+    risk: float
+    tie: float  # Gains that differ by less than this are equal.
+    outlook: Outlook
+    tilts: np.ndarray
 
-    def run_first(self, indices: np.ndarray, tie: float) -> np.ndarray:
+    def __post_init__(self) -> None:
+        self.gains, self.steps = np.zeros((2, len(self.tilts)))
+
+    def run_first(self, indices: np.ndarray) -> np.ndarray:
         """Search the most promising of these candidates. Return the others that can still win."""
-        indices = self._hopeful(indices, tie)
+        indices = self._prune(indices)
         order = np.argsort(-self.outlook.max_gains[indices], kind="stable")
-        self.run(indices[order[:1]], tie)
-        return self._hopeful(np.delete(indices, order[:1]), tie)
+        self.run(indices[order[:1]])
+        return self._prune(np.delete(indices, order[:1]))
 
-    def _hopeful(self, indices: np.ndarray, tie: float) -> np.ndarray:
-        # Written so that a NaN bound keeps its candidate.
-        return indices[~(self.outlook.max_gains[indices] <= max(tie, self.gains.max() - 2 * tie))]
+    def _prune(self, indices: np.ndarray) -> np.ndarray:
+        min_gain = max(self.tie, self.gains.max() - 2 * self.tie)
+        return indices[
+            ~(self.outlook.max_gains[indices] <= min_gain)
+        ]  # A NaN bound prunes nothing.
 
-    def run(self, indices: np.ndarray, tie: float) -> None:
+    def run(self, indices: np.ndarray) -> None:
         """Record each candidate's best gain and step, for as long as it can win."""
-        zeros = np.zeros(len(indices))
+        zeros, tie = np.zeros(len(indices)), self.tie
         # Rows of a point: t, f(t), f'(t). The right end has no tangent until a probe overshoots.
         left = np.array([zeros, zeros, self.outlook.slopes[indices]])
         right = np.array([zeros + 1, zeros + np.nan, zeros + np.nan])
@@ -71,7 +78,7 @@ class _Search:
         for count in range(_MAX_PROBES):
             if len(indices) == 0:
                 return
-            point = self._probe(indices, steps, tie)
+            point = self._probe(indices, steps)
             is_left = point[2] < 0
             left, right = np.where(is_left, point, left), np.where(is_left, right, point)
             meeting, lowest = _tangents_meet(left, right)
@@ -80,30 +87,25 @@ class _Search:
                 & (right[0] - left[0] > 1e-15 * right[0])
                 & (point[2] != 0)
             )
-            steps = self._next_steps(count, last, point, left[0], right[0], meeting)[is_open]
+            steps = self._next_steps(count, last, point, (left[0], right[0]), meeting)[is_open]
             indices, left, right = indices[is_open], left[:, is_open], right[:, is_open]
             last = point[:, is_open]
 
-    def _probe(self, indices: np.ndarray, steps: np.ndarray, tie: float) -> np.ndarray:
+    def _probe(self, indices: np.ndarray, steps: np.ndarray) -> np.ndarray:
         risks, slopes = self.sample.probe(self.anchor, indices, steps)
         tilts = self.tilts[indices]
         values = risks - self.risk + tilts * steps
         # Between values equal up to rounding, the later probe is nearer the minimum.
-        improved = -values > self.gains[indices] - tie / 256
+        improved = -values > self.gains[indices] - self.tie / 256
         self.gains[indices[improved]] = -values[improved]
         self.steps[indices[improved]] = steps[improved]
         return np.array([steps, values, slopes + tilts])
 
     def _next_steps(
-        self,
-        count: int,
-        last: np.ndarray,
-        point: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-        meeting: np.ndarray,
+        self, count: int, last: np.ndarray, point: np.ndarray, bracket: Any, meeting: np.ndarray
     ) -> np.ndarray:
         """Secant steps suit smooth losses, and meeting tangents kinks. Halving is the safeguard."""
+        low, high = bracket
         steps = (low + high) / 2
         if count >= 8 and count % 3 == 2:
             return steps

@@ -138,13 +138,10 @@ class LinearRegressor(ScoreRegressor, LinearModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to dense, sparse or Dask `X`. `offset`, such as log(exposure), adds to scores."""
         loss = self._resolve_loss()
-        X, y, sample_weight, offset = self._read_rows(
-            X, y, sample_weight=sample_weight, offset=offset
-        )
-        y, weights = self._read_values(y, loss, sample_weight)
-        fit = self._fit(
-            X, y, loss, [y], weights, None if offset is None else per_row(offset, "offset", len(y))
-        )
+        X, y, weights, offset = self._read_rows(X, y, sample_weight=sample_weight, offset=offset)
+        y, weights = self._read_values(y, loss, weights)
+        offset = None if offset is None else per_row(offset, "offset", len(y))
+        fit = self._fit(X, y, loss, [y], weights, offset)
         self.coef_, self.intercept_ = fit.weights[0], float(fit.intercepts[0])
         self._warn_if_unsolved(fit)
         return self
@@ -153,6 +150,6 @@ class LinearRegressor(ScoreRegressor, LinearModel):
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The predicted mean. Without an `offset`, a Poisson model's is per unit of exposure."""
         scores = self._scores(X)
-        return self._respond(
-            scores if offset is None else scores + per_row(offset, "offset", len(scores))
-        )
+        if offset is not None:
+            scores = scores + per_row(offset, "offset", len(scores))
+        return self._respond(scores)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from starhull.estimators import LinearClassifier, StarGLMClassifier
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel, falls_as
+from starhull.experiments._outcome import Outcome
 
 _RADIUS = 100.0
 
@@ -57,52 +57,22 @@ def run(
     floored, mixed = np.stack([law.star_excesses(star_runs, rng) for law in laws], axis=1)
     # In a small ball no likelihood that matters nears the floor, which isolates the second step.
     small_floored, small_mixed = _Law(10.0, 10**6).star_excesses(star_runs, rng)
-    slow = "The best single model on the sample has the slow rate n^-1/2, not 1/n"
-    checks = [
-        falls_as(slow, sizes, proper, -0.5, 0.2),
-        Check(
-            "The star beats the best model in the ball on every sample",
-            "largest excess",
-            mixed.max(),
-            high=0,
-        ),
-        Check(
-            "In a ball of radius 10, the floor on the probabilities gains nothing",
-            "the first member's mean excess",
-            small_floored.mean(),
-            low=-0.001,
-            high=0.001,
-        ),
-        Check(
-            "There the second member gains, on every sample",
-            "the star's largest excess",
-            small_mixed.max(),
-            high=-0.05,
-        ),
-    ]
-    shrinking = sizes[0] / np.array(sizes)
-    rate = Panel(
-        title=f"One model in a ball of radius {_RADIUS:g}",
-        x=sizes,
-        curves=[
-            Curve("proper", proper),
-            Curve("slope -1/2", proper[0] * shrinking**0.5, is_theory=True),
-            Curve("slope -1", proper[0] * shrinking, is_theory=True),
-        ],
-        x_label="Rows",
-        y_label="Mean excess log loss",
+    outcome = Outcome()
+    claim = "The best single model on the sample has the slow rate n^-1/2, not 1/n"
+    outcome.check_rate(claim, sizes, proper, -0.5, 0.2)
+    claim = "The star beats the best model in the ball on every sample"
+    outcome.check(claim, "largest excess", mixed.max(), high=0)
+    claim = "In a ball of radius 10, the floor on the probabilities gains nothing"
+    outcome.check(
+        claim, "the first member's mean excess", small_floored.mean(), low=-0.001, high=0.001
     )
-    contrast = Panel(
-        title="Improper models beat the whole ball",
-        x=sizes,
-        curves=[
-            Curve("proper", proper),
-            Curve("one model with a floor", floored.mean(axis=1)),
-            Curve("star", mixed.mean(axis=1)),
-            Curve("best in the ball", np.zeros(len(sizes)), is_theory=True),
-        ],
-        x_label="Rows",
-        y_label="Mean excess log loss",
-        y_scale="linear",
-    )
-    return Outcome(checks, [rate, contrast])
+    claim = "There the second member gains, on every sample"
+    outcome.check(claim, "the star's largest excess", small_mixed.max(), high=-0.05)
+
+    axes, ratios = ("Rows", "Mean excess log loss", sizes), sizes[0] / np.array(sizes)
+    slopes = {"slope -1/2": proper[0] * ratios**0.5, "slope -1": proper[0] * ratios}
+    outcome.plot(f"One model in a ball of radius {_RADIUS:g}", *axes, {"proper": proper}, slopes)
+    curves = {"proper": proper, "one model with a floor": floored.mean(1), "star": mixed.mean(1)}
+    best = {"best in the ball": np.zeros(len(sizes))}
+    outcome.plot("Improper models beat the whole ball", *axes, curves, best, y_scale="linear")
+    return outcome

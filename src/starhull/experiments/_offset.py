@@ -11,7 +11,7 @@ import numpy as np
 
 from starhull.aggregation import star
 from starhull.estimators import LinearRegressor
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel, falls_as
+from starhull.experiments._outcome import Outcome
 from starhull.experiments._sphere import unit_rows
 from starhull.losses import Squared
 from starhull.theory import linear_offset_complexity, offset_complexity
@@ -34,31 +34,16 @@ def run(
         "The star of five candidates": _finite_class(sizes, runs, complexity_runs, rng),
         "Least squares in a ball": _linear_class(sizes, runs, rng),
     }
-    checks, panels = [], []
+    outcome = Outcome()
     for title, (excesses, complexities) in parts.items():
-        checks.append(falls_as(f"{title}: the excess falls as 1/n", sizes, excesses, -1, 0.2))
-        checks += [
-            Check(
-                f"{title}: the complexity of {source} bounds the mean excess",
-                "largest excess / complexity",
-                np.divide(excesses, values).max(),
-                high=1,
-            )
-            for source, values in complexities.items()
-        ]
-        panels.append(
-            Panel(
-                title=title,
-                x=sizes,
-                curves=[
-                    Curve("true excess risk", excesses),
-                    *(Curve(source, values) for source, values in complexities.items()),
-                ],
-                x_label="Rows",
-                y_label="Mean over samples",
-            )
-        )
-    return Outcome(checks, panels)
+        outcome.check_rate(f"{title}: the excess falls as 1/n", sizes, excesses, -1, 0.2)
+        for source, values in complexities.items():
+            claim = f"{title}: the complexity of {source} bounds the mean excess"
+            ratio = np.divide(excesses, values).max()
+            outcome.check(claim, "largest excess / complexity", ratio, high=1)
+        curves = {"true excess risk": excesses, **complexities}
+        outcome.plot(title, "Rows", "Mean over samples", sizes, curves)
+    return outcome
 
 
 def _finite_class(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from starhull.estimators import LinearClassifier, OnlineClassifier
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+from starhull.experiments._outcome import Outcome
 from starhull.optimize import minimize
 
 # The ravine lies along the axes, which favours the rules with a step for each coordinate.
@@ -21,55 +21,27 @@ def run(passes: Sequence[int] = (1, 2, 4, 8, 16, 32), n_rows: int = 5000) -> Out
     steps = np.arange(1, _N_STEPS + 1)
     heights = {name: _descend(name, step) for name, step in _STEPS.items()}
     bound = _CURVATURES.max() * len(_CURVATURES) / (2 * steps)
-    gaps = _gaps(passes, n_rows)
-    checks = [
-        Check(
-            "After t steps of 1/beta, gradient descent is within beta |w*|^2 / (2 t)",
-            "largest excess / bound",
-            (heights["sgd"] / bound).max(),
-            high=1,
-        ),
-        *(
-            Check(
-                f"In a ravine, {name} ends lower than plain gradient descent",
-                "ratio of the excesses",
-                heights[name][-1] / heights["sgd"][-1],
-                high=1,
-            )
-            for name in _STEPS
-            if name != "sgd"
-        ),
-        *(
-            Check(
-                f"Row by row, {name} nears the batch solver's optimum",
-                f"excess after {passes[-1]} passes",
-                values[-1],
-                low=-1e-9,
-                high=_TOLERANCE,
-            )
-            for name, values in gaps.items()
-        ),
-    ]
+    gaps, outcome = _gaps(passes, n_rows), Outcome()
+    claim = "After t steps of 1/beta, gradient descent is within beta |w*|^2 / (2 t)"
+    outcome.check(claim, "largest excess / bound", (heights["sgd"] / bound).max(), high=1)
+    for name, values in heights.items():
+        if name != "sgd":
+            claim = f"In a ravine, {name} ends lower than plain gradient descent"
+            outcome.check(claim, "ratio of the excesses", values[-1] / heights["sgd"][-1], high=1)
+    for name, (*_, last) in gaps.items():
+        claim = f"Row by row, {name} nears the batch solver's optimum"
+        outcome.check(claim, f"excess after {passes[-1]} passes", last, low=-1e-9, high=_TOLERANCE)
+
     # Some rules reach rounding error, which would flatten the rest of the picture.
-    visible = {name: np.where(values > 1e-9, values, np.nan) for name, values in heights.items()}
-    ravine = Panel(
-        title="Exact gradients, condition number 1,000",
-        x=steps,
-        curves=[
-            *(Curve(f"{name}, step {_STEPS[name]:g}", values) for name, values in visible.items()),
-            Curve("bound for sgd", bound, is_theory=True),
-        ],
-        x_label="Steps",
-        y_label="Excess over the minimum",
-    )
-    logistic = Panel(
-        title="Logistic regression, derived steps",
-        x=passes,
-        curves=[Curve(name, values) for name, values in gaps.items()],
-        x_label=f"Passes over {n_rows:,} rows",
-        y_label="Excess over the minimum",
-    )
-    return Outcome(checks, [ravine, logistic])
+    visible = {
+        f"{name}, step {_STEPS[name]:g}": np.where(values > 1e-9, values, np.nan)
+        for name, values in heights.items()
+    }
+    title, y_label = "Exact gradients, condition number 1,000", "Excess over the minimum"
+    outcome.plot(title, "Steps", y_label, steps, visible, {"bound for sgd": bound})
+    title = "Logistic regression, derived steps"
+    outcome.plot(title, f"Passes over {n_rows:,} rows", y_label, passes, gaps)
+    return outcome
 
 
 def _descend(optimizer: str, step: float) -> np.ndarray:

@@ -1,13 +1,15 @@
 """What an experiment returns: claims with their measurements, and the curves behind them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from math import inf
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 Scale = Literal["linear", "log"]
+Curves = Mapping[str, ArrayLike]
 
 
 @dataclass(frozen=True)
@@ -26,33 +28,33 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Curve:
-    """Measurements or, if `is_theory`, what a formula says of them."""
+class Subplot:
+    """Curves over `x`, by label: the `measured` ones, and those that `theory` predicts."""
 
-    label: str
-    y: ArrayLike
-    is_theory: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class Panel:
     title: str
-    x: ArrayLike
-    curves: list[Curve]
     x_label: str
     y_label: str
+    x: ArrayLike
+    measured: Curves
+    theory: Curves = field(default_factory=dict)
     x_scale: Scale = "log"
     y_scale: Scale = "log"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    checks: list[Check]
-    panels: list[Panel]
+    checks: list[Check] = field(default_factory=list)
+    panels: list[Subplot] = field(default_factory=list)
 
+    def check(self, claim: str, quantity: str, measured: float, **limits: float) -> None:
+        self.checks.append(Check(claim, quantity, measured, **limits))
 
-def falls_as(claim: str, sizes: ArrayLike, values: ArrayLike, power: float, slack: float) -> Check:
-    """Whether `values` follow sizes ** power, by least squares on their logarithms."""
-    is_positive = np.all(np.greater(values, 0))
-    slope = np.polyfit(np.log(sizes), np.log(values), 1)[0] if is_positive else np.nan
-    return Check(claim, "log-log slope", float(slope), power - slack, power + slack)
+    def check_rate(self, claim: str, sizes: Any, values: Any, power: float, tol: float) -> None:
+        """Check that `values` follow sizes ** power, by least squares on their logarithms."""
+        is_positive = np.all(np.greater(values, 0))
+        slope = np.polyfit(np.log(sizes), np.log(values), 1)[0] if is_positive else np.nan
+        self.check(claim, "log-log slope", float(slope), low=power - tol, high=power + tol)
+
+    def plot(self, *fields: Any, **scales: Scale) -> None:
+        """Add a `Subplot` with these fields."""
+        self.panels.append(Subplot(*fields, **scales))

@@ -7,14 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from starhull._runtime import replacing
-from starhull.experiments._outcome import Panel
+from starhull.experiments._outcome import Subplot
 
 _MARKERS = "os^Dv"
 _DASHES = ("--", ":", "-.")
 _MOST_MARKERS = 12
 
 
-def save_plot(title: str, panels: list[Panel], path: Path) -> None:
+def save_plot(title: str, panels: list[Subplot], path: Path) -> None:
     """Draw the panels two to a row, and write the file atomically."""
     n_columns, n_rows = min(len(panels), 2), (len(panels) + 1) // 2
     figure = Figure(figsize=(1 + 4.6 * n_columns, 0.4 + 4.2 * n_rows), layout="constrained")
@@ -25,16 +25,14 @@ def save_plot(title: str, panels: list[Panel], path: Path) -> None:
         figure.savefig(scratch, format="png", dpi=120)
 
 
-def _draw(axes: Axes, panel: Panel) -> None:
+def _draw(axes: Axes, panel: Subplot) -> None:
     has_markers = np.size(panel.x) <= _MOST_MARKERS
-    measured = [curve for curve in panel.curves if not curve.is_theory]
-    for curve, marker in zip(measured, _MARKERS, strict=False):
+    for (label, y), marker in zip(panel.measured.items(), _MARKERS, strict=False):
         # Hollow markers show through one another where curves coincide.
         shape = marker if has_markers else ""
-        axes.plot(panel.x, curve.y, marker=shape, fillstyle="none", ms=8, label=curve.label)
-    theory = [curve for curve in panel.curves if curve.is_theory]
-    for curve, dashes in zip(theory, _DASHES, strict=False):
-        axes.plot(panel.x, curve.y, dashes, color="0.25", linewidth=1.2, label=curve.label)
+        axes.plot(panel.x, y, marker=shape, fillstyle="none", ms=8, label=label)
+    for (label, y), dashes in zip(panel.theory.items(), _DASHES, strict=False):
+        axes.plot(panel.x, y, dashes, color="0.25", linewidth=1.2, label=label)
     axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
     axes.set(xscale=panel.x_scale, yscale=panel.y_scale)
     if has_markers:

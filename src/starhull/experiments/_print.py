@@ -1,5 +1,6 @@
 """Outcomes on a terminal, and for scripts."""
 
+from dataclasses import asdict
 from math import inf, isfinite
 from pathlib import Path
 from typing import Any
@@ -20,22 +21,13 @@ def describe(name: str, checks: list[Check], plot: Path) -> str:
 
 def to_json(name: str, checks: list[Check], plot: Path) -> dict[str, Any]:
     """The same as `describe`. JSON has no infinity or NaN, so those are null."""
-    return {
-        "name": name,
-        "title": TITLES[name],
-        "plot": str(plot),
-        "checks": [
-            {
-                "claim": check.claim,
-                "quantity": check.quantity,
-                "measured": _finite(check.measured),
-                "low": _finite(check.low),
-                "high": _finite(check.high),
-                "agrees": check.agrees,
-            }
-            for check in checks
-        ],
-    }
+    entries = [
+        asdict(check)
+        | {key: _finite(getattr(check, key)) for key in ("measured", "low", "high")}
+        | {"agrees": check.agrees}
+        for check in checks
+    ]
+    return {"name": name, "title": TITLES[name], "plot": str(plot), "checks": entries}
 
 
 def _allowed(check: Check) -> str:

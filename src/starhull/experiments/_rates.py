@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import binom
 
 from starhull.aggregation import star
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel, falls_as
+from starhull.experiments._outcome import Outcome
 from starhull.losses import Power
 
 _LABELS = np.array([1.0, -1.0])
@@ -20,7 +20,7 @@ _SLACK = 0.05
 def run(
     powers: Sequence[float] = (1.5, 2, 3, 4), sizes: Sequence[int] = (101, 317, 1001, 3163, 10_001)
 ) -> Outcome:
-    checks, panels = [], []
+    outcome, ratios = Outcome(), sizes[0] / np.array(sizes)
     for p in powers:
         selected, mixed, past_hull = np.transpose([mean_excesses(p, n, 0.5) for n in sizes])
         # So close together, the better constant is about the best mixture: the star cannot gain.
@@ -30,29 +30,21 @@ def run(
             "the star nears the best mixture as 1/n": (past_hull, -1),
             "with close candidates, the star's excess falls as 1/n": (close, -1),
         }
-        checks += [
-            falls_as(f"p = {p}: {claim}", sizes, values, power, _SLACK)
-            for claim, (values, power) in rates.items()
-        ]
+        for claim, (values, power) in rates.items():
+            outcome.check_rate(f"p = {p}: {claim}", sizes, values, power, _SLACK)
         claim = f"p = {p}: the star beats both candidates at every n"
-        checks.append(Check(claim, "largest mean excess", mixed.max(), high=0))
-        shrinking = sizes[0] / np.array(sizes)
-        panels.append(
-            Panel(
-                title=f"p = {p}",
-                x=sizes,
-                curves=[
-                    Curve("selection", selected),
-                    Curve("star, over the best mixture", past_hull),
-                    Curve("star, close candidates", close),
-                    Curve("slope -1/2", 1.4 * selected[0] * shrinking**0.5, is_theory=True),
-                    Curve("slope -1", 0.7 * close[0] * shrinking, is_theory=True),
-                ],
-                x_label="Rows",
-                y_label="Mean excess risk",
-            )
-        )
-    return Outcome(checks, panels)
+        outcome.check(claim, "largest mean excess", mixed.max(), high=0)
+        curves = {
+            "selection": selected,
+            "star, over the best mixture": past_hull,
+            "star, close candidates": close,
+        }
+        slopes = {
+            "slope -1/2": 1.4 * selected[0] * ratios**0.5,
+            "slope -1": 0.7 * close[0] * ratios,
+        }
+        outcome.plot(f"p = {p}", "Rows", "Mean excess risk", sizes, curves, slopes)
+    return outcome
 
 
 def mean_excesses(p: float, n: int, h: float) -> tuple[float, float, float]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from starhull.estimators import LinearClassifier, OnlineClassifier
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+from starhull.experiments._outcome import Outcome
 from starhull.experiments._sphere import unit_rows
 from starhull.losses import Hinge, Logistic, Loss
 from starhull.theory import Plan, plan
@@ -47,7 +47,7 @@ class _Problem:
 
 
 def run(targets: Sequence[float] = (0.025, 0.05, 0.1, 0.2), runs: int = 20) -> Outcome:
-    rng, checks, panels = np.random.default_rng(0), [], []
+    rng, outcome = np.random.default_rng(0), Outcome()
     for title, (loss, constants) in _PROBLEMS.items():
         problem = _Problem(loss, rng)
         excesses: dict[str, list[float]] = {"RLM": [], "SGD": []}
@@ -57,29 +57,12 @@ def run(targets: Sequence[float] = (0.025, 0.05, 0.1, 0.2), runs: int = 20) -> O
                 excesses[recipe.method.upper()].append(float(np.mean(found)))
         start = problem.excess(np.zeros(problem.X.shape[1]))
         claim = f"{title}: there is something to learn, as w = 0 misses every target"
-        checks.append(Check(claim, "its excess", start, low=max(targets)))
-        checks += [
-            Check(
-                f"{title}: {method} meets every target with the planned rows",
-                "largest mean excess / target",
-                np.divide(means, targets).max(),
-                high=1,
-            )
-            for method, means in excesses.items()
-        ]
-        panels.append(
-            Panel(
-                title=title,
-                x=targets,
-                curves=[
-                    *(Curve(method, means) for method, means in excesses.items()),
-                    Curve("target", targets, is_theory=True),
-                    Curve("w = 0", np.full(len(targets), start), is_theory=True),
-                ],
-                x_label="Target excess risk",
-                y_label="Mean excess risk at the planned rows",
-                x_scale="linear",
-                y_scale="linear",
-            )
-        )
-    return Outcome(checks, panels)
+        outcome.check(claim, "its excess", start, low=max(targets))
+        for method, means in excesses.items():
+            claim = f"{title}: {method} meets every target with the planned rows"
+            ratio = np.divide(means, targets).max()
+            outcome.check(claim, "largest mean excess / target", ratio, high=1)
+        axes = "Target excess risk", "Mean excess risk at the planned rows", targets
+        theory = {"target": targets, "w = 0": np.full(len(targets), start)}
+        outcome.plot(title, *axes, excesses, theory, x_scale="linear", y_scale="linear")
+    return outcome

@@ -3,10 +3,12 @@
 The divisor that a problem needs is the least that could replace that 3.
 """
 
+from functools import partial
+
 import numpy as np
 
 from starhull.aggregation import star
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+from starhull.experiments._outcome import Outcome
 from starhull.losses import Loss, Modulus, Power, Squared
 from starhull.theory import margin
 
@@ -18,50 +20,23 @@ def run(runs: int = 200) -> Outcome:
     angles = np.array([0.02, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2])
     needed = np.array([_on_circle(angle) for angle in angles])
     formula = np.sqrt(1 + 8 * np.cos(angles / 2) ** 2)
-    checks = [
-        Check(
-            "Three residuals an angle t apart on a circle need the divisor sqrt(1 + 8 cos^2(t/2))",
-            "largest difference",
-            abs(needed - formula).max(),
-            high=_ROUNDING,
-        ),
-        Check(
-            "As t shrinks they need all of the 3",
-            "largest divisor",
-            needed.max(),
-            low=_PROVEN - 0.001,
-            high=_PROVEN,
-        ),
-    ]
-    rng, curves = np.random.default_rng(0), []
+    rng, outcome, curves = np.random.default_rng(0), Outcome(), {}
+    claim = "Three residuals an angle t apart on a circle need the divisor sqrt(1 + 8 cos^2(t/2))"
+    outcome.check(claim, "largest difference", abs(needed - formula).max(), high=_ROUNDING)
+    claim = "As t shrinks they need all of the 3"
+    outcome.check(claim, "largest divisor", needed.max(), low=_PROVEN - 0.001, high=_PROVEN)
     for p in (1.5, 2, 3, 4):
-        found = np.sort(_at_random(Power(p), runs, rng))
-        curves.append(Curve(f"p = {p}", found))
+        curves[f"p = {p}"] = found = np.sort(_at_random(Power(p), runs, rng))
         claim = f"p = {p}: no random problem needs more than 3"
-        checks.append(Check(claim, "largest divisor", found[-1], high=_PROVEN))
-    circle = Panel(
-        title="Three residuals on a circle",
-        x=angles,
-        curves=[
-            Curve("star", needed),
-            Curve("Proposition 4", np.full(len(angles), _PROVEN), is_theory=True),
-            Curve("sqrt(1 + 8 cos²(t/2))", formula, is_theory=True),
-        ],
-        x_label="Angle t",
-        y_label="Divisor needed",
-        x_scale="linear",
-        y_scale="linear",
-    )
-    random = Panel(
-        title="Random problems under the p-loss",
-        x=np.arange(1, runs + 1),
-        curves=[*curves, Curve("Proposition 4", np.full(runs, _PROVEN), is_theory=True)],
-        x_label="Problems, sorted",
-        y_label="Divisor needed",
-        x_scale="linear",
-        y_scale="linear",
-    )
-    return Outcome(checks, [circle, random])
+        outcome.check(claim, "largest divisor", found[-1], high=_PROVEN)
+
+    plot = partial(outcome.plot, x_scale="linear", y_scale="linear")
+    title, y_label = "Three residuals on a circle", "Divisor needed"
+    theory = {"Proposition 4": np.full(len(angles), _PROVEN), "sqrt(1 + 8 cos²(t/2))": formula}
+    plot(title, "Angle t", y_label, angles, {"star": needed}, theory)
+    title, theory = "Random problems under the p-loss", {"Proposition 4": np.full(runs, _PROVEN)}
+    plot(title, "Problems, sorted", y_label, np.arange(1, runs + 1), curves, theory)
+    return outcome
 
 
 def _on_circle(angle: float) -> float:

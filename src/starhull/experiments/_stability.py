@@ -1,12 +1,13 @@
 """Penalised logistic regression on few rows: stability, the gap, and the bounds on both."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
 from scipy.special import expit
 
 from starhull.estimators import LinearClassifier
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+from starhull.experiments._outcome import Outcome
 from starhull.experiments._sphere import unit_rows
 from starhull.theory import measure_stability, stability_bound
 
@@ -23,12 +24,7 @@ def run(penalties: Sequence[float] = (0.001, 0.003, 0.01, 0.03, 0.1), runs: int 
         measure_stability(learner, X, y, "log_loss", n_rows=_N_ROWS, n_trials=runs)
         for learner in learners
     ]
-    rises = np.array([each.replace_one for each in found])
-    gaps = np.array([each.gap for each in found])
-    errors = np.hypot(
-        [each.replace_one_error for each in found], [each.gap_error for each in found]
-    )
-    training = np.array([each.training_risk for each in found])
+    rises, rise_errors, gaps, gap_errors, training = np.transpose([astuple(each) for each in found])
     bounds = {
         "Lipschitz": [stability_bound(lam, _N_ROWS, lipschitz=1) for lam in penalties],
         "smooth": [
@@ -36,56 +32,20 @@ def run(penalties: Sequence[float] = (0.001, 0.003, 0.01, 0.03, 0.1), runs: int 
             for lam, risk in zip(penalties, training, strict=True)
         ],
     }
-    checks = [
-        Check(
-            "Replace-one stability equals the generalisation gap, at every penalty",
-            "largest difference, in standard errors",
-            (abs(rises - gaps) / errors).max(),
-            high=_STANDARD_ERRORS,
-        ),
-        *(
-            Check(
-                f"The gap is within the bound for a {kind} loss",
-                "largest gap / bound",
-                (gaps / bound).max(),
-                high=1,
-            )
-            for kind, bound in bounds.items()
-        ),
-        Check(
-            "A larger penalty narrows the gap",
-            "largest change in the gap",
-            np.diff(gaps).max(),
-            high=0,
-        ),
-        Check(
-            "A larger penalty fits the sample less well",
-            "smallest change in training risk",
-            np.diff(training).min(),
-            low=0,
-        ),
-    ]
-    stability = Panel(
-        title="Stability is the gap",
-        x=penalties,
-        curves=[
-            Curve("replace-one stability", rises),
-            Curve("generalisation gap", gaps),
-            *(Curve(f"{kind} bound", bound, is_theory=True) for kind, bound in bounds.items()),
-        ],
-        x_label="Penalty lambda",
-        y_label="Log loss",
-    )
-    tradeoff = Panel(
-        title="Fitting against stability",
-        x=penalties,
-        curves=[
-            Curve("training risk", training),
-            Curve("generalisation gap", gaps),
-            Curve("their sum, the true risk", training + gaps),
-        ],
-        x_label="Penalty lambda",
-        y_label="Log loss",
-        y_scale="linear",
-    )
-    return Outcome(checks, [stability, tradeoff])
+    outcome, z_score = Outcome(), (abs(rises - gaps) / np.hypot(rise_errors, gap_errors)).max()
+    claim = "Replace-one stability equals the generalisation gap, at every penalty"
+    outcome.check(claim, "largest difference, in standard errors", z_score, high=_STANDARD_ERRORS)
+    for kind, bound in bounds.items():
+        claim = f"The gap is within the bound for a {kind} loss"
+        outcome.check(claim, "largest gap / bound", (gaps / bound).max(), high=1)
+    claim = "A larger penalty narrows the gap"
+    outcome.check(claim, "largest change in the gap", np.diff(gaps).max(), high=0)
+    claim = "A larger penalty fits the sample less well"
+    outcome.check(claim, "smallest change in training risk", np.diff(training).min(), low=0)
+
+    axes, gap = ("Penalty lambda", "Log loss", penalties), {"generalisation gap": gaps}
+    theory = {f"{kind} bound": bound for kind, bound in bounds.items()}
+    outcome.plot("Stability is the gap", *axes, {"replace-one stability": rises, **gap}, theory)
+    curves = {"training risk": training, **gap, "their sum, the true risk": training + gaps}
+    outcome.plot("Fitting against stability", *axes, curves, y_scale="linear")
+    return outcome

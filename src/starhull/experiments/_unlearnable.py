@@ -9,40 +9,31 @@ from collections.abc import Sequence
 import numpy as np
 
 from starhull.estimators import LinearRegressor, OnlineRegressor
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+from starhull.experiments._outcome import Outcome
 
 _EXAMPLES = {"12.8": ("an unbounded class", None), "12.9": ("unbounded gradients", 1.0)}
 _LEAST_EXCESS = 0.25
 
 
 def run(sizes: Sequence[int] = (10, 100, 1000, 10_000)) -> Outcome:
-    chance = min((1 - _rarity(m)) ** m for m in sizes)
+    outcome, chance = Outcome(), min((1 - _rarity(m)) ** m for m in sizes)
     claim = "Both laws give a sample of common rows alone at least 99% of the time"
-    checks, panels = [Check(claim, "smallest probability", chance, low=0.99)], []
+    outcome.check(claim, "smallest probability", chance, low=0.99)
     for example, (flaw, radius) in _EXAMPLES.items():
         learners = {
             "least squares": LinearRegressor(alpha=0),
             "ridge": LinearRegressor(alpha=3),
             "SGD": OnlineRegressor(alpha=0, step=0.1, average=True, tol=None, max_iter=1),
         }
-        curves = []
+        title, curves = f"Example {example}: {flaw}", {}
         for name, learner in learners.items():
             learner.set_params(radius=radius, fit_intercept=False)
-            excesses = [worse_excess(learner, m) for m in sizes]
-            curves.append(Curve(name, excesses))
+            curves[name] = [worse_excess(learner, m) for m in sizes]
             claim = f"Example {example}, {flaw}: {name} fails under one law at every m"
-            checks.append(Check(claim, "smallest excess", min(excesses), low=_LEAST_EXCESS))
-        floor = Curve("no learner is below 1/4", np.full(len(sizes), _LEAST_EXCESS), is_theory=True)
-        panels.append(
-            Panel(
-                title=f"Example {example}: {flaw}",
-                x=sizes,
-                curves=[*curves, floor],
-                x_label="Rows",
-                y_label="Excess risk under the worse law",
-            )
-        )
-    return Outcome(checks, panels)
+            outcome.check(claim, "smallest excess", min(curves[name]), low=_LEAST_EXCESS)
+        bound = {"no learner is below 1/4": np.full(len(sizes), _LEAST_EXCESS)}
+        outcome.plot(title, "Rows", "Excess risk under the worse law", sizes, curves, bound)
+    return outcome
 
 
 def worse_excess(learner: LinearRegressor | OnlineRegressor, m: int) -> float:

@@ -87,14 +87,9 @@ def record(
         raise InputError(f"cost must be a finite number, at least 0; got {cost!r}.")
     candidate = read_candidates({trial.number: predictions})
     targets = None if y is None else _digest_targets(one_per_row(y, "y", candidate))
-    values = candidate.arrays[0]
-    file = write(
-        values.reshape(-1) if candidate.n_columns == 1 else values, Path(folder).expanduser()
-    )
-    trial.set_user_attr(
-        _ATTRIBUTE,
-        {"file": asdict(file), "y": targets, "cost": None if cost is None else float(cost)},
-    )
+    values = candidate.arrays[0].reshape(-1) if candidate.n_columns == 1 else candidate.arrays[0]
+    file, cost = write(values, Path(folder).expanduser()), None if cost is None else float(cost)
+    trial.set_user_attr(_ATTRIBUTE, {"file": asdict(file), "y": targets, "cost": cost})
 
 
 def mix_trials(

@@ -74,12 +74,8 @@ def minimize(
     array([0.6, 0.8])
     """
     rule = resolve_optimizer(optimizer, decay)
-    counts = {
-        "n_steps": n_steps,
-        "batch_size": batch_size,
-        "n_rows": 1 if n_rows is None else n_rows,
-    }
-    for name, count in counts.items():
+    counts = n_steps, batch_size, 1 if n_rows is None else n_rows
+    for name, count in zip(("n_steps", "batch_size", "n_rows"), counts, strict=True):
         if not isinstance(count, Integral) or count < 1:
             raise InputError(f"{name} must be a whole number from 1; got {count!r}.")
     if radius is not None and not radius > 0:

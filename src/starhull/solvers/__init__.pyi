@@ -1,5 +1,6 @@
 from ._design import NotFinite as NotFinite, make_design as make_design
-from ._fit import LinearFit as LinearFit, LinearTask as LinearTask, Splits as Splits
+from ._fit import LinearFit as LinearFit, LinearTask as LinearTask
+from ._held_out import Splits as Splits
 from ._network import Architecture as Architecture, Passes as Passes
 from ._network_objective import Objective as Objective
 from ._network_training import (

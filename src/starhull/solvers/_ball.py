@@ -4,18 +4,17 @@ For any extra penalty m >= 0, the constrained optimum is at least the optimum wi
 m radius^2 / 2. The search looks for the m whose solution lies on the sphere.
 """
 
-from typing import Protocol
+from dataclasses import replace
 
 import numpy as np
 
+from starhull.solvers._kinks import KinkSolver
 from starhull.solvers._problem import Problem
+from starhull.solvers._smooth import SmoothSolver
 from starhull.solvers._solution import Solution, Status
 
+Solver = SmoothSolver | KinkSolver
 _MAX_TRIALS = 100
-
-
-class Solver(Protocol):
-    def solve(self, problem: Problem, target: float) -> Solution: ...
 
 
 def solve_in_ball(solver: Solver, problem: Problem, radius: float, target: float) -> Solution:
@@ -28,10 +27,9 @@ def solve_in_ball(solver: Solver, problem: Problem, radius: float, target: float
     log_alpha, stride, effort = max(smallest, np.log(1e-2)), 2.0, target / 8
     for trial in range(_MAX_TRIALS):
         alpha = max(problem.alpha, float(np.exp(log_alpha)))
-        solution = solver.solve(problem.but(alpha=alpha), effort)
-        lower = max(
-            lower, solution.objective - solution.gap - (alpha - problem.alpha) * radius**2 / 2
-        )
+        solution = solver.solve(replace(problem, alpha=alpha), effort)
+        ball_penalty = (alpha - problem.alpha) * radius**2 / 2
+        lower = max(lower, solution.objective - solution.gap - ball_penalty)
         norm = max(float(np.linalg.norm(solution.coefficients[:n_features])), 1e-300)
         sides[norm > radius] = log_alpha, np.log(norm / radius), solution.coefficients
         proposals = [solution.coefficients]

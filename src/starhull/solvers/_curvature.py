@@ -1,6 +1,7 @@
 """Second derivatives of the risk at one point, for any design over the same rows."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from itertools import combinations
 from operator import add, attrgetter, methodcaller
 
@@ -24,9 +25,8 @@ def curvature_at(problem: Problem, scores: np.ndarray) -> "Curvature":
         if is_compiled(loss):
             weighted_curvature(loss, scores[rows], y[rows], weights[rows], sizes[rows])
         else:
-            sizes[rows] = np.where(
-                weights[rows] > 0, weights[rows] * loss.hessian(scores[rows], y[rows]), 0
-            )
+            hessian = loss.hessian(scores[rows], y[rows])
+            sizes[rows] = np.where(weights[rows] > 0, weights[rows] * hessian, 0)
 
     problem.map_chunks(fill)
     if not np.isfinite(sizes.sum()):  # A p-loss with p < 2 bends infinitely at a residual of 0.
@@ -69,11 +69,10 @@ class Curvature(ABC):
         return design.sweep(basis.reshape(design.width, -1), visit).reshape(basis.shape)
 
 
+@dataclass(eq=False)
 class ScalarCurvature(Curvature):
+    sizes: np.ndarray
     rank = 1
-
-    def __init__(self, sizes: np.ndarray) -> None:
-        self.sizes = sizes
 
     def total(self) -> np.ndarray:
         return np.array([[self.sizes.sum()]])

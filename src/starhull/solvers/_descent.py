@@ -41,11 +41,8 @@ class Descent:
     def retarget(self, problem: Problem) -> None:
         """Go on with another problem on the same design."""
         old, self.problem = self.problem, problem
-        if (
-            problem.loss is old.loss
-            and problem.offset is old.offset
-            and problem.weights is old.weights
-        ):
+        has_same_rows = problem.offset is old.offset and problem.weights is old.weights
+        if problem.loss is old.loss and has_same_rows:
             self._preconditioner.factor(problem)
             self._age += 1
         else:
@@ -100,18 +97,15 @@ class Descent:
         if is_exact and is_cheap:
             self._pairs.clear()
         self._aim()
-        if self.decrement <= last_decrement * (
-            0.08 if not is_exact else 1e-5 if is_cheap else 0.01
-        ):
+        expected_ratio = 0.08 if not is_exact else 1e-5 if is_cheap else 0.01
+        if self.decrement <= last_decrement * expected_ratio:
             return
         above = self._level + 1
         if above < len(self._kinds) and self._at_level >= max(14, 2 * self._passes(above)):
             self._level, self._at_level = above, 0
-        elif is_exact and self._age >= self._cost - 1.5:
-            pass
         elif not is_exact and self._age >= max(self._patience, self._cost):
             self._patience = 2 * self._age
-        else:
+        elif not (is_exact and self._age >= self._cost - 1.5):
             return
         self._rebuild()
         self._aim()

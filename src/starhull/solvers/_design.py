@@ -5,7 +5,9 @@ there is one. Shifting changes neither the weights nor the objective.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from math import prod
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ from starhull._runtime import (
 )
 from starhull.solvers import _matrix_kernels as kernels
 
+Visitor = Callable[[slice, np.ndarray], np.ndarray | None]
 _TASK_CELLS, _MAX_TASKS = 2**19, 16
 _BLOCK_CELLS = 2**16
 _SAMPLED_ROWS = 63
@@ -131,14 +134,7 @@ class Design:
         self.n_rows, self.n_features = X.shape
         self.width = self.n_features + intercept
 
-    def cut_rows(self, work: float, result_size: int = 0) -> list[tuple[int, int]]:
-        """Tasks for the threads, few enough that their results take little memory."""
-        n_tasks = min(work / _TASK_CELLS, _MAX_TASKS, self.cells / (64 * result_size + 1))
-        return split_range(0, self.n_rows, 2 * int(max(1, n_tasks / 2)))
-
-    def add_up(
-        self, add: Callable[[int, int, np.ndarray], Any], shape: tuple[int, ...], work: float
-    ) -> Any:
+    def add_up(self, add: Callable[..., Any], shape: tuple[int, ...], work: float) -> Any:
         """The sum over tasks of an array that `add(start, stop, array)` fills."""
 
         def run(task: tuple[int, int]) -> np.ndarray:
@@ -148,15 +144,10 @@ class Design:
 
         if work < 2 * _TASK_CELLS:
             return run((0, self.n_rows))
-        total, *others = self.pool.map(run, self.cut_rows(work, prod(shape)))
-        for other in others:
-            total += other
-        return total
-
-    def blocks(self, start: int, stop: int, n_columns: int) -> list[slice]:
-        """These rows, cut so that a dense block and its products with n_columns stay small."""
-        height = max(64, _BLOCK_CELLS // max(n_columns, self.cells // self.n_rows, 1))
-        return [slice(top, min(top + height, stop)) for top in range(start, stop, height)]
+        # Each task returns an array of its own, so large results call for fewer tasks.
+        n_tasks = min(work / _TASK_CELLS, _MAX_TASKS, self.cells / (64 * prod(shape) + 1))
+        tasks = split_range(0, self.n_rows, 2 * int(max(1, n_tasks / 2)))
+        return reduce(iadd, self.pool.map(run, tasks))
 
     def moments(self, weights: np.ndarray) -> np.ndarray:
         """Each column's weighted sum, and weighted sum of squares: shape (2, width)."""
@@ -168,17 +159,16 @@ class Design:
         sums[:, self.n_features :] = weights.sum()
         return sums
 
-    def sweep(self, matrix: np.ndarray, visit: Callable[[slice, np.ndarray], Any]) -> np.ndarray:
+    def sweep(self, matrix: np.ndarray, visit: Visitor) -> np.ndarray:
         """Call `visit(rows, A[rows] @ matrix)` on blocks, and sum A[rows]' @ each result."""
+        matrix = np.ascontiguousarray(matrix)
+        # Few enough rows that a dense block and its product with the matrix stay in the cache.
+        height = max(64, _BLOCK_CELLS // max(matrix.shape[1], self.cells // self.n_rows, 1))
 
         def add(start: int, stop: int, total: np.ndarray) -> None:
-            for rows in self.blocks(start, stop, matrix.shape[1]):
-                block = self._block(rows)
-                answer = visit(rows, self._times(block, rows, matrix))
-                if answer is not None:
-                    self._add_transposed(block, rows, answer, total)
+            for top in range(start, stop, height):
+                self._sweep_block(slice(top, min(top + height, stop)), matrix, visit, total)
 
-        matrix = np.ascontiguousarray(matrix)
         return self.add_up(add, matrix.shape, (self.cells + 8 * self.n_rows) * matrix.shape[1] / 4)
 
     def to_original(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -197,13 +187,7 @@ class Design:
         """A' diag(weights) A."""
         raise NotImplementedError
 
-    def _block(self, rows: slice) -> Any:
-        raise NotImplementedError
-
-    def _times(self, block: Any, rows: slice, matrix: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def _add_transposed(self, block: Any, rows: slice, matrix: Any, out: np.ndarray) -> None:
+    def _sweep_block(self, rows: slice, matrix: np.ndarray, visit: Visitor, out: Any) -> None:
         raise NotImplementedError
 
 
@@ -241,14 +225,10 @@ class DenseDesign(Design):
         kernels.copy_rows(self.data, self.shift, scales, rows, factors, out)
         return out
 
-    def _block(self, rows: slice) -> np.ndarray:
-        return self.rows(np.arange(rows.start, rows.stop), np.ones(rows.stop - rows.start))
-
-    def _times(self, block: np.ndarray, rows: slice, matrix: np.ndarray) -> np.ndarray:
-        return block @ matrix
-
-    def _add_transposed(self, block: Any, rows: slice, matrix: Any, out: np.ndarray) -> None:
-        out += block.T @ matrix
+    def _sweep_block(self, rows: slice, matrix: np.ndarray, visit: Visitor, out: Any) -> None:
+        block = self.rows(np.arange(rows.start, rows.stop), np.ones(rows.stop - rows.start))
+        if (result := visit(rows, block @ matrix)) is not None:
+            out += block.T @ result
 
 
 class SparseDesign(Design):
@@ -269,17 +249,12 @@ class SparseDesign(Design):
         )[: self.width, : self.width]
         return lower + np.tril(lower, -1).T
 
-    def _block(self, rows: slice) -> None:
-        return None
-
-    def _times(self, block: None, rows: slice, matrix: np.ndarray) -> np.ndarray:
-        out = np.tile(matrix[self.n_features :].sum(axis=0), (rows.stop - rows.start, 1))
-        kernels.csr_times(self.data, matrix, rows.start, out)
-        return out
-
-    def _add_transposed(self, block: None, rows: slice, matrix: Any, out: np.ndarray) -> None:
-        kernels.csr_transposed_times(self.data, np.ascontiguousarray(matrix), rows.start, out)
-        out[self.n_features :] += matrix.sum(axis=0)
+    def _sweep_block(self, rows: slice, matrix: np.ndarray, visit: Visitor, out: Any) -> None:
+        products = np.tile(matrix[self.n_features :].sum(axis=0), (rows.stop - rows.start, 1))
+        kernels.csr_times(self.data, matrix, rows.start, products)
+        if (result := visit(rows, products)) is not None:
+            kernels.csr_transposed_times(self.data, np.ascontiguousarray(result), rows.start, out)
+            out[self.n_features :] += result.sum(axis=0)
 
 
 class PartitionedDesign(Design, Partitioned):

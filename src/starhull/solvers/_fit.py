@@ -1,7 +1,7 @@
 """A whole linear fit, from arrays to weights and intercepts in the user's coordinates."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,14 +9,19 @@ from starhull._runtime import Partitioned, in_first_part, over_parts, per_part
 from starhull.losses import Loss, Softmax, Squared, is_compiled
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._design import Design, check_squares
-from starhull.solvers._held_out import Folds, LeaveOneOut, suits_leave_one_out
+from starhull.solvers._held_out import (
+    Folds,
+    HeldOutPredictor,
+    LeaveOneOut,
+    Splits,
+    suits_leave_one_out,
+)
 from starhull.solvers._kinks import is_kinked, refuse_kinks
 from starhull.solvers._path import first_guesses, walk_path
 from starhull.solvers._problem import NO_OFFSET, PartitionedProblem, Problem
 from starhull.solvers._solution import Status
 from starhull.solvers._solve import null_model, solve
 
-Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 # Fits along the path only have to rank alphas. These are shares of the null risk.
 _PATH_TOLERANCE, _KINK_PATH_TOLERANCE, _INDIFFERENCE = 1e-7, 1e-3, 1e-7
 
@@ -85,18 +90,10 @@ class LinearTask:
         # NumPy code may index by a class; the kernels for one score take floats.
         wants_indices = n_classes or (loss.task == "classification" and not is_compiled(loss))
         offset = NO_OFFSET if offset is None else offset
+        kind = PartitionedProblem if is_partitioned else Problem
+        ys = (y * 1 if wants_indices else y - self.y_shift for y in targets)
         self.problems = [
-            (PartitionedProblem if is_partitioned else Problem)(
-                design,
-                loss,
-                y * 1 if wants_indices else y - self.y_shift,
-                weights,
-                moments,
-                0.0,
-                offset,
-                n_classes,
-            )
-            for y in targets
+            kind(design, loss, y, weights, moments, 0.0, offset, n_classes) for y in ys
         ]
         if is_partitioned:
             refuse_kinks(self.problems[0])
@@ -115,21 +112,21 @@ class LinearTask:
         """The alpha of least held-out loss. The next `fit` starts from its solution."""
         first = self.problems[0]
         tolerance = _KINK_PATH_TOLERANCE if is_kinked(first) else _PATH_TOLERANCE
-        each = list(
-            zip(self.problems, self.starts, tolerance * np.array(self.null_risks), strict=True)
-        )
+        targets = tolerance * np.array(self.null_risks)
+        each = list(zip(self.problems, self.starts, targets, strict=True))
         guesses = self._guesses()
-        judges: list[Folds | LeaveOneOut]
+        judges: list[HeldOutPredictor]
         if splits is None and suits_leave_one_out(first):
-            judges = [LeaveOneOut(p.but(alpha=guesses[0]), s, t, max_iter) for p, s, t in each]
+            judges = [LeaveOneOut(replace(p, alpha=guesses[0]), s, t, max_iter) for p, s, t in each]
             method = "leave-one-out" if type(first.loss) is Squared else "approximate leave-one-out"
         else:
             splits = default_splits() if splits is None else splits
-            judges = [Folds(p.but(alpha=guesses[0]), s, t, max_iter, splits) for p, s, t in each]
+            judges = [
+                Folds(replace(p, alpha=guesses[0]), s, t, max_iter, splits) for p, s, t in each
+            ]
             method = "folds"
-        best, trials = walk_path(
-            self.problems, judges, guesses, _INDIFFERENCE * sum(self.null_risks), keep
-        )
+        min_gain = _INDIFFERENCE * sum(self.null_risks)
+        best, trials = walk_path(self.problems, judges, guesses, min_gain, keep)
         self.starts = best.coefficients
         alphas, losses = np.array([(trial.alpha, trial.risk) for trial in trials]).T
         scores = {
@@ -145,7 +142,9 @@ class LinearTask:
         """Solve until each gap is at most `tol` times the risk of the best constant."""
         targets = [max(tol * risk, self._resolution()) for risk in self.null_risks]
         solutions = [
-            solve(problem.but(alpha=alpha), start, target, max_iter, radius, target * tol / 1000)
+            solve(
+                replace(problem, alpha=alpha), start, target, max_iter, radius, target * tol / 1000
+            )
             for problem, start, target in zip(self.problems, self.starts, targets, strict=True)
         ]
         contrasts = self.problems[0].contrasts

@@ -99,9 +99,8 @@ class Gauge:
         moments = np.repeat(self.problem.moments[self.is_free], self.problem.rank)
         lengths = np.sqrt(moments @ whitening.null**2)
         rises = np.abs(gradient.ravel() @ whitening.null)
-        return -whitening.solve(gradient), (rises / np.where(lengths > 0, lengths, 1)).max(
-            initial=0
-        )
+        unexplained = (rises / np.where(lengths > 0, lengths, 1)).max(initial=0)
+        return -whitening.solve(gradient), unexplained
 
     def _penalised_part(self, gradient: np.ndarray, squared_change: float) -> float:
         if self.is_free.all():
@@ -134,11 +133,8 @@ def _dual_sums(
         duals = slopes + change
         squares = [(np.square(a).T @ weights).sum() for a in (change, duals)]
         largest = np.abs(moves if len(moves) == 1 else moves[weights > 0]).max(initial=0.0)
-        sums[rows.start] = (
-            *_fenchel_young(loss, scores[rows], duals, y, weights),
-            *squares,
-            largest,
-        )
+        mismatch, size = _fenchel_young(loss, scores[rows], duals, y, weights)
+        sums[rows.start] = mismatch, size, *squares, largest
 
     if free is not None:
         free.sweep(step, visit)

@@ -1,6 +1,7 @@
 """Each row's score from a fit that did not see it, for one alpha after another."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from starhull.solvers._smooth import SmoothSolver
 from starhull.solvers._solve import make_solver
 from starhull.solvers._whitening import whiten_hessian
 
+Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 GRID_RATIO = 10**0.5  # Between neighbouring alphas.
 _MAX_COEFFICIENTS = 1000
 _REACH = 2  # Grid steps each way whose leverages are computed together.
@@ -30,26 +32,21 @@ class Folds:
     """Refits without each split's test rows, by giving them weight 0: nothing is copied."""
 
     def __init__(
-        self,
-        problem: Problem,
-        start: np.ndarray,
-        target: float,
-        max_iter: int,
-        splits: Sequence[tuple[np.ndarray, np.ndarray]],
+        self, problem: Problem, start: np.ndarray, target: float, max_iter: int, splits: Splits
     ) -> None:
         self.rows = per_part(_join, *(test for _, test in splits))
         self.coefficients, self.target, self.max_iter = start, target, max_iter
         self.folds = []
         for train, test in splits:
             weights = per_part(_weights_of, train, problem.weights)
-            fold = problem.but(weights=weights * (problem.weights.sum() / weights.sum()))
+            fold = replace(problem, weights=weights * (problem.weights.sum() / weights.sum()))
             self.folds.append((fold, make_solver(fold, start, max_iter), test))
 
     def scores(self, alpha: float) -> np.ndarray:
         held_out, fits = [], []
         for fold, solver, test in self.folds:
             solver.descent.max_iter = solver.descent.n_iter + self.max_iter
-            fits.append(solver.approach(fold.but(alpha=alpha), self.target))
+            fits.append(solver.approach(replace(fold, alpha=alpha), self.target))
             held_out.append(solver.scores[test])
         self.coefficients = np.mean(fits, axis=0)
         return per_part(_join, *held_out)
@@ -82,7 +79,7 @@ class LeaveOneOut:
         self._alpha, self._sizes, self._hessian = 1.0, np.empty(0), np.empty(0)
 
     def scores(self, alpha: float) -> np.ndarray:
-        problem, descent = self.problem.but(alpha=alpha), self.solver.descent
+        problem, descent = replace(self.problem, alpha=alpha), self.solver.descent
         descent.max_iter = descent.n_iter + self.max_iter
         self.coefficients = self.solver.approach(problem, self.target)
         scores = descent.point.scores
@@ -118,6 +115,9 @@ class LeaveOneOut:
         self._alpha = problem.alpha
         self._leverages = {step: table[place] for place, step in enumerate(steps.tolist())}
         return self._leverages[0]
+
+
+HeldOutPredictor = Folds | LeaveOneOut
 
 
 def _change_and_total(sizes: np.ndarray, earlier: np.ndarray) -> np.ndarray:

@@ -63,9 +63,8 @@ class KinkSolver:
         self.scale = 1.0  # A score's size over a slope's; for margins, both are 1.
         if problem.loss.task == "regression":
             spread = _spread(problem)
-            self.scale = spread / float(
-                np.abs(problem.loss.gradient(np.array([-spread, spread]), 0.0)).max()
-            )
+            slopes = problem.loss.gradient(np.array([-spread, spread]), 0.0)
+            self.scale = spread / float(np.abs(slopes).max())
         self.width, self.slopes, self.scores = self.scale, np.zeros(len(problem.y)), point.scores
         self.descent = Descent(self._rounded(problem), start, max_iter)
 
@@ -92,19 +91,15 @@ class KinkSolver:
             objective = problem.objective(point._replace(risk=risk))
             lower = max(lower, objective - gauge.measure(point, problem.loss, scores).gap)
             if best is None or objective < best.objective:
-                best, self.scores = (
-                    Solution(point.coefficients, objective, 0, Status.STALLED, 0),
-                    scores,
-                )
-            slopes = rounded.loss.gradient(point.scores, problem.y)
-            self.slopes = slopes
+                best = Solution(point.coefficients, objective, 0, Status.STALLED, 0)
+                self.scores = scores
+            self.slopes = slopes = rounded.loss.gradient(point.scores, problem.y)
             gap = max(0.0, best.objective - lower)
             if gap <= target or descent.is_spent:
                 break
             # What rounding the kink costs at this point: the rest of the gap is the descent's.
-            mismatch = risk + problem.weights @ (
-                problem.loss.conjugate(slopes, problem.y) - slopes * scores
-            )
+            conjugates = problem.loss.conjugate(slopes, problem.y)
+            mismatch = risk + problem.weights @ (conjugates - slopes * scores)
             effort = max(min(effort, mismatch, gap) / 8, min(target, effort) / 4)
             if mismatch > target / 4:
                 is_easy = descent.n_iter - first_iteration < 40
@@ -118,4 +113,4 @@ class KinkSolver:
 
     def _rounded(self, problem: Problem) -> Problem:
         offset = self.width * self.slopes + (problem.offset if len(problem.offset) else 0.0)
-        return problem.but(loss=problem.loss._rounded(self.width), offset=offset)
+        return replace(problem, loss=problem.loss._rounded(self.width), offset=offset)

@@ -30,12 +30,8 @@ def risk_and_gradient(
     slopes, total_slope = np.empty(height), 0.0
     for top in range(start, stop, height):
         end = min(top + height, stop)
-        s, y, weights, offsets = (
-            scores[top:end],
-            data[0][top:end],
-            data[1][top:end],
-            data[2][top:end],
-        )
+        s, y = scores[top:end], data[0][top:end]
+        weights, offsets = data[1][top:end], data[2][top:end]
         forward(X, shift, coefficients, top, s)
         for i in range(len(offsets)):
             s[i] += offsets[i]

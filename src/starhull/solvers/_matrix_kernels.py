@@ -70,10 +70,8 @@ def _forward_rows(X: Any, shift: Any, w: Any, top: int, out: Any) -> None:
             prefetch(ahead)
             prefetch(ahead + WIDTH * size)
             ahead += 2 * WIDTH * size
-            centre, factor = (
-                load(address_of(shift) + 8 * j, FLOAT64),
-                load(address_of(w) + 8 * j, FLOAT64),
-            )
+            centre = load(address_of(shift) + 8 * j, FLOAT64)
+            factor = load(address_of(w) + 8 * j, FLOAT64)
             v0 += (load(x0 + size * j, like) - centre) * factor
             v1 += (load(x1 + size * j, like) - centre) * factor
             v2 += (load(x2 + size * j, like) - centre) * factor

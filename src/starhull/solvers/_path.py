@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from starhull._runtime import over_parts
-from starhull.solvers._held_out import GRID_RATIO, Folds, LeaveOneOut
+from starhull.solvers._held_out import GRID_RATIO, HeldOutPredictor
 from starhull.solvers._problem import Problem
 
 _LOOKAHEAD = 2  # The best alpha must beat this many neighbours on each side.
@@ -25,7 +25,7 @@ class Trial:
 
 def walk_path(
     problems: Sequence[Problem],
-    judges: Sequence[Folds | LeaveOneOut],
+    judges: Sequence[HeldOutPredictor],
     guesses: np.ndarray,
     indifference: float,
     keep_scores: bool,
@@ -52,10 +52,8 @@ def walk_path(
         if attempt(step) < trials[best].risk - indifference:
             best = step
         if not waiting:
-            around = range(
-                max(best - _LOOKAHEAD, min(seeds) - _LIMIT), min(best + _LOOKAHEAD, _LIMIT) + 1
-            )
-            untried = [near for near in around if near not in trials]
+            low, high = max(best - _LOOKAHEAD, min(seeds) - _LIMIT), min(best + _LOOKAHEAD, _LIMIT)
+            untried = [near for near in range(low, high + 1) if near not in trials]
             waiting = sorted(untried, key=lambda near: (abs(near - step), -near))[:1]
     return trials[best], [trials[step] for step in sorted(trials, reverse=True)]
 
@@ -72,7 +70,7 @@ def first_guesses(variances: np.ndarray, bend: float, n_rows: float) -> np.ndarr
     return bend * typical * len(variances) / n_rows * 10.0**-steps
 
 
-def _held_out_risk(problem: Problem, judge: Folds | LeaveOneOut, scores: np.ndarray) -> float:
+def _held_out_risk(problem: Problem, judge: HeldOutPredictor, scores: np.ndarray) -> float:
     risk, total = over_parts(_held_out_sums, problem, judge.rows, scores)
     return float(risk * problem.weights.sum() / total) if np.isfinite(risk) else np.inf
 

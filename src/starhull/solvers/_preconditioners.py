@@ -149,9 +149,8 @@ class Exact(Preconditioner):
         if problem.size > MAX_FACTORED:
             return np.inf
         n_grams = problem.rank * (problem.rank + 1) / 2
-        return n_grams * (problem.design.gram_cells * active + 50_000) + _factoring_cells(
-            problem.size
-        )
+        grams = n_grams * (problem.design.gram_cells * active + 50_000)
+        return grams + _factoring_cells(problem.size)
 
     def _build(self, problem: Problem, curvature: Curvature) -> None:
         self.curvature, self.hessian = curvature, curvature.hessian(problem.design)

@@ -1,9 +1,9 @@
 """Regularised loss minimisation: sum_i v_i loss(score_i, y_i) + (alpha / 2) |w|^2."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from operator import add, attrgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import helmert
@@ -67,9 +67,6 @@ class Problem:
         """The work of `evaluate`, with Python's overhead, in the design's units."""
         per_score = self.design.cells * (1 + self.rank / 3 if self.n_classes else 1)
         return per_score + 20 * self.design.n_rows * self.rank + 200_000
-
-    def but(self, **changes: Any) -> Self:
-        return replace(self, **changes)
 
     def objective(self, point: Point) -> float:
         weights = point.coefficients[: self.design.n_features]

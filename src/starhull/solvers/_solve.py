@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from starhull._runtime import over_parts, per_part
-from starhull.solvers._ball import solve_in_ball
+from starhull.solvers._ball import Solver, solve_in_ball
 from starhull.solvers._curvature import unit_curvature
 from starhull.solvers._design import DenseDesign
 from starhull.solvers._gap import Gauge
@@ -22,7 +22,7 @@ _TINY_CELLS = 50_000
 _COARSE_STRIDE = 16
 
 
-def make_solver(problem: Problem, start: np.ndarray, max_iter: int) -> SmoothSolver | KinkSolver:
+def make_solver(problem: Problem, start: np.ndarray, max_iter: int) -> Solver:
     return (KinkSolver if is_kinked(problem) else SmoothSolver)(problem, start, max_iter)
 
 
@@ -39,14 +39,10 @@ def solve(
     A tiny problem goes on to `finer_target`: there a Newton step is nearly free, and it doubles
     the correct digits of the coefficients.
     """
-    is_cold = radius is None and not start[: problem.design.n_features].any()
-    solver: SmoothSolver | KinkSolver | None
-    solver = _start_coarsely(problem, start, max_iter) if is_cold else None
-    solver = solver or make_solver(
-        problem if radius is None else problem.but(alpha=1.0), start, max_iter
-    )
     if radius is not None:
-        return solve_in_ball(solver, problem, radius, target)
+        in_ball = make_solver(replace(problem, alpha=1.0), start, max_iter)
+        return solve_in_ball(in_ball, problem, radius, target)
+    solver = _start_coarsely(problem, start, max_iter) or make_solver(problem, start, max_iter)
     solution = solver.solve(problem, target)
     is_tiny = problem.design.cells * problem.rank < _TINY_CELLS
     if is_tiny and isinstance(solver, SmoothSolver) and solution.status is Status.CONVERGED:
@@ -58,14 +54,14 @@ def _start_coarsely(problem: Problem, start: np.ndarray, max_iter: int) -> Smoot
     """With very many rows per coefficient, fit every 16th row first: that saves whole passes."""
     design, some = problem.design, slice(None, None, _COARSE_STRIDE)
     is_tall = design.n_rows >= _COARSE_STRIDE * max(40 * problem.size, 1000)
-    if not (is_tall and isinstance(design, DenseDesign) and problem.alpha > 0) or is_kinked(
-        problem
-    ):
+    is_cold = not start[: design.n_features].any()
+    if not (is_cold and is_tall and isinstance(design, DenseDesign) and problem.alpha > 0):
         return None
     weights = problem.weights[some]
-    if not weights.any():
+    if is_kinked(problem) or not weights.any():
         return None
-    coarse = problem.but(
+    coarse = replace(
+        problem,
         design=DenseDesign(design.X[some], design.shift, design.intercept, design.pool),
         y=problem.y[some].copy(),
         weights=weights * (problem.weights.sum() / weights.sum()),
@@ -139,9 +135,8 @@ def _shorten(problem: Problem, solution: Solution, gauge: Gauge) -> Solution:
     shares = np.linalg.lstsq(null[: design.n_features], coefficients[gauge.features])[0]
     coefficients[gauge.is_free] -= null @ shares
     objective = problem.objective(problem.evaluate(coefficients))
-    if objective > solution.objective + 1e-12 * abs(solution.objective) + 1e-3 * min(
-        solution.gap, 1e-9
-    ):
+    ceiling = solution.objective + 1e-12 * abs(solution.objective) + 1e-3 * min(solution.gap, 1e-9)
+    if objective > ceiling:
         return solution
     gap = solution.gap + max(0.0, objective - solution.objective)
     return replace(solution, coefficients=coefficients, objective=objective, gap=gap)

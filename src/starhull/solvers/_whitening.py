@@ -59,11 +59,7 @@ def whiten_hessian(
     design: Design, curvature: Curvature, penalties: np.ndarray, hessian: np.ndarray | None = None
 ) -> Whitening:
     """Whiten the curvature's Hessian on this design, plus a penalty for each of its columns."""
-    hessian = curvature.hessian(design) if hessian is None else hessian
+    hessian = (curvature.hessian(design) if hessian is None else hessian).copy()
     ridge = penalties.repeat(curvature.rank)
-    hessian = hessian.copy()
     hessian.flat[:: len(ridge) + 1] += ridge
-    return whiten(
-        hessian,
-        lambda basis: curvature.product(design, basis) + ridge[:, None] * basis,
-    )
+    return whiten(hessian, lambda basis: curvature.product(design, basis) + ridge[:, None] * basis)

@@ -1,5 +1,6 @@
 """Checks of the numbers that formulas take."""
 
+from collections.abc import Callable
 from math import inf
 from numbers import Real
 from typing import Any
@@ -8,27 +9,25 @@ from starhull._runtime import InputError
 
 
 def check_positive(**values: Any) -> None:
-    for name, value in values.items():
-        if not (isinstance(value, Real) and 0 < float(value) < inf):
-            raise InputError(f"{name} must be a positive, finite number; got {value!r}.")
+    _check(values, lambda value: 0 < value < inf, "a positive, finite number")
 
 
 def check_nonnegative(**values: Any) -> None:
-    for name, value in values.items():
-        if not (isinstance(value, Real) and 0 <= float(value) < inf):
-            raise InputError(f"{name} must be a finite number, at least 0; got {value!r}.")
+    _check(values, lambda value: 0 <= value < inf, "a finite number, at least 0")
 
 
-def check_counts(least: int, **values: Any) -> None:
-    for name, value in values.items():
-        if not (isinstance(value, Real) and least <= float(value) < inf and value % 1 == 0):
-            raise InputError(f"{name} must be a whole number, at least {least}; got {value!r}.")
+def check_counts(low: int, **values: Any) -> None:
+    _check(values, lambda n: low <= n < inf and n % 1 == 0, f"a whole number, at least {low}")
 
 
 def check_fractions(**values: Any) -> None:
+    _check(values, lambda value: 0 < value < 1, "a number between 0 and 1")
+
+
+def _check(values: dict[str, Any], is_valid: Callable[[float], bool], expected: str) -> None:
     for name, value in values.items():
-        if not (isinstance(value, Real) and 0 < float(value) < 1):
-            raise InputError(f"{name} must be a number between 0 and 1; got {value!r}.")
+        if not (isinstance(value, Real) and is_valid(float(value))):
+            raise InputError(f"{name} must be {expected}; got {value!r}.")
 
 
 def check_regularity(lipschitz: float, smoothness: float) -> None:

@@ -5,6 +5,7 @@ exactly. F' is the set of mixtures of two members, and covers have their centres
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import ceil, floor, isfinite, log, log1p, sqrt
 from typing import Literal
 
@@ -125,17 +126,9 @@ def finite_bound(
         raise InputError("This needs a loss that is Lipschitz on a bounded prediction_range.")
     n_pairs = n_candidates * (n_candidates - 1) / 2
     best = per_resolution * speed * n_rows / (2 * per_entropy)
-    return min(
-        cover_bound(
-            constants,
-            n_rows,
-            speed / (2 * size),
-            log(size * n_pairs),
-            form=form,
-            confidence=confidence,
-        )
-        for size in (max(rounded(best), 2 if n_pairs == 1 else 1) for rounded in (floor, ceil))
-    )
+    sizes = (max(rounded(best), 2 if n_pairs == 1 else 1) for rounded in (floor, ceil))
+    bound = partial(cover_bound, constants, n_rows, form=form, confidence=confidence)
+    return min(bound(speed / (2 * size), log(size * n_pairs)) for size in sizes)
 
 
 def power_loss_bound(
@@ -165,9 +158,8 @@ def power_loss_bound(
     check_nonnegative(entropy=entropy)
     constants = Power(p).constants((-limit, limit))
     of_mixtures = 2 * entropy + log(ceil(limit / resolution))
-    return cover_bound(
-        constants, n_rows, 2 * resolution * constants.lipschitz, of_mixtures, confidence=confidence
-    )
+    loss_resolution = 2 * resolution * constants.lipschitz
+    return cover_bound(constants, n_rows, loss_resolution, of_mixtures, confidence=confidence)
 
 
 def floor_cost(floor: float) -> float:

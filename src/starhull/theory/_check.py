@@ -119,15 +119,18 @@ def check_loss(
         chords = draw_chords(loss, predictions, targets, int(n_classes), int(n_samples), rng)
         if broken := _worst(chords, chords.finiteness(), 1.0):
             return LossCheck(("finite",), {"finite": broken}, Constants())
-        ceilings, floors = chords.ceilings(), chords.floors()
+        bounds = chords.upper_bounds() | chords.lower_bounds()
         tests = [("gradient", chords.gradient(), 1.0), ("convexity", chords.convexity(), 1.0)]
-        tests += [(name, test, getattr(claims, name)) for name, test in (ceilings | floors).items()]
+        tests += [(name, test, getattr(claims, name)) for name, test in bounds.items()]
         if everywhere.smoothness == claims.smoothness:
             tests.append(("self_bounding", chords.self_bounding(), claims.smoothness))
-        tests += [("modulus", chords.modulus(mu), mu.coefficient) for mu in _moduli(claims)]
+        # This modulus only restates strong convexity, which has a test of its own.
+        quadratic = Modulus(claims.strong_convexity / 2, 2, "prediction")
+        moduli = [mu for mu in claims.moduli if mu != quadratic]
+        tests += [("modulus", chords.modulus(mu), mu.coefficient) for mu in moduli]
         tests = [(name, test, c) for name, test, c in tests if c != (0 if test.is_floor else inf)]
         found = {name: worst for name, test, c in tests if (worst := _worst(chords, test, c))}
-        best = {name: test.best_constant() for name, test in (ceilings | floors).items()}
+        best = {name: test.best_constant() for name, test in bounds.items()}
     checked = dict.fromkeys(["finite", *(name for name, _, _ in tests)])
     return LossCheck(tuple(checked), found, Constants(**best, uniform_convexity=None))
 
@@ -137,13 +140,6 @@ def _bounded(name: str, interval: Any, domain: Interval) -> Interval:
     if not isfinite(high - low):
         raise InputError(f"Give a bounded {name}, such as (0, 5): points are drawn from it.")
     return low, high
-
-
-def _moduli(claims: Constants) -> list[Modulus]:
-    """The claimed moduli, but for the one that only restates strong convexity."""
-    return [
-        mu for mu in claims.moduli if mu != Modulus(claims.strong_convexity / 2, 2, "prediction")
-    ]
 
 
 def _worst(chords: Chords, test: Inequality, constant: float) -> Counterexample | None:

@@ -77,15 +77,11 @@ class Chords:
         return Inequality(claim, self._value(0.5), (self.start + self.end) / 2, self.noise)
 
     def self_bounding(self) -> Inequality:
-        steepness = _norm(self.gradients[0])
-        return Inequality(
-            "|f'(a)|^2 <= 2 smoothness f(a)",
-            (steepness - self.gradient_noise).clip(0) ** 2,
-            2 * (self.start + self.noise),
-            0.0,
-        )
+        claim = "|f'(a)|^2 <= 2 smoothness f(a)"
+        squares = (_norm(self.gradients[0]) - self.gradient_noise).clip(0) ** 2
+        return Inequality(claim, squares, 2 * (self.start + self.noise), 0.0)
 
-    def ceilings(self) -> dict[str, Inequality]:
+    def upper_bounds(self) -> dict[str, Inequality]:
         rise, turn = abs(self.end - self.start), _norm(self.gradients[1] - self.gradients[0])
         return {
             "range": Inequality("|f(b) - f(a)| <= range", rise, self.ones, self.noise),
@@ -98,25 +94,16 @@ class Chords:
             "self_concordance": self._self_concordance(),
         }
 
-    def floors(self) -> dict[str, Inequality]:
-        first, last = self.slopes
-        slack = self.gradient_noise * self.length
+    def lower_bounds(self) -> dict[str, Inequality]:
+        (first, last), slack = self.slopes, self.gradient_noise * self.length
+
+        def bound(claim: str, left: np.ndarray) -> Inequality:
+            return Inequality(f"{claim} <= (f'(b) - f'(a))(b - a)", left, last - first, slack, True)
+
         return {
-            "strong_convexity": Inequality(
-                "strong_convexity |b - a|^2 <= (f'(b) - f'(a))(b - a)",
-                self.length**2,
-                last - first,
-                slack,
-                is_floor=True,
-            ),
+            "strong_convexity": bound("strong_convexity |b - a|^2", self.length**2),
             # The integral of f'' >= eta f'^2, which says that -1/f' rises at a rate of eta.
-            "exp_concavity": Inequality(
-                "exp_concavity f'(a) f'(b) (b - a)^2 <= (f'(b) - f'(a))(b - a)",
-                first * last,
-                last - first,
-                slack,
-                is_floor=True,
-            ),
+            "exp_concavity": bound("exp_concavity f'(a) f'(b) (b - a)^2", first * last),
         }
 
     def modulus(self, mu: Modulus) -> Inequality:
@@ -133,12 +120,8 @@ class Chords:
         noise = self.gradient_noise * self.length / _WINDOW + np.finfo(float).tiny
         flatter = np.minimum(near, far).clip(0) + noise
         steeper = np.maximum(np.maximum(near, far) - noise, flatter)
-        return Inequality(
-            "|f''(b)^-1/2 - f''(a)^-1/2| <= self_concordance |b - a|",
-            (flatter**-0.5 - steeper**-0.5) * self.length,
-            self.length,
-            0.0,
-        )
+        claim = "|f''(b)^-1/2 - f''(a)^-1/2| <= self_concordance |b - a|"
+        return Inequality(claim, (flatter**-0.5 - steeper**-0.5) * self.length, self.length, 0.0)
 
     def _point(self, share: float) -> np.ndarray:
         return (1 - share) * self.a + share * self.b

@@ -118,10 +118,8 @@ def offset_complexity(
     else:
         suprema, speed = draws.uniformly_convex(sample.modulus(modulus))
     largest = suprema[suprema.mean(axis=1).argmax()]
-    value = float(largest.mean())
-    return Complexity(
-        value, float(largest.std(ddof=1)) / sqrt(n_draws), value + speed / (2 * n_steps)
-    )
+    value, error = float(largest.mean()), float(largest.std(ddof=1)) / sqrt(n_draws)
+    return Complexity(value, error, value + speed / (2 * n_steps))
 
 
 def linear_offset_complexity(X: Any, constants: Constants) -> Complexity:
@@ -224,9 +222,8 @@ class _Draws:
         for points in self.sample.mixtures(self.n_steps):
             losses = self.sample.losses(points)
             for row, anchor in zip(best, self.anchors, strict=True):
-                signed, offsets = terms(
-                    losses - own_losses[anchor], points - values[anchor], anchor
-                )
+                g, t = losses - own_losses[anchor], points - values[anchor]
+                signed, offsets = terms(g, t, anchor)
                 means = signed @ self.signs - offsets.mean(axis=1)[:, None]
                 np.maximum(row, means.max(axis=0), out=row)
         return best
@@ -242,10 +239,8 @@ class _Draws:
             ends = pulls - pulls[anchor] - offset * apart[anchor][:, None]
             for first in range(len(values) - 1):
                 # Between its ends, the parabola rises above their chord by bend l (1 - l).
-                bend, rise = (
-                    offset * apart[first, first + 1 :, None],
-                    ends[first + 1 :] - ends[first],
-                )
+                bend = offset * apart[first, first + 1 :, None]
+                rise = ends[first + 1 :] - ends[first]
                 share = 0.5 + rise.clip(-bend, bend) / (2 * bend)
                 tops = ends[first] + share * (rise + bend * (1 - share))
                 np.maximum(row, tops.max(axis=0), out=row)

@@ -76,19 +76,15 @@ def plan(
         size = lipschitz * lipschitz * reach * reach
         n_steps, n_rows = _whole(size), _whole(8 * size)
         lam = lipschitz / radius * sqrt(2 / n_rows)
-        plans += [
-            Plan("sgd", "lipschitz", n_steps, step=LipschitzStep(lipschitz, radius, n_steps)(1)),
-            Plan("rlm", "lipschitz", n_rows, lam=lam, alpha=2 * lam),
-        ]
+        step = LipschitzStep(lipschitz, radius, n_steps)(1)
+        plans.append(Plan("sgd", "lipschitz", n_steps, step=step))
+        plans.append(Plan("rlm", "lipschitz", n_rows, lam=lam, alpha=2 * lam))
     if smoothness < inf:
         start = max(loss_at_zero, excess)
         size, lam = smoothness * start * reach * reach, excess / 3 / radius / radius
-        plans += [
-            Plan(
-                "sgd", "smooth", _whole(12 * size), step=SmoothStep(smoothness, excess / start)(1)
-            ),
-            Plan("rlm", "smooth", _whole(150 * size), lam=lam, alpha=2 * lam),
-        ]
+        step = SmoothStep(smoothness, excess / start)(1)
+        plans.append(Plan("sgd", "smooth", _whole(12 * size), step=step))
+        plans.append(Plan("rlm", "smooth", _whole(150 * size), lam=lam, alpha=2 * lam))
     return sorted(plans, key=lambda found: found.n_rows)
 
 

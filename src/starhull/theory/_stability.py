@@ -89,14 +89,8 @@ def tradeoff(
     """
     check_positive(radius=radius)
     check_nonnegative(loss_at_zero=loss_at_zero)
-    stability = stability_bound(
-        lam,
-        n_rows,
-        lipschitz=lipschitz,
-        smoothness=smoothness,
-        training_risk=loss_at_zero,
-        printed=printed,
-    )
+    constants = {"lipschitz": lipschitz, "smoothness": smoothness, "training_risk": loss_at_zero}
+    stability = stability_bound(lam, n_rows, printed=printed, **constants)
     return Tradeoff(lam * radius**2, stability, lam * radius**2 + stability)
 
 

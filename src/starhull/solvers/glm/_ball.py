@@ -1,6 +1,7 @@
 """The paper's estimator: both members in a ball, each found from screened starts."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -32,17 +33,18 @@ def norms(points: np.ndarray) -> np.ndarray:
     return np.sqrt(np.vecdot(points, points) + 1e-300)[..., None]
 
 
+@dataclass(eq=False)
 class BallStep:
     """One step of the star: the best member alone, or the best one to mix with `partner`."""
 
-    def __init__(
-        self, sample: Sample, radius: float, partner: np.ndarray | None, tol: float, max_iter: int
-    ) -> None:
-        self.sample, self.radius, self.partner = sample, radius, partner
-        self._tol, self._max_iter = tol, max_iter
-        self._partners = None if partner is None else partner[None]
-        spectrum = np.tile(sample.columns.spectrum, sample.shape[0])
-        self._metric = 1 / (spectrum / 8 + 0.1 / radius**2)
+    sample: Sample
+    radius: float
+    partner: np.ndarray | None
+    tol: float
+    max_iter: int
+
+    def __post_init__(self) -> None:
+        self._metric = 1 / (self.sample.spectrum / 8 + 0.1 / self.radius**2)
 
     def mix(self, likelihoods: np.ndarray) -> np.ndarray:
         """For each lane: its best share, the loss there, and the loss's derivative by the share."""
@@ -76,7 +78,7 @@ class BallStep:
             found = self._descend(starts, self.score(starts)[0].clip(1e-3, 0.99))
         shares, risks, _ = self.score(found.points)
         # Of starts that tie, one that converged vouches for the others.
-        best = np.argmin(risks - self._tol * found.converged)
+        best = np.argmin(risks - self.tol * found.converged)
         return Member(
             found.points[best], shares[best], risks[best], found.converged[best], found.n_iter
         )
@@ -93,14 +95,12 @@ class BallStep:
         aims = np.vstack([np.tile(centre, (quarter, 1)), serving.reshape(quarter, -1)])
         points = random.standard_normal((_N_SCREENED, len(centre)))
         points /= norms(points)
-        points[: len(aims)] = aims / norms(aims) + points[: len(aims)] * random.random(
-            (len(aims), 1)
-        )
+        noise = random.random((len(aims), 1))
+        points[: len(aims)] = aims / norms(aims) + points[: len(aims)] * noise
         directions = points / norms(points)
         is_inside = random.random((_N_SCREENED, 1)) < 0.25
-        points = (
-            directions * self.radius * np.where(is_inside, random.random(is_inside.shape), 1) ** 2
-        )
+        lengths = np.where(is_inside, random.random(is_inside.shape), 1) ** 2
+        points = directions * self.radius * lengths
         shares, risks, slopes = self.score(points)
         kept = list[int]()
         for at in np.argsort(risks + slopes * (shares == 0), kind="stable"):
@@ -109,38 +109,32 @@ class BallStep:
         return points[kept]
 
     def _descend(
-        self,
-        starts: np.ndarray,
-        shares: np.ndarray | float = 1.0,
-        floor: float | None = None,
+        self, starts: np.ndarray, shares: np.ndarray | float = 1.0, floor: float | None = None
     ) -> Minima:
         """Local minima in the ball. An array of shares is optimised too; a number stays fixed."""
         sample, size, is_free = self.sample, starts.shape[1], isinstance(shares, np.ndarray)
         unit = 1.0 if is_free else float(shares)
         sizes = norms(starts)
         points = starts / sizes * self.radius * np.arcsin(np.minimum(sizes / self.radius, _INSIDE))
-        metric = self._metric
+        metric, weights = self._metric, sample.weights[None]
+        partners = None if self.partner is None else self.partner[None]
         if is_free:
             points, metric = np.column_stack([points, logit(shares)]), np.append(5 * metric, 50.0)
 
         def objective(lanes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             members, pull_back = _into_ball(points[:, :size], self.radius)
             t = expit(points[:, -1]) if is_free else np.full(len(lanes), unit)
+            groups = np.zeros_like(lanes)
             losses, gradients, by_share = sample.losses(
-                members,
-                sample.weights[None],
-                np.zeros_like(lanes),
-                floor=floor or sample.floor,
-                partners=self._partners,
-                shares=t,
+                members, weights, groups, floor=floor or sample.floor, partners=partners, shares=t
             )
             if is_free:
                 return losses, np.column_stack([pull_back(gradients), by_share * t * (1 - t)])
             return losses / unit, pull_back(gradients) / unit
 
         is_start = floor is not None or unit < 1
-        tol = max(self._tol, 1e-7) if is_start else self._tol
-        found = minimize(objective, points, metric, tol, self._max_iter)
+        tol = max(self.tol, 1e-7) if is_start else self.tol
+        found = minimize(objective, points, metric, tol, self.max_iter)
         return found._replace(points=_into_ball(found.points[:, :size], self.radius)[0])
 
 

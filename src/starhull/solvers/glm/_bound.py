@@ -70,9 +70,8 @@ def bound_boxes(
     if step.partner is not None:
         mixed = shares[:, None] * mixed + (1 - shares[:, None]) * step.partner
     pulls = sample.weights / mixed
-    ratios = _ceilings(
-        likelihoods, slopes, signs * (sample.link.inflection - scores), spreads, pulls
-    )
+    to_inflection = signs * (sample.link.inflection - scores)
+    ratios = _ceilings(likelihoods, slopes, to_inflection, spreads, pulls)
     ratios += _largest_rise((pulls * slopes[1]) @ features, centres, halves, step.radius)
     if step.partner is not None:
         ratios = np.maximum(ratios, pulls @ step.partner)

@@ -1,6 +1,7 @@
 """The two steps of the star in a ball."""
 
 import numpy as np
+from numpy.random import Generator
 
 from starhull.solvers.glm._ball import BallStep, Member
 from starhull.solvers.glm._bound import branch_and_bound
@@ -8,13 +9,7 @@ from starhull.solvers.glm._sample import Sample, StarFit
 
 
 def fit_ball_star(
-    sample: Sample,
-    radius: float,
-    random: np.random.Generator,
-    *,
-    certify: bool,
-    tol: float,
-    max_iter: int,
+    sample: Sample, radius: float, random: Generator, *, certify: bool, tol: float, max_iter: int
 ) -> StarFit:
     """The best model in the ball, then its best partner in the ball."""
 

@@ -57,8 +57,7 @@ class _Firsts:
             starts += previous.convex if is_same else previous.convex.mean(axis=0)
             misses = 1 - np.vdot(previous.weights, previous.likelihoods) / len(previous.weights)
         # Under the logit, the mean of p (1 - p) is about half the chance of a miss.
-        spectrum = np.tile(sample.columns.spectrum, sample.shape[0])
-        self._metric = 1 / (spectrum * misses / sample.n_classes + self._ridge)
+        self._metric = 1 / (sample.spectrum * misses / sample.n_classes + self._ridge)
         self.convex = self._descend(starts, weights, NO_FLOOR, max_iter).points
         self.fit = self._descend(self.convex, weights, sample.floor, max_iter)
         self.likelihoods = sample.likelihoods(self.fit.points)

@@ -36,23 +36,22 @@ class StarFit:
         return np.array([1 - self.share, self.share][: len(self.members)])
 
 
+@dataclass(eq=False)
 class Sample:
     """Labelled rows under a link and a floor. `weights` sum to 1."""
 
-    def __init__(
-        self,
-        columns: Columns,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        link: Link,
-        floor: float,
-        pool: Pool,
-    ) -> None:
-        self.columns, self.labels, self.weights = columns, labels, weights
-        self.link, self.floor, self._pool = link, floor, pool
+    columns: Columns
+    labels: np.ndarray
+    weights: np.ndarray
+    link: Link
+    floor: float
+    pool: Pool
+
+    def __post_init__(self) -> None:
+        columns, labels, matrix = self.columns, self.labels, self.columns.matrix
         self.n_classes = int(labels.max()) + 1
         self.shape = (1 if self.n_classes == 2 else self.n_classes, columns.width)
-        matrix = columns.matrix
+        self.spectrum = np.tile(columns.spectrum, self.shape[0])  # An entry for each coefficient.
         # Each block returns a dense gradient, which must not outweigh its sparse rows.
         size = max(_BLOCK_ROWS, 2 * columns.width if sparse.issparse(matrix) else 0)
         self._blocks = [(at, matrix[at : at + size]) for at in range(0, len(labels), size)]
@@ -122,4 +121,4 @@ class Sample:
 
         if len(self._blocks) < _THREADED_BLOCKS:
             return [visit(task) for task in self._blocks]
-        return self._pool.map(visit, self._blocks)
+        return self.pool.map(visit, self._blocks)

@@ -54,9 +54,7 @@ class Plan(NamedTuple):
     smoothness: float
 
 
-def _slopes(
-    loss: CompiledLoss, scores: Any, c: int, y: float, reach: float, smoothness: float
-) -> None:
+def _slopes(loss: Any, scores: Any, c: int, y: float, reach: float, beta: float) -> None:
     """Replace row c of `scores` by the loss's slopes, capped by Polyak's step.
 
     A slope g moves the score by reach * g. The cap stops where the tangent reaches a loss of 0.
@@ -70,25 +68,19 @@ def _cap(value: float, promised: float) -> float:
     return value / promised if 0.0 <= value < promised else 1.0
 
 
-def _built_in(
-    loss: CompiledLoss, scores: Any, c: int, y: float, reach: float, smoothness: float
-) -> None:
+def _built_in(loss: Any, scores: Any, c: int, y: float, reach: float, beta: float) -> None:
     slope = loss.gradient(scores[c, 0], y)
-    if reach * smoothness > 0.5:  # Under that, slope^2 <= 2 smoothness value rules the cap out.
+    if reach * beta > 0.5:  # Under that, slope^2 <= 2 smoothness value rules the cap out.
         slope *= _cap(loss.value(scores[c, 0], y), reach * slope * slope)
     scores[c, 0] = slope
 
 
-def _called(
-    loss: CompiledLoss, scores: Any, c: int, y: float, reach: float, smoothness: float
-) -> None:
+def _called(loss: Any, scores: Any, c: int, y: float, reach: float, beta: float) -> None:
     slope = loss(scores[c, 0], y, 1)
     scores[c, 0] = slope * _cap(loss(scores[c, 0], y, 0), reach * slope * slope)
 
 
-def _softmax(
-    loss: CompiledLoss, scores: Any, c: int, y: float, reach: float, smoothness: float
-) -> None:
+def _softmax(loss: Any, scores: Any, c: int, y: float, reach: float, beta: float) -> None:
     top, own, total, size = scores[c, 0], scores[c, int(y)], 0.0, 0.0
     for k in range(scores.shape[1]):
         top = max(top, scores[c, k])
@@ -98,7 +90,7 @@ def _softmax(
     for k in range(scores.shape[1]):
         scores[c, k] = scores[c, k] / total - (k == y)
         size += scores[c, k] ** 2
-    if reach * smoothness > 0.5:
+    if reach * beta > 0.5:
         cap = _cap(log(total) + top - own, reach * size)
         for k in range(scores.shape[1]):
             scores[c, k] *= cap
@@ -214,9 +206,8 @@ def eager_pass(
                         point[k, j] = old - step * (slope * values[j] + plan.alpha * rates[j] * old)
                 else:
                     for e in range(count):
-                        gradient[k, e if csr is None else np.uint64(columns[e])] += (
-                            slope * values[e]
-                        )
+                        column = e if csr is None else np.uint64(columns[e])
+                        gradient[k, column] += slope * values[e]
         if not is_fused:
             for k in range(n_scores):
                 for j in range(width):
@@ -313,13 +304,8 @@ def lazy_pass(
     scales[:] = 1.0
     _settle(point, total, seen, of_column, table)
     buffer = _row_buffer(width, scales)
-    columns, values, steps, shares, rates = (
-        buffer[0],
-        buffer[1],
-        plan.steps,
-        plan.shares,
-        groups.rates,
-    )
+    columns, values = buffer[0], buffer[1]
+    steps, shares, rates = plan.steps, plan.shares, groups.rates
     slopes, inverses = np.empty((plan.batch_size, n_scores)), np.empty(n_groups)
     for t in range(len(plan.steps)):
         step, start = steps[t], t * plan.batch_size

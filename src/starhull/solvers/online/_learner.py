@@ -113,17 +113,15 @@ class Learner:
     ) -> None:
         """One pass over these rows of the chunk that it last met."""
         plan, groups = self._plan(method, columns, chunk), self.groups
-        weights = np.full(
-            len(order), method.factor / plan.batch_size * columns.n_rows / columns.weight
-        )
+        row_weight = method.factor / plan.batch_size * columns.n_rows / columns.weight
+        weights = np.full(len(order), row_weight)
         if chunk.is_weighted:
             weights *= chunk.weights[order]
-        if n_left := len(order) % plan.batch_size:
-            # A short batch takes a mean too, but a step derived for a full one shrinks with it.
-            if method.step is not None:
-                weights[-n_left:] *= plan.batch_size / n_left
-            elif not method.optimizer.is_adaptive:
-                weights[-n_left:] *= plan.batch_size / n_left
+        n_left, is_derived = len(order) % plan.batch_size, method.step is None
+        if n_left and not (is_derived and method.optimizer.is_adaptive):
+            # A short last batch takes a mean too, but a step derived for a full one shrinks with it.
+            weights[-n_left:] *= plan.batch_size / n_left
+            if is_derived:
                 plan.steps[-1] *= n_left / plan.batch_size
         rows, roots = Rows(order, y[order], weights), groups.roots[groups.of_column]
         point, total = self.point / roots, self.total / roots
@@ -172,16 +170,9 @@ class Learner:
                 caution *= 1 + shared / shape.noise
         else:
             steps = step_sizes(method.step, range(self.n_steps + 1, self.n_steps + n_steps + 1))
-        return Plan(
-            steps,
-            shares(method.average, counts),
-            self.n_steps,
-            size,
-            float(method.alpha),
-            float(method.radius or np.inf),
-            float(caution),
-            float(known.smoothness),
-        )
+        radius, averaging = method.radius or np.inf, shares(method.average, counts)
+        constants = map(float, (method.alpha, radius, caution, known.smoothness))
+        return Plan(steps, averaging, self.n_steps, size, *constants)
 
     def model(self, method: Method) -> tuple[np.ndarray, np.ndarray]:
         """The weights and the intercepts, for the columns as they are."""
@@ -195,13 +186,12 @@ class Learner:
         """Whether, on a sample of the chunk, the model is far worse than a constant."""
         rows, (weights, intercepts) = chunk.sample(256), self.model(method)
         scores = chunk.X[rows] @ weights.T + intercepts
-        own, constant = (
-            method.factor
-            * np.average(
-                _call(method.loss, method.loss.value, s, y[rows]), weights=chunk.weights[rows]
-            )
-            for s in (scores, np.full_like(scores, self.constant))
-        )
+
+        def risk(scores: np.ndarray) -> float:
+            losses = _call(method.loss, method.loss.value, scores, y[rows])
+            return method.factor * np.average(losses, weights=chunk.weights[rows])
+
+        own, constant = risk(scores), risk(np.full_like(scores, self.constant))
         return not own <= 10 * (constant + self.baseline.risk / self.baseline.weight) + 1e-12
 
 

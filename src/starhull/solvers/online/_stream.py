@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class Judge:
         return LinearFit(weights, intercepts, float(objective), float(gap), target, status, n_iter)
 
     def _lower_bound(self, points: Sequence[Point]) -> float:
-        problems = [problem.but(alpha=self.method.alpha) for problem in self.task.problems]
+        problems = [replace(problem, alpha=self.method.alpha) for problem in self.task.problems]
         try:
             return sum(map(self._bound, problems, points, self.targets, self.task.null_risks))
         except (InputError, NotImplementedError):  # A user's loss with no second derivative.
