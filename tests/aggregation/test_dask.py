@@ -9,8 +9,8 @@ from scipy.special import expit, softmax
 from starhull import InputError, StarhullWarning, star
 from starhull._runtime._threads import Pool
 from starhull.aggregation._candidates import PartitionedCandidates, read_candidates
+from starhull.aggregation._pruning import choose_pruner
 from starhull.aggregation._sample import Blend, PartitionedSample, Sample
-from starhull.aggregation._screens import choose_screen
 from starhull.aggregation._targets import read_targets
 from starhull.losses import Log
 
@@ -53,7 +53,7 @@ def assert_same(spread, local):
         ("values", "huber", 2),
     ],
 )
-def test_every_screen_and_size(kind, loss, max_models):
+def test_every_pruner_and_size(kind, loss, max_models):
     predictions, y = make_case(kind)
     weights = np.r_[0, np.arange(N_ROWS - 1) % 4] if max_models == 3 else None
     spread = star(cut(predictions), y, loss, weights, max_models)
@@ -88,7 +88,9 @@ def test_a_closer_look_uses_its_own_step_in_every_partition():
     ]:
         sample = kind(candidates, read_targets(y, candidates, Log(), *[None] * 3), Log(), Pool(1))
         anchor = sample.predict(Blend.single(0))
-        looks.append(np.array(choose_screen(sample).closer_look(anchor, 0.1, np.zeros(9)))[:, 1:])
+        looks.append(
+            np.array(choose_pruner(sample).tighter_bounds(anchor, 0.1, np.zeros(9)))[:, 1:]
+        )
     np.testing.assert_allclose(*looks, rtol=1e-9)
 
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings, strategies as st
 from starhull import losses, star
 from starhull._runtime._threads import Pool
 from starhull.aggregation._candidates import read_candidates
+from starhull.aggregation._pruning import choose_pruner
 from starhull.aggregation._sample import Sample
-from starhull.aggregation._screens import choose_screen
 from starhull.aggregation._targets import read_targets
 from tests.aggregation.twins import (
     CASES,
@@ -62,24 +62,24 @@ def test_log_loss_pruning_is_exact_on_extreme_probabilities(seed):
 
 @pytest.mark.parametrize("step", [0.5, 0.3, 0.02, 0.001])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_log_screen_never_understates_a_gain(step, weighted):
+def test_log_pruner_never_understates_a_gain(step, weighted):
     loss, rng = losses.Log(), np.random.default_rng(0)
     predictions, y = make_problem(loss, 1, seed=4, n=70, m=30)
     hardened = rng.random(predictions.shape) < np.linspace(0, 0.5, 30) ** 3
     predictions = np.where(hardened, predictions.round(), predictions)
-    weights, tilts = rng.random(70) if weighted else None, rng.random(30) / 50
+    weights, penalties = rng.random(70) if weighted else None, rng.random(30) / 50
     candidates = read_candidates(predictions)
     targets = read_targets(y, candidates, loss, weights, None, None)
-    screen = choose_screen(Sample(candidates, targets, loss, Pool(1)))
-    screen.survey()
-    screen.step = step
+    pruner = choose_pruner(Sample(candidates, targets, loss, Pool(1)))
+    pruner.compute_risks()
+    pruner.step = step
     with np.errstate(all="ignore"):
-        bounds = screen.outlook(screen.sample.column(0), None, tilts).max_gains
+        bounds = pruner.lower_bounds(pruner.sample.column(0), None, penalties).max_gains
 
     def gain(k):
         def change(t):
             mixed = (1 - t) * predictions[:, 0] + t * predictions[:, k]
-            return risk(loss, mixed, y, weights) + tilts[k] * t
+            return risk(loss, mixed, y, weights) + penalties[k] * t
 
         return change(0) - lowest_on_segment(change)[0]
 

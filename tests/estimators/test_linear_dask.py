@@ -65,7 +65,9 @@ def test_the_gap_of_an_unfinished_fit_is_a_true_bound(name):
 
 @pytest.mark.parametrize("kind", ["Diagonal", "Sampled"])
 def test_the_rougher_preconditioners(kind, monkeypatch):
-    monkeypatch.setattr(_descent, "ladder", lambda _: ([getattr(_preconditioners, kind)], 0))
+    monkeypatch.setattr(
+        _descent, "choose_preconditioners", lambda _: ([getattr(_preconditioners, kind)], 0)
+    )
     assert_same_fit(estimator("softmax", alpha=0.5, tol=1e-13), *make_data("softmax"))
 
 
@@ -75,9 +77,9 @@ def test_wide_problems_choose_alpha_by_folds(monkeypatch):
     # Folds are dealt within each partition, so one partition has the folds of a fit in memory.
     spread, local = assert_same_fit(LinearRegressor(), X, y, partitioned=da.from_array(X))
     np.testing.assert_allclose(spread.path_.losses, local.path_.losses)
-    dealt_apart = LinearRegressor(random_state=None).fit(cut(X), y)
-    assert dealt_apart.path_.method == "folds"
-    assert dealt_apart.path_.losses.min() == pytest.approx(local.path_.losses.min(), rel=0.3)
+    partitioned = LinearRegressor(random_state=None).fit(cut(X), y)
+    assert partitioned.path_.method == "folds"
+    assert partitioned.path_.losses.min() == pytest.approx(local.path_.losses.min(), rel=0.3)
 
 
 def test_sparse_blocks_and_an_offset():

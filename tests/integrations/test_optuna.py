@@ -102,7 +102,7 @@ def test_studies_of_one_name_share_a_folder_without_mixing():
 
 
 def test_large_predictions_bloat_neither_the_study_nor_the_mixture(monkeypatch):
-    monkeypatch.setattr(_prediction_files, "_MOST_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(_prediction_files, "_MAX_BYTES_IN_MEMORY", 1000)
     y, study = np.tile(Y, 500), optuna.create_study()
     held_out = {number: predict(number, y).astype(np.float32) for number in range(2)}
     for predictions in held_out.values():

@@ -62,7 +62,9 @@ def test_raw_columns(name, setting, form):
 def test_each_preconditioner_alone(name, kind, monkeypatch):
     if (name, kind) == ("softmax", "Woodbury"):
         pytest.skip("Woodbury is for one score")
-    monkeypatch.setattr(_descent, "ladder", lambda _: ([getattr(_preconditioners, kind)], 0))
+    monkeypatch.setattr(
+        _descent, "choose_preconditioners", lambda _: ([getattr(_preconditioners, kind)], 0)
+    )
     X, y = make_data(name, seed=2, **({"n": 20, "d": 50} if kind == "Woodbury" else {"n": 300}))
     check(name, X, y, {"alpha": 0.05}, cuts=(3,))
 

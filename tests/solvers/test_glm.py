@@ -8,10 +8,10 @@ from starhull.links import CLogLog, Logit, Probit
 from starhull.solvers.glm import _columns
 from starhull.solvers.glm._ball import BallStep, Member
 from starhull.solvers.glm._bound import bound_boxes, branch_and_bound
-from starhull.solvers.glm._columns import Columns, distinct_rows
-from starhull.solvers.glm._kernels import best_shares
+from starhull.solvers.glm._columns import RotatedDesign, distinct_rows
+from starhull.solvers.glm._kernels import best_mix_weights
 from starhull.solvers.glm._lbfgs import minimize
-from starhull.solvers.glm._sample import Sample
+from starhull.solvers.glm._sample import GlmSample
 
 
 class UncompiledLogit(Logit):
@@ -20,8 +20,8 @@ class UncompiledLogit(Logit):
 
 def make_sample(X, y, link, intercept=False, standardise=False):
     weights = np.full(len(y), 1 / len(y))
-    columns = Columns(X, weights, intercept=intercept, standardise=standardise)
-    return Sample(columns, y.astype(np.intp), weights, link, 1 / len(y), Pool(1))
+    columns = RotatedDesign(X, weights, intercept=intercept, standardise=standardise)
+    return GlmSample(columns, y.astype(np.intp), weights, link, 1 / len(y), Pool(1))
 
 
 def hard_problem(seed, width):
@@ -34,11 +34,11 @@ def hard_problem(seed, width):
     return X, y, float(rng.choice([3, 10, 30, 100])), rng
 
 
-def test_each_lane_finds_its_own_minimum():
+def test_each_problem_finds_its_own_minimum():
     shifts = np.random.default_rng(0).normal(size=(6, 4))
 
-    def rosenbrock(lanes, points):
-        points = (points - shifts[lanes]).T
+    def rosenbrock(runs, points):
+        points = (points - shifts[runs]).T
         return optimize.rosen(points), optimize.rosen_der(points).T.copy()
 
     found = minimize(rosenbrock, shifts + np.linspace(0, 3, 6)[:, None], np.ones(4), 1e-14, 500)
@@ -58,7 +58,7 @@ def test_a_wrong_gradient_is_not_called_converged():
 @pytest.mark.parametrize(
     ("link", "k"), [(Logit(), 2), (Logit(), 3), (UncompiledLogit(), 3), (CLogLog(), 2)]
 )
-def test_losses_match_the_formula_and_its_slopes(link, k, shape, layout):
+def test_losses_match_the_formula_and_its_gradient(link, k, shape, layout):
     rng, n = np.random.default_rng(0), shape[0]
     X, y = rng.normal(2, 3, shape) * (rng.random(shape) < 0.7), np.arange(n) % k
     sample = make_sample(layout(X), y, link, intercept=True, standardise=True)
@@ -66,39 +66,39 @@ def test_losses_match_the_formula_and_its_slopes(link, k, shape, layout):
     points, move = rng.normal(0, 0.3, (2, 1, *sample.shape))
 
     def twin(points, t):
-        slopes, intercepts = sample.columns.to_features(points[0])
-        scores = X @ slopes.T + intercepts
+        coefs, intercepts = sample.columns.to_features(points[0])
+        scores = X @ coefs.T + intercepts
         p = link.probability(scores if k > 2 else scores[:, 0])
         p = p[np.arange(n), y] if k > 2 else np.where(y, p, 1 - p)
         return -weights[1] @ np.log((1 - t) * partners[1] + t * (0.9 * p + 0.1 / k))
 
-    loss, gradient, by_share = sample.losses(
-        points, weights, np.array([1]), floor=0.1, partners=partners, shares=np.array([0.3])
+    loss, gradient, d_mix = sample.losses(
+        points, weights, np.array([1]), floor=0.1, partners=partners, mixes=np.array([0.3])
     )
     assert loss[0] == pytest.approx(twin(points, 0.3))
     rise = twin(points + 1e-6 * move, 0.3 + 1e-6) - twin(points - 1e-6 * move, 0.3 - 1e-6)
-    assert np.vdot(gradient, move) + by_share[0] == pytest.approx(rise / 2e-6, abs=1e-7)
+    assert np.vdot(gradient, move) + d_mix[0] == pytest.approx(rise / 2e-6, abs=1e-7)
 
 
-def test_best_shares_match_a_fine_grid():
+def test_best_mix_weights_match_a_fine_grid():
     rng = np.random.default_rng(0)
     q, weights = rng.random(20) ** 8 + 1e-9, rng.dirichlet(np.ones(20))
-    lanes = np.vstack([rng.random((30, 20)) ** 20 + 1e-9, q / 2, q**0.5])
+    runs = np.vstack([rng.random((30, 20)) ** 20 + 1e-9, q / 2, q**0.5])
     grid = np.linspace(0, 1, 2001)[:, None, None]
-    shares, losses, _ = best_shares(lanes, q, weights)
-    assert shares[-2:].tolist() == [0, 1]
-    np.testing.assert_allclose(losses, -np.log(q + shares[:, None] * (lanes - q)) @ weights)
-    assert np.all(losses <= (-np.log(q + grid * (lanes - q)) @ weights).min(axis=0) + 1e-9)
+    mixes, losses, _ = best_mix_weights(runs, q, weights)
+    assert mixes[-2:].tolist() == [0, 1]
+    np.testing.assert_allclose(losses, -np.log(q + mixes[:, None] * (runs - q)) @ weights)
+    assert np.all(losses <= (-np.log(q + grid * (runs - q)) @ weights).min(axis=0) + 1e-9)
 
 
 def test_only_equal_rows_are_merged(monkeypatch):
     X, y = np.array([[0.0, 1], [1, 0], [-0.0, 1], [0, 1], [1, 0]]), np.array([0, 0, 0, 1, 0])
     for n_kept in (3, 5):
-        rows, labels, places = distinct_rows(X, y)
+        rows, labels, inverse = distinct_rows(X, y)
         assert len(rows) == n_kept
-        assert np.array_equal(rows[places], X)
-        assert np.array_equal(labels[places], y)
-        monkeypatch.setattr(_columns, "_ODD", np.uint64(0))  # Now every key collides.
+        assert np.array_equal(rows[inverse], X)
+        assert np.array_equal(labels[inverse], y)
+        monkeypatch.setattr(_columns, "_HASH_MULTIPLIER", np.uint64(0))  # Now every key collides.
 
 
 @pytest.mark.parametrize("link", [Logit(), Probit(), CLogLog()])
@@ -151,6 +151,6 @@ def test_the_search_reaches_the_certified_optimum(width):
             excesses.append(found.risk - (best.risk - gap))
             first = found.point
         n_solved += max(excesses) <= 1e-4
-        n_mixed += 0.01 < found.share < 0.99
+        n_mixed += 0.01 < found.mix_weight < 0.99
     assert n_solved >= 49
     assert n_mixed >= 25

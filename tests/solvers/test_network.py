@@ -3,8 +3,8 @@ import pytest
 
 from starhull import losses
 from starhull.solvers._network import Architecture, Passes
-from starhull.solvers._network_objective import Objective
-from starhull.solvers._network_training import MAX_CHECKPOINTS, Checkpoint, remember
+from starhull.solvers._network_objective import NetworkObjective
+from starhull.solvers._network_training import MAX_CHECKPOINTS, Checkpoint, add_checkpoint
 
 
 def with_ones(rows):
@@ -26,11 +26,11 @@ def with_ones(rows):
 def test_backpropagation_matches_finite_differences(hidden, loss, n_scores, n_values):
     rng = np.random.default_rng(0)
     X, y = with_ones(rng.normal(size=(20, 3))), rng.integers(0, n_values, 20)
-    objective = Objective(loss, y, rng.random(20), rng.normal(size=n_scores), 1.7)
+    objective = NetworkObjective(loss, y, rng.random(20), rng.normal(size=n_scores), 1.7)
     architecture, rows = Architecture([3, *hidden, n_scores]), np.arange(3, 15)
     parameters = rng.normal(0, 0.5, (2, architecture.size))
     passes = Passes(architecture, parameters, len(rows))
-    gradient = passes.backward(X[rows], objective.slopes(passes.forward(X[rows]), rows))
+    gradient = passes.backward(X[rows], objective.gradients(passes.forward(X[rows]), rows))
 
     def risks(index, shift):
         moved = parameters + shift * (np.arange(architecture.size) == index)
@@ -66,11 +66,11 @@ def test_initial_signals_keep_their_size_with_depth():
     assert 0.6 < size(10) / size(1) < 1.6
 
 
-def test_a_trail_stays_short_and_spread_and_keeps_its_best():
-    trail = []
+def test_checkpoints_stay_few_and_spread_out_and_include_the_best():
+    kept = []
     for step in range(1, 501):
-        remember(trail, Checkpoint(step, abs(step - 137), None, None))
-    steps = [checkpoint.step for checkpoint in trail]
+        add_checkpoint(kept, Checkpoint(step, abs(step - 137), None, None))
+    steps = [checkpoint.step for checkpoint in kept]
     assert len(steps) == MAX_CHECKPOINTS
     assert {1, 137, 500} <= set(steps)
     assert np.diff(steps).max() < 125

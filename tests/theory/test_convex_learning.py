@@ -32,10 +32,10 @@ class ShrunkMean:
 def test_linear_constants_hold_and_are_attained(loss, scale):
     found = theory.linear_constants(loss, X, Y, radius=2)
     lengths, scores = np.linalg.norm(X, axis=1), np.linspace(-2, 2, 101)[:, None]
-    slopes = scale * abs(loss.gradient(scores * lengths, Y)) * lengths
-    bends = scale * loss.hessian(scores * lengths, Y) * lengths**2
-    assert 0.8 * found.lipschitz < slopes.max() <= found.lipschitz * (1 + 1e-12)
-    assert bends.max() == pytest.approx(found.smoothness)
+    gradients = scale * abs(loss.gradient(scores * lengths, Y)) * lengths
+    hessians = scale * loss.hessian(scores * lengths, Y) * lengths**2
+    assert 0.8 * found.lipschitz < gradients.max() <= found.lipschitz * (1 + 1e-12)
+    assert hessians.max() == pytest.approx(found.smoothness)
     assert found.loss_at_zero == scale * loss.value(np.zeros(50), Y).max()
     stored = theory.linear_constants(loss, sparse.csc_matrix(X), Y, radius=2)
     assert stored.smoothness == pytest.approx(found.smoothness)

@@ -17,10 +17,10 @@ from ._errors import (
 from ._files import replacing as replacing
 from ._jit import inlined as inlined, kernel as kernel, seconds_compiling as seconds_compiling
 from ._partitions import (
-    Call as Call,
+    ArrayStats as ArrayStats,
     Deferred as Deferred,
     Partitioned as Partitioned,
-    Tally as Tally,
+    RecordedCall as RecordedCall,
     check_parts as check_parts,
     count_nonzero as count_nonzero,
     in_first_part as in_first_part,

@@ -16,7 +16,7 @@ import numpy as np
 
 from starhull._runtime._errors import InputError
 
-Call = tuple[Callable[..., Any], tuple[Any, ...]]
+RecordedCall = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
 class Partitioned:
@@ -25,23 +25,23 @@ class Partitioned:
     parts: "Partitioned"
 
     @property
-    def call(self) -> Call:
+    def call(self) -> RecordedCall:
         """How a partition makes it. By default it is what `parts` stands for."""
-        return _same, (self.parts,)
+        return _identity, (self.parts,)
 
 
-class Tally(NamedTuple):
+class ArrayStats(NamedTuple):
     total: Any
-    least: Any
-    most: Any
+    minimum: Any
+    maximum: Any
     n_nonzero: Any
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Tally":
+    def of(cls, values: np.ndarray) -> "ArrayStats":
         return cls(values.sum(), values.min(), values.max(), np.count_nonzero(values))
 
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(*_merge_two((add, np.minimum, np.maximum, add), self, other))
+    def merge(self, other: "ArrayStats") -> "ArrayStats":
+        return ArrayStats(*_merge_two((add, np.minimum, np.maximum, add), self, other))
 
 
 class Deferred(Partitioned, np.lib.mixins.NDArrayOperatorsMixin):
@@ -51,21 +51,21 @@ class Deferred(Partitioned, np.lib.mixins.NDArrayOperatorsMixin):
         self._call = function, arguments
 
     @property
-    def call(self) -> Call:
+    def call(self) -> RecordedCall:
         return self._call
 
     @cached_property
-    def tally(self) -> Tally:
-        return over_parts(Tally.of, self, merge=Tally.merge)
+    def stats(self) -> ArrayStats:
+        return over_parts(ArrayStats.of, self, merge=ArrayStats.merge)
 
     def sum(self) -> Any:
-        return self.tally.total
+        return self.stats.total
 
     def min(self) -> Any:
-        return self.tally.least
+        return self.stats.minimum
 
     def max(self) -> Any:
-        return self.tally.most
+        return self.stats.maximum
 
     def __len__(self) -> int:
         return len(_Program(self).arrays[0])
@@ -90,7 +90,7 @@ class _Blocks(Partitioned):
 
 def per_part(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)`: now, or if any argument is partitioned, when a pass needs it."""
-    return Deferred(function, *arguments) if _is_spread(arguments) else function(*arguments)
+    return Deferred(function, *arguments) if _any_partitioned(arguments) else function(*arguments)
 
 
 def over_parts(function: Callable[..., Any], *arguments: Any, merge: Any = add) -> Any:
@@ -98,7 +98,7 @@ def over_parts(function: Callable[..., Any], *arguments: Any, merge: Any = add) 
 
     `merge` joins two results. For results that are tuples, it may hold a function for each item.
     """
-    if not _is_spread(arguments):
+    if not _any_partitioned(arguments):
         return function(*arguments)
     return _Program(Deferred(function, *arguments)).run(merge, slice(None))
 
@@ -110,25 +110,25 @@ def check_parts(check: Callable[..., None], *arguments: Any) -> None:
 
 def in_first_part(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)` of the first partition, for what any sample of rows can tell."""
-    if not _is_spread(arguments):
+    if not _any_partitioned(arguments):
         return function(*arguments)
     return _Program(Deferred(function, *arguments)).run(None, slice(1))
 
 
 def count_nonzero(values: Any) -> int:
-    return int(values.tally.n_nonzero if isinstance(values, Deferred) else np.count_nonzero(values))
+    return int(values.stats.n_nonzero if isinstance(values, Deferred) else np.count_nonzero(values))
 
 
-def _is_spread(arguments: Sequence[Any]) -> bool:
+def _any_partitioned(arguments: Sequence[Any]) -> bool:
     return any(isinstance(argument, Partitioned) for argument in arguments)
 
 
 def blocks_of(array: Any) -> Deferred:
     """The partitions of a Dask array that `_dask_arrays.align` has cut."""
-    return Deferred(_same, _Blocks(array))
+    return Deferred(_identity, _Blocks(array))
 
 
-def _same(block: Any) -> Any:
+def _identity(block: Any) -> Any:
     return block
 
 
@@ -144,11 +144,11 @@ class _Program:
 
     def __init__(self, value: Partitioned) -> None:
         self.arrays: list[Any] = []
-        self.steps: list[Call] = []
+        self.steps: list[RecordedCall] = []
         self._slots: dict[int, _Slot] = {}
-        self._place(value)
+        self._record(value)
 
-    def _place(self, value: Any) -> Any:
+    def _record(self, value: Any) -> Any:
         if not isinstance(value, Partitioned):
             return value
         if id(value) not in self._slots:
@@ -157,23 +157,23 @@ class _Program:
                 self.arrays.append(value.array)
             else:
                 function, arguments = value.call
-                self.steps.append((function, tuple(map(self._place, arguments))))
+                self.steps.append((function, tuple(map(self._record, arguments))))
                 self._slots[id(value)] = _Slot(False, len(self.steps) - 1)
         return self._slots[id(value)]
 
     def run(self, merge: Any, parts: slice) -> Any:
         from starhull._runtime._dask_graph import map_and_join
 
-        result = map_and_join(_Job(self.steps, merge), self.arrays, parts)
+        result = map_and_join(_MapReduce(self.steps, merge), self.arrays, parts)
         if isinstance(result, InputError):
             raise result
         return result
 
 
-class _Job:
+class _MapReduce:
     """What the tasks of one pass do. Bad input is a result, so the first is always the one told."""
 
-    def __init__(self, steps: list[Call], merge: Any) -> None:
+    def __init__(self, steps: list[RecordedCall], merge: Any) -> None:
         self.steps, self.merge = steps, merge
 
     def visit(self, start: int, *blocks: Any) -> Any:

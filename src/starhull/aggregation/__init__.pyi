@@ -7,8 +7,8 @@ from ._budget import (
 from ._candidates import Candidates as Candidates, read_candidates as read_candidates
 from ._frontier import Frontier as Frontier, frontier as frontier
 from ._mixture import Mixture as Mixture
+from ._pruning import choose_pruner as choose_pruner, first_lowest as first_lowest
 from ._sample import Blend as Blend, Sample as Sample
-from ._screens import choose_screen as choose_screen, first_lowest as first_lowest
 from ._star import check_options as check_options, star as star, usable_risks as usable_risks
 from ._targets import (
     Targets as Targets,

@@ -5,21 +5,21 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import difference, kernel, load_one, where
-from starhull.aggregation._candidates import Layout
+from starhull.aggregation._candidates import ArrayLayout
 from starhull.losses import CompiledLoss
 
 
 @kernel
-def copy_block(addresses: np.ndarray, layout: Layout, out: np.ndarray) -> None:
+def copy_block(addresses: np.ndarray, layout: ArrayLayout, out: np.ndarray) -> None:
     """Fill `out`, of shape (candidates, rows, columns), from each candidate's address."""
     zero, itemsize, row_stride, class_stride, n_columns = layout
     n_rows = out.shape[1]
     tile = 64 if abs(row_stride) > itemsize * n_columns else n_rows
-    for top in range(0, n_rows, tile):
+    for start in range(0, n_rows, tile):
         for candidate in range(len(addresses)):
             for column in range(n_columns):
                 base = addresses[candidate] + column * class_stride
-                for row in range(top, min(top + tile, n_rows)):
+                for row in range(start, min(start + tile, n_rows)):
                     number = load_one(base + row * row_stride, zero)
                     out[candidate, np.uint64(row), column] = number
 

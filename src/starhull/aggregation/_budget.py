@@ -49,7 +49,7 @@ class Budget:
             raise error
         return within
 
-    def bargains(self, risks: np.ndarray) -> list[int]:
+    def pareto_front(self, risks: np.ndarray) -> list[int]:
         """The candidates that are cheaper than every better one, best first."""
         found: list[int] = []
         for index in np.argsort(risks, kind="stable")[: np.isfinite(risks).sum()]:

@@ -10,7 +10,7 @@ import numpy as np
 from starhull._runtime import Deferred, InputError, Partitioned, by_rows, is_dask, partition
 
 
-class Layout(NamedTuple):
+class ArrayLayout(NamedTuple):
     """Byte counts that lead from a candidate's address to each of its predictions."""
 
     zero: np.floating  # Its type tells kernels what they read.
@@ -32,7 +32,7 @@ class Candidates:
     n_rows: int
     n_columns: int
     addresses: np.ndarray
-    layouts: list[Layout]
+    layouts: list[ArrayLayout]
     layout_index: np.ndarray
     arrays: list[np.ndarray]
 
@@ -42,7 +42,7 @@ class Candidates:
     def label(self, index: int) -> Any:
         return int(index) if self.names is None else self.names[index]
 
-    def by_layout(self, indices: np.ndarray) -> Iterator[tuple[np.ndarray, Layout]]:
+    def by_layout(self, indices: np.ndarray) -> Iterator[tuple[np.ndarray, ArrayLayout]]:
         """The positions within `indices` that share each layout."""
         if len(self.layouts) == 1:
             yield np.arange(len(indices)), self.layouts[0]
@@ -127,18 +127,18 @@ def _from_columns(entries: list[Any], names: list[Hashable] | None) -> Candidate
                 f"Candidate {label!r} has predictions of shape {column.shape}. Every candidate "
                 "needs the same shape, (rows,) or (rows, classes), with at least one row."
             )
-    seen: dict[Layout, int] = {}
+    seen: dict[ArrayLayout, int] = {}
     kinds = np.array([seen.setdefault(_layout(column), len(seen)) for column in columns])
     addresses = np.array([column.ctypes.data for column in columns], dtype=np.int64)
     n_rows, layouts = len(columns[0]), list(seen)
     return Candidates(names, n_rows, layouts[0].n_columns, addresses, layouts, kinds, columns)
 
 
-def _layout(column: np.ndarray) -> Layout:
+def _layout(column: np.ndarray) -> ArrayLayout:
     table = column[:, None] if column.ndim == 1 else column
     class_stride = table.strides[1] if table.shape[1] > 1 else 0
     zero = column.dtype.type(0)
-    return Layout(zero, column.itemsize, column.strides[0], class_stride, table.shape[1])
+    return ArrayLayout(zero, column.itemsize, column.strides[0], class_stride, table.shape[1])
 
 
 def _as_floats(values: Any, subject: str) -> np.ndarray:

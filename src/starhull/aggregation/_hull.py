@@ -14,7 +14,7 @@ from starhull.aggregation._simplex import minimise_quadratic
 from starhull.losses import Loss
 
 _MAX_STEPS = 500
-_NEWCOMERS = 16  # Candidates that may join in one round.
+_MAX_ENTERING = 16  # Candidates that may join in one round.
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class _Smoothed:
             curvature = self.loss.hessian(prediction, self.y)
         else:
             low, high = self._window(prediction)
-            rise = self.loss.gradient(high, self.y) - self.loss.gradient(low, self.y)
-            curvature = rise / (high - low)
+            change = self.loss.gradient(high, self.y) - self.loss.gradient(low, self.y)
+            curvature = change / (high - low)
         return np.where(np.isfinite(curvature), curvature, 0.0)
 
     def slack(self, prediction: np.ndarray) -> np.ndarray:
@@ -112,13 +112,13 @@ def _first_bandwidth(sample: Sample, prediction: np.ndarray, allowed: np.ndarray
     """A tenth of the candidates' mean disagreement, or 0 where smoothing does not apply."""
     if not sample.is_scalar:
         return 0.0
-    if sample.loss.smooth and np.isfinite(in_first_part(_bend_at_target, sample.loss, sample.y)):
+    if sample.loss.smooth and np.isfinite(in_first_part(_hessian_at_target, sample.loss, sample.y)):
         return 0.0
     distances = over_parts(_distances, sample, prediction, allowed)
     return float(np.median(distances[distances > 0])) / 10 if distances.any() else 0.0
 
 
-def _bend_at_target(loss: Loss, y: np.ndarray) -> float:
+def _hessian_at_target(loss: Loss, y: np.ndarray) -> float:
     """Infinite for a p-loss with p < 2, which Newton's method treats better as a kink."""
     return np.max(loss.hessian(y[:1], y[:1]))
 
@@ -139,22 +139,22 @@ def _newton_step(
     costs: np.ndarray,
 ) -> Blend | None:
     """The blend after one damped step, or None if rounding leaves no descent."""
-    steepest = np.argsort(slopes, kind="stable")[: len(blend.members) + _NEWCOMERS]
-    joining = steepest[(slopes[steepest] < 0) & ~np.isin(steepest, blend.members)][:_NEWCOMERS]
-    members = np.concatenate([blend.members, joining])
-    weights = np.concatenate([blend.weights, np.zeros(len(joining))])
+    steepest = np.argsort(slopes, kind="stable")[: len(blend.members) + _MAX_ENTERING]
+    entering = steepest[(slopes[steepest] < 0) & ~np.isin(steepest, blend.members)][:_MAX_ENTERING]
+    members = np.concatenate([blend.members, entering])
+    weights = np.concatenate([blend.weights, np.zeros(len(entering))])
     hessian = over_parts(_hessian, sample, loss, prediction, members)
     change = minimise_quadratic(hessian, slopes[members], weights) - weights
     if not slopes[members] @ change < 0:
         return None
     direction = sample.displacement(prediction, members, change)
-    weighted, tilt = per_part(_weighted, sample, direction), change @ costs[members]
+    weighted, penalty = per_part(_weighted, sample, direction), change @ costs[members]
 
     @cache  # The root finder asks again for the ends.
     def slope(step: float) -> float:
         gradient = per_part(_Smoothed.gradient, loss, prediction + step * direction)
         total = over_parts(np.sum, gradient * weighted)
-        return float(np.nan_to_num(total, nan=1e300, posinf=1e300)) / sample.count + tilt
+        return float(np.nan_to_num(total, nan=1e300, posinf=1e300)) / sample.count + penalty
 
     if not slope(0.0) < 0:
         return None
@@ -174,21 +174,21 @@ def _hessian(sample: Sample, loss: _Smoothed, prediction: Any, members: np.ndarr
     """Second derivatives of the risk along the directions from the prediction to the members."""
     curvature = loss.curvature(prediction) if prediction.ndim == 1 else loss.gradient(prediction)
 
-    def bend(directions: np.ndarray, rows: slice) -> np.ndarray:
+    def hessian_times(directions: np.ndarray, rows: slice) -> np.ndarray:
         if prediction.ndim == 1:
             return directions * (curvature[rows] * sample.weights[rows])
-        nudge = 1e-6
-        nudged = [
-            sample.loss.gradient(prediction[rows] + nudge * d, loss.y[rows]) for d in directions
+        epsilon = 1e-6
+        shifted = [
+            sample.loss.gradient(prediction[rows] + epsilon * d, loss.y[rows]) for d in directions
         ]
-        return (np.array(nudged) - curvature[rows]) * (sample.weights[rows, None] / nudge)
+        return (np.array(shifted) - curvature[rows]) * (sample.weights[rows, None] / epsilon)
 
     def add_task(task: slice) -> np.ndarray:
         total = np.zeros((len(members), len(members)))
         for rows in sample.cut_blocks(task, len(members)):
             directions = sample.block(members, rows) - prediction[rows]
-            flat = [part.reshape(len(members), -1) for part in (directions, bend(directions, rows))]
-            total += flat[0] @ flat[1].T
+            products = hessian_times(directions, rows).reshape(len(members), -1)
+            total += directions.reshape(len(members), -1) @ products.T
         return total
 
     total = np.sum(sample.pool.map(add_task, sample.cut_rows(len(members), 8)), axis=0)

@@ -10,7 +10,7 @@ import numpy as np
 from starhull._runtime import Deferred, Partitioned, Pool, over_parts, per_part, split_range
 from starhull.aggregation._block_kernels import copy_block, probe_block
 from starhull.aggregation._candidates import Candidates
-from starhull.aggregation._screen_kernels import STRAY_LIMIT, SUM_TO_STRAY
+from starhull.aggregation._pruning_kernels import MAX_VIOLATION, SUM_TO_VIOLATION
 from starhull.aggregation._targets import Targets
 from starhull.losses import Brier, Log, Loss, Squared, is_compiled
 
@@ -86,16 +86,18 @@ class Sample:
             return base
         return base + self.displacement(base, blend.members[1:], blend.weights[1:])
 
-    def displacement(self, base: np.ndarray, indices: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def displacement(
+        self, base: np.ndarray, indices: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
         """The sum of share * (p - base). Differences keep the rows where all agree exact."""
         if len(indices) < _KEPT_COLUMNS:
-            terms = (s * (self.column(i) - base) for i, s in zip(indices, shares, strict=True))
+            terms = (s * (self.column(i) - base) for i, s in zip(indices, weights, strict=True))
             return sum(terms, np.zeros_like(base))
         total = np.empty_like(base)
 
         def fill(task: slice) -> None:
             for rows in self.cut_blocks(task, len(indices)):
-                total[rows] = np.einsum("i,i...", shares, self.block(indices, rows) - base[rows])
+                total[rows] = np.einsum("i,i...", weights, self.block(indices, rows) - base[rows])
 
         self.pool.map(fill, self.cut_rows(len(indices), cost=4))
         return total
@@ -125,20 +127,20 @@ class Sample:
             ),
         )
 
-    def risks_and_strays(self) -> np.ndarray:
+    def risks_and_violations(self) -> np.ndarray:
         """Each candidate's mean loss, and a positive number if its probabilities are invalid."""
-        everyone = np.arange(len(self.candidates))
+        all_indices = np.arange(len(self.candidates))
 
         def add_up(some: slice, rows: slice) -> np.ndarray:
-            raw = self._raw_block(everyone[some], rows)
-            strays = self._strays(raw) if self.takes_probabilities else np.zeros(len(raw))
+            raw = self._raw_block(all_indices[some], rows)
+            violations = self._violations(raw) if self.takes_probabilities else np.zeros(len(raw))
             is_finite = np.isfinite(raw).all(axis=(1, 2)) | (self.targets.target_range is not None)
             block = self._prepare(raw, rows)
             origin = np.zeros(block.shape[1:])
             values = self._probe(block, np.ones(len(block)), origin, rows)[0]
-            return np.array([np.where(is_finite, values, np.nan), strays])
+            return np.array([np.where(is_finite, values, np.nan), violations])
 
-        return self.means(everyone, add_up)
+        return self.means(all_indices, add_up)
 
     def inner_products(self, anchor: np.ndarray, indices: np.ndarray, factors: Any) -> np.ndarray:
         """For each of these candidates p, the weighted mean of <p - anchor, factors>."""
@@ -167,9 +169,9 @@ class Sample:
 
     def cut_blocks(self, task: slice, width: int) -> list[slice]:
         """A task's rows, cut so that a block of `width` candidates stays small."""
-        height = max(16, _BLOCK_CELLS // (width * self.candidates.n_columns))
-        tops = range(task.start, task.stop, height)
-        return [slice(top, min(top + height, task.stop)) for top in tops]
+        n_rows = max(16, _BLOCK_CELLS // (width * self.candidates.n_columns))
+        starts = range(task.start, task.stop, n_rows)
+        return [slice(start, min(start + n_rows, task.stop)) for start in starts]
 
     def _raw_block(self, indices: np.ndarray, rows: slice) -> np.ndarray:
         out = np.empty((len(indices), rows.stop - rows.start, self.candidates.n_columns))
@@ -195,13 +197,13 @@ class Sample:
         return raw[:, :, 0] if raw.shape[2] == 1 else raw
 
     @staticmethod
-    def _strays(raw: np.ndarray) -> np.ndarray:
+    def _violations(raw: np.ndarray) -> np.ndarray:
         ends = np.array([raw.min(axis=(1, 2)), raw.max(axis=(1, 2))])
-        strays = (ends * ends - ends).max(axis=0)
+        violations = (ends * ends - ends).max(axis=0)
         if raw.shape[2] > 1:
             excess = np.abs(np.einsum("ijk->ij", raw) - 1).max(axis=1)
-            strays = np.maximum(strays, excess * SUM_TO_STRAY)
-        return strays > STRAY_LIMIT
+            violations = np.maximum(violations, excess * SUM_TO_VIOLATION)
+        return violations > MAX_VIOLATION
 
     def _probe(self, block: Any, steps: np.ndarray, anchor: np.ndarray, rows: slice) -> np.ndarray:
         y, weights = self.y[rows], self.weights[rows]
@@ -229,8 +231,10 @@ class PartitionedSample(Sample, Partitioned):
     def predict(self, blend: Blend) -> np.ndarray:
         return per_part(Sample.predict, self, blend)
 
-    def displacement(self, base: np.ndarray, indices: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return per_part(Sample.displacement, self, base, indices, shares)
+    def displacement(
+        self, base: np.ndarray, indices: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        return per_part(Sample.displacement, self, base, indices, weights)
 
     def probe_line(self, start: np.ndarray, end: np.ndarray, step: float) -> np.ndarray:
         return over_parts(Sample.probe_line, self, start, end, step)
@@ -238,8 +242,8 @@ class PartitionedSample(Sample, Partitioned):
     def probe(self, anchor: np.ndarray, indices: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return over_parts(Sample.probe, self, anchor, indices, steps)
 
-    def risks_and_strays(self) -> np.ndarray:
-        return over_parts(Sample.risks_and_strays, self)
+    def risks_and_violations(self) -> np.ndarray:
+        return over_parts(Sample.risks_and_violations, self)
 
     def inner_products(self, anchor: np.ndarray, indices: np.ndarray, factors: Any) -> np.ndarray:
         return over_parts(Sample.inner_products, self, anchor, indices, factors)

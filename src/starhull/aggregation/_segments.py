@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from starhull.aggregation._pruning import TIE_TOLERANCE, LowerBounds, Pruner
 from starhull.aggregation._sample import Sample
-from starhull.aggregation._screens import TIE, Outlook, Screen
 
 _MAX_PROBES = 200
-_WORTH_ANOTHER_READ = 0.05  # Probing this share of the candidates costs as much as a screen.
+_SECOND_PASS_COST = 0.05  # Probing this share of the candidates costs as much as a screen.
 
 
 class Partner(NamedTuple):
@@ -18,23 +18,27 @@ class Partner(NamedTuple):
 
 
 def best_partner(
-    screen: Screen, anchor: np.ndarray, outlook: Outlook, tilts: np.ndarray, eligible: np.ndarray
+    pruner: Pruner,
+    anchor: np.ndarray,
+    bounds: LowerBounds,
+    penalties: np.ndarray,
+    eligible: np.ndarray,
 ) -> Partner | None:
     """Minimise risk(anchor + t (p - anchor)) + tilt * t over the eligible p and t in [0, 1].
 
     The most promising candidate is searched first. The others are searched together, and each
     is dropped once its tangents prove that it cannot win. None means that nobody helps.
     """
-    risk = screen.sample.risk(anchor)
-    tie = TIE * abs(risk)
-    search = _Search(screen.sample, anchor, risk, tie, outlook, tilts)
-    waiting = search.run_first(np.flatnonzero(eligible))
-    if len(waiting) > _WORTH_ANOTHER_READ * len(tilts) + 4:
-        closer = screen.closer_look(anchor, float(np.median(outlook.steps[waiting])), tilts)
-        if closer is not None:
-            search.outlook = closer._replace(max_gains=np.fmin(closer.max_gains, outlook.max_gains))
-            waiting = search.run_first(waiting)
-    search.run(waiting)
+    risk = pruner.sample.risk(anchor)
+    tie = TIE_TOLERANCE * abs(risk)
+    search = _LineSearches(pruner.sample, anchor, risk, tie, bounds, penalties)
+    remaining = search.run_first(np.flatnonzero(eligible))
+    if len(remaining) > _SECOND_PASS_COST * len(penalties) + 4:
+        step = float(np.median(bounds.steps[remaining]))
+        if (tighter := pruner.tighter_bounds(anchor, step, penalties)) is not None:
+            search.bounds = tighter._replace(max_gains=np.fmin(tighter.max_gains, bounds.max_gains))
+            remaining = search.run_first(remaining)
+    search.run(remaining)
     if search.gains.max() <= tie:
         return None
     index = int(np.argmax(search.gains >= max(search.gains.max() - tie, np.nextafter(tie, np.inf))))
@@ -42,67 +46,65 @@ def best_partner(
 
 
 @dataclass(eq=False)
-class _Search:
+class _LineSearches:
     """Simultaneous line searches on convex functions f with f(0) = 0 and f(1) >= 0."""
 
     sample: Sample
     anchor: np.ndarray
     risk: float
     tie: float  # Gains that differ by less than this are equal.
-    outlook: Outlook
-    tilts: np.ndarray
+    bounds: LowerBounds
+    penalties: np.ndarray
 
     def __post_init__(self) -> None:
-        self.gains, self.steps = np.zeros((2, len(self.tilts)))
+        self.gains, self.steps = np.zeros((2, len(self.penalties)))
 
     def run_first(self, indices: np.ndarray) -> np.ndarray:
         """Search the most promising of these candidates. Return the others that can still win."""
         indices = self._prune(indices)
-        order = np.argsort(-self.outlook.max_gains[indices], kind="stable")
+        order = np.argsort(-self.bounds.max_gains[indices], kind="stable")
         self.run(indices[order[:1]])
         return self._prune(np.delete(indices, order[:1]))
 
     def _prune(self, indices: np.ndarray) -> np.ndarray:
         min_gain = max(self.tie, self.gains.max() - 2 * self.tie)
-        return indices[
-            ~(self.outlook.max_gains[indices] <= min_gain)
-        ]  # A NaN bound prunes nothing.
+        return indices[~(self.bounds.max_gains[indices] <= min_gain)]  # A NaN bound prunes nothing.
 
     def run(self, indices: np.ndarray) -> None:
         """Record each candidate's best gain and step, for as long as it can win."""
         zeros, tie = np.zeros(len(indices)), self.tie
         # Rows of a point: t, f(t), f'(t). The right end has no tangent until a probe overshoots.
-        left = np.array([zeros, zeros, self.outlook.slopes[indices]])
+        left = np.array([zeros, zeros, self.bounds.slopes[indices]])
         right = np.array([zeros + 1, zeros + np.nan, zeros + np.nan])
-        last, steps = left, np.nan_to_num(self.outlook.steps[indices], nan=0.5)
+        last, steps = left, np.nan_to_num(self.bounds.steps[indices], nan=0.5)
         for count in range(_MAX_PROBES):
             if len(indices) == 0:
                 return
             point = self._probe(indices, steps)
             is_left = point[2] < 0
             left, right = np.where(is_left, point, left), np.where(is_left, right, point)
-            meeting, lowest = _tangents_meet(left, right)
+            crossing, lowest = _tangent_crossing(left, right)
             is_open = (
                 ~(-lowest <= np.maximum(self.gains[indices] + tie / 8, self.gains.max() - tie))
                 & (right[0] - left[0] > 1e-15 * right[0])
                 & (point[2] != 0)
             )
-            steps = self._next_steps(count, last, point, (left[0], right[0]), meeting)[is_open]
+            steps = self._next_steps(count, last, point, (left[0], right[0]), crossing)[is_open]
             indices, left, right = indices[is_open], left[:, is_open], right[:, is_open]
             last = point[:, is_open]
 
     def _probe(self, indices: np.ndarray, steps: np.ndarray) -> np.ndarray:
         risks, slopes = self.sample.probe(self.anchor, indices, steps)
-        tilts = self.tilts[indices]
-        values = risks - self.risk + tilts * steps
+        penalties = self.penalties[indices]
+        values = risks - self.risk + penalties * steps
         # Between values equal up to rounding, the later probe is nearer the minimum.
         improved = -values > self.gains[indices] - self.tie / 256
         self.gains[indices[improved]] = -values[improved]
         self.steps[indices[improved]] = steps[improved]
-        return np.array([steps, values, slopes + tilts])
+        return np.array([steps, values, slopes + penalties])
 
     def _next_steps(
-        self, count: int, last: np.ndarray, point: np.ndarray, bracket: Any, meeting: np.ndarray
+        self, count: int, last: np.ndarray, point: np.ndarray, bracket: Any, crossing: np.ndarray
     ) -> np.ndarray:
         """Secant steps suit smooth losses, and meeting tangents kinks. Halving is the safeguard."""
         low, high = bracket
@@ -111,14 +113,14 @@ class _Search:
             return steps
         secant = point[0] - point[2] * (point[0] - last[0]) / (point[2] - last[2])
         wants_secant = count < 8 if self.sample.loss.smooth else count < 4
-        for proposal in (meeting, secant) if wants_secant or count % 3 == 1 else (meeting,):
+        for proposal in (crossing, secant) if wants_secant or count % 3 == 1 else (crossing,):
             steps = np.where((low < proposal) & (proposal < high), proposal, steps)
         return steps
 
 
-def _tangents_meet(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _tangent_crossing(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where the two tangents cross, and a lower bound on a convex function between them."""
     width = right[0] - left[0]
-    reach = (right[1] - left[1] - right[2] * width) / (left[2] - right[2])
-    lowest = left[1] + left[2] * np.where(np.isfinite(reach), np.clip(reach, 0, width), width)
-    return left[0] + reach, lowest
+    offset = (right[1] - left[1] - right[2] * width) / (left[2] - right[2])
+    lowest = left[1] + left[2] * np.where(np.isfinite(offset), np.clip(offset, 0, width), width)
+    return left[0] + offset, lowest

@@ -21,10 +21,10 @@ def minimise_quadratic(hessian: np.ndarray, gradient: np.ndarray, start: np.ndar
         basis[np.argmax(weights[index])] = -1.0
         reduced = basis.T @ hessian[np.ix_(index, index)] @ basis
         change = basis @ np.linalg.solve(reduced, -basis.T @ slopes[index])
-        room = np.where(change < 0, weights[index] / np.maximum(-change, 1e-300), np.inf)
-        blocker = np.argmin(room)
-        weights[index] = np.maximum(weights[index] + min(1.0, room[blocker]) * change, 0.0)
-        if room[blocker] < 1:
+        max_steps = np.where(change < 0, weights[index] / np.maximum(-change, 1e-300), np.inf)
+        blocker = np.argmin(max_steps)
+        weights[index] = np.maximum(weights[index] + min(1.0, max_steps[blocker]) * change, 0.0)
+        if max_steps[blocker] < 1:
             weights[index[blocker]], free[index[blocker]] = 0.0, False
             continue
         slopes = gradient + hessian @ (weights - start)

@@ -17,8 +17,8 @@ from starhull.aggregation._candidates import (
     read_candidates,
 )
 from starhull.aggregation._mixture import Mixture
+from starhull.aggregation._pruning import Pruner, choose_pruner, first_lowest
 from starhull.aggregation._sample import Blend, PartitionedSample, Sample
-from starhull.aggregation._screens import Screen, choose_screen, first_lowest
 from starhull.aggregation._segments import best_partner
 from starhull.aggregation._targets import read_targets
 from starhull.losses import Loss, resolve_loss
@@ -113,13 +113,13 @@ def star(
     budget = read_budget(costs, latency_budget, list(map(candidates.label, range(len(candidates)))))
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
         sample = (PartitionedSample if is_partitioned else Sample)(candidates, targets, loss, pool)
-        screen = choose_screen(sample)
-        risks = usable_risks(candidates, *screen.survey())
+        pruner = choose_pruner(sample)
+        risks = usable_risks(candidates, *pruner.compute_risks())
         affordable = budget.affordable(risks)
         best = first_lowest(affordable)
-        blend, gap = _mix(screen, affordable, best, max_models, q_penalty)
+        blend, gap = _mix(pruner, affordable, best, max_models, q_penalty)
         if not budget.fits(blend.members):
-            blend, gap = _mix_within(budget, screen, affordable, max_models, q_penalty), None
+            blend, gap = _mix_within(budget, pruner, affordable, max_models, q_penalty), None
         is_winner_alone = blend.members.tolist() == [best]
         risk = risks[best] if is_winner_alone else sample.risk(sample.predict(blend))
     mixture = Mixture(
@@ -158,12 +158,12 @@ def check_options(max_models: int | None, q_penalty: float) -> None:
         raise InputError(f"q_penalty must be at least 0 and under 1; got {q_penalty!r}. Try 0.2.")
 
 
-def usable_risks(candidates: Candidates, risks: np.ndarray, is_stray: np.ndarray) -> np.ndarray:
+def usable_risks(candidates: Candidates, risks: np.ndarray, is_invalid: np.ndarray) -> np.ndarray:
     """The risks, infinite for the candidates that must be left out."""
     is_usable = np.isfinite(risks)
-    if (is_stray & is_usable).any():
+    if (is_invalid & is_usable).any():
         raise InputError(
-            f"Candidate {candidates.label(int(np.argmax(is_stray & is_usable)))!r} does not give "
+            f"Candidate {candidates.label(int(np.argmax(is_invalid & is_usable)))!r} does not give "
             "probabilities: they must lie in [0, 1] and sum to 1 over the classes. For scores or "
             "a regression target, choose a loss that takes them, such as loss='squared_error'."
         )
@@ -187,12 +187,12 @@ def _penalties(risks: np.ndarray, q_penalty: float) -> np.ndarray:
 
 
 def _mix(
-    screen: Screen, risks: np.ndarray, best: int, max_models: int | None, q_penalty: float
+    pruner: Pruner, risks: np.ndarray, best: int, max_models: int | None, q_penalty: float
 ) -> tuple[Blend, float | None]:
     is_usable, penalties = np.isfinite(risks), _penalties(risks, q_penalty)
     blend = Blend.single(best)
     if max_models != 1:
-        blend = _add_partner(screen, blend, is_usable, penalties) or blend
+        blend = _add_partner(pruner, blend, is_usable, penalties) or blend
     if max_models is not None and max_models <= 2:
         return blend, None
 
@@ -202,7 +202,7 @@ def _mix(
     with single_threaded_blas():
         if max_models is None or max_models >= is_usable.sum():
             blend, gap = best_weights(
-                screen.sample, blend, np.flatnonzero(is_usable), penalties, tolerance
+                pruner.sample, blend, np.flatnonzero(is_usable), penalties, tolerance
             )
         else:
             gap = 0.0
@@ -210,10 +210,10 @@ def _mix(
             for _ in range(4 * max_models):
                 if len(blend.members) == max_models:
                     break
-                grown = _add_partner(screen, blend, is_usable, penalties)
+                grown = _add_partner(pruner, blend, is_usable, penalties)
                 if grown is None:
                     break
-                blend, gap = best_weights(screen.sample, grown, grown.members, penalties, tolerance)
+                blend, gap = best_weights(pruner.sample, grown, grown.members, penalties, tolerance)
     if gap > tolerance:
         warnings.warn(
             f"The weights may be up to {gap:.2g} from the optimal mean loss, where {tolerance:.2g} "
@@ -225,21 +225,21 @@ def _mix(
 
 
 def _mix_within(
-    budget: Budget, screen: Screen, risks: np.ndarray, max_models: int | None, q_penalty: float
+    budget: Budget, pruner: Pruner, risks: np.ndarray, max_models: int | None, q_penalty: float
 ) -> Blend:
     """A dear winner leaves no room for a partner, so every cheaper winner grows a mixture too."""
     from starhull.aggregation._hull import best_weights  # SciPy is slow to import.
 
-    sample, penalties = screen.sample, _penalties(risks, q_penalty)
-    tolerance, places = _HULL_TOLERANCE * abs(risks.min()), max_models or len(risks)
+    sample, penalties = pruner.sample, _penalties(risks, q_penalty)
+    tolerance, max_size = _HULL_TOLERANCE * abs(risks.min()), max_models or len(risks)
     blends = []
-    for centre in budget.bargains(risks):
-        blend, is_usable = Blend.single(centre), np.isfinite(risks) & (risks >= risks[centre])
-        for _ in range(4 * places):
+    for first in budget.pareto_front(risks):
+        blend, is_usable = Blend.single(first), np.isfinite(risks) & (risks >= risks[first])
+        for _ in range(4 * max_size):
             eligible = is_usable & budget.has_room(blend.members)
-            if len(blend.members) == places or not eligible.any():
+            if len(blend.members) == max_size or not eligible.any():
                 break
-            grown = _add_partner(screen, blend, eligible, penalties)
+            grown = _add_partner(pruner, blend, eligible, penalties)
             if grown is None:
                 break
             blend = grown
@@ -252,14 +252,15 @@ def _mix_within(
 
 
 def _add_partner(
-    screen: Screen, blend: Blend, is_usable: np.ndarray, penalties: np.ndarray
+    pruner: Pruner, blend: Blend, is_usable: np.ndarray, penalties: np.ndarray
 ) -> Blend | None:
-    anchor = screen.sample.predict(blend)
-    tilts = penalties - blend.weights @ penalties[blend.members]
-    outlook = screen.outlook(anchor, blend.members[0] if len(blend.members) == 1 else None, tilts)
+    anchor = pruner.sample.predict(blend)
+    extra_penalties = penalties - blend.weights @ penalties[blend.members]
+    index = blend.members[0] if len(blend.members) == 1 else None
+    bounds = pruner.lower_bounds(anchor, index, extra_penalties)
     eligible = is_usable.copy()
     eligible[blend.members] = False
-    partner = best_partner(screen, anchor, outlook, tilts, eligible)
+    partner = best_partner(pruner, anchor, bounds, extra_penalties, eligible)
     if partner is None:
         return None
     weights = np.append((1 - partner.step) * blend.weights, partner.step)

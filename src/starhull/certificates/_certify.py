@@ -14,7 +14,7 @@ from starhull.aggregation import (
     Mixture,
     Sample,
     Targets,
-    choose_screen,
+    choose_pruner,
     distinct_labels,
     finite_numbers,
     one_per_row,
@@ -214,7 +214,7 @@ def _read_units(
 
 
 def _usable(sample: Sample, subject: Subject) -> np.ndarray:
-    is_usable = np.isfinite(usable_risks(sample.candidates, *choose_screen(sample).survey()))
+    is_usable = np.isfinite(usable_risks(sample.candidates, *choose_pruner(sample).compute_risks()))
     for index in (*subject.weights, subject.baseline):
         if index is not None and not is_usable[index]:
             label = sample.candidates.label(index)
@@ -231,7 +231,7 @@ def _predict(mix: Any, subject: Subject, sample: Sample, targets: Targets) -> np
     if (own.n_rows, own.n_columns) != (sample.n_rows, sample.candidates.n_columns):
         raise InputError("The predictions to certify must have the same shape as each candidate's.")
     alone = Sample(own, targets, sample.stated_loss, sample.pool)
-    usable_risks(own, *choose_screen(alone).survey())
+    usable_risks(own, *choose_pruner(alone).compute_risks())
     return alone.column(0)
 
 

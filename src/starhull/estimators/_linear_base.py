@@ -32,7 +32,7 @@ from starhull.aggregation import checked_weights, finite_numbers
 from starhull.data import deal_folds
 from starhull.estimators._arguments import Rule, check_rules, is_from
 from starhull.losses import Loss, loss_name, resolve_loss
-from starhull.solvers import LinearFit, LinearTask, NotFinite, Splits, Status, make_design
+from starhull.solvers import LinearFit, LinearTask, NotFinite, SolverStatus, Splits, make_design
 
 _N_FOLDS = 5
 # NaN and infinity show in the first pass over X, which saves one here.
@@ -114,10 +114,10 @@ class LinearPredictor(BaseEstimator):
         return validate_data(self, X, y, reset=reset, **_X_FORMAT)
 
     def _warn_if_unsolved(self, fit: LinearFit) -> None:
-        if fit.status is not Status.CONVERGED:
+        if fit.status is not SolverStatus.CONVERGED:
             warnings.warn(
                 f"{type(self).__name__} is not proven solved: {fit.status.value}. Its objective is "
-                f"{fit.objective:.6g} with a gap of {fit.gap:.3g}; tol asks for {fit.target:.3g}.",
+                f"{fit.objective:.6g} with a gap of {fit.gap:.3g}; tol asks for {fit.gap_tol:.3g}.",
                 UnsolvedWarning,
                 stacklevel=3,
             )
@@ -211,7 +211,7 @@ class LinearModel(LinearPredictor):
                 self.alpha_ = float(self.alpha)
             fit = task.fit(self.alpha_, self.radius, self.tol, self.max_iter)
         self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
-        self.converged_ = fit.status is Status.CONVERGED
+        self.converged_ = fit.status is SolverStatus.CONVERGED
         return fit
 
     def _draw_folds(self, y: np.ndarray, weights: np.ndarray | None) -> Splits:

@@ -25,7 +25,7 @@ from starhull.losses import (
     loss_name,
     resolve_loss,
 )
-from starhull.solvers import Objective
+from starhull.solvers import NetworkObjective
 
 _REGRESSION_LOSSES = {
     name: loss for name, loss in NAMED_LOSSES.items() if loss.task == "regression"
@@ -113,9 +113,9 @@ class NeuralClassifier(ClassifierMixin, NeuralModel):
         classes, labels, _ = read_labels(y, None, None)
         scores = np.log(np.bincount(labels, weights))
         if len(classes) == 2:
-            objective = Objective(Logistic(), labels, weights, np.diff(scores), 1.0)
+            objective = NetworkObjective(Logistic(), labels, weights, np.diff(scores), 1.0)
         else:
-            objective = Objective(Softmax(), labels, weights, scores - scores.max(), 1.0)
+            objective = NetworkObjective(Softmax(), labels, weights, scores - scores.max(), 1.0)
         self._fit(X, objective, positions, probabilities(len(objective.offset)), Log(), classes)
         self.classes_ = classes
         return self
@@ -205,18 +205,18 @@ class NeuralRegressor(RegressorMixin, NeuralModel):
             )
         return loss
 
-    def _objective(self, loss: Loss, y: np.ndarray, weights: np.ndarray) -> Objective:
+    def _objective(self, loss: Loss, y: np.ndarray, weights: np.ndarray) -> NetworkObjective:
         mean = np.average(y, weights=weights)
         if self._has_log_link():
             if mean == 0:
                 raise InputError("y is 0 in every row, so it has no logarithm: check the target.")
-            return Objective(Poisson(), y, weights, np.log([mean]), 1.0)
+            return NetworkObjective(Poisson(), y, weights, np.log([mean]), 1.0)
         if np.ptp(y) == 0:
-            return Objective(loss, y, weights, y[:1], 0.0)
+            return NetworkObjective(loss, y, weights, y[:1], 0.0)
         if isinstance(loss, Squared):
             center, scale = mean, np.sqrt(np.average((y - mean) ** 2, weights=weights))
         else:
             center = float(Target(y=y, loss=loss, sample_weight=weights).best_constant())
             # Robust losses meet outliers, which must not set the scale.
             scale = np.ptp(np.quantile(y, [0.1, 0.9])) / 2.56 or np.mean(abs(y - center))
-        return Objective(loss, y, weights, np.array([center]), scale)
+        return NetworkObjective(loss, y, weights, np.array([center]), scale)

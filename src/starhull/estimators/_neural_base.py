@@ -20,7 +20,7 @@ from starhull.estimators._neural_rows import apply_by_block, fit_scaling, hold_o
 from starhull.graph import Mix, Part, Rescale, chain, relu_network
 from starhull.losses import Loss
 from starhull.optimize import resolve_optimizer
-from starhull.solvers import Architecture, Objective, Schedule, Training, train
+from starhull.solvers import Architecture, NetworkObjective, Schedule, Training, train
 
 # Inputs, outputs and slopes are all near 1, so one step suits all data.
 _STEPS = {"sgd": 0.1, "momentum": 0.02, "adagrad": 0.05, "rmsprop": 0.004, "adam": 0.01}
@@ -115,7 +115,7 @@ class NeuralModel(BaseEstimator):
     def _fit(
         self,
         X: Any,
-        objective: Objective,
+        objective: NetworkObjective,
         positions: np.ndarray,
         link: Part,
         judge: Loss,
@@ -135,7 +135,7 @@ class NeuralModel(BaseEstimator):
             zeros = np.zeros(architecture.size), np.zeros((n_scores, len(held_out)))
             candidates = {"constant": zeros} | {
                 f"restart {restart}, step {point.step}": (point.parameters, point.outputs)
-                for restart, trail in enumerate(training.trails)
+                for restart, trail in enumerate(training.checkpoints)
                 for point in trail
             }
             predictions = {name: respond(outputs.T) for name, (_, outputs) in candidates.items()}

@@ -78,7 +78,7 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
         X, y = self._read(X, y)
         classes, labels, weights = read_labels(y, sample_weight, None)
         loss, targets = self._targets(loss, labels, len(classes))
-        fit = self._fit(X, self._method(loss, len(classes)), targets, weights)
+        fit = self._fit(X, self._config(loss, len(classes)), targets, weights)
         self.classes_ = classes
         self._warn_if_unsolved(fit)
         return self
@@ -88,17 +88,17 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
         loss = self._resolve_loss()
         X, y = self._read(X, y, reset=self._is_new)
         classes = self._stream_classes(classes)
-        places = {label: place for place, label in enumerate(classes.tolist())}
+        positions = {label: position for position, label in enumerate(classes.tolist())}
         found, indices = distinct_labels(y)
-        if unknown := [label for label in found.tolist() if label not in places]:
+        if unknown := [label for label in found.tolist() if label not in positions]:
             raise InputError(
                 f"y holds {unknown[0]!r}, which is not in classes={classes}: list every label in "
                 "the first call to partial_fit."
             )
-        labels = np.array([places[label] for label in found.tolist()])[indices]
+        labels = np.array([positions[label] for label in found.tolist()])[indices]
         loss, targets = self._targets(loss, labels, len(classes))
         weights = read_weights(sample_weight, len(y))
-        self._learn(X, self._method(loss, len(classes)), targets, weights)
+        self._update(X, self._config(loss, len(classes)), targets, weights)
         self.classes_ = classes
         return self
 
@@ -143,7 +143,7 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
         loss = self._resolve_loss()
         X, y = self._read(X, y)
         y, weights = self._read_values(y, loss, sample_weight)
-        self._warn_if_unsolved(self._fit(X, self._method(loss, 0), [y], weights))
+        self._warn_if_unsolved(self._fit(X, self._config(loss, 0), [y], weights))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -151,7 +151,7 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
         loss = self._resolve_loss()
         X, y = self._read(X, y, reset=self._is_new)
         y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
-        self._learn(X, self._method(loss, 0), [y], weights)
+        self._update(X, self._config(loss, 0), [y], weights)
         return self
 
     @lazy_on_dask

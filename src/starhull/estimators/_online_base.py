@@ -17,12 +17,12 @@ from starhull.losses import Loss, Softmax
 from starhull.optimize import Step, resolve_optimizer
 from starhull.solvers import (
     Chunk,
-    Judge,
+    ConvergenceCheck,
     LinearFit,
     LinearTask,
-    Method,
     NotFinite,
-    Status,
+    OnlineConfig,
+    SolverStatus,
     Stream,
     make_design,
 )
@@ -59,8 +59,8 @@ class OnlineModel(LinearPredictor):
             ("max_iter", is_from(self.max_iter, 1, Integral), "a whole number from 1"),
         ]
 
-    def _method(self, loss: Loss, n_classes: int) -> Method:
-        return Method(
+    def _config(self, loss: Loss, n_classes: int) -> OnlineConfig:
+        return OnlineConfig(
             loss=loss,
             n_scores=n_classes if isinstance(loss, Softmax) else 1,
             alpha=float(self.alpha),
@@ -81,65 +81,63 @@ class OnlineModel(LinearPredictor):
                 require_finite(X, type(self).__name__)
                 raise
 
-    def _new_stream(self, method: Method, chunk: Chunk, n_targets: int) -> Stream:
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        return Stream(method, chunk, n_targets, seed)
+    def _new_stream(self, config: OnlineConfig, chunk: Chunk) -> Stream:
+        return Stream(config, chunk, check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _fit(self, X: Any, method: Method, targets: Sequence[Any], weights: Any) -> LinearFit:
-        values = [np.asarray(y, dtype=np.float64) for y in targets]
+    def _fit(self, X: Any, config: OnlineConfig, targets: Sequence[Any], weights: Any) -> LinearFit:
         with self._numerics(X), Pool(1) as pool:
-            chunk = Chunk(X, weights)
-            stream = self._new_stream(method, chunk, len(values)).meeting(method, chunk, values)
-            design = make_design(chunk.X, method.intercept, pool)
-            judge = Judge(LinearTask(design, method.loss, targets, weights, None), method, self.tol)
-            due = self.max_iter if self.tol is None else 1
+            chunk = Chunk(X, targets, weights)
+            stream = self._new_stream(config, chunk).with_chunk(config, chunk)
+            design = make_design(chunk.X, config.intercept, pool)
+            task = LinearTask(design, config.loss, targets, weights, None)
+            check = ConvergenceCheck(task, config, self.tol)
+            next_check = self.max_iter if self.tol is None else 1
             for n_iter in range(1, self.max_iter + 1):
-                stream.run(method, chunk, values, self.shuffle)
-                if n_iter == due:
-                    fit = judge(*stream.model(method), n_iter)
-                    if fit.status is Status.CONVERGED:
+                stream.run(chunk, self.shuffle)
+                if n_iter == next_check:
+                    fit = check(*stream.model(), n_iter)
+                    if fit.status is SolverStatus.CONVERGED:
                         break
-                    due = min(self.max_iter, 1 + int(1.2 * n_iter))  # Judging takes a pass too.
+                    # A check costs a pass over the rows, so checks become rarer.
+                    next_check = min(self.max_iter, 1 + int(1.2 * n_iter))
             if self.tol is None:
-                self._warn_if_astray(stream.is_astray(method, chunk, values))
-        self._keep(stream, method)
+                self._warn_if_diverged(stream, chunk)
+        self._keep(stream)
         self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, n_iter
-        self.converged_ = fit.status is Status.CONVERGED
+        self.converged_ = fit.status is SolverStatus.CONVERGED
         # Without a tolerance there is none to miss.
-        return replace(fit, status=Status.CONVERGED) if self.tol is None else fit
+        return replace(fit, status=SolverStatus.CONVERGED) if self.tol is None else fit
 
     @property
     def _is_new(self) -> bool:
         return not hasattr(self, "_stream")
 
-    def _learn(self, X: Any, method: Method, targets: Sequence[Any], weights: Any) -> None:
-        values = [np.asarray(y, dtype=np.float64) for y in targets]
-        if not self._is_new and method.identity != self._identity:
+    def _update(self, X: Any, config: OnlineConfig, targets: Sequence[Any], weights: Any) -> None:
+        if not self._is_new and config.identity != self._stream.config.identity:
             raise InputError(
                 "loss, optimizer, average and fit_intercept cannot change between calls to "
                 "partial_fit: set them back, or start again with fit or a new estimator."
             )
         with self._numerics(X):
-            chunk = Chunk(X, weights)
-            stream = self._new_stream(method, chunk, len(values)) if self._is_new else self._stream
-            stream = stream.meeting(method, chunk, values)
-            stream.run(method, chunk, values, self.shuffle)
-            self._warn_if_astray(stream.is_astray(method, chunk, values))
-        self._keep(stream, method)
+            chunk = Chunk(X, targets, weights)
+            stream = self._new_stream(config, chunk) if self._is_new else self._stream
+            stream = stream.with_chunk(config, chunk)
+            stream.run(chunk, self.shuffle)
+            self._warn_if_diverged(stream, chunk)
+        self._keep(stream)
         self.n_iter_ = 1
         for name in ("objective_", "gap_", "converged_"):  # They described the previous model.
             self.__dict__.pop(name, None)
 
-    def _keep(self, stream: Stream, method: Method) -> None:
+    def _keep(self, stream: Stream) -> None:
         self._stream: Stream = stream
-        self._identity: tuple[Any, ...] = method.identity
-        self.n_steps_ = stream.learners[0].n_steps
-        self.coef_, self.intercept_ = stream.model(method)
-        if method.loss.task == "regression":
+        self.n_steps_ = stream.solvers[0].n_steps
+        self.coef_, self.intercept_ = stream.model()
+        if stream.config.loss.task == "regression":
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
 
-    def _warn_if_astray(self, is_astray: bool) -> None:
-        if is_astray:
+    def _warn_if_diverged(self, stream: Stream, chunk: Chunk) -> None:
+        if stream.has_diverged(chunk):
             remedy = (
                 "Shuffle the stream if its scale drifts, or give it more rows"
                 if self.step == "auto"

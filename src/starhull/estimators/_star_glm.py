@@ -18,8 +18,8 @@ from starhull.links import Link
 from starhull.solvers import (
     CERTIFIED_GAP,
     MAX_COEFFICIENTS,
-    Columns,
-    Sample,
+    GlmSample,
+    RotatedDesign,
     StarFit,
     distinct_rows,
     fit_ball_star,
@@ -144,10 +144,10 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         rows, row_labels, places[kept] = distinct_rows(X[kept], labels[kept].astype(np.intp))
         shares = np.bincount(places, weights) / weights.sum()
         with Pool(self.n_jobs) as pool, single_threaded_blas(), np.errstate(all="ignore"):
-            columns = Columns(
+            columns = RotatedDesign(
                 rows, shares, intercept=bool(self.fit_intercept), standardise=self.radius is None
             )
-            sample = Sample(columns, row_labels, shares, link, floor, pool)
+            sample = GlmSample(columns, row_labels, shares, link, floor, pool)
             if self.radius is None:
                 folds = read_folds(self.cv, X, labels, weights, places, random)
                 fit = fit_ridge_star(sample, folds, count, self.tol, self.max_iter)

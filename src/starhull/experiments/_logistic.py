@@ -14,49 +14,49 @@ from starhull.experiments._outcome import Outcome
 _RADIUS = 100.0
 
 
-class _Law:
+class _Distribution:
     """The hard law for `n` rows. It must change with n: any fixed law ends at a fast rate."""
 
     def __init__(self, radius: float, n: int) -> None:
-        side, rare, tilt = 0.5**0.5, 1 / (2 * radius), np.sqrt(2 * radius / n)
+        side, rare, bias = 0.5**0.5, 1 / (2 * radius), np.sqrt(2 * radius / n)
         self.atoms = np.array([[0, 1 / radius], [side, -side], [-side, -side]])
-        self.chances = np.array([1 - rare, rare * (1 + tilt) / 2, rare * (1 - tilt) / 2])
+        self.probs = np.array([1 - rare, rare * (1 + bias) / 2, rare * (1 - bias) / 2])
         self.X, self.y = np.vstack([self.atoms, -self.atoms]), np.repeat([1, 0], 3)
-        self.masses = np.tile(self.chances, 2) / 2
+        self.masses = np.tile(self.probs, 2) / 2
         self.radius, self.n = radius, n
-        self.least = self._proper_risk(self.masses)
+        self.min_risk = self._proper_risk(self.masses)
 
     def proper_excesses(self, runs: int, rng: np.random.Generator) -> np.ndarray:
         """Over the best model in the ball, for each of `runs` samples."""
         samples = rng.multinomial(self.n, self.masses, size=runs)
-        return np.array([self._proper_risk(counts) for counts in samples]) - self.least
+        return np.array([self._proper_risk(counts) for counts in samples]) - self.min_risk
 
     def star_excesses(self, runs: int, rng: np.random.Generator) -> np.ndarray:
         """The same in two rows: for the star's first member, and for the star."""
         samples = rng.multinomial(self.n, self.masses, size=runs)
-        return np.transpose([self._star_risks(counts) for counts in samples]) - self.least
+        return np.transpose([self._star_risks(counts) for counts in samples]) - self.min_risk
 
     def _proper_risk(self, weights: np.ndarray) -> float:
         model = LinearClassifier(alpha=0, radius=self.radius, fit_intercept=False, tol=1e-10)
         model.fit(self.X, self.y, weights)
-        return -self.chances @ model.predict_log_proba(self.atoms)[:, 1]
+        return -self.probs @ model.predict_log_proba(self.atoms)[:, 1]
 
     def _star_risks(self, counts: np.ndarray) -> np.ndarray:
         model = StarGLMClassifier(radius=self.radius, fit_intercept=False, n_jobs=1)
         model.fit(self.X, self.y, counts)
         first = (1 - model.floor_) * expit(self.atoms @ model.coefs_[0, 0]) + model.floor_ / 2
-        return -np.log([first, model.predict_proba(self.atoms)[:, 1]]) @ self.chances
+        return -np.log([first, model.predict_proba(self.atoms)[:, 1]]) @ self.probs
 
 
 def run(
     sizes: Sequence[int] = (10**4, 10**5, 10**6, 10**7), runs: int = 200, star_runs: int = 20
 ) -> Outcome:
     rng = np.random.default_rng(0)
-    laws = [_Law(_RADIUS, n) for n in sizes]
-    proper = np.array([law.proper_excesses(runs, rng).mean() for law in laws])
-    floored, mixed = np.stack([law.star_excesses(star_runs, rng) for law in laws], axis=1)
+    dists = [_Distribution(_RADIUS, n) for n in sizes]
+    proper = np.array([dist.proper_excesses(runs, rng).mean() for dist in dists])
+    floored, mixed = np.stack([dist.star_excesses(star_runs, rng) for dist in dists], axis=1)
     # In a small ball no likelihood that matters nears the floor, which isolates the second step.
-    small_floored, small_mixed = _Law(10.0, 10**6).star_excesses(star_runs, rng)
+    small_floored, small_mixed = _Distribution(10.0, 10**6).star_excesses(star_runs, rng)
     outcome = Outcome()
     claim = "The best single model on the sample has the slow rate n^-1/2, not 1/n"
     outcome.check_rate(claim, sizes, proper, -0.5, 0.2)

@@ -96,6 +96,6 @@ def _linear_class(
     return excesses, {_FORMS["uniformly_convex"]: complexities}
 
 
-def _counts(chances: np.ndarray, n: int, runs: int, rng: np.random.Generator) -> np.ndarray:
+def _counts(probs: np.ndarray, n: int, runs: int, rng: np.random.Generator) -> np.ndarray:
     """Samples of n rows: how often each cell has the label 1, then how often 0."""
-    return rng.multinomial(n, np.concatenate([chances, 1 - chances]) / _N_CELLS, size=runs)
+    return rng.multinomial(n, np.concatenate([probs, 1 - probs]) / _N_CELLS, size=runs)

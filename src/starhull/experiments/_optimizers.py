@@ -19,15 +19,15 @@ _TOLERANCE = 1e-3
 
 def run(passes: Sequence[int] = (1, 2, 4, 8, 16, 32), n_rows: int = 5000) -> Outcome:
     steps = np.arange(1, _N_STEPS + 1)
-    heights = {name: _descend(name, step) for name, step in _STEPS.items()}
+    excesses = {name: _descend(name, step) for name, step in _STEPS.items()}
     bound = _CURVATURES.max() * len(_CURVATURES) / (2 * steps)
     gaps, outcome = _gaps(passes, n_rows), Outcome()
     claim = "After t steps of 1/beta, gradient descent is within beta |w*|^2 / (2 t)"
-    outcome.check(claim, "largest excess / bound", (heights["sgd"] / bound).max(), high=1)
-    for name, values in heights.items():
+    outcome.check(claim, "largest excess / bound", (excesses["sgd"] / bound).max(), high=1)
+    for name, values in excesses.items():
         if name != "sgd":
             claim = f"In a ravine, {name} ends lower than plain gradient descent"
-            outcome.check(claim, "ratio of the excesses", values[-1] / heights["sgd"][-1], high=1)
+            outcome.check(claim, "ratio of the excesses", values[-1] / excesses["sgd"][-1], high=1)
     for name, (*_, last) in gaps.items():
         claim = f"Row by row, {name} nears the batch solver's optimum"
         outcome.check(claim, f"excess after {passes[-1]} passes", last, low=-1e-9, high=_TOLERANCE)
@@ -35,7 +35,7 @@ def run(passes: Sequence[int] = (1, 2, 4, 8, 16, 32), n_rows: int = 5000) -> Out
     # Some rules reach rounding error, which would flatten the rest of the picture.
     visible = {
         f"{name}, step {_STEPS[name]:g}": np.where(values > 1e-9, values, np.nan)
-        for name, values in heights.items()
+        for name, values in excesses.items()
     }
     title, y_label = "Exact gradients, condition number 1,000", "Excess over the minimum"
     outcome.plot(title, "Steps", y_label, steps, visible, {"bound for sgd": bound})
@@ -62,10 +62,10 @@ def _gaps(passes: Sequence[int], n_rows: int) -> dict[str, list[float]]:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 20)) + rng.normal(size=(n_rows, 1))
     y = rng.random(n_rows) < expit(X @ rng.normal(0, 0.4, 20))
-    least = LinearClassifier(alpha=_ALPHA, tol=1e-10).fit(X, y).objective_
+    min_risk = LinearClassifier(alpha=_ALPHA, tol=1e-10).fit(X, y).objective_
 
     def gap(optimizer: str, n_passes: int) -> float:
         model = OnlineClassifier(optimizer=optimizer, alpha=_ALPHA, tol=None, max_iter=n_passes)
-        return model.fit(X, y).objective_ - least
+        return model.fit(X, y).objective_ - min_risk
 
     return {name: [gap(name, n_passes) for n_passes in passes] for name in _STEPS}

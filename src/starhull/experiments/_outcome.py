@@ -55,6 +55,6 @@ class Outcome:
         slope = np.polyfit(np.log(sizes), np.log(values), 1)[0] if is_positive else np.nan
         self.check(claim, "log-log slope", float(slope), low=power - tol, high=power + tol)
 
-    def plot(self, *fields: Any, **scales: Scale) -> None:
+    def plot(self, *fields: Any, **scales: Any) -> None:
         """Add a `Subplot` with these fields."""
         self.panels.append(Subplot(*fields, **scales))

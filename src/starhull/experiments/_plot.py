@@ -11,7 +11,7 @@ from starhull.experiments._outcome import Subplot
 
 _MARKERS = "os^Dv"
 _DASHES = ("--", ":", "-.")
-_MOST_MARKERS = 12
+_MAX_MARKERS = 12
 
 
 def save_plot(title: str, panels: list[Subplot], path: Path) -> None:
@@ -19,14 +19,14 @@ def save_plot(title: str, panels: list[Subplot], path: Path) -> None:
     n_columns, n_rows = min(len(panels), 2), (len(panels) + 1) // 2
     figure = Figure(figsize=(1 + 4.6 * n_columns, 0.4 + 4.2 * n_rows), layout="constrained")
     figure.suptitle(title, fontweight="bold")
-    for place, panel in enumerate(panels, start=1):
-        _draw(figure.add_subplot(n_rows, n_columns, place), panel)
+    for position, panel in enumerate(panels, start=1):
+        _draw(figure.add_subplot(n_rows, n_columns, position), panel)
     with replacing(path) as scratch:
         figure.savefig(scratch, format="png", dpi=120)
 
 
 def _draw(axes: Axes, panel: Subplot) -> None:
-    has_markers = np.size(panel.x) <= _MOST_MARKERS
+    has_markers = np.size(panel.x) <= _MAX_MARKERS
     for (label, y), marker in zip(panel.measured.items(), _MARKERS, strict=False):
         # Hollow markers show through one another where curves coincide.
         shape = marker if has_markers else ""

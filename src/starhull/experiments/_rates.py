@@ -14,7 +14,7 @@ from starhull.losses import Power
 
 _LABELS = np.array([1.0, -1.0])
 _TAIL = 1e-6  # The probability left out of the sum on each side.
-_SLACK = 0.05
+_SLOPE_TOL = 0.05
 
 
 def run(
@@ -31,7 +31,7 @@ def run(
             "with close candidates, the star's excess falls as 1/n": (close, -1),
         }
         for claim, (values, power) in rates.items():
-            outcome.check_rate(f"p = {p}: {claim}", sizes, values, power, _SLACK)
+            outcome.check_rate(f"p = {p}: {claim}", sizes, values, power, _SLOPE_TOL)
         claim = f"p = {p}: the star beats both candidates at every n"
         outcome.check(claim, "largest mean excess", mixed.max(), high=0)
         curves = {
@@ -49,18 +49,18 @@ def run(
 
 def mean_excesses(p: float, n: int, h: float) -> tuple[float, float, float]:
     """Selection's and the star's over the better constant, and the star's over the best mixture."""
-    loss, chance = Power(p), (1 + n**-0.5) / 2
+    loss, prob = Power(p), (1 + n**-0.5) / 2
     constants = np.array([[h, -h], [h, -h]])
-    counts = np.arange(binom.ppf(_TAIL, n, chance), binom.isf(_TAIL, n, chance) + 1)
-    masses = binom.pmf(counts, n, chance)
+    counts = np.arange(binom.ppf(_TAIL, n, prob), binom.isf(_TAIL, n, prob) + 1)
+    masses = binom.pmf(counts, n, prob)
     mixtures = [star(constants, _LABELS, loss, [count, n - count], n_jobs=1) for count in counts]
 
     def mean_risk(predictions: list[float]) -> float:
-        risks = loss.value(np.array(predictions)[:, None], _LABELS) @ [chance, 1 - chance]
+        risks = loss.value(np.array(predictions)[:, None], _LABELS) @ [prob, 1 - prob]
         return float(np.average(np.broadcast_to(risks, masses.shape), weights=masses))
 
     selected = mean_risk([constants[0, mixture.best] for mixture in mixtures])
     mixed = mean_risk([mixture.combine(constants)[0] for mixture in mixtures])
     best = mean_risk([h])
-    best_mixture = mean_risk([min(h, np.tanh(np.log(chance / (1 - chance)) / (2 * (p - 1))))])
+    best_mixture = mean_risk([min(h, np.tanh(np.log(prob / (1 - prob)) / (2 * (p - 1))))])
     return selected - best, mixed - best, mixed - best_mixture

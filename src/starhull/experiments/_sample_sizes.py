@@ -19,29 +19,29 @@ _PROBLEMS = {
 }
 
 
-class _Problem:
+class _LinearTruth:
     """Forty rows, each with both labels, whose chances follow a steep logistic model."""
 
     def __init__(self, loss: Loss, rng: np.random.Generator) -> None:
         points = unit_rows(40, 4, rng)
-        chances = expit(6 * points[:, 0])
+        probs = expit(6 * points[:, 0])
         self.X, self.y = np.vstack([points, points]), np.repeat([1, 0], len(points))
-        self.masses, self.loss = np.concatenate([chances, 1 - chances]) / len(points), loss
+        self.masses, self.loss = (np.concatenate([probs, 1 - probs]) / len(points), loss)
         best = LinearClassifier(loss, alpha=0, radius=_RADIUS, fit_intercept=False, tol=1e-6)
-        self.least = best.fit(self.X, self.y, self.masses).objective_
+        self.min_risk = best.fit(self.X, self.y, self.masses).objective_
 
     def excess(self, w: np.ndarray) -> float:
-        return float(self.masses @ self.loss.value(self.X @ w, self.y) - self.least)
+        return float(self.masses @ self.loss.value(self.X @ w, self.y) - self.min_risk)
 
-    def learn(self, recipe: Plan, rng: np.random.Generator) -> np.ndarray:
-        """The weights that `recipe` finds on a fresh sample."""
-        if recipe.alpha is not None:
-            batch = LinearClassifier(self.loss, alpha=recipe.alpha, fit_intercept=False, tol=1e-5)
-            return batch.fit(self.X, self.y, rng.multinomial(recipe.n_rows, self.masses)).coef_[0]
-        assert recipe.step is not None
-        rows = rng.choice(len(self.y), recipe.n_rows, p=self.masses)
+    def learn(self, planned: Plan, rng: np.random.Generator) -> np.ndarray:
+        """The weights that `planned` finds on a fresh sample."""
+        if planned.alpha is not None:
+            batch = LinearClassifier(self.loss, alpha=planned.alpha, fit_intercept=False, tol=1e-5)
+            return batch.fit(self.X, self.y, rng.multinomial(planned.n_rows, self.masses)).coef_[0]
+        assert planned.step is not None
+        rows = rng.choice(len(self.y), planned.n_rows, p=self.masses)
         online = OnlineClassifier(
-            self.loss, alpha=0, fit_intercept=False, step=recipe.step, average=True, shuffle=False
+            self.loss, alpha=0, fit_intercept=False, step=planned.step, average=True, shuffle=False
         )
         return online.partial_fit(self.X[rows], self.y[rows], classes=[0, 1]).coef_[0]
 
@@ -49,12 +49,12 @@ class _Problem:
 def run(targets: Sequence[float] = (0.025, 0.05, 0.1, 0.2), runs: int = 20) -> Outcome:
     rng, outcome = np.random.default_rng(0), Outcome()
     for title, (loss, constants) in _PROBLEMS.items():
-        problem = _Problem(loss, rng)
+        problem = _LinearTruth(loss, rng)
         excesses: dict[str, list[float]] = {"RLM": [], "SGD": []}
         for target in targets:
-            for recipe in plan(target, _RADIUS, **constants):
-                found = [problem.excess(problem.learn(recipe, rng)) for _ in range(runs)]
-                excesses[recipe.method.upper()].append(float(np.mean(found)))
+            for planned in plan(target, _RADIUS, **constants):
+                found = [problem.excess(problem.learn(planned, rng)) for _ in range(runs)]
+                excesses[planned.method.upper()].append(float(np.mean(found)))
         start = problem.excess(np.zeros(problem.X.shape[1]))
         claim = f"{title}: there is something to learn, as w = 0 misses every target"
         outcome.check(claim, "its excess", start, low=max(targets))

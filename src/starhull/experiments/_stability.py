@@ -19,10 +19,10 @@ def run(penalties: Sequence[float] = (0.001, 0.003, 0.01, 0.03, 0.1), runs: int 
     rng = np.random.default_rng(0)
     X = unit_rows(20_000, 20, rng)
     y = rng.random(len(X)) < expit(6 * X[:, 0])
-    learners = [LinearClassifier(alpha=2 * lam, fit_intercept=False) for lam in penalties]
+    estimators = [LinearClassifier(alpha=2 * lam, fit_intercept=False) for lam in penalties]
     found = [
-        measure_stability(learner, X, y, "log_loss", n_rows=_N_ROWS, n_trials=runs)
-        for learner in learners
+        measure_stability(estimator, X, y, "log_loss", n_rows=_N_ROWS, n_trials=runs)
+        for estimator in estimators
     ]
     rises, rise_errors, gaps, gap_errors, training = np.transpose([astuple(each) for each in found])
     bounds = {

@@ -12,38 +12,38 @@ from starhull.estimators import LinearRegressor, OnlineRegressor
 from starhull.experiments._outcome import Outcome
 
 _EXAMPLES = {"12.8": ("an unbounded class", None), "12.9": ("unbounded gradients", 1.0)}
-_LEAST_EXCESS = 0.25
+_MIN_EXCESS = 0.25
 
 
 def run(sizes: Sequence[int] = (10, 100, 1000, 10_000)) -> Outcome:
-    outcome, chance = Outcome(), min((1 - _rarity(m)) ** m for m in sizes)
+    outcome, prob = Outcome(), min((1 - _rarity(m)) ** m for m in sizes)
     claim = "Both laws give a sample of common rows alone at least 99% of the time"
-    outcome.check(claim, "smallest probability", chance, low=0.99)
+    outcome.check(claim, "smallest probability", prob, low=0.99)
     for example, (flaw, radius) in _EXAMPLES.items():
-        learners = {
+        estimators = {
             "least squares": LinearRegressor(alpha=0),
             "ridge": LinearRegressor(alpha=3),
             "SGD": OnlineRegressor(alpha=0, step=0.1, average=True, tol=None, max_iter=1),
         }
         title, curves = f"Example {example}: {flaw}", {}
-        for name, learner in learners.items():
-            learner.set_params(radius=radius, fit_intercept=False)
-            curves[name] = [worse_excess(learner, m) for m in sizes]
+        for name, estimator in estimators.items():
+            estimator.set_params(radius=radius, fit_intercept=False)
+            curves[name] = [worse_excess(estimator, m) for m in sizes]
             claim = f"Example {example}, {flaw}: {name} fails under one law at every m"
-            outcome.check(claim, "smallest excess", min(curves[name]), low=_LEAST_EXCESS)
-        bound = {"no learner is below 1/4": np.full(len(sizes), _LEAST_EXCESS)}
+            outcome.check(claim, "smallest excess", min(curves[name]), low=_MIN_EXCESS)
+        bound = {"no learner is below 1/4": np.full(len(sizes), _MIN_EXCESS)}
         outcome.plot(title, "Rows", "Excess risk under the worse law", sizes, curves, bound)
     return outcome
 
 
-def worse_excess(learner: LinearRegressor | OnlineRegressor, m: int) -> float:
+def worse_excess(estimator: LinearRegressor | OnlineRegressor, m: int) -> float:
     """The larger of the two laws' excess risks, after learning from m common rows."""
     u = _rarity(m)
-    rare_x, common_x = (1.0, u) if learner.radius is None else (1 / u, 1.0)
-    w = learner.fit(np.full((m, 1), common_x), np.full(m, -1.0)).coef_[0]
+    rare_x, common_x = (1.0, u) if estimator.radius is None else (1 / u, 1.0)
+    w = estimator.fit(np.full((m, 1), common_x), np.full(m, -1.0)).coef_[0]
     common_loss, rare_loss = (w * common_x + 1) ** 2, (w * rare_x) ** 2
-    least_mixed_risk = (1 - u) / (1 + u * (1 - u))
-    return float(max(common_loss, u * rare_loss + (1 - u) * common_loss - least_mixed_risk))
+    min_mixed_risk = (1 - u) / (1 + u * (1 - u))
+    return float(max(common_loss, u * rare_loss + (1 - u) * common_loss - min_mixed_risk))
 
 
 def _rarity(m: int) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from starhull._runtime import InputError, replacing
 
-_MOST_BYTES_IN_MEMORY = 1 << 28
+_MAX_BYTES_IN_MEMORY = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,14 @@ def read_all(files: Mapping[int, PredictionFile]) -> dict[int, np.ndarray]:
     """Each trial's predictions, which must share one shape."""
     shape = (len(files), *next(iter(files.values())).shape)
     dtype = np.result_type(*{file.dtype for file in files.values()})
-    if prod(shape) * dtype.itemsize <= _MOST_BYTES_IN_MEMORY:
+    if prod(shape) * dtype.itemsize <= _MAX_BYTES_IN_MEMORY:
         stacked = np.empty(shape, dtype)
     else:
         # One map for all: a map of each file would use up the process's file descriptors.
         with tempfile.TemporaryFile() as scratch:
             stacked = np.memmap(scratch, dtype, "w+", shape=shape)
-    for place, (trial, file) in zip(stacked, files.items(), strict=True):
-        place[...] = _read(trial, file)
+    for row, (trial, file) in zip(stacked, files.items(), strict=True):
+        row[...] = _read(trial, file)
     return dict(zip(files, stacked, strict=True))
 
 

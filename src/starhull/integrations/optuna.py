@@ -163,7 +163,7 @@ def _read_records(study: Study, numbers: Iterable[int] | None) -> dict[int, dict
         )
     if len(records) < len(completed):
         warnings.warn(
-            f"Left out {_name(n for n in completed if n not in records)}, for want of recorded "
+            f"Left out {_describe(n for n in completed if n not in records)}, for want of recorded "
             "predictions. study.enqueue_trial(params) runs a trial again.",
             StarhullWarning,
             stacklevel=3,
@@ -172,16 +172,16 @@ def _read_records(study: Study, numbers: Iterable[int] | None) -> dict[int, dict
 
 
 def _locate(entry: dict[str, Any], folder: str | os.PathLike[str] | None) -> PredictionFile:
-    home = entry["folder"] if folder is None else str(Path(folder).expanduser().resolve())
-    return PredictionFile(home, entry["digest"], tuple(entry["shape"]), entry["dtype"])
+    directory = entry["folder"] if folder is None else str(Path(folder).expanduser().resolve())
+    return PredictionFile(directory, entry["digest"], tuple(entry["shape"]), entry["dtype"])
 
 
 def _check_shapes(files: dict[int, PredictionFile]) -> None:
     [(usual, _)] = Counter(file.shape for file in files.values()).most_common(1)
-    if odd := [number for number, file in files.items() if file.shape != usual]:
+    if wrong := [number for number, file in files.items() if file.shape != usual]:
         raise InputError(
-            f"The predictions of {_name(odd)} differ in shape from the others': "
-            f"{files[odd[0]].shape}, not {usual}. Every trial must predict the same rows and "
+            f"The predictions of {_describe(wrong)} differ in shape from the others': "
+            f"{files[wrong[0]].shape}, not {usual}. Every trial must predict the same rows and "
             "classes: hold out one set of rows, or choose trials= that did."
         )
 
@@ -196,10 +196,10 @@ def _check_targets(
             "give the targets of the held-out rows."
         )
     accepted = (None, _digest_targets(y))
-    if odd := [number for number, entry in records.items() if entry["y"] not in accepted]:
+    if wrong := [number for number, entry in records.items() if entry["y"] not in accepted]:
         raise InputError(
-            f"y differs from the targets recorded by {_name(odd)}. Every trial must predict the "
-            "rows of y, in order: split with a fixed random_state, or choose trials= that did."
+            f"y differs from the targets recorded by {_describe(wrong)}. Every trial must predict "
+            "the rows of y, in order: split with a fixed random_state, or choose trials= that did."
         )
 
 
@@ -221,13 +221,13 @@ def _read_costs(
     lacking = [number for number in records if number not in known]
     if lacking and (are_needed or costs is not None):
         raise InputError(
-            f"There is no cost for {_name(lacking)}: give cost= to record, "
+            f"There is no cost for {_describe(lacking)}: give cost= to record, "
             "or costs= indexed by trial number."
         )
     return None if lacking else [known[number] for number in records]
 
 
-def _name(trials: Iterable[int]) -> str:
+def _describe(trials: Iterable[int]) -> str:
     numbers = list(trials)
     rest = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
     return f"trial{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{rest}"

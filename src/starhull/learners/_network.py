@@ -12,7 +12,14 @@ from starhull.graph import Affine, Concatenate, Mix, Part, Rescale, Select, chai
 from starhull.learners._codes import profile_columns, side_by_side
 from starhull.learners._lesson import Learner, Lesson, Size, Stage, apply, milestones
 from starhull.optimize import resolve_optimizer
-from starhull.solvers import Architecture, Descent, Objective, Passes, Schedule, draw_batches
+from starhull.solvers import (
+    Architecture,
+    NetworkObjective,
+    NetworkTrainer,
+    Passes,
+    Schedule,
+    draw_batches,
+)
 
 _MOST_CELLS = 60_000_000
 _ROWS_FOR_PROFILES = 50_000
@@ -58,10 +65,10 @@ class Network(Learner):
             patience=self.patience,
             max_epochs=self.most_steps,
         )
-        objective = Objective(lesson.loss, lesson.y, lesson.weights, offset, 1.0)
+        objective = NetworkObjective(lesson.loss, lesson.y, lesson.weights, offset, 1.0)
         with_unit = Concatenate((encode, chain(Select(np.arange(0)), _UNIT)))
         inputs, watched_inputs = (apply(with_unit, X, np.float32) for X in (lesson.X, watched))
-        descent = Descent(architecture, inputs, objective, n_rows, schedule, rng)
+        descent = NetworkTrainer(architecture, inputs, objective, n_rows, schedule, rng)
         respond = chain(Rescale(np.ones(len(offset)), offset), lesson.link)
 
         def answer(rows: np.ndarray) -> np.ndarray:

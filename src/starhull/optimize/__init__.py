@@ -1,7 +1,13 @@
 """Gradient methods for your own function: one loop, step rules and optimisers."""
 
-from starhull.optimize._averages import result as result, shares as shares
-from starhull.optimize._ball import multiplier as multiplier, project as project
+from starhull.optimize._averages import (
+    averaged_point as averaged_point,
+    averaging_weights as averaging_weights,
+)
+from starhull.optimize._ball import (
+    ball_multiplier as ball_multiplier,
+    project_onto_ball as project_onto_ball,
+)
 from starhull.optimize._minimize import minimize
 from starhull.optimize._optimizers import (
     ADAGRAD as ADAGRAD,
@@ -9,8 +15,8 @@ from starhull.optimize._optimizers import (
     RMSPROP as RMSPROP,
     SGD as SGD,
     Optimizer as Optimizer,
+    apply_update as apply_update,
     resolve_optimizer as resolve_optimizer,
-    update as update,
 )
 from starhull.optimize._steps import (
     LipschitzStep,

@@ -7,7 +7,7 @@ import numpy as np
 from starhull._runtime import InputError
 
 
-def shares(average: bool | str, counts: Any) -> Any:
+def averaging_weights(average: bool | str, counts: Any) -> Any:
     """The weight of the point from which each of these steps, counted from 1, sets out."""
     counts = np.asarray(counts, dtype=np.float64)
     if average not in (True, False, "recent"):
@@ -15,9 +15,11 @@ def shares(average: bool | str, counts: Any) -> Any:
     return counts * counts if average == "recent" else np.full_like(counts, average)
 
 
-def result(average: bool | str, last: np.ndarray, total: np.ndarray, n_steps: int) -> np.ndarray:
-    """The answer after `n_steps`, where `total` is the sum of the points times their `shares`."""
-    if average == "recent":
+def averaged_point(
+    mode: bool | str, last: np.ndarray, total: np.ndarray, n_steps: int
+) -> np.ndarray:
+    """The point to return. `total` is the sum of the iterates times `averaging_weights`."""
+    if mode == "recent":
         n = n_steps + 1  # The last point counts too.
         return (total + float(n * n) * last) / (n * (n + 1) * (2 * n + 1) / 6)
-    return total / n_steps if average else last.copy()
+    return total / n_steps if mode else last.copy()

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError, StarhullWarning
-from starhull.optimize._averages import result, shares
-from starhull.optimize._ball import project
-from starhull.optimize._optimizers import resolve_optimizer, update
+from starhull.optimize._averages import averaged_point, averaging_weights
+from starhull.optimize._ball import project_onto_ball
+from starhull.optimize._optimizers import apply_update, resolve_optimizer
 from starhull.optimize._steps import Step, step_sizes
 
-_RUNAWAY = 1e6  # A gradient this many times the first ones is taken for divergence.
+_MAX_GRADIENT_GROWTH = 1e6  # A gradient this many times the first ones is taken for divergence.
 
 
 def minimize(
@@ -84,41 +84,41 @@ def minimize(
     point = x.reshape(-1)
     memory, total, ones = rule.memory(point), np.zeros_like(point), np.ones_like(point)
     ball = np.inf if radius is None else float(radius)
-    project(rule, point, memory, ones, ball)
-    batches = repeat(()) if n_rows is None else _deal(n_rows, batch_size, shuffle, random_state)
-    early = 0.0
+    project_onto_ball(rule, point, memory, ones, ball)
+    batches = repeat(()) if n_rows is None else _batches(n_rows, batch_size, shuffle, random_state)
+    first_norm = 0.0
     for t in range(1, n_steps + 1):
-        slope = _checked(gradient(x.copy(), *next(batches)), x, t)
-        if t <= 3 or early == 0:
-            early = max(early, abs(slope).max())
-        total += shares(average, t) * point
-        update(rule, point, slope, memory, step_sizes(step, range(t, t + 1))[0], t)
-        project(rule, point, memory, ones, ball)
+        grad = _checked(gradient(x.copy(), *next(batches)), x, t)
+        if t <= 3 or first_norm == 0:
+            first_norm = max(first_norm, abs(grad).max())
+        total += averaging_weights(average, t) * point
+        apply_update(rule, point, grad, memory, step_sizes(step, range(t, t + 1))[0], t)
+        project_onto_ball(rule, point, memory, ones, ball)
         if callback is not None:
             callback(x.copy())
-    if abs(slope).max() > _RUNAWAY * early:
+    if abs(grad).max() > _MAX_GRADIENT_GROWTH * first_norm:
         warnings.warn(
-            f"The gradient grew from {early:.3g} to {abs(slope).max():.3g}, so the steps seem to "
-            "diverge: lower step, or set a radius.",
+            f"The gradient grew from {first_norm:.3g} to {abs(grad).max():.3g}, so the steps seem "
+            "to diverge: lower step, or set a radius.",
             StarhullWarning,
             stacklevel=2,
         )
-    return result(average, point, total, n_steps).reshape(x.shape)
+    return averaged_point(average, point, total, n_steps).reshape(x.shape)
 
 
-def _deal(n_rows: int, size: int, shuffle: bool, random_state: Any) -> Iterator[tuple[Any, ...]]:
-    rng = np.random.default_rng(random_state)
+def _batches(n_rows: int, size: int, shuffle: bool, seed: Any) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(seed)
     while True:
         order = rng.permutation(n_rows) if shuffle else np.arange(n_rows)
-        yield from ((order[top : top + size],) for top in range(0, n_rows, size))
+        yield from ((order[start : start + size],) for start in range(0, n_rows, size))
 
 
 def _checked(gradient: Any, x: np.ndarray, t: int) -> np.ndarray:
-    slope = np.array(gradient, dtype=np.float64)
-    if slope.shape != x.shape:
-        raise InputError(f"gradient must return the shape of x0, {x.shape}; got {slope.shape}.")
-    if not np.isfinite(slope).all():
+    grad = np.array(gradient, dtype=np.float64)
+    if grad.shape != x.shape:
+        raise InputError(f"gradient must return the shape of x0, {x.shape}; got {grad.shape}.")
+    if not np.isfinite(grad).all():
         raise InputError(
             f"The gradient is not finite at step {t}: check the function and x0, or lower step."
         )
-    return slope.reshape(-1)
+    return grad.reshape(-1)

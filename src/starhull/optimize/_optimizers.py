@@ -9,8 +9,8 @@ from starhull._runtime import InputError, inlined, kernel
 
 SGD, MOMENTUM, ADAGRAD, RMSPROP, ADAM = range(5)
 NAMES = ("sgd", "momentum", "adagrad", "rmsprop", "adam")
-GUARD = 1e-8  # Keeps a coordinate that has seen no gradient from dividing by 0.
-_ADAM_SQUARES = 0.999
+EPSILON = 1e-8  # Keeps a coordinate that has seen no gradient from dividing by 0.
+_ADAM_BETA_2 = 0.999
 
 
 class Optimizer(NamedTuple):
@@ -20,7 +20,7 @@ class Optimizer(NamedTuple):
     decay: float
 
     def memory(self, point: np.ndarray) -> np.ndarray:
-        """What `update` remembers about a flat `point` between steps: a row for each moment."""
+        """The initial state of `apply_update` for a flat `point`: a row for each moment."""
         return np.zeros(((0, 1, 1, 1, 2)[self.kind], point.size), point.dtype)
 
     @property
@@ -38,17 +38,17 @@ def resolve_optimizer(name: Any, decay: float = 0.9) -> Optimizer:
 
 
 @inlined
-def adaptive_move(optimizer: Optimizer, squares: float, slope: float) -> tuple[float, float]:
+def adaptive_move(optimizer: Optimizer, squares: float, gradient: float) -> tuple[float, float]:
     """One coordinate of Adagrad or RMSProp: its move for a step of 1, and its new memory."""
     if optimizer.kind == ADAGRAD:
-        squares += slope * slope
+        squares += gradient * gradient
     else:
-        squares = optimizer.decay * squares + (1.0 - optimizer.decay) * slope * slope
-    return slope / (sqrt(squares) + GUARD), squares
+        squares = optimizer.decay * squares + (1.0 - optimizer.decay) * gradient * gradient
+    return gradient / (sqrt(squares) + EPSILON), squares
 
 
 @kernel
-def update(
+def apply_update(
     optimizer: Optimizer,
     point: np.ndarray,
     gradient: np.ndarray,
@@ -69,11 +69,11 @@ def update(
     elif optimizer.kind == ADAM:
         # Both moments start at 0; these factors undo that bias (Kingma and Ba, 2015).
         step /= 1.0 - decay ** float(count)
-        unbias = 1.0 / (1.0 - _ADAM_SQUARES ** float(count))
+        unbias = 1.0 / (1.0 - _ADAM_BETA_2 ** float(count))
         for j in range(len(point)):
             memory[0, j] = decay * memory[0, j] + (1.0 - decay) * gradient[j]
-            memory[1, j] = _ADAM_SQUARES * memory[1, j] + (1.0 - _ADAM_SQUARES) * gradient[j] ** 2
-            point[j] -= step * memory[0, j] / (sqrt(unbias * memory[1, j]) + GUARD)
+            memory[1, j] = _ADAM_BETA_2 * memory[1, j] + (1.0 - _ADAM_BETA_2) * gradient[j] ** 2
+            point[j] -= step * memory[0, j] / (sqrt(unbias * memory[1, j]) + EPSILON)
     else:
         for j in range(len(point)):
             move, memory[0, j] = adaptive_move(optimizer, memory[0, j], gradient[j])

@@ -17,7 +17,7 @@ from starhull._runtime import InputError
 Step = float | Callable[[int], float]
 
 
-class _Rule:
+class _StepRule:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < inf):
@@ -25,7 +25,7 @@ class _Rule:
 
 
 @dataclass(frozen=True)
-class LipschitzStep(_Rule):
+class LipschitzStep(_StepRule):
     """The constant step B / (rho sqrt(T)), for a convex function with |gradient| <= rho.
 
     After T steps the excess over any |w*| <= B is at most B rho / sqrt(T).
@@ -52,7 +52,7 @@ class LipschitzStep(_Rule):
 
 
 @dataclass(frozen=True)
-class SmoothStep(_Rule):
+class SmoothStep(_StepRule):
     """The constant step 1 / (beta (1 + 3 / eps)), for convex, beta-smooth losses of 0 or more.
 
     If no row's loss at 0 exceeds 1 and eps < 1, then after 12 beta B^2 / eps^2 fresh rows the
@@ -80,7 +80,7 @@ class SmoothStep(_Rule):
 
 
 @dataclass(frozen=True)
-class StronglyConvexStep(_Rule):
+class StronglyConvexStep(_StepRule):
     """The step 1 / (lambda t), for a lambda-strongly convex function.
 
     If the mean of |gradient|^2 is at most rho^2 wherever the points go, the excess after T steps

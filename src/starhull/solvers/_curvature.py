@@ -7,44 +7,44 @@ from operator import add, attrgetter, methodcaller
 
 import numpy as np
 
-from starhull._runtime import Deferred, Partitioned, Tally, over_parts, per_part
+from starhull._runtime import ArrayStats, Deferred, Partitioned, over_parts, per_part
 from starhull.losses import is_compiled
 from starhull.solvers._design import Design
-from starhull.solvers._loss_kernels import softmax_slopes, weighted_curvature
-from starhull.solvers._problem import Problem
+from starhull.solvers._loss_kernels import softmax_gradients, weighted_curvature
+from starhull.solvers._problem import LinearProblem
 
 
-def curvature_at(problem: Problem, scores: np.ndarray) -> "Curvature":
+def curvature_at(problem: LinearProblem, scores: np.ndarray) -> "Curvature":
     if isinstance(problem, Partitioned):
         return _PartitionedCurvature(Deferred(curvature_at, problem, scores), problem.rank)
     if problem.n_classes:
         return _SoftmaxCurvature(problem, scores)
-    sizes, loss, y, weights = np.empty(len(scores)), problem.loss, problem.y, problem.weights
+    traces, loss, y, weights = np.empty(len(scores)), problem.loss, problem.y, problem.weights
 
     def fill(rows: slice) -> None:
         if is_compiled(loss):
-            weighted_curvature(loss, scores[rows], y[rows], weights[rows], sizes[rows])
+            weighted_curvature(loss, scores[rows], y[rows], weights[rows], traces[rows])
         else:
             hessian = loss.hessian(scores[rows], y[rows])
-            sizes[rows] = np.where(weights[rows] > 0, weights[rows] * hessian, 0)
+            traces[rows] = np.where(weights[rows] > 0, weights[rows] * hessian, 0)
 
     problem.map_chunks(fill)
-    if not np.isfinite(sizes.sum()):  # A p-loss with p < 2 bends infinitely at a residual of 0.
-        is_finite = np.isfinite(sizes)
-        sizes[~is_finite] = sizes.max(where=is_finite, initial=0.0) or weights.max()
-    return ScalarCurvature(sizes)
+    if not np.isfinite(traces.sum()):  # A p-loss with p < 2 bends infinitely at a residual of 0.
+        is_finite = np.isfinite(traces)
+        traces[~is_finite] = traces.max(where=is_finite, initial=0.0) or weights.max()
+    return ScalarCurvature(traces)
 
 
-def unit_curvature(problem: Problem) -> "Curvature":
+def unit_curvature(problem: LinearProblem) -> "Curvature":
     """That of one score whose loss has a second derivative of 1."""
     curvature = per_part(ScalarCurvature, problem.weights)
     return _PartitionedCurvature(curvature, 1) if isinstance(curvature, Deferred) else curvature
 
 
 class Curvature(ABC):
-    """Each row's weighted second derivative B_i, a rank x rank matrix whose trace is `sizes[i]`."""
+    """Each row's weighted Hessian B_i in its scores: a rank x rank matrix of trace `traces[i]`."""
 
-    sizes: np.ndarray
+    traces: np.ndarray
     rank: int
 
     @abstractmethod
@@ -71,35 +71,35 @@ class Curvature(ABC):
 
 @dataclass(eq=False)
 class ScalarCurvature(Curvature):
-    sizes: np.ndarray
+    traces: np.ndarray
     rank = 1
 
     def total(self) -> np.ndarray:
-        return np.array([[self.sizes.sum()]])
+        return np.array([[self.traces.sum()]])
 
     def times(self, rows: slice, directions: np.ndarray) -> np.ndarray:
-        return self.sizes[rows, None, None] * directions
+        return self.traces[rows, None, None] * directions
 
     def hessian(self, design: Design) -> np.ndarray:
-        return design.gram(self.sizes)
+        return design.gram(self.traces)
 
 
 class _SoftmaxCurvature(Curvature):
     """B_i = v_i (diag(p) - p p'), the sum over pairs of v_i p_a p_b (e_a - e_b)(e_a - e_b)'."""
 
-    def __init__(self, problem: Problem, scores: np.ndarray) -> None:
+    def __init__(self, problem: LinearProblem, scores: np.ndarray) -> None:
         self.problem, self.rank = problem, problem.rank
-        self.shares, self.sizes = np.empty_like(scores), np.empty(len(scores))
+        self.probs, self.traces = np.empty_like(scores), np.empty(len(scores))
         self._pairs = problem.sum_chunks(lambda rows: self._fill(rows, scores[rows]))
 
     def _fill(self, rows: slice, scores: np.ndarray) -> np.ndarray:
-        shares, weights = self.shares[rows], self.problem.weights[rows]
+        probs, weights = self.probs[rows], self.problem.weights[rows]
         # The slopes are the probabilities less 1 at the label; the likeliest class can spare it.
-        likeliest = scores.argmax(axis=1)
-        softmax_slopes(scores, likeliest, np.ones(len(scores)), shares)
-        shares[np.arange(len(shares)), likeliest] += 1
-        self.sizes[rows] = weights * np.einsum("ik,ik->i", shares, 1 - shares)
-        return (shares * weights[:, None]).T @ shares
+        top_class = scores.argmax(axis=1)
+        softmax_gradients(scores, top_class, np.ones(len(scores)), probs)
+        probs[np.arange(len(probs)), top_class] += 1
+        self.traces[rows] = weights * np.einsum("ik,ik->i", probs, 1 - probs)
+        return (probs * weights[:, None]).T @ probs
 
     def total(self) -> np.ndarray:
         between = self._pairs - np.diag(np.diag(self._pairs))
@@ -107,9 +107,9 @@ class _SoftmaxCurvature(Curvature):
         return contrasts @ (np.diag(between.sum(axis=1)) - between) @ contrasts.T
 
     def times(self, rows: slice, directions: np.ndarray) -> np.ndarray:
-        contrasts, shares = self.problem.contrasts, self.shares[rows, :, None]
+        contrasts, probs = self.problem.contrasts, self.probs[rows, :, None]
         moves = np.tensordot(directions, contrasts, (1, 0)).swapaxes(1, 2)
-        moves = (moves - (shares * moves).sum(axis=1, keepdims=True)) * shares
+        moves = (moves - (probs * moves).sum(axis=1, keepdims=True)) * probs
         moves *= self.problem.weights[rows, None, None]
         return np.tensordot(moves, contrasts, (1, 1)).swapaxes(1, 2)
 
@@ -117,7 +117,7 @@ class _SoftmaxCurvature(Curvature):
         n_classes, contrasts = self.problem.n_classes, self.problem.contrasts
         blocks = np.zeros((n_classes, n_classes, design.width, design.width))
         for a, b in combinations(range(n_classes), 2):
-            gram = design.gram(self.problem.weights * self.shares[:, a] * self.shares[:, b])
+            gram = design.gram(self.problem.weights * self.probs[:, a] * self.probs[:, b])
             blocks[a, b] = blocks[b, a] = -gram
             blocks[a, a] += gram
             blocks[b, b] += gram
@@ -130,19 +130,19 @@ class _PartitionedCurvature(Curvature, Partitioned):
 
     def __init__(self, parts: Deferred, rank: int) -> None:
         self.parts, self.rank = parts, rank
-        self.sizes = self._sizes = per_part(attrgetter("sizes"), parts)
+        self.traces = self._traces = per_part(attrgetter("traces"), parts)
 
     def total(self) -> np.ndarray:
         if self.rank == 1:
-            return np.array([[self.sizes.sum()]])
+            return np.array([[self.traces.sum()]])
         return over_parts(methodcaller("total"), self.parts)
 
     def times(self, rows: slice, directions: np.ndarray) -> np.ndarray:
         raise NotImplementedError("Only a partition has rows.")
 
     def hessian(self, design: Design) -> np.ndarray:
-        hessian, self._sizes.tally = over_parts(
-            _hessian_and_tally, self.parts, design, merge=(add, Tally.merge)
+        hessian, self._traces.stats = over_parts(
+            _hessian_and_stats, self.parts, design, merge=(add, ArrayStats.merge)
         )
         return hessian
 
@@ -150,6 +150,6 @@ class _PartitionedCurvature(Curvature, Partitioned):
         return over_parts(Curvature.product, self.parts, design, basis)
 
 
-def _hessian_and_tally(curvature: Curvature, design: Design) -> tuple[np.ndarray, Tally]:
+def _hessian_and_stats(curvature: Curvature, design: Design) -> tuple[np.ndarray, ArrayStats]:
     """Whoever asks for the Hessian asks about the sizes next: this spares them a pass."""
-    return curvature.hessian(design), Tally.of(curvature.sizes)
+    return curvature.hessian(design), ArrayStats.of(curvature.traces)

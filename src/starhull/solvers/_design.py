@@ -29,7 +29,7 @@ Visitor = Callable[[slice, np.ndarray], np.ndarray | None]
 _TASK_CELLS, _MAX_TASKS = 2**19, 16
 _BLOCK_CELLS = 2**16
 _SAMPLED_ROWS = 63
-_SPARSE_SHARE, _SPARSE_CELLS = 0.12, 10**6  # Dense input this empty and large is converted.
+_MAX_DENSITY, _MIN_SPARSE_CELLS = 0.12, 10**6  # Dense input this empty and large is converted.
 
 
 class NotFinite(InputError):
@@ -50,7 +50,7 @@ def make_design(X: Any, intercept: bool, pool: Pool) -> "Design":
         return PartitionedDesign(Deferred(_shifted, X, shift, intercept), shift, intercept, costs)
     if not sparse.issparse(X):
         X = X if X.flags.forc else np.ascontiguousarray(X)
-        if X.size < _SPARSE_CELLS or np.mean(_sample_rows(X) != 0) > _SPARSE_SHARE:
+        if X.size < _MIN_SPARSE_CELLS or np.mean(_sample_rows(X) != 0) > _MAX_DENSITY:
             # Unlike a mean, a median is exact for a constant column and is not moved by outliers.
             sample = np.sort(_sample_rows(X), axis=0) if intercept else np.zeros((1, X.shape[1]))
             return DenseDesign(X, sample[len(sample) // 2].astype(np.float64), intercept, pool)
@@ -75,7 +75,7 @@ def csr_views(X: Any) -> kernels.Csr:
 
 def _shift_and_costs(X: Any, intercept: bool) -> tuple[np.ndarray, np.ndarray]:
     design = make_design(X, intercept, Pool(1))
-    return design.shift, np.array([design.cells, design.gram_cells]) / design.n_rows
+    return design.shift, np.array([design.cost, design.gram_cost]) / design.n_rows
 
 
 def _shifted(X: Any, shift: np.ndarray, intercept: bool, pool: Pool | None = None) -> "Design":
@@ -122,12 +122,12 @@ def _read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
 
 
 class Design:
-    """`width` counts the intercept's column. `cells` and `gram_cells` measure work."""
+    """`width` counts the intercept's column. `cost` and `gram_cost` measure work."""
 
     data: Any  # For the kernels.
-    height: int  # Rows in a block that the fused kernel keeps in the cache.
-    cells: int
-    gram_cells: float
+    block_size: int  # Rows in a block that the fused kernel keeps in the cache.
+    cost: int
+    gram_cost: float
 
     def __init__(self, X: Any, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
         self.X, self.shift, self.intercept, self.pool = X, shift, intercept, pool
@@ -145,7 +145,7 @@ class Design:
         if work < 2 * _TASK_CELLS:
             return run((0, self.n_rows))
         # Each task returns an array of its own, so large results call for fewer tasks.
-        n_tasks = min(work / _TASK_CELLS, _MAX_TASKS, self.cells / (64 * prod(shape) + 1))
+        n_tasks = min(work / _TASK_CELLS, _MAX_TASKS, self.cost / (64 * prod(shape) + 1))
         tasks = split_range(0, self.n_rows, 2 * int(max(1, n_tasks / 2)))
         return reduce(iadd, self.pool.map(run, tasks))
 
@@ -154,7 +154,7 @@ class Design:
         sums = self.add_up(
             lambda a, b, out: kernels.add_moments(self.data, self.shift, weights[a:b], a, out),
             (2, self.width),
-            self.cells,
+            self.cost,
         )
         sums[:, self.n_features :] = weights.sum()
         return sums
@@ -163,13 +163,13 @@ class Design:
         """Call `visit(rows, A[rows] @ matrix)` on blocks, and sum A[rows]' @ each result."""
         matrix = np.ascontiguousarray(matrix)
         # Few enough rows that a dense block and its product with the matrix stay in the cache.
-        height = max(64, _BLOCK_CELLS // max(matrix.shape[1], self.cells // self.n_rows, 1))
+        block_size = max(64, _BLOCK_CELLS // max(matrix.shape[1], self.cost // self.n_rows, 1))
 
         def add(start: int, stop: int, total: np.ndarray) -> None:
-            for top in range(start, stop, height):
-                self._sweep_block(slice(top, min(top + height, stop)), matrix, visit, total)
+            for first in range(start, stop, block_size):
+                self._sweep_block(slice(first, min(first + block_size, stop)), matrix, visit, total)
 
-        return self.add_up(add, matrix.shape, (self.cells + 8 * self.n_rows) * matrix.shape[1] / 4)
+        return self.add_up(add, matrix.shape, (self.cost + 8 * self.n_rows) * matrix.shape[1] / 4)
 
     def to_original(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weights and the intercept for the unshifted columns."""
@@ -195,26 +195,26 @@ class DenseDesign(Design):
     def __init__(self, X: np.ndarray, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
         super().__init__(X, shift, intercept, pool)
         self.data = _read_only(X if X.flags.forc else np.ascontiguousarray(X))
-        self.cells = self.n_rows * self.width
-        self.gram_cells = self.cells * (3 + self.width / 14)
-        by_rows = self.data.flags.c_contiguous
-        self.height = int(max(8, min(2**12 // (self.width + 1), 256))) // 8 * 8 if by_rows else 2048
+        self.cost = self.n_rows * self.width
+        self.gram_cost = self.cost * (3 + self.width / 14)
+        n_cached = int(max(8, min(2**12 // (self.width + 1), 256))) // 8 * 8
+        self.block_size = n_cached if self.data.flags.c_contiguous else 2048
         self._ones = np.ones(self.width)
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         """With `scales`, which must bring the columns near size 1, the products are in float32."""
         rows = np.flatnonzero(weights)
         factors, dtype = np.sqrt(weights[rows]), np.float64 if scales is None else np.float32
-        height = max(512, _BLOCK_CELLS // self.width)
+        block_size = max(512, _BLOCK_CELLS // self.width)
 
         def add(start: int, stop: int, total: np.ndarray) -> None:
             start, stop = (len(rows) * edge // self.n_rows for edge in (start, stop))
-            for top in range(start, stop, height):
-                some = slice(top, min(top + height, stop))
+            for first in range(start, stop, block_size):
+                some = slice(first, min(first + block_size, stop))
                 block = self.rows(rows[some], factors[some], scales, dtype)
                 total += block.T @ block
 
-        work = self.gram_cells * len(rows) / self.n_rows / 8
+        work = self.gram_cost * len(rows) / self.n_rows / 8
         gram = self.add_up(add, (self.width, self.width), work)
         return gram if scales is None else gram / scales / scales[:, None]
 
@@ -238,14 +238,14 @@ class SparseDesign(Design):
         super().__init__(X, shift, intercept, pool)
         X.sort_indices()
         self.data = csr_views(X)
-        self.cells, self.height = 3 * X.nnz + self.n_rows, 256
-        self.gram_cells = 2.5 * X.nnz * (3 + X.nnz / self.n_rows) + self.width**2
+        self.cost, self.block_size = 3 * X.nnz + self.n_rows, 256
+        self.gram_cost = 2.5 * X.nnz * (3 + X.nnz / self.n_rows) + self.width**2
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         lower = self.add_up(
             lambda a, b, out: kernels.csr_gram(self.data, weights[a:b], a, out),
             (self.n_features + 1, self.n_features + 1),
-            self.gram_cells,
+            self.gram_cost,
         )[: self.width, : self.width]
         return lower + np.tril(lower, -1).T
 
@@ -260,14 +260,14 @@ class SparseDesign(Design):
 class PartitionedDesign(Design, Partitioned):
     """A design for each partition, all with one shift. It has their sums, but no rows to sweep.
 
-    `costs` holds `cells` and `gram_cells` for one row.
+    `costs` holds `cost` and `gram_cost` for one row.
     """
 
     def __init__(self, parts: Deferred, shift: np.ndarray, intercept: bool, costs: Any) -> None:
         self.parts, self.shift, self.intercept, self.costs = parts, shift, intercept, costs
         self.n_rows, self.n_features = len(parts), len(shift)
         self.width = self.n_features + intercept
-        self.cells, self.gram_cells = costs * self.n_rows
+        self.cost, self.gram_cost = costs * self.n_rows
 
     def moments(self, weights: np.ndarray) -> np.ndarray:
         return over_parts(Design.moments, self, weights)

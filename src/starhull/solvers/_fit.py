@@ -10,20 +10,20 @@ from starhull.losses import Loss, Softmax, Squared, is_compiled
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._design import Design, check_squares
 from starhull.solvers._held_out import (
-    Folds,
+    FoldPredictor,
     HeldOutPredictor,
-    LeaveOneOut,
+    LeaveOneOutPredictor,
     Splits,
     suits_leave_one_out,
 )
 from starhull.solvers._kinks import is_kinked, refuse_kinks
-from starhull.solvers._path import first_guesses, walk_path
-from starhull.solvers._problem import NO_OFFSET, PartitionedProblem, Problem
-from starhull.solvers._solution import Status
+from starhull.solvers._path import initial_alphas, search_path
+from starhull.solvers._problem import NO_OFFSET, LinearProblem, PartitionedProblem
+from starhull.solvers._solution import SolverStatus
 from starhull.solvers._solve import null_model, solve
 
 # Fits along the path only have to rank alphas. These are shares of the null risk.
-_PATH_TOLERANCE, _KINK_PATH_TOLERANCE, _INDIFFERENCE = 1e-7, 1e-3, 1e-7
+_PATH_TOLERANCE, _KINK_PATH_TOLERANCE, _MIN_GAIN = 1e-7, 1e-3, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,8 @@ class LinearFit:
     intercepts: np.ndarray
     objective: float
     gap: float
-    target: float
-    status: Status
+    gap_tol: float
+    status: SolverStatus
     n_iter: int
 
 
@@ -90,7 +90,7 @@ class LinearTask:
         # NumPy code may index by a class; the kernels for one score take floats.
         wants_indices = n_classes or (loss.task == "classification" and not is_compiled(loss))
         offset = NO_OFFSET if offset is None else offset
-        kind = PartitionedProblem if is_partitioned else Problem
+        kind = PartitionedProblem if is_partitioned else LinearProblem
         ys = (y * 1 if wants_indices else y - self.y_shift for y in targets)
         self.problems = [
             kind(design, loss, y, weights, moments, 0.0, offset, n_classes) for y in ys
@@ -112,52 +112,45 @@ class LinearTask:
         """The alpha of least held-out loss. The next `fit` starts from its solution."""
         first = self.problems[0]
         tolerance = _KINK_PATH_TOLERANCE if is_kinked(first) else _PATH_TOLERANCE
-        targets = tolerance * np.array(self.null_risks)
-        each = list(zip(self.problems, self.starts, targets, strict=True))
-        guesses = self._guesses()
-        judges: list[HeldOutPredictor]
+        gap_tols = tolerance * np.array(self.null_risks)
+        guesses = self._initial_alphas()
+        problems = [replace(problem, alpha=guesses[0]) for problem in self.problems]
+        each = zip(problems, self.starts, gap_tols, strict=True)
+        predictors: list[HeldOutPredictor]
         if splits is None and suits_leave_one_out(first):
-            judges = [LeaveOneOut(replace(p, alpha=guesses[0]), s, t, max_iter) for p, s, t in each]
+            predictors = [LeaveOneOutPredictor(*arguments, max_iter) for arguments in each]
             method = "leave-one-out" if type(first.loss) is Squared else "approximate leave-one-out"
         else:
             splits = default_splits() if splits is None else splits
-            judges = [
-                Folds(replace(p, alpha=guesses[0]), s, t, max_iter, splits) for p, s, t in each
-            ]
+            predictors = [FoldPredictor(*arguments, max_iter, splits) for arguments in each]
             method = "folds"
-        min_gain = _INDIFFERENCE * sum(self.null_risks)
-        best, trials = walk_path(self.problems, judges, guesses, min_gain, keep)
+        min_gain = _MIN_GAIN * sum(self.null_risks)
+        best, trials = search_path(self.problems, predictors, guesses, min_gain, keep)
         self.starts = best.coefficients
         alphas, losses = np.array([(trial.alpha, trial.risk) for trial in trials]).T
-        scores = {
-            trial.alpha: (trial.scores[0] if len(judges) == 1 else np.column_stack(trial.scores))
-            + self.y_shift
-            for trial in trials
-            if keep
-        }
-        rows = np.arange(0) if isinstance(first, Partitioned) else judges[0].rows
+        join = np.column_stack if len(predictors) > 1 else np.concatenate
+        scores = {trial.alpha: join(trial.scores) + self.y_shift for trial in trials if keep}
+        rows = np.arange(0) if isinstance(first, Partitioned) else predictors[0].rows
         return best.alpha, AlphaPath(alphas, losses, method, rows, scores)
 
     def fit(self, alpha: float, radius: float | None, tol: float, max_iter: int) -> LinearFit:
         """Solve until each gap is at most `tol` times the risk of the best constant."""
-        targets = [max(tol * risk, self._resolution()) for risk in self.null_risks]
+        gap_tols = [max(tol * risk, self._resolution()) for risk in self.null_risks]
         solutions = [
-            solve(
-                replace(problem, alpha=alpha), start, target, max_iter, radius, target * tol / 1000
-            )
-            for problem, start, target in zip(self.problems, self.starts, targets, strict=True)
+            solve(replace(p, alpha=alpha), start, gap_tol, max_iter, radius, gap_tol * tol / 1000)
+            for p, start, gap_tol in zip(self.problems, self.starts, gap_tols, strict=True)
         ]
         contrasts = self.problems[0].contrasts
         stacked = np.hstack([solution.coefficients @ contrasts for solution in solutions])
         weights, intercepts = self.design.to_original(stacked)
-        failures = [s.status for s in solutions if s.status is not Status.CONVERGED]
+        failures = [s.status for s in solutions if s.status is not SolverStatus.CONVERGED]
         return LinearFit(
             weights=np.ascontiguousarray(weights.T),
             intercepts=intercepts + self.y_shift,
             objective=float(sum(solution.objective for solution in solutions)),
             gap=float(sum(solution.gap for solution in solutions)),
-            target=sum(targets),
-            status=failures[0] if failures else Status.CONVERGED,
+            gap_tol=sum(gap_tols),
+            status=failures[0] if failures else SolverStatus.CONVERGED,
             n_iter=max(1, *(solution.n_iter for solution in solutions)),
         )
 
@@ -167,18 +160,18 @@ class LinearTask:
         is_count = problem.loss.task == "regression" and problem.loss.takes == "scores"
         return 1e-14 * float(over_parts(np.dot, problem.weights, problem.y)) if is_count else 0.0
 
-    def _guesses(self) -> np.ndarray:
+    def _initial_alphas(self) -> np.ndarray:
         problem, n_features = self.problems[0], self.design.n_features
         total = problem.weights.sum()
         variances = problem.moments - self.design.intercept * self.sums**2 / total
         variances[variances < 1e-12 * problem.moments] = 0.0
         scores = problem.evaluate(null_model(problem)[0]).scores
         if is_kinked(problem):  # The curvature of a parabola with the same slopes and risk.
-            slopes = problem.loss.gradient(scores, problem.y)
-            bend = problem.weights @ slopes**2 / (2 * self.null_risks[0] or 1.0)
+            gradients = problem.loss.gradient(scores, problem.y)
+            mean_hessian = problem.weights @ gradients**2 / (2 * self.null_risks[0] or 1.0)
         else:
-            bend = curvature_at(problem, scores).sizes.sum() / total / problem.rank
-        return first_guesses(variances[:n_features], bend or 1.0, self.count)
+            mean_hessian = curvature_at(problem, scores).traces.sum() / total / problem.rank
+        return initial_alphas(variances[:n_features], mean_hessian or 1.0, self.count)
 
 
 def _rough_median(y: np.ndarray) -> float:

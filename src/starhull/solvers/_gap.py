@@ -22,32 +22,32 @@ from starhull.solvers._curvature import Curvature, curvature_at
 from starhull.solvers._design import Design
 from starhull.solvers._loss_kernels import fenchel_young
 from starhull.solvers._preconditioners import MAX_FACTORED
-from starhull.solvers._problem import Point, Problem
+from starhull.solvers._problem import Iterate, LinearProblem
 from starhull.solvers._whitening import whiten, whiten_hessian
 
 _FREE = 1e-9  # A column is free if alpha is under this share of its curvature.
 _EPSILON = np.finfo(np.float64).eps
 
 
-class Certificate(NamedTuple):
+class GapBound(NamedTuple):
     gap: float
     score_step: float  # The most that the Newton step over the free columns moves a score.
 
 
-class Gauge:
-    """Measures the gap of points of one problem. `bend` is the loss's typical second derivative."""
+class DualityGap:
+    """Measures the gap at points of one problem. `mean_hessian` is the loss's mean over rows."""
 
-    def __init__(self, problem: Problem, bend: float) -> None:
+    def __init__(self, problem: LinearProblem, mean_hessian: float) -> None:
         design = problem.design
         self.problem = problem
-        is_free = problem.penalties[:, 0] <= _FREE * bend * problem.moments
+        is_free = problem.penalties[:, 0] <= _FREE * mean_hessian * problem.moments
         is_free[design.n_features :] = True
         if np.count_nonzero(is_free[: design.n_features]) > design.n_features / 4:
             is_free |= problem.size <= MAX_FACTORED  # Cheaper than a copy of those columns.
         if np.count_nonzero(is_free) * problem.rank > MAX_FACTORED:
             is_free[: design.n_features] = False
         self.is_free, self.features = is_free, np.flatnonzero(is_free[: design.n_features])
-        self.spread = problem.moments[~is_free].sum()
+        self.penalised_moments = problem.moments[~is_free].sum()
         self.has_bound = problem.alpha > 0 or bool(is_free.all())
         self._design: Design | None = design if is_free.all() else None
 
@@ -57,7 +57,7 @@ class Gauge:
         self._design = self._design or self.problem.design.select(self.features)
         return self._design
 
-    def forecast(self, gradient: np.ndarray) -> float:
+    def estimate(self, gradient: np.ndarray) -> float:
         """About what the penalised columns will add to the gap. It costs no pass."""
         if self.is_free.all() or not self.has_bound:
             return 0.0
@@ -65,15 +65,15 @@ class Gauge:
         return self._penalised_part(gradient, float((gradient[self.is_free] ** 2 / moments).sum()))
 
     def measure(
-        self, point: Point, loss: Loss | None = None, scores: np.ndarray | None = None
-    ) -> Certificate:
+        self, point: Iterate, loss: Loss | None = None, scores: np.ndarray | None = None
+    ) -> GapBound:
         """The gap at a point. With `loss` and its `scores`, the problem's own only lends slopes."""
         problem = self.problem
         loss, scores = loss or problem.loss, point.scores if scores is None else scores
         if not self.has_bound or not loss._has_conjugate:
-            return Certificate(np.inf, 0.0)
+            return GapBound(np.inf, 0.0)
         curvature, gradient = curvature_at(problem, point.scores), problem.gradient(point)
-        step, unexplained = self._newton_step(curvature, gradient[self.is_free])
+        step, flat_gradient = self._newton_step(curvature, gradient[self.is_free])
         free = self.design if len(self.features) else None
         arguments = problem, curvature, point.scores, free, step, loss, scores
         sums, largest = over_parts(_dual_sums, *arguments, merge=(add, np.maximum))
@@ -81,9 +81,9 @@ class Gauge:
         gap = max(mismatch, 0.0) + float(np.vdot(problem.penalties[self.is_free] * step, step)) / 2
         gap += self._penalised_part(gradient, change)
         # Along a direction with no curvature, the gradient must be rounding error alone.
-        if np.isnan(gap) or unexplained > 1e-12 * np.sqrt(duals) + 8 * _EPSILON * np.sqrt(size):
-            return Certificate(np.inf, largest)
-        return Certificate(1.001 * gap + 4 * _EPSILON * size, largest)
+        if np.isnan(gap) or flat_gradient > 1e-12 * np.sqrt(duals) + 8 * _EPSILON * np.sqrt(size):
+            return GapBound(np.inf, largest)
+        return GapBound(1.001 * gap + 4 * _EPSILON * size, largest)
 
     def _newton_step(self, curvature: Curvature, gradient: np.ndarray) -> tuple[np.ndarray, float]:
         """The step, and the largest gradient along a flat direction, per unit of the columns."""
@@ -98,19 +98,20 @@ class Gauge:
             whitening = whiten(total, lambda basis: total @ basis)
         moments = np.repeat(self.problem.moments[self.is_free], self.problem.rank)
         lengths = np.sqrt(moments @ whitening.null**2)
-        rises = np.abs(gradient.ravel() @ whitening.null)
-        unexplained = (rises / np.where(lengths > 0, lengths, 1)).max(initial=0)
-        return -whitening.solve(gradient), unexplained
+        components = np.abs(gradient.ravel() @ whitening.null)
+        flat_gradient = (components / np.where(lengths > 0, lengths, 1)).max(initial=0)
+        return -whitening.solve(gradient), flat_gradient
 
     def _penalised_part(self, gradient: np.ndarray, squared_change: float) -> float:
         if self.is_free.all():
             return 0.0
-        norm = np.linalg.norm(gradient[~self.is_free]) + np.sqrt(self.spread * squared_change)
+        added = np.sqrt(self.penalised_moments * squared_change)
+        norm = np.linalg.norm(gradient[~self.is_free]) + added
         return float(norm**2 / (2 * self.problem.alpha))
 
 
 def _dual_sums(
-    problem: Problem,
+    problem: LinearProblem,
     curvature: Curvature,
     own_scores: np.ndarray,
     free: Design | None,
@@ -127,10 +128,10 @@ def _dual_sums(
 
     def visit(rows: slice, moves: np.ndarray) -> None:
         y, weights = problem.y[rows], problem.weights[rows]
-        slopes = problem.loss.gradient(own_scores[rows], y)
+        grads = problem.loss.gradient(own_scores[rows], y)
         change = curvature.times(rows, moves[:, :, None])[:, :, 0] @ problem.contrasts
-        change = (change.T / (weights + (weights == 0))).T.reshape(slopes.shape)
-        duals = slopes + change
+        change = (change.T / (weights + (weights == 0))).T.reshape(grads.shape)
+        duals = grads + change
         squares = [(np.square(a).T @ weights).sum() for a in (change, duals)]
         largest = np.abs(moves if len(moves) == 1 else moves[weights > 0]).max(initial=0.0)
         mismatch, size = _fenchel_young(loss, scores[rows], duals, y, weights)
@@ -140,7 +141,7 @@ def _dual_sums(
         free.sweep(step, visit)
     else:
         problem.map_chunks(lambda rows: visit(rows, step.sum(axis=0, keepdims=True)))
-    table = np.array([sums[top] for top in sorted(sums)])
+    table = np.array([sums[start] for start in sorted(sums)])
     return table[:, :4].sum(axis=0), table[:, 4].max()
 
 

@@ -11,20 +11,20 @@ import numpy as np
 
 from starhull._runtime import InputError, Partitioned, in_first_part, over_parts
 from starhull.losses import loss_name
-from starhull.solvers._descent import Descent
-from starhull.solvers._gap import Gauge
-from starhull.solvers._problem import Problem
-from starhull.solvers._solution import Solution, Status
+from starhull.solvers._descent import Lbfgs
+from starhull.solvers._gap import DualityGap
+from starhull.solvers._problem import LinearProblem
+from starhull.solvers._solution import Solution, SolverStatus
 
 _MAX_ROUNDS = 200
 
 
-def is_kinked(problem: Problem) -> bool:
+def is_kinked(problem: LinearProblem) -> bool:
     """Whether it needs the `KinkSolver`. A partitioned problem has passed `refuse_kinks`."""
     return not isinstance(problem, Partitioned) and _has_kink(problem)
 
 
-def refuse_kinks(problem: Problem) -> None:
+def refuse_kinks(problem: LinearProblem) -> None:
     """The rounds keep a slope for each row, which a pass over partitions cannot make anew."""
     if not _has_kink(problem):
         return
@@ -41,7 +41,7 @@ def refuse_kinks(problem: Problem) -> None:
     )
 
 
-def _has_kink(problem: Problem) -> bool:
+def _has_kink(problem: LinearProblem) -> bool:
     """Whether the loss has a kink, or as good as: a Huber loss with a tiny delta, or p near 1."""
     loss = problem.loss
     if not loss.smooth or not loss._can_be_rounded:
@@ -50,7 +50,7 @@ def _has_kink(problem: Problem) -> bool:
     return bool(loss.hessian(small, 0.0) * small < 0.35 * loss.gradient(small, 0.0))
 
 
-def _spread(problem: Problem) -> float:
+def _spread(problem: LinearProblem) -> float:
     deviations = abs(problem.y - in_first_part(np.median, problem.y))
     return float(over_parts(np.dot, deviations, problem.weights) / problem.weights.sum()) or 1.0
 
@@ -58,59 +58,59 @@ def _spread(problem: Problem) -> float:
 class KinkSolver:
     """Solves one problem after another on the same data, each from the last solution."""
 
-    def __init__(self, problem: Problem, start: np.ndarray, max_iter: int) -> None:
+    def __init__(self, problem: LinearProblem, start: np.ndarray, max_iter: int) -> None:
         point = problem.evaluate(start)
         self.scale = 1.0  # A score's size over a slope's; for margins, both are 1.
         if problem.loss.task == "regression":
             spread = _spread(problem)
-            slopes = problem.loss.gradient(np.array([-spread, spread]), 0.0)
-            self.scale = spread / float(np.abs(slopes).max())
-        self.width, self.slopes, self.scores = self.scale, np.zeros(len(problem.y)), point.scores
-        self.descent = Descent(self._rounded(problem), start, max_iter)
+            grads = problem.loss.gradient(np.array([-spread, spread]), 0.0)
+            self.scale = spread / float(np.abs(grads).max())
+        self.width, self.grads, self.scores = self.scale, np.zeros(len(problem.y)), point.scores
+        self.descent = Lbfgs(self._rounded(problem), start, max_iter)
 
-    def approach(self, problem: Problem, target: float) -> np.ndarray:
-        return self.solve(problem, target).coefficients
+    def solve_roughly(self, problem: LinearProblem, gap_tol: float) -> np.ndarray:
+        return self.solve(problem, gap_tol).coefficients
 
-    def solve(self, problem: Problem, target: float) -> Solution:
-        """Iterate until the gap is at most `target`, or say why it is not."""
+    def solve(self, problem: LinearProblem, gap_tol: float) -> Solution:
+        """Iterate until the gap is at most `gap_tol`, or say why it is not."""
         descent, best = self.descent, None
         lower = 0.0 if problem.loss._is_never_negative else -np.inf
         self.width = min(self.scale, max(self.width * 16, self.scale / 100))
-        effort = 1e-2 * max(target, problem.objective(descent.point))
+        inner_tol = 1e-2 * max(gap_tol, problem.objective(descent.point))
         for _ in range(_MAX_ROUNDS):
             rounded = self._rounded(problem)
-            descent.retarget(rounded)
-            self.gauge = gauge = Gauge(rounded, 1 / self.scale)
+            descent.set_problem(rounded)
+            self.duality_gap = duality_gap = DualityGap(rounded, 1 / self.scale)
             first_iteration = descent.n_iter
-            while descent.decrement + gauge.forecast(descent.gradient) > effort:
-                if descent.is_spent or not descent.step():
+            while descent.decrement + duality_gap.estimate(descent.gradient) > inner_tol:
+                if descent.at_max_iter or not descent.step():
                     break
             point = descent.point
-            scores = point.scores - self.width * self.slopes
+            scores = point.scores - self.width * self.grads
             risk = problem.risk_on_line(scores, scores, 0.0)[0]
             objective = problem.objective(point._replace(risk=risk))
-            lower = max(lower, objective - gauge.measure(point, problem.loss, scores).gap)
+            lower = max(lower, objective - duality_gap.measure(point, problem.loss, scores).gap)
             if best is None or objective < best.objective:
-                best = Solution(point.coefficients, objective, 0, Status.STALLED, 0)
+                best = Solution(point.coefficients, objective, 0, SolverStatus.STALLED, 0)
                 self.scores = scores
-            self.slopes = slopes = rounded.loss.gradient(point.scores, problem.y)
+            self.grads = grads = rounded.loss.gradient(point.scores, problem.y)
             gap = max(0.0, best.objective - lower)
-            if gap <= target or descent.is_spent:
+            if gap <= gap_tol or descent.at_max_iter:
                 break
             # What rounding the kink costs at this point: the rest of the gap is the descent's.
-            conjugates = problem.loss.conjugate(slopes, problem.y)
-            mismatch = risk + problem.weights @ (conjugates - slopes * scores)
-            effort = max(min(effort, mismatch, gap) / 8, min(target, effort) / 4)
-            if mismatch > target / 4:
+            conjugates = problem.loss.conjugate(grads, problem.y)
+            mismatch = risk + problem.weights @ (conjugates - grads * scores)
+            inner_tol = max(min(inner_tol, mismatch, gap) / 8, min(gap_tol, inner_tol) / 4)
+            if mismatch > gap_tol / 4:
                 is_easy = descent.n_iter - first_iteration < 40
                 self.width = max(self.width / (4 if is_easy else 1.5), 1e-8 * self.scale)
         assert best is not None
-        failure = Status.ITERATION_LIMIT if descent.is_spent else Status.STALLED
-        if gap > target and not gauge.has_bound:
-            gap, failure = np.inf, Status.NO_BOUND
-        status = Status.CONVERGED if gap <= target else failure
+        failure = SolverStatus.ITERATION_LIMIT if descent.at_max_iter else SolverStatus.STALLED
+        if gap > gap_tol and not duality_gap.has_bound:
+            gap, failure = np.inf, SolverStatus.NO_BOUND
+        status = SolverStatus.CONVERGED if gap <= gap_tol else failure
         return replace(best, gap=gap, status=status, n_iter=descent.n_iter)
 
-    def _rounded(self, problem: Problem) -> Problem:
-        offset = self.width * self.slopes + (problem.offset if len(problem.offset) else 0.0)
+    def _rounded(self, problem: LinearProblem) -> LinearProblem:
+        offset = self.width * self.grads + (problem.offset if len(problem.offset) else 0.0)
         return replace(problem, loss=problem.loss._rounded(self.width), offset=offset)

@@ -25,25 +25,25 @@ def risk_and_gradient(
     `data` holds the targets, the weights, and offsets that may be empty. Each block of rows goes
     forward, through the loss and backward while it is in the cache.
     """
-    n_features, (start, stop, height), risk = len(shift), rows, 0.0
+    n_features, (start, stop, block_size), risk = len(shift), rows, 0.0
     bias = coefficients[n_features] if len(coefficients) > n_features else 0.0
-    slopes, total_slope = np.empty(height), 0.0
-    for top in range(start, stop, height):
-        end = min(top + height, stop)
-        s, y = scores[top:end], data[0][top:end]
-        weights, offsets = data[1][top:end], data[2][top:end]
-        forward(X, shift, coefficients, top, s)
+    grads, bias_gradient = np.empty(block_size), 0.0
+    for first in range(start, stop, block_size):
+        end = min(first + block_size, stop)
+        s, y = scores[first:end], data[0][first:end]
+        weights, offsets = data[1][first:end], data[2][first:end]
+        forward(X, shift, coefficients, first, s)
         for i in range(len(offsets)):
             s[i] += offsets[i]
         for i in range(len(s)):
             s[i] += bias
             # A row of weight 0 may have an infinite loss.
             risk += where(weights[i] > 0, weights[i] * loss.value(s[i], y[i]), 0.0)
-            slopes[i] = where(weights[i] > 0, weights[i] * loss.gradient(s[i], y[i]), 0.0)
-            total_slope += slopes[i]
-        backward(X, shift, slopes[: len(s)], top, gradient)
+            grads[i] = where(weights[i] > 0, weights[i] * loss.gradient(s[i], y[i]), 0.0)
+            bias_gradient += grads[i]
+        backward(X, shift, grads[: len(s)], first, gradient)
     if len(gradient) > n_features:
-        gradient[n_features] += total_slope
+        gradient[n_features] += bias_gradient
     return risk
 
 
@@ -89,18 +89,18 @@ def fenchel_young(
 
 
 @kernel(reorder=True)
-def softmax_slopes(
+def softmax_gradients(
     scores: np.ndarray, y: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> float:
     """`Softmax`, fused: write the weighted gradient of each row, and return the weighted loss."""
     n_rows, n_classes = scores.shape
     totals, risk = np.empty(n_rows), 0.0
     for i in range(n_rows):
-        top = scores[i, 0]
+        largest = scores[i, 0]
         for k in range(n_classes):
-            top = where(scores[i, k] > top, scores[i, k], top)
+            largest = where(scores[i, k] > largest, scores[i, k], largest)
         for k in range(n_classes):
-            out[i, k] = difference(scores[i, k], top)
+            out[i, k] = difference(scores[i, k], largest)
         risk -= weights[i] * out[i, y[i]]
     flat = out.reshape(-1)
     for cell in range(len(flat)):

@@ -53,18 +53,18 @@ def _by_storage(by_rows: Any, by_columns: Any, csr: Any) -> Any:
 
 
 @inlined
-def _four_rows(X: Any, top: int, i: int, count: int) -> tuple[int, int, int, int]:
-    first, stride, last = address_of(X) + top * X.strides[0], X.strides[0], count - 1
+def _four_rows(X: Any, start: int, i: int, count: int) -> tuple[int, int, int, int]:
+    first, stride, last = address_of(X) + start * X.strides[0], X.strides[0], count - 1
     others = min(i + 1, last) * stride, min(i + 2, last) * stride, min(i + 3, last) * stride
     return first + i * stride, first + others[0], first + others[1], first + others[2]
 
 
-def _forward_rows(X: Any, shift: Any, w: Any, top: int, out: Any) -> None:
+def _forward_rows(X: Any, shift: Any, w: Any, start: int, out: Any) -> None:
     like, size, whole, last = X[0, 0], X.itemsize, len(shift) // WIDTH * WIDTH, len(out) - 1
     # Memory delivers half of the next block now, and the other half on the way back.
-    ahead = address_of(X) + (top + len(out)) * X.strides[0]
+    ahead = address_of(X) + (start + len(out)) * X.strides[0]
     for i in range(0, len(out), 4):
-        x0, x1, x2, x3 = _four_rows(X, top, i, len(out))
+        x0, x1, x2, x3 = _four_rows(X, start, i, len(out))
         v0 = v1 = v2 = v3 = splat(0.0)
         for j in range(0, whole, WIDTH):
             prefetch(ahead)
@@ -85,12 +85,12 @@ def _forward_rows(X: Any, shift: Any, w: Any, top: int, out: Any) -> None:
         out[i], out[min(i + 1, last)], out[min(i + 2, last)], out[min(i + 3, last)] = s0, s1, s2, s3
 
 
-def _forward_columns(X: Any, shift: Any, w: Any, top: int, out: Any) -> None:
+def _forward_columns(X: Any, shift: Any, w: Any, start: int, out: Any) -> None:
     out[:] = 0.0
-    last, end = len(shift) - 1, top + len(out)
+    last, end = len(shift) - 1, start + len(out)
     for j in range(0, len(shift), 4):
         j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-        x0, x1, x2, x3 = X[top:end, j], X[top:end, j1], X[top:end, j2], X[top:end, j3]
+        x0, x1, x2, x3 = X[start:end, j], X[start:end, j1], X[start:end, j2], X[start:end, j3]
         w0, w1, w2, w3 = w[j], w[j1] * (j1 > j), w[j2] * (j2 > j1), w[j3] * (j3 > j2)
         m0, m1, m2, m3 = shift[j], shift[j1], shift[j2], shift[j3]
         for i in range(len(out)):
@@ -98,19 +98,19 @@ def _forward_columns(X: Any, shift: Any, w: Any, top: int, out: Any) -> None:
             out[i] += difference(x2[i], m2) * w2 + difference(x3[i], m3) * w3
 
 
-def _forward_csr(X: Any, shift: Any, w: Any, top: int, out: Any) -> None:
+def _forward_csr(X: Any, shift: Any, w: Any, start: int, out: Any) -> None:
     for i in range(len(out)):
         total = 0.0
-        for entry in range(X.indptr[top + i], X.indptr[top + i + 1]):
+        for entry in range(X.indptr[start + i], X.indptr[start + i + 1]):
             total += X.data[entry] * w[X.indices[entry]]
         out[i] = total
 
 
-def _backward_rows(X: Any, shift: Any, u: Any, top: int, out: Any) -> None:
+def _backward_rows(X: Any, shift: Any, u: Any, start: int, out: Any) -> None:
     like, size, whole, count = X[0, 0], X.itemsize, len(shift) // WIDTH * WIDTH, len(u)
-    ahead = address_of(X) + (top + count) * X.strides[0] + count * whole * size // 2
+    ahead = address_of(X) + (start + count) * X.strides[0] + count * whole * size // 2
     for i in range(0, count, 4):
-        x0, x1, x2, x3 = _four_rows(X, top, i, count)
+        x0, x1, x2, x3 = _four_rows(X, start, i, count)
         u0, u1 = u[i], u[i + 1] if i + 1 < count else 0.0
         u2, u3 = u[i + 2] if i + 2 < count else 0.0, u[i + 3] if i + 3 < count else 0.0
         for j in range(0, whole, WIDTH):
@@ -131,34 +131,34 @@ def _backward_rows(X: Any, shift: Any, u: Any, top: int, out: Any) -> None:
             )
 
 
-def _backward_columns(X: Any, shift: Any, u: Any, top: int, out: Any) -> None:
+def _backward_columns(X: Any, shift: Any, u: Any, start: int, out: Any) -> None:
     for j in range(len(shift)):
-        x, total = X[top : top + len(u), j], 0.0
+        x, total = X[start : start + len(u), j], 0.0
         for i in range(len(u)):
             total += difference(x[i], shift[j]) * u[i]
         out[j] += total
 
 
-def _backward_csr(X: Any, shift: Any, u: Any, top: int, out: Any) -> None:
+def _backward_csr(X: Any, shift: Any, u: Any, start: int, out: Any) -> None:
     for i in range(len(u)):
         factor = u[i]
         if factor != 0.0:
-            for entry in range(X.indptr[top + i], X.indptr[top + i + 1]):
+            for entry in range(X.indptr[start + i], X.indptr[start + i + 1]):
                 out[X.indices[entry]] += X.data[entry] * factor
 
 
-def _moments_rows(X: Any, shift: Any, u: Any, top: int, first: Any, second: Any) -> None:
+def _moments_rows(X: Any, shift: Any, u: Any, start: int, first: Any, second: Any) -> None:
     for i in range(len(u)):
-        x, factor = X[top + i], u[i]
+        x, factor = X[start + i], u[i]
         for j in range(len(shift)):
             centred = difference(x[j], shift[j])
             first[j] += centred * factor
             second[j] += centred * factor * centred
 
 
-def _moments_columns(X: Any, shift: Any, u: Any, top: int, first: Any, second: Any) -> None:
+def _moments_columns(X: Any, shift: Any, u: Any, start: int, first: Any, second: Any) -> None:
     for j in range(len(shift)):
-        x, total, squares = X[top : top + len(u), j], 0.0, 0.0
+        x, total, squares = X[start : start + len(u), j], 0.0, 0.0
         for i in range(len(u)):
             centred = difference(x[i], shift[j])
             total += centred * u[i]
@@ -167,10 +167,10 @@ def _moments_columns(X: Any, shift: Any, u: Any, top: int, first: Any, second: A
         second[j] += squares
 
 
-def _moments_csr(X: Any, shift: Any, u: Any, top: int, first: Any, second: Any) -> None:
+def _moments_csr(X: Any, shift: Any, u: Any, start: int, first: Any, second: Any) -> None:
     for i in range(len(u)):
         factor = u[i]
-        for entry in range(X.indptr[top + i], X.indptr[top + i + 1]):
+        for entry in range(X.indptr[start + i], X.indptr[start + i + 1]):
             value, column = X.data[entry], X.indices[entry]
             first[column] += value * factor
             second[column] += value * factor * value
@@ -182,9 +182,9 @@ _moments = _by_storage(_moments_rows, _moments_columns, _moments_csr)
 
 
 @kernel
-def add_moments(X: Any, shift: np.ndarray, weights: np.ndarray, top: int, out: np.ndarray) -> None:
+def add_moments(X: Any, shift: np.ndarray, w: np.ndarray, start: int, out: np.ndarray) -> None:
     """Add each column's weighted sum to out[0], and its weighted sum of squares to out[1]."""
-    _moments(X, shift, weights, top, out[0], out[1])
+    _moments(X, shift, w, start, out[0], out[1])
 
 
 @kernel
@@ -200,34 +200,34 @@ def copy_rows(X: Any, shift: Any, scales: Any, rows: Any, factors: Any, out: np.
 
 
 @kernel
-def csr_times(X: Csr, matrix: np.ndarray, top: int, out: np.ndarray) -> None:
+def csr_times(X: Csr, matrix: np.ndarray, start: int, out: np.ndarray) -> None:
     """out += X[rows] matrix."""
     for i in range(len(out)):
-        for entry in range(X.indptr[top + i], X.indptr[top + i + 1]):
+        for entry in range(X.indptr[start + i], X.indptr[start + i + 1]):
             value, column = X.data[entry], X.indices[entry]
             for k in range(out.shape[1]):
                 out[i, k] += value * matrix[column, k]
 
 
 @kernel
-def csr_transposed_times(X: Csr, matrix: np.ndarray, top: int, out: np.ndarray) -> None:
+def csr_transposed_times(X: Csr, matrix: np.ndarray, start: int, out: np.ndarray) -> None:
     """out += X[rows]' matrix."""
     for i in range(len(matrix)):
-        for entry in range(X.indptr[top + i], X.indptr[top + i + 1]):
+        for entry in range(X.indptr[start + i], X.indptr[start + i + 1]):
             value, column = X.data[entry], X.indices[entry]
             for k in range(out.shape[1]):
                 out[column, k] += value * matrix[i, k]
 
 
 @kernel
-def csr_gram(X: Csr, weights: np.ndarray, top: int, out: np.ndarray) -> None:
+def csr_gram(X: Csr, weights: np.ndarray, first: int, out: np.ndarray) -> None:
     """Add the lower triangle of [X, 1]' diag(weights) [X, 1]. Indices must be sorted."""
     ones = out[len(out) - 1]
     for i in range(len(weights)):
-        weight, start = weights[i], X.indptr[top + i]
+        weight, start = weights[i], X.indptr[first + i]
         if weight != 0.0:
             ones[len(out) - 1] += weight
-            for entry in range(start, X.indptr[top + i + 1]):
+            for entry in range(start, X.indptr[first + i + 1]):
                 value, column = weight * X.data[entry], X.indices[entry]
                 ones[column] += value
                 out[column, column] += value * X.data[entry]
@@ -236,19 +236,19 @@ def csr_gram(X: Csr, weights: np.ndarray, top: int, out: np.ndarray) -> None:
 
 
 @kernel(reorder=True)
-def count_nonzeros(X: np.ndarray, top: int, out: np.ndarray) -> None:
+def count_nonzeros(X: np.ndarray, start: int, out: np.ndarray) -> None:
     for i in range(len(out)):
-        x, count = X[top + i], 0
+        x, count = X[start + i], 0
         for j in range(len(x)):
             count += x[j] != 0
         out[i] = count
 
 
 @kernel
-def copy_nonzeros(X: np.ndarray, top: int, bottom: int, out: Csr) -> None:
+def copy_nonzeros(X: np.ndarray, start: int, stop: int, out: Csr) -> None:
     """Fill rows of `out`, whose `indptr` is set."""
     found = np.empty(X.shape[1] + 1, np.uint32)
-    for i in range(top, bottom):
+    for i in range(start, stop):
         x, count = X[i], np.uint64(0)
         for j in range(len(x)):  # No branch: where the zeros lie is unpredictable.
             found[count] = j

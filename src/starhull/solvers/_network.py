@@ -63,14 +63,14 @@ class Passes:
             signal = np.maximum(activation, 0, out=activation)
         return self._layers[-1] @ signal
 
-    def backward(self, rows: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    def backward(self, rows: np.ndarray, grads: np.ndarray) -> np.ndarray:
         """The gradient in the parameters, from that in the outputs of the last `forward`."""
         for index in range(len(self._activations), 0, -1):
             activation = self._activations[index - 1]
-            np.matmul(slopes, activation.mT, out=self._layer_gradients[index])
+            np.matmul(grads, activation.mT, out=self._layer_gradients[index])
             weights = self._layers[index][..., :-1].mT
             # NumPy does not hand an outer product to BLAS.
-            slopes = weights * slopes if slopes.shape[1] == 1 else weights @ slopes
-            slopes *= activation[:, :-1] > 0
-        np.matmul(slopes, rows, out=self._layer_gradients[0])
+            grads = weights * grads if grads.shape[1] == 1 else weights @ grads
+            grads *= activation[:, :-1] > 0
+        np.matmul(grads, rows, out=self._layer_gradients[0])
         return self._gradient

@@ -6,7 +6,7 @@ from starhull._runtime import InputError
 from starhull.losses import Loss
 
 
-class Objective:
+class NetworkObjective:
     """The weighted loss of the scores `offset + scale * output`, over its typical slope.
 
     The loss sees the target in its own units, so a Huber threshold keeps its meaning. The
@@ -19,13 +19,13 @@ class Objective:
     ) -> None:
         self.offset, self.scale = offset, np.float64(scale)
         self._loss, self.y, self.weights = loss, y, weights / weights.mean()
-        self._unit = 1.0
+        self._loss_scale = 1.0
         every_row, zeros = np.arange(len(y)), np.zeros((1, len(offset), len(y)))
         if loss.task == "regression":
-            slopes = loss.gradient(self.scores(zeros)[0], y)
-            self._unit = scale * np.sqrt(np.average(slopes**2, weights=weights)) or 1.0
+            grads = loss.gradient(self.scores(zeros)[0], y)
+            self._loss_scale = scale * np.sqrt(np.average(grads**2, weights=weights)) or 1.0
         self.constant_losses = self.losses(zeros, every_row)[0]
-        if not np.isfinite(self._unit + self.constant_losses.sum()):
+        if not np.isfinite(self._loss_scale + self.constant_losses.sum()):
             raise InputError("y is so large that its loss overflows: rescale it.")
 
     def scores(self, outputs: np.ndarray) -> np.ndarray:
@@ -36,14 +36,14 @@ class Objective:
     def losses(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Each network's weighted loss on each of these rows."""
         values = self._loss.value(*self._stacked(outputs, rows))
-        return values.reshape(len(outputs), -1) * (self.weights[rows] / self._unit)
+        return values.reshape(len(outputs), -1) * (self.weights[rows] / self._loss_scale)
 
-    def slopes(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def gradients(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The gradient, in the outputs, of the mean of `losses` over the rows."""
-        slopes = self._loss.gradient(*self._stacked(outputs, rows))
-        factors = self.weights[rows] * (self.scale / self._unit / len(rows))
-        slopes = slopes.reshape(len(outputs), len(rows), -1).mT * factors
-        return slopes.astype(outputs.dtype, order="C")
+        grads = self._loss.gradient(*self._stacked(outputs, rows))
+        factors = self.weights[rows] * (self.scale / self._loss_scale / len(rows))
+        grads = grads.reshape(len(outputs), len(rows), -1).mT * factors
+        return grads.astype(outputs.dtype, order="C")
 
     def _stacked(self, outputs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores and targets of all the networks, end to end, as a loss takes them."""

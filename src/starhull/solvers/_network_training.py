@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starhull.optimize import Optimizer, update
+from starhull.optimize import Optimizer, apply_update
 from starhull.solvers._network import Architecture, Passes
-from starhull.solvers._network_objective import Objective
+from starhull.solvers._network_objective import NetworkObjective
 
 MAX_CHECKPOINTS = 10  # Of each restart.
-_MAX_STEPS_PER_ROUND = 200  # A round ends in a checkpoint: it is an epoch, or this many steps.
+_MAX_STEPS_PER_CHECKPOINT = 200  # A round ends in a checkpoint: it is an epoch, or this many steps.
 _AVERAGING = 4  # Step t counts in the average about as t^3 (Shamir and Zhang, 2013).
-_DIVERGED = 5.0  # A round's training loss, in units of the constant's.
+_MAX_RELATIVE_LOSS = 5.0  # A round's training loss, in units of the constant's.
 # Progress is a fall in held-out loss of these shares of the best loss and of the constant's.
-_PROGRESS_OF_BEST, _PROGRESS_OF_CONSTANT = 2e-3, 1e-4
+_TOL_OF_BEST, _TOL_OF_CONSTANT = 2e-3, 1e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class Checkpoint(NamedTuple):
 class Training(NamedTuple):
     """Each restart's checkpoints, and why training ended."""
 
-    trails: list[list[Checkpoint]]
+    checkpoints: list[list[Checkpoint]]
     n_epochs: int
     n_diverged: int
     was_improving: bool
@@ -51,7 +51,7 @@ class Training(NamedTuple):
 def train(
     architecture: Architecture,
     X: np.ndarray,
-    objective: Objective,
+    objective: NetworkObjective,
     split: tuple[np.ndarray, np.ndarray],
     schedule: Schedule,
     rng: np.random.Generator,
@@ -60,42 +60,42 @@ def train(
 
     `X` is float32 and ends in a column of ones. The restarts share their batches.
     """
-    rows, held_out = split
-    descent = Descent(architecture, X, objective, len(rows), schedule, rng)
-    judge, X_held_out = Passes(architecture, descent.average, len(held_out)), X[held_out]
+    rows, validation = split
+    trainer = NetworkTrainer(architecture, X, objective, len(rows), schedule, rng)
+    validator, X_validation = Passes(architecture, trainer.average, len(validation)), X[validation]
     steps_per_epoch = len(rows) // schedule.batch_size
     batches = draw_batches(rows, schedule, rng.permutation)
-    trails: list[list[Checkpoint]] = [[] for _ in range(schedule.n_restarts)]
-    is_sound = np.ones(schedule.n_restarts, dtype=bool)
-    least_gain = _PROGRESS_OF_CONSTANT * objective.constant_losses[held_out].mean()
+    checkpoints: list[list[Checkpoint]] = [[] for _ in range(schedule.n_restarts)]
+    is_stable = np.ones(schedule.n_restarts, dtype=bool)
+    min_gain = _TOL_OF_CONSTANT * objective.constant_losses[validation].mean()
     history: list[float] = []
     is_improving = True
     while is_improving and (
-        turn := list(islice(batches, min(steps_per_epoch, _MAX_STEPS_PER_ROUND)))
+        interval := list(islice(batches, min(steps_per_epoch, _MAX_STEPS_PER_CHECKPOINT)))
     ):
-        is_sound &= descent.take(turn)
-        outputs = judge.forward(X_held_out)
-        risks = objective.losses(outputs, held_out).mean(axis=1)
-        is_sound &= np.isfinite(risks)
-        if not is_sound.any():
+        is_stable &= trainer.take(interval)
+        outputs = validator.forward(X_validation)
+        risks = objective.losses(outputs, validation).mean(axis=1)
+        is_stable &= np.isfinite(risks)
+        if not is_stable.any():
             break
-        for index in np.flatnonzero(is_sound):
-            saved = descent.average[index].copy(), outputs[index].copy()
-            remember(trails[index], Checkpoint(descent.count, risks[index], *saved))
-        history.append(risks[is_sound].min())
+        for index in np.flatnonzero(is_stable):
+            saved = trainer.average[index].copy(), outputs[index].copy()
+            add_checkpoint(checkpoints[index], Checkpoint(trainer.count, risks[index], *saved))
+        history.append(risks[is_stable].min())
         earlier = min(history[: -schedule.patience], default=np.inf)
-        is_improving = min(history) < earlier * (1 - _PROGRESS_OF_BEST) - least_gain
-    n_epochs = -(-descent.count // steps_per_epoch)
-    return Training(trails, n_epochs, int((~is_sound).sum()), is_improving and any(is_sound))
+        is_improving = min(history) < earlier * (1 - _TOL_OF_BEST) - min_gain
+    n_epochs = -(-trainer.count // steps_per_epoch)
+    return Training(checkpoints, n_epochs, int((~is_stable).sum()), is_improving and any(is_stable))
 
 
-def remember(trail: list[Checkpoint], checkpoint: Checkpoint) -> None:
+def add_checkpoint(kept: list[Checkpoint], checkpoint: Checkpoint) -> None:
     """Append. A full trail loses its most crowded checkpoint, but never its best or its ends."""
-    trail.append(checkpoint)
-    if len(trail) > MAX_CHECKPOINTS:
-        best = min(range(len(trail)), key=lambda index: trail[index].risk)
-        inner = (index for index in range(1, len(trail) - 1) if index != best)
-        del trail[min(inner, key=lambda index: trail[index + 1].step - trail[index - 1].step)]
+    kept.append(checkpoint)
+    if len(kept) > MAX_CHECKPOINTS:
+        best = min(range(len(kept)), key=lambda index: kept[index].risk)
+        inner = (index for index in range(1, len(kept) - 1) if index != best)
+        del kept[min(inner, key=lambda index: kept[index + 1].step - kept[index - 1].step)]
 
 
 def draw_batches(
@@ -107,14 +107,14 @@ def draw_batches(
         yield from shuffle(rows)[:n_used].reshape(-1, schedule.batch_size)
 
 
-class Descent:
+class NetworkTrainer:
     """Every restart's parameters, their running average, and the optimiser's memory."""
 
     def __init__(
         self,
         architecture: Architecture,
         X: np.ndarray,
-        objective: Objective,
+        objective: NetworkObjective,
         n_rows: int,
         schedule: Schedule,
         rng: np.random.Generator,
@@ -132,19 +132,20 @@ class Descent:
         outputs = np.concatenate([self.step(rows) for rows in batches], axis=2)
         rows = np.concatenate(batches)
         constant_risk = max(self._constant_risk, self._objective.constant_losses[rows].mean())
-        return self._objective.losses(outputs, rows).mean(axis=1) <= _DIVERGED * constant_risk
+        risks = self._objective.losses(outputs, rows).mean(axis=1)
+        return risks <= _MAX_RELATIVE_LOSS * constant_risk
 
     def step(self, rows: np.ndarray) -> np.ndarray:
         """Take a step on one batch, and return its outputs from before the step."""
         X, parameters, schedule = self._X.take(rows, axis=0), self._parameters, self._schedule
         outputs = self._passes.forward(X)
-        gradient = self._passes.backward(X, self._objective.slopes(outputs, rows))
+        gradient = self._passes.backward(X, self._objective.gradients(outputs, rows))
         gradient += self._ridge * parameters
         first_layer = slice(self._lasso.shape[1])
         gradient[:, first_layer] += np.copysign(self._lasso, parameters[:, first_layer])
         self.count += 1
         flat = parameters.ravel(), gradient.ravel()
-        update(schedule.optimizer, *flat, self._memory, schedule.step, self.count)
+        apply_update(schedule.optimizer, *flat, self._memory, schedule.step, self.count)
         self.average += (parameters - self.average) * (_AVERAGING / (self.count + _AVERAGING - 1))
         return outputs
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from starhull._runtime import over_parts
 from starhull.solvers._held_out import GRID_RATIO, HeldOutPredictor
-from starhull.solvers._problem import Problem
+from starhull.solvers._problem import LinearProblem
 
 _LOOKAHEAD = 2  # The best alpha must beat this many neighbours on each side.
-_LIMIT = 14  # Grid steps beyond the first guesses.
+_MAX_GRID_STEPS = 14  # Grid steps beyond the first guesses.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,42 +23,43 @@ class Trial:
     scores: list[np.ndarray]
 
 
-def walk_path(
-    problems: Sequence[Problem],
-    judges: Sequence[HeldOutPredictor],
+def search_path(
+    problems: Sequence[LinearProblem],
+    predictors: Sequence[HeldOutPredictor],
     guesses: np.ndarray,
-    indifference: float,
+    min_gain: float,
     keep_scores: bool,
 ) -> tuple[Trial, list[Trial]]:
     """The best trial, and all of them from the largest alpha down. The problems share one alpha.
 
     The grid is walked from the best of the guesses for as long as the summed held-out risk falls
-    by more than `indifference`.
+    by more than `min_gain`.
     """
     trials: dict[int, Trial] = {}
 
-    def attempt(step: int) -> float:
+    def evaluate(step: int) -> float:
         alpha = float(guesses[0] * GRID_RATIO**step)
-        scores = [judge.scores(alpha) for judge in judges]
-        risk = sum(map(_held_out_risk, problems, judges, scores))
-        coefficients = [judge.coefficients for judge in judges]
+        scores = [predictor.scores(alpha) for predictor in predictors]
+        risk = sum(map(_held_out_risk, problems, (each.rows for each in predictors), scores))
+        coefficients = [predictor.coefficients for predictor in predictors]
         trials[step] = Trial(alpha, risk, coefficients, scores if keep_scores else [])
         return risk
 
     seeds = np.round(np.log(guesses / guesses[0]) / np.log(GRID_RATIO)).astype(int).tolist()
-    best, waiting = 0, list(dict.fromkeys(seeds))
-    while waiting:
-        step = waiting.pop(0)
-        if attempt(step) < trials[best].risk - indifference:
+    best, queue = 0, list(dict.fromkeys(seeds))
+    while queue:
+        step = queue.pop(0)
+        if evaluate(step) < trials[best].risk - min_gain:
             best = step
-        if not waiting:
-            low, high = max(best - _LOOKAHEAD, min(seeds) - _LIMIT), min(best + _LOOKAHEAD, _LIMIT)
+        if not queue:
+            low = max(best - _LOOKAHEAD, min(seeds) - _MAX_GRID_STEPS)
+            high = min(best + _LOOKAHEAD, _MAX_GRID_STEPS)
             untried = [near for near in range(low, high + 1) if near not in trials]
-            waiting = sorted(untried, key=lambda near: (abs(near - step), -near))[:1]
+            queue = sorted(untried, key=lambda near: (abs(near - step), -near))[:1]
     return trials[best], [trials[step] for step in sorted(trials, reverse=True)]
 
 
-def first_guesses(variances: np.ndarray, bend: float, n_rows: float) -> np.ndarray:
+def initial_alphas(variances: np.ndarray, mean_hessian: float, n_rows: float) -> np.ndarray:
     """Where alpha starts to restrain the typical column, then steps down to the smallest column."""
     variances = np.sort(variances[variances > 0])
     if len(variances) == 0:
@@ -67,20 +68,20 @@ def first_guesses(variances: np.ndarray, bend: float, n_rows: float) -> np.ndarr
     typical = np.minimum(variances, 100 * variances[(len(variances) - 1) // 2]).mean()
     decades = np.log10(typical / variances[0]) if len(variances) <= 1000 else 0.0
     steps = np.linspace(0, decades, min(6, 1 + int(decades / 2)))
-    return bend * typical * len(variances) / n_rows * 10.0**-steps
+    return mean_hessian * typical * len(variances) / n_rows * 10.0**-steps
 
 
-def _held_out_risk(problem: Problem, judge: HeldOutPredictor, scores: np.ndarray) -> float:
-    risk, total = over_parts(_held_out_sums, problem, judge.rows, scores)
+def _held_out_risk(problem: LinearProblem, rows: np.ndarray, scores: np.ndarray) -> float:
+    risk, total = over_parts(_held_out_sums, problem, rows, scores)
     return float(risk * problem.weights.sum() / total) if np.isfinite(risk) else np.inf
 
 
-def _held_out_sums(problem: Problem, held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _held_out_sums(problem: LinearProblem, held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
     def add_up(entries: slice) -> np.ndarray:
         rows = held_out[entries]
         weights = problem.weights[rows]
         values = problem.loss.value(scores[entries], problem.y[rows])
         return np.array([weights @ values, weights.sum()])
 
-    chunks = [slice(top, top + 2**15) for top in range(0, len(scores), 2**15)]
+    chunks = [slice(start, start + 2**15) for start in range(0, len(scores), 2**15)]
     return sum(problem.design.pool.map(add_up, chunks), np.zeros(2))

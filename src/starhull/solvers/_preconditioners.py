@@ -11,7 +11,7 @@ from scipy.linalg import cho_factor, cho_solve
 from starhull._runtime import count_nonzero
 from starhull.solvers._curvature import Curvature
 from starhull.solvers._design import DenseDesign
-from starhull.solvers._problem import Problem
+from starhull.solvers._problem import LinearProblem
 from starhull.solvers._whitening import whiten, whiten_hessian
 
 MAX_FACTORED = 4000  # The largest matrix to factor: 128 MB, and a few seconds.
@@ -23,59 +23,60 @@ class Preconditioner(ABC):
 
     is_exact = False
 
-    def __init__(self, problem: Problem, curvature: Curvature) -> None:
+    def __init__(self, problem: LinearProblem, curvature: Curvature) -> None:
         self._build(problem, curvature)
         # Where the loss is flat or straight, a faint curvature keeps steps finite.
-        faint = 0.0
-        if count_nonzero(curvature.sizes) < count_nonzero(problem.weights):
-            faint = 1e-8 * (curvature.sizes.max() / problem.weights.max() or 1.0)
-        self.damping = faint * problem.moments[:, None]
+        damping = 0.0
+        if count_nonzero(curvature.traces) < count_nonzero(problem.weights):
+            damping = 1e-8 * (curvature.traces.max() / problem.weights.max() or 1.0)
+        self.damping = damping * problem.moments[:, None]
         self.factor(problem)
 
     @staticmethod
     @abstractmethod
-    def cells(problem: Problem, active: float) -> float:
-        """The work to build it if the share `active` of rows is curved; inf where it cannot be."""
+    def build_cost(problem: LinearProblem, density: float) -> float:
+        """The work to build it if the share `density` of rows is curved; inf where it cannot be."""
 
     @abstractmethod
-    def _build(self, problem: Problem, curvature: Curvature) -> None: ...
+    def _build(self, problem: LinearProblem, curvature: Curvature) -> None: ...
 
     @abstractmethod
-    def factor(self, problem: Problem) -> None: ...
+    def factor(self, problem: LinearProblem) -> None: ...
 
     @abstractmethod
     def solve(self, gradient: np.ndarray) -> np.ndarray: ...
 
 
-def _factoring_cells(size: int) -> float:
+def _factoring_cost(size: int) -> float:
     return size**3 / 12 + 30 * size**2
 
 
 class _Separable(Preconditioner):
     """Approximates every row's curvature as its trace times one shared rank x rank matrix."""
 
-    def _build(self, problem: Problem, curvature: Curvature) -> None:
+    def _build(self, problem: LinearProblem, curvature: Curvature) -> None:
         values, self.rotation = np.linalg.eigh(curvature.total())
-        self.shares = np.maximum(values / values.sum(), 1e-12) if values.sum() > 0 else values + 1
+        total = values.sum()
+        self.eigenvalues = np.maximum(values / total, 1e-12) if total > 0 else values + 1
 
 
 class Diagonal(_Separable):
     """The variance of each column under the curvature, with its mean given to the intercept."""
 
     @staticmethod
-    def cells(problem: Problem, active: float) -> float:
-        return problem.pass_cells
+    def build_cost(problem: LinearProblem, density: float) -> float:
+        return problem.pass_cost
 
-    def _build(self, problem: Problem, curvature: Curvature) -> None:
+    def _build(self, problem: LinearProblem, curvature: Curvature) -> None:
         super()._build(problem, curvature)
-        first, second = problem.design.moments(curvature.sizes)
+        first, second = problem.design.moments(curvature.traces)
         self.means = np.zeros(len(first))
         if problem.design.intercept and first[-1] > 0:
             self.means[:-1] = first[:-1] / first[-1]
         self.variances = np.maximum(second - self.means * first, 1e-12 * second)[:, None]
 
-    def factor(self, problem: Problem) -> None:
-        diagonal = self.variances * self.shares + problem.penalties + self.damping
+    def factor(self, problem: LinearProblem) -> None:
+        diagonal = self.variances * self.eigenvalues + problem.penalties + self.damping
         self.inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
@@ -88,54 +89,55 @@ class Sampled(_Separable):
     """The covariance of the columns; for a dense design in float32, and from a sample of rows."""
 
     @staticmethod
-    def _share(problem: Problem, active: float) -> float:
+    def _subsample(problem: LinearProblem, density: float) -> float:
         design = problem.design
         if not isinstance(design, DenseDesign):
             return 1.0
-        return min(1.0, max(24 * design.width, design.n_rows / 12) / (active * design.n_rows + 1))
+        return min(1.0, max(24 * design.width, design.n_rows / 12) / (density * design.n_rows + 1))
 
     @classmethod
-    def cells(cls, problem: Problem, active: float) -> float:
+    def build_cost(cls, problem: LinearProblem, density: float) -> float:
         design = problem.design
         if design.width > MAX_FACTORED or design.width**2 * problem.rank > 4 * MAX_FACTORED**2:
             return np.inf
-        gram = design.gram_cells * active * cls._share(problem, active)
+        gram = design.gram_cost * density * cls._subsample(problem, density)
         gram *= 0.6 if isinstance(design, DenseDesign) else 1.0
-        return gram + problem.rank * _factoring_cells(design.width)
+        return gram + problem.rank * _factoring_cost(design.width)
 
-    def _build(self, problem: Problem, curvature: Curvature) -> None:
+    def _build(self, problem: LinearProblem, curvature: Curvature) -> None:
         super()._build(problem, curvature)
-        design, sizes = problem.design, curvature.sizes
+        design, traces = problem.design, curvature.traces
         if not isinstance(design, DenseDesign):
-            self.gram = design.gram(sizes)
+            self.gram = design.gram(traces)
             return
-        expected = sizes.sum() / problem.weights.sum() * problem.moments
-        active = np.count_nonzero(sizes)
-        share = self._share(problem, active / design.n_rows)
-        if share < 1:
-            sizes = _resample(sizes, int(share * active))
-        self.gram = design.gram(sizes, 1 / np.sqrt(np.where(expected > 0, expected, 1.0)))
+        expected = traces.sum() / problem.weights.sum() * problem.moments
+        n_nonzero = np.count_nonzero(traces)
+        subsample = self._subsample(problem, n_nonzero / design.n_rows)
+        if subsample < 1:
+            traces = _resample(traces, int(subsample * n_nonzero))
+        self.gram = design.gram(traces, 1 / np.sqrt(np.where(expected > 0, expected, 1.0)))
         # Cover float32's rounding, and rare columns that the sample missed.
         diagonal = self.gram.diagonal()
-        missed = np.maximum(expected / 4 - diagonal, 0) * (diagonal < expected / 100) * (share < 1)
+        is_missed = (diagonal < expected / 100) & (subsample < 1)
+        missed = np.maximum(expected / 4 - diagonal, 0) * is_missed
         self.gram[np.diag_indices(design.width)] += 1e-6 * diagonal + missed
 
-    def factor(self, problem: Problem) -> None:
+    def factor(self, problem: LinearProblem) -> None:
         ridge = np.diag((problem.penalties + self.damping)[:, 0])
-        self.factors = [whiten(share * self.gram + ridge) for share in self.shares]
+        self.factors = [whiten(value * self.gram + ridge) for value in self.eigenvalues]
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         columns = zip(self.factors, (gradient @ self.rotation).T, strict=True)
         return np.array([factor.solve(column) for factor, column in columns]).T @ self.rotation.T
 
 
-def _resample(sizes: np.ndarray, count: int) -> np.ndarray:
+def _resample(traces: np.ndarray, count: int) -> np.ndarray:
     """Weights for `count` rows, drawn in proportion to size, evenly along the running sum."""
-    drawn = np.cumsum(sizes)
-    quantum = drawn[-1] / count
-    rows = np.searchsorted(drawn, quantum * (np.arange(count) + 0.5))
+    drawn = np.cumsum(traces)
+    spacing = drawn[-1] / count
+    rows = np.searchsorted(drawn, spacing * (np.arange(count) + 0.5))
     drawn[:] = 0.0
-    np.add.at(drawn, rows.clip(max=len(sizes) - 1), quantum)
+    np.add.at(drawn, rows.clip(max=len(traces) - 1), spacing)
     return drawn
 
 
@@ -145,17 +147,17 @@ class Exact(Preconditioner):
     is_exact = True
 
     @staticmethod
-    def cells(problem: Problem, active: float) -> float:
+    def build_cost(problem: LinearProblem, density: float) -> float:
         if problem.size > MAX_FACTORED:
             return np.inf
         n_grams = problem.rank * (problem.rank + 1) / 2
-        grams = n_grams * (problem.design.gram_cells * active + 50_000)
-        return grams + _factoring_cells(problem.size)
+        grams = n_grams * (problem.design.gram_cost * density + 50_000)
+        return grams + _factoring_cost(problem.size)
 
-    def _build(self, problem: Problem, curvature: Curvature) -> None:
+    def _build(self, problem: LinearProblem, curvature: Curvature) -> None:
         self.curvature, self.hessian = curvature, curvature.hessian(problem.design)
 
-    def factor(self, problem: Problem) -> None:
+    def factor(self, problem: LinearProblem) -> None:
         ridge = problem.penalties + self.damping
         self.whitening = whiten_hessian(problem.design, self.curvature, ridge, self.hessian)
 
@@ -167,24 +169,24 @@ class Woodbury(Preconditioner):
     """For fewer rows than columns: the Hessian, inverted through a matrix of rows by rows."""
 
     @staticmethod
-    def cells(problem: Problem, active: float) -> float:
+    def build_cost(problem: LinearProblem, density: float) -> float:
         design = problem.design
         applies = isinstance(design, DenseDesign) and problem.rank == 1
         if not applies or design.n_rows > min(MAX_FACTORED, design.width / 2):
             return np.inf
-        return design.cells * (5 + design.n_rows / 14) + _factoring_cells(design.n_rows)
+        return design.cost * (5 + design.n_rows / 14) + _factoring_cost(design.n_rows)
 
-    def _build(self, problem: Problem, curvature: Curvature) -> None:
-        self.sizes = curvature.sizes
+    def _build(self, problem: LinearProblem, curvature: Curvature) -> None:
+        self.traces = curvature.traces
 
-    def factor(self, problem: Problem) -> None:
+    def factor(self, problem: LinearProblem) -> None:
         design = problem.design
         assert isinstance(design, DenseDesign)
         # The identity needs a penalty on every column, and one that is not tiny for its scale.
-        floor = 1e-7 * self.sizes.sum() * problem.moments
+        floor = 1e-7 * self.traces.sum() * problem.moments
         ridge = np.maximum((problem.penalties + self.damping)[:, 0], floor)
         self.scales = 1 / np.sqrt(np.where(ridge > 0, ridge, np.inf))
-        self.design, self.roots = design, np.sqrt(self.sizes)
+        self.design, self.roots = design, np.sqrt(self.traces)
         self.rows = design.rows(np.arange(design.n_rows), self.roots, self.scales)
         self.cholesky = cho_factor(self.rows @ self.rows.T + np.eye(design.n_rows))
 
@@ -194,13 +196,13 @@ class Woodbury(Preconditioner):
         return (scaled * self.scales)[:, None]
 
 
-def ladder(problem: Problem) -> tuple[list[type[Preconditioner]], int]:
+def choose_preconditioners(problem: LinearProblem) -> tuple[list[type[Preconditioner]], int]:
     """The kinds that apply, roughest first, and the index of the best affordable at once."""
-    has_few_rows = Woodbury.cells(problem, 1.0) < np.inf
+    has_few_rows = Woodbury.build_cost(problem, 1.0) < np.inf
     kinds: list[type[Preconditioner]] = [Diagonal, Woodbury if has_few_rows else Sampled, Exact]
-    prices = {kind: kind.cells(problem, 1.0) for kind in kinds}
-    kinds = [kind for kind in kinds if prices[kind] < np.inf]
-    passes = [prices[kind] / prices[Diagonal] for kind in kinds]
+    costs = {kind: kind.build_cost(problem, 1.0) for kind in kinds}
+    kinds = [kind for kind in kinds if costs[kind] < np.inf]
+    passes = [costs[kind] / costs[Diagonal] for kind in kinds]
     if kinds[-1] is Exact and passes[-1] <= max(4, 1.5 * passes[-2] * (not has_few_rows)):
         kinds, passes = [kinds[0], Exact], [passes[0], passes[-1]]
         return kinds, int(passes[1] <= 4 * _AFFORDABLE_PASSES)

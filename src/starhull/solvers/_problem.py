@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import helmert
 
-from starhull._runtime import Call, Partitioned, over_parts, per_part
+from starhull._runtime import Partitioned, RecordedCall, over_parts, per_part
 from starhull.losses import Loss, is_compiled
 from starhull.solvers import _loss_kernels as kernels
 from starhull.solvers._design import Design
@@ -17,7 +17,7 @@ NO_OFFSET = np.empty(0)
 _CHUNK = 2**14  # Rows at a time, for NumPy expressions that would otherwise copy whole columns.
 
 
-class Point(NamedTuple):
+class Iterate(NamedTuple):
     """Coefficients of shape (width, rank), and what the loss makes of them, without the penalty."""
 
     coefficients: np.ndarray
@@ -27,7 +27,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class LinearProblem:
     """`moments` holds each column's sum of squares under `weights`.
 
     With `n_classes`, the loss is the softmax. Only differences of its scores matter, so the
@@ -63,26 +63,26 @@ class Problem:
         return self.alpha * (np.arange(self.design.width) < self.design.n_features)[:, None]
 
     @property
-    def pass_cells(self) -> float:
+    def pass_cost(self) -> float:
         """The work of `evaluate`, with Python's overhead, in the design's units."""
-        per_score = self.design.cells * (1 + self.rank / 3 if self.n_classes else 1)
+        per_score = self.design.cost * (1 + self.rank / 3 if self.n_classes else 1)
         return per_score + 20 * self.design.n_rows * self.rank + 200_000
 
-    def objective(self, point: Point) -> float:
+    def objective(self, point: Iterate) -> float:
         weights = point.coefficients[: self.design.n_features]
         return point.risk + self.alpha / 2 * float(np.vdot(weights, weights))
 
-    def gradient(self, point: Point) -> np.ndarray:
+    def gradient(self, point: Iterate) -> np.ndarray:
         return point.risk_gradient + self.penalties * point.coefficients
 
-    def evaluate(self, coefficients: np.ndarray) -> Point:
+    def evaluate(self, coefficients: np.ndarray) -> Iterate:
         """One pass over the design."""
         design = self.design
         scores = np.empty((design.n_rows, self.n_classes) if self.n_classes else design.n_rows)
         risks: dict[int, float] = {}
 
         def add_compiled(start: int, stop: int, gradient: np.ndarray) -> None:
-            rows, data = (start, stop, design.height), (self.y, self.weights, self.offset)
+            rows, data = (start, stop, design.block_size), (self.y, self.weights, self.offset)
             risks[start] = kernels.risk_and_gradient(
                 self.loss, design.data, design.shift, flat, rows, data, scores, gradient
             )
@@ -91,15 +91,15 @@ class Problem:
             scores[rows] = products if self.n_classes else products[:, 0]
             if len(self.offset):
                 scores[rows] += self.offset[rows]
-            risks[rows.start], slopes = self._risk_and_slopes(scores[rows], rows)
-            return slopes.reshape(products.shape)
+            risks[rows.start], grads = self._risk_and_gradients(scores[rows], rows)
+            return grads.reshape(products.shape)
 
         if is_compiled(self.loss):
             flat = np.ascontiguousarray(coefficients).ravel()
-            gradient = design.add_up(add_compiled, (design.width,), self.pass_cells)[:, None]
+            gradient = design.add_up(add_compiled, (design.width,), self.pass_cost)[:, None]
         else:
             gradient = design.sweep(coefficients @ self.contrasts, visit) @ self.contrasts.T
-        return Point(coefficients, scores, sum(risks[top] for top in sorted(risks)), gradient)
+        return Iterate(coefficients, scores, sum(risks[first] for first in sorted(risks)), gradient)
 
     def risk_on_line(self, start: np.ndarray, end: np.ndarray, step: float) -> np.ndarray:
         """The risk of the scores start + step (end - start), and its slope in `step`."""
@@ -109,43 +109,43 @@ class Problem:
                 y, weights = self.y[rows], self.weights[rows]
                 return kernels.risk_on_line(self.loss, start[rows], end[rows], step, y, weights)
             direction = end[rows] - start[rows]
-            risk, slopes = self._risk_and_slopes(start[rows] + step * direction, rows)
-            return risk, float(np.vdot(slopes, direction))
+            risk, grads = self._risk_and_gradients(start[rows] + step * direction, rows)
+            return risk, float(np.vdot(grads, direction))
 
         return self.sum_chunks(measure)
 
     def map_chunks(self, function: Any) -> list[Any]:
         """`function(rows)` for slices that cover the rows, in parallel."""
-        height = _CHUNK * 4 // (self.rank + 1)
-        chunks = [slice(top, top + height) for top in range(0, self.design.n_rows, height)]
+        size = _CHUNK * 4 // (self.rank + 1)
+        chunks = [slice(start, start + size) for start in range(0, self.design.n_rows, size)]
         return self.design.pool.map(function, chunks)
 
     def sum_chunks(self, function: Any) -> np.ndarray:
         first, *others = self.map_chunks(function)
         return sum(others, np.asarray(first))
 
-    def _risk_and_slopes(self, scores: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
+    def _risk_and_gradients(self, scores: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
         y, weights = self.y[rows], self.weights[rows]
         if self.n_classes:
-            slopes = np.empty_like(scores)
-            return kernels.softmax_slopes(scores, y, weights, slopes), slopes
-        values, slopes = self.loss.value(scores, y), self.loss.gradient(scores, y)
+            grads = np.empty_like(scores)
+            return kernels.softmax_gradients(scores, y, weights, grads), grads
+        values, grads = self.loss.value(scores, y), self.loss.gradient(scores, y)
         used = weights > 0
-        return float(weights[used] @ values[used]), np.where(used, weights * slopes, 0.0)
+        return float(weights[used] @ values[used]), np.where(used, weights * grads, 0.0)
 
 
-class PartitionedProblem(Problem, Partitioned):
+class PartitionedProblem(LinearProblem, Partitioned):
     """The sum of a problem for each partition. Scores are deferred: each pass makes them anew."""
 
     @property
-    def call(self) -> Call:
-        return Problem, tuple(getattr(self, field.name) for field in fields(self))
+    def call(self) -> RecordedCall:
+        return LinearProblem, tuple(getattr(self, field.name) for field in fields(self))
 
-    def evaluate(self, coefficients: np.ndarray) -> Point:
+    def evaluate(self, coefficients: np.ndarray) -> Iterate:
         coefficients = coefficients.copy()  # The deferred scores must not see later changes.
-        points = per_part(Problem.evaluate, self, coefficients)
+        points = per_part(LinearProblem.evaluate, self, coefficients)
         risk, gradient = over_parts(attrgetter("risk", "risk_gradient"), points, merge=(add, add))
-        return Point(coefficients, per_part(attrgetter("scores"), points), risk, gradient)
+        return Iterate(coefficients, per_part(attrgetter("scores"), points), risk, gradient)
 
     def risk_on_line(self, start: np.ndarray, end: np.ndarray, step: float) -> np.ndarray:
-        return over_parts(Problem.risk_on_line, self, start, end, step)
+        return over_parts(LinearProblem.risk_on_line, self, start, end, step)

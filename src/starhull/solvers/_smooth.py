@@ -2,79 +2,81 @@
 
 import numpy as np
 
-from starhull.solvers._descent import Descent
-from starhull.solvers._gap import Gauge
-from starhull.solvers._problem import Problem
-from starhull.solvers._solution import Solution, Status
+from starhull.solvers._descent import Lbfgs
+from starhull.solvers._gap import DualityGap
+from starhull.solvers._problem import LinearProblem
+from starhull.solvers._solution import Solution, SolverStatus
 
 
 class SmoothSolver:
     """Solves one problem after another on the same data, each from the last solution."""
 
-    def __init__(self, problem: Problem, start: np.ndarray, max_iter: int) -> None:
-        self.descent = Descent(problem, start, max_iter)
+    def __init__(self, problem: LinearProblem, start: np.ndarray, max_iter: int) -> None:
+        self.descent = Lbfgs(problem, start, max_iter)
 
     @property
     def scores(self) -> np.ndarray:
         return self.descent.point.scores
 
-    def approach(self, problem: Problem, target: float) -> np.ndarray:
-        """Coefficients that seem within `target` of the optimum, with no proof."""
-        descent = self._aim_at(problem)
-        while descent.decrement > target and not descent.is_spent and descent.step():
+    def solve_roughly(self, problem: LinearProblem, gap_tol: float) -> np.ndarray:
+        """Coefficients that seem within `gap_tol` of the optimum, with no proof."""
+        descent = self._switch_to(problem)
+        while descent.decrement > gap_tol and not descent.at_max_iter and descent.step():
             pass
         return descent.point.coefficients
 
-    def solve(self, problem: Problem, target: float) -> Solution:
-        """Iterate until the gap is at most `target`, or say why it is not."""
-        descent = self._aim_at(problem)
-        self.gauge = gauge = Gauge(problem, descent.bend)
-        worth_measuring = target
-        has_bound = gauge.has_bound and problem.loss._has_conjugate
+    def solve(self, problem: LinearProblem, gap_tol: float) -> Solution:
+        """Iterate until the gap is at most `gap_tol`, or say why it is not."""
+        descent = self._switch_to(problem)
+        self.duality_gap = duality_gap = DualityGap(problem, descent.mean_hessian)
+        threshold = gap_tol
+        has_bound = duality_gap.has_bound and problem.loss._has_conjugate
         # Without a penalty, these losses can fall for ever along a direction.
-        may_escape = problem.alpha == 0 and not problem.loss.attains_minimum
+        may_diverge = problem.alpha == 0 and not problem.loss.attains_minimum
         while True:
-            forecast = descent.decrement
-            if forecast <= worth_measuring:
-                forecast += gauge.forecast(descent.gradient)
-            if forecast <= worth_measuring:
+            estimate = descent.decrement
+            if estimate <= threshold:
+                estimate += duality_gap.estimate(descent.gradient)
+            if estimate <= threshold:
                 if not has_bound:
-                    return self._finish(np.inf, Status.NO_BOUND)
-                gap, score_step = gauge.measure(descent.point)
-                if may_escape and score_step > 0.1:
+                    return self._finish(np.inf, SolverStatus.NO_BOUND)
+                gap, score_step = duality_gap.measure(descent.point)
+                if may_diverge and score_step > 0.1:
                     # The scores still run while the objective has stopped.
-                    descent.sharpen()
+                    descent.use_best_preconditioner()
                     if descent.decrement <= 1e-13 * max(descent.point.risk, 1e-3):
-                        return self._finish(np.inf, Status.NO_OPTIMUM)
-                elif self._tighten(gap) <= target:
-                    return self._finish(gap, Status.CONVERGED)
-                worth_measuring = forecast / 4
-            if descent.is_spent or not descent.step():
+                        return self._finish(np.inf, SolverStatus.NO_OPTIMUM)
+                elif self._tighten(gap) <= gap_tol:
+                    return self._finish(gap, SolverStatus.CONVERGED)
+                threshold = estimate / 4
+            if descent.at_max_iter or not descent.step():
                 break
-        gap, score_step = gauge.measure(descent.point)
-        is_escaping = may_escape and score_step > 0.1
-        if self._tighten(gap) <= target and not is_escaping:
-            return self._finish(gap, Status.CONVERGED)
-        if descent.is_spent:
-            return self._finish(gap, Status.ITERATION_LIMIT if has_bound else Status.NO_BOUND)
-        if is_escaping or not has_bound:
-            return self._finish(np.inf, Status.NO_OPTIMUM if is_escaping else Status.NO_BOUND)
-        return self._finish(gap, Status.STALLED)
+        gap, score_step = duality_gap.measure(descent.point)
+        is_diverging = may_diverge and score_step > 0.1
+        if self._tighten(gap) <= gap_tol and not is_diverging:
+            return self._finish(gap, SolverStatus.CONVERGED)
+        if descent.at_max_iter:
+            status = SolverStatus.ITERATION_LIMIT if has_bound else SolverStatus.NO_BOUND
+        elif is_diverging or not has_bound:
+            gap, status = np.inf, SolverStatus.NO_OPTIMUM if is_diverging else SolverStatus.NO_BOUND
+        else:
+            status = SolverStatus.STALLED
+        return self._finish(gap, status)
 
-    def polish(self, solution: Solution, target: float) -> Solution:
+    def polish(self, solution: Solution, gap_tol: float) -> Solution:
         """Go on from a proven solution, towards a finer target. Its gap still holds."""
         problem = self.descent.problem
-        if self.descent.decrement <= target:
+        if self.descent.decrement <= gap_tol:
             return solution
-        self.descent.sharpen()
-        self.approach(problem, target)
+        self.descent.use_best_preconditioner()
+        self.solve_roughly(problem, gap_tol)
         objective = problem.objective(self.descent.point)
         gap = solution.gap + max(0.0, objective - solution.objective)
         return self._finish(gap, solution.status)
 
-    def _aim_at(self, problem: Problem) -> Descent:
+    def _switch_to(self, problem: LinearProblem) -> Lbfgs:
         if problem is not self.descent.problem:
-            self.descent.retarget(problem)
+            self.descent.set_problem(problem)
         return self.descent
 
     def _tighten(self, gap: float) -> float:
@@ -84,9 +86,9 @@ class SmoothSolver:
             return gap
         return min(gap, max(0.0, problem.objective(self.descent.point)))
 
-    def _finish(self, gap: float, status: Status) -> Solution:
+    def _finish(self, gap: float, status: SolverStatus) -> Solution:
         descent = self.descent
-        if status not in (Status.NO_BOUND, Status.NO_OPTIMUM):
+        if status not in (SolverStatus.NO_BOUND, SolverStatus.NO_OPTIMUM):
             gap = self._tighten(gap)
         objective = descent.problem.objective(descent.point)
         return Solution(descent.point.coefficients, objective, gap, status, descent.n_iter)

@@ -6,7 +6,7 @@ from enum import Enum
 import numpy as np
 
 
-class Status(Enum):
+class SolverStatus(Enum):
     """How a solve ended. The value completes a warning, with its remedy."""
 
     CONVERGED = "it converged"
@@ -29,5 +29,5 @@ class Solution:
     coefficients: np.ndarray
     objective: float
     gap: float
-    status: Status
+    status: SolverStatus
     n_iter: int

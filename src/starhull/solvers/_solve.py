@@ -10,47 +10,47 @@ from starhull._runtime import over_parts, per_part
 from starhull.solvers._ball import Solver, solve_in_ball
 from starhull.solvers._curvature import unit_curvature
 from starhull.solvers._design import DenseDesign
-from starhull.solvers._gap import Gauge
+from starhull.solvers._gap import DualityGap
 from starhull.solvers._kinks import KinkSolver, is_kinked
 from starhull.solvers._line_search import search_line
-from starhull.solvers._problem import Problem
+from starhull.solvers._problem import LinearProblem
 from starhull.solvers._smooth import SmoothSolver
-from starhull.solvers._solution import Solution, Status
+from starhull.solvers._solution import Solution, SolverStatus
 from starhull.solvers._whitening import whiten_hessian
 
 _TINY_CELLS = 50_000
 _COARSE_STRIDE = 16
 
 
-def make_solver(problem: Problem, start: np.ndarray, max_iter: int) -> Solver:
+def make_solver(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Solver:
     return (KinkSolver if is_kinked(problem) else SmoothSolver)(problem, start, max_iter)
 
 
 def solve(
-    problem: Problem,
+    problem: LinearProblem,
     start: np.ndarray,
-    target: float,
+    gap_tol: float,
     max_iter: int,
     radius: float | None = None,
-    finer_target: float = np.inf,
+    polish_tol: float = np.inf,
 ) -> Solution:
-    """Minimise until the gap is at most `target`. Of several optima, return the shortest.
+    """Minimise until the gap is at most `gap_tol`. Of several optima, return the shortest.
 
-    A tiny problem goes on to `finer_target`: there a Newton step is nearly free, and it doubles
+    A tiny problem goes on to `polish_tol`: there a Newton step is nearly free, and it doubles
     the correct digits of the coefficients.
     """
     if radius is not None:
         in_ball = make_solver(replace(problem, alpha=1.0), start, max_iter)
-        return solve_in_ball(in_ball, problem, radius, target)
-    solver = _start_coarsely(problem, start, max_iter) or make_solver(problem, start, max_iter)
-    solution = solver.solve(problem, target)
-    is_tiny = problem.design.cells * problem.rank < _TINY_CELLS
-    if is_tiny and isinstance(solver, SmoothSolver) and solution.status is Status.CONVERGED:
-        solution = solver.polish(solution, finer_target)
-    return _shorten(problem, solution, solver.gauge)
+        return solve_in_ball(in_ball, problem, radius, gap_tol)
+    solver = _warm_start(problem, start, max_iter) or make_solver(problem, start, max_iter)
+    solution = solver.solve(problem, gap_tol)
+    is_tiny = problem.design.cost * problem.rank < _TINY_CELLS
+    if is_tiny and isinstance(solver, SmoothSolver) and solution.status is SolverStatus.CONVERGED:
+        solution = solver.polish(solution, polish_tol)
+    return _minimum_norm(problem, solution, solver.duality_gap)
 
 
-def _start_coarsely(problem: Problem, start: np.ndarray, max_iter: int) -> SmoothSolver | None:
+def _warm_start(problem: LinearProblem, start: np.ndarray, max_iter: int) -> SmoothSolver | None:
     """With very many rows per coefficient, fit every 16th row first: that saves whole passes."""
     design, some = problem.design, slice(None, None, _COARSE_STRIDE)
     is_tall = design.n_rows >= _COARSE_STRIDE * max(40 * problem.size, 1000)
@@ -70,21 +70,21 @@ def _start_coarsely(problem: Problem, start: np.ndarray, max_iter: int) -> Smoot
     )
     rough = SmoothSolver(coarse, start, min(max_iter, 10))
     null_risk = rough.descent.point.risk
-    start = rough.approach(coarse, 1e-3 * null_risk)
+    start = rough.solve_roughly(coarse, 1e-3 * null_risk)
     del rough, coarse
     solver = SmoothSolver(problem, start, max_iter)
     # An outlier among the other rows can make this start worse than none.
     return solver if solver.descent.point.risk < null_risk else None
 
 
-def null_model(problem: Problem) -> tuple[np.ndarray, float]:
+def null_model(problem: LinearProblem) -> tuple[np.ndarray, float]:
     """The best coefficients with w = 0, and their risk."""
     design, weights = problem.design, problem.weights
     coefficients = np.zeros((design.width, problem.rank))
     if problem.n_classes:
         totals = over_parts(np.bincount, problem.y, weights, problem.n_classes)
-        shares = totals / totals.sum() if design.intercept else 0 * totals + 1 / problem.n_classes
-        scores = np.log(np.maximum(shares, 1e-300))
+        priors = totals / totals.sum() if design.intercept else 0 * totals + 1 / problem.n_classes
+        scores = np.log(np.maximum(priors, 1e-300))
         coefficients[design.n_features :] = problem.contrasts @ scores
         return coefficients, float(-totals @ scores)
     scores = per_part(_offsets, problem.offset, weights)
@@ -97,14 +97,14 @@ def null_model(problem: Problem) -> tuple[np.ndarray, float]:
     risk, slope = problem.risk_on_line(start, start + 1.0, 0.0)
     # The tangent reaches 0 at risk / slope. If that is very far off, the guess was the minimum.
     if design.intercept and 0 < risk < 1e6 * abs(slope) * (1 + abs(guess) + largest):
-        reach = -risk / slope
-        end = start + reach
+        distance = -risk / slope
+        end = start + distance
 
         def probe(step: float) -> tuple[float, float]:
             return tuple(problem.risk_on_line(start, end, step))
 
-        step = search_line(probe, (risk, slope * reach), probe(1.0), flatness=1e-3)
-        guess, risk = guess + step * reach, probe(step)[0]
+        step = search_line(probe, (risk, slope * distance), probe(1.0), slope_tol=1e-3)
+        guess, risk = guess + step * distance, probe(step)[0]
     coefficients[design.n_features :] = guess
     return coefficients, float(risk)
 
@@ -117,11 +117,11 @@ def _null_sums(y: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> tuple
     return np.array([weights @ y, weights @ offsets]), abs(y).max()
 
 
-def _shorten(problem: Problem, solution: Solution, gauge: Gauge) -> Solution:
+def _minimum_norm(problem: LinearProblem, solution: Solution, duality_gap: DualityGap) -> Solution:
     """Remove the parts of w that change no score. Only columns that alpha cannot hold have any."""
-    if len(gauge.features) == 0:
+    if len(duality_gap.features) == 0:
         return solution
-    design = gauge.design
+    design = duality_gap.design
     whitening = whiten_hessian(design, unit_curvature(problem), np.zeros(design.width))
     if whitening.null.shape[1] == 0:
         return solution
@@ -132,11 +132,11 @@ def _shorten(problem: Problem, solution: Solution, gauge: Gauge) -> Solution:
     null = np.where(np.abs(echelon) > 1e-9, echelon, 0.0) * whitening.scales
     null /= np.abs(null[: design.n_features]).max(axis=0)
     coefficients = solution.coefficients.copy()
-    shares = np.linalg.lstsq(null[: design.n_features], coefficients[gauge.features])[0]
-    coefficients[gauge.is_free] -= null @ shares
+    components = np.linalg.lstsq(null[: design.n_features], coefficients[duality_gap.features])[0]
+    coefficients[duality_gap.is_free] -= null @ components
     objective = problem.objective(problem.evaluate(coefficients))
-    ceiling = solution.objective + 1e-12 * abs(solution.objective) + 1e-3 * min(solution.gap, 1e-9)
-    if objective > ceiling:
+    limit = solution.objective + 1e-12 * abs(solution.objective) + 1e-3 * min(solution.gap, 1e-9)
+    if objective > limit:
         return solution
     gap = solution.gap + max(0.0, objective - solution.objective)
     return replace(solution, coefficients=coefficients, objective=objective, gap=gap)

@@ -34,7 +34,7 @@ def curvature_scale(constants: Constants, printed: bool = False) -> float:
     return max(2 * size, 4 / eta) if printed else size + 2 / eta
 
 
-def _surprise(n_rows: int, confidence: float) -> float:
+def _confidence_term(n_rows: int, confidence: float) -> float:
     check_counts(1, n_rows=n_rows)
     check_fractions(confidence=confidence)
     return -log1p(-confidence)
@@ -80,9 +80,9 @@ def cover_bound(
     0.0445
     """
     check_nonnegative(resolution=resolution, entropy=entropy)
-    z = _surprise(n_rows, confidence)
-    per_resolution, per_entropy, per_surprise = _cover_coefficients(constants, form)
-    return per_resolution * resolution + (per_entropy * entropy + per_surprise * z) / n_rows
+    z = _confidence_term(n_rows, confidence)
+    per_resolution, per_entropy, per_z = _cover_coefficients(constants, form)
+    return per_resolution * resolution + (per_entropy * entropy + per_z * z) / n_rows
 
 
 def finite_bound(
@@ -121,14 +121,14 @@ def finite_bound(
     n_columns = n_classes if n_classes > 2 or not loss.binary else 1
     if loss.takes == "probabilities":
         n_columns = min(n_columns, 2)  # No two laws are further apart than two vertices.
-    speed = constants.lipschitz * (high - low) * sqrt(n_columns)  # Of the loss, in the weight.
-    if not isfinite(speed):
+    lipschitz = constants.lipschitz * (high - low) * sqrt(n_columns)  # Of the loss, in the weight.
+    if not isfinite(lipschitz):
         raise InputError("This needs a loss that is Lipschitz on a bounded prediction_range.")
     n_pairs = n_candidates * (n_candidates - 1) / 2
-    best = per_resolution * speed * n_rows / (2 * per_entropy)
+    best = per_resolution * lipschitz * n_rows / (2 * per_entropy)
     sizes = (max(rounded(best), 2 if n_pairs == 1 else 1) for rounded in (floor, ceil))
     bound = partial(cover_bound, constants, n_rows, form=form, confidence=confidence)
-    return min(bound(speed / (2 * size), log(size * n_pairs)) for size in sizes)
+    return min(bound(lipschitz / (2 * size), log(size * n_pairs)) for size in sizes)
 
 
 def power_loss_bound(
@@ -263,10 +263,10 @@ def chaining_bound(
     >>> round(chaining_bound(Squared().constants((0, 1)), 10**8, lambda s: 1 / s), 4)
     0.0008
     """
-    z, scale = _surprise(n_rows, confidence), curvature_scale(constants)
+    z, scale = _confidence_term(n_rows, confidence), curvature_scale(constants)
     # Below K / n, a adds far less than the term in z.
-    least = min(constants.range, scale / n_rows) / 100
-    radii = np.geomspace(least, constants.range, ceil(200 * log(constants.range / least)))
+    min_radius = min(constants.range, scale / n_rows) / 100
+    radii = np.geomspace(min_radius, constants.range, ceil(200 * log(constants.range / min_radius)))
     sizes = np.array([entropy(radius) for radius in radii.tolist()], dtype=np.float64)
     if not (sizes >= 0).all() or (sizes[1:] > sizes[:-1] * (1 + 1e-9)).any():
         raise InputError("entropy(s) must be at least 0, and must not rise as s grows.")

@@ -128,7 +128,7 @@ def check_loss(
         quadratic = Modulus(claims.strong_convexity / 2, 2, "prediction")
         moduli = [mu for mu in claims.moduli if mu != quadratic]
         tests += [("modulus", chords.modulus(mu), mu.coefficient) for mu in moduli]
-        tests = [(name, test, c) for name, test, c in tests if c != (0 if test.is_floor else inf)]
+        tests = [(name, test, c) for name, test, c in tests if c != (0 if test.is_lower else inf)]
         found = {name: worst for name, test, c in tests if (worst := _worst(chords, test, c))}
         best = {name: test.best_constant() for name, test in bounds.items()}
     checked = dict.fromkeys(["finite", *(name for name, _, _ in tests)])

@@ -13,7 +13,8 @@ from starhull._runtime import InputError
 from starhull.losses import Interval, Loss, Modulus
 
 _ROUNDING = 1e-13
-_NUDGE, _WINDOW = 1e-4, 1e-2  # Shares of a segment, for first and for second derivatives.
+# Finite-difference steps for first and second derivatives, as fractions of a segment.
+_STEP, _HESSIAN_STEP = 1e-4, 1e-2
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,15 @@ class Inequality:
     left: np.ndarray
     right: np.ndarray
     slack: Any
-    is_floor: bool = False
+    is_lower: bool = False
 
     def sides(self, constant: float) -> tuple[np.ndarray, np.ndarray, Any]:
-        if self.is_floor:
+        if self.is_lower:
             return constant * self.left, self.right, self.slack
         return self.left, constant * self.right, self.slack
 
     def best_constant(self) -> float:
-        if self.is_floor:
+        if self.is_lower:
             ratios = ((self.right + self.slack) / self.left)[self.left > 0]
             return max(0.0, float(ratios.min(initial=inf)))
         return float(((self.left - self.slack) / self.right)[self.right > 0].max(initial=0.0))
@@ -49,11 +50,11 @@ class Chords:
         self.slopes = self._slope(0), self._slope(1)
         self.bregman = self.end - self.start - self.slopes[0]
         # What rounding can do to a value and to a gradient, the points' own rounding included.
-        size, steepness = _norm(a) + _norm(b), _norm(self.gradients[0]) + _norm(self.gradients[1])
-        bend = _norm(self.gradients[1] - self.gradients[0]) / self.length
-        heights = abs(self.start) + abs(self.end)
-        self.noise = _ROUNDING * (heights + np.median(heights) + steepness * size)
-        self.gradient_noise = _ROUNDING * (steepness + np.median(steepness) + bend * size)
+        size, steepness = (_norm(a) + _norm(b), _norm(self.gradients[0]) + _norm(self.gradients[1]))
+        curvature = _norm(self.gradients[1] - self.gradients[0]) / self.length
+        magnitudes = abs(self.start) + abs(self.end)
+        self.noise = _ROUNDING * (magnitudes + np.median(magnitudes) + steepness * size)
+        self.gradient_noise = _ROUNDING * (steepness + np.median(steepness) + curvature * size)
 
     def finiteness(self) -> Inequality:
         is_finite = np.isfinite(self.bregman + self._value(0.5) + self.slopes[1])
@@ -63,13 +64,13 @@ class Chords:
     def gradient(self) -> Inequality:
         """The slope lies between the secants on its two sides, even at a kink."""
         middle, slope = self._value(0.5), self._slope(0.5)
-        before = (middle - self._value(0.5 - _NUDGE)) / _NUDGE
-        after = (self._value(0.5 + _NUDGE) - middle) / _NUDGE
+        before = (middle - self._value(0.5 - _STEP)) / _STEP
+        after = (self._value(0.5 + _STEP) - middle) / _STEP
         return Inequality(
             "|gradient - finite difference| at (a + b)/2 <= the difference's own error",
             abs(slope - (before + after) / 2) / self.length,
             (abs(after - before) / 2 + 1e-5 * abs(slope)) / self.length,
-            (self.noise / _NUDGE + 1e-7 * abs(self.slopes[1] - self.slopes[0])) / self.length,
+            (self.noise / _STEP + 1e-7 * abs(self.slopes[1] - self.slopes[0])) / self.length,
         )
 
     def convexity(self) -> Inequality:
@@ -82,14 +83,14 @@ class Chords:
         return Inequality(claim, squares, 2 * (self.start + self.noise), 0.0)
 
     def upper_bounds(self) -> dict[str, Inequality]:
-        rise, turn = abs(self.end - self.start), _norm(self.gradients[1] - self.gradients[0])
+        rise, change = (abs(self.end - self.start), _norm(self.gradients[1] - self.gradients[0]))
         return {
             "range": Inequality("|f(b) - f(a)| <= range", rise, self.ones, self.noise),
             "lipschitz": Inequality(
                 "|f(b) - f(a)| <= lipschitz |b - a|", rise, self.length, self.noise
             ),
             "smoothness": Inequality(
-                "|f'(b) - f'(a)| <= smoothness |b - a|", turn, self.length, self.gradient_noise
+                "|f'(b) - f'(a)| <= smoothness |b - a|", change, self.length, self.gradient_noise
             ),
             "self_concordance": self._self_concordance(),
         }
@@ -111,30 +112,30 @@ class Chords:
         apart = abs(self.end - self.start) if of_losses else self.length
         d = "|f(b) - f(a)|" if of_losses else "|b - a|"
         claim = f"{mu.coefficient:.6g} {d}^{mu.power:g} <= f(b) - f(a) - f'(a)(b - a)"
-        return Inequality(claim, apart**mu.power, self.bregman, self.noise, is_floor=True)
+        return Inequality(claim, apart**mu.power, self.bregman, self.noise, is_lower=True)
 
     def _self_concordance(self) -> Inequality:
         """|f'''| <= 2 S f''^1.5 says that f''^-1/2 is S-Lipschitz."""
-        near = (self._slope(_WINDOW) - self.slopes[0]) / _WINDOW
-        far = (self.slopes[1] - self._slope(1 - _WINDOW)) / _WINDOW
-        noise = self.gradient_noise * self.length / _WINDOW + np.finfo(float).tiny
+        near = (self._slope(_HESSIAN_STEP) - self.slopes[0]) / _HESSIAN_STEP
+        far = (self.slopes[1] - self._slope(1 - _HESSIAN_STEP)) / _HESSIAN_STEP
+        noise = self.gradient_noise * self.length / _HESSIAN_STEP + np.finfo(float).tiny
         flatter = np.minimum(near, far).clip(0) + noise
         steeper = np.maximum(np.maximum(near, far) - noise, flatter)
         claim = "|f''(b)^-1/2 - f''(a)^-1/2| <= self_concordance |b - a|"
         return Inequality(claim, (flatter**-0.5 - steeper**-0.5) * self.length, self.length, 0.0)
 
-    def _point(self, share: float) -> np.ndarray:
-        return (1 - share) * self.a + share * self.b
+    def _point(self, t: float) -> np.ndarray:
+        return (1 - t) * self.a + t * self.b
 
-    def _value(self, share: float) -> np.ndarray:
-        return _shaped(self.loss.value(self._point(share), self.y), self.y.shape, "value")
+    def _value(self, t: float) -> np.ndarray:
+        return _shaped(self.loss.value(self._point(t), self.y), self.y.shape, "value")
 
-    def _gradient(self, share: float) -> np.ndarray:
-        return _shaped(self.loss.gradient(self._point(share), self.y), self.a.shape, "gradient")
+    def _gradient(self, t: float) -> np.ndarray:
+        return _shaped(self.loss.gradient(self._point(t), self.y), self.a.shape, "gradient")
 
-    def _slope(self, share: float) -> np.ndarray:
+    def _slope(self, t: float) -> np.ndarray:
         """The derivative along the segment, for a step of its whole length."""
-        return (self._gradient(share) * (self.b - self.a)).reshape(len(self.y), -1).sum(axis=1)
+        return (self._gradient(t) * (self.b - self.a)).reshape(len(self.y), -1).sum(axis=1)
 
 
 def draw_chords(
@@ -148,18 +149,18 @@ def draw_chords(
     """Segments of lengths over three orders of magnitude, many with an end on the boundary."""
 
     def within(interval: Interval, shape: tuple[int, ...]) -> np.ndarray:
-        shares = rng.uniform(-0.1, 1.1, shape).clip(0, 1)
-        return (1 - shares) * interval[0] + shares * interval[1]
+        fractions = rng.uniform(-0.1, 1.1, shape).clip(0, 1)
+        return (1 - fractions) * interval[0] + fractions * interval[1]
 
     shape = (count, n_classes) if n_classes > 2 or not loss.binary else (count,)
     if len(shape) == 2 and loss.takes == "probabilities":
-        laws = rng.dirichlet(np.full(n_classes, 0.3), (2, count))
-        a, far = predictions[0] + (1 - n_classes * predictions[0]) * laws
+        probabilities = rng.dirichlet(np.full(n_classes, 0.3), (2, count))
+        a, far = predictions[0] + (1 - n_classes * predictions[0]) * probabilities
     else:
         a, far = within(predictions, (2, *shape))
     y = rng.integers(n_classes, size=count) if targets is None else within(targets, (count,))
-    shares = (10 ** rng.uniform(-3, 1, count)).clip(max=1).reshape(-1, *[1] * (len(shape) - 1))
-    b = (1 - shares) * a + shares * far
+    fractions = (10 ** rng.uniform(-3, 1, count)).clip(max=1).reshape(-1, *[1] * (len(shape) - 1))
+    b = (1 - fractions) * a + fractions * far
     is_long = _norm(b - a) > 1e-6 * (predictions[1] - predictions[0])
     return Chords(loss, a[is_long], b[is_long], y[is_long])
 

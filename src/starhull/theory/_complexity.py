@@ -17,7 +17,7 @@ from starhull.theory._predictions import Predictions, distances, read_prediction
 Form = Literal["general", "exp_concave", "uniformly_convex", "self_concordant"]
 # From differences of losses and of predictions to an anchor, the (a, b) of T = sign * a - b.
 Terms = Callable[[np.ndarray, np.ndarray, int], tuple[np.ndarray, np.ndarray]]
-_MOST_PRODUCTS = 1e13
+_MAX_PRODUCTS = 1e13
 
 
 @dataclass(frozen=True)
@@ -110,16 +110,16 @@ def offset_complexity(
     signs = np.random.default_rng(random_state).choice([-1.0, 1.0], (len(sample.y), n_draws))
     draws = _Draws(sample, np.asarray(anchors), signs / len(sample.y), n_steps)
     if form == "exp_concave":
-        suprema, speed = draws.exp_concave(printed)
+        suprema, lipschitz = draws.exp_concave(printed)
     elif form == "self_concordant":
-        suprema, speed = draws.self_concordant(printed), inf
+        suprema, lipschitz = draws.self_concordant(printed), inf
     elif form == "general":
-        suprema, speed = draws.general(sample.modulus(modulus))
+        suprema, lipschitz = draws.general(sample.modulus(modulus))
     else:
-        suprema, speed = draws.uniformly_convex(sample.modulus(modulus))
+        suprema, lipschitz = draws.uniformly_convex(sample.modulus(modulus))
     largest = suprema[suprema.mean(axis=1).argmax()]
     value, error = float(largest.mean()), float(largest.std(ddof=1)) / sqrt(n_draws)
-    return Complexity(value, error, value + speed / (2 * n_steps))
+    return Complexity(value, error, value + lipschitz / (2 * n_steps))
 
 
 def linear_offset_complexity(X: Any, constants: Constants) -> Complexity:
@@ -161,7 +161,7 @@ class _Draws:
     def exp_concave(self, printed: bool) -> tuple[np.ndarray, float]:
         constants, slope = self.sample.constants, 4.0 if printed else 20 / 9
         offset = 1 / (9 * curvature_scale(constants, printed))
-        self._refuse_too_much(passes=1)
+        self._check_cost(passes=1)
         # T is quadratic in the losses, so one product with the signs serves every anchor.
         anchored = self.sample.losses(self.sample.values[self.anchors])
         centre, n_rows = anchored.mean(axis=0), anchored.shape[1]
@@ -169,11 +169,11 @@ class _Draws:
         best = np.full((len(anchored), self.signs.shape[1]), -inf)
         for points in self.sample.mixtures(self.n_steps):
             losses = self.sample.losses(points) - centre
-            pulls = slope * losses @ self.signs - offset * (losses**2).mean(axis=1)[:, None]
+            linear = slope * losses @ self.signs - offset * (losses**2).mean(axis=1)[:, None]
             for row, products in zip(best, anchored @ losses.T / n_rows, strict=True):
-                np.maximum(row, (pulls + 2 * offset * products[:, None]).max(axis=0), out=row)
+                np.maximum(row, (linear + 2 * offset * products[:, None]).max(axis=0), out=row)
         best -= slope * anchored @ self.signs + offset * (anchored**2).mean(axis=1)[:, None]
-        return best.clip(0), (slope + 2 * constants.range * offset) * self._loss_speed()
+        return best.clip(0), (slope + 2 * constants.range * offset) * self._loss_lipschitz()
 
     def general(self, modulus: Modulus) -> tuple[np.ndarray, float]:
         of_losses = modulus.distance == "loss"
@@ -182,9 +182,9 @@ class _Draws:
             offsets = modulus(distances(g if of_losses else t) / 3)
             return -2 * g - offsets, offsets
 
-        reach = self._loss_speed() if of_losses else self._spread()
-        speed = 2 * self._loss_speed() + 2 * modulus.power * modulus(reach / 3)
-        return self._on_grid(terms), speed
+        diameter = self._loss_lipschitz() if of_losses else self._diameter()
+        lipschitz = 2 * self._loss_lipschitz() + 2 * modulus.power * modulus(diameter / 3)
+        return self._on_grid(terms), lipschitz
 
     def uniformly_convex(self, modulus: Modulus) -> tuple[np.ndarray, float]:
         slope = 4 * self.sample.constants.lipschitz
@@ -196,7 +196,7 @@ class _Draws:
         if modulus.power == 2:
             return self._quadratic(slope, modulus(1 / 3)), 0.0
         suprema = self._on_grid(lambda _, t, __: (slope * t, modulus(abs(t) / 3)))
-        return suprema, slope * self._spread() + modulus.power * modulus(self._spread() / 3)
+        return suprema, slope * self._diameter() + modulus.power * modulus(self._diameter() / 3)
 
     def self_concordant(self, printed: bool) -> np.ndarray:
         sample = self.sample
@@ -215,7 +215,7 @@ class _Draws:
         return self._on_grid(terms)
 
     def _on_grid(self, terms: Terms) -> np.ndarray:
-        self._refuse_too_much(passes=len(self.anchors))
+        self._check_cost(passes=len(self.anchors))
         values = self.sample.values
         own_losses = self.sample.losses(values)
         best = np.zeros((len(self.anchors), self.signs.shape[1]))
@@ -231,32 +231,32 @@ class _Draws:
     def _quadratic(self, slope: float, offset: float) -> np.ndarray:
         """The exact supremum of slope <e, t> - offset |t|^2 along t = u + l v on each segment."""
         values = self.sample.values - self.sample.values.mean(axis=0)
-        gram, pulls = values @ values.T / values.shape[1], slope * values @ self.signs
+        gram, linear = values @ values.T / values.shape[1], slope * values @ self.signs
         squares = np.diag(gram)
         apart = (squares[:, None] + squares - 2 * gram).clip(np.finfo(float).tiny)
         best = np.zeros((len(self.anchors), self.signs.shape[1]))
         for row, anchor in zip(best, self.anchors, strict=True):
-            ends = pulls - pulls[anchor] - offset * apart[anchor][:, None]
+            ends = linear - linear[anchor] - offset * apart[anchor][:, None]
             for first in range(len(values) - 1):
                 # Between its ends, the parabola rises above their chord by bend l (1 - l).
-                bend = offset * apart[first, first + 1 :, None]
+                curvature = offset * apart[first, first + 1 :, None]
                 rise = ends[first + 1 :] - ends[first]
-                share = 0.5 + rise.clip(-bend, bend) / (2 * bend)
-                tops = ends[first] + share * (rise + bend * (1 - share))
-                np.maximum(row, tops.max(axis=0), out=row)
+                t = 0.5 + rise.clip(-curvature, curvature) / (2 * curvature)
+                maxima = ends[first] + t * (rise + curvature * (1 - t))
+                np.maximum(row, maxima.max(axis=0), out=row)
         return best
 
-    def _spread(self) -> float:
+    def _diameter(self) -> float:
         return float(distances(np.ptp(self.sample.values, axis=0)[None]).max())
 
-    def _loss_speed(self) -> float:
-        spread = self._spread()
+    def _loss_lipschitz(self) -> float:
+        spread = self._diameter()
         return spread and spread * self.sample.constants.lipschitz
 
-    def _refuse_too_much(self, passes: int) -> None:
+    def _check_cost(self, passes: int) -> None:
         products = passes * len(self.sample.values) ** 2 / 2 * self.n_steps * self.signs.size
-        if products > _MOST_PRODUCTS:
+        if products > _MAX_PRODUCTS:
             raise InputError(
-                f"This would take {products:.0e} products, and the limit is {_MOST_PRODUCTS:.0e}. "
+                f"This would take {products:.0e} products, and the limit is {_MAX_PRODUCTS:.0e}. "
                 "Give an anchor, or fewer candidates, rows, n_draws or n_steps."
             )

@@ -106,8 +106,8 @@ def linear_constants(
                 "take one class against the rest."
             )
     zero = np.zeros((len(y), n_classes) if n_classes > 2 or not loss.binary else len(y))
-    reach = inf if radius is None else radius * row_norm
-    in_score = loss.constants((-reach, reach), target_range, n_classes)
+    max_score = inf if radius is None else radius * row_norm
+    in_score = loss.constants((-max_score, max_score), target_range, n_classes)
     scale = 0.5 if type(loss) is Squared else 1.0
     return LinearConstants(
         range=scale * in_score.range,

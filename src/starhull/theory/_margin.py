@@ -74,11 +74,11 @@ def margin(
     members = sample.values[[kept.index(member) for member in mix.members]]
     mixed = np.tensordot(mix.weights, members, axes=1)[None]
     losses = sample.losses(sample.values)
-    rises = losses - sample.losses(mixed)
-    apart = distances(rises if modulus.distance == "loss" else sample.values - mixed)
-    gaps = np.average(rises, axis=1, weights=sample.weights)
+    excesses = losses - sample.losses(mixed)
+    apart = distances(excesses if modulus.distance == "loss" else sample.values - mixed)
+    gaps = np.average(excesses, axis=1, weights=sample.weights)
     required = np.average(modulus(apart / 3), axis=1, weights=sample.weights)
     # The line search and the sums both round.
-    room = gaps + 1e-10 * abs(losses).mean(axis=1) + np.finfo(float).tiny
-    worst = float(np.max(required / room)) if (room > 0).all() else np.inf
+    allowed = gaps + 1e-10 * abs(losses).mean(axis=1) + np.finfo(float).tiny
+    worst = float(np.max(required / allowed)) if (allowed > 0).all() else np.inf
     return Margin(kept, gaps, required, 3 * worst ** (1 / modulus.power), worst <= 1)

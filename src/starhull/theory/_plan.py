@@ -71,24 +71,24 @@ def plan(
     check_positive(excess=excess, radius=radius)
     check_nonnegative(loss_at_zero=loss_at_zero)
     check_regularity(lipschitz, smoothness)
-    plans, reach = [], radius / excess
+    plans, ratio = [], radius / excess
     if lipschitz < inf:
-        size = lipschitz * lipschitz * reach * reach
-        n_steps, n_rows = _whole(size), _whole(8 * size)
+        size = lipschitz * lipschitz * ratio * ratio
+        n_steps, n_rows = _round_up(size), _round_up(8 * size)
         lam = lipschitz / radius * sqrt(2 / n_rows)
         step = LipschitzStep(lipschitz, radius, n_steps)(1)
         plans.append(Plan("sgd", "lipschitz", n_steps, step=step))
         plans.append(Plan("rlm", "lipschitz", n_rows, lam=lam, alpha=2 * lam))
     if smoothness < inf:
         start = max(loss_at_zero, excess)
-        size, lam = smoothness * start * reach * reach, excess / 3 / radius / radius
+        size, lam = smoothness * start * ratio * ratio, excess / 3 / radius / radius
         step = SmoothStep(smoothness, excess / start)(1)
-        plans.append(Plan("sgd", "smooth", _whole(12 * size), step=step))
-        plans.append(Plan("rlm", "smooth", _whole(150 * size), lam=lam, alpha=2 * lam))
+        plans.append(Plan("sgd", "smooth", _round_up(12 * size), step=step))
+        plans.append(Plan("rlm", "smooth", _round_up(150 * size), lam=lam, alpha=2 * lam))
     return sorted(plans, key=lambda found: found.n_rows)
 
 
-def _whole(n_rows: float) -> int:
+def _round_up(n_rows: float) -> int:
     if not 1e-100 < n_rows < 1e100:
         raise InputError("These constants put the rows beyond 1e100, or 1e-100: check their units.")
     # Rounding in the last digits must not cost a row.

@@ -36,8 +36,8 @@ class Predictions:
         count, size = len(firsts) * (n_steps - 1), max(16, _BLOCK // self.values[0].size)
         for start in range(0, count, size):
             pairs, steps = np.divmod(np.arange(start, min(count, start + size)), n_steps - 1)
-            shares = ((steps + 1) / n_steps).reshape(-1, *[1] * (self.values.ndim - 1))
-            yield (1 - shares) * self.values[firsts[pairs]] + shares * self.values[seconds[pairs]]
+            t = ((steps + 1) / n_steps).reshape(-1, *[1] * (self.values.ndim - 1))
+            yield (1 - t) * self.values[firsts[pairs]] + t * self.values[seconds[pairs]]
 
     def modulus(self, given: Modulus | None) -> Modulus:
         if given is None and not self.constants.moduli:

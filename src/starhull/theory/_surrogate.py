@@ -76,5 +76,5 @@ def surrogate_decomposition(
     risks = np.average(surrogates, axis=1, weights=sample.weights).tolist()
     mistakes = points * (2 * sample.y - 1) <= 0
     errors = np.average(mistakes, axis=1, weights=sample.weights).tolist()
-    least_error, least_risk = min(errors[1:]), min(risks[1:])
-    return Decomposition(errors[0], least_error, least_risk - least_error, risks[0] - least_risk)
+    min_error, min_risk = min(errors[1:]), min(risks[1:])
+    return Decomposition(errors[0], min_error, min_risk - min_error, risks[0] - min_risk)

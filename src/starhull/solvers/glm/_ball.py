@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from starhull.solvers.glm._kernels import best_shares
+from starhull.solvers.glm._kernels import best_mix_weights
 from starhull.solvers.glm._lbfgs import Minima, minimize
-from starhull.solvers.glm._sample import NO_FLOOR, Sample
+from starhull.solvers.glm._sample import NO_FLOOR, GlmSample
 
-_N_SCREENED, _N_REFINED, _MAX_COSINE = 256, 8, 0.9
-_INSIDE = 0.999  # The radial gradient vanishes on the boundary, so starts stay inside it.
-_TINY_SHARE = 1e-4
+_N_SAMPLED, _N_REFINED, _MAX_COSINE = 256, 8, 0.9
+_MAX_START_RADIUS = 0.999  # The radial gradient vanishes on the boundary, so starts stay inside it.
+_TINY_MIX_WEIGHT = 1e-4
 _MAX_CELLS = 2**20  # Likelihoods held at a time.
 
 
@@ -22,7 +22,7 @@ class Member(NamedTuple):
     """A flat vector of coefficients, its share of the mixture, and the mixture's loss."""
 
     point: np.ndarray
-    share: float
+    mix_weight: float
     risk: float
     converged: bool = True
     n_iter: int = 0
@@ -37,19 +37,19 @@ def norms(points: np.ndarray) -> np.ndarray:
 class BallStep:
     """One step of the star: the best member alone, or the best one to mix with `partner`."""
 
-    sample: Sample
+    sample: GlmSample
     radius: float
     partner: np.ndarray | None
     tol: float
     max_iter: int
 
     def __post_init__(self) -> None:
-        self._metric = 1 / (self.sample.spectrum / 8 + 0.1 / self.radius**2)
+        self._diagonal = 1 / (self.sample.spectrum / 8 + 0.1 / self.radius**2)
 
     def mix(self, likelihoods: np.ndarray) -> np.ndarray:
         """For each lane: its best share, the loss there, and the loss's derivative by the share."""
         if self.partner is not None:
-            return best_shares(likelihoods, self.partner, self.sample.weights)
+            return best_mix_weights(likelihoods, self.partner, self.sample.weights)
         risks = -np.log(likelihoods) @ self.sample.weights
         return np.stack([np.ones_like(risks), risks, np.zeros_like(risks)])
 
@@ -61,11 +61,11 @@ class BallStep:
 
     def search(self, random: np.random.Generator, first: np.ndarray | None = None) -> Member:
         """The best member that the starts lead to. `first` is the model behind `partner`."""
-        zero = np.zeros((1, len(self._metric)))
+        zero = np.zeros((1, len(self._diagonal)))
         centre = self._descend(zero, floor=NO_FLOOR).points[0] if first is None else first
         stretched = centre * self.radius / norms(centre)
         fixed = [centre, stretched] if first is None else [zero[0], -centre, 3 * centre, stretched]
-        return self.refine(np.vstack([*fixed, self._screen(centre, random)]))
+        return self.refine(np.vstack([*fixed, self._sample_starts(centre, random)]))
 
     def refine(self, starts: np.ndarray) -> Member:
         """The best of the local minima under these starts."""
@@ -74,67 +74,70 @@ class BallStep:
         else:
             # A start that deserves no share yet has no gradient either. Under a tiny fixed share
             # it climbs mean(p / q), which exceeds 1 exactly where a share pays.
-            starts = np.vstack([starts, self._descend(starts, _TINY_SHARE).points])
+            starts = np.vstack([starts, self._descend(starts, _TINY_MIX_WEIGHT).points])
             found = self._descend(starts, self.score(starts)[0].clip(1e-3, 0.99))
-        shares, risks, _ = self.score(found.points)
+        mixes, risks, _ = self.score(found.points)
         # Of starts that tie, one that converged vouches for the others.
         best = np.argmin(risks - self.tol * found.converged)
         return Member(
-            found.points[best], shares[best], risks[best], found.converged[best], found.n_iter
+            found.points[best], mixes[best], risks[best], found.converged[best], found.n_iter
         )
 
-    def _screen(self, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def _sample_starts(self, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The best few dissimilar points of many: uniform, near `centre`, or serving one row."""
-        sample, quarter = self.sample, _N_SCREENED // 4
+        sample, quarter = self.sample, _N_SAMPLED // 4
         odds = sample.weights / sample.likelihoods(centre[None])[0]
         rows = random.choice(len(odds), quarter, p=odds / odds.sum())
         features, labels = sample.columns.matrix[rows], sample.labels[rows, None]
         features = features.toarray() if sparse.issparse(features) else features
-        towards = np.eye(sample.n_classes)[labels[:, 0], -sample.shape[0] :] - 1 / sample.n_classes
-        serving = towards[:, :, None] * sample.columns.from_matrix(features)[:, None]
-        aims = np.vstack([np.tile(centre, (quarter, 1)), serving.reshape(quarter, -1)])
-        points = random.standard_normal((_N_SCREENED, len(centre)))
+        one_hot = np.eye(sample.n_classes)[labels[:, 0], -sample.shape[0] :]
+        residuals = one_hot - 1 / sample.n_classes
+        row_gradients = residuals[:, :, None] * sample.columns.from_matrix(features)[:, None]
+        anchors = np.vstack([np.tile(centre, (quarter, 1)), row_gradients.reshape(quarter, -1)])
+        points = random.standard_normal((_N_SAMPLED, len(centre)))
         points /= norms(points)
-        noise = random.random((len(aims), 1))
-        points[: len(aims)] = aims / norms(aims) + points[: len(aims)] * noise
+        noise = random.random((len(anchors), 1))
+        points[: len(anchors)] = anchors / norms(anchors) + points[: len(anchors)] * noise
         directions = points / norms(points)
-        is_inside = random.random((_N_SCREENED, 1)) < 0.25
+        is_inside = random.random((_N_SAMPLED, 1)) < 0.25
         lengths = np.where(is_inside, random.random(is_inside.shape), 1) ** 2
         points = directions * self.radius * lengths
-        shares, risks, slopes = self.score(points)
+        mixes, risks, derivs = self.score(points)
         kept = list[int]()
-        for at in np.argsort(risks + slopes * (shares == 0), kind="stable"):
+        for at in np.argsort(risks + derivs * (mixes == 0), kind="stable"):
             if len(kept) < _N_REFINED and np.all(directions[kept] @ directions[at] <= _MAX_COSINE):
                 kept.append(at)
         return points[kept]
 
     def _descend(
-        self, starts: np.ndarray, shares: np.ndarray | float = 1.0, floor: float | None = None
+        self, starts: np.ndarray, mixes: np.ndarray | float = 1.0, floor: float | None = None
     ) -> Minima:
         """Local minima in the ball. An array of shares is optimised too; a number stays fixed."""
-        sample, size, is_free = self.sample, starts.shape[1], isinstance(shares, np.ndarray)
-        unit = 1.0 if is_free else float(shares)
+        sample, size, is_free = self.sample, starts.shape[1], isinstance(mixes, np.ndarray)
+        unit = 1.0 if is_free else float(mixes)
         sizes = norms(starts)
-        points = starts / sizes * self.radius * np.arcsin(np.minimum(sizes / self.radius, _INSIDE))
-        metric, weights = self._metric, sample.weights[None]
+        angles = np.arcsin(np.minimum(sizes / self.radius, _MAX_START_RADIUS))
+        points = starts / sizes * self.radius * angles
+        diagonal, weights = self._diagonal, sample.weights[None]
         partners = None if self.partner is None else self.partner[None]
         if is_free:
-            points, metric = np.column_stack([points, logit(shares)]), np.append(5 * metric, 50.0)
+            points = np.column_stack([points, logit(mixes)])
+            diagonal = np.append(5 * diagonal, 50.0)
 
-        def objective(lanes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def objective(runs: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             members, pull_back = _into_ball(points[:, :size], self.radius)
-            t = expit(points[:, -1]) if is_free else np.full(len(lanes), unit)
-            groups = np.zeros_like(lanes)
-            losses, gradients, by_share = sample.losses(
-                members, weights, groups, floor=floor or sample.floor, partners=partners, shares=t
+            t = expit(points[:, -1]) if is_free else np.full(len(runs), unit)
+            groups = np.zeros_like(runs)
+            losses, gradients, d_mix = sample.losses(
+                members, weights, groups, floor=floor or sample.floor, partners=partners, mixes=t
             )
             if is_free:
-                return losses, np.column_stack([pull_back(gradients), by_share * t * (1 - t)])
+                return losses, np.column_stack([pull_back(gradients), d_mix * t * (1 - t)])
             return losses / unit, pull_back(gradients) / unit
 
         is_start = floor is not None or unit < 1
         tol = max(self.tol, 1e-7) if is_start else self.tol
-        found = minimize(objective, points, metric, tol, self.max_iter)
+        found = minimize(objective, points, diagonal, tol, self.max_iter)
         return found._replace(points=_into_ball(found.points[:, :size], self.radius)[0])
 
 

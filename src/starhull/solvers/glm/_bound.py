@@ -23,24 +23,25 @@ def branch_and_bound(step: BallStep, best: Member) -> tuple[Member, float]:
     features = columns.from_matrix(matrix)
     centres, halves = np.zeros((1, columns.width)), np.full(columns.width, radius)
     budget, lowest = min(_MAX_BOXES, _MAX_WORK // len(features)), np.inf
-    size, reach = max(1, _CHUNK_CELLS // len(features)), step.sample.weights @ np.abs(features)
+    size = max(1, _CHUNK_CELLS // len(features))
+    column_scales = step.sample.weights @ np.abs(features)
     while len(centres):
         chunks = (centres[at : at + size] for at in range(0, len(centres), size))
         risks, bounds = np.hstack([bound_boxes(step, features, chunk, halves) for chunk in chunks])
         points = centres[risks < best.risk - CERTIFIED_GAP / 4]
         if len(points):
             points *= np.minimum(1, radius / norms(points))
-            shares, risks, _ = step.score(points)
+            mixes, risks, _ = step.score(points)
             at = risks.argmin()
             if risks[at] < best.risk - CERTIFIED_GAP / 4:
-                found = step.refine(points[[at]]), Member(points[at], shares[at], risks[at])
+                found = step.refine(points[[at]]), Member(points[at], mixes[at], risks[at])
                 best = min(found, key=lambda member: member.risk)
         is_open = bounds < best.risk - CERTIFIED_GAP
         budget -= len(centres)
         if 2 * is_open.sum() > budget:
             is_open[:] = False
         lowest = min(lowest, bounds[~is_open].min(initial=np.inf))
-        side = np.arange(len(halves)) == np.argmax(halves * reach)
+        side = np.arange(len(halves)) == np.argmax(halves * column_scales)
         halves = np.where(side, halves / 2, halves)
         centres = np.vstack([centres[is_open] + sign * side * halves for sign in (-1, 1)])
         centres = centres[norms(np.maximum(np.abs(centres) - halves, 0))[:, 0] <= radius]
@@ -55,57 +56,57 @@ def bound_boxes(
     signs, spreads = 2.0 * sample.labels - 1, np.abs(features) @ halves
     scores = centres @ features.T
     # At each row's worst score in the box, at the centre, and at its best score.
-    slopes = scores + np.array([-1, 0, 1])[:, None, None] * (signs * spreads)
-    likelihoods = sample.respond(slopes.reshape(-1, 1, len(signs)), sample.labels)
-    likelihoods = sample.floored(likelihoods).reshape(slopes.shape)
-    slopes *= 1 - sample.floor
+    derivs = scores + np.array([-1, 0, 1])[:, None, None] * (signs * spreads)
+    likelihoods = sample.apply_link(derivs.reshape(-1, 1, len(signs)), sample.labels)
+    likelihoods = sample.floored(likelihoods).reshape(derivs.shape)
+    derivs *= 1 - sample.floor
 
     # Every row at its best at once: good for large boxes. The loss is convex in the share.
-    shares, coarse, by_share = step.mix(likelihoods[2])
-    coarse += np.minimum(-by_share * shares, by_share * (1 - shares))
+    mixes, coarse, d_mix = step.mix(likelihoods[2])
+    coarse += np.minimum(-d_mix * mixes, d_mix * (1 - mixes))
 
     # By Jensen's inequality, risk(f) >= risk(r) - log mean(f / r) for the centre's mixture r.
-    shares, risks, _ = step.mix(likelihoods[1])
+    mixes, risks, _ = step.mix(likelihoods[1])
     mixed = likelihoods[1]
     if step.partner is not None:
-        mixed = shares[:, None] * mixed + (1 - shares[:, None]) * step.partner
-    pulls = sample.weights / mixed
+        mixed = mixes[:, None] * mixed + (1 - mixes[:, None]) * step.partner
+    row_weights = sample.weights / mixed
     to_inflection = signs * (sample.link.inflection - scores)
-    ratios = _ceilings(likelihoods, slopes, to_inflection, spreads, pulls)
-    ratios += _largest_rise((pulls * slopes[1]) @ features, centres, halves, step.radius)
+    ratios = _tangent_bounds(likelihoods, derivs, to_inflection, spreads, row_weights)
+    ratios += _max_increase((row_weights * derivs[1]) @ features, centres, halves, step.radius)
     if step.partner is not None:
-        ratios = np.maximum(ratios, pulls @ step.partner)
+        ratios = np.maximum(ratios, row_weights @ step.partner)
     return np.stack([risks, np.fmax(coarse, risks - np.log(ratios))])
 
 
 @kernel(reorder=True)
-def _ceilings(
+def _tangent_bounds(
     likelihoods: np.ndarray,
-    slopes: np.ndarray,
+    derivs: np.ndarray,
     to_inflection: np.ndarray,
     spreads: np.ndarray,
-    pulls: np.ndarray,
+    row_weights: np.ndarray,
 ) -> np.ndarray:
-    """Lift each row's tangent at the centre until it covers the box; sum them by `pulls`.
+    """Lift each row's tangent at the centre until it covers the box; sum them by `row_weights`.
 
     A convex, then concave likelihood exceeds its tangent most at an end of the range, or else past
     the inflection, where its slope has fallen back to the tangent's.
     """
-    totals = np.empty(len(pulls))
-    for box in range(len(pulls)):
+    totals = np.empty(len(row_weights))
+    for box in range(len(row_weights)):
         total = 0.0
         for i in range(len(spreads)):
-            slope, ahead = abs(slopes[1, box, i]), to_inflection[box, i]
-            peaks_inside = (ahead > 0) & (abs(slopes[2, box, i]) <= slope)
+            slope, ahead = abs(derivs[1, box, i]), to_inflection[box, i]
+            peaks_inside = (ahead > 0) & (abs(derivs[2, box, i]) <= slope)
             run = min(ahead, spreads[i]) if peaks_inside else spreads[i]
             behind = likelihoods[0, box, i] + slope * spreads[i]
             beyond = likelihoods[2, box, i] - slope * run
-            total += pulls[box, i] * max(likelihoods[1, box, i], behind, beyond)
+            total += row_weights[box, i] * max(likelihoods[1, box, i], behind, beyond)
         totals[box] = total
     return totals
 
 
-def _largest_rise(
+def _max_increase(
     gradients: np.ndarray, centres: np.ndarray, halves: np.ndarray, radius: float
 ) -> np.ndarray:
     """An upper bound on gradient . u over the box, for centre + u in the ball.
@@ -114,9 +115,9 @@ def _largest_rise(
     constraint gives a bound, and the best one is 0 or cancels a coordinate.
     """
     sizes = norms(centres)
-    normals, rises = centres / sizes, np.abs(gradients) @ halves
+    normals, increases = centres / sizes, np.abs(gradients) @ halves
     ratios = np.divide(gradients, normals, out=np.zeros(normals.shape), where=normals != 0)
     for multipliers in np.maximum(ratios, 0).T:
         rest = np.abs(gradients - multipliers[:, None] * normals) @ halves
-        rises = np.minimum(rises, multipliers * (radius - sizes[:, 0]) + rest)
-    return rises
+        increases = np.minimum(increases, multipliers * (radius - sizes[:, 0]) + rest)
+    return increases

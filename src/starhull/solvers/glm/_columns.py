@@ -8,8 +8,8 @@ from scipy import sparse
 _MAX_ROTATED = 1000  # Columns; beyond this the rotation costs more than it saves.
 # A column that is nearly always 0 is scaled as if it filled this share of the rows. Unit variance
 # would all but lift the penalty from rare words and categories, which need it most.
-_LEAST_FILL = 0.05
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_MIN_DENSITY = 0.05
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def distinct_rows(X: Any, labels: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
@@ -23,21 +23,21 @@ def distinct_rows(X: Any, labels: np.ndarray) -> tuple[Any, np.ndarray, np.ndarr
         X = X.toarray()
     keys = labels.astype(np.uint64)
     for column in X.T:
-        keys = (keys * _ODD + (column + 0.0).view(np.uint64)) * _ODD
+        keys = (keys * _HASH_MULTIPLIER + (column + 0.0).view(np.uint64)) * _HASH_MULTIPLIER
         keys ^= keys >> np.uint64(32)
-    _, places = np.unique(keys, return_inverse=True)
-    kept = np.empty(places.max() + 1, np.intp)
-    kept[places] = np.arange(len(places))
+    _, inverse = np.unique(keys, return_inverse=True)
+    kept = np.empty(inverse.max() + 1, np.intp)
+    kept[inverse] = np.arange(len(inverse))
     rows = X[kept]
     if len(kept) < len(X) and not (
-        np.array_equal(rows.take(places, axis=0), X)
-        and np.array_equal(labels[kept][places], labels)
+        np.array_equal(rows.take(inverse, axis=0), X)
+        and np.array_equal(labels[kept][inverse], labels)
     ):  # Two different rows share a key.
         return X, labels, np.arange(len(labels))
-    return rows, labels[kept], places
+    return rows, labels[kept], inverse
 
 
-class Columns:
+class RotatedDesign:
     """A matrix whose last column is the intercept, if any, and a rotation that decorrelates it.
 
     A rotation changes neither a ridge penalty nor a ball, and makes the Hessian nearly diagonal:
@@ -86,7 +86,7 @@ class Columns:
             X = (X - self._centres) / span
         means = weights @ X if centre else np.zeros(len(span))
         variances = weights @ (X * X) - means**2
-        deviations = np.sqrt(variances * np.maximum(1, _LEAST_FILL / (weights @ (X != 0))))
+        deviations = np.sqrt(variances * np.maximum(1, _MIN_DENSITY / (weights @ (X != 0))))
         deviations[~(deviations > 0)] = np.inf
         self._scales = span * deviations
         if centre:
@@ -114,5 +114,5 @@ class Columns:
     def to_features(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients and intercepts for the user's own columns."""
         full = self.to_matrix(coefficients.reshape(-1, self.width)).reshape(coefficients.shape)
-        slopes = full[..., : self._n_features] / self._scales
-        return slopes, full[..., self._n_features :].sum(axis=-1) - slopes @ self._centres
+        coefs = full[..., : self._n_features] / self._scales
+        return coefs, full[..., self._n_features :].sum(axis=-1) - coefs @ self._centres

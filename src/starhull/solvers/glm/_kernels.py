@@ -8,10 +8,10 @@ from starhull._runtime import exp, kernel, log
 @kernel
 def logit_likelihoods(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Each lane's probability of each row's label. The scores become its derivatives."""
-    n_lanes, n_scores, n_rows = scores.shape
-    likelihoods, scale = np.empty((n_lanes, n_rows)), np.empty(n_rows)
-    for lane in range(n_lanes):
-        own, first = likelihoods[lane], scores[lane, 0]
+    n_runs, n_scores, n_rows = scores.shape
+    likelihoods, scale = np.empty((n_runs, n_rows)), np.empty(n_rows)
+    for run in range(n_runs):
+        own, first = likelihoods[run], scores[run, 0]
         if n_scores == 1:
             for i in range(n_rows):
                 sign = 2.0 * labels[i] - 1.0
@@ -21,19 +21,19 @@ def logit_likelihoods(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         for i in range(n_rows):
             own[i], scale[i] = first[i], 0.0
         for k in range(1, n_scores):
-            row = scores[lane, k]
+            row = scores[run, k]
             for i in range(n_rows):
                 own[i] = max(own[i], row[i])
         for k in range(n_scores):
-            row = scores[lane, k]
+            row = scores[run, k]
             for i in range(n_rows):
                 row[i] = exp(row[i] - own[i])
                 scale[i] += row[i]
         for i in range(n_rows):
             scale[i] = 1.0 / scale[i]
-            own[i] = scores[lane, labels[i], i] * scale[i]
+            own[i] = scores[run, labels[i], i] * scale[i]
         for k in range(n_scores):
-            row = scores[lane, k]
+            row = scores[run, k]
             for i in range(n_rows):
                 row[i] = own[i] * ((labels[i] == k) - row[i] * scale[i])
     return likelihoods
@@ -42,43 +42,43 @@ def logit_likelihoods(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 @kernel(reorder=True)
 def mixed_losses(
     likelihoods: np.ndarray,
-    slopes: np.ndarray,
+    derivs: np.ndarray,
     start: int,
     groups: np.ndarray,
     weights: np.ndarray,
     partners: np.ndarray,
-    shares: np.ndarray,
+    mixes: np.ndarray,
     floor: float,
     lift: float,
 ) -> np.ndarray:
     """The loss of (1 - t) q + t ((1 - floor) p + lift), and its derivative by t, for each lane.
 
     The lane's group picks its row of `weights` and of `partners` (q), read from `start` on.
-    `slopes` turn from derivatives of p into those of the loss. `likelihoods` is overwritten.
+    `derivs` turn from derivatives of p into those of the loss. `likelihoods` is overwritten.
     """
-    n_lanes, n_scores, n_rows = slopes.shape
-    sums = np.empty((2, n_lanes))
-    for lane in range(n_lanes):
-        w = weights[groups[lane], start : start + n_rows]
-        q = partners[groups[lane], start : start + n_rows]
-        own, t, loss, by_share = likelihoods[lane], shares[lane], 0.0, 0.0
+    n_runs, n_scores, n_rows = derivs.shape
+    sums = np.empty((2, n_runs))
+    for run in range(n_runs):
+        w = weights[groups[run], start : start + n_rows]
+        q = partners[groups[run], start : start + n_rows]
+        own, t, loss, d_mix = likelihoods[run], mixes[run], 0.0, 0.0
         for i in range(n_rows):
             p = (1.0 - floor) * own[i] + lift
             mixed = (1.0 - t) * q[i] + t * p
-            pull = w[i] / mixed
+            ratio = w[i] / mixed
             loss -= w[i] * log(mixed)
-            by_share += pull * (q[i] - p)
-            own[i] = -t * (1.0 - floor) * pull
+            d_mix += ratio * (q[i] - p)
+            own[i] = -t * (1.0 - floor) * ratio
         for k in range(n_scores):
-            row = slopes[lane, k]
+            row = derivs[run, k]
             for i in range(n_rows):
                 row[i] *= own[i]
-        sums[0, lane], sums[1, lane] = loss, by_share
+        sums[0, run], sums[1, run] = loss, d_mix
     return sums
 
 
 @kernel(reorder=True)
-def _share_derivatives(
+def _mix_derivatives(
     p: np.ndarray, q: np.ndarray, weights: np.ndarray, t: float
 ) -> tuple[float, float]:
     slope, curvature = 0.0, 0.0
@@ -90,26 +90,26 @@ def _share_derivatives(
 
 
 @kernel(reorder=True)
-def best_shares(likelihoods: np.ndarray, partner: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def best_mix_weights(likelihoods: np.ndarray, q: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each lane: the best t in (1 - t) q + t p, its loss, and the loss's derivative by t."""
     found = np.empty((3, len(likelihoods)))
-    for lane in range(len(likelihoods)):
-        p, t, low, high = likelihoods[lane], 0.0, 0.0, 1.0
-        slope, curvature = _share_derivatives(p, partner, weights, t)
+    for run in range(len(likelihoods)):
+        p, t, low, high = likelihoods[run], 0.0, 0.0, 1.0
+        slope, curvature = _mix_derivatives(p, q, weights, t)
         if slope < 0:
             t = 1.0
-            slope, curvature = _share_derivatives(p, partner, weights, t)
+            slope, curvature = _mix_derivatives(p, q, weights, t)
         if t == 1 and slope > 0:
             for _ in range(60):
                 # Newton's steps crawl away from the ends, where a tiny likelihood rules.
                 newton = t - slope / curvature
                 t = newton if low < newton < high and t < 1 else (low + high) / 2
-                slope, curvature = _share_derivatives(p, partner, weights, t)
+                slope, curvature = _mix_derivatives(p, q, weights, t)
                 low, high = (t, high) if slope < 0 else (low, t)
                 if abs(slope) < 1e-9:
                     break
         loss = 0.0
         for i in range(len(p)):
-            loss -= weights[i] * log((1.0 - t) * partner[i] + t * p[i])
-        found[0, lane], found[1, lane], found[2, lane] = t, loss, slope
+            loss -= weights[i] * log((1.0 - t) * q[i] + t * p[i])
+        found[0, run], found[1, run], found[2, run] = t, loss, slope
     return found

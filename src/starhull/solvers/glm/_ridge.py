@@ -5,19 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from starhull.solvers.glm._lbfgs import Minima, Objective, minimize
-from starhull.solvers.glm._sample import NO_FLOOR, Sample, StarFit
+from starhull.solvers.glm._lbfgs import BatchObjective, Minima, minimize
+from starhull.solvers.glm._sample import NO_FLOOR, GlmSample, StarFit
 
 # A held-out loss improves only by this much in sum, and in the mean. The path is solved finer.
-_SUMMED_PROGRESS, _MEAN_PROGRESS, _PATH_TOL = 0.05, 5e-5, 0.02
+_MIN_SUMMED_GAIN, _MIN_MEAN_GAIN, _PATH_TOL = 0.05, 5e-5, 0.02
 _PATH_ITER = 100
-_HEAT_ITER = 15  # Every start gets this many iterations; then the best of each fold goes on.
+_TRIAL_ITER = 15  # Every start gets this many iterations; then the best of each fold goes on.
 _PATIENCE = 2
-_LIGHT = 1e-3  # A penalty that is small beside the curvature of a standardised column.
+_SMALL_ALPHA = 1e-3  # A penalty that is small beside the curvature of a standardised column.
 # A nearly separable sample rewards ever larger coefficients until a rare row punishes them, and the
 # folds may hold no such row. So each decade of C past _FREE_C must gain this much summed loss.
-_FREE_C, _DECADE_PRICE = 30, 2.0
-_WORST_SHARE, _WORST_ITER = 0.1, 10
+_MAX_FREE_C, _COST_PER_DECADE = 30, 2.0
+_WORST_FRACTION, _WORST_ITER = 0.1, 10
 
 
 class Folds(NamedTuple):
@@ -33,7 +33,7 @@ class Folds(NamedTuple):
     train_share: float
 
 
-class _Firsts:
+class _FirstMembers:
     """The first member for each row of `weights`: a ridge fit, refined under the floor."""
 
     convex: np.ndarray
@@ -41,23 +41,23 @@ class _Firsts:
 
     def __init__(
         self,
-        sample: Sample,
+        sample: GlmSample,
         weights: np.ndarray,
         alpha: float,
-        previous: "_Firsts | None",
+        previous: "_FirstMembers | None",
         tol: float,
         max_iter: int,
     ) -> None:
         self.sample, self.weights, self.alpha = sample, weights, alpha
         self._tol, self._max_iter = tol, max_iter
         self._ridge = alpha * np.tile(sample.columns.is_penalised, sample.shape[0])
-        starts, misses = np.zeros((len(weights), len(self._ridge))), 0.5
+        starts, error_rate = np.zeros((len(weights), len(self._ridge))), 0.5
         if previous is not None:
             is_same = len(previous.weights) == len(weights)
             starts += previous.convex if is_same else previous.convex.mean(axis=0)
-            misses = 1 - np.vdot(previous.weights, previous.likelihoods) / len(previous.weights)
+            error_rate = 1 - np.vdot(previous.weights, previous.likelihoods) / len(previous.weights)
         # Under the logit, the mean of p (1 - p) is about half the chance of a miss.
-        self._metric = 1 / (sample.spectrum * misses / sample.n_classes + self._ridge)
+        self._diagonal = 1 / (sample.spectrum * error_rate / sample.n_classes + self._ridge)
         self.convex = self._descend(starts, weights, NO_FLOOR, max_iter).points
         self.fit = self._descend(self.convex, weights, sample.floor, max_iter)
         self.likelihoods = sample.likelihoods(self.fit.points)
@@ -65,66 +65,67 @@ class _Firsts:
     def _descend(
         self, starts: np.ndarray, weights: np.ndarray, floor: float, max_iter: int
     ) -> Minima:
-        def objective(lanes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            losses, gradients, _ = self.sample.losses(points, weights, lanes, floor=floor)
-            pull = points * self._ridge
-            return losses + np.vecdot(points, pull) / 2, gradients + pull
+        def objective(runs: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            losses, gradients, _ = self.sample.losses(points, weights, runs, floor=floor)
+            shrinkage = points * self._ridge
+            return losses + np.vecdot(points, shrinkage) / 2, gradients + shrinkage
 
-        return minimize(objective, starts, self._metric, self._tol, max_iter)
+        return minimize(objective, starts, self._diagonal, self._tol, max_iter)
 
     def _fit_worst_rows(self) -> np.ndarray:
         worst = np.zeros(self.weights.shape)
         for own, weights, likelihoods in zip(worst, self.weights, self.likelihoods, strict=True):
             order = np.argsort(likelihoods)
-            own[order] = np.diff(np.minimum(weights[order].cumsum() / _WORST_SHARE, 1), prepend=0)
+            cumulative = np.minimum(weights[order].cumsum() / _WORST_FRACTION, 1)
+            own[order] = np.diff(cumulative, prepend=0)
         return self._descend(np.zeros(self.convex.shape), worst, NO_FLOOR, _WORST_ITER).points
 
-    def _mixture_objective(self, groups: np.ndarray) -> Objective:
+    def _mixture_objective(self, groups: np.ndarray) -> BatchObjective:
         """Of (W2, logit t): the mixture's loss + (alpha / 2) ((1 - t) |W1|^2 + t |W2|^2)."""
         sample, first_penalties = self.sample, self.fit.points**2 @ self._ridge / 2
 
-        def objective(lanes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            own, partners, t = groups[lanes], points[:, :-1], expit(points[:, -1])
-            losses, by_partner, by_share = sample.losses(
-                partners, self.weights, own, floor=sample.floor, partners=self.likelihoods, shares=t
+        def objective(runs: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            own, partners, t = groups[runs], points[:, :-1], expit(points[:, -1])
+            losses, by_partner, d_mix = sample.losses(
+                partners, self.weights, own, floor=sample.floor, partners=self.likelihoods, mixes=t
             )
-            pull, gradients = partners * self._ridge, np.empty(points.shape)
-            extra = np.vecdot(partners, pull) / 2 - first_penalties[own]
-            gradients[:, :-1] = by_partner + t[:, None] * pull
-            gradients[:, -1] = (by_share + extra) * t * (1 - t)
+            shrinkage, gradients = partners * self._ridge, np.empty(points.shape)
+            extra = np.vecdot(partners, shrinkage) / 2 - first_penalties[own]
+            gradients[:, :-1] = by_partner + t[:, None] * shrinkage
+            gradients[:, -1] = (d_mix + extra) * t * (1 - t)
             return losses + first_penalties[own] + t * extra, gradients
 
         return objective
 
-    def find_partners(self, known: list[np.ndarray], heat_iter: int) -> Minima:
+    def find_partners(self, known: list[np.ndarray], trial_iter: int) -> Minima:
         """The best (W2, logit t) for each fold, from four fixed starts and the `known` ones."""
         first, folds = self.fit.points, np.arange(len(self.weights))
         fixed = (0 * first, 0.2), (-first, 0.1), (3 * first, 0.5), (self._fit_worst_rows(), 0.1)
         starts = np.vstack([np.insert(w, w.shape[1], logit(t), axis=1) for w, t in fixed] + known)
-        heats = self.follow(starts, heat_iter)
-        leaders = heats.points[heats.values.reshape(-1, len(folds)).argmin(0) * len(folds) + folds]
-        return self.follow(leaders, self._max_iter)
+        trials = self.refine_partners(starts, trial_iter)
+        best = trials.values.reshape(-1, len(folds)).argmin(0) * len(folds) + folds
+        return self.refine_partners(trials.points[best], self._max_iter)
 
-    def follow(self, starts: np.ndarray, max_iter: int) -> Minima:
+    def refine_partners(self, starts: np.ndarray, max_iter: int) -> Minima:
         """Descend from partners that take the folds in turn."""
         objective = self._mixture_objective(np.arange(len(starts)) % len(self.weights))
-        return minimize(objective, starts, np.append(5 * self._metric, 50.0), self._tol, max_iter)
+        return minimize(objective, starts, np.append(5 * self._diagonal, 50.0), self._tol, max_iter)
 
     def mix(self, partners: np.ndarray) -> np.ndarray:
         t = expit(partners[:, -1:])
         return (1 - t) * self.likelihoods + t * self.sample.likelihoods(partners[:, :-1])
 
 
-class _Choice(NamedTuple):
+class _PathPoint(NamedTuple):
     """A step of the path, with its held-out loss plus the price of its penalty."""
 
     loss: float
     step: int
-    firsts: _Firsts
+    firsts: _FirstMembers
     partners: np.ndarray | None = None
 
 
-def _penalties(sample: Sample, count: float) -> np.ndarray:
+def _penalties(sample: GlmSample, count: float) -> np.ndarray:
     """1 / (C n) for C in half decades from 0.01 to 1000.
 
     The path starts lower for many columns, and for heavy weights, which may not be true counts.
@@ -134,72 +135,73 @@ def _penalties(sample: Sample, count: float) -> np.ndarray:
     return 1 / (count * 10 ** (np.arange(lowest, 7) / 2))
 
 
-def _least_progress(count: float) -> float:
-    return max(_SUMMED_PROGRESS / count, _MEAN_PROGRESS)
+def _min_gain(count: float) -> float:
+    return max(_MIN_SUMMED_GAIN / count, _MIN_MEAN_GAIN)
 
 
-def _walk_path(sample: Sample, folds: Folds, count: float) -> tuple[_Choice, _Choice]:
+def _search_path(sample: GlmSample, folds: Folds, count: float) -> tuple[_PathPoint, _PathPoint]:
     """The best penalty for one model and for two. A walk ends once its loss stops improving."""
-    alphas, path = _penalties(sample, count), list[_Firsts]()
-    progress = _least_progress(count)
-    tol = _PATH_TOL * progress
+    alphas, path = _penalties(sample, count), list[_FirstMembers]()
+    min_gain = _min_gain(count)
+    tol = _PATH_TOL * min_gain
 
-    def firsts_at(step: int) -> _Firsts:
+    def firsts_at(step: int) -> _FirstMembers:
         if step == len(path):
             previous = path[-1] if path else None
             alpha = alphas[step] / folds.train_share  # The same C, on fewer rows.
-            path.append(_Firsts(sample, folds.train, alpha, previous, tol, _PATH_ITER))
+            path.append(_FirstMembers(sample, folds.train, alpha, previous, tol, _PATH_ITER))
         return path[step]
 
-    def walk(first_step: int, with_partner: bool) -> _Choice:
-        choices, known, idle = list[_Choice](), list[np.ndarray](), 0
+    def search(first_step: int, with_partner: bool) -> _PathPoint:
+        choices, known, n_no_change = list[_PathPoint](), list[np.ndarray](), 0
         is_settled = False
         for step in range(first_step, len(alphas)):
             firsts = firsts_at(step)
             if is_settled:
-                known, is_settled = [firsts.follow(known[0], _PATH_ITER).points], False
+                known, is_settled = [firsts.refine_partners(known[0], _PATH_ITER).points], False
             elif with_partner:
-                found = firsts.find_partners(known, _HEAT_ITER)
+                found = firsts.find_partners(known, _TRIAL_ITER)
                 # Under a light penalty, real partners move little: skip the next fresh starts.
-                is_real = np.all(found.values < firsts.fit.values - progress)
-                known, is_settled = [found.points], bool(is_real and firsts.alpha < 4 * _LIGHT)
+                all_improve = np.all(found.values < firsts.fit.values - min_gain)
+                known = [found.points]
+                is_settled = bool(all_improve and firsts.alpha < 4 * _SMALL_ALPHA)
             likelihoods = firsts.mix(*known) if known else firsts.likelihoods
-            price = _DECADE_PRICE * max(0, -np.log10(alphas[step] * count * _FREE_C))
-            loss = price / count - np.vdot(folds.test, np.log(likelihoods))
-            is_progress = not choices or loss < min(choices).loss - progress
-            idle = 0 if is_progress else idle + 1
-            choices.append(_Choice(loss, step, firsts, *known))
+            cost = _COST_PER_DECADE * max(0, -np.log10(alphas[step] * count * _MAX_FREE_C))
+            loss = cost / count - np.vdot(folds.test, np.log(likelihoods))
+            improves = not choices or loss < min(choices).loss - min_gain
+            n_no_change = 0 if improves else n_no_change + 1
+            choices.append(_PathPoint(loss, step, firsts, *known))
             # A partner may need large coefficients, and show no gain under a strong penalty.
-            if idle >= _PATIENCE and alphas[step] < 1.01 * max(1 / count, _LIGHT):
+            if n_no_change >= _PATIENCE and alphas[step] < 1.01 * max(1 / count, _SMALL_ALPHA):
                 break
         return min(choices)
 
-    single = walk(0, with_partner=False)
-    return single, walk(max(0, single.step - 2), with_partner=True)
+    single = search(0, with_partner=False)
+    return single, search(max(0, single.step - 2), with_partner=True)
 
 
 def fit_ridge_star(
-    sample: Sample, folds: Folds, count: float, tol: float, max_iter: int
+    sample: GlmSample, folds: Folds, count: float, tol: float, max_iter: int
 ) -> StarFit:
     """Two members if their paired held-out gain exceeds its standard error, otherwise one."""
-    single, star = _walk_path(sample, folds, count)
+    single, star = _search_path(sample, folds, count)
     assert star.partners is not None
     gains = np.log(star.firsts.mix(star.partners) / single.firsts.likelihoods)
     gain = float(np.vdot(folds.test, gains))
     error = float(np.sqrt(np.vdot(folds.variances, (gains - gain) ** 2)))
-    is_earned = gain > error + _least_progress(count)
-    chosen = (star if is_earned else single).firsts
+    keeps_partner = gain > error + _min_gain(count)
+    chosen = (star if keeps_partner else single).firsts
     alpha = float(chosen.alpha * folds.train_share)
-    final = _Firsts(sample, sample.weights[None], alpha, chosen, tol, max_iter)
-    fits, members, share = [final.fit], [final.fit.points[0]], 0.0
-    if is_earned:
+    final = _FirstMembers(sample, sample.weights[None], alpha, chosen, tol, max_iter)
+    fits, members, mix_weight = [final.fit], [final.fit.points[0]], 0.0
+    if keeps_partner:
         pair = final.find_partners([star.partners], min(max_iter, _PATH_ITER))
         if pair.values[0] < final.fit.values[0] - 100 * tol:
-            members, share = [*members, pair.points[0, :-1]], float(expit(pair.points[0, -1]))
+            members, mix_weight = [*members, pair.points[0, :-1]], float(expit(pair.points[0, -1]))
         fits.append(pair)
     return StarFit(
         members=np.reshape(members, (-1, *sample.shape)),
-        share=share,
+        mix_weight=mix_weight,
         converged=all(fit.converged[0] for fit in fits),
         n_iter=max(fit.n_iter for fit in fits),
         alpha=alpha,

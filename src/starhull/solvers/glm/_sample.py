@@ -9,7 +9,7 @@ from scipy import sparse
 
 from starhull._runtime import Pool
 from starhull.links import Link, Logit
-from starhull.solvers.glm._columns import Columns
+from starhull.solvers.glm._columns import RotatedDesign
 from starhull.solvers.glm._kernels import logit_likelihoods, mixed_losses
 
 _BLOCK_ROWS = 2048  # The scores of a block stay in the cache.
@@ -20,10 +20,10 @@ NO_FLOOR = 1e-12
 
 @dataclass(frozen=True, kw_only=True)
 class StarFit:
-    """One or two members. `share` is the second's weight, and `gaps` has one bound a step."""
+    """One or two members. `mix_weight` is the second's weight, and `gaps` has one bound a step."""
 
     members: np.ndarray
-    share: float
+    mix_weight: float
     converged: bool
     n_iter: int
     gaps: tuple[float, float] = (np.inf, np.inf)
@@ -33,14 +33,14 @@ class StarFit:
 
     @property
     def weights(self) -> np.ndarray:
-        return np.array([1 - self.share, self.share][: len(self.members)])
+        return np.array([1 - self.mix_weight, self.mix_weight][: len(self.members)])
 
 
 @dataclass(eq=False)
-class Sample:
+class GlmSample:
     """Labelled rows under a link and a floor. `weights` sum to 1."""
 
-    columns: Columns
+    columns: RotatedDesign
     labels: np.ndarray
     weights: np.ndarray
     link: Link
@@ -56,7 +56,7 @@ class Sample:
         size = max(_BLOCK_ROWS, 2 * columns.width if sparse.issparse(matrix) else 0)
         self._blocks = [(at, matrix[at : at + size]) for at in range(0, len(labels), size)]
 
-    def respond(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def apply_link(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The link's probability of each label. The scores become its derivatives."""
         if type(self.link) is Logit:
             return logit_likelihoods(scores, labels)
@@ -66,8 +66,8 @@ class Sample:
             scores[:, 0] = signs * self.link.derivative(scores.ravel()).reshape(shape)
             return likelihoods
         rows, likelihoods = np.arange(len(labels)), np.empty((len(scores), len(labels)))
-        for lane, own in enumerate(scores):
-            likelihoods[lane] = self.link.probability(own.T)[rows, labels]
+        for run, own in enumerate(scores):
+            likelihoods[run] = self.link.probability(own.T)[rows, labels]
             own[:] = self.link.derivative(own.T)[rows, labels].T
         return likelihoods
 
@@ -89,19 +89,19 @@ class Sample:
         *,
         floor: float,
         partners: np.ndarray | None = None,
-        shares: np.ndarray | None = None,
+        mixes: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each lane's loss, and its derivatives by the coefficients and by the share.
 
         A lane's group picks its row of `weights`, and of the likelihoods that it is mixed with.
         """
         if partners is None:
-            partners, shares = weights, np.ones(len(groups))
-        mixing = groups, weights, partners, shares, floor, floor / self.n_classes
+            partners, mixes = weights, np.ones(len(groups))
+        mixing = groups, weights, partners, mixes, floor, floor / self.n_classes
 
-        def differentiate(start: int, block: Any, found: np.ndarray, slopes: np.ndarray) -> Any:
-            sums = mixed_losses(found, slopes, start, *mixing)
-            return sums, slopes.reshape(-1, block.shape[0]) @ block
+        def differentiate(start: int, block: Any, found: np.ndarray, derivs: np.ndarray) -> Any:
+            sums = mixed_losses(found, derivs, start, *mixing)
+            return sums, derivs.reshape(-1, block.shape[0]) @ block
 
         (sums, gradients), *others = self._sweep(coefficients, differentiate)
         for more_sums, more_gradients in others:
@@ -116,7 +116,7 @@ class Sample:
             start, block = task
             size = block.shape[0]
             scores = np.ascontiguousarray(stacked @ block.T).reshape(-1, self.shape[0], size)
-            found = self.respond(scores, self.labels[start : start + size])
+            found = self.apply_link(scores, self.labels[start : start + size])
             return finish(start, block, found, scores)
 
         if len(self._blocks) < _THREADED_BLOCKS:

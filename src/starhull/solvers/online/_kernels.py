@@ -13,14 +13,14 @@ from numba.extending import overload
 
 from starhull._runtime import address_of, difference, exp, inlined, kernel, log, prefetch
 from starhull.losses import CompiledLoss
-from starhull.optimize import SGD, multiplier, project, update
+from starhull.optimize import SGD, apply_update, ball_multiplier, project_onto_ball
 
-_AHEAD = 4  # Rows between asking memory for a row and using it.
-_LEAST_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
+_PREFETCH_ROWS = 4  # Rows between asking memory for a row and using it.
+_MIN_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
 _ONE, _TWO = np.uint64(1), np.uint64(2)
 # Pieces that allocate nothing. `_nrt` spares their arrays an atomic reference count for each row.
-_PIECE = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True, "_nrt": False}
-_piece = numba.njit(no_cpython_wrapper=True, **_PIECE)
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True, "_nrt": False}
+_no_refcount = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 
 
 class Groups(NamedTuple):
@@ -33,7 +33,7 @@ class Groups(NamedTuple):
     rates: np.ndarray  # root^2, but 0 for the intercept, which is outside the penalty and the ball.
 
 
-class Rows(NamedTuple):
+class EpochRows(NamedTuple):
     """The rows to visit, with the target and the weight of each visit."""
 
     order: np.ndarray
@@ -41,20 +41,20 @@ class Rows(NamedTuple):
     weights: np.ndarray
 
 
-class Plan(NamedTuple):
-    """`steps` and `shares` have an entry for each batch."""
+class EpochSteps(NamedTuple):
+    """`steps` and `averaging` have an entry for each batch."""
 
     steps: np.ndarray
-    shares: np.ndarray
-    done: int  # Steps taken before this pass.
+    averaging: np.ndarray
+    n_done: int  # Steps taken before this pass.
     batch_size: int
     alpha: float
     radius: float
-    caution: float  # A row moves its own score by caution * step * |row|^2 * slope; 0 for no cap.
+    cap_factor: float  # Scales a row's effect on its own score in Polyak's cap; 0 for no cap.
     smoothness: float
 
 
-def _slopes(loss: Any, scores: Any, c: int, y: float, reach: float, beta: float) -> None:
+def _to_gradients(loss: Any, scores: Any, c: int, y: float, gain: float, beta: float) -> None:
     """Replace row c of `scores` by the loss's slopes, capped by Polyak's step.
 
     A slope g moves the score by reach * g. The cap stops where the tangent reaches a loss of 0.
@@ -64,68 +64,68 @@ def _slopes(loss: Any, scores: Any, c: int, y: float, reach: float, beta: float)
 
 
 @inlined
-def _cap(value: float, promised: float) -> float:
-    return value / promised if 0.0 <= value < promised else 1.0
+def _cap(value: float, decrease: float) -> float:
+    return value / decrease if 0.0 <= value < decrease else 1.0
 
 
-def _built_in(loss: Any, scores: Any, c: int, y: float, reach: float, beta: float) -> None:
-    slope = loss.gradient(scores[c, 0], y)
-    if reach * beta > 0.5:  # Under that, slope^2 <= 2 smoothness value rules the cap out.
-        slope *= _cap(loss.value(scores[c, 0], y), reach * slope * slope)
-    scores[c, 0] = slope
+def _built_in(loss: Any, scores: Any, c: int, y: float, gain: float, beta: float) -> None:
+    grad = loss.gradient(scores[c, 0], y)
+    if gain * beta > 0.5:  # Under that, slope^2 <= 2 smoothness value rules the cap out.
+        grad *= _cap(loss.value(scores[c, 0], y), gain * grad * grad)
+    scores[c, 0] = grad
 
 
-def _called(loss: Any, scores: Any, c: int, y: float, reach: float, beta: float) -> None:
-    slope = loss(scores[c, 0], y, 1)
-    scores[c, 0] = slope * _cap(loss(scores[c, 0], y, 0), reach * slope * slope)
+def _user_loss(loss: Any, scores: Any, c: int, y: float, gain: float, beta: float) -> None:
+    grad = loss(scores[c, 0], y, 1)
+    scores[c, 0] = grad * _cap(loss(scores[c, 0], y, 0), gain * grad * grad)
 
 
-def _softmax(loss: Any, scores: Any, c: int, y: float, reach: float, beta: float) -> None:
-    top, own, total, size = scores[c, 0], scores[c, int(y)], 0.0, 0.0
+def _softmax(loss: Any, scores: Any, c: int, y: float, gain: float, beta: float) -> None:
+    largest, own, total, size = scores[c, 0], scores[c, int(y)], 0.0, 0.0
     for k in range(scores.shape[1]):
-        top = max(top, scores[c, k])
+        largest = max(largest, scores[c, k])
     for k in range(scores.shape[1]):
-        scores[c, k] = exp(scores[c, k] - top)
+        scores[c, k] = exp(scores[c, k] - largest)
         total += scores[c, k]
     for k in range(scores.shape[1]):
         scores[c, k] = scores[c, k] / total - (k == y)
         size += scores[c, k] ** 2
-    if reach * beta > 0.5:
-        cap = _cap(log(total) + top - own, reach * size)
+    if gain * beta > 0.5:
+        cap = _cap(log(total) + largest - own, gain * size)
         for k in range(scores.shape[1]):
             scores[c, k] *= cap
 
 
-@overload(_slopes, jit_options=_PIECE, strict=False)
-def _choose_slopes(loss: CompiledLoss, *_: Any) -> Any:
+@overload(_to_gradients, jit_options=_OPTIONS, strict=False)
+def _choose_version(loss: CompiledLoss, *_: Any) -> Any:
     if isinstance(loss, types.ExternalFunctionPointer):
-        return _called
+        return _user_loss
     return _softmax if loss == types.none else _built_in
 
 
-@_piece
-def _fetch(array: np.ndarray, start: int, count: int) -> None:
+@_no_refcount
+def _prefetch_items(array: np.ndarray, start: int, count: int) -> None:
     """Ask memory for some items of a contiguous array."""
     first = address_of(array) + np.int64(start) * array.itemsize
     for at in range(0, count * array.itemsize + 63, 64):
         prefetch(first + at)
 
 
-@_piece
-def _fetch_row(X: Any, order: Any, i: int) -> None:
+@_no_refcount
+def _prefetch_row(X: Any, order: Any, i: int) -> None:
     """Ask memory for the start of a CSR row that is soon after visit i."""
     last = len(order) - 1
-    prefetch(address_of(X.indptr) + order[min(i + 2 * _AHEAD, last)] * X.indptr.itemsize)
-    soon = X.indptr[order[min(i + _AHEAD, last)]]
-    _fetch(X.data, soon, 48)
-    _fetch(X.indices, soon, 48)
+    prefetch(address_of(X.indptr) + order[min(i + 2 * _PREFETCH_ROWS, last)] * X.indptr.itemsize)
+    ahead = X.indptr[order[min(i + _PREFETCH_ROWS, last)]]
+    _prefetch_items(X.data, ahead, 48)
+    _prefetch_items(X.indices, ahead, 48)
 
 
-@_piece
+@_no_refcount
 def _read_sparse(X: Any, order: Any, i: int, groups: Groups, point: Any, row: Any) -> Any:
     """Put visit i, scaled, in `row`. Return its entries' count, |row|^2 and the first score."""
     columns, values, is_stored, scales = row
-    _fetch_row(X, order, i)
+    _prefetch_row(X, order, i)
     count, size, score = np.uint64(0), 0.0, 0.0
     for entry in range(X.indptr[order[i]], X.indptr[order[i] + 1]):
         column = X.indices[entry]
@@ -157,9 +157,9 @@ def eager_pass(
     loss: CompiledLoss,
     dense: Any,
     csr: Any,
-    rows: Rows,
+    rows: EpochRows,
     groups: Groups,
-    plan: Plan,
+    plan: EpochSteps,
     optimizer: Any,
     state: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
@@ -173,19 +173,19 @@ def eager_pass(
     rates = groups.rates[groups.of_column]
     all_rates = np.outer(np.ones(n_scores), rates).reshape(-1) if n_scores > 1 else rates
     buffer = _row_buffer(width, np.ones(len(groups.rates)))
-    columns, values, steps, shares = buffer[0], buffer[1], plan.steps, plan.shares
+    columns, values, steps, averaging = buffer[0], buffer[1], plan.steps, plan.averaging
     values[:width] = -shifts * roots
-    gradient, slopes = np.zeros_like(point), np.empty((1, n_scores))
+    gradient, grads = np.zeros_like(point), np.empty((1, n_scores))
     flat_point, flat_gradient = point.reshape(-1), gradient.reshape(-1)
     is_fused = csr is None and plan.batch_size == 1 and optimizer.kind == SGD
     for t in range(len(plan.steps)):
-        step, share = steps[t], shares[t]
+        step, weight = steps[t], averaging[t]
         start = t * plan.batch_size
         for i in range(start, min(start + plan.batch_size, len(order))):
             size, count = 0.0, np.uint64(width)
             if dense is not None:
-                soon, row = order[min(i + _AHEAD, len(order) - 1)], order[i]
-                _fetch(dense, soon * dense.shape[1], dense.shape[1])
+                ahead, row = order[min(i + _PREFETCH_ROWS, len(order) - 1)], order[i]
+                _prefetch_items(dense, ahead * dense.shape[1], dense.shape[1])
                 for j in range(dense.shape[1]):
                     values[j] = difference(dense[row, j], shifts[j]) * roots[j]
             if csr is not None:
@@ -195,34 +195,41 @@ def eager_pass(
                 for e in range(count):
                     score += values[e] * point[k, e if csr is None else np.uint64(columns[e])]
                     size += values[e] * values[e]
-                slopes[0, k] = score
-            _slopes(loss, slopes, 0, y[i], plan.caution * step * weights[i] * size, plan.smoothness)
+                grads[0, k] = score
+            gain = plan.cap_factor * step * weights[i] * size
+            _to_gradients(loss, grads, 0, y[i], gain, plan.smoothness)
             for k in range(n_scores):
-                slope = slopes[0, k] * weights[i]
+                grad = grads[0, k] * weights[i]
                 if is_fused:  # The most common case, in one loop.
                     for j in range(width):
                         old = point[k, j]
-                        total[k, j] += share * old
-                        point[k, j] = old - step * (slope * values[j] + plan.alpha * rates[j] * old)
+                        total[k, j] += weight * old
+                        point[k, j] = old - step * (grad * values[j] + plan.alpha * rates[j] * old)
                 else:
                     for e in range(count):
                         column = e if csr is None else np.uint64(columns[e])
-                        gradient[k, column] += slope * values[e]
+                        gradient[k, column] += grad * values[e]
         if not is_fused:
             for k in range(n_scores):
                 for j in range(width):
-                    total[k, j] += share * point[k, j]
+                    total[k, j] += weight * point[k, j]
                     gradient[k, j] += plan.alpha * rates[j] * point[k, j]
-            update(optimizer, flat_point, flat_gradient, memory, step, plan.done + t + 1)
+            apply_update(optimizer, flat_point, flat_gradient, memory, step, plan.n_done + t + 1)
             for j in range(len(flat_gradient)):
                 flat_gradient[j] = 0.0
         if plan.radius < np.inf:
-            project(optimizer, flat_point, memory, all_rates, plan.radius)
+            project_onto_ball(optimizer, flat_point, memory, all_rates, plan.radius)
 
 
 @kernel(reorder=True)
 def block_pass(
-    loss: CompiledLoss, X: Any, rows: Rows, groups: Groups, plan: Plan, optimizer: Any, state: Any
+    loss: CompiledLoss,
+    X: Any,
+    rows: EpochRows,
+    groups: Groups,
+    plan: EpochSteps,
+    optimizer: Any,
+    state: Any,
 ) -> None:
     """`eager_pass` for uncapped batches of CSR rows. It scales each batch's sums, not its rows."""
     (point, total, memory), (order, y, weights), (data, indices, starts) = state, rows, X
@@ -231,45 +238,45 @@ def block_pass(
     all_rates = np.outer(np.ones(n_scores), rates).reshape(-1)
     # A column's weight and its sum share a cache line, so that a row misses once for both.
     pairs, gradient = np.empty((n_scores, 2 * width)), np.empty_like(point)
-    slopes, (bases, pulls) = np.empty((1, n_scores)), np.empty((2, n_scores))
+    grads, (bases, grad_sums) = np.empty((1, n_scores)), np.empty((2, n_scores))
     for t in range(len(plan.steps)):
         for k in range(n_scores):
             for j in range(width):
                 pairs[k, 2 * j], pairs[k, 2 * j + 1] = point[k, j] * roots[j], 0.0
-            bases[k] = pulls[k] = 0.0
+            bases[k] = grad_sums[k] = 0.0
             for g in range(len(shifted)):
                 bases[k] -= shifts[g] * pairs[k, 2 * shifted[g]]
         for i in range(t * plan.batch_size, min((t + 1) * plan.batch_size, len(order))):
             first, last = starts[order[i]], starts[order[i] + 1]
-            _fetch_row(X, order, i)
+            _prefetch_row(X, order, i)
             for k in range(n_scores):
                 score = bases[k]
                 for e in range(first, last):
                     score += data[e] * pairs[k, _TWO * indices[e]]
-                slopes[0, k] = score
-            _slopes(loss, slopes, 0, y[i], 0.0, 0.0)
+                grads[0, k] = score
+            _to_gradients(loss, grads, 0, y[i], 0.0, 0.0)
             for k in range(n_scores):
-                slope = slopes[0, k] * weights[i]
-                pulls[k] += slope
+                grad = grads[0, k] * weights[i]
+                grad_sums[k] += grad
                 for e in range(first, last):
-                    pairs[k, _TWO * indices[e] + _ONE] += slope * data[e]
-        share = plan.shares[t]
+                    pairs[k, _TWO * indices[e] + _ONE] += grad * data[e]
+        weight = plan.averaging[t]
         for k in range(n_scores):
             for g in range(len(shifted)):
-                pairs[k, 2 * shifted[g] + 1] -= shifts[g] * pulls[k]
+                pairs[k, 2 * shifted[g] + 1] -= shifts[g] * grad_sums[k]
             for j in range(width):
-                total[k, j] += share * point[k, j]
+                total[k, j] += weight * point[k, j]
                 gradient[k, j] = (
                     roots[j] * pairs[k, 2 * j + 1] + plan.alpha * rates[j] * point[k, j]
                 )
-        flat = point.reshape(-1)
-        update(optimizer, flat, gradient.reshape(-1), memory, plan.steps[t], plan.done + t + 1)
+        flat, count = point.reshape(-1), plan.n_done + t + 1
+        apply_update(optimizer, flat, gradient.reshape(-1), memory, plan.steps[t], count)
         if plan.radius < np.inf:
-            project(optimizer, flat, memory, all_rates, plan.radius)
+            project_onto_ball(optimizer, flat, memory, all_rates, plan.radius)
 
 
 @kernel
-def _settle(point: Any, total: Any, seen: Any, of_column: Any, table: np.ndarray) -> None:
+def _apply_scales(point: Any, total: Any, seen: Any, of_column: Any, table: np.ndarray) -> None:
     """Fold each group's scale and mass into its columns, and count its squares afresh."""
     table[2] = 0.0
     for k in range(len(point)):
@@ -285,9 +292,9 @@ def _settle(point: Any, total: Any, seen: Any, of_column: Any, table: np.ndarray
 def lazy_pass(
     loss: CompiledLoss,
     X: Any,
-    rows: Rows,
+    rows: EpochRows,
     groups: Groups,
-    plan: Plan,
+    plan: EpochSteps,
     seen: np.ndarray,
     state: tuple[np.ndarray, np.ndarray],
 ) -> None:
@@ -300,54 +307,54 @@ def lazy_pass(
     (point, total), (order, y, weights), of_column = state, rows, groups.of_column
     (n_scores, width), n_groups = point.shape, len(groups.rates)
     table = np.zeros((4, n_groups))
-    scales, masses, squares, sizes = table[0], table[1], table[2], table[3]
+    scales, scale_sums, squares, sizes = table[0], table[1], table[2], table[3]
     scales[:] = 1.0
-    _settle(point, total, seen, of_column, table)
+    _apply_scales(point, total, seen, of_column, table)
     buffer = _row_buffer(width, scales)
     columns, values = buffer[0], buffer[1]
-    steps, shares, rates = plan.steps, plan.shares, groups.rates
-    slopes, inverses = np.empty((plan.batch_size, n_scores)), np.empty(n_groups)
+    steps, averaging, rates = plan.steps, plan.averaging, groups.rates
+    grads, inverses = np.empty((plan.batch_size, n_scores)), np.empty(n_groups)
     for t in range(len(plan.steps)):
         step, start = steps[t], t * plan.batch_size
         stop, count = min(start + plan.batch_size, len(order)), _ONE
         for i in range(start, stop):
-            count, size, slopes[i - start, 0] = _read_sparse(X, order, i, groups, point, buffer)
+            count, size, grads[i - start, 0] = _read_sparse(X, order, i, groups, point, buffer)
             for k in range(1, n_scores):
                 score = 0.0
                 for e in range(count):
                     score += values[e] * point[k, columns[e]] * scales[of_column[columns[e]]]
-                slopes[i - start, k] = score
-            reach = plan.caution * step * weights[i] * size
-            _slopes(loss, slopes, i - start, y[i], reach, plan.smoothness)
-        n_faint = 0
+                grads[i - start, k] = score
+            gain = plan.cap_factor * step * weights[i] * size
+            _to_gradients(loss, grads, i - start, y[i], gain, plan.smoothness)
+        n_tiny = 0
         for g in range(n_groups):
-            masses[g] += shares[t] * scales[g]
+            scale_sums[g] += averaging[t] * scales[g]
             scales[g] *= 1.0 - step * plan.alpha * rates[g]
             inverses[g] = 1.0 / scales[g]
-            n_faint += abs(scales[g]) < _LEAST_SCALE
-        if n_faint:
-            _settle(point, total, seen, of_column, table)
+            n_tiny += abs(scales[g]) < _MIN_SCALE
+        if n_tiny:
+            _apply_scales(point, total, seen, of_column, table)
             inverses[:] = 1.0
         for i in range(start, stop):
             if stop - start > 1:
                 count = _read_sparse(X, order, i, groups, point, buffer)[0]
             for k in range(n_scores):
-                pull = step * weights[i] * slopes[i - start, k]
-                for e in range(count if pull != 0.0 else np.uint64(0)):
+                scaled_grad = step * weights[i] * grads[i - start, k]
+                for e in range(count if scaled_grad != 0.0 else np.uint64(0)):
                     j = columns[e]
                     g = of_column[j]
-                    move = pull * values[e] * inverses[g]
+                    move = scaled_grad * values[e] * inverses[g]
                     if plan.radius < np.inf:
                         squares[g] += move * (move - 2.0 * point[k, j])
                     point[k, j] -= move
-                    total[k, j] += masses[g] * move
+                    total[k, j] += scale_sums[g] * move
         if plan.radius < np.inf:
             for g in range(n_groups):
                 sizes[g] = rates[g] * scales[g] ** 2 * squares[g]
-            mu = multiplier(sizes, rates, plan.radius)
+            mu = ball_multiplier(sizes, rates, plan.radius)
             for g in range(n_groups):
                 scales[g] /= 1.0 + mu * rates[g]
-    _settle(point, total, seen, of_column, table)
+    _apply_scales(point, total, seen, of_column, table)
 
 
 @kernel
@@ -356,7 +363,7 @@ def add_nonzeros(dense: Any, csr: Any, weights: Any, origin: np.ndarray, sums: n
     counts, firsts, seconds = sums[0], sums[1], sums[2]
     if dense is not None:
         for i in range(len(weights)):
-            _fetch(dense, (i + _AHEAD) * len(origin), len(origin))
+            _prefetch_items(dense, (i + _PREFETCH_ROWS) * len(origin), len(origin))
             for j in range(len(origin)):
                 weight, x = weights[i] * (dense[i, j] != 0), dense[i, j] - origin[j]
                 counts[j] += weight

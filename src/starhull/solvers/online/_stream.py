@@ -8,62 +8,61 @@ import numpy as np
 
 from starhull._runtime import InputError
 from starhull.solvers._fit import LinearFit, LinearTask
-from starhull.solvers._gap import Gauge
-from starhull.solvers._problem import Point, Problem
-from starhull.solvers._solution import Status
+from starhull.solvers._gap import DualityGap
+from starhull.solvers._problem import Iterate, LinearProblem
+from starhull.solvers._solution import SolverStatus
 from starhull.solvers._solve import solve
-from starhull.solvers.online._columns import Chunk, Columns
-from starhull.solvers.online._learner import Learner, Method
+from starhull.solvers.online._moments import Chunk, Moments
+from starhull.solvers.online._solver import OnlineConfig, OnlineSolver
 
 _BOUND_ITERATIONS, _ROUGH_ITERATIONS = 1000, 1
-_LONGEST_RUN, _LEAST_RUNS = 16, 10_000
+_MAX_RUN_LENGTH, _MIN_RUNS = 16, 10_000
 
 
 class Stream:
     """A learner for each target, over the same columns. Its size does not grow with the rows."""
 
-    def __init__(self, method: Method, chunk: Chunk, n_targets: int, seed: int) -> None:
-        self.columns, self.rng = Columns.starting_at(chunk), np.random.default_rng(seed)
-        self.learners = [Learner(method.n_scores, chunk.X.shape[1]) for _ in range(n_targets)]
+    def __init__(self, config: OnlineConfig, chunk: Chunk, seed: int) -> None:
+        self.config, self.columns = config, Moments.starting_at(chunk)
+        self.solvers = [OnlineSolver(config.n_scores, chunk.X.shape[1]) for _ in chunk.targets]
+        self.rng = np.random.default_rng(seed)
 
-    def meeting(self, method: Method, chunk: Chunk, targets: Sequence[np.ndarray]) -> "Stream":
-        """A successor that is ready for this chunk. Whatever befalls it, this one stays whole."""
+    def with_chunk(self, config: OnlineConfig, chunk: Chunk) -> "Stream":
+        """A copy that is ready for this chunk, so that a failure leaves this stream unchanged."""
         stream = copy(self)
-        stream.columns = self.columns.including(chunk)
-        stream.learners = [copy(learner) for learner in self.learners]
-        for learner, y in zip(stream.learners, targets, strict=True):
-            learner.meet(method, stream.columns, chunk, y)
+        stream.config, stream.columns = config, self.columns.including(chunk)
+        stream.solvers = [copy(solver) for solver in self.solvers]
+        for solver, y in zip(stream.solvers, chunk.targets, strict=True):
+            solver.start_chunk(config, stream.columns, chunk, y)
         return stream
 
-    def run(
-        self, method: Method, chunk: Chunk, targets: Sequence[np.ndarray], shuffle: bool
-    ) -> None:
+    def run(self, chunk: Chunk, shuffle: bool) -> None:
         """One pass over the chunk."""
         order = self._shuffled(chunk.kept) if shuffle else chunk.kept
-        for learner, y in zip(self.learners, targets, strict=True):
-            learner.run(method, self.columns, chunk, y, order)
-            if not np.isfinite(learner.point).all():
-                remedy = "rescale y" if method.step is None else "lower step, or set step='auto'"
+        remedy = "rescale y" if self.config.step is None else "lower step, or set step='auto'"
+        for solver, y in zip(self.solvers, chunk.targets, strict=True):
+            solver.run(chunk, y, order)
+            if not np.isfinite(solver.point).all():
                 raise InputError(f"The steps diverged until the coefficients overflowed: {remedy}.")
 
     def _shuffled(self, rows: np.ndarray) -> np.ndarray:
         """Many rows move in short runs, which memory delivers about twice as fast."""
-        run = min(_LONGEST_RUN, 1 + len(rows) // _LEAST_RUNS)
+        run = min(_MAX_RUN_LENGTH, 1 + len(rows) // _MIN_RUNS)
         whole = len(rows) // run * run
         runs = rows[:whole].reshape(-1, run).take(self.rng.permutation(whole // run), axis=0)
         return np.append(runs, rows[whole:])
 
-    def model(self, method: Method) -> tuple[np.ndarray, np.ndarray]:
+    def model(self) -> tuple[np.ndarray, np.ndarray]:
         """The weights and the intercepts of every score."""
-        weights, intercepts = zip(*(each.model(method) for each in self.learners), strict=True)
+        weights, intercepts = zip(*(each.model() for each in self.solvers), strict=True)
         return np.vstack(weights), np.concatenate(intercepts)
 
-    def is_astray(self, method: Method, chunk: Chunk, targets: Sequence[np.ndarray]) -> bool:
-        pairs = zip(self.learners, targets, strict=True)
-        return any(learner.is_astray(method, chunk, y) for learner, y in pairs)
+    def has_diverged(self, chunk: Chunk) -> bool:
+        pairs = zip(self.solvers, chunk.targets, strict=True)
+        return any(solver.has_diverged(chunk, y) for solver, y in pairs)
 
 
-class Judge:
+class ConvergenceCheck:
     """Measures models against a lower bound on the optimum.
 
     The slopes at a stochastic iterate are a poor dual point: their gap is 1 / alpha times the
@@ -71,39 +70,39 @@ class Judge:
     model judged, whenever a tolerance hangs on it. The model itself is never changed.
     """
 
-    def __init__(self, task: LinearTask, method: Method, tol: float | None) -> None:
-        self.task, self.method, self.tol = task, method, tol
-        self.targets = [max((tol or 0) * risk, task._resolution()) for risk in task.null_risks]
-        self.floor: float | None = None
-        self.failure = Status.ITERATION_LIMIT
+    def __init__(self, task: LinearTask, config: OnlineConfig, tol: float | None) -> None:
+        self.task, self.config, self.tol = task, config, tol
+        self.gap_tols = [max((tol or 0) * risk, task._resolution()) for risk in task.null_risks]
+        self.lower_bound: float | None = None
+        self.failure = SolverStatus.ITERATION_LIMIT
 
     def __call__(self, weights: np.ndarray, intercepts: np.ndarray, n_iter: int) -> LinearFit:
         task = self.task
         task.start_from(weights, intercepts)
         points = [p.evaluate(start) for p, start in zip(task.problems, task.starts, strict=True)]
-        objective = sum(point.risk for point in points) + self.method.alpha / 2 * np.sum(weights**2)
-        if self.floor is None:
-            self.floor = self._lower_bound(points) if np.isfinite(objective) else -np.inf
-        gap, target = max(0.0, objective - self.floor), sum(self.targets)
-        status = Status.CONVERGED if gap <= target else self.failure
-        return LinearFit(weights, intercepts, float(objective), float(gap), target, status, n_iter)
+        objective = sum(point.risk for point in points) + self.config.alpha / 2 * np.sum(weights**2)
+        if self.lower_bound is None:
+            self.lower_bound = self._lower_bound(points) if np.isfinite(objective) else -np.inf
+        gap, gap_tol = max(0.0, objective - self.lower_bound), sum(self.gap_tols)
+        status = SolverStatus.CONVERGED if gap <= gap_tol else self.failure
+        return LinearFit(weights, intercepts, float(objective), float(gap), gap_tol, status, n_iter)
 
-    def _lower_bound(self, points: Sequence[Point]) -> float:
-        problems = [replace(problem, alpha=self.method.alpha) for problem in self.task.problems]
+    def _lower_bound(self, points: Sequence[Iterate]) -> float:
+        problems = [replace(problem, alpha=self.config.alpha) for problem in self.task.problems]
         try:
-            return sum(map(self._bound, problems, points, self.targets, self.task.null_risks))
+            return sum(map(self._bound, problems, points, self.gap_tols, self.task.null_risks))
         except (InputError, NotImplementedError):  # A user's loss with no second derivative.
-            self.failure = Status.NO_BOUND
+            self.failure = SolverStatus.NO_BOUND
             return -np.inf
 
-    def _bound(self, problem: Problem, point: Point, target: float, null_risk: float) -> float:
-        radius = self.method.radius
+    def _bound(self, problem: LinearProblem, point: Iterate, tol: float, null_risk: float) -> float:
+        radius = self.config.radius
         if self.tol is None and problem.alpha > 0 and problem.loss.smooth and radius is None:
             # No tolerance hangs on it, so the model's own slopes will do. They cost no pass.
-            bound = problem.objective(point) - Gauge(problem, 1.0).measure(point).gap
+            bound = problem.objective(point) - DualityGap(problem, 1.0).measure(point).gap
             return max(bound, 0.0) if problem.loss._is_never_negative else bound
         budget = _ROUGH_ITERATIONS if self.tol is None else _BOUND_ITERATIONS
-        found = solve(problem, point.coefficients, target / 8 or 1e-4 * null_risk, budget, radius)
-        if found.status in (Status.NO_BOUND, Status.NO_OPTIMUM):
+        found = solve(problem, point.coefficients, tol / 8 or 1e-4 * null_risk, budget, radius)
+        if found.status in (SolverStatus.NO_BOUND, SolverStatus.NO_OPTIMUM):
             self.failure = found.status
         return found.objective - found.gap

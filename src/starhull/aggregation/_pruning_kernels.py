@@ -28,13 +28,13 @@ from starhull._runtime import (
     splat,
     store,
 )
-from starhull.aggregation._candidates import Layout
+from starhull.aggregation._candidates import ArrayLayout
 
 RUN = 32  # Rows whose running sums stay in registers.
 # A probability p is valid while p (p - 1) <= STRAY_LIMIT, and a row while its sum is within 0.01
 # of 1. That admits rounding, also to the few decimals of a text file.
-STRAY_LIMIT = 1e-6
-SUM_TO_STRAY = STRAY_LIMIT / 0.01
+MAX_VIOLATION = 1e-6
+SUM_TO_VIOLATION = MAX_VIOLATION / 0.01
 _SLOT = 8 * WIDTH
 _LOG2_E = 1 / np.log(2)
 _STREAMS = 8  # As many as a processor prefetches by itself.
@@ -56,13 +56,13 @@ def _multiply(slot: int, lanes: Any) -> None:
 
 
 @inlined
-def _open_group(a: np.ndarray, group: int) -> Any:
+def _group_addresses(a: np.ndarray, group: int) -> Any:
     i = WIDTH * group
     return a[i], a[i + 1], a[i + 2], a[i + 3], a[i + 4], a[i + 5], a[i + 6], a[i + 7]
 
 
 @inlined
-def _read(bases: Any, layout: Layout, reader: int, row: int, column: int) -> Any:
+def _read(bases: Any, layout: ArrayLayout, reader: int, row: int, column: int) -> Any:
     offset = row * layout.row_stride + column * layout.class_stride
     if reader == ADJACENT:
         return load(bases[0] + offset, layout.zero)
@@ -76,12 +76,12 @@ def _cell(address: int, index: int) -> float:
 
 @inlined
 def _extend(state: Any, floored: Any, m: Any) -> Any:
-    likelihood, product, total, slope, bend = state
-    return likelihood * floored, product * m, total + m, slope * m + product, bend * m + slope
+    likelihood, product, total, first, second = state
+    return likelihood * floored, product * m, total + m, first * m + product, second * m + first
 
 
 @inlined
-def _weigh(state: Any, floored: Any, m: Any, weight: float) -> Any:
+def _add_weighted(state: Any, floored: Any, m: Any, weight: float) -> Any:
     reciprocal = 1.0 / m
     return (
         state[0] + logarithm(floored) * weight,
@@ -93,25 +93,25 @@ def _weigh(state: Any, floored: Any, m: Any, weight: float) -> Any:
 
 
 @inlined
-def _flush(slots: int, state: Any, wants_risks: bool, wants_segments: bool, weighs: bool) -> None:
+def _flush(slots: int, state: Any, wants_risks: bool, wants_segments: bool, weighted: bool) -> None:
     """Add a run's state to the slots. The compiler drops the work for what is not stored."""
-    likelihood, product, total, slope, bend = state
+    likelihood, product, total, first, second = state
     for wanted, slot, value in ((wants_risks, 1, likelihood), (wants_segments, 3, product)):
-        if wanted and weighs:
+        if wanted and weighted:
             _add(slots + (slot + 1) * _SLOT, value * _LOG2_E)
         elif wanted:
             _multiply(slots + slot * _SLOT, value)
     if wants_segments:
         scale = 1.0 / product
-        reciprocals = slope if weighs else slope * scale
+        inverses = first if weighted else first * scale
         _add(slots + 5 * _SLOT, total)
-        _add(slots + 6 * _SLOT, reciprocals)
-        _add(slots + 7 * _SLOT, bend if weighs else reciprocals * reciprocals - 2.0 * bend * scale)
+        _add(slots + 6 * _SLOT, inverses)
+        _add(slots + 7 * _SLOT, second if weighted else inverses * inverses - 2.0 * second * scale)
 
 
 @cache
 def log_kernel(
-    reader: int, multiclass: bool, wants_risks: bool, wants_segments: bool, weighs: bool
+    reader: int, multiclass: bool, wants_risks: bool, wants_segments: bool, weighted: bool
 ) -> Any:
     """Sums for the log loss, with no logarithm and no division per prediction.
 
@@ -123,7 +123,7 @@ def log_kernel(
 
     def sum_log(
         addresses: np.ndarray,
-        layout: Layout,
+        layout: ArrayLayout,
         sums: np.ndarray,
         labels: np.ndarray,
         unobserved: np.ndarray,
@@ -135,15 +135,15 @@ def log_kernel(
         n_rows = len(labels)
         tile = n_rows if reader == BY_COLUMNS else run
         n_columns = layout.n_columns if multiclass else 1
-        for top in range(0, n_rows, tile):
+        for start in range(0, n_rows, tile):
             # Too many streams for the processor to follow: fetch the next tile from end to end.
-            ahead = addresses[0] + (top + tile) * layout.row_stride
+            ahead = addresses[0] + (start + tile) * layout.row_stride
             for group in range(len(sums)):
-                bases = _open_group(addresses, group)
+                bases = _group_addresses(addresses, group)
                 slots = address_of(sums) + group * sums.strides[0]
-                for first in range(top, min(top + tile, n_rows), run):
-                    stray, zero = load(slots, FLOAT64), splat(0.0)
-                    unit = zero if weighs else splat(1.0)
+                for first in range(start, min(start + tile, n_rows), run):
+                    violation, zero = load(slots, FLOAT64), splat(0.0)
+                    unit = zero if weighted else splat(1.0)
                     state = unit, unit, zero, zero, zero
                     for row in range(first, min(first + run, n_rows)):
                         if reader != BY_COLUMNS:
@@ -156,35 +156,39 @@ def log_kernel(
                                 excess = splat(-1.0)
                                 for column in range(n_columns):
                                     p = _read(bases, layout, reader, row, column)
-                                    stray = larger(p * p - p, stray)
+                                    violation = larger(p * p - p, violation)
                                     excess += p
-                                stray = larger(magnitude(excess) * SUM_TO_STRAY, stray)
+                                violation = larger(magnitude(excess) * SUM_TO_VIOLATION, violation)
                                 observed += excess * 0.0  # Carries over any class's NaN.
                         else:
                             p = _read(bases, layout, reader, row, 0)
                             if wants_risks:
-                                stray = larger(p * p - p, stray)
+                                violation = larger(p * p - p, violation)
                             observed = p - _cell(address_of(unobserved), row)
                         floored = magnitude(observed) + offset
                         m = floored * _cell(address_of(inverse), row) + 1.0
-                        if weighs:
-                            state = _weigh(state, floored, m, _cell(address_of(weights), row))
+                        if weighted:
+                            state = _add_weighted(
+                                state, floored, m, _cell(address_of(weights), row)
+                            )
                         else:
                             state = _extend(state, floored, m)
                     if wants_risks:
-                        store(slots, stray)
-                    _flush(slots, state, wants_risks, wants_segments, weighs)
+                        store(slots, violation)
+                    _flush(slots, state, wants_risks, wants_segments, weighted)
 
-    return kernel(sum_log, variant=(reader, multiclass, wants_risks, wants_segments, weighs))
+    return kernel(sum_log, variant=(reader, multiclass, wants_risks, wants_segments, weighted))
 
 
 @cache
-def squared_kernel(reader: int, multiclass: bool, checks: bool, clips: bool, weighs: bool) -> Any:
+def squared_kernel(
+    reader: int, multiclass: bool, checks: bool, clips: bool, has_weights: bool
+) -> Any:
     """With e = clip(p) - y, slots 1 and 2 hold the weighted sums of e^2 and e * anchor_errors."""
 
     def sum_squared(
         addresses: np.ndarray,
-        layout: Layout,
+        layout: ArrayLayout,
         sums: np.ndarray,
         y: np.ndarray,
         weights: np.ndarray,
@@ -197,9 +201,9 @@ def squared_kernel(reader: int, multiclass: bool, checks: bool, clips: bool, wei
         n_tiles = 1 if reader == BY_COLUMNS else -(-n_rows // _STREAMS)
         for tile in range(n_tiles):
             for group in range(len(sums)):
-                bases = _open_group(addresses, group)
+                bases = _group_addresses(addresses, group)
                 slots = address_of(sums) + group * sums.strides[0]
-                stray, errors, cross = load(slots, FLOAT64), splat(0.0), splat(0.0)
+                violation, errors, cross = load(slots, FLOAT64), splat(0.0), splat(0.0)
                 for stream in range(n_rows if reader == BY_COLUMNS else _STREAMS):
                     row = tile + stream * n_tiles
                     if row >= n_rows:
@@ -208,19 +212,19 @@ def squared_kernel(reader: int, multiclass: bool, checks: bool, clips: bool, wei
                     for column in range(n_columns):
                         p = _read(bases, layout, reader, row, column)
                         cell = row * n_columns + column
-                        stray = larger(p * p - p, stray)
+                        violation = larger(p * p - p, violation)
                         excess += p
                         if clips:
                             p = smaller(high, larger(low, p))
                         error = p - _cell(address_of(y), cell)
-                        weighted = error * _cell(address_of(weights), row) if weighs else error
+                        weighted = error * _cell(address_of(weights), row) if has_weights else error
                         errors += weighted * error
                         cross += weighted * _cell(address_of(anchor_errors), cell)
                     if multiclass:
-                        stray = larger(magnitude(excess) * SUM_TO_STRAY, stray)
+                        violation = larger(magnitude(excess) * SUM_TO_VIOLATION, violation)
                 if checks:
-                    store(slots, stray)
+                    store(slots, violation)
                 _add(slots + _SLOT, errors)
                 _add(slots + 2 * _SLOT, cross)
 
-    return kernel(sum_squared, variant=(reader, multiclass, checks, clips, weighs))
+    return kernel(sum_squared, variant=(reader, multiclass, checks, clips, has_weights))

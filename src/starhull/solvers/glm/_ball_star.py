@@ -5,11 +5,11 @@ from numpy.random import Generator
 
 from starhull.solvers.glm._ball import BallStep, Member
 from starhull.solvers.glm._bound import branch_and_bound
-from starhull.solvers.glm._sample import Sample, StarFit
+from starhull.solvers.glm._sample import GlmSample, StarFit
 
 
 def fit_ball_star(
-    sample: Sample, radius: float, random: Generator, *, certify: bool, tol: float, max_iter: int
+    sample: GlmSample, radius: float, random: Generator, *, certify: bool, tol: float, max_iter: int
 ) -> StarFit:
     """The best model in the ball, then its best partner in the ball."""
 
@@ -26,7 +26,7 @@ def fit_ball_star(
     members = [first.point, second.point] if is_pair else [first.point]
     return StarFit(
         members=np.reshape(members, (-1, *sample.shape)),
-        share=float(second.share) if is_pair else 0.0,
+        mix_weight=float(second.mix_weight) if is_pair else 0.0,
         converged=bool(first.converged and second.converged),
         n_iter=max(first.n_iter, second.n_iter),
         gaps=(first_gap, second_gap if is_pair else second_gap + max(0, first.risk - second.risk)),

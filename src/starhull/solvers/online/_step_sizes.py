@@ -6,35 +6,38 @@ import numpy as np
 from scipy import sparse
 
 from starhull.optimize import ADAGRAD, MOMENTUM, Optimizer
-from starhull.solvers.online._columns import Chunk
 from starhull.solvers.online._kernels import Groups
+from starhull.solvers.online._moments import Chunk
 
-_PATIENCE = 100.0  # Steps before the sizes start to fall.
+_DECAY_STEPS = 100.0  # Steps before the sizes start to fall.
 
 
-class Shape(NamedTuple):
+class ProblemScales(NamedTuple):
     """The objective in scaled coordinates."""
 
     noise: float  # The mean curvature of one row, over the rows in a batch.
-    steepest: float  # The largest curvature that a batch shares, with the penalty's.
-    flattest: float  # The least curvature that the penalty gives.
+    max_curvature: float  # The largest curvature that a batch shares, with the penalty's.
+    min_curvature: float  # The least curvature that the penalty gives.
     distance: float  # About how far the optimum is from the start.
     is_smooth: bool
     has_ball: bool
 
 
-def derived_steps(shape: Shape, optimizer: Optimizer, counts: np.ndarray, size: int) -> np.ndarray:
+def derived_steps(
+    scales: ProblemScales, optimizer: Optimizer, counts: np.ndarray, size: int
+) -> np.ndarray:
     """The sizes of these steps, for batches of `size` rows."""
     if optimizer.kind == ADAGRAD:  # Its own memory lowers its steps.
-        return np.full(len(counts), shape.distance / np.sqrt(shape.noise * size + shape.steepest))
+        step = scales.distance / np.sqrt(scales.noise * size + scales.max_curvature)
+        return np.full(len(counts), step)
     # Against a wall, noise pushes only inwards and no average cancels it: so steps fall faster.
-    slowing = (1 + counts / _PATIENCE) ** (0.75 if shape.has_ball else 0.5)
-    noise = shape.noise / (1 - optimizer.decay if optimizer.kind == MOMENTUM else 1)
-    if shape.is_smooth and not optimizer.is_adaptive:
-        return 1 / (shape.steepest + noise * slowing + shape.flattest / 2 * counts)
-    steps = 1 / ((shape.steepest + noise) * slowing + shape.flattest / 2 * counts)
+    decay = (1 + counts / _DECAY_STEPS) ** (0.75 if scales.has_ball else 0.5)
+    noise = scales.noise / (1 - optimizer.decay if optimizer.kind == MOMENTUM else 1)
+    if scales.is_smooth and not optimizer.is_adaptive:
+        return 1 / (scales.max_curvature + noise * decay + scales.min_curvature / 2 * counts)
+    steps = 1 / ((scales.max_curvature + noise) * decay + scales.min_curvature / 2 * counts)
     # An adaptive step is a distance: that of a plain step along a typical gradient.
-    return steps * shape.distance / np.sqrt(size) if optimizer.is_adaptive else steps
+    return steps * scales.distance / np.sqrt(size) if optimizer.is_adaptive else steps
 
 
 def top_eigenvalue(chunk: Chunk, groups: Groups) -> float:

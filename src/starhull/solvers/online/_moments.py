@@ -3,6 +3,7 @@
 Nothing here depends on whether the rows are stored dense or sparse.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from starhull.solvers.online._kernels import Groups, add_nonzeros
 class Chunk:
     """Rows, ready for the kernels. `kept` lists those whose weight is not 0."""
 
-    def __init__(self, X: Any, weights: np.ndarray | None) -> None:
+    def __init__(self, X: Any, targets: Sequence[Any], weights: np.ndarray | None) -> None:
+        self.targets = [np.asarray(y, dtype=np.float64) for y in targets]
         self.dense = self.csr = None
         if sparse.issparse(X):
             X = canonical_csr(X)
@@ -31,7 +33,7 @@ class Chunk:
         return self.kept[:: -(-len(self.kept) // size)]
 
 
-class Columns(NamedTuple):
+class Moments(NamedTuple):
     """Weighted sums over each column's non-zeros. They are taken from `origin`, to keep digits."""
 
     origin: np.ndarray
@@ -40,17 +42,17 @@ class Columns(NamedTuple):
     n_rows: int
 
     @classmethod
-    def starting_at(cls, chunk: Chunk) -> "Columns":
+    def starting_at(cls, chunk: Chunk) -> "Moments":
         first = chunk.X[chunk.kept[:1]]
         origin = (first if chunk.csr is None else first.toarray())[0].astype(np.float64)
         return cls(origin, np.zeros((3, len(origin))), 0.0, 0)
 
-    def including(self, chunk: Chunk) -> "Columns":
+    def including(self, chunk: Chunk) -> "Moments":
         sums = self.sums.copy()
         add_nonzeros(chunk.dense, chunk.csr, chunk.weights, self.origin, sums)
         check_squares(sums[2])
         weight = self.weight + chunk.weights.sum()
-        return Columns(self.origin, sums, weight, self.n_rows + len(chunk.kept))
+        return Moments(self.origin, sums, weight, self.n_rows + len(chunk.kept))
 
     @property
     def seen(self) -> np.ndarray:
@@ -62,10 +64,10 @@ class Columns(NamedTuple):
         """The mean number of non-zeros in a row."""
         return self.sums[0].sum() / self.weight
 
-    def standardised(self, intercept: bool, bend: float, alpha: float) -> tuple[Groups, float]:
-        """Coordinates of about unit curvature, for a loss whose second derivative is `bend`.
+    def standardised(self, intercept: bool, hessian: float, alpha: float) -> tuple[Groups, float]:
+        """Coordinates of about unit curvature, for a loss whose second derivative is `hessian`.
 
-        Also returns the mean squared length of a row in them, times `bend`.
+        Also returns the mean squared length of a row in them, times `hessian`.
         """
         seen = self.seen
         counts, firsts, seconds = self.sums[:, seen]
@@ -77,19 +79,19 @@ class Columns(NamedTuple):
         squares = density * (spread + (1 - is_full * density) * mean**2)
         # A few rows can agree by chance, and a rare column would make its rows very long.
         sizes = (squares + 0.25**self.n_rows * mean**2) / np.sqrt(density)
-        curvatures = np.maximum(bend * sizes + alpha, 1e-300)
+        curvatures = np.maximum(hessian * sizes + alpha, 1e-300)
         # Roots are powers of 2, so that few groups cover all columns.
         powers = np.round(-np.log2(curvatures) / 2).astype(np.intp)
         powers[squares == 0] = powers.min(initial=0)
-        least = powers.min(initial=0)
-        is_used = np.bincount(powers[~is_full] - least, minlength=1) > 0
+        lowest = powers.min(initial=0)
+        is_used = np.bincount(powers[~is_full] - lowest, minlength=1) > 0
         is_used[0] |= not is_used.any()  # Columns not seen yet need a group too.
-        roots = np.r_[2.0 ** powers[is_full], 2.0 ** (least + np.flatnonzero(is_used))]
-        places = np.cumsum(is_used)[powers[~is_full] - least] - 1
+        roots = np.r_[2.0 ** powers[is_full], 2.0 ** (lowest + np.flatnonzero(is_used))]
+        positions = np.cumsum(is_used)[powers[~is_full] - lowest] - 1
         shifts = (density * mean)[is_full]
-        groups = self._group(intercept, bend**-0.5, seen[is_full], shifts, roots)
-        groups.of_column[seen[~is_full]] += places.astype(np.uint32)
-        return groups, bend * squares @ 4.0**powers + intercept
+        groups = self._group(intercept, hessian**-0.5, seen[is_full], shifts, roots)
+        groups.of_column[seen[~is_full]] += positions.astype(np.uint32)
+        return groups, hessian * squares @ 4.0**powers + intercept
 
     def unchanged(self, intercept: bool) -> Groups:
         """The columns as they are."""

@@ -13,23 +13,23 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from starhull._runtime import WIDTH, Partitioned, over_parts, per_part
-from starhull.aggregation._candidates import Layout
-from starhull.aggregation._sample import Sample
-from starhull.aggregation._screen_kernels import (
+from starhull.aggregation._candidates import ArrayLayout
+from starhull.aggregation._pruning_kernels import (
     ADJACENT,
     BY_COLUMNS,
     BY_ROWS,
+    MAX_VIOLATION,
     RUN,
-    STRAY_LIMIT,
     log_kernel,
     squared_kernel,
 )
+from starhull.aggregation._sample import Sample
 from starhull.losses import Brier, Log, Squared, Surprise
 
-TIE = 1e-12  # Risks closer than this, relatively, are equal up to rounding.
+TIE_TOLERANCE = 1e-12  # Risks closer than this, relatively, are equal up to rounding.
 
 
-class Outlook(NamedTuple):
+class LowerBounds(NamedTuple):
     """For each candidate, about the segment from the anchor to it, with the tilt added."""
 
     slopes: np.ndarray  # at the anchor
@@ -37,54 +37,58 @@ class Outlook(NamedTuple):
     steps: np.ndarray  # a guess at the best point
 
 
-def choose_screen(sample: Sample) -> "Screen":
+def choose_pruner(sample: Sample) -> "Pruner":
     """The fastest screen that is exact for this loss."""
     kind = type(sample.stated_loss)
     if kind is Log:
-        return _LogScreen(sample)
-    return _SquaredScreen(sample) if kind in (Squared, Brier) else Screen(sample)
+        return _LogPruner(sample)
+    return _SquaredPruner(sample) if kind in (Squared, Brier) else Pruner(sample)
 
 
 def first_lowest(risks: np.ndarray) -> int:
     """The lowest index among those that tie for the least finite risk."""
     finite = np.where(np.isfinite(risks), risks, np.inf)
-    return int(np.argmax(finite <= finite.min() + TIE * abs(finite.min())))
+    return int(np.argmax(finite <= finite.min() + TIE_TOLERANCE * abs(finite.min())))
 
 
-class Screen:
+class Pruner:
     """For any convex loss: a segment lies above its tangent at the anchor."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
-        self.everyone = np.arange(len(sample.candidates))
+        self.all_indices = np.arange(len(sample.candidates))
 
-    def survey(self) -> tuple[np.ndarray, np.ndarray]:
+    def compute_risks(self) -> tuple[np.ndarray, np.ndarray]:
         """Each candidate's risk, and whether it gives invalid probabilities."""
-        risks, strays = self.sample.risks_and_strays()
-        return risks, strays > 0
+        risks, violations = self.sample.risks_and_violations()
+        return risks, violations > 0
 
-    def outlook(self, anchor: np.ndarray, index: int | None, tilts: np.ndarray) -> Outlook:
+    def lower_bounds(
+        self, anchor: np.ndarray, index: int | None, penalties: np.ndarray
+    ) -> LowerBounds:
         """Bounds on risk(t) + tilt * t. `index` is the anchor's, if it is a single candidate."""
         sample = self.sample
         gradient = per_part(np.asarray, per_part(sample.loss.gradient, anchor, sample.y))
-        slopes = sample.inner_products(anchor, self.everyone, gradient) + tilts
-        return Outlook(slopes, -slopes, np.full(len(slopes), 0.5))
+        slopes = sample.inner_products(anchor, self.all_indices, gradient) + penalties
+        return LowerBounds(slopes, -slopes, np.full(len(slopes), 0.5))
 
-    def closer_look(self, anchor: np.ndarray, step: float, tilts: np.ndarray) -> Outlook | None:
+    def tighter_bounds(
+        self, anchor: np.ndarray, step: float, penalties: np.ndarray
+    ) -> LowerBounds | None:
         """Bounds that are tight for partners whose best step is near `step`, if there are any."""
         return None
 
 
-class _Panel(NamedTuple):
+class _Group(NamedTuple):
     """Candidates of one layout, some repeated to fill the last group of eight."""
 
     positions: np.ndarray
     addresses: np.ndarray
-    layout: Layout
+    layout: ArrayLayout
     reader: int
 
     @classmethod
-    def of(cls, positions: np.ndarray, addresses: np.ndarray, layout: Layout) -> "_Panel":
+    def of(cls, positions: np.ndarray, addresses: np.ndarray, layout: ArrayLayout) -> "_Group":
         count = len(positions)
         tail = np.arange(count - WIDTH, count).clip(0) if count % WIDTH else np.arange(0)
         filled = np.concatenate([np.arange(count - count % WIDTH), tail])
@@ -95,7 +99,7 @@ class _Panel(NamedTuple):
         return cls(positions[filled], addresses[filled], layout, reader)
 
 
-class _FusedScreen(Screen, ABC):
+class _FusedPruner(Pruner, ABC):
     """Gathers the segments' sums in the same read as the risks, by guessing the winner.
 
     Each task's rows are anchored on the leader so far, and read again only if another candidate
@@ -107,18 +111,18 @@ class _FusedScreen(Screen, ABC):
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
-        self.tasks = sample.cut_rows(len(self.everyone))
-        self.surveyed: dict[int, tuple[int | None, np.ndarray]] = {}
+        self.tasks = sample.cut_rows(len(self.all_indices))
+        self.task_sums: dict[int, tuple[int | None, np.ndarray]] = {}
 
     @cached_property
-    def panels(self) -> list[_Panel]:
+    def groups(self) -> list[_Group]:
         candidates = self.sample.candidates
         return [
-            _Panel.of(positions, candidates.addresses[positions], layout)
-            for positions, layout in candidates.by_layout(self.everyone)
+            _Group.of(positions, candidates.addresses[positions], layout)
+            for positions, layout in candidates.by_layout(self.all_indices)
         ]
 
-    def readers(self) -> Any:
+    def local_pruners(self) -> Any:
         """Whoever has the rows: this screen, or one like it in each partition."""
         sample = self.sample
         return per_part(type(self), sample) if isinstance(sample, Partitioned) else self
@@ -128,44 +132,46 @@ class _FusedScreen(Screen, ABC):
         """Per candidate: the stray, the summed loss, then the sums that `bound` takes."""
 
     @abstractmethod
-    def bound(self, means: np.ndarray, anchor: np.ndarray, tilts: np.ndarray) -> Outlook:
+    def bound(self, means: np.ndarray, anchor: np.ndarray, penalties: np.ndarray) -> LowerBounds:
         """Turn the means of those sums into bounds."""
 
-    def suited_to(self, index: int | None) -> "_FusedScreen":
+    def tuned_for(self, index: int | None) -> "_FusedPruner":
         """The screen to use with this candidate as the anchor."""
         return self
 
-    def survey(self) -> tuple[np.ndarray, np.ndarray]:
-        return over_parts(_FusedScreen._survey, self.readers(), merge=(add, or_))
+    def compute_risks(self) -> tuple[np.ndarray, np.ndarray]:
+        return over_parts(_FusedPruner._compute_risks, self.local_pruners(), merge=(add, or_))
 
-    def outlook(self, anchor: np.ndarray, index: int | None, tilts: np.ndarray) -> Outlook:
-        screen = self.suited_to(index)
-        means = over_parts(_FusedScreen._segment_means, screen.readers(), anchor, index)
-        return screen.bound(means, anchor, tilts)
+    def lower_bounds(
+        self, anchor: np.ndarray, index: int | None, penalties: np.ndarray
+    ) -> LowerBounds:
+        pruner = self.tuned_for(index)
+        means = over_parts(_FusedPruner._segment_means, pruner.local_pruners(), anchor, index)
+        return pruner.bound(means, anchor, penalties)
 
-    def _survey(self) -> tuple[np.ndarray, np.ndarray]:
-        totals = np.zeros(len(self.everyone))
+    def _compute_risks(self) -> tuple[np.ndarray, np.ndarray]:
+        totals = np.zeros(len(self.all_indices))
         leaders: list[int] = []
 
-        def survey_task(task: int) -> None:
+        def run_task(task: int) -> None:
             recent, rows = leaders[-self.patience :], self.tasks[task]
             guess = recent[0] if recent and recent.count(recent[0]) == self.patience else None
             anchor = None if guess is None else self.sample.block(np.array([guess]), rows)[0]
-            sums = self.suited_to(guess).sum_rows(rows, anchor, wants_risks=True)
-            self.surveyed[task] = guess, sums
+            sums = self.tuned_for(guess).sum_rows(rows, anchor, wants_risks=True)
+            self.task_sums[task] = guess, sums
             np.add(totals, sums[1], out=totals)
             leaders.append(first_lowest(totals))
 
         in_order = range(len(self.tasks))
         # Bit-reversed order spreads the early tasks over the rows, in case these are sorted.
-        self.sample.pool.map(survey_task, sorted(in_order, key=lambda task: f"{task:08b}"[::-1]))
-        strays, losses = np.stack([self.surveyed[task][1][:2] for task in in_order], axis=1)
-        return losses.sum(axis=0) / self.sample.count, (strays > STRAY_LIMIT).any(axis=0)
+        self.sample.pool.map(run_task, sorted(in_order, key=lambda task: f"{task:08b}"[::-1]))
+        violations, losses = np.stack([self.task_sums[task][1][:2] for task in in_order], axis=1)
+        return losses.sum(axis=0) / self.sample.count, (violations > MAX_VIOLATION).any(axis=0)
 
     def _segment_means(self, anchor: np.ndarray, index: int | None) -> np.ndarray:
         def sum_task(task: int) -> np.ndarray:
-            if index is not None and task in self.surveyed and self.surveyed[task][0] == index:
-                return self.surveyed[task][1]
+            if index is not None and task in self.task_sums and self.task_sums[task][0] == index:
+                return self.task_sums[task][1]
             return self.sum_rows(self.tasks[task], anchor[self.tasks[task]], wants_risks=False)
 
         sums = self.sample.pool.map(sum_task, range(len(self.tasks)))
@@ -173,8 +179,8 @@ class _FusedScreen(Screen, ABC):
 
     def run_kernel(self, make: Any, options: Any, rows: slice, arguments: Any) -> np.ndarray:
         """Call a kernel on each panel, and return its sums as (slots, candidates)."""
-        result = np.empty((len(self.empty_sums), len(self.everyone)))
-        for positions, addresses, layout, reader in self.panels:
+        result = np.empty((len(self.empty_sums), len(self.all_indices)))
+        for positions, addresses, layout, reader in self.groups:
             sums = np.empty((len(addresses) // WIDTH, len(result), WIDTH))
             sums[:] = self.empty_sums[:, None]
             add_up = make(reader, layout.n_columns > 1, *options)
@@ -183,7 +189,7 @@ class _FusedScreen(Screen, ABC):
         return result
 
 
-class _LogScreen(_FusedScreen):
+class _LogPruner(_FusedPruner):
     """Bounds each segment by its exact value, slope and curvature at one step h <= 1/2.
 
     With r = p / anchor - 1 for the floored probabilities, the gain at step t is
@@ -202,27 +208,27 @@ class _LogScreen(_FusedScreen):
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
-        self._suited_steps: dict[int, float] = {}
+        self._tuned_steps: dict[int, float] = {}
 
-    def suited_to(self, index: int | None) -> "_LogScreen":
+    def tuned_for(self, index: int | None) -> "_LogPruner":
         """Beside a clear winner, the best steps are small. A look at a few rows tells."""
         if index is None or len(self.tasks) < 12 or isinstance(self.sample, Partitioned):
             return self
-        if index not in self._suited_steps:
+        if index not in self._tuned_steps:
             rows = self.tasks[0]
             anchor = self.sample.block(np.array([index]), rows)[0]
             means = self.sum_rows(rows, anchor, wants_risks=False) / self.sample.weights[rows].sum()
             step = np.nanquantile([0, *self.bound(means, anchor, np.zeros(1)).steps], 0.95)
-            self._suited_steps[index] = step if step < 0.35 else 0.5
-        return self._at(self._suited_steps[index])
+            self._tuned_steps[index] = step if step < 0.35 else 0.5
+        return self._at(self._tuned_steps[index])
 
-    def readers(self) -> Any:
-        return per_part(_LogScreen._at, super().readers(), self.step)
+    def local_pruners(self) -> Any:
+        return per_part(_LogPruner._at, super().local_pruners(), self.step)
 
-    def _at(self, step: float) -> "_LogScreen":
-        screen = copy(self)
-        screen.step = min(max(step, 1e-2), 0.5)
-        return screen
+    def _at(self, step: float) -> "_LogPruner":
+        pruner = copy(self)
+        pruner.step = min(max(step, 1e-2), 0.5)
+        return pruner
 
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
         sample, surprise = self.sample, cast(Surprise, self.sample.loss)
@@ -231,34 +237,37 @@ class _LogScreen(_FusedScreen):
         labels, unobserved = sample.targets.y[rows], sample.unobserved[rows]
         odds = self.step / (1 - self.step)  # So that the kernel's m is (1 + h r) / (1 - h).
         inverse = unobserved if anchor is None else odds / (anchor + offset)
-        weights, weighs = sample.weights[rows], sample.targets.weights is not None
+        weights, weighted = sample.weights[rows], sample.targets.weights is not None
         arguments = labels, unobserved, inverse, weights, offset, run
-        options = wants_risks, anchor is not None, weighs
+        options = wants_risks, anchor is not None, weighted
         sums = self.run_kernel(log_kernel, options, rows, arguments)
         count = weights.sum()
         sums[2] = -(np.log(sums[1]) + log(2) * sums[2] + count * log(surprise.scale))
         sums[4] = np.log(sums[3]) + log(2) * sums[4] + count * log1p(-self.step)
         return sums[[0, 2, 4, 5, 6, 7]]
 
-    def bound(self, means: np.ndarray, anchor: np.ndarray, tilts: np.ndarray) -> Outlook:
+    def bound(self, means: np.ndarray, anchor: np.ndarray, penalties: np.ndarray) -> LowerBounds:
         h, (_, _, gain, total, reciprocal, reciprocal_square) = self.step, means
         first, second = reciprocal / (1 - h), reciprocal_square / (1 - h) ** 2
-        rise, slope = (total - 1) * (1 - h) / h - 1 - tilts, (1 - first) / h - tilts
+        decrease, slope = ((total - 1) * (1 - h) / h - 1 - penalties, (1 - first) / h - penalties)
         curvature = np.maximum((1 - 2 * first + second - 1e-14) / h**2, 1e-300)
-        t = np.clip(rise / (curvature * h**2), 0, 1)
-        from_anchor = t * rise - curvature * (h * t) ** 2 / 2
-        reach, pull = np.where(slope > 0, h, 1 - h), np.abs(slope)
-        x = np.minimum(pull / np.maximum(curvature * reach - pull, 1e-300), 1 / reach - 1)
-        from_step = gain - tilts * h + reach * (x * pull - curvature * reach * (x - np.log1p(x)))
+        t = np.clip(decrease / (curvature * h**2), 0, 1)
+        from_anchor = t * decrease - curvature * (h * t) ** 2 / 2
+        side, steep = np.where(slope > 0, h, 1 - h), np.abs(slope)  # L and |mean u|.
+        x = np.minimum(steep / np.maximum(curvature * side - steep, 1e-300), 1 / side - 1)
+        from_step = gain - penalties * h + side * (x * steep - curvature * side * (x - np.log1p(x)))
         newton = h + slope / curvature
-        steps = np.where(newton > h / 5, np.minimum(newton, 0.9), rise / curvature).clip(1e-6, 0.9)
-        return Outlook(-rise, np.minimum(from_anchor, from_step) + 1e-15 / h, steps)
+        steps = np.where(newton > h / 5, np.minimum(newton, 0.9), decrease / curvature)
+        max_gains = np.minimum(from_anchor, from_step) + 1e-15 / h
+        return LowerBounds(-decrease, max_gains, steps.clip(1e-6, 0.9))
 
-    def closer_look(self, anchor: np.ndarray, step: float, tilts: np.ndarray) -> Outlook | None:
-        return self._at(step).outlook(anchor, None, tilts)
+    def tighter_bounds(
+        self, anchor: np.ndarray, step: float, penalties: np.ndarray
+    ) -> LowerBounds | None:
+        return self._at(step).lower_bounds(anchor, None, penalties)
 
 
-class _SquaredScreen(_FusedScreen):
+class _SquaredPruner(_FusedPruner):
     """The risk along a segment is a parabola, known from two inner products."""
 
     empty_sums = np.zeros(3)
@@ -270,18 +279,18 @@ class _SquaredScreen(_FusedScreen):
         if n_columns > 1:
             y = (np.equal.outer(y, range(n_columns)) * 1.0).reshape(-1)
         weights = weights / 2 if n_columns == 2 else weights  # See Brier.
-        weighs = n_columns == 2 or sample.targets.weights is not None
+        weighted = n_columns == 2 or sample.targets.weights is not None
         errors = y if anchor is None else anchor.reshape(-1) - y
         limits = sample.targets.target_range
         arguments = y, weights, errors, *(limits or (-np.inf, np.inf))
-        options = sample.takes_probabilities, limits is not None, weighs
+        options = sample.takes_probabilities, limits is not None, weighted
         return self.run_kernel(squared_kernel, options, rows, arguments)
 
-    def bound(self, means: np.ndarray, anchor: np.ndarray, tilts: np.ndarray) -> Outlook:
+    def bound(self, means: np.ndarray, anchor: np.ndarray, penalties: np.ndarray) -> LowerBounds:
         _, risks, cross = means
         risk = self.sample.risk(anchor)
-        rise = 2 * (risk - cross) - tilts
+        decrease = 2 * (risk - cross) - penalties
         # The subtractions round at the size of the risks; lean towards keeping a candidate.
         spread = np.maximum(risks - 2 * cross + risk - 1e-14 * (risks + risk), 1e-300)
-        steps = np.clip(rise / (2 * spread), 0, 1)
-        return Outlook(-rise, steps * (rise - steps * spread), steps)
+        steps = np.clip(decrease / (2 * spread), 0, 1)
+        return LowerBounds(-decrease, steps * (decrease - steps * spread), steps)

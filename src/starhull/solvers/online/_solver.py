@@ -1,0 +1,255 @@
+"""One linear score, or one softmax, and the passes that train it."""
+
+from ctypes import CFUNCTYPE, c_double, c_int64
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from starhull.losses import Loss, Squared, is_compiled
+from starhull.optimize import (
+    RMSPROP,
+    SGD,
+    Optimizer,
+    Step,
+    averaged_point,
+    averaging_weights,
+    step_sizes,
+)
+from starhull.solvers.online._kernels import (
+    EpochRows,
+    EpochSteps,
+    block_pass,
+    eager_pass,
+    lazy_pass,
+)
+from starhull.solvers.online._moments import Chunk, Moments
+from starhull.solvers.online._step_sizes import ProblemScales, derived_steps, top_eigenvalue
+
+_SAMPLED_ROWS, _MIN_BATCHES = 2048, 32
+_UPDATES_PER_READ = (
+    16  # A step updates this many coefficients in about the time that it reads one non-zero.
+)
+
+
+@dataclass(frozen=True)
+class OnlineConfig:
+    """What to minimise, and how. With no `step`, steps and coordinates come from the data."""
+
+    loss: Loss
+    n_scores: int
+    alpha: float
+    radius: float | None
+    intercept: bool
+    optimizer: Optimizer
+    step: Step | None
+    batch_size: int | str
+    average: bool | str
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """What the state of a learner depends on."""
+        return type(self.loss), self.optimizer.kind, self.average, self.intercept
+
+    @property
+    def factor(self) -> float:
+        """The objective halves the squared error."""
+        return 0.5 if type(self.loss) is Squared else 1.0
+
+
+class Baseline(NamedTuple):
+    """Weighted sums over the rows so far, about a constant prediction."""
+
+    weight: float = 0.0
+    y: float = 0.0
+    risk: float = 0.0
+    grads: float = 0.0  # Their squares.
+    low: float = np.inf
+    high: float = -np.inf
+
+
+class OnlineSolver:
+    """The state between passes. Its arrays have a row for each score, with the intercept last.
+
+    `point` and `total` are in the columns' own units, about `shifts`. A pass replaces arrays and
+    never writes to them, so a shallow copy is a snapshot.
+    """
+
+    def __init__(self, n_scores: int, n_features: int) -> None:
+        self.point, self.total = np.zeros((2, n_scores, n_features + 1))
+        self.memory, self.shifts = np.empty((0, self.point.size)), np.zeros(n_features)
+        self.n_steps, self.baseline, self.constant = 0, Baseline(), 0.0
+        self.batch_curvature = 0.0  # The top curvature over the chunk, once a batch has needed it.
+
+    def start_chunk(self, config: OnlineConfig, columns: Moments, chunk: Chunk, y: Any) -> None:
+        """Take in a chunk's targets, and choose the coordinates for the passes over it."""
+        self.config, self.columns = config, columns
+        had_varied = self.baseline.low < self.baseline.high
+        self._extend_baseline(chunk, y)
+        risk, grads = self.baseline.risk, self.baseline.grads
+        # The curvature of a parabola with the constant's risk and slopes; kinks have one too.
+        self.hessian = grads / (2 * risk) if 0 < risk < np.inf and 0 < grads < np.inf else 1.0
+        if config.step is None:
+            # A ball holds the weights as a penalty would, of at most risk / radius^2.
+            alpha = config.alpha + risk / self.baseline.weight / np.square(config.radius or np.inf)
+            self.groups, self.length = columns.standardised(config.intercept, self.hessian, alpha)
+        else:
+            self.groups = columns.unchanged(config.intercept)
+        shifts = self.groups.shifts[self.groups.of_column[:-1]]
+        self.point, self.total = self.point.copy(), self.total.copy()
+        for array in (self.point, self.total):
+            array[:, -1] += array[:, :-1] @ (shifts - self.shifts)
+        if config.step is None and config.loss.task == "regression" and not had_varied:
+            self.point[:, -1] = self.constant
+            total_weight = averaging_weights(config.average, self._counts(0)).sum()
+            self.total[:, -1] = self.constant * total_weight
+        self.shifts, self.batch_curvature = shifts, 0.0
+
+    def _counts(self, start: int, n_more: int = 0) -> np.ndarray:
+        return np.arange(start + 1.0, self.n_steps + n_more + 1)
+
+    def _extend_baseline(self, chunk: Chunk, y: np.ndarray) -> None:
+        config, old, loss, weight = (
+            self.config,
+            self.baseline,
+            self.config.loss,
+            chunk.weights.sum(),
+        )
+        total = old.y + chunk.weights @ y
+        if config.intercept and loss.task == "regression":
+            self.constant = loss._score_of_mean(total / (old.weight + weight))
+        rows = chunk.kept if loss.task == "regression" else chunk.sample(_SAMPLED_ROWS)
+        scores = np.full((len(rows), config.n_scores), self.constant)
+        weights = chunk.weights[rows] * (weight / chunk.weights[rows].sum())
+        grads = config.factor * _call(loss, loss.gradient, scores, y[rows]).reshape(len(rows), -1)
+        self.baseline = Baseline(
+            old.weight + weight,
+            total,
+            old.risk + config.factor * weights @ _call(loss, loss.value, scores, y[rows]),
+            old.grads + weights @ (grads**2).sum(axis=1),
+            min(old.low, y[rows].min()),
+            max(old.high, y[rows].max()),
+        )
+
+    def run(self, chunk: Chunk, y: np.ndarray, order: np.ndarray) -> None:
+        """One pass over these rows of the chunk that it last met."""
+        config, columns, groups, plan = self.config, self.columns, self.groups, self._plan(chunk)
+        row_weight = config.factor / plan.batch_size * columns.n_rows / columns.weight
+        weights = np.full(len(order), row_weight)
+        if chunk.is_weighted:
+            weights *= chunk.weights[order]
+        n_left, is_derived = len(order) % plan.batch_size, config.step is None
+        if n_left and not (is_derived and config.optimizer.is_adaptive):
+            # A short last batch takes a mean too, but a step derived for a full one shrinks with it.
+            weights[-n_left:] *= plan.batch_size / n_left
+            if is_derived:
+                plan.steps[-1] *= n_left / plan.batch_size
+        rows, roots = EpochRows(order, y[order], weights), groups.roots[groups.of_column]
+        point, total = self.point / roots, self.total / roots
+        memory = config.optimizer.memory(point.ravel())
+        if memory.shape == self.memory.shape:
+            memory[:] = self.memory
+        loss, failures = _for_kernels(config)
+        state = point, total, memory
+        is_wide = point.shape[1] > 4 * plan.batch_size * columns.row_length
+        if chunk.csr is not None and config.optimizer.kind == SGD and is_wide:
+            seen = np.append(columns.seen, len(self.shifts))
+            lazy_pass(loss, chunk.csr, rows, groups, plan, seen, (point, total))
+        elif chunk.csr is not None and plan.batch_size > 1 and plan.cap_factor == 0:
+            block_pass(loss, chunk.csr, rows, groups, plan, config.optimizer, state)
+        else:
+            eager_pass(loss, chunk.dense, chunk.csr, rows, groups, plan, config.optimizer, state)
+        if failures:
+            raise failures[0]
+        self.point, self.total, self.memory = point * roots, total * roots, memory
+        self.n_steps += len(plan.steps)
+
+    def _plan(self, chunk: Chunk) -> EpochSteps:
+        config, columns, n_rows = self.config, self.columns, len(chunk.kept)
+        size = _batch_size(config, n_rows, len(self.shifts) / (columns.row_length + 1))
+        n_steps, known = -(-n_rows // size), config.loss.constants()
+        counts, cap_factor = self._counts(self.n_steps, n_steps), 0.0
+        if config.step is None:
+            rates = config.alpha * self.groups.rates[1:]
+            if size > 1 and not self.batch_curvature:
+                self.batch_curvature = self.hessian * top_eigenvalue(chunk, self.groups)
+            batch_curvature = self.batch_curvature * (1 - 1 / size)
+            shape = ProblemScales(
+                noise=(self.length or 1.0) / size,
+                max_curvature=batch_curvature + rates.max(),
+                min_curvature=rates.min(),
+                distance=np.sqrt(2 * self.baseline.risk / self.baseline.weight),
+                is_smooth=known.smoothness < np.inf,
+                has_ball=config.radius is not None,
+            )
+            steps = derived_steps(shape, config.optimizer, counts, size)
+            # A batch of bounded slopes cannot run away, and an adaptive step is bounded itself.
+            is_safe = config.optimizer.is_adaptive or (size > 1 and known.lipschitz < np.inf)
+            cap_factor = 0.0 if is_safe else 1.0
+            if known.smoothness == known.lipschitz == np.inf:
+                # Gradient and Hessian are unbounded, so allow for a batch whose rows agree.
+                cap_factor *= 1 + batch_curvature / shape.noise
+        else:
+            steps = step_sizes(config.step, range(self.n_steps + 1, self.n_steps + n_steps + 1))
+        radius, averaging = config.radius or np.inf, averaging_weights(config.average, counts)
+        constants = map(float, (config.alpha, radius, cap_factor, known.smoothness))
+        return EpochSteps(steps, averaging, self.n_steps, size, *constants)
+
+    def model(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and the intercepts, for the original columns."""
+        point = averaged_point(self.config.average, self.point, self.total, self.n_steps)
+        weights, radius = point[:, :-1], self.config.radius
+        if radius is not None:  # Rounding can leave the ball, and a gap needs a feasible point.
+            weights *= radius / max(radius, float(np.linalg.norm(weights)))
+        return weights, point[:, -1] - weights @ self.shifts
+
+    def has_diverged(self, chunk: Chunk, y: np.ndarray) -> bool:
+        """Whether, on a sample of the chunk, the model is far worse than a constant."""
+        config, rows, (weights, intercepts) = self.config, chunk.sample(256), self.model()
+        scores = chunk.X[rows] @ weights.T + intercepts
+
+        def risk(scores: np.ndarray) -> float:
+            losses = _call(config.loss, config.loss.value, scores, y[rows])
+            return config.factor * np.average(losses, weights=chunk.weights[rows])
+
+        own, constant = risk(scores), risk(np.full_like(scores, self.constant))
+        return not own <= 10 * (constant + self.baseline.risk / self.baseline.weight) + 1e-12
+
+
+def _batch_size(config: OnlineConfig, n_rows: int, sparsity: float) -> int:
+    """`sparsity` is how many rows hold as many non-zeros as there are columns."""
+    if config.batch_size != "auto":
+        return n_rows if config.batch_size == "full" else min(int(config.batch_size), n_rows)
+    if config.step is None and 16 <= 4 * sparsity <= n_rows / _MIN_BATCHES:
+        return int(4 * sparsity)  # Faster than lazy steps, and as good while batches are many.
+    if config.optimizer.kind == SGD:
+        return 1
+    # The other optimisers cannot be lazy, so a batch must be worth updating every coefficient.
+    # RMSProp is biased on a single row, whose gradient it divides by much of its own size.
+    min_size = 16 if config.optimizer.kind == RMSPROP else 1
+    return min(min_size + int(sparsity / _UPDATES_PER_READ), n_rows)
+
+
+def _call(loss: Loss, function: Any, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """A method of a loss, on scores of shape (rows, scores)."""
+    y = y.astype(int) if loss.task == "classification" else y
+    return function(scores[:, 0] if scores.shape[1] == 1 else scores, y)
+
+
+def _for_kernels(config: OnlineConfig) -> tuple[Any, list[BaseException]]:
+    """The loss as the kernels take it, and a list for what a user's own loss raises in them."""
+    loss = config.loss
+    failures: list[BaseException] = []
+    if config.n_scores > 1 or is_compiled(loss):
+        return None if config.n_scores > 1 else loss, failures
+
+    def evaluate(score: float, y: float, derivative: int) -> float:
+        try:
+            function = loss.gradient if derivative else loss.value
+            row = np.array([[score]]), np.array([y])
+            return np.nan if failures else float(_call(loss, function, *row)[0])
+        except BaseException as error:  # It cannot cross the kernel, and nor can Ctrl-C.
+            failures.append(error)
+            return np.nan
+
+    return CFUNCTYPE(c_double, c_double, c_double, c_int64)(evaluate), failures
