@@ -41,7 +41,7 @@ def _fuse_sources(visits: list[Any], graph: dict[Any, Any]) -> list[Any]:
 
     Otherwise X could be read on one worker and y on another, and a block would have to move.
     """
-    if len(visits) == 1:  # It would swallow the whole graph, which Dask can run in parallel.
+    if len(visits) == 1:  # Fusing would put the whole graph in one task, with no parallelism.
         return visits
     nodes = {key: node for key, node in graph.items() if isinstance(node, GraphNode)}
     readers = Counter(key for node in (*nodes.values(), *visits) for key in node.dependencies)

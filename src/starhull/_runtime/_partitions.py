@@ -20,13 +20,13 @@ RecordedCall = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
 class Partitioned:
-    """Stands on the client for a value that each partition makes for itself."""
+    """A placeholder, on the client, for a value that each partition computes for itself."""
 
     parts: "Partitioned"
 
     @property
     def call(self) -> RecordedCall:
-        """How a partition makes it. By default it is what `parts` stands for."""
+        """The call by which a partition computes it. By default it is the value of `parts`."""
         return _identity, (self.parts,)
 
 
@@ -109,7 +109,7 @@ def check_parts(check: Callable[..., None], *arguments: Any) -> None:
 
 
 def in_first_part(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function(*arguments)` of the first partition, for what any sample of rows can tell."""
+    """`function(*arguments)` of the first partition, for estimates that need only a sample."""
     if not _any_partitioned(arguments):
         return function(*arguments)
     return _Program(Deferred(function, *arguments)).run(None, slice(1))
@@ -171,7 +171,7 @@ class _Program:
 
 
 class _MapReduce:
-    """What the tasks of one pass do. Bad input is a result, so the first is always the one told."""
+    """The tasks of one pass. An InputError is returned, so the first partition's is reported."""
 
     def __init__(self, steps: list[RecordedCall], merge: Any) -> None:
         self.steps, self.merge = steps, merge

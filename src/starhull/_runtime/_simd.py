@@ -189,7 +189,7 @@ def prefetch(_: Any, address: Any) -> Any:
 
 @intrinsic
 def difference(_: Any, a: Any, b: Any) -> Any:
-    """a - b, as a step that reordered sums cannot split up: that would cancel late, and badly."""
+    """a - b, protected from reordering, which could subtract last and lose precision."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
         # numba puts its own flags only on instructions that have none.

@@ -50,7 +50,7 @@ class Budget:
         return within
 
     def pareto_front(self, risks: np.ndarray) -> list[int]:
-        """The candidates that are cheaper than every better one, best first."""
+        """The candidates that cost less than every candidate of lower risk, lowest risk first."""
         found: list[int] = []
         for index in np.argsort(risks, kind="stable")[: np.isfinite(risks).sum()]:
             if not found or self.costs[index] < self.costs[found[-1]]:

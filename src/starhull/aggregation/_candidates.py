@@ -11,7 +11,7 @@ from starhull._runtime import Deferred, InputError, Partitioned, by_rows, is_das
 
 
 class ArrayLayout(NamedTuple):
-    """Byte counts that lead from a candidate's address to each of its predictions."""
+    """The strides, in bytes, from a candidate's address to each of its predictions."""
 
     zero: np.floating  # Its type tells kernels what they read.
     itemsize: int
@@ -55,7 +55,7 @@ class Candidates:
 class PartitionedCandidates(Candidates, Partitioned):
     """The candidates' names and sizes. Only partitions have addresses.
 
-    `rows` is a Dask array that is cut as they are.
+    `rows` is a Dask array whose row chunks define the partitions.
     """
 
     def __init__(self, predictions: Any) -> None:

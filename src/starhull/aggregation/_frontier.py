@@ -1,4 +1,4 @@
-"""What each further member buys, and what it costs."""
+"""The trade-off between a mixture's loss and its cost, as members are added."""
 
 from dataclasses import dataclass
 from typing import Any

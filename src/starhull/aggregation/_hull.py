@@ -150,7 +150,7 @@ def _newton_step(
     direction = sample.displacement(prediction, members, change)
     weighted, penalty = per_part(_weighted, sample, direction), change @ costs[members]
 
-    @cache  # The root finder asks again for the ends.
+    @cache  # The root finder evaluates the end points a second time.
     def slope(step: float) -> float:
         gradient = per_part(_Smoothed.gradient, loss, prediction + step * direction)
         total = over_parts(np.sum, gradient * weighted)

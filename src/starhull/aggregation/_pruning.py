@@ -1,6 +1,7 @@
-"""First looks at every candidate: its risk, and how low the segment towards it can go.
+"""Every candidate's risk, and a bound on how much mixing with it can lower the risk.
 
-A screen reads the predictions once or twice, and its bounds spare most candidates a line search.
+The anchor is the current mixture's prediction, and a candidate's segment holds the mixtures of the
+two. A pruner reads the predictions once or twice. Its bounds let most line searches be skipped.
 """
 
 from abc import ABC, abstractmethod
@@ -30,7 +31,7 @@ TIE_TOLERANCE = 1e-12  # Risks closer than this, relatively, are equal up to rou
 
 
 class LowerBounds(NamedTuple):
-    """For each candidate, about the segment from the anchor to it, with the tilt added."""
+    """For each candidate, bounds on the penalised risk along the segment from the anchor to it."""
 
     slopes: np.ndarray  # at the anchor
     max_gains: np.ndarray  # no point of the segment is further below the anchor
@@ -38,7 +39,7 @@ class LowerBounds(NamedTuple):
 
 
 def choose_pruner(sample: Sample) -> "Pruner":
-    """The fastest screen that is exact for this loss."""
+    """The fastest pruner that is exact for this loss."""
     kind = type(sample.stated_loss)
     if kind is Log:
         return _LogPruner(sample)
@@ -52,7 +53,7 @@ def first_lowest(risks: np.ndarray) -> int:
 
 
 class Pruner:
-    """For any convex loss: a segment lies above its tangent at the anchor."""
+    """For any convex loss: the risk along a segment lies above its tangent at the anchor."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
@@ -66,7 +67,7 @@ class Pruner:
     def lower_bounds(
         self, anchor: np.ndarray, index: int | None, penalties: np.ndarray
     ) -> LowerBounds:
-        """Bounds on risk(t) + tilt * t. `index` is the anchor's, if it is a single candidate."""
+        """Bounds on risk(t) + penalty * t. `index` is the anchor's, if it is one candidate."""
         sample = self.sample
         gradient = per_part(np.asarray, per_part(sample.loss.gradient, anchor, sample.y))
         slopes = sample.inner_products(anchor, self.all_indices, gradient) + penalties
@@ -100,10 +101,10 @@ class _Group(NamedTuple):
 
 
 class _FusedPruner(Pruner, ABC):
-    """Gathers the segments' sums in the same read as the risks, by guessing the winner.
+    """Computes the bounds in the same pass as the risks, by guessing the best candidate.
 
-    Each task's rows are anchored on the leader so far, and read again only if another candidate
-    wins in the end. Both routes give the same sums, so races between threads cost only time.
+    Each task uses the best candidate so far as its anchor, and is repeated only if another wins in
+    the end. Both ways give the same sums, so races between threads cost only time.
     """
 
     empty_sums: np.ndarray
@@ -123,20 +124,21 @@ class _FusedPruner(Pruner, ABC):
         ]
 
     def local_pruners(self) -> Any:
-        """Whoever has the rows: this screen, or one like it in each partition."""
+        """This pruner or, if the rows are partitioned, a pruner for each partition."""
         sample = self.sample
         return per_part(type(self), sample) if isinstance(sample, Partitioned) else self
 
     @abstractmethod
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
-        """Per candidate: the stray, the summed loss, then the sums that `bound` takes."""
+        """Per candidate: the largest violation, the summed loss, then the sums that `bound`
+        takes."""
 
     @abstractmethod
     def bound(self, means: np.ndarray, anchor: np.ndarray, penalties: np.ndarray) -> LowerBounds:
         """Turn the means of those sums into bounds."""
 
     def tuned_for(self, index: int | None) -> "_FusedPruner":
-        """The screen to use with this candidate as the anchor."""
+        """The pruner to use with this candidate as the anchor."""
         return self
 
     def compute_risks(self) -> tuple[np.ndarray, np.ndarray]:
@@ -178,7 +180,7 @@ class _FusedPruner(Pruner, ABC):
         return sum(sums[1:], sums[0]) / self.sample.count
 
     def run_kernel(self, make: Any, options: Any, rows: slice, arguments: Any) -> np.ndarray:
-        """Call a kernel on each panel, and return its sums as (slots, candidates)."""
+        """Call a kernel on each group, and return its sums as (slots, candidates)."""
         result = np.empty((len(self.empty_sums), len(self.all_indices)))
         for positions, addresses, layout, reader in self.groups:
             sums = np.empty((len(addresses) // WIDTH, len(result), WIDTH))
@@ -211,7 +213,7 @@ class _LogPruner(_FusedPruner):
         self._tuned_steps: dict[int, float] = {}
 
     def tuned_for(self, index: int | None) -> "_LogPruner":
-        """Beside a clear winner, the best steps are small. A look at a few rows tells."""
+        """Next to a clear winner the best steps are small, so estimate h from a few rows."""
         if index is None or len(self.tasks) < 12 or isinstance(self.sample, Partitioned):
             return self
         if index not in self._tuned_steps:
@@ -290,7 +292,8 @@ class _SquaredPruner(_FusedPruner):
         _, risks, cross = means
         risk = self.sample.risk(anchor)
         decrease = 2 * (risk - cross) - penalties
-        # The subtractions round at the size of the risks; lean towards keeping a candidate.
+        # The subtractions have rounding errors as large as the risks'. Err on the side of not
+        # pruning.
         spread = np.maximum(risks - 2 * cross + risk - 1e-14 * (risks + risk), 1e-300)
         steps = np.clip(decrease / (2 * spread), 0, 1)
         return LowerBounds(-decrease, steps * (decrease - steps * spread), steps)

@@ -1,7 +1,8 @@
 """One read of every candidate, eight at a time, for the log loss and the squared error.
 
-Each kernel adds into `sums`, of shape (groups of eight, slots, 8). Slot 0 holds the largest stray
-from a valid probability. Options are compiled in: a branch per prediction costs a quarter more.
+Each kernel adds into `sums`, of shape (groups of eight, slots, 8). Slot 0 holds the largest
+violation of the limits on a probability. Options are compiled in: a branch per prediction costs a
+quarter more.
 """
 
 from functools import cache
@@ -31,7 +32,7 @@ from starhull._runtime import (
 from starhull.aggregation._candidates import ArrayLayout
 
 RUN = 32  # Rows whose running sums stay in registers.
-# A probability p is valid while p (p - 1) <= STRAY_LIMIT, and a row while its sum is within 0.01
+# A probability p is valid while p (p - 1) <= MAX_VIOLATION, and a row while its sum is within 0.01
 # of 1. That admits rounding, also to the few decimals of a text file.
 MAX_VIOLATION = 1e-6
 SUM_TO_VIOLATION = MAX_VIOLATION / 0.01
@@ -168,9 +169,8 @@ def log_kernel(
                         floored = magnitude(observed) + offset
                         m = floored * _cell(address_of(inverse), row) + 1.0
                         if weighted:
-                            state = _add_weighted(
-                                state, floored, m, _cell(address_of(weights), row)
-                            )
+                            weight = _cell(address_of(weights), row)
+                            state = _add_weighted(state, floored, m, weight)
                         else:
                             state = _extend(state, floored, m)
                     if wants_risks:

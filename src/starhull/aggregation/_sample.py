@@ -41,7 +41,7 @@ class Sample:
     def __init__(self, candidates: Candidates, targets: Targets, loss: Loss, pool: Pool) -> None:
         self.candidates, self.targets, self.pool = candidates, targets, pool
         self.n_rows = candidates.n_rows
-        self.count = self.n_rows  # What sums are divided by; in a partition, the rows of them all.
+        self.count = self.n_rows  # The divisor of means; in a partition, the total number of rows.
         self.takes_probabilities = loss.takes == "probabilities"
         self.stated_loss = self.loss = loss
         if type(loss) is Log:
@@ -89,7 +89,7 @@ class Sample:
     def displacement(
         self, base: np.ndarray, indices: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """The sum of share * (p - base). Differences keep the rows where all agree exact."""
+        """The sum of weight * (p - base), which is exactly 0 in rows where all candidates agree."""
         if len(indices) < _KEPT_COLUMNS:
             terms = (s * (self.column(i) - base) for i, s in zip(indices, weights, strict=True))
             return sum(terms, np.zeros_like(base))
@@ -155,7 +155,7 @@ class Sample:
         return self.means(indices, add_up)
 
     def means(self, indices: np.ndarray, add_up: Callable[[slice, slice], Any]) -> np.ndarray:
-        """Add `add_up(some, rows)` over blocks, along whose last axis `indices[some]` lie."""
+        """The mean of `add_up(some, rows)` over blocks. Its last axis is for `indices[some]`."""
         width = min(len(indices), 128)
         groups = [slice(first, first + width) for first in range(0, len(indices), width)]
 
@@ -220,7 +220,7 @@ class Sample:
 
 
 class PartitionedSample(Sample, Partitioned):
-    """Each mean is the sum of the partitions' shares of it. Predictions are deferred."""
+    """Each mean is the sum of the partitions' contributions. Predictions are deferred."""
 
     def _read_rows(self) -> None:
         targets = self.targets

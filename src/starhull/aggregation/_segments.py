@@ -9,7 +9,7 @@ from starhull.aggregation._pruning import TIE_TOLERANCE, LowerBounds, Pruner
 from starhull.aggregation._sample import Sample
 
 _MAX_PROBES = 200
-_SECOND_PASS_COST = 0.05  # Probing this share of the candidates costs as much as a screen.
+_SECOND_PASS_COST = 0.05  # Searching this fraction of the candidates costs as much as a pass.
 
 
 class Partner(NamedTuple):
@@ -24,10 +24,10 @@ def best_partner(
     penalties: np.ndarray,
     eligible: np.ndarray,
 ) -> Partner | None:
-    """Minimise risk(anchor + t (p - anchor)) + tilt * t over the eligible p and t in [0, 1].
+    """Minimise risk(anchor + t (p - anchor)) + penalty * t over the eligible p and t in [0, 1].
 
     The most promising candidate is searched first. The others are searched together, and each
-    is dropped once its tangents prove that it cannot win. None means that nobody helps.
+    is dropped once its tangents prove that it cannot win. None means that no candidate helps.
     """
     risk = pruner.sample.risk(anchor)
     tie = TIE_TOLERANCE * abs(risk)

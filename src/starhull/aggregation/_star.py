@@ -23,7 +23,7 @@ from starhull.aggregation._segments import best_partner
 from starhull.aggregation._targets import read_targets
 from starhull.losses import Loss, resolve_loss
 
-_HULL_TOLERANCE = 1e-8  # The gap to reach, as a share of the best single candidate's risk.
+_HULL_TOLERANCE = 1e-8  # The gap to reach, relative to the best single candidate's risk.
 
 
 def star(
@@ -206,7 +206,7 @@ def _mix(
             )
         else:
             gap = 0.0
-            # Re-optimising can drop a member, so there may be more rounds than places.
+            # Re-optimising can drop a member, so more than max_models rounds may be needed.
             for _ in range(4 * max_models):
                 if len(blend.members) == max_models:
                     break
@@ -227,7 +227,7 @@ def _mix(
 def _mix_within(
     budget: Budget, pruner: Pruner, risks: np.ndarray, max_models: int | None, q_penalty: float
 ) -> Blend:
-    """A dear winner leaves no room for a partner, so every cheaper winner grows a mixture too."""
+    """Grow a mixture from each cheaper winner too: a costly one leaves no room for a partner."""
     from starhull.aggregation._hull import best_weights  # SciPy is slow to import.
 
     sample, penalties = pruner.sample, _penalties(risks, q_penalty)

@@ -35,7 +35,8 @@ def lazy_on_dask(method: Method) -> Method:
         columns = list(signature(method).bind(model, X, *others, **named).arguments.items())[2:]
         X = by_rows(X, "X")
         aligned = [align(as_column(v, name, X), name, X) for name, v in columns if v is not None]
-        # A copy is safe from a later fit. The path may list every training row.
+        # Copy the model, so that a later fit cannot change the lazy result. Drop `path_`, which may
+        # be as large as the training data.
         frozen = copy(model)
         vars(frozen).pop("path_", None)
         return map_rows(partial(_call, frozen, method.__name__), X, *aligned)

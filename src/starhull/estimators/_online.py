@@ -32,10 +32,10 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
     fit_intercept : bool
     step : "auto", float or callable
         "auto" centres and scales the columns internally, derives falling steps from them, and
-        caps each row's pull. A number, or a rule such as `starhull.optimize.LipschitzStep`, runs
+        caps each row's effect. A number, or a rule such as `starhull.optimize.LipschitzStep`, runs
         the textbook method from 0 on the columns as they are.
     decay : float
-        The share that each step keeps of the velocity, or of RMSProp's mean square.
+        The fraction that each step keeps of the velocity, or of RMSProp's mean square.
     batch_size : int, "auto" or "full"
         Rows for each step. "auto" is 1, but more for RMSProp, and on mostly zero rows where that
         is faster. Textbook "sgd" always takes 1.

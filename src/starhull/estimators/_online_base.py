@@ -1,4 +1,4 @@
-"""What the online classifier and regressor share: arguments, passes, and the verdict."""
+"""What the online classifier and regressor share: arguments, passes, and warnings."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -105,7 +105,7 @@ class OnlineModel(LinearPredictor):
         self._keep(stream)
         self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, n_iter
         self.converged_ = fit.status is SolverStatus.CONVERGED
-        # Without a tolerance there is none to miss.
+        # With tol=None, a large gap is no reason to warn.
         return replace(fit, status=SolverStatus.CONVERGED) if self.tol is None else fit
 
     @property

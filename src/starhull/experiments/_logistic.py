@@ -1,4 +1,4 @@
-"""A law that is hard for any one logistic model in a ball, after Hazan, Koren and Levy (2014).
+"""A hard distribution for any one logistic model in a ball, after Hazan, Koren and Levy (2014).
 
 It has three values of y x, so risks are exact and a sample is six weighted rows.
 """
@@ -15,7 +15,7 @@ _RADIUS = 100.0
 
 
 class _Distribution:
-    """The hard law for `n` rows. It must change with n: any fixed law ends at a fast rate."""
+    """The distribution for `n` rows. It depends on n, as any fixed one ends at a fast rate."""
 
     def __init__(self, radius: float, n: int) -> None:
         side, rare, bias = 0.5**0.5, 1 / (2 * radius), np.sqrt(2 * radius / n)
@@ -27,7 +27,7 @@ class _Distribution:
         self.min_risk = self._proper_risk(self.masses)
 
     def proper_excesses(self, runs: int, rng: np.random.Generator) -> np.ndarray:
-        """Over the best model in the ball, for each of `runs` samples."""
+        """The excess risk over the best model in the ball, for each of `runs` samples."""
         samples = rng.multinomial(self.n, self.masses, size=runs)
         return np.array([self._proper_risk(counts) for counts in samples]) - self.min_risk
 

@@ -82,7 +82,7 @@ def _finite_class(
 def _linear_class(
     sizes: Sequence[int], runs: int, rng: np.random.Generator
 ) -> tuple[list[float], dict[str, list[float]]]:
-    # Less a half, labels and predictions in this ball all lie within a half of 0.
+    # After subtracting 1/2, the labels and all predictions in this ball lie in [-1/2, 1/2].
     X, y = np.tile(unit_rows(_N_CELLS, 5, rng), (2, 1)), _LABELS - 0.5
     model = LinearRegressor(alpha=0, radius=0.5, fit_intercept=False)
     truth, constants = 0.3 * X[:, 0], Squared().constants((-0.5, 0.5))

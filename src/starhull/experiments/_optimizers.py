@@ -45,7 +45,7 @@ def run(passes: Sequence[int] = (1, 2, 4, 8, 16, 32), n_rows: int = 5000) -> Out
 
 
 def _descend(optimizer: str, step: float) -> np.ndarray:
-    """The height after each step, from 0, of a quadratic that is least at (1, ..., 1)."""
+    """The value after each step, from 0, of a quadratic that is least at (1, ..., 1)."""
     path: list[np.ndarray] = []
     minimize(
         lambda w: _CURVATURES * (w - 1),

@@ -1,6 +1,6 @@
 """Two constants +h and -h predict a label of +-1 whose mean is n^-1/2, under the p-loss.
 
-A sample is just its number of +1 labels, so every mean is a sum over the binomial law.
+A sample is just its number of +1 labels, so every mean is a sum over the binomial distribution.
 """
 
 from collections.abc import Sequence

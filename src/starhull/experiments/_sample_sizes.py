@@ -1,4 +1,4 @@
-"""Each plan of `theory.plan`, carried out on a law of few enough rows that risks are exact."""
+"""Each plan of `theory.plan`, carried out on a distribution so small that risks are exact."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ _PROBLEMS = {
 
 
 class _LinearTruth:
-    """Forty rows, each with both labels, whose chances follow a steep logistic model."""
+    """Forty rows, each with both labels, whose probabilities follow a steep logistic model."""
 
     def __init__(self, loss: Loss, rng: np.random.Generator) -> None:
         points = unit_rows(40, 4, rng)

@@ -41,7 +41,7 @@ def run(runs: int = 200) -> Outcome:
 
 def _on_circle(angle: float) -> float:
     turns = np.array([0, angle, -angle])
-    # The middle one is drawn in a hair, so that it wins whatever the rounding.
+    # The middle one is made slightly shorter, so that it wins despite rounding.
     residuals = np.array([np.cos(turns), np.sin(turns)]) * [1 - 1e-13, 1, 1]
     return _needed_divisor(residuals, Squared(), Modulus(1, 2, "prediction"))
 

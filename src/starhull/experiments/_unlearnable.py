@@ -1,7 +1,7 @@
 """Examples 12.8 and 12.9 of Shalev-Shwartz and Ben-David (2014), with the loss (w x - y)^2.
 
-One law always gives the common row; the other gives a rare row with probability u. A sample of m
-common rows is likely under both, and no answer to it suits both.
+One law (distribution) always gives the common row; the other gives a rare row with probability u. A
+sample of m common rows is likely under both, and no answer to it suits both.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Predictions kept in files that are named by their content, so none can pass for another."""
+"""Predictions kept in files named by the hash of their content, so that they cannot be mixed up."""
 
 import hashlib
 import tempfile
@@ -36,7 +36,7 @@ def digest(array: np.ndarray) -> str:
 
 
 def write(predictions: np.ndarray, folder: Path) -> PredictionFile:
-    """Save the predictions, whole or not at all."""
+    """Save the predictions atomically."""
     file = PredictionFile(
         str(folder.resolve()), digest(predictions), predictions.shape, predictions.dtype.name
     )
@@ -68,7 +68,7 @@ def read_all(files: Mapping[int, PredictionFile]) -> dict[int, np.ndarray]:
 
 def _read(trial: int, file: PredictionFile) -> np.ndarray:
     try:
-        # A map, unlike a read, allocates nothing for a header that claims a vast shape.
+        # Unlike np.load, a memory map allocates nothing if a damaged header claims a huge shape.
         predictions = np.lib.format.open_memmap(file.path, "r")
     except OSError as error:
         raise InputError(

@@ -134,7 +134,7 @@ def mix_trials(
     _check_targets(records, files, np.asarray(y))
     needs_costs = options.get("latency_budget") is not None
     mix = star(read_all(files), y, loss, costs=_read_costs(records, costs, needs_costs), **options)
-    # Samplers and pruners steer by these rows, and a study does not keep which ones ran.
+    # The sampler and the pruner may have adapted to these rows; a study does not record whether.
     return TrialMixture(**vars(replace(mix, chosen_on="adapted")), _files=files)
 
 

@@ -8,7 +8,7 @@ from starhull._runtime import InputError
 
 
 def averaging_weights(average: bool | str, counts: Any) -> Any:
-    """The weight of the point from which each of these steps, counted from 1, sets out."""
+    """The weight, in the average, of the iterate before each of these steps (counted from 1)."""
     counts = np.asarray(counts, dtype=np.float64)
     if average not in (True, False, "recent"):
         raise InputError(f"average must be True, False or 'recent'; got {average!r}.")

@@ -50,14 +50,14 @@ def minimize(
     n_steps : int
     optimizer : "sgd", "momentum", "adagrad", "rmsprop" or "adam"
     decay : float
-        The share that each step keeps of the velocity, or of RMSProp's mean square.
+        The fraction that each step keeps of the velocity, or of RMSProp's mean square.
     radius : float, optional
         Keeps |x| at most this.
     average : bool or "recent"
         False returns the last point, and True the mean of those at which gradients were taken.
         "recent" gives point t the weight t^2, which forgets the start sooner.
     n_rows, batch_size : int
-        Deal rows 0, ..., n_rows - 1 into batches, pass after pass.
+        Split rows 0, ..., n_rows - 1 into batches, pass after pass.
     shuffle : bool
         Whether each pass has a new random order.
     random_state : int, Generator or None

@@ -1,4 +1,4 @@
-"""How a gradient becomes a move. Each rule is written once, for Python and for kernels."""
+"""The optimisers' update rules, which both Python code and kernels call."""
 
 from math import sqrt
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ _ADAM_BETA_2 = 0.999
 
 
 class Optimizer(NamedTuple):
-    """A rule of `NAMES`, and the share of its memory that each step keeps. Kernels can take it."""
+    """An index into `NAMES`, and the decay rate of its state. A tuple, so kernels can take it."""
 
     kind: int
     decay: float
@@ -63,7 +63,7 @@ def apply_update(
             point[j] -= step * gradient[j]
     elif optimizer.kind == MOMENTUM:
         for j in range(len(point)):
-            # The new velocity: the old one can diverge even on a parabola.
+            # Move by the new velocity: using the old one can diverge even on a parabola.
             memory[0, j] = decay * memory[0, j] + step * gradient[j]
             point[j] -= memory[0, j]
     elif optimizer.kind == ADAM:

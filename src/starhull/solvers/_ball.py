@@ -23,7 +23,8 @@ def solve_in_ball(
     """The best point of the ball; the intercept is not constrained."""
     n_features = problem.design.n_features
     best, upper, lower = np.empty(0), np.inf, -np.inf
-    # The nearest trials on each side, as (log alpha, log(|w| / radius), coefficients).
+    # The latest trial inside the ball (key False) and outside it (key True), each as (log alpha,
+    # log(|w| / radius), coefficients).
     sides: dict[bool, tuple[float, float, np.ndarray]] = {}
     smallest = np.log(problem.alpha or gap_tol / radius**2 / 2 or 1e-300)
     log_alpha, stride, inner_tol = max(smallest, np.log(1e-2)), 2.0, gap_tol / 8

@@ -29,14 +29,14 @@ def curvature_at(problem: LinearProblem, scores: np.ndarray) -> "Curvature":
             traces[rows] = np.where(weights[rows] > 0, weights[rows] * hessian, 0)
 
     problem.map_chunks(fill)
-    if not np.isfinite(traces.sum()):  # A p-loss with p < 2 bends infinitely at a residual of 0.
+    if not np.isfinite(traces.sum()):  # A p-loss with p < 2 has an infinite Hessian at residual 0.
         is_finite = np.isfinite(traces)
         traces[~is_finite] = traces.max(where=is_finite, initial=0.0) or weights.max()
     return ScalarCurvature(traces)
 
 
 def unit_curvature(problem: LinearProblem) -> "Curvature":
-    """That of one score whose loss has a second derivative of 1."""
+    """The curvature of a loss of one score whose second derivative is 1 everywhere."""
     curvature = per_part(ScalarCurvature, problem.weights)
     return _PartitionedCurvature(curvature, 1) if isinstance(curvature, Deferred) else curvature
 
@@ -60,7 +60,7 @@ class Curvature(ABC):
         """The sum of kron(a_i a_i', B_i) over the design's rows a_i."""
 
     def product(self, design: Design, basis: np.ndarray) -> np.ndarray:
-        """hessian @ basis, but from the rows, so that small values keep their digits."""
+        """hessian @ basis, computed from the rows, which is accurate even where it is tiny."""
         count = basis.shape[1]
 
         def visit(rows: slice, products: np.ndarray) -> np.ndarray:
@@ -94,7 +94,8 @@ class _SoftmaxCurvature(Curvature):
 
     def _fill(self, rows: slice, scores: np.ndarray) -> np.ndarray:
         probs, weights = self.probs[rows], self.problem.weights[rows]
-        # The slopes are the probabilities less 1 at the label; the likeliest class can spare it.
+        # The kernel gives the probabilities minus 1 at the label. With the likeliest class as the
+        # label, adding that 1 back loses no precision.
         top_class = scores.argmax(axis=1)
         softmax_gradients(scores, top_class, np.ones(len(scores)), probs)
         probs[np.arange(len(probs)), top_class] += 1
@@ -151,5 +152,5 @@ class _PartitionedCurvature(Curvature, Partitioned):
 
 
 def _hessian_and_stats(curvature: Curvature, design: Design) -> tuple[np.ndarray, ArrayStats]:
-    """Whoever asks for the Hessian asks about the sizes next: this spares them a pass."""
+    """The traces' statistics are always needed next, so computing them here saves a pass."""
     return curvature.hessian(design), ArrayStats.of(curvature.traces)

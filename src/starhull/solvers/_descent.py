@@ -1,4 +1,4 @@
-"""The one loop for smooth losses: L-BFGS around a preconditioner that improves as needed.
+"""The solver for all smooth losses: L-BFGS, with a preconditioner that improves as needed.
 
 A better preconditioner is built once the passes spent without it have cost as much as it would.
 With the exact Hessian at every step, this is Newton's method.
@@ -18,7 +18,7 @@ _MEMORY = 12
 
 
 class Lbfgs:
-    """The state of a solve. It survives a change of problem, which warm-starts the next."""
+    """The state of the iterations. It is kept when the problem changes, as a warm start."""
 
     def __init__(self, problem: LinearProblem, coefficients: np.ndarray, max_iter: int) -> None:
         self.problem, self.point = problem, problem.evaluate(coefficients)
@@ -57,7 +57,7 @@ class Lbfgs:
         self._restart()
 
     def step(self) -> bool:
-        """One iteration. False if rounding leaves no way down."""
+        """Take one iteration. Returns False if rounding errors prevent any further decrease."""
         previous, decrement = self.point._replace(scores=np.empty(0)), self.decrement
         if self._stall_count > 8 or not self._move():
             if not self._recover():
@@ -79,6 +79,7 @@ class Lbfgs:
             self._update_direction()
 
     def _recover(self) -> bool:
+        """After a stall, restart with the best preconditioner. False if nothing new is left."""
         if self._stall_count > 8 and self._level == len(self._kinds) - 1:
             return False
         had_more = bool(self._pairs) or self._age > 0 or self._level < len(self._kinds) - 1
@@ -96,7 +97,7 @@ class Lbfgs:
             self._stall_count += 1 if self.is_newton else 0.25
 
     def _update_preconditioner(self, last_decrement: float) -> None:
-        """Aim the next step, first rebuilding the preconditioner if that has become worthwhile."""
+        """Set the next direction, after rebuilding the preconditioner if that is worth its cost."""
         is_exact, is_cheap = self.is_newton, self._cost < 2.5
         if is_exact and is_cheap:
             self._pairs.clear()
@@ -119,7 +120,7 @@ class Lbfgs:
         return cost / self.problem.pass_cost
 
     def _rebuild(self) -> None:
-        self.__dict__.pop("_preconditioner", None)  # Frees its rows before the next are made.
+        self.__dict__.pop("_preconditioner", None)  # Free its memory before building the next.
         curvature = curvature_at(self.problem, self.point.scores)
         self._preconditioner: Preconditioner = self._kinds[self._level](self.problem, curvature)
         density = count_nonzero(curvature.traces) / self.problem.design.n_rows
@@ -132,22 +133,22 @@ class Lbfgs:
             self._pairs.clear()
 
     def _update_direction(self) -> None:
-        """Set the direction, by the two-loop recursion, and the decrease that it promises."""
+        """Set the direction by the two-loop recursion, and `decrement`, its predicted decrease."""
         self.gradient = self.problem.gradient(self.point)
         solve, vector, history = self._preconditioner.solve, self.gradient.copy(), []
         for s, risk_change in reversed(self._pairs):
             y = risk_change + self.problem.penalties * s
             sy = np.vdot(s, y)
             if sy > 0:
-                rho = np.vdot(s, vector) / sy
-                vector -= rho * y
-                history.append((s, y, sy, rho))
+                coef = np.vdot(s, vector) / sy
+                vector -= coef * y
+                history.append((s, y, sy, coef))
         vector = solve(vector)
         if history and self._age:
             _, y, sy, _ = history[0]
             vector *= sy / np.vdot(y, solve(y))
-        for s, y, sy, rho in reversed(history):
-            vector += (rho - np.vdot(y, vector) / sy) * s
+        for s, y, sy, coef in reversed(history):
+            vector += (coef - np.vdot(y, vector) / sy) * s
         self.direction = -vector
         self.decrement = float(np.vdot(vector, self.gradient)) / 2
 

@@ -29,7 +29,7 @@ Visitor = Callable[[slice, np.ndarray], np.ndarray | None]
 _TASK_CELLS, _MAX_TASKS = 2**19, 16
 _BLOCK_CELLS = 2**16
 _SAMPLED_ROWS = 63
-_MAX_DENSITY, _MIN_SPARSE_CELLS = 0.12, 10**6  # Dense input this empty and large is converted.
+_MAX_DENSITY, _MIN_SPARSE_CELLS = 0.12, 10**6  # Large, mostly zero arrays are converted to CSR.
 
 
 class NotFinite(InputError):
@@ -94,7 +94,10 @@ def _sample_rows(X: Any) -> Any:
 
 
 def _large_offsets(X: Any) -> np.ndarray:
-    """The median of each column that is far from 0 for its spread, and so is not sparse at all."""
+    """The median of each column that is large next to its spread, and 0 for the others.
+
+    Such a column has almost no zeros, so shifting it costs no sparsity.
+    """
     sample, shift = _sample_rows(X), np.zeros(X.shape[1])
     full = np.flatnonzero(np.bincount(sample.indices, minlength=X.shape[1]) > _SAMPLED_ROWS * 0.9)
     low, middle, high = np.sort(sample[:, full].toarray(), axis=0)[[7, _SAMPLED_ROWS // 2, -8]]
@@ -115,14 +118,18 @@ def _compress(X: np.ndarray, pool: Pool) -> Any:
 
 
 def _read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
-    """Kernels compile once for each kind of array, so all are made alike."""
+    """numba compiles apart for writable and read-only arrays, so pass only read-only ones."""
     view = array.view(dtype or array.dtype)
     view.flags.writeable = False
     return view
 
 
 class Design:
-    """`width` counts the intercept's column. `cost` and `gram_cost` measure work."""
+    """`width` includes the intercept's column.
+
+    `cost` and `gram_cost` estimate the work of a matrix-vector product and of a Gram matrix, in
+    reads of one dense entry.
+    """
 
     data: Any  # For the kernels.
     block_size: int  # Rows in a block that the fused kernel keeps in the cache.
@@ -135,7 +142,7 @@ class Design:
         self.width = self.n_features + intercept
 
     def add_up(self, add: Callable[..., Any], shape: tuple[int, ...], work: float) -> Any:
-        """The sum over tasks of an array that `add(start, stop, array)` fills."""
+        """Split the rows among threads, and sum the arrays that `add(start, stop, out)` fills."""
 
         def run(task: tuple[int, int]) -> np.ndarray:
             total = np.zeros(shape)
@@ -258,7 +265,7 @@ class SparseDesign(Design):
 
 
 class PartitionedDesign(Design, Partitioned):
-    """A design for each partition, all with one shift. It has their sums, but no rows to sweep.
+    """A design for each partition, all with one shift. It supports sums, but not `sweep`.
 
     `costs` holds `cost` and `gram_cost` for one row.
     """

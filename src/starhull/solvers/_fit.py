@@ -22,7 +22,8 @@ from starhull.solvers._problem import NO_OFFSET, LinearProblem, PartitionedProbl
 from starhull.solvers._solution import SolverStatus
 from starhull.solvers._solve import null_model, solve
 
-# Fits along the path only have to rank alphas. These are shares of the null risk.
+# Tolerances, relative to the risk of the best constant. They are loose because fits along the path
+# only have to rank the alphas.
 _PATH_TOLERANCE, _KINK_PATH_TOLERANCE, _MIN_GAIN = 1e-7, 1e-3, 1e-7
 
 
@@ -82,7 +83,7 @@ class LinearTask:
             weights = sample_weight * scale
         self.sums, moments = design.moments(weights)
         check_squares(moments)
-        # A loss of the residual does not mind a shift, and without one a large mean costs digits.
+        # A loss of the residual is unchanged by centring y, and a large mean would cost precision.
         self.y_shift = 0.0
         if design.intercept and is_compiled(loss) and loss.takes == "means":
             self.y_shift = in_first_part(_rough_median, targets[0])
@@ -155,7 +156,7 @@ class LinearTask:
         )
 
     def _resolution(self) -> float:
-        """A count's loss is a difference of terms of its own size, and no finer than they are."""
+        """The smallest gap that rounding allows: a count's loss subtracts terms as large as y."""
         problem = self.problems[0]
         is_count = problem.loss.task == "regression" and problem.loss.takes == "scores"
         return 1e-14 * float(over_parts(np.dot, problem.weights, problem.y)) if is_count else 0.0
@@ -166,7 +167,7 @@ class LinearTask:
         variances = problem.moments - self.design.intercept * self.sums**2 / total
         variances[variances < 1e-12 * problem.moments] = 0.0
         scores = problem.evaluate(null_model(problem)[0]).scores
-        if is_kinked(problem):  # The curvature of a parabola with the same slopes and risk.
+        if is_kinked(problem):  # Use the Hessian of a parabola with the same gradients and risk.
             gradients = problem.loss.gradient(scores, problem.y)
             mean_hessian = problem.weights @ gradients**2 / (2 * self.null_risks[0] or 1.0)
         else:

@@ -1,12 +1,12 @@
 """The duality gap: a bound on how far a point's objective is above the optimum.
 
-Any slopes u, one per row, give a lower bound on the optimum. With r = A' (v u) + alpha w, the
-objective exceeds it by
+Any dual variables u, one per row, give a lower bound on the optimum. With r = A' (v u) + alpha w,
+the objective exceeds it by
 
     sum_i v_i [loss(s_i) + conjugate(u_i) - u_i s_i]  +  sum_j r_j^2 / (2 alpha).
 
-The loss's own slopes make the first sum 0, but the second is infinite for the intercept, and
-lost in rounding for a column so large that alpha hardly restrains it. So the slopes are moved by
+With u the loss's gradients, the first sum is 0, but the second is infinite for the intercept, and
+lost in rounding for a column so large that alpha hardly restrains it. So u is moved by
 one Newton step over those *free* columns, which cancels their part of r. What the move adds to
 the other columns' part is bounded by Cauchy-Schwarz.
 """
@@ -25,7 +25,7 @@ from starhull.solvers._preconditioners import MAX_FACTORED
 from starhull.solvers._problem import Iterate, LinearProblem
 from starhull.solvers._whitening import whiten, whiten_hessian
 
-_FREE = 1e-9  # A column is free if alpha is under this share of its curvature.
+_FREE = 1e-9  # A column is free if alpha is under this fraction of its curvature.
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -53,12 +53,12 @@ class DualityGap:
 
     @property
     def design(self) -> Design:
-        """That of the free columns."""
+        """The design of the free columns."""
         self._design = self._design or self.problem.design.select(self.features)
         return self._design
 
     def estimate(self, gradient: np.ndarray) -> float:
-        """About what the penalised columns will add to the gap. It costs no pass."""
+        """Estimate the penalised columns' part of the gap, without a pass over the rows."""
         if self.is_free.all() or not self.has_bound:
             return 0.0
         moments = self.problem.moments[self.is_free, None]
@@ -67,7 +67,11 @@ class DualityGap:
     def measure(
         self, point: Iterate, loss: Loss | None = None, scores: np.ndarray | None = None
     ) -> GapBound:
-        """The gap at a point. With `loss` and its `scores`, the problem's own only lends slopes."""
+        """The gap at a point.
+
+        With `loss` and its `scores`, it is the gap of that loss, and the problem's own (smoothed)
+        loss only provides the dual variables.
+        """
         problem = self.problem
         loss, scores = loss or problem.loss, point.scores if scores is None else scores
         if not self.has_bound or not loss._has_conjugate:
@@ -119,10 +123,10 @@ def _dual_sums(
     loss: Loss,
     scores: np.ndarray,
 ) -> tuple[np.ndarray, float]:
-    """Move the slopes by `step` over the `free` columns, or over the intercept alone.
+    """Move the dual variables by `step` over the `free` columns, or over the intercept alone.
 
-    Returns the two sums of `_fenchel_young` and the sums of squares of the slopes' change and of
-    the moved slopes; and the most that a score moves.
+    Returns the two sums of `_fenchel_young` and the sums of squares of the duals' change and of the
+    new duals; and the largest change in a score.
     """
     sums: dict[int, tuple[float, ...]] = {}
 

@@ -67,7 +67,7 @@ def _weights_of(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
 class LeaveOneOutPredictor:
     """One Newton step away from each row in turn, which is exact for the squared error.
 
-    With q = a' H^-1 a for the row a, weighted slope u and weighted curvature B, the score moves
+    With q = a' H^-1 a for the row a, weighted gradient u and weighted Hessian B, the score moves
     by (I - q B)^-1 q u (Rad and Maleki's approximate leave-one-out).
     """
 
@@ -97,7 +97,7 @@ class LeaveOneOutPredictor:
         return per_part(_scalar_scores, problem, scores, curvature.traces, leverages)
 
     def _leverage(self, problem: LinearProblem, curvature: Curvature) -> np.ndarray:
-        """q for each row. With many rows per column it is small, and an earlier Hessian serves."""
+        """q for each row. With many rows per column q is small, so an old Hessian will do."""
         design, traces = problem.design, curvature.traces
         drift = np.inf
         if self._leverages:

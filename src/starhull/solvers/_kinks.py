@@ -1,8 +1,8 @@
-"""Solving a problem whose loss has a kink, by the method of multipliers.
+"""Solving a problem whose loss has a kink (is not differentiable), by the method of multipliers.
 
-Each round solves the problem with the kink rounded off over a small width, and shifted by each
-row's slope from the round before. The rounds converge to the exact optimum while the width stays
-finite, and the rounded loss's slopes are always valid dual variables for the true one.
+Each round solves the problem with the kink smoothed over a small width, and shifted by each row's
+gradient from the round before. The rounds converge to the exact optimum while the width stays
+finite, and the smoothed loss's gradients are always valid dual variables for the true one.
 """
 
 from dataclasses import replace
@@ -25,13 +25,13 @@ def is_kinked(problem: LinearProblem) -> bool:
 
 
 def refuse_kinks(problem: LinearProblem) -> None:
-    """The rounds keep a slope for each row, which a pass over partitions cannot make anew."""
+    """Raise for a loss with a kink, whose solver needs per-row state that Dask tasks lack."""
     if not _has_kink(problem):
         return
     name = loss_name(problem.loss)
     if problem.loss.smooth:
         raise InputError(
-            f"Dask arrays need a smooth loss, and {name} as good as has a kink for targets that "
+            f"Dask arrays need a smooth loss, and {name} is nearly non-smooth for targets that "
             f"spread over {_spread(problem):.3g}. Raise its delta or p, or fit a sample in memory."
         )
     others = "'huber'" if problem.loss.task == "regression" else "'squared_hinge' or 'log_loss'"
@@ -42,7 +42,7 @@ def refuse_kinks(problem: LinearProblem) -> None:
 
 
 def _has_kink(problem: LinearProblem) -> bool:
-    """Whether the loss has a kink, or as good as: a Huber loss with a tiny delta, or p near 1."""
+    """Whether the loss has a kink or nearly so, like Huber with a tiny delta, or p near 1."""
     loss = problem.loss
     if not loss.smooth or not loss._can_be_rounded:
         return not loss.smooth
@@ -60,7 +60,7 @@ class KinkSolver:
 
     def __init__(self, problem: LinearProblem, start: np.ndarray, max_iter: int) -> None:
         point = problem.evaluate(start)
-        self.scale = 1.0  # A score's size over a slope's; for margins, both are 1.
+        self.scale = 1.0  # Typical score over typical gradient; for margins, both are 1.
         if problem.loss.task == "regression":
             spread = _spread(problem)
             grads = problem.loss.gradient(np.array([-spread, spread]), 0.0)
@@ -97,7 +97,7 @@ class KinkSolver:
             gap = max(0.0, best.objective - lower)
             if gap <= gap_tol or descent.at_max_iter:
                 break
-            # What rounding the kink costs at this point: the rest of the gap is the descent's.
+            # The part of the gap that is due to smoothing. The rest is due to the inner solve.
             conjugates = problem.loss.conjugate(grads, problem.y)
             mismatch = risk + problem.weights @ (conjugates - grads * scores)
             inner_tol = max(min(inner_tol, mismatch, gap) / 8, min(gap_tol, inner_tol) / 4)

@@ -106,7 +106,8 @@ def softmax_gradients(
     for cell in range(len(flat)):
         flat[cell] = exp(flat[cell])
     for i in range(n_rows):
-        # The other classes' share, summed apart, keeps its digits when the row is nearly certain.
+        # Summing the other classes separately stays accurate when the label's probability is near
+        # 1.
         own, out[i, y[i]] = out[i, y[i]], 0.0
         others = 0.0
         for k in range(n_classes):

@@ -43,7 +43,7 @@ def _by_storage(by_rows: Any, by_columns: Any, csr: Any) -> Any:
     def choose(X: Any, *_: Any) -> Any:
         return csr if not isinstance(X, types.Array) else by_rows if X.layout == "C" else by_columns
 
-    # Nothing here allocates, so `_nrt` spares every view of a row an atomic reference count.
+    # Nothing here allocates, so reference counting (`_nrt`), which is slow for views, is off.
     options = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy", "_nrt": False}
     overload(stub, jit_options=options, strict=False)(choose)
     return stub
@@ -61,7 +61,7 @@ def _four_rows(X: Any, start: int, i: int, count: int) -> tuple[int, int, int, i
 
 def _forward_rows(X: Any, shift: Any, w: Any, start: int, out: Any) -> None:
     like, size, whole, last = X[0, 0], X.itemsize, len(shift) // WIDTH * WIDTH, len(out) - 1
-    # Memory delivers half of the next block now, and the other half on the way back.
+    # Prefetch half of the next block now; the backward product prefetches the other half.
     ahead = address_of(X) + (start + len(out)) * X.strides[0]
     for i in range(0, len(out), 4):
         x0, x1, x2, x3 = _four_rows(X, start, i, len(out))

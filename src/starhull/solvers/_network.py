@@ -1,6 +1,6 @@
 """Backpropagation through several ReLU networks of one shape at once.
 
-Small networks spend their time between NumPy calls, so each call serves every network. Arrays
+For small networks the overhead of NumPy calls dominates, so each call handles them all. Arrays
 are (network, unit, row). Each layer's input ends in a unit fixed at 1, which makes the bias one
 more column of the weights.
 """
@@ -30,7 +30,8 @@ class Architecture:
         """Weights of variance 2 / inputs, which carry a signal's size through ReLUs (He, 2015).
 
         The first layer starts smaller, so that less of its noise survives a short fit, and with
-        its kinks off the centre. The last starts near zero, so a fit starts near the constant.
+        random biases that spread out the ReLUs' thresholds. The last starts near zero, so a fit
+        starts near the constant.
         """
         parameters = np.zeros((n_networks, self.size), np.float32)
         layers = self.layers(parameters)
@@ -69,7 +70,7 @@ class Passes:
             activation = self._activations[index - 1]
             np.matmul(grads, activation.mT, out=self._layer_gradients[index])
             weights = self._layers[index][..., :-1].mT
-            # NumPy does not hand an outer product to BLAS.
+            # NumPy does not use BLAS for an outer product, so broadcasting is faster.
             grads = weights * grads if grads.shape[1] == 1 else weights @ grads
             grads *= activation[:, :-1] > 0
         np.matmul(grads, rows, out=self._layer_gradients[0])

@@ -7,10 +7,10 @@ from starhull.losses import Loss
 
 
 class NetworkObjective:
-    """The weighted loss of the scores `offset + scale * output`, over its typical slope.
+    """The weighted loss of the scores `offset + scale * output`, divided by a typical gradient.
 
     The loss sees the target in its own units, so a Huber threshold keeps its meaning. The
-    network sees outputs and slopes of about 1. `offset` holds the best constant scores, and
+    network sees outputs and gradients of about 1. `offset` holds the best constant scores, and
     outputs have shape (network, score, row).
     """
 

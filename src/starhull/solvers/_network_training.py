@@ -12,10 +12,11 @@ from starhull.solvers._network import Architecture, Passes
 from starhull.solvers._network_objective import NetworkObjective
 
 MAX_CHECKPOINTS = 10  # Of each restart.
-_MAX_STEPS_PER_CHECKPOINT = 200  # A round ends in a checkpoint: it is an epoch, or this many steps.
+_MAX_STEPS_PER_CHECKPOINT = 200  # Otherwise there is one checkpoint per epoch.
 _AVERAGING = 4  # Step t counts in the average about as t^3 (Shamir and Zhang, 2013).
-_MAX_RELATIVE_LOSS = 5.0  # A round's training loss, in units of the constant's.
-# Progress is a fall in held-out loss of these shares of the best loss and of the constant's.
+_MAX_RELATIVE_LOSS = 5.0  # A training loss over this multiple of the constant's has diverged.
+# To count as progress, the validation loss must fall by the sum of these fractions of the best loss
+# so far and of the constant's loss.
 _TOL_OF_BEST, _TOL_OF_CONSTANT = 2e-3, 1e-4
 
 
@@ -31,7 +32,7 @@ class Schedule:
 
 
 class Checkpoint(NamedTuple):
-    """Averaged `parameters` after `step` steps, with their held-out `outputs` and `risk`."""
+    """Averaged `parameters` after `step` steps, with their validation `outputs` and `risk`."""
 
     step: int
     risk: float
@@ -56,7 +57,7 @@ def train(
     schedule: Schedule,
     rng: np.random.Generator,
 ) -> Training:
-    """Descend on the rows `split[0]` until no restart improves on the rows `split[1]`.
+    """Train on the rows `split[0]` until no restart improves on the rows `split[1]`.
 
     `X` is float32 and ends in a column of ones. The restarts share their batches.
     """
@@ -90,7 +91,7 @@ def train(
 
 
 def add_checkpoint(kept: list[Checkpoint], checkpoint: Checkpoint) -> None:
-    """Append. A full trail loses its most crowded checkpoint, but never its best or its ends."""
+    """Append. If the list is full, drop the most crowded one, never the best, first or last."""
     kept.append(checkpoint)
     if len(kept) > MAX_CHECKPOINTS:
         best = min(range(len(kept)), key=lambda index: kept[index].risk)
@@ -155,7 +156,7 @@ def _penalties(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each weight's ridge penalty, and the first layer's lasso, which drops useless columns.
 
-    They span a factor of 20 over the restarts, so the star tunes them and has unlike partners.
+    They span a factor of 20 over the restarts, so the star tunes them and gets diverse partners.
     """
     spread = np.linspace(-0.5, 0.5, schedule.n_restarts) if schedule.n_restarts > 1 else np.zeros(1)
     strengths = schedule.penalty * 20.0 ** spread[:, None]

@@ -60,7 +60,7 @@ def search_path(
 
 
 def initial_alphas(variances: np.ndarray, mean_hessian: float, n_rows: float) -> np.ndarray:
-    """Where alpha starts to restrain the typical column, then steps down to the smallest column."""
+    """Starting alphas, from one that shrinks a typical column to one that suits the smallest."""
     variances = np.sort(variances[variances > 0])
     if len(variances) == 0:
         return np.ones(1)

@@ -1,4 +1,4 @@
-"""Approximate inverse Hessians, from cheap and rough to exact, and which suit a problem's shape.
+"""Approximate inverse Hessians, from cheap to exact, and the choice among them for a problem.
 
 They change how fast a solve goes, never what it converges to.
 """
@@ -25,7 +25,7 @@ class Preconditioner(ABC):
 
     def __init__(self, problem: LinearProblem, curvature: Curvature) -> None:
         self._build(problem, curvature)
-        # Where the loss is flat or straight, a faint curvature keeps steps finite.
+        # Where the loss has no curvature, a little damping keeps the steps finite.
         damping = 0.0
         if count_nonzero(curvature.traces) < count_nonzero(problem.weights):
             damping = 1e-8 * (curvature.traces.max() / problem.weights.max() or 1.0)
@@ -35,7 +35,7 @@ class Preconditioner(ABC):
     @staticmethod
     @abstractmethod
     def build_cost(problem: LinearProblem, density: float) -> float:
-        """The work to build it if the share `density` of rows is curved; inf where it cannot be."""
+        """Its cost if the fraction `density` of rows has curvature; inf if it does not apply."""
 
     @abstractmethod
     def _build(self, problem: LinearProblem, curvature: Curvature) -> None: ...
@@ -61,7 +61,7 @@ class _Separable(Preconditioner):
 
 
 class Diagonal(_Separable):
-    """The variance of each column under the curvature, with its mean given to the intercept."""
+    """The diagonal of the Hessian, after centring each column with the curvature as weights."""
 
     @staticmethod
     def build_cost(problem: LinearProblem, density: float) -> float:
@@ -132,7 +132,7 @@ class Sampled(_Separable):
 
 
 def _resample(traces: np.ndarray, count: int) -> np.ndarray:
-    """Weights for `count` rows, drawn in proportion to size, evenly along the running sum."""
+    """Weights for a systematic sample of `count` rows, drawn in proportion to `traces`."""
     drawn = np.cumsum(traces)
     spacing = drawn[-1] / count
     rows = np.searchsorted(drawn, spacing * (np.arange(count) + 0.5))
@@ -197,7 +197,7 @@ class Woodbury(Preconditioner):
 
 
 def choose_preconditioners(problem: LinearProblem) -> tuple[list[type[Preconditioner]], int]:
-    """The kinds that apply, roughest first, and the index of the best affordable at once."""
+    """The preconditioners that apply, cheapest first, and the index of the one to start with."""
     has_few_rows = Woodbury.build_cost(problem, 1.0) < np.inf
     kinds: list[type[Preconditioner]] = [Diagonal, Woodbury if has_few_rows else Sampled, Exact]
     costs = {kind: kind.build_cost(problem, 1.0) for kind in kinds}

@@ -18,7 +18,7 @@ _CHUNK = 2**14  # Rows at a time, for NumPy expressions that would otherwise cop
 
 
 class Iterate(NamedTuple):
-    """Coefficients of shape (width, rank), and what the loss makes of them, without the penalty."""
+    """Coefficients of shape (width, rank), with their scores and unpenalised risk and gradient."""
 
     coefficients: np.ndarray
     scores: np.ndarray

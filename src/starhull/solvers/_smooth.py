@@ -1,4 +1,4 @@
-"""Solving a problem with a smooth loss until its gap proves it."""
+"""Solving a problem with a smooth loss, until the duality gap is within the tolerance."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class SmoothSolver:
         return self.descent.point.scores
 
     def solve_roughly(self, problem: LinearProblem, gap_tol: float) -> np.ndarray:
-        """Coefficients that seem within `gap_tol` of the optimum, with no proof."""
+        """Coefficients estimated to be within `gap_tol` of the optimum; no gap is computed."""
         descent = self._switch_to(problem)
         while descent.decrement > gap_tol and not descent.at_max_iter and descent.step():
             pass
@@ -42,7 +42,7 @@ class SmoothSolver:
                     return self._finish(np.inf, SolverStatus.NO_BOUND)
                 gap, score_step = duality_gap.measure(descent.point)
                 if may_diverge and score_step > 0.1:
-                    # The scores still run while the objective has stopped.
+                    # The scores keep growing although the objective no longer falls.
                     descent.use_best_preconditioner()
                     if descent.decrement <= 1e-13 * max(descent.point.risk, 1e-3):
                         return self._finish(np.inf, SolverStatus.NO_OPTIMUM)
@@ -64,7 +64,7 @@ class SmoothSolver:
         return self._finish(gap, status)
 
     def polish(self, solution: Solution, gap_tol: float) -> Solution:
-        """Go on from a proven solution, towards a finer target. Its gap still holds."""
+        """Refine a converged solution towards a smaller tolerance. Its gap stays valid."""
         problem = self.descent.problem
         if self.descent.decrement <= gap_tol:
             return solution

@@ -1,4 +1,4 @@
-"""The one result type."""
+"""What every batch solver returns."""
 
 from dataclasses import dataclass
 from enum import Enum

@@ -34,7 +34,7 @@ def solve(
     radius: float | None = None,
     polish_tol: float = np.inf,
 ) -> Solution:
-    """Minimise until the gap is at most `gap_tol`. Of several optima, return the shortest.
+    """Minimise until the gap is at most `gap_tol`. Among optima, return the one of least norm.
 
     A tiny problem goes on to `polish_tol`: there a Newton step is nearly free, and it doubles
     the correct digits of the coefficients.
@@ -118,7 +118,7 @@ def _null_sums(y: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> tuple
 
 
 def _minimum_norm(problem: LinearProblem, solution: Solution, duality_gap: DualityGap) -> Solution:
-    """Remove the parts of w that change no score. Only columns that alpha cannot hold have any."""
+    """Remove the null-space part of w. Only columns that alpha hardly penalises can have one."""
     if len(duality_gap.features) == 0:
         return solution
     design = duality_gap.design

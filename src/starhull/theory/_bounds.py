@@ -120,8 +120,8 @@ def finite_bound(
     low, high = check_interval("prediction_range", prediction_range, loss.domain)
     n_columns = n_classes if n_classes > 2 or not loss.binary else 1
     if loss.takes == "probabilities":
-        n_columns = min(n_columns, 2)  # No two laws are further apart than two vertices.
-    lipschitz = constants.lipschitz * (high - low) * sqrt(n_columns)  # Of the loss, in the weight.
+        n_columns = min(n_columns, 2)  # Two distributions are no further apart than two vertices.
+    lipschitz = constants.lipschitz * (high - low) * sqrt(n_columns)  # In the mixing weight.
     if not isfinite(lipschitz):
         raise InputError("This needs a loss that is Lipschitz on a bounded prediction_range.")
     n_pairs = n_candidates * (n_candidates - 1) / 2

@@ -19,7 +19,7 @@ _STEP, _HESSIAN_STEP = 1e-4, 1e-2
 
 @dataclass(frozen=True)
 class Inequality:
-    """left <= c right on each segment, or for a floor c left <= right; `slack` is for rounding."""
+    """left <= c right on each segment, or c left <= right if `is_lower`, up to rounding `slack`."""
 
     claim: str
     left: np.ndarray

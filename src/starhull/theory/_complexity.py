@@ -151,7 +151,7 @@ def linear_offset_complexity(X: Any, constants: Constants) -> Complexity:
 
 @dataclass(frozen=True)
 class _Draws:
-    """Each form's suprema, of shape (anchors, draws), and how fast T can move with the weight."""
+    """Each form's suprema, of shape (anchors, draws), and T's Lipschitz constant in the weight."""
 
     sample: Predictions
     anchors: np.ndarray
@@ -238,7 +238,7 @@ class _Draws:
         for row, anchor in zip(best, self.anchors, strict=True):
             ends = linear - linear[anchor] - offset * apart[anchor][:, None]
             for first in range(len(values) - 1):
-                # Between its ends, the parabola rises above their chord by bend l (1 - l).
+                # Between its ends, the parabola rises above their chord by curvature l (1 - l).
                 curvature = offset * apart[first, first + 1 :, None]
                 rise = ends[first + 1 :] - ends[first]
                 t = 0.5 + rise.clip(-curvature, curvature) / (2 * curvature)

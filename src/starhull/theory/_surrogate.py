@@ -52,7 +52,8 @@ def surrogate_decomposition(
     candidates : array of shape (n, M), data frame, list or mapping
         The scores of the class's members, such as a grid of weights.
     y, classes, sample_weight
-        As for `star`. Fresh rows estimate the true risks; so do a known law's points and weights.
+        As for `star`. Test rows estimate the true risks; so do a known distribution's points and
+        weights.
     loss : "hinge", "squared_hinge", "log_loss" or a loss of the margin
         It is divided by its value at 0, which puts it above the 0-1 loss.
 

@@ -1,5 +1,5 @@
 """The star of two generalized linear models under the floored log loss.
 
-Many small problems (starts, folds) are solved side by side as *lanes*, so that one matrix product
-scores them all. Coefficients have shape (lanes, scores, columns).
+The optimiser makes many small runs (one per start and fold) as a batch, so that one matrix product
+scores them all. Coefficients have shape (runs, scores, columns).
 """

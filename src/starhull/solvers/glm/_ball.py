@@ -1,4 +1,4 @@
-"""The paper's estimator: both members in a ball, each found from screened starts."""
+"""The paper's estimator: both members in a ball, each the best of several local searches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _MAX_CELLS = 2**20  # Likelihoods held at a time.
 
 
 class Member(NamedTuple):
-    """A flat vector of coefficients, its share of the mixture, and the mixture's loss."""
+    """A flat vector of coefficients, its weight in the mixture, and the mixture's loss."""
 
     point: np.ndarray
     mix_weight: float
@@ -29,7 +29,7 @@ class Member(NamedTuple):
 
 
 def norms(points: np.ndarray) -> np.ndarray:
-    """Of each row, as a column; never 0."""
+    """The norm of each row, as a column; never 0."""
     return np.sqrt(np.vecdot(points, points) + 1e-300)[..., None]
 
 
@@ -47,7 +47,7 @@ class BallStep:
         self._diagonal = 1 / (self.sample.spectrum / 8 + 0.1 / self.radius**2)
 
     def mix(self, likelihoods: np.ndarray) -> np.ndarray:
-        """For each lane: its best share, the loss there, and the loss's derivative by the share."""
+        """For each run: the best mixing weight t, the loss there, and its derivative by t."""
         if self.partner is not None:
             return best_mix_weights(likelihoods, self.partner, self.sample.weights)
         risks = -np.log(likelihoods) @ self.sample.weights
@@ -72,19 +72,20 @@ class BallStep:
         if self.partner is None:
             found = self._descend(starts)
         else:
-            # A start that deserves no share yet has no gradient either. Under a tiny fixed share
-            # it climbs mean(p / q), which exceeds 1 exactly where a share pays.
+            # A start whose best mixing weight is 0 has no gradient. With a tiny fixed weight,
+            # descent raises mean(p / q), which exceeds 1 exactly where a positive weight lowers the
+            # loss.
             starts = np.vstack([starts, self._descend(starts, _TINY_MIX_WEIGHT).points])
             found = self._descend(starts, self.score(starts)[0].clip(1e-3, 0.99))
         mixes, risks, _ = self.score(found.points)
-        # Of starts that tie, one that converged vouches for the others.
+        # Among starts that tie, prefer one that converged.
         best = np.argmin(risks - self.tol * found.converged)
         return Member(
             found.points[best], mixes[best], risks[best], found.converged[best], found.n_iter
         )
 
     def _sample_starts(self, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """The best few dissimilar points of many: uniform, near `centre`, or serving one row."""
+        """The best few dissimilar random points: uniform, near `centre`, or fitting one row."""
         sample, quarter = self.sample, _N_SAMPLED // 4
         odds = sample.weights / sample.likelihoods(centre[None])[0]
         rows = random.choice(len(odds), quarter, p=odds / odds.sum())
@@ -112,7 +113,7 @@ class BallStep:
     def _descend(
         self, starts: np.ndarray, mixes: np.ndarray | float = 1.0, floor: float | None = None
     ) -> Minima:
-        """Local minima in the ball. An array of shares is optimised too; a number stays fixed."""
+        """Local minima in the ball. The mixing weights, `mixes`, are optimised if an array."""
         sample, size, is_free = self.sample, starts.shape[1], isinstance(mixes, np.ndarray)
         unit = 1.0 if is_free else float(mixes)
         sizes = norms(starts)

@@ -61,7 +61,8 @@ def bound_boxes(
     likelihoods = sample.floored(likelihoods).reshape(derivs.shape)
     derivs *= 1 - sample.floor
 
-    # Every row at its best at once: good for large boxes. The loss is convex in the share.
+    # A bound for large boxes: every row at its best score at once. The loss is convex in the mixing
+    # weight.
     mixes, coarse, d_mix = step.mix(likelihoods[2])
     coarse += np.minimum(-d_mix * mixes, d_mix * (1 - mixes))
 
@@ -87,7 +88,7 @@ def _tangent_bounds(
     spreads: np.ndarray,
     row_weights: np.ndarray,
 ) -> np.ndarray:
-    """Lift each row's tangent at the centre until it covers the box; sum them by `row_weights`.
+    """Raise each row's tangent until it bounds the likelihood on the box; sum with weights.
 
     A convex, then concave likelihood exceeds its tangent most at an end of the range, or else past
     the inflection, where its slope has fallen back to the tangent's.

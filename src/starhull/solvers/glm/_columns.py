@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 
 _MAX_ROTATED = 1000  # Columns; beyond this the rotation costs more than it saves.
-# A column that is nearly always 0 is scaled as if it filled this share of the rows. Unit variance
-# would all but lift the penalty from rare words and categories, which need it most.
+# A column that is nearly always 0 is scaled as if this fraction of it were non-zero. Unit variance
+# would almost remove the penalty from rare words and categories, which need it most.
 _MIN_DENSITY = 0.05
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def distinct_rows(X: Any, labels: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
-    """The distinct labelled rows, and each row's place among them. Sparse rows stay as they are.
+    """The distinct labelled rows, and each row's index among them. Large sparse X is kept.
 
     Their order depends on their values alone, so weights and repeats give the same fit.
     """

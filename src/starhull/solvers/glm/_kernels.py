@@ -7,7 +7,7 @@ from starhull._runtime import exp, kernel, log
 
 @kernel
 def logit_likelihoods(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each lane's probability of each row's label. The scores become its derivatives."""
+    """Each run's probability of each row's label. `scores` is overwritten by its derivatives."""
     n_runs, n_scores, n_rows = scores.shape
     likelihoods, scale = np.empty((n_runs, n_rows)), np.empty(n_rows)
     for run in range(n_runs):
@@ -51,9 +51,9 @@ def mixed_losses(
     floor: float,
     lift: float,
 ) -> np.ndarray:
-    """The loss of (1 - t) q + t ((1 - floor) p + lift), and its derivative by t, for each lane.
+    """The loss of (1 - t) q + t ((1 - floor) p + lift), and its derivative by t, for each run.
 
-    The lane's group picks its row of `weights` and of `partners` (q), read from `start` on.
+    The run's group picks its row of `weights` and of `partners` (q), read from `start` on.
     `derivs` turn from derivatives of p into those of the loss. `likelihoods` is overwritten.
     """
     n_runs, n_scores, n_rows = derivs.shape
@@ -91,7 +91,7 @@ def _mix_derivatives(
 
 @kernel(reorder=True)
 def best_mix_weights(likelihoods: np.ndarray, q: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each lane: the best t in (1 - t) q + t p, its loss, and the loss's derivative by t."""
+    """For each run: the best t in (1 - t) q + t p, its loss, and the loss's derivative by t."""
     found = np.empty((3, len(likelihoods)))
     for run in range(len(likelihoods)):
         p, t, low, high = likelihoods[run], 0.0, 0.0, 1.0
@@ -101,7 +101,7 @@ def best_mix_weights(likelihoods: np.ndarray, q: np.ndarray, weights: np.ndarray
             slope, curvature = _mix_derivatives(p, q, weights, t)
         if t == 1 and slope > 0:
             for _ in range(60):
-                # Newton's steps crawl away from the ends, where a tiny likelihood rules.
+                # Newton's steps are tiny near 0 and 1, where one small likelihood dominates.
                 newton = t - slope / curvature
                 t = newton if low < newton < high and t < 1 else (low + high) / 2
                 slope, curvature = _mix_derivatives(p, q, weights, t)

@@ -1,4 +1,4 @@
-"""L-BFGS on many problems at once. Each lane has its own history and line search."""
+"""L-BFGS on many problems at once. Each run has its own history and line search."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,14 +7,14 @@ import numpy as np
 
 from starhull._runtime import inlined, kernel
 
-# From the indices of some lanes and a point for each, to their values and gradients.
+# Maps the indices of some runs, and a point for each, to their values and gradients.
 BatchObjective = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _MEMORY = 12
 _MAX_TRIALS = 40
 _ROUNDING = 1e-15
 _RUNNING, _CONVERGED, _STALLED = range(3)
-# A lane's vectors, then its numbers.
+# Where a run's state lies in the arrays `vectors` and `scalars`.
 _POINT, _GRADIENT, _DIRECTION, _DIAGONAL, _MOVES = range(5)
 _CHANGES = _MOVES + _MEMORY
 _VALUE, _SLOPE, _STEP, _LOW, _HIGH, _TRIALS, _PAIRS, _SCALE, _CURVATURES = range(9)
@@ -30,7 +30,7 @@ class Minima(NamedTuple):
 def minimize(
     objective: BatchObjective, starts: np.ndarray, diagonal: np.ndarray, tol: float, max_iter: int
 ) -> Minima:
-    """Descend from each row of `starts` until a further step promises less than `tol`.
+    """Descend from each row of `starts` until the next step's predicted gain is under `tol`.
 
     `diagonal` guesses the diagonal of the inverse Hessian. An iteration is one call of `objective`.
     """
@@ -133,7 +133,7 @@ def _try_step(
     expected_gain = -scalars[_SLOPE] / 2
     if not (np.isfinite(expected_gain) and np.isfinite(value)):
         return _STALLED
-    # The promise rests on a model of the curvature, so the last real gain must be small too.
+    # The expected gain relies on an estimated Hessian, so the last actual gain must be small too.
     is_done = expected_gain <= _ROUNDING or (expected_gain <= tol and gain <= 4 * tol)
     return _CONVERGED if is_done else _RUNNING
 
@@ -149,7 +149,7 @@ def _advance(
     status: np.ndarray,
     tol: float,
 ) -> int:
-    """Move the lanes that go on, with their next trials, to the front, and count them."""
+    """Move the unfinished runs and their next trial points to the front; return their count."""
     running = 0
     for at in range(len(runs)):
         run = runs[at]

@@ -1,4 +1,4 @@
-"""The guarded ridge star: penalties chosen on held-out rows, and a partner only if it pays."""
+"""The guarded ridge star: penalties chosen on held-out rows, and a partner only if it helps."""
 
 from typing import NamedTuple
 
@@ -8,14 +8,16 @@ from scipy.special import expit, logit
 from starhull.solvers.glm._lbfgs import BatchObjective, Minima, minimize
 from starhull.solvers.glm._sample import NO_FLOOR, GlmSample, StarFit
 
-# A held-out loss improves only by this much in sum, and in the mean. The path is solved finer.
+# A held-out loss counts as improved only if both its sum and its mean fall by these amounts. Fits
+# on the path are solved to _PATH_TOL times that threshold.
 _MIN_SUMMED_GAIN, _MIN_MEAN_GAIN, _PATH_TOL = 0.05, 5e-5, 0.02
 _PATH_ITER = 100
-_TRIAL_ITER = 15  # Every start gets this many iterations; then the best of each fold goes on.
+_TRIAL_ITER = 15  # Iterations for every start; only each fold's best then continues.
 _PATIENCE = 2
 _SMALL_ALPHA = 1e-3  # A penalty that is small beside the curvature of a standardised column.
-# A nearly separable sample rewards ever larger coefficients until a rare row punishes them, and the
-# folds may hold no such row. So each decade of C past _FREE_C must gain this much summed loss.
+# On nearly separable data, larger coefficients look better until a rare row is misclassified, and
+# the folds may hold no such row. So each decade of C past _MAX_FREE_C must gain this much loss in
+# sum.
 _MAX_FREE_C, _COST_PER_DECADE = 30, 2.0
 _WORST_FRACTION, _WORST_ITER = 0.1, 10
 
@@ -56,7 +58,7 @@ class _FirstMembers:
             is_same = len(previous.weights) == len(weights)
             starts += previous.convex if is_same else previous.convex.mean(axis=0)
             error_rate = 1 - np.vdot(previous.weights, previous.likelihoods) / len(previous.weights)
-        # Under the logit, the mean of p (1 - p) is about half the chance of a miss.
+        # Under the logit, the mean of p (1 - p) is about half the error rate.
         self._diagonal = 1 / (sample.spectrum * error_rate / sample.n_classes + self._ridge)
         self.convex = self._descend(starts, weights, NO_FLOOR, max_iter).points
         self.fit = self._descend(self.convex, weights, sample.floor, max_iter)
@@ -107,7 +109,7 @@ class _FirstMembers:
         return self.refine_partners(trials.points[best], self._max_iter)
 
     def refine_partners(self, starts: np.ndarray, max_iter: int) -> Minima:
-        """Descend from partners that take the folds in turn."""
+        """Optimise partners from these starts, of which start i belongs to fold i mod n_folds."""
         objective = self._mixture_objective(np.arange(len(starts)) % len(self.weights))
         return minimize(objective, starts, np.append(5 * self._diagonal, 50.0), self._tol, max_iter)
 
@@ -117,7 +119,7 @@ class _FirstMembers:
 
 
 class _PathPoint(NamedTuple):
-    """A step of the path, with its held-out loss plus the price of its penalty."""
+    """A step of the path. `loss` is its held-out loss, plus the cost of a large C."""
 
     loss: float
     step: int
@@ -140,7 +142,7 @@ def _min_gain(count: float) -> float:
 
 
 def _search_path(sample: GlmSample, folds: Folds, count: float) -> tuple[_PathPoint, _PathPoint]:
-    """The best penalty for one model and for two. A walk ends once its loss stops improving."""
+    """The best penalty for one model and for two. A search ends once its loss stops improving."""
     alphas, path = _penalties(sample, count), list[_FirstMembers]()
     min_gain = _min_gain(count)
     tol = _PATH_TOL * min_gain
@@ -161,7 +163,7 @@ def _search_path(sample: GlmSample, folds: Folds, count: float) -> tuple[_PathPo
                 known, is_settled = [firsts.refine_partners(known[0], _PATH_ITER).points], False
             elif with_partner:
                 found = firsts.find_partners(known, _TRIAL_ITER)
-                # Under a light penalty, real partners move little: skip the next fresh starts.
+                # Under a small penalty useful partners move little, so skip the new starts once.
                 all_improve = np.all(found.values < firsts.fit.values - min_gain)
                 known = [found.points]
                 is_settled = bool(all_improve and firsts.alpha < 4 * _SMALL_ALPHA)

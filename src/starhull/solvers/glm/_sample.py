@@ -1,4 +1,4 @@
-"""The likelihood of the labelled rows, for many lanes in one pass."""
+"""The likelihood of the labelled rows, for many runs of the optimiser in one pass."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ NO_FLOOR = 1e-12
 
 @dataclass(frozen=True, kw_only=True)
 class StarFit:
-    """One or two members. `mix_weight` is the second's weight, and `gaps` has one bound a step."""
+    """One or two members. `mix_weight` is the second's, and `gaps` has a bound for each step."""
 
     members: np.ndarray
     mix_weight: float
@@ -52,12 +52,12 @@ class GlmSample:
         self.n_classes = int(labels.max()) + 1
         self.shape = (1 if self.n_classes == 2 else self.n_classes, columns.width)
         self.spectrum = np.tile(columns.spectrum, self.shape[0])  # An entry for each coefficient.
-        # Each block returns a dense gradient, which must not outweigh its sparse rows.
+        # Each block returns a dense gradient, which should cost no more than its sparse rows.
         size = max(_BLOCK_ROWS, 2 * columns.width if sparse.issparse(matrix) else 0)
         self._blocks = [(at, matrix[at : at + size]) for at in range(0, len(labels), size)]
 
     def apply_link(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """The link's probability of each label. The scores become its derivatives."""
+        """The link's probability of each label. `scores` is overwritten by its derivatives."""
         if type(self.link) is Logit:
             return logit_likelihoods(scores, labels)
         if self.n_classes == 2:
@@ -78,7 +78,7 @@ class GlmSample:
         return likelihoods
 
     def likelihoods(self, coefficients: np.ndarray) -> np.ndarray:
-        """The floored probability of each row's label, of shape (lanes, rows)."""
+        """The floored probability of each row's label, of shape (runs, rows)."""
         return self.floored(np.hstack(self._sweep(coefficients, lambda _, __, found, ___: found)))
 
     def losses(
@@ -91,9 +91,9 @@ class GlmSample:
         partners: np.ndarray | None = None,
         mixes: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each lane's loss, and its derivatives by the coefficients and by the share.
+        """Each run's loss, and its derivatives by the coefficients and by the mixing weight.
 
-        A lane's group picks its row of `weights`, and of the likelihoods that it is mixed with.
+        A run's group picks its row of `weights`, and of the likelihoods that it is mixed with.
         """
         if partners is None:
             partners, mixes = weights, np.ones(len(groups))

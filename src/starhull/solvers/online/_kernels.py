@@ -15,16 +15,16 @@ from starhull._runtime import address_of, difference, exp, inlined, kernel, log,
 from starhull.losses import CompiledLoss
 from starhull.optimize import SGD, apply_update, ball_multiplier, project_onto_ball
 
-_PREFETCH_ROWS = 4  # Rows between asking memory for a row and using it.
+_PREFETCH_ROWS = 4  # How many rows ahead to prefetch.
 _MIN_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
 _ONE, _TWO = np.uint64(1), np.uint64(2)
-# Pieces that allocate nothing. `_nrt` spares their arrays an atomic reference count for each row.
+# For helpers that allocate nothing. Without `_nrt`, numba skips a reference count for each row.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True, "_nrt": False}
 _no_refcount = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 
 
 class Groups(NamedTuple):
-    """Columns that are treated alike. One with a shift is alone, in one of the first groups."""
+    """Groups of columns that share a scale. Each shifted column is alone, in a leading group."""
 
     of_column: np.ndarray
     shifted: np.ndarray  # The column of each of those first groups.
@@ -42,7 +42,7 @@ class EpochRows(NamedTuple):
 
 
 class EpochSteps(NamedTuple):
-    """`steps` and `averaging` have an entry for each batch."""
+    """The settings of one pass. `steps` and `averaging` weights have an entry for each batch."""
 
     steps: np.ndarray
     averaging: np.ndarray
@@ -55,10 +55,11 @@ class EpochSteps(NamedTuple):
 
 
 def _to_gradients(loss: Any, scores: Any, c: int, y: float, gain: float, beta: float) -> None:
-    """Replace row c of `scores` by the loss's slopes, capped by Polyak's step.
+    """Replace row c of `scores` by the loss's gradients, capped by Polyak's step.
 
-    A slope g moves the score by reach * g. The cap stops where the tangent reaches a loss of 0.
-    `loss` is built in, None for the softmax, or a C function of (score, y, derivative).
+    A gradient g moves the score by gain * g, but no further than where the tangent reaches 0.
+    `beta` is the loss's smoothness constant. `loss` is built in, None for the softmax, or a C
+    function of (score, y, derivative).
     """
     raise NotImplementedError("Only kernels can call this.")
 
@@ -70,7 +71,7 @@ def _cap(value: float, decrease: float) -> float:
 
 def _built_in(loss: Any, scores: Any, c: int, y: float, gain: float, beta: float) -> None:
     grad = loss.gradient(scores[c, 0], y)
-    if gain * beta > 0.5:  # Under that, slope^2 <= 2 smoothness value rules the cap out.
+    if gain * beta > 0.5:  # Below that, grad^2 <= 2 beta value means that the cap cannot apply.
         grad *= _cap(loss.value(scores[c, 0], y), gain * grad * grad)
     scores[c, 0] = grad
 
@@ -105,7 +106,7 @@ def _choose_version(loss: CompiledLoss, *_: Any) -> Any:
 
 @_no_refcount
 def _prefetch_items(array: np.ndarray, start: int, count: int) -> None:
-    """Ask memory for some items of a contiguous array."""
+    """Prefetch some items of a contiguous array."""
     first = address_of(array) + np.int64(start) * array.itemsize
     for at in range(0, count * array.itemsize + 63, 64):
         prefetch(first + at)
@@ -113,7 +114,7 @@ def _prefetch_items(array: np.ndarray, start: int, count: int) -> None:
 
 @_no_refcount
 def _prefetch_row(X: Any, order: Any, i: int) -> None:
-    """Ask memory for the start of a CSR row that is soon after visit i."""
+    """Prefetch the start of the CSR row that comes a few visits after visit i."""
     last = len(order) - 1
     prefetch(address_of(X.indptr) + order[min(i + 2 * _PREFETCH_ROWS, last)] * X.indptr.itemsize)
     ahead = X.indptr[order[min(i + _PREFETCH_ROWS, last)]]
@@ -277,7 +278,7 @@ def block_pass(
 
 @kernel
 def _apply_scales(point: Any, total: Any, seen: Any, of_column: Any, table: np.ndarray) -> None:
-    """Fold each group's scale and mass into its columns, and count its squares afresh."""
+    """Apply each group's scale and scale sum to its columns, and recompute its squared norm."""
     table[2] = 0.0
     for k in range(len(point)):
         for j in seen:
@@ -301,8 +302,8 @@ def lazy_pass(
     """The plain steps of `eager_pass` on CSR rows, each in time for its non-zeros alone.
 
     The penalty and the ball multiply a whole group by one number. So, within the pass, a column's
-    value is scale * point and its sum is total + mass * point, with one scale and mass for each
-    group (after Xu, 2011). Only the columns in `seen` can differ from 0.
+    value is scale * point and its sum is total + scale_sum * point, with one scale and one
+    scale_sum for each group (after Xu, 2011). Only the columns in `seen` can differ from 0.
     """
     (point, total), (order, y, weights), of_column = state, rows, groups.of_column
     (n_scores, width), n_groups = point.shape, len(groups.rates)

@@ -1,4 +1,4 @@
-"""Running statistics of the columns, and the coordinates that they suggest.
+"""Running statistics of the columns, and the centring and scaling derived from them.
 
 Nothing here depends on whether the rows are stored dense or sparse.
 """
@@ -34,7 +34,7 @@ class Chunk:
 
 
 class Moments(NamedTuple):
-    """Weighted sums over each column's non-zeros. They are taken from `origin`, to keep digits."""
+    """Weighted sums over each column's non-zeros, taken about `origin` to keep precision."""
 
     origin: np.ndarray
     sums: np.ndarray

@@ -48,7 +48,7 @@ class OnlineConfig:
 
     @property
     def identity(self) -> tuple[Any, ...]:
-        """What the state of a learner depends on."""
+        """The settings that a solver's state depends on, so they cannot change in a stream."""
         return type(self.loss), self.optimizer.kind, self.average, self.intercept
 
     @property
@@ -63,7 +63,7 @@ class Baseline(NamedTuple):
     weight: float = 0.0
     y: float = 0.0
     risk: float = 0.0
-    grads: float = 0.0  # Their squares.
+    grads: float = 0.0  # The sum of their squares.
     low: float = np.inf
     high: float = -np.inf
 
@@ -79,18 +79,19 @@ class OnlineSolver:
         self.point, self.total = np.zeros((2, n_scores, n_features + 1))
         self.memory, self.shifts = np.empty((0, self.point.size)), np.zeros(n_features)
         self.n_steps, self.baseline, self.constant = 0, Baseline(), 0.0
-        self.batch_curvature = 0.0  # The top curvature over the chunk, once a batch has needed it.
+        # The Hessian's top eigenvalue on the chunk; 0 until it is needed.
+        self.batch_curvature = 0.0
 
     def start_chunk(self, config: OnlineConfig, columns: Moments, chunk: Chunk, y: Any) -> None:
-        """Take in a chunk's targets, and choose the coordinates for the passes over it."""
+        """Update the baseline with a chunk's targets, and choose the scaling of its columns."""
         self.config, self.columns = config, columns
         had_varied = self.baseline.low < self.baseline.high
         self._extend_baseline(chunk, y)
         risk, grads = self.baseline.risk, self.baseline.grads
-        # The curvature of a parabola with the constant's risk and slopes; kinks have one too.
+        # The Hessian of a parabola with the constant's risk and gradients. It exists for kinks too.
         self.hessian = grads / (2 * risk) if 0 < risk < np.inf and 0 < grads < np.inf else 1.0
         if config.step is None:
-            # A ball holds the weights as a penalty would, of at most risk / radius^2.
+            # A ball shrinks the weights like a penalty of at most risk / radius^2.
             alpha = config.alpha + risk / self.baseline.weight / np.square(config.radius or np.inf)
             self.groups, self.length = columns.standardised(config.intercept, self.hessian, alpha)
         else:
@@ -132,7 +133,7 @@ class OnlineSolver:
         )
 
     def run(self, chunk: Chunk, y: np.ndarray, order: np.ndarray) -> None:
-        """One pass over these rows of the chunk that it last met."""
+        """One pass over these rows of the chunk that was last given to `start_chunk`."""
         config, columns, groups, plan = self.config, self.columns, self.groups, self._plan(chunk)
         row_weight = config.factor / plan.batch_size * columns.n_rows / columns.weight
         weights = np.full(len(order), row_weight)
@@ -140,7 +141,7 @@ class OnlineSolver:
             weights *= chunk.weights[order]
         n_left, is_derived = len(order) % plan.batch_size, config.step is None
         if n_left and not (is_derived and config.optimizer.is_adaptive):
-            # A short last batch takes a mean too, but a step derived for a full one shrinks with it.
+            # A short last batch takes a mean too, but a derived step shrinks with the batch.
             weights[-n_left:] *= plan.batch_size / n_left
             if is_derived:
                 plan.steps[-1] *= n_left / plan.batch_size
@@ -183,7 +184,7 @@ class OnlineSolver:
                 has_ball=config.radius is not None,
             )
             steps = derived_steps(shape, config.optimizer, counts, size)
-            # A batch of bounded slopes cannot run away, and an adaptive step is bounded itself.
+            # No cap is needed for a batch of bounded gradients, nor for adaptive steps.
             is_safe = config.optimizer.is_adaptive or (size > 1 and known.lipschitz < np.inf)
             cap_factor = 0.0 if is_safe else 1.0
             if known.smoothness == known.lipschitz == np.inf:

@@ -1,4 +1,4 @@
-"""Step sizes derived from the data. They are heuristics: only the gap vouches for a fit."""
+"""Step sizes derived from the data. They are heuristics: only the gap shows convergence."""
 
 from typing import Any, NamedTuple
 
@@ -13,10 +13,10 @@ _DECAY_STEPS = 100.0  # Steps before the sizes start to fall.
 
 
 class ProblemScales(NamedTuple):
-    """The objective in scaled coordinates."""
+    """The sizes of the objective, in scaled coordinates, that the steps are derived from."""
 
-    noise: float  # The mean curvature of one row, over the rows in a batch.
-    max_curvature: float  # The largest curvature that a batch shares, with the penalty's.
+    noise: float  # The mean curvature of one row, divided by the batch size.
+    max_curvature: float  # The largest curvature common to a batch's rows, plus the penalty's.
     min_curvature: float  # The least curvature that the penalty gives.
     distance: float  # About how far the optimum is from the start.
     is_smooth: bool
@@ -30,7 +30,8 @@ def derived_steps(
     if optimizer.kind == ADAGRAD:  # Its own memory lowers its steps.
         step = scales.distance / np.sqrt(scales.noise * size + scales.max_curvature)
         return np.full(len(counts), step)
-    # Against a wall, noise pushes only inwards and no average cancels it: so steps fall faster.
+    # At the ball's boundary, noise moves points only inwards, and averaging cannot cancel that
+    # bias. So the steps must fall faster.
     decay = (1 + counts / _DECAY_STEPS) ** (0.75 if scales.has_ball else 0.5)
     noise = scales.noise / (1 - optimizer.decay if optimizer.kind == MOMENTUM else 1)
     if scales.is_smooth and not optimizer.is_adaptive:

@@ -20,7 +20,7 @@ _MAX_RUN_LENGTH, _MIN_RUNS = 16, 10_000
 
 
 class Stream:
-    """A learner for each target, over the same columns. Its size does not grow with the rows."""
+    """A solver for each target, over the same columns. Its size does not grow with the rows."""
 
     def __init__(self, config: OnlineConfig, chunk: Chunk, seed: int) -> None:
         self.config, self.columns = config, Moments.starting_at(chunk)
@@ -46,7 +46,7 @@ class Stream:
                 raise InputError(f"The steps diverged until the coefficients overflowed: {remedy}.")
 
     def _shuffled(self, rows: np.ndarray) -> np.ndarray:
-        """Many rows move in short runs, which memory delivers about twice as fast."""
+        """Many rows are shuffled in short contiguous runs, which are read about twice as fast."""
         run = min(_MAX_RUN_LENGTH, 1 + len(rows) // _MIN_RUNS)
         whole = len(rows) // run * run
         runs = rows[:whole].reshape(-1, run).take(self.rng.permutation(whole // run), axis=0)
@@ -65,9 +65,9 @@ class Stream:
 class ConvergenceCheck:
     """Measures models against a lower bound on the optimum.
 
-    The slopes at a stochastic iterate are a poor dual point: their gap is 1 / alpha times the
-    squared noise. So the bound comes from slopes refined by the batch solver, once, from the first
-    model judged, whenever a tolerance hangs on it. The model itself is never changed.
+    The gradients at a stochastic iterate are a poor dual point: their gap is 1 / alpha times the
+    squared noise. So, if there is a tolerance to meet, the batch solver refines the first model
+    once to get the bound. The model itself is never changed.
     """
 
     def __init__(self, task: LinearTask, config: OnlineConfig, tol: float | None) -> None:
@@ -98,7 +98,7 @@ class ConvergenceCheck:
     def _bound(self, problem: LinearProblem, point: Iterate, tol: float, null_risk: float) -> float:
         radius = self.config.radius
         if self.tol is None and problem.alpha > 0 and problem.loss.smooth and radius is None:
-            # No tolerance hangs on it, so the model's own slopes will do. They cost no pass.
+            # Without a tolerance, the model's own gradients are good enough, and cost no pass.
             bound = problem.objective(point) - DualityGap(problem, 1.0).measure(point).gap
             return max(bound, 0.0) if problem.loss._is_never_negative else bound
         budget = _ROUGH_ITERATIONS if self.tol is None else _BOUND_ITERATIONS
