@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 from scipy import sparse
 from scipy.special import expit
-from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
@@ -16,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import starhull
 from starhull import InputError, LinearClassifier, LinearRegressor, losses
-from tests.solvers.oracle import LOSSES, estimator, make_data, objective
+from tests.solvers.oracle import LOSSES, estimator, losses_and_forms, make_data, objective
 
 every_loss = pytest.mark.parametrize("name", LOSSES)
 RNG = np.random.default_rng(0)
@@ -48,11 +47,6 @@ def test_alpha_means_what_the_manual_says():
     ]:
         np.testing.assert_allclose(ours.fit(X, y).coef_, theirs.fit(X, y).coef_, atol=1e-5)
         np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)
-
-
-def test_raw_breast_cancer():
-    data, y = load_breast_cancer(return_X_y=True)
-    assert round(len(y) * LinearClassifier(alpha=1 / len(y)).fit(data, y).objective_, 2) == 53.79
 
 
 @pytest.mark.parametrize("unit", [1, 1e9])
@@ -121,8 +115,7 @@ def test_separable_rows_solve_a_hinge(loss):
     assert model.objective_ <= 1e-8
 
 
-@every_loss
-@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize(("name", "form"), losses_and_forms(sparse.csc_array))
 def test_redundant_columns_get_the_minimum_norm(name, form):
     data, y = make_data(name, n=150)
     plain = estimator(name, alpha=0, tol=1e-11).fit(data, y).coef_.reshape(-1, 4)

@@ -74,7 +74,7 @@ def test_the_rougher_preconditioners(kind, monkeypatch):
 def test_wide_problems_choose_alpha_by_folds(monkeypatch):
     monkeypatch.setattr(_held_out, "_MAX_COEFFICIENTS", 0)
     X, y = make_data("squared")
-    # Folds are dealt within each partition, so one partition has the folds of a fit in memory.
+    # Folds are drawn within each partition, so one partition has the folds of a fit in memory.
     spread, local = assert_same_fit(LinearRegressor(), X, y, partitioned=da.from_array(X))
     np.testing.assert_allclose(spread.path_.losses, local.path_.losses)
     partitioned = LinearRegressor(random_state=None).fit(cut(X), y)

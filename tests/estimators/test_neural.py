@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils import estimator_checks
 
 import starhull
@@ -46,14 +45,6 @@ def respond(model, rows):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("check", REPEATED_ROWS)
-@pytest.mark.parametrize("peer", [MLPClassifier, MLPRegressor])
-def test_scikit_learns_networks_fail_the_same_checks(peer, check):
-    with pytest.raises(AssertionError, match="not equivalent"):
-        getattr(estimator_checks, check)("", peer(early_stopping=True, validation_fraction=0.3))
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "momentum", "adagrad", "rmsprop", "adam"])

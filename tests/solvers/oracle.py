@@ -24,6 +24,15 @@ LOSSES = {
 }
 
 
+# Kernels compile for each pair of loss and storage, although neither depends on the other. So
+# sparse storage is tested with fewer losses, which still cover every solver.
+SPARSE_LOSSES = ("logistic", "softmax", "hinge", "squared", "huber", "poisson")
+
+
+def losses_and_forms(sparse_form):
+    return [(name, np.asarray) for name in LOSSES] + [(name, sparse_form) for name in SPARSE_LOSSES]
+
+
 def estimator(name, **arguments):
     loss, n_classes = LOSSES[name]
     return (LinearClassifier if n_classes else LinearRegressor)(loss, **arguments)
@@ -75,7 +84,7 @@ def optimum(name, X, y, alpha, radius=None, fit_intercept=True, weights=None):
     risk = _row_losses(name, scores if k > 1 else scores[:, 0], y) @ (shares / shares.sum())
     ball = [] if radius is None else [cp.norm(w, "fro") <= radius]
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
         problem = cp.Problem(cp.Minimize(risk + alpha / 2 * cp.sum_squares(w)), ball)
         problem.solve(cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11, tol_feas=1e-11)
     coef = w.value.T * min(1, (radius or np.inf) / np.linalg.norm(w.value))

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from starhull.solvers import _descent, _preconditioners
-from tests.solvers.oracle import LOSSES, estimator, make_data, objective, optimum
+from tests.solvers.oracle import LOSSES, estimator, losses_and_forms, make_data, objective, optimum
 
 every_loss = pytest.mark.parametrize("name", LOSSES)
 SETTINGS = {
@@ -47,9 +47,8 @@ def test_every_loss_and_setting(name, setting):
     check(name, X, y, SETTINGS[setting], weights)
 
 
-@every_loss
 @pytest.mark.parametrize("setting", ["penalty", "neither", "ball"])
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("name", "form"), losses_and_forms(sparse.csr_array))
 def test_raw_columns(name, setting, form):
     X, y = make_data(name, seed=1, n=120)
     nanoseconds = 1.7e18 + 1e15 * (X[:, 0] + np.arange(120) / 100)
