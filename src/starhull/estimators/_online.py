@@ -1,5 +1,6 @@
 """Linear models trained by stochastic gradient methods, in one go or chunk by chunk."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,9 @@ from starhull.estimators._linear_lazy import lazy_on_dask
 from starhull.estimators._online_base import OnlineModel
 from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, read_labels
 from starhull.losses import Loss
-from starhull.optimize import Step
 
 
+@dataclass(eq=False, repr=False)
 class OnlineClassifier(ScoreClassifier, OnlineModel):
     """A linear classifier for more rows than memory holds, with steps derived from the data.
 
@@ -31,10 +32,10 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
     fit_intercept : bool
     step : "auto", float or callable
         "auto" centres and scales the columns internally, derives falling steps from them, and
-        caps each row's pull. A number, or a rule such as `starhull.optimize.LipschitzStep`, runs
+        caps each row's effect. A number, or a rule such as `starhull.optimize.LipschitzStep`, runs
         the textbook method from 0 on the columns as they are.
     decay : float
-        The share that each step keeps of the velocity, or of RMSProp's mean square.
+        The fraction that each step keeps of the velocity, or of RMSProp's mean square.
     batch_size : int, "auto" or "full"
         Rows for each step. "auto" is 1, but more for RMSProp, and on mostly zero rows where that
         is faster. Textbook "sgd" always takes 1.
@@ -69,27 +70,7 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
     array([ True, False])
     """
 
-    def __init__(
-        self,
-        loss: str | Loss = "log_loss",
-        *,
-        optimizer: str = "sgd",
-        alpha: float = 1e-4,
-        radius: float | None = None,
-        fit_intercept: bool = True,
-        step: Step | str = "auto",
-        decay: float = 0.9,
-        batch_size: int | str = "auto",
-        average: bool | str = "recent",
-        shuffle: bool = True,
-        tol: float | None = 1e-3,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-    ) -> None:
-        self.loss, self.optimizer, self.alpha, self.radius = loss, optimizer, alpha, radius
-        self.fit_intercept, self.step, self.decay = fit_intercept, step, decay
-        self.batch_size, self.average, self.shuffle = batch_size, average, shuffle
-        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
+    loss: str | Loss = "log_loss"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh to dense or sparse `X`. A row of weight 0 counts as absent."""
@@ -97,7 +78,7 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
         X, y = self._read(X, y)
         classes, labels, weights = read_labels(y, sample_weight, None)
         loss, targets = self._targets(loss, labels, len(classes))
-        fit = self._fit(X, self._method(loss, len(classes)), targets, weights)
+        fit = self._fit(X, self._config(loss, len(classes)), targets, weights)
         self.classes_ = classes
         self._warn_if_unsolved(fit)
         return self
@@ -107,17 +88,17 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
         loss = self._resolve_loss()
         X, y = self._read(X, y, reset=self._is_new)
         classes = self._stream_classes(classes)
-        places = {label: place for place, label in enumerate(classes.tolist())}
+        positions = {label: position for position, label in enumerate(classes.tolist())}
         found, indices = distinct_labels(y)
-        if unknown := [label for label in found.tolist() if label not in places]:
+        if unknown := [label for label in found.tolist() if label not in positions]:
             raise InputError(
                 f"y holds {unknown[0]!r}, which is not in classes={classes}: list every label in "
                 "the first call to partial_fit."
             )
-        labels = np.array([places[label] for label in found.tolist()])[indices]
+        labels = np.array([positions[label] for label in found.tolist()])[indices]
         loss, targets = self._targets(loss, labels, len(classes))
         weights = read_weights(sample_weight, len(y))
-        self._learn(X, self._method(loss, len(classes)), targets, weights)
+        self._update(X, self._config(loss, len(classes)), targets, weights)
         self.classes_ = classes
         return self
 
@@ -134,6 +115,7 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
         return self.classes_
 
 
+@dataclass(eq=False, repr=False)
 class OnlineRegressor(ScoreRegressor, OnlineModel):
     """A linear regression for more rows than memory holds, with steps derived from the data.
 
@@ -154,34 +136,14 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
     (array([ 2., -1.]), True)
     """
 
-    def __init__(
-        self,
-        loss: str | Loss = "squared_error",
-        *,
-        optimizer: str = "sgd",
-        alpha: float = 1e-4,
-        radius: float | None = None,
-        fit_intercept: bool = True,
-        step: Step | str = "auto",
-        decay: float = 0.9,
-        batch_size: int | str = "auto",
-        average: bool | str = "recent",
-        shuffle: bool = True,
-        tol: float | None = 1e-3,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-    ) -> None:
-        self.loss, self.optimizer, self.alpha, self.radius = loss, optimizer, alpha, radius
-        self.fit_intercept, self.step, self.decay = fit_intercept, step, decay
-        self.batch_size, self.average, self.shuffle = batch_size, average, shuffle
-        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
+    loss: str | Loss = "squared_error"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh to dense or sparse `X`. A row of weight 0 counts as absent."""
         loss = self._resolve_loss()
         X, y = self._read(X, y)
         y, weights = self._read_values(y, loss, sample_weight)
-        self._warn_if_unsolved(self._fit(X, self._method(loss, 0), [y], weights))
+        self._warn_if_unsolved(self._fit(X, self._config(loss, 0), [y], weights))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -189,7 +151,7 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
         loss = self._resolve_loss()
         X, y = self._read(X, y, reset=self._is_new)
         y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
-        self._learn(X, self._method(loss, 0), [y], weights)
+        self._update(X, self._config(loss, 0), [y], weights)
         return self
 
     @lazy_on_dask

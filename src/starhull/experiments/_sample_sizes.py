@@ -1,4 +1,4 @@
-"""Each plan of `theory.plan`, carried out on a law of few enough rows that risks are exact."""
+"""Each plan of `theory.plan`, carried out on a distribution so small that risks are exact."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from starhull.estimators import LinearClassifier, OnlineClassifier
-from starhull.experiments._outcome import Check, Curve, Outcome, Panel
+from starhull.experiments._outcome import Outcome
 from starhull.experiments._sphere import unit_rows
 from starhull.losses import Hinge, Logistic, Loss
 from starhull.theory import Plan, plan
@@ -19,67 +19,50 @@ _PROBLEMS = {
 }
 
 
-class _Problem:
-    """Forty rows, each with both labels, whose chances follow a steep logistic model."""
+class _LinearTruth:
+    """Forty rows, each with both labels, whose probabilities follow a steep logistic model."""
 
     def __init__(self, loss: Loss, rng: np.random.Generator) -> None:
         points = unit_rows(40, 4, rng)
-        chances = expit(6 * points[:, 0])
+        probs = expit(6 * points[:, 0])
         self.X, self.y = np.vstack([points, points]), np.repeat([1, 0], len(points))
-        self.masses, self.loss = np.concatenate([chances, 1 - chances]) / len(points), loss
+        self.masses, self.loss = (np.concatenate([probs, 1 - probs]) / len(points), loss)
         best = LinearClassifier(loss, alpha=0, radius=_RADIUS, fit_intercept=False, tol=1e-6)
-        self.least = best.fit(self.X, self.y, self.masses).objective_
+        self.min_risk = best.fit(self.X, self.y, self.masses).objective_
 
     def excess(self, w: np.ndarray) -> float:
-        return float(self.masses @ self.loss.value(self.X @ w, self.y) - self.least)
+        return float(self.masses @ self.loss.value(self.X @ w, self.y) - self.min_risk)
 
-    def learn(self, recipe: Plan, rng: np.random.Generator) -> np.ndarray:
-        """The weights that `recipe` finds on a fresh sample."""
-        if recipe.alpha is not None:
-            batch = LinearClassifier(self.loss, alpha=recipe.alpha, fit_intercept=False, tol=1e-5)
-            return batch.fit(self.X, self.y, rng.multinomial(recipe.n_rows, self.masses)).coef_[0]
-        assert recipe.step is not None
-        rows = rng.choice(len(self.y), recipe.n_rows, p=self.masses)
+    def learn(self, planned: Plan, rng: np.random.Generator) -> np.ndarray:
+        """The weights that `planned` finds on a fresh sample."""
+        if planned.alpha is not None:
+            batch = LinearClassifier(self.loss, alpha=planned.alpha, fit_intercept=False, tol=1e-5)
+            return batch.fit(self.X, self.y, rng.multinomial(planned.n_rows, self.masses)).coef_[0]
+        assert planned.step is not None
+        rows = rng.choice(len(self.y), planned.n_rows, p=self.masses)
         online = OnlineClassifier(
-            self.loss, alpha=0, fit_intercept=False, step=recipe.step, average=True, shuffle=False
+            self.loss, alpha=0, fit_intercept=False, step=planned.step, average=True, shuffle=False
         )
         return online.partial_fit(self.X[rows], self.y[rows], classes=[0, 1]).coef_[0]
 
 
 def run(targets: Sequence[float] = (0.025, 0.05, 0.1, 0.2), runs: int = 20) -> Outcome:
-    rng, checks, panels = np.random.default_rng(0), [], []
+    rng, outcome = np.random.default_rng(0), Outcome()
     for title, (loss, constants) in _PROBLEMS.items():
-        problem = _Problem(loss, rng)
+        problem = _LinearTruth(loss, rng)
         excesses: dict[str, list[float]] = {"RLM": [], "SGD": []}
         for target in targets:
-            for recipe in plan(target, _RADIUS, **constants):
-                found = [problem.excess(problem.learn(recipe, rng)) for _ in range(runs)]
-                excesses[recipe.method.upper()].append(float(np.mean(found)))
+            for planned in plan(target, _RADIUS, **constants):
+                found = [problem.excess(problem.learn(planned, rng)) for _ in range(runs)]
+                excesses[planned.method.upper()].append(float(np.mean(found)))
         start = problem.excess(np.zeros(problem.X.shape[1]))
         claim = f"{title}: there is something to learn, as w = 0 misses every target"
-        checks.append(Check(claim, "its excess", start, low=max(targets)))
-        checks += [
-            Check(
-                f"{title}: {method} meets every target with the planned rows",
-                "largest mean excess / target",
-                np.divide(means, targets).max(),
-                high=1,
-            )
-            for method, means in excesses.items()
-        ]
-        panels.append(
-            Panel(
-                title=title,
-                x=targets,
-                curves=[
-                    *(Curve(method, means) for method, means in excesses.items()),
-                    Curve("target", targets, is_theory=True),
-                    Curve("w = 0", np.full(len(targets), start), is_theory=True),
-                ],
-                x_label="Target excess risk",
-                y_label="Mean excess risk at the planned rows",
-                x_scale="linear",
-                y_scale="linear",
-            )
-        )
-    return Outcome(checks, panels)
+        outcome.check(claim, "its excess", start, low=max(targets))
+        for method, means in excesses.items():
+            claim = f"{title}: {method} meets every target with the planned rows"
+            ratio = np.divide(means, targets).max()
+            outcome.check(claim, "largest mean excess / target", ratio, high=1)
+        axes = "Target excess risk", "Mean excess risk at the planned rows", targets
+        theory = {"target": targets, "w = 0": np.full(len(targets), start)}
+        outcome.plot(title, *axes, excesses, theory, x_scale="linear", y_scale="linear")
+    return outcome

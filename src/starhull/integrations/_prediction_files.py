@@ -1,4 +1,4 @@
-"""Predictions kept in files that are named by their content, so none can pass for another."""
+"""Predictions kept in files named by the hash of their content, so that they cannot be mixed up."""
 
 import hashlib
 import tempfile
@@ -11,7 +11,7 @@ import numpy as np
 
 from starhull._runtime import InputError, replacing
 
-_MOST_BYTES_IN_MEMORY = 1 << 28
+_MAX_BYTES_IN_MEMORY = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def digest(array: np.ndarray) -> str:
 
 
 def write(predictions: np.ndarray, folder: Path) -> PredictionFile:
-    """Save the predictions, whole or not at all."""
+    """Save the predictions atomically."""
     file = PredictionFile(
         str(folder.resolve()), digest(predictions), predictions.shape, predictions.dtype.name
     )
@@ -55,20 +55,20 @@ def read_all(files: Mapping[int, PredictionFile]) -> dict[int, np.ndarray]:
     """Each trial's predictions, which must share one shape."""
     shape = (len(files), *next(iter(files.values())).shape)
     dtype = np.result_type(*{file.dtype for file in files.values()})
-    if prod(shape) * dtype.itemsize <= _MOST_BYTES_IN_MEMORY:
+    if prod(shape) * dtype.itemsize <= _MAX_BYTES_IN_MEMORY:
         stacked = np.empty(shape, dtype)
     else:
         # One map for all: a map of each file would use up the process's file descriptors.
         with tempfile.TemporaryFile() as scratch:
             stacked = np.memmap(scratch, dtype, "w+", shape=shape)
-    for place, (trial, file) in zip(stacked, files.items(), strict=True):
-        place[...] = _read(trial, file)
+    for row, (trial, file) in zip(stacked, files.items(), strict=True):
+        row[...] = _read(trial, file)
     return dict(zip(files, stacked, strict=True))
 
 
 def _read(trial: int, file: PredictionFile) -> np.ndarray:
     try:
-        # A map, unlike a read, allocates nothing for a header that claims a vast shape.
+        # Unlike np.load, a memory map allocates nothing if a damaged header claims a huge shape.
         predictions = np.lib.format.open_memmap(file.path, "r")
     except OSError as error:
         raise InputError(

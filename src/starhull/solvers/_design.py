@@ -5,7 +5,9 @@ there is one. Shifting changes neither the weights nor the objective.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from math import prod
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -23,10 +25,11 @@ from starhull._runtime import (
 )
 from starhull.solvers import _matrix_kernels as kernels
 
+Visitor = Callable[[slice, np.ndarray], np.ndarray | None]
 _TASK_CELLS, _MAX_TASKS = 2**19, 16
 _BLOCK_CELLS = 2**16
 _SAMPLED_ROWS = 63
-_SPARSE_SHARE, _SPARSE_CELLS = 0.12, 10**6  # Dense input this empty and large is converted.
+_MAX_DENSITY, _MIN_SPARSE_CELLS = 0.12, 10**6  # Large, mostly zero arrays are converted to CSR.
 
 
 class NotFinite(InputError):
@@ -47,7 +50,7 @@ def make_design(X: Any, intercept: bool, pool: Pool) -> "Design":
         return PartitionedDesign(Deferred(_shifted, X, shift, intercept), shift, intercept, costs)
     if not sparse.issparse(X):
         X = X if X.flags.forc else np.ascontiguousarray(X)
-        if X.size < _SPARSE_CELLS or np.mean(_sample_rows(X) != 0) > _SPARSE_SHARE:
+        if X.size < _MIN_SPARSE_CELLS or np.mean(_sample_rows(X) != 0) > _MAX_DENSITY:
             # Unlike a mean, a median is exact for a constant column and is not moved by outliers.
             sample = np.sort(_sample_rows(X), axis=0) if intercept else np.zeros((1, X.shape[1]))
             return DenseDesign(X, sample[len(sample) // 2].astype(np.float64), intercept, pool)
@@ -72,7 +75,7 @@ def csr_views(X: Any) -> kernels.Csr:
 
 def _shift_and_costs(X: Any, intercept: bool) -> tuple[np.ndarray, np.ndarray]:
     design = make_design(X, intercept, Pool(1))
-    return design.shift, np.array([design.cells, design.gram_cells]) / design.n_rows
+    return design.shift, np.array([design.cost, design.gram_cost]) / design.n_rows
 
 
 def _shifted(X: Any, shift: np.ndarray, intercept: bool, pool: Pool | None = None) -> "Design":
@@ -91,7 +94,10 @@ def _sample_rows(X: Any) -> Any:
 
 
 def _large_offsets(X: Any) -> np.ndarray:
-    """The median of each column that is far from 0 for its spread, and so is not sparse at all."""
+    """The median of each column that is large next to its spread, and 0 for the others.
+
+    Such a column has almost no zeros, so shifting it costs no sparsity.
+    """
     sample, shift = _sample_rows(X), np.zeros(X.shape[1])
     full = np.flatnonzero(np.bincount(sample.indices, minlength=X.shape[1]) > _SAMPLED_ROWS * 0.9)
     low, middle, high = np.sort(sample[:, full].toarray(), axis=0)[[7, _SAMPLED_ROWS // 2, -8]]
@@ -112,34 +118,31 @@ def _compress(X: np.ndarray, pool: Pool) -> Any:
 
 
 def _read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
-    """Kernels compile once for each kind of array, so all are made alike."""
+    """numba compiles apart for writable and read-only arrays, so pass only read-only ones."""
     view = array.view(dtype or array.dtype)
     view.flags.writeable = False
     return view
 
 
 class Design:
-    """`width` counts the intercept's column. `cells` and `gram_cells` measure work."""
+    """`width` includes the intercept's column.
+
+    `cost` and `gram_cost` estimate the work of a matrix-vector product and of a Gram matrix, in
+    reads of one dense entry.
+    """
 
     data: Any  # For the kernels.
-    height: int  # Rows in a block that the fused kernel keeps in the cache.
-    cells: int
-    gram_cells: float
+    block_size: int  # Rows in a block that the fused kernel keeps in the cache.
+    cost: int
+    gram_cost: float
 
     def __init__(self, X: Any, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
         self.X, self.shift, self.intercept, self.pool = X, shift, intercept, pool
         self.n_rows, self.n_features = X.shape
         self.width = self.n_features + intercept
 
-    def cut_rows(self, work: float, result_size: int = 0) -> list[tuple[int, int]]:
-        """Tasks for the threads, few enough that their results take little memory."""
-        n_tasks = min(work / _TASK_CELLS, _MAX_TASKS, self.cells / (64 * result_size + 1))
-        return split_range(0, self.n_rows, 2 * int(max(1, n_tasks / 2)))
-
-    def add_up(
-        self, add: Callable[[int, int, np.ndarray], Any], shape: tuple[int, ...], work: float
-    ) -> Any:
-        """The sum over tasks of an array that `add(start, stop, array)` fills."""
+    def add_up(self, add: Callable[..., Any], shape: tuple[int, ...], work: float) -> Any:
+        """Split the rows among threads, and sum the arrays that `add(start, stop, out)` fills."""
 
         def run(task: tuple[int, int]) -> np.ndarray:
             total = np.zeros(shape)
@@ -148,38 +151,32 @@ class Design:
 
         if work < 2 * _TASK_CELLS:
             return run((0, self.n_rows))
-        total, *others = self.pool.map(run, self.cut_rows(work, prod(shape)))
-        for other in others:
-            total += other
-        return total
-
-    def blocks(self, start: int, stop: int, n_columns: int) -> list[slice]:
-        """These rows, cut so that a dense block and its products with n_columns stay small."""
-        height = max(64, _BLOCK_CELLS // max(n_columns, self.cells // self.n_rows, 1))
-        return [slice(top, min(top + height, stop)) for top in range(start, stop, height)]
+        # Each task returns an array of its own, so large results call for fewer tasks.
+        n_tasks = min(work / _TASK_CELLS, _MAX_TASKS, self.cost / (64 * prod(shape) + 1))
+        tasks = split_range(0, self.n_rows, 2 * int(max(1, n_tasks / 2)))
+        return reduce(iadd, self.pool.map(run, tasks))
 
     def moments(self, weights: np.ndarray) -> np.ndarray:
         """Each column's weighted sum, and weighted sum of squares: shape (2, width)."""
         sums = self.add_up(
             lambda a, b, out: kernels.add_moments(self.data, self.shift, weights[a:b], a, out),
             (2, self.width),
-            self.cells,
+            self.cost,
         )
         sums[:, self.n_features :] = weights.sum()
         return sums
 
-    def sweep(self, matrix: np.ndarray, visit: Callable[[slice, np.ndarray], Any]) -> np.ndarray:
+    def sweep(self, matrix: np.ndarray, visit: Visitor) -> np.ndarray:
         """Call `visit(rows, A[rows] @ matrix)` on blocks, and sum A[rows]' @ each result."""
+        matrix = np.ascontiguousarray(matrix)
+        # Few enough rows that a dense block and its product with the matrix stay in the cache.
+        block_size = max(64, _BLOCK_CELLS // max(matrix.shape[1], self.cost // self.n_rows, 1))
 
         def add(start: int, stop: int, total: np.ndarray) -> None:
-            for rows in self.blocks(start, stop, matrix.shape[1]):
-                block = self._block(rows)
-                answer = visit(rows, self._times(block, rows, matrix))
-                if answer is not None:
-                    self._add_transposed(block, rows, answer, total)
+            for first in range(start, stop, block_size):
+                self._sweep_block(slice(first, min(first + block_size, stop)), matrix, visit, total)
 
-        matrix = np.ascontiguousarray(matrix)
-        return self.add_up(add, matrix.shape, (self.cells + 8 * self.n_rows) * matrix.shape[1] / 4)
+        return self.add_up(add, matrix.shape, (self.cost + 8 * self.n_rows) * matrix.shape[1] / 4)
 
     def to_original(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weights and the intercept for the unshifted columns."""
@@ -197,13 +194,7 @@ class Design:
         """A' diag(weights) A."""
         raise NotImplementedError
 
-    def _block(self, rows: slice) -> Any:
-        raise NotImplementedError
-
-    def _times(self, block: Any, rows: slice, matrix: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def _add_transposed(self, block: Any, rows: slice, matrix: Any, out: np.ndarray) -> None:
+    def _sweep_block(self, rows: slice, matrix: np.ndarray, visit: Visitor, out: Any) -> None:
         raise NotImplementedError
 
 
@@ -211,26 +202,26 @@ class DenseDesign(Design):
     def __init__(self, X: np.ndarray, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
         super().__init__(X, shift, intercept, pool)
         self.data = _read_only(X if X.flags.forc else np.ascontiguousarray(X))
-        self.cells = self.n_rows * self.width
-        self.gram_cells = self.cells * (3 + self.width / 14)
-        by_rows = self.data.flags.c_contiguous
-        self.height = int(max(8, min(2**12 // (self.width + 1), 256))) // 8 * 8 if by_rows else 2048
+        self.cost = self.n_rows * self.width
+        self.gram_cost = self.cost * (3 + self.width / 14)
+        n_cached = int(max(8, min(2**12 // (self.width + 1), 256))) // 8 * 8
+        self.block_size = n_cached if self.data.flags.c_contiguous else 2048
         self._ones = np.ones(self.width)
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         """With `scales`, which must bring the columns near size 1, the products are in float32."""
         rows = np.flatnonzero(weights)
         factors, dtype = np.sqrt(weights[rows]), np.float64 if scales is None else np.float32
-        height = max(512, _BLOCK_CELLS // self.width)
+        block_size = max(512, _BLOCK_CELLS // self.width)
 
         def add(start: int, stop: int, total: np.ndarray) -> None:
             start, stop = (len(rows) * edge // self.n_rows for edge in (start, stop))
-            for top in range(start, stop, height):
-                some = slice(top, min(top + height, stop))
+            for first in range(start, stop, block_size):
+                some = slice(first, min(first + block_size, stop))
                 block = self.rows(rows[some], factors[some], scales, dtype)
                 total += block.T @ block
 
-        work = self.gram_cells * len(rows) / self.n_rows / 8
+        work = self.gram_cost * len(rows) / self.n_rows / 8
         gram = self.add_up(add, (self.width, self.width), work)
         return gram if scales is None else gram / scales / scales[:, None]
 
@@ -241,14 +232,10 @@ class DenseDesign(Design):
         kernels.copy_rows(self.data, self.shift, scales, rows, factors, out)
         return out
 
-    def _block(self, rows: slice) -> np.ndarray:
-        return self.rows(np.arange(rows.start, rows.stop), np.ones(rows.stop - rows.start))
-
-    def _times(self, block: np.ndarray, rows: slice, matrix: np.ndarray) -> np.ndarray:
-        return block @ matrix
-
-    def _add_transposed(self, block: Any, rows: slice, matrix: Any, out: np.ndarray) -> None:
-        out += block.T @ matrix
+    def _sweep_block(self, rows: slice, matrix: np.ndarray, visit: Visitor, out: Any) -> None:
+        block = self.rows(np.arange(rows.start, rows.stop), np.ones(rows.stop - rows.start))
+        if (result := visit(rows, block @ matrix)) is not None:
+            out += block.T @ result
 
 
 class SparseDesign(Design):
@@ -258,41 +245,36 @@ class SparseDesign(Design):
         super().__init__(X, shift, intercept, pool)
         X.sort_indices()
         self.data = csr_views(X)
-        self.cells, self.height = 3 * X.nnz + self.n_rows, 256
-        self.gram_cells = 2.5 * X.nnz * (3 + X.nnz / self.n_rows) + self.width**2
+        self.cost, self.block_size = 3 * X.nnz + self.n_rows, 256
+        self.gram_cost = 2.5 * X.nnz * (3 + X.nnz / self.n_rows) + self.width**2
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         lower = self.add_up(
             lambda a, b, out: kernels.csr_gram(self.data, weights[a:b], a, out),
             (self.n_features + 1, self.n_features + 1),
-            self.gram_cells,
+            self.gram_cost,
         )[: self.width, : self.width]
         return lower + np.tril(lower, -1).T
 
-    def _block(self, rows: slice) -> None:
-        return None
-
-    def _times(self, block: None, rows: slice, matrix: np.ndarray) -> np.ndarray:
-        out = np.tile(matrix[self.n_features :].sum(axis=0), (rows.stop - rows.start, 1))
-        kernels.csr_times(self.data, matrix, rows.start, out)
-        return out
-
-    def _add_transposed(self, block: None, rows: slice, matrix: Any, out: np.ndarray) -> None:
-        kernels.csr_transposed_times(self.data, np.ascontiguousarray(matrix), rows.start, out)
-        out[self.n_features :] += matrix.sum(axis=0)
+    def _sweep_block(self, rows: slice, matrix: np.ndarray, visit: Visitor, out: Any) -> None:
+        products = np.tile(matrix[self.n_features :].sum(axis=0), (rows.stop - rows.start, 1))
+        kernels.csr_times(self.data, matrix, rows.start, products)
+        if (result := visit(rows, products)) is not None:
+            kernels.csr_transposed_times(self.data, np.ascontiguousarray(result), rows.start, out)
+            out[self.n_features :] += result.sum(axis=0)
 
 
 class PartitionedDesign(Design, Partitioned):
-    """A design for each partition, all with one shift. It has their sums, but no rows to sweep.
+    """A design for each partition, all with one shift. It supports sums, but not `sweep`.
 
-    `costs` holds `cells` and `gram_cells` for one row.
+    `costs` holds `cost` and `gram_cost` for one row.
     """
 
     def __init__(self, parts: Deferred, shift: np.ndarray, intercept: bool, costs: Any) -> None:
         self.parts, self.shift, self.intercept, self.costs = parts, shift, intercept, costs
         self.n_rows, self.n_features = len(parts), len(shift)
         self.width = self.n_features + intercept
-        self.cells, self.gram_cells = costs * self.n_rows
+        self.cost, self.gram_cost = costs * self.n_rows
 
     def moments(self, weights: np.ndarray) -> np.ndarray:
         return over_parts(Design.moments, self, weights)

@@ -1,7 +1,7 @@
 """A whole linear fit, from arrays to weights and intercepts in the user's coordinates."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,16 +9,22 @@ from starhull._runtime import Partitioned, in_first_part, over_parts, per_part
 from starhull.losses import Loss, Softmax, Squared, is_compiled
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._design import Design, check_squares
-from starhull.solvers._held_out import Folds, LeaveOneOut, suits_leave_one_out
+from starhull.solvers._held_out import (
+    FoldPredictor,
+    HeldOutPredictor,
+    LeaveOneOutPredictor,
+    Splits,
+    suits_leave_one_out,
+)
 from starhull.solvers._kinks import is_kinked, refuse_kinks
-from starhull.solvers._path import first_guesses, walk_path
-from starhull.solvers._problem import NO_OFFSET, PartitionedProblem, Problem
-from starhull.solvers._solution import Status
+from starhull.solvers._path import initial_alphas, search_path
+from starhull.solvers._problem import NO_OFFSET, LinearProblem, PartitionedProblem
+from starhull.solvers._solution import SolverStatus
 from starhull.solvers._solve import null_model, solve
 
-Splits = Sequence[tuple[np.ndarray, np.ndarray]]
-# Fits along the path only have to rank alphas. These are shares of the null risk.
-_PATH_TOLERANCE, _KINK_PATH_TOLERANCE, _INDIFFERENCE = 1e-7, 1e-3, 1e-7
+# Tolerances, relative to the risk of the best constant. They are loose because fits along the path
+# only have to rank the alphas.
+_PATH_TOLERANCE, _KINK_PATH_TOLERANCE, _MIN_GAIN = 1e-7, 1e-3, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +35,8 @@ class LinearFit:
     intercepts: np.ndarray
     objective: float
     gap: float
-    target: float
-    status: Status
+    gap_tol: float
+    status: SolverStatus
     n_iter: int
 
 
@@ -77,7 +83,7 @@ class LinearTask:
             weights = sample_weight * scale
         self.sums, moments = design.moments(weights)
         check_squares(moments)
-        # A loss of the residual does not mind a shift, and without one a large mean costs digits.
+        # A loss of the residual is unchanged by centring y, and a large mean would cost precision.
         self.y_shift = 0.0
         if design.intercept and is_compiled(loss) and loss.takes == "means":
             self.y_shift = in_first_part(_rough_median, targets[0])
@@ -85,18 +91,10 @@ class LinearTask:
         # NumPy code may index by a class; the kernels for one score take floats.
         wants_indices = n_classes or (loss.task == "classification" and not is_compiled(loss))
         offset = NO_OFFSET if offset is None else offset
+        kind = PartitionedProblem if is_partitioned else LinearProblem
+        ys = (y * 1 if wants_indices else y - self.y_shift for y in targets)
         self.problems = [
-            (PartitionedProblem if is_partitioned else Problem)(
-                design,
-                loss,
-                y * 1 if wants_indices else y - self.y_shift,
-                weights,
-                moments,
-                0.0,
-                offset,
-                n_classes,
-            )
-            for y in targets
+            kind(design, loss, y, weights, moments, 0.0, offset, n_classes) for y in ys
         ]
         if is_partitioned:
             refuse_kinks(self.problems[0])
@@ -115,71 +113,66 @@ class LinearTask:
         """The alpha of least held-out loss. The next `fit` starts from its solution."""
         first = self.problems[0]
         tolerance = _KINK_PATH_TOLERANCE if is_kinked(first) else _PATH_TOLERANCE
-        each = list(
-            zip(self.problems, self.starts, tolerance * np.array(self.null_risks), strict=True)
-        )
-        guesses = self._guesses()
-        judges: list[Folds | LeaveOneOut]
+        gap_tols = tolerance * np.array(self.null_risks)
+        guesses = self._initial_alphas()
+        problems = [replace(problem, alpha=guesses[0]) for problem in self.problems]
+        each = zip(problems, self.starts, gap_tols, strict=True)
+        predictors: list[HeldOutPredictor]
         if splits is None and suits_leave_one_out(first):
-            judges = [LeaveOneOut(p.but(alpha=guesses[0]), s, t, max_iter) for p, s, t in each]
+            predictors = [LeaveOneOutPredictor(*arguments, max_iter) for arguments in each]
             method = "leave-one-out" if type(first.loss) is Squared else "approximate leave-one-out"
         else:
             splits = default_splits() if splits is None else splits
-            judges = [Folds(p.but(alpha=guesses[0]), s, t, max_iter, splits) for p, s, t in each]
+            predictors = [FoldPredictor(*arguments, max_iter, splits) for arguments in each]
             method = "folds"
-        best, trials = walk_path(
-            self.problems, judges, guesses, _INDIFFERENCE * sum(self.null_risks), keep
-        )
+        min_gain = _MIN_GAIN * sum(self.null_risks)
+        best, trials = search_path(self.problems, predictors, guesses, min_gain, keep)
         self.starts = best.coefficients
         alphas, losses = np.array([(trial.alpha, trial.risk) for trial in trials]).T
-        scores = {
-            trial.alpha: (trial.scores[0] if len(judges) == 1 else np.column_stack(trial.scores))
-            + self.y_shift
-            for trial in trials
-            if keep
-        }
-        rows = np.arange(0) if isinstance(first, Partitioned) else judges[0].rows
+        join = np.column_stack if len(predictors) > 1 else np.concatenate
+        scores = {trial.alpha: join(trial.scores) + self.y_shift for trial in trials if keep}
+        rows = np.arange(0) if isinstance(first, Partitioned) else predictors[0].rows
         return best.alpha, AlphaPath(alphas, losses, method, rows, scores)
 
     def fit(self, alpha: float, radius: float | None, tol: float, max_iter: int) -> LinearFit:
         """Solve until each gap is at most `tol` times the risk of the best constant."""
-        targets = [max(tol * risk, self._resolution()) for risk in self.null_risks]
+        gap_tols = [max(tol * risk, self._resolution()) for risk in self.null_risks]
         solutions = [
-            solve(problem.but(alpha=alpha), start, target, max_iter, radius, target * tol / 1000)
-            for problem, start, target in zip(self.problems, self.starts, targets, strict=True)
+            solve(replace(p, alpha=alpha), start, gap_tol, max_iter, radius, gap_tol * tol / 1000)
+            for p, start, gap_tol in zip(self.problems, self.starts, gap_tols, strict=True)
         ]
         contrasts = self.problems[0].contrasts
         stacked = np.hstack([solution.coefficients @ contrasts for solution in solutions])
         weights, intercepts = self.design.to_original(stacked)
-        failures = [s.status for s in solutions if s.status is not Status.CONVERGED]
+        failures = [s.status for s in solutions if s.status is not SolverStatus.CONVERGED]
         return LinearFit(
             weights=np.ascontiguousarray(weights.T),
             intercepts=intercepts + self.y_shift,
             objective=float(sum(solution.objective for solution in solutions)),
             gap=float(sum(solution.gap for solution in solutions)),
-            target=sum(targets),
-            status=failures[0] if failures else Status.CONVERGED,
+            gap_tol=sum(gap_tols),
+            status=failures[0] if failures else SolverStatus.CONVERGED,
             n_iter=max(1, *(solution.n_iter for solution in solutions)),
         )
 
     def _resolution(self) -> float:
-        """A count's loss is a difference of terms of its own size, and no finer than they are."""
+        """The smallest gap that rounding allows: a count's loss subtracts terms as large as y."""
         problem = self.problems[0]
         is_count = problem.loss.task == "regression" and problem.loss.takes == "scores"
         return 1e-14 * float(over_parts(np.dot, problem.weights, problem.y)) if is_count else 0.0
 
-    def _guesses(self) -> np.ndarray:
+    def _initial_alphas(self) -> np.ndarray:
         problem, n_features = self.problems[0], self.design.n_features
         total = problem.weights.sum()
         variances = problem.moments - self.design.intercept * self.sums**2 / total
         variances[variances < 1e-12 * problem.moments] = 0.0
         scores = problem.evaluate(null_model(problem)[0]).scores
-        if is_kinked(problem):  # The curvature of a parabola with the same slopes and risk.
-            slopes = problem.loss.gradient(scores, problem.y)
-            bend = problem.weights @ slopes**2 / (2 * self.null_risks[0] or 1.0)
+        if is_kinked(problem):  # Use the Hessian of a parabola with the same gradients and risk.
+            gradients = problem.loss.gradient(scores, problem.y)
+            mean_hessian = problem.weights @ gradients**2 / (2 * self.null_risks[0] or 1.0)
         else:
-            bend = curvature_at(problem, scores).sizes.sum() / total / problem.rank
-        return first_guesses(variances[:n_features], bend or 1.0, self.count)
+            mean_hessian = curvature_at(problem, scores).traces.sum() / total / problem.rank
+        return initial_alphas(variances[:n_features], mean_hessian or 1.0, self.count)
 
 
 def _rough_median(y: np.ndarray) -> float:
