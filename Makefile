@@ -14,6 +14,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tools/check_exports.py
 
 docs: .venv/.installed-dev
 	$(BIN)/mkdocs build --strict

@@ -78,17 +78,15 @@ def fit_autogluon(task, place):
 
 def fit_starhull(task, place):
     """Afterwards, outside the limit, the whole pool is refitted for `members`."""
-    from sklearn.base import clone
-
+    from starhull._runtime._clock import Deadline
     from starhull.automl import _fit
-    from starhull.convert._responses import respond
     from starhull.tables._table import open_table
 
     table, X_test, _, classes = split(task)
     if classes:
         table[task.target] = np.searchsorted(classes, table[task.target])
     options = {"task": "classification" if classes else "regression", "n_jobs": 1}
-    with patch.object(_fit, "fit_star", wraps=_fit.fit_star) as spy:
+    with patch.object(_fit, "select", wraps=_fit.select) as spy:
         model, times = timed(
             lambda: starhull.fit_table(table, task.target, time_limit=SECONDS, **options)
         )
@@ -96,21 +94,19 @@ def fit_starhull(task, place):
     found = model.predict(X_test)
     np.save(place / "test.npy", found.iloc[:, 1:] if classes else found["prediction"])
 
-    star, X, y = spy.call_args.args
+    runner, results = spy.call_args.args[:2]
     rows = np.concatenate([rows for rows, _ in model.schema.encode(open_table(X_test))])
-    pool, held_out, mixture = dict(star.estimators), star.held_out_, star.mixture_
-    fitted = {
-        name: star.named_estimators_.get(name) or clone(pool[name]).fit(X, y)
-        for name in held_out.predictions
-    }
+    names = list(results.risks)
+    refits = runner.run([results.refit_job(name, Deadline()) for name in names])
+    test = {fit.name: fit.model.predict(rows) for fit in refits}
     np.savez(
         place / "pool.npz",
-        names=list(fitted),
-        y=y[held_out.rows],
-        held_out=list(held_out.predictions.values()),
-        test=[respond(m, rows, mixture.loss.takes, mixture.classes) for m in fitted.values()],
+        names=names,
+        y=results.validation_target().y,
+        held_out=[results.predictions(name) for name in names],
+        test=[test[name] for name in names],
     )
-    return times | {"members": mixture.members, "pool": len(fitted)}
+    return times | {"members": list(model.summary.members), "pool": len(names)}
 
 
 def interval(statistic, *columns):

@@ -15,7 +15,7 @@ from mkdocs.structure.files import File, Files
 from pygments.formatters import HtmlFormatter
 from rich.console import Console
 
-from starhull.cli._commands import app
+from starhull.cli._main import app
 
 _LISTS = ("Parameters", "Attributes", "Returns", "Yields", "Raises", "Warns")
 _ROOT = Path(__file__).parents[1]

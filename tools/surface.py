@@ -13,7 +13,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import starhull
-from starhull.cli._commands import app
+from starhull.cli._main import app
 
 MODULES = (
     "starhull",
@@ -32,10 +32,10 @@ RESULTS = (
     "starhull.tables._features:Feature",
     "starhull.tables._schema:Column",
     "starhull.estimators._leaderboard:Leaderboard",
-    "starhull.estimators._leaderboard:Entry",
+    "starhull.selection._selection:Entry",
     "starhull.estimators._leaderboard:SearchEntry",
     "starhull.selection._honest:HonestEstimate",
-    "starhull.selection._cross_validation:HeldOut",
+    "starhull.selection._results:HeldOut",
     "starhull.selection._runner:Progress",
     "starhull.solvers._fit:AlphaPath",
     "starhull.aggregation._frontier:Frontier",

@@ -30,3 +30,4 @@ from .model import load as load
 from .report import write_report as write_report
 
 __version__: str
+from .automl import TableClassifier as TableClassifier, TableRegressor as TableRegressor

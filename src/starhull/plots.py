@@ -21,7 +21,7 @@ from starhull.report import (
     draw_residuals,
     draw_segment,
     find_fonts,
-    read_subject,
+    read_report_data,
     trace_segment,
     weigh_costs,
 )
@@ -53,8 +53,8 @@ def segment(
     >>> segment(mix, held_out, y, ax=Figure().add_subplot()).get_xlabel()
     'Weight on high'
     """
-    subject = read_subject(source, X, y, sample_weight)
-    return _draw(ax, draw_segment, trace_segment(subject), subject.loss)
+    data = read_report_data(source, X, y, sample_weight)
+    return _draw(ax, draw_segment, trace_segment(data), data.loss)
 
 
 def costs(source: Any, *, ax: Axes | None = None) -> Axes:
@@ -78,8 +78,8 @@ def costs(source: Any, *, ax: Axes | None = None) -> Axes:
     >>> costs(model, ax=Figure().add_subplot()).get_xlabel()
     'Microseconds to predict a row'
     """
-    subject = read_subject(source)
-    return _draw(ax, draw_costs, weigh_costs(subject), subject.loss)
+    data = read_report_data(source)
+    return _draw(ax, draw_costs, weigh_costs(data), data.loss)
 
 
 def calibration(
@@ -98,7 +98,7 @@ def calibration(
     >>> calibration(star(held_out, y), held_out, y, ax=Figure().add_subplot()).get_xlabel()
     'Predicted chance of target = yes'
     """
-    return _draw(ax, draw_calibration, read_subject(source, X, y, sample_weight))
+    return _draw(ax, draw_calibration, read_report_data(source, X, y, sample_weight))
 
 
 def residuals(
@@ -117,7 +117,7 @@ def residuals(
     >>> residuals(mix, held_out, y, ax=Figure().add_subplot()).get_ylabel()
     'Actual minus predicted'
     """
-    return _draw(ax, draw_residuals, read_subject(source, X, y, sample_weight))
+    return _draw(ax, draw_residuals, read_report_data(source, X, y, sample_weight))
 
 
 def importance(source: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -143,10 +143,10 @@ def importance(source: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     >>> importance(model, table[40:], ax=Figure().add_subplot()).get_xlabel()
     'Rise in squared error when shuffled'
     """
-    subject = read_subject(source, X)
-    found = subject.importance()
-    ax = _draw(ax, draw_importance, found, subject.loss)
-    if subject.findings.fresh is None:
+    data = read_report_data(source, X)
+    found = data.importance()
+    ax = _draw(ax, draw_importance, found, data.loss)
+    if data.diagnostics.test is None:
         ax.xaxis.label.set_text(f"{ax.get_xlabel()}, on fitted rows")
     if found.ran_out:
         ax.set_title("Time ran out, so columns may be missing", size="small")

@@ -11,7 +11,7 @@ from starhull._runtime._threads import Pool
 from starhull.aggregation._candidates import PartitionedCandidates, read_candidates
 from starhull.aggregation._pruning import choose_pruner
 from starhull.aggregation._sample import Blend, PartitionedSample, Sample
-from starhull.aggregation._targets import read_targets
+from starhull.aggregation._targets import match_target
 from starhull.losses import Log
 
 pytestmark = pytest.mark.usefixtures("synchronous_dask")
@@ -86,7 +86,7 @@ def test_a_closer_look_uses_its_own_step_in_every_partition():
         (Sample, read_candidates(predictions)),
         (PartitionedSample, PartitionedCandidates(cut(predictions))),
     ]:
-        sample = kind(candidates, read_targets(y, candidates, Log(), *[None] * 3), Log(), Pool(1))
+        sample = kind(candidates, *match_target(y, candidates, Log(), *[None] * 3), Log(), Pool(1))
         anchor = sample.predict(Blend.single(0))
         looks.append(
             np.array(choose_pruner(sample).tighter_bounds(anchor, 0.1, np.zeros(9)))[:, 1:]

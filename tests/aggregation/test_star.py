@@ -7,7 +7,7 @@ from starhull._runtime._threads import Pool
 from starhull.aggregation._candidates import read_candidates
 from starhull.aggregation._pruning import choose_pruner
 from starhull.aggregation._sample import Sample
-from starhull.aggregation._targets import read_targets
+from starhull.aggregation._targets import match_target
 from tests.aggregation.twins import (
     CASES,
     brute_force_star,
@@ -69,8 +69,8 @@ def test_log_pruner_never_understates_a_gain(step, weighted):
     predictions = np.where(hardened, predictions.round(), predictions)
     weights, penalties = rng.random(70) if weighted else None, rng.random(30) / 50
     candidates = read_candidates(predictions)
-    targets = read_targets(y, candidates, loss, weights, None, None)
-    pruner = choose_pruner(Sample(candidates, targets, loss, Pool(1)))
+    targets = match_target(y, candidates, loss, weights, None, None)
+    pruner = choose_pruner(Sample(candidates, *targets, loss, Pool(1)))
     pruner.compute_risks()
     pruner.step = step
     with np.errstate(all="ignore"):

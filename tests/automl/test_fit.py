@@ -7,7 +7,8 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table
-from starhull.automl._workers import count_workers
+from starhull._runtime._clock import Deadline
+from starhull.automl._parallelism import count_workers
 from tests.automl.test_splits import shuffled
 
 RIDGE = [("ridge", Ridge())]
@@ -29,9 +30,10 @@ def test_the_jobs_do_not_change_the_model():
 def test_a_few_hundred_rows_get_every_core(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert [count_workers(None, 300 * 7, None), count_workers(None, 40 * 3, None)] == [8, 1]
-    assert count_workers(3, 40 * 3, None) == 3
-    assert count_workers(None, 10**6 * 50, None) == 1  # Two would take about 4 GB.
+    assert count_workers(None, 300 * 7, Deadline()) == (8, 8)
+    assert count_workers(None, 40 * 3, Deadline()) == (1, 8)
+    assert count_workers(3, 40 * 3, Deadline()) == (3, 3)
+    assert count_workers(None, 10**6 * 50, Deadline()) == (1, 8)  # Two would take about 4 GB.
 
 
 def test_the_seed_changes_the_folds():
@@ -62,7 +64,8 @@ def test_noise_does_not_beat_the_constant():
 
 def test_a_member_that_cannot_be_saved_still_predicts(tmp_path):
     table = numbers()
-    model = fit_table(table, "y", estimators=[("near", KNeighborsRegressor(1))])
+    with pytest.warns(StarhullWarning, match="'near' is chosen.*cannot be saved"):
+        model = fit_table(table, "y", estimators=[("near", KNeighborsRegressor(1))])
     np.testing.assert_allclose(model.predict(table)["prediction"], table.y)
     with pytest.raises(ModelFileError, match="KNeighborsRegressor"):
         model.save(tmp_path / "model.starhull")

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn import metrics
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.impute import SimpleImputer
@@ -18,10 +17,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table, losses
-from starhull.learners._staged import _Staged
-from starhull.model._metrics import usual_metrics
-from starhull.tables._split import draw_rows
+from starhull.automl._holdout import draw_rows
+from starhull.learners._base import GraphLearner
 from tests.automl.test_splits import shuffled
+from tests.tabular import ALLOW_UNSAVABLE
 
 REGRESSORS = [
     ("mean", DummyRegressor()),
@@ -66,7 +65,7 @@ def bounded():
 
 
 def test_the_held_out_certificate_is_that_of_the_saved_model(bounded, tmp_path):
-    held = draw_rows(np.ones(150, dtype=bool), 0.4, 0)
+    held = draw_rows(150, 0.4, 0)
     (X, y), (X_held, y_held) = arrays(numbers()[~held]), arrays(numbers()[held])
     twin = starhull.StarRegressor(REGRESSORS, cv=shuffled(y, False), target_range=(-1, 3))
     every = {name: clone(one).fit(X, y).predict(X_held) for name, one in REGRESSORS}
@@ -87,7 +86,7 @@ def test_the_held_out_certificate_is_that_of_the_saved_model(bounded, tmp_path):
 
 def test_nothing_is_learned_from_held_out_rows(tmp_path):
     table = numbers(60).assign(town=["Ely", "Rye"] * 30, code=["1", "2", "3"] * 20)
-    held = draw_rows(np.ones(60, dtype=bool), 0.25, 3)
+    held = draw_rows(60, 0.25, 3)
     changed = table.copy()
     changed.loc[held, ["a", "town", "code", "y"]] = [50.0, "Ayr", "007", -7.0]
     changed.to_csv(tmp_path / "changed.csv", index=False)
@@ -102,7 +101,7 @@ def test_nothing_is_learned_from_held_out_rows(tmp_path):
 
 def test_a_label_that_only_held_out_rows_have_is_left_out_of_the_certificate():
     table = labels(["no", "yes"], 60)
-    row = draw_rows(np.ones(60, dtype=bool), 0.25, 0).argmax()
+    row = draw_rows(60, 0.25, 0).argmax()
     table.loc[row, "y"] = "maybe"
     found = fit_table(table, "y", estimators=CLASSIFIERS, holdout=0.25).held_out
     assert (found.certificate.n, found.n_missing) == (14, 0)
@@ -111,7 +110,7 @@ def test_a_label_that_only_held_out_rows_have_is_left_out_of_the_certificate():
 
 def test_missing_targets_are_counted_on_both_sides():
     table = numbers(60)
-    held = draw_rows(np.ones(60, dtype=bool), 0.5, 0)
+    held = draw_rows(60, 0.5, 0)
     table.loc[[*np.flatnonzero(held)[:3], *np.flatnonzero(~held)[:2]], "y"] = np.nan
     model = fit_table(pl.DataFrame(table.to_dict("list")), "y", estimators=REGRESSORS, holdout=0.5)
     assert (model.held_out.certificate.n, model.held_out.n_missing) == (27, 3)
@@ -144,44 +143,8 @@ def test_evaluate_agrees_with_the_estimators(names, loss, tmp_path):
     assert found.metrics == pytest.approx(model.held_out.metrics)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-def test_metrics_are_those_of_scikit_learn(n_classes):
-    rng = np.random.default_rng(0)
-    y, p = rng.integers(n_classes, size=80), rng.integers(1, 4, (80, n_classes))
-    p = p / p.sum(axis=1, keepdims=True)
-    given = p[:, 1] if n_classes == 2 else p
-    assert usual_metrics(given, y, True) == pytest.approx(
-        {
-            "accuracy": metrics.accuracy_score(y, p.argmax(axis=1)),
-            "balanced_accuracy": metrics.balanced_accuracy_score(y, p.argmax(axis=1)),
-            "roc_auc": metrics.roc_auc_score(y, given, multi_class="ovr"),
-            "log_loss": metrics.log_loss(y, p),
-            "brier": metrics.brier_score_loss(y, given),
-        },
-        rel=1e-5,
-    )
-    assert usual_metrics(p[:, 0], y, False) == pytest.approx(
-        {
-            "rmse": metrics.root_mean_squared_error(y, p[:, 0]),
-            "mae": metrics.mean_absolute_error(y, p[:, 0]),
-            "r2": metrics.r2_score(y, p[:, 0]),
-        }
-    )
-    assert usual_metrics(given, 0 * y, True)["roc_auc"] is None
-    assert usual_metrics(p[:, 0], 0 * y, False)["r2"] is None
-
-
-@pytest.mark.parametrize("n_classes", [0, 2, 3])
-def test_weighted_metrics_are_those_of_repeated_rows(n_classes):
-    rng = np.random.default_rng(0)
-    y, weights = rng.integers(n_classes or 9, size=50), rng.integers(1, 5, 50)
-    p = rng.integers(1, 4, (50, max(n_classes, 2)))
-    p = (p / p.sum(axis=1, keepdims=True))[:, slice(None) if n_classes == 3 else 1]
-    repeated = usual_metrics(p.repeat(weights, axis=0), y.repeat(weights), n_classes > 0)
-    assert usual_metrics(p, y, n_classes > 0, weights) == pytest.approx(repeated)
-
-
 @pytest.mark.filterwarnings("ignore:'a' alone predicts")
+@ALLOW_UNSAVABLE
 def test_a_winner_that_is_not_a_member_gives_way_to_the_best_member():
     tilts = [("near", Tilted(0, 0.5)), ("one", Tilted(-3, 0.1)), ("other", Tilted(2, 0.1))]
     train, fresh = (numbers(seed=seed).assign(y=lambda t: t.a) for seed in (0, 1))
@@ -234,13 +197,13 @@ def test_an_infinite_bound_survives_the_file(tmp_path):
 
 
 def test_candidates_are_not_shown_the_rows_that_certify(monkeypatch):
-    watched, fit_in_stages = [], _Staged.fit_in_stages
+    watched, stages = [], GraphLearner.stages
 
-    def spy(self, X, y, watch, *others):
-        watched.append((len(y), watch is not None))
-        return fit_in_stages(self, X, y, watch, *others)
+    def spy(self, train, validation, *others):
+        watched.append((len(train), len(validation) > 0))
+        return stages(self, train, validation, *others)
 
-    monkeypatch.setattr(_Staged, "fit_in_stages", spy)
+    monkeypatch.setattr(GraphLearner, "stages", spy)
     fit_table(numbers(40), "y", max_models=1, test=numbers(30, seed=1))
     assert watched.count((40, False)) > 1
     assert (40, True) not in watched
@@ -269,6 +232,7 @@ def test_a_users_own_loss_is_not_stored(tmp_path):
         reloaded(model, tmp_path).evaluate(fresh)
 
 
+@ALLOW_UNSAVABLE
 def test_a_candidate_that_fails_on_the_held_out_rows_is_left_out():
     fresh = numbers(seed=1)
     fresh.loc[0, "a"] = np.nan

@@ -7,7 +7,7 @@ from starhull import StarhullWarning, fit_table
 from starhull.automl._leaks import find_leaks
 from starhull.tables._features import Feature
 from starhull.tables._schema import Schema
-from starhull.tables._training import TrainingData
+from tests.tabular import dataset
 
 
 def leaks(y, numbers=(), categories=(), groups=None):
@@ -16,7 +16,7 @@ def leaks(y, numbers=(), categories=(), groups=None):
     features = [Feature(name, ["any"] if name in categories else None) for name in columns]
     X = np.column_stack([*columns.values()]).astype(float)
     schema = Schema("y", "multiclass" if classes else "regression", classes, features, [])
-    return find_leaks(TrainingData(schema, X, y, []), groups)
+    return find_leaks(schema, dataset(X, y, groups=groups))
 
 
 @pytest.mark.parametrize("n", [100, 50_000])
@@ -65,7 +65,7 @@ def test_what_is_constant_in_a_group_is_no_leak():
 
 def test_the_fit_warns_and_the_model_remembers():
     table = pd.DataFrame(np.random.default_rng(0).random((60, 2)), columns=["size", "price"])
-    with pytest.warns(StarhullWarning, match="^'tax' alone predicts 'price' .* --drop") as caught:
+    with pytest.warns(StarhullWarning, match="^'tax' alone predicts 'price' .* `drop`") as caught:
         model = fit_table(table.assign(tax=table.price / 5), "price", estimators=[("r", Ridge())])
     assert str(caught[0].message) in model.summary.notes
     assert caught[0].filename == __file__

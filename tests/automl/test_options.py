@@ -19,6 +19,7 @@ from tests.automl.test_holdout import (
     numbers,
     reloaded,
 )
+from tests.tabular import ALLOW_UNSAVABLE
 
 RIDGE = [("ridge", Ridge())]
 
@@ -64,6 +65,7 @@ def test_weights_reach_the_fit_and_every_score(tmp_path):
         model.evaluate(numbers())
 
 
+@ALLOW_UNSAVABLE
 def test_no_group_is_on_both_sides(sides):
     table = numbers().assign(code=np.arange(150) % 25, shop=lambda t: "s" + t.code.astype(str))
     model = fit_table(table, "y", group="shop", holdout=0.2, estimators=[("spy", Spy())])
@@ -91,6 +93,7 @@ def test_a_test_table_with_the_same_groups_is_doubted():
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", None])
+@ALLOW_UNSAVABLE
 def test_only_the_past_trains(sides, form, tmp_path):
     days = np.random.default_rng(0).permutation(150) // 3
     dates = (pd.Timestamp("2023-12-10") + pd.to_timedelta(days, "D")).strftime(form or "%Y%m%d")
@@ -110,6 +113,7 @@ def test_only_the_past_trains(sides, form, tmp_path):
         assert "not independent" in str(certificate)
 
 
+@ALLOW_UNSAVABLE
 def test_time_and_groups_hold_out_new_groups_only(sides):
     table = numbers().assign(day=range(150), code=np.arange(150) // 7, shop=lambda t: t.code)
     model = fit_table(table, "y", time="day", group="shop", holdout=0.2, estimators=[("s", Spy())])
@@ -161,6 +165,7 @@ class Shifted(LinearRegression):
         return X[:, 0] + self.shift
 
 
+@ALLOW_UNSAVABLE
 def test_the_metric_can_keep_the_winner_alone():
     # The errors have mean 1 and median 0.
     table = numbers().assign(y=lambda t: t.a + 5 * (t.index % 5 == 0))
@@ -173,7 +178,7 @@ def test_the_metric_can_keep_the_winner_alone():
 
 def test_the_budget_binds_the_members(monkeypatch):
     costs = {"mean": 1e-6, "tree": 3e-6, "ridge": 2e-6}
-    monkeypatch.setattr("starhull.selection._cross_validation.HeldOut.costs", lambda _: costs)
+    monkeypatch.setattr("starhull.selection._results.HeldOut.costs", lambda _: costs)
     free, bound = (
         fit_table(numbers(), "y", estimators=REGRESSORS, latency_budget=budget).summary
         for budget in (None, 2.5e-6)
@@ -210,10 +215,10 @@ def test_a_threshold_among_several_classes():
 @pytest.mark.parametrize(
     ("column", "options", "message"),
     [
-        ([1, -1], {"weight": "c"}, "row 2 .* is not a weight"),
-        ([1, None], {"weight": "c"}, "Row 2 has no 'c', which --weight"),
-        ([0, 0], {"weight": "c"}, "No row has a 'c' above 0"),
-        (["x", ""], {"group": "c"}, "Row 2 has no 'c', which --group"),
+        ([1, -1], {"weight": "c"}, "-1 in row 2, but a weight must not"),
+        ([1, None], {"weight": "c"}, "Row 2 has no 'c', which `weight`"),
+        ([0, 0], {"weight": "c"}, "'c' is zero in every row"),
+        (["x", ""], {"group": "c"}, "Row 2 has no 'c', which `group`"),
         (["x", "y"], {"group": "c", "holdout": 0.1}, "0 of 2 groups"),
         (["x", "y"], {"group": "c", "time": "a", "holdout": 0.1}, "No 'c' first appears"),
         (["2024-01-31", "soon"], {"time": "c"}, "'soon' in row 2 .* cannot be put in order"),

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import starhull
-from starhull.blend import _shelf
+from starhull.blend import _store
 from starhull.blend._blend import blend_files
 from starhull.blend._names import name_files
-from starhull.blend._truth import Roles
+from starhull.blend._truth import TruthColumns
 
 N, M = 240, 14
 CASES = {
@@ -43,14 +43,14 @@ def contest(tmp_path_factory):
 def run(contest, roles, **options):
     folder, _, predictions = contest
     files = [folder / f"{name}.npy" for name in predictions]
-    return blend_files(files, folder / "truth.csv", Roles(target="y", **roles), **options)
+    return blend_files(files, folder / "truth.csv", TruthColumns(target="y", **roles), **options)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_batches_change_nothing(case, contest, monkeypatch):
     (options, roles), (_, truth, predictions) = CASES[case], contest
     whole = run(contest, roles, **options)
-    monkeypatch.setattr(_shelf, "BATCH_BYTES", 4 * 8 * N)
+    monkeypatch.setattr(_store, "BATCH_BYTES", 4 * 8 * N)
     monkeypatch.setattr("gc.collect", lambda *_: 0)  # Slow beside batches this small.
     batched = run(contest, roles, **options)
 
@@ -64,7 +64,7 @@ def test_batches_change_nothing(case, contest, monkeypatch):
     )
     weights = dict(zip(expected.members, expected.weights, strict=True))
     assert batched.summary.members == pytest.approx(weights, abs=1e-4)
-    assert batched.mixture.risks == pytest.approx(expected.risks)
+    assert batched.scored.mixture.risks == pytest.approx(expected.risks)
     assert batched.summary.honest_loss == pytest.approx(whole.summary.honest_loss, rel=1e-5)
     assert batched.summary.honest_single_loss == whole.summary.honest_single_loss
     if len(weights) > 2:

@@ -1,10 +1,9 @@
 """The command has no option for candidates of one's own."""
 
-from starhull.automl._options import FitOptions
+from functools import partial
+
+from starhull.automl._fit_table import fit_table
 
 
 def fit_with(estimators, monkeypatch):
-    pick = FitOptions.pick
-    monkeypatch.setattr(
-        FitOptions, "pick", lambda given, **more: pick(given, **more | {"estimators": estimators})
-    )
+    monkeypatch.setattr("starhull.automl.fit_table", partial(fit_table, estimators=estimators))

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import starhull
 from starhull.blend._blend import blend_files
-from starhull.blend._truth import Roles
+from starhull.blend._truth import TruthColumns
 from starhull.cli import main
 
 N = 120
@@ -151,13 +151,13 @@ def test_the_other_class_is_noticed_and_can_be_named(blend):
 
 
 def result_of(files):
-    return blend_files(list(map(Path, files)), Path("truth.csv"), Roles(target="y"))
+    return blend_files(list(map(Path, files)), Path("truth.csv"), TruthColumns(target="y"))
 
 
 def test_the_result_holds_what_a_report_needs():
     result = result_of(["a.npy", array("b.npy", B)])
-    assert result.y.tolist() == Y.tolist()
-    assert result.predictions["b"].tolist() == B.tolist()
+    assert result.scored.target.y.tolist() == Y.tolist()
+    assert result.scored.predictions["b"].tolist() == B.tolist()
     assert "a.npy and 1 more: took them as the probability of 'yes'." in result.summary.notes
 
 

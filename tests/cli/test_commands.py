@@ -126,7 +126,7 @@ def test_a_warning_is_one_plain_line(tmp_path, capsys):
         ("fit loans.csv --target none -o .", 1, "a folder"),
         ("predict loans.starhull loans.csv -o loans.starhull", 1, "an input"),
         ("predict loans.starhull loans.csv --keep none", 1, "none"),
-        ("predict loans.starhull loans.csv -o out.parquet", 1, "writes CSV"),
+        ("predict loans.starhull loans.csv -o out.json", 1, "Use .csv, .parquet or .xlsx"),
         ("predict loans.csv loans.starhull", 1, "loans.csv"),
         ("show absent", 1, "absent"),
     ],
@@ -151,7 +151,7 @@ def test_an_interrupt_is_quiet_and_keeps_the_old_model(monkeypatch, capsys):
         raise KeyboardInterrupt
 
     before = Path("loans.starhull").read_bytes()
-    monkeypatch.setattr("starhull.learners._staged.make_lesson", interrupt)
+    monkeypatch.setattr("starhull.learners._training_set.TrainingSet.prepare", interrupt)
     assert main(["fit", "loans.csv", "--target", "Status"]) == 130
     assert capsys.readouterr().err == ""
     assert Path("loans.starhull").read_bytes() == before

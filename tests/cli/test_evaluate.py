@@ -43,7 +43,7 @@ def test_evaluate_repeats_the_gain_that_a_test_table_gave(capsys):
     assert found["certificate"]["excess"] is None is not stored["certificate"]["excess"]
     printed = run("evaluate old.starhull new.csv --confidence 0.8", capsys)
     assert printed.startswith("With approximately 80% confidence, the mixture beats")
-    for words in ("298 rows", "R squared", "2 rows with no target", "took part in the fit"):
+    for words in ("298 rows", "R²", "2 rows with no target", "took part in the fit"):
         assert words in printed
 
 

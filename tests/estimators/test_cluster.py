@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import starhull
 from starhull import InputError, StarClassifier, StarRegressor
-from starhull.selection._dispatch import Call, dispatch
+from starhull.selection._workers import Workers
 from tests.estimators.cluster_doubles import Fatal, Traced, Witness
 from tests.estimators.doubles import Column, columns, noisy_copies
 
@@ -43,7 +43,7 @@ def parcels_on(client):
 
 
 def send(function, calls, n_jobs=None):
-    return dispatch(function, calls, [], n_jobs=n_jobs, pre_dispatch=1, one_at_a_time=False)
+    return Workers(n_jobs, 1).map(function, calls, [], one_at_a_time=False)
 
 
 def assert_same(remote, local, X=X):
@@ -119,7 +119,7 @@ def test_changed_data_is_sent_anew(on_cluster):
 
 def test_calls_are_drawn_only_as_threads_come_free(on_cluster):
     drawn = []
-    calls = (drawn.append(number) or Call((-number,), {}) for number in range(9))
+    calls = (drawn.append(number) or (-number,) for number in range(9))
     with on_cluster():
         seen = [(result, len(drawn)) for result in send(abs, calls)]
     assert sorted(result for result, _ in seen) == list(range(9))
@@ -160,13 +160,13 @@ def test_a_fit_inside_a_worker_does_not_wait_for_its_own_thread(on_cluster):
 
 def test_one_job_stays_on_this_machine(on_cluster):
     with on_cluster():
-        assert list(send(os.getpid, iter([Call((), {})]), n_jobs=1)) == [os.getpid()]
+        assert list(send(os.getpid, iter([()]), n_jobs=1)) == [os.getpid()]
 
 
 def test_errors_reach_the_caller(on_cluster):
     with on_cluster():
         with pytest.raises(ZeroDivisionError):
-            list(send(divmod, iter([Call((1, 0), {})])))
+            list(send(divmod, iter([(1, 0)])))
         with pytest.warns(starhull.StarhullWarning, match="MemoryError: too many rows"):
             StarRegressor([("a", Column()), ("b", Column(most_rows=1))], cv=2).fit(X, Y)
 

@@ -10,8 +10,9 @@ from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedKFol
 from starhull import StarClassifier, StarRegressor, star
 from starhull.data._target import Target
 from starhull.losses import Quantile, Softmax, Squared
-from starhull.selection._honest import estimate_honestly
-from starhull.selection._selection import Chooser
+from starhull.losses._lookup import objective_of
+from starhull.selection._chooser import Chooser
+from starhull.selection._honest import validate_choice
 from tests.estimators.doubles import Column, columns, noisy_copies
 
 
@@ -122,9 +123,9 @@ def test_a_close_race_rarely_overstates_the_gain_by_two_standard_errors():
     for seed in range(60):
         rng = np.random.default_rng(seed)
         X, y = 0.2 * rng.normal(size=(1000, 2)), rng.normal(size=1000)
-        target, rows = Target(y=y, loss=Squared(), classes=None), np.arange(1000)
-        choose = Chooser(max_models=2, q_penalty=0.0, n_jobs=1)
-        honest = estimate_honestly(dict(enumerate(X.T)), target, rows, rows % 10, choose)
+        target, rows = Target(y), np.arange(1000)
+        choose = Chooser(objective_of(Squared(), 0), n_jobs=1)
+        honest = validate_choice(dict(enumerate(X.T)), target, rows, rows % 10, choose).estimate
         largest_true_gain = 0.2**2 / 2
         overstated.append(honest.gain - 2 * honest.gain_standard_error > largest_true_gain)
     assert sum(overstated) <= 2

@@ -5,7 +5,6 @@ import pytest
 
 from starhull import InputError, StarhullWarning, StarRegressor
 from starhull._runtime import _clock
-from starhull.selection import _fitting
 from tests.estimators.doubles import Column, columns, noisy_copies
 
 NOW = [0.0]
@@ -30,7 +29,6 @@ class Slow(Column):
 def own_clock(monkeypatch):
     NOW[0] = 0.0
     monkeypatch.setattr(_clock, "monotonic", lambda: NOW[0])
-    monkeypatch.setattr(_fitting, "perf_counter", lambda: NOW[0])
 
 
 def fit_within(limit, candidates, **options):

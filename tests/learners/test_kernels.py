@@ -11,7 +11,7 @@ from sklearn.linear_model import BayesianRidge
 
 from starhull.graph._numeric import Laplacian
 from starhull.graph._symmetric_trees import SymmetricTrees, find_bins
-from starhull.learners import _evidence, _growing, _smooth
+from starhull.learners import _kernel, _marginal_likelihood, _tree_kernels
 
 
 def score_of_split(leaf, moments, ridge):
@@ -29,7 +29,7 @@ def test_with_a_cut_at_every_bin_each_level_takes_the_best_split(seed, n_scores)
     offered, luck = np.tile(np.arange(4), (3, 1)), rng.random((3, 4, 2))
     features, goes_right = np.zeros(3, np.int32), np.zeros((3, 7), np.uint8)
     columns = (bins, np.full(4, 7), np.zeros(4, bool), offered, luck)
-    _growing.choose_splits(
+    _tree_kernels.choose_splits(
         *columns, rows, moments, rows[:0], np.zeros(300), 32, 2.0, features, goes_right
     )
 
@@ -46,11 +46,11 @@ def test_with_a_cut_at_every_bin_each_level_takes_the_best_split(seed, n_scores)
 
 def test_categories_are_grouped_by_the_slopes_of_spare_rows():
     bins = np.tile(np.arange(9, dtype=np.uint8), (1, 40))
-    slopes = np.isin(bins[0], [1, 4, 8]) * 2.0 - 1
+    gradients = np.isin(bins[0], [1, 4, 8]) * 2.0 - 1
     rows, spare = np.split(np.arange(360, dtype=np.uint32), 2)
     features, goes_right = np.zeros(1, np.int32), np.zeros((1, 9), np.uint8)
-    slopes += bins[0] * 1e-3
-    moments = np.column_stack([slopes[rows], np.ones(180)])
+    gradients += bins[0] * 1e-3
+    moments = np.column_stack([gradients[rows], np.ones(180)])
     columns = (
         bins,
         np.array([9]),
@@ -58,20 +58,22 @@ def test_categories_are_grouped_by_the_slopes_of_spare_rows():
         np.zeros((1, 1), int),
         np.full((1, 1, 2), 0.2),
     )
-    _growing.choose_splits(*columns, rows, moments, spare, slopes, 32, 1.0, features, goes_right)
+    _tree_kernels.choose_splits(
+        *columns, rows, moments, spare, gradients, 32, 1.0, features, goes_right
+    )
     assert np.flatnonzero(goes_right[0]).tolist() == [1, 4, 8]
 
 
 def test_leaves_are_shrunken_newton_steps_of_the_training_rows():
     rng = np.random.default_rng(0)
     bins = rng.integers(0, 2, (2, 50)).astype(np.uint8)
-    slopes, bends, scores = rng.normal(size=(40, 2)), rng.random((40, 2)), np.zeros((50, 2))
+    gradients, hessians, scores = rng.normal(size=(40, 2)), rng.random((40, 2)), np.zeros((50, 2))
     tree = np.array([1, 0], np.int32), np.array([[0, 1], [0, 1]], np.uint8)
-    leaves = _growing.add_tree(bins, *tree, slopes, bends, 3.0, 0.1, 0.4, scores)
+    leaves = _tree_kernels.add_tree(bins, *tree, gradients, hessians, 3.0, 0.1, 0.4, scores)
     leaf = 2 * bins[1] + bins[0]
     for value in range(4):
         own = leaf[:40] == value
-        step = -slopes[own].sum(axis=0) / (bends[own].sum(axis=0) + 3)
+        step = -gradients[own].sum(axis=0) / (hessians[own].sum(axis=0) + 3)
         np.testing.assert_allclose(leaves[value], 0.1 * step.clip(-0.4, 0.4))
     np.testing.assert_array_equal(scores, leaves[leaf])
 
@@ -104,19 +106,21 @@ def test_the_laplacian_is_a_power_of_the_distance():
     np.testing.assert_allclose(Laplacian(centres)(rows), expected)
 
 
-@pytest.mark.parametrize("shape", [_smooth._gaussian, _smooth._laplacian], ids=["gauss", "laplace"])
+@pytest.mark.parametrize("shape", [_kernel._gaussian, _kernel._laplacian], ids=["gauss", "laplace"])
 def test_the_slopes_are_those_of_the_gaussian_likelihood(shape):
     rng = np.random.default_rng(0)
-    places, additive, targets = np.split(rng.normal(size=(15, 8)), [4, 6], axis=1)
-    owners, logs = np.array([0, 1, 1, 2]), rng.normal(size=6) / 2
+    coordinates, additive, targets = np.split(rng.normal(size=(15, 8)), [4, 6], axis=1)
+    column_of, logs = np.array([0, 1, 1, 2]), rng.normal(size=6) / 2
 
     def minus_log_evidence(logs):
-        scaled, (kernel, linear, noise) = places * np.exp(logs[owners]), np.exp(logs[3:])
+        scaled, (kernel, linear, noise) = coordinates * np.exp(logs[column_of]), np.exp(logs[3:])
         covariance = kernel * shape(cdist(scaled, scaled) ** 2)[0] + linear * additive @ additive.T
         law = multivariate_normal(cov=covariance + (noise + 1e-6) * np.eye(15))
         return -law.logpdf(targets.T).sum() / targets.size
 
-    found = _evidence.minus_log_evidence_slopes(logs, places, owners, additive, targets, shape)
+    found = _marginal_likelihood.negative_log_likelihood_gradient(
+        logs, coordinates, column_of, additive, targets, shape
+    )
     np.testing.assert_allclose(found, approx_fprime(logs, minus_log_evidence), atol=1e-5)
 
 
@@ -124,7 +128,7 @@ def test_one_term_has_the_variances_of_bayesian_ridge():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, 10))
     y = X @ rng.normal(size=10) * 0.2 + rng.normal(size=80) * 0.7
-    (variance,), noise = _evidence.term_variances(
+    (variance,), noise = _marginal_likelihood.term_variances(
         X, y[:, None], np.zeros(10, int), np.zeros(1, int)
     )
     oracle = BayesianRidge(fit_intercept=False, tol=1e-10).fit(X, y)

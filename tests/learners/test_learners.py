@@ -1,28 +1,35 @@
 """What holds for every learner."""
 
+from collections import Counter
+from importlib import import_module
+
 import numpy as np
 import pytest
 
-from starhull.data._target import Target
-from starhull.learners import _codes, _smooth, _staged
+from starhull.graph import _building
+from starhull.learners import _base, _column_stats, _linear
 from starhull.learners._boosting import Boosting
-from starhull.learners._borrowed import ExtraTrees, StarGLM
-from starhull.learners._lesson import make_lesson
+from starhull.learners._forest import ExtraTrees
+from starhull.learners._kernel import Kernel
+from starhull.learners._linear import Additive, Linear
 from starhull.learners._network import Network
-from starhull.learners._smooth import Additive, Kernel, Linear
-from starhull.learners._staged import Job, StagedClassifier, StagedRegressor
-from starhull.losses import Absolute, Log, PoissonDeviance, Squared
-from starhull.selection._fitting import Allowance
+from starhull.learners._star_glm import StarGLM
+from starhull.learners._training_set import TrainingSet
+from starhull.losses import Absolute, Log, PoissonDeviance, Power, Squared
+from starhull.losses._lookup import objective_of
+from starhull.selection._jobs import TimeBudget
+from tests.losses.test_objectives import EXAMPLES
+from tests.tabular import dataset, fit_learner
 
 LEARNERS = {
     "linear": Linear(),
     "spline": Additive(),
     "kernel": Kernel(n_landmarks=40, n_steps=10, batch_size=50),
-    "gauss": Kernel(n_landmarks=40, n_steps=5, batch_size=50, is_smooth=True, on_splines=False),
-    "boosting": Boosting(depth=3, rate=0.2, most_rounds=60),
-    "on_spline": Boosting(depth=2, rate=0.2, most_rounds=20, from_spline=True),
-    "network": Network(hidden=(16,), most_steps=150, n_networks=2, n_ramps=3),
-    "trees": ExtraTrees(n_trees=10, leaf_rows=3, column_share=1.0),
+    "gauss": Kernel(n_landmarks=40, n_steps=5, batch_size=50, is_gaussian=True, on_splines=False),
+    "boosting": Boosting(depth=3, learning_rate=0.2, max_iter=60),
+    "on_spline": Boosting(depth=2, learning_rate=0.2, max_iter=20, init_additive=True),
+    "network": Network(hidden=(16,), max_steps=150, n_networks=2, n_pieces=3),
+    "trees": ExtraTrees(n_estimators=10, min_samples_leaf=3, max_features=1.0),
     "star_glm": StarGLM(),
 }
 TASKS = {
@@ -30,9 +37,15 @@ TASKS = {
     "three": (3, Log()),
     "squared": (0, Squared()),
     "absolute": (0, Absolute()),
+    "power": (0, Power(4)),
     "poisson": (0, PoissonDeviance()),
 }
-CASES = [(n, t) for n in LEARNERS for t in TASKS if n != "star_glm" or TASKS[t][0]]
+CASES = [
+    (n, t)
+    for n in LEARNERS
+    for t in TASKS
+    if LEARNERS[n].can_train(objective_of(TASKS[t][1], TASKS[t][0]))
+]
 
 
 def table(task, n_rows=400):
@@ -47,42 +60,51 @@ def table(task, n_rows=400):
     return X, y
 
 
-def make(name, task, **options):
-    n_classes, loss = TASKS[task]
-    kind = StagedClassifier if n_classes else StagedRegressor
-    return kind(LEARNERS[name], Job((0, 0, 4, 0, 0), n_classes, loss, seed=0), **options)
+def make(task, X, y, weights=None):
+    return dataset(X, y, (0, 0, 4, 0, 0), TASKS[task][0], sample_weight=weights)
 
 
-def answers(model, X):
-    if not model.job.n_classes:
-        return model.predict(X)
-    return model.predict_proba(X) if model.job.n_classes > 2 else model.predict_proba(X)[:, 1]
+def fit(name, task, X, y, weights=None, **options):
+    return fit_learner(LEARNERS[name], make(task, X, y, weights), TASKS[task][1], **options)
 
 
-def watch(task, X, y):
-    n_classes, loss = TASKS[task]
-    return X, Target(y=y, loss=loss, classes=np.arange(n_classes) if n_classes else None)
+FIRST, LAST = np.arange(300), np.arange(300, 400)
 
 
 @pytest.mark.parametrize(("name", "task"), CASES)
-def test_it_learns_and_a_refit_repeats_the_watched_stage(name, task):
+def test_it_learns_and_a_refit_repeats_the_validated_stage(name, task):
     X, y = table(task)
-    X_test, truth = watched = watch(task, X[300:], y[300:])
-    stages = make(name, task).fit_in_stages(X[:300], y[:300], watched, Allowance())
-    risks = [truth.losses(prediction).mean() for prediction in stages.predictions]
-    assert min(risks) < 0.65 * truth.losses(truth.repeat(truth.best_constant())).mean()
-
+    found = fit(name, task, X, y, train=FIRST, validation=LAST)
+    stages = found.stage_predictions or [found.prediction]
+    objective, truth = (
+        objective_of(TASKS[task][1], TASKS[task][0]),
+        make(task, X, y).target.take(LAST),
+    )
+    risks = [objective.row_losses(prediction, truth.y).mean() for prediction in stages]
+    constant = truth.repeat(truth.best_constant(objective))
+    assert min(risks) < 0.65 * objective.row_losses(constant, truth.y).mean()
     best = int(np.argmin(risks))
-    refitted = make(name, task, last_stage=best).fit(X[:300], y[:300])
-    np.testing.assert_allclose(answers(refitted, X_test), stages.predictions[best], 1e-4, 1e-5)
+    refitted = fit(name, task, X[FIRST], y[FIRST], last_stage=best).model
+    np.testing.assert_allclose(refitted.predict(X[LAST]), stages[best], 1e-4, 1e-5)
     odd = np.array([[np.nan] * 5, [1e300, -1e300, 99, 7, 1e300]])
-    assert np.isfinite(answers(refitted, odd)).all()
+    assert np.isfinite(refitted.predict(odd)).all()
+
+
+@pytest.mark.parametrize("name", ["linear", "spline", "kernel", "boosting", "network"])
+@pytest.mark.parametrize("loss", [Absolute(), Power(1.5), Power(4)], ids=repr)
+def test_it_minimises_the_loss_asked_for_and_not_the_squared_error(name, loss):
+    rng = np.random.default_rng(0)
+    X, y = np.arange(2000.0)[:, None] % 2, rng.exponential(size=2000)
+    data = dataset(X, y)
+    best = data.target.best_constant(objective_of(loss, 0))
+    found = fit_learner(LEARNERS[name], data, loss, last_stage=8).model.predict(X).mean()
+    assert abs(found - best) < 0.3 * abs(y.mean() - best)
 
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_class_that_the_rows_lack_gets_a_small_share(name):
     X, y = table("three", 120)
-    chances = make(name, "three", last_stage=4).fit(X[y < 2], y[y < 2]).predict_proba(X[y < 2])
+    chances = fit(name, "three", X[y < 2], y[y < 2], last_stage=4).model.predict(X[y < 2])
     assert chances.shape[1] == 3
     assert chances[:, 2].mean() < 0.05
 
@@ -90,7 +112,7 @@ def test_a_class_that_the_rows_lack_gets_a_small_share(name):
 @pytest.mark.parametrize("name", [name for name in LEARNERS if name != "star_glm"])
 def test_a_constant_target_is_predicted(name):
     X, _ = table("squared", 20)
-    model = make(name, "squared", last_stage=1).fit(X, np.full(20, 7.0))
+    model = fit(name, "squared", X, np.full(20, 7.0), last_stage=1).model
     np.testing.assert_array_equal(model.predict(X), 7.0)
 
 
@@ -98,34 +120,58 @@ def test_a_constant_target_is_predicted(name):
 def test_weights_decide_between_conflicting_rows(name):
     X, _ = table("squared", 100)
     y, weights = np.repeat([0.0, 1.0, 50.0], 100), np.repeat([1.0, 9.0, 0.0], 100)
-    model = make(name, "squared", last_stage=2).fit(np.tile(X, (3, 1)), y, weights)
+    model = fit(name, "squared", np.tile(X, (3, 1)), y, weights, last_stage=2).model
     assert model.predict(X).mean() == pytest.approx(0.9, abs=0.04)
 
 
 def test_a_fit_that_is_out_of_time_keeps_its_first_stage():
-    X, y = table("two")
-    stages = make("boosting", "two").fit_in_stages(X, y, watch("two", X, y), Allowance(until=0))
-    assert (len(stages.predictions), stages.was_cut) == (1, True)
+    found = fit("boosting", "two", *table("two"), validation=LAST, budget=TimeBudget(0.0))
+    assert (len(found.stage_predictions), found.was_cut_short) == (1, True)
 
 
 def test_early_stages_are_forgotten_when_they_are_large(monkeypatch):
-    monkeypatch.setattr(_staged, "_MOST_VALUES_KEPT", 1)
-    X, y = table("two")
-    kept = make("boosting", "two").fit_in_stages(X, y, watch("two", X, y), Allowance()).predictions
+    monkeypatch.setattr("starhull.selection._fitting._MAX_STAGE_VALUES", 1)
+    kept = fit("boosting", "two", *table("two"), validation=LAST).stage_predictions
     assert len({id(stage) for stage in kept}) == 5 < len(kept)
 
 
 def test_a_long_table_is_sampled_without_losing_a_rare_class(monkeypatch):
-    monkeypatch.setattr(_smooth, "_MOST_CELLS", 500)
+    monkeypatch.setattr(_linear, "MAX_CELLS", 500)
     X, y = table("three")
     y[1:] = np.minimum(y[1:], 1)
     y[0] = 2
-    stages = make("linear", "three").fit_in_stages(X, y, watch("three", X, y), Allowance())
-    assert np.mean(stages.predictions[-1].argmax(axis=1) == y) > 0.85
+    stages = fit("linear", "three", X, y, validation=np.arange(400)).stage_predictions
+    assert np.mean(stages[-1].argmax(axis=1) == y) > 0.85
 
 
 def test_a_wide_table_keeps_the_columns_that_matter():
     X = np.random.default_rng(0).normal(size=(300, 50))
-    y = X[:, 7] ** 2 + X[:, 31]
-    lesson = make_lesson(X, y, np.ones(300), np.zeros(50, int), 0, Squared(), log_link=False)
-    assert [profile.column for profile in _codes.profile_columns(lesson, 2)] == [7, 31]
+    train = TrainingSet.prepare(
+        dataset(X, X[:, 7] ** 2 + X[:, 31]), objective_of(Squared(), 0), 0, 1
+    )
+    assert [stats.column for stats in _column_stats.column_stats(train, 2)] == [7, 31]
+
+
+def test_bins_and_column_statistics_are_computed_once_for_a_split(monkeypatch):
+    calls = Counter()
+    for module, name in (("_boosting", "_choose_bin_edges"), ("_column_stats", "_category_stats")):
+        original = getattr(import_module(f"starhull.learners.{module}"), name)
+        monkeypatch.setattr(
+            f"starhull.learners.{module}.{name}",
+            lambda *args, name=name, original=original: calls.update([name]) or original(*args),
+        )
+    data = make("two", *table("two"))
+    for train, validation in ((FIRST, LAST), (LAST, FIRST)):
+        for learner in LEARNERS.values():
+            fit_learner(learner, data, Log(), train, validation, last_stage=0)
+    assert calls == {"_choose_bin_edges": 2, "_category_stats": 2}
+
+
+@pytest.mark.parametrize("task", ["three", "squared"])
+def test_the_manuals_new_learner(task):
+    names = {**vars(_base), **vars(_building)}
+    exec(EXAMPLES[2], names)
+    data = make(task, *table(task))
+    found = fit_learner(names["Constant"](), data, TASKS[task][1]).model.predict(data.matrix())
+    expected = data.target.best_constant(objective_of(TASKS[task][1], TASKS[task][0]))
+    np.testing.assert_allclose(found[0], expected, 1e-6)

@@ -60,3 +60,13 @@ def test_every_name_of_the_format_is_kept_and_documented(field, known):
     assert {node[key] for _, node, key in places(roots) if key == field} == set(known)
     page = (Path(__file__).parents[2] / "docs/model-file.md").read_text("utf-8")
     assert [name for name in known if f"`{name}`" not in page] == []
+
+
+def test_a_pipeline_that_ends_in_a_table_regressor():
+    days = pd.to_datetime(["2024-03-09", "2024-03-12"])
+    rows = pd.DataFrame({"size": [0.5, np.inf], "town": ["Rye", None], "sold": days})
+    # What the pipeline predicted before it was saved.
+    expected = [10.471425536231235, 1.9913493249025767]
+    np.testing.assert_allclose(
+        starhull.load(TABLE.with_name("pipeline.starhull")).predict(rows), expected
+    )

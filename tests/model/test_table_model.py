@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeRegressor
 
 import starhull
 from starhull import InputError, ModelFileError
@@ -90,3 +91,23 @@ def test_labels_that_load_would_refuse_are_not_saved(tmp_path, monkeypatch):
     with pytest.raises(ModelFileError, match="Shorten"):
         reloaded(tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_graph_is_the_whole_function():
+    rng = np.random.default_rng(0)
+    shops = [f"shop {number}" for number in rng.integers(300, size=3000)]
+    days = np.datetime64("2023-01-01") + rng.integers(800, size=3000)
+    table = pd.DataFrame({"shop": shops, "day": days, "y": rng.lognormal(size=3000)})
+    model = starhull.fit_table(
+        table, "y", log_target=True, estimators=[("tree", DecisionTreeRegressor(max_depth=9))]
+    )
+    assert {feature.part for feature in model.schema.features} >= {
+        "frequency",
+        "rarer categories",
+        "weekday",
+    }
+    vocabulary = model.schema._reader.columns["shop"].vocabulary
+    columns = np.column_stack([list(map(vocabulary.index, shops)), days.astype(float)])
+    np.testing.assert_array_equal(
+        model._whole._part(columns)[:, 0], model.predict(table)["prediction"]
+    )

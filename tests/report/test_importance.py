@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 
+from starhull.data._dataset import Dataset
+from starhull.data._target import Target
 from starhull.losses import Squared
-from starhull.model._findings import RowSample
+from starhull.model._diagnostics import RowSample
 from starhull.report import _importance
 from starhull.report._importance import measure_importance
 
 
 def measure(X, y, predict, names=None, weights=None, seconds=1e6):
-    sample = RowSample(y, weights, X.shape[1])
-    sample.take(X)
+    sample = RowSample.of(Dataset(X, Target(y, None, weights)))
     names = names or [f"x{place}" for place in range(X.shape[1])]
     return measure_importance(predict, Squared(), sample, names, seconds)
 
@@ -82,8 +83,8 @@ def test_one_stall_costs_no_rows(monkeypatch):
 
 def test_a_sample_takes_whole_rows_from_any_batches():
     X = np.arange(10_000.0)[:, None]
-    sample = RowSample(X[:, 0], X[:, 0] % 2, 1)
-    assert sum(map(len, sample.watch(np.array_split(X, 7)))) == len(X)
+    sample = RowSample(Target(X[:, 0], None, X[:, 0] % 2), 1)
+    assert sum(map(len, sample.fill_from(np.array_split(X, 7)))) == len(X)
     assert len(set(sample.y)) == 4096
     assert (sample.X[:, 0] == sample.y).all()
     assert (sample.y % 2 == 1).all()

@@ -12,11 +12,11 @@ from sklearn.tree import DecisionTreeRegressor
 
 import starhull
 from starhull._runtime import _clock
-from starhull._runtime._clock import Clock
+from starhull.automl._fit_table import fit_table
 from starhull.cli import main
 from starhull.cli._report import seconds_for_report
 from starhull.report import _page, _panels
-from starhull.report._opening import open_page
+from starhull.report._headline import write_headline
 from tests.summaries import make_summary
 
 MARKUP, MATH, KANJI, LONG = '<script>"&</script>', r"$\oops{$", "価格", "long " * 60 + "name"
@@ -125,7 +125,13 @@ def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, 
     table[[MARKUP, MATH]].assign(dear=table["price"] > 1).to_csv("t.csv", index=False)
     command = "fit t.csv --target dear --holdout 0.25 --max-models 1 --jobs 1 --report r.html"
     limits = []
-    monkeypatch.setattr(_clock, "Clock", lambda limit: limits.append(limit) or Clock(limit))
+    monkeypatch.setattr(_clock, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(
+        "starhull.automl.fit_table",
+        lambda *args, **options: (
+            limits.append(options["time_limit"]) or fit_table(*args, **options)
+        ),
+    )
     assert main([*command.split(), "--time-limit", "600"]) == 0
     assert limits == [600 - 7 - 0.5]  # Less the page, and starting Python.
     text = Page("r.html").text
@@ -189,7 +195,9 @@ def test_a_time_limit_keeps_time_back_but_never_most_of_it():
     ],
 )
 def test_an_estimate_is_judged_against_its_noise(honest_loss, gain, sureness):
-    answers = open_page(make_summary(honest_loss=honest_loss), None, None, is_blend=False).answers
+    answers = write_headline(
+        make_summary(honest_loss=honest_loss), None, None, is_blend=False
+    ).answers
     assert [answer.answer for answer in answers[:2]] == [gain, sureness]
     assert "not a guarantee" in answers[1].reason
 
@@ -199,7 +207,7 @@ def test_only_a_proven_bound_is_called_sure(model, table):
 
     def sureness(**changes):
         return (
-            open_page(model.summary, replace(found, **changes), None, is_blend=False)
+            write_headline(model.summary, replace(found, **changes), None, is_blend=False)
             .answers[1]
             .answer
         )
@@ -210,19 +218,23 @@ def test_only_a_proven_bound_is_called_sure(model, table):
 
 
 def test_a_model_no_better_than_a_constant_is_not_recommended():
-    opening = open_page(make_summary(beats_constant=False), None, None, is_blend=False)
-    assert opening.headline.startswith("Ship nothing yet")
+    opening = write_headline(make_summary(beats_constant=False), None, None, is_blend=False)
+    assert opening.title.startswith("Ship nothing yet")
 
 
-def test_a_leak_is_named_beside_the_verdict(table):
+def test_a_leak_is_named_beside_the_verdict(table, tmp_path, undrawn):
     leaky = table[[MATH, "price"]].assign(copy=table["price"])
     with pytest.warns(starhull.StarhullWarning):
         model = starhull.fit_table(leaky, target="price", estimators=[("ridge", Ridge())], n_jobs=1)
-    [doubt] = open_page(model.summary, None, None, is_blend=False).doubts
+    [doubt] = model.summary.warnings
     assert doubt.startswith("'copy' alone predicts")
+    starhull.write_report(model, tmp_path / "leak.html")
+    assert f"Check this first. {doubt}" in Page(tmp_path / "leak.html").text
 
 
 def test_fresh_rows_that_the_model_fails_on_change_the_verdict(model, table):
     drifted = model.evaluate(table[160:].assign(price=lambda rows: 1 / rows["price"]))
-    opening = open_page(model.summary, drifted.certificate, drifted._findings.fresh, is_blend=False)
-    assert opening.headline == "Ship nothing yet: on fresh rows, a constant does as well."
+    opening = write_headline(
+        model.summary, drifted.certificate, drifted._diagnostics.test, is_blend=False
+    )
+    assert opening.title == "Ship nothing yet: on fresh rows, a constant does as well."

@@ -55,7 +55,7 @@ def test_a_classifier_is_plotted_from_new_rows_and_its_own_labels(ax):
     assert drawn(ax, "Shipped")[0, 1] == pytest.approx(expected, rel=1e-4)
     with pytest.raises(InputError, match="keep_predictions=True"):
         plots.calibration(model, ax=ax)
-    with pytest.raises(InputError, match="'flat', which is not among"):
+    with pytest.raises(InputError, match="'flat', which is not in classes"):
         plots.calibration(model, X, ["flat"] * 200, ax=ax)
 
 

@@ -42,7 +42,7 @@ def test_scores_stand_under_their_labels(capsys):
         (0.48, "4.00% lower", "(standard error 1.00%)."),
         (0.495, "1.00% lower", "That could be chance."),
         (0.505, "1.00% higher", "That could be chance."),
-        (0.52, "4.00% higher", "Consider --max-models 1."),
+        (0.52, "4.00% higher", "Consider max_models=1."),
     ],
 )
 def test_the_gain_is_the_honest_one(capsys, honest_loss, change, ending):

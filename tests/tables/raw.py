@@ -1,3 +1,4 @@
 def raw_columns(table):
-    with table.load(table.names) as columns:
+    with table.parse(table.names) as parsed:
+        columns = parsed.columns
         return {name: cells.raw() for name, cells in columns.items()}

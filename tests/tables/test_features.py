@@ -17,7 +17,7 @@ def train(values):
     data = read_training(open_table(frame), "y")
     schema = Schema.from_json(json.loads(json.dumps(data.schema.to_json())))
     assert schema == data.schema
-    return schema, data.X
+    return schema, data.data.matrix()
 
 
 def encoded(schema, source):

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pytest
 
 from starhull import InputError
-from starhull.tables._features import DATE_PARTS, WEEKDAYS, Feature
+from starhull.graph._columns import DATE_PARTS
+from starhull.tables._features import WEEKDAYS, Feature
 from starhull.tables._schema import Schema
 from starhull.tables._table import Table, open_table
 
@@ -74,7 +75,7 @@ def through_sql(features, frame, monkeypatch):
 @pytest.mark.parametrize(("features", "frame"), TYPED)
 def test_typed_columns_need_no_database(features, frame, monkeypatch):
     expected = through_sql(features, frame, monkeypatch)
-    monkeypatch.delattr(Table, "load")
+    monkeypatch.delattr(Table, "parse")
     np.testing.assert_equal(encode(features, frame), expected)
 
 
@@ -87,7 +88,7 @@ def test_pandas_need_not_offer_its_private_accessor(monkeypatch):
     frames = [case.values for case in TYPED if case.id == "pandas"]
     expected = [encode(*case) for case in frames]
     monkeypatch.delattr(pd.DataFrame, "_get_column_array")
-    monkeypatch.delattr(Table, "load")
+    monkeypatch.delattr(Table, "parse")
     np.testing.assert_equal([encode(*case) for case in frames], expected)
 
 

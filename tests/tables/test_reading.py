@@ -44,8 +44,8 @@ def assert_clean(table):
         ("town", ["Köln", "Rye"]),
         ("size", None),
     ]
-    np.testing.assert_array_equal(data.X, [[0, 1.5], [1, np.nan], [0, -3.25]])
-    np.testing.assert_array_equal(data.y, [10.5, 20, 30])
+    np.testing.assert_array_equal(data.data.matrix(), [[0, 1.5], [1, np.nan], [0, -3.25]])
+    np.testing.assert_array_equal(data.data.target.y, [10.5, 20, 30])
 
 
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
@@ -73,14 +73,14 @@ def test_frames_and_parquet(saved, tmp_path):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_other_encodings_need_the_option(saved, encoding):
     path = saved(CLEAN, encoding=encoding)
-    with pytest.raises(InputError, match=r"not UTF-8.*--encoding"):
+    with pytest.raises(InputError, match=r"not UTF-8.*`encoding`"):
         open_table(path)
     assert_clean(open_table(path, encoding=encoding))
 
 
 def test_wrong_encoding_late_in_the_file(saved):
     path = saved("x,y\n" + f"{'a' * 100},1\n" * 12_000 + "ö,2\n", encoding="cp1252")
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="`encoding`"):
         read_training(open_table(path), "y")
 
 
@@ -104,7 +104,7 @@ def test_headers_stay_text(saved, tmp_path):
     for source in (frame, frame.to_pandas(), saved(frame.write_csv()), tmp_path / "t.parquet"):
         data = read_training(open_table(source), "y")
         assert [feature.name for feature in data.schema.features] == names[:-1]
-        assert data.X[2].tolist() == [3, 4, 5, 6, 7]
+        assert data.data.matrix()[2].tolist() == [3, 4, 5, 6, 7]
 
 
 def test_repeated_and_blank_headers(saved):
@@ -152,10 +152,10 @@ def test_bad_arguments(saved, tmp_path):
     for source, options, message in [
         (tmp_path / "absent.csv", {}, "No such file"),
         (tmp_path, {}, "folder"),
-        (np.eye(2), {}, "not ndarray"),
-        (saved(CLEAN), {"encoding": "klingon"}, "--encoding"),
-        (saved(CLEAN), {"decimal": ";"}, "--decimal"),
-        (saved(CLEAN), {"date_order": "day"}, "--date-order"),
+        ([[1, 2]], {}, "not list"),
+        (saved(CLEAN), {"encoding": "klingon"}, "encoding='klingon'"),
+        (saved(CLEAN), {"decimal": ";"}, "`decimal`"),
+        (saved(CLEAN), {"date_order": "day"}, "`date_order`"),
     ]:
         with pytest.raises(InputError, match=message):
             open_table(source, **options)

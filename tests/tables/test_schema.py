@@ -37,9 +37,9 @@ def test_every_format_gives_the_same_matrix(saved, tmp_path):
         data = read_training(open_table(training), "y")
         schema = Schema.from_json(json.loads(json.dumps(data.schema.to_json())))
         assert schema == data.schema
-        assert data.X.shape == (3, 5)
+        assert data.data.matrix().shape == (3, 5)
         for source in sources:
-            np.testing.assert_array_equal(encoded(schema, source), data.X)
+            np.testing.assert_array_equal(encoded(schema, source), data.data.matrix())
 
 
 def test_unseen_categories_are_counted_once_over_all_batches(saved, monkeypatch):

@@ -28,7 +28,7 @@ from starhull.tables._training import read_training
 def test_numbers_and_dates(column, cells, values):
     data = column(cells)
     assert data.schema.features[0].categories is None
-    np.testing.assert_array_equal(data.X[:, 0], values)
+    np.testing.assert_array_equal(data.data.matrix()[:, 0], values)
 
 
 @pytest.mark.parametrize(
@@ -41,19 +41,19 @@ def test_text_is_kept_as_typed(column, cells):
 
 def test_ambiguous_cells_need_an_option(column):
     dates = ["01/02/1970", "03/01/1970"]
-    with pytest.raises(InputError, match=r"'01/02/1970' in row 1 .*--date-order"):
+    with pytest.raises(InputError, match=r"'01/02/1970' in row 1 .*date_order='dmy'"):
         column(dates)
-    assert column(dates, date_order="dmy").X.tolist() == [[31], [2]]
-    assert column(dates, date_order="mdy").X.tolist() == [[1], [59]]
-    with pytest.raises(InputError, match=r"'1,234' in row 2 .*--decimal"):
+    assert column(dates, date_order="dmy").data.matrix().tolist() == [[31], [2]]
+    assert column(dates, date_order="mdy").data.matrix().tolist() == [[1], [59]]
+    with pytest.raises(InputError, match=r"'1,234' in row 2 .*decimal="):
         column(["5", "1,234"])
-    assert column(["5", "1,234"], decimal=",").X[1, 0] == 1.234
-    assert column(["5", "1,234"], decimal=".").X[1, 0] == 1234
+    assert column(["5", "1,234"], decimal=",").data.matrix()[1, 0] == 1.234
+    assert column(["5", "1,234"], decimal=".").data.matrix()[1, 0] == 1234
 
 
 def test_types_come_from_whole_columns(column):
     cells = [f"{row}.25" for row in range(29_999)]
-    assert np.isnan(column([*cells, "n/a"]).X[-1, 0])
+    assert np.isnan(column([*cells, "n/a"]).data.matrix()[-1, 0])
     with pytest.raises(InputError, match="'1,5' in row 30,000 under the header 'x'"):
         column([*cells, "1,5"])
 
@@ -94,8 +94,8 @@ def test_every_column_has_a_reading():
         ("left out", "dropped on request"),
         ("target", "numbers"),
     ]
-    assert data.schema.features[2].categories[int(data.X[-1, 2])] == "s300"
-    assert np.isnan(data.X[:, 2]).sum() == 51
+    assert data.schema.features[2].categories[int(data.data.matrix()[-1, 2])] == "s300"
+    assert np.isnan(data.data.matrix()[:, 2]).sum() == 51
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,11 @@ def test_every_column_has_a_reading():
 def test_targets(saved, labels, task, classes, y, note):
     text = "x,y\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels.split()))
     data = read_training(open_table(saved(text)), "y", task=task)
-    assert (data.schema.classes, data.y.tolist(), len(data.X)) == (classes, y, len(y))
+    assert (data.schema.classes, data.data.target.y.tolist(), len(data.data.matrix())) == (
+        classes,
+        y,
+        len(y),
+    )
     assert note in " ".join(data.notes)
 
 
@@ -134,7 +138,7 @@ def test_labels_of_frames_keep_their_type(library, labels):
         ([None, None], {}, "is empty"),
         (["a", "b"], {"task": "regression"}, "'a' in row 1"),
         ([f"2024-01-{day}" for day in range(1, 21)], {}, "20 values in 20 rows"),
-        (["a", "b"], {"task": "ranking"}, "--task"),
+        (["a", "b"], {"task": "ranking"}, "`task`"),
         (["a", "b"], {"drop": ["y"]}, "is the target"),
         (["a", "b"], {"drop": ["xx"]}, "no column 'xx'. Is it 'x'"),
         ([f"a{row}" for row in range(1001)], {}, "limit is 1,000"),
@@ -151,14 +155,18 @@ def test_a_wide_table_keeps_its_rows_and_columns_in_order(tmp_path):
     frame = pd.DataFrame(values).add_prefix("x").assign(town=["Ely", "Rye"] * 15, y=range(30))
     frame.to_csv(tmp_path / "wide.csv", index=False)
     data = read_training(open_table(tmp_path / "wide.csv"), "y")
-    np.testing.assert_array_equal(data.X, np.column_stack([values, [0, 1] * 15]))
+    np.testing.assert_array_equal(data.data.matrix(), np.column_stack([values, [0, 1] * 15]))
 
 
 def test_among_semicolons_a_point_before_three_digits_is_ambiguous(saved):
     path = saved("km;preis\n125.325;15.143\n950;869\n1.000;2.500\n")
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal=','"):
         read_training(open_table(path), "preis")
-    assert read_training(open_table(path, decimal=","), "preis").y.tolist() == [15143, 869, 2500]
+    assert read_training(open_table(path, decimal=","), "preis").data.target.y.tolist() == [
+        15143,
+        869,
+        2500,
+    ]
 
 
 def test_rare_classes_are_named():

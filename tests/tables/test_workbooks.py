@@ -107,21 +107,21 @@ def test_a_sheet_reads_as_its_clean_csv(workbook, saved, rows):
     data = read_training(open_table(workbook(Data=rows)), "y")
     assert data.schema.classes == ["01", "1", "b"]
     assert data.schema.features == expected.schema.features
-    np.testing.assert_array_equal(data.X, expected.X)
-    np.testing.assert_array_equal(data.y, expected.y)
+    np.testing.assert_array_equal(data.data.matrix(), expected.data.matrix())
+    np.testing.assert_array_equal(data.data.target.y, expected.data.target.y)
 
 
 def test_a_model_of_the_csv_predicts_the_sheet(workbook, saved):
     expected = read_training(open_table(saved(CLEAN)), "y")
     [(X, kept)] = expected.schema.encode(open_table(workbook(Data=SAME["title"])), keep=["day"])
-    np.testing.assert_array_equal(X, expected.X)
+    np.testing.assert_array_equal(X, expected.data.matrix())
     assert kept["day"].tolist() == ["2024-02-01", "2024-03-05 18:30:00", None]
 
 
 def test_decimal_commas_in_text_leave_numbers_alone(workbook):
     rows = [["a", "b", "c", "y"], [1.234, "1,5", "1.234", "u"]]
     rows += [[2, "2.001", "5", "v"], [3, "3,5", "6", "v"], [3, "4,5", "6", "v"]]
-    X = read_training(open_table(workbook(Data=rows)), "y").X
+    X = read_training(open_table(workbook(Data=rows)), "y").data.matrix()
     assert X[:2].tolist() == [[1.234, 1.5, 1234], [2, 2001, 5]]
     with pytest.raises(InputError, match=r"'1\.2340' in row 5 under the header 'b'"):
         read_training(open_table(workbook(Data=[*rows, [4, 1.234, "7", "u"]])), "y")
@@ -132,7 +132,7 @@ def test_choosing_a_sheet(workbook):
     path = workbook(Empty=[], Jan=[["a"], [1]], Feb=[["b"], [2]], Hidden=[["h"]])
     assert [open_table(path, sheet=name).names for name in ("feb", "Hidden")] == [["b"], ["h"]]
     for sheet, message in [
-        (None, "sheets 'Jan', 'Feb'. Name one with --sheet"),
+        (None, "sheets 'Jan', 'Feb'. Name one with `sheet`"),
         ("Mar", "no sheet 'Mar'.* 'Jan', 'Feb'"),
         ("Empty", "no header"),
     ]:

@@ -8,13 +8,13 @@ import pytest
 
 from starhull import InputError
 from starhull.tables._table import open_table
-from starhull.tables._write import write_csv
+from starhull.tables._write import write_table
 from tests.tables.raw import raw_columns
 
 
 def written(*batches):
     stream = io.StringIO(newline="")
-    write_csv(stream, batches)
+    write_table(stream, batches)
     return list(csv.reader(io.StringIO(stream.getvalue(), newline="")))
 
 
@@ -47,9 +47,9 @@ def test_a_failure_leaves_the_old_file(tmp_path):
         raise InputError("bad cell")
 
     path = tmp_path / "out.csv"
-    assert write_csv(path, [{"x": [1]}]) == 1
+    assert write_table(path, [{"x": [1]}]) == 1
     with pytest.raises(InputError, match="bad cell"):
-        write_csv(path, batches())
+        write_table(path, batches())
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"x\n1\n", [path])
     with pytest.raises(InputError, match="folder that exists"):
-        write_csv(tmp_path / "absent" / "out.csv", [])
+        write_table(tmp_path / "absent" / "out.csv", [])

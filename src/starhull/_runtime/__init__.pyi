@@ -1,4 +1,4 @@
-from ._clock import OUT_OF_TIME as OUT_OF_TIME, Clock as Clock
+from ._clock import Deadline as Deadline, now as now
 from ._dask_arrays import (
     align as align,
     as_column as as_column,
@@ -13,9 +13,12 @@ from ._errors import (
     InputError as InputError,
     ModelFileError as ModelFileError,
     StarhullWarning as StarhullWarning,
+    listing as listing,
+    warn as warn,
 )
 from ._files import replacing as replacing
 from ._jit import inlined as inlined, kernel as kernel, seconds_compiling as seconds_compiling
+from ._options import in_command as in_command, option as option
 from ._partitions import (
     ArrayStats as ArrayStats,
     Deferred as Deferred,

@@ -1,50 +1,46 @@
-"""Deciding, from the fits so far, whether there is time for another."""
+"""The one clock that time limits are measured on."""
 
-from collections import defaultdict
-from math import ceil
+from math import inf
 from numbers import Real
-from statistics import fmean, median
-from time import monotonic
+from time import monotonic, time
+from typing import Any
 
 from starhull._runtime._errors import InputError
 
-OUT_OF_TIME = "not cross-validated within the time limit"
 
-# A refit has more rows than a fold, and fitting can cost more than in proportion to them.
-_REFIT_COST = 1.5
+def now() -> float:
+    """Seconds since an arbitrary moment. Only differences mean anything."""
+    return monotonic()
 
 
-class Clock:
-    """Counts down from its making."""
+class Deadline:
+    """The moment that lies `seconds` after this object is made."""
 
-    def __init__(self, time_limit: float) -> None:
-        if not (isinstance(time_limit, Real) and time_limit > 0):
+    def __init__(self, seconds: float = inf) -> None:
+        self._end = now() + seconds
+
+    @classmethod
+    def from_time_limit(cls, time_limit: Any) -> "Deadline":
+        """The deadline of a user's `time_limit`, where None is no limit."""
+        if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) > 0):
             raise InputError(f"The time limit is a positive number of seconds, not {time_limit!r}.")
-        self._end: float = monotonic() + float(time_limit)
-        self._seconds: dict[str, list[float]] = defaultdict(list)
-        self._typical: dict[str, float] = {}
-        self._unrefitted: dict[str, float] = {}
+        return cls(inf if time_limit is None else float(time_limit))
 
     @property
-    def left(self) -> float:
-        return self._end - monotonic()
+    def seconds_left(self) -> float:
+        return self._end - now()
 
-    def observe(self, name: str, seconds: float, *, is_complete: bool) -> None:
-        """Notes a fit, and whether its candidate is now one that could be chosen."""
-        self._seconds[name].append(seconds)
-        self._typical[name] = fmean(self._seconds[name])
-        if is_complete:
-            self._unrefitted[name] = self._typical[name]
+    @property
+    def is_set(self) -> bool:
+        return self._end < inf
 
-    def allows(self, name: str, n_fits: int, n_workers: int) -> bool:
-        """Whether a candidate's last `n_fits`, and then the two slowest refits, should end in time.
+    def earlier_by(self, seconds: float) -> "Deadline":
+        return Deadline(self.seconds_left - seconds)
 
-        Until some candidate is complete there is nothing to ship, so the answer is yes.
-        """
-        others = list(self._unrefitted.values())
-        if not others:
-            return True
-        each = self._typical.get(name) or median(others)
-        slowest = sorted([*others, each])[-2:]
-        refits = _REFIT_COST * (sum(slowest) if n_workers == 1 else slowest[-1])
-        return ceil(n_fits / n_workers) * each + refits <= self.left
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another machine has another monotonic clock, so a deadline travels as a time of day.
+        return _at_time_of_day, (time() + self.seconds_left,)
+
+
+def _at_time_of_day(moment: float) -> Deadline:
+    return Deadline(moment - time())

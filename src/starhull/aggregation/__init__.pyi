@@ -10,12 +10,4 @@ from ._mixture import Mixture as Mixture
 from ._pruning import choose_pruner as choose_pruner, first_lowest as first_lowest
 from ._sample import Blend as Blend, Sample as Sample
 from ._star import check_options as check_options, star as star, usable_risks as usable_risks
-from ._targets import (
-    Targets as Targets,
-    checked_weights as checked_weights,
-    distinct_labels as distinct_labels,
-    finite_numbers as finite_numbers,
-    one_per_row as one_per_row,
-    read_targets as read_targets,
-    read_values as read_values,
-)
+from ._targets import match_target as match_target, one_per_row as one_per_row

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -90,6 +90,18 @@ class Mixture:
             return self.target_range
         low, high = self.target_range or (-np.inf, np.inf)
         return max(low, self._floor), high
+
+    def _alone(self, candidate: Hashable, cost: float | None = None) -> Mixture:
+        """One candidate in the place of the members. It is clipped as they are."""
+        risk = float(self.risks[self._position(candidate)])
+        return replace(
+            self, members=[candidate], weights=np.ones(1), risk=risk, gap=None, cost=cost
+        )
+
+    def _among(self, names: Collection[Any]) -> Mixture:
+        """The same mixture, with every other candidate left out."""
+        is_given = [name in names for name in self.names or ()]
+        return replace(self, risks=np.where(is_given, self.risks, np.inf))
 
     def _position(self, candidate: Hashable) -> int:
         return candidate if self.names is None else self.names.index(candidate)  # type: ignore[return-value]

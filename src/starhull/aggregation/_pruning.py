@@ -236,10 +236,10 @@ class _LogPruner(_FusedPruner):
         sample, surprise = self.sample, cast(Surprise, self.sample.loss)
         offset = surprise.offset / surprise.scale
         run = max(1, min(RUN, int(960 / log2(2 + 2 / offset + offset))))
-        labels, unobserved = sample.targets.y[rows], sample.unobserved[rows]
+        labels, unobserved = sample.target.y[rows], sample.unobserved[rows]
         odds = self.step / (1 - self.step)  # So that the kernel's m is (1 + h r) / (1 - h).
         inverse = unobserved if anchor is None else odds / (anchor + offset)
-        weights, weighted = sample.weights[rows], sample.targets.weights is not None
+        weights, weighted = sample.weights[rows], sample.target.sample_weight is not None
         arguments = labels, unobserved, inverse, weights, offset, run
         options = wants_risks, anchor is not None, weighted
         sums = self.run_kernel(log_kernel, options, rows, arguments)
@@ -281,9 +281,9 @@ class _SquaredPruner(_FusedPruner):
         if n_columns > 1:
             y = (np.equal.outer(y, range(n_columns)) * 1.0).reshape(-1)
         weights = weights / 2 if n_columns == 2 else weights  # See Brier.
-        weighted = n_columns == 2 or sample.targets.weights is not None
+        weighted = n_columns == 2 or sample.target.sample_weight is not None
         errors = y if anchor is None else anchor.reshape(-1) - y
-        limits = sample.targets.target_range
+        limits = sample.target_range
         arguments = y, weights, errors, *(limits or (-np.inf, np.inf))
         options = sample.takes_probabilities, limits is not None, weighted
         return self.run_kernel(squared_kernel, options, rows, arguments)

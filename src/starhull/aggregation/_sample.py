@@ -11,8 +11,8 @@ from starhull._runtime import Deferred, Partitioned, Pool, over_parts, per_part,
 from starhull.aggregation._block_kernels import copy_block, probe_block
 from starhull.aggregation._candidates import Candidates
 from starhull.aggregation._pruning_kernels import MAX_VIOLATION, SUM_TO_VIOLATION
-from starhull.aggregation._targets import Targets
-from starhull.losses import Brier, Log, Loss, Squared, is_compiled
+from starhull.data import Target
+from starhull.losses import Brier, Interval, Log, Loss, Squared, is_compiled
 
 _BLOCK_CELLS = 2**16  # Half a megabyte: a block and its temporaries stay in the cache.
 _TASK_CELLS, _MAX_TASKS = 2**20, 24
@@ -38,8 +38,16 @@ class Sample:
     the observed class, and `loss` is the loss of that one number.
     """
 
-    def __init__(self, candidates: Candidates, targets: Targets, loss: Loss, pool: Pool) -> None:
-        self.candidates, self.targets, self.pool = candidates, targets, pool
+    def __init__(
+        self,
+        candidates: Candidates,
+        target: Target,
+        target_range: Interval | None,
+        loss: Loss,
+        pool: Pool,
+    ) -> None:
+        self.candidates, self.pool = candidates, pool
+        self.target, self.target_range = target, target_range
         self.n_rows = candidates.n_rows
         self.count = self.n_rows  # The divisor of means; in a partition, the total number of rows.
         self.takes_probabilities = loss.takes == "probabilities"
@@ -52,7 +60,7 @@ class Sample:
         self._read_rows()
 
     def _read_rows(self) -> None:
-        y, weights = self.targets.y, self.targets.weights
+        y, weights = self.target.y, self.target.sample_weight
         self.weights = np.ones(self.n_rows) if weights is None else weights
         self.y = y.astype(np.float64, copy=False) if is_compiled(self.loss) else y
         self.unobserved = 1.0 - y
@@ -134,7 +142,7 @@ class Sample:
         def add_up(some: slice, rows: slice) -> np.ndarray:
             raw = self._raw_block(all_indices[some], rows)
             violations = self._violations(raw) if self.takes_probabilities else np.zeros(len(raw))
-            is_finite = np.isfinite(raw).all(axis=(1, 2)) | (self.targets.target_range is not None)
+            is_finite = np.isfinite(raw).all(axis=(1, 2)) | (self.target_range is not None)
             block = self._prepare(raw, rows)
             origin = np.zeros(block.shape[1:])
             values = self._probe(block, np.ones(len(block)), origin, rows)[0]
@@ -189,11 +197,11 @@ class Sample:
                 observed = raw[:, :, 0]
                 observed -= self.unobserved[rows]
             else:
-                labels = self.targets.y[None, rows, None]
+                labels = self.target.y[None, rows, None]
                 observed = np.take_along_axis(raw, labels, axis=2)[:, :, 0]
             return np.abs(observed, out=observed)
-        if self.targets.target_range is not None:
-            np.clip(raw, *self.targets.target_range, out=raw)
+        if self.target_range is not None:
+            np.clip(raw, *self.target_range, out=raw)
         return raw[:, :, 0] if raw.shape[2] == 1 else raw
 
     @staticmethod
@@ -223,9 +231,10 @@ class PartitionedSample(Sample, Partitioned):
     """Each mean is the sum of the partitions' contributions. Predictions are deferred."""
 
     def _read_rows(self) -> None:
-        targets = self.targets
-        parts = per_part(Targets, targets.y, targets.weights, targets.classes, targets.target_range)
-        self.parts = Deferred(_partition, self.candidates, parts, self.stated_loss, self.n_rows)
+        parts = per_part(Target, self.target.y, self.target.classes, self.target.sample_weight)
+        self.parts = Deferred(
+            _partition, self.candidates, parts, self.target_range, self.stated_loss, self.n_rows
+        )
         self.y = per_part(attrgetter("y"), self)
 
     def predict(self, blend: Blend) -> np.ndarray:
@@ -249,7 +258,9 @@ class PartitionedSample(Sample, Partitioned):
         return over_parts(Sample.inner_products, self, anchor, indices, factors)
 
 
-def _partition(candidates: Candidates, targets: Targets, loss: Loss, count: int) -> Sample:
-    sample = Sample(candidates, targets, loss, Pool(1))
+def _partition(
+    candidates: Candidates, target: Target, target_range: Interval | None, loss: Loss, count: int
+) -> Sample:
+    sample = Sample(candidates, target, target_range, loss, Pool(1))
     sample.count = count
     return sample

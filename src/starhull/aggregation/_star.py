@@ -1,14 +1,12 @@
 """Audibert's star algorithm, and its greedy continuation."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, Pool, StarhullWarning, single_threaded_blas
+from starhull._runtime import InputError, Pool, single_threaded_blas, warn
 from starhull.aggregation._budget import Budget, read_budget
 from starhull.aggregation._candidates import (
     Candidates,
@@ -20,7 +18,7 @@ from starhull.aggregation._mixture import Mixture
 from starhull.aggregation._pruning import Pruner, choose_pruner, first_lowest
 from starhull.aggregation._sample import Blend, PartitionedSample, Sample
 from starhull.aggregation._segments import best_partner
-from starhull.aggregation._targets import read_targets
+from starhull.aggregation._targets import match_target
 from starhull.losses import Loss, resolve_loss
 
 _HULL_TOLERANCE = 1e-8  # The gap to reach, relative to the best single candidate's risk.
@@ -109,10 +107,12 @@ def star(
             "compare the result's lazy `combine` with the winner yourself."
         )
     candidates = (PartitionedCandidates if is_partitioned else read_candidates)(predictions)
-    targets = read_targets(y, candidates, loss, sample_weight, classes, target_range)
+    target, target_range = match_target(y, candidates, loss, sample_weight, classes, target_range)
     budget = read_budget(costs, latency_budget, list(map(candidates.label, range(len(candidates)))))
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
-        sample = (PartitionedSample if is_partitioned else Sample)(candidates, targets, loss, pool)
+        sample = (PartitionedSample if is_partitioned else Sample)(
+            candidates, target, target_range, loss, pool
+        )
         pruner = choose_pruner(sample)
         risks = usable_risks(candidates, *pruner.compute_risks())
         affordable = budget.affordable(risks)
@@ -130,21 +130,14 @@ def star(
         risks=risks,
         names=candidates.names,
         loss=loss,
-        classes=targets.classes,
-        target_range=targets.target_range,
+        classes=target.classes,
+        target_range=target_range,
         gap=gap,
         cost=None if costs is None else budget.cost(blend.members),
     )
     if metric is None or is_winner_alone:
         return mixture
-    alone = replace(
-        mixture,
-        members=[mixture.best],
-        weights=np.ones(1),
-        risk=float(risks[best]),
-        gap=None,
-        cost=None if costs is None else float(budget.costs[best]),
-    )
+    alone = mixture._alone(mixture.best, None if costs is None else float(budget.costs[best]))
     weights = {} if sample_weight is None else {"sample_weight": sample_weight}
     mixed, single = (metric(y, m.combine(predictions), **weights) for m in (mixture, alone))
     return mixture if mixed >= single else alone
@@ -172,11 +165,9 @@ def usable_risks(candidates: Candidates, risks: np.ndarray, is_invalid: np.ndarr
     if not is_usable.all():
         left_out = np.flatnonzero(~is_usable)
         listed = ", ".join(repr(candidates.label(index)) for index in left_out[:5])
-        warnings.warn(
+        warn(
             f"Left out {len(left_out)} of {len(risks)} candidates, whose predictions or loss are "
-            f"NaN or infinite: {listed}{', ...' if len(left_out) > 5 else ''}.",
-            StarhullWarning,
-            stacklevel=3,
+            f"NaN or infinite: {listed}{', ...' if len(left_out) > 5 else ''}."
         )
     return np.where(is_usable, risks, np.inf)
 
@@ -215,11 +206,9 @@ def _mix(
                     break
                 blend, gap = best_weights(pruner.sample, grown, grown.members, penalties, tolerance)
     if gap > tolerance:
-        warnings.warn(
+        warn(
             f"The weights may be up to {gap:.2g} from the optimal mean loss, where {tolerance:.2g} "
-            "was sought. Centre and rescale the predictions, or check the loss's gradient.",
-            StarhullWarning,
-            stacklevel=3,
+            "was sought. Centre and rescale the predictions, or check the loss's gradient."
         )
     return blend, gap * (1 - q_penalty) if max_models is None else None
 

@@ -8,26 +8,29 @@ between any two of those rows. For numbers this is close to the rank correlation
 import numpy as np
 from scipy.stats import rankdata
 
-from starhull.tables import TrainingData
+from starhull.data import Dataset
+from starhull.tables import Schema
 
-_MOST_CELLS, _LEAST_ROWS, _MOST_ROWS = 1_000_000, 2_000, 20_000
+_MAX_CELLS, _MIN_ROWS, _MAX_ROWS = 1_000_000, 2_000, 20_000
 _ROWS_OF_A_CLASS = 30
-_LEAST_EVIDENCE = 20  # Neighbours that would differ by chance.
+_MIN_EXPECTED_DIFFERENCES = 20  # Neighbours that would differ by chance.
 # The most that a leak leaves of the chance difference: about one wrong label in 80.
-_LEFT_OF_CLASSES, _LEFT_OF_RANKS = 0.05, 0.02
+_MAX_SHARE_FOR_CLASSES, _MAX_SHARE_FOR_RANKS = 0.05, 0.02
 
 
-def find_leaks(data: TrainingData, groups: np.ndarray | None) -> list[str]:
+def find_leaks(schema: Schema, data: Dataset) -> list[str]:
     """The headers of such columns, judged on a sample of the rows."""
-    classify = data.schema.classes is not None
-    rows = _sample(data.y, classify, _MOST_CELLS // data.X.shape[1])
-    y = data.y[rows] if classify else rankdata(data.y[rows])
+    classify, groups = schema.classes is not None, data.target.groups
+    rows = _sample(data.target.y, classify, _MAX_CELLS // len(schema.features))
+    y = data.target.y[rows] if classify else rankdata(data.target.y[rows])
     units = rows if groups is None else groups[rows]
     found = []
-    for column, feature in zip(data.X.T, data.schema.features, strict=True):
+    sample = data.take(rows).columns
+    for position, feature in enumerate(schema.features):
+        column = sample.column(position)
         # Ties stay shuffled, or a table that is sorted by its target would seem to leak.
-        order = np.argsort(column[rows], kind="stable")
-        values = column[rows[order]]
+        order = np.argsort(column, kind="stable")
+        values = column[order]
         is_pair = np.ones(len(rows) - 1, dtype=bool)
         if feature.categories is not None:
             is_pair = np.diff(np.nan_to_num(values, nan=-1)) == 0
@@ -45,7 +48,7 @@ def _sample(y: np.ndarray, classify: bool, count: int) -> np.ndarray:
     """Shuffled rows, with some of every class however rare."""
     random = np.random.default_rng(0)
     order = random.permutation(len(y))
-    is_taken = np.arange(len(y)) < np.clip(count, _LEAST_ROWS, _MOST_ROWS)
+    is_taken = np.arange(len(y)) < np.clip(count, _MIN_ROWS, _MAX_ROWS)
     if classify:
         shuffled = y[order]
         counts = np.bincount(shuffled[is_taken], minlength=y.max() + 1)
@@ -57,10 +60,10 @@ def _sample(y: np.ndarray, classify: bool, count: int) -> np.ndarray:
 def _agree(left: np.ndarray, right: np.ndarray, classify: bool) -> bool:
     _, counts = np.unique(left, return_counts=True)
     by_chance = len(left) - counts @ counts / len(left)
-    if by_chance < _LEAST_EVIDENCE:
+    if by_chance < _MIN_EXPECTED_DIFFERENCES:
         return False
     if not classify:
-        return bool(np.mean((left - right) ** 2) <= _LEFT_OF_RANKS * 2 * left.var())
+        return bool(np.mean((left - right) ** 2) <= _MAX_SHARE_FOR_RANKS * 2 * left.var())
     # Even a perfect column of numbers has to pass from each class to the next.
     borders = min(len(counts) - 1, by_chance / 10)
-    return bool(np.count_nonzero(left != right) - borders <= _LEFT_OF_CLASSES * by_chance)
+    return bool(np.count_nonzero(left != right) - borders <= _MAX_SHARE_FOR_CLASSES * by_chance)

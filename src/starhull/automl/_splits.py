@@ -1,31 +1,32 @@
 """The splits that candidates are validated on: shuffled rows, whole groups, or past and future."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from starhull._runtime import InputError
-from starhull.data import deal_folds
-from starhull.tables import RoleValues
+from starhull._runtime import InputError, option
+from starhull.data import Target, stratified_folds
+from starhull.selection import Split
+from starhull.tables import Roles
 
 N_FOLDS = 5
 # More held-out rows than this change the choice too little to pay for more fits.
-_ENOUGH_ROWS, _MOST_ROWS = 5_000, 50_000
+_ENOUGH_ROWS, _MAX_ROWS = 5_000, 50_000
 
 Pair = tuple[np.ndarray, np.ndarray]
 
 
-def plan_splits(y: np.ndarray, classify: bool, rows: RoleValues, seed: int) -> list[Pair]:
+def plan_splits(target: Target, roles: Roles, seed: int) -> list[Split]:
     """(train, test) pairs, from as many of five folds as hold out enough rows together."""
-    random, groups = np.random.default_rng(seed), rows.groups
-    strata = y if classify else np.zeros(len(y), dtype=np.intp)
-    if rows.times is not None:
-        folds = _ordered_folds(rows.times, groups)
+    random, y, groups = np.random.default_rng(seed), target.y, target.groups
+    strata = y if target.n_classes else np.zeros(len(y), dtype=np.intp)
+    if target.time is not None:
+        folds = _ordered_folds(target.time, groups)
     elif groups is not None:
         folds = _group_folds(strata, groups, random)
     else:
-        folds = iter(deal_folds(random.permutation(len(y)), strata, N_FOLDS))
+        folds = iter(stratified_folds(random.permutation(len(y)), strata, N_FOLDS))
 
     splits, n_rows, n_units = [], 0, 0
     for train, test in folds:
@@ -38,16 +39,16 @@ def plan_splits(y: np.ndarray, classify: bool, rows: RoleValues, seed: int) -> l
         if n_rows >= _ENOUGH_ROWS and n_units >= N_FOLDS:
             break
     if n_units < 2:
-        raise InputError(_why_too_few(rows))
-    most = _MOST_ROWS // len(splits)
-    return [_trimmed(train, test, most, rows, random) for train, test in splits]
+        raise InputError(_why_too_few(roles))
+    max_rows = _MAX_ROWS // len(splits)
+    return [_trimmed(train, test, max_rows, target, random) for train, test in splits]
 
 
-def describe_splits(splits: list[Pair], n_rows: int, rows: RoleValues) -> str:
+def describe_splits(splits: Sequence[Split], n_rows: int, roles: Roles) -> str:
     """One or two sentences for the summary."""
-    _, group, time = rows.roles
-    n_held = sum(len(test) for _, test in splits)
-    held = "every row" if n_held == n_rows else f"{n_held:,} of the rows"
+    _, group, time = roles
+    n_validated = sum(len(test) for _, test in splits)
+    held = "every row" if n_validated == n_rows else f"{n_validated:,} of the rows"
     count = "one split" if len(splits) == 1 else f"{len(splits)} splits"
     if time is not None:
         words = f"Validated on {held}, in {count}, training only on rows with an earlier {time!r}."
@@ -59,14 +60,14 @@ def describe_splits(splits: list[Pair], n_rows: int, rows: RoleValues) -> str:
 def _group_folds(
     strata: np.ndarray, groups: np.ndarray, random: np.random.Generator
 ) -> Iterator[Pair]:
-    """Groups are dealt in order of their rarest class, which spreads it over the folds."""
+    """Groups go to the folds in order of their rarest class, which spreads it over the folds."""
     _, groups = np.unique(groups, return_inverse=True)
     rarity = np.argsort(np.argsort(np.bincount(strata), kind="stable"))
     rarest = np.full(groups.max() + 1, len(rarity))
     np.minimum.at(rarest, groups, rarity[strata])
-    for _, hand in deal_folds(random.permutation(len(rarest)), rarest, N_FOLDS):
-        is_held = np.isin(groups, hand)
-        yield np.flatnonzero(~is_held), np.flatnonzero(is_held)
+    for _, fold in stratified_folds(random.permutation(len(rarest)), rarest, N_FOLDS):
+        is_validation = np.isin(groups, fold)
+        yield np.flatnonzero(~is_validation), np.flatnonzero(is_validation)
 
 
 def _ordered_folds(times: np.ndarray, groups: np.ndarray | None) -> Iterator[Pair]:
@@ -75,62 +76,63 @@ def _ordered_folds(times: np.ndarray, groups: np.ndarray | None) -> Iterator[Pai
     wanted = np.arange(1, N_FOLDS + 1) * len(times) / (N_FOLDS + 1)
     starts = np.unique(nearest_starts(ordered, wanted))
     for start, end in reversed(list(pairwise([*starts, np.inf]))):
-        is_past, is_held = times < start, (start <= times) & (times < end)
+        is_past, is_validation = times < start, (start <= times) & (times < end)
         if groups is not None:
-            is_held &= ~np.isin(groups, groups[is_past])
-        yield np.flatnonzero(is_past), np.flatnonzero(is_held)
+            is_validation &= ~np.isin(groups, groups[is_past])
+        yield np.flatnonzero(is_past), np.flatnonzero(is_validation)
 
 
 def nearest_starts(ordered: np.ndarray, n_earlier: np.ndarray) -> np.ndarray:
     """The times that have most nearly so many of the `ordered` before them, and at least one."""
     counts = np.flatnonzero(np.diff(ordered)) + 1
     if not len(counts):
-        raise InputError("--time needs a column with at least two different values.")
+        raise InputError(f"{option('time')} needs a column with at least two different values.")
     return ordered[[counts[np.abs(counts - count).argmin()] for count in n_earlier]]
 
 
 def _trimmed(
-    train: np.ndarray, test: np.ndarray, most: int, rows: RoleValues, random: np.random.Generator
-) -> Pair:
-    """At most `most` rows stay held out. The others train, unless that would leak."""
-    if len(test) > most:
-        is_held = _still_held(test, most, rows, random)
-        train, test = np.concatenate([train, test[~is_held]]), test[is_held]
-    if len(test) > most:  # Huge groups, or a huge tie.
-        test = random.choice(test, most, replace=False)
-    return np.sort(train), np.sort(test)
+    train: np.ndarray, test: np.ndarray, max_rows: int, target: Target, random: np.random.Generator
+) -> Split:
+    """At most `max_rows` rows stay held out. The others train, unless that would leak."""
+    if len(test) > max_rows:
+        is_validation = _kept_for_validation(test, max_rows, target, random)
+        train, test = np.concatenate([train, test[~is_validation]]), test[is_validation]
+    if len(test) > max_rows:  # Huge groups, or a huge tie.
+        test = random.choice(test, max_rows, replace=False)
+    return Split(np.sort(train), np.sort(test))
 
 
-def _still_held(
-    test: np.ndarray, most: int, rows: RoleValues, random: np.random.Generator
+def _kept_for_validation(
+    test: np.ndarray, max_rows: int, target: Target, random: np.random.Generator
 ) -> np.ndarray:
-    if rows.times is not None:
-        times = rows.times[test]
-        if rows.groups is not None:  # An earlier row would take its group into training.
+    if target.time is not None:
+        times = target.time[test]
+        if target.groups is not None:  # An earlier row would take its group into training.
             return np.ones(len(test), dtype=bool)
-        return times >= np.sort(times)[-most]
-    if rows.groups is not None:
-        _, groups, sizes = np.unique(rows.groups[test], return_inverse=True, return_counts=True)
+        return times >= np.sort(times)[-max_rows]
+    if target.groups is not None:
+        _, groups, sizes = np.unique(target.groups[test], return_inverse=True, return_counts=True)
         order = random.permutation(len(sizes))
-        count = np.searchsorted(np.cumsum(sizes[order]), most, side="right")
+        count = np.searchsorted(np.cumsum(sizes[order]), max_rows, side="right")
         return np.isin(groups, order[: max(int(count), N_FOLDS)])
     # The fold is in order of class, so even steps keep it stratified.
-    return np.isin(np.arange(len(test)), np.arange(most) * len(test) // most)
+    return np.isin(np.arange(len(test)), np.arange(max_rows) * len(test) // max_rows)
 
 
-def _why_too_few(rows: RoleValues) -> str:
-    _, group, time = rows.roles
+def _why_too_few(roles: Roles) -> str:
+    _, group, time = roles
     if group is not None and time is not None:
         return (
-            f"With --group and --time, only a {group!r} that is new can be predicted, and too few "
-            "first appear late. To forecast for known groups, leave out --group."
+            f"With {option('group')} and {option('time')}, only a {group!r} that is new can be "
+            "predicted, and too few first appear late. To forecast for known groups, leave out "
+            f"{option('group')}."
         )
     if group is not None:
         return (
             f"Too few groups in {group!r} can be held out while the others still vary in the "
-            "target. Choose a --group with more values."
+            "target. Choose a group column with more values."
         )
     return (
         f"Too few rows follow the first change of the target in {time!r}, so the past holds "
-        "nothing to learn. Check --time and --target."
+        f"nothing to learn. Check {option('time')} and {option('target')}."
     )

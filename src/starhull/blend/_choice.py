@@ -5,75 +5,69 @@ value over the candidates, so batches can be searched apart. One pass serves the
 and the honest choices that each hide a fold.
 """
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull._runtime import InputError, StarhullWarning, count_threads
-from starhull.aggregation import Mixture, first_lowest, star
-from starhull.blend._shelf import Shelf
+from starhull._runtime import InputError, count_threads, warn
+from starhull.aggregation import Mixture, first_lowest
+from starhull.blend._store import PredictionStore
 from starhull.blend._truth import Truth
 from starhull.data import Target
 from starhull.losses import loss_name
-from starhull.selection import _MOST_FOLDS, HonestEstimate, estimate_honestly
+from starhull.selection import MAX_NESTED_FOLDS, Chooser, NestedValidation, validate_choice
 
-_MOST_THREADS = 4  # Each holds several whole columns while it certifies.
+_MAX_THREADS = 4  # Each holds several whole columns while it certifies.
 _ALL_ROWS = -1  # In place of a fold to hide.
 
 
 def threads() -> int:
-    return min(count_threads(), _MOST_THREADS)
+    return min(count_threads(), _MAX_THREADS)
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(NamedTuple):
     """`was_vetoed` if the metric turned a mixture down for the winner."""
 
     mixture: Mixture
-    honest: HonestEstimate
+    validation: NestedValidation
     n_folds: int
     was_vetoed: bool
 
 
-def choose(
-    shelf: Shelf,
-    target: Target,
-    truth: Truth,
-    max_models: int | None,
-    metric: Callable[..., float] | None,
-) -> Choice:
+def choose_from_files(store: PredictionStore, truth: Truth, choose: Chooser) -> Choice:
     """Choose on all rows, and score the same choosing on folds that were hidden from it."""
-    units = np.arange(len(target.y)) if truth.groups is None else truth.groups
-    folds = _deal_folds(units, truth.folds, target.weights)
-    search = _Search(shelf, target, folds)
+    target = truth.target
+    units = np.arange(len(target)) if target.groups is None else target.groups
+    folds = _nested_folds(units, truth.folds, target.weights)
+    search, names = _BatchedSearch(store, target, folds, choose), list(store)
     risks = search.risks()
-    names = list(shelf)
-    if shelf.fits_in_memory:
+    if store.fits_in_memory:
         shortlists = {fold: set(names) for fold in risks}
     else:
         winners = {fold: names[first_lowest(found)] for fold, found in risks.items()}
-        shortlists = search.shortlists(winners, max_models or len(names))
+        shortlists = search.shortlists(winners, choose.max_models or len(names))
 
-    def mix(fold: int, metric: Callable[..., float] | None = metric) -> Mixture:
-        finalists = {name: shelf[name] for name in names if name in shortlists[fold]}
-        return search.star(finalists, fold, max_models, metric)
+    def finalists(fold: int) -> dict[str, np.ndarray]:
+        return {name: store[name] for name in names if name in shortlists[fold]}
 
-    def mix_without(_: Mapping[str, np.ndarray], hidden: Target) -> Mixture:
-        return mix(int(folds[np.argmax(hidden.weights != target.weights)]))
+    def choose_without(rows: np.ndarray) -> Mixture:
+        fold = int(folds[rows[0]])
+        return search.star(finalists(fold), fold)
 
-    honest = estimate_honestly(shelf, target, units, folds, mix_without)  # type: ignore[arg-type]
-    mixture = replace(mix(_ALL_ROWS), names=list(names), risks=risks[_ALL_ROWS])
-    was_vetoed = metric is not None and mix(_ALL_ROWS, None).members != mixture.members
-    return Choice(mixture, honest, len(risks) - 1, was_vetoed)
+    validation = validate_choice(store, target, units, folds, choose, choose_without)
+    mixture = replace(
+        choose(finalists(_ALL_ROWS), target), names=list(names), risks=risks[_ALL_ROWS]
+    )
+    was_vetoed = choose.was_vetoed(mixture, finalists(_ALL_ROWS), target)
+    return Choice(mixture, validation, len(risks) - 1, was_vetoed)
 
 
-def _deal_folds(units: np.ndarray, given: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
+def _nested_folds(units: np.ndarray, given: np.ndarray | None, weights: np.ndarray) -> np.ndarray:
     """Each row's fold for the honest estimate. A group stays with its first row."""
     _, first_row, unit = np.unique(units, return_index=True, return_inverse=True)
-    folds = (unit if given is None else given[first_row][unit]) % _MOST_FOLDS
+    folds = (unit if given is None else given[first_row][unit]) % MAX_NESTED_FOLDS
     if len(np.unique(folds[weights > 0])) < 2:
         raise InputError(
             "An honest gain needs rows of positive weight in at least two folds, and two groups. "
@@ -83,44 +77,33 @@ def _deal_folds(units: np.ndarray, given: np.ndarray | None, weights: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class _Search:
+class _BatchedSearch:
     """Results are by the fold that is hidden."""
 
-    shelf: Shelf
+    store: PredictionStore
     target: Target
     folds: np.ndarray
+    choose: Chooser
 
-    def star(
-        self, predictions: Mapping[Any, np.ndarray], fold: int, size: int | None, metric: Any = None
-    ) -> Mixture:
+    def star(self, predictions: Mapping[Any, np.ndarray], fold: int, **changes: Any) -> Mixture:
         # Copying the rows costs less than the weighted search that would hide them in place.
         rows: Any = slice(None) if fold == _ALL_ROWS else np.flatnonzero(self.folds != fold)
-        target = self.target.take(rows)
-        return star(
-            {name: values[rows] for name, values in predictions.items()},
-            target.y,
-            target.loss,
-            target.sample_weight,
-            size,
-            None if target.classes is None else np.arange(len(target.classes)),
-            target.target_range,
-            metric=metric,
-            n_jobs=threads(),
-        )
+        shown = {name: values[rows] for name, values in predictions.items()}
+        return replace(self.choose, **changes)(shown, self.target.take(rows))
 
     def risks(self) -> dict[int, np.ndarray]:
         """Every candidate's mean loss."""
         weights, sums = self.target.weights, []
-        for batch in self.shelf.batches("Reading"):
+        for batch in self.store.batches("ColumnReading"):
             for name in batch:
                 self._check_direction(name)
-                losses = self.target.losses(batch[name])
+                losses = self.choose.objective.row_losses(batch[name], self.target.y)
                 if not np.isfinite(losses).all():
                     raise InputError(
-                        f"{self.shelf.paths[name]} predicts "
+                        f"{self.store.paths[name]} predicts "
                         f"{batch[name][np.isfinite(losses).argmin()]}, for which the "
-                        f"{loss_name(self.target.loss)} loss is not finite. Correct the file, or "
-                        "choose another --loss."
+                        f"{loss_name(self.choose.objective.loss)} loss is not finite. Correct the "
+                        "file, or choose another --loss."
                     )
                 sums.append(np.bincount(self.folds, weights * losses))
         table, totals = np.array(sums), np.bincount(self.folds, weights)
@@ -131,7 +114,7 @@ class _Search:
     def shortlists(self, winners: dict[int, str], max_models: int) -> dict[int, set[str]]:
         """Every candidate that `star` would take in on its way, even if it drops it again."""
         shortlists = {fold: {name} for fold, name in winners.items()}
-        growing = {fold: ([name], self.shelf[name]) for fold, name in winners.items()}
+        growing = {fold: ([name], self.store[name]) for fold, name in winners.items()}
         for _ in range(4 * max_models):
             growing = {fold: now for fold, now in growing.items() if len(now[0]) < max_models}
             if not growing:
@@ -143,19 +126,24 @@ class _Search:
                 if max_models == 2:
                     del growing[fold]
                     continue
-                grown = {name: self.shelf[name] for name in (*growing[fold][0], partner)}
-                mixture = self.star(grown, fold, None)
+                grown = {name: self.store[name] for name in (*growing[fold][0], partner)}
+                mixture = self.star(grown, fold, max_models=None, metric=None)
                 growing[fold] = mixture.members, mixture.combine(grown)
         return shortlists
 
     def _partners(self, anchors: dict[int, tuple[list[str], np.ndarray]]) -> dict[int, str]:
         """For each fold's members and their blend, the best partner, if any helps."""
         finds: dict[int, list[Mixture]] = {fold: [] for fold in anchors}
-        for batch in self.shelf.batches("Finding partners"):
+        for batch in self.store.batches("Finding partners"):
             for fold, (members, anchor) in anchors.items():
                 # No candidate beats the anchor, so `star` starts from it.
                 others = (name for name in batch if name not in members)
-                found = self.star({None: anchor} | {name: batch[name] for name in others}, fold, 2)
+                found = self.star(
+                    {None: anchor} | {name: batch[name] for name in others},
+                    fold,
+                    max_models=2,
+                    metric=None,
+                )
                 if found.members != [None]:
                     finds[fold].append(found)
         return {
@@ -166,14 +154,12 @@ class _Search:
 
     def _check_direction(self, name: str) -> None:
         """The other class's probability runs against the truth, far beyond chance."""
-        if self.target.classes is None or len(self.target.classes) != 2:
+        if self.target.n_classes != 2:
             return
         step = max(1, len(self.target.y) // 10_000)
-        p, y = self.shelf[name][::step], self.target.y[::step]
+        p, y = self.store[name][::step], self.target.y[::step]
         if np.mean((p - p.mean()) * (y - y.mean())) < -4 * p.std() * y.std() / len(y) ** 0.5 - 1e-3:
-            warnings.warn(
-                f"{self.shelf.paths[name]} runs against the truth: it may hold the probability of "
-                "the other class. Name that class with --positive, or head the column p_<label>.",
-                StarhullWarning,
-                stacklevel=2,
+            warn(
+                f"{self.store.paths[name]} runs against the truth: it may hold the probability of "
+                "the other class. Name that class with --positive, or head the column p_<label>."
             )

@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, listing
 from starhull.blend._truth import Truth
-from starhull.tables import _IDENTIFIER_NAME, Label, Table, listing, meaning
+from starhull.tables import IDENTIFIER_NAME, Label, Table, meaning
 
 _INDEX = re.compile(r"column 1|unnamed: 0|index|__index_level_0__", re.IGNORECASE)
 _FOLD = re.compile(r"k?_?fold(_?id)?", re.IGNORECASE)
@@ -22,7 +22,7 @@ LABEL = "prediction"  # Where `starhull predict` puts the likeliest class.
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """The meaning of a file's headers.
 
     `values` has one header, or one for each class in the truth's order. A lone probability is that
@@ -37,23 +37,25 @@ class Layout:
 
 def find_layout(
     table: Table, truth: Truth, id_: str | None, column: str | None, positive: int
-) -> Layout:
+) -> FileLayout:
     """`column` and `positive` are the user's answers, where the header leaves a choice."""
-    classes, names = truth.data.schema.classes, table.names
+    classes, names = truth.schema.classes, table.names
     id_ = id_ if id_ in names else None
     # A blank header over the only column is a nameless series, and not an index.
-    counters = [name for name in names if _IDENTIFIER_NAME.fullmatch(name) and len(names) > 1]
+    counters = [name for name in names if IDENTIFIER_NAME.fullmatch(name) and len(names) > 1]
     counters = [name for name in counters if name != column and not _FOLD.fullmatch(name)]
-    aside = {id_, *counters, truth.roles.weight, truth.roles.group, truth.roles.fold}
+    aside = {id_, *counters, truth.columns.weight, truth.columns.group, truth.columns.fold}
     spare = [name for name in names if name not in aside and not _FOLD.fullmatch(name)]
-    unmatched = () if id_ else tuple(name for name in counters if name not in truth.roles.headers)
+    unmatched = () if id_ else tuple(name for name in counters if name not in truth.columns.headers)
 
     if classes and column not in names:
         groups = _by_prefix([name for name in names if name != id_], classes)
         complete = [found for found in groups if len(found) == len(classes)]
         if len(complete) == 1:
             values = [complete[0][index] for index in range(len(classes))]
-            return Layout(values, 1, id_, tuple(name for name in unmatched if name not in values))
+            return FileLayout(
+                values, 1, id_, tuple(name for name in unmatched if name not in values)
+            )
     if classes and len(classes) > 2:
         raise InputError(
             f"{table.label} needs one column of probabilities for each of the classes "
@@ -65,14 +67,29 @@ def find_layout(
         for _, prefix, index in _readings([chosen], classes):
             if _CLASS_PREFIX.fullmatch(prefix):
                 positive = index
-    return Layout([chosen], positive, id_, unmatched)
+    return FileLayout([chosen], positive, id_, unmatched)
+
+
+def class_headers(table: Table, headers: list[str], classes: list[Label] | None) -> list[str]:
+    """One candidate's headers in a file that `fit` saved, in the order of the truth's classes."""
+    if classes is None and len(headers) == 1:
+        return headers
+    # In CSV, a label that looks like a formula has an apostrophe in cells, but none in headers.
+    for labels in (classes or [], [str(label).removeprefix("'") for label in classes or ()]):
+        for found in _by_prefix(headers, labels):
+            if len(found) == len(labels) == len(headers):
+                return [found[index] for index in range(len(labels))]
+    raise InputError(
+        f"{table.label} holds {listing(headers)}, which do not suit a truth of "
+        f"{listing(classes) if classes else 'numbers'}. Check --target and --task."
+    )
 
 
 def identifier(table: Table, id_: str | None) -> str | None:
     """A test file's id column: the one that was named, or else one that is named like an id."""
     if id_ in table.names:
         return id_
-    named_so = (name for name in table.names if _IDENTIFIER_NAME.fullmatch(name))
+    named_so = (name for name in table.names if IDENTIFIER_NAME.fullmatch(name))
     return next((name for name in named_so if not is_bookkeeping(name)), None)
 
 
@@ -85,7 +102,7 @@ def _lone_column(table: Table, spare: list[str], truth: Truth) -> str:
     """Alone, the target's header stands over predictions, as in a submission; else over truth."""
     left = spare
     for suits in (
-        lambda name: name != truth.roles.target and not _TRUTH.search(name),
+        lambda name: name != truth.columns.target and not _TRUTH.search(name),
         lambda name: name not in truth.headers,
         _PREDICTION.search,
     ):
@@ -98,7 +115,7 @@ def _lone_column(table: Table, spare: list[str], truth: Truth) -> str:
     return left[0]
 
 
-def _by_prefix(names: list[str], classes: list[Label]) -> list[dict[int, str]]:
+def _by_prefix(names: list[str], classes: Sequence[Label]) -> list[dict[int, str]]:
     """For each prefix, such as 'p_', the headers that it makes of the classes."""
     groups: dict[str, dict[int, str]] = defaultdict(dict)
     for name, prefix, index in _readings(names, classes):
@@ -106,7 +123,7 @@ def _by_prefix(names: list[str], classes: list[Label]) -> list[dict[int, str]]:
     return list(groups.values())
 
 
-def _readings(names: list[str], classes: list[Label]) -> Iterator[tuple[str, str, int]]:
+def _readings(names: list[str], classes: Sequence[Label]) -> Iterator[tuple[str, str, int]]:
     """Each way to read a header as a prefix and a class. An exact label goes before a like one."""
     exact = {str(label): index for index, label in enumerate(classes)}
     alike = {meaning(text.casefold()): index for text, index in exact.items()}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from starhull._runtime import InputError
@@ -18,16 +18,22 @@ _ROLE = re.compile(
 
 
 def name_files(
-    held_out: Sequence[Path], tests: Sequence[Path]
+    held_out: Sequence[Path], tests: Sequence[Path], saved: Mapping[str, Path] = {}
 ) -> tuple[dict[str, Path], dict[str, Path]]:
-    """Both kinds of file by model. A name takes in as many folders as make it unique."""
-    if not 0 < len(held_out) <= MAX_FILES:
-        raise InputError(f"Give from 1 to {MAX_FILES:,} files of out-of-fold predictions.")
+    """Both kinds of file by model. A name takes in as many folders as make it unique.
+
+    `saved` holds the models of files that hold several, which name them themselves.
+    """
     parts = [_parts(path) for path in held_out]
-    deepest = max(map(len, parts))
+    deepest = max(map(len, parts), default=1)
     depths = range(1, deepest)
     depth = next((d for d in depths if len({_key(p[-d:]) for p in parts}) == len(parts)), deepest)
     models, partners = _by_key(held_out, depth), _by_key(tests, depth)
+    for name, path in saved.items():
+        if models.setdefault(_key([name]), (name, path))[1] != path:
+            raise InputError(
+                f"{path} and another file both hold a model {name!r}. Rename that file."
+            )
     rule = "Name them alike, as oof_x.csv and test_x.csv, oof/x.csv and test/x.csv, or x/oof.csv "
     rule += "and x/test.csv."
     for key, (name, path) in partners.items():

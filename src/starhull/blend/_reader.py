@@ -1,30 +1,35 @@
 """Reads one file of predictions, and checks it against the rows and classes of the truth."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError
-from starhull.blend._layout import LABEL, Layout, find_layout, is_bookkeeping
-from starhull.blend._rows import Rows
+from starhull._runtime import InputError, listing
+from starhull.blend._layout import LABEL, FileLayout, class_headers, find_layout, is_bookkeeping
+from starhull.blend._rows import ExpectedRows
 from starhull.blend._truth import Truth
-from starhull.tables import Cells, Table, listing, meaning, open_table
+from starhull.tables import Cells, ParsedTable, Table, meaning, out_of_fold_candidates
 
 _ROUNDING = 1e-6  # What single precision leaves in a probability, or in a copy of the truth.
 _SUM_TOLERANCE = 0.011  # Three probabilities of two decimals may sum to 0.99.
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt")
 
 
-class Reader:
+class PredictionReader:
     """Gives float64 predictions of shape (rows,) or, beyond two classes, (rows, classes)."""
 
     def __init__(
-        self, truth: Truth, column: str | None, positive: str | None, options: dict[str, Any]
+        self,
+        truth: Truth,
+        column: str | None,
+        positive: str | None,
+        open_table: Callable[[Path], Table],
     ) -> None:
-        self.truth, self.classes = truth, truth.data.schema.classes
-        self._column, self._options = column, options
+        self.truth, self.classes = truth, truth.schema.classes
+        self._column, self._open_table = column, open_table
         self.positive = 1 if positive is None else self._find_class(positive)
         self._remarks: dict[str, dict[Path, None]] = defaultdict(dict)
 
@@ -42,7 +47,7 @@ class Reader:
         """The file as a table, or None if it is an array."""
         if path.suffix.lower() in _PICKLES:
             raise InputError(f"{path} is a pickle, which could run code. Save it as .npy or CSV.")
-        return None if path.suffix.lower() == ".npy" else open_table(path, **self._options)
+        return None if path.suffix.lower() == ".npy" else self._open_table(path)
 
     @staticmethod
     def map_array(path: Path) -> np.ndarray:
@@ -57,12 +62,12 @@ class Reader:
                 "array of floats with numpy.save."
             ) from error
 
-    def layout(self, table: Table, id_: str | None) -> Layout:
+    def layout(self, table: Table, id_: str | None) -> FileLayout:
         return find_layout(table, self.truth, id_, self._column, self.positive)
 
     def held_out(self, path: Path) -> np.ndarray:
         """Out-of-fold predictions, in the order of the truth."""
-        values, y = self.read(path, self.truth.rows, self.truth.roles.id), self.truth.data.y
+        values, y = self.read(path, self.truth.rows, self.truth.columns.id), self.truth.target.y
         given = values if values.ndim == 1 else values[np.arange(len(y)), y]
         perfect = y if values.ndim == 1 else np.ones(len(y))
         # Ordinary files fail the first, short comparison.
@@ -73,7 +78,7 @@ class Reader:
             )
         return values
 
-    def read(self, path: Path, rows: Rows, id_: str | None) -> np.ndarray:
+    def read(self, path: Path, rows: ExpectedRows, id_: str | None) -> np.ndarray:
         """Any predictions, in the order of `rows`."""
         table = self.open(path)
         if table is None:
@@ -82,7 +87,40 @@ class Reader:
             layout = self.layout(table, id_)
             if layout.id is None:
                 self._refuse_unused_id(table, layout, id_)
-            (values, ids), lone_class = self._read_table(path, table, layout), layout.lone_class
+            with table.parse(
+                [*layout.values, *filter(None, [layout.id]), *layout.counters]
+            ) as cells:
+                (values, ids), lone_class = self._read_table(path, cells, layout), layout.lone_class
+            for remark in (*table.notes, f"read the predictions under {listing(layout.values)}."):
+                self._remarks[remark][path] = None
+        return self._arranged(path, values, lone_class, rows, ids, id_)
+
+    def saved_by_fit(self, path: Path) -> dict[str, np.ndarray]:
+        """Each candidate's predictions, if this is a file from `fit --save-predictions`."""
+        table, rows, found = self.open(path), self.truth.rows, {}
+        if table is None or not (candidates := out_of_fold_candidates(table.names)):
+            return {}
+        with table.parse([header for own in candidates.values() for header in own]) as cells:
+            if len(cells) != rows.count:
+                raise InputError(
+                    f"{path} has {len(cells):,} rows, but {rows.source} has {rows.count:,}: fit "
+                    f"did not validate on every row. Give {path} as --truth too."
+                )
+            for name, headers in candidates.items():
+                layout = FileLayout(class_headers(table, headers, self.classes))
+                values, _ = self._read_table(path, cells, layout)
+                found[name] = self._arranged(path, values, 1, rows, None, None)
+        return found
+
+    def _arranged(
+        self,
+        path: Path,
+        values: np.ndarray,
+        lone_class: int,
+        rows: ExpectedRows,
+        ids: np.ndarray | None,
+        id_: str | None,
+    ) -> np.ndarray:
         if self.classes:
             values = self._probabilities(path, values, lone_class)
         how = f"taken in the order of {rows.source}" if ids is None else f"matched by {id_!r}"
@@ -94,12 +132,12 @@ class Reader:
         meanings = [meaning(str(known)) for known in self.classes or ()]
         if len(meanings) != 2 or meaning(label) not in meanings:
             raise InputError(
-                f"--positive names one of two classes, but {self.truth.roles.target!r} holds "
+                f"--positive names one of two classes, but {self.truth.columns.target!r} holds "
                 f"{listing(self.classes) if self.classes else 'numbers'}."
             )
         return meanings.index(meaning(label))
 
-    def _read_array(self, path: Path, rows: Rows) -> np.ndarray:
+    def _read_array(self, path: Path, rows: ExpectedRows) -> np.ndarray:
         array = self.map_array(path)
         n_classes = len(self.classes or ())
         widths = {0: [1], 2: [1, 2]}.get(n_classes, [n_classes])
@@ -118,32 +156,26 @@ class Reader:
         return values
 
     def _read_table(
-        self, path: Path, table: Table, layout: Layout
+        self, path: Path, cells: ParsedTable, layout: FileLayout
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        ids = [layout.id] if layout.id else []
-        with table.load([*layout.values, *ids, *layout.counters]) as cells:
-            columns = [cells[name] for name in layout.values]
-            try:
-                decimal = table.decimal(columns)
-                parsed = [column.numbers(decimal) for column in columns]
-                values = np.column_stack([numbers.values for numbers in parsed])
-                used: Any = slice(None)
-                if np.isnan(values).any():
-                    used = ~np.logical_and.reduce([column.blanks() for column in cells.values()])
-                    for column, numbers in zip(columns, parsed, strict=True):
-                        _require_numbers(column, numbers.bad, np.isnan(numbers.values) & used)
-                for name in layout.counters:
-                    _require_order(cells[name], used)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
-            found = cells[layout.id].identifiers()[used] if layout.id else None
-        for remark in (*table.notes, f"read the predictions under {listing(layout.values)}."):
-            self._remarks[remark][path] = None
-        return values[used], found
+        try:
+            decimal = cells.decimal(layout.values)
+            parsed = {name: cells[name].numbers(decimal) for name in layout.values}
+            values = np.column_stack([numbers.values for numbers in parsed.values()])
+            used: Any = slice(None)
+            if np.isnan(values).any():
+                used = ~cells.blank_rows()
+                for name, numbers in parsed.items():
+                    _require_numbers(cells[name], numbers.bad, np.isnan(numbers.values) & used)
+            for name in layout.counters:
+                _require_order(cells[name], used)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        return values[used], cells[layout.id].identifiers()[used] if layout.id else None
 
-    def _refuse_unused_id(self, table: Table, layout: Layout, id_: str | None) -> None:
+    def _refuse_unused_id(self, table: Table, layout: FileLayout, id_: str | None) -> None:
         """Position must not overrule a column that could have matched the rows."""
-        known = {*layout.values, *self.truth.roles.headers, LABEL}
+        known = {*layout.values, *self.truth.columns.headers, LABEL}
         others = [name for name in table.names if name not in known and not is_bookkeeping(name)]
         if id_ and others:
             table.require([id_])

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull.aggregation import Mixture
 from starhull.certificates import Certificate
-from starhull.model import Summary
+from starhull.model import ScoredRows, Summary
 from starhull.tables import Schema
 
 _ONLY_OF_FITS = ("seed", "time", "log_target", "latency", "latency_budget")
@@ -34,32 +33,25 @@ class BlendResult:
     summary : Summary
         The leaderboard, the honest losses, and the notes on how files were read. Files do not
         tell how long their models took, so the leaderboard's seconds are NaN.
-    mixture : Mixture
-        Its classes are indices into `schema.classes`.
+    scored : ScoredRows
+        The mixture, and the out-of-fold predictions of its members and the winner, with the truth.
+        Classes are indices into `schema.classes`.
     certificate : Certificate or None
         None unless the members are the winner and at most one partner.
     metric : MetricScores or None
     files, test_files : dict
         Each model's path.
-    y, sample_weight : ndarray of shape (n,)
-        The truth, as numbers or indices of classes, and its weights or None.
-    predictions : dict
-        The held-out predictions of the members and the winner, in the order of `y`. For two
-        classes they are the probability of the second.
     output : Path or None
         The submission that was written.
     """
 
     schema: Schema
     summary: Summary
-    mixture: Mixture
+    scored: ScoredRows
     certificate: Certificate | None
     metric: MetricScores | None
     files: dict[str, Path]
     test_files: dict[str, Path]
-    y: np.ndarray
-    sample_weight: np.ndarray | None
-    predictions: dict[str, np.ndarray]
     output: Path | None
 
     def to_json(self) -> dict[str, Any]:
@@ -78,7 +70,7 @@ class BlendResult:
         ]
         document = {
             "members": summary.members,
-            "best": self.mixture.best,
+            "best": self.scored.mixture.best,
             "honest_gain": summary.honest_single_loss - summary.honest_loss,
             "certificate": certificate and asdict(certificate) | {"text": str(certificate)},
             "metric_scores": scores and {"mixture": scores.mixture, "best": scores.best},

@@ -6,12 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from starhull._runtime import InputError
-from starhull.tables import listing
+from starhull._runtime import InputError, listing
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ExpectedRows:
     """`count` rows of the file called `source`, with their ids if it has them."""
 
     source: str

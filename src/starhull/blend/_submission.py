@@ -1,6 +1,5 @@
 """Blends the members' test predictions into a file shaped like those that went in."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from starhull._runtime import InputError, StarhullWarning
+from starhull._runtime import InputError, warn
 from starhull.aggregation import Mixture
-from starhull.blend._layout import LABEL, Layout, identifier
-from starhull.blend._reader import Reader
-from starhull.blend._rows import Rows
-from starhull.tables import Table, is_formula, write_csv
+from starhull.blend._layout import LABEL, FileLayout, identifier
+from starhull.blend._reader import PredictionReader
+from starhull.blend._rows import ExpectedRows
+from starhull.tables import Table, is_formula, write_table
 
 _BATCH_ROWS = 2**16
 
@@ -22,58 +21,59 @@ _BATCH_ROWS = 2**16
 class Submission:
     """The test files, and the rows and headers of the one that the output copies."""
 
-    reader: Reader
+    reader: PredictionReader
     tests: dict[str, Path]
-    rows: Rows
-    layout: Layout
+    rows: ExpectedRows
+    layout: FileLayout
     headers: list[str]
     typed_ids: np.ndarray | None
 
     @classmethod
-    def plan(cls, reader: Reader, tests: dict[str, Path], sample: Path | None) -> Self:
+    def plan(cls, reader: PredictionReader, tests: dict[str, Path], sample: Path | None) -> Self:
         """Follow the sample; or the first test file with ids; or else the first."""
-        paths, named = [sample] if sample else list(tests.values()), reader.truth.roles.id
+        paths, named = [sample] if sample else list(tests.values()), reader.truth.columns.id
         first = None
         for table in filter(None, map(reader.open, paths)):
             if id_ := identifier(table, named):
                 return cls._like(reader, tests, table, id_)
             first = first or table
         if named:
-            message = f"The test files have no {named!r}, so neither has the output. Give --sample."
-            warnings.warn(message, StarhullWarning, stacklevel=2)
+            warn(f"The test files have no {named!r}, so neither has the output. Give --sample.")
         if first:
             return cls._like(reader, tests, first, None)
         array, classes = reader.map_array(paths[0]), reader.classes or []
         is_wide = array.ndim == 2 and array.shape[1] > 1 and classes
-        headers = [f"p_{label}" for label in classes] if is_wide else [reader.truth.roles.target]
-        rows = Rows(str(paths[0]), len(array) if array.ndim else 0)
-        return cls(reader, tests, rows, Layout(headers, reader.positive), headers, None)
+        headers = [f"p_{label}" for label in classes] if is_wide else [reader.truth.columns.target]
+        rows = ExpectedRows(str(paths[0]), len(array) if array.ndim else 0)
+        return cls(reader, tests, rows, FileLayout(headers, reader.positive), headers, None)
 
     @classmethod
-    def _like(cls, reader: Reader, tests: dict[str, Path], table: Table, id_: str | None) -> Self:
+    def _like(
+        cls, reader: PredictionReader, tests: dict[str, Path], table: Table, id_: str | None
+    ) -> Self:
         layout = reader.layout(table, id_)
         kept = [*layout.values, *([id_] if id_ else [])]
-        with table.load(kept) as cells:
-            used = ~np.logical_and.reduce([column.blanks() for column in cells.values()])
+        with table.parse(kept) as cells:
+            used = ~cells.blank_rows()
             ids = cells[id_].identifiers()[used] if id_ else None
             typed = cells[id_].raw()[used] if id_ else None
         if reader.classes and len(layout.values) > 1:
             kept.append(LABEL)
         headers = [name for name in table.names if name in kept]
-        return cls(reader, tests, Rows(table.label, int(used.sum()), ids), layout, headers, typed)
+        return cls(
+            reader, tests, ExpectedRows(table.label, int(used.sum()), ids), layout, headers, typed
+        )
 
     def write(self, mixture: Mixture, output: Path, *, verbatim: bool) -> None:
         """Only the members' files are read."""
         mixed = mixture.combine({name: self._read(self.tests[name]) for name in mixture.members})
         columns = self._columns(mixed)
         if not verbatim and self.typed_ids is not None and any(map(is_formula, self.typed_ids)):
-            warnings.warn(
+            warn(
                 f"Some ids in {output} got a leading apostrophe, or a spreadsheet would run them "
-                "as formulas. Pass --verbatim to keep them as they are.",
-                StarhullWarning,
-                stacklevel=2,
+                "as formulas. Pass --verbatim to keep them as they are."
             )
-        write_csv(output, self._batches(columns), verbatim=verbatim)
+        write_table(output, self._batches(columns), verbatim=verbatim)
 
     def _read(self, path: Path) -> np.ndarray:
         table = self.reader.open(path)

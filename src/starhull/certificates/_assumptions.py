@@ -1,51 +1,64 @@
-"""What each kind of certificate rests on, in words."""
+"""What a certificate rests on, as data. `_wording` puts it into sentences."""
 
+from dataclasses import dataclass
 from math import inf
+from typing import Any, Literal
 
-from starhull.certificates._certificate import Kind
-from starhull.losses import Loss
-
-ROWS = {
-    "fresh": "It assumes that nothing was fitted or chosen on them.",
-    "same": "It assumes that every candidate tried was given, and was fixed before they were seen.",
-    "out-of-fold": (
-        "Pooled out-of-fold predictions depend on each other, which no proof covers: give folds= "
-        "for a valid bound on the fold models, or use fresh rows."
-    ),
-    "adapted": (
-        "The candidates adapted to these rows, which no proof covers: use fresh rows for a valid "
-        "bound."
-    ),
-}
-_PER_FOLD = (
-    "It is about the fold models, averaged over the folds, and not about models refitted on all "
-    "rows. It assumes that folds were drawn at random, and candidates fixed in advance."
-)
+Kind = Literal["finite-sample", "asymptotic", "heuristic"]
+ROWS = ("fresh", "same", "out-of-fold", "adapted")
 
 
-def describe(
-    rows: str, by_fold: bool, unit: str, is_weighted: bool, loss: Loss, loss_range: float
-) -> tuple[Kind, tuple[str, ...]]:
-    """The certificate's kind, and its assumptions."""
-    sentences = [
-        f"It takes the {unit} as independent draws from the same source as future ones.",
-        _PER_FOLD if by_fold and rows != "adapted" else ROWS[rows],
-    ]
-    if unit == "groups":
-        sentences.append("Each group counts once, whatever its size.")
-    if is_weighted:
-        sentences.append("Risks are weighted, and no weight may ever exceed max_weight.")
-    if loss_range == inf:
-        can_clip = loss.takes == "means" and loss.domain[0] == -inf
-        remedy = ": stating a target range would allow a finite-sample one" * can_clip
-        if can_clip and loss.constants((0, 1)).range == inf:
-            remedy = ": a finite-sample one needs a target range, and the loss's `constants`"
-        sentences.append(
-            f"The loss is unbounded, so a rare huge loss could break the bound{remedy}."
-        )
-    elif loss.takes == "means":
-        sentences.append("Predictions are clipped to the target range, which no target may leave.")
-    is_proven = rows in ("fresh", "same") or (rows == "out-of-fold" and by_fold)
-    if not is_proven:
-        return "heuristic", tuple(sentences)
-    return "asymptotic" if loss_range == inf else "finite-sample", tuple(sentences)
+@dataclass(frozen=True, kw_only=True)
+class Assumptions:
+    """`certify` fills in the first group from its arguments. Its callers may know the rest.
+
+    Attributes
+    ----------
+    rows : one of `ROWS`
+    by_fold : bool
+        Whether each fold has its own bound.
+    loss_range : float
+        The most that two predictions' losses can differ on a row.
+    per_fold_option : str
+        How the caller's user asks for a bound for each fold.
+    largest_weight : float or None
+        Set if `max_weight` was taken from the certified rows.
+    ordered_by : str or None
+        The column by which the rows follow each other in time.
+    absent_winner : name or None
+        The best single model, if it is not a member and the best member stands in for it.
+    out_of_time, failed : tuple of str
+        Candidates that the search for the truly best one leaves out.
+    n_unseen_labels : int
+        Rows that were left out because their label was never fitted.
+    is_foreign : bool
+        Whether the predictions were made elsewhere, so that starhull cannot tell how.
+    """
+
+    rows: str = "fresh"
+    by_fold: bool = False
+    unit: Literal["rows", "groups"] = "rows"
+    is_weighted: bool = False
+    loss_range: float = inf
+
+    per_fold_option: str = "folds="
+    largest_weight: float | None = None
+    ordered_by: str | None = None
+    absent_winner: Any = None
+    out_of_time: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    n_unseen_labels: int = 0
+    is_foreign: bool = False
+    ignores_weights: bool = False
+    is_of_logarithm: bool = False
+
+    @property
+    def has_proof(self) -> bool:
+        """Whether a proof covers the way that the rows were used."""
+        return self.rows in ("fresh", "same") or (self.rows == "out-of-fold" and self.by_fold)
+
+    @property
+    def kind(self) -> Kind:
+        if not self.has_proof or self.ordered_by is not None:
+            return "heuristic"
+        return "asymptotic" if self.loss_range == inf else "finite-sample"

@@ -1,9 +1,10 @@
-"""The result of `certify`, and its wording."""
+"""The result of `certify`."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Kind = Literal["finite-sample", "asymptotic", "heuristic"]
+from starhull.certificates._assumptions import Kind
+from starhull.certificates._wording import word_details, word_verdict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,46 +58,7 @@ class Certificate:
     @property
     def verdict(self) -> str:
         """One plain sentence."""
-        rival = self.rival
-        sure = {
-            "finite-sample": f"With {100 * self.confidence:g}% confidence",
-            "asymptotic": f"With approximately {100 * self.confidence:g}% confidence",
-            "heuristic": "As a heuristic, not a proof",
-        }[self.kind]
-        needed = f"; about {self.rows_needed:,} {self.unit} would do" if self.rows_needed else ""
-        if self.gain > 0:
-            gain = _size(self.gain)
-            return f"{sure}, the mixture beats {rival} by at least {gain} in {self.loss}."
-        if self.vacuous:
-            return (
-                f"The bound is vacuous: {self.n:,} {self.unit} are too few to say anything{needed}."
-            )
-        if self.gain == 0 == self.measured_gain:
-            return f"The mixture predicts just as {rival} does, so it has no gain to prove."
-        return (
-            f"{sure}, the mixture's {self.loss} is at most {_size(-self.gain)} above that of "
-            f"{rival}, but {self.n:,} {self.unit} do not show that it is lower{needed}."
-        )
+        return word_verdict(self)
 
     def __str__(self) -> str:
-        sentences = [self.verdict]
-        if self.vacuous and self.gain > 0:
-            needed = (
-                f"; about {self.rows_needed:,} {self.unit} would do" if self.rows_needed else ""
-            )
-            sentences.append(f"The bound against the truly best candidate is vacuous{needed}.")
-        elif self.excess and self.baseline is not None and not self.vacuous:
-            sentences.append(_against_the_best(self.excess))
-        sentences.append(f"This is {'an' if self.kind == 'asymptotic' else 'a'} {self.kind} bound.")
-        return " ".join([*sentences, *self.assumptions])
-
-
-def _against_the_best(excess: float) -> str:
-    if excess < 0:
-        return f"The mixture beats even the truly best candidate, by at least {_size(-excess)}."
-    return f"The mixture is within {_size(excess)} of the truly best candidate."
-
-
-def _size(value: float) -> str:
-    """Three significant digits, without an exponent where commas read better."""
-    return f"{float(f'{value:.3g}'):,.0f}" if 1e3 <= value < 1e15 else f"{value:.3g}"
+        return f"{self.verdict} {word_details(self)}"

@@ -13,21 +13,20 @@ from starhull.aggregation import (
     Candidates,
     Mixture,
     Sample,
-    Targets,
     choose_pruner,
-    distinct_labels,
-    finite_numbers,
+    match_target,
     one_per_row,
     read_candidates,
-    read_targets,
     usable_risks,
 )
-from starhull.certificates._assumptions import ROWS, describe
+from starhull.certificates._assumptions import ROWS, Assumptions
 from starhull.certificates._averaged import AveragedBounds, Bound
 from starhull.certificates._certificate import Certificate
-from starhull.certificates._comparison import Comparison, Stop, Units, stops_around
-from starhull.certificates._subject import Subject, locate
-from starhull.losses import Loss, loss_name, resolve_loss
+from starhull.certificates._comparison import Comparison, GridPoint, Units, grid_points_around
+from starhull.certificates._positions import Positions, locate
+from starhull.certificates._wording import word_assumptions
+from starhull.data import distinct_labels, finite_numbers
+from starhull.losses import Loss, loss_label, loss_name, resolve_loss
 
 
 def certify(
@@ -46,6 +45,7 @@ def certify(
     classes: Any = None,
     target_range: tuple[float, float] | None = None,
     n_jobs: int | None = None,
+    _assumptions: Assumptions = Assumptions(),
 ) -> Certificate:
     """Bound a mixture's gain over the winner, and its distance from the truly best candidate.
 
@@ -97,54 +97,60 @@ def certify(
         raise InputError(f"confidence must be between 0 and 1, such as 0.95; got {confidence!r}.")
     loss, classes, target_range = _settings(mix, loss, classes, target_range)
     candidates = read_candidates(predictions)
-    targets = read_targets(y, candidates, loss, None, classes, target_range)
-    subject = locate(mix, predictions, candidates, baseline)
-    if rows != "fresh" and not subject.has_every_candidate:
+    target, target_range = match_target(y, candidates, loss, None, classes, target_range)
+    positions = locate(mix, predictions, candidates, baseline)
+    if rows != "fresh" and not positions.has_every_candidate:
         raise InputError("On the rows that chose the mixture, give every candidate's predictions.")
     parts = _read_units(candidates, groups, folds, sample_weight, max_weight)
-    loss_range = loss.constants(None, targets.target_range, max(2, candidates.n_columns)).range
-    if loss.takes == "means" and targets.target_range is None:
+    loss_range = loss.constants(None, target_range, max(2, candidates.n_columns)).range
+    if loss.takes == "means" and target_range is None:
         loss_range = inf
     if isinstance(mix, Mixture):
-        targets = replace(targets, target_range=mix._prediction_range)
+        target_range = mix._prediction_range
     # Each fold, and the mean weight, takes a share of the probability of a miss.
-    miss = (1 - confidence) / len(parts) / (1 if sample_weight is None else 2)
+    alpha = (1 - confidence) / len(parts) / (1 if sample_weight is None else 2)
 
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
-        sample = Sample(candidates, targets, loss, pool)
-        usable = _usable(sample, subject)
-        losses = sample.loss.value(_predict(mix, subject, sample, targets), sample.y)
+        sample = Sample(candidates, target, target_range, loss, pool)
+        usable = _usable(sample, positions)
+        losses = sample.loss.value(_predict(mix, positions, sample), sample.y)
         if not np.isfinite(losses).all():
             raise InputError("The predictions to certify have a NaN or infinite loss: check them.")
         n_tried = len(mix.risks) if rows != "fresh" else 1
         by_part = [
-            _bound(sample, subject, units, losses, usable, loss_range, n_tried, miss)
+            _bound(sample, positions, units, losses, usable, loss_range, n_tried, alpha)
             for units in parts
         ]
-        rivals = usable if subject.baseline is None else [subject.baseline]
+        rivals = usable if positions.baseline is None else [positions.baseline]
         risk, *rival_risks = (
             _mean(parts, values)
             for values in (losses, *(sample.loss.value(sample.column(c), sample.y) for c in rivals))
         )
 
     counts = [len(units.means(losses)) for units in parts]
-    bounds = AveragedBounds(by_part, counts, loss_range, subject.has_every_candidate)
+    bounds = AveragedBounds(by_part, counts, loss_range, positions.has_every_candidate)
     measured_gain = min(rival_risks) - risk
     # Only a loss that cannot be negative makes the risk itself a bound on the excess.
     trivial = min(loss_range, risk if losses.min() >= 0 else inf)
-    unit: Any = "rows" if groups is None else "groups"
-    kind, assumptions = describe(
-        rows, folds is not None, unit, sample_weight is not None, loss, loss_range
+    assumptions = replace(
+        _assumptions,
+        rows=rows,
+        by_fold=folds is not None,
+        unit="rows" if groups is None else "groups",
+        is_weighted=sample_weight is not None,
+        loss_range=loss_range,
     )
     rival = "every candidate" if baseline is None else f"candidate {baseline!r}"
-    if isinstance(mix, Mixture) and baseline in (None, mix.best):
+    if assumptions.absent_winner is not None:
+        rival = "its best member"
+    elif isinstance(mix, Mixture) and baseline in (None, mix.best):
         rival, baseline = "the best single model", mix.best
         if not np.isclose(mix.risks[mix._position(mix.best)], mix.risks.min(), rtol=1e-6, atol=0):
             rival += " within the budget"
     return Certificate(
         excess=bounds.excess(),
         gain=bounds.gain(),
-        kind=kind,
+        kind=assumptions.kind,
         confidence=confidence,
         baseline=baseline,
         risk=risk,
@@ -152,10 +158,10 @@ def certify(
         n=sum(counts),
         vacuous=bounds.is_vacuous(trivial),
         rows_needed=bounds.units_needed(trivial, measured_gain),
-        assumptions=assumptions,
+        assumptions=tuple(word_assumptions(assumptions, loss, baseline)),
         rival=rival,
-        loss=loss_name(loss).replace("_", " "),
-        unit=unit,
+        loss=loss_label(loss_name(loss)) + " of the logarithm" * assumptions.is_of_logarithm,
+        unit=assumptions.unit,
     )
 
 
@@ -213,55 +219,55 @@ def _read_units(
     return [Units(np.flatnonzero(folds == fold), groups, weights) for fold in np.unique(folds)]
 
 
-def _usable(sample: Sample, subject: Subject) -> np.ndarray:
+def _usable(sample: Sample, positions: Positions) -> np.ndarray:
     is_usable = np.isfinite(usable_risks(sample.candidates, *choose_pruner(sample).compute_risks()))
-    for index in (*subject.weights, subject.baseline):
+    for index in (*positions.weights, positions.baseline):
         if index is not None and not is_usable[index]:
             label = sample.candidates.label(index)
             raise InputError(f"Candidate {label!r} has a NaN or infinite loss here: check it.")
     return np.flatnonzero(is_usable)
 
 
-def _predict(mix: Any, subject: Subject, sample: Sample, targets: Targets) -> np.ndarray:
-    if subject.weights:
+def _predict(mix: Any, positions: Positions, sample: Sample) -> np.ndarray:
+    if positions.weights:
         return sample.predict(
-            Blend(np.array([*subject.weights]), np.array([*subject.weights.values()]))
+            Blend(np.array([*positions.weights]), np.array([*positions.weights.values()]))
         )
     own = read_candidates({"to certify": mix})
     if (own.n_rows, own.n_columns) != (sample.n_rows, sample.candidates.n_columns):
         raise InputError("The predictions to certify must have the same shape as each candidate's.")
-    alone = Sample(own, targets, sample.stated_loss, sample.pool)
+    alone = Sample(own, sample.target, sample.target_range, sample.stated_loss, sample.pool)
     usable_risks(own, *choose_pruner(alone).compute_risks())
     return alone.column(0)
 
 
 def _bound(
     sample: Sample,
-    subject: Subject,
+    positions: Positions,
     units: Units,
     losses: np.ndarray,
     usable: np.ndarray,
     loss_range: float,
     n_tried: int,
-    miss: float,
+    alpha: float,
 ) -> tuple[Bound, Bound]:
     """Upper bounds on the risk minus the truly best candidate's, and minus the baseline's."""
-    stops, n_stars, n_ordered = [Stop(1.0, losses, subject.weights)], 1.0, 1.0
+    points, n_stars, n_ordered = [GridPoint(1.0, losses, positions.weights)], 1.0, 1.0
     if n_tried > 1:
         # These rows could have chosen any point of any segment, so all must hold at once.
-        pair = sorted(subject.weights, key=lambda member: member != subject.baseline)
-        step = subject.weights[pair[-1]] if len(pair) == 2 else 0.0
-        stops, n_steps = stops_around(sample, pair, step, len(units.means(losses)))
+        pair = sorted(positions.weights, key=lambda member: member != positions.baseline)
+        step = positions.weights[pair[-1]] if len(pair) == 2 else 0.0
+        points, n_steps = grid_points_around(sample, pair, step, len(units.means(losses)))
         n_ordered = n_tried * (n_tried - 1) * n_steps
         n_stars = n_tried + n_tried * (n_tried - 1) * (n_steps - 1) / 2
-    comparison = Comparison(sample, units, stops, loss_range, units.normaliser(len(losses), miss))
-    if subject.baseline is None:
-        excess = comparison.against_best(usable, miss)
+    comparison = Comparison(sample, units, points, loss_range, units.normaliser(len(losses), alpha))
+    if positions.baseline is None:
+        excess = comparison.against_best(usable, alpha)
         return excess, excess
-    shortfall = comparison.against(subject.baseline, miss / n_ordered).exact
-    if not subject.has_every_candidate:
+    shortfall = comparison.against(positions.baseline, alpha / n_ordered).exact
+    if not positions.has_every_candidate:
         return shortfall, shortfall
-    return comparison.against_best(usable, miss / n_stars), shortfall
+    return comparison.against_best(usable, alpha / n_stars), shortfall
 
 
 def _mean(parts: Sequence[Units], losses: np.ndarray) -> float:

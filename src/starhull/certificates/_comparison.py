@@ -30,22 +30,22 @@ class Units:
         losses = losses[self.rows] if self.weights is None else losses[self.rows] * self.weights
         return losses if self.codes is None else np.bincount(self.codes, losses) / self.sizes
 
-    def normaliser(self, n_rows: int, miss: float) -> Callable[[float, float | None], float]:
+    def normaliser(self, n_rows: int, alpha: float) -> Callable[[float, float | None], float]:
         """Turns an upper bound on the mean of weight * loss into one on the weighted mean loss.
 
-        The sign of the true mean decides which side of the mean weight matters, so `miss` is
+        The sign of the true mean decides which side of the mean weight matters, so `alpha` is
         spent once.
         """
         if self.weights is None:
             return lambda total, _: total
         weights = self.means(np.ones(n_rows))
-        above, below = bound_mean(weights, 1.0, miss), bound_mean(1 - weights, 1.0, miss)
+        above, below = bound_mean(weights, 1.0, alpha), bound_mean(1 - weights, 1.0, alpha)
         return lambda total, n: (
             total / (above.exact(n) if total <= 0 else max(1 - below.exact(n), 1e-300))
         )
 
 
-class Stop(NamedTuple):
+class GridPoint(NamedTuple):
     """A predictor that was fixed before the rows were seen, and its share of the bound."""
 
     share: float
@@ -66,9 +66,9 @@ class Bound(NamedTuple):
         return self.normalise(sum(share * term.at_most() for share, term in self.terms), None)
 
 
-def stops_around(
+def grid_points_around(
     sample: Sample, pair: Sequence[int], step: float, n_units: int
-) -> tuple[list[Stop], int]:
+) -> tuple[list[GridPoint], int]:
     """The two points of a fixed grid between which a star lies, and the grid's number of steps.
 
     The true risk is convex along the segment, so their bounds can be interpolated.
@@ -76,13 +76,13 @@ def stops_around(
     n_steps = ceil(sqrt(n_units) / 4)
     below = min(int(step * n_steps), n_steps - 1)
     start, end = sample.column(pair[0]), sample.column(pair[-1])
-    stops = []
+    points = []
     for index, share in ((below, below + 1 - step * n_steps), (below + 1, step * n_steps - below)):
         if share > 0:
             at = index / n_steps
             losses = sample.loss.value(start + at * (end - start), sample.y)
-            stops.append(Stop(share, losses, {pair[-1]: at, pair[0]: 1 - at}))
-    return stops, n_steps
+            points.append(GridPoint(share, losses, {pair[-1]: at, pair[0]: 1 - at}))
+    return points, n_steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,38 +91,38 @@ class Comparison:
 
     sample: Sample
     units: Units
-    stops: list[Stop]
+    points: list[GridPoint]
     loss_range: float
     normalise: Callable[[float, float | None], float]
 
-    def against(self, candidate: int, miss: float, prediction: np.ndarray | None = None) -> Bound:
-        """Bounds risk(predictor) - risk(candidate), but for probability `miss` at each stop."""
+    def against(self, candidate: int, alpha: float, prediction: np.ndarray | None = None) -> Bound:
+        """Bounds risk(predictor) - risk(candidate), failing with chance `alpha` at each point."""
         prediction = self.sample.column(candidate) if prediction is None else prediction
         own = self.sample.loss.value(prediction, self.sample.y)
         terms = []
-        for share, losses, weights in self.stops:
+        for share, losses, weights in self.points:
             ceiling = self._ceiling(1 - weights.get(candidate, 0.0))
-            terms.append((share, bound_mean(self.units.means(losses - own), ceiling, miss)))
+            terms.append((share, bound_mean(self.units.means(losses - own), ceiling, alpha)))
         return Bound(terms, self.normalise)
 
-    def against_best(self, candidates: np.ndarray, miss: float) -> Callable[[float], float]:
+    def against_best(self, candidates: np.ndarray, alpha: float) -> Callable[[float], float]:
         """The largest bound. The truly best candidate is not random, so it needs no union."""
         every_row = slice(0, self.sample.n_rows)
 
         def estimate(some: np.ndarray) -> list[tuple[float, float]]:
             columns = zip(some, self.sample.block(some, every_row), strict=True)
-            bounds = (self.against(index, miss, column) for index, column in columns)
+            bounds = (self.against(index, alpha, column) for index, column in columns)
             return [(bound.at_most(), bound.terms[0][1].mean) for bound in bounds]
 
         groups = [candidates[at : at + _GROUP] for at in range(0, len(candidates), _GROUP)]
         ceilings, means = np.concatenate(self.sample.pool.map(estimate, groups)).T
         # With many more rows, the candidate that is best on these would set the maximum.
-        leader = largest = self.against(candidates[means.argmax()], miss)
+        leader = largest = self.against(candidates[means.argmax()], alpha)
         for position in np.argsort(-ceilings, kind="stable"):
             if ceilings[position] <= largest.exact():
                 break
             if position != means.argmax():
-                largest = max(largest, self.against(candidates[position], miss), key=Bound.exact)
+                largest = max(largest, self.against(candidates[position], alpha), key=Bound.exact)
         return lambda n: max(leader.exact(n), largest.exact(n))
 
     def _ceiling(self, others: float) -> float:

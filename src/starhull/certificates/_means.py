@@ -8,14 +8,14 @@ import numpy as np
 from scipy.special import stdtrit
 
 
-def bound_mean(values: np.ndarray, ceiling: float, miss: float) -> "MeanBound":
-    """A bound that fails with probability `miss`, for values known never to exceed `ceiling`."""
-    return _Normal(values, miss) if ceiling == inf else _Betting(values, ceiling, miss)
+def bound_mean(values: np.ndarray, ceiling: float, alpha: float) -> "MeanBound":
+    """A bound that fails with probability `alpha`, for values known never to exceed `ceiling`."""
+    return _Normal(values, alpha) if ceiling == inf else _Betting(values, ceiling, alpha)
 
 
 class MeanBound(ABC):
-    def __init__(self, values: np.ndarray, miss: float) -> None:
-        self.values, self.miss, self.mean = values, miss, float(values.mean())
+    def __init__(self, values: np.ndarray, alpha: float) -> None:
+        self.values, self.alpha, self.mean = values, alpha, float(values.mean())
 
     @abstractmethod
     def exact(self, n: float | None = None) -> float:
@@ -33,19 +33,19 @@ class _Normal(MeanBound):
         n = n or len(self.values)
         if min(n, len(self.values)) < 2:
             return inf
-        return self.mean - float(stdtrit(n - 1, self.miss) * self.values.std(ddof=1)) / sqrt(n)
+        return self.mean - float(stdtrit(n - 1, self.alpha) * self.values.std(ddof=1)) / sqrt(n)
 
 
 class _Betting(MeanBound):
     """For a stake w < 1 / ceiling, prod(1 - w Z_i) has mean (1 - w E Z)^n. By Markov's inequality,
 
-        E Z <= (1 - exp(mean log(1 - w Z_i) - log(J / miss) / n)) / w
+        E Z <= (1 - exp(mean log(1 - w Z_i) - log(J / alpha) / n)) / w
 
-    for all of J stakes at once, except with probability `miss`. The bound is the least of them.
+    for all of J stakes at once, except with probability `alpha`. The bound is the least of them.
     """
 
-    def __init__(self, values: np.ndarray, ceiling: float, miss: float) -> None:
-        super().__init__(values, miss)
+    def __init__(self, values: np.ndarray, ceiling: float, alpha: float) -> None:
+        super().__init__(values, alpha)
         self.ceiling = ceiling
         self.square = float(np.einsum("i,i", values, values)) / len(values)
         self.least, self.most = float(values.min()), float(values.max())
@@ -54,9 +54,9 @@ class _Betting(MeanBound):
     def exact(self, n: float | None = None) -> float:
         best = self.ceiling
         # A stake's logarithms are taken only if its cheap lower estimate could beat the best.
-        for lower, stake, price in sorted(self._estimates(self.least, n)):
+        for lower, stake, log_union in sorted(self._estimates(self.least, n)):
             if lower < best:
-                best = min(best, -expm1(self._log_wealth(stake) - price) / stake)
+                best = min(best, -expm1(self._log_wealth(stake) - log_union) / stake)
         return best
 
     def at_most(self) -> float:
@@ -70,9 +70,9 @@ class _Betting(MeanBound):
         shares = [0.9, *(2.0**-i for i in range(1, ceil(log2(n) / 2) + 1))] if self.ceiling else []
         estimates = []
         for share in shares:
-            stake, price = share / self.ceiling, log(len(shares) / self.miss) / n
+            stake, log_union = share / self.ceiling, log(len(shares) / self.alpha) / n
             x = stake * extreme
-            bend = 0.5 + x / 3 if abs(x) < 1e-5 else -(x + np.log1p(-x)) / x**2
-            cost = stake * self.mean + stake**2 * self.square * bend
-            estimates.append((-expm1(-cost - price) / stake, stake, price))
+            curvature = 0.5 + x / 3 if abs(x) < 1e-5 else -(x + np.log1p(-x)) / x**2
+            cost = stake * self.mean + stake**2 * self.square * curvature
+            estimates.append((-expm1(-cost - log_union) / stake, stake, log_union))
         return estimates

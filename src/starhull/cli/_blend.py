@@ -7,20 +7,21 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from starhull.cli._commands import (
-    _AS_FOUND,
+    DEFAULT_READING,
     CountOrAny,
     LossName,
     MetricName,
     Output,
-    Reading,
+    ReadOptions,
+    TablePath,
 )
-from starhull.cli._output import check_csv_output
+from starhull.cli._output import check_table_output
 from starhull.cli._report import check_report
 
 
 def blend(
     *files: Annotated[Path, Parameter(json_list=False)],
-    truth: Path,
+    truth: TablePath,
     target: str,
     id_: Annotated[str | None, Parameter(name="--id")] = None,
     test: Annotated[list[Path] | None, Parameter(consume_multiple=True, json_list=False)] = None,
@@ -34,21 +35,22 @@ def blend(
     fold: str | None = None,
     task: Literal["classification", "regression"] | None = None,
     loss: LossName | None = None,
-    metric: MetricName | None = None,
+    metric: MetricName = None,
     max_models: CountOrAny = "2",
     target_range: tuple[float, float] | None = None,
     bound: Literal["pooled", "per-fold", "holdout"] = "pooled",
     confidence: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.95,
     report: Path | None = None,
     json: bool = False,
-    reading: Reading = _AS_FOUND,
+    reading: ReadOptions = DEFAULT_READING,
 ) -> None:
     """Mix any models from their prediction files, and write a submission.
 
     Parameters
     ----------
     files
-        Out-of-fold predictions, one model a file: CSV, TSV, Parquet or .npy.
+        Out-of-fold predictions, one model a file: CSV, TSV, Parquet or .npy. A file from
+        fit --save-predictions holds several, and can be the truth too.
     truth
         A table with the true target of the same rows.
     target
@@ -59,7 +61,7 @@ def blend(
         The same models' test predictions, paired by name: oof_x.csv with test_x.csv, oof/x.csv
         with test/x.csv, or x/oof.csv with x/test.csv.
     output
-        The CSV file to blend the test predictions into.
+        The CSV, Parquet or xlsx file to blend the test predictions into.
     sample
         A sample submission, whose ids, order and headers the output takes. Default: a test file.
     verbatim
@@ -79,7 +81,7 @@ def blend(
     loss
         What to minimise. Default: log_loss or squared_error.
     metric
-        Keep the winner alone if the mixture loses to it on this.
+        Keep the winner alone if the mixture loses to it on this, such as roc_auc, accuracy or mae.
     max_models
         The most models to mix: a number, or any. Default: 2.
     target_range
@@ -97,16 +99,16 @@ def blend(
     check_report(report, output, *files, truth, *(test or ()), sample)
     if output is not None:
         inputs = (*files, truth, *(test or ()), *([sample] if sample else []))
-        check_csv_output("blend", output, *inputs)
+        check_table_output(output, *inputs)
 
-    from starhull.blend import Roles, blend_files
+    from starhull.blend import TruthColumns, blend_files
     from starhull.report import file_progress, print_blend, print_line, print_object
 
     with file_progress() as advance:
         result = blend_files(
             files,
             truth,
-            Roles(target=target, id=id_, weight=weight, group=group, fold=fold),
+            TruthColumns(target=target, id=id_, weight=weight, group=group, fold=fold),
             tests=test or (),
             sample=sample,
             output=output,

@@ -3,37 +3,33 @@
 from dataclasses import asdict, dataclass
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import App, Parameter, validators
+from cyclopts import Parameter, validators
 
-from starhull import __version__
-from starhull._runtime import InputError
-from starhull.cli._output import check_csv_output, check_model_output
+from starhull._runtime import Deadline, InputError
+from starhull.cli._output import check_model_output, check_table_output
 from starhull.cli._report import check_report, seconds_for_report
+from starhull.losses import REGISTRY
 
 if TYPE_CHECKING:
     from starhull.model import TableModel
 
-app = App(
-    name="starhull",
-    help="Fit a table and ship two models: the winner and its best partner.",
-    version=__version__,
-    default_parameter=Parameter(negative=False, show_default=False),
-    print_error=False,
-    exit_on_error=False,
-    suppress_keyboard_interrupt=False,
-    result_action="return_none",
-)
 
+if TYPE_CHECKING:
+    LossName = str
+    AnyLossName = str
+else:
+    LossName = Literal[tuple(entry.name for entry in REGISTRY if entry.name and entry.for_tables)]
+    AnyLossName = Literal[tuple(entry.name for entry in REGISTRY if entry.name)]
+
+TablePath = Annotated[Path, Parameter(allow_leading_hyphen=True)]  # - is standard input.
 Output = Annotated[Path | None, Parameter(alias="-o")]
-LossName = Literal["log_loss", "brier", "squared_error", "absolute_error", "huber", "poisson"]
-MetricName = Literal["roc_auc", "average_precision", "accuracy", "balanced_accuracy", "rmse", "mae"]
 
 
-@Parameter(name="*", group="Reading the table")
+@Parameter(name="*", group="ReadOptions the table")
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadOptions:
     """Options of every command that reads a table.
 
     Parameters
@@ -54,7 +50,7 @@ class Reading:
     date_order: Literal["dmy", "mdy"] | None = None
 
 
-_AS_FOUND = Reading()
+DEFAULT_READING = ReadOptions()
 
 
 def _is_count_or_any(_: type, text: str) -> None:
@@ -62,12 +58,19 @@ def _is_count_or_any(_: type, text: str) -> None:
         raise ValueError("Must be a whole number from 1 up, or any.")
 
 
+def _is_metric(_: type, name: str | None) -> None:
+    from starhull.model import METRICS
+
+    if name is not None and name not in METRICS:
+        raise ValueError(f"Must be one of {', '.join(METRICS)}.")
+
+
 CountOrAny = Annotated[str, Parameter(validator=_is_count_or_any)]
+MetricName = Annotated[str | None, Parameter(validator=_is_metric)]
 
 
-@app.command
 def fit(
-    table: Path,
+    table: TablePath,
     /,
     *,
     target: str,
@@ -79,27 +82,28 @@ def fit(
     time: str | None = None,
     log_target: bool = False,
     loss: LossName | None = None,
-    metric: MetricName | None = None,
+    metric: MetricName = None,
     max_models: CountOrAny = "2",
     latency_budget: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
     holdout: float | None = None,
-    test: Path | None = None,
+    test: TablePath | None = None,
     target_range: tuple[float, float] | None = None,
     time_limit: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
     cache: Path | None = None,
     jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     scheduler: str | None = None,
     seed: int = 0,
+    save_predictions: Path | None = None,
     report: Path | None = None,
     json: bool = False,
-    reading: Reading = _AS_FOUND,
+    reading: ReadOptions = DEFAULT_READING,
 ) -> None:
     """Try several models on a table, and save the two to ship.
 
     Parameters
     ----------
     table
-        A CSV, TSV, Parquet or xlsx file.
+        A CSV, TSV, Parquet or xlsx file, a folder of Parquet files, or - for standard input.
     target
         The column to predict.
     output
@@ -111,7 +115,7 @@ def fit(
     weight
         The column of row weights.
     group
-        The column that names related rows, such as a customer's. No split parts them.
+        The column that names related rows, such as a customer's. They stay in one fold.
     time
         The column of dates or numbers that orders the rows. Splits then train on the past only.
     log_target
@@ -119,7 +123,7 @@ def fit(
     loss
         What to minimise. Default: log_loss or squared_error.
     metric
-        Ship the winner alone if the mixture loses to it on this.
+        Ship the winner alone if the mixture loses to it on this, such as roc_auc, accuracy or mae.
     max_models
         The most models to ship: a number, or any. Default: 2.
     latency_budget
@@ -141,26 +145,33 @@ def fit(
         The address of a Dask scheduler, whose workers then run the fits.
     seed
         With no time limit or latency budget, the same seed gives the same model. Default: 0.
+    save_predictions
+        A CSV, Parquet or xlsx file for each candidate's out-of-fold predictions, which blend reads.
     report
         An HTML page to write, with the verdict and plots.
     json
         Print the result as JSON.
     """
-    output = output or Path(f"{Path(table.name.removesuffix('.gz')).stem}.starhull")
-    check_model_output(output, table, *([] if test is None else [test]))
-    check_report(report, output, table, test)
+    stem = "model" if str(table) == "-" else Path(table.absolute().name.removesuffix(".gz")).stem
+    output, inputs = output or Path(f"{stem}.starhull"), [table, *([test] if test else [])]
+    check_model_output(output, *inputs)
+    check_report(report, output, *inputs)
+    if save_predictions is not None:
+        check_table_output(save_predictions, *inputs, option="--save-predictions")
+        if save_predictions.expanduser().resolve() == output.expanduser().resolve():
+            raise InputError(
+                f"--save-predictions and -o both name {output}. Give each its own path."
+            )
     if scheduler is not None and jobs is not None:
         raise InputError("--scheduler uses every thread of the cluster: leave out --jobs.")
 
-    from starhull._runtime import Clock
-
-    kept = seconds_for_report(time_limit) if report and time_limit else 0.0
-    clock = None if time_limit is None else Clock(_seconds_to_work(time_limit) - kept)
+    deadline = Deadline(inf if time_limit is None else _seconds_to_work(time_limit))
+    for_report = seconds_for_report(time_limit) if report and time_limit else 0.0
     if report is not None:
-        # Before the fit, so that the clock counts the loading of matplotlib.
+        # Before the fit, so that the time limit counts the loading of matplotlib.
         from starhull.report import write_table_report
 
-    from starhull.automl import FitOptions, fit_problem, read_problem
+    from starhull.automl import fit_table
     from starhull.cli._scheduler import fitting_on
     from starhull.report import (
         print_evaluation,
@@ -170,25 +181,40 @@ def fit(
         print_task,
         progress_bar,
     )
-    from starhull.tables import open_table
 
-    options = FitOptions.pick(
-        locals(),
-        estimators=None,
-        max_models=None if max_models == "any" else int(max_models),
-        latency_budget=latency_budget and latency_budget / 1e6,
-        n_jobs=jobs,
-    )
-    with fitting_on(scheduler):
-        fresh = None if test is None else open_table(test, **asdict(reading))
-        problem = read_problem(open_table(table, **asdict(reading)), fresh, options)
+    def watch(found: Any) -> Any:
         if not json:
-            print_task(problem.data.schema, len(problem.data.y), problem.data.notes, brief=True)
-        with progress_bar() as advance:
-            model = fit_problem(problem, options, advance)
-            model.save(output)
+            print_task(found.schema, len(found.data), found.notes, brief=True)
+        return progress_bar()
+
+    with fitting_on(scheduler):
+        model = fit_table(
+            table,
+            target,
+            task=task,
+            drop=drop or (),
+            weight=weight,
+            group=group,
+            time=time,
+            log_target=log_target,
+            loss=loss,
+            metric=metric,
+            max_models=None if max_models == "any" else int(max_models),
+            latency_budget=latency_budget and latency_budget / 1e6,
+            holdout=holdout,
+            test=table if test == table else test,
+            target_range=target_range,
+            time_limit=time_limit and max(deadline.seconds_left - for_report, 1e-3),
+            cache=cache,
+            n_jobs=jobs,
+            random_state=seed,
+            save_predictions=save_predictions,
+            **asdict(reading),
+            _watch=watch,
+        )
+    model.save(output)
     if report is not None:
-        write_table_report(model, report, inf if clock is None else clock.left + kept)
+        write_table_report(model, report, deadline.seconds_left)
     if json:
         print_json(model, output)
     else:
@@ -196,7 +222,9 @@ def fit(
         if model.held_out is not None:
             print()
             print_evaluation(model.held_out, model.summary, held_out=True)
-        print_line(f"Saved {output}" + (f" and {report}" if report else ""))
+        print_line(
+            f"Saved {' and '.join(map(str, filter(None, (output, save_predictions, report))))}"
+        )
 
 
 def _seconds_to_work(time_limit: float) -> float:
@@ -204,28 +232,27 @@ def _seconds_to_work(time_limit: float) -> float:
     return time_limit - min(0.5, 0.1 * time_limit)
 
 
-@app.command
 def predict(
     model: Path,
-    table: Path,
+    table: TablePath,
     /,
     *,
     output: Output = None,
     keep: list[str] | None = None,
     positive: str | None = None,
     threshold: float | None = None,
-    reading: Reading = _AS_FOUND,
+    reading: ReadOptions = DEFAULT_READING,
 ) -> None:
-    """Predict every row of a table, as CSV.
+    """Predict every row of a table.
 
     Parameters
     ----------
     model
         A file that fit saved.
     table
-        A CSV, TSV, Parquet or xlsx file with the model's columns.
+        A table with the model's columns.
     output
-        The CSV file to write. Default: standard output.
+        The CSV, Parquet or xlsx file to write. Default: CSV on standard output.
     keep
         A column to copy into the output. Repeat for more.
     positive
@@ -234,27 +261,26 @@ def predict(
         Predict that class from this probability up, and otherwise the likeliest other class.
     """
     if output is not None:
-        check_csv_output("predict", output, model, table)
+        check_table_output(output, model, table)
 
     from starhull.report import standard_output
-    from starhull.tables import write_csv
+    from starhull.tables import write_table
 
     batches = _load(model).predict_batches(
         table, keep or (), positive=positive, threshold=threshold, **asdict(reading)
     )
-    write_csv(output or standard_output(), batches)
+    write_table(output or standard_output(), batches)
 
 
-@app.command
 def evaluate(
     model: Path,
-    table: Path,
+    table: TablePath,
     /,
     *,
     confidence: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.95,
     report: Path | None = None,
     json: bool = False,
-    reading: Reading = _AS_FOUND,
+    reading: ReadOptions = DEFAULT_READING,
 ) -> None:
     """Score a model on fresh rows, and bound its gain over the best single model.
 
@@ -289,7 +315,6 @@ def evaluate(
             print_line(f"Saved {report}")
 
 
-@app.command
 def show(model: Path, /, *, json: bool = False) -> None:
     """Print a saved model's certificate, columns, leaderboard and members.
 
@@ -317,6 +342,7 @@ def _load(path: Path) -> "TableModel":
     from starhull.model import TableModel, load
 
     model = load(path)
+    model = getattr(model, "model", model)  # A saved TableClassifier or TableRegressor has one.
     if not isinstance(model, TableModel):
         raise InputError(
             f"{path} holds an estimator, with no table's columns: open it with starhull.load in "

@@ -8,18 +8,29 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from cyclopts import CycloptsError
+from cyclopts import App, CycloptsError, Parameter
 
-from starhull._runtime import InputError
+from starhull import __version__
+from starhull._runtime import InputError, in_command
 from starhull.cli._blend import blend
-from starhull.cli._commands import app
+from starhull.cli._commands import evaluate, fit, predict, show
 from starhull.cli._plan import plan
 from starhull.cli._reproduce import reproduce
 from starhull.report import one_line
 
-app.command(blend)
-app.command(plan)
-app.command(reproduce)
+app = App(
+    name="starhull",
+    help="Fit a table and ship two models: the winner and its best partner.",
+    version=__version__,
+    default_parameter=Parameter(negative=False, show_default=False),
+    print_error=False,
+    exit_on_error=False,
+    suppress_keyboard_interrupt=False,
+    result_action="return_none",
+)
+
+for _command in (fit, predict, evaluate, show, blend, plan, reproduce):
+    app.command(_command)
 
 _FAILED, _MISUSED = 1, 2
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
@@ -33,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), in_command():
             warnings.showwarning = lambda message, *_, **__: _tell("Warning", message)
             app(arguments)
         sys.stdout.flush()

@@ -2,20 +2,17 @@
 
 from dataclasses import asdict
 from math import hypot, inf
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from starhull._runtime import InputError
-from starhull.cli._commands import _AS_FOUND, Reading
+from starhull.cli._commands import DEFAULT_READING, AnyLossName, ReadOptions, TablePath
 
 if TYPE_CHECKING:
     from starhull.theory import TableProblem
 
-LossName = Literal["log_loss", "hinge", "squared_hinge", "squared_error", "absolute_error", "huber"]
-
 
 def plan(
-    table: Path | None = None,
+    table: TablePath | None = None,
     /,
     *,
     excess: float,
@@ -24,18 +21,18 @@ def plan(
     smoothness: float | None = None,
     loss_at_zero: float | None = None,
     target: str | None = None,
-    loss: LossName | None = None,
+    loss: AnyLossName | None = None,
     task: Literal["classification", "regression"] | None = None,
     drop: list[str] | None = None,
     json: bool = False,
-    reading: Reading = _AS_FOUND,
+    reading: ReadOptions = DEFAULT_READING,
 ) -> None:
     """Print the rows, penalty and step that a convex model needs for a given excess loss.
 
     Parameters
     ----------
     table
-        A CSV, TSV, Parquet or xlsx file to take a linear model's constants from.
+        A table to take a linear model's constants from.
     excess
         How far the expected loss may lie above the best.
     radius
@@ -75,8 +72,8 @@ def plan(
         if target is None:
             raise InputError("Name the table's column to predict with --target.")
         source = open_table(table, **asdict(reading))
-        data = read_training(source, target, task=task, drop=drop or ())
-        problem, notes = table_problem(data, loss), data.notes
+        found = read_training(source, target, task=task, drop=drop or ())
+        problem, notes = table_problem(found, loss), found.notes
         lipschitz, smoothness, loss_at_zero = (getattr(problem.constants, name) for name in given)
         if radius is None:
             radius = _fitted_radius(problem)
@@ -99,7 +96,7 @@ def _refuse(reason: str, **options: object) -> None:
 
 def _fitted_radius(problem: "TableProblem") -> float:
     from starhull.estimators import LinearClassifier, LinearRegressor
-    from starhull.theory import SCORE_LOSSES
+    from starhull.losses import SCORE_LOSSES
 
     kind = LinearRegressor if problem.is_regression else LinearClassifier
     model = kind(SCORE_LOSSES[problem.loss], fit_intercept=False, tol=1e-3)

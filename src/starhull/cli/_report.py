@@ -7,7 +7,7 @@ from starhull.cli._output import check_output
 
 # To draw the page, and a share of the limit to shuffle columns; but never most of a short limit.
 _SECONDS_TO_DRAW, _SHARE_TO_SHUFFLE = 1.5, 0.06
-_MOST_SECONDS, _LARGEST_SHARE = 7.0, 0.35
+_MAX_SECONDS, _LARGEST_SHARE = 7.0, 0.35
 
 
 def check_report(report: Path | None, output: Path | None, *inputs: Path | None) -> None:
@@ -24,4 +24,4 @@ def check_report(report: Path | None, output: Path | None, *inputs: Path | None)
 def seconds_for_report(time_limit: float) -> float:
     """The part of a time limit that the fit leaves for the page."""
     wanted = _SECONDS_TO_DRAW + _SHARE_TO_SHUFFLE * time_limit
-    return min(wanted, _MOST_SECONDS, _LARGEST_SHARE * time_limit)
+    return min(wanted, _MAX_SECONDS, _LARGEST_SHARE * time_limit)

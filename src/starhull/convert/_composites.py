@@ -7,7 +7,18 @@ import numpy as np
 from starhull.convert._registry import Request, Unsupported, convert, converts
 from starhull.convert._responses import SCORE_FLOOR
 from starhull.convert._transformers import function_link, undo_scaling
-from starhull.graph import Affine, Clip, Concatenate, Link, Mix, Part, Rescale, Select, chain
+from starhull.graph import (
+    Affine,
+    Clip,
+    Concatenate,
+    Link,
+    Mix,
+    Part,
+    Rescale,
+    Select,
+    chain,
+    mixture_graph,
+)
 
 
 @converts("Pipeline")
@@ -83,10 +94,9 @@ def _transformed_target(regressor: Any, request: Request) -> Part:
 def _star_regressor(star: Any, request: Request) -> Part:
     mixture = star.mixture_
     bounds = mixture._prediction_range
-    clip = chain() if bounds is None else Clip(np.array(bounds[:1]), np.array(bounds[1:]))
     members = zip(mixture.members, star.estimators_, strict=True)
-    parts = tuple(chain(convert(member, request, name), clip) for name, member in members)
-    return chain(Mix(parts, mixture.weights), clip)
+    parts = [convert(member, request, name) for name, member in members]
+    return mixture_graph(parts, mixture.weights, 1, bounds)
 
 
 @converts("StarClassifier", package="starhull")
@@ -129,11 +139,16 @@ def _by_label(member: Any, classes: np.ndarray) -> np.ndarray:
 
 def _probabilities(member: Any, classes: np.ndarray, request: Request, name: str) -> Part:
     part = convert(member, request._replace(method="predict_proba"), name)
-    return chain(part, Affine(_by_label(member, classes), np.zeros(len(classes))))
+    return align_classes(part, member, classes)
+
+
+def align_classes(probabilities: Part, member: Any, classes: np.ndarray) -> Part:
+    """Moves the member's columns to the places of their labels among `classes`."""
+    return chain(probabilities, Affine(_by_label(member, classes), np.zeros(len(classes))))
 
 
 def _scores(member: Any, classes: np.ndarray, request: Request, name: str) -> Part:
-    """One score for each class, as `_responses.respond` defines them."""
+    """One score for each class, as `predict_for_loss` defines them."""
     if not hasattr(member, "decision_function"):
         floor = Clip(np.full(len(classes), SCORE_FLOOR), np.ones(len(classes)))
         return chain(_probabilities(member, classes, request, name), floor, Link("log"))

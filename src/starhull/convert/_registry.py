@@ -45,7 +45,7 @@ Converter = Callable[[Any, Request], Part]
 # match its parent, because it may predict differently.
 _CONVERTERS: dict[tuple[str, str], Converter] = {}
 # Importing these modules registers their converters.
-_CONVERTER_MODULES = "catboost composites encoders glm linear neural transformers trees"
+_CONVERTER_MODULES = "catboost composites encoders glm graphs linear transformers trees"
 # The parameters in which containers keep the estimators that they predict with.
 _NESTING_PARAMETERS = (
     *("steps", "transformers", "remainder", "transformer_list", "regressor", "transformer"),

@@ -16,7 +16,7 @@ class UnsuitableCandidate(InputError):
     """The candidate can never give what the loss takes, so the whole fit is refused."""
 
 
-def respond(estimator: Any, X: Any, takes: str, classes: np.ndarray | None) -> np.ndarray:
+def predict_for_loss(estimator: Any, X: Any, takes: str, classes: np.ndarray | None) -> np.ndarray:
     """The estimator's predictions as float64, of shape (n,) or, past two classes, (n, k).
 
     Columns follow `classes`, by label. For two classes the number belongs to the second.
@@ -34,8 +34,10 @@ def respond(estimator: Any, X: Any, takes: str, classes: np.ndarray | None) -> n
     return scores[:, 1] - scores[:, 0] if len(classes) == 2 else scores
 
 
-def answer(method: str, mixed: np.ndarray, takes: str, classes: np.ndarray | None) -> np.ndarray:
-    """The reverse of `respond`: what an estimator's `method` returns, given mixed predictions.
+def as_method_output(
+    method: str, mixed: np.ndarray, takes: str, classes: np.ndarray | None
+) -> np.ndarray:
+    """The reverse of `predict_for_loss`: what `method` returns, given mixed predictions.
 
     Scores stand for the logarithms of probabilities, and for two classes the log-odds.
     """

@@ -13,7 +13,7 @@ from starhull._runtime import InputError, ModelFileError
 from starhull.convert._registry import Request, Unsupported, convert, package_of, walk_estimators
 from starhull.model import Predictor, TableModel, as_floats, as_table, find_text_columns
 
-_MAX_CHECK_ROWS = 2000
+MAX_CHECK_ROWS = 2000
 _TOLERANCE = 1e-6
 _FLOAT32_TOLERANCE = 1e-4
 _XGBOOST_HINT = " With XGBoost, the usual causes are sparse or float32 input: use dense float64."
@@ -51,6 +51,8 @@ def save(estimator: Any, path: str | os.PathLike[str], X: Any = None) -> None:
     ...     starhull.load(f"{folder}/iris.starhull").predict(X[::50]).tolist()
     [0, 1, 2]
     """
+    # A TableClassifier or TableRegressor already predicts through its graph.
+    estimator = getattr(estimator, "_table_predictor", estimator)
     is_model = isinstance(estimator, Predictor | TableModel)
     (estimator if is_model else export(estimator, X)).save(path)
 
@@ -71,7 +73,7 @@ def _export(estimator: Any, check_rows: Any) -> Predictor:
     n_rows, width = table.shape
     if n_rows == 0:
         raise InputError("X has no rows to check the model on. Give some training rows.")
-    sample = table[:: -(-n_rows // _MAX_CHECK_ROWS)]
+    sample = table[:: -(-n_rows // MAX_CHECK_ROWS)]
     expected = _reference_predictions(estimator, method, sample, synthetic=check_rows is None)
     try:
         text_columns = find_text_columns(table)

@@ -1,3 +1,19 @@
-from ._folds import deal_folds as deal_folds
-from ._rows import count_rows as count_rows, take as take, take_params as take_params
+from ._columns import (
+    BLANK_ROW as BLANK_ROW,
+    FeatureColumns as FeatureColumns,
+    SplitCache as SplitCache,
+)
+from ._dataset import Dataset as Dataset
+from ._folds import stratified_folds as stratified_folds
+from ._reading import (
+    check_weights as check_weights,
+    class_indices as class_indices,
+    distinct_labels as distinct_labels,
+    finite_numbers as finite_numbers,
+    per_row as per_row,
+    read_target as read_target,
+    read_values as read_values,
+    read_weights as read_weights,
+)
+from ._rows import count_rows as count_rows, take_params as take_params, take_rows as take_rows
 from ._target import Target as Target

@@ -3,10 +3,10 @@
 import numpy as np
 
 
-def deal_folds(
+def stratified_folds(
     rows: np.ndarray, y: np.ndarray, n_folds: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(train, test) pairs: the shuffled `rows` are dealt out like cards, in order of `y`."""
+    """(train, test) pairs. The shuffled `rows` are sorted by `y`, and go to the folds in turn."""
     rows = rows[np.argsort(y[rows], kind="stable")]
-    hands = (slice(fold, None, n_folds) for fold in range(n_folds))
-    return [(np.delete(rows, hand), rows[hand]) for hand in hands]
+    folds = (slice(fold, None, n_folds) for fold in range(n_folds))
+    return [(np.delete(rows, fold), rows[fold]) for fold in folds]

@@ -12,7 +12,7 @@ def count_rows(data: Any) -> int:
     return data.shape[0] if hasattr(data, "shape") else len(data)
 
 
-def take(data: Any, rows: np.ndarray | None, columns: np.ndarray | None = None) -> Any:
+def take_rows(data: Any, rows: np.ndarray | None, columns: np.ndarray | None = None) -> Any:
     """The rows of an array, sparse matrix, frame or list, as the same kind of thing."""
     if rows is None or data is None:
         return data
@@ -29,7 +29,7 @@ def take(data: Any, rows: np.ndarray | None, columns: np.ndarray | None = None) 
 def take_params(params: Mapping[str, Any], rows: np.ndarray | None, n_rows: int) -> dict[str, Any]:
     """Cuts the arguments that have an entry for each of `n_rows`, and leaves the rest whole."""
     return {
-        key: take(value, rows) if _is_per_row(value, n_rows) else value
+        key: take_rows(value, rows) if _is_per_row(value, n_rows) else value
         for key, value in params.items()
     }
 

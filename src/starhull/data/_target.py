@@ -1,27 +1,39 @@
-"""What the candidates must predict, and how their predictions are judged."""
+"""What is to be predicted, and how each row counts."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
 
-from starhull.losses import Loss
+from starhull.losses import Objective
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Target:
-    """`y` holds numbers or, for classification, indices into `classes`.
+    """Every array but `classes` has an entry for each row.
 
-    Predictions under `floor` are raised to it.
+    Attributes
+    ----------
+    y : ndarray
+        Numbers or, for classification, indices into `classes`.
+    groups : ndarray or None
+        Rows with the same value depend on each other, so they stay in the same fold.
+    time : ndarray or None
+        Orders the rows, so that a model is validated on later rows than it was trained on.
     """
 
     y: np.ndarray
-    loss: Loss
-    sample_weight: np.ndarray | None = None
     classes: np.ndarray | None = None
-    target_range: tuple[float, float] | None = None
-    floor: float = -np.inf
+    sample_weight: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    time: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_classes(self) -> int:
+        """0 for regression."""
+        return 0 if self.classes is None else len(self.classes)
 
     @property
     def labels(self) -> np.ndarray:
@@ -34,42 +46,40 @@ class Target:
 
     @property
     def row_shape(self) -> tuple[int, ...]:
-        """The shape of one row's prediction."""
-        return () if self.classes is None or len(self.classes) == 2 else (len(self.classes),)
+        """The shape of one row's prediction. With two classes it is one number, for the second."""
+        return (self.n_classes,) if self.n_classes > 2 else ()
 
-    def take(self, rows: np.ndarray) -> Self:
-        weights = None if self.sample_weight is None else self.sample_weight[rows]
-        return replace(self, y=self.y[rows], sample_weight=weights)
-
-    def losses(self, prediction: np.ndarray) -> np.ndarray:
-        """Each row's loss; not finite outside the loss's domain."""
-        if self.target_range is not None:
-            prediction = np.clip(prediction, *self.target_range)
-        with np.errstate(all="ignore"):
-            return self.loss.value(prediction, self.y)
+    def take(self, rows: np.ndarray | slice) -> "Target":
+        others = (
+            None if v is None else v[rows] for v in (self.sample_weight, self.groups, self.time)
+        )
+        return Target(self.y[rows], self.classes, *others)
 
     def repeat(self, constant: np.ndarray | float) -> np.ndarray:
         """The same prediction for every row."""
         return np.full((len(self.y), *self.row_shape), constant, dtype=np.float64)
 
-    def best_constant(self) -> np.ndarray:
+    def best_constant(self, objective: Objective) -> np.ndarray:
         """The one prediction with the lowest mean loss on these rows."""
+        from scipy.optimize import minimize, minimize_scalar  # Predicting must not wait for SciPy.
+
         weights = self.weights / self.weights.sum()
         if self.classes is None:
             low, span = self.y.min(), np.ptp(self.y)
             found = minimize_scalar(
-                lambda share: weights @ self.losses(self.repeat(low + share * span)),
+                lambda share: (
+                    weights @ objective.row_losses(self.repeat(low + share * span), self.y)
+                ),
                 bounds=(0, 1),
                 options={"xatol": 1e-10},
             )
             return low + found.x * span
-
-        frequencies = np.bincount(self.y, weights, minlength=len(self.classes))
-        if self.loss.takes == "probabilities":
+        frequencies = np.bincount(self.y, weights, minlength=self.n_classes)
+        if objective.loss.takes == "probabilities":
             return frequencies if self.row_shape else frequencies[1]
-        one_row_a_class = replace(self, y=np.arange(len(self.classes)))
+        each = Target(np.arange(self.n_classes), self.classes)
         found = minimize(
-            lambda scores: frequencies @ one_row_a_class.losses(one_row_a_class.repeat(scores)),
+            lambda scores: frequencies @ objective.row_losses(each.repeat(scores), each.y),
             np.zeros(self.row_shape or 1),
         )
         return found.x

@@ -1,9 +1,6 @@
 from ._linear import LinearClassifier as LinearClassifier, LinearRegressor as LinearRegressor
-from ._linear_base import UnsolvedWarning as UnsolvedWarning
 from ._neural import NeuralClassifier as NeuralClassifier, NeuralRegressor as NeuralRegressor
 from ._online import OnlineClassifier as OnlineClassifier, OnlineRegressor as OnlineRegressor
-from ._referee import Referee as Referee, Ruling as Ruling
-from ._routing import weight_key as weight_key
 from ._search import StarSearchCV as StarSearchCV
 from ._star import StarClassifier as StarClassifier, StarRegressor as StarRegressor
 from ._star_glm import StarGLMClassifier as StarGLMClassifier

@@ -2,48 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from starhull._runtime import InputError
 from starhull.aggregation import Mixture
-from starhull.certificates import Certificate, certify
-from starhull.model import certify_fresh
-from starhull.selection import HeldOut, Split
+from starhull.certificates import Assumptions, Certificate, certify, certify_fresh
+from starhull.selection import HeldOut, Selection, Split
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Evidence:
-    """What a certificate needs beside the predictions, with one entry per (split, row).
-
-    `units` names each entry's group, or else its row. `flaw` is why no fold gives a valid bound.
-    """
-
-    labels: np.ndarray
-    units: np.ndarray
-    is_frozen: bool
-    flaw: str | None
-
-    @classmethod
-    def gather(
-        cls, labels: np.ndarray, groups: Any, splits: Sequence[Split], splitter: Any
-    ) -> Self:
-        """`labels` and `groups` have one entry per row of `X`."""
-        units = np.arange(len(labels))
-        if groups is not None:
-            units = np.unique(np.ravel(groups), return_inverse=True)[1]
-        flaw = None
-        if "Stratified" in type(splitter).__name__:
-            flaw = "The folds were stratified, so their rows are not independent draws"
-        elif any(
-            s.train is not None and np.isin(units[s.test], units[s.train]).any() for s in splits
-        ):
-            flaw = "A split trained on rows or groups that it also held out"
-        rows = np.concatenate([split.test for split in splits])
-        is_frozen = splits[0].train is None
-        return cls(labels=labels[rows], units=units[rows], is_frozen=is_frozen, flaw=flaw)
+def find_fold_flaw(splits: Sequence[Split], splitter: Any, groups: np.ndarray | None) -> str | None:
+    """Why these folds cannot give a valid bound, if they cannot."""
+    if "Stratified" in type(splitter).__name__:
+        return "The folds were stratified, so their rows are not independent draws"
+    for train, test in splits:
+        if train is None:
+            continue
+        if (np.isin(test, train) if groups is None else np.isin(groups[test], groups[train])).any():
+            return "A split trained on rows or groups that it also held out"
+    return None
 
 
 class Certifying(ABC):
@@ -51,7 +29,9 @@ class Certifying(ABC):
 
     mixture_: Mixture
     held_out_: HeldOut | None
-    _evidence: Evidence | None
+    _selection: Selection | None
+    _fold_flaw: str | None
+    _is_frozen: bool
 
     @abstractmethod
     def _check_mixture(self) -> None:
@@ -124,31 +104,29 @@ class Certifying(ABC):
         ('heuristic', 'finite-sample')
         """
         self._check_mixture()
-        held_out, evidence = self.held_out_, self._evidence
-        if held_out is None or evidence is None:
+        if (selection := self._selection) is None:
             raise InputError(
                 "The held-out predictions were not kept: fit with keep_predictions=True, or give "
                 "fresh rows to certify."
             )
-        by_fold = per_fold and not evidence.is_frozen
-        if by_fold and evidence.flaw:
+        held_out, by_fold = selection.held_out, per_fold and not self._is_frozen
+        if by_fold and self._fold_flaw:
             raise InputError(
-                f"{evidence.flaw}. For a bound per fold, fit with cv=KFold(shuffle=True), or with "
-                "GroupKFold for groups."
+                f"{self._fold_flaw}. For a bound per fold, fit with cv=KFold(shuffle=True), or "
+                "with GroupKFold for groups."
             )
-        entries = _disjoint_splits(held_out.splits, evidence.units) if by_fold else slice(None)
-        units = evidence.units[entries]
-        found = certify(
+        entries = _disjoint_splits(held_out.splits, selection.units) if by_fold else slice(None)
+        units = selection.units[entries]
+        return certify(
             self.mixture_,
             {name: values[entries] for name, values in held_out.predictions.items()},
-            evidence.labels[entries],
-            "same" if evidence.is_frozen else "out-of-fold",
+            selection.target.labels[entries],
+            "same" if self._is_frozen else "out-of-fold",
             confidence,
             groups=None if len(np.unique(units)) == len(units) else units,
             folds=held_out.splits[entries] if by_fold else None,
+            _assumptions=Assumptions(per_fold_option="per_fold=True"),
         )
-        in_our_terms = (words.replace("folds=", "per_fold=True") for words in found.assumptions)
-        return replace(found, assumptions=tuple(in_our_terms))
 
 
 def _disjoint_splits(splits: np.ndarray, units: np.ndarray) -> np.ndarray:

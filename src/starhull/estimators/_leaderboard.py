@@ -6,23 +6,12 @@ from math import isnan
 from textwrap import shorten
 from typing import Any
 
-import numpy as np
-
 from starhull.aggregation import Mixture
+from starhull.estimators._scoring_guard import Ruling
 from starhull.estimators._search_results import describe
-from starhull.selection import DeferredEstimate, HeldOut, HonestEstimate, Selection
+from starhull.selection import Entry, HonestEstimate, Selection
 
-
-@dataclass(frozen=True)
-class Entry:
-    """One candidate. Times are mean seconds per split; a failed candidate's loss is infinite."""
-
-    name: Any
-    loss: float
-    weight: float
-    fit_time: float
-    predict_time: float
-    failure: str | None
+_MAX_BYTES_HELD = 2**22
 
 
 @dataclass(frozen=True)
@@ -32,33 +21,42 @@ class SearchEntry(Entry):
     params: Mapping[str, Any]
 
 
+class LazyEstimate:
+    """A selection's honest estimate, computed when it is first called for.
+
+    Beside tiny fits it is a large share of the time. Large predictions are not held for it, and
+    none are pickled.
+    """
+
+    def __init__(self, selection: Selection) -> None:
+        self._state: Selection | HonestEstimate = selection
+        if sum(values.nbytes for values in selection.predictions.values()) > _MAX_BYTES_HELD:
+            self()
+
+    def __call__(self) -> HonestEstimate:
+        if isinstance(state := self._state, Selection):
+            state = self._state = state.validate().estimate
+        return state
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_state": self()}
+
+
 class Leaderboard(list[Entry]):
     """A list of entries, best first, which pandas and polars read as a data frame."""
 
     def __init__(
         self,
-        held_out: HeldOut,
         selection: Selection,
-        honest: DeferredEstimate,
-        settings: Sequence[Mapping[str, Any]] = (),
+        honest: LazyEstimate,
+        ruling: Ruling | None,
+        settings: Sequence[Mapping[str, Any]],
     ) -> None:
-        mixture = selection.mixture
-        weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
-        entries = [
-            Entry(
-                name=name,
-                loss=float(risk),
-                weight=weights.get(name, 0.0),
-                fit_time=_mean_of_run(held_out.fit_times[name]),
-                predict_time=_mean_of_run(held_out.predict_times[name]),
-                failure=selection.failures.get(name),
-            )
-            for name, risk in zip(held_out.fit_times, mixture.risks, strict=True)
-        ]
+        entries = selection.leaderboard()
         if settings:
             entries = [SearchEntry(**vars(e), params=settings[e.name]) for e in entries]
-        super().__init__(sorted(entries, key=lambda entry: entry.loss))
-        self._mixture, self._honest, self._ruling = mixture, honest, selection.ruling
+        super().__init__(entries)
+        self._mixture, self._honest, self._ruling = selection.mixture, honest, ruling
 
     def __repr__(self) -> str:
         width = max(len("candidate"), *(len(str(entry.name)) for entry in self))
@@ -81,10 +79,6 @@ class Leaderboard(list[Entry]):
             if not self._ruling.is_allowed:
                 lines.append("The honest loss is that of the mixture, which is not served.")
         return "\n".join(lines)
-
-
-def _mean_of_run(seconds: np.ndarray) -> float:
-    return float(np.nansum(seconds) / max(1, np.isfinite(seconds).sum()))
 
 
 def _verdict(mixture: Mixture, honest: HonestEstimate) -> list[str]:

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull.estimators._linear_base import LinearModel, per_row
+from starhull.data import per_row
+from starhull.estimators._linear_base import LinearModel
 from starhull.estimators._linear_lazy import lazy_on_dask
-from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, read_labels
+from starhull.estimators._scores import ScoreClassifier, ScoreRegressor
+from starhull.estimators._targets import read_labels
 from starhull.losses import Loss
 
 

@@ -1,11 +1,10 @@
 """What the linear classifier and regressor share: arguments, fitting, and the verdict."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
@@ -27,11 +26,11 @@ from starhull._runtime import (
     partition_column,
     per_part,
     single_threaded_blas,
+    warn,
 )
-from starhull.aggregation import checked_weights, finite_numbers
-from starhull.data import deal_folds
+from starhull.data import stratified_folds
 from starhull.estimators._arguments import Rule, check_rules, is_from
-from starhull.losses import Loss, loss_name, resolve_loss
+from starhull.losses import SCORE_LOSSES, Loss, loss_name, resolve_loss
 from starhull.solvers import LinearFit, LinearTask, NotFinite, SolverStatus, Splits, make_design
 
 _N_FOLDS = 5
@@ -43,32 +42,9 @@ class UnsolvedWarning(ConvergenceWarning, StarhullWarning):
     """A fit stopped without proving that it is within its tolerance."""
 
 
-def per_row(values: Any, name: str, n_rows: int) -> np.ndarray:
-    """One finite float64 for each row; a single number is repeated."""
-    return finite_numbers(_repeated(values, name, n_rows), name)
-
-
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    return checked_weights(_repeated(sample_weight, "sample_weight", n_rows))
-
-
-def _repeated(values: Any, name: str, n_rows: int) -> Any:
-    if isinstance(values, Deferred):
-        return values
-    array = np.asarray(values)
-    if array.shape not in ((), (n_rows,)):
-        raise InputError(
-            f"{name} has shape {array.shape}: give one number for each of {n_rows} rows."
-        )
-    return np.broadcast_to(array, n_rows)
-
-
 class LinearPredictor(BaseEstimator):
     """Linear scores, however they are fitted. Subclasses store the arguments."""
 
-    _named_losses: ClassVar[Mapping[str, Loss]]
     loss: str | Loss
     radius: float | None
     coef_: np.ndarray
@@ -80,12 +56,13 @@ class LinearPredictor(BaseEstimator):
         return tags
 
     def _resolve_loss(self) -> Loss:
-        loss = resolve_loss(self.loss, self._named_losses)
         task = "classification" if isinstance(self, ClassifierMixin) else "regression"
+        named = {name: loss for name, loss in SCORE_LOSSES.items() if loss.task == task}
+        loss = resolve_loss(self.loss, named)
         if loss.task != task or loss.domain != (-np.inf, np.inf):
             raise InputError(
                 f"{type(self).__name__} needs a {task} loss that takes any real score, and "
-                f"{loss_name(loss)} is not one. Use one of {', '.join(self._named_losses)}."
+                f"{loss_name(loss)} is not one. Use one of {', '.join(named)}."
             )
         return loss
 
@@ -115,11 +92,10 @@ class LinearPredictor(BaseEstimator):
 
     def _warn_if_unsolved(self, fit: LinearFit) -> None:
         if fit.status is not SolverStatus.CONVERGED:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} is not proven solved: {fit.status.value}. Its objective is "
                 f"{fit.objective:.6g} with a gap of {fit.gap:.3g}; tol asks for {fit.gap_tol:.3g}.",
                 UnsolvedWarning,
-                stacklevel=3,
             )
 
     def _scores(self, X: Any) -> np.ndarray:
@@ -220,14 +196,14 @@ class LinearModel(LinearPredictor):
             raise InputError("alpha='auto' needs more than 1 sample: give alpha a number.")
         seed = self.random_state
         if isinstance(y, Deferred) and not isinstance(seed, Integral):
-            seed = check_random_state(seed).randint(2**31)  # Every pass must deal alike.
-        splits = per_part(_shuffle_and_deal, y, weights, n_folds, seed)
+            seed = check_random_state(seed).randint(2**31)  # Every pass must draw the same folds.
+        splits = per_part(_shuffled_folds, y, weights, n_folds, seed)
         return [(splits[fold][0], splits[fold][1]) for fold in range(n_folds)]
 
 
-def _shuffle_and_deal(y: np.ndarray, weights: np.ndarray | None, n_folds: int, seed: Any) -> Splits:
+def _shuffled_folds(y: np.ndarray, weights: np.ndarray | None, n_folds: int, seed: Any) -> Splits:
     rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-    return deal_folds(check_random_state(seed).permutation(rows), y, n_folds)
+    return stratified_folds(check_random_state(seed).permutation(rows), y, n_folds)
 
 
 def require_finite(X: Any, name: str) -> None:

@@ -19,8 +19,7 @@ from starhull._runtime import (
     partition_column,
     per_part,
 )
-from starhull.aggregation import finite_numbers
-from starhull.estimators._linear_base import read_weights
+from starhull.data import finite_numbers, read_weights
 
 Method = TypeVar("Method", bound=Callable[..., np.ndarray])
 

@@ -1,6 +1,6 @@
 """Multilayer perceptrons that return the star over their checkpoints."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,28 +8,24 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from starhull._runtime import InputError
-from starhull.aggregation import read_values
-from starhull.data import Target
+from starhull.data import Target, read_values
 from starhull.estimators._neural_base import NeuralModel
-from starhull.estimators._scores import read_labels
+from starhull.estimators._targets import read_labels
 from starhull.graph import Link, chain, probabilities
 from starhull.losses import (
     NAMED_LOSSES,
     Log,
     Logistic,
     Loss,
-    Poisson,
-    PoissonDeviance,
     Softmax,
     Squared,
+    has_log_link,
     loss_name,
+    loss_names,
+    objective_of,
     resolve_loss,
 )
 from starhull.solvers import NetworkObjective
-
-_REGRESSION_LOSSES = {
-    name: loss for name, loss in NAMED_LOSSES.items() if loss.task == "regression"
-}
 
 
 class NeuralClassifier(ClassifierMixin, NeuralModel):
@@ -87,26 +83,6 @@ class NeuralClassifier(ClassifierMixin, NeuralModel):
     (True, True)
     """
 
-    def __init__(
-        self,
-        hidden: int | Sequence[int] = (48, 48),
-        *,
-        optimizer: str = "adam",
-        learning_rate: float | str = "auto",
-        batch_size: int | str = "auto",
-        penalty: float = 1.0,
-        n_restarts: int = 3,
-        max_models: int | None = 2,
-        validation_fraction: float = 0.15,
-        patience: int = 8,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-    ) -> None:
-        self.hidden, self.optimizer, self.learning_rate = hidden, optimizer, learning_rate
-        self.batch_size, self.penalty, self.n_restarts = batch_size, penalty, n_restarts
-        self.max_models, self.validation_fraction = max_models, validation_fraction
-        self.patience, self.max_iter, self.random_state = patience, max_iter, random_state
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse `X`. A row of weight 0 counts as absent."""
         X, y, weights, positions = self._read(X, y, sample_weight)
@@ -131,7 +107,15 @@ class NeuralClassifier(ClassifierMixin, NeuralModel):
         return self.classes_[likeliest]
 
 
-class NeuralRegressor(RegressorMixin, NeuralModel):
+@dataclass(eq=False, repr=False, kw_only=True)
+class _RegressionLoss:
+    """As the last base class, it makes `loss` the first keyword."""
+
+    loss: str | Loss = "squared_error"
+
+
+@dataclass(eq=False, repr=False)
+class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
     """`NeuralClassifier` for a numeric target, which may have any scale or offset.
 
     The other parameters, the attributes and the caution about held-out rows are the classifier's.
@@ -149,28 +133,6 @@ class NeuralRegressor(RegressorMixin, NeuralModel):
     >>> NeuralRegressor().fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.98
     True
     """
-
-    def __init__(
-        self,
-        hidden: int | Sequence[int] = (48, 48),
-        *,
-        loss: str | Loss = "squared_error",
-        optimizer: str = "adam",
-        learning_rate: float | str = "auto",
-        batch_size: int | str = "auto",
-        penalty: float = 1.0,
-        n_restarts: int = 3,
-        max_models: int | None = 2,
-        validation_fraction: float = 0.15,
-        patience: int = 8,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-    ) -> None:
-        self.loss, self.hidden, self.optimizer = loss, hidden, optimizer
-        self.learning_rate, self.batch_size, self.penalty = learning_rate, batch_size, penalty
-        self.n_restarts, self.max_models, self.patience = n_restarts, max_models, patience
-        self.validation_fraction = validation_fraction
-        self.max_iter, self.random_state = max_iter, random_state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -192,16 +154,18 @@ class NeuralRegressor(RegressorMixin, NeuralModel):
         return self._predict(X)[:, 0]
 
     def _has_log_link(self) -> bool:
-        return self.loss == "poisson" or isinstance(self.loss, Poisson | PoissonDeviance)
+        return has_log_link(self.loss)
 
     def _resolve_loss(self) -> Loss:
+        """The loss of predictions, which mixes the checkpoints."""
+        named = {name: NAMED_LOSSES[name] for name in loss_names("means")}
+        loss = resolve_loss(self.loss, named)
         if self._has_log_link():
-            return PoissonDeviance()
-        loss = resolve_loss(self.loss, _REGRESSION_LOSSES)
+            return loss._objective(0).loss
         if (loss.task, loss.takes, loss.domain) != ("regression", "means", (-np.inf, np.inf)):
             raise InputError(
                 f"NeuralRegressor needs a regression loss that takes any real prediction, and "
-                f"{loss_name(loss)} is not one. Use one of {', '.join(_REGRESSION_LOSSES)}."
+                f"{loss_name(loss)} is not one. Use one of {', '.join(named)}."
             )
         return loss
 
@@ -210,13 +174,13 @@ class NeuralRegressor(RegressorMixin, NeuralModel):
         if self._has_log_link():
             if mean == 0:
                 raise InputError("y is 0 in every row, so it has no logarithm: check the target.")
-            return NetworkObjective(Poisson(), y, weights, np.log([mean]), 1.0)
+            return NetworkObjective(loss._objective(0).score_loss, y, weights, np.log([mean]), 1.0)
         if np.ptp(y) == 0:
             return NetworkObjective(loss, y, weights, y[:1], 0.0)
         if isinstance(loss, Squared):
             center, scale = mean, np.sqrt(np.average((y - mean) ** 2, weights=weights))
         else:
-            center = float(Target(y=y, loss=loss, sample_weight=weights).best_constant())
+            center = float(Target(y, None, weights).best_constant(objective_of(loss, 0)))
             # Robust losses meet outliers, which must not set the scale.
             scale = np.ptp(np.quantile(y, [0.1, 0.9])) / 2.56 or np.mean(abs(y - center))
         return NetworkObjective(loss, y, weights, np.array([center]), scale)

@@ -1,7 +1,7 @@
 """What the neural classifier and regressor share: training, and the star over checkpoints."""
 
-import warnings
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from math import sqrt
 from numbers import Integral
 from typing import Any
@@ -12,37 +12,40 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._runtime import InputError, single_threaded_blas
+from starhull._runtime import InputError, single_threaded_blas, warn
 from starhull.aggregation import check_options, star
+from starhull.data import read_weights
 from starhull.estimators._arguments import check_rules, is_from
-from starhull.estimators._linear_base import UnsolvedWarning, read_weights
-from starhull.estimators._neural_rows import apply_by_block, fit_scaling, hold_out
-from starhull.graph import Mix, Part, Rescale, chain, relu_network
+from starhull.estimators._linear_base import UnsolvedWarning
+from starhull.estimators._neural_rows import apply_checked, fit_scaling, hold_out
+from starhull.graph import COLUMN_OF_ONES, Concatenate, Mix, Part, Rescale, chain, relu_network
 from starhull.losses import Loss
 from starhull.optimize import resolve_optimizer
 from starhull.solvers import Architecture, NetworkObjective, Schedule, Training, train
 
-# Inputs, outputs and slopes are all near 1, so one step suits all data.
+# Inputs, outputs and gradients are all near 1, so one step suits all data.
 _STEPS = {"sgd": 0.1, "momentum": 0.02, "adagrad": 0.05, "rmsprop": 0.004, "adam": 0.01}
 _WIDTH_OF_STEPS = 48  # Wider layers take smaller steps.
 _MAX_DENSE_CELLS = 2**29
 _MAX_SPARSE_COLUMNS = 10_000
 
 
+@dataclass(eq=False, repr=False)
 class NeuralModel(BaseEstimator):
-    """Subclasses store the arguments, and say what the outputs mean."""
+    """Subclasses say what the outputs mean."""
 
-    hidden: Any
-    optimizer: str
-    learning_rate: float | str
-    batch_size: int | str
-    penalty: float
-    n_restarts: int
-    max_models: int | None
-    validation_fraction: float
-    patience: int
-    max_iter: int
-    random_state: Any
+    hidden: int | Sequence[int] = (48, 48)
+    _: KW_ONLY
+    optimizer: str = "adam"
+    learning_rate: float | str = "auto"
+    batch_size: int | str = "auto"
+    penalty: float = 1.0
+    n_restarts: int = 3
+    max_models: int | None = 2
+    validation_fraction: float = 0.15
+    patience: int = 8
+    max_iter: int = 1000
+    random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -118,31 +121,31 @@ class NeuralModel(BaseEstimator):
         objective: NetworkObjective,
         positions: np.ndarray,
         link: Part,
-        judge: Loss,
+        loss: Loss,
         classes: np.ndarray | None = None,
     ) -> None:
-        """Train, and mix under the loss `judge`. `link` turns scores into predictions."""
+        """Train, and mix under the loss `loss`. `link` turns scores into predictions."""
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         y, n_scores = objective.y, len(objective.offset)
         rows, held_out = hold_out(y, self.validation_fraction, rng, are_labels=is_classifier(self))
         architecture = Architecture([X.shape[1], *self._hidden_widths(), n_scores])
-        schedule, inputs = self._schedule(len(rows)), np.ones((len(y), X.shape[1] + 1), np.float32)
-        respond = chain(Rescale(np.full(n_scores, objective.scale), objective.offset), link)
+        schedule = self._schedule(len(rows))
+        head = chain(Rescale(np.full(n_scores, objective.scale), objective.offset), link)
         with single_threaded_blas(), np.errstate(all="ignore"):
             scaling = fit_scaling(X, rows, rng)
-            apply_by_block(scaling, X, inputs[:, :-1])
+            inputs = apply_checked(Concatenate((scaling, COLUMN_OF_ONES)), X, np.float32)
             training = train(architecture, inputs, objective, (rows, held_out), schedule, rng)
             zeros = np.zeros(architecture.size), np.zeros((n_scores, len(held_out)))
             candidates = {"constant": zeros} | {
                 f"restart {restart}, step {point.step}": (point.parameters, point.outputs)
-                for restart, trail in enumerate(training.checkpoints)
-                for point in trail
+                for restart, checkpoints in enumerate(training.checkpoints)
+                for point in checkpoints
             }
-            predictions = {name: respond(outputs.T) for name, (_, outputs) in candidates.items()}
+            predictions = {name: head(outputs.T) for name, (_, outputs) in candidates.items()}
         mixture = star(
             {name: p[:, 0] if classes is None else p for name, p in predictions.items()},
             y[held_out] if classes is None else classes[y[held_out]],
-            judge,
+            loss,
             objective.weights[held_out],
             self.max_models,
             classes,
@@ -151,7 +154,7 @@ class NeuralModel(BaseEstimator):
         # The same rows stopped the training and picked the checkpoints.
         self.mixture_ = replace(mixture, chosen_on="adapted")
         members = tuple(
-            chain(relu_network(architecture.layers(candidates[name][0])), respond)
+            chain(relu_network(architecture.layers(candidates[name][0])), head)
             for name in self.mixture_.members
         )
         self._part = chain(scaling, Mix(members, self.mixture_.weights))
@@ -168,11 +171,9 @@ class NeuralModel(BaseEstimator):
             fault = f"reached max_iter={self.max_iter} before its held-out loss settled. Raise it."
         else:
             return
-        warnings.warn(f"{type(self).__name__} {fault}", UnsolvedWarning, stacklevel=4)
+        warn(f"{type(self).__name__} {fault}", UnsolvedWarning)
 
     def _predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False)
-        predictions = np.empty((X.shape[0], self._part.output_width(X.shape[1])))
-        apply_by_block(self._part, X, predictions)
-        return predictions
+        return apply_checked(self._part, X)

@@ -6,11 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from starhull._runtime import InputError
-from starhull.graph import Chain, Link, Part, Rescale, Standardize
+from starhull.graph import Chain, Evaluator, Link, Part, Rescale, Standardize
 
 MAX_HELD_OUT = 10_000
 _MAX_SCALING_ROWS = 5_000
-_CELLS_PER_BLOCK = 2**18
 _LINEAR_REACH = 3.0  # Beyond about this many standard deviations, inputs grow logarithmically.
 
 
@@ -53,14 +52,11 @@ def fit_scaling(X: Any, rows: np.ndarray, rng: np.random.Generator) -> Part:
     return Chain((standardize, Link("asinh"), restore))
 
 
-def apply_by_block(part: Part, X: Any, out: np.ndarray) -> None:
-    """Write `part(X)` to `out`, a few rows at a time, so that memory stays flat."""
-    height = max(1, _CELLS_PER_BLOCK // part.peak_width(X.shape[1]))
-    with np.errstate(all="ignore"):
-        for top in range(0, len(out), height):
-            out[top : top + height] = block = part(_dense(X[top : top + height]))
-            if not np.isfinite(block).all():
-                raise InputError("X holds values so extreme that they overflow: correct them.")
+def apply_checked(part: Part, X: Any, dtype: type = np.float64) -> np.ndarray:
+    output = Evaluator(part, X.shape[1], 2**18)(X, _dense, dtype)
+    if not np.isfinite(output).all():
+        raise InputError("X holds values so extreme that they overflow: correct them.")
+    return output
 
 
 def _dense(X: Any) -> np.ndarray:

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.aggregation import distinct_labels, read_values
-from starhull.estimators._linear_base import read_weights
+from starhull.data import distinct_labels, read_values, read_weights
 from starhull.estimators._linear_lazy import lazy_on_dask
 from starhull.estimators._online_base import OnlineModel
-from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, read_labels
+from starhull.estimators._scores import ScoreClassifier, ScoreRegressor
+from starhull.estimators._targets import read_labels
 from starhull.losses import Loss
 
 

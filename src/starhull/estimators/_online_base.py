@@ -1,6 +1,5 @@
 """What the online classifier and regressor share: arguments, passes, and warnings."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from starhull._runtime import InputError, Pool, single_threaded_blas
+from starhull._runtime import InputError, Pool, single_threaded_blas, warn
 from starhull.estimators._arguments import Rule, is_from
 from starhull.estimators._linear_base import LinearPredictor, UnsolvedWarning, require_finite
 from starhull.losses import Loss, Softmax
@@ -143,9 +142,8 @@ class OnlineModel(LinearPredictor):
                 if self.step == "auto"
                 else "Lower step, or set step='auto'"
             )
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} has over ten times the loss of a constant on the rows "
                 f"it has just learnt from. {remedy}.",
                 UnsolvedWarning,
-                stacklevel=4,
             )

@@ -1,63 +1,28 @@
 """From labels and values to the targets of linear scores, and from scores to predictions."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 
-from starhull._runtime import InputError, check_parts, is_dask, over_parts, per_part
-from starhull.aggregation import distinct_labels, read_values
-from starhull.estimators._linear_base import LinearPredictor, read_weights
+from starhull._runtime import InputError, is_dask
+from starhull.data import read_values, read_weights
+from starhull.estimators._linear_base import LinearPredictor
 from starhull.estimators._linear_lazy import accuracy, lazy_on_dask, r_squared
-from starhull.losses import Hinge, Huber, Logistic, Loss, Poisson, Softmax, Squared, SquaredHinge
+from starhull.losses import Logistic, Loss, Softmax, has_log_link
 
 
 def _gives_probabilities(model: "ScoreClassifier") -> bool:
     return model.loss == "log_loss" or type(model.loss) in (Logistic, Softmax)
 
 
-def read_labels(
-    y: np.ndarray, sample_weight: Any, class_weight: Any
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The classes that have any weight, and each row's class index and weight."""
-    check_parts(_check_discrete, y)
-    weights, (classes, labels) = read_weights(sample_weight, len(y)), distinct_labels(y)
-    if class_weight is not None:
-        totals = over_parts(np.bincount, labels, weights, len(classes))
-        with np.errstate(divide="ignore"):  # A class may have no weight.
-            by_class = compute_class_weight(
-                class_weight, classes=classes, y=classes, sample_weight=totals
-            )
-        own = per_part(np.take, np.nan_to_num(by_class, posinf=0.0), labels)
-        weights = read_weights(own if weights is None else own * weights, len(y))
-    if weights is not None:
-        is_present = over_parts(np.bincount, labels, weights, len(classes)) > 0
-        places = (np.cumsum(is_present) - 1).clip(0)
-        classes, labels = classes[is_present], per_part(np.take, places, labels)
-    if len(classes) < 2:
-        raise InputError(f"y holds only one class, {classes[0]!r}: a classifier needs two or more.")
-    return classes, labels, weights
-
-
-def _check_discrete(y: np.ndarray) -> None:
-    if y.dtype.kind not in "biu":
-        check_classification_targets(y)
-
-
 class ScoreClassifier(ClassifierMixin, LinearPredictor):
     """One score for two classes, otherwise one for each."""
 
     classes_: np.ndarray
-    _named_losses: ClassVar = {
-        "log_loss": Logistic(),
-        "hinge": Hinge(),
-        "squared_hinge": SquaredHinge(),
-    }
 
     def _targets(self, loss: Loss, labels: Any, n_classes: int) -> tuple[Loss, list[np.ndarray]]:
         """The loss to fit, and one target, or one for each class against the rest."""
@@ -115,10 +80,9 @@ class ScoreClassifier(ClassifierMixin, LinearPredictor):
 
 
 class ScoreRegressor(RegressorMixin, LinearPredictor):
-    """One score: the mean, or for the Poisson loss its logarithm."""
+    """One score: the mean, or under a log link its logarithm."""
 
     fit_intercept: bool
-    _named_losses: ClassVar = {"squared_error": Squared(), "huber": Huber(), "poisson": Poisson()}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -141,7 +105,7 @@ class ScoreRegressor(RegressorMixin, LinearPredictor):
         return y, weights
 
     def _has_log_link(self) -> bool:
-        return self.loss == "poisson" or isinstance(self.loss, Poisson)
+        return has_log_link(self.loss)
 
     def _respond(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(scores) if self._has_log_link() else scores

@@ -1,10 +1,9 @@
 """StarSearchCV: a grid or random search that serves the winner and its best partner."""
 
 import os
-import warnings
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -14,14 +13,14 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import UNUSED
 
-from starhull._runtime import StarhullWarning
-from starhull.data import count_rows
-from starhull.estimators._referee import Referee
+from starhull._runtime import Deadline, warn
+from starhull.data import Dataset, Target, count_rows
+from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.estimators._search_base import SearchBase
 from starhull.estimators._search_inputs import (
     check_arguments,
-    find_target,
     list_settings,
+    plan_mixing,
     read_scorers,
     route_metadata,
 )
@@ -33,20 +32,26 @@ from starhull.estimators._search_results import (
     report_failures,
     tabulate,
 )
+from starhull.learners import EstimatorLearner, Model
 from starhull.losses import Loss
 from starhull.selection import (
     ONLY_METRIC,
-    Candidate,
+    Cache,
     CrossValidation,
-    Judge,
+    Job,
     OnProgress,
+    Results,
     Runner,
+    Scorer,
+    Workers,
+    cross_validate,
     draw_splits,
-    list_failures,
-    refit,
+    select,
+    warn_of_left_out,
 )
 
 
+@dataclass(eq=False, repr=False)
 class StarSearchCV(SearchBase):
     """`GridSearchCV` or `RandomizedSearchCV`, predicting with a mixture of its candidates.
 
@@ -95,54 +100,29 @@ class StarSearchCV(SearchBase):
 
     __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
 
-    def __init__(
-        self,
-        estimator: Any,
-        param_grid: Any = None,
-        *,
-        param_distributions: Any = None,
-        n_iter: int | None = None,
-        scoring: Any = None,
-        n_jobs: int | None = None,
-        refit: Any = True,
-        cv: Any = None,
-        verbose: int = 0,
-        pre_dispatch: int | str = "2*n_jobs",
-        random_state: Any = None,
-        error_score: float | str = np.nan,
-        return_train_score: bool = False,
-        loss: str | Loss | None = None,
-        max_models: int | None = 2,
-        q_penalty: float = 0.0,
-        target_range: tuple[float, float] | None = None,
-        costs: Any = None,
-        latency_budget: float | None = None,
-        time_limit: float | None = None,
-        cache: str | os.PathLike[str] | None = None,
-        keep_predictions: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.param_distributions = param_distributions
-        self.n_iter = n_iter
-        self.scoring = scoring
-        self.n_jobs = n_jobs
-        self.refit = refit
-        self.cv = cv
-        self.verbose = verbose
-        self.pre_dispatch = pre_dispatch
-        self.random_state = random_state
-        self.error_score = error_score
-        self.return_train_score = return_train_score
-        self.loss = loss
-        self.max_models = max_models
-        self.q_penalty = q_penalty
-        self.target_range = target_range
-        self.costs = costs
-        self.latency_budget = latency_budget
-        self.time_limit = time_limit
-        self.cache = cache
-        self.keep_predictions = keep_predictions
+    estimator: Any
+    param_grid: Any = None
+    _: KW_ONLY
+    param_distributions: Any = None
+    n_iter: int | None = None
+    scoring: Any = None
+    n_jobs: int | None = None
+    refit: Any = True
+    cv: Any = None
+    verbose: int = 0
+    pre_dispatch: int | str = "2*n_jobs"
+    random_state: Any = None
+    error_score: float | str = np.nan
+    return_train_score: bool = False
+    loss: str | Loss | None = None
+    max_models: int | None = 2
+    q_penalty: float = 0.0
+    target_range: tuple[float, float] | None = None
+    costs: Any = None
+    latency_budget: float | None = None
+    time_limit: float | None = None
+    cache: str | os.PathLike[str] | None = None
+    keep_predictions: bool = False
 
     def fit(self, X: Any, y: Any = None, *, on_progress: OnProgress = None, **params: Any) -> Self:
         """Scores every candidate, chooses the mixture, and refits the winner and the members.
@@ -154,13 +134,7 @@ class StarSearchCV(SearchBase):
         on_progress : callable, optional
             As for `StarClassifier`.
         """
-        runner = Runner(
-            n_jobs=self.n_jobs,
-            pre_dispatch=self.pre_dispatch,
-            cache=self.cache,
-            time_limit=self.time_limit,
-            on_progress=on_progress,
-        )
+        deadline = Deadline.from_time_limit(self.time_limit)
         check_arguments(self)
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
@@ -169,67 +143,63 @@ class StarSearchCV(SearchBase):
         X, y = indexable(X, y)
         metadata = route_metadata(self, list(scorers.values()) if scorers else [scorer], params)
         estimators = [clone(self.estimator).set_params(**clone(s, safe=False)) for s in settings]
-        candidates = [Candidate(index, e, metadata.fit) for index, e in enumerate(estimators)]
+        given_y = () if y is None else (y,)
+        learners = {i: EstimatorLearner(e, metadata.fit, given_y) for i, e in enumerate(estimators)}
         costs = list(map(self.costs, settings)) if callable(self.costs) else self.costs
-        choose = self._chooser(list(range(len(settings))), costs)
-        target, obstacle = find_target(self, estimators, y, metadata.weights, choose)
+        target, choose, obstacle = plan_mixing(self, estimators, count_rows(X), y, metadata, costs)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits = draw_splits(splitter.split(X, y, **metadata.split), count_rows(X))
-        judge = Judge(
-            scorer=scorer,
-            y=y,
-            n_rows=count_rows(X),
-            params=metadata.score,
-            scores_training_rows=bool(self.return_train_score),
-            raises=self.error_score == "raise",
+        splits = draw_splits(splitter.split(X, y, **metadata.split), len(target))
+        runner = Runner(
+            learners,
+            Dataset(X, target),
+            None if choose is None else choose.objective,
+            splits,
+            Workers(self.n_jobs, self.pre_dispatch),
+            Scorer(
+                function=scorer,
+                y=y,
+                n_rows=len(target),
+                params=metadata.score,
+                scores_training_rows=bool(self.return_train_score),
+                raises=self.error_score == "raise",
+            ),
+            Cache.open(self.cache),
+            on_progress,
         )
-
         if self.verbose > 0:
             print(
                 f"Fitting {len(splits)} folds for each of {len(settings)} candidates, "
                 f"totalling {len(splits) * len(settings)} fits"
             )
-        on_fit = partial(print_fit, settings, len(splits), self.verbose)
-        loop = CrossValidation(
-            X, target, splits, runner, judge, on_fit if self.verbose > 1 else None
+        on_fit = (
+            partial(print_fit, settings, len(splits), self.verbose) if self.verbose > 1 else None
         )
-        loop.run(candidates)
-        metrics = self._record_results(loop, settings, scorer, scorers)
+        results = cross_validate(runner, CrossValidation(learners), deadline, on_fit)
+        metrics = self._record_results(results, settings, scorer, scorers)
         winner = getattr(self, "best_index_", None)
-        if self.refit:
-            self._refit_winner(candidates[self.best_index_], loop, judge)
-
-        held_out = loop.held_out()
-        left_out = held_out.failures
-        obstacle = obstacle or self._find_obstacle(loop, left_out, winner)
-        if target is None or obstacle:
+        fitted = {winner: self._refit_winner(runner)} if self.refit else dict.fromkeys(learners)
+        if choose is None or (obstacle := self._find_obstacle(results, target, winner)):
             self._serve_winner_alone(obstacle)
-            left_out = {name: why for name in left_out if (why := loop.failure(name))}
+            left_out = {name: why for name in learners if (why := results.failure(name))}
         else:
-            # Ties go to the first, and the winner is already refitted.
-            order = sorted(held_out.predictions, key=lambda name: name != winner)
-            groups: Any = metadata.split.get("groups")
-            left_out = self._choose_and_refit(
-                candidates,
-                loop,
-                replace(held_out, predictions={name: held_out.predictions[name] for name in order}),
-                choose,
-                referee=self._referee(loop, metrics),
-                fitted={winner: self.best_estimator_} if self.refit else dict.fromkeys(order),
-                groups=groups if np.size(groups) == judge.n_rows else None,
-                splitter=splitter,
-                settings=settings,
-            )
+            guard = self._guard(runner, metrics)
+            selection = select(runner, results, choose, Deadline(), guard, fitted, winner)
+            self._keep_selection(selection, guard, runner, splitter, settings)
+            left_out = selection.failures
         if not self.refit:
             del self.estimators_, self.named_estimators_
-        _warn_of_left_out(left_out, loop)
+        # A fit that raised has had its FitFailedWarning.
+        raised = {
+            name for name, fits in results.fits.items() if any(f.failure for f in fits.values())
+        }
+        warn_of_left_out({name: why for name, why in left_out.items() if name not in raised})
         return self
 
     def _record_results(
-        self, loop: CrossValidation, settings: Settings, scorer: Any, scorers: dict[str, Any] | None
+        self, found: Results, settings: Settings, scorer: Any, scorers: dict[str, Any] | None
     ) -> list[str]:
         """Sets scikit-learn's attributes, and returns the metrics that name the winner."""
-        fits = [fit for by_split in loop.fits.values() for fit in by_split.values()]
+        fits = [fit for by_split in found.fits.values() for fit in by_split.values()]
         report_failures(fits, self.error_score)
         scored = [fit.scores["test"] for fit in fits if fit.scores]
         # What a callable returns is known only now.
@@ -239,7 +209,9 @@ class StarSearchCV(SearchBase):
         if is_multimetric:
             check_refit(self.refit, metrics)
         sides = ["test", "train"] if self.return_train_score else ["test"]
-        results = tabulate(settings, loop.fits, len(loop.splits), metrics, sides, self.error_score)
+        results = tabulate(
+            settings, found.fits, len(found.splits), metrics, sides, self.error_score
+        )
         if is_multimetric and isinstance(self.refit, str):
             metrics = [self.refit]
         if callable(self.refit):
@@ -249,69 +221,49 @@ class StarSearchCV(SearchBase):
             self.best_score_ = results[f"mean_test_{metrics[0]}"][self.best_index_]
         if hasattr(self, "best_index_"):
             self.best_params_ = settings[self.best_index_]
-        self.cv_results_, self.n_splits_ = results, len(loop.splits)
+        self.cv_results_, self.n_splits_ = results, len(found.splits)
         self.scorer_, self.multimetric_ = scorers or scorer, is_multimetric
         return metrics
 
-    def _refit_winner(self, winner: Candidate, loop: CrossValidation, judge: Judge) -> None:
+    def _refit_winner(self, runner: Runner) -> Model:
         """In this process, where it has all its threads and an error keeps its traceback."""
-        runner = copy(loop.runner)
-        runner.n_jobs = 1
-        fit = refit([winner], loop.X, None, runner, replace(judge, raises=True))[winner.name]
-        self.best_estimator_, self.refit_time_ = fit.estimator, fit.fit_time
+        assert runner.scorer is not None
+        scorer = replace(runner.scorer, raises=True)
+        alone = replace(runner, objective=None, workers=Workers(1), scorer=scorer)
+        [fit] = alone.run([Job(self.best_index_, None)])
+        self.best_estimator_, self.refit_time_ = fit.model.estimator, fit.fit_time
+        return fit.model
 
-    def _find_obstacle(
-        self, loop: CrossValidation, left_out: dict[int, str], winner: int | None
-    ) -> str | None:
+    def _find_obstacle(self, results: Results, target: Target, winner: int | None) -> str | None:
         """What the fits showed to stand in the way of a mixture."""
-        if loop.target is None:
-            return None
-        if winner in left_out:
-            return left_out[winner]
-        if len(left_out) == len(loop.fits):
-            return left_out[0]
-        classes = loop.target.classes
+        left_out, classes = results.left_out(), target.classes
+        if winner in left_out or len(left_out) == len(results.fits):
+            return str(left_out[winner if winner in left_out else 0])
         if self.refit and classes is not None and not np.array_equal(self.classes_, classes):
             return f"the winner's classes, {self.classes_}, are not the sorted labels of y."
         return None
 
     def _serve_winner_alone(self, obstacle: str | None) -> None:
         if obstacle:
-            message = f"The winner is served alone, because it cannot be mixed: {obstacle}"
-            warnings.warn(message, StarhullWarning, stacklevel=3)
+            warn(f"The winner is served alone, because it cannot be mixed: {obstacle}")
         for name in ("mixture_", "leaderboard_", "held_out_"):
             setattr(self, name, None)
         self._keep_members({self.best_index_: self.best_estimator_} if self.refit else {})
 
-    def _referee(self, loop: CrossValidation, metrics: Sequence[str]) -> Referee | None:
+    def _guard(self, runner: Runner, metrics: Sequence[str]) -> ScoringGuard | None:
         if self.scoring is None or not hasattr(self, "best_index_"):
             return None
-        assert loop.judge is not None
-        assert loop.target is not None
+        assert runner.scorer is not None
         results = self.cv_results_
         # A metric that cannot score a mixture must not stop the search.
         scorer = read_scorers(copy(self).set_params(error_score=np.nan))[0]
-        return Referee(
-            replace(loop.judge, scorer=scorer, raises=False),
-            loop.X,
-            loop.target,
-            loop.splits,
+        return ScoringGuard(
+            replace(runner.scorer, function=scorer, raises=False),
+            runner,
             metrics,
             ranking=[
                 self.best_index_,
                 *results[f"rank_test_{metrics[0]}"].argsort(kind="stable").tolist(),
             ],
-            known={i: {m: results[f"mean_test_{m}"][i] for m in metrics} for i in loop.fits},
+            known={i: {m: results[f"mean_test_{m}"][i] for m in metrics} for i in runner.learners},
         )
-
-
-def _warn_of_left_out(left_out: dict[int, str], loop: CrossValidation) -> None:
-    """A fit that raised has had its `FitFailedWarning`."""
-    untold = {
-        index: reason
-        for index, reason in left_out.items()
-        if not any(fit.failure for fit in loop.fits[index].values())
-    }
-    if untold:
-        message = f"Some candidates were left out:\n{list_failures(untold)}"
-        warnings.warn(message, StarhullWarning, stacklevel=3)

@@ -12,13 +12,14 @@ from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.metadata_routing import process_routing
 
 from starhull._runtime import InputError
+from starhull.aggregation import check_options, read_costs
 from starhull.data import Target
 from starhull.estimators._arguments import check_rules
-from starhull.estimators._routing import weight_key
 from starhull.estimators._search_results import check_refit
-from starhull.estimators._target_reading import read_target
+from starhull.estimators._targets import read_mixing_target
+from starhull.learners import weight_keyword
 from starhull.losses import Softmax, resolve_loss
-from starhull.selection import Chooser, offer_weights
+from starhull.selection import Chooser, weights_for_scorers
 
 _DEFAULT_DRAWS = 10
 
@@ -86,20 +87,24 @@ def route_metadata(search: Any, scorers: Sequence[Any], params: Mapping[str, Any
     groups = params.pop("groups", None)
     if search.scoring is None:
         scorers = [search.estimator.score]
-    score_params = offer_weights(scorers, weights)
+    score_params = weights_for_scorers(scorers, weights)
     if weights is None and any(key.endswith("__sample_weight") for key in params):
-        weights = params.get(weight_key(search.estimator) or "")
+        weights = params.get(weight_keyword(search.estimator) or "")
     return Metadata(params, score_params, {"groups": groups}, weights)
 
 
-def find_target(
-    search: Any, estimators: Sequence[Any], y: Any, weights: Any, choose: Chooser
-) -> tuple[Target | None, str | None]:
-    """What the mixture is chosen on, if anything, and else any reason that deserves a warning.
+def plan_mixing(
+    search: Any, estimators: Sequence[Any], n_rows: int, y: Any, metadata: Metadata, costs: Any
+) -> tuple[Target, Chooser | None, str | None]:
+    """The target, how to choose a mixture if there can be one, and else any reason to warn of.
 
     A search that sets an argument of mixing is refused where it cannot mix.
     """
-    insists = [
+    check_options(search.max_models, search.q_penalty)
+    costs = None if costs is None else read_costs(costs, list(range(len(estimators))))
+    unmixable = Target(np.full(n_rows, np.nan))
+    groups: Any = metadata.split.get("groups")
+    mixing_arguments = [
         name
         for name in ("loss", "target_range", "latency_budget")
         if getattr(search, name) is not None
@@ -107,29 +112,31 @@ def find_target(
     kinds = {get_tags(estimator).estimator_type for estimator in estimators}
     y = None if y is None or hasattr(y, "tocsr") else _as_column(y)
     if y is None or kinds not in ({"classifier"}, {"regressor"}):
-        if insists:
+        if mixing_arguments:
             raise InputError(
-                f"{insists[0]} applies to mixtures, which need classifiers or regressors of one "
-                "target column: leave it out."
+                f"{mixing_arguments[0]} applies to mixtures, which need classifiers or regressors "
+                "of one target column: leave it out."
             )
-        return None, None
+        return unmixable, None, None
     classify = kinds == {"classifier"}
     loss = _default_loss(estimators, classify) if search.loss is None else search.loss
     try:
-        target = read_target(
+        target, objective = read_mixing_target(
             y,
             resolve_loss(loss),
             estimators,
             classify=classify,
-            sample_weight=weights if np.ndim(weights) else None,
+            sample_weight=metadata.weights if np.ndim(metadata.weights) else None,
+            groups=groups if np.size(groups) == n_rows else None,
             target_range=search.target_range,
         )
+        choose = search._chooser(objective, list(range(len(estimators))), costs)
         choose.check(target)
     except (TypeError, ValueError) as error:
-        if insists:
+        if mixing_arguments:
             raise
-        return None, str(error)
-    return target, None
+        return unmixable, None, str(error)
+    return target, choose, None
 
 
 def _as_column(y: Any) -> np.ndarray | None:

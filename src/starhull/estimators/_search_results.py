@@ -1,6 +1,5 @@
 """A search's `cv_results_` and its winner, as scikit-learn defines them."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -10,7 +9,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, warn
 from starhull.selection import Fit
 
 Settings = Sequence[Mapping[str, Any]]
@@ -23,21 +22,19 @@ def report_failures(fits: Sequence[Fit], error_score: Any) -> None:
         f"{count} fits failed with {reason}" for reason, count in reasons.items()
     )
     if reasons.total() == len(fits):
-        wrong_type = all(reason.startswith("TypeError:") for reason in reasons)
+        wrong_type = all(reason.is_type_error for reason in reasons)
         raise (_WrongType if wrong_type else InputError)(
             f"All the {len(fits)} fits failed. {details}"
         )
     if reasons:
-        warnings.warn(
+        warn(
             f"{reasons.total()} fits failed out of a total of {len(fits)}, and are scored "
             f"{error_score}. {details}",
             FitFailedWarning,
-            stacklevel=4,
         )
     errors = (error for fit in fits for scores in fit.scores.values() for error in scores.errors)
     for error in dict.fromkeys(errors):
-        message = f"Scoring failed, so the score is set to {error_score}.\n{error}"
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warn(f"Scoring failed, so the score is set to {error_score}.\n{error}", UserWarning)
 
 
 class _WrongType(InputError, TypeError):
@@ -79,8 +76,7 @@ def tabulate(
             if side == "test":
                 results[f"rank_test_{metric}"] = _ranks(means)
             if not np.isfinite(means[is_complete]).all():
-                message = f"One or more of the {side} scores are non-finite: {means}"
-                warnings.warn(message, UserWarning, stacklevel=4)
+                warn(f"One or more of the {side} scores are non-finite: {means}", UserWarning)
     # A candidate that ran out of time must not win by a tie with those that scored NaN.
     for metric in metrics:
         ranks = results[f"rank_test_{metric}"]

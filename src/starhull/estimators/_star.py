@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ def _mixes(takes: str) -> Any:
     return available_if(check)
 
 
+@dataclass(eq=False, repr=False)
 class StarClassifier(ClassifierMixin, StarBase):
     """The best of several classifiers, averaged with its best partner.
 
@@ -95,36 +97,19 @@ class StarClassifier(ClassifierMixin, StarBase):
     array([0, 1])
     """
 
-    def __init__(
-        self,
-        estimators: list[tuple[str, Any]],
-        *,
-        loss: str | Loss = "log_loss",
-        scoring: Any = None,
-        cv: Any = 5,
-        max_models: int | None = 2,
-        q_penalty: float = 0.0,
-        costs: Any = None,
-        latency_budget: float | None = None,
-        time_limit: float | None = None,
-        cache: str | os.PathLike[str] | None = None,
-        n_jobs: int | None = None,
-        keep_predictions: bool = False,
-    ) -> None:
-        super().__init__(
-            estimators,
-            loss=loss,
-            scoring=scoring,
-            cv=cv,
-            max_models=max_models,
-            q_penalty=q_penalty,
-            costs=costs,
-            latency_budget=latency_budget,
-            time_limit=time_limit,
-            cache=cache,
-            n_jobs=n_jobs,
-            keep_predictions=keep_predictions,
-        )
+    estimators: list[tuple[str, Any]]
+    _: KW_ONLY
+    loss: str | Loss = "log_loss"
+    scoring: Any = None
+    cv: Any = 5
+    max_models: int | None = 2
+    q_penalty: float = 0.0
+    costs: Any = None
+    latency_budget: float | None = None
+    time_limit: float | None = None
+    cache: str | os.PathLike[str] | None = None
+    n_jobs: int | None = None
+    keep_predictions: bool = False
 
     @property
     def classes_(self) -> np.ndarray:
@@ -147,6 +132,7 @@ class StarClassifier(ClassifierMixin, StarBase):
         return self._answer("decision_function", X)
 
 
+@dataclass(eq=False, repr=False)
 class StarRegressor(RegressorMixin, StarBase):
     """The best of several regressors, averaged with its best partner.
 
@@ -177,38 +163,20 @@ class StarRegressor(RegressorMixin, StarBase):
     True
     """
 
-    def __init__(
-        self,
-        estimators: list[tuple[str, Any]],
-        *,
-        loss: str | Loss = "squared_error",
-        scoring: Any = None,
-        cv: Any = 5,
-        max_models: int | None = 2,
-        q_penalty: float = 0.0,
-        target_range: tuple[float, float] | None = None,
-        costs: Any = None,
-        latency_budget: float | None = None,
-        time_limit: float | None = None,
-        cache: str | os.PathLike[str] | None = None,
-        n_jobs: int | None = None,
-        keep_predictions: bool = False,
-    ) -> None:
-        super().__init__(
-            estimators,
-            loss=loss,
-            scoring=scoring,
-            cv=cv,
-            max_models=max_models,
-            q_penalty=q_penalty,
-            costs=costs,
-            latency_budget=latency_budget,
-            time_limit=time_limit,
-            cache=cache,
-            n_jobs=n_jobs,
-            keep_predictions=keep_predictions,
-        )
-        self.target_range = target_range
+    estimators: list[tuple[str, Any]]
+    _: KW_ONLY
+    loss: str | Loss = "squared_error"
+    scoring: Any = None
+    cv: Any = 5
+    max_models: int | None = 2
+    q_penalty: float = 0.0
+    target_range: tuple[float, float] | None = None
+    costs: Any = None
+    latency_budget: float | None = None
+    time_limit: float | None = None
+    cache: str | os.PathLike[str] | None = None
+    n_jobs: int | None = None
+    keep_predictions: bool = False
 
     def predict(self, X: Any) -> np.ndarray:
         """The members' average prediction."""

@@ -1,8 +1,6 @@
 """What StarClassifier and StarRegressor share: named candidates, fitted on one target."""
 
 import os
-import warnings
-from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,63 +10,41 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_consistent_length, column_or_1d, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter
 
-from starhull._runtime import InputError, StarhullWarning
-from starhull.data import Target
+from starhull._runtime import Deadline, InputError
+from starhull.data import Dataset, read_weights
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._named import NamedEstimators
-from starhull.estimators._referee import Referee
 from starhull.estimators._routing import build_router, route
-from starhull.estimators._target_reading import read_target
+from starhull.estimators._scoring_guard import ScoringGuard
+from starhull.estimators._targets import read_mixing_target
+from starhull.learners import EstimatorModel
 from starhull.losses import Loss, resolve_loss
 from starhull.selection import (
     ONLY_METRIC,
-    Candidate,
-    Chooser,
+    Cache,
     CrossValidation,
-    Judge,
     OnProgress,
     Runner,
+    Scorer,
     Split,
+    Workers,
+    cross_validate,
     draw_splits,
-    list_failures,
-    offer_weights,
+    select,
+    warn_of_left_out,
+    weights_for_scorers,
 )
-
-# Runs the loop in its own way, and returns the candidates that it tried, in the order of the loop.
-Schedule = Callable[[CrossValidation, Sequence[Candidate], Chooser], list[Candidate]]
 
 
 class StarBase(Mixing, NamedEstimators):
     __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
 
-    def __init__(
-        self,
-        estimators: list[tuple[str, Any]],
-        *,
-        loss: str | Loss,
-        scoring: Any,
-        cv: Any,
-        max_models: int | None,
-        q_penalty: float,
-        costs: Any,
-        latency_budget: float | None,
-        time_limit: float | None,
-        cache: str | os.PathLike[str] | None,
-        n_jobs: int | None,
-        keep_predictions: bool,
-    ) -> None:
-        self.estimators = estimators
-        self.loss = loss
-        self.scoring = scoring
-        self.cv = cv
-        self.max_models = max_models
-        self.q_penalty = q_penalty
-        self.costs = costs
-        self.latency_budget = latency_budget
-        self.time_limit = time_limit
-        self.cache = cache
-        self.n_jobs = n_jobs
-        self.keep_predictions = keep_predictions
+    loss: str | Loss
+    scoring: Any
+    cv: Any
+    costs: Any
+    time_limit: float | None
+    cache: str | os.PathLike[str] | None
 
     def fit(
         self,
@@ -95,80 +71,61 @@ class StarBase(Mixing, NamedEstimators):
             `groups` goes to the splitter, and the rest to every candidate's `fit`. With metadata
             routing enabled, each gets what it requested.
         """
-        runner = Runner(
-            n_jobs=self.n_jobs,
-            cache=self.cache,
-            time_limit=self.time_limit,
-            on_progress=on_progress,
-        )
-        if failures := self._fit(X, y, sample_weight, params, runner):
-            message = f"Some candidates were left out:\n{list_failures(failures)}"
-            warnings.warn(message, StarhullWarning, stacklevel=2)
-        return self
-
-    def _fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        params: Mapping[str, Any],
-        runner: Runner,
-        schedule: Schedule | None = None,
-    ) -> dict[str, str]:
-        """Returns why candidates were left out."""
-        estimators = self._check_estimators()
+        deadline, estimators = Deadline.from_time_limit(self.time_limit), self._check_estimators()
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         X, y = indexable(X, column_or_1d(y, warn=True))
-        target = read_target(
+        weights = read_weights(sample_weight, len(y))
+        learners, split_params = route(self, estimators, {"sample_weight": weights, **params})
+        check_consistent_length(y, split_params.get("groups"))
+        target, objective = read_mixing_target(
             y,
             resolve_loss(self.loss),
             estimators.values(),
             classify=is_classifier(self),
-            sample_weight=sample_weight,
+            sample_weight=weights,
+            groups=split_params.get("groups"),
             target_range=getattr(self, "target_range", None),
         )
-        choose = self._chooser(list(estimators), self.costs)
+        choose = self._chooser(objective, list(learners), self.costs)
         choose.check(target)
-        judge = self._judge(target)
-
-        candidates, split_params = route(
-            self, estimators, {"sample_weight": target.sample_weight, **params}
-        )
-        groups = split_params.get("groups")
-        check_consistent_length(y, groups)
-        if all(candidate.frozen for candidate in candidates):
-            splitter, splits = None, [Split(0, None, np.arange(len(y)))]
+        frozen = {
+            name: EstimatorModel(learner.estimator, objective.loss.takes, target.classes)
+            for name, learner in learners.items()
+            if learner.is_frozen
+        }
+        if len(frozen) == len(learners):
+            splitter, splits = None, [Split(None, np.arange(len(y)))]
         else:
             splitter = check_cv(self.cv, y, classifier=is_classifier(self))
             splits = draw_splits(splitter.split(X, y, **split_params), len(y))
-
-        loop = CrossValidation(X, target, splits, runner)
-        if schedule is None:
-            loop.run(candidates)
-        else:
-            candidates = schedule(loop, candidates, choose)
-        return self._choose_and_refit(
-            candidates,
-            loop,
-            loop.held_out(),
-            choose,
-            referee=Referee(judge, X, target, splits, [ONLY_METRIC]) if judge else None,
-            fitted={c.name: c.estimator for c in candidates if c.frozen},
-            groups=groups,
-            splitter=splitter,
+        runner = Runner(
+            learners,
+            Dataset(X, target),
+            objective,
+            splits,
+            Workers(self.n_jobs),
+            cache=Cache.open(self.cache),
+            on_progress=on_progress,
         )
+        guard = self._guard(runner)
+        results = cross_validate(runner, CrossValidation(learners), deadline)
+        selection = select(runner, results, choose, Deadline(), guard, frozen)
+        self._keep_selection(selection, guard, runner, splitter)
+        warn_of_left_out(selection.failures)
+        return self
 
-    def _judge(self, target: Target) -> Judge | None:
+    def _guard(self, runner: Runner) -> ScoringGuard | None:
         if self.scoring is None:
             return None
         if not (isinstance(self.scoring, str) or callable(self.scoring)):
             raise InputError(f"scoring must be one scorer, or its name; got {self.scoring!r}.")
-        scorer = check_scoring(scoring=self.scoring)
-        params = offer_weights([scorer], target.sample_weight)
-        return Judge(scorer=scorer, y=target.labels, n_rows=len(target.y), params=params)
+        function, target = check_scoring(scoring=self.scoring), runner.data.target
+        params = weights_for_scorers([function], target.sample_weight)
+        scorer = Scorer(function=function, y=target.labels, n_rows=len(target), params=params)
+        return ScoringGuard(scorer, runner, [ONLY_METRIC])
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Routes the arguments of `fit` to the candidates' `fit` and the splitter's `split`."""

@@ -1,35 +1,33 @@
 """A mixture of two generalized linear models under the floored log loss."""
 
-import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._runtime import InputError, Pool, single_threaded_blas
+from starhull._runtime import InputError, warn
 from starhull.estimators._arguments import check_rules, is_from
 from starhull.estimators._linear_base import UnsolvedWarning
-from starhull.estimators._scores import read_labels
-from starhull.estimators._star_glm_input import read_folds, read_link
+from starhull.estimators._star_glm_input import read_link
+from starhull.estimators._targets import read_labels
 from starhull.links import Link
 from starhull.solvers import (
     CERTIFIED_GAP,
     MAX_COEFFICIENTS,
-    GlmSample,
-    RotatedDesign,
+    MIN_FLOOR,
     StarFit,
-    distinct_rows,
-    fit_ball_star,
-    fit_ridge_star,
+    fit_star_glm,
 )
 
-_MIN_FLOOR = 1e-15  # Under this, 1 - floor rounds to 1.
 _MAX_SIZE = 1e50  # Squares of products of such numbers stay finite.
 
 
+@dataclass(eq=False, repr=False)
 class StarGLMClassifier(ClassifierMixin, BaseEstimator):
     """A mixture of two generalized linear models: the best one, and its best partner.
 
@@ -103,23 +101,17 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
     (0.005, True)
     """
 
-    def __init__(
-        self,
-        link: str | Link = "logit",
-        *,
-        radius: float | None = None,
-        floor: float | None = None,
-        fit_intercept: bool = True,
-        solver: str = "search",
-        cv: Any = None,
-        tol: float = 1e-10,
-        max_iter: int = 2000,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.link, self.radius, self.floor, self.fit_intercept = link, radius, floor, fit_intercept
-        self.solver, self.cv, self.tol, self.max_iter = solver, cv, tol, max_iter
-        self.n_jobs, self.random_state = n_jobs, random_state
+    link: str | Link = "logit"
+    _: KW_ONLY
+    radius: float | None = None
+    floor: float | None = None
+    fit_intercept: bool = True
+    solver: str = "search"
+    cv: Any = None
+    tol: float = 1e-10
+    max_iter: int = 2000
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -133,37 +125,28 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         classes, labels, weights = read_labels(y, sample_weight, None)
         weights = np.ones(len(y)) if weights is None else weights
-        kept = slice(None) if weights.all() else np.flatnonzero(weights)
         link = read_link(self.link, len(classes))
         self._check_size(X, weights, link, len(classes))
-        count = max(float(weights.sum()), int(np.count_nonzero(weights)))
-        floor = max(1 / count, _MIN_FLOOR) if self.floor is None else float(self.floor)
-        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-
-        places = np.zeros(len(y), np.intp)
-        rows, row_labels, places[kept] = distinct_rows(X[kept], labels[kept].astype(np.intp))
-        shares = np.bincount(places, weights) / weights.sum()
-        with Pool(self.n_jobs) as pool, single_threaded_blas(), np.errstate(all="ignore"):
-            columns = RotatedDesign(
-                rows, shares, intercept=bool(self.fit_intercept), standardise=self.radius is None
-            )
-            sample = GlmSample(columns, row_labels, shares, link, floor, pool)
-            if self.radius is None:
-                folds = read_folds(self.cv, X, labels, weights, places, random)
-                fit = fit_ridge_star(sample, folds, count, self.tol, self.max_iter)
-            else:
-                fit = fit_ball_star(
-                    sample,
-                    float(self.radius),
-                    random,
-                    certify=self.solver == "branch_and_bound",
-                    tol=self.tol,
-                    max_iter=self.max_iter,
-                )
-        is_member = fit.weights > 0
-        self.coefs_, self.intercepts_ = columns.to_features(fit.members[is_member])
-        self.weights_ = fit.weights[is_member]
-        self.classes_, self.link_, self.floor_, self.alpha_ = classes, link, floor, fit.alpha
+        uses_cv = self.cv is not None and self.radius is None
+        found = fit_star_glm(
+            X,
+            labels,
+            weights,
+            link,
+            np.random.default_rng(check_random_state(self.random_state).randint(2**31)),
+            radius=self.radius,
+            floor=self.floor,
+            fit_intercept=bool(self.fit_intercept),
+            certify=self.solver == "branch_and_bound",
+            splits=list(check_cv(self.cv, labels, classifier=True).split(X, labels))
+            if uses_cv
+            else None,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            n_jobs=self.n_jobs,
+        )
+        self.coefs_, self.intercepts_, self.weights_, self.floor_, fit = found
+        self.classes_, self.link_, self.alpha_ = classes, link, fit.alpha
         self.gain_, self.gain_error_ = fit.gain, fit.gain_error
         self.gaps_, self.certified_ = np.array(fit.gaps), bool(max(fit.gaps) <= CERTIFIED_GAP)
         self.converged_, self.n_iter_ = fit.converged, fit.n_iter
@@ -198,7 +181,7 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def _check_arguments(self) -> None:
-        is_floor = self.floor is None or (is_from(self.floor, _MIN_FLOOR) and self.floor < 1)
+        is_floor = self.floor is None or (is_from(self.floor, MIN_FLOOR) and self.floor < 1)
         solvers = ("search", "branch_and_bound")
         rules = (
             ("radius", self.radius is None or is_from(self.radius, 1e-100), "None or positive"),
@@ -237,4 +220,4 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
             problem += "" if self.radius is None else ", or bring the columns to one scale"
         else:
             return
-        warnings.warn(f"{type(self).__name__} {problem}.", UnsolvedWarning, stacklevel=3)
+        warn(f"{type(self).__name__} {problem}.", UnsolvedWarning)

@@ -1,19 +1,13 @@
-"""Reading the link and the folds of `StarGLMClassifier`."""
+"""Reading the link of `StarGLMClassifier`."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
 from starhull._runtime import InputError
-from starhull.data import deal_folds
 from starhull.links import CLogLog, Link, Logit, Probit
-from starhull.solvers import Folds
 
 _NAMED_LINKS = {"logit": Logit(), "probit": Probit(), "cloglog": CLogLog()}
-_N_FOLDS = 5
-# On a small sample the luck of the folds sways the penalty, and dealing again costs little.
-_MAX_DEALS, _DEALT_ROWS = 4, 2000
 
 
 def read_link(link: Any, n_classes: int) -> Link:
@@ -60,40 +54,3 @@ def _check_link(link: Link, n_classes: int) -> None:
         np.allclose(link.probability(link.score(p)), p, atol=1e-6),
         "`score` is not a right inverse of `probability`",
     )
-
-
-def read_folds(
-    cv: Any,
-    X: Any,
-    y: np.ndarray,
-    weights: np.ndarray,
-    places: np.ndarray,
-    random: np.random.Generator,
-) -> Folds:
-    """The splits as weights on the distinct rows. `places` says where each row went."""
-    if cv is None:
-        rows = np.flatnonzero(weights)
-        n_deals = np.clip(_DEALT_ROWS // max(len(rows), X.shape[1]), 1, _MAX_DEALS)
-        splits = [
-            split
-            for _ in range(n_deals)
-            for split in deal_folds(random.permutation(rows), y, _N_FOLDS)
-        ]
-    else:
-        splits = list(check_cv(cv, y, classifier=True).split(X, y))
-    splits = [split for split in splits if all(weights[rows].any() for rows in split)]
-    if not splits:
-        raise InputError("No split of cv has weight in both its parts: use another cv.")
-
-    def gather(values: np.ndarray, side: int) -> np.ndarray:
-        parts = (split[side] for split in splits)
-        return np.array([np.bincount(places[at], values[at], places.max() + 1) for at in parts])
-
-    train, test = gather(weights, 0), gather(weights, 1)
-    # A row that several splits hold out is still one row: the repeats add no precision.
-    repeats = np.zeros(len(y))
-    for _, rows in splits:
-        repeats[rows] += 1
-    variances = gather((weights / test.sum()) ** 2 * repeats, 1)
-    sizes = train.sum(axis=1, keepdims=True)
-    return Folds(train / sizes, test / test.sum(), variances, sizes.mean() / weights.sum())

@@ -1,5 +1,19 @@
-from ._building import chain as chain, probabilities as probabilities, relu_network as relu_network
-from ._codec import decode as decode, encode as encode
+from ._building import (
+    COLUMN_OF_ONES as COLUMN_OF_ONES,
+    chain as chain,
+    floored_glm_mixture as floored_glm_mixture,
+    members_of as members_of,
+    mixture_graph as mixture_graph,
+    probabilities as probabilities,
+    relu_network as relu_network,
+)
+from ._codec import decode_graph as decode_graph, encode_graph as encode_graph
+from ._columns import (
+    DATE_PARTS as DATE_PARTS,
+    LARGEST as LARGEST,
+    DatePart as DatePart,
+    Within as Within,
+)
 from ._combinators import (
     Chain as Chain,
     Concatenate as Concatenate,
@@ -8,6 +22,11 @@ from ._combinators import (
     Select as Select,
 )
 from ._encodings import Lookup as Lookup, OneHot as OneHot, Rank as Rank, Spline as Spline
+from ._evaluate import (
+    Evaluator as Evaluator,
+    apply_part as apply_part,
+    as_prediction as as_prediction,
+)
 from ._numeric import (
     Affine as Affine,
     Clip as Clip,
@@ -18,6 +37,10 @@ from ._numeric import (
     Rescale as Rescale,
     Standardize as Standardize,
 )
-from ._part import Part as Part, UnknownName as UnknownName
-from ._symmetric_trees import SymmetricTrees as SymmetricTrees, find_bins as find_bins
+from ._part import Opaque as Opaque, Part as Part, UnknownName as UnknownName, Unsound as Unsound
+from ._symmetric_trees import (
+    MAX_BIN_EDGES as MAX_BIN_EDGES,
+    SymmetricTrees as SymmetricTrees,
+    find_bins as find_bins,
+)
 from ._trees import Trees as Trees

@@ -1,8 +1,10 @@
 """Common arrangements of parts."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from starhull.graph._combinators import Chain, Concatenate
+from starhull.graph._combinators import Chain, Concatenate, Mix, Select
 from starhull.graph._numeric import Affine, Clip, Link, Rescale
 from starhull.graph._part import Part
 
@@ -38,3 +40,33 @@ def relu_network(layers: list[np.ndarray]) -> Part:
         relu = Clip(np.zeros(len(layer)), np.full(len(layer), np.inf))
         steps += [Affine(layer[:, :-1].T, layer[:, -1]), relu]
     return chain(*steps[:-1])
+
+
+def mixture_graph(
+    members: Sequence[Part], weights: np.ndarray, width: int, limits: tuple[float, float] | None
+) -> Chain:
+    """The weighted mean of the clipped members. Against rounding, the mean is clipped too."""
+    clip = chain() if limits is None else Clip(*(np.full(width, limit) for limit in limits))
+    return chain(Mix(tuple(chain(member, clip) for member in members), weights), clip)
+
+
+def members_of(mixture: Part) -> tuple[Part, ...]:
+    """The inverse of `mixture_graph`. Empty for any other graph."""
+    steps = mixture.steps if isinstance(mixture, Chain) else ()
+    return steps[0].members if steps and isinstance(steps[0], Mix) else ()
+
+
+def floored_glm_mixture(
+    coefs: np.ndarray, intercepts: np.ndarray, weights: np.ndarray, floor: float, link: Part
+) -> Part:
+    """Each class's probability under a mixture of GLMs, which have one score for two classes."""
+    members = (chain(Affine(w.T, b), link) for w, b in zip(coefs, intercepts, strict=True))
+    mixed, kept, k = Mix(tuple(members), weights), 1 - floor, max(2, intercepts.shape[1])
+    lift = np.full(k, floor / k)
+    if k > 2:
+        return chain(mixed, Rescale(np.full(k, kept), lift))
+    return chain(mixed, Affine(np.array([[-kept, kept]]), lift + np.array([kept, 0])))
+
+
+# What a network appends to its input, so that a bias is one more weight.
+COLUMN_OF_ONES = Chain((Select(np.arange(0)), Affine(np.empty((0, 1)), np.ones(1))))

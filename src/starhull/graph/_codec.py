@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import ModelFileError
-from starhull.graph import _combinators, _encodings, _numeric, _symmetric_trees, _trees
-from starhull.graph._part import Part, UnknownName
+from starhull.graph import _columns, _combinators, _encodings, _numeric, _symmetric_trees, _trees
+from starhull.graph._part import Opaque, Part, UnknownName
 
 # These names, and each part's fields and their meaning, are fixed for ever. A new behaviour is a
 # new part or link, which an older release refuses by name.
@@ -17,6 +17,7 @@ _PARTS: dict[str, type[Part]] = {
     "chain": _combinators.Chain,
     "clip": _numeric.Clip,
     "concatenate": _combinators.Concatenate,
+    "date_part": _columns.DatePart,
     "impute": _numeric.Impute,
     "laplacian": _numeric.Laplacian,
     "link": _numeric.Link,
@@ -32,19 +33,24 @@ _PARTS: dict[str, type[Part]] = {
     "standardize": _numeric.Standardize,
     "symmetric_trees": _symmetric_trees.SymmetricTrees,
     "trees": _trees.Trees,
+    "within": _columns.Within,
 }
 _NAMES = {kind: name for name, kind in _PARTS.items()}
 # Parts call each other, so whatever loads must also fit on the stack when it predicts.
 _MAX_DEPTH = 100
 
 
-def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def encode_graph(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """The JSON form of a part or a field. Arrays go into `arrays`, and their names stay behind."""
+    if isinstance(value, Opaque):
+        raise ModelFileError(value.reason)
     if isinstance(value, Part):
-        held = {field.name: encode(getattr(value, field.name), arrays) for field in fields(value)}
+        held = {
+            field.name: encode_graph(getattr(value, field.name), arrays) for field in fields(value)
+        }
         return {"part": _NAMES[type(value)], **held}
     if isinstance(value, tuple):
-        return [encode(item, arrays) for item in value]
+        return [encode_graph(item, arrays) for item in value]
     if isinstance(value, np.ndarray):
         name = f"arrays/{len(arrays)}.npy"
         arrays[name] = value
@@ -52,10 +58,10 @@ def encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return value
 
 
-def decode(value: Any, read_array: Callable[[str], np.ndarray], depth: int = 0) -> Any:
-    """The inverse of `encode`."""
+def decode_graph(value: Any, read_array: Callable[[str], np.ndarray], depth: int = 0) -> Any:
+    """The inverse of `encode_graph`."""
     if isinstance(value, list):
-        return [decode(item, read_array, depth) for item in value]
+        return [decode_graph(item, read_array, depth) for item in value]
     if not isinstance(value, dict):
         return value
     if "array" in value:
@@ -65,6 +71,8 @@ def decode(value: Any, read_array: Callable[[str], np.ndarray], depth: int = 0) 
     if depth == _MAX_DEPTH:
         raise ModelFileError(f"Its parts nest over {_MAX_DEPTH} deep. Fit a flatter model.")
     held = {
-        key: decode(item, read_array, depth + 1) for key, item in value.items() if key != "part"
+        key: decode_graph(item, read_array, depth + 1)
+        for key, item in value.items()
+        if key != "part"
     }
     return _PARTS[value["part"]](**held)

@@ -1,6 +1,7 @@
 """What every part of a predictor is: a frozen function from one float matrix to another."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, get_args, get_origin
 
@@ -18,7 +19,11 @@ Flags = Annotated[np.ndarray, np.bool_, 1]
 FlagCube = Annotated[np.ndarray, np.bool_, 3]
 
 
-class UnknownName(ModelFileError):
+class Unsound(ModelFileError):
+    """Says in a clause what is wrong with a graph. Whoever reads or builds it adds the remedy."""
+
+
+class UnknownName(Unsound):
     """A part or a function that this release does not have, though a later one may."""
 
 
@@ -50,7 +55,7 @@ class Part(ABC):
 
     def require(self, holds: Any, fault: str = "its arrays do not fit each other") -> None:
         if not holds:
-            raise ModelFileError(f"in {type(self).__name__}, {fault}")
+            raise Unsound(f"in {type(self).__name__}, {fault}")
 
 
 def within(values: np.ndarray, low: int, high: int) -> bool:
@@ -73,3 +78,21 @@ def _conform(value: Any, annotation: Any) -> Any:
         array.flags.writeable = False
         return array
     return value if type(value) is annotation else None
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque(Part):
+    """Python code in the place of a member that has no graph. Saving it fails with the `reason`."""
+
+    function: Callable[[np.ndarray], np.ndarray]
+    n_outputs: int
+    reason: str
+
+    def __post_init__(self) -> None:
+        """Its fields never come from a file, so they need no check."""
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.function(rows)
+
+    def output_width(self, width: int) -> int:
+        return self.n_outputs

@@ -7,8 +7,8 @@ import numpy as np
 from starhull.graph._part import Cube, FlagCube, IndexMatrix, Matrix, Part, Vector, within
 from starhull.graph._trees import NumpyQuota
 
-_MOST_EDGES = 254
-_MOST_LEVELS = 16
+MAX_BIN_EDGES = 254
+_MAX_DEPTH = 16
 _STEPS_AT_ONCE = 1 << 18
 
 
@@ -44,8 +44,8 @@ class SymmetricTrees(Part):
     def output_width(self, width: int) -> int:
         # The kernel checks no bounds: all that it relies on is checked here.
         (n_trees, depth), n_edges = self.features.shape, self.edges.shape[1]
-        self.require(len(self.edges) == width and n_edges <= _MOST_EDGES)
-        self.require(n_trees > 0 and 0 < depth <= _MOST_LEVELS)
+        self.require(len(self.edges) == width and n_edges <= MAX_BIN_EDGES)
+        self.require(n_trees > 0 and 0 < depth <= _MAX_DEPTH)
         self.require(self.goes_right.shape == (n_trees, depth, n_edges + 2))
         self.require(self.leaves.shape == (n_trees, 2**depth, len(self.bias)))
         self.require(within(self.features, 0, width), "a column is out of range")

@@ -1,7 +1,6 @@
 """Turn an Optuna study into a mixture of its trials."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, StarhullWarning
+from starhull._runtime import InputError, warn
 from starhull.aggregation import Mixture, one_per_row, read_candidates, star
 from starhull.integrations._prediction_files import PredictionFile, digest, read_all, write
 from starhull.losses import Loss
@@ -162,11 +161,9 @@ def _read_records(study: Study, numbers: Iterable[int] | None) -> dict[int, dict
             "call record(trial, predictions) in the objective, and run more trials."
         )
     if len(records) < len(completed):
-        warnings.warn(
+        warn(
             f"Left out {_describe(n for n in completed if n not in records)}, for want of recorded "
-            "predictions. study.enqueue_trial(params) runs a trial again.",
-            StarhullWarning,
-            stacklevel=3,
+            "predictions. study.enqueue_trial(params) runs a trial again."
         )
     return records
 

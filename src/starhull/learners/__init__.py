@@ -1,4 +1,4 @@
-"""The portfolio's learners. Each takes a table's own matrix, and yields ever richer models."""
+"""Learners: each turns a training set into a sequence of ever richer models, called stages."""
 
 import lazy_loader
 

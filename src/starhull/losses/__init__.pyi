@@ -7,18 +7,26 @@ from ._base import (
 )
 from ._compiled import CompiledLoss as CompiledLoss, is_compiled as is_compiled
 from ._counts import Poisson as Poisson, PoissonDeviance as PoissonDeviance
+from ._lookup import (
+    NAMED_LOSSES as NAMED_LOSSES,
+    SCORE_LOSSES as SCORE_LOSSES,
+    STORED_LOSSES as STORED_LOSSES,
+    has_log_link as has_log_link,
+    loss_label as loss_label,
+    loss_name as loss_name,
+    loss_names as loss_names,
+    objective_of as objective_of,
+    resolve_loss as resolve_loss,
+)
 from ._margins import (
     Hinge as Hinge,
     Logistic as Logistic,
     Softmax as Softmax,
     SquaredHinge as SquaredHinge,
 )
-from ._names import (
-    NAMED_LOSSES as NAMED_LOSSES,
-    loss_name as loss_name,
-    resolve_loss as resolve_loss,
-)
+from ._objective import Objective as Objective
 from ._probabilities import Brier as Brier, Log as Log, Surprise as Surprise
+from ._registry import REGISTRY as REGISTRY
 from ._residuals import (
     Absolute as Absolute,
     Huber as Huber,

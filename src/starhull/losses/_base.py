@@ -6,6 +6,7 @@ from math import inf, isfinite
 from typing import Any, ClassVar, Literal
 
 from starhull._runtime import InputError
+from starhull.losses._objective import Objective
 
 Interval = tuple[float, float]
 
@@ -175,6 +176,10 @@ class Loss(ABC):
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         return Constants()
+
+    def _objective(self, n_classes: int) -> Objective:
+        """How learners train for this loss. `n_classes` is 0 for regression."""
+        return Objective(self, self)
 
     def _score_of_mean(self, mean: float) -> float:
         """About the best constant prediction for targets with this mean."""

@@ -20,16 +20,18 @@ from numba.extending import (
 )
 
 from starhull.losses._base import Loss
-from starhull.losses._counts import Poisson, PoissonDeviance
-from starhull.losses._margins import Hinge, Logistic, SquaredHinge
+from starhull.losses._lookup import SCORE_LOSSES
 from starhull.losses._probabilities import Surprise
-from starhull.losses._residuals import Absolute, Huber, Power, Quantile, Squared
+from starhull.losses._registry import REGISTRY
 from starhull.losses._rounded import RoundedHinge, RoundedPinball, RoundedPower
 
-_COMPILED: tuple[Any, ...] = (
-    *(Squared, Power, Huber, Absolute, Quantile, Poisson, PoissonDeviance),
-    *(Logistic, Hinge, SquaredHinge, Surprise, RoundedHinge, RoundedPinball, RoundedPower),
-)
+_BUILT_IN: list[Any] = [
+    *(entry.kind for entry in REGISTRY),
+    *map(type, SCORE_LOSSES.values()),
+    *(Surprise, RoundedHinge, RoundedPinball, RoundedPower),
+]
+# Kernels pass one number at a time, which a loss of several classes cannot take.
+_COMPILED: list[Any] = [kind for kind in dict.fromkeys(_BUILT_IN) if not kind.multiclass]
 _PARAMETERS = sorted({field.name for kind in _COMPILED for field in fields(kind)})
 
 # What a kernel annotates its loss argument with. Importing the name also teaches numba these types.

@@ -6,6 +6,7 @@ from typing import Any
 
 from starhull._runtime import exp, log, where
 from starhull.losses._base import Constants, Interval, Loss
+from starhull.losses._objective import LogObjective, Objective
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Poisson(Loss):
         mean = slope + y
         entropies = mean * log(where(mean > 0, mean, 1.0)) - y * log(where(y > 0, y, 1.0))
         return where(mean >= 0, entropies - slope, inf)
+
+    def _objective(self, n_classes: int) -> Objective:
+        return LogObjective(PoissonDeviance(), self)
 
     def _score_of_mean(self, mean: float) -> float:
         return float(log(max(mean, 1e-15)))
@@ -68,6 +72,9 @@ class PoissonDeviance(Loss):
 
     def hessian(self, prediction: Any, y: Any) -> Any:
         return 2.0 * y / where(y > 0, prediction, 1.0) ** 2
+
+    def _objective(self, n_classes: int) -> Objective:
+        return LogObjective(self, Poisson())
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         least, most = predictions

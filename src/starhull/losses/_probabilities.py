@@ -8,6 +8,8 @@ import numpy as np
 
 from starhull._runtime import InputError, log
 from starhull.losses._base import Constants, Interval, Loss
+from starhull.losses._margins import Logistic, Softmax
+from starhull.losses._objective import LogitObjective, Objective
 from starhull.losses._residuals import Squared
 
 
@@ -59,6 +61,9 @@ class Log(Loss):
     def __post_init__(self) -> None:
         if not 1e-50 <= self.floor < 1:
             raise InputError(f"Log needs 1e-50 <= floor < 1; got {self.floor}. Try 1e-6.")
+
+    def _objective(self, n_classes: int) -> Objective:
+        return LogitObjective(self, Softmax() if n_classes > 2 else Logistic())
 
     def _surprise(self, n_classes: int) -> Surprise:
         return Surprise(1.0 - self.floor, self.floor / n_classes)

@@ -1,14 +1,18 @@
 """Regression losses of the residual r = prediction - y."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from starhull._runtime import InputError, power, where
+from starhull.graph import Part, Rescale
 from starhull.losses._base import Constants, Interval, Loss, Modulus
+from starhull.losses._objective import IdentityObjective, Objective, standard_deviation
 from starhull.losses._rounded import RoundedPinball, RoundedPower
+
+_MIN_RESIDUAL = 0.1  # Of standardised targets. Learners treat a loss as a parabola inside it.
 
 
 def _largest_residual(predictions: Interval, targets: Interval) -> float:
@@ -32,6 +36,9 @@ class Squared(Loss):
 
     def conjugate(self, slope: Any, y: Any) -> Any:
         return slope * (y + slope / 4)
+
+    def _objective(self, n_classes: int) -> Objective:
+        return IdentityObjective(self, self)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         reach = _largest_residual(predictions, targets)
@@ -63,6 +70,9 @@ class Power(Loss):
 
     def _rounded(self, width: float) -> Loss:
         return RoundedPower(width, self.p)
+
+    def _objective(self, n_classes: int) -> Objective:
+        return IdentityObjective(self, Squared()) if self.p == 2 else _PowerObjective(self, self)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         p, reach = self.p, _largest_residual(predictions, targets)
@@ -118,6 +128,9 @@ class Huber(Loss):
     def _rounded(self, width: float) -> Loss:
         return RoundedPinball(1.0 + width, -self.delta, self.delta)
 
+    def _objective(self, n_classes: int) -> Objective:
+        return _RobustObjective(self, self)
+
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         reach = _largest_residual(predictions, targets)
         if reach <= self.delta:
@@ -140,6 +153,9 @@ class Absolute(Loss):
 
     def _rounded(self, width: float) -> Loss:
         return RoundedPinball(width, -1.0, 1.0)
+
+    def _objective(self, n_classes: int) -> Objective:
+        return _RobustObjective(self, self)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         return Constants(_largest_residual(predictions, targets), 1.0)
@@ -170,3 +186,35 @@ class Quantile(Loss):
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         steepest = max(self.level, 1 - self.level)
         return Constants(steepest * _largest_residual(predictions, targets), steepest)
+
+
+class _RobustObjective(IdentityObjective):
+    """Huber's loss or the absolute error, which is trained as Huber's with a narrow parabola."""
+
+    predicts_mean = False
+
+    def standardize(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Self, Part]:
+        median = np.median(y)
+        scale = np.median(np.abs(y - median)) or standard_deviation(y, weights)
+        delta = getattr(self.score_loss, "delta", 0.0) / (scale or 1)
+        smooth = replace(self, score_loss=Huber(float(np.clip(delta, _MIN_RESIDUAL, 1e6))))
+        return (y - median) / (scale or 1), smooth, Rescale(np.array([scale]), np.array([median]))
+
+    def gradient_and_hessian(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The true Hessian is often 0, so this is that of a parabola that lies above the loss."""
+        residuals, delta = scores - y[:, None], self.score_loss.delta  # type: ignore[attr-defined]
+        hessian = delta / np.maximum(np.abs(residuals), delta)
+        return hessian * residuals, hessian
+
+
+class _PowerObjective(IdentityObjective):
+    predicts_mean = False
+
+    def gradient_and_hessian(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Newton's step overshoots for p < 2, so there the Hessian is that of a parabola above."""
+        loss, sizes = self.score_loss, np.maximum(np.abs(scores - y[:, None]), _MIN_RESIDUAL)
+        hessian = np.maximum(loss.hessian(sizes, 0.0), loss.gradient(sizes, 0.0) / sizes)
+        return loss.gradient(scores, y[:, None]), hessian
+
+    def typical_hessian(self, y: np.ndarray, weights: np.ndarray) -> float:
+        return float(self.score_loss.hessian(0.5, 0.0))

@@ -15,9 +15,9 @@ import numpy as np
 
 from starhull import __version__
 from starhull._runtime import ModelFileError, replacing
-from starhull.graph import Part, UnknownName, decode, encode
+from starhull.graph import Part, UnknownName, Unsound, decode_graph, encode_graph
 
-Model = TypeVar("Model")
+Loaded = TypeVar("Loaded")
 
 FORMAT_VERSION = 1
 _MANIFEST = "model.json"
@@ -51,7 +51,7 @@ def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: 
     """Write the file, read it back, and let it replace `path` only if nothing changed."""
     arrays: dict[str, np.ndarray] = {}
     header = {"format": "starhull", "version": FORMAT_VERSION, "written_by": __version__}
-    manifest = json.dumps({**header, **document, "root": encode(root, arrays)})
+    manifest = json.dumps({**header, **document, "root": encode_graph(root, arrays)})
     try:
         with replacing(path) as scratch:
             with ZipFile(scratch, "w") as archive:
@@ -61,7 +61,7 @@ def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: 
                     np.save(buffer, _narrowest(array), allow_pickle=False)
                     _add(archive, name, buffer.getvalue())
             again: dict[str, np.ndarray] = {}
-            encode(_read(scratch, str(path), lambda _, part: part), again)
+            encode_graph(_read(scratch, str(path), lambda _, part: part), again)
             if not all(np.array_equal(arrays[k], again[k], equal_nan=True) for k in arrays):
                 raise ModelFileError(f"{path} did not read back as written. Check the disk.")
     except OSError as error:
@@ -69,8 +69,8 @@ def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: 
 
 
 def read_archive(
-    path: str | os.PathLike[str], build: Callable[[dict[str, Any], Part], Model]
-) -> Model:
+    path: str | os.PathLike[str], build: Callable[[dict[str, Any], Part], Loaded]
+) -> Loaded:
     """`build(document, root)` for the file at `path`. Any fault is a ModelFileError."""
     try:
         return _read(Path(path).expanduser(), str(path), build)
@@ -93,25 +93,30 @@ def _narrowest(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _read(path: Path, shown: str, build: Callable[[dict[str, Any], Part], Model]) -> Model:
+def _read(path: Path, shown: str, build: Callable[[dict[str, Any], Part], Loaded]) -> Loaded:
     with path.open("rb") as file:
         try:
             return _interpret(file, path.stat().st_size, build)
         except _DAMAGE as error:
             cause = str(error) if isinstance(error, ModelFileError) else "it cannot be unpacked"
-            # A whole sentence already gives its remedy; a part only says what is wrong with it.
-            if not cause.endswith("."):
+            if isinstance(error, Unsound) or not isinstance(error, ModelFileError):
                 cause = f"It is damaged or cut short ({cause}). Copy or save it again."
             raise ModelFileError(f"Cannot use {shown}. {cause}") from error
 
 
-def _interpret(file: BinaryIO, size: int, build: Callable[[dict[str, Any], Part], Model]) -> Model:
+def _interpret(
+    file: BinaryIO, size: int, build: Callable[[dict[str, Any], Part], Loaded]
+) -> Loaded:
     if not b"PK\x03\x04".startswith(file.read(4)):
         raise ModelFileError(_FOREIGN)
     archive = ZipFile(file)
     unread = {entry.filename: entry for entry in archive.infolist()}
     if _MANIFEST not in unread:
-        raise ModelFileError(f"it lacks {_MANIFEST}" if "arrays/0.npy" in unread else _FOREIGN)
+        raise (
+            Unsound(f"it lacks {_MANIFEST}")
+            if "arrays/0.npy" in unread
+            else ModelFileError(_FOREIGN)
+        )
     _check_sizes(unread, size)
     document = json.loads(_unpack(archive, unread.pop(_MANIFEST)))
     if not isinstance(document, dict) or document.get("format") != "starhull":
@@ -121,7 +126,7 @@ def _interpret(file: BinaryIO, size: int, build: Callable[[dict[str, Any], Part]
     if document["version"] > FORMAT_VERSION:
         raise ModelFileError(f"It is in a newer format: {upgrade}")
     try:
-        return build(document, decode(document["root"], partial(_array, archive, unread)))
+        return build(document, decode_graph(document["root"], partial(_array, archive, unread)))
     except UnknownName as error:
         if writer == __version__:
             raise
@@ -136,13 +141,13 @@ def _check_sizes(entries: dict[str, ZipInfo], file_size: int) -> None:
             f"of which {_MAX_MANIFEST_BYTES >> 20} MiB of JSON. Fit a smaller model."
         )
     if total > _MAX_RATIO * file_size + (1 << 24):
-        raise ModelFileError(f"its {file_size:,} bytes would unpack to {total:,}")
+        raise Unsound(f"its {file_size:,} bytes would unpack to {total:,}")
 
 
 def _unpack(archive: ZipFile, entry: ZipInfo) -> bytes:
     # Other methods cannot be told to stop at the declared size.
     if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-        raise ModelFileError("its compression is not deflate")
+        raise Unsound("its compression is not deflate")
     with archive.open(entry) as packed:
         return packed.read(entry.file_size + 1)
 
@@ -152,6 +157,6 @@ def _array(archive: ZipFile, unread: dict[str, ZipInfo], name: str) -> np.ndarra
     content = _unpack(archive, unread.pop(name))
     match = _NPY_HEADER.match(content)
     if match is None:
-        raise ModelFileError(f"{name} is not an array of numbers")
+        raise Unsound(f"{name} is not an array of numbers")
     shape = [int(length) for length in match["shape"].replace(b",", b" ").split()]
     return np.frombuffer(content, match["dtype"].decode(), offset=match.end()).reshape(shape)

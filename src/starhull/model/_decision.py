@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from starhull._runtime import InputError
-from starhull.tables import listing
+from starhull._runtime import InputError, listing, option
 
 
 class Decision(NamedTuple):
@@ -21,19 +20,22 @@ class Decision(NamedTuple):
         """`positive` is a label, or that label as text."""
         if positive is None and threshold is None:
             return None
+        both = f"{option('positive')} and {option('threshold')}"
         if classes is None:
-            raise InputError("This model predicts numbers: leave out --positive and --threshold.")
+            raise InputError(f"This model predicts numbers: leave out {both}.")
         if positive is None or threshold is None:
             raise InputError(
-                "--positive and --threshold go together: give a class, one of "
+                f"{both} go together: give a class, one of "
                 f"{listing(classes)}, and the probability from which to predict it."
             )
         if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-            raise InputError(f"--threshold is a probability from 0 to 1, not {threshold!r}.")
+            raise InputError(
+                f"{option('threshold')} is a probability from 0 to 1, not {threshold!r}."
+            )
         for column, label in enumerate(classes):
             if str(label) == str(positive) or label == positive:
                 return cls(column, float(threshold))
-        raise InputError(f"--positive is one of {listing(classes)}, not {positive!r}.")
+        raise InputError(f"{option('positive')} is one of {listing(classes)}, not {positive!r}.")
 
     def __call__(self, probabilities: np.ndarray) -> np.ndarray:
         """Each row's class, as an index."""

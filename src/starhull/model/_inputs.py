@@ -48,7 +48,7 @@ def find_text_columns(table: Any) -> list[int]:
 
 
 def as_floats(table: Any, text_columns: Sequence[int]) -> np.ndarray:
-    """The rows of `as_table`'s result as float64, with NaN for missing values."""
+    """The rows of `as_table`'s result as float64, with dates as days since 1970."""
     if _is_numeric(table):
         return np.asarray(table.toarray() if hasattr(table, "toarray") else table, dtype=np.float64)
     rows = np.empty(table.shape)
@@ -70,6 +70,12 @@ def _column(table: Any, j: int) -> np.ndarray:
     if not hasattr(table, "columns"):
         return table[:, j]
     series = table[:, j]
+    if str(series.dtype).startswith("Date"):
+        return (
+            (series.to_numpy().astype("M8[us]") - np.datetime64(0, "us"))
+            / np.timedelta64(1, "s")
+            / 86400
+        )
     if series.dtype.is_numeric() and not series.null_count():
         return series.to_numpy()
     return np.where(series.is_null().to_numpy(), np.nan, np.array(series.to_list(), dtype=object))

@@ -9,6 +9,7 @@ from starhull.model._predictor import Predictor
 from starhull.model._records import check_labels
 from starhull.model._summary import Summary
 from starhull.model._table_model import TableModel
+from starhull.model._table_predictor import TablePredictor
 from starhull.tables import Schema
 
 
@@ -39,10 +40,16 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _build(document: dict[str, Any], root: Part) -> TableModel | Predictor:
-    check_labels(document["predictor"]["classes"])
     predictor = Predictor._from_document(document["predictor"], root)
     if "schema" not in document:
         return predictor
     schema, summary = Schema.from_json(document["schema"]), Summary.from_json(document["summary"])
     check_labels(schema.classes)
-    return TableModel(schema, predictor, summary, document.get("scoring"), document.get("held_out"))
+    model = TableModel(
+        schema, predictor, summary, document.get("scoring"), document.get("held_out")
+    )
+    return (
+        TablePredictor.from_document(document["estimator"], model)
+        if "estimator" in document
+        else model
+    )

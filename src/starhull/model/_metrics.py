@@ -1,51 +1,144 @@
-"""The usual metrics, as scikit-learn defines them."""
+"""The scores that people know, as scikit-learn defines them. Evaluating must not need it."""
 
 import math
+from collections.abc import Callable
 from functools import partial
+from math import nan
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull.losses import Brier, Log
+from starhull._runtime import InputError, option
+from starhull.data import Target
+from starhull.losses import Absolute, Brier, Log, Loss
+from starhull.model._summary import if_finite
 
 
-def usual_metrics(
-    prediction: np.ndarray, y: np.ndarray, classify: bool, weights: np.ndarray | None = None
-) -> dict[str, float | None]:
-    """Each metric by name; None where these rows leave it undefined."""
-    shares = np.full(len(y), 1.0) if weights is None else weights / weights.max()
-    with np.errstate(all="ignore"):
-        found = (_of_classes if classify else _of_numbers)(prediction, y, shares)
-    return {name: float(value) if math.isfinite(value) else None for name, value in found.items()}
+class Metric(NamedTuple):
+    """`function(y, prediction, weights)` is NaN where the rows leave it undefined.
+
+    With more than two classes, means over classes are over those that occur in `y`.
+    """
+
+    label: str
+    task: str
+    function: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
+    higher_is_better: bool = True
+
+    def value(
+        self,
+        y: np.ndarray,
+        prediction: np.ndarray,
+        weights: np.ndarray | None,
+        log_target: bool = False,
+    ) -> float:
+        """In the target's units, even where `y` and the prediction are logarithms."""
+        weights = np.ones(len(y)) if weights is None else weights / weights.max()
+        y, prediction, weights = (values[weights > 0] for values in (y, prediction, weights))
+        with np.errstate(all="ignore"):
+            y, prediction = np.exp([y, prediction]) if log_target else (y, prediction)
+            return float(self.function(y, prediction, weights))
+
+    def score(
+        self,
+        y: np.ndarray,
+        prediction: np.ndarray,
+        sample_weight: Any = None,
+        *,
+        log_target: bool = False,
+    ) -> float:
+        """As `star` takes a metric: higher is better, and an undefined value is a tie."""
+        value = self.value(y, prediction, sample_weight, log_target)
+        return 0.0 if math.isnan(value) else value if self.higher_is_better else -value
 
 
-def _of_numbers(prediction: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-    mean = partial(np.average, weights=weights)
-    squared = mean((prediction - y) ** 2)
-    return {
-        "rmse": np.sqrt(squared),
-        "mae": mean(np.abs(prediction - y)),
-        "r2": 1 - squared / mean((y - mean(y)) ** 2) if np.ptp(y) else math.nan,
-    }
+def _rmse(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
+    return np.sqrt(np.average((prediction - y) ** 2, weights=weights))
 
 
-def _of_classes(prediction: np.ndarray, y: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-    """Means over classes are over those that occur in `y`."""
-    mean = partial(np.average, weights=weights)
-    columns = np.column_stack([1 - prediction, prediction]) if prediction.ndim == 1 else prediction
-    is_right, present = columns.argmax(axis=1) == y, np.unique(y)
-    recalls = np.bincount(y, weights * is_right) / np.bincount(y, weights)
-    ranked = [1] if prediction.ndim == 1 else present
-    return {
-        "accuracy": mean(is_right),
-        "balanced_accuracy": recalls[present].mean(),
-        "roc_auc": float(np.mean([_area(columns[:, k], y == k, weights) for k in ranked])),
-        "log_loss": mean(Log().value(prediction, y)),
-        "brier": mean(Brier().value(prediction, y)),
-    }
+def _r2(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
+    spread = _rmse(y, np.average(y, weights=weights), weights)
+    return 1 - (_rmse(y, prediction, weights) / spread) ** 2 if np.ptp(y) else nan
 
 
-def _area(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> float:
+def _mean_loss(loss: Loss, y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
+    return np.average(loss.value(prediction, y), weights=weights)
+
+
+def _likeliest(prediction: np.ndarray) -> np.ndarray:
+    return prediction > 0.5 if prediction.ndim == 1 else prediction.argmax(axis=1)
+
+
+def _accuracy(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
+    return np.average(_likeliest(prediction) == y, weights=weights)
+
+
+def _balanced_accuracy(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
+    return _accuracy(y, prediction, weights / np.bincount(y, weights)[y])
+
+
+def _one_against_rest(
+    area: Callable[[np.ndarray, np.ndarray], float],
+    y: np.ndarray,
+    prediction: np.ndarray,
+    weights: np.ndarray,
+) -> float:
+    """`area` takes the weights of positive and of negative rows at each score, lowest first."""
+    columns = (
+        {1: prediction} if prediction.ndim == 1 else {k: prediction[:, k] for k in np.unique(y)}
+    )
+    areas = []
+    for label, scores in columns.items():
+        _, rank = np.unique(scores, return_inverse=True)
+        areas.append(
+            area(*(np.bincount(rank, weights * rows) for rows in (y == label, y != label)))
+        )
+    return float(np.mean(areas))
+
+
+def _roc_area(positive: np.ndarray, negative: np.ndarray) -> float:
     """The chance that a positive row outscores a negative one, with ties counting half."""
-    _, level = np.unique(scores, return_inverse=True)
-    positive, negative = (np.bincount(level, weights * s) for s in (is_positive, ~is_positive))
     return positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum())
+
+
+def _precision_area(positive: np.ndarray, negative: np.ndarray) -> float:
+    precision = positive[::-1].cumsum() / (positive + negative)[::-1].cumsum()
+    return positive[::-1] @ precision / positive.sum()
+
+
+METRICS = {
+    "rmse": Metric("RMSE", "regression", _rmse, False),
+    "mae": Metric("MAE", "regression", partial(_mean_loss, Absolute()), False),
+    "r2": Metric("R²", "regression", _r2),
+    "accuracy": Metric("Accuracy", "classification", _accuracy),
+    "balanced_accuracy": Metric("Balanced accuracy", "classification", _balanced_accuracy),
+    "roc_auc": Metric("ROC AUC", "classification", partial(_one_against_rest, _roc_area)),
+    "average_precision": Metric(
+        "Average precision", "classification", partial(_one_against_rest, _precision_area)
+    ),
+    "log_loss": Metric("Log loss", "classification", partial(_mean_loss, Log()), False),
+    "brier": Metric("Brier score", "classification", partial(_mean_loss, Brier()), False),
+}
+
+
+def resolve_metric(name: str, target: Target) -> Metric:
+    if name not in (suited := _metrics_of(target)):
+        raise InputError(
+            f"{option('metric', name)} does not suit this task: use {', '.join(suited)}."
+        )
+    return suited[name]
+
+
+def all_metrics(
+    prediction: np.ndarray, target: Target, log_target: bool = False
+) -> dict[str, float | None]:
+    """Each metric of the task, by name; None where these rows leave it undefined."""
+    return {
+        name: if_finite(metric.value(target.y, prediction, target.sample_weight, log_target))
+        for name, metric in _metrics_of(target).items()
+    }
+
+
+def _metrics_of(target: Target) -> dict[str, Metric]:
+    task = "classification" if target.n_classes else "regression"
+    return {name: metric for name, metric in METRICS.items() if metric.task == task}

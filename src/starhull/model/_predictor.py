@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from starhull._runtime import InputError, ModelFileError
-from starhull.graph import Chain, Mix, Part
+from starhull._runtime import InputError
+from starhull.graph import Evaluator, Part, Unsound
 from starhull.model._archive import write_archive
 from starhull.model._inputs import as_floats, as_table
 from starhull.model._records import check_labels
@@ -57,21 +58,19 @@ class Predictor:
         self.n_features_in_, self.classes_ = n_features, classes
         self.feature_names_in_ = None if feature_names is None else list(feature_names)
         if type(n_features) is not int or not 0 < n_features <= _MAX_WIDTH:
-            raise ModelFileError(f"a model takes from 1 to {_MAX_WIDTH:,} columns")
+            raise Unsound(f"a model takes from 1 to {_MAX_WIDTH:,} columns")
         if feature_names is not None and list(map(type, feature_names)) != [str] * n_features:
-            raise ModelFileError("there is not one name for each column")
+            raise Unsound("there is not one name for each column")
         if classes is not None and not (
             _type_name(classes) in _LABEL_DTYPES
             and all(type(label) in _LABEL_TYPES for label in classes.tolist())
         ):
-            raise ModelFileError("the labels must be text, numbers or booleans")
-        self._n_outputs = part.output_width(n_features)
-        if self._n_outputs != _count_outputs(method, classes):
-            raise ModelFileError("the outputs are not those of a model with one target")
-        peak = part.peak_width(n_features)
-        if peak > _MAX_WIDTH:
-            raise ModelFileError(f"a step makes over {_MAX_WIDTH:,} columns")
-        self._block = max(1, _CELLS_PER_BLOCK // peak)
+            raise Unsound("the labels must be text, numbers or booleans")
+        self._evaluate = Evaluator(part, n_features, _CELLS_PER_BLOCK)
+        if self._evaluate.n_outputs != _count_outputs(method, classes):
+            raise Unsound("the outputs are not those of a model with one target")
+        if self._evaluate.peak_width > _MAX_WIDTH:
+            raise Unsound(f"a step makes over {_MAX_WIDTH:,} columns")
 
     def predict(self, X: Any) -> np.ndarray:
         """The predicted value, or the likeliest label, for each row."""
@@ -103,54 +102,57 @@ class Predictor:
 
     def _outputs(self, X: Any) -> np.ndarray:
         table = as_table(X, self.feature_names_in_)
-        n_rows, n_columns = table.shape
-        if n_columns != self.n_features_in_:
+        if (n_columns := table.shape[1]) != self.n_features_in_:
             raise InputError(f"X has {n_columns} columns; the model takes {self.n_features_in_}.")
-        outputs = np.empty((n_rows, self._n_outputs))
-        with np.errstate(all="ignore"):
-            for start in range(0, n_rows, self._block):
-                block = slice(start, start + self._block)
-                outputs[block] = self._part(as_floats(table[block], self._text_columns))
-        if not np.isfinite(outputs).all():
-            raise InputError(
-                "The model has no finite prediction for some rows. Fill in or drop their missing, "
-                "infinite or extreme values."
-            )
-        is_matrix = self._method == "predict_proba" or self._n_outputs > 1
+        outputs = finite_predictions(
+            self._evaluate(table, partial(as_floats, text_columns=self._text_columns))
+        )
+        is_matrix = self._method == "predict_proba" or self._evaluate.n_outputs > 1
         return outputs if is_matrix else outputs[:, 0]
 
-    def _members(self) -> list["Predictor"]:
-        """The members of a saved StarRegressor, or of a StarClassifier that mixes probabilities."""
-        steps = self._part.steps if isinstance(self._part, Chain) else ()
-        members = steps[0].members if steps and isinstance(steps[0], Mix) else ()
-        return [Predictor(m, self._method, self.n_features_in_, self.classes_) for m in members]
-
     def _to_document(self) -> dict[str, Any]:
-        classes = self.classes_
         return {
             "method": self._method,
             "n_features": self.n_features_in_,
             "feature_names": self.feature_names_in_,
             "text_columns": self._text_columns,
-            "classes": None if classes is None else classes.tolist(),
-            "class_type": None if classes is None else _type_name(classes),
+            **labels_to_document(self.classes_),
         }
 
     @classmethod
     def _from_document(cls, document: dict[str, Any], root: Part) -> Self:
-        classes = document["classes"]
-        if classes is not None:
-            if document["class_type"] not in _LABEL_DTYPES:
-                raise ModelFileError("the labels' type is unknown")
-            classes = np.array(classes, dtype=document["class_type"])
         return cls(
             root,
             document["method"],
             document["n_features"],
-            classes,
+            labels_from_document(document),
             document["feature_names"],
             document["text_columns"],
         )
+
+
+def labels_to_document(classes: np.ndarray | None) -> dict[str, Any]:
+    if classes is None:
+        return {"classes": None, "class_type": None}
+    return {"classes": classes.tolist(), "class_type": _type_name(classes)}
+
+
+def labels_from_document(document: dict[str, Any]) -> np.ndarray | None:
+    check_labels(document["classes"])
+    if document["classes"] is None:
+        return None
+    if document["class_type"] not in _LABEL_DTYPES:
+        raise Unsound("the labels' type is unknown")
+    return np.array(document["classes"], dtype=document["class_type"])
+
+
+def finite_predictions(outputs: np.ndarray) -> np.ndarray:
+    if not np.isfinite(outputs).all():
+        raise InputError(
+            "The model has no finite prediction for some rows. Fill in or drop their missing, "
+            "infinite or extreme values."
+        )
+    return outputs
 
 
 def _count_outputs(method: str, classes: np.ndarray | None) -> int | None:

@@ -6,14 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull import losses
 from starhull._runtime import InputError
 from starhull.aggregation import Mixture
+from starhull.losses import STORED_LOSSES, Loss
 from starhull.model._records import checked, damaged
 from starhull.model._summary import Summary
-
-# The only losses that can come out of a file. Their names and parameters are fixed for ever.
-_LOSSES = ("Absolute", "Brier", "Huber", "Log", "PoissonDeviance", "Power", "Quantile", "Squared")
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Scoring:
 
     members: tuple[str, ...]
     winner: str
-    loss: losses.Loss | None
+    loss: Loss | None
     target_range: tuple[float, float] | None
 
     def mixture(self, summary: Summary, n_classes: int) -> Mixture:
@@ -56,7 +53,7 @@ class Scoring:
 
     def to_json(self) -> dict[str, Any]:
         # A subclass may compute anything, so it is never taken for its parent.
-        name = next((name for name in _LOSSES if type(self.loss) is getattr(losses, name)), None)
+        name = next((n for n, kind in STORED_LOSSES.items() if type(self.loss) is kind), None)
         parameters = {} if name is None else vars(self.loss)
         stored = _Stored(
             self.members,
@@ -71,14 +68,14 @@ class Scoring:
     def from_json(cls, plain: Any, summary: Summary) -> Self:
         stored = checked(plain, _Stored, "scoring")
         if (
-            stored.loss not in (None, *_LOSSES)
+            stored.loss not in (None, *STORED_LOSSES)
             or sorted(stored.members) != sorted(summary.members)
             or stored.winner not in [line.name for line in summary.leaderboard]
             or (stored.target_range is not None and len(stored.target_range) != 2)
         ):
             raise damaged("scoring")
         try:
-            loss = stored.loss and getattr(losses, stored.loss)(**stored.parameters)
+            loss = STORED_LOSSES[stored.loss](**stored.parameters) if stored.loss else None
         except (TypeError, InputError):
             raise damaged("loss") from None
         return cls(

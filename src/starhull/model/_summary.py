@@ -1,17 +1,38 @@
 """What a fit found, as plain values that travel in the model file."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
 from typing import Any, Self
 
 from starhull.model._records import checked, damaged
+
+
+class Status(StrEnum):
+    """What became of a candidate. Model files store the values."""
+
+    OK = "ok"
+    FAILED = "failed"
+    FAR_BEHIND = "far_behind"
+    OUT_OF_TIME = "out_of_time"
+    UNSUPPORTED_LOSS = "unsupported_loss"
+
+    @property
+    def words(self) -> str:
+        """The `failure` of a leaderboard's line, unless an error gives a better one."""
+        return {
+            Status.FAR_BEHIND: "stopped after one fold: far behind, and no use as a partner",
+            Status.OUT_OF_TIME: "not cross-validated within the time limit",
+            Status.UNSUPPORTED_LOSS: "skipped: it cannot be trained for this loss",
+        }.get(self, self.value)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CandidateScore:
     """One line of the leaderboard. A candidate that was left out has a `failure` and no `loss`.
 
-    If it `was_stopped`, nothing went wrong: it was far behind, or there was no time for it.
+    Its `status` is "ok", "failed", "far_behind", "out_of_time" or "unsupported_loss". With the last
+    three nothing went wrong, and `was_stopped` is true.
     """
 
     name: str
@@ -21,11 +42,12 @@ class CandidateScore:
     predict_seconds: float
     failure: str | None
     was_stopped: bool = False
+    status: str = "ok"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """What `fit_table` found. Every loss is a mean over held-out rows, and lower is better.
+    """What `fit_table` found. Every loss is a mean over out-of-fold rows, and lower is better.
 
     Attributes
     ----------
@@ -33,11 +55,13 @@ class Summary:
         The rows that were used, the number of splits that validated on them, and their seed.
     notes : tuple of str
         Why the task was taken to be what it is, and which rows and columns were left out.
+    warnings : tuple of str
+        Those of the notes that are reasons to distrust the scores, such as a leaking column.
     loss : str
         The name of the loss.
     leaderboard : tuple
-        Each candidate's `name`, `loss`, `weight`, `fit_seconds`, `predict_seconds`, `failure` and
-        `was_stopped`, from the best single model down. Times are means over the folds.
+        Each candidate's `name`, `loss`, `weight`, `fit_seconds`, `predict_seconds`, `failure`,
+        `was_stopped` and `status`, from the best single model down. Times are means over the folds.
     selection_loss : float
         The mixture's loss on the rows that chose it, so optimistic.
     honest_loss, honest_single_loss : float
@@ -50,6 +74,9 @@ class Summary:
         The loss of the best prediction that ignores every column.
     beats_constant : bool
         Whether `honest_loss` is below that by more than two standard errors.
+    metrics, single_metrics : dict of str to float or None
+        Scores such as `rmse` or `roc_auc`, of the same predictions as `honest_loss` and
+        `honest_single_loss`. They are in the target's units. Empty in files that lack them.
     weight, group, time, log_target, target_range, metric, latency_budget
         As given to `fit_table`. With `log_target`, every loss is of the logarithm.
     lost_on_metric : bool
@@ -88,6 +115,9 @@ class Summary:
     lost_on_metric: bool = False
     latency: float | None = None
     latency_budget: float | None = None
+    warnings: tuple[str, ...] = ()
+    metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
+    single_metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
 
     @property
     def members(self) -> dict[str, float]:
@@ -102,11 +132,31 @@ class Summary:
     def from_json(cls, plain: Any) -> Self:
         """The inverse of `to_json`; anything else raises a ModelFileError."""
         summary = checked(plain, cls, "summary")
+        if "warnings" not in plain:
+            summary = _from_first_release(summary)
         if not summary.members or summary.leaderboard[0].loss is None:
             raise damaged("leaderboard")
         if summary.target_range is not None and len(summary.target_range) != 2:
             raise damaged("target range")
         return summary
+
+
+def _from_first_release(summary: Summary) -> Summary:
+    """Release 0.1.0 stored statuses and warnings only as these sentences, which cannot change."""
+    statuses = {
+        None: Status.OK,
+        "stopped after one fold: far behind, and no use as a partner": Status.FAR_BEHIND,
+        "not cross-validated within the time limit": Status.OUT_OF_TIME,
+    }
+    phrases = ("almost perfectly", "the bound does not hold", "cut short the refit")
+    return replace(
+        summary,
+        leaderboard=tuple(
+            replace(line, status=statuses.get(line.failure, Status.FAILED).value)
+            for line in summary.leaderboard
+        ),
+        warnings=tuple(note for note in summary.notes if any(p in note for p in phrases)),
+    )
 
 
 def if_finite(value: float) -> float | None:

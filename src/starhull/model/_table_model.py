@@ -1,8 +1,7 @@
-"""A predictor, with the schema that turns a table into its input."""
+"""A fitted table job: how to read the columns, and the graph from them to the predictions."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,18 +9,30 @@ import numpy as np
 
 from starhull._runtime import InputError, ModelFileError
 from starhull.aggregation import Mixture
+from starhull.graph import (
+    LARGEST,
+    Clip,
+    Link,
+    Part,
+    Unsound,
+    Within,
+    apply_part,
+    as_prediction,
+    chain,
+    members_of,
+)
 from starhull.model._archive import write_archive
 from starhull.model._decision import Decision
-from starhull.model._findings import Findings, RowSample
-from starhull.model._predictor import Predictor
+from starhull.model._diagnostics import Diagnostics, RowSample, ScoredRows
+from starhull.model._predictor import Predictor, finite_predictions
 from starhull.model._records import check_labels, damaged
+from starhull.model._scoring import Scoring
 from starhull.model._summary import Summary
-from starhull.tables import Labelled, Roles, Schema, Table, open_table, read_labelled
+from starhull.tables import Roles, Schema, open_table, parse_for_testing, read_test_set
 
-# Scoring needs the losses and their compiler, which predicting must not wait for.
+# Scoring needs the certificates and their compiler, which predicting must not wait for.
 if TYPE_CHECKING:
     from starhull.model._evaluation import Evaluation
-    from starhull.model._scoring import Scoring
 
 
 class TableModel:
@@ -52,18 +63,24 @@ class TableModel:
         schema: Schema,
         predictor: Predictor,
         summary: Summary,
-        scoring: dict[str, Any] | None = None,
+        scoring: Scoring | dict[str, Any] | None = None,
         held_out: dict[str, Any] | None = None,
+        diagnostics: Diagnostics = Diagnostics(),
     ) -> None:
+        """`predictor` takes the schema's features. The dicts are checked on first use."""
         self.schema, self.summary, self._predictor = schema, summary, predictor
-        self._stored = {"scoring": scoring, "held_out": held_out}
-        self._findings = Findings()
+        self._given_scoring, self._held_out, self._diagnostics = scoring, held_out, diagnostics
         indices = None if schema.classes is None else list(range(len(schema.classes)))
         own = None if predictor.classes_ is None else predictor.classes_.tolist()
         if predictor.n_features_in_ != len(schema.features) or own != indices:
-            raise ModelFileError("the predictor was not fitted to the schema's columns and labels")
+            raise Unsound("the predictor was not fitted to the schema's columns and labels")
         if indices and not hasattr(predictor, "predict_proba"):
-            raise ModelFileError("the predictor of a table's classes must give probabilities")
+            raise Unsound("the predictor of a table's classes must give probabilities")
+        # The whole function, from the table's columns to the predictions.
+        graph = chain(schema._reader.graph, predictor._part, _inverse_transform(summary))
+        self._whole = Predictor(
+            graph, predictor._method, len(schema._reader.columns), predictor.classes_
+        )
 
     def predict(
         self,
@@ -101,7 +118,7 @@ class TableModel:
         frame = open_table(table, **options)
         keep = self._check_kept(keep)
         frame.require(keep)
-        batches = (self._columns(X, decide) for X, _ in self.schema.encode(frame))
+        batches = (self._columns(X, decide) for X, _ in self.schema._reader.read(frame))
         return frame.beside(keep, _join(batches))
 
     def predict_batches(
@@ -116,7 +133,7 @@ class TableModel:
         """The columns of `predict`, a batch of rows at a time, for tables larger than memory."""
         decide = Decision.read(self.schema.classes, positive, threshold)
         keep = self._check_kept(keep)
-        for rows, kept in self.schema.encode(open_table(table, **options), keep=keep):
+        for rows, kept in self.schema._reader.read(open_table(table, **options), keep):
             yield {**kept, **self._columns(rows, decide)}
 
     def evaluate(self, table: Any, confidence: float = 0.95, **options: Any) -> "Evaluation":
@@ -148,100 +165,88 @@ class TableModel:
         """
         from starhull.model._evaluation import evaluate_predictions
 
-        fresh = self._read_fresh(open_table(table, **options))
-        sample = RowSample(fresh.y, fresh.rows.weights, len(self.schema.features))
-        predictions = self._predict_members(sample.watch(fresh.batches()))
-        found = evaluate_predictions(self._mixture(), predictions, fresh, self.summary, confidence)
-        return found._with_findings(replace(found._findings, sample=sample, model=self))
+        mixture, summary, schema = self._mixture(), self.summary, self.schema
+        limits: Any = summary.target_range if summary.log_target else mixture.target_range
+        roles = Roles(summary.weight, summary.group)
+        with parse_for_testing(open_table(table, **options), schema, roles) as rows:
+            limits = limits or mixture.loss.target_domain
+            test = read_test_set(rows, schema, limits, log_target=summary.log_target)
+            sample = RowSample(test.target, len(schema.features))
+            batches = sample.fill_from(X for X, _ in schema.encode(test.rows.parsed))
+            scored = ScoredRows(mixture, _join(map(self._predict_members, batches)), test.target)
+        found = evaluate_predictions(scored, test, summary, confidence)
+        return found._with_diagnostics(Diagnostics(test=scored, sample=sample, model=self))
 
     @property
     def held_out(self) -> "Evaluation | None":
-        if self._stored["held_out"] is None:
+        if self._held_out is None:
             return None
         from starhull.model._evaluation import Evaluation
 
-        findings = Findings(fresh=self._findings.fresh, sample=self._findings.sample, model=self)
-        return Evaluation.from_json(self._stored["held_out"])._with_findings(findings)
+        diagnostics = Diagnostics(
+            test=self._diagnostics.test, sample=self._diagnostics.sample, model=self
+        )
+        return Evaluation.from_json(self._held_out)._with_diagnostics(diagnostics)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. An existing file is replaced only once the new one is sound."""
+        write_archive(path, self._to_document(), self._predictor._part)
+
+    def _to_document(self) -> dict[str, Any]:
         check_labels(self.schema.classes)
-        document = {
+        scoring = self._given_scoring
+        return {
             "schema": self.schema.to_json(),
             "summary": self.summary.to_json(),
             "predictor": self._predictor._to_document(),
-            **self._stored,
+            "scoring": scoring.to_json() if isinstance(scoring, Scoring) else scoring,
+            "held_out": self._held_out,
         }
-        write_archive(path, document, self._predictor._part)
 
     @cached_property
-    def _scoring(self) -> "Scoring":
-        from starhull.model._scoring import Scoring
-
-        if self._stored["scoring"] is None:
+    def _scoring(self) -> Scoring:
+        """Unlike its stored form, a Scoring can hold a user's own loss."""
+        if (scoring := self._given_scoring) is None:
             raise ModelFileError("This model file does not say how to score it. Fit it again.")
-        return Scoring.from_json(self._stored["scoring"], self.summary)
-
-    def _score_by(self, scoring: "Scoring") -> None:
-        """Unlike its stored form, `scoring` can hold a user's own loss."""
-        self._scoring, self._stored["scoring"] = scoring, scoring.to_json()
-
-    def _keep(self, held_out: "Evaluation") -> None:
-        self._stored["held_out"] = held_out.to_json()
-        self._findings = replace(self._findings, fresh=held_out._findings.fresh)
+        return scoring if isinstance(scoring, Scoring) else Scoring.from_json(scoring, self.summary)
 
     def _mixture(self) -> Mixture:
         return self._scoring.mixture(self.summary, len(self.schema.classes or ()))
 
-    def _read_fresh(self, table: Table) -> Labelled:
-        """The rows to score, with their targets on the scale that was fitted."""
-        mixture, summary = self._mixture(), self.summary
-        stated: Any = summary.target_range if summary.log_target else mixture.target_range
-        return read_labelled(
-            self.schema,
-            table,
-            stated or mixture.loss.target_domain,
-            roles=Roles(summary.weight, summary.group),
-            log_target=summary.log_target,
-        )
-
-    def _predict_members(self, batches: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
-        """Each member's own predictions. For two classes, the probability of the second."""
-        names, members = self._scoring.members, self._predictor._members()
+    def _predict_members(self, features: np.ndarray) -> dict[str, np.ndarray]:
+        """Each member's own predictions, on the scale that was fitted."""
+        names, members = self._scoring.members, members_of(self._predictor._part)
         if len(names) != len(members):
             raise damaged("scoring")
-        methods = [m.predict if self.schema.classes is None else m.predict_proba for m in members]
-        found = _join(
-            {name: method(rows) for name, method in zip(names, methods, strict=True)}
-            for rows in batches
-        )
-        return {name: p[:, 1] if self.schema.task == "binary" else p for name, p in found.items()}
-
-    def _in_units(self, fitted: np.ndarray) -> np.ndarray:
-        """From the scale that was fitted to the target's. Rounding must not leave its range."""
-        if not self.summary.log_target:
-            return fitted
-        low, high = self.summary.target_range or (0.0, np.finfo(np.float64).max)
-        with np.errstate(over="ignore"):
-            return np.clip(np.exp(fitted), low, high)
+        outputs = (finite_predictions(apply_part(member, features)) for member in members)
+        return dict(zip(names, map(as_prediction, outputs), strict=True))
 
     def _columns(self, rows: np.ndarray, decide: Decision | None = None) -> dict[str, np.ndarray]:
         if self.schema.classes is None:
-            return {"prediction": self._in_units(self._predictor.predict(rows))}
+            return {"prediction": self._whole.predict(rows)}
         labels = np.array(self.schema.classes)
-        probabilities = self._predictor.predict_proba(rows)
+        probabilities = self._whole.predict_proba(rows)
         names = (f"p_{label}" for label in self.schema.classes)
         prediction = labels[decide(probabilities) if decide else probabilities.argmax(axis=1)]
         return {"prediction": prediction, **dict(zip(names, probabilities.T, strict=True))}
 
     def _check_kept(self, keep: Sequence[str]) -> list[str]:
         names = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
-        taken = self._columns(np.empty((0, len(self.schema.features)))) if names else {}
+        taken = self._columns(np.empty((0, len(self.schema._reader.columns)))) if names else {}
         if clashes := [name for name in names if name in taken]:
             raise InputError(
                 f"Cannot keep {clashes}: the predictions use those names. Rename the columns."
             )
         return names
+
+
+def _inverse_transform(summary: Summary) -> Part:
+    """From the scale that was fitted to the target's. Rounding must not leave its range."""
+    if not summary.log_target:
+        return chain()
+    low, high = np.array(summary.target_range or (0.0, LARGEST))[:, None]
+    finite = Within(np.array([-LARGEST]), np.array([LARGEST]))
+    return chain(finite, Link("exp"), Clip(low, high))
 
 
 def _join(batches: Iterator[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -1,6 +1,5 @@
 """The loop: take a gradient, move, project, average."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from itertools import repeat
 from numbers import Integral
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, StarhullWarning
+from starhull._runtime import InputError, warn
 from starhull.optimize._averages import averaged_point, averaging_weights
 from starhull.optimize._ball import project_onto_ball
 from starhull.optimize._optimizers import apply_update, resolve_optimizer
@@ -97,11 +96,9 @@ def minimize(
         if callback is not None:
             callback(x.copy())
     if abs(grad).max() > _MAX_GRADIENT_GROWTH * first_norm:
-        warnings.warn(
+        warn(
             f"The gradient grew from {first_norm:.3g} to {abs(grad).max():.3g}, so the steps seem "
-            "to diverge: lower step, or set a radius.",
-            StarhullWarning,
-            stacklevel=2,
+            "to diverge: lower step, or set a radius."
         )
     return averaged_point(average, point, total, n_steps).reshape(x.shape)
 

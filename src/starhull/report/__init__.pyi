@@ -17,7 +17,7 @@ from ._page import (
 )
 from ._plan import print_plans as print_plans
 from ._progress import progress_bar as progress_bar
-from ._subject import read_subject as read_subject
+from ._report_data import read_report_data as read_report_data
 from ._terminal import (
     print_line as print_line,
     print_result as print_result,

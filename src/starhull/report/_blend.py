@@ -9,10 +9,11 @@ from rich.text import Text
 from starhull.blend import BlendResult
 from starhull.report._progress import new_progress
 from starhull.report._terminal import (
-    _scores,
     heading,
+    loss_table,
     new_table,
     number,
+    print_familiar_scores,
     print_line,
     print_task,
     say,
@@ -41,12 +42,13 @@ def print_blend(result: BlendResult) -> None:
     print_task(result.schema, summary.n_rows, summary.notes, brief=True)
     show(_leaders(result))
     print()
-    scores = _scores(summary)
+    scores = loss_table(summary)
     if metric := result.metric:
         scores.add_row(f"Mixture's {metric.name}", "", number(metric.mixture))
         scores.add_row(f"Best single model's {metric.name}", "", number(metric.best))
     show(scores)
     print()
+    print_familiar_scores(summary)
     if result.certificate is None:
         say("No certificate: these rows can certify only the winner and one partner.", "")
     else:

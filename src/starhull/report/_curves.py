@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.model import Scored
-from starhull.report._subject import Subject, alone
+from starhull.model import ScoredRows
+from starhull.report._report_data import ReportData
 
 _MANY_CELLS = 2**21
 _MOST_FRONTIER_CELLS, _FEWEST_FRONTIER_ROWS = 2**20, 1000
@@ -26,9 +26,9 @@ class Segment:
     loss: float
 
 
-def trace_segment(subject: Subject) -> Segment:
+def trace_segment(data: ReportData) -> Segment:
     """On the rows that chose the weights, if they are known."""
-    scored = subject.findings.chosen or subject.scored
+    scored = data.diagnostics.out_of_fold or data.scored
     mixture = scored.mixture
     if len(mixture.members) == 1:
         raise InputError("There is no segment to plot: the mixture has only one member.")
@@ -37,8 +37,8 @@ def trace_segment(subject: Subject) -> Segment:
     )
     others = {m: w for m, w in zip(mixture.members, mixture.weights, strict=True) if m != first}
     share = float(sum(others.values()))
-    start = alone(mixture, first).combine(scored.predictions)
-    end = sum(w / share * alone(mixture, m).combine(scored.predictions) for m, w in others.items())
+    start = mixture._alone(first).combine(scored.predictions)
+    end = sum(w / share * mixture._alone(m).combine(scored.predictions) for m, w in others.items())
     # The points crowd at the ends, where a log loss bends most.
     angles = np.linspace(0, np.pi, 9 if start.size > _MANY_CELLS else 41)
     shares = np.union1d((1 - np.cos(angles)) / 2, [share])
@@ -70,11 +70,11 @@ class Costs:
     n_choosing: int | None = None
 
 
-def weigh_costs(subject: Subject) -> Costs:
+def weigh_costs(data: ReportData) -> Costs:
     """Without the held-out predictions, a table model has its leaderboard but no frontier."""
-    findings, summary = subject.findings, subject.summary
-    scored, costs = findings.chosen, findings.costs
-    if scored is None or costs is None or findings.frontier is None:
+    diagnostics, summary = data.diagnostics, data.summary
+    scored, costs = diagnostics.out_of_fold, diagnostics.costs
+    if scored is None or costs is None or diagnostics.frontier is None:
         if summary is None:
             raise InputError(
                 "Costs need a table model, or an estimator fitted with keep_predictions=True."
@@ -92,13 +92,13 @@ def weigh_costs(subject: Subject) -> Costs:
             unit="Milliseconds to predict a fold",
         )
 
-    mixture, scale = scored.mixture, 1 if subject.has_own_costs else 1e6
+    mixture, scale = scored.mixture, 1 if data.has_own_costs else 1e6
     spots = {
         name: Spot(scale * costs[name], float(risk))
         for name, risk in zip(mixture.names or (), mixture.risks, strict=True)
         if np.isfinite(risk)
     }
-    counted = np.flatnonzero(np.ones(len(scored.y)) if scored.weights is None else scored.weights)
+    counted = np.flatnonzero(scored.target.weights)
     cells_a_row = len(spots) * scored.predictions[mixture.members[0]][0].size
     size = min(len(counted), max(_FEWEST_FRONTIER_ROWS, _MOST_FRONTIER_CELLS // cells_a_row))
     entries = np.sort(np.random.default_rng(0).choice(counted, size, replace=False))
@@ -110,9 +110,9 @@ def weigh_costs(subject: Subject) -> Costs:
             point.max_models: Spot(
                 scale * point.cost, scored.loss_of(point.mixture.combine(scored.predictions))
             )
-            for point in findings.frontier(entries)
+            for point in diagnostics.frontier(entries)
         },
-        unit="Cost" if subject.has_own_costs else "Microseconds to predict a row",
+        unit="Cost" if data.has_own_costs else "Microseconds to predict a row",
         n_choosing=size if size < len(counted) else None,
     )
 
@@ -141,11 +141,15 @@ def bin_means(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Bins:
     )
 
 
-def counted_rows(scored: Scored) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def counted_rows(scored: ScoredRows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mixture's prediction, the target and the weight of each row that has any weight."""
-    weights = np.ones(len(scored.y)) if scored.weights is None else scored.weights
+    weights = scored.target.weights
     counts = weights > 0
-    return scored.mixture.combine(scored.predictions)[counts], scored.y[counts], weights[counts]
+    return (
+        scored.mixture.combine(scored.predictions)[counts],
+        scored.target.y[counts],
+        weights[counts],
+    )
 
 
 def wilson_interval(bins: Bins) -> tuple[np.ndarray, np.ndarray]:

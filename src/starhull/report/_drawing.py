@@ -9,13 +9,13 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFor
 
 from starhull._runtime import InputError
 from starhull.report._curves import Costs, Segment, Spot, bin_means, counted_rows, wilson_interval
-from starhull.report._importance import MOST_SHOWN, Importance
+from starhull.report._importance import MAX_SHOWN, Importance
 from starhull.report._labels import PLAIN, capital, short, width
-from starhull.report._subject import Subject
+from starhull.report._report_data import ReportData
 from starhull.report._verdict import share
 
 _BLUE, _ORANGE, _GREY, _DARK_GREY = "#2458a6", "#d9730d", "#8a94a3", "#586375"
-_MOST_DOTS, _MOST_NAMED = 800, 20
+_MAX_DOTS, _MAX_NAMED = 800, 20
 _SHIPPED: dict[str, Any] = {"marker": "*", "ms": 15, "ls": "", "color": _ORANGE, "mec": "white"}
 
 
@@ -87,7 +87,7 @@ def _name_candidates(ax: Axes, costs: Costs) -> None:
     for start, end in pairwise(costs.frontier.values()):
         taken.extend(np.linspace(_on_axes(ax, start), _on_axes(ax, end), 25))
     order = sorted(costs.candidates.items(), key=lambda c: (c[0] not in costs.members, c[1].loss))
-    for name, spot in order[:_MOST_NAMED]:
+    for name, spot in order[:_MAX_NAMED]:
         text, place = short(str(name), 18), _on_axes(ax, spot)
         # In shares of the axes, a letter is about 0.02 wide and a line 0.06 high.
         run = np.outer(0.02 * np.arange(2, width(text) + 2), (1, 0))
@@ -108,13 +108,13 @@ def _on_axes(ax: Axes, spot: Spot) -> np.ndarray:
     return (ax.transScale + ax.transLimits).transform(spot)
 
 
-def draw_calibration(ax: Axes, subject: Subject) -> None:
-    classes = subject.classes
-    if classes is None or subject.scored.mixture.loss.takes != "probabilities":
+def draw_calibration(ax: Axes, data: ReportData) -> None:
+    classes = data.classes
+    if classes is None or data.scored.mixture.loss.takes != "probabilities":
         raise InputError("Calibration is for probabilities. For regression, plot the residuals.")
-    p, y, weights = counted_rows(subject.scored)
+    p, y, weights = counted_rows(data.scored)
     if p.ndim == 1:
-        label = short(f"{subject.target} = {classes[1]}", 30)
+        label = short(f"{data.target} = {classes[1]}", 30)
         titles = f"Predicted chance of {label}", "How often it was so"
     else:
         p, y = p.max(axis=1), p.argmax(axis=1) == y
@@ -131,12 +131,12 @@ def draw_calibration(ax: Axes, subject: Subject) -> None:
     _legend(ax)
 
 
-def draw_residuals(ax: Axes, subject: Subject) -> None:
-    if subject.classes is not None:
+def draw_residuals(ax: Axes, data: ReportData) -> None:
+    if data.classes is not None:
         raise InputError("Residuals are for regression. For classes, plot the calibration.")
-    predicted, y, weights = counted_rows(subject.scored)
+    predicted, y, weights = counted_rows(data.scored)
     residuals = y - predicted
-    dots = np.random.default_rng(0).choice(len(y), min(len(y), _MOST_DOTS), replace=False)
+    dots = np.random.default_rng(0).choice(len(y), min(len(y), _MAX_DOTS), replace=False)
     label = "Rows" if len(dots) == len(y) else f"{len(dots)} of {len(y):,} rows"
     ax.plot(
         predicted[dots], residuals[dots], "o", color=_BLUE, ms=3.5, mew=0, alpha=0.35, label=label
@@ -144,12 +144,12 @@ def draw_residuals(ax: Axes, subject: Subject) -> None:
     ax.axhline(0, color=_GREY, lw=1, ls="--")
     bins = bin_means(predicted, residuals, weights)
     ax.plot(bins.x, bins.y, "o-", color=_ORANGE, ms=4, lw=1.8, label="Mean of all, in bins")
-    _finish(ax, f"Predicted {short(subject.target, 36)}", "Actual minus predicted")
+    _finish(ax, f"Predicted {short(data.target, 36)}", "Actual minus predicted")
     _legend(ax)
 
 
 def draw_importance(ax: Axes, importance: Importance, loss: str) -> None:
-    rises = importance.rises[:MOST_SHOWN]
+    rises = importance.rises[:MAX_SHOWN]
     places = np.arange(len(rises))
     means, errors = (np.array([rise[field] for rise in rises]) for field in (1, 2))
     ax.barh(places, means, height=0.66, color=_BLUE, alpha=0.85)

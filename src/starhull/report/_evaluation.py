@@ -4,36 +4,23 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from starhull.certificates import word_details
 from starhull.model import Summary
-from starhull.report._terminal import heading, new_table, number, say, show
-from starhull.report._text import counted, one_line
+from starhull.report._terminal import heading, metric_rows, new_table, number, say, show
+from starhull.report._text import counted
+from starhull.report._verdict import counted_units
 
 if TYPE_CHECKING:
     from starhull.model import Evaluation
-
-_METRICS = {
-    "rmse": "Root mean squared error",
-    "mae": "Mean absolute error",
-    "r2": "R squared",
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "roc_auc": "ROC AUC",
-    "log_loss": "Log loss",
-    "brier": "Brier score",
-}
 
 
 def evaluation_scores(evaluation: "Evaluation", summary: Summary) -> list[tuple[str, ...]]:
     """The loss and then each metric: its name, the mixture's value, and the baseline's."""
     certificate = evaluation.certificate
     losses = certificate.risk, certificate.risk + certificate.measured_gain
-    lines = [(heading(summary), *map(number, losses))]
-    for name, value in evaluation.metrics.items():
-        if name != summary.loss:
-            pair = value, evaluation.baseline_metrics.get(name)
-            cells = ("undefined" if score is None else number(score) for score in pair)
-            lines.append((_METRICS.get(name, one_line(name)), *cells))
-    return lines
+    names = [name for name in evaluation.metrics if name != summary.loss]
+    scores = metric_rows(names, evaluation.metrics, evaluation.baseline_metrics)
+    return [(heading(summary), *map(number, losses)), *scores]
 
 
 def print_evaluation(evaluation: "Evaluation", summary: Summary, *, held_out: bool) -> None:
@@ -42,8 +29,7 @@ def print_evaluation(evaluation: "Evaluation", summary: Summary, *, held_out: bo
     say(certificate.verdict, "bold green" if certificate.gain > 0 else "bold")
     print()
     rival = "Best single" if evaluation.baseline_is_winner else "Best member"
-    unit = "fresh " * held_out + certificate.unit.removesuffix("s")
-    table = new_table(counted(certificate.n, unit), "Mixture", rival)
+    table = new_table(counted_units(certificate, "fresh " * held_out), "Mixture", rival)
     for place, (name, *cells) in enumerate(evaluation_scores(evaluation, summary)):
         table.add_row(Text(name), *cells, style=None if place else "bold")
     show(table)
@@ -52,8 +38,8 @@ def print_evaluation(evaluation: "Evaluation", summary: Summary, *, held_out: bo
         say("The first line and the bound are of the logarithm; the other lines are not.", "")
     if evaluation.n_missing:
         say(f"Left out {counted(evaluation.n_missing, 'row')} with no target.", "")
-    winner = f"The best single model is {certificate.baseline}." * evaluation.baseline_is_winner
-    say((winner + str(certificate).removeprefix(certificate.verdict)).strip(), "")
+    winner = f"The best single model is {certificate.baseline}. " * evaluation.baseline_is_winner
+    say(winner + word_details(certificate), "")
     if not held_out:
         say(
             f"If any of these {certificate.unit} took part in the fit, the bound does not hold.",

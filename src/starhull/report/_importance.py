@@ -11,10 +11,10 @@ import numpy as np
 from starhull.losses import Loss
 from starhull.model import RowSample
 
-MOST_SHOWN = 12
-_MOST_ALONE = 128  # Wider tables are searched in blocks.
+MAX_SHOWN = 12
+_MAX_ALONE = 128  # Wider tables are searched in blocks.
 _FIRST_BLOCKS, _SPLIT = 32, 4
-_MOST_REPEATS, _FEWEST_ENTRIES, _MOST_ENTRIES = 5, 64, 4096
+_MAX_REPEATS, _MIN_ENTRIES, _MAX_ENTRIES = 5, 64, 4096
 
 
 class Rise(NamedTuple):
@@ -52,9 +52,9 @@ def measure_importance(
     places: dict[str, list[int]] = {}
     for place, name in enumerate(names):
         places.setdefault(name, []).append(place)
-    in_blocks = len(places) > _MOST_ALONE
+    in_blocks = len(places) > _MAX_ALONE
     waiting = _split(list(places), _FIRST_BLOCKS if in_blocks else len(places))
-    n_trials = min(len(places), _MOST_ALONE) * (2 if in_blocks else 1)
+    n_trials = min(len(places), _MAX_ALONE) * (2 if in_blocks else 1)
     shuffler = _Shuffler(predict, loss, sample, _affordable(predict, sample.X, seconds / n_trials))
 
     rises: list[Rise] = []
@@ -66,7 +66,7 @@ def measure_importance(
             rises = sorted([*rises, Rise(block[0], mean, error)], key=lambda rise: -rise.mean)
         else:
             heapq.heappush(blocks, (-mean, block))
-        to_beat = rises[MOST_SHOWN - 1].mean if len(rises) >= MOST_SHOWN else 0.0
+        to_beat = rises[MAX_SHOWN - 1].mean if len(rises) >= MAX_SHOWN else 0.0
         if not waiting and blocks and -blocks[0][0] > max(to_beat, 0.0):
             waiting = _split(heapq.heappop(blocks)[1], _SPLIT)
     return Importance(
@@ -90,8 +90,8 @@ def _affordable(predict: Callable[[np.ndarray], np.ndarray], X: np.ndarray, seco
         predict(X[np.arange(entries) % len(X)])
         return monotonic() - start > seconds / 3
 
-    entries = _FEWEST_ENTRIES
-    while entries < min(_MOST_ENTRIES, _MOST_REPEATS * len(X)):
+    entries = _MIN_ENTRIES
+    while entries < min(_MAX_ENTRIES, _MAX_REPEATS * len(X)):
         # One slow call may only have loaded compiled code, or met a busy machine.
         if all(is_slow(entries) for _ in range(2)):
             break
@@ -110,7 +110,7 @@ class _Shuffler:
         entries: int,
     ) -> None:
         self.n_rows = n = min(entries, len(sample.y))
-        repeats, random = min(entries // n, _MOST_REPEATS), np.random.default_rng(0)
+        repeats, random = min(entries // n, _MAX_REPEATS), np.random.default_rng(0)
         self._donors = np.concatenate([random.permutation(n) for _ in range(repeats)])
         self._X, y = np.tile(sample.X[:n], (repeats, 1)), np.tile(sample.y[:n], repeats)
         self._losses = lambda: loss.value(predict(self._X), y).reshape(repeats, n).mean(axis=0)

@@ -13,12 +13,12 @@ from starhull import __version__
 from starhull._runtime import InputError, replacing
 from starhull.blend import BlendResult
 from starhull.certificates import Certificate
-from starhull.model import Evaluation, Findings, Scored, Summary, TableModel
+from starhull.model import Diagnostics, Evaluation, Summary, TableModel
 from starhull.report._evaluation import evaluation_scores
-from starhull.report._opening import open_page
+from starhull.report._headline import write_headline
 from starhull.report._panels import draw_panels
-from starhull.report._subject import Subject, read_subject
-from starhull.report._terminal import heading, number
+from starhull.report._report_data import ReportData, read_report_data
+from starhull.report._terminal import familiar_scores, heading, number
 from starhull.report._text import counted, one_line
 from starhull.report._verdict import share, what_it_costs
 
@@ -60,35 +60,28 @@ def write_table_report(
 ) -> None:
     """Shuffling columns is cut short so that the page takes about `seconds` at most."""
     until = monotonic() + seconds
-    subject = read_subject(source)
-    evaluation = subject.evaluation
+    data = read_report_data(source)
+    evaluation = data.evaluation
     kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
     certificate = None if evaluation is None else evaluation.certificate
-    _write(path, kind, subject, certificate, until)
+    _write(path, kind, data, certificate, until)
 
 
 def write_blend_report(result: BlendResult, path: Path) -> None:
-    chosen = Scored(
-        mixture=result.mixture,
-        predictions=result.predictions,
-        y=result.y,
-        weights=result.sample_weight,
-    )
-    subject = Subject(
-        findings=Findings(chosen=chosen), schema=result.schema, summary=result.summary
-    )
-    _write(path, "Blend", subject, result.certificate, inf, result.metric)
+    diagnostics = Diagnostics(out_of_fold=result.scored)
+    data = ReportData(diagnostics=diagnostics, schema=result.schema, summary=result.summary)
+    _write(path, "Blend", data, result.certificate, inf, result.metric)
 
 
 def _write(
     path: str | os.PathLike[str],
     kind: str,
-    subject: Subject,
+    data: ReportData,
     certificate: Certificate | None,
     until: float,
     metric: Any = None,
 ) -> None:
-    summary, evaluation = subject.summary, subject.evaluation
+    summary, evaluation = data.summary, data.evaluation
     assert summary is not None
     # The scratch file is made first, so that a bad path costs no drawing.
     with replacing(path) as scratch, _create(scratch, path) as page:
@@ -98,18 +91,19 @@ def _write(
             .render(
                 kind=kind,
                 version=__version__,
-                schema=subject.schema,
+                schema=data.schema,
                 summary=summary,
                 loss=heading(summary),
-                opening=open_page(
-                    summary, certificate, subject.findings.fresh, is_blend=kind == "Blend"
+                headline=write_headline(
+                    summary, certificate, data.diagnostics.test, is_blend=kind == "Blend"
                 ),
                 evaluation=evaluation,
-                fresh_scores=evaluation and evaluation_scores(evaluation, summary),
+                test_scores=evaluation and evaluation_scores(evaluation, summary),
+                scores=familiar_scores(summary),
                 metric=metric,
                 cost=what_it_costs(summary),
                 board=_board(summary),
-                panels=draw_panels(subject, until),
+                panels=draw_panels(data, until),
             )
         )
 

@@ -7,14 +7,14 @@ from markupsafe import Markup
 
 from starhull.report import _drawing
 from starhull.report._curves import trace_segment, weigh_costs
-from starhull.report._importance import MOST_SHOWN, Importance
-from starhull.report._subject import SECONDS_TO_SHUFFLE, Subject
+from starhull.report._importance import MAX_SHOWN, Importance
+from starhull.report._report_data import SECONDS_TO_SHUFFLE, ReportData
 from starhull.report._svg import inline_svg
 from starhull.report._terminal import number
 from starhull.report._text import counted
 
-_SECONDS_TO_FINISH, _FEWEST_SECONDS = 0.4, 0.3
-_NO_ROWS = "A model file keeps no rows. For this plot, run starhull evaluate with --report."
+_SECONDS_TO_FINISH, _MIN_SECONDS = 0.4, 0.3
+_NO_ROWS = "A model file keeps no rows. For this plot, evaluate the model and report on that."
 
 
 class Panel(NamedTuple):
@@ -25,43 +25,43 @@ class Panel(NamedTuple):
     svg: Markup | None = None
 
 
-def draw_panels(subject: Subject, until: float) -> list[Panel]:
+def draw_panels(data: ReportData, until: float) -> list[Panel]:
     """Importance comes last, and has what is left of the time `until` on the monotonic clock."""
-    panels = [_segment(subject), _costs(subject), _errors(subject)]
-    seconds = max(until - monotonic() - _SECONDS_TO_FINISH, _FEWEST_SECONDS)
-    return [*panels, _importance(subject, min(seconds, SECONDS_TO_SHUFFLE))]
+    panels = [_segment(data), _costs(data), _errors(data)]
+    seconds = max(until - monotonic() - _SECONDS_TO_FINISH, _MIN_SECONDS)
+    return [*panels, _importance(data, min(seconds, SECONDS_TO_SHUFFLE))]
 
 
-def _rows(subject: Subject) -> str:
-    kind = "fresh row" if subject.findings.fresh else "held-out row"
-    weighted = ", by their weights" * (subject.scored.weights is not None)
-    return counted(len(subject.scored.y), kind) + weighted
+def _rows(data: ReportData) -> str:
+    kind = "fresh row" if data.diagnostics.test else "held-out row"
+    weighted = ", by their weights" * (data.scored.target.sample_weight is not None)
+    return counted(len(data.scored.target.y), kind) + weighted
 
 
-def _segment(subject: Subject) -> Panel:
-    title, findings = "From the winner to its partner", subject.findings
-    if subject.summary is not None and len(subject.summary.members) == 1:
+def _segment(data: ReportData) -> Panel:
+    title, diagnostics = "From the winner to its partner", data.diagnostics
+    if data.summary is not None and len(data.summary.members) == 1:
         return Panel(title, "One model ships alone, so there is no blend to plot.")
-    if not (findings.chosen or findings.fresh):
+    if not (diagnostics.out_of_fold or diagnostics.test):
         return Panel(title, _NO_ROWS)
-    segment = trace_segment(subject)
+    segment = trace_segment(data)
     rows = (
         "These held-out rows chose the weight, so the dip is optimistic."
-        if findings.chosen
-        else f"From {_rows(subject)}, whose best weight may differ from the one that ships."
+        if diagnostics.out_of_fold
+        else f"From {_rows(data)}, whose best weight may differ from the one that ships."
     )
     caption = (
         f"The loss is {number(segment.losses[0])} for {segment.start} alone, and "
         f"{number(segment.loss)} as shipped. {rows}"
     )
-    return Panel(title, caption, inline_svg(title, _drawing.draw_segment, segment, subject.loss))
+    return Panel(title, caption, inline_svg(title, _drawing.draw_segment, segment, data.loss))
 
 
-def _costs(subject: Subject) -> Panel:
+def _costs(data: ReportData) -> Panel:
     title = "Loss against prediction cost"
-    if subject.model is None:
+    if data.model is None:
         return Panel(title, "Prediction files do not say how long their models take.")
-    costs = weigh_costs(subject)
+    costs = weigh_costs(data)
     words = ["Lower left is better. Times are from cross-validation, before the model was saved."]
     if costs.frontier:
         chose = "These rows" if costs.n_choosing is None else f"{costs.n_choosing:,} of these rows"
@@ -70,16 +70,14 @@ def _costs(subject: Subject) -> Panel:
         words.append("Only the report of the fit has the mixtures of other sizes.")
     if _drawing.off_the_scale(costs).any():
         words.append("Triangles lie above the scale.")
-    return Panel(
-        title, " ".join(words), inline_svg(title, _drawing.draw_costs, costs, subject.loss)
-    )
+    return Panel(title, " ".join(words), inline_svg(title, _drawing.draw_costs, costs, data.loss))
 
 
-def _errors(subject: Subject) -> Panel:
-    title = "Residuals" if subject.classes is None else "Calibration"
-    if not (subject.findings.chosen or subject.findings.fresh):
+def _errors(data: ReportData) -> Panel:
+    title = "Residuals" if data.classes is None else "Calibration"
+    if not (data.diagnostics.out_of_fold or data.diagnostics.test):
         return Panel(title, _NO_ROWS)
-    if subject.classes is None:
+    if data.classes is None:
         draw = _drawing.draw_residuals
         reading = "Where the line is above zero, the model predicts too little on average."
     else:
@@ -88,20 +86,20 @@ def _errors(subject: Subject) -> Panel:
             "On the dashed line, probabilities can be taken at face value. Bars are approximate "
             "95% intervals, which take rows as independent."
         )
-    return Panel(title, f"From {_rows(subject)}. {reading}", inline_svg(title, draw, subject))
+    return Panel(title, f"From {_rows(data)}. {reading}", inline_svg(title, draw, data))
 
 
-def _importance(subject: Subject, seconds: float) -> Panel:
+def _importance(data: ReportData, seconds: float) -> Panel:
     title = "Which columns matter"
-    if subject.model is None:
+    if data.model is None:
         return Panel(title, "Prediction files do not hold the columns that their models used.")
-    if subject.findings.sample is None:
+    if data.diagnostics.sample is None:
         return Panel(title, _NO_ROWS)
-    found = subject.importance(seconds)
+    found = data.importance(seconds)
     if not found.rises:
         reason = "Time ran out before any column stood out."
         return Panel(title, reason if found.ran_out else "No block of columns raised the loss.")
-    if subject.findings.fresh:
+    if data.diagnostics.test:
         rows = f"{counted(found.n_rows, 'fresh row')}."
     else:
         rows = (
@@ -112,7 +110,7 @@ def _importance(subject: Subject, seconds: float) -> Panel:
         f"Permutation importance, with one standard error, on {rows} Columns that say the same "
         f"thing can hide each other. {_coverage(found)}"
     )
-    svg = inline_svg(title, _drawing.draw_importance, found, subject.loss)
+    svg = inline_svg(title, _drawing.draw_importance, found, data.loss)
     return Panel(title, caption.strip(), svg)
 
 
@@ -122,4 +120,4 @@ def _coverage(found: Importance) -> str:
         return f"Time ran out with {alone} shuffled alone, so others may matter more."
     if found.in_blocks:
         return f"Blocks of columns were shuffled first, and then {alone} alone."
-    return f"The top {MOST_SHOWN} of {found.n_columns:,}." * (found.n_columns > MOST_SHOWN)
+    return f"The top {MAX_SHOWN} of {found.n_columns:,}." * (found.n_columns > MAX_SHOWN)

@@ -1,13 +1,13 @@
 """The model on a terminal. Users' words go in as `Text`, which rich never reads as markup."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from starhull.model import CandidateScore, Summary
+from starhull.model import METRICS, CandidateScore, Status, Summary
 from starhull.report._text import counted, one_line
 from starhull.report._verdict import (
     how_much_it_helps,
@@ -19,6 +19,7 @@ from starhull.report._verdict import (
 from starhull.tables import Schema
 
 _NAMES_SHOWN = 100
+_FAMILIAR = ("rmse", "mae", "r2", "roc_auc", "accuracy")
 
 
 def print_line(text: str) -> None:
@@ -65,8 +66,9 @@ def print_result(summary: Summary) -> None:
         names = ", ".join(line.name for line in stopped if line.failure == reason)
         say(f"{names}: {reason}", "dim")
     print()
-    show(_scores(summary))
+    show(loss_table(summary))
     print()
+    print_familiar_scores(summary)
     if cost := what_it_costs(summary):
         say(cost, "")
     if summary.beats_constant:
@@ -91,10 +93,16 @@ def _leaderboard(summary: Summary) -> Table:
 def _loss_or_fate(line: CandidateScore) -> str:
     if line.loss is not None:
         return number(line.loss)
-    return "stopped" if line.was_stopped else "failed"
+    return (
+        "skipped"
+        if line.status == Status.UNSUPPORTED_LOSS
+        else "stopped"
+        if line.was_stopped
+        else "failed"
+    )
 
 
-def _scores(summary: Summary) -> Table:
+def loss_table(summary: Summary) -> Table:
     splits = "one split" if summary.n_folds == 1 else f"{summary.n_folds} folds"
     table = new_table(f"{heading(summary)}, {splits}", "Honest", "Optimistic")
     rows = {
@@ -105,6 +113,32 @@ def _scores(summary: Summary) -> Table:
     for name, losses in rows.items():
         table.add_row(name, *("" if loss is None else number(loss) for loss in losses))
     return table
+
+
+def familiar_scores(summary: Summary) -> list[tuple[str, ...]]:
+    """The scores that people know, and the user's own metric, as `metric_rows` gives them."""
+    names = [name for name in summary.metrics if name in (*_FAMILIAR, summary.metric)]
+    return metric_rows(names, summary.metrics, summary.single_metrics)
+
+
+def print_familiar_scores(summary: Summary) -> None:
+    if rows := familiar_scores(summary):
+        table = new_table("Honest scores", "Mixture", "Best single")
+        for name, *cells in rows:
+            table.add_row(Text(name), *cells)
+        show(table)
+        print()
+
+
+def metric_rows(names: list[str], *columns: Mapping[str, float | None]) -> list[tuple[str, ...]]:
+    """Each metric's label, and its value in each of the columns."""
+    return [
+        (
+            METRICS[name].label if name in METRICS else one_line(name),
+            *("undefined" if (v := column.get(name)) is None else number(v) for column in columns),
+        )
+        for name in names
+    ]
 
 
 def new_table(first: str, *numeric: str) -> Table:

@@ -1,23 +1,24 @@
 """What to ship and how much it helps, in plain sentences."""
 
-from starhull._runtime import OUT_OF_TIME
-from starhull.model import Summary
+from starhull._runtime import option
+from starhull.certificates import Certificate
+from starhull.losses import loss_label
+from starhull.model import Status, Summary
+from starhull.report._text import counted
 
 
 def loss_words(summary: Summary) -> str:
     """The loss's name as it reads in a sentence."""
-    names = {"brier": "Brier score", "huber": "Huber loss", "poisson": "Poisson deviance"}
-    words = names.get(summary.loss, summary.loss.replace("_", " "))
+    words = loss_label(summary.loss)
     return "weighted " * (summary.weight is not None) + words + " of the log" * summary.log_target
 
 
-def what_to_ship(summary: Summary) -> str:
-    """The members and their shares."""
+def what_to_ship(summary: Summary, *, names: bool = True) -> str:
+    """How many members there are, and with `names` also their shares."""
     members = summary.members
-    if len(members) == 1:
-        return f"Ship one model: {next(iter(members))}."
-    terms = " + ".join(f"{share(weight)} {name}" for name, weight in members.items())
-    return f"Ship {'two' if len(members) == 2 else len(members)} models: {terms}."
+    count = {1: "one model", 2: "two models"}.get(len(members), f"{len(members)} models")
+    terms = [name if len(members) == 1 else f"{share(w)} {name}" for name, w in members.items()]
+    return f"Ship {count}: {' + '.join(terms)}." if names else f"Ship {count}."
 
 
 def relative_gain(summary: Summary) -> tuple[float, float] | None:
@@ -31,7 +32,7 @@ def relative_gain(summary: Summary) -> tuple[float, float] | None:
 def how_much_it_helps(summary: Summary) -> str:
     """The honest gain over the best single model, and how it compares with the noise."""
     if not summary.beats_constant:
-        was_late = any(line.failure == OUT_OF_TIME for line in summary.leaderboard)
+        was_late = any(line.status == Status.OUT_OF_TIME for line in summary.leaderboard)
         return (
             "Nothing beats the constant by more than chance: a prediction that ignores every "
             f"column does as well. {'Allow more time, check' if was_late else 'Check'} the target, "
@@ -52,7 +53,7 @@ def how_much_it_helps(summary: Summary) -> str:
     )
     if abs(gain) <= 2 * error:
         return f"{sentence} That could be chance."
-    return sentence if gain > 0 else f"{sentence} Consider --max-models 1."
+    return sentence if gain > 0 else f"{sentence} Consider {option('max_models', 1)}."
 
 
 def what_it_costs(summary: Summary) -> str | None:
@@ -74,3 +75,7 @@ def share(weight: float) -> str:
     if 0 < weight < 0.005:
         return "<1%"
     return ">99%" if 0.995 <= weight < 1 else f"{weight:.0%}"
+
+
+def counted_units(certificate: Certificate, adjective: str = "") -> str:
+    return counted(certificate.n, adjective + {"rows": "row", "groups": "group"}[certificate.unit])

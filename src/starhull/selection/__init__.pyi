@@ -1,29 +1,35 @@
-from ._cross_validation import (
-    CrossValidation as CrossValidation,
-    HeldOut as HeldOut,
-    draw_splits as draw_splits,
-    refit as refit,
-)
-from ._dispatch import dask_backend as dask_backend
-from ._fitting import (
-    Allowance as Allowance,
-    Candidate as Candidate,
-    Fit as Fit,
-    Split as Split,
-    Stages as Stages,
-    fit_and_predict as fit_and_predict,
-)
+from ._cache import Cache as Cache
+from ._chooser import Chooser as Chooser
+from ._fitting import predict_into as predict_into
 from ._honest import (
-    _MOST_FOLDS as _MOST_FOLDS,
-    DeferredEstimate as DeferredEstimate,
+    MAX_NESTED_FOLDS as MAX_NESTED_FOLDS,
     HonestEstimate as HonestEstimate,
-    estimate_honestly as estimate_honestly,
+    NestedValidation as NestedValidation,
+    validate_choice as validate_choice,
 )
-from ._judge import ONLY_METRIC as ONLY_METRIC, Judge as Judge, offer_weights as offer_weights
-from ._runner import OnProgress as OnProgress, Runner as Runner
-from ._selection import (
-    Chooser as Chooser,
-    Selection as Selection,
+from ._jobs import (
+    OUT_OF_TIME as OUT_OF_TIME,
+    Failure as Failure,
+    Fit as Fit,
+    Job as Job,
+    Split as Split,
+    draw_splits as draw_splits,
     list_failures as list_failures,
-    select as select,
+    warn_of_left_out as warn_of_left_out,
 )
+from ._race import Candidate as Candidate, Race as Race
+from ._results import HeldOut as HeldOut, Results as Results
+from ._runner import OnProgress as OnProgress, Runner as Runner
+from ._scheduler import (
+    CrossValidation as CrossValidation,
+    Scheduler as Scheduler,
+    cross_validate as cross_validate,
+)
+from ._scorer import (
+    ONLY_METRIC as ONLY_METRIC,
+    Scorer as Scorer,
+    weights_for_scorers as weights_for_scorers,
+)
+from ._selection import Entry as Entry, Selection as Selection, select as select
+from ._summary import summarize as summarize
+from ._workers import Workers as Workers, dask_backend as dask_backend

@@ -3,18 +3,17 @@
 import os
 import pickle
 import sys
-import warnings
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from starhull import __version__
-from starhull._runtime import InputError, StarhullWarning, replacing
+from starhull._runtime import InputError, replacing, warn
 from starhull.selection._fingerprint import fingerprint
-from starhull.selection._fitting import Fit
+from starhull.selection._jobs import Fit
 
 # What pickle raises for a lambda, a lock, or an object that contains itself.
 _UNPICKLABLE = (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError)
@@ -31,6 +30,10 @@ class Cache:
             raise InputError(f"Cannot use {folder} as the cache folder: {error}.") from None
         self._digests: dict[int, tuple[Any, str | None]] = {}
         self._has_warned = False
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str] | None) -> Self | None:
+        return None if folder is None else cls(folder)
 
     def key(self, *causes: Any) -> str | None:
         """None if a cause cannot be described, so that the fit must not be kept."""
@@ -76,5 +79,4 @@ class Cache:
     def _warn(self, error: Exception) -> None:
         if not self._has_warned:
             self._has_warned = True
-            message = f"Some fits cannot be cached, so a rerun will repeat them: {error}"
-            warnings.warn(message, StarhullWarning, stacklevel=2)
+            warn(f"Some fits cannot be cached, so a rerun will repeat them: {error}")

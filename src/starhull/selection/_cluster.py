@@ -6,71 +6,56 @@ held. So this takes only the backend's client, and places the data and the calls
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import inf
-from time import monotonic
 from typing import Any
 from uuid import uuid4
-from weakref import WeakKeyDictionary
 
 from distributed import Future, KilledWorker
 
 import starhull
-from starhull._runtime import InputError
-from starhull.data import Target
-from starhull.selection._cluster_tasks import Parcel, Place, Task, keep
+from starhull._runtime import InputError, now
+from starhull.selection._cluster_tasks import Bundle, Reference, Task, keep
 
-_SECONDS_BETWEEN_ROLL_CALLS = 0.5
-_MOST_ATTEMPTS = 4
+_POLL_SECONDS = 0.5
+_MAX_ATTEMPTS = 4
 _LOST = object()
 
 
 @dataclass
-class _Job:
+class _Submission:
     task: Task
     worker: str = ""
     attempts: int = 0
     release: Callable[[], None] = field(init=False)  # Has Dask drop the task.
 
 
-_Running = dict[futures.Future[Any], _Job]
-_Calls = Iterator[tuple[Sequence[Any], Mapping[str, Any]]]
-
-# Each fit makes its own Target and drops it at the end, so that is how long its data stays.
-_BY_FIT: WeakKeyDictionary[Target, "_Cluster"] = WeakKeyDictionary()
+_Running = dict[futures.Future[Any], _Submission]
 
 
-def run_on_cluster(
-    backend: Any, function: Callable[..., Any], calls: _Calls, shared: Sequence[Any]
-) -> Iterator[Any]:
-    """`dispatch` for joblib's Dask backend. What an earlier round sent is not sent again."""
-    cluster = _Cluster(backend)
-    # A search that can mix nothing has no Target, and only one round.
-    if target := next((thing for thing in shared if isinstance(thing, Target)), None):
-        cluster = _BY_FIT.setdefault(target, cluster)
-    return cluster.run(function, calls, shared)
-
-
-class _Cluster:
+class Cluster:
     """One fit's use of a cluster. Workers keep its data until this object goes."""
 
     def __init__(self, backend: Any) -> None:
         self._backend, self._client = backend, backend.client
-        self._parcels: list[Parcel] = []
-        self._places: dict[int, Place] = {}  # By id, which holds while the parcels do.
+        self._bundles: list[Bundle] = []
+        self._references: dict[int, Reference] = {}  # By id, which holds while the bundles do.
         self._uploads: dict[int, Future] = {}
         self._copies: dict[tuple[str, int], Future] = {}
         self._threads: dict[str, int] = {}
-        self._last_roll_call = -inf
+        self._last_poll = -inf
 
     def run(
-        self, function: Callable[..., Any], calls: _Calls, shared: Sequence[Any]
+        self, function: Callable[..., Any], calls: Iterator[Sequence[Any]], shared: Sequence[Any]
     ) -> Iterator[Any]:
         """Yields results as they finish. A call is drawn only when a worker's thread is free."""
-        self._pack(shared)
-        jobs = (_Job(self._make_task(function, *call)) for call in calls)
+        self._share(shared)
+        jobs = (
+            _Submission(Task(function, [self._references.get(id(v), v) for v in call]))
+            for call in calls
+        )
         running: _Running = {}
         try:
             # Inside a worker, as under `cross_val_score`, this frees the thread that waits.
@@ -80,11 +65,15 @@ class _Cluster:
             for job in running.values():
                 job.release()
 
-    def _drive(self, jobs: Iterator[_Job], running: _Running) -> Iterator[Any]:
-        lost: deque[_Job] = deque()
+    def n_threads(self) -> int:
+        self._await_workers()
+        return sum(self._threads.values())
+
+    def _drive(self, jobs: Iterator[_Submission], running: _Running) -> Iterator[Any]:
+        lost: deque[_Submission] = deque()
         while True:
             if running:
-                self._call_roll()
+                self._poll_workers()
             else:
                 self._await_workers()
             for worker in self._free_threads(running):
@@ -97,7 +86,7 @@ class _Cluster:
                 running[result] = job
             if not running and not lost:
                 return
-            done, _ = futures.wait(running, _SECONDS_BETWEEN_ROLL_CALLS, futures.FIRST_COMPLETED)
+            done, _ = futures.wait(running, _POLL_SECONDS, futures.FIRST_COMPLETED)
             for result in done:
                 job = running.pop(result)
                 if result.result() is _LOST:
@@ -105,22 +94,13 @@ class _Cluster:
                 else:
                     yield result.result()
 
-    def _pack(self, shared: Sequence[Any]) -> None:
-        new = {id(thing): thing for thing in shared if id(thing) not in self._places}
+    def _share(self, shared: Sequence[Any]) -> None:
+        new = {id(thing): thing for thing in shared if id(thing) not in self._references}
         if new:
-            self._places |= {key: Place(len(self._parcels), at) for at, key in enumerate(new)}
-            # Holding the Target itself would keep this object for ever.
-            things = [replace(t) if isinstance(t, Target) else t for t in new.values()]
-            self._parcels.append(Parcel(things))
-
-    def _make_task(
-        self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> Task:
-        return Task(
-            function,
-            [self._places.get(id(thing), thing) for thing in args],
-            {name: self._places.get(id(thing), thing) for name, thing in kwargs.items()},
-        )
+            self._references |= {
+                key: Reference(len(self._bundles), at) for at, key in enumerate(new)
+            }
+            self._bundles.append(Bundle(list(new.values())))
 
     def _free_threads(self, running: _Running) -> list[str]:
         """Their workers' addresses, in turns, so that a few calls spread over the cluster."""
@@ -128,12 +108,12 @@ class _Cluster:
         free = [(n, w) for w, threads in self._threads.items() for n in range(busy[w], threads)]
         return [worker for _, worker in sorted(free)]
 
-    def _submit(self, job: _Job, worker: str) -> futures.Future[Any] | None:
+    def _submit(self, job: _Submission, worker: str) -> futures.Future[Any] | None:
         """The result to come; None if the worker, or the data, has just gone."""
         job.worker = worker
         options = {"workers": [worker], "allow_other_workers": True} | self._backend.submit_kwargs
         try:
-            copies = [self._copy(worker, parcel) for parcel in job.task.parcels]
+            copies = [self._copy(worker, bundle) for bundle in job.task.bundles]
             key = f"starhull_fit-{uuid4().hex}"
             task = self._client.submit(job.task.run, *copies, key=key, **options)
         except (futures.CancelledError, KeyError, OSError):
@@ -141,43 +121,43 @@ class _Cluster:
         job.release = task.release
         return asyncio.run_coroutine_threadsafe(_fetch(task), self._client.loop.asyncio_loop)
 
-    def _copy(self, worker: str, parcel: int) -> Future:
-        """The worker's own copy. The parcel is uploaded once, and passed between workers."""
-        if not _is_alive(self._copies.get((worker, parcel))):
-            if not _is_alive(self._uploads.get(parcel)):
-                self._uploads[parcel] = self._client.scatter(
-                    self._parcels[parcel], workers=[worker], hash=False
+    def _copy(self, worker: str, bundle: int) -> Future:
+        """The worker's own copy. The bundle is uploaded once, and passed between workers."""
+        if not _is_alive(self._copies.get((worker, bundle))):
+            if not _is_alive(self._uploads.get(bundle)):
+                self._uploads[bundle] = self._client.scatter(
+                    self._bundles[bundle], workers=[worker], hash=False
                 )
-            self._copies[worker, parcel] = self._client.submit(
-                keep, self._uploads[parcel], workers=[worker], pure=False
+            self._copies[worker, bundle] = self._client.submit(
+                keep, self._uploads[bundle], workers=[worker], pure=False
             )
-        return self._copies[worker, parcel]
+        return self._copies[worker, bundle]
 
-    def _retry(self, job: _Job) -> _Job:
+    def _retry(self, job: _Submission) -> _Submission:
         job.attempts += 1
-        if job.attempts == _MOST_ATTEMPTS:
+        if job.attempts == _MAX_ATTEMPTS:
             raise ChildProcessError(
                 f"A fit lost its Dask worker {job.attempts} times. Each worker must hold all the "
                 "data and a fit per thread: check the workers' logs and memory limit."
             )
-        self._last_roll_call = -inf
+        self._last_poll = -inf
         return job
 
-    def _call_roll(self) -> None:
+    def _poll_workers(self) -> None:
         """Notes which workers take calls, and cancels what waits for one that does not."""
-        if monotonic() - self._last_roll_call < _SECONDS_BETWEEN_ROLL_CALLS:
+        if now() - self._last_poll < _POLL_SECONDS:
             return
         known = self._threads
         self._threads = self._client.sync(self._client.scheduler.ncores_running)
-        self._last_roll_call = monotonic()
-        if newcomers := [worker for worker in self._threads if worker not in known]:
-            self._check_installed(newcomers)
-        for (worker, parcel), copy in list(self._copies.items()):
+        self._last_poll = now()
+        if new_workers := [worker for worker in self._threads if worker not in known]:
+            self._check_installed(new_workers)
+        for (worker, bundle), copy in list(self._copies.items()):
             if worker not in self._threads and copy.status != "finished":
-                self._copies.pop((worker, parcel)).cancel()
+                self._copies.pop((worker, bundle)).cancel()
 
     def _await_workers(self) -> None:
-        self._call_roll()
+        self._poll_workers()
         while not self._threads:
             patience = self._backend.wait_for_workers_timeout or None
             try:
@@ -188,7 +168,7 @@ class _Cluster:
                     f"The Dask cluster at {self._client.scheduler.address} has had no running "
                     f"worker for {patience:g} seconds: start some, or check their logs."
                 ) from None
-            self._call_roll()
+            self._poll_workers()
 
     def _check_installed(self, workers: list[str]) -> None:
         # Nested, so that it is sent by value.

@@ -1,7 +1,7 @@
 """What travels to a Dask worker, and how a call runs there."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -15,46 +15,43 @@ from starhull._runtime import SharedChange, single_threaded_blas
 _ON_EVERY_WORKER = ("builtins", "numpy", "scipy", "sklearn", "starhull")
 
 
-class Parcel:
+class Bundle:
     """Large objects that are sent together. Dask would take a bare list apart."""
 
-    def __init__(self, things: list[Any]) -> None:
-        self.things = things
+    def __init__(self, objects: list[Any]) -> None:
+        self.objects = objects
 
 
-class Place(NamedTuple):
-    """Stands for an argument that is in a parcel."""
+class Reference(NamedTuple):
+    """Stands for an argument that is in a bundle."""
 
-    parcel: int
+    bundle: int
     position: int
 
 
-def keep(parcel: Parcel) -> Parcel:
+def keep(bundle: Bundle) -> Bundle:
     """Gives a worker's copy a key of its own, as Dask drops idle replicas of one key."""
-    return parcel
+    return bundle
 
 
 class Task:
     """A call, with the caller's scikit-learn settings and warning filters."""
 
-    def __init__(
-        self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> None:
-        self._function, self._args, self._kwargs = function, args, kwargs
-        arguments = (*args, *kwargs.values())
-        self.parcels = sorted({thing.parcel for thing in arguments if isinstance(thing, Place)})
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
+        self._function, self._args = function, args
+        self.bundles = sorted({thing.bundle for thing in args if isinstance(thing, Reference)})
         self._config = get_config()
         self._filters = [
             rule for rule in warnings.filters if rule[2].__module__.startswith(_ON_EVERY_WORKER)
         ]
 
-    def run(self, *parcels: Parcel) -> Any:
+    def run(self, *bundles: Bundle) -> Any:
         """Runs on one thread: the worker's others have calls too, and more would regroup sums."""
 
         def unpack(thing: Any) -> Any:
-            if not isinstance(thing, Place):
+            if not isinstance(thing, Reference):
                 return thing
-            return parcels[self.parcels.index(thing.parcel)].things[thing.position]
+            return bundles[self.bundles.index(thing.bundle)].objects[thing.position]
 
         with (
             single_threaded_blas(),
@@ -63,8 +60,7 @@ class Task:
             parallel_config("sequential"),
             config_context(**self._config),
         ):
-            kwargs = {name: unpack(thing) for name, thing in self._kwargs.items()}
-            return self._function(*map(unpack, self._args), **kwargs)
+            return self._function(*map(unpack, self._args))
 
 
 @contextmanager

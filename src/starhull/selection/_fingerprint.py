@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from starhull.data import SplitCache
+
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _BYTES_AT_ONCE = 2**24
 
@@ -32,6 +34,8 @@ class _Describer(pickle.Pickler):
     def persistent_id(self, thing: Any) -> Any:
         if isinstance(thing, np.ndarray) and not (thing.dtype.hasobject or np.ma.isMA(thing)):
             return [thing.dtype.descr, thing.shape, _digest_of_array(thing)]
+        if isinstance(thing, SplitCache):  # It holds only what follows from the data.
+            return "split cache"
         if isinstance(thing, set | frozenset):
             return sorted(map(fingerprint, thing))
         if isinstance(thing, CodeType):

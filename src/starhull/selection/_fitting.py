@@ -1,171 +1,156 @@
-"""One candidate on one split: the unit of work of every meta-estimator."""
+"""Running one job: fit a learner stage by stage, stop early, and predict the validation set."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
 from math import inf
-from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils import get_tags
 
-from starhull._runtime import InputError
-from starhull.convert import UnsuitableCandidate, respond
-from starhull.data import Target, count_rows, take, take_params
-from starhull.selection._judge import Judge, Scores
-from starhull.selection._tape import recording
+from starhull._runtime import InputError, now, seconds_compiling
+from starhull.convert import UnsuitableCandidate
+from starhull.data import Dataset, Target
+from starhull.learners import EstimatorModel, Learner, Model, Stage
+from starhull.losses import Objective
+from starhull.model import Status
+from starhull.selection._jobs import Failure, Fit, Job, Split
+from starhull.selection._prediction_cache import caching_predictions
+from starhull.selection._scorer import Scorer
 
-
-class Allowance(NamedTuple):
-    """How long a fit in stages may run: `seconds`, but not past the time of day `until`."""
-
-    seconds: float = inf
-    until: float = inf
-
-
-class Stages(NamedTuple):
-    """What an estimator's `fit_in_stages` returns: an entry for each model on its way.
-
-    Such an estimator is shown the held-out rows, to know when to stop. Its `Fit.prediction` is
-    thus optimistic, until one stage has been chosen for all the splits.
-    """
-
-    predictions: list[np.ndarray]
-    seconds: list[float]
-    was_cut: bool
+_MAX_STAGE_VALUES = (
+    4_000_000  # Of the stages' predictions together. Past it, early ones are dropped.
+)
+_MIN_GAIN = 1e-4  # As a share of the loss.
+_NEXT_STAGE_RATIO = 1.3  # A stage takes a little longer than the one before it.
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """An estimator, with the arguments of its `fit` for all rows. A search's go by index."""
-
-    name: Any
-    estimator: Any
-    fit_params: Mapping[str, Any] = field(default_factory=dict)
-    allowance: Allowance = field(default_factory=Allowance)
-
-    @property
-    def frozen(self) -> bool:
-        return isinstance(self.estimator, FrozenEstimator)
-
-
-class Split(NamedTuple):
-    """Row indices. A `train` of None stands for all rows, as they came; so does a refit's."""
-
-    number: int | None
-    train: np.ndarray | None
-    test: np.ndarray
-
-
-@dataclass(eq=False)
-class Fit:
-    """What became of one candidate on one split. Only a refit keeps its estimator.
-
-    A fit that a judge has scored, on the "test" rows and perhaps the "train" rows, has not failed.
-    If its predictions cannot be mixed, `fault` says why. `stages` is None or `Stages`.
-    """
-
-    name: Any
-    split: int | None
-    fit_time: float = 0.0
-    predict_time: float = 0.0
-    prediction: np.ndarray | None = None
-    scores: dict[str, Scores] = field(default_factory=dict)
-    stages: Any = None
-    estimator: Any = None
-    failure: str | None = None
-    fault: str | None = None
-
-
-def fit_and_predict(
-    name: Any,
-    estimator: Any,
-    X: Any,
-    target: Target | None,
+def run_job(
+    job: Job,
     split: Split,
-    judge: Judge | None,
-    allowance: Allowance,
-    /,
-    **fit_params: Any,
+    learner: Learner,
+    data: Dataset,
+    objective: Objective | None,
+    scorer: Scorer | None,
+    n_threads: int,
 ) -> Fit:
-    """Fits a clone on the split's training rows, and predicts its held-out rows.
-
-    With a judge it scores them too; with no target it only scores them.
-    """
-    fit = Fit(name, split.number)
-    frozen = isinstance(estimator, FrozenEstimator)
-    # The columns of a precomputed kernel or distance matrix are training rows too.
-    columns = split.train if not frozen and get_tags(estimator).input_tags.pairwise else None
-    y = target.labels if target and not judge else judge and judge.y
-    start = perf_counter()
+    """With a scorer the fit is scored too; with no objective it is only scored."""
+    fit, is_refit = Fit(job.name, job.split), job.split is None
+    train, test = data.take(split.train), data.take(split.test)
+    validation = test.take(np.arange(0)) if is_refit else test
+    start = now()
     try:
-        X_train = None if frozen and not judge else take(X, split.train, columns)
-        X_test = take(X, split.test, columns)
-        if not frozen:
-            params = take_params(fit_params, split.train, count_rows(X))
-            truth = () if y is None else (take(y, split.train),)
-            estimator = clone(estimator)
-            start = perf_counter()
-            if target is not None and hasattr(estimator, "fit_in_stages"):
-                watch = None if split.number is None else (X_test, target.take(split.test))
-                fit.stages = estimator.fit_in_stages(X_train, *truth, watch, allowance, **params)
-            else:
-                estimator.fit(X_train, *truth, **params)
-            fit.fit_time = perf_counter() - start
+        stages = learner.stages(train, validation, objective, n_threads)
+        model = _best_stage(
+            stages, learner.patience, job, validation.target, objective, fit
+        ).build()
+        fit.fit_time = now() - start
+        X = model.inputs(test)
     except Exception as error:
-        if judge is not None and judge.raises:
+        if scorer is not None and scorer.raises:
             raise
-        return replace(fit, fit_time=perf_counter() - start, failure=_describe(error))
-
-    if split.number is None:
-        fit.estimator = estimator
-    if judge is None or split.number is None:
-        fit.failure = _predict(fit, estimator, X_test, target, split, refuses=judge is None)
+        return Fit(job.name, job.split, now() - start, failure=Failure.from_error(error))
+    if is_refit:
+        fit.model = model
+    if scorer is None or is_refit:
+        fit.failure = predict_into(fit, model, X, test.target, objective, must_suit=scorer is None)
         return fit
-    with recording(estimator) as tape:
-        fit.scores["test"] = judge.score(estimator, X_test, split.test)
-        tape.is_playing = True
-        fit.fault = _predict(fit, estimator, X_test, target, split, refuses=False)
-    fit.predict_time += tape.seconds_saved
-    if judge.scores_training_rows:
-        fit.scores["train"] = judge.score(estimator, X_train, split.train)
+    assert isinstance(model, EstimatorModel)
+    with caching_predictions(model.estimator) as cache:
+        fit.scores["test"] = scorer.score(model.estimator, X, split.test)
+        cache.is_replaying = True
+        fit.unmixable = predict_into(fit, model, X, test.target, objective)
+    fit.predict_time += cache.seconds_saved
+    if scorer.scores_training_rows:
+        fit.scores["train"] = scorer.score(model.estimator, model.inputs(train), split.train)
     return fit
 
 
-def _predict(
-    fit: Fit, estimator: Any, X_test: Any, target: Target | None, split: Split, *, refuses: bool
-) -> str | None:
-    """Fills in the fit's prediction, and returns what is wrong with it, if anything."""
-    if target is None:
+def _best_stage(
+    stages: Iterator[Stage],
+    patience: int,
+    job: Job,
+    validation: Target,
+    objective: Objective | None,
+    fit: Fit,
+) -> Stage:
+    """The best on the validation set or, without one, the last. Records them all in `fit`."""
+    # Compiling is not counted, so that a first run cuts no candidate short.
+    start, lowest, last_gain = now() - seconds_compiling(), inf, 0
+    for number, stage in enumerate(stages):
+        fit.stage_seconds.append(now() - seconds_compiling() - start)
+        if stage.prediction is None:
+            return stage
+        assert objective is not None
+        risk = (
+            _record(stage.prediction, validation, objective, fit, patience)
+            if len(validation)
+            else -number
+        )
+        if risk < lowest * (1 - _MIN_GAIN) or not len(validation):
+            last_gain = number
+        if number == 0 or risk < lowest:
+            lowest, best = risk, stage
+        if number == job.last_stage or number - last_gain >= patience:
+            break
+        seconds, budget = fit.stage_seconds, job.budget
+        next_seconds = _NEXT_STAGE_RATIO * (seconds[-1] - seconds[-2]) if number else 0.0
+        if next_seconds > min(budget.seconds - seconds[-1], budget.deadline.seconds_left):
+            fit.was_cut_short = True
+            break
+    return best
+
+
+def _record(
+    prediction: np.ndarray, validation: Target, objective: Objective, fit: Fit, patience: int
+) -> float:
+    """Keeps a stage's prediction, and returns its total loss."""
+    kept = fit.stage_predictions
+    kept.append(np.maximum(prediction, objective.floor))
+    n_kept = max(patience + 2, _MAX_STAGE_VALUES // prediction.size)
+    if len(kept) > n_kept:
+        kept[:-n_kept] = [kept[-n_kept]] * (len(kept) - n_kept)
+    return float(np.nan_to_num(total_loss(kept[-1], validation, objective), nan=inf))
+
+
+def total_loss(prediction: np.ndarray, target: Target, objective: Objective) -> float:
+    return target.weights @ objective.row_losses(prediction, target.y)
+
+
+def predict_into(
+    fit: Fit,
+    model: Model,
+    X: Any,
+    target: Target,
+    objective: Objective | None,
+    *,
+    must_suit: bool = False,
+) -> Failure | None:
+    """Fills in the fit's prediction, or returns what is wrong with it.
+
+    With `must_suit`, a model that can never give what the loss takes is an error.
+    """
+    if objective is None:
         return None
     try:
-        start = perf_counter()
-        prediction = respond(estimator, X_test, target.loss.takes, target.classes)
-        fit.predict_time = perf_counter() - start
-        prediction = np.maximum(prediction, target.floor)
-        fault = _find_fault(prediction, target.take(split.test))
+        start = now()
+        prediction = model.predict(X)
+        fit.predict_time = now() - start
+        prediction, shape = (
+            np.maximum(prediction, objective.floor),
+            (len(target), *target.row_shape),
+        )
+        if prediction.shape != shape:
+            fault = f"predicted an array of shape {prediction.shape}, not {shape}"
+        elif not np.isfinite(prediction).all():
+            fault = "predicted NaN or infinity"
+        elif not np.isfinite(objective.row_losses(prediction, target.y)).all():
+            fault = "predicted values at which the loss is not finite"
+        else:
+            fit.prediction = prediction
+            return None
     except UnsuitableCandidate as error:
-        if refuses:
+        if must_suit:
             raise InputError(f"The loss cannot score {fit.name!r}: {error}") from None
-        return str(error)
+        fault = str(error)
     except Exception as error:
-        return _describe(error)
-    fit.prediction = None if fault else prediction
-    return fault
-
-
-def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
-
-
-def _find_fault(prediction: np.ndarray, target: Target) -> str | None:
-    expected = (len(target.y), *target.row_shape)
-    if prediction.shape != expected:
-        return f"predicted an array of shape {prediction.shape}, not {expected}"
-    if not np.isfinite(prediction).all():
-        return "predicted NaN or infinity"
-    if not np.isfinite(target.losses(prediction)).all():
-        return "predicted values at which the loss is not finite"
-    return None
+        return Failure.from_error(error)
+    return Failure(Status.FAILED, fault)

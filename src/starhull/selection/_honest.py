@@ -1,16 +1,16 @@
-"""How well the choosing does on rows that took no part in it."""
+"""How well the choice of a mixture does on rows that took no part in it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from starhull.aggregation import Mixture
 from starhull.data import Target
-from starhull.selection._selection import Chooser
+from starhull.selection._chooser import Chooser
 
-_MOST_FOLDS = 10
-_MOST_BYTES_DEFERRED = 2**22
+MAX_NESTED_FOLDS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,56 +47,54 @@ class HonestEstimate:
         return self.best_risk - self.risk
 
 
-class DeferredEstimate:
-    """Takes the arguments of `estimate_honestly`, and gives its result when called.
+class NestedValidation(NamedTuple):
+    """The estimate, and the predictions behind it: each from a choice made on the other folds."""
 
-    Beside tiny fits the estimate is a large share of the time, so it waits until it is wanted.
-    Large predictions are not held for it, and none are pickled.
-    """
-
-    def __init__(self, predictions: Mapping[Any, np.ndarray], *others: Any) -> None:
-        self._state: Any = (predictions, *others)
-        if sum(values.nbytes for values in predictions.values()) > _MOST_BYTES_DEFERRED:
-            self()
-
-    def __call__(self) -> HonestEstimate:
-        if isinstance(state := self._state, tuple):
-            self._state = estimate_honestly(*state)
-        return self._state
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_state": self()}
+    estimate: HonestEstimate
+    mixed: np.ndarray
+    single: np.ndarray
 
 
-def estimate_honestly(
-    predictions: Mapping[str, np.ndarray],
+def validate_choice(
+    predictions: Mapping[Any, np.ndarray],
     target: Target,
     units: np.ndarray,
     splits: np.ndarray,
     choose: Chooser,
-) -> HonestEstimate:
-    """Every argument has one entry per (split, row); `units` names the entry's row or group."""
+    choose_without: Callable[[np.ndarray], Mixture] | None = None,
+) -> NestedValidation:
+    """Cross-validates the choice itself.
+
+    The arrays have one entry per (split, row), and `units` names each entry's row or group.
+    `choose_without(entries)` may stand in for `choose` on all the other entries.
+    """
+
+    def hide_and_choose(entries: np.ndarray) -> Mixture:
+        # A weight of 0 hides a row from the choice without copying the predictions.
+        weights = target.weights.copy()
+        weights[entries] = 0
+        return choose(predictions, replace(target, sample_weight=weights))
+
+    def losses(prediction: np.ndarray) -> np.ndarray:
+        return choose.objective.row_losses(prediction, target.y)
+
     weights = target.weights / target.weights.sum()
-    constant = target.losses(target.repeat(target.best_constant()))
-    constant_risk = float(weights @ constant)
+    # Rows of weight 0 keep the constant, so that their losses are finite.
+    mixed = target.repeat(target.best_constant(choose.objective))
+    single, constant_losses = mixed.copy(), losses(mixed)
+    constant_risk = float(weights @ constant_losses)
     counted = np.flatnonzero(weights)
     _, first_entry, unit = np.unique(units[counted], return_index=True, return_inverse=True)
     if len(first_entry) < 2:
-        return HonestEstimate(constant_risk=constant_risk)
-
+        return NestedValidation(HonestEstimate(constant_risk=constant_risk), mixed, single)
     fold = _assign_folds(splits[counted][first_entry])[unit]
-    mixed, single = np.zeros((2, len(weights)))
     winners = set()
     for number in range(fold.max() + 1):
         scored = counted[fold == number]
-        # A weight of 0 hides a row from the choice without copying the predictions.
-        hidden = target.weights.copy()
-        hidden[scored] = 0
-        mixture = choose(predictions, replace(target, sample_weight=hidden))
+        mixture = (choose_without or hide_and_choose)(scored)
         chosen = {name: predictions[name][scored] for name in (*mixture.members, mixture.best)}
-        truth = target.take(scored)
-        mixed[scored] = truth.losses(mixture.combine(chosen))
-        single[scored] = truth.losses(chosen[mixture.best])
+        mixed[scored] = mixture.combine(chosen)
+        single[scored] = choose.objective.clip(chosen[mixture.best])
         winners.add(mixture.best)
 
     def std_error(differences: np.ndarray) -> float:
@@ -104,22 +102,24 @@ def estimate_honestly(
         totals = np.bincount(unit, (weights * (differences - weights @ differences))[counted])
         return float(np.sqrt(totals @ totals * len(totals) / (len(totals) - 1)))
 
-    risk, best_risk = float(weights @ mixed), float(weights @ single)
-    # In a close race each fold's winner is one that did badly on that fold, which swells the gain
+    mixed_losses, single_losses = losses(mixed), losses(single)
+    risk, best_risk = float(weights @ mixed_losses), float(weights @ single_losses)
+    # In a close race each fold's winner is one that did badly on that fold, which inflates the gain
     # by an amount that paired differences do not show. Two standard errors must cover it.
-    swelling = 0.0
+    inflation = 0.0
     if len(winners) > 1:
-        steady = (target.losses(predictions[name])[counted] for name in winners)
-        swelling = best_risk - min(weights[counted] @ losses for losses in steady)
+        each_winner = (losses(predictions[name])[counted] for name in winners)
+        inflation = best_risk - min(weights[counted] @ losses for losses in each_winner)
     # The second term keeps rounding from passing for skill when a candidate is itself constant.
-    margin = 2 * std_error(constant - mixed) + 1e-9 * abs(constant_risk)
-    return HonestEstimate(
+    margin = 2 * std_error(constant_losses - mixed_losses) + 1e-9 * abs(constant_risk)
+    estimate = HonestEstimate(
         risk=risk,
         best_risk=best_risk,
-        gain_standard_error=float(np.hypot(std_error(single - mixed), swelling / 2)),
+        gain_standard_error=float(np.hypot(std_error(single_losses - mixed_losses), inflation / 2)),
         constant_risk=constant_risk,
         beats_constant=constant_risk - risk > margin,
     )
+    return NestedValidation(estimate, mixed, single)
 
 
 def _assign_folds(first_split: np.ndarray) -> np.ndarray:
@@ -128,6 +128,6 @@ def _assign_folds(first_split: np.ndarray) -> np.ndarray:
     All of a unit's entries share its fold, so overlapping splits cannot leak it into the choice.
     """
     _, fold = np.unique(first_split, return_inverse=True)
-    if not fold.any():  # One split only: deal its units out in turn.
+    if not fold.any():  # One split only: give its units to the folds in turn.
         fold = np.arange(len(fold))
-    return fold % _MOST_FOLDS
+    return fold % MAX_NESTED_FOLDS

@@ -1,17 +1,22 @@
-"""How fits are run: on which workers, through which cache, and for how long."""
+"""Where jobs run: on which workers, with how many threads, and through which cache."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from joblib import effective_n_jobs
+import numpy as np
 
-from starhull._runtime import Clock
-from starhull.data import Target
+from starhull.data import Dataset
+from starhull.learners import Learner
+from starhull.losses import Objective
 from starhull.selection._cache import Cache
-from starhull.selection._dispatch import Call, dispatch
-from starhull.selection._fitting import Candidate, Fit, Split, fit_and_predict
-from starhull.selection._judge import Judge
+from starhull.selection._fitting import run_job
+from starhull.selection._jobs import Fit, Job, Split
+from starhull.selection._scorer import Scorer
+from starhull.selection._workers import Workers
+
+_ROWS_CHECKED_AFTER_REFIT = 100
 
 
 class Progress(NamedTuple):
@@ -25,82 +30,72 @@ class Progress(NamedTuple):
 
 
 OnProgress = Callable[[Progress], object] | None
-Job = tuple[Candidate, Split]
+MayStart = Callable[[Job], bool] | None
 
 
+@dataclass(frozen=True, eq=False)
 class Runner:
-    """Serves one call of `fit`, whose time limit counts from the runner's making."""
+    """Runs the jobs of one call of `fit`.
 
-    def __init__(
-        self,
-        *,
-        n_jobs: int | None = None,
-        pre_dispatch: int | str = "2*n_jobs",
-        cache: str | os.PathLike[str] | None = None,
-        time_limit: float | None = None,
-        on_progress: OnProgress = None,
-    ) -> None:
-        self.n_jobs = n_jobs
-        self.clock = None if time_limit is None else Clock(time_limit)
-        self._pre_dispatch = pre_dispatch
-        self._cache = None if cache is None else Cache(cache)
-        self._on_progress = on_progress
+    Attributes
+    ----------
+    objective : Objective or None
+        None for a search that cannot mix, whose fits are only scored.
+    n_cores : int
+        Where fewer fits than this run at once, each gets the spare cores as threads.
+    """
 
-    @property
-    def n_workers(self) -> int:
-        return effective_n_jobs(self.n_jobs)
+    learners: Mapping[Any, Learner]
+    data: Dataset
+    objective: Objective | None
+    splits: Sequence[Split]
+    workers: Workers
+    scorer: Scorer | None = None
+    cache: Cache | None = None
+    on_progress: OnProgress = None
+    n_cores: int = 1
 
-    def run(
-        self,
-        jobs: Sequence[Job],
-        X: Any,
-        target: Target | None,
-        judge: Judge | None = None,
-        may_start: Callable[[Candidate], bool] | None = None,
-    ) -> Iterator[Fit]:
+    def run(self, jobs: Sequence[Job], may_start: MayStart = None) -> Iterator[Fit]:
         """Yields cached fits, then the others as they finish, but for those that may not start."""
-        fits = self._run(jobs, X, target, judge, may_start)
-        for done, fit in enumerate(fits, start=1):
-            if self._on_progress is not None:
-                self._on_progress(Progress(fit.name, fit.split, done, len(jobs), fit.failure))
+        for done, fit in enumerate(self._run(jobs, may_start), start=1):
+            if self.on_progress is not None:
+                failure = None if fit.failure is None else str(fit.failure)
+                self.on_progress(Progress(fit.name, fit.split, done, len(jobs), failure))
             yield fit
 
-    def _run(
-        self,
-        jobs: Sequence[Job],
-        X: Any,
-        target: Target | None,
-        judge: Judge | None,
-        may_start: Callable[[Candidate], bool] | None,
-    ) -> Iterator[Fit]:
-        cache, keys, waiting = self._cache, {}, []
-        for candidate, split in jobs:
-            causes = (candidate.estimator, candidate.fit_params, X, target, split, judge)
-            if cache is not None and (key := cache.key(*causes)):
-                keys[candidate.name, split.number] = key
-                if fit := cache.get(key, candidate.name, split.number):
+    @cached_property
+    def _refit_split(self) -> Split:
+        """A refit trains on every row, and predicts a few to show that it can."""
+        return Split(None, np.arange(min(len(self.data), _ROWS_CHECKED_AFTER_REFIT)))
+
+    def _run(self, jobs: Sequence[Job], may_start: MayStart) -> Iterator[Fit]:
+        cache, keys, waiting = self.cache, {}, []
+        splits = dict([(None, self._refit_split), *enumerate(self.splits)])
+        common = (self.data, self.objective, self.scorer)
+        for job in jobs:
+            if cache and (
+                key := cache.key(
+                    self.learners[job.name], splits[job.split], job.last_stage, *common
+                )
+            ):
+                keys[job.name, job.split] = key
+                if fit := cache.get(key, job.name, job.split):
                     yield fit
                     continue
-            waiting.append((candidate, split))
+            waiting.append(job)
         if not waiting:
             return
-
+        n_threads = max(1, self.n_cores // min(self.workers.count, len(waiting)))
         calls = (
-            Call((c.name, c.estimator, X, target, split, judge, c.allowance), c.fit_params)
-            for c, split in waiting
-            if may_start is None or may_start(c)
+            (job, splits[job.split], self.learners[job.name], *common, n_threads)
+            for job in waiting
+            if may_start is None or may_start(job)
         )
-        recurring = [thing for c, split in waiting for thing in (split, *c.fit_params.values())]
-        for fit in dispatch(
-            fit_and_predict,
-            calls,
-            [X, target, judge, *{id(thing): thing for thing in recurring}.values()],
-            n_jobs=self.n_jobs,
-            pre_dispatch=self._pre_dispatch,
-            one_at_a_time=cache is not None or may_start is not None,
-        ):
+        shared = [*common, *self.learners.values(), *splits.values()]
+        one_at_a_time = cache is not None or may_start is not None
+        for fit in self.workers.map(run_job, calls, shared, one_at_a_time=one_at_a_time):
             # A failure may be the machine's, such as a lack of memory, so it is tried again.
-            is_finished = fit.failure is None and not (fit.stages and fit.stages.was_cut)
-            if cache is not None and is_finished and (fit.name, fit.split) in keys:
+            is_finished = fit.failure is None and not fit.was_cut_short
+            if cache and is_finished and (fit.name, fit.split) in keys:
                 cache.put(keys[fit.name, fit.split], fit)
             yield fit

@@ -1,129 +1,158 @@
-"""Choosing the mixture from held-out predictions, and refitting its members."""
+"""Choosing the mixture from the out-of-fold predictions, and refitting its members."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import OUT_OF_TIME, InputError
-from starhull.aggregation import Frontier, Mixture, check_limit, frontier, read_budget, star
+from starhull._runtime import Deadline, InputError
+from starhull.aggregation import Frontier, Mixture
 from starhull.data import Target
-from starhull.estimators import Referee, Ruling
-from starhull.selection._cross_validation import CrossValidation, HeldOut, refit
-from starhull.selection._fitting import Candidate
+from starhull.model import Diagnostics, ScoredRows
+from starhull.selection._chooser import Chooser
+from starhull.selection._honest import NestedValidation, validate_choice
+from starhull.selection._jobs import Failure, list_failures
+from starhull.selection._results import HeldOut, Results
+from starhull.selection._runner import Runner
+
+# Given a mixture and the predictions that chose it, returns what may be served in its place.
+Guard = Callable[[Mixture, Mapping[Any, np.ndarray], Chooser], Mixture]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Chooser:
-    """`star`, with an estimator's settings."""
+@dataclass(frozen=True)
+class Entry:
+    """One candidate. Times are mean seconds per split; a failed candidate's loss is infinite."""
 
-    max_models: int | None
-    q_penalty: float
-    n_jobs: int | None
-    costs: Mapping[Any, float] | None = None
-    latency_budget: float | None = None
-
-    def __call__(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Mixture:
-        return star(predictions, target.y, max_models=self.max_models, **self._options(target))
-
-    def frontier(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Frontier:
-        """Of every size, and whatever the budget."""
-        points = frontier(predictions, target.y, **self._options(target) | {"latency_budget": None})
-        labelled: Any = {"classes": target.classes, "_floor": target.floor}
-        return Frontier(replace(p, mixture=replace(p.mixture, **labelled)) for p in points)
-
-    def affords(self, name: Any) -> bool:
-        """Whether the candidate alone fits the budget."""
-        return read_budget(self.costs, self.latency_budget, [name]).fits(np.array([0]))
-
-    def check(self, target: Target) -> None:
-        """Lets `star` refuse a setting or a target now, and not after all the fitting."""
-        check_limit(self.latency_budget)
-        guess = target.y.mean() if target.classes is None else 1 / len(target.classes)
-        replace(self, costs=None, latency_budget=None)({"constant": target.repeat(guess)}, target)
-
-    def _options(self, target: Target) -> dict[str, Any]:
-        return {
-            "loss": target.loss,
-            "sample_weight": target.sample_weight,
-            "classes": None if target.classes is None else np.arange(len(target.classes)),
-            "target_range": target.target_range,
-            "q_penalty": self.q_penalty,
-            "costs": self.costs,
-            "latency_budget": self.latency_budget,
-            "n_jobs": self.n_jobs,
-        }
+    name: Any
+    loss: float
+    weight: float
+    fit_time: float
+    predict_time: float
+    failure: str | None
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """The mixture, its fitted members in the same order, and why candidates were left out."""
+    """What was chosen, and from what.
+
+    Attributes
+    ----------
+    models : dict of name to Model
+        The members, fitted on all rows, in the order of `mixture.members`.
+    cut_short : list
+        The members whose refit the deadline ended early.
+    failures : dict of name to Failure
+        Why candidates were left out, in cross-validation or in their refit.
+    target : Target
+        With an entry for each of `held_out`.
+    """
 
     mixture: Mixture
-    members: dict[Any, Any]
-    failures: dict[Any, str]
-    ruling: Ruling | None
+    models: dict[Any, Any]
+    cut_short: list[Any]
+    failures: dict[Any, Failure]
+    held_out: HeldOut
+    target: Target
+    choose: Chooser
+
+    @property
+    def predictions(self) -> dict[Any, np.ndarray]:
+        """The out-of-fold predictions of the candidates that could be chosen."""
+        return {n: p for n, p in self.held_out.predictions.items() if n not in self.failures}
+
+    @property
+    def units(self) -> np.ndarray:
+        """For each entry, the independent unit that it belongs to: its group, or else its row."""
+        return self.held_out.rows if self.target.groups is None else self.target.groups
+
+    def validate(self) -> NestedValidation:
+        return validate_choice(
+            self.predictions, self.target, self.units, self.held_out.splits, self.choose
+        )
+
+    def leaderboard(self) -> list[Entry]:
+        """Best first."""
+        mixture, held_out = self.mixture, self.held_out
+        weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
+        entries = (
+            Entry(
+                name=name,
+                loss=float(risk),
+                weight=weights.get(name, 0.0),
+                fit_time=_mean_of_run(held_out.fit_times[name]),
+                predict_time=_mean_of_run(held_out.predict_times[name]),
+                failure=str(self.failures[name]) if name in self.failures else None,
+            )
+            for name, risk in zip(held_out.fit_times, mixture.risks, strict=True)
+        )
+        return sorted(entries, key=lambda entry: entry.loss)
+
+    def diagnostics(self) -> Diagnostics:
+        """What plots need. Gathering it computes nothing."""
+        predictions, target, choose = self.predictions, self.target, self.choose
+
+        def frontier_of(entries: np.ndarray) -> Frontier:
+            some = {name: values[entries] for name, values in predictions.items()}
+            return choose.frontier(some, target.take(entries))
+
+        chosen_on = ScoredRows(self.mixture, self.held_out.predictions, target)
+        return Diagnostics(out_of_fold=chosen_on, costs=choose.costs, frontier=frontier_of)
 
 
 def select(
-    candidates: Sequence[Candidate],
-    loop: CrossValidation,
-    held_out: HeldOut,
+    runner: Runner,
+    results: Results,
     choose: Chooser,
-    referee: Referee | None,
-    already_fitted: Mapping[Any, Any],
+    deadline: Deadline,
+    guard: Guard | None = None,
+    fitted: Mapping[Any, Any] = {},
+    preferred: Any = None,
 ) -> Selection:
-    """Chooses and refits. A member that fails on all rows is left out, and the choice made anew."""
-    target, failures, fitted = loop.target, dict(held_out.failures), dict(already_fitted)
-    assert target is not None
-    held_out_target = target.take(held_out.rows)
-    while usable := {name: p for name, p in held_out.predictions.items() if name not in failures}:
-        mixture = replace(choose(usable, held_out_target), _floor=target.floor)
-        risks = dict(zip(usable, mixture.risks, strict=True))
-        ruling = None
-        if referee is not None:
-            servable = (name for name in referee.ranking if name in usable and choose.affords(name))
-            winner = next(servable, mixture.best)
-            if mixture.members != [winner]:
-                alone = replace(
-                    mixture,
-                    members=[winner],
-                    weights=np.ones(1),
-                    risk=float(risks[winner]),
-                    gap=None,
-                    cost=choose.costs[winner] if choose.costs else None,
-                )
-                ruling = referee.rule(mixture, alone, usable)
-                mixture = mixture if ruling.is_allowed else alone
-        waiting = [c for c in candidates if c.name in mixture.members and c.name not in fitted]
-        for name, fit in refit(waiting, loop.X, target, loop.runner, loop.judge).items():
-            if fit.failure is None:
-                fitted[name] = fit.estimator
-            else:
-                failures[name] = f"{fit.failure} (when refitted on all rows)"
-        if fitted.keys() >= set(mixture.members):
-            names = [candidate.name for candidate in candidates]
-            all_risks = np.array([risks.get(name, np.inf) for name in names])
-            return Selection(
-                replace(mixture, names=names, risks=all_risks, classes=target.classes),
-                {name: fitted[name] for name in mixture.members},
-                {name: failures[name] for name in names if name in failures},
-                ruling,
-            )
+    """A member whose refit fails is left out, and the choice is made again.
 
+    `fitted` holds the models that need no refit. Ties go to `preferred`, and then to the first.
+    """
+    held_out, target, failures = results.held_out(), results.validation_target(), results.left_out()
+    choose = replace(choose, costs=choose.costs or held_out.costs())
+    names, models, cut_short = list(results.fits), dict(fitted), []
+    order = sorted(held_out.predictions, key=lambda name: name != preferred)
+    while usable := {name: held_out.predictions[name] for name in order if name not in failures}:
+        mixture = choose(usable, target)
+        mixture = mixture if guard is None else guard(mixture, usable, choose)
+        waiting = [name for name in names if name in mixture.members and name not in models]
+        for fit in runner.run([results.refit_job(name, deadline) for name in waiting]):
+            if fit.failure is None:
+                models[fit.name] = fit.model
+                cut_short += [fit.name] * fit.was_cut_short
+            else:
+                detail = f"{fit.failure} (when refitted on all rows)"
+                failures[fit.name] = fit.failure._replace(detail=detail)
+        if models.keys() >= set(mixture.members):
+            risks = dict(zip(usable, mixture.risks, strict=True))
+            mixture = replace(
+                mixture,
+                names=names,
+                risks=np.array([risks.get(name, inf) for name in names]),
+                classes=target.classes,
+                chosen_on="same" if len(results.splits) == 1 else "out-of-fold",
+            )
+            return Selection(
+                mixture,
+                {name: models[name] for name in mixture.members},
+                [name for name in mixture.members if name in cut_short],
+                {name: failures[name] for name in names if name in failures},
+                replace(held_out, predictions={name: held_out.predictions[name] for name in order}),
+                target,
+                choose,
+            )
     # Data of the wrong type raises what any one of the candidates would have raised.
-    wrong_type = all(reason.startswith("TypeError:") for reason in failures.values())
-    raise (TypeError if wrong_type else InputError)(
-        f"Every candidate failed; mend the data or a candidate.\n{list_failures(failures)}"
+    is_wrong_type = all(failure.is_type_error for failure in failures.values())
+    raise (TypeError if is_wrong_type else InputError)(
+        f"Every candidate failed; fix the data or a candidate.\n{list_failures(failures)}"
     )
 
 
-def list_failures(failures: Mapping[Any, str]) -> str:
-    """One line for each distinct reason."""
-    names: dict[str, list[str]] = {}
-    for name, reason in failures.items():
-        names.setdefault(reason, []).append(str(name))
-    if len(late := names.get(OUT_OF_TIME, [])) > 3:
-        names[OUT_OF_TIME] = [f"{late[0]} and {len(late) - 1} more"]
-    return "\n".join(f"  {', '.join(group)}: {reason}" for reason, group in names.items())
+def _mean_of_run(seconds: np.ndarray) -> float:
+    return float(np.nansum(seconds) / max(1, np.isfinite(seconds).sum()))

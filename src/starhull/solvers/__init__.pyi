@@ -11,11 +11,9 @@ from ._network_training import (
     train as train,
 )
 from ._solution import SolverStatus as SolverStatus
-from .glm._ball_star import fit_ball_star as fit_ball_star
 from .glm._bound import CERTIFIED_GAP as CERTIFIED_GAP, MAX_COEFFICIENTS as MAX_COEFFICIENTS
-from .glm._columns import RotatedDesign as RotatedDesign, distinct_rows as distinct_rows
-from .glm._ridge import Folds as Folds, fit_ridge_star as fit_ridge_star
-from .glm._sample import GlmSample as GlmSample, StarFit as StarFit
+from .glm._fit import MIN_FLOOR as MIN_FLOOR, fit_star_glm as fit_star_glm
+from .glm._sample import StarFit as StarFit
 from .online._moments import Chunk as Chunk
 from .online._solver import OnlineConfig as OnlineConfig
 from .online._stream import ConvergenceCheck as ConvergenceCheck, Stream as Stream

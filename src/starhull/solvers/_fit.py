@@ -76,7 +76,8 @@ class LinearTask:
         is_partitioned = isinstance(design, Partitioned)
         total = design.n_rows if sample_weight is None else sample_weight.sum()
         self.design, self.count = design, max(design.n_rows, total)
-        scale = (0.5 if type(loss) is Squared else 1.0) / total
+        self.loss_scale = 0.5 if type(loss) is Squared else 1.0  # As in scikit-learn's GLMs.
+        scale = self.loss_scale / total
         if sample_weight is None:
             weights = per_part(np.full, per_part(len, targets[0]), scale)
         else:

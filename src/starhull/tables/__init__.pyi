@@ -1,16 +1,34 @@
 from ._cells import Cells as Cells
-from ._features import meaning as meaning
-from ._inference import _IDENTIFIER_NAME as _IDENTIFIER_NAME
-from ._labelled import Labelled as Labelled, read_labelled as read_labelled
-from ._roles import Roles as Roles, RoleValues as RoleValues, read_roles as read_roles
-from ._schema import Column as Column, Label as Label, Schema as Schema
-from ._split import (
-    data_rows as data_rows,
-    draw_rows as draw_rows,
-    filled_rows as filled_rows,
-    only_rows as only_rows,
+from ._features import UNSEEN as UNSEEN, meaning as meaning
+from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME
+from ._options import read_loss as read_loss, read_target_range as read_target_range
+from ._parsed import ParsedTable as ParsedTable
+from ._predictions_file import (
+    out_of_fold_candidates as out_of_fold_candidates,
+    out_of_fold_headers as out_of_fold_headers,
 )
-from ._table import Table as Table, listing as listing, open_table as open_table
-from ._target import logarithms as logarithms, read_target as read_target
-from ._training import TrainingData as TrainingData, read_training as read_training
-from ._write import is_formula as is_formula, write_csv as write_csv
+from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles
+from ._schema import Label as Label, Schema as Schema
+from ._table import Table as Table, open_table as open_table
+from ._target import (
+    find_filled_targets as find_filled_targets,
+    logarithms as logarithms,
+    read_target_column as read_target_column,
+)
+from ._test_set import (
+    TestSet as TestSet,
+    parse_for_testing as parse_for_testing,
+    read_test_set as read_test_set,
+)
+from ._training import (
+    TrainingTable as TrainingTable,
+    parse_for_training as parse_for_training,
+    read_given_target as read_given_target,
+    read_training as read_training,
+    read_training_rows as read_training_rows,
+)
+from ._write import (
+    check_destination as check_destination,
+    is_formula as is_formula,
+    write_table as write_table,
+)

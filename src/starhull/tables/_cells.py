@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, option
 from starhull.tables._database import quoted
 from starhull.tables._features import trimmed
 
@@ -55,7 +55,8 @@ class Cells:
     column: str
     type: str
     rows: range
-    relation: str = "cells"  # `cells` has every column; a narrower copy answers sooner.
+    relation: str
+    positions: NDArray[np.intp] | None  # Of the relation's rows in the table, if it lacks some.
 
     @property
     def is_numeric(self) -> bool:
@@ -114,7 +115,10 @@ class Cells:
         parsed = self._numbers(decimal or ".")
         if decimal or self.is_numeric or not self.any(f"contains({self.column}::VARCHAR, ',')"):
             return parsed
-        remedy = "could have a decimal point or a decimal comma. Pass --decimal . or --decimal ,"
+        remedy = (
+            "could have a decimal point or a decimal comma. Pass "
+            f"{option('decimal', '.')} or {option('decimal', ',')}"
+        )
         return self._likelier(parsed, self._numbers(","), remedy)
 
     def dates(self, order: str | None) -> Parsed:
@@ -123,7 +127,10 @@ class Cells:
         parsed = self._dates(order or "dmy")
         if order or not self.has_order():
             return parsed._replace(convention=order)
-        remedy = "could be day first or month first. Pass --date-order dmy or --date-order mdy"
+        remedy = (
+            "could be day first or month first. Pass "
+            f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
+        )
         return self._likelier(parsed, self._dates("mdy"), remedy)
 
     def has_order(self) -> bool:
@@ -143,6 +150,7 @@ class Cells:
         """Name the first marked cell, for a message."""
         row = self.rows[int(marked.argmax())]
         [[text]] = self.within(range(row, row + 1))._fetch(f"{self.column}::VARCHAR")
+        row = row if self.positions is None else int(self.positions[row])
         return f"{text[:40]!r} in row {row + 1:,} under the header {self.name!r}"
 
     def _likelier(self, one: Parsed, other: Parsed, remedy: str) -> Parsed:

@@ -12,6 +12,8 @@ from starhull._runtime import InputError
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+MAX_COLUMNS = 5_000
+
 
 @contextmanager
 def scratch_database(subject: str, width: int = 0) -> Iterator["DuckDBPyConnection"]:

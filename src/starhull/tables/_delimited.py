@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, option
 from starhull.tables._database import quoted, quoted_path
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ HEAD_ROWS = 100
 class DelimitedFile:
     """The layout of a text table, and the way to load its cells as text."""
 
-    def __init__(self, path: Path, encoding: str | None, *, zipped: bool) -> None:
-        self._path, self._encoding, self._zipped = path, encoding, zipped
+    def __init__(self, path: Path, label: str, encoding: str | None, *, zipped: bool) -> None:
+        self._path, self._label, self._encoding, self._zipped = path, label, encoding, zipped
         with self._text() as text:
             head = text.read(_HEAD_CHARACTERS)
             self._rewrite = encoding is not None or text.newlines != "\n"  # type: ignore[attr-defined]
@@ -42,7 +42,7 @@ class DelimitedFile:
         rows = _rows(head, self._delimiter)
         self.title_rows = find_header(rows)
         if self.title_rows == len(rows):
-            raise InputError(f"{path} is empty. Give a table with a header and rows.")
+            raise InputError(f"{label} is empty. Give a table with a header and rows.")
         self.header, self.has_semicolons = rows[self.title_rows], self._delimiter == ";"
         self.has_title = any(any(row) for row in rows[: self.title_rows])
 
@@ -91,22 +91,23 @@ class DelimitedFile:
             raise self._undecodable() from error
         except LookupError as error:
             raise InputError(
-                f"--encoding {self._encoding} is not a known encoding. Try cp1252 or utf-16."
+                f"{option('encoding', self._encoding)} is not a known encoding. Try cp1252 or "
+                "utf-16."
             ) from error
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{self._path} is a damaged gzip file. Copy it again.") from error
+            raise InputError(f"{self._label} is a damaged gzip file. Copy it again.") from error
 
     def _undecodable(self) -> InputError:
         return InputError(
-            f"{self._path} is not {self._encoding or 'UTF-8'} text. Name its encoding with "
-            "--encoding, such as cp1252 or utf-16, or save it as UTF-8."
+            f"{self._label} is not {self._encoding or 'UTF-8'} text. Name its encoding with "
+            f"{option('encoding')}, such as cp1252 or utf-16, or save it as UTF-8."
         )
 
     def _malformed(self, report: str) -> InputError:
         if "Invalid unicode" in report:
             return self._undecodable()
         line = re.search(r"Error on Line: (\d+)", report)
-        where = f"Line {int(line[1]):,} of {self._path}" if line else f"A line of {self._path}"
+        where = f"Line {int(line[1]):,} of {self._label}" if line else f"A line of {self._label}"
         if "Expected Number of Columns" in report:
             return InputError(
                 f"{where} does not have the {len(self.header)} cells of the header on line "

@@ -1,94 +1,100 @@
-"""Turn any table into the matrix that a schema's features describe, a batch at a time."""
+"""ColumnReading any table's columns as a schema prescribes, a batch at a time."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, StarhullWarning
+from starhull._runtime import InputError, warn
 from starhull.tables._cells import Cells, Parsed
-from starhull.tables._features import UNSEEN, Codebook, Expansion, Feature
+from starhull.tables._features import UNSEEN, Codebook, ColumnEncoding, Feature, encoding_graph
+from starhull.tables._parsed import ParsedTable
 from starhull.tables._table import Table, row_runs
 
 Floats = NDArray[np.float64]
 _Batch = tuple[dict[str, Floats], dict[str, NDArray[Any]]]
 
 
-class Encoder:
-    """Made once for a schema, so that a small table pays for none of its look-up tables."""
+class ColumnReader:
+    """Reads the columns that some features come from. `graph` turns them into those features."""
 
     def __init__(self, features: Sequence[Feature], decimal: str | None) -> None:
-        self._decimal, self._width = decimal, len(features)
-        self._places: dict[str, list[int]] = {}
-        for place, feature in enumerate(features):
-            self._places.setdefault(feature.name, []).append(place)
-        self._columns = {
-            name: Expansion([features[place] for place in places])
-            for name, places in self._places.items()
-        }
+        by_name = groupby(features, lambda feature: feature.name)
+        self.columns = {name: ColumnEncoding(list(own)) for name, own in by_name}
+        self.graph, self._decimal = encoding_graph(list(self.columns.values())), decimal
 
-    def encode(
-        self, table: Table, keep: Sequence[str]
+    def read(
+        self, table: Table | ParsedTable, keep: Sequence[str] = ()
     ) -> Iterator[tuple[Floats, dict[str, NDArray[Any]]]]:
+        """Batches of a matrix with a column for each of `columns`, and of the `keep` columns."""
         unseen: Counter[str] = Counter()
         blank_rows = 0
-        for values, kept in self._read(table, keep):
-            X = np.empty((self._width, len(next(iter(values.values())))))
-            for name, column in self._columns.items():
-                for place, derived in zip(self._places[name], column(values[name]), strict=True):
-                    X[place] = derived
-                if column.vocabulary:
-                    unseen[name] += int(np.count_nonzero(values[name] == UNSEEN))
-            np.copyto(X, np.nan, where=np.isinf(X))
-            blank_rows += int(np.isnan(X).all(axis=0).sum())
-            yield np.ascontiguousarray(X.T), kept
-        if blank_rows and len(self._columns) > 2:  # With one or two, such a row is ordinary.
-            _warn(
+        batches = (
+            self._of_table(table, keep)
+            if isinstance(table, Table)
+            else self._of_cells(table, {}, keep)
+        )
+        for values, kept in batches:
+            by_column = np.array([values[name] for name in self.columns], dtype=np.float64)
+            is_missing = ~np.isfinite(by_column)
+            for position, (name, column) in enumerate(self.columns.items()):
+                if column.vocabulary and (is_unseen := by_column[position] == UNSEEN).any():
+                    unseen[name] += int(np.count_nonzero(is_unseen))
+                    is_missing[position] |= is_unseen
+            blank_rows += int(is_missing.all(axis=0).sum())
+            yield np.ascontiguousarray(by_column.T), kept
+        if blank_rows and len(self.columns) > 2:  # With one or two, such a row is ordinary.
+            warn(
                 f"Rows with none of the model's columns filled were predicted too: {blank_rows:,}."
             )
-        if unseen.total():
-            counts = ", ".join(f"{count:,} in {name!r}" for name, count in (+unseen).items())
-            _warn(f"Categories unseen in training, or too rare there, count as missing: {counts}.")
+        if unseen:
+            counts = ", ".join(f"{count:,} in {name!r}" for name, count in unseen.items())
+            warn(f"Categories unseen in training, or too rare there, count as missing: {counts}.")
 
-    def _read(self, table: Table, keep: Sequence[str]) -> Iterator[_Batch]:
-        """Yield each column's numbers, days or codes, and the `keep` columns as they are."""
-        table.require([*self._columns, *keep])
+    def _of_table(self, table: Table, keep: Sequence[str]) -> Iterator[_Batch]:
+        """Only the columns that a frame does not already hold in the right type are parsed."""
+        table.require([*self.columns, *keep])
         typed = {
             name: values
-            for name, column in self._columns.items()
+            for name, column in self.columns.items()
             if (values := table.typed(column)) is not None
         }
-        untyped = [name for name in self._columns if name not in typed]
-        width = self._width + len(keep)
-        if not untyped and not keep:
-            for rows in row_runs(range(len(next(iter(typed.values())))), width):
+        if to_parse := [*(name for name in self.columns if name not in typed), *keep]:
+            with table.parse(to_parse) as parsed:
+                yield from self._of_cells(parsed, typed, keep)
+        else:
+            for rows in row_runs(range(len(next(iter(typed.values())))), len(typed)):
                 yield _within(typed, rows), {}
-            return
-        with table.load([*untyped, *keep]) as cells:
-            firsts = [self._columns[name].first for name in untyped]
-            decimal = table.decimal([cells[f.name] for f in firsts if f.is_number]) or self._decimal
-            orders = {
-                f.name: table.date_order or _date_order(cells[f.name], f.date_order)
-                for f in firsts
-                if f.is_date
-            }
-            for rows in row_runs(next(iter(cells.values())).rows, width):
-                batch = _within(typed, rows)
-                for name in untyped:
-                    column, run = self._columns[name], cells[name].within(rows)
-                    if column.first.is_date:
-                        batch[name] = checked(run, run.dates(orders[name]), "a date")
-                    elif column.vocabulary:
-                        batch[name] = look_up(run, column.codebook)
-                    else:
-                        batch[name] = checked(run, run.numbers(decimal), "a number")
-                yield batch, {name: cells[name].within(rows).raw() for name in keep}
+
+    def _of_cells(
+        self, parsed: ParsedTable, typed: dict[str, Floats], keep: Sequence[str]
+    ) -> Iterator[_Batch]:
+        untyped = {name: column for name, column in self.columns.items() if name not in typed}
+        decimal = (
+            parsed.decimal(n for n, c in untyped.items() if c.first.is_number) or self._decimal
+        )
+        orders = {
+            name: parsed.table.date_order or _date_order(parsed[name], column.first.date_order)
+            for name, column in untyped.items()
+            if column.first.is_date
+        }
+        for rows in row_runs(range(len(parsed)), len(self.columns) + len(keep)):
+            batch = _within(typed, rows)
+            for name, column in untyped.items():
+                cells = parsed[name].within(rows)
+                if column.first.is_date:
+                    batch[name] = values_or_error(cells, cells.dates(orders[name]), "a date")
+                elif column.vocabulary:
+                    batch[name] = look_up(cells, column.codebook)
+                else:
+                    batch[name] = values_or_error(cells, cells.numbers(decimal), "a number")
+            yield batch, {name: parsed[name].within(rows).raw() for name in keep}
 
 
-def checked(cells: Cells, parsed: Parsed, kind: str) -> Floats:
+def values_or_error(cells: Cells, parsed: Parsed, kind: str) -> Floats:
     """Return the values, unless some cell could not be read as `kind`."""
     if parsed.bad.any():
         raise InputError(
@@ -116,7 +122,3 @@ def _date_order(cells: Cells, usual: str | None) -> str | None:
 
 def _within(columns: dict[str, Floats], rows: range) -> dict[str, Floats]:
     return {name: values[rows.start : rows.stop] for name, values in columns.items()}
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, StarhullWarning, stacklevel=3)

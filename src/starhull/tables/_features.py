@@ -9,9 +9,10 @@ from decimal import Decimal, InvalidOperation
 import numpy as np
 from numpy.typing import NDArray
 
+from starhull.graph import LARGEST, Concatenate, DatePart, Lookup, Part, Select, Within, chain
+
 UNSEEN = -1
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-DATE_PARTS = ("weekday", "day of the year", "time of day")
 _REMEMBERED_SPELLINGS = 2**12
 
 
@@ -70,44 +71,50 @@ class Codebook(dict[str | None, float]):
         return code
 
 
-class Expansion:
-    """Turns a column's values (numbers, days, or codes of `vocabulary`) into its features."""
+class ColumnEncoding:
+    """One column of a table is read as numbers, days since 1970, or codes of `vocabulary`.
+
+    Its first feature is that value, unless it is a category that only a later feature knows.
+    """
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self.features, self.first = features, features[0]
         texts = [] if self.first.is_date else [f.categories or f.counts or () for f in features]
         self.vocabulary = list(dict.fromkeys(text for some in texts for text in some))
         self.codebook = Codebook(self.vocabulary)
-        self._tables = [self._table(feature) for feature in features] if self.vocabulary else []
 
-    def __call__(self, values: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    def first_range(self) -> tuple[float, float]:
+        if self.first.categories is None:
+            return -LARGEST, LARGEST
+        return 0, len(self.first.categories) - 1
+
+    def derived_parts(self) -> list[Part]:
+        """For each feature after the first, the part that computes it from the column's value."""
         if self.first.is_date:
-            return [date_part(values, feature.part) for feature in self.features]
-        if not self._tables:
-            return [values]
-        codes = np.fmax(values, UNSEEN - 1).astype(np.intp)
-        return [table[codes] for table in self._tables]
+            return [DatePart(str(feature.part)) for feature in self.features[1:]]
+        codes = np.arange(UNSEEN, len(self.vocabulary))
+        return [Lookup(codes, False, self._values(f)[:, None]) for f in self.features[1:]]
 
-    def _table(self, feature: Feature) -> NDArray[np.float64]:
-        """The feature's value for each code, then for a blank, then for an unseen text."""
+    def _values(self, feature: Feature) -> NDArray[np.float64]:
+        """The feature's value for an unseen text, then for each code, then for a blank."""
         if feature.counts is not None:
-            return np.log([*(feature.counts.get(text, 1) for text in self.vocabulary), np.nan, 1])
+            return np.log([1, *(feature.counts.get(text, 1) for text in self.vocabulary), np.nan])
         own = {text: code for code, text in enumerate(feature.categories or ())}
-        return np.array([*(own.get(text, np.nan) for text in self.vocabulary), np.nan, np.nan])
+        return np.array([np.nan, *(own.get(text, np.nan) for text in self.vocabulary), np.nan])
 
 
-def date_part(days: NDArray[np.float64], part: str | None) -> NDArray[np.float64]:
-    """Monday is weekday 0, 1 January is day 1, and the time of day is in hours."""
-    if part is None:
-        return days
-    # Whole seconds, since a float of days holds no time exactly.
-    whole, seconds = np.divmod(np.round(days * 86400), 86400)
-    if part == "weekday":
-        return (whole + 3) % 7
-    if part == "time of day":
-        return seconds / 3600
-    dates = np.nan_to_num(whole).astype(np.int64).astype("M8[D]")
-    return whole - dates.astype("M8[Y]").astype("M8[D]").astype(np.int64) + 1
+def encoding_graph(columns: Sequence[ColumnEncoding]) -> Part:
+    """From the value of each column to all the features. Infinite or unseen values are missing."""
+    parts: list[Part] = [Within(*np.transpose([column.first_range() for column in columns]))]
+    order: list[int] = []
+    for position, column in enumerate(columns):
+        order.append(position)
+        for part in column.derived_parts():
+            order.append(len(columns) + len(parts) - 1)
+            parts.append(chain(Select(np.array([position])), part))
+    return (
+        parts[0] if len(parts) == 1 else chain(Concatenate(tuple(parts)), Select(np.array(order)))
+    )
 
 
 def trimmed(cell: str) -> str:

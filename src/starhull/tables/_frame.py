@@ -1,4 +1,4 @@
-"""pandas and polars frames. Columns whose type leaves nothing to parse are read without SQL."""
+"""Frames and matrices. Columns whose type leaves nothing to parse are read without SQL."""
 
 import re
 import sys
@@ -20,6 +20,8 @@ _FEW_ROWS = 100
 
 def as_frame(frame: Any) -> "Frame":
     """Wrap a user's frame."""
+    if isinstance(frame, np.ndarray) and frame.ndim == 2:
+        return _Array(frame, np)
     # A library that was never imported has made no frame.
     for name, kind in (("pandas", _Pandas), ("polars", _Polars)):
         if (library := sys.modules.get(name)) and isinstance(frame, library.DataFrame):
@@ -187,6 +189,41 @@ class _Polars(Frame):
             self._library.Enum,
         )
         return (column.to_list(), None) if is_text else None
+
+
+class _Array(Frame):
+    """A matrix, whose columns are called x0, x1 and so on, as in scikit-learn."""
+
+    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
+        return {self.header[position]: self._frame[:, position] for position in kept} | columns
+
+    def _read_labels(self) -> list[Any]:
+        return [f"x{position}" for position in range(self._frame.shape[1])]
+
+    def _scannable(self, aliases: list[str], selection: list[str]) -> Any:
+        columns = {alias: self._frame[:, int(alias[1:])] for alias in selection}
+        if self._frame.dtype.kind in "biuf":
+            kind = np.result_type(
+                self._frame.dtype, np.float64 if self._frame.dtype.kind == "f" else bool
+            )
+            return {alias: column.astype(kind) for alias, column in columns.items()}
+        # Cells of mixed types are parsed from their text, as those of a file are.
+        return {
+            alias: np.array(
+                ["" if cell is None or cell != cell else str(cell) for cell in column], object
+            )
+            for alias, column in columns.items()
+        }
+
+    def numbers(self, position: int) -> Floats | None:
+        is_numeric = self._frame.dtype.kind in "biuf"
+        return self._frame[:, position].astype(np.float64) if is_numeric else None
+
+    def codes(self, position: int, codebook: Mapping[str | None, float]) -> Floats | None:
+        return None
+
+    def days(self, position: int) -> Floats | None:
+        return None
 
 
 class _ArrowStream:

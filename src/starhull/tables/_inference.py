@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, option
+from starhull.graph import DatePart
 from starhull.tables._cells import MISSING, Cells, Parsed
-from starhull.tables._features import UNSEEN, WEEKDAYS, Expansion, Feature, date_part
+from starhull.tables._features import UNSEEN, WEEKDAYS, ColumnEncoding, Feature
 
 MAX_CATEGORIES = 250
-_IDENTIFIER_NAME = re.compile(
+IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0"
     r"|__index_level_0__)|.*[a-z]I[dD]"
 )
@@ -27,18 +28,18 @@ _MIN_RARER_ROWS = 5
 _MAX_COUNTED = 20_000
 
 
-class Reading(NamedTuple):
-    """A column in words and, unless it is left out, as features with their values."""
+class ColumnReading(NamedTuple):
+    """A column in words and, unless it is left out, its features and its own values."""
 
     words: str
     features: Sequence[Feature] = ()
-    values: Sequence[NDArray[np.float64]] = ()
+    values: NDArray[np.float64] | None = None
     note: str | None = None
 
 
 def read_feature(
     cells: Cells, used: NDArray[np.bool_], decimal: str | None, date_order: str | None
-) -> Reading:
+) -> ColumnReading:
     """Read one column in the `used` rows."""
     if not cells.is_numeric and not cells.any_match(_MAYBE_MEASURED):
         return _categories(cells, used)
@@ -47,7 +48,7 @@ def read_feature(
         return _measure(Feature(cells.name), numbers.values[used], "numbers")
     if numbers.share > 0.5 and numbers.bad.any():
         if not has_leading_zeros(cells, numbers):  # Codes may well hold letters.
-            refuse_strays(cells, numbers, "number")
+            refuse_unreadable(cells, numbers, "number")
         note = (
             f"Most of {cells.name!r} is numbers, but {cells.first(numbers.bad)} is not, "
             "so the column was taken as text."
@@ -59,7 +60,7 @@ def read_feature(
         if not dates.bad.any():
             feature = Feature(cells.name, is_date=True, date_order=dates.convention)
             return _measure(feature, dates.values[used], "dates, as days since 1970")
-        refuse_strays(cells, dates, "date")
+        refuse_unreadable(cells, dates, "date")
     return _categories(cells, used)
 
 
@@ -82,7 +83,7 @@ def is_whole(values: NDArray[np.float64]) -> bool:
     return not np.any(values > np.floor(values))
 
 
-def refuse_strays(cells: Cells, parsed: Parsed, kind: str) -> None:
+def refuse_unreadable(cells: Cells, parsed: Parsed, kind: str) -> None:
     """Refuse a column of measurements with a few unreadable cells; 0, 1, 2, 3+ is no such one."""
     is_varied = len(np.unique(parsed.values)) > _FEW_VALUES
     is_lone = np.count_nonzero(parsed.bad) == 1 and (
@@ -91,7 +92,8 @@ def refuse_strays(cells: Cells, parsed: Parsed, kind: str) -> None:
     if is_lone or parsed.share >= (0.9 if is_varied else 0.99):
         raise InputError(
             f"{cells.first(parsed.bad)} is not a {kind}, unlike most of that column. Correct or "
-            "empty the cell, delete a row of units or totals, or leave out the column with --drop."
+            f"empty the cell, delete a row of units or totals, or leave out the column with "
+            f"{option('drop')}."
         )
 
 
@@ -104,19 +106,19 @@ def lookalikes(labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
             yield first[plain], label
 
 
-def _measure(feature: Feature, values: NDArray[np.float64], words: str) -> Reading:
+def _measure(feature: Feature, values: NDArray[np.float64], words: str) -> ColumnReading:
     filled = values[~np.isnan(values)]
     missing = len(values) - len(filled)
     if not len(filled):
-        return Reading("empty")
+        return ColumnReading("empty")
     if not missing and filled.min() == filled.max():
-        return Reading("the same in every row")
-    is_named_so = not feature.is_date and _IDENTIFIER_NAME.fullmatch(feature.name)
+        return ColumnReading("the same in every row")
+    is_named_so = not feature.is_date and IDENTIFIER_NAME.fullmatch(feature.name)
     if is_named_so and is_whole(filled) and len(np.unique(filled)) == len(values):
-        return Reading("an identifier: named like one, and different in every row")
+        return ColumnReading("an identifier: named like one, and different in every row")
     features = [feature, *_date_parts(feature, filled)] if feature.is_date else [feature]
     words = ", ".join([words, *(other.part or "" for other in features[1:])])
-    return Reading(words + _missing(missing), features, Expansion(features)(values))
+    return ColumnReading(words + _missing(missing), features, values)
 
 
 def _date_parts(feature: Feature, days: NDArray[np.float64]) -> list[Feature]:
@@ -132,21 +134,21 @@ def _date_parts(feature: Feature, days: NDArray[np.float64]) -> list[Feature]:
     return [
         replace(feature, part=part, categories=WEEKDAYS if part == "weekday" else None)
         for part, supported in is_supported.items()
-        if supported and np.ptp(date_part(days, part)) > 0
+        if supported and np.ptp(DatePart(part)(days)) > 0
     ]
 
 
-def _categories(cells: Cells, used: NDArray[np.bool_]) -> Reading:
+def _categories(cells: Cells, used: NDArray[np.bool_]) -> ColumnReading:
     levels, codes = cells.levels()
     codes = codes[used]
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
     filled, distinct = int(counts.sum()), int(np.count_nonzero(counts))
     if all(levels[at].lower() in MISSING for at in np.flatnonzero(counts)):
-        return Reading("empty")
+        return ColumnReading("empty")
     if distinct == 1 and filled == len(codes):
-        return Reading("the same in every row")
+        return ColumnReading("the same in every row")
     if filled >= 10 and distinct > 0.9 * filled:
-        return Reading(f"an identifier or free text: {distinct:,} values in {filled:,} cells")
+        return ColumnReading(f"an identifier or free text: {distinct:,} values in {filled:,} cells")
     ranked = np.argsort(-counts, kind="stable")[:distinct]
     features = [Feature(cells.name, [levels[at] for at in np.sort(ranked[:MAX_CATEGORIES])])]
     words = f"{distinct:,} categories" if distinct > 1 else "1 category"
@@ -159,13 +161,13 @@ def _categories(cells: Cells, used: NDArray[np.bool_]) -> Reading:
             words += f", of which the {named:,} commonest are told apart"
         if features[-1].counts:
             words += ", and how common each is"
-    expansion = Expansion(features)
-    known = {text: code for code, text in enumerate(expansion.vocabulary)}
+    vocabulary = ColumnEncoding(features).vocabulary
+    known = {text: code for code, text in enumerate(vocabulary)}
     recode = np.array([*(known.get(text, UNSEEN) for text in levels), np.nan])
     note = None
-    if pair := next(lookalikes(expansion.vocabulary), None):
+    if pair := next(lookalikes(vocabulary), None):
         note = f"In {cells.name!r}, {pair[0]!r} and {pair[1]!r} count as two categories."
-    return Reading(words + _missing(len(codes) - filled), features, expansion(recode[codes]), note)
+    return ColumnReading(words + _missing(len(codes) - filled), features, recode[codes], note)
 
 
 def _beyond_the_commonest(name: str, counts: dict[str, int]) -> list[Feature]:

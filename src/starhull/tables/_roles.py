@@ -1,15 +1,15 @@
 """Read the columns that say how a row counts: its weight, its group and its time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError
-from starhull.tables._cells import Cells
-from starhull.tables._inference import in_rows
-from starhull.tables._table import Table
+from starhull._runtime import InputError, option
+from starhull.data import Target, check_weights
+from starhull.tables._parsed import ParsedTable
 
 
 class Roles(NamedTuple):
@@ -24,75 +24,82 @@ class Roles(NamedTuple):
         return [header for header in self if header is not None]
 
 
-NO_ROLES = Roles()
-
-
 @dataclass(frozen=True, eq=False)
-class RoleValues:
-    """An entry for each row, NaN if its cell is empty. `groups` are indices into `group_names`."""
+class TableRows:
+    """Parsed rows, and their roles, which are NaN where a cell is empty.
 
-    roles: Roles = NO_ROLES
+    `groups` are indices into `group_names`.
+    """
+
+    parsed: ParsedTable
+    roles: Roles
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
-    group_names: tuple[str, ...] = ()
+    group_names: Sequence[str] = ()
 
-    def counted(self, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """The marked rows, less those of weight 0, which count as deleted."""
-        return rows if self.weights is None else rows & (self.weights != 0)
-
-    def take(self, rows: NDArray[np.intp]) -> Self:
-        """The values at these positions in the table, where none may be missing."""
-        columns = [self.weights, self.groups, self.times]
-        weights, groups, times = taken = [None if c is None else c[rows] for c in columns]
-        for (role, header), values in zip(self.roles._asdict().items(), taken, strict=True):
-            if values is not None and (missing := np.isnan(values)).any():
-                raise InputError(
-                    f"Row {rows[missing.argmax()] + 1:,} has no {header!r}, which --{role} needs. "
-                    "Fill it in, or delete the row."
-                )
-        groups = None if groups is None else groups.astype(np.intp)
-        return replace(self, weights=weights, groups=groups, times=times)
-
-    def present_groups(self) -> set[str]:
-        """After `take`, the names of the groups that have a row."""
-        return set() if self.groups is None else {self.group_names[g] for g in set(self.groups)}
-
-
-def read_roles(table: Table, roles: Roles, rows: NDArray[np.bool_]) -> RoleValues:
-    """Read the whole table, but check only the marked `rows`."""
-    found = RoleValues(roles)
-    if not roles.headers:
-        return found
-    with table.load(roles.headers) as cells:
-        if roles.weight is not None:
-            found = replace(found, weights=_read_weights(table, cells[roles.weight], rows))
-        if roles.time is not None:
-            found = replace(found, times=_read_times(table, cells[roles.time], rows))
-        if roles.group is not None:
-            names, codes = cells[roles.group].levels()
-            groups = np.where(codes < 0, np.nan, codes)
-            found = replace(found, groups=groups, group_names=tuple(names))
-    return found
-
-
-def _read_weights(table: Table, cells: Cells, rows: NDArray[np.bool_]) -> np.ndarray:
-    parsed = in_rows(cells.numbers(table.decimal([cells])), rows)
-    if (wrong := parsed.bad | (parsed.values < 0)).any():
-        raise InputError(f"{cells.first(wrong)} is not a weight. Give a number from 0 up.")
-    if rows.any() and not (parsed.values > 0).any():
-        raise InputError(f"No row has a {cells.name!r} above 0. Choose another --weight.")
-    return parsed.values
-
-
-def _read_times(table: Table, cells: Cells, rows: NDArray[np.bool_]) -> np.ndarray:
-    parsed = in_rows(cells.numbers(table.decimal([cells])), rows)
-    if parsed.bad.any():
-        dates = in_rows(cells.dates(table.date_order), rows)
-        parsed = dates if dates.share >= parsed.share else parsed
-    if parsed.bad.any():
-        raise InputError(
-            f"{cells.first(parsed.bad)} cannot be put in order: --time takes a column of numbers, "
-            "or one of dates such as 2024-01-31. Correct the cell, or choose another column."
+    def take(self, kept: NDArray[np.bool_], *notes: str) -> "TableRows":
+        parsed = self.parsed.take(kept)
+        parsed = replace(parsed, notes=(*parsed.notes, *notes))
+        weights, groups, times = (
+            v if v is None else v[kept] for v in (self.weights, self.groups, self.times)
         )
-    return parsed.values
+        return TableRows(parsed, self.roles, weights, groups, times, self.group_names)
+
+    def without_zero_weights(self) -> "TableRows":
+        """A row of weight 0 counts as deleted."""
+        if self.weights is None or not (count := np.count_nonzero(self.weights == 0)):
+            return self
+        note = f"Left out {count:,} of {len(self.weights):,} rows: their weight is 0."
+        return self.take(self.weights != 0, note)
+
+    def target(self, values: np.ndarray, n_classes: int) -> Target:
+        """Of the rows whose value, or class index, is not NaN. They must have every role."""
+        used = ~np.isnan(values)
+        columns = (self.weights, self.groups, self.times)
+        for (role, header), column in zip(self.roles._asdict().items(), columns, strict=True):
+            if column is not None and (missing := np.isnan(column) & used).any():
+                raise InputError(
+                    f"Row {self.parsed.positions[missing.argmax()] + 1:,} has no {header!r}, which "
+                    f"{option(role)} needs. Fill it in, or delete the row."
+                )
+        found = Target(values, np.arange(n_classes) if n_classes else None, *columns).take(used)
+        groups = None if found.groups is None else found.groups.astype(np.intp)
+        return replace(found, y=found.y.astype(np.intp if n_classes else np.float64), groups=groups)
+
+    def names_of_groups(self, target: Target) -> set[str]:
+        groups = () if target.groups is None else np.unique(target.groups)
+        return {self.group_names[group] for group in groups}
+
+
+def read_roles(parsed: ParsedTable, roles: Roles) -> TableRows:
+    weights = None if roles.weight is None else _read_weights(parsed, roles.weight)
+    times = None if roles.time is None else _read_times(parsed, roles.time)
+    if roles.group is None:
+        return TableRows(parsed, roles, weights, None, times)
+    names, codes = parsed[roles.group].levels()
+    return TableRows(parsed, roles, weights, np.where(codes < 0, np.nan, codes), times, names)
+
+
+def _read_weights(parsed: ParsedTable, name: str) -> np.ndarray:
+    numbers = parsed[name].numbers(parsed.decimal([name]))
+    if numbers.bad.any():
+        raise InputError(
+            f"{parsed[name].first(numbers.bad)} is not a weight. Give a number from 0 up."
+        )
+    check_weights(np.nan_to_num(numbers.values), f"The weight {name!r}", parsed.positions + 1)
+    return numbers.values
+
+
+def _read_times(parsed: ParsedTable, name: str) -> np.ndarray:
+    found = parsed[name].numbers(parsed.decimal([name]))
+    if found.bad.any():
+        dates = parsed[name].dates(parsed.table.date_order)
+        found = dates if dates.share >= found.share else found
+    if found.bad.any():
+        raise InputError(
+            f"{parsed[name].first(found.bad)} cannot be put in order: {option('time')} takes a "
+            "column of numbers, or one of dates such as 2024-01-31. Correct the cell, or choose "
+            "another column."
+        )
+    return found.values

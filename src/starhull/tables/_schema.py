@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import ModelFileError
+from starhull.graph import DATE_PARTS, apply_part
 from starhull.tables._cells import DATE_ORDERS
-from starhull.tables._encoding import Encoder
-from starhull.tables._features import DATE_PARTS, WEEKDAYS, Feature
+from starhull.tables._encoding import ColumnReader
+from starhull.tables._features import WEEKDAYS, Feature
+from starhull.tables._parsed import ParsedTable
 from starhull.tables._table import Table
 
 TASKS = ("binary", "multiclass", "regression")
@@ -71,14 +73,15 @@ class Schema:
     decimal: str | None = None
 
     def encode(
-        self, table: Table, keep: Sequence[str] = ()
+        self, table: Table | ParsedTable, keep: Sequence[str] = ()
     ) -> Iterator[tuple[NDArray[np.float64], dict[str, NDArray[Any]]]]:
         """Yield every row of `table`, in order, as batches of the matrix and the `keep` columns.
 
         Missing values and unknown categories are NaN; one warning counts the latter.
         A table with no rows gives one empty batch.
         """
-        return self._encoder.encode(table, [keep] if isinstance(keep, str) else keep)
+        for values, kept in self._reader.read(table, [keep] if isinstance(keep, str) else keep):
+            yield apply_part(self._reader.graph, values), kept
 
     def to_json(self) -> dict[str, Any]:
         """Return the schema as plain dicts and lists."""
@@ -98,8 +101,8 @@ class Schema:
         raise ModelFileError("The model's description of its table is damaged. Fit it again.")
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder(self.features, self.decimal)
+    def _reader(self) -> ColumnReader:
+        return ColumnReader(self.features, self.decimal)
 
     def _is_valid(self) -> bool:
         if self.task == "regression":

@@ -7,8 +7,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
-from starhull._runtime import InputError
-from starhull.tables._table import MAX_COLUMNS, listing
+from starhull._runtime import InputError, listing, option
+from starhull.tables._database import MAX_COLUMNS
 
 MAX_UNPACKED_BYTES = 500 * 10**6
 MAX_CELLS = 20 * 10**6
@@ -19,19 +19,19 @@ _CELL = rb"<(?:\w+:)?c\b"
 _FILLED = re.compile(_CELL + rb"(?:[^<>]*?\sr=[\"']([A-Za-z]{1,9})(\d{1,12}))?[^<>]*+(?<!/)>(?!</)")
 
 
-def choose_sheet(path: Path, name: str | None) -> str:
+def choose_sheet(path: Path, label: str, name: str | None) -> str:
     """Return the sheet so named or else the only visible one with data, if it is within limits."""
     try:
         with ZipFile(path) as archive:
-            _check_archive(archive, path)
+            _check_archive(archive, label)
             members, visible = _list_sheets(archive)
             if name is None:
                 filled = [
                     sheet for sheet in visible if _FILLED.search(archive.read(members[sheet]))
                 ]
-                chosen = _only(filled, path)
+                chosen = _only(filled, label)
             else:
-                chosen = _named(str(name), list(members), path)
+                chosen = _named(str(name), list(members), label)
             height, width = _extent(archive.read(members[chosen]))
     except (
         BadZipFile,
@@ -42,25 +42,25 @@ def choose_sheet(path: Path, name: str | None) -> str:
         SyntaxError,
         RuntimeError,
     ) as error:
-        raise InputError(f"{path} is a damaged workbook or zip archive. Copy it again.") from error
+        raise InputError(f"{label} is a damaged workbook or zip archive. Copy it again.") from error
     if height * width > MAX_CELLS or width > MAX_COLUMNS:
         raise InputError(
-            f"The cells of the sheet {chosen!r} in {path} reach row {height:,} and column "
+            f"The cells of the sheet {chosen!r} in {label} reach row {height:,} and column "
             f"{width:,}; the limits are {MAX_CELLS:,} cells and {MAX_COLUMNS:,} columns. Delete "
             "stray cells far from the table, or save it as CSV."
         )
     return chosen
 
 
-def _check_archive(archive: ZipFile, path: Path) -> None:
+def _check_archive(archive: ZipFile, label: str) -> None:
     if _INDEX not in archive.namelist():
         raise InputError(
-            f"{path} is a zip archive but no xlsx workbook. Unpack it or, if it is an ods, xlsb "
+            f"{label} is a zip archive but no xlsx workbook. Unpack it or, if it is an ods, xlsb "
             "or Numbers workbook, save it as xlsx or CSV."
         )
     if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
         raise InputError(
-            f"{path} unpacks to {size / 1e6:,.0f} MB; the limit for a workbook is "
+            f"{label} unpacks to {size / 1e6:,.0f} MB; the limit for a workbook is "
             f"{MAX_UNPACKED_BYTES / 1e6:,.0f} MB. Save the table as CSV."
         )
     if archive.testzip():
@@ -80,18 +80,22 @@ def _list_sheets(archive: ZipFile) -> tuple[dict[str, str], list[str]]:
     return members, visible
 
 
-def _only(sheets: list[str], path: Path) -> str:
+def _only(sheets: list[str], label: str) -> str:
     if not sheets:
-        raise InputError(f"{path} is empty. Give a table with a header and rows.")
+        raise InputError(f"{label} is empty. Give a table with a header and rows.")
     if len(sheets) > 1:
-        raise InputError(f"{path} has data in the sheets {listing(sheets)}. Name one with --sheet.")
+        raise InputError(
+            f"{label} has data in the sheets {listing(sheets)}. Name one with {option('sheet')}."
+        )
     return sheets[0]
 
 
-def _named(name: str, sheets: list[str], path: Path) -> str:
+def _named(name: str, sheets: list[str], label: str) -> str:
     alike = [sheet for sheet in sheets if sheet.strip().casefold() == name.strip().casefold()]
     if not alike:
-        raise InputError(f"{path} has no sheet {name!r}. Give --sheet one of {listing(sheets)}.")
+        raise InputError(
+            f"{label} has no sheet {name!r}. Give {option('sheet')} one of {listing(sheets)}."
+        )
     return name if name in alike else alike[0]
 
 

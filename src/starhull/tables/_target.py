@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, listing, option
 from starhull.tables._cells import MISSING, Cells, Parsed
 from starhull.tables._inference import has_leading_zeros, is_whole, lookalikes
+from starhull.tables._parsed import ParsedTable
 from starhull.tables._schema import Label
-from starhull.tables._table import listing
 
 MAX_CLASSES = 1_000
 _MAX_INFERRED_CLASSES = 10
-_FEWEST_ROWS_OF_CLASS = 5
+_MIN_ROWS_OF_CLASS = 5
 
 
-class Target(NamedTuple):
+class TargetColumn(NamedTuple):
     """The task, and each row's value or class index: NaN where it is missing."""
 
     task: str
@@ -25,27 +25,31 @@ class Target(NamedTuple):
     notes: list[str]
 
 
-def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
+def read_target_column(cells: Cells, task: str | None, decimal: str | None) -> TargetColumn:
     """Read the target for `task`: "classification", "regression" or, to infer it, None."""
     if task not in (None, "classification", "regression"):
-        raise InputError(f"--task is classification or regression, not {task!r}.")
+        raise InputError(f"{option('task')} is classification or regression, not {task!r}.")
     numbers = cells.numbers(decimal)
     is_regression, reason = (task == "regression", "as asked") if task else _infer(cells, numbers)
     if is_regression:
         if numbers.bad.any():
             raise InputError(
                 f"{cells.first(numbers.bad)} is not a number, which regression needs. Correct or "
-                "empty the cell, delete a row of units or totals, or pass --task classification."
+                "empty the cell, delete a row of units or totals, or pass "
+                f"{option('task', 'classification')}."
             )
         _require_variety(cells, len(np.unique(numbers.values[~np.isnan(numbers.values)])))
-        return Target("regression", None, numbers.values, [f"The task is regression, {reason}."])
+        return TargetColumn(
+            "regression", None, numbers.values, [f"The task is regression, {reason}."]
+        )
 
     classes, values = _labels(cells, numbers)
     counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=len(classes))
     if task is None and len(classes) > max(_MAX_INFERRED_CLASSES, counts.sum() / 2):
         raise InputError(
             f"{cells.name!r} has {len(classes):,} values in {counts.sum():,} rows, as dates or "
-            "names do, and they are not numbers. Check --target, or pass --task classification."
+            f"names do, and they are not numbers. Check {option('target')}, or pass "
+            f"{option('task', 'classification')}."
         )
     found = "binary" if len(classes) == 2 else "multiclass"
     notes = [f"The task is {found} classification, {reason}."]
@@ -58,12 +62,12 @@ def read_target(cells: Cells, task: str | None, decimal: str | None) -> Target:
         f"{one!r} and {other!r} count as two classes; retype one if they are not."
         for one, other in lookalikes(classes)
     ]
-    if len(rare := np.flatnonzero(counts < _FEWEST_ROWS_OF_CLASS)):
+    if len(rare := np.flatnonzero(counts < _MIN_ROWS_OF_CLASS)):
         notes.append(
-            f"Classes with under {_FEWEST_ROWS_OF_CLASS} rows can hardly be learnt, and the scores "
+            f"Classes with under {_MIN_ROWS_OF_CLASS} rows can hardly be learnt, and the scores "
             f"say little about them: {listing([classes[at] for at in rare])}."
         )
-    return Target(found, classes, values, notes)
+    return TargetColumn(found, classes, values, notes)
 
 
 def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
@@ -71,8 +75,9 @@ def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
     if (wrong := y <= 0).any():
         first = wrong.argmax()
         raise InputError(
-            f"--log-target needs every {name!r} above 0, but it is {y[first]:g} in row "
-            f"{rows[first] + 1:,}. Correct the cell or, for counts, use --loss poisson instead."
+            f"{option('log_target', True)} needs every {name!r} above 0, but it is {y[first]:g} in "
+            f"row {rows[first] + 1:,}. Correct the cell or, for counts, use "
+            f"{option('loss', 'poisson')} instead."
         )
     return np.log(y)
 
@@ -93,7 +98,8 @@ def _infer(cells: Cells, numbers: Parsed) -> tuple[bool, str]:
     if distinct <= 2:
         return False, f"{since} two values"
     if is_whole(filled) and distinct <= min(_MAX_INFERRED_CLASSES, len(filled) / 3):
-        return False, f"{since} only {distinct} whole numbers (--task regression overrides this)"
+        override = option("task", "regression")
+        return False, f"{since} only {distinct} whole numbers ({override} overrides this)"
     return True, f"{since} {distinct:,} different numbers"
 
 
@@ -110,7 +116,7 @@ def _labels(cells: Cells, numbers: Parsed) -> tuple[list[Label], NDArray[np.floa
     if len(order) > MAX_CLASSES:
         raise InputError(
             f"{cells.name!r} has {len(order):,} classes; the limit is {MAX_CLASSES:,}. "
-            "Check --target, merge rare classes, or pass --task regression."
+            f"Check {option('target')}, merge rare classes, or pass {option('task', 'regression')}."
         )
     classes: list[Label] = [levels[index] for index in order]
     if cells.is_numeric:
@@ -123,4 +129,10 @@ def _labels(cells: Cells, numbers: Parsed) -> tuple[list[Label], NDArray[np.floa
 def _require_variety(cells: Cells, distinct: int) -> None:
     if distinct < 2:
         state = "has the same value in every row" if distinct else "is empty"
-        raise InputError(f"The target {cells.name!r} {state}. Choose another with --target.")
+        raise InputError(f"The target {cells.name!r} {state}. Choose another.")
+
+
+def find_filled_targets(parsed: ParsedTable, name: str) -> NDArray[np.bool_]:
+    """Mark the rows that have a target. Among numbers, NA is none."""
+    numbers = parsed[name].numbers(parsed.decimal([name]) or ".")
+    return ~(parsed[name].blanks() if numbers.bad.any() else np.isnan(numbers.values))

@@ -1,144 +1,157 @@
-"""Turn a table into a schema, a matrix and a target."""
+"""Turn a table into a schema and a dataset."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError
-from starhull.tables._cells import Cells
-from starhull.tables._features import Feature
+from starhull._runtime import InputError, option
+from starhull.data import Dataset, FeatureColumns, Target
+from starhull.graph import apply_part
+from starhull.tables._features import ColumnEncoding, Feature, encoding_graph
 from starhull.tables._inference import read_feature
+from starhull.tables._parsed import ParsedTable
+from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Column, Schema
 from starhull.tables._table import Table
-from starhull.tables._target import read_target
-
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+from starhull.tables._target import read_target_column
 
 
-@dataclass(frozen=True)
-class TrainingData:
+class TrainingTable(NamedTuple):
     """A table, ready to fit.
 
     Attributes
     ----------
-    schema : Schema
-    X : ndarray of shape (n, d)
-        One column for each feature: numbers, or codes of categories. Missing values are NaN.
-    y : ndarray of shape (n,)
-        Floats, or indices into ``schema.classes``.
+    data : Dataset
+        Classes are indices into ``schema.classes``.
     notes : list of str
         Why the task is what it is, and what was left out, as sentences.
-    rows : ndarray of shape (n,)
-        Each row's position in the table.
+    positions : ndarray
+        Each row's position in the table, from 0.
+    group_names : sequence of str
+        What the target's `groups` stand for.
     """
 
     schema: Schema
-    X: NDArray[np.float64]
-    y: NDArray[Any]
+    data: Dataset
     notes: list[str]
-    rows: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    positions: np.ndarray
+    group_names: Sequence[str] = ()
 
 
 def read_training(
-    table: Table,
-    target: str,
-    *,
-    task: str | None = None,
-    drop: Sequence[str] = (),
-    rows: NDArray[np.bool_] | None = None,
-) -> TrainingData:
-    """Learn a schema from every cell of `table` and encode the rows that have a target.
-
-    Parameters
-    ----------
-    table : Table
-    target : str
-        The column to predict.
-    task : {"classification", "regression"}, optional
-        Inferred from the target by default.
-    drop : sequence of str
-        Columns to leave out.
-    rows : ndarray of bool, optional
-        The rows that count, if the others have been emptied.
+    table: Table, target: str, *, task: str | None = None, drop: Sequence[str] = ()
+) -> TrainingTable:
+    """Learn a schema from every cell of `table`, and encode the rows that have a target.
 
     Examples
     --------
     >>> import polars as pl
     >>> from starhull.tables import open_table
     >>> frame = pl.DataFrame({"age": [31, 45, 27], "left": ["no", "yes", "no"]})
-    >>> data = read_training(open_table(frame), "left")
-    >>> data.schema.classes, data.y.tolist()
+    >>> found = read_training(open_table(frame), "left")
+    >>> found.schema.classes, found.data.target.y.tolist()
     (['no', 'yes'], [0, 1, 0])
     """
-    drop = [drop] if isinstance(drop, str) else drop
-    table.require([target, *drop])
-    if target in drop:
-        raise InputError(f"{target!r} is the target, so --drop cannot leave it out.")
-    notes = list(table.notes)
-    with table.load([name for name in table.names if name not in drop]) as cells:
-        if not cells[target].rows:
-            raise InputError(f"{table.label} has a header but no rows. Give a table with data.")
-        if (total := _totals_row(list(cells.values()))) is not None:
-            notes.append(f"Left out row {total + 1:,} under the header: it holds totals.")
-            cells = {name: column.within(range(total)) for name, column in cells.items()}
-        decimal = table.decimal(list(cells.values()))
-        if decimal is None:
-            table.refuse_grouping_points(list(cells.values()))
-        found = read_target(cells.pop(target), task, decimal)
-        used = ~np.isnan(found.values)
-        notes += found.notes
-        n_rows = len(used) if rows is None else np.count_nonzero(rows)
-        if unused := n_rows - np.count_nonzero(used):
-            notes.append(f"Left out {unused:,} of {n_rows:,} rows: they have no {target!r}.")
+    with parse_for_training(table, target, drop, Roles()) as rows:
+        return read_training_rows(rows, target, task, drop)
 
-        columns = {name: Column(name, "left out", "dropped on request") for name in drop}
-        words = f"{len(found.classes)} classes" if found.classes else "numbers"
-        columns[target] = Column(target, "target", words)
-        features: list[Feature] = []
-        by_feature = np.empty((len(cells), np.count_nonzero(used)))
-        for name, column in cells.items():
-            reading = read_feature(column, used, decimal, table.date_order)
-            columns[name] = Column(
-                name, "feature" if reading.features else "left out", reading.words
+
+@contextmanager
+def parse_for_training(
+    table: Table, target: str, drop: Sequence[str], roles: Roles
+) -> Iterator[TableRows]:
+    """The rows that count: all but a row of totals, and those of weight 0."""
+    table.require([target, *drop, *roles.headers])
+    if target in drop:
+        raise InputError(f"{target!r} is the target, so {option('drop')} cannot leave it out.")
+    with table.parse([name for name in table.names if name not in drop or name in roles]) as parsed:
+        yield read_roles(parsed.without_totals(), roles).without_zero_weights()
+
+
+def read_training_rows(
+    rows: TableRows, target: str, task: str | None, drop: Sequence[str]
+) -> TrainingTable:
+    """The target is read from its column. Weights and groups are not features, but time is."""
+    parsed = rows.parsed
+    known = {name: Column(name, "left out", "dropped on request") for name in drop}
+    for role, name in (("weight", rows.roles.weight), ("group", rows.roles.group)):
+        if name is not None:
+            known[name] = Column(name, role, f"each row's {role}; not a feature")
+    decimal = _find_decimal(parsed, [name for name in parsed.columns if name not in known])
+    found = read_target_column(parsed[target], task, decimal)
+    used, notes = ~np.isnan(found.values), [*parsed.notes, *found.notes]
+    if n_unused := np.count_nonzero(~used):
+        notes.append(f"Left out {n_unused:,} of {len(used):,} rows: they have no {target!r}.")
+    known[target] = Column(
+        target, "target", f"{len(found.classes)} classes" if found.classes else "numbers"
+    )
+    schema = Schema(target, found.task, found.classes, [], list(known.values()), decimal)
+    schema, features, remarks = _read_features(parsed, schema, used)
+    data = Dataset(features, rows.target(found.values, len(found.classes or ())))
+    return TrainingTable(schema, data, notes + remarks, parsed.positions[used], rows.group_names)
+
+
+def read_given_target(table: Table, name: str, target: Target) -> TrainingTable:
+    """Every column of the table is a feature, and the target is given beside it."""
+    used, n_classes = target.weights > 0, target.n_classes
+    task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
+    classes = None if target.classes is None else target.classes.tolist()
+    with table.parse(table.names) as parsed:
+        schema = Schema(name, task, classes, [], [], _find_decimal(parsed, table.names))
+        schema, features, notes = _read_features(parsed, schema, used)
+    indices = replace(target.take(used), classes=np.arange(n_classes) if n_classes else None)
+    return TrainingTable(
+        schema, Dataset(features, indices), table.notes + notes, np.flatnonzero(used)
+    )
+
+
+def _find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
+    if (decimal := parsed.decimal(names)) is None:
+        parsed.refuse_grouping_points(names)
+    return decimal
+
+
+def _read_features(
+    parsed: ParsedTable, schema: Schema, used: NDArray[np.bool_]
+) -> tuple[Schema, FeatureColumns, list[str]]:
+    """Adds to a schema the columns that it does not yet list, and encodes their `used` rows."""
+    table, columns = parsed.table, {column.name: column for column in schema.columns}
+    names = [name for name in parsed.columns if name not in columns]
+    features: list[Feature] = []
+    notes: list[str] = []
+
+    def encoded() -> Iterator[tuple[np.ndarray, int]]:
+        for name in names:
+            words, own, values, note = read_feature(
+                parsed[name], used, schema.decimal, table.date_order
             )
-            if reading.note:
-                notes.append(reading.note)
-            if (width := len(features) + len(reading.features)) > len(by_feature):
-                by_feature.resize((width, by_feature.shape[1]), refcheck=False)  # No copy.
-            for feature, values in zip(reading.features, reading.values, strict=True):
-                by_feature[len(features)] = values
-                features.append(feature)
-            if not reading.features:
-                notes.append(f"Left out {name!r} ({reading.words}).")
+            columns[name] = Column(name, "feature" if own else "left out", words)
+            notes.extend([note] if note else [])
+            if values is None:
+                notes.append(f"Left out {name!r} ({words}).")
+                continue
+            features.extend(own)
+            matrix = values[:, None]
+            if len(own) > 1:
+                matrix = apply_part(encoding_graph([ColumnEncoding(own)]), matrix)
+            yield from zip(
+                matrix.T, (len(feature.categories or ()) for feature in own), strict=True
+            )
+
+    typed = FeatureColumns.from_columns(encoded(), int(used.sum()))
     if not features:
-        reasons = "; ".join(f"{name!r}: {columns[name].reading}" for name in list(cells)[:3])
+        reasons = "; ".join(f"{name!r}: {columns[name].reading}" for name in names[:3])
         raise InputError(
-            f"{table.label} has no column to predict {target!r} from"
+            f"{table.label} has no column to predict {schema.target!r} from"
             + (f" ({reasons})." if reasons else ".")
             + " Add columns that describe each row."
         )
-    in_order = [columns[name] for name in table.names]
-    schema = Schema(target, found.task, found.classes, features, in_order, decimal)
-    y = found.values[used].astype(np.intp if found.classes else np.float64)
-    return TrainingData(schema, by_feature[: len(features)].T, y, notes, np.flatnonzero(used))
-
-
-def _totals_row(columns: list[Cells]) -> int | None:
-    """Find a last row, but for notes, that starts with a word like Total, as none above does."""
-    database, texts = columns[0].database, [f"{cells.column}::VARCHAR" for cells in columns]
-    query = (
-        f"SELECT rowid, {', '.join(texts)} FROM cells WHERE rowid >= {len(columns[0].rows) - 20}"
+    return (
+        replace(schema, features=features, columns=[columns[name] for name in table.names]),
+        typed,
+        notes,
     )
-    for row, *cells in reversed(database.execute(query).fetchall()):
-        word, *others = [text for cell in cells if (text := (cell or "").strip())] or [""]
-        if _TOTAL.fullmatch(word):
-            first = ", ".join(f"nullif(trim({text}), '')" for text in texts)
-            above = f"SELECT 1 FROM cells WHERE rowid < {row} AND coalesce({first}) = '{word}'"
-            return None if database.execute(f"{above} LIMIT 1").fetchall() else row
-        if others and word.lower() not in ("average", "mean"):
-            break
-    return None

@@ -23,15 +23,15 @@ _NO_DAY = "'1899-12-31 '"  # What a bare time of day is given.
 class Sheet:
     """The layout of a sheet, and the way to load its cells."""
 
-    def __init__(self, path: Path, name: str | None) -> None:
-        self._path, self._name = path, choose_sheet(path, name)
+    def __init__(self, path: Path, label: str, name: str | None) -> None:
+        self._path, self._label, self._name = path, label, choose_sheet(path, label, name)
         self._views: dict[str, fastexcel.ExcelSheet] = {}
         self._columns = [f"c{index}" for index in range(self._view("string").width)]
         rows = self._head() if self._columns else []
         self.title_rows = find_header(rows)
         if self.title_rows == len(rows):
             raise InputError(
-                f"The sheet {self._name!r} of {path} has no header in its first {HEAD_ROWS} rows. "
+                f"The sheet {self._name!r} of {label} has no header in its first {HEAD_ROWS} rows. "
                 "Give a table with a header and rows."
             )
         self.header = rows[self.title_rows]
@@ -63,7 +63,7 @@ class Sheet:
         )
 
     def _head(self) -> list[list[str]]:
-        with scratch_database(str(self._path), len(self._columns)) as database:
+        with scratch_database(self._label, len(self._columns)) as database:
             source = self._side_by_side(database, "string")
             rows = database.execute(f"FROM {source} LIMIT {HEAD_ROWS}").fetchall()
         return [[(cell or "").strip().removesuffix(" 00:00:00") for cell in row] for row in rows]
@@ -85,7 +85,7 @@ class Sheet:
                 )
             except fastexcel.FastExcelError as error:
                 raise InputError(
-                    f"Cannot read the sheet {self._name!r} of {self._path}: "
+                    f"Cannot read the sheet {self._name!r} of {self._label}: "
                     f"{str(error).splitlines()[0]}. Correct it, or save it as CSV."
                 ) from error
         return self._views[kind]

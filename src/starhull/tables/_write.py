@@ -1,51 +1,139 @@
-"""CSV output that a spreadsheet opens without running any of it."""
+"""Writing a table as CSV, Parquet or xlsx. A spreadsheet that opens it runs none of it."""
 
 import csv
 import os
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain as chained
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from starhull._runtime import InputError, replacing
+from starhull._runtime import InputError, listing, replacing
+from starhull.tables._database import scratch_database
 
 # Signed numbers and bare signs are common labels, and no formula.
 _FORMULA = re.compile(r"(?![-+][-+\d.,]*([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
+_UNWRITABLE = (".tsv", ".xls", ".json", ".gz", ".zip", ".npy", ".html", ".starhull")
+
+Batches = Iterable[Mapping[str, ArrayLike]]
 
 
-def write_csv(
+def write_table(
     destination: str | os.PathLike[str] | TextIO,
-    batches: Iterable[Mapping[str, ArrayLike]],
+    batches: Batches,
     *,
     verbatim: bool = False,
 ) -> int:
-    """Write batches of named columns as UTF-8 CSV, and return the number of rows.
+    """Write batches of named columns, and return the number of rows.
 
-    A file is replaced only once it is complete. Missing values are empty cells, and text that a
-    spreadsheet would take for a formula gets a leading apostrophe, unless `verbatim`.
+    The format is UTF-8 CSV, unless the name ends in .parquet or .xlsx. A file is replaced only once
+    it is complete. Missing values are empty cells. In CSV, text that a spreadsheet would take for
+    a formula gets a leading apostrophe, unless `verbatim`.
 
     Examples
     --------
     >>> import sys
-    >>> write_csv(sys.stdout, [{"note": ["=1+1", "-1"], "p": [0.25, float("nan")]}])
+    >>> write_table(sys.stdout, [{"note": ["=1+1", "-1"], "p": [0.25, float("nan")]}])
     note,p
     '=1+1,0.25
     -1,
     2
     """
     if not isinstance(destination, str | os.PathLike):
-        return _write(destination, batches, verbatim)
+        return _write_text(destination, batches, verbatim)
+    path = check_destination(destination)
+    with replacing(path) as scratch:
+        if path.suffix.lower() == ".parquet":
+            return _write_parquet(scratch, batches)
+        if path.suffix.lower() == ".xlsx":
+            return _write_workbook(scratch, batches)
+        with scratch.open("w", encoding="utf-8", newline="") as stream:
+            return _write_text(stream, batches, verbatim)
+
+
+def check_destination(destination: str | os.PathLike[str]) -> Path:
     path = Path(destination).expanduser()
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise InputError(f"Cannot write {path}. Give a file's name in a folder that exists.")
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        return _write(stream, batches, verbatim)
+    if path.suffix.lower() in _UNWRITABLE:
+        raise InputError(f"Cannot write a table as {path.suffix}. Use .csv, .parquet or .xlsx.")
+    return path
 
 
-def _write(stream: TextIO, batches: Iterable[Mapping[str, ArrayLike]], verbatim: bool) -> int:
+def _write_parquet(path: Path, batches: Batches) -> int:
+    """A column keeps the type of its first batch, but for text, which stays text."""
+    with scratch_database("the rows to write", 1) as database:
+        count = 0
+        for index, batch in enumerate(batches):
+            columns = [_typed(column) for column in batch.values()]
+            arrays = {f"c{at}": values for at, (values, _, _) in enumerate(columns)}
+            arrays |= {f"missing{at}": missing for at, (_, missing, _) in enumerate(columns)}
+            cells = (
+                f"CASE WHEN NOT missing{at} THEN c{at}{c[2]} END AS c{at}"
+                for at, c in enumerate(columns)
+            )
+            database.register("batch", arrays)
+            statement = "INSERT INTO written" if index else "CREATE TABLE written AS"
+            database.execute(f"{statement} SELECT {', '.join(cells)} FROM batch")
+            count += len(arrays["c0"])
+        headers = ['"' + name.replace('"', '""') + '"' for name in batch]
+        if len({header.lower() for header in headers}) < len(headers):
+            raise InputError(
+                f"Two of the columns {listing(list(batch))} differ only in case, which cannot be "
+                "written as Parquet. Write CSV instead."
+            )
+        selection = ", ".join(f"c{at} AS {header}" for at, header in enumerate(headers))
+        database.sql(f"SELECT {selection} FROM written").write_parquet(str(path))
+    return count
+
+
+def _typed(column: ArrayLike) -> tuple[np.ndarray, np.ndarray, str]:
+    """Values that DuckDB can scan, marks on the missing ones, and a cast that restores the type."""
+    values = np.ascontiguousarray(column)
+    missing = values != values
+    if values.dtype.kind in "OU":
+        missing |= np.equal(values, None)  # type: ignore[call-overload]
+        filled = values[~missing]
+        is_text = not len(filled) or isinstance(filled[0], str)
+        values = np.where(missing, "" if is_text else filled[0], values)
+        values = values.astype(object if is_text else type(filled[0]))
+        return values, missing, "::VARCHAR" * is_text
+    if values.dtype == "M8[D]":
+        return values.astype("M8[s]"), missing, "::DATE"
+    return values, missing, ""
+
+
+def _write_workbook(path: Path, batches: Batches) -> int:
+    """Text is always stored as text, never as a formula, a number or a link."""
+    from xlsxwriter import Workbook
+
+    options = {"constant_memory": True, "nan_inf_to_errors": True}
+    with Workbook(path, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as workbook:
+        sheet, count = workbook.add_worksheet(), 0
+        sheet.add_write_handler(str, type(sheet).write_string)
+        for index, batch in enumerate(batches):
+            rows = zip(*map(_plain_cells, batch.values()), strict=True)
+            for row in chained([] if index else [list(batch)], rows):
+                if sheet.write_row(count, 0, row):
+                    raise InputError(
+                        f"Row {count + 1:,} does not fit a workbook, which holds 1,048,576 rows "
+                        "and 32,767 characters in a cell. Write .csv or .parquet instead."
+                    )
+                count += 1
+    return count - 1
+
+
+def _plain_cells(column: ArrayLike) -> list[Any]:
+    values = np.asarray(column)
+    cells = (values.astype("M8[us]") if values.dtype == "M8[ns]" else values).tolist()
+    # A workbook's numbers have 15 digits, so a longer identifier would be rounded.
+    return [None if c != c else str(c) if type(c) is int and abs(c) >= 10**15 else c for c in cells]
+
+
+def _write_text(stream: TextIO, batches: Batches, verbatim: bool) -> int:
     writer = csv.writer(_UnixLines(stream))
     count = 0
     for index, batch in enumerate(batches):

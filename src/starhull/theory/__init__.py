@@ -16,7 +16,7 @@ from starhull.theory._bounds import (
 )
 from starhull.theory._check import Counterexample, LossCheck, check_loss
 from starhull.theory._complexity import Complexity, linear_offset_complexity, offset_complexity
-from starhull.theory._linear import SCORE_LOSSES as SCORE_LOSSES, LinearConstants, linear_constants
+from starhull.theory._linear import LinearConstants, linear_constants
 from starhull.theory._margin import Margin, margin
 from starhull.theory._plan import Plan, plan
 from starhull.theory._stability import (

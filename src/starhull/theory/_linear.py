@@ -1,6 +1,5 @@
 """The constants of a linear model's loss, as a function of its weights."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf, sqrt
 from typing import Any
@@ -9,33 +8,19 @@ import numpy as np
 from scipy import sparse
 
 from starhull._runtime import InputError
-from starhull.aggregation import distinct_labels, read_values
+from starhull.data import distinct_labels, read_values
 from starhull.losses import (
-    Absolute,
+    SCORE_LOSSES,
     Constants,
-    Hinge,
-    Huber,
     Logistic,
     Loss,
-    Poisson,
     Softmax,
     Squared,
-    SquaredHinge,
     loss_name,
     resolve_loss,
 )
 from starhull.theory._arguments import check_positive
 from starhull.theory._predictions import span
-
-SCORE_LOSSES: Mapping[str, Loss] = {
-    "log_loss": Logistic(),
-    "hinge": Hinge(),
-    "squared_hinge": SquaredHinge(),
-    "squared_error": Squared(),
-    "absolute_error": Absolute(),
-    "huber": Huber(),
-    "poisson": Poisson(),
-}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.aggregation import read_candidates, read_targets
+from starhull.aggregation import match_target, read_candidates
 from starhull.losses import Constants, Interval, Loss, Modulus
 
 _BLOCK = 2**20
@@ -58,7 +58,7 @@ def read_predictions(
 ) -> Predictions:
     """Read them as `star` does. Where no range is declared, the observed one stands in."""
     candidates = read_candidates(predictions)
-    targets = read_targets(y, candidates, loss, sample_weight, classes, target_range)
+    target, target_range = match_target(y, candidates, loss, sample_weight, classes, target_range)
     arrays = candidates.arrays
     if isinstance(predictions, dict | list | tuple) or candidates.names is not None:
         values = np.array(arrays, dtype=np.float64)
@@ -71,17 +71,17 @@ def read_predictions(
             f"The predictions must be finite and within {loss.domain}: leave out any candidate "
             "that failed."
         )
-    if targets.target_range is not None:
-        values = values.clip(*targets.target_range)
-        constants = loss.constants(targets.target_range)
+    if target_range is not None:
+        values = values.clip(*target_range)
+        constants = loss.constants(target_range)
     else:
         constants = loss.constants(
             None if loss.takes == "probabilities" else span(values),
-            span(targets.y) if loss.task == "regression" else None,
+            span(target.y) if loss.task == "regression" else None,
             max(2, candidates.n_columns),
         )
     labels = [candidates.label(index) for index in range(len(candidates))]
-    return Predictions(values, targets.y, targets.weights, labels, loss, constants)
+    return Predictions(values, target.y, target.sample_weight, labels, loss, constants)
 
 
 def span(values: np.ndarray) -> Interval:

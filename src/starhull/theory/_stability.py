@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.aggregation import distinct_labels, read_values
+from starhull.data import distinct_labels, read_values
 from starhull.losses import Loss, loss_name, resolve_loss
 from starhull.theory._arguments import (
     check_counts,

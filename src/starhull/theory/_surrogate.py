@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.aggregation import finite_numbers
-from starhull.losses import Loss, loss_name, resolve_loss
-from starhull.theory._linear import SCORE_LOSSES
+from starhull.data import finite_numbers
+from starhull.losses import SCORE_LOSSES, Loss, loss_name, resolve_loss
 from starhull.theory._predictions import read_predictions
 
 

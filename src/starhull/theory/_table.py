@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from starhull._runtime import InputError
-from starhull.losses import resolve_loss
-from starhull.tables import TrainingData
-from starhull.theory._linear import SCORE_LOSSES, LinearConstants, linear_constants
+from starhull._runtime import InputError, option
+from starhull.losses import SCORE_LOSSES, has_log_link, resolve_loss
+from starhull.tables import TrainingTable
+from starhull.theory._linear import LinearConstants, linear_constants
 
 
 @dataclass(frozen=True)
@@ -22,24 +22,27 @@ class TableProblem:
     constants: LinearConstants
 
 
-def table_problem(data: TrainingData, loss: str | None) -> TableProblem:
+def table_problem(table: TrainingTable, loss: str | None) -> TableProblem:
     """Encode the table. A regression target is standardised too, so the loss has no unit."""
-    task = "classification" if data.schema.classes else "regression"
+    schema, data = table.schema, table.data
+    task = "classification" if schema.classes else "regression"
     is_regression = task == "regression"
     loss = loss or ("squared_error" if is_regression else "log_loss")
     if resolve_loss(loss, SCORE_LOSSES).task != task:
         raise InputError(
-            f"{loss} is not a loss for {task}, which is the task for {data.schema.target!r}: "
-            "change --loss or --task."
+            f"{loss} is not a loss for {task}, which is the task for {schema.target!r}: "
+            f"change {option('loss')} or {option('task')}."
         )
+    if has_log_link(loss):
+        raise InputError(f"A plan standardises the target, which the {loss} loss does not allow.")
     blocks = [
         _one_hot(column, len(feature.categories))
         if feature.categories
         else sparse.csr_array(_standardised(column)[:, None])
-        for feature, column in zip(data.schema.features, data.X.T, strict=True)
+        for feature, column in zip(schema.features, data.matrix().T, strict=True)
     ]
-    X = sparse.hstack([*blocks, sparse.csr_array(np.ones((len(data.y), 1)))], format="csr")
-    y = _standardised(data.y) if is_regression else data.y
+    X = sparse.hstack([*blocks, sparse.csr_array(np.ones((len(data), 1)))], format="csr")
+    y = _standardised(data.target.y) if is_regression else data.target.y
     return TableProblem(X, y, loss, is_regression, linear_constants(loss, X, y))
 
 

@@ -1,0 +1,50 @@
+"""The candidates of a table's fit: the portfolio, the user's estimators, or both."""
+
+import warnings
+from contextlib import suppress
+
+import numpy as np
+
+from starhull._runtime import warn
+from starhull.automl._options import FitOptions
+from starhull.automl._portfolio import default_portfolio
+from starhull.automl._task import TableTask
+from starhull.convert import find_unsupported
+from starhull.data import Dataset
+from starhull.graph import Opaque
+from starhull.learners import EstimatorLearner, check_candidates, with_weights
+from starhull.losses import Objective
+from starhull.selection import Candidate
+
+_TRIAL_ROWS = 200
+
+
+def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candidate]:
+    """In a race the user's own come second, while there is still most time for them."""
+    data, portfolio = task.table.data, {}
+    if options.estimators is None:
+        portfolio = default_portfolio(data.target, task.objective, int(options.random_state))
+    kind = "classifier" if data.target.n_classes else "regressor"
+    own = {} if options.estimators is None else check_candidates(options.estimators, kind, ())
+    if options.extra_estimators:
+        own |= check_candidates(options.extra_estimators, kind, [*portfolio, *own])
+    learners = with_weights(own, data.target.sample_weight, {})
+    for name, learner in learners.items():
+        if (reason := _why_unsavable(learner, data, task.objective)) is not None:
+            warn(f"If {name!r} is chosen, the model will predict but cannot be saved. {reason}")
+    first = dict(list(portfolio.items())[:1])
+    return first | {name: Candidate(learner) for name, learner in learners.items()} | portfolio
+
+
+def _why_unsavable(learner: EstimatorLearner, data: Dataset, objective: Objective) -> str | None:
+    """Its classes tell most. Its settings show only in a fitted model, so a few rows are fitted."""
+    if (unsupported := find_unsupported(learner.estimator)) is not None:
+        return f"A model file cannot hold {unsupported}."
+    rows = np.argsort(data.target.y, kind="stable")
+    sample = data.take(rows[np.unique(np.linspace(0, len(rows) - 1, _TRIAL_ROWS).astype(int))])
+    # Whatever else goes wrong on so few rows is for the real fits to tell.
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):
+        [stage] = learner.stages(sample, sample, objective, 1)
+        if isinstance(graph := stage.build().to_graph(sample), Opaque):
+            return graph.reason
+    return None

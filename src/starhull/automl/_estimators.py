@@ -1,0 +1,169 @@
+"""The portfolio as scikit-learn estimators."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import (
+    Tags,
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    column_or_1d,
+)
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from starhull._runtime import Deadline, InputError
+from starhull.automl._fit import fit_task
+from starhull.automl._options import FitOptions
+from starhull.automl._splits import N_FOLDS
+from starhull.automl._task import plan_task
+from starhull.data import Target, distinct_labels, read_target
+from starhull.losses import Log, Loss, Squared
+from starhull.model import TablePredictor
+from starhull.tables import Roles, open_table, read_given_target
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _TableEstimator(BaseEstimator):
+    time_limit: float | None = None
+    loss: str | Loss | None = None
+    metric: str | None = None
+    max_models: int | None = 2
+    latency_budget: float | None = None
+    extra_estimators: list[tuple[str, Any]] | None = None
+    cache: str | os.PathLike[str] | None = None
+    n_jobs: int | None = None
+    random_state: int = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Race the portfolio, and keep the winner and its best partner.
+
+        Parameters
+        ----------
+        X : data frame or array of n rows
+            It may hold numbers, text, dates and blanks, which are read as `fit_table` reads them.
+        y : array-like of shape (n,)
+        sample_weight : array-like of shape (n,), optional
+            A row of weight 0 counts as absent.
+        groups : array-like of shape (n,), optional
+            Rows of one group always stay in the same fold.
+        """
+        given = self.get_params(deep=False)
+        deadline = Deadline.from_time_limit(given.pop("time_limit"))
+        options = FitOptions(
+            deadline=deadline, roles=Roles(group=None if groups is None else "groups"), **given
+        )
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        name, X = str(getattr(y, "name", None) or "y"), self._checked(X, ensure_min_samples=N_FOLDS)
+        check_consistent_length(X, y, groups)
+        target = self._read_target(y, sample_weight, groups)
+        model = fit_task(
+            plan_task(read_given_target(open_table(X), name, target), options), options
+        )
+        self.model_, self.n_features_in_ = model, len(model.schema.columns)
+        self.__dict__.pop("feature_names_in_", None)
+        names = None
+        if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
+            names, self.feature_names_in_ = list(X.columns), np.array(X.columns, dtype=object)
+        self._table_predictor = TablePredictor(model, target.classes, names)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted value, or the likeliest label. A frame's columns are found by name."""
+        check_is_fitted(self)
+        return self._table_predictor.predict(self._checked(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.non_deterministic = self.time_limit is not None or self.latency_budget is not None
+        return tags
+
+    def _checked(self, X: Any, **limits: int) -> Any:
+        if hasattr(X, "columns"):
+            return X
+        X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+        return check_array(X, dtype=None, ensure_all_finite=False, estimator=self, **limits)
+
+    def _read_target(self, y: Any, sample_weight: Any, groups: Any) -> Target:
+        y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
+        if is_classifier(self):
+            check_classification_targets(y)
+        target = read_target(y, Log() if is_classifier(self) else Squared(), sample_weight)
+        if np.ptp(target.y[target.weights > 0]) == 0:
+            raise InputError("y has only one class or value, so there is nothing to learn.")
+        return replace(
+            target,
+            groups=None if groups is None else distinct_labels(column_or_1d(groups), "groups")[1],
+        )
+
+
+@dataclass(eq=False, repr=False)
+class TableClassifier(ClassifierMixin, _TableEstimator):
+    """The portfolio of `fit_table`, as a classifier for pipelines and cross-validation.
+
+    Parameters
+    ----------
+    time_limit : float, optional
+        Seconds for `fit`.
+    loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs, random_state
+        As for `fit_table`.
+
+    Attributes
+    ----------
+    model_ : TableModel
+        What `fit_table` would return. Its `summary` has the leaderboard and the members.
+    classes_ : ndarray
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        If `X` was a frame whose columns are named by text.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"hours": range(30), "school": ["Ely", "Rye", None] * 10})
+    >>> model = TableClassifier().fit(X, X["hours"] > 14)
+    >>> model.predict(pd.DataFrame({"hours": [3, 26], "school": "Ely"})).tolist()
+    [False, True]
+    """
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The label of each column of `predict_proba`."""
+        check_is_fitted(self)
+        return np.asarray(self._table_predictor.classes_)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability."""
+        check_is_fitted(self)
+        return self._table_predictor.predict_proba(self._checked(X))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TableRegressor(RegressorMixin, _TableEstimator):
+    """`TableClassifier` for a numeric target.
+
+    Parameters
+    ----------
+    time_limit, loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs,
+    random_state, log_target, target_range
+        As for `fit_table`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(60, 2))
+    >>> y = 3 * X[:, 0] - 2 * X[:, 1]
+    >>> TableRegressor().fit(X[:40], y[:40]).score(X[40:], y[40:]) > 0.95
+    True
+    """
+
+    log_target: bool = False
+    target_range: tuple[float, float] | None = None

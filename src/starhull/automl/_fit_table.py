@@ -1,0 +1,157 @@
+"""`fit_table`: from a table and its options to a model."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any
+
+from starhull._runtime import Deadline
+from starhull.automl._fit import fit_task
+from starhull.automl._options import FitOptions, check_columns
+from starhull.automl._task import read_task
+from starhull.losses import Loss
+from starhull.model import TableModel
+from starhull.selection import OnProgress
+from starhull.tables import Roles, TrainingTable, open_table
+
+# Is given the table once it is read. The fit runs inside its context, which may give a callback.
+Watch = Callable[[TrainingTable], AbstractContextManager[OnProgress]]
+
+
+def fit_table(
+    table: Any,
+    target: str,
+    *,
+    task: str | None = None,
+    drop: Sequence[str] = (),
+    weight: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    log_target: bool = False,
+    estimators: list[tuple[str, Any]] | None = None,
+    loss: str | Loss | None = None,
+    metric: str | None = None,
+    max_models: int | None = 2,
+    latency_budget: float | None = None,
+    holdout: float | None = None,
+    test: Any = None,
+    target_range: tuple[float, float] | None = None,
+    time_limit: float | None = None,
+    cache: str | os.PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    random_state: int = 0,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    extra_estimators: list[tuple[str, Any]] | None = None,
+    save_predictions: str | os.PathLike[str] | None = None,
+    _watch: Watch = lambda _: nullcontext(),
+) -> TableModel:
+    """Cross-validate a portfolio on a table, and keep the winner and its best partner.
+
+    Parameters
+    ----------
+    table : path or data frame
+        A CSV, TSV, Parquet or xlsx file, a folder of Parquet files, "-" for standard input, or a
+        pandas or polars frame.
+    target : str
+        The column to predict.
+    task : {"classification", "regression"}, optional
+        Inferred from the target by default.
+    drop : sequence of str
+        Columns to leave out.
+    weight : str, optional
+        A column of row weights, for the fits and every score. A weight of 0 deletes its row.
+    group : str, optional
+        A column that names related rows, such as a customer's. No group is on both sides of a
+        split, and groups are the units of the standard error and of certificates.
+    time : str, optional
+        A column of dates or numbers. Every split trains on earlier rows than it predicts, and
+        certificates become heuristics. Unlike `weight` and `group` it is also a feature.
+    log_target : bool, default=False
+        Fit and score the logarithm of a positive target. Predictions are in the target's units:
+        geometric means, under the squared error.
+    estimators : list of (str, estimator), optional
+        Candidates to use in place of the portfolio. They get a float matrix with one column for
+        each of `schema.features`: numbers, codes of categories, and NaN for missing values.
+        Classes arrive as their indices. If the model file cannot hold one, a warning says so before
+        any fitting. Should it be chosen, the model still predicts, but `save` refuses.
+    loss : str or starhull.losses.Loss, optional
+        One that takes probabilities or means. By default "log_loss" or "squared_error". For
+        regression, a quantile loss or your own needs `estimators` that fit it.
+    metric : str, optional
+        Such as "roc_auc", "accuracy" or "mae". If the mixture loses to the winner on it, over all
+        the out-of-fold predictions together, the winner is kept alone.
+    max_models : int or None, default=2
+        The most members. 1 is plain selection, and None the best convex combination.
+    latency_budget : float, optional
+        The most seconds a row that the members may take together, as measured on the folds.
+    holdout : float, optional
+        The fraction to keep from the fit, and to certify the model on: of rows or groups drawn at
+        random or, with `time`, of the latest rows.
+    test : path or data frame, optional
+        Other rows to certify the model on, in place of `holdout`.
+    target_range : (float, float), optional
+        For regression, a range that no target can leave. Members are clipped to it, which makes
+        a certificate finite-sample.
+    time_limit : float, optional
+        Seconds for the whole call. Candidates that would not end in time are left out.
+    cache : path, optional
+        A folder that keeps each finished fit, so that a rerun repeats none.
+    n_jobs : int, optional
+        Fits to run at once; by default one for each core. The model does not depend on it, unless
+        there is a time limit or a latency budget.
+    random_state : int, default=0
+        Seeds the held-out rows, the folds and the portfolio. Your `estimators` keep their own.
+    sheet, encoding, decimal, date_order : str, optional
+        How to read a file that leaves them open: a workbook's sheet, an encoding other than
+        UTF-8, "." or ",", and "dmy" or "mdy".
+    extra_estimators : list of (str, estimator), optional
+        Your own candidates, to race beside the portfolio. They get what `estimators` get.
+    save_predictions : path, optional
+        A CSV, Parquet or xlsx file for each candidate's out-of-fold predictions, with each row's
+        fold and target. `starhull blend` reads it.
+
+    Returns
+    -------
+    TableModel
+        It has `predict`, `evaluate`, `save`, `schema`, `summary` and `held_out`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"hours": range(30), "passed": ["no"] * 15 + ["yes"] * 15})
+    >>> model = fit_table(table, target="passed")
+    >>> model.predict(pd.DataFrame({"hours": [3, 26]}))["prediction"].tolist()
+    ['no', 'yes']
+    """
+    options = FitOptions(
+        deadline=Deadline.from_time_limit(time_limit),
+        roles=Roles(weight, group, time),
+        log_target=bool(log_target),
+        estimators=estimators,
+        extra_estimators=extra_estimators,
+        loss=loss,
+        metric=metric,
+        max_models=max_models,
+        latency_budget=latency_budget,
+        target_range=target_range,
+        cache=cache,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        save_predictions=save_predictions,
+    )
+    check_columns(target, options.roles)
+    read = partial(
+        open_table, sheet=sheet, encoding=encoding, decimal=decimal, date_order=date_order
+    )
+    opened, drop = (
+        read(table),
+        [drop] if isinstance(drop, str) else [] if drop is None else list(drop),
+    )
+    test_table = None if test is None else opened if test is table else read(test)
+    found = read_task(opened, target, task, drop, holdout, test_table, options)
+    with _watch(found.table) as on_progress:
+        return fit_task(found, options, on_progress)

@@ -1,0 +1,196 @@
+"""A table as the options have it read: the rows to fit, their splits, and the rows to certify."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+
+from starhull._runtime import InputError, option, warn
+from starhull.automl._holdout import split_holdout
+from starhull.automl._leaks import find_leaks
+from starhull.automl._options import FitOptions
+from starhull.automl._splits import N_FOLDS, describe_splits, plan_splits
+from starhull.losses import Loss, Objective, has_log_link, loss_name, objective_of, resolve_loss
+from starhull.selection import Split
+from starhull.tables import (
+    Table,
+    TableRows,
+    TestSet,
+    TrainingTable,
+    logarithms,
+    parse_for_testing,
+    parse_for_training,
+    read_loss,
+    read_target_range,
+    read_test_set,
+    read_training_rows,
+)
+
+_AVERAGES = {"squared_error": "a geometric mean", "absolute_error": "a median"}
+_LEAKS_NAMED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class TableTask:
+    """Under `log_target` the targets and the objective's range are logarithms.
+
+    Attributes
+    ----------
+    target_range : (float, float) or None
+        In the target's units.
+    warnings : list of str
+        Reasons to distrust the scores. They are among the table's notes too.
+    test : TestSet or None
+        The rows that certify the fit, whose features are `test_features`.
+    """
+
+    table: TrainingTable
+    splits: list[Split]
+    objective: Objective
+    target_range: tuple[float, float] | None
+    warnings: list[str]
+    test: TestSet | None = None
+    test_features: np.ndarray | None = None
+
+
+def read_task(
+    table: Table,
+    target: str,
+    task: str | None,
+    drop: Sequence[str],
+    holdout: float | None,
+    test: Table | None,
+    options: FitOptions,
+) -> TableTask:
+    """Parses each table once. Test rows are read now, so that a fault in them costs no fitting."""
+    roles = options.roles
+    if holdout is not None and not (isinstance(holdout, Real) and 0 < holdout < 1):
+        raise InputError(
+            f"{option('holdout')} is a fraction between 0 and 1, such as 0.2, not {holdout!r}."
+        )
+    if test is not None:
+        _check_test(table, test, holdout)
+    with parse_for_training(table, target, drop, roles) as rows:
+        if holdout is not None:
+            rows, test_rows = split_holdout(rows, target, holdout, options.random_state)
+        found = plan_task(
+            read_training_rows(rows, target, _stated_task(task, options), drop), options
+        )
+        if holdout is not None:
+            return _with_test(found, replace(test_rows, times=None), options, is_holdout=True)
+    if test is None:
+        return found
+    with parse_for_testing(test, found.table.schema, roles._replace(time=None)) as test_rows:
+        found = _with_test(found, test_rows, options, is_holdout=False)
+    assert found.test is not None
+    fitted_groups = rows.names_of_groups(found.table.data.target)
+    if shared := fitted_groups & test_rows.names_of_groups(found.test.target):
+        _warn(
+            found,
+            f"The test table shares {len(shared):,} of its values of {roles.group!r} with the "
+            "table. If those are the same groups, its rows are not fresh and the bound does not "
+            "hold.",
+        )
+    return found
+
+
+def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
+    """Checks the options against the rows that were read, and draws the splits."""
+    schema, data, notes = table.schema, table.data, list(table.notes)
+    if len(data) < N_FOLDS:
+        raise InputError(
+            f"Only {len(data)} rows have a {schema.target!r}: fitting needs at least {N_FOLDS}."
+        )
+    loss = read_loss(options.loss, schema)
+    fitted_range = target_range = read_target_range(
+        options.target_range, loss, schema, data.target.y
+    )
+    if options.log_target:
+        _check_logarithm(loss, target_range)
+        y = logarithms(data.target.y, table.positions, schema.target)
+        data = replace(data, target=replace(data.target, y=y))
+        fitted_range = target_range and tuple(np.log(target_range).tolist())
+        notes.append(_describe_logarithm(schema.target, loss))
+    objective = objective_of(loss, data.target.n_classes, fitted_range).with_floor(data.target.y)
+    if options.estimators is None and objective.link is None:
+        raise InputError(
+            f"The portfolio's models predict a mean or a median, which does not suit the "
+            f"{loss_name(loss)} loss. Give estimators that fit it."
+        )
+    splits = plan_splits(data.target, options.roles, options.random_state)
+    notes.append(describe_splits(splits, len(data), options.roles))
+    task = TableTask(table._replace(data=data, notes=notes), splits, objective, target_range, [])
+    if leaks := find_leaks(schema, data):
+        names = ", ".join(map(repr, leaks[:_LEAKS_NAMED]))
+        if len(leaks) > _LEAKS_NAMED:
+            names += f" and {len(leaks) - _LEAKS_NAMED:,} more"
+        _warn(
+            task,
+            f"{'Each of ' * (len(leaks) > 1)}{names} alone predicts {schema.target!r} almost "
+            "perfectly. If it is not known at the time of prediction, leave it out"
+            + f" with {option('drop')}" * any(c.role == "target" for c in schema.columns)
+            + ".",
+        )
+    return task
+
+
+def _warn(task: TableTask, message: str) -> None:
+    warn(message)
+    task.warnings.append(message)
+    task.table.notes.append(message)
+
+
+def _with_test(
+    task: TableTask, rows: TableRows, options: FitOptions, *, is_holdout: bool
+) -> TableTask:
+    schema, limits = task.table.schema, task.target_range or task.objective.loss.target_domain
+    test = read_test_set(rows, schema, limits, log_target=options.log_target, is_holdout=is_holdout)
+    features = np.concatenate([X for X, _ in schema.encode(test.rows.parsed)])
+    return replace(task, test=test, test_features=features)
+
+
+def _check_test(table: Table, test: Table, holdout: float | None) -> None:
+    first, second = Path(table.label), Path(test.label)
+    if test is table or (first.exists() and second.exists() and first.samefile(second)):
+        raise InputError(
+            f"{option('test')} is the table to fit, so its rows are not fresh. Use "
+            f"{option('holdout')}."
+        )
+    if holdout is not None:
+        raise InputError(
+            f"{option('holdout')} and {option('test')} both name the rows to certify on: give "
+            "only one."
+        )
+
+
+def _stated_task(task: str | None, options: FitOptions) -> str | None:
+    """Counts from 0 to 4 look like classes, but not to someone who asks for the poisson loss."""
+    if options.log_target and task not in (None, "regression"):
+        raise InputError(
+            f"{option('log_target', True)} is for regression: leave it out, or change "
+            f"{option('task')}."
+        )
+    wants_means = options.loss is not None and resolve_loss(options.loss).takes == "means"
+    return task or ("regression" if wants_means or options.log_target else None)
+
+
+def _check_logarithm(loss: Loss, target_range: tuple[float, float] | None) -> None:
+    log_target = option("log_target", True)
+    if has_log_link(loss):
+        raise InputError(
+            f"The {loss_name(loss)} loss is for counts, not logarithms: leave out {log_target}."
+        )
+    if target_range is not None and (low := target_range[0]) <= 0:
+        raise InputError(
+            f"With {log_target}, {option('target_range')} must start above 0, not at {low:g}."
+        )
+
+
+def _describe_logarithm(target: str, loss: Loss) -> str:
+    average = _AVERAGES.get(loss_name(loss), "the exponential of a fitted logarithm")
+    return (
+        f"Losses are of the natural logarithm of {target!r}. A prediction is in its own units, "
+        f"and is {average}, not the mean: totals of predictions tend to fall short."
+    )

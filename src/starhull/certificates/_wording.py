@@ -1,0 +1,128 @@
+"""Every sentence of a certificate.
+
+They are here and not in `report` because `Certificate` itself offers them to Python callers.
+"""
+
+from collections.abc import Iterator
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from starhull.certificates._assumptions import Assumptions
+from starhull.losses import Loss
+
+if TYPE_CHECKING:
+    from starhull.certificates._certificate import Certificate
+
+_ROWS = {
+    "fresh": "It assumes that nothing was fitted or chosen on them.",
+    "same": "It assumes that every candidate tried was given, and was fixed before they were seen.",
+    "out-of-fold": (
+        "Pooled out-of-fold predictions depend on each other, which no proof covers: give {} for a "
+        "valid bound on the fold models, or use fresh rows."
+    ),
+    "adapted": (
+        "The candidates adapted to these rows, which no proof covers: use fresh rows for a valid "
+        "bound."
+    ),
+}
+_PER_FOLD = (
+    "It is about the fold models, averaged over the folds, and not about models refitted on all "
+    "rows. It assumes that folds were drawn at random, and candidates fixed in advance."
+)
+
+
+def word_assumptions(given: Assumptions, loss: Loss, baseline: Any) -> Iterator[str]:
+    if given.ordered_by is not None:
+        yield (
+            f"Rows that follow each other in {given.ordered_by!r} are not independent, and the "
+            "future may differ from them, so what the bound assumes does not hold."
+        )
+    if given.absent_winner is not None:
+        yield (
+            f"The best single model, {given.absent_winner}, is not a member, so the gain is over "
+            f"the best member, {baseline}."
+        )
+    yield f"It takes the {given.unit} as independent draws from the same source as future ones."
+    is_per_fold = given.by_fold and given.has_proof
+    yield _PER_FOLD if is_per_fold else _ROWS[given.rows].format(given.per_fold_option)
+    if given.unit == "groups":
+        yield "Each group counts once, whatever its size."
+    if given.is_weighted:
+        largest = given.largest_weight
+        limit = "max_weight" if largest is None else f"{largest:g}, the largest of these"
+        yield f"Risks are weighted, and no weight may ever exceed {limit}."
+    if given.loss_range == inf:
+        can_clip = loss.takes == "means" and loss.domain[0] == -inf
+        remedy = ": stating a target range would allow a finite-sample one" * can_clip
+        if can_clip and loss.constants((0, 1)).range == inf:
+            remedy = ": a finite-sample one needs a target range, and the loss's `constants`"
+        yield f"The loss is unbounded, so a rare huge loss could break the bound{remedy}."
+    elif loss.takes == "means":
+        yield "Predictions are clipped to the target range, which no target may leave."
+    absent = {
+        "had no time for a last fit": given.out_of_time,
+        "failed or stopped early": given.failed,
+    }
+    for reason, names in absent.items():
+        if names:
+            listed = ", ".join(names)
+            yield f"The truly best candidate is sought without those that {reason}: {listed}."
+    if given.n_unseen_labels:
+        yield (
+            "It is about the labels that were fitted, and leaves out the "
+            f"{given.n_unseen_labels:,} of these rows with another."
+        )
+    if given.is_foreign and given.has_proof:
+        yield "Stratifying these rows, or tuning or stopping early on them, voids it."
+    if given.ignores_weights:
+        yield "Its risks are unweighted."
+
+
+def word_verdict(found: "Certificate") -> str:
+    rival = found.rival
+    sure = {
+        "finite-sample": f"With {100 * found.confidence:g}% confidence",
+        "asymptotic": f"With approximately {100 * found.confidence:g}% confidence",
+        "heuristic": "As a heuristic, not a proof",
+    }[found.kind]
+    needed = _rows_needed(found)
+    if found.gain > 0:
+        gain = _size(found.gain)
+        return f"{sure}, the mixture beats {rival} by at least {gain} in {found.loss}."
+    if found.vacuous:
+        return (
+            f"The bound is vacuous: {found.n:,} {found.unit} are too few to say anything{needed}."
+        )
+    if found.gain == 0 == found.measured_gain:
+        return f"The mixture predicts just as {rival} does, so it has no gain to prove."
+    return (
+        f"{sure}, the mixture's {found.loss} is at most {_size(-found.gain)} above that of "
+        f"{rival}, but {found.n:,} {found.unit} do not show that it is lower{needed}."
+    )
+
+
+def word_details(found: "Certificate") -> str:
+    """What follows the verdict: the bound against the truly best candidate, and the assumptions."""
+    sentences = []
+    if found.vacuous and found.gain > 0:
+        needed = _rows_needed(found)
+        sentences.append(f"The bound against the truly best candidate is vacuous{needed}.")
+    elif found.excess and found.baseline is not None and not found.vacuous:
+        sentences.append(_against_the_best(found.excess))
+    sentences.append(f"This is {'an' if found.kind == 'asymptotic' else 'a'} {found.kind} bound.")
+    return " ".join([*sentences, *found.assumptions])
+
+
+def _rows_needed(found: "Certificate") -> str:
+    return f"; about {found.rows_needed:,} {found.unit} would do" if found.rows_needed else ""
+
+
+def _against_the_best(excess: float) -> str:
+    if excess < 0:
+        return f"The mixture beats even the truly best candidate, by at least {_size(-excess)}."
+    return f"The mixture is within {_size(excess)} of the truly best candidate."
+
+
+def _size(value: float) -> str:
+    """Three significant digits, without an exponent where commas read better."""
+    return f"{float(f'{value:.3g}'):,.0f}" if 1e3 <= value < 1e15 else f"{value:.3g}"

@@ -1,0 +1,123 @@
+"""Keeping a mixture from losing to the winner on the user's own `scoring`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+
+from starhull._runtime import InputError
+from starhull.aggregation import Mixture
+from starhull.convert import as_method_output
+from starhull.selection import Chooser, Runner, Scorer
+
+_ROUNDING = 1e-12
+
+
+class Ruling(NamedTuple):
+    """Whether the mixture may be served, and a sentence that says why."""
+
+    is_allowed: bool
+    reason: str
+    could_score: bool = True
+
+
+@dataclass(eq=False)
+class ScoringGuard:
+    """Scores out-of-fold predictions split by split and averages, as scikit-learn's searches do.
+
+    Attributes
+    ----------
+    metrics : sequence of str
+        The mixture must do as well as the winner on each.
+    ranking : sequence of names
+        Who counts as the winner: the first that can be served, or else the best by the loss.
+    known : mapping of name to mean scores by metric
+        Of candidates that were scored as fitted estimators.
+    ruling : Ruling or None
+        The latest, if there was a mixture to rule on.
+    """
+
+    scorer: Scorer
+    runner: Runner
+    metrics: Sequence[str]
+    ranking: Sequence[Any] = ()
+    known: Mapping[Any, Mapping[str, float]] = field(default_factory=dict)
+    ruling: Ruling | None = None
+
+    def __call__(
+        self, mixture: Mixture, predictions: Mapping[Any, Any], choose: Chooser
+    ) -> Mixture:
+        servable = (name for name in self.ranking if name in predictions and choose.affords(name))
+        winner, self.ruling = next(servable, mixture.best), None
+        if mixture.members == [winner]:
+            return mixture
+        alone = mixture._alone(winner, choose.costs[winner] if choose.costs else None)
+        self.ruling = self._compare(mixture, alone, predictions)
+        return mixture if self.ruling.is_allowed else alone
+
+    def _compare(self, mixture: Mixture, alone: Mixture, predictions: Mapping[Any, Any]) -> Ruling:
+        try:
+            mixed, single = (self._mean_scores(m, predictions) for m in (mixture, alone))
+        except InputError as error:
+            reason = f"The winner is served alone, because scoring fails on a mixture: {error}"
+            return Ruling(False, reason, could_score=False)
+        lost = [m for m in self.metrics if mixed[m] < single[m] - _ROUNDING * abs(single[m])]
+        metric = (lost or self.metrics)[0]
+        figures = f"held-out {metric} is {mixed[metric]:.5g}, and the winner's {single[metric]:.5g}"
+        if lost:
+            return Ruling(False, f"The winner is served alone: the mixture's {figures}.")
+        return Ruling(True, f"The mixture's {figures}.")
+
+    def _mean_scores(self, mixture: Mixture, predictions: Mapping[Any, Any]) -> Mapping[str, float]:
+        if len(mixture.members) == 1 and mixture.members[0] in self.known:
+            return self.known[mixture.members[0]]
+        splits, data = self.runner.splits, self.runner.data
+        edges = np.cumsum([len(split.test) for split in splits])
+        parts = np.split(mixture.combine(predictions), edges[:-1])
+        table = []
+        for split, mixed in zip(splits, parts, strict=True):
+            X_test = data.take(split.test).matrix()
+            scores = self.scorer.score(
+                _Replay(X_test, mixed, mixture.loss.takes, data.target.classes), X_test, split.test
+            )
+            table.append([scores.values.get(metric, np.nan) for metric in self.metrics])
+            if np.isnan(table[-1]).any():
+                last_lines = (error.strip().splitlines()[-1] for error in scores.errors)
+                raise InputError(next(last_lines, "it gives NaN."))
+        return dict(zip(self.metrics, np.mean(table, axis=0).tolist(), strict=True))
+
+
+class _Replay(BaseEstimator):
+    """What a scorer is shown in place of a fitted mixture: its predictions of one split."""
+
+    def __init__(self, X: Any, mixed: np.ndarray, takes: str, classes: np.ndarray | None) -> None:
+        self.X, self.mixed, self.takes, self.classes = X, mixed, takes, classes
+        self.classes_ = classes
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._answer("predict", X)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._answer("predict_proba", X)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._answer("decision_function", X)
+
+    def _answer(self, method: str, X: Any) -> np.ndarray:
+        if X is not self.X:
+            raise InputError("only the X that the scorer was given can be predicted.")
+        return as_method_output(method, self.mixed.copy(), self.takes, self.classes_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.classes_ is None:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        else:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags

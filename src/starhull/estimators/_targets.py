@@ -1,0 +1,101 @@
+"""What scikit-learn's conventions add to the reading of a target."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import assert_all_finite
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from starhull._runtime import InputError, check_parts, over_parts, per_part
+from starhull.data import Target, distinct_labels, read_target, read_weights
+from starhull.losses import Logistic, Loss, Objective, Softmax, loss_name, objective_of
+
+
+def read_mixing_target(
+    y: np.ndarray,
+    loss: Loss,
+    estimators: Iterable[Any],
+    *,
+    classify: bool,
+    sample_weight: Any,
+    groups: Any,
+    target_range: tuple[float, float] | None,
+) -> tuple[Target, Objective]:
+    """The target of an estimator that mixes others, and how their predictions are judged."""
+    assert_all_finite(y, input_name="y")
+    if len(y) == 0:
+        raise InputError("X and y have 0 samples: give rows to fit on.")
+    classes = None
+    if classify:
+        classes = _find_classes(y, loss, estimators)
+        if len(classes) == 2 and loss == Softmax():
+            loss = Logistic()  # The same loss, of one score in place of two.
+    elif loss.task != "regression" or loss.takes != "means":
+        raise InputError(
+            f"The {loss_name(loss)} loss takes {loss.takes}, but regressors predict means: "
+            "use 'squared_error', 'poisson' or another loss that takes means."
+        )
+    elif y.dtype.kind in "OSU":
+        try:
+            y = y.astype(np.float64)
+        except ValueError as error:
+            raise InputError(f"y is not numbers ({error}): use StarClassifier.") from None
+    target = read_target(y, loss, sample_weight, classes)
+    if groups is not None:
+        target = replace(target, groups=np.unique(np.ravel(groups), return_inverse=True)[1])
+    return target, objective_of(loss, target.n_classes, target_range).with_floor(target.y)
+
+
+def _find_classes(y: np.ndarray, loss: Loss, estimators: Iterable[Any]) -> np.ndarray:
+    if loss.task != "classification" or loss.takes == "means":
+        raise InputError(
+            f"The {loss_name(loss)} loss cannot score classifiers: use 'log_loss', 'brier' "
+            "or another loss that takes probabilities or scores."
+        )
+    check_classification_targets(y)
+    classes = np.unique(y)
+    # A frozen candidate may know a class that these rows happen to lack.
+    for frozen in (e for e in estimators if isinstance(e, FrozenEstimator)):
+        known = getattr(frozen, "classes_", [])
+        if set(classes) & set(known) and set(known) - set(classes):
+            classes = np.union1d(classes, known)
+    if len(classes) < 2:
+        raise InputError(f"y has only one class, {classes[0]}: give rows of at least two.")
+    if len(classes) > 2 and not loss.multiclass:
+        raise InputError(
+            f"The {loss_name(loss)} loss is for two classes, but there are {len(classes)}: "
+            "use 'log_loss', 'brier' or starhull.losses.Softmax()."
+        )
+    return classes
+
+
+def read_labels(
+    y: np.ndarray, sample_weight: Any, class_weight: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The classes that have any weight, and each row's class index and weight."""
+    check_parts(_check_discrete, y)
+    weights, (classes, labels) = read_weights(sample_weight, len(y)), distinct_labels(y)
+    if class_weight is not None:
+        totals = over_parts(np.bincount, labels, weights, len(classes))
+        with np.errstate(divide="ignore"):  # A class may have no weight.
+            by_class = compute_class_weight(
+                class_weight, classes=classes, y=classes, sample_weight=totals
+            )
+        own = per_part(np.take, np.nan_to_num(by_class, posinf=0.0), labels)
+        weights = read_weights(own if weights is None else own * weights, len(y))
+    if weights is not None:
+        is_present = over_parts(np.bincount, labels, weights, len(classes)) > 0
+        places = (np.cumsum(is_present) - 1).clip(0)
+        classes, labels = classes[is_present], per_part(np.take, places, labels)
+    if len(classes) < 2:
+        raise InputError(f"y holds only one class, {classes[0]!r}: a classifier needs two or more.")
+    return classes, labels, weights
+
+
+def _check_discrete(y: np.ndarray) -> None:
+    if y.dtype.kind not in "biu":
+        check_classification_targets(y)

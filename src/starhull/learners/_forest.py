@@ -1,0 +1,56 @@
+"""Extremely randomised trees, fitted by scikit-learn."""
+
+from dataclasses import dataclass
+
+from joblib import parallel_config
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+
+from starhull.convert import Request, convert
+from starhull.data import FeatureColumns
+from starhull.graph import Link, apply_part, chain
+from starhull.learners._base import GraphLearner, Graphs, TableSize
+from starhull.learners._basis import encoder
+from starhull.learners._column_stats import column_stats
+from starhull.learners._training_set import TrainingSet
+from starhull.losses import Objective
+
+_MAX_CELLS = 400_000
+_MAX_LEAF_VALUES = 3_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtraTrees(GraphLearner):
+    """Categories are one-hot, and outliers are drawn in, since thresholds are uniform draws."""
+
+    n_estimators: int
+    min_samples_leaf: int
+    max_features: float
+
+    def can_train(self, objective: Objective) -> bool:
+        return super().can_train(objective) and objective.predicts_mean
+
+    def first_stage_seconds(self, size: TableSize) -> float:
+        cells = min(size.n_rows * max(20, size.n_columns), _MAX_CELLS)
+        each = 2e-3 + 3e-7 * cells * self.max_features * (1 + size.n_scores / 8)
+        return self.n_estimators * each
+
+    def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
+        encode = encoder([stats.robust_basis(0.7) for stats in column_stats(train, 200)])
+        train = train.subsample(max(1000, _MAX_CELLS // max(20, train.X.shape[1])))
+        max_leaves = _MAX_LEAF_VALUES // (self.n_estimators * max(10, train.n_classes))
+        forest = (ExtraTreesClassifier if train.n_classes else ExtraTreesRegressor)(
+            self.n_estimators,
+            max_features=self.max_features,
+            min_samples_leaf=max(self.min_samples_leaf, len(train) // (2 * max_leaves)),
+            n_jobs=train.n_threads,
+            random_state=int(train.rng.integers(2**31)),
+        )
+        features = apply_part(encode, train.X)
+        with parallel_config("threading"):
+            forest.fit(features, train.y, train.weights)
+        method = "predict_proba" if train.n_classes else "predict"
+        graph = chain(encode, convert(forest, Request(method, features[:1], has_text=False)))
+        if not train.n_classes:  # The leaves hold means of the standardised target, not scores.
+            link = Link("log") if train.objective.link == "log" else chain()
+            graph = chain(graph, link, train.inverse_link)
+        yield None, lambda: graph

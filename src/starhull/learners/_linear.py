@@ -1,0 +1,153 @@
+"""Linear and additive models. Their stages are ever smaller ridge penalties."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from starhull._runtime import Pool
+from starhull.data import FeatureColumns
+from starhull.graph import Part, apply_part, chain
+from starhull.learners._base import GraphLearner, Graphs, TableSize
+from starhull.learners._basis import Basis, encoder, weighted_sum
+from starhull.learners._column_stats import ColumnStats, column_stats
+from starhull.learners._marginal_likelihood import term_variances
+from starhull.learners._training_set import TrainingSet
+from starhull.solvers import LinearTask, make_design
+
+MAX_CELLS = 25_000_000  # Of a matrix of features. Longer tables are sampled.
+_MAX_ROWS = 100_000
+ROWS_FOR_TUNING = 20_000
+MAX_SPLINE_COLUMNS = 200
+_TOLERANCE, _MAX_ITER = 1e-4, 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear(GraphLearner):
+    """Ridge or logistic regression of standardised numbers and indicators of categories."""
+
+    patience: ClassVar[int] = 2
+
+    def first_stage_seconds(self, size: TableSize) -> float:
+        return 0.02 + solving_seconds(size, size.n_one_hot)
+
+    def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
+        bases = [stats.linear_basis() for stats in column_stats(train, train.X.shape[1])]
+        train = train.subsample(min(_MAX_ROWS, MAX_CELLS // _width(bases)))
+        features = partial(apply_part, encoder(bases))
+        penalties = 3000 * 0.3 ** np.arange(17)
+        yield from penalty_stages(
+            train, validation, features, partial(weighted_sum, bases), penalties
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Additive(GraphLearner):
+    """A sum of one spline a column, each as smooth as the marginal likelihood suggests."""
+
+    patience: ClassVar[int] = 1
+
+    def first_stage_seconds(self, size: TableSize) -> float:
+        width = spline_width(size)
+        return 0.04 + 1e-6 * width**2 + solving_seconds(size, width)
+
+    def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
+        train, bases = _tuned_splines(train)
+        features = partial(apply_part, encoder(bases))
+        penalties = 4 * 0.4 ** np.arange(9)
+        yield from penalty_stages(
+            train, validation, features, partial(weighted_sum, bases), penalties
+        )
+
+
+def fit_additive_scores(train: TrainingSet) -> Part:
+    """The scores of `Additive` at the penalty that the marginal likelihood suggests."""
+    train, bases = _tuned_splines(train)
+    return weighted_sum(
+        bases, *next(_solve_path(train, apply_part(encoder(bases), train.X), [1.0]))
+    )
+
+
+def _tuned_splines(train: TrainingSet) -> tuple[TrainingSet, list[Basis]]:
+    """As many rows as fit in memory, and splines whose best penalty is about one row's worth."""
+    sample = train.subsample(ROWS_FOR_TUNING)
+    bases, noise = spline_bases(sample, column_stats(train, MAX_SPLINE_COLUMNS))
+    return train.subsample(min(_MAX_ROWS, MAX_CELLS // _width(bases))), scale_bases(
+        bases, noise**-0.5
+    )
+
+
+def spline_bases(train: TrainingSet, columns: list[ColumnStats]) -> tuple[list[Basis], float]:
+    """Features whose coefficients have a prior variance of 1, and the variance of the noise."""
+    per_column = 500 // max(1, sum(len(stats.ranks) > 6 for stats in columns))
+    sizes = min(4, max(1, per_column - 1)), min(12, max(0, per_column - 5))
+    bases, kinds = zip(*(stats.spline_basis(*sizes) for stats in columns), strict=True)
+    labels = np.concatenate([4 * column + own for column, own in enumerate(kinds)])
+    distinct, terms = np.unique(labels, return_inverse=True)
+    features = centre_in_place(apply_part(encoder(bases), train.X))
+    variances, noise = term_variances(features, train.least_squares_targets(), terms, distinct % 4)
+    scales = np.split(np.sqrt(variances[terms]), np.cumsum([basis.width for basis in bases])[:-1])
+    return [basis.times(np.diag(own)) for basis, own in zip(bases, scales, strict=True)], noise
+
+
+def penalty_stages(
+    train: TrainingSet,
+    validation: FeatureColumns,
+    features: Callable[[FeatureColumns], np.ndarray],
+    score_graph: Callable[[np.ndarray, np.ndarray], Part],
+    penalties: np.ndarray,
+) -> Graphs:
+    """A stage for each penalty. `score_graph` turns weights and a bias into a model's scores."""
+
+    def build(weights: np.ndarray, bias: np.ndarray) -> Part:
+        return chain(score_graph(weights, bias), train.inverse_link)
+
+    matrix = features(train.X)
+    kept = features(validation) if validation.shape[0] * matrix.shape[1] <= MAX_CELLS else None
+    for weights, bias in _solve_path(train, matrix, penalties.tolist()):
+        if kept is None:
+            output = apply_part(build(weights, bias), validation)
+        else:
+            output = train.inverse_link(kept @ weights + bias)
+        yield output, partial(build, weights, bias)
+
+
+def _solve_path(
+    train: TrainingSet, features: np.ndarray, penalties: list[float]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The weights and the bias at each penalty, which is given as a number of rows.
+
+    A fit that misses the tolerance is judged like any other, by its validation loss.
+    """
+    with Pool(train.n_threads) as pool:
+        design = make_design(features, True, pool)
+        task = LinearTask(design, train.objective.score_loss, [train.y], train.weights, None)
+        for penalty in penalties:
+            alpha = penalty * train.typical_hessian() * task.loss_scale / len(features)
+            fit = task.fit(alpha, None, _TOLERANCE, _MAX_ITER)
+            task.start_from(fit.weights, fit.intercepts)
+            yield fit.weights.T.copy(), fit.intercepts
+
+
+def spline_width(size: TableSize) -> int:
+    return min(12 * size.n_columns, 500) + min(size.n_one_hot - size.n_columns, 500)
+
+
+def solving_seconds(size: TableSize, width: int) -> float:
+    cells = min(min(size.n_rows, _MAX_ROWS) * width, MAX_CELLS)
+    return 1e-7 * cells * (1 + size.n_scores / 4)
+
+
+def _width(bases: list[Basis]) -> int:
+    return sum(basis.width for basis in bases)
+
+
+def scale_bases(bases: list[Basis], factor: float) -> list[Basis]:
+    return [basis.times(factor * np.eye(basis.width)) for basis in bases]
+
+
+def centre_in_place(features: np.ndarray) -> np.ndarray:
+    features -= features.mean(axis=0)
+    return features

@@ -1,0 +1,70 @@
+"""From a loss's name to the loss, and from a loss to its name and its objective."""
+
+from collections.abc import Mapping
+from dataclasses import is_dataclass, replace
+from typing import Any
+
+from starhull._runtime import InputError
+from starhull.losses._base import Interval, Loss
+from starhull.losses._objective import Objective
+from starhull.losses._probabilities import Log
+from starhull.losses._registry import REGISTRY
+
+
+def objective_of(loss: Loss, n_classes: int, target_range: Interval | None = None) -> Objective:
+    """The objective that the loss declares. `n_classes` is 0 for regression."""
+    if loss._describes_value("_objective"):
+        objective = loss._objective(n_classes)
+    elif loss.takes == "probabilities":
+        # Every proper loss of probabilities has the same best prediction as the log loss.
+        objective = replace(Log()._objective(n_classes), is_surrogate=True)
+    else:  # Also for a subclass that redefines the loss, which its parent's objective would ignore.
+        objective = Objective(loss, loss)
+    return replace(objective, loss=loss, target_range=target_range)
+
+
+NAMED_LOSSES: Mapping[str, Loss] = {entry.name: entry.kind() for entry in REGISTRY if entry.name}
+# The same losses as functions of a raw score, which is how linear models take them.
+SCORE_LOSSES: Mapping[str, Loss] = {
+    name: objective.score_loss
+    for name, loss in NAMED_LOSSES.items()
+    if not (objective := objective_of(loss, 2)).is_surrogate
+}
+# Those that a table can be fitted for, by the class name that a model file stores.
+STORED_LOSSES = {e.kind.__name__: e.kind for e in REGISTRY if e.for_tables}
+
+
+def loss_names(takes: str) -> list[str]:
+    """The names of the losses whose predictions are of this kind."""
+    return [name for name, loss in NAMED_LOSSES.items() if loss.takes == takes]
+
+
+def resolve_loss(loss: str | Loss, named: Mapping[str, Loss] = NAMED_LOSSES) -> Loss:
+    """The loss object for a name in `named`; a loss object is returned as it is."""
+    if isinstance(loss, Loss):
+        return loss
+    if isinstance(loss, str) and loss in named:
+        return named[loss]
+    raise InputError(
+        f"Unknown loss {loss!r}: use one of {', '.join(named)}, or an instance of "
+        "starhull.losses.Loss such as Power(p=3)."
+    )
+
+
+def loss_name(loss: Loss) -> str:
+    """The registered name, or else a short description."""
+    for name, known in NAMED_LOSSES.items():
+        if known == loss:
+            return name
+    return repr(loss) if is_dataclass(loss) else type(loss).__name__
+
+
+def loss_label(name: str) -> str:
+    """How the loss with this `loss_name` reads in a sentence."""
+    return next((entry.label for entry in REGISTRY if entry.name == name), None) or name
+
+
+def has_log_link(loss: Any) -> bool:
+    """Whether a linear model or a network fits this loss through the logarithm of the mean."""
+    loss = NAMED_LOSSES.get(loss) if isinstance(loss, str) else loss
+    return isinstance(loss, Loss) and loss._objective(0).link == "log"

@@ -1,0 +1,47 @@
+"""The built-in losses, with their names in Python, in the command and in model files.
+
+This module imports no loss, so that `starhull --help` can list them without loading NumPy.
+"""
+
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+
+class Registered(NamedTuple):
+    """One built-in loss.
+
+    Attributes
+    ----------
+    name : str or None
+        What `loss=` and `--loss` take. None for a loss that needs a parameter.
+    home : str
+        Its module in this package, and its class. Model files store the name and the fields of
+        the class, so those never change.
+    label : str or None
+        How it reads in a sentence.
+    for_tables : bool
+        False for a loss of raw scores, which a table's model does not predict.
+    """
+
+    name: str | None
+    home: str
+    label: str | None = None
+    for_tables: bool = True
+
+    @property
+    def kind(self) -> Any:
+        return resolve_name(f"{__package__}.{self.home}")
+
+
+REGISTRY = (
+    Registered("log_loss", "_probabilities:Log", "log loss"),
+    Registered("brier", "_probabilities:Brier", "Brier score"),
+    Registered("hinge", "_margins:Hinge", "hinge loss", for_tables=False),
+    Registered("squared_hinge", "_margins:SquaredHinge", "squared hinge loss", for_tables=False),
+    Registered("squared_error", "_residuals:Squared", "squared error"),
+    Registered("absolute_error", "_residuals:Absolute", "absolute error"),
+    Registered("huber", "_residuals:Huber", "Huber loss"),
+    Registered("poisson", "_counts:PoissonDeviance", "Poisson deviance"),
+    Registered(None, "_residuals:Power"),
+    Registered(None, "_residuals:Quantile"),
+)

@@ -1,0 +1,83 @@
+"""What a fit or an evaluation keeps in memory for plots. No model file or pickle holds it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from starhull.aggregation import Mixture
+from starhull.data import Dataset, Target
+
+_MAX_ROWS, _MAX_CELLS, _MIN_ROWS = 4096, 2**21, 128
+
+
+class ScoredRows(NamedTuple):
+    """Predictions of at least the members, and the target that they are for."""
+
+    mixture: Mixture
+    predictions: Mapping[Any, np.ndarray]
+    target: Target
+
+    def loss_of(self, prediction: np.ndarray) -> float:
+        losses = self.mixture.loss.value(prediction, self.target.y)
+        return float(np.average(losses, weights=self.target.sample_weight))
+
+
+class RowSample:
+    """A bounded random share of the rows of a matrix, for shuffling its columns."""
+
+    def __init__(self, target: Target, n_columns: int) -> None:
+        counted = np.flatnonzero(target.weights)
+        size = min(len(counted), _MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // n_columns))
+        self._rows = np.random.default_rng(0).choice(counted, size, replace=False)
+        self.X, self.y, self.weights = (
+            np.empty((size, n_columns)),
+            target.y[self._rows],
+            target.weights[self._rows],
+        )
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        sample = cls(data.target, data.columns.shape[1])
+        sample.X = data.take(sample._rows).matrix()
+        return sample
+
+    def fill_from(self, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Pass on the batches of the matrix, and copy this sample's rows as they go by."""
+        start = 0
+        for batch in batches:
+            inside = (start <= self._rows) & (self._rows < start + len(batch))
+            self.X[inside] = batch[self._rows[inside] - start]
+            start += len(batch)
+            yield batch
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Diagnostics:
+    """Each part is None where its source does not have it.
+
+    Attributes
+    ----------
+    out_of_fold, test : ScoredRows
+        The out-of-fold rows that chose the mixture, and rows that took no part in the fit.
+    sample : RowSample
+        Of the test rows if there are any, else of those that were fitted.
+    costs : dict
+        Each candidate's seconds for a row.
+    frontier : callable
+        Chooses the mixtures of each size, on the entries of `out_of_fold` that it is given.
+    model : TableModel
+        The model that an evaluation is of.
+    """
+
+    out_of_fold: ScoredRows | None = None
+    test: ScoredRows | None = None
+    sample: RowSample | None = None
+    costs: Mapping[Any, float] | None = None
+    frontier: Callable[[np.ndarray], list[Any]] | None = None
+    model: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled model must not carry rows of its table.
+        return Diagnostics, ()

@@ -1,0 +1,142 @@
+"""The one form that a model, an evaluation, a blend or some arrays take to be plotted."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from starhull._runtime import InputError
+from starhull.aggregation import Mixture
+from starhull.data import read_target
+from starhull.losses import loss_label, loss_name
+from starhull.model import Diagnostics, Evaluation, ScoredRows, Summary, TableModel
+from starhull.report._importance import Importance, measure_importance
+from starhull.report._verdict import loss_words
+from starhull.tables import Schema
+
+SECONDS_TO_SHUFFLE = 5.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportData:
+    """Only tables have a `schema` and a `summary`. Costs are seconds, unless own."""
+
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    schema: Schema | None = None
+    summary: Summary | None = None
+    model: TableModel | None = None
+    evaluation: Evaluation | None = None
+    has_own_costs: bool = False
+
+    @property
+    def scored(self) -> ScoredRows:
+        """Test rows if there are any, and else the out-of-fold ones."""
+        found = self.diagnostics.test or self.diagnostics.out_of_fold
+        if found is None:
+            raise InputError(
+                "This plot needs predictions, and none were kept: give rows to score as well, or "
+                "fit an estimator with keep_predictions=True."
+            )
+        return found
+
+    @property
+    def loss(self) -> str:
+        """The loss's name as it reads in a sentence."""
+        if self.summary is not None:
+            return loss_words(self.summary)
+        return loss_label(loss_name(self.scored.mixture.loss))
+
+    @property
+    def target(self) -> str:
+        """What was fitted."""
+        if self.schema is None or self.summary is None:
+            return "target"
+        return "log of " * self.summary.log_target + self.schema.target
+
+    @property
+    def classes(self) -> list[Any] | None:
+        if self.schema is not None:
+            return self.schema.classes
+        classes = self.scored.mixture.classes
+        return None if classes is None else classes.tolist()
+
+    def importance(self, seconds: float = SECONDS_TO_SHUFFLE) -> Importance:
+        model, sample = self.model, self.diagnostics.sample
+        if model is None or sample is None:
+            raise InputError(
+                "Importance needs a table model and rows: give a table as well as a loaded model. "
+                "For an estimator, use sklearn.inspection.permutation_importance."
+            )
+        mixture = self.scored.mixture
+        return measure_importance(
+            lambda X: mixture.combine(model._predict_members(X)),
+            mixture.loss,
+            sample,
+            [feature.name for feature in model.schema.features],
+            seconds,
+        )
+
+
+def read_report_data(
+    source: Any, X: Any = None, y: Any = None, sample_weight: Any = None
+) -> ReportData:
+    """From the arguments of a public plot."""
+    if isinstance(source, TableModel | Evaluation):
+        is_model = isinstance(source, TableModel)
+        if y is not None or sample_weight is not None or not (is_model or X is None):
+            raise InputError("Give a table model alone or with one table, and an evaluation alone.")
+        return _of_table(source if X is None else source.evaluate(X))  # type: ignore[union-attr]
+    is_mixture = isinstance(source, Mixture)
+    if not (is_mixture or hasattr(source, "_check_mixture")):
+        raise InputError(
+            "Give a table model, its evaluation, a StarClassifier, a StarRegressor, a StarSearchCV "
+            f"or a Mixture, not {type(source).__name__}."
+        )
+    if not is_mixture:
+        source._check_mixture()
+        if X is None and y is None and sample_weight is None:
+            return _of_estimator(source)
+    if X is None or y is None:
+        raise InputError(f"Give both {'the predictions' if is_mixture else 'X'} and y.")
+    mixture = source if is_mixture else source.mixture_
+    given = X if is_mixture else source._predict_members(X)
+    return ReportData(diagnostics=Diagnostics(test=_score(mixture, given, y, sample_weight)))
+
+
+def _of_table(source: TableModel | Evaluation) -> ReportData:
+    diagnostics = source._diagnostics
+    if isinstance(source, TableModel):
+        model, evaluation = source, source.held_out
+    else:
+        model, evaluation = diagnostics.model, source
+    if model is None:
+        raise InputError("This evaluation has lost its rows. Call the model's evaluate again.")
+    return ReportData(
+        diagnostics=diagnostics,
+        schema=model.schema,
+        summary=model.summary,
+        model=model,
+        evaluation=evaluation,
+    )
+
+
+def _of_estimator(star: Any) -> ReportData:
+    if star.held_out_ is None:
+        return ReportData()
+    own = getattr(star, "costs", None) is not None
+    return ReportData(diagnostics=star._selection.diagnostics(), has_own_costs=own)
+
+
+def _score(mixture: Mixture, given: Any, y: Any, sample_weight: Any) -> ScoredRows:
+    predictions = {name: mixture._alone(name).combine(given) for name in mixture.members}
+    target = read_target(
+        np.ravel(y),
+        mixture.loss,
+        sample_weight if sample_weight is None else np.ravel(sample_weight),
+        mixture.classes,
+    )
+    if len(lengths := {len(target), *map(len, predictions.values())}) > 1:
+        raise InputError(f"Predictions and y need the same length; got {sorted(lengths)}.")
+    if target.n_classes == 2:
+        predictions = {k: p[:, -1] if p.ndim == 2 else p for k, p in predictions.items()}
+    return ScoredRows(mixture, predictions, target)

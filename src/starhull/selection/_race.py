@@ -1,0 +1,177 @@
+"""The race: a scheduler that drops poor candidates early, and refines those that do well."""
+
+from collections.abc import Iterator, Mapping
+from math import ceil, inf
+from statistics import median_low
+from typing import NamedTuple
+
+import numpy as np
+
+from starhull._runtime import Deadline
+from starhull.learners import Learner, TableSize
+from starhull.model import Status
+from starhull.selection._chooser import Chooser
+from starhull.selection._jobs import Job, TimeBudget
+from starhull.selection._results import Results
+from starhull.selection._scheduler import Round
+
+_ROUNDS_OF_REFINEMENTS, _REFINEMENTS_PER_ROUND = 2, 2  # With no time limit.
+# As multiples of the leader's loss: beyond which a candidate may be stopped, and up to which
+# refined.
+_HOPELESS_RATIO, _PROMISING_RATIO = 1.04, 1.25
+_TRIAL_WEIGHT = 0.15  # A candidate that helps the leader at this weight is a possible partner.
+_TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is the last.
+# Minimum and preferred time per fold for a refinement, as multiples of its parent's.
+_MIN_TIME_RATIO, _PREFERRED_TIME_RATIO = 0.7, 2.5
+# However late it is, a refit gets this long: to overrun a little beats shipping half a model.
+_GRACE_SHARE, _MIN_GRACE_SECONDS = 0.08, 0.3
+_MIN_FIRST_SECONDS = 0.1  # For each fold of the first candidate, which is enough on a small table.
+
+
+class Candidate(NamedTuple):
+    """With no `parents` it runs from the start. Otherwise it is a refinement of them, worth trying
+    if one of them does well.
+    """
+
+    learner: Learner
+    parents: tuple[str, ...] = ()
+
+
+class Race:
+    """The initial candidates run first, and then refinements of those that do best.
+
+    Without a time limit the course depends only on the losses, so it is the same on any machine.
+    With one, it goes on for as long as there is time, but leaves `seconds_reserved` at the end.
+    """
+
+    def __init__(
+        self,
+        candidates: Mapping[str, Candidate],
+        size: TableSize,
+        choose: Chooser,
+        seconds_reserved: float,
+    ) -> None:
+        self._waiting = dict(candidates)
+        self._estimates = {n: c.learner.first_stage_seconds(size) for n, c in candidates.items()}
+        self._choose = Chooser(choose.objective, n_jobs=choose.n_jobs)
+        # Under a latency budget, a candidate that is far behind may be the only one that fits.
+        self._may_stop = choose.latency_budget is None
+        self._seconds_reserved, self._grace = seconds_reserved, 0.0
+        self._deadline = Deadline()
+        self._members: list[str] = []
+        # Measured times to a first stage over their estimates. The 1 outvotes one unlucky start.
+        self._slowness = [1.0]
+
+    def rounds(self, results: Results, deadline: Deadline, n_workers: int) -> Iterator[Round]:
+        self._deadline = deadline.earlier_by(self._seconds_reserved)
+        self._grace = max(_MIN_GRACE_SECONDS, _GRACE_SHARE * self._deadline.seconds_left)
+        objective = self._choose.objective
+        for name in [n for n, c in self._waiting.items() if not c.learner.can_train(objective)]:
+            yield from self._skip(name, Status.UNSUPPORTED_LOSS)
+        if not deadline.is_set:
+            yield from self._run(results, list(self._initial()), inf, n_workers)
+            for _ in range(_ROUNDS_OF_REFINEMENTS):
+                names = list(self._refinements(results))[:_REFINEMENTS_PER_ROUND]
+                yield from self._run(results, names, inf, n_workers)
+        while deadline.is_set and (queue := self._initial() or self._refinements(results)):
+            yield from self._run_in_time(results, queue, n_workers)
+
+    def refit_deadline(self) -> Deadline:
+        return Deadline(max(self._deadline.seconds_left, self._grace))
+
+    def _initial(self) -> dict[str, float]:
+        return {name: 0.0 for name, candidate in self._waiting.items() if not candidate.parents}
+
+    def _refinements(self, results: Results) -> dict[str, float]:
+        """One child of each good parent, with the parent's seconds a fold. Members' come first."""
+        risks, found = results.risks, {}
+        limit = min(risks.values(), default=0.0) * _PROMISING_RATIO
+        for name in sorted(risks, key=lambda name: (name not in self._members, risks[name])):
+            if name in self._members or risks[name] <= limit:
+                children = (
+                    n for n, candidate in self._waiting.items() if name in candidate.parents
+                )
+                if child := next((n for n in children if n not in found), None):
+                    found[child] = results.refit_seconds(name) / results.refit_ratio(0)
+        return found
+
+    def _skip(self, name: str, status: Status) -> Iterator[Round]:
+        """The leaderboard shows that an initial candidate is missing, but not a refinement."""
+        if not self._waiting.pop(name).parents:
+            yield Round(stop={name: status})
+
+    def _run_in_time(
+        self, results: Results, queue: dict[str, float], n_workers: int
+    ) -> Iterator[Round]:
+        """Runs enough of the queue to keep the workers busy, or skips one that is too slow."""
+        names = list(queue)[: n_workers if results.risks else 1]
+        turns = 1 + ceil(len(names) * (len(results.splits) - 1) / n_workers)
+        longest = self._spare_seconds(results, n_workers) / (turns + results.refit_ratio(0))
+        slowness = max(0.5, median_low(self._slowness))
+        starts = [1.3 * slowness * self._estimates[name] for name in names]
+        needs = np.maximum(starts, [_MIN_TIME_RATIO * queue[name] for name in names])
+        late = [name for name, need in zip(names, needs, strict=True) if need > longest]
+        if late and results.risks:
+            return self._skip(late[0], Status.OUT_OF_TIME)
+        share = min(1.0, _TIME_SHARE * len(names)) if len(queue) > len(names) else 1.0
+        preferred = max(1.5 * max(starts), *(_PREFERRED_TIME_RATIO * queue[name] for name in names))
+        return self._run(results, names, min(longest, max(share * longest, preferred)), n_workers)
+
+    def _run(
+        self, results: Results, names: list[str], seconds: float, n_workers: int
+    ) -> Iterator[Round]:
+        """The first fold of each candidate, and then the other folds of those that are worth it."""
+        budget = TimeBudget(seconds, Deadline(self._spare_seconds(results, n_workers)))
+        if not results.risks:
+            budget = TimeBudget(max(seconds, _MIN_FIRST_SECONDS))
+        for name in names:
+            del self._waiting[name]
+        yield Round([Job(name, 0, budget) for name in names])
+        if len(results.splits) > 1:
+            running = [name for name in names if results.fits[name][0].failure is None]
+            stop = self._hopeless(results, running) if running and self._may_stop else {}
+            running = [name for name in running if name not in stop]
+            count = self._count_affordable(results, running, n_workers)
+            stop |= dict.fromkeys(running[count:], Status.OUT_OF_TIME)
+            others = range(1, len(results.splits))
+            yield Round([Job(n, split, budget) for n in running[:count] for split in others], stop)
+        for name in names:
+            starts = [
+                fit.stage_seconds[0] for fit in results.fits[name].values() if fit.stage_seconds
+            ]
+            if starts and self._estimates[name]:
+                self._slowness.append(min(starts) / self._estimates[name])
+        if results.risks:
+            predictions = {name: results.predictions(name) for name in results.risks}
+            self._members = self._choose(predictions, results.validation_target()).members
+
+    def _count_affordable(self, results: Results, names: list[str], n_workers: int) -> int:
+        """How many of these have time for their other folds, going by their first."""
+        starts = np.array([results.fits[name][0].stage_seconds[0] for name in names])
+        folds = np.cumsum(starts) * (len(results.splits) - 1) / n_workers
+        needed = folds + np.maximum.accumulate(starts) * results.refit_ratio(0)
+        count = int(np.count_nonzero(needed <= self._spare_seconds(results, n_workers)))
+        return count if results.risks else max(count, 1)
+
+    def _hopeless(self, results: Results, names: list[str]) -> dict[str, Status]:
+        """Those that clearly trail on the first fold, and would not improve its leader either."""
+        target, row_losses = results.validation_target(0), self._choose.objective.row_losses
+        weights = target.weights / (target.weights.sum() or 1.0)
+        predictions = {name: results.predictions(name, 0) for name in (*results.risks, *names)}
+        losses = {name: row_losses(values, target.y) for name, values in predictions.items()}
+        leader = min(losses, key=lambda name: weights @ losses[name])
+        lowest, found = weights @ losses[leader], {}
+        for name in names:
+            excess = losses[name] - losses[leader]
+            error = np.linalg.norm(weights * (excess - weights @ excess))
+            trial = (1 - _TRIAL_WEIGHT) * predictions[leader] + _TRIAL_WEIGHT * predictions[name]
+            is_behind = weights @ excess > max((_HOPELESS_RATIO - 1) * lowest, 2.5 * error)
+            if is_behind and weights @ row_losses(trial, target.y) >= lowest:
+                was_cut_short = results.fits[name][0].was_cut_short
+                found[name] = Status.OUT_OF_TIME if was_cut_short else Status.FAR_BEHIND
+        return found
+
+    def _spare_seconds(self, results: Results, n_workers: int) -> float:
+        """What is left after the time that the present members would take to refit."""
+        refits = [results.refit_seconds(name) for name in self._members] or [0.0]
+        return self._deadline.seconds_left - (sum(refits) if n_workers == 1 else max(refits))

@@ -1,0 +1,97 @@
+"""A whole fit of the star GLM, from arrays to coefficients in the user's coordinates."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from starhull._runtime import InputError, Pool, single_threaded_blas
+from starhull.data import stratified_folds
+from starhull.links import Link
+from starhull.solvers._held_out import Splits
+from starhull.solvers.glm._ball_star import fit_ball_star
+from starhull.solvers.glm._columns import RotatedDesign, distinct_rows
+from starhull.solvers.glm._ridge import Folds, fit_ridge_star
+from starhull.solvers.glm._sample import GlmSample, StarFit
+
+MIN_FLOOR = 1e-15  # Under this, 1 - floor rounds to 1.
+_N_FOLDS = 5
+# On a small sample the choice of folds sways the penalty, and repeating them costs little.
+_MAX_REPEATS, _ROWS_IN_ALL_REPEATS = 4, 2000
+
+
+class StarGLMFit(NamedTuple):
+    """`coefs`, `intercepts` and `weights` have an entry for each member."""
+
+    coefs: np.ndarray
+    intercepts: np.ndarray
+    weights: np.ndarray
+    floor: float
+    details: StarFit
+
+
+def fit_star_glm(
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray,
+    link: Link,
+    rng: np.random.Generator,
+    *,
+    radius: float | None = None,
+    floor: float | None = None,
+    fit_intercept: bool = True,
+    certify: bool = False,
+    splits: Splits | None = None,
+    tol: float = 1e-10,
+    max_iter: int = 2000,
+    n_jobs: int | None = None,
+) -> StarGLMFit:
+    """`y` holds class indices. With a `radius` it is the paper's estimator, else a ridge fit."""
+    kept = slice(None) if weights.all() else np.flatnonzero(weights)
+    count = max(float(weights.sum()), int(np.count_nonzero(weights)))
+    floor = max(1 / count, MIN_FLOOR) if floor is None else float(floor)
+    places = np.zeros(len(y), np.intp)
+    rows, labels, places[kept] = distinct_rows(X[kept], y[kept].astype(np.intp))
+    shares = np.bincount(places, weights) / weights.sum()
+    with Pool(n_jobs) as pool, single_threaded_blas(), np.errstate(all="ignore"):
+        design = RotatedDesign(rows, shares, intercept=fit_intercept, standardise=radius is None)
+        sample = GlmSample(design, labels, shares, link, floor, pool)
+        if radius is None:
+            splits = _draw_splits(y, weights, X.shape[1], rng) if splits is None else splits
+            fit = fit_ridge_star(sample, _as_folds(splits, weights, places), count, tol, max_iter)
+        else:
+            fit = fit_ball_star(
+                sample, float(radius), rng, certify=certify, tol=tol, max_iter=max_iter
+            )
+    is_member = fit.weights > 0
+    coefs, intercepts = design.to_features(fit.members[is_member])
+    return StarGLMFit(coefs, intercepts, fit.weights[is_member], floor, fit)
+
+
+def _draw_splits(
+    y: np.ndarray, weights: np.ndarray, width: int, rng: np.random.Generator
+) -> Splits:
+    rows = np.flatnonzero(weights)
+    repeats = range(np.clip(_ROWS_IN_ALL_REPEATS // max(len(rows), width), 1, _MAX_REPEATS))
+    return [
+        split for _ in repeats for split in stratified_folds(rng.permutation(rows), y, _N_FOLDS)
+    ]
+
+
+def _as_folds(splits: Splits, weights: np.ndarray, places: np.ndarray) -> Folds:
+    """The splits as weights on the distinct rows. `places` says where each row went."""
+    splits = [split for split in splits if all(weights[rows].any() for rows in split)]
+    if not splits:
+        raise InputError("No split of cv has weight in both its parts: use another cv.")
+
+    def gather(values: np.ndarray, side: int) -> np.ndarray:
+        parts = (split[side] for split in splits)
+        return np.array([np.bincount(places[at], values[at], places.max() + 1) for at in parts])
+
+    train, test = gather(weights, 0), gather(weights, 1)
+    # A row that several splits hold out is still one row: the repeats add no precision.
+    repeats = np.zeros(len(weights))
+    for _, rows in splits:
+        repeats[rows] += 1
+    variances = gather((weights / test.sum()) ** 2 * repeats, 1)
+    sizes = train.sum(axis=1, keepdims=True)
+    return Folds(train / sizes, test / test.sum(), variances, sizes.mean() / weights.sum())

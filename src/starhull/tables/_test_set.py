@@ -1,0 +1,110 @@
+"""Read rows and their targets as an existing schema prescribes, in order to score a model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starhull._runtime import InputError, listing
+from starhull.data import Target
+from starhull.tables._cells import Cells
+from starhull.tables._encoding import look_up, values_or_error
+from starhull.tables._features import UNSEEN, Codebook
+from starhull.tables._roles import Roles, TableRows, read_roles
+from starhull.tables._schema import Label, Schema
+from starhull.tables._table import Table
+from starhull.tables._target import logarithms
+
+
+class TestSet(NamedTuple):
+    """The rows that have a target. `schema.encode(rows.parsed)` gives their features.
+
+    `n_missing` rows were left out for having no target, and `n_unseen` because the schema lacks
+    their label.
+    """
+
+    target: Target
+    rows: TableRows
+    n_missing: int
+    n_unseen: int
+
+
+@contextmanager
+def parse_for_testing(table: Table, schema: Schema, roles: Roles) -> Iterator[TableRows]:
+    """The rows that count: all but a row of totals, and those of weight 0."""
+    needed = [schema.target, *(feature.name for feature in schema.features)]
+    table.require(needed)
+    for role, header in roles._asdict().items():
+        if header is not None and header not in table.names:
+            raise InputError(
+                f"{table.label} has no column {header!r}, which gives each row's {role} when this "
+                "model is scored. Add it."
+            )
+    # A row of totals is often marked in the first column.
+    wanted = {table.names[0], *needed, *roles.headers}
+    with table.parse([name for name in table.names if name in wanted]) as parsed:
+        yield read_roles(parsed.without_totals(), roles).without_zero_weights()
+
+
+def read_test_set(
+    rows: TableRows,
+    schema: Schema,
+    limits: tuple[float, float],
+    *,
+    log_target: bool,
+    is_holdout: bool = False,
+) -> TestSet:
+    """Numbers must lie within `limits`.
+
+    An unknown label is an error, except in a holdout: there it was too rare to have been fitted.
+    """
+    parsed, cells = rows.parsed, rows.parsed[schema.target]
+    numeric = [feature.name for feature in schema.features if feature.is_number]
+    decimal = parsed.decimal([schema.target, *numeric]) or schema.decimal
+    if schema.classes is None:
+        values, unseen = _read_numbers(cells, decimal, limits), np.zeros(len(parsed), dtype=bool)
+    else:
+        values, unseen = _read_labels(cells, decimal, schema.classes)
+        if unseen.any() and not is_holdout:
+            raise InputError(
+                f"{cells.first(unseen)} is not among the labels that were fitted: "
+                f"{listing(schema.classes)}. Correct the cell, merge rare labels, or fit on "
+                "rows that hold every label."
+            )
+    used = ~np.isnan(values)
+    if not used.any():
+        raise InputError(
+            f"{parsed.table.label} has no row with a {schema.target!r} to score the model on. "
+            "Give more rows, or fill in that column."
+        )
+    target = rows.target(values, len(schema.classes or ()))
+    if log_target:
+        target = replace(target, y=logarithms(target.y, parsed.positions[used], schema.target))
+    return TestSet(target, rows.take(used), int((~used & ~unseen).sum()), int(unseen.sum()))
+
+
+def _read_numbers(cells: Cells, decimal: str | None, limits: tuple[float, float]) -> np.ndarray:
+    values = values_or_error(cells, cells.numbers(decimal), "a number")
+    if (outside := (values < limits[0]) | (values > limits[1])).any():
+        raise InputError(
+            f"{cells.first(outside)} is outside the model's target range, {limits[0]:g} to "
+            f"{limits[1]:g}. Correct the cell, or fit with a range and a loss that cover it."
+        )
+    return values
+
+
+def _read_labels(
+    cells: Cells, decimal: str | None, classes: list[Label]
+) -> tuple[np.ndarray, NDArray[np.bool_]]:
+    """Return each row's class, NaN if it has none, and marks on the labels that are unknown."""
+    values = look_up(cells, Codebook([str(label) for label in classes]))
+    if (unseen := values == UNSEEN).any():
+        values[unseen] = np.nan
+        numbers = cells.numbers(decimal or ".")
+        # As in training, NA among labels that are numbers is a missing label.
+        if not numbers.bad[~np.isnan(values)].any():
+            unseen &= numbers.bad | ~np.isnan(numbers.values)
+    return values, unseen

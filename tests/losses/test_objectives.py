@@ -1,0 +1,91 @@
+"""Objectives agree with their losses, and the registry is all that a new loss needs."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import starhull
+from starhull.losses import NAMED_LOSSES, Log, Power, Quantile, Squared, objective_of
+
+GUIDE = (Path(__file__).parents[2] / "docs/contributing.md").read_text("utf-8")
+EXAMPLES = re.findall(r"^```(?:py|diff)\n(.*?)^```", GUIDE, re.DOTALL | re.MULTILINE)
+CASES = [
+    *(
+        (loss, 2 * (loss.task == "classification"))
+        for loss in NAMED_LOSSES.values()
+        if loss.takes != "scores"
+    ),
+    *((Log(), 3), (Power(1.5), 0), (Power(4), 0)),
+]
+
+
+@pytest.mark.parametrize(("loss", "n_classes"), CASES, ids=repr)
+def test_the_gradient_is_that_of_the_score_loss_and_the_inverse_link_restores_the_units(
+    loss, n_classes
+):
+    rng = np.random.default_rng(0)
+    given = rng.integers(n_classes, size=200) if n_classes else 1e3 * rng.exponential(size=200)
+    weights = rng.uniform(0.5, 1.5, 200)
+    y, objective, inverse_link = objective_of(loss, n_classes).standardize(given, weights)
+    start = objective.initial_scores(y, weights)
+    scores = start + rng.normal(size=(200, len(start)))
+    gradient, hessian = objective.gradient_and_hessian(scores, y)
+    expected = objective.score_loss.gradient(scores if n_classes > 2 else scores[:, 0], y)
+    np.testing.assert_allclose(gradient, expected.reshape(200, -1), atol=1e-12)
+    assert (hessian > 0).all()
+    if objective.predicts_mean:
+        means = (
+            np.bincount(given, weights) / weights.sum()
+            if n_classes
+            else np.average(given, weights=weights)
+        )
+        np.testing.assert_allclose(inverse_link(start[None])[0], means)
+    if not n_classes:
+        perfect = np.log(y) if objective.link == "log" else y
+        np.testing.assert_allclose(inverse_link(perfect[:, None])[:, 0], given)
+
+
+def test_a_loss_that_declares_no_objective_is_refused_by_name():
+    class Cubed(Squared):
+        def value(self, prediction, y):
+            return abs(prediction - y) ** 3
+
+    table = pd.DataFrame({"x": np.arange(20) % 7, "y": np.arange(20.0)})
+    for loss, name in ((Cubed(), "Cubed"), (Quantile(0.9), "Quantile")):
+        with pytest.raises(starhull.InputError, match=f"does not suit the .*{name}"):
+            starhull.fit_table(table, "y", loss=loss)
+
+
+def test_the_manuals_new_loss_needs_its_module_and_one_line(tmp_path):
+    module, line, _ = EXAMPLES
+    package = shutil.copytree(Path(starhull.__file__).parent, tmp_path / "starhull")
+    (package / "losses/_gamma.py").write_text(module, "utf-8")
+    registry = package / "losses/_registry.py"
+    registry.write_text(registry.read_text("utf-8").removesuffix(")\n") + f"{line[1:]})", "utf-8")
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    pd.DataFrame({"x": x, "y": rng.gamma(5, np.exp(x))}).to_csv(tmp_path / "t.csv", index=False)
+    script = """
+import numpy
+from sklearn.linear_model import GammaRegressor
+from starhull import LinearRegressor, load
+from starhull.automl import _candidates
+from starhull.cli import main
+whole = _candidates.default_portfolio
+_candidates.default_portfolio = lambda *given: {"boosting": whole(*given)["boosting"]}
+assert main("fit t.csv --target y --loss gamma".split()) == 0
+assert main("evaluate t.starhull t.csv".split()) == 0
+assert load("t.starhull").summary.beats_constant
+x, y = numpy.loadtxt("t.csv", delimiter=",", skiprows=1).T
+linear = LinearRegressor("gamma", alpha=0.01).fit(x[:, None], y)
+reference = GammaRegressor(alpha=0.01, tol=1e-10).fit(x[:, None], y)
+assert linear.converged_ and numpy.allclose(linear.predict([[1]]), reference.predict([[1]]))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "Gamma deviance" in printed
