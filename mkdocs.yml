@@ -26,6 +26,7 @@ nav:
       - tables.md
       - splits.md
       - portfolio.md
+      - In scikit-learn: table-estimators.md
       - report.md
       - evaluating.md
       - blend.md
