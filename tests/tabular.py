@@ -7,8 +7,7 @@ from starhull.data._columns import FeatureColumns
 from starhull.data._dataset import Dataset
 from starhull.data._target import Target
 from starhull.losses import objective_of
-from starhull.selection._fitting import run_job
-from starhull.selection._jobs import Job, Split
+from starhull.selection._fitting import Job, Split, run_job
 
 # For tests whose candidates are doubles, which no model file can hold.
 ALLOW_UNSAVABLE = pytest.mark.filterwarnings("ignore:If .* is chosen, the model will predict but")

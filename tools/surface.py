@@ -34,7 +34,7 @@ RESULTS = (
     "starhull.estimators._leaderboard:Leaderboard",
     "starhull.selection._selection:Entry",
     "starhull.estimators._leaderboard:SearchEntry",
-    "starhull.selection._honest:HonestEstimate",
+    "starhull.selection._choice:HonestEstimate",
     "starhull.selection._results:HeldOut",
     "starhull.selection._runner:Progress",
     "starhull.solvers._fit:AlphaPath",

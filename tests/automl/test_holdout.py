@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table, losses
-from starhull.automl._holdout import draw_rows
+from starhull.automl._splits import draw_rows
 from starhull.learners._base import GraphLearner
 from tests.automl.test_splits import shuffled
 from tests.tabular import ALLOW_UNSAVABLE
@@ -210,7 +210,7 @@ def test_candidates_are_not_shown_the_rows_that_certify(monkeypatch):
 
 
 def test_a_candidate_with_no_time_for_its_last_fit_is_named(monkeypatch):
-    monkeypatch.setattr("starhull.automl._certify._SECONDS_TO_FINISH", 1e4)
+    monkeypatch.setattr("starhull.automl._fit._SECONDS_FOR_BOUNDS", 1e4)
     model = fit_table(numbers(), "y", estimators=REGRESSORS, holdout=0.3, time_limit=1e3)
     assert "without those that had no time for a last fit: mean." in str(model.held_out)
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from starhull import InputError, StarhullWarning, StarRegressor
 from starhull.selection import _results
-from starhull.selection._fingerprint import fingerprint
+from starhull.selection._cache import fingerprint
 from tests.estimators.doubles import Column, noisy_copies
 
 FITS = []

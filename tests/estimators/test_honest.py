@@ -11,8 +11,7 @@ from starhull import StarClassifier, StarRegressor, star
 from starhull.data._target import Target
 from starhull.losses import Quantile, Softmax, Squared
 from starhull.losses._lookup import objective_of
-from starhull.selection._chooser import Chooser
-from starhull.selection._honest import validate_choice
+from starhull.selection._choice import Chooser, validate_choice
 from tests.estimators.doubles import Column, columns, noisy_copies
 
 

@@ -8,16 +8,16 @@ import pytest
 
 from starhull.graph import _building
 from starhull.learners import _base, _column_stats, _linear
+from starhull.learners._base import TrainingSet
 from starhull.learners._boosting import Boosting
 from starhull.learners._forest import ExtraTrees
 from starhull.learners._kernel import Kernel
 from starhull.learners._linear import Additive, Linear
 from starhull.learners._network import Network
 from starhull.learners._star_glm import StarGLM
-from starhull.learners._training_set import TrainingSet
 from starhull.losses import Absolute, Log, PoissonDeviance, Power, Squared
 from starhull.losses._lookup import objective_of
-from starhull.selection._jobs import TimeBudget
+from starhull.selection._fitting import TimeBudget
 from tests.losses.test_objectives import EXAMPLES
 from tests.tabular import dataset, fit_learner
 

@@ -24,7 +24,7 @@ from starhull.learners._linear import Linear
 from starhull.losses import Absolute, Squared
 from starhull.losses._lookup import objective_of
 from starhull.selection import _fitting
-from starhull.selection._jobs import draw_splits
+from starhull.selection._fitting import draw_splits
 from starhull.selection._race import Candidate
 from starhull.tables._features import Feature
 from starhull.tables._roles import Roles

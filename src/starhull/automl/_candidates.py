@@ -20,7 +20,7 @@ _TRIAL_ROWS = 200
 
 
 def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candidate]:
-    """In a race the user's own come second, while there is still most time for them."""
+    """In a race the user's estimators run second, while most of the time is still left."""
     data, portfolio = task.table.data, {}
     if options.estimators is None:
         portfolio = default_portfolio(data.target, task.objective, int(options.random_state))
@@ -37,12 +37,12 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
 
 
 def _why_unsavable(learner: EstimatorLearner, data: Dataset, objective: Objective) -> str | None:
-    """Its classes tell most. Its settings show only in a fitted model, so a few rows are fitted."""
+    """Unsupported settings show only in a fitted model, so this also fits a few rows."""
     if (unsupported := find_unsupported(learner.estimator)) is not None:
         return f"A model file cannot hold {unsupported}."
     rows = np.argsort(data.target.y, kind="stable")
     sample = data.take(rows[np.unique(np.linspace(0, len(rows) - 1, _TRIAL_ROWS).astype(int))])
-    # Whatever else goes wrong on so few rows is for the real fits to tell.
+    # Any other error may come from the small sample, so the real fits are left to report it.
     with warnings.catch_warnings(action="ignore"), suppress(Exception):
         [stage] = learner.stages(sample, sample, objective, 1)
         if isinstance(graph := stage.build().to_graph(sample), Opaque):

@@ -54,9 +54,8 @@ class _TableEstimator(BaseEstimator):
         """
         given = self.get_params(deep=False)
         deadline = Deadline.from_time_limit(given.pop("time_limit"))
-        options = FitOptions(
-            deadline=deadline, roles=Roles(group=None if groups is None else "groups"), **given
-        )
+        roles = Roles(group=None if groups is None else "groups")
+        options = FitOptions(deadline=deadline, roles=roles, **given)
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -64,9 +63,8 @@ class _TableEstimator(BaseEstimator):
         name, X = str(getattr(y, "name", None) or "y"), self._checked(X, ensure_min_samples=N_FOLDS)
         check_consistent_length(X, y, groups)
         target = self._read_target(y, sample_weight, groups)
-        model = fit_task(
-            plan_task(read_given_target(open_table(X), name, target), options), options
-        )
+        table = read_given_target(open_table(X), name, target)
+        model = fit_task(plan_task(table, options), options)
         self.model_, self.n_features_in_ = model, len(model.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
         names = None
@@ -100,10 +98,8 @@ class _TableEstimator(BaseEstimator):
         target = read_target(y, Log() if is_classifier(self) else Squared(), sample_weight)
         if np.ptp(target.y[target.weights > 0]) == 0:
             raise InputError("y has only one class or value, so there is nothing to learn.")
-        return replace(
-            target,
-            groups=None if groups is None else distinct_labels(column_or_1d(groups), "groups")[1],
-        )
+        codes = None if groups is None else distinct_labels(column_or_1d(groups), "groups")[1]
+        return replace(target, groups=codes)
 
 
 @dataclass(eq=False, repr=False)

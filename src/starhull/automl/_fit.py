@@ -1,4 +1,4 @@
-"""Fitting a table that has been read: cross-validate, choose, refit, and build the model."""
+"""Fitting a table that has been read: cross-validate, choose, refit, build the model, certify."""
 
 import math
 from dataclasses import replace
@@ -9,21 +9,23 @@ import numpy as np
 from starhull._runtime import Deadline, InputError, seconds_compiling, warn
 from starhull.aggregation import OverBudgetError
 from starhull.automl._candidates import gather_candidates
-from starhull.automl._certify import certify_fit
 from starhull.automl._options import FitOptions
 from starhull.automl._parallelism import count_workers, one_thread_per_fit
-from starhull.automl._predictions import save_predictions
 from starhull.automl._task import TableTask
+from starhull.certificates import Assumptions
 from starhull.data import Dataset
 from starhull.graph import mixture_graph
 from starhull.learners import TableSize
 from starhull.model import (
+    Evaluation,
     Predictor,
     RowSample,
+    ScoredRows,
     Scoring,
     Status,
     Summary,
     TableModel,
+    evaluate_predictions,
     if_finite,
     resolve_metric,
 )
@@ -40,14 +42,19 @@ from starhull.selection import (
     Selection,
     Workers,
     cross_validate,
+    list_failures,
+    predict_non_members,
     select,
     summarize,
     warn_of_left_out,
 )
+from starhull.tables import out_of_fold_headers, write_table
 
 # Seconds, and a share of the time limit, for choosing, scoring and saving.
 _SECONDS_TO_FINISH, _SHARE_TO_FINISH = 0.3, 0.02
 _SHARE_TO_CERTIFY = 0.25  # A certificate fits every candidate once more.
+_CONFIDENCE = 0.95
+_SECONDS_FOR_BOUNDS = 0.3  # And for saving, after the last refit.
 
 
 def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = None) -> TableModel:
@@ -85,14 +92,19 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         failures = selection.failures.items()
         warn_of_left_out({n: f for n, f in failures if f.status is Status.FAILED or not is_race})
         if options.save_predictions is not None:
-            save_predictions(selection, task, options)
-        build = partial(
-            TableModel, task.table.schema, _predictor(selection, data), summary, _scoring(selection)
+            _save_predictions(selection, task, options)
+        mixture, predictor = selection.mixture, _predictor(selection, data)
+        scoring = Scoring(
+            members=tuple(mixture.members),
+            winner=mixture.best,
+            loss=mixture.loss,
+            target_range=mixture.target_range,
         )
+        build = partial(TableModel, task.table.schema, predictor, summary, scoring)
         diagnostics = replace(selection.diagnostics(), sample=RowSample.of(data))
         if task.test is None:
             return build(None, diagnostics)
-        evaluation, scored = certify_fit(build(), task, runner, results, selection, deadline)
+        evaluation, scored = _certify_fit(build(), task, runner, results, selection, deadline)
     sample = RowSample.of(Dataset(task.test_features, task.test.target))
     return build(evaluation.to_json(), replace(diagnostics, test=scored, sample=sample))
 
@@ -130,32 +142,22 @@ def _predictor(selection: Selection, data: Dataset) -> Predictor:
     return Predictor(graph, method, data.columns.shape[1], data.target.classes)
 
 
-def _scoring(selection: Selection) -> Scoring:
-    mixture = selection.mixture
-    return Scoring(
-        members=tuple(mixture.members),
-        winner=mixture.best,
-        loss=mixture.loss,
-        target_range=mixture.target_range,
-    )
-
-
 def _summarize(
     task: TableTask, options: FitOptions, selection: Selection, compiling: float, allowed: float
 ) -> Summary:
     """Also warns of what the time limit cost, where the leaderboard does not show it."""
-    notes, doubts = [], []
+    notes, cautions = [], []
     if compiling > max(2.0, 0.1 * allowed):
         notes.append(
             f"The time limit cut short this first fit, which spent {compiling:.0f} s compiling. "
             "Each kernel is compiled only once, so a rerun has more time for models."
         )
     if selection.cut_short:
-        doubts.append(
+        cautions.append(
             f"The time limit cut short the refit of {' and '.join(selection.cut_short)}, so the "
             "model may do worse than its scores say. Allow more time."
         )
-    for message in (*notes, *doubts):
+    for message in (*notes, *cautions):
         warn(message)
     mixture, target = selection.mixture, selection.target
     return summarize(
@@ -169,11 +171,65 @@ def _summarize(
         n_rows=len(task.table.data),
         n_folds=len(task.splits),
         seed=int(options.random_state),
-        notes=(*task.table.notes, *notes, *doubts),
-        warnings=(*task.warnings, *doubts),
+        notes=(*task.table.notes, *notes, *cautions),
+        warnings=(*task.warnings, *cautions),
         **options.roles._asdict(),
         target_range=task.target_range,
         metric=options.metric,
         latency=mixture.cost,
         latency_budget=options.latency_budget and if_finite(float(options.latency_budget)),
     )
+
+
+def _save_predictions(selection: Selection, task: TableTask, options: FitOptions) -> None:
+    """Writes each candidate's out-of-fold predictions, in the table's order and target's units."""
+    path = options.save_predictions
+    assert path is not None
+    schema, target, held_out = task.table.schema, selection.target, selection.held_out
+    in_units = np.exp if options.log_target else np.asarray
+    given = {
+        schema.target: np.array(schema.classes)[target.y] if schema.classes else in_units(target.y),
+        options.roles.weight: target.sample_weight,
+    }
+    if target.groups is not None:
+        given[options.roles.group] = np.array(task.table.group_names)[target.groups]
+    columns = {}
+    for name, values in (("row", task.table.positions[held_out.rows]), ("fold", held_out.splits)):
+        while name in given:
+            name = f"_{name}"
+        columns[name] = values + 1
+    columns |= {name: values for name, values in given.items() if name and values is not None}
+    for name, prediction in selection.predictions.items():
+        if target.n_classes == 2:
+            prediction = np.column_stack([1 - prediction, prediction])
+        own = in_units(task.objective.clip(prediction)).reshape(len(target), -1).T
+        columns |= zip(out_of_fold_headers(name, schema.classes), own, strict=True)
+    order = np.argsort(held_out.rows)
+    write_table(path, [{name: values[order] for name, values in columns.items()}])
+
+
+def _certify_fit(
+    model: TableModel,
+    task: TableTask,
+    runner: Runner,
+    results: Results,
+    selection: Selection,
+    deadline: Deadline,
+) -> tuple[Evaluation, ScoredRows]:
+    """Certify `model` itself, against the candidates fitted on the same rows as its members."""
+    assert task.test is not None
+    assert task.test_features is not None
+    test = Dataset(task.test_features, task.test.target)
+    deadline = deadline.earlier_by(_SECONDS_FOR_BOUNDS)
+    others, failures = predict_non_members(test, runner, results, selection, deadline)
+    errors = {name: f for name, f in failures.items() if f.status is Status.FAILED}
+    if errors:
+        warn(f"The certificate leaves out some candidates:\n{list_failures(errors)}")
+    members = model._predict_members(task.test_features)
+    assumptions = Assumptions(
+        out_of_time=tuple(name for name in failures if name not in errors),
+        failed=(*errors, *(line.name for line in model.summary.leaderboard if line.failure)),
+    )
+    scored = ScoredRows(model._mixture()._among(members | others), members | others, test.target)
+    found = evaluate_predictions(scored, task.test, model.summary, _CONFIDENCE, assumptions)
+    return found, scored._replace(predictions=members)

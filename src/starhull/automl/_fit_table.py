@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from starhull.model import TableModel
 from starhull.selection import OnProgress
 from starhull.tables import Roles, TrainingTable, open_table
 
-# Is given the table once it is read. The fit runs inside its context, which may give a callback.
+# Called with the table once it is read. The fit runs in its context, which may yield a callback.
 Watch = Callable[[TrainingTable], AbstractContextManager[OnProgress]]
 
 
@@ -127,30 +128,15 @@ def fit_table(
     >>> model.predict(pd.DataFrame({"hours": [3, 26]}))["prediction"].tolist()
     ['no', 'yes']
     """
-    options = FitOptions(
-        deadline=Deadline.from_time_limit(time_limit),
-        roles=Roles(weight, group, time),
-        log_target=bool(log_target),
-        estimators=estimators,
-        extra_estimators=extra_estimators,
-        loss=loss,
-        metric=metric,
-        max_models=max_models,
-        latency_budget=latency_budget,
-        target_range=target_range,
-        cache=cache,
-        n_jobs=n_jobs,
-        random_state=random_state,
-        save_predictions=save_predictions,
-    )
+    given: dict[str, Any] = locals() | {"log_target": bool(log_target)}
+    given |= {"deadline": Deadline.from_time_limit(time_limit), "roles": Roles(weight, group, time)}
+    options = FitOptions(**{field.name: given[field.name] for field in fields(FitOptions)})
     check_columns(target, options.roles)
     read = partial(
         open_table, sheet=sheet, encoding=encoding, decimal=decimal, date_order=date_order
     )
-    opened, drop = (
-        read(table),
-        [drop] if isinstance(drop, str) else [] if drop is None else list(drop),
-    )
+    opened = read(table)
+    drop = [drop] if isinstance(drop, str) else [] if drop is None else list(drop)
     test_table = None if test is None else opened if test is table else read(test)
     found = read_task(opened, target, task, drop, holdout, test_table, options)
     with _watch(found.table) as on_progress:

@@ -12,7 +12,7 @@ from starhull.data import Dataset
 from starhull.tables import Schema
 
 _MAX_CELLS, _MIN_ROWS, _MAX_ROWS = 1_000_000, 2_000, 20_000
-_ROWS_OF_A_CLASS = 30
+_MIN_ROWS_PER_CLASS = 30
 _MIN_EXPECTED_DIFFERENCES = 20  # Neighbours that would differ by chance.
 # The most that a leak leaves of the chance difference: about one wrong label in 80.
 _MAX_SHARE_FOR_CLASSES, _MAX_SHARE_FOR_RANKS = 0.05, 0.02
@@ -52,8 +52,8 @@ def _sample(y: np.ndarray, classify: bool, count: int) -> np.ndarray:
     if classify:
         shuffled = y[order]
         counts = np.bincount(shuffled[is_taken], minlength=y.max() + 1)
-        for label in np.flatnonzero(counts < _ROWS_OF_A_CLASS):
-            is_taken[np.flatnonzero(shuffled == label)[:_ROWS_OF_A_CLASS]] = True
+        for label in np.flatnonzero(counts < _MIN_ROWS_PER_CLASS):
+            is_taken[np.flatnonzero(shuffled == label)[:_MIN_ROWS_PER_CLASS]] = True
     return random.permutation(order[is_taken])
 
 

@@ -21,7 +21,7 @@ _MAX_CELLS_IN_WORKERS = 80_000_000  # Each worker has its own bins and feature m
 def count_workers(n_jobs: int | None, n_cells: int, deadline: Deadline) -> tuple[int, int]:
     """The fits to run at once, and the cores that they share.
 
-    An `n_jobs` of None is every core, or `OMP_NUM_THREADS`, with as many processes as pay.
+    An `n_jobs` of None is every core, or `OMP_NUM_THREADS`, with processes only if they save time.
     """
     if dask_backend() is not None:
         return 1 if n_jobs == 1 else -1, 1
@@ -43,7 +43,7 @@ def one_thread_per_fit() -> Iterator[None]:
         warnings.formatwarning = lambda message, *_, **__: (
             f"Warning: {' '.join(str(message).split())}\n"
         )
-        # Left to its first job, an idle worker's imports would come later, out of a planned time.
+        # Import now, so that the imports do not use up the time budget of the worker's first job.
         import_module("starhull.automl._portfolio")
         gc.freeze()  # Searching the modules for garbage would hold up the worker's exit.
 

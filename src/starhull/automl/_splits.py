@@ -1,4 +1,4 @@
-"""The splits that candidates are validated on: shuffled rows, whole groups, or past and future."""
+"""The splits for validation, and the holdout: shuffled rows, whole groups, or past and future."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -8,7 +8,7 @@ import numpy as np
 from starhull._runtime import InputError, option
 from starhull.data import Target, stratified_folds
 from starhull.selection import Split
-from starhull.tables import Roles
+from starhull.tables import Roles, TableRows, find_filled_targets
 
 N_FOLDS = 5
 # More held-out rows than this change the choice too little to pay for more fits.
@@ -83,7 +83,7 @@ def _ordered_folds(times: np.ndarray, groups: np.ndarray | None) -> Iterator[Pai
 
 
 def nearest_starts(ordered: np.ndarray, n_earlier: np.ndarray) -> np.ndarray:
-    """The times that have most nearly so many of the `ordered` before them, and at least one."""
+    """For each count in `n_earlier`, the time with the nearest positive count of rows before it."""
     counts = np.flatnonzero(np.diff(ordered)) + 1
     if not len(counts):
         raise InputError(f"{option('time')} needs a column with at least two different values.")
@@ -136,3 +136,55 @@ def _why_too_few(roles: Roles) -> str:
         f"Too few rows follow the first change of the target in {time!r}, so the past holds "
         f"nothing to learn. Check {option('time')} and {option('target')}."
     )
+
+
+def split_holdout(
+    rows: TableRows, target: str, fraction: float, seed: int
+) -> tuple[TableRows, TableRows]:
+    """The training rows and the test rows. The draw is not stratified: that voids a bound."""
+    roles, groups, n_rows, notes = rows.roles, rows.groups, len(rows.parsed), []
+    if rows.times is not None:
+        # The latest rows often wait for their targets, and would leave nothing to score.
+        has_target = find_filled_targets(rows.parsed, target)
+        withheld = is_test = _latest(rows.times, has_target, fraction)
+        how = f"the latest by {roles.time!r}"
+        if groups is not None:
+            is_test = withheld & ~np.isin(groups, groups[has_target & ~withheld])
+            how += f" of those whose {roles.group!r} is new"
+            if not (is_test & has_target).any():
+                raise InputError(
+                    f"No {roles.group!r} first appears in the rows that {option('holdout')} keeps "
+                    f"back. To forecast for known groups, leave out {option('group')}."
+                )
+            if n_known := np.count_nonzero(withheld & ~is_test):
+                notes.append(f"Left out {n_known:,} of the latest rows: their group was fitted.")
+    elif groups is not None:
+        present = np.unique(groups[~np.isnan(groups)])
+        drawn = present[draw_rows(len(present), fraction, seed, "groups")]
+        withheld = is_test = np.isin(groups, drawn)
+        how = f"those of {len(drawn):,} of {len(present):,} groups drawn at random"
+    else:
+        withheld = is_test = draw_rows(n_rows, fraction, seed)
+        how = "drawn at random"
+    notes.append(f"Held out {is_test.sum():,} of {n_rows:,} rows to certify on: {how}.")
+    return rows.take(~withheld, *notes), rows.take(is_test)
+
+
+def draw_rows(n_rows: int, fraction: float, seed: int, noun: str = "rows") -> np.ndarray:
+    """Marks a random fraction of the rows."""
+    count = round(fraction * n_rows)
+    if not 0 < count < n_rows:
+        raise InputError(
+            f"{option('holdout', fraction)} would hold out {count:,} of {n_rows:,} {noun}. "
+            "Choose a fraction that leaves some both to fit and to certify."
+        )
+    drawn = np.zeros(n_rows, dtype=bool)
+    # A stream of its own, since the folds are drawn from the bare seed.
+    drawn[np.random.default_rng([seed, 1]).choice(n_rows, count, replace=False)] = True
+    return drawn
+
+
+def _latest(times: np.ndarray, has_target: np.ndarray, fraction: float) -> np.ndarray:
+    """Marks the latest rows: about `fraction` of those that have a target, with ties kept whole."""
+    ordered = np.sort(times[has_target & ~np.isnan(times)])
+    return times >= nearest_starts(ordered, np.array([(1 - fraction) * len(ordered)]))[0]

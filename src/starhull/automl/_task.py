@@ -1,4 +1,4 @@
-"""A table as the options have it read: the rows to fit, their splits, and the rows to certify."""
+"""A table that is ready to fit: its training rows, their splits, and the rows to certify."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from starhull._runtime import InputError, option, warn
-from starhull.automl._holdout import split_holdout
 from starhull.automl._leaks import find_leaks
 from starhull.automl._options import FitOptions
-from starhull.automl._splits import N_FOLDS, describe_splits, plan_splits
+from starhull.automl._splits import N_FOLDS, describe_splits, plan_splits, split_holdout
 from starhull.losses import Loss, Objective, has_log_link, loss_name, objective_of, resolve_loss
 from starhull.selection import Split
 from starhull.tables import (
@@ -29,7 +28,7 @@ from starhull.tables import (
 )
 
 _AVERAGES = {"squared_error": "a geometric mean", "absolute_error": "a median"}
-_LEAKS_NAMED = 5
+_MAX_LEAKS_NAMED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +74,8 @@ def read_task(
     with parse_for_training(table, target, drop, roles) as rows:
         if holdout is not None:
             rows, test_rows = split_holdout(rows, target, holdout, options.random_state)
-        found = plan_task(
-            read_training_rows(rows, target, _stated_task(task, options), drop), options
-        )
+        training = read_training_rows(rows, target, _stated_task(task, options), drop)
+        found = plan_task(training, options)
         if holdout is not None:
             return _with_test(found, replace(test_rows, times=None), options, is_holdout=True)
     if test is None:
@@ -104,9 +102,8 @@ def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
             f"Only {len(data)} rows have a {schema.target!r}: fitting needs at least {N_FOLDS}."
         )
     loss = read_loss(options.loss, schema)
-    fitted_range = target_range = read_target_range(
-        options.target_range, loss, schema, data.target.y
-    )
+    target_range = read_target_range(options.target_range, loss, schema, data.target.y)
+    fitted_range = target_range
     if options.log_target:
         _check_logarithm(loss, target_range)
         y = logarithms(data.target.y, table.positions, schema.target)
@@ -123,9 +120,9 @@ def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
     notes.append(describe_splits(splits, len(data), options.roles))
     task = TableTask(table._replace(data=data, notes=notes), splits, objective, target_range, [])
     if leaks := find_leaks(schema, data):
-        names = ", ".join(map(repr, leaks[:_LEAKS_NAMED]))
-        if len(leaks) > _LEAKS_NAMED:
-            names += f" and {len(leaks) - _LEAKS_NAMED:,} more"
+        names = ", ".join(map(repr, leaks[:_MAX_LEAKS_NAMED]))
+        if len(leaks) > _MAX_LEAKS_NAMED:
+            names += f" and {len(leaks) - _MAX_LEAKS_NAMED:,} more"
         _warn(
             task,
             f"{'Each of ' * (len(leaks) > 1)}{names} alone predicts {schema.target!r} almost "

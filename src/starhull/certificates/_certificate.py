@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from starhull.certificates._assumptions import Kind
-from starhull.certificates._wording import word_details, word_verdict
+from starhull.certificates._wording import Kind, word_details, word_verdict
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """`certify`: from a mixture and held-out predictions to a certificate."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
@@ -19,14 +19,27 @@ from starhull.aggregation import (
     read_candidates,
     usable_risks,
 )
-from starhull.certificates._assumptions import ROWS, Assumptions
-from starhull.certificates._averaged import AveragedBounds, Bound
 from starhull.certificates._certificate import Certificate
-from starhull.certificates._comparison import Comparison, GridPoint, Units, grid_points_around
-from starhull.certificates._positions import Positions, locate
-from starhull.certificates._wording import word_assumptions
+from starhull.certificates._comparison import (
+    AveragedBounds,
+    Bound,
+    Comparison,
+    GridPoint,
+    Units,
+    grid_points_around,
+)
+from starhull.certificates._wording import ROWS, Assumptions, word_assumptions
 from starhull.data import distinct_labels, finite_numbers
 from starhull.losses import Loss, loss_label, loss_name, resolve_loss
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Positions are among the given candidates. `weights` is empty for an arbitrary predictor."""
+
+    weights: dict[int, float]
+    baseline: int | None
+    has_every_candidate: bool
 
 
 def certify(
@@ -98,7 +111,7 @@ def certify(
     loss, classes, target_range = _settings(mix, loss, classes, target_range)
     candidates = read_candidates(predictions)
     target, target_range = match_target(y, candidates, loss, None, classes, target_range)
-    positions = locate(mix, predictions, candidates, baseline)
+    positions = _locate(mix, predictions, candidates, baseline)
     if rows != "fresh" and not positions.has_every_candidate:
         raise InputError("On the rows that chose the mixture, give every candidate's predictions.")
     parts = _read_units(candidates, groups, folds, sample_weight, max_weight)
@@ -200,9 +213,8 @@ def _read_units(
 ) -> list[Units]:
     weights = None
     if sample_weight is not None:
-        weights = finite_numbers(
-            one_per_row(sample_weight, "sample_weight", candidates), "sample_weight"
-        )
+        weights = one_per_row(sample_weight, "sample_weight", candidates)
+        weights = finite_numbers(weights, "sample_weight")
         if max_weight is None or not (weights.min() >= 0 < weights.max() <= max_weight < inf):
             raise InputError(
                 "A valid bound needs sample weights between 0 and a max_weight that is set in "
@@ -273,3 +285,54 @@ def _bound(
 def _mean(parts: Sequence[Units], losses: np.ndarray) -> float:
     ones = np.ones(len(losses))
     return float(np.mean([units.means(losses).sum() / units.means(ones).sum() for units in parts]))
+
+
+def certify_fresh(
+    mixture: Mixture,
+    predictions: Mapping[str, np.ndarray],
+    y: Any,
+    confidence: float,
+    assumptions: Assumptions = Assumptions(),
+    **options: Any,
+) -> Certificate:
+    """Against the winner if `predictions` hold it, else the member that scored best in the fit."""
+    if mixture.best not in predictions:
+        assumptions = replace(assumptions, absent_winner=mixture.best)
+        risks = {member: mixture.risks[mixture._position(member)] for member in mixture.members}
+        options["baseline"] = min(risks, key=risks.__getitem__)
+    return certify(
+        mixture, predictions, y, "fresh", confidence, _assumptions=assumptions, **options
+    )
+
+
+def _locate(mix: Any, predictions: Any, candidates: Candidates, baseline: Any) -> Positions:
+    """Find the mixture's members, and the baseline, among the candidates."""
+    labels = [candidates.label(index) for index in range(len(candidates))]
+    if not isinstance(mix, Mixture):
+        return Positions({}, None if baseline is None else _position(labels, baseline), True)
+    own = list(range(len(mix.risks))) if mix.names is None else mix.names
+    is_keyed = isinstance(predictions, Mapping) or None not in (candidates.names, mix.names)
+    if not is_keyed:
+        if len(labels) != len(own):
+            raise InputError(
+                f"Got predictions of {len(labels)} candidates, but the mixture was chosen from "
+                f"{len(own)}: give them all, or a mapping that holds {mix.members}."
+            )
+        labels = own
+    weights = zip(mix.members, mix.weights.tolist(), strict=True)
+    # A candidate that was left out has no predictions to give.
+    needed = {label for label, risk in zip(own, mix.risks, strict=True) if np.isfinite(risk)}
+    return Positions(
+        {_position(labels, member): weight for member, weight in weights},
+        _position(labels, mix.best if baseline is None else baseline),
+        needed <= set(labels),
+    )
+
+
+def _position(labels: list[Any], label: Any) -> int:
+    if label not in labels:
+        raise InputError(
+            f"The predictions lack {label!r}. Give those of every member and of the best single "
+            "candidate, or name another model to compare with in baseline=."
+        )
+    return labels.index(label)

@@ -1,4 +1,4 @@
-"""Bounds on a predictor's risk minus a candidate's, from one set of rows."""
+"""Bounds on a predictor's risk minus a candidate's: from one set of rows, and over the folds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,11 @@ from starhull.aggregation import Sample
 from starhull.certificates._means import MeanBound, bound_mean
 from starhull.losses import Log
 
-_GROUP = 8  # Candidates read together: one cache line of a row.
+_BLOCK_SIZE = 8  # Candidates read together: one cache line of a row.
+_MAX_UNITS = 1e10
+_EXCESS, _SHORTFALL = 0, 1
+
+Bound = Callable[[float], float]  # A function of the number of units, so that it can extrapolate.
 
 
 class Units:
@@ -53,8 +57,8 @@ class GridPoint(NamedTuple):
     weights: dict[int, float]  # On the candidates, if it is their mixture.
 
 
-class Bound(NamedTuple):
-    """A weighted sum of upper bounds on means, divided by the mean row weight."""
+class _Excess(NamedTuple):
+    """A bound on an excess risk: a weighted sum of bounds on means, over the mean row weight."""
 
     terms: list[tuple[float, MeanBound]]
     normalise: Callable[[float, float | None], float]
@@ -95,7 +99,9 @@ class Comparison:
     loss_range: float
     normalise: Callable[[float, float | None], float]
 
-    def against(self, candidate: int, alpha: float, prediction: np.ndarray | None = None) -> Bound:
+    def against(
+        self, candidate: int, alpha: float, prediction: np.ndarray | None = None
+    ) -> _Excess:
         """Bounds risk(predictor) - risk(candidate), failing with chance `alpha` at each point."""
         prediction = self.sample.column(candidate) if prediction is None else prediction
         own = self.sample.loss.value(prediction, self.sample.y)
@@ -103,9 +109,9 @@ class Comparison:
         for share, losses, weights in self.points:
             ceiling = self._ceiling(1 - weights.get(candidate, 0.0))
             terms.append((share, bound_mean(self.units.means(losses - own), ceiling, alpha)))
-        return Bound(terms, self.normalise)
+        return _Excess(terms, self.normalise)
 
-    def against_best(self, candidates: np.ndarray, alpha: float) -> Callable[[float], float]:
+    def against_best(self, candidates: np.ndarray, alpha: float) -> Bound:
         """The largest bound. The truly best candidate is not random, so it needs no union."""
         every_row = slice(0, self.sample.n_rows)
 
@@ -114,15 +120,15 @@ class Comparison:
             bounds = (self.against(index, alpha, column) for index, column in columns)
             return [(bound.at_most(), bound.terms[0][1].mean) for bound in bounds]
 
-        groups = [candidates[at : at + _GROUP] for at in range(0, len(candidates), _GROUP)]
-        ceilings, means = np.concatenate(self.sample.pool.map(estimate, groups)).T
+        blocks = np.split(candidates, range(_BLOCK_SIZE, len(candidates), _BLOCK_SIZE))
+        ceilings, means = np.concatenate(self.sample.pool.map(estimate, blocks)).T
         # With many more rows, the candidate that is best on these would set the maximum.
         leader = largest = self.against(candidates[means.argmax()], alpha)
         for position in np.argsort(-ceilings, kind="stable"):
             if ceilings[position] <= largest.exact():
                 break
             if position != means.argmax():
-                largest = max(largest, self.against(candidates[position], alpha), key=Bound.exact)
+                largest = max(largest, self.against(candidates[position], alpha), key=_Excess.exact)
         return lambda n: max(leader.exact(n), largest.exact(n))
 
     def _ceiling(self, others: float) -> float:
@@ -132,3 +138,48 @@ class Comparison:
         if type(self.sample.stated_loss) is Log and others < 1:
             return min(others * self.loss_range, -log(1 - others))
         return others * self.loss_range
+
+
+@dataclass(frozen=True)
+class AveragedBounds:
+    """For each fold, a bound on the excess and one on the shortfall, which is minus the gain."""
+
+    folds: Sequence[tuple[Bound, Bound]]
+    counts: Sequence[int]
+    loss_range: float
+    has_excess: bool
+
+    def excess(self) -> float | None:
+        return self._mean(_EXCESS) if self.has_excess else None
+
+    def gain(self, growth: float = 1.0) -> float:
+        return 0.0 - self._mean(_SHORTFALL, growth)
+
+    def is_vacuous(self, trivial: float) -> bool:
+        """Whether it says no more than the `trivial` bound, which needs no comparison."""
+        return self._main_bound() >= trivial and self._main_bound() > 0
+
+    def units_needed(self, trivial: float, measured_gain: float) -> int | None:
+        """How many would make a vacuous bound say something, or else prove a measured gain."""
+        if self.is_vacuous(trivial):
+            goal = (trivial + max(0.0, self._main_bound(_MAX_UNITS))) / 2
+            return self._first_count(lambda growth: self._main_bound(growth) < goal)
+        if self.gain() <= 0 < measured_gain:
+            return self._first_count(lambda growth: self.gain(growth) > 0)
+        return None
+
+    def _main_bound(self, growth: float = 1.0) -> float:
+        return self._mean(_EXCESS if self.has_excess else _SHORTFALL, growth)
+
+    def _mean(self, side: int, growth: float = 1.0) -> float:
+        pairs = zip(self.folds, self.counts, strict=True)
+        return min(self.loss_range, float(np.mean([fold[side](growth * n) for fold, n in pairs])))
+
+    def _first_count(self, suffices: Callable[[float], bool]) -> int | None:
+        """The number of units, to two digits, at which a bound on data like these would suffice."""
+        growth, count = 1.0, sum(self.counts)
+        while growth * count < _MAX_UNITS:
+            growth *= 1.15
+            if suffices(growth):
+                return ceil(float(f"{growth * count:.2g}"))
+        return None

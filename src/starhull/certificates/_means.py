@@ -48,19 +48,19 @@ class _Betting(MeanBound):
         super().__init__(values, alpha)
         self.ceiling = ceiling
         self.square = float(np.einsum("i,i", values, values)) / len(values)
-        self.least, self.most = float(values.min()), float(values.max())
+        self.minimum, self.maximum = float(values.min()), float(values.max())
         self._log_wealth = cache(lambda stake: float(np.log1p(-stake * values).mean()))
 
     def exact(self, n: float | None = None) -> float:
         best = self.ceiling
         # A stake's logarithms are taken only if its cheap lower estimate could beat the best.
-        for lower, stake, log_union in sorted(self._estimates(self.least, n)):
+        for lower, stake, log_union in sorted(self._estimates(self.minimum, n)):
             if lower < best:
                 best = min(best, -expm1(self._log_wealth(stake) - log_union) / stake)
         return best
 
     def at_most(self) -> float:
-        return min([self.ceiling, *(upper for upper, _, _ in self._estimates(self.most))])
+        return min([self.ceiling, *(upper for upper, _, _ in self._estimates(self.maximum))])
 
     def _estimates(
         self, extreme: float, n: float | None = None

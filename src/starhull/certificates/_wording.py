@@ -1,19 +1,21 @@
-"""Every sentence of a certificate.
+"""What a certificate rests on, as data, and every sentence that states it.
 
-They are here and not in `report` because `Certificate` itself offers them to Python callers.
+The sentences are not in `report`, because `Certificate` itself offers them to Python callers.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from starhull.certificates._assumptions import Assumptions
 from starhull.losses import Loss
 
 if TYPE_CHECKING:
     from starhull.certificates._certificate import Certificate
 
-_ROWS = {
+Kind = Literal["finite-sample", "asymptotic", "heuristic"]
+
+_ROW_SENTENCES = {
     "fresh": "It assumes that nothing was fitted or chosen on them.",
     "same": "It assumes that every candidate tried was given, and was fixed before they were seen.",
     "out-of-fold": (
@@ -25,10 +27,67 @@ _ROWS = {
         "bound."
     ),
 }
+ROWS = tuple(_ROW_SENTENCES)
 _PER_FOLD = (
     "It is about the fold models, averaged over the folds, and not about models refitted on all "
     "rows. It assumes that folds were drawn at random, and candidates fixed in advance."
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assumptions:
+    """`certify` fills in the first group from its arguments. Its callers may know the rest.
+
+    Attributes
+    ----------
+    rows : one of `ROWS`
+    by_fold : bool
+        Whether each fold has its own bound.
+    loss_range : float
+        The most that two predictions' losses can differ on a row.
+    per_fold_option : str
+        How the caller's user asks for a bound for each fold.
+    largest_weight : float or None
+        Set if `max_weight` was taken from the certified rows.
+    ordered_by : str or None
+        The column by which the rows follow each other in time.
+    absent_winner : name or None
+        The best single model, if it is not a member and the best member stands in for it.
+    out_of_time, failed : tuple of str
+        Candidates that the search for the truly best one leaves out.
+    n_unseen_labels : int
+        Rows that were left out because their label was never fitted.
+    is_foreign : bool
+        Whether the predictions were made elsewhere, so that starhull cannot tell how.
+    """
+
+    rows: str = "fresh"
+    by_fold: bool = False
+    unit: Literal["rows", "groups"] = "rows"
+    is_weighted: bool = False
+    loss_range: float = inf
+
+    per_fold_option: str = "folds="
+    largest_weight: float | None = None
+    ordered_by: str | None = None
+    absent_winner: Any = None
+    out_of_time: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    n_unseen_labels: int = 0
+    is_foreign: bool = False
+    ignores_weights: bool = False
+    is_of_logarithm: bool = False
+
+    @property
+    def has_proof(self) -> bool:
+        """Whether a proof covers the way that the rows were used."""
+        return self.rows in ("fresh", "same") or (self.rows == "out-of-fold" and self.by_fold)
+
+    @property
+    def kind(self) -> Kind:
+        if not self.has_proof or self.ordered_by is not None:
+            return "heuristic"
+        return "asymptotic" if self.loss_range == inf else "finite-sample"
 
 
 def word_assumptions(given: Assumptions, loss: Loss, baseline: Any) -> Iterator[str]:
@@ -44,7 +103,7 @@ def word_assumptions(given: Assumptions, loss: Loss, baseline: Any) -> Iterator[
         )
     yield f"It takes the {given.unit} as independent draws from the same source as future ones."
     is_per_fold = given.by_fold and given.has_proof
-    yield _PER_FOLD if is_per_fold else _ROWS[given.rows].format(given.per_fold_option)
+    yield _PER_FOLD if is_per_fold else _ROW_SENTENCES[given.rows].format(given.per_fold_option)
     if given.unit == "groups":
         yield "Each group counts once, whatever its size."
     if given.is_weighted:
@@ -85,19 +144,16 @@ def word_verdict(found: "Certificate") -> str:
         "asymptotic": f"With approximately {100 * found.confidence:g}% confidence",
         "heuristic": "As a heuristic, not a proof",
     }[found.kind]
-    needed = _rows_needed(found)
+    units, needed = f"{found.n:,} {found.unit}", _rows_needed(found)
     if found.gain > 0:
-        gain = _size(found.gain)
-        return f"{sure}, the mixture beats {rival} by at least {gain} in {found.loss}."
+        return f"{sure}, the mixture beats {rival} by at least {_size(found.gain)} in {found.loss}."
     if found.vacuous:
-        return (
-            f"The bound is vacuous: {found.n:,} {found.unit} are too few to say anything{needed}."
-        )
+        return f"The bound is vacuous: {units} are too few to say anything{needed}."
     if found.gain == 0 == found.measured_gain:
         return f"The mixture predicts just as {rival} does, so it has no gain to prove."
     return (
         f"{sure}, the mixture's {found.loss} is at most {_size(-found.gain)} above that of "
-        f"{rival}, but {found.n:,} {found.unit} do not show that it is lower{needed}."
+        f"{rival}, but {units} do not show that it is lower{needed}."
     )
 
 

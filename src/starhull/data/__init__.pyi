@@ -3,8 +3,13 @@ from ._columns import (
     FeatureColumns as FeatureColumns,
     SplitCache as SplitCache,
 )
-from ._dataset import Dataset as Dataset
-from ._folds import stratified_folds as stratified_folds
+from ._dataset import (
+    Dataset as Dataset,
+    count_rows as count_rows,
+    stratified_folds as stratified_folds,
+    take_params as take_params,
+    take_rows as take_rows,
+)
 from ._reading import (
     check_weights as check_weights,
     class_indices as class_indices,
@@ -15,5 +20,4 @@ from ._reading import (
     read_values as read_values,
     read_weights as read_weights,
 )
-from ._rows import count_rows as count_rows, take_params as take_params, take_rows as take_rows
 from ._target import Target as Target

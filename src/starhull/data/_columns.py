@@ -63,22 +63,19 @@ class FeatureColumns:
         for values, n_categories in columns:
             counts.append(n_categories)
             if n_categories:
-                codes.append(
-                    np.nan_to_num(values, nan=-1).astype(np.min_scalar_type(-n_categories))
-                )
+                dtype = np.min_scalar_type(-n_categories)
+                codes.append(np.nan_to_num(values, nan=-1).astype(dtype))
             else:
                 # Growing in place spares a second copy of the table.
                 numbers.resize((len(numbers) + 1, n_rows), refcheck=False)
                 numbers[-1] = values
-        return cls(
-            numbers, np.array(codes or np.empty((0, n_rows), np.int8)), np.array(counts, int)
-        )
+        stacked = np.array(codes or np.empty((0, n_rows), np.int8))
+        return cls(numbers, stacked, np.array(counts, int))
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.numbers.shape[1] if self.rows is None else len(self.rows), len(
-            self.n_categories
-        )
+        n_rows = self.numbers.shape[1] if self.rows is None else len(self.rows)
+        return n_rows, len(self.n_categories)
 
     def take(self, rows: np.ndarray) -> Self:
         """A view of these rows, among which may be `BLANK_ROW`."""
@@ -90,9 +87,8 @@ class FeatureColumns:
         """One feature's values or codes, as floats with NaN for missing."""
         is_category = self.n_categories > 0
         position = np.count_nonzero(is_category[:feature] == is_category[feature])
-        return self._floats(
-            (self.codes if is_category[feature] else self.numbers)[position], self.rows
-        )
+        stored = self.codes if is_category[feature] else self.numbers
+        return self._floats(stored[position], self.rows)
 
     def __getitem__(self, block: slice) -> np.ndarray:
         rows = np.arange(*block.indices(self.shape[0])) if self.rows is None else self.rows[block]

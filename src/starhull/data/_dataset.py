@@ -1,12 +1,13 @@
-"""Features and their target."""
+"""Features and their target, and choosing rows of them or of whatever an estimator takes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from starhull._runtime import InputError
 from starhull.data._columns import FeatureColumns
-from starhull.data._rows import take_rows
 from starhull.data._target import Target
 from starhull.graph import apply_part, chain
 
@@ -18,8 +19,7 @@ class Dataset:
     Attributes
     ----------
     features : FeatureColumns or any
-        Of all the rows: a table's typed columns, or the `X` that a scikit-learn estimator was
-        given.
+        Of all the rows: a table's typed columns, or the `X` given to a scikit-learn estimator.
     target : Target
         Of this subset.
     rows : ndarray or None
@@ -49,3 +49,44 @@ class Dataset:
         if not isinstance(self.features, FeatureColumns):
             return take_rows(self.features, self.rows, kernel_columns)
         return apply_part(chain(), self.columns)
+
+
+def count_rows(data: Any) -> int:
+    return data.shape[0] if hasattr(data, "shape") else len(data)
+
+
+def take_rows(data: Any, rows: np.ndarray | None, columns: np.ndarray | None = None) -> Any:
+    """The rows of an array, sparse matrix, frame or list, as the same kind of thing."""
+    if rows is None or data is None:
+        return data
+    if columns is not None:
+        matrix = data if hasattr(data, "tocsr") else np.asarray(data)
+        if matrix.shape != (matrix.shape[0],) * 2:
+            raise InputError(f"A precomputed kernel must be square; X has shape {matrix.shape}.")
+        return matrix[np.ix_(rows, columns)]
+    if hasattr(data, "take") and not isinstance(data, np.ndarray):
+        return data.take(rows)  # pandas and Arrow read `data[rows]` as a choice of columns.
+    return data[rows] if hasattr(data, "shape") else [data[row] for row in rows]
+
+
+def take_params(params: Mapping[str, Any], rows: np.ndarray | None, n_rows: int) -> dict[str, Any]:
+    """Cuts the arguments that have an entry for each of `n_rows`, and leaves the rest whole."""
+    return {
+        key: take_rows(value, rows) if _is_per_row(value, n_rows) else value
+        for key, value in params.items()
+    }
+
+
+def _is_per_row(value: Any, n_rows: int) -> bool:
+    if isinstance(value, list | tuple | range):
+        return len(value) == n_rows
+    return getattr(value, "shape", ())[:1] == (n_rows,)
+
+
+def stratified_folds(
+    rows: np.ndarray, y: np.ndarray, n_folds: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """(train, test) pairs. The shuffled `rows` are sorted by `y`, and go to the folds in turn."""
+    rows = rows[np.argsort(y[rows], kind="stable")]
+    folds = (slice(fold, None, n_folds) for fold in range(n_folds))
+    return [(np.delete(rows, fold), rows[fold]) for fold in folds]

@@ -12,27 +12,23 @@ _MAX_PARTITIONED_LABELS = 10_000
 
 
 def read_target(
-    y: Any,
-    loss: Loss,
-    sample_weight: Any = None,
-    classes: np.ndarray | None = None,
-    target_range: Interval | None = None,
+    y: Any, loss: Loss, sample_weight: Any = None, classes: np.ndarray | None = None
 ) -> Target:
     """Numbers or labels, as the loss takes them. By default the classes are the sorted labels."""
     weights = read_weights(sample_weight, len(y))
     if loss.task == "regression":
-        return Target(read_values(y, loss, target_range), None, weights)
+        return Target(read_values(y, loss, None), None, weights)
     labels, indices = distinct_labels(y)
     if classes is None:
         return Target(indices, labels, weights)
     return Target(per_part(np.take, class_indices(labels, classes), indices), classes, weights)
 
 
-def class_indices(labels: np.ndarray, classes: np.ndarray) -> list[int]:
+def class_indices(labels: np.ndarray, classes: np.ndarray, remedy: str = "add it") -> list[int]:
     """The position of each label among the classes."""
     positions = {label: position for position, label in enumerate(classes.tolist())}
     if unknown := [label for label in labels.tolist() if label not in positions]:
-        raise InputError(f"y holds {unknown[0]!r}, which is not in classes={classes}: add it.")
+        raise InputError(f"y holds {unknown[0]!r}, which is not in classes={classes}: {remedy}.")
     return [positions[label] for label in labels.tolist()]
 
 

@@ -50,10 +50,8 @@ class Target:
         return (self.n_classes,) if self.n_classes > 2 else ()
 
     def take(self, rows: np.ndarray | slice) -> "Target":
-        others = (
-            None if v is None else v[rows] for v in (self.sample_weight, self.groups, self.time)
-        )
-        return Target(self.y[rows], self.classes, *others)
+        others = (self.sample_weight, self.groups, self.time)
+        return Target(self.y[rows], self.classes, *(v if v is None else v[rows] for v in others))
 
     def repeat(self, constant: np.ndarray | float) -> np.ndarray:
         """The same prediction for every row."""

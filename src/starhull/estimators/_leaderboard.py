@@ -7,7 +7,7 @@ from textwrap import shorten
 from typing import Any
 
 from starhull.aggregation import Mixture
-from starhull.estimators._scoring_guard import Ruling
+from starhull.estimators._scoring_guard import ScoringCheck
 from starhull.estimators._search_results import describe
 from starhull.selection import Entry, HonestEstimate, Selection
 
@@ -49,14 +49,14 @@ class Leaderboard(list[Entry]):
         self,
         selection: Selection,
         honest: LazyEstimate,
-        ruling: Ruling | None,
+        check: ScoringCheck | None,
         settings: Sequence[Mapping[str, Any]],
     ) -> None:
         entries = selection.leaderboard()
         if settings:
             entries = [SearchEntry(**vars(e), params=settings[e.name]) for e in entries]
         super().__init__(entries)
-        self._mixture, self._honest, self._ruling = selection.mixture, honest, ruling
+        self._mixture, self._honest, self._check = selection.mixture, honest, check
 
     def __repr__(self) -> str:
         width = max(len("candidate"), *(len(str(entry.name)) for entry in self))
@@ -74,9 +74,9 @@ class Leaderboard(list[Entry]):
                 cells += f"  {describe(entry.params)}"
             lines.append(f"{entry.name:<{width}} {cells}")
         lines += ["", *_verdict(self._mixture, self._honest())]
-        if self._ruling is not None:
-            lines.append(self._ruling.reason)
-            if not self._ruling.is_allowed:
+        if self._check is not None:
+            lines.append(self._check.reason)
+            if not self._check.is_allowed:
                 lines.append("The honest loss is that of the mixture, which is not served.")
         return "\n".join(lines)
 

@@ -1,16 +1,138 @@
 """Linear models that prove they are solved."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_array, check_random_state
 
-from starhull.data import per_row
-from starhull.estimators._linear_base import LinearModel
-from starhull.estimators._linear_lazy import lazy_on_dask
-from starhull.estimators._scores import ScoreClassifier, ScoreRegressor
-from starhull.estimators._targets import read_labels
+from starhull._runtime import (
+    Deferred,
+    InputError,
+    Pool,
+    by_rows,
+    check_parts,
+    count_nonzero,
+    is_dask,
+    partition,
+    partition_column,
+    per_part,
+    single_threaded_blas,
+)
+from starhull.data import per_row, stratified_folds
+from starhull.estimators._checks import Rule, is_at_least, read_labels
+from starhull.estimators._scores import (
+    X_FORMAT,
+    LinearPredictor,
+    ScoreClassifier,
+    ScoreRegressor,
+    lazy_on_dask,
+    require_finite,
+)
 from starhull.losses import Loss
+from starhull.solvers import LinearFit, LinearTask, NotFinite, SolverStatus, Splits, make_design
+
+_N_FOLDS = 5
+
+
+class LinearModel(LinearPredictor):
+    """Fits by the batch solvers, with alpha given or chosen."""
+
+    alpha: float | str
+    cv: Any
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    warm_start: bool
+    keep_predictions: bool
+    n_jobs: int | None
+    random_state: Any
+
+    def _rules(self) -> list[Rule]:
+        return [
+            (
+                "alpha",
+                is_at_least(self.alpha, 0) or self.alpha == "auto",
+                "'auto' or a number from 0",
+            ),
+            ("tol", is_at_least(self.tol, 0), "a number from 0"),
+            ("max_iter", is_at_least(self.max_iter, 0, Integral), "a whole number"),
+        ]
+
+    def _read_rows(self, X: Any, y: Any, **columns: Any) -> tuple[Any, ...]:
+        """X, y and the other columns. Beside a Dask array, all are cut into its partitions."""
+        if not is_dask(X):
+            return *self._read(X, y), *columns.values()
+        self._check_arguments()
+        if self.alpha == "auto" and (self.cv is not None or self.keep_predictions):
+            raise InputError(
+                "cv and keep_predictions need a list of all the rows, which Dask arrays never "
+                "gather: leave them out, or give alpha a number."
+            )
+        X = by_rows(X, "X")
+        if X.ndim != 2 or y is None:
+            raise InputError(f"Give y, and X of shape (rows, features); X has shape {X.shape}.")
+        self.__dict__.pop("feature_names_in_", None)
+        self.n_features_in_ = X.shape[1]
+        others = [partition_column(column, name, X) for name, column in {"y": y, **columns}.items()]
+        return per_part(partial(check_array, **X_FORMAT), partition(X, "X", X)), *others
+
+    def _fit(
+        self,
+        X: Any,
+        y: np.ndarray,
+        loss: Loss,
+        targets: Sequence[np.ndarray],
+        weights: np.ndarray | None,
+        offset: np.ndarray | None = None,
+    ) -> LinearFit:
+        splits = None
+        if self.alpha == "auto" and self.cv is not None:
+            splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y))
+        cells = max(len(y), self.n_features_in_) * self.n_features_in_
+        with Pool(self.n_jobs) as pool, single_threaded_blas(cells), np.errstate(all="ignore"):
+            try:
+                design = make_design(X, bool(self.fit_intercept), pool)
+                task = LinearTask(design, loss, targets, weights, offset)
+            except NotFinite:
+                check_parts(require_finite, X, type(self).__name__)
+                raise
+            n_scores = len(task.problems) * task.problems[0].contrasts.shape[1]
+            n_weights = n_scores * self.n_features_in_
+            if self.warm_start and np.size(getattr(self, "coef_", ())) == n_weights:
+                task.start_from(np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_))
+            self.path_ = None
+            if isinstance(self.alpha, str):
+                folds, keep = partial(self._draw_folds, y, weights), self.keep_predictions
+                self.alpha_, path = task.choose_alpha(splits, folds, self.max_iter, keep)
+                predictions = {a: self._respond(s) for a, s in path.predictions.items()}
+                self.path_ = replace(path, predictions=predictions)
+            else:
+                self.alpha_ = float(self.alpha)
+            fit = task.fit(self.alpha_, self.radius, self.tol, self.max_iter)
+        self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
+        self.converged_ = fit.status is SolverStatus.CONVERGED
+        return fit
+
+    def _draw_folds(self, y: np.ndarray, weights: np.ndarray | None) -> Splits:
+        n_folds = min(_N_FOLDS, len(y) if weights is None else count_nonzero(weights))
+        if n_folds < 2:
+            raise InputError("alpha='auto' needs more than 1 sample: give alpha a number.")
+        seed = self.random_state
+        if isinstance(y, Deferred) and not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)  # Every pass must draw the same folds.
+        splits = per_part(_shuffled_folds, y, weights, n_folds, seed)
+        return [(splits[fold][0], splits[fold][1]) for fold in range(n_folds)]
+
+
+def _shuffled_folds(y: np.ndarray, weights: np.ndarray | None, n_folds: int, seed: Any) -> Splits:
+    rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+    return stratified_folds(check_random_state(seed).permutation(rows), y, n_folds)
 
 
 @dataclass(eq=False, repr=False)

@@ -1,17 +1,35 @@
 """Multilayer perceptrons that return the star over their checkpoints."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from math import sqrt
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._runtime import InputError
-from starhull.data import Target, read_values
-from starhull.estimators._neural_base import NeuralModel
-from starhull.estimators._targets import read_labels
-from starhull.graph import Link, chain, probabilities
+from starhull._runtime import InputError, single_threaded_blas, warn
+from starhull.aggregation import check_options, star
+from starhull.data import Target, read_values, read_weights
+from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
+from starhull.graph import (
+    COLUMN_OF_ONES,
+    Chain,
+    Concatenate,
+    Evaluator,
+    Link,
+    Mix,
+    Part,
+    Rescale,
+    Standardize,
+    chain,
+    probabilities,
+    relu_network,
+)
 from starhull.losses import (
     NAMED_LOSSES,
     Log,
@@ -25,7 +43,163 @@ from starhull.losses import (
     objective_of,
     resolve_loss,
 )
-from starhull.solvers import NetworkObjective
+from starhull.optimize import resolve_optimizer
+from starhull.solvers import Architecture, NetworkObjective, Schedule, Training, train
+
+# Inputs, outputs and gradients are all near 1, so one step suits all data.
+_STEPS = {"sgd": 0.1, "momentum": 0.02, "adagrad": 0.05, "rmsprop": 0.004, "adam": 0.01}
+_WIDTH_OF_STEPS = 48  # Wider layers take smaller steps.
+_MAX_DENSE_CELLS = 2**29
+_MAX_SPARSE_COLUMNS = 10_000
+MAX_HELD_OUT = 10_000
+_MAX_SCALING_ROWS = 5_000
+_LINEAR_REACH = 3.0  # Beyond about this many standard deviations, inputs grow logarithmically.
+
+
+@dataclass(eq=False, repr=False)
+class NeuralModel(BaseEstimator):
+    """Subclasses say what the outputs mean."""
+
+    hidden: int | Sequence[int] = (48, 48)
+    _: KW_ONLY
+    optimizer: str = "adam"
+    learning_rate: float | str = "auto"
+    batch_size: int | str = "auto"
+    penalty: float = 1.0
+    n_restarts: int = 3
+    max_models: int | None = 2
+    validation_fraction: float = 0.15
+    patience: int = 8
+    max_iter: int = 1000
+    random_state: Any = 0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_part")
+
+    def _hidden_widths(self) -> list[Any]:
+        return np.ravel(np.array(self.hidden, dtype=object)).tolist()
+
+    def _check_arguments(self) -> None:
+        def is_count(value: Any) -> bool:
+            return is_at_least(value, 1, Integral)
+
+        rate, size, share = self.learning_rate, self.batch_size, self.validation_fraction
+        rules = (
+            ("hidden", all(map(is_count, self._hidden_widths())), "layer widths, such as (48, 48)"),
+            ("learning_rate", rate == "auto" or is_at_least(rate, 1e-100), "'auto' or positive"),
+            ("batch_size", size == "auto" or is_count(size), "'auto' or a whole number from 1"),
+            ("penalty", is_at_least(self.penalty, 0), "a number from 0"),
+            ("validation_fraction", is_at_least(share, 0) and 0 < share < 1, "between 0 and 1"),
+            ("n_restarts", is_count(self.n_restarts), "a whole number from 1"),
+            ("patience", is_count(self.patience), "a whole number from 1"),
+            ("max_iter", is_count(self.max_iter), "a whole number from 1"),
+        )
+        check_rules(self, rules)
+        resolve_optimizer(self.optimizer)
+        check_options(self.max_models, 0.0)
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray]:
+        """X, y and the weights of the rows that have weight, and those rows' positions."""
+        self._check_arguments()
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
+        n_rows, width = X.shape
+        is_large = n_rows * width > _MAX_DENSE_CELLS or width > _MAX_SPARSE_COLUMNS
+        if sparse.issparse(X) and is_large:
+            raise InputError(
+                f"Networks train on dense rows, and this sparse X is {n_rows:,} by {width:,}. "
+                "Reduce its columns first, as with TruncatedSVD, or use a linear model."
+            )
+        weights = read_weights(sample_weight, n_rows)
+        weights = np.ones(n_rows) if weights is None else weights / weights.max()
+        kept = np.flatnonzero(weights)
+        return (X, y, weights, kept) if weights.all() else (X[kept], y[kept], weights[kept], kept)
+
+    def _schedule(self, n_rows: int) -> Schedule:
+        if isinstance(self.learning_rate, str):
+            widest = max([_WIDTH_OF_STEPS, *self._hidden_widths()])
+            step = _STEPS[self.optimizer] * sqrt(_WIDTH_OF_STEPS / widest)
+        else:
+            step = float(self.learning_rate)
+        size = min(max(n_rows // 8, 16), 128) if self.batch_size == "auto" else self.batch_size
+        return Schedule(
+            optimizer=resolve_optimizer(self.optimizer),
+            step=step,
+            batch_size=min(n_rows, int(size)),
+            n_restarts=self.n_restarts,
+            penalty=self.penalty,
+            patience=self.patience,
+            max_epochs=self.max_iter,
+        )
+
+    def _fit(
+        self,
+        X: Any,
+        objective: NetworkObjective,
+        positions: np.ndarray,
+        link: Part,
+        loss: Loss,
+        classes: np.ndarray | None = None,
+    ) -> None:
+        """Train, and mix under `loss`. `link` turns scores into predictions."""
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        y, n_scores = objective.y, len(objective.offset)
+        rows, held_out = hold_out(y, self.validation_fraction, rng, are_labels=is_classifier(self))
+        architecture = Architecture([X.shape[1], *self._hidden_widths(), n_scores])
+        schedule = self._schedule(len(rows))
+        head = chain(Rescale(np.full(n_scores, objective.scale), objective.offset), link)
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            scaling = _fit_scaling(X, rows, rng)
+            inputs = _apply_checked(Concatenate((scaling, COLUMN_OF_ONES)), X, np.float32)
+            training = train(architecture, inputs, objective, (rows, held_out), schedule, rng)
+            zeros = np.zeros(architecture.size), np.zeros((n_scores, len(held_out)))
+            candidates = {"constant": zeros} | {
+                f"restart {restart}, step {point.step}": (point.parameters, point.outputs)
+                for restart, checkpoints in enumerate(training.checkpoints)
+                for point in checkpoints
+            }
+            predictions = {name: head(outputs.T) for name, (_, outputs) in candidates.items()}
+        mixture = star(
+            {name: p[:, 0] if classes is None else p for name, p in predictions.items()},
+            y[held_out] if classes is None else classes[y[held_out]],
+            loss,
+            objective.weights[held_out],
+            self.max_models,
+            classes,
+            n_jobs=1,
+        )
+        # The same rows stopped the training and picked the checkpoints.
+        self.mixture_ = replace(mixture, chosen_on="adapted")
+        members = tuple(
+            chain(relu_network(architecture.layers(candidates[name][0])), head)
+            for name in self.mixture_.members
+        )
+        self._part = chain(scaling, Mix(members, self.mixture_.weights))
+        self.n_iter_, self.held_out_rows_ = training.n_epochs, positions[held_out]
+        self._warn_if_unsound(training, schedule)
+
+    def _warn_if_unsound(self, training: Training, schedule: Schedule) -> None:
+        if training.n_diverged:
+            fault = (
+                f"diverged in {training.n_diverged} of {self.n_restarts} restarts, whose later "
+                f"checkpoints were left out. Set learning_rate under {schedule.step:.3g}."
+            )
+        elif training.was_improving:
+            fault = f"reached max_iter={self.max_iter} before its held-out loss settled. Raise it."
+        else:
+            return
+        warn(f"{type(self).__name__} {fault}", UnsolvedWarning)
+
+    def _predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False)
+        return _apply_checked(self._part, X)
 
 
 class NeuralClassifier(ClassifierMixin, NeuralModel):
@@ -136,7 +310,7 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self._has_log_link()
+        tags.target_tags.positive_only = has_log_link(self.loss)
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -146,21 +320,19 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
         y = read_values(y, loss, None)
         with np.errstate(all="ignore"):
             objective = self._objective(loss, y, weights)
-        self._fit(X, objective, positions, Link("exp") if self._has_log_link() else chain(), loss)
+        link = Link("exp") if has_log_link(self.loss) else chain()
+        self._fit(X, objective, positions, link, loss)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The weighted average of the members' predictions."""
         return self._predict(X)[:, 0]
 
-    def _has_log_link(self) -> bool:
-        return has_log_link(self.loss)
-
     def _resolve_loss(self) -> Loss:
         """The loss of predictions, which mixes the checkpoints."""
         named = {name: NAMED_LOSSES[name] for name in loss_names("means")}
         loss = resolve_loss(self.loss, named)
-        if self._has_log_link():
+        if has_log_link(self.loss):
             return loss._objective(0).loss
         if (loss.task, loss.takes, loss.domain) != ("regression", "means", (-np.inf, np.inf)):
             raise InputError(
@@ -171,7 +343,7 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
 
     def _objective(self, loss: Loss, y: np.ndarray, weights: np.ndarray) -> NetworkObjective:
         mean = np.average(y, weights=weights)
-        if self._has_log_link():
+        if has_log_link(self.loss):
             if mean == 0:
                 raise InputError("y is 0 in every row, so it has no logarithm: check the target.")
             return NetworkObjective(loss._objective(0).score_loss, y, weights, np.log([mean]), 1.0)
@@ -184,3 +356,53 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
             # Robust losses meet outliers, which must not set the scale.
             scale = np.ptp(np.quantile(y, [0.1, 0.9])) / 2.56 or np.mean(abs(y - center))
         return NetworkObjective(loss, y, weights, np.array([center]), scale)
+
+
+def hold_out(
+    y: np.ndarray, share: float, rng: np.random.Generator, *, are_labels: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to train on and to hold out, spread evenly over `y`. Every class is trained on."""
+    order = rng.permutation(len(y))
+    order = order[np.argsort(y[order], kind="stable")]
+    is_spare = np.append(False, np.diff(y[order]) == 0 if are_labels else np.ones(len(y) - 1, bool))
+    spare = order[is_spare]
+    if len(spare) == 0:
+        raise InputError(
+            f"No row can be held out from {len(y)} sample{'s' * (len(y) > 1)}: a network needs two "
+            f"or more rows{' of some class' * are_labels}."
+        )
+    count = min(max(1, round(share * len(y))), MAX_HELD_OUT, len(spare))
+    held_out = np.sort(spare[((np.arange(count) + 0.5) * len(spare) / count).astype(np.intp)])
+    return np.delete(np.arange(len(y)), held_out), held_out
+
+
+def _fit_scaling(X: Any, rows: np.ndarray, rng: np.random.Generator) -> Part:
+    """Brings columns of any unit and offset near the standard normal, and compresses outliers."""
+    sample = _dense(X[rng.permutation(rows)[:_MAX_SCALING_ROWS]])
+    low, lower, median, upper, high = np.quantile(sample, [0, 0.1, 0.5, 0.9, 1], axis=0)
+    span = high - low
+    if not np.isfinite(span).all():
+        raise InputError("A column of X spans more than a float can hold: rescale it.")
+    # A column that is constant in the sample may not be so in every row.
+    span = np.where(span > 0, span, np.maximum(abs(low), 1.0))
+    within = (sample - low) / span
+    deviation = span * within.std(axis=0)
+    # A normal distribution's 10% and 90% points are 2.56 deviations apart, whatever the outliers.
+    scale = np.where(upper > lower, np.minimum(deviation, (upper - lower) / 2.56), deviation)
+    # Dividing a rare flag by its deviation would let it dominate the other columns.
+    is_flag = ((sample == low) | (sample == high)).all(axis=0)
+    center = np.where(is_flag, low + span * within.mean(axis=0), median)
+    standardize = Standardize(center, _LINEAR_REACH * np.where(is_flag, span, scale))
+    restore = Rescale(np.full(len(center), _LINEAR_REACH), np.zeros(len(center)))
+    return Chain((standardize, Link("asinh"), restore))
+
+
+def _apply_checked(part: Part, X: Any, dtype: type = np.float64) -> np.ndarray:
+    output = Evaluator(part, X.shape[1], 2**18)(X, _dense, dtype)
+    if not np.isfinite(output).all():
+        raise InputError("X holds values so extreme that they overflow: correct them.")
+    return output
+
+
+def _dense(X: Any) -> np.ndarray:
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)

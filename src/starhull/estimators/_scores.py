@@ -1,18 +1,173 @@
-"""From labels and values to the targets of linear scores, and from scores to predictions."""
+"""What all linear estimators share: from scores to predictions, in memory or on Dask arrays."""
 
-from typing import Any
+from collections.abc import Callable
+from copy import copy
+from functools import partial, wraps
+from inspect import signature
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._runtime import InputError, is_dask
-from starhull.data import read_values, read_weights
-from starhull.estimators._linear_base import LinearPredictor
-from starhull.estimators._linear_lazy import accuracy, lazy_on_dask, r_squared
-from starhull.losses import Logistic, Loss, Softmax, has_log_link
+from starhull._runtime import (
+    InputError,
+    align,
+    as_column,
+    by_rows,
+    is_dask,
+    map_rows,
+    over_parts,
+    partition_column,
+    per_part,
+    warn,
+)
+from starhull.data import finite_numbers, read_values, read_weights
+from starhull.estimators._checks import Rule, UnsolvedWarning, check_rules, is_at_least
+from starhull.losses import (
+    SCORE_LOSSES,
+    Logistic,
+    Loss,
+    Softmax,
+    has_log_link,
+    loss_name,
+    resolve_loss,
+)
+from starhull.solvers import LinearFit, SolverStatus
+
+Method = TypeVar("Method", bound=Callable[..., np.ndarray])
+# NaN and infinity show in the first pass over X, which saves one here.
+X_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "ensure_all_finite": False}
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """For a Dask `X`, return a Dask array. Any further argument has one value per row."""
+
+    @wraps(method)
+    def predict(model: Any, X: Any, *others: Any, **named: Any) -> Any:
+        if not is_dask(X):
+            return method(model, X, *others, **named)
+        columns = list(signature(method).bind(model, X, *others, **named).arguments.items())[2:]
+        X = by_rows(X, "X")
+        aligned = [align(as_column(v, name, X), name, X) for name, v in columns if v is not None]
+        # Copy the model, so that a later fit cannot change the lazy result. Drop `path_`, which may
+        # be as large as the training data.
+        snapshot = copy(model)
+        vars(snapshot).pop("path_", None)
+        return map_rows(partial(_call, snapshot, method.__name__), X, *aligned)
+
+    return cast(Method, predict)
+
+
+def _call(model: Any, method: str, *blocks: Any) -> np.ndarray:
+    return getattr(model, method)(*blocks)
+
+
+def _accuracy(predictions: Any, y: Any, sample_weight: Any) -> float:
+    predicted, y, weights = _partition(predictions, y, sample_weight)
+    return _mean(per_part(_matches, predicted, y), weights)
+
+
+def _r_squared(predictions: Any, y: Any, sample_weight: Any) -> float:
+    predicted, y, weights = _partition(predictions, y, sample_weight)
+    y = finite_numbers(y, "y")
+    error, spread = (_mean((y - fit) ** 2, weights) for fit in (predicted, _mean(y, weights)))
+    return 1 - error / spread if spread else float(error == 0)
+
+
+def _partition(predictions: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    named = {"predictions": predictions, "y": y, "sample_weight": sample_weight}
+    predicted, y, weights = (partition_column(v, name, predictions) for name, v in named.items())
+    return predicted, y, read_weights(weights, len(predictions))
+
+
+def _matches(predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if isinstance(predicted[0], str) != isinstance(y[0], str):
+        raise InputError(
+            f"y holds {y[0]!r}, but the classes are like {predicted[0]!r}: convert it."
+        )
+    return predicted == y
+
+
+def _mean(values: Any, weights: Any) -> float:
+    if weights is None:
+        return float(over_parts(np.sum, values) / len(values))
+    return float(over_parts(np.dot, values, weights) / weights.sum())
+
+
+class LinearPredictor(BaseEstimator):
+    """Linear scores, however they are fitted. Subclasses store the arguments."""
+
+    loss: str | Loss
+    radius: float | None
+    coef_: np.ndarray
+    intercept_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _resolve_loss(self) -> Loss:
+        task = "classification" if isinstance(self, ClassifierMixin) else "regression"
+        named = {name: loss for name, loss in SCORE_LOSSES.items() if loss.task == task}
+        loss = resolve_loss(self.loss, named)
+        if loss.task != task or loss.domain != (-np.inf, np.inf):
+            raise InputError(
+                f"{type(self).__name__} needs a {task} loss that takes any real score, and "
+                f"{loss_name(loss)} is not one. Use one of {', '.join(named)}."
+            )
+        return loss
+
+    def _rules(self) -> list[Rule]:
+        raise NotImplementedError
+
+    def _check_arguments(self) -> None:
+        ball = (
+            "radius",
+            self.radius is None or is_at_least(self.radius, 1e-100),
+            "None or positive",
+        )
+        check_rules(self, [*self._rules(), ball])
+
+    def _read(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, np.ndarray]:
+        self._check_arguments()
+        is_plain = type(X) is type(y) is np.ndarray and X.ndim == 2 and y.shape == X.shape[:1]
+        is_numeric = is_plain and X.dtype == np.float64 and y.dtype.kind in "biuf"
+        if reset and is_numeric and X.size and np.isfinite(y).all():
+            # scikit-learn's checks would take as long as a small fit.
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_ = X.shape[1]
+            return X, y
+        return validate_data(self, X, y, reset=reset, **X_FORMAT)
+
+    def _warn_if_unsolved(self, fit: LinearFit) -> None:
+        if fit.status is not SolverStatus.CONVERGED:
+            warn(
+                f"{type(self).__name__} is not proven solved: {fit.status.value}. Its objective is "
+                f"{fit.objective:.6g} with a gap of {fit.gap:.3g}; tol asks for {fit.gap_tol:.3g}.",
+                UnsolvedWarning,
+            )
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        dtypes = [np.float64, np.float32]
+        X = validate_data(self, X, accept_sparse=["csr", "csc"], dtype=dtypes, reset=False)
+        return X @ self.coef_.T + self.intercept_
+
+    def _respond(self, scores: np.ndarray) -> np.ndarray:
+        """What `star` takes for these scores."""
+        raise NotImplementedError
+
+
+def require_finite(X: Any, name: str) -> None:
+    try:
+        assert_all_finite(X, estimator_name=name, input_name="X")
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def _gives_probabilities(model: "ScoreClassifier") -> bool:
@@ -66,7 +221,7 @@ class ScoreClassifier(ClassifierMixin, LinearPredictor):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of rows whose label is predicted."""
         if is_dask(X):
-            return accuracy(self.predict(X), y, sample_weight)
+            return _accuracy(self.predict(X), y, sample_weight)
         return super().score(X, y, sample_weight)
 
     def _scores_by_class(self, X: Any) -> np.ndarray:
@@ -86,26 +241,21 @@ class ScoreRegressor(RegressorMixin, LinearPredictor):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self._has_log_link()
+        tags.target_tags.positive_only = has_log_link(self.loss)
         return tags
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R^2."""
         if is_dask(X):
-            return r_squared(self.predict(X), y, sample_weight)
+            return _r_squared(self.predict(X), y, sample_weight)
         return super().score(X, y, sample_weight)
 
     def _read_values(self, y: Any, loss: Loss, sample_weight: Any) -> tuple[np.ndarray, Any]:
         y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
-        needs_a_count = self._has_log_link() and self.fit_intercept
+        needs_a_count = has_log_link(self.loss) and self.fit_intercept
         if needs_a_count and (y if weights is None else y * weights).sum() == 0:
-            raise InputError(
-                "y is 0 in every row, so no finite intercept fits it: check the target."
-            )
+            raise InputError("y is 0 in every row, so no finite intercept fits it: check y.")
         return y, weights
 
-    def _has_log_link(self) -> bool:
-        return has_log_link(self.loss)
-
     def _respond(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(scores) if self._has_log_link() else scores
+        return np.exp(scores) if has_log_link(self.loss) else scores

@@ -16,7 +16,7 @@ from starhull.selection import Chooser, Runner, Scorer
 _ROUNDING = 1e-12
 
 
-class Ruling(NamedTuple):
+class ScoringCheck(NamedTuple):
     """Whether the mixture may be served, and a sentence that says why."""
 
     is_allowed: bool
@@ -36,8 +36,8 @@ class ScoringGuard:
         Who counts as the winner: the first that can be served, or else the best by the loss.
     known : mapping of name to mean scores by metric
         Of candidates that were scored as fitted estimators.
-    ruling : Ruling or None
-        The latest, if there was a mixture to rule on.
+    check : ScoringCheck or None
+        The latest, if there was a mixture to check.
     """
 
     scorer: Scorer
@@ -45,31 +45,31 @@ class ScoringGuard:
     metrics: Sequence[str]
     ranking: Sequence[Any] = ()
     known: Mapping[Any, Mapping[str, float]] = field(default_factory=dict)
-    ruling: Ruling | None = None
+    check: ScoringCheck | None = None
 
     def __call__(
         self, mixture: Mixture, predictions: Mapping[Any, Any], choose: Chooser
     ) -> Mixture:
         servable = (name for name in self.ranking if name in predictions and choose.affords(name))
-        winner, self.ruling = next(servable, mixture.best), None
+        winner, self.check = next(servable, mixture.best), None
         if mixture.members == [winner]:
             return mixture
         alone = mixture._alone(winner, choose.costs[winner] if choose.costs else None)
-        self.ruling = self._compare(mixture, alone, predictions)
-        return mixture if self.ruling.is_allowed else alone
+        self.check = self._compare(mixture, alone, predictions)
+        return mixture if self.check.is_allowed else alone
 
-    def _compare(self, mixture: Mixture, alone: Mixture, predictions: Mapping[Any, Any]) -> Ruling:
+    def _compare(self, mixture: Mixture, alone: Mixture, predictions: Any) -> ScoringCheck:
         try:
             mixed, single = (self._mean_scores(m, predictions) for m in (mixture, alone))
         except InputError as error:
             reason = f"The winner is served alone, because scoring fails on a mixture: {error}"
-            return Ruling(False, reason, could_score=False)
+            return ScoringCheck(False, reason, could_score=False)
         lost = [m for m in self.metrics if mixed[m] < single[m] - _ROUNDING * abs(single[m])]
         metric = (lost or self.metrics)[0]
         figures = f"held-out {metric} is {mixed[metric]:.5g}, and the winner's {single[metric]:.5g}"
         if lost:
-            return Ruling(False, f"The winner is served alone: the mixture's {figures}.")
-        return Ruling(True, f"The mixture's {figures}.")
+            return ScoringCheck(False, f"The winner is served alone: the mixture's {figures}.")
+        return ScoringCheck(True, f"The mixture's {figures}.")
 
     def _mean_scores(self, mixture: Mixture, predictions: Mapping[Any, Any]) -> Mapping[str, float]:
         if len(mixture.members) == 1 and mixture.members[0] in self.known:
@@ -80,9 +80,8 @@ class ScoringGuard:
         table = []
         for split, mixed in zip(splits, parts, strict=True):
             X_test = data.take(split.test).matrix()
-            scores = self.scorer.score(
-                _Replay(X_test, mixed, mixture.loss.takes, data.target.classes), X_test, split.test
-            )
+            replay = _Replay(X_test, mixed, mixture.loss.takes, data.target.classes)
+            scores = self.scorer.score(replay, X_test, split.test)
             table.append([scores.values.get(metric, np.nan) for metric in self.metrics])
             if np.isnan(table[-1]).any():
                 last_lines = (error.strip().splitlines()[-1] for error in scores.errors)
@@ -98,21 +97,18 @@ class _Replay(BaseEstimator):
         self.classes_ = classes
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._answer("predict", X)
+        return self._mixed_output("predict", X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._answer("predict_proba", X)
+        return self._mixed_output("predict_proba", X)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        return self._answer("decision_function", X)
+        return self._mixed_output("decision_function", X)
 
-    def _answer(self, method: str, X: Any) -> np.ndarray:
+    def _mixed_output(self, method: str, X: Any) -> np.ndarray:
         if X is not self.X:
             raise InputError("only the X that the scorer was given can be predicted.")
         return as_method_output(method, self.mixed.copy(), self.takes, self.classes_)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -2,21 +2,25 @@
 
 import os
 from collections.abc import Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn import get_config
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
-from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from starhull._runtime import Deadline, warn
+from starhull._runtime import Deadline, InputError, warn
 from starhull.data import Dataset, Target, count_rows
+from starhull.estimators._mixing import Mixing
 from starhull.estimators._scoring_guard import ScoringGuard
-from starhull.estimators._search_base import SearchBase
 from starhull.estimators._search_inputs import (
     check_arguments,
     list_settings,
@@ -24,18 +28,10 @@ from starhull.estimators._search_inputs import (
     read_scorers,
     route_metadata,
 )
-from starhull.estimators._search_results import (
-    Settings,
-    call_refit,
-    check_refit,
-    print_fit,
-    report_failures,
-    tabulate,
-)
+from starhull.estimators._search_results import print_fit, record_results
 from starhull.learners import EstimatorLearner, Model
 from starhull.losses import Loss
 from starhull.selection import (
-    ONLY_METRIC,
     Cache,
     CrossValidation,
     Job,
@@ -51,8 +47,19 @@ from starhull.selection import (
 )
 
 
+def _winner_has(method: str) -> Any:
+    """Offers a method where scikit-learn's search would."""
+
+    def check(search: "StarSearchCV") -> bool:
+        search._check_refit(method)
+        getattr(getattr(search, "best_estimator_", search.estimator), method)
+        return True
+
+    return available_if(check)
+
+
 @dataclass(eq=False, repr=False)
-class StarSearchCV(SearchBase):
+class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
     """`GridSearchCV` or `RandomizedSearchCV`, predicting with a mixture of its candidates.
 
     `cv_results_` and the `best_` attributes are scikit-learn's. `predict` and its relatives use
@@ -155,6 +162,8 @@ class StarSearchCV(SearchBase):
             None if choose is None else choose.objective,
             splits,
             Workers(self.n_jobs, self.pre_dispatch),
+            Cache.open(self.cache),
+            on_progress,
             Scorer(
                 function=scorer,
                 y=y,
@@ -163,19 +172,15 @@ class StarSearchCV(SearchBase):
                 scores_training_rows=bool(self.return_train_score),
                 raises=self.error_score == "raise",
             ),
-            Cache.open(self.cache),
-            on_progress,
         )
         if self.verbose > 0:
             print(
                 f"Fitting {len(splits)} folds for each of {len(settings)} candidates, "
                 f"totalling {len(splits) * len(settings)} fits"
             )
-        on_fit = (
-            partial(print_fit, settings, len(splits), self.verbose) if self.verbose > 1 else None
-        )
+        on_fit = partial(print_fit, settings, len(splits), self.verbose)
         results = cross_validate(runner, CrossValidation(learners), deadline, on_fit)
-        metrics = self._record_results(results, settings, scorer, scorers)
+        metrics = record_results(self, results, settings, scorer, scorers)
         winner = getattr(self, "best_index_", None)
         fitted = {winner: self._refit_winner(runner)} if self.refit else dict.fromkeys(learners)
         if choose is None or (obstacle := self._find_obstacle(results, target, winner)):
@@ -189,41 +194,155 @@ class StarSearchCV(SearchBase):
         if not self.refit:
             del self.estimators_, self.named_estimators_
         # A fit that raised has had its FitFailedWarning.
-        raised = {
-            name for name, fits in results.fits.items() if any(f.failure for f in fits.values())
-        }
+        raised = {n for n, fits in results.fits.items() if any(f.failure for f in fits.values())}
         warn_of_left_out({name: why for name, why in left_out.items() if name not in raised})
         return self
 
-    def _record_results(
-        self, found: Results, settings: Settings, scorer: Any, scorers: dict[str, Any] | None
-    ) -> list[str]:
-        """Sets scikit-learn's attributes, and returns the metrics that name the winner."""
-        fits = [fit for by_split in found.fits.values() for fit in by_split.values()]
-        report_failures(fits, self.error_score)
-        scored = [fit.scores["test"] for fit in fits if fit.scores]
-        # What a callable returns is known only now.
-        is_multimetric = scorers is not None or any(scores.is_multimetric for scores in scored)
-        names = scorers or dict.fromkeys(name for scores in scored for name in scores.values)
-        metrics = list(names) or [ONLY_METRIC]
-        if is_multimetric:
-            check_refit(self.refit, metrics)
-        sides = ["test", "train"] if self.return_train_score else ["test"]
-        results = tabulate(
-            settings, found.fits, len(found.splits), metrics, sides, self.error_score
+    @_winner_has("predict")
+    def predict(self, X: Any) -> Any:
+        """The members' average, or the label with the highest mixed probability or score."""
+        return self._serve("predict", X)
+
+    @_winner_has("predict_proba")
+    def predict_proba(self, X: Any) -> Any:
+        """The members' average probabilities or, if scores were mixed, their softmax."""
+        return self._serve("predict_proba", X)
+
+    @_winner_has("predict_log_proba")
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        if (alone := self._served_alone("predict_log_proba")) is not None:
+            return alone.predict_log_proba(X)
+        with np.errstate(divide="ignore"):
+            return np.log(self._mixed_output("predict_proba", X))
+
+    @_winner_has("decision_function")
+    def decision_function(self, X: Any) -> Any:
+        """The members' average scores or, if probabilities were mixed, their logarithms.
+
+        For two classes that is the log-odds of the second.
+        """
+        return self._serve("decision_function", X)
+
+    @_winner_has("score_samples")
+    def score_samples(self, X: Any) -> Any:
+        """That of `best_estimator_`."""
+        return self._winner("score_samples").score_samples(X)
+
+    @_winner_has("transform")
+    def transform(self, X: Any) -> Any:
+        """That of `best_estimator_`."""
+        return self._winner("transform").transform(X)
+
+    @_winner_has("inverse_transform")
+    def inverse_transform(self, X: Any) -> Any:
+        """That of `best_estimator_`."""
+        return self._winner("inverse_transform").inverse_transform(X)
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+        """The score of what `predict` serves, by `scoring`.
+
+        Without `scoring` it is a lone member's own `score`, and a mixture's accuracy or R².
+        `params` go to the scorer, and need metadata routing.
+        """
+        self._check_refit("score")
+        alone = self._served_alone("predict")
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "score", **params).scorer["score"]
+        elif params:
+            raise InputError(
+                f"score takes {sorted(params)} only with metadata routing: call "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        if alone is None and self.scoring is None:
+            metric = r2_score if self.mixture_.classes is None else accuracy_score
+            return metric(y, self.predict(X), sample_weight=params.get("sample_weight"))
+        if self.multimetric_ and not isinstance(self.refit, str):
+            raise InputError("With several metrics, score needs refit to name one of them.")
+        model = self if alone is None else alone
+        if isinstance(self.scorer_, dict):
+            if params:  # So far they are routed to the scorers together.
+                params = process_routing(read_scorers(self)[0], "score", **params)[self.refit].score
+            return self.scorer_[self.refit](model, X, y, **params)
+        found = self.scorer_(model, X, y, **params)
+        return found[self.refit] if self.multimetric_ else found
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The label of each column of `predict_proba`."""
+        return self._winner("classes_").classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns, if the winner counts them."""
+        return self._winner("n_features_in_").n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns, if the winner keeps them."""
+        return self._winner("feature_names_in_").feature_names_in_
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Routes metadata to the estimator's `fit`, the scorer and the splitter's `split`."""
+
+        def from_fit(callee: str) -> MethodMapping:
+            return MethodMapping().add(caller="fit", callee=callee)
+
+        to_scorer = from_fit("score").add(caller="score", callee="score")
+        return (
+            MetadataRouter(owner=type(self).__name__)
+            .add(estimator=self.estimator, method_mapping=from_fit("fit"))
+            .add(scorer=read_scorers(self)[0], method_mapping=to_scorer)
+            .add(splitter=self.cv, method_mapping=from_fit("split"))
         )
-        if is_multimetric and isinstance(self.refit, str):
-            metrics = [self.refit]
-        if callable(self.refit):
-            self.best_index_ = call_refit(self.refit, results)
-        elif self.refit or not is_multimetric:
-            self.best_index_ = int(results[f"rank_test_{metrics[0]}"].argmin())
-            self.best_score_ = results[f"mean_test_{metrics[0]}"][self.best_index_]
-        if hasattr(self, "best_index_"):
-            self.best_params_ = settings[self.best_index_]
-        self.cv_results_, self.n_splits_ = results, len(found.splits)
-        self.scorer_, self.multimetric_ = scorers or scorer, is_multimetric
-        return metrics
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # A pipeline may hold only a placeholder until the grid fills it.
+        inner = deepcopy(get_tags(getattr(self, "best_estimator_", self.estimator)))
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        tags.input_tags.pairwise = inner.input_tags.pairwise
+        tags.input_tags.sparse = inner.input_tags.sparse
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        tags.target_tags.multi_output = inner.target_tags.multi_output
+        return tags
+
+    def _serve(self, method: str, X: Any) -> Any:
+        if (alone := self._served_alone(method)) is not None:
+            return getattr(alone, method)(X)
+        if self.mixture_.classes is not None:
+            return self._mixed_output(method, X)
+        # Some regressors return a column where y was one.
+        own = {name: member.predict(X) for name, member in self.named_estimators_.items()}
+        mixed = self.mixture_.combine({name: np.ravel(values) for name, values in own.items()})
+        return mixed.reshape(np.shape(own[self.mixture_.members[0]]))
+
+    def _served_alone(self, method: str) -> Any:
+        """The one estimator whose own output is served, or None if members must be combined."""
+        check_is_fitted(self)
+        if self.mixture_ is None:
+            return self.best_estimator_
+        first, *others = self.estimators_
+        is_clipped = self.mixture_._prediction_range is not None
+        is_plain = not others and not is_clipped and hasattr(first, method)
+        return first if is_plain else None
+
+    def _winner(self, wanted: str) -> Any:
+        self._check_refit(wanted)
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _check_refit(self, wanted: str) -> None:
+        if not self.refit:
+            raise AttributeError(
+                f"{wanted} needs a refitted model, but this search was initialized with "
+                "`refit=False`: set refit=True, or fit best_params_ yourself."
+            )
+
+    def _predict_members(self, X: Any) -> dict[Any, np.ndarray]:
+        self._check_refit("certify")
+        return super()._predict_members(X)
 
     def _refit_winner(self, runner: Runner) -> Model:
         """In this process, where it has all its threads and an error keeps its traceback."""
@@ -256,14 +375,8 @@ class StarSearchCV(SearchBase):
         assert runner.scorer is not None
         results = self.cv_results_
         # A metric that cannot score a mixture must not stop the search.
-        scorer = read_scorers(copy(self).set_params(error_score=np.nan))[0]
-        return ScoringGuard(
-            replace(runner.scorer, function=scorer, raises=False),
-            runner,
-            metrics,
-            ranking=[
-                self.best_index_,
-                *results[f"rank_test_{metrics[0]}"].argsort(kind="stable").tolist(),
-            ],
-            known={i: {m: results[f"mean_test_{m}"][i] for m in metrics} for i in runner.learners},
-        )
+        function = read_scorers(copy(self).set_params(error_score=np.nan))[0]
+        ranked = results[f"rank_test_{metrics[0]}"].argsort(kind="stable").tolist()
+        known = {i: {m: results[f"mean_test_{m}"][i] for m in metrics} for i in runner.learners}
+        scorer = replace(runner.scorer, function=function, raises=False)
+        return ScoringGuard(scorer, runner, metrics, [self.best_index_, *ranked], known)

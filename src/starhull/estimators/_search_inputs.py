@@ -14,14 +14,14 @@ from sklearn.utils.metadata_routing import process_routing
 from starhull._runtime import InputError
 from starhull.aggregation import check_options, read_costs
 from starhull.data import Target
-from starhull.estimators._arguments import check_rules
+from starhull.estimators._checks import check_rules, read_mixing_target
 from starhull.estimators._search_results import check_refit
-from starhull.estimators._targets import read_mixing_target
 from starhull.learners import weight_keyword
 from starhull.losses import Softmax, resolve_loss
 from starhull.selection import Chooser, weights_for_scorers
 
 _DEFAULT_DRAWS = 10
+_MIXING_ARGUMENTS = ("loss", "target_range", "latency_budget")
 
 
 def check_arguments(search: Any) -> None:
@@ -104,11 +104,7 @@ def plan_mixing(
     costs = None if costs is None else read_costs(costs, list(range(len(estimators))))
     unmixable = Target(np.full(n_rows, np.nan))
     groups: Any = metadata.split.get("groups")
-    mixing_arguments = [
-        name
-        for name in ("loss", "target_range", "latency_budget")
-        if getattr(search, name) is not None
-    ]
+    mixing_arguments = [name for name in _MIXING_ARGUMENTS if getattr(search, name) is not None]
     kinds = {get_tags(estimator).estimator_type for estimator in estimators}
     y = None if y is None or hasattr(y, "tocsr") else _as_column(y)
     if y is None or kinds not in ({"classifier"}, {"regressor"}):

@@ -10,22 +10,49 @@ from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
 from starhull._runtime import InputError, warn
-from starhull.selection import Fit
+from starhull.selection import ONLY_METRIC, Fit, Results
 
 Settings = Sequence[Mapping[str, Any]]
 
 
-def report_failures(fits: Sequence[Fit], error_score: Any) -> None:
+def record_results(
+    search: Any, found: Results, settings: Settings, scorer: Any, scorers: dict[str, Any] | None
+) -> list[str]:
+    """Sets scikit-learn's attributes, and returns the metrics that name the winner."""
+    fits = [fit for by_split in found.fits.values() for fit in by_split.values()]
+    _report_failures(fits, search.error_score)
+    scored = [fit.scores["test"] for fit in fits if fit.scores]
+    # What a callable returns is known only now.
+    is_multimetric = scorers is not None or any(scores.is_multimetric for scores in scored)
+    names = scorers or dict.fromkeys(name for scores in scored for name in scores.values)
+    metrics = list(names) or [ONLY_METRIC]
+    if is_multimetric:
+        check_refit(search.refit, metrics)
+    sides = ["test", "train"] if search.return_train_score else ["test"]
+    results = _tabulate(settings, found, metrics, sides, search.error_score)
+    if is_multimetric and isinstance(search.refit, str):
+        metrics = [search.refit]
+    if callable(search.refit):
+        search.best_index_ = _call_refit(search.refit, results)
+    elif search.refit or not is_multimetric:
+        search.best_index_ = int(results[f"rank_test_{metrics[0]}"].argmin())
+        search.best_score_ = results[f"mean_test_{metrics[0]}"][search.best_index_]
+    if hasattr(search, "best_index_"):
+        search.best_params_ = settings[search.best_index_]
+    search.cv_results_, search.n_splits_ = results, len(found.splits)
+    search.scorer_, search.multimetric_ = scorers or scorer, is_multimetric
+    return metrics
+
+
+def _report_failures(fits: Sequence[Fit], error_score: Any) -> None:
     """Warns of the fits and scores that failed, or raises if every fit did."""
     reasons = Counter(fit.failure for fit in fits if fit.failure)
     details = "Set error_score='raise' for a traceback.\n" + "\n".join(
         f"{count} fits failed with {reason}" for reason, count in reasons.items()
     )
     if reasons.total() == len(fits):
-        wrong_type = all(reason.is_type_error for reason in reasons)
-        raise (_WrongType if wrong_type else InputError)(
-            f"All the {len(fits)} fits failed. {details}"
-        )
+        kind = _WrongType if all(reason.is_type_error for reason in reasons) else InputError
+        raise kind(f"All the {len(fits)} fits failed. {details}")
     if reasons:
         warn(
             f"{reasons.total()} fits failed out of a total of {len(fits)}, and are scored "
@@ -41,20 +68,16 @@ class _WrongType(InputError, TypeError):
     """A search raises ValueError where the estimator alone would raise TypeError: this is both."""
 
 
-def tabulate(
-    settings: Settings,
-    fits: Mapping[int, Mapping[int, Fit]],
-    n_splits: int,
-    metrics: Sequence[str],
-    sides: Sequence[str],
-    error_score: Any,
+def _tabulate(
+    settings: Settings, found: Results, metrics: list[str], sides: list[str], error_score: Any
 ) -> dict[str, Any]:
     """`sides` is "test", and perhaps "train". A fit that was never run is NaN throughout."""
-    table = [[fits[index].get(split) for split in range(n_splits)] for index in sorted(fits)]
+    splits = range(len(found.splits))
+    table = [[fits.get(split) for split in splits] for _, fits in sorted(found.fits.items())]
     is_complete = np.array([None not in row for row in table])
     results: dict[str, Any] = {}
 
-    def summarise(key: str, read: Any, *args: str, by_split: bool = False) -> np.ndarray:
+    def summarize(key: str, read: Any, *args: str, by_split: bool = False) -> np.ndarray:
         values = np.array([[read(fit, *args) if fit else np.nan for fit in row] for row in table])
         if by_split:
             results.update({f"split{i}_{key}": column for i, column in enumerate(values.T)})
@@ -65,14 +88,14 @@ def tabulate(
     def score(fit: Fit, side: str, metric: str) -> float:
         return float((fit.scores[side].values if fit.scores else {}).get(metric, error_score))
 
-    summarise("fit_time", lambda fit: fit.fit_time)
-    summarise("score_time", lambda fit: fit.scores["test"].seconds if fit.scores else 0.0)
+    summarize("fit_time", lambda fit: fit.fit_time)
+    summarize("score_time", lambda fit: fit.scores["test"].seconds if fit.scores else 0.0)
     for name in dict.fromkeys(name for setting in settings for name in setting):
         results[f"param_{name}"] = _parameter_column(settings, name)
     results["params"] = list(settings)
     for metric in metrics:
         for side in sides:
-            means = summarise(f"{side}_{metric}", score, side, metric, by_split=True)
+            means = summarize(f"{side}_{metric}", score, side, metric, by_split=True)
             if side == "test":
                 results[f"rank_test_{metric}"] = _ranks(means)
             if not np.isfinite(means[is_complete]).all():
@@ -110,7 +133,7 @@ def check_refit(refit: Any, metrics: Sequence[str]) -> None:
         )
 
 
-def call_refit(refit: Any, results: dict[str, Any]) -> int:
+def _call_refit(refit: Any, results: dict[str, Any]) -> int:
     """The index that the user's own rule picks."""
     index = refit(results)
     if not isinstance(index, Integral):
@@ -126,7 +149,9 @@ def describe(setting: Mapping[str, Any]) -> str:
 
 
 def print_fit(settings: Settings, n_splits: int, verbose: int, fit: Fit) -> None:
-    """One line for a finished fit: with its split and scores from a `verbose` of 3."""
+    """One line for a finished fit if `verbose` is 2. From 3, it has the split and the scores."""
+    if verbose < 2:
+        return
     parts = [describe(settings[fit.name])]
     place = ""
     if verbose > 2 and fit.split is not None:

@@ -1,31 +1,218 @@
 """StarClassifier and StarRegressor: cross-validate, choose, and refit only the members."""
 
-from __future__ import annotations
-
 import os
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn import get_config
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    MetaEstimatorMixin,
+    RegressorMixin,
+    is_classifier,
+)
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, check_consistent_length, column_or_1d, get_tags, indexable
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from starhull.estimators._star_base import StarBase
+from starhull._runtime import Deadline, InputError
+from starhull.data import Dataset, read_weights
+from starhull.estimators._checks import read_mixing_target
+from starhull.estimators._mixing import Mixing
+from starhull.estimators._scoring_guard import ScoringGuard
+from starhull.learners import (
+    EstimatorLearner,
+    EstimatorModel,
+    check_candidates,
+    is_estimator,
+    named_pairs,
+    with_weights,
+)
 from starhull.losses import Loss, resolve_loss
+from starhull.selection import (
+    ONLY_METRIC,
+    Cache,
+    CrossValidation,
+    OnProgress,
+    Runner,
+    Scorer,
+    Split,
+    Workers,
+    cross_validate,
+    draw_splits,
+    select,
+    warn_of_left_out,
+    weights_for_scorers,
+)
+
+_PREFIX = "estimators__"  # Of a candidate's route, since a candidate may be called "splitter".
+
+
+@dataclass(eq=False, repr=False)
+class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
+    """Holds named candidates, whose parameters are nested as in scikit-learn's own ensembles."""
+
+    __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
+
+    estimators: list[tuple[str, Any]]
+    _: KW_ONLY
+    loss: str | Loss
+    scoring: Any = None
+    cv: Any = 5
+    max_models: int | None = 2
+    q_penalty: float = 0.0
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        on_progress: OnProgress = None,
+        **params: Any,
+    ) -> Self:
+        """Cross-validates the candidates, chooses the mixture, and refits its members.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or list, of n rows
+            Anything the candidates take. Only its rows are selected.
+        y : array-like of shape (n,)
+        sample_weight : array-like of shape (n,), optional
+            Weighs the rows in the candidates' fits and in the choice.
+        on_progress : callable, optional
+            Called in this process as each fit finishes, with a named tuple
+            `(name, split, done, total, failure)`. Refits have `split=None` and their own count.
+        **params
+            `groups` goes to the splitter, and the rest to every candidate's `fit`. With metadata
+            routing enabled, each gets what it requested.
+        """
+        deadline, estimators = Deadline.from_time_limit(self.time_limit), self._check_estimators()
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        X, y = indexable(X, column_or_1d(y, warn=True))
+        weights = read_weights(sample_weight, len(y))
+        learners, split_params = _route(self, estimators, {"sample_weight": weights, **params})
+        check_consistent_length(y, split_params.get("groups"))
+        target, objective = read_mixing_target(
+            y,
+            resolve_loss(self.loss),
+            estimators.values(),
+            classify=is_classifier(self),
+            sample_weight=weights,
+            groups=split_params.get("groups"),
+            target_range=getattr(self, "target_range", None),
+        )
+        choose = self._chooser(objective, list(learners), self.costs)
+        choose.check(target)
+        frozen = {
+            name: EstimatorModel(learner.estimator, objective.loss.takes, target.classes)
+            for name, learner in learners.items()
+            if learner.is_frozen
+        }
+        if len(frozen) == len(learners):
+            splitter, splits = None, [Split(None, np.arange(len(y)))]
+        else:
+            splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+            splits = draw_splits(splitter.split(X, y, **split_params), len(y))
+        data, workers, cache = Dataset(X, target), Workers(self.n_jobs), Cache.open(self.cache)
+        runner = Runner(learners, data, objective, splits, workers, cache, on_progress)
+        guard = self._guard(runner)
+        results = cross_validate(runner, CrossValidation(learners), deadline)
+        selection = select(runner, results, choose, Deadline(), guard, frozen)
+        self._keep_selection(selection, guard, runner, splitter)
+        warn_of_left_out(selection.failures)
+        return self
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters; with `deep`, also each candidate and its own, as `name__parameter`."""
+        params = super().get_params(deep=deep)
+        for name, estimator in named_pairs(self.estimators) if deep else []:
+            params[name] = estimator
+            if is_estimator(estimator):
+                params |= {f"{name}__{key}": v for key, v in estimator.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Sets parameters. `name=estimator` replaces a candidate, and `name="drop"` drops it."""
+        self.estimators = params.pop("estimators", self.estimators)
+        pairs = named_pairs(self.estimators)
+        if any(name in params for name, _ in pairs):
+            self.estimators = [(name, params.pop(name, old)) for name, old in pairs]
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        pairs = named_pairs(self.estimators)
+        inputs = [get_tags(e).input_tags for _, e in pairs if is_estimator(e)]
+        # Candidates that cannot take the input are left out, so one that can is enough.
+        tags.input_tags.allow_nan = any(i.allow_nan for i in inputs)
+        tags.input_tags.sparse = any(i.sparse for i in inputs)
+        tags.input_tags.positive_only = {i.positive_only for i in inputs} == {True}
+        tags.input_tags.pairwise = {i.pairwise for i in inputs} == {True}
+        return tags
+
+    def _check_estimators(self) -> dict[str, Any]:
+        """The candidates by name, without the dropped ones."""
+        kind = get_tags(self).estimator_type
+        return check_candidates(self.estimators, kind, self.get_params(deep=False))
+
+    def _guard(self, runner: Runner) -> ScoringGuard | None:
+        if self.scoring is None:
+            return None
+        if not (isinstance(self.scoring, str) or callable(self.scoring)):
+            raise InputError(f"scoring must be one scorer, or its name; got {self.scoring!r}.")
+        function, target = check_scoring(scoring=self.scoring), runner.data.target
+        params = weights_for_scorers([function], target.sample_weight)
+        scorer = Scorer(function=function, y=target.labels, n_rows=len(target), params=params)
+        return ScoringGuard(scorer, runner, [ONLY_METRIC])
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Routes the arguments of `fit` to the candidates' `fit` and the splitter's `split`."""
+        # It uses the sample weights itself too, to choose the mixture.
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        to_split, to_fit = (MethodMapping().add(caller="fit", callee=m) for m in ("split", "fit"))
+        routes = {_PREFIX + name: e for name, e in _unfrozen(self._check_estimators()).items()}
+        router.add(splitter=self.cv, method_mapping=to_split)
+        return router.add(**routes, method_mapping=to_fit)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns, if the members count them."""
+        return self._from_members("n_features_in_")
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns, if the members keep them."""
+        return self._from_members("feature_names_in_")
+
+    def _from_members(self, attribute: str) -> Any:
+        for member in getattr(self, "estimators_", []):
+            if hasattr(member, attribute):
+                return getattr(member, attribute)
+        raise AttributeError(f"{type(self).__name__} has no fitted member with {attribute}.")
 
 
 def _mixes(takes: str) -> Any:
     """Offers a method only if the classifier's loss takes probabilities, or only if scores."""
 
-    def check(model: StarClassifier) -> bool:
+    def check(model: "StarClassifier") -> bool:
         loss = model.mixture_.loss if hasattr(model, "mixture_") else resolve_loss(model.loss)
         return loss.takes == takes
 
     return available_if(check)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class StarClassifier(ClassifierMixin, StarBase):
     """The best of several classifiers, averaged with its best partner.
 
@@ -97,13 +284,7 @@ class StarClassifier(ClassifierMixin, StarBase):
     array([0, 1])
     """
 
-    estimators: list[tuple[str, Any]]
-    _: KW_ONLY
     loss: str | Loss = "log_loss"
-    scoring: Any = None
-    cv: Any = 5
-    max_models: int | None = 2
-    q_penalty: float = 0.0
     costs: Any = None
     latency_budget: float | None = None
     time_limit: float | None = None
@@ -119,20 +300,20 @@ class StarClassifier(ClassifierMixin, StarBase):
 
     def predict(self, X: Any) -> np.ndarray:
         """The label with the highest mixed probability or score."""
-        return self._answer("predict", X)
+        return self._mixed_output("predict", X)
 
     @_mixes("probabilities")
     def predict_proba(self, X: Any) -> np.ndarray:
         """The members' average probabilities, of shape (n, n_classes)."""
-        return self._answer("predict_proba", X)
+        return self._mixed_output("predict_proba", X)
 
     @_mixes("scores")
     def decision_function(self, X: Any) -> np.ndarray:
         """The members' average scores: (n,) for the second of two classes, else (n, n_classes)."""
-        return self._answer("decision_function", X)
+        return self._mixed_output("decision_function", X)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class StarRegressor(RegressorMixin, StarBase):
     """The best of several regressors, averaged with its best partner.
 
@@ -163,13 +344,7 @@ class StarRegressor(RegressorMixin, StarBase):
     True
     """
 
-    estimators: list[tuple[str, Any]]
-    _: KW_ONLY
     loss: str | Loss = "squared_error"
-    scoring: Any = None
-    cv: Any = 5
-    max_models: int | None = 2
-    q_penalty: float = 0.0
     target_range: tuple[float, float] | None = None
     costs: Any = None
     latency_budget: float | None = None
@@ -180,4 +355,22 @@ class StarRegressor(RegressorMixin, StarBase):
 
     def predict(self, X: Any) -> np.ndarray:
         """The members' average prediction."""
-        return self._answer("predict", X)
+        return self._mixed_output("predict", X)
+
+
+def _route(
+    owner: Any, estimators: Mapping[str, Any], params: Mapping[str, Any]
+) -> tuple[dict[str, EstimatorLearner], dict[str, Any]]:
+    """The candidates with their own arguments, and the arguments of the splitter."""
+    params = {key: value for key, value in params.items() if value is not None}
+    if not get_config()["enable_metadata_routing"]:
+        split_params = {"groups": params.pop("groups", None)}
+        return with_weights(estimators, params.pop("sample_weight", None), params), split_params
+    routed = process_routing(owner, "fit", **params)
+    own = {name: routed[_PREFIX + name]["fit"] for name in _unfrozen(estimators)}
+    learners = {name: EstimatorLearner(e, own.get(name, {})) for name, e in estimators.items()}
+    return learners, routed["splitter"]["split"]
+
+
+def _unfrozen(estimators: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: e for name, e in estimators.items() if not isinstance(e, FrozenEstimator)}

@@ -11,20 +11,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from starhull._runtime import InputError, warn
-from starhull.estimators._arguments import check_rules, is_from
-from starhull.estimators._linear_base import UnsolvedWarning
-from starhull.estimators._star_glm_input import read_link
-from starhull.estimators._targets import read_labels
-from starhull.links import Link
-from starhull.solvers import (
-    CERTIFIED_GAP,
-    MAX_COEFFICIENTS,
-    MIN_FLOOR,
-    StarFit,
-    fit_star_glm,
-)
+from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
+from starhull.links import CLogLog, Link, Logit, Probit
+from starhull.solvers import CERTIFIED_GAP, MAX_COEFFICIENTS, MIN_FLOOR, StarFit, fit_star_glm
 
 _MAX_SIZE = 1e50  # Squares of products of such numbers stay finite.
+_NAMED_LINKS = {"logit": Logit(), "probit": Probit(), "cloglog": CLogLog()}
 
 
 @dataclass(eq=False, repr=False)
@@ -125,9 +117,11 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         classes, labels, weights = read_labels(y, sample_weight, None)
         weights = np.ones(len(y)) if weights is None else weights
-        link = read_link(self.link, len(classes))
+        link = _read_link(self.link, len(classes))
         self._check_size(X, weights, link, len(classes))
-        uses_cv = self.cv is not None and self.radius is None
+        splits = None
+        if self.cv is not None and self.radius is None:
+            splits = list(check_cv(self.cv, labels, classifier=True).split(X, labels))
         found = fit_star_glm(
             X,
             labels,
@@ -138,9 +132,7 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
             floor=self.floor,
             fit_intercept=bool(self.fit_intercept),
             certify=self.solver == "branch_and_bound",
-            splits=list(check_cv(self.cv, labels, classifier=True).split(X, labels))
-            if uses_cv
-            else None,
+            splits=splits,
             tol=self.tol,
             max_iter=self.max_iter,
             n_jobs=self.n_jobs,
@@ -181,14 +173,14 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def _check_arguments(self) -> None:
-        is_floor = self.floor is None or (is_from(self.floor, MIN_FLOOR) and self.floor < 1)
+        is_floor = self.floor is None or (is_at_least(self.floor, MIN_FLOOR) and self.floor < 1)
         solvers = ("search", "branch_and_bound")
         rules = (
-            ("radius", self.radius is None or is_from(self.radius, 1e-100), "None or positive"),
+            ("radius", self.radius is None or is_at_least(self.radius, 1e-100), "None or positive"),
             ("floor", is_floor, "None, or from 1e-15 to under 1"),
             ("solver", self.solver in solvers, " or ".join(map(repr, solvers))),
-            ("tol", is_from(self.tol, 0), "a number from 0"),
-            ("max_iter", is_from(self.max_iter, 1, Integral), "1 or more"),
+            ("tol", is_at_least(self.tol, 0), "a number from 0"),
+            ("max_iter", is_at_least(self.max_iter, 1, Integral), "1 or more"),
         )
         check_rules(self, rules)
 
@@ -221,3 +213,51 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         else:
             return
         warn(f"{type(self).__name__} {problem}.", UnsolvedWarning)
+
+
+def _read_link(link: Any, n_classes: int) -> Link:
+    """The link, once it is seen to fit the classes and to agree with itself."""
+    found = _NAMED_LINKS.get(link) if isinstance(link, str) else link
+    if not isinstance(found, Link):
+        raise InputError(
+            f"link must be one of {', '.join(_NAMED_LINKS)}, or an instance of a subclass of "
+            f"starhull.links.Link; got {link!r}."
+        )
+    if n_classes > 2 and not found.multiclass:
+        raise InputError(
+            f"Only binary classification is supported by the link {type(found).__name__}, and y "
+            f"holds {n_classes} classes: use link='logit'."
+        )
+    if found not in _NAMED_LINKS.values():
+        _check_link(found, n_classes)
+    return found
+
+
+def _check_link(link: Link, n_classes: int) -> None:
+    def require(holds: Any, what: str) -> None:
+        if not holds:
+            raise InputError(f"In the link {type(link).__name__}, {what}: correct that method.")
+
+    scores, move = np.random.default_rng(0).uniform(-1, 1, (2, 8, n_classes))
+    if n_classes == 2:
+        scores, move = scores[:, 0], move[:, 0]
+    p, derivative = link.probability(scores), link.derivative(scores)
+    is_total = n_classes == 2 or np.allclose(np.sum(p, axis=-1), 1)
+    require(
+        np.shape(p) == scores.shape and np.all((p >= 0) & (p <= 1)) and is_total,
+        "`probability` does not return probabilities in the shape of its scores",
+    )
+    rise = (link.probability(scores + 1e-6 * move) - link.probability(scores - 1e-6 * move)) / 2e-6
+    require(
+        np.shape(derivative) == scores.shape + scores.shape[1:]
+        and np.allclose(
+            derivative * move if n_classes == 2 else np.vecdot(derivative, move[:, None]),
+            rise,
+            atol=1e-5,
+        ),
+        "`derivative` is not the derivative of `probability`",
+    )
+    require(
+        np.allclose(link.probability(link.score(p)), p, atol=1e-6),
+        "`score` is not a right inverse of `probability`",
+    )

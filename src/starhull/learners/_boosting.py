@@ -11,9 +11,8 @@ import numpy as np
 
 from starhull.data import FeatureColumns
 from starhull.graph import MAX_BIN_EDGES, Mix, Part, SymmetricTrees, apply_part, chain, find_bins
-from starhull.learners._base import GraphLearner, Graphs, TableSize, stage_counts
+from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet, stage_counts
 from starhull.learners._linear import Additive, fit_additive_scores
-from starhull.learners._training_set import TrainingSet
 from starhull.learners._tree_kernels import add_tree, choose_splits
 
 _ROWS_FOR_BIN_EDGES = 50_000

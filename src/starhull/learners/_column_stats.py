@@ -1,13 +1,16 @@
-"""What a training set shows of each column, and the bases that are built from that."""
+"""What a training set shows of each column, and the basis expansions that are built from that."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
-from starhull.learners._basis import Basis
-from starhull.learners._training_set import TrainingSet
+from starhull.data import FeatureColumns
+from starhull.graph import Affine, Lookup, Part, PerColumn, Select, Spline, chain
+from starhull.learners._base import TrainingSet
 
 _N_KNOTS = 32
 _MAX_INDICATORS = 500  # Of all columns of categories together.
@@ -16,6 +19,52 @@ _ROWS_FOR_SCREENING = 20_000
 
 # The kinds of term that a column adds to an additive model.
 INDICATORS, LINEAR, SMOOTH, ROUGH = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """A column's features: `table` has a row for each knot or category, and a last for missing.
+
+    Between knots the features are interpolated, and beyond the ends they stay as they are.
+    """
+
+    column: int
+    knots: np.ndarray | None
+    table: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return self.table.shape[1]
+
+    def times(self, matrix: np.ndarray) -> Self:
+        return replace(self, table=self.table @ matrix)
+
+    def centred(self, X: FeatureColumns) -> Self:
+        means = self.part()(X.column(self.column)[:, None]).mean(axis=0)
+        return replace(self, table=self.table - means)
+
+    def part(self) -> Part:
+        if self.knots is None:
+            return Lookup(np.arange(len(self.table) - 1.0), False, self.table)
+        at_knots, flat = self.table[:-1], np.zeros((1, self.width))
+        slopes = np.diff(at_knots, axis=0) / np.diff(self.knots)[:, None]
+        pieces = np.array([np.vstack([at_knots[:1], at_knots]), np.vstack([flat, slopes, flat])])
+        return Spline(self.knots, pieces, self.table[-1], 0.0)
+
+
+def encoder(bases: Sequence[Basis]) -> Part:
+    """From a table's columns to the features of all the bases, side by side."""
+    columns = np.array([basis.column for basis in bases])
+    return chain(Select(columns), PerColumn(tuple(basis.part() for basis in bases)))
+
+
+def weighted_sum(bases: Sequence[Basis], weights: np.ndarray, bias: np.ndarray) -> Part:
+    """`encoder(bases)` times `weights`, with each column's share worked out in advance."""
+    if len(bases) * len(bias) >= len(weights):
+        return chain(encoder(bases), Affine(weights, bias))
+    shares = np.split(weights, np.cumsum([basis.width for basis in bases])[:-1])
+    summed = [basis.times(share) for basis, share in zip(bases, shares, strict=True)]
+    return chain(encoder(summed), Affine(np.tile(np.eye(len(bias)), (len(bases), 1)), bias))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +86,8 @@ class ColumnStats:
             return Basis(self.column, None, indicator_scale * self.indicators)
         table = np.column_stack([np.empty((len(self.knots), 0)), *at_knots])
         at_median = [np.interp(0.5, self.ranks, feature) for feature in table.T]
-        return Basis(
-            self.column,
-            self.knots,
-            np.hstack([np.vstack([table, at_median]), indicator_scale * self.indicators]),
-        )
+        table = np.hstack([np.vstack([table, at_median]), indicator_scale * self.indicators])
+        return Basis(self.column, self.knots, table)
 
     def linear_basis(self) -> Basis:
         return self.basis(self.standardized)
@@ -68,12 +114,11 @@ class ColumnStats:
         n_distinct = len(self.ranks) - 2
         positions = 0.5 * ndtri(self.ranks) + 1.7 * self.ranks
         distances = np.abs(positions[:, None] - positions)
+        smooth, rough = np.exp(-(distances**2) / 4.5), np.exp(-distances)
         parts = {
             LINEAR: self.standardized[:, None],
-            SMOOTH: _principal_components(
-                np.exp(-(distances**2) / 4.5), n_smooth if n_distinct > 2 else 0
-            ),
-            ROUGH: _principal_components(np.exp(-distances), n_rough if n_distinct > 4 else 0),
+            SMOOTH: _principal_components(smooth, n_smooth if n_distinct > 2 else 0),
+            ROUGH: _principal_components(rough, n_rough if n_distinct > 4 else 0),
         }
         widths = [*(part.shape[1] for part in parts.values()), self.indicators.shape[1]]
         return self.basis(*parts.values()), np.repeat([*parts, INDICATORS], widths)
@@ -114,14 +159,11 @@ def _category_stats(
 ) -> ColumnStats:
     codes = np.nan_to_num(values, nan=n_categories).astype(np.intp)
     counts = np.bincount(codes, minlength=n_categories + 1)
-    kept = np.sort(
-        np.argsort(-counts, kind="stable")[: min(max_indicators, np.count_nonzero(counts))]
-    )
+    n_kept = min(max_indicators, np.count_nonzero(counts))
+    kept = np.sort(np.argsort(-counts, kind="stable")[:n_kept])
     indicators = np.eye(n_categories + 1)[:, kept]
-    if not counts[-1]:
-        indicators[-1] = counts[kept] / len(
-            codes
-        )  # An unseen category is taken as the average one.
+    if not counts[-1]:  # An unseen category is taken as the average one.
+        indicators[-1] = counts[kept] / len(codes)
     return ColumnStats(column, indicators)
 
 
@@ -141,9 +183,8 @@ def _number_stats(column: int, values: np.ndarray) -> ColumnStats:
     shares = (filled - filled[0]) / span
     standardized = ((knots - filled[0]) / span - shares.mean()) / (shares.std() or 1.0)
     indicators = np.eye(len(knots) + 1)[:, len(knots) : len(knots) + has_missing]
-    return ColumnStats(
-        column, indicators, knots, standardized, np.pad(ranks, 1, "edge") / len(filled)
-    )
+    ranks = np.pad(ranks, 1, "edge") / len(filled)
+    return ColumnStats(column, indicators, knots, standardized, ranks)
 
 
 def _associations(train: TrainingSet) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from inspect import Parameter, signature
 from typing import Any
 
@@ -35,8 +34,7 @@ class EstimatorLearner(Learner):
     fit_params : mapping
         The keywords of its `fit`. Those with an entry for each row are cut to the training rows.
     given_y : tuple or None
-        A search passes on the user's own `(y,)`, or `()` for none, in place of the dataset's
-        labels.
+        In a search, the user's own `(y,)`, or `()` for none. It replaces the dataset's labels.
     """
 
     estimator: Any
@@ -60,9 +58,8 @@ class EstimatorLearner(Learner):
             estimator = clone(estimator)
             estimator.fit(train.matrix(kernel_columns), *y, **params)
         takes = "means" if objective is None else objective.loss.takes
-        yield Stage(
-            None, partial(EstimatorModel, estimator, takes, train.target.classes, kernel_columns)
-        )
+        model = EstimatorModel(estimator, takes, train.target.classes, kernel_columns)
+        yield Stage(None, lambda: model)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +81,8 @@ class EstimatorModel:
         try:
             graph = export(self.estimator, data.take(rows).matrix())._part
         except ModelFileError as error:
-            return Opaque(
-                self._output, 1 if self.classes is None else len(self.classes), str(error)
-            )
+            width = 1 if self.classes is None else len(self.classes)
+            return Opaque(self._output, width, str(error))
         return graph if self.classes is None else align_classes(graph, self.estimator, self.classes)
 
     def _output(self, X: np.ndarray) -> np.ndarray:

@@ -8,10 +8,8 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 from starhull.convert import Request, convert
 from starhull.data import FeatureColumns
 from starhull.graph import Link, apply_part, chain
-from starhull.learners._base import GraphLearner, Graphs, TableSize
-from starhull.learners._basis import encoder
-from starhull.learners._column_stats import column_stats
-from starhull.learners._training_set import TrainingSet
+from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
+from starhull.learners._column_stats import column_stats, encoder
 from starhull.losses import Objective
 
 _MAX_CELLS = 400_000
@@ -20,7 +18,7 @@ _MAX_LEAF_VALUES = 3_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class ExtraTrees(GraphLearner):
-    """Categories are one-hot, and outliers are drawn in, since thresholds are uniform draws."""
+    """Categories are one-hot, and outliers are compressed, since thresholds are uniform draws."""
 
     n_estimators: int
     min_samples_leaf: int

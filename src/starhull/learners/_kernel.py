@@ -8,9 +8,8 @@ from scipy.linalg import cholesky, solve_triangular
 
 from starhull.data import FeatureColumns
 from starhull.graph import Affine, Laplacian, Mix, Part, RadialBasis, Rescale, apply_part, chain
-from starhull.learners._base import GraphLearner, Graphs, TableSize
-from starhull.learners._basis import encoder, weighted_sum
-from starhull.learners._column_stats import column_stats
+from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
+from starhull.learners._column_stats import column_stats, encoder, weighted_sum
 from starhull.learners._linear import (
     MAX_CELLS,
     MAX_SPLINE_COLUMNS,
@@ -23,7 +22,6 @@ from starhull.learners._linear import (
     spline_width,
 )
 from starhull.learners._marginal_likelihood import tune_kernel
-from starhull.learners._training_set import TrainingSet
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +52,7 @@ class Kernel(GraphLearner):
         if self.on_splines:
             additive, _ = spline_bases(sample, columns)
         else:
-            additive = scale_bases(
-                [stats.linear_basis() for stats in columns], len(columns) ** -0.5
-            )
+            additive = scale_bases([c.linear_basis() for c in columns], len(columns) ** -0.5)
         coordinate_bases = [stats.robust_basis(self.rank_weight) for stats in columns]
         coordinates = apply_part(encoder(coordinate_bases), sample.X)
         n_rows = len(coordinates)
@@ -79,9 +75,8 @@ class Kernel(GraphLearner):
         additive = scale_bases(additive, np.sqrt(tuned.additive / tuned.noise))
 
         def features(X: FeatureColumns) -> np.ndarray:
-            whitened = solve_triangular(
-                root, apply_part(similarities, X).T, lower=True, overwrite_b=True
-            )
+            values = apply_part(similarities, X).T
+            whitened = solve_triangular(root, values, lower=True, overwrite_b=True)
             return np.hstack([whitened.T, apply_part(encoder(additive), X)])
 
         def score_graph(weights: np.ndarray, bias: np.ndarray) -> Part:
@@ -89,9 +84,7 @@ class Kernel(GraphLearner):
             own = chain(similarities, Affine(duals, 0 * bias))
             return Mix((own, weighted_sum(additive, weights[len(root) :], bias)), np.ones(2))
 
-        yield from penalty_stages(
-            train, validation, features, score_graph, 5 * 0.45 ** np.arange(11)
-        )
+        return penalty_stages(train, validation, features, score_graph, 5 * 0.45 ** np.arange(11))
 
 
 def _gaussian(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

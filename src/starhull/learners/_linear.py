@@ -10,11 +10,9 @@ import numpy as np
 from starhull._runtime import Pool
 from starhull.data import FeatureColumns
 from starhull.graph import Part, apply_part, chain
-from starhull.learners._base import GraphLearner, Graphs, TableSize
-from starhull.learners._basis import Basis, encoder, weighted_sum
-from starhull.learners._column_stats import ColumnStats, column_stats
+from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
+from starhull.learners._column_stats import Basis, ColumnStats, column_stats, encoder, weighted_sum
 from starhull.learners._marginal_likelihood import term_variances
-from starhull.learners._training_set import TrainingSet
 from starhull.solvers import LinearTask, make_design
 
 MAX_CELLS = 25_000_000  # Of a matrix of features. Longer tables are sampled.
@@ -35,12 +33,8 @@ class Linear(GraphLearner):
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
         bases = [stats.linear_basis() for stats in column_stats(train, train.X.shape[1])]
-        train = train.subsample(min(_MAX_ROWS, MAX_CELLS // _width(bases)))
-        features = partial(apply_part, encoder(bases))
-        penalties = 3000 * 0.3 ** np.arange(17)
-        yield from penalty_stages(
-            train, validation, features, partial(weighted_sum, bases), penalties
-        )
+        train = _rows_that_fit(train, bases)
+        return _ridge_stages(train, validation, bases, 3000 * 0.3 ** np.arange(17))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,28 +49,28 @@ class Additive(GraphLearner):
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
         train, bases = _tuned_splines(train)
-        features = partial(apply_part, encoder(bases))
-        penalties = 4 * 0.4 ** np.arange(9)
-        yield from penalty_stages(
-            train, validation, features, partial(weighted_sum, bases), penalties
-        )
+        return _ridge_stages(train, validation, bases, 4 * 0.4 ** np.arange(9))
+
+
+def _ridge_stages(
+    train: TrainingSet, validation: FeatureColumns, bases: list[Basis], penalties: np.ndarray
+) -> Graphs:
+    features = partial(apply_part, encoder(bases))
+    return penalty_stages(train, validation, features, partial(weighted_sum, bases), penalties)
 
 
 def fit_additive_scores(train: TrainingSet) -> Part:
     """The scores of `Additive` at the penalty that the marginal likelihood suggests."""
     train, bases = _tuned_splines(train)
-    return weighted_sum(
-        bases, *next(_solve_path(train, apply_part(encoder(bases), train.X), [1.0]))
-    )
+    weights, bias = next(_solve_path(train, apply_part(encoder(bases), train.X), [1.0]))
+    return weighted_sum(bases, weights, bias)
 
 
 def _tuned_splines(train: TrainingSet) -> tuple[TrainingSet, list[Basis]]:
     """As many rows as fit in memory, and splines whose best penalty is about one row's worth."""
     sample = train.subsample(ROWS_FOR_TUNING)
     bases, noise = spline_bases(sample, column_stats(train, MAX_SPLINE_COLUMNS))
-    return train.subsample(min(_MAX_ROWS, MAX_CELLS // _width(bases))), scale_bases(
-        bases, noise**-0.5
-    )
+    return _rows_that_fit(train, bases), scale_bases(bases, noise**-0.5)
 
 
 def spline_bases(train: TrainingSet, columns: list[ColumnStats]) -> tuple[list[Basis], float]:
@@ -140,8 +134,8 @@ def solving_seconds(size: TableSize, width: int) -> float:
     return 1e-7 * cells * (1 + size.n_scores / 4)
 
 
-def _width(bases: list[Basis]) -> int:
-    return sum(basis.width for basis in bases)
+def _rows_that_fit(train: TrainingSet, bases: list[Basis]) -> TrainingSet:
+    return train.subsample(min(_MAX_ROWS, MAX_CELLS // sum(basis.width for basis in bases)))
 
 
 def scale_bases(bases: list[Basis], factor: float) -> list[Basis]:

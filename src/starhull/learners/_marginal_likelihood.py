@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
 _N_UPDATES = 12
-_POOLING = 0.3  # A term's variance leans to its kind's with this many degrees of freedom.
+_POOLING = 0.3  # A term's variance is shrunk to its kind's, with this many degrees of freedom.
 _INITIAL_VARIANCES = np.array([1.0, 1.0, 0.3, 0.1])
 _LEARNING_RATE, _MOMENTUM, _SQUARES_DECAY = 0.15, 0.7, 0.95
 
@@ -43,9 +43,8 @@ def term_variances(
         coefficients = scales * (covariance @ (scales * products))
         dof = np.bincount(terms, 1 - covariance.diagonal(), n_terms).clip(1e-12) * n_targets
         squares = np.bincount(terms, np.square(coefficients).sum(axis=1), n_terms).clip(1e-30)
-        residual_squares = np.square(targets).sum() + np.vdot(
-            coefficients, gram @ coefficients - 2 * products
-        )
+        change = np.vdot(coefficients, gram @ coefficients - 2 * products)
+        residual_squares = np.square(targets).sum() + change
         noise = max(residual_squares / max(targets.size - dof.sum(), 1), 1e-7)
         # A geometric mean, so that one strong column does not keep all the weak ones alive.
         logs = np.bincount(kinds, dof * np.log(squares / dof))[kinds]
@@ -114,7 +113,7 @@ def tune_kernel(
     for count, rows in enumerate(batches, start=1):
         batch = (coordinates[rows], column_of, additive[rows], targets[rows])
         gradient = negative_log_likelihood_gradient(logs, *batch, kernel_function)
-        gradient[:-3] += (logs[:-3] - logs[:-3].mean()) / len(targets)  # A prior of like scales.
+        gradient[:-3] += (logs[:-3] - logs[:-3].mean()) / len(targets)  # A prior: similar scales
         momentum += (1 - _MOMENTUM) * (gradient - momentum)
         squares += (1 - _SQUARES_DECAY) * (gradient**2 - squares)
         size = np.sqrt(squares / (1 - _SQUARES_DECAY**count)) + 1e-8

@@ -18,10 +18,8 @@ from starhull.graph import (
     chain,
     relu_network,
 )
-from starhull.learners._base import GraphLearner, Graphs, TableSize, stage_counts
-from starhull.learners._basis import encoder
-from starhull.learners._column_stats import column_stats
-from starhull.learners._training_set import TrainingSet
+from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet, stage_counts
+from starhull.learners._column_stats import column_stats, encoder
 from starhull.optimize import resolve_optimizer
 from starhull.solvers import (
     Architecture,
@@ -71,9 +69,8 @@ class Network(GraphLearner):
             patience=self.patience,
             max_epochs=self.max_steps,
         )
-        objective = NetworkObjective(
-            train.objective.score_loss, train.y, train.weights, offset, 1.0
-        )
+        loss = train.objective.score_loss
+        objective = NetworkObjective(loss, train.y, train.weights, offset, 1.0)
         with_ones = Concatenate((encode, COLUMN_OF_ONES))
         inputs, validation_inputs = (
             apply_part(with_ones, X, dtype=np.float32) for X in (train.X, validation)

@@ -1,13 +1,11 @@
-"""A mixture of two logistic models, which a few wrong labels cannot drag."""
+"""A mixture of two logistic models, which is robust to a few wrong labels."""
 
 from dataclasses import dataclass
 
 from starhull.data import FeatureColumns
 from starhull.graph import Link, apply_part, chain, floored_glm_mixture
-from starhull.learners._base import GraphLearner, Graphs, TableSize
-from starhull.learners._basis import encoder
-from starhull.learners._column_stats import column_stats
-from starhull.learners._training_set import TrainingSet
+from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
+from starhull.learners._column_stats import column_stats, encoder
 from starhull.links import Logit
 from starhull.losses import Objective
 from starhull.solvers import fit_star_glm

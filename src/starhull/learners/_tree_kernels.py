@@ -50,10 +50,8 @@ def best_split(histogram: np.ndarray, l2: float) -> tuple[float, int]:
         score = 0.0
         for stat in range(hessian_index):
             for node in range(n_nodes):
-                gradient, hessian = (
-                    histogram[slot, stat, node],
-                    histogram[slot, hessian_index, node],
-                )
+                gradient = histogram[slot, stat, node]
+                hessian = histogram[slot, hessian_index, node]
                 other = histogram[last, stat, node] - gradient
                 left, right = hessian + l2, histogram[last, hessian_index, node] - hessian + l2
                 score += (gradient * gradient * right + other * other * left) / (left * right)

@@ -39,15 +39,15 @@ class Poisson(Loss):
         return float(log(max(mean, 1e-15)))
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
-        least, most = float(exp(predictions[0])), float(exp(predictions[1]))
-        shortfall = targets[1] - least
-        lipschitz = max(most, shortfall)
+        low, high = float(exp(predictions[0])), float(exp(predictions[1]))
+        shortfall = targets[1] - low
+        lipschitz = max(high, shortfall)
         return Constants(
             range=(predictions[1] - predictions[0]) * lipschitz,
             lipschitz=lipschitz,
-            smoothness=most,
-            strong_convexity=least,
-            exp_concavity=min(1 / most, least / shortfall**2 if shortfall > 0 else inf),
+            smoothness=high,
+            strong_convexity=low,
+            exp_concavity=min(1 / high, low / shortfall**2 if shortfall > 0 else inf),
             self_concordance=float(exp(-predictions[0] / 2)) / 2,
         )
 
@@ -77,8 +77,8 @@ class PoissonDeviance(Loss):
         return LogObjective(self, Poisson())
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
-        least, most = predictions
-        if least == 0:
+        low, high = predictions
+        if low == 0:
             return Constants()
-        lipschitz = 2 * max(1.0, targets[1] / least - 1)
-        return Constants((most - least) * lipschitz, lipschitz, 2 * targets[1] / least**2)
+        lipschitz = 2 * max(1.0, targets[1] / low - 1)
+        return Constants((high - low) * lipschitz, lipschitz, 2 * targets[1] / low**2)

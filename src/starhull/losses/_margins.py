@@ -47,14 +47,14 @@ class Logistic(Loss):
         return float(log(max(mean, 1e-15) / max(1 - mean, 1e-15)))
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
-        reach = _largest_score(predictions)
+        largest = _largest_score(predictions)
         return Constants(
-            range=reach,
-            lipschitz=float(self.gradient(reach, 0)),
+            range=largest,
+            lipschitz=float(self.gradient(largest, 0)),
             smoothness=0.25,
-            strong_convexity=float(self.hessian(reach, 0)),
-            exp_concavity=float(exp(-reach)),
-            self_concordance=float(exp(reach / 2) - exp(-reach / 2)) / 2,
+            strong_convexity=float(self.hessian(largest, 0)),
+            exp_concavity=float(exp(-largest)),
+            self_concordance=float(exp(largest / 2) - exp(-largest / 2)) / 2,
         )
 
 
@@ -74,18 +74,18 @@ class Softmax(Loss):
         return log(exp(shifted).sum(axis=1)) - shifted[np.arange(len(y)), y]
 
     def gradient(self, prediction: Any, y: Any) -> Any:
-        slopes = exp(prediction - prediction.max(axis=1, keepdims=True))
-        slopes /= slopes.sum(axis=1, keepdims=True)
-        slopes[np.arange(len(y)), y] -= 1
-        return slopes
+        gradient = exp(prediction - prediction.max(axis=1, keepdims=True))
+        gradient /= gradient.sum(axis=1, keepdims=True)
+        gradient[np.arange(len(y)), y] -= 1
+        return gradient
 
     def conjugate(self, slope: Any, y: Any) -> Any:
-        shares = np.array(slope, dtype=np.float64)
-        shares[np.arange(len(y)), y] += 1
-        entropy = (shares * log(where(shares > 0, shares, 1.0))).sum(axis=1)
-        # The shares come from a subtraction, so a law is recognised up to its rounding.
-        is_law = (shares.min(axis=1) >= -1e-15) & (abs(shares.sum(axis=1) - 1) < 1e-12)
-        return where(is_law, entropy, inf)
+        probabilities = np.array(slope, dtype=np.float64)
+        probabilities[np.arange(len(y)), y] += 1
+        entropy = (probabilities * log(where(probabilities > 0, probabilities, 1.0))).sum(axis=1)
+        # They come from a subtraction, so they form a distribution only up to rounding.
+        sums_to_one = abs(probabilities.sum(axis=1) - 1) < 1e-12
+        return where(sums_to_one & (probabilities.min(axis=1) >= -1e-15), entropy, inf)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         worst_odds = (n_classes - 1) * float(exp(predictions[1] - predictions[0]))
@@ -147,13 +147,13 @@ class SquaredHinge(Loss):
         return where(pull >= 0, pull * (pull / 4 - 1.0), inf)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
-        reach = 1 + _largest_score(predictions)
-        is_quadratic = reach <= 2
+        largest = 1 + _largest_score(predictions)
+        is_quadratic = largest <= 2
         return Constants(
-            range=reach**2,
-            lipschitz=2 * reach,
+            range=largest**2,
+            lipschitz=2 * largest,
             smoothness=2.0,
             strong_convexity=2.0 if is_quadratic else 0.0,
-            exp_concavity=1 / (2 * reach**2),
+            exp_concavity=1 / (2 * largest**2),
             self_concordance=0.0 if is_quadratic else inf,
         )

@@ -84,11 +84,11 @@ class Log(Loss):
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         surprise = self._surprise(n_classes)
-        least = min(predictions[0], 1 - predictions[1]) if n_classes == 2 else predictions[0]
+        lowest = min(predictions[0], 1 - predictions[1]) if n_classes == 2 else predictions[0]
         return Constants(
-            range=float(surprise.value(least, None)),
-            lipschitz=-surprise.gradient(least, None),
-            smoothness=surprise.hessian(least, None),
+            range=float(surprise.value(lowest, None)),
+            lipschitz=-surprise.gradient(lowest, None),
+            smoothness=surprise.hessian(lowest, None),
             # With more classes the loss is flat along those that were not observed.
             strong_convexity=surprise.scale**2 if n_classes == 2 else 0.0,
             exp_concavity=1.0,

@@ -41,8 +41,8 @@ class Squared(Loss):
         return IdentityObjective(self, self)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
-        reach = _largest_residual(predictions, targets)
-        return Constants(reach**2, 2 * reach, 2.0, 2.0, 1 / (2 * reach**2), 0.0)
+        largest = _largest_residual(predictions, targets)
+        return Constants(largest**2, 2 * largest, 2.0, 2.0, 1 / (2 * largest**2), 0.0)
 
 
 @dataclass(frozen=True)
@@ -75,19 +75,18 @@ class Power(Loss):
         return IdentityObjective(self, Squared()) if self.p == 2 else _PowerObjective(self, self)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
-        p, reach = self.p, _largest_residual(predictions, targets)
+        p, largest = self.p, _largest_residual(predictions, targets)
         if p == 2:
             return Squared().constants(predictions, targets)
-        size, edge_curvature = float(power(reach, p)), float(self.hessian(reach, 0.0))
+        size, edge_curvature = float(power(largest, p)), float(self.hessian(largest, 0.0))
+        modulus = Modulus(self._uniform_convexity(), p, "prediction") if p > 2 else None
         return Constants(
             range=size,
-            lipschitz=float(self.gradient(reach, 0.0)),
+            lipschitz=float(self.gradient(largest, 0.0)),
             smoothness=edge_curvature if p > 2 else inf,
             strong_convexity=edge_curvature if p < 2 else 0.0,
             exp_concavity=(p - 1) / (p * size),
-            uniform_convexity=Modulus(self._uniform_convexity(), p, "prediction")
-            if p > 2
-            else None,
+            uniform_convexity=modulus,
         )
 
     def _uniform_convexity(self) -> float:
@@ -132,10 +131,10 @@ class Huber(Loss):
         return _RobustObjective(self, self)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
-        reach = _largest_residual(predictions, targets)
-        if reach <= self.delta:
-            return Constants(reach**2 / 2, reach, 1.0, 1.0, 1 / reach**2, 0.0)
-        return Constants(self.delta * (reach - self.delta / 2), self.delta, 1.0)
+        largest = _largest_residual(predictions, targets)
+        if largest <= self.delta:
+            return Constants(largest**2 / 2, largest, 1.0, 1.0, 1 / largest**2, 0.0)
+        return Constants(self.delta * (largest - self.delta / 2), self.delta, 1.0)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,12 @@
 from ._cache import Cache as Cache
-from ._chooser import Chooser as Chooser
-from ._fitting import predict_into as predict_into
-from ._honest import (
+from ._choice import (
     MAX_NESTED_FOLDS as MAX_NESTED_FOLDS,
+    Chooser as Chooser,
     HonestEstimate as HonestEstimate,
     NestedValidation as NestedValidation,
     validate_choice as validate_choice,
 )
-from ._jobs import (
-    OUT_OF_TIME as OUT_OF_TIME,
-    Failure as Failure,
+from ._fitting import (
     Fit as Fit,
     Job as Job,
     Split as Split,
@@ -19,7 +16,12 @@ from ._jobs import (
 )
 from ._race import Candidate as Candidate, Race as Race
 from ._results import HeldOut as HeldOut, Results as Results
-from ._runner import OnProgress as OnProgress, Runner as Runner
+from ._runner import (
+    OnProgress as OnProgress,
+    Runner as Runner,
+    Workers as Workers,
+    dask_backend as dask_backend,
+)
 from ._scheduler import (
     CrossValidation as CrossValidation,
     Scheduler as Scheduler,
@@ -30,6 +32,10 @@ from ._scorer import (
     Scorer as Scorer,
     weights_for_scorers as weights_for_scorers,
 )
-from ._selection import Entry as Entry, Selection as Selection, select as select
-from ._summary import summarize as summarize
-from ._workers import Workers as Workers, dask_backend as dask_backend
+from ._selection import (
+    Entry as Entry,
+    Selection as Selection,
+    predict_non_members as predict_non_members,
+    select as select,
+    summarize as summarize,
+)

@@ -5,28 +5,90 @@ held. So this takes only the backend's client, and places the data and the calls
 """
 
 import asyncio
+import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from distributed import Future, KilledWorker
+from joblib import parallel_config
+from sklearn import config_context, get_config
+from threadpoolctl import ThreadpoolController
 
 import starhull
-from starhull._runtime import InputError, now
-from starhull.selection._cluster_tasks import Bundle, Reference, Task, keep
+from starhull._runtime import InputError, SharedChange, now, single_threaded_blas
 
+# A filter for any other package's warning might not unpickle on a worker.
+_ON_EVERY_WORKER = ("builtins", "numpy", "scipy", "sklearn", "starhull")
+_WARNING_FILTERS = SharedChange()
 _POLL_SECONDS = 0.5
 _MAX_ATTEMPTS = 4
 _LOST = object()
 
 
+class Bundle:
+    """Large objects that are sent together. Dask would take a bare list apart."""
+
+    def __init__(self, objects: list[Any]) -> None:
+        self.objects = objects
+
+
+class Reference(NamedTuple):
+    """Stands for an argument that is in a bundle."""
+
+    bundle: int
+    position: int
+
+
+def _own_copy(bundle: Bundle) -> Bundle:
+    """Gives a worker's copy a key of its own, as Dask drops idle replicas of one key."""
+    return bundle
+
+
+class RemoteCall:
+    """A call, with the caller's scikit-learn settings and warning filters."""
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
+        self._function, self._args = function, args
+        self.bundles = sorted({thing.bundle for thing in args if isinstance(thing, Reference)})
+        self._config = get_config()
+        self._filters = [
+            rule for rule in warnings.filters if rule[2].__module__.startswith(_ON_EVERY_WORKER)
+        ]
+
+    def run(self, *bundles: Bundle) -> Any:
+        """Runs on one thread: the worker's others have calls too, and more would regroup sums."""
+
+        def unpack(thing: Any) -> Any:
+            if not isinstance(thing, Reference):
+                return thing
+            return bundles[self.bundles.index(thing.bundle)].objects[thing.position]
+
+        with (
+            single_threaded_blas(),
+            _WARNING_FILTERS.held(lambda: _filtering(self._filters)),
+            ThreadpoolController().select(user_api="openmp").limit(limits=1),
+            parallel_config("sequential"),
+            config_context(**self._config),
+        ):
+            return self._function(*map(unpack, self._args))
+
+
+@contextmanager
+def _filtering(filters: list[Any]) -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filters[:] = filters  # type: ignore[index]
+        yield
+
+
 @dataclass
 class _Submission:
-    task: Task
+    call: RemoteCall
     worker: str = ""
     attempts: int = 0
     release: Callable[[], None] = field(init=False)  # Has Dask drop the task.
@@ -53,7 +115,7 @@ class Cluster:
         """Yields results as they finish. A call is drawn only when a worker's thread is free."""
         self._share(shared)
         jobs = (
-            _Submission(Task(function, [self._references.get(id(v), v) for v in call]))
+            _Submission(RemoteCall(function, [self._references.get(id(v), v) for v in call]))
             for call in calls
         )
         running: _Running = {}
@@ -113,9 +175,9 @@ class Cluster:
         job.worker = worker
         options = {"workers": [worker], "allow_other_workers": True} | self._backend.submit_kwargs
         try:
-            copies = [self._copy(worker, bundle) for bundle in job.task.bundles]
+            copies = [self._copy(worker, bundle) for bundle in job.call.bundles]
             key = f"starhull_fit-{uuid4().hex}"
-            task = self._client.submit(job.task.run, *copies, key=key, **options)
+            task = self._client.submit(job.call.run, *copies, key=key, **options)
         except (futures.CancelledError, KeyError, OSError):
             return None
         job.release = task.release
@@ -129,7 +191,7 @@ class Cluster:
                     self._bundles[bundle], workers=[worker], hash=False
                 )
             self._copies[worker, bundle] = self._client.submit(
-                keep, self._uploads[bundle], workers=[worker], pure=False
+                _own_copy, self._uploads[bundle], workers=[worker], pure=False
             )
         return self._copies[worker, bundle]
 
@@ -159,14 +221,14 @@ class Cluster:
     def _await_workers(self) -> None:
         self._poll_workers()
         while not self._threads:
-            patience = self._backend.wait_for_workers_timeout or None
+            timeout = self._backend.wait_for_workers_timeout or None
             try:
                 # An adaptive cluster starts workers only once it has a task.
-                self._client.submit(int, pure=False).result(timeout=patience)
+                self._client.submit(int, pure=False).result(timeout=timeout)
             except TimeoutError:
                 raise TimeoutError(
                     f"The Dask cluster at {self._client.scheduler.address} has had no running "
-                    f"worker for {patience:g} seconds: start some, or check their logs."
+                    f"worker for {timeout:g} seconds: start some, or check their logs."
                 ) from None
             self._poll_workers()
 

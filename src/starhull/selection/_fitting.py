@@ -1,26 +1,123 @@
-"""Running one job: fit a learner stage by stage, stop early, and predict the validation set."""
+"""A job is one candidate on one split. Running it, stage by stage, gives a fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull._runtime import InputError, now, seconds_compiling
+from starhull._runtime import Deadline, InputError, now, seconds_compiling, warn
 from starhull.convert import UnsuitableCandidate
 from starhull.data import Dataset, Target
 from starhull.learners import EstimatorModel, Learner, Model, Stage
 from starhull.losses import Objective
 from starhull.model import Status
-from starhull.selection._jobs import Failure, Fit, Job, Split
-from starhull.selection._prediction_cache import caching_predictions
-from starhull.selection._scorer import Scorer
+from starhull.selection._scorer import Scorer, Scores, caching_predictions
 
-_MAX_STAGE_VALUES = (
-    4_000_000  # Of the stages' predictions together. Past it, early ones are dropped.
-)
+_MAX_STAGE_VALUES = 4_000_000  # Of all stages' predictions. Past it, early ones are dropped.
 _MIN_GAIN = 1e-4  # As a share of the loss.
 _NEXT_STAGE_RATIO = 1.3  # A stage takes a little longer than the one before it.
+
+
+class Split(NamedTuple):
+    """Row indices. A `train` of None stands for all rows, as they came."""
+
+    train: np.ndarray | None
+    test: np.ndarray
+
+
+def draw_splits(pairs: Iterable[tuple[Any, Any]], n_rows: int) -> list[Split]:
+    """Draws a splitter's (train, test) pairs once, so that every candidate meets the same."""
+    rows = np.arange(n_rows)
+    splits = [Split(rows[train], rows[test]) for train, test in pairs]
+    if not splits or not all(len(split.test) for split in splits):
+        raise InputError(
+            "cv gave no splits, or a split with no held-out rows. If cv is a generator, an "
+            "earlier fit may have used it up: pass a splitter or a list."
+        )
+    return splits
+
+
+class TimeBudget(NamedTuple):
+    """A fit starts no stage that would take it past `seconds` of work, or past the `deadline`."""
+
+    seconds: float = inf
+    deadline: Deadline = Deadline()
+
+
+class Job(NamedTuple):
+    """A refit has no `split`. With no validation set to stop on, it is told its `last_stage`."""
+
+    name: Any
+    split: int | None
+    budget: TimeBudget = TimeBudget()
+    last_stage: int | None = None
+
+
+class Failure(NamedTuple):
+    """Why a candidate cannot be chosen. Only the status "failed" has a `detail`."""
+
+    status: Status
+    detail: str = ""
+    is_type_error: bool = False
+
+    @classmethod
+    def from_error(cls, error: Exception) -> "Failure":
+        return cls(Status.FAILED, f"{type(error).__name__}: {error}", isinstance(error, TypeError))
+
+    def __str__(self) -> str:
+        return self.detail or self.status.words
+
+
+OUT_OF_TIME = Failure(Status.OUT_OF_TIME)
+
+
+def list_failures(failures: Mapping[Any, Failure]) -> str:
+    """One line for each distinct reason."""
+    names: dict[Failure, list[str]] = {}
+    for name, failure in failures.items():
+        names.setdefault(failure, []).append(str(name))
+    if len(late := names.get(OUT_OF_TIME, [])) > 3:
+        names[OUT_OF_TIME] = [f"{late[0]} and {len(late) - 1} more"]
+    return "\n".join(f"  {', '.join(group)}: {failure}" for failure, group in names.items())
+
+
+def warn_of_left_out(failures: Mapping[Any, Failure]) -> None:
+    if failures:
+        warn(f"Some candidates were left out:\n{list_failures(failures)}")
+
+
+@dataclass(eq=False)
+class Fit:
+    """What became of a job. Only a refit keeps its `model`.
+
+    Attributes
+    ----------
+    prediction : ndarray or None
+        For the validation set, from the stage that does best on it. That is optimistic until one
+        stage has been chosen for all the splits, from `stage_predictions`.
+    stage_seconds : list of float
+        The working time up to the end of each stage.
+    was_cut_short : bool
+        Whether the time budget ended the fit.
+    scores : dict
+        A search's, on the "test" rows and perhaps the "train" rows. A fit that has them has no
+        `failure`; if its predictions cannot be mixed, `unmixable` says why.
+    """
+
+    name: Any
+    split: int | None
+    fit_time: float = 0.0
+    predict_time: float = 0.0
+    prediction: np.ndarray | None = None
+    stage_predictions: list[np.ndarray] = field(default_factory=list)
+    stage_seconds: list[float] = field(default_factory=list)
+    was_cut_short: bool = False
+    scores: dict[str, Scores] = field(default_factory=dict)
+    model: Any = None
+    failure: Failure | None = None
+    unmixable: Failure | None = None
 
 
 def run_job(
@@ -39,9 +136,8 @@ def run_job(
     start = now()
     try:
         stages = learner.stages(train, validation, objective, n_threads)
-        model = _best_stage(
-            stages, learner.patience, job, validation.target, objective, fit
-        ).build()
+        best = _best_stage(stages, learner.patience, job, validation.target, objective, fit)
+        model = best.build()
         fit.fit_time = now() - start
         X = model.inputs(test)
     except Exception as error:
@@ -51,13 +147,15 @@ def run_job(
     if is_refit:
         fit.model = model
     if scorer is None or is_refit:
-        fit.failure = predict_into(fit, model, X, test.target, objective, must_suit=scorer is None)
+        if objective is not None:
+            fit.failure = predict_into(fit, model, X, test.target, objective, strict=scorer is None)
         return fit
     assert isinstance(model, EstimatorModel)
     with caching_predictions(model.estimator) as cache:
         fit.scores["test"] = scorer.score(model.estimator, X, split.test)
         cache.is_replaying = True
-        fit.unmixable = predict_into(fit, model, X, test.target, objective)
+        if objective is not None:
+            fit.unmixable = predict_into(fit, model, X, test.target, objective)
     fit.predict_time += cache.seconds_saved
     if scorer.scores_training_rows:
         fit.scores["train"] = scorer.score(model.estimator, model.inputs(train), split.train)
@@ -80,11 +178,9 @@ def _best_stage(
         if stage.prediction is None:
             return stage
         assert objective is not None
-        risk = (
-            _record(stage.prediction, validation, objective, fit, patience)
-            if len(validation)
-            else -number
-        )
+        risk: float = -number  # With no validation set, each stage counts as a gain.
+        if len(validation):
+            risk = _record(stage.prediction, validation, objective, fit, patience)
         if risk < lowest * (1 - _MIN_GAIN) or not len(validation):
             last_gain = number
         if number == 0 or risk < lowest:
@@ -116,28 +212,18 @@ def total_loss(prediction: np.ndarray, target: Target, objective: Objective) -> 
 
 
 def predict_into(
-    fit: Fit,
-    model: Model,
-    X: Any,
-    target: Target,
-    objective: Objective | None,
-    *,
-    must_suit: bool = False,
+    fit: Fit, model: Model, X: Any, target: Target, objective: Objective, *, strict: bool = False
 ) -> Failure | None:
     """Fills in the fit's prediction, or returns what is wrong with it.
 
-    With `must_suit`, a model that can never give what the loss takes is an error.
+    If `strict`, a model that can never give what the loss takes is an error.
     """
-    if objective is None:
-        return None
     try:
         start = now()
         prediction = model.predict(X)
         fit.predict_time = now() - start
-        prediction, shape = (
-            np.maximum(prediction, objective.floor),
-            (len(target), *target.row_shape),
-        )
+        prediction = np.maximum(prediction, objective.floor)
+        shape = (len(target), *target.row_shape)
         if prediction.shape != shape:
             fault = f"predicted an array of shape {prediction.shape}, not {shape}"
         elif not np.isfinite(prediction).all():
@@ -148,7 +234,7 @@ def predict_into(
             fit.prediction = prediction
             return None
     except UnsuitableCandidate as error:
-        if must_suit:
+        if strict:
             raise InputError(f"The loss cannot score {fit.name!r}: {error}") from None
         fault = str(error)
     except Exception as error:

@@ -10,14 +10,13 @@ import numpy as np
 from starhull._runtime import Deadline
 from starhull.learners import Learner, TableSize
 from starhull.model import Status
-from starhull.selection._chooser import Chooser
-from starhull.selection._jobs import Job, TimeBudget
+from starhull.selection._choice import Chooser
+from starhull.selection._fitting import Job, TimeBudget
 from starhull.selection._results import Results
 from starhull.selection._scheduler import Round
 
 _ROUNDS_OF_REFINEMENTS, _REFINEMENTS_PER_ROUND = 2, 2  # With no time limit.
-# As multiples of the leader's loss: beyond which a candidate may be stopped, and up to which
-# refined.
+# Times the best loss: a candidate may be stopped above the first, and refined below the second.
 _HOPELESS_RATIO, _PROMISING_RATIO = 1.04, 1.25
 _TRIAL_WEIGHT = 0.15  # A candidate that helps the leader at this weight is a possible partner.
 _TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is the last.
@@ -29,9 +28,7 @@ _MIN_FIRST_SECONDS = 0.1  # For each fold of the first candidate, which is enoug
 
 
 class Candidate(NamedTuple):
-    """With no `parents` it runs from the start. Otherwise it is a refinement of them, worth trying
-    if one of them does well.
-    """
+    """With no `parents` it runs from the start. A refinement runs if a parent does well."""
 
     learner: Learner
     parents: tuple[str, ...] = ()
@@ -88,9 +85,7 @@ class Race:
         limit = min(risks.values(), default=0.0) * _PROMISING_RATIO
         for name in sorted(risks, key=lambda name: (name not in self._members, risks[name])):
             if name in self._members or risks[name] <= limit:
-                children = (
-                    n for n, candidate in self._waiting.items() if name in candidate.parents
-                )
+                children = (n for n, c in self._waiting.items() if name in c.parents)
                 if child := next((n for n in children if n not in found), None):
                     found[child] = results.refit_seconds(name) / results.refit_ratio(0)
         return found
@@ -136,9 +131,7 @@ class Race:
             others = range(1, len(results.splits))
             yield Round([Job(n, split, budget) for n in running[:count] for split in others], stop)
         for name in names:
-            starts = [
-                fit.stage_seconds[0] for fit in results.fits[name].values() if fit.stage_seconds
-            ]
+            starts = [f.stage_seconds[0] for f in results.fits[name].values() if f.stage_seconds]
             if starts and self._estimates[name]:
                 self._slowness.append(min(starts) / self._estimates[name])
         if results.risks:

@@ -13,8 +13,15 @@ from starhull._runtime import Deadline
 from starhull.data import Target
 from starhull.losses import Objective
 from starhull.model import Status
-from starhull.selection._fitting import total_loss
-from starhull.selection._jobs import OUT_OF_TIME, Failure, Fit, Job, Split, TimeBudget
+from starhull.selection._fitting import (
+    OUT_OF_TIME,
+    Failure,
+    Fit,
+    Job,
+    Split,
+    TimeBudget,
+    total_loss,
+)
 
 _MAX_BYTES_IN_MEMORY = 2**28
 _REFIT_EXPONENT = 1.3  # A fit's time grows as about this power of its rows.

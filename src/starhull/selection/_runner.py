@@ -6,17 +6,63 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
+from sklearn.utils.parallel import Parallel, delayed
 
 from starhull.data import Dataset
 from starhull.learners import Learner
 from starhull.losses import Objective
 from starhull.selection._cache import Cache
-from starhull.selection._fitting import run_job
-from starhull.selection._jobs import Fit, Job, Split
+from starhull.selection._fitting import Fit, Job, Split, run_job
 from starhull.selection._scorer import Scorer
-from starhull.selection._workers import Workers
 
 _ROWS_CHECKED_AFTER_REFIT = 100
+
+
+def dask_backend() -> Any:
+    """joblib's active backend if it is Dask's, or else None. Asking does not import Dask."""
+    backend, _ = get_active_backend()
+    return backend if type(backend).__name__ == "DaskDistributedBackend" else None
+
+
+class Workers:
+    """joblib's workers, or its Dask cluster, which keeps the fit's data while this object lives."""
+
+    def __init__(self, n_jobs: int | None, pre_dispatch: int | str = "2*n_jobs") -> None:
+        self._n_jobs, self._pre_dispatch, self._cluster = n_jobs, pre_dispatch, None
+        if (backend := dask_backend()) is not None and n_jobs != 1:
+            from starhull.selection._cluster import Cluster
+
+            self._cluster = Cluster(backend)
+
+    @property
+    def count(self) -> int:
+        return self._cluster.n_threads() if self._cluster else effective_n_jobs(self._n_jobs)
+
+    def map(
+        self,
+        function: Callable[..., Any],
+        calls: Iterator[Sequence[Any]],
+        shared: Sequence[Any],
+        *,
+        one_at_a_time: bool,
+    ) -> Iterator[Any]:
+        """Yields results as they finish. `shared` holds the large objects that recur as arguments.
+
+        With `one_at_a_time`, a call is drawn only when a worker is free, and returns on its own.
+        On a cluster that is always so, and every worker thread is used unless `n_jobs` is 1.
+        """
+        if self._cluster is not None:
+            return self._cluster.run(function, calls, shared)
+        parallel = Parallel(
+            n_jobs=self._n_jobs,
+            backend=None if dask_backend() is None else "sequential",
+            return_as="generator_unordered",
+            pre_dispatch="n_jobs" if one_at_a_time else self._pre_dispatch,
+            batch_size=1 if one_at_a_time else "auto",
+        )
+        return parallel(delayed(function)(*arguments) for arguments in calls)
 
 
 class Progress(NamedTuple):
@@ -50,13 +96,13 @@ class Runner:
     objective: Objective | None
     splits: Sequence[Split]
     workers: Workers
-    scorer: Scorer | None = None
     cache: Cache | None = None
     on_progress: OnProgress = None
+    scorer: Scorer | None = None
     n_cores: int = 1
 
     def run(self, jobs: Sequence[Job], may_start: MayStart = None) -> Iterator[Fit]:
-        """Yields cached fits, then the others as they finish, but for those that may not start."""
+        """Yields cached fits, then the others as they finish, except those that may not start."""
         for done, fit in enumerate(self._run(jobs, may_start), start=1):
             if self.on_progress is not None:
                 failure = None if fit.failure is None else str(fit.failure)
@@ -73,11 +119,8 @@ class Runner:
         splits = dict([(None, self._refit_split), *enumerate(self.splits)])
         common = (self.data, self.objective, self.scorer)
         for job in jobs:
-            if cache and (
-                key := cache.key(
-                    self.learners[job.name], splits[job.split], job.last_stage, *common
-                )
-            ):
+            causes = (self.learners[job.name], splits[job.split], job.last_stage, *common)
+            if cache and (key := cache.key(*causes)):
                 keys[job.name, job.split] = key
                 if fit := cache.get(key, job.name, job.split):
                     yield fit

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from starhull._runtime import Deadline
 from starhull.model import Status
-from starhull.selection._jobs import Failure, Fit, Job
+from starhull.selection._fitting import Failure, Fit, Job
 from starhull.selection._results import Results
 from starhull.selection._runner import MayStart, Runner
 

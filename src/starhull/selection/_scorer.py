@@ -1,18 +1,23 @@
-"""Scoring a fitted estimator with a scikit-learn scorer."""
+"""Scoring a fitted estimator, and reusing what it predicted for the scorer."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
-from inspect import signature
+from inspect import isfunction, signature
 from numbers import Real
 from traceback import format_exc
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from starhull._runtime import InputError, now, warn
 from starhull.data import take_params, take_rows
 
 ONLY_METRIC = "score"
+# `predict` often calls one of the others, which then serves `predict_proba` too.
+_METHODS = ("predict", "predict_proba", "decision_function", "kneighbors", "radius_neighbors")
 
 
 class Scores(NamedTuple):
@@ -66,15 +71,12 @@ def _as_number(score: Any) -> float:
 
 
 def weights_for_scorers(scorers: Collection[Any], sample_weight: Any) -> dict[str, Any]:
-    """Without metadata routing, scorers get the weights if they can take_rows them."""
+    """Without metadata routing, scorers get the weights if they can take them."""
     if sample_weight is None:
         return {}
     unweighted = [scorer for scorer in scorers if not _takes_weights(scorer)]
     for scorer in unweighted:
-        warn(
-            f"The scoring {scorer} does not support sample_weight, so it is unweighted.",
-            UserWarning,
-        )
+        warn(f"The scoring {scorer} does not support sample_weight: it is unweighted.", UserWarning)
     return {"sample_weight": sample_weight} if len(unweighted) < len(scorers) else {}
 
 
@@ -84,3 +86,78 @@ def _takes_weights(scorer: Any) -> bool:
     # Every scorer of scikit-learn's has the argument, but its requests are those of its metric.
     routing = scorer.get_metadata_routing()
     return not hasattr(routing, "score") or "sample_weight" in routing.score.requests
+
+
+@dataclass
+class PredictionCache:
+    """Nothing is reused until `is_replaying` is set, so caching cannot change a score."""
+
+    is_replaying: bool = False
+    seconds_saved: float = 0.0
+
+
+class _Recording(NamedTuple):
+    arguments: tuple[Any, ...]
+    keywords: list[str]
+    result: Any
+    seconds: float
+
+
+class _Recorder:
+    """Stands in for one method of one estimator, and remembers its first call."""
+
+    def __init__(self, estimator: Any, method: str, cache: PredictionCache) -> None:
+        self.__name__ = method  # Scorers tell the methods apart by name.
+        self._estimator, self._cache = estimator, cache
+        self._first: _Recording | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arguments, first = (*args, *kwargs.values()), self._first
+        if (
+            self._cache.is_replaying
+            and first is not None
+            and list(map(id, arguments)) == list(map(id, first.arguments))
+            and list(kwargs) == first.keywords
+        ):
+            self._cache.seconds_saved += first.seconds
+            return first.result
+        start = now()
+        result = getattr(type(self._estimator), self.__name__)(self._estimator, *args, **kwargs)
+        seconds = now() - start
+        if first is None and not self._cache.is_replaying:
+            # A caller may overwrite a prediction, but the next step knows its input by identity.
+            kept = result if self.__name__ == "transform" else deepcopy(result)
+            self._first = _Recording(arguments, list(kwargs), kept, seconds)
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A scorer may pickle the estimator to measure it."""
+        return vars(self) | {"_first": None}
+
+
+@contextmanager
+def caching_predictions(estimator: Any) -> Iterator[PredictionCache]:
+    """Records the calls of an estimator that no one else holds, and of a pipeline's steps."""
+    cache = PredictionCache()
+    slots = [
+        (part, method)
+        for part, method in _methods(estimator)
+        if isfunction(getattr(type(part), method, None))
+        and method not in getattr(part, "__dict__", [method])
+        and hasattr(part, method)
+    ]
+    for part, method in slots:
+        vars(part)[method] = _Recorder(part, method, cache)
+    try:
+        yield cache
+    finally:
+        for part, method in slots:
+            vars(part).pop(method, None)
+
+
+def _methods(estimator: Any) -> list[tuple[Any, str]]:
+    own = [(estimator, method) for method in _METHODS]
+    if not isinstance(estimator, Pipeline):
+        return own
+    *leading, last = (step for _, step in estimator.steps)
+    return [*own, *((step, "transform") for step in leading), *_methods(last)]

@@ -1,6 +1,6 @@
-"""Choosing the mixture from the out-of-fold predictions, and refitting its members."""
+"""Choosing the mixture from the out-of-fold predictions, refitting, and recording the result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
@@ -9,11 +9,19 @@ import numpy as np
 
 from starhull._runtime import Deadline, InputError
 from starhull.aggregation import Frontier, Mixture
-from starhull.data import Target
-from starhull.model import Diagnostics, ScoredRows
-from starhull.selection._chooser import Chooser
-from starhull.selection._honest import NestedValidation, validate_choice
-from starhull.selection._jobs import Failure, list_failures
+from starhull.data import Dataset, Target
+from starhull.losses import loss_name
+from starhull.model import (
+    CandidateScore,
+    Diagnostics,
+    ScoredRows,
+    Status,
+    Summary,
+    all_metrics,
+    if_finite,
+)
+from starhull.selection._choice import Chooser, NestedValidation, validate_choice
+from starhull.selection._fitting import OUT_OF_TIME, Failure, Job, list_failures, predict_into
 from starhull.selection._results import HeldOut, Results
 from starhull.selection._runner import Runner
 
@@ -81,8 +89,8 @@ class Selection:
                 name=name,
                 loss=float(risk),
                 weight=weights.get(name, 0.0),
-                fit_time=_mean_of_run(held_out.fit_times[name]),
-                predict_time=_mean_of_run(held_out.predict_times[name]),
+                fit_time=_mean_seconds(held_out.fit_times[name]),
+                predict_time=_mean_seconds(held_out.predict_times[name]),
                 failure=str(self.failures[name]) if name in self.failures else None,
             )
             for name, risk in zip(held_out.fit_times, mixture.risks, strict=True)
@@ -90,7 +98,7 @@ class Selection:
         return sorted(entries, key=lambda entry: entry.loss)
 
     def diagnostics(self) -> Diagnostics:
-        """What plots need. Gathering it computes nothing."""
+        """What plots need. Nothing is computed until a plot asks for it."""
         predictions, target, choose = self.predictions, self.target, self.choose
 
         def frontier_of(entries: np.ndarray) -> Frontier:
@@ -154,5 +162,86 @@ def select(
     )
 
 
-def _mean_of_run(seconds: np.ndarray) -> float:
+def _mean_seconds(seconds: np.ndarray) -> float:
     return float(np.nansum(seconds) / max(1, np.isfinite(seconds).sum()))
+
+
+def predict_non_members(
+    test: Dataset, runner: Runner, results: Results, selection: Selection, deadline: Deadline
+) -> tuple[dict[str, np.ndarray], dict[str, Failure]]:
+    """The test predictions of the candidates that were not chosen, best first, and the failures.
+
+    They are refitted without a validation set, so the test rows cannot tell them when to stop.
+    """
+    costs, objective = selection.held_out.costs(), selection.choose.objective
+    jobs = [
+        results.refit_job(entry.name, deadline.earlier_by(costs[entry.name] * len(test)))
+        for entry in selection.leaderboard()
+        if entry.failure is None and entry.name not in selection.models
+    ]
+
+    def may_start(job: Job) -> bool:
+        return results.refit_seconds(job.name) <= job.budget.deadline.seconds_left
+
+    predictions, failures = {}, {job.name: OUT_OF_TIME for job in jobs}
+    for fit in runner.run(jobs, may_start):
+        if fit.was_cut_short:
+            continue
+        X = fit.model and fit.model.inputs(test)
+        if failure := fit.failure or predict_into(fit, fit.model, X, test.target, objective):
+            failures[fit.name] = failure
+        elif fit.prediction is not None:
+            predictions[fit.name] = objective.clip(fit.prediction)
+            del failures[fit.name]
+    # Fits end in any order, which must not reach the certificate.
+    return {job.name: predictions[job.name] for job in jobs if job.name in predictions}, failures
+
+
+def summarize(
+    mixture: Mixture,
+    validation: NestedValidation,
+    target: Target,
+    leaderboard: Iterable[Entry],
+    failures: Mapping[Any, Failure],
+    *,
+    lost_on_metric: bool,
+    log_target: bool = False,
+    **fields: Any,
+) -> Summary:
+    """The record that fits and blends keep. If `lost_on_metric`, its figures are the winner's."""
+    honest, mixed, single = validation
+    metrics, single_metrics = (
+        all_metrics(prediction, target, log_target)
+        for prediction in (single if lost_on_metric else mixed, single)
+    )
+    return Summary(
+        loss=loss_name(mixture.loss),
+        leaderboard=tuple(
+            _candidate_score(entry, failures.get(entry.name)) for entry in leaderboard
+        ),
+        selection_loss=float(mixture.risk),
+        honest_loss=honest.best_risk if lost_on_metric else honest.risk,
+        honest_single_loss=honest.best_risk,
+        gain_standard_error=0.0 if lost_on_metric else if_finite(honest.gain_standard_error),
+        constant_loss=honest.constant_risk,
+        beats_constant=bool(honest.beats_constant),
+        metrics=metrics,
+        single_metrics=single_metrics,
+        lost_on_metric=lost_on_metric,
+        log_target=log_target,
+        **fields,
+    )
+
+
+def _candidate_score(entry: Entry, failure: Failure | None) -> CandidateScore:
+    status = Status.OK if failure is None else failure.status
+    return CandidateScore(
+        name=entry.name,
+        loss=if_finite(entry.loss),
+        weight=entry.weight,
+        fit_seconds=entry.fit_time,
+        predict_seconds=entry.predict_time,
+        failure=entry.failure,
+        was_stopped=status not in (Status.OK, Status.FAILED),
+        status=status.value,
+    )

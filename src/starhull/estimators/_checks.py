@@ -1,18 +1,37 @@
-"""What scikit-learn's conventions add to the reading of a target."""
+"""Checks of an estimator's arguments and target, by scikit-learn's conventions."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from starhull._runtime import InputError, check_parts, over_parts, per_part
+from starhull._runtime import InputError, StarhullWarning, check_parts, over_parts, per_part
 from starhull.data import Target, distinct_labels, read_target, read_weights
 from starhull.losses import Logistic, Loss, Objective, Softmax, loss_name, objective_of
+
+Rule = tuple[str, bool, str]  # An argument's name, whether it is valid, and what it must be.
+
+
+def check_rules(estimator: Any, rules: Iterable[Rule]) -> None:
+    for name, is_valid, wanted in rules:
+        if not is_valid:
+            raise InputError(f"{name} must be {wanted}; got {getattr(estimator, name)!r}.")
+
+
+def is_at_least(value: Any, low: float, kind: type = Real) -> bool:
+    """Whether it is a finite number of this kind, and at least `low`."""
+    return isinstance(value, kind) and low <= value < np.inf  # type: ignore[operator]
+
+
+class UnsolvedWarning(ConvergenceWarning, StarhullWarning):
+    """A fit stopped without proving that it is within its tolerance."""
 
 
 def read_mixing_target(
