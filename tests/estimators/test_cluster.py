@@ -37,9 +37,9 @@ def eventually(condition):
     return False
 
 
-def parcels_on(client):
+def bundles_on(client):
     keys = [str(key) for keys in client.has_what().values() for key in keys]
-    return [key for key in keys if key.startswith(("Parcel", "keep"))]
+    return [key for key in keys if key.startswith(("Bundle", "_own_copy"))]
 
 
 def send(function, calls, n_jobs=None):
@@ -87,7 +87,7 @@ def test_data_reaches_each_worker_once_and_leaves_with_the_fit(
     cluster_client, on_cluster, tmp_path
 ):
     def drop_spare_replicas(progress):
-        assert parcels_on(cluster_client)
+        assert bundles_on(cluster_client)
         cluster_client.amm.run_once()  # Dask does this every two seconds.
 
     log = tmp_path / "log"
@@ -97,7 +97,7 @@ def test_data_reaches_each_worker_once_and_leaves_with_the_fit(
     arrivals = Counter(map(int, log.read_text().split()))
     assert arrivals == dict.fromkeys(cluster_client.run(os.getpid).values(), 1)
     assert len(model.estimators_) == 2
-    assert eventually(lambda: not parcels_on(cluster_client))
+    assert eventually(lambda: not bundles_on(cluster_client))
 
 
 def test_an_interrupted_fit_leaves_no_data_behind(cluster_client, on_cluster):
@@ -106,7 +106,7 @@ def test_an_interrupted_fit_leaves_no_data_behind(cluster_client, on_cluster):
 
     with on_cluster(), suppress(KeyboardInterrupt):
         StarRegressor(columns(3)).fit(X, Y, on_progress=interrupt)
-    assert eventually(lambda: not parcels_on(cluster_client))
+    assert eventually(lambda: not bundles_on(cluster_client))
 
 
 def test_changed_data_is_sent_anew(on_cluster):
