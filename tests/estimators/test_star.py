@@ -210,3 +210,17 @@ def test_the_leaderboard_prints_and_converts(library):
     assert lines[1].split()[:3] == ["c0", f"{board[0].loss:#.5g}", f"{board[0].weight:.3f}"]
     assert lines[4].startswith("broken    failed: IndexError")
     assert "Nothing beats" not in str(board)
+
+
+def test_groups_need_not_be_sortable():
+    X, y = IRIS
+    names = np.array(["a", None, 3] * 50, dtype=object)
+    # Listed splits ignore groups, but the honest estimate counts them.
+    model = StarClassifier(CLASSIFIERS, cv=list(KFold(3, shuffle=True, random_state=0).split(X)))
+    named, coded = (model.fit(X, y, groups=groups).honest_ for groups in (names, [0, 1, 2] * 50))
+    assert named == coded
+
+
+def test_a_frozen_candidate_takes_no_time_to_fit():
+    model = StarRegressor([("frozen", FrozenEstimator(Ridge().fit(*IRIS)))]).fit(*IRIS)
+    assert model.leaderboard_[0].fit_time == 0

@@ -65,8 +65,16 @@ def read_mixing_target(
             raise InputError(f"y is not numbers ({error}): use StarClassifier.") from None
     target = read_target(y, loss, sample_weight, classes)
     if groups is not None:
-        target = replace(target, groups=np.unique(np.ravel(groups), return_inverse=True)[1])
+        target = replace(target, groups=_group_codes(np.ravel(groups)))
     return target, objective_of(loss, target.n_classes, target_range).with_floor(target.y)
+
+
+def _group_codes(groups: np.ndarray) -> np.ndarray:
+    try:
+        return np.unique(groups, return_inverse=True)[1]
+    except TypeError:  # Names of mixed types, such as text and None, cannot be sorted.
+        codes: dict[Any, int] = {}
+        return np.array([codes.setdefault(group, len(codes)) for group in groups])
 
 
 def _find_classes(y: np.ndarray, loss: Loss, estimators: Iterable[Any]) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from starhull._runtime import Deadline, InputError, now, seconds_compiling, warn
 from starhull.convert import UnsuitableCandidate
 from starhull.data import Dataset, Target
-from starhull.learners import EstimatorModel, Learner, Model, Stage
+from starhull.learners import EstimatorLearner, EstimatorModel, Learner, Model, Stage
 from starhull.losses import Objective
 from starhull.model import Status
 from starhull.selection._scorer import Scorer, Scores, caching_predictions
@@ -138,7 +138,8 @@ def run_job(
         stages = learner.stages(train, validation, objective, n_threads)
         best = _best_stage(stages, learner.patience, job, validation.target, objective, fit)
         model = best.build()
-        fit.fit_time = now() - start
+        is_frozen = isinstance(learner, EstimatorLearner) and learner.is_frozen
+        fit.fit_time = 0.0 if is_frozen else now() - start
         X = model.inputs(test)
     except Exception as error:
         if scorer is not None and scorer.raises:
