@@ -105,3 +105,20 @@ def test_test_files_pair_by_name(held_out, tests, names):
     held_out, tests = (list(map(Path, text.split())) for text in (held_out, tests))
     expected = tuple(dict(zip(names.split(), paths, strict=True)) for paths in (held_out, tests))
     assert name_files(held_out, tests[::-1]) == expected
+
+
+def test_the_target_shows_the_decimal_mark_of_the_weights(tmp_path):
+    lines = [f"{row},5;1,{250 + row}\n" for row in range(30)]
+    (tmp_path / "truth.csv").write_text("y;w\n" + "".join(lines))
+    np.save(tmp_path / "a.npy", np.arange(30.0))
+    columns = TruthColumns(target="y", weight="w")
+    weights = blend_files(
+        [tmp_path / "a.npy"], tmp_path / "truth.csv", columns
+    ).scored.target.weights
+    assert weights[1] / weights[0] == pytest.approx(1.251 / 1.25)
+
+
+def test_progress_starts_with_reading(contest):
+    stages = []
+    run(contest, {}, on_progress=lambda stage, *_: stages.append(stage))
+    assert stages[0] == "Reading"

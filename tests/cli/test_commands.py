@@ -180,3 +180,8 @@ def test_imports_only_what_it_needs(command, allowed):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
     assert imported & {"numpy", "duckdb", "scipy", "numba", "sklearn", "pandas"} == allowed
+
+
+def test_help_groups_the_reading_options(capsys):
+    assert main(["predict", "--help"]) == 0
+    assert "Reading the table" in capsys.readouterr().out

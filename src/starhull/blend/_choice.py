@@ -94,7 +94,7 @@ class _BatchedSearch:
     def risks(self) -> dict[int, np.ndarray]:
         """Every candidate's mean loss."""
         weights, sums = self.target.weights, []
-        for batch in self.store.batches("ColumnReading"):
+        for batch in self.store.batches("Reading"):
             for name in batch:
                 self._check_direction(name)
                 losses = self.choose.objective.row_losses(batch[name], self.target.y)

@@ -50,7 +50,7 @@ def read_truth(table: Table, columns: TruthColumns, task: str | None) -> Truth:
             decimal = parsed.decimal(filter(None, (columns.target, columns.weight)))
             found = read_target_column(parsed[columns.target], task, decimal)
             _require_filled(parsed, columns.target, np.isnan(found.values))
-            rows = read_roles(parsed, Roles(columns.weight, columns.group))
+            rows = read_roles(parsed, Roles(columns.weight, columns.group), decimal)
             target, folds = rows.target(found.values, len(found.classes or ())), None
             ids = parsed[columns.id].identifiers() if columns.id else None
             if columns.fold is not None:

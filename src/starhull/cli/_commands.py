@@ -27,7 +27,7 @@ TablePath = Annotated[Path, Parameter(allow_leading_hyphen=True)]  # - is standa
 Output = Annotated[Path | None, Parameter(alias="-o")]
 
 
-@Parameter(name="*", group="ReadOptions the table")
+@Parameter(name="*", group="Reading the table")
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """Options of every command that reads a table.

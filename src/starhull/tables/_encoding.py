@@ -1,4 +1,4 @@
-"""ColumnReading any table's columns as a schema prescribes, a batch at a time."""
+"""Reading any table's columns as a schema prescribes, a batch at a time."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -72,8 +72,9 @@ class TableRows:
         return {self.group_names[group] for group in groups}
 
 
-def read_roles(parsed: ParsedTable, roles: Roles) -> TableRows:
-    weights = None if roles.weight is None else _read_weights(parsed, roles.weight)
+def read_roles(parsed: ParsedTable, roles: Roles, decimal: str | None = None) -> TableRows:
+    """`decimal` is the weights' decimal mark. Without it, their own column must show it."""
+    weights = None if roles.weight is None else _read_weights(parsed, roles.weight, decimal)
     times = None if roles.time is None else _read_times(parsed, roles.time)
     if roles.group is None:
         return TableRows(parsed, roles, weights, None, times)
@@ -81,8 +82,8 @@ def read_roles(parsed: ParsedTable, roles: Roles) -> TableRows:
     return TableRows(parsed, roles, weights, np.where(codes < 0, np.nan, codes), times, names)
 
 
-def _read_weights(parsed: ParsedTable, name: str) -> np.ndarray:
-    numbers = parsed[name].numbers(parsed.decimal([name]))
+def _read_weights(parsed: ParsedTable, name: str, decimal: str | None) -> np.ndarray:
+    numbers = parsed[name].numbers(decimal or parsed.decimal([name]))
     if numbers.bad.any():
         raise InputError(
             f"{parsed[name].first(numbers.bad)} is not a weight. Give a number from 0 up."
