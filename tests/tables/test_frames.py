@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from starhull import InputError
-from starhull.graph._columns import DATE_PARTS
+from starhull.graph._encodings import DATE_PARTS
 from starhull.tables._features import WEEKDAYS, Feature
 from starhull.tables._schema import Schema
 from starhull.tables._table import Table, open_table

@@ -1,13 +1,13 @@
 """From prediction files to a blend: name, read, choose, certify, write."""
 
-import math
 from collections.abc import Sequence
 from functools import cache, partial
+from math import nan, prod
 from pathlib import Path
 
 from starhull._runtime import InputError, listing
 from starhull.blend._certificate import BoundKind, certify_blend, check_bound
-from starhull.blend._choice import Choice, choose_from_files, threads
+from starhull.blend._choice import Choice, blend_threads, choose_from_files
 from starhull.blend._names import MAX_FILES, name_files
 from starhull.blend._reader import PredictionReader
 from starhull.blend._result import BlendResult, MetricScores
@@ -50,27 +50,29 @@ def blend_files(
     truth = read_truth(open_once(truth_table), columns, task)
     target, objective = truth.target, _objective(truth, loss, target_range)
     check_bound(bound, truth)
-    guard = resolve_metric(metric, target) if metric else None
+    scorer = resolve_metric(metric, target) if metric else None
     reader = PredictionReader(truth, column, positive, open_once)
     saved = {path: models for path in files if (models := reader.saved_by_fit(path))}
-    homes = {name: path for path, models in saved.items() for name in models}
-    if len(homes) < sum(map(len, saved.values())):
+    saved_paths = {name: path for path, models in saved.items() for name in models}
+    if len(saved_paths) < sum(map(len, saved.values())):
         raise InputError(f"{listing(list(saved))} hold models of the same names. Give only one.")
-    paths, test_paths = name_files([path for path in files if path not in saved], tests, homes)
+    paths, test_paths = name_files(
+        [path for path in files if path not in saved], tests, saved_paths
+    )
     submission = Submission.plan(reader, test_paths, sample) if tests else None
-    bytes_each = 8 * len(target) * math.prod(target.row_shape)
-    loaded = {name: saved[path][name] for name, path in homes.items()}
-    store = PredictionStore(paths, reader.held_out, bytes_each, on_progress, loaded)
-    choose = Chooser(objective, max_models, metric=guard and guard.score, n_jobs=threads())
+    bytes_each = 8 * len(target) * prod(target.row_shape)
+    loaded = {name: saved[path][name] for name, path in saved_paths.items()}
+    store = PredictionStore(paths, reader.out_of_fold, bytes_each, on_progress, loaded)
+    choose = Chooser(objective, max_models, metric=scorer and scorer.score, n_jobs=blend_threads())
     choice = choose_from_files(store, truth, choose)
     mixture = choice.mixture
     certificate = certify_blend(mixture, store, truth, bound, confidence)
     predictions = {name: store[name] for name in (*mixture.members, mixture.best)}
     scores = None
-    if metric and guard:
+    if metric and scorer:
         both = mixture.combine(predictions), objective.clip(predictions[mixture.best])
         scores = MetricScores(
-            metric, *(guard.value(target.y, p, target.sample_weight) for p in both)
+            metric, *(scorer.value(target.y, p, target.sample_weight) for p in both)
         )
     if submission and output:
         submission.write(mixture, output, verbatim=verbatim)
@@ -96,9 +98,8 @@ def _objective(
             f"{schema.target!r} falls to {target.y.min():g}, which the {loss_name(loss)} loss "
             "does not allow. Choose another --loss."
         )
-    return objective_of(
-        loss, target.n_classes, read_target_range(target_range, loss, schema, target.y)
-    )
+    target_range = read_target_range(target_range, loss, schema, target.y)
+    return objective_of(loss, target.n_classes, target_range)
 
 
 def _summarize(choice: Choice, truth: Truth, metric: str | None, notes: list[str]) -> Summary:
@@ -106,14 +107,12 @@ def _summarize(choice: Choice, truth: Truth, metric: str | None, notes: list[str
     weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
     risks = dict(zip(map(str, mixture.names or ()), mixture.risks.tolist(), strict=True))
     ranked = sorted(risks, key=lambda name: (name != mixture.best, risks[name]))
+    entries = (Entry(name, risks[name], weights.get(name, 0.0), nan, nan, None) for name in ranked)
     return summarize(
         mixture,
         choice.validation,
         truth.target,
-        (
-            Entry(name, risks[name], weights.get(name, 0.0), math.nan, math.nan, None)
-            for name in ranked
-        ),
+        entries,
         {},
         lost_on_metric=choice.was_vetoed,
         n_rows=len(truth.target),

@@ -8,7 +8,7 @@ import numpy as np
 
 from starhull._runtime import InputError
 from starhull.aggregation import Mixture
-from starhull.blend._choice import threads
+from starhull.blend._choice import blend_threads
 from starhull.blend._store import PredictionStore
 from starhull.blend._truth import Truth
 from starhull.certificates import Assumptions, Certificate, certify
@@ -39,7 +39,7 @@ def certify_blend(
         return None
     members = {name: store[name] for name in mixture.members}
     certifier = _Certifier(mixture, members, truth, bound, confidence)
-    rivals: Any = store if store.fits_in_memory else certifier.hardest_rivals(store)
+    rivals: Any = store if store.fits_in_memory else certifier.strongest_rivals(store)
     return certifier.certify({name: store[name] for name in rivals})
 
 
@@ -63,7 +63,7 @@ class _Certifier:
             self.confidence,
             groups=None if truth.target.groups is None else truth.target.groups[rows],
             folds=None if folds is None else folds[rows],
-            n_jobs=threads(),
+            n_jobs=blend_threads(),
             _assumptions=Assumptions(
                 per_fold_option="--fold and --bound per-fold",
                 is_foreign=True,
@@ -71,7 +71,7 @@ class _Certifier:
             ),
         )
 
-    def hardest_rivals(self, store: PredictionStore) -> list[str]:
+    def strongest_rivals(self, store: PredictionStore) -> list[str]:
         """The bound on the excess is the largest over the candidates, in each fold on its own."""
         parts: list[Any] = [slice(None)]
         if self.bound == "per-fold" and self.truth.folds is not None:

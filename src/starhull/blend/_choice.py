@@ -23,7 +23,7 @@ _MAX_THREADS = 4  # Each holds several whole columns while it certifies.
 _ALL_ROWS = -1  # In place of a fold to hide.
 
 
-def threads() -> int:
+def blend_threads() -> int:
     return min(count_threads(), _MAX_THREADS)
 
 
@@ -137,13 +137,8 @@ class _BatchedSearch:
         for batch in self.store.batches("Finding partners"):
             for fold, (members, anchor) in anchors.items():
                 # No candidate beats the anchor, so `star` starts from it.
-                others = (name for name in batch if name not in members)
-                found = self.star(
-                    {None: anchor} | {name: batch[name] for name in others},
-                    fold,
-                    max_models=2,
-                    metric=None,
-                )
+                others = {name: batch[name] for name in batch if name not in members}
+                found = self.star({None: anchor} | others, fold, max_models=2, metric=None)
                 if found.members != [None]:
                     finds[fold].append(found)
         return {

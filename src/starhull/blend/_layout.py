@@ -16,8 +16,6 @@ _PREDICTION = re.compile(r"pred|oof|prob|score|hat$", re.IGNORECASE)
 _TRUTH = re.compile(r"true|truth|actual", re.IGNORECASE)
 # Only these make a lone column a class's own: model_0 is not the probability of class 0.
 _CLASS_PREFIX = re.compile(r"((p|prob|proba|probability|class)[_ ]?)?", re.IGNORECASE)
-
-
 LABEL = "prediction"  # Where `starhull predict` puts the likeliest class.
 
 
@@ -26,11 +24,11 @@ class FileLayout:
     """The meaning of a file's headers.
 
     `values` has one header, or one for each class in the truth's order. A lone probability is that
-    of the class at `lone_class`. `counters` are columns that number the rows, but match no `id`.
+    of the class at `single_class`. `counters` are columns that number the rows, but match no `id`.
     """
 
     values: list[str]
-    lone_class: int = 1
+    single_class: int = 1
     id: str | None = None
     counters: tuple[str, ...] = ()
 
@@ -53,16 +51,15 @@ def find_layout(
         complete = [found for found in groups if len(found) == len(classes)]
         if len(complete) == 1:
             values = [complete[0][index] for index in range(len(classes))]
-            return FileLayout(
-                values, 1, id_, tuple(name for name in unmatched if name not in values)
-            )
+            others = tuple(name for name in unmatched if name not in values)
+            return FileLayout(values, 1, id_, others)
     if classes and len(classes) > 2:
         raise InputError(
             f"{table.label} needs one column of probabilities for each of the classes "
             f"{listing(classes)}, headed like {str(classes[0])!r} or 'p_{classes[0]}'. Its header "
             f"has {listing(names)}. If the target is a quantity, pass --task regression."
         )
-    chosen = column if column in names else _lone_column(table, spare, truth)
+    chosen = column if column in names else _prediction_column(table, spare, truth)
     if classes and chosen != "0":  # pandas heads a nameless column so.
         for _, prefix, index in _readings([chosen], classes):
             if _CLASS_PREFIX.fullmatch(prefix):
@@ -98,7 +95,7 @@ def is_bookkeeping(header: str) -> bool:
     return bool(_INDEX.fullmatch(header) or _FOLD.fullmatch(header) or _TRUTH.search(header))
 
 
-def _lone_column(table: Table, spare: list[str], truth: Truth) -> str:
+def _prediction_column(table: Table, spare: list[str], truth: Truth) -> str:
     """Alone, the target's header stands over predictions, as in a submission; else over truth."""
     left = spare
     for suits in (

@@ -18,17 +18,17 @@ _ROLE = re.compile(
 
 
 def name_files(
-    held_out: Sequence[Path], tests: Sequence[Path], saved: Mapping[str, Path] = {}
+    out_of_fold: Sequence[Path], tests: Sequence[Path], saved: Mapping[str, Path] = {}
 ) -> tuple[dict[str, Path], dict[str, Path]]:
     """Both kinds of file by model. A name takes in as many folders as make it unique.
 
     `saved` holds the models of files that hold several, which name them themselves.
     """
-    parts = [_parts(path) for path in held_out]
+    parts = [_parts(path) for path in out_of_fold]
     deepest = max(map(len, parts), default=1)
     depths = range(1, deepest)
     depth = next((d for d in depths if len({_key(p[-d:]) for p in parts}) == len(parts)), deepest)
-    models, partners = _by_key(held_out, depth), _by_key(tests, depth)
+    models, partners = _by_key(out_of_fold, depth), _by_key(tests, depth)
     for name, path in saved.items():
         if models.setdefault(_key([name]), (name, path))[1] != path:
             raise InputError(

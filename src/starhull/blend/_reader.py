@@ -9,8 +9,7 @@ import numpy as np
 
 from starhull._runtime import InputError, listing
 from starhull.blend._layout import LABEL, FileLayout, class_headers, find_layout, is_bookkeeping
-from starhull.blend._rows import ExpectedRows
-from starhull.blend._truth import Truth
+from starhull.blend._truth import ExpectedRows, Truth
 from starhull.tables import Cells, ParsedTable, Table, meaning, out_of_fold_candidates
 
 _ROUNDING = 1e-6  # What single precision leaves in a probability, or in a copy of the truth.
@@ -65,7 +64,7 @@ class PredictionReader:
     def layout(self, table: Table, id_: str | None) -> FileLayout:
         return find_layout(table, self.truth, id_, self._column, self.positive)
 
-    def held_out(self, path: Path) -> np.ndarray:
+    def out_of_fold(self, path: Path) -> np.ndarray:
         """Out-of-fold predictions, in the order of the truth."""
         values, y = self.read(path, self.truth.rows, self.truth.columns.id), self.truth.target.y
         given = values if values.ndim == 1 else values[np.arange(len(y)), y]
@@ -82,18 +81,18 @@ class PredictionReader:
         """Any predictions, in the order of `rows`."""
         table = self.open(path)
         if table is None:
-            values, ids, lone_class = self._read_array(path, rows), None, self.positive
+            values, ids = self._read_array(path, rows), None
+            layout = FileLayout([], self.positive)
         else:
             layout = self.layout(table, id_)
             if layout.id is None:
                 self._refuse_unused_id(table, layout, id_)
-            with table.parse(
-                [*layout.values, *filter(None, [layout.id]), *layout.counters]
-            ) as cells:
-                (values, ids), lone_class = self._read_table(path, cells, layout), layout.lone_class
+            ids_and_counters = [*filter(None, [layout.id]), *layout.counters]
+            with table.parse([*layout.values, *ids_and_counters]) as cells:
+                values, ids = self._read_table(path, cells, layout)
             for remark in (*table.notes, f"read the predictions under {listing(layout.values)}."):
                 self._remarks[remark][path] = None
-        return self._arranged(path, values, lone_class, rows, ids, id_)
+        return self._arranged(path, values, layout, rows, ids)
 
     def saved_by_fit(self, path: Path) -> dict[str, np.ndarray]:
         """Each candidate's predictions, if this is a file from `fit --save-predictions`."""
@@ -109,21 +108,15 @@ class PredictionReader:
             for name, headers in candidates.items():
                 layout = FileLayout(class_headers(table, headers, self.classes))
                 values, _ = self._read_table(path, cells, layout)
-                found[name] = self._arranged(path, values, 1, rows, None, None)
+                found[name] = self._arranged(path, values, layout, rows, None)
         return found
 
     def _arranged(
-        self,
-        path: Path,
-        values: np.ndarray,
-        lone_class: int,
-        rows: ExpectedRows,
-        ids: np.ndarray | None,
-        id_: str | None,
+        self, path: Path, values: np.ndarray, layout: FileLayout, rows: ExpectedRows, ids: Any
     ) -> np.ndarray:
         if self.classes:
-            values = self._probabilities(path, values, lone_class)
-        how = f"taken in the order of {rows.source}" if ids is None else f"matched by {id_!r}"
+            values = self._probabilities(path, values, layout.single_class)
+        how = f"taken in the order of {rows.source}" if ids is None else f"matched by {layout.id!r}"
         self._remarks[f"rows were {how}."][path] = None
         values = np.ascontiguousarray(values[:, 0] if values.shape[1] == 1 else values)
         return rows.arrange(values, ids, str(path))
@@ -185,7 +178,7 @@ class PredictionReader:
                 "Name the column that matches their rows with --id, or delete this one."
             )
 
-    def _probabilities(self, path: Path, values: np.ndarray, lone_class: int) -> np.ndarray:
+    def _probabilities(self, path: Path, values: np.ndarray, single_class: int) -> np.ndarray:
         """One column for two classes, that of the second; otherwise one for each class."""
         classes: Any = self.classes
         if values.size and (values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING):
@@ -195,8 +188,9 @@ class PredictionReader:
             )
         np.clip(values, 0, 1, out=values)
         if values.shape[1] == 1:
-            self._remarks[f"took them as the probability of {classes[lone_class]!r}."][path] = None
-            return values if lone_class else 1 - values
+            label = classes[single_class]
+            self._remarks[f"took them as the probability of {label!r}."][path] = None
+            return values if single_class else 1 - values
         sums = values.sum(axis=1)
         errors = np.abs(sums - 1)
         if (wrong := errors > max(_SUM_TOLERANCE, 0.001 * len(classes))).any():

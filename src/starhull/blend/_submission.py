@@ -1,6 +1,5 @@
 """Blends the members' test predictions into a file shaped like those that went in."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,7 +10,7 @@ from starhull._runtime import InputError, warn
 from starhull.aggregation import Mixture
 from starhull.blend._layout import LABEL, FileLayout, identifier
 from starhull.blend._reader import PredictionReader
-from starhull.blend._rows import ExpectedRows
+from starhull.blend._truth import ExpectedRows
 from starhull.tables import Table, is_formula, write_table
 
 _BATCH_ROWS = 2**16
@@ -26,7 +25,7 @@ class Submission:
     rows: ExpectedRows
     layout: FileLayout
     headers: list[str]
-    typed_ids: np.ndarray | None
+    raw_ids: np.ndarray | None
 
     @classmethod
     def plan(cls, reader: PredictionReader, tests: dict[str, Path], sample: Path | None) -> Self:
@@ -56,24 +55,27 @@ class Submission:
         with table.parse(kept) as cells:
             used = ~cells.blank_rows()
             ids = cells[id_].identifiers()[used] if id_ else None
-            typed = cells[id_].raw()[used] if id_ else None
+            raw_ids = cells[id_].raw()[used] if id_ else None
         if reader.classes and len(layout.values) > 1:
             kept.append(LABEL)
         headers = [name for name in table.names if name in kept]
-        return cls(
-            reader, tests, ExpectedRows(table.label, int(used.sum()), ids), layout, headers, typed
-        )
+        rows = ExpectedRows(table.label, int(used.sum()), ids)
+        return cls(reader, tests, rows, layout, headers, raw_ids)
 
     def write(self, mixture: Mixture, output: Path, *, verbatim: bool) -> None:
         """Only the members' files are read."""
         mixed = mixture.combine({name: self._read(self.tests[name]) for name in mixture.members})
         columns = self._columns(mixed)
-        if not verbatim and self.typed_ids is not None and any(map(is_formula, self.typed_ids)):
+        if not verbatim and self.raw_ids is not None and any(map(is_formula, self.raw_ids)):
             warn(
                 f"Some ids in {output} got a leading apostrophe, or a spreadsheet would run them "
                 "as formulas. Pass --verbatim to keep them as they are."
             )
-        write_table(output, self._batches(columns), verbatim=verbatim)
+        batches = (
+            {name: columns[name][start : start + _BATCH_ROWS] for name in self.headers}
+            for start in range(0, self.rows.count, _BATCH_ROWS)
+        )
+        write_table(output, batches, verbatim=verbatim)
 
     def _read(self, path: Path) -> np.ndarray:
         table = self.reader.open(path)
@@ -89,13 +91,9 @@ class Submission:
         columns = {layout.values[0]: mixed}
         if classes:
             table = np.column_stack([1 - mixed, mixed]) if mixed.ndim == 1 else mixed
-            shown = table.T if len(layout.values) > 1 else [table[:, layout.lone_class]]
+            shown = table.T if len(layout.values) > 1 else [table[:, layout.single_class]]
             columns = {LABEL: np.array(classes, dtype=object)[table.argmax(axis=1)]}
             columns |= zip(layout.values, shown, strict=True)
-        if layout.id and self.typed_ids is not None:
-            columns[layout.id] = self.typed_ids
+        if layout.id and self.raw_ids is not None:
+            columns[layout.id] = self.raw_ids
         return columns
-
-    def _batches(self, columns: dict[str, np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
-        for top in range(0, self.rows.count, _BATCH_ROWS):
-            yield {name: columns[name][top : top + _BATCH_ROWS] for name in self.headers}

@@ -1,4 +1,4 @@
-"""Estimators that hold other estimators."""
+"""Converters for estimators that hold other estimators, or a graph of their own."""
 
 from typing import Any
 
@@ -12,13 +12,19 @@ from starhull.graph import (
     Clip,
     Concatenate,
     Link,
+    Lookup,
     Mix,
     Part,
+    PerColumn,
     Rescale,
     Select,
     chain,
     mixture_graph,
 )
+from starhull.model import category_codes
+from starhull.tables import UNSEEN
+
+_LAST_DAY = 1e7  # A larger number of days is the hash of a text.
 
 
 @converts("Pipeline")
@@ -93,10 +99,9 @@ def _transformed_target(regressor: Any, request: Request) -> Part:
 @converts("StarRegressor", package="starhull")
 def _star_regressor(star: Any, request: Request) -> Part:
     mixture = star.mixture_
-    bounds = mixture._prediction_range
     members = zip(mixture.members, star.estimators_, strict=True)
     parts = [convert(member, request, name) for name, member in members]
-    return mixture_graph(parts, mixture.weights, 1, bounds)
+    return mixture_graph(parts, mixture.weights, 1, mixture._prediction_range)
 
 
 @converts("StarClassifier", package="starhull")
@@ -160,3 +165,27 @@ def _scores(member: Any, classes: np.ndarray, request: Request, name: str) -> Pa
     lowest = chain(Link("row_minimum"), Select(np.array([0])))
     align = Affine(np.vstack([places, absent]), absent * np.log(SCORE_FLOOR))
     return chain(part, Concatenate((chain(), lowest)), align)
+
+
+@converts("NeuralClassifier", "NeuralRegressor", package="starhull")
+def _network(model: Any, request: Request) -> Part:
+    return model._part
+
+
+@converts("TableClassifier", "TableRegressor", package="starhull")
+def _table_model(estimator: Any, request: Request) -> Part:
+    """As a step of a pipeline, it gets floats in which text is a hash."""
+    model = estimator.model_
+    positions, parts = {c.name: j for j, c in enumerate(model.schema.columns)}, []
+    for name, column in model.schema._reader.columns.items():
+        if column.first.is_date and (request.rows[:, positions[name]] > _LAST_DAY).any():
+            raise Unsupported(f"{name!r} holds dates as text; give the column a type of dates")
+        parts.append(_vocabulary_codes(column.vocabulary) if column.vocabulary else chain())
+    select = Select(np.array([positions[name] for name in model.schema._reader.columns]))
+    return chain(select, PerColumn(tuple(parts)), model._whole._part)
+
+
+def _vocabulary_codes(vocabulary: list[str]) -> Part:
+    hashes, first = np.unique(category_codes([*vocabulary, None]), return_index=True)
+    codes = np.append(np.where(first < len(vocabulary), first, np.nan), UNSEEN)
+    return Lookup(hashes, False, codes[:, None])

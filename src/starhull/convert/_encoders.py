@@ -21,10 +21,8 @@ def _column_categories(encoder: Any, request: Request) -> Iterator[tuple[np.ndar
     for categories, infrequent in zip(encoder.categories_, per_column, strict=True):
         codes = request.codes(categories)
         infrequent_codes = request.codes(() if infrequent is None else infrequent)
-        yield (
-            categories,
-            np.isin(codes, infrequent_codes) | np.isnan(codes) & np.isnan(infrequent_codes).any(),
-        )
+        is_infrequent_nan = np.isnan(codes) & np.isnan(infrequent_codes).any()
+        yield categories, np.isin(codes, infrequent_codes) | is_infrequent_nan
 
 
 def _ordinal_codes(is_frequent: np.ndarray) -> np.ndarray:
@@ -34,15 +32,11 @@ def _ordinal_codes(is_frequent: np.ndarray) -> np.ndarray:
 
 @converts("OneHotEncoder")
 def _one_hot(encoder: Any, request: Request) -> Part:
+    groups_unknown = encoder.handle_unknown in ("infrequent_if_exist", "warn")
     parts = []
     for j, (categories, is_infrequent) in enumerate(_column_categories(encoder, request)):
-        unknown_is_infrequent = is_infrequent.any() and encoder.handle_unknown in (
-            "infrequent_if_exist",
-            "warn",
-        )
-        columns = np.r_[
-            _ordinal_codes(~is_infrequent), (~is_infrequent).sum() if unknown_is_infrequent else -1
-        ]
+        unknown = (~is_infrequent).sum() if groups_unknown and is_infrequent.any() else -1
+        columns = np.r_[_ordinal_codes(~is_infrequent), unknown]
         if encoder.drop_idx_ is not None and encoder.drop_idx_[j] is not None:
             dropped = columns[encoder.drop_idx_[j]]
             columns = np.where(columns == dropped, -1, columns - (columns > dropped))

@@ -57,12 +57,10 @@ class Ensemble:
 
         Set `float32` if the library rounds its input to float32 before comparing it.
         """
-        width = self._model.num_feature
         steps: list[Part] = [Link("float32")] if float32 else []
         if categories:
-            steps.append(
-                PerColumn(tuple(_ordinal_encoder(categories.get(j)) for j in range(width)))
-            )
+            encoders = (_ordinal_encoder(categories.get(j)) for j in range(self._model.num_feature))
+            steps.append(PerColumn(tuple(encoders)))
         steps.append(self._flatten(categories, float32))
         if self._header("average_tree_output")[0]:
             per_output = np.full(self.n_outputs, np.sum(self._header("class_id") <= 0))

@@ -45,7 +45,7 @@ Converter = Callable[[Any, Request], Part]
 # match its parent, because it may predict differently.
 _CONVERTERS: dict[tuple[str, str], Converter] = {}
 # Importing these modules registers their converters.
-_CONVERTER_MODULES = "catboost composites encoders glm graphs linear transformers trees"
+_CONVERTER_MODULES = "catboost composites encoders linear transformers trees"
 # The parameters in which containers keep the estimators that they predict with.
 _NESTING_PARAMETERS = (
     *("steps", "transformers", "remainder", "transformer_list", "regressor", "transformer"),
@@ -99,9 +99,8 @@ def walk_estimators(value: Any, name: str | None = None) -> Iterator[tuple[list[
         yield [label], value
         for parameter in _NESTING_PARAMETERS:
             inner_name = parameter if parameter == "remainder" else None
-            for path, nested in walk_estimators(
-                getattr(value, "__dict__", {}).get(parameter), inner_name
-            ):
+            held = getattr(value, "__dict__", {}).get(parameter)
+            for path, nested in walk_estimators(held, inner_name):
                 yield [label, *path], nested
 
 

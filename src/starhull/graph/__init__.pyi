@@ -8,12 +8,6 @@ from ._building import (
     relu_network as relu_network,
 )
 from ._codec import decode_graph as decode_graph, encode_graph as encode_graph
-from ._columns import (
-    DATE_PARTS as DATE_PARTS,
-    LARGEST as LARGEST,
-    DatePart as DatePart,
-    Within as Within,
-)
 from ._combinators import (
     Chain as Chain,
     Concatenate as Concatenate,
@@ -21,13 +15,16 @@ from ._combinators import (
     PerColumn as PerColumn,
     Select as Select,
 )
-from ._encodings import Lookup as Lookup, OneHot as OneHot, Rank as Rank, Spline as Spline
-from ._evaluate import (
-    Evaluator as Evaluator,
-    apply_part as apply_part,
-    as_prediction as as_prediction,
+from ._encodings import (
+    DATE_PARTS as DATE_PARTS,
+    DatePart as DatePart,
+    Lookup as Lookup,
+    OneHot as OneHot,
+    Rank as Rank,
+    Spline as Spline,
 )
 from ._numeric import (
+    LARGEST as LARGEST,
     Affine as Affine,
     Clip as Clip,
     Impute as Impute,
@@ -36,8 +33,17 @@ from ._numeric import (
     RadialBasis as RadialBasis,
     Rescale as Rescale,
     Standardize as Standardize,
+    Within as Within,
 )
-from ._part import Opaque as Opaque, Part as Part, UnknownName as UnknownName, Unsound as Unsound
+from ._part import (
+    Evaluator as Evaluator,
+    InvalidModel as InvalidModel,
+    Opaque as Opaque,
+    Part as Part,
+    UnknownName as UnknownName,
+    apply_part as apply_part,
+    as_prediction as as_prediction,
+)
 from ._symmetric_trees import (
     MAX_BIN_EDGES as MAX_BIN_EDGES,
     SymmetricTrees as SymmetricTrees,

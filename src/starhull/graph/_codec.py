@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import ModelFileError
-from starhull.graph import _columns, _combinators, _encodings, _numeric, _symmetric_trees, _trees
+from starhull.graph import _combinators, _encodings, _numeric, _symmetric_trees, _trees
 from starhull.graph._part import Opaque, Part, UnknownName
 
 # These names, and each part's fields and their meaning, are fixed for ever. A new behaviour is a
@@ -17,7 +17,7 @@ _PARTS: dict[str, type[Part]] = {
     "chain": _combinators.Chain,
     "clip": _numeric.Clip,
     "concatenate": _combinators.Concatenate,
-    "date_part": _columns.DatePart,
+    "date_part": _encodings.DatePart,
     "impute": _numeric.Impute,
     "laplacian": _numeric.Laplacian,
     "link": _numeric.Link,
@@ -33,7 +33,7 @@ _PARTS: dict[str, type[Part]] = {
     "standardize": _numeric.Standardize,
     "symmetric_trees": _symmetric_trees.SymmetricTrees,
     "trees": _trees.Trees,
-    "within": _columns.Within,
+    "within": _numeric.Within,
 }
 _NAMES = {kind: name for name, kind in _PARTS.items()}
 # Parts call each other, so whatever loads must also fit on the stack when it predicts.
@@ -45,9 +45,7 @@ def encode_graph(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, Opaque):
         raise ModelFileError(value.reason)
     if isinstance(value, Part):
-        held = {
-            field.name: encode_graph(getattr(value, field.name), arrays) for field in fields(value)
-        }
+        held = {f.name: encode_graph(getattr(value, f.name), arrays) for f in fields(value)}
         return {"part": _NAMES[type(value)], **held}
     if isinstance(value, tuple):
         return [encode_graph(item, arrays) for item in value]

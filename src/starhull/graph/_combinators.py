@@ -1,6 +1,5 @@
 """Parts that arrange other parts."""
 
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from starhull.graph._part import Indices, Part, Vector, within
 
 
-@dataclass(frozen=True, eq=False)
 class Chain(Part):
     """Each step takes the output of the one before. With no steps, the identity."""
 
@@ -32,7 +30,6 @@ class Chain(Part):
         return peak
 
 
-@dataclass(frozen=True, eq=False)
 class Select(Part):
     """Some of the columns, in the order given."""
 
@@ -46,7 +43,6 @@ class Select(Part):
         return len(self.columns)
 
 
-@dataclass(frozen=True, eq=False)
 class Concatenate(Part):
     """Every part takes all the columns; their outputs stand side by side."""
 
@@ -62,7 +58,6 @@ class Concatenate(Part):
         return max([super().peak_width(width), *(part.peak_width(width) for part in self.parts)])
 
 
-@dataclass(frozen=True, eq=False)
 class PerColumn(Part):
     """Part j takes column j alone; their outputs stand side by side."""
 
@@ -79,7 +74,6 @@ class PerColumn(Part):
         return max([super().peak_width(width), *(part.peak_width(1) for part in self.parts)])
 
 
-@dataclass(frozen=True, eq=False)
 class Mix(Part):
     """The weighted sum of the members' outputs."""
 

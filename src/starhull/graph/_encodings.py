@@ -1,14 +1,13 @@
 """Parts that turn one column into features. `PerColumn` lays them side by side."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.graph._part import Cube, Indices, Matrix, Part, Vector, within
+from starhull.graph._part import Cube, Indices, Matrix, Part, UnknownName, Vector, within
+
+DATE_PARTS = ("weekday", "day of the year", "time of day")
 
 
-@dataclass(frozen=True, eq=False)
 class _ByCategory(Part):
     """`categories` ascend, with NaN last if it is one. The slot after them is for other values.
 
@@ -37,7 +36,6 @@ class _ByCategory(Part):
         self.require(ascending, "the categories do not ascend")
 
 
-@dataclass(frozen=True, eq=False)
 class Lookup(_ByCategory):
     """The row of `values` for each category."""
 
@@ -51,7 +49,6 @@ class Lookup(_ByCategory):
         return self.values.shape[1]
 
 
-@dataclass(frozen=True, eq=False)
 class OneHot(_ByCategory):
     """A 1 in the column that `columns` gives for each category; -1 there means a row of zeros."""
 
@@ -68,7 +65,6 @@ class OneHot(_ByCategory):
         return int(self.columns.max()) + 1
 
 
-@dataclass(frozen=True, eq=False)
 class Spline(Part):
     """Piecewise polynomials.
 
@@ -101,7 +97,6 @@ class Spline(Part):
         return len(self.missing)
 
 
-@dataclass(frozen=True, eq=False)
 class Rank(Part):
     """Interpolates from `quantiles` to their `levels`; a tie gets the middle of its levels.
 
@@ -128,3 +123,27 @@ class Rank(Part):
     def output_width(self, width: int) -> int:
         self.require(width == 1 and 0 < len(self.quantiles) == len(self.levels))
         return 1
+
+
+class DatePart(Part):
+    """The "weekday", "day of the year" or "time of day" of days since 1970.
+
+    Monday is weekday 0, 1 January is day 1, and the time of day is in hours.
+    """
+
+    name: str
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        # Whole seconds, since a float of days holds no time exactly.
+        days, seconds = np.divmod(np.round(rows * 86400), 86400)
+        if self.name == "weekday":
+            return (days + 3) % 7
+        if self.name == "time of day":
+            return seconds / 3600
+        dates = np.nan_to_num(days).astype(np.int64).astype("M8[D]")
+        return days - dates.astype("M8[Y]").astype("M8[D]").astype(np.int64) + 1
+
+    def output_width(self, width: int) -> int:
+        if self.name not in DATE_PARTS:
+            raise UnknownName(f"the unknown part of a date {self.name!r}")
+        return width

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 
 import numpy as np
 
 from starhull.graph._part import Matrix, Part, UnknownName, Vector
+
+LARGEST = float(np.finfo(np.float64).max)
 
 
 class _Columnwise(Part):
@@ -17,7 +19,6 @@ class _Columnwise(Part):
         return width
 
 
-@dataclass(frozen=True, eq=False)
 class Impute(_Columnwise):
     """Replaces NaN."""
 
@@ -27,7 +28,6 @@ class Impute(_Columnwise):
         return np.where(np.isnan(rows), self.fill, rows)
 
 
-@dataclass(frozen=True, eq=False)
 class Standardize(_Columnwise):
     """(x - center) / scale. `Rescale` would round differently, and a tree could tell."""
 
@@ -38,7 +38,6 @@ class Standardize(_Columnwise):
         return (rows - self.center) / self.scale
 
 
-@dataclass(frozen=True, eq=False)
 class Rescale(_Columnwise):
     """x * scale + offset."""
 
@@ -49,7 +48,6 @@ class Rescale(_Columnwise):
         return rows * self.scale + self.offset
 
 
-@dataclass(frozen=True, eq=False)
 class Clip(_Columnwise):
     """Keeps each column between its bounds."""
 
@@ -60,7 +58,16 @@ class Clip(_Columnwise):
         return np.clip(rows, self.low, self.high)
 
 
-@dataclass(frozen=True, eq=False)
+class Within(_Columnwise):
+    """Makes a value missing unless it lies between its column's bounds."""
+
+    low: Vector
+    high: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return np.where((self.low <= rows) & (rows <= self.high), rows, np.nan)
+
+
 class Affine(Part):
     """rows @ weights + bias."""
 
@@ -75,7 +82,6 @@ class Affine(Part):
         return len(self.bias)
 
 
-@dataclass(frozen=True, eq=False)
 class _ByDistance(Part):
     """A column for each row of `centers`."""
 
@@ -92,7 +98,6 @@ class _ByDistance(Part):
         return len(self.centers)
 
 
-@dataclass(frozen=True, eq=False)
 class RadialBasis(_ByDistance):
     """exp(-gamma |x - c|²) for each row c of `centers`."""
 
@@ -105,7 +110,6 @@ class RadialBasis(_ByDistance):
         return np.exp(squares, out=squares)
 
 
-@dataclass(frozen=True, eq=False)
 class Laplacian(_ByDistance):
     """(1 + r / 4)^-4, for r = sqrt(|x - c|² + ROUNDING) and each row c of `centers`.
 
@@ -155,7 +159,6 @@ _LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
 class Link(Part):
     """A fixed function, by name, that keeps the number of columns."""
 

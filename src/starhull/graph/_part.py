@@ -1,9 +1,9 @@
-"""What every part of a predictor is: a frozen function from one float matrix to another."""
+"""Parts, which are frozen functions from one float matrix to another, and their evaluation."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, dataclass_transform, get_args, get_origin
 
 import numpy as np
 
@@ -19,22 +19,26 @@ Flags = Annotated[np.ndarray, np.bool_, 1]
 FlagCube = Annotated[np.ndarray, np.bool_, 3]
 
 
-class Unsound(ModelFileError):
-    """Says in a clause what is wrong with a graph. Whoever reads or builds it adds the remedy."""
+class InvalidModel(ModelFileError):
+    """Says in a clause what is wrong with a model. Whoever reads or builds it adds the remedy."""
 
 
-class UnknownName(Unsound):
+class UnknownName(InvalidModel):
     """A part or a function that this release does not have, though a later one may."""
 
 
+@dataclass_transform(frozen_default=True, eq_default=False)
 @dataclass(frozen=True, eq=False)
 class Part(ABC):
     """Maps float64 rows of shape (n, width) to float64 rows, and leaves its input unchanged.
 
-    A part is a dataclass of arrays, scalars and tuples of parts, which is all that the model file
-    needs to know. Its fields' types are checked when it is built, and their values by
-    `output_width`, which must succeed before the part is called.
+    Every subclass is made a frozen dataclass. It holds arrays, scalars and tuples of parts, which
+    is all that the model file needs to know. Its fields' types are checked when it is built, and
+    their values by `output_width`, which must succeed before the part is called.
     """
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False)(cls)
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -47,7 +51,7 @@ class Part(ABC):
 
     @abstractmethod
     def output_width(self, width: int) -> int:
-        """Check that this part is sound for rows of `width` columns, and count those it returns."""
+        """Check that this part is valid for rows of `width` columns, and count those it returns."""
 
     def peak_width(self, width: int) -> int:
         """The most columns held on the way, which sets how many rows go through at a time."""
@@ -55,7 +59,7 @@ class Part(ABC):
 
     def require(self, holds: Any, fault: str = "its arrays do not fit each other") -> None:
         if not holds:
-            raise Unsound(f"in {type(self).__name__}, {fault}")
+            raise InvalidModel(f"in {type(self).__name__}, {fault}")
 
 
 def within(values: np.ndarray, low: int, high: int) -> bool:
@@ -80,7 +84,6 @@ def _conform(value: Any, annotation: Any) -> Any:
     return value if type(value) is annotation else None
 
 
-@dataclass(frozen=True, eq=False)
 class Opaque(Part):
     """Python code in the place of a member that has no graph. Saving it fails with the `reason`."""
 
@@ -96,3 +99,32 @@ class Opaque(Part):
 
     def output_width(self, width: int) -> int:
         return self.n_outputs
+
+
+class Evaluator:
+    """Applies a part in blocks of rows, so that memory stays flat. It checks the part once."""
+
+    def __init__(self, part: Part, width: int, block_cells: int = 2**19) -> None:
+        self._part, self.n_outputs = part, part.output_width(width)
+        self.peak_width = part.peak_width(width)
+        self._block_rows = max(1, block_cells // self.peak_width)
+
+    def __call__(
+        self, X: Any, as_dense: Callable[[Any], np.ndarray] = np.asarray, dtype: type = np.float64
+    ) -> np.ndarray:
+        """`X` has a shape and slices by row, and `as_dense` turns a slice into a float64 matrix."""
+        output: np.ndarray = np.empty((X.shape[0], self.n_outputs), dtype)
+        with np.errstate(all="ignore"):
+            for start in range(0, len(output), self._block_rows):
+                block = slice(start, start + self._block_rows)
+                output[block] = self._part(as_dense(X[block]))
+        return output
+
+
+def apply_part(part: Part, X: Any, dtype: type = np.float64) -> np.ndarray:
+    return Evaluator(part, X.shape[1])(X, dtype=dtype)
+
+
+def as_prediction(output: np.ndarray) -> np.ndarray:
+    """A graph's output as a loss takes it: with two classes, only the second's probability."""
+    return output if output.shape[1] > 2 else np.ascontiguousarray(output[:, -1])

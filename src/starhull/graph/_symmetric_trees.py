@@ -1,7 +1,5 @@
 """A sum of symmetric trees, in which all the nodes of a level share one split."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from starhull.graph._part import Cube, FlagCube, IndexMatrix, Matrix, Part, Vector, within
@@ -22,7 +20,6 @@ def find_bins(rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return bins
 
 
-@dataclass(frozen=True, eq=False)
 class SymmetricTrees(Part):
     """`bias` plus, for each tree t, the row of `leaves[t]` that its levels spell in binary.
 

@@ -1,7 +1,5 @@
 """A sum of decision trees, as flat arrays."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from starhull._runtime import Pool, split_range
@@ -26,7 +24,6 @@ class NumpyQuota:
         return cls.steps > 0
 
 
-@dataclass(frozen=True, eq=False)
 class Trees(Part):
     """`bias` plus, for each tree, the leaf that a row reaches.
 
@@ -101,8 +98,10 @@ class Trees(Part):
                 cells = row_starts[walking] + self.features[splits]
                 x, thresholds = values[cells], self.thresholds[splits]
                 right = x > thresholds
-                ruled = np.flatnonzero(np.isnan(x) | np.isnan(thresholds))
-                right[ruled] = self.goes_right[self.offsets[splits[ruled]] + codes[cells[ruled]]]
+                by_rule = np.flatnonzero(np.isnan(x) | np.isnan(thresholds))
+                right[by_rule] = self.goes_right[
+                    self.offsets[splits[by_rule]] + codes[cells[by_rule]]
+                ]
                 nodes[walking] = reached = children[2 * splits + right]
                 walking = walking[reached >= 0]
             reached = ~nodes.reshape(high - low, len(rows))

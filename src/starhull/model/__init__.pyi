@@ -10,7 +10,7 @@ from ._inputs import (
     category_codes as category_codes,
     find_text_columns as find_text_columns,
 )
-from ._load import load as load
+from ._load import TablePredictor as TablePredictor, load as load
 from ._metrics import (
     METRICS as METRICS,
     all_metrics as all_metrics,
@@ -25,4 +25,3 @@ from ._summary import (
     if_finite as if_finite,
 )
 from ._table_model import TableModel as TableModel
-from ._table_predictor import TablePredictor as TablePredictor

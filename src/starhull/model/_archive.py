@@ -15,13 +15,14 @@ import numpy as np
 
 from starhull import __version__
 from starhull._runtime import ModelFileError, replacing
-from starhull.graph import Part, UnknownName, Unsound, decode_graph, encode_graph
+from starhull.graph import InvalidModel, Part, UnknownName, decode_graph, encode_graph
 
 Loaded = TypeVar("Loaded")
+Builder = Callable[[dict[str, Any], Part], Loaded]
 
 FORMAT_VERSION = 1
 _MANIFEST = "model.json"
-_FOREIGN = "It is not a starhull model file. Give one that `starhull fit` or `save` wrote."
+_NOT_A_MODEL = "It is not a starhull model file. Give one that `starhull fit` or `save` wrote."
 _MAX_BYTES = 4 << 30
 _MAX_MANIFEST_BYTES = 64 << 20  # Parsed, JSON can take 30 times its size.
 # Our own compression shrinks even zeros less than this.
@@ -33,7 +34,7 @@ _NPY_HEADER = re.compile(
     re.DOTALL,
 )
 # What zipfile, json, NumPy and the parts' constructors raise on bytes that we did not write.
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     ArithmeticError,
     AttributeError,
     BadZipFile,
@@ -68,9 +69,7 @@ def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: 
         raise ModelFileError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def read_archive(
-    path: str | os.PathLike[str], build: Callable[[dict[str, Any], Part], Loaded]
-) -> Loaded:
+def read_archive(path: str | os.PathLike[str], build: Builder[Loaded]) -> Loaded:
     """`build(document, root)` for the file at `path`. Any fault is a ModelFileError."""
     try:
         return _read(Path(path).expanduser(), str(path), build)
@@ -93,34 +92,30 @@ def _narrowest(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _read(path: Path, shown: str, build: Callable[[dict[str, Any], Part], Loaded]) -> Loaded:
+def _read(path: Path, shown: str, build: Builder[Loaded]) -> Loaded:
     with path.open("rb") as file:
         try:
             return _interpret(file, path.stat().st_size, build)
-        except _DAMAGE as error:
+        except _DAMAGE_ERRORS as error:
             cause = str(error) if isinstance(error, ModelFileError) else "it cannot be unpacked"
-            if isinstance(error, Unsound) or not isinstance(error, ModelFileError):
+            if isinstance(error, InvalidModel) or not isinstance(error, ModelFileError):
                 cause = f"It is damaged or cut short ({cause}). Copy or save it again."
             raise ModelFileError(f"Cannot use {shown}. {cause}") from error
 
 
-def _interpret(
-    file: BinaryIO, size: int, build: Callable[[dict[str, Any], Part], Loaded]
-) -> Loaded:
+def _interpret(file: BinaryIO, size: int, build: Builder[Loaded]) -> Loaded:
     if not b"PK\x03\x04".startswith(file.read(4)):
-        raise ModelFileError(_FOREIGN)
+        raise ModelFileError(_NOT_A_MODEL)
     archive = ZipFile(file)
     unread = {entry.filename: entry for entry in archive.infolist()}
     if _MANIFEST not in unread:
-        raise (
-            Unsound(f"it lacks {_MANIFEST}")
-            if "arrays/0.npy" in unread
-            else ModelFileError(_FOREIGN)
-        )
+        if "arrays/0.npy" in unread:
+            raise InvalidModel(f"it lacks {_MANIFEST}")
+        raise ModelFileError(_NOT_A_MODEL)
     _check_sizes(unread, size)
     document = json.loads(_unpack(archive, unread.pop(_MANIFEST)))
     if not isinstance(document, dict) or document.get("format") != "starhull":
-        raise ModelFileError(_FOREIGN)
+        raise ModelFileError(_NOT_A_MODEL)
     writer = document["written_by"]
     upgrade = f"starhull {writer} wrote it, and this is {__version__}. Upgrade starhull."
     if document["version"] > FORMAT_VERSION:
@@ -141,13 +136,13 @@ def _check_sizes(entries: dict[str, ZipInfo], file_size: int) -> None:
             f"of which {_MAX_MANIFEST_BYTES >> 20} MiB of JSON. Fit a smaller model."
         )
     if total > _MAX_RATIO * file_size + (1 << 24):
-        raise Unsound(f"its {file_size:,} bytes would unpack to {total:,}")
+        raise InvalidModel(f"its {file_size:,} bytes would unpack to {total:,}")
 
 
 def _unpack(archive: ZipFile, entry: ZipInfo) -> bytes:
     # Other methods cannot be told to stop at the declared size.
     if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-        raise Unsound("its compression is not deflate")
+        raise InvalidModel("its compression is not deflate")
     with archive.open(entry) as packed:
         return packed.read(entry.file_size + 1)
 
@@ -157,6 +152,6 @@ def _array(archive: ZipFile, unread: dict[str, ZipInfo], name: str) -> np.ndarra
     content = _unpack(archive, unread.pop(name))
     match = _NPY_HEADER.match(content)
     if match is None:
-        raise Unsound(f"{name} is not an array of numbers")
+        raise InvalidModel(f"{name} is not an array of numbers")
     shape = [int(length) for length in match["shape"].replace(b",", b" ").split()]
     return np.frombuffer(content, match["dtype"].decode(), offset=match.end()).reshape(shape)

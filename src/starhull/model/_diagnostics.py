@@ -25,17 +25,14 @@ class ScoredRows(NamedTuple):
 
 
 class RowSample:
-    """A bounded random share of the rows of a matrix, for shuffling its columns."""
+    """A bounded random sample of the rows of a matrix, for shuffling its columns."""
 
     def __init__(self, target: Target, n_columns: int) -> None:
         counted = np.flatnonzero(target.weights)
         size = min(len(counted), _MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // n_columns))
         self._rows = np.random.default_rng(0).choice(counted, size, replace=False)
-        self.X, self.y, self.weights = (
-            np.empty((size, n_columns)),
-            target.y[self._rows],
-            target.weights[self._rows],
-        )
+        self.X = np.empty((size, n_columns))
+        self.y, self.weights = target.y[self._rows], target.weights[self._rows]
 
     @classmethod
     def of(cls, data: Dataset) -> Self:

@@ -71,11 +71,8 @@ def _column(table: Any, j: int) -> np.ndarray:
         return table[:, j]
     series = table[:, j]
     if str(series.dtype).startswith("Date"):
-        return (
-            (series.to_numpy().astype("M8[us]") - np.datetime64(0, "us"))
-            / np.timedelta64(1, "s")
-            / 86400
-        )
+        elapsed = series.to_numpy().astype("M8[us]") - np.datetime64(0, "us")
+        return elapsed / np.timedelta64(1, "s") / 86400
     if series.dtype.is_numeric() and not series.null_count():
         return series.to_numpy()
     return np.where(series.is_null().to_numpy(), np.nan, np.array(series.to_list(), dtype=object))

@@ -1,16 +1,20 @@
-"""Opening a model file."""
+"""Opening a model file, and the predictor that a saved table estimator opens as."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
-from starhull.graph import Part
-from starhull.model._archive import read_archive
-from starhull.model._predictor import Predictor
-from starhull.model._records import check_labels
+import numpy as np
+
+from starhull._runtime import InputError
+from starhull.graph import InvalidModel, Part
+from starhull.model._archive import read_archive, write_archive
+from starhull.model._inputs import as_table
+from starhull.model._predictor import Predictor, labels_from_document, labels_to_document
+from starhull.model._records import check_labels, checked
 from starhull.model._summary import Summary
 from starhull.model._table_model import TableModel
-from starhull.model._table_predictor import TablePredictor
-from starhull.tables import Schema
+from starhull.tables import Schema, open_table
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -48,8 +52,42 @@ def _build(document: dict[str, Any], root: Part) -> TableModel | Predictor:
     model = TableModel(
         schema, predictor, summary, document.get("scoring"), document.get("held_out")
     )
-    return (
-        TablePredictor.from_document(document["estimator"], model)
-        if "estimator" in document
-        else model
-    )
+    if "estimator" not in document:
+        return model
+    classes = labels_from_document(document["estimator"])
+    if (None if classes is None else classes.tolist()) != schema.classes:
+        raise InvalidModel("the estimator's labels are not the table's")
+    names = checked(document["estimator"]["feature_names"], tuple[str, ...] | None, "names")
+    return TablePredictor(model, classes, names)
+
+
+class TablePredictor(Predictor):
+    """What a saved `TableClassifier` or `TableRegressor` loads as. The command uses its `model`.
+
+    `feature_names` is None if it was fitted on a matrix. Then columns go by position.
+    """
+
+    def __init__(
+        self, model: TableModel, classes: np.ndarray | None, feature_names: Sequence[str] | None
+    ) -> None:
+        self.model, self.classes_, self._method = model, classes, model._whole._method
+        self.n_features_in_ = len(model.schema.columns)
+        self.feature_names_in_ = None if feature_names is None else list(feature_names)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        estimator = {"feature_names": self.feature_names_in_, **labels_to_document(self.classes_)}
+        document = self.model._to_document() | {"estimator": estimator}
+        write_archive(path, document, self.model._predictor._part)
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        table = open_table(X if hasattr(X, "columns") else as_table(X))
+        if self.feature_names_in_ is None or not hasattr(X, "columns"):
+            kind = "TableRegressor" if self.classes_ is None else "TableClassifier"
+            if len(table.names) != self.n_features_in_:
+                raise InputError(
+                    f"X has {len(table.names)} features, but {kind} is expecting "
+                    f"{self.n_features_in_} features as input."
+                )
+            table.rename([column.name for column in self.model.schema.columns])
+        batches = self.model.schema._reader.read(table)
+        return np.concatenate([self.model._whole._outputs(columns) for columns, _ in batches])

@@ -1,9 +1,8 @@
-"""The scores that people know, as scikit-learn defines them. Evaluating must not need it."""
+"""Common metrics, as scikit-learn defines them. Evaluating must not need it."""
 
-import math
 from collections.abc import Callable
 from functools import partial
-from math import nan
+from math import isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,11 +25,7 @@ class Metric(NamedTuple):
     higher_is_better: bool = True
 
     def value(
-        self,
-        y: np.ndarray,
-        prediction: np.ndarray,
-        weights: np.ndarray | None,
-        log_target: bool = False,
+        self, y: np.ndarray, prediction: np.ndarray, weights: Any, log_target: bool = False
     ) -> float:
         """In the target's units, even where `y` and the prediction are logarithms."""
         weights = np.ones(len(y)) if weights is None else weights / weights.max()
@@ -44,12 +39,11 @@ class Metric(NamedTuple):
         y: np.ndarray,
         prediction: np.ndarray,
         sample_weight: Any = None,
-        *,
         log_target: bool = False,
     ) -> float:
         """As `star` takes a metric: higher is better, and an undefined value is a tie."""
         value = self.value(y, prediction, sample_weight, log_target)
-        return 0.0 if math.isnan(value) else value if self.higher_is_better else -value
+        return 0.0 if isnan(value) else value if self.higher_is_better else -value
 
 
 def _rmse(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
@@ -65,19 +59,19 @@ def _mean_loss(loss: Loss, y: np.ndarray, prediction: np.ndarray, weights: np.nd
     return np.average(loss.value(prediction, y), weights=weights)
 
 
-def _likeliest(prediction: np.ndarray) -> np.ndarray:
+def _predicted_class(prediction: np.ndarray) -> np.ndarray:
     return prediction > 0.5 if prediction.ndim == 1 else prediction.argmax(axis=1)
 
 
 def _accuracy(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
-    return np.average(_likeliest(prediction) == y, weights=weights)
+    return np.average(_predicted_class(prediction) == y, weights=weights)
 
 
 def _balanced_accuracy(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
     return _accuracy(y, prediction, weights / np.bincount(y, weights)[y])
 
 
-def _one_against_rest(
+def _one_vs_rest(
     area: Callable[[np.ndarray, np.ndarray], float],
     y: np.ndarray,
     prediction: np.ndarray,
@@ -96,12 +90,12 @@ def _one_against_rest(
     return float(np.mean(areas))
 
 
-def _roc_area(positive: np.ndarray, negative: np.ndarray) -> float:
+def _roc_auc(positive: np.ndarray, negative: np.ndarray) -> float:
     """The chance that a positive row outscores a negative one, with ties counting half."""
     return positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum())
 
 
-def _precision_area(positive: np.ndarray, negative: np.ndarray) -> float:
+def _average_precision(positive: np.ndarray, negative: np.ndarray) -> float:
     precision = positive[::-1].cumsum() / (positive + negative)[::-1].cumsum()
     return positive[::-1] @ precision / positive.sum()
 
@@ -112,9 +106,9 @@ METRICS = {
     "r2": Metric("R²", "regression", _r2),
     "accuracy": Metric("Accuracy", "classification", _accuracy),
     "balanced_accuracy": Metric("Balanced accuracy", "classification", _balanced_accuracy),
-    "roc_auc": Metric("ROC AUC", "classification", partial(_one_against_rest, _roc_area)),
+    "roc_auc": Metric("ROC AUC", "classification", partial(_one_vs_rest, _roc_auc)),
     "average_precision": Metric(
-        "Average precision", "classification", partial(_one_against_rest, _precision_area)
+        "Average precision", "classification", partial(_one_vs_rest, _average_precision)
     ),
     "log_loss": Metric("Log loss", "classification", partial(_mean_loss, Log()), False),
     "brier": Metric("Brier score", "classification", partial(_mean_loss, Brier()), False),

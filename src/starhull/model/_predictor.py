@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.graph import Evaluator, Part, Unsound
+from starhull.graph import Evaluator, InvalidModel, Part
 from starhull.model._archive import write_archive
 from starhull.model._inputs import as_floats, as_table
 from starhull.model._records import check_labels
@@ -58,19 +58,19 @@ class Predictor:
         self.n_features_in_, self.classes_ = n_features, classes
         self.feature_names_in_ = None if feature_names is None else list(feature_names)
         if type(n_features) is not int or not 0 < n_features <= _MAX_WIDTH:
-            raise Unsound(f"a model takes from 1 to {_MAX_WIDTH:,} columns")
+            raise InvalidModel(f"a model takes from 1 to {_MAX_WIDTH:,} columns")
         if feature_names is not None and list(map(type, feature_names)) != [str] * n_features:
-            raise Unsound("there is not one name for each column")
+            raise InvalidModel("there is not one name for each column")
         if classes is not None and not (
             _type_name(classes) in _LABEL_DTYPES
             and all(type(label) in _LABEL_TYPES for label in classes.tolist())
         ):
-            raise Unsound("the labels must be text, numbers or booleans")
+            raise InvalidModel("the labels must be text, numbers or booleans")
         self._evaluate = Evaluator(part, n_features, _CELLS_PER_BLOCK)
         if self._evaluate.n_outputs != _count_outputs(method, classes):
-            raise Unsound("the outputs are not those of a model with one target")
+            raise InvalidModel("the outputs are not those of a model with one target")
         if self._evaluate.peak_width > _MAX_WIDTH:
-            raise Unsound(f"a step makes over {_MAX_WIDTH:,} columns")
+            raise InvalidModel(f"a step makes over {_MAX_WIDTH:,} columns")
 
     def predict(self, X: Any) -> np.ndarray:
         """The predicted value, or the likeliest label, for each row."""
@@ -91,7 +91,7 @@ class Predictor:
         return self._offer("decision_function")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file. An existing file is replaced only once the new one is sound."""
+        """Write the model file. An existing file is replaced only once the new one is complete."""
         check_labels(None if self.classes_ is None else self.classes_.tolist())
         write_archive(path, {"predictor": self._to_document()}, self._part)
 
@@ -142,7 +142,7 @@ def labels_from_document(document: dict[str, Any]) -> np.ndarray | None:
     if document["classes"] is None:
         return None
     if document["class_type"] not in _LABEL_DTYPES:
-        raise Unsound("the labels' type is unknown")
+        raise InvalidModel("the labels' type is unknown")
     return np.array(document["classes"], dtype=document["class_type"])
 
 

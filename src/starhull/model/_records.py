@@ -6,7 +6,7 @@ from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from starhull._runtime import ModelFileError
-from starhull.graph import Unsound
+from starhull.graph import InvalidModel
 
 _MAX_LABEL_CHARACTERS = 1 << 24
 
@@ -56,7 +56,7 @@ def check_labels(labels: Any) -> None:
     if labels is None:
         return
     if not all(isinstance(label, str | int | float) for label in labels):
-        raise Unsound("the labels must be text, numbers or booleans")
+        raise InvalidModel("the labels must be text, numbers or booleans")
     if len(labels) * max(len(str(label)) for label in labels) > _MAX_LABEL_CHARACTERS:
         raise ModelFileError(
             f"Padded to the longest, its labels take over {_MAX_LABEL_CHARACTERS:,} characters. "

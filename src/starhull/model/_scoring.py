@@ -1,6 +1,6 @@
-"""What a model file keeps so that fresh rows can be scored as the fit scored its own."""
+"""What a model file keeps so that test rows can be scored as the fit scored its own."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from math import inf
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ class _Stored:
     target_range: tuple[float, ...] | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Scoring:
     """`members` are in the order of the predictor's. `loss` is None for a user's own."""
 
@@ -55,14 +55,13 @@ class Scoring:
         # A subclass may compute anything, so it is never taken for its parent.
         name = next((n for n, kind in STORED_LOSSES.items() if type(self.loss) is kind), None)
         parameters = {} if name is None else vars(self.loss)
-        stored = _Stored(
-            self.members,
-            self.winner,
-            name,
-            {key: float(value) for key, value in parameters.items()},
-            self.target_range,
-        )
-        return {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(stored).items()}
+        return {
+            "members": list(self.members),
+            "winner": self.winner,
+            "loss": name,
+            "parameters": {key: float(value) for key, value in parameters.items()},
+            "target_range": self.target_range and list(self.target_range),
+        }
 
     @classmethod
     def from_json(cls, plain: Any, summary: Summary) -> Self:
@@ -78,9 +77,4 @@ class Scoring:
             loss = STORED_LOSSES[stored.loss](**stored.parameters) if stored.loss else None
         except (TypeError, InputError):
             raise damaged("loss") from None
-        return cls(
-            members=stored.members,
-            winner=stored.winner,
-            loss=loss,
-            target_range=stored.target_range,
-        )
+        return cls(stored.members, stored.winner, loss, stored.target_range)

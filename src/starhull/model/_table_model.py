@@ -3,18 +3,19 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from starhull._runtime import InputError, ModelFileError
+from starhull._runtime import InputError, ModelFileError, listing, option
 from starhull.aggregation import Mixture
 from starhull.graph import (
     LARGEST,
     Clip,
+    InvalidModel,
     Link,
     Part,
-    Unsound,
     Within,
     apply_part,
     as_prediction,
@@ -22,7 +23,6 @@ from starhull.graph import (
     members_of,
 )
 from starhull.model._archive import write_archive
-from starhull.model._decision import Decision
 from starhull.model._diagnostics import Diagnostics, RowSample, ScoredRows
 from starhull.model._predictor import Predictor, finite_predictions
 from starhull.model._records import check_labels, damaged
@@ -73,9 +73,9 @@ class TableModel:
         indices = None if schema.classes is None else list(range(len(schema.classes)))
         own = None if predictor.classes_ is None else predictor.classes_.tolist()
         if predictor.n_features_in_ != len(schema.features) or own != indices:
-            raise Unsound("the predictor was not fitted to the schema's columns and labels")
+            raise InvalidModel("the predictor was not fitted to the schema's columns and labels")
         if indices and not hasattr(predictor, "predict_proba"):
-            raise Unsound("the predictor of a table's classes must give probabilities")
+            raise InvalidModel("the predictor of a table's classes must give probabilities")
         # The whole function, from the table's columns to the predictions.
         graph = chain(schema._reader.graph, predictor._part, _inverse_transform(summary))
         self._whole = Predictor(
@@ -114,7 +114,7 @@ class TableModel:
         if isinstance(table, str | os.PathLike):
             rule = {"positive": positive, "threshold": threshold}
             return _join(self.predict_batches(table, keep, **rule, **options))
-        decide = Decision.read(self.schema.classes, positive, threshold)
+        decide = _ThresholdRule.read(self.schema.classes, positive, threshold)
         frame = open_table(table, **options)
         keep = self._check_kept(keep)
         frame.require(keep)
@@ -131,7 +131,7 @@ class TableModel:
         **options: Any,
     ) -> Iterator[dict[str, np.ndarray]]:
         """The columns of `predict`, a batch of rows at a time, for tables larger than memory."""
-        decide = Decision.read(self.schema.classes, positive, threshold)
+        decide = _ThresholdRule.read(self.schema.classes, positive, threshold)
         keep = self._check_kept(keep)
         for rows, kept in self.schema._reader.read(open_table(table, **options), keep):
             yield {**kept, **self._columns(rows, decide)}
@@ -183,13 +183,12 @@ class TableModel:
             return None
         from starhull.model._evaluation import Evaluation
 
-        diagnostics = Diagnostics(
-            test=self._diagnostics.test, sample=self._diagnostics.sample, model=self
-        )
+        kept = self._diagnostics
+        diagnostics = Diagnostics(test=kept.test, sample=kept.sample, model=self)
         return Evaluation.from_json(self._held_out)._with_diagnostics(diagnostics)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file. An existing file is replaced only once the new one is sound."""
+        """Write the model file. An existing file is replaced only once the new one is complete."""
         write_archive(path, self._to_document(), self._predictor._part)
 
     def _to_document(self) -> dict[str, Any]:
@@ -221,7 +220,9 @@ class TableModel:
         outputs = (finite_predictions(apply_part(member, features)) for member in members)
         return dict(zip(names, map(as_prediction, outputs), strict=True))
 
-    def _columns(self, rows: np.ndarray, decide: Decision | None = None) -> dict[str, np.ndarray]:
+    def _columns(
+        self, rows: np.ndarray, decide: "_ThresholdRule | None" = None
+    ) -> dict[str, np.ndarray]:
         if self.schema.classes is None:
             return {"prediction": self._whole.predict(rows)}
         labels = np.array(self.schema.classes)
@@ -252,3 +253,38 @@ def _inverse_transform(summary: Summary) -> Part:
 def _join(batches: Iterator[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     held = list(batches)
     return {name: np.concatenate([batch[name] for batch in held]) for name in held[0]}
+
+
+class _ThresholdRule(NamedTuple):
+    """The class in `column` from a probability of `threshold` up, and else the likeliest other."""
+
+    column: int
+    threshold: float
+
+    @classmethod
+    def read(cls, classes: Sequence[Any] | None, positive: Any, threshold: Any) -> Self | None:
+        """`positive` is a label, or that label as text."""
+        if positive is None and threshold is None:
+            return None
+        both = f"{option('positive')} and {option('threshold')}"
+        if classes is None:
+            raise InputError(f"This model predicts numbers: leave out {both}.")
+        if positive is None or threshold is None:
+            raise InputError(
+                f"{both} go together: give a class, one of "
+                f"{listing(classes)}, and the probability from which to predict it."
+            )
+        if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+            raise InputError(
+                f"{option('threshold')} is a probability from 0 to 1, not {threshold!r}."
+            )
+        for column, label in enumerate(classes):
+            if str(label) == str(positive) or label == positive:
+                return cls(column, float(threshold))
+        raise InputError(f"{option('positive')} is one of {listing(classes)}, not {positive!r}.")
+
+    def __call__(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each row's class, as an index."""
+        ranks, is_positive = probabilities.copy(), probabilities[:, self.column] >= self.threshold
+        ranks[:, self.column] = np.where(is_positive, np.inf, -np.inf)
+        return ranks.argmax(axis=1)

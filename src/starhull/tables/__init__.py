@@ -1,4 +1,4 @@
-"""Tables in, float matrices out: reading, the schema, encoding and CSV output."""
+"""Tables in, float matrices out: reading, the schema, encoding and writing."""
 
 import lazy_loader
 

@@ -1,19 +1,16 @@
 from ._cells import Cells as Cells
 from ._features import UNSEEN as UNSEEN, meaning as meaning
 from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME
-from ._options import read_loss as read_loss, read_target_range as read_target_range
 from ._parsed import ParsedTable as ParsedTable
-from ._predictions_file import (
-    out_of_fold_candidates as out_of_fold_candidates,
-    out_of_fold_headers as out_of_fold_headers,
-)
 from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles
 from ._schema import Label as Label, Schema as Schema
 from ._table import Table as Table, open_table as open_table
 from ._target import (
     find_filled_targets as find_filled_targets,
     logarithms as logarithms,
+    read_loss as read_loss,
     read_target_column as read_target_column,
+    read_target_range as read_target_range,
 )
 from ._test_set import (
     TestSet as TestSet,
@@ -30,5 +27,7 @@ from ._training import (
 from ._write import (
     check_destination as check_destination,
     is_formula as is_formula,
+    out_of_fold_candidates as out_of_fold_candidates,
+    out_of_fold_headers as out_of_fold_headers,
     write_table as write_table,
 )

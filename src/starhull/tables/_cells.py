@@ -1,18 +1,15 @@
-"""Read a run of cells of one column as numbers, dates or text, whatever format held them."""
+"""Read a range of cells of one column as numbers, dates or text, whatever format held them."""
 
 import re
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
-from starhull.tables._database import quoted
+from starhull.tables._database import Database, quoted
 from starhull.tables._features import trimmed
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 # What stands for a missing number or date. Among text these are words like any other.
 MISSING = (
@@ -25,7 +22,7 @@ _NAMED_MONTHS = ("%d %b", "%d %B", "%b %d", "%B %d")
 DATE_ORDERS = {"dmy": "%d %m", "mdy": "%m %d"}
 
 
-class Parsed(NamedTuple):
+class ParsedValues(NamedTuple):
     """Cells as floats: NaN where missing, and also where `bad` marks them as unreadable."""
 
     values: NDArray[np.float64]
@@ -50,7 +47,7 @@ def number_pattern(decimal: str) -> str:
 class Cells:
     """The cells of one column in `rows`, which count from 0."""
 
-    database: "DuckDBPyConnection"
+    database: Database
     name: str
     column: str
     type: str
@@ -64,7 +61,6 @@ class Cells:
         return _NUMERIC_TYPE.fullmatch(self.type) is not None
 
     def within(self, rows: range) -> "Cells":
-        """Return the same column in other rows."""
         return replace(self, rows=rows)
 
     def raw(self) -> NDArray[Any]:
@@ -110,7 +106,7 @@ class Cells:
         codes[rows - self.rows.start] = np.array([index.get(text, -1) for text in kept])[found]
         return levels, codes
 
-    def numbers(self, decimal: str | None) -> Parsed:
+    def numbers(self, decimal: str | None) -> ParsedValues:
         """Read numbers. With no decimal mark given, the cells must show which one they use."""
         parsed = self._numbers(decimal or ".")
         if decimal or self.is_numeric or not self.any(f"contains({self.column}::VARCHAR, ',')"):
@@ -119,9 +115,9 @@ class Cells:
             "could have a decimal point or a decimal comma. Pass "
             f"{option('decimal', '.')} or {option('decimal', ',')}"
         )
-        return self._likelier(parsed, self._numbers(","), remedy)
+        return self._better_parse(parsed, self._numbers(","), remedy)
 
-    def dates(self, order: str | None) -> Parsed:
+    def dates(self, order: str | None) -> ParsedValues:
         """Read dates as days since 1970 in UTC. With no order given, the cells must show it."""
         self.database.execute("SET TimeZone = 'UTC'")
         parsed = self._dates(order or "dmy")
@@ -131,7 +127,7 @@ class Cells:
             "could be day first or month first. Pass "
             f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
         )
-        return self._likelier(parsed, self._dates("mdy"), remedy)
+        return self._better_parse(parsed, self._dates("mdy"), remedy)
 
     def has_order(self) -> bool:
         """Tell whether some cell starts with a number that is a day or a month."""
@@ -153,13 +149,13 @@ class Cells:
         row = row if self.positions is None else int(self.positions[row])
         return f"{text[:40]!r} in row {row + 1:,} under the header {self.name!r}"
 
-    def _likelier(self, one: Parsed, other: Parsed, remedy: str) -> Parsed:
+    def _better_parse(self, one: ParsedValues, other: ParsedValues, remedy: str) -> ParsedValues:
         differ = np.abs(one.values - other.values) > 0
         if one.share == other.share > 0.5 and differ.any():
             raise InputError(f"{self.first(differ)} {remedy} to say which.")
         return other if other.share > one.share else one
 
-    def _numbers(self, decimal: str) -> Parsed:
+    def _numbers(self, decimal: str) -> ParsedValues:
         if self.is_numeric:
             return self._cast(f"{self.column}::DOUBLE")
         cell = f"{self.column}::VARCHAR"
@@ -171,7 +167,9 @@ class Cells:
             # Casting again to pass over the plain numbers pays only if they are many.
             condition = f"{quick} IS NULL" if parsed.share > 0.1 else "true"
             rest = self._parse(self._formatted_number(decimal), condition)
-            parsed = Parsed(np.where(parsed.bad, rest.values, parsed.values), parsed.bad & rest.bad)
+            parsed = ParsedValues(
+                np.where(parsed.bad, rest.values, parsed.values), parsed.bad & rest.bad
+            )
         return parsed._replace(convention=decimal)
 
     def _formatted_number(self, decimal: str) -> str:
@@ -188,7 +186,7 @@ class Cells:
             f" THEN try_cast({digits} || {percent} AS DOUBLE) END"
         )
 
-    def _dates(self, order: str) -> Parsed:
+    def _dates(self, order: str) -> ParsedValues:
         formats = [
             f"{day} {year}{time}"
             for day in (DATE_ORDERS[order], *_NAMED_MONTHS)
@@ -209,15 +207,15 @@ class Cells:
         )
         return self._parse(f"{seconds} / 86400")._replace(convention=order)
 
-    def _cast(self, value: str) -> Parsed:
+    def _cast(self, value: str) -> ParsedValues:
         values, bad = self._arrays(
             "SELECT CASE WHEN isfinite(value) THEN value ELSE 'nan'::DOUBLE END,"
             f" value IS NULL AND {self.column} IS NOT NULL"
             f" FROM (SELECT {self.column}, {value} AS value {self._source})"
         )
-        return Parsed(values, bad)
+        return ParsedValues(values, bad)
 
-    def _parse(self, value: str, condition: str = "true") -> Parsed:
+    def _parse(self, value: str, condition: str = "true") -> ParsedValues:
         """Evaluate a costly expression once for each distinct cell that meets `condition`."""
         is_missing = f"lower({self._text}) IN ({', '.join(map(quoted, MISSING))})"
         cell = f"{self.column}::VARCHAR AS {self.column}"
@@ -228,7 +226,7 @@ class Cells:
             " value IS NULL AND NOT missing"
             f" FROM (SELECT rowid AS row, {cell} {self._source}) JOIN parsed USING ({self.column})"
         )
-        parsed = Parsed(np.full(len(self.rows), np.nan), np.zeros(len(self.rows), dtype=bool))
+        parsed = ParsedValues(np.full(len(self.rows), np.nan), np.zeros(len(self.rows), dtype=bool))
         parsed.values[rows - self.rows.start], parsed.bad[rows - self.rows.start] = values, bad
         return parsed
 

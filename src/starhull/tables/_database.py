@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 from starhull._runtime import InputError
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+    from duckdb import DuckDBPyConnection as Database
+else:
+    Database = object  # Frames of typed columns are read without importing DuckDB.
 
 MAX_COLUMNS = 5_000
 
 
 @contextmanager
-def scratch_database(subject: str, width: int = 0) -> Iterator["DuckDBPyConnection"]:
+def scratch_database(subject: str, width: int = 0) -> Iterator[Database]:
     """Yield a database that spills to disk; its errors become InputErrors about `subject`."""
     import duckdb
 

@@ -12,13 +12,10 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from starhull._runtime import InputError, option
-from starhull.tables._database import quoted, quoted_path
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from starhull.tables._database import Database, quoted, quoted_path
 
 # In order of preference: commas also occur inside the cells of the other three.
 _DELIMITERS = "\t;|,"
@@ -36,8 +33,8 @@ class DelimitedFile:
             self._rewrite = encoding is not None or text.newlines != "\n"  # type: ignore[attr-defined]
         if "\0" in head:
             raise self._undecodable()
-        self._delimiter = max(_DELIMITERS, key=lambda mark: _regularity(_rows(head, mark)))
-        if not _regularity(_rows(head, self._delimiter)):
+        self._delimiter = max(_DELIMITERS, key=lambda mark: _count_regular_rows(_rows(head, mark)))
+        if not _count_regular_rows(_rows(head, self._delimiter)):
             self._delimiter = "\t"  # One column, whose cells may hold commas.
         rows = _rows(head, self._delimiter)
         self.title_rows = find_header(rows)
@@ -46,7 +43,7 @@ class DelimitedFile:
         self.header, self.has_semicolons = rows[self.title_rows], self._delimiter == ";"
         self.has_title = any(any(row) for row in rows[: self.title_rows])
 
-    def load(self, database: "DuckDBPyConnection", selection: str) -> None:
+    def load(self, database: Database, selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
         with TemporaryDirectory(prefix="starhull-") as folder:
             path = self._path
@@ -65,7 +62,7 @@ class DelimitedFile:
                 f" columns = {{{types}}}, store_rejects = $lenient)",
             )
 
-    def _parse(self, database: "DuckDBPyConnection", statement: str) -> None:
+    def _parse(self, database: Database, statement: str) -> None:
         import duckdb
 
         try:
@@ -131,7 +128,7 @@ def _rows(head: str, delimiter: str) -> list[list[str]]:
     return rows
 
 
-def _regularity(rows: list[list[str]]) -> int:
+def _count_regular_rows(rows: list[list[str]]) -> int:
     """Count the rows of the commonest width; 0 if the delimiter does not split the table."""
     widths = Counter(len(row) for row in rows if row)
     if not widths:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, warn
-from starhull.tables._cells import Cells, Parsed
+from starhull.tables._cells import Cells, ParsedValues
 from starhull.tables._features import UNSEEN, Codebook, ColumnEncoding, Feature, encoding_graph
 from starhull.tables._parsed import ParsedTable
-from starhull.tables._table import Table, row_runs
+from starhull.tables._table import Table, row_batches
 
 Floats = NDArray[np.float64]
 _Batch = tuple[dict[str, Floats], dict[str, NDArray[Any]]]
@@ -32,11 +32,10 @@ class ColumnReader:
         """Batches of a matrix with a column for each of `columns`, and of the `keep` columns."""
         unseen: Counter[str] = Counter()
         blank_rows = 0
-        batches = (
-            self._of_table(table, keep)
-            if isinstance(table, Table)
-            else self._of_cells(table, {}, keep)
-        )
+        if isinstance(table, Table):
+            batches = self._of_table(table, keep)
+        else:
+            batches = self._of_cells(table, {}, keep)
         for values, kept in batches:
             by_column = np.array([values[name] for name in self.columns], dtype=np.float64)
             is_missing = ~np.isfinite(by_column)
@@ -66,7 +65,7 @@ class ColumnReader:
             with table.parse(to_parse) as parsed:
                 yield from self._of_cells(parsed, typed, keep)
         else:
-            for rows in row_runs(range(len(next(iter(typed.values())))), len(typed)):
+            for rows in row_batches(range(len(next(iter(typed.values())))), len(typed)):
                 yield _within(typed, rows), {}
 
     def _of_cells(
@@ -81,7 +80,7 @@ class ColumnReader:
             for name, column in untyped.items()
             if column.first.is_date
         }
-        for rows in row_runs(range(len(parsed)), len(self.columns) + len(keep)):
+        for rows in row_batches(range(len(parsed)), len(self.columns) + len(keep)):
             batch = _within(typed, rows)
             for name, column in untyped.items():
                 cells = parsed[name].within(rows)
@@ -94,7 +93,7 @@ class ColumnReader:
             yield batch, {name: parsed[name].within(rows).raw() for name in keep}
 
 
-def values_or_error(cells: Cells, parsed: Parsed, kind: str) -> Floats:
+def values_or_error(cells: Cells, parsed: ParsedValues, kind: str) -> Floats:
     """Return the values, unless some cell could not be read as `kind`."""
     if parsed.bad.any():
         raise InputError(
@@ -105,14 +104,13 @@ def values_or_error(cells: Cells, parsed: Parsed, kind: str) -> Floats:
 
 
 def look_up(cells: Cells, codebook: Codebook) -> Floats:
-    """Return each cell's code."""
     levels, codes = cells.levels()
     return np.array([*map(codebook.__getitem__, levels), np.nan])[codes]
 
 
 def _date_order(cells: Cells, usual: str | None) -> str | None:
     """The first dates that fit only one order settle it for all, so that batches cannot differ."""
-    for rows in row_runs(cells.rows, 1):
+    for rows in row_batches(cells.rows, 1):
         if (run := cells.within(rows)).has_order():
             day_first, month_first = (run.dates(order).share for order in ("dmy", "mdy"))
             if day_first != month_first:

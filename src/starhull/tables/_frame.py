@@ -2,16 +2,15 @@
 
 import re
 import sys
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from starhull.tables._database import Database
+from starhull.tables._features import Codebook, ColumnEncoding
 
 Floats = NDArray[np.float64]
 _ISO_DAY = re.compile(r"[1-9]\d{3}-\d\d-\d\d", re.ASCII)
@@ -19,7 +18,6 @@ _FEW_ROWS = 100
 
 
 def as_frame(frame: Any) -> "Frame":
-    """Wrap a user's frame."""
     if isinstance(frame, np.ndarray) and frame.ndim == 2:
         return _Array(frame, np)
     # A library that was never imported has made no frame.
@@ -32,14 +30,14 @@ def as_frame(frame: Any) -> "Frame":
 
 
 class Frame:
-    """What the two libraries have in common. A reader gives None if the cells need parsing."""
+    """A user's frame or matrix. Each library's subclass gives None for a type it cannot read."""
 
     def __init__(self, frame: Any, library: Any) -> None:
         self._frame, self._library = frame, library
         self._labels = self._read_labels()
         self.header = [str(label) for label in self._labels]
 
-    def load(self, database: "DuckDBPyConnection", selection: str) -> None:
+    def load(self, database: Database, selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
         aliases = [f"c{index}" for index in range(len(self.header))]
         # Object columns become text, instead of taking their type from a sample.
@@ -47,38 +45,39 @@ class Frame:
         database.register("frame", self._scannable(aliases, selection.split(", ")))
         database.execute("CREATE TABLE cells AS FROM frame")
 
-    def numbers(self, position: int) -> Floats | None:
-        """A column of numbers or booleans. Infinities are left in."""
+    def typed(self, position: int, encoding: ColumnEncoding) -> Floats | None:
+        """A column's numbers, days or codes, or None if its cells need parsing."""
         column = self._column(position)
-        values = self._floats(column)
-        return self._if_empty(column) if values is None else values
+        if encoding.first.is_date:
+            values = self._days(column)
+        elif encoding.vocabulary:
+            values = self._codes(column, encoding.codebook)
+        else:
+            values = self._floats(column)
+        # An empty column may have any type, as in a frame of one row.
+        if values is None and self._is_empty(column):
+            return np.full(len(column), np.nan)
+        return values
 
-    def codes(self, position: int, codebook: Mapping[str | None, float]) -> Floats | None:
-        """A column of text, with each cell looked up in `codebook`."""
-        column = self._column(position)
+    def _codes(self, column: Any, codebook: Codebook) -> Floats | None:
         if (found := self._texts(column)) is None:
-            return self._if_empty(column)
+            return None
         texts, index = found
         codes = np.fromiter(map(codebook.__getitem__, texts), np.float64, len(texts))
         return codes if index is None else codes[index]
 
-    def days(self, position: int) -> Floats | None:
-        """A column of dates, or of text such as 2024-02-13, as days since 1970 in UTC."""
-        column = self._column(position)
+    def _days(self, column: Any) -> Floats | None:
+        """Dates, or text such as 2024-02-13, as days since 1970 in UTC."""
         times = self._times(column)
         if times is None and (found := self._texts(column)):
             times = _iso_days(*found)
         if times is None:
-            return self._if_empty(column)
+            return None
         return (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s") / 86400
 
     def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
         """A frame of this kind, with the columns at the positions `kept` and then `columns`."""
         raise NotImplementedError
-
-    def _if_empty(self, column: Any) -> Floats | None:
-        """An empty column may have any type, as in a frame of one row."""
-        return np.full(len(column), np.nan) if self._is_empty(column) else None
 
     def _read_labels(self) -> list[Any]:
         return self._frame.columns
@@ -183,11 +182,8 @@ class _Polars(Frame):
         return column.to_numpy() if is_time else None
 
     def _texts(self, column: Any) -> tuple[list[str | None], NDArray[Any] | None] | None:
-        is_text = column.dtype in (
-            self._library.String,
-            self._library.Categorical,
-            self._library.Enum,
-        )
+        polars = self._library
+        is_text = column.dtype in (polars.String, polars.Categorical, polars.Enum)
         return (column.to_list(), None) if is_text else None
 
 
@@ -202,10 +198,8 @@ class _Array(Frame):
 
     def _scannable(self, aliases: list[str], selection: list[str]) -> Any:
         columns = {alias: self._frame[:, int(alias[1:])] for alias in selection}
-        if self._frame.dtype.kind in "biuf":
-            kind = np.result_type(
-                self._frame.dtype, np.float64 if self._frame.dtype.kind == "f" else bool
-            )
+        if (dtype := self._frame.dtype).kind in "biuf":
+            kind = np.result_type(dtype, np.float64 if dtype.kind == "f" else bool)
             return {alias: column.astype(kind) for alias, column in columns.items()}
         # Cells of mixed types are parsed from their text, as those of a file are.
         return {
@@ -215,15 +209,9 @@ class _Array(Frame):
             for alias, column in columns.items()
         }
 
-    def numbers(self, position: int) -> Floats | None:
-        is_numeric = self._frame.dtype.kind in "biuf"
+    def typed(self, position: int, encoding: ColumnEncoding) -> Floats | None:
+        is_numeric = encoding.first.is_number and self._frame.dtype.kind in "biuf"
         return self._frame[:, position].astype(np.float64) if is_numeric else None
-
-    def codes(self, position: int, codebook: Mapping[str | None, float]) -> Floats | None:
-        return None
-
-    def days(self, position: int) -> Floats | None:
-        return None
 
 
 class _ArrowStream:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
 from starhull.graph import DatePart
-from starhull.tables._cells import MISSING, Cells, Parsed
+from starhull.tables._cells import MISSING, Cells, ParsedValues
 from starhull.tables._features import UNSEEN, WEEKDAYS, ColumnEncoding, Feature
 
 MAX_CATEGORIES = 250
@@ -21,7 +21,7 @@ IDENTIFIER_NAME = re.compile(
 )
 # No cell of plain words matches, so that one pass spares such a column all parsing.
 # It avoids \pL, which takes longer to compile than a short column takes to read.
-_MAYBE_MEASURED = r"(?is)^[^a-z]*(\d|true|false|inf)|^[^a-z].*\d|\d\D+\d"
+_MAYBE_NUMBER_OR_DATE = r"(?is)^[^a-z]*(\d|true|false|inf)|^[^a-z].*\d|\d\D+\d"
 _FEW_VALUES = 20
 _MAX_RARER = 3 * MAX_CATEGORIES
 _MIN_RARER_ROWS = 5
@@ -41,11 +41,11 @@ def read_feature(
     cells: Cells, used: NDArray[np.bool_], decimal: str | None, date_order: str | None
 ) -> ColumnReading:
     """Read one column in the `used` rows."""
-    if not cells.is_numeric and not cells.any_match(_MAYBE_MEASURED):
+    if not cells.is_numeric and not cells.any_match(_MAYBE_NUMBER_OR_DATE):
         return _categories(cells, used)
     numbers = in_rows(cells.numbers(decimal), used)
     if not numbers.bad.any() and not has_leading_zeros(cells, numbers):
-        return _measure(Feature(cells.name), numbers.values[used], "numbers")
+        return _quantities(Feature(cells.name), numbers.values[used], "numbers")
     if numbers.share > 0.5 and numbers.bad.any():
         if not has_leading_zeros(cells, numbers):  # Codes may well hold letters.
             refuse_unreadable(cells, numbers, "number")
@@ -59,17 +59,17 @@ def read_feature(
         dates = in_rows(cells.dates(date_order), used)
         if not dates.bad.any():
             feature = Feature(cells.name, is_date=True, date_order=dates.convention)
-            return _measure(feature, dates.values[used], "dates, as days since 1970")
+            return _quantities(feature, dates.values[used], "dates, as days since 1970")
         refuse_unreadable(cells, dates, "date")
     return _categories(cells, used)
 
 
-def in_rows(parsed: Parsed, used: NDArray[np.bool_]) -> Parsed:
+def in_rows(parsed: ParsedValues, used: NDArray[np.bool_]) -> ParsedValues:
     """Blank the rows that are not used."""
     return parsed._replace(values=np.where(used, parsed.values, np.nan), bad=parsed.bad & used)
 
 
-def has_leading_zeros(cells: Cells, numbers: Parsed) -> bool:
+def has_leading_zeros(cells: Cells, numbers: ParsedValues) -> bool:
     """Tell codes, such as the postcode 02134, from quantities."""
     if cells.is_numeric or not is_whole(numbers.values):
         return False
@@ -83,7 +83,7 @@ def is_whole(values: NDArray[np.float64]) -> bool:
     return not np.any(values > np.floor(values))
 
 
-def refuse_unreadable(cells: Cells, parsed: Parsed, kind: str) -> None:
+def refuse_unreadable(cells: Cells, parsed: ParsedValues, kind: str) -> None:
     """Refuse a column of measurements with a few unreadable cells; 0, 1, 2, 3+ is no such one."""
     is_varied = len(np.unique(parsed.values)) > _FEW_VALUES
     is_lone = np.count_nonzero(parsed.bad) == 1 and (
@@ -106,7 +106,7 @@ def lookalikes(labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
             yield first[plain], label
 
 
-def _measure(feature: Feature, values: NDArray[np.float64], words: str) -> ColumnReading:
+def _quantities(feature: Feature, values: NDArray[np.float64], words: str) -> ColumnReading:
     filled = values[~np.isnan(values)]
     missing = len(values) - len(filled)
     if not len(filled):
@@ -153,7 +153,7 @@ def _categories(cells: Cells, used: NDArray[np.bool_]) -> ColumnReading:
     features = [Feature(cells.name, [levels[at] for at in np.sort(ranked[:MAX_CATEGORIES])])]
     words = f"{distinct:,} categories" if distinct > 1 else "1 category"
     if distinct > MAX_CATEGORIES:
-        features += _beyond_the_commonest(
+        features += _rare_category_features(
             cells.name, {levels[at]: int(counts[at]) for at in ranked[:_MAX_COUNTED]}
         )
         named = sum(len(feature.categories or ()) for feature in features)
@@ -170,7 +170,7 @@ def _categories(cells: Cells, used: NDArray[np.bool_]) -> ColumnReading:
     return ColumnReading(words + _missing(len(codes) - filled), features, recode[codes], note)
 
 
-def _beyond_the_commonest(name: str, counts: dict[str, int]) -> list[Feature]:
+def _rare_category_features(name: str, counts: dict[str, int]) -> list[Feature]:
     """More columns of categories, since trees take 254 at most, and one of frequencies.
 
     `counts` is in falling order. Neither looks at the target, so neither can leak it.

@@ -3,13 +3,10 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from starhull._runtime import InputError, listing
-from starhull.tables._database import quoted_path, scratch_database
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from starhull.tables._database import Database, quoted_path, scratch_database
 
 _MAX_FILES = 100_000
 
@@ -65,12 +62,12 @@ class ParquetFiles:
         folders = paths[0].relative_to(folder).parent.parts
         return cls(paths, str(folder), [name.partition("=")[0] for name in folders if "=" in name])
 
-    def load(self, database: "DuckDBPyConnection", selection: str) -> None:
+    def load(self, database: Database, selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
         database.execute(f"CREATE TABLE cells AS SELECT {selection} FROM ({self._query})")
 
 
-def _header(database: "DuckDBPyConnection", path: Path) -> list[str]:
+def _header(database: Database, path: Path) -> list[str]:
     scan = f"read_parquet({quoted_path(path)}, hive_partitioning = false)"
     found = database.execute(f"FROM {scan} LIMIT 0").description
     # The scan renames columns that differ only in case; the file's own schema does not.

@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
 from starhull.tables._cells import Cells, number_pattern
-from starhull.tables._database import quoted
+from starhull.tables._database import Database, quoted
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
     from starhull.tables._table import Table
 
 _DECIMAL_SAMPLE_ROWS = 500
@@ -36,7 +34,7 @@ class ParsedTable:
     def of_relation(
         cls,
         table: "Table",
-        database: "DuckDBPyConnection",
+        database: Database,
         relation: str,
         aliases: dict[str, str],
         positions: np.ndarray | None = None,
@@ -46,7 +44,7 @@ class ParsedTable:
         types = [
             str(entry[1]) for entry in database.execute(f"FROM {relation} LIMIT 0").description
         ]
-        bands = _cut_into_bands(database, relation, list(aliases.values()), length)
+        bands = _split_wide_relation(database, relation, list(aliases.values()), length)
         columns = {
             name: Cells(database, name, alias, type_, range(length), bands[alias], positions)
             for (name, alias), type_ in zip(aliases.items(), types, strict=True)
@@ -82,7 +80,7 @@ class ParsedTable:
         return np.logical_and.reduce([cells.blanks() for cells in self.columns.values()])
 
     def without_totals(self) -> "ParsedTable":
-        """The rows above a last row, but for notes, that starts with a word like Total."""
+        """Drop a closing row that starts with a word like Total, and any footnotes under it."""
         if not len(self):
             raise InputError(
                 f"{self.table.label} has a header but no rows. Give a table with data."
@@ -125,10 +123,8 @@ class ParsedTable:
 
     def _totals_row(self) -> int | None:
         """A word like Total counts only if no row above starts with it too."""
-        database, texts = (
-            self._first.database,
-            [f"{cells.column}::VARCHAR" for cells in self.columns.values()],
-        )
+        database = self._first.database
+        texts = [f"{cells.column}::VARCHAR" for cells in self.columns.values()]
         query = (
             f"SELECT rowid, {', '.join(texts)} FROM {self.relation} WHERE rowid >= {len(self) - 20}"
         )
@@ -143,8 +139,8 @@ class ParsedTable:
         return None
 
 
-def _cut_into_bands(
-    database: "DuckDBPyConnection", relation: str, columns: list[str], n_rows: int
+def _split_wide_relation(
+    database: Database, relation: str, columns: list[str], n_rows: int
 ) -> dict[str, str]:
     """Name the relation to read each column from.
 

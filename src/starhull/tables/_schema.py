@@ -122,7 +122,7 @@ class Schema:
 
 
 def _can_follow(previous: Feature | None, feature: Feature) -> bool:
-    """Tell whether a feature is sound. A column's further features come right after its first."""
+    """Tell whether a feature is valid. A column's further features come right after its first."""
     categories, counts = feature.categories, feature.counts
     if feature.date_order not in (None, *DATE_ORDERS) or type(feature.is_date) is not bool:
         return False

@@ -12,6 +12,7 @@ from starhull.tables._database import MAX_COLUMNS
 
 MAX_UNPACKED_BYTES = 500 * 10**6
 MAX_CELLS = 20 * 10**6
+_DAMAGE_ERRORS = (BadZipFile, zlib.error, EOFError, KeyError, OSError, SyntaxError, RuntimeError)
 _INDEX = "xl/workbook.xml"
 _ROW = re.compile(rb"<(?:\w+:)?row\b(?:[^<>]*?\sr=[\"'](\d{1,12}))?")
 _CELL = rb"<(?:\w+:)?c\b"
@@ -26,22 +27,12 @@ def choose_sheet(path: Path, label: str, name: str | None) -> str:
             _check_archive(archive, label)
             members, visible = _list_sheets(archive)
             if name is None:
-                filled = [
-                    sheet for sheet in visible if _FILLED.search(archive.read(members[sheet]))
-                ]
+                filled = [s for s in visible if _FILLED.search(archive.read(members[s]))]
                 chosen = _only(filled, label)
             else:
                 chosen = _named(str(name), list(members), label)
             height, width = _extent(archive.read(members[chosen]))
-    except (
-        BadZipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        OSError,
-        SyntaxError,
-        RuntimeError,
-    ) as error:
+    except _DAMAGE_ERRORS as error:
         raise InputError(f"{label} is a damaged workbook or zip archive. Copy it again.") from error
     if height * width > MAX_CELLS or width > MAX_COLUMNS:
         raise InputError(

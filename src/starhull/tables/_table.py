@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -22,9 +22,6 @@ from starhull.tables._features import ColumnEncoding
 from starhull.tables._frame import Frame, as_frame
 from starhull.tables._parquet import ParquetFiles
 from starhull.tables._parsed import ParsedTable
-
-if TYPE_CHECKING:
-    pass
 
 STANDARD_INPUT, _INPUT_LABEL = "-", "Standard input"
 _BATCH_CELLS = 2**22
@@ -64,10 +61,9 @@ class Table:
         names, self.notes = _distinct_names(source.header)
         self.rename(names)
         if getattr(source, "has_title", False):
-            where = (
-                f"{'line' if isinstance(source, DelimitedFile) else 'row'} {source.title_rows + 1}"
-            )
-            self.notes.append(f"Took {where} as the header; skipped the title.")
+            unit = "line" if isinstance(source, DelimitedFile) else "row"
+            number = source.title_rows + 1
+            self.notes.append(f"Took {unit} {number} as the header; skipped the title.")
 
     def rename(self, names: Sequence[str]) -> None:
         self.names, self._positions = list(names), {name: at for at, name in enumerate(names)}
@@ -78,23 +74,16 @@ class Table:
         if missing:
             others = {name.lower(): name for name in sorted(set(self.names).difference(names))}
             close = difflib.get_close_matches(str(missing[0]).lower(), others, n=1, cutoff=0.65)
-            hint = (
-                f"Is it {others[close[0]]!r}?"
-                if close
-                else f"Its header has {listing(self.names)}."
-            )
+            hint = f"Its header has {listing(self.names)}."
+            if close:
+                hint = f"Is it {others[close[0]]!r}?"
             raise InputError(f"{self.label} has no column {listing(missing)}. {hint}")
 
     def typed(self, column: ColumnEncoding) -> NDArray[Any] | None:
         """Return a column's numbers, days or codes, if a frame holds them with nothing to parse."""
         if not isinstance(self._source, Frame):
             return None
-        position = self._positions[column.first.name]
-        if column.first.is_date:
-            return self._source.days(position)
-        if column.vocabulary:
-            return self._source.codes(position, column.codebook)
-        return self._source.numbers(position)
+        return self._source.typed(self._positions[column.first.name], column)
 
     def beside(self, keep: Sequence[str], columns: dict[str, NDArray[Any]]) -> Any:
         """For a frame, return one of its kind with the `keep` columns and then `columns`."""
@@ -152,7 +141,7 @@ def open_table(
     return Table(as_frame(source), "The frame", decimal, date_order)
 
 
-def row_runs(rows: range, width: int) -> Iterator[range]:
+def row_batches(rows: range, width: int) -> Iterator[range]:
     """Cut rows of `width` cells into batches. No rows give one empty batch."""
     size = max(2**12, min(2**18, _BATCH_CELLS // width))
     return (rows[start : start + size] for start in range(0, max(1, len(rows)), size))

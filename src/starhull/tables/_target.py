@@ -1,15 +1,17 @@
-"""Read the target column and infer the task."""
+"""Read the target column, infer the task, and check the options that depend on it."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
-from starhull.tables._cells import MISSING, Cells, Parsed
+from starhull.losses import Loss, check_interval, loss_name, loss_names, resolve_loss
+from starhull.tables._cells import MISSING, Cells, ParsedValues
 from starhull.tables._inference import has_leading_zeros, is_whole, lookalikes
 from starhull.tables._parsed import ParsedTable
-from starhull.tables._schema import Label
+from starhull.tables._schema import Label, Schema
 
 MAX_CLASSES = 1_000
 _MAX_INFERRED_CLASSES = 10
@@ -39,9 +41,8 @@ def read_target_column(cells: Cells, task: str | None, decimal: str | None) -> T
                 f"{option('task', 'classification')}."
             )
         _require_variety(cells, len(np.unique(numbers.values[~np.isnan(numbers.values)])))
-        return TargetColumn(
-            "regression", None, numbers.values, [f"The task is regression, {reason}."]
-        )
+        note = f"The task is regression, {reason}."
+        return TargetColumn("regression", None, numbers.values, [note])
 
     classes, values = _labels(cells, numbers)
     counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=len(classes))
@@ -82,7 +83,7 @@ def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
     return np.log(y)
 
 
-def _infer(cells: Cells, numbers: Parsed) -> tuple[bool, str]:
+def _infer(cells: Cells, numbers: ParsedValues) -> tuple[bool, str]:
     """Return whether the task is regression, and the reason."""
     since = f"since {cells.name!r} holds"
     filled = numbers.values[~np.isnan(numbers.values)]
@@ -103,7 +104,7 @@ def _infer(cells: Cells, numbers: Parsed) -> tuple[bool, str]:
     return True, f"{since} {distinct:,} different numbers"
 
 
-def _labels(cells: Cells, numbers: Parsed) -> tuple[list[Label], NDArray[np.float64]]:
+def _labels(cells: Cells, numbers: ParsedValues) -> tuple[list[Label], NDArray[np.float64]]:
     levels, codes = cells.levels()
     present, first_rows = np.unique(codes, return_index=True)
     first_rows = first_rows[present >= 0]
@@ -136,3 +137,39 @@ def find_filled_targets(parsed: ParsedTable, name: str) -> NDArray[np.bool_]:
     """Mark the rows that have a target. Among numbers, NA is none."""
     numbers = parsed[name].numbers(parsed.decimal([name]) or ".")
     return ~(parsed[name].blanks() if numbers.bad.any() else np.isnan(numbers.values))
+
+
+def read_loss(given: str | Loss | None, schema: Schema) -> Loss:
+    """The loss that was asked for, or the task's usual one, which is the first registered."""
+    task, takes = ("classification", "probabilities") if schema.classes else ("regression", "means")
+    names, target = loss_names(takes), schema.target
+    loss = resolve_loss(names[0] if given is None else given)
+    if loss.takes != takes:
+        raise InputError(
+            f"The {loss_name(loss)} loss does not suit {task} of {target!r}: "
+            f"use one of {', '.join(names)}, or change {option('task')}."
+        )
+    return loss
+
+
+def read_target_range(
+    given: Any, loss: Loss, schema: Schema, y: np.ndarray
+) -> tuple[float, float] | None:
+    """The range that was stated, if any, once it is known to hold every target."""
+    if given is None:
+        return None
+    target, name = schema.target, option("target_range")
+    if schema.classes is not None:
+        raise InputError(
+            f"{name} is for regression, but {target!r} was read as classes: leave it out, "
+            f"or pass {option('task', 'regression')}."
+        )
+    low, high = check_interval(name, given, loss.target_domain)
+    if not math.isfinite(high - low):
+        raise InputError(f"{name} is two finite numbers, not {low:g} and {high:g}.")
+    if y.min() < low or y.max() > high:
+        raise InputError(
+            f"{target!r} runs from {y.min():g} to {y.max():g}, outside {name} "
+            f"{low:g} {high:g}. Correct the table, or give a range that covers every target."
+        )
+    return float(low), float(high)

@@ -86,9 +86,8 @@ def read_training_rows(
     used, notes = ~np.isnan(found.values), [*parsed.notes, *found.notes]
     if n_unused := np.count_nonzero(~used):
         notes.append(f"Left out {n_unused:,} of {len(used):,} rows: they have no {target!r}.")
-    known[target] = Column(
-        target, "target", f"{len(found.classes)} classes" if found.classes else "numbers"
-    )
+    reading = f"{len(found.classes)} classes" if found.classes else "numbers"
+    known[target] = Column(target, "target", reading)
     schema = Schema(target, found.task, found.classes, [], list(known.values()), decimal)
     schema, features, remarks = _read_features(parsed, schema, used)
     data = Dataset(features, rows.target(found.values, len(found.classes or ())))
@@ -104,9 +103,8 @@ def read_given_target(table: Table, name: str, target: Target) -> TrainingTable:
         schema = Schema(name, task, classes, [], [], _find_decimal(parsed, table.names))
         schema, features, notes = _read_features(parsed, schema, used)
     indices = replace(target.take(used), classes=np.arange(n_classes) if n_classes else None)
-    return TrainingTable(
-        schema, Dataset(features, indices), table.notes + notes, np.flatnonzero(used)
-    )
+    data = Dataset(features, indices)
+    return TrainingTable(schema, data, table.notes + notes, np.flatnonzero(used))
 
 
 def _find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
@@ -138,9 +136,8 @@ def _read_features(
             matrix = values[:, None]
             if len(own) > 1:
                 matrix = apply_part(encoding_graph([ColumnEncoding(own)]), matrix)
-            yield from zip(
-                matrix.T, (len(feature.categories or ()) for feature in own), strict=True
-            )
+            for column, feature in zip(matrix.T, own, strict=True):
+                yield column, len(feature.categories or ())
 
     typed = FeatureColumns.from_columns(encoded(), int(used.sum()))
     if not features:
@@ -150,8 +147,5 @@ def _read_features(
             + (f" ({reasons})." if reasons else ".")
             + " Add columns that describe each row."
         )
-    return (
-        replace(schema, features=features, columns=[columns[name] for name in table.names]),
-        typed,
-        notes,
-    )
+    in_order = [columns[name] for name in table.names]
+    return replace(schema, features=features, columns=in_order), typed, notes

@@ -1,18 +1,15 @@
 """One sheet of an xlsx workbook, as the cells that its CSV export would hold in full precision."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import fastexcel
 
 from starhull._runtime import InputError
 from starhull.tables._cells import MISSING
-from starhull.tables._database import quoted, scratch_database
+from starhull.tables._database import Database, quoted, scratch_database
 from starhull.tables._delimited import HEAD_ROWS, find_header
 from starhull.tables._sheets import choose_sheet
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 # How fastexcel writes a number. Text such as 01 or 1.50 does not match, and stays as typed.
 _NUMBER = r"-?(0|[1-9]\d*)(\.\d*[1-9])?"
@@ -37,7 +34,7 @@ class Sheet:
         self.header = rows[self.title_rows]
         self.has_title = any(any(row) for row in rows[: self.title_rows])
 
-    def load(self, database: "DuckDBPyConnection", selection: str) -> None:
+    def load(self, database: Database, selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
         columns = selection.split(", ")
         # As text, numbers are cut to nine decimals; as floats, all else is lost.
@@ -55,7 +52,7 @@ class Sheet:
         typed = ", ".join(f"{_typed(database, c, has_commas)} AS {c}" for c in columns)
         database.execute(f"CREATE OR REPLACE TABLE cells AS SELECT {typed} FROM cells")
 
-    def _create(self, database: "DuckDBPyConnection", cells: dict[str, str], *kinds: str) -> None:
+    def _create(self, database: Database, cells: dict[str, str], *kinds: str) -> None:
         selection = ", ".join(f"{cell} AS {column}" for column, cell in cells.items())
         database.execute(
             f"CREATE OR REPLACE TABLE cells AS SELECT {selection}"
@@ -68,7 +65,7 @@ class Sheet:
             rows = database.execute(f"FROM {source} LIMIT {HEAD_ROWS}").fetchall()
         return [[(cell or "").strip().removesuffix(" 00:00:00") for cell in row] for row in rows]
 
-    def _side_by_side(self, database: "DuckDBPyConnection", *kinds: str) -> str:
+    def _side_by_side(self, database: Database, *kinds: str) -> str:
         """SQL for the sheet read as each of `kinds`, under the names v0, v1, ..."""
         for kind in kinds:
             database.register(f"as_{kind}", self._view(kind))
@@ -100,16 +97,16 @@ def _text(c: str) -> str:
     )
 
 
-def _typed(database: "DuckDBPyConnection", c: str, has_commas: bool) -> str:
+def _typed(database: Database, c: str, has_commas: bool) -> str:
     """SQL for a column. Fractions become doubles, to which no decimal mark applies."""
     is_number = rf"regexp_full_match({c}, '{_NUMBER}(e[-+]\d+)?|-?[1-9]\d*\.\d\d[1-9]0')"
     if has_commas:
         is_number = f"({is_number} AND NOT regexp_full_match({c}, {_THOUSAND}))"
-    [(is_measured, is_time)] = database.execute(
+    [(is_float, is_time)] = database.execute(
         f"SELECT bool_or({is_number} AND contains({c}, '.'))"
         f" AND bool_and({is_number} OR lower({c}) IN ({', '.join(map(quoted, MISSING))})),"
         f" bool_and(prefix({c}, {_NO_DAY})) FROM cells"
     ).fetchall()
-    if is_measured:
+    if is_float:
         return f"try_cast({c} AS DOUBLE)"
     return f"replace({c}, {_NO_DAY}, '')" if is_time else c

@@ -3,8 +3,8 @@
 import csv
 import os
 import re
-from collections.abc import Iterable, Mapping
-from itertools import chain as chained
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,19 +13,19 @@ from numpy.typing import ArrayLike
 
 from starhull._runtime import InputError, listing, replacing
 from starhull.tables._database import scratch_database
+from starhull.tables._schema import Label
 
 # Signed numbers and bare signs are common labels, and no formula.
 _FORMULA = re.compile(r"(?![-+][-+\d.,]*([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
 _UNWRITABLE = (".tsv", ".xls", ".json", ".gz", ".zip", ".npy", ".html", ".starhull")
 
 Batches = Iterable[Mapping[str, ArrayLike]]
+# `fit` saves out-of-fold predictions under these headers, and `blend` reads them.
+_OUT_OF_FOLD_HEADER = re.compile(r"oof:(.+?)(?::p_.*)?", re.DOTALL)
 
 
 def write_table(
-    destination: str | os.PathLike[str] | TextIO,
-    batches: Batches,
-    *,
-    verbatim: bool = False,
+    destination: str | os.PathLike[str] | TextIO, batches: Batches, *, verbatim: bool = False
 ) -> int:
     """Write batches of named columns, and return the number of rows.
 
@@ -68,13 +68,10 @@ def _write_parquet(path: Path, batches: Batches) -> int:
     with scratch_database("the rows to write", 1) as database:
         count = 0
         for index, batch in enumerate(batches):
-            columns = [_typed(column) for column in batch.values()]
-            arrays = {f"c{at}": values for at, (values, _, _) in enumerate(columns)}
-            arrays |= {f"missing{at}": missing for at, (_, missing, _) in enumerate(columns)}
-            cells = (
-                f"CASE WHEN NOT missing{at} THEN c{at}{c[2]} END AS c{at}"
-                for at, c in enumerate(columns)
-            )
+            arrays, cells = {}, []
+            for at, column in enumerate(batch.values()):
+                arrays[f"c{at}"], arrays[f"missing{at}"], cast = _typed(column)
+                cells.append(f"CASE WHEN NOT missing{at} THEN c{at}{cast} END AS c{at}")
             database.register("batch", arrays)
             statement = "INSERT INTO written" if index else "CREATE TABLE written AS"
             database.execute(f"{statement} SELECT {', '.join(cells)} FROM batch")
@@ -116,7 +113,7 @@ def _write_workbook(path: Path, batches: Batches) -> int:
         sheet.add_write_handler(str, type(sheet).write_string)
         for index, batch in enumerate(batches):
             rows = zip(*map(_plain_cells, batch.values()), strict=True)
-            for row in chained([] if index else [list(batch)], rows):
+            for row in chain([] if index else [list(batch)], rows):
                 if sheet.write_row(count, 0, row):
                     raise InputError(
                         f"Row {count + 1:,} does not fit a workbook, which holds 1,048,576 rows "
@@ -138,7 +135,7 @@ def _write_text(stream: TextIO, batches: Batches, verbatim: bool) -> int:
     count = 0
     for index, batch in enumerate(batches):
         if index == 0:
-            writer.writerow(batch if verbatim else map(_inert, batch))
+            writer.writerow(batch if verbatim else map(_escape_formula, batch))
         columns = [_cells(column, verbatim) for column in batch.values()]
         writer.writerows(zip(*columns, strict=True))
         count += len(columns[0])
@@ -163,7 +160,7 @@ def _cells(column: ArrayLike, verbatim: bool) -> list[Any]:
     cells = values.tolist()
     for row in missing:
         cells[row] = None
-    return cells if verbatim or values.dtype.kind in "biuf" else list(map(_inert, cells))
+    return cells if verbatim or values.dtype.kind in "biuf" else list(map(_escape_formula, cells))
 
 
 def is_formula(cell: Any) -> bool:
@@ -171,5 +168,18 @@ def is_formula(cell: Any) -> bool:
     return isinstance(cell, str) and _FORMULA.match(cell) is not None
 
 
-def _inert(cell: Any) -> Any:
+def _escape_formula(cell: Any) -> Any:
     return f"'{cell}" if is_formula(cell) else cell
+
+
+def out_of_fold_headers(name: str, classes: Sequence[Label] | None) -> list[str]:
+    """A candidate has one column or, for classes, one for each."""
+    return [f"oof:{name}"] if classes is None else [f"oof:{name}:p_{label}" for label in classes]
+
+
+def out_of_fold_candidates(headers: Iterable[str]) -> dict[str, list[str]]:
+    """The candidates that these headers name, each with its own."""
+    found: dict[str, list[str]] = {}
+    for match in filter(None, map(_OUT_OF_FOLD_HEADER.fullmatch, headers)):
+        found.setdefault(match[1], []).append(match[0])
+    return found
