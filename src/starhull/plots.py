@@ -15,6 +15,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from starhull.report import (
+    compare_costs,
     draw_calibration,
     draw_costs,
     draw_importance,
@@ -23,7 +24,6 @@ from starhull.report import (
     find_fonts,
     read_report_data,
     trace_segment,
-    weigh_costs,
 )
 
 __all__ = ["calibration", "costs", "importance", "residuals", "segment"]
@@ -79,7 +79,7 @@ def costs(source: Any, *, ax: Axes | None = None) -> Axes:
     'Microseconds to predict a row'
     """
     data = read_report_data(source)
-    return _draw(ax, draw_costs, weigh_costs(data), data.loss)
+    return _draw(ax, draw_costs, compare_costs(data), data.loss)
 
 
 def calibration(

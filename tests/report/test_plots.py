@@ -72,8 +72,8 @@ def test_costs_show_each_candidate_and_the_frontier(ax, regressor):
 
 
 def test_a_frontier_chosen_on_a_sample_is_scored_on_every_row(ax, regressor, monkeypatch):
-    monkeypatch.setattr(_curves, "_MOST_FRONTIER_CELLS", 0)
-    monkeypatch.setattr(_curves, "_FEWEST_FRONTIER_ROWS", 50)
+    monkeypatch.setattr(_curves, "_MAX_FRONTIER_CELLS", 0)
+    monkeypatch.setattr(_curves, "_MIN_FRONTIER_ROWS", 50)
     losses = drawn(plots.costs(regressor, ax=ax), "Best of")[:, 1]
     assert losses[0] in [pytest.approx(risk) for risk in regressor.mixture_.risks]
     assert regressor.mixture_.risk < losses[1] < 1.2 * regressor.mixture_.risk

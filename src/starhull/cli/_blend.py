@@ -4,10 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from starhull.cli._commands import (
     DEFAULT_READING,
+    Confidence,
     CountOrAny,
     LossName,
     MetricName,
@@ -15,8 +16,7 @@ from starhull.cli._commands import (
     ReadOptions,
     TablePath,
 )
-from starhull.cli._output import check_table_output
-from starhull.cli._report import check_report
+from starhull.cli._output import check_report, check_table_output
 
 
 def blend(
@@ -39,7 +39,7 @@ def blend(
     max_models: CountOrAny = "2",
     target_range: tuple[float, float] | None = None,
     bound: Literal["pooled", "per-fold", "holdout"] = "pooled",
-    confidence: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.95,
+    confidence: Confidence = 0.95,
     report: Path | None = None,
     json: bool = False,
     reading: ReadOptions = DEFAULT_READING,
@@ -96,9 +96,9 @@ def blend(
     json
         Print the result as JSON.
     """
-    check_report(report, output, *files, truth, *(test or ()), sample)
+    inputs = (*files, truth, *(test or ()), sample)
+    check_report(report, output, *inputs)
     if output is not None:
-        inputs = (*files, truth, *(test or ()), *([sample] if sample else []))
         check_table_output(output, *inputs)
 
     from starhull.blend import TruthColumns, blend_files

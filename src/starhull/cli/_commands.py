@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter, validators
 
 from starhull._runtime import Deadline, InputError
-from starhull.cli._output import check_model_output, check_table_output
-from starhull.cli._report import check_report, seconds_for_report
+from starhull.cli._output import (
+    check_distinct,
+    check_model_output,
+    check_report,
+    check_table_output,
+    seconds_for_report,
+)
 from starhull.losses import REGISTRY
 
 if TYPE_CHECKING:
     from starhull.model import TableModel
 
-
-if TYPE_CHECKING:
     LossName = str
     AnyLossName = str
 else:
@@ -25,6 +28,7 @@ else:
 
 TablePath = Annotated[Path, Parameter(allow_leading_hyphen=True)]  # - is standard input.
 Output = Annotated[Path | None, Parameter(alias="-o")]
+Confidence = Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))]
 
 
 @Parameter(name="*", group="Reading the table")
@@ -153,15 +157,12 @@ def fit(
         Print the result as JSON.
     """
     stem = "model" if str(table) == "-" else Path(table.absolute().name.removesuffix(".gz")).stem
-    output, inputs = output or Path(f"{stem}.starhull"), [table, *([test] if test else [])]
-    check_model_output(output, *inputs)
-    check_report(report, output, *inputs)
+    output = output or Path(f"{stem}.starhull")
+    check_model_output(output, table, test)
+    check_report(report, output, table, test)
     if save_predictions is not None:
-        check_table_output(save_predictions, *inputs, option="--save-predictions")
-        if save_predictions.expanduser().resolve() == output.expanduser().resolve():
-            raise InputError(
-                f"--save-predictions and -o both name {output}. Give each its own path."
-            )
+        check_table_output(save_predictions, table, test, option="--save-predictions")
+        check_distinct(save_predictions, output, "--save-predictions")
     if scheduler is not None and jobs is not None:
         raise InputError("--scheduler uses every thread of the cluster: leave out --jobs.")
 
@@ -173,14 +174,7 @@ def fit(
 
     from starhull.automl import fit_table
     from starhull.cli._scheduler import fitting_on
-    from starhull.report import (
-        print_evaluation,
-        print_json,
-        print_line,
-        print_result,
-        print_task,
-        progress_bar,
-    )
+    from starhull.report import print_fit, print_json, print_line, print_task, progress_bar
 
     def watch(found: Any) -> Any:
         if not json:
@@ -218,13 +212,9 @@ def fit(
     if json:
         print_json(model, output)
     else:
-        print_result(model.summary)
-        if model.held_out is not None:
-            print()
-            print_evaluation(model.held_out, model.summary, held_out=True)
-        print_line(
-            f"Saved {' and '.join(map(str, filter(None, (output, save_predictions, report))))}"
-        )
+        print_fit(model)
+        saved = filter(None, (output, save_predictions, report))
+        print_line(f"Saved {' and '.join(map(str, saved))}")
 
 
 def _seconds_to_work(time_limit: float) -> float:
@@ -277,7 +267,7 @@ def evaluate(
     table: TablePath,
     /,
     *,
-    confidence: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.95,
+    confidence: Confidence = 0.95,
     report: Path | None = None,
     json: bool = False,
     reading: ReadOptions = DEFAULT_READING,

@@ -1,4 +1,4 @@
-"""Refuses an output path before any work is spent on it."""
+"""Refuses an output path before any work is spent on it, and sets time aside for a report."""
 
 import os
 from pathlib import Path
@@ -7,15 +7,19 @@ from tempfile import TemporaryFile
 from starhull._runtime import InputError
 
 _OTHER_FORMATS = (".csv", ".parquet", ".tsv", ".xlsx", ".xls", ".json", ".gz", ".npy", ".html")
+# To draw the page, and a share of the limit to shuffle columns; but never most of a short limit.
+_SECONDS_TO_DRAW, _SHARE_TO_SHUFFLE = 1.5, 0.06
+_MAX_REPORT_SECONDS, _MAX_REPORT_SHARE = 7.0, 0.35
 
 
-def check_output(output: Path, *inputs: Path, option: str = "-o") -> None:
+def check_output(output: Path, *inputs: Path | None, option: str = "-o") -> None:
     """Raise an InputError unless `output` can be written without harm to any of `inputs`."""
-    if problem := _find_problem(output.expanduser(), [path.expanduser() for path in inputs]):
+    sources = [path.expanduser() for path in inputs if path]
+    if problem := _find_problem(output.expanduser(), sources):
         raise InputError(f"Cannot write {output}: {problem}. Give another path with {option}.")
 
 
-def check_table_output(output: Path, *inputs: Path, option: str = "-o") -> None:
+def check_table_output(output: Path, *inputs: Path | None, option: str = "-o") -> None:
     """As `check_output`, and the name must not promise a format that cannot be written."""
     from starhull.tables import check_destination
 
@@ -23,11 +27,16 @@ def check_table_output(output: Path, *inputs: Path, option: str = "-o") -> None:
     check_destination(output)
 
 
-def check_model_output(output: Path, *inputs: Path) -> None:
+def check_model_output(output: Path, *inputs: Path | None) -> None:
     """As `check_output`, so that a slip does not put a model in place of a table."""
     check_output(output, *inputs)
     if output.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"fit writes a model, not {output.suffix}. Give -o a name with .starhull.")
+
+
+def check_distinct(path: Path, output: Path | None, option: str) -> None:
+    if output is not None and path.expanduser().resolve() == output.expanduser().resolve():
+        raise InputError(f"{option} and -o both name {path}. Give each its own path.")
 
 
 def _find_problem(output: Path, inputs: list[Path]) -> str | None:
@@ -48,3 +57,19 @@ def _find_problem(output: Path, inputs: list[Path]) -> str | None:
     except OSError as error:
         return str(error.strerror).lower()
     return None
+
+
+def check_report(report: Path | None, output: Path | None, *inputs: Path | None) -> None:
+    """Raise an InputError unless the page can be written without harm to any other file."""
+    if report is None:
+        return
+    check_output(report, *inputs, option="--report")
+    check_distinct(report, output, "--report")
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report writes HTML: give a name with .html, not {report.name}.")
+
+
+def seconds_for_report(time_limit: float) -> float:
+    """The part of a time limit that the fit leaves for the page."""
+    wanted = _SECONDS_TO_DRAW + _SHARE_TO_SHUFFLE * time_limit
+    return min(wanted, _MAX_REPORT_SECONDS, _MAX_REPORT_SHARE * time_limit)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from math import hypot, inf
 from typing import TYPE_CHECKING, Literal
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, option
 from starhull.cli._commands import DEFAULT_READING, AnyLossName, ReadOptions, TablePath
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def plan(
 def _refuse(reason: str, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
-            raise InputError(f"--{name.replace('_', '-')} {reason}: leave it out.")
+            raise InputError(f"{option(name)} {reason}: leave it out.")
 
 
 def _fitted_radius(problem: "TableProblem") -> float:

@@ -26,7 +26,7 @@ def fitting_on(address: str | None) -> Iterator[None]:
     if not address.strip():
         raise InputError("--scheduler is empty: give an address such as tcp://HOST:8786.")
     try:
-        asyncio.run(asyncio.wait_for(_greet(address), _SECONDS_TO_CONNECT))
+        asyncio.run(asyncio.wait_for(_connect_once(address), _SECONDS_TO_CONNECT))
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, MemoryError, TypeError, ValueError) as error:
         # Dask reads another protocol's reply as a vast length, hence MemoryError.
@@ -42,7 +42,7 @@ def fitting_on(address: str | None) -> Iterator[None]:
         yield
 
 
-async def _greet(address: str) -> None:
+async def _connect_once(address: str) -> None:
     """Client's timeout misses a port that accepts and says nothing, as a dashboard's."""
     from distributed.comm import connect
     from distributed.security import Security

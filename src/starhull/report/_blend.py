@@ -1,23 +1,18 @@
 """A blend of prediction files on a terminal."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
 from rich.table import Table
 from rich.text import Text
 
 from starhull.blend import BlendResult
-from starhull.report._progress import new_progress
 from starhull.report._terminal import (
     heading,
-    loss_table,
     new_table,
     number,
-    print_familiar_scores,
     print_line,
+    print_scores,
+    print_table,
     print_task,
     say,
-    show,
 )
 from starhull.report._text import counted, one_line
 from starhull.report._verdict import how_much_it_helps, share, what_to_ship
@@ -25,38 +20,20 @@ from starhull.report._verdict import how_much_it_helps, share, what_to_ship
 _LEADERS_SHOWN = 15
 
 
-@contextmanager
-def file_progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a callback for a stage's name, the files done and their total."""
-    with new_progress() as progress:
-        task = progress.add_task("Reading", total=None)
-        # Completing the task would stop the clock between the stages.
-        yield lambda stage, done, total: progress.update(
-            task, description=stage, completed=done, total=total + 0.5
-        )
-
-
 def print_blend(result: BlendResult) -> None:
     """How the files were read, the leaders, the scores, the certificate and the verdict."""
     summary = result.summary
     print_task(result.schema, summary.n_rows, summary.notes, brief=True)
-    show(_leaders(result))
-    print()
-    scores = loss_table(summary)
-    if metric := result.metric:
-        scores.add_row(f"Mixture's {metric.name}", "", number(metric.mixture))
-        scores.add_row(f"Best single model's {metric.name}", "", number(metric.best))
-    show(scores)
-    print()
-    print_familiar_scores(summary)
+    print_table(_leaders(result))
+    print_scores(summary, result.metric)
     if result.certificate is None:
-        say("No certificate: these rows can certify only the winner and one partner.", "")
+        say("No certificate: these rows can certify only the winner and one partner.")
     else:
-        say(str(result.certificate), "")
+        say(str(result.certificate))
     print()
     if summary.beats_constant:
         say(what_to_ship(summary), "bold green")
-        say(how_much_it_helps(summary), "")
+        say(how_much_it_helps(summary))
     else:
         say(
             "Nothing beats the constant by more than chance. Check that the rows and classes of "

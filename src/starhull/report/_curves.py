@@ -10,8 +10,8 @@ from starhull.model import ScoredRows
 from starhull.report._report_data import ReportData
 
 _MANY_CELLS = 2**21
-_MOST_FRONTIER_CELLS, _FEWEST_FRONTIER_ROWS = 2**20, 1000
-_MOST_BINS, _ROWS_A_BIN = 10, 20
+_MAX_FRONTIER_CELLS, _MIN_FRONTIER_ROWS = 2**20, 1000
+_MAX_BINS, _ROWS_PER_BIN = 10, 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,25 +53,25 @@ def trace_segment(data: ReportData) -> Segment:
     )
 
 
-class Spot(NamedTuple):
+class CostPoint(NamedTuple):
     cost: float
     loss: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class Costs:
-    """`frontier` is by the most members allowed. `n_choosing` rows chose it, if not all did."""
+    """`frontier` is keyed by `max_models`. `n_choosing` rows chose it, if not all did."""
 
-    candidates: dict[Any, Spot]
+    candidates: dict[Any, CostPoint]
     members: list[Any]
-    shipped: Spot
-    frontier: dict[int | None, Spot]
+    shipped: CostPoint
+    frontier: dict[int | None, CostPoint]
     unit: str
     n_choosing: int | None = None
 
 
-def weigh_costs(data: ReportData) -> Costs:
-    """Without the held-out predictions, a table model has its leaderboard but no frontier."""
+def compare_costs(data: ReportData) -> Costs:
+    """Without the out-of-fold predictions, a table model has its leaderboard but no frontier."""
     diagnostics, summary = data.diagnostics, data.summary
     scored, costs = diagnostics.out_of_fold, diagnostics.costs
     if scored is None or costs is None or diagnostics.frontier is None:
@@ -79,35 +79,35 @@ def weigh_costs(data: ReportData) -> Costs:
             raise InputError(
                 "Costs need a table model, or an estimator fitted with keep_predictions=True."
             )
-        spots: dict[Any, Spot] = {
-            line.name: Spot(1e3 * line.predict_seconds, line.loss)
+        spots: dict[Any, CostPoint] = {
+            line.name: CostPoint(1e3 * line.predict_seconds, line.loss)
             for line in summary.leaderboard
             if line.loss is not None
         }
         return Costs(
             candidates=spots,
             members=list(summary.members),
-            shipped=Spot(sum(spots[m].cost for m in summary.members), summary.selection_loss),
+            shipped=CostPoint(sum(spots[m].cost for m in summary.members), summary.selection_loss),
             frontier={},
             unit="Milliseconds to predict a fold",
         )
 
     mixture, scale = scored.mixture, 1 if data.has_own_costs else 1e6
     spots = {
-        name: Spot(scale * costs[name], float(risk))
+        name: CostPoint(scale * costs[name], float(risk))
         for name, risk in zip(mixture.names or (), mixture.risks, strict=True)
         if np.isfinite(risk)
     }
     counted = np.flatnonzero(scored.target.weights)
-    cells_a_row = len(spots) * scored.predictions[mixture.members[0]][0].size
-    size = min(len(counted), max(_FEWEST_FRONTIER_ROWS, _MOST_FRONTIER_CELLS // cells_a_row))
+    cells_per_row = len(spots) * scored.predictions[mixture.members[0]][0].size
+    size = min(len(counted), max(_MIN_FRONTIER_ROWS, _MAX_FRONTIER_CELLS // cells_per_row))
     entries = np.sort(np.random.default_rng(0).choice(counted, size, replace=False))
     return Costs(
         candidates=spots,
         members=mixture.members,
-        shipped=Spot(sum(spots[m].cost for m in mixture.members), mixture.risk),
+        shipped=CostPoint(sum(spots[m].cost for m in mixture.members), mixture.risk),
         frontier={
-            point.max_models: Spot(
+            point.max_models: CostPoint(
                 scale * point.cost, scored.loss_of(point.mixture.combine(scored.predictions))
             )
             for point in diagnostics.frontier(entries)
@@ -127,7 +127,7 @@ class Bins(NamedTuple):
 
 def bin_means(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Bins:
     """Rows with the same `x` share a bin."""
-    n_bins = int(np.clip(len(x) // _ROWS_A_BIN, 2, _MOST_BINS))
+    n_bins = int(np.clip(len(x) // _ROWS_PER_BIN, 2, _MAX_BINS))
     edges = np.quantile(x, np.arange(1, n_bins) / n_bins)
     # A value on an edge gets a bin of its own only if it fills more than one.
     places = np.searchsorted(edges, x, "left") + np.searchsorted(edges, x, "right") + 1

@@ -1,22 +1,36 @@
 """Draws each plot on axes that it is given. Nothing here touches pyplot."""
 
+from collections.abc import Iterable
+from functools import cache
 from itertools import pairwise
 from typing import Any
+from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from starhull._runtime import InputError
-from starhull.report._curves import Costs, Segment, Spot, bin_means, counted_rows, wilson_interval
+from starhull.report._curves import (
+    CostPoint,
+    Costs,
+    Segment,
+    bin_means,
+    counted_rows,
+    wilson_interval,
+)
 from starhull.report._importance import MAX_SHOWN, Importance
-from starhull.report._labels import PLAIN, capital, short, width
 from starhull.report._report_data import ReportData
+from starhull.report._text import capital, one_line
 from starhull.report._verdict import share
 
 _BLUE, _ORANGE, _GREY, _DARK_GREY = "#2458a6", "#d9730d", "#8a94a3", "#586375"
 _MAX_DOTS, _MAX_NAMED = 800, 20
 _SHIPPED: dict[str, Any] = {"marker": "*", "ms": 15, "ls": "", "color": _ORANGE, "mec": "white"}
+# Users' text stays text: a $ in it starts no formula.
+_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def draw_segment(ax: Axes, segment: Segment, loss: str) -> None:
@@ -24,11 +38,11 @@ def draw_segment(ax: Axes, segment: Segment, loss: str) -> None:
     ax.axhline(segment.losses[0], color=_GREY, lw=1, ls="--")
     ax.plot(segment.share, segment.loss, **_SHIPPED, label=f"Shipped: {share(segment.share)}")
     ax.margins(x=0.03, y=0.14)
-    _note(ax, short(segment.start, 22), (0, segment.losses[0]), (2, 7), ha="left")
+    _note(ax, _shorten(segment.start, 22), (0, segment.losses[0]), (2, 7), ha="left")
     # The name keeps clear of the curve, which is convex.
     offset = (-2, -14) if segment.losses[-1] == segment.losses.min() else (-2, 7)
-    _note(ax, short(segment.end, 22), (1, segment.losses[-1]), offset, ha="right")
-    _finish(ax, f"Weight on {short(segment.end, 36)}", capital(loss))
+    _note(ax, _shorten(segment.end, 22), (1, segment.losses[-1]), offset, ha="right")
+    _finish(ax, f"Weight on {_shorten(segment.end, 36)}", capital(loss))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     _legend(ax)
 
@@ -70,7 +84,7 @@ def draw_costs(ax: Axes, costs: Costs, loss: str) -> None:
 
 def _name_sizes(ax: Axes, costs: Costs) -> None:
     """Mixtures that would be labelled on top of each other share a label."""
-    groups: list[tuple[Spot, list[str]]] = []
+    groups: list[tuple[CostPoint, list[str]]] = []
     for size, spot in costs.frontier.items():
         apart = (abs(_on_axes(ax, at) - _on_axes(ax, spot)) for at, _ in groups)
         close = (g for g, gap in zip(groups, apart, strict=True) if (gap < (0.1, 0.06)).all())
@@ -88,9 +102,9 @@ def _name_candidates(ax: Axes, costs: Costs) -> None:
         taken.extend(np.linspace(_on_axes(ax, start), _on_axes(ax, end), 25))
     order = sorted(costs.candidates.items(), key=lambda c: (c[0] not in costs.members, c[1].loss))
     for name, spot in order[:_MAX_NAMED]:
-        text, place = short(str(name), 18), _on_axes(ax, spot)
+        text, place = _shorten(str(name), 18), _on_axes(ax, spot)
         # In shares of the axes, a letter is about 0.02 wide and a line 0.06 high.
-        run = np.outer(0.02 * np.arange(2, width(text) + 2), (1, 0))
+        run = np.outer(0.02 * np.arange(2, _width(text) + 2), (1, 0))
         places = {
             ("left", (6, 0)): place + run,
             ("right", (-6, 0)): place - run,
@@ -104,7 +118,7 @@ def _name_candidates(ax: Axes, costs: Costs) -> None:
                 break
 
 
-def _on_axes(ax: Axes, spot: Spot) -> np.ndarray:
+def _on_axes(ax: Axes, spot: CostPoint) -> np.ndarray:
     return (ax.transScale + ax.transLimits).transform(spot)
 
 
@@ -114,7 +128,7 @@ def draw_calibration(ax: Axes, data: ReportData) -> None:
         raise InputError("Calibration is for probabilities. For regression, plot the residuals.")
     p, y, weights = counted_rows(data.scored)
     if p.ndim == 1:
-        label = short(f"{data.target} = {classes[1]}", 30)
+        label = _shorten(f"{data.target} = {classes[1]}", 30)
         titles = f"Predicted chance of {label}", "How often it was so"
     else:
         p, y = p.max(axis=1), p.argmax(axis=1) == y
@@ -144,7 +158,7 @@ def draw_residuals(ax: Axes, data: ReportData) -> None:
     ax.axhline(0, color=_GREY, lw=1, ls="--")
     bins = bin_means(predicted, residuals, weights)
     ax.plot(bins.x, bins.y, "o-", color=_ORANGE, ms=4, lw=1.8, label="Mean of all, in bins")
-    _finish(ax, f"Predicted {short(data.target, 36)}", "Actual minus predicted")
+    _finish(ax, f"Predicted {_shorten(data.target, 36)}", "Actual minus predicted")
     _legend(ax)
 
 
@@ -157,17 +171,18 @@ def draw_importance(ax: Axes, importance: Importance, loss: str) -> None:
     ax.set_ylim(max(len(rises), 5) - 0.4, -0.6)
     _finish(ax, "", "")
     # Long names narrow the axes, and a centred label would then leave the figure.
-    ax.set_xlabel(f"Rise in {short(loss, 36)} when shuffled", loc="right", **PLAIN)
+    ax.set_xlabel(f"Rise in {_shorten(loss, 36)} when shuffled", loc="right", **_PLAIN)
     ax.locator_params(axis="x", nbins=4)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
+    edge = ax.get_yaxis_transform()
     for place, rise in enumerate(rises):
-        edge = ax.get_yaxis_transform()
-        _note(ax, short(rise.name, 22), (0, place), (-6, 0), xycoords=edge, ha="right", va="center")
+        name = _shorten(rise.name, 22)
+        _note(ax, name, (0, place), (-6, 0), xycoords=edge, ha="right", va="center")
 
 
 def _note(ax: Axes, text: str, at: Any, offset: tuple[float, float], **style: Any) -> None:
-    ax.annotate(text, at, offset, textcoords="offset points", size="small", **PLAIN, **style)
+    ax.annotate(text, at, offset, textcoords="offset points", size="small", **_PLAIN, **style)
 
 
 def _legend(ax: Axes) -> None:
@@ -186,8 +201,8 @@ def _legend(ax: Axes) -> None:
 
 
 def _finish(ax: Axes, x_label: str, y_label: str) -> None:
-    ax.set_xlabel(x_label, **PLAIN)
-    ax.set_ylabel(short(y_label, 36), **PLAIN)
+    ax.set_xlabel(x_label, **_PLAIN)
+    ax.set_ylabel(_shorten(y_label, 36), **_PLAIN)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     ax.grid(alpha=0.25, lw=0.6)
@@ -202,3 +217,46 @@ def _tick(value: float, _: Any = None) -> str:
         if size <= abs(value) < 1e3 * size:
             return f"{value / size:.7g}{suffix}"
     return f"{value + 0.0:.7g}"
+
+
+def _width(text: str) -> int:
+    """In Latin letters, of which a Chinese or Japanese one takes two."""
+    return sum(1 + (east_asian_width(letter) in "WF") for letter in text)
+
+
+def _shorten(text: str, max_width: int) -> str:
+    """On one line of about that width. The middle goes, as names often differ at the end."""
+    text = one_line(text)
+    if _width(text) <= max_width:
+        return text
+    letters = max_width * len(text) // _width(text)
+    return f"{text[: letters - letters // 3 - 1]}…{text[-(letters // 3) :]}"
+
+
+def find_fonts(texts: Iterable[Text]) -> None:
+    """Add installed fonts for the letters that a text's own lacks, and escape what none has."""
+    for text in texts:
+        words, font = text.get_text(), text.get_fontproperties()
+        if words.isascii():
+            continue
+        lacking = set(map(ord, words)) - _letters(findfont(font))
+        families = list(font.get_family())
+        for family in sorted({entry.name for entry in fontManager.ttflist if _is_regular(entry)}):
+            if not lacking:
+                break
+            if found := lacking & _letters(findfont(FontProperties(family=[family]))):
+                families.append(family)
+                lacking -= found
+        text.set_fontfamily(families)
+        text.set_text(words.translate({code: ascii(chr(code))[1:-1] for code in lacking}))
+
+
+def _is_regular(entry: Any) -> bool:
+    # Matplotlib's own last resort has a box for every letter, and its TeX fonts are not Unicode.
+    is_special = entry.name.startswith(("Last Resort", "cm"))
+    return entry.style == "normal" and entry.weight == 400 and not is_special
+
+
+@cache
+def _letters(path: str) -> frozenset[int]:
+    return frozenset(get_font(path).get_charmap())

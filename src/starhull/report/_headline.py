@@ -1,6 +1,5 @@
 """The top of the page: what to ship, how much better it is, and how sure we are."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from starhull.certificates import Certificate, word_details
@@ -15,7 +14,7 @@ from starhull.report._verdict import (
     what_to_ship,
 )
 
-_LONGEST_HEADLINE = 72
+_MAX_HEADLINE_LENGTH = 72
 _MIN_TEST_ROWS = 30  # On fewer, a constant that is fitted to them has too easy a task.
 _AN_ESTIMATE = (
     "This is an estimate from cross-validation, not a guarantee. A bound needs rows that "
@@ -36,8 +35,7 @@ class Answer(NamedTuple):
     tone: str = "plain"
 
 
-@dataclass(frozen=True)
-class Headline:
+class Headline(NamedTuple):
     title: str
     answers: list[Answer]
     fine_print: str
@@ -52,20 +50,20 @@ def write_headline(
         headline = "Ship nothing yet: no model beats a constant prediction."
     elif skill.tone == "doubt":
         headline = "Ship nothing yet: on fresh rows, a constant does as well."
-    elif len(headline) > _LONGEST_HEADLINE:
+    elif len(headline) > _MAX_HEADLINE_LENGTH:
         headline = what_to_ship(summary, names=False)
 
     if certificate is None or is_blend or len(summary.members) == 1:
         gain = _cross_validated_gain(summary)
     else:
-        gain = _fresh_gain(certificate)
+        gain = _test_gain(certificate)
     if certificate is None:
-        sureness = _noise(summary, _NO_CERTIFICATE if is_blend else _AN_ESTIMATE)
+        confidence = _significance(summary, _NO_CERTIFICATE if is_blend else _AN_ESTIMATE)
         fine_print = ""
     else:
-        sureness = _bound(certificate, summary)
+        confidence = _bound(certificate, summary)
         fine_print = word_details(certificate)
-    return Headline(headline, [gain, sureness, skill], fine_print)
+    return Headline(headline, [gain, confidence, skill], fine_print)
 
 
 def _change(gain: float) -> str:
@@ -85,7 +83,7 @@ def _cross_validated_gain(summary: Summary) -> Answer:
     return Answer(question, "Not known" if found is None else _change(found[0]), reason)
 
 
-def _fresh_gain(certificate: Certificate) -> Answer:
+def _test_gain(certificate: Certificate) -> Answer:
     rival = certificate.risk + certificate.measured_gain
     return Answer(
         f"Against {certificate.rival}",
@@ -95,7 +93,7 @@ def _fresh_gain(certificate: Certificate) -> Answer:
     )
 
 
-def _noise(summary: Summary, caveat: str) -> Answer:
+def _significance(summary: Summary, caveat: str) -> Answer:
     question, found = "How sure we are", relative_gain(summary)
     if found is None or len(summary.members) == 1 or not summary.beats_constant:
         return Answer(question, "Only an estimate", caveat)
@@ -128,10 +126,9 @@ def _against_constant(summary: Summary, test: ScoredRows | None) -> Answer:
     constant, own = summary.constant_loss, summary.honest_loss
     if summary.beats_constant and test is not None and len(test.target) >= _MIN_TEST_ROWS:
         where = "on the fresh rows"
-        constant, own = (
-            _constant_loss(test),
-            test.loss_of(test.mixture.combine(test.predictions)),
-        )
+        target, objective = test.target, objective_of(test.mixture.loss, test.target.n_classes)
+        constant = test.loss_of(target.repeat(target.best_constant(objective)))
+        own = test.loss_of(test.mixture.combine(test.predictions))
     reason = (
         f"The {loss_words(summary)} {where}, beside that of the best prediction that ignores "
         "every column."
@@ -141,9 +138,3 @@ def _against_constant(summary: Summary, test: ScoredRows | None) -> Answer:
     if summary.loss == "squared_error":
         reason += f" Its root falls from {number(constant**0.5)} to {number(own**0.5)}."
     return Answer(question, _change(1 - own / constant), reason)
-
-
-def _constant_loss(rows: ScoredRows) -> float:
-    target = rows.target
-    objective = objective_of(rows.mixture.loss, target.n_classes)
-    return rows.loss_of(target.repeat(target.best_constant(objective)))

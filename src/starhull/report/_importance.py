@@ -12,12 +12,12 @@ from starhull.losses import Loss
 from starhull.model import RowSample
 
 MAX_SHOWN = 12
-_MAX_ALONE = 128  # Wider tables are searched in blocks.
+_MAX_UNBLOCKED_COLUMNS = 128  # Wider tables are searched in blocks.
 _FIRST_BLOCKS, _SPLIT = 32, 4
 _MAX_REPEATS, _MIN_ENTRIES, _MAX_ENTRIES = 5, 64, 4096
 
 
-class Rise(NamedTuple):
+class ColumnImportance(NamedTuple):
     """How much the mean loss rises when a column is shuffled, and the standard error of that."""
 
     name: str
@@ -29,7 +29,7 @@ class Rise(NamedTuple):
 class Importance:
     """`rises` are of the columns that were shuffled alone, the largest first."""
 
-    rises: list[Rise]
+    rises: list[ColumnImportance]
     n_rows: int
     n_columns: int
     in_blocks: bool
@@ -52,18 +52,22 @@ def measure_importance(
     places: dict[str, list[int]] = {}
     for place, name in enumerate(names):
         places.setdefault(name, []).append(place)
-    in_blocks = len(places) > _MAX_ALONE
+    in_blocks = len(places) > _MAX_UNBLOCKED_COLUMNS
     waiting = _split(list(places), _FIRST_BLOCKS if in_blocks else len(places))
-    n_trials = min(len(places), _MAX_ALONE) * (2 if in_blocks else 1)
-    shuffler = _Shuffler(predict, loss, sample, _affordable(predict, sample.X, seconds / n_trials))
+    n_trials = min(len(places), _MAX_UNBLOCKED_COLUMNS) * (2 if in_blocks else 1)
+    shuffler = _Shuffler(
+        predict, loss, sample, _rows_within_budget(predict, sample.X, seconds / n_trials)
+    )
 
-    rises: list[Rise] = []
+    rises: list[ColumnImportance] = []
     blocks: list[tuple[float, list[str]]] = []
     while waiting and (monotonic() < end or not (rises or blocks)):
         block = waiting.pop(0)
         mean, error = shuffler.rise([place for name in block for place in places[name]])
         if len(block) == 1:
-            rises = sorted([*rises, Rise(block[0], mean, error)], key=lambda rise: -rise.mean)
+            rises = sorted(
+                [*rises, ColumnImportance(block[0], mean, error)], key=lambda rise: -rise.mean
+            )
         else:
             heapq.heappush(blocks, (-mean, block))
         to_beat = rises[MAX_SHOWN - 1].mean if len(rises) >= MAX_SHOWN else 0.0
@@ -82,7 +86,9 @@ def _split(names: list[str], parts: int) -> list[list[str]]:
     return [names[start::parts] for start in range(min(parts, len(names)))]
 
 
-def _affordable(predict: Callable[[np.ndarray], np.ndarray], X: np.ndarray, seconds: float) -> int:
+def _rows_within_budget(
+    predict: Callable[[np.ndarray], np.ndarray], X: np.ndarray, seconds: float
+) -> int:
     """How many rows one trial can predict, with time to spare."""
 
     def is_slow(entries: int) -> bool:
@@ -111,7 +117,7 @@ class _Shuffler:
     ) -> None:
         self.n_rows = n = min(entries, len(sample.y))
         repeats, random = min(entries // n, _MAX_REPEATS), np.random.default_rng(0)
-        self._donors = np.concatenate([random.permutation(n) for _ in range(repeats)])
+        self._permutation = np.concatenate([random.permutation(n) for _ in range(repeats)])
         self._X, y = np.tile(sample.X[:n], (repeats, 1)), np.tile(sample.y[:n], repeats)
         self._losses = lambda: loss.value(predict(self._X), y).reshape(repeats, n).mean(axis=0)
         self._weights = sample.weights[:n] / sample.weights[:n].sum()
@@ -119,7 +125,7 @@ class _Shuffler:
 
     def rise(self, places: list[int]) -> tuple[float, float]:
         kept = self._X[:, places]
-        self._X[:, places] = kept[self._donors]
+        self._X[:, places] = kept[self._permutation]
         rises = self._losses() - self._unshuffled
         self._X[:, places] = kept
         mean = float(self._weights @ rises)

@@ -6,7 +6,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from starhull import __version__
@@ -61,9 +61,8 @@ def write_table_report(
     """Shuffling columns is cut short so that the page takes about `seconds` at most."""
     until = monotonic() + seconds
     data = read_report_data(source)
-    evaluation = data.evaluation
     kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
-    certificate = None if evaluation is None else evaluation.certificate
+    certificate = None if data.evaluation is None else data.evaluation.certificate
     _write(path, kind, data, certificate, until)
 
 
@@ -81,31 +80,26 @@ def _write(
     until: float,
     metric: Any = None,
 ) -> None:
-    summary, evaluation = data.summary, data.evaluation
+    summary, evaluation, test = data.summary, data.evaluation, data.diagnostics.test
     assert summary is not None
     # The scratch file is made first, so that a bad path costs no drawing.
     with replacing(path) as scratch, _create(scratch, path) as page:
-        page.write(
-            _environment()
-            .get_template("page.html")
-            .render(
-                kind=kind,
-                version=__version__,
-                schema=data.schema,
-                summary=summary,
-                loss=heading(summary),
-                headline=write_headline(
-                    summary, certificate, data.diagnostics.test, is_blend=kind == "Blend"
-                ),
-                evaluation=evaluation,
-                test_scores=evaluation and evaluation_scores(evaluation, summary),
-                scores=familiar_scores(summary),
-                metric=metric,
-                cost=what_it_costs(summary),
-                board=_board(summary),
-                panels=draw_panels(data, until),
-            )
+        html = _template().render(
+            kind=kind,
+            version=__version__,
+            schema=data.schema,
+            summary=summary,
+            loss=heading(summary),
+            headline=write_headline(summary, certificate, test, is_blend=kind == "Blend"),
+            evaluation=evaluation,
+            test_scores=evaluation and evaluation_scores(evaluation, summary),
+            scores=familiar_scores(summary),
+            metric=metric,
+            cost=what_it_costs(summary),
+            board=_leaderboard_sections(summary),
+            panels=draw_panels(data, until),
         )
+        page.write(html)
 
 
 def _create(scratch: Path, path: str | os.PathLike[str]) -> Any:
@@ -115,7 +109,7 @@ def _create(scratch: Path, path: str | os.PathLike[str]) -> Any:
         raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
 
 
-def _board(summary: Summary) -> dict[str, list[Any]]:
+def _leaderboard_sections(summary: Summary) -> dict[str, list[Any]]:
     """The leaders and the members; the other scored candidates; and those with no score."""
     ranked = list(enumerate((c for c in summary.leaderboard if c.loss is not None), start=1))
     shown = _LEADERS_SHOWN if len(ranked) > _LEADERS_SHOWN + 2 else len(ranked)
@@ -126,7 +120,7 @@ def _board(summary: Summary) -> dict[str, list[Any]]:
     }
 
 
-def _environment() -> Environment:
+def _template() -> Template:
     environment = Environment(
         loader=PackageLoader("starhull.report"),
         autoescape=True,
@@ -136,4 +130,4 @@ def _environment() -> Environment:
         finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
     )
     environment.filters.update(number=number, share=share, counted=counted)
-    return environment
+    return environment.get_template("page.html")

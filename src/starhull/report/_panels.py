@@ -1,20 +1,43 @@
 """The page's plots, each with the words that say how to read it and which rows it is from."""
 
+import io
+import re
+import warnings
+from collections.abc import Callable
+from threading import Lock
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
+from matplotlib import style
+from matplotlib.figure import Figure
 
 from starhull.report import _drawing
-from starhull.report._curves import trace_segment, weigh_costs
+from starhull.report._curves import compare_costs, trace_segment
 from starhull.report._importance import MAX_SHOWN, Importance
 from starhull.report._report_data import SECONDS_TO_SHUFFLE, ReportData
-from starhull.report._svg import inline_svg
 from starhull.report._terminal import number
 from starhull.report._text import counted
 
 _SECONDS_TO_FINISH, _MIN_SECONDS = 0.4, 0.3
 _NO_ROWS = "A model file keeps no rows. For this plot, evaluate the model and report on that."
+_INCHES = 4.9, 3.4
+_STYLE = {
+    "svg.fonttype": "none",  # Text stays text, and the browser finds a font for any script.
+    "font.size": 10.5,
+    "text.color": "#1c2533",
+    "axes.edgecolor": "#b4bcc8",
+    "axes.labelcolor": "#4b5565",
+    "axes.labelsize": 10,
+    "xtick.color": "#b4bcc8",
+    "ytick.color": "#b4bcc8",
+    "xtick.labelcolor": "#4b5565",
+    "ytick.labelcolor": "#4b5565",
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+}
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+_SETTINGS = Lock()  # Matplotlib has one set of them, which is put back after each plot.
 
 
 class Panel(NamedTuple):
@@ -61,7 +84,7 @@ def _costs(data: ReportData) -> Panel:
     title = "Loss against prediction cost"
     if data.model is None:
         return Panel(title, "Prediction files do not say how long their models take.")
-    costs = weigh_costs(data)
+    costs = compare_costs(data)
     words = ["Lower left is better. Times are from cross-validation, before the model was saved."]
     if costs.frontier:
         chose = "These rows" if costs.n_choosing is None else f"{costs.n_choosing:,} of these rows"
@@ -121,3 +144,19 @@ def _coverage(found: Importance) -> str:
     if found.in_blocks:
         return f"Blocks of columns were shuffled first, and then {alone} alone."
     return f"The top {MAX_SHOWN} of {found.n_columns:,}." * (found.n_columns > MAX_SHOWN)
+
+
+def inline_svg(title: str, draw: Callable[..., None], *arguments: Any) -> Markup:
+    """What `draw(axes, *arguments)` draws, as SVG. Plots with different titles share no id."""
+    settings: Any = ["default", _STYLE | {"svg.hashsalt": title}]
+    with _SETTINGS, style.context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = Figure(figsize=_INCHES, layout="constrained")
+        draw(figure.add_subplot(), *arguments)
+        drawn = io.StringIO()
+        figure.savefig(drawn, format="svg", transparent=True, metadata=_NO_METADATA)
+    # Matplotlib escapes every < in a text, so these patterns meet only its own tags.
+    body = re.split(r"<svg[^>]*>", drawn.getvalue(), maxsplit=1)[1]
+    body = re.sub(r'<style.*?</style>|(?<=<g) id="[^"]*"', "", body)
+    opening = Markup('<svg viewBox="0 0 {:g} {:g}" role="img" aria-label="{}">')
+    return opening.format(*(72 * side for side in _INCHES), title) + Markup(body)

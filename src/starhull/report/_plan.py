@@ -1,12 +1,11 @@
 """Sample sizes on a terminal, and for scripts."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from math import isfinite
 
-from starhull.report._terminal import new_table, print_line, show
-from starhull.report._text import counted
+from starhull.report._terminal import new_table, print_line, print_table
+from starhull.report._text import counted, print_object
 from starhull.theory import Plan, TableProblem
 
 _METHODS = {"sgd": "one pass of SGD", "rlm": "a penalised fit (RLM)"}
@@ -33,7 +32,7 @@ def print_plans(
             "table_rows": problem and len(problem.y),
             "notes": notes,
         }
-        print(json.dumps(document, indent=2, allow_nan=False))
+        print_object(document)
         return
     print_line(verdict)
     print()
@@ -41,8 +40,7 @@ def print_plans(
     for found in plans:
         numbers = ("" if v is None else f"{v:.4g}" for v in (found.lam, found.alpha, found.step))
         table.add_row(f"{found.method.upper()}, {found.assumes}", f"{found.n_rows:,}", *numbers)
-    show(table)
-    print()
+    print_table(table)
     is_smooth = "smoothness" in known
     shown = [name for name in known if name != "excess" and (is_smooth or name != "loss_at_zero")]
     print_line(
@@ -59,9 +57,9 @@ def print_plans(
         print_line(note)
 
 
-def _verdict(fewest: Plan, settings: Mapping[str, float], problem: TableProblem | None) -> str:
+def _verdict(best: Plan, settings: Mapping[str, float], problem: TableProblem | None) -> str:
     sentence = (
-        f"With {counted(fewest.n_rows, 'row')}, {_METHODS[fewest.method]} comes on average within "
+        f"With {counted(best.n_rows, 'row')}, {_METHODS[best.method]} comes on average within "
         f"{settings['excess']:g} of the best loss among weights of norm up to "
         f"{settings['radius']:.4g}"
     )

@@ -1,4 +1,4 @@
-"""A progress bar that keeps out of redirected output."""
+"""Progress bars that keep out of redirected output."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,9 +18,16 @@ from rich.progress import (
 from starhull.report._text import counted
 
 
-def new_progress() -> Progress:
-    """A bar on standard error that vanishes when it ends."""
-    return _vanishing("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+@contextmanager
+def file_progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a callback for a stage's name, the files done and their total."""
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with _transient_progress(*columns) as progress:
+        task = progress.add_task("Reading", total=None)
+        # Completing the task would stop the clock between the stages.
+        yield lambda stage, done, total: progress.update(
+            task, description=stage, completed=done, total=total + 0.5
+        )
 
 
 @contextmanager
@@ -30,7 +37,7 @@ def progress_bar() -> Iterator[Callable[[Any], None]]:
     It counts up, with no total: how many fits there will be depends on how the first ones do.
     """
     columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    with _vanishing(*columns) as progress:
+    with _transient_progress(*columns) as progress:
         task = progress.add_task("Cross-validating", total=None)
         fits: Counter[str] = Counter()
 
@@ -46,6 +53,6 @@ def progress_bar() -> Iterator[Callable[[Any], None]]:
         yield advance
 
 
-def _vanishing(*columns: Any) -> Progress:
+def _transient_progress(*columns: Any) -> Progress:
     console = Console(stderr=True)
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)

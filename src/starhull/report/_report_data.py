@@ -19,7 +19,7 @@ SECONDS_TO_SHUFFLE = 5.0
 
 @dataclass(frozen=True, kw_only=True)
 class ReportData:
-    """Only tables have a `schema` and a `summary`. Costs are seconds, unless own."""
+    """Only tables have a `schema` and a `summary`. Costs are seconds, unless `has_own_costs`."""
 
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     schema: Schema | None = None
@@ -129,12 +129,8 @@ def _of_estimator(star: Any) -> ReportData:
 
 def _score(mixture: Mixture, given: Any, y: Any, sample_weight: Any) -> ScoredRows:
     predictions = {name: mixture._alone(name).combine(given) for name in mixture.members}
-    target = read_target(
-        np.ravel(y),
-        mixture.loss,
-        sample_weight if sample_weight is None else np.ravel(sample_weight),
-        mixture.classes,
-    )
+    weights = None if sample_weight is None else np.ravel(sample_weight)
+    target = read_target(np.ravel(y), mixture.loss, weights, mixture.classes)
     if len(lengths := {len(target), *map(len, predictions.values())}) > 1:
         raise InputError(f"Predictions and y need the same length; got {sorted(lengths)}.")
     if target.n_classes == 2:

@@ -1,6 +1,7 @@
 """The model on a terminal. Users' words go in as `Text`, which rich never reads as markup."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -8,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from starhull.model import METRICS, CandidateScore, Status, Summary
-from starhull.report._text import counted, one_line
+from starhull.report._text import capital, counted, one_line
 from starhull.report._verdict import (
     how_much_it_helps,
     loss_words,
@@ -51,13 +52,12 @@ def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool
             grid.add_row(title, Text(one_line(_listed(names, limit))))
     for position, note in enumerate(notes):
         grid.add_row("" if position else "Notes", Text(one_line(note)))
-    show(grid)
-    print()
+    print_table(grid)
 
 
 def print_result(summary: Summary) -> None:
     """The leaderboard, the scores and, last so that it stays on the screen, the verdict."""
-    show(_leaderboard(summary))
+    _show(_leaderboard(summary))
     for line in summary.leaderboard:
         if line.failure is not None and not line.was_stopped:
             say(f"{line.name} failed: {line.failure}", "dim")
@@ -66,11 +66,9 @@ def print_result(summary: Summary) -> None:
         names = ", ".join(line.name for line in stopped if line.failure == reason)
         say(f"{names}: {reason}", "dim")
     print()
-    show(loss_table(summary))
-    print()
-    print_familiar_scores(summary)
+    print_scores(summary)
     if cost := what_it_costs(summary):
-        say(cost, "")
+        say(cost)
     if summary.beats_constant:
         say(what_to_ship(summary), "bold green")
     say(how_much_it_helps(summary), "" if summary.beats_constant else "bold yellow")
@@ -81,7 +79,7 @@ def _leaderboard(summary: Summary) -> Table:
     for line in summary.leaderboard:
         table.add_row(
             Text(one_line(line.name)),
-            _loss_or_fate(line),
+            _loss_or_status(line),
             share(line.weight) if line.weight else "",
             f"{line.fit_seconds:.2f} s",
             f"{1000 * line.predict_seconds:,.0f} ms",
@@ -90,29 +88,12 @@ def _leaderboard(summary: Summary) -> Table:
     return table
 
 
-def _loss_or_fate(line: CandidateScore) -> str:
+def _loss_or_status(line: CandidateScore) -> str:
     if line.loss is not None:
         return number(line.loss)
-    return (
-        "skipped"
-        if line.status == Status.UNSUPPORTED_LOSS
-        else "stopped"
-        if line.was_stopped
-        else "failed"
-    )
-
-
-def loss_table(summary: Summary) -> Table:
-    splits = "one split" if summary.n_folds == 1 else f"{summary.n_folds} folds"
-    table = new_table(f"{heading(summary)}, {splits}", "Honest", "Optimistic")
-    rows = {
-        "Mixture": (summary.honest_loss, summary.selection_loss),
-        "Best single model": (summary.honest_single_loss, summary.leaderboard[0].loss),
-        "Constant": (summary.constant_loss, None),
-    }
-    for name, losses in rows.items():
-        table.add_row(name, *("" if loss is None else number(loss) for loss in losses))
-    return table
+    if line.status == Status.UNSUPPORTED_LOSS:
+        return "skipped"
+    return "stopped" if line.was_stopped else "failed"
 
 
 def familiar_scores(summary: Summary) -> list[tuple[str, ...]]:
@@ -121,13 +102,26 @@ def familiar_scores(summary: Summary) -> list[tuple[str, ...]]:
     return metric_rows(names, summary.metrics, summary.single_metrics)
 
 
-def print_familiar_scores(summary: Summary) -> None:
-    if rows := familiar_scores(summary):
+def print_scores(summary: Summary, metric: Any = None) -> None:
+    """The table of losses, with a blend's `MetricScores` if any, and then the table of metrics."""
+    splits = "one split" if summary.n_folds == 1 else f"{summary.n_folds} folds"
+    table = new_table(f"{heading(summary)}, {splits}", "Honest", "Optimistic")
+    rows: list[tuple[Any, ...]] = [
+        ("Mixture", summary.honest_loss, summary.selection_loss),
+        ("Best single model", summary.honest_single_loss, summary.leaderboard[0].loss),
+        ("Constant", summary.constant_loss, None),
+    ]
+    if metric:
+        rows.append((f"Mixture's {metric.name}", None, metric.mixture))
+        rows.append((f"Best single model's {metric.name}", None, metric.best))
+    for name, *losses in rows:
+        table.add_row(name, *("" if loss is None else number(loss) for loss in losses))
+    print_table(table)
+    if scores := familiar_scores(summary):
         table = new_table("Honest scores", "Mixture", "Best single")
-        for name, *cells in rows:
+        for name, *cells in scores:
             table.add_row(Text(name), *cells)
-        show(table)
-        print()
+        print_table(table)
 
 
 def metric_rows(names: list[str], *columns: Mapping[str, float | None]) -> list[tuple[str, ...]]:
@@ -150,8 +144,7 @@ def new_table(first: str, *numeric: str) -> Table:
 
 
 def heading(summary: Summary) -> str:
-    words = one_line(loss_words(summary))
-    return words[:1].upper() + words[1:]
+    return capital(one_line(loss_words(summary)))
 
 
 def number(value: float) -> str:
@@ -164,11 +157,16 @@ def _listed(names: list[str], limit: int | None) -> str:
     return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
 
 
-def say(text: str, style: str) -> None:
-    show(Text(one_line(text), style=style))
+def say(text: str, style: str = "") -> None:
+    _show(Text(one_line(text), style=style))
 
 
-def show(block: Table | Text) -> None:
+def print_table(table: Table) -> None:
+    _show(table)
+    print()
+
+
+def _show(block: Table | Text) -> None:
     """Print without the spaces that rich leaves at the ends of lines."""
     console = Console()
     for segments in console.render_lines(block, pad=False):

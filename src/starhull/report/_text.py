@@ -1,34 +1,42 @@
 """Keeps users' text from acting on a terminal."""
 
 import io
+import json
 import re
 import sys
-from typing import TextIO
+from typing import Any, TextIO
 
 # Control characters but tab and line feed, marks that reorder a line, and lone surrogates.
-_UNSAFE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
-)
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def defuse(text: str) -> str:
+def _escape(text: str) -> str:
     """`text` with whatever a terminal would obey written out as an escape."""
     return _UNSAFE.sub(lambda match: ascii(match.group())[1:-1], text)
 
 
 def one_line(text: str) -> str:
-    """`text`, defused and on a single line."""
-    return defuse(re.sub(r"[\t\r\n]+", " ", text))
+    """`text`, escaped and on a single line."""
+    return _escape(re.sub(r"[\t\r\n]+", " ", text))
 
 
 def standard_output() -> TextIO:
-    """Standard output for data: defused on a terminal, and exact in a file or a pipe."""
-    return _Defusing() if sys.stdout.isatty() else sys.stdout
+    """Standard output for data: escaped on a terminal, and exact in a file or a pipe."""
+    return _EscapingOutput() if sys.stdout.isatty() else sys.stdout
 
 
-class _Defusing(io.StringIO):
+class _EscapingOutput(io.StringIO):
     def write(self, text: str) -> int:
-        return sys.stdout.write(defuse(text))
+        return sys.stdout.write(_escape(text))
+
+
+def print_object(document: dict[str, Any]) -> None:
+    """One JSON object in ASCII, so that no name in it can act on a terminal."""
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def capital(words: str) -> str:
+    return words[:1].upper() + words[1:]
 
 
 def counted(count: int, noun: str) -> str:
