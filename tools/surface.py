@@ -38,8 +38,8 @@ RESULTS = (
     "starhull.selection._results:HeldOut",
     "starhull.selection._runner:Progress",
     "starhull.solvers._fit:AlphaPath",
-    "starhull.aggregation._frontier:Frontier",
-    "starhull.aggregation._frontier:Point",
+    "starhull.aggregation._star:Frontier",
+    "starhull.aggregation._star:Point",
 )
 # Methods that only the package calls, and those that scikit-learn writes into each estimator.
 _NOT_OURS = re.compile(r"_.*|from_json|encode|set_\w+_request")

@@ -5,9 +5,14 @@ from ._budget import (
     read_costs as read_costs,
 )
 from ._candidates import Candidates as Candidates, read_candidates as read_candidates
-from ._frontier import Frontier as Frontier, frontier as frontier
 from ._mixture import Mixture as Mixture
 from ._pruning import choose_pruner as choose_pruner, first_lowest as first_lowest
 from ._sample import Blend as Blend, Sample as Sample
-from ._star import check_options as check_options, star as star, usable_risks as usable_risks
+from ._star import (
+    Frontier as Frontier,
+    check_options as check_options,
+    frontier as frontier,
+    star as star,
+    usable_risks as usable_risks,
+)
 from ._targets import match_target as match_target, one_per_row as one_per_row

@@ -39,6 +39,11 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.layout_index)
 
+    @property
+    def labels(self) -> list[Any]:
+        """The candidates' names or, without names, their indices."""
+        return list(range(len(self)) if self.names is None else self.names)
+
     def label(self, index: int) -> Any:
         return int(index) if self.names is None else self.names[index]
 

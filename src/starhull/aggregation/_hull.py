@@ -10,7 +10,6 @@ from scipy.optimize import brentq
 
 from starhull._runtime import in_first_part, over_parts, per_part
 from starhull.aggregation._sample import Blend, Sample
-from starhull.aggregation._simplex import minimise_quadratic
 from starhull.losses import Loss
 
 _MAX_STEPS = 500
@@ -144,7 +143,7 @@ def _newton_step(
     members = np.concatenate([blend.members, entering])
     weights = np.concatenate([blend.weights, np.zeros(len(entering))])
     hessian = over_parts(_hessian, sample, loss, prediction, members)
-    change = minimise_quadratic(hessian, slopes[members], weights) - weights
+    change = _minimise_quadratic(hessian, slopes[members], weights) - weights
     if not slopes[members] @ change < 0:
         return None
     direction = sample.displacement(prediction, members, change)
@@ -193,3 +192,35 @@ def _hessian(sample: Sample, loss: _Smoothed, prediction: Any, members: np.ndarr
 
     total = np.sum(sample.pool.map(add_task, sample.cut_rows(len(members), 8)), axis=0)
     return (total + total.T) / (2 * sample.count)
+
+
+def _minimise_quadratic(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Minimise <gradient, d> + <d, hessian d> / 2 over weights start + d, by active sets.
+
+    One weight is freed at a time, the lowest index first on a tie, so the result is sparse.
+    """
+    size = len(start)
+    # A slight ridge, in each weight's own scale, settles flat directions.
+    ridge = 1e-10 * np.abs(np.diag(hessian)) + 1e-12 * np.abs(gradient).max() + 1e-300
+    hessian = hessian + np.diag(ridge)
+    weights, free = start.copy(), start > 0
+    for _ in range(20 * size):
+        index = np.flatnonzero(free)
+        slopes = gradient + hessian @ (weights - start)
+        # The heaviest member absorbs the change in the others, which keeps the sum at 1.
+        basis = np.delete(np.eye(len(index)), np.argmax(weights[index]), axis=1)
+        basis[np.argmax(weights[index])] = -1.0
+        reduced = basis.T @ hessian[np.ix_(index, index)] @ basis
+        change = basis @ np.linalg.solve(reduced, -basis.T @ slopes[index])
+        max_steps = np.where(change < 0, weights[index] / np.maximum(-change, 1e-300), np.inf)
+        blocker = np.argmin(max_steps)
+        weights[index] = np.maximum(weights[index] + min(1.0, max_steps[blocker]) * change, 0.0)
+        if max_steps[blocker] < 1:
+            weights[index[blocker]], free[index[blocker]] = 0.0, False
+            continue
+        slopes = gradient + hessian @ (weights - start)
+        descents = np.where(free, 0.0, slopes - slopes @ weights)
+        if descents.min() >= -1e-12 * np.abs(gradient).max():
+            break
+        free[np.argmin(descents)] = True
+    return weights

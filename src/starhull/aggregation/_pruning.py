@@ -15,7 +15,7 @@ import numpy as np
 
 from starhull._runtime import WIDTH, Partitioned, over_parts, per_part
 from starhull.aggregation._candidates import ArrayLayout
-from starhull.aggregation._pruning_kernels import (
+from starhull.aggregation._kernels import (
     ADJACENT,
     BY_COLUMNS,
     BY_ROWS,
@@ -130,8 +130,7 @@ class _FusedPruner(Pruner, ABC):
 
     @abstractmethod
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
-        """Per candidate: the largest violation, the summed loss, then the sums that `bound`
-        takes."""
+        """For each candidate: its largest violation, its summed loss, and the sums for `bound`."""
 
     @abstractmethod
     def bound(self, means: np.ndarray, anchor: np.ndarray, penalties: np.ndarray) -> LowerBounds:
@@ -251,7 +250,7 @@ class _LogPruner(_FusedPruner):
     def bound(self, means: np.ndarray, anchor: np.ndarray, penalties: np.ndarray) -> LowerBounds:
         h, (_, _, gain, total, reciprocal, reciprocal_square) = self.step, means
         first, second = reciprocal / (1 - h), reciprocal_square / (1 - h) ** 2
-        decrease, slope = ((total - 1) * (1 - h) / h - 1 - penalties, (1 - first) / h - penalties)
+        decrease, slope = (total - 1) * (1 - h) / h - 1 - penalties, (1 - first) / h - penalties
         curvature = np.maximum((1 - 2 * first + second - 1e-14) / h**2, 1e-300)
         t = np.clip(decrease / (curvature * h**2), 0, 1)
         from_anchor = t * decrease - curvature * (h * t) ** 2 / 2
@@ -292,8 +291,7 @@ class _SquaredPruner(_FusedPruner):
         _, risks, cross = means
         risk = self.sample.risk(anchor)
         decrease = 2 * (risk - cross) - penalties
-        # The subtractions have rounding errors as large as the risks'. Err on the side of not
-        # pruning.
+        # The subtractions round as much as the risks do, so err on the side of not pruning.
         spread = np.maximum(risks - 2 * cross + risk - 1e-14 * (risks + risk), 1e-300)
         steps = np.clip(decrease / (2 * spread), 0, 1)
         return LowerBounds(-decrease, steps * (decrease - steps * spread), steps)

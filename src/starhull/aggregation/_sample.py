@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import Deferred, Partitioned, Pool, over_parts, per_part, split_range
-from starhull.aggregation._block_kernels import copy_block, probe_block
 from starhull.aggregation._candidates import Candidates
-from starhull.aggregation._pruning_kernels import MAX_VIOLATION, SUM_TO_VIOLATION
+from starhull.aggregation._kernels import MAX_VIOLATION, SUM_TO_VIOLATION, copy_block, probe_block
 from starhull.data import Target
 from starhull.losses import Brier, Interval, Log, Loss, Squared, is_compiled
 

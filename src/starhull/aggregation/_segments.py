@@ -1,38 +1,36 @@
 """The second step of the star algorithm: the lowest point on any segment from an anchor."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from starhull.aggregation._pruning import TIE_TOLERANCE, LowerBounds, Pruner
-from starhull.aggregation._sample import Sample
+from starhull.aggregation._sample import Blend, Sample
 
 _MAX_PROBES = 200
 _SECOND_PASS_COST = 0.05  # Searching this fraction of the candidates costs as much as a pass.
 
 
-class Partner(NamedTuple):
-    candidate: int
-    step: float
-
-
-def best_partner(
-    pruner: Pruner,
-    anchor: np.ndarray,
-    bounds: LowerBounds,
-    penalties: np.ndarray,
-    eligible: np.ndarray,
-) -> Partner | None:
-    """Minimise risk(anchor + t (p - anchor)) + penalty * t over the eligible p and t in [0, 1].
+def add_partner(
+    pruner: Pruner, blend: Blend, eligible: np.ndarray, penalties: np.ndarray
+) -> Blend | None:
+    """Mix in the eligible candidate that lowers risk + <weights, penalties> most, if any does.
 
     The most promising candidate is searched first. The others are searched together, and each
-    is dropped once its tangents prove that it cannot win. None means that no candidate helps.
+    is dropped once its tangents prove that it cannot win.
     """
+    anchor = pruner.sample.predict(blend)
+    # From here on, a penalty is what a whole step to its candidate adds.
+    penalties = penalties - blend.weights @ penalties[blend.members]
+    only_member = blend.members[0] if len(blend.members) == 1 else None
+    bounds = pruner.lower_bounds(anchor, only_member, penalties)
     risk = pruner.sample.risk(anchor)
     tie = TIE_TOLERANCE * abs(risk)
     search = _LineSearches(pruner.sample, anchor, risk, tie, bounds, penalties)
-    remaining = search.run_first(np.flatnonzero(eligible))
+    is_new = eligible.copy()
+    is_new[blend.members] = False
+    remaining = search.run_first(np.flatnonzero(is_new))
     if len(remaining) > _SECOND_PASS_COST * len(penalties) + 4:
         step = float(np.median(bounds.steps[remaining]))
         if (tighter := pruner.tighter_bounds(anchor, step, penalties)) is not None:
@@ -42,7 +40,8 @@ def best_partner(
     if search.gains.max() <= tie:
         return None
     index = int(np.argmax(search.gains >= max(search.gains.max() - tie, np.nextafter(tie, np.inf))))
-    return Partner(index, float(search.steps[index]))
+    weights = np.append((1 - search.steps[index]) * blend.weights, search.steps[index])
+    return Blend(np.append(blend.members, index)[weights > 0], weights[weights > 0])
 
 
 @dataclass(eq=False)

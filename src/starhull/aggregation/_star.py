@@ -1,6 +1,7 @@
-"""Audibert's star algorithm, and its greedy continuation."""
+"""Audibert's star algorithm, its greedy continuation, and the frontier of loss against cost."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -17,11 +18,12 @@ from starhull.aggregation._candidates import (
 from starhull.aggregation._mixture import Mixture
 from starhull.aggregation._pruning import Pruner, choose_pruner, first_lowest
 from starhull.aggregation._sample import Blend, PartitionedSample, Sample
-from starhull.aggregation._segments import best_partner
+from starhull.aggregation._segments import add_partner
 from starhull.aggregation._targets import match_target
 from starhull.losses import Loss, resolve_loss
 
 _HULL_TOLERANCE = 1e-8  # The gap to reach, relative to the best single candidate's risk.
+_FRONTIER_SIZES = (1, 2, 3, 5, None)
 
 
 def star(
@@ -108,18 +110,18 @@ def star(
         )
     candidates = (PartitionedCandidates if is_partitioned else read_candidates)(predictions)
     target, target_range = match_target(y, candidates, loss, sample_weight, classes, target_range)
-    budget = read_budget(costs, latency_budget, list(map(candidates.label, range(len(candidates)))))
+    budget = read_budget(costs, latency_budget, candidates.labels)
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
-        sample = (PartitionedSample if is_partitioned else Sample)(
-            candidates, target, target_range, loss, pool
-        )
+        kind = PartitionedSample if is_partitioned else Sample
+        sample = kind(candidates, target, target_range, loss, pool)
         pruner = choose_pruner(sample)
         risks = usable_risks(candidates, *pruner.compute_risks())
-        affordable = budget.affordable(risks)
-        best = first_lowest(affordable)
-        blend, gap = _mix(pruner, affordable, best, max_models, q_penalty)
-        if not budget.fits(blend.members):
-            blend, gap = _mix_within(budget, pruner, affordable, max_models, q_penalty), None
+        search = _Search(pruner, budget.affordable(risks), q_penalty)
+        best = search.best
+        blend, gap = search.from_winner(max_models)
+        is_affordable = budget.fits(blend.members)
+        if not is_affordable:
+            blend = search.within(budget, max_models)
         is_winner_alone = blend.members.tolist() == [best]
         risk = risks[best] if is_winner_alone else sample.risk(sample.predict(blend))
     mixture = Mixture(
@@ -132,7 +134,7 @@ def star(
         loss=loss,
         classes=target.classes,
         target_range=target_range,
-        gap=gap,
+        gap=gap * (1 - q_penalty) if max_models is None and is_affordable else None,
         cost=None if costs is None else budget.cost(blend.members),
     )
     if metric is None or is_winner_alone:
@@ -172,85 +174,120 @@ def usable_risks(candidates: Candidates, risks: np.ndarray, is_invalid: np.ndarr
     return np.where(is_usable, risks, np.inf)
 
 
-def _penalties(risks: np.ndarray, q_penalty: float) -> np.ndarray:
-    """Divided by 1 - q_penalty, the objective is the risk plus the weighted mean of these."""
-    return np.where(np.isfinite(risks), risks - risks.min(), 0.0) * (q_penalty / (1 - q_penalty))
+class _Search:
+    """Looks for the best blend of the candidates whose risks are finite."""
 
+    def __init__(self, pruner: Pruner, risks: np.ndarray, q_penalty: float) -> None:
+        self.pruner, self.sample, self.risks = pruner, pruner.sample, risks
+        self.is_usable, self.best = np.isfinite(risks), first_lowest(risks)
+        self.tolerance = _HULL_TOLERANCE * abs(risks[self.best])
+        # Divided by 1 - q_penalty, the objective is the risk plus the weighted mean of these.
+        excesses = np.where(self.is_usable, risks - risks.min(), 0.0)
+        self.penalties = excesses * (q_penalty / (1 - q_penalty))
 
-def _mix(
-    pruner: Pruner, risks: np.ndarray, best: int, max_models: int | None, q_penalty: float
-) -> tuple[Blend, float | None]:
-    is_usable, penalties = np.isfinite(risks), _penalties(risks, q_penalty)
-    blend = Blend.single(best)
-    if max_models != 1:
-        blend = _add_partner(pruner, blend, is_usable, penalties) or blend
-    if max_models is not None and max_models <= 2:
-        return blend, None
-
-    from starhull.aggregation._hull import best_weights  # SciPy is slow to import.
-
-    tolerance = _HULL_TOLERANCE * abs(risks[best])
-    with single_threaded_blas():
-        if max_models is None or max_models >= is_usable.sum():
-            blend, gap = best_weights(
-                pruner.sample, blend, np.flatnonzero(is_usable), penalties, tolerance
-            )
+    def from_winner(self, max_models: int | None) -> tuple[Blend, float]:
+        """The blend that starts at the best candidate, whatever it costs, and its weights' gap."""
+        if max_models is None or max_models >= max(3, self.is_usable.sum()):
+            pair, _ = self._grow(self.best, self.is_usable, 2)
+            blend, gap = self._reweigh(pair, np.flatnonzero(self.is_usable))
         else:
-            gap = 0.0
-            # Re-optimising can drop a member, so more than max_models rounds may be needed.
-            for _ in range(4 * max_models):
-                if len(blend.members) == max_models:
-                    break
-                grown = _add_partner(pruner, blend, is_usable, penalties)
-                if grown is None:
-                    break
-                blend, gap = best_weights(pruner.sample, grown, grown.members, penalties, tolerance)
-    if gap > tolerance:
-        warn(
-            f"The weights may be up to {gap:.2g} from the optimal mean loss, where {tolerance:.2g} "
-            "was sought. Centre and rescale the predictions, or check the loss's gradient."
-        )
-    return blend, gap * (1 - q_penalty) if max_models is None else None
+            blend, gap = self._grow(self.best, self.is_usable, max_models)
+        if gap > self.tolerance:
+            warn(
+                f"The weights may be up to {gap:.2g} from the optimal mean loss, where "
+                f"{self.tolerance:.2g} was sought. Centre and rescale the predictions, or check "
+                "the loss's gradient."
+            )
+        return blend, gap
 
+    def within(self, budget: Budget, max_models: int | None) -> Blend:
+        """Start at each cheaper winner too: a costly one leaves no room for a partner."""
+        sample, risks, blends, objectives = self.sample, self.risks, [], []
+        for first in budget.pareto_front(risks):
+            allowed = self.is_usable & (risks >= risks[first])
+            blend, _ = self._grow(first, allowed, max_models or len(risks), budget)
+            penalty = blend.weights @ self.penalties[blend.members]
+            blends.append(blend)
+            objectives.append(sample.risk(sample.predict(blend)) + penalty)
+        return blends[first_lowest(np.array(objectives))]
 
-def _mix_within(
-    budget: Budget, pruner: Pruner, risks: np.ndarray, max_models: int | None, q_penalty: float
-) -> Blend:
-    """Grow a mixture from each cheaper winner too: a costly one leaves no room for a partner."""
-    from starhull.aggregation._hull import best_weights  # SciPy is slow to import.
-
-    sample, penalties = pruner.sample, _penalties(risks, q_penalty)
-    tolerance, max_size = _HULL_TOLERANCE * abs(risks.min()), max_models or len(risks)
-    blends = []
-    for first in budget.pareto_front(risks):
-        blend, is_usable = Blend.single(first), np.isfinite(risks) & (risks >= risks[first])
-        for _ in range(4 * max_size):
-            eligible = is_usable & budget.has_room(blend.members)
+    def _grow(
+        self, first: int, allowed: np.ndarray, max_size: int, budget: Budget | None = None
+    ) -> tuple[Blend, float]:
+        """Add the best allowed partner while one helps. Beyond a pair, re-optimise the weights."""
+        blend, gap = Blend.single(first), 0.0
+        # Re-optimising can drop a member, so more than max_size rounds may be needed.
+        for _ in range(4 * max_size + 1):
+            eligible = allowed if budget is None else allowed & budget.has_room(blend.members)
             if len(blend.members) == max_size or not eligible.any():
                 break
-            grown = _add_partner(pruner, blend, eligible, penalties)
+            grown = add_partner(self.pruner, blend, eligible, self.penalties)
             if grown is None:
                 break
             blend = grown
             if len(grown.members) > 2:
-                with single_threaded_blas():
-                    blend, _ = best_weights(sample, grown, grown.members, penalties, tolerance)
-        blends.append(blend)
-    objectives = [sample.risk(sample.predict(b)) + b.weights @ penalties[b.members] for b in blends]
-    return blends[first_lowest(np.array(objectives))]
+                blend, gap = self._reweigh(grown, grown.members)
+        return blend, gap
+
+    def _reweigh(self, blend: Blend, allowed: np.ndarray) -> tuple[Blend, float]:
+        from starhull.aggregation._hull import best_weights  # SciPy is slow to import.
+
+        with single_threaded_blas():
+            return best_weights(self.sample, blend, allowed, self.penalties, self.tolerance)
 
 
-def _add_partner(
-    pruner: Pruner, blend: Blend, is_usable: np.ndarray, penalties: np.ndarray
-) -> Blend | None:
-    anchor = pruner.sample.predict(blend)
-    extra_penalties = penalties - blend.weights @ penalties[blend.members]
-    index = blend.members[0] if len(blend.members) == 1 else None
-    bounds = pruner.lower_bounds(anchor, index, extra_penalties)
-    eligible = is_usable.copy()
-    eligible[blend.members] = False
-    partner = best_partner(pruner, anchor, bounds, extra_penalties, eligible)
-    if partner is None:
-        return None
-    weights = np.append((1 - partner.step) * blend.weights, partner.step)
-    return Blend(np.append(blend.members, partner.candidate)[weights > 0], weights[weights > 0])
+@dataclass(frozen=True)
+class Point:
+    """The mixture of at most `max_models` members, with its mean loss and its cost."""
+
+    max_models: int | None
+    risk: float
+    cost: float
+    mixture: Mixture
+
+
+class Frontier(list[Point]):
+    """A list of points, which prints as a table."""
+
+    def __repr__(self) -> str:
+        lines = [f"{'at most':>7} {'members':>7} {'loss':>11} {'cost':>10}"]
+        lines += [
+            f"{point.max_models or 'any':>7} {len(point.mixture.members):>7} "
+            f"{point.risk:>#11.5g} {point.cost:>10.3g}"
+            for point in self
+        ]
+        return "\n".join([*lines, "", "These rows chose the mixtures, which favours larger ones."])
+
+
+def frontier(predictions: Any, y: Any, costs: Any, **options: Any) -> Frontier:
+    """Loss against cost, for mixtures of at most 1, 2, 3, 5 and any number of members.
+
+    Parameters
+    ----------
+    predictions, y, costs
+        As for `star`.
+    **options
+        Any other argument of `star` but `max_models`.
+
+    Returns
+    -------
+    list
+        Five points, each with `max_models`, `risk`, `cost` and `mixture`. It prints as a table.
+
+    Examples
+    --------
+    >>> held_out = {"low": [0.0, 1.0], "high": [4.0, 5.0]}
+    >>> points = frontier(held_out, [1.0, 2.0], {"low": 1, "high": 9}, loss="squared_error")
+    >>> [(point.max_models, round(point.risk, 9), point.cost) for point in points[:2]]
+    [(1, 1.0, 1.0), (2, 0.0, 10.0)]
+    """
+    if costs is None:
+        raise InputError("A frontier needs costs: give one for each candidate.")
+    if "max_models" in options:
+        raise InputError("A frontier covers every size: leave out max_models.")
+    points = Frontier()
+    for size in _FRONTIER_SIZES:
+        mixture = star(predictions, y, max_models=size, costs=costs, **options)
+        assert mixture.cost is not None
+        points.append(Point(size, mixture.risk, mixture.cost, mixture))
+    return points

@@ -1,8 +1,8 @@
-"""One read of every candidate, eight at a time, for the log loss and the squared error.
+"""Compiled passes over the candidates' predictions.
 
-Each kernel adds into `sums`, of shape (groups of eight, slots, 8). Slot 0 holds the largest
-violation of the limits on a probability. Options are compiled in: a branch per prediction costs a
-quarter more.
+The kernels of the log loss and the squared error read eight candidates at a time, and add into
+`sums`, of shape (groups of eight, slots, 8). Slot 0 holds the largest violation of the limits on a
+probability. Their options are compiled in: a branch per prediction costs a quarter more.
 """
 
 from functools import cache
@@ -14,6 +14,7 @@ from starhull._runtime import (
     FLOAT64,
     WIDTH,
     address_of,
+    difference,
     exponent,
     gather,
     inlined,
@@ -28,8 +29,10 @@ from starhull._runtime import (
     smaller,
     splat,
     store,
+    where,
 )
 from starhull.aggregation._candidates import ArrayLayout
+from starhull.losses import CompiledLoss
 
 RUN = 32  # Rows whose running sums stay in registers.
 # A probability p is valid while p (p - 1) <= MAX_VIOLATION, and a row while its sum is within 0.01
@@ -41,6 +44,45 @@ _LOG2_E = 1 / np.log(2)
 _STREAMS = 8  # As many as a processor prefetches by itself.
 # Readers: a row's candidates are side by side, near each other, or each in a column of its own.
 ADJACENT, BY_ROWS, BY_COLUMNS = range(3)
+
+
+@kernel
+def copy_block(addresses: np.ndarray, layout: ArrayLayout, out: np.ndarray) -> None:
+    """Fill `out`, of shape (candidates, rows, columns), from each candidate's address."""
+    zero, itemsize, row_stride, class_stride, n_columns = layout
+    n_rows = out.shape[1]
+    tile = 64 if abs(row_stride) > itemsize * n_columns else n_rows
+    for start in range(0, n_rows, tile):
+        for candidate in range(len(addresses)):
+            for column in range(n_columns):
+                base = addresses[candidate] + column * class_stride
+                for row in range(start, min(start + tile, n_rows)):
+                    number = load_one(base + row * row_stride, zero)
+                    out[candidate, np.uint64(row), column] = number
+
+
+@kernel(reorder=True)
+def probe_block(
+    loss: CompiledLoss,
+    block: np.ndarray,
+    steps: np.ndarray,
+    anchor: np.ndarray,
+    y: Any,
+    weights: Any,
+) -> np.ndarray:
+    """Summed loss and its slope at anchor + step (p - anchor), for each candidate p of `block`."""
+    sums = np.empty((2, len(block)))
+    for candidate in range(len(block)):
+        value = slope = 0.0
+        for row in range(len(y)):
+            direction = difference(block[candidate, row], anchor[row])
+            point = anchor[row] + steps[candidate] * direction
+            # A row of no weight may have an infinite loss.
+            weight, has_weight = weights[row], weights[row] > 0
+            value += where(has_weight, weight * loss.value(point, y[row]), 0.0)
+            slope += where(has_weight, weight * loss.gradient(point, y[row]) * direction, 0.0)
+        sums[0, candidate], sums[1, candidate] = value, slope
+    return sums
 
 
 @inlined
