@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from starhull import InputError, LinearClassifier, LinearRegressor, OnlineRegressor, losses
-from starhull.solvers import _descent, _held_out, _preconditioners
+from starhull.solvers import _descent, _path, _preconditioners
 from tests.solvers.oracle import estimator, make_data, objective
 
 pytestmark = pytest.mark.usefixtures("synchronous_dask")
@@ -72,7 +72,7 @@ def test_the_rougher_preconditioners(kind, monkeypatch):
 
 
 def test_wide_problems_choose_alpha_by_folds(monkeypatch):
-    monkeypatch.setattr(_held_out, "_MAX_COEFFICIENTS", 0)
+    monkeypatch.setattr(_path, "_MAX_COEFFICIENTS", 0)
     X, y = make_data("squared")
     # Folds are drawn within each partition, so one partition has the folds of a fit in memory.
     spread, local = assert_same_fit(LinearRegressor(), X, y, partitioned=da.from_array(X))

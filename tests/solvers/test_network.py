@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from starhull import losses
-from starhull.solvers._network import Architecture, Passes
-from starhull.solvers._network_objective import NetworkObjective
+from starhull.solvers._network import Architecture, NetworkObjective, Passes
 from starhull.solvers._network_training import MAX_CHECKPOINTS, Checkpoint, add_checkpoint
 
 

@@ -1,14 +1,10 @@
 """Gradient methods for your own function: one loop, step rules and optimisers."""
 
-from starhull.optimize._averages import (
+from starhull.optimize._minimize import (
     averaged_point as averaged_point,
     averaging_weights as averaging_weights,
+    minimize,
 )
-from starhull.optimize._ball import (
-    ball_multiplier as ball_multiplier,
-    project_onto_ball as project_onto_ball,
-)
-from starhull.optimize._minimize import minimize
 from starhull.optimize._optimizers import (
     ADAGRAD as ADAGRAD,
     MOMENTUM as MOMENTUM,
@@ -16,6 +12,8 @@ from starhull.optimize._optimizers import (
     SGD as SGD,
     Optimizer as Optimizer,
     apply_update as apply_update,
+    ball_multiplier as ball_multiplier,
+    project_onto_ball as project_onto_ball,
     resolve_optimizer as resolve_optimizer,
 )
 from starhull.optimize._steps import (

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError, warn
-from starhull.optimize._averages import averaged_point, averaging_weights
-from starhull.optimize._ball import project_onto_ball
-from starhull.optimize._optimizers import apply_update, resolve_optimizer
+from starhull.optimize._optimizers import apply_update, project_onto_ball, resolve_optimizer
 from starhull.optimize._steps import Step, step_sizes
 
 _MAX_GRADIENT_GROWTH = 1e6  # A gradient this many times the first ones is taken for divergence.
@@ -119,3 +117,21 @@ def _checked(gradient: Any, x: np.ndarray, t: int) -> np.ndarray:
             f"The gradient is not finite at step {t}: check the function and x0, or lower step."
         )
     return grad.reshape(-1)
+
+
+def averaging_weights(average: bool | str, counts: Any) -> Any:
+    """The weight, in the average, of the iterate before each of these steps (counted from 1)."""
+    counts = np.asarray(counts, dtype=np.float64)
+    if average not in (True, False, "recent"):
+        raise InputError(f"average must be True, False or 'recent'; got {average!r}.")
+    return counts * counts if average == "recent" else np.full_like(counts, average)
+
+
+def averaged_point(
+    mode: bool | str, last: np.ndarray, total: np.ndarray, n_steps: int
+) -> np.ndarray:
+    """The point to return. `total` is the sum of the iterates times `averaging_weights`."""
+    if mode == "recent":
+        n = n_steps + 1  # The last point counts too.
+        return (total + float(n * n) * last) / (n * (n + 1) * (2 * n + 1) / 6)
+    return total / n_steps if mode else last.copy()

@@ -1,8 +1,10 @@
 from ._design import NotFinite as NotFinite, make_design as make_design
 from ._fit import LinearFit as LinearFit, LinearTask as LinearTask
-from ._held_out import Splits as Splits
-from ._network import Architecture as Architecture, Passes as Passes
-from ._network_objective import NetworkObjective as NetworkObjective
+from ._network import (
+    Architecture as Architecture,
+    NetworkObjective as NetworkObjective,
+    Passes as Passes,
+)
 from ._network_training import (
     NetworkTrainer as NetworkTrainer,
     Schedule as Schedule,
@@ -10,7 +12,8 @@ from ._network_training import (
     draw_batches as draw_batches,
     train as train,
 )
-from ._solution import SolverStatus as SolverStatus
+from ._path import Splits as Splits
+from ._problem import SolverStatus as SolverStatus
 from .glm._bound import CERTIFIED_GAP as CERTIFIED_GAP, MAX_COEFFICIENTS as MAX_COEFFICIENTS
 from .glm._fit import MIN_FLOOR as MIN_FLOOR, fit_star_glm as fit_star_glm
 from .glm._sample import StarFit as StarFit

@@ -5,16 +5,17 @@ With the exact Hessian at every step, this is Newton's method.
 """
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
 from starhull._runtime import count_nonzero
 from starhull.solvers._curvature import curvature_at
-from starhull.solvers._line_search import search_line
 from starhull.solvers._preconditioners import Preconditioner, choose_preconditioners
 from starhull.solvers._problem import Iterate, LinearProblem
 
 _MEMORY = 12
+_MAX_PROBES = 100
 
 
 class Lbfgs:
@@ -24,7 +25,6 @@ class Lbfgs:
         self.problem, self.point = problem, problem.evaluate(coefficients)
         self.n_iter, self.max_iter = 0, max_iter
         self._age = 0  # Iterations since the preconditioner was built.
-        self._cost_basis = -1, 1.0  # The level and the density for which `_cost` was computed.
         self._kinds, self._level = choose_preconditioners(problem)
         self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
         self._rebuild()
@@ -98,7 +98,7 @@ class Lbfgs:
 
     def _update_preconditioner(self, last_decrement: float) -> None:
         """Set the next direction, after rebuilding the preconditioner if that is worth its cost."""
-        is_exact, is_cheap = self.is_newton, self._cost < 2.5
+        is_exact, is_cheap = self.is_newton, self._rebuild_cost < 2.5
         if is_exact and is_cheap:
             self._pairs.clear()
         self._update_direction()
@@ -106,27 +106,28 @@ class Lbfgs:
         if self.decrement <= last_decrement * expected_ratio:
             return
         above = self._level + 1
-        if above < len(self._kinds) and self._n_iter_at_level >= max(14, 2 * self._passes(above)):
+        if above < len(self._kinds) and self._n_iter_at_level >= max(
+            14, 2 * self._build_cost(above)
+        ):
             self._level, self._n_iter_at_level = above, 0
-        elif not is_exact and self._age >= max(self._patience, self._cost):
+        elif not is_exact and self._age >= max(self._patience, self._rebuild_cost):
             self._patience = 2 * self._age
-        elif not (is_exact and self._age >= self._cost - 1.5):
+        elif not (is_exact and self._age >= self._rebuild_cost - 1.5):
             return
         self._rebuild()
         self._update_direction()
 
-    def _passes(self, level: int) -> float:
-        cost = self._kinds[level].build_cost(self.problem, self._cost_basis[1])
+    def _build_cost(self, level: int) -> float:
+        """The cost of building this level's preconditioner, in passes over the rows."""
+        cost = self._kinds[level].build_cost(self.problem, self._density)
         return cost / self.problem.pass_cost
 
     def _rebuild(self) -> None:
         self.__dict__.pop("_preconditioner", None)  # Free its memory before building the next.
         curvature = curvature_at(self.problem, self.point.scores)
         self._preconditioner: Preconditioner = self._kinds[self._level](self.problem, curvature)
-        density = count_nonzero(curvature.traces) / self.problem.design.n_rows
-        if (self._level, density) != self._cost_basis:
-            self._cost_basis = self._level, density
-            self._cost = self._passes(self._level)
+        self._density = count_nonzero(curvature.traces) / self.problem.design.n_rows
+        self._rebuild_cost = self._build_cost(self._level)
         self._age = 0
         self.mean_hessian = float(curvature.traces.sum() / self.problem.weights.sum())
         if self.is_newton:
@@ -177,3 +178,39 @@ class Lbfgs:
             trial = start  # Frees the trial's scores.
             self.point = problem.evaluate(start.coefficients + step * direction)
         return step > 0 and not np.array_equal(self.point.coefficients, start.coefficients)
+
+
+def search_line(
+    probe: Callable[[float], tuple[float, float]],
+    start: tuple[float, float],
+    at_one: tuple[float, float],
+    slope_tol: float,
+) -> float:
+    """A step where a convex function is no higher, and its slope has shrunk by `slope_tol`.
+
+    `probe(t)`, `start` and `at_one` give (value, slope). The slope decides, because near the
+    optimum values differ by less than their rounding. If no step is flat enough, it returns the
+    furthest descending step found, which may be 0.
+    """
+    max_value, max_slope = start[0] + 1e-14 * abs(start[0]), -slope_tol * start[1]
+    low, low_slope, high, high_slope = 0.0, start[1], np.inf, np.inf
+    step, (value, slope) = 1.0, at_one
+    for count in range(_MAX_PROBES):
+        if abs(slope) <= max_slope and (slope <= 0 or value <= max_value):
+            return step
+        if slope < 0 and np.isfinite(value):
+            low, low_slope = step, slope
+        else:
+            high, high_slope = step, slope if np.isfinite(slope) else np.inf
+        if high == np.inf:
+            secant = step * start[1] / min(start[1] - slope, -1e-300)
+            step = min(max(secant, 1.5 * step), 16 * step)
+        elif high - low <= 1e-12 * high:
+            break
+        elif low > 0 and high > 8 * low:
+            step = float(np.sqrt(low * high))
+        else:
+            fraction = low_slope / (low_slope - high_slope) if count % 3 < 2 else 0.5
+            step = low + (high - low) * min(max(fraction, 0.02), 0.98)
+        value, slope = probe(step)
+    return low

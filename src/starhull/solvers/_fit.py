@@ -9,17 +9,17 @@ from starhull._runtime import Partitioned, in_first_part, over_parts, per_part
 from starhull.losses import Loss, Softmax, Squared, is_compiled
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._design import Design, check_squares
-from starhull.solvers._held_out import (
+from starhull.solvers._kinks import is_kinked, refuse_kinks
+from starhull.solvers._path import (
     FoldPredictor,
     HeldOutPredictor,
     LeaveOneOutPredictor,
     Splits,
+    initial_alphas,
+    search_path,
     suits_leave_one_out,
 )
-from starhull.solvers._kinks import is_kinked, refuse_kinks
-from starhull.solvers._path import initial_alphas, search_path
-from starhull.solvers._problem import NO_OFFSET, LinearProblem, PartitionedProblem
-from starhull.solvers._solution import SolverStatus
+from starhull.solvers._problem import NO_OFFSET, LinearProblem, PartitionedProblem, SolverStatus
 from starhull.solvers._solve import null_model, solve
 
 # Tolerances, relative to the risk of the best constant. They are loose because fits along the path
@@ -75,7 +75,7 @@ class LinearTask:
     ) -> None:
         is_partitioned = isinstance(design, Partitioned)
         total = design.n_rows if sample_weight is None else sample_weight.sum()
-        self.design, self.count = design, max(design.n_rows, total)
+        self.design, self.effective_rows = design, max(design.n_rows, total)
         self.loss_scale = 0.5 if type(loss) is Squared else 1.0  # As in scikit-learn's GLMs.
         scale = self.loss_scale / total
         if sample_weight is None:
@@ -137,7 +137,7 @@ class LinearTask:
 
     def fit(self, alpha: float, radius: float | None, tol: float, max_iter: int) -> LinearFit:
         """Solve until each gap is at most `tol` times the risk of the best constant."""
-        gap_tols = [max(tol * risk, self._resolution()) for risk in self.null_risks]
+        gap_tols = self.gap_tols(tol)
         solutions = [
             solve(replace(p, alpha=alpha), start, gap_tol, max_iter, radius, gap_tol * tol / 1000)
             for p, start, gap_tol in zip(self.problems, self.starts, gap_tols, strict=True)
@@ -156,11 +156,13 @@ class LinearTask:
             n_iter=max(1, *(solution.n_iter for solution in solutions)),
         )
 
-    def _resolution(self) -> float:
-        """The smallest gap that rounding allows: a count's loss subtracts terms as large as y."""
-        problem = self.problems[0]
-        is_count = problem.loss.task == "regression" and problem.loss.takes == "scores"
-        return 1e-14 * float(over_parts(np.dot, problem.weights, problem.y)) if is_count else 0.0
+    def gap_tols(self, tol: float) -> list[float]:
+        """For each target, `tol` times the risk of the best constant, or what rounding allows."""
+        problem, min_gap = self.problems[0], 0.0
+        if problem.loss.task == "regression" and problem.loss.takes == "scores":
+            # A count's loss subtracts terms as large as y.
+            min_gap = 1e-14 * float(over_parts(np.dot, problem.weights, problem.y))
+        return [max(tol * risk, min_gap) for risk in self.null_risks]
 
     def _initial_alphas(self) -> np.ndarray:
         problem, n_features = self.problems[0], self.design.n_features
@@ -173,7 +175,7 @@ class LinearTask:
             mean_hessian = problem.weights @ gradients**2 / (2 * self.null_risks[0] or 1.0)
         else:
             mean_hessian = curvature_at(problem, scores).traces.sum() / total / problem.rank
-        return initial_alphas(variances[:n_features], mean_hessian or 1.0, self.count)
+        return initial_alphas(variances[:n_features], mean_hessian or 1.0, self.effective_rows)
 
 
 def _rough_median(y: np.ndarray) -> float:

@@ -11,6 +11,7 @@ one Newton step over those *free* columns, which cancels their part of r. What t
 the other columns' part is bounded by Cauchy-Schwarz.
 """
 
+from functools import cached_property
 from operator import add
 from typing import NamedTuple
 
@@ -18,14 +19,13 @@ import numpy as np
 
 from starhull._runtime import over_parts
 from starhull.losses import Loss, is_compiled
-from starhull.solvers._curvature import Curvature, curvature_at
+from starhull.solvers._curvature import Curvature, curvature_at, whiten, whiten_hessian
 from starhull.solvers._design import Design
 from starhull.solvers._loss_kernels import fenchel_young
 from starhull.solvers._preconditioners import MAX_FACTORED
 from starhull.solvers._problem import Iterate, LinearProblem
-from starhull.solvers._whitening import whiten, whiten_hessian
 
-_FREE = 1e-9  # A column is free if alpha is under this fraction of its curvature.
+_MAX_FREE_RATIO = 1e-9  # A column is free if alpha is under this fraction of its curvature.
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -40,7 +40,7 @@ class DualityGap:
     def __init__(self, problem: LinearProblem, mean_hessian: float) -> None:
         design = problem.design
         self.problem = problem
-        is_free = problem.penalties[:, 0] <= _FREE * mean_hessian * problem.moments
+        is_free = problem.penalties[:, 0] <= _MAX_FREE_RATIO * mean_hessian * problem.moments
         is_free[design.n_features :] = True
         if np.count_nonzero(is_free[: design.n_features]) > design.n_features / 4:
             is_free |= problem.size <= MAX_FACTORED  # Cheaper than a copy of those columns.
@@ -49,13 +49,12 @@ class DualityGap:
         self.is_free, self.features = is_free, np.flatnonzero(is_free[: design.n_features])
         self.penalised_moments = problem.moments[~is_free].sum()
         self.has_bound = problem.alpha > 0 or bool(is_free.all())
-        self._design: Design | None = design if is_free.all() else None
 
-    @property
+    @cached_property
     def design(self) -> Design:
         """The design of the free columns."""
-        self._design = self._design or self.problem.design.select(self.features)
-        return self._design
+        design = self.problem.design
+        return design if self.is_free.all() else design.select(self.features)
 
     def estimate(self, gradient: np.ndarray) -> float:
         """Estimate the penalised columns' part of the gap, without a pass over the rows."""

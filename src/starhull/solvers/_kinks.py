@@ -13,8 +13,7 @@ from starhull._runtime import InputError, Partitioned, in_first_part, over_parts
 from starhull.losses import loss_name
 from starhull.solvers._descent import Lbfgs
 from starhull.solvers._gap import DualityGap
-from starhull.solvers._problem import LinearProblem
-from starhull.solvers._solution import Solution, SolverStatus
+from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
 
 _MAX_ROUNDS = 200
 

@@ -106,8 +106,7 @@ def softmax_gradients(
     for cell in range(len(flat)):
         flat[cell] = exp(flat[cell])
     for i in range(n_rows):
-        # Summing the other classes separately stays accurate when the label's probability is near
-        # 1.
+        # Summing the other classes apart stays accurate when the label's probability is near 1.
         own, out[i, y[i]] = out[i, y[i]], 0.0
         others = 0.0
         for k in range(n_classes):

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull.optimize import Optimizer, apply_update
-from starhull.solvers._network import Architecture, Passes
-from starhull.solvers._network_objective import NetworkObjective
+from starhull.solvers._network import Architecture, NetworkObjective, Passes
 
 MAX_CHECKPOINTS = 10  # Of each restart.
 _MAX_STEPS_PER_CHECKPOINT = 200  # Otherwise there is one checkpoint per epoch.

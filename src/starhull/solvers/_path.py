@@ -1,16 +1,177 @@
-"""Choosing alpha by held-out loss, along a warm-started path."""
+"""Choosing alpha along a warm-started path, by each row's loss under a fit that did not see it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starhull._runtime import over_parts
-from starhull.solvers._held_out import GRID_RATIO, HeldOutPredictor
+from starhull._runtime import over_parts, per_part
+from starhull.losses import Squared
+from starhull.solvers._curvature import Curvature, curvature_at, whiten_hessian
+from starhull.solvers._design import Design
+from starhull.solvers._kinks import is_kinked
 from starhull.solvers._problem import LinearProblem
+from starhull.solvers._smooth import SmoothSolver
+from starhull.solvers._solve import make_solver
 
+Splits = Sequence[tuple[np.ndarray, np.ndarray]]
+_GRID_RATIO = 10**0.5  # Between neighbouring alphas.
+_MAX_COEFFICIENTS = 1000
+_N_NEIGHBOURS = 2  # Grid steps each way whose leverages are computed together.
 _LOOKAHEAD = 2  # The best alpha must beat this many neighbours on each side.
 _MAX_GRID_STEPS = 14  # Grid steps beyond the first guesses.
+
+
+def suits_leave_one_out(problem: LinearProblem) -> bool:
+    """Leverages cost rows x coefficients^2, and need a second derivative that stays finite."""
+    if is_kinked(problem) or problem.size > _MAX_COEFFICIENTS:
+        return False
+    return bool(problem.n_classes or np.isfinite(problem.loss.hessian(np.ones(1), np.ones(1))))
+
+
+@dataclass(eq=False)
+class FoldPredictor:
+    """Refits without each split's test rows, by giving them weight 0: nothing is copied."""
+
+    problem: LinearProblem
+    coefficients: np.ndarray
+    gap_tol: float
+    max_iter: int
+    splits: Splits
+
+    def __post_init__(self) -> None:
+        problem, start, self.folds = self.problem, self.coefficients, []
+        self.rows = per_part(_join, *(test for _, test in self.splits))
+        for train, test in self.splits:
+            weights = per_part(_weights_of, train, problem.weights)
+            fold = replace(problem, weights=weights * (problem.weights.sum() / weights.sum()))
+            self.folds.append((fold, make_solver(fold, start, self.max_iter), test))
+
+    def scores(self, alpha: float) -> np.ndarray:
+        held_out, fits = [], []
+        for fold, solver, test in self.folds:
+            solver.descent.max_iter = solver.descent.n_iter + self.max_iter
+            fits.append(solver.solve_roughly(replace(fold, alpha=alpha), self.gap_tol))
+            held_out.append(solver.scores[test])
+        self.coefficients = np.mean(fits, axis=0)
+        return per_part(_join, *held_out)
+
+
+def _join(*arrays: np.ndarray) -> np.ndarray:
+    return np.concatenate(arrays)
+
+
+def _weights_of(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weights * np.bincount(rows, minlength=len(weights))
+
+
+class LeaveOneOutPredictor:
+    """One Newton step away from each row in turn, which is exact for the squared error.
+
+    With q = a' H^-1 a for the row a, weighted gradient u and weighted Hessian B, the score moves
+    by (I - q B)^-1 q u (Rad and Maleki's approximate leave-one-out).
+    """
+
+    def __init__(
+        self, problem: LinearProblem, start: np.ndarray, gap_tol: float, max_iter: int
+    ) -> None:
+        self.problem, self.max_iter = problem, max_iter
+        self.rows = per_part(np.arange, per_part(len, problem.y))
+        self.solver, self.coefficients = SmoothSolver(problem, start, max_iter), start
+        self.is_exact = type(problem.loss) is Squared
+        self.gap_tol = gap_tol * 1e-12 if self.is_exact else gap_tol
+        if self.is_exact:
+            self.solver.descent.use_best_preconditioner()
+        self._leverages: dict[int, np.ndarray] = {}
+        self._alpha, self._traces, self._hessian = 1.0, np.empty(0), np.empty(0)
+
+    def scores(self, alpha: float) -> np.ndarray:
+        problem, descent = replace(self.problem, alpha=alpha), self.solver.descent
+        descent.max_iter = descent.n_iter + self.max_iter
+        self.coefficients = self.solver.solve_roughly(problem, self.gap_tol)
+        scores = descent.point.scores
+        curvature = curvature_at(problem, scores)
+        if problem.n_classes:
+            basis = whiten_hessian(problem.design, curvature, problem.penalties).basis
+            return per_part(_softmax_scores, problem, scores, curvature, basis)
+        leverages = self._leverage(problem, curvature)
+        return per_part(_scalar_scores, problem, scores, curvature.traces, leverages)
+
+    def _leverage(self, problem: LinearProblem, curvature: Curvature) -> np.ndarray:
+        """q for each row. With many rows per column q is small, so an old Hessian will do."""
+        design, traces = problem.design, curvature.traces
+        drift = np.inf
+        if self._leverages:
+            drift = np.divide(*over_parts(_change_and_total, traces, self._traces))
+        per_row = design.width / design.n_rows
+        step = round(np.log(problem.alpha / self._alpha) / np.log(_GRID_RATIO))
+        if step in self._leverages and drift * per_row <= 1e-3:
+            return self._leverages[step]
+        if drift > 0:
+            self._traces, self._hessian = traces, curvature.hessian(design)
+        basis = whiten_hessian(design, curvature, problem.penalties, self._hessian).basis
+        steps, shrinkage = np.zeros(1, dtype=int), np.ones((basis.shape[1], 1))
+        if self.is_exact or per_row < 0.02:
+            # In a basis that also makes the penalty diagonal, one product serves several alphas.
+            steps = np.arange(-_N_NEIGHBOURS, _N_NEIGHBOURS + 1)
+            eigenvalues, rotation = np.linalg.eigh(basis.T @ (problem.penalties * basis))
+            basis = basis @ rotation
+            shrinkage = 1 / (1 + np.outer(eigenvalues.clip(0, 1), _GRID_RATIO**steps - 1))
+        dtype = np.float64 if self.is_exact else np.float32
+        table = per_part(_leverage_table, design, basis, shrinkage, dtype)
+        self._alpha = problem.alpha
+        self._leverages = {step: table[index] for index, step in enumerate(steps.tolist())}
+        return self._leverages[0]
+
+
+HeldOutPredictor = FoldPredictor | LeaveOneOutPredictor
+
+
+def _change_and_total(traces: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    return np.array([np.abs(traces - earlier).sum(), traces.sum()])
+
+
+def _leverage_table(
+    design: Design, basis: np.ndarray, shrinkage: np.ndarray, dtype: type
+) -> np.ndarray:
+    table: np.ndarray = np.empty((shrinkage.shape[1], design.n_rows), dtype)
+
+    def visit(rows: slice, whitened: np.ndarray) -> None:
+        table[:, rows] = (np.square(whitened, out=whitened) @ shrinkage).T
+
+    design.sweep(basis, visit)
+    return table
+
+
+def _scalar_scores(
+    problem: LinearProblem, fitted: np.ndarray, traces: np.ndarray, leverages: np.ndarray
+) -> np.ndarray:
+    held_out = np.empty(len(leverages))
+
+    def move(rows: slice) -> None:
+        scores, leverage = fitted[rows], leverages[rows]
+        shift = problem.weights[rows] * problem.loss.gradient(scores, problem.y[rows]) * leverage
+        held_out[rows] = scores + shift / np.maximum(1 - traces[rows] * leverage, 1e-12)
+
+    problem.map_chunks(move)
+    return held_out
+
+
+def _softmax_scores(
+    problem: LinearProblem, fitted: np.ndarray, curvature: Curvature, basis: np.ndarray
+) -> np.ndarray:
+    design, rank, scores = problem.design, problem.rank, fitted.copy()
+
+    def visit(rows: slice, products: np.ndarray) -> None:
+        whitened = products.reshape(len(products), rank, -1)
+        leverages = whitened @ whitened.swapaxes(1, 2)
+        grads = problem.loss.gradient(fitted[rows], problem.y[rows]) @ problem.contrasts.T
+        shift = leverages @ (grads * problem.weights[rows, None])[:, :, None]
+        system = np.eye(rank) * (1 + 1e-12) - curvature.times(rows, leverages).swapaxes(1, 2)
+        scores[rows] += np.linalg.solve(system, shift)[:, :, 0] @ problem.contrasts
+
+    design.sweep(basis.reshape(design.width, -1), visit)
+    return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +199,14 @@ def search_path(
     trials: dict[int, Trial] = {}
 
     def evaluate(step: int) -> float:
-        alpha = float(guesses[0] * GRID_RATIO**step)
+        alpha = float(guesses[0] * _GRID_RATIO**step)
         scores = [predictor.scores(alpha) for predictor in predictors]
         risk = sum(map(_held_out_risk, problems, (each.rows for each in predictors), scores))
         coefficients = [predictor.coefficients for predictor in predictors]
         trials[step] = Trial(alpha, risk, coefficients, scores if keep_scores else [])
         return risk
 
-    seeds = np.round(np.log(guesses / guesses[0]) / np.log(GRID_RATIO)).astype(int).tolist()
+    seeds = np.round(np.log(guesses / guesses[0]) / np.log(_GRID_RATIO)).astype(int).tolist()
     best, queue = 0, list(dict.fromkeys(seeds))
     while queue:
         step = queue.pop(0)

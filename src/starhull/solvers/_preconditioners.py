@@ -9,10 +9,9 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from starhull._runtime import count_nonzero
-from starhull.solvers._curvature import Curvature
+from starhull.solvers._curvature import Curvature, whiten, whiten_hessian
 from starhull.solvers._design import DenseDesign
 from starhull.solvers._problem import LinearProblem
-from starhull.solvers._whitening import whiten, whiten_hessian
 
 MAX_FACTORED = 4000  # The largest matrix to factor: 128 MB, and a few seconds.
 _AFFORDABLE_PASSES = 12

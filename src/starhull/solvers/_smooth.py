@@ -4,8 +4,7 @@ import numpy as np
 
 from starhull.solvers._descent import Lbfgs
 from starhull.solvers._gap import DualityGap
-from starhull.solvers._problem import LinearProblem
-from starhull.solvers._solution import Solution, SolverStatus
+from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
 
 
 class SmoothSolver:

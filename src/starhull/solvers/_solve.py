@@ -1,4 +1,4 @@
-"""From a problem to its solution: the start, the choice of solver, and the minimum norm."""
+"""From a problem to its solution: the start, the solver, the ball, and the minimum norm."""
 
 from dataclasses import replace
 from operator import add
@@ -7,22 +7,22 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from starhull._runtime import over_parts, per_part
-from starhull.solvers._ball import Solver, solve_in_ball
-from starhull.solvers._curvature import unit_curvature
+from starhull.solvers._curvature import unit_curvature, whiten_hessian
+from starhull.solvers._descent import search_line
 from starhull.solvers._design import DenseDesign
 from starhull.solvers._gap import DualityGap
 from starhull.solvers._kinks import KinkSolver, is_kinked
-from starhull.solvers._line_search import search_line
-from starhull.solvers._problem import LinearProblem
+from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
 from starhull.solvers._smooth import SmoothSolver
-from starhull.solvers._solution import Solution, SolverStatus
-from starhull.solvers._whitening import whiten_hessian
 
 _TINY_CELLS = 50_000
 _COARSE_STRIDE = 16
+_MAX_MULTIPLIERS = 100  # Values of the ball's Lagrange multiplier to try.
 
 
-def make_solver(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Solver:
+def make_solver(
+    problem: LinearProblem, start: np.ndarray, max_iter: int
+) -> SmoothSolver | KinkSolver:
     return (KinkSolver if is_kinked(problem) else SmoothSolver)(problem, start, max_iter)
 
 
@@ -40,8 +40,7 @@ def solve(
     the correct digits of the coefficients.
     """
     if radius is not None:
-        in_ball = make_solver(replace(problem, alpha=1.0), start, max_iter)
-        return solve_in_ball(in_ball, problem, radius, gap_tol)
+        return _solve_in_ball(problem, start, gap_tol, max_iter, radius)
     solver = _warm_start(problem, start, max_iter) or make_solver(problem, start, max_iter)
     solution = solver.solve(problem, gap_tol)
     is_tiny = problem.design.cost * problem.rank < _TINY_CELLS
@@ -140,3 +139,60 @@ def _minimum_norm(problem: LinearProblem, solution: Solution, duality_gap: Duali
         return solution
     gap = solution.gap + max(0.0, objective - solution.objective)
     return replace(solution, coefficients=coefficients, objective=objective, gap=gap)
+
+
+def _solve_in_ball(
+    problem: LinearProblem, start: np.ndarray, gap_tol: float, max_iter: int, radius: float
+) -> Solution:
+    """Solve under |w| <= radius, through its Lagrange multiplier. The intercept is free.
+
+    For any extra penalty m >= 0, the constrained optimum is at least the optimum with alpha + m,
+    less m radius^2 / 2. The search looks for the m whose solution lies on the sphere.
+    """
+    solver = make_solver(replace(problem, alpha=1.0), start, max_iter)
+    n_features = problem.design.n_features
+    best, upper, lower = np.empty(0), np.inf, -np.inf
+    # The latest trial inside the ball (key False) and outside it (key True), each as (log alpha,
+    # log(|w| / radius), coefficients).
+    sides: dict[bool, tuple[float, float, np.ndarray]] = {}
+    smallest = np.log(problem.alpha or gap_tol / radius**2 / 2 or 1e-300)
+    log_alpha, stride, inner_tol = max(smallest, np.log(1e-2)), 2.0, gap_tol / 8
+    for trial in range(_MAX_MULTIPLIERS):
+        alpha = max(problem.alpha, float(np.exp(log_alpha)))
+        solution = solver.solve(replace(problem, alpha=alpha), inner_tol)
+        ball_penalty = (alpha - problem.alpha) * radius**2 / 2
+        lower = max(lower, solution.objective - solution.gap - ball_penalty)
+        norm = max(float(np.linalg.norm(solution.coefficients[:n_features])), 1e-300)
+        sides[norm > radius] = log_alpha, np.log(norm / radius), solution.coefficients
+        proposals = [solution.coefficients]
+        if len(sides) == 2:
+            (inner_at, inner, inside), (outer_at, outer, outside) = sides[False], sides[True]
+            fraction = np.expm1(inner) / (np.exp(inner) - np.exp(outer))
+            proposals.append(inside + fraction * (outside - inside))
+        for proposal in proposals:
+            feasible = _project(proposal, n_features, radius)
+            objective = problem.objective(problem.evaluate(feasible))
+            if objective < upper:
+                best, upper = feasible, objective
+        has_failed = solution.status in (SolverStatus.ITERATION_LIMIT, SolverStatus.NO_BOUND)
+        if upper - lower <= gap_tol or has_failed:
+            break
+        if len(sides) == 2:
+            fraction = inner / (inner - outer) if trial % 3 < 2 else 0.5
+            log_alpha = inner_at + min(max(fraction, 1e-3), 1 - 1e-3) * (outer_at - inner_at)
+            inner_tol = max(inner_tol / 2, gap_tol / 1000)
+        elif norm <= radius and log_alpha == smallest:
+            break
+        else:
+            log_alpha = max(smallest, log_alpha + (stride if norm > radius else -stride))
+            stride *= 1.5
+    failure = solution.status if has_failed else SolverStatus.STALLED
+    status = SolverStatus.CONVERGED if upper - lower <= gap_tol else failure
+    return Solution(best, upper, max(0.0, upper - lower), status, solution.n_iter)
+
+
+def _project(coefficients: np.ndarray, n_features: int, radius: float) -> np.ndarray:
+    projected, norm = coefficients.copy(), np.linalg.norm(coefficients[:n_features])
+    if norm > radius:
+        projected[:n_features] *= radius / norm * (1 - 1e-15)
+    return projected

@@ -59,13 +59,13 @@ class BallStep:
         chunks = (points[at : at + size] for at in range(0, len(points), size))
         return np.hstack([self.mix(self.sample.likelihoods(chunk)) for chunk in chunks])
 
-    def search(self, random: np.random.Generator, first: np.ndarray | None = None) -> Member:
+    def search(self, rng: np.random.Generator, first: np.ndarray | None = None) -> Member:
         """The best member that the starts lead to. `first` is the model behind `partner`."""
         zero = np.zeros((1, len(self._diagonal)))
         centre = self._descend(zero, floor=NO_FLOOR).points[0] if first is None else first
         stretched = centre * self.radius / norms(centre)
         fixed = [centre, stretched] if first is None else [zero[0], -centre, 3 * centre, stretched]
-        return self.refine(np.vstack([*fixed, self._sample_starts(centre, random)]))
+        return self.refine(np.vstack([*fixed, self._sample_starts(centre, rng)]))
 
     def refine(self, starts: np.ndarray) -> Member:
         """The best of the local minima under these starts."""
@@ -73,8 +73,7 @@ class BallStep:
             found = self._descend(starts)
         else:
             # A start whose best mixing weight is 0 has no gradient. With a tiny fixed weight,
-            # descent raises mean(p / q), which exceeds 1 exactly where a positive weight lowers the
-            # loss.
+            # descent raises mean(p / q), which exceeds 1 exactly where mixing lowers the loss.
             starts = np.vstack([starts, self._descend(starts, _TINY_MIX_WEIGHT).points])
             found = self._descend(starts, self.score(starts)[0].clip(1e-3, 0.99))
         mixes, risks, _ = self.score(found.points)
@@ -84,24 +83,24 @@ class BallStep:
             found.points[best], mixes[best], risks[best], found.converged[best], found.n_iter
         )
 
-    def _sample_starts(self, centre: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def _sample_starts(self, centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The best few dissimilar random points: uniform, near `centre`, or fitting one row."""
         sample, quarter = self.sample, _N_SAMPLED // 4
-        odds = sample.weights / sample.likelihoods(centre[None])[0]
-        rows = random.choice(len(odds), quarter, p=odds / odds.sum())
+        row_weights = sample.weights / sample.likelihoods(centre[None])[0]
+        rows = rng.choice(len(row_weights), quarter, p=row_weights / row_weights.sum())
         features, labels = sample.columns.matrix[rows], sample.labels[rows, None]
         features = features.toarray() if sparse.issparse(features) else features
         one_hot = np.eye(sample.n_classes)[labels[:, 0], -sample.shape[0] :]
         residuals = one_hot - 1 / sample.n_classes
         row_gradients = residuals[:, :, None] * sample.columns.from_matrix(features)[:, None]
         anchors = np.vstack([np.tile(centre, (quarter, 1)), row_gradients.reshape(quarter, -1)])
-        points = random.standard_normal((_N_SAMPLED, len(centre)))
+        points = rng.standard_normal((_N_SAMPLED, len(centre)))
         points /= norms(points)
-        noise = random.random((len(anchors), 1))
+        noise = rng.random((len(anchors), 1))
         points[: len(anchors)] = anchors / norms(anchors) + points[: len(anchors)] * noise
         directions = points / norms(points)
-        is_inside = random.random((_N_SAMPLED, 1)) < 0.25
-        lengths = np.where(is_inside, random.random(is_inside.shape), 1) ** 2
+        is_inside = rng.random((_N_SAMPLED, 1)) < 0.25
+        lengths = np.where(is_inside, rng.random(is_inside.shape), 1) ** 2
         points = directions * self.radius * lengths
         mixes, risks, derivs = self.score(points)
         kept = list[int]()

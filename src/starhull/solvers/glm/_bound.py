@@ -61,8 +61,8 @@ def bound_boxes(
     likelihoods = sample.floored(likelihoods).reshape(derivs.shape)
     derivs *= 1 - sample.floor
 
-    # A bound for large boxes: every row at its best score at once. The loss is convex in the mixing
-    # weight.
+    # A bound for large boxes: every row at its best score at once, then the tangent of the loss,
+    # which is convex in the mixing weight.
     mixes, coarse, d_mix = step.mix(likelihoods[2])
     coarse += np.minimum(-d_mix * mixes, d_mix * (1 - mixes))
 

@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from starhull._runtime import InputError, Pool, single_threaded_blas
 from starhull.data import stratified_folds
 from starhull.links import Link
-from starhull.solvers._held_out import Splits
-from starhull.solvers.glm._ball_star import fit_ball_star
+from starhull.solvers._path import Splits
+from starhull.solvers.glm._ball import BallStep, Member
+from starhull.solvers.glm._bound import branch_and_bound
 from starhull.solvers.glm._columns import RotatedDesign, distinct_rows
 from starhull.solvers.glm._ridge import Folds, fit_ridge_star
 from starhull.solvers.glm._sample import GlmSample, StarFit
@@ -34,7 +36,7 @@ def fit_star_glm(
     y: np.ndarray,
     weights: np.ndarray,
     link: Link,
-    rng: np.random.Generator,
+    rng: Generator,
     *,
     radius: float | None = None,
     floor: float | None = None,
@@ -49,27 +51,25 @@ def fit_star_glm(
     kept = slice(None) if weights.all() else np.flatnonzero(weights)
     count = max(float(weights.sum()), int(np.count_nonzero(weights)))
     floor = max(1 / count, MIN_FLOOR) if floor is None else float(floor)
-    places = np.zeros(len(y), np.intp)
-    rows, labels, places[kept] = distinct_rows(X[kept], y[kept].astype(np.intp))
-    shares = np.bincount(places, weights) / weights.sum()
+    inverse = np.zeros(len(y), np.intp)
+    rows, labels, inverse[kept] = distinct_rows(X[kept], y[kept].astype(np.intp))
+    row_weights = np.bincount(inverse, weights) / weights.sum()
     with Pool(n_jobs) as pool, single_threaded_blas(), np.errstate(all="ignore"):
-        design = RotatedDesign(rows, shares, intercept=fit_intercept, standardise=radius is None)
-        sample = GlmSample(design, labels, shares, link, floor, pool)
+        design = RotatedDesign(
+            rows, row_weights, intercept=fit_intercept, standardise=radius is None
+        )
+        sample = GlmSample(design, labels, row_weights, link, floor, pool)
         if radius is None:
             splits = _draw_splits(y, weights, X.shape[1], rng) if splits is None else splits
-            fit = fit_ridge_star(sample, _as_folds(splits, weights, places), count, tol, max_iter)
+            fit = fit_ridge_star(sample, _as_folds(splits, weights, inverse), count, tol, max_iter)
         else:
-            fit = fit_ball_star(
-                sample, float(radius), rng, certify=certify, tol=tol, max_iter=max_iter
-            )
+            fit = _fit_ball_star(sample, float(radius), rng, certify, tol, max_iter)
     is_member = fit.weights > 0
     coefs, intercepts = design.to_features(fit.members[is_member])
     return StarGLMFit(coefs, intercepts, fit.weights[is_member], floor, fit)
 
 
-def _draw_splits(
-    y: np.ndarray, weights: np.ndarray, width: int, rng: np.random.Generator
-) -> Splits:
+def _draw_splits(y: np.ndarray, weights: np.ndarray, width: int, rng: Generator) -> Splits:
     rows = np.flatnonzero(weights)
     repeats = range(np.clip(_ROWS_IN_ALL_REPEATS // max(len(rows), width), 1, _MAX_REPEATS))
     return [
@@ -77,15 +77,15 @@ def _draw_splits(
     ]
 
 
-def _as_folds(splits: Splits, weights: np.ndarray, places: np.ndarray) -> Folds:
-    """The splits as weights on the distinct rows. `places` says where each row went."""
+def _as_folds(splits: Splits, weights: np.ndarray, inverse: np.ndarray) -> Folds:
+    """The splits as weights on the distinct rows. `inverse` gives each row's index there."""
     splits = [split for split in splits if all(weights[rows].any() for rows in split)]
     if not splits:
         raise InputError("No split of cv has weight in both its parts: use another cv.")
 
     def gather(values: np.ndarray, side: int) -> np.ndarray:
         parts = (split[side] for split in splits)
-        return np.array([np.bincount(places[at], values[at], places.max() + 1) for at in parts])
+        return np.array([np.bincount(inverse[at], values[at], inverse.max() + 1) for at in parts])
 
     train, test = gather(weights, 0), gather(weights, 1)
     # A row that several splits hold out is still one row: the repeats add no precision.
@@ -95,3 +95,28 @@ def _as_folds(splits: Splits, weights: np.ndarray, places: np.ndarray) -> Folds:
     variances = gather((weights / test.sum()) ** 2 * repeats, 1)
     sizes = train.sum(axis=1, keepdims=True)
     return Folds(train / sizes, test / test.sum(), variances, sizes.mean() / weights.sum())
+
+
+def _fit_ball_star(
+    sample: GlmSample, radius: float, rng: Generator, certify: bool, tol: float, max_iter: int
+) -> StarFit:
+    """The best model in the ball, then its best partner in the ball."""
+
+    def solve(first: np.ndarray | None) -> tuple[Member, float]:
+        partner = None if first is None else sample.likelihoods(first[None])[0]
+        step = BallStep(sample, radius, partner, tol, max_iter)
+        found = step.search(rng, first)
+        return branch_and_bound(step, found) if certify else (found, np.inf)
+
+    first, first_gap = solve(None)
+    second, second_gap = solve(first.point)
+    # A smaller gain is only the first member again, solved a little further.
+    is_pair = first.risk - second.risk > 10 * tol
+    members = [first.point, second.point] if is_pair else [first.point]
+    return StarFit(
+        members=np.reshape(members, (-1, *sample.shape)),
+        mix_weight=float(second.mix_weight) if is_pair else 0.0,
+        converged=bool(first.converged and second.converged),
+        n_iter=max(first.n_iter, second.n_iter),
+        gaps=(first_gap, second_gap if is_pair else second_gap + max(0, first.risk - second.risk)),
+    )

@@ -16,8 +16,7 @@ _TRIAL_ITER = 15  # Iterations for every start; only each fold's best then conti
 _PATIENCE = 2
 _SMALL_ALPHA = 1e-3  # A penalty that is small beside the curvature of a standardised column.
 # On nearly separable data, larger coefficients look better until a rare row is misclassified, and
-# the folds may hold no such row. So each decade of C past _MAX_FREE_C must gain this much loss in
-# sum.
+# the folds may hold no such row. So each decade of C past _MAX_FREE_C adds this to the summed loss.
 _MAX_FREE_C, _COST_PER_DECADE = 30, 2.0
 _WORST_FRACTION, _WORST_ITER = 0.1, 10
 

@@ -104,3 +104,22 @@ class Moments(NamedTuple):
         of_column[shifted] = np.arange(len(shifted))
         all_shifts = np.r_[-float(intercept), shifts, np.zeros(len(roots) - len(full))]
         return Groups(of_column, shifted, all_shifts, np.r_[root, roots], np.r_[0.0, roots**2])
+
+
+def top_eigenvalue(chunk: Chunk, groups: Groups) -> float:
+    """The largest mean square of the scaled rows along any direction, from a sample of them."""
+    rows = chunk.sample(512)
+    X: Any = chunk.X[rows]
+    shifts, roots = groups.shifts[groups.of_column], groups.roots[groups.of_column]
+    if sparse.issparse(X):
+        X = X - sparse.csr_array(np.ones((len(rows), 1))) @ sparse.csr_array(shifts[None, :-1])
+        X = sparse.csr_array(X.multiply(roots[:-1]))
+    else:
+        X = (X - shifts[:-1]) * roots[:-1]
+    weights, constant = chunk.weights[rows] / chunk.weights[rows].sum(), shifts[-1] * roots[-1]
+    vector, value = 1 + np.cos(np.arange(len(rows))), 0.0
+    for _ in range(12):
+        vector *= weights / (np.sqrt(weights @ vector**2) or 1.0)
+        vector = X @ (X.T @ vector) + constant**2 * vector.sum()
+        value = np.sqrt(weights @ vector**2)
+    return float(value)

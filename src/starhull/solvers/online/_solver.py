@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull.losses import Loss, Squared, is_compiled
+from starhull.losses import Constants, Loss, Squared, is_compiled
 from starhull.optimize import (
+    ADAGRAD,
+    MOMENTUM,
     RMSPROP,
     SGD,
     Optimizer,
@@ -23,13 +25,11 @@ from starhull.solvers.online._kernels import (
     eager_pass,
     lazy_pass,
 )
-from starhull.solvers.online._moments import Chunk, Moments
-from starhull.solvers.online._step_sizes import ProblemScales, derived_steps, top_eigenvalue
+from starhull.solvers.online._moments import Chunk, Moments, top_eigenvalue
 
 _SAMPLED_ROWS, _MIN_BATCHES = 2048, 32
-_UPDATES_PER_READ = (
-    16  # A step updates this many coefficients in about the time that it reads one non-zero.
-)
+_UPDATES_PER_READ = 16  # Updating this many coefficients takes as long as reading one non-zero.
+_DECAY_STEPS = 100.0  # Steps before their sizes start to fall.
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class OnlineConfig:
         return type(self.loss), self.optimizer.kind, self.average, self.intercept
 
     @property
-    def factor(self) -> float:
+    def loss_scale(self) -> float:
         """The objective halves the squared error."""
         return 0.5 if type(self.loss) is Squared else 1.0
 
@@ -63,7 +63,7 @@ class Baseline(NamedTuple):
     weight: float = 0.0
     y: float = 0.0
     risk: float = 0.0
-    grads: float = 0.0  # The sum of their squares.
+    squared_grads: float = 0.0
     low: float = np.inf
     high: float = -np.inf
 
@@ -87,13 +87,15 @@ class OnlineSolver:
         self.config, self.columns = config, columns
         had_varied = self.baseline.low < self.baseline.high
         self._extend_baseline(chunk, y)
-        risk, grads = self.baseline.risk, self.baseline.grads
+        risk, squares = self.baseline.risk, self.baseline.squared_grads
         # The Hessian of a parabola with the constant's risk and gradients. It exists for kinks too.
-        self.hessian = grads / (2 * risk) if 0 < risk < np.inf and 0 < grads < np.inf else 1.0
+        self.hessian = squares / (2 * risk) if 0 < risk < np.inf and 0 < squares < np.inf else 1.0
         if config.step is None:
             # A ball shrinks the weights like a penalty of at most risk / radius^2.
             alpha = config.alpha + risk / self.baseline.weight / np.square(config.radius or np.inf)
-            self.groups, self.length = columns.standardised(config.intercept, self.hessian, alpha)
+            self.groups, self.row_curvature = columns.standardised(
+                config.intercept, self.hessian, alpha
+            )
         else:
             self.groups = columns.unchanged(config.intercept)
         shifts = self.groups.shifts[self.groups.of_column[:-1]]
@@ -110,24 +112,22 @@ class OnlineSolver:
         return np.arange(start + 1.0, self.n_steps + n_more + 1)
 
     def _extend_baseline(self, chunk: Chunk, y: np.ndarray) -> None:
-        config, old, loss, weight = (
-            self.config,
-            self.baseline,
-            self.config.loss,
-            chunk.weights.sum(),
-        )
+        config, loss = self.config, self.config.loss
+        old, weight = self.baseline, chunk.weights.sum()
         total = old.y + chunk.weights @ y
         if config.intercept and loss.task == "regression":
             self.constant = loss._score_of_mean(total / (old.weight + weight))
         rows = chunk.kept if loss.task == "regression" else chunk.sample(_SAMPLED_ROWS)
         scores = np.full((len(rows), config.n_scores), self.constant)
         weights = chunk.weights[rows] * (weight / chunk.weights[rows].sum())
-        grads = config.factor * _call(loss, loss.gradient, scores, y[rows]).reshape(len(rows), -1)
+        grads = config.loss_scale * _call(loss, loss.gradient, scores, y[rows]).reshape(
+            len(rows), -1
+        )
         self.baseline = Baseline(
             old.weight + weight,
             total,
-            old.risk + config.factor * weights @ _call(loss, loss.value, scores, y[rows]),
-            old.grads + weights @ (grads**2).sum(axis=1),
+            old.risk + config.loss_scale * weights @ _call(loss, loss.value, scores, y[rows]),
+            old.squared_grads + weights @ (grads**2).sum(axis=1),
             min(old.low, y[rows].min()),
             max(old.high, y[rows].max()),
         )
@@ -135,7 +135,7 @@ class OnlineSolver:
     def run(self, chunk: Chunk, y: np.ndarray, order: np.ndarray) -> None:
         """One pass over these rows of the chunk that was last given to `start_chunk`."""
         config, columns, groups, plan = self.config, self.columns, self.groups, self._plan(chunk)
-        row_weight = config.factor / plan.batch_size * columns.n_rows / columns.weight
+        row_weight = config.loss_scale / plan.batch_size * columns.n_rows / columns.weight
         weights = np.full(len(order), row_weight)
         if chunk.is_weighted:
             weights *= chunk.weights[order]
@@ -168,33 +168,49 @@ class OnlineSolver:
     def _plan(self, chunk: Chunk) -> EpochSteps:
         config, columns, n_rows = self.config, self.columns, len(chunk.kept)
         size = _batch_size(config, n_rows, len(self.shifts) / (columns.row_length + 1))
-        n_steps, known = -(-n_rows // size), config.loss.constants()
+        n_steps, constants = -(-n_rows // size), config.loss.constants()
         counts, cap_factor = self._counts(self.n_steps, n_steps), 0.0
         if config.step is None:
-            rates = config.alpha * self.groups.rates[1:]
             if size > 1 and not self.batch_curvature:
                 self.batch_curvature = self.hessian * top_eigenvalue(chunk, self.groups)
-            batch_curvature = self.batch_curvature * (1 - 1 / size)
-            shape = ProblemScales(
-                noise=(self.length or 1.0) / size,
-                max_curvature=batch_curvature + rates.max(),
-                min_curvature=rates.min(),
-                distance=np.sqrt(2 * self.baseline.risk / self.baseline.weight),
-                is_smooth=known.smoothness < np.inf,
-                has_ball=config.radius is not None,
-            )
-            steps = derived_steps(shape, config.optimizer, counts, size)
-            # No cap is needed for a batch of bounded gradients, nor for adaptive steps.
-            is_safe = config.optimizer.is_adaptive or (size > 1 and known.lipschitz < np.inf)
-            cap_factor = 0.0 if is_safe else 1.0
-            if known.smoothness == known.lipschitz == np.inf:
-                # Gradient and Hessian are unbounded, so allow for a batch whose rows agree.
-                cap_factor *= 1 + batch_curvature / shape.noise
+            steps, cap_factor = self._derived_steps(counts, size, constants)
         else:
             steps = step_sizes(config.step, range(self.n_steps + 1, self.n_steps + n_steps + 1))
         radius, averaging = config.radius or np.inf, averaging_weights(config.average, counts)
-        constants = map(float, (config.alpha, radius, cap_factor, known.smoothness))
-        return EpochSteps(steps, averaging, self.n_steps, size, *constants)
+        scalars = map(float, (config.alpha, radius, cap_factor, constants.smoothness))
+        return EpochSteps(steps, averaging, self.n_steps, size, *scalars)
+
+    def _derived_steps(
+        self, counts: np.ndarray, size: int, constants: Constants
+    ) -> tuple[np.ndarray, float]:
+        """The sizes of these steps for batches of `size` rows, and the factor of Polyak's cap.
+
+        They are heuristics, in scaled coordinates: only the gap shows convergence.
+        """
+        config, optimizer = self.config, self.config.optimizer
+        penalties = config.alpha * self.groups.rates[1:]
+        noise = (self.row_curvature or 1.0) / size
+        shared = self.batch_curvature * (1 - 1 / size)  # The curvature common to a batch's rows.
+        max_curvature, shrinkage = shared + penalties.max(), penalties.min() / 2 * counts
+        distance = np.sqrt(2 * self.baseline.risk / self.baseline.weight)  # To the optimum.
+        if optimizer.kind == ADAGRAD:  # Its own memory lowers its steps.
+            return np.full(len(counts), distance / np.sqrt(noise * size + max_curvature)), 0.0
+        # At the ball's boundary, noise moves points only inwards, and averaging cannot cancel that
+        # bias. So the steps must fall faster.
+        decay = (1 + counts / _DECAY_STEPS) ** (0.5 if config.radius is None else 0.75)
+        step_noise = noise / (1 - optimizer.decay if optimizer.kind == MOMENTUM else 1)
+        if constants.smoothness < np.inf and not optimizer.is_adaptive:
+            steps = 1 / (max_curvature + step_noise * decay + shrinkage)
+        else:
+            steps = 1 / ((max_curvature + step_noise) * decay + shrinkage)
+        if optimizer.is_adaptive:
+            # The step is the distance of a plain step along a typical gradient, and needs no cap.
+            return steps * distance / np.sqrt(size), 0.0
+        if constants.smoothness == constants.lipschitz == np.inf:
+            # Gradient and Hessian are unbounded, so allow for a batch whose rows agree.
+            return steps, 1 + shared / noise
+        # A batch of bounded gradients needs no cap either.
+        return steps, 0.0 if size > 1 and constants.lipschitz < np.inf else 1.0
 
     def model(self) -> tuple[np.ndarray, np.ndarray]:
         """The weights and the intercepts, for the original columns."""
@@ -211,7 +227,7 @@ class OnlineSolver:
 
         def risk(scores: np.ndarray) -> float:
             losses = _call(config.loss, config.loss.value, scores, y[rows])
-            return config.factor * np.average(losses, weights=chunk.weights[rows])
+            return config.loss_scale * np.average(losses, weights=chunk.weights[rows])
 
         own, constant = risk(scores), risk(np.full_like(scores, self.constant))
         return not own <= 10 * (constant + self.baseline.risk / self.baseline.weight) + 1e-12

@@ -9,8 +9,7 @@ import numpy as np
 from starhull._runtime import InputError
 from starhull.solvers._fit import LinearFit, LinearTask
 from starhull.solvers._gap import DualityGap
-from starhull.solvers._problem import Iterate, LinearProblem
-from starhull.solvers._solution import SolverStatus
+from starhull.solvers._problem import Iterate, LinearProblem, SolverStatus
 from starhull.solvers._solve import solve
 from starhull.solvers.online._moments import Chunk, Moments
 from starhull.solvers.online._solver import OnlineConfig, OnlineSolver
@@ -72,7 +71,7 @@ class ConvergenceCheck:
 
     def __init__(self, task: LinearTask, config: OnlineConfig, tol: float | None) -> None:
         self.task, self.config, self.tol = task, config, tol
-        self.gap_tols = [max((tol or 0) * risk, task._resolution()) for risk in task.null_risks]
+        self.gap_tols = task.gap_tols(tol or 0)
         self.lower_bound: float | None = None
         self.failure = SolverStatus.ITERATION_LIMIT
 
