@@ -50,7 +50,7 @@ class Link(ABC):
 
     @abstractmethod
     def derivative(self, scores: np.ndarray) -> np.ndarray:
-        """That of `probability`. With k classes, [i, a, b] is of probability a by score b."""
+        """The derivative of `probability`. With k classes, [i, a, b] is d p_a / d s_b in row i."""
 
     @abstractmethod
     def score(self, probabilities: np.ndarray) -> np.ndarray:

@@ -13,12 +13,13 @@ from ._errors import (
     InputError as InputError,
     ModelFileError as ModelFileError,
     StarhullWarning as StarhullWarning,
+    in_command as in_command,
     listing as listing,
+    option as option,
     warn as warn,
 )
 from ._files import replacing as replacing
 from ._jit import inlined as inlined, kernel as kernel, seconds_compiling as seconds_compiling
-from ._options import in_command as in_command, option as option
 from ._partitions import (
     ArrayStats as ArrayStats,
     Deferred as Deferred,

@@ -67,11 +67,11 @@ def as_column(values: Any, name: str, rows: Any) -> Any:
 
 
 def map_rows(function: Callable[..., np.ndarray], *arrays: Any) -> Any:
-    """A lazy `function(*blocks)` of aligned arrays. A row of zeros tells its shape and type."""
+    """A lazy `function(*blocks)` of aligned arrays. A row of zeros gives its shape and type."""
     import dask.array
 
     example = function(*(np.zeros((1, *array.shape[1:])) for array in arrays))
-    # All axes but the rows are one block, so each array may give its own a name of its own.
+    # All axes but the rows are one block, so their names need not match between the arrays.
     axes = [("rows", *(f"in{k}.{j}" for j in range(1, a.ndim))) for k, a in enumerate(arrays)]
     new_axes = {f"out{axis}": size for axis, size in enumerate(example.shape[1:])}
     return dask.array.blockwise(

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.stats import uniform_direction
 
 from starhull.aggregation import star
 from starhull.estimators import LinearRegressor
 from starhull.experiments._outcome import Outcome
-from starhull.experiments._sphere import unit_rows
 from starhull.losses import Squared
 from starhull.theory import linear_offset_complexity, offset_complexity
 
@@ -83,7 +83,7 @@ def _linear_class(
     sizes: Sequence[int], runs: int, rng: np.random.Generator
 ) -> tuple[list[float], dict[str, list[float]]]:
     # After subtracting 1/2, the labels and all predictions in this ball lie in [-1/2, 1/2].
-    X, y = np.tile(unit_rows(_N_CELLS, 5, rng), (2, 1)), _LABELS - 0.5
+    X, y = np.tile(uniform_direction(dim=5).rvs(_N_CELLS, random_state=rng), (2, 1)), _LABELS - 0.5
     model = LinearRegressor(alpha=0, radius=0.5, fit_intercept=False)
     truth, constants = 0.3 * X[:, 0], Squared().constants((-0.5, 0.5))
     excesses, complexities = [], []

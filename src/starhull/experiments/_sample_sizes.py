@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import expit
+from scipy.stats import uniform_direction
 
 from starhull.estimators import LinearClassifier, OnlineClassifier
 from starhull.experiments._outcome import Outcome
-from starhull.experiments._sphere import unit_rows
 from starhull.losses import Hinge, Logistic, Loss
 from starhull.theory import Plan, plan
 
@@ -23,10 +23,10 @@ class _LinearTruth:
     """Forty rows, each with both labels, whose probabilities follow a steep logistic model."""
 
     def __init__(self, loss: Loss, rng: np.random.Generator) -> None:
-        points = unit_rows(40, 4, rng)
+        points = uniform_direction(dim=4).rvs(40, random_state=rng)
         probs = expit(6 * points[:, 0])
         self.X, self.y = np.vstack([points, points]), np.repeat([1, 0], len(points))
-        self.masses, self.loss = (np.concatenate([probs, 1 - probs]) / len(points), loss)
+        self.masses, self.loss = np.concatenate([probs, 1 - probs]) / len(points), loss
         best = LinearClassifier(loss, alpha=0, radius=_RADIUS, fit_intercept=False, tol=1e-6)
         self.min_risk = best.fit(self.X, self.y, self.masses).objective_
 

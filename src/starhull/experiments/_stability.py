@@ -5,10 +5,10 @@ from dataclasses import astuple
 
 import numpy as np
 from scipy.special import expit
+from scipy.stats import uniform_direction
 
 from starhull.estimators import LinearClassifier
 from starhull.experiments._outcome import Outcome
-from starhull.experiments._sphere import unit_rows
 from starhull.theory import measure_stability, stability_bound
 
 _N_ROWS = 40
@@ -17,7 +17,7 @@ _STANDARD_ERRORS = 4
 
 def run(penalties: Sequence[float] = (0.001, 0.003, 0.01, 0.03, 0.1), runs: int = 150) -> Outcome:
     rng = np.random.default_rng(0)
-    X = unit_rows(20_000, 20, rng)
+    X = uniform_direction(dim=20).rvs(20_000, random_state=rng)
     y = rng.random(len(X)) < expit(6 * X[:, 0])
     estimators = [LinearClassifier(alpha=2 * lam, fit_intercept=False) for lam in penalties]
     found = [

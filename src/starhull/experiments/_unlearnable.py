@@ -1,6 +1,6 @@
 """Examples 12.8 and 12.9 of Shalev-Shwartz and Ben-David (2014), with the loss (w x - y)^2.
 
-One law (distribution) always gives the common row; the other gives a rare row with probability u. A
+One distribution always gives the common row; the other gives a rare row with probability u. A
 sample of m common rows is likely under both, and no answer to it suits both.
 """
 
@@ -37,7 +37,7 @@ def run(sizes: Sequence[int] = (10, 100, 1000, 10_000)) -> Outcome:
 
 
 def worse_excess(estimator: LinearRegressor | OnlineRegressor, m: int) -> float:
-    """The larger of the two laws' excess risks, after learning from m common rows."""
+    """The larger of the two distributions' excess risks, after learning from m common rows."""
     u = _rarity(m)
     rare_x, common_x = (1.0, u) if estimator.radius is None else (1 / u, 1.0)
     w = estimator.fit(np.full((m, 1), common_x), np.full(m, -1.0)).coef_[0]

@@ -162,7 +162,7 @@ def _read_records(study: Study, numbers: Iterable[int] | None) -> dict[int, dict
         )
     if len(records) < len(completed):
         warn(
-            f"Left out {_describe(n for n in completed if n not in records)}, for want of recorded "
+            f"Left out {_describe(n for n in completed if n not in records)}, which recorded no "
             "predictions. study.enqueue_trial(params) runs a trial again."
         )
     return records

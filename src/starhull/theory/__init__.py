@@ -16,7 +16,12 @@ from starhull.theory._bounds import (
 )
 from starhull.theory._check import Counterexample, LossCheck, check_loss
 from starhull.theory._complexity import Complexity, linear_offset_complexity, offset_complexity
-from starhull.theory._linear import LinearConstants, linear_constants
+from starhull.theory._linear import (
+    LinearConstants,
+    TableProblem as TableProblem,
+    linear_constants,
+    table_problem as table_problem,
+)
 from starhull.theory._margin import Margin, margin
 from starhull.theory._plan import Plan, plan
 from starhull.theory._stability import (
@@ -27,7 +32,6 @@ from starhull.theory._stability import (
     tradeoff,
 )
 from starhull.theory._surrogate import Decomposition, surrogate_decomposition
-from starhull.theory._table import TableProblem as TableProblem, table_problem as table_problem
 
 # The public names. The others above are for the rest of starhull.
 __all__ = [

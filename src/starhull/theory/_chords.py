@@ -50,7 +50,7 @@ class Chords:
         self.slopes = self._slope(0), self._slope(1)
         self.bregman = self.end - self.start - self.slopes[0]
         # What rounding can do to a value and to a gradient, the points' own rounding included.
-        size, steepness = (_norm(a) + _norm(b), _norm(self.gradients[0]) + _norm(self.gradients[1]))
+        size, steepness = _norm(a) + _norm(b), _norm(self.gradients[0]) + _norm(self.gradients[1])
         curvature = _norm(self.gradients[1] - self.gradients[0]) / self.length
         magnitudes = abs(self.start) + abs(self.end)
         self.noise = _ROUNDING * (magnitudes + np.median(magnitudes) + steepness * size)
@@ -83,7 +83,7 @@ class Chords:
         return Inequality(claim, squares, 2 * (self.start + self.noise), 0.0)
 
     def upper_bounds(self) -> dict[str, Inequality]:
-        rise, change = (abs(self.end - self.start), _norm(self.gradients[1] - self.gradients[0]))
+        rise, change = abs(self.end - self.start), _norm(self.gradients[1] - self.gradients[0])
         return {
             "range": Inequality("|f(b) - f(a)| <= range", rise, self.ones, self.noise),
             "lipschitz": Inequality(

@@ -80,8 +80,7 @@ def read_predictions(
             span(target.y) if loss.task == "regression" else None,
             max(2, candidates.n_columns),
         )
-    labels = [candidates.label(index) for index in range(len(candidates))]
-    return Predictions(values, target.y, target.sample_weight, labels, loss, constants)
+    return Predictions(values, target.y, target.sample_weight, candidates.labels, loss, constants)
 
 
 def span(values: np.ndarray) -> Interval:

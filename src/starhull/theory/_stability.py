@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.data import distinct_labels, read_values
+from starhull.data import count_rows, read_target, take_rows
 from starhull.losses import Loss, loss_name, resolve_loss
 from starhull.theory._arguments import (
     check_counts,
@@ -152,10 +152,10 @@ def measure_stability(
     """
     # scikit-learn is slow to import, and nothing else here needs it.
     from sklearn.base import clone
-    from sklearn.utils import _safe_indexing, indexable
+    from sklearn.utils import indexable
 
     loss, y = resolve_loss(loss), np.asarray(y)
-    n_given = X.shape[0] if hasattr(X, "shape") else len(X)
+    n_given = count_rows(X)
     if y.shape != (n_given,):
         raise InputError(f"y has shape {y.shape}: give one value for each of {n_given} rows.")
     n_rows = n_given // 2 if n_rows is None else n_rows
@@ -164,15 +164,13 @@ def measure_stability(
     if n_rows >= n_given:
         raise InputError(f"n_rows must be under the {n_given} rows given, to leave some unseen.")
     (X,) = indexable(X)
-    classes, targets = (
-        (None, read_values(y, loss, None)) if loss.task == "regression" else distinct_labels(y)
-    )
+    target = read_target(y, loss)
 
     def losses(trained_on: np.ndarray, scored_on: np.ndarray) -> np.ndarray:
         model = clone(estimator, safe=False)
-        model.fit(_safe_indexing(X, trained_on), y[trained_on])
-        predictions = _predict(model, _safe_indexing(X, scored_on), loss, classes)
-        return loss.value(predictions, targets[scored_on])
+        model.fit(take_rows(X, trained_on), y[trained_on])
+        predictions = _predict(model, take_rows(X, scored_on), loss, target.classes)
+        return loss.value(predictions, target.y[scored_on])
 
     rng, n_rows, trials = np.random.default_rng(random_state), int(n_rows), []
     for _ in range(int(n_trials)):

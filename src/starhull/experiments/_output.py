@@ -1,13 +1,18 @@
-"""An outcome as a PNG file. A bare `Figure` needs no screen and keeps no global state."""
+"""An outcome as a PNG file, as text for a terminal, and as JSON."""
 
+from dataclasses import asdict
+from math import inf, isfinite
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from starhull._runtime import replacing
-from starhull.experiments._outcome import Subplot
+from starhull.experiments._outcome import Check, Subplot
+from starhull.experiments._registry import TITLES
+from starhull.report import one_line
 
 _MARKERS = "os^Dv"
 _DASHES = ("--", ":", "-.")
@@ -17,6 +22,7 @@ _MAX_MARKERS = 12
 def save_plot(title: str, panels: list[Subplot], path: Path) -> None:
     """Draw the panels two to a row, and write the file atomically."""
     n_columns, n_rows = min(len(panels), 2), (len(panels) + 1) // 2
+    # Unlike pyplot, a bare Figure needs no screen and keeps no global state.
     figure = Figure(figsize=(1 + 4.6 * n_columns, 0.4 + 4.2 * n_rows), layout="constrained")
     figure.suptitle(title, fontweight="bold")
     for position, panel in enumerate(panels, start=1):
@@ -41,3 +47,35 @@ def _draw(axes: Axes, panel: Subplot) -> None:
         axes.set_xticks([], minor=True)
     axes.grid(alpha=0.25)
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, frameon=False)
+
+
+def describe(name: str, checks: list[Check], plot: Path) -> str:
+    """Each claim with its verdict, and under it the measurement and its tolerance."""
+    lines = [f"{name}: {TITLES[name]}"]
+    for check in checks:
+        lines.append(f"  {'agrees' if check.agrees else 'DISAGREES':<9}  {check.claim}")
+        lines.append(f"{'':13}{check.quantity}: {check.measured:.6g} ({_allowed(check)})")
+    return "\n".join([*lines, f"  Saved {one_line(str(plot))}", ""])
+
+
+def to_json(name: str, checks: list[Check], plot: Path) -> dict[str, Any]:
+    """The same as `describe`. JSON has no infinity or NaN, so those are null."""
+    entries = [
+        asdict(check)
+        | {key: _finite(getattr(check, key)) for key in ("measured", "low", "high")}
+        | {"agrees": check.agrees}
+        for check in checks
+    ]
+    return {"name": name, "title": TITLES[name], "plot": str(plot), "checks": entries}
+
+
+def _allowed(check: Check) -> str:
+    if check.low == -inf:
+        return f"allowed: at most {check.high:.6g}"
+    if check.high == inf:
+        return f"allowed: at least {check.low:.6g}"
+    return f"allowed: {check.low:.6g} to {check.high:.6g}"
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if isfinite(value) else None
