@@ -11,7 +11,7 @@ from sklearn.utils import estimator_checks
 
 import starhull
 from starhull import InputError, NeuralClassifier, NeuralRegressor, losses
-from starhull.estimators._neural import MAX_HELD_OUT, hold_out
+from starhull.estimators._neural_rows import MAX_HELD_OUT, hold_out
 
 RNG = np.random.default_rng(0)
 X, X_TEST = RNG.normal(size=(2, 600, 3))

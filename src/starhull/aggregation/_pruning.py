@@ -25,7 +25,7 @@ from starhull.aggregation._kernels import (
     squared_kernel,
 )
 from starhull.aggregation._sample import Sample
-from starhull.losses import Brier, Log, Squared, Surprise
+from starhull.losses import Brier, Log, NegativeLog, Squared
 
 TIE_TOLERANCE = 1e-12  # Risks closer than this, relatively, are equal up to rounding.
 
@@ -232,8 +232,8 @@ class _LogPruner(_FusedPruner):
         return pruner
 
     def sum_rows(self, rows: slice, anchor: np.ndarray | None, wants_risks: bool) -> np.ndarray:
-        sample, surprise = self.sample, cast(Surprise, self.sample.loss)
-        offset = surprise.offset / surprise.scale
+        sample, negative_log = self.sample, cast(NegativeLog, self.sample.loss)
+        offset = negative_log.offset / negative_log.scale
         run = max(1, min(RUN, int(960 / log2(2 + 2 / offset + offset))))
         labels, unobserved = sample.target.y[rows], sample.unobserved[rows]
         odds = self.step / (1 - self.step)  # So that the kernel's m is (1 + h r) / (1 - h).
@@ -243,7 +243,7 @@ class _LogPruner(_FusedPruner):
         options = wants_risks, anchor is not None, weighted
         sums = self.run_kernel(log_kernel, options, rows, arguments)
         count = weights.sum()
-        sums[2] = -(np.log(sums[1]) + log(2) * sums[2] + count * log(surprise.scale))
+        sums[2] = -(np.log(sums[1]) + log(2) * sums[2] + count * log(negative_log.scale))
         sums[4] = np.log(sums[3]) + log(2) * sums[4] + count * log1p(-self.step)
         return sums[[0, 2, 4, 5, 6, 7]]
 

@@ -307,7 +307,7 @@ def certify_fresh(
 
 def _locate(mix: Any, predictions: Any, candidates: Candidates, baseline: Any) -> Positions:
     """Find the mixture's members, and the baseline, among the candidates."""
-    labels = [candidates.label(index) for index in range(len(candidates))]
+    labels = candidates.labels
     if not isinstance(mix, Mixture):
         return Positions({}, None if baseline is None else _position(labels, baseline), True)
     own = list(range(len(mix.risks))) if mix.names is None else mix.names

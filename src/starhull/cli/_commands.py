@@ -214,7 +214,7 @@ def fit(
     else:
         print_fit(model)
         saved = filter(None, (output, save_predictions, report))
-        print_line(f"Saved {' and '.join(map(str, saved))}")
+        print_line(f"Saved {', '.join(map(str, saved))}")
 
 
 def _seconds_to_work(time_limit: float) -> float:

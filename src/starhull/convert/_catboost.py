@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from starhull.convert._registry import Request, Unsupported, converts
-from starhull.graph import Link, Part, Trees, chain, probabilities
+from starhull.graph import Function, Part, Trees, chain, probabilities
 
 
 @converts("CatBoostClassifier", "CatBoostRegressor", package="catboost")
@@ -24,12 +24,12 @@ def _catboost(model: Any, request: Request) -> Part:
     if len(trees.bias) > 1 and loss != "MultiClass":
         raise Unsupported(f"{loss} has several outputs; use MultiClass, or one model per output")
     if request.method == "predict":
-        link: Part = Link("exp") if loss.startswith(("Poisson", "Tweedie")) else chain()
+        link: Part = Function("exp") if loss.startswith(("Poisson", "Tweedie")) else chain()
     elif model.get_probability_threshold() == 0.5:
         link = probabilities(len(trees.bias))
     else:
         raise Unsupported("its probability threshold is not 0.5; apply yours to predict_proba")
-    return chain(Link("float32"), trees, link)
+    return chain(Function("float32"), trees, link)
 
 
 def _flatten(document: dict[str, Any], width: int) -> Trees:

@@ -11,7 +11,7 @@ from starhull.graph import (
     Affine,
     Clip,
     Concatenate,
-    Link,
+    Function,
     Lookup,
     Mix,
     Part,
@@ -122,7 +122,7 @@ def _star_search(search: Any, request: Request) -> Part:
         return _star_regressor(search, request)
     if mixture.loss.takes == "scores" and request.method == "predict_proba":
         scores = _mix_classifiers(search, request._replace(method="decision_function"))
-        return chain(scores, Link("softmax"))
+        return chain(scores, Function("softmax"))
     return _star_classifier(search, request)
 
 
@@ -156,13 +156,13 @@ def _scores(member: Any, classes: np.ndarray, request: Request, name: str) -> Pa
     """One score for each class, as `predict_for_loss` defines them."""
     if not hasattr(member, "decision_function"):
         floor = Clip(np.full(len(classes), SCORE_FLOOR), np.ones(len(classes)))
-        return chain(_probabilities(member, classes, request, name), floor, Link("log"))
+        return chain(_probabilities(member, classes, request, name), floor, Function("log"))
     part = convert(member, request, name)
     if len(member.classes_) == 2:
         part = chain(part, Affine(np.array([[0, 1]]), np.zeros(2)))
     places = _by_label(member, classes)
     absent = ~places.any(axis=0)
-    lowest = chain(Link("row_minimum"), Select(np.array([0])))
+    lowest = chain(Function("row_minimum"), Select(np.array([0])))
     align = Affine(np.vstack([places, absent]), absent * np.log(SCORE_FLOOR))
     return chain(part, Concatenate((chain(), lowest)), align)
 

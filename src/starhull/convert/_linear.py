@@ -7,7 +7,7 @@ import numpy as np
 from starhull.convert._registry import Request, Unsupported, converts
 from starhull.graph import (
     Affine,
-    Link,
+    Function,
     Part,
     Rescale,
     Select,
@@ -16,12 +16,13 @@ from starhull.graph import (
     probabilities,
 )
 from starhull.links import CLogLog, Logit, Probit
+from starhull.losses import has_log_link
 
 _NEGATE = Rescale(-np.ones(1), np.zeros(1))
 _BINARY_LINKS: dict[type, Part] = {
-    Logit: Link("logistic"),
-    Probit: Link("normal_cdf"),
-    CLogLog: chain(Link("exp"), _NEGATE, Link("expm1"), _NEGATE),
+    Logit: Function("logistic"),
+    Probit: Function("normal_cdf"),
+    CLogLog: chain(Function("exp"), _NEGATE, Function("expm1"), _NEGATE),
 }
 
 
@@ -37,7 +38,7 @@ def _affine(model: Any, request: Request) -> Part:
 
 @converts("GammaRegressor", "PoissonRegressor")
 def _log_linear(model: Any, request: Request) -> Part:
-    return chain(_affine(model, request), Link("exp"))
+    return chain(_affine(model, request), Function("exp"))
 
 
 @converts("TweedieRegressor")
@@ -63,7 +64,7 @@ def _starhull_classifier(model: Any, request: Request) -> Part:
 
 @converts("LinearRegressor", "OnlineRegressor", package="starhull")
 def _starhull_regressor(model: Any, request: Request) -> Part:
-    return (_log_linear if model._has_log_link() else _affine)(model, request)
+    return (_log_linear if has_log_link(model.loss) else _affine)(model, request)
 
 
 @converts("SGDClassifier")
@@ -72,7 +73,7 @@ def _one_vs_rest(model: Any, request: Request) -> Part:
         raise Unsupported(f"the probabilities of loss={model.loss!r} are not supported")
     if request.method == "decision_function" or len(model.classes_) == 2:
         return _logistic(model, request)
-    return chain(_affine(model, request), Link("logistic"), Link("normalize"))
+    return chain(_affine(model, request), Function("logistic"), Function("normalize"))
 
 
 @converts("DummyClassifier", "DummyRegressor")
@@ -89,5 +90,5 @@ def _star_glm(model: Any, request: Request) -> Part:
         raise Unsupported(f"its link, {type(model.link_).__name__}, is code of your own")
     if request.method != "predict_proba":
         raise Unsupported(f"its {request.method} is not supported")
-    link = _BINARY_LINKS[type(model.link_)] if len(model.classes_) == 2 else Link("softmax")
+    link = _BINARY_LINKS[type(model.link_)] if len(model.classes_) == 2 else Function("softmax")
     return floored_glm_mixture(model.coefs_, model.intercepts_, model.weights_, model.floor_, link)

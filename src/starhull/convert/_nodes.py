@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from starhull.convert._registry import Unsupported
-from starhull.graph import Link, Lookup, Part, PerColumn, Standardize, Trees, chain
+from starhull.graph import Function, Lookup, Part, PerColumn, Standardize, Trees, chain
 
 # treelite's codes for node types and for <. The supported libraries compare with < or <=.
 _LEAF, _NUMERICAL, _CATEGORICAL = 0, 1, 2
@@ -57,7 +57,7 @@ class Ensemble:
 
         Set `float32` if the library rounds its input to float32 before comparing it.
         """
-        steps: list[Part] = [Link("float32")] if float32 else []
+        steps: list[Part] = [Function("float32")] if float32 else []
         if categories:
             encoders = (_ordinal_encoder(categories.get(j)) for j in range(self._model.num_feature))
             steps.append(PerColumn(tuple(encoders)))

@@ -10,8 +10,8 @@ from starhull.graph import (
     Affine,
     Clip,
     Concatenate,
+    Function,
     Impute,
-    Link,
     Part,
     PerColumn,
     RadialBasis,
@@ -34,7 +34,7 @@ def function_link(function: Any) -> Part:
     if function not in _FUNCTIONS:
         names = ", ".join(known.__name__ for known in _FUNCTIONS)
         raise Unsupported(f"a file holds no code, and the only functions are NumPy's {names}")
-    return Link(function.__name__)
+    return Function(function.__name__)
 
 
 @converts("FunctionTransformer")
@@ -55,7 +55,7 @@ def _imputer(imputer: Any, request: Request) -> Part:
 @converts("MissingIndicator")
 def _indicator(indicator: Any, request: Request) -> Part:
     _require_nan_marker(indicator)
-    return chain(Link("is_missing"), Select(indicator.features_))
+    return chain(Function("is_missing"), Select(indicator.features_))
 
 
 def _require_nan_marker(imputer: Any) -> None:
@@ -107,7 +107,7 @@ def _quantiles(transformer: Any, request: Request) -> Part:
     if not is_normal:
         return ranks
     edge = np.full(request.width, _RANK_MARGIN - np.spacing(1))
-    return chain(ranks, Clip(edge, 1 - edge), Link("normal_quantile"))
+    return chain(ranks, Clip(edge, 1 - edge), Function("normal_quantile"))
 
 
 @converts("SplineTransformer")

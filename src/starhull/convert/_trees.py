@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from starhull.convert._nodes import Ensemble
 from starhull.convert._registry import Request, Unsupported, converts, package_of
-from starhull.graph import Link, Part, Rescale, chain, probabilities
+from starhull.graph import Function, Part, Rescale, chain, probabilities
 
 # Histogram boosting has at most 255 categories in a column.
 _MAX_CATEGORIES = 256
@@ -34,9 +34,9 @@ def _inverse_link(ensemble: Ensemble, request: Request) -> Part:
     if request.method == "decision_function" or link in ("identity", "identity_multiclass"):
         return chain()
     if link == "exponential":
-        return Link("exp")
+        return Function("exp")
     if link == "sigmoid" and request.method == "predict":
-        return Link("logistic")
+        return Function("logistic")
     if link in ("sigmoid", "softmax") and request.method == "predict_proba":
         slope = np.full(ensemble.n_outputs, ensemble.sigmoid_slope)
         return chain(Rescale(slope, 0 * slope), probabilities(ensemble.n_outputs))

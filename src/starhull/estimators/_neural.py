@@ -16,16 +16,14 @@ from starhull._runtime import InputError, single_threaded_blas, warn
 from starhull.aggregation import check_options, star
 from starhull.data import Target, read_values, read_weights
 from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
+from starhull.estimators._neural_rows import apply_checked, fit_scaling, hold_out
 from starhull.graph import (
     COLUMN_OF_ONES,
-    Chain,
     Concatenate,
-    Evaluator,
-    Link,
+    Function,
     Mix,
     Part,
     Rescale,
-    Standardize,
     chain,
     probabilities,
     relu_network,
@@ -51,9 +49,6 @@ _STEPS = {"sgd": 0.1, "momentum": 0.02, "adagrad": 0.05, "rmsprop": 0.004, "adam
 _WIDTH_OF_STEPS = 48  # Wider layers take smaller steps.
 _MAX_DENSE_CELLS = 2**29
 _MAX_SPARSE_COLUMNS = 10_000
-MAX_HELD_OUT = 10_000
-_MAX_SCALING_ROWS = 5_000
-_LINEAR_REACH = 3.0  # Beyond about this many standard deviations, inputs grow logarithmically.
 
 
 @dataclass(eq=False, repr=False)
@@ -155,8 +150,8 @@ class NeuralModel(BaseEstimator):
         schedule = self._schedule(len(rows))
         head = chain(Rescale(np.full(n_scores, objective.scale), objective.offset), link)
         with single_threaded_blas(), np.errstate(all="ignore"):
-            scaling = _fit_scaling(X, rows, rng)
-            inputs = _apply_checked(Concatenate((scaling, COLUMN_OF_ONES)), X, np.float32)
+            scaling = fit_scaling(X, rows, rng)
+            inputs = apply_checked(Concatenate((scaling, COLUMN_OF_ONES)), X, np.float32)
             training = train(architecture, inputs, objective, (rows, held_out), schedule, rng)
             zeros = np.zeros(architecture.size), np.zeros((n_scores, len(held_out)))
             candidates = {"constant": zeros} | {
@@ -199,7 +194,7 @@ class NeuralModel(BaseEstimator):
     def _predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=False)
-        return _apply_checked(self._part, X)
+        return apply_checked(self._part, X)
 
 
 class NeuralClassifier(ClassifierMixin, NeuralModel):
@@ -320,7 +315,7 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
         y = read_values(y, loss, None)
         with np.errstate(all="ignore"):
             objective = self._objective(loss, y, weights)
-        link = Link("exp") if has_log_link(self.loss) else chain()
+        link = Function("exp") if has_log_link(self.loss) else chain()
         self._fit(X, objective, positions, link, loss)
         return self
 
@@ -356,53 +351,3 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
             # Robust losses meet outliers, which must not set the scale.
             scale = np.ptp(np.quantile(y, [0.1, 0.9])) / 2.56 or np.mean(abs(y - center))
         return NetworkObjective(loss, y, weights, np.array([center]), scale)
-
-
-def hold_out(
-    y: np.ndarray, share: float, rng: np.random.Generator, *, are_labels: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to train on and to hold out, spread evenly over `y`. Every class is trained on."""
-    order = rng.permutation(len(y))
-    order = order[np.argsort(y[order], kind="stable")]
-    is_spare = np.append(False, np.diff(y[order]) == 0 if are_labels else np.ones(len(y) - 1, bool))
-    spare = order[is_spare]
-    if len(spare) == 0:
-        raise InputError(
-            f"No row can be held out from {len(y)} sample{'s' * (len(y) > 1)}: a network needs two "
-            f"or more rows{' of some class' * are_labels}."
-        )
-    count = min(max(1, round(share * len(y))), MAX_HELD_OUT, len(spare))
-    held_out = np.sort(spare[((np.arange(count) + 0.5) * len(spare) / count).astype(np.intp)])
-    return np.delete(np.arange(len(y)), held_out), held_out
-
-
-def _fit_scaling(X: Any, rows: np.ndarray, rng: np.random.Generator) -> Part:
-    """Brings columns of any unit and offset near the standard normal, and compresses outliers."""
-    sample = _dense(X[rng.permutation(rows)[:_MAX_SCALING_ROWS]])
-    low, lower, median, upper, high = np.quantile(sample, [0, 0.1, 0.5, 0.9, 1], axis=0)
-    span = high - low
-    if not np.isfinite(span).all():
-        raise InputError("A column of X spans more than a float can hold: rescale it.")
-    # A column that is constant in the sample may not be so in every row.
-    span = np.where(span > 0, span, np.maximum(abs(low), 1.0))
-    within = (sample - low) / span
-    deviation = span * within.std(axis=0)
-    # A normal distribution's 10% and 90% points are 2.56 deviations apart, whatever the outliers.
-    scale = np.where(upper > lower, np.minimum(deviation, (upper - lower) / 2.56), deviation)
-    # Dividing a rare flag by its deviation would let it dominate the other columns.
-    is_flag = ((sample == low) | (sample == high)).all(axis=0)
-    center = np.where(is_flag, low + span * within.mean(axis=0), median)
-    standardize = Standardize(center, _LINEAR_REACH * np.where(is_flag, span, scale))
-    restore = Rescale(np.full(len(center), _LINEAR_REACH), np.zeros(len(center)))
-    return Chain((standardize, Link("asinh"), restore))
-
-
-def _apply_checked(part: Part, X: Any, dtype: type = np.float64) -> np.ndarray:
-    output = Evaluator(part, X.shape[1], 2**18)(X, _dense, dtype)
-    if not np.isfinite(output).all():
-        raise InputError("X holds values so extreme that they overflow: correct them.")
-    return output
-
-
-def _dense(X: Any) -> np.ndarray:
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)

@@ -241,7 +241,7 @@ class ScoreRegressor(RegressorMixin, LinearPredictor):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self._has_log_link()
+        tags.target_tags.positive_only = has_log_link(self.loss)
         return tags
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -252,14 +252,10 @@ class ScoreRegressor(RegressorMixin, LinearPredictor):
 
     def _read_values(self, y: Any, loss: Loss, sample_weight: Any) -> tuple[np.ndarray, Any]:
         y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
-        needs_a_count = self._has_log_link() and self.fit_intercept
+        needs_a_count = has_log_link(self.loss) and self.fit_intercept
         if needs_a_count and (y if weights is None else y * weights).sum() == 0:
             raise InputError("y is 0 in every row, so no finite intercept fits it: check y.")
         return y, weights
 
-    def _has_log_link(self) -> bool:
-        """`starhull.convert` asks this too."""
-        return has_log_link(self.loss)
-
     def _respond(self, scores: np.ndarray) -> np.ndarray:
-        return np.exp(scores) if self._has_log_link() else scores
+        return np.exp(scores) if has_log_link(self.loss) else scores

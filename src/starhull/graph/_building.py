@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from starhull.graph._combinators import Chain, Concatenate, Mix, Select
-from starhull.graph._numeric import Affine, Clip, Link, Rescale
+from starhull.graph._numeric import Affine, Clip, Function, Rescale
 from starhull.graph._part import Part
 
 
@@ -29,8 +29,8 @@ def _narrows(affine: Affine) -> bool:
 def probabilities(n_scores: int) -> Part:
     """The softmax of the scores, or both classes' probabilities from a single log-odds."""
     if n_scores > 1:
-        return Link("softmax")
-    return chain(Concatenate((Rescale(-np.ones(1), np.zeros(1)), chain())), Link("logistic"))
+        return Function("softmax")
+    return chain(Concatenate((Rescale(-np.ones(1), np.zeros(1)), chain())), Function("logistic"))
 
 
 def relu_network(layers: list[np.ndarray]) -> Part:

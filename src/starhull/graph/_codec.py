@@ -20,7 +20,7 @@ _PARTS: dict[str, type[Part]] = {
     "date_part": _encodings.DatePart,
     "impute": _numeric.Impute,
     "laplacian": _numeric.Laplacian,
-    "link": _numeric.Link,
+    "link": _numeric.Function,
     "lookup": _encodings.Lookup,
     "mix": _combinators.Mix,
     "one_hot": _encodings.OneHot,

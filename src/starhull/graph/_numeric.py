@@ -140,7 +140,7 @@ def _normal_quantile(rows: np.ndarray) -> np.ndarray:
 
 
 # These names are written in model files: add to them, never change one.
-_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+_FUNCTIONS_BY_NAME: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "asinh": np.arcsinh,
     "exp": np.exp,
     "expm1": np.expm1,
@@ -159,16 +159,16 @@ _LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-class Link(Part):
+class Function(Part):
     """A fixed function, by name, that keeps the number of columns."""
 
     function: str
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return _LINKS[self.function](rows)
+        return _FUNCTIONS_BY_NAME[self.function](rows)
 
     def output_width(self, width: int) -> int:
-        if self.function not in _LINKS:
+        if self.function not in _FUNCTIONS_BY_NAME:
             raise UnknownName(f"the unknown function {self.function!r}")
         self.require(width > 0, "there are no columns")
         return width

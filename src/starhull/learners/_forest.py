@@ -7,7 +7,7 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from starhull.convert import Request, convert
 from starhull.data import FeatureColumns
-from starhull.graph import Link, apply_part, chain
+from starhull.graph import Function, apply_part, chain
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
 from starhull.learners._column_stats import column_stats, encoder
 from starhull.losses import Objective
@@ -49,6 +49,6 @@ class ExtraTrees(GraphLearner):
         method = "predict_proba" if train.n_classes else "predict"
         graph = chain(encode, convert(forest, Request(method, features[:1], has_text=False)))
         if not train.n_classes:  # The leaves hold means of the standardised target, not scores.
-            link = Link("log") if train.objective.link == "log" else chain()
+            link = Function("log") if train.objective.link == "log" else chain()
             graph = chain(graph, link, train.inverse_link)
         yield None, lambda: graph

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from starhull.data import FeatureColumns
-from starhull.graph import Link, apply_part, chain, floored_glm_mixture
+from starhull.graph import Function, apply_part, chain, floored_glm_mixture
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
 from starhull.learners._column_stats import column_stats, encoder
 from starhull.links import Logit
@@ -30,6 +30,6 @@ class StarGLM(GraphLearner):
         fit = fit_star_glm(
             features, train.y, train.weights, Logit(), train.rng, n_jobs=train.n_threads
         )
-        link = Link("softmax" if train.n_classes > 2 else "logistic")
+        link = Function("softmax" if train.n_classes > 2 else "logistic")
         mixed = floored_glm_mixture(fit.coefs, fit.intercepts, fit.weights, fit.floor, link)
         yield None, lambda: chain(encode, mixed)

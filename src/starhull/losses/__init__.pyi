@@ -25,7 +25,7 @@ from ._margins import (
     SquaredHinge as SquaredHinge,
 )
 from ._objective import Objective as Objective
-from ._probabilities import Brier as Brier, Log as Log, Surprise as Surprise
+from ._probabilities import Brier as Brier, Log as Log, NegativeLog as NegativeLog
 from ._registry import REGISTRY as REGISTRY
 from ._residuals import (
     Absolute as Absolute,

@@ -21,14 +21,14 @@ from numba.extending import (
 
 from starhull.losses._base import Loss
 from starhull.losses._lookup import SCORE_LOSSES
-from starhull.losses._probabilities import Surprise
+from starhull.losses._probabilities import NegativeLog
 from starhull.losses._registry import REGISTRY
 from starhull.losses._rounded import RoundedHinge, RoundedPinball, RoundedPower
 
 _BUILT_IN: list[Any] = [
     *(entry.kind for entry in REGISTRY),
     *map(type, SCORE_LOSSES.values()),
-    *(Surprise, RoundedHinge, RoundedPinball, RoundedPower),
+    *(NegativeLog, RoundedHinge, RoundedPinball, RoundedPower),
 ]
 # Kernels pass one number at a time, which a loss of several classes cannot take.
 _COMPILED: list[Any] = [kind for kind in dict.fromkeys(_BUILT_IN) if not kind.multiclass]

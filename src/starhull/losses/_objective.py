@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 
-from starhull.graph import Clip, Link, Part, Rescale, chain, probabilities
+from starhull.graph import Clip, Function, Part, Rescale, chain, probabilities
 
 if TYPE_CHECKING:
     from starhull.losses._base import Interval, Loss
@@ -109,7 +109,7 @@ class LogObjective(Objective):
         y = y / mean if mean else np.ones(len(y))
         # An exponential must not carry an unusual row far past every target.
         limit = Clip(np.array([-30.0]), np.log([y.max() + np.ptp(y)]))
-        return y, self, chain(limit, Link("exp"), Rescale(np.array([mean]), np.zeros(1)))
+        return y, self, chain(limit, Function("exp"), Rescale(np.array([mean]), np.zeros(1)))
 
     def typical_hessian(self, y: np.ndarray, weights: np.ndarray) -> float:
         return float(self.score_loss.hessian(0.0, 1.0))
@@ -131,9 +131,9 @@ class LogitObjective(Objective):
     def gradient_and_hessian(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
         """Both come from one exponential. With more than two classes, the Hessian's diagonal."""
         if scores.shape[1] == 1:
-            p = Link("logistic")(scores)
+            p = Function("logistic")(scores)
             return p - y[:, None], p * (1 - p)
-        p = Link("softmax")(scores)
+        p = Function("softmax")(scores)
         hessian = p * (1 - p)
         p[np.arange(len(y)), y] -= 1
         return p, hessian

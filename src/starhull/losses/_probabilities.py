@@ -14,7 +14,7 @@ from starhull.losses._residuals import Squared
 
 
 @dataclass(frozen=True)
-class Surprise(Loss):
+class NegativeLog(Loss):
     """-log(scale * p + offset), where p is the probability given to the observed class."""
 
     scale: float
@@ -65,16 +65,16 @@ class Log(Loss):
     def _objective(self, n_classes: int) -> Objective:
         return LogitObjective(self, Softmax() if n_classes > 2 else Logistic())
 
-    def _surprise(self, n_classes: int) -> Surprise:
-        return Surprise(1.0 - self.floor, self.floor / n_classes)
+    def _negative_log(self, n_classes: int) -> NegativeLog:
+        return NegativeLog(1.0 - self.floor, self.floor / n_classes)
 
     def value(self, prediction: Any, y: Any) -> Any:
         observed, n_classes = observed_probability(prediction, y)
-        return self._surprise(n_classes).value(observed, y)
+        return self._negative_log(n_classes).value(observed, y)
 
     def gradient(self, prediction: Any, y: Any) -> Any:
         observed, n_classes = observed_probability(prediction, y)
-        slope = self._surprise(n_classes).gradient(observed, y)
+        slope = self._negative_log(n_classes).gradient(observed, y)
         if np.ndim(prediction) < 2:
             return slope * (2.0 * np.asarray(y) - 1.0)
         return slope[:, None] * np.equal.outer(y, np.arange(n_classes))
@@ -83,14 +83,14 @@ class Log(Loss):
         return self.gradient(prediction, y) ** 2
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
-        surprise = self._surprise(n_classes)
+        negative_log = self._negative_log(n_classes)
         lowest = min(predictions[0], 1 - predictions[1]) if n_classes == 2 else predictions[0]
         return Constants(
-            range=float(surprise.value(lowest, None)),
-            lipschitz=-surprise.gradient(lowest, None),
-            smoothness=surprise.hessian(lowest, None),
+            range=float(negative_log.value(lowest, None)),
+            lipschitz=-negative_log.gradient(lowest, None),
+            smoothness=negative_log.hessian(lowest, None),
             # With more classes the loss is flat along those that were not observed.
-            strong_convexity=surprise.scale**2 if n_classes == 2 else 0.0,
+            strong_convexity=negative_log.scale**2 if n_classes == 2 else 0.0,
             exp_concavity=1.0,
             self_concordance=1.0,
         )

@@ -13,8 +13,8 @@ from starhull.aggregation import Mixture
 from starhull.graph import (
     LARGEST,
     Clip,
+    Function,
     InvalidModel,
-    Link,
     Part,
     Within,
     apply_part,
@@ -247,7 +247,7 @@ def _inverse_transform(summary: Summary) -> Part:
         return chain()
     low, high = np.array(summary.target_range or (0.0, LARGEST))[:, None]
     finite = Within(np.array([-LARGEST]), np.array([LARGEST]))
-    return chain(finite, Link("exp"), Clip(low, high))
+    return chain(finite, Function("exp"), Clip(low, high))
 
 
 def _join(batches: Iterator[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

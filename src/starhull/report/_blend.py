@@ -25,7 +25,7 @@ def print_blend(result: BlendResult) -> None:
     summary = result.summary
     print_task(result.schema, summary.n_rows, summary.notes, brief=True)
     print_table(_leaders(result))
-    print_scores(summary, result.metric)
+    print_scores(summary)
     if result.certificate is None:
         say("No certificate: these rows can certify only the winner and one partner.")
     else:

@@ -69,7 +69,7 @@ def write_table_report(
 def write_blend_report(result: BlendResult, path: Path) -> None:
     diagnostics = Diagnostics(out_of_fold=result.scored)
     data = ReportData(diagnostics=diagnostics, schema=result.schema, summary=result.summary)
-    _write(path, "Blend", data, result.certificate, inf, result.metric)
+    _write(path, "Blend", data, result.certificate, inf)
 
 
 def _write(
@@ -78,7 +78,6 @@ def _write(
     data: ReportData,
     certificate: Certificate | None,
     until: float,
-    metric: Any = None,
 ) -> None:
     summary, evaluation, test = data.summary, data.evaluation, data.diagnostics.test
     assert summary is not None
@@ -94,7 +93,6 @@ def _write(
             evaluation=evaluation,
             test_scores=evaluation and evaluation_scores(evaluation, summary),
             scores=familiar_scores(summary),
-            metric=metric,
             cost=what_it_costs(summary),
             board=_leaderboard_sections(summary),
             panels=draw_panels(data, until),

@@ -102,8 +102,8 @@ def familiar_scores(summary: Summary) -> list[tuple[str, ...]]:
     return metric_rows(names, summary.metrics, summary.single_metrics)
 
 
-def print_scores(summary: Summary, metric: Any = None) -> None:
-    """The table of losses, with a blend's `MetricScores` if any, and then the table of metrics."""
+def print_scores(summary: Summary) -> None:
+    """The table of losses, and then the table of metrics."""
     splits = "one split" if summary.n_folds == 1 else f"{summary.n_folds} folds"
     table = new_table(f"{heading(summary)}, {splits}", "Honest", "Optimistic")
     rows: list[tuple[Any, ...]] = [
@@ -111,9 +111,6 @@ def print_scores(summary: Summary, metric: Any = None) -> None:
         ("Best single model", summary.honest_single_loss, summary.leaderboard[0].loss),
         ("Constant", summary.constant_loss, None),
     ]
-    if metric:
-        rows.append((f"Mixture's {metric.name}", None, metric.mixture))
-        rows.append((f"Best single model's {metric.name}", None, metric.best))
     for name, *losses in rows:
         table.add_row(name, *("" if loss is None else number(loss) for loss in losses))
     print_table(table)
