@@ -64,7 +64,7 @@ def timed(job):
 
 
 def fit_autogluon(task, place):
-    from autogluon.automl import TabularPredictor
+    from autogluon.tabular import TabularPredictor
 
     table, X_test, _, classes = split(task)
     metric = "log_loss" if classes else "mean_squared_error"
@@ -146,7 +146,7 @@ def losses(folder, tasks):
 
 def speed(folder, tasks):
     """From a pandas frame to a result, with both models held in memory."""
-    from autogluon.automl import TabularPredictor
+    from autogluon.tabular import TabularPredictor
 
     gains = []
     for task in tasks:
