@@ -176,3 +176,33 @@ def test_an_unsavable_candidate_is_named_before_the_race(own, reason, monkeypatc
 def test_bad_extra_estimators(extra, message):
     with pytest.raises(InputError, match=message):
         fit_table(numbers(), "y", extra_estimators=extra)
+
+
+def test_the_remedy_for_open_dates_and_numbers_is_a_parameter():
+    days = np.arange(60) % 12 + 1
+    X = pd.DataFrame({"day": [f"{d:02}/02/2020" for d in days], "kg": [f"{d},100" for d in days]})
+    y = days + np.random.default_rng(0).normal(size=60)
+    with pytest.raises(InputError, match=r"date_order=|decimal="):
+        TableRegressor().fit(X, y)
+    assert TableRegressor(date_order="dmy", decimal=",").fit(X, y).score(X, y) > 0.8
+
+
+def test_random_state_follows_scikit_learn():
+    X, y = rows("numbers")
+    seeds = [
+        TableRegressor(random_state=state).fit(X, y).model_.summary.seed
+        for state in (None, np.random.RandomState(1), np.random.RandomState(1))
+    ]
+    assert seeds[0] != seeds[1] == seeds[2]
+
+
+def test_a_name_in_place_of_y_is_refused():
+    with pytest.raises(InputError, match=r"pass table\['y'\]"):
+        TableRegressor().fit(rows("numbers")[0], "y")
+
+
+@pytest.mark.filterwarnings("ignore:The time limit cut short")
+def test_an_extra_estimator_that_had_no_time_is_named():
+    X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60.0)
+    with pytest.warns(StarhullWarning, match="ridge: not cross-validated within the time limit"):
+        TableRegressor(time_limit=1e-6, extra_estimators=[("ridge", Ridge())]).fit(X, y)

@@ -180,3 +180,13 @@ def test_a_folder_of_parquet_files_is_one_table(capsys):
     table[["size"]].to_parquet("year=2024/parts/town=Ely/odd.parquet")
     assert main(["predict", "parts.starhull", "year=2024/parts"]) == 1
     assert "differ in the columns" in capsys.readouterr().err
+
+
+def test_a_hyphen_is_standard_output_for_predict_and_never_a_file(capsys):
+    save_table()
+    run("fit t.csv --target y", capsys)
+    plain = run("predict t.starhull t.csv", capsys)
+    assert run("predict t.starhull t.csv -o -", capsys) == plain
+    assert main(["fit", "t.csv", "--target", "y", "-o", "-"]) == 1
+    assert "standard output" in capsys.readouterr().err
+    assert not Path("-").exists()

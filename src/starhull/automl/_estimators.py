@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils import (
     assert_all_finite,
     check_array,
     check_consistent_length,
+    check_random_state,
     column_or_1d,
 )
 from sklearn.utils.multiclass import check_classification_targets
@@ -37,10 +39,12 @@ class _TableEstimator(BaseEstimator):
     extra_estimators: list[tuple[str, Any]] | None = None
     cache: str | os.PathLike[str] | None = None
     n_jobs: int | None = None
-    random_state: int = 0
+    random_state: int | np.random.RandomState | None = 0
+    decimal: str | None = None
+    date_order: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Race the portfolio, and keep the winner and its best partner.
+        """Cross-validate the portfolio, and keep the winner and its best partner.
 
         Parameters
         ----------
@@ -54,8 +58,13 @@ class _TableEstimator(BaseEstimator):
         """
         given = self.get_params(deep=False)
         deadline = Deadline.from_time_limit(given.pop("time_limit"))
+        reading = {name: given.pop(name) for name in ("decimal", "date_order")}
+        if not isinstance(self.random_state, Integral):
+            given["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
         roles = Roles(group=None if groups is None else "groups")
         options = FitOptions(deadline=deadline, roles=roles, **given)
+        if isinstance(y, str):
+            raise InputError(f"y holds the target's values, not its name: pass table[{y!r}].")
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -63,7 +72,7 @@ class _TableEstimator(BaseEstimator):
         name, X = str(getattr(y, "name", None) or "y"), self._checked(X, ensure_min_samples=N_FOLDS)
         check_consistent_length(X, y, groups)
         target = self._read_target(y, sample_weight, groups)
-        table = read_given_target(open_table(X), name, target)
+        table = read_given_target(open_table(X, **reading), name, target)
         model = fit_task(plan_task(table, options), options)
         self.model_, self.n_features_in_ = model, len(model.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
@@ -110,8 +119,9 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     ----------
     time_limit : float, optional
         Seconds for `fit`.
-    loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs, random_state
-        As for `fit_table`.
+    loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs, random_state,
+    decimal, date_order
+        As for `fit_table`. `random_state` may also be None or a RandomState.
 
     Attributes
     ----------
@@ -150,7 +160,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     Parameters
     ----------
     time_limit, loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs,
-    random_state, log_target, target_range
+    random_state, decimal, date_order, log_target, target_range
         As for `fit_table`.
 
     Examples

@@ -15,7 +15,7 @@ from starhull.automl._task import TableTask
 from starhull.certificates import Assumptions
 from starhull.data import Dataset
 from starhull.graph import mixture_graph
-from starhull.learners import TableSize
+from starhull.learners import EstimatorLearner, TableSize
 from starhull.model import (
     Evaluation,
     Predictor,
@@ -34,6 +34,7 @@ from starhull.selection import (
     Candidate,
     Chooser,
     CrossValidation,
+    Failure,
     OnProgress,
     Race,
     Results,
@@ -88,9 +89,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         is_race = options.estimators is None
         compiling = (seconds_compiling() - compiled_before) * is_race
         summary = _summarize(task, options, selection, compiling, seconds_allowed)
-        # That a race drops candidates is its purpose, and no cause for a warning.
-        failures = selection.failures.items()
-        warn_of_left_out({n: f for n, f in failures if f.status is Status.FAILED or not is_race})
+        warn_of_left_out(_unexpected(selection.failures, candidates))
         if options.save_predictions is not None:
             _save_predictions(selection, task, options)
         mixture, predictor = selection.mixture, _predictor(selection, data)
@@ -120,6 +119,18 @@ def _scheduler(
     share = _SHARE_TO_FINISH + _SHARE_TO_CERTIFY * (task.test is not None)
     seconds = max(deadline.seconds_left, 0.0) if deadline.is_set else 0.0
     return Race(candidates, size, choose, _SECONDS_TO_FINISH + share * seconds)
+
+
+def _unexpected(
+    failures: dict[str, Failure], candidates: dict[str, Candidate]
+) -> dict[str, Failure]:
+    """A race is meant to drop candidates, but users expect their own to be given a chance."""
+    own = {name for name, c in candidates.items() if isinstance(c.learner, EstimatorLearner)}
+    return {
+        name: failure
+        for name, failure in failures.items()
+        if failure.status is Status.FAILED or (name in own and failure.status is Status.OUT_OF_TIME)
+    }
 
 
 def _select(runner: Runner, results: Results, choose: Chooser, deadline: Deadline) -> Selection:

@@ -242,7 +242,7 @@ def predict(
     table
         A table with the model's columns.
     output
-        The CSV, Parquet or xlsx file to write. Default: CSV on standard output.
+        The CSV, Parquet or xlsx file to write. Default, or -: CSV on standard output.
     keep
         A column to copy into the output. Repeat for more.
     positive
@@ -250,6 +250,8 @@ def predict(
     threshold
         Predict that class from this probability up, and otherwise the likeliest other class.
     """
+    if str(output) == "-":
+        output = None
     if output is not None:
         check_table_output(output, model, table)
 

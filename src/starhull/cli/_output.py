@@ -40,6 +40,8 @@ def check_distinct(path: Path, output: Path | None, option: str) -> None:
 
 
 def _find_problem(output: Path, inputs: list[Path]) -> str | None:
+    if str(output) == "-":
+        return "only predict writes to standard output"
     try:
         if any(source.resolve() in output.resolve().parents for source in inputs):
             return "it is inside a folder that this command reads"

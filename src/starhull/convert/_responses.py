@@ -63,7 +63,8 @@ def _probabilities(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
     if not hasattr(estimator, "predict_proba"):
         raise UnsuitableCandidate(
             f"{type(estimator).__name__} has no predict_proba. Wrap it in CalibratedClassifierCV, "
-            "or choose a loss that takes scores, such as 'hinge' or starhull.losses.Softmax()."
+            "or give StarClassifier a loss that takes scores, such as 'hinge' or "
+            "starhull.losses.Softmax()."
         )
     own = np.asarray(estimator.predict_proba(X), dtype=np.float64)
     # Averages of trees can pass 1 by a rounding error.

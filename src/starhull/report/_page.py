@@ -50,7 +50,8 @@ def write_report(source: TableModel | Evaluation, path: str | os.PathLike[str]) 
     if not isinstance(source, TableModel | Evaluation):
         raise InputError(
             f"A report is of a table model or its evaluation, not of {type(source).__name__}. "
-            "For an estimator or a Mixture, use starhull.plots."
+            "For a TableClassifier or TableRegressor, give its `model_`. For another estimator "
+            "or a Mixture, use starhull.plots."
         )
     write_table_report(source, path, inf)
 

@@ -31,8 +31,8 @@ def relative_gain(summary: Summary) -> tuple[float, float] | None:
 
 def how_much_it_helps(summary: Summary) -> str:
     """The honest gain over the best single model, and how it compares with the noise."""
+    was_late = any(line.status == Status.OUT_OF_TIME for line in summary.leaderboard)
     if not summary.beats_constant:
-        was_late = any(line.status == Status.OUT_OF_TIME for line in summary.leaderboard)
         return (
             "Nothing beats the constant by more than chance: a prediction that ignores every "
             f"column does as well. {'Allow more time, check' if was_late else 'Check'} the target, "
@@ -40,6 +40,8 @@ def how_much_it_helps(summary: Summary) -> str:
         )
     if summary.lost_on_metric:
         return f"It has no partner: the mixture did worse on {summary.metric}."
+    if len(summary.members) == 1 and was_late:
+        return "It has no partner, but some candidates ran out of time: allow more."
     if len(summary.members) == 1:
         return "It has no partner: none lowered the loss, or none was allowed."
     if (found := relative_gain(summary)) is None:

@@ -7,6 +7,7 @@ from ._choice import (
     validate_choice as validate_choice,
 )
 from ._fitting import (
+    Failure as Failure,
     Fit as Fit,
     Job as Job,
     Split as Split,

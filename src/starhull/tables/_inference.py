@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, option
+from starhull._runtime import InputError
 from starhull.graph import DatePart
 from starhull.tables._cells import MISSING, Cells, ParsedValues
 from starhull.tables._features import UNSEEN, WEEKDAYS, ColumnEncoding, Feature
@@ -92,8 +92,7 @@ def refuse_unreadable(cells: Cells, parsed: ParsedValues, kind: str) -> None:
     if is_lone or parsed.share >= (0.9 if is_varied else 0.99):
         raise InputError(
             f"{cells.first(parsed.bad)} is not a {kind}, unlike most of that column. Correct or "
-            f"empty the cell, delete a row of units or totals, or leave out the column with "
-            f"{option('drop')}."
+            f"empty the cell, delete a row of units or totals, or drop the column."
         )
 
 

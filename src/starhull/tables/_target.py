@@ -147,7 +147,7 @@ def read_loss(given: str | Loss | None, schema: Schema) -> Loss:
     if loss.takes != takes:
         raise InputError(
             f"The {loss_name(loss)} loss does not suit {task} of {target!r}: "
-            f"use one of {', '.join(names)}, or change {option('task')}."
+            f"use one of {', '.join(names)}, or fit the other kind of task."
         )
     return loss
 
