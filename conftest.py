@@ -33,6 +33,14 @@ def _cheap_portfolio():
         yield whole
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _compile_on_first_use():
+    """A test then compiles only the kernels that it runs, and prints no line about it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("starhull.automl._fit.compile_for", lambda *_, **__: None)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _whole_portfolio(request, monkeypatch, _cheap_portfolio):
     if request.node.get_closest_marker("whole_portfolio"):

@@ -201,7 +201,7 @@ def test_a_name_in_place_of_y_is_refused():
         TableRegressor().fit(rows("numbers")[0], "y")
 
 
-@pytest.mark.filterwarnings("ignore:The time limit cut short")
+@pytest.mark.filterwarnings("ignore:The time limit (cut short|was exceeded)")
 def test_an_extra_estimator_that_had_no_time_is_named():
     X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60.0)
     with pytest.warns(StarhullWarning, match="ridge: not cross-validated within the time limit"):

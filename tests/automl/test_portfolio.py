@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from starhull import TableRegressor
 from starhull.automl._portfolio import default_portfolio
 from starhull.data._target import Target
 from starhull.graph._codec import decode_graph, encode_graph
@@ -71,3 +72,14 @@ def test_only_a_skewed_amount_gets_candidates_with_a_log_link():
     assert "kernel_log" in portfolio(even**4, Squared())
     assert "kernel_log" not in portfolio(even, Squared())
     assert "kernel_log" not in portfolio(even**4 - 1, Squared())
+
+
+@pytest.mark.whole_portfolio
+@pytest.mark.filterwarnings("ignore:The time limit")
+def test_one_strong_column_among_hundreds_is_found_with_no_time_to_spare():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 400))
+    y = 3 * X[:, 123] + rng.normal(size=60)
+    summary = TableRegressor(time_limit=1e-3).fit(X, y).model_.summary
+    assert list(summary.members) == ["linear_screened"]
+    assert summary.honest_loss < summary.constant_loss / 3

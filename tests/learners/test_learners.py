@@ -5,10 +5,13 @@ from importlib import import_module
 
 import numpy as np
 import pytest
+from sklearn.ensemble import ExtraTreesRegressor
 
+from starhull._runtime._clock import Deadline, OutOfTime, interrupted_at
 from starhull.graph import _building
-from starhull.learners import _base, _column_stats, _linear
-from starhull.learners._base import TrainingSet
+from starhull.graph._part import apply_part
+from starhull.learners import _base, _column_stats, _linear, _screening
+from starhull.learners._base import TableSize, TrainingSet
 from starhull.learners._boosting import Boosting
 from starhull.learners._forest import ExtraTrees
 from starhull.learners._kernel import Kernel
@@ -175,3 +178,61 @@ def test_the_manuals_new_learner(task):
     found = fit_learner(names["Constant"](), data, TASKS[task][1]).model.predict(data.matrix())
     expected = data.target.best_constant(objective_of(TASKS[task][1], TASKS[task][0]))
     np.testing.assert_allclose(found[0], expected, 1e-6)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_every_learner_can_be_interrupted_before_its_first_stage(name):
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    data = dataset(X, (X[:, 0] > 0).astype(int), n_classes=2)
+    stages = LEARNERS[name].stages(data, data, objective_of(Log(), 2), 1)
+    with interrupted_at(Deadline(-1)), pytest.raises(OutOfTime):
+        next(stages)
+
+
+def test_a_forest_that_cannot_finish_stops_after_its_first_trees(monkeypatch):
+    seconds, fit = [0.0], ExtraTreesRegressor.fit
+
+    def slow_fit(forest, *arguments):
+        seconds[0] = float(forest.n_estimators)
+        return fit(forest, *arguments)
+
+    monkeypatch.setattr(ExtraTreesRegressor, "fit", slow_fit)
+    monkeypatch.setattr("starhull._runtime._clock.monotonic", lambda: seconds[0])
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    forest = ExtraTrees(n_estimators=100, min_samples_leaf=1, max_features=1.0)
+    stages = forest.stages(dataset(X, X[:, 0]), dataset(X, X[:, 0]), objective_of(Squared(), 0), 1)
+    with interrupted_at(Deadline(50)), pytest.raises(OutOfTime):
+        next(stages)
+    assert seconds[0] < 15
+
+
+def test_standardising_all_numbers_at_once_matches_a_basis_for_each():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=41), 1e300 * rng.random(41), np.full(41, 7.0)])
+    X = np.column_stack([X, np.full(41, np.nan), np.append(np.arange(21.0), [np.nan] * 20)])
+    columns, new = dataset(X, X[:, 0]).columns, np.vstack([X, 5 * X, -X])
+    bases = [stats.linear_basis() for stats in _column_stats.stats_of(columns, np.arange(5))]
+    expected = apply_part(_column_stats.encoder(bases), new)[:, [0, 1, 2, 3, 5, 4, 6]]
+    found = apply_part(_column_stats.standardized_numbers(columns, np.arange(5)), new)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_screening_matches_an_analysis_of_variance():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(200, 3)), rng.integers(4, size=200)])
+    X[::7, 1:] = np.nan
+    data = dataset(X, X[:, 0] + rng.normal(size=200), [0, 0, 0, 4])
+    train = TrainingSet.prepare(data, objective_of(Squared(), 0), 0, 1)
+    expected = []
+    for position, column in enumerate(X.T):
+        edges = np.sort(column)[[50, 100, 150]] if position < 3 else np.arange(4)
+        groups = np.where(np.isnan(column), -1, np.searchsorted(edges, column))
+        own = [train.y[groups == group] for group in np.unique(groups)]
+        expected.append(sum(len(y) * y.mean() ** 2 - 1 for y in own))
+    np.testing.assert_allclose(_screening._strengths(train), expected)
+
+
+def test_the_linear_model_takes_fewer_rows_only_if_time_is_short():
+    size = TableSize(10**6, 50, 300, 20)
+    assert Linear().within(np.inf, size) == Linear()
+    assert 1 < Linear().within(2, size).first_stage_seconds(size) <= 2

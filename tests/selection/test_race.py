@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 
 from starhull import StarhullWarning
 from starhull._runtime import _clock
-from starhull._runtime._clock import Deadline
+from starhull._runtime._clock import Deadline, raise_if_late
 from starhull.automl import _candidates, _fit
 from starhull.automl._fit import fit_task
 from starhull.automl._fit_table import fit_table
@@ -23,7 +23,6 @@ from starhull.learners._forest import ExtraTrees
 from starhull.learners._linear import Linear
 from starhull.losses import Absolute, Squared
 from starhull.losses._lookup import objective_of
-from starhull.selection import _fitting
 from starhull.selection._fitting import draw_splits
 from starhull.selection._race import Candidate
 from starhull.tables._features import Feature
@@ -148,22 +147,43 @@ def test_a_refinement_gets_the_time_that_it_needs_or_none(race):
     assert found.best == f"next{len(failures) - 2}"
 
 
-def test_compiling_is_not_taken_from_a_candidates_time(race, monkeypatch):
-    @dataclass(frozen=True)
-    class Cold(Scripted):
-        def stages(self, *arguments):
-            NOW[0] += 20 * (not STARTED)
-            return super().stages(*arguments)
+def test_a_first_run_takes_the_same_course_as_a_later_one(race, monkeypatch):
+    learners = {f"c{i}": Scripted((3, 2, 1 - i / 20), seconds=0.5) for i in range(8)}
+    later, _ = race(learners, time_limit=30)
+    seconds = NOW[0]
+    monkeypatch.setattr(_fit, "compile_for", lambda *_, **__: NOW.__setitem__(0, NOW[0] + 25))
+    first, _ = race(learners, time_limit=30)
+    assert NOW[0] == pytest.approx(seconds + 25)
+    assert 1 < sum(line.status == "ok" for line in first.leaderboard) < len(learners)
+    np.testing.assert_array_equal(first.predict(X), later.predict(X))
 
-    monkeypatch.setattr(_fitting, "seconds_compiling", lambda: 20 * bool(STARTED))
-    monkeypatch.setattr(_fit, "seconds_compiling", _fitting.seconds_compiling)
-    with pytest.warns(StarhullWarning, match="spent 20 s compiling"):
-        found, _ = race({"cold": Cold((3, 2, 1), seconds=1)}, time_limit=60)
-    np.testing.assert_allclose(found.out_of_fold["cold"], X[:, 0] + X[:, 1])
+
+@dataclass(frozen=True)
+class Stalling(Scripted):
+    """It claims to be quick, but the stage after its `noises` would take a day."""
+
+    def stages(self, *arguments):
+        yield from super().stages(*arguments)
+        for _ in range(864_000):
+            NOW[0] += 0.1
+            raise_if_late()
+
+
+def test_a_stage_far_slower_than_its_estimate_is_interrupted(race):
+    learners = {
+        "first": Stalling((3,), seconds=0.1),
+        "never": Stalling((), seconds=0.1),
+        "twice": Stalling((2, 1), seconds=0.1),
+    }
+    found, statuses = race(learners, time_limit=60)
+    assert NOW[0] <= 60
+    assert statuses == {"first": "ok", "never": "out_of_time", "twice": "ok"}
+    np.testing.assert_allclose(found.predict(X), X[:, 0] + X[:, 1])
 
 
 def test_with_no_time_at_all_there_is_still_a_model(race):
-    found, failures = race({n: Scripted((2, 1), seconds=1) for n in "ab"}, time_limit=1e-3)
+    with pytest.warns(StarhullWarning, match=r"exceeded by 6\.2 s.* a took 1\.0 s a fit"):
+        found, failures = race({n: Scripted((2, 1), seconds=1) for n in "ab"}, time_limit=1e-3)
     assert (found.members, failures) == (["a"], {"a": "ok", "b": "out_of_time"})
 
 
@@ -190,8 +210,9 @@ def test_a_refit_that_is_cut_short_warns(race):
             NOW[0] += 100 * (len(train) == 500)
             return super().stages(train, *arguments)
 
-    with pytest.warns(StarhullWarning, match="cut short the refit of late"):
+    with pytest.warns(StarhullWarning) as told:
         race({"late": HeldUp((3, 2, 1), seconds=0.1)}, time_limit=60)
+    assert any("cut short the refit of late" in str(warning.message) for warning in told)
 
 
 def test_a_quick_model_is_whole_however_short_the_limit(race):

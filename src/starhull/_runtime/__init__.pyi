@@ -1,4 +1,10 @@
-from ._clock import Deadline as Deadline, now as now
+from ._clock import (
+    Deadline as Deadline,
+    OutOfTime as OutOfTime,
+    interrupted_at as interrupted_at,
+    now as now,
+    raise_if_late as raise_if_late,
+)
 from ._dask_arrays import (
     align as align,
     as_column as as_column,
@@ -20,6 +26,11 @@ from ._errors import (
 )
 from ._files import replacing as replacing
 from ._jit import inlined as inlined, kernel as kernel, seconds_compiling as seconds_compiling
+from ._kernel_cache import (
+    cache_folder as cache_folder,
+    mark_compiled as mark_compiled,
+    was_compiled as was_compiled,
+)
 from ._partitions import (
     ArrayStats as ArrayStats,
     Deferred as Deferred,

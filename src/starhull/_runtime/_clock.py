@@ -1,5 +1,8 @@
-"""The one clock that time limits are measured on."""
+"""The one clock that time limits are measured on, and the way that long work is stopped."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from math import inf
 from numbers import Real
 from time import monotonic, time
@@ -17,7 +20,7 @@ class Deadline:
     """The moment that lies `seconds` after this object is made."""
 
     def __init__(self, seconds: float = inf) -> None:
-        self._end = now() + seconds
+        self.seconds_allowed, self._end = seconds, now() + seconds
 
     @classmethod
     def from_time_limit(cls, time_limit: Any) -> "Deadline":
@@ -34,6 +37,9 @@ class Deadline:
     def is_set(self) -> bool:
         return self._end < inf
 
+    def postpone(self, seconds: float) -> None:
+        self._end += seconds
+
     def earlier_by(self, seconds: float) -> "Deadline":
         return Deadline(self.seconds_left - seconds)
 
@@ -44,3 +50,26 @@ class Deadline:
 
 def _at_time_of_day(moment: float) -> Deadline:
     return Deadline(moment - time())
+
+
+class OutOfTime(BaseException):
+    """Ends the work inside `interrupted_at`. It is no Exception, so no error handler takes it."""
+
+
+_INTERRUPTION: ContextVar[Deadline | None] = ContextVar("interruption", default=None)
+
+
+@contextmanager
+def interrupted_at(deadline: Deadline) -> Iterator[None]:
+    """Inside this block, `raise_if_late` goes by `deadline`."""
+    token = _INTERRUPTION.set(deadline)
+    try:
+        yield
+    finally:
+        _INTERRUPTION.reset(token)
+
+
+def raise_if_late(seconds_needed: float = 0.0) -> None:
+    """Every long loop of a learner calls this, so that no time limit rests on an estimate."""
+    if (deadline := _INTERRUPTION.get()) is not None and deadline.seconds_left < seconds_needed:
+        raise OutOfTime

@@ -11,6 +11,7 @@ from math import inf
 from threading import Lock
 from typing import Any, Self, TypeVar
 
+from starhull._runtime._clock import raise_if_late
 from starhull._runtime._errors import InputError
 
 Task = TypeVar("Task")
@@ -97,6 +98,7 @@ class Pool:
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """`[function(task) for task in tasks]`, in parallel."""
+        raise_if_late()  # Every pass of every solver comes through here.
         if self.n_threads == 1 or len(tasks) < 2:
             return [function(task) for task in tasks]
         self._helpers = self._helpers or ThreadPoolExecutor(self.n_threads - 1)

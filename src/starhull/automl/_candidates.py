@@ -12,7 +12,7 @@ from starhull.automl._task import TableTask
 from starhull.convert import find_unsupported
 from starhull.data import Dataset
 from starhull.graph import Opaque
-from starhull.learners import EstimatorLearner, check_candidates, with_weights
+from starhull.learners import EstimatorLearner, TableSize, check_candidates, with_weights
 from starhull.losses import Objective
 from starhull.selection import Candidate
 
@@ -23,7 +23,8 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
     """In a race the user's estimators run second, while most of the time is still left."""
     data, portfolio = task.table.data, {}
     if options.estimators is None:
-        portfolio = default_portfolio(data.target, task.objective, int(options.random_state))
+        seed, n_columns = int(options.random_state), data.columns.shape[1]
+        portfolio = default_portfolio(data.target, task.objective, seed, n_columns)
     kind = "classifier" if data.target.n_classes else "regressor"
     own = {} if options.estimators is None else check_candidates(options.estimators, kind, ())
     if options.extra_estimators:
@@ -32,8 +33,18 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
     for name, learner in learners.items():
         if (reason := _why_unsavable(learner, data, task.objective)) is not None:
             warn(f"If {name!r} is chosen, the model will predict but cannot be saved. {reason}")
-    first = dict(list(portfolio.items())[:1])
+    # The first candidate is never interrupted, so it must be small enough for the time limit.
+    seconds = options.deadline.seconds_left / (len(task.splits) + 1)
+    first = {
+        name: Candidate(portfolio.pop(name).learner.within(seconds, table_size(data)))
+        for name in list(portfolio)[:1]
+    }
     return first | {name: Candidate(learner) for name, learner in learners.items()} | portfolio
+
+
+def table_size(data: Dataset) -> TableSize:
+    n_one_hot = int(np.clip(data.columns.n_categories, 1, 50).sum())
+    return TableSize(*data.columns.shape, n_one_hot, max(1, data.target.n_classes - 1))
 
 
 def _why_unsavable(learner: EstimatorLearner, data: Dataset, objective: Objective) -> str | None:

@@ -6,16 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from starhull._runtime import Deadline, InputError, seconds_compiling, warn
+from starhull._runtime import Deadline, InputError, now, warn
 from starhull.aggregation import OverBudgetError
-from starhull.automl._candidates import gather_candidates
+from starhull.automl._candidates import gather_candidates, table_size
+from starhull.automl._compile import compile_for
 from starhull.automl._options import FitOptions
 from starhull.automl._parallelism import count_workers, one_thread_per_fit
 from starhull.automl._task import TableTask
 from starhull.certificates import Assumptions
 from starhull.data import Dataset
 from starhull.graph import mixture_graph
-from starhull.learners import EstimatorLearner, TableSize
+from starhull.learners import EstimatorLearner
 from starhull.model import (
     Evaluation,
     Predictor,
@@ -54,6 +55,7 @@ from starhull.tables import out_of_fold_headers, write_table
 # Seconds, and a share of the time limit, for choosing, scoring and saving.
 _SECONDS_TO_FINISH, _SHARE_TO_FINISH = 0.3, 0.02
 _SHARE_TO_CERTIFY = 0.25  # A certificate fits every candidate once more.
+_SECONDS_TOLERATED, _SHARE_TOLERATED = 0.5, 0.1  # A fit that is later than both warns.
 _CONFIDENCE = 0.95
 _SECONDS_FOR_BOUNDS = 0.3  # And for saving, after the last refit.
 
@@ -62,6 +64,11 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
     data, deadline = task.table.data, options.deadline
     n_workers, n_cores = count_workers(options.n_jobs, math.prod(data.columns.shape), deadline)
     metric = None if options.metric is None else resolve_metric(options.metric, data.target)
+    seconds_reading, start = deadline.seconds_allowed - deadline.seconds_left, now()
+    compile_for(
+        task.objective, data.target.n_classes, n_workers, portfolio=options.estimators is None
+    )
+    deadline.postpone(now() - start)
     choose = Chooser(
         task.objective,
         options.max_models,
@@ -83,12 +90,9 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
             n_cores=n_cores,
         )
         scheduler = _scheduler(task, options, candidates, choose)
-        seconds_allowed, compiled_before = deadline.seconds_left, seconds_compiling()
         results = cross_validate(runner, scheduler, deadline)
         selection = _select(runner, results, choose, scheduler.refit_deadline())
-        is_race = options.estimators is None
-        compiling = (seconds_compiling() - compiled_before) * is_race
-        summary = _summarize(task, options, selection, compiling, seconds_allowed)
+        summary = _summarize(task, options, selection, seconds_reading)
         warn_of_left_out(_unexpected(selection.failures, candidates))
         if options.save_predictions is not None:
             _save_predictions(selection, task, options)
@@ -113,9 +117,7 @@ def _scheduler(
 ) -> Scheduler:
     if options.estimators is not None:
         return CrossValidation(candidates)
-    data, deadline = task.table.data, options.deadline
-    n_one_hot = int(np.clip(data.columns.n_categories, 1, 50).sum())
-    size = TableSize(*data.columns.shape, n_one_hot, max(1, data.target.n_classes - 1))
+    size, deadline = table_size(task.table.data), options.deadline
     share = _SHARE_TO_FINISH + _SHARE_TO_CERTIFY * (task.test is not None)
     seconds = max(deadline.seconds_left, 0.0) if deadline.is_set else 0.0
     return Race(candidates, size, choose, _SECONDS_TO_FINISH + share * seconds)
@@ -154,14 +156,17 @@ def _predictor(selection: Selection, data: Dataset) -> Predictor:
 
 
 def _summarize(
-    task: TableTask, options: FitOptions, selection: Selection, compiling: float, allowed: float
+    task: TableTask, options: FitOptions, selection: Selection, seconds_reading: float
 ) -> Summary:
     """Also warns of what the time limit cost, where the leaderboard does not show it."""
-    notes, cautions = [], []
-    if compiling > max(2.0, 0.1 * allowed):
+    validation, notes, cautions = selection.validate(), [], []
+    overrun = -options.deadline.seconds_left
+    if overrun > max(_SECONDS_TOLERATED, _SHARE_TOLERATED * options.deadline.seconds_allowed):
+        slowest = max(selection.leaderboard(), key=lambda entry: entry.fit_time)
         notes.append(
-            f"The time limit cut short this first fit, which spent {compiling:.0f} s compiling. "
-            "Each kernel is compiled only once, so a rerun has more time for models."
+            f"The time limit was exceeded by {overrun:.1f} s. Reading the table took "
+            f"{seconds_reading:.1f} s, and {slowest.name} took {slowest.fit_time:.1f} s a fit. One "
+            "candidate is always finished, and your own are never interrupted. Allow more time."
         )
     if selection.cut_short:
         cautions.append(
@@ -173,7 +178,7 @@ def _summarize(
     mixture, target = selection.mixture, selection.target
     return summarize(
         mixture,
-        selection.validate(),
+        validation,
         target,
         selection.leaderboard(),
         selection.failures,

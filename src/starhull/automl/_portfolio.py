@@ -18,9 +18,13 @@ from starhull.learners import (
 from starhull.losses import Objective, Squared
 from starhull.selection import Candidate
 
+_MIN_COLUMNS_TO_SCREEN = 50
 
-def default_portfolio(target: Target, objective: Objective, seed: int) -> dict[str, Candidate]:
-    """By name, the cheap ones first. Only the number of rows and the target's kind shape it."""
+
+def default_portfolio(
+    target: Target, objective: Objective, seed: int, n_columns: int = 0
+) -> dict[str, Candidate]:
+    """By name, the cheap ones first. Only the table's size and the target's kind shape it."""
     n_rows = len(target)
     rate = float(np.clip(0.05 * (n_rows / 2500) ** 0.3, 0.04, 0.2))
     max_iter = 1500 if n_rows <= 100_000 else 600
@@ -33,7 +37,10 @@ def default_portfolio(target: Target, objective: Objective, seed: int) -> dict[s
     wide = Network(hidden=(128, 128, 128), max_steps=steps, n_networks=3, penalty=0.4)
     forest = ExtraTrees(n_estimators=100, min_samples_leaf=2, max_features=0.5)
     # Each learner, and its parents if it is a refinement. A parent's earlier children go first.
-    plan: dict[str, tuple[GraphLearner, str]] = {
+    plan: dict[str, tuple[GraphLearner, str]] = {}
+    if n_columns > max(n_rows, _MIN_COLUMNS_TO_SCREEN):  # Noise would drown a few strong columns.
+        plan["linear_screened"] = (Linear(max_columns=int(np.clip(n_rows / 16, 3, 100))), "")
+    plan |= {
         "linear": (Linear(), ""),
         "boosting": (shallow, ""),
         "spline": (Additive(), ""),

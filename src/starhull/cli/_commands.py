@@ -208,7 +208,8 @@ def fit(
         )
     model.save(output)
     if report is not None:
-        write_table_report(model, report, deadline.seconds_left)
+        # The fit does not count its compiling, which this deadline has seen.
+        write_table_report(model, report, max(deadline.seconds_left, for_report))
     if json:
         print_json(model, output)
     else:

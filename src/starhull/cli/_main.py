@@ -14,6 +14,7 @@ from starhull import __version__
 from starhull._runtime import InputError, in_command
 from starhull.cli._blend import blend
 from starhull.cli._commands import evaluate, fit, predict, show
+from starhull.cli._compile import compile_kernels
 from starhull.cli._plan import plan
 from starhull.cli._reproduce import reproduce
 from starhull.report import one_line
@@ -31,6 +32,7 @@ app = App(
 
 for _command in (fit, predict, evaluate, show, blend, plan, reproduce):
     app.command(_command)
+app.command(compile_kernels, name="compile")
 
 _FAILED, _MISUSED = 1, 2
 # What a shell reports for a process that SIGINT or SIGPIPE ended.

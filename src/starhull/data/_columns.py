@@ -1,7 +1,8 @@
 """A table's features, each in its own type. A subset of the rows is a view, not a copy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any, ClassVar, Self, TypeVar
 from uuid import uuid4
@@ -11,6 +12,7 @@ import numpy as np
 Value = TypeVar("Value")
 
 BLANK_ROW = -1  # A row index that stands for a row with no values.
+_BLOCK_CELLS = 2**20
 
 
 class SplitCache(dict[Any, Any]):
@@ -85,10 +87,21 @@ class FeatureColumns:
 
     def column(self, feature: int) -> np.ndarray:
         """One feature's values or codes, as floats with NaN for missing."""
+        stored = self.codes if self.n_categories[feature] else self.numbers
+        return self._floats(stored[self._positions[feature]], self.rows)
+
+    def number_blocks(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        """The values of these numeric features, a few at a time, with a row for each feature."""
+        step = max(1, _BLOCK_CELLS // self.numbers.shape[1])
+        for start in range(0, len(features), step):
+            stored = self.numbers[self._positions[features[start : start + step]]]
+            yield self._floats(stored, self.rows)
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        """Each feature's row of `numbers` or of `codes`."""
         is_category = self.n_categories > 0
-        position = np.count_nonzero(is_category[:feature] == is_category[feature])
-        stored = self.codes if is_category[feature] else self.numbers
-        return self._floats(stored[position], self.rows)
+        return np.where(is_category, np.cumsum(is_category), np.cumsum(~is_category)) - 1
 
     def __getitem__(self, block: slice) -> np.ndarray:
         rows = np.arange(*block.indices(self.shape[0])) if self.rows is None else self.rows[block]

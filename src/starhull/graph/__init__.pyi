@@ -49,4 +49,4 @@ from ._symmetric_trees import (
     SymmetricTrees as SymmetricTrees,
     find_bins as find_bins,
 )
-from ._trees import Trees as Trees
+from ._trees import NumpyQuota as NumpyQuota, Trees as Trees

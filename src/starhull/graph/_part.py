@@ -7,7 +7,7 @@ from typing import Annotated, Any, dataclass_transform, get_args, get_origin
 
 import numpy as np
 
-from starhull._runtime import ModelFileError
+from starhull._runtime import ModelFileError, raise_if_late
 
 # A field's annotation gives its dtype and its number of dimensions.
 Vector = Annotated[np.ndarray, np.float64, 1]
@@ -116,6 +116,7 @@ class Evaluator:
         output: np.ndarray = np.empty((X.shape[0], self.n_outputs), dtype)
         with np.errstate(all="ignore"):
             for start in range(0, len(output), self._block_rows):
+                raise_if_late()
                 block = slice(start, start + self._block_rows)
                 output[block] = self._part(as_dense(X[block]))
         return output

@@ -23,6 +23,11 @@ class NumpyQuota:
         cls.steps -= steps
         return cls.steps > 0
 
+    @classmethod
+    def spend(cls) -> None:
+        """For a process that loads numba in any case."""
+        cls.steps = 0.0
+
 
 class Trees(Part):
     """`bias` plus, for each tree, the leaf that a row reaches.

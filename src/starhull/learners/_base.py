@@ -140,8 +140,12 @@ class Learner(ABC):
         return True
 
     def first_stage_seconds(self, size: TableSize) -> float:
-        """A rough time on one core, or 0 if unknown. A fit cannot be stopped before then."""
+        """A rough time on one core, or 0 if unknown. A fit gives nothing before then."""
         return 0.0
+
+    def within(self, seconds: float, size: TableSize) -> "Learner":
+        """A version whose first stage should take at most `seconds`, if it has a smaller one."""
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,18 @@ from functools import partial
 
 import numpy as np
 
+from starhull._runtime import raise_if_late
 from starhull.data import FeatureColumns
-from starhull.graph import MAX_BIN_EDGES, Mix, Part, SymmetricTrees, apply_part, chain, find_bins
+from starhull.graph import (
+    MAX_BIN_EDGES,
+    Mix,
+    Part,
+    Select,
+    SymmetricTrees,
+    apply_part,
+    chain,
+    find_bins,
+)
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet, stage_counts
 from starhull.learners._linear import Additive, fit_additive_scores
 from starhull.learners._tree_kernels import add_tree, choose_splits
@@ -45,7 +55,7 @@ class Boosting(GraphLearner):
     init_additive: bool = False
 
     def first_stage_seconds(self, size: TableSize) -> float:
-        binning = 7e-8 * size.n_rows * size.n_columns
+        binning = (1e-4 + 7e-8 * size.n_rows) * size.n_columns
         n_sampled = min(size.n_columns * self.colsample_bylevel, _MAX_COLUMNS_PER_LEVEL)
         histograms = 3e-9 * min(size.n_rows, _MAX_ROWS_PER_TREE) * n_sampled * self.depth
         trees = 0.4 / self.learning_rate * size.n_scores * (histograms + 6e-8 * size.n_rows)
@@ -56,6 +66,7 @@ class Boosting(GraphLearner):
         max_iter = min(self.max_iter, max(50, _MAX_LEAF_VALUES // (train.n_scores << self.depth)))
         for n_trees in stage_counts(max(2, round(0.4 / self.learning_rate)), max_iter, 1.25):
             while len(booster.trees) < n_trees:
+                raise_if_late()
                 booster.grow()
             yield train.inverse_link(booster.scores[len(train) :]), partial(booster.graph, n_trees)
 
@@ -115,7 +126,12 @@ class _Booster:
 
     def graph(self, n_trees: int) -> Part:
         features, goes_right, leaves = map(np.array, zip(*self.trees[:n_trees], strict=True))
-        trees = SymmetricTrees(self._edges, features, goes_right.view(bool), leaves, self._bias)
+        # On a wide table most columns are in no split, and need not be binned to predict.
+        used, positions = np.unique(features, return_inverse=True)
+        splits = positions.reshape(features.shape), goes_right.view(bool)
+        trees: Part = SymmetricTrees(self._edges[used], *splits, leaves, self._bias)
+        if len(used) < len(self._edges):
+            trees = chain(Select(used), trees)
         scores = trees if self._init is None else Mix((self._init, trees), np.ones(2))
         return chain(scores, self._train.inverse_link)
 

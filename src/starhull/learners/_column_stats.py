@@ -3,19 +3,32 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from starhull.data import FeatureColumns
-from starhull.graph import Affine, Lookup, Part, PerColumn, Select, Spline, chain
+from starhull.graph import (
+    Affine,
+    Clip,
+    Concatenate,
+    Function,
+    Impute,
+    Lookup,
+    Part,
+    PerColumn,
+    Select,
+    Spline,
+    Standardize,
+    chain,
+)
 from starhull.learners._base import TrainingSet
+from starhull.learners._screening import strongest_columns
 
 _N_KNOTS = 32
 _MAX_INDICATORS = 500  # Of all columns of categories together.
 _MAX_ROWS, _MAX_CELLS = 50_000, 25_000_000
-_ROWS_FOR_SCREENING = 20_000
 
 # The kinds of term that a column adds to an additive model.
 INDICATORS, LINEAR, SMOOTH, ROUGH = range(4)
@@ -134,24 +147,22 @@ def _principal_components(covariance: np.ndarray, count: int) -> np.ndarray:
 
 
 def column_stats(train: TrainingSet, max_columns: int) -> list[ColumnStats]:
-    """Of all the columns, or of those that say most about the target on their own."""
-    X, columns = train.X, np.arange(train.X.shape[1])
-    if len(columns) > max_columns:
-        strengths = X.cached(("associations", train.objective.link), partial(_associations, train))
-        columns = np.sort(np.argsort(-strengths, kind="stable")[:max_columns])
+    return stats_of(train.X, strongest_columns(train, max_columns))
 
-    def compute() -> list[ColumnStats]:
-        sample = X.fixed_sample(min(_MAX_ROWS, _MAX_CELLS // len(columns)))
-        n_categorical = int(np.count_nonzero(X.n_categories[columns]))
-        max_indicators = max(5, _MAX_INDICATORS // max(1, n_categorical))
-        return [
-            _category_stats(j, sample.column(j), X.n_categories[j], max_indicators)
-            if X.n_categories[j]
-            else _number_stats(j, sample.column(j))
-            for j in columns.tolist()
-        ]
 
-    return X.cached(("column stats", columns.tobytes()), compute)
+def stats_of(X: FeatureColumns, columns: np.ndarray) -> list[ColumnStats]:
+    n_rows = min(X.shape[0], _MAX_ROWS, _MAX_CELLS // len(columns))
+    n_categorical = int(np.count_nonzero(X.n_categories[columns]))
+    max_indicators = max(5, _MAX_INDICATORS // max(1, n_categorical))
+    known: dict[int, ColumnStats] = X.cached(("column stats", n_rows, max_indicators), dict)
+    if missing := [j for j in columns.tolist() if j not in known]:
+        sample = X.fixed_sample(n_rows)
+        for j in missing:
+            if X.n_categories[j]:
+                known[j] = _category_stats(j, sample.column(j), X.n_categories[j], max_indicators)
+            else:
+                known[j] = _number_stats(j, sample.column(j))
+    return [known[j] for j in columns.tolist()]
 
 
 def _category_stats(
@@ -161,7 +172,7 @@ def _category_stats(
     counts = np.bincount(codes, minlength=n_categories + 1)
     n_kept = min(max_indicators, np.count_nonzero(counts))
     kept = np.sort(np.argsort(-counts, kind="stable")[:n_kept])
-    indicators = np.eye(n_categories + 1)[:, kept]
+    indicators = (np.arange(n_categories + 1)[:, None] == kept).astype(np.float64)
     if not counts[-1]:  # An unseen category is taken as the average one.
         indicators[-1] = counts[kept] / len(codes)
     return ColumnStats(column, indicators)
@@ -176,10 +187,8 @@ def _number_stats(column: int, values: np.ndarray) -> ColumnStats:
         picks = np.linspace(0, len(filled) - 1, _N_KNOTS).round().astype(int)
         knots = np.unique(filled[picks])
     ranks = (np.searchsorted(filled, knots) + np.searchsorted(filled, knots, "right")) / 2
-    # Two outer knots let a line run on for half its length, and no further.
-    span = knots[-1] - knots[0] or abs(knots[0]) or 1.0
-    outer = knots[[0, -1]] + np.maximum(span / 2, np.spacing(abs(knots[[0, -1]]))) * [-1, 1]
-    knots = np.concatenate([outer[:1], knots, outer[1:]])
+    span, low, high = _span_and_outer_knots(knots[0], knots[-1])
+    knots = np.concatenate([[low], knots, [high]])
     shares = (filled - filled[0]) / span
     standardized = ((knots - filled[0]) / span - shares.mean()) / (shares.std() or 1.0)
     indicators = np.eye(len(knots) + 1)[:, len(knots) : len(knots) + has_missing]
@@ -187,17 +196,35 @@ def _number_stats(column: int, values: np.ndarray) -> ColumnStats:
     return ColumnStats(column, indicators, knots, standardized, ranks)
 
 
-def _associations(train: TrainingSet) -> np.ndarray:
-    """How much the target's mean differs between a column's quarters or categories, less chance."""
-    rows = np.arange(0, len(train), 1 + len(train) // _ROWS_FOR_SCREENING)
-    X, targets, found = train.X.take(rows), train.least_squares_targets()[rows], []
-    for feature, n_categories in enumerate(X.n_categories):
-        values = X.column(feature)
-        if not n_categories:
-            quartiles = np.sort(values)[np.arange(1, 4) * len(values) // 4]
-            values = np.where(np.isnan(values), np.nan, np.searchsorted(quartiles, values))
-        groups = np.nan_to_num(values + 1).astype(np.intp)
-        counts = np.bincount(groups)
-        squares = np.mean([np.bincount(groups, target) ** 2 for target in targets.T], axis=0)
-        found.append((squares / np.maximum(counts, 1)).sum() - np.count_nonzero(counts))
-    return np.array(found)
+def standardized_numbers(X: FeatureColumns, columns: np.ndarray) -> Part:
+    """`linear_basis` for numeric columns all at once, since a part for each is slow by thousands.
+
+    The indicators of missing values come last.
+    """
+    sample = X.fixed_sample(min(_MAX_ROWS, _MAX_CELLS // len(columns)))
+    found = np.hstack([_line_stats(block) for block in sample.number_blocks(columns)])
+    low, high, median, mean, scale, n_missing = found
+    values = chain(Select(columns), Clip(low, high), Impute(median), Standardize(mean, scale))
+    if not n_missing.any():
+        return values
+    return Concatenate((values, chain(Select(columns[n_missing > 0]), Function("is_missing"))))
+
+
+def _line_stats(block: np.ndarray) -> np.ndarray:
+    """For each row of `block`: its outer knots, median, mean, deviation and count of missing."""
+    ordered, n_filled = np.sort(block, axis=1), np.count_nonzero(~np.isnan(block), axis=1)
+    ordered[n_filled == 0] = 0.0
+    picks = np.maximum(n_filled - 1, 0)[:, None] * [0, 1, 2] // 2
+    first, median, last = np.take_along_axis(ordered, picks, axis=1).T
+    span, low, high = _span_and_outer_knots(first, last)
+    shares = (ordered - first[:, None]) / span[:, None]  # So that no square overflows.
+    mean, deviation = np.nanmean(shares, axis=1), np.nanstd(shares, axis=1)
+    scale = span * np.where(deviation > 0, deviation, 1.0)
+    return np.array([low, high, median, first + span * mean, scale, block.shape[1] - n_filled])
+
+
+def _span_and_outer_knots(first: Any, last: Any) -> tuple[np.ndarray, ...]:
+    """The outer knots let a line run on for half its length, and no further."""
+    span = np.where(last > first, last - first, np.where(first == 0, 1.0, abs(first)))
+    below, above = (np.maximum(span / 2, np.spacing(abs(end))) for end in (first, last))
+    return span, first - below, last + above

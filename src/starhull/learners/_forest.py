@@ -1,14 +1,18 @@
 """Extremely randomised trees, fitted by scikit-learn."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
+import numpy as np
 from joblib import parallel_config
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
+from starhull._runtime import now, raise_if_late
 from starhull.convert import Request, convert
 from starhull.data import FeatureColumns
 from starhull.graph import Function, apply_part, chain
-from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
+from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet, stage_counts
 from starhull.learners._column_stats import column_stats, encoder
 from starhull.losses import Objective
 
@@ -41,14 +45,25 @@ class ExtraTrees(GraphLearner):
             max_features=self.max_features,
             min_samples_leaf=max(self.min_samples_leaf, len(train) // (2 * max_leaves)),
             n_jobs=train.n_threads,
+            warm_start=True,
             random_state=int(train.rng.integers(2**31)),
         )
         features = apply_part(encode, train.X)
-        with parallel_config("threading"):
-            forest.fit(features, train.y, train.weights)
+        _grow(forest, features, train)
         method = "predict_proba" if train.n_classes else "predict"
         graph = chain(encode, convert(forest, Request(method, features[:1], has_text=False)))
         if not train.n_classes:  # The leaves hold means of the standardised target, not scores.
             link = Function("log") if train.objective.link == "log" else chain()
             graph = chain(graph, link, train.inverse_link)
         yield None, lambda: graph
+
+
+def _grow(forest: Any, features: np.ndarray, train: TrainingSet) -> None:
+    """scikit-learn cannot be interrupted, so the first trees are timed before the rest start."""
+    n_trees, seconds_per_tree = forest.n_estimators, 0.0
+    for low, high in pairwise([0, *stage_counts(train.n_threads, n_trees, 10.0)]):
+        raise_if_late(seconds_per_tree * (high - low))
+        start = now()
+        with parallel_config("threading"):
+            forest.set_params(n_estimators=high).fit(features, train.y, train.weights)
+        seconds_per_tree = (now() - start) / (high - low)

@@ -1,22 +1,32 @@
 """Linear and additive models. Their stages are ever smaller ridge penalties."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from typing import ClassVar
 
 import numpy as np
 
 from starhull._runtime import Pool
 from starhull.data import FeatureColumns
-from starhull.graph import Part, apply_part, chain
+from starhull.graph import Affine, Concatenate, Mix, Part, apply_part, chain
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
-from starhull.learners._column_stats import Basis, ColumnStats, column_stats, encoder, weighted_sum
+from starhull.learners._column_stats import (
+    Basis,
+    ColumnStats,
+    column_stats,
+    encoder,
+    standardized_numbers,
+    stats_of,
+    weighted_sum,
+)
 from starhull.learners._marginal_likelihood import term_variances
+from starhull.learners._screening import strongest_columns
 from starhull.solvers import LinearTask, make_design
 
 MAX_CELLS = 25_000_000  # Of a matrix of features. Longer tables are sampled.
-_MAX_ROWS = 100_000
+_MIN_ROWS, _MAX_ROWS = 2_000, 100_000
 ROWS_FOR_TUNING = 20_000
 MAX_SPLINE_COLUMNS = 200
 _TOLERANCE, _MAX_ITER = 1e-4, 2000
@@ -27,14 +37,44 @@ class Linear(GraphLearner):
     """Ridge or logistic regression of standardised numbers and indicators of categories."""
 
     patience: ClassVar[int] = 2
+    max_columns: int | None = None
+    max_rows: int = _MAX_ROWS
 
     def first_stage_seconds(self, size: TableSize) -> float:
-        return 0.02 + solving_seconds(size, size.n_one_hot)
+        share = min(1.0, (self.max_columns or size.n_columns) / size.n_columns)
+        sampled = size._replace(n_rows=min(size.n_rows, self.max_rows))
+        return 0.02 + solving_seconds(sampled, ceil(share * size.n_one_hot))
+
+    def within(self, seconds: float, size: TableSize) -> "Linear":
+        smaller = self
+        while smaller.max_rows > _MIN_ROWS and smaller.first_stage_seconds(size) > seconds:
+            smaller = replace(smaller, max_rows=smaller.max_rows * 3 // 4)
+        return smaller
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
-        bases = [stats.linear_basis() for stats in column_stats(train, train.X.shape[1])]
-        train = _rows_that_fit(train, bases)
-        return _ridge_stages(train, validation, bases, 3000 * 0.3 ** np.arange(17))
+        columns = strongest_columns(train, self.max_columns or train.X.shape[1])
+        is_category = train.X.n_categories[columns] > 0
+        encode: list[Part] = []
+        if not is_category.all():
+            encode.append(standardized_numbers(train.X, columns[~is_category]))
+        n_numbers = sum(part.output_width(train.X.shape[1]) for part in encode)
+        bases = []
+        if is_category.any():
+            bases = [stats.basis() for stats in stats_of(train.X, columns[is_category])]
+            encode.append(encoder(bases))
+
+        def score_graph(weights: np.ndarray, bias: np.ndarray) -> Part:
+            terms: list[Part] = []
+            if n_numbers:
+                terms.append(chain(encode[0], Affine(weights[:n_numbers], bias)))
+            if bases:
+                terms.append(weighted_sum(bases, weights[n_numbers:], bias * (not n_numbers)))
+            return Mix(tuple(terms), np.ones(2)) if len(terms) == 2 else terms[0]
+
+        width = n_numbers + sum(basis.width for basis in bases)
+        train = train.subsample(min(self.max_rows, MAX_CELLS // width))
+        features = partial(apply_part, Concatenate(tuple(encode)))
+        return penalty_stages(train, validation, features, score_graph, 3000 * 0.3 ** np.arange(17))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,14 +89,8 @@ class Additive(GraphLearner):
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
         train, bases = _tuned_splines(train)
-        return _ridge_stages(train, validation, bases, 4 * 0.4 ** np.arange(9))
-
-
-def _ridge_stages(
-    train: TrainingSet, validation: FeatureColumns, bases: list[Basis], penalties: np.ndarray
-) -> Graphs:
-    features = partial(apply_part, encoder(bases))
-    return penalty_stages(train, validation, features, partial(weighted_sum, bases), penalties)
+        features, score_graph = partial(apply_part, encoder(bases)), partial(weighted_sum, bases)
+        return penalty_stages(train, validation, features, score_graph, 4 * 0.4 ** np.arange(9))
 
 
 def fit_additive_scores(train: TrainingSet) -> Part:
@@ -70,7 +104,8 @@ def _tuned_splines(train: TrainingSet) -> tuple[TrainingSet, list[Basis]]:
     """As many rows as fit in memory, and splines whose best penalty is about one row's worth."""
     sample = train.subsample(ROWS_FOR_TUNING)
     bases, noise = spline_bases(sample, column_stats(train, MAX_SPLINE_COLUMNS))
-    return _rows_that_fit(train, bases), scale_bases(bases, noise**-0.5)
+    max_rows = min(_MAX_ROWS, MAX_CELLS // sum(basis.width for basis in bases))
+    return train.subsample(max_rows), scale_bases(bases, noise**-0.5)
 
 
 def spline_bases(train: TrainingSet, columns: list[ColumnStats]) -> tuple[list[Basis], float]:
@@ -132,10 +167,6 @@ def spline_width(size: TableSize) -> int:
 def solving_seconds(size: TableSize, width: int) -> float:
     cells = min(min(size.n_rows, _MAX_ROWS) * width, MAX_CELLS)
     return 1e-7 * cells * (1 + size.n_scores / 4)
-
-
-def _rows_that_fit(train: TrainingSet, bases: list[Basis]) -> TrainingSet:
-    return train.subsample(min(_MAX_ROWS, MAX_CELLS // sum(basis.width for basis in bases)))
 
 
 def scale_bases(bases: list[Basis], factor: float) -> list[Basis]:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
+from starhull._runtime import raise_if_late
+
 _N_UPDATES = 12
 _POOLING = 0.3  # A term's variance is shrunk to its kind's, with this many degrees of freedom.
 _INITIAL_VARIANCES = np.array([1.0, 1.0, 0.3, 0.1])
@@ -38,6 +40,7 @@ def term_variances(
     gram, products = features.T @ features, features.T @ targets
     variances, noise = _INITIAL_VARIANCES[kinds] / n_terms, 0.5
     for _ in range(_N_UPDATES):
+        raise_if_late()
         scales = np.sqrt(variances[terms] / noise)[:, None]
         covariance = _inverse(gram * scales * scales.T + np.eye(len(gram)))
         coefficients = scales * (covariance @ (scales * products))
@@ -111,6 +114,7 @@ def tune_kernel(
     logs = np.log(np.append(np.full(n_columns, 0.5 / np.sqrt(n_columns)), [0.3, 0.3, 0.3]))
     average, momentum, squares = logs.copy(), np.zeros(len(logs)), np.zeros(len(logs))
     for count, rows in enumerate(batches, start=1):
+        raise_if_late()
         batch = (coordinates[rows], column_of, additive[rows], targets[rows])
         gradient = negative_log_likelihood_gradient(logs, *batch, kernel_function)
         gradient[:-3] += (logs[:-3] - logs[:-3].mean()) / len(targets)  # A prior: similar scales

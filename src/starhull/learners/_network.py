@@ -7,6 +7,7 @@ from math import sqrt
 
 import numpy as np
 
+from starhull._runtime import raise_if_late
 from starhull.data import FeatureColumns
 from starhull.graph import (
     COLUMN_OF_ONES,
@@ -90,6 +91,7 @@ class Network(GraphLearner):
         blocks = np.array_split(validation_inputs, 1 + len(validation_inputs) // _ROWS_PER_BLOCK)
         for n_steps in stage_counts(30, self.max_steps, 1.3):
             for rows in islice(batches, n_steps - trainer.count):
+                raise_if_late()
                 trainer.step(rows)
             yield np.vstack(list(map(predict, blocks))), partial(build, trainer.average.copy())
 

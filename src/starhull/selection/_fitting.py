@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull._runtime import Deadline, InputError, now, seconds_compiling, warn
+from starhull._runtime import (
+    Deadline,
+    InputError,
+    OutOfTime,
+    interrupted_at,
+    now,
+    seconds_compiling,
+    warn,
+)
 from starhull.convert import UnsuitableCandidate
 from starhull.data import Dataset, Target
 from starhull.learners import EstimatorLearner, EstimatorModel, Learner, Model, Stage
@@ -40,10 +48,20 @@ def draw_splits(pairs: Iterable[tuple[Any, Any]], n_rows: int) -> list[Split]:
 
 
 class TimeBudget(NamedTuple):
-    """A fit starts no stage that would take it past `seconds` of work, or past the `deadline`."""
+    """A fit starts no stage that would take it past `seconds` of work, or past the `deadline`.
+
+    A stage that overruns them all the same is interrupted. The first stage goes by
+    `first_stage_seconds` instead, since without it there is no model.
+    """
 
     seconds: float = inf
     deadline: Deadline = Deadline()
+    first_stage_seconds: float = inf
+
+    def for_later_stage(self, seconds_used: float) -> Deadline:
+        return Deadline(
+            min(_NEXT_STAGE_RATIO * self.seconds - seconds_used, self.deadline.seconds_left)
+        )
 
 
 class Job(NamedTuple):
@@ -141,6 +159,8 @@ def run_job(
         is_frozen = isinstance(learner, EstimatorLearner) and learner.is_frozen
         fit.fit_time = 0.0 if is_frozen else now() - start
         X = model.inputs(test)
+    except OutOfTime:
+        return Fit(job.name, job.split, now() - start, failure=OUT_OF_TIME)
     except Exception as error:
         if scorer is not None and scorer.raises:
             raise
@@ -172,9 +192,9 @@ def _best_stage(
     fit: Fit,
 ) -> Stage:
     """The best on the validation set or, without one, the last. Records them all in `fit`."""
-    # Compiling is not counted, so that a first run cuts no candidate short.
+    # Loading kernels is not counted, since the fits after this one will not need to.
     start, lowest, last_gain = now() - seconds_compiling(), inf, 0
-    for number, stage in enumerate(stages):
+    for number, stage in enumerate(_within_budget(stages, job.budget, fit)):
         fit.stage_seconds.append(now() - seconds_compiling() - start)
         if stage.prediction is None:
             return stage
@@ -194,6 +214,24 @@ def _best_stage(
             fit.was_cut_short = True
             break
     return best
+
+
+def _within_budget(stages: Iterator[Stage], budget: TimeBudget, fit: Fit) -> Iterator[Stage]:
+    """Ends at a stage that is interrupted, or raises OutOfTime if that is the first."""
+    deadline = Deadline(budget.first_stage_seconds)
+    while True:
+        try:
+            with interrupted_at(deadline):
+                stage = next(stages, None)
+        except OutOfTime:
+            if not fit.stage_seconds:
+                raise
+            fit.was_cut_short = True
+            return
+        if stage is None:
+            return
+        yield stage
+        deadline = budget.for_later_stage(fit.stage_seconds[-1])
 
 
 def _record(

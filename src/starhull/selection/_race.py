@@ -1,13 +1,14 @@
 """The race: a scheduler that drops poor candidates early, and refines those that do well."""
 
 from collections.abc import Iterator, Mapping
-from math import ceil, inf
+from dataclasses import replace
+from math import ceil
 from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
 
-from starhull._runtime import Deadline
+from starhull._runtime import Deadline, now, seconds_compiling
 from starhull.learners import Learner, TableSize
 from starhull.model import Status
 from starhull.selection._choice import Chooser
@@ -25,6 +26,7 @@ _MIN_TIME_RATIO, _PREFERRED_TIME_RATIO = 0.7, 2.5
 # However late it is, a refit gets this long: to overrun a little beats shipping half a model.
 _GRACE_SHARE, _MIN_GRACE_SECONDS = 0.08, 0.3
 _MIN_FIRST_SECONDS = 0.1  # For each fold of the first candidate, which is enough on a small table.
+_CHOICES_TO_FINISH = 10  # The last choice, its nested validation and the scores take this many.
 
 
 class Candidate(NamedTuple):
@@ -51,11 +53,14 @@ class Race:
         self._waiting = dict(candidates)
         self._estimates = {n: c.learner.first_stage_seconds(size) for n, c in candidates.items()}
         self._choose = Chooser(choose.objective, n_jobs=choose.n_jobs)
+        self._max_models = choose.max_models
         # Under a latency budget, a candidate that is far behind may be the only one that fits.
         self._may_stop = choose.latency_budget is None
         self._seconds_reserved, self._grace = seconds_reserved, 0.0
         self._deadline = Deadline()
         self._members: list[str] = []
+        self._to_refit: list[str] = []
+        self._seconds_to_choose = 0.0
         # Measured times to a first stage over their estimates. The 1 outvotes one unlucky start.
         self._slowness = [1.0]
 
@@ -66,10 +71,10 @@ class Race:
         for name in [n for n, c in self._waiting.items() if not c.learner.can_train(objective)]:
             yield from self._skip(name, Status.UNSUPPORTED_LOSS)
         if not deadline.is_set:
-            yield from self._run(results, list(self._initial()), inf, n_workers)
+            yield from self._run(results, list(self._initial()), TimeBudget(), n_workers)
             for _ in range(_ROUNDS_OF_REFINEMENTS):
                 names = list(self._refinements(results))[:_REFINEMENTS_PER_ROUND]
-                yield from self._run(results, names, inf, n_workers)
+                yield from self._run(results, names, TimeBudget(), n_workers)
         while deadline.is_set and (queue := self._initial() or self._refinements(results)):
             yield from self._run_in_time(results, queue, n_workers)
 
@@ -101,7 +106,8 @@ class Race:
         """Runs enough of the queue to keep the workers busy, or skips one that is too slow."""
         names = list(queue)[: n_workers if results.risks else 1]
         turns = 1 + ceil(len(names) * (len(results.splits) - 1) / n_workers)
-        longest = self._spare_seconds(results, n_workers) / (turns + results.refit_ratio(0))
+        spare = self._spare_seconds(results, n_workers)
+        longest = spare / (turns + results.refit_ratio(0))
         slowness = max(0.5, median_low(self._slowness))
         starts = [1.3 * slowness * self._estimates[name] for name in names]
         needs = np.maximum(starts, [_MIN_TIME_RATIO * queue[name] for name in names])
@@ -110,15 +116,16 @@ class Race:
             return self._skip(late[0], Status.OUT_OF_TIME)
         share = min(1.0, _TIME_SHARE * len(names)) if len(queue) > len(names) else 1.0
         preferred = max(1.5 * max(starts), *(_PREFERRED_TIME_RATIO * queue[name] for name in names))
-        return self._run(results, names, min(longest, max(share * longest, preferred)), n_workers)
+        seconds = min(longest, max(share * longest, preferred))
+        budget = TimeBudget(seconds, Deadline(spare), first_stage_seconds=longest)
+        if not results.risks:  # Some candidate must finish, however long that takes.
+            budget = TimeBudget(max(seconds, _MIN_FIRST_SECONDS))
+        return self._run(results, names, budget, n_workers)
 
     def _run(
-        self, results: Results, names: list[str], seconds: float, n_workers: int
+        self, results: Results, names: list[str], budget: TimeBudget, n_workers: int
     ) -> Iterator[Round]:
         """The first fold of each candidate, and then the other folds of those that are worth it."""
-        budget = TimeBudget(seconds, Deadline(self._spare_seconds(results, n_workers)))
-        if not results.risks:
-            budget = TimeBudget(max(seconds, _MIN_FIRST_SECONDS))
         for name in names:
             del self._waiting[name]
         yield Round([Job(name, 0, budget) for name in names])
@@ -129,14 +136,25 @@ class Race:
             count = self._count_affordable(results, running, n_workers)
             stop |= dict.fromkeys(running[count:], Status.OUT_OF_TIME)
             others = range(1, len(results.splits))
+            # One slow fold must not undo those that are finished.
+            budget = budget._replace(first_stage_seconds=2 * budget.first_stage_seconds)
             yield Round([Job(n, split, budget) for n in running[:count] for split in others], stop)
         for name in names:
             starts = [f.stage_seconds[0] for f in results.fits[name].values() if f.stage_seconds]
             if starts and self._estimates[name]:
                 self._slowness.append(min(starts) / self._estimates[name])
         if results.risks:
-            predictions = {name: results.predictions(name) for name in results.risks}
-            self._members = self._choose(predictions, results.validation_target()).members
+            self._update_members(results)
+
+    def _update_members(self, results: Results) -> None:
+        """The star guides the refinements, but time is kept for as many members as will ship."""
+        predictions = {name: results.predictions(name) for name in results.risks}
+        target, start = results.validation_target(), now() - seconds_compiling()
+        self._to_refit = self._members = self._choose(predictions, target).members
+        if self._deadline.is_set and self._max_models != 2:
+            choose = replace(self._choose, max_models=self._max_models)
+            self._to_refit = choose(predictions, target).members
+        self._seconds_to_choose = now() - seconds_compiling() - start
 
     def _count_affordable(self, results: Results, names: list[str], n_workers: int) -> int:
         """How many of these have time for their other folds, going by their first."""
@@ -165,6 +183,9 @@ class Race:
         return found
 
     def _spare_seconds(self, results: Results, n_workers: int) -> float:
-        """What is left after the time that the present members would take to refit."""
-        refits = [results.refit_seconds(name) for name in self._members] or [0.0]
-        return self._deadline.seconds_left - (sum(refits) if n_workers == 1 else max(refits))
+        """What is left after the present members are refitted, and their choice is validated."""
+        refits = [results.refit_seconds(name) for name in self._to_refit] or [0.0]
+        refitting = max(max(refits), sum(refits) / n_workers)
+        return (
+            self._deadline.seconds_left - refitting - _CHOICES_TO_FINISH * self._seconds_to_choose
+        )

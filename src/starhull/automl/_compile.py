@@ -1,0 +1,131 @@
+"""Compiling the kernels of a fit before its clock starts, by running them on made-up rows."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from starhull._runtime import Pool, cache_folder, mark_compiled, was_compiled
+from starhull.automl._parallelism import one_thread_per_fit
+from starhull.data import Dataset, FeatureColumns, Target
+from starhull.graph import NumpyQuota
+from starhull.learners import Boosting, ExtraTrees, GraphLearner, Linear, Network, StarGLM
+from starhull.losses import REGISTRY, Objective, Squared, objective_of
+from starhull.selection import Chooser, Workers, dask_backend
+from starhull.solvers import DenseDesign
+
+# The solver has other kernels for sparse rows, and the star for long columns.
+_DENSE_SHAPE, _SPARSE_SHAPE, _ROWS_TO_CHOOSE_ON = (60, 3), (11_000, 100), 2**17
+
+
+class Kind(NamedTuple):
+    """All that decides which kernels a fit runs. `n_classes` is 0, 2, or 3 for any more."""
+
+    objective: Objective
+    n_classes: int
+
+    @property
+    def name(self) -> str:
+        clipped = "-clipped" * (self.objective.target_range is not None)
+        return f"{type(self.objective.loss).__name__}-{self.n_classes}{clipped}"
+
+
+Step = Callable[[Kind], None]
+
+
+def compile_for(objective: Objective, n_classes: int, n_workers: int, *, portfolio: bool) -> None:
+    """Does nothing if that is already cached. Other libraries' estimators need only the star."""
+    steps = (_linear_models, _trees, _star) if portfolio else (_star,)
+    _compile(steps, [Kind(objective, min(n_classes, 3))], n_workers)
+
+
+def compile_all(n_workers: int) -> None:
+    """For every loss that a table can be fitted with by name."""
+    kinds = []
+    for loss in (entry.kind() for entry in REGISTRY if entry.name and entry.for_tables):
+        if loss.takes == "probabilities":
+            kinds += [Kind(objective_of(loss, n_classes), n_classes) for n_classes in (2, 3)]
+        else:
+            kinds += [Kind(objective_of(loss, 0, limits), 0) for limits in (None, (0.0, 1.0))]
+    _compile((_linear_models, _trees, _star), kinds, n_workers)
+
+
+def _compile(steps: Sequence[Step], kinds: list[Kind], n_workers: int) -> None:
+    """Steps share no kernel, so they can run side by side."""
+    waiting = [
+        (step, missing)
+        for step in steps
+        if (missing := [kind for kind in kinds if not was_compiled(_work(step, kind))])
+    ]
+    if not waiting:
+        return
+    print("Compiling kernels. This is done once, outside any time limit.", file=sys.stderr)
+    # What a worker compiles reaches this process only through the cache on this machine.
+    is_shared = cache_folder() is not None and dask_backend() is None and len(waiting) > 1
+    with one_thread_per_fit():
+        workers = Workers(n_workers if is_shared else 1)
+        for finished in workers.map(_run, iter(waiting), (), one_at_a_time=True):
+            for work in finished:
+                mark_compiled(work)
+
+
+def _run(step: Step, kinds: list[Kind]) -> list[str]:
+    for kind in kinds:
+        step(kind)
+    return [_work(step, kind) for kind in kinds]
+
+
+def _work(step: Step, kind: Kind) -> str:
+    return f"{step.__name__.strip('_')}-{kind.name}"
+
+
+def _linear_models(kind: Kind) -> None:
+    """The additive and kernel models use the same solver."""
+    learners = [Linear()]
+    if kind.objective.loss == Squared():
+        learners.append(Linear(log_link=True))
+    for data in (_rows(kind, *_DENSE_SHAPE), _rows(kind, *_SPARSE_SHAPE)):
+        _fit(learners, data, kind)
+    _fit([StarGLM()], _rows(kind, *_DENSE_SHAPE), kind)
+    # Only a large and slow problem would reach the preconditioner that works in float32.
+    DenseDesign(np.eye(2), np.zeros(2), True, Pool(1)).gram(np.ones(2), scales=np.ones(3))
+
+
+def _trees(kind: Kind) -> None:
+    boosting = Boosting(depth=2, learning_rate=0.2, max_iter=2)
+    forest = ExtraTrees(n_estimators=2, min_samples_leaf=1, max_features=1.0)
+    NumpyQuota.spend()
+    _fit([boosting, forest, Network(hidden=(2,), max_steps=2)], _rows(kind, *_DENSE_SHAPE), kind)
+
+
+def _star(kind: Kind) -> None:
+    target = _target(kind, _ROWS_TO_CHOOSE_ON)
+    uniform = target.repeat(1 / (kind.n_classes or 2))
+    truth = np.eye(3)[target.y] if kind.n_classes > 2 else target.y
+    predictions = {share: uniform + share * (truth - uniform) for share in np.arange(33) / 40}
+    choose = Chooser(kind.objective, n_jobs=1)
+    for weights in (None, np.linspace(1, 2, len(target))):
+        choose(predictions, replace(target, sample_weight=weights))
+
+
+def _fit(learners: Sequence[GraphLearner], data: Dataset, kind: Kind) -> None:
+    for learner in learners:
+        if learner.can_train(kind.objective):
+            for stage in islice(learner.stages(data, data, kind.objective, 1), 12):
+                stage.build().predict(data.matrix())
+
+
+def _target(kind: Kind, n_rows: int) -> Target:
+    rng = np.random.default_rng(0)
+    if kind.n_classes:
+        return Target(rng.integers(kind.n_classes, size=n_rows), np.arange(kind.n_classes))
+    return Target(rng.random(n_rows))
+
+
+def _rows(kind: Kind, n_rows: int, n_categories: int) -> Dataset:
+    rng = np.random.default_rng(1)
+    columns = [(rng.random(n_rows), 0), (rng.integers(n_categories, size=n_rows), n_categories)]
+    return Dataset(FeatureColumns.from_columns(columns, n_rows), _target(kind, n_rows))

@@ -1,0 +1,71 @@
+"""Compiling before the clock starts."""
+
+import subprocess
+import sys
+
+import pytest
+
+from starhull._runtime import _kernel_cache
+from starhull.automl import _compile
+from starhull.cli import main
+from starhull.losses import Log, Squared, objective_of
+
+# Loading a kernel from the cache adds a signature too, so this needs no empty cache.
+LIST_LATE_KERNELS = """
+import numpy as np, starhull
+from numba.core import event
+from starhull.automl import _compile, _fit
+
+_compile.was_compiled = lambda work: False
+late = event.RecordingListener()
+
+def compile_and_listen(*arguments, **options):
+    _compile.compile_for(*arguments, **options)
+    event.register("numba:compiler_lock", late)
+
+_fit.compile_for = compile_and_listen
+X = np.random.default_rng(0).normal(size=(60, 2))
+model = starhull.TableClassifier(n_jobs=1).fit(X, X[:, 0] * X[:, 1] > 0)
+print(len(model.model_.summary.leaderboard), len(late.buffer))
+"""
+
+
+def test_a_fit_needs_no_kernel_beyond_those_compiled_ahead():
+    printed = subprocess.check_output([sys.executable, "-c", LIST_LATE_KERNELS], text=True)
+    n_candidates, n_late = map(int, printed.split())
+    assert (n_candidates > 8, n_late) == (True, 0)
+
+
+@pytest.fixture
+def steps_run(monkeypatch, tmp_path):
+    """Records the steps in place of running them, with an empty cache."""
+    found = []
+    monkeypatch.setattr(_kernel_cache, "cache_folder", lambda: tmp_path)
+    for name in ("_linear_models", "_trees", "_star"):
+
+        def step(kind, name=name):
+            found.append((name, kind.name))
+
+        step.__name__ = name
+        monkeypatch.setattr(_compile, name, step)
+    return found
+
+
+def test_each_kind_of_target_is_compiled_and_announced_once(steps_run, capsys, monkeypatch):
+    for n_classes in (3, 3, 7):
+        _compile.compile_for(objective_of(Log(), n_classes), n_classes, 1, portfolio=True)
+    assert (len(steps_run), capsys.readouterr().err.count("Compiling")) == (3, 1)
+    _compile.compile_for(objective_of(Squared(), 0), 0, 1, portfolio=False)
+    assert steps_run[3:] == [("_star", "Squared-0")]
+    monkeypatch.setattr(_kernel_cache, "_installation", lambda: "upgraded")
+    _compile.compile_for(objective_of(Squared(), 0), 0, 1, portfolio=False)
+    assert len(steps_run) == 5
+
+
+def test_after_the_command_no_fit_compiles(steps_run):
+    assert main(["compile", "--jobs", "1"]) == 0
+    assert ("_trees", "PoissonDeviance-0") in steps_run
+    steps_run.clear()
+    _compile.compile_for(objective_of(Log(), 2), 2, 1, portfolio=True)
+    _compile.compile_for(objective_of(Squared(), 0, (5.0, 9.0)), 0, 1, portfolio=True)
+    assert steps_run == []
