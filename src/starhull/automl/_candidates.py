@@ -17,6 +17,7 @@ from starhull.losses import Objective
 from starhull.selection import Candidate
 
 _TRIAL_ROWS = 200
+_ESTIMATE_RATIO = 1.5  # Estimates of the linear model tend to be high by more than this.
 
 
 def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candidate]:
@@ -34,7 +35,7 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
         if (reason := _why_unsavable(learner, data, task.objective)) is not None:
             warn(f"If {name!r} is chosen, the model will predict but cannot be saved. {reason}")
     # The first candidate is never interrupted, so it must be small enough for the time limit.
-    seconds = options.deadline.seconds_left / (len(task.splits) + 1)
+    seconds = _ESTIMATE_RATIO * options.deadline.seconds_left / (len(task.splits) + 1)
     first = {
         name: Candidate(portfolio.pop(name).learner.within(seconds, table_size(data)))
         for name in list(portfolio)[:1]

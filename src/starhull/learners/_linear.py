@@ -43,7 +43,7 @@ class Linear(GraphLearner):
     def first_stage_seconds(self, size: TableSize) -> float:
         share = min(1.0, (self.max_columns or size.n_columns) / size.n_columns)
         sampled = size._replace(n_rows=min(size.n_rows, self.max_rows))
-        return 0.02 + solving_seconds(sampled, ceil(share * size.n_one_hot))
+        return 0.02 + solving_seconds(sampled, ceil(share * (size.n_columns + _n_indicators(size))))
 
     def within(self, seconds: float, size: TableSize) -> "Linear":
         smaller = self
@@ -161,7 +161,11 @@ def _solve_path(
 
 
 def spline_width(size: TableSize) -> int:
-    return min(12 * size.n_columns, 500) + min(size.n_one_hot - size.n_columns, 500)
+    return min(12 * size.n_columns, 500) + _n_indicators(size)
+
+
+def _n_indicators(size: TableSize) -> int:
+    return min(size.n_one_hot - size.n_columns, 500)
 
 
 def solving_seconds(size: TableSize, width: int) -> float:
