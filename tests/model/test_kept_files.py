@@ -62,6 +62,16 @@ def test_every_name_of_the_format_is_kept_and_documented(field, known):
     assert [name for name in known if f"`{name}`" not in page] == []
 
 
+def test_a_pipeline_with_blanks_categories_and_both_precisions():
+    model = starhull.load(TABLE.with_name("precision.starhull"))
+    town = pd.Series(["Ely", None, np.nan, "Rye"], dtype=object)
+    rows = pd.DataFrame({"size": [13.0, 1.0, 3.0, 19.0], "code": [2.4, -0.5, 1, 9], "town": town})
+    # From the estimator that the file was exported from.
+    np.testing.assert_allclose(model.predict(rows), [4.21048591, 4.32505004, 7.89105, 4.53805005])
+    single = rows.astype({"size": np.float32})
+    np.testing.assert_allclose(model.predict(single), [1.18504997, 4.32505004, 7.89105, 0.34224995])
+
+
 def test_a_pipeline_that_ends_in_a_table_regressor():
     days = pd.to_datetime(["2024-03-09", "2024-03-12"])
     rows = pd.DataFrame({"size": [0.5, np.inf], "town": ["Rye", None], "sold": days})

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import _safe_indexing
 
-from starhull.convert._registry import Request, Unsupported, convert, converts
+from starhull.convert._registry import Request, Unsupported, convert, converts, is_passthrough
 from starhull.convert._responses import SCORE_FLOOR
 from starhull.convert._transformers import function_link, undo_scaling
 from starhull.graph import (
@@ -33,12 +34,12 @@ def _pipeline(pipeline: Any, request: Request) -> Part:
     parts = []
     for name, step in leading:
         parts.append(_step(step, request._replace(method="transform"), name))
-        request = request._replace(rows=parts[-1](request.rows))
+        request = request._replace(rows=parts[-1](request.rows), example=request.transformed(step))
     return chain(*parts, _step(last, request, last_name))
 
 
 def _step(step: Any, request: Request, name: str) -> Part:
-    return chain() if step in (None, "passthrough") else convert(step, request, name)
+    return chain() if is_passthrough(step) else convert(step, request, name)
 
 
 @converts("FrozenEstimator")
@@ -63,7 +64,8 @@ def _column_transformer(transformer: Any, request: Request) -> Part:
     for name, step, columns in transformer.transformers_:
         select = Select(_positions(transformer, columns))
         if step != "drop" and len(select.columns):
-            inner = request._replace(rows=select(request.rows))
+            example = _safe_indexing(request.example, select.columns.tolist(), axis=1)
+            inner = request._replace(rows=select(request.rows), example=example)
             parts.append(chain(select, _weighted(transformer, name, step, inner)))
     return Concatenate(tuple(parts))
 
@@ -85,7 +87,10 @@ def _weighted(parent: Any, name: str, step: Any, request: Request) -> Part:
     if weight is None:
         return part
     width = part.output_width(request.width)
-    return chain(part, Rescale(np.full(width, weight), np.zeros(width)))
+    rounding = request.rounding(step)
+    # NumPy rounds a Python number to the array's type before it multiplies.
+    weights = rounding(np.full(width, float(weight)))
+    return chain(part, Rescale(weights, np.zeros(width)), rounding)
 
 
 @converts("TransformedTargetRegressor")

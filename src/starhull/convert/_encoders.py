@@ -5,22 +5,44 @@ from typing import Any
 
 import numpy as np
 
-from starhull.convert._registry import Request, converts
-from starhull.graph import Lookup, OneHot, Part, PerColumn
+from starhull.convert._registry import Request, Unsupported, converts
+from starhull.graph import LARGEST, FillBlanks, Lookup, OneHot, Part, PerColumn, chain
+
+# Among objects, None is a category apart from NaN, and pandas' NA is always an unknown one.
+_NONE_CODE, _NA_CODE = -LARGEST, LARGEST
+_CODE_BLANKS = FillBlanks(np.array([np.nan]), np.array([_NONE_CODE]), np.array([_NA_CODE]))
+
+
+def _codes(categories: Any, request: Request) -> np.ndarray:
+    return request.codes([_NONE_CODE if value is None else value for value in categories])
 
 
 def _sorted_codes(categories: Any, request: Request) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted codes and their categories' indices, plus a last index for unknowns."""
-    codes, indices = np.unique(request.codes(categories), return_index=True)
+    codes, indices = np.unique(_codes(categories, request), return_index=True)
+    if len(codes) < len(categories):
+        raise Unsupported("some of its categories are the same number in float64; make them text")
     return codes, np.r_[indices, len(categories)]
+
+
+def _blank_codes(categories: np.ndarray) -> Part:
+    """Tells the kinds of blank apart, if one of them is a category."""
+    has_blank = categories.dtype == object and any(v is None or v != v for v in categories)
+    return _CODE_BLANKS if has_blank else chain()
+
+
+def category_lookup(categories: Any, values: np.ndarray, strict: bool, request: Request) -> Part:
+    """`values` has a row for each category, and a last one for unknown categories."""
+    codes, order = _sorted_codes(categories, request)
+    return chain(_blank_codes(categories), Lookup(codes, strict, values[order]))
 
 
 def _column_categories(encoder: Any, request: Request) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield each column's categories, and a mask of the infrequent ones."""
     per_column = getattr(encoder, "infrequent_categories_", [None] * len(encoder.categories_))
     for categories, infrequent in zip(encoder.categories_, per_column, strict=True):
-        codes = request.codes(categories)
-        infrequent_codes = request.codes(() if infrequent is None else infrequent)
+        codes = _codes(categories, request)
+        infrequent_codes = _codes(() if infrequent is None else infrequent, request)
         is_infrequent_nan = np.isnan(codes) & np.isnan(infrequent_codes).any()
         yield categories, np.isin(codes, infrequent_codes) | is_infrequent_nan
 
@@ -41,7 +63,8 @@ def _one_hot(encoder: Any, request: Request) -> Part:
             dropped = columns[encoder.drop_idx_[j]]
             columns = np.where(columns == dropped, -1, columns - (columns > dropped))
         codes, order = _sorted_codes(categories, request)
-        parts.append(OneHot(codes, encoder.handle_unknown == "error", columns[order]))
+        one_hot = OneHot(codes, encoder.handle_unknown == "error", columns[order])
+        parts.append(chain(_blank_codes(categories), one_hot))
     return PerColumn(tuple(parts))
 
 
@@ -56,8 +79,7 @@ def _ordinal(encoder: Any, request: Request) -> Part:
             is_nan, encoder.encoded_missing_value, _ordinal_codes(~is_infrequent & ~is_nan)
         )
         values = np.r_[values, np.nan if strict else encoder.unknown_value]
-        codes, order = _sorted_codes(categories, request)
-        parts.append(Lookup(codes, strict, values[order, None]))
+        parts.append(category_lookup(categories, values[:, None], strict, request))
     return PerColumn(tuple(parts))
 
 
@@ -67,6 +89,5 @@ def _target_encoder(encoder: Any, request: Request) -> Part:
     parts = []
     for j, categories in enumerate(encoder.categories_):
         values = np.column_stack(encoder.encodings_[j * len(means) : (j + 1) * len(means)])
-        codes, order = _sorted_codes(categories, request)
-        parts.append(Lookup(codes, False, np.vstack([values, means])[order]))
+        parts.append(category_lookup(categories, np.vstack([values, means]), False, request))
     return PerColumn(tuple(parts))

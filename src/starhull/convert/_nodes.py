@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from starhull.convert._registry import Unsupported
-from starhull.graph import Function, Lookup, Part, PerColumn, Standardize, Trees, chain
+from starhull.graph import Function, Part, Standardize, Trees, chain
 
 # treelite's codes for node types and for <. The supported libraries compare with < or <=.
 _LEAF, _NUMERICAL, _CATEGORICAL = 0, 1, 2
@@ -37,30 +37,13 @@ class Ensemble:
             lists.setdefault(column, []).append(listed)
         return {column: np.unique(np.concatenate(each)) for column, each in lists.items()}
 
-    def sample_rows(self, n_rows: int, categories: dict[int, np.ndarray]) -> np.ndarray:
-        """Draw rows from NaN, the categories, and values on both sides of each threshold."""
-        random = np.random.default_rng(0)
-        is_numerical = self._node_types == _NUMERICAL
-        columns = self._gather("split_index")[is_numerical]
-        thresholds = self._gather("threshold")[is_numerical]
-        rows = np.full((n_rows, self._model.num_feature), np.nan)
-        for column in np.unique(columns):
-            values = thresholds[columns == column]
-            values = np.r_[values, np.nextafter(values, np.inf), np.nan]
-            rows[:, column] = random.choice(values, n_rows)
-        for column, values in categories.items():
-            rows[:, column] = random.choice(np.r_[values, np.nan], n_rows)
-        return rows
-
     def to_part(self, categories: dict[int, np.ndarray], *, float32: bool = False) -> Part:
-        """Build the sum or mean of the trees. Values not in `categories` count as missing.
+        """Build the sum or mean of the trees.
 
+        The part takes a categorical column as positions in its `categories`, and NaN for others.
         Set `float32` if the library rounds its input to float32 before comparing it.
         """
         steps: list[Part] = [Function("float32")] if float32 else []
-        if categories:
-            encoders = (_ordinal_encoder(categories.get(j)) for j in range(self._model.num_feature))
-            steps.append(PerColumn(tuple(encoders)))
         steps.append(self._flatten(categories, float32))
         if self._header("average_tree_output")[0]:
             per_output = np.full(self.n_outputs, np.sum(self._header("class_id") <= 0))
@@ -130,12 +113,6 @@ class Ensemble:
                 fields = (tree.get_field(name)[chosen].tolist() for name in names)
                 for column, begin, end, right, left in zip(*fields, strict=True):
                     yield column, lists[begin:end], bool(right), bool(left)
-
-
-def _ordinal_encoder(categories: np.ndarray | None) -> Part:
-    if categories is None or not len(categories):
-        return chain()
-    return Lookup(categories, False, np.r_[np.arange(len(categories)), np.nan][:, None])
 
 
 def _round_down(thresholds: np.ndarray) -> np.ndarray:

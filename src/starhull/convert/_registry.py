@@ -1,28 +1,43 @@
 """The registry of converters. A converter turns a fitted estimator into a part."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull.graph import Part
+from starhull.graph import Function, Part, chain
 from starhull.model import category_codes
 
 
 class Request(NamedTuple):
     """The estimator `method` to convert, and sample `rows` of its input as floats.
 
-    `has_text` says whether any column of the whole model's input holds text.
+    `has_text` says whether any column of the whole model's input holds text. `example` is one row
+    as the estimator gets it: its type decides which arithmetic scikit-learn uses.
     """
 
     method: str
     rows: np.ndarray
     has_text: bool
+    example: Any = None
 
     @property
     def width(self) -> int:
         return self.rows.shape[1]
+
+    def transformed(self, step: Any) -> Any:
+        """The example after this step. It is copied, because some steps work in place."""
+        return self.example if is_passthrough(step) else step.transform(deepcopy(self.example))
+
+    def output_dtype(self, step: Any) -> np.dtype:
+        output = self.transformed(step)
+        return output.dtype if hasattr(output, "dtype") else np.asarray(output).dtype
+
+    def rounding(self, step: Any) -> Part:
+        """Rounds to float32 if the step computes in it. A later tree can tell the difference."""
+        return Function("float32") if self.output_dtype(step) == np.float32 else chain()
 
     def codes(self, categories: Any) -> np.ndarray:
         """Return the floats that encode these categories in `rows`."""
@@ -102,6 +117,10 @@ def walk_estimators(value: Any, name: str | None = None) -> Iterator[tuple[list[
             held = getattr(value, "__dict__", {}).get(parameter)
             for path, nested in walk_estimators(held, inner_name):
                 yield [label, *path], nested
+
+
+def is_passthrough(step: Any) -> bool:
+    return step in (None, "passthrough")
 
 
 def package_of(estimator: Any) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,20 +11,36 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import InputError, ModelFileError
-from starhull.convert._registry import Request, Unsupported, convert, package_of, walk_estimators
-from starhull.model import Predictor, TableModel, as_floats, as_table, find_text_columns
+from starhull.convert._precision import for_both_precisions
+from starhull.convert._probes import probe_predictions
+from starhull.convert._registry import (
+    Request,
+    Unsupported,
+    convert,
+    is_passthrough,
+    package_of,
+    walk_estimators,
+)
+from starhull.model import (
+    Predictor,
+    TableModel,
+    as_floats,
+    as_table,
+    find_text_columns,
+    float32_columns,
+)
 
 MAX_CHECK_ROWS = 2000
 _TOLERANCE = 1e-6
 _FLOAT32_TOLERANCE = 1e-4
-_XGBOOST_HINT = " With XGBoost, the usual causes are sparse or float32 input: use dense float64."
+_XGBOOST_HINT = " With XGBoost, the usual cause is sparse input: use dense rows."
 
 
 def save(estimator: Any, path: str | os.PathLike[str], X: Any = None) -> None:
     """Store a fitted estimator in a model file, which `starhull.load` opens without scikit-learn.
 
-    The stored model must first reproduce the estimator's own predictions. An existing file is
-    replaced only by a complete one.
+    The stored model must first reproduce the estimator's own predictions, also on values between
+    and beyond those of `X`, and on blanks. An existing file is replaced only by a complete one.
 
     Parameters
     ----------
@@ -54,21 +71,24 @@ def save(estimator: Any, path: str | os.PathLike[str], X: Any = None) -> None:
     # A TableClassifier or TableRegressor already predicts through its graph.
     estimator = getattr(estimator, "_table_predictor", estimator)
     is_model = isinstance(estimator, Predictor | TableModel)
-    (estimator if is_model else export(estimator, X)).save(path)
+    (estimator if is_model else export(estimator, X, any_precision=True)).save(path)
 
 
-def export(estimator: Any, check_rows: Any = None) -> Predictor:
-    """Convert the estimator, and check the result on `check_rows` or on synthetic rows."""
+def export(estimator: Any, check_rows: Any = None, *, any_precision: bool = False) -> Predictor:
+    """Convert the estimator, and check the result on `check_rows` or on synthetic rows.
+
+    With `any_precision`, the result also follows the estimator on rows of the other float type.
+    """
     # The check's own rows can cause warnings about unknown categories or missing column names.
     with warnings.catch_warnings(action="ignore", category=UserWarning), np.errstate(all="ignore"):
-        return _export(estimator, check_rows)
+        return _export(estimator, check_rows, any_precision)
 
 
-def _export(estimator: Any, check_rows: Any) -> Predictor:
+def _export(estimator: Any, check_rows: Any, any_precision: bool) -> Predictor:
     method = _method(estimator)
-    names, labels = _feature_names(estimator), list(getattr(check_rows, "columns", ()))
-    if names != labels and names == [str(label) for label in labels]:
-        names = None  # XGBoost and CatBoost turn integer labels into names that X does not have.
+    packages = {package_of(nested) for _, nested in walk_estimators(estimator)}
+    labels = list(getattr(check_rows, "columns", ()))
+    names = _original_names(_feature_names(estimator), labels, "lightgbm" in packages)
     table = as_table(_synthetic_rows(estimator) if check_rows is None else check_rows, names)
     n_rows, width = table.shape
     if n_rows == 0:
@@ -83,7 +103,10 @@ def _export(estimator: Any, check_rows: Any) -> Predictor:
     classes = None if method == "predict" else np.asarray(estimator.classes_)
     kind = type(estimator).__name__
     try:
-        part = convert(estimator, Request(method, rows, bool(text_columns)))
+        request = Request(method, rows, bool(text_columns), _native(sample[:1]))
+        part = convert(estimator, request)
+        if any_precision:
+            part = for_both_precisions(estimator, request, part)
         predictor = Predictor(part, method, width, classes, names, text_columns)
         found = getattr(predictor, method)(sample)
     except Unsupported as error:
@@ -94,18 +117,56 @@ def _export(estimator: Any, check_rows: Any) -> Predictor:
     except InputError as error:
         raise ModelFileError(f"A model file cannot hold this {kind}: {error}") from error
     # XGBoost sums its trees in float32, so its rounding error grows with the predictions' size.
-    has_xgboost = any(package_of(nested) == "xgboost" for _, nested in walk_estimators(estimator))
-    in_float32 = has_xgboost or expected.dtype == np.float32 or _holds_float32(sample)
+    has_xgboost = "xgboost" in packages
+    in_float32 = has_xgboost or expected.dtype == np.float32 or float32_columns(sample)
     tolerance = _FLOAT32_TOLERANCE if in_float32 else _TOLERANCE
-    difference = np.abs(found - expected.reshape(found.shape)).max()
     scale = np.ptp(expected) + (0.1 if has_xgboost else 0.01) * np.abs(expected).max()
-    if not difference <= tolerance * scale:
-        raise ModelFileError(
-            f"The stored form of this {kind} differs from its {method} by up to {difference:.3g}, "
-            "so it was not saved. It uses a setting that a model file cannot hold: change that, "
-            f"or store this model with joblib.{_XGBOOST_HINT if has_xgboost else ''}"
-        )
+
+    def require_close(differences: np.ndarray, scales: Any, where: str) -> None:
+        if not (differences <= tolerance * scales).all():
+            raise ModelFileError(
+                f"The stored form of this {kind} differs from its {method} by up to "
+                f"{differences.max():.3g}{where}, so it was not saved. It uses a setting that a "
+                "model file cannot hold: change that, or store this model with joblib."
+                f"{_XGBOOST_HINT if has_xgboost else ''}"
+            )
+
+    require_close(np.abs(found - expected.reshape(found.shape)), scale, "")
+    probes = probe_predictions(lambda probe: getattr(estimator, method)(_native(probe)), sample)
+    for description, probe, wanted in probes:
+        # A row that either side refuses, or gives no finite prediction for, misleads nobody.
+        try:
+            stored = predictor._raw_outputs(probe)
+        except InputError:
+            continue
+        wanted = wanted.reshape(stored.shape)
+        finite = np.isfinite(stored) & np.isfinite(wanted)
+        # Rounding errors grow with a prediction that lies beyond those on the sample.
+        beyond = np.abs(wanted - wanted.clip(expected.min(), expected.max()))
+        differences = np.abs(stored - wanted)[finite]
+        require_close(differences, scale + beyond[finite], f" on {description}")
     return predictor
+
+
+def _native(table: Any) -> Any:
+    """A copy for the estimator, whose steps may work in place."""
+    return deepcopy(table.to_native() if hasattr(table, "columns") else table)
+
+
+def _original_names(
+    names: list[str] | None, labels: list[Any], has_lightgbm: bool
+) -> list[str] | None:
+    """Undo what boosting libraries do to the `labels` of a frame's columns."""
+    if names is None or all(name in labels for name in names):
+        return names
+    if has_lightgbm:
+        # LightGBM numbers unnamed columns, and writes an underscore for a space.
+        if names == [f"Column_{j}" for j in range(len(names))]:
+            return None
+        spelled = {str(label).replace(" ", "_"): str(label) for label in labels}
+        names = [name if name in labels else spelled.get(name, name) for name in names]
+    # Labels that are not text become names that X does not have.
+    return None if names != labels and names == [str(label) for label in labels] else names
 
 
 def _method(estimator: Any) -> str:
@@ -130,7 +191,7 @@ def _feature_names(estimator: Any) -> list[str] | None:
         return [str(name) for name in names]
     # CatBoost uses another attribute, which wrappers do not forward, and numbers unnamed columns.
     if hasattr(estimator, "steps"):
-        return _feature_names(estimator.steps[0][1])
+        return _feature_names(next(step for _, step in estimator.steps if not is_passthrough(step)))
     if hasattr(estimator, "estimators_"):
         return _feature_names(estimator.estimators_[0])
     for inner in ("best_estimator_", "regressor_"):
@@ -151,17 +212,11 @@ def _synthetic_rows(estimator: Any) -> np.ndarray:
 def _reference_predictions(
     estimator: Any, method: str, sample: Any, *, synthetic: bool
 ) -> np.ndarray:
-    is_frame = hasattr(sample, "columns")
     try:
-        return np.asarray(getattr(estimator, method)(sample.to_native() if is_frame else sample))
+        return np.asarray(getattr(estimator, method)(_native(sample)))
     except Exception as error:  # CatBoost's errors have no narrower base class.
         tried = "made-up rows" if synthetic else "X"
         raise ModelFileError(
             f"The model cannot be checked, because it fails on {tried} "
             f"({(str(error) or repr(error)).splitlines()[0]}). Pass some of its training rows as X."
         ) from error
-
-
-def _holds_float32(table: Any) -> bool:
-    dtypes = table.schema.dtypes() if hasattr(table, "columns") else [table.dtype]
-    return any(str(dtype).lower() == "float32" for dtype in dtypes)

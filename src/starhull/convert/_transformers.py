@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from starhull.convert._registry import Request, Unsupported, convert, converts
+from starhull.convert._registry import Request, Unsupported, converts
 from starhull.graph import (
     Affine,
     Clip,
     Concatenate,
+    FillBlanks,
     Function,
     Impute,
     Part,
@@ -39,35 +40,63 @@ def function_link(function: Any) -> Part:
 
 @converts("FunctionTransformer")
 def _function(transformer: Any, request: Request) -> Part:
-    return function_link(transformer.func)
+    link = function_link(transformer.func)
+    return link if transformer.func is None else chain(link, request.rounding(transformer))
 
 
 @converts("SimpleImputer")
 def _imputer(imputer: Any, request: Request) -> Part:
-    _require_nan_marker(imputer)
-    fill = request.codes(imputer.statistics_)
-    filled = chain(Impute(fill), Select(np.flatnonzero(~np.isnan(fill))))
+    fill, dtype = request.codes(imputer.statistics_), request.output_dtype(imputer)
+    # The imputer rounds to the type that it was fitted on, which only a private attribute keeps.
+    if np.float32 in (dtype, getattr(imputer, "_fill_dtype", dtype)):
+        fill = fill.astype(np.float32)
+    marked = _marked_blanks(imputer, dtype == imputer.statistics_.dtype == object)
+    impute = Impute(fill) if marked.all() else FillBlanks(*np.where(marked, fill, np.nan))
+    filled = chain(impute, Select(np.flatnonzero(~np.isnan(fill))))
     if not imputer.add_indicator or not len(imputer.indicator_.features_):
         return filled
-    return Concatenate((filled, convert(imputer.indicator_, request)))
+    return Concatenate((filled, _indicate(imputer.indicator_, marked, request.width)))
 
 
 @converts("MissingIndicator")
 def _indicator(indicator: Any, request: Request) -> Part:
-    _require_nan_marker(indicator)
-    return chain(Function("is_missing"), Select(indicator.features_))
+    takes_objects = not hasattr(request.example, "tocsr") and (
+        np.asarray(request.example).dtype == object
+    )
+    return _indicate(indicator, _marked_blanks(indicator, takes_objects), request.width)
 
 
-def _require_nan_marker(imputer: Any) -> None:
-    if str(imputer.missing_values) not in ("nan", "None", "<NA>"):
+def _indicate(indicator: Any, marked: np.ndarray, width: int) -> Part:
+    others = chain() if marked.all() else FillBlanks(*np.where(marked, np.nan, np.zeros(width)))
+    return chain(others, Function("is_missing"), Select(indicator.features_))
+
+
+def _marked_blanks(imputer: Any, takes_objects: bool) -> np.ndarray:
+    """A column that says which of NaN, None and pandas' NA count as missing."""
+    marker = str(imputer.missing_values)
+    if marker not in ("nan", "None", "<NA>"):
         raise Unsupported(f"missing values must be NaN or None, not {imputer.missing_values!r}")
+    if marker == "<NA>" or not takes_objects:
+        return np.ones((3, 1), dtype=bool)
+    return np.array([[marker == "nan"], [marker == "None"], [False]])
 
 
 @converts("MaxAbsScaler", "RobustScaler", "StandardScaler")
 def _standardize(scaler: Any, request: Request) -> Part:
-    part = _standardizer(scaler)
-    ones = np.ones(request.width)
-    return chain(part, Clip(-ones, ones)) if getattr(scaler, "clip", False) else part
+    exact, rounding = _standardizer(scaler), request.rounding(scaler)
+    center, scale = exact.center, exact.scale
+    zeros, ones = np.zeros(request.width), np.ones(request.width)
+    if hasattr(request.example, "tocsr"):
+        # Sparse rows are multiplied by the reciprocal, which rounds differently.
+        part: Part = Rescale(ones if scaler.scale_ is None else 1 / scaler.scale_, zeros)
+    elif isinstance(rounding, Function):
+        if type(scaler).__name__ == "StandardScaler":
+            center, scale = rounding(center), rounding(scale)
+        part = chain(Standardize(center, ones), rounding, Standardize(zeros, scale))
+    else:
+        part = exact
+    clip = Clip(-ones, ones) if getattr(scaler, "clip", False) else chain()
+    return chain(rounding, part, rounding, clip)
 
 
 def _standardizer(scaler: Any) -> Standardize:
@@ -82,9 +111,12 @@ def _standardizer(scaler: Any) -> Standardize:
 
 @converts("MinMaxScaler")
 def _min_max(scaler: Any, request: Request) -> Part:
-    part = Rescale(scaler.scale_, scaler.min_)
+    part: Part = Rescale(scaler.scale_, scaler.min_)
+    if isinstance(rounding := request.rounding(scaler), Function):
+        zeros, ones = np.zeros(request.width), np.ones(request.width)
+        part = chain(rounding, Rescale(scaler.scale_, zeros), rounding, Rescale(ones, scaler.min_))
     bounds = (np.full(request.width, bound) for bound in scaler.feature_range)
-    return chain(part, Clip(*bounds)) if scaler.clip else part
+    return chain(part, Clip(*bounds) if scaler.clip else chain(), rounding)
 
 
 def undo_scaling(scaler: Any) -> Part:
@@ -104,15 +136,17 @@ def _quantiles(transformer: Any, request: Request) -> Part:
     margin = _RANK_MARGIN if is_normal else 0.0
     levels = transformer.references_
     ranks = PerColumn(tuple(Rank(column, levels, margin) for column in transformer.quantiles_.T))
+    rounding = request.rounding(transformer)
     if not is_normal:
-        return ranks
+        return chain(ranks, rounding)
     edge = np.full(request.width, _RANK_MARGIN - np.spacing(1))
-    return chain(ranks, Clip(edge, 1 - edge), Function("normal_quantile"))
+    return chain(ranks, rounding, Clip(edge, 1 - edge), Function("normal_quantile"), rounding)
 
 
 @converts("SplineTransformer")
 def _splines(transformer: Any, request: Request) -> Part:
-    return PerColumn(tuple(_spline(transformer, basis) for basis in transformer.bsplines_))
+    splines = PerColumn(tuple(_spline(transformer, basis) for basis in transformer.bsplines_))
+    return chain(splines, request.rounding(transformer))
 
 
 def _spline(transformer: Any, basis: Any) -> Spline:
@@ -120,7 +154,10 @@ def _spline(transformer: Any, basis: Any) -> Spline:
     degree, extrapolation = basis.k, transformer.extrapolation
     knots = np.unique(basis.t[degree : len(basis.t) - degree])
     # The last knot gets its own piece, because the basis jumps there if knots repeat.
-    origins = np.r_[knots[0], knots, knots[-1]]
+    origins = np.r_[knots[0], knots, knots[-1]].astype(np.float64)
+    if extrapolation == "continue":
+        # If the first knot repeats, SciPy continues the empty interval, not the one after it.
+        origins[0] = np.nextafter(knots[0], -np.inf)
     series = np.array([basis(origins, nu=k) / factorial(k) for k in range(degree + 1)])
     if extrapolation == "error":
         series[:, [0, -1]] = np.nan

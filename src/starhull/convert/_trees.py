@@ -1,17 +1,18 @@
 """Converters for the tree models that treelite reads."""
 
+from collections.abc import Mapping
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+from starhull.convert._encoders import category_lookup
 from starhull.convert._nodes import Ensemble
 from starhull.convert._registry import Request, Unsupported, converts, package_of
-from starhull.graph import Function, Part, Rescale, chain, probabilities
+from starhull.graph import Function, Part, PerColumn, Rescale, chain, probabilities
 
-# Histogram boosting has at most 255 categories in a column.
-_MAX_CATEGORIES = 256
-_N_PROBE_ROWS = 2000
+_LARGEST_FLOAT32_INTEGER = 2**24
 
 
 def _read(model: Any) -> Ensemble:
@@ -68,7 +69,31 @@ def _lightgbm(model: Any, request: Request) -> Part:
     if model.get_params().get("zero_as_missing"):
         raise Unsupported("zero_as_missing is not supported")
     ensemble = _read(model.booster_)
-    return chain(ensemble.to_part(ensemble.split_categories()), _inverse_link(ensemble, request))
+    categories = ensemble.split_categories()
+    # LightGBM drops the fraction of a category.
+    encoders = {
+        j: chain(Function("trunc"), _positions(listed, request)) for j, listed in categories.items()
+    }
+    # It also rounds an array of integers to float32, which changes only large ones.
+    is_integer = isinstance(request.example, np.ndarray) and request.example.dtype.kind in "iu"
+    rounds = is_integer and np.abs(request.rows).max() > _LARGEST_FLOAT32_INTEGER
+    return chain(
+        Function("float32") if rounds else chain(),
+        _encode_columns(encoders, request),
+        ensemble.to_part(categories),
+        _inverse_link(ensemble, request),
+    )
+
+
+def _positions(categories: np.ndarray, request: Request) -> Part:
+    """Each category's position, and NaN for other values."""
+    values = np.r_[np.arange(len(categories)), np.nan]
+    return category_lookup(categories, values[:, None], False, request)
+
+
+def _encode_columns(encoders: Mapping[int, Part], request: Request) -> Part:
+    parts = tuple(encoders.get(j, chain()) for j in range(request.width))
+    return PerColumn(parts) if encoders else chain()
 
 
 @converts("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor", package="xgboost")
@@ -90,38 +115,20 @@ def _xgboost(model: Any, request: Request) -> Part:
 
 @converts("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
 def _histogram_boosting(model: Any, request: Request) -> Part:
+    encoders, positions = {}, {}
+    if model.is_categorical_ is not None:
+        # Only this private encoder knows the categories that are in no split. treelite reads it
+        # too, and takes them for integers, so it gets a copy that has their positions instead.
+        model = copy(model)
+        model._preprocessor = deepcopy(model._preprocessor)
+        encoder = model._preprocessor.named_transformers_["encoder"]
+        columns = np.flatnonzero(model.is_categorical_).tolist()
+        for j, categories in zip(columns, encoder.categories_, strict=True):
+            known = categories[categories == categories]  # NaN is missing, and not a category.
+            positions[j] = np.arange(len(known), dtype=np.float64)
+            if len(known):
+                encoders[j] = _positions(known, request)
+        encoder.categories_ = list(positions.values())
     ensemble = _read(model)
-    categories = ensemble.split_categories()
-    # Repeat until stable: a new category in one column can make other splits reachable.
-    growing = bool(categories)
-    while growing:
-        found = _unlisted_categories(model, ensemble, categories, request.rows)
-        categories = {j: np.union1d(known, found[j]) for j, known in categories.items()}
-        growing = any(len(new) for new in found.values())
-    return chain(ensemble.to_part(categories), _inverse_link(ensemble, request))
-
-
-def _unlisted_categories(
-    model: Any, ensemble: Ensemble, categories: dict[int, np.ndarray], seen: np.ndarray
-) -> dict[int, np.ndarray]:
-    """Find the categories that the model saw in training but that appear in no split.
-
-    They go right at every split, while unknown categories follow NaN. No public attribute tells
-    the two apart, so we find a row where they differ and predict it with each candidate value.
-    """
-    # Infinity stands for such a category.
-    trees = ensemble.to_part({j: np.r_[known, np.inf] for j, known in categories.items()})
-    rows = ensemble.sample_rows(_N_PROBE_ROWS, categories)
-    raw_predict = getattr(model, "decision_function", model.predict)
-    found = {}
-    for j, known in categories.items():
-        unlisted, missing = rows.copy(), rows.copy()
-        unlisted[:, j], missing[:, j] = np.inf, np.nan
-        effects = np.abs(trees(unlisted) - trees(missing)).max(axis=1)
-        nearby = np.arange(_MAX_CATEGORIES) + np.array([[0], [known.max(initial=0)]])
-        candidates = np.setdiff1d(np.r_[nearby.ravel(), seen[np.isfinite(seen[:, j]), j]], known)
-        probes = np.tile(missing[effects.argmax()], (len(candidates) + 1, 1))
-        probes[1:, j] = candidates
-        scores = raw_predict(probes).reshape(len(probes), -1)
-        found[j] = candidates[(scores[1:] != scores[0]).any(axis=1)]
-    return found
+    trees = ensemble.to_part(positions)
+    return chain(_encode_columns(encoders, request), trees, _inverse_link(ensemble, request))

@@ -9,6 +9,7 @@ from ._building import (
 )
 from ._codec import decode_graph as decode_graph, encode_graph as encode_graph
 from ._combinators import (
+    ByPrecision as ByPrecision,
     Chain as Chain,
     Concatenate as Concatenate,
     Mix as Mix,
@@ -25,8 +26,11 @@ from ._encodings import (
 )
 from ._numeric import (
     LARGEST as LARGEST,
+    NA_BITS as NA_BITS,
+    NONE_BITS as NONE_BITS,
     Affine as Affine,
     Clip as Clip,
+    FillBlanks as FillBlanks,
     Function as Function,
     Impute as Impute,
     Laplacian as Laplacian,

@@ -14,10 +14,12 @@ from starhull.graph._part import Opaque, Part, UnknownName
 # new part or link, which an older release refuses by name.
 _PARTS: dict[str, type[Part]] = {
     "affine": _numeric.Affine,
+    "by_precision": _combinators.ByPrecision,
     "chain": _combinators.Chain,
     "clip": _numeric.Clip,
     "concatenate": _combinators.Concatenate,
     "date_part": _encodings.DatePart,
+    "fill_blanks": _numeric.FillBlanks,
     "impute": _numeric.Impute,
     "laplacian": _numeric.Laplacian,
     "link": _numeric.Function,

@@ -74,6 +74,30 @@ class PerColumn(Part):
         return max([super().peak_width(width), *(part.peak_width(1) for part in self.parts)])
 
 
+class ByPrecision(Part):
+    """`float64`, or `float32` for input in which all the `columns` have that type.
+
+    Rows no longer have their types, so the choice is left to whoever converts them. This part
+    therefore comes first in a model.
+    """
+
+    columns: Indices
+    float32: Part
+    float64: Part
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.float64(rows)
+
+    def output_width(self, width: int) -> int:
+        self.require(within(self.columns, 0, width), "a column is out of range")
+        n_outputs = self.float64.output_width(width)
+        self.require(self.float32.output_width(width) == n_outputs)
+        return n_outputs
+
+    def peak_width(self, width: int) -> int:
+        return max(self.float32.peak_width(width), self.float64.peak_width(width))
+
+
 class Mix(Part):
     """The weighted sum of the members' outputs."""
 

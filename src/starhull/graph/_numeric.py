@@ -9,6 +9,8 @@ import numpy as np
 from starhull.graph._part import Matrix, Part, UnknownName, Vector
 
 LARGEST = float(np.finfo(np.float64).max)
+# The bits of the quiet NaNs that stand for None and pandas' NA. Only `FillBlanks` looks at them.
+NONE_BITS, NA_BITS = 0x7FF8_0000_0000_0001, 0x7FF8_0000_0000_0002
 
 
 class _Columnwise(Part):
@@ -26,6 +28,22 @@ class Impute(_Columnwise):
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(rows), self.fill, rows)
+
+
+class FillBlanks(_Columnwise):
+    """Replaces NaN, None and pandas' NA each with its own value, or leaves it where that is NaN.
+
+    In a column of objects, scikit-learn takes them for three different values.
+    """
+
+    nan: Vector
+    none: Vector
+    na: Vector
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        bits = rows.view(np.uint64)
+        fill = np.where(bits == NONE_BITS, self.none, np.where(bits == NA_BITS, self.na, self.nan))
+        return np.where(np.isnan(rows) & ~np.isnan(fill), fill, rows)
 
 
 class Standardize(_Columnwise):
@@ -156,6 +174,7 @@ _FUNCTIONS_BY_NAME: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "softmax": lambda rows: _normalize(np.exp(rows - rows.max(axis=1, keepdims=True))),
     "sqrt": np.sqrt,
     "square": np.square,
+    "trunc": np.trunc,
 }
 
 

@@ -81,6 +81,8 @@ def _conform(value: Any, annotation: Any) -> Any:
             array = given.astype(dtype, order="C")
         array.flags.writeable = False
         return array
+    if annotation is Part:
+        return value if isinstance(value, Part) else None
     return value if type(value) is annotation else None
 
 

@@ -9,6 +9,7 @@ from ._inputs import (
     as_table as as_table,
     category_codes as category_codes,
     find_text_columns as find_text_columns,
+    float32_columns as float32_columns,
 )
 from ._load import TablePredictor as TablePredictor, load as load
 from ._metrics import (

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
+from starhull.graph import NA_BITS, NONE_BITS
+
+_BLANK_BITS = {"NoneType": NONE_BITS, "NAType": NA_BITS}
 
 
 @lru_cache(maxsize=4096)
@@ -47,6 +50,12 @@ def find_text_columns(table: Any) -> list[int]:
     return [j for j, values in enumerate(columns) if any(isinstance(v, str) for v in values)]
 
 
+def float32_columns(table: Any) -> list[int]:
+    if not hasattr(table, "columns"):
+        return list(range(table.shape[1])) if table.dtype == np.float32 else []
+    return [j for j, dtype in enumerate(table.schema.dtypes()) if str(dtype) == "Float32"]
+
+
 def as_floats(table: Any, text_columns: Sequence[int]) -> np.ndarray:
     """The rows of `as_table`'s result as float64, with dates as days since 1970."""
     if _is_numeric(table):
@@ -54,12 +63,23 @@ def as_floats(table: Any, text_columns: Sequence[int]) -> np.ndarray:
     rows = np.empty(table.shape)
     for j in range(table.shape[1]):
         values = _column(table, j)
+        if values.dtype == object:
+            values = _mark_blanks(values)
         try:
             rows[:, j] = category_codes(values) if j in text_columns else values
         except (TypeError, ValueError) as error:
             name = table.columns[j] if hasattr(table, "columns") else j
             raise InputError(f"Column {name!r} must hold numbers: {error}.") from None
     return rows
+
+
+def _mark_blanks(values: np.ndarray) -> np.ndarray:
+    """None and pandas' NA become NaNs that `FillBlanks` can tell apart."""
+    for kind in set(map(type, values)):
+        if bits := _BLANK_BITS.get(kind.__name__):
+            is_blank = [type(value) is kind for value in values]
+            values = np.where(is_blank, np.uint64(bits).view(np.float64), values)
+    return values
 
 
 def _is_numeric(table: Any) -> bool:
@@ -75,4 +95,8 @@ def _column(table: Any, j: int) -> np.ndarray:
         return elapsed / np.timedelta64(1, "s") / 86400
     if series.dtype.is_numeric() and not series.null_count():
         return series.to_numpy()
-    return np.where(series.is_null().to_numpy(), np.nan, np.array(series.to_list(), dtype=object))
+    values = np.array(series.to_list(), dtype=object)
+    # scikit-learn gets these columns as floats, in which every blank is NaN.
+    if series.dtype.is_numeric() or str(getattr(series.to_native(), "dtype", "")) == "boolean":
+        return np.where(series.is_null().to_numpy(), np.nan, values)
+    return np.where([type(value).__name__ == "NaTType" for value in values], np.nan, values)

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.graph import Evaluator, InvalidModel, Part
+from starhull.graph import ByPrecision, Chain, Evaluator, InvalidModel, Part
 from starhull.model._archive import write_archive
-from starhull.model._inputs import as_floats, as_table
+from starhull.model._inputs import as_floats, as_table, float32_columns
 from starhull.model._records import check_labels
 
 _MAX_WIDTH = 1 << 22
@@ -71,6 +71,15 @@ class Predictor:
             raise InvalidModel("the outputs are not those of a model with one target")
         if self._evaluate.peak_width > _MAX_WIDTH:
             raise InvalidModel(f"a step makes over {_MAX_WIDTH:,} columns")
+        self._evaluate_float32, self._float32_columns = self._evaluate, set()
+        if (
+            isinstance(part, Chain)
+            and part.steps
+            and isinstance(first := part.steps[0], ByPrecision)
+        ):
+            single = Chain((first.float32, *part.steps[1:]))
+            self._evaluate_float32 = Evaluator(single, n_features, _CELLS_PER_BLOCK)
+            self._float32_columns = set(first.columns.tolist())
 
     def predict(self, X: Any) -> np.ndarray:
         """The predicted value, or the likeliest label, for each row."""
@@ -104,11 +113,15 @@ class Predictor:
         table = as_table(X, self.feature_names_in_)
         if (n_columns := table.shape[1]) != self.n_features_in_:
             raise InputError(f"X has {n_columns} columns; the model takes {self.n_features_in_}.")
-        outputs = finite_predictions(
-            self._evaluate(table, partial(as_floats, text_columns=self._text_columns))
-        )
+        outputs = finite_predictions(self._raw_outputs(table))
         is_matrix = self._method == "predict_proba" or self._evaluate.n_outputs > 1
         return outputs if is_matrix else outputs[:, 0]
+
+    def _raw_outputs(self, table: Any) -> np.ndarray:
+        columns = self._float32_columns
+        in_float32 = columns and columns.issubset(float32_columns(table))
+        evaluate = self._evaluate_float32 if in_float32 else self._evaluate
+        return evaluate(table, partial(as_floats, text_columns=self._text_columns))
 
     def _to_document(self) -> dict[str, Any]:
         return {
