@@ -60,7 +60,7 @@ def test_weights_reach_the_fit_and_every_score(tmp_path):
     risk = np.average((model.predict(scored)["prediction"] - scored.y) ** 2, weights=scored.w)
     assert [found.certificate.risk, found.metrics["rmse"] ** 2] == pytest.approx([risk, risk])
     assert found.certificate.gain == pytest.approx(model.held_out.certificate.gain)
-    assert "no weight may ever exceed 3, the largest" in str(found)
+    assert "capped at 3, the largest that was fitted; 0 of" in str(found)
     with pytest.raises(InputError, match="no column 'w', which gives each row's weight"):
         model.evaluate(numbers())
 

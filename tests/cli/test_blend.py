@@ -231,11 +231,15 @@ def test_the_metric_can_turn_a_mixture_down(blend):
 
 
 def test_the_terminal_says_what_kind_of_bound_it_is(capsys, refusal):
-    save("truth.csv", {"y": LABELS, "fold": np.arange(N) % 3, "shop": np.arange(N) // 2})
+    folds = np.random.default_rng(0).integers(0, 3, N)
+    save("truth.csv", {"y": LABELS, "fold": folds, "shop": np.arange(N) // 2})
     files = ["a.npy", array("[bold]b.npy", B)]
     assert main(["blend", *files, *TRUTH, "--fold", "fold", "--bound", "per-fold"]) == 0
     text = " ".join(capsys.readouterr().out.split())
     for words in ("Ship two models", "[bold]b", "3 folds", "finite-sample", "the fold models"):
         assert words in text
+    assert "The estimate is the gain to expect" in text
+    assert "The bound is the worst case" in text
+    assert "do not show" not in text
     assert "--fold" in refusal(*files, "--bound", "per-fold")
     assert "two folds" in refusal(*files, "--bound=per-fold", "--fold=fold", "--group=shop")

@@ -72,6 +72,12 @@ def test_a_pipeline_with_blanks_categories_and_both_precisions():
     np.testing.assert_allclose(model.predict(single), [1.18504997, 4.32505004, 7.89105, 0.34224995])
 
 
+def test_a_model_that_takes_an_offset():
+    """It was fitted on claims of 1 a year where x is 0, and of 3 a year where x is 1."""
+    model = starhull.load(TABLE.with_name("offset.starhull"))
+    np.testing.assert_allclose(model.predict([[0], [1]], np.log([2, 10])), [2, 30], rtol=1e-4)
+
+
 def test_a_pipeline_that_ends_in_a_table_regressor():
     days = pd.to_datetime(["2024-03-09", "2024-03-12"])
     rows = pd.DataFrame({"size": [0.5, np.inf], "town": ["Rye", None], "sold": days})

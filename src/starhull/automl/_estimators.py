@@ -105,8 +105,15 @@ class _TableEstimator(BaseEstimator):
         if is_classifier(self):
             check_classification_targets(y)
         target = read_target(y, Log() if is_classifier(self) else Squared(), sample_weight)
-        if np.ptp(target.y[target.weights > 0]) == 0:
+        counted = target.y[target.weights > 0]
+        if np.ptp(target.y) == 0:
             raise InputError("y has only one class or value, so there is nothing to learn.")
+        if len(counted) < N_FOLDS or np.ptp(counted) == 0:
+            left = f"under {N_FOLDS} rows" if np.ptp(counted) else "only one class or value of y"
+            raise InputError(
+                f"sample_weight is 0 in {len(y) - len(counted):,} of {len(y):,} rows, which leaves "
+                f"{left}. Correct the weights, or leave them out."
+            )
         codes = None if groups is None else distinct_labels(column_or_1d(groups), "groups")[1]
         return replace(target, groups=codes)
 

@@ -190,6 +190,9 @@ def _summarize(
         notes=(*task.table.notes, *notes, *cautions),
         warnings=(*task.warnings, *cautions),
         **options.roles._asdict(),
+        max_weight=options.max_weight and float(options.max_weight),
+        largest_weight=task.largest_weight,
+        time_range=task.time_range,
         target_range=task.target_range,
         metric=options.metric,
         latency=mixture.cost,
@@ -243,6 +246,7 @@ def _certify_fit(
         warn(f"The certificate leaves out some candidates:\n{list_failures(errors)}")
     members = model._predict_members(task.test_features)
     assumptions = Assumptions(
+        flaw=task.test_flaw,
         out_of_time=tuple(name for name in failures if name not in errors),
         failed=(*errors, *(line.name for line in model.summary.leaderboard if line.failure)),
     )

@@ -48,6 +48,7 @@ def fit_table(
     date_order: str | None = None,
     extra_estimators: list[tuple[str, Any]] | None = None,
     save_predictions: str | os.PathLike[str] | None = None,
+    max_weight: float | None = None,
     _watch: Watch = lambda _: nullcontext(),
 ) -> TableModel:
     """Cross-validate a portfolio on a table, and keep the winner and its best partner.
@@ -114,6 +115,9 @@ def fit_table(
     save_predictions : path, optional
         A CSV, Parquet or xlsx file for each candidate's out-of-fold predictions, with each row's
         fold and target. `starhull blend` reads it.
+    max_weight : float, optional
+        A weight that no row can exceed, now or later. Without it, certificates are about weights
+        capped at the largest that was fitted.
 
     Returns
     -------

@@ -19,6 +19,7 @@ class FitOptions:
 
     deadline: Deadline
     roles: Roles
+    max_weight: float | None = None
     log_target: bool = False
     estimators: list[tuple[str, Any]] | None = None
     extra_estimators: list[tuple[str, Any]] | None = None

@@ -13,6 +13,8 @@ from starhull.tables import Roles, TableRows, find_filled_targets
 N_FOLDS = 5
 # More held-out rows than this change the choice too little to pay for more fits.
 _ENOUGH_ROWS, _MAX_ROWS = 5_000, 50_000
+_MIN_SHARE_VALIDATED = 0.1  # Of the rows, unless that is over `_ENOUGH_ROWS`.
+_MAX_SHARE_TIED = 0.8
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -39,7 +41,7 @@ def plan_splits(target: Target, roles: Roles, seed: int) -> list[Split]:
         if n_rows >= _ENOUGH_ROWS and n_units >= N_FOLDS:
             break
     if n_units < 2:
-        raise InputError(_why_too_few(roles))
+        raise InputError(_describe_tie(target, roles) or _why_too_few(roles))
     max_rows = _MAX_ROWS // len(splits)
     return [_trimmed(train, test, max_rows, target, random) for train, test in splits]
 
@@ -55,6 +57,35 @@ def describe_splits(splits: Sequence[Split], n_rows: int, roles: Roles) -> str:
     else:
         words = f"Validated on {held}, in {count} drawn at random."
     return words if group is None else f"{words} No {group!r} is on both sides of a split."
+
+
+def describe_thin_splits(splits: Sequence[Split], target: Target, roles: Roles) -> str | None:
+    """A warning, if the options leave too few rows to validate or to train on."""
+    if tie := _describe_tie(target, roles):
+        return tie
+    n_validated = sum(len(test) for _, test in splits)
+    is_thin = n_validated < min(_MIN_SHARE_VALIDATED * len(target), _ENOUGH_ROWS)
+    if not is_thin or roles.group is None or roles.time is None:
+        return None
+    return (
+        f"Only {n_validated:,} of {len(target):,} rows validate the models, since with both "
+        f"{option('group')} and {option('time')} only a {roles.group!r} that is new can be "
+        f"predicted. To forecast for known groups, leave out {option('group')}. To predict other "
+        f"groups over the same period, leave out {option('time')}."
+    )
+
+
+def _describe_tie(target: Target, roles: Roles) -> str | None:
+    if target.time is None:
+        return None
+    n_tied = np.unique(target.time, return_counts=True)[1].max()
+    if n_tied <= _MAX_SHARE_TIED * len(target) or len(target) - n_tied >= _ENOUGH_ROWS:
+        return None
+    return (
+        f"{n_tied:,} of {len(target):,} rows have the same {roles.time!r}, which leaves too few "
+        f"before or after them to validate in time. Choose a finer column, or leave out "
+        f"{option('time')}."
+    )
 
 
 def _group_folds(

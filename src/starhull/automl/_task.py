@@ -10,7 +10,14 @@ import numpy as np
 from starhull._runtime import InputError, option, warn
 from starhull.automl._leaks import find_leaks
 from starhull.automl._options import FitOptions
-from starhull.automl._splits import N_FOLDS, describe_splits, plan_splits, split_holdout
+from starhull.automl._splits import (
+    N_FOLDS,
+    describe_splits,
+    describe_thin_splits,
+    plan_splits,
+    split_holdout,
+)
+from starhull.data import describe_outliers
 from starhull.losses import Loss, Objective, has_log_link, loss_name, objective_of, resolve_loss
 from starhull.selection import Split
 from starhull.tables import (
@@ -43,6 +50,8 @@ class TableTask:
         Reasons to distrust the scores. They are among the table's notes too.
     test : TestSet or None
         The rows that certify the fit, whose features are `test_features`.
+    test_flaw : str or None
+        Why those rows may not be fresh.
     """
 
     table: TrainingTable
@@ -52,6 +61,17 @@ class TableTask:
     warnings: list[str]
     test: TestSet | None = None
     test_features: np.ndarray | None = None
+    test_flaw: str | None = None
+
+    @property
+    def largest_weight(self) -> float | None:
+        weights = self.table.data.target.sample_weight
+        return None if weights is None else float(weights.max())
+
+    @property
+    def time_range(self) -> tuple[float, float] | None:
+        times = self.table.data.target.time
+        return None if times is None else (float(times.min()), float(times.max()))
 
 
 def read_task(
@@ -72,6 +92,7 @@ def read_task(
     if test is not None:
         _check_test(table, test, holdout)
     with parse_for_training(table, target, drop, roles) as rows:
+        rows.check_max_weight(options.max_weight)
         if holdout is not None:
             rows, test_rows = split_holdout(rows, target, holdout, options.random_state)
         training = read_training_rows(rows, target, _stated_task(task, options), drop)
@@ -81,16 +102,18 @@ def read_task(
     if test is None:
         return found
     with parse_for_testing(test, found.table.schema, roles._replace(time=None)) as test_rows:
+        test_rows.check_max_weight(options.max_weight)
         found = _with_test(found, test_rows, options, is_holdout=False)
     assert found.test is not None
     fitted_groups = rows.names_of_groups(found.table.data.target)
     if shared := fitted_groups & test_rows.names_of_groups(found.test.target):
-        _warn(
-            found,
+        flaw = (
             f"The test table shares {len(shared):,} of its values of {roles.group!r} with the "
             "table. If those are the same groups, its rows are not fresh and the bound does not "
-            "hold.",
+            "hold."
         )
+        _warn(found, flaw)
+        return replace(found, test_flaw=flaw)
     return found
 
 
@@ -119,6 +142,12 @@ def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
     splits = plan_splits(data.target, options.roles, options.random_state)
     notes.append(describe_splits(splits, len(data), options.roles))
     task = TableTask(table._replace(data=data, notes=notes), splits, objective, target_range, [])
+    if thin := describe_thin_splits(splits, data.target, options.roles):
+        _warn(task, thin)
+    weight = "sample_weight" if options.roles.weight is None else repr(options.roles.weight)
+    fitted = "The logarithm of " * options.log_target + repr(schema.target)
+    for message in describe_outliers(data.target, loss, table.positions + 1, fitted, weight):
+        _warn(task, message)
     if leaks := find_leaks(schema, data):
         names = ", ".join(map(repr, leaks[:_MAX_LEAKS_NAMED]))
         if len(leaks) > _MAX_LEAKS_NAMED:

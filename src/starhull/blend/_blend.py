@@ -66,7 +66,7 @@ def blend_files(
     choose = Chooser(objective, max_models, metric=scorer and scorer.score, n_jobs=blend_threads())
     choice = choose_from_files(store, truth, choose)
     mixture = choice.mixture
-    certificate = certify_blend(mixture, store, truth, bound, confidence)
+    certificate = certify_blend(mixture, store, truth, bound, confidence, from_fit=bool(saved))
     predictions = {name: store[name] for name in (*mixture.members, mixture.best)}
     scores = None
     if metric and scorer:

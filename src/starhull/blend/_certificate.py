@@ -31,14 +31,58 @@ def check_bound(bound: BoundKind, truth: Truth) -> None:
             )
 
 
+def _find_flaw(truth: Truth, bound: BoundKind, from_fit: bool) -> str | None:
+    """What the files show against the bound, or for pooled folds against one for each fold."""
+    if from_fit:
+        return (
+            "The predictions that fit saves come from models that stopped early or raced on these "
+            "rows, which no proof covers. Use fit --holdout for a valid bound."
+        )
+    target, folds = truth.target, truth.folds
+    if bound == "holdout" or folds is None:
+        return None
+    folds = np.unique(folds, return_inverse=True)[1]
+    if not folds.any():
+        return None
+    remedy = "which no proof covers. Draw the folds at random for a valid bound."
+    if target.n_classes:
+        counts = np.zeros((folds.max() + 1, target.n_classes))
+        np.add.at(counts, (folds, target.y), 1)
+        if np.ptp(counts, axis=0).max() <= 1:
+            return f"Every fold has the same classes, so they look stratified, {remedy}"
+    if target.groups is not None:
+        sizes, totals = np.bincount(target.groups)[target.groups], np.bincount(folds)
+        smallest = np.full(len(totals), len(folds))
+        np.minimum.at(smallest, folds, sizes)
+        # So it is when each group in turn, from the largest, joins the fold with the fewest rows.
+        if np.ptp(sizes) and (totals - smallest <= totals.min()).all():
+            return f"The folds look balanced by the sizes of their groups, {remedy}"
+    return None
+
+
 def certify_blend(
-    mixture: Mixture, store: PredictionStore, truth: Truth, bound: BoundKind, confidence: float
+    mixture: Mixture,
+    store: PredictionStore,
+    truth: Truth,
+    bound: BoundKind,
+    confidence: float,
+    *,
+    from_fit: bool,
 ) -> Certificate | None:
     """None beyond two members, which the rows that chose them cannot certify."""
     if len(mixture.members) > 2 or mixture.best not in mixture.members:
         return None
     members = {name: store[name] for name in mixture.members}
-    certifier = _Certifier(mixture, members, truth, bound, confidence)
+    flaw = _find_flaw(truth, bound, from_fit)
+    assumptions = Assumptions(
+        per_fold_option=None
+        if flaw
+        else "--fold and " * (truth.folds is None) + "--bound per-fold",
+        flaw=None if bound == "pooled" else flaw,
+        is_foreign=True,
+        ignores_weights=truth.target.sample_weight is not None,
+    )
+    certifier = _Certifier(mixture, members, truth, bound, confidence, assumptions)
     rivals: Any = store if store.fits_in_memory else certifier.strongest_rivals(store)
     return certifier.certify({name: store[name] for name in rivals})
 
@@ -50,6 +94,7 @@ class _Certifier:
     truth: Truth
     bound: BoundKind
     confidence: float
+    assumptions: Assumptions
 
     def certify(self, rivals: Mapping[str, np.ndarray], rows: Any = slice(None)) -> Certificate:
         """Against these rivals alone, but at the price of choosing from every candidate."""
@@ -64,11 +109,7 @@ class _Certifier:
             groups=None if truth.target.groups is None else truth.target.groups[rows],
             folds=None if folds is None else folds[rows],
             n_jobs=blend_threads(),
-            _assumptions=Assumptions(
-                per_fold_option="--fold and --bound per-fold",
-                is_foreign=True,
-                ignores_weights=truth.target.sample_weight is not None,
-            ),
+            _assumptions=self.assumptions,
         )
 
     def strongest_rivals(self, store: PredictionStore) -> list[str]:

@@ -11,7 +11,10 @@ from starhull.certificates import Certificate
 from starhull.model import ScoredRows, Summary
 from starhull.tables import Schema
 
-_ONLY_OF_FITS = ("seed", "time", "log_target", "latency", "latency_budget")
+_ONLY_OF_FITS = (
+    *("seed", "time", "time_range", "log_target", "latency", "latency_budget"),
+    *("max_weight", "largest_weight"),
+)
 
 
 class MetricScores(NamedTuple):

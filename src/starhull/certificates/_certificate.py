@@ -37,6 +37,8 @@ class Certificate:
     assumptions : tuple of str
     rival, loss, unit : str
         The words for the baseline, for the loss, and for what `n` counts.
+    of_fold_models : bool
+        Whether it is about the models fitted in each fold, and not those refitted on all rows.
     """
 
     excess: float | None
@@ -53,6 +55,7 @@ class Certificate:
     rival: str
     loss: str
     unit: Literal["rows", "groups"]
+    of_fold_models: bool = False
 
     @property
     def verdict(self) -> str:

@@ -79,7 +79,8 @@ def certify(
     groups : array of shape (n,), optional
         Rows of a group may depend on each other. Each group then counts as one row.
     folds : array of shape (n,), optional
-        Each out-of-fold prediction's fold. Gives a valid bound, about the fold models.
+        Each out-of-fold prediction's fold. Gives a bound about the fold models, which is valid
+        only if the folds ignored the data: not stratified, nor balanced by the groups' sizes.
     sample_weight, max_weight : array of shape (n,) and float, optional
         For weighted risks. `max_weight` must bound every future weight, and be set in advance.
     baseline : name or index, optional
@@ -120,8 +121,10 @@ def certify(
         loss_range = inf
     if isinstance(mix, Mixture):
         target_range = mix._prediction_range
-    # Each fold, and the mean weight, takes a share of the probability of a miss.
-    alpha = (1 - confidence) / len(parts) / (1 if sample_weight is None else 2)
+    # Each fold takes a share of the probability of a miss, and so does the mean weight: for one
+    # side on fresh rows, and for both where the rows chose the mixture, and with it the side.
+    n_shares = 1 if sample_weight is None else 2 if rows == "fresh" else 3
+    alpha = (1 - confidence) / len(parts) / n_shares
 
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
         sample = Sample(candidates, target, target_range, loss, pool)
@@ -175,6 +178,7 @@ def certify(
         rival=rival,
         loss=loss_label(loss_name(loss)) + " of the logarithm" * assumptions.is_of_logarithm,
         unit=assumptions.unit,
+        of_fold_models=assumptions.by_fold,
     )
 
 

@@ -37,8 +37,8 @@ class Units:
     def normaliser(self, n_rows: int, alpha: float) -> Callable[[float, float | None], float]:
         """Turns an upper bound on the mean of weight * loss into one on the weighted mean loss.
 
-        The sign of the true mean decides which side of the mean weight matters, so `alpha` is
-        spent once.
+        The sign of the true mean decides which side of the mean weight matters. Each side fails
+        with chance `alpha`.
         """
         if self.weights is None:
             return lambda total, _: total

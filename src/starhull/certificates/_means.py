@@ -1,8 +1,8 @@
 """Upper confidence bounds on the mean of independent, identically distributed numbers."""
 
 from abc import ABC, abstractmethod
-from functools import cache
-from math import ceil, expm1, inf, log, log2, sqrt
+from functools import cache, cached_property
+from math import cbrt, ceil, expm1, inf, log, log2, sqrt
 
 import numpy as np
 from scipy.special import stdtrit
@@ -27,13 +27,31 @@ class MeanBound(ABC):
 
 
 class _Normal(MeanBound):
-    """Student's interval, which holds only in the limit of many values."""
+    """Student's bound, widened for skew. It holds only in the limit of many values.
+
+    With a long right tail, a sample that lacks the large values has both a low mean and a low
+    spread. Hall's cubic, g(x) = x + k x^2 / 3 + k^2 x^3 / 27 + k / 6n for skewness k, removes that
+    effect from x = (mean - E Z) / spread to first order. Differences of losses have long tails on
+    both sides, and a few rows decide the sign of k, so its size alone is used.
+    """
+
+    @cached_property
+    def _spread_and_skew(self) -> tuple[float, float]:
+        spread = float(self.values.std(ddof=1))
+        if not 0 < spread < inf:
+            return spread, 0.0
+        scaled = (self.values - self.mean) / spread
+        return spread, abs(float(np.einsum("i,i,i", scaled, scaled, scaled)) / len(scaled))
 
     def exact(self, n: float | None = None) -> float:
         n = n or len(self.values)
         if min(n, len(self.values)) < 2:
             return inf
-        return self.mean - float(stdtrit(n - 1, self.alpha) * self.values.std(ddof=1)) / sqrt(n)
+        spread, skew = self._spread_and_skew
+        level = float(stdtrit(n - 1, self.alpha)) / sqrt(n) - skew / (6 * n)
+        # Below -1/2, more skew would narrow the bound again.
+        root = max(-0.5, cbrt(1 + skew * level))
+        return self.mean - spread * 3 * level / (root**2 + root + 1)
 
 
 class _Betting(MeanBound):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import TYPE_CHECKING, Any, Literal
 
+from starhull._runtime import option
 from starhull.losses import Loss
 
 if TYPE_CHECKING:
@@ -19,8 +20,8 @@ _ROW_SENTENCES = {
     "fresh": "It assumes that nothing was fitted or chosen on them.",
     "same": "It assumes that every candidate tried was given, and was fixed before they were seen.",
     "out-of-fold": (
-        "Pooled out-of-fold predictions depend on each other, which no proof covers: give {} for a "
-        "valid bound on the fold models, or use fresh rows."
+        "Pooled out-of-fold predictions depend on each other, which no proof covers: {}use fresh "
+        "rows for a valid bound."
     ),
     "adapted": (
         "The candidates adapted to these rows, which no proof covers: use fresh rows for a valid "
@@ -45,10 +46,14 @@ class Assumptions:
         Whether each fold has its own bound.
     loss_range : float
         The most that two predictions' losses can differ on a row.
-    per_fold_option : str
-        How the caller's user asks for a bound for each fold.
-    largest_weight : float or None
-        Set if `max_weight` was taken from the certified rows.
+    per_fold_option : str or None
+        How the caller's user asks for a bound for each fold. None if it would not be valid.
+    flaw : str or None
+        Sentences that say why no proof covers these rows, whatever `rows` is.
+    max_weight : float or None
+        For the words alone.
+    n_capped : int or None
+        If `max_weight` is only the largest that was fitted, the rows whose weight was cut to it.
     ordered_by : str or None
         The column by which the rows follow each other in time.
     absent_winner : name or None
@@ -67,8 +72,10 @@ class Assumptions:
     is_weighted: bool = False
     loss_range: float = inf
 
-    per_fold_option: str = "folds="
-    largest_weight: float | None = None
+    per_fold_option: str | None = "folds="
+    flaw: str | None = None
+    max_weight: float | None = None
+    n_capped: int | None = None
     ordered_by: str | None = None
     absent_winner: Any = None
     out_of_time: tuple[str, ...] = ()
@@ -85,12 +92,14 @@ class Assumptions:
 
     @property
     def kind(self) -> Kind:
-        if not self.has_proof or self.ordered_by is not None:
+        if not self.has_proof or self.flaw or self.ordered_by is not None:
             return "heuristic"
         return "asymptotic" if self.loss_range == inf else "finite-sample"
 
 
 def word_assumptions(given: Assumptions, loss: Loss, baseline: Any) -> Iterator[str]:
+    if given.flaw:
+        yield given.flaw
     if given.ordered_by is not None:
         yield (
             f"Rows that follow each other in {given.ordered_by!r} are not independent, and the "
@@ -103,12 +112,18 @@ def word_assumptions(given: Assumptions, loss: Loss, baseline: Any) -> Iterator[
         )
     yield f"It takes the {given.unit} as independent draws from the same source as future ones."
     is_per_fold = given.by_fold and given.has_proof
-    yield _PER_FOLD if is_per_fold else _ROW_SENTENCES[given.rows].format(given.per_fold_option)
+    per_fold = given.per_fold_option and f"give {given.per_fold_option} for the fold models, or "
+    yield _PER_FOLD if is_per_fold else _ROW_SENTENCES[given.rows].format(per_fold or "")
     if given.unit == "groups":
         yield "Each group counts once, whatever its size."
-    if given.is_weighted:
-        largest = given.largest_weight
-        limit = "max_weight" if largest is None else f"{largest:g}, the largest of these"
+    if given.n_capped is not None:
+        yield (
+            f"Risks are weighted, with weights capped at {given.max_weight:g}, the largest that "
+            f"was fitted; {given.n_capped:,} of these rows weighed more. For a bound without that "
+            f"cap, give {option('max_weight')}, a weight that no row can exceed."
+        )
+    elif given.is_weighted:
+        limit = "max_weight" if given.max_weight is None else f"{given.max_weight:g}"
         yield f"Risks are weighted, and no weight may ever exceed {limit}."
     if given.loss_range == inf:
         can_clip = loss.takes == "means" and loss.domain[0] == -inf
@@ -137,13 +152,16 @@ def word_assumptions(given: Assumptions, loss: Loss, baseline: Any) -> Iterator[
         yield "Its risks are unweighted."
 
 
-def word_verdict(found: "Certificate") -> str:
-    rival = found.rival
-    sure = {
+def _how_sure(found: "Certificate") -> str:
+    return {
         "finite-sample": f"With {100 * found.confidence:g}% confidence",
         "asymptotic": f"With approximately {100 * found.confidence:g}% confidence",
         "heuristic": "As a heuristic, not a proof",
-    }[found.kind]
+    }[found.kind] + ", for the fold models and not the refitted ones" * found.of_fold_models
+
+
+def word_verdict(found: "Certificate") -> str:
+    rival, sure = found.rival, _how_sure(found)
     units, needed = f"{found.n:,} {found.unit}", _rows_needed(found)
     if found.gain > 0:
         return f"{sure}, the mixture beats {rival} by at least {_size(found.gain)} in {found.loss}."
@@ -151,9 +169,21 @@ def word_verdict(found: "Certificate") -> str:
         return f"The bound is vacuous: {units} are too few to say anything{needed}."
     if found.gain == 0 == found.measured_gain:
         return f"The mixture predicts just as {rival} does, so it has no gain to prove."
+    return f"{_shortfall(found)}, but {units} do not show that it is lower{needed}."
+
+
+def word_worst_case(found: "Certificate") -> str:
+    """The verdict as it reads beside an estimate, which may well show a gain that it cannot."""
+    if found.gain >= 0 or found.vacuous:
+        return word_verdict(found)
+    needed = found.rows_needed and f" About {found.rows_needed:,} {found.unit} would rule that out."
+    return f"{_shortfall(found)}.{needed or ''}"
+
+
+def _shortfall(found: "Certificate") -> str:
     return (
-        f"{sure}, the mixture's {found.loss} is at most {_size(-found.gain)} above that of "
-        f"{rival}, but {units} do not show that it is lower{needed}."
+        f"{_how_sure(found)}, the mixture's {found.loss} is at most {_size(-found.gain)} above "
+        f"that of {found.rival}"
     )
 
 
@@ -164,7 +194,7 @@ def word_details(found: "Certificate") -> str:
         needed = _rows_needed(found)
         sentences.append(f"The bound against the truly best candidate is vacuous{needed}.")
     elif found.excess and found.baseline is not None and not found.vacuous:
-        sentences.append(_against_the_best(found.excess))
+        sentences.append(_against_the_best(found.excess, found.gain))
     sentences.append(f"This is {'an' if found.kind == 'asymptotic' else 'a'} {found.kind} bound.")
     return " ".join([*sentences, *found.assumptions])
 
@@ -173,7 +203,11 @@ def _rows_needed(found: "Certificate") -> str:
     return f"; about {found.rows_needed:,} {found.unit} would do" if found.rows_needed else ""
 
 
-def _against_the_best(excess: float) -> str:
+def _against_the_best(excess: float, gain: float) -> str:
+    # The two bounds are separate, so the one against the harder rival can come out the stronger.
+    # Both cannot be claimed at the stated confidence, and the weaker claim is true of either.
+    if excess <= -gain:
+        return "The same holds against the truly best candidate, whichever that is."
     if excess < 0:
         return f"The mixture beats even the truly best candidate, by at least {_size(-excess)}."
     return f"The mixture is within {_size(excess)} of the truly best candidate."

@@ -29,6 +29,7 @@ else:
 TablePath = Annotated[Path, Parameter(allow_leading_hyphen=True)]  # - is standard input.
 Output = Annotated[Path | None, Parameter(alias="-o")]
 Confidence = Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))]
+MaxWeight = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=inf))]
 
 
 @Parameter(name="*", group="Reading the table")
@@ -82,6 +83,7 @@ def fit(
     task: Literal["classification", "regression"] | None = None,
     drop: list[str] | None = None,
     weight: str | None = None,
+    max_weight: MaxWeight = None,
     group: str | None = None,
     time: str | None = None,
     log_target: bool = False,
@@ -118,6 +120,8 @@ def fit(
         A column to leave out. Repeat for more.
     weight
         The column of row weights.
+    max_weight
+        A weight that no row can exceed. Default: certificates cap weights at the largest fitted.
     group
         The column that names related rows, such as a customer's. They stay in one fold.
     time
@@ -188,6 +192,7 @@ def fit(
             task=task,
             drop=drop or (),
             weight=weight,
+            max_weight=max_weight,
             group=group,
             time=time,
             log_target=log_target,
@@ -271,6 +276,7 @@ def evaluate(
     /,
     *,
     confidence: Confidence = 0.95,
+    max_weight: MaxWeight = None,
     report: Path | None = None,
     json: bool = False,
     reading: ReadOptions = DEFAULT_READING,
@@ -285,6 +291,9 @@ def evaluate(
         A table with the model's columns and target, whose rows took no part in the fit.
     confidence
         How sure the bound must be. Default: 0.95.
+    max_weight
+        A weight that no row can exceed. Default: the fit's, or else the bound caps weights at the
+        largest that was fitted.
     report
         An HTML page to write, with the verdict and plots.
     json
@@ -295,7 +304,7 @@ def evaluate(
     from starhull.report import print_evaluation, print_line, print_object
 
     loaded = _load(model)
-    evaluation = loaded.evaluate(table, confidence, **asdict(reading))
+    evaluation = loaded.evaluate(table, confidence, max_weight=max_weight, **asdict(reading))
     if report is not None:
         from starhull.report import write_report
 

@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 from sklearn.pipeline import Pipeline
 
 from starhull._runtime import InputError
+from starhull.convert._offset import bind_offset
 
 # Probabilities become scores through their logarithm, so they are first raised to this floor.
 SCORE_FLOOR = 1e-6
@@ -22,6 +23,7 @@ def predict_for_loss(estimator: Any, X: Any, takes: str, classes: np.ndarray | N
     Columns follow `classes`, by label. For two classes the number belongs to the second.
     """
     if classes is None:
+        estimator, X = bind_offset(estimator, X)
         means = np.asarray(estimator.predict(X), dtype=np.float64)
         return means[:, 0] if means.shape[1:] == (1,) else means
     if takes == "probabilities":

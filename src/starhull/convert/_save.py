@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import InputError, ModelFileError
+from starhull.convert._offset import convert_with_offset, was_fitted_with_offset
 from starhull.convert._precision import for_both_precisions
 from starhull.convert._probes import probe_predictions
 from starhull.convert._registry import (
@@ -104,8 +105,9 @@ def _export(estimator: Any, check_rows: Any, any_precision: bool) -> Predictor:
     kind = type(estimator).__name__
     try:
         request = Request(method, rows, bool(text_columns), _native(sample[:1]))
-        part = convert(estimator, request)
-        if any_precision:
+        has_offset = was_fitted_with_offset(estimator)
+        part = (convert_with_offset if has_offset else convert)(estimator, request)
+        if any_precision and not has_offset:
             part = for_both_precisions(estimator, request, part)
         predictor = Predictor(part, method, width, classes, names, text_columns)
         found = getattr(predictor, method)(sample)

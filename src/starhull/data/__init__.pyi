@@ -10,6 +10,7 @@ from ._dataset import (
     take_params as take_params,
     take_rows as take_rows,
 )
+from ._outliers import describe_outliers as describe_outliers
 from ._reading import (
     check_weights as check_weights,
     class_indices as class_indices,

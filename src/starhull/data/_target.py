@@ -19,6 +19,8 @@ class Target:
         Rows with the same value depend on each other, so they stay in the same fold.
     time : ndarray or None
         Orders the rows, so that a model is validated on later rows than it was trained on.
+    offset : ndarray or None
+        A known term of each row's score, such as log(exposure). Predictions need it too.
     """
 
     y: np.ndarray
@@ -26,6 +28,7 @@ class Target:
     sample_weight: np.ndarray | None = None
     groups: np.ndarray | None = None
     time: np.ndarray | None = None
+    offset: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -50,7 +53,7 @@ class Target:
         return (self.n_classes,) if self.n_classes > 2 else ()
 
     def take(self, rows: np.ndarray | slice) -> "Target":
-        others = (self.sample_weight, self.groups, self.time)
+        others = (self.sample_weight, self.groups, self.time, self.offset)
         return Target(self.y[rows], self.classes, *(v if v is None else v[rows] for v in others))
 
     def repeat(self, constant: np.ndarray | float) -> np.ndarray:

@@ -116,6 +116,11 @@ def read_labels(
         weights = read_weights(own if weights is None else own * weights, len(y))
     if weights is not None:
         is_present = over_parts(np.bincount, labels, weights, len(classes)) > 0
+        if is_present.sum() < 2 <= len(classes):
+            raise InputError(
+                f"Only one class, {classes[is_present].tolist()[0]!r}, has a weight above 0: a "
+                "classifier needs two or more. Check sample_weight and class_weight."
+            )
         places = (np.cumsum(is_present) - 1).clip(0)
         classes, labels = classes[is_present], per_part(np.take, places, labels)
     if len(classes) < 2:

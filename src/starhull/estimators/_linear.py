@@ -267,6 +267,7 @@ class LinearRegressor(ScoreRegressor, LinearModel):
         offset = None if offset is None else per_row(offset, "offset", len(y))
         fit = self._fit(X, y, loss, [y], weights, offset)
         self.coef_, self.intercept_ = fit.weights[0], float(fit.intercepts[0])
+        self._has_offset = offset is not None
         self._warn_if_unsolved(fit)
         return self
 

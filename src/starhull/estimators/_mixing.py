@@ -1,6 +1,7 @@
 """What every meta-estimator does once its candidates are cross-validated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from starhull._runtime import InputError, warn
 from starhull.aggregation import Frontier, Mixture, read_costs
 from starhull.certificates import Assumptions, Certificate, certify, certify_fresh
-from starhull.convert import as_method_output, predict_for_loss
+from starhull.convert import OffsetRows, as_method_output, predict_for_loss
+from starhull.data import Target, count_rows, per_row
+from starhull.estimators._folds import REMEDY, disjoint_splits, find_fold_flaw
 from starhull.estimators._leaderboard import LazyEstimate, Leaderboard
+from starhull.estimators._offsets import attach_offset
 from starhull.estimators._scoring_guard import ScoringGuard
+from starhull.learners import EstimatorLearner
 from starhull.losses import Objective
-from starhull.selection import Chooser, HeldOut, HonestEstimate, Runner, Selection, Split
+from starhull.model import check_offset
+from starhull.selection import Chooser, HeldOut, HonestEstimate, Runner, Selection
 
 
 class Mixing:
@@ -33,6 +39,11 @@ class Mixing:
     mixture_: Mixture
     held_out_: HeldOut | None
     _selection: Selection | None
+    _offset_users: frozenset[Any] = frozenset()  # The candidates that were fitted with the offset.
+
+    @property
+    def _has_offset(self) -> bool:
+        return bool(self._offset_users)
 
     def _chooser(self, objective: Objective, names: list[Any], costs: Any) -> Chooser:
         if costs is not None:
@@ -53,13 +64,22 @@ class Mixing:
         if check and not check.could_score:
             warn(check.reason)
         self.mixture_, self._honest = selection.mixture, LazyEstimate(selection)
+        self._fold_flaw = find_fold_flaw(runner.splits, splitter, runner.data.target.groups)
+        if self._fold_flaw:  # Then not even a single split holds out independent draws.
+            self.mixture_ = replace(self.mixture_, chosen_on="out-of-fold")
         self._keep_members({name: m and m.estimator for name, m in selection.models.items()})
         self.leaderboard_ = Leaderboard(selection, self._honest, check, settings)
         self.held_out_ = self._selection = None
         if self.keep_predictions:
             self.held_out_, self._selection = selection.held_out, selection
-            self._fold_flaw = _find_fold_flaw(runner.splits, splitter, runner.data.target.groups)
             self._is_frozen = runner.splits[0].train is None
+
+    def _attach_offset(
+        self, learners: Mapping[Any, EstimatorLearner], target: Target
+    ) -> tuple[dict[Any, EstimatorLearner], Target]:
+        marked, offset = attach_offset(learners, len(target))
+        self._offset_users = frozenset(name for name in marked if marked[name].uses_offset)
+        return marked, replace(target, offset=offset)
 
     def _keep_members(self, members: Mapping[Any, Any]) -> None:
         self.named_estimators_ = Bunch()
@@ -92,11 +112,12 @@ class Mixing:
         groups: Any = None,
         sample_weight: Any = None,
         max_weight: float | None = None,
+        offset: Any = None,
     ) -> Certificate:
         """Bounds the gain over the best single model, from rows that took no part in `fit`.
 
         If that model is not a member, the gain is over the best member. The arguments are those
-        of `starhull.certify`.
+        of `starhull.certify`, and `offset` is that of `predict`.
 
         Examples
         --------
@@ -110,7 +131,7 @@ class Mixing:
         >>> certificate.kind, certificate.n
         ('finite-sample', 142)
         """
-        predictions = self._predict_members(X)
+        predictions = self._predict_members(X, offset)
         options = {"groups": groups, "sample_weight": sample_weight, "max_weight": max_weight}
         return certify_fresh(self.mixture_, predictions, y, confidence, **options)
 
@@ -125,7 +146,9 @@ class Mixing:
         confidence : float
         per_fold : bool, default=False
             Pooling the folds gives a heuristic. Per fold the bound is wider but valid, and is
-            about the fold models. If every candidate is frozen, both give one valid bound.
+            about the fold models. It is a heuristic too unless the splitter is known to ignore the
+            data, as `KFold` and `GroupKFold(shuffle=True)` do. If every candidate is frozen, both
+            give one valid bound.
 
         Examples
         --------
@@ -145,12 +168,15 @@ class Mixing:
                 "fresh rows to certify."
             )
         held_out, by_fold = selection.held_out, per_fold and not self._is_frozen
-        if by_fold and self._fold_flaw:
-            raise InputError(
-                f"{self._fold_flaw}. For a bound per fold, fit with cv=KFold(shuffle=True), or "
-                "with GroupKFold for groups."
-            )
-        entries = _disjoint_splits(held_out.splits, selection.units) if by_fold else slice(None)
+        flaw = self._fold_flaw
+        if by_fold and flaw and flaw.is_certain:
+            raise InputError(f"{flaw.reason} {REMEDY}")
+        assumptions = Assumptions(
+            per_fold_option=None if flaw else "per_fold=True",
+            flaw=f"{flaw.reason} {REMEDY}" if by_fold and flaw else None,
+            ignores_weights=selection.target.sample_weight is not None,
+        )
+        entries = disjoint_splits(held_out.splits, selection.units) if by_fold else slice(None)
         units = selection.units[entries]
         return certify(
             self.mixture_,
@@ -160,7 +186,7 @@ class Mixing:
             confidence,
             groups=None if len(np.unique(units)) == len(units) else units,
             folds=held_out.splits[entries] if by_fold else None,
-            _assumptions=Assumptions(per_fold_option="per_fold=True"),
+            _assumptions=assumptions,
         )
 
     def _check_mixture(self) -> None:
@@ -171,36 +197,23 @@ class Mixing:
                 "classifiers or regressors of one target column."
             )
 
-    def _predict_members(self, X: Any) -> dict[Any, np.ndarray]:
+    def _member_inputs(self, names: Iterable[Any], X: Any, offset: Any) -> dict[Any, Any]:
+        """By name: `X`, with the offset for the members that were fitted with it."""
+        check_offset(offset, self._has_offset)
+        rows = X
+        if self._has_offset:
+            rows = OffsetRows(X, per_row(0 if offset is None else offset, "offset", count_rows(X)))
+        return {name: rows if name in self._offset_users else X for name in names}
+
+    def _predict_members(self, X: Any, offset: Any = None) -> dict[Any, np.ndarray]:
         self._check_mixture()
-        mixture = self.mixture_
+        mixture, inputs = self.mixture_, self._member_inputs(self.mixture_.members, X, offset)
         return {
-            name: predict_for_loss(member, X, mixture.loss.takes, mixture.classes)
+            name: predict_for_loss(member, inputs[name], mixture.loss.takes, mixture.classes)
             for name, member in zip(mixture.members, self.estimators_, strict=True)
         }
 
-    def _mixed_output(self, method: str, X: Any) -> np.ndarray:
-        predictions = self._predict_members(X)
+    def _mixed_output(self, method: str, X: Any, offset: Any = None) -> np.ndarray:
+        predictions = self._predict_members(X, offset)
         mixed = self.mixture_.combine(predictions)
         return as_method_output(method, mixed, self.mixture_.loss.takes, self.mixture_.classes)
-
-
-def _find_fold_flaw(splits: Sequence[Split], splitter: Any, groups: Any) -> str | None:
-    """Why these folds cannot give a valid bound, if they cannot."""
-    if "Stratified" in type(splitter).__name__:
-        return "The folds were stratified, so their rows are not independent draws"
-    for train, test in splits:
-        if train is None:
-            continue
-        if (np.isin(test, train) if groups is None else np.isin(groups[test], groups[train])).any():
-            return "A split trained on rows or groups that it also held out"
-    return None
-
-
-def _disjoint_splits(splits: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """Marks the entries of each split that shares no unit with one that was marked before it."""
-    marked, is_taken = np.zeros(len(splits), dtype=bool), np.zeros(units.max() + 1, dtype=bool)
-    for entries in np.split(np.arange(len(splits)), np.flatnonzero(np.diff(splits)) + 1):
-        if not is_taken[units[entries]].any():
-            marked[entries] = is_taken[units[entries]] = True
-    return marked

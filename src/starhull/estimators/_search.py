@@ -18,7 +18,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError, warn
-from starhull.data import Dataset, Target, count_rows
+from starhull.convert import OffsetRows, bind_offset
+from starhull.data import Dataset, Target, count_rows, per_row
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.estimators._search_inputs import (
@@ -154,6 +155,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         learners = {i: EstimatorLearner(e, metadata.fit, given_y) for i, e in enumerate(estimators)}
         costs = list(map(self.costs, settings)) if callable(self.costs) else self.costs
         target, choose, obstacle = plan_mixing(self, estimators, count_rows(X), y, metadata, costs)
+        learners, target = self._attach_offset(learners, target)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         splits = draw_splits(splitter.split(X, y, **metadata.split), len(target))
         runner = Runner(
@@ -199,9 +201,9 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         return self
 
     @_winner_has("predict")
-    def predict(self, X: Any) -> Any:
-        """The members' average, or the label with the highest mixed probability or score."""
-        return self._serve("predict", X)
+    def predict(self, X: Any, offset: Any = None) -> Any:
+        """The members' average, with any `offset` as in `fit`, or the likeliest label."""
+        return self._serve("predict", X, offset)
 
     @_winner_has("predict_proba")
     def predict_proba(self, X: Any) -> Any:
@@ -239,7 +241,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         """That of `best_estimator_`."""
         return self._winner("inverse_transform").inverse_transform(X)
 
-    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+    def score(self, X: Any, y: Any = None, *, offset: Any = None, **params: Any) -> float:
         """The score of what `predict` serves, by `scoring`.
 
         Without `scoring` it is a lone member's own `score`, and a mixture's accuracy or R².
@@ -254,12 +256,15 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
                 f"score takes {sorted(params)} only with metadata routing: call "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
-        if alone is None and self.scoring is None:
-            metric = r2_score if self.mixture_.classes is None else accuracy_score
-            return metric(y, self.predict(X), sample_weight=params.get("sample_weight"))
+        if (alone is None or self._has_offset) and self.scoring is None:
+            metric = accuracy_score if is_classifier(self) else r2_score
+            return metric(y, self.predict(X, offset), sample_weight=params.get("sample_weight"))
         if self.multimetric_ and not isinstance(self.refit, str):
             raise InputError("With several metrics, score needs refit to name one of them.")
-        model = self if alone is None else alone
+        model = self if alone is None or self._has_offset else alone
+        if offset is not None:
+            rows = OffsetRows(X, per_row(offset, "offset", count_rows(X)))
+            model = bind_offset(self, rows)[0]
         if isinstance(self.scorer_, dict):
             if params:  # So far they are routed to the scorers together.
                 params = process_routing(read_scorers(self)[0], "score", **params)[self.refit].score
@@ -291,6 +296,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         to_scorer = from_fit("score").add(caller="score", callee="score")
         return (
             MetadataRouter(owner=type(self).__name__)
+            .add_self_request(self)
             .add(estimator=self.estimator, method_mapping=from_fit("fit"))
             .add(scorer=read_scorers(self)[0], method_mapping=to_scorer)
             .add(splitter=self.cv, method_mapping=from_fit("split"))
@@ -308,13 +314,18 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         tags.target_tags.multi_output = inner.target_tags.multi_output
         return tags
 
-    def _serve(self, method: str, X: Any) -> Any:
-        if (alone := self._served_alone(method)) is not None:
-            return getattr(alone, method)(X)
-        if self.mixture_.classes is not None:
-            return self._mixed_output(method, X)
+    def _serve(self, method: str, X: Any, offset: Any = None) -> Any:
+        alone = self._served_alone(method)
+        if alone is None and self.mixture_.classes is not None:
+            return self._mixed_output(method, X, offset)
+        inputs = self._member_inputs(self.named_estimators_, X, offset)
+        own = {
+            name: getattr(bind_offset(member, inputs[name])[0], method)(X)
+            for name, member in self.named_estimators_.items()
+        }
+        if alone is not None:
+            return own.popitem()[1]
         # Some regressors return a column where y was one.
-        own = {name: member.predict(X) for name, member in self.named_estimators_.items()}
         mixed = self.mixture_.combine({name: np.ravel(values) for name, values in own.items()})
         return mixed.reshape(np.shape(own[self.mixture_.members[0]]))
 
@@ -340,9 +351,9 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
                 "`refit=False`: set refit=True, or fit best_params_ yourself."
             )
 
-    def _predict_members(self, X: Any) -> dict[Any, np.ndarray]:
+    def _predict_members(self, X: Any, offset: Any = None) -> dict[Any, np.ndarray]:
         self._check_refit("certify")
-        return super()._predict_members(X)
+        return super()._predict_members(X, offset)
 
     def _refit_winner(self, runner: Runner) -> Model:
         """In this process, where it has all its threads and an error keeps its traceback."""

@@ -15,15 +15,15 @@ from sklearn.base import (
     is_classifier,
 )
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, r2_score
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_consistent_length, column_or_1d, get_tags, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from starhull._runtime import Deadline, InputError
-from starhull.data import Dataset, read_weights
+from starhull._runtime import Deadline, InputError, warn
+from starhull.data import Dataset, describe_outliers, read_weights
 from starhull.estimators._checks import read_mixing_target
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._scoring_guard import ScoringGuard
@@ -92,7 +92,7 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
             `(name, split, done, total, failure)`. Refits have `split=None` and their own count.
         **params
             `groups` goes to the splitter, and the rest to every candidate's `fit`. With metadata
-            routing enabled, each gets what it requested.
+            routing enabled, each gets what it requested. `predict` then needs an `offset` too.
         """
         deadline, estimators = Deadline.from_time_limit(self.time_limit), self._check_estimators()
         if y is None:
@@ -112,6 +112,10 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
             groups=split_params.get("groups"),
             target_range=getattr(self, "target_range", None),
         )
+        learners, target = self._attach_offset(learners, target)
+        rows = np.arange(len(y))
+        for message in describe_outliers(target, objective.loss, rows, "y", "sample_weight"):
+            warn(message)
         choose = self._chooser(objective, list(learners), self.costs)
         choose.check(target)
         frozen = {
@@ -120,7 +124,7 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
             if learner.is_frozen
         }
         if len(frozen) == len(learners):
-            splitter, splits = None, [Split(None, np.arange(len(y)))]
+            splitter, splits = None, [Split(None, rows)]
         else:
             splitter = check_cv(self.cv, y, classifier=is_classifier(self))
             splits = draw_splits(splitter.split(X, y, **split_params), len(y))
@@ -353,9 +357,13 @@ class StarRegressor(RegressorMixin, StarBase):
     n_jobs: int | None = None
     keep_predictions: bool = False
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The members' average prediction."""
-        return self._mixed_output("predict", X)
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The members' average prediction. After a fit with an `offset`, give these rows' own."""
+        return self._mixed_output("predict", X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The coefficient of determination, R^2."""
+        return r2_score(y, self.predict(X, offset), sample_weight=sample_weight)
 
 
 def _route(

@@ -15,6 +15,7 @@ from ._combinators import (
     Mix as Mix,
     PerColumn as PerColumn,
     Select as Select,
+    WithOffset as WithOffset,
 )
 from ._encodings import (
     DATE_PARTS as DATE_PARTS,

@@ -35,6 +35,7 @@ _PARTS: dict[str, type[Part]] = {
     "standardize": _numeric.Standardize,
     "symmetric_trees": _symmetric_trees.SymmetricTrees,
     "trees": _trees.Trees,
+    "with_offset": _combinators.WithOffset,
     "within": _numeric.Within,
 }
 _NAMES = {kind: name for name, kind in _PARTS.items()}

@@ -98,6 +98,26 @@ class ByPrecision(Part):
         return max(self.float32.peak_width(width), self.float64.peak_width(width))
 
 
+class WithOffset(Part):
+    """`part` takes the columns and then each row's offset. On its own, this makes the offset 0."""
+
+    parts: tuple[Part, ...]
+
+    @property
+    def part(self) -> Part:
+        return self.parts[0]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.part(np.column_stack([rows, np.zeros(len(rows))]))
+
+    def output_width(self, width: int) -> int:
+        self.require(len(self.parts) == 1, "there is not one part")
+        return self.part.output_width(width + 1)
+
+    def peak_width(self, width: int) -> int:
+        return self.part.peak_width(width + 1)
+
+
 class Mix(Part):
     """The weighted sum of the members' outputs."""
 

@@ -14,9 +14,11 @@ from sklearn.utils import get_tags
 from starhull._runtime import InputError, ModelFileError, warn
 from starhull.convert import (
     MAX_CHECK_ROWS,
+    OffsetRows,
     align_classes,
     as_method_output,
     export,
+    final_step,
     predict_for_loss,
 )
 from starhull.data import Dataset, count_rows, take_params, take_rows
@@ -35,11 +37,14 @@ class EstimatorLearner(Learner):
         The keywords of its `fit`. Those with an entry for each row are cut to the training rows.
     given_y : tuple or None
         In a search, the user's own `(y,)`, or `()` for none. It replaces the dataset's labels.
+    uses_offset : bool
+        Whether its predictions need the target's offset, which is among its `fit_params` too.
     """
 
     estimator: Any
     fit_params: Mapping[str, Any] = field(default_factory=dict)
     given_y: tuple[Any, ...] | None = None
+    uses_offset: bool = False
 
     @property
     def is_frozen(self) -> bool:
@@ -58,7 +63,9 @@ class EstimatorLearner(Learner):
             estimator = clone(estimator)
             estimator.fit(train.matrix(kernel_columns), *y, **params)
         takes = "means" if objective is None else objective.loss.takes
-        model = EstimatorModel(estimator, takes, train.target.classes, kernel_columns)
+        model = EstimatorModel(
+            estimator, takes, train.target.classes, kernel_columns, self.uses_offset
+        )
         yield Stage(None, lambda: model)
 
 
@@ -68,9 +75,11 @@ class EstimatorModel:
     takes: str
     classes: np.ndarray | None
     kernel_columns: np.ndarray | None = None
+    uses_offset: bool = False
 
     def inputs(self, data: Dataset) -> Any:
-        return data.matrix(self.kernel_columns)
+        X, offset = data.matrix(self.kernel_columns), data.target.offset
+        return OffsetRows(X, offset) if self.uses_offset and offset is not None else X
 
     def predict(self, X: Any) -> np.ndarray:
         return predict_for_loss(self.estimator, X, self.takes, self.classes)
@@ -95,10 +104,15 @@ class EstimatorModel:
 def with_weights(
     estimators: Mapping[str, Any], weights: Any, params: Mapping[str, Any]
 ) -> dict[str, EstimatorLearner]:
-    """Every estimator gets the `params`, and the weights if it can take them."""
+    """Every estimator gets the `params`, and the weights if it can take them.
+
+    In a pipeline, the weights and an offset go to the last step.
+    """
     learners, unweighted = {}, []
     for name, estimator in estimators.items():
         own = dict(params)
+        if "offset" in own:
+            own[_last_step_prefix(estimator) + "offset"] = own.pop("offset")
         if weights is not None and not isinstance(estimator, FrozenEstimator):
             if key := weight_keyword(estimator):
                 own[key] = weights
@@ -115,13 +129,17 @@ def with_weights(
 
 def weight_keyword(estimator: Any) -> str | None:
     """The argument of `fit` that carries sample weights to the estimator or its last step."""
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        key = weight_keyword(last)
-        return key and f"{step}__{key}"
-    parameters = signature(estimator.fit).parameters
+    parameters = signature(final_step(estimator).fit).parameters
     passes_on = any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values())
-    return "sample_weight" if "sample_weight" in parameters or passes_on else None
+    takes_them = "sample_weight" in parameters or passes_on
+    return _last_step_prefix(estimator) + "sample_weight" if takes_them else None
+
+
+def _last_step_prefix(estimator: Any) -> str:
+    if not isinstance(estimator, Pipeline):
+        return ""
+    step, last = estimator.steps[-1]
+    return f"{step}__{_last_step_prefix(last)}"
 
 
 def check_candidates(pairs: Any, kind: str, reserved: Collection[str]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from ._metrics import (
     all_metrics as all_metrics,
     resolve_metric as resolve_metric,
 )
-from ._predictor import Predictor as Predictor
+from ._predictor import Predictor as Predictor, check_offset as check_offset
 from ._scoring import Scoring as Scoring
 from ._summary import (
     CandidateScore as CandidateScore,

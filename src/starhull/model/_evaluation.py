@@ -4,6 +4,9 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
+from starhull._runtime import option
 from starhull.certificates import Assumptions, Certificate, certify_fresh
 from starhull.model._diagnostics import Diagnostics, ScoredRows
 from starhull.model._metrics import all_metrics
@@ -68,19 +71,44 @@ class Evaluation:
         return replace(found, certificate=replace(found.certificate, gain=gain))
 
 
+def read_held_out(plain: Any, summary: Summary) -> Evaluation:
+    """Release 0.1.0 took the limit on weights from the certified rows, so it proved nothing."""
+    found = Evaluation.from_json(plain)
+    if summary.weight is None or summary.largest_weight is not None:
+        return found
+    assumptions = (_no_limit(), *found.certificate.assumptions)
+    certificate = replace(found.certificate, kind="heuristic", assumptions=assumptions)
+    return replace(found, certificate=certificate)
+
+
+def _no_limit() -> str:
+    return (
+        "This model file does not hold the largest weight that was fitted, and no proof covers a "
+        f"limit that is taken from the certified rows. Evaluate with {option('max_weight')}."
+    )
+
+
 def evaluate_predictions(
     scored: ScoredRows,
     test: TestSet,
     summary: Summary,
     confidence: float,
     assumptions: Assumptions = Assumptions(),
+    max_weight: float | None = None,
 ) -> Evaluation:
     """Score a test set, from the predictions of the members and of any other candidates."""
     mixture, predictions, target = scored
-    largest_weight = None if target.sample_weight is None else float(target.sample_weight.max())
+    weights, max_weight = target.sample_weight, max_weight or summary.max_weight
+    # The proof needs a limit on the weights that was fixed before these rows were seen.
+    if weights is not None and max_weight is None:
+        if (max_weight := summary.largest_weight) is None:
+            max_weight, assumptions = float(weights.max()), replace(assumptions, flaw=_no_limit())
+        else:
+            assumptions = replace(assumptions, n_capped=int((weights > max_weight).sum()))
+            weights = np.minimum(weights, max_weight)
     assumptions = replace(
         assumptions,
-        largest_weight=largest_weight,
+        max_weight=max_weight,
         ordered_by=summary.time,
         n_unseen_labels=test.n_unseen,
         is_of_logarithm=summary.log_target,
@@ -92,8 +120,8 @@ def evaluate_predictions(
         confidence,
         assumptions,
         groups=target.groups,
-        sample_weight=target.sample_weight,
-        max_weight=largest_weight,
+        sample_weight=weights,
+        max_weight=max_weight,
     )
     return Evaluation(
         certificate=certificate,

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull._runtime import InputError
-from starhull.graph import ByPrecision, Chain, Evaluator, InvalidModel, Part
+from starhull._runtime import InputError, warn
+from starhull.data import per_row
+from starhull.graph import ByPrecision, Chain, Evaluator, InvalidModel, Part, WithOffset
 from starhull.model._archive import write_archive
 from starhull.model._inputs import as_floats, as_table, float32_columns
 from starhull.model._records import check_labels
@@ -81,9 +82,13 @@ class Predictor:
             self._evaluate_float32 = Evaluator(single, n_features, _CELLS_PER_BLOCK)
             self._float32_columns = set(first.columns.tolist())
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The predicted value, or the likeliest label, for each row."""
-        outputs = self._outputs(X)
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """The predicted value, or the likeliest label, for each row.
+
+        A regressor that was fitted with an `offset` takes these rows' own.
+        """
+        check_offset(offset, isinstance(getattr(self, "_part", None), WithOffset))
+        outputs = self._outputs(X) if offset is None else self._offset_outputs(X, offset)
         if self.classes_ is None:
             return outputs
         chosen = outputs.argmax(axis=1) if outputs.ndim == 2 else (outputs > 0).astype(np.intp)
@@ -109,11 +114,26 @@ class Predictor:
             raise AttributeError(f"This model has no {method}: use {self._method}.")
         return self._outputs
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _table(self, X: Any) -> Any:
         table = as_table(X, self.feature_names_in_)
         if (n_columns := table.shape[1]) != self.n_features_in_:
             raise InputError(f"X has {n_columns} columns; the model takes {self.n_features_in_}.")
-        outputs = finite_predictions(self._raw_outputs(table))
+        return table
+
+    def _offset_outputs(self, X: Any, offset: Any) -> np.ndarray:
+        assert isinstance(self._part, WithOffset)
+        table = self._table(X)
+        offset = per_row(offset, "offset", table.shape[0])
+
+        def with_offset(rows: np.ndarray) -> np.ndarray:
+            block = as_floats(table[int(rows[0]) : int(rows[-1]) + 1], self._text_columns)
+            return np.column_stack([block, offset[rows]])
+
+        evaluate = Evaluator(self._part.part, self.n_features_in_ + 1, _CELLS_PER_BLOCK)
+        return finite_predictions(evaluate(np.arange(len(offset)), with_offset))[:, 0]
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        outputs = finite_predictions(self._raw_outputs(self._table(X)))
         is_matrix = self._method == "predict_proba" or self._evaluate.n_outputs > 1
         return outputs if is_matrix else outputs[:, 0]
 
@@ -141,6 +161,16 @@ class Predictor:
             labels_from_document(document),
             document["feature_names"],
             document["text_columns"],
+        )
+
+
+def check_offset(offset: Any, was_fitted_with_one: bool) -> None:
+    if offset is not None and not was_fitted_with_one:
+        raise InputError("This model was fitted without an offset: leave offset out.")
+    if offset is None and was_fitted_with_one:
+        warn(
+            "This model was fitted with an offset, but was given none for these rows. Pass "
+            "offset=, or offset=0 for predictions per unit of exposure."
         )
 
 

@@ -77,8 +77,12 @@ class Summary:
     metrics, single_metrics : dict of str to float or None
         Scores such as `rmse` or `roc_auc`, of the same predictions as `honest_loss` and
         `honest_single_loss`. They are in the target's units. Empty in files that lack them.
-    weight, group, time, log_target, target_range, metric, latency_budget
+    weight, max_weight, group, time, log_target, target_range, metric, latency_budget
         As given to `fit_table`. With `log_target`, every loss is of the logarithm.
+    largest_weight : float or None
+        Of the rows that were fitted.
+    time_range : (float, float) or None
+        The first and last `time` that were fitted. Dates are days since 1970.
     lost_on_metric : bool
         Whether the winner was kept alone because the mixture did worse on `metric`.
     latency : float or None
@@ -115,6 +119,9 @@ class Summary:
     lost_on_metric: bool = False
     latency: float | None = None
     latency_budget: float | None = None
+    max_weight: float | None = None
+    largest_weight: float | None = None
+    time_range: tuple[float, ...] | None = None
     warnings: tuple[str, ...] = ()
     metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
     single_metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
@@ -138,6 +145,8 @@ class Summary:
             raise damaged("leaderboard")
         if summary.target_range is not None and len(summary.target_range) != 2:
             raise damaged("target range")
+        if summary.time_range is not None and len(summary.time_range) != 2:
+            raise damaged("time range")
         return summary
 
 

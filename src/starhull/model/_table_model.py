@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from starhull._runtime import InputError, ModelFileError, listing, option
+from starhull._runtime import InputError, ModelFileError, listing, option, warn
 from starhull.aggregation import Mixture
 from starhull.graph import (
     LARGEST,
@@ -33,6 +33,9 @@ from starhull.tables import Roles, Schema, open_table, parse_for_testing, read_t
 # Scoring needs the certificates and their compiler, which predicting must not wait for.
 if TYPE_CHECKING:
     from starhull.model._evaluation import Evaluation
+
+# Each split of a fit in time predicts one period, and the last has five before it.
+_VALIDATED_REACH = 1 / 5
 
 
 class TableModel:
@@ -136,7 +139,14 @@ class TableModel:
         for rows, kept in self.schema._reader.read(open_table(table, **options), keep):
             yield {**kept, **self._columns(rows, decide)}
 
-    def evaluate(self, table: Any, confidence: float = 0.95, **options: Any) -> "Evaluation":
+    def evaluate(
+        self,
+        table: Any,
+        confidence: float = 0.95,
+        *,
+        max_weight: float | None = None,
+        **options: Any,
+    ) -> "Evaluation":
         """Score the model, and bound its gain over the best single model.
 
         Parameters
@@ -145,6 +155,9 @@ class TableModel:
             Rows that took no part in the fit. Those with no target are left out. If the fit had
             a `weight` or a `group` column, these rows need it too.
         confidence : float
+        max_weight : float, optional
+            A weight that no row can exceed; by default that given to `fit_table`. With neither,
+            the certificate is about weights capped at the largest that was fitted.
         **options
             How to read a file, as `sheet`, `encoding`, `decimal` and `date_order`.
 
@@ -169,23 +182,24 @@ class TableModel:
         limits: Any = summary.target_range if summary.log_target else mixture.target_range
         roles = Roles(summary.weight, summary.group)
         with parse_for_testing(open_table(table, **options), schema, roles) as rows:
+            rows.check_max_weight(summary.max_weight if max_weight is None else max_weight)
             limits = limits or mixture.loss.target_domain
             test = read_test_set(rows, schema, limits, log_target=summary.log_target)
             sample = RowSample(test.target, len(schema.features))
             batches = sample.fill_from(X for X, _ in schema.encode(test.rows.parsed))
             scored = ScoredRows(mixture, _join(map(self._predict_members, batches)), test.target)
-        found = evaluate_predictions(scored, test, summary, confidence)
+        found = evaluate_predictions(scored, test, summary, confidence, max_weight=max_weight)
         return found._with_diagnostics(Diagnostics(test=scored, sample=sample, model=self))
 
     @property
     def held_out(self) -> "Evaluation | None":
         if self._held_out is None:
             return None
-        from starhull.model._evaluation import Evaluation
+        from starhull.model._evaluation import read_held_out
 
         kept = self._diagnostics
         diagnostics = Diagnostics(test=kept.test, sample=kept.sample, model=self)
-        return Evaluation.from_json(self._held_out)._with_diagnostics(diagnostics)
+        return read_held_out(self._held_out, self.summary)._with_diagnostics(diagnostics)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. An existing file is replaced only once the new one is complete."""
@@ -223,6 +237,7 @@ class TableModel:
     def _columns(
         self, rows: np.ndarray, decide: "_ThresholdRule | None" = None
     ) -> dict[str, np.ndarray]:
+        self._warn_of_extrapolation(rows)
         if self.schema.classes is None:
             return {"prediction": self._whole.predict(rows)}
         labels = np.array(self.schema.classes)
@@ -230,6 +245,21 @@ class TableModel:
         names = (f"p_{label}" for label in self.schema.classes)
         prediction = labels[decide(probabilities) if decide else probabilities.argmax(axis=1)]
         return {"prediction": prediction, **dict(zip(names, probabilities.T, strict=True))}
+
+    def _warn_of_extrapolation(self, rows: np.ndarray) -> None:
+        name, columns = self.summary.time, list(self.schema._reader.columns)
+        if self.summary.time_range is None or name not in columns:
+            return
+        if self.schema._reader.columns[name].vocabulary:  # Its values are codes, and not times.
+            return
+        (first, last), times = self.summary.time_range, rows[:, columns.index(name)]
+        reach = _VALIDATED_REACH * (last - first)
+        if ((times < first - reach) | (times > last + reach)).any():
+            warn(
+                f"Some rows' {name!r} is outside the fitted range by over {_VALIDATED_REACH:.0%} "
+                "of its length. The model was not validated so far out, and does not carry a "
+                "trend there. Fit on rows nearer in time, or predict changes in place of levels."
+            )
 
     def _check_kept(self, keep: Sequence[str]) -> list[str]:
         names = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))

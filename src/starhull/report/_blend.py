@@ -4,6 +4,7 @@ from rich.table import Table
 from rich.text import Text
 
 from starhull.blend import BlendResult
+from starhull.certificates import word_details
 from starhull.report._terminal import (
     heading,
     new_table,
@@ -15,31 +16,34 @@ from starhull.report._terminal import (
     say,
 )
 from starhull.report._text import counted, one_line
-from starhull.report._verdict import how_much_it_helps, share, what_to_ship
+from starhull.report._verdict import how_much_it_helps, judge_blend, share, what_to_ship, worst_case
 
 _LEADERS_SHOWN = 15
 
 
 def print_blend(result: BlendResult) -> None:
-    """How the files were read, the leaders, the scores, the certificate and the verdict."""
+    """How the files were read, the leaders, the scores, the verdict and what it rests on."""
     summary = result.summary
     print_task(result.schema, summary.n_rows, summary.notes, brief=True)
     print_table(_leaders(result))
     print_scores(summary)
-    if result.certificate is None:
-        say("No certificate: these rows can certify only the winner and one partner.")
-    else:
-        say(str(result.certificate))
     print()
-    if summary.beats_constant:
-        say(what_to_ship(summary), "bold green")
-        say(how_much_it_helps(summary))
-    else:
+    if not summary.beats_constant:
         say(
             "Nothing beats the constant by more than chance. Check that the rows and classes of "
             "the files match the truth's, and that they predict the target on its own scale.",
             "bold yellow",
         )
+    elif len(summary.members) == 1:
+        say(what_to_ship(summary), "bold green")
+        say(how_much_it_helps(summary))
+    else:
+        say(f"{what_to_ship(summary)} {judge_blend(summary, result.certificate)[1]}", "bold green")
+        say(f"The estimate is the gain to expect. {how_much_it_helps(summary)}")
+    if result.certificate is None:
+        say("No certificate: these rows can certify only the winner and one partner.")
+    else:
+        say(f"{worst_case(result.certificate)} {word_details(result.certificate)}")
     if result.output is not None:
         sources = ", ".join(str(result.test_files[name]) for name in summary.members)
         print_line(f"Saved {result.output}, from {sources}")

@@ -9,9 +9,11 @@ from starhull.report._terminal import number
 from starhull.report._verdict import (
     counted_units,
     how_much_it_helps,
+    judge_blend,
     loss_words,
     relative_gain,
     what_to_ship,
+    worst_case,
 )
 
 _MAX_HEADLINE_LENGTH = 72
@@ -62,6 +64,11 @@ def write_headline(
         fine_print = ""
     else:
         confidence = _bound(certificate, summary)
+        if is_blend and len(summary.members) > 1 and confidence.tone == "doubt":
+            answer, verdict = judge_blend(summary, certificate)
+            confidence = confidence._replace(
+                answer=answer, reason=f"{verdict} {worst_case(certificate)}"
+            )
         fine_print = word_details(certificate)
     return Headline(headline, [gain, confidence, skill], fine_print)
 

@@ -1,7 +1,7 @@
 """What to ship and how much it helps, in plain sentences."""
 
 from starhull._runtime import option
-from starhull.certificates import Certificate
+from starhull.certificates import Certificate, word_worst_case
 from starhull.losses import loss_label
 from starhull.model import Status, Summary
 from starhull.report._text import counted
@@ -56,6 +56,29 @@ def how_much_it_helps(summary: Summary) -> str:
     if abs(gain) <= 2 * error:
         return f"{sentence} That could be chance."
     return sentence if gain > 0 else f"{sentence} Consider {option('max_models', 1)}."
+
+
+def judge_blend(summary: Summary, certificate: Certificate | None) -> tuple[str, str]:
+    """One verdict from the estimate and the bound, in a few words and as a sentence."""
+    if certificate is not None and certificate.gain > 0 and certificate.kind != "heuristic":
+        where = ", for the fold models" * certificate.of_fold_models
+        return "A proven gain", f"The bound shows that it beats the best single model{where}."
+    gain, error = relative_gain(summary) or (0.0, 0.0)
+    if gain > 2 * error or (certificate is not None and certificate.gain > 0):
+        return (
+            "Likely, not proven",
+            "It probably beats the best single model, but that is not proven.",
+        )
+    if gain < -2 * error:
+        return "Likely a real loss", "It probably does worse than the best single model."
+    return "Could be chance", "These rows cannot tell whether it beats the best single model."
+
+
+def worst_case(certificate: Certificate) -> str:
+    return (
+        "The bound is the worst case, and allows for rare large losses and for every mixture that "
+        f"could have been chosen. {word_worst_case(certificate)}"
+    )
 
 
 def what_it_costs(summary: Summary) -> str | None:

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, option
+from starhull._runtime import InputError, listing, option
 from starhull.data import Target, check_weights
 from starhull.tables._parsed import ParsedTable
+
+_MIN_ROWS = 5  # One for each fold.
 
 
 class Roles(NamedTuple):
@@ -46,12 +50,48 @@ class TableRows:
         )
         return TableRows(parsed, self.roles, weights, groups, times, self.group_names)
 
-    def without_zero_weights(self) -> "TableRows":
+    def without_zero_weights(self, *notes: str) -> "TableRows":
         """A row of weight 0 counts as deleted."""
         if self.weights is None or not (count := np.count_nonzero(self.weights == 0)):
             return self
         note = f"Left out {count:,} of {len(self.weights):,} rows: their weight is 0."
-        return self.take(self.weights != 0, note)
+        return self.take(self.weights != 0, note, *notes)
+
+    def check_max_weight(self, limit: float | None) -> None:
+        if limit is None:
+            return
+        name = option("max_weight")
+        if not (isinstance(limit, Real) and 0 < limit < inf):
+            raise InputError(f"{name} is a finite number above 0, not {limit!r}.")
+        if self.weights is None:
+            raise InputError(f"{name} is for a fit with {option('weight')}: leave it out.")
+        if (is_heavy := self.weights > limit).any():
+            row = is_heavy.argmax()
+            raise InputError(
+                f"{self.roles.weight!r} is {self.weights[row]:g} in row "
+                f"{self.parsed.positions[row] + 1:,}, above {name} {limit:g}. Correct the cell, or "
+                "give a limit that no row can exceed."
+            )
+
+    def check_zero_weights(self, target: str) -> list[str]:
+        """Refuses weights that leave nothing to learn, and notes the labels that they hide."""
+        if self.weights is None or self.weights.all():
+            return []
+        (labels, codes), is_counted = self.parsed[target].levels(), self.weights != 0
+        counted = np.unique(codes[is_counted & (codes >= 0)])
+        lost = [labels[code] for code in np.setdiff1d(codes[codes >= 0], counted)]
+        cause = f"The weight {self.roles.weight!r} is 0"
+        remedy = f"Correct the weights, or leave out {option('weight')}."
+        if (n_counted := np.count_nonzero(is_counted)) < _MIN_ROWS <= len(is_counted):
+            raise InputError(
+                f"{cause} in all but {n_counted} of {len(is_counted):,} rows, and fitting needs "
+                f"at least {_MIN_ROWS}. {remedy}"
+            )
+        cause += f" in every row whose {target!r} is {listing(lost)}"
+        if lost and len(counted) < 2:
+            raise InputError(f"{cause}, which leaves nothing to tell apart. {remedy}")
+        is_like_classes = len(labels) <= len(codes) / 10
+        return [f"{cause}, so the model never sees that."] if lost and is_like_classes else []
 
     def target(self, values: np.ndarray, n_classes: int) -> Target:
         """Of the rows whose value, or class index, is not NaN. They must have every role."""

@@ -69,7 +69,8 @@ def parse_for_training(
     if target in drop:
         raise InputError(f"{target!r} is the target, so {option('drop')} cannot leave it out.")
     with table.parse([name for name in table.names if name not in drop or name in roles]) as parsed:
-        yield read_roles(parsed.without_totals(), roles).without_zero_weights()
+        rows = read_roles(parsed.without_totals(), roles)
+        yield rows.without_zero_weights(*rows.check_zero_weights(target))
 
 
 def read_training_rows(
