@@ -1,7 +1,7 @@
 """Every path that can say "finite-sample", simulated where rare rows decide the true risk.
 
-A row is rare with a small chance. Candidate "low" predicts 0.3 and "high" 0.7. Ordinary rows have
-y = 0.45, so a mixture gains on them; rare rows have y = 0, where it loses to "low".
+A row is rare with a small chance. Candidate "low" predicts 0.3 and "high" 0.625. Most rows have
+y near 0.46, where a mixture gains; rare rows have y near 0, where it loses to "low".
 """
 
 import numpy as np
@@ -24,9 +24,9 @@ from starhull.blend._truth import TruthColumns
 from starhull.certificates._means import bound_mean
 from starhull.integrations.optuna import mix_trials, record
 
-LEVELS = {"low": 0.3, "high": 0.7}
+LEVELS = {"low": 0.3, "high": 0.625}  # The best mixture lies on the grid, which adds no slack.
 CANDIDATES = [(n, DummyRegressor(strategy="constant", constant=v)) for n, v in LEVELS.items()]
-N, CHANCE, SPREAD, RUNS = 60, 0.005, 0.03, 8
+N, CHANCE, SPREAD, RUNS = 60, 0.015, 0.025, 6
 RANGE = {"target_range": (0, 1)}
 
 
@@ -72,9 +72,9 @@ def by_folds(rng, _):
 
 
 def by_groups(rng, _):
-    """A rare group has 520 rows. Placed by size, it would be alone in its fold."""
+    """A few groups have 520 rows, and the others one. Only shuffled folds ignore that."""
     rows = draw(rng)
-    rows = rows.loc[rows.index.repeat(np.where((rows.y < 0.4) | (rows.x < 0.02), 520, 1))]
+    rows = rows.loc[rows.index.repeat(np.where((rows.y > 0.4) & (rows.x < 0.05), 520, 1))]
     shuffled = GroupKFold(2, shuffle=True, random_state=0)
     model = fit_star(rows, cv=shuffled, groups=rows.index)
     found = model.certify_held_out(per_fold=True)
@@ -106,7 +106,7 @@ def blend(rows, folder, bound, columns=None, **options):
 
 def by_blend(rng, folder):
     rows = draw(rng).assign(fold=np.arange(N) % 2)
-    found = blend(rows, folder, rng.choice(["holdout", "per-fold"]), **RANGE)
+    found = blend(rows, folder, "holdout" if rows.x[0] < 0.5 else "per-fold", **RANGE)
     return found.certificate, found.summary.members
 
 
@@ -128,9 +128,11 @@ def by_optuna(rng, folder):
 )
 def test_coverage(path, tmp_path):
     rng, misses, overstated = np.random.default_rng(0), 0, 0
-    for _ in range(RUNS // 2 if path in (by_holdout, by_test_table, by_blend) else RUNS):
+    for _ in range(RUNS):
         found, members = path(rng, tmp_path)
         assert found.kind == "finite-sample"
+        # One sample in 20 lacks rows this rare, and such a row can cost the mixture over 0.1.
+        assert found.measured_gain - found.gain > 0.1 * (1 - 0.05 ** (1 / found.n))
         misses += found.gain > true_gain(members, found.baseline)
         overstated += found.measured_gain > true_gain(members, found.baseline)
     # With no rare row, the gain is overstated, and a bound that trusts the sample's spread misses.
