@@ -37,10 +37,11 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
     # The first candidate is never interrupted, so it must be small enough for the time limit.
     seconds = _ESTIMATE_RATIO * options.deadline.seconds_left / (len(task.splits) + 1)
     first = {
-        name: Candidate(portfolio.pop(name).learner.within(seconds, table_size(data)))
+        name: Candidate(portfolio[name].learner.within(seconds, table_size(data)))
         for name in list(portfolio)[:1]
     }
-    return first | {name: Candidate(learner) for name, learner in learners.items()} | portfolio
+    rest = {name: candidate for name, candidate in portfolio.items() if name not in first}
+    return first | {name: Candidate(learner) for name, learner in learners.items()} | rest
 
 
 def table_size(data: Dataset) -> TableSize:
