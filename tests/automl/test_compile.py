@@ -3,12 +3,15 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from starhull._runtime import _kernel_cache
 from starhull.automl import _compile
 from starhull.cli import main
+from starhull.learners._linear import Linear
 from starhull.losses import Log, Squared, objective_of
+from tests.tabular import dataset
 
 # Loading a kernel from the cache adds a signature too, so this needs no empty cache.
 LIST_LATE_KERNELS = """
@@ -41,7 +44,7 @@ def steps_run(monkeypatch, tmp_path):
     """Records the steps in place of running them, with an empty cache."""
     found = []
     monkeypatch.setattr(_kernel_cache, "cache_folder", lambda: tmp_path)
-    for name in ("_linear_models", "_trees", "_star"):
+    for name in ("_dense_linear", "_sparse_linear", "_trees", "_star"):
 
         def step(kind, name=name):
             found.append((name, kind.name))
@@ -51,21 +54,28 @@ def steps_run(monkeypatch, tmp_path):
     return found
 
 
+def compile_for(n_classes, learners, n_categories=3, target_range=None):
+    data = dataset(np.zeros((9_000, 1)), np.zeros(9_000), [n_categories], n_classes)
+    objective = objective_of(Log() if n_classes else Squared(), n_classes, target_range)
+    _compile.compile_for(data, objective, learners, 1)
+
+
 def test_each_kind_of_target_is_compiled_and_announced_once(steps_run, capsys, monkeypatch):
     for n_classes in (3, 3, 7):
-        _compile.compile_for(objective_of(Log(), n_classes), n_classes, 1, portfolio=True)
+        compile_for(n_classes, [Linear()])
     assert (len(steps_run), capsys.readouterr().err.count("Compiling")) == (3, 1)
-    _compile.compile_for(objective_of(Squared(), 0), 0, 1, portfolio=False)
-    assert steps_run[3:] == [("_star", "Squared-0")]
+    compile_for(3, [Linear()], n_categories=100)
+    compile_for(0, [])
+    assert steps_run[3:] == [("_sparse_linear", "Log-3"), ("_star", "Squared-0")]
     monkeypatch.setattr(_kernel_cache, "_installation", lambda: "upgraded")
-    _compile.compile_for(objective_of(Squared(), 0), 0, 1, portfolio=False)
-    assert len(steps_run) == 5
+    compile_for(0, [])
+    assert len(steps_run) == 6
 
 
 def test_after_the_command_no_fit_compiles(steps_run):
     assert main(["compile", "--jobs", "1"]) == 0
     assert ("_trees", "PoissonDeviance-0") in steps_run
     steps_run.clear()
-    _compile.compile_for(objective_of(Log(), 2), 2, 1, portfolio=True)
-    _compile.compile_for(objective_of(Squared(), 0, (5.0, 9.0)), 0, 1, portfolio=True)
+    compile_for(2, [Linear()], n_categories=100)
+    compile_for(0, [Linear(log_link=True)], target_range=(5.0, 9.0))
     assert steps_run == []

@@ -1,7 +1,9 @@
 """Compiling the kernels of a fit before its clock starts, by running them on made-up rows."""
 
+import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -12,13 +14,14 @@ from starhull._runtime import Pool, cache_folder, mark_compiled, was_compiled
 from starhull.automl._parallelism import one_thread_per_fit
 from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import NumpyQuota
-from starhull.learners import Boosting, ExtraTrees, GraphLearner, Linear, Network, StarGLM
-from starhull.losses import REGISTRY, Objective, Squared, objective_of
+from starhull.learners import Boosting, ExtraTrees, GraphLearner, Learner, Linear, Network, StarGLM
+from starhull.losses import REGISTRY, Objective, PoissonDeviance, objective_of
 from starhull.selection import Chooser, Workers, dask_backend
 from starhull.solvers import DenseDesign
 
 # The solver has other kernels for sparse rows, and the star for long columns.
 _DENSE_SHAPE, _SPARSE_SHAPE, _ROWS_TO_CHOOSE_ON = (60, 3), (11_000, 100), 2**17
+_MIN_SPARSE_CELLS = 500_000  # Of one-hot columns. The solver keeps fewer than twice this dense.
 
 
 class Kind(NamedTuple):
@@ -33,13 +36,29 @@ class Kind(NamedTuple):
         return f"{type(self.objective.loss).__name__}-{self.n_classes}{clipped}"
 
 
-Step = Callable[[Kind], None]
+class Step(NamedTuple):
+    run: Callable[[Kind], None]
+    kind: Kind
+
+    @property
+    def name(self) -> str:
+        return f"{self.run.__name__.strip('_')}-{self.kind.name}"
 
 
-def compile_for(objective: Objective, n_classes: int, n_workers: int, *, portfolio: bool) -> None:
-    """Does nothing if that is already cached. Other libraries' estimators need only the star."""
-    steps = (_linear_models, _trees, _star) if portfolio else (_star,)
-    _compile(steps, [Kind(objective, min(n_classes, 3))], n_workers)
+def compile_for(
+    data: Dataset, objective: Objective, learners: Iterable[Learner], n_workers: int
+) -> None:
+    """What these learners may run on this table, unless that is already cached."""
+    kind = Kind(objective, min(data.target.n_classes, 3))
+    own = [learner for learner in learners if isinstance(learner, GraphLearner)]
+    kinds = [kind] * bool(own)
+    if any(learner.log_link for learner in own):
+        kinds.append(Kind(objective_of(PoissonDeviance(), 0), 0))
+    n_one_hot = np.maximum(data.columns.n_categories, 1).sum()
+    may_be_sparse = data.columns.n_categories.any() and len(data) * n_one_hot > _MIN_SPARSE_CELLS
+    runs = [_dense_linear, _sparse_linear] if may_be_sparse else [_dense_linear]
+    linear = [Step(run, each) for each in kinds for run in runs]
+    _compile([linear, [Step(_trees, kind)] * bool(own), [Step(_star, kind)]], n_workers)
 
 
 def compile_all(n_workers: int) -> None:
@@ -50,48 +69,44 @@ def compile_all(n_workers: int) -> None:
             kinds += [Kind(objective_of(loss, n_classes), n_classes) for n_classes in (2, 3)]
         else:
             kinds += [Kind(objective_of(loss, 0, limits), 0) for limits in (None, (0.0, 1.0))]
-    _compile((_linear_models, _trees, _star), kinds, n_workers)
+    groups = ([_dense_linear, _sparse_linear], [_trees], [_star])
+    _compile([[Step(run, kind) for kind in kinds for run in runs] for runs in groups], n_workers)
 
 
-def _compile(steps: Sequence[Step], kinds: list[Kind], n_workers: int) -> None:
-    """Steps share no kernel, so they can run side by side."""
-    waiting = [
-        (step, missing)
-        for step in steps
-        if (missing := [kind for kind in kinds if not was_compiled(_work(step, kind))])
-    ]
-    if not waiting:
+def _compile(groups: list[list[Step]], n_workers: int) -> None:
+    """Groups share no kernel, so they can run side by side."""
+    missing = ([step for step in steps if not was_compiled(step.name)] for steps in groups)
+    if not (calls := [(steps,) for steps in missing if steps]):
         return
     print("Compiling kernels. This is done once, outside any time limit.", file=sys.stderr)
     # What a worker compiles reaches this process only through the cache on this machine.
-    is_shared = cache_folder() is not None and dask_backend() is None and len(waiting) > 1
+    is_shared = cache_folder() is not None and dask_backend() is None and len(calls) > 1
     with one_thread_per_fit():
         workers = Workers(n_workers if is_shared else 1)
-        for finished in workers.map(_run, iter(waiting), (), one_at_a_time=True):
-            for work in finished:
-                mark_compiled(work)
+        for names in workers.map(_run, iter(calls), (), one_at_a_time=True):
+            for name in names:
+                mark_compiled(name)
 
 
-def _run(step: Step, kinds: list[Kind]) -> list[str]:
-    for kind in kinds:
-        step(kind)
-    return [_work(step, kind) for kind in kinds]
+def _run(steps: list[Step]) -> list[str]:
+    with ExitStack() as restore:
+        if gc.isenabled():  # The compiler makes millions of objects, and little garbage.
+            gc.disable()
+            restore.callback(gc.enable)
+        for step in steps:
+            step.run(step.kind)
+    return [step.name for step in steps]
 
 
-def _work(step: Step, kind: Kind) -> str:
-    return f"{step.__name__.strip('_')}-{kind.name}"
-
-
-def _linear_models(kind: Kind) -> None:
+def _dense_linear(kind: Kind) -> None:
     """The additive and kernel models use the same solver."""
-    learners = [Linear()]
-    if kind.objective.loss == Squared():
-        learners.append(Linear(log_link=True))
-    for data in (_rows(kind, *_DENSE_SHAPE), _rows(kind, *_SPARSE_SHAPE)):
-        _fit(learners, data, kind)
-    _fit([StarGLM()], _rows(kind, *_DENSE_SHAPE), kind)
+    _fit([Linear(), StarGLM()], _rows(kind, *_DENSE_SHAPE), kind)
     # Only a large and slow problem would reach the preconditioner that works in float32.
     DenseDesign(np.eye(2), np.zeros(2), True, Pool(1)).gram(np.ones(2), scales=np.ones(3))
+
+
+def _sparse_linear(kind: Kind) -> None:
+    _fit([Linear()], _rows(kind, *_SPARSE_SHAPE), kind)
 
 
 def _trees(kind: Kind) -> None:

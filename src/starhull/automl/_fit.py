@@ -64,11 +64,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
     data, deadline = task.table.data, options.deadline
     n_workers, n_cores = count_workers(options.n_jobs, math.prod(data.columns.shape), deadline)
     metric = None if options.metric is None else resolve_metric(options.metric, data.target)
-    seconds_reading, start = deadline.seconds_allowed - deadline.seconds_left, now()
-    compile_for(
-        task.objective, data.target.n_classes, n_workers, portfolio=options.estimators is None
-    )
-    deadline.postpone(now() - start)
+    seconds_reading = deadline.seconds_allowed - deadline.seconds_left
     choose = Chooser(
         task.objective,
         options.max_models,
@@ -76,11 +72,15 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         metric=metric and partial(metric.score, log_target=options.log_target),
         n_jobs=n_workers,
     )
-    choose.check(data.target)
     with one_thread_per_fit():
         candidates = gather_candidates(task, options)
+        learners = {name: candidate.learner for name, candidate in candidates.items()}
+        start = now()
+        compile_for(data, task.objective, learners.values(), n_workers)
+        deadline.postpone(now() - start)
+        choose.check(data.target)
         runner = Runner(
-            {name: candidate.learner for name, candidate in candidates.items()},
+            learners,
             data,
             task.objective,
             task.splits,
