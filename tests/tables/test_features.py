@@ -76,11 +76,12 @@ def test_two_spellings_of_a_category_are_pointed_out(column):
     assert "In 'x', 'RYE' and 'Rye' count as two categories." in column(["Rye", "RYE"]).notes
 
 
-def test_a_late_batch_settles_the_order_of_dates_for_all(saved, monkeypatch):
+def test_a_late_row_does_not_change_the_order_of_dates(saved, monkeypatch):
     monkeypatch.setattr(_table, "_BATCH_CELLS", 1)
     schema = Schema("y", "regression", None, [Feature("d", is_date=True, date_order="dmy")], [])
     text = "d\n" + "1/2/1970\n" * 5000
-    assert set(encoded(schema, saved(text + "1/13/1970\n")).flat) == {1, 12}
+    with pytest.warns(StarhullWarning, match="'1/13/1970' in row 5,001 .* only be month first"):
+        assert set(encoded(schema, saved(text + "1/13/1970\n")).flat) == {31, 12}
 
 
 TEXT, DATE = {"name": "x", "categories": ["a"]}, {"name": "x", "is_date": True}

@@ -1,4 +1,4 @@
-"""Typed columns of frames skip the SQL reader, and must give exactly what it gives."""
+"""Frames are read without a database, and must give exactly what their CSV export gives."""
 
 import datetime as dt
 import warnings
@@ -12,9 +12,10 @@ import pytest
 
 from starhull import InputError
 from starhull.graph._encodings import DATE_PARTS
+from starhull.tables import _table
 from starhull.tables._features import WEEKDAYS, Feature
 from starhull.tables._schema import Schema
-from starhull.tables._table import Table, open_table
+from starhull.tables._table import open_table
 
 NUMBER = [Feature("x")]
 TEXT = [
@@ -22,7 +23,7 @@ TEXT = [
     Feature("x", part="frequency", counts={"z": 3}),
 ]
 DATE = [
-    Feature("x", WEEKDAYS if part == "weekday" else None, is_date=True, part=part)
+    Feature("x", WEEKDAYS if part == "weekday" else None, is_date=True, part=part, zone="Asia/Tokyo")
     for part in (None, *DATE_PARTS)
 ]
 FLOATS = [0.1, -1e30, np.inf, np.nan, None]
@@ -49,8 +50,6 @@ TYPED = [
     *both(DATE, TIMES, ["M8[us]", "M8[ns]", "datetime64[us, Asia/Tokyo]"], [pl.Datetime("ms")]),
     *both(DATE, TIMES, [], [pl.Datetime("us", "Asia/Tokyo"), pl.Date]),
     *both(DATE, DAYS, [object], [pl.String]),
-]
-UNTYPED = [
     *both(NUMBER, ["1,200.5", "n/a"], [object], [pl.String]),
     *both(NUMBER, [Decimal("1.5"), None], [object], [pl.Decimal(5, 2)]),
     *both(TEXT, [1, True, "01", 1.0], [object], []),
@@ -66,29 +65,18 @@ def encode(features, frame):
     return X, [str(warning.message) for warning in caught]
 
 
-def through_sql(features, frame, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(Table, "typed", lambda *_: None)
-        return encode(features, frame)
-
-
 @pytest.mark.parametrize(("features", "frame"), TYPED)
-def test_typed_columns_need_no_database(features, frame, monkeypatch):
-    expected = through_sql(features, frame, monkeypatch)
-    monkeypatch.delattr(Table, "parse")
+def test_frames_need_no_database(features, frame, monkeypatch, saved):
+    cells = ["" if pd.isna(cell) else cell for cell in frame["x"].to_list()]
+    expected = encode(features, saved("x,z\n" + "".join(f'"{cell}",0\n' for cell in cells)))
+    monkeypatch.delattr(_table, "scratch_database")
     np.testing.assert_equal(encode(features, frame), expected)
-
-
-@pytest.mark.parametrize(("features", "frame"), UNTYPED)
-def test_other_columns_are_parsed(features, frame, monkeypatch):
-    np.testing.assert_equal(encode(features, frame), through_sql(features, frame, monkeypatch))
 
 
 def test_pandas_need_not_offer_its_private_accessor(monkeypatch):
     frames = [case.values for case in TYPED if case.id == "pandas"]
     expected = [encode(*case) for case in frames]
     monkeypatch.delattr(pd.DataFrame, "_get_column_array")
-    monkeypatch.delattr(Table, "parse")
     np.testing.assert_equal([encode(*case) for case in frames], expected)
 
 

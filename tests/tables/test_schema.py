@@ -71,14 +71,16 @@ def test_blank_rows_and_empty_tables(saved):
 def test_conventions_of_training_settle_ambiguous_cells(saved):
     data = read_training(open_table(saved("d;x;y\n1/13/1970;1,5;a\n1/14/1970;2;b\n")), "y")
     assert encoded(data.schema, saved("d;x\n1/2/1970;1.234\n")).tolist() == [[1, 1234]]
-    assert encoded(data.schema, saved("d,x\n13/1/1970,1.5\n")).tolist() == [[12, 1.5]]
+    with pytest.warns(StarhullWarning, match="only be day first|has a decimal point") as caught:
+        assert encoded(data.schema, saved("d,x\n13/1/1970,1.5\n")).tolist() == [[12, 1.5]]
+    assert len(caught) == 2
     assert encoded(data.schema, saved("d,x\n1/2/1970,1\n"), date_order="dmy")[0, 0] == 31
 
 
 def test_missing_columns_and_stray_cells_are_named(saved):
     schema = schema_of(Feature("age"), Feature("size"))
-    with pytest.raises(InputError, match=r"no column 'age', 'size'\. Is it 'Age'"):
-        encoded(schema, saved("Age,z\n1,2\n"))
+    with pytest.raises(InputError, match=r"no column 'age', 'size'\. Is it 'Ages'"):
+        encoded(schema, saved("Ages,z\n1,2\n"))
     with pytest.raises(InputError, match="'big' in row 2 under the header 'size' is not a number"):
         encoded(schema, saved("age,size\n1,2\n3,big\n"))
 

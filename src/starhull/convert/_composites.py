@@ -23,7 +23,7 @@ from starhull.graph import (
     mixture_graph,
 )
 from starhull.model import category_codes
-from starhull.tables import UNSEEN
+from starhull.tables import UNSEEN, meaning
 
 _LAST_DAY = 1e7  # A larger number of days is the hash of a text.
 
@@ -185,12 +185,20 @@ def _table_model(estimator: Any, request: Request) -> Part:
     for name, column in model.schema._reader.columns.items():
         if column.first.is_date and (request.rows[:, positions[name]] > _LAST_DAY).any():
             raise Unsupported(f"{name!r} holds dates as text; give the column a type of dates")
+        if column.first.unit or column.first.zone not in (None, "UTC"):
+            raise Unsupported(
+                f"{name!r} holds times with a zone, durations or units; convert it to plain "
+                "numbers or dates, or save the table estimator by itself"
+            )
         parts.append(_vocabulary_codes(column.vocabulary) if column.vocabulary else chain())
     select = Select(np.array([positions[name] for name in model.schema._reader.columns]))
     return chain(select, PerColumn(tuple(parts)), model._whole._part)
 
 
 def _vocabulary_codes(vocabulary: list[str]) -> Part:
-    hashes, first = np.unique(category_codes([*vocabulary, None]), return_index=True)
-    codes = np.append(np.where(first < len(vocabulary), first, np.nan), UNSEEN)
+    # A categorical of numbers arrives as those numbers.
+    values = [own if isinstance(own := meaning(text), str) else float(own) for text in vocabulary]
+    keys = category_codes([*vocabulary, *values, None])
+    hashes, first = np.unique(keys, return_index=True)
+    codes = np.append(np.where(first < len(keys) - 1, first % len(vocabulary), np.nan), UNSEEN)
     return Lookup(hashes, False, codes[:, None])

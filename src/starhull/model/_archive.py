@@ -20,7 +20,8 @@ from starhull.graph import InvalidModel, Part, UnknownName, decode_graph, encode
 Loaded = TypeVar("Loaded")
 Builder = Callable[[dict[str, Any], Part], Loaded]
 
-FORMAT_VERSION = 1
+# Format 2 adds readings to the schema. A file that needs none of them is written as format 1.
+FORMAT_VERSION = 2
 _MANIFEST = "model.json"
 _NOT_A_MODEL = "It is not a starhull model file. Give one that `starhull fit` or `save` wrote."
 _MAX_BYTES = 4 << 30
@@ -49,9 +50,12 @@ _DAMAGE_ERRORS = (
 
 
 def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: Part) -> None:
-    """Write the file, read it back, and let it replace `path` only if nothing changed."""
+    """Write the file, read it back, and let it replace `path` only if nothing changed.
+
+    A document that needs a later format than 1 gives its "version".
+    """
     arrays: dict[str, np.ndarray] = {}
-    header = {"format": "starhull", "version": FORMAT_VERSION, "written_by": __version__}
+    header = {"format": "starhull", "version": 1, "written_by": __version__}
     manifest = json.dumps({**header, **document, "root": encode_graph(root, arrays)})
     try:
         with replacing(path) as scratch:

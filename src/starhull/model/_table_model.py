@@ -209,6 +209,7 @@ class TableModel:
         check_labels(self.schema.classes)
         scoring = self._given_scoring
         return {
+            "version": self.schema._format_version,
             "schema": self.schema.to_json(),
             "summary": self.summary.to_json(),
             "predictor": self._predictor._to_document(),

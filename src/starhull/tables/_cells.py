@@ -1,29 +1,28 @@
-"""Read a range of cells of one column as numbers, dates or text, whatever format held them."""
+"""Read a range of cells of one column as numbers, times, dates or text, whatever held them."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
-from starhull.tables._database import Database, quoted
+from starhull.tables._dates import Dates
 from starhull.tables._features import trimmed
+from starhull.tables._grammar import TIME, is_missing, read_number, read_seconds, split_unit
+from starhull.tables._stored import StoredColumn
+from starhull.tables._values import Source, Values, text_of
 
-# What stands for a missing number or date. Among text these are words like any other.
-MISSING = (
-    *("", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "\\n", "none", "missing"),
-    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "?", ".", "-", "--", "\u2013", "\u2014"),
-)
-_NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_NAMED_MONTHS = ("%d %b", "%d %B", "%b %d", "%B %d")
-DATE_ORDERS = {"dmy": "%d %m", "mdy": "%m %d"}
+_LEADING_ZERO = re.compile(r" *0\d+ *")
 
 
 class ParsedValues(NamedTuple):
-    """Cells as floats: NaN where missing, and also where `bad` marks them as unreadable."""
+    """Cells as floats: NaN where missing, and also where `bad` marks them as unreadable.
+
+    `convention` is the decimal mark or the date order, if the cells had to show it.
+    """
 
     values: NDArray[np.float64]
     bad: NDArray[np.bool_]
@@ -36,211 +35,219 @@ class ParsedValues(NamedTuple):
         return good / max(1, good + int(np.count_nonzero(self.bad)))
 
 
-def number_pattern(decimal: str) -> str:
-    """Return the pattern of a number with this decimal mark, its thousands grouped or not."""
-    group = "[, ']" if decimal == "." else "[. ']"
-    whole = rf"\d*|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}}"
-    return rf"[-+]?({whole})([{decimal}]\d*)?([eE][-+]?\d+)?"
-
-
-@dataclass(frozen=True)
 class Cells:
-    """The cells of one column in `rows`, which count from 0."""
+    """The cells of one column in `rows`, which count from 0. What is fetched is kept.
 
-    database: Database
-    name: str
-    column: str
-    type: str
-    rows: range
-    relation: str
-    positions: NDArray[np.intp] | None  # Of the relation's rows in the table, if it lacks some.
+    `positions` are those of the rows in the table, if some were left out.
+    """
+
+    def __init__(
+        self, name: str, source: Source, rows: range, positions: NDArray[np.intp] | None = None
+    ) -> None:
+        self.name, self.source, self.rows, self.positions = name, source, rows, positions
+        self._values: Values | None = None
+        self._splits: dict[str, tuple[NDArray[np.float64] | None, Values]] = {}
+
+    @property
+    def values(self) -> Values:
+        if self._values is None:
+            span, chosen = self._span()
+            values = self.source.read(span)
+            self._values = values if chosen is None else values.take(chosen)
+        return self._values
+
+    @cached_property
+    def type(self) -> Values:
+        """Values with the column's kind and marks, for which a long column is not fetched."""
+        is_stored = self._values is None and isinstance(self.source, StoredColumn)
+        return self.within(self.rows[:100]).values if is_stored else self.values
 
     @property
     def is_numeric(self) -> bool:
         """Whether the source itself typed these cells as numbers or booleans."""
-        return _NUMERIC_TYPE.fullmatch(self.type) is not None
+        return self.type.kind == "number"
 
     def within(self, rows: range) -> "Cells":
-        return replace(self, rows=rows)
+        return Cells(self.name, self.source, rows, self.positions)
 
     def raw(self) -> NDArray[Any]:
         """Return the cells as the source holds them; missing ones are None, NaN or NaT."""
-        is_plain = self.type == "DATE" or (
-            self.type.startswith("TIMESTAMP") and " " not in self.type
-        )
-        is_plain |= self.is_numeric and "DECIMAL" not in self.type and "HUGE" not in self.type
-        [cells] = self._fetch(self.column if is_plain else f"{self.column}::VARCHAR")
-        values, missing = np.ma.getdata(cells), np.ma.getmaskarray(cells)
-        if self.type == "DATE":
-            values = values.astype("datetime64[D]")
-        if missing.any():
-            values = values.copy() if values.dtype.kind in "fM" else values.astype(object)
-            values[missing] = None
-        return values
+        values = self.values
+        if values.distinct is None and values.kind != "time" and not values.zone:
+            if values.missing is None:
+                return values.array
+            blank: Any = np.nan if values.array.dtype.kind == "f" else None
+            return np.where(values.missing, blank, values.array)
+        values = values.coded()
+        cells = values.distinct or []
+        is_plain = values.kind == "number" and set(map(type, cells)) <= {bool, int, float}
+        return np.array([*(cells if is_plain else map(text_of, cells)), None], object)[values.array]
+
+    def texts(self) -> NDArray[np.object_]:
+        """Return the cells as trimmed text, empty if missing."""
+        return self._map(lambda cell: text_of(cell).strip())
 
     def identifiers(self) -> NDArray[np.object_]:
         """Return the cells as trimmed text, empty if missing. 7.0 is 7, but 007 is not."""
-        text = f"trim(coalesce({self.column}::VARCHAR, ''))"
-        whole = rf"regexp_replace({text}, '^(-?\d+)\.0+$', '\1')"
-        return self._fetch(f"CASE WHEN contains({text}, '.') THEN {whole} ELSE {text} END")[0]
+        whole = re.compile(r"^(-?\d+)\.0+$")
+        return self._map(
+            lambda cell: whole.sub(r"\1", text) if "." in (text := text_of(cell).strip()) else text
+        )
 
     def blanks(self) -> NDArray[np.bool_]:
         """Mark the cells that hold nothing but spaces."""
-        return self._fetch(f"trim(coalesce({self.column}::VARCHAR, '')) = ''")[0]
+        plain, rest = self._split(".")
+        is_blank = [isinstance(cell, str) and not cell.strip() for cell in rest.distinct or ()]
+        marks = np.array([*is_blank, True])[rest.array] if rest.distinct is not None else True
+        return marks & (True if plain is None else np.isnan(plain))
 
     def levels(self) -> tuple[list[str], NDArray[np.intp]]:
         """Return the distinct texts, trimmed and sorted, and each cell's index; -1 if blank."""
-        texts = f"SELECT rowid AS row, {self.column}::VARCHAR AS cell {self._source}"
-        self.database.execute(
-            f"CREATE OR REPLACE TABLE levels AS SELECT DISTINCT cell FROM ({texts})"
-        )
-        [distinct] = self._arrays("SELECT coalesce(cell, '') FROM levels")
-        rows, found = self._arrays(
-            f"SELECT row, levels.rowid FROM ({texts}) JOIN levels USING (cell)"
-        )
-        blank = ("", "nan", "-nan") if self.is_numeric else ("",)
-        kept = [trimmed(text) for text in distinct]
-        levels = sorted(set(kept).difference(blank))
+        values = self.values.coded()
+        kept = [trimmed(c if type(c) is str else text_of(c)) for c in values.distinct or ()]
+        levels = [text for text in dict.fromkeys(kept) if text]
+        if not values.is_ordered:
+            levels.sort()
         index = {text: code for code, text in enumerate(levels)}
-        codes = np.full(len(self.rows), -1)
-        codes[rows - self.rows.start] = np.array([index.get(text, -1) for text in kept])[found]
-        return levels, codes
+        return levels, np.array([*(index.get(text, -1) for text in kept), -1])[values.array]
 
-    def numbers(self, decimal: str | None) -> ParsedValues:
+    def numbers(self, decimal: str | None, unit: str | None = None) -> ParsedValues:
         """Read numbers. With no decimal mark given, the cells must show which one they use."""
-        parsed = self._numbers(decimal or ".")
-        if decimal or self.is_numeric or not self.any(f"contains({self.column}::VARCHAR, ',')"):
+        parsed = self._numbers(decimal or ".", unit)
+        if decimal or unit == TIME or not self.has_commas():
             return parsed
-        remedy = (
-            "could have a decimal point or a decimal comma. Pass "
-            f"{option('decimal', '.')} or {option('decimal', ',')}"
-        )
-        return self._better_parse(parsed, self._numbers(","), remedy)
+        point, comma = parsed._replace(convention="."), self._numbers(",", unit)
+        differ = np.abs(point.values - comma.values) > 0
+        if point.share == comma.share > 0.5 and differ.any():
+            raise self.open_decimal(differ)
+        return comma._replace(convention=",") if comma.share > point.share else point
 
     def dates(self, order: str | None) -> ParsedValues:
         """Read dates as days since 1970 in UTC. With no order given, the cells must show it."""
-        self.database.execute("SET TimeZone = 'UTC'")
-        parsed = self._dates(order or "dmy")
-        if order or not self.has_order():
-            return parsed._replace(convention=order)
-        remedy = (
-            "could be day first or month first. Pass "
-            f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')}"
+        dates = Dates.of(self.values)
+        order, bad = self.settle_order(dates, order)
+        days = dates.days(order, dates.fitted_years(), None)
+        return ParsedValues(np.where(bad, np.nan, days), bad, order)
+
+    def settle_order(self, dates: Dates, order: str | None) -> tuple[str | None, NDArray[np.bool_]]:
+        """Return the order that most dates show, and marks on the cells that it cannot read."""
+        if order is None and dates.is_open.any():
+            against = {own: np.count_nonzero(dates.contradicts(own)) for own in ("dmy", "mdy")}
+            is_mostly_dates = np.count_nonzero(~np.isnan(dates.seconds)) > dates.bad.sum()
+            if against["dmy"] == against["mdy"] and is_mostly_dates and dates.is_ambiguous.any():
+                raise self.open_order(dates.is_ambiguous)
+            order = min(against, key=against.__getitem__)
+        return order, dates.bad | dates.contradicts(order or "dmy")
+
+    def unit(self) -> str | None:
+        """Return the unit that every filled cell has: `TIME`, or a word such as kg."""
+        if self.type.kind != "text":
+            return TIME if self.type.kind == "time" else None
+        filled = [cell for cell in self.values.distinct or () if not is_missing(cell)]
+        if not filled:
+            return None
+        if all(read_seconds(cell) is not None for cell in filled):
+            return TIME
+        unit = split_unit(filled[0])[1]
+        quantities = map(split_unit, filled)
+        is_one = unit and all(u == unit and not _LEADING_ZERO.fullmatch(n) for n, u in quantities)
+        return unit if is_one else None
+
+    def has_commas(self) -> bool:
+        return self._any_text(lambda cell: "," in cell)
+
+    def has_leading_zeros(self) -> bool:
+        """Tell whether some cell is digits that start with 0, as the postcode 02134 is."""
+        return self._any_text(_LEADING_ZERO.fullmatch)
+
+    def refuse_unusable(self) -> None:
+        """Refuse lists, records, binary data and complex numbers."""
+        if self.type.kind == "other":
+            raise InputError(
+                f"The column {self.name!r} holds lists, records, binary data or other values that "
+                "are not numbers, text, dates or times. Convert it to one of those, split it into "
+                "several columns, or drop it."
+            )
+
+    def open_decimal(self, marked: NDArray[np.bool_]) -> InputError:
+        return InputError(
+            f"{self.first(marked)} could have a decimal point or a decimal comma. Pass "
+            f"{option('decimal', '.')} or {option('decimal', ',')} to say which."
         )
-        return self._better_parse(parsed, self._dates("mdy"), remedy)
 
-    def has_order(self) -> bool:
-        """Tell whether some cell starts with a number that is a day or a month."""
-        return self.any_match(r"^[\s\p{Zs}]*\d\d?[-/.]\d")
-
-    def any(self, condition: str) -> bool:
-        """Tell whether some cell meets an SQL condition."""
-        query = f"SELECT 1 {self._source} AND {condition} LIMIT 1"
-        return bool(self.database.execute(query).fetchall())
-
-    def any_match(self, pattern: str) -> bool:
-        """Tell whether a regular expression occurs in some cell."""
-        return self.any(f"regexp_matches({self.column}::VARCHAR, {quoted(pattern)})")
+    def open_order(self, marked: NDArray[np.bool_]) -> InputError:
+        return InputError(
+            f"{self.first(marked)} could be day first or month first. Pass "
+            f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')} to say which."
+        )
 
     def first(self, marked: NDArray[np.bool_]) -> str:
         """Name the first marked cell, for a message."""
         row = self.rows[int(marked.argmax())]
-        [[text]] = self.within(range(row, row + 1))._fetch(f"{self.column}::VARCHAR")
+        [text] = self.within(range(row, row + 1)).texts()
         row = row if self.positions is None else int(self.positions[row])
         return f"{text[:40]!r} in row {row + 1:,} under the header {self.name!r}"
 
-    def _better_parse(self, one: ParsedValues, other: ParsedValues, remedy: str) -> ParsedValues:
-        differ = np.abs(one.values - other.values) > 0
-        if one.share == other.share > 0.5 and differ.any():
-            raise InputError(f"{self.first(differ)} {remedy} to say which.")
-        return other if other.share > one.share else one
+    def _numbers(self, decimal: str, unit: str | None) -> ParsedValues:
+        if unit == TIME:
+            if self.values.kind == "time" and self.values.distinct is None:
+                seconds = self.values.array.astype("m8[us]") / np.timedelta64(1, "s")
+                return ParsedValues(seconds, np.zeros(len(seconds), bool))
+            return _parse(self.values.coded(), read_seconds)
+        plain, rest = self._split(decimal)
+        if plain is not None and not rest.distinct:
+            return ParsedValues(plain, np.zeros(len(plain), bool))
+        # Exact numbers come as text, whose point is no convention of the table.
+        mark = "." if rest.kind == "number" else decimal
 
-    def _numbers(self, decimal: str) -> ParsedValues:
-        if self.is_numeric:
-            return self._cast(f"{self.column}::DOUBLE")
-        cell = f"{self.column}::VARCHAR"
-        # Casting would take 2024_01 for a number.
-        plain = cell if decimal == "." else f"replace(replace({cell}, '.', 'x'), ',', '.')"
-        quick = f"CASE WHEN NOT contains({cell}, '_') THEN try_cast({plain} AS DOUBLE) END"
-        parsed = self._cast(quick)
-        if parsed.bad.any():
-            # Casting again to pass over the plain numbers pays only if they are many.
-            condition = f"{quick} IS NULL" if parsed.share > 0.1 else "true"
-            rest = self._parse(self._formatted_number(decimal), condition)
-            parsed = ParsedValues(
-                np.where(parsed.bad, rest.values, parsed.values), parsed.bad & rest.bad
-            )
-        return parsed._replace(convention=decimal)
+        def read(cell: Any) -> float | None:
+            number, own = split_unit(cell) if unit else (cell, None)
+            return read_number(number if own == unit else cell, mark)
 
-    def _formatted_number(self, decimal: str) -> str:
-        """SQL for true and false, and for numbers as spreadsheets show them: ($1,200.50), 12%."""
-        bare = f"replace(replace({self._text}, '\u2212', '-'), '\u2019', '''')"
-        bare = rf"regexp_replace({bare}, ' ?\p{{Sc}} ?| ?%$', '', 'g')"
-        bare = rf"regexp_replace({bare}, '^\((.*)\)$|^(.*)-$', '-\1\2')"
-        digits = f"replace(regexp_replace({bare}, '[^-+0-9eE{decimal}]', '', 'g'), ',', '.')"
-        percent = f"CASE WHEN suffix({self._text}, '%') THEN 'e-2' ELSE '' END"
-        return (
-            f"CASE WHEN NOT regexp_matches({self.column}::VARCHAR, '\\d')"
-            f" THEN CASE lower({self._text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"
-            f" WHEN regexp_full_match({bare}, {quoted(number_pattern(decimal))})"
-            f" THEN try_cast({digits} || {percent} AS DOUBLE) END"
-        )
+        parsed = _parse(rest, read)
+        if plain is None:
+            return parsed
+        return ParsedValues(np.where(rest.array < 0, plain, parsed.values), parsed.bad)
 
-    def _dates(self, order: str) -> ParsedValues:
-        formats = [
-            f"{day} {year}{time}"
-            for day in (DATE_ORDERS[order], *_NAMED_MONTHS)
-            for year in ("%y", "%Y")
-            for time in _TIMES
-        ]
-        text = self._text
-        spaced = f"regexp_replace({text}, '[-/., ]+', ' ', 'g')"
-        # A short year needs slashes, a month's name or padding: 1.2.10 is a version.
-        shape = r"^(\d\d?/\d\d?/|\d\d[-.]\d\d[-.]|\d\d?[-.]\d\d?[-.]\d\d|\d\d?\W+\pL{3,9}\W+"
-        shape += r"|\pL{3,9}\W+\d\d?\W+)\d\d"
-        seconds = (
-            rf"CASE WHEN regexp_matches({text}, '^\d{{4}}[-/.]\d\d?[-/.]\d')"
-            rf" THEN epoch(try_cast(regexp_replace({text}, '^(\d+)\.(\d+)\.', '\1-\2-')"
-            " AS TIMESTAMPTZ))"
-            f" WHEN regexp_matches({text}, '{shape}')"
-            f" THEN epoch(try_strptime({spaced}, {formats})) END"
-        )
-        return self._parse(f"{seconds} / 86400")._replace(convention=order)
+    def _split(self, decimal: str) -> tuple[NDArray[np.float64] | None, Values]:
+        """The numbers that need no grammar, if any, and the other cells."""
+        if decimal not in self._splits:
+            found: Any = None
+            if self._values is None and isinstance(self.source, StoredColumn):
+                span, chosen = self._span()
+                found = self.source.plain_numbers(span, decimal)
+                if found and chosen is not None:
+                    found = found[0][chosen], found[1].take(chosen)
+            if found is None:
+                values = self.values
+                is_plain = values.kind == "number" and values.distinct is None
+                found = (values.floats(), values) if is_plain else (None, values.coded())
+            self._splits[decimal] = found
+        return self._splits[decimal]
 
-    def _cast(self, value: str) -> ParsedValues:
-        values, bad = self._arrays(
-            "SELECT CASE WHEN isfinite(value) THEN value ELSE 'nan'::DOUBLE END,"
-            f" value IS NULL AND {self.column} IS NOT NULL"
-            f" FROM (SELECT {self.column}, {value} AS value {self._source})"
-        )
-        return ParsedValues(values, bad)
+    def _any_text(self, test: Callable[[str], Any]) -> bool:
+        rest = self._split(next(iter(self._splits), "."))[1]
+        cells = rest.distinct if rest.kind == "text" else None
+        return any(test(cell) for cell in cells or () if isinstance(cell, str))
 
-    def _parse(self, value: str, condition: str = "true") -> ParsedValues:
-        """Evaluate a costly expression once for each distinct cell that meets `condition`."""
-        is_missing = f"lower({self._text}) IN ({', '.join(map(quoted, MISSING))})"
-        cell = f"{self.column}::VARCHAR AS {self.column}"
-        rows, values, bad = self._arrays(
-            f"WITH parsed AS MATERIALIZED (SELECT {self.column}, {value} AS value, {is_missing}"
-            f" AS missing FROM (SELECT DISTINCT {cell} {self._source} AND {condition}))"
-            " SELECT row, CASE WHEN isfinite(value) THEN value ELSE 'nan'::DOUBLE END,"
-            " value IS NULL AND NOT missing"
-            f" FROM (SELECT rowid AS row, {cell} {self._source}) JOIN parsed USING ({self.column})"
-        )
-        parsed = ParsedValues(np.full(len(self.rows), np.nan), np.zeros(len(self.rows), dtype=bool))
-        parsed.values[rows - self.rows.start], parsed.bad[rows - self.rows.start] = values, bad
-        return parsed
+    def _map(self, write: Callable[[Any], str]) -> NDArray[np.object_]:
+        values = self.values.coded()
+        return np.array([*map(write, values.distinct or ()), ""], object)[values.array]
 
-    @property
-    def _text(self) -> str:
-        return rf"trim(regexp_replace({self.column}::VARCHAR, '[\s\p{{Zs}}]', ' ', 'g'))"
+    def _span(self) -> tuple[range, NDArray[np.intp] | None]:
+        """The source's rows from the first to the last, and which of those are wanted."""
+        if self.positions is None or not self.rows:
+            return self.rows, None
+        wanted = self.positions[self.rows.start : self.rows.stop]
+        return range(wanted[0], wanted[-1] + 1), wanted - wanted[0]
 
-    @property
-    def _source(self) -> str:
-        rows = f"rowid >= {self.rows.start} AND rowid < {self.rows.stop}"
-        return f"FROM {self.relation} WHERE {rows}"
 
-    def _fetch(self, expression: str) -> list[Any]:
-        return self._arrays(f"SELECT {expression} {self._source}")
-
-    def _arrays(self, query: str) -> list[Any]:
-        return list(self.database.execute(query).fetchnumpy().values())
+def _parse(values: Values, read: Callable[[Any], float | None]) -> ParsedValues:
+    """Read each distinct cell once."""
+    cells = values.distinct or []
+    found = list(map(read, cells))
+    numbers, bad = np.array([*found, None], dtype=np.float64), np.zeros(len(cells) + 1, bool)
+    for at in np.flatnonzero(~np.isfinite(numbers[:-1])).tolist():
+        bad[at] = found[at] is None and not is_missing(cells[at])
+    numbers[np.isinf(numbers)] = np.nan
+    return ParsedValues(numbers[values.array], bad[values.array])

@@ -1,4 +1,4 @@
-"""Reading any table's columns as a schema prescribes, a batch at a time."""
+"""Reading any table's columns as a schema prescribes. No cell's value depends on another cell."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, warn
+from starhull._runtime import InputError, option, warn
 from starhull.tables._cells import Cells, ParsedValues
+from starhull.tables._dates import Dates
 from starhull.tables._features import UNSEEN, Codebook, ColumnEncoding, Feature, encoding_graph
+from starhull.tables._frame import FrameColumn
+from starhull.tables._grammar import TIME
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._table import Table, row_batches
+from starhull.tables._values import text_of
 
 Floats = NDArray[np.float64]
-_Batch = tuple[dict[str, Floats], dict[str, NDArray[Any]]]
+_Batch = tuple[Floats, dict[str, NDArray[Any]]]
+_ORDERS = {"dmy": "day first", "mdy": "month first"}
+_MARKS = {".": "point", ",": "comma"}
+
+
+class Doubts:
+    """Cells that were read, but may mean something else. Each kind gives one warning."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+
+    def add(self, cells: Cells, marked: NDArray[np.bool_], doubt: str) -> None:
+        if marked.any():
+            if doubt not in self._first:
+                self._first[doubt] = cells.first(marked)
+            self._counts[doubt] += int(np.count_nonzero(marked))
+
+    def warn(self) -> None:
+        for doubt, first in self._first.items():
+            others = self._counts[doubt] - 1
+            warn(f"{first}{f' (and {others:,} more like it)' if others else ''} {doubt}")
 
 
 class ColumnReader:
@@ -26,25 +51,38 @@ class ColumnReader:
         self.columns = {name: ColumnEncoding(list(own)) for name, own in by_name}
         self.graph, self._decimal = encoding_graph(list(self.columns.values())), decimal
 
-    def read(
-        self, table: Table | ParsedTable, keep: Sequence[str] = ()
-    ) -> Iterator[tuple[Floats, dict[str, NDArray[Any]]]]:
+    def read(self, table: Table | ParsedTable, keep: Sequence[str] = ()) -> Iterator[_Batch]:
         """Batches of a matrix with a column for each of `columns`, and of the `keep` columns."""
+        if isinstance(table, ParsedTable):
+            yield from self._batches(table, keep)
+            return
+        table.match(list(self.columns))
+        # A row of totals is often marked in the first column.
+        with table.parse(table.in_order([*table.names[:1], *self.columns, *keep])) as parsed:
+            if len(parsed) > 1 and (row := parsed.totals_row()) is not None:
+                warn(
+                    f"Row {row + 1:,} under the header seems to hold totals, and was predicted "
+                    "like any other. Delete it, or ignore its prediction."
+                )
+            yield from self._batches(parsed, keep)
+
+    def _batches(self, parsed: ParsedTable, keep: Sequence[str]) -> Iterator[_Batch]:
         unseen: Counter[str] = Counter()
-        blank_rows = 0
-        if isinstance(table, Table):
-            batches = self._of_table(table, keep)
-        else:
-            batches = self._of_cells(table, {}, keep)
-        for values, kept in batches:
-            by_column = np.array([values[name] for name in self.columns], dtype=np.float64)
+        blank_rows, doubts = 0, Doubts()
+        for rows in row_batches(range(len(parsed)), len(self.columns) + len(keep)):
+            by_column = np.empty((len(self.columns), len(rows)))
+            for position, (name, column) in enumerate(self.columns.items()):
+                cells = Cells(name, parsed.columns[name], rows, parsed.kept)
+                by_column[position] = self._values(cells, column, parsed.table, doubts)
             is_missing = ~np.isfinite(by_column)
             for position, (name, column) in enumerate(self.columns.items()):
                 if column.vocabulary and (is_unseen := by_column[position] == UNSEEN).any():
                     unseen[name] += int(np.count_nonzero(is_unseen))
                     is_missing[position] |= is_unseen
             blank_rows += int(is_missing.all(axis=0).sum())
+            kept = {name: parsed[name].within(rows).raw() for name in keep}
             yield np.ascontiguousarray(by_column.T), kept
+        doubts.warn()
         if blank_rows and len(self.columns) > 2:  # With one or two, such a row is ordinary.
             warn(
                 f"Rows with none of the model's columns filled were predicted too: {blank_rows:,}."
@@ -53,44 +91,81 @@ class ColumnReader:
             counts = ", ".join(f"{count:,} in {name!r}" for name, count in unseen.items())
             warn(f"Categories unseen in training, or too rare there, count as missing: {counts}.")
 
-    def _of_table(self, table: Table, keep: Sequence[str]) -> Iterator[_Batch]:
-        """Only the columns that a frame does not already hold in the right type are parsed."""
-        table.require([*self.columns, *keep])
-        typed = {
-            name: values
-            for name, column in self.columns.items()
-            if (values := table.typed(column)) is not None
-        }
-        if to_parse := [*(name for name in self.columns if name not in typed), *keep]:
-            with table.parse(to_parse) as parsed:
-                yield from self._of_cells(parsed, typed, keep)
-        else:
-            for rows in row_batches(range(len(next(iter(typed.values())))), len(typed)):
-                yield _within(typed, rows), {}
+    def _values(self, cells: Cells, column: ColumnEncoding, table: Table, doubts: Doubts) -> Floats:
+        feature = column.first
+        if feature.is_date:
+            return _read_dates(cells, feature, table.date_order or feature.date_order, doubts)
+        if column.vocabulary:
+            return look_up(cells, column.codebook)
+        decimal = table.decimal or feature.decimal or self._decimal
+        return read_numbers(cells, decimal, feature.unit, doubts)
 
-    def _of_cells(
-        self, parsed: ParsedTable, typed: dict[str, Floats], keep: Sequence[str]
-    ) -> Iterator[_Batch]:
-        untyped = {name: column for name, column in self.columns.items() if name not in typed}
-        decimal = (
-            parsed.decimal(n for n, c in untyped.items() if c.first.is_number) or self._decimal
+
+def read_numbers(cells: Cells, decimal: str | None, unit: str | None, doubts: Doubts) -> Floats:
+    """Read with the fitted mark. A cell that only the other mark can read takes that one."""
+    is_in_frame = isinstance(cells.source, FrameColumn)
+    if is_in_frame and unit != TIME and cells.is_numeric and cells.values.distinct is None:
+        return cells.values.floats()
+    parsed = cells.numbers(mark := decimal or ".", unit)
+    if not parsed.bad.any() and decimal:
+        return parsed.values
+    # Format 1 took the durations of Parquet files for plain numbers, in whatever unit.
+    is_timed = unit is None and not is_in_frame and parsed.bad.any() and cells.type.kind == "time"
+    if is_timed and cells.values.distinct is None:
+        doubt = "is a duration, but the model knows no unit for it, and took the file's own."
+        doubts.add(cells, parsed.bad, f"{doubt} Fit again on durations.")
+        return np.where(parsed.bad, cells.values.array.astype(np.int64), np.nan)
+    if not parsed.bad.any() and not cells.has_commas():
+        return parsed.values
+    other = cells.numbers(other_mark := "," if mark == "." else ".", unit)
+    if decimal is None and cells.has_commas():
+        is_open = np.abs(parsed.values - other.values) > 0
+        if (is_open := is_open & np.array(["," in text for text in cells.texts()])).any():
+            raise cells.open_decimal(is_open)
+    kind = {None: "a number", TIME: "a time or a duration"}.get(unit, f"a number of {unit}")
+    values = np.where(parsed.bad, other.values, parsed.values)
+    values_or_error(cells, ParsedValues(values, parsed.bad & other.bad), kind)
+    doubts.add(
+        cells,
+        parsed.bad,
+        f"has a decimal {_MARKS[other_mark]}, and was read so. Cells that fit both marks were read "
+        f"with a decimal {_MARKS[mark]}: pass {option('decimal', other_mark)} if that is wrong.",
+    )
+    return values
+
+
+def _read_dates(cells: Cells, feature: Feature, order: str | None, doubts: Doubts) -> Floats:
+    dates = Dates.of(cells.values)
+    days = dates.days(order, feature.years, feature.zone)
+    values_or_error(cells, ParsedValues(days, dates.bad), "a date")
+    if dates.is_open.any() and order:
+        other = "mdy" if order == "dmy" else "dmy"
+        doubts.add(
+            cells,
+            dates.contradicts(order),
+            f"can only be {_ORDERS[other]}, and was read so. Dates that fit both orders were read "
+            f"{_ORDERS[order]}: pass {option('date_order', other)} if that is wrong.",
         )
-        orders = {
-            name: parsed.table.date_order or _date_order(parsed[name], column.first.date_order)
-            for name, column in untyped.items()
-            if column.first.is_date
-        }
-        for rows in row_batches(range(len(parsed)), len(self.columns) + len(keep)):
-            batch = _within(typed, rows)
-            for name, column in untyped.items():
-                cells = parsed[name].within(rows)
-                if column.first.is_date:
-                    batch[name] = values_or_error(cells, cells.dates(orders[name]), "a date")
-                elif column.vocabulary:
-                    batch[name] = look_up(cells, column.codebook)
-                else:
-                    batch[name] = values_or_error(cells, cells.numbers(decimal), "a number")
-            yield batch, {name: parsed[name].within(rows).raw() for name in keep}
+    elif dates.is_open.any():
+        if dates.is_ambiguous.any():
+            raise cells.open_order(dates.is_ambiguous)
+        doubt = "was read with the year last, but may start with it. Write years with four digits."
+        doubts.add(cells, dates.may_start_with_year(), doubt)
+    if dates.is_short.any():
+        doubt = "leaves its century open. Write years with four digits."
+        doubts.add(cells, dates.doubtful_century(feature.years), doubt)
+    if not np.isnan(dates.offset).all():
+        doubt = (
+            "has a time zone, but the model knows none, so it was read in UTC. If the model was "
+            "fitted on local times with no zone, give these without one too."
+        )
+        if feature.zone:
+            doubt = (
+                f"is not at the fitted offset from UTC, {feature.zone}, so its local time is a "
+                "guess. Give local times with no zone, or fit on a column with a named zone."
+            )
+        doubts.add(cells, dates.doubtful_zone(feature.zone), doubt)
+    return days
 
 
 def values_or_error(cells: Cells, parsed: ParsedValues, kind: str) -> Floats:
@@ -104,19 +179,6 @@ def values_or_error(cells: Cells, parsed: ParsedValues, kind: str) -> Floats:
 
 
 def look_up(cells: Cells, codebook: Codebook) -> Floats:
-    levels, codes = cells.levels()
-    return np.array([*map(codebook.__getitem__, levels), np.nan])[codes]
-
-
-def _date_order(cells: Cells, usual: str | None) -> str | None:
-    """The first dates that fit only one order settle it for all, so that batches cannot differ."""
-    for rows in row_batches(cells.rows, 1):
-        if (run := cells.within(rows)).has_order():
-            day_first, month_first = (run.dates(order).share for order in ("dmy", "mdy"))
-            if day_first != month_first:
-                return "dmy" if day_first > month_first else "mdy"
-    return usual
-
-
-def _within(columns: dict[str, Floats], rows: range) -> dict[str, Floats]:
-    return {name: values[rows.start : rows.stop] for name, values in columns.items()}
+    values = cells.values.coded()
+    codes = (codebook[c if type(c) is str else text_of(c)] for c in values.distinct or ())
+    return np.array([*codes, np.nan])[values.array]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull.graph import LARGEST, Concatenate, DatePart, Lookup, Part, Select, Within, chain
+from starhull.tables._grammar import read_date, read_seconds
 
 UNSEEN = -1
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
@@ -36,6 +37,16 @@ class Feature:
     counts : dict or None
         For "frequency", the training rows of each text. The value is the logarithm of this
         count, or 0 for a text that is not listed.
+    unit : str or None
+        What followed each number, such as "kg". "h:mm:ss" stands for times of day and durations,
+        whose values are seconds, and "yyyy-mm" for dates that are months.
+    zone : str or None
+        The time zone on whose clocks dates are read: a name, or the offsets that text gave.
+    years : list of int or None
+        The first and last year in training, which give a year of two digits its century. With
+        None it is from 1969 to 2068.
+    decimal : {".", ","} or None
+        The column's decimal mark, if it showed one and the table did not.
     """
 
     name: str
@@ -44,6 +55,10 @@ class Feature:
     date_order: str | None = None
     part: str | None = None
     counts: dict[str, int] | None = None
+    unit: str | None = None
+    zone: str | None = None
+    years: list[int] | None = None
+    decimal: str | None = None
 
     @property
     def is_number(self) -> bool:
@@ -56,7 +71,7 @@ class Codebook(dict[str | None, float]):
 
     def __init__(self, categories: Sequence[str]) -> None:
         self._exact = {text: float(code) for code, text in enumerate(categories)}
-        meanings = [meaning(text) for text in categories]
+        meanings = [_category_meaning(text) for text in categories]
         uses = Counter(meanings)
         self._loose = {key: float(code) for code, key in enumerate(meanings) if uses[key] == 1}
         self[None] = np.nan
@@ -65,7 +80,7 @@ class Codebook(dict[str | None, float]):
         text = trimmed(cell)
         code = self._exact.get(text) if text else np.nan
         if code is None:
-            code = self._loose.get(meaning(text), UNSEEN)
+            code = self._loose.get(_category_meaning(text), UNSEEN)
         if len(self) < len(self._exact) + _REMEMBERED_SPELLINGS:
             self[cell] = code
         return code
@@ -120,6 +135,16 @@ def encoding_graph(columns: Sequence[ColumnEncoding]) -> Part:
 def trimmed(cell: str) -> str:
     """Return the form in which a category is kept."""
     return unicodedata.normalize("NFC", cell.strip())
+
+
+def _category_meaning(text: str) -> object:
+    """Formats also write one time in several ways, such as 14:30 and 14:30:00."""
+    if text[:1].isdigit() and ":" in text:
+        if (seconds := read_seconds(text)) is not None:
+            return "time", seconds
+        if (date := read_date(text)) and not date.is_open:
+            return str(date)
+    return meaning(text)
 
 
 def meaning(text: str) -> str | Decimal:

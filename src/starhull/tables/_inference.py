@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError
 from starhull.graph import DatePart
-from starhull.tables._cells import MISSING, Cells, ParsedValues
+from starhull.tables._cells import Cells, ParsedValues
+from starhull.tables._dates import Dates, unusual_years
 from starhull.tables._features import UNSEEN, WEEKDAYS, ColumnEncoding, Feature
+from starhull.tables._grammar import MISSING, MONTH, TIME, is_missing, is_month, read_date
 
 MAX_CATEGORIES = 250
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0"
     r"|__index_level_0__)|.*[a-z]I[dD]"
 )
-# No cell of plain words matches, so that one pass spares such a column all parsing.
-# It avoids \pL, which takes longer to compile than a short column takes to read.
-_MAYBE_NUMBER_OR_DATE = r"(?is)^[^a-z]*(\d|true|false|inf)|^[^a-z].*\d|\d\D+\d"
+_PROBED_CELLS = 1_000
 _FEW_VALUES = 20
 _MAX_RARER = 3 * MAX_CATEGORIES
 _MIN_RARER_ROWS = 5
@@ -41,11 +41,15 @@ def read_feature(
     cells: Cells, used: NDArray[np.bool_], decimal: str | None, date_order: str | None
 ) -> ColumnReading:
     """Read one column in the `used` rows."""
-    if not cells.is_numeric and not cells.any_match(_MAYBE_NUMBER_OR_DATE):
-        return _categories(cells, used)
+    cells.refuse_unusable()
+    if cells.type.is_categorical or cells.type.kind == "date":
+        return _dates(cells, used, date_order) or _categories(cells, used)
+    if cells.type.kind == "time":
+        return _measurements(cells, used, decimal) or _categories(cells, used)
     numbers = in_rows(cells.numbers(decimal), used)
     if not numbers.bad.any() and not has_leading_zeros(cells, numbers):
-        return _quantities(Feature(cells.name), numbers.values[used], "numbers")
+        feature = Feature(cells.name, decimal=numbers.convention)
+        return _quantities(feature, numbers.values[used], "numbers")
     if numbers.share > 0.5 and numbers.bad.any():
         if not has_leading_zeros(cells, numbers):  # Codes may well hold letters.
             refuse_unreadable(cells, numbers, "number")
@@ -54,14 +58,70 @@ def read_feature(
             "so the column was taken as text."
         )
         return _categories(cells, used)._replace(note=note)
-    # Every date has two runs of digits.
-    if not cells.is_numeric and cells.any_match(r"\d\D+\d"):
-        dates = in_rows(cells.dates(date_order), used)
-        if not dates.bad.any():
-            feature = Feature(cells.name, is_date=True, date_order=dates.convention)
-            return _quantities(feature, dates.values[used], "dates, as days since 1970")
-        refuse_unreadable(cells, dates, "date")
-    return _categories(cells, used)
+    return (
+        _measurements(cells, used, decimal)
+        or _dates(cells, used, date_order)
+        or _categories(cells, used)
+    )
+
+
+def _measurements(
+    cells: Cells, used: NDArray[np.bool_], decimal: str | None
+) -> ColumnReading | None:
+    """Read times, durations, or numbers that all have one unit."""
+    if (unit := cells.unit()) is None or (numbers := cells.numbers(decimal, unit)).bad.any():
+        return None
+    feature = Feature(cells.name, unit=unit, decimal=numbers.convention)
+    return _quantities(feature, numbers.values[used], describe_unit(unit))
+
+
+def describe_unit(unit: str | None) -> str:
+    """Say what numbers with this unit are."""
+    return {None: "numbers", TIME: "times, as seconds"}.get(unit, f"numbers, in {unit}")
+
+
+def _dates(cells: Cells, used: NDArray[np.bool_], order: str | None) -> ColumnReading | None:
+    """Read dates, and fix what later cells may leave open: the order, the century and the zone."""
+    values = cells.values if used.all() else cells.values.take(used)
+    distinct = values.distinct or []
+    # A column of other text is spared the parsing.
+    probed = distinct[:: 1 + len(distinct) // _PROBED_CELLS]
+    if values.kind != "date" and not any(map(read_date, probed)):
+        return None
+    dates = Dates.of(cells.values)
+    order, bad = cells.settle_order(dates, order)
+    dates = Dates(*(field[used] for field in dates))
+    years, zone = dates.fitted_years(), dates.fitted_zone(values.zone)
+    days = np.full(len(used), np.nan)
+    days[used] = dates.days(order, years, zone)
+    are_months = bool(probed) and all(is_month(cell) or is_missing(cell) for cell in probed)
+    if (bad := bad & used).any():
+        if not are_months and not values.is_categorical:
+            refuse_unreadable(cells, ParsedValues(np.where(bad, np.nan, days), bad), "date")
+        return None
+    if np.isnan(days).all():
+        return ColumnReading("empty")
+    years = unusual_years(days)
+    unit = MONTH if are_months else None
+    feature = Feature(cells.name, None, True, order, unit=unit, zone=zone, years=years)
+    words = f"{'months' if are_months else 'dates'}, as days since 1970"
+    # The values come from the fitted years, as those of later tables will.
+    reading = _quantities(
+        feature, dates.days(order, years, zone), words + f" in {zone}" * bool(zone)
+    )
+    return reading._replace(note=_short_years_note(cells.name, dates, years))
+
+
+def _short_years_note(name: str, dates: Dates, years: list[int] | None) -> str | None:
+    if not dates.is_short.any():
+        return None
+    full = dates.full_years(years)[dates.is_short]
+    is_open = dates.may_start_with_year()[~np.isnan(dates.seconds)].all()
+    doubt = ", from the end of each date, though they may be at its start" if is_open else ""
+    return (
+        f"The years of {name!r} have two digits, and were read as {full.min()} to {full.max()}"
+        f"{doubt}. Write them with four digits if that is wrong."
+    )
 
 
 def in_rows(parsed: ParsedValues, used: NDArray[np.bool_]) -> ParsedValues:
@@ -71,11 +131,7 @@ def in_rows(parsed: ParsedValues, used: NDArray[np.bool_]) -> ParsedValues:
 
 def has_leading_zeros(cells: Cells, numbers: ParsedValues) -> bool:
     """Tell codes, such as the postcode 02134, from quantities."""
-    if cells.is_numeric or not is_whole(numbers.values):
-        return False
-    text = f"{cells.column}::VARCHAR"
-    # The comparison spares most cells the slower pattern.
-    return cells.any(f"CASE WHEN {text} < '1' THEN regexp_full_match({text}, ' *0\\d+ *') END")
+    return is_whole(numbers.values) and cells.has_leading_zeros()
 
 
 def is_whole(values: NDArray[np.float64]) -> bool:
@@ -151,6 +207,7 @@ def _categories(cells: Cells, used: NDArray[np.bool_]) -> ColumnReading:
     ranked = np.argsort(-counts, kind="stable")[:distinct]
     features = [Feature(cells.name, [levels[at] for at in np.sort(ranked[:MAX_CATEGORIES])])]
     words = f"{distinct:,} categories" if distinct > 1 else "1 category"
+    words = words.replace(" ", " ordered ") if cells.values.is_ordered else words
     if distinct > MAX_CATEGORIES:
         features += _rare_category_features(
             cells.name, {levels[at]: int(counts[at]) for at in ranked[:_MAX_COUNTED]}

@@ -1,11 +1,13 @@
 """A Parquet file, or a folder of them as Spark, Dask, pandas and polars write one."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 from starhull._runtime import InputError, listing
+from starhull.tables._arrow_schema import read_arrow_schema
 from starhull.tables._database import Database, quoted_path, scratch_database
 
 _MAX_FILES = 100_000
@@ -22,6 +24,10 @@ class ParquetFiles:
         with scratch_database(label) as database:
             headers = [_header(database, path) for path in paths]
             found = [entry[0] for entry in database.execute(f"FROM {scan} LIMIT 0").description]
+            entries = database.execute(
+                f"SELECT key, value FROM parquet_kv_metadata([{files}]) GROUP BY ALL"
+                " ORDER BY min(file_name)"
+            ).fetchall()
         own = headers[0]
         for path, header in zip(paths, headers, strict=True):
             if odd := sorted(set(header) ^ set(own)):
@@ -32,6 +38,18 @@ class ParquetFiles:
         # DuckDB also makes columns of the folders above the one that was given.
         extra = [at for at in range(len(own), len(found)) if found[at] in partitions]
         self.header = own + [found[at] for at in extra]
+        schemas = [read_arrow_schema(value) for key, value in entries if key == b"ARROW:schema"]
+        self.declared = {}
+        for at, name in enumerate(own):
+            if declared := [schema[name] for schema in schemas if name in schema]:
+                if len({part.dtype for part in declared}) > 1:
+                    raise InputError(
+                        f"The files of {label} hold {name!r} in different units of time. Write "
+                        "them all with one unit."
+                    )
+                self.declared[f"c{at}"] = declared[0]
+        index = [name for key, value in entries if key == b"pandas" for name in _index(value)]
+        self.index_positions = [at for at, name in enumerate(own) if name in index]
         kept = enumerate([*range(len(own)), *extra])
         self._query = (
             f"SELECT {', '.join(f'#{at + 1} AS c{index}' for index, at in kept)} FROM {scan}"
@@ -65,6 +83,14 @@ class ParquetFiles:
     def load(self, database: Database, selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
         database.execute(f"CREATE TABLE cells AS SELECT {selection} FROM ({self._query})")
+
+
+def _index(metadata: bytes) -> list[object]:
+    """The columns in which pandas stored a frame's index."""
+    try:
+        return list(json.loads(metadata)["index_columns"])
+    except (ValueError, LookupError, TypeError):
+        return []
 
 
 def _header(database: Database, path: Path) -> list[str]:

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from starhull._runtime import ModelFileError
 from starhull.graph import DATE_PARTS, apply_part
-from starhull.tables._cells import DATE_ORDERS
 from starhull.tables._encoding import ColumnReader
 from starhull.tables._features import WEEKDAYS, Feature
+from starhull.tables._grammar import DATE_ORDERS
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._table import Table
 
 TASKS = ("binary", "multiclass", "regression")
+# The fields that format 1 lacks. They are written only where they are set.
+_LATER_FIELDS = ("unit", "zone", "years", "decimal")
 Label = str | int | float | bool
 
 
@@ -53,7 +55,9 @@ class Schema:
     columns : list of Column
         One for each column of the training table.
     decimal : {".", ","} or None
-        The training table's decimal mark, which holds for a table that does not show its own.
+        The training table's decimal mark, which holds for every cell that fits both marks.
+    target_unit : str or None
+        As a feature's `unit`.
 
     Examples
     --------
@@ -71,6 +75,7 @@ class Schema:
     features: list[Feature]
     columns: list[Column]
     decimal: str | None = None
+    target_unit: str | None = None
 
     def encode(
         self, table: Table | ParsedTable, keep: Sequence[str] = ()
@@ -85,7 +90,20 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         """Return the schema as plain dicts and lists."""
-        return asdict(self)
+        document = asdict(self)
+        document["features"] = [
+            {key: value for key, value in entry.items() if value or key not in _LATER_FIELDS}
+            for entry in document["features"]
+        ]
+        if self.target_unit is None:
+            del document["target_unit"]
+        return document
+
+    @property
+    def _format_version(self) -> int:
+        """The earliest format of model file that can hold these readings."""
+        later = (getattr(feature, field) for feature in self.features for field in _LATER_FIELDS)
+        return 2 if self.target_unit or any(later) else 1
 
     @classmethod
     def from_json(cls, obj: Any) -> "Schema":
@@ -115,10 +133,26 @@ class Schema:
             and self.task in TASKS
             and self.decimal in (None, ".", ",")
             and isinstance(self.target, str)
+            and isinstance(self.target_unit, str | None)
+            and all(map(_has_valid_reading, self.features))
             and _is_distinct([f.name for f in self.features if f.part is None], str)
             and all(map(_can_follow, [None, *self.features], self.features))
             and all(isinstance(text, str) for c in self.columns for text in vars(c).values())
         )
+
+
+def _has_valid_reading(feature: Feature) -> bool:
+    years = [0, 0] if feature.years is None else feature.years
+    return (
+        all(
+            text is None or (isinstance(text, str) and text)
+            for text in (feature.unit, feature.zone)
+        )
+        and feature.decimal in (None, ".", ",")
+        and isinstance(years, list)
+        and len(years) == 2
+        and all(type(year) is int and abs(year) < 10**7 for year in years)
+    )
 
 
 def _can_follow(previous: Feature | None, feature: Feature) -> bool:

@@ -14,14 +14,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, listing, option
-from starhull.tables._cells import DATE_ORDERS
+from starhull._runtime import InputError, listing, option, warn
 from starhull.tables._database import MAX_COLUMNS, scratch_database
 from starhull.tables._delimited import DelimitedFile
-from starhull.tables._features import ColumnEncoding
-from starhull.tables._frame import Frame, as_frame
+from starhull.tables._frame import Frame, FrameColumn, as_frame
+from starhull.tables._grammar import DATE_ORDERS
 from starhull.tables._parquet import ParquetFiles
 from starhull.tables._parsed import ParsedTable
+from starhull.tables._stored import stored_columns
 
 STANDARD_INPUT, _INPUT_LABEL = "-", "Standard input"
 _BATCH_CELLS = 2**22
@@ -60,6 +60,7 @@ class Table:
         self.has_semicolons = getattr(source, "has_semicolons", False)
         names, self.notes = _distinct_names(source.header)
         self.rename(names)
+        self.index_names = [names[at] for at in getattr(source, "index_positions", ())]
         if getattr(source, "has_title", False):
             unit = "line" if isinstance(source, DelimitedFile) else "row"
             number = source.title_rows + 1
@@ -79,11 +80,28 @@ class Table:
                 hint = f"Is it {others[close[0]]!r}?"
             raise InputError(f"{self.label} has no column {listing(missing)}. {hint}")
 
-    def typed(self, column: ColumnEncoding) -> NDArray[Any] | None:
-        """Return a column's numbers, days or codes, if a frame holds them with nothing to parse."""
-        if not isinstance(self._source, Frame):
-            return None
-        return self._source.typed(self._positions[column.first.name], column)
+    def match(self, names: Sequence[str]) -> None:
+        """Find a model's columns. One that is absent may have a header in another case."""
+        wanted = set(names)
+        for name in (name for name in names if name not in self._positions):
+            others = (own for own in self.names if own not in wanted)
+            alike = [own for own in others if own.casefold() == name.casefold()]
+            if len(alike) == 1:
+                self._positions[name] = self._positions[alike[0]]
+        self.require(names)
+        used = {self._positions[name] for name in names}
+        for at, typed in enumerate(self._source.header if self.notes else ()):
+            name = typed.strip()
+            if at not in used and name != self.names[at] and self._positions.get(name) in used:
+                warn(
+                    f"{self.label} has several columns named {name!r}, and the first was used. "
+                    "Rename or delete the others."
+                )
+
+    def in_order(self, names: Sequence[str]) -> list[str]:
+        """Return each of `names` once, from left to right."""
+        self.require(names)
+        return sorted(dict.fromkeys(names), key=self._positions.__getitem__)
 
     def beside(self, keep: Sequence[str], columns: dict[str, NDArray[Any]]) -> Any:
         """For a frame, return one of its kind with the `keep` columns and then `columns`."""
@@ -93,10 +111,18 @@ class Table:
     def parse(self, names: Sequence[str]) -> Iterator[ParsedTable]:
         """Parse the named columns. A command does this once. Large tables spill to disk."""
         self.require(names)
-        columns = {name: f"c{self._positions[name]}" for name in names}
-        with scratch_database(self.label, len(columns)) as database:
-            self._source.load(database, ", ".join(columns.values()))
-            yield ParsedTable.of_relation(self, database, "cells", columns)
+        source, positions = self._source, {name: self._positions[name] for name in names}
+        if isinstance(source, Frame):
+            in_frame: dict[str, Any] = {n: FrameColumn(source, at) for n, at in positions.items()}
+            yield ParsedTable(self, in_frame, source.length, tuple(self.notes))
+            return
+        aliases = [f"c{at}" for at in dict.fromkeys(positions.values())]
+        with scratch_database(self.label, len(aliases)) as database:
+            source.load(database, ", ".join(aliases))
+            length, stored = stored_columns(database, aliases, getattr(source, "declared", {}))
+            by_alias = dict(zip(aliases, stored, strict=True))
+            columns = {name: by_alias[f"c{at}"] for name, at in positions.items()}
+            yield ParsedTable(self, columns, length, tuple(self.notes))
 
 
 def open_table(

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
 from starhull.losses import Loss, check_interval, loss_name, loss_names, resolve_loss
-from starhull.tables._cells import MISSING, Cells, ParsedValues
-from starhull.tables._inference import has_leading_zeros, is_whole, lookalikes
+from starhull.tables._cells import Cells, ParsedValues
+from starhull.tables._features import meaning
+from starhull.tables._grammar import MISSING
+from starhull.tables._inference import describe_unit, has_leading_zeros, is_whole, lookalikes
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._schema import Label, Schema
 
@@ -25,13 +27,23 @@ class TargetColumn(NamedTuple):
     classes: list[Label] | None
     values: NDArray[np.float64]
     notes: list[str]
+    unit: str | None = None
 
 
 def read_target_column(cells: Cells, task: str | None, decimal: str | None) -> TargetColumn:
     """Read the target for `task`: "classification", "regression" or, to infer it, None."""
     if task not in (None, "classification", "regression"):
         raise InputError(f"{option('task')} is classification or regression, not {task!r}.")
+    cells.refuse_unusable()
     numbers = cells.numbers(decimal)
+    if numbers.bad.any() and task != "classification" and (unit := cells.unit()):
+        measured = cells.numbers(decimal, unit)
+        distinct = len(np.unique(measured.values[~np.isnan(measured.values)]))
+        is_varied = distinct > _MAX_INFERRED_CLASSES or cells.type.kind == "time"
+        if not measured.bad.any() and (task or (is_varied and not cells.type.is_categorical)):
+            _require_variety(cells, distinct)
+            note = f"The task is regression, since {cells.name!r} holds {describe_unit(unit)}."
+            return TargetColumn("regression", None, measured.values, [note], unit)
     is_regression, reason = (task == "regression", "as asked") if task else _infer(cells, numbers)
     if is_regression:
         if numbers.bad.any():
@@ -61,7 +73,7 @@ def read_target_column(cells: Cells, task: str | None, decimal: str | None) -> T
     ]
     notes += [
         f"{one!r} and {other!r} count as two classes; retype one if they are not."
-        for one, other in lookalikes(classes)
+        for one, other in dict.fromkeys([*lookalikes(classes), *_equal_numbers(classes)])
     ]
     if len(rare := np.flatnonzero(counts < _MIN_ROWS_OF_CLASS)):
         notes.append(
@@ -83,11 +95,20 @@ def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
     return np.log(y)
 
 
+def _equal_numbers(classes: list[Label]) -> list[tuple[Label, Label]]:
+    """Pairs of labels such as 1 and 1.0."""
+    first: dict[object, Label] = {}
+    pairs = [(first.setdefault(meaning(str(label)), label), label) for label in classes]
+    return [(one, other) for one, other in pairs if one != other]
+
+
 def _infer(cells: Cells, numbers: ParsedValues) -> tuple[bool, str]:
     """Return whether the task is regression, and the reason."""
     since = f"since {cells.name!r} holds"
     filled = numbers.values[~np.isnan(numbers.values)]
     distinct = len(np.unique(filled))
+    if cells.type.is_categorical:
+        return False, f"{since} categories"
     if numbers.bad.any():
         if numbers.share > 0.5 and (
             distinct > _MAX_INFERRED_CLASSES or distinct == len(filled) > 3
@@ -122,6 +143,11 @@ def _labels(cells: Cells, numbers: ParsedValues) -> tuple[list[Label], NDArray[n
     classes: list[Label] = [levels[index] for index in order]
     if cells.is_numeric:
         classes = cells.raw()[first_rows[order]].tolist()
+        if len(set(map(type, classes))) > 1 and not any(isinstance(c, str) for c in classes):
+            classes = np.array(classes).tolist()  # Such as 1 and 2.5, in a column of objects.
+    elif cells.values.is_ordered and numbers.bad.any():
+        order = np.argsort(levels)
+        classes = sorted(levels)
     recode = np.full(len(levels) + 1, np.nan)
     recode[order] = np.arange(len(order))
     return classes, recode[codes]

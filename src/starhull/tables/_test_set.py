@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError, listing
 from starhull.data import Target
 from starhull.tables._cells import Cells
-from starhull.tables._encoding import look_up, values_or_error
+from starhull.tables._encoding import Doubts, look_up, read_numbers
 from starhull.tables._features import UNSEEN, Codebook
 from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Label, Schema
@@ -36,7 +36,7 @@ class TestSet(NamedTuple):
 def parse_for_testing(table: Table, schema: Schema, roles: Roles) -> Iterator[TableRows]:
     """The rows that count: all but a row of totals, and those of weight 0."""
     needed = [schema.target, *(feature.name for feature in schema.features)]
-    table.require(needed)
+    table.match(needed)
     for role, header in roles._asdict().items():
         if header is not None and header not in table.names:
             raise InputError(
@@ -44,8 +44,7 @@ def parse_for_testing(table: Table, schema: Schema, roles: Roles) -> Iterator[Ta
                 "model is scored. Add it."
             )
     # A row of totals is often marked in the first column.
-    wanted = {table.names[0], *needed, *roles.headers}
-    with table.parse([name for name in table.names if name in wanted]) as parsed:
+    with table.parse(table.in_order([table.names[0], *needed, *roles.headers])) as parsed:
         yield read_roles(parsed.without_totals(), roles).without_zero_weights()
 
 
@@ -62,10 +61,10 @@ def read_test_set(
     An unknown label is an error, except in a holdout: there it was too rare to have been fitted.
     """
     parsed, cells = rows.parsed, rows.parsed[schema.target]
-    numeric = [feature.name for feature in schema.features if feature.is_number]
-    decimal = parsed.decimal([schema.target, *numeric]) or schema.decimal
+    decimal = parsed.table.decimal or schema.decimal
     if schema.classes is None:
-        values, unseen = _read_numbers(cells, decimal, limits), np.zeros(len(parsed), dtype=bool)
+        values = _read_numbers(cells, decimal, schema.target_unit, limits)
+        unseen = np.zeros(len(parsed), dtype=bool)
     else:
         values, unseen = _read_labels(cells, decimal, schema.classes)
         if unseen.any() and not is_holdout:
@@ -86,8 +85,12 @@ def read_test_set(
     return TestSet(target, rows.take(used), int((~used & ~unseen).sum()), int(unseen.sum()))
 
 
-def _read_numbers(cells: Cells, decimal: str | None, limits: tuple[float, float]) -> np.ndarray:
-    values = values_or_error(cells, cells.numbers(decimal), "a number")
+def _read_numbers(
+    cells: Cells, decimal: str | None, unit: str | None, limits: tuple[float, float]
+) -> np.ndarray:
+    doubts = Doubts()
+    values = read_numbers(cells, decimal, unit, doubts)
+    doubts.warn()
     if (outside := (values < limits[0]) | (values > limits[1])).any():
         raise InputError(
             f"{cells.first(outside)} is outside the model's target range, {limits[0]:g} to "

@@ -12,7 +12,7 @@ from starhull._runtime import InputError, option
 from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import apply_part
 from starhull.tables._features import ColumnEncoding, Feature, encoding_graph
-from starhull.tables._inference import read_feature
+from starhull.tables._inference import describe_unit, read_feature
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Column, Schema
@@ -82,14 +82,23 @@ def read_training_rows(
     for role, name in (("weight", rows.roles.weight), ("group", rows.roles.group)):
         if name is not None:
             known[name] = Column(name, role, f"each row's {role}; not a feature")
+    index = [n for n in parsed.table.index_names if n not in (*known, target, rows.roles.time)]
+    for name in index:
+        known[name] = Column(name, "left out", "the index of the frame that was saved")
     decimal = _find_decimal(parsed, [name for name in parsed.columns if name not in known])
     found = read_target_column(parsed[target], task, decimal)
     used, notes = ~np.isnan(found.values), [*parsed.notes, *found.notes]
+    notes += [
+        f"Left out {name!r}: pandas saved it as an index. To use it, call reset_index() first."
+        for name in index
+    ]
     if n_unused := np.count_nonzero(~used):
         notes.append(f"Left out {n_unused:,} of {len(used):,} rows: they have no {target!r}.")
-    reading = f"{len(found.classes)} classes" if found.classes else "numbers"
+    reading = f"{len(found.classes)} classes" if found.classes else describe_unit(found.unit)
     known[target] = Column(target, "target", reading)
-    schema = Schema(target, found.task, found.classes, [], list(known.values()), decimal)
+    schema = Schema(
+        target, found.task, found.classes, [], list(known.values()), decimal, found.unit
+    )
     schema, features, remarks = _read_features(parsed, schema, used)
     data = Dataset(features, rows.target(found.values, len(found.classes or ())))
     return TrainingTable(schema, data, notes + remarks, parsed.positions[used], rows.group_names)

@@ -6,7 +6,7 @@ from typing import Any
 import fastexcel
 
 from starhull._runtime import InputError
-from starhull.tables._cells import MISSING
+from starhull.tables._grammar import MISSING
 from starhull.tables._database import Database, quoted, scratch_database
 from starhull.tables._delimited import HEAD_ROWS, find_header
 from starhull.tables._sheets import choose_sheet

@@ -1,0 +1,159 @@
+"""A column's dates as days since 1970, given what the cells leave open: order, century and zone."""
+
+import datetime as dt
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from starhull._runtime import InputError
+from starhull.tables._grammar import Date, find_zone, is_missing, read_date
+from starhull.tables._values import Values
+
+Floats, Marks = NDArray[np.float64], NDArray[np.bool_]
+# Short years are 1969 to 2068, as in C, unless the fitted dates come near either end.
+_USUAL_YEARS, _NEAR = (1969, 2068), 21
+_EARLIEST_START = 1940
+_BLANK = Date(1970, 1, 1, np.nan)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+
+
+class Dates(NamedTuple):
+    """The fields of each row's `Date`. `seconds` is NaN where a cell is missing or `bad`."""
+
+    year: NDArray[np.intp]
+    month: NDArray[np.intp]
+    day: NDArray[np.intp]
+    seconds: Floats
+    offset: Floats
+    is_open: Marks
+    is_short: Marks
+    bad: Marks
+
+    @classmethod
+    def of(cls, values: Values) -> "Dates":
+        if values.kind == "date":
+            return cls._of_array(values.array, values.zone)
+        values = values.coded()
+        cells = values.distinct or []
+        fields = chain.from_iterable(read_date(cell) or _BLANK for cell in [*cells, None])
+        table = np.fromiter(fields, np.float64).reshape(-1, len(_BLANK))
+        bad = np.append(np.isnan(table[:-1, 3]), False)
+        bad[bad] = [not is_missing(cells[at]) for at in np.flatnonzero(bad)]
+        year, month, day, seconds, offset, is_open, has_century = table[values.array].T
+        year, month, day = (part.astype(np.intp) for part in (year, month, day))
+        return cls(
+            year, month, day, seconds, offset, is_open > 0, has_century == 0, bad[values.array]
+        )
+
+    @classmethod
+    def _of_array(cls, times: NDArray[np.datetime64], zone: str | None) -> "Dates":
+        seconds = (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+        offset = _offsets(seconds, zone) if zone else np.full(len(times), np.nan)
+        one, no = np.ones(len(times), np.intp), np.zeros(len(times), bool)
+        return cls(1970 * one, one, one, seconds + np.nan_to_num(offset), offset, no, no, no)
+
+    @property
+    def is_ambiguous(self) -> Marks:
+        """Mark the dates that are other days in the other order."""
+        return self.is_open & (self.day <= 12) & (self.month <= 12) & (self.day != self.month)
+
+    def contradicts(self, order: str) -> Marks:
+        """Mark the dates that can be read only in the other order."""
+        return self.is_open & ((self.month if order == "dmy" else self.day) > 12)
+
+    def may_start_with_year(self) -> Marks:
+        """Mark dates such as 15/06/12, which can also be 12 June 2015."""
+        return (
+            self.is_open & self.is_short & (self.month <= 12) & (self.year <= 31) & (self.year > 0)
+        )
+
+    def fitted_years(self) -> list[int] | None:
+        """Choose the years for short ones, so that they lie as close together as they can."""
+        if not len(short := np.unique(self.year[self.is_short])):
+            return None
+        if (long := ~self.is_short & ~np.isnan(self.seconds)).any():
+            return [int(self.year[long].min()), int(self.year[long].max())]
+        gaps = np.diff(short, prepend=short[-1] - 100)
+        first = _EARLIEST_START + int(short[gaps.argmax()] - _EARLIEST_START) % 100
+        last = first + 100 - int(gaps.max())
+        # Years that fill most of a century are births, which do not lie far ahead.
+        return [first - 100, last - 100] if last >= _EARLIEST_START + 130 else [first, last]
+
+    def full_years(self, years: list[int] | None) -> NDArray[np.intp]:
+        """Put each short year in the century that brings it nearest to `years`."""
+        start = (sum(years) + 1) // 2 - 50 if years else _USUAL_YEARS[0]
+        return np.where(self.is_short, start + (self.year - start) % 100, self.year)
+
+    def doubtful_century(self, years: list[int] | None) -> Marks:
+        """Mark the short years for which another century is about as likely."""
+        full = self.full_years(years)
+        if years is None:
+            return self.is_short & (full >= _EARLIEST_START + 100)
+        return self.is_short & ((full - 100 >= years[0] - 5) | (full + 100 <= years[1] + 5))
+
+    def fitted_zone(self, named: str | None) -> str | None:
+        """The zone's name or, since text has none, its offsets, the commonest first."""
+        offsets, counts = np.unique(self.offset[~np.isnan(self.offset)], return_counts=True)
+        if not len(offsets) or (named and named[0] not in "+-"):
+            return named if len(offsets) else None
+        minutes = [round(offsets[at] / 60) for at in np.argsort(-counts, kind="stable")]
+        names = (
+            f"{'-' if own < 0 else '+'}{abs(own) // 60:02}:{abs(own) % 60:02}" for own in minutes
+        )
+        return " ".join(names) if offsets.any() else "UTC"
+
+    def days(self, order: str | None, years: list[int] | None, zone: str | None) -> Floats:
+        """Days since 1970 on the clocks of `zone`, or of UTC. Dates with no zone are on them."""
+        is_swapped = self.is_open & ((self.month > 12) | ((order == "mdy") & (self.day <= 12)))
+        month = np.where(is_swapped, self.day, self.month)
+        months = ((self.full_years(years) - 1970) * 12 + month - 1).astype("M8[M]")
+        days = months.astype("M8[D]").astype(np.int64) + np.where(is_swapped, self.month, self.day)
+        seconds = (days - 1) * 86400 + self.seconds
+        if not (has_zone := ~np.isnan(self.offset)).any():
+            return seconds / 86400
+        if fitted := _fixed_offsets(zone):
+            # An hour from a fitted offset is the same place in summer or in winter.
+            is_near = np.abs(self.offset[:, None] - fitted).min(axis=1) <= 3600 * (len(fitted) == 1)
+            local = np.where(is_near, self.offset, fitted[0])
+        else:
+            local = _offsets(seconds - self.offset, zone or "UTC")
+        return (seconds + np.where(has_zone, local - self.offset, 0)) / 86400
+
+    def doubtful_zone(self, zone: str | None) -> Marks:
+        """Mark the times whose local time a model that knows no named zone cannot be sure of."""
+        fitted = _fixed_offsets(zone) if zone else [0.0]
+        return ~np.isnan(self.offset) & ~np.isin(self.offset, fitted) & bool(fitted)
+
+
+def unusual_years(days: Floats) -> list[int] | None:
+    """The first and last year, unless the usual reading of short years suits them."""
+    ends = np.floor([np.nanmin(days), np.nanmax(days)]).astype(np.int64).astype("M8[D]")
+    first, last = (ends.astype("M8[Y]").astype(np.int64) + 1970).tolist()
+    is_usual = first >= _USUAL_YEARS[0] + _NEAR and last < _EARLIEST_START + 100
+    return None if is_usual else [first, last]
+
+
+def _fixed_offsets(zone: str | None) -> list[float]:
+    names = zone.split() if zone and zone[0] in "+-" else []
+    return [float(_offsets(np.zeros(1), name)[0]) for name in names]
+
+
+def _offsets(seconds: Floats, name: str) -> Floats:
+    """A zone's offset at each instant. Only days on which it changes are looked at closely."""
+    if (zone := find_zone(name)) is None:
+        raise InputError(f"The time zone {name!r} is unknown here. Install or upgrade tzdata.")
+
+    def at(instants: Floats) -> Floats:
+        unique, index = np.unique(np.clip(instants, -6e10, 2.5e11), return_inverse=True)
+        times = ((_EPOCH + dt.timedelta(seconds=own)).astimezone(zone) for own in unique.tolist())
+        return np.array([(time.utcoffset() or dt.timedelta()).total_seconds() for time in times])[
+            index
+        ]
+
+    midnight = np.floor(np.nan_to_num(seconds) / 86400) * 86400
+    offsets = at(midnight)
+    changes = offsets != at(midnight + 86400)
+    offsets[changes] = at(np.floor(seconds[changes]))
+    return np.where(np.isnan(seconds), np.nan, offsets)

@@ -1,0 +1,222 @@
+"""What one cell says as a number, a quantity, a time or a date. Every format is read by these."""
+
+import calendar
+import datetime as dt
+import math
+import re
+import unicodedata
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+# What stands for a missing number or date. Among text these are words like any other.
+MISSING = frozenset(
+    ("", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "\\n", "none", "missing")
+) | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "?", ".", "-", "--", "\u2013", "\u2014"}
+DATE_ORDERS = ("dmy", "mdy")
+# The units of times of day and durations, which are read as seconds, and of months.
+TIME, MONTH = "h:mm:ss", "yyyy-mm"
+
+
+def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    whole = rf"\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
+    return re.compile(rf"[-+]?(?:{whole})(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
+
+
+_NUMBER = {".": _number_pattern(".", "[, ']"), ",": _number_pattern(",", "[. ']")}
+_DIGITS = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_NOT_IN_NUMBERS = re.compile(r"[a-df-zA-DF-Z_:/]|\d-\d")
+_SYMBOL = re.compile(r" ?([^\w\s.,'()%+-]) ?")
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+_QUANTITY = re.compile(r"([-+\u2212]?[\d.,' ]*\d)\s*((?:[^\W\d_]|\u00b0)[\w\u00b0/^]*\.?)")
+_CLOCK = r"(\d\d?)(?::(\d\d?)(?::(\d\d?(?:[.,]\d+)?))?|(?= ?[ap]\.?m))(?: ?([ap])\.?m\.?)?"
+_TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
+_DURATION = re.compile(
+    r"(?:(-?\d+) days?,? ?)?(?:([-+]?)(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?)?"
+)
+_ISO_DURATION = re.compile(r"(-?)P(?:(\d+)D)?T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?")
+_PART = r"(\d{1,4}|[a-z]{3,9})"
+_DATE = re.compile(
+    rf"{_PART}([-/., ]+){_PART}[-/., ]+(\d{{1,4}})"
+    rf"(?:(?:T|,? ){_CLOCK} ?(?:(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?(?::\d\d)?|([a-z][\w/+-]*))?)?",
+    re.IGNORECASE | re.ASCII,
+)
+_YEAR = r"(?:1[5-9]|2[01])\d\d"
+_MONTH = re.compile(rf"({_YEAR})[-/](\d\d)|(\d\d(?=/)|[A-Za-z]{{3,9}})[-/ ]({_YEAR})", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)?)?", re.ASCII)
+_MONTH_NAMES = "january february march april may june july august september october november"
+_MONTHS = {
+    name[:length]: number
+    for number, name in enumerate([*_MONTH_NAMES.split(), "december"], start=1)
+    for length in (3, 9)
+}
+_ZONES = {"Z": "UTC", "PST": "PST8PDT", "CST": "CST6CDT"}
+
+
+class Date(NamedTuple):
+    """A date as written. With `is_open`, the day and the month may be the other way round."""
+
+    year: int
+    month: int
+    day: int
+    seconds: float = 0.0
+    offset: float = math.nan  # From UTC, in seconds.
+    is_open: bool = False
+    has_century: bool = True
+
+
+def is_missing(cell: Any) -> bool:
+    """Tell whether a cell stands for a missing number or date."""
+    return isinstance(cell, str) and cell.strip().lower() in MISSING
+
+
+def read_number(cell: Any, decimal: str) -> float | None:
+    """Read true and false, and numbers as spreadsheets show them: ($1,200.50), 12%."""
+    if not isinstance(cell, str):
+        return float(cell) if isinstance(cell, Real | Decimal) else None
+    if "_" not in cell and cell.isascii() and (decimal == "." or "." not in cell):
+        try:
+            return float(cell if decimal == "." else cell.replace(",", "."))
+        except ValueError:
+            pass
+    if _NOT_IN_NUMBERS.search(cell):
+        return _BOOLEANS.get(cell.strip().lower())
+    text = " ".join(cell.split()).replace("\u2212", "-").replace("\u2019", "'")
+    text = _SYMBOL.sub(lambda at: "" if unicodedata.category(at[1]) == "Sc" else at[0], text)
+    if is_percent := text.endswith("%"):
+        text = text[:-1].rstrip()
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
+    if not _NUMBER[decimal].fullmatch(text):
+        return None
+    try:
+        return float(text.translate(_DIGITS[decimal]) + "e-2" * is_percent)
+    except ValueError:
+        return None
+
+
+def split_unit(cell: Any) -> tuple[Any, str | None]:
+    """Split 71.3 kg into its number and its unit. Other cells have no unit."""
+    found = _QUANTITY.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    return (found[1], found[2]) if found and not re.match(r"[eE]\d", found[2]) else (cell, None)
+
+
+def read_seconds(cell: Any) -> float | None:
+    """Read a time of day or a duration: 14:30, 2:30 PM, 30:00:00, 1 days 06:00:00, PT30H."""
+    if isinstance(cell, dt.timedelta):
+        return cell.total_seconds()
+    if isinstance(cell, dt.time):
+        return _since_midnight(cell)
+    if not isinstance(cell, str):
+        return None
+    text = " ".join(cell.split())
+    if text and (found := _DURATION.fullmatch(text)):
+        days, sign, *clock = found.groups()
+        return int(days or 0) * 86400 + (-1 if sign == "-" else 1) * _seconds(*clock)
+    if (found := _TIME_OF_DAY.fullmatch(text)) and found[4]:
+        return _clock(*found.groups())
+    if (found := _ISO_DURATION.fullmatch(text)) and text[-1] != "T":
+        sign, days, *clock = found.groups()
+        return (-1 if sign else 1) * (int(days or 0) * 86400 + _seconds(*clock))
+    return None
+
+
+def read_date(cell: Any) -> Date | None:
+    """Read a date, with or without a time and a zone. A month is its first day."""
+    if isinstance(cell, str):
+        if not _ISO.fullmatch(cell):
+            return _read_written_date(" ".join(cell.split()))
+        try:
+            cell = dt.datetime.fromisoformat(cell)
+        except ValueError:
+            return _read_written_date(cell)
+    if isinstance(cell, dt.datetime):
+        offset = cell.utcoffset()
+        seconds = math.nan if offset is None else offset.total_seconds()
+        return Date(cell.year, cell.month, cell.day, _since_midnight(cell), seconds)
+    return Date(cell.year, cell.month, cell.day) if isinstance(cell, dt.date) else None
+
+
+def is_month(cell: Any) -> bool:
+    """Tell whether a cell has the shape of a month, as the season 2019-20 has too."""
+    return isinstance(cell, str) and _MONTH.fullmatch(cell.strip()) is not None
+
+
+def find_zone(name: str) -> dt.tzinfo | None:
+    """Return the zone of a name such as Europe/Paris or +01:00."""
+    if found := re.fullmatch(r"(?:UTC)?([-+])([01]\d):(\d\d)", name):
+        return dt.timezone(dt.timedelta(seconds=_offset(*found.groups())))
+    try:
+        return dt.UTC if name == "UTC" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return None
+
+
+def _read_written_date(text: str) -> Date | None:
+    if not (found := _DATE.fullmatch(text)):
+        if not (found := _MONTH.fullmatch(text)):
+            return None
+        return _checked(Date(int(found[1] or found[4]), _month(found[2] or found[3]), 1))
+    first, separator, second, year, *clock, sign, hours, minutes, zone = found.groups()
+    is_open = False
+    if len(first) == 4 and first.isdigit():
+        year, month, day = first, second, year
+    elif not first.isdigit():
+        month, day = first, second
+    else:
+        day, month, is_open = first, second, second.isdigit()
+    if not day.isdigit() or len(day) > 2 or len(year) not in (2, 4):
+        return None
+    # A short year needs slashes, a month's name or padding: 1.2.10 is a version.
+    is_padded = len(day + month) == 4 or len(year) == 4
+    if is_open and separator != "/" and not (separator in "-." and is_padded):
+        return None
+    if (seconds := _clock(*clock) if clock[0] else 0.0) is None:
+        return None
+    offset = _offset(sign, hours, minutes) if sign else math.nan
+    date = _checked(
+        Date(int(year), _month(month), int(day), seconds, offset, is_open, year[2:] > "")
+    )
+    if date is None or not zone:
+        return date
+    if not date.has_century or (named := find_zone(_ZONES.get(zone.upper(), zone))) is None:
+        return None
+    month_day = sorted(date[1:3]) if is_open else date[1:3]
+    local = dt.datetime(date.year, month_day[0], month_day[1]) + dt.timedelta(seconds=seconds)
+    return date._replace(offset=(named.utcoffset(local) or dt.timedelta()).total_seconds())
+
+
+def _checked(date: Date) -> Date | None:
+    month, day = sorted(date[1:3]) if date.is_open else date[1:3]
+    year = date.year if date.has_century else 2000 + date.year
+    is_real = year and 1 <= month <= 12 and day >= 1
+    return date if is_real and (day <= 28 or day <= calendar.monthrange(year, month)[1]) else None
+
+
+def _month(text: str) -> int:
+    return int(text) if text.isdigit() else _MONTHS.get(text.lower(), 0)
+
+
+def _clock(hours: str, minutes: str | None, seconds: str | None, half: str | None) -> float | None:
+    if half:
+        if not 1 <= int(hours) <= 12:
+            return None
+        hours = str(int(hours) % 12 + 12 * (half in "pP"))
+    total = _seconds(hours, minutes, seconds)
+    return total if total <= 86400 and int(minutes or 0) < 60 > _seconds(0, 0, seconds) else None
+
+
+def _seconds(hours: Any, minutes: Any, seconds: str | None) -> float:
+    whole = int(hours or 0) * 3600 + int(minutes or 0) * 60
+    return whole + float(seconds.replace(",", ".") if seconds else 0)
+
+
+def _offset(sign: str, hours: str, minutes: str | None) -> float:
+    return (-1 if sign == "-" else 1) * _seconds(hours, minutes, None)
+
+
+def _since_midnight(time: dt.time | dt.datetime) -> float:
+    return time.hour * 3600 + time.minute * 60 + time.second + time.microsecond / 1e6

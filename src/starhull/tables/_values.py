@@ -1,0 +1,150 @@
+"""Cells in memory, in the one form to which every format and every library's types are brought."""
+
+import datetime as dt
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple, Protocol
+from uuid import UUID
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SCALARS = (str, Real, Decimal, dt.date, dt.time, dt.timedelta, UUID)
+
+
+class Values(NamedTuple):
+    """An array of numbers, datetime64 or timedelta64, or else indices into the `distinct` cells.
+
+    `kind` is "text" for cells that need parsing, else "number", "date", "time", or "other" for
+    lists and the like. With a `zone`, the array is in UTC. A blank has the index -1, or is NaN
+    or NaT, or is marked in `missing`.
+    """
+
+    kind: str
+    array: NDArray[Any]
+    distinct: list[Any] | None = None
+    missing: NDArray[np.bool_] | None = None
+    zone: str | None = None
+    is_categorical: bool = False
+    is_ordered: bool = False
+
+    @classmethod
+    def of_array(
+        cls, array: NDArray[Any], missing: Any = None, zone: str | None = None
+    ) -> "Values":
+        """Take a NumPy array of any type."""
+        if array.dtype.kind in "biuf":
+            return cls("number", array, None, missing)
+        if array.dtype.kind in "Mm":
+            if missing is not None:
+                array = np.where(missing, np.array("NaT", array.dtype), array)
+            return cls("date" if array.dtype.kind == "M" else "time", array, zone=zone)
+        return cls.of_objects(
+            (array if missing is None else np.where(missing, None, array)).tolist()
+        )
+
+    @classmethod
+    def of_objects(cls, cells: list[Any]) -> "Values":
+        """Take Python objects, of which None and NaN are blank."""
+        index: dict[Any, int] = {}
+        try:
+            codes = [index.setdefault(cell, len(index)) for cell in cells]
+        except TypeError:  # Lists and dicts have no hash.
+            texts = [None if cell is None else str(cell) for cell in cells]
+            return cls.of_objects(texts)._replace(kind="other")
+        return cls.of_codes(np.array(codes, dtype=np.intp), list(index))
+
+    @classmethod
+    def of_codes(cls, codes: NDArray[Any], distinct: list[Any]) -> "Values":
+        """Take indices into Python objects, whose types decide the kind."""
+        if set(map(type, distinct)) <= {str}:
+            return cls("text", codes, distinct)
+        cells = [_plain(cell) for cell in distinct]
+        is_filled = np.array([cell is not None for cell in cells])
+        codes = np.append(np.where(is_filled, is_filled.cumsum() - 1, -1), -1)[codes]
+        cells = [cell for cell in cells if cell is not None]
+        types = set(map(type, cells))
+        kind = "text" if _are(types, _SCALARS) else "other"
+        for name, own in (("number", Real | Decimal), ("time", dt.time | dt.timedelta)):
+            kind = name if types and _are(types, own) else kind
+        zones = {zone_name(getattr(cell, "tzinfo", None)) for cell in cells if kind == "text"}
+        return cls(kind, codes, cells, zone=zones.pop() if len(zones) == 1 else None)
+
+    def take(self, rows: Any) -> "Values":
+        """Select rows by a slice or by their positions. Only their cells stay in `distinct`."""
+        array = self.array[rows]
+        if self.distinct is None:
+            missing = None if self.missing is None else self.missing[rows]
+            return self._replace(array=array, missing=missing)
+        present = np.unique(array[array >= 0])
+        codes = np.where(array < 0, -1, np.searchsorted(present, array))
+        return self._replace(array=codes, distinct=[self.distinct[at] for at in present.tolist()])
+
+    def coded(self) -> "Values":
+        """Return the same cells as indices into Python objects."""
+        if self.distinct is not None:
+            return self
+        is_filled = self.array == self.array
+        if self.missing is not None:
+            is_filled &= ~self.missing
+        codes = np.full(len(self.array), -1)
+        unique, codes[is_filled] = np.unique(self.array[is_filled], return_inverse=True)
+        if self.kind != "number" and unique.dtype != "M8[D]":
+            unique = unique.astype(f"{unique.dtype.kind}8[us]")
+        # Through text, a float32 of 0.1 stays 0.1.
+        cells = (unique.astype(str).astype(float) if unique.dtype == "f4" else unique).tolist()
+        if self.zone:
+            cells = [cell.replace(tzinfo=dt.UTC) for cell in cells]
+        return self._replace(array=codes, distinct=cells, missing=None)
+
+    def floats(self) -> NDArray[np.float64]:
+        """Return an array of numbers as floats, NaN where they are missing or infinite."""
+        values = self.array.astype(np.float64)
+        values[np.isinf(values)] = np.nan
+        if self.missing is not None:
+            values[self.missing] = np.nan
+        return values
+
+
+class Source(Protocol):
+    """Where one column's cells lie."""
+
+    def read(self, rows: range) -> Values: ...
+
+
+def text_of(cell: Any) -> str:
+    """Write a cell as a text file holds it."""
+    if isinstance(cell, dt.timedelta):
+        hours, rest = divmod(abs(cell), dt.timedelta(hours=1))
+        return f"{'-' * (cell.days < 0)}{hours:02}{str(rest).removeprefix('0')}"
+    return str(cell).lower() if isinstance(cell, bool) else str(cell)
+
+
+def zone_name(zone: Any) -> str | None:
+    """Return the name of a tzinfo of zoneinfo, pytz or dateutil, if it has one."""
+    path = str(getattr(zone, "_filename", "")).partition("zoneinfo/")[2]
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or path or None
+
+
+def _are(types: Iterable[type], kinds: Any) -> bool:
+    return all(issubclass(own, kinds) for own in types)
+
+
+def _plain(cell: Any) -> Any:
+    """The cell as a type of the standard library, or None if it is blank."""
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        cell = cell.astype(f"{cell.dtype.kind}8[us]")
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if isinstance(cell, bytes):
+        try:
+            return cell.decode()
+        except UnicodeDecodeError:
+            return cell
+    name = type(cell).__name__
+    if name in ("NAType", "NaTType") or (isinstance(cell, Real | Decimal) and cell != cell):
+        return None
+    if name == "Period":
+        return cell.start_time
+    return cell if name != "Interval" else str(cell)

@@ -1,0 +1,220 @@
+"""A value means the same at fit and at predict, alone or in a batch, and in any container."""
+
+import datetime as dt
+import warnings
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+from sklearn.linear_model import Ridge
+
+import starhull
+from starhull import InputError, StarhullWarning
+from starhull.tables import _stored, open_table, read_training
+from tests.tables.raw import raw_columns
+
+NEW_YORK = "America/New_York"
+
+
+def fitted(cells, **options):
+    frame = pd.DataFrame({"x": cells, "y": np.arange(len(cells)) / 2})
+    return read_training(open_table(frame, **options), "y", task="regression")
+
+
+def read(found, cells):
+    source = pd.DataFrame({"x": cells}) if isinstance(cells, list | pd.Index) else cells
+    return np.concatenate([X for X, _ in found.schema.encode(open_table(source))])
+
+
+def day(text):
+    return (pd.Timestamp(text) - pd.Timestamp(0)) / pd.Timedelta(days=1)
+
+
+def test_a_number_object_is_never_parsed_as_text():
+    found = fitted(["0,5", "1,25", "3"])
+    assert read(found, [Decimal("1.234")]).tolist() == [[1.234]]
+    assert read(found, [Decimal("1.234"), 2.345, "1.234"]).tolist() == [[1.234], [2.345], [1234]]
+    assert read(found, pl.DataFrame({"x": [Decimal("1.234")]})).tolist() == [[1.234]]
+
+
+def test_another_row_does_not_change_the_decimal_mark():
+    with pytest.warns(StarhullWarning, match=r"'0.5' in row 2 .* decimal='\.'"):
+        assert read(fitted(["0,5", "1,25"]), ["1.234", "0.5"]).tolist() == [[1234], [0.5]]
+    assert read(fitted(["$1,200.50", "$3"]), ["$1,234"]).tolist() == [[1234]]
+    late = fitted([*map(str, range(600)), "0,5"])
+    assert read(late, ["1,234", "1.234"]).tolist() == [[1.234], [1234]]
+
+
+@pytest.mark.parametrize(
+    ("training", "cells", "remedy"),
+    [
+        ([1, 2], ["1,234", "0,5"], "decimal="),
+        (["2024-01-13", "2024-01-14"], ["01/02/2024", "13/02/2024"], "date_order="),
+    ],
+)
+def test_what_the_fit_left_open_is_not_guessed_from_the_batch(training, cells, remedy):
+    with pytest.raises(InputError, match=f"row 1 .*{remedy}"):
+        read(fitted(training), cells)
+
+
+def test_the_time_of_day_is_local():
+    found = fitted(pd.date_range("2024-01-01", periods=99, freq="h", tz=NEW_YORK))
+    summer = pd.DatetimeIndex(["2024-07-01 09:00"], tz=NEW_YORK)
+    for cells in (summer, summer.tz_convert("UTC"), ["2024-07-01 09:00"], ["2024-07-01T13:00Z"]):
+        assert read(found, cells)[0, 1] == 9
+    changes = pd.date_range("2024-03-09", "2024-11-05", freq="67min", tz=NEW_YORK)
+    np.testing.assert_allclose(read(found, changes)[:, 1], changes.hour + changes.minute / 60)
+
+
+def test_a_zone_that_can_mean_two_things_is_told():
+    hours = pd.date_range("2024-01-01", periods=99, freq="h")
+    with pytest.warns(StarhullWarning, match="has a time zone, but the model knows none"):
+        read(fitted(hours), hours.tz_localize(NEW_YORK))
+    found = fitted(hours.tz_localize(NEW_YORK).astype(str))
+    assert read(found, ["2024-01-09 09:00-05:00", "2024-01-09 09:00"])[:, 1].tolist() == [9, 9]
+    with pytest.warns(StarhullWarning, match="not at the fitted offset"):
+        assert read(found, ["2024-07-01 09:00-04:00"])[0, 1] == 9
+
+
+def test_short_years_take_the_fitted_century():
+    births = [f"15/06/{year}" for year in range(1945, 2000)]
+    assert read(fitted(births), ["15/06/55"])[0, 0] == day("1955-06-15")
+    short = fitted([text[:6] + text[8:] for text in births])
+    assert short.data.matrix()[0, 0] == read(short, ["15/06/45"])[0, 0] == day("1945-06-15")
+    assert "read as 1945 to 1999" in short.notes[-1]
+    with pytest.warns(StarhullWarning, match="leaves its century open"):
+        read(fitted(["15/06/1910", "15/06/2020"]), ["15/06/15"])
+
+
+def test_a_year_that_may_come_first_is_told():
+    assert "may be at its start" in fitted(["24/01/13", "24/02/15"]).notes[-1]
+    with pytest.warns(StarhullWarning, match="may start with it"):
+        read(fitted(["2024-01-13", "2024-01-14"]), ["24/01/13"])
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("2024-01-10 10:00 PM", "2024-01-10 22:00"),
+        ("1/13/2024 10:00:00.000", "2024-01-13 10:00"),
+        ("Jan 5, 2024, 12:30 am", "2024-01-05 00:30"),
+        ("2024/1/5", "2024-01-05"),
+        ("2024.01.05 7:05", "2024-01-05 07:05"),
+        ("2024-01-05 10:00:00 UTC", "2024-01-05 10:00"),
+    ],
+)
+def test_dates_with_one_reading(cell, expected):
+    assert read(fitted(["2024-01-13", "2024-01-14"]), [cell])[0, 0] == pytest.approx(day(expected))
+
+
+def test_durations_keep_their_length_in_any_unit(tmp_path):
+    def written(hours, unit):
+        frame = pd.DataFrame({"x": pd.to_timedelta(hours, "h").as_unit(unit), "y": hours})
+        frame.to_parquet(tmp_path / f"{unit}.parquet")
+        return tmp_path / f"{unit}.parquet"
+
+    found = read_training(open_table(written([1, 2, 3], "ns")), "y")
+    texts = [["30:00:00"], ["1 days 06:00:00"], ["1 day, 6:00:00"], ["PT30H"]]
+    for cells in (written([30], "us"), written([30], "s"), *texts):
+        assert read(found, cells).tolist() == [[30 * 3600]]
+    with pytest.raises(InputError, match="is not a time or a duration"):
+        read(found, [30])
+    with pytest.warns(StarhullWarning, match="knows no unit"):
+        assert read(fitted([1, 2]), written([1], "s")).tolist() == [[3600]]
+
+
+def test_another_unit_is_refused():
+    found = fitted(["71.3 kg", "80kg", "n/a"])
+    assert read(found, ["60 kg", "61"]).tolist() == [[60], [61]]
+    with pytest.raises(InputError, match="'150 lb' in row 1 .* not a number of kg"):
+        read(found, ["150 lb"])
+
+
+def test_headers_and_totals(saved):
+    found = fitted([1, 2])
+    assert read(found, saved("X\n5\n")).tolist() == [[5]]
+    with pytest.warns(StarhullWarning, match="several columns named 'x'"):
+        read(found, pd.DataFrame([[1, 2]], columns=["x", "x"]))
+    with pytest.warns(StarhullWarning, match="Row 3 under the header seems to hold totals"):
+        read(found, saved("shop,x\na,1\nb,2\nTotal,3\n"))
+
+
+@pytest.mark.parametrize("decimal", ".,")
+def test_long_and_short_columns_are_read_alike(saved, monkeypatch, decimal):
+    rng = np.random.default_rng(0)
+    pieces = [*"0011259..,,+- e_%$", "inf", "nan", "true", "\t", "E", "x", "d", "f"]
+    cells = ["".join(rng.choice(pieces, rng.integers(1, 6))) for _ in range(1900)]
+    table = open_table(saved("x,z\n" + "".join(f'"{cell}",0\n' for cell in cells)))
+
+    def numbers():
+        with table.parse(["x"]) as parsed:
+            return tuple(parsed["x"].numbers(decimal)), parsed["x"].blanks(), raw_columns(table)
+
+    short = numbers()
+    monkeypatch.setattr(_stored, "_SHORT_ROWS", 0)
+    np.testing.assert_equal(numbers(), short)
+
+
+def random_frame(rng, n):
+    minutes = pd.to_timedelta(rng.integers(10**6, size=n), "min")
+    return pd.DataFrame(
+        {
+            "kg": rng.integers(1000, 9999, n) / 1000,
+            "born": pd.Timestamp("1945-01-01") + pd.to_timedelta(rng.integers(20_000, size=n), "D"),
+            "seen": (pd.Timestamp("2023-01-01", tz="UTC") + minutes).tz_convert(NEW_YORK),
+            "took": pd.to_timedelta(rng.integers(3000, size=n), "min"),
+            "opens": [dt.time(hour, 30) for hour in rng.integers(24, size=n)],
+            "store": pd.Categorical(rng.integers(5, size=n)),
+            "member": rng.random(n) < 0.5,
+            "town": rng.choice(["Ely", "NA", "Rye"], n),
+        }
+    )
+
+
+def containers(frame, folder):
+    frame.to_csv(folder / "t.csv", index=False)
+    frame.to_parquet(folder / "pandas.parquet")
+    polars = pl.from_pandas(frame.astype({"store": int}))
+    polars.write_parquet(folder / "polars.parquet")
+    local = frame.assign(seen=frame["seen"].dt.tz_localize(None))
+    shown = {"born": "yyyy-mm-dd", "seen": "yyyy-mm-dd hh:mm", "opens": "hh:mm", "took": "[h]:mm"}
+    with xlsxwriter.Workbook(folder / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, name in enumerate(local):
+            style = book.add_format({"num_format": shown.get(name, "General")})
+            sheet.write_column(0, at, [name, *local[name].tolist()], style)
+    paths = [folder / name for name in ("t.csv", "pandas.parquet", "polars.parquet", "t.xlsx")]
+    return [*paths, polars, local, frame.astype(object), frame.astype(str), frame.convert_dtypes()]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_prediction_depends_on_its_row_alone(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    frame = random_frame(rng, 60)
+    y = frame["kg"] + frame["seen"].dt.hour + frame["took"].dt.seconds / 1e4 + frame["member"]
+    model = starhull.fit_table(frame.assign(y=y), target="y", estimators=[("ridge", Ridge())])
+    assert all(column.role != "left out" for column in model.schema.columns)
+    model.save(tmp_path / "model")
+    model, frame = starhull.load(tmp_path / "model"), random_frame(rng, 12)
+    expected = model.predict(frame)["prediction"].to_numpy()
+    for rows in (rng.permutation(12), rng.choice(12, 1)):
+        for source in containers(frame.iloc[rows], tmp_path):
+            found = model.predict(source)["prediction"]
+            np.testing.assert_allclose(found, expected[rows], rtol=1e-9, err_msg=str(source))
+
+
+def test_no_cell_changes_the_reading_of_another():
+    rng = np.random.default_rng(0)
+    numbers = ["1.234", "1,234", "0.5", "0,5", "1.234,5", "7", Decimal("1.234"), 2.5, None]
+    dates = ["01/02/1980", "01/13/1980", "13/01/1980", "02/03/55", "1980-02-03T10:00+02:00", None]
+    trainings = [["0,5", "2"], ["0.5", "2"], ["13/1/1950", "14/1/1990"], ["1/13/2020", "1/2/2021"]]
+    for training, pool in zip(trainings, [numbers, numbers, dates, dates], strict=True):
+        found = fitted(training)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", StarhullWarning)
+            alone = np.concatenate([read(found, [cell]) for cell in pool])
+            for rows in rng.integers(len(pool), size=(10, 4)):
+                np.testing.assert_array_equal(read(found, [pool[at] for at in rows]), alone[rows])
