@@ -87,7 +87,7 @@ READABLE = cases(
         ["1", "2"],
     ),
     (columns(WORDS, polars=[pl.Enum(["b", "c", "a"])]), "2 ordered", [1, 0], WORDS[:2]),
-    ([pd.DataFrame({"x": pd.cut([7, 15, None], [5, 10, 20])})], "2 ordered", [0, 1], None),
+    ([pd.DataFrame({"x": pd.cut([7, 15, np.nan], [5, 10, 20])})], "2 ordered", [0, 1], None),
     (columns(DAYS, [object, "period[D]"], [pl.Date], [pa.date32(), pa.date64()]), "dates", [1, 2], None),
     ([pa.table(pd.DataFrame({"x": pd.Series(DAYS, dtype="period[D]")}))], "dates", [1, 2], None),
     (

@@ -27,7 +27,8 @@ def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
 _NUMBER = {".": _number_pattern(".", "[, ']"), ",": _number_pattern(",", "[. ']")}
 _DIGITS = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _NOT_IN_NUMBERS = re.compile(r"[a-df-zA-DF-Z_:/]|\d-\d")
-_SYMBOL = re.compile(r" ?([^\w\s.,'()%+-]) ?")
+_CURRENCIES = "".join(c for c in map(chr, range(0x2100)) if unicodedata.category(c) == "Sc")
+_CURRENCY = re.compile(f" ?[{_CURRENCIES}\ufdfc\uff04\uffe0\uffe1\uffe5\uffe6] ?")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _QUANTITY = re.compile(r"([-+\u2212]?[\d.,' ]*\d)\s*((?:[^\W\d_]|\u00b0)[\w\u00b0/^]*\.?)")
 _CLOCK = r"(\d\d?)(?::(\d\d?)(?::(\d\d?(?:[.,]\d+)?))?|(?= ?[ap]\.?m))(?: ?([ap])\.?m\.?)?"
@@ -75,15 +76,16 @@ def read_number(cell: Any, decimal: str) -> float | None:
     """Read true and false, and numbers as spreadsheets show them: ($1,200.50), 12%."""
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, Real | Decimal) else None
-    if "_" not in cell and cell.isascii() and (decimal == "." or "." not in cell):
+    # Most cells need no pattern.
+    bare = cell.strip("$\u00a3\u20ac")
+    if "_" not in bare and bare.isascii() and (decimal == "." or "." not in bare):
         try:
-            return float(cell if decimal == "." else cell.replace(",", "."))
+            return float(bare if decimal == "." else bare.replace(",", "."))
         except ValueError:
             pass
     if _NOT_IN_NUMBERS.search(cell):
         return _BOOLEANS.get(cell.strip().lower())
-    text = " ".join(cell.split()).replace("\u2212", "-").replace("\u2019", "'")
-    text = _SYMBOL.sub(lambda at: "" if unicodedata.category(at[1]) == "Sc" else at[0], text)
+    text = _CURRENCY.sub("", " ".join(cell.split())).replace("\u2212", "-").replace("\u2019", "'")
     if is_percent := text.endswith("%"):
         text = text[:-1].rstrip()
     if text.startswith("(") and text.endswith(")"):

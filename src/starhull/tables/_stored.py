@@ -96,14 +96,17 @@ class StoredColumn:
             f" THEN regexp_matches({cell}, '^\\s*(0\\d|\\+-)') END"
         )
         value = f"CASE WHEN {is_odd} THEN NULL ELSE try_cast({plain} AS DOUBLE) END"
+        # Infinite numbers are left to the grammar, so that NaN here never hides a filled cell.
         values, is_other = self._arrays(
             "SELECT CASE WHEN isfinite(value) THEN value ELSE 'nan'::DOUBLE END,"
-            f" value IS NULL AND {self.column} IS NOT NULL"
+            f" isfinite(value) IS NOT true AND {self.column} IS NOT NULL"
             f" FROM (SELECT {self.column}, {value} AS value {self._source(rows)})"
         )
         if not is_other.any():
             return values, self._typed(Values("text", np.full(len(rows), -1), []))
-        return None if np.isnan(values).all() else (values, self.read(rows, f"{value} IS NULL"))
+        if np.isnan(values).all():
+            return None
+        return values, self.read(rows, f"isfinite({value}) IS NOT true")
 
     def convert(self, fetched: NDArray[Any]) -> Values:
         """Take what fetching `expression` gave."""
