@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -193,18 +194,19 @@ class Cells:
             if self.values.kind == "time" and self.values.distinct is None:
                 seconds = self.values.array.astype("m8[us]") / np.timedelta64(1, "s")
                 return ParsedValues(seconds, np.zeros(len(seconds), bool))
-            return _parse(self.values.coded(), read_seconds)
+            times = self.values.coded()
+            return _per_row(times, list(map(read_seconds, times.distinct or ())))
         plain, rest = self._split(decimal)
         if plain is not None and not rest.distinct:
             return ParsedValues(plain, np.zeros(len(plain), bool))
         # Exact numbers come as text, whose point is no convention of the table.
         mark = "." if rest.kind == "number" else decimal
 
-        def read(cell: Any) -> float | None:
-            number, own = split_unit(cell) if unit else (cell, None)
-            return read_number(number if own == unit else cell, mark)
-
-        parsed = _parse(rest, read)
+        cells = rest.distinct or []
+        if unit:
+            quantities = zip(cells, map(split_unit, cells), strict=True)
+            cells = [number if own == unit else cell for cell, (number, own) in quantities]
+        parsed = _per_row(rest, list(map(read_number, cells, repeat(mark))))
         if plain is None:
             return parsed
         return ParsedValues(np.where(rest.array < 0, plain, parsed.values), parsed.bad)
@@ -242,10 +244,9 @@ class Cells:
         return range(wanted[0], wanted[-1] + 1), wanted - wanted[0]
 
 
-def _parse(values: Values, read: Callable[[Any], float | None]) -> ParsedValues:
-    """Read each distinct cell once."""
+def _per_row(values: Values, found: list[float | None]) -> ParsedValues:
+    """Spread what was `found` in each distinct cell over the rows."""
     cells = values.distinct or []
-    found = list(map(read, cells))
     numbers, bad = np.array([*found, None], dtype=np.float64), np.zeros(len(cells) + 1, bool)
     for at in np.flatnonzero(~np.isfinite(numbers[:-1])).tolist():
         bad[at] = found[at] is None and not is_missing(cells[at])

@@ -123,4 +123,4 @@ class ParsedTable:
     def _first_texts(self, name: str) -> list[str]:
         values = self[name].within(range(len(self))[:_DECIMAL_SAMPLE_ROWS]).values
         cells = values.distinct if values.kind == "text" else None
-        return [cell for cell in cells or () if isinstance(cell, str)]
+        return [cell for cell in cells or () if type(cell) is str]

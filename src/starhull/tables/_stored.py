@@ -1,7 +1,7 @@
 """Columns that lie in a DuckDB relation. Short tables are fetched whole, in one query."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from starhull.tables._values import Source, Values
 _SHORT_ROWS, _SHORT_CELLS = 2_000, 2_000_000
 _WIDE_COLUMNS, _WIDE_MAX_ROWS, _BAND_COLUMNS = 500, 50_000, 100
 _NATIVE = re.compile(r"U?(TINY|SMALL|BIG)?INT(EGER)?|FLOAT|DOUBLE|BOOLEAN|DATE|TIMESTAMP(_.*)?")
+_DTYPES = {"VARCHAR": object, "DOUBLE": np.float64, "BIGINT": np.int64}
 _EXACT = re.compile(r"U?HUGEINT|DECIMAL\(.*\)")
 _NESTED = re.compile(r".*\]|(STRUCT|MAP|UNION)\(.*")
 
@@ -136,8 +137,9 @@ def stored_columns(
 ) -> tuple[int, list[Source]]:
     """Return the length of the relation `cells`, and its columns, whose names are `aliases`."""
     [(length,)] = database.execute("SELECT count(*) FROM cells").fetchall()
-    types = [str(entry[1]) for entry in database.execute("FROM cells LIMIT 0").description]
     is_short = length <= _SHORT_ROWS and length * len(aliases) <= _SHORT_CELLS
+    result = database.execute("FROM cells" if is_short else "FROM cells LIMIT 0")
+    types = [str(entry[1]) for entry in result.description]
     bands = {} if is_short else _split_wide_relation(database, aliases, length)
     columns = [
         StoredColumn(
@@ -147,10 +149,20 @@ def stored_columns(
     ]
     if not is_short:
         return length, list(columns)
-    selection = ", ".join(column.expression for column in columns)
-    selection = "*" if set(types) == {"VARCHAR"} else selection
-    fetched = database.execute(f"SELECT {selection} FROM cells").fetchnumpy().values()
+    fetched: Iterable[Any]
+    if length and set(types) <= _DTYPES.keys():
+        # As arrays, each column takes a fifth of a millisecond, however short it is.
+        fetched = map(_as_array, zip(*result.fetchall(), strict=True), types)
+    else:
+        selection = ", ".join(column.expression for column in columns)
+        fetched = database.execute(f"SELECT {selection} FROM cells").fetchnumpy().values()
     return length, [HeldColumn(c.convert(own)) for c, own in zip(columns, fetched, strict=True)]
+
+
+def _as_array(cells: tuple[Any, ...], own: str) -> NDArray[Any]:
+    if own != "BIGINT" or None not in cells:
+        return np.array(cells, _DTYPES[own])
+    return np.ma.array([cell or 0 for cell in cells], np.int64, mask=[c is None for c in cells])
 
 
 def _split_wide_relation(database: Database, columns: Sequence[str], n_rows: int) -> dict[str, str]:
