@@ -55,7 +55,7 @@ def test_foreign_files(path):
 
 def test_files_of_a_newer_release(entries, path):
     with pytest.raises(ModelFileError, match=r"newer format: starhull 9\.0.*Upgrade"):
-        starhull.load(repack(path, edited(entries, version=2, written_by="9.0")))
+        starhull.load(repack(path, edited(entries, version=3, written_by="9.0")))
     with pytest.raises(ModelFileError, match=r"'attention'.*starhull 9\.0.*Upgrade"):
         starhull.load(repack(path, edited(entries, root={"part": "attention"}, written_by="9.0")))
 

@@ -86,3 +86,19 @@ def test_a_pipeline_that_ends_in_a_table_regressor():
     np.testing.assert_allclose(
         starhull.load(TABLE.with_name("pipeline.starhull")).predict(rows), expected
     )
+
+
+def test_a_table_model_with_units_a_zone_and_a_century():
+    model = starhull.load(TABLE.with_name("format-2.starhull"))
+    cells = {"seen": "2024-01-10T15:00Z", "born": "15/06/55", "took": "30:00:00", "mass": "70 kg"}
+    # It was fitted to the sum of the hour in New York, the age in 2024, the hours and the mass.
+    [found] = model.predict(pd.DataFrame([cells]))["prediction"]
+    assert found == pytest.approx(10 + 69 + 30 + 70, abs=0.05)
+
+
+@pytest.mark.parametrize(("name", "version"), [("members", 1), ("format-2", 2)])
+def test_a_file_has_the_earliest_format_that_holds_it(name, version, tmp_path):
+    path = TABLE.with_name(f"{name}.starhull")
+    starhull.load(path).save(tmp_path / "again")
+    kept, again = (json.loads(unpack(own)["model.json"]) for own in (path, tmp_path / "again"))
+    assert (again["version"], again["schema"]) == (version, kept["schema"])

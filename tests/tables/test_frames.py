@@ -23,7 +23,9 @@ TEXT = [
     Feature("x", part="frequency", counts={"z": 3}),
 ]
 DATE = [
-    Feature("x", WEEKDAYS if part == "weekday" else None, is_date=True, part=part, zone="Asia/Tokyo")
+    Feature(
+        "x", WEEKDAYS if part == "weekday" else None, is_date=True, part=part, zone="Asia/Tokyo"
+    )
     for part in (None, *DATE_PARTS)
 ]
 FLOATS = [0.1, -1e30, np.inf, np.nan, None]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from starhull import InputError
-from starhull.tables import open_table, read_training
+from starhull.tables import open_table, read_training, typed_target
 
 WHOLE, HALVES, WORDS, FLAGS = [1, 2, None], [0.5, 1.5, None], ["a", "b", None], [False, True, None]
 EXACT = [Decimal("1.234"), Decimal("2.5"), None]
@@ -88,7 +88,12 @@ READABLE = cases(
     ),
     (columns(WORDS, polars=[pl.Enum(["b", "c", "a"])]), "2 ordered", [1, 0], WORDS[:2]),
     ([pd.DataFrame({"x": pd.cut([7, 15, np.nan], [5, 10, 20])})], "2 ordered", [0, 1], None),
-    (columns(DAYS, [object, "period[D]"], [pl.Date], [pa.date32(), pa.date64()]), "dates", [1, 2], None),
+    (
+        columns(DAYS, [object, "period[D]"], [pl.Date], [pa.date32(), pa.date64()]),
+        "dates",
+        [1, 2],
+        None,
+    ),
     ([pa.table(pd.DataFrame({"x": pd.Series(DAYS, dtype="period[D]")}))], "dates", [1, 2], None),
     (
         columns(
@@ -174,3 +179,16 @@ def test_a_saved_index_is_no_feature(tmp_path, name):
     found = read_training(open_table(tmp_path / "t.parquet"), "y")
     assert [feature.name for feature in found.schema.features] == ["x"]
     assert "reset_index" in found.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("y", "as_labels", "expected"),
+    [
+        (np.array([True, False], object), True, [True, False]),
+        (np.asarray(pd.cut([1, 3], [0, 2, 4])), True, ["(0, 2]", "(2, 4]"]),
+        (np.array(EXACT[:2]), False, [1.234, 2.5]),
+        (np.array([1, 30], "m8[h]"), False, [3600.0, 108_000.0]),
+    ],
+)
+def test_the_target_of_an_estimator(y, as_labels, expected):
+    assert repr(typed_target(y, "y", as_labels=as_labels).tolist()) == repr(expected)

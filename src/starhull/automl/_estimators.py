@@ -26,7 +26,7 @@ from starhull.automl._task import plan_task
 from starhull.data import Target, distinct_labels, read_target
 from starhull.losses import Log, Loss, Squared
 from starhull.model import TablePredictor
-from starhull.tables import Roles, open_table, read_given_target
+from starhull.tables import Roles, open_table, read_given_target, typed_target
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -71,7 +71,7 @@ class _TableEstimator(BaseEstimator):
             )
         name, X = str(getattr(y, "name", None) or "y"), self._checked(X, ensure_min_samples=N_FOLDS)
         check_consistent_length(X, y, groups)
-        target = self._read_target(y, sample_weight, groups)
+        target = self._read_target(y, name, sample_weight, groups)
         table = read_given_target(open_table(X, **reading), name, target)
         model = fit_task(plan_task(table, options), options)
         self.model_, self.n_features_in_ = model, len(model.schema.columns)
@@ -99,8 +99,11 @@ class _TableEstimator(BaseEstimator):
         X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
         return check_array(X, dtype=None, ensure_all_finite=False, estimator=self, **limits)
 
-    def _read_target(self, y: Any, sample_weight: Any, groups: Any) -> Target:
-        y = column_or_1d(y, warn=True)
+    def _read_target(self, y: Any, name: str, sample_weight: Any, groups: Any) -> Target:
+        # As an array, nullable integers and booleans would turn into floats.
+        if hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype):
+            y = np.fromiter(y.to_list(), object)
+        y = typed_target(column_or_1d(y, warn=True), name, as_labels=is_classifier(self))
         assert_all_finite(y, input_name="y")
         if is_classifier(self):
             check_classification_targets(y)

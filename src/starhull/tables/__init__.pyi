@@ -11,6 +11,7 @@ from ._target import (
     read_loss as read_loss,
     read_target_column as read_target_column,
     read_target_range as read_target_range,
+    typed_target as typed_target,
 )
 from ._test_set import (
     TestSet as TestSet,

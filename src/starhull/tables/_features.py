@@ -139,7 +139,7 @@ def trimmed(cell: str) -> str:
 
 def _category_meaning(text: str) -> object:
     """Formats also write one time in several ways, such as 14:30 and 14:30:00."""
-    if text[:1].isdigit() and ":" in text:
+    if text[:1].isdigit() and (":" in text or " day" in text):
         if (seconds := read_seconds(text)) is not None:
             return "time", seconds
         if (date := read_date(text)) and not date.is_open:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
 from starhull.data import Target, check_weights
+from starhull.tables._grammar import TIME
 from starhull.tables._parsed import ParsedTable
 
 _MIN_ROWS = 5  # One for each fold.
@@ -133,7 +134,8 @@ def _read_weights(parsed: ParsedTable, name: str, decimal: str | None) -> np.nda
 
 
 def _read_times(parsed: ParsedTable, name: str) -> np.ndarray:
-    found = parsed[name].numbers(parsed.decimal([name]))
+    unit = TIME if parsed[name].type.kind == "time" else None
+    found = parsed[name].numbers(parsed.decimal([name]), unit)
     if found.bad.any():
         dates = parsed[name].dates(parsed.table.date_order)
         found = dates if dates.share >= found.share else found

@@ -14,6 +14,8 @@ from starhull.tables._grammar import MISSING
 from starhull.tables._inference import describe_unit, has_leading_zeros, is_whole, lookalikes
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._schema import Label, Schema
+from starhull.tables._stored import HeldColumn
+from starhull.tables._values import Values
 
 MAX_CLASSES = 1_000
 _MAX_INFERRED_CLASSES = 10
@@ -81,6 +83,29 @@ def read_target_column(cells: Cells, task: str | None, decimal: str | None) -> T
             f"say little about them: {listing([classes[at] for at in rare])}."
         )
     return TargetColumn(found, classes, values, notes)
+
+
+def typed_target(y: np.ndarray, name: str, *, as_labels: bool) -> np.ndarray:
+    """Give an estimator's target of objects or times the type that a table's column gets."""
+    if y.dtype.kind not in "OmM":
+        return y
+    cells = Cells(name, HeldColumn(Values.of_array(y)), range(len(y)))
+    cells.refuse_unusable()
+    if (blanks := cells.blanks()).any():
+        raise InputError(
+            f"{name!r} is empty or NaN in row {blanks.argmax() + 1:,}. Drop such rows."
+        )
+    if not as_labels:
+        numbers = cells.numbers(".", cells.unit())
+        if numbers.bad.any():
+            raise InputError(
+                f"{cells.first(numbers.bad)} is not a number, which regression needs. Convert "
+                "the target to numbers, or use a classifier."
+            )
+        return numbers.values
+    if cells.is_numeric:
+        return np.array(cells.raw().tolist())
+    return y if y.dtype.kind == "M" or set(map(type, y)) == {str} else cells.texts()
 
 
 def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
