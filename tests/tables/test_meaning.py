@@ -129,7 +129,7 @@ def test_durations_keep_their_length_in_any_unit(tmp_path):
 def test_another_unit_is_refused():
     found = fitted(["71.3 kg", "80kg", "n/a"])
     assert read(found, ["60 kg", "61"]).tolist() == [[60], [61]]
-    with pytest.raises(InputError, match="'150 lb' in row 1 .* not a number of kg"):
+    with pytest.raises(InputError, match=r"'150 lb' in row 1 .* not a number of kg"):
         read(found, ["150 lb"])
 
 

@@ -99,8 +99,10 @@ class Cells:
         """Mark the cells that hold nothing but spaces."""
         plain, rest = self._split(".")
         is_blank = [isinstance(cell, str) and not cell.strip() for cell in rest.distinct or ()]
-        marks = np.array([*is_blank, True])[rest.array] if rest.distinct is not None else True
-        return marks & (True if plain is None else np.isnan(plain))
+        if plain is not None and not is_blank:
+            return np.isnan(plain)
+        marks = np.array([*is_blank, True])[rest.array]
+        return marks if plain is None else marks & np.isnan(plain)
 
     def levels(self) -> tuple[list[str], NDArray[np.intp]]:
         """Return the distinct texts, trimmed and sorted, and each cell's index; -1 if blank."""

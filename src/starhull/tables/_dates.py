@@ -11,7 +11,8 @@ from starhull._runtime import InputError
 from starhull.tables._grammar import Date, find_zone, is_missing, read_date
 from starhull.tables._values import Values
 
-Floats, Marks = NDArray[np.float64], NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Marks = NDArray[np.bool_]
 # Short years are 1969 to 2068, as in C, unless the fitted dates come near either end.
 _USUAL_YEARS, _NEAR = (1969, 2068), 21
 _EARLIEST_START = 1940

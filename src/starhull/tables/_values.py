@@ -41,7 +41,7 @@ class Values(NamedTuple):
                 array = np.where(missing, np.array("NaT", array.dtype), array)
             return cls("date" if array.dtype.kind == "M" else "time", array, zone=zone)
         return cls.of_objects(
-            (array if missing is None else np.where(missing, None, array)).tolist()
+            np.ma.array(array, mask=missing).tolist() if missing is not None else array.tolist()
         )
 
     @classmethod

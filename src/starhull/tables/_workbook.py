@@ -6,9 +6,9 @@ from typing import Any
 import fastexcel
 
 from starhull._runtime import InputError
-from starhull.tables._grammar import MISSING
 from starhull.tables._database import Database, quoted, scratch_database
 from starhull.tables._delimited import HEAD_ROWS, find_header
+from starhull.tables._grammar import MISSING
 from starhull.tables._sheets import choose_sheet
 
 # How fastexcel writes a number. Text such as 01 or 1.50 does not match, and stays as typed.
