@@ -169,7 +169,7 @@ class Tilted(LinearRegression):
 
 def test_a_row_of_totals_and_na_labels_are_not_scored(bounded, tmp_path):
     (tmp_path / "t.csv").write_text("a;b;y\n0,5;1;2,5\n1;1;n/a\n0;-1;0\nTotal;1;2,5\n")
-    found = bounded.evaluate(tmp_path / "t.csv")
+    found = bounded.evaluate(tmp_path / "t.csv", decimal=",")
     assert found.n_missing == 1
     clean = pd.DataFrame({"a": [0.5, 0], "b": [1, -1], "y": [2.5, 0]})
     assert found.certificate == bounded.evaluate(clean).certificate
