@@ -90,7 +90,7 @@ def _dates(cells: Cells, used: NDArray[np.bool_], order: str | None) -> ColumnRe
         return None
     dates = Dates.of(cells.values)
     order, bad = cells.settle_order(dates, order)
-    dates = Dates(*(field[used] for field in dates))
+    dates = Dates._make(field[used] for field in dates)
     years, zone = dates.fitted_years(), dates.fitted_zone(values.zone)
     days = np.full(len(used), np.nan)
     days[used] = dates.days(order, years, zone)
