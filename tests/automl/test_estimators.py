@@ -206,3 +206,12 @@ def test_an_extra_estimator_that_had_no_time_is_named():
     X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60.0)
     with pytest.warns(StarhullWarning, match="ridge: not cross-validated within the time limit"):
         TableRegressor(time_limit=1e-6, extra_estimators=[("ridge", Ridge())]).fit(X, y)
+
+
+def test_a_pipeline_keeps_numbers_that_are_categories(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "starhull.automl._candidates.default_portfolio", lambda *_: {"linear": Candidate(Linear())}
+    )
+    X, y = pd.DataFrame({"store": pd.Categorical([3, 20, 100] * 10)}), [5.0, 1.0, 4.0] * 10
+    pipeline = make_pipeline(TableRegressor()).fit(X, y)
+    np.testing.assert_allclose(reloaded(pipeline, tmp_path, X).predict(X), y, atol=0.1)

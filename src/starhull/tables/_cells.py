@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError, option
 from starhull.tables._dates import Dates
 from starhull.tables._features import trimmed
-from starhull.tables._grammar import TIME, is_missing, read_number, read_seconds, split_unit
+from starhull.tables._grammar import TIME, is_missing, read_each_number, read_seconds, split_unit
 from starhull.tables._stored import StoredColumn
 from starhull.tables._values import Source, Values, text_of
 
@@ -157,11 +156,11 @@ class Cells:
         return unit if is_one else None
 
     def has_commas(self) -> bool:
-        return self._any_text(lambda cell: "," in cell)
+        return "," in "".join(self._other_texts())
 
     def has_leading_zeros(self) -> bool:
         """Tell whether some cell is digits that start with 0, as the postcode 02134 is."""
-        return self._any_text(_LEADING_ZERO.fullmatch)
+        return any(map(_LEADING_ZERO.fullmatch, self._other_texts()))
 
     def refuse_unusable(self) -> None:
         """Refuse lists, records, binary data and complex numbers."""
@@ -208,7 +207,7 @@ class Cells:
         if unit:
             quantities = zip(cells, map(split_unit, cells), strict=True)
             cells = [number if own == unit else cell for cell, (number, own) in quantities]
-        parsed = _per_row(rest, list(map(read_number, cells, repeat(mark))))
+        parsed = _per_row(rest, read_each_number(cells, mark))
         if plain is None:
             return parsed
         return ParsedValues(np.where(rest.array < 0, plain, parsed.values), parsed.bad)
@@ -229,10 +228,10 @@ class Cells:
             self._splits[decimal] = found
         return self._splits[decimal]
 
-    def _any_text(self, test: Callable[[str], Any]) -> bool:
+    def _other_texts(self) -> list[str]:
         rest = self._split(next(iter(self._splits), "."))[1]
         cells = rest.distinct if rest.kind == "text" else None
-        return any(test(cell) for cell in cells or () if isinstance(cell, str))
+        return [cell for cell in cells or () if type(cell) is str]
 
     def _map(self, write: Callable[[Any], str]) -> NDArray[np.object_]:
         values = self.values.coded()

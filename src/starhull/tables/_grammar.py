@@ -5,6 +5,7 @@ import datetime as dt
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -52,7 +53,14 @@ _MONTHS = {
     for number, name in enumerate([*_MONTH_NAMES.split(), "december"], start=1)
     for length in (3, 9)
 }
-_ZONES = {"Z": "UTC", "PST": "PST8PDT", "CST": "CST6CDT"}
+_ZONES = {
+    "Z": "UTC",
+    "UTC": "UTC",
+    "GMT": "UTC",
+    "PST": "PST8PDT",
+    "CST": "CST6CDT",
+    "JST": "Japan",
+}
 
 
 class Date(NamedTuple):
@@ -98,6 +106,14 @@ def read_number(cell: Any, decimal: str) -> float | None:
         return float(text.translate(_DIGITS[decimal]) + "e-2" * is_percent)
     except ValueError:
         return None
+
+
+def read_each_number(cells: list[Any], decimal: str) -> list[float | None]:
+    """`read_number` for every cell, sooner where all are plain."""
+    with suppress(TypeError, ValueError):
+        if decimal == "." and (joined := "".join(cells)).isascii() and "_" not in joined:
+            return list(map(float, cells))
+    return [read_number(cell, decimal) for cell in cells]
 
 
 def split_unit(cell: Any) -> tuple[Any, str | None]:

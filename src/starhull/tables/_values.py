@@ -47,13 +47,14 @@ class Values(NamedTuple):
     @classmethod
     def of_objects(cls, cells: list[Any]) -> "Values":
         """Take Python objects, of which None and NaN are blank."""
-        index: dict[Any, int] = {}
         try:
-            codes = [index.setdefault(cell, len(index)) for cell in cells]
+            index = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
         except TypeError:  # Lists and dicts have no hash.
             texts = [None if cell is None else str(cell) for cell in cells]
             return cls.of_objects(texts)._replace(kind="other")
-        return cls.of_codes(np.array(codes, dtype=np.intp), list(index))
+        return cls.of_codes(
+            np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)), list(index)
+        )
 
     @classmethod
     def of_codes(cls, codes: NDArray[Any], distinct: list[Any]) -> "Values":
