@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 
 import starhull
 from starhull import InputError, StarhullWarning
-from starhull.tables import _stored, open_table, read_training
+from starhull.tables import _delimited, _stored, _table, open_table, read_training
 from tests.tables.raw import raw_columns
 
 NEW_YORK = "America/New_York"
@@ -218,3 +218,15 @@ def test_no_cell_changes_the_reading_of_another():
             alone = np.concatenate([read(found, [cell]) for cell in pool])
             for rows in rng.integers(len(pool), size=(10, 4)):
                 np.testing.assert_array_equal(read(found, [pool[at] for at in rows]), alone[rows])
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_wide_lines_are_split_as_the_parser_splits_them(saved, monkeypatch, end):
+    cells = np.random.default_rng(0).choice(["1.5", "", " a ", "NA", "\u00e9", "#"], (4, 500))
+    cells[0] = "x"
+    table = open_table(saved(end.join(map(",".join, cells))))
+    with monkeypatch.context() as patch:
+        patch.delattr(_table, "scratch_database")
+        split = raw_columns(table)
+    monkeypatch.setattr(_delimited, "MIN_COLUMNS", 501)
+    np.testing.assert_equal(split, raw_columns(table))

@@ -16,6 +16,8 @@ from typing import IO
 
 from starhull._runtime import InputError, option
 from starhull.tables._database import Database, quoted, quoted_path
+from starhull.tables._stored import HeldColumn
+from starhull.tables._wide import MIN_COLUMNS, split_plain_lines
 
 # In order of preference: commas also occur inside the cells of the other three.
 _DELIMITERS = "\t;|,"
@@ -77,6 +79,13 @@ class DelimitedFile:
                 " WHERE regexp_matches(csv_line, '\\S') ORDER BY line LIMIT 1"
             ).fetchall():
                 raise self._malformed(report) from error
+
+    def split(self, positions: list[int]) -> list[HeldColumn] | None:
+        """Return these columns of a wide, short and plain table, or None for any other."""
+        if len(positions) < MIN_COLUMNS or self.title_rows:
+            return None
+        with self._text() as text:
+            return split_plain_lines(text, self._delimiter, len(self.header), positions)
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:

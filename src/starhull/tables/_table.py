@@ -116,6 +116,10 @@ class Table:
             in_frame: dict[str, Any] = {n: FrameColumn(source, at) for n, at in positions.items()}
             yield ParsedTable(self, in_frame, source.length, tuple(self.notes))
             return
+        if isinstance(source, DelimitedFile) and (held := source.split([*positions.values()])):
+            in_memory: dict[str, Any] = dict(zip(positions, held, strict=True))
+            yield ParsedTable(self, in_memory, len(held[0].values.array), tuple(self.notes))
+            return
         aliases = [f"c{at}" for at in dict.fromkeys(positions.values())]
         with scratch_database(self.label, len(aliases)) as database:
             source.load(database, ", ".join(aliases))
