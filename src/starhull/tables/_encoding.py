@@ -104,8 +104,10 @@ class ColumnReader:
 def read_numbers(cells: Cells, decimal: str | None, unit: str | None, doubts: Doubts) -> Floats:
     """Read with the fitted mark. A cell that only the other mark can read takes that one."""
     is_in_frame = isinstance(cells.source, FrameColumn)
-    if is_in_frame and unit != TIME and cells.is_numeric and cells.values.distinct is None:
-        return cells.values.floats()
+    if is_in_frame and unit != TIME:
+        typed = cells.values
+        if typed.kind == "number" and typed.distinct is None:
+            return typed.floats()
     parsed = cells.numbers(mark := decimal or ".", unit)
     if not parsed.bad.any() and decimal:
         return parsed.values
