@@ -4,6 +4,7 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 import pytest
+import xlsxwriter
 
 from starhull import InputError
 from starhull.tables import _sheets
@@ -189,3 +190,29 @@ def test_other_archives_are_named(tmp_path):
         archive.writestr("content.xml", "")
     with pytest.raises(InputError, match="no xlsx workbook"):
         open_table(tmp_path / "book.ods")
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_times_and_durations_are_not_dates(tmp_path, date_1904):
+    cells = [
+        ("hh:mm", 14.5 / 24, "14:30:00"),
+        (20, 0, "00:00:00"),
+        ("h:mm", 1, "24:00:00"),
+        ("[$-409]h:mm\\ AM/PM;@", 0.75, "18:00:00"),
+        ("[h]:mm", 1.25, "30:00:00"),
+        (46, 100.1, "2402:24:00"),
+        ("[Red][mm]", -0.25, "-06:00:00"),
+        ('d "days" h:mm', 2.5, "60:00:00"),
+        ("mm:ss.00", 0.0001, "00:00:08.640"),
+        ("hh:mm", dt.datetime(2024, 3, 5, 18, 30), "2024-03-05 18:30:00"),
+        ("m/d h:mm", dt.datetime(1904, 1, 2, 6), "1904-01-02 06:00:00"),
+        ("yyyy-mm-dd", dt.datetime(1905, 1, 2), "1905-01-02"),
+        ('0.00 "hours"', 1.25, "1.25"),
+    ]
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx", {"date_1904": date_1904}) as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "x")
+        for row, (code, value, _) in enumerate(cells, start=1):
+            sheet.write(row, 0, value, book.add_format({"num_format": code}))
+    found = raw_columns(open_table(tmp_path / "book.xlsx"))["x"]
+    assert found.tolist() == [text for *_, text in cells]

@@ -19,8 +19,8 @@ def written(*batches):
 
 
 def test_formulas_become_text_and_labels_stay():
-    formulas = ["=1+1", "+SUM(A1)", "-A1", "@x", "\t=1"]
-    labels = ["-1", "+1", "-", "-1e-3", "<=50K", "007", 'a,"b"\nc', "a\rb"]
+    formulas = ["=1+1", "+SUM(A1)", "-A1", "@x", "\t=1", "-2+3", "+1-555-0100", "-E5", "--1"]
+    labels = ["-1", "+1", "-", "--", "-1,200.5", "-.5", "-1e-3", "<=50K", "007", 'a,"b"\nc', "a\rb"]
     rows = written({"=h": formulas}, {"=h": labels})
     assert rows == [["'=h"], *([f"'{cell}"] for cell in formulas), *([cell] for cell in labels)]
 

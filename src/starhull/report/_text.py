@@ -21,8 +21,12 @@ def one_line(text: str) -> str:
 
 
 def standard_output() -> TextIO:
-    """Standard output for data: escaped on a terminal, and exact in a file or a pipe."""
-    return _EscapingOutput() if sys.stdout.isatty() else sys.stdout
+    """Standard output for data: escaped on a terminal, and exact UTF-8 in a file or a pipe."""
+    if sys.stdout.isatty():
+        return _EscapingOutput()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    return sys.stdout
 
 
 class _EscapingOutput(io.StringIO):

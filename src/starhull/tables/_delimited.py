@@ -21,6 +21,7 @@ from starhull.tables._database import Database, quoted, quoted_path
 _DELIMITERS = "\t;|,"
 _HEAD_CHARACTERS = 2**20
 HEAD_ROWS = 100
+_BLOCK_BYTES, _MAX_LINE_BYTES = 2**20, 2_000_000
 
 
 class DelimitedFile:
@@ -30,7 +31,6 @@ class DelimitedFile:
         self._path, self._label, self._encoding, self._zipped = path, label, encoding, zipped
         with self._text() as text:
             head = text.read(_HEAD_CHARACTERS)
-            self._rewrite = encoding is not None or text.newlines != "\n"  # type: ignore[attr-defined]
         if "\0" in head:
             raise self._undecodable()
         self._delimiter = max(_DELIMITERS, key=lambda mark: _count_regular_rows(_rows(head, mark)))
@@ -48,10 +48,15 @@ class DelimitedFile:
         with TemporaryDirectory(prefix="starhull-") as folder:
             path = self._path
             # DuckDB knows few encodings and refuses mixed line ends; Python's text layer has all.
-            if self._rewrite or self._zipped:
+            if self._encoding or self._zipped or any(b"\r" in block for block in _blocks(path)):
                 path = Path(folder, "table.csv")
                 with self._text() as text, path.open("w", encoding="utf-8", newline="") as copy:
-                    shutil.copyfileobj(text, copy, 2**20)
+                    shutil.copyfileobj(text, copy, _BLOCK_BYTES)
+            # DuckDB refuses such a line too, but drops a last one that outgrows its buffer.
+            if line := _find_long_line(path):
+                raise InputError(
+                    f"Line {line:,} of {self._label} is over 2 MB long. Shorten or delete it."
+                )
             types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.header)))
             self._parse(
                 database,
@@ -67,7 +72,7 @@ class DelimitedFile:
 
         try:
             database.execute(statement, {"lenient": False})
-        except duckdb.InvalidInputException as error:
+        except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
             if not re.search(r"Original Line:\s+Expected Number", str(error)):
                 raise self._malformed(str(error)) from error
             # A line of spaces is a blank row. Setting lines aside is slower, so it comes second.
@@ -115,6 +120,25 @@ class DelimitedFile:
             f"{where} has an unmatched quote or a stray line end, or is over 2 MB long. "
             'Correct or delete it; a quote inside a cell is written "".'
         )
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            yield block
+
+
+def _find_long_line(path: Path) -> int | None:
+    """Return the number of the first line that is over the limit."""
+    number, length = 1, 0
+    for block in _blocks(path):
+        first_end = block.find(b"\n")
+        length += len(block) if first_end < 0 else first_end
+        if length > _MAX_LINE_BYTES:
+            return number
+        if first_end >= 0:
+            number, length = number + block.count(b"\n"), len(block) - block.rfind(b"\n") - 1
+    return None
 
 
 def _rows(head: str, delimiter: str) -> list[list[str]]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import fastexcel
 
@@ -10,11 +11,14 @@ from starhull.tables._cells import MISSING
 from starhull.tables._database import Database, quoted, scratch_database
 from starhull.tables._delimited import HEAD_ROWS, find_header
 from starhull.tables._sheets import choose_sheet
+from starhull.tables._time_formats import without_time_formats
 
 # How fastexcel writes a number. Text such as 01 or 1.50 does not match, and stays as typed.
 _NUMBER = r"-?(0|[1-9]\d*)(\.\d*[1-9])?"
 _THOUSAND = r"'-?[1-9]\d{0,2}\.\d\d\d'"  # Beside decimal commas, text like this is thousands.
-_NO_DAY = "'1899-12-31 '"  # What a bare time of day is given.
+_NO_DAY = "'1899-12-31 '"  # What a bare time of day in a date's format is given.
+# From 1970 on, a number of days in a time's format is a timestamp whose date is hidden.
+_MAX_DURATION_DAYS = 25_569
 
 
 class Sheet:
@@ -77,10 +81,13 @@ class Sheet:
         if kind not in self._views:
             try:
                 # As bytes, so that the file's suffix does not matter.
-                self._views[kind] = fastexcel.read_excel(self._path.read_bytes()).load_sheet(
+                workbook = self._path.read_bytes()
+                if kind == "float":
+                    workbook = without_time_formats(workbook)
+                self._views[kind] = fastexcel.read_excel(workbook).load_sheet(
                     self._name, header_row=None, skip_rows=0, dtypes=kind
                 )
-            except fastexcel.FastExcelError as error:
+            except (fastexcel.FastExcelError, ParseError) as error:
                 raise InputError(
                     f"Cannot read the sheet {self._name!r} of {self._label}: "
                     f"{str(error).splitlines()[0]}. Correct it, or save it as CSV."
@@ -92,8 +99,18 @@ def _text(c: str) -> str:
     """SQL for a cell, with every digit of a number and without the midnight of a date."""
     return (
         f"CASE WHEN try_cast(v0.{c} AS DOUBLE) <> v1.{c} AND regexp_full_match(v0.{c}, '{_NUMBER}')"
-        f" THEN v1.{c}::VARCHAR WHEN v0.{c} LIKE '____-__-__ 00:00:00'"
+        f" THEN v1.{c}::VARCHAR WHEN v1.{c} < {_MAX_DURATION_DAYS} AND v0.{c} LIKE '____-__-__ %'"
+        f" THEN {_time(f'v1.{c}')} WHEN v0.{c} LIKE '____-__-__ 00:00:00'"
         f" AND NOT prefix(v0.{c}, {_NO_DAY}) THEN left(v0.{c}, 10) ELSE nullif(v0.{c}, '') END"
+    )
+
+
+def _time(days: str) -> str:
+    """SQL for a number of days as 14:30:00, 30:00:00 or -00:00:08.640."""
+    ms = f"round(abs({days}) * 86400000)::BIGINT"
+    return (
+        f"replace(printf('%s%02d:%02d:%06.3f', CASE WHEN {days} < 0 THEN '-' ELSE '' END,"
+        f" {ms} // 3600000, {ms} // 60000 % 60, {ms} % 60000 / 1000), '.000', '')"
     )
 
 

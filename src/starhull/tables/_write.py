@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 import numpy as np
@@ -16,7 +17,7 @@ from starhull.tables._database import scratch_database
 from starhull.tables._schema import Label
 
 # Signed numbers and bare signs are common labels, and no formula.
-_FORMULA = re.compile(r"(?![-+][-+\d.,]*([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
+_FORMULA = re.compile(r"(?![-+]+\Z|[-+][\d.,]*\d\.?([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
 _UNWRITABLE = (".tsv", ".xls", ".json", ".gz", ".zip", ".npy", ".html", ".starhull")
 
 Batches = Iterable[Mapping[str, ArrayLike]]
@@ -107,8 +108,15 @@ def _write_workbook(path: Path, batches: Batches) -> int:
     """Text is always stored as text, never as a formula, a number or a link."""
     from xlsxwriter import Workbook
 
-    options = {"constant_memory": True, "nan_inf_to_errors": True}
-    with Workbook(path, options | {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as workbook:
+    options = {
+        "constant_memory": True,
+        "nan_inf_to_errors": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    }
+    with (
+        TemporaryDirectory(prefix="starhull-") as folder,  # XlsxWriter cleans up only on success.
+        Workbook(path, options | {"tmpdir": folder}) as workbook,
+    ):
         sheet, count = workbook.add_worksheet(), 0
         sheet.add_write_handler(str, type(sheet).write_string)
         for index, batch in enumerate(batches):
