@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import redirect_stdout
@@ -114,7 +115,14 @@ def test_a_warning_is_one_plain_line(tmp_path, capsys):
         ("fit loans.csv --target Status --max-models 0", 2, "or any"),
         ("fit loans.csv --target Status --max-models all", 2, "or any"),
         ("fit loans.csv --target Status --latency-budget 0", 2, "--latency-budget"),
-        ("predict loans.starhull loans.csv --threshold 0.3", 1, "--positive"),
+        ("predict loans.starhull loans.csv --threshold 0.3", 2, "--positive"),
+        ("predict loans.starhull loans.csv --positive bad --threshold 30", 2, "--threshold"),
+        ("predict loans.starhull loans.csv --encoding none", 2, "cp1252"),
+        ("fit loans.csv --target Status --holdout 20", 2, "such as 0.2"),
+        ("fit loans.csv --target Status --seed -1", 2, "--seed"),
+        ("fit loans.csv --target Status --weight Status", 2, "only one of"),
+        ("fit loans.csv --target Income --target-range 5 1", 2, "LOW under HIGH"),
+        ("blend loans.csv --truth loans.csv --target Status -o out.csv", 2, "--test"),
         ("fit loans.csv --target status", 1, "Status"),
         ("fit loans.csv --target Status --task classification --loss huber", 1, "log_loss"),
         ("fit loans.csv --target none -o predictions.csv", 1, "writes a model"),
@@ -155,6 +163,37 @@ def test_an_interrupt_is_quiet_and_keeps_the_old_model(monkeypatch, capsys):
     assert main(["fit", "loans.csv", "--target", "Status"]) == 130
     assert capsys.readouterr().err == ""
     assert Path("loans.starhull").read_bytes() == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_a_signal_leaves_no_files(number, name, tmp_path, monkeypatch, capsys):
+    def interrupt(*_):
+        try:
+            signal.raise_signal(number)
+        except KeyboardInterrupt as error:
+            raise RuntimeError("a native library's own error") from error
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("starhull.tables._write._cells", interrupt)
+    monkeypatch.setattr("starhull.tables._write._plain_cells", interrupt)
+    before = signal.signal(number, signal.SIG_DFL)  # A background job ignores Ctrl-C.
+    try:
+        status = main(["predict", "loans.starhull", "loans.csv", "-o", str(tmp_path / name)])
+    finally:
+        left = signal.signal(number, before)
+    assert (status, left, capsys.readouterr().err) == (128 + number, signal.SIG_DFL, "")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_standard_output_has_the_bytes_of_a_file(tmp_path, monkeypatch):
+    table, output = tmp_path / "in.csv", tmp_path / "out.csv"
+    table.write_text("Income,Home,city\n1,own,Łódź\n", "utf-8")
+    command = ["predict", "loans.starhull", str(table), "--keep", "city"]
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", newline="\r\n"))
+    assert main(command) == main([*command, "-o", str(output)]) == 0
+    assert sys.stdout.buffer.getvalue() == output.read_bytes()
+    assert "Łódź" in output.read_text("utf-8")
 
 
 @pytest.mark.parametrize("command", ["predict loans.starhull loans.csv", "show loans.starhull"])

@@ -45,16 +45,16 @@ def test_an_unreachable_scheduler_is_one_line(accepts, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "status", "message"),
     [
-        (["--scheduler", " "], "--scheduler is empty"),
-        (["--scheduler", "tcp://127.0.0.1:port"], "Cannot reach"),
-        (["--scheduler", "unused", "--jobs", "2"], "leave out --jobs"),
+        (["--scheduler", " "], 2, "--scheduler is empty"),
+        (["--scheduler", "tcp://127.0.0.1:port"], 1, "Cannot reach"),
+        (["--scheduler", "unused", "--jobs", "2"], 2, "leave out --jobs"),
     ],
     ids=["empty", "malformed", "jobs"],
 )
-def test_bad_options(options, message, capsys):
-    assert main([*FIT, *options]) == 1
+def test_bad_options(options, status, message, capsys):
+    assert main([*FIT, *options]) == status
     assert message in capsys.readouterr().err
 
 

@@ -53,12 +53,16 @@ def test_the_radius_is_estimated_and_says_so(capsys):
     ("line", "message"),
     [
         ("--radius 1", "--lipschitz or --smoothness"),
-        ("--radius 0 --lipschitz 1", "radius must be"),
+        ("--radius 0 --lipschitz 1", "--radius"),
         ("--radius 1 --lipschitz 1 --target Kind", "--target needs a table"),
         ("t.csv", "--target"),
         ("t.csv --target Kind --lipschitz 1", "comes from the table"),
-        ("t.csv --target Kind --loss huber", "not a loss for classification"),
     ],
 )
 def test_bad_arguments_name_their_cause(capsys, line, message):
-    assert message in run(capsys, f"--excess 0.1 {line}", status=1)
+    assert message in run(capsys, f"--excess 0.1 {line}", status=2)
+
+
+def test_a_loss_must_suit_the_table(capsys):
+    line = "t.csv --excess 0.1 --target Kind --loss huber"
+    assert "not a loss for classification" in run(capsys, line, status=1)

@@ -19,6 +19,7 @@ from ._errors import (
     InputError as InputError,
     ModelFileError as ModelFileError,
     StarhullWarning as StarhullWarning,
+    UsageError as UsageError,
     in_command as in_command,
     listing as listing,
     option as option,
@@ -42,6 +43,7 @@ from ._partitions import (
     over_parts as over_parts,
     per_part as per_part,
 )
+from ._processes import end_with_parent as end_with_parent, exit_on_signals as exit_on_signals
 from ._simd import (
     FLOAT64 as FLOAT64,
     WIDTH as WIDTH,

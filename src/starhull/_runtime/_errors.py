@@ -14,6 +14,10 @@ class InputError(ValueError):
     """The data or an argument cannot be used as given."""
 
 
+class UsageError(InputError):
+    """A command's arguments are wrong, whatever its files hold. It exits with status 2."""
+
+
 class ModelFileError(InputError):
     """A model cannot be written to, or read from, a model file."""
 

@@ -23,14 +23,18 @@ def count_threads(n_jobs: int | None = None) -> int:
 
     joblib and Dask set `OMP_NUM_THREADS` in their workers, so nested calls do not oversubscribe.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = cores or 1
+    if n_jobs == 0:
+        raise InputError("n_jobs cannot be 0: give a number of threads, or -1 for every core.")
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+
+    from joblib import cpu_count  # It knows a container's CPU quota.
+
+    cores = cpu_count()
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "")
         return max(1, min(cores, int(limit))) if limit.isdecimal() else cores
-    if n_jobs == 0:
-        raise InputError("n_jobs cannot be 0: give a number of threads, or -1 for every core.")
-    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+    return max(1, cores + 1 + n_jobs)
 
 
 def split_range(start: int, stop: int, parts: int) -> list[tuple[int, int]]:

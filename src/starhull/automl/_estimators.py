@@ -31,6 +31,8 @@ from starhull.tables import Roles, open_table, read_given_target
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _TableEstimator(BaseEstimator):
+    _auto_request_sample_weight = True  # As scikit-learn's own do, from version 1.10.
+
     time_limit: float | None = None
     loss: str | Loss | None = None
     metric: str | None = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from starhull._runtime import Deadline, InputError, option
+from starhull._runtime import Deadline, InputError, UsageError, option
 from starhull.aggregation import check_limit
 from starhull.losses import Loss
 from starhull.tables import Roles, check_destination
@@ -52,4 +52,4 @@ def check_columns(target: str, roles: Roles) -> None:
             )
     headers = [target, *roles.headers]
     if repeated := [header for header in headers if headers.count(header) > 1]:
-        raise InputError(f"{repeated[0]!r} can be only one of {', '.join(map(option, given))}.")
+        raise UsageError(f"{repeated[0]!r} can be only one of {', '.join(map(option, given))}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from starhull._runtime import InputError, option, warn
+from starhull._runtime import InputError, UsageError, option, warn
 from starhull.automl._leaks import find_leaks
 from starhull.automl._options import FitOptions
 from starhull.automl._splits import (
@@ -185,7 +185,7 @@ def _check_test(table: Table, test: Table, holdout: float | None) -> None:
             f"{option('holdout')}."
         )
     if holdout is not None:
-        raise InputError(
+        raise UsageError(
             f"{option('holdout')} and {option('test')} both name the rows to certify on: give "
             "only one."
         )

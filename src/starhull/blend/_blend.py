@@ -5,7 +5,7 @@ from functools import cache, partial
 from math import nan, prod
 from pathlib import Path
 
-from starhull._runtime import InputError, listing
+from starhull._runtime import InputError, UsageError, listing
 from starhull.blend._certificate import BoundKind, certify_blend, check_bound
 from starhull.blend._choice import Choice, blend_threads, choose_from_files
 from starhull.blend._names import MAX_FILES, name_files
@@ -43,9 +43,9 @@ def blend_files(
 ) -> BlendResult:
     """The work of `starhull blend`, whose options these are."""
     if bool(tests) != bool(output) or (sample and not tests):
-        raise InputError("A submission needs both --test, with the test predictions, and -o.")
+        raise UsageError("A submission needs both --test, with the test predictions, and -o.")
     if not 0 < len(files) <= MAX_FILES:
-        raise InputError(f"Give from 1 to {MAX_FILES:,} files of out-of-fold predictions.")
+        raise UsageError(f"Give from 1 to {MAX_FILES:,} files of out-of-fold predictions.")
     open_once = cache(partial(open_table, **read_options))
     truth = read_truth(open_once(truth_table), columns, task)
     target, objective = truth.target, _objective(truth, loss, target_range)

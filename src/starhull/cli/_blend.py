@@ -15,6 +15,7 @@ from starhull.cli._commands import (
     Output,
     ReadOptions,
     TablePath,
+    TargetRange,
 )
 from starhull.cli._output import check_report, check_table_output
 
@@ -37,7 +38,7 @@ def blend(
     loss: LossName | None = None,
     metric: MetricName = None,
     max_models: CountOrAny = "2",
-    target_range: tuple[float, float] | None = None,
+    target_range: TargetRange = None,
     bound: Literal["pooled", "per-fold", "holdout"] = "pooled",
     confidence: Confidence = 0.95,
     report: Path | None = None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from starhull._runtime import Deadline, InputError
+from starhull._runtime import Deadline, InputError, UsageError
 from starhull.cli._output import (
     check_distinct,
     check_model_output,
@@ -30,6 +30,14 @@ TablePath = Annotated[Path, Parameter(allow_leading_hyphen=True)]  # - is standa
 Output = Annotated[Path | None, Parameter(alias="-o")]
 Confidence = Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))]
 MaxWeight = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=inf))]
+POSITIVE = Parameter(validator=validators.Number(gt=0))
+
+
+def _is_encoding(_: type, name: str | None) -> None:
+    try:
+        "a".encode(name or "utf-8")
+    except (LookupError, UnicodeError):
+        raise ValueError("Must be a known encoding, such as cp1252 or utf-16.") from None
 
 
 @Parameter(name="*", group="Reading the table")
@@ -50,7 +58,7 @@ class ReadOptions:
     """
 
     sheet: str | None = None
-    encoding: str | None = None
+    encoding: Annotated[str | None, Parameter(validator=_is_encoding)] = None
     decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False)] = None
     date_order: Literal["dmy", "mdy"] | None = None
 
@@ -70,6 +78,17 @@ def _is_metric(_: type, name: str | None) -> None:
         raise ValueError(f"Must be one of {', '.join(METRICS)}.")
 
 
+def _is_fraction(_: type, value: float | None) -> None:
+    if value is not None and not 0 < value < 1:
+        raise ValueError("Must be a fraction between 0 and 1, such as 0.2.")
+
+
+def _is_range(_: type, ends: tuple[float, float] | None) -> None:
+    if ends is not None and not ends[0] < ends[1]:
+        raise ValueError("Must be LOW HIGH, with LOW under HIGH.")
+
+
+TargetRange = Annotated[tuple[float, float] | None, Parameter(validator=_is_range)]
 CountOrAny = Annotated[str, Parameter(validator=_is_count_or_any)]
 MetricName = Annotated[str | None, Parameter(validator=_is_metric)]
 
@@ -90,15 +109,15 @@ def fit(
     loss: LossName | None = None,
     metric: MetricName = None,
     max_models: CountOrAny = "2",
-    latency_budget: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
-    holdout: float | None = None,
+    latency_budget: Annotated[float | None, POSITIVE] = None,
+    holdout: Annotated[float | None, Parameter(validator=_is_fraction)] = None,
     test: TablePath | None = None,
-    target_range: tuple[float, float] | None = None,
-    time_limit: Annotated[float | None, Parameter(validator=validators.Number(gt=0))] = None,
+    target_range: TargetRange = None,
+    time_limit: Annotated[float | None, POSITIVE] = None,
     cache: Path | None = None,
     jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     scheduler: str | None = None,
-    seed: int = 0,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
     save_predictions: Path | None = None,
     report: Path | None = None,
     json: bool = False,
@@ -168,7 +187,7 @@ def fit(
         check_table_output(save_predictions, table, test, option="--save-predictions")
         check_distinct(save_predictions, output, "--save-predictions")
     if scheduler is not None and jobs is not None:
-        raise InputError("--scheduler uses every thread of the cluster: leave out --jobs.")
+        raise UsageError("--scheduler uses every thread of the cluster: leave out --jobs.")
 
     deadline = Deadline(inf if time_limit is None else _seconds_to_work(time_limit))
     for_report = seconds_for_report(time_limit) if report and time_limit else 0.0
@@ -236,7 +255,7 @@ def predict(
     output: Output = None,
     keep: list[str] | None = None,
     positive: str | None = None,
-    threshold: float | None = None,
+    threshold: Annotated[float | None, Parameter(validator=validators.Number(gte=0, lte=1))] = None,
     reading: ReadOptions = DEFAULT_READING,
 ) -> None:
     """Predict every row of a table.

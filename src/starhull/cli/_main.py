@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from starhull import __version__
-from starhull._runtime import InputError, in_command
+from starhull._runtime import InputError, UsageError, exit_on_signals, in_command
 from starhull.cli._blend import blend
 from starhull.cli._commands import evaluate, fit, predict, show
 from starhull.cli._compile import compile_kernels
@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings(), in_command():
+        with exit_on_signals(), warnings.catch_warnings(), in_command():
             warnings.showwarning = lambda message, *_, **__: _tell("Warning", message)
             app(arguments)
         sys.stdout.flush()
@@ -65,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _PIPE_CLOSED
     except (InputError, OSError) as error:
         _tell("Error", error)
-        return _FAILED
+        return _MISUSED if isinstance(error, UsageError) else _FAILED
     return 0
 
 

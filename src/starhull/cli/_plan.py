@@ -2,10 +2,12 @@
 
 from dataclasses import asdict
 from math import hypot, inf
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from starhull._runtime import InputError, option
-from starhull.cli._commands import DEFAULT_READING, AnyLossName, ReadOptions, TablePath
+from cyclopts import Parameter, validators
+
+from starhull._runtime import InputError, UsageError, option
+from starhull.cli._commands import DEFAULT_READING, POSITIVE, AnyLossName, ReadOptions, TablePath
 
 if TYPE_CHECKING:
     from starhull.theory import TableProblem
@@ -15,11 +17,11 @@ def plan(
     table: TablePath | None = None,
     /,
     *,
-    excess: float,
-    radius: float | None = None,
-    lipschitz: float | None = None,
-    smoothness: float | None = None,
-    loss_at_zero: float | None = None,
+    excess: Annotated[float, POSITIVE],
+    radius: Annotated[float | None, POSITIVE] = None,
+    lipschitz: Annotated[float | None, POSITIVE] = None,
+    smoothness: Annotated[float | None, POSITIVE] = None,
+    loss_at_zero: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None,
     target: str | None = None,
     loss: AnyLossName | None = None,
     task: Literal["classification", "regression"] | None = None,
@@ -63,14 +65,14 @@ def plan(
     if table is None:
         _refuse("needs a table", target=target, loss=loss, task=task, drop=drop)
         if radius is None or (lipschitz is None and smoothness is None):
-            raise InputError(
+            raise UsageError(
                 "Give a table and --target, or --radius with --lipschitz or --smoothness."
             )
     else:
         given = {"lipschitz": lipschitz, "smoothness": smoothness, "loss_at_zero": loss_at_zero}
         _refuse("comes from the table", **given)
         if target is None:
-            raise InputError("Name the table's column to predict with --target.")
+            raise UsageError("Name the table's column to predict with --target.")
         source = open_table(table, **asdict(reading))
         found = read_training(source, target, task=task, drop=drop or ())
         problem, notes = table_problem(found, loss), found.notes
@@ -91,7 +93,7 @@ def plan(
 def _refuse(reason: str, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
-            raise InputError(f"{option(name)} {reason}: leave it out.")
+            raise UsageError(f"{option(name)} {reason}: leave it out.")
 
 
 def _fitted_radius(problem: "TableProblem") -> float:

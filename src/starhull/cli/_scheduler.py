@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from joblib import parallel_config
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, UsageError
 
 _SECONDS_TO_CONNECT = 5
 _SECONDS_FOR_A_WORKER = 60
@@ -24,7 +24,7 @@ def fitting_on(address: str | None) -> Iterator[None]:
         raise InputError("--scheduler needs Dask: pip install 'starhull[dask]'.") from None
     # Given no address, Client would start a cluster of its own.
     if not address.strip():
-        raise InputError("--scheduler is empty: give an address such as tcp://HOST:8786.")
+        raise UsageError("--scheduler is empty: give an address such as tcp://HOST:8786.")
     try:
         asyncio.run(asyncio.wait_for(_connect_once(address), _SECONDS_TO_CONNECT))
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)

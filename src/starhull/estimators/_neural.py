@@ -55,6 +55,8 @@ _MAX_SPARSE_COLUMNS = 10_000
 class NeuralModel(BaseEstimator):
     """Subclasses say what the outputs mean."""
 
+    _auto_request_sample_weight = True  # As scikit-learn's own do, from version 1.10.
+
     hidden: int | Sequence[int] = (48, 48)
     _: KW_ONLY
     optimizer: str = "adam"

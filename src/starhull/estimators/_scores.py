@@ -101,6 +101,8 @@ def _mean(values: Any, weights: Any) -> float:
 class LinearPredictor(BaseEstimator):
     """Linear scores, however they are fitted. Subclasses store the arguments."""
 
+    _auto_request_sample_weight = True  # As scikit-learn's own do, from version 1.10.
+
     loss: str | Loss
     radius: float | None
     coef_: np.ndarray

@@ -60,6 +60,7 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
     """Holds named candidates, whose parameters are nested as in scikit-learn's own ensembles."""
 
     __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
+    _auto_request_sample_weight = True  # As scikit-learn's own do, from version 1.10.
 
     estimators: list[tuple[str, Any]]
     _: KW_ONLY

@@ -93,6 +93,8 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
     (0.005, True)
     """
 
+    _auto_request_sample_weight = True  # As scikit-learn's own do, from version 1.10.
+
     link: str | Link = "logit"
     _: KW_ONLY
     radius: float | None = None

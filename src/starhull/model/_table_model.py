@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from starhull._runtime import InputError, ModelFileError, listing, option, warn
+from starhull._runtime import InputError, ModelFileError, UsageError, listing, option, warn
 from starhull.aggregation import Mixture
 from starhull.graph import (
     LARGEST,
@@ -300,7 +300,7 @@ class _ThresholdRule(NamedTuple):
         if classes is None:
             raise InputError(f"This model predicts numbers: leave out {both}.")
         if positive is None or threshold is None:
-            raise InputError(
+            raise UsageError(
                 f"{both} go together: give a class, one of "
                 f"{listing(classes)}, and the probability from which to predict it."
             )

@@ -1,15 +1,18 @@
 """Where jobs run: on which workers, with how many threads, and through which cache."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs
-from joblib.parallel import get_active_backend
+from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
+from starhull._runtime import end_with_parent
 from starhull.data import Dataset
 from starhull.learners import Learner
 from starhull.losses import Objective
@@ -55,14 +58,35 @@ class Workers:
         """
         if self._cluster is not None:
             return self._cluster.run(function, calls, shared)
+        backend, _ = get_active_backend()
+        tasks = (delayed(function)(*arguments) for arguments in calls)
+        if not backend.supports_return_generator:
+            return self._map_in_rounds(tasks, self.count if one_at_a_time else None)
         parallel = Parallel(
             n_jobs=self._n_jobs,
             backend=None if dask_backend() is None else "sequential",
             return_as="generator_unordered",
             pre_dispatch="n_jobs" if one_at_a_time else self._pre_dispatch,
             batch_size=1 if one_at_a_time else "auto",
+            **_worker_options(),
         )
-        return parallel(delayed(function)(*arguments) for arguments in calls)
+        return parallel(tasks)
+
+    def _map_in_rounds(self, tasks: Iterator[Any], size: int | None) -> Iterator[Any]:
+        """For a backend, such as multiprocessing, that returns nothing until all its calls end."""
+        with Parallel(self._n_jobs, pre_dispatch=self._pre_dispatch, **_worker_options()) as run:
+            while batch := list(islice(tasks, size)):
+                yield from run(batch)
+
+
+def _worker_options() -> dict[str, Any]:
+    """Arguments of `Parallel` that make worker processes end with this one."""
+    backend, _ = get_active_backend()
+    if not isinstance(backend, LokyBackend | MultiprocessingBackend):
+        return {}
+    given = backend.backend_kwargs
+    arguments = (os.getpid(), given.get("initializer"), given.get("initargs", ()))
+    return {"initializer": end_with_parent, "initargs": arguments}
 
 
 class Progress(NamedTuple):

@@ -38,9 +38,12 @@ def scratch_database(subject: str, width: int = 0) -> Iterator[Database]:
             )
             try:
                 yield database
-            except duckdb.Error as error:
+            except (duckdb.Error, RuntimeError) as error:
                 if "Query interrupted" in str(error):
+                    database.interrupt()  # Or its threads would finish the query before closing.
                     raise KeyboardInterrupt from None
+                if not isinstance(error, duckdb.Error):
+                    raise
                 raise InputError(f"Cannot read {subject}: {str(error).splitlines()[0]}") from error
 
 
