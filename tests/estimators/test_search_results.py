@@ -214,8 +214,9 @@ def test_weights_and_groups_with_routing():
         search = compare(ridge, ALPHAS, (X, NUMBERS), params, cv=GroupKFold(3), **options)
         expected = -mean_absolute_error(NUMBERS, search.predict(X), sample_weight=WEIGHTS)
         assert search.score(X, NUMBERS, worth=WEIGHTS) == pytest.approx(expected)
+    unset = Ridge().set_fit_request(sample_weight=None)
     with pytest.raises(UnsetMetadataPassedError):
-        StarSearchCV(Ridge(), ALPHAS).fit(X, NUMBERS, sample_weight=WEIGHTS)
+        StarSearchCV(unset, ALPHAS).fit(X, NUMBERS, sample_weight=WEIGHTS)
 
 
 UNMIXABLE = {
