@@ -222,7 +222,7 @@ def test_regressors(model, tmp_path):
     [
         linear_model.LogisticRegression(),
         linear_model.LogisticRegressionCV(
-            Cs=2, cv=2, l1_ratios=(0,), scoring="neg_log_loss", use_legacy_attributes=False
+            cv=2, l1_ratios=(0,), scoring="neg_log_loss", use_legacy_attributes=False
         ),
         linear_model.RidgeClassifier(),
         linear_model.RidgeClassifierCV(),

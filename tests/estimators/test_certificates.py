@@ -8,9 +8,10 @@ from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, ShuffleSpl
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from starhull import InputError, NeuralRegressor, StarClassifier, StarRegressor, certify
+from tests.logistic import logistic_regression
 
 CANDIDATES = [
-    ("linear", LogisticRegression(C=0.02)),
+    ("linear", logistic_regression(C=0.02)),
     ("tree", DecisionTreeClassifier(max_depth=2, random_state=0)),
 ]
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.linear_model import PoissonRegressor, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import starhull
 from starhull import InputError, LinearClassifier, LinearRegressor, losses
+from tests.logistic import logistic_regression
 from tests.solvers.oracle import LOSSES, estimator, losses_and_forms, make_data, objective
 
 every_loss = pytest.mark.parametrize("name", LOSSES)
@@ -42,8 +43,8 @@ def test_alpha_means_what_the_manual_says():
     for ours, theirs, y in [
         (LinearRegressor(**tight), Ridge(6), TARGET),
         (LinearRegressor("poisson", **tight), PoissonRegressor(alpha=0.1, tol=1e-10), counts),
-        (LinearClassifier(**tight), LogisticRegression(C=1 / 6, tol=1e-10), TARGET > 0),
-        (LinearClassifier(**tight), LogisticRegression(C=1 / 6, tol=1e-10), counts.clip(0, 2)),
+        (LinearClassifier(**tight), logistic_regression(C=1 / 6, tol=1e-10), TARGET > 0),
+        (LinearClassifier(**tight), logistic_regression(C=1 / 6, tol=1e-10), counts.clip(0, 2)),
     ]:
         np.testing.assert_allclose(ours.fit(X, y).coef_, theirs.fit(X, y).coef_, atol=1e-5)
         np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-5)

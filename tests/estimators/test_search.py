@@ -24,6 +24,7 @@ import starhull
 from starhull import InputError, StarClassifier, StarhullWarning, StarRegressor, StarSearchCV
 from starhull.selection import _results
 from tests.estimators.doubles import Column, ColumnClassifier, columns, noisy_copies
+from tests.logistic import logistic_regression
 
 INDICES = {"index": [0, 1, 2]}
 TREE = DecisionTreeClassifier(max_depth=3, random_state=0)
@@ -181,7 +182,7 @@ def test_unlabelled_rows_are_not_a_class():
 def test_probabilities_and_margins_agree():
     X, y = labelled()
     for partner, takes in [(TREE, "probabilities"), (RidgeClassifier(), "scores")]:
-        search = families(LogisticRegression(C=1e4), partner, refit=lambda results: 0).fit(X, y)
+        search = families(logistic_regression(C=1e4), partner, refit=lambda results: 0).fit(X, y)
         np.testing.assert_allclose(np.exp(search.predict_log_proba(X)), search.predict_proba(X))
         assert search.mixture_.loss.takes == takes
         assert len(search.estimators_) == 2
@@ -291,8 +292,8 @@ def test_leaderboard_and_certificates():
     ("models", "method", "n_members"),
     [
         ((LogisticRegression(), TREE), "predict_proba", 2),
-        ((LogisticRegression(C=1e4), RidgeClassifier()), "predict_proba", 2),
-        ((RidgeClassifier(), LogisticRegression(C=1e4)), "decision_function", 2),
+        ((logistic_regression(C=1e4), RidgeClassifier()), "predict_proba", 2),
+        ((RidgeClassifier(), logistic_regression(C=1e4)), "decision_function", 2),
         ((TREE,), "predict_proba", 1),
     ],
 )

@@ -15,6 +15,7 @@ import starhull
 from starhull import InputError, ModelFileError, StarGLMClassifier
 from starhull.links import Link, Logit
 from starhull.solvers.glm import _bound
+from tests.logistic import logistic_regression
 
 
 def curved(n, seed=0):
@@ -66,7 +67,7 @@ def test_the_guard_falls_back_to_ridge_logistic_regression():
     model = StarGLMClassifier(floor=1e-12, tol=1e-14).fit(data, y)
     assert model.weights_.tolist() == [1]
     assert model.gain_ < model.gain_error_ + 1e-4
-    peer = LogisticRegression(C=1 / (500 * model.alpha_), tol=1e-10).fit(data, y)
+    peer = logistic_regression(C=1 / (500 * model.alpha_), tol=1e-10).fit(data, y)
     np.testing.assert_allclose(model.coefs_[0], peer.coef_, atol=1e-5)
     np.testing.assert_allclose(model.intercepts_[0], peer.intercept_, atol=1e-5)
 

@@ -3,12 +3,13 @@ import io
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from starhull import InputError, StarClassifier, StarRegressor, plots, star
 from starhull.report import _curves
+from tests.logistic import logistic_regression
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 3))
@@ -49,7 +50,7 @@ def test_a_segment_runs_from_the_winner_through_the_mixture(ax, size):
 def test_a_classifier_is_plotted_from_new_rows_and_its_own_labels(ax):
     labels = np.where(Y > 0, "up", "down")
     tree = DecisionTreeClassifier(min_samples_leaf=15, random_state=0)
-    model = StarClassifier([("line", LogisticRegression(C=0.05)), ("tree", tree)]).fit(X, labels)
+    model = StarClassifier([("line", logistic_regression(C=0.05)), ("tree", tree)]).fit(X, labels)
     plots.segment(model, X, labels, ax=ax)
     expected = log_loss(labels, model.predict_proba(X))
     assert drawn(ax, "Shipped")[0, 1] == pytest.approx(expected, rel=1e-4)
