@@ -17,6 +17,7 @@ from sklearn.pipeline import FeatureUnion, make_pipeline
 
 import starhull
 from starhull.losses import Brier, Hinge, Softmax, Squared
+from tests.logistic import logistic_regression_cv
 
 NAN = np.nan
 
@@ -221,9 +222,7 @@ def test_regressors(model, tmp_path):
     "model",
     [
         linear_model.LogisticRegression(),
-        linear_model.LogisticRegressionCV(
-            cv=2, l1_ratios=(0,), scoring="neg_log_loss", use_legacy_attributes=False
-        ),
+        logistic_regression_cv(cv=2, l1_ratios=(0,), scoring="neg_log_loss"),
         linear_model.RidgeClassifier(),
         linear_model.RidgeClassifierCV(),
         linear_model.SGDClassifier(random_state=0),

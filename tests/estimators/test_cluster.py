@@ -151,6 +151,8 @@ def test_fits_get_one_thread_and_the_callers_settings(cluster_client, on_cluster
     assert member.pid_ != os.getpid()
 
 
+# joblib 1.5 warns of its own Dask backend, which `cross_val_score` uses.
+@pytest.mark.filterwarnings("ignore:`apply_async` is deprecated:DeprecationWarning")
 def test_a_fit_inside_a_worker_does_not_wait_for_its_own_thread(on_cluster):
     model = StarRegressor(columns(2), cv=2)
     with on_cluster():

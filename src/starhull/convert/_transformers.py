@@ -158,7 +158,10 @@ def _spline(transformer: Any, basis: Any) -> Spline:
     if extrapolation == "continue":
         # If the first knot repeats, SciPy continues the empty interval, not the one after it.
         origins[0] = np.nextafter(knots[0], -np.inf)
-    series = np.array([basis(origins, nu=k) / factorial(k) for k in range(degree + 1)])
+    # Left to fold the knots into its period, SciPy may round one into the piece before it.
+    extends = bool(basis.extrapolate)
+    derivatives = [basis(origins, nu=k, extrapolate=extends) for k in range(degree + 1)]
+    series = np.array([values / factorial(k) for k, values in enumerate(derivatives)])
     if extrapolation == "error":
         series[:, [0, -1]] = np.nan
     elif extrapolation in ("constant", "linear"):
