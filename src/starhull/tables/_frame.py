@@ -117,7 +117,9 @@ class _Pandas(Frame):
         # The public way builds a Series, which costs more than all the rest for a short column.
         if get_array := getattr(self._frame, "_get_column_array", None):
             return get_array(position)
-        return self._frame.iloc[:, position].array
+        column = self._frame.iloc[:, position].array
+        is_wrapped = type(column) is self._library.arrays.NumpyExtensionArray
+        return column.to_numpy() if is_wrapped else column
 
     def _is_empty(self, column: Any) -> bool:
         return bool(self._library.isna(column).all())
