@@ -164,6 +164,9 @@ def _spline(transformer: Any, basis: Any) -> Spline:
     series = np.array([values / factorial(k) for k, values in enumerate(derivatives)])
     if extrapolation == "error":
         series[:, [0, -1]] = np.nan
+    elif extrapolation == "continue":
+        # The basis is 0 on an empty interval, where SciPy 1.13 gives other derivatives.
+        series[:, ~series[0].any(axis=1)] = 0
     elif extrapolation in ("constant", "linear"):
         series[1 if extrapolation == "constant" else 2 :, [0, -1]] = 0
         n_extended = degree + (extrapolation == "linear" and degree <= 1)
