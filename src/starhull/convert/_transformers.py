@@ -158,9 +158,15 @@ def _spline(transformer: Any, basis: Any) -> Spline:
     if extrapolation == "continue":
         # If the first knot repeats, SciPy continues the empty interval, not the one after it.
         origins[0] = np.nextafter(knots[0], -np.inf)
-    series = np.array([basis(origins, nu=k) / factorial(k) for k in range(degree + 1)])
+    # Left to fold the knots into its period, SciPy may round one into the piece before it.
+    extends = bool(basis.extrapolate)
+    derivatives = [basis(origins, nu=k, extrapolate=extends) for k in range(degree + 1)]
+    series = np.array([values / factorial(k) for k, values in enumerate(derivatives)])
     if extrapolation == "error":
         series[:, [0, -1]] = np.nan
+    elif extrapolation == "continue":
+        # The basis is 0 on an empty interval, where SciPy 1.13 gives other derivatives.
+        series[:, ~series[0].any(axis=1)] = 0
     elif extrapolation in ("constant", "linear"):
         series[1 if extrapolation == "constant" else 2 :, [0, -1]] = 0
         n_extended = degree + (extrapolation == "linear" and degree <= 1)
