@@ -28,7 +28,7 @@ def test_the_jobs_do_not_change_the_model():
 
 
 def test_a_few_hundred_rows_get_every_core(monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr("starhull._runtime._threads._count_cores", lambda: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert count_workers(None, 300 * 7, Deadline()) == (8, 8)
     assert count_workers(None, 40 * 3, Deadline()) == (1, 8)

@@ -1,6 +1,7 @@
 """A value means the same at fit and at predict, alone or in a batch, and in any container."""
 
 import datetime as dt
+import io
 import warnings
 from decimal import Decimal
 
@@ -13,7 +14,10 @@ from sklearn.linear_model import Ridge
 
 import starhull
 from starhull import InputError, StarhullWarning
-from starhull.tables import _delimited, _stored, _table, open_table, read_training
+from starhull.tables import _delimited, _stored, _table
+from starhull.tables._table import open_table
+from starhull.tables._training import read_training
+from starhull.tables._wide import split_plain_lines
 from tests.tables.raw import raw_columns
 
 NEW_YORK = "America/New_York"
@@ -230,3 +234,17 @@ def test_wide_lines_are_split_as_the_parser_splits_them(saved, monkeypatch, end)
         split = raw_columns(table)
     monkeypatch.setattr(_delimited, "MIN_COLUMNS", 501)
     np.testing.assert_equal(split, raw_columns(table))
+
+
+@pytest.mark.parametrize(
+    ("line", "cells"),
+    [
+        ('"Ely, east","",1', ["Ely, east", None, "1"]),
+        ('"a ""b""",c,1', None),
+        ('a, "b",1', None),
+        ('"a\nb",c,1', None),
+    ],
+)
+def test_wide_lines_may_quote_whole_cells_and_nothing_else(line, cells):
+    columns = split_plain_lines(io.StringIO(f"a,b,c\n{line}\n"), ",", 3, range(3))
+    assert (columns and [(column.values.distinct or [None])[0] for column in columns]) == cells

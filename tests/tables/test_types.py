@@ -11,7 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from starhull import InputError
-from starhull.tables import open_table, read_training, typed_target
+from starhull.tables._table import open_table
+from starhull.tables._target import typed_target
+from starhull.tables._training import read_training
 
 WHOLE, HALVES, WORDS, FLAGS = [1, 2, None], [0.5, 1.5, None], ["a", "b", None], [False, True, None]
 EXACT = [Decimal("1.234"), Decimal("2.5"), None]

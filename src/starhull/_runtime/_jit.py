@@ -21,6 +21,8 @@ _INLINED_SOURCES = (
     "optimize/*.py",
     "solvers/_matrix_kernels.py",
 )
+# No kernel is passed as a C function, and that wrapper takes a tenth of the time to compile.
+_njit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
 _COMPILING = event.TimingListener()
 event.register("numba:compiler_lock", _COMPILING)
 
@@ -42,6 +44,7 @@ def kernel(
     *,
     reorder: bool = False,
     variant: tuple[int, ...] = (),
+    internal: bool = False,
 ) -> Any:
     """Compile a serial function that releases the GIL, and cache it on disk.
 
@@ -49,12 +52,13 @@ def kernel(
     meaning. Threads come from `Pool`: numba's own pools abort under Python threads
     or kill forked children. A kernel may call pieces of its own file and of `_INLINED_SOURCES`.
     `variant` tells apart the kernels that one closure makes, which would share a name in the cache.
+    Only other kernels can call an `internal` one, which spares compiling its Python wrapper.
     """
     if function is None:
-        return partial(kernel, reorder=reorder, variant=variant)
+        return partial(kernel, reorder=reorder, variant=variant, internal=internal)
     function.__qualname__ += f"_{_inlined_digest():08x}_" + "".join(f"{flag:d}" for flag in variant)
     flags = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=flags)
+    compiled = _njit(function, nogil=True, fastmath=flags, no_cpython_wrapper=internal)
     # Raised when no cache folder is writable: compile in every process instead.
     with suppress(RuntimeError):
         compiled.enable_caching()
@@ -63,6 +67,4 @@ def kernel(
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a piece of a kernel into each kernel that calls it."""
-    return numba.njit(
-        function, error_model="numpy", fastmath=False, forceinline=True, no_cpython_wrapper=True
-    )
+    return _njit(function, fastmath=False, forceinline=True, no_cpython_wrapper=True)

@@ -27,14 +27,19 @@ def count_threads(n_jobs: int | None = None) -> int:
         raise InputError("n_jobs cannot be 0: give a number of threads, or -1 for every core.")
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-
-    from joblib import cpu_count  # It knows a container's CPU quota.
-
-    cores = cpu_count()
+    cores = _count_cores()
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "")
         return max(1, min(cores, int(limit))) if limit.isdecimal() else cores
     return max(1, cores + 1 + n_jobs)
+
+
+@cache
+def _count_cores() -> int:
+    """joblib knows a container's CPU quota, but reading it would slow down every small fit."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def split_range(start: int, stop: int, parts: int) -> list[tuple[int, int]]:

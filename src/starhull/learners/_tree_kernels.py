@@ -60,7 +60,7 @@ def best_split(histogram: np.ndarray, l2: float) -> tuple[float, int]:
     return best, best_slot
 
 
-@kernel
+@kernel(internal=True)
 def _merge_number_bins(
     n_bins: int, n_slots: int, uniform_draws: np.ndarray, slots: np.ndarray
 ) -> None:
@@ -72,7 +72,7 @@ def _merge_number_bins(
         slots[b] = int(uniform_draws[1] + (b - 1) * step) + is_first
 
 
-@kernel
+@kernel(internal=True)
 def _merge_category_bins(keys: np.ndarray, n_slots: int, offset: float, slots: np.ndarray) -> None:
     """Merges categories whose keys are neighbours."""
     step = (n_slots - 1) / (len(keys) - 1)
@@ -83,7 +83,7 @@ def _merge_category_bins(keys: np.ndarray, n_slots: int, offset: float, slots: n
         slots[b] = int(offset + rank * step)
 
 
-@kernel
+@kernel(internal=True)
 def _mean_gradients(
     column: np.ndarray, rows: np.ndarray, gradients: np.ndarray, prior: float, keys: np.ndarray
 ) -> None:

@@ -45,6 +45,7 @@ def _by_storage(by_rows: Any, by_columns: Any, csr: Any) -> Any:
 
     # Nothing here allocates, so reference counting (`_nrt`), which is slow for views, is off.
     options = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy", "_nrt": False}
+    options["no_cfunc_wrapper"] = True
     overload(stub, jit_options=options, strict=False)(choose)
     return stub
 

@@ -48,7 +48,7 @@ def minimize(
     return Minima(vectors[:, _POINT].copy(), scalars[:, _VALUE], status == _CONVERGED, n_iter)
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, internal=True)
 def _dot(a: np.ndarray, b: np.ndarray) -> float:
     total = 0.0
     for j in range(len(a)):
@@ -62,7 +62,7 @@ def _combine(out: np.ndarray, a: np.ndarray, factor: float, b: np.ndarray) -> No
         out[j] = a[j] + factor * b[j]
 
 
-@kernel
+@kernel(internal=True)
 def _store_pair(
     vectors: np.ndarray, scalars: np.ndarray, point: np.ndarray, gradient: np.ndarray
 ) -> None:
@@ -80,7 +80,7 @@ def _store_pair(
         scalars[_PAIRS] = 0
 
 
-@kernel
+@kernel(internal=True)
 def _new_direction(vectors: np.ndarray, scalars: np.ndarray) -> None:
     """Start a line search along the direction of the two-loop recursion."""
     direction, pairs = vectors[_DIRECTION], int(scalars[_PAIRS])
@@ -101,7 +101,7 @@ def _new_direction(vectors: np.ndarray, scalars: np.ndarray) -> None:
     scalars[_STEP], scalars[_LOW], scalars[_HIGH], scalars[_TRIALS] = 1.0, 0.0, np.inf, 0
 
 
-@kernel
+@kernel(internal=True)
 def _try_step(
     vectors: np.ndarray,
     scalars: np.ndarray,
