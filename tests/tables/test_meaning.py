@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xlsxwriter
 from sklearn.linear_model import Ridge
@@ -230,3 +231,68 @@ def test_wide_lines_are_split_as_the_parser_splits_them(saved, monkeypatch, end)
         split = raw_columns(table)
     monkeypatch.setattr(_delimited, "MIN_COLUMNS", 501)
     np.testing.assert_equal(split, raw_columns(table))
+
+
+def test_a_winter_in_london_is_not_silently_taken_for_utc():
+    found = fitted(["2024-01-10 09:00:00+00:00", "2024-01-11 10:00:00+00:00"])
+    assert read(found, ["2024-07-10 09:00-04:00"])[0, 0] == day("2024-07-10 13:00")
+    with pytest.warns(StarhullWarning, match=r"not at the fitted offset from UTC, \+00:00"):
+        assert read(found, ["2024-07-10 09:00+01:00"])[0, 0] == day("2024-07-10 08:00")
+
+
+def test_names_of_summer_time_keep_the_clock_time():
+    found = fitted(["2024-01-10 09:00 EST", "2024-07-10 09:00 EDT"])
+    assert read(found, ["5 Sept 2024 12:00 EDT"])[0, 0] == day("2024-09-05 12:00")
+
+
+def test_a_short_year_far_from_the_fitted_ones_in_both_centuries_is_told():
+    found = fitted(["13/03/1945", "14/03/1999"])
+    assert read(found, ["15/06/05"])[0, 0] == day("2005-06-15")
+    with pytest.warns(StarhullWarning, match="leaves its century open"):
+        read(found, ["15/06/25"])
+
+
+@pytest.mark.parametrize("cells", [["3G", "4G", "5G"], ["2008-09", "2009-10", "2010-11"]])
+def test_codes_that_look_like_quantities_or_months_are_categories(cells):
+    assert fitted(cells).schema.features[0].categories == cells
+
+
+def test_durations_keep_their_nanoseconds_and_may_be_whole_iso_days():
+    spans = pd.to_timedelta([50, 1_250, -50], unit="ns")
+    found = fitted(spans)
+    assert read(found, spans)[:, 0] == pytest.approx([5e-8, 1.25e-6, -5e-8])
+    assert read(found, ["P2D"]).tolist() == [[172_800]]
+
+
+@pytest.mark.parametrize(
+    ("training", "cells"),
+    [
+        (pd.to_timedelta([24, 30], unit="h"), ["1 days", "30:00:00"]),
+        (np.array([0.1, 0.2], np.float32), ["0.1", "0.2"]),
+        (pd.cut([1, 4], [0, 3, 6]), ["(0.0, 3.0]", "(3.0, 6.0]"]),
+        ([r"K\xC3\xB6ln", "Ulm"], ["K\xf6ln", "Ulm"]),
+    ],
+)
+def test_a_category_matches_however_its_container_writes_it(training, cells):
+    assert read(fitted(pd.Categorical(training)), cells).tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.period_range("2022-01", periods=2, freq="Q"),
+        pd.cut([1, 4], [0, 3, 6]),
+        pd.Categorical(np.array([0.1, 0.2], np.float32)),
+    ],
+)
+def test_types_of_pandas_mean_the_same_when_arrow_holds_them(cells):
+    found, frame = fitted(cells), pd.DataFrame({"x": cells})
+    in_arrow = pa.Table.from_pandas(frame).to_pandas(types_mapper=pd.ArrowDtype)
+    assert read(found, in_arrow).tolist() == read(found, frame).tolist()
+
+
+def test_bytes_in_parquet_are_the_text_that_they_hold(tmp_path):
+    towns, path = ["K\xf6ln", "Ulm"], tmp_path / "towns.parquet"
+    pl.DataFrame({"x": [town.encode() for town in towns], "y": [0.5, 1]}).write_parquet(path)
+    found = read_training(open_table(path), "y", task="regression")
+    assert found.schema.features[0].categories == towns

@@ -193,7 +193,8 @@ class Cells:
     def _numbers(self, decimal: str, unit: str | None) -> ParsedValues:
         if unit == TIME:
             if self.values.kind == "time" and self.values.distinct is None:
-                seconds = self.values.array.astype("m8[us]") / np.timedelta64(1, "s")
+                micro, second = self.values.array.astype("m8[us]"), np.timedelta64(1, "s")
+                seconds = micro / second + (self.values.array - micro) / second
                 return ParsedValues(seconds, np.zeros(len(seconds), bool))
             times = self.values.coded()
             return _per_row(times, list(map(read_seconds, times.distinct or ())))

@@ -16,6 +16,8 @@ Marks = NDArray[np.bool_]
 # Short years are 1969 to 2068, as in C, unless the fitted dates come near either end.
 _USUAL_YEARS, _NEAR = (1969, 2068), 21
 _EARLIEST_START = 1940
+# Text gives this offset both for UTC and for the winter of a zone that is an hour ahead in summer.
+UTC_OR_LONDON = "+00:00"
 _BLANK = Date(1970, 1, 1, np.nan)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
@@ -92,7 +94,8 @@ class Dates(NamedTuple):
         full = self.full_years(years)
         if years is None:
             return self.is_short & (full >= _EARLIEST_START + 100)
-        return self.is_short & ((full - 100 >= years[0] - 5) | (full + 100 <= years[1] + 5))
+        reach = 5 + 2 * np.maximum(0, np.maximum(years[0] - full, full - years[1]))
+        return self.is_short & ((full - 100 >= years[0] - reach) | (full + 100 <= years[1] + reach))
 
     def fitted_zone(self, named: str | None) -> str | None:
         """The zone's name or, since text has none, its offsets, the commonest first."""
@@ -114,7 +117,7 @@ class Dates(NamedTuple):
         seconds = (days - 1) * 86400 + self.seconds
         if not (has_zone := ~np.isnan(self.offset)).any():
             return seconds / 86400
-        if fitted := _fixed_offsets(zone):
+        if zone != UTC_OR_LONDON and (fitted := _fixed_offsets(zone)):
             # An hour from a fitted offset is the same place in summer or in winter.
             is_near = np.abs(self.offset[:, None] - fitted).min(axis=1) <= 3600 * (len(fitted) == 1)
             local = np.where(is_near, self.offset, fitted[0])
@@ -124,6 +127,8 @@ class Dates(NamedTuple):
 
     def doubtful_zone(self, zone: str | None) -> Marks:
         """Mark the times whose local time a model that knows no named zone cannot be sure of."""
+        if zone == UTC_OR_LONDON:
+            return self.offset == 3600
         fitted = _fixed_offsets(zone) if zone else [0.0]
         return ~np.isnan(self.offset) & ~np.isin(self.offset, fitted) & bool(fitted)
 

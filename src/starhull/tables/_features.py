@@ -1,5 +1,6 @@
 """The columns of the matrix that one column of a table gives."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -11,10 +12,13 @@ from numpy.typing import NDArray
 
 from starhull.graph import LARGEST, Concatenate, DatePart, Lookup, Part, Select, Within, chain
 from starhull.tables._grammar import read_date, read_seconds
+from starhull.tables._values import unescaped
 
 UNSEEN = -1
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _REMEMBERED_SPELLINGS = 2**12
+_INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
+_ESCAPED_BYTES = re.compile(r"(?:[^\\]|\\x[0-9A-F]{2})+")
 
 
 @dataclass(frozen=True)
@@ -144,6 +148,10 @@ def _category_meaning(text: str) -> object:
             return "time", seconds
         if (date := read_date(text)) and not date.is_open:
             return str(date)
+    if found := _INTERVAL.fullmatch(text):  # pandas writes (0, 3] as (0.0, 3.0] beside a blank.
+        return tuple(map(meaning, found.groups()))
+    if "\\x" in text and _ESCAPED_BYTES.fullmatch(text):  # As format 1 kept Parquet's bytes.
+        return unescaped(text)
     return meaning(text)
 
 

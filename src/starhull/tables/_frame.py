@@ -82,7 +82,9 @@ class _Pandas(Frame):
         if isinstance(column, np.ndarray):
             return Values.of_array(column)
         if isinstance(dtype, pandas.CategoricalDtype):
-            values = Values.of_codes(column.codes.astype(np.intp), dtype.categories.tolist())
+            own = dtype.categories
+            levels = list(own.to_numpy()) if own.dtype == np.float32 else own.tolist()
+            values = Values.of_codes(column.codes.astype(np.intp), levels)
             return values.take(slice(None))._replace(is_categorical=True, is_ordered=dtype.ordered)
         if isinstance(dtype, pandas.DatetimeTZDtype):
             if (zone := zone_name(dtype.tz)) is None:
@@ -91,7 +93,11 @@ class _Pandas(Frame):
                     return Values.of_objects(column.tolist())
             return Values.of_array(column.to_numpy("M8[us]"), zone=zone or "UTC")
         if getattr(dtype, "storage", None) == "pyarrow":
-            return _arrow_values(column.__arrow_array__())
+            array = column.__arrow_array__()
+            # Arrow holds periods as counts and intervals as records.
+            if getattr(array.type, "extension_name", "").startswith("pandas."):
+                return self._values(array.type.to_pandas_dtype().__from_arrow__(array))
+            return _arrow_values(array)
         if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
             missing = np.asarray(column.isna())
             array = column.to_numpy(dtype.numpy_dtype, na_value=0)
@@ -152,7 +158,10 @@ def _arrow_values(column: Any) -> Values:
     if types.is_dictionary(dtype):
         coded = column.unify_dictionaries().combine_chunks()
         codes = coded.indices.cast("int64").fill_null(-1).to_numpy()
-        values = Values.of_codes(codes, coded.dictionary.to_pylist()).take(slice(None))
+        own = coded.dictionary
+        is_converted = types.is_float32(own.type) or hasattr(own.type, "extension_name")
+        levels = list(own.to_pandas().array) if is_converted else own.to_pylist()
+        values = Values.of_codes(codes, levels).take(slice(None))
         return values._replace(is_categorical=True, is_ordered=dtype.ordered)
     is_dated = types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype)
     is_whole = types.is_integer(dtype) or types.is_boolean(dtype)

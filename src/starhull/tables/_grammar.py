@@ -37,7 +37,7 @@ _TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
 _DURATION = re.compile(
     r"(?:(-?\d+) days?,? ?)?(?:([-+]?)(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?)?"
 )
-_ISO_DURATION = re.compile(r"(-?)P(?:(\d+)D)?T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?")
+_ISO_DURATION = re.compile(r"(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?")
 _PART = r"(\d{1,4}|[a-z]{3,9})"
 _DATE = re.compile(
     rf"{_PART}([-/., ]+){_PART}[-/., ]+(\d{{1,4}})"
@@ -52,7 +52,7 @@ _MONTHS = {
     name[:length]: number
     for number, name in enumerate([*_MONTH_NAMES.split(), "december"], start=1)
     for length in (3, 9)
-}
+} | {"sept": 9}
 _ZONES = {
     "Z": "UTC",
     "UTC": "UTC",
@@ -60,6 +60,12 @@ _ZONES = {
     "PST": "PST8PDT",
     "CST": "CST6CDT",
     "JST": "Japan",
+    "EDT": "-04:00",
+    "CDT": "-05:00",
+    "MDT": "-06:00",
+    "PDT": "-07:00",
+    "CEST": "+02:00",
+    "EEST": "+03:00",
 }
 
 
@@ -136,7 +142,7 @@ def read_seconds(cell: Any) -> float | None:
         return int(days or 0) * 86400 + (-1 if sign == "-" else 1) * _seconds(*clock)
     if (found := _TIME_OF_DAY.fullmatch(text)) and found[4]:
         return _clock(*found.groups())
-    if (found := _ISO_DURATION.fullmatch(text)) and text[-1] != "T":
+    if (found := _ISO_DURATION.fullmatch(text)) and text[-1] not in "PT":
         sign, days, *clock = found.groups()
         return (-1 if sign else 1) * (int(days or 0) * 86400 + _seconds(*clock))
     return None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError
 from starhull.graph import DatePart
 from starhull.tables._cells import Cells, ParsedValues
-from starhull.tables._dates import Dates, unusual_years
+from starhull.tables._dates import UTC_OR_LONDON, Dates, unusual_years
 from starhull.tables._features import UNSEEN, WEEKDAYS, ColumnEncoding, Feature
 from starhull.tables._grammar import MISSING, MONTH, TIME, is_missing, is_month, read_date
 
@@ -21,6 +21,8 @@ IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0"
     r"|__index_level_0__)|.*[a-z]I[dD]"
 )
+# Such as the network 4G and the seat 12A. As quantities, they would refuse LTE and 12B.
+_CODE = re.compile(r"\d+[A-Z]+")
 _PROBED_CELLS = 1_000
 _FEW_VALUES = 20
 _MAX_RARER = 3 * MAX_CATEGORIES
@@ -71,6 +73,9 @@ def _measurements(
     """Read times, durations, or numbers that all have one unit."""
     if (unit := cells.unit()) is None or (numbers := cells.numbers(decimal, unit)).bad.any():
         return None
+    texts = [str(cell).strip() for cell in cells.values.distinct or () if not is_missing(cell)]
+    if 0 < len(texts) <= _FEW_VALUES and all(map(_CODE.fullmatch, texts)):
+        return None
     feature = Feature(cells.name, unit=unit, decimal=numbers.convention)
     return _quantities(feature, numbers.values[used], describe_unit(unit))
 
@@ -92,9 +97,14 @@ def _dates(cells: Cells, used: NDArray[np.bool_], order: str | None) -> ColumnRe
     order, bad = cells.settle_order(dates, order)
     dates = Dates._make(field[used] for field in dates)
     years, zone = dates.fitted_years(), dates.fitted_zone(values.zone)
+    if zone == "UTC" and any(isinstance(cell, str) and "+00" in cell for cell in probed):
+        zone = UTC_OR_LONDON
     days = np.full(len(used), np.nan)
     days[used] = dates.days(order, years, zone)
     are_months = bool(probed) and all(is_month(cell) or is_missing(cell) for cell in probed)
+    is_next_year = (dates.month == (dates.year + 1) % 100)[~np.isnan(dates.seconds)]
+    if are_months and len(probed) > 2 and is_next_year.all():  # Seasons, such as 2009-10.
+        return None
     if (bad := bad & used).any():
         if not are_months and not values.is_categorical:
             refuse_unreadable(cells, ParsedValues(np.where(bad, np.nan, days), bad), "date")

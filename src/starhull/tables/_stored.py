@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull.tables._database import Database
-from starhull.tables._values import Source, Values
+from starhull.tables._values import Source, Values, unescaped
 
 # Up to here, a query for each column costs more than reading its cells in Python.
 _SHORT_ROWS, _SHORT_CELLS = 2_000, 2_000_000
@@ -122,6 +122,8 @@ class StoredColumn:
         is_binary = self.type == "BLOB" and any("\\x0" in cell for cell in values.distinct or ())
         if is_binary or self.declared.is_unusable or _NESTED.fullmatch(self.type):
             return values.coded()._replace(kind="other")
+        if self.type == "BLOB" and values.distinct:
+            values = values._replace(distinct=list(map(unescaped, values.distinct)))
         kind = "number" if _EXACT.fullmatch(self.type) else values.kind
         return values._replace(kind=kind, is_categorical=self.declared.is_categorical)
 

@@ -118,8 +118,18 @@ def text_of(cell: Any) -> str:
     """Write a cell as a text file holds it."""
     if isinstance(cell, dt.timedelta):
         hours, rest = divmod(abs(cell), dt.timedelta(hours=1))
-        return f"{'-' * (cell.days < 0)}{hours:02}{str(rest).removeprefix('0')}"
+        # The subclass of pandas would write 0 days before the minutes.
+        clock = str(dt.timedelta(seconds=rest.seconds, microseconds=rest.microseconds))
+        return f"{'-' * (cell.days < 0)}{hours:02}{clock.removeprefix('0')}"
     return str(cell).lower() if isinstance(cell, bool) else str(cell)
+
+
+def unescaped(text: str) -> str:
+    """Return bytes that DuckDB wrote with escapes as the text they hold, if they are UTF-8."""
+    try:
+        return text.encode("ascii").decode("unicode_escape").encode("latin-1").decode()
+    except UnicodeError:
+        return text
 
 
 def zone_name(zone: Any) -> str | None:
@@ -136,6 +146,8 @@ def _plain(cell: Any) -> Any:
     """The cell as a type of the standard library, or None if it is blank."""
     if isinstance(cell, np.datetime64 | np.timedelta64):
         cell = cell.astype(f"{cell.dtype.kind}8[us]")
+    if isinstance(cell, np.float32):
+        cell = float(str(cell))
     if isinstance(cell, np.generic):
         cell = cell.item()
     if isinstance(cell, bytes):
