@@ -268,6 +268,8 @@ def test_durations_keep_their_nanoseconds_and_may_be_whole_iso_days():
     ("training", "cells"),
     [
         (pd.to_timedelta([24, 30], unit="h"), ["1 days", "30:00:00"]),
+        (["-1 day -06:00:00", "07:30:00"], pd.to_timedelta([-30, 7.5], unit="h")),
+        ([r"b'K\xc3\xb6ln'", "b'Ulm'"], ["K\xf6ln".encode(), b"Ulm"]),
         (np.array([0.1, 0.2], np.float32), ["0.1", "0.2"]),
         (pd.cut([1, 4], [0, 3, 6]), ["(0.0, 3.0]", "(3.0, 6.0]"]),
         ([r"K\xC3\xB6ln", "Ulm"], ["K\xf6ln", "Ulm"]),
@@ -296,3 +298,10 @@ def test_bytes_in_parquet_are_the_text_that_they_hold(tmp_path):
     pl.DataFrame({"x": [town.encode() for town in towns], "y": [0.5, 1]}).write_parquet(path)
     found = read_training(open_table(path), "y", task="regression")
     assert found.schema.features[0].categories == towns
+
+
+def test_a_model_that_took_periods_for_counts_still_reads_them(tmp_path):
+    path = tmp_path / "months.parquet"
+    pd.DataFrame({"x": pd.PeriodIndex(["2022-01", None], freq="M")}).to_parquet(path)
+    with pytest.warns(StarhullWarning, match="is a period"):
+        np.testing.assert_array_equal(read(fitted([624, 625]), path), [[624], [np.nan]])

@@ -18,7 +18,10 @@ UNSEEN = -1
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _REMEMBERED_SPELLINGS = 2**12
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
-_ESCAPED_BYTES = re.compile(r"(?:[^\\]|\\x[0-9A-F]{2})+")
+# Bytes as Python writes them, or else DuckDB. Format 1 kept them so, and CSV files from pandas do.
+_BYTES = re.compile(
+    r"""b(['"])((?:[^\\]|\\[\\'tnr]|\\x[0-9a-f]{2})*)\1|[^\\]*(?:\\x[0-9A-F]{2}[^\\]*)+"""
+)
 
 
 @dataclass(frozen=True)
@@ -143,15 +146,15 @@ def trimmed(cell: str) -> str:
 
 def _category_meaning(text: str) -> object:
     """Formats also write one time in several ways, such as 14:30 and 14:30:00."""
-    if text[:1].isdigit() and (":" in text or " day" in text):
+    if text.removeprefix("-")[:1].isdigit() and (":" in text or " day" in text):
         if (seconds := read_seconds(text)) is not None:
             return "time", seconds
         if (date := read_date(text)) and not date.is_open:
             return str(date)
     if found := _INTERVAL.fullmatch(text):  # pandas writes (0, 3] as (0.0, 3.0] beside a blank.
         return tuple(map(meaning, found.groups()))
-    if "\\x" in text and _ESCAPED_BYTES.fullmatch(text):  # As format 1 kept Parquet's bytes.
-        return unescaped(text)
+    if found := _BYTES.fullmatch(text):
+        text = trimmed(unescaped(found[2] or text))
     return meaning(text)
 
 
