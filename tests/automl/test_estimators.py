@@ -1,6 +1,7 @@
 """TableClassifier and TableRegressor, and candidates of one's own beside the portfolio."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -215,3 +216,23 @@ def test_a_pipeline_keeps_numbers_that_are_categories(tmp_path, monkeypatch):
     X, y = pd.DataFrame({"store": pd.Categorical([3, 20, 100] * 10)}), [5.0, 1.0, 4.0] * 10
     pipeline = make_pipeline(TableRegressor()).fit(X, y)
     np.testing.assert_allclose(reloaded(pipeline, tmp_path, X).predict(X), y, atol=0.1)
+
+
+@pytest.mark.parametrize(("seconds_per_pair", "status"), [(1e-5, "out_of_time"), (1e-9, "ok")])
+def test_an_extra_estimator_is_started_only_if_it_fits(seconds_per_pair, status, monkeypatch):
+    seconds, fit = [0.0], Ridge.fit
+
+    def quadratic_fit(ridge, X, y):
+        seconds[0] += 0.05 + seconds_per_pair * len(y) ** 2
+        return fit(ridge, X, y)
+
+    monkeypatch.setattr(Ridge, "fit", quadratic_fit)
+    monkeypatch.setattr("starhull._runtime._clock.monotonic", lambda: seconds[0])
+    linear = {"linear": Candidate(Linear())}
+    monkeypatch.setattr("starhull.automl._candidates.default_portfolio", lambda *_: linear)
+    X = np.random.default_rng(0).normal(size=(5_000, 2))
+    model = TableRegressor(time_limit=60, extra_estimators=[("own", Ridge())], n_jobs=1)
+    with pytest.warns(match="own: not cross-validated") if status != "ok" else nullcontext():
+        model.fit(X[:, :1], X.sum(axis=1))
+    assert {line.name: line.status for line in model.model_.summary.leaderboard}["own"] == status
+    assert seconds[0] < 10

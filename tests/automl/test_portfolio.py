@@ -25,7 +25,7 @@ def portfolio(y, loss, n_classes=0):
 
 def fitted(data, loss):
     n_classes = data.target.n_classes
-    for name, (learner, _) in portfolio(data.target.y, loss, n_classes).items():
+    for name, (learner, *_) in portfolio(data.target.y, loss, n_classes).items():
         if learner.can_train(objective_of(loss, n_classes)):
             yield name, fit_learner(learner, data, loss, last_stage=1).model
 

@@ -1,22 +1,16 @@
 """The candidates of a table's fit: the portfolio, the user's estimators, or both."""
 
-import warnings
-from contextlib import suppress
-
 import numpy as np
 
 from starhull._runtime import warn
 from starhull.automl._options import FitOptions
 from starhull.automl._portfolio import default_portfolio
 from starhull.automl._task import TableTask
-from starhull.convert import find_unsupported
+from starhull.automl._trials import estimate_seconds, why_unsavable
 from starhull.data import Dataset
-from starhull.graph import Opaque
-from starhull.learners import EstimatorLearner, TableSize, check_candidates, with_weights
-from starhull.losses import Objective
+from starhull.learners import TableSize, check_candidates, with_weights
 from starhull.selection import Candidate
 
-_TRIAL_ROWS = 200
 _ESTIMATE_RATIO = 1.5  # Estimates of the linear model tend to be high by more than this.
 
 
@@ -31,9 +25,17 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
     if options.extra_estimators:
         own |= check_candidates(options.extra_estimators, kind, [*portfolio, *own])
     learners = with_weights(own, data.target.sample_weight, {})
+    given = {}
     for name, learner in learners.items():
-        if (reason := _why_unsavable(learner, data, task.objective)) is not None:
+        if (reason := why_unsavable(learner, data, task.objective)) is not None:
             warn(f"If {name!r} is chosen, the model will predict but cannot be saved. {reason}")
+        measured = None
+        if portfolio and options.deadline.is_set:  # It cannot be interrupted once it has started.
+            train = data.take(task.splits[0].train)
+            measured = estimate_seconds(
+                learner, train, task.objective, options.deadline.seconds_left
+            )
+        given[name] = Candidate(learner, measured_seconds=measured)
     # The first candidate is never interrupted, so it must be small enough for the time limit.
     seconds = _ESTIMATE_RATIO * options.deadline.seconds_left / (len(task.splits) + 1)
     first = {
@@ -41,23 +43,9 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
         for name in list(portfolio)[:1]
     }
     rest = {name: candidate for name, candidate in portfolio.items() if name not in first}
-    return first | {name: Candidate(learner) for name, learner in learners.items()} | rest
+    return first | given | rest
 
 
 def table_size(data: Dataset) -> TableSize:
     n_one_hot = int(np.clip(data.columns.n_categories, 1, 50).sum())
     return TableSize(*data.columns.shape, n_one_hot, max(1, data.target.n_classes - 1))
-
-
-def _why_unsavable(learner: EstimatorLearner, data: Dataset, objective: Objective) -> str | None:
-    """Unsupported settings show only in a fitted model, so this also fits a few rows."""
-    if (unsupported := find_unsupported(learner.estimator)) is not None:
-        return f"A model file cannot hold {unsupported}."
-    rows = np.argsort(data.target.y, kind="stable")
-    sample = data.take(rows[np.unique(np.linspace(0, len(rows) - 1, _TRIAL_ROWS).astype(int))])
-    # Any other error may come from the small sample, so the real fits are left to report it.
-    with warnings.catch_warnings(action="ignore"), suppress(Exception):
-        [stage] = learner.stages(sample, sample, objective, 1)
-        if isinstance(graph := stage.build().to_graph(sample), Opaque):
-            return graph.reason
-    return None

@@ -30,10 +30,14 @@ _CHOICES_TO_FINISH = 10  # The last choice, its nested validation and the scores
 
 
 class Candidate(NamedTuple):
-    """With no `parents` it runs from the start. A refinement runs if a parent does well."""
+    """With no `parents` it runs from the start. A refinement runs if a parent does well.
+
+    `measured_seconds` is a fit's time on this machine, and replaces the learner's own estimate.
+    """
 
     learner: Learner
     parents: tuple[str, ...] = ()
+    measured_seconds: float | None = None
 
 
 class Race:
@@ -109,7 +113,10 @@ class Race:
         spare = self._spare_seconds(results, n_workers)
         longest = spare / (turns + results.refit_ratio(0))
         slowness = max(0.5, median_low(self._slowness))
-        starts = [1.3 * slowness * self._estimates[name] for name in names]
+        starts = [
+            self._waiting[name].measured_seconds or 1.3 * slowness * self._estimates[name]
+            for name in names
+        ]
         needs = np.maximum(starts, [_MIN_TIME_RATIO * queue[name] for name in names])
         late = [name for name, need in zip(names, needs, strict=True) if need > longest]
         if late and results.risks:

@@ -89,7 +89,9 @@ def is_missing(cell: Any) -> bool:
 def read_number(cell: Any, decimal: str) -> float | None:
     """Read true and false, and numbers as spreadsheets show them: ($1,200.50), 12%."""
     if not isinstance(cell, str):
-        return float(cell) if isinstance(cell, Real | Decimal) else None
+        with suppress(OverflowError):  # An integer beyond 1e308.
+            return float(cell) if isinstance(cell, Real | Decimal) else None
+        return math.inf
     # Most cells need no pattern.
     bare = cell.strip("$\u00a3\u20ac")
     if "_" not in bare and bare.isascii() and (decimal == "." or "." not in bare):
