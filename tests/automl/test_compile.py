@@ -39,6 +39,19 @@ def test_a_fit_needs_no_kernel_beyond_those_compiled_ahead():
     assert (n_candidates > 8, n_late) == (True, 0)
 
 
+class AboveTen(Squared):
+    target_domain = (10.0, np.inf)
+
+
+@pytest.mark.parametrize(("loss", "target_range"), [(Squared(), (50.0, 90.0)), (AboveTen(), None)])
+def test_the_made_up_rows_suit_any_range_and_loss(loss, target_range, monkeypatch, tmp_path):
+    monkeypatch.setattr(_kernel_cache, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(_compile, "_ROWS_TO_CHOOSE_ON", 50)
+    data = dataset(np.zeros((9, 1)), np.full(9, 60.0))
+    _compile.compile_for(data, objective_of(loss, 0, target_range), [], 1)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
 @pytest.fixture
 def steps_run(monkeypatch, tmp_path):
     """Records the steps in place of running them, with an empty cache."""

@@ -15,12 +15,13 @@ from starhull.automl._parallelism import one_thread_per_fit
 from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import NumpyQuota
 from starhull.learners import Boosting, ExtraTrees, GraphLearner, Learner, Linear, Network, StarGLM
-from starhull.losses import REGISTRY, Objective, PoissonDeviance, objective_of
+from starhull.losses import REGISTRY, Log, Objective, PoissonDeviance, Squared, objective_of
 from starhull.selection import Chooser, Workers, dask_backend
 from starhull.solvers import DenseDesign
 
 # The solver has other kernels for sparse rows, and the star for long columns.
 _DENSE_SHAPE, _SPARSE_SHAPE, _ROWS_TO_CHOOSE_ON = (60, 3), (11_000, 100), 2**17
+_RANGE = (0.0, 1.0)  # Of the made-up targets.
 _MIN_SPARSE_CELLS = 500_000  # Of one-hot columns. The solver keeps fewer than twice this dense.
 
 
@@ -49,7 +50,11 @@ def compile_for(
     data: Dataset, objective: Objective, learners: Iterable[Learner], n_workers: int
 ) -> None:
     """What these learners may run on this table, unless that is already cached."""
-    kind = Kind(objective, min(data.target.n_classes, 3))
+    n_classes, loss = min(data.target.n_classes, 3), objective.loss
+    if type(loss) not in (entry.kind for entry in REGISTRY):
+        # A user's loss is in no kernel, and may refuse the made-up rows.
+        loss = Log() if n_classes else Squared()
+    kind = Kind(objective_of(loss, n_classes, objective.target_range and _RANGE), n_classes)
     own = [learner for learner in learners if isinstance(learner, GraphLearner)]
     kinds = [kind] * bool(own)
     if any(learner.log_link for learner in own):
@@ -68,7 +73,7 @@ def compile_all(n_workers: int) -> None:
         if loss.takes == "probabilities":
             kinds += [Kind(objective_of(loss, n_classes), n_classes) for n_classes in (2, 3)]
         else:
-            kinds += [Kind(objective_of(loss, 0, limits), 0) for limits in (None, (0.0, 1.0))]
+            kinds += [Kind(objective_of(loss, 0, limits), 0) for limits in (None, _RANGE)]
     groups = ([_dense_linear, _sparse_linear], [_trees], [_star])
     _compile([[Step(run, kind) for kind in kinds for run in runs] for runs in groups], n_workers)
 
