@@ -1,4 +1,5 @@
 import os
+from functools import partialmethod
 
 import pytest
 
@@ -79,3 +80,13 @@ def synchronous_dask():
 
     with dask.config.set(scheduler="synchronous"):
         yield
+
+
+@pytest.fixture
+def closing_sqlite(monkeypatch):
+    """Optuna never closes its pool of connections, of which Python 3.13 and later warn."""
+    from optuna.storages import RDBStorage
+    from sqlalchemy.pool import NullPool
+
+    unpooled = partialmethod(RDBStorage.__init__, engine_kwargs={"poolclass": NullPool})
+    monkeypatch.setattr(RDBStorage, "__init__", unpooled)

@@ -15,6 +15,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
     "page", [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8"))], ids=lambda page: page.name
 )
 @pytest.mark.filterwarnings("ignore:The time limit")  # Only on a slow machine.
+@pytest.mark.usefixtures("closing_sqlite")
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

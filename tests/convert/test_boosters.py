@@ -98,6 +98,7 @@ def check(tmp_path):
         (catboost, {"depth": 0}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:`XGBRF.* is deprecated")
 def test_tree_settings(make, settings, n_classes, check):
     check(make(n_classes, **settings).fit(*make_data(n_classes)))
 
@@ -272,6 +273,7 @@ TWO_TARGETS = np.column_stack([LABELS, Y > 1])
         (catboost(3, loss_function="MultiClassOneVsAll"), *make_data(3), "use MultiClass"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*`booster=.*` is deprecated")
 def test_refusals_give_a_remedy(model, rows, y, message, tmp_path):
     with pytest.raises(ModelFileError, match=message):
         starhull.save(model.fit(rows, y), tmp_path / "model", rows)

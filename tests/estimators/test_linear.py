@@ -199,7 +199,7 @@ def test_dense_one_hot_columns_are_compressed_to_the_same_fit():
 
 
 def test_wide_sparse_data_has_a_bound_only_with_a_penalty():
-    data = sparse.random_array((6000, 4500), density=0.005, rng=0, format="csr")
+    data = sparse.csr_array(sparse.random(6000, 4500, 0.005, "csr", None, np.random.default_rng(0)))
     y = data @ RNG.normal(size=4500) + RNG.normal(size=6000)
     assert LinearRegressor(alpha=1e-4).fit(data, y).converged_
     with pytest.warns(ConvergenceWarning, match="no valid bound"):

@@ -81,6 +81,7 @@ def test_skips_pruned_failed_running_and_waiting_trials():
     assert_is_star_of(mix_trials(study, Y, LOSS), [1, 3, 4])
 
 
+@pytest.mark.usefixtures("closing_sqlite")
 def test_resumes_from_sqlite_in_another_folder_with_parallel_trials(tmp_path, monkeypatch):
     def reopen(folder):
         (tmp_path / folder).mkdir()

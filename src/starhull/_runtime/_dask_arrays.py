@@ -1,6 +1,7 @@
 """Cutting a user's Dask arrays, and what goes with them, into the same partitions of rows."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,14 +76,18 @@ def map_rows(function: Callable[..., np.ndarray], *arrays: Any) -> Any:
     axes = [("rows", *(f"in{k}.{j}" for j in range(1, a.ndim))) for k, a in enumerate(arrays)]
     new_axes = {f"out{axis}": size for axis, size in enumerate(example.shape[1:])}
     return dask.array.blockwise(
-        function,
+        partial(_on_single_blocks, function),
         ("rows", *new_axes),
         *(item for pair in zip(arrays, axes, strict=True) for item in pair),
         new_axes=new_axes,
-        concatenate=True,
         meta=example[:0],
     )
 
 
 def _cut(array: Any, heights: tuple[int, ...]) -> Any:
     return array.rechunk((heights, *array.shape[1:]))
+
+
+def _on_single_blocks(function: Callable[..., np.ndarray], *blocks: Any) -> np.ndarray:
+    """Dask puts a matrix's one block in a list. Its older releases cannot join sparse ones."""
+    return function(*(block[0] if isinstance(block, list) else block for block in blocks))

@@ -83,11 +83,11 @@ def weights_for_scorers(scorers: Collection[Any], sample_weight: Any) -> dict[st
 
 
 def _takes_weights(scorer: Any) -> bool:
-    if not hasattr(scorer, "get_metadata_routing"):
-        return "sample_weight" in signature(scorer).parameters
-    # Every scorer of scikit-learn's has the argument, but its requests are those of its metric.
-    routing = scorer.get_metadata_routing()
-    return not hasattr(routing, "score") or "sample_weight" in routing.score.requests
+    # Every scorer of scikit-learn's has the argument. Only this method, which its searches ask
+    # too, tells in all versions whether the metric has it.
+    if hasattr(scorer, "_accept_sample_weight"):
+        return bool(scorer._accept_sample_weight())
+    return "sample_weight" in signature(scorer).parameters
 
 
 @dataclass
