@@ -24,18 +24,12 @@ CLOCKS = [dt.time(1), dt.time(14, 30), None]
 UNITS = ("s", "ms", "us", "ns")
 
 
-def arrow_array(cells, dtype):
-    """pyarrow 17 makes half floats only from NumPy's."""
-    is_half = dtype == pa.float16()
-    return pa.array(np.array(cells, "f2"), from_pandas=True) if is_half else pa.array(cells, dtype)
-
-
 def columns(cells, pandas=(), polars=(), arrow=()):
     yield from (pd.DataFrame({"x": pd.Series(cells, dtype=own)}) for own in pandas)
     yield from (pl.DataFrame({"x": pl.Series(cells, dtype=own)}) for own in polars)
     for own in arrow:
-        yield pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(arrow_array(cells, own))})
-        yield pa.table({"x": arrow_array(cells, own)})
+        yield pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(pa.array(cells, own))})
+        yield pa.table({"x": pa.array(cells, own)})
 
 
 def cases(*groups):

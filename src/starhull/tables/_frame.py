@@ -117,7 +117,9 @@ class _Polars(Frame):
         polars, dtype = self._library, column.dtype
         if dtype.is_float():
             return Values.of_array(column.to_numpy())
-        if dtype.is_decimal() or "128" in type(dtype).__name__:
+        if "128" in type(dtype).__name__:  # NumPy has no such integers.
+            return Values.of_objects(column.to_list())._replace(kind="number")
+        if dtype.is_decimal():
             return self._values(column.cast(polars.String))._replace(kind="number")
         if dtype.is_integer() or dtype == polars.Boolean:
             if not column.null_count():
