@@ -128,7 +128,7 @@ def test_repeated_and_blank_headers(saved):
         ("x,y\ncm,kg\n1.5,2.5\n3.5,4.5\n5.5,6.5\n", "'cm' in row 1 .* units"),
         ("x,y\n-,$\n1,2\n2,4\n3,6\n4,8\n", r"'\$' in row 1 .* units"),
         ("x,y\n1,2\n1,3\n", "no column to predict 'y' from .*the same in every row"),
-        (",".join(map(str, range(5001))), "limit is 5,000"),
+        (",".join(map(str, range(10_001))), "limit is 10,000"),
         (b"PK\x03\x04", "workbook"),
         (b"PAR1 cut short", "Cannot read"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),

@@ -43,6 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command on `arguments`, or on the process's own, and return its exit status."""
     if arguments is None:  # A last search of the modules for garbage would take up to a second.
         atexit.register(gc.freeze)
+        gc.set_threshold(50_000)  # Imports and wide tables make many objects, and little garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

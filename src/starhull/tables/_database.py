@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 else:
     Database = object  # Frames of typed columns are read without importing DuckDB.
 
-MAX_COLUMNS = 5_000
+MAX_COLUMNS = 10_000
 
 
 @contextmanager
