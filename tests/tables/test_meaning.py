@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import warnings
+from contextlib import nullcontext
 from decimal import Decimal
 
 import numpy as np
@@ -323,3 +324,13 @@ def test_a_model_that_took_periods_for_counts_still_reads_them(tmp_path):
     pd.DataFrame({"x": pd.PeriodIndex(["2022-01", None], freq="M")}).to_parquet(path)
     with pytest.warns(StarhullWarning, match="is a period"):
         np.testing.assert_array_equal(read(fitted([624, 625]), path), [[624], [np.nan]])
+
+
+@pytest.mark.parametrize("frequency", ["D", "s", "Q"])
+def test_a_model_of_counted_periods_still_reads_them_from_parquet(frequency, tmp_path):
+    periods = pd.period_range("2020-01-01", periods=3, freq=frequency)
+    pd.DataFrame({"x": periods}).to_parquet(tmp_path / "t.parquet")
+    schema = fitted([1.5, 2.5]).schema
+    with nullcontext() if frequency == "Q" else pytest.warns(StarhullWarning, match="a period"):
+        [(rows, _)] = schema.encode(open_table(tmp_path / "t.parquet"))
+    assert rows[:, 0].tolist() == periods.asi8.tolist()

@@ -67,7 +67,7 @@ def _declared(field: _Record) -> Declared:
     metadata = {entry.text(0): entry.text(1) for entry in field.records(6)}
     if metadata.get("ARROW:extension:name") == "pandas.period":
         unit = _PERIODS.get(json.loads(metadata["ARROW:extension:metadata"])["freq"])
-        return Declared(dtype=unit and f"M8[{unit}]", is_unusable=unit is None)
+        return Declared(dtype=unit and f"M8[{unit}]")  # Other periods stay counts since 1970.
     if kind == _DURATION and details:
         return Declared(dtype=f"m8[{_UNITS[details.number(0, '<h', 1)]}]")
     zone = details.text(1) if kind == _TIMESTAMP and details else None

@@ -117,9 +117,8 @@ def read_numbers(cells: Cells, decimal: str | None, unit: str | None, doubts: Do
         doubt = "is a duration, but the model knows no unit for it, and took the file's own."
         doubts.add(cells, parsed.bad, f"{doubt} Fit again on durations.")
         return np.where(parsed.bad, cells.values.array.astype(np.int64), np.nan)
-    # It also took their periods for counts since 1970. Days and seconds look like other dates.
-    is_counted = unit is None and not is_in_frame and parsed.bad.any()
-    if is_counted and cells.values.array.dtype in ("M8[Y]", "M8[M]", "M8[h]", "M8[m]"):
+    # It also took their periods for counts since 1970.
+    if unit is None and parsed.bad.any() and cells.type.is_period:
         doubt = "is a period, but the model takes numbers, so it was counted from 1970."
         doubts.add(cells, parsed.bad, f"{doubt} Fit again on periods.")
         return np.where(parsed.bad, cells.values.array.astype(np.int64), np.nan)

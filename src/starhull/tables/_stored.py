@@ -26,7 +26,6 @@ class Declared(NamedTuple):
     zone: str | None = None
     dtype: str | None = None
     is_categorical: bool = False
-    is_unusable: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,12 +119,15 @@ class StoredColumn:
 
     def _typed(self, values: Values) -> Values:
         is_binary = self.type == "BLOB" and any("\\x0" in cell for cell in values.distinct or ())
-        if is_binary or self.declared.is_unusable or _NESTED.fullmatch(self.type):
+        if is_binary or _NESTED.fullmatch(self.type):
             return values.coded()._replace(kind="other")
         if self.type == "BLOB" and values.distinct:
             values = values._replace(distinct=list(map(unescaped, values.distinct)))
         kind = "number" if _EXACT.fullmatch(self.type) else values.kind
-        return values._replace(kind=kind, is_categorical=self.declared.is_categorical)
+        is_period = (self.declared.dtype or "").startswith("M8")
+        return values._replace(
+            kind=kind, is_categorical=self.declared.is_categorical, is_period=is_period
+        )
 
     def _source(self, rows: range) -> str:
         return f"FROM {self.relation} WHERE rowid >= {rows.start} AND rowid < {rows.stop}"

@@ -28,6 +28,7 @@ class Values(NamedTuple):
     zone: str | None = None
     is_categorical: bool = False
     is_ordered: bool = False
+    is_period: bool = False
 
     @classmethod
     def of_array(
