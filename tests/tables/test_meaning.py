@@ -46,6 +46,17 @@ def test_a_number_object_is_never_parsed_as_text():
     assert read(found, pl.DataFrame({"x": [Decimal("1.234")]})).tolist() == [[1.234]]
 
 
+def test_another_sign_than_the_fitted_one_warns():
+    dollars, shares = fitted(["$5", "$7", "9"]), fitted(["5%", "12%"])
+    assert read(dollars, ["$6", "6", ""])[:2].tolist() == [[6], [6]]
+    assert read(shares, ["6%", "0.06", "250%"]).tolist() == [[0.06], [0.06], [2.5]]
+    with pytest.warns(StarhullWarning, match=r"'€6' in row 2 .* the fitted \$"):
+        read(dollars, ["$6", "€6"])
+    for cells in (["6%", "6"], [0.06, 6.0]):
+        with pytest.warns(StarhullWarning, match="in row 2 .* write 5% or 0.05"):
+            read(shares, cells)
+
+
 def test_another_row_does_not_change_the_decimal_mark():
     with pytest.warns(StarhullWarning, match=r"'0.5' in row 2 .* decimal='\.'"):
         assert read(fitted(["0,5", "1,25"]), ["1.234", "0.5"]).tolist() == [[1234], [0.5]]

@@ -75,7 +75,8 @@ def compile_all(n_workers: int) -> None:
         else:
             kinds += [Kind(objective_of(loss, 0, limits), 0) for limits in (None, _RANGE)]
     groups = ([_dense_linear, _sparse_linear], [_trees], [_star])
-    _compile([[Step(run, kind) for kind in kinds for run in runs] for runs in groups], n_workers)
+    with one_thread_per_fit():
+        _compile([[Step(run, k) for k in kinds for run in runs] for runs in groups], n_workers)
 
 
 def _compile(groups: list[list[Step]], n_workers: int) -> None:
@@ -86,11 +87,10 @@ def _compile(groups: list[list[Step]], n_workers: int) -> None:
     print("Compiling kernels. This is done once, outside any time limit.", file=sys.stderr)
     # What a worker compiles reaches this process only through the cache on this machine.
     is_shared = cache_folder() is not None and dask_backend() is None and len(calls) > 1
-    with one_thread_per_fit():
-        workers = Workers(n_workers if is_shared else 1)
-        for names in workers.map(_run, iter(calls), (), one_at_a_time=True):
-            for name in names:
-                mark_compiled(name)
+    workers = Workers(n_workers if is_shared else 1)
+    for names in workers.map(_run, iter(calls), (), one_at_a_time=True):
+        for name in names:
+            mark_compiled(name)
 
 
 def _run(steps: list[Step]) -> list[str]:

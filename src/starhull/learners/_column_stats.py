@@ -27,7 +27,7 @@ from starhull.learners._base import TrainingSet
 from starhull.learners._screening import strongest_columns
 
 _N_KNOTS = 32
-_MAX_INDICATORS = 500  # Of all columns of categories together.
+MAX_INDICATORS = 500  # Of all columns of categories together.
 _MAX_ROWS, _MAX_CELLS = 50_000, 25_000_000
 
 # The kinds of term that a column adds to an additive model.
@@ -153,7 +153,7 @@ def column_stats(train: TrainingSet, max_columns: int) -> list[ColumnStats]:
 def stats_of(X: FeatureColumns, columns: np.ndarray) -> list[ColumnStats]:
     n_rows = min(X.shape[0], _MAX_ROWS, _MAX_CELLS // len(columns))
     n_categorical = int(np.count_nonzero(X.n_categories[columns]))
-    max_indicators = max(5, _MAX_INDICATORS // max(1, n_categorical))
+    max_indicators = max(5, MAX_INDICATORS // max(1, n_categorical))
     known: dict[int, ColumnStats] = X.cached(("column stats", n_rows, max_indicators), dict)
     if missing := [j for j in columns.tolist() if j not in known]:
         sample = X.fixed_sample(n_rows)

@@ -13,6 +13,7 @@ from starhull.data import FeatureColumns
 from starhull.graph import Affine, Concatenate, Mix, Part, apply_part, chain
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
 from starhull.learners._column_stats import (
+    MAX_INDICATORS,
     Basis,
     ColumnStats,
     column_stats,
@@ -74,7 +75,9 @@ class Linear(GraphLearner):
         width = n_numbers + sum(basis.width for basis in bases)
         train = train.subsample(min(self.max_rows, MAX_CELLS // width))
         features = partial(apply_part, Concatenate(tuple(encode)))
-        return penalty_stages(train, validation, features, score_graph, 3000 * 0.3 ** np.arange(17))
+        # With many classes a row says little about each, so the first penalty is stronger.
+        penalties = 3000 * max(1, train.n_scores / 10) * 0.3 ** np.arange(17)
+        return penalty_stages(train, validation, features, score_graph, penalties)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,7 +168,7 @@ def spline_width(size: TableSize) -> int:
 
 
 def _n_indicators(size: TableSize) -> int:
-    return min(size.n_one_hot - size.n_columns, 500)
+    return min(size.n_one_hot - size.n_columns, MAX_INDICATORS)
 
 
 def solving_seconds(size: TableSize, width: int) -> float:

@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError, option
 from starhull.tables._dates import Dates
 from starhull.tables._features import trimmed
-from starhull.tables._grammar import TIME, is_missing, read_each_number, read_seconds, split_unit
+from starhull.tables._grammar import (
+    TIME,
+    is_missing,
+    read_each_number,
+    read_seconds,
+    read_sign,
+    split_unit,
+)
 from starhull.tables._stored import StoredColumn
 from starhull.tables._values import Source, Values, text_of
 
@@ -154,6 +161,20 @@ class Cells:
         quantities = map(split_unit, filled)
         is_one = unit and all(u == unit and not _LEADING_ZERO.fullmatch(n) for n, u in quantities)
         return unit if is_one else None
+
+    def sign(self) -> str | None:
+        """Return the percent or currency sign, if all the cells that have one agree."""
+        joined = "".join(self._other_texts())
+        signs = set(filter(None, map(read_sign, set(joined))))
+        return signs.pop() if len(signs) == 1 else None
+
+    def signs(self) -> NDArray[np.object_]:
+        """Return each cell's percent or currency sign; empty if it has none."""
+        rest = self._split(next(iter(self._splits), "."))[1]
+        if not rest.distinct:
+            return np.full(len(self.rows), "", object)
+        found = [read_sign(cell) or "" if type(cell) is str else "" for cell in rest.distinct]
+        return np.array([*found, ""], object)[rest.array]
 
     def has_commas(self) -> bool:
         return "," in "".join(self._other_texts())

@@ -98,7 +98,19 @@ class ColumnReader:
         if column.vocabulary:
             return look_up(cells, column.codebook)
         decimal = table.decimal or feature.decimal or self._decimal
-        return read_numbers(cells, decimal, feature.unit, doubts)
+        values = read_numbers(cells, decimal, feature.unit, doubts)
+        if feature.sign is not None:
+            _check_sign(cells, values, feature.sign, doubts)
+        return values
+
+
+def _check_sign(cells: Cells, values: Floats, sign: str, doubts: Doubts) -> None:
+    signs = cells.signs()
+    doubt = f"has another sign than the fitted {sign}, and was not converted."
+    doubts.add(cells, (signs != "") & (signs != sign), doubt)
+    if sign == "%":
+        doubt = "has no %, so it counts as over 100%. For five percent, write 5% or 0.05."
+        doubts.add(cells, (signs == "") & (np.abs(values) > 1), doubt)
 
 
 def read_numbers(cells: Cells, decimal: str | None, unit: str | None, doubts: Doubts) -> Floats:

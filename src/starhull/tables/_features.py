@@ -54,6 +54,8 @@ class Feature:
         None it is from 1969 to 2068.
     decimal : {".", ","} or None
         The column's decimal mark, if it showed one and the table did not.
+    sign : str or None
+        The percent or currency sign that its numbers had.
     """
 
     name: str
@@ -66,6 +68,7 @@ class Feature:
     zone: str | None = None
     years: list[int] | None = None
     decimal: str | None = None
+    sign: str | None = None
 
     @property
     def is_number(self) -> bool:

@@ -124,6 +124,11 @@ def read_each_number(cells: list[Any], decimal: str) -> list[float | None]:
     return [read_number(cell, decimal) for cell in cells]
 
 
+def read_sign(text: str) -> str | None:
+    """The percent or currency sign of a number."""
+    return "%" if "%" in text else (found := _CURRENCY.search(text)) and found[0].strip()
+
+
 def split_unit(cell: Any) -> tuple[Any, str | None]:
     """Split 71.3 kg into its number and its unit. Other cells have no unit."""
     found = _QUANTITY.fullmatch(cell.strip()) if isinstance(cell, str) else None

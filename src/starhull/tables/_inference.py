@@ -50,7 +50,7 @@ def read_feature(
         return _measurements(cells, used, decimal) or _categories(cells, used)
     numbers = in_rows(cells.numbers(decimal), used)
     if not numbers.bad.any() and not has_leading_zeros(cells, numbers):
-        feature = Feature(cells.name, decimal=numbers.convention)
+        feature = Feature(cells.name, decimal=numbers.convention, sign=cells.sign())
         return _quantities(feature, numbers.values[used], "numbers")
     if numbers.share > 0.5 and numbers.bad.any():
         if not has_leading_zeros(cells, numbers):  # Codes may well hold letters.

@@ -18,7 +18,7 @@ from starhull.tables._table import Table
 
 TASKS = ("binary", "multiclass", "regression")
 # The fields that format 1 lacks. They are written only where they are set.
-_LATER_FIELDS = ("unit", "zone", "years", "decimal")
+_LATER_FIELDS = ("unit", "zone", "years", "decimal", "sign")
 Label = str | int | float | bool
 
 
@@ -146,7 +146,7 @@ def _has_valid_reading(feature: Feature) -> bool:
     return (
         all(
             text is None or (isinstance(text, str) and text)
-            for text in (feature.unit, feature.zone)
+            for text in (feature.unit, feature.zone, feature.sign)
         )
         and feature.decimal in (None, ".", ",")
         and isinstance(years, list)
