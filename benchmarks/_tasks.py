@@ -69,3 +69,16 @@ def load_numeric(task, seed):
     )
     X_train = encode.fit_transform(X_train)
     return X_train, encode.transform(X_test), y_train.to_numpy(), y_test.to_numpy()
+
+
+def risk(prediction, y, task):
+    if task.kind == "regression":
+        return np.mean((prediction - y) ** 2)
+    prediction = (
+        np.column_stack([1 - prediction, prediction]) if prediction.ndim == 1 else prediction
+    )
+    return -np.mean(np.log(np.maximum(prediction[np.arange(len(y)), y], 1e-7)))
+
+
+def geometric_mean(values):
+    return np.exp(np.mean(np.log(values)))

@@ -17,7 +17,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from _tasks import MORE_TASKS, TASKS, load
+from _tasks import MORE_TASKS, TASKS, geometric_mean, load, risk
 from _timing import median_seconds
 
 import starhull
@@ -36,15 +36,6 @@ def split(task):
     classes = None if task.kind == "regression" else sorted(set(y_train))
     truth = y_test.to_numpy() if classes is None else np.searchsorted(classes, y_test)
     return X_train.assign(**{task.target: y_train}), X_test, truth, classes
-
-
-def risk(prediction, y, task):
-    if task.kind == "regression":
-        return np.mean((prediction - y) ** 2)
-    prediction = (
-        np.column_stack([1 - prediction, prediction]) if prediction.ndim == 1 else prediction
-    )
-    return -np.mean(np.log(np.maximum(prediction[np.arange(len(y)), y], 1e-7)))
 
 
 def fit_each(folder, tasks, system, fit):
@@ -122,10 +113,6 @@ def by_task(values, tasks):
     return np.reshape(values, (-1, len({task.seed for task in tasks}), *np.shape(values)[1:])).mean(
         1
     )
-
-
-def geometric_mean(values):
-    return np.exp(np.mean(np.log(values)))
 
 
 def losses(folder, tasks):
