@@ -64,22 +64,29 @@ def write_table(path, shape):
     pl.DataFrame(numbers | texts | {"y": y}).write_csv(path)
 
 
-def fit(folder, shape, limit):
-    table, result = folder / f"{shape}.csv", folder / "result.json"
-    if not table.exists():
-        write_table(table, shape)
-    command = [sys.executable, "-m", "starhull", "fit", table, "--target", "y", "--json"]
-    command += ["-o", folder / "model", *(["--time-limit", str(limit)] if limit else [])]
-    start, peak = time.perf_counter(), 0
+def peak_memory(command, result):
+    """Runs the command with its output in the file `result`, and returns its peak in bytes."""
+    peak = 0
     with result.open("w") as output, psutil.Popen(command, stdout=output) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 family = process, *process.children(recursive=True)
                 peak = max(peak, sum(member.memory_info().rss for member in family))
             time.sleep(0.05)
-    seconds = time.perf_counter() - start
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
+    return peak
+
+
+def fit(folder, shape, limit):
+    table, result = folder / f"{shape}.csv", folder / "result.json"
+    if not table.exists():
+        write_table(table, shape)
+    command = [sys.executable, "-m", "starhull", "fit", table, "--target", "y", "--json"]
+    command += ["-o", folder / "model", *(["--time-limit", str(limit)] if limit else [])]
+    start = time.perf_counter()
+    peak = peak_memory(command, result)
+    seconds = time.perf_counter() - start
     found = json.loads(result.read_text())
     n_finished = sum(line["loss"] is not None for line in found["leaderboard"])
     return (

@@ -25,5 +25,5 @@ def fit_learner(learner, data, loss, train=None, validation=None, **job):
     split = Split(train, np.arange(1) if validation is None else validation)
     job = Job("test", None if validation is None else 0, **job)
     fit = run_job(job, split, learner, data, objective, None, 1)
-    assert fit.failure is None
+    assert fit.failure is None, fit.failure
     return fit

@@ -3,9 +3,10 @@ import pytest
 
 from starhull import TableRegressor
 from starhull.automl._portfolio import default_portfolio
+from starhull.automl._sizing import size_fit
 from starhull.data._target import Target
 from starhull.graph._codec import decode_graph, encode_graph
-from starhull.learners._base import GraphModel
+from starhull.learners._base import GraphModel, TableSize
 from starhull.losses import Absolute, Log, PoissonDeviance, Squared
 from starhull.losses._lookup import objective_of
 from tests.tabular import dataset, fit_learner
@@ -18,32 +19,34 @@ def awkward_matrix(n):
     return np.column_stack([rng.normal(size=n), 1.7e9 + rng.random(n), np.full(n, np.nan), codes])
 
 
-def portfolio(y, loss, n_classes=0):
+def portfolio(y, loss, n_classes=0, size=None):
     target = Target(y, np.arange(n_classes) if n_classes else None)
-    return default_portfolio(target, objective_of(loss, n_classes), 0)
+    sizing = size_fit(size or TableSize(len(y), 4, max(1, n_classes - 1)), np.inf)
+    return default_portfolio(target, objective_of(loss, n_classes), 0, sizing)
 
 
 def fitted(data, loss):
     n_classes = data.target.n_classes
-    for name, (learner, *_) in portfolio(data.target.y, loss, n_classes).items():
+    for name, (learner, *_) in portfolio(
+        data.target.y, loss, n_classes, TableSize.of(data)
+    ).items():
         if learner.can_train(objective_of(loss, n_classes)):
             yield name, fit_learner(learner, data, loss, last_stage=1).model
 
 
-@pytest.mark.parametrize("n", [4, 60])
+@pytest.mark.parametrize(("n", "n_categories"), [(4, 3), (60, 3), (60, 300)])
 @pytest.mark.parametrize("loss", [Log(), Squared(), Absolute(), PoissonDeviance()], ids=repr)
-def test_every_candidate_fits_awkward_rows_and_can_be_stored(n, loss):
+def test_every_candidate_fits_awkward_rows_and_can_be_stored(n, n_categories, loss):
     X = awkward_matrix(n)
     y = (X[:, 0] > 0).astype(int)
     y[:3] = 2, 0, 1  # The first is a class with one row.
     new = np.array([[np.nan, np.nan, 1.0, 7.0], [1e9, 0.0, np.nan, 0.0]])
-    for name, model in fitted(
-        dataset(X, y if loss == Log() else 1.0 * y, (0, 0, 0, 3), 3 * (loss == Log())), loss
-    ):
+    data = dataset(X, y if loss == Log() else 1.0 * y, (0, 0, 0, n_categories), 3 * (loss == Log()))
+    for name, model in fitted(data, loss):
         expected = model.predict(new)
         assert np.isfinite(expected).all(), name
         arrays = {}
-        stored = decode_graph(encode_graph(model.graph, arrays), arrays.get)
+        stored = decode_graph(encode_graph(model.to_graph(data), arrays), arrays.get)
         np.testing.assert_array_equal(GraphModel(stored).predict(new), expected, name)
 
 
@@ -56,9 +59,10 @@ def test_a_far_outlier_is_not_extrapolated(transform, most):
         assert np.abs(far).max() < most * np.abs(y).max(), name
 
 
+@pytest.mark.parametrize("n_rows", [200, 2000, 60_000])
 @pytest.mark.parametrize("n_classes", [0, 2, 11])
-def test_every_refinement_can_be_reached_from_an_initial_candidate(n_classes):
-    y = np.arange(2000.0) ** 4
+def test_every_refinement_can_be_reached_from_an_initial_candidate(n_classes, n_rows):
+    y = np.arange(float(n_rows)) ** 4
     entries = portfolio(y, Log() if n_classes else Squared(), n_classes)
     reached = {name for name, entry in entries.items() if not entry.parents}
     for _ in entries:

@@ -234,6 +234,6 @@ def test_screening_matches_an_analysis_of_variance():
 
 
 def test_the_linear_model_takes_fewer_rows_only_if_time_is_short():
-    size = TableSize(10**6, 50, 300, 20)
+    size = TableSize(10**6, 50, 20, (50,) * 5)
     assert Linear().within(np.inf, size) == Linear()
     assert 1 < Linear().within(2, size).first_stage_seconds(size) <= 2

@@ -106,7 +106,7 @@ def test_the_graph_is_the_whole_function():
         "rarer categories",
         "weekday",
     }
-    vocabulary = model.schema._reader.columns["shop"].vocabulary
+    vocabulary = model.schema._reader.columns[model.schema._reader.names.index("shop")].vocabulary
     columns = np.column_stack([list(map(vocabulary.index, shops)), days.astype(float)])
     np.testing.assert_array_equal(
         model._whole._part(columns)[:, 0], model.predict(table)["prediction"]

@@ -16,9 +16,10 @@ from starhull.automl import _candidates, _fit
 from starhull.automl._fit import fit_task
 from starhull.automl._fit_table import fit_table
 from starhull.automl._options import FitOptions
+from starhull.automl._sizing import size_fit
 from starhull.automl._task import TableTask
 from starhull.graph._numeric import Affine
-from starhull.learners._base import GraphModel, Learner, Stage
+from starhull.learners._base import GraphModel, Learner, Stage, TableSize
 from starhull.learners._forest import ExtraTrees
 from starhull.learners._linear import Linear
 from starhull.losses import Absolute, Squared
@@ -75,7 +76,14 @@ def race(monkeypatch):
         schema = Schema("y", "regression", None, [Feature(name) for name in "abc"], [])
         table = TrainingTable(schema, dataset(X, X[:, 0]), [], np.arange(500))
         splits = draw_splits(KFold().split(X), 500)
-        task = TableTask(table, splits, objective_of(Squared(), 0), None, [])
+        task = TableTask(
+            table,
+            splits,
+            size_fit(TableSize.of(table.data), np.inf),
+            objective_of(Squared(), 0),
+            None,
+            [],
+        )
         deadline = Deadline.from_time_limit(time_limit)
         model = fit_task(task, FitOptions(deadline=deadline, roles=Roles(), n_jobs=1, **options))
         mixture, predictions, _ = model._diagnostics.out_of_fold

@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
@@ -14,7 +14,17 @@ from starhull._runtime import Pool, cache_folder, mark_compiled, was_compiled
 from starhull.automl._parallelism import one_thread_per_fit
 from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import NumpyQuota
-from starhull.learners import Boosting, ExtraTrees, GraphLearner, Learner, Linear, Network, StarGLM
+from starhull.learners import (
+    Boosting,
+    Encoded,
+    ExtraTrees,
+    GraphLearner,
+    Learner,
+    Linear,
+    Network,
+    SparseLinear,
+    StarGLM,
+)
 from starhull.losses import REGISTRY, Log, Objective, PoissonDeviance, Squared, objective_of
 from starhull.selection import Chooser, Workers, dask_backend
 from starhull.solvers import DenseDesign
@@ -46,8 +56,11 @@ class Step(NamedTuple):
         return f"{self.run.__name__.strip('_')}-{self.kind.name}"
 
 
+_RIDGE = Kind(objective_of(Squared(), 0), 0)  # Encodings fit it whatever the target is.
+
+
 def compile_for(
-    data: Dataset, objective: Objective, learners: Iterable[Learner], n_workers: int
+    data: Dataset, objective: Objective, learners: Collection[Learner], n_workers: int
 ) -> None:
     """What these learners may run on this table, unless that is already cached."""
     n_classes, loss = min(data.target.n_classes, 3), objective.loss
@@ -55,7 +68,8 @@ def compile_for(
         # A user's loss is in no kernel, and may refuse the made-up rows.
         loss = Log() if n_classes else Squared()
     kind = Kind(objective_of(loss, n_classes, objective.target_range and _RANGE), n_classes)
-    own = [learner for learner in learners if isinstance(learner, GraphLearner)]
+    inner = [learner.innermost for learner in learners]
+    own = [learner for learner in inner if isinstance(learner, GraphLearner)]
     kinds = [kind] * bool(own)
     if any(learner.log_link for learner in own):
         kinds.append(Kind(objective_of(PoissonDeviance(), 0), 0))
@@ -63,6 +77,8 @@ def compile_for(
     may_be_sparse = data.columns.n_categories.any() and len(data) * n_one_hot > _MIN_SPARSE_CELLS
     runs = [_dense_linear, _sparse_linear] if may_be_sparse else [_dense_linear]
     linear = [Step(run, each) for each in kinds for run in runs]
+    if any(isinstance(learner, Encoded) for learner in learners):
+        linear += [Step(_sparse_linear, each) for each in (kind, _RIDGE)]
     _compile([linear, [Step(_trees, kind)] * bool(own), [Step(_star, kind)]], n_workers)
 
 
@@ -111,7 +127,7 @@ def _dense_linear(kind: Kind) -> None:
 
 
 def _sparse_linear(kind: Kind) -> None:
-    _fit([Linear()], _rows(kind, *_SPARSE_SHAPE), kind)
+    _fit([Linear(), SparseLinear()], _rows(kind, *_SPARSE_SHAPE), kind)
 
 
 def _trees(kind: Kind) -> None:

@@ -1,6 +1,7 @@
 """The portfolio as scikit-learn estimators."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -44,6 +45,8 @@ class _TableEstimator(BaseEstimator):
     random_state: int | np.random.RandomState | None = 0
     decimal: str | None = None
     date_order: str | None = None
+    categorical: Sequence[str] | None = None
+    text: Sequence[str] | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-validate the portfolio, and keep the winner and its best partner.
@@ -74,7 +77,7 @@ class _TableEstimator(BaseEstimator):
         name, X = str(getattr(y, "name", None) or "y"), self._checked(X, ensure_min_samples=N_FOLDS)
         check_consistent_length(X, y, groups)
         target = self._read_target(y, name, sample_weight, groups)
-        table = read_given_target(open_table(X, **reading), name, target)
+        table = read_given_target(open_table(X, **reading), name, target, options.kinds)
         model = fit_task(plan_task(table, options), options)
         self.model_, self.n_features_in_ = model, len(model.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
@@ -132,7 +135,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     time_limit : float, optional
         Seconds for `fit`.
     loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs, random_state,
-    decimal, date_order
+    decimal, date_order, categorical, text
         As for `fit_table`. `random_state` may also be None or a RandomState.
 
     Attributes
@@ -172,7 +175,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     Parameters
     ----------
     time_limit, loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs,
-    random_state, decimal, date_order, log_target, target_range
+    random_state, decimal, date_order, categorical, text, log_target, target_range
         As for `fit_table`.
 
     Examples

@@ -1,6 +1,5 @@
 """Fitting a table that has been read: cross-validate, choose, refit, build the model, certify."""
 
-import math
 from dataclasses import replace
 from functools import partial
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from starhull._runtime import Deadline, InputError, now, warn
 from starhull.aggregation import OverBudgetError
-from starhull.automl._candidates import gather_candidates, table_size
+from starhull.automl._candidates import gather_candidates
 from starhull.automl._compile import compile_for
 from starhull.automl._options import FitOptions
-from starhull.automl._parallelism import count_workers, one_thread_per_fit
+from starhull.automl._parallelism import ROWS_FOR_THREADS, count_workers, one_thread_per_fit
 from starhull.automl._task import TableTask
 from starhull.certificates import Assumptions
 from starhull.data import Dataset
@@ -62,7 +61,8 @@ _SECONDS_FOR_BOUNDS = 0.3  # And for saving, after the last refit.
 
 def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = None) -> TableModel:
     data, deadline = task.table.data, options.deadline
-    n_workers, n_cores = count_workers(options.n_jobs, math.prod(data.columns.shape), deadline)
+    n_workers, n_cores = count_workers(options.n_jobs, data.columns.shape, deadline)
+    in_threads = options.estimators is None and len(data) >= ROWS_FOR_THREADS
     metric = None if options.metric is None else resolve_metric(options.metric, data.target)
     seconds_reading = deadline.seconds_allowed - deadline.seconds_left
     choose = Chooser(
@@ -72,7 +72,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         metric=metric and partial(metric.score, log_target=options.log_target),
         n_jobs=n_workers,
     )
-    with one_thread_per_fit():
+    with one_thread_per_fit(in_threads):
         candidates = gather_candidates(task, options)
         learners = {name: candidate.learner for name, candidate in candidates.items()}
         start = now()
@@ -117,17 +117,20 @@ def _scheduler(
 ) -> Scheduler:
     if options.estimators is not None:
         return CrossValidation(candidates)
-    size, deadline = table_size(task.table.data), options.deadline
+    size, deadline = task.sizing.size, options.deadline
     share = _SHARE_TO_FINISH + _SHARE_TO_CERTIFY * (task.test is not None)
     seconds = max(deadline.seconds_left, 0.0) if deadline.is_set else 0.0
-    return Race(candidates, size, choose, _SECONDS_TO_FINISH + share * seconds)
+    plans_refit = task.sizing.plans_refit or len(task.splits) > 1
+    return Race(candidates, size, choose, _SECONDS_TO_FINISH + share * seconds, plans_refit)
 
 
 def _unexpected(
     failures: dict[str, Failure], candidates: dict[str, Candidate]
 ) -> dict[str, Failure]:
     """A race is meant to drop candidates, but users expect their own to be given a chance."""
-    own = {name for name, c in candidates.items() if isinstance(c.learner, EstimatorLearner)}
+    own = {
+        name for name, c in candidates.items() if isinstance(c.learner.innermost, EstimatorLearner)
+    }
     return {
         name: failure
         for name, failure in failures.items()
@@ -175,6 +178,11 @@ def _summarize(
         )
     for message in (*notes, *cautions):
         warn(message)
+    if selection.not_refitted:
+        notes.append(
+            f"Not refitted: {' and '.join(selection.not_refitted)}. What ships is what was "
+            f"validated, which learnt from {len(task.splits[0].train):,} of the rows."  # type: ignore[arg-type]
+        )
     mixture, target = selection.mixture, selection.target
     return summarize(
         mixture,

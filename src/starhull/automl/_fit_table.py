@@ -9,7 +9,7 @@ from typing import Any
 
 from starhull._runtime import Deadline
 from starhull.automl._fit import fit_task
-from starhull.automl._options import FitOptions, check_columns
+from starhull.automl._options import FitOptions, as_headers, check_columns
 from starhull.automl._task import read_task
 from starhull.losses import Loss
 from starhull.model import TableModel
@@ -49,6 +49,8 @@ def fit_table(
     extra_estimators: list[tuple[str, Any]] | None = None,
     save_predictions: str | os.PathLike[str] | None = None,
     max_weight: float | None = None,
+    categorical: Sequence[str] = (),
+    text: Sequence[str] = (),
     _watch: Watch = lambda _: nullcontext(),
 ) -> TableModel:
     """Cross-validate a portfolio on a table, and keep the winner and its best partner.
@@ -111,13 +113,18 @@ def fit_table(
         How to read a file that leaves them open: a workbook's sheet, an encoding other than
         UTF-8, "." or ",", and "dmy" or "mdy".
     extra_estimators : list of (str, estimator), optional
-        Your own candidates, to race beside the portfolio. They get what `estimators` get.
+        Your own candidates, to race beside the portfolio. They get what `estimators` get, except
+        that text and columns of over 250 categories are replaced by encodings, at the end.
     save_predictions : path, optional
         A CSV, Parquet or xlsx file for each candidate's out-of-fold predictions, with each row's
         fold and target. `starhull blend` reads it.
     max_weight : float, optional
         A weight that no row can exceed, now or later. Without it, certificates are about weights
         capped at the largest that was fitted.
+    categorical : sequence of str
+        Columns to read as categories, such as ids that are numbers.
+    text : sequence of str
+        Columns to read as free text. Most are found without this.
 
     Returns
     -------
@@ -140,8 +147,7 @@ def fit_table(
         open_table, sheet=sheet, encoding=encoding, decimal=decimal, date_order=date_order
     )
     opened = read(table)
-    drop = [drop] if isinstance(drop, str) else [] if drop is None else list(drop)
     test_table = None if test is None else opened if test is table else read(test)
-    found = read_task(opened, target, task, drop, holdout, test_table, options)
+    found = read_task(opened, target, task, as_headers(drop), holdout, test_table, options)
     with _watch(found.table) as on_progress:
         return fit_task(found, options, on_progress)

@@ -27,6 +27,8 @@ def find_leaks(schema: Schema, data: Dataset) -> list[str]:
     found = []
     sample = data.take(rows).columns
     for position, feature in enumerate(schema.features):
+        if feature.is_text:
+            continue
         column = sample.column(position)
         # Ties stay shuffled, or a table that is sorted by its target would seem to leak.
         order = np.argsort(column, kind="stable")

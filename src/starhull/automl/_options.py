@@ -1,6 +1,7 @@
 """What the user asked of a fit, and the checks that need no table."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from starhull._runtime import Deadline, InputError, UsageError, option
 from starhull.aggregation import check_limit
 from starhull.losses import Loss
-from starhull.tables import Roles, check_destination
+from starhull.tables import ColumnKinds, Roles, check_destination
 
 _MAX_SEED = 2**32 - 1
 
@@ -32,6 +33,14 @@ class FitOptions:
     n_jobs: int | None = None
     random_state: int = 0
     save_predictions: str | os.PathLike[str] | None = None
+    categorical: Sequence[str] | None = None
+    text: Sequence[str] | None = None
+
+    @property
+    def kinds(self) -> ColumnKinds:
+        """Unless asked for text, `estimators` get the plain columns that they always have."""
+        categorical, text = as_headers(self.categorical), as_headers(self.text)
+        return ColumnKinds(categorical, text, is_encoded=self.estimators is None or bool(text))
 
     def __post_init__(self) -> None:
         seed = self.random_state
@@ -40,6 +49,10 @@ class FitOptions:
         check_limit(self.latency_budget)
         if self.save_predictions is not None:
             check_destination(self.save_predictions)
+
+
+def as_headers(given: str | Sequence[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else [] if given is None else list(given)
 
 
 def check_columns(target: str, roles: Roles) -> None:

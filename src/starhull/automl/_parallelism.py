@@ -4,7 +4,7 @@ import gc
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 
 from joblib import parallel_config
@@ -15,26 +15,29 @@ from starhull.selection import dask_backend
 
 # Under this many cells or seconds, starting the workers takes longer than they save.
 _CELLS_WORTH_WORKERS, _SECONDS_WORTH_WORKERS = 1_000, 8.0
-_MAX_CELLS_IN_WORKERS = 80_000_000  # Each worker has its own bins and feature matrices.
+_MAX_CELLS_IN_WORKERS = 80_000_000  # Each fit has its own scores and feature matrices.
+# From here the work is in long calls that release the GIL, and threads share bins and encodings.
+ROWS_FOR_THREADS = 50_000
 
 
-def count_workers(n_jobs: int | None, n_cells: int, deadline: Deadline) -> tuple[int, int]:
+def count_workers(
+    n_jobs: int | None, shape: tuple[int, int], deadline: Deadline
+) -> tuple[int, int]:
     """The fits to run at once, and the cores that they share.
 
     An `n_jobs` of None is every core, or `OMP_NUM_THREADS`, with processes only if they save time.
     """
     if dask_backend() is not None:
         return 1 if n_jobs == 1 else -1, 1
-    n_cores = count_threads(n_jobs)
-    if n_jobs is not None:
-        return n_cores, n_cores
-    if n_cells < _CELLS_WORTH_WORKERS or deadline.seconds_left < _SECONDS_WORTH_WORKERS:
+    n_cores, n_cells = count_threads(n_jobs), shape[0] * shape[1]
+    is_brief = n_cells < _CELLS_WORTH_WORKERS or deadline.seconds_left < _SECONDS_WORTH_WORKERS
+    if n_jobs is None and is_brief and shape[0] < ROWS_FOR_THREADS:
         return 1, n_cores
     return min(n_cores, max(1, _MAX_CELLS_IN_WORKERS // n_cells)), n_cores
 
 
 @contextmanager
-def one_thread_per_fit() -> Iterator[None]:
+def one_thread_per_fit(in_threads: bool = False) -> Iterator[None]:
     """Holds BLAS and OpenMP to one thread, here and in workers: more would regroup their sums."""
 
     # Nested, so that it is sent by value and runs before a worker's slow imports.
@@ -47,10 +50,12 @@ def one_thread_per_fit() -> Iterator[None]:
         import_module("starhull.automl._portfolio")
         gc.freeze()  # Searching the modules for garbage would hold up the worker's exit.
 
-    with (
-        threadpool_limits(1),
-        parallel_config("loky", inner_max_num_threads=1, initializer=start_worker)
-        if dask_backend() is None
-        else nullcontext(),  # A cluster's fits hold themselves to one thread.
-    ):
+    backend: AbstractContextManager[object]
+    if dask_backend() is not None:
+        backend = nullcontext()  # A cluster's fits hold themselves to one thread.
+    elif in_threads:
+        backend = parallel_config("threading")
+    else:
+        backend = parallel_config("loky", inner_max_num_threads=1, initializer=start_worker)
+    with threadpool_limits(1), backend:
         yield

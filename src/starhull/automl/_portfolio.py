@@ -4,27 +4,103 @@ from dataclasses import replace
 
 import numpy as np
 
+from starhull.automl._sizing import LONG_TABLE, Sizing
 from starhull.data import Target
 from starhull.learners import (
     Additive,
     Boosting,
+    Crosses,
+    Encoded,
     ExtraTrees,
-    GraphLearner,
     Kernel,
+    Learner,
     Linear,
     Network,
+    PlainColumns,
+    SparseLinear,
+    SparseScores,
     StarGLM,
+    TargetStatistics,
 )
 from starhull.losses import Objective, Squared
 from starhull.selection import Candidate
 
 _MIN_COLUMNS_TO_SCREEN = 50
+_VERY_LONG_TABLE = 50_000
+# Each learner, and its parents if it is a refinement. A parent's earlier children go first.
+_Plan = dict[str, tuple[Learner, str]]
 
 
 def default_portfolio(
-    target: Target, objective: Objective, seed: int, n_columns: int = 0
+    target: Target, objective: Objective, seed: int, sizing: Sizing
 ) -> dict[str, Candidate]:
-    """By name, the cheap ones first. Only the table's size and the target's kind shape it."""
+    """By name, in the order to try them. The first is quick on any table."""
+    size, encoders = sizing.size, sizing.encoders
+    plan = _dense_learners(target, objective, size.n_columns)
+    first, *_ = plan
+    if size.needs_encoding:
+        plan = {
+            name: (Encoded(learner, (PlainColumns(),) if name == first else encoders), parents)
+            for name, (learner, parents) in plan.items()
+        }
+    else:
+        for name in ("network", "boosting_deep"):
+            plan[f"{name}_encoded"] = (Encoded(plan[name][0], encoders), "lightgbm")
+    plan |= _encoding_learners(sizing)
+    order = [first, "lightgbm", "sparse_linear"]
+    if size.n_rows >= _VERY_LONG_TABLE:  # These would see only a sample of the rows.
+        order += ["network", "boosting_deep"]
+        for name in {"boosting", "spline", "kernel", "kernel_log", "extra_trees", "star_glm"} & {
+            *plan
+        }:
+            plan[name] = (plan[name][0], "lightgbm linear")
+    elif size.n_rows < LONG_TABLE and not size.needs_encoding:
+        order = [*list(plan)[: list(plan).index("kernel")], *order]
+    order += [name for name in plan if name.startswith("lightgbm")]
+    return {
+        name: Candidate(
+            plan[name][0].seeded(seed),
+            tuple(plan[name][1].split()),
+            is_favourite=name == "lightgbm" and (size.n_rows >= LONG_TABLE or size.needs_encoding),
+        )
+        for name in (*order, *plan)
+        if name in plan
+    }
+
+
+def _encoding_learners(sizing: Sizing) -> _Plan:
+    """Leaf-wise boosting and the sparse linear model."""
+    size, encoders, trees = sizing.size, sizing.encoders, sizing.favourite
+    rate, n_leaves = trees.learning_rate, trees.num_leaves
+    other = replace(trees, extra_trees=not trees.extra_trees, min_samples_leaf=5)
+    small = replace(trees, num_leaves=max(4, n_leaves // 5), learning_rate=1.5 * rate)
+    slow = replace(trees, learning_rate=rate / 2.5, colsample_bytree=0.45, min_samples_leaf=10)
+    plain = replace(trees, extra_trees=False, colsample_bytree=0.8, l2_regularization=5.0)
+    needed = [
+        TargetStatistics() if isinstance(e, TargetStatistics) else e
+        for e in encoders
+        if isinstance(e, TargetStatistics) or (isinstance(e, SparseScores) and size.text_lengths)
+    ]
+    plan: _Plan = {
+        "lightgbm": (Encoded(trees, encoders), ""),
+        "lightgbm_plain": (Encoded(plain, tuple(needed)), "lightgbm"),
+        f"lightgbm_{'random' if other.extra_trees else 'greedy'}": (
+            Encoded(other, encoders),
+            "lightgbm",
+        ),
+        "lightgbm_small": (Encoded(small, encoders), "lightgbm"),
+        "lightgbm_slow": (Encoded(slow, encoders), "lightgbm"),
+    }
+    crosses = tuple(encoder for encoder in encoders if isinstance(encoder, Crosses))
+    if size.needs_encoding or crosses:
+        length = min((e.max_length for e in encoders if isinstance(e, SparseScores)), default=0)
+        sparse = SparseLinear(max_length=length) if length else SparseLinear()
+        plan["sparse_linear"] = (Encoded(sparse, crosses), "")
+    return plan
+
+
+def _dense_learners(target: Target, objective: Objective, n_columns: int) -> _Plan:
+    """The families that read only numbers and small categories, the cheap ones first."""
     n_rows = len(target)
     rate = float(np.clip(0.05 * (n_rows / 2500) ** 0.3, 0.04, 0.2))
     max_iter = 1500 if n_rows <= 100_000 else 600
@@ -36,8 +112,7 @@ def default_portfolio(
     network = Network(hidden=(64, 64), max_steps=steps, n_pieces=8, penalty=0.5)
     wide = Network(hidden=(128, 128, 128), max_steps=steps, n_networks=3, penalty=0.4)
     forest = ExtraTrees(n_estimators=100, min_samples_leaf=2, max_features=0.5)
-    # Each learner, and its parents if it is a refinement. A parent's earlier children go first.
-    plan: dict[str, tuple[GraphLearner, str]] = {}
+    plan: _Plan = {}
     if n_columns > max(n_rows, _MIN_COLUMNS_TO_SCREEN):  # Noise would drown a few strong columns.
         plan["linear_screened"] = (Linear(max_columns=int(np.clip(n_rows / 16, 3, 100))), "")
     plan |= {
@@ -87,11 +162,7 @@ def default_portfolio(
     if n_rows > 1000:
         large = Kernel(n_landmarks=1500, n_steps=80, batch_size=350)
         plan["kernel_large"] = (large, "kernel")
-
-    return {
-        name: Candidate(replace(learner, random_state=seed), tuple(parents.split()))
-        for name, (learner, parents) in plan.items()
-    }
+    return plan
 
 
 def _is_skewed_amount(y: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from math import inf
 
 import numpy as np
 
@@ -13,14 +14,20 @@ from starhull.tables import Roles, TableRows, find_filled_targets
 N_FOLDS = 5
 # More held-out rows than this change the choice too little to pay for more fits.
 _ENOUGH_ROWS, _MAX_ROWS = 5_000, 50_000
+_MIN_ROWS = 500  # However short the time is.
 _MIN_SHARE_VALIDATED = 0.1  # Of the rows, unless that is over `_ENOUGH_ROWS`.
 _MAX_SHARE_TIED = 0.8
 
 Pair = tuple[np.ndarray, np.ndarray]
 
 
-def plan_splits(target: Target, roles: Roles, seed: int) -> list[Split]:
-    """(train, test) pairs, from as many of five folds as hold out enough rows together."""
+def plan_splits(
+    target: Target, roles: Roles, seed: int, max_splits: float = inf, plans_refit: bool = True
+) -> list[Split]:
+    """(train, test) pairs, from as many of five folds as hold out enough rows together.
+
+    If no refit is planned, the validated model ships, so it is given more of the rows.
+    """
     random, y, groups = np.random.default_rng(seed), target.y, target.groups
     strata = y if target.n_classes else np.zeros(len(y), dtype=np.intp)
     if target.time is not None:
@@ -38,11 +45,14 @@ def plan_splits(target: Target, roles: Roles, seed: int) -> list[Split]:
             n_rows += len(test)
             n_units += len(test if groups is None else np.unique(groups[test]))
         # The standard error counts groups, so a few large ones are not enough.
-        if n_rows >= _ENOUGH_ROWS and n_units >= N_FOLDS:
+        is_enough = n_rows >= (_ENOUGH_ROWS if len(splits) < max_splits else _MIN_ROWS)
+        if is_enough and n_units >= N_FOLDS:
             break
     if n_units < 2:
         raise InputError(_describe_tie(target, roles) or _why_too_few(roles))
     max_rows = _MAX_ROWS // len(splits)
+    if not plans_refit and len(splits) == 1:
+        max_rows = min(max_rows, max(_MIN_ROWS, min(len(y) // 10, max(_ENOUGH_ROWS, len(y) // 20))))
     return [_trimmed(train, test, max_rows, target, random) for train, test in splits]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from numbers import Real
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 from starhull._runtime import InputError, UsageError, option, warn
 from starhull.automl._leaks import find_leaks
 from starhull.automl._options import FitOptions
+from starhull.automl._sizing import Sizing, size_fit
 from starhull.automl._splits import (
     N_FOLDS,
     describe_splits,
@@ -18,6 +20,8 @@ from starhull.automl._splits import (
     split_holdout,
 )
 from starhull.data import describe_outliers
+from starhull.graph import texts_of, with_texts
+from starhull.learners import TableSize
 from starhull.losses import Loss, Objective, has_log_link, loss_name, objective_of, resolve_loss
 from starhull.selection import Split
 from starhull.tables import (
@@ -56,6 +60,7 @@ class TableTask:
 
     table: TrainingTable
     splits: list[Split]
+    sizing: Sizing
     objective: Objective
     target_range: tuple[float, float] | None
     warnings: list[str]
@@ -95,7 +100,9 @@ def read_task(
         rows.check_max_weight(options.max_weight)
         if holdout is not None:
             rows, test_rows = split_holdout(rows, target, holdout, options.random_state)
-        training = read_training_rows(rows, target, _stated_task(task, options), drop)
+        training = read_training_rows(
+            rows, target, _stated_task(task, options), drop, options.kinds
+        )
         found = plan_task(training, options)
         if holdout is not None:
             return _with_test(found, replace(test_rows, times=None), options, is_holdout=True)
@@ -139,9 +146,15 @@ def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
             f"The portfolio's models predict a mean or a median, which does not suit the "
             f"{loss_name(loss)} loss. Give estimators that fit it."
         )
-    splits = plan_splits(data.target, options.roles, options.random_state)
+    seconds = options.deadline.seconds_left if options.estimators is None else inf
+    sizing = size_fit(TableSize.of(data), max(seconds, 1e-3))
+    splits = plan_splits(
+        data.target, options.roles, options.random_state, sizing.max_splits, sizing.plans_refit
+    )
     notes.append(describe_splits(splits, len(data), options.roles))
-    task = TableTask(table._replace(data=data, notes=notes), splits, objective, target_range, [])
+    task = TableTask(
+        table._replace(data=data, notes=notes), splits, sizing, objective, target_range, []
+    )
     if thin := describe_thin_splits(splits, data.target, options.roles):
         _warn(task, thin)
     weight = "sample_weight" if options.roles.weight is None else repr(options.roles.weight)
@@ -173,7 +186,8 @@ def _with_test(
 ) -> TableTask:
     schema, limits = task.table.schema, task.target_range or task.objective.loss.target_domain
     test = read_test_set(rows, schema, limits, log_target=options.log_target, is_holdout=is_holdout)
-    features = np.concatenate([X for X, _ in schema.encode(test.rows.parsed)])
+    batches = list(schema._encode_whole(test.rows.parsed))
+    features = with_texts(np.concatenate(batches), texts_of(batches[-1]))
     return replace(task, test=test, test_features=features)
 
 

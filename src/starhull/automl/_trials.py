@@ -9,8 +9,8 @@ import numpy as np
 from starhull._runtime import now
 from starhull.convert import find_unsupported
 from starhull.data import Dataset
-from starhull.graph import Opaque
-from starhull.learners import EstimatorLearner, Model
+from starhull.graph import Opaque, chain
+from starhull.learners import EstimatorLearner, Learner, Model
 from starhull.losses import Objective
 
 _TRIAL_ROWS, _GROWTH = 200, 4
@@ -18,20 +18,23 @@ _MAX_POWER = 2  # Of the number of rows, in a fit's time. Few estimators are slo
 _SHARE_FOR_TRIALS = 0.03  # Of the time limit, for the longest trial of one estimator.
 
 
-def why_unsavable(learner: EstimatorLearner, data: Dataset, objective: Objective) -> str | None:
+def why_unsavable(learner: Learner, data: Dataset, objective: Objective) -> str | None:
     """Unsupported settings show only in a fitted model."""
-    if (unsupported := find_unsupported(learner.estimator)) is not None:
+    own = learner.innermost
+    assert isinstance(own, EstimatorLearner)
+    if (unsupported := find_unsupported(own.estimator)) is not None:
         return f"A model file cannot hold {unsupported}."
     sample = _sample(data, _TRIAL_ROWS)
     # Any other error may come from the small sample, so the real fits are left to report it.
     with warnings.catch_warnings(action="ignore"), suppress(Exception):
-        if isinstance(graph := _fit(learner, sample, objective).to_graph(sample), Opaque):
-            return graph.reason
+        for step in chain(_fit(learner, sample, objective).to_graph(sample)).steps:
+            if isinstance(step, Opaque):
+                return step.reason
     return None
 
 
 def estimate_seconds(
-    learner: EstimatorLearner, data: Dataset, objective: Objective, seconds_left: float
+    learner: Learner, data: Dataset, objective: Objective, seconds_left: float
 ) -> float | None:
     """The time to fit `data`, extrapolated from ever larger samples. None if the table is small."""
     n_rows, estimate, before = _TRIAL_ROWS, None, None
@@ -55,6 +58,6 @@ def _sample(data: Dataset, n_rows: int) -> Dataset:
     return data.take(rows[np.unique(np.linspace(0, len(rows) - 1, n_rows).astype(int))])
 
 
-def _fit(learner: EstimatorLearner, sample: Dataset, objective: Objective) -> Model:
-    [stage] = learner.stages(sample, sample, objective, 1)
+def _fit(learner: Learner, sample: Dataset, objective: Objective) -> Model:
+    [stage] = learner.stages(sample, sample.take(np.arange(0)), objective, 1)
     return stage.build()

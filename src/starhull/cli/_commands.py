@@ -101,6 +101,8 @@ def fit(
     output: Output = None,
     task: Literal["classification", "regression"] | None = None,
     drop: list[str] | None = None,
+    categorical: list[str] | None = None,
+    text: list[str] | None = None,
     weight: str | None = None,
     max_weight: MaxWeight = None,
     group: str | None = None,
@@ -137,6 +139,10 @@ def fit(
         Default: inferred from the target.
     drop
         A column to leave out. Repeat for more.
+    categorical
+        A column to read as categories, such as an id that is a number. Repeat for more.
+    text
+        A column to read as free text. Most are found without this. Repeat for more.
     weight
         The column of row weights.
     max_weight
@@ -210,6 +216,8 @@ def fit(
             target,
             task=task,
             drop=drop or (),
+            categorical=categorical or (),
+            text=text or (),
             weight=weight,
             max_weight=max_weight,
             group=group,

@@ -18,3 +18,4 @@ from ._responses import (
     predict_for_loss as predict_for_loss,
 )
 from ._save import MAX_CHECK_ROWS as MAX_CHECK_ROWS, export as export, save as save
+from ._trees import raw_scores as raw_scores

@@ -182,7 +182,13 @@ def _table_model(estimator: Any, request: Request) -> Part:
     """As a step of a pipeline, it gets floats in which text is a hash."""
     model = estimator.model_
     positions, parts = {c.name: j for j, c in enumerate(model.schema.columns)}, []
-    for name, column in model.schema._reader.columns.items():
+    reader = model.schema._reader
+    for name, column in zip(reader.names, reader.columns, strict=True):
+        if column.first.is_text:
+            raise Unsupported(
+                f"{name!r} is read as text; drop it, name it in `categorical`, or save the table "
+                "estimator by itself"
+            )
         if column.first.is_date and (request.rows[:, positions[name]] > _LAST_DAY).any():
             raise Unsupported(f"{name!r} holds dates as text; give the column a type of dates")
         if column.first.unit or column.first.zone not in (None, "UTC"):
@@ -191,7 +197,7 @@ def _table_model(estimator: Any, request: Request) -> Part:
                 "numbers or dates, or save the table estimator by itself"
             )
         parts.append(_vocabulary_codes(column.vocabulary) if column.vocabulary else chain())
-    select = Select(np.array([positions[name] for name in model.schema._reader.columns]))
+    select = Select(np.array([positions[name] for name in reader.names]))
     return chain(select, PerColumn(tuple(parts)), model._whole._part)
 
 

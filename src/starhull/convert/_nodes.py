@@ -66,7 +66,7 @@ class Ensemble:
         thresholds[is_strict] = np.nextafter(thresholds[is_strict], -np.inf)
         offsets = np.where(self._gather("default_left")[is_split], 0, 1)
         rules = [_NUMERICAL_RULES] + [
-            np.r_[not nan_goes_left, np.isin(categories[column], listed) == listed_go_right]
+            _rule(categories[column], listed, listed_go_right, nan_goes_left)
             for column, listed, listed_go_right, nan_goes_left in self._categorical_splits()
         ]
         is_categorical = self._node_types[is_split] == _CATEGORICAL
@@ -113,6 +113,15 @@ class Ensemble:
                 fields = (tree.get_field(name)[chosen].tolist() for name in names)
                 for column, begin, end, right, left in zip(*fields, strict=True):
                     yield column, lists[begin:end], bool(right), bool(left)
+
+
+def _rule(
+    categories: np.ndarray, listed: np.ndarray, listed_go_right: bool, nan_goes_left: bool
+) -> np.ndarray:
+    """Whether NaN, and then each of the ascending `categories`, goes right."""
+    rule = np.full(len(categories) + 1, not listed_go_right)
+    rule[0], rule[1 + categories.searchsorted(listed)] = not nan_goes_left, listed_go_right
+    return rule
 
 
 def _round_down(thresholds: np.ndarray) -> np.ndarray:

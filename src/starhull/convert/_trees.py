@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from copy import copy, deepcopy
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -83,6 +85,18 @@ def _lightgbm(model: Any, request: Request) -> Part:
         ensemble.to_part(categories),
         _inverse_link(ensemble, request),
     )
+
+
+def raw_scores(booster: Any, n_rounds: int, n_categories: np.ndarray) -> Part:
+    """The sum of a LightGBM booster's first trees, whose categories are codes from 0."""
+    import treelite
+
+    with TemporaryDirectory(prefix="starhull-") as folder:
+        path = Path(folder, "trees.txt")
+        path.write_text(booster.model_to_string(n_rounds), "ascii", newline="\n")
+        ensemble = Ensemble(treelite.frontend.load_lightgbm_model(path))
+    in_splits = np.flatnonzero(booster.feature_importance("split", n_rounds) * n_categories)
+    return ensemble.to_part({j: np.arange(n_categories[j]) for j in in_splits.tolist()})
 
 
 def _positions(categories: np.ndarray, request: Request) -> Part:

@@ -2,6 +2,7 @@ from ._columns import (
     BLANK_ROW as BLANK_ROW,
     FeatureColumns as FeatureColumns,
     SplitCache as SplitCache,
+    seconds_filling_caches as seconds_filling_caches,
 )
 from ._dataset import (
     Dataset as Dataset,

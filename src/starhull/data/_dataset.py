@@ -9,7 +9,7 @@ import numpy as np
 from starhull._runtime import InputError
 from starhull.data._columns import FeatureColumns
 from starhull.data._target import Target
-from starhull.graph import apply_part, chain
+from starhull.graph import apply_part, chain, with_texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Dataset:
         """A copy for another library's estimator: dense, or of the kind that `X` was."""
         if not isinstance(self.features, FeatureColumns):
             return take_rows(self.features, self.rows, kernel_columns)
-        return apply_part(chain(), self.columns)
+        return with_texts(apply_part(chain(), self.columns), self.features.texts)
 
 
 def count_rows(data: Any) -> int:

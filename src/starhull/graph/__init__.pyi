@@ -25,6 +25,7 @@ from ._encodings import (
     Rank as Rank,
     Spline as Spline,
 )
+from ._ngrams import Ngrams as Ngrams, count_ngrams as count_ngrams
 from ._numeric import (
     LARGEST as LARGEST,
     NA_BITS as NA_BITS,
@@ -48,10 +49,13 @@ from ._part import (
     UnknownName as UnknownName,
     apply_part as apply_part,
     as_prediction as as_prediction,
+    texts_of as texts_of,
+    with_texts as with_texts,
 )
 from ._symmetric_trees import (
     MAX_BIN_EDGES as MAX_BIN_EDGES,
     SymmetricTrees as SymmetricTrees,
     find_bins as find_bins,
 )
+from ._text import TextScores as TextScores
 from ._trees import NumpyQuota as NumpyQuota, Trees as Trees

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import ModelFileError
-from starhull.graph import _combinators, _encodings, _numeric, _symmetric_trees, _trees
+from starhull.graph import _combinators, _encodings, _numeric, _symmetric_trees, _text, _trees
 from starhull.graph._part import Opaque, Part, UnknownName
 
 # These names, and each part's fields and their meaning, are fixed for ever. A new behaviour is a
@@ -34,6 +34,7 @@ _PARTS: dict[str, type[Part]] = {
     "spline": _encodings.Spline,
     "standardize": _numeric.Standardize,
     "symmetric_trees": _symmetric_trees.SymmetricTrees,
+    "text_scores": _text.TextScores,
     "trees": _trees.Trees,
     "with_offset": _combinators.WithOffset,
     "within": _numeric.Within,

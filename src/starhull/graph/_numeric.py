@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import fields
+from functools import reduce
 
 import numpy as np
 
@@ -144,8 +145,14 @@ class Laplacian(_ByDistance):
         return np.square(np.square(values, out=values), out=values)
 
 
+def _across(operation: np.ufunc, rows: np.ndarray) -> np.ndarray:
+    """Reduces each row. NumPy is slow along a short axis, so a few columns go one by one."""
+    is_narrow = rows.shape[1] < 8 < len(rows)
+    return (reduce(operation, rows.T) if is_narrow else operation.reduce(rows, axis=1))[:, None]
+
+
 def _normalize(rows: np.ndarray) -> np.ndarray:
-    return rows / rows.sum(axis=1, keepdims=True)
+    return rows / _across(np.add, rows)
 
 
 def _normal_quantile(rows: np.ndarray) -> np.ndarray:
@@ -171,7 +178,7 @@ _FUNCTIONS_BY_NAME: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "normal_quantile": _normal_quantile,
     "normalize": _normalize,
     "row_minimum": lambda rows: np.broadcast_to(rows.min(axis=1, keepdims=True), rows.shape),
-    "softmax": lambda rows: _normalize(np.exp(rows - rows.max(axis=1, keepdims=True))),
+    "softmax": lambda rows: _normalize(np.exp(rows - _across(np.maximum, rows))),
     "sqrt": np.sqrt,
     "square": np.square,
     "trunc": np.trunc,

@@ -1,7 +1,8 @@
 """Parts, which are frozen functions from one float matrix to another, and their evaluation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, dataclass_transform, get_args, get_origin
 
@@ -17,6 +18,32 @@ Indices = Annotated[np.ndarray, np.int32, 1]
 IndexMatrix = Annotated[np.ndarray, np.int32, 2]
 Flags = Annotated[np.ndarray, np.bool_, 1]
 FlagCube = Annotated[np.ndarray, np.bool_, 3]
+
+
+# Rows hold floats, so a text is given by its position. These are the texts of the present rows.
+TEXTS: ContextVar[Sequence[str]] = ContextVar("texts", default=())
+
+
+class RowsWithTexts(np.ndarray):
+    """A float matrix, some of whose columns hold positions in `texts`."""
+
+    texts: Sequence[str] = ()
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.texts = getattr(source, "texts", ())
+
+
+def with_texts(rows: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+    if not texts:
+        return rows
+    view = rows.view(RowsWithTexts)
+    view.texts = texts
+    return view
+
+
+def texts_of(X: Any) -> Sequence[str]:
+    """The type is asked, since a frame would offer a column of that name."""
+    return X.texts if hasattr(type(X), "texts") else ()
 
 
 class InvalidModel(ModelFileError):
@@ -116,11 +143,15 @@ class Evaluator:
     ) -> np.ndarray:
         """`X` has a shape and slices by row, and `as_dense` turns a slice into a float64 matrix."""
         output: np.ndarray = np.empty((X.shape[0], self.n_outputs), dtype)
-        with np.errstate(all="ignore"):
-            for start in range(0, len(output), self._block_rows):
-                raise_if_late()
-                block = slice(start, start + self._block_rows)
-                output[block] = self._part(as_dense(X[block]))
+        token = TEXTS.set(texts_of(X))
+        try:
+            with np.errstate(all="ignore"):
+                for start in range(0, len(output), self._block_rows):
+                    raise_if_late()
+                    block = slice(start, start + self._block_rows)
+                    output[block] = self._part(as_dense(X[block]))
+        finally:
+            TEXTS.reset(token)
         return output
 
 

@@ -6,6 +6,8 @@ from ._base import (
     TableSize as TableSize,
 )
 from ._boosting import Boosting as Boosting
+from ._crosses import Crosses as Crosses
+from ._encoded import Encoded as Encoded, Encoder as Encoder, PlainColumns as PlainColumns
 from ._estimator import (
     EstimatorLearner as EstimatorLearner,
     EstimatorModel as EstimatorModel,
@@ -17,6 +19,12 @@ from ._estimator import (
 )
 from ._forest import ExtraTrees as ExtraTrees
 from ._kernel import Kernel as Kernel
+from ._leafwise import (
+    LeafwiseBoosting as LeafwiseBoosting,
+    why_lightgbm_is_missing as why_lightgbm_is_missing,
+)
 from ._linear import Additive as Additive, Linear as Linear
 from ._network import Network as Network
+from ._sparse_linear import SparseLinear as SparseLinear, SparseScores as SparseScores
 from ._star_glm import StarGLM as StarGLM
+from ._target_statistics import TargetStatistics as TargetStatistics

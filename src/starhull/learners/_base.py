@@ -12,6 +12,7 @@ from starhull.data import BLANK_ROW, Dataset, FeatureColumns
 from starhull.graph import Part, apply_part, as_prediction
 from starhull.losses import Objective, PoissonDeviance, objective_of
 
+MAX_PLAIN_CATEGORIES = 250  # A column with more must be encoded, for all but the sparse model.
 _WEIGHT_OF_ABSENT_CLASS = 0.3
 Graphs = Iterator[tuple[np.ndarray | None, Callable[[], Part]]]
 
@@ -71,10 +72,10 @@ class TrainingSet:
         weights = self.weights[rows]
         return replace(self, X=self.X.take(rows), y=self.y[rows], weights=weights / weights.mean())
 
-    def least_squares_targets(self) -> np.ndarray:
+    def least_squares_targets(self, max_classes: int = 32) -> np.ndarray:
         """The target as columns of mean 0 and mean square 1, for tuning by least squares."""
         if self.n_classes > 2:
-            common = np.argsort(-np.bincount(self.y), kind="stable")[:32]
+            common = np.argsort(-np.bincount(self.y), kind="stable")[:max_classes]
             targets = (self.y[:, None] == common).astype(np.float64)
         elif self.objective.link == "log":
             targets = np.log(self.y[:, None] + 0.2)
@@ -108,12 +109,52 @@ class Stage(NamedTuple):
 
 
 class TableSize(NamedTuple):
-    """`n_one_hot` counts each category as a column, and `n_scores` is the outputs to fit."""
+    """What a fit's time depends on.
+
+    Attributes
+    ----------
+    n_scores : int
+        The outputs to fit.
+    n_categories : tuple of int
+        Of each column that has any.
+    text_lengths : tuple of float
+        The mean number of characters in each column of text.
+    density : float
+        Under 1 if most cells hold their column's usual value, which LightGBM skips.
+    """
 
     n_rows: int
     n_columns: int
-    n_one_hot: int
     n_scores: int
+    n_categories: tuple[int, ...] = ()
+    text_lengths: tuple[float, ...] = ()
+    density: float = 1.0
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        X = data.columns
+        counts = tuple(X.n_categories[X.n_categories > 0].tolist())
+        lengths = tuple(map(X.mean_text_length, np.flatnonzero(X.is_text).tolist()))
+        sample = np.sort(X.fixed_sample(64)[:], axis=0)
+        density = min(1.0, 0.02 + 2 * float(np.mean(sample != sample[len(sample) // 2])))
+        return cls(*X.shape, max(1, data.target.n_classes - 1), counts, lengths, density)
+
+    @property
+    def n_one_hot(self) -> int:
+        """The number of columns if each common category is one."""
+        return self.n_columns + sum(min(count, 50) - 1 for count in self.n_categories)
+
+    @property
+    def needs_encoding(self) -> bool:
+        return bool(self.text_lengths) or max(self.n_categories, default=0) > MAX_PLAIN_CATEGORIES
+
+    def encoded(self) -> "TableSize":
+        """With large categories and text turned into numbers."""
+        plain = tuple(count for count in self.n_categories if count <= MAX_PLAIN_CATEGORIES)
+        n_added = (len(self.n_categories) - len(plain) + 1) * min(self.n_scores, 8)
+        return self._replace(
+            n_columns=self.n_columns + n_added, n_categories=plain, text_lengths=()
+        )
 
 
 class Learner(ABC):
@@ -136,6 +177,11 @@ class Learner(ABC):
         A refit has an empty validation set. A search that cannot mix has no objective.
         """
 
+    @property
+    def innermost(self) -> "Learner":
+        """The learner itself, without any encoders around it."""
+        return self
+
     def can_train(self, objective: Objective) -> bool:
         return True
 
@@ -143,8 +189,15 @@ class Learner(ABC):
         """A rough time on one core, or 0 if unknown. A fit gives nothing before then."""
         return 0.0
 
+    def shared_seconds(self, size: TableSize) -> dict[Any, float]:
+        """Further time, by kind of work, that only the first candidate to need it will spend."""
+        return {}
+
     def within(self, seconds: float, size: TableSize) -> "Learner":
-        """A version whose first stage should take at most `seconds`, if it has a smaller one."""
+        """A version that should give a useful model in `seconds`, if it has a smaller one."""
+        return self
+
+    def seeded(self, seed: int) -> "Learner":
         return self
 
 
@@ -167,6 +220,9 @@ class GraphLearner(Learner):
 
     def can_train(self, objective: Objective) -> bool:
         return objective.link is not None
+
+    def seeded(self, seed: int) -> Self:
+        return replace(self, random_state=seed)
 
     def stages(
         self, train: Dataset, validation: Dataset, objective: Objective | None, n_threads: int

@@ -27,6 +27,7 @@ from starhull.learners._tree_kernels import add_tree, choose_splits
 
 _ROWS_FOR_BIN_EDGES = 50_000
 _MAX_ROWS_PER_TREE = 50_000  # Splits are chosen on a sample of this size. Leaf values use all rows.
+_MAX_ROWS = 1_000_000
 _MAX_COLUMNS_PER_LEVEL = 60
 _MAX_LEAF_VALUES = 4_000_000
 
@@ -55,6 +56,7 @@ class Boosting(GraphLearner):
     init_additive: bool = False
 
     def first_stage_seconds(self, size: TableSize) -> float:
+        size = size._replace(n_rows=min(size.n_rows, _MAX_ROWS))
         binning = (1e-4 + 7e-8 * size.n_rows) * size.n_columns
         n_sampled = min(size.n_columns * self.colsample_bylevel, _MAX_COLUMNS_PER_LEVEL)
         histograms = 3e-9 * min(size.n_rows, _MAX_ROWS_PER_TREE) * n_sampled * self.depth
@@ -62,6 +64,7 @@ class Boosting(GraphLearner):
         return 0.01 + binning + trees + self.init_additive * Additive().first_stage_seconds(size)
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
+        train = train.subsample(_MAX_ROWS)
         booster = _Booster(self, train, validation)
         max_iter = min(self.max_iter, max(50, _MAX_LEAF_VALUES // (train.n_scores << self.depth)))
         for n_trees in stage_counts(max(2, round(0.4 / self.learning_rate)), max_iter, 1.25):
@@ -112,7 +115,9 @@ class _Booster:
             columns,
             rng.random((*columns.shape, 2)),
             rows,
-            np.column_stack([gradient.take(rows, 0), hessian.take(rows, 0).mean(axis=1)]),
+            np.column_stack(
+                [gradient.take(rows, 0), np.einsum("ij->i", hessian.take(rows, 0)) / train.n_scores]
+            ),
             out_of_bag,
             np.ascontiguousarray(gradient[:, rng.integers(train.n_scores)]),
             settings.max_bins,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,16 @@ MAX_CELLS = 25_000_000  # Of a matrix of features. Longer tables are sampled.
 _MIN_ROWS, _MAX_ROWS = 2_000, 100_000
 ROWS_FOR_TUNING = 20_000
 MAX_SPLINE_COLUMNS = 200
-_TOLERANCE, _MAX_ITER = 1e-4, 2000
+
+
+class StoppingRule(NamedTuple):
+    """The duality gap to reach, as a share of the best constant's loss, and the most iterations."""
+
+    tol: float
+    max_iter: int
+
+
+_PRECISE = StoppingRule(1e-4, 2000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +139,7 @@ def penalty_stages(
     features: Callable[[FeatureColumns], np.ndarray],
     score_graph: Callable[[np.ndarray, np.ndarray], Part],
     penalties: np.ndarray,
+    stop: StoppingRule = _PRECISE,
 ) -> Graphs:
     """A stage for each penalty. `score_graph` turns weights and a bias into a model's scores."""
 
@@ -137,8 +147,9 @@ def penalty_stages(
         return chain(score_graph(weights, bias), train.inverse_link)
 
     matrix = features(train.X)
-    kept = features(validation) if validation.shape[0] * matrix.shape[1] <= MAX_CELLS else None
-    for weights, bias in _solve_path(train, matrix, penalties.tolist()):
+    n_cells = matrix.size / len(train) * validation.shape[0]  # Of a sparse matrix, those it stores.
+    kept = features(validation) if n_cells <= MAX_CELLS else None
+    for weights, bias in _solve_path(train, matrix, penalties.tolist(), stop):
         if kept is None:
             output = apply_part(build(weights, bias), validation)
         else:
@@ -147,7 +158,7 @@ def penalty_stages(
 
 
 def _solve_path(
-    train: TrainingSet, features: np.ndarray, penalties: list[float]
+    train: TrainingSet, features: np.ndarray, penalties: list[float], stop: StoppingRule = _PRECISE
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The weights and the bias at each penalty, which is given as a number of rows.
 
@@ -157,8 +168,8 @@ def _solve_path(
         design = make_design(features, True, pool)
         task = LinearTask(design, train.objective.score_loss, [train.y], train.weights, None)
         for penalty in penalties:
-            alpha = penalty * train.typical_hessian() * task.loss_scale / len(features)
-            fit = task.fit(alpha, None, _TOLERANCE, _MAX_ITER)
+            alpha = penalty * train.typical_hessian() * task.loss_scale / len(train)
+            fit = task.fit(alpha, None, *stop, polish=False)
             task.start_from(fit.weights, fit.intercepts)
             yield fit.weights.T.copy(), fit.intercepts
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from starhull.aggregation import Mixture
 from starhull.data import Dataset, Target
+from starhull.graph import texts_of, with_texts
 
 _MAX_ROWS, _MAX_CELLS, _MIN_ROWS = 4096, 2**21, 128
 
@@ -46,6 +47,7 @@ class RowSample:
         for batch in batches:
             inside = (start <= self._rows) & (self._rows < start + len(batch))
             self.X[inside] = batch[self._rows[inside] - start]
+            self.X = with_texts(self.X, texts_of(batch))
             start += len(batch)
             yield batch
 

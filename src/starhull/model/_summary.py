@@ -14,6 +14,7 @@ class Status(StrEnum):
     OK = "ok"
     FAILED = "failed"
     FAR_BEHIND = "far_behind"
+    OUTRANKED = "outranked"
     OUT_OF_TIME = "out_of_time"
     UNSUPPORTED_LOSS = "unsupported_loss"
 
@@ -22,6 +23,7 @@ class Status(StrEnum):
         """The `failure` of a leaderboard's line, unless an error gives a better one."""
         return {
             Status.FAR_BEHIND: "stopped after one fold: far behind, and no use as a partner",
+            Status.OUTRANKED: "stopped early: others made better pairs",
             Status.OUT_OF_TIME: "not cross-validated within the time limit",
             Status.UNSUPPORTED_LOSS: "skipped: it cannot be trained for this loss",
         }.get(self, self.value)
@@ -31,8 +33,8 @@ class Status(StrEnum):
 class CandidateScore:
     """One line of the leaderboard. A candidate that was left out has a `failure` and no `loss`.
 
-    Its `status` is "ok", "failed", "far_behind", "out_of_time" or "unsupported_loss". With the last
-    three nothing went wrong, and `was_stopped` is true.
+    Its `status` is "ok", "failed", "far_behind", "outranked", "out_of_time" or "unsupported_loss".
+    With the last four nothing went wrong, and `was_stopped` is true.
     """
 
     name: str

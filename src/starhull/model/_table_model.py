@@ -186,7 +186,7 @@ class TableModel:
             limits = limits or mixture.loss.target_domain
             test = read_test_set(rows, schema, limits, log_target=summary.log_target)
             sample = RowSample(test.target, len(schema.features))
-            batches = sample.fill_from(X for X, _ in schema.encode(test.rows.parsed))
+            batches = sample.fill_from(schema._encode_whole(test.rows.parsed))
             scored = ScoredRows(mixture, _join(map(self._predict_members, batches)), test.target)
         found = evaluate_predictions(scored, test, summary, confidence, max_weight=max_weight)
         return found._with_diagnostics(Diagnostics(test=scored, sample=sample, model=self))
@@ -248,10 +248,11 @@ class TableModel:
         return {"prediction": prediction, **dict(zip(names, probabilities.T, strict=True))}
 
     def _warn_of_extrapolation(self, rows: np.ndarray) -> None:
-        name, columns = self.summary.time, list(self.schema._reader.columns)
+        name, columns = self.summary.time, self.schema._reader.names
         if self.summary.time_range is None or name not in columns:
             return
-        if self.schema._reader.columns[name].vocabulary:  # Its values are codes, and not times.
+        column = self.schema._reader.columns[columns.index(name)]
+        if column.vocabulary or column.first.is_text:  # Its values are codes, and not times.
             return
         (first, last), times = self.summary.time_range, rows[:, columns.index(name)]
         reach = _VALIDATED_REACH * (last - first)

@@ -118,7 +118,7 @@ class _Shuffler:
         self.n_rows = n = min(entries, len(sample.y))
         repeats, random = min(entries // n, _MAX_REPEATS), np.random.default_rng(0)
         self._permutation = np.concatenate([random.permutation(n) for _ in range(repeats)])
-        self._X, y = np.tile(sample.X[:n], (repeats, 1)), np.tile(sample.y[:n], repeats)
+        self._X, y = sample.X[np.tile(np.arange(n), repeats)], np.tile(sample.y[:n], repeats)
         self._losses = lambda: loss.value(predict(self._X), y).reshape(repeats, n).mean(axis=0)
         self._weights = sample.weights[:n] / sample.weights[:n].sum()
         self._unshuffled = self._losses()

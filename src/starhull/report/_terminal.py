@@ -37,10 +37,11 @@ def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool
         "Numbers": [f.name for f in schema.features if f.is_number],
         "Dates": [f.name for f in schema.features if f.is_date and f.part is None],
         "Categories": [
-            f"{feature.name} ({len(feature.categories)})"
+            f"{feature.name} ({len(feature.categories):,})"
             for feature in schema.features
             if feature.categories is not None and feature.part is None
         ],
+        "Text": [f.name for f in schema.features if f.is_text],
     }
     for role in ("weight", "group", "left out"):
         groups[role.capitalize()] = [c.name for c in schema.columns if c.role == role]

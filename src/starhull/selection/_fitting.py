@@ -17,13 +17,14 @@ from starhull._runtime import (
     warn,
 )
 from starhull.convert import UnsuitableCandidate
-from starhull.data import Dataset, Target
+from starhull.data import Dataset, Target, seconds_filling_caches
 from starhull.learners import EstimatorLearner, EstimatorModel, Learner, Model, Stage
 from starhull.losses import Objective
 from starhull.model import Status
 from starhull.selection._scorer import Scorer, Scores, caching_predictions
 
 _MAX_STAGE_VALUES = 4_000_000  # Of all stages' predictions. Past it, early ones are dropped.
+_ROWS_TO_TIME = 2_000
 _MIN_GAIN = 1e-4  # As a share of the loss.
 _NEXT_STAGE_RATIO = 1.3  # A stage takes a little longer than the one before it.
 
@@ -65,12 +66,16 @@ class TimeBudget(NamedTuple):
 
 
 class Job(NamedTuple):
-    """A refit has no `split`. With no validation set to stop on, it is told its `last_stage`."""
+    """A refit has no `split`. With no validation set to stop on, it is told its `last_stage`.
+
+    With `keeps_model`, a split's model is returned too, so that it can stand in for the refit.
+    """
 
     name: Any
     split: int | None
     budget: TimeBudget = TimeBudget()
     last_stage: int | None = None
+    keeps_model: bool = False
 
 
 class Failure(NamedTuple):
@@ -108,7 +113,7 @@ def warn_of_left_out(failures: Mapping[Any, Failure]) -> None:
 
 @dataclass(eq=False)
 class Fit:
-    """What became of a job. Only a refit keeps its `model`.
+    """What became of a job. It has a `model` if it is a refit, or was told to keep it.
 
     Attributes
     ----------
@@ -116,7 +121,9 @@ class Fit:
         For the validation set, from the stage that does best on it. That is optimistic until one
         stage has been chosen for all the splits, from `stage_predictions`.
     stage_seconds : list of float
-        The working time up to the end of each stage.
+        The working time up to the end of each stage, without `shared_seconds`.
+    shared_seconds : float
+        The time spent on bins and encodings, which later candidates find ready.
     was_cut_short : bool
         Whether the time budget ended the fit.
     scores : dict
@@ -131,6 +138,7 @@ class Fit:
     prediction: np.ndarray | None = None
     stage_predictions: list[np.ndarray] = field(default_factory=list)
     stage_seconds: list[float] = field(default_factory=list)
+    shared_seconds: float = 0.0
     was_cut_short: bool = False
     scores: dict[str, Scores] = field(default_factory=dict)
     model: Any = None
@@ -151,13 +159,17 @@ def run_job(
     fit, is_refit = Fit(job.name, job.split), job.split is None
     train, test = data.take(split.train), data.take(split.test)
     validation = test.take(np.arange(0)) if is_refit else test
-    start = now()
+    start, filling = now(), seconds_filling_caches()
     try:
         stages = learner.stages(train, validation, objective, n_threads)
         best = _best_stage(stages, learner.patience, job, validation.target, objective, fit)
         model = best.build()
         is_frozen = isinstance(learner, EstimatorLearner) and learner.is_frozen
         fit.fit_time = 0.0 if is_frozen else now() - start
+        fit.shared_seconds = seconds_filling_caches() - filling
+        # Where the stages have predicted every row, the model is only checked and timed.
+        is_sampled = best.prediction is not None and len(test) > _ROWS_TO_TIME
+        test = test.take(np.arange(_ROWS_TO_TIME)) if is_sampled else test
         X = model.inputs(test)
     except OutOfTime:
         return Fit(job.name, job.split, now() - start, failure=OUT_OF_TIME)
@@ -165,11 +177,14 @@ def run_job(
         if scorer is not None and scorer.raises:
             raise
         return Fit(job.name, job.split, now() - start, failure=Failure.from_error(error))
-    if is_refit:
+    if is_refit or job.keeps_model:
         fit.model = model
     if scorer is None or is_refit:
         if objective is not None:
             fit.failure = predict_into(fit, model, X, test.target, objective, strict=scorer is None)
+            if is_sampled and best.prediction is not None and fit.failure is None:
+                fit.prediction = np.maximum(best.prediction, objective.floor)
+                fit.predict_time *= len(validation) / len(test)
         return fit
     assert isinstance(model, EstimatorModel)
     with caching_predictions(model.estimator) as cache:
@@ -192,10 +207,9 @@ def _best_stage(
     fit: Fit,
 ) -> Stage:
     """The best on the validation set or, without one, the last. Records them all in `fit`."""
-    # Loading kernels is not counted, since the fits after this one will not need to.
-    start, lowest, last_gain = now() - seconds_compiling(), inf, 0
+    start, lowest, last_gain = _own_clock(), inf, 0
     for number, stage in enumerate(_within_budget(stages, job.budget, fit)):
-        fit.stage_seconds.append(now() - seconds_compiling() - start)
+        fit.stage_seconds.append(_own_clock() - start)
         if stage.prediction is None:
             return stage
         assert objective is not None
@@ -214,6 +228,11 @@ def _best_stage(
             fit.was_cut_short = True
             break
     return best
+
+
+def _own_clock() -> float:
+    """It stands still for loading kernels and filling caches, which later fits will not do."""
+    return now() - seconds_compiling() - seconds_filling_caches()
 
 
 def _within_budget(stages: Iterator[Stage], budget: TimeBudget, fit: Fit) -> Iterator[Stage]:

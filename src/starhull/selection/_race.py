@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import ceil
 from statistics import median_low
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,18 +13,21 @@ from starhull.learners import Learner, TableSize
 from starhull.model import Status
 from starhull.selection._choice import Chooser
 from starhull.selection._fitting import Job, TimeBudget
+from starhull.selection._pruning import hopeless, outranked
 from starhull.selection._results import Results
 from starhull.selection._scheduler import Round
 
 _ROUNDS_OF_REFINEMENTS, _REFINEMENTS_PER_ROUND = 2, 2  # With no time limit.
-# Times the best loss: a candidate may be stopped above the first, and refined below the second.
-_HOPELESS_RATIO, _PROMISING_RATIO = 1.04, 1.25
-_TRIAL_WEIGHT = 0.15  # A candidate that helps the leader at this weight is a possible partner.
-_TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is the last.
+_PROMISING_RATIO = 1.25  # A candidate is refined if its loss is within this factor of the best.
+# With no time limit, how many candidates besides the members go on after one fold, and after two.
+_N_CHALLENGERS, _MIN_ROWS_TO_RANK = (3, 2), 500
+# Of the time that is left, for one candidate unless it is the last, and for the favourite.
+_TIME_SHARE, _FAVOURITE_SHARE = 0.3, 0.85
 # Minimum and preferred time per fold for a refinement, as multiples of its parent's.
 _MIN_TIME_RATIO, _PREFERRED_TIME_RATIO = 0.7, 2.5
 # However late it is, a refit gets this long: to overrun a little beats shipping half a model.
 _GRACE_SHARE, _MIN_GRACE_SECONDS = 0.08, 0.3
+_CHEAP_REFIT_SHARE = 0.35
 _MIN_FIRST_SECONDS = 0.1  # For each fold of the first candidate, which is enough on a small table.
 _CHOICES_TO_FINISH = 10  # The last choice, its nested validation and the scores take this many.
 
@@ -33,11 +36,15 @@ class Candidate(NamedTuple):
     """With no `parents` it runs from the start. A refinement runs if a parent does well.
 
     `measured_seconds` is a fit's time on this machine, and replaces the learner's own estimate.
+    A candidate that `is_favourite` gets most of the time that is left, and all the cores.
+    One that `is_baseline` is there to be compared with, so it stops only if it is far behind.
     """
 
     learner: Learner
     parents: tuple[str, ...] = ()
     measured_seconds: float | None = None
+    is_favourite: bool = False
+    is_baseline: bool = False
 
 
 class Race:
@@ -45,6 +52,8 @@ class Race:
 
     Without a time limit the course depends only on the losses, so it is the same on any machine.
     With one, it goes on for as long as there is time, but leaves `seconds_reserved` at the end.
+    Unless it `plans_refit`, it leaves time for one only if that proves cheap. Otherwise the
+    validated models ship.
     """
 
     def __init__(
@@ -53,8 +62,12 @@ class Race:
         size: TableSize,
         choose: Chooser,
         seconds_reserved: float,
+        plans_refit: bool = True,
     ) -> None:
-        self._waiting = dict(candidates)
+        self._waiting, self._plans_refit = dict(candidates), plans_refit
+        self._shared = {n: c.learner.shared_seconds(size) for n, c in candidates.items()}
+        self._baselines = {name for name, c in candidates.items() if c.is_baseline}
+        self._prepared: set[Any] = set()
         self._estimates = {n: c.learner.first_stage_seconds(size) for n, c in candidates.items()}
         self._choose = Chooser(choose.objective, n_jobs=choose.n_jobs)
         self._max_models = choose.max_models
@@ -75,6 +88,8 @@ class Race:
         for name in [n for n, c in self._waiting.items() if not c.learner.can_train(objective)]:
             yield from self._skip(name, Status.UNSUPPORTED_LOSS)
         if not deadline.is_set:
+            for name in [name for name in self._initial() if self._waiting[name].is_favourite]:
+                yield from self._run(results, [name], TimeBudget(), n_workers)
             yield from self._run(results, list(self._initial()), TimeBudget(), n_workers)
             for _ in range(_ROUNDS_OF_REFINEMENTS):
                 names = list(self._refinements(results))[:_REFINEMENTS_PER_ROUND]
@@ -109,22 +124,29 @@ class Race:
     ) -> Iterator[Round]:
         """Runs enough of the queue to keep the workers busy, or skips one that is too slow."""
         names = list(queue)[: n_workers if results.risks else 1]
+        is_favourite = self._waiting[names[0]].is_favourite
+        names = names[:1] if is_favourite else names
         turns = 1 + ceil(len(names) * (len(results.splits) - 1) / n_workers)
+        turns += self._refit_ratio(results)  # type: ignore[assignment]
         spare = self._spare_seconds(results, n_workers)
-        longest = spare / (turns + results.refit_ratio(0))
         slowness = max(0.5, median_low(self._slowness))
+        shared = {key: seconds for name in names for key, seconds in self._shared[name].items()}
+        preparing = sum(shared[key] for key in shared.keys() - self._prepared)
+        # The favourite is tried whatever the estimates say, and is interrupted if they were right.
+        longest = max(spare / turns - preparing, is_favourite * spare / turns / 2)
         starts = [
             self._waiting[name].measured_seconds or 1.3 * slowness * self._estimates[name]
             for name in names
         ]
         needs = np.maximum(starts, [_MIN_TIME_RATIO * queue[name] for name in names])
         late = [name for name, need in zip(names, needs, strict=True) if need > longest]
-        if late and results.risks:
+        if late and results.risks and not is_favourite:
             return self._skip(late[0], Status.OUT_OF_TIME)
         share = min(1.0, _TIME_SHARE * len(names)) if len(queue) > len(names) else 1.0
+        share = _FAVOURITE_SHARE if is_favourite else share
         preferred = max(1.5 * max(starts), *(_PREFERRED_TIME_RATIO * queue[name] for name in names))
         seconds = min(longest, max(share * longest, preferred))
-        budget = TimeBudget(seconds, Deadline(spare), first_stage_seconds=longest)
+        budget = TimeBudget(seconds, Deadline(spare), first_stage_seconds=spare / turns)
         if not results.risks:  # Some candidate must finish, however long that takes.
             budget = TimeBudget(max(seconds, _MIN_FIRST_SECONDS))
         return self._run(results, names, budget, n_workers)
@@ -135,23 +157,49 @@ class Race:
         """The first fold of each candidate, and then the other folds of those that are worth it."""
         for name in names:
             del self._waiting[name]
-        yield Round([Job(name, 0, budget) for name in names])
-        if len(results.splits) > 1:
-            running = [name for name in names if results.fits[name][0].failure is None]
-            stop = self._hopeless(results, running) if running and self._may_stop else {}
-            running = [name for name in running if name not in stop]
-            count = self._count_affordable(results, running, n_workers)
-            stop |= dict.fromkeys(running[count:], Status.OUT_OF_TIME)
-            others = range(1, len(results.splits))
-            # One slow fold must not undo those that are finished.
-            budget = budget._replace(first_stage_seconds=2 * budget.first_stage_seconds)
-            yield Round([Job(n, split, budget) for n in running[:count] for split in others], stop)
+        is_only_split = len(results.splits) == 1
+        yield Round([Job(name, 0, budget, keeps_model=is_only_split) for name in names])
+        for name in names:
+            if results.fits[name][0].failure is None:
+                self._prepared |= self._shared[name].keys()
+        if not is_only_split:
+            yield from self._run_other_folds(results, names, budget, n_workers)
         for name in names:
             starts = [f.stage_seconds[0] for f in results.fits[name].values() if f.stage_seconds]
             if starts and self._estimates[name]:
                 self._slowness.append(min(starts) / self._estimates[name])
         if results.risks:
             self._update_members(results)
+
+    def _run_other_folds(
+        self, results: Results, names: list[str], budget: TimeBudget, n_workers: int
+    ) -> Iterator[Round]:
+        objective, n_splits = self._choose.objective, len(results.splits)
+        running = [name for name in names if results.fits[name][0].failure is None]
+        stop = hopeless(results, running, objective) if running and self._may_stop else {}
+        running = [name for name in running if name not in stop]
+        count = self._count_affordable(results, running, n_workers)
+        stop |= dict.fromkeys(running[count:], Status.OUT_OF_TIME)
+        running = running[:count]
+        # One slow fold must not undo those that are finished.
+        budget = budget._replace(first_stage_seconds=2 * budget.first_stage_seconds)
+        may_rank = self._may_stop and self._max_models and not self._deadline.is_set
+        if not may_rank or len(results.splits[0].test) < _MIN_ROWS_TO_RANK:
+            yield Round(
+                [Job(n, split, budget) for n in running for split in range(1, n_splits)], stop
+            )
+            return
+        for done, n_challengers in enumerate(_N_CHALLENGERS[: n_splits - 1], start=1):
+            running = [name for name in running if results.fits[name][done - 1].failure is None]
+            n_kept = max(2, self._max_models or 0) + n_challengers
+            behind = outranked(results, running, objective, done, n_kept)
+            stop |= {name: status for name, status in behind.items() if name not in self._baselines}
+            running = [name for name in running if name not in stop]
+            last = n_splits if done == len(_N_CHALLENGERS) else done + 1
+            yield Round(
+                [Job(n, split, budget) for n in running for split in range(done, last)], stop
+            )
+            stop = {}
 
     def _update_members(self, results: Results) -> None:
         """The star guides the refinements, but time is kept for as many members as will ship."""
@@ -165,34 +213,24 @@ class Race:
 
     def _count_affordable(self, results: Results, names: list[str], n_workers: int) -> int:
         """How many of these have time for their other folds, going by their first."""
-        starts = np.array([results.fits[name][0].stage_seconds[0] for name in names])
+        firsts = [results.fits[name][0] for name in names]
+        starts = np.array([fit.stage_seconds[0] + fit.shared_seconds for fit in firsts])
         folds = np.cumsum(starts) * (len(results.splits) - 1) / n_workers
         needed = folds + np.maximum.accumulate(starts) * results.refit_ratio(0)
         count = int(np.count_nonzero(needed <= self._spare_seconds(results, n_workers)))
         return count if results.risks else max(count, 1)
 
-    def _hopeless(self, results: Results, names: list[str]) -> dict[str, Status]:
-        """Those that clearly trail on the first fold, and would not improve its leader either."""
-        target, row_losses = results.validation_target(0), self._choose.objective.row_losses
-        weights = target.weights / (target.weights.sum() or 1.0)
-        predictions = {name: results.predictions(name, 0) for name in (*results.risks, *names)}
-        losses = {name: row_losses(values, target.y) for name, values in predictions.items()}
-        leader = min(losses, key=lambda name: weights @ losses[name])
-        lowest, found = weights @ losses[leader], {}
-        for name in names:
-            excess = losses[name] - losses[leader]
-            error = np.linalg.norm(weights * (excess - weights @ excess))
-            trial = (1 - _TRIAL_WEIGHT) * predictions[leader] + _TRIAL_WEIGHT * predictions[name]
-            is_behind = weights @ excess > max((_HOPELESS_RATIO - 1) * lowest, 2.5 * error)
-            if is_behind and weights @ row_losses(trial, target.y) >= lowest:
-                was_cut_short = results.fits[name][0].was_cut_short
-                found[name] = Status.OUT_OF_TIME if was_cut_short else Status.FAR_BEHIND
-        return found
+    def _refit_ratio(self, results: Results) -> float:
+        return results.refit_ratio(0) if self._plans_refit and results.gains_from_refit else 0.0
 
     def _spare_seconds(self, results: Results, n_workers: int) -> float:
         """What is left after the present members are refitted, and their choice is validated."""
         refits = [results.refit_seconds(name) for name in self._to_refit] or [0.0]
         refitting = max(max(refits), sum(refits) / n_workers)
+        refitting += results.shared_seconds() * results.refit_ratio(0)
+        is_cheap = refitting < _CHEAP_REFIT_SHARE * self._deadline.seconds_allowed
+        if not results.gains_from_refit or not (self._plans_refit or is_cheap):
+            refitting = 0.0
         return (
             self._deadline.seconds_left - refitting - _CHOICES_TO_FINISH * self._seconds_to_choose
         )

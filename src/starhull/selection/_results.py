@@ -24,6 +24,7 @@ from starhull.selection._fitting import (
 )
 
 _MAX_BYTES_IN_MEMORY = 2**28
+_NEARLY_ALL = 0.97
 _REFIT_EXPONENT = 1.3  # A fit's time grows as about this power of its rows.
 
 
@@ -84,11 +85,11 @@ class Results:
         self._stopped: dict[Any, Failure] = {}
         self._risks: dict[Any, float] = {}
 
-    def predictions(self, name: Any, split: int | None = None) -> np.ndarray:
-        """The candidate's out-of-fold predictions for one split, or for all."""
+    def predictions(self, name: Any, split: int | slice | None = None) -> np.ndarray:
+        """The candidate's out-of-fold predictions for one split, the first few, or all."""
         return self._predictions[name][self._entries(split)]
 
-    def validation_target(self, split: int | None = None) -> Target:
+    def validation_target(self, split: int | slice | None = None) -> Target:
         """The target that goes with `predictions`."""
         return self._target.take(self._rows[self._entries(split)])
 
@@ -140,8 +141,31 @@ class Results:
             for split, fit in self.fits[name].items()
         )
 
+    def shared_seconds(self) -> float:
+        """The time for one split's bins and encodings. A refit needs its own."""
+        return sum(fits[0].shared_seconds for fits in self.fits.values() if 0 in fits)
+
+    def validated_model(self, name: Any) -> Any:
+        """The model of the only split, if it was kept."""
+        return self.fits[name][0].model
+
     def refit_job(self, name: Any, deadline: Deadline) -> Job:
-        return Job(name, None, TimeBudget(deadline=deadline), self.best_stage.get(name))
+        """Where the validated model can stand in, even the first stage may be interrupted."""
+        first = inf if self.validated_model(name) is None else deadline.seconds_left
+        return Job(name, None, TimeBudget(inf, deadline, first), self.best_stage.get(name))
+
+    @property
+    def gains_from_refit(self) -> bool:
+        """Not if the only split trains on nearly all rows, unless it lacks the latest."""
+        train = self.splits[0].train
+        is_nearly_all = train is None or len(train) >= _NEARLY_ALL * len(self._target)
+        return len(self.splits) > 1 or self._target.time is not None or not is_nearly_all
+
+    def is_worth_refitting(self, name: Any, deadline: Deadline) -> bool:
+        """A validated model that was kept is better than a refit that is cut short."""
+        if self.validated_model(name) is None:
+            return True
+        return self.gains_from_refit and self.refit_seconds(name) < deadline.seconds_left
 
     def held_out(self) -> HeldOut:
         numbers, failures = range(len(self.splits)), self.left_out()
@@ -161,7 +185,9 @@ class Results:
             failures={name: str(failure) for name, failure in failures.items()},
         )
 
-    def _entries(self, split: int | None) -> slice:
+    def _entries(self, split: int | slice | None) -> slice:
+        if isinstance(split, slice):
+            return slice(self._edges[split.stop])
         return slice(None) if split is None else slice(*self._edges[split : split + 2])
 
     def _enter(self, names: Iterable[Any]) -> None:

@@ -143,7 +143,13 @@ class Runner:
         splits = dict([(None, self._refit_split), *enumerate(self.splits)])
         common = (self.data, self.objective, self.scorer)
         for job in jobs:
-            causes = (self.learners[job.name], splits[job.split], job.last_stage, *common)
+            causes = (
+                self.learners[job.name],
+                splits[job.split],
+                job.last_stage,
+                job.keeps_model,
+                *common,
+            )
             if cache and (key := cache.key(*causes)):
                 keys[job.name, job.split] = key
                 if fit := cache.get(key, job.name, job.split):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from math import inf
 from typing import Any
 
@@ -21,7 +22,7 @@ from starhull.model import (
     if_finite,
 )
 from starhull.selection._choice import Chooser, NestedValidation, validate_choice
-from starhull.selection._fitting import OUT_OF_TIME, Failure, Job, list_failures, predict_into
+from starhull.selection._fitting import OUT_OF_TIME, Failure, Fit, Job, list_failures, predict_into
 from starhull.selection._results import HeldOut, Results
 from starhull.selection._runner import Runner
 
@@ -51,6 +52,8 @@ class Selection:
         The members, fitted on all rows, in the order of `mixture.members`.
     cut_short : list
         The members whose refit the deadline ended early.
+    not_refitted : list
+        The members that are instead the models that were validated, on the only split.
     failures : dict of name to Failure
         Why candidates were left out, in cross-validation or in their refit.
     target : Target
@@ -60,6 +63,7 @@ class Selection:
     mixture: Mixture
     models: dict[Any, Any]
     cut_short: list[Any]
+    not_refitted: list[Any]
     failures: dict[Any, Failure]
     held_out: HeldOut
     target: Target
@@ -130,7 +134,13 @@ def select(
         mixture = choose(usable, target)
         mixture = mixture if guard is None else guard(mixture, usable, choose)
         waiting = [name for name in names if name in mixture.members and name not in models]
-        for fit in runner.run([results.refit_job(name, deadline) for name in waiting]):
+        jobs = [results.refit_job(name, deadline) for name in waiting]
+        kept = {n: model for n in waiting if (model := results.validated_model(n)) is not None}
+        models |= kept
+        for fit in runner.run(jobs, _if_worth_it(results) if kept else None):
+            if fit.name in kept and (fit.was_cut_short or fit.failure == OUT_OF_TIME):
+                continue
+            models.pop(fit.name, None)
             if fit.failure is None:
                 models[fit.name] = fit.model
                 cut_short += [fit.name] * fit.was_cut_short
@@ -150,6 +160,7 @@ def select(
                 mixture,
                 {name: models[name] for name in mixture.members},
                 [name for name in mixture.members if name in cut_short],
+                [n for n in mixture.members if models[n] is results.validated_model(n)],
                 {name: failures[name] for name in names if name in failures},
                 replace(held_out, predictions={name: held_out.predictions[name] for name in order}),
                 target,
@@ -162,6 +173,10 @@ def select(
     )
 
 
+def _if_worth_it(results: Results) -> Callable[[Job], bool]:
+    return lambda job: results.is_worth_refitting(job.name, job.budget.deadline)
+
+
 def _mean_seconds(seconds: np.ndarray) -> float:
     return float(np.nansum(seconds) / max(1, np.isfinite(seconds).sum()))
 
@@ -171,7 +186,8 @@ def predict_non_members(
 ) -> tuple[dict[str, np.ndarray], dict[str, Failure]]:
     """The test predictions of the candidates that were not chosen, best first, and the failures.
 
-    They are refitted without a validation set, so the test rows cannot tell them when to stop.
+    They are refitted if the members were. That is without a validation set, so the test rows
+    cannot tell them when to stop.
     """
     costs, objective = selection.held_out.costs(), selection.choose.objective
     jobs = [
@@ -184,7 +200,9 @@ def predict_non_members(
         return results.refit_seconds(job.name) <= job.budget.deadline.seconds_left
 
     predictions, failures = {}, {job.name: OUT_OF_TIME for job in jobs}
-    for fit in runner.run(jobs, may_start):
+    validated = (Fit(job.name, 0, model=results.validated_model(job.name)) for job in jobs)
+    in_time = takewhile(lambda _: deadline.seconds_left > 0, validated)
+    for fit in in_time if selection.not_refitted else runner.run(jobs, may_start):
         if fit.was_cut_short:
             continue
         X = fit.model and fit.model.inputs(test)

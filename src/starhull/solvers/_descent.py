@@ -6,8 +6,10 @@ With the exact Hessian at every step, this is Newton's method.
 
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from starhull._runtime import count_nonzero
 from starhull.solvers._curvature import curvature_at
@@ -18,6 +20,20 @@ _MEMORY = 12
 _MAX_PROBES = 100
 
 
+class _Pair(NamedTuple):
+    """A step `s`, the change `y` in the objective's gradient, and their inner product."""
+
+    s: np.ndarray
+    risk_change: np.ndarray
+    y: np.ndarray
+    sy: float
+
+    @classmethod
+    def of(cls, s: np.ndarray, risk_change: np.ndarray, problem: LinearProblem) -> "_Pair":
+        y = risk_change + problem.penalties * s
+        return cls(s, risk_change, y, float(np.vdot(s, y)))
+
+
 class Lbfgs:
     """The state of the iterations. It is kept when the problem changes, as a warm start."""
 
@@ -26,7 +42,7 @@ class Lbfgs:
         self.n_iter, self.max_iter = 0, max_iter
         self._age = 0  # Iterations since the preconditioner was built.
         self._kinds, self._level = choose_preconditioners(problem)
-        self._pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
+        self._pairs: deque[_Pair] = deque(maxlen=_MEMORY)
         self._rebuild()
         self._restart()
 
@@ -49,6 +65,8 @@ class Lbfgs:
         has_same_rows = problem.offset is old.offset and problem.weights is old.weights
         if problem.loss is old.loss and has_same_rows:
             self._preconditioner.factor(problem)
+            pairs = [_Pair.of(pair.s, pair.risk_change, problem) for pair in self._pairs]
+            self._pairs = deque(pairs, maxlen=_MEMORY)
             self._age += 1
         else:
             self.point = problem.evaluate(self.point.coefficients)
@@ -64,7 +82,8 @@ class Lbfgs:
                 return False
         else:
             s = self.point.coefficients - previous.coefficients
-            self._pairs.append((s, self.point.risk_gradient - previous.risk_gradient))
+            risk_change = self.point.risk_gradient - previous.risk_gradient
+            self._pairs.append(_Pair.of(s, risk_change, self.problem))
             self._age, self._n_iter_at_level = self._age + 1, self._n_iter_at_level + 1
             self._update_preconditioner(decrement)
             self._track_stalling(previous)
@@ -137,19 +156,17 @@ class Lbfgs:
         """Set the direction by the two-loop recursion, and `decrement`, its predicted decrease."""
         self.gradient = self.problem.gradient(self.point)
         solve, vector, history = self._preconditioner.solve, self.gradient.copy(), []
-        for s, risk_change in reversed(self._pairs):
-            y = risk_change + self.problem.penalties * s
-            sy = np.vdot(s, y)
+        for s, _, y, sy in reversed(self._pairs):
             if sy > 0:
                 coef = np.vdot(s, vector) / sy
-                vector -= coef * y
+                vector = _add_multiple(vector, -coef, y)
                 history.append((s, y, sy, coef))
         vector = solve(vector)
         if history and self._age:
             _, y, sy, _ = history[0]
             vector *= sy / np.vdot(y, solve(y))
         for s, y, sy, coef in reversed(history):
-            vector += (coef - np.vdot(y, vector) / sy) * s
+            vector = _add_multiple(vector, coef - np.vdot(y, vector) / sy, s)
         self.direction = -vector
         self.decrement = float(np.vdot(vector, self.gradient)) / 2
 
@@ -178,6 +195,13 @@ class Lbfgs:
             trial = start  # Frees the trial's scores.
             self.point = problem.evaluate(start.coefficients + step * direction)
         return step > 0 and not np.array_equal(self.point.coefficients, start.coefficients)
+
+
+def _add_multiple(vector: np.ndarray, factor: float, other: np.ndarray) -> np.ndarray:
+    """vector + factor * other, in place if it can be. With many columns, a temporary is slow."""
+    if not vector.size:
+        return vector
+    return daxpy(other.ravel(), vector.ravel(), a=factor).reshape(vector.shape)
 
 
 def search_line(

@@ -135,11 +135,16 @@ class LinearTask:
         rows = np.arange(0) if isinstance(first, Partitioned) else predictors[0].rows
         return best.alpha, AlphaPath(alphas, losses, method, rows, scores)
 
-    def fit(self, alpha: float, radius: float | None, tol: float, max_iter: int) -> LinearFit:
-        """Solve until each gap is at most `tol` times the risk of the best constant."""
-        gap_tols = self.gap_tols(tol)
+    def fit(
+        self, alpha: float, radius: float | None, tol: float, max_iter: int, *, polish: bool = True
+    ) -> LinearFit:
+        """Solve until each gap is at most `tol` times the risk of the best constant.
+
+        With `polish`, a few more steps then settle the coefficients, and not just the objective.
+        """
+        gap_tols, further = self.gap_tols(tol), tol / 1000 if polish else 1.0
         solutions = [
-            solve(replace(p, alpha=alpha), start, gap_tol, max_iter, radius, gap_tol * tol / 1000)
+            solve(replace(p, alpha=alpha), start, gap_tol, max_iter, radius, gap_tol * further)
             for p, start, gap_tol in zip(self.problems, self.starts, gap_tols, strict=True)
         ]
         contrasts = self.problems[0].contrasts

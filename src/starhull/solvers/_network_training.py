@@ -12,6 +12,7 @@ from starhull.solvers._network import Architecture, NetworkObjective, Passes
 
 MAX_CHECKPOINTS = 10  # Of each restart.
 _MAX_STEPS_PER_CHECKPOINT = 200  # Otherwise there is one checkpoint per epoch.
+_STEPS_PER_FLUSH, _MIN_WEIGHT, _MIN_MOMENT = 16, 1e-10, 1e-30
 _AVERAGING = 4  # Step t counts in the average about as t^3 (Shamir and Zhang, 2013).
 _MAX_RELATIVE_LOSS = 5.0  # A training loss over this multiple of the constant's has diverged.
 # To count as progress, the validation loss must fall by the sum of these fractions of the best loss
@@ -147,7 +148,15 @@ class NetworkTrainer:
         flat = parameters.ravel(), gradient.ravel()
         apply_update(schedule.optimizer, *flat, self._memory, schedule.step, self.count)
         self.average += (parameters - self.average) * (_AVERAGING / (self.count + _AVERAGING - 1))
+        if self.count % _STEPS_PER_FLUSH == 0:
+            self._flush_to_zero()
         return outputs
+
+    def _flush_to_zero(self) -> None:
+        """The weights of dead units decay to subnormal numbers, whose arithmetic is very slow."""
+        for values in (self._parameters, self.average):
+            values *= np.abs(values) > _MIN_WEIGHT
+        self._memory *= np.abs(self._memory) > _MIN_MOMENT
 
 
 def _penalties(

@@ -79,9 +79,12 @@ class Diagonal(_Separable):
         self.inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        step = ((gradient - np.outer(self.means, gradient[-1])) @ self.rotation) * self.inverse
+        is_rotated = len(self.rotation) > 1
+        step = gradient - self.means[:, None] * gradient[-1]
+        step = step @ self.rotation if is_rotated else step
+        step *= self.inverse
         step[-1] -= self.means @ step
-        return step @ self.rotation.T
+        return step @ self.rotation.T if is_rotated else step
 
 
 class Sampled(_Separable):

@@ -2,17 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, option, warn
+from starhull._runtime import InputError, listing, option, warn
+from starhull.graph import with_texts
 from starhull.tables._cells import Cells, ParsedValues
 from starhull.tables._dates import Dates
-from starhull.tables._features import UNSEEN, Codebook, ColumnEncoding, Feature, encoding_graph
+from starhull.tables._features import (
+    UNSEEN,
+    Codebook,
+    ColumnEncoding,
+    Feature,
+    column_encodings,
+    encoding_graph,
+)
 from starhull.tables._frame import FrameColumn
+from starhull.tables._free_text import text_positions
 from starhull.tables._grammar import TIME
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._table import Table, row_batches
@@ -47,41 +55,67 @@ class ColumnReader:
     """Reads the columns that some features come from. `graph` turns them into those features."""
 
     def __init__(self, features: Sequence[Feature], decimal: str | None) -> None:
-        by_name = groupby(features, lambda feature: feature.name)
-        self.columns = {name: ColumnEncoding(list(own)) for name, own in by_name}
-        self.graph, self._decimal = encoding_graph(list(self.columns.values())), decimal
+        self.columns = column_encodings(features)
+        self.graph, self._decimal = encoding_graph(self.columns), decimal
+        self.names = [column.first.name for column in self.columns]
+        self._optional = {feature.name for feature in features if feature.is_optional}
 
-    def read(self, table: Table | ParsedTable, keep: Sequence[str] = ()) -> Iterator[_Batch]:
-        """Batches of a matrix with a column for each of `columns`, and of the `keep` columns."""
+    def needed_from(self, table: Table, *others: str) -> list[str]:
+        """The headers to parse. It finds them in another case too, and refuses a missing one."""
+        return table.match(list(dict.fromkeys([*others, *self.names])), self._optional)
+
+    def read(
+        self, table: Table | ParsedTable, keep: Sequence[str] = (), texts: list[str] | None = None
+    ) -> Iterator[_Batch]:
+        """Batches of a matrix with a column for each of `columns`, and of the `keep` columns.
+
+        Each batch has its own list of texts, unless one is given for all.
+        """
         if isinstance(table, ParsedTable):
-            yield from self._batches(table, keep)
+            yield from self._batches(table, keep, texts)
             return
-        table.match(list(self.columns))
+        names = self.needed_from(table)
         # A row of totals is often marked in the first column.
-        with table.parse(table.in_order([*table.names[:1], *self.columns, *keep])) as parsed:
+        with table.parse(table.in_order([*table.names[:1], *names, *keep])) as parsed:
             if len(parsed) > 1 and (row := parsed.totals_row()) is not None:
                 warn(
                     f"Row {row + 1:,} under the header seems to hold totals, and was predicted "
                     "like any other. Delete it, or ignore its prediction."
                 )
-            yield from self._batches(parsed, keep)
+            yield from self._batches(parsed, keep, texts)
 
-    def _batches(self, parsed: ParsedTable, keep: Sequence[str]) -> Iterator[_Batch]:
+    def _batches(
+        self, parsed: ParsedTable, keep: Sequence[str], shared_texts: list[str] | None
+    ) -> Iterator[_Batch]:
         unseen: Counter[str] = Counter()
         blank_rows, doubts = 0, Doubts()
+        if absent := sorted(self._optional.difference(parsed.columns)):
+            warn(
+                f"{parsed.table.label} has no column {listing(absent)}, which the model uses. It "
+                "counts as blank, so predictions are less accurate."
+            )
         for rows in row_batches(range(len(parsed)), len(self.columns) + len(keep)):
-            by_column = np.empty((len(self.columns), len(rows)))
-            for position, (name, column) in enumerate(self.columns.items()):
+            by_column = np.full((len(self.columns), len(rows)), np.nan)
+            texts = [] if shared_texts is None else shared_texts
+            for position, (name, column) in enumerate(zip(self.names, self.columns, strict=True)):
+                if name in absent:
+                    continue
                 cells = Cells(name, parsed.columns[name], rows, parsed.kept)
-                by_column[position] = self._values(cells, column, parsed.table, doubts)
+                if column.first.is_text:
+                    by_column[position] = text_positions(*cells.levels(), texts)
+                else:
+                    by_column[position] = self._values(cells, column, parsed.table, doubts)
             is_missing = ~np.isfinite(by_column)
-            for position, (name, column) in enumerate(self.columns.items()):
+            for position, column in enumerate(self.columns):
                 if column.vocabulary and (is_unseen := by_column[position] == UNSEEN).any():
-                    unseen[name] += int(np.count_nonzero(is_unseen))
+                    unseen[column.first.name] += int(np.count_nonzero(is_unseen))
                     is_missing[position] |= is_unseen
             blank_rows += int(is_missing.all(axis=0).sum())
             kept = {name: parsed[name].within(rows).raw() for name in keep}
-            yield np.ascontiguousarray(by_column.T), kept
+            yield with_texts(np.ascontiguousarray(by_column.T), texts), kept
+        for column in self.columns:  # A new text is read by its words, so it is not missing.
+            if column.first.is_text:
+                unseen.pop(column.first.name, None)
         doubts.warn()
         if blank_rows and len(self.columns) > 2:  # With one or two, such a row is ordinary.
             warn(

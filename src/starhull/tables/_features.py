@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +42,8 @@ class Feature:
         How the training table wrote them, if not year first.
     part : str or None
         None for a column's first feature. Then "weekday", "day of the year" or "time of day"
-        for dates, and "rarer categories" or "frequency" for text.
+        for dates, and "rarer categories" or "frequency" for categories. "text" is free text, whose
+        value is its position in the `texts` of the matrix; it may also be a column's only feature.
     counts : dict or None
         For "frequency", the training rows of each text. The value is the logarithm of this
         count, or 0 for a text that is not listed.
@@ -56,6 +59,8 @@ class Feature:
         The column's decimal mark, if it showed one and the table did not.
     sign : str or None
         The percent or currency sign that its numbers had.
+    is_optional : bool
+        Whether a table may lack the column, which then counts as blank.
     """
 
     name: str
@@ -69,6 +74,12 @@ class Feature:
     years: list[int] | None = None
     decimal: str | None = None
     sign: str | None = None
+    is_optional: bool = False
+
+    @property
+    def is_text(self) -> bool:
+        """Whether it is read as free text."""
+        return self.part == "text"
 
     @property
     def is_number(self) -> bool:
@@ -81,10 +92,13 @@ class Codebook(dict[str | None, float]):
 
     def __init__(self, categories: Sequence[str]) -> None:
         self._exact = {text: float(code) for code, text in enumerate(categories)}
-        meanings = [_category_meaning(text) for text in categories]
-        uses = Counter(meanings)
-        self._loose = {key: float(code) for code, key in enumerate(meanings) if uses[key] == 1}
         self[None] = np.nan
+
+    @cached_property
+    def _loose(self) -> dict[object, float]:
+        meanings = [_category_meaning(text) for text in self._exact]
+        uses = Counter(meanings)
+        return {key: float(code) for code, key in enumerate(meanings) if uses[key] == 1}
 
     def __missing__(self, cell: str) -> float:
         text = trimmed(cell)
@@ -97,7 +111,7 @@ class Codebook(dict[str | None, float]):
 
 
 class ColumnEncoding:
-    """One column of a table is read as numbers, days since 1970, or codes of `vocabulary`.
+    """One column of a table is read as numbers, days since 1970, codes of `vocabulary`, or text.
 
     Its first feature is that value, unless it is a category that only a later feature knows.
     """
@@ -126,6 +140,12 @@ class ColumnEncoding:
             return np.log([1, *(feature.counts.get(text, 1) for text in self.vocabulary), np.nan])
         own = {text: code for code, text in enumerate(feature.categories or ())}
         return np.array([np.nan, *(own.get(text, np.nan) for text in self.vocabulary), np.nan])
+
+
+def column_encodings(features: Sequence[Feature]) -> list[ColumnEncoding]:
+    """A column that is both categories and text is read twice."""
+    readings = groupby(features, lambda feature: (feature.name, feature.is_text))
+    return [ColumnEncoding(list(own)) for _, own in readings]
 
 
 def encoding_graph(columns: Sequence[ColumnEncoding]) -> Part:

@@ -4,54 +4,85 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, option
 from starhull.graph import DatePart
 from starhull.tables._cells import Cells, ParsedValues
 from starhull.tables._dates import UTC_OR_LONDON, Dates, unusual_years
 from starhull.tables._features import UNSEEN, WEEKDAYS, ColumnEncoding, Feature
+from starhull.tables._free_text import looks_like_text
 from starhull.tables._grammar import MISSING, MONTH, TIME, is_missing, is_month, read_date
 
-MAX_CATEGORIES = 250
+MAX_CATEGORIES = 250  # Of one feature, for estimators that are given codes.
+_MAX_ENCODED_CATEGORIES = 500_000
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0"
     r"|__index_level_0__)|.*[a-z]I[dD]"
 )
 # Such as the network 4G and the seat 12A. As quantities, they would refuse LTE and 12B.
 _CODE = re.compile(r"\d+[A-Z]+")
-_PROBED_CELLS = 1_000
+_CODE_NAME = re.compile(
+    rf"{IDENTIFIER_NAME.pattern}|(?i:(.*[\W_])?(zip|(zip|post)?code|fips|sku|key))|.*[a-z]Code"
+)
+_PROBED_CELLS, _PROBED_ROWS = 1_000, 100_000
 _FEW_VALUES = 20
 _MAX_RARER = 3 * MAX_CATEGORIES
 _MIN_RARER_ROWS = 5
 _MAX_COUNTED = 20_000
 
 
+class ColumnKinds(NamedTuple):
+    """The columns that the user names as categories or as text.
+
+    With `is_encoded`, the learners take any number of categories, and free text is looked for.
+    """
+
+    categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
+    is_encoded: bool = False
+
+
 class ColumnReading(NamedTuple):
-    """A column in words and, unless it is left out, its features and its own values."""
+    """A column in words and, unless it is left out, its features and its own values.
+
+    For a text feature, which comes last, `texts` has the distinct cells and each row's index.
+    """
 
     words: str
     features: Sequence[Feature] = ()
     values: NDArray[np.float64] | None = None
     note: str | None = None
+    texts: tuple[list[str], NDArray[np.intp]] | None = None
 
 
 def read_feature(
-    cells: Cells, used: NDArray[np.bool_], decimal: str | None, date_order: str | None
+    cells: Cells,
+    used: NDArray[np.bool_],
+    decimal: str | None,
+    date_order: str | None,
+    kinds: ColumnKinds,
 ) -> ColumnReading:
     """Read one column in the `used` rows."""
     cells.refuse_unusable()
+    categories = partial(_categories, cells, used, kinds)
+    if cells.name in kinds.categorical or cells.name in kinds.text:
+        return categories()
     if cells.type.is_categorical or cells.type.kind == "date":
-        return _dates(cells, used, date_order) or _categories(cells, used)
+        return _dates(cells, used, date_order) or categories()
     if cells.type.kind == "time":
-        return _measurements(cells, used, decimal) or _categories(cells, used)
+        return _measurements(cells, used, decimal) or categories()
     numbers = in_rows(cells.numbers(decimal), used)
     if not numbers.bad.any() and not has_leading_zeros(cells, numbers):
         feature = Feature(cells.name, decimal=numbers.convention, sign=cells.sign())
-        return _quantities(feature, numbers.values[used], "numbers")
+        reading = _quantities(feature, numbers.values[used], "numbers")
+        if kinds.is_encoded and reading.values is not None:
+            return reading._replace(note=_suggest_categorical(cells.name, reading.values))
+        return reading
     if numbers.share > 0.5 and numbers.bad.any():
         if not has_leading_zeros(cells, numbers):  # Codes may well hold letters.
             refuse_unreadable(cells, numbers, "number")
@@ -59,12 +90,8 @@ def read_feature(
             f"Most of {cells.name!r} is numbers, but {cells.first(numbers.bad)} is not, "
             "so the column was taken as text."
         )
-        return _categories(cells, used)._replace(note=note)
-    return (
-        _measurements(cells, used, decimal)
-        or _dates(cells, used, date_order)
-        or _categories(cells, used)
-    )
+        return categories()._replace(note=note)
+    return _measurements(cells, used, decimal) or _dates(cells, used, date_order) or categories()
 
 
 def _measurements(
@@ -203,7 +230,20 @@ def _date_parts(feature: Feature, days: NDArray[np.float64]) -> list[Feature]:
     ]
 
 
-def _categories(cells: Cells, used: NDArray[np.bool_]) -> ColumnReading:
+def _suggest_categorical(name: str, values: NDArray[np.float64]) -> str | None:
+    if not _CODE_NAME.fullmatch(name) or not is_whole(values):
+        return None
+    n_distinct = len(np.unique(values[:_PROBED_ROWS]))
+    if not _FEW_VALUES < n_distinct <= 0.9 * len(values[:_PROBED_ROWS]):
+        return None
+    return (
+        f"{name!r} was read as numbers, but looks like a code. If it is one, "
+        f"{option('categorical', name)} lets the model learn from each value."
+    )
+
+
+def _categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -> ColumnReading:
+    """Names may be both: categories where they repeat, and text where they are new."""
     levels, codes = cells.levels()
     codes = codes[used]
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
@@ -212,28 +252,42 @@ def _categories(cells: Cells, used: NDArray[np.bool_]) -> ColumnReading:
         return ColumnReading("empty")
     if distinct == 1 and filled == len(codes):
         return ColumnReading("the same in every row")
-    if filled >= 10 and distinct > 0.9 * filled:
-        return ColumnReading(f"an identifier or free text: {distinct:,} values in {filled:,} cells")
+    is_category, missing = cells.name in kinds.categorical, _missing(len(codes) - filled)
+    is_text = cells.name in kinds.text or (
+        kinds.is_encoded and not is_category and looks_like_text(levels, counts)
+    )
+    if filled >= 10 and distinct > 0.9 * filled and not is_category:
+        values = f"{distinct:,} values in {filled:,} cells"
+        if not is_text:
+            return ColumnReading(
+                f"an identifier{' or free text' * (not kinds.is_encoded)}: {values}"
+            )
+        feature = Feature(cells.name, part="text", is_optional=True)
+        return ColumnReading(f"free text{missing}", [feature], texts=(levels, codes))
     ranked = np.argsort(-counts, kind="stable")[:distinct]
-    features = [Feature(cells.name, [levels[at] for at in np.sort(ranked[:MAX_CATEGORIES])])]
+    limit = _MAX_ENCODED_CATEGORIES if kinds.is_encoded else MAX_CATEGORIES
+    features = [Feature(cells.name, [levels[at] for at in np.sort(ranked[:limit]).tolist()])]
     words = f"{distinct:,} categories" if distinct > 1 else "1 category"
     words = words.replace(" ", " ordered ") if cells.values.is_ordered else words
-    if distinct > MAX_CATEGORIES:
+    if distinct > limit and not kinds.is_encoded:
         features += _rare_category_features(
             cells.name, {levels[at]: int(counts[at]) for at in ranked[:_MAX_COUNTED]}
         )
-        named = sum(len(feature.categories or ()) for feature in features)
-        if named < distinct:
-            words += f", of which the {named:,} commonest are told apart"
-        if features[-1].counts:
-            words += ", and how common each is"
+    if (named := sum(len(feature.categories or ()) for feature in features)) < distinct:
+        words += f", of which the {named:,} commonest are told apart"
+    if features[-1].counts:
+        words += ", and how common each is"
     vocabulary = ColumnEncoding(features).vocabulary
     known = {text: code for code, text in enumerate(vocabulary)}
     recode = np.array([*(known.get(text, UNSEEN) for text in levels), np.nan])
+    if is_text:
+        features.append(Feature(cells.name, part="text"))
+        words += ", also read as text"
+        return ColumnReading(words + missing, features, recode[codes], texts=(levels, codes))
     note = None
-    if pair := next(lookalikes(vocabulary), None):
+    if pair := next(lookalikes(vocabulary[:_MAX_COUNTED]), None):
         note = f"In {cells.name!r}, {pair[0]!r} and {pair[1]!r} count as two categories."
-    return ColumnReading(words + _missing(len(codes) - filled), features, recode[codes], note)
+    return ColumnReading(words + missing, features, recode[codes], note)
 
 
 def _rare_category_features(name: str, counts: dict[str, int]) -> list[Feature]:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import ModelFileError
-from starhull.graph import DATE_PARTS, apply_part
+from starhull.graph import DATE_PARTS, apply_part, texts_of, with_texts
 from starhull.tables._encoding import ColumnReader
 from starhull.tables._features import WEEKDAYS, Feature
 from starhull.tables._grammar import DATE_ORDERS
@@ -18,7 +19,7 @@ from starhull.tables._table import Table
 
 TASKS = ("binary", "multiclass", "regression")
 # The fields that format 1 lacks. They are written only where they are set.
-_LATER_FIELDS = ("unit", "zone", "years", "decimal", "sign")
+_LATER_FIELDS = ("unit", "zone", "years", "decimal", "sign", "is_optional")
 Label = str | int | float | bool
 
 
@@ -86,7 +87,14 @@ class Schema:
         A table with no rows gives one empty batch.
         """
         for values, kept in self._reader.read(table, [keep] if isinstance(keep, str) else keep):
-            yield apply_part(self._reader.graph, values), kept
+            yield self._features(values), kept
+
+    def _encode_whole(self, parsed: ParsedTable) -> Iterator[NDArray[np.float64]]:
+        """Batches of the matrix that share one list of texts, so that their rows can be mixed."""
+        return (self._features(values) for values, _ in self._reader.read(parsed, texts=[]))
+
+    def _features(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return with_texts(apply_part(self._reader.graph, values), texts_of(values))
 
     def to_json(self) -> dict[str, Any]:
         """Return the schema as plain dicts and lists."""
@@ -103,7 +111,8 @@ class Schema:
     def _format_version(self) -> int:
         """The earliest format of model file that can hold these readings."""
         later = (getattr(feature, field) for feature in self.features for field in _LATER_FIELDS)
-        return 2 if self.target_unit or any(later) else 1
+        has_text = any(feature.is_text for feature in self.features)
+        return 2 if self.target_unit or has_text or any(later) else 1
 
     @classmethod
     def from_json(cls, obj: Any) -> "Schema":
@@ -135,7 +144,7 @@ class Schema:
             and isinstance(self.target, str)
             and isinstance(self.target_unit, str | None)
             and all(map(_has_valid_reading, self.features))
-            and _is_distinct([f.name for f in self.features if f.part is None], str)
+            and _is_distinct([name for name, _ in groupby(f.name for f in self.features)], str)
             and all(map(_can_follow, [None, *self.features], self.features))
             and all(isinstance(text, str) for c in self.columns for text in vars(c).values())
         )
@@ -160,9 +169,14 @@ def _can_follow(previous: Feature | None, feature: Feature) -> bool:
     categories, counts = feature.categories, feature.counts
     if feature.date_order not in (None, *DATE_ORDERS) or type(feature.is_date) is not bool:
         return False
-    if feature.part is not None and (
-        previous is None or previous.name != feature.name or previous.is_date != feature.is_date
-    ):
+    is_first = previous is None or previous.name != feature.name
+    if type(feature.is_optional) is not bool or (not is_first and previous and previous.is_text):
+        return False
+    if feature.is_text:
+        return categories is None and counts is None and not feature.is_date
+    if is_first != (feature.part is None):
+        return False
+    if previous and not is_first and previous.is_date != feature.is_date:
         return False
     if feature.is_date:
         expected = WEEKDAYS if feature.part == "weekday" else None

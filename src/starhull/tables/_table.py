@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -80,14 +80,15 @@ class Table:
                 hint = f"Is it {others[close[0]]!r}?"
             raise InputError(f"{self.label} has no column {listing(missing)}. {hint}")
 
-    def match(self, names: Sequence[str]) -> None:
-        """Find a model's columns. One that is absent may have a header in another case."""
+    def match(self, names: Sequence[str], optional: Collection[str] = ()) -> list[str]:
+        """Return a model's columns that are there. A header may be in another case."""
         wanted = set(names)
         for name in (name for name in names if name not in self._positions):
             others = (own for own in self.names if own not in wanted)
             alike = [own for own in others if own.casefold() == name.casefold()]
             if len(alike) == 1:
                 self._positions[name] = self._positions[alike[0]]
+        names = [name for name in names if name in self._positions or name not in optional]
         self.require(names)
         used = {self._positions[name] for name in names}
         for at, typed in enumerate(self._source.header if self.notes else ()):
@@ -97,6 +98,7 @@ class Table:
                     f"{self.label} has several columns named {name!r}, and the first was used. "
                     "Rename or delete the others."
                 )
+        return names
 
     def in_order(self, names: Sequence[str]) -> list[str]:
         """Return each of `names` once, from left to right."""

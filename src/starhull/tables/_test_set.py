@@ -35,8 +35,7 @@ class TestSet(NamedTuple):
 @contextmanager
 def parse_for_testing(table: Table, schema: Schema, roles: Roles) -> Iterator[TableRows]:
     """The rows that count: all but a row of totals, and those of weight 0."""
-    needed = [schema.target, *(feature.name for feature in schema.features)]
-    table.match(needed)
+    needed = schema._reader.needed_from(table, schema.target)
     for role, header in roles._asdict().items():
         if header is not None and header not in table.names:
             raise InputError(

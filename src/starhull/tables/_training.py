@@ -12,7 +12,8 @@ from starhull._runtime import InputError, option
 from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import apply_part
 from starhull.tables._features import ColumnEncoding, Feature, encoding_graph
-from starhull.tables._inference import describe_unit, read_feature
+from starhull.tables._free_text import text_positions
+from starhull.tables._inference import MAX_CATEGORIES, ColumnKinds, describe_unit, read_feature
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Column, Schema
@@ -57,7 +58,7 @@ def read_training(
     (['no', 'yes'], [0, 1, 0])
     """
     with parse_for_training(table, target, drop, Roles()) as rows:
-        return read_training_rows(rows, target, task, drop)
+        return read_training_rows(rows, target, task, drop, ColumnKinds())
 
 
 @contextmanager
@@ -74,7 +75,7 @@ def parse_for_training(
 
 
 def read_training_rows(
-    rows: TableRows, target: str, task: str | None, drop: Sequence[str]
+    rows: TableRows, target: str, task: str | None, drop: Sequence[str], kinds: ColumnKinds
 ) -> TrainingTable:
     """The target is read from its column. Weights and groups are not features, but time is."""
     parsed = rows.parsed
@@ -99,19 +100,19 @@ def read_training_rows(
     schema = Schema(
         target, found.task, found.classes, [], list(known.values()), decimal, found.unit
     )
-    schema, features, remarks = _read_features(parsed, schema, used)
+    schema, features, remarks = _read_features(parsed, schema, used, kinds)
     data = Dataset(features, rows.target(found.values, len(found.classes or ())))
     return TrainingTable(schema, data, notes + remarks, parsed.positions[used], rows.group_names)
 
 
-def read_given_target(table: Table, name: str, target: Target) -> TrainingTable:
+def read_given_target(table: Table, name: str, target: Target, kinds: ColumnKinds) -> TrainingTable:
     """Every column of the table is a feature, and the target is given beside it."""
     used, n_classes = target.weights > 0, target.n_classes
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     classes = None if target.classes is None else target.classes.tolist()
     with table.parse(table.names) as parsed:
         schema = Schema(name, task, classes, [], [], _find_decimal(parsed, table.names))
-        schema, features, notes = _read_features(parsed, schema, used)
+        schema, features, notes = _read_features(parsed, schema, used, kinds)
     indices = replace(target.take(used), classes=np.arange(n_classes) if n_classes else None)
     data = Dataset(features, indices)
     return TrainingTable(schema, data, table.notes + notes, np.flatnonzero(used))
@@ -124,32 +125,38 @@ def _find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
 
 
 def _read_features(
-    parsed: ParsedTable, schema: Schema, used: NDArray[np.bool_]
+    parsed: ParsedTable, schema: Schema, used: NDArray[np.bool_], kinds: ColumnKinds
 ) -> tuple[Schema, FeatureColumns, list[str]]:
     """Adds to a schema the columns that it does not yet list, and encodes their `used` rows."""
     table, columns = parsed.table, {column.name: column for column in schema.columns}
     names = [name for name in parsed.columns if name not in columns]
     features: list[Feature] = []
     notes: list[str] = []
+    texts: list[str] = []
+    _check_kinds(table, names, kinds)
 
     def encoded() -> Iterator[tuple[np.ndarray, int]]:
         for name in names:
-            words, own, values, note = read_feature(
-                parsed[name], used, schema.decimal, table.date_order
+            words, own, values, note, text = read_feature(
+                parsed[name], used, schema.decimal, table.date_order, kinds
             )
             columns[name] = Column(name, "feature" if own else "left out", words)
             notes.extend([note] if note else [])
-            if values is None:
+            if not own:
                 notes.append(f"Left out {name!r} ({words}).")
-                continue
             features.extend(own)
-            matrix = values[:, None]
-            if len(own) > 1:
-                matrix = apply_part(encoding_graph([ColumnEncoding(own)]), matrix)
-            for column, feature in zip(matrix.T, own, strict=True):
-                yield column, len(feature.categories or ())
+            if values is not None:
+                plain = [feature for feature in own if not feature.is_text]
+                matrix = values[:, None]
+                if len(plain) > 1 or len(plain[0].categories or ()) > MAX_CATEGORIES:
+                    matrix = apply_part(encoding_graph([ColumnEncoding(plain)]), matrix)
+                for column, feature in zip(matrix.T, plain, strict=True):
+                    yield column, len(feature.categories or ())
+            if text is not None:
+                yield text_positions(*text, texts), 0
 
     typed = FeatureColumns.from_columns(encoded(), int(used.sum()))
+    typed = replace(typed, texts=texts, is_text=np.array([f.is_text for f in features], bool))
     if not features:
         reasons = "; ".join(f"{name!r}: {columns[name].reading}" for name in names[:3])
         raise InputError(
@@ -159,3 +166,13 @@ def _read_features(
         )
     in_order = [columns[name] for name in table.names]
     return replace(schema, features=features, columns=in_order), typed, notes
+
+
+def _check_kinds(table: Table, features: Sequence[str], kinds: ColumnKinds) -> None:
+    table.require([*kinds.categorical, *kinds.text])
+    for keyword, named in (("categorical", kinds.categorical), ("text", kinds.text)):
+        for name in set(named).difference(features):
+            raise InputError(
+                f"{option(keyword)} names {name!r}, which is not a feature: it is the target, a "
+                "weight or a group, or is dropped. Remove it from one of the two options."
+            )

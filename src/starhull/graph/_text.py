@@ -1,0 +1,52 @@
+"""The part that reads text."""
+
+import numpy as np
+
+from starhull.graph._ngrams import ANALYZERS, count_ngrams
+from starhull.graph._part import TEXTS, Indices, Matrix, Part, UnknownName, Vector
+
+_TEXTS_AT_ONCE = 4096
+
+
+class TextScores(Part):
+    """A linear function of the TF-IDF vector of a text, of which the row holds the position.
+
+    The vector has an entry for each n-gram in `keys`: its frequency times its `idf`. It is scaled
+    to length 1, and multiplied by `weights`. A blank gives zeros.
+    """
+
+    analyzer: str
+    max_length: int
+    keys: Indices
+    idf: Vector
+    weights: Matrix
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        texts, positions = TEXTS.get(), rows[:, 0]
+        is_filled = (positions >= 0) & (positions < len(texts))
+        distinct, which = np.unique(positions[is_filled].astype(np.intp), return_inverse=True)
+        output = np.zeros((len(rows), self.weights.shape[1]))
+        if len(distinct):
+            blocks = np.array_split(distinct, 1 + len(distinct) // _TEXTS_AT_ONCE)
+            scores = [self._scores([texts[at] for at in block.tolist()]) for block in blocks]
+            output[is_filled] = np.vstack(scores)[which]
+        return output
+
+    def output_width(self, width: int) -> int:
+        if self.analyzer not in ANALYZERS:
+            raise UnknownName(f"the unknown kind of n-gram {self.analyzer!r}")
+        self.require(width == 1 and 0 < len(self.keys) == len(self.idf) == len(self.weights))
+        self.require(self.max_length > 0 and self.weights.size and (self.idf > 0).all())
+        self.require((self.keys[1:] > self.keys[:-1]).all(), "the keys do not ascend")
+        return self.weights.shape[1]
+
+    def _scores(self, texts: list[str]) -> np.ndarray:
+        found = count_ngrams(texts, self.analyzer, self.max_length)
+        slots = np.searchsorted(self.keys, found.keys).clip(max=len(self.keys) - 1)
+        sizes, is_known = np.diff(found.starts), self.keys[slots] == found.keys
+        is_kept = np.repeat(is_known, sizes)
+        slots, owners = np.repeat(slots[is_known], sizes[is_known]), found.texts[is_kept]
+        values = found.frequencies[is_kept] * self.idf[slots]
+        norms = np.sqrt(np.bincount(owners, values**2, len(texts)))
+        sums = [np.bincount(owners, values * own[slots], len(texts)) for own in self.weights.T]
+        return np.column_stack(sums) / np.where(norms > 0, norms, 1.0)[:, None]

@@ -1,0 +1,106 @@
+"""N-grams and their scores, against plain Python and scikit-learn."""
+
+import re
+import unicodedata
+from collections import Counter
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from starhull.graph import _ngrams
+from starhull.graph._ngrams import count_ngrams
+from starhull.graph._part import InvalidModel, apply_part, with_texts
+from starhull.graph._text import TextScores
+
+TEXTS = [
+    "The cat, the CAT and the hat!",
+    "",
+    "  ...  ",
+    "Stra\u00dfe STRASSE \uff21\uff22 ab cafe\u0301 caf\u00e9",
+    "\u6771\u4eac\u30bf\u30ef\u30fc 3 ab\u6771",
+    "\u0939\u093f\u0928\u094d\u0926\u0940 \u092d\u093e\u0937\u093e",
+    "a|b $5 \U0001f600\U0001f600 \ud800 \x00x",
+    "hat",
+]
+
+
+def plain(text):
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def words(text):
+    kinds = {_ngrams._SPACE: " ", _ngrams._LETTER: "{}", _ngrams._SINGLE: " {} "}
+    found = "".join(kinds[_ngrams._kind(ord(c))].format(c) for c in plain(text)).split()
+    return found + [" ".join(found[at : at + 2]) for at in range(len(found) - 1)]
+
+
+def characters(text):
+    spaced = "".join(" " if _ngrams._kind(ord(c)) == _ngrams._SPACE else c for c in plain(text))
+    spaced = re.sub(" +", " ", f" {spaced} ")
+    return [spaced[at : at + n] for n in (3, 4, 5) for at in range(len(spaced) - n + 1)]
+
+
+def as_matrix(found, n_texts):
+    matrix = np.zeros((len(found.keys), n_texts))
+    matrix[np.repeat(np.arange(len(matrix)), np.diff(found.starts)), found.texts] = (
+        found.frequencies
+    )
+    return matrix
+
+
+@pytest.mark.parametrize("batch", [7, 2**17])
+@pytest.mark.parametrize("analyzer", [words, characters])
+def test_the_hashes_count_what_plain_python_does(analyzer, batch, monkeypatch):
+    monkeypatch.setattr(_ngrams, "_CHARACTERS_AT_ONCE", batch)
+    counts = [Counter(analyzer(text)) for text in TEXTS]
+    expected = [[c[gram] and 1 + np.log(c[gram]) for c in counts] for gram in set().union(*counts)]
+    found = as_matrix(count_ngrams(TEXTS, analyzer.__name__, 100), len(TEXTS))
+    np.testing.assert_allclose(sorted(found.tolist()), sorted(expected))
+
+
+def test_words_are_found_in_any_script():
+    assert words(TEXTS[3])[:6] == ["strasse", "strasse", "ab", "ab", "caf\u00e9", "caf\u00e9"]
+    assert words(TEXTS[4])[:8] == [*"\u6771\u4eac\u30bf\u30ef\u30fc3", "ab", "\u6771"]
+    assert words(TEXTS[5])[:2] == TEXTS[5].split()
+
+
+def test_the_hashes_are_those_that_model_files_hold():
+    assert count_ngrams(["Hello, world"], "words", 100).keys.tolist() == [
+        483691060,
+        1380000892,
+        1569573730,
+    ]
+    assert count_ngrams(["hi"], "characters", 100).keys.tolist() == [
+        211585156,
+        241512346,
+        1017487619,
+    ]
+
+
+def test_only_the_start_of_a_text_is_read():
+    start, whole = (count_ngrams([text], "words", 7) for text in ("one two", "one two three"))
+    assert start.keys.tolist() == whole.keys.tolist()
+
+
+def test_scores_are_those_of_scikit_learns_tfidf():
+    known, new = ["red apple pie", "green apple", "red red wine"], ["red wine red new", "unseen"]
+    oracle = TfidfVectorizer(analyzer=words, sublinear_tf=True).fit(known)
+    keys = []
+    for gram in oracle.get_feature_names_out():
+        parts = [count_ngrams([text], "words", 99).keys for text in (gram, *gram.split())]
+        keys += (np.setdiff1d(parts[0], np.hstack(parts[1:])) if " " in gram else parts[0]).tolist()
+    order, weights = np.argsort(keys), np.random.default_rng(0).normal(size=(len(keys), 2))
+    part = TextScores("words", 99, np.sort(keys), oracle.idf_[order], weights[order])
+    positions = np.array([[3.0], [0], [4], [np.nan], [3], [99]])
+    found = apply_part(part, with_texts(positions, known + new))
+    expected = oracle.transform([new[0], known[0], new[1], "", new[0], ""]) @ weights
+    np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("keys", "idf"), [([2, 1], [1.0, 1.0]), ([1, 2], [1.0]), ([1, 2], [0.0, 1.0])]
+)
+def test_a_damaged_part_is_refused(keys, idf):
+    with pytest.raises(InvalidModel):
+        TextScores("words", 9, np.array(keys), np.array(idf), np.ones((2, 1))).output_width(1)
