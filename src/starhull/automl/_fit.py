@@ -178,6 +178,12 @@ def _summarize(
         )
     for message in (*notes, *cautions):
         warn(message)
+    n_splits = int(selection.held_out.splits[-1]) + 1
+    if n_splits < len(task.splits):
+        notes.append(
+            f"Time allowed only {n_splits} of the {len(task.splits)} splits, so "
+            f"{len(selection.target):,} rows were validated."
+        )
     if selection.not_refitted:
         notes.append(
             f"Not refitted: {' and '.join(selection.not_refitted)}. What ships is what was "
@@ -193,7 +199,7 @@ def _summarize(
         lost_on_metric=selection.choose.was_vetoed(mixture, selection.predictions, target),
         log_target=options.log_target,
         n_rows=len(task.table.data),
-        n_folds=len(task.splits),
+        n_folds=n_splits,
         seed=int(options.random_state),
         notes=(*task.table.notes, *notes, *cautions),
         warnings=(*task.warnings, *cautions),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from starhull.automl._sizing import LONG_TABLE, Sizing
+from starhull.automl._sizing import Sizing
 from starhull.data import Target
 from starhull.learners import (
     Additive,
@@ -26,6 +26,8 @@ from starhull.losses import Objective, Squared
 from starhull.selection import Candidate
 
 _MIN_COLUMNS_TO_SCREEN = 50
+# From this many rows, or cells, leaf-wise boosting is the likeliest to win in the time.
+_LONG_TABLE, _LARGE_TABLE = 10_000, 2_000_000
 _VERY_LONG_TABLE = 50_000
 # Each learner, and its parents if it is a refinement. A parent's earlier children go first.
 _Plan = dict[str, tuple[Learner, str]]
@@ -46,7 +48,11 @@ def default_portfolio(
     else:
         for name in ("network", "boosting_deep"):
             plan[f"{name}_encoded"] = (Encoded(plan[name][0], encoders), "lightgbm")
-    plan |= _encoding_learners(sizing)
+    plan |= _encoding_learners(sizing, has_log_links="kernel_log" in plan)
+    is_large = (
+        size.n_rows >= _LONG_TABLE or size.n_rows * min(size.n_columns, size.n_rows) >= _LARGE_TABLE
+    )
+    has_favourite = is_large or size.needs_encoding
     order = [first, "lightgbm", "sparse_linear"]
     if size.n_rows >= _VERY_LONG_TABLE:  # These would see only a sample of the rows.
         order += ["network", "boosting_deep"]
@@ -54,21 +60,21 @@ def default_portfolio(
             *plan
         }:
             plan[name] = (plan[name][0], "lightgbm linear")
-    elif size.n_rows < LONG_TABLE and not size.needs_encoding:
+    elif not has_favourite:
         order = [*list(plan)[: list(plan).index("kernel")], *order]
     order += [name for name in plan if name.startswith("lightgbm")]
     return {
         name: Candidate(
             plan[name][0].seeded(seed),
             tuple(plan[name][1].split()),
-            is_favourite=name == "lightgbm" and (size.n_rows >= LONG_TABLE or size.needs_encoding),
+            is_favourite=has_favourite and name == "lightgbm",
         )
         for name in (*order, *plan)
         if name in plan
     }
 
 
-def _encoding_learners(sizing: Sizing) -> _Plan:
+def _encoding_learners(sizing: Sizing, has_log_links: bool) -> _Plan:
     """Leaf-wise boosting and the sparse linear model."""
     size, encoders, trees = sizing.size, sizing.encoders, sizing.favourite
     rate, n_leaves = trees.learning_rate, trees.num_leaves
@@ -81,8 +87,13 @@ def _encoding_learners(sizing: Sizing) -> _Plan:
         for e in encoders
         if isinstance(e, TargetStatistics) or (isinstance(e, SparseScores) and size.text_lengths)
     ]
-    plan: _Plan = {
-        "lightgbm": (Encoded(trees, encoders), ""),
+    plan: _Plan = {"lightgbm": (Encoded(trees, encoders), "")}
+    if has_log_links:
+        plan["lightgbm_log"] = (
+            Encoded(replace(trees, log_link=True), encoders),
+            "lightgbm kernel_log",
+        )
+    plan |= {
         "lightgbm_plain": (Encoded(plain, tuple(needed)), "lightgbm"),
         f"lightgbm_{'random' if other.extra_trees else 'greedy'}": (
             Encoded(other, encoders),
@@ -91,6 +102,13 @@ def _encoding_learners(sizing: Sizing) -> _Plan:
         "lightgbm_small": (Encoded(small, encoders), "lightgbm"),
         "lightgbm_slow": (Encoded(slow, encoders), "lightgbm"),
     }
+    if any(isinstance(e, TargetStatistics) and e != TargetStatistics() for e in encoders):
+        # The trees also split mid-sized categories and crosses themselves.
+        both = [
+            replace(e, max_kept=TargetStatistics.max_kept) if isinstance(e, TargetStatistics) else e
+            for e in encoders
+        ]
+        plan["lightgbm_categories"] = (Encoded(trees, tuple(both)), "lightgbm")
     crosses = tuple(encoder for encoder in encoders if isinstance(encoder, Crosses))
     if size.needs_encoding or crosses:
         length = min((e.max_length for e in encoders if isinstance(e, SparseScores)), default=0)
@@ -126,7 +144,10 @@ def _dense_learners(target: Target, objective: Objective, n_columns: int) -> _Pl
     if objective.loss == Squared() and _is_skewed_amount(target.y):
         plan |= {
             "kernel_log": (replace(kernel, log_link=True), ""),
-            "boosting_log": (replace(shallow, init_additive=True, log_link=True), "kernel_log"),
+            "boosting_log": (
+                replace(shallow, init_additive=True, log_link=True),
+                "kernel_log boosting boosting_on_spline",
+            ),
             "network_log": (replace(network, log_link=True), "kernel_log network"),
             "spline_log": (Additive(log_link=True), "kernel_log spline"),
         }

@@ -1,6 +1,6 @@
 """What the time limit allows on a table: its encodings, its number of splits, and a refit."""
 
-from math import inf
+from math import ceil, inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ from starhull.learners import (
     TargetStatistics,
 )
 
-LONG_TABLE = 10_000  # From this many rows, leaf-wise boosting is the likeliest winner.
 _MIN_ROWS_TO_CROSS, _ROWS_FOR_BEST_SPLITS = 1_000, 5_000
 _MIN_ROWS_WITHOUT_REFIT = 5_000  # A smaller table cannot spare the validation rows.
+_FOLD_ROWS_WITHOUT_LIMIT = 15_000  # Splits times rows. So 5,000 rows get three of the five.
+_TIME_STEP = 1.3
 _MAX_CELLS_TO_ENCODE = 50_000_000  # Past it, optional encodings would take too much memory.
 # Shares of the time limit: for all the fits of the favourite, and at most for its encodings.
 _FAVOURITE_SHARE, _ENCODING_SHARE = 0.5, 0.35
@@ -33,7 +34,9 @@ class Sizing(NamedTuple):
 
 
 def size_fit(size: TableSize, seconds: float) -> Sizing:
-    """One strong model comes first. Only the time that it leaves buys more splits."""
+    """One strong model comes first. The race drops the splits that it leaves no time for."""
+    if seconds < inf:  # A rerun has a little more or less time, but must find its cached fits.
+        seconds = _TIME_STEP ** round(log(seconds, _TIME_STEP))
     n_rows, is_multiclass = size.n_rows, size.n_scores > 1
     # Few rows, or few of some class, call for smaller and more random trees.
     favourite = LeafwiseBoosting(
@@ -55,14 +58,14 @@ def size_fit(size: TableSize, seconds: float) -> Sizing:
         key=lambda encoder: [Crosses, SparseScores, TargetStatistics].index(type(encoder))
     )
     if seconds == inf:
-        return Sizing(size, tuple(encoders), favourite)
+        return Sizing(size, tuple(encoders), favourite, ceil(_FOLD_ROWS_WITHOUT_LIMIT / n_rows))
     encoding = sum(encoder.seconds(size) for encoder in encoders)
     n_fits = _FAVOURITE_SHARE * seconds / (encoding + favourite.usual_seconds(size.encoded()))
     plans_refit = n_fits >= 2 or n_rows < _MIN_ROWS_WITHOUT_REFIT
     if n_fits < 1:
         left = max(1.4 * _FAVOURITE_SHARE * seconds / (1 + plans_refit) - encoding, seconds / 8)
         favourite = favourite.within(left, size.encoded())
-    return Sizing(size, tuple(encoders), favourite, max(1, int(n_fits) - 1), plans_refit)
+    return Sizing(size, tuple(encoders), favourite, inf if plans_refit else 1, plans_refit)
 
 
 def _useful_encoders(size: TableSize) -> list[Encoder]:

@@ -148,9 +148,9 @@ def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
         )
     seconds = options.deadline.seconds_left if options.estimators is None else inf
     sizing = size_fit(TableSize.of(data), max(seconds, 1e-3))
-    splits = plan_splits(
-        data.target, options.roles, options.random_state, sizing.max_splits, sizing.plans_refit
-    )
+    # Only the race can make up for fewer splits, and the user's own estimators do not race.
+    allowed = (sizing.max_splits, sizing.plans_refit) if options.estimators is None else ()
+    splits = plan_splits(data.target, options.roles, options.random_state, *allowed)
     notes.append(describe_splits(splits, len(data), options.roles))
     task = TableTask(
         table._replace(data=data, notes=notes), splits, sizing, objective, target_range, []

@@ -113,16 +113,20 @@ class Encoded(Learner):
         return self.learner.can_train(objective)
 
     def first_stage_seconds(self, size: TableSize) -> float:
-        return self.learner.first_stage_seconds(size.encoded())
+        return self.learner.first_stage_seconds(self._size_after(size))
 
     def shared_seconds(self, size: TableSize) -> dict[Any, float]:
         return {self.encoders[: n + 1]: e.seconds(size) for n, e in enumerate(self.encoders)}
 
     def within(self, seconds: float, size: TableSize) -> "Encoded":
-        return replace(self, learner=self.learner.within(seconds, size.encoded()))
+        return replace(self, learner=self.learner.within(seconds, self._size_after(size)))
 
     def seeded(self, seed: int) -> "Encoded":
         return replace(self, learner=self.learner.seeded(seed))
+
+    def _size_after(self, size: TableSize) -> TableSize:
+        removes_columns = any(type(encoder).kept is not Encoder.kept for encoder in self.encoders)
+        return size.encoded() if removes_columns else size
 
     def stages(
         self, train: Dataset, validation: Dataset, objective: Objective | None, n_threads: int

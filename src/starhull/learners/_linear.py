@@ -39,7 +39,8 @@ class StoppingRule(NamedTuple):
     max_iter: int
 
 
-_PRECISE = StoppingRule(1e-4, 2000)
+# A good regression leaves a small share of the constant's loss, so it needs the smaller gap.
+_FOR_NUMBERS, _FOR_CLASSES = StoppingRule(1e-4, 2000), StoppingRule(1e-3, 2000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +140,7 @@ def penalty_stages(
     features: Callable[[FeatureColumns], np.ndarray],
     score_graph: Callable[[np.ndarray, np.ndarray], Part],
     penalties: np.ndarray,
-    stop: StoppingRule = _PRECISE,
+    stop: StoppingRule | None = None,
 ) -> Graphs:
     """A stage for each penalty. `score_graph` turns weights and a bias into a model's scores."""
 
@@ -158,12 +159,16 @@ def penalty_stages(
 
 
 def _solve_path(
-    train: TrainingSet, features: np.ndarray, penalties: list[float], stop: StoppingRule = _PRECISE
+    train: TrainingSet,
+    features: np.ndarray,
+    penalties: list[float],
+    stop: StoppingRule | None = None,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The weights and the bias at each penalty, which is given as a number of rows.
 
     A fit that misses the tolerance is judged like any other, by its validation loss.
     """
+    stop = stop or (_FOR_CLASSES if train.n_classes else _FOR_NUMBERS)
     with Pool(train.n_threads) as pool:
         design = make_design(features, True, pool)
         task = LinearTask(design, train.objective.score_loss, [train.y], train.weights, None)

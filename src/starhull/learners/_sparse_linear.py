@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from starhull._runtime import Pool, raise_if_late
+from starhull._runtime import Deadline, Pool, now, raise_if_late
 from starhull.data import FeatureColumns
 from starhull.graph import COLUMN_OF_ONES, Affine, Part, apply_part, chain
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
@@ -19,11 +18,13 @@ from starhull.learners._linear import StoppingRule, penalty_stages
 from starhull.learners._screening import strongest_columns
 from starhull.learners._sparse_features import MAX_TEXT_LENGTH, Block, SparseFeatures, count_entries
 from starhull.losses import Squared
-from starhull.solvers import LinearTask, make_design
+from starhull.solvers import LinearFit, LinearTask, make_design
 
 _PENALTIES = 30 * 0.35 ** np.arange(9)
 _MAX_ENTRIES = 30_000_000  # Of the matrix. Longer tables are sampled.
 _MAX_NUMBERS, _SCALE_OF_NUMBERS = 50, 0.3
+_TARGETS_TO_TUNE, _MIN_ITER, _EXTRA_PASSES = 2, 6, 3
+_SAVED_BY_STOPPING = 1.5  # Fewer iterations cost less loss than fewer rows, up to this speed-up.
 _N_FOLDS, _MIN_LENGTH, _MIN_ROWS = 5, 100, 5_000
 # Under small penalties the gap is far above the true excess, and validation gains nothing more.
 _FOR_CANDIDATE, _FOR_FEATURES = StoppingRule(3e-3, 40), StoppingRule(1e-2, 30)
@@ -40,7 +41,7 @@ class SparseLinear(GraphLearner):
         entries = count_entries(size, self.max_length) + size.n_rows * min(
             size.n_columns, _MAX_NUMBERS
         )
-        return 0.02 + 1e-7 * min(entries, _MAX_ENTRIES) * (1 + size.n_scores / 3)
+        return 0.02 + 2e-7 * min(entries, _MAX_ENTRIES) * (1 + size.n_scores / 3)
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
         X = train.X
@@ -79,29 +80,33 @@ def _numbers(standardize: Part, X: FeatureColumns) -> Block:
 class SparseScores(Encoder):
     """The predictions of a ridge regression on all the categories and texts. It removes the texts.
 
-    It reads the first `max_length` characters of each text, and fits on at most `max_rows`.
+    It reads the first `max_length` characters of each text, and fits on at most `max_rows`. It
+    takes fewer iterations if it would otherwise run past `max_seconds`.
     """
 
     max_length: int = MAX_TEXT_LENGTH
     max_rows: int = 1_000_000
+    max_seconds: float = np.inf
 
     def seconds(self, size: TableSize) -> float:
         entries, share = count_entries(size, self.max_length), min(1, self.max_rows / size.n_rows)
-        fitting = share * (3e-7 * entries + 3e-6 * size.n_rows) * min(size.n_scores, MAX_TARGETS)
-        return (0.02 + 2.5e-7 * entries + fitting) * (entries > 0)
+        fitting = share * (5e-7 * entries + 5e-6 * size.n_rows) * min(size.n_scores, MAX_TARGETS)
+        return min(0.02 + 2.5e-7 * entries + fitting, self.max_seconds) * (entries > 0)
 
     def within(self, seconds: float, size: TableSize) -> "SparseScores | None":
         """Shortens the texts, or samples the rows. Without text, target statistics can stand in."""
-        if not size.text_lengths:
-            return super().within(seconds, size)  # type: ignore[return-value]
-        length = min(self.max_length, int(4 * max(size.text_lengths)))
+        if not size.text_lengths and self.seconds(size) > seconds:
+            return None
+        length = min(self.max_length, int(4 * max(size.text_lengths, default=0)))
         smaller, n_rows = self, min(self.max_rows, size.n_rows)
-        while smaller.seconds(size) > seconds and (length > _MIN_LENGTH or n_rows > _MIN_ROWS):
+        while smaller.seconds(size) > _SAVED_BY_STOPPING * seconds and (
+            length > _MIN_LENGTH or n_rows > _MIN_ROWS
+        ):
             if length / _MIN_LENGTH > n_rows / _MIN_ROWS:
                 smaller = replace(smaller, max_length=(length := length * 3 // 4))
             else:
                 smaller = replace(smaller, max_rows=(n_rows := n_rows * 3 // 4))
-        return smaller
+        return replace(smaller, max_seconds=seconds)
 
     def kept(self, X: FeatureColumns) -> np.ndarray:
         return ~X.is_text
@@ -113,46 +118,64 @@ class SparseScores(Encoder):
         )
         if not features.blocks:
             return
-        folds = inner_folds(train.data.target, _N_FOLDS)
+        folds, deadline = inner_folds(train.data.target, _N_FOLDS), Deadline(self.max_seconds)
+        splits = [folds.rows(fold) for fold in range(len(folds.may_use))]
+        splits = [(rows, held_out) for rows, held_out in splits if len(rows) > 1 and len(held_out)]
         matrix, fitted = features.matrix(train.X), np.zeros(train.targets.shape, np.float32)
-        penalties = _PENALTIES[1:].tolist()
         with Pool(train.n_threads) as pool:
-            ridge = partial(_ridge_path, matrix, train, pool, self.max_rows)
-            # The last fold has the most to learn from, so it is the one to choose the penalty.
-            for fold in reversed(range(len(folds.may_use))):
-                rows, held_out = folds.rows(fold)
-                if len(rows) < 2 or not len(held_out):
-                    continue
-                lowest, new, targets = np.inf, matrix[held_out], train.targets[held_out]
-                for penalty, weights, bias in ridge(rows, penalties):
-                    scores = new @ weights + bias
-                    if (loss := np.sum(train.weights[held_out] @ (scores - targets) ** 2)) > lowest:
-                        break
-                    lowest, fitted[held_out], best = loss, scores, penalty
-                penalties = [best]
-            _, weights, bias = next(ridge(np.arange(len(fitted)), penalties))
+            ridge = _Ridge(matrix, train, pool, self.max_rows)
+            if splits:  # In time order, the last has the most to learn from.
+                ridge.tune(*splits[-1], deadline, n_fits=len(splits) + 1)
+            for rows, held_out in splits:
+                weights, bias = ridge.fit(rows)
+                fitted[held_out] = matrix[held_out] @ weights + bias
+            weights, bias = ridge.fit(np.arange(len(fitted)))
         yield NewColumns(features.score_graph(weights, bias), fitted)
 
 
-def _ridge_path(
-    matrix: Any,
-    train: Examples,
-    pool: Pool,
-    max_rows: int,
-    rows: np.ndarray,
-    penalties: list[float],
-) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
-    """It starts from zero: a start that had seen other rows would leak their targets."""
-    if len(rows) > max_rows:
-        rows = np.sort(np.random.default_rng(0).choice(rows, max_rows, replace=False))
-    design = make_design(matrix[rows], True, pool)
-    targets = list(train.targets[rows].T.copy())
-    task = LinearTask(design, Squared(), targets, train.weights[rows], None)
-    for penalty in penalties:
+class _Ridge:
+    """Every fit starts from zero: a start that had seen other rows would leak their targets."""
+
+    def __init__(self, matrix: Any, train: Examples, pool: Pool, max_rows: int) -> None:
+        self._matrix, self._train, self._pool, self._max_rows = matrix, train, pool, max_rows
+        self._penalty, self._stop = _PENALTIES[2], _FOR_FEATURES
+
+    def tune(self, rows: np.ndarray, held_out: np.ndarray, deadline: Deadline, n_fits: int) -> None:
+        """Sets the penalty, and as many iterations as `n_fits` have time for."""
+        start, train, n_passes, lowest = now(), self._train, 0, np.inf
+        task, new = self._task(rows, _TARGETS_TO_TUNE), self._matrix[held_out]
+        for penalty in _PENALTIES[1:]:
+            fit = self._solve(task, penalty)
+            task.start_from(fit.weights, fit.intercepts)
+            errors = (
+                new @ fit.weights.T + fit.intercepts - train.targets[held_out, :_TARGETS_TO_TUNE]
+            )
+            n_passes += (fit.n_iter + _EXTRA_PASSES) * len(fit.weights)
+            if (loss := np.sum(train.weights[held_out] @ errors**2)) > lowest:
+                break
+            self._penalty, lowest = penalty, loss
+            if now() - start > deadline.seconds_left:
+                break
+        each_pass = (now() - start) / n_passes * train.targets.shape[1] * n_fits
+        affordable = deadline.seconds_left / max(each_pass, 1e-9) - _EXTRA_PASSES
+        self._stop = self._stop._replace(
+            max_iter=int(np.clip(affordable, _MIN_ITER, self._stop.max_iter))
+        )
+
+    def fit(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        fit = self._solve(self._task(rows), self._penalty)
+        return fit.weights.T.copy(), fit.intercepts
+
+    def _task(self, rows: np.ndarray, n_targets: int | None = None) -> LinearTask:
+        if len(rows) > self._max_rows:
+            rows = np.sort(np.random.default_rng(0).choice(rows, self._max_rows, replace=False))
+        design = make_design(self._matrix[rows], True, self._pool)
+        targets = list(self._train.targets[rows, :n_targets].T.copy())
+        return LinearTask(design, Squared(), targets, self._train.weights[rows], None)
+
+    def _solve(self, task: LinearTask, penalty: float) -> LinearFit:
         raise_if_late()
-        fit = task.fit(penalty / len(rows), None, *_FOR_FEATURES, polish=False)
-        task.start_from(fit.weights, fit.intercepts)
-        yield penalty, fit.weights.T.copy(), fit.intercepts
+        return task.fit(penalty / task.design.n_rows, None, *self._stop, polish=False)
 
 
 def _max_rows(features: SparseFeatures, X: FeatureColumns) -> int:

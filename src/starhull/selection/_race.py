@@ -21,8 +21,10 @@ _ROUNDS_OF_REFINEMENTS, _REFINEMENTS_PER_ROUND = 2, 2  # With no time limit.
 _PROMISING_RATIO = 1.25  # A candidate is refined if its loss is within this factor of the best.
 # With no time limit, how many candidates besides the members go on after one fold, and after two.
 _N_CHALLENGERS, _MIN_ROWS_TO_RANK = (3, 2), 500
-# Of the time that is left, for one candidate unless it is the last, and for the favourite.
-_TIME_SHARE, _FAVOURITE_SHARE = 0.3, 0.85
+_TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is the last.
+# Of all the time: for the fallback's first fit, and the most for the favourite's and its refit.
+_FALLBACK_SHARE, _SHARE_WITH_REFIT, _SHARE_WITHOUT_REFIT = 0.04, 0.55, 0.75
+_SHARE_FOR_SPLITS = 0.3  # There are as many splits as the favourite can fit, and refit, in this.
 # Minimum and preferred time per fold for a refinement, as multiples of its parent's.
 _MIN_TIME_RATIO, _PREFERRED_TIME_RATIO = 0.7, 2.5
 # However late it is, a refit gets this long: to overrun a little beats shipping half a model.
@@ -36,7 +38,7 @@ class Candidate(NamedTuple):
     """With no `parents` it runs from the start. A refinement runs if a parent does well.
 
     `measured_seconds` is a fit's time on this machine, and replaces the learner's own estimate.
-    A candidate that `is_favourite` gets most of the time that is left, and all the cores.
+    A candidate that `is_favourite` goes early, with much of the time and all the cores.
     One that `is_baseline` is there to be compared with, so it stops only if it is far behind.
     """
 
@@ -94,6 +96,8 @@ class Race:
             for _ in range(_ROUNDS_OF_REFINEMENTS):
                 names = list(self._refinements(results))[:_REFINEMENTS_PER_ROUND]
                 yield from self._run(results, names, TimeBudget(), n_workers)
+        elif favourite := next((n for n, c in self._waiting.items() if c.is_favourite), None):
+            yield from self._open_with(favourite, results, n_workers)
         while deadline.is_set and (queue := self._initial() or self._refinements(results)):
             yield from self._run_in_time(results, queue, n_workers)
 
@@ -119,34 +123,53 @@ class Race:
         if not self._waiting.pop(name).parents:
             yield Round(stop={name: status})
 
+    def _open_with(self, favourite: str, results: Results, n_workers: int) -> Iterator[Round]:
+        """A quick fallback and the favourite, on the first split. Their time sets how many more."""
+        names, seconds = [next(iter(self._waiting)), favourite], self._deadline.seconds_left
+        budgets = {names[0]: TimeBudget(max(_FALLBACK_SHARE * seconds, _MIN_FIRST_SECONDS))}
+        yield Round([Job(names[0], 0, budgets[names[0]], keeps_model=True)])
+        left, preparing = self._deadline.seconds_left, sum(self._shared[favourite].values())
+        refit_ratio = self._refit_ratio(results)
+        each = (
+            (_SHARE_WITH_REFIT if refit_ratio else _SHARE_WITHOUT_REFIT) * left / (1 + refit_ratio)
+        )
+        budgets[favourite] = TimeBudget(max(each - preparing, each / 2), self._deadline, left)
+        yield Round([Job(favourite, 0, budgets[favourite], keeps_model=True)])
+        first, sizes = results.fits[favourite][0], np.cumsum([len(s.test) for s in results.splits])
+        n_fits = _SHARE_FOR_SPLITS * seconds / max(first.fit_time, 1e-9) - refit_ratio
+        count = max(
+            int(min(n_fits, len(sizes))), 1 + int(np.searchsorted(sizes, _MIN_ROWS_TO_RANK))
+        )
+        if count < len(results.splits):
+            yield Round(n_splits=count)
+        for name in names:
+            del self._waiting[name]
+            yield from self._finish(results, [name], budgets[name], n_workers)
+
     def _run_in_time(
         self, results: Results, queue: dict[str, float], n_workers: int
     ) -> Iterator[Round]:
         """Runs enough of the queue to keep the workers busy, or skips one that is too slow."""
         names = list(queue)[: n_workers if results.risks else 1]
-        is_favourite = self._waiting[names[0]].is_favourite
-        names = names[:1] if is_favourite else names
         turns = 1 + ceil(len(names) * (len(results.splits) - 1) / n_workers)
-        turns += self._refit_ratio(results)  # type: ignore[assignment]
         spare = self._spare_seconds(results, n_workers)
         slowness = max(0.5, median_low(self._slowness))
         shared = {key: seconds for name in names for key, seconds in self._shared[name].items()}
         preparing = sum(shared[key] for key in shared.keys() - self._prepared)
-        # The favourite is tried whatever the estimates say, and is interrupted if they were right.
-        longest = max(spare / turns - preparing, is_favourite * spare / turns / 2)
+        each = spare / (turns + self._refit_ratio(results))
+        longest = each - preparing
         starts = [
             self._waiting[name].measured_seconds or 1.3 * slowness * self._estimates[name]
             for name in names
         ]
         needs = np.maximum(starts, [_MIN_TIME_RATIO * queue[name] for name in names])
         late = [name for name, need in zip(names, needs, strict=True) if need > longest]
-        if late and results.risks and not is_favourite:
+        if late and results.risks:
             return self._skip(late[0], Status.OUT_OF_TIME)
         share = min(1.0, _TIME_SHARE * len(names)) if len(queue) > len(names) else 1.0
-        share = _FAVOURITE_SHARE if is_favourite else share
         preferred = max(1.5 * max(starts), *(_PREFERRED_TIME_RATIO * queue[name] for name in names))
         seconds = min(longest, max(share * longest, preferred))
-        budget = TimeBudget(seconds, Deadline(spare), first_stage_seconds=spare / turns)
+        budget = TimeBudget(seconds, Deadline(spare), first_stage_seconds=each)
         if not results.risks:  # Some candidate must finish, however long that takes.
             budget = TimeBudget(max(seconds, _MIN_FIRST_SECONDS))
         return self._run(results, names, budget, n_workers)
@@ -159,10 +182,15 @@ class Race:
             del self._waiting[name]
         is_only_split = len(results.splits) == 1
         yield Round([Job(name, 0, budget, keeps_model=is_only_split) for name in names])
+        yield from self._finish(results, names, budget, n_workers)
+
+    def _finish(
+        self, results: Results, names: list[str], budget: TimeBudget, n_workers: int
+    ) -> Iterator[Round]:
         for name in names:
             if results.fits[name][0].failure is None:
                 self._prepared |= self._shared[name].keys()
-        if not is_only_split:
+        if len(results.splits) > 1:
             yield from self._run_other_folds(results, names, budget, n_workers)
         for name in names:
             starts = [f.stage_seconds[0] for f in results.fits[name].values() if f.stage_seconds]

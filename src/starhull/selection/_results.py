@@ -147,7 +147,7 @@ class Results:
 
     def validated_model(self, name: Any) -> Any:
         """The model of the only split, if it was kept."""
-        return self.fits[name][0].model
+        return self.fits[name][0].model if len(self.splits) == 1 else None
 
     def refit_job(self, name: Any, deadline: Deadline) -> Job:
         """Where the validated model can stand in, even the first stage may be interrupted."""
@@ -209,13 +209,24 @@ class Results:
             self.predictions(fit.name, fit.split)[...] = fit.prediction
         fits = self.fits[fit.name]
         fits[fit.split] = replace(fit, prediction=None)
-        if len(fits) < len(self.splits):
-            return
-        if self.failure(fit.name) is None and fit.stage_predictions:
-            self._choose_stage(fit.name)
-        if (failure := self.failure(fit.name)) is None:
-            self.seconds_per_fit[fit.name] = self.mean_seconds(fit.name)
-        self._stop(fit.name, failure)
+        if len(fits) == len(self.splits):
+            self._complete(fit.name)
+
+    def _keep_splits(self, count: int) -> None:
+        """Before any but the first has been fitted."""
+        self.splits, self._edges = self.splits[:count], self._edges[: count + 1]
+        self._rows = self._rows[: self._edges[-1]]
+        self._predictions = {n: p[: len(self._rows)] for n, p in self._predictions.items()}
+        for name, fits in self.fits.items():
+            if len(fits) == count:
+                self._complete(name)
+
+    def _complete(self, name: Any) -> None:
+        if self.failure(name) is None and self.fits[name][0].stage_predictions:
+            self._choose_stage(name)
+        if (failure := self.failure(name)) is None:
+            self.seconds_per_fit[name] = self.mean_seconds(name)
+        self._stop(name, failure)
 
     def _stop(self, name: Any, failure: Failure | None) -> None:
         """Ends a candidate's fitting, and frees the predictions of its stages."""

@@ -17,11 +17,13 @@ class Round(NamedTuple):
     """A scheduler's decision: candidates to stop, and then jobs to run side by side.
 
     If `may_start` is given, it is asked about each job at the moment that a worker is free for it.
+    With `n_splits`, the splits after that many are dropped first.
     """
 
     jobs: Sequence[Job] = ()
     stop: Mapping[Any, Status] = {}
     may_start: MayStart = None
+    n_splits: int | None = None
 
 
 class Scheduler(Protocol):
@@ -42,7 +44,11 @@ def cross_validate(
 ) -> Results:
     """Runs the scheduler's rounds. The results do not depend on the order in which fits end."""
     results = Results(runner.data.target, runner.objective, runner.splits)
-    for jobs, stop, may_start in scheduler.rounds(results, deadline, runner.workers.count):
+    for jobs, stop, may_start, n_splits in scheduler.rounds(
+        results, deadline, runner.workers.count
+    ):
+        if n_splits is not None:
+            results._keep_splits(n_splits)
         results._enter([*stop, *(job.name for job in jobs)])
         for name, status in stop.items():
             results._stop(name, Failure(status))
