@@ -24,6 +24,7 @@ nav:
   - From a table:
       - command.md
       - tables.md
+      - ids-and-text.md
       - splits.md
       - portfolio.md
       - In scikit-learn: table-estimators.md

@@ -52,7 +52,7 @@ def test_target_statistics_are_the_smoothed_means_of_other_rows(kind):
     codes = np.where(rng.random(400) < 0.1, np.nan, rng.integers(20, size=400))
     y, weights = np.nan_to_num(codes) + 5 * rng.normal(size=400), rng.uniform(0.5, 2, 400)
     data = dataset(codes[:, None], y, [21], sample_weight=weights, **roles(kind, 400, rng))
-    train = Examples.of(data, SQUARED, 1)
+    train = Examples(data, SQUARED, 1)
     [(part, fitted, _)] = TargetStatistics(2).fit(train)
 
     rows = pd.DataFrame({"sum": train.weights * train.targets[:, 0], "count": train.weights})
@@ -84,8 +84,7 @@ def test_crosses_are_made_only_of_the_columns_that_act_together():
         np.nan_to_num(X[:, 1], nan=12).astype(int), X[:, 3].astype(int)
     ]
     plain, crossed = (
-        Examples.of(dataset(X, y, [0, 0, 12, 12, 0]), SQUARED, 1)
-        for y in (additive, additive + joint)
+        Examples(dataset(X, y, [0, 0, 12, 12, 0]), SQUARED, 1) for y in (additive, additive + joint)
     )
     assert (choose_crosses(plain), choose_crosses(crossed)) == ([], [(1, 3)])
     [(part, fitted, n_categories)] = Crosses().fit(crossed)
@@ -114,7 +113,7 @@ def test_an_id_that_is_a_group_tells_a_training_row_nothing():
     groups = np.repeat(np.arange(300), 5)
     y = np.random.default_rng(0).normal(size=300)[groups]
     for given, is_told in (({}, True), ({"groups": groups}, False)):
-        train = Examples.of(dataset(1.0 * groups[:, None], y, [300], **given), SQUARED, 1)
+        train = Examples(dataset(1.0 * groups[:, None], y, [300], **given), SQUARED, 1)
         for encoder in (TargetStatistics(), SparseScores()):
             [(_, fitted, _)] = encoder.fit(train)
             assert (np.mean(fitted[:, 0] * train.targets[:, 0]) > 0.05) == is_told

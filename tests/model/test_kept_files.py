@@ -96,7 +96,17 @@ def test_a_table_model_with_units_a_zone_and_a_century():
     assert found == pytest.approx(10 + 69 + 30 + 70, abs=0.05)
 
 
-@pytest.mark.parametrize(("name", "version"), [("members", 1), ("format-2", 2)])
+def test_a_table_model_with_text_and_ids():
+    """It was fitted to the size, plus 2 for praise, 1 for an odd shop and 1 for a size over 1."""
+    reviews = ["GREAT, bal", "\u5f88\u5dee", "awfully new", None]
+    rows = pd.DataFrame({"review": reviews, "shop": ["S1", "S2", "S3", "S4"], "size": [0, 2, 0, 0]})
+    # What the model predicted before it was saved.
+    expected = [3.100115176, 3.122529857, 0.863566686, 0.851144688]
+    found = starhull.load(TABLE.with_name("text.starhull")).predict(rows)["prediction"]
+    np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize(("name", "version"), [("members", 1), ("format-2", 2), ("text", 2)])
 def test_a_file_has_the_earliest_format_that_holds_it(name, version, tmp_path):
     path = TABLE.with_name(f"{name}.starhull")
     starhull.load(path).save(tmp_path / "again")

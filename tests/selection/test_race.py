@@ -35,6 +35,7 @@ from tests.tabular import dataset
 NOW, STARTED = [0.0], []
 TRUTH, FIRST_NOISE, SECOND_NOISE = np.eye(3)
 X = np.random.default_rng(0).normal(size=(500, 3))
+LONG = np.random.default_rng(0).normal(size=(4000, 3))
 
 
 @dataclass(frozen=True)
@@ -63,19 +64,23 @@ class Outcome(NamedTuple):
     out_of_fold: dict
     predict: object
     leaderboard: tuple
+    summary: object
 
 
 @pytest.fixture
 def race(monkeypatch):
     monkeypatch.setattr(_clock, "monotonic", lambda: NOW[0])
 
-    def run(learners, parents=None, time_limit=None, **options):
+    def run(learners, parents=None, time_limit=None, X=X, splits=None, **options):
         NOW[0], STARTED[:] = 0.0, []
-        candidates = {n: Candidate(one, (parents or {}).get(n, ())) for n, one in learners.items()}
+        candidates = {
+            name: Candidate(one, (parents or {}).get(name, ()), is_favourite=name == "favourite")
+            for name, one in learners.items()
+        }
         monkeypatch.setattr(_candidates, "default_portfolio", lambda *_: candidates)
         schema = Schema("y", "regression", None, [Feature(name) for name in "abc"], [])
-        table = TrainingTable(schema, dataset(X, X[:, 0]), [], np.arange(500))
-        splits = draw_splits(KFold().split(X), 500)
+        table = TrainingTable(schema, dataset(X, X[:, 0]), [], np.arange(len(X)))
+        splits = draw_splits(splits or KFold().split(X), len(X))
         task = TableTask(
             table,
             splits,
@@ -88,7 +93,14 @@ def race(monkeypatch):
         model = fit_task(task, FitOptions(deadline=deadline, roles=Roles(), n_jobs=1, **options))
         mixture, predictions, _ = model._diagnostics.out_of_fold
         board = model.summary.leaderboard
-        found = Outcome(mixture.members, mixture.best, predictions, model._predictor.predict, board)
+        found = Outcome(
+            mixture.members,
+            mixture.best,
+            predictions,
+            model._predictor.predict,
+            board,
+            model.summary,
+        )
         return found, {line.name: line.status for line in board}
 
     return run
@@ -106,6 +118,52 @@ def test_a_hopeless_candidate_stops_after_a_fold_but_a_weak_partner_does_not(rac
     assert failures == {"best": "ok", "partner": "ok", "copy": "far_behind"}
     assert (STARTED.count(copy), STARTED.count(partner)) == (1, 6)
     assert found.members == ["best", "partner"]
+
+
+def test_with_no_time_limit_only_the_best_pairs_finish_on_a_long_table(race):
+    learners = {f"close{i}": Scripted((1 + i / 500,)) for i in (7, 0, 1, 2, 3, 4, 5, 6)}
+    learners["partner"] = Scripted((0,), other=1.5)
+    found, statuses = race(learners, X=LONG)
+    finished = [name for name, status in statuses.items() if status == "ok"]
+    assert finished == ["close0", "close1", "close2", "close7", "partner"]  # The first always does.
+    assert (statuses["close3"], statuses["close4"]) == ("outranked", "outranked")
+    assert (STARTED.count(learners["close3"]), STARTED.count(learners["close4"])) == (2, 1)
+    assert found.members == ["close0", "partner"]
+    assert "outranked" not in race(learners, X=LONG, max_models=None)[1].values()
+
+
+@pytest.mark.parametrize(("time_limit", "n_splits"), [(1000, 5), (130, 3), (40, 1)])
+def test_the_favourites_time_sets_the_number_of_splits(race, time_limit, n_splits):
+    favourite = Scripted(tuple(np.linspace(2, 1, 10)), seconds=0.1)
+    learners = {"fallback": Scripted((3,), seconds=0.01), "favourite": favourite}
+    found, _ = race(learners | {"other": Scripted((0,), 2.0)}, time_limit=time_limit, X=LONG)
+    assert (found.summary.n_folds, len(found.out_of_fold["other"])) == (n_splits, 800 * n_splits)
+    assert STARTED.count(favourite) == n_splits + 1
+    assert found.members == ["favourite", "other"]
+    assert any("Time allowed only" in note for note in found.summary.notes) == (n_splits < 5)
+
+
+@dataclass(frozen=True)
+class SlowToRefit(Scripted):
+    def stages(self, train, *arguments):
+        for stage in super().stages(train, *arguments):
+            yield stage
+            NOW[0] += 30 * (len(train) == len(LONG))
+
+
+def test_the_validated_model_ships_in_place_of_a_refit_that_is_cut_short(race):
+    rows = np.arange(len(LONG))
+    learners = {"path": SlowToRefit((4, 3, 2, 1), seconds=0.01)}
+    found, _ = race(learners, time_limit=50, X=LONG, splits=[(rows[800:], rows[:800])])
+    np.testing.assert_allclose(found.predict(X), X[:, 0] + X[:, 1])
+    assert found.summary.notes[-1].startswith("Not refitted: path.")
+
+
+@pytest.mark.parametrize(("n_validated", "n_fits"), [(100, 1), (200, 2)])
+def test_a_model_of_nearly_all_the_rows_is_not_refitted(race, n_validated, n_fits):
+    rows = np.arange(len(LONG))
+    race({"only": Scripted((1,))}, X=LONG, splits=[(rows[n_validated:], rows[:n_validated])])
+    assert len(STARTED) == n_fits
 
 
 def test_under_a_latency_budget_no_candidate_is_hopeless(race):

@@ -187,7 +187,7 @@ def _summarize(
     if selection.not_refitted:
         notes.append(
             f"Not refitted: {' and '.join(selection.not_refitted)}. What ships is what was "
-            f"validated, which learnt from {len(task.splits[0].train):,} of the rows."  # type: ignore[arg-type]
+            f"validated, so it has not learnt from the {len(selection.target):,} validation rows."
         )
     mixture, target = selection.mixture, selection.target
     return summarize(

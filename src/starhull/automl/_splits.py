@@ -29,13 +29,13 @@ def plan_splits(
     If no refit is planned, the validated model ships, so it is given more of the rows.
     """
     random, y, groups = np.random.default_rng(seed), target.y, target.groups
-    strata = y if target.n_classes else np.zeros(len(y), dtype=np.intp)
+    strata = y if target.n_classes else np.zeros(len(y), dtype=np.int8)
     if target.time is not None:
         folds = _ordered_folds(target.time, groups)
     elif groups is not None:
         folds = _group_folds(strata, groups, random)
     else:
-        folds = iter(stratified_folds(random.permutation(len(y)), strata, N_FOLDS))
+        folds = stratified_folds(random.permutation(len(y)), strata, N_FOLDS)
 
     splits, n_rows, n_units = [], 0, 0
     for train, test in folds:
@@ -140,7 +140,8 @@ def _trimmed(
         train, test = np.concatenate([train, test[~is_validation]]), test[is_validation]
     if len(test) > max_rows:  # Huge groups, or a huge tie.
         test = random.choice(test, max_rows, replace=False)
-    return Split(np.sort(train), np.sort(test))
+    narrow = np.int32 if len(target) < 2**31 else np.intp
+    return Split(np.sort(train.astype(narrow)), np.sort(test.astype(narrow)))
 
 
 def _kept_for_validation(

@@ -1,6 +1,6 @@
 """Features and their target, and choosing rows of them or of whatever an estimator takes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,8 +85,8 @@ def _is_per_row(value: Any, n_rows: int) -> bool:
 
 def stratified_folds(
     rows: np.ndarray, y: np.ndarray, n_folds: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """(train, test) pairs. The shuffled `rows` are sorted by `y`, and go to the folds in turn."""
     rows = rows[np.argsort(y[rows], kind="stable")]
     folds = (slice(fold, None, n_folds) for fold in range(n_folds))
-    return [(np.delete(rows, fold), rows[fold]) for fold in folds]
+    return ((np.delete(rows, fold), rows[fold]) for fold in folds)

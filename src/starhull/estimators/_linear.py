@@ -132,7 +132,7 @@ class LinearModel(LinearPredictor):
 
 def _shuffled_folds(y: np.ndarray, weights: np.ndarray | None, n_folds: int, seed: Any) -> Splits:
     rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-    return stratified_folds(check_random_state(seed).permutation(rows), y, n_folds)
+    return list(stratified_folds(check_random_state(seed).permutation(rows), y, n_folds))
 
 
 @dataclass(eq=False, repr=False)

@@ -14,6 +14,7 @@ from starhull.losses import Objective, PoissonDeviance, objective_of
 
 MAX_PLAIN_CATEGORIES = 250  # A column with more must be encoded, for all but the sparse model.
 _WEIGHT_OF_ABSENT_CLASS = 0.3
+_MAX_STORED_ONES = 1_000_000  # On more rows, the learners that need a real array take a sample.
 Graphs = Iterator[tuple[np.ndarray | None, Callable[[], Part]]]
 
 
@@ -39,8 +40,10 @@ class TrainingSet:
             data = data.take(np.flatnonzero(data.target.weights))
         X, y, n_classes = data.columns, data.target.y, data.target.n_classes
         weights = data.target.weights / data.target.weights.mean()
+        if len(y) > _MAX_STORED_ONES and data.target.sample_weight is None:
+            weights = np.broadcast_to(1.0, len(y))
         # A class that these rows lack gets one light, blank row, so that it keeps a small share.
-        if len(absent := np.setdiff1d(np.arange(n_classes), y)):
+        if n_classes and len(absent := np.flatnonzero(np.bincount(y, minlength=n_classes) == 0)):
             X = X.take(np.append(np.arange(len(y)), np.full(len(absent), BLANK_ROW)))
             y = np.append(y, absent)
             weights = np.append(weights, np.full(len(absent), _WEIGHT_OF_ABSENT_CLASS))
@@ -67,7 +70,10 @@ class TrainingSet:
             return self
         rows = self.rng.choice(len(self), max_rows, replace=False)
         # A log link needs at least one positive target.
-        needed = np.unique(self.y, return_index=True)[1] if self.n_classes else self.y.argmax()
+        needed = [self.y.argmax()]
+        if self.n_classes:
+            absent = np.flatnonzero(np.bincount(self.y[rows], minlength=self.n_classes) == 0)
+            needed = [(self.y == label).argmax() for label in absent] or rows[:1].tolist()
         rows = np.unique(np.append(rows, needed))
         weights = self.weights[rows]
         return replace(self, X=self.X.take(rows), y=self.y[rows], weights=weights / weights.mean())

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,20 +44,27 @@ class NewColumns(NamedTuple):
     n_categories: int = 0
 
 
-class Examples(NamedTuple):
-    """The training rows, with their targets as columns of mean 0 and mean square 1."""
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The training rows, as encoders take them."""
 
     data: Dataset
-    X: FeatureColumns
-    targets: np.ndarray
-    weights: np.ndarray
+    objective: Objective
     n_threads: int
 
-    @classmethod
-    def of(cls, data: Dataset, objective: Objective, n_threads: int) -> "Examples":
-        train = TrainingSet.prepare(data, objective, 0, n_threads)
-        targets = train.least_squares_targets(MAX_TARGETS)[: len(data)]
-        return cls(data, data.columns, targets, train.weights[: len(data)], n_threads)
+    @cached_property
+    def X(self) -> FeatureColumns:
+        return self.data.columns
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """Columns of mean 0 and mean square 1: one, or one for each of the commonest classes."""
+        train = TrainingSet.prepare(self.data, self.objective, 0, self.n_threads)
+        return train.least_squares_targets(MAX_TARGETS)[: len(self.data)]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self.data.target.weights / self.data.target.weights.mean()
 
 
 class Encoder(ABC):
@@ -150,7 +157,7 @@ def _encode(
     parts, kept = [], np.flatnonzero(encoder.kept(X))
 
     def columns() -> Iterator[tuple[np.ndarray, int]]:
-        for part, fitted, n_categories in encoder.fit(Examples.of(train, objective, n_threads)):
+        for part, fitted, n_categories in encoder.fit(Examples(train, objective, n_threads)):
             parts.append(part)
             held_out = apply_part(part, validation.columns, np.float32)
             fitted = apply_part(part, train.columns, np.float32) if fitted is None else fitted

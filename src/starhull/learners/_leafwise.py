@@ -9,7 +9,7 @@ import numpy as np
 from starhull._runtime import raise_if_late
 from starhull.convert import raw_scores
 from starhull.data import FeatureColumns
-from starhull.graph import Part, Rescale, apply_part, chain
+from starhull.graph import Part, apply_part, chain
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet, stage_counts
 from starhull.losses import Objective, Poisson, Squared
 
@@ -18,7 +18,7 @@ _MAX_LEAVES = 400_000  # Of all the trees together.
 _MIN_ROWS = 10_000
 _FIRST_STAGE = 0.5  # Its number of trees, times the learning rate.
 _USUAL_LENGTH = 15.0  # The same for a whole fit on a long table.
-_MAX_LEARNING_RATE = 0.3
+_MAX_LEARNING_RATE, _TOLERATED_CUT = 0.3, 1.4
 # These make the trees the same on any number of threads.
 _COMMON = {
     "deterministic": True,
@@ -48,7 +48,7 @@ class LeafwiseBoosting(GraphLearner):
     extra_trees : bool
         Each split tries one random threshold of each column.
     max_rows : int or None
-        A sample's size, for a table that there is no time to bin.
+        A sample's size, for a table that there is no time for.
     """
 
     num_leaves: int
@@ -68,15 +68,17 @@ class LeafwiseBoosting(GraphLearner):
 
     def usual_seconds(self, size: TableSize) -> float:
         """A rough time on one core, for a whole fit that stops early."""
-        rounds = _USUAL_LENGTH / self.learning_rate * self._round_seconds(size)
-        return self.first_stage_seconds(size) + rounds
+        size = size._replace(n_rows=min(size.n_rows, self.max_rows or size.n_rows))
+        # More rows support more trees.
+        n_rounds = _USUAL_LENGTH * max(1.0, size.n_rows / 200_000) ** 0.3 / self.learning_rate
+        return self.first_stage_seconds(size) + n_rounds * self._round_seconds(size)
 
     def within(self, seconds: float, size: TableSize) -> "LeafwiseBoosting":
-        """A higher learning rate costs less loss than a fit that is cut short."""
-        rate = _USUAL_LENGTH * self._round_seconds(size) / seconds
+        """A higher learning rate, and then fewer rows, cost less loss than a fit cut short."""
+        rate = self.learning_rate * self.usual_seconds(size) / seconds
         rate = max(self.learning_rate, min(rate, _MAX_LEARNING_RATE))
         smaller, n_rows = replace(self, learning_rate=rate), size.n_rows
-        while n_rows > _MIN_ROWS and 2 * smaller.first_stage_seconds(size) > seconds:
+        while n_rows > _MIN_ROWS and smaller.usual_seconds(size) > _TOLERATED_CUT * seconds:
             smaller = replace(smaller, max_rows=(n_rows := n_rows * 3 // 4))
         return smaller
 
@@ -91,16 +93,15 @@ class LeafwiseBoosting(GraphLearner):
         import lightgbm
 
         train = train.subsample(self.max_rows or len(train))
-        native, bias = _native_objective(train.objective, train.n_scores), train.initial_scores()
-        binned = train.X.cached(("LightGBM", train.objective.link), partial(_bin, train, bias))
+        native = _native_objective(train.objective, train.n_scores)
+        binned = train.X.cached(("LightGBM", train.objective.link), partial(_bin, train))
         booster = lightgbm.Booster(self._parameters(train, native), binned)
         derivatives: Any = None if native else partial(_derivatives, train)
         rows = apply_part(chain(), validation)
-        scores = np.tile(bias, (len(rows), 1))
+        scores = np.zeros((len(rows), train.n_scores))
 
         def build(n_rounds: int) -> Part:
-            trees = raw_scores(booster, n_rounds, train.X.n_categories)
-            return chain(trees, Rescale(np.ones(len(bias)), bias), train.inverse_link)
+            return chain(raw_scores(booster, n_rounds, train.X.n_categories), train.inverse_link)
 
         max_iter = min(self.max_iter, max(50, _MAX_LEAVES // (self.num_leaves * train.n_scores)))
         done = 0
@@ -120,7 +121,6 @@ class LeafwiseBoosting(GraphLearner):
         return _COMMON | {
             "objective": native or "none",
             "num_class": train.n_scores,
-            "boost_from_average": False,
             "poisson_max_delta_step": 0.1,
             "max_delta_step": np.nan_to_num(train.objective.max_leaf_value, posinf=0.0),
             "num_leaves": self.num_leaves,
@@ -138,7 +138,10 @@ class LeafwiseBoosting(GraphLearner):
 
 
 def _native_objective(objective: Objective, n_scores: int) -> str | None:
-    """LightGBM's name for the loss, if it has it. Its own gradients are quicker than ours."""
+    """LightGBM's name for the loss, if it has it. Its own gradients are quicker than ours.
+
+    It then starts from the best constant. The other losses are centred, so 0 is theirs.
+    """
     if objective.link == "logit":
         return "binary" if n_scores == 1 else "multiclass"
     return {Squared: "l2", Poisson: "poisson"}.get(type(objective.score_loss))
@@ -149,7 +152,7 @@ def _derivatives(train: TrainingSet, scores: np.ndarray, _: Any) -> tuple[np.nda
     return tuple(values[:, 0] * train.weights for values in found)
 
 
-def _bin(train: TrainingSet, bias: np.ndarray) -> Any:
+def _bin(train: TrainingSet) -> Any:
     """A sample sets the bins, and the rows then go in by batches, so no float matrix is held."""
     import lightgbm
 
@@ -172,7 +175,6 @@ def _bin(train: TrainingSet, bias: np.ndarray) -> Any:
     targets: dict[str, Any] = {
         "label": train.y,
         "weight": train.weights if np.ptp(train.weights) else None,
-        "init_score": np.repeat(bias, len(train)) if bias.any() else None,
     }
     sample = X.fixed_sample(min(_ROWS_FOR_BINS, 10 * _CELLS_AT_ONCE // X.shape[1]))
     if sample is X:

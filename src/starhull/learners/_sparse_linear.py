@@ -21,7 +21,7 @@ from starhull.losses import Squared
 from starhull.solvers import LinearFit, LinearTask, make_design
 
 _PENALTIES = 30 * 0.35 ** np.arange(9)
-_MAX_ENTRIES = 30_000_000  # Of the matrix. Longer tables are sampled.
+_MAX_ROWS, _MAX_ENTRIES = 1_000_000, 10_000_000  # Of the matrix. Longer tables are sampled.
 _MAX_NUMBERS, _SCALE_OF_NUMBERS = 50, 0.3
 _TARGETS_TO_TUNE, _MIN_ITER, _EXTRA_PASSES = 2, 6, 3
 _SAVED_BY_STOPPING = 1.5  # Fewer iterations cost less loss than fewer rows, up to this speed-up.
@@ -44,6 +44,7 @@ class SparseLinear(GraphLearner):
         return 0.02 + 2e-7 * min(entries, _MAX_ENTRIES) * (1 + size.n_scores / 3)
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
+        train = train.subsample(_MAX_ROWS)
         X = train.X
         features = SparseFeatures.fit(
             X,
@@ -85,7 +86,7 @@ class SparseScores(Encoder):
     """
 
     max_length: int = MAX_TEXT_LENGTH
-    max_rows: int = 1_000_000
+    max_rows: int = _MAX_ROWS
     max_seconds: float = np.inf
 
     def seconds(self, size: TableSize) -> float:

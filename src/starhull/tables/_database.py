@@ -47,6 +47,15 @@ def scratch_database(subject: str, width: int = 0) -> Iterator[Database]:
                 raise InputError(f"Cannot read {subject}: {str(error).splitlines()[0]}") from error
 
 
+def shrink_memory(database: Database, width: int) -> None:
+    """After loading. Columns are then read one at a time, while their copies fill the memory."""
+    [(threads,)] = database.execute("SELECT current_setting('threads')").fetchall()
+    threads = min(threads, 2)
+    database.execute(
+        f"SET threads = {threads}; SET memory_limit = '{128 + 96 * threads + width}MiB'"
+    )
+
+
 def quoted(text: str) -> str:
     """Return `text` as an SQL string."""
     return "'" + text.replace("'", "''") + "'"

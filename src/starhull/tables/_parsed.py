@@ -50,7 +50,7 @@ class ParsedTable:
     @property
     def positions(self) -> np.ndarray:
         """Each row's position in the table, from 0."""
-        return np.arange(len(self)) if self.kept is None else self.kept[: len(self)]
+        return np.arange(len(self), dtype=np.int32) if self.kept is None else self.kept[: len(self)]
 
     def blank_rows(self) -> NDArray[np.bool_]:
         return np.logical_and.reduce([self[name].blanks() for name in self.columns])

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull.tables._database import Database
+from starhull.tables._database import Database, shrink_memory
+from starhull.tables._grammar import is_missing
 from starhull.tables._values import Source, Values, unescaped
 
 # Up to here, a query for each column costs more than reading its cells in Python.
 _SHORT_ROWS, _SHORT_CELLS = 2_000, 2_000_000
+_LARGE_CELLS = 100_000_000
 _WIDE_COLUMNS, _WIDE_MAX_ROWS, _BAND_COLUMNS = 500, 50_000, 100
 _NATIVE = re.compile(r"U?(TINY|SMALL|BIG)?INT(EGER)?|FLOAT|DOUBLE|BOOLEAN|DATE|TIMESTAMP(_.*)?")
 _DTYPES = {"VARCHAR": object, "DOUBLE": np.float64, "BIGINT": np.int64}
@@ -87,6 +89,9 @@ class StoredColumn:
         """
         if not self.is_text or len(rows) <= _SHORT_ROWS:
             return None
+        first = self.read(rows[:_SHORT_ROWS]).distinct
+        if first and all(cell[:1].isalpha() and not is_missing(cell) for cell in first):
+            return None
         cell = plain = self.expression
         if decimal == "," and not _EXACT.fullmatch(self.type):
             plain = f"replace(replace({cell}, '.', 'x'), ',', '.')"
@@ -151,6 +156,8 @@ def stored_columns(
         )
         for alias, own in zip(aliases, types, strict=True)
     ]
+    if length * len(aliases) > _LARGE_CELLS:
+        shrink_memory(database, len(aliases))
     if not is_short:
         return length, list(columns)
     fetched: Iterable[Any]
