@@ -82,3 +82,15 @@ def risk(prediction, y, task):
 
 def geometric_mean(values):
     return np.exp(np.mean(np.log(values)))
+
+
+def greedy_weights(predictions, y, task, n_rounds=25):
+    """Caruana's selection with replacement, kept at its best round as in AutoGluon."""
+    counts, total, best = np.zeros(len(predictions)), 0.0, (np.inf, None)
+    for size in range(1, n_rounds + 1):
+        risks = [risk((total + p) / size, y, task) for p in predictions]
+        total = total + predictions[np.argmin(risks)]
+        counts[np.argmin(risks)] += 1
+        if min(risks) < best[0]:
+            best = min(risks), counts / size
+    return best[1]

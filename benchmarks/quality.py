@@ -17,7 +17,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from _tasks import MORE_TASKS, TASKS, geometric_mean, load, risk
+from _tasks import MORE_TASKS, TASKS, geometric_mean, greedy_weights, load, risk
 from _timing import median_seconds
 
 import starhull
@@ -160,18 +160,6 @@ def speed(folder, tasks):
             f"{name}: mean {geometric_mean(values):.1f}x, median {np.median(values):.1f}x, "
             f"least {values.min():.1f}x, under 5x on {np.sum(values < 5)} of {len(values)}"
         )
-
-
-def greedy_weights(predictions, y, task, n_rounds=25):
-    """Caruana's selection with replacement, kept at its best round as in AutoGluon."""
-    counts, total, best = np.zeros(len(predictions)), 0.0, (np.inf, None)
-    for size in range(1, n_rounds + 1):
-        risks = [risk((total + p) / size, y, task) for p in predictions]
-        total = total + predictions[np.argmin(risks)]
-        counts[np.argmin(risks)] += 1
-        if min(risks) < best[0]:
-            best = min(risks), counts / size
-    return best[1]
 
 
 def members(folder, tasks):

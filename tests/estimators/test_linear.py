@@ -129,9 +129,9 @@ def test_redundant_columns_get_the_minimum_norm(name, form):
 
 
 def test_more_columns_than_rows_and_near_collinearity():
-    wide = RNG.normal(size=(20, 50))
-    model = LinearRegressor(alpha=0, fit_intercept=False).fit(wide, TARGET[:20])
-    np.testing.assert_allclose(model.coef_, np.linalg.pinv(wide) @ TARGET[:20], atol=1e-6)
+    for wide in np.random.default_rng(0).normal(size=(12, 20, 50)):
+        model = LinearRegressor(alpha=0, fit_intercept=False).fit(wide, TARGET[:20])
+        np.testing.assert_allclose(model.coef_, np.linalg.pinv(wide) @ TARGET[:20], atol=1e-6)
     t = np.linspace(0, 1, 60)
     stable = np.polynomial.Legendre.fit(t, TARGET, 12)
     model = LinearRegressor(alpha=0).fit(np.vander(t, 13)[:, :-1], TARGET)

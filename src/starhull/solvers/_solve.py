@@ -135,7 +135,8 @@ def _minimum_norm(problem: LinearProblem, solution: Solution, duality_gap: Duali
     coefficients[duality_gap.is_free] -= null @ components
     objective = problem.objective(problem.evaluate(coefficients))
     limit = solution.objective + 1e-12 * abs(solution.objective) + 1e-3 * min(solution.gap, 1e-9)
-    if objective > limit:
+    # A perfect fit's objective is all rounding error, so the slack must come from the targets.
+    if objective > limit + 1e-24 * problem.evaluate(0 * coefficients).risk:
         return solution
     gap = solution.gap + max(0.0, objective - solution.objective)
     return replace(solution, coefficients=coefficients, objective=objective, gap=gap)
