@@ -125,9 +125,9 @@ def test_with_no_time_limit_only_the_best_pairs_finish_on_a_long_table(race):
     learners["partner"] = Scripted((0,), other=1.5)
     found, statuses = race(learners, X=LONG)
     finished = [name for name, status in statuses.items() if status == "ok"]
-    assert finished == ["close0", "close1", "close2", "close7", "partner"]  # The first always does.
-    assert (statuses["close3"], statuses["close4"]) == ("outranked", "outranked")
-    assert (STARTED.count(learners["close3"]), STARTED.count(learners["close4"])) == (2, 1)
+    assert finished == ["close0", "close1", "close7", "partner"]  # The first always does.
+    assert (statuses["close2"], statuses["close3"]) == ("outranked", "outranked")
+    assert (STARTED.count(learners["close2"]), STARTED.count(learners["close3"])) == (2, 1)
     assert found.members == ["close0", "partner"]
     assert "outranked" not in race(learners, X=LONG, max_models=None)[1].values()
 

@@ -17,10 +17,12 @@ from starhull.selection._pruning import hopeless, outranked
 from starhull.selection._results import Results
 from starhull.selection._scheduler import Round
 
-_ROUNDS_OF_REFINEMENTS, _REFINEMENTS_PER_ROUND = 2, 2  # With no time limit.
+# With no time limit, the refinements in each round: as a rule, and if candidates are ranked.
+_REFINEMENTS, _REFINEMENTS_IF_RANKED = (2, 2), (3,)
 _PROMISING_RATIO = 1.25  # A candidate is refined if its loss is within this factor of the best.
 # With no time limit, how many candidates besides the members go on after one fold, and after two.
-_N_CHALLENGERS, _MIN_ROWS_TO_RANK = (3, 2), 500
+_N_CHALLENGERS, _MIN_ROWS_TO_RANK = (2, 1), 800
+_MIN_ROWS_VALIDATED = 500
 _TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is the last.
 # Of all the time: for the fallback's first fit, and the most for the favourite's and its refit.
 _FALLBACK_SHARE, _SHARE_WITH_REFIT, _SHARE_WITHOUT_REFIT = 0.04, 0.55, 0.75
@@ -93,8 +95,8 @@ class Race:
             for name in [name for name in self._initial() if self._waiting[name].is_favourite]:
                 yield from self._run(results, [name], TimeBudget(), n_workers)
             yield from self._run(results, list(self._initial()), TimeBudget(), n_workers)
-            for _ in range(_ROUNDS_OF_REFINEMENTS):
-                names = list(self._refinements(results))[:_REFINEMENTS_PER_ROUND]
+            for count in _REFINEMENTS_IF_RANKED if self._ranks(results) else _REFINEMENTS:
+                names = list(self._refinements(results))[:count]
                 yield from self._run(results, names, TimeBudget(), n_workers)
         elif favourite := next((n for n, c in self._waiting.items() if c.is_favourite), None):
             yield from self._open_with(favourite, results, n_workers)
@@ -138,7 +140,7 @@ class Race:
         first, sizes = results.fits[favourite][0], np.cumsum([len(s.test) for s in results.splits])
         n_fits = _SHARE_FOR_SPLITS * seconds / max(first.fit_time, 1e-9) - refit_ratio
         count = max(
-            int(min(n_fits, len(sizes))), 1 + int(np.searchsorted(sizes, _MIN_ROWS_TO_RANK))
+            int(min(n_fits, len(sizes))), 1 + int(np.searchsorted(sizes, _MIN_ROWS_VALIDATED))
         )
         if count < len(results.splits):
             yield Round(n_splits=count)
@@ -211,8 +213,7 @@ class Race:
         running = running[:count]
         # One slow fold must not undo those that are finished.
         budget = budget._replace(first_stage_seconds=2 * budget.first_stage_seconds)
-        may_rank = self._may_stop and self._max_models and not self._deadline.is_set
-        if not may_rank or len(results.splits[0].test) < _MIN_ROWS_TO_RANK:
+        if not self._ranks(results):
             yield Round(
                 [Job(n, split, budget) for n in running for split in range(1, n_splits)], stop
             )
@@ -228,6 +229,11 @@ class Race:
                 [Job(n, split, budget) for n in running for split in range(done, last)], stop
             )
             stop = {}
+
+    def _ranks(self, results: Results) -> bool:
+        """Whether to stop all but the best pairs. On a smaller fold that would be chance."""
+        may_rank = self._may_stop and self._max_models is not None and not self._deadline.is_set
+        return may_rank and len(results.splits[0].test) >= _MIN_ROWS_TO_RANK
 
     def _update_members(self, results: Results) -> None:
         """The star guides the refinements, but time is kept for as many members as will ship."""
