@@ -3,7 +3,7 @@
     python benchmarks/scale.py ROWS[:SECONDS] ...
 
 Each system is a command that reads a Parquet file of 20 columns, on all cores. With SECONDS,
-starhull has that time limit. LightGBM always runs until it stops early (Linux).
+both have that time limit (Linux).
 """
 
 import subprocess
@@ -43,7 +43,15 @@ def as_matrix(table):
     return table.with_columns(codes).drop("y").cast(pl.Float32).to_numpy()
 
 
-def fit_lightgbm(path, output):
+def fit_lightgbm(path, output, seconds):
+    end = time.perf_counter() + float(seconds)
+
+    def in_time(state):
+        if time.perf_counter() > end:
+            raise lightgbm.callback.EarlyStopException(
+                state.iteration, state.evaluation_result_list
+            )
+
     table = pl.read_parquet(path)
     X, y = as_matrix(table), table["y"].to_numpy()
     del table
@@ -54,7 +62,7 @@ def fit_lightgbm(path, output):
         train.create_valid(X[:n_held], y[:n_held]),
         lightgbm.early_stopping(30, True, False),
     )
-    lightgbm.train(settings, train, 1000, [held], callbacks=[stop]).save_model(output)
+    lightgbm.train(settings, train, 5000, [held], callbacks=[stop, in_time]).save_model(output)
 
 
 def compare(folder, n_rows, limit=None):
@@ -63,7 +71,7 @@ def compare(folder, n_rows, limit=None):
     fit = [sys.executable, "-m", "starhull", "fit", path, "--target", "y", "-o", ours, "--json"]
     commands = {
         "starhull": fit + ["--time-limit", str(limit)] * bool(limit),
-        "LightGBM": [sys.executable, __file__, "--lightgbm", path, theirs],
+        "LightGBM": [sys.executable, __file__, "--lightgbm", path, theirs, str(limit or "inf")],
     }
     costs = {}
     for name, command in commands.items():

@@ -30,10 +30,11 @@ def test_the_jobs_do_not_change_the_model():
 def test_a_few_hundred_rows_get_every_core(monkeypatch):
     monkeypatch.setattr("starhull._runtime._threads._count_cores", lambda: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert count_workers(None, (300, 7), Deadline()) == (8, 8)
-    assert count_workers(None, (40, 3), Deadline()) == (1, 8)
-    assert count_workers(3, (40, 3), Deadline()) == (3, 3)
-    assert count_workers(None, (10**6, 50), Deadline()) == (1, 8)  # Two would take about 4 GB.
+    assert count_workers(None, 300 * 7, Deadline()) == (8, 8)
+    assert count_workers(None, 40 * 3, Deadline()) == (1, 8)
+    assert count_workers(3, 40 * 3, Deadline()) == (3, 3)
+    assert count_workers(None, 10**6 * 50, Deadline()) == (1, 8)  # Two would take about 4 GB.
+    assert count_workers(4, 10**7 * 20, Deadline(), in_threads=True) == (1, 4)
 
 
 def test_the_seed_changes_the_folds():

@@ -63,13 +63,13 @@ def test_text_is_told_from_codes_and_categories():
     ]
     table["order"] = [f"ORDER-{at:05}" for at in range(600)]
     table["name"] = [" ".join(rng.choice(FILLER[:20], 2)) for _ in range(600)]
-    table["town"] = rng.choice(FILLER[:35], 600)
+    table["town"] = rng.choice(FILLER[:70], 600)
     table["chinese"] = ["".join(map(chr, rng.integers(0x4E00, 0x4F00, 8))) for _ in range(600)]
     found, notes = readings(table)
     assert found["review"] == found["chinese"] == "free text"
     assert found["uuid"] == found["order"] == "an identifier: 600 values in 600 cells"
     assert found["name"].endswith("categories, also read as text")
-    assert found["town"] == "35 categories"
+    assert found["town"] == "70 categories"
     assert any("categorical='shop_id'" in note for note in notes)
     found, notes = readings(table, categorical=["shop_id", "name"], text=["order"])
     assert (found["order"], found["shop_id"][-10:], found["name"][-10:]) == (

@@ -1,5 +1,7 @@
 """The candidates of a table's fit: the portfolio, the user's estimators, or both."""
 
+from collections.abc import Mapping
+
 from starhull._runtime import warn
 from starhull.automl._options import FitOptions
 from starhull.automl._portfolio import default_portfolio
@@ -7,7 +9,9 @@ from starhull.automl._task import TableTask
 from starhull.automl._trials import estimate_seconds, why_unsavable
 from starhull.learners import (
     Encoded,
+    EstimatorLearner,
     LeafwiseBoosting,
+    Learner,
     check_candidates,
     why_lightgbm_is_missing,
     with_weights,
@@ -19,7 +23,7 @@ _ESTIMATE_RATIO = 1.5  # Estimates of the linear model tend to be high by more t
 
 
 def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candidate]:
-    """In a race the user's estimators run second, while most of the time is still left."""
+    """In a race the user's estimators run early, while most of the time is still left."""
     data, sizing, portfolio = task.table.data, task.sizing, {}
     if options.estimators is None:
         portfolio = default_portfolio(
@@ -30,19 +34,10 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
     own = {} if options.estimators is None else check_candidates(options.estimators, kind, ())
     if options.extra_estimators:
         own |= check_candidates(options.extra_estimators, kind, [*portfolio, *own])
-    learners = with_weights(own, data.target.sample_weight, {})
-    given = {}
-    for name, plain in learners.items():
-        learner = Encoded(plain, sizing.encoders) if sizing.size.needs_encoding else plain
-        if (reason := why_unsavable(learner, data, task.objective)) is not None:
-            warn(f"If {name!r} is chosen, the model will predict but cannot be saved. {reason}")
-        measured = None
-        if portfolio and options.deadline.is_set:  # It cannot be interrupted once it has started.
-            train = data.take(task.splits[0].train)
-            measured = estimate_seconds(
-                learner, train, task.objective, options.deadline.seconds_left
-            )
-        given[name] = Candidate(learner, measured_seconds=measured, is_baseline=True)
+    learners: Mapping[str, Learner] = with_weights(own, data.target.sample_weight, {})
+    if sizing.size.needs_encoding:
+        learners = {name: Encoded(one, sizing.encoders.present) for name, one in learners.items()}
+    given = {name: Candidate(learner, is_baseline=True) for name, learner in learners.items()}
     # The first candidate is never interrupted, so it must be small enough for the time limit.
     seconds = _ESTIMATE_RATIO * options.deadline.seconds_left / (len(task.splits) + 1)
     if any(candidate.is_favourite for candidate in portfolio.values()):
@@ -53,6 +48,23 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
     }
     rest = {name: candidate for name, candidate in portfolio.items() if name not in first}
     return first | given | rest
+
+
+def try_estimators(
+    candidates: dict[str, Candidate], task: TableTask, options: FitOptions
+) -> dict[str, Candidate]:
+    """Warns of the user's estimators that cannot be saved and, for a race, times them."""
+    data, deadline, timed = task.table.data, options.deadline, {}
+    for name, candidate in candidates.items():
+        if not isinstance((learner := candidate.learner).innermost, EstimatorLearner):
+            continue
+        if (reason := why_unsavable(learner, data, task.objective)) is not None:
+            warn(f"If {name!r} is chosen, the model will predict but cannot be saved. {reason}")
+        if options.estimators is None and deadline.is_set:  # It cannot be interrupted later.
+            train = data.take(task.splits[0].train)
+            seconds = estimate_seconds(learner, train, task.objective, deadline.seconds_left)
+            timed[name] = candidate._replace(measured_seconds=seconds)
+    return candidates | timed
 
 
 def _without_missing_libraries(portfolio: dict[str, Candidate]) -> dict[str, Candidate]:

@@ -1,5 +1,6 @@
 """Fitting a table that has been read: cross-validate, choose, refit, build the model, certify."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from starhull._runtime import Deadline, InputError, now, warn
 from starhull.aggregation import OverBudgetError
-from starhull.automl._candidates import gather_candidates
+from starhull.automl._candidates import gather_candidates, try_estimators
 from starhull.automl._compile import compile_for
 from starhull.automl._options import FitOptions
 from starhull.automl._parallelism import ROWS_FOR_THREADS, count_workers, one_thread_per_fit
@@ -61,8 +62,9 @@ _SECONDS_FOR_BOUNDS = 0.3  # And for saving, after the last refit.
 
 def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = None) -> TableModel:
     data, deadline = task.table.data, options.deadline
-    n_workers, n_cores = count_workers(options.n_jobs, data.columns.shape, deadline)
     in_threads = options.estimators is None and len(data) >= ROWS_FOR_THREADS
+    n_cells = math.prod(data.columns.shape)
+    n_workers, n_cores = count_workers(options.n_jobs, n_cells, deadline, in_threads)
     metric = None if options.metric is None else resolve_metric(options.metric, data.target)
     seconds_reading = deadline.seconds_allowed - deadline.seconds_left
     choose = Chooser(
@@ -78,6 +80,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         start = now()
         compile_for(data, task.objective, learners.values(), n_workers)
         deadline.postpone(now() - start)
+        candidates = try_estimators(candidates, task, options)
         choose.check(data.target)
         runner = Runner(
             learners,

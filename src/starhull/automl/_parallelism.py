@@ -15,13 +15,14 @@ from starhull.selection import dask_backend
 
 # Under this many cells or seconds, starting the workers takes longer than they save.
 _CELLS_WORTH_WORKERS, _SECONDS_WORTH_WORKERS = 1_000, 8.0
-_MAX_CELLS_IN_WORKERS = 80_000_000  # Each fit has its own scores and feature matrices.
+# A process has its own bins and encodings, and a thread still its own scores and feature matrices.
+_MAX_CELLS_IN_WORKERS, _MAX_CELLS_IN_THREADS = 80_000_000, 160_000_000
 # From here the work is in long calls that release the GIL, and threads share bins and encodings.
 ROWS_FOR_THREADS = 50_000
 
 
 def count_workers(
-    n_jobs: int | None, shape: tuple[int, int], deadline: Deadline
+    n_jobs: int | None, n_cells: int, deadline: Deadline, in_threads: bool = False
 ) -> tuple[int, int]:
     """The fits to run at once, and the cores that they share.
 
@@ -29,9 +30,12 @@ def count_workers(
     """
     if dask_backend() is not None:
         return 1 if n_jobs == 1 else -1, 1
-    n_cores, n_cells = count_threads(n_jobs), shape[0] * shape[1]
-    is_brief = n_cells < _CELLS_WORTH_WORKERS or deadline.seconds_left < _SECONDS_WORTH_WORKERS
-    if n_jobs is None and is_brief and shape[0] < ROWS_FOR_THREADS:
+    n_cores = count_threads(n_jobs)
+    if in_threads:
+        return min(n_cores, max(1, _MAX_CELLS_IN_THREADS // n_cells)), n_cores
+    if n_jobs is not None:
+        return n_cores, n_cores
+    if n_cells < _CELLS_WORTH_WORKERS or deadline.seconds_left < _SECONDS_WORTH_WORKERS:
         return 1, n_cores
     return min(n_cores, max(1, _MAX_CELLS_IN_WORKERS // n_cells)), n_cores
 

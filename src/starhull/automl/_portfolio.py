@@ -1,15 +1,15 @@
 """The default candidates: families that make different mistakes, and ways to refine each."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
-from starhull.automl._sizing import Sizing
+from starhull.automl._sizing import Encoders, Sizing
 from starhull.data import Target
 from starhull.learners import (
     Additive,
     Boosting,
-    Crosses,
     Encoded,
     ExtraTrees,
     Kernel,
@@ -18,7 +18,6 @@ from starhull.learners import (
     Network,
     PlainColumns,
     SparseLinear,
-    SparseScores,
     StarGLM,
     TargetStatistics,
 )
@@ -28,7 +27,9 @@ from starhull.selection import Candidate
 _MIN_COLUMNS_TO_SCREEN = 50
 # From this many rows, or cells, leaf-wise boosting is the likeliest to win in the time.
 _LONG_TABLE, _LARGE_TABLE = 10_000, 2_000_000
+# From this many rows, these see only a sample or lag behind, and so wait as refinements.
 _VERY_LONG_TABLE = 50_000
+_SAMPLING = ("boosting", "spline", "kernel", "kernel_log", "extra_trees", "star_glm")
 # Each learner, and its parents if it is a refinement. A parent's earlier children go first.
 _Plan = dict[str, tuple[Learner, str]]
 
@@ -37,7 +38,7 @@ def default_portfolio(
     target: Target, objective: Objective, seed: int, sizing: Sizing
 ) -> dict[str, Candidate]:
     """By name, in the order to try them. The first is quick on any table."""
-    size, encoders = sizing.size, sizing.encoders
+    size, encoders = sizing.size, sizing.encoders.present
     plan = _dense_learners(target, objective, size.n_columns)
     first, *_ = plan
     if size.needs_encoding:
@@ -48,21 +49,16 @@ def default_portfolio(
     else:
         for name in ("network", "boosting_deep"):
             plan[f"{name}_encoded"] = (Encoded(plan[name][0], encoders), "lightgbm")
-    plan |= _encoding_learners(sizing, has_log_links="kernel_log" in plan)
-    is_large = (
-        size.n_rows >= _LONG_TABLE or size.n_rows * min(size.n_columns, size.n_rows) >= _LARGE_TABLE
-    )
-    has_favourite = is_large or size.needs_encoding
-    order = [first, "lightgbm", "sparse_linear"]
-    if size.n_rows >= _VERY_LONG_TABLE:  # These would see only a sample of the rows.
+    leafwise = _leafwise_learners(sizing, has_log_links="kernel_log" in plan)
+    plan |= leafwise | _sparse_learners(sizing)
+
+    n_cells = size.n_rows * min(size.n_columns, size.n_rows)
+    has_favourite = size.needs_encoding or size.n_rows >= _LONG_TABLE or n_cells >= _LARGE_TABLE
+    order = [first] if has_favourite else list(takewhile(lambda name: name != "kernel", plan))
+    order += [*leafwise, "sparse_linear"]
+    if size.n_rows >= _VERY_LONG_TABLE:
         order += ["network", "boosting_deep"]
-        for name in {"boosting", "spline", "kernel", "kernel_log", "extra_trees", "star_glm"} & {
-            *plan
-        }:
-            plan[name] = (plan[name][0], "lightgbm linear")
-    elif not has_favourite:
-        order = [*list(plan)[: list(plan).index("kernel")], *order]
-    order += [name for name in plan if name.startswith("lightgbm")]
+        plan |= {name: (plan[name][0], "lightgbm linear") for name in _SAMPLING if name in plan}
     return {
         name: Candidate(
             plan[name][0].seeded(seed),
@@ -74,47 +70,39 @@ def default_portfolio(
     }
 
 
-def _encoding_learners(sizing: Sizing, has_log_links: bool) -> _Plan:
-    """Leaf-wise boosting and the sparse linear model."""
-    size, encoders, trees = sizing.size, sizing.encoders, sizing.favourite
+def _leafwise_learners(sizing: Sizing, has_log_links: bool) -> _Plan:
+    every, trees = sizing.encoders, sizing.favourite
     rate, n_leaves = trees.learning_rate, trees.num_leaves
+    needed = Encoders(None, every.scores if sizing.size.text_lengths else None, TargetStatistics())
+    # With these the trees also split mid-sized categories and crosses themselves.
+    both = every._replace(statistics=replace(every.statistics, max_kept=needed.statistics.max_kept))
+    plain = replace(trees, extra_trees=False, colsample_bytree=0.8, l2_regularization=5.0)
     other = replace(trees, extra_trees=not trees.extra_trees, min_samples_leaf=5)
     small = replace(trees, num_leaves=max(4, n_leaves // 5), learning_rate=1.5 * rate)
     slow = replace(trees, learning_rate=rate / 2.5, colsample_bytree=0.45, min_samples_leaf=10)
-    plain = replace(trees, extra_trees=False, colsample_bytree=0.8, l2_regularization=5.0)
-    needed = [
-        TargetStatistics() if isinstance(e, TargetStatistics) else e
-        for e in encoders
-        if isinstance(e, TargetStatistics) or (isinstance(e, SparseScores) and size.text_lengths)
-    ]
-    plan: _Plan = {"lightgbm": (Encoded(trees, encoders), "")}
+
+    def refinement(learner: Learner, encoders: Encoders = every) -> tuple[Learner, str]:
+        return Encoded(learner, encoders.present), "lightgbm"
+
+    plan: _Plan = {"lightgbm": (Encoded(trees, every.present), "")}
     if has_log_links:
-        plan["lightgbm_log"] = (
-            Encoded(replace(trees, log_link=True), encoders),
-            "lightgbm kernel_log",
-        )
+        with_log = Encoded(replace(trees, log_link=True), every.present)
+        plan["lightgbm_log"] = (with_log, "lightgbm kernel_log")
     plan |= {
-        "lightgbm_plain": (Encoded(plain, tuple(needed)), "lightgbm"),
-        f"lightgbm_{'random' if other.extra_trees else 'greedy'}": (
-            Encoded(other, encoders),
-            "lightgbm",
-        ),
-        "lightgbm_small": (Encoded(small, encoders), "lightgbm"),
-        "lightgbm_slow": (Encoded(slow, encoders), "lightgbm"),
+        "lightgbm_plain": refinement(plain, needed),
+        "lightgbm_random" if other.extra_trees else "lightgbm_greedy": refinement(other),
+        "lightgbm_small": refinement(small),
+        "lightgbm_slow": refinement(slow),
     }
-    if any(isinstance(e, TargetStatistics) and e != TargetStatistics() for e in encoders):
-        # The trees also split mid-sized categories and crosses themselves.
-        both = [
-            replace(e, max_kept=TargetStatistics.max_kept) if isinstance(e, TargetStatistics) else e
-            for e in encoders
-        ]
-        plan["lightgbm_categories"] = (Encoded(trees, tuple(both)), "lightgbm")
-    crosses = tuple(encoder for encoder in encoders if isinstance(encoder, Crosses))
-    if size.needs_encoding or crosses:
-        length = min((e.max_length for e in encoders if isinstance(e, SparseScores)), default=0)
-        sparse = SparseLinear(max_length=length) if length else SparseLinear()
-        plan["sparse_linear"] = (Encoded(sparse, crosses), "")
-    return plan
+    return plan if both == every else plan | {"lightgbm_categories": refinement(trees, both)}
+
+
+def _sparse_learners(sizing: Sizing) -> _Plan:
+    crosses, scores, _ = sizing.encoders
+    if not sizing.size.needs_encoding and crosses is None:  # It would repeat `linear`.
+        return {}
+    learner = SparseLinear() if scores is None else SparseLinear(max_length=scores.max_length)
+    return {"sparse_linear": (learner if crosses is None else Encoded(learner, (crosses,)), "")}
 
 
 def _dense_learners(target: Target, objective: Objective, n_columns: int) -> _Plan:

@@ -19,15 +19,27 @@ _MIN_ROWS_WITHOUT_REFIT = 5_000  # A smaller table cannot spare the validation r
 _FOLD_ROWS_WITHOUT_LIMIT = 15_000  # Splits times rows. So 5,000 rows get three of the five.
 _TIME_STEP = 1.3
 _MAX_CELLS_TO_ENCODE = 50_000_000  # Past it, optional encodings would take too much memory.
-# Shares of the time limit: for all the fits of the favourite, and at most for its encodings.
-_FAVOURITE_SHARE, _ENCODING_SHARE = 0.5, 0.35
+# Shares of the time limit: for the favourite's fits, as a rule and at most, and for its encodings.
+_FAVOURITE_SHARE, _SHARE_IF_SHORT, _ENCODING_SHARE = 0.5, 0.7, 0.35
+
+
+class Encoders(NamedTuple):
+    """In the order that they run. None is left out."""
+
+    crosses: Crosses | None
+    scores: SparseScores | None
+    statistics: TargetStatistics
+
+    @property
+    def present(self) -> tuple[Encoder, ...]:
+        return tuple(encoder for encoder in self if encoder is not None)
 
 
 class Sizing(NamedTuple):
     """`favourite` is leaf-wise boosting as it should end in time, to be run after `encoders`."""
 
     size: TableSize
-    encoders: tuple[Encoder, ...]
+    encoders: Encoders
     favourite: LeafwiseBoosting
     max_splits: float = inf
     plans_refit: bool = True
@@ -35,45 +47,50 @@ class Sizing(NamedTuple):
 
 def size_fit(size: TableSize, seconds: float) -> Sizing:
     """One strong model comes first. The race drops the splits that it leaves no time for."""
-    if seconds < inf:  # A rerun has a little more or less time, but must find its cached fits.
-        seconds = _TIME_STEP ** round(log(seconds, _TIME_STEP))
+    favourite = _favourite(size)
+    if seconds == inf:
+        n_splits = ceil(_FOLD_ROWS_WITHOUT_LIMIT / size.n_rows)
+        return Sizing(size, _encoders(size, inf), favourite, n_splits)
+    # A rerun has a little more or less time, but must find its cached fits.
+    seconds = _TIME_STEP ** round(log(seconds, _TIME_STEP))
+    encoders = _encoders(size, _ENCODING_SHARE * seconds)
+    encoding = sum(encoder.seconds(size) for encoder in encoders.present)
+    n_fits = _FAVOURITE_SHARE * seconds / (encoding + favourite.usual_seconds(size.encoded()))
+    plans_refit = n_fits >= 2 or size.n_rows < _MIN_ROWS_WITHOUT_REFIT
+    if n_fits < 1:
+        left = max(_SHARE_IF_SHORT * seconds / (1 + plans_refit) - encoding, seconds / 8)
+        favourite = favourite.within(left, size.encoded())
+    return Sizing(size, encoders, favourite, inf if plans_refit else 1, plans_refit)
+
+
+def _favourite(size: TableSize) -> LeafwiseBoosting:
+    """Few rows, or few of some class, call for smaller and more random trees."""
     n_rows, is_multiclass = size.n_rows, size.n_scores > 1
-    # Few rows, or few of some class, call for smaller and more random trees.
-    favourite = LeafwiseBoosting(
+    rate = float(np.clip(0.07 * (n_rows / 50_000) ** 0.3, 0.07, 0.15))
+    return LeafwiseBoosting(
         num_leaves=int(np.clip(np.sqrt(n_rows) / (5 if is_multiclass else 3), 6, 255)),
+        learning_rate=1.7 * rate if is_multiclass else rate,
         extra_trees=n_rows / size.n_scores < _ROWS_FOR_BEST_SPLITS,
         colsample_bytree=0.4 if is_multiclass and size.n_columns > 6 else 0.6,
         l2_regularization=100.0 if is_multiclass else 30.0,
-        learning_rate=float(
-            np.clip(0.07 * (n_rows / 50_000) ** 0.3, 0.07, 0.15) * (1.7 if is_multiclass else 1)
-        ),
     )
-    encoders: list[Encoder] = []
-    left = _ENCODING_SHARE * seconds
-    for encoder in _useful_encoders(size):
-        if (affordable := encoder.within(left, size)) is not None:
-            encoders.append(affordable)
-            left -= affordable.seconds(size)
-    encoders.sort(
-        key=lambda encoder: [Crosses, SparseScores, TargetStatistics].index(type(encoder))
-    )
-    if seconds == inf:
-        return Sizing(size, tuple(encoders), favourite, ceil(_FOLD_ROWS_WITHOUT_LIMIT / n_rows))
-    encoding = sum(encoder.seconds(size) for encoder in encoders)
-    n_fits = _FAVOURITE_SHARE * seconds / (encoding + favourite.usual_seconds(size.encoded()))
-    plans_refit = n_fits >= 2 or n_rows < _MIN_ROWS_WITHOUT_REFIT
-    if n_fits < 1:
-        left = max(1.4 * _FAVOURITE_SHARE * seconds / (1 + plans_refit) - encoding, seconds / 8)
-        favourite = favourite.within(left, size.encoded())
-    return Sizing(size, tuple(encoders), favourite, inf if plans_refit else 1, plans_refit)
 
 
-def _useful_encoders(size: TableSize) -> list[Encoder]:
-    """Those that matter most come first."""
-    if size.n_rows * size.n_columns > _MAX_CELLS_TO_ENCODE:
-        return [TargetStatistics(), *[SparseScores()] * bool(size.text_lengths)]
+def _encoders(size: TableSize, seconds: float) -> Encoders:
+    """Large categories and text must be encoded somehow. The rest is done if there is time."""
+    has_room, has_text = (
+        size.n_rows * size.n_columns <= _MAX_CELLS_TO_ENCODE,
+        bool(size.text_lengths),
+    )
     statistics = TargetStatistics(min_categories=10, max_kept=32)
-    crosses = [Crosses()] * (size.n_rows >= _MIN_ROWS_TO_CROSS)
-    if size.text_lengths:
-        return [statistics, SparseScores(), *crosses]
-    return [statistics, *crosses, SparseScores()]
+    if not has_room or statistics.seconds(size) > seconds:
+        statistics = TargetStatistics()
+    seconds -= statistics.seconds(size)
+    scores = SparseScores().within(seconds, size) if has_text else None
+    seconds -= scores.seconds(size) if scores else 0.0
+    crosses = None
+    if has_room and size.n_rows >= _MIN_ROWS_TO_CROSS and Crosses().seconds(size) <= seconds:
+        crosses, seconds = Crosses(), seconds - Crosses().seconds(size)
+    if has_room and not has_text and SparseScores().seconds(size) <= seconds:
+        scores = SparseScores(max_seconds=seconds)
+    return Encoders(crosses, scores, statistics)

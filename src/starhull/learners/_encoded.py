@@ -77,10 +77,6 @@ class Encoder(ABC):
     def seconds(self, size: TableSize) -> float:
         """A rough time on one core."""
 
-    def within(self, seconds: float, size: TableSize) -> "Encoder | None":
-        """A version that should take at most `seconds`, or None to do without."""
-        return self if self.seconds(size) <= seconds else None
-
     def kept(self, X: FeatureColumns) -> np.ndarray:
         """Marks the columns that stay."""
         return np.ones(X.shape[1], bool)

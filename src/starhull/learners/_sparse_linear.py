@@ -94,10 +94,8 @@ class SparseScores(Encoder):
         fitting = share * (5e-7 * entries + 5e-6 * size.n_rows) * min(size.n_scores, MAX_TARGETS)
         return min(0.02 + 2.5e-7 * entries + fitting, self.max_seconds) * (entries > 0)
 
-    def within(self, seconds: float, size: TableSize) -> "SparseScores | None":
-        """Shortens the texts, or samples the rows. Without text, target statistics can stand in."""
-        if not size.text_lengths and self.seconds(size) > seconds:
-            return None
+    def within(self, seconds: float, size: TableSize) -> "SparseScores":
+        """Shortens the texts, or samples the rows."""
         length = min(self.max_length, int(4 * max(size.text_lengths, default=0)))
         smaller, n_rows = self, min(self.max_rows, size.n_rows)
         while smaller.seconds(size) > _SAVED_BY_STOPPING * seconds and (

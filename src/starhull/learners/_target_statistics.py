@@ -27,10 +27,6 @@ class TargetStatistics(Encoder):
         n_encoded = sum(count >= self.min_categories for count in size.n_categories)
         return n_encoded * (1e-3 + 3e-8 * size.n_rows * (2 + min(size.n_scores, 8)))
 
-    def within(self, seconds: float, size: TableSize) -> "TargetStatistics":
-        """Large categories have no other way in."""
-        return self if self.seconds(size) <= seconds else TargetStatistics()
-
     def kept(self, X: FeatureColumns) -> np.ndarray:
         return X.n_categories <= self.max_kept
 

@@ -1,4 +1,4 @@
-"""Which candidates to stop before they have been fitted on every split."""
+"""Which candidates to stop before they have been fitted on every split, and which splits."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -13,6 +13,7 @@ from starhull.selection._results import Results
 _HOPELESS_RATIO = 1.04  # Times the best loss.
 _TRIAL_WEIGHT = 0.15  # A candidate that helps the leader at this weight is a possible partner.
 _PAIR_WEIGHTS = (0.25, 0.5, 0.75)
+_MIN_ROWS, _MIN_GROUPS = 500, 5
 
 
 def hopeless(results: Results, names: Sequence[str], objective: Objective) -> dict[str, Status]:
@@ -55,3 +56,14 @@ def outranked(
     paired[min(alone, key=alone.__getitem__)] = -np.inf  # The winner is always a member.
     leaders = sorted(paired, key=paired.__getitem__)[:n_kept]
     return {name: Status.OUTRANKED for name in names if name not in leaders}
+
+
+def count_splits(results: Results, n_affordable: float) -> int:
+    """As many as can be afforded, or more if those would hold out too few rows or groups."""
+    n_splits = len(results.splits)
+    for count in range(int(np.clip(n_affordable, 1, n_splits)), n_splits):
+        target = results.validation_target(slice(count))
+        has_groups = target.groups is None or len(np.unique(target.groups)) >= _MIN_GROUPS
+        if len(target) >= _MIN_ROWS and has_groups:
+            return count
+    return n_splits

@@ -13,7 +13,7 @@ from starhull.learners import Learner, TableSize
 from starhull.model import Status
 from starhull.selection._choice import Chooser
 from starhull.selection._fitting import Job, TimeBudget
-from starhull.selection._pruning import hopeless, outranked
+from starhull.selection._pruning import count_splits, hopeless, outranked
 from starhull.selection._results import Results
 from starhull.selection._scheduler import Round
 
@@ -22,7 +22,6 @@ _REFINEMENTS, _REFINEMENTS_IF_RANKED = (2, 2), (3,)
 _PROMISING_RATIO = 1.25  # A candidate is refined if its loss is within this factor of the best.
 # With no time limit, how many candidates besides the members go on after one fold, and after two.
 _N_CHALLENGERS, _MIN_ROWS_TO_RANK = (2, 1), 800
-_MIN_ROWS_VALIDATED = 500
 _TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is the last.
 # Of all the time: for the fallback's first fit, and the most for the favourite's and its refit.
 _FALLBACK_SHARE, _SHARE_WITH_REFIT, _SHARE_WITHOUT_REFIT = 0.04, 0.55, 0.75
@@ -102,6 +101,8 @@ class Race:
             yield from self._open_with(favourite, results, n_workers)
         while deadline.is_set and (queue := self._initial() or self._refinements(results)):
             yield from self._run_in_time(results, queue, n_workers)
+        if len(results.splits) == 1:  # The validated models can ship, so a refit need not overrun.
+            self._grace = min(self._grace, _MIN_GRACE_SECONDS)
 
     def refit_deadline(self) -> Deadline:
         return Deadline(max(self._deadline.seconds_left, self._grace))
@@ -132,17 +133,12 @@ class Race:
         yield Round([Job(names[0], 0, budgets[names[0]], keeps_model=True)])
         left, preparing = self._deadline.seconds_left, sum(self._shared[favourite].values())
         refit_ratio = self._refit_ratio(results)
-        each = (
-            (_SHARE_WITH_REFIT if refit_ratio else _SHARE_WITHOUT_REFIT) * left / (1 + refit_ratio)
-        )
+        share = _SHARE_WITH_REFIT if refit_ratio else _SHARE_WITHOUT_REFIT
+        each = share * left / (1 + refit_ratio)
         budgets[favourite] = TimeBudget(max(each - preparing, each / 2), self._deadline, left)
         yield Round([Job(favourite, 0, budgets[favourite], keeps_model=True)])
-        first, sizes = results.fits[favourite][0], np.cumsum([len(s.test) for s in results.splits])
-        n_fits = _SHARE_FOR_SPLITS * seconds / max(first.fit_time, 1e-9) - refit_ratio
-        count = max(
-            int(min(n_fits, len(sizes))), 1 + int(np.searchsorted(sizes, _MIN_ROWS_VALIDATED))
-        )
-        if count < len(results.splits):
+        n_fits = _SHARE_FOR_SPLITS * seconds / max(results.fits[favourite][0].fit_time, 1e-9)
+        if (count := count_splits(results, n_fits - refit_ratio)) < len(results.splits):
             yield Round(n_splits=count)
         for name in names:
             del self._waiting[name]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 _PROBED_TEXTS = 500
 _MIN_TEXTS, _MIN_WORDS = 30, 20
+_FEW_CATEGORIES = 100  # Up to here, texts that repeat are plain categories.
 # Below this many rows, a category's spelling says more than its own targets do.
 _FEW_ROWS, _MIN_SHARE_RARE = 10, 0.05
 _TOKEN = re.compile(r"[^\s!-/:-@\[-`{-~]+")
@@ -17,6 +18,8 @@ _TOKEN = re.compile(r"[^\s!-/:-@\[-`{-~]+")
 def looks_like_text(levels: Sequence[str], counts: NDArray[np.intp]) -> bool:
     """Whether the distinct texts hold varied words, and enough rows have a rare text."""
     present = np.flatnonzero(counts)
+    if len(present) <= min(_FEW_CATEGORIES, counts.sum() / 2):
+        return False
     if (
         len(present) < _MIN_TEXTS
         or counts[counts < _FEW_ROWS].sum() < _MIN_SHARE_RARE * counts.sum()
