@@ -9,7 +9,6 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 import starhull
 from starhull import InputError, StarhullWarning, fit_table
-from starhull.losses import Quantile
 from tests.automl.test_holdout import (
     CLASSIFIERS,
     REGRESSORS,
@@ -227,7 +226,7 @@ def test_a_threshold_among_several_classes():
         ([1, 2], {"weight": np.ones(20)}, "header of a column"),
         ([1, 2], {"log_target": True}, "every 'y' above 0"),
         ([1, 2], {"log_target": True, "task": "classification"}, "for regression"),
-        ([1, 2], {"log_target": True, "loss": "poisson"}, "not logarithms"),
+        ([1, 2], {"log_target": True, "loss": "poisson"}, "not its logarithm"),
         ([1, 2], {"log_target": True, "target_range": (-1, 3)}, "start above 0"),
         ([1, 2], {"metric": "roc_auc"}, "use rmse, mae"),
         ([1, 2], {"latency_budget": 0}, "positive"),
@@ -236,12 +235,6 @@ def test_a_threshold_among_several_classes():
 def test_refusals(column, options, message):
     with pytest.raises(InputError, match=message):
         starhull.fit_table(numbers(20).assign(c=column * 10), "y", estimators=RIDGE, **options)
-
-
-def test_the_portfolio_refuses_a_loss_that_it_cannot_fit():
-    frame = pd.DataFrame({"x": range(30), "y": np.linspace(0, 1, 30)})
-    with pytest.raises(InputError, match="Give estimators that fit it"):
-        fit_table(frame, "y", loss=Quantile(0.9))
 
 
 def test_the_frame_to_fit_is_no_test():

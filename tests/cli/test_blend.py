@@ -243,3 +243,21 @@ def test_the_terminal_says_what_kind_of_bound_it_is(capsys, refusal):
     assert "do not show" not in text
     assert "--fold" in refusal(*files, "--bound", "per-fold")
     assert "two folds" in refusal(*files, "--bound=per-fold", "--fold=fold", "--group=shop")
+
+
+def test_log_target_mixes_logarithms_and_submits_in_the_targets_units(blend):
+    y, a, b = np.exp(SIGNAL.sum(axis=0)), *np.exp(2 * SIGNAL)
+    save("truth.csv", {"id": IDS, "y": y})
+    for name, values in {"a": a, "b": b}.items():
+        array(f"oof_{name}.npy", values)
+        array(f"test_{name}.npy", values[:5])
+    files = ["oof_a.npy", "oof_b.npy", "--test", "test_a.npy", "test_b.npy"]
+    found = blend(*files, "-o", "out.csv", "--log-target")
+    assert found["log_target"]
+    assert found["members"] == pytest.approx({"a": 0.5, "b": 0.5})
+    np.testing.assert_allclose(pd.read_csv("out.csv").y, y[:5])
+    array("oof_b.npy", b * (np.arange(N) != 2))
+    with pytest.raises(starhull.InputError, match=r"oof_b.npy has 0 in row 3"):
+        blend_files(
+            [Path("oof_b.npy")], Path("truth.csv"), TruthColumns(target="y"), log_target=True
+        )

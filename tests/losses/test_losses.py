@@ -21,6 +21,11 @@ SCALAR = [
     (losses.Quantile(0.2), (-1, 1), RESIDUAL),
     (losses.Poisson(), (-1, 2), COUNTS),
     (losses.PoissonDeviance(), (0.5, 4), COUNTS),
+    (losses.Gamma(), (-1, 2), COUNTS + 0.5),
+    (losses.GammaDeviance(), (0.5, 4), COUNTS + 0.5),
+    *[(losses.Tweedie(p), (-1, 2), COUNTS) for p in (1.01, 1.5, 1.99)],
+    (losses.TweedieDeviance(1.3), (0.5, 4), COUNTS),
+    (losses.SquaredLog(), (0, 4), COUNTS),
     (losses.Logistic(), (-3, 3), LABELS),
     (losses.Hinge(), (-3, 3), LABELS),
     (losses.SquaredHinge(), (-3, 3), LABELS),
@@ -56,13 +61,13 @@ def test_declared_constants_hold(loss, span, targets):
     constants, slack = loss.constants(span, bounds), 1e-9
     rise = loss.value(x, y) - loss.value(z, y)
     height = rise - loss.gradient(z, y) * (x - z)
-    assert height.min() >= -slack
+    assert (height.min() >= -slack) == loss.is_convex
     assert constants.range / 6 < abs(rise).max() <= constants.range
     assert constants.lipschitz / 2 < abs(loss.gradient(x, y)).max() <= constants.lipschitz
     assert (height <= constants.smoothness * (x - z) ** 2 / 2 + slack).all()
     for modulus in constants.moduli:
         assert (height >= modulus(abs(rise if modulus.distance == "loss" else x - z)) - slack).all()
-    if loss.smooth:
+    if loss.smooth and loss.is_convex:
         bend = loss.hessian(x, y)
         assert (bend >= constants.exp_concavity * loss.gradient(x, y) ** 2 - slack).all()
         if constants.self_concordance < inf:
@@ -111,6 +116,16 @@ def test_conjugate_meets_fenchel_young(loss, span, targets):
     assert (loss.value(z, y) + loss.conjugate(3 * slope, y) >= 3 * slope * z - 1e-9).all()
 
 
+@pytest.mark.parametrize("power", [1.001, 1.1, 1.5, 1.9, 1.999])
+def test_the_tweedie_conjugate_is_tight_over_many_scales(power):
+    rng, loss = np.random.default_rng(0), losses.Tweedie(power)
+    y = np.exp(rng.uniform(-12, 12, 5000))
+    scores = np.log(y) + rng.choice([1e-9, 1e-4, 0.1, 1, 5], 5000) * rng.normal(size=5000)
+    slope, value = loss.gradient(scores, y), loss.value(scores, y)
+    scale = abs(slope * scores) + value + y ** (2 - power) / ((2 - power) * (power - 1))
+    assert (abs(value + loss.conjugate(slope, y) - slope * scores) < 1e-9 * scale).all()
+
+
 def test_softmax_conjugate():
     loss, x, y = losses.Softmax(), RNG.normal(size=(50, 4)), RNG.integers(0, 4, 50)
     slope = loss.gradient(x, y)
@@ -128,6 +143,11 @@ def test_values_match_outside_definitions():
         (losses.Huber(0.5), x, y, huber(0.5, x - y).mean()),
         (losses.PoissonDeviance(), x, y, metrics.mean_poisson_deviance(y, x)),
         (losses.Poisson(), np.log(x), y, metrics.mean_poisson_deviance(y, x) / 2),
+        (losses.GammaDeviance(), x, y + 1, metrics.mean_gamma_deviance(y + 1, x)),
+        (losses.Gamma(), np.log(x), y + 1, metrics.mean_gamma_deviance(y + 1, x) / 2),
+        (losses.TweedieDeviance(1.3), x, y, metrics.mean_tweedie_deviance(y, x, power=1.3)),
+        (losses.Tweedie(1.3), np.log(x), y, metrics.mean_tweedie_deviance(y, x, power=1.3) / 2),
+        (losses.SquaredLog(), x, y, metrics.mean_squared_log_error(y, x)),
         (losses.Hinge(), x, labels, metrics.hinge_loss(labels, x)),
         (losses.Logistic(), x, labels, metrics.log_loss(labels, softmax(logits, axis=1))),
         (losses.Softmax(), logits, labels, metrics.log_loss(labels, softmax(logits, axis=1))),
@@ -150,8 +170,9 @@ def test_compiled_losses_equal_their_numpy_selves(loss, span, targets):
     x, _, y = draw(span, targets)
     x[:8] = np.nan, 1e-20, 30, 700, 1e4, y[5], 2e-300, 0.5
     x[8:16] = -x[:8]
-    expected = [loss.value(x, y), loss.gradient(x, y)]
-    np.testing.assert_allclose(evaluate_compiled(loss, x, y * 1.0), expected, 1e-12, 1e-14)
+    with np.errstate(over="ignore"):
+        expected = [loss.value(x, y), loss.gradient(x, y)]
+    np.testing.assert_allclose(evaluate_compiled(loss, x, y * 1.0), expected, 1e-12, 1e-13)
 
 
 @pytest.mark.parametrize(

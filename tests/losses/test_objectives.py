@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import starhull
-from starhull.losses import NAMED_LOSSES, Log, Power, Quantile, Squared, objective_of
+from starhull.losses import NAMED_LOSSES, Log, Power, Squared, objective_of
 
 GUIDE = (Path(__file__).parents[2] / "docs/contributing.md").read_text("utf-8")
 EXAMPLES = re.findall(r"^```(?:py|diff)\n(.*?)^```", GUIDE, re.DOTALL | re.MULTILINE)
@@ -39,7 +39,7 @@ def test_the_gradient_is_that_of_the_score_loss_and_the_inverse_link_restores_th
     expected = objective.score_loss.gradient(scores if n_classes > 2 else scores[:, 0], y)
     np.testing.assert_allclose(gradient, expected.reshape(200, -1), atol=1e-12)
     assert (hessian > 0).all()
-    if objective.predicts_mean:
+    if objective.predicts_mean and loss != NAMED_LOSSES["rmsle"]:
         means = (
             np.bincount(given, weights) / weights.sum()
             if n_classes
@@ -57,15 +57,14 @@ def test_a_loss_that_declares_no_objective_is_refused_by_name():
             return abs(prediction - y) ** 3
 
     table = pd.DataFrame({"x": np.arange(20) % 7, "y": np.arange(20.0)})
-    for loss, name in ((Cubed(), "Cubed"), (Quantile(0.9), "Quantile")):
-        with pytest.raises(starhull.InputError, match=f"does not suit the .*{name}"):
-            starhull.fit_table(table, "y", loss=loss)
+    with pytest.raises(starhull.InputError, match=r"cannot be trained for the .*Cubed"):
+        starhull.fit_table(table, "y", loss=Cubed())
 
 
 def test_the_manuals_new_loss_needs_its_module_and_one_line(tmp_path):
     module, line, _ = EXAMPLES
     package = shutil.copytree(Path(starhull.__file__).parent, tmp_path / "starhull")
-    (package / "losses/_gamma.py").write_text(module, "utf-8")
+    (package / "losses/_expectile.py").write_text(module, "utf-8")
     registry = package / "losses/_registry.py"
     registry.write_text(registry.read_text("utf-8").removesuffix(")\n") + f"{line[1:]})", "utf-8")
     rng = np.random.default_rng(0)
@@ -73,19 +72,18 @@ def test_the_manuals_new_loss_needs_its_module_and_one_line(tmp_path):
     pd.DataFrame({"x": x, "y": rng.gamma(5, np.exp(x))}).to_csv(tmp_path / "t.csv", index=False)
     script = """
 import numpy
-from sklearn.linear_model import GammaRegressor
+from scipy.stats import expectile
 from starhull import LinearRegressor, load
 from starhull.automl import _candidates
 from starhull.cli import main
 whole = _candidates.default_portfolio
 _candidates.default_portfolio = lambda *given: {"boosting": whole(*given)["boosting"]}
-assert main("fit t.csv --target y --loss gamma".split()) == 0
+assert main("fit t.csv --target y --loss expectile:0.8".split()) == 0
 assert main("evaluate t.starhull t.csv".split()) == 0
 assert load("t.starhull").summary.beats_constant
 x, y = numpy.loadtxt("t.csv", delimiter=",", skiprows=1).T
-linear = LinearRegressor("gamma", alpha=0.01).fit(x[:, None], y)
-reference = GammaRegressor(alpha=0.01, tol=1e-10).fit(x[:, None], y)
-assert linear.converged_ and numpy.allclose(linear.predict([[1]]), reference.predict([[1]]))
+linear = LinearRegressor("expectile:0.8", alpha=0.01).fit(0 * x[:, None], y)
+assert linear.converged_ and numpy.isclose(linear.intercept_, expectile(y, 0.8), rtol=1e-3)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert "Gamma deviance" in printed
+    assert "Expectile loss (level 0.8)" in printed

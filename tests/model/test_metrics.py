@@ -3,12 +3,13 @@ import pytest
 from sklearn import metrics
 
 from starhull.data._target import Target
+from starhull.losses import Log, Squared
 from starhull.model._metrics import all_metrics
 
 
 def usual_metrics(prediction, y, classify, weights=None):
     classes = np.arange(2 if prediction.ndim == 1 else prediction.shape[1]) if classify else None
-    return all_metrics(prediction, Target(y, classes, weights))
+    return all_metrics(prediction, Target(y, classes, weights), Log() if classify else Squared())
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

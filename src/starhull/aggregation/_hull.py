@@ -44,7 +44,7 @@ class _Smoothed:
             low, high = self._window(prediction)
             change = self.loss.gradient(high, self.y) - self.loss.gradient(low, self.y)
             curvature = change / (high - low)
-        return np.where(np.isfinite(curvature), curvature, 0.0)
+        return np.where(np.isfinite(curvature) & (curvature > 0), curvature, 0.0)
 
     def slack(self, prediction: np.ndarray) -> np.ndarray:
         if self.bandwidth == 0:

@@ -1,6 +1,7 @@
 """The second step of the star algorithm: the lowest point on any segment from an anchor."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,15 @@ from starhull.aggregation._pruning import TIE_TOLERANCE, LowerBounds, Pruner
 from starhull.aggregation._sample import Blend, Sample
 
 _MAX_PROBES = 200
+# For a loss that is not convex. Deviances change fastest near a small prediction, at either end.
+_GRID = np.array([1 / 256, 1 / 32, *np.arange(1, 8) / 8, 31 / 32, 255 / 256, 1])
 _SECOND_PASS_COST = 0.05  # Searching this fraction of the candidates costs as much as a pass.
 
 
 def add_partner(
     pruner: Pruner, blend: Blend, eligible: np.ndarray, penalties: np.ndarray
 ) -> Blend | None:
-    """Mix in the eligible candidate that lowers risk + <weights, penalties> most, if any does.
-
-    The most promising candidate is searched first. The others are searched together, and each
-    is dropped once its tangents prove that it cannot win.
-    """
+    """Mix in the eligible candidate that lowers risk + <weights, penalties> most, if any does."""
     anchor = pruner.sample.predict(blend)
     # From here on, a penalty is what a whole step to its candidate adds.
     penalties = penalties - blend.weights @ penalties[blend.members]
@@ -30,13 +29,10 @@ def add_partner(
     search = _LineSearches(pruner.sample, anchor, risk, tie, bounds, penalties)
     is_new = eligible.copy()
     is_new[blend.members] = False
-    remaining = search.run_first(np.flatnonzero(is_new))
-    if len(remaining) > _SECOND_PASS_COST * len(penalties) + 4:
-        step = float(np.median(bounds.steps[remaining]))
-        if (tighter := pruner.tighter_bounds(anchor, step, penalties)) is not None:
-            search.bounds = tighter._replace(max_gains=np.fmin(tighter.max_gains, bounds.max_gains))
-            remaining = search.run_first(remaining)
-    search.run(remaining)
+    if pruner.sample.loss.is_convex:
+        _search_convex(search, pruner, np.flatnonzero(is_new))
+    elif is_new.any():
+        search.run_from_grid(np.flatnonzero(is_new))
     if search.gains.max() <= tie:
         return None
     index = int(np.argmax(search.gains >= max(search.gains.max() - tie, np.nextafter(tie, np.inf))))
@@ -44,9 +40,21 @@ def add_partner(
     return Blend(np.append(blend.members, index)[weights > 0], weights[weights > 0])
 
 
+def _search_convex(search: "_LineSearches", pruner: Pruner, indices: np.ndarray) -> None:
+    """The most promising candidate goes first. Any other is dropped once it provably cannot win."""
+    remaining = search.run_first(indices)
+    if len(remaining) > _SECOND_PASS_COST * len(search.penalties) + 4:
+        step = float(np.median(search.bounds.steps[remaining]))
+        if (tighter := pruner.tighter_bounds(search.anchor, step, search.penalties)) is not None:
+            max_gains = np.fmin(tighter.max_gains, search.bounds.max_gains)
+            search.bounds = tighter._replace(max_gains=max_gains)
+            remaining = search.run_first(remaining)
+    search.run(remaining)
+
+
 @dataclass(eq=False)
 class _LineSearches:
-    """Simultaneous line searches on convex functions f with f(0) = 0 and f(1) >= 0."""
+    """Simultaneous line searches on functions f with f(0) = 0 and f(1) >= 0."""
 
     sample: Sample
     anchor: np.ndarray
@@ -71,11 +79,27 @@ class _LineSearches:
 
     def run(self, indices: np.ndarray) -> None:
         """Record each candidate's best gain and step, for as long as it can win."""
-        zeros, tie = np.zeros(len(indices)), self.tie
+        zeros = np.zeros(len(indices))
         # Rows of a point: t, f(t), f'(t). The right end has no tangent until a probe overshoots.
         left = np.array([zeros, zeros, self.bounds.slopes[indices]])
         right = np.array([zeros + 1, zeros + np.nan, zeros + np.nan])
-        last, steps = left, np.nan_to_num(self.bounds.steps[indices], nan=0.5)
+        self._narrow(indices, left, right, np.nan_to_num(self.bounds.steps[indices], nan=0.5))
+
+    def run_from_grid(self, indices: np.ndarray) -> None:
+        """Without convexity: narrow down every interval of a grid in which the slope turns up."""
+        zeros = np.zeros(len(indices))
+        points = [np.array([zeros, zeros, self.bounds.slopes[indices]])]
+        points += [self._probe(indices, zeros + step) for step in _GRID]
+        for left, right in pairwise(points):
+            turns = ~(left[2] >= 0) & ~(right[2] <= 0)
+            middles = (left[0] + right[0])[turns] / 2
+            self._narrow(indices[turns], left[:, turns], right[:, turns], middles)
+
+    def _narrow(
+        self, indices: np.ndarray, left: np.ndarray, right: np.ndarray, steps: np.ndarray
+    ) -> None:
+        """Close in on the minimum of each f between two points, where it is taken to be convex."""
+        last, tie = left, self.tie
         for count in range(_MAX_PROBES):
             if len(indices) == 0:
                 return

@@ -44,7 +44,8 @@ def star(
     """Pick the best candidate, then the partner and weight that improve it most.
 
     The result is exact: no segment from the winner to another candidate holds a point of lower
-    mean loss. Ties go to fewer members, then to the lowest index.
+    mean loss. Ties go to fewer members, then to the lowest index. For "gamma", "tweedie" and
+    "rmsle", which are not convex, it is the best of the local minima that a grid reveals.
 
     Parameters
     ----------
@@ -58,12 +59,12 @@ def star(
         Targets, or labels of any one type.
     loss : str or starhull.losses.Loss
         "log_loss", "brier", "hinge", "squared_hinge", "squared_error", "absolute_error", "huber",
-        "poisson", or a loss object.
+        "poisson", "gamma", "tweedie:1.5", "quantile:0.9", "rmsle", or a loss object.
     sample_weight : array of shape (n,), optional
     max_models : int or None
         1 selects the winner and 2 is the star. Beyond 2, partners are added greedily and all
-        weights re-optimised. None gives the best convex combination, and sets `Mixture.gap`;
-        if that is over the budget, partners are added greedily while they fit.
+        weights re-optimised. None gives the best convex combination, and sets `Mixture.gap`
+        for a convex loss. If that is over the budget, partners are added greedily while they fit.
     classes : array of shape (k,), optional
         The label of each probability column. By default, the sorted labels of `y`.
     target_range : (float, float), optional
@@ -134,7 +135,9 @@ def star(
         loss=loss,
         classes=target.classes,
         target_range=target_range,
-        gap=gap * (1 - q_penalty) if max_models is None and is_affordable else None,
+        gap=gap * (1 - q_penalty)
+        if max_models is None and is_affordable and loss.is_convex
+        else None,
         cost=None if costs is None else budget.cost(blend.members),
     )
     if metric is None or is_winner_alone:

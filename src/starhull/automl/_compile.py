@@ -31,7 +31,7 @@ from starhull.solvers import DenseDesign
 
 # The solver has other kernels for sparse rows, and the star for long columns.
 _DENSE_SHAPE, _SPARSE_SHAPE, _ROWS_TO_CHOOSE_ON = (60, 3), (11_000, 100), 2**17
-_RANGE = (0.0, 1.0)  # Of the made-up targets.
+_RANGE = (1e-9, 1.0)  # Of the made-up targets.
 _MIN_SPARSE_CELLS = 500_000  # Of one-hot columns. The solver keeps fewer than twice this dense.
 
 

@@ -84,7 +84,7 @@ def fit_table(
         any fitting. Should it be chosen, the model still predicts, but `save` refuses.
     loss : str or starhull.losses.Loss, optional
         One that takes probabilities or means. By default "log_loss" or "squared_error". For
-        regression, a quantile loss or your own needs `estimators` that fit it.
+        regression, a loss of your own needs `estimators` that fit it.
     metric : str, optional
         Such as "roc_auc", "accuracy" or "mae". If the mixture loses to the winner on it, over all
         the out-of-fold predictions together, the winner is kept alone.

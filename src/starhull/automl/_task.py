@@ -22,23 +22,21 @@ from starhull.automl._splits import (
 from starhull.data import describe_outliers
 from starhull.graph import texts_of, with_texts
 from starhull.learners import TableSize
-from starhull.losses import Loss, Objective, has_log_link, loss_name, objective_of, resolve_loss
+from starhull.losses import Objective, loss_name
 from starhull.selection import Split
 from starhull.tables import (
     Table,
     TableRows,
     TestSet,
     TrainingTable,
-    logarithms,
     parse_for_testing,
     parse_for_training,
-    read_loss,
-    read_target_range,
+    read_scoring,
     read_test_set,
     read_training_rows,
+    stated_task,
 )
 
-_AVERAGES = {"squared_error": "a geometric mean", "absolute_error": "a median"}
 _MAX_LEAKS_NAMED = 5
 
 
@@ -100,9 +98,8 @@ def read_task(
         rows.check_max_weight(options.max_weight)
         if holdout is not None:
             rows, test_rows = split_holdout(rows, target, holdout, options.random_state)
-        training = read_training_rows(
-            rows, target, _stated_task(task, options), drop, options.kinds
-        )
+        task = stated_task(task, options.loss, options.log_target)
+        training = read_training_rows(rows, target, task, drop, options.kinds)
         found = plan_task(training, options)
         if holdout is not None:
             return _with_test(found, replace(test_rows, times=None), options, is_holdout=True)
@@ -131,20 +128,15 @@ def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
         raise InputError(
             f"Only {len(data)} rows have a {schema.target!r}: fitting needs at least {N_FOLDS}."
         )
-    loss = read_loss(options.loss, schema)
-    target_range = read_target_range(options.target_range, loss, schema, data.target.y)
-    fitted_range = target_range
-    if options.log_target:
-        _check_logarithm(loss, target_range)
-        y = logarithms(data.target.y, table.positions, schema.target)
-        data = replace(data, target=replace(data.target, y=y))
-        fitted_range = target_range and tuple(np.log(target_range).tolist())
-        notes.append(_describe_logarithm(schema.target, loss))
-    objective = objective_of(loss, data.target.n_classes, fitted_range).with_floor(data.target.y)
+    given = options.loss, options.target_range, options.log_target
+    scoring = read_scoring(schema, data.target, table.positions, *given)
+    data, target_range = replace(data, target=scoring.target), scoring.target_range
+    objective, loss = scoring.objective.with_floor(data.target.y), scoring.objective.loss
+    notes += scoring.notes
     if options.estimators is None and objective.link is None:
         raise InputError(
-            f"The portfolio's models predict a mean or a median, which does not suit the "
-            f"{loss_name(loss)} loss. Give estimators that fit it."
+            f"The portfolio's models cannot be trained for the {loss_name(loss)} "
+            "loss. Give estimators that fit it."
         )
     seconds = options.deadline.seconds_left if options.estimators is None else inf
     sizing = size_fit(TableSize.of(data), max(seconds, 1e-3))
@@ -184,8 +176,10 @@ def _warn(task: TableTask, message: str) -> None:
 def _with_test(
     task: TableTask, rows: TableRows, options: FitOptions, *, is_holdout: bool
 ) -> TableTask:
-    schema, limits = task.table.schema, task.target_range or task.objective.loss.target_domain
-    test = read_test_set(rows, schema, limits, log_target=options.log_target, is_holdout=is_holdout)
+    schema, scoring = task.table.schema, (task.objective.loss, task.target_range)
+    test = read_test_set(
+        rows, schema, *scoring, log_target=options.log_target, is_holdout=is_holdout
+    )
     batches = list(schema._encode_whole(test.rows.parsed))
     features = with_texts(np.concatenate(batches), texts_of(batches[-1]))
     return replace(task, test=test, test_features=features)
@@ -203,34 +197,3 @@ def _check_test(table: Table, test: Table, holdout: float | None) -> None:
             f"{option('holdout')} and {option('test')} both name the rows to certify on: give "
             "only one."
         )
-
-
-def _stated_task(task: str | None, options: FitOptions) -> str | None:
-    """Counts from 0 to 4 look like classes, but not to someone who asks for the poisson loss."""
-    if options.log_target and task not in (None, "regression"):
-        raise InputError(
-            f"{option('log_target', True)} is for regression: leave it out, or change "
-            f"{option('task')}."
-        )
-    wants_means = options.loss is not None and resolve_loss(options.loss).takes == "means"
-    return task or ("regression" if wants_means or options.log_target else None)
-
-
-def _check_logarithm(loss: Loss, target_range: tuple[float, float] | None) -> None:
-    log_target = option("log_target", True)
-    if has_log_link(loss):
-        raise InputError(
-            f"The {loss_name(loss)} loss is for counts, not logarithms: leave out {log_target}."
-        )
-    if target_range is not None and (low := target_range[0]) <= 0:
-        raise InputError(
-            f"With {log_target}, {option('target_range')} must start above 0, not at {low:g}."
-        )
-
-
-def _describe_logarithm(target: str, loss: Loss) -> str:
-    average = _AVERAGES.get(loss_name(loss), "the exponential of a fitted logarithm")
-    return (
-        f"Losses are of the natural logarithm of {target!r}. A prediction is in its own units, "
-        f"and is {average}, not the mean: totals of predictions tend to fall short."
-    )

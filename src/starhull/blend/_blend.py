@@ -14,10 +14,9 @@ from starhull.blend._result import BlendResult, MetricScores
 from starhull.blend._store import OnFileProgress, PredictionStore
 from starhull.blend._submission import Submission
 from starhull.blend._truth import Truth, TruthColumns, read_truth
-from starhull.losses import Objective, loss_name, objective_of
 from starhull.model import ScoredRows, Summary, resolve_metric
 from starhull.selection import Chooser, Entry, summarize
-from starhull.tables import open_table, read_loss, read_target_range
+from starhull.tables import TargetScoring, open_table, read_scoring, stated_task
 
 
 def blend_files(
@@ -32,6 +31,7 @@ def blend_files(
     column: str | None = None,
     positive: str | None = None,
     task: str | None = None,
+    log_target: bool = False,
     loss: str | None = None,
     metric: str | None = None,
     max_models: int | None = 2,
@@ -47,11 +47,15 @@ def blend_files(
     if not 0 < len(files) <= MAX_FILES:
         raise UsageError(f"Give from 1 to {MAX_FILES:,} files of out-of-fold predictions.")
     open_once = cache(partial(open_table, **read_options))
-    truth = read_truth(open_once(truth_table), columns, task)
-    target, objective = truth.target, _objective(truth, loss, target_range)
+    truth = read_truth(open_once(truth_table), columns, stated_task(task, loss, log_target))
+    scoring = read_scoring(
+        truth.schema, truth.target, truth.positions, loss, target_range, log_target
+    )
+    target, objective = scoring.target, scoring.objective
+    truth = truth._replace(target=target, notes=truth.notes + scoring.notes)
     check_bound(bound, truth)
     scorer = resolve_metric(metric, target) if metric else None
-    reader = PredictionReader(truth, column, positive, open_once)
+    reader = PredictionReader(truth, column, positive, open_once, log_target)
     saved = {path: models for path in files if (models := reader.saved_by_fit(path))}
     saved_paths = {name: path for path, models in saved.items() for name in models}
     if len(saved_paths) < sum(map(len, saved.values())):
@@ -63,22 +67,25 @@ def blend_files(
     bytes_each = 8 * len(target) * prod(target.row_shape)
     loaded = {name: saved[path][name] for name, path in saved_paths.items()}
     store = PredictionStore(paths, reader.out_of_fold, bytes_each, on_progress, loaded)
-    choose = Chooser(objective, max_models, metric=scorer and scorer.score, n_jobs=blend_threads())
+    score = None if scorer is None else partial(scorer.score, log_target=log_target)
+    choose = Chooser(objective, max_models, metric=score, n_jobs=blend_threads())
     choice = choose_from_files(store, truth, choose)
     mixture = choice.mixture
-    certificate = certify_blend(mixture, store, truth, bound, confidence, from_fit=bool(saved))
+    certificate = certify_blend(
+        mixture, store, truth, bound, confidence, from_fit=bool(saved), log_target=log_target
+    )
     predictions = {name: store[name] for name in (*mixture.members, mixture.best)}
     scores = None
     if metric and scorer:
         both = mixture.combine(predictions), objective.clip(predictions[mixture.best])
         scores = MetricScores(
-            metric, *(scorer.value(target.y, p, target.sample_weight) for p in both)
+            metric, *(scorer.value(target.y, p, target.sample_weight, log_target) for p in both)
         )
     if submission and output:
         submission.write(mixture, output, verbatim=verbatim)
     return BlendResult(
         schema=truth.schema,
-        summary=_summarize(choice, truth, metric, truth.notes + reader.notes),
+        summary=_summarize(choice, truth, metric, truth.notes + reader.notes, scoring),
         scored=ScoredRows(mixture, predictions, target),
         certificate=certificate,
         metric=scores,
@@ -88,21 +95,9 @@ def blend_files(
     )
 
 
-def _objective(
-    truth: Truth, name: str | None, target_range: tuple[float, float] | None
-) -> Objective:
-    schema, target = truth.schema, truth.target
-    loss = read_loss(name, schema)
-    if schema.classes is None and target.y.min() < loss.target_domain[0]:
-        raise InputError(
-            f"{schema.target!r} falls to {target.y.min():g}, which the {loss_name(loss)} loss "
-            "does not allow. Choose another --loss."
-        )
-    target_range = read_target_range(target_range, loss, schema, target.y)
-    return objective_of(loss, target.n_classes, target_range)
-
-
-def _summarize(choice: Choice, truth: Truth, metric: str | None, notes: list[str]) -> Summary:
+def _summarize(
+    choice: Choice, truth: Truth, metric: str | None, notes: list[str], scoring: TargetScoring
+) -> Summary:
     mixture = choice.mixture
     weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
     risks = dict(zip(map(str, mixture.names or ()), mixture.risks.tolist(), strict=True))
@@ -121,6 +116,7 @@ def _summarize(choice: Choice, truth: Truth, metric: str | None, notes: list[str
         notes=tuple(notes),
         weight=truth.columns.weight,
         group=truth.columns.group,
-        target_range=mixture.target_range,
+        target_range=scoring.target_range,
+        log_target=scoring.log_target,
         metric=metric,
     )

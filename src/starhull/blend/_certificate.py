@@ -68,6 +68,7 @@ def certify_blend(
     confidence: float,
     *,
     from_fit: bool,
+    log_target: bool,
 ) -> Certificate | None:
     """None beyond two members, which the rows that chose them cannot certify."""
     if len(mixture.members) > 2 or mixture.best not in mixture.members:
@@ -80,6 +81,7 @@ def certify_blend(
         else "--fold and " * (truth.folds is None) + "--bound per-fold",
         flaw=None if bound == "pooled" else flaw,
         is_foreign=True,
+        is_of_logarithm=log_target,
         ignores_weights=truth.target.sample_weight is not None,
     )
     certifier = _Certifier(mixture, members, truth, bound, confidence, assumptions)

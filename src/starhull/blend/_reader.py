@@ -26,7 +26,10 @@ class PredictionReader:
         column: str | None,
         positive: str | None,
         open_table: Callable[[Path], Table],
+        log_target: bool = False,
     ) -> None:
+        """Under `log_target`, the predictions that it returns are logarithms."""
+        self.log_target = log_target
         self.truth, self.classes = truth, truth.schema.classes
         self._column, self._open_table = column, open_table
         self.positive = 1 if positive is None else self._find_class(positive)
@@ -116,6 +119,8 @@ class PredictionReader:
     ) -> np.ndarray:
         if self.classes:
             values = self._probabilities(path, values, layout.single_class)
+        if self.log_target:
+            values = _logarithms(path, values)
         how = f"taken in the order of {rows.source}" if ids is None else f"matched by {layout.id!r}"
         self._remarks[f"rows were {how}."][path] = None
         values = np.ascontiguousarray(values[:, 0] if values.shape[1] == 1 else values)
@@ -202,6 +207,16 @@ class PredictionReader:
             values /= sums[:, None]
             self._remarks["rescaled rounded probabilities to sum to 1."][path] = None
         return values[:, 1:] if len(classes) == 2 else values
+
+
+def _logarithms(path: Path, values: np.ndarray) -> np.ndarray:
+    if (wrong := np.flatnonzero(values <= 0)).size:
+        raise InputError(
+            f"--log-target needs every prediction above 0, but {path} has "
+            f"{values.flat[wrong[0]]:g} in row {wrong[0] + 1:,}. Give predictions in the target's "
+            "own units, and raise any that are too low."
+        )
+    return np.log(values)
 
 
 def _same(values: np.ndarray, truth: np.ndarray) -> bool:

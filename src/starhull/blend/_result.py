@@ -12,7 +12,7 @@ from starhull.model import ScoredRows, Summary
 from starhull.tables import Schema
 
 _ONLY_OF_FITS = (
-    *("seed", "time", "time_range", "log_target", "latency", "latency_budget"),
+    *("seed", "time", "time_range", "latency", "latency_budget"),
     *("max_weight", "largest_weight"),
 )
 

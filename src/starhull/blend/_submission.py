@@ -65,7 +65,7 @@ class Submission:
     def write(self, mixture: Mixture, output: Path, *, verbatim: bool) -> None:
         """Only the members' files are read."""
         mixed = mixture.combine({name: self._read(self.tests[name]) for name in mixture.members})
-        columns = self._columns(mixed)
+        columns = self._columns(np.exp(mixed) if self.reader.log_target else mixed)
         if not verbatim and self.raw_ids is not None and any(map(is_formula, self.raw_ids)):
             warn(
                 f"Some ids in {output} got a leading apostrophe, or a spreadsheet would run them "

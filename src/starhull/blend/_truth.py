@@ -91,6 +91,7 @@ class Truth(NamedTuple):
     headers: list[str]
     rows: ExpectedRows
     notes: list[str]
+    positions: np.ndarray
 
 
 def read_truth(table: Table, columns: TruthColumns, task: str | None) -> Truth:
@@ -115,7 +116,8 @@ def read_truth(table: Table, columns: TruthColumns, task: str | None) -> Truth:
             raise InputError(f"{table.label}: {error}") from None
     schema = Schema(columns.target, found.task, found.classes, [], [])
     expected = ExpectedRows(table.label, len(target), ids)
-    return Truth(schema, target, folds, columns, table.names, expected, table.notes + found.notes)
+    notes = table.notes + found.notes
+    return Truth(schema, target, folds, columns, table.names, expected, notes, parsed.positions)
 
 
 def _require_filled(parsed: ParsedTable, name: str, missing: np.ndarray) -> None:

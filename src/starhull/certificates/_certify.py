@@ -28,7 +28,7 @@ from starhull.certificates._comparison import (
     Units,
     grid_points_around,
 )
-from starhull.certificates._wording import ROWS, Assumptions, word_assumptions
+from starhull.certificates._wording import NOT_CONVEX, ROWS, Assumptions, word_assumptions
 from starhull.data import distinct_labels, finite_numbers
 from starhull.losses import Loss, loss_label, loss_name, resolve_loss
 
@@ -150,6 +150,8 @@ def certify(
     trivial = min(loss_range, risk if losses.min() >= 0 else inf)
     assumptions = replace(
         _assumptions,
+        flaw=_assumptions.flaw or (None if loss.is_convex or rows == "fresh" else NOT_CONVEX),
+        per_fold_option=_assumptions.per_fold_option if loss.is_convex else None,
         rows=rows,
         by_fold=folds is not None,
         unit="rows" if groups is None else "groups",

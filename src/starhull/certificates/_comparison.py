@@ -135,6 +135,8 @@ class Comparison:
         """The most that a row can lose to a member, when the other members weigh `others`."""
         if others <= 0:
             return 0.0
+        if not self.sample.stated_loss.is_convex:
+            return self.loss_range
         if type(self.sample.stated_loss) is Log and others < 1:
             return min(others * self.loss_range, -log(1 - others))
         return others * self.loss_range

@@ -29,6 +29,10 @@ _ROW_SENTENCES = {
     ),
 }
 ROWS = tuple(_ROW_SENTENCES)
+NOT_CONVEX = (
+    "The proof for rows that chose the mixture needs a convex loss, and this one is not: use fresh "
+    "rows for a valid bound."
+)
 _PER_FOLD = (
     "It is about the fold models, averaged over the folds, and not about models refitted on all "
     "rows. It assumes that folds were drawn at random, and candidates fixed in advance."

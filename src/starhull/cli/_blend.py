@@ -35,7 +35,8 @@ def blend(
     group: str | None = None,
     fold: str | None = None,
     task: Literal["classification", "regression"] | None = None,
-    loss: LossName | None = None,
+    log_target: bool = False,
+    loss: LossName = None,
     metric: MetricName = None,
     max_models: CountOrAny = "2",
     target_range: TargetRange = None,
@@ -79,8 +80,11 @@ def blend(
         The truth's column that says in which fold each row was held out.
     task
         Default: inferred from the target.
+    log_target
+        Mix and score logarithms. The files, and the submission, are in the target's own units.
     loss
-        What to minimise. Default: log_loss or squared_error.
+        What to minimise. For classes: log_loss (default) or brier. For numbers: squared_error
+        (default), absolute_error, huber, poisson, gamma, tweedie:1.5, quantile:0.9 or rmsle.
     metric
         Keep the winner alone if the mixture loses to it on this, such as roc_auc, accuracy or mae.
     max_models
@@ -117,6 +121,7 @@ def blend(
             column=column,
             positive=positive,
             task=task,
+            log_target=log_target,
             loss=loss,
             metric=metric,
             max_models=None if max_models == "any" else int(max_models),

@@ -1,6 +1,7 @@
 """The subcommands' arguments. Each imports what it needs when it runs."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -19,12 +20,6 @@ from starhull.losses import REGISTRY
 
 if TYPE_CHECKING:
     from starhull.model import TableModel
-
-    LossName = str
-    AnyLossName = str
-else:
-    LossName = Literal[tuple(entry.name for entry in REGISTRY if entry.name and entry.for_tables)]
-    AnyLossName = Literal[tuple(entry.name for entry in REGISTRY if entry.name)]
 
 TablePath = Annotated[Path, Parameter(allow_leading_hyphen=True)]  # - is standard input.
 Output = Annotated[Path | None, Parameter(alias="-o")]
@@ -78,6 +73,18 @@ def _is_metric(_: type, name: str | None) -> None:
         raise ValueError(f"Must be one of {', '.join(METRICS)}.")
 
 
+def _is_loss(_: type, name: str | None, for_tables: bool = True) -> None:
+    from starhull.losses import resolve_loss
+
+    entries = [entry for entry in REGISTRY if entry.name and entry.for_tables >= for_tables]
+    if name is None:
+        return
+    if name.partition(":")[0] not in (entry.name for entry in entries):
+        names = (f"{e.name}:{e.parameter.upper()}" if e.parameter else e.name for e in entries)
+        raise ValueError(f"Must be one of {', '.join(map(str, names))}.")
+    resolve_loss(name)
+
+
 def _is_fraction(_: type, value: float | None) -> None:
     if value is not None and not 0 < value < 1:
         raise ValueError("Must be a fraction between 0 and 1, such as 0.2.")
@@ -90,6 +97,8 @@ def _is_range(_: type, ends: tuple[float, float] | None) -> None:
 
 TargetRange = Annotated[tuple[float, float] | None, Parameter(validator=_is_range)]
 CountOrAny = Annotated[str, Parameter(validator=_is_count_or_any)]
+LossName = Annotated[str | None, Parameter(validator=_is_loss)]
+AnyLossName = Annotated[str | None, Parameter(validator=partial(_is_loss, for_tables=False))]
 MetricName = Annotated[str | None, Parameter(validator=_is_metric)]
 
 
@@ -108,7 +117,7 @@ def fit(
     group: str | None = None,
     time: str | None = None,
     log_target: bool = False,
-    loss: LossName | None = None,
+    loss: LossName = None,
     metric: MetricName = None,
     max_models: CountOrAny = "2",
     latency_budget: Annotated[float | None, POSITIVE] = None,
@@ -154,7 +163,8 @@ def fit(
     log_target
         Fit and score the target's logarithm. Predictions are in the target's units.
     loss
-        What to minimise. Default: log_loss or squared_error.
+        What to minimise. For classes: log_loss (default) or brier. For numbers: squared_error
+        (default), absolute_error, huber, poisson, gamma, tweedie:1.5, quantile:0.9 or rmsle.
     metric
         Ship the winner alone if the mixture loses to it on this, such as roc_auc, accuracy or mae.
     max_models

@@ -23,7 +23,7 @@ def plan(
     smoothness: Annotated[float | None, POSITIVE] = None,
     loss_at_zero: Annotated[float | None, Parameter(validator=validators.Number(gte=0))] = None,
     target: str | None = None,
-    loss: AnyLossName | None = None,
+    loss: AnyLossName = None,
     task: Literal["classification", "regression"] | None = None,
     drop: list[str] | None = None,
     json: bool = False,
@@ -48,7 +48,7 @@ def plan(
     target
         The table's column to predict.
     loss
-        With a table. Default: log_loss or squared_error.
+        With a table: such as hinge or huber. Default: log_loss or squared_error.
     task
         Default: inferred from the target.
     drop
@@ -98,10 +98,9 @@ def _refuse(reason: str, **options: object) -> None:
 
 def _fitted_radius(problem: "TableProblem") -> float:
     from starhull.estimators import LinearClassifier, LinearRegressor
-    from starhull.losses import SCORE_LOSSES
 
     kind = LinearRegressor if problem.is_regression else LinearClassifier
-    model = kind(SCORE_LOSSES[problem.loss], fit_intercept=False, tol=1e-3)
+    model = kind(problem.loss, fit_intercept=False, tol=1e-3)
     radius = hypot(*model.fit(problem.X, problem.y).coef_.ravel())
     if radius == 0:
         raise InputError("The best linear model has no weights to measure: give --radius.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from starhull._runtime import Deferred, InputError, over_parts, per_part
 from starhull.data._target import Target
-from starhull.losses import Interval, Loss, loss_name
+from starhull.losses import Interval, Loss, describe_domain, loss_name
 
 _MAX_PARTITIONED_LABELS = 10_000
 
@@ -80,12 +80,17 @@ def read_values(y: Any, loss: Loss, target_range: Interval | None) -> np.ndarray
         return per_part(read_values, y, loss, target_range)
     values = finite_numbers(y, "y")
     low, high = target_range or loss.target_domain
-    if values.min() < low or values.max() > high:
-        row = np.flatnonzero((values < low) | (values > high))[0]
-        limit = "target_range" if target_range else f"the domain of {loss_name(loss)}"
+    if (wrong := loss._refuses(np.array([values.min(), values.max()]))).any():
+        row = values.argmin() if wrong[0] else values.argmax()
         raise InputError(
-            f"y is {values[row]} in row {row}, outside {limit}, {(low, high)}: "
-            "correct the row, or choose a range or loss that covers it."
+            f"y is {values[row]} in row {row}, outside the domain of {loss_name(loss)}, which is "
+            f"{describe_domain(loss)}: correct the row, or choose a loss that covers it."
+        )
+    if target_range and (values.min() < low or values.max() > high):
+        row = np.flatnonzero((values < low) | (values > high))[0]
+        raise InputError(
+            f"y is {values[row]} in row {row}, outside target_range, {(low, high)}: "
+            "correct the row, or choose a range that covers it."
         )
     return values
 

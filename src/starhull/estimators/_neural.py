@@ -30,6 +30,7 @@ from starhull.graph import (
 )
 from starhull.losses import (
     NAMED_LOSSES,
+    SCORE_LOSSES,
     Log,
     Logistic,
     Loss,
@@ -327,7 +328,7 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
 
     def _resolve_loss(self) -> Loss:
         """The loss of predictions, which mixes the checkpoints."""
-        named = {name: NAMED_LOSSES[name] for name in loss_names("means")}
+        named = {name: NAMED_LOSSES[name] for name in loss_names("means") if name in SCORE_LOSSES}
         loss = resolve_loss(self.loss, named)
         if has_log_link(self.loss):
             return loss._objective(0).loss

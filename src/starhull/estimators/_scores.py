@@ -117,9 +117,9 @@ class LinearPredictor(BaseEstimator):
         task = "classification" if isinstance(self, ClassifierMixin) else "regression"
         named = {name: loss for name, loss in SCORE_LOSSES.items() if loss.task == task}
         loss = resolve_loss(self.loss, named)
-        if loss.task != task or loss.domain != (-np.inf, np.inf):
+        if loss.task != task or loss.domain != (-np.inf, np.inf) or not loss.is_convex:
             raise InputError(
-                f"{type(self).__name__} needs a {task} loss that takes any real score, and "
+                f"{type(self).__name__} needs a convex {task} loss that takes any real score, and "
                 f"{loss_name(loss)} is not one. Use one of {', '.join(named)}."
             )
         return loss

@@ -11,7 +11,7 @@ from starhull.convert import raw_scores
 from starhull.data import FeatureColumns
 from starhull.graph import Part, apply_part, chain
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet, stage_counts
-from starhull.losses import Objective, Poisson, Squared
+from starhull.losses import Gamma, Objective, Poisson, Squared, Tweedie
 
 _ROWS_FOR_BINS, _CELLS_AT_ONCE = 100_000, 2**21
 _MAX_LEAVES = 400_000  # Of all the trees together.
@@ -122,6 +122,7 @@ class LeafwiseBoosting(GraphLearner):
             "objective": native or "none",
             "num_class": train.n_scores,
             "poisson_max_delta_step": 0.1,
+            "tweedie_variance_power": getattr(train.objective.score_loss, "power", 1.5),
             "max_delta_step": np.nan_to_num(train.objective.max_leaf_value, posinf=0.0),
             "num_leaves": self.num_leaves,
             "learning_rate": self.learning_rate,
@@ -144,7 +145,8 @@ def _native_objective(objective: Objective, n_scores: int) -> str | None:
     """
     if objective.link == "logit":
         return "binary" if n_scores == 1 else "multiclass"
-    return {Squared: "l2", Poisson: "poisson"}.get(type(objective.score_loss))
+    names = {Squared: "l2", Poisson: "poisson", Gamma: "gamma", Tweedie: "tweedie"}
+    return names.get(type(objective.score_loss))
 
 
 def _derivatives(train: TrainingSet, scores: np.ndarray, _: Any) -> tuple[np.ndarray, ...]:

@@ -1,4 +1,4 @@
-"""Convex losses: one definition each, shared by aggregation, solvers and theory."""
+"""Losses: one definition each, shared by aggregation, solvers and theory."""
 
 import lazy_loader
 
@@ -9,6 +9,8 @@ __all__ = [
     "Absolute",
     "Brier",
     "Constants",
+    "Gamma",
+    "GammaDeviance",
     "Hinge",
     "Huber",
     "Log",
@@ -22,4 +24,7 @@ __all__ = [
     "Softmax",
     "Squared",
     "SquaredHinge",
+    "SquaredLog",
+    "Tweedie",
+    "TweedieDeviance",
 ]

@@ -6,11 +6,19 @@ from ._base import (
     check_interval as check_interval,
 )
 from ._compiled import CompiledLoss as CompiledLoss, is_compiled as is_compiled
-from ._counts import Poisson as Poisson, PoissonDeviance as PoissonDeviance
+from ._deviances import (
+    Gamma as Gamma,
+    GammaDeviance as GammaDeviance,
+    Poisson as Poisson,
+    PoissonDeviance as PoissonDeviance,
+    Tweedie as Tweedie,
+    TweedieDeviance as TweedieDeviance,
+)
 from ._lookup import (
     NAMED_LOSSES as NAMED_LOSSES,
     SCORE_LOSSES as SCORE_LOSSES,
     STORED_LOSSES as STORED_LOSSES,
+    describe_domain as describe_domain,
     has_log_link as has_log_link,
     loss_label as loss_label,
     loss_name as loss_name,
@@ -33,4 +41,5 @@ from ._residuals import (
     Power as Power,
     Quantile as Quantile,
     Squared as Squared,
+    SquaredLog as SquaredLog,
 )

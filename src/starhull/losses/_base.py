@@ -70,7 +70,7 @@ class Constants:
 
 
 class Loss(ABC):
-    """A loss that is convex in the prediction.
+    """A loss of one row's prediction. It is convex in the prediction, unless it says otherwise.
 
     To define your own, write `value` and `gradient` with NumPy. For a classification loss, `y`
     holds class indices 0, ..., k - 1.
@@ -84,10 +84,15 @@ class Loss(ABC):
         Whether predictions for classes may have shape (n,), and whether shape (n, k).
     smooth : bool
         Whether the gradient is continuous and, for predictions of shape (n,), `hessian` exists.
+    is_convex : bool
+        If False, `star` searches each segment from a grid, and bounds that need convexity are
+        withheld. Linear models refuse such a loss.
     attains_minimum : bool
         False if a row's loss can fall for ever as its score grows.
     domain, target_domain : (float, float)
         Where predictions and regression targets may lie.
+    needs_positive_target : bool
+        True if a target of exactly 0 is not allowed either.
 
     Examples
     --------
@@ -107,9 +112,11 @@ class Loss(ABC):
     binary: ClassVar[bool] = True
     multiclass: ClassVar[bool] = False
     smooth: ClassVar[bool] = False
+    is_convex: ClassVar[bool] = True
     attains_minimum: ClassVar[bool] = True
     domain: ClassVar[Interval] = (-inf, inf)
     target_domain: ClassVar[Interval] = (-inf, inf)
+    needs_positive_target: ClassVar[bool] = False
 
     @abstractmethod
     def value(self, prediction: Any, y: Any) -> Any:
@@ -155,6 +162,11 @@ class Loss(ABC):
             return Constants()
         return self._constants(predictions, targets, n_classes)
 
+    def _refuses(self, y: Any) -> Any:
+        """Marks the regression targets that are outside the domain."""
+        low, high = self.target_domain
+        return ((y <= low) if self.needs_positive_target else (y < low)) | (y > high)
+
     def _describes_value(self, method: str) -> bool:
         """False if `method` was inherited from above the class that last defined `value`."""
         owners = (vars(kind) for kind in type(self).__mro__)
@@ -173,6 +185,11 @@ class Loss(ABC):
     def _is_never_negative(self) -> bool:
         """True of every loss in this package. A subclass may override anything."""
         return type(self).__module__.startswith(f"{__package__}.")
+
+    @property
+    def _degree(self) -> float | None:
+        """The d with value(c m, c y) = c^d value(m, y) for every c > 0, if there is one."""
+        return None
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         return Constants()

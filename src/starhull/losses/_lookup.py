@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
+from math import inf
 from typing import Any
 
 from starhull._runtime import InputError
@@ -32,6 +33,7 @@ SCORE_LOSSES: Mapping[str, Loss] = {
 }
 # Those that a table can be fitted for, by the class name that a model file stores.
 STORED_LOSSES = {e.kind.__name__: e.kind for e in REGISTRY if e.for_tables}
+_PARAMETERS = {entry.name: entry.parameter for entry in REGISTRY if entry.parameter}
 
 
 def loss_names(takes: str) -> list[str]:
@@ -40,20 +42,35 @@ def loss_names(takes: str) -> list[str]:
 
 
 def resolve_loss(loss: str | Loss, named: Mapping[str, Loss] = NAMED_LOSSES) -> Loss:
-    """The loss object for a name in `named`; a loss object is returned as it is."""
+    """The loss object for a name in `named`, such as "tweedie:1.5". An object is kept as it is."""
     if isinstance(loss, Loss):
         return loss
-    if isinstance(loss, str) and loss in named:
-        return named[loss]
-    raise InputError(
-        f"Unknown loss {loss!r}: use one of {', '.join(named)}, or an instance of "
-        "starhull.losses.Loss such as Power(p=3)."
-    )
+    name, colon, text = loss.partition(":") if isinstance(loss, str) else ("", "", "")
+    if name not in named or (colon and name not in _PARAMETERS):
+        raise InputError(
+            f"Unknown loss {loss!r}: use one of {', '.join(named)}, or an instance of "
+            "starhull.losses.Loss such as Power(p=3)."
+        )
+    if not colon:
+        return named[name]
+    try:
+        value = float(text)
+    except ValueError:
+        raise InputError(
+            f"The loss {loss!r} needs a number after the colon, its {_PARAMETERS[name]}, as in "
+            f"{loss_name(NAMED_LOSSES[name])}."
+        ) from None
+    if name == "tweedie" and value in (1, 2):
+        return named["poisson" if value == 1 else "gamma"]
+    kind: Any = type(named[name])
+    return kind(value)
 
 
 def loss_name(loss: Loss) -> str:
-    """The registered name, or else a short description."""
+    """The name that `resolve_loss` takes, or else a short description."""
     for name, known in NAMED_LOSSES.items():
+        if name in _PARAMETERS and type(known) is type(loss):
+            return f"{name}:{float(getattr(loss, _PARAMETERS[name]))!r}"
         if known == loss:
             return name
     return repr(loss) if is_dataclass(loss) else type(loss).__name__
@@ -61,10 +78,20 @@ def loss_name(loss: Loss) -> str:
 
 def loss_label(name: str) -> str:
     """How the loss with this `loss_name` reads in a sentence."""
-    return next((entry.label for entry in REGISTRY if entry.name == name), None) or name
+    family, _, value = name.partition(":")
+    label = next((entry.label for entry in REGISTRY if entry.name == family), None)
+    return name if label is None else label + f" ({_PARAMETERS.get(family)} {value})" * bool(value)
+
+
+def describe_domain(loss: Loss) -> str:
+    """Where its targets must lie, as the end of a sentence."""
+    low, high = loss.target_domain
+    if high < inf:
+        return f"from {low:g} to {high:g}"
+    return f"above {low:g}" if loss.needs_positive_target else f"at least {low:g}"
 
 
 def has_log_link(loss: Any) -> bool:
     """Whether a linear model or a network fits this loss through the logarithm of the mean."""
-    loss = NAMED_LOSSES.get(loss) if isinstance(loss, str) else loss
+    loss = NAMED_LOSSES.get(loss.partition(":")[0]) if isinstance(loss, str) else loss
     return isinstance(loss, Loss) and loss._objective(0).link == "log"

@@ -13,7 +13,7 @@ class Registered(NamedTuple):
     Attributes
     ----------
     name : str or None
-        What `loss=` and `--loss` take. None for a loss that needs a parameter.
+        What `loss=` and `--loss` take. None for a loss that only Python can give.
     home : str
         Its module in this package, and its class. Model files store the name and the fields of
         the class, so those never change.
@@ -21,12 +21,15 @@ class Registered(NamedTuple):
         How it reads in a sentence.
     for_tables : bool
         False for a loss of raw scores, which a table's model does not predict.
+    parameter : str or None
+        The field that a number after the name sets, as in `tweedie:1.5`.
     """
 
     name: str | None
     home: str
     label: str | None = None
     for_tables: bool = True
+    parameter: str | None = None
 
     @property
     def kind(self) -> Any:
@@ -41,7 +44,10 @@ REGISTRY = (
     Registered("squared_error", "_residuals:Squared", "squared error"),
     Registered("absolute_error", "_residuals:Absolute", "absolute error"),
     Registered("huber", "_residuals:Huber", "Huber loss"),
-    Registered("poisson", "_counts:PoissonDeviance", "Poisson deviance"),
+    Registered("poisson", "_deviances:PoissonDeviance", "Poisson deviance"),
+    Registered("gamma", "_deviances:GammaDeviance", "gamma deviance"),
+    Registered("tweedie", "_deviances:TweedieDeviance", "Tweedie deviance", parameter="power"),
+    Registered("quantile", "_residuals:Quantile", "pinball loss", parameter="level"),
+    Registered("rmsle", "_residuals:SquaredLog", "squared log error"),
     Registered(None, "_residuals:Power"),
-    Registered(None, "_residuals:Quantile"),
 )

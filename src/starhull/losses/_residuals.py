@@ -1,18 +1,19 @@
-"""Regression losses of the residual r = prediction - y."""
+"""Regression losses of the residual r = prediction - y, and one of its logarithms."""
 
 from dataclasses import dataclass, replace
-from math import inf
+from math import inf, nan
 from typing import Any, Self
 
 import numpy as np
 
-from starhull._runtime import InputError, power, where
-from starhull.graph import Part, Rescale
+from starhull._runtime import InputError, log, power, where
+from starhull.graph import Clip, Function, Part, Rescale, chain
 from starhull.losses._base import Constants, Interval, Loss, Modulus
 from starhull.losses._objective import IdentityObjective, Objective, standard_deviation
 from starhull.losses._rounded import RoundedPinball, RoundedPower
 
 _MIN_RESIDUAL = 0.1  # Of standardised targets. Learners treat a loss as a parabola inside it.
+_QUANTILE_WIDTH = 0.04  # The same for a quantile, which a wider parabola would push outwards.
 
 
 def _largest_residual(predictions: Interval, targets: Interval) -> float:
@@ -36,6 +37,10 @@ class Squared(Loss):
 
     def conjugate(self, slope: Any, y: Any) -> Any:
         return slope * (y + slope / 4)
+
+    @property
+    def _degree(self) -> float:
+        return 2.0
 
     def _objective(self, n_classes: int) -> Objective:
         return IdentityObjective(self, self)
@@ -67,6 +72,10 @@ class Power(Loss):
 
     def conjugate(self, slope: Any, y: Any) -> Any:
         return slope * y + (self.p - 1.0) * power(abs(slope) / self.p, self.p / (self.p - 1.0))
+
+    @property
+    def _degree(self) -> float:
+        return self.p
 
     def _rounded(self, width: float) -> Loss:
         return RoundedPower(width, self.p)
@@ -150,6 +159,10 @@ class Absolute(Loss):
     def conjugate(self, slope: Any, y: Any) -> Any:
         return where(abs(slope) <= 1.0, slope * y, inf)
 
+    @property
+    def _degree(self) -> float:
+        return 1.0
+
     def _rounded(self, width: float) -> Loss:
         return RoundedPinball(width, -1.0, 1.0)
 
@@ -179,12 +192,83 @@ class Quantile(Loss):
     def conjugate(self, slope: Any, y: Any) -> Any:
         return where((slope >= -self.level) & (slope <= 1.0 - self.level), slope * y, inf)
 
+    @property
+    def _degree(self) -> float:
+        return 1.0
+
     def _rounded(self, width: float) -> Loss:
         return RoundedPinball(width, -self.level, 1.0 - self.level)
+
+    def _objective(self, n_classes: int) -> Objective:
+        return _QuantileObjective(self, self)
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         steepest = max(self.level, 1 - self.level)
         return Constants(steepest * _largest_residual(predictions, targets), steepest)
+
+
+@dataclass(frozen=True)
+class SquaredLog(Loss):
+    """(log(1 + m) - log(1 + y))^2, whose mean is the square of RMSLE. It is not convex in m."""
+
+    smooth = True
+    is_convex = False
+    domain = (0.0, inf)
+    target_domain = (0.0, inf)
+
+    def value(self, prediction: Any, y: Any) -> Any:
+        return where(prediction >= 0, log((1.0 + abs(prediction)) / (1.0 + y)) ** 2, nan)
+
+    def gradient(self, prediction: Any, y: Any) -> Any:
+        return 2.0 * log((1.0 + prediction) / (1.0 + y)) / (1.0 + prediction)
+
+    def hessian(self, prediction: Any, y: Any) -> Any:
+        return 2.0 * (1.0 - log((1.0 + prediction) / (1.0 + y))) / (1.0 + prediction) ** 2
+
+    def _objective(self, n_classes: int) -> Objective:
+        return _SquaredLogObjective(self, Squared(), is_surrogate=True)
+
+    def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
+        largest = float(_largest_residual(*np.log1p([predictions, targets])))
+        if largest == inf:
+            return Constants()
+        least = 1 + predictions[0]
+        return Constants(largest**2, 2 * largest / least, 2 * (1 + largest) / least**2)
+
+
+class _SquaredLogObjective(IdentityObjective):
+    """Squared error, of the targets log(1 + y)."""
+
+    def standardize(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Self, Part]:
+        logarithms = np.log1p(y)
+        standardized, _, rescale = super().standardize(logarithms, weights)
+        limit = Clip(np.zeros(1), np.array([logarithms.max() + np.log(2)]))
+        minus_one = Rescale(np.ones(1), -np.ones(1))
+        return standardized, self, chain(rescale, limit, Function("exp"), minus_one)
+
+
+class _QuantileObjective(IdentityObjective):
+    """The pinball loss, trained with a narrow parabola in place of its kink."""
+
+    predicts_mean = False
+
+    def standardize(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Self, Part]:
+        level = self.loss.level  # type: ignore[attr-defined]
+        center = np.quantile(y, level, weights=weights, method="inverted_cdf")
+        scale = np.median(np.abs(y - np.median(y))) or standard_deviation(y, weights)
+        smooth = replace(self, score_loss=self.loss._rounded(_QUANTILE_WIDTH))
+        # The parabola is off-centre, which moves the minimum by this much.
+        shift = (0.5 - level) * _QUANTILE_WIDTH
+        rescale = Rescale(np.array([scale]), np.array([center - shift * scale]))
+        return (y - center) / (scale or 1), smooth, rescale
+
+    def gradient_and_hessian(self, scores: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The true Hessian is often 0, so this is that of a parabola that lies above the loss."""
+        hessian = 1 / np.maximum(2 * np.abs(scores - y[:, None]), _QUANTILE_WIDTH)
+        return self.score_loss.gradient(scores, y[:, None]), hessian
+
+    def typical_hessian(self, y: np.ndarray, weights: np.ndarray) -> float:
+        return 1.0
 
 
 class _RobustObjective(IdentityObjective):

@@ -1,6 +1,7 @@
 """Moreau envelopes of the losses with a kink: min over x of loss(x) + (s - x)^2 / (2 width)."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 from starhull._runtime import power, where
@@ -49,6 +50,10 @@ class RoundedPinball(Loss):
     def hessian(self, prediction: Any, y: Any) -> Any:
         slope = (prediction - y) / self.width
         return where((slope > self.below) & (slope < self.above), 1.0 / self.width, 0.0)
+
+    def conjugate(self, slope: Any, y: Any) -> Any:
+        is_inside = (slope >= self.below) & (slope <= self.above)
+        return where(is_inside, slope * (y + self.width * slope / 2), inf)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from ._inputs import (
 )
 from ._load import TablePredictor as TablePredictor, load as load
 from ._metrics import (
+    METRIC_LABELS as METRIC_LABELS,
     METRICS as METRICS,
     all_metrics as all_metrics,
     resolve_metric as resolve_metric,

@@ -26,8 +26,9 @@ class Evaluation:
     metrics, baseline_metrics : dict of str to float or None
         Of the model, and of the single model that `certificate.baseline` names: `rmse`, `mae` and
         `r2`, or `accuracy`, `balanced_accuracy`, `roc_auc`, `average_precision`, `log_loss` and
-        `brier`. They are weighted if the fit was, and in the target's units even if the loss is
-        of its logarithm.
+        `brier`. Where they apply, also `rmsle`, `d2` (the share of the deviance explained) and a
+        quantile's `coverage`. They are weighted if the fit was, and in the target's units even if
+        the loss is of its logarithm.
     baseline_is_winner : bool
         False if the best single model is not a member, and the best member stands in for it.
     n_missing : int
@@ -125,8 +126,10 @@ def evaluate_predictions(
     )
     return Evaluation(
         certificate=certificate,
-        metrics=all_metrics(mixture.combine(predictions), target, summary.log_target),
-        baseline_metrics=all_metrics(predictions[certificate.baseline], target, summary.log_target),
+        metrics=all_metrics(mixture.combine(predictions), target, mixture.loss, summary.log_target),
+        baseline_metrics=all_metrics(
+            predictions[certificate.baseline], target, mixture.loss, summary.log_target
+        ),
         baseline_is_winner=certificate.baseline == mixture.best,
         n_missing=test.n_missing,
     )

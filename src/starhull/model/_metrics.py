@@ -9,7 +9,7 @@ import numpy as np
 
 from starhull._runtime import InputError, option
 from starhull.data import Target
-from starhull.losses import Absolute, Brier, Log, Loss
+from starhull.losses import Absolute, Brier, Log, Loss, Quantile, has_log_link, objective_of
 from starhull.model._summary import if_finite
 
 
@@ -53,6 +53,11 @@ def _rmse(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
 def _r2(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
     spread = _rmse(y, np.average(y, weights=weights), weights)
     return 1 - (_rmse(y, prediction, weights) / spread) ** 2 if np.ptp(y) else nan
+
+
+def _rmsle(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
+    """A negative prediction counts as 0."""
+    return _rmse(np.log1p(y), np.log1p(prediction.clip(0)), weights) if y.min() >= 0 else nan
 
 
 def _mean_loss(loss: Loss, y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
@@ -104,6 +109,7 @@ METRICS = {
     "rmse": Metric("RMSE", "regression", _rmse, False),
     "mae": Metric("MAE", "regression", partial(_mean_loss, Absolute()), False),
     "r2": Metric("R²", "regression", _r2),
+    "rmsle": Metric("RMSLE", "regression", _rmsle, False),
     "accuracy": Metric("Accuracy", "classification", _accuracy),
     "balanced_accuracy": Metric("Balanced accuracy", "classification", _balanced_accuracy),
     "roc_auc": Metric("ROC AUC", "classification", partial(_one_vs_rest, _roc_auc)),
@@ -112,6 +118,11 @@ METRICS = {
     ),
     "log_loss": Metric("Log loss", "classification", partial(_mean_loss, Log()), False),
     "brier": Metric("Brier score", "classification", partial(_mean_loss, Brier()), False),
+}
+# With those that only some losses report. No mixture is chosen by these.
+METRIC_LABELS = {name: metric.label for name, metric in METRICS.items()} | {
+    "d2": "Deviance explained",
+    "coverage": "Share at or under the prediction",
 }
 
 
@@ -124,13 +135,24 @@ def resolve_metric(name: str, target: Target) -> Metric:
 
 
 def all_metrics(
-    prediction: np.ndarray, target: Target, log_target: bool = False
+    prediction: np.ndarray, target: Target, loss: Loss, log_target: bool = False
 ) -> dict[str, float | None]:
-    """Each metric of the task, by name; None where these rows leave it undefined."""
-    return {
-        name: if_finite(metric.value(target.y, prediction, target.sample_weight, log_target))
+    """Each metric of the task and the loss, by name; None where these rows leave it undefined."""
+    y, weights = target.y, target.weights
+    found = {
+        name: metric.value(y, prediction, target.sample_weight, log_target)
         for name, metric in _metrics_of(target).items()
     }
+    if isnan(found.get("rmsle", 0.0)):
+        del found["rmsle"]
+    if isinstance(loss, Quantile):
+        found["coverage"] = float(np.average(y <= prediction, weights=weights))
+    elif has_log_link(loss):
+        constant = target.repeat(target.best_constant(objective_of(loss, 0)))
+        with np.errstate(all="ignore"):
+            own, null = (_mean_loss(loss, y, values, weights) for values in (prediction, constant))
+            found["d2"] = float(1 - own / null) if np.ptp(y) else nan
+    return {name: if_finite(value) for name, value in found.items()}
 
 
 def _metrics_of(target: Target) -> dict[str, Metric]:

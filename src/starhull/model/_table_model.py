@@ -183,8 +183,7 @@ class TableModel:
         roles = Roles(summary.weight, summary.group)
         with parse_for_testing(open_table(table, **options), schema, roles) as rows:
             rows.check_max_weight(summary.max_weight if max_weight is None else max_weight)
-            limits = limits or mixture.loss.target_domain
-            test = read_test_set(rows, schema, limits, log_target=summary.log_target)
+            test = read_test_set(rows, schema, mixture.loss, limits, log_target=summary.log_target)
             sample = RowSample(test.target, len(schema.features))
             batches = sample.fill_from(schema._encode_whole(test.rows.parsed))
             scored = ScoredRows(mixture, _join(map(self._predict_members, batches)), test.target)

@@ -28,7 +28,8 @@ def evaluation_scores(evaluation: "Evaluation", summary: Summary) -> list[tuple[
     """The loss and then each metric: its name, the mixture's value, and the baseline's."""
     certificate = evaluation.certificate
     losses = certificate.risk, certificate.risk + certificate.measured_gain
-    names = [name for name in evaluation.metrics if name != summary.loss]
+    # RMSLE is the root of the loss of that name, so it is no repetition.
+    names = [name for name in evaluation.metrics if name != summary.loss or name == "rmsle"]
     scores = metric_rows(names, evaluation.metrics, evaluation.baseline_metrics)
     return [(heading(summary), *map(number, losses)), *scores]
 

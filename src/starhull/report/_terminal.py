@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from starhull.model import METRICS, CandidateScore, Status, Summary
+from starhull.model import METRIC_LABELS, CandidateScore, Status, Summary
 from starhull.report._text import capital, counted, one_line
 from starhull.report._verdict import (
     how_much_it_helps,
@@ -20,7 +20,7 @@ from starhull.report._verdict import (
 from starhull.tables import Schema
 
 _NAMES_SHOWN = 100
-_FAMILIAR = ("rmse", "mae", "r2", "roc_auc", "accuracy")
+_FAMILIAR = ("rmse", "mae", "r2", "d2", "coverage", "roc_auc", "accuracy")
 
 
 def print_line(text: str) -> None:
@@ -99,7 +99,8 @@ def _loss_or_status(line: CandidateScore) -> str:
 
 def familiar_scores(summary: Summary) -> list[tuple[str, ...]]:
     """The scores that people know, and the user's own metric, as `metric_rows` gives them."""
-    names = [name for name in summary.metrics if name in (*_FAMILIAR, summary.metric)]
+    own = "rmsle" if summary.loss == "rmsle" else None
+    names = [name for name in summary.metrics if name in (*_FAMILIAR, summary.metric, own)]
     return metric_rows(names, summary.metrics, summary.single_metrics)
 
 
@@ -126,7 +127,7 @@ def metric_rows(names: list[str], *columns: Mapping[str, float | None]) -> list[
     """Each metric's label, and its value in each of the columns."""
     return [
         (
-            METRICS[name].label if name in METRICS else one_line(name),
+            METRIC_LABELS.get(name, one_line(name)),
             *("undefined" if (v := column.get(name)) is None else number(v) for column in columns),
         )
         for name in names

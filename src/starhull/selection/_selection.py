@@ -229,7 +229,7 @@ def summarize(
     """The record that fits and blends keep. If `lost_on_metric`, its figures are the winner's."""
     honest, mixed, single = validation
     metrics, single_metrics = (
-        all_metrics(prediction, target, log_target)
+        all_metrics(prediction, target, mixture.loss, log_target)
         for prediction in (single if lost_on_metric else mixed, single)
     )
     return Summary(

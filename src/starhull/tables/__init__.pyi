@@ -4,13 +4,15 @@ from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME, ColumnKinds as Colum
 from ._parsed import ParsedTable as ParsedTable
 from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles
 from ._schema import Label as Label, Schema as Schema
+from ._scoring import (
+    TargetScoring as TargetScoring,
+    read_scoring as read_scoring,
+    stated_task as stated_task,
+)
 from ._table import Table as Table, open_table as open_table
 from ._target import (
     find_filled_targets as find_filled_targets,
-    logarithms as logarithms,
-    read_loss as read_loss,
     read_target_column as read_target_column,
-    read_target_range as read_target_range,
     typed_target as typed_target,
 )
 from ._test_set import (

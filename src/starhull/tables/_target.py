@@ -1,19 +1,17 @@
 """Read the target column, infer the task, and check the options that depend on it."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
-from starhull.losses import Loss, check_interval, loss_name, loss_names, resolve_loss
 from starhull.tables._cells import Cells, ParsedValues
 from starhull.tables._features import meaning
 from starhull.tables._grammar import MISSING
 from starhull.tables._inference import describe_unit, has_leading_zeros, is_whole, lookalikes
 from starhull.tables._parsed import ParsedTable
-from starhull.tables._schema import Label, Schema
+from starhull.tables._schema import Label
 from starhull.tables._stored import HeldColumn
 from starhull.tables._values import Values
 
@@ -108,18 +106,6 @@ def typed_target(y: np.ndarray, name: str, *, as_labels: bool) -> np.ndarray:
     return y if y.dtype.kind == "M" or set(map(type, y)) == {str} else cells.texts()
 
 
-def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
-    """The natural logarithm of each target. `rows` are their positions in the table."""
-    if (wrong := y <= 0).any():
-        first = wrong.argmax()
-        raise InputError(
-            f"{option('log_target', True)} needs every {name!r} above 0, but it is {y[first]:g} in "
-            f"row {rows[first] + 1:,}. Correct the cell or, for counts, use "
-            f"{option('loss', 'poisson')} instead."
-        )
-    return np.log(y)
-
-
 def _equal_numbers(classes: list[Label]) -> list[tuple[Label, Label]]:
     """Pairs of labels such as 1 and 1.0."""
     first: dict[object, Label] = {}
@@ -188,39 +174,3 @@ def find_filled_targets(parsed: ParsedTable, name: str) -> NDArray[np.bool_]:
     """Mark the rows that have a target. Among numbers, NA is none."""
     numbers = parsed[name].numbers(parsed.decimal([name]) or ".")
     return ~(parsed[name].blanks() if numbers.bad.any() else np.isnan(numbers.values))
-
-
-def read_loss(given: str | Loss | None, schema: Schema) -> Loss:
-    """The loss that was asked for, or the task's usual one, which is the first registered."""
-    task, takes = ("classification", "probabilities") if schema.classes else ("regression", "means")
-    names, target = loss_names(takes), schema.target
-    loss = resolve_loss(names[0] if given is None else given)
-    if loss.takes != takes:
-        raise InputError(
-            f"The {loss_name(loss)} loss does not suit {task} of {target!r}: "
-            f"use one of {', '.join(names)}, or fit the other kind of task."
-        )
-    return loss
-
-
-def read_target_range(
-    given: Any, loss: Loss, schema: Schema, y: np.ndarray
-) -> tuple[float, float] | None:
-    """The range that was stated, if any, once it is known to hold every target."""
-    if given is None:
-        return None
-    target, name = schema.target, option("target_range")
-    if schema.classes is not None:
-        raise InputError(
-            f"{name} is for regression, but {target!r} was read as classes: leave it out, "
-            f"or pass {option('task', 'regression')}."
-        )
-    low, high = check_interval(name, given, loss.target_domain)
-    if not math.isfinite(high - low):
-        raise InputError(f"{name} is two finite numbers, not {low:g} and {high:g}.")
-    if y.min() < low or y.max() > high:
-        raise InputError(
-            f"{target!r} runs from {y.min():g} to {y.max():g}, outside {name} "
-            f"{low:g} {high:g}. Correct the table, or give a range that covers every target."
-        )
-    return float(low), float(high)

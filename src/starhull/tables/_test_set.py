@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing
 from starhull.data import Target
+from starhull.losses import Loss
 from starhull.tables._cells import Cells
 from starhull.tables._encoding import Doubts, look_up, read_numbers
 from starhull.tables._features import UNSEEN, Codebook
 from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Label, Schema
+from starhull.tables._scoring import check_targets, logarithms
 from starhull.tables._table import Table
-from starhull.tables._target import logarithms
 
 
 class TestSet(NamedTuple):
@@ -50,19 +51,22 @@ def parse_for_testing(table: Table, schema: Schema, roles: Roles) -> Iterator[Ta
 def read_test_set(
     rows: TableRows,
     schema: Schema,
-    limits: tuple[float, float],
+    loss: Loss,
+    target_range: tuple[float, float] | None,
     *,
     log_target: bool,
     is_holdout: bool = False,
 ) -> TestSet:
-    """Numbers must lie within `limits`.
+    """Numbers must lie within the range, and in the loss's domain.
 
     An unknown label is an error, except in a holdout: there it was too rare to have been fitted.
     """
     parsed, cells = rows.parsed, rows.parsed[schema.target]
     decimal = parsed.table.decimal or schema.decimal
     if schema.classes is None:
-        values = _read_numbers(cells, decimal, schema.target_unit, limits)
+        values = _read_numbers(
+            cells, decimal, schema.target_unit, target_range or (-np.inf, np.inf)
+        )
         unseen = np.zeros(len(parsed), dtype=bool)
     else:
         values, unseen = _read_labels(cells, decimal, schema.classes)
@@ -81,6 +85,8 @@ def read_test_set(
     target = rows.target(values, len(schema.classes or ()))
     if log_target:
         target = replace(target, y=logarithms(target.y, parsed.positions[used], schema.target))
+    else:
+        check_targets(target.y, parsed.positions[used], schema.target, loss)
     return TestSet(target, rows.take(used), int((~used & ~unseen).sum()), int(unseen.sum()))
 
 
