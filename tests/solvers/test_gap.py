@@ -1,14 +1,11 @@
 """Fits reach CVXPY's optimum, and their gaps never understate the distance from it."""
 
-import warnings
-
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from starhull.solvers import _descent, _preconditioners
-from tests.solvers.oracle import LOSSES, estimator, losses_and_forms, make_data, objective, optimum
+from tests.solvers.oracle import LOSSES, check, estimator, losses_and_forms, make_data
 
 every_loss = pytest.mark.parametrize("name", LOSSES)
 SETTINGS = {
@@ -21,22 +18,6 @@ SETTINGS = {
     "ball and penalty": {"alpha": 0.02, "radius": 0.2},
     "loose ball": {"alpha": 0, "radius": 1e3},
 }
-
-
-def check(name, X, y, arguments, weights=None, form=np.asarray, cuts=(0, 1, 2, 4, 9)):
-    best = optimum(name, X, y, weights=weights, **arguments)
-    for max_iter in (*cuts, 2000):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            model = estimator(name, max_iter=max_iter, **arguments).fit(form(X), y, weights)
-        assert [w.category for w in caught if not issubclass(w.category, ConvergenceWarning)] == []
-        assert bool(caught) != model.converged_
-        reached = objective(name, X, y, model.coef_, model.intercept_, model.alpha_, weights)
-        assert model.objective_ == pytest.approx(reached, rel=1e-10)
-        assert model.objective_ - best <= model.gap_ + 1e-13 * best
-        assert np.linalg.norm(model.coef_) <= arguments.get("radius", np.inf)
-    assert model.converged_, caught[0].message
-    assert model.objective_ == pytest.approx(best, rel=1e-6)
 
 
 @every_loss

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from functools import partial, wraps
 from inspect import signature
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
@@ -102,6 +102,7 @@ class LinearPredictor(BaseEstimator):
     """Linear scores, however they are fitted. Subclasses store the arguments."""
 
     _auto_request_sample_weight = True  # As scikit-learn's own do, from version 1.10.
+    _x_format: ClassVar[dict[str, Any]] = X_FORMAT
 
     loss: str | Loss
     radius: float | None
@@ -144,7 +145,7 @@ class LinearPredictor(BaseEstimator):
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
             return X, y
-        return validate_data(self, X, y, reset=reset, **X_FORMAT)
+        return validate_data(self, X, y, reset=reset, **self._x_format)
 
     def _warn_if_unsolved(self, fit: LinearFit) -> None:
         if fit.status is not SolverStatus.CONVERGED:

@@ -1,3 +1,4 @@
+from ._columns import make_column_design as make_column_design
 from ._design import DenseDesign as DenseDesign, NotFinite as NotFinite, make_design as make_design
 from ._fit import LinearFit as LinearFit, LinearTask as LinearTask
 from ._network import (

@@ -30,7 +30,7 @@ class _Pair(NamedTuple):
 
     @classmethod
     def of(cls, s: np.ndarray, risk_change: np.ndarray, problem: LinearProblem) -> "_Pair":
-        y = risk_change + problem.penalties * s
+        y = risk_change + problem.penalty.l2 * s
         return cls(s, risk_change, y, float(np.vdot(s, y)))
 
 
@@ -62,8 +62,7 @@ class Lbfgs:
     def set_problem(self, problem: LinearProblem) -> None:
         """Go on with another problem on the same design."""
         old, self.problem = self.problem, problem
-        has_same_rows = problem.offset is old.offset and problem.weights is old.weights
-        if problem.loss is old.loss and has_same_rows:
+        if problem.has_risk_of(old):
             self._preconditioner.factor(problem)
             pairs = [_Pair.of(pair.s, pair.risk_change, problem) for pair in self._pairs]
             self._pairs = deque(pairs, maxlen=_MEMORY)
@@ -175,7 +174,7 @@ class Lbfgs:
             return False
         problem, start, direction = self.problem, self.point, self.direction
         trial = problem.evaluate(start.coefficients + direction)
-        scaled = problem.penalties * direction
+        scaled = problem.penalty.l2 * direction
         linear, quadratic = np.vdot(scaled, start.coefficients), np.vdot(scaled, direction)
         objective = problem.objective(start)
 

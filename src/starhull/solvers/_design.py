@@ -56,7 +56,7 @@ def make_design(X: Any, intercept: bool, pool: Pool) -> "Design":
             return DenseDesign(X, sample[len(sample) // 2].astype(np.float64), intercept, pool)
         X = _compress(X, pool)
     X = canonical_csr(X)
-    return _shifted(X, _large_offsets(X) if intercept else np.zeros(X.shape[1]), intercept, pool)
+    return _shifted(X, large_offsets(X) if intercept else np.zeros(X.shape[1]), intercept, pool)
 
 
 def canonical_csr(X: Any) -> Any:
@@ -69,8 +69,8 @@ def canonical_csr(X: Any) -> Any:
 
 
 def csr_views(X: Any) -> kernels.Csr:
-    indices = [_read_only(a, f"u{a.itemsize}") for a in (X.indices, X.indptr)]
-    return kernels.Csr(_read_only(X.data), *indices)
+    indices = [read_only(a, f"u{a.itemsize}") for a in (X.indices, X.indptr)]
+    return kernels.Csr(read_only(X.data), *indices)
 
 
 def _shift_and_costs(X: Any, intercept: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -93,7 +93,7 @@ def _sample_rows(X: Any) -> Any:
     return X[np.arange(_SAMPLED_ROWS) * X.shape[0] // _SAMPLED_ROWS]
 
 
-def _large_offsets(X: Any) -> np.ndarray:
+def large_offsets(X: Any) -> np.ndarray:
     """The median of each column that is large next to its spread, and 0 for the others.
 
     Such a column has almost no zeros, so shifting it costs no sparsity.
@@ -106,7 +106,7 @@ def _large_offsets(X: Any) -> np.ndarray:
 
 
 def _compress(X: np.ndarray, pool: Pool) -> Any:
-    X, tasks = _read_only(X), split_range(0, len(X), _MAX_TASKS)
+    X, tasks = read_only(X), split_range(0, len(X), _MAX_TASKS)
     counts = np.zeros(len(X) + 1, dtype=np.int64)
     pool.map(lambda t: kernels.count_nonzeros(X, t[0], counts[t[0] + 1 : t[1] + 1]), tasks)
     indptr = counts.cumsum().astype(np.int32 if counts.sum() < 2**31 else np.int64)
@@ -117,7 +117,7 @@ def _compress(X: np.ndarray, pool: Pool) -> Any:
     return matrix
 
 
-def _read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """numba compiles apart for writable and read-only arrays, so pass only read-only ones."""
     view = array.view(dtype or array.dtype)
     view.flags.writeable = False
@@ -138,7 +138,7 @@ class Design:
 
     def __init__(self, X: Any, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
         self.X, self.shift, self.intercept, self.pool = X, shift, intercept, pool
-        self.n_rows, self.n_features = X.shape
+        self.n_rows, self.n_features = X.shape[0], len(shift)
         self.width = self.n_features + intercept
 
     def add_up(self, add: Callable[..., Any], shape: tuple[int, ...], work: float) -> Any:
@@ -178,6 +178,30 @@ class Design:
 
         return self.add_up(add, matrix.shape, (self.cost + 8 * self.n_rows) * matrix.shape[1] / 4)
 
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        """A @ matrix."""
+        products = np.empty((self.n_rows, matrix.shape[1]))
+        self.sweep(matrix, products.__setitem__)
+        return products
+
+    def transposed_times(self, matrix: np.ndarray) -> np.ndarray:
+        """A' @ matrix."""
+        if matrix.shape[1] > 1:
+            return self.sweep(np.zeros((self.width, matrix.shape[1])), lambda rows, _: matrix[rows])
+        weights = np.ascontiguousarray(matrix[:, 0])
+        sums = self.add_up(
+            lambda a, b, out: kernels.add_sums(self.data, self.shift, weights[a:b], a, out),
+            (self.width,),
+            self.cost,
+        )
+        sums[self.n_features :] = weights.sum()
+        return sums[:, None]
+
+    def bordered_gram(self, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The Gram matrix of [A, y]."""
+        cross = self.transposed_times((weights * y)[:, None])
+        return np.block([[self.gram(weights), cross], [cross.T, (weights * y) @ y]])
+
     def to_original(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The weights and the intercept for the unshifted columns."""
         weights = coefficients[: self.n_features]
@@ -201,7 +225,7 @@ class Design:
 class DenseDesign(Design):
     def __init__(self, X: np.ndarray, shift: np.ndarray, intercept: bool, pool: Pool) -> None:
         super().__init__(X, shift, intercept, pool)
-        self.data = _read_only(X if X.flags.forc else np.ascontiguousarray(X))
+        self.data = read_only(X if X.flags.forc else np.ascontiguousarray(X))
         self.cost = self.n_rows * self.width
         self.gram_cost = self.cost * (3 + self.width / 14)
         n_cached = int(max(8, min(2**12 // (self.width + 1), 256))) // 8 * 8

@@ -1,13 +1,13 @@
 """A whole linear fit, from arrays to weights and intercepts in the user's coordinates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from starhull._runtime import Partitioned, in_first_part, over_parts, per_part
 from starhull.losses import Loss, Softmax, Squared, is_compiled
-from starhull.solvers._curvature import curvature_at
+from starhull.solvers._alphas import initial_alphas, largest_alpha
 from starhull.solvers._design import Design, check_squares
 from starhull.solvers._kinks import is_kinked, refuse_kinks
 from starhull.solvers._path import (
@@ -15,12 +15,20 @@ from starhull.solvers._path import (
     HeldOutPredictor,
     LeaveOneOutPredictor,
     Splits,
-    initial_alphas,
     search_path,
     suits_leave_one_out,
 )
-from starhull.solvers._problem import NO_OFFSET, LinearProblem, PartitionedProblem, SolverStatus
-from starhull.solvers._solve import null_model, solve
+from starhull.solvers._penalty import Penalty
+from starhull.solvers._problem import (
+    NO_OFFSET,
+    LinearProblem,
+    PartitionedProblem,
+    Solution,
+    SolverStatus,
+)
+from starhull.solvers._solve import null_model, solve, solve_path
+from starhull.solvers._summary import Summary, is_worth_summarising
+from starhull.solvers.proximal._descent import best_layout
 
 # Tolerances, relative to the risk of the best constant. They are loose because fits along the path
 # only have to rank the alphas.
@@ -63,7 +71,11 @@ class AlphaPath:
 
 
 class LinearTask:
-    """One or several targets on one design, each with the same loss, row weights and alpha."""
+    """One or several targets on one design, each with the same loss, row weights and penalty.
+
+    `l1_ratio`, and the `factors` and `signs` of the features, are those of `Penalty`. `n_fits` is
+    the number of alphas that will be fitted, if known: the squared error can then share their work.
+    """
 
     def __init__(
         self,
@@ -72,6 +84,11 @@ class LinearTask:
         targets: Sequence[np.ndarray],
         sample_weight: np.ndarray | None,
         offset: np.ndarray | None,
+        *,
+        l1_ratio: float = 0.0,
+        factors: np.ndarray | None = None,
+        signs: np.ndarray | None = None,
+        n_fits: int = 0,
     ) -> None:
         is_partitioned = isinstance(design, Partitioned)
         total = design.n_rows if sample_weight is None else sample_weight.sum()
@@ -82,8 +99,6 @@ class LinearTask:
             weights = per_part(np.full, per_part(len, targets[0]), scale)
         else:
             weights = sample_weight * scale
-        self.sums, moments = design.moments(weights)
-        check_squares(moments)
         # A loss of the residual is unchanged by centring y, and a large mean would cost precision.
         self.y_shift = 0.0
         if design.intercept and is_compiled(loss) and loss.takes == "means":
@@ -93,10 +108,22 @@ class LinearTask:
         wants_indices = n_classes or (loss.task == "classification" and not is_compiled(loss))
         offset = NO_OFFSET if offset is None else offset
         kind = PartitionedProblem if is_partitioned else LinearProblem
-        ys = (y * 1 if wants_indices else y - self.y_shift for y in targets)
+        ys = [y * 1 if wants_indices else y - self.y_shift for y in targets]
+        self._summary = None
+        has_one_square = type(loss) is Squared and len(ys) == 1 and not is_partitioned
+        if has_one_square and is_worth_summarising(design, n_fits):
+            self._summary = Summary(design, ys[0] - offset if len(offset) else ys[0], weights)
+            self.sums, moments = self._summary.gram[:-1, design.n_features], self._summary.moments
+        else:
+            self.sums, moments = design.moments(weights)
+        check_squares(moments)
+        penalty = Penalty.of(design, l1_ratio, factors, signs)
         self.problems = [
-            kind(design, loss, y, weights, moments, 0.0, offset, n_classes) for y in ys
+            kind(design, loss, y, weights, moments, penalty, offset, n_classes) for y in ys
         ]
+        if not penalty.is_smooth:
+            layout = best_layout(self.problems[0])
+            self.problems = [replace(problem, design=layout) for problem in self.problems]
         if is_partitioned:
             refuse_kinks(self.problems[0])
         starts, self.null_risks = zip(*map(null_model, self.problems), strict=True)
@@ -116,12 +143,12 @@ class LinearTask:
         tolerance = _KINK_PATH_TOLERANCE if is_kinked(first) else _PATH_TOLERANCE
         gap_tols = tolerance * np.array(self.null_risks)
         guesses = self._initial_alphas()
-        problems = [replace(problem, alpha=guesses[0]) for problem in self.problems]
+        problems = [problem.at(guesses[0]) for problem in self.problems]
         each = zip(problems, self.starts, gap_tols, strict=True)
         predictors: list[HeldOutPredictor]
         if splits is None and suits_leave_one_out(first):
             predictors = [LeaveOneOutPredictor(*arguments, max_iter) for arguments in each]
-            method = "leave-one-out" if type(first.loss) is Squared else "approximate leave-one-out"
+            method = "leave-one-out" if first.is_quadratic else "approximate leave-one-out"
         else:
             splits = default_splits() if splits is None else splits
             predictors = [FoldPredictor(*arguments, max_iter, splits) for arguments in each]
@@ -142,24 +169,21 @@ class LinearTask:
 
         With `polish`, a few more steps then settle the coefficients, and not just the objective.
         """
-        gap_tols, further = self.gap_tols(tol), tol / 1000 if polish else 1.0
+        problems, error = self._summarised(alpha, tol) or (self.problems, 0.0)
+        gap_tols, further = self.gap_tols(tol - 2 * error), tol / 1000 if polish else 1.0
         solutions = [
-            solve(replace(p, alpha=alpha), start, gap_tol, max_iter, radius, gap_tol * further)
-            for p, start, gap_tol in zip(self.problems, self.starts, gap_tols, strict=True)
+            solve(problem.at(alpha), start, gap_tol, max_iter, radius, gap_tol * further)
+            for problem, start, gap_tol in zip(problems, self.starts, gap_tols, strict=True)
         ]
-        contrasts = self.problems[0].contrasts
-        stacked = np.hstack([solution.coefficients @ contrasts for solution in solutions])
-        weights, intercepts = self.design.to_original(stacked)
-        failures = [s.status for s in solutions if s.status is not SolverStatus.CONVERGED]
-        return LinearFit(
-            weights=np.ascontiguousarray(weights.T),
-            intercepts=intercepts + self.y_shift,
-            objective=float(sum(solution.objective for solution in solutions)),
-            gap=float(sum(solution.gap for solution in solutions)),
-            gap_tol=sum(gap_tols),
-            status=failures[0] if failures else SolverStatus.CONVERGED,
-            n_iter=max(1, *(solution.n_iter for solution in solutions)),
-        )
+        return self._collect(solutions, tol, error)
+
+    def fit_path(self, alphas: Sequence[float], tol: float, max_iter: int) -> Iterator[LinearFit]:
+        """Fit each alpha in turn, from the last solution. It is fastest from large to small."""
+        problems, error = self._summarised(min(alphas), tol) or (self.problems, 0.0)
+        each = zip(problems, self.starts, self.gap_tols(tol - 2 * error), strict=True)
+        paths = [solve_path(map(p.at, alphas), start, gap, max_iter) for p, start, gap in each]
+        for solutions in zip(*paths, strict=True):
+            yield self._collect(solutions, tol, error)
 
     def gap_tols(self, tol: float) -> list[float]:
         """For each target, `tol` times the risk of the best constant, or what rounding allows."""
@@ -169,18 +193,49 @@ class LinearTask:
             min_gap = 1e-14 * float(over_parts(np.dot, problem.weights, problem.y))
         return [max(tol * risk, min_gap) for risk in self.null_risks]
 
+    def alpha_grid(self, count: int, max_iter: int) -> np.ndarray:
+        """Alphas for `fit_path`, evenly spaced in the logarithm, from a nearly constant model."""
+        design, first = self.design, self.problems[0]
+        if first.penalty.l1_ratio == 0:
+            return self._initial_alphas()[0] * np.geomspace(1e4, 1e-2, count)
+        each = zip(self.problems, self.starts, self.null_risks, strict=True)
+        if (summarised := self._summarised(0.0, 1e-8)) is not None:
+            each = zip(summarised[0], self.starts, self.null_risks, strict=True)
+        largest = max(largest_alpha(*arguments, max_iter) for arguments in each) or 1.0
+        return largest * np.geomspace(1, 1e-3 if design.n_rows > design.n_features else 1e-2, count)
+
     def _initial_alphas(self) -> np.ndarray:
-        problem, n_features = self.problems[0], self.design.n_features
-        total = problem.weights.sum()
-        variances = problem.moments - self.design.intercept * self.sums**2 / total
-        variances[variances < 1e-12 * problem.moments] = 0.0
-        scores = problem.evaluate(null_model(problem)[0]).scores
-        if is_kinked(problem):  # Use the Hessian of a parabola with the same gradients and risk.
-            gradients = problem.loss.gradient(scores, problem.y)
-            mean_hessian = problem.weights @ gradients**2 / (2 * self.null_risks[0] or 1.0)
-        else:
-            mean_hessian = curvature_at(problem, scores).traces.sum() / total / problem.rank
-        return initial_alphas(variances[:n_features], mean_hessian or 1.0, self.effective_rows)
+        return initial_alphas(self.problems[0], self.sums, self.null_risks[0], self.effective_rows)
+
+    def _summarised(self, alpha: float, tol: float) -> tuple[list[LinearProblem], float] | None:
+        """The problem on a few rows and its relative error, if that is small from this alpha up."""
+        if self._summary is None:
+            return None
+        error = self._summary.relative_error(self.problems[0].penalty.at(alpha).l2)
+        return (
+            ([self._summary.shorten(self.problems[0])], error)
+            if error < min(tol / 20, 1e-9)
+            else None
+        )
+
+    def _collect(self, solutions: Sequence[Solution], tol: float, error: float) -> LinearFit:
+        first = self.problems[0]
+        stacked = np.hstack([solution.coefficients.dot(first.contrasts) for solution in solutions])
+        weights, intercepts = self.design.to_original(stacked)
+        if first.n_classes == first.rank:  # Adding a number to every score changes nothing.
+            intercepts = intercepts - intercepts.mean()
+        failures = [s.status for s in solutions if s.status is not SolverStatus.CONVERGED]
+        objective = float(sum(solution.objective for solution in solutions))
+        return LinearFit(
+            weights=np.ascontiguousarray(weights.T),
+            intercepts=intercepts + self.y_shift,
+            objective=objective,
+            gap=float(sum(solution.gap for solution in solutions))
+            + (error and 2 * error * objective),
+            gap_tol=sum(self.gap_tols(tol)),
+            status=failures[0] if failures else SolverStatus.CONVERGED,
+            n_iter=max(1, *(solution.n_iter for solution in solutions)),
+        )
 
 
 def _rough_median(y: np.ndarray) -> float:

@@ -1,9 +1,9 @@
 """The duality gap: a bound on how far a point's objective is above the optimum.
 
-Any dual variables u, one per row, give a lower bound on the optimum. With r = A' (v u) + alpha w,
+Any dual variables u, one per row, give a lower bound on the optimum. With r = A' (v u) + l2 w,
 the objective exceeds it by
 
-    sum_i v_i [loss(s_i) + conjugate(u_i) - u_i s_i]  +  sum_j r_j^2 / (2 alpha).
+    sum_i v_i [loss(s_i) + conjugate(u_i) - u_i s_i]  +  sum_j r_j^2 / (2 l2_j).
 
 With u the loss's gradients, the first sum is 0, but the second is infinite for the intercept, and
 lost in rounding for a column so large that alpha hardly restrains it. So u is moved by
@@ -25,8 +25,8 @@ from starhull.solvers._loss_kernels import fenchel_young
 from starhull.solvers._preconditioners import MAX_FACTORED
 from starhull.solvers._problem import Iterate, LinearProblem
 
-_MAX_FREE_RATIO = 1e-9  # A column is free if alpha is under this fraction of its curvature.
-_EPSILON = np.finfo(np.float64).eps
+MAX_FREE_RATIO = 1e-9  # A column is free if alpha is under this fraction of its curvature.
+EPSILON = np.finfo(np.float64).eps
 
 
 class GapBound(NamedTuple):
@@ -40,15 +40,16 @@ class DualityGap:
     def __init__(self, problem: LinearProblem, mean_hessian: float) -> None:
         design = problem.design
         self.problem = problem
-        is_free = problem.penalties[:, 0] <= _MAX_FREE_RATIO * mean_hessian * problem.moments
+        is_free = problem.penalty.l2[:, 0] <= MAX_FREE_RATIO * mean_hessian * problem.moments
         is_free[design.n_features :] = True
         if np.count_nonzero(is_free[: design.n_features]) > design.n_features / 4:
             is_free |= problem.size <= MAX_FACTORED  # Cheaper than a copy of those columns.
         if np.count_nonzero(is_free) * problem.rank > MAX_FACTORED:
-            is_free[: design.n_features] = False
+            is_free &= problem.penalty.l2[:, 0] == 0
+        self.has_bound = bool(np.count_nonzero(is_free) * problem.rank <= MAX_FACTORED)
+        is_free[: design.n_features] &= self.has_bound
         self.is_free, self.features = is_free, np.flatnonzero(is_free[: design.n_features])
-        self.penalised_moments = problem.moments[~is_free].sum()
-        self.has_bound = problem.alpha > 0 or bool(is_free.all())
+        self._inverse_ridge = np.where(is_free, 0.0, 1 / problem.penalty.l2[:, 0])
 
     @cached_property
     def design(self) -> Design:
@@ -76,41 +77,55 @@ class DualityGap:
         if not self.has_bound or not loss._has_conjugate:
             return GapBound(np.inf, 0.0)
         curvature, gradient = curvature_at(problem, point.scores), problem.gradient(point)
-        step, flat_gradient = self._newton_step(curvature, gradient[self.is_free])
         free = self.design if len(self.features) else None
+        ridge, moments = problem.penalty.l2[self.is_free], problem.moments[self.is_free]
+        step, flat_gradient = newton_step(free, curvature, ridge, moments, gradient[self.is_free])
         arguments = problem, curvature, point.scores, free, step, loss, scores
         sums, largest = over_parts(_dual_sums, *arguments, merge=(add, np.maximum))
         mismatch, size, change, duals = sums
-        gap = max(mismatch, 0.0) + float(np.vdot(problem.penalties[self.is_free] * step, step)) / 2
+        gap = max(mismatch, 0.0) + float(np.vdot(ridge * step, step)) / 2
         gap += self._penalised_part(gradient, change)
-        # Along a direction with no curvature, the gradient must be rounding error alone.
-        if np.isnan(gap) or flat_gradient > 1e-12 * np.sqrt(duals) + 8 * _EPSILON * np.sqrt(size):
+        if np.isnan(gap) or not is_rounding_error(flat_gradient, duals, size):
             return GapBound(np.inf, largest)
-        return GapBound(1.001 * gap + 4 * _EPSILON * size, largest)
-
-    def _newton_step(self, curvature: Curvature, gradient: np.ndarray) -> tuple[np.ndarray, float]:
-        """The step, and the largest gradient along a flat direction, per unit of the columns."""
-        if len(gradient) == 0:
-            return gradient, 0.0
-        if len(self.features):
-            whitening = whiten_hessian(self.design, curvature, self.problem.penalties[self.is_free])
-        else:
-            total = curvature.total()
-            if total.size == 1 and total > 0:
-                return -gradient / total, 0.0
-            whitening = whiten(total, lambda basis: total @ basis)
-        moments = np.repeat(self.problem.moments[self.is_free], self.problem.rank)
-        lengths = np.sqrt(moments @ whitening.null**2)
-        components = np.abs(gradient.ravel() @ whitening.null)
-        flat_gradient = (components / np.where(lengths > 0, lengths, 1)).max(initial=0)
-        return -whitening.solve(gradient), flat_gradient
+        return GapBound(1.001 * gap + 4 * EPSILON * size, largest)
 
     def _penalised_part(self, gradient: np.ndarray, squared_change: float) -> float:
         if self.is_free.all():
             return 0.0
-        added = np.sqrt(self.penalised_moments * squared_change)
-        norm = np.linalg.norm(gradient[~self.is_free]) + added
-        return float(norm**2 / (2 * self.problem.alpha))
+        added = np.sqrt(self._inverse_ridge @ self.problem.moments * squared_change)
+        norm = np.sqrt((self._inverse_ridge @ np.square(gradient)).sum()) + added
+        return float(norm**2 / 2)
+
+
+def newton_step(
+    design: Design | None,
+    curvature: Curvature,
+    ridge: np.ndarray,
+    moments: np.ndarray,
+    gradient: np.ndarray,
+) -> tuple[np.ndarray, float]:
+    """The step over a design's columns, or over the intercept alone if there is no design.
+
+    Also returns the largest gradient along a flat direction, per unit of the columns.
+    """
+    if len(gradient) == 0:
+        return gradient, 0.0
+    if design is not None:
+        whitening = whiten_hessian(design, curvature, ridge)
+    else:
+        total = curvature.total()
+        if total.size == 1 and total > 0:
+            return -gradient / total, 0.0
+        whitening = whiten(total, lambda basis: total @ basis)
+    lengths = np.sqrt(moments.repeat(curvature.rank) @ whitening.null**2)
+    components = np.abs(gradient.ravel() @ whitening.null)
+    flat_gradient = (components / np.where(lengths > 0, lengths, 1)).max(initial=0)
+    return -whitening.solve(gradient), flat_gradient
+
+
+def is_rounding_error(flat_gradient: float, squared_duals: float, size: float) -> bool:
+    """Along a direction with no curvature, the gradient must be rounding error alone."""
+    return not flat_gradient > 1e-12 * np.sqrt(squared_duals) + 8 * EPSILON * np.sqrt(size)
 
 
 def _dual_sums(
@@ -124,8 +139,8 @@ def _dual_sums(
 ) -> tuple[np.ndarray, float]:
     """Move the dual variables by `step` over the `free` columns, or over the intercept alone.
 
-    Returns the two sums of `_fenchel_young` and the sums of squares of the duals' change and of the
-    new duals; and the largest change in a score.
+    Returns the two `fenchel_young_sums`, the sums of squares of the duals' change and of the new
+    duals, and the largest change in a score.
     """
     sums: dict[int, tuple[float, ...]] = {}
 
@@ -137,7 +152,7 @@ def _dual_sums(
         duals = grads + change
         squares = [(np.square(a).T @ weights).sum() for a in (change, duals)]
         largest = np.abs(moves if len(moves) == 1 else moves[weights > 0]).max(initial=0.0)
-        mismatch, size = _fenchel_young(loss, scores[rows], duals, y, weights)
+        mismatch, size = fenchel_young_sums(loss, scores[rows], duals, y, weights)
         sums[rows.start] = mismatch, size, *squares, largest
 
     if free is not None:
@@ -148,7 +163,7 @@ def _dual_sums(
     return table[:, :4].sum(axis=0), table[:, 4].max()
 
 
-def _fenchel_young(
+def fenchel_young_sums(
     loss: Loss, scores: np.ndarray, duals: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
     if is_compiled(loss):

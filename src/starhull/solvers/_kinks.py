@@ -14,6 +14,8 @@ from starhull.losses import loss_name
 from starhull.solvers._descent import Lbfgs
 from starhull.solvers._gap import DualityGap
 from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
+from starhull.solvers.proximal._descent import ProximalDescent
+from starhull.solvers.proximal._gap import ProximalGap
 
 _MAX_ROUNDS = 200
 
@@ -65,7 +67,8 @@ class KinkSolver:
             grads = problem.loss.gradient(np.array([-spread, spread]), 0.0)
             self.scale = spread / float(np.abs(grads).max())
         self.width, self.grads, self.scores = self.scale, np.zeros(len(problem.y)), point.scores
-        self.descent = Lbfgs(self._rounded(problem), start, max_iter)
+        kind = Lbfgs if problem.penalty.is_smooth else ProximalDescent
+        self.descent: Lbfgs | ProximalDescent = kind(self._rounded(problem), start, max_iter)
 
     def solve_roughly(self, problem: LinearProblem, gap_tol: float) -> np.ndarray:
         return self.solve(problem, gap_tol).coefficients
@@ -78,17 +81,16 @@ class KinkSolver:
         inner_tol = 1e-2 * max(gap_tol, problem.objective(descent.point))
         for _ in range(_MAX_ROUNDS):
             rounded = self._rounded(problem)
-            descent.set_problem(rounded)
-            self.duality_gap = duality_gap = DualityGap(rounded, 1 / self.scale)
             first_iteration = descent.n_iter
-            while descent.decrement + duality_gap.estimate(descent.gradient) > inner_tol:
-                if descent.at_max_iter or not descent.step():
-                    break
+            duality_gap = self._descend(rounded, inner_tol)
             point = descent.point
             scores = point.scores - self.width * self.grads
             risk = problem.risk_on_line(scores, scores, 0.0)[0]
             objective = problem.objective(point._replace(risk=risk))
             lower = max(lower, objective - duality_gap.measure(point, problem.loss, scores).gap)
+            if isinstance(duality_gap, ProximalGap) and gap_tol < objective - lower < 100 * gap_tol:
+                bound = duality_gap.measure(point, problem.loss, scores, pin_support=True)
+                lower = max(lower, objective - bound.gap)
             if best is None or objective < best.objective:
                 best = Solution(point.coefficients, objective, 0, SolverStatus.STALLED, 0)
                 self.scores = scores
@@ -109,6 +111,18 @@ class KinkSolver:
             gap, failure = np.inf, SolverStatus.NO_BOUND
         status = SolverStatus.CONVERGED if gap <= gap_tol else failure
         return replace(best, gap=gap, status=status, n_iter=descent.n_iter)
+
+    def _descend(self, rounded: LinearProblem, tolerance: float) -> DualityGap | ProximalGap:
+        descent = self.descent
+        descent.set_problem(rounded)
+        if isinstance(descent, ProximalDescent):
+            descent.descend(tolerance)
+            return descent.gap_of(rounded)
+        self.duality_gap = DualityGap(rounded, 1 / self.scale)
+        while descent.decrement + self.duality_gap.estimate(descent.gradient) > tolerance:
+            if descent.at_max_iter or not descent.step():
+                break
+        return self.duality_gap
 
     def _rounded(self, problem: LinearProblem) -> LinearProblem:
         offset = self.width * self.grads + (problem.offset if len(problem.offset) else 0.0)

@@ -66,6 +66,18 @@ def risk_on_line(
     return risk, slope
 
 
+@kernel(reorder=True)
+def weighted_gradients(
+    loss: CompiledLoss, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> float:
+    """Write the weighted gradient of each row, and return the weighted loss."""
+    risk = 0.0
+    for i in range(len(y)):
+        risk += where(weights[i] > 0, weights[i] * loss.value(scores[i], y[i]), 0.0)
+        out[i] = where(weights[i] > 0, weights[i] * loss.gradient(scores[i], y[i]), 0.0)
+    return risk
+
+
 @kernel
 def weighted_curvature(
     loss: CompiledLoss, scores: np.ndarray, y: np.ndarray, weights: Any, out: Any

@@ -189,6 +189,13 @@ def add_moments(X: Any, shift: np.ndarray, w: np.ndarray, start: int, out: np.nd
 
 
 @kernel
+def add_sums(X: Any, shift: np.ndarray, w: np.ndarray, start: int, out: np.ndarray) -> None:
+    """Add each column's weighted sum to `out`."""
+    for first in range(0, len(w), 8):
+        backward(X, shift, w[first : first + 8], start + first, out)
+
+
+@kernel
 def copy_rows(X: Any, shift: Any, scales: Any, rows: Any, factors: Any, out: np.ndarray) -> None:
     """out = factors[:, None] * [X[rows] - shift, 1] * scales; without the 1 if there is no room."""
     n_features = len(shift)

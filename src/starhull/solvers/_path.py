@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from starhull._runtime import over_parts, per_part
-from starhull.losses import Squared
 from starhull.solvers._curvature import Curvature, curvature_at, whiten_hessian
 from starhull.solvers._design import Design
 from starhull.solvers._kinks import is_kinked
@@ -15,16 +15,24 @@ from starhull.solvers._smooth import SmoothSolver
 from starhull.solvers._solve import make_solver
 
 Splits = Sequence[tuple[np.ndarray, np.ndarray]]
-_GRID_RATIO = 10**0.5  # Between neighbouring alphas.
+_GRID_RATIO = 10**0.5
 _MAX_COEFFICIENTS = 1000
 _N_NEIGHBOURS = 2  # Grid steps each way whose leverages are computed together.
-_LOOKAHEAD = 2  # The best alpha must beat this many neighbours on each side.
-_MAX_GRID_STEPS = 14  # Grid steps beyond the first guesses.
+
+
+class _Grid(NamedTuple):
+    ratio: float  # Between neighbouring alphas.
+    lookahead: int  # The best alpha must beat this many neighbours on each side.
+    max_steps: int  # Beyond the first guesses.
+
+
+# An L1 penalty goes from no columns to too many within a decade or two, so its grid is finer.
+_RIDGE_GRID, _L1_GRID = _Grid(_GRID_RATIO, 2, 14), _Grid(10 ** (1 / 6), 3, 42)
 
 
 def suits_leave_one_out(problem: LinearProblem) -> bool:
     """Leverages cost rows x coefficients^2, and need a second derivative that stays finite."""
-    if is_kinked(problem) or problem.size > _MAX_COEFFICIENTS:
+    if is_kinked(problem) or problem.size > _MAX_COEFFICIENTS or not problem.penalty.is_smooth:
         return False
     return bool(problem.n_classes or np.isfinite(problem.loss.hessian(np.ones(1), np.ones(1))))
 
@@ -51,7 +59,7 @@ class FoldPredictor:
         held_out, fits = [], []
         for fold, solver, test in self.folds:
             solver.descent.max_iter = solver.descent.n_iter + self.max_iter
-            fits.append(solver.solve_roughly(replace(fold, alpha=alpha), self.gap_tol))
+            fits.append(solver.solve_roughly(fold.at(alpha), self.gap_tol))
             held_out.append(solver.scores[test])
         self.coefficients = np.mean(fits, axis=0)
         return per_part(_join, *held_out)
@@ -78,7 +86,7 @@ class LeaveOneOutPredictor:
         self.problem, self.max_iter = problem, max_iter
         self.rows = per_part(np.arange, per_part(len, problem.y))
         self.solver, self.coefficients = SmoothSolver(problem, start, max_iter), start
-        self.is_exact = type(problem.loss) is Squared
+        self.is_exact = problem.is_quadratic
         self.gap_tol = gap_tol * 1e-12 if self.is_exact else gap_tol
         if self.is_exact:
             self.solver.descent.use_best_preconditioner()
@@ -86,13 +94,13 @@ class LeaveOneOutPredictor:
         self._alpha, self._traces, self._hessian = 1.0, np.empty(0), np.empty(0)
 
     def scores(self, alpha: float) -> np.ndarray:
-        problem, descent = replace(self.problem, alpha=alpha), self.solver.descent
+        problem, descent = self.problem.at(alpha), self.solver.descent
         descent.max_iter = descent.n_iter + self.max_iter
         self.coefficients = self.solver.solve_roughly(problem, self.gap_tol)
         scores = descent.point.scores
         curvature = curvature_at(problem, scores)
         if problem.n_classes:
-            basis = whiten_hessian(problem.design, curvature, problem.penalties).basis
+            basis = whiten_hessian(problem.design, curvature, problem.penalty.l2).basis
             return per_part(_softmax_scores, problem, scores, curvature, basis)
         leverages = self._leverage(problem, curvature)
         return per_part(_scalar_scores, problem, scores, curvature.traces, leverages)
@@ -104,22 +112,22 @@ class LeaveOneOutPredictor:
         if self._leverages:
             drift = np.divide(*over_parts(_change_and_total, traces, self._traces))
         per_row = design.width / design.n_rows
-        step = round(np.log(problem.alpha / self._alpha) / np.log(_GRID_RATIO))
+        step = round(np.log(problem.penalty.alpha / self._alpha) / np.log(_GRID_RATIO))
         if step in self._leverages and drift * per_row <= 1e-3:
             return self._leverages[step]
         if drift > 0:
             self._traces, self._hessian = traces, curvature.hessian(design)
-        basis = whiten_hessian(design, curvature, problem.penalties, self._hessian).basis
+        basis = whiten_hessian(design, curvature, problem.penalty.l2, self._hessian).basis
         steps, shrinkage = np.zeros(1, dtype=int), np.ones((basis.shape[1], 1))
         if self.is_exact or per_row < 0.02:
             # In a basis that also makes the penalty diagonal, one product serves several alphas.
             steps = np.arange(-_N_NEIGHBOURS, _N_NEIGHBOURS + 1)
-            eigenvalues, rotation = np.linalg.eigh(basis.T @ (problem.penalties * basis))
+            eigenvalues, rotation = np.linalg.eigh(basis.T @ (problem.penalty.l2 * basis))
             basis = basis @ rotation
             shrinkage = 1 / (1 + np.outer(eigenvalues.clip(0, 1), _GRID_RATIO**steps - 1))
         dtype = np.float64 if self.is_exact else np.float32
         table = per_part(_leverage_table, design, basis, shrinkage, dtype)
-        self._alpha = problem.alpha
+        self._alpha = problem.penalty.alpha
         self._leverages = {step: table[index] for index, step in enumerate(steps.tolist())}
         return self._leverages[0]
 
@@ -197,39 +205,28 @@ def search_path(
     by more than `min_gain`.
     """
     trials: dict[int, Trial] = {}
+    grid = _L1_GRID if problems[0].penalty.l1_ratio else _RIDGE_GRID
 
     def evaluate(step: int) -> float:
-        alpha = float(guesses[0] * _GRID_RATIO**step)
+        alpha = float(guesses[0] * grid.ratio**step)
         scores = [predictor.scores(alpha) for predictor in predictors]
         risk = sum(map(_held_out_risk, problems, (each.rows for each in predictors), scores))
         coefficients = [predictor.coefficients for predictor in predictors]
         trials[step] = Trial(alpha, risk, coefficients, scores if keep_scores else [])
         return risk
 
-    seeds = np.round(np.log(guesses / guesses[0]) / np.log(_GRID_RATIO)).astype(int).tolist()
+    seeds = np.round(np.log(guesses / guesses[0]) / np.log(grid.ratio)).astype(int).tolist()
     best, queue = 0, list(dict.fromkeys(seeds))
     while queue:
         step = queue.pop(0)
         if evaluate(step) < trials[best].risk - min_gain:
             best = step
         if not queue:
-            low = max(best - _LOOKAHEAD, min(seeds) - _MAX_GRID_STEPS)
-            high = min(best + _LOOKAHEAD, _MAX_GRID_STEPS)
+            low = max(best - grid.lookahead, min(seeds) - grid.max_steps)
+            high = min(best + grid.lookahead, grid.max_steps)
             untried = [near for near in range(low, high + 1) if near not in trials]
             queue = sorted(untried, key=lambda near: (abs(near - step), -near))[:1]
     return trials[best], [trials[step] for step in sorted(trials, reverse=True)]
-
-
-def initial_alphas(variances: np.ndarray, mean_hessian: float, n_rows: float) -> np.ndarray:
-    """Starting alphas, from one that shrinks a typical column to one that suits the smallest."""
-    variances = np.sort(variances[variances > 0])
-    if len(variances) == 0:
-        return np.ones(1)
-    # A few huge columns, such as timestamps, must not set the scale for the rest.
-    typical = np.minimum(variances, 100 * variances[(len(variances) - 1) // 2]).mean()
-    decades = np.log10(typical / variances[0]) if len(variances) <= 1000 else 0.0
-    steps = np.linspace(0, decades, min(6, 1 + int(decades / 2)))
-    return mean_hessian * typical * len(variances) / n_rows * 10.0**-steps
 
 
 def _held_out_risk(problem: LinearProblem, rows: np.ndarray, scores: np.ndarray) -> float:

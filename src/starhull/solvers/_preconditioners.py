@@ -75,7 +75,7 @@ class Diagonal(_Separable):
         self.variances = np.maximum(second - self.means * first, 1e-12 * second)[:, None]
 
     def factor(self, problem: LinearProblem) -> None:
-        diagonal = self.variances * self.eigenvalues + problem.penalties + self.damping
+        diagonal = self.variances * self.eigenvalues + problem.penalty.l2 + self.damping
         self.inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
@@ -116,7 +116,7 @@ class Sampled(_Separable):
         n_nonzero = np.count_nonzero(traces)
         subsample = self._subsample(problem, n_nonzero / design.n_rows)
         if subsample < 1:
-            traces = _resample(traces, int(subsample * n_nonzero))
+            traces = resample(traces, int(subsample * n_nonzero))
         self.gram = design.gram(traces, 1 / np.sqrt(np.where(expected > 0, expected, 1.0)))
         # Cover float32's rounding, and rare columns that the sample missed.
         diagonal = self.gram.diagonal()
@@ -125,7 +125,7 @@ class Sampled(_Separable):
         self.gram[np.diag_indices(design.width)] += 1e-6 * diagonal + missed
 
     def factor(self, problem: LinearProblem) -> None:
-        ridge = np.diag((problem.penalties + self.damping)[:, 0])
+        ridge = np.diag((problem.penalty.l2 + self.damping)[:, 0])
         self.factors = [whiten(value * self.gram + ridge) for value in self.eigenvalues]
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
@@ -133,7 +133,7 @@ class Sampled(_Separable):
         return np.array([factor.solve(column) for factor, column in columns]).T @ self.rotation.T
 
 
-def _resample(traces: np.ndarray, count: int) -> np.ndarray:
+def resample(traces: np.ndarray, count: int) -> np.ndarray:
     """Weights for a systematic sample of `count` rows, drawn in proportion to `traces`."""
     drawn = np.cumsum(traces)
     spacing = drawn[-1] / count
@@ -160,7 +160,7 @@ class Exact(Preconditioner):
         self.curvature, self.hessian = curvature, curvature.hessian(problem.design)
 
     def factor(self, problem: LinearProblem) -> None:
-        ridge = problem.penalties + self.damping
+        ridge = problem.penalty.l2 + self.damping
         self.whitening = whiten_hessian(problem.design, self.curvature, ridge, self.hessian)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
@@ -186,7 +186,7 @@ class Woodbury(Preconditioner):
         assert isinstance(design, DenseDesign)
         # The identity needs a penalty on every column, and one that is not tiny for its scale.
         floor = 1e-7 * self.traces.sum() * problem.moments
-        ridge = np.maximum((problem.penalties + self.damping)[:, 0], floor)
+        ridge = np.maximum((problem.penalty.l2 + self.damping)[:, 0], floor)
         self.scales = 1 / np.sqrt(np.where(ridge > 0, ridge, np.inf))
         self.design, self.roots = design, np.sqrt(self.traces)
         self.rows = design.rows(np.arange(design.n_rows), self.roots, self.scales)

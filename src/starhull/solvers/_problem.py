@@ -1,6 +1,6 @@
-"""The problem, sum_i v_i loss(score_i, y_i) + (alpha / 2) |w|^2, and what its solvers return."""
+"""The problem, sum_i v_i loss(score_i, y_i) + penalty(w), and what its solvers return."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import Enum
 from functools import cached_property
 from operator import add, attrgetter
@@ -10,9 +10,10 @@ import numpy as np
 from scipy.linalg import helmert
 
 from starhull._runtime import Partitioned, RecordedCall, over_parts, per_part
-from starhull.losses import Loss, is_compiled
+from starhull.losses import Loss, Squared, is_compiled
 from starhull.solvers import _loss_kernels as kernels
 from starhull.solvers._design import Design
+from starhull.solvers._penalty import Penalty
 
 NO_OFFSET = np.empty(0)
 _CHUNK = 2**14  # Rows at a time, for NumPy expressions that would otherwise copy whole columns.
@@ -26,13 +27,20 @@ class Iterate(NamedTuple):
     risk: float
     risk_gradient: np.ndarray
 
+    @property
+    def support(self) -> np.ndarray:
+        """Marks the rows of the coefficients that are not all 0."""
+        is_used = self.coefficients != 0
+        return is_used[:, 0] if is_used.shape[1] == 1 else is_used.any(axis=1)
+
 
 @dataclass(frozen=True, eq=False)
 class LinearProblem:
     """`moments` holds each column's sum of squares under `weights`.
 
     With `n_classes`, the loss is the softmax. Only differences of its scores matter, so the
-    coefficients are for k - 1 orthonormal contrasts, which keeps the penalty as it is.
+    coefficients are for k - 1 orthonormal contrasts, which keeps a ridge as it is. An L1 penalty
+    or signs need the k scores' own coefficients.
     """
 
     design: Design
@@ -40,13 +48,31 @@ class LinearProblem:
     y: np.ndarray
     weights: np.ndarray
     moments: np.ndarray
-    alpha: float
+    penalty: Penalty
     offset: np.ndarray
     n_classes: int = 0
 
+    def at(self, alpha: float) -> "LinearProblem":
+        return replace(self, penalty=self.penalty.at(alpha))
+
+    def has_risk_of(self, other: "LinearProblem") -> bool:
+        """Whether the two problems, on one design, differ in their penalties alone."""
+        has_same_rows = self.offset is other.offset and self.weights is other.weights
+        return self.loss is other.loss and has_same_rows
+
     @property
     def rank(self) -> int:
-        return max(1, self.n_classes - 1)
+        return max(1, self.n_classes - self.penalty.is_smooth)
+
+    @property
+    def is_quadratic(self) -> bool:
+        return type(self.loss) is Squared
+
+    @property
+    def may_diverge(self) -> bool:
+        """Whether the objective can fall for ever along a direction that has no penalty."""
+        factors = self.penalty.factors[: self.design.n_features]
+        return not (self.loss.attains_minimum or (self.penalty.alpha > 0 and factors.all()))
 
     @property
     def size(self) -> int:
@@ -56,12 +82,11 @@ class LinearProblem:
     @cached_property
     def contrasts(self) -> np.ndarray:
         """The matrix that turns coefficients into those of each score: (rank, scores)."""
-        return helmert(self.n_classes) if self.n_classes else np.ones((1, 1))
+        return helmert(self.n_classes) if self.rank < self.n_classes else np.eye(self.rank)
 
     @cached_property
-    def penalties(self) -> np.ndarray:
-        """alpha for each row of the coefficients, and 0 for the intercept: (width, 1)."""
-        return self.alpha * (np.arange(self.design.width) < self.design.n_features)[:, None]
+    def norms(self) -> np.ndarray:
+        return np.sqrt(self.moments)
 
     @property
     def pass_cost(self) -> float:
@@ -70,11 +95,15 @@ class LinearProblem:
         return per_score + 20 * self.design.n_rows * self.rank + 200_000
 
     def objective(self, point: Iterate) -> float:
-        weights = point.coefficients[: self.design.n_features]
-        return point.risk + self.alpha / 2 * float(np.vdot(weights, weights))
+        return point.risk + self.penalty.value(point.coefficients)
 
     def gradient(self, point: Iterate) -> np.ndarray:
-        return point.risk_gradient + self.penalties * point.coefficients
+        """Of the objective, under a ridge."""
+        return point.risk_gradient + self.penalty.l2 * point.coefficients
+
+    def tighten(self, gap: float, point: Iterate) -> float:
+        """Where the loss is never negative, the objective bounds the gap too."""
+        return min(gap, max(0.0, self.objective(point))) if self.loss._is_never_negative else gap
 
     def evaluate(self, coefficients: np.ndarray) -> Iterate:
         """One pass over the design."""
@@ -95,12 +124,18 @@ class LinearProblem:
             risks[rows.start], grads = self._risk_and_gradients(scores[rows], rows)
             return grads.reshape(products.shape)
 
-        if is_compiled(self.loss):
+        if is_compiled(self.loss) and design.data is not None:
             flat = np.ascontiguousarray(coefficients).ravel()
             gradient = design.add_up(add_compiled, (design.width,), self.pass_cost)[:, None]
         else:
             gradient = design.sweep(coefficients @ self.contrasts, visit) @ self.contrasts.T
         return Iterate(coefficients, scores, sum(risks[first] for first in sorted(risks)), gradient)
+
+    def weighted_gradients(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
+        """The risk, and its gradient in the scores: shape (rows, scores)."""
+        parts = self.map_chunks(lambda rows: self._risk_and_gradients(scores[rows], rows))
+        risks, grads = zip(*parts, strict=True)
+        return sum(risks), np.concatenate(grads).reshape(len(scores), -1)
 
     def risk_on_line(self, start: np.ndarray, end: np.ndarray, step: float) -> np.ndarray:
         """The risk of the scores start + step (end - start), and its slope in `step`."""
@@ -127,9 +162,11 @@ class LinearProblem:
 
     def _risk_and_gradients(self, scores: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
         y, weights = self.y[rows], self.weights[rows]
+        grads = np.empty_like(scores)
         if self.n_classes:
-            grads = np.empty_like(scores)
             return kernels.softmax_gradients(scores, y, weights, grads), grads
+        if is_compiled(self.loss):
+            return kernels.weighted_gradients(self.loss, scores, y, weights, grads), grads
         values, grads = self.loss.value(scores, y), self.loss.gradient(scores, y)
         used = weights > 0
         return float(weights[used] @ values[used]), np.where(used, weights * grads, 0.0)

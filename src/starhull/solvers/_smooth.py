@@ -30,8 +30,7 @@ class SmoothSolver:
         self.duality_gap = duality_gap = DualityGap(problem, descent.mean_hessian)
         threshold = gap_tol
         has_bound = duality_gap.has_bound and problem.loss._has_conjugate
-        # Without a penalty, these losses can fall for ever along a direction.
-        may_diverge = problem.alpha == 0 and not problem.loss.attains_minimum
+        may_diverge = problem.may_diverge
         while True:
             estimate = descent.decrement
             if estimate <= threshold:
@@ -79,11 +78,7 @@ class SmoothSolver:
         return self.descent
 
     def _tighten(self, gap: float) -> float:
-        """Where the loss is never negative, the objective bounds the gap too."""
-        problem = self.descent.problem
-        if not problem.loss._is_never_negative:
-            return gap
-        return min(gap, max(0.0, problem.objective(self.descent.point)))
+        return self.descent.problem.tighten(gap, self.descent.point)
 
     def _finish(self, gap: float, status: SolverStatus) -> Solution:
         descent = self.descent

@@ -1,5 +1,6 @@
 """From a problem to its solution: the start, the solver, the ball, and the minimum norm."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from operator import add
 
@@ -14,16 +15,20 @@ from starhull.solvers._gap import DualityGap
 from starhull.solvers._kinks import KinkSolver, is_kinked
 from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
 from starhull.solvers._smooth import SmoothSolver
+from starhull.solvers.proximal._solver import ProximalSolver
 
 _TINY_CELLS = 50_000
 _COARSE_STRIDE = 16
 _MAX_MULTIPLIERS = 100  # Values of the ball's Lagrange multiplier to try.
 
 
-def make_solver(
-    problem: LinearProblem, start: np.ndarray, max_iter: int
-) -> SmoothSolver | KinkSolver:
-    return (KinkSolver if is_kinked(problem) else SmoothSolver)(problem, start, max_iter)
+Solver = SmoothSolver | ProximalSolver | KinkSolver
+
+
+def make_solver(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Solver:
+    if is_kinked(problem):
+        return KinkSolver(problem, start, max_iter)
+    return (SmoothSolver if problem.penalty.is_smooth else ProximalSolver)(problem, start, max_iter)
 
 
 def solve(
@@ -34,27 +39,46 @@ def solve(
     radius: float | None = None,
     polish_tol: float = np.inf,
 ) -> Solution:
-    """Minimise until the gap is at most `gap_tol`. Among optima, return the one of least norm.
+    """Minimise until the gap is at most `gap_tol`. Under a ridge, return the optimum of least norm.
 
     A tiny problem goes on to `polish_tol`: there a Newton step is nearly free, and it doubles
     the correct digits of the coefficients.
     """
     if radius is not None:
         return _solve_in_ball(problem, start, gap_tol, max_iter, radius)
-    solver = _warm_start(problem, start, max_iter) or make_solver(problem, start, max_iter)
-    solution = solver.solve(problem, gap_tol)
-    is_tiny = problem.design.cost * problem.rank < _TINY_CELLS
-    if is_tiny and isinstance(solver, SmoothSolver) and solution.status is SolverStatus.CONVERGED:
-        solution = solver.polish(solution, polish_tol)
-    return _minimum_norm(problem, solution, solver.duality_gap)
+    return next(solve_path([problem], start, gap_tol, max_iter, polish_tol))
 
 
-def _warm_start(problem: LinearProblem, start: np.ndarray, max_iter: int) -> SmoothSolver | None:
+def solve_path(
+    problems: Iterable[LinearProblem],
+    start: np.ndarray,
+    gap_tol: float,
+    max_iter: int,
+    polish_tol: float = np.inf,
+) -> Iterator[Solution]:
+    """`solve` problems that differ in alpha, each from the last one's solution and Hessian."""
+    solver = None
+    for problem in problems:
+        if solver is None:
+            solver = _warm_start(problem, start, max_iter) or make_solver(problem, start, max_iter)
+        n_before = solver.descent.n_iter
+        solver.descent.max_iter = n_before + max_iter
+        solution = solver.solve(problem, gap_tol)
+        is_tiny = problem.design.cost * problem.rank < _TINY_CELLS and polish_tol < gap_tol
+        is_solved = solution.status is SolverStatus.CONVERGED
+        if is_tiny and is_solved and not isinstance(solver, KinkSolver):
+            solution = solver.polish(solution, polish_tol)
+        if problem.penalty.is_smooth and not isinstance(solver, ProximalSolver):
+            solution = _minimum_norm(problem, solution, solver.duality_gap)
+        yield replace(solution, n_iter=solution.n_iter - n_before)
+
+
+def _warm_start(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Solver | None:
     """With very many rows per coefficient, fit every 16th row first: that saves whole passes."""
-    design, some = problem.design, slice(None, None, _COARSE_STRIDE)
+    design, penalty, some = problem.design, problem.penalty, slice(None, None, _COARSE_STRIDE)
     is_tall = design.n_rows >= _COARSE_STRIDE * max(40 * problem.size, 1000)
     is_cold = not start[: design.n_features].any()
-    if not (is_cold and is_tall and isinstance(design, DenseDesign) and problem.alpha > 0):
+    if not (is_cold and is_tall and isinstance(design, DenseDesign) and problem.penalty.alpha > 0):
         return None
     weights = problem.weights[some]
     if is_kinked(problem) or not weights.any():
@@ -65,13 +89,13 @@ def _warm_start(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Smo
         y=problem.y[some].copy(),
         weights=weights * (problem.weights.sum() / weights.sum()),
         offset=problem.offset[some].copy(),
-        alpha=problem.alpha * _COARSE_STRIDE,
+        penalty=penalty.at(penalty.alpha * (1 if penalty.l1_ratio else _COARSE_STRIDE)),
     )
-    rough = SmoothSolver(coarse, start, min(max_iter, 10))
+    rough = make_solver(coarse, start, min(max_iter, 10))
     null_risk = rough.descent.point.risk
     start = rough.solve_roughly(coarse, 1e-3 * null_risk)
     del rough, coarse
-    solver = SmoothSolver(problem, start, max_iter)
+    solver = make_solver(problem, start, max_iter)
     # An outlier among the other rows can make this start worse than none.
     return solver if solver.descent.point.risk < null_risk else None
 
@@ -150,18 +174,18 @@ def _solve_in_ball(
     For any extra penalty m >= 0, the constrained optimum is at least the optimum with alpha + m,
     less m radius^2 / 2. The search looks for the m whose solution lies on the sphere.
     """
-    solver = make_solver(replace(problem, alpha=1.0), start, max_iter)
+    solver = make_solver(problem.at(1.0), start, max_iter)
     n_features = problem.design.n_features
     best, upper, lower = np.empty(0), np.inf, -np.inf
     # The latest trial inside the ball (key False) and outside it (key True), each as (log alpha,
     # log(|w| / radius), coefficients).
     sides: dict[bool, tuple[float, float, np.ndarray]] = {}
-    smallest = np.log(problem.alpha or gap_tol / radius**2 / 2 or 1e-300)
+    smallest = np.log(problem.penalty.alpha or gap_tol / radius**2 / 2 or 1e-300)
     log_alpha, stride, inner_tol = max(smallest, np.log(1e-2)), 2.0, gap_tol / 8
     for trial in range(_MAX_MULTIPLIERS):
-        alpha = max(problem.alpha, float(np.exp(log_alpha)))
-        solution = solver.solve(replace(problem, alpha=alpha), inner_tol)
-        ball_penalty = (alpha - problem.alpha) * radius**2 / 2
+        alpha = max(problem.penalty.alpha, float(np.exp(log_alpha)))
+        solution = solver.solve(problem.at(alpha), inner_tol)
+        ball_penalty = (alpha - problem.penalty.alpha) * radius**2 / 2
         lower = max(lower, solution.objective - solution.gap - ball_penalty)
         norm = max(float(np.linalg.norm(solution.coefficients[:n_features])), 1e-300)
         sides[norm > radius] = log_alpha, np.log(norm / radius), solution.coefficients

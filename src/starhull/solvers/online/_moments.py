@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from starhull.solvers._design import _read_only, canonical_csr, check_squares, csr_views
+from starhull.solvers._design import canonical_csr, check_squares, csr_views, read_only
 from starhull.solvers.online._kernels import Groups, add_nonzeros
 
 
@@ -23,7 +23,7 @@ class Chunk:
             X = canonical_csr(X)
             self.csr = csr_views(X)
         else:
-            X = self.dense = _read_only(np.ascontiguousarray(X))
+            X = self.dense = read_only(np.ascontiguousarray(X))
         self.X, self.is_weighted = X, weights is not None
         self.weights = np.ones(X.shape[0]) if weights is None else weights
         self.kept = np.flatnonzero(self.weights)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
 
 import numpy as np
 
@@ -87,7 +86,7 @@ class ConvergenceCheck:
         return LinearFit(weights, intercepts, float(objective), float(gap), gap_tol, status, n_iter)
 
     def _lower_bound(self, points: Sequence[Iterate]) -> float:
-        problems = [replace(problem, alpha=self.config.alpha) for problem in self.task.problems]
+        problems = [problem.at(self.config.alpha) for problem in self.task.problems]
         try:
             return sum(map(self._bound, problems, points, self.gap_tols, self.task.null_risks))
         except (InputError, NotImplementedError):  # A user's loss with no second derivative.
@@ -96,7 +95,12 @@ class ConvergenceCheck:
 
     def _bound(self, problem: LinearProblem, point: Iterate, tol: float, null_risk: float) -> float:
         radius = self.config.radius
-        if self.tol is None and problem.alpha > 0 and problem.loss.smooth and radius is None:
+        if (
+            self.tol is None
+            and problem.penalty.alpha > 0
+            and problem.loss.smooth
+            and radius is None
+        ):
             # Without a tolerance, the model's own gradients are good enough, and cost no pass.
             bound = problem.objective(point) - DualityGap(problem, 1.0).measure(point).gap
             return max(bound, 0.0) if problem.loss._is_never_negative else bound

@@ -1,0 +1,213 @@
+"""What `LinearClassifier` and `LinearRegressor` share: from arguments and rows to fits."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils import check_array, check_random_state
+
+from starhull._runtime import (
+    Deferred,
+    InputError,
+    Pool,
+    by_rows,
+    check_parts,
+    count_nonzero,
+    is_dask,
+    partition,
+    partition_column,
+    per_part,
+    single_threaded_blas,
+)
+from starhull.data import stratified_folds
+from starhull.estimators._checks import Rule, is_at_least
+from starhull.estimators._penalties import read_factors, read_signs
+from starhull.estimators._scores import (
+    X_FORMAT,
+    LinearPredictor,
+    require_finite,
+)
+from starhull.losses import Loss
+from starhull.solvers import (
+    LinearFit,
+    LinearTask,
+    NotFinite,
+    SolverStatus,
+    Splits,
+    make_column_design,
+    make_design,
+)
+
+_N_FOLDS = 5
+
+
+class TrainingData(NamedTuple):
+    """Checked input. `y` holds numbers or class indices, and `targets` what `loss` is fitted to."""
+
+    X: Any
+    y: np.ndarray
+    loss: Loss
+    targets: Sequence[np.ndarray]
+    weights: np.ndarray | None
+    offset: np.ndarray | None = None
+    classes: np.ndarray | None = None
+
+
+class LinearModel(LinearPredictor):
+    """Fits by the batch solvers, with alpha given or chosen."""
+
+    _x_format: ClassVar[dict[str, Any]] = X_FORMAT | {"accept_sparse": ["csr", "csc"]}
+    alpha: float | str
+    l1_ratio: float
+    penalty_factor: Any
+    signs: Any
+    cv: Any
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    warm_start: bool
+    keep_predictions: bool
+    n_jobs: int | None
+    random_state: Any
+
+    def _rules(self) -> list[Rule]:
+        return [
+            (
+                "alpha",
+                is_at_least(self.alpha, 0) or self.alpha == "auto",
+                "'auto' or a number from 0",
+            ),
+            ("l1_ratio", is_at_least(self.l1_ratio, 0) and self.l1_ratio <= 1, "from 0 to 1"),
+            ("tol", is_at_least(self.tol, 0), "a number from 0"),
+            ("max_iter", is_at_least(self.max_iter, 0, Integral), "a whole number"),
+        ]
+
+    def _read_rows(self, X: Any, y: Any, **columns: Any) -> tuple[Any, ...]:
+        """X, y and the other columns. Beside a Dask array, all are cut into its partitions."""
+        if not is_dask(X):
+            return *self._read(X, y), *columns.values()
+        self._check_arguments()
+        if self.alpha == "auto" and (self.cv is not None or self.keep_predictions):
+            raise InputError(
+                "cv and keep_predictions need a list of all the rows, which Dask arrays never "
+                "gather: leave them out, or give alpha a number."
+            )
+        X = by_rows(X, "X")
+        if X.ndim != 2 or y is None:
+            raise InputError(f"Give y, and X of shape (rows, features); X has shape {X.shape}.")
+        self.__dict__.pop("feature_names_in_", None)
+        self.n_features_in_ = X.shape[1]
+        others = [partition_column(column, name, X) for name, column in {"y": y, **columns}.items()]
+        return per_part(partial(check_array, **X_FORMAT), partition(X, "X", X)), *others
+
+    def _read_data(self, X: Any, y: Any, **columns: Any) -> TrainingData:
+        raise NotImplementedError
+
+    def _store(self, fit: LinearFit, data: TrainingData) -> None:
+        """Set the attributes that classifiers and regressors do not share."""
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, **columns: Any) -> Self:
+        data, splits = self._read_data(X, y, **columns), None
+        is_auto = isinstance(self.alpha, str)
+        if is_auto and self.cv is not None:
+            cv = check_cv(self.cv, data.y, classifier=is_classifier(self))
+            splits = list(cv.split(data.X, data.y))
+        # Without a penalty there is no L1 part, and the smooth solver finds the least norm.
+        l1_ratio = 0.0 if self.alpha == 0 else self.l1_ratio
+        with self._task(data, l1_ratio, n_fits=0 if is_auto else 1) as task:
+            n_scores = len(task.problems) * task.problems[0].contrasts.shape[1]
+            n_weights = n_scores * self.n_features_in_
+            if self.warm_start and np.size(getattr(self, "coef_", ())) == n_weights:
+                task.start_from(np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_))
+            alpha, path = self.alpha, None
+            if isinstance(alpha, str):
+                folds, keep = partial(self._draw_folds, data.y, data.weights), self.keep_predictions
+                alpha, path = task.choose_alpha(splits, folds, self.max_iter, keep)
+                predictions = {a: self._respond(s) for a, s in path.predictions.items()}
+                path = replace(path, predictions=predictions)
+            fit = task.fit(float(alpha), self.radius, self.tol, self.max_iter)
+        return self._finish(fit, data, float(alpha), path)
+
+    def _fit_path(self, X: Any, y: Any, alphas: Any, **columns: Any) -> list[Self]:
+        if self.radius is not None:
+            raise InputError("fit_path varies alpha, and takes no radius: leave it out.")
+        is_count = is_at_least(alphas, 1, Integral)
+        if not is_count:
+            if not (
+                np.ndim(alphas) == 1 and len(alphas) and all(is_at_least(a, 0) for a in alphas)
+            ):
+                raise InputError(
+                    f"alphas must be a count, or a list of numbers from 0; got {alphas!r}."
+                )
+            alphas = np.asarray(alphas, dtype=np.float64)
+        template = clone(self).set_params(alpha=1.0)
+        data = template._read_data(X, y, **columns)
+        with template._task(data, self.l1_ratio, alphas if is_count else len(alphas)) as task:
+            alphas = task.alpha_grid(alphas, self.max_iter) if is_count else alphas
+            order = np.argsort(-alphas, kind="stable")
+            fits = list(task.fit_path(alphas[order].tolist(), self.tol, self.max_iter))
+        models = []
+        for alpha, place in zip(alphas.tolist(), np.argsort(order), strict=True):
+            template.alpha = alpha
+            models.append(copy(template)._finish(fits[place], data, alpha, None))
+        return models
+
+    @contextmanager
+    def _task(self, data: TrainingData, l1_ratio: float, n_fits: int) -> Iterator[LinearTask]:
+        """The task, inside the limits on threads that its fits need."""
+        X, factors, signs = data.X, read_factors(self), read_signs(self)
+        is_smooth = l1_ratio == 0 and signs is None
+        if self.radius is not None and not (is_smooth and factors is None):
+            raise InputError(
+                "radius cannot be combined with l1_ratio, penalty_factor or signs: leave it out, "
+                "and set alpha."
+            )
+        if isinstance(X, Deferred) and not is_smooth:
+            raise InputError(
+                "Dask arrays take neither l1_ratio nor signs, whose solver reads X by columns: "
+                "leave them out, or fit a sample in memory."
+            )
+        make = make_design if is_smooth else make_column_design
+        cells = max(len(data.y), self.n_features_in_) * self.n_features_in_
+        with Pool(self.n_jobs) as pool, single_threaded_blas(cells), np.errstate(all="ignore"):
+            try:
+                design = make(X, bool(self.fit_intercept), pool)
+                rows = design, data.loss, data.targets, data.weights, data.offset
+                task = LinearTask(
+                    *rows, l1_ratio=l1_ratio, factors=factors, signs=signs, n_fits=n_fits
+                )
+            except NotFinite:
+                check_parts(require_finite, X, type(self).__name__)
+                raise
+            yield task
+
+    def _finish(self, fit: LinearFit, data: TrainingData, alpha: float, path: Any) -> Self:
+        self.alpha_, self.path_ = alpha, path
+        self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
+        self.converged_ = fit.status is SolverStatus.CONVERGED
+        self._store(fit, data)
+        self._warn_if_unsolved(fit)
+        return self
+
+    def _draw_folds(self, y: np.ndarray, weights: np.ndarray | None) -> Splits:
+        n_folds = min(_N_FOLDS, len(y) if weights is None else count_nonzero(weights))
+        if n_folds < 2:
+            raise InputError("alpha='auto' needs more than 1 sample: give alpha a number.")
+        seed = self.random_state
+        if isinstance(y, Deferred) and not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)  # Every pass must draw the same folds.
+        splits = per_part(_shuffled_folds, y, weights, n_folds, seed)
+        return [(splits[fold][0], splits[fold][1]) for fold in range(n_folds)]
+
+
+def _shuffled_folds(y: np.ndarray, weights: np.ndarray | None, n_folds: int, seed: Any) -> Splits:
+    rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+    return list(stratified_folds(check_random_state(seed).permutation(rows), y, n_folds))

@@ -1,0 +1,274 @@
+"""Proximal Newton steps on a working set: the columns in use, and those closest to joining them.
+
+A round solves the problem of those columns alone, and then reads the others once, for the gradient
+that picks the next set.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from starhull.solvers._columns import ColumnDesign, by_columns, is_dense
+from starhull.solvers._curvature import curvature_at
+from starhull.solvers._descent import search_line
+from starhull.solvers._design import DenseDesign, Design
+from starhull.solvers._problem import Iterate, LinearProblem
+from starhull.solvers.proximal._coordinate_model import CoordinateModel
+from starhull.solvers.proximal._gap import ProximalGap
+from starhull.solvers.proximal._gram_model import GramModel
+
+_NARROW_PASSES = 8  # If a Hessian of every column costs no more, there is no need to choose.
+# The passes that a working set's Hessian may cost. Dense columns are usually correlated, which
+# makes coordinate descent slow.
+_DENSE_GRAM_PASSES, _SPARSE_GRAM_PASSES = 150, 2
+_MIN_JOINING_DENSE, _MIN_JOINING_SPARSE = 100, 5000
+_MIN_BAND, _MAX_BAND = 0.05, 0.2  # A column is a candidate if its margin is under this share of l1.
+_MAX_STALLS = 6
+
+
+def best_layout(problem: LinearProblem) -> Design:
+    """The design by columns, unless every pass reads all of it, or a dense one would be copied."""
+    design = problem.design
+    is_by_rows = isinstance(design, DenseDesign) and not design.X.flags.f_contiguous
+    return design if is_by_rows or _is_narrow(problem) else by_columns(design)
+
+
+def _is_narrow(problem: LinearProblem) -> bool:
+    return GramModel.build_cost(problem) <= _NARROW_PASSES * problem.rank
+
+
+class ProximalDescent:
+    """The state of the iterations. It is kept when the problem changes, as a warm start."""
+
+    def __init__(self, problem: LinearProblem, coefficients: np.ndarray, max_iter: int) -> None:
+        if (signs := problem.penalty.signs) is not None:
+            coefficients = np.where(coefficients * signs < 0, 0.0, coefficients)
+        self.problem, self.point = problem, problem.evaluate(coefficients)
+        self.n_iter, self.max_iter = 0, max_iter
+        self._is_narrow, self._typical_risk = _is_narrow(problem), self.point.risk
+        self._gram, self._coordinates = GramModel(), CoordinateModel()
+        self._model: GramModel | CoordinateModel | None = None
+        self._features, self._working_design = np.empty(0, np.intp), problem.design
+        self._earlier: tuple[float, np.ndarray] | None = None  # The last alpha, and its solution.
+        self._gram_passes = _DENSE_GRAM_PASSES if is_dense(problem.design) else _SPARSE_GRAM_PASSES
+        self._is_screened: np.ndarray | None = None
+        self._guess: np.ndarray | None = None
+        self._n_rounds = 0
+        self._is_stale = False  # Whether screening has left parts of the gradient out of date.
+        self._measure_curvature()
+        self._restart(_MIN_BAND)
+
+    @property
+    def at_max_iter(self) -> bool:
+        return self.n_iter >= self.max_iter
+
+    def gap_of(self, problem: LinearProblem) -> ProximalGap:
+        return ProximalGap(problem, self.mean_hessian, self._typical_risk)
+
+    def set_problem(self, problem: LinearProblem) -> None:
+        """Go on with another problem on the same design."""
+        old, self.problem = self.problem, problem
+        before, alpha = old.penalty.alpha, problem.penalty.alpha
+        if not problem.has_risk_of(old):
+            self.point, self._model = problem.evaluate(self.point.coefficients), None
+            self._earlier, self._is_stale = None, False
+            self._measure_curvature()
+        # The strong rule of Tibshirani et al. (2012): gradients seldom move faster than alpha.
+        self._restart(min(max(before / alpha - 1, _MIN_BAND), _MAX_BAND) if alpha else _MIN_BAND)
+        self._is_near = bool(0 < alpha < before < 1.5 * alpha and self._model is not None)
+        coefficients = self.point.coefficients
+        if self._is_near and self._earlier is not None and self._earlier[0] > before:
+            ratio = min((before - alpha) / (self._earlier[0] - before), 1.5)
+            self._guess = coefficients + ratio * (coefficients - self._earlier[1])
+        self._earlier = before, coefficients
+
+    def exclude(self, is_zero: np.ndarray) -> None:
+        """Read these rows' columns no more. They must be 0 now, and at this problem's optimum."""
+        self._is_screened = is_zero if self._is_screened is None else self._is_screened | is_zero
+
+    def estimate(self) -> float:
+        """About the gap at the point."""
+        margins = self.problem.penalty.margins(self.point.risk_gradient)
+        is_outside = margins < 0
+        is_outside[self._rows(self._features)] = False
+        if not is_outside.any():
+            return self._working_estimate
+        return self.gap_of(self.problem).estimate(self.point)
+
+    def descend(self, tolerance: float) -> None:
+        """Take rounds until the estimated gap is at most `tolerance`, or no more can be taken."""
+        while self.step(tolerance) and not self.at_max_iter and self.estimate() > tolerance:
+            pass
+
+    def step(self, tolerance: float) -> bool:
+        """Take one round. Returns False if rounding errors prevent any further decrease."""
+        features, is_settled = self._choose_features()
+        rows, full, first_iteration = self._rows(features), self.point, self.n_iter
+        problem, model = self._prepare(features, rows)
+        parts = (array.take(rows, axis=0) for array in (full.coefficients, full.risk_gradient))
+        point = Iterate(next(parts), full.scores, full.risk, next(parts))
+        if self._guess is not None and model is self._coordinates and not self.at_max_iter:
+            point = _better_of(problem, point, self._guess.take(rows, axis=0))
+        gap = self.gap_of(problem)
+        estimate, reduction, can_move = gap.estimate(point), 0.1, True
+        # While the set may still change much, its problem is not worth solving well.
+        target = tolerance if is_settled else max(tolerance, estimate / 30)
+        order = 1 if problem.penalty.l1_ratio == 1 else 0.5  # Of the gradient in the gap.
+        must_move, self._n_rounds, self._guess = self._n_rounds > 0, self._n_rounds + 1, None
+        while (estimate > target or must_move) and can_move and not self.at_max_iter:
+            needed = min((target / (estimate or 1.0)) ** order, 0.2)
+            reduction = needed if problem.is_quadratic else max(reduction, needed)
+            before, point = point, self._iterate(problem, model, point, reduction)
+            last, estimate, must_move = estimate, gap.estimate(point), False
+            reduction = min(0.1, max(estimate / (last or 1.0), reduction / 4))
+            can_move = self._track_stalling(problem, before, point, estimate)
+            if model is self._coordinates and self._is_gram_cheaper(problem):
+                break
+        self._working_estimate = estimate
+        if point.scores is not full.scores or self._is_stale:
+            self.point = self._with_other_columns(point, rows)
+        return can_move or (not is_settled and self.n_iter > first_iteration + _MAX_STALLS)
+
+    def _restart(self, band: float) -> None:
+        self._band, self._is_near, self._is_screened = band, False, None
+        self._guess = None
+        self._n_rounds = self._n_stalls = self._coordinates.n_sweeps = 0
+        self._least_estimate = self._working_estimate = np.inf
+
+    def _measure_curvature(self) -> None:
+        traces, weights = curvature_at(self.problem, self.point.scores).traces, self.problem.weights
+        self.mean_hessian = float(traces.sum() / weights.sum()) or 1.0
+        # Where the loss has no curvature, a little damping keeps the steps finite.
+        has_flat_rows = np.count_nonzero(traces) < np.count_nonzero(weights)
+        self._damping = self._min_damping = self.mean_hessian * (1e-10 if has_flat_rows else 1e-16)
+
+    def _rows(self, features: np.ndarray) -> np.ndarray:
+        design = self.problem.design
+        return np.append(features, design.n_features) if design.intercept else features
+
+    def _choose_features(self) -> tuple[np.ndarray, bool]:
+        """The working set, and whether it probably holds every column that the optimum uses."""
+        problem, design = self.problem, self.problem.design
+        if self._is_narrow:
+            return np.arange(design.n_features), True
+        margins = problem.penalty.margins(self.point.risk_gradient)[: design.n_features]
+        is_chosen = self.point.support[: design.n_features]
+        is_candidate = margins <= self._band * problem.penalty.l1[: design.n_features, 0]
+        if self._is_screened is not None:
+            is_candidate &= ~self._is_screened[: design.n_features]
+        candidates, n_used = np.flatnonzero(is_candidate & ~is_chosen), int(is_chosen.sum())
+        room = max(n_used, _MIN_JOINING_DENSE if is_dense(design) else _MIN_JOINING_SPARSE)
+        is_new = margins < 0
+        is_new[self._features] = False
+        is_settled = np.count_nonzero(is_new) <= (room if self._is_near else n_used / 20)
+        if len(candidates) > room:
+            distances = margins[candidates] / (problem.norms[candidates] + 1e-300)
+            candidates = candidates[np.argpartition(distances, room)[:room]]
+        is_chosen[candidates] = True
+        is_chosen[0] |= not is_chosen.any()  # So that no design is empty.
+        self._band = _MIN_BAND
+        return np.flatnonzero(is_chosen), bool(is_settled)
+
+    def _prepare(
+        self, features: np.ndarray, rows: np.ndarray
+    ) -> tuple[LinearProblem, GramModel | CoordinateModel]:
+        """The problem of these features alone, and the model that suits it."""
+        problem = self.problem
+        if not self._is_narrow:
+            if not np.array_equal(features, self._features):
+                self._working_design = by_columns(problem.design, features)
+            penalty, moments = problem.penalty.select(rows), problem.moments[rows]
+            problem = replace(
+                problem, design=self._working_design, penalty=penalty, moments=moments
+            )
+        uses_gram = self._is_narrow or self._is_gram_cheaper(problem)
+        model = self._gram if uses_gram else self._coordinates
+        model.set_problem(problem, features, same_risk=model is self._model)
+        self._model, self._features = model, features
+        return problem, model
+
+    def _is_gram_cheaper(self, problem: LinearProblem) -> bool:
+        """A Hessian is affordable once the sweeps for one problem have cost as much as a few."""
+        self._gram_passes = max(self._gram_passes, self._coordinates.n_sweeps // 4)
+        return GramModel.build_cost(problem) <= self._gram_passes
+
+    def _iterate(
+        self,
+        problem: LinearProblem,
+        model: GramModel | CoordinateModel,
+        point: Iterate,
+        reduction: float,
+    ) -> Iterate:
+        """Step to the model's minimum, or as far towards it as lowers the objective."""
+        self.n_iter += 1
+        trial = model.propose(point, self._damping, reduction)
+        move = trial.coefficients - point.coefficients
+        added = problem.penalty.change(point.coefficients, trial.coefficients)
+        slope, end_slope = (float(np.vdot(p.risk_gradient, move)) + added for p in (point, trial))
+        change, step = trial.risk - point.risk + added, 1.0
+        if abs(change) < 1e-11 * abs(point.risk):  # Values this close are mostly rounding error.
+            change = (slope + end_slope) / 2
+        if not -np.inf < slope < 0:
+            step = 0.0
+        elif not (change <= slope / 10 or (end_slope <= 0 and np.isfinite(change))):
+            # The penalty lies under its chord, so this smooth function bounds the objective.
+            def probe(step: float) -> tuple[float, float]:
+                risk, slope = problem.risk_on_line(point.scores, trial.scores, step)
+                return risk + step * added, slope + added
+
+            step = search_line(probe, (point.risk, slope), (trial.risk + added, end_slope), 0.1)
+            trial = problem.evaluate(point.coefficients + min(step, 1.0) * move)
+        if step == 0:
+            if not model.discard():
+                self._damping = max(self._damping, 1e-10 * self.mean_hessian) * 100
+                self._n_stalls += 1
+            return point
+        if model.learn(point, trial, -slope, step < 1) and step < 0.3:
+            self._damping = max(self._damping, 1e-10 * self.mean_hessian) * min(1 / step, 1e3)
+        elif step >= 1:
+            self._damping = max(self._damping / 10, self._min_damping)
+        return trial
+
+    def _track_stalling(
+        self, problem: LinearProblem, before: Iterate, after: Iterate, estimate: float
+    ) -> bool:
+        fall = (
+            before.risk
+            - after.risk
+            - problem.penalty.change(before.coefficients, after.coefficients)
+        )
+        if estimate < 0.8 * self._least_estimate or fall > 1e-14 * abs(before.risk):
+            self._least_estimate, self._n_stalls = estimate, 0
+        else:
+            self._n_stalls += 1
+        return self._n_stalls < _MAX_STALLS
+
+    def _with_other_columns(self, point: Iterate, rows: np.ndarray) -> Iterate:
+        """The working set's point as one of the whole problem."""
+        problem, design = self.problem, self.problem.design
+        if self._is_narrow:
+            return point
+        coefficients, gradient = (
+            np.zeros((design.width, problem.rank)),
+            self.point.risk_gradient.copy(),
+        )
+        _, weighted = problem.weighted_gradients(point.scores)
+        self._is_stale = isinstance(design, ColumnDesign) and self._is_screened is not None
+        if isinstance(design, ColumnDesign):
+            is_read = (
+                np.ones(design.width, bool) if self._is_screened is None else ~self._is_screened
+            )
+            is_read[rows] = False
+            others = np.flatnonzero(is_read)
+            gradient[others] = design.select(others).transposed_times(weighted)[: len(others)]
+        else:
+            gradient = design.transposed_times(weighted)
+        coefficients[rows], gradient[rows] = point.coefficients, point.risk_gradient
+        return Iterate(coefficients, point.scores, point.risk, gradient)
+
+
+def _better_of(problem: LinearProblem, point: Iterate, guess: np.ndarray) -> Iterate:
+    """The point, or the guess with the point's signs if that has the lower objective."""
+    low, high = problem.penalty.slopes
+    trial = problem.evaluate(np.where((guess * point.coefficients <= 0) & (low < high), 0.0, guess))
+    return trial if problem.objective(trial) < problem.objective(point) else point
