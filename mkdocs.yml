@@ -26,6 +26,7 @@ nav:
       - tables.md
       - ids-and-text.md
       - splits.md
+      - pricing.md
       - portfolio.md
       - In scikit-learn: table-estimators.md
       - report.md

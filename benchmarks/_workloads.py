@@ -6,9 +6,9 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 
-def _correlated(n, d, n_scores=1):
+def _correlated(n, d, n_scores=1, seed=0):
     """AR(1) columns at 0.9, and scores of standard deviation about 2."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     X = lfilter([np.sqrt(0.19)], [1, -0.9], rng.standard_normal((n, d + 30)), axis=1)[:, 30:].copy()
     scores = X @ rng.normal(size=(d, n_scores))
     return rng, X, 2 * scores / scores.std() + 0.3
@@ -34,9 +34,9 @@ def numbers(n, d):
     return X, scores[:, 0] + rng.normal(size=n)
 
 
-def text(n=200_000, d=50_000, per_row=50):
+def text(n=200_000, d=50_000, per_row=50, seed=0):
     """Zipf-distributed words, in rows of unit length."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     frequencies = 1 / np.arange(1, d + 1)
     words = rng.choice(d, n * per_row, p=frequencies / frequencies.sum()).astype(np.int32)
     starts = np.arange(0, n * per_row + 1, per_row, dtype=np.int32)
@@ -45,6 +45,26 @@ def text(n=200_000, d=50_000, per_row=50):
     X.data /= np.repeat(np.sqrt(X.multiply(X).sum(axis=1).A1), np.diff(X.indptr))
     scores = X @ rng.normal(size=d)
     return X, (rng.random(n) < expit(2 * (scores - scores.mean()) / scores.std())).astype(int)
+
+
+def sparse_truth(family, shape, seed):
+    """X by columns, of which few affect y: 30 if it is dense, and a tenth of the words."""
+    rng = np.random.default_rng([seed, 1])
+    if shape == "text":
+        X = text(20_000, seed=seed)[0].tocsc()
+    else:
+        size = (100_000, 100) if shape == "tall" else (500, 10_000)
+        X = np.asfortranarray(_correlated(*size, seed=seed)[1])
+    used = rng.choice(X.shape[1], X.shape[1] // 10 if shape == "text" else 30, replace=False)
+    scores = X[:, used] @ rng.normal(size=len(used))
+    scores = 2 * (scores - scores.mean()) / scores.std()
+    if family == "lasso":
+        return X, scores + rng.normal(size=len(scores))
+    if family == "logistic":
+        return X, (rng.random(len(scores)) < expit(scores)).astype(float)
+    # The sum of a Poisson number of exponential claims is Tweedie with power 1.5.
+    roots = np.exp(scores.clip(-8, 8) / 6)
+    return X, rng.gamma(rng.poisson(roots), roots)
 
 
 def flights():

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import cvxpy
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -28,7 +29,7 @@ def test_with_a_cut_at_every_bin_each_level_takes_the_best_split(seed, n_scores)
     moments = np.column_stack([rng.normal(size=(200, n_scores)), rng.uniform(0.5, 2, 200)])
     offered, luck = np.tile(np.arange(4), (3, 1)), rng.random((3, 4, 2))
     features, goes_right = np.zeros(3, np.int32), np.zeros((3, 7), np.uint8)
-    columns = (bins, np.full(4, 7), np.zeros(4, bool), offered, luck)
+    columns = (bins, np.full(4, 7), np.zeros(4, bool), np.zeros(4, np.int8), offered, luck)
     _tree_kernels.choose_splits(
         *columns, rows, moments, rows[:0], np.zeros(300), 32, 2.0, features, goes_right
     )
@@ -55,6 +56,7 @@ def test_categories_are_grouped_by_the_slopes_of_spare_rows():
         bins,
         np.array([9]),
         np.ones(1, bool),
+        np.zeros(1, np.int8),
         np.zeros((1, 1), int),
         np.full((1, 1, 2), 0.2),
     )
@@ -69,13 +71,39 @@ def test_leaves_are_shrunken_newton_steps_of_the_training_rows():
     bins = rng.integers(0, 2, (2, 50)).astype(np.uint8)
     gradients, hessians, scores = rng.normal(size=(40, 2)), rng.random((40, 2)), np.zeros((50, 2))
     tree = np.array([1, 0], np.int32), np.array([[0, 1], [0, 1]], np.uint8)
-    leaves = _tree_kernels.add_tree(bins, *tree, gradients, hessians, 3.0, 0.1, 0.4, scores)
+    leaves = _tree_kernels.add_tree(
+        bins, *tree, np.zeros(2, np.int8), gradients, hessians, 3.0, 0.1, 0.4, scores
+    )
     leaf = 2 * bins[1] + bins[0]
     for value in range(4):
         own = leaf[:40] == value
         step = -gradients[own].sum(axis=0) / (hessians[own].sum(axis=0) + 3)
         np.testing.assert_allclose(leaves[value], 0.1 * step.clip(-0.4, 0.4))
     np.testing.assert_array_equal(scores, leaves[leaf])
+
+
+@pytest.mark.parametrize("directions", [(1, 0, -1), (1, 1, 1, -1), (0, -1)])
+def test_monotone_leaves_obey_exactly_and_are_near_the_best_that_do(directions):
+    rng, depth = np.random.default_rng(0), len(directions)
+    given, weights = rng.normal(size=2**depth), rng.uniform(1, 5, 2**depth)
+    values = given.copy()
+    _tree_kernels.make_monotone(values, weights, np.array(directions, np.int8))
+    cube = np.eye(2**depth).reshape(*[2] * depth, -1)
+    rises = np.vstack(
+        [d * np.diff(cube, axis=a).reshape(-1, 2**depth) for a, d in enumerate(directions)]
+    )
+    assert (rises @ values >= 0).all()
+    best = cvxpy.Variable(2**depth)
+    cvxpy.Problem(cvxpy.Minimize(weights @ (best - given) ** 2), [rises @ best >= 0]).solve()
+    np.testing.assert_allclose(values, best.value, atol=1e-3)
+
+
+@pytest.mark.parametrize("direction", [-1, 1])
+def test_a_split_against_its_direction_scores_as_no_split(direction):
+    # The gradient falls from the left slot to the right, so the value would rise.
+    histogram = np.array([[[6.0], [2.0]], [[-2.0], [4.0]]])
+    score, _ = _tree_kernels.best_split(histogram, 1.0, direction)
+    assert score == pytest.approx(36 / 3 + 4 / 5 if direction > 0 else 16 / 8)
 
 
 @pytest.mark.parametrize(("n_rows", "n_scores"), [(0, 1), (1, 1), (70, 1), (70, 3)])

@@ -112,3 +112,11 @@ def test_a_file_has_the_earliest_format_that_holds_it(name, version, tmp_path):
     starhull.load(path).save(tmp_path / "again")
     kept, again = (json.loads(unpack(own)["model.json"]) for own in (path, tmp_path / "again"))
     assert (again["version"], again["schema"]) == (version, kept["schema"])
+
+
+def test_a_table_model_with_an_exposure_and_coefficients():
+    """It was fitted on claims of 1 a year in the country, and of 3 a year in town."""
+    model = starhull.load(TABLE.with_name("exposure.starhull"))
+    rows = pd.DataFrame({"area": ["country", "town"], "years": [2, 10]})
+    np.testing.assert_allclose(model.predict(rows).prediction, [2, 30], rtol=1e-4)
+    assert model.summary.coefficients["ratio"][-1] == pytest.approx(3, rel=1e-4)

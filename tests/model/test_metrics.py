@@ -34,6 +34,7 @@ def test_metrics_are_those_of_scikit_learn(n_classes):
             "rmse": metrics.root_mean_squared_error(y, p[:, 0]),
             "mae": metrics.mean_absolute_error(y, p[:, 0]),
             "r2": metrics.r2_score(y, p[:, 0]),
+            "rmsle": metrics.root_mean_squared_log_error(y, p[:, 0]),
         }
     )
     assert usual_metrics(given, 0 * y, True)["roc_auc"] is None

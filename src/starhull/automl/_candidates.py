@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from starhull._runtime import warn
+from starhull.automl._families import family_candidates
 from starhull.automl._options import FitOptions
 from starhull.automl._portfolio import default_portfolio
 from starhull.automl._task import TableTask
@@ -12,10 +13,12 @@ from starhull.learners import (
     EstimatorLearner,
     LeafwiseBoosting,
     Learner,
+    PerExposure,
     check_candidates,
     why_lightgbm_is_missing,
     with_weights,
 )
+from starhull.model import Status
 from starhull.selection import Candidate
 
 _SHARE_FOR_FALLBACK = 0.05
@@ -25,16 +28,17 @@ _ESTIMATE_RATIO = 1.5  # Estimates of the linear model tend to be high by more t
 def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candidate]:
     """In a race the user's estimators run early, while most of the time is still left."""
     data, sizing, portfolio = task.table.data, task.sizing, {}
-    if options.estimators is None:
-        portfolio = default_portfolio(
-            data.target, task.objective, int(options.random_state), sizing
-        )
+    rates = data.target.as_rates(task.objective.loss)
+    if options.family is not None:
+        portfolio = family_candidates(options.family, task, int(options.random_state))
+    elif options.estimators is None:
+        portfolio = default_portfolio(rates, task.objective, int(options.random_state), sizing)
         portfolio = _without_missing_libraries(portfolio)
     kind = "classifier" if data.target.n_classes else "regressor"
     own = {} if options.estimators is None else check_candidates(options.estimators, kind, ())
     if options.extra_estimators:
         own |= check_candidates(options.extra_estimators, kind, [*portfolio, *own])
-    learners: Mapping[str, Learner] = with_weights(own, data.target.sample_weight, {})
+    learners: Mapping[str, Learner] = with_weights(own, rates.sample_weight, {})
     if sizing.size.needs_encoding:
         learners = {name: Encoded(one, sizing.encoders.present) for name, one in learners.items()}
     given = {name: Candidate(learner, is_baseline=True) for name, learner in learners.items()}
@@ -47,7 +51,24 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
         for name in list(portfolio)[:1]
     }
     rest = {name: candidate for name, candidate in portfolio.items() if name not in first}
-    return first | given | rest
+    candidates = first | given | rest
+    if data.target.exposure is not None:
+        floor = task.objective.with_floor(rates.y).floor
+        candidates = {
+            name: candidate._replace(learner=PerExposure(candidate.learner, floor))
+            for name, candidate in candidates.items()
+        }
+    return {
+        name: c._replace(skipped=_why_skipped(c.learner, task)) for name, c in candidates.items()
+    }
+
+
+def _why_skipped(learner: Learner, task: TableTask) -> Status | None:
+    if not learner.can_train(task.objective):
+        return Status.UNSUPPORTED_LOSS
+    if task.table.data.features.monotone.any() and not learner.innermost.keeps_monotone:
+        return Status.NOT_MONOTONE
+    return None
 
 
 def try_estimators(
@@ -56,7 +77,8 @@ def try_estimators(
     """Warns of the user's estimators that cannot be saved and, for a race, times them."""
     data, deadline, timed = task.table.data, options.deadline, {}
     for name, candidate in candidates.items():
-        if not isinstance((learner := candidate.learner).innermost, EstimatorLearner):
+        learner = candidate.learner
+        if candidate.skipped or not isinstance(learner.innermost, EstimatorLearner):
             continue
         if (reason := why_unsavable(learner, data, task.objective)) is not None:
             warn(f"If {name!r} is chosen, the model will predict but cannot be saved. {reason}")

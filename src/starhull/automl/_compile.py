@@ -16,7 +16,6 @@ from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import NumpyQuota
 from starhull.learners import (
     Boosting,
-    Encoded,
     ExtraTrees,
     GraphLearner,
     Learner,
@@ -24,6 +23,7 @@ from starhull.learners import (
     Network,
     SparseLinear,
     StarGLM,
+    TableSize,
 )
 from starhull.losses import REGISTRY, Log, Objective, PoissonDeviance, Squared, objective_of
 from starhull.selection import Chooser, Workers, dask_backend
@@ -77,7 +77,7 @@ def compile_for(
     may_be_sparse = data.columns.n_categories.any() and len(data) * n_one_hot > _MIN_SPARSE_CELLS
     runs = [_dense_linear, _sparse_linear] if may_be_sparse else [_dense_linear]
     linear = [Step(run, each) for each in kinds for run in runs]
-    if any(isinstance(learner, Encoded) for learner in learners):
+    if any(learner.shared_seconds(TableSize(1, 1, 1)) for learner in learners):  # It has encoders.
         linear += [Step(_sparse_linear, each) for each in (kind, _RIDGE)]
     _compile([linear, [Step(_trees, kind)] * bool(own), [Step(_star, kind)]], n_workers)
 

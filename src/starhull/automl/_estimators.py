@@ -47,6 +47,9 @@ class _TableEstimator(BaseEstimator):
     date_order: str | None = None
     categorical: Sequence[str] | None = None
     text: Sequence[str] | None = None
+    increasing: Sequence[str] | None = None
+    decreasing: Sequence[str] | None = None
+    family: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-validate the portfolio, and keep the winner and its best partner.
@@ -135,7 +138,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     time_limit : float, optional
         Seconds for `fit`.
     loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs, random_state,
-    decimal, date_order, categorical, text
+    decimal, date_order, categorical, text, increasing, decreasing, family
         As for `fit_table`. `random_state` may also be None or a RandomState.
 
     Attributes
@@ -175,8 +178,9 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     Parameters
     ----------
     time_limit, loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs,
-    random_state, decimal, date_order, categorical, text, log_target, target_range
-        As for `fit_table`.
+    random_state, decimal, date_order, categorical, text, increasing, decreasing, family,
+    log_target, target_range, exposure
+        As for `fit_table`. The exposure is a column of `X`.
 
     Examples
     --------
@@ -188,3 +192,4 @@ class TableRegressor(RegressorMixin, _TableEstimator):
 
     log_target: bool = False
     target_range: tuple[float, float] | None = None
+    exposure: str | None = None

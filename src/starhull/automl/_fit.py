@@ -10,8 +10,10 @@ from starhull._runtime import Deadline, InputError, now, warn
 from starhull.aggregation import OverBudgetError
 from starhull.automl._candidates import gather_candidates, try_estimators
 from starhull.automl._compile import compile_for
+from starhull.automl._families import describe_terms
 from starhull.automl._options import FitOptions
 from starhull.automl._parallelism import ROWS_FOR_THREADS, count_workers, one_thread_per_fit
+from starhull.automl._splits import describe_splits
 from starhull.automl._task import TableTask
 from starhull.certificates import Assumptions
 from starhull.data import Dataset
@@ -69,7 +71,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
     seconds_reading = deadline.seconds_allowed - deadline.seconds_left
     choose = Chooser(
         task.objective,
-        options.max_models,
+        1 if options.family else options.max_models,
         latency_budget=options.latency_budget,
         metric=metric and partial(metric.score, log_target=options.log_target),
         n_jobs=n_workers,
@@ -96,6 +98,10 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         results = cross_validate(runner, scheduler, deadline)
         selection = _select(runner, results, choose, scheduler.refit_deadline())
         summary = _summarize(task, options, selection, seconds_reading)
+        if options.family is not None:
+            summary = replace(
+                summary, **describe_terms(selection.models[selection.mixture.best], task)
+            )
         warn_of_left_out(_unexpected(selection.failures, candidates))
         if options.save_predictions is not None:
             _save_predictions(selection, task, options)
@@ -182,11 +188,11 @@ def _summarize(
     for message in (*notes, *cautions):
         warn(message)
     n_splits = int(selection.held_out.splits[-1]) + 1
+    read, n_rows = list(task.table.notes), len(task.table.data)
     if n_splits < len(task.splits):
-        notes.append(
-            f"Time allowed only {n_splits} of the {len(task.splits)} splits, so "
-            f"{len(selection.target):,} rows were validated."
-        )
+        planned = read.index(describe_splits(task.splits, n_rows, options.roles))
+        read[planned] = describe_splits(task.splits[:n_splits], n_rows, options.roles)
+        notes.append(f"Time allowed only {n_splits} of the {len(task.splits)} splits planned.")
     if selection.not_refitted:
         notes.append(
             f"Not refitted: {' and '.join(selection.not_refitted)}. What ships is what was "
@@ -201,12 +207,16 @@ def _summarize(
         selection.failures,
         lost_on_metric=selection.choose.was_vetoed(mixture, selection.predictions, target),
         log_target=options.log_target,
-        n_rows=len(task.table.data),
+        n_rows=n_rows,
         n_folds=n_splits,
         seed=int(options.random_state),
-        notes=(*task.table.notes, *notes, *cautions),
+        notes=(*read, *notes, *cautions),
         warnings=(*task.warnings, *cautions),
         **options.roles._asdict(),
+        exposure=options.exposure,
+        increasing=tuple(options.kinds.increasing),
+        decreasing=tuple(options.kinds.decreasing),
+        family=options.family,
         max_weight=options.max_weight and float(options.max_weight),
         largest_weight=task.largest_weight,
         time_range=task.time_range,
@@ -227,6 +237,7 @@ def _save_predictions(selection: Selection, task: TableTask, options: FitOptions
         schema.target: np.array(schema.classes)[target.y] if schema.classes else in_units(target.y),
         options.roles.weight: target.sample_weight,
     }
+    given[options.exposure] = target.exposure
     if target.groups is not None:
         given[options.roles.group] = np.array(task.table.group_names)[target.groups]
     columns = {}

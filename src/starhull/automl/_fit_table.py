@@ -51,6 +51,10 @@ def fit_table(
     max_weight: float | None = None,
     categorical: Sequence[str] = (),
     text: Sequence[str] = (),
+    exposure: str | None = None,
+    increasing: Sequence[str] = (),
+    decreasing: Sequence[str] = (),
+    family: str | None = None,
     _watch: Watch = lambda _: nullcontext(),
 ) -> TableModel:
     """Cross-validate a portfolio on a table, and keep the winner and its best partner.
@@ -125,6 +129,14 @@ def fit_table(
         Columns to read as categories, such as ids that are numbers.
     text : sequence of str
         Columns to read as free text. Most are found without this.
+    exposure : str, optional
+        A column, such as years insured, that multiplies the predicted mean. The default loss is
+        then "poisson", unless a target is negative.
+    increasing, decreasing : sequence of str
+        Columns with which the prediction may only rise, or only fall. For two classes that is the
+        probability of the second. Learners that cannot promise it are left out.
+    family : {"linear", "additive"}, optional
+        Ship one model of this kind, whose coefficients or curves are in `summary`.
 
     Returns
     -------

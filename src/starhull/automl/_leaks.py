@@ -27,7 +27,7 @@ def find_leaks(schema: Schema, data: Dataset) -> list[str]:
     found = []
     sample = data.take(rows).columns
     for position, feature in enumerate(schema.features):
-        if feature.is_text:
+        if feature.is_text or feature.is_exposure:
             continue
         column = sample.column(position)
         # Ties stay shuffled, or a table that is sorted by its target would seem to leak.

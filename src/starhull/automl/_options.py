@@ -35,18 +35,47 @@ class FitOptions:
     save_predictions: str | os.PathLike[str] | None = None
     categorical: Sequence[str] | None = None
     text: Sequence[str] | None = None
+    exposure: str | None = None
+    increasing: Sequence[str] | None = None
+    decreasing: Sequence[str] | None = None
+    family: str | None = None
 
     @property
     def kinds(self) -> ColumnKinds:
         """Unless asked for text, `estimators` get the plain columns that they always have."""
         categorical, text = as_headers(self.categorical), as_headers(self.text)
-        return ColumnKinds(categorical, text, is_encoded=self.estimators is None or bool(text))
+        return ColumnKinds(
+            categorical,
+            text,
+            is_encoded=self.estimators is None or bool(text),
+            exposure=self.exposure,
+            increasing=as_headers(self.increasing),
+            decreasing=as_headers(self.decreasing),
+            reads_text=self.family is None,
+        )
 
     def __post_init__(self) -> None:
         seed = self.random_state
         if not (isinstance(seed, Integral) and 0 <= seed <= _MAX_SEED):
             raise InputError(f"The seed is a whole number from 0 to {_MAX_SEED}, not {seed!r}.")
         check_limit(self.latency_budget)
+        if not isinstance(self.exposure, str | None):
+            raise InputError(
+                "exposure is the header of a column of the table, as text, not "
+                f"{type(self.exposure).__name__}."
+            )
+        if self.estimators is not None and (self.kinds.increasing or self.kinds.decreasing):
+            raise InputError(
+                "starhull cannot make your own estimators monotone: leave out estimators, or "
+                "increasing and decreasing."
+            )
+        if self.family not in (None, "linear", "additive"):
+            raise InputError(f"{option('family')} is linear or additive, not {self.family!r}.")
+        if self.family and (self.estimators or self.extra_estimators or self.text):
+            raise InputError(
+                f"{option('family')} ships a model that can be printed, so it takes no "
+                f"{option('text')} and none of your own estimators. Leave one out."
+            )
         if self.save_predictions is not None:
             check_destination(self.save_predictions)
 

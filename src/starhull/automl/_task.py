@@ -25,6 +25,7 @@ from starhull.learners import TableSize
 from starhull.losses import Objective, loss_name
 from starhull.selection import Split
 from starhull.tables import (
+    Schema,
     Table,
     TableRows,
     TestSet,
@@ -98,7 +99,7 @@ def read_task(
         rows.check_max_weight(options.max_weight)
         if holdout is not None:
             rows, test_rows = split_holdout(rows, target, holdout, options.random_state)
-        task = stated_task(task, options.loss, options.log_target)
+        task = stated_task(task, options.loss, options.log_target, options.exposure)
         training = read_training_rows(rows, target, task, drop, options.kinds)
         found = plan_task(training, options)
         if holdout is not None:
@@ -131,14 +132,18 @@ def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
     given = options.loss, options.target_range, options.log_target
     scoring = read_scoring(schema, data.target, table.positions, *given)
     data, target_range = replace(data, target=scoring.target), scoring.target_range
-    objective, loss = scoring.objective.with_floor(data.target.y), scoring.objective.loss
-    notes += scoring.notes
+    objective, loss = scoring.objective, scoring.objective.loss
+    if data.target.exposure is None:  # Otherwise it is the rate that has a floor.
+        objective = objective.with_floor(data.target.y)
+    notes += scoring.notes + _describe_constraints(schema, options)
     if options.estimators is None and objective.link is None:
         raise InputError(
             f"The portfolio's models cannot be trained for the {loss_name(loss)} "
             "loss. Give estimators that fit it."
         )
-    seconds = options.deadline.seconds_left if options.estimators is None else inf
+    # A family's table is of all the rows, so its refit is always planned.
+    is_sized = options.estimators is None and options.family is None
+    seconds = options.deadline.seconds_left if is_sized else inf
     sizing = size_fit(TableSize.of(data), max(seconds, 1e-3))
     # Only the race can make up for fewer splits, and the user's own estimators do not race.
     allowed = (sizing.max_splits, sizing.plans_refit) if options.estimators is None else ()
@@ -165,6 +170,25 @@ def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
             + ".",
         )
     return task
+
+
+def _describe_constraints(schema: Schema, options: FitOptions) -> list[str]:
+    kinds = options.kinds
+    named = {"falls": kinds.increasing, "rises": kinds.decreasing}
+    if not any(named.values()):
+        return []
+    if schema.task == "multiclass":
+        raise InputError(
+            f"{schema.target!r} has {len(schema.classes or ())} classes, whose probabilities "
+            f"cannot all move one way. Leave out {option('increasing')} and "
+            f"{option('decreasing')}, or merge the classes into two."
+        )
+    subject = f"probability of {schema.classes[1]!r}" if schema.classes else "prediction"
+    return [
+        f"The {subject} never {verb} as {' or '.join(map(repr, names))} rises, all else equal."
+        for verb, names in named.items()
+        if names
+    ]
 
 
 def _warn(task: TableTask, message: str) -> None:

@@ -116,6 +116,10 @@ def fit(
     max_weight: MaxWeight = None,
     group: str | None = None,
     time: str | None = None,
+    exposure: str | None = None,
+    increasing: list[str] | None = None,
+    decreasing: list[str] | None = None,
+    family: Literal["linear", "additive"] | None = None,
     log_target: bool = False,
     loss: LossName = None,
     metric: MetricName = None,
@@ -160,6 +164,16 @@ def fit(
         The column that names related rows, such as a customer's. They stay in one fold.
     time
         The column of dates or numbers that orders the rows. Splits then train on the past only.
+    exposure
+        The column, such as years insured, that multiplies the predicted mean. It makes poisson the
+        default loss.
+    increasing
+        A column with which the prediction, or the second class's probability, may only rise.
+        Repeat for more.
+    decreasing
+        A column with which it may only fall. Repeat for more.
+    family
+        Ship one model of this kind, and print its coefficients or its curves.
     log_target
         Fit and score the target's logarithm. Predictions are in the target's units.
     loss
@@ -232,6 +246,10 @@ def fit(
             max_weight=max_weight,
             group=group,
             time=time,
+            exposure=exposure,
+            increasing=increasing or (),
+            decreasing=decreasing or (),
+            family=family,
             log_target=log_target,
             loss=loss,
             metric=metric,
@@ -364,7 +382,7 @@ def show(model: Path, /, *, json: bool = False) -> None:
     json
         Print them as JSON.
     """
-    from starhull.report import print_evaluation, print_json, print_result, print_task
+    from starhull.report import print_evaluation, print_json, print_result, print_task, print_terms
 
     loaded = _load(model)
     if json:
@@ -375,6 +393,7 @@ def show(model: Path, /, *, json: bool = False) -> None:
             print()
         print_task(loaded.schema, loaded.summary.n_rows, loaded.summary.notes, brief=False)
         print_result(loaded.summary)
+        print_terms(loaded.summary, loaded.schema.classes is not None)
 
 
 def _load(path: Path) -> "TableModel":

@@ -80,6 +80,8 @@ class FeatureColumns:
         0 for numbers and for text.
     is_text : ndarray of shape (n_features,)
         Such a feature holds positions in `texts`.
+    monotone : ndarray of shape (n_features,)
+        1 where predictions may only rise with the feature, -1 where only fall, and otherwise 0.
     rows : ndarray or None
         The rows that this view shows. None is all of them.
     origin : tuple
@@ -90,6 +92,7 @@ class FeatureColumns:
     places: np.ndarray
     n_categories: np.ndarray
     is_text: np.ndarray
+    monotone: np.ndarray
     texts: Sequence[str] = ()
     rows: np.ndarray | None = None
     origin: tuple[Any, ...] = ()
@@ -110,7 +113,8 @@ class FeatureColumns:
             block[-1] = values
         stored = tuple(blocks.values()) or (np.empty((0, n_rows)),)
         located = np.array(places, int).reshape(-1, 2)
-        return cls(stored, located, np.array(counts, int), np.zeros(len(counts), bool))
+        is_text, monotone = np.zeros(len(counts), bool), np.zeros(len(counts), np.int8)
+        return cls(stored, located, np.array(counts, int), is_text, monotone)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -131,6 +135,7 @@ class FeatureColumns:
             places=np.vstack([self.places[kept], added.places + np.array([len(self.blocks), 0])]),
             n_categories=np.append(self.n_categories[kept], added.n_categories),
             is_text=np.append(self.is_text[kept], added.is_text),
+            monotone=np.append(self.monotone[kept], added.monotone),
             origin=(*self.origin, origin),
         )
 

@@ -1,10 +1,10 @@
 """What is to be predicted, and how each row counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from starhull.losses import Objective
+from starhull.losses import Loss, Objective
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,8 @@ class Target:
         Orders the rows, so that a model is validated on later rows than it was trained on.
     offset : ndarray or None
         A known term of each row's score, such as log(exposure). Predictions need it too.
+    exposure : ndarray or None
+        A known positive factor of each row's mean. Unlike an offset, it works for any learner.
     """
 
     y: np.ndarray
@@ -29,6 +31,7 @@ class Target:
     groups: np.ndarray | None = None
     time: np.ndarray | None = None
     offset: np.ndarray | None = None
+    exposure: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -53,12 +56,22 @@ class Target:
         return (self.n_classes,) if self.n_classes > 2 else ()
 
     def take(self, rows: np.ndarray | slice) -> "Target":
-        others = (self.sample_weight, self.groups, self.time, self.offset)
+        others = (self.sample_weight, self.groups, self.time, self.offset, self.exposure)
         return Target(self.y[rows], self.classes, *(v if v is None else v[rows] for v in others))
 
     def repeat(self, constant: np.ndarray | float) -> np.ndarray:
-        """The same prediction for every row."""
+        """The same prediction, or with an exposure the same rate, for every row."""
+        if self.exposure is not None:
+            return constant * self.exposure
         return np.full((len(self.y), *self.row_shape), constant, dtype=np.float64)
+
+    def as_rates(self, loss: Loss) -> "Target":
+        """Targets per unit of exposure, weighted so that a rate's loss is that of its total."""
+        if self.exposure is None:
+            return self
+        assert loss._degree is not None
+        weights = self.weights * self.exposure**loss._degree
+        return replace(self, y=self.y / self.exposure, sample_weight=weights, exposure=None)
 
     def best_constant(self, objective: Objective) -> np.ndarray:
         """The one prediction with the lowest mean loss on these rows."""
@@ -66,7 +79,8 @@ class Target:
 
         weights = self.weights / self.weights.sum()
         if self.classes is None:
-            low, span = self.y.min(), np.ptp(self.y)
+            rates = self.y if self.exposure is None else self.y / self.exposure
+            low, span = rates.min(), np.ptp(rates)
             found = minimize_scalar(
                 lambda share: (
                     weights @ objective.row_losses(self.repeat(low + share * span), self.y)

@@ -11,6 +11,7 @@ from starhull.estimators._checks import read_labels
 from starhull.estimators._linear_model import LinearModel, TrainingData
 from starhull.estimators._penalties import read_signs
 from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, lazy_on_dask
+from starhull.inference import CoefficientTable
 from starhull.losses import Loss
 from starhull.solvers import LinearFit
 
@@ -121,6 +122,29 @@ class LinearClassifier(ScoreClassifier, LinearModel):
         """
         return self._fit_path(X, y, alphas, sample_weight=sample_weight)
 
+    def coefficient_table(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        confidence: float = 0.95,
+        robust: bool = False,
+    ) -> CoefficientTable:
+        """Estimates with standard errors, intervals, odds ratios, and notes on what they assume.
+
+        It needs the training rows. The model keeps a reference to them, but does not pickle it:
+        after unpickling, pass what `fit` was given. With `robust`, intervals and p-values come from
+        the sandwich errors.
+
+        Examples
+        --------
+        >>> model = LinearClassifier(alpha=0).fit([[0]] * 4 + [[1]] * 4, [0, 0, 0, 1, 0, 1, 1, 1])
+        >>> model.coefficient_table()["ratio"].round(2)
+        array([0.33, 9.  ])
+        """
+        return self._tabulate(X, y, confidence, robust, sample_weight=sample_weight)
+
     def _read_data(self, X: Any, y: Any, **columns: Any) -> TrainingData:
         loss = self._resolve_loss()
         X, y, sample_weight = self._read_rows(X, y, **columns)
@@ -148,9 +172,10 @@ class LinearRegressor(ScoreRegressor, LinearModel):
 
     Parameters
     ----------
-    loss : "squared_error", "huber", "poisson" or starhull.losses.Loss
-        Such as `Huber(delta=2)`, `Power(p=1.5)` or `Quantile(0.9)`. "poisson" is half the deviance
-        of the mean exp(score).
+    loss : str or starhull.losses.Loss
+        "squared_error", "huber", "poisson", "gamma", "tweedie:1.5", "quantile:0.9", or an object
+        such as `Huber(delta=2)`. Poisson, gamma and Tweedie are half the deviance of the mean
+        exp(score).
     alpha : float or "auto"
         The penalty; that of scikit-learn's Ridge is n alpha, and that of its ElasticNet the same.
         For the squared error under a ridge, "auto" uses exact leave-one-out predictions.
@@ -190,6 +215,19 @@ class LinearRegressor(ScoreRegressor, LinearModel):
     ) -> list[Self]:
         """A fitted copy of this model for each alpha, as `LinearClassifier.fit_path`."""
         return self._fit_path(X, y, alphas, sample_weight=sample_weight, offset=offset)
+
+    def coefficient_table(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        confidence: float = 0.95,
+        robust: bool = False,
+    ) -> CoefficientTable:
+        """Estimates with standard errors, as `LinearClassifier.coefficient_table`."""
+        return self._tabulate(X, y, confidence, robust, sample_weight=sample_weight, offset=offset)
 
     @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:

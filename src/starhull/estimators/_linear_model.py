@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import (
     Deferred,
@@ -28,12 +29,14 @@ from starhull._runtime import (
 )
 from starhull.data import stratified_folds
 from starhull.estimators._checks import Rule, is_at_least
+from starhull.estimators._coefficients import fitted_terms
 from starhull.estimators._penalties import read_factors, read_signs
 from starhull.estimators._scores import (
     X_FORMAT,
     LinearPredictor,
     require_finite,
 )
+from starhull.inference import CoefficientTable, tabulate
 from starhull.losses import Loss
 from starhull.solvers import (
     LinearFit,
@@ -194,8 +197,29 @@ class LinearModel(LinearPredictor):
         self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
         self.converged_ = fit.status is SolverStatus.CONVERGED
         self._store(fit, data)
+        self._training = None if isinstance(data.X, Deferred) else data
         self._warn_if_unsolved(fit)
         return self
+
+    def _tabulate(
+        self, X: Any, y: Any, confidence: float, robust: bool, **columns: Any
+    ) -> CoefficientTable:
+        check_is_fitted(self)
+        data = getattr(self, "_training", None)
+        if X is not None and not is_dask(X):
+            data = copy(self)._read_data(X, y, **columns)
+        elif data is None or X is not None:
+            raise InputError(
+                "Standard errors need the training rows in memory, and a model keeps none once it "
+                "is pickled or copied, or if it was fitted on Dask arrays. Pass X and y."
+            )
+        elif any(column is not None for column in (y, *columns.values())):
+            raise InputError("Pass X as well, or no rows at all to use those that fit was given.")
+        return tabulate(fitted_terms(self, data), confidence, robust)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name != "_training"}
 
     def _draw_folds(self, y: np.ndarray, weights: np.ndarray | None) -> Splits:
         n_folds = min(_N_FOLDS, len(y) if weights is None else count_nonzero(weights))

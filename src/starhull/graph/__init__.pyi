@@ -14,6 +14,7 @@ from ._combinators import (
     Concatenate as Concatenate,
     Mix as Mix,
     PerColumn as PerColumn,
+    Product as Product,
     Select as Select,
     WithOffset as WithOffset,
 )

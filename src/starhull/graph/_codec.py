@@ -27,6 +27,7 @@ _PARTS: dict[str, type[Part]] = {
     "mix": _combinators.Mix,
     "one_hot": _encodings.OneHot,
     "per_column": _combinators.PerColumn,
+    "product": _combinators.Product,
     "radial_basis": _numeric.RadialBasis,
     "rank": _encodings.Rank,
     "rescale": _numeric.Rescale,

@@ -118,6 +118,23 @@ class WithOffset(Part):
         return self.part.peak_width(width + 1)
 
 
+class Product(Part):
+    """The product of the parts' outputs, element by element."""
+
+    parts: tuple[Part, ...]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return reduce(np.multiply, (part(rows) for part in self.parts))
+
+    def output_width(self, width: int) -> int:
+        widths = {part.output_width(width) for part in self.parts}
+        self.require(len(widths) == 1, "the parts' outputs differ in width")
+        return widths.pop()
+
+    def peak_width(self, width: int) -> int:
+        return max(part.peak_width(width) for part in self.parts)
+
+
 class Mix(Part):
     """The weighted sum of the members' outputs."""
 

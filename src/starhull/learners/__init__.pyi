@@ -17,6 +17,11 @@ from ._estimator import (
     weight_keyword as weight_keyword,
     with_weights as with_weights,
 )
+from ._exposure import (
+    PerExposure as PerExposure,
+    PerExposureModel as PerExposureModel,
+    as_rates as as_rates,
+)
 from ._forest import ExtraTrees as ExtraTrees
 from ._kernel import Kernel as Kernel
 from ._leafwise import (
@@ -25,6 +30,12 @@ from ._leafwise import (
 )
 from ._linear import Additive as Additive, Linear as Linear
 from ._network import Network as Network
+from ._readable import (
+    GLM as GLM,
+    GLMModel as GLMModel,
+    ReadableAdditive as ReadableAdditive,
+    ScoredModel as ScoredModel,
+)
 from ._sparse_linear import SparseLinear as SparseLinear, SparseScores as SparseScores
 from ._star_glm import StarGLM as StarGLM
 from ._target_statistics import TargetStatistics as TargetStatistics

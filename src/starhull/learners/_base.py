@@ -170,9 +170,12 @@ class Learner(ABC):
     ----------
     patience : int
         Fitting stops after this many stages without a gain on the validation set.
+    keeps_monotone : bool
+        Whether its models obey the columns' `monotone` directions.
     """
 
     patience: ClassVar[int] = 3
+    keeps_monotone: ClassVar[bool] = False
 
     @abstractmethod
     def stages(
@@ -185,7 +188,7 @@ class Learner(ABC):
 
     @property
     def innermost(self) -> "Learner":
-        """The learner itself, without any encoders around it."""
+        """The learner itself, without any `Wrapper` around it."""
         return self
 
     def can_train(self, objective: Objective) -> bool:
@@ -205,6 +208,39 @@ class Learner(ABC):
 
     def seeded(self, seed: int) -> "Learner":
         return self
+
+
+@dataclass(frozen=True)
+class Wrapper(Learner):
+    """Changes the rows that another learner is given. All else is that learner's."""
+
+    learner: Learner
+
+    @property
+    def patience(self) -> int:  # type: ignore[override]
+        return self.learner.patience
+
+    @property
+    def innermost(self) -> Learner:
+        return self.learner.innermost
+
+    def can_train(self, objective: Objective) -> bool:
+        return self.learner.can_train(objective)
+
+    def first_stage_seconds(self, size: TableSize) -> float:
+        return self.learner.first_stage_seconds(self._size_after(size))
+
+    def shared_seconds(self, size: TableSize) -> dict[Any, float]:
+        return self.learner.shared_seconds(size)
+
+    def within(self, seconds: float, size: TableSize) -> Self:
+        return replace(self, learner=self.learner.within(seconds, self._size_after(size)))
+
+    def seeded(self, seed: int) -> Self:
+        return replace(self, learner=self.learner.seeded(seed))
+
+    def _size_after(self, size: TableSize) -> TableSize:
+        return size
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ ones, and are far quicker to predict with. All classes share each tree.
 
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class Boosting(GraphLearner):
         The trees start from an additive model, and learn what it missed.
     """
 
+    keeps_monotone: ClassVar[bool] = True
     depth: int
     learning_rate: float
     max_iter: int
@@ -112,6 +114,7 @@ class _Booster:
             self._bins,
             self._n_bins,
             train.X.n_categories > 0,
+            train.X.monotone,
             columns,
             rng.random((*columns.shape, 2)),
             rows,
@@ -126,7 +129,8 @@ class _Booster:
             goes_right,
         )
         step = (self._l2, settings.learning_rate, train.objective.max_leaf_value)
-        leaves = add_tree(self._bins, features, goes_right, gradient, hessian, *step, self.scores)
+        splits = features, goes_right, train.X.monotone[features]
+        leaves = add_tree(self._bins, *splits, gradient, hessian, *step, self.scores)
         self.trees.append((features, goes_right, leaves))
 
     def graph(self, n_trees: int) -> Part:

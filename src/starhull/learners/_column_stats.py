@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from starhull.data import FeatureColumns
 from starhull.graph import (
@@ -39,15 +39,21 @@ class Basis:
     """A column's features: `table` has a row for each knot or category, and a last for missing.
 
     Between knots the features are interpolated, and beyond the ends they stay as they are.
+    The first `n_rising` of them never fall as the column rises.
     """
 
     column: int
     knots: np.ndarray | None
     table: np.ndarray
+    n_rising: int = 0
 
     @property
     def width(self) -> int:
         return self.table.shape[1]
+
+    def signs(self, X: FeatureColumns) -> np.ndarray:
+        """The sign that each feature's coefficient needs, for their sum to be monotone."""
+        return X.monotone[self.column] * (np.arange(self.width) < self.n_rising)
 
     def times(self, matrix: np.ndarray) -> Self:
         return replace(self, table=self.table @ matrix)
@@ -116,25 +122,42 @@ class ColumnStats:
         pieces = np.clip(self.ranks[:, None] * n_pieces - np.arange(n_pieces), 0, 1)
         return self.basis(coordinate, pieces, indicator_scale=1.2)
 
-    def spline_basis(self, n_smooth: int, n_rough: int) -> tuple[Basis, np.ndarray]:
+    def spline_basis(
+        self, n_smooth: int, n_rough: int, rising: bool = False
+    ) -> tuple[Basis, np.ndarray]:
         """The features of a penalised spline, and the kind of each.
 
         The bases are the leading components of a smooth and of a rough Gaussian process,
-        so a ridge penalty on them is a penalty on roughness.
+        so a ridge penalty on them is a penalty on roughness. With `rising`, each feature rises
+        with the column instead, so that the signs of their coefficients can make it monotone.
         """
         if self.knots is None:
             return self.basis(), np.full(self.indicators.shape[1], INDICATORS)
         n_distinct = len(self.ranks) - 2
         positions = 0.5 * ndtri(self.ranks) + 1.7 * self.ranks
-        distances = np.abs(positions[:, None] - positions)
-        smooth, rough = np.exp(-(distances**2) / 4.5), np.exp(-distances)
-        parts = {
-            LINEAR: self.standardized[:, None],
-            SMOOTH: _principal_components(smooth, n_smooth if n_distinct > 2 else 0),
-            ROUGH: _principal_components(rough, n_rough if n_distinct > 4 else 0),
-        }
-        widths = [*(part.shape[1] for part in parts.values()), self.indicators.shape[1]]
-        return self.basis(*parts.values()), np.repeat([*parts, INDICATORS], widths)
+        n_smooth, n_rough = n_smooth * (n_distinct > 2), n_rough * (n_distinct > 4)
+        if rising:
+            smooth, rough = _rising_steps(positions, n_smooth), _ramps(positions, n_rough)
+        else:
+            distances = np.abs(positions[:, None] - positions)
+            smooth = _principal_components(np.exp(-(distances**2) / 4.5), n_smooth)
+            rough = _principal_components(np.exp(-distances), n_rough)
+        parts = {LINEAR: self.standardized[:, None], SMOOTH: smooth, ROUGH: rough}
+        widths = [part.shape[1] for part in parts.values()]
+        basis = replace(self.basis(*parts.values()), n_rising=rising * sum(widths))
+        return basis, np.repeat([*parts, INDICATORS], [*widths, self.indicators.shape[1]])
+
+
+def _rising_steps(positions: np.ndarray, count: int) -> np.ndarray:
+    """Broad, overlapping S-curves, the outer ones centred on the column's ends."""
+    centres = np.linspace(positions[0], positions[-1], count)
+    return 2 * ndtr((positions[:, None] - centres) / 0.9)
+
+
+def _ramps(positions: np.ndarray, count: int) -> np.ndarray:
+    """Each rises over its own short stretch, so their sum is a random walk."""
+    along = (positions - positions[0]) / (np.ptp(positions) or 1.0) * count
+    return np.clip(along[:, None] - np.arange(count), 0, 1) * 2 / np.sqrt(max(count, 1))
 
 
 def _principal_components(covariance: np.ndarray, count: int) -> np.ndarray:
@@ -208,6 +231,11 @@ def standardized_numbers(X: FeatureColumns, columns: np.ndarray) -> Part:
     if not n_missing.any():
         return values
     return Concatenate((values, chain(Select(columns[n_missing > 0]), Function("is_missing"))))
+
+
+def signs_of_numbers(X: FeatureColumns, columns: np.ndarray, width: int) -> np.ndarray:
+    """For `width` features that start with `standardized_numbers`, those that keep it monotone."""
+    return np.pad(X.monotone[columns], (0, width - len(columns)))
 
 
 def _line_stats(block: np.ndarray) -> np.ndarray:

@@ -52,7 +52,8 @@ def choose_crosses(train: Examples) -> list[tuple[int, ...]]:
     rows = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, _MAX_ROWS), replace=False))
     search, X = _Search(train, rows), train.X.take(rows)
     levels, strengths = {}, {}
-    for feature in np.flatnonzero(~X.is_text)[:_MAX_SCANNED].tolist():
+    # A cross of a monotone column would be free to fall as it rises.
+    for feature in np.flatnonzero(~X.is_text & (X.monotone == 0))[:_MAX_SCANNED].tolist():
         raise_if_late()
         _, codes, counts = np.unique(X.column(feature), return_inverse=True, return_counts=True)
         own = _Levels(codes, len(counts))

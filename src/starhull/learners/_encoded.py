@@ -22,11 +22,11 @@ from starhull.graph import (
 )
 from starhull.learners._base import (
     MAX_PLAIN_CATEGORIES,
-    Learner,
     Model,
     Stage,
     TableSize,
     TrainingSet,
+    Wrapper,
 )
 from starhull.losses import Objective
 
@@ -98,34 +98,13 @@ class PlainColumns(Encoder):
 
 
 @dataclass(frozen=True)
-class Encoded(Learner):
+class Encoded(Wrapper):
     """Runs the encoders in order, and then the learner. Candidates share what encoders compute."""
 
-    learner: Learner
     encoders: tuple[Encoder, ...]
-
-    @property
-    def patience(self) -> int:  # type: ignore[override]
-        return self.learner.patience
-
-    @property
-    def innermost(self) -> Learner:
-        return self.learner
-
-    def can_train(self, objective: Objective) -> bool:
-        return self.learner.can_train(objective)
-
-    def first_stage_seconds(self, size: TableSize) -> float:
-        return self.learner.first_stage_seconds(self._size_after(size))
 
     def shared_seconds(self, size: TableSize) -> dict[Any, float]:
         return {self.encoders[: n + 1]: e.seconds(size) for n, e in enumerate(self.encoders)}
-
-    def within(self, seconds: float, size: TableSize) -> "Encoded":
-        return replace(self, learner=self.learner.within(seconds, self._size_after(size)))
-
-    def seeded(self, seed: int) -> "Encoded":
-        return replace(self, learner=self.learner.seeded(seed))
 
     def _size_after(self, size: TableSize) -> TableSize:
         removes_columns = any(type(encoder).kept is not Encoder.kept for encoder in self.encoders)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class LeafwiseBoosting(GraphLearner):
         A sample's size, for a table that there is no time for.
     """
 
+    keeps_monotone: ClassVar[bool] = True
     num_leaves: int
     learning_rate: float
     max_iter: int = 5000
@@ -118,24 +119,29 @@ class LeafwiseBoosting(GraphLearner):
     def _parameters(self, train: TrainingSet, native: str | None) -> dict[str, Any]:
         # Its own squared error is half of ours.
         hessian = 1.0 if native == "l2" else train.typical_hessian()
-        return _COMMON | {
-            "objective": native or "none",
-            "num_class": train.n_scores,
-            "poisson_max_delta_step": 0.1,
-            "tweedie_variance_power": getattr(train.objective.score_loss, "power", 1.5),
-            "max_delta_step": np.nan_to_num(train.objective.max_leaf_value, posinf=0.0),
-            "num_leaves": self.num_leaves,
-            "learning_rate": self.learning_rate,
-            "min_data_in_leaf": max(1, min(self.min_samples_leaf, len(train) // 20)),
-            "lambda_l2": self.l2_regularization * hessian,
-            "bagging_fraction": self.subsample,
-            "bagging_freq": int(self.subsample < 1),
-            "feature_fraction": self.colsample_bytree,
-            "extra_trees": self.extra_trees,
-            "min_data_per_group": 20,
-            "seed": int(train.rng.integers(2**31)),
-            "num_threads": train.n_threads,
-        }
+        constraints = {"monotone_constraints": train.X.monotone.tolist()}
+        return (
+            _COMMON
+            | (constraints if train.X.monotone.any() else {})
+            | {
+                "objective": native or "none",
+                "num_class": train.n_scores,
+                "poisson_max_delta_step": 0.1,
+                "tweedie_variance_power": getattr(train.objective.score_loss, "power", 1.5),
+                "max_delta_step": np.nan_to_num(train.objective.max_leaf_value, posinf=0.0),
+                "num_leaves": self.num_leaves,
+                "learning_rate": self.learning_rate,
+                "min_data_in_leaf": max(1, min(self.min_samples_leaf, len(train) // 20)),
+                "lambda_l2": self.l2_regularization * hessian,
+                "bagging_fraction": self.subsample,
+                "bagging_freq": int(self.subsample < 1),
+                "feature_fraction": self.colsample_bytree,
+                "extra_trees": self.extra_trees,
+                "min_data_per_group": 20,
+                "seed": int(train.rng.integers(2**31)),
+                "num_threads": train.n_threads,
+            }
+        )
 
 
 def _native_objective(objective: Objective, n_scores: int) -> str | None:

@@ -18,13 +18,14 @@ from starhull.learners._column_stats import (
     ColumnStats,
     column_stats,
     encoder,
+    signs_of_numbers,
     standardized_numbers,
     stats_of,
     weighted_sum,
 )
 from starhull.learners._marginal_likelihood import term_variances
 from starhull.learners._screening import strongest_columns
-from starhull.solvers import LinearTask, make_design
+from starhull.solvers import LinearFit, LinearTask, make_design
 
 MAX_CELLS = 25_000_000  # Of a matrix of features. Longer tables are sampled.
 _MIN_ROWS, _MAX_ROWS = 2_000, 100_000
@@ -48,6 +49,7 @@ class Linear(GraphLearner):
     """Ridge or logistic regression of standardised numbers and indicators of categories."""
 
     patience: ClassVar[int] = 2
+    keeps_monotone: ClassVar[bool] = True
     max_columns: int | None = None
     max_rows: int = _MAX_ROWS
 
@@ -87,7 +89,8 @@ class Linear(GraphLearner):
         features = partial(apply_part, Concatenate(tuple(encode)))
         # With many classes a row says little about each, so the first penalty is stronger.
         penalties = 3000 * max(1, train.n_scores / 10) * 0.3 ** np.arange(17)
-        return penalty_stages(train, validation, features, score_graph, penalties)
+        signs = signs_of_numbers(train.X, columns[~is_category], width)
+        return penalty_stages(train, validation, features, score_graph, penalties, signs=signs)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +98,7 @@ class Additive(GraphLearner):
     """A sum of one spline a column, each as smooth as the marginal likelihood suggests."""
 
     patience: ClassVar[int] = 1
+    keeps_monotone: ClassVar[bool] = True
 
     def first_stage_seconds(self, size: TableSize) -> float:
         width = spline_width(size)
@@ -103,14 +107,20 @@ class Additive(GraphLearner):
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
         train, bases = _tuned_splines(train)
         features, score_graph = partial(apply_part, encoder(bases)), partial(weighted_sum, bases)
-        return penalty_stages(train, validation, features, score_graph, 4 * 0.4 ** np.arange(9))
+        penalties, signs = 4 * 0.4 ** np.arange(9), _signs(bases, train.X)
+        return penalty_stages(train, validation, features, score_graph, penalties, signs=signs)
 
 
 def fit_additive_scores(train: TrainingSet) -> Part:
     """The scores of `Additive` at the penalty that the marginal likelihood suggests."""
     train, bases = _tuned_splines(train)
-    weights, bias = next(_solve_path(train, apply_part(encoder(bases), train.X), [1.0]))
-    return weighted_sum(bases, weights, bias)
+    features = apply_part(encoder(bases), train.X)
+    fit, _ = next(solve_path(train, features, [1.0], signs=_signs(bases, train.X)))
+    return weighted_sum(bases, fit.weights.T.copy(), fit.intercepts)
+
+
+def _signs(bases: list[Basis], X: FeatureColumns) -> np.ndarray:
+    return np.concatenate([basis.signs(X) for basis in bases])
 
 
 def _tuned_splines(train: TrainingSet) -> tuple[TrainingSet, list[Basis]]:
@@ -125,7 +135,8 @@ def spline_bases(train: TrainingSet, columns: list[ColumnStats]) -> tuple[list[B
     """Features whose coefficients have a prior variance of 1, and the variance of the noise."""
     per_column = 500 // max(1, sum(len(stats.ranks) > 6 for stats in columns))
     sizes = min(4, max(1, per_column - 1)), min(12, max(0, per_column - 5))
-    bases, kinds = zip(*(stats.spline_basis(*sizes) for stats in columns), strict=True)
+    splines = (s.spline_basis(*sizes, rising=bool(train.X.monotone[s.column])) for s in columns)
+    bases, kinds = zip(*splines, strict=True)
     labels = np.concatenate([4 * column + own for column, own in enumerate(kinds)])
     distinct, terms = np.unique(labels, return_inverse=True)
     features = centre_in_place(apply_part(encoder(bases), train.X))
@@ -141,6 +152,7 @@ def penalty_stages(
     score_graph: Callable[[np.ndarray, np.ndarray], Part],
     penalties: np.ndarray,
     stop: StoppingRule | None = None,
+    signs: np.ndarray | None = None,
 ) -> Graphs:
     """A stage for each penalty. `score_graph` turns weights and a bias into a model's scores."""
 
@@ -150,7 +162,8 @@ def penalty_stages(
     matrix = features(train.X)
     n_cells = matrix.size / len(train) * validation.shape[0]  # Of a sparse matrix, those it stores.
     kept = features(validation) if n_cells <= MAX_CELLS else None
-    for weights, bias in _solve_path(train, matrix, penalties.tolist(), stop):
+    for fit, _ in solve_path(train, matrix, penalties.tolist(), stop, signs):
+        weights, bias = fit.weights.T.copy(), fit.intercepts
         if kept is None:
             output = apply_part(build(weights, bias), validation)
         else:
@@ -158,25 +171,28 @@ def penalty_stages(
         yield output, partial(build, weights, bias)
 
 
-def _solve_path(
+def solve_path(
     train: TrainingSet,
     features: np.ndarray,
     penalties: list[float],
     stop: StoppingRule | None = None,
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The weights and the bias at each penalty, which is given as a number of rows.
+    signs: np.ndarray | None = None,
+    l1_ratio: float = 0.0,
+) -> Iterator[tuple[LinearFit, float]]:
+    """The fit at each penalty, which is given as a number of rows, and its factor on the mean loss.
 
     A fit that misses the tolerance is judged like any other, by its validation loss.
     """
     stop = stop or (_FOR_CLASSES if train.n_classes else _FOR_NUMBERS)
     with Pool(train.n_threads) as pool:
-        design = make_design(features, True, pool)
-        task = LinearTask(design, train.objective.score_loss, [train.y], train.weights, None)
+        rows = make_design(features, True, pool), train.objective.score_loss, [train.y]
+        task = LinearTask(*rows, train.weights, None, l1_ratio=l1_ratio, signs=signs)
         for penalty in penalties:
             alpha = penalty * train.typical_hessian() * task.loss_scale / len(train)
-            fit = task.fit(alpha, None, *stop, polish=False)
+            with np.errstate(all="ignore"):  # The solvers handle infinities, and report a status.
+                fit = task.fit(alpha, None, *stop, polish=False)
             task.start_from(fit.weights, fit.intercepts)
-            yield fit.weights.T.copy(), fit.intercepts
+            yield fit, alpha / task.loss_scale
 
 
 def spline_width(size: TableSize) -> int:

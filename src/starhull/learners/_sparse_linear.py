@@ -11,7 +11,7 @@ from starhull._runtime import Deadline, Pool, now, raise_if_late
 from starhull.data import FeatureColumns
 from starhull.graph import COLUMN_OF_ONES, Affine, Part, apply_part, chain
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
-from starhull.learners._column_stats import standardized_numbers
+from starhull.learners._column_stats import signs_of_numbers, standardized_numbers
 from starhull.learners._cross_fitting import inner_folds
 from starhull.learners._encoded import MAX_TARGETS, Encoder, Examples, NewColumns
 from starhull.learners._linear import StoppingRule, penalty_stages
@@ -35,6 +35,7 @@ class SparseLinear(GraphLearner):
     """Ridge or logistic regression of indicators, TF-IDF vectors and standardised numbers."""
 
     patience: ClassVar[int] = 1
+    keeps_monotone: ClassVar[bool] = True
     max_length: int = MAX_TEXT_LENGTH
 
     def first_stage_seconds(self, size: TableSize) -> float:
@@ -56,14 +57,23 @@ class SparseLinear(GraphLearner):
         numbers = np.flatnonzero((X.n_categories == 0) & ~X.is_text)
         if len(numbers) > _MAX_NUMBERS:
             numbers = np.intersect1d(numbers, strongest_columns(train, _MAX_NUMBERS))
+        signs = None
         if len(numbers):
+            n_before = sum(block.width for block in features.blocks)
             features.blocks.append(_numbers(standardized_numbers(X, numbers), X))
+            signs = np.pad(signs_of_numbers(X, numbers, features.blocks[-1].width), (n_before, 0))
         if not features.blocks:  # No word recurs.
             features.blocks.append(_numbers(COLUMN_OF_ONES, X))
         train = train.subsample(_max_rows(features, X))
         penalties = _PENALTIES * max(1, train.n_scores / 2)
         return penalty_stages(
-            train, validation, features.matrix, features.score_graph, penalties, _FOR_CANDIDATE
+            train,
+            validation,
+            features.matrix,
+            features.score_graph,
+            penalties,
+            _FOR_CANDIDATE,
+            signs,
         )
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from starhull._runtime import kernel
 
+_PROJECTIONS = 30
+
 
 @kernel
 def build_histogram(
@@ -35,10 +37,11 @@ def build_histogram(
 
 
 @kernel(reorder=True)
-def best_split(histogram: np.ndarray, l2: float) -> tuple[float, int]:
+def best_split(histogram: np.ndarray, l2: float, direction: int) -> tuple[float, int]:
     """The highest sum of |G|² / (H + l2) over the halves of all nodes, and its last left slot.
 
     The last statistic is the Hessian H, and the others are the gradients G. Overwrites `histogram`.
+    Halves whose values would go against a `direction` of 1 or -1 score as if they were one.
     """
     n_slots, width, n_nodes = histogram.shape
     for slot in range(1, n_slots):
@@ -54,7 +57,11 @@ def best_split(histogram: np.ndarray, l2: float) -> tuple[float, int]:
                 hessian = histogram[slot, hessian_index, node]
                 other = histogram[last, stat, node] - gradient
                 left, right = hessian + l2, histogram[last, hessian_index, node] - hessian + l2
-                score += (gradient * gradient * right + other * other * left) / (left * right)
+                is_free = direction * (gradient * right - other * left) >= 0
+                apart, together = gradient**2 * right + other**2 * left, (gradient + other) ** 2
+                score += (apart if is_free else together) / (
+                    left * right if is_free else left + right
+                )
         if score > best:
             best, best_slot = score, slot
     return best, best_slot
@@ -101,6 +108,7 @@ def choose_splits(
     bins: np.ndarray,
     n_bins: np.ndarray,
     is_category: np.ndarray,
+    monotone: np.ndarray,
     sampled_columns: np.ndarray,
     uniform_draws: np.ndarray,
     rows: np.ndarray,
@@ -142,7 +150,7 @@ def choose_splits(
                 _merge_number_bins(size, n_slots, draws, slots)
             histogram = buffer[: n_slots * width << level].reshape(n_slots, width, 1 << level)
             build_histogram(column, slots, rows, nodes, row_stats, histogram)
-            score, last_left = best_split(histogram, l2)
+            score, last_left = best_split(histogram, l2, monotone[feature])
             if score > best:
                 best, features[level] = score, feature
                 for b in range(goes_right.shape[1]):
@@ -153,10 +161,44 @@ def choose_splits(
 
 
 @kernel
+def make_monotone(values: np.ndarray, weights: np.ndarray, directions: np.ndarray) -> None:
+    """Move a tree's leaf `values` as little as their `weights` allow, to obey each level.
+
+    Two leaves that differ only in one level's bit must be in the order of its direction. Dykstra's
+    alternating projections come close to the nearest such values. The mean of the monotone
+    functions just above and just below that then obeys exactly.
+    """
+    depth, n_leaves = len(directions), len(values)
+    moved = np.zeros((depth, n_leaves))
+    for _ in range(_PROJECTIONS):
+        for level in range(depth):
+            bit = 1 << (depth - 1 - level)
+            for left in range(n_leaves):
+                if directions[level] == 0 or left & bit:
+                    continue
+                low, high = (left, left + bit) if directions[level] > 0 else (left + bit, left)
+                share = 1 / weights[low] + 1 / weights[high]
+                step = max((values[low] - values[high]) / share, -moved[level, left])
+                moved[level, left] += step
+                values[low] -= step / weights[low]
+                values[high] += step / weights[high]
+    above, below = values.copy(), values.copy()
+    for level in range(depth):
+        bit = 1 << (depth - 1 - level)
+        for left in range(n_leaves):
+            if directions[level] != 0 and not left & bit:
+                low, high = (left, left + bit) if directions[level] > 0 else (left + bit, left)
+                above[high], below[low] = max(above[high], above[low]), min(below[low], below[high])
+    for leaf in range(n_leaves):
+        values[leaf] = (above[leaf] + below[leaf]) / 2
+
+
+@kernel
 def add_tree(
     bins: np.ndarray,
     features: np.ndarray,
     goes_right: np.ndarray,
+    directions: np.ndarray,
     gradients: np.ndarray,
     hessians: np.ndarray,
     l2: float,
@@ -181,6 +223,8 @@ def add_tree(
         for k in range(n_scores):
             step = leaves[leaf, k] / (sum_hessian[leaf, k] + l2)
             leaves[leaf, k] = learning_rate * min(max(step, -max_leaf_value), max_leaf_value)
+    if directions.any():  # There is then one score.
+        make_monotone(leaves.ravel(), sum_hessian.ravel() + l2, directions)
     for row in range(n_rows):
         for k in range(n_scores):
             scores[row, k] += leaves[nodes[row], k]

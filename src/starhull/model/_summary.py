@@ -1,10 +1,12 @@
 """What a fit found, as plain values that travel in the model file."""
 
+import json
 import math
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
+from starhull.inference import CoefficientTable, Curve
 from starhull.model._records import checked, damaged
 
 
@@ -17,6 +19,7 @@ class Status(StrEnum):
     OUTRANKED = "outranked"
     OUT_OF_TIME = "out_of_time"
     UNSUPPORTED_LOSS = "unsupported_loss"
+    NOT_MONOTONE = "not_monotone"
 
     @property
     def words(self) -> str:
@@ -26,6 +29,7 @@ class Status(StrEnum):
             Status.OUTRANKED: "stopped early: others made better pairs",
             Status.OUT_OF_TIME: "not cross-validated within the time limit",
             Status.UNSUPPORTED_LOSS: "skipped: it cannot be trained for this loss",
+            Status.NOT_MONOTONE: "skipped: it cannot keep a column increasing or decreasing",
         }.get(self, self.value)
 
 
@@ -33,8 +37,8 @@ class Status(StrEnum):
 class CandidateScore:
     """One line of the leaderboard. A candidate that was left out has a `failure` and no `loss`.
 
-    Its `status` is "ok", "failed", "far_behind", "outranked", "out_of_time" or "unsupported_loss".
-    With the last four nothing went wrong, and `was_stopped` is true.
+    Its `status` is "ok", "failed", "far_behind", "outranked", "out_of_time", "unsupported_loss" or
+    "not_monotone". With the last five nothing went wrong, and `was_stopped` is true.
     """
 
     name: str
@@ -81,6 +85,12 @@ class Summary:
         `honest_single_loss`. They are in the target's units. Empty in files that lack them.
     weight, max_weight, group, time, log_target, target_range, metric, latency_budget
         As given to `fit_table`. With `log_target`, every loss is of the logarithm.
+    exposure, increasing, decreasing, family
+        Also as given.
+    coefficients : CoefficientTable or None
+        With `family="linear"`, as `LinearRegressor.coefficient_table` returns it.
+    curves : tuple
+        With `family="additive"`, each `column`'s `labels` and their `effects` on the score.
     largest_weight : float or None
         Of the rows that were fitted.
     time_range : (float, float) or None
@@ -124,6 +134,12 @@ class Summary:
     max_weight: float | None = None
     largest_weight: float | None = None
     time_range: tuple[float, ...] | None = None
+    exposure: str | None = None
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
+    family: str | None = None
+    coefficients: CoefficientTable | None = None
+    curves: tuple[Curve, ...] = ()
     warnings: tuple[str, ...] = ()
     metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
     single_metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
@@ -135,7 +151,7 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         """The summary as plain dicts, lists, text and numbers."""
-        return {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(self).items()}
+        return json.loads(json.dumps(asdict(self)))
 
     @classmethod
     def from_json(cls, plain: Any) -> Self:
@@ -149,6 +165,9 @@ class Summary:
             raise damaged("target range")
         if summary.time_range is not None and len(summary.time_range) != 2:
             raise damaged("time range")
+        for curve in summary.curves:
+            if not 0 < len(curve.labels) == len(curve.effects) == len(curve.values or curve.labels):
+                raise damaged("curves")
         return summary
 
 

@@ -26,6 +26,7 @@ from ._terminal import (
     print_result as print_result,
     print_task as print_task,
 )
+from ._terms import print_terms as print_terms
 from ._text import (
     one_line as one_line,
     print_object as print_object,

@@ -13,6 +13,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from starhull._runtime import InputError
+from starhull.inference import Curve
 from starhull.report._curves import (
     CostPoint,
     Costs,
@@ -164,21 +165,35 @@ def draw_residuals(ax: Axes, data: ReportData) -> None:
 
 def draw_importance(ax: Axes, importance: Importance, loss: str) -> None:
     rises = importance.rises[:MAX_SHOWN]
-    places = np.arange(len(rises))
-    means, errors = (np.array([rise[field] for rise in rises]) for field in (1, 2))
-    ax.barh(places, means, height=0.66, color=_BLUE, alpha=0.85)
-    ax.hlines(places, means - errors, means + errors, color="#16233a", lw=1)
-    ax.set_ylim(max(len(rises), 5) - 0.4, -0.6)
+    names, means, errors = (np.array([rise[field] for rise in rises]) for field in range(3))
+    draw_bars(ax, names, means, f"Rise in {_shorten(loss, 36)} when shuffled")
+    ax.hlines(np.arange(len(rises)), means - errors, means + errors, color="#16233a", lw=1)
+
+
+def draw_curve(ax: Axes, curve: Curve, adds_to: str) -> None:
+    """Of many categories, those with the largest effects."""
+    effects = np.array(curve.effects)
+    if not curve.values:
+        shown = np.sort(np.argsort(-np.abs(effects))[:MAX_SHOWN])
+        draw_bars(ax, np.array(curve.labels)[shown], effects[shown], f"Added to the {adds_to}")
+        return
+    ax.axhline(0, color=_GREY, lw=1, ls="--")
+    ax.plot(curve.values, effects, "o-", color=_BLUE, lw=2, ms=3)
+    _finish(ax, _shorten(curve.column, 48), f"Added to the {adds_to}")
+
+
+def draw_bars(ax: Axes, names: Iterable[str], lengths: np.ndarray, label: str) -> None:
+    ax.barh(np.arange(len(lengths)), lengths, height=0.66, color=_BLUE, alpha=0.85)
+    ax.set_ylim(max(len(lengths), 5) - 0.4, -0.6)
     _finish(ax, "", "")
     # Long names narrow the axes, and a centred label would then leave the figure.
-    ax.set_xlabel(f"Rise in {_shorten(loss, 36)} when shuffled", loc="right", **_PLAIN)
+    ax.set_xlabel(label, loc="right", **_PLAIN)
     ax.locator_params(axis="x", nbins=4)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
     edge = ax.get_yaxis_transform()
-    for place, rise in enumerate(rises):
-        name = _shorten(rise.name, 22)
-        _note(ax, name, (0, place), (-6, 0), xycoords=edge, ha="right", va="center")
+    for place, name in enumerate(names):
+        _note(ax, _shorten(name, 22), (0, place), (-6, 0), xycoords=edge, ha="right", va="center")
 
 
 def _note(ax: Axes, text: str, at: Any, offset: tuple[float, float], **style: Any) -> None:

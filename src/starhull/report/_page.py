@@ -19,6 +19,7 @@ from starhull.report._headline import write_headline
 from starhull.report._panels import draw_panels
 from starhull.report._report_data import ReportData, read_report_data
 from starhull.report._terminal import familiar_scores, heading, number
+from starhull.report._terms import by_size, curve_cells
 from starhull.report._text import counted, one_line
 from starhull.report._verdict import share, what_it_costs
 
@@ -96,6 +97,8 @@ def _write(
             scores=familiar_scores(summary),
             cost=what_it_costs(summary),
             board=_leaderboard_sections(summary),
+            coefficients=summary.coefficients and summary.coefficients._cells(),
+            curves=[(curve.column, curve_cells(curve)) for curve in by_size(summary)],
             panels=draw_panels(data, until),
         )
         page.write(html)

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from threading import Lock
 from time import monotonic
 from typing import Any, NamedTuple
@@ -17,10 +17,12 @@ from starhull.report._curves import compare_costs, trace_segment
 from starhull.report._importance import MAX_SHOWN, Importance
 from starhull.report._report_data import SECONDS_TO_SHUFFLE, ReportData
 from starhull.report._terminal import number
+from starhull.report._terms import by_size, effect_words
 from starhull.report._text import counted
 
 _SECONDS_TO_FINISH, _MIN_SECONDS = 0.4, 0.3
 _NO_ROWS = "A model file keeps no rows. For this plot, evaluate the model and report on that."
+_CURVES_DRAWN = 8
 _INCHES = 4.9, 3.4
 _STYLE = {
     "svg.fonttype": "none",  # Text stays text, and the browser finds a font for any script.
@@ -50,7 +52,7 @@ class Panel(NamedTuple):
 
 def draw_panels(data: ReportData, until: float) -> list[Panel]:
     """Importance comes last, and has what is left of the time `until` on the monotonic clock."""
-    panels = [_segment(data), _costs(data), _errors(data)]
+    panels = [_segment(data), _costs(data), _errors(data), *_curves(data)]
     seconds = max(until - monotonic() - _SECONDS_TO_FINISH, _MIN_SECONDS)
     return [*panels, _importance(data, min(seconds, SECONDS_TO_SHUFFLE))]
 
@@ -110,6 +112,17 @@ def _errors(data: ReportData) -> Panel:
             "95% intervals, which take rows as independent."
         )
     return Panel(title, f"From {_rows(data)}. {reading}", inline_svg(title, draw, data))
+
+
+def _curves(data: ReportData) -> Iterator[Panel]:
+    """An additive model's largest terms."""
+    if data.summary is None:
+        return
+    adds_to = effect_words(data.summary, data.classes is not None)
+    for curve in by_size(data.summary)[:_CURVES_DRAWN]:
+        caption = f"What it adds to the {adds_to}. A blank adds {curve.blank:+,.3g}."
+        svg = inline_svg(f"Curve of {curve.column}", _drawing.draw_curve, curve, adds_to)
+        yield Panel(curve.column, caption, svg)
 
 
 def _importance(data: ReportData, seconds: float) -> Panel:

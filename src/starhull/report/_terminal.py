@@ -34,7 +34,7 @@ def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool
     say(f"Predicting {schema.target} from {counted(n_rows, 'row')}.", "bold")
     groups = {
         "Classes": [str(label) for label in schema.classes or ()],
-        "Numbers": [f.name for f in schema.features if f.is_number],
+        "Numbers": [f.name for f in schema.features if f.is_number and not f.is_exposure],
         "Dates": [f.name for f in schema.features if f.is_date and f.part is None],
         "Categories": [
             f"{feature.name} ({len(feature.categories):,})"
@@ -43,7 +43,7 @@ def print_task(schema: Schema, n_rows: int, notes: Sequence[str], *, brief: bool
         ],
         "Text": [f.name for f in schema.features if f.is_text],
     }
-    for role in ("weight", "group", "left out"):
+    for role in ("exposure", "weight", "group", "left out"):
         groups[role.capitalize()] = [c.name for c in schema.columns if c.role == role]
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
@@ -92,7 +92,7 @@ def _leaderboard(summary: Summary) -> Table:
 def _loss_or_status(line: CandidateScore) -> str:
     if line.loss is not None:
         return number(line.loss)
-    if line.status == Status.UNSUPPORTED_LOSS:
+    if line.status in (Status.UNSUPPORTED_LOSS, Status.NOT_MONOTONE):
         return "skipped"
     return "stopped" if line.was_stopped else "failed"
 

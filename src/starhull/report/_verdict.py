@@ -40,6 +40,9 @@ def how_much_it_helps(summary: Summary) -> str:
         )
     if summary.lost_on_metric:
         return f"It has no partner: the mixture did worse on {summary.metric}."
+    if summary.family is not None:
+        shown = "curves" if summary.curves else "coefficients"
+        return f"It ships alone so that it can be read: the show command prints its {shown}."
     if len(summary.members) == 1 and was_late:
         return "It has no partner, but some candidates ran out of time: allow more."
     if len(summary.members) == 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from math import ceil
+from math import ceil, inf
 from statistics import median_low
 from typing import Any, NamedTuple
 
@@ -41,6 +41,7 @@ class Candidate(NamedTuple):
     `measured_seconds` is a fit's time on this machine, and replaces the learner's own estimate.
     A candidate that `is_favourite` goes early, with much of the time and all the cores.
     One that `is_baseline` is there to be compared with, so it stops only if it is far behind.
+    One with a reason to be `skipped` is only listed.
     """
 
     learner: Learner
@@ -48,6 +49,7 @@ class Candidate(NamedTuple):
     measured_seconds: float | None = None
     is_favourite: bool = False
     is_baseline: bool = False
+    skipped: Status | None = None
 
 
 class Race:
@@ -87,9 +89,9 @@ class Race:
     def rounds(self, results: Results, deadline: Deadline, n_workers: int) -> Iterator[Round]:
         self._deadline = deadline.earlier_by(self._seconds_reserved)
         self._grace = max(_MIN_GRACE_SECONDS, _GRACE_SHARE * self._deadline.seconds_left)
-        objective = self._choose.objective
-        for name in [n for n, c in self._waiting.items() if not c.learner.can_train(objective)]:
-            yield from self._skip(name, Status.UNSUPPORTED_LOSS)
+        for name, candidate in list(self._waiting.items()):
+            if candidate.skipped is not None:
+                yield from self._skip(name, candidate.skipped)
         if not deadline.is_set:
             for name in [name for name in self._initial() if self._waiting[name].is_favourite]:
                 yield from self._run(results, [name], TimeBudget(), n_workers)
@@ -137,7 +139,10 @@ class Race:
         each = share * left / (1 + refit_ratio)
         budgets[favourite] = TimeBudget(max(each - preparing, each / 2), self._deadline, left)
         yield Round([Job(favourite, 0, budgets[favourite], keeps_model=True)])
-        n_fits = _SHARE_FOR_SPLITS * seconds / max(results.fits[favourite][0].fit_time, 1e-9)
+        # Unlike the whole time of a first fit, these leave out the loading of kernels.
+        first = results.fits[favourite][0]
+        each = first.stage_seconds[-1] + first.shared_seconds if first.stage_seconds else inf
+        n_fits = _SHARE_FOR_SPLITS * seconds / max(min(each, first.fit_time), 1e-9)
         if (count := count_splits(results, n_fits - refit_ratio)) < len(results.splits):
             yield Round(n_splits=count)
         for name in names:

@@ -49,7 +49,7 @@ class DualityGap:
         self.has_bound = bool(np.count_nonzero(is_free) * problem.rank <= MAX_FACTORED)
         is_free[: design.n_features] &= self.has_bound
         self.is_free, self.features = is_free, np.flatnonzero(is_free[: design.n_features])
-        self._inverse_ridge = np.where(is_free, 0.0, 1 / problem.penalty.l2[:, 0])
+        self._inverse_ridge = 1 / np.where(is_free, np.inf, problem.penalty.l2[:, 0])
 
     @cached_property
     def design(self) -> Design:

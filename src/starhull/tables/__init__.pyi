@@ -1,5 +1,5 @@
 from ._cells import Cells as Cells
-from ._features import UNSEEN as UNSEEN, meaning as meaning
+from ._features import UNSEEN as UNSEEN, Feature as Feature, meaning as meaning
 from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME, ColumnKinds as ColumnKinds
 from ._parsed import ParsedTable as ParsedTable
 from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles

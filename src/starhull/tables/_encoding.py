@@ -11,6 +11,7 @@ from starhull._runtime import InputError, listing, option, warn
 from starhull.graph import with_texts
 from starhull.tables._cells import Cells, ParsedValues
 from starhull.tables._dates import Dates
+from starhull.tables._exposure import check_exposure
 from starhull.tables._features import (
     UNSEEN,
     Codebook,
@@ -135,6 +136,8 @@ class ColumnReader:
         values = read_numbers(cells, decimal, feature.unit, doubts)
         if feature.sign is not None:
             _check_sign(cells, values, feature.sign, doubts)
+        if feature.is_exposure:
+            check_exposure(cells, values)
         return values
 
 

@@ -61,6 +61,8 @@ class Feature:
         The percent or currency sign that its numbers had.
     is_optional : bool
         Whether a table may lack the column, which then counts as blank.
+    is_exposure : bool
+        Whether it multiplies the prediction. It is then the last feature, and no learner sees it.
     """
 
     name: str
@@ -75,6 +77,7 @@ class Feature:
     decimal: str | None = None
     sign: str | None = None
     is_optional: bool = False
+    is_exposure: bool = False
 
     @property
     def is_text(self) -> bool:

@@ -37,14 +37,23 @@ _MAX_COUNTED = 20_000
 
 
 class ColumnKinds(NamedTuple):
-    """The columns that the user names as categories or as text.
+    """The columns that the user names as categories, as text, as the exposure or as monotone.
 
     With `is_encoded`, the learners take any number of categories, and free text is looked for.
+    Without `reads_text`, what is found is left out.
     """
 
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()
     is_encoded: bool = False
+    exposure: str | None = None
+    increasing: Sequence[str] = ()
+    decreasing: Sequence[str] = ()
+    reads_text: bool = True
+
+    def direction(self, name: str) -> int:
+        """1 if predictions may only rise with this column, -1 if only fall, and otherwise 0."""
+        return (name in self.increasing) - (name in self.decreasing)
 
 
 class ColumnReading(NamedTuple):

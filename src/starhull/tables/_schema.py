@@ -19,7 +19,7 @@ from starhull.tables._table import Table
 
 TASKS = ("binary", "multiclass", "regression")
 # The fields that format 1 lacks. They are written only where they are set.
-_LATER_FIELDS = ("unit", "zone", "years", "decimal", "sign", "is_optional")
+_LATER_FIELDS = ("unit", "zone", "years", "decimal", "sign", "is_optional", "is_exposure")
 Label = str | int | float | bool
 
 
@@ -31,7 +31,7 @@ class Column:
     ----------
     name : str
         Its header.
-    role : {"feature", "target", "weight", "group", "left out"}
+    role : {"feature", "target", "weight", "group", "exposure", "left out"}
     reading : str
         What it was read as, or why it was left out, in plain words.
     """
@@ -108,6 +108,10 @@ class Schema:
         return document
 
     @property
+    def _exposure(self) -> Feature | None:
+        return next((feature for feature in self.features[-1:] if feature.is_exposure), None)
+
+    @property
     def _format_version(self) -> int:
         """The earliest format of model file that can hold these readings."""
         later = (getattr(feature, field) for feature in self.features for field in _LATER_FIELDS)
@@ -157,6 +161,7 @@ def _has_valid_reading(feature: Feature) -> bool:
             text is None or (isinstance(text, str) and text)
             for text in (feature.unit, feature.zone, feature.sign)
         )
+        and type(feature.is_exposure) is bool
         and feature.decimal in (None, ".", ",")
         and isinstance(years, list)
         and len(years) == 2

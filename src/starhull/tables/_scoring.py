@@ -37,15 +37,15 @@ class TargetScoring(NamedTuple):
     notes: list[str]
 
 
-def stated_task(task: str | None, loss: str | Loss | None, log_target: bool) -> str | None:
+def stated_task(
+    task: str | None, loss: str | Loss | None, log_target: bool, exposure: str | None = None
+) -> str | None:
     """Counts from 0 to 4 look like classes, but not to someone who asks for the poisson loss."""
-    if log_target and task not in (None, "regression"):
-        raise InputError(
-            f"{option('log_target', True)} is for regression: leave it out, or change "
-            f"{option('task')}."
-        )
+    if (log_target or exposure is not None) and task not in (None, "regression"):
+        given = option("log_target", True) if log_target else option("exposure")
+        raise InputError(f"{given} is for regression: leave it out, or change {option('task')}.")
     wants_means = loss is not None and resolve_loss(loss).takes == "means"
-    return task or ("regression" if wants_means or log_target else None)
+    return task or ("regression" if wants_means or log_target or exposure is not None else None)
 
 
 def read_scoring(
@@ -57,7 +57,12 @@ def read_scoring(
     log_target: bool,
 ) -> TargetScoring:
     """Check the options against the targets. `rows` are their positions in the table."""
+    if given_loss is None and target.exposure is not None and target.y.min() >= 0:
+        given_loss = "poisson"
     loss, notes = _read_loss(given_loss, schema), []
+    if (exposure := schema._exposure) is not None:
+        _check_exposure(loss, log_target)
+        notes.append(f"Each prediction is {exposure.name!r} times a fitted rate.")
     fitted_range = target_range = _read_target_range(given_range, loss, schema, target.y)
     if log_target:
         _check_logarithm(loss, target_range)
@@ -127,6 +132,20 @@ def logarithms(y: np.ndarray, rows: NDArray[np.intp], name: str) -> np.ndarray:
             f"{option('loss', 'rmsle')} or {option('loss', 'poisson')} instead."
         )
     return np.log(y)
+
+
+def _check_exposure(loss: Loss, log_target: bool) -> None:
+    name = option("exposure")
+    if log_target:
+        raise InputError(
+            f"{name} multiplies a mean, and {option('log_target', True)} fits none. Use "
+            f"{option('loss', 'gamma')} in its place."
+        )
+    if loss._degree is None or not loss._describes_value("_degree"):
+        raise InputError(
+            f"{name} needs a loss that treats a rate as it does a total, which {loss_name(loss)} "
+            "does not. Use poisson, gamma, tweedie, squared_error, absolute_error or quantile."
+        )
 
 
 def _check_logarithm(loss: Loss, target_range: tuple[float, float] | None) -> None:

@@ -13,6 +13,7 @@ from starhull.data import Target
 from starhull.losses import Loss
 from starhull.tables._cells import Cells
 from starhull.tables._encoding import Doubts, look_up, read_numbers
+from starhull.tables._exposure import exposed_rows
 from starhull.tables._features import UNSEEN, Codebook
 from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Label, Schema
@@ -24,7 +25,7 @@ class TestSet(NamedTuple):
     """The rows that have a target. `schema.encode(rows.parsed)` gives their features.
 
     `n_missing` rows were left out for having no target, and `n_unseen` because the schema lacks
-    their label.
+    their label. Rows with an exposure of 0 are left out too: every model is right about them.
     """
 
     target: Target
@@ -76,18 +77,24 @@ def read_test_set(
                 f"{listing(schema.classes)}. Correct the cell, merge rare labels, or fit on "
                 "rows that hold every label."
             )
-    used = ~np.isnan(values)
+    used, exposures = ~np.isnan(values), None
+    n_missing = int((~used & ~unseen).sum())
+    if (exposure := schema._exposure) is not None:
+        mark = parsed.table.decimal or exposure.decimal or schema.decimal
+        exposures = read_numbers(parsed[exposure.name], mark, None, Doubts())
+        used = exposed_rows(parsed[exposure.name], exposures, values, schema.target)
+        values, exposures = np.where(used, values, np.nan), exposures[used]
     if not used.any():
         raise InputError(
             f"{parsed.table.label} has no row with a {schema.target!r} to score the model on. "
             "Give more rows, or fill in that column."
         )
-    target = rows.target(values, len(schema.classes or ()))
+    target = replace(rows.target(values, len(schema.classes or ())), exposure=exposures)
     if log_target:
         target = replace(target, y=logarithms(target.y, parsed.positions[used], schema.target))
     else:
         check_targets(target.y, parsed.positions[used], schema.target, loss)
-    return TestSet(target, rows.take(used), int((~used & ~unseen).sum()), int(unseen.sum()))
+    return TestSet(target, rows.take(used), n_missing, int(unseen.sum()))
 
 
 def _read_numbers(

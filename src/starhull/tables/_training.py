@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError, option
 from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import apply_part
+from starhull.tables._exposure import exposed_rows, read_exposure
 from starhull.tables._features import ColumnEncoding, Feature, encoding_graph
 from starhull.tables._free_text import text_positions
 from starhull.tables._inference import MAX_CATEGORIES, ColumnKinds, describe_unit, read_feature
 from starhull.tables._parsed import ParsedTable
+from starhull.tables._restrictions import restricted
 from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Column, Schema
 from starhull.tables._table import Table
@@ -100,22 +102,27 @@ def read_training_rows(
     schema = Schema(
         target, found.task, found.classes, [], list(known.values()), decimal, found.unit
     )
-    schema, features, remarks = _read_features(parsed, schema, used, kinds)
-    data = Dataset(features, rows.target(found.values, len(found.classes or ())))
+    schema, features, used, remarks = _read_features(parsed, schema, found.values, kinds)
+    values = rows.target(np.where(used, found.values, np.nan), len(found.classes or ()))
+    data = Dataset(features, _with_exposure(values, features, schema))
     return TrainingTable(schema, data, notes + remarks, parsed.positions[used], rows.group_names)
 
 
 def read_given_target(table: Table, name: str, target: Target, kinds: ColumnKinds) -> TrainingTable:
     """Every column of the table is a feature, and the target is given beside it."""
-    used, n_classes = target.weights > 0, target.n_classes
+    y, n_classes = np.where(target.weights > 0, target.y, np.nan), target.n_classes
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     classes = None if target.classes is None else target.classes.tolist()
     with table.parse(table.names) as parsed:
         schema = Schema(name, task, classes, [], [], _find_decimal(parsed, table.names))
-        schema, features, notes = _read_features(parsed, schema, used, kinds)
+        schema, features, used, notes = _read_features(parsed, schema, y, kinds)
     indices = replace(target.take(used), classes=np.arange(n_classes) if n_classes else None)
-    data = Dataset(features, indices)
+    data = Dataset(features, _with_exposure(indices, features, schema))
     return TrainingTable(schema, data, table.notes + notes, np.flatnonzero(used))
+
+
+def _with_exposure(target: Target, features: FeatureColumns, schema: Schema) -> Target:
+    return target if schema._exposure is None else replace(target, exposure=features.column(-1))
 
 
 def _find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
@@ -125,21 +132,31 @@ def _find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
 
 
 def _read_features(
-    parsed: ParsedTable, schema: Schema, used: NDArray[np.bool_], kinds: ColumnKinds
-) -> tuple[Schema, FeatureColumns, list[str]]:
-    """Adds to a schema the columns that it does not yet list, and encodes their `used` rows."""
+    parsed: ParsedTable, schema: Schema, y: np.ndarray, kinds: ColumnKinds
+) -> tuple[Schema, FeatureColumns, NDArray[np.bool_], list[str]]:
+    """Adds to a schema the columns that it does not yet list, and encodes the rows to be used.
+
+    Those are the rows whose `y` is not NaN, and whose exposure is not 0.
+    """
     table, columns = parsed.table, {column.name: column for column in schema.columns}
     names = [name for name in parsed.columns if name not in columns]
     features: list[Feature] = []
     notes: list[str] = []
     texts: list[str] = []
     _check_kinds(table, names, kinds)
+    used, exposure = ~np.isnan(y), None
+    if kinds.exposure is not None:
+        names.remove(kinds.exposure)
+        exposure, amounts = read_exposure(parsed[kinds.exposure], schema.decimal)
+        columns[exposure.name] = Column(exposure.name, "exposure", "multiplies each prediction")
+        used = exposed_rows(parsed[exposure.name], amounts, y, schema.target)
+        if n_zero := np.count_nonzero(~used & ~np.isnan(y)):
+            notes.append(f"Left out {n_zero:,} of {len(y):,} rows: their exposure is 0.")
 
     def encoded() -> Iterator[tuple[np.ndarray, int]]:
         for name in names:
-            words, own, values, note, text = read_feature(
-                parsed[name], used, schema.decimal, table.date_order, kinds
-            )
+            reading = read_feature(parsed[name], used, schema.decimal, table.date_order, kinds)
+            words, own, values, note, text = restricted(reading, parsed[name], kinds)
             columns[name] = Column(name, "feature" if own else "left out", words)
             notes.extend([note] if note else [])
             if not own:
@@ -151,12 +168,18 @@ def _read_features(
                 if len(plain) > 1 or len(plain[0].categories or ()) > MAX_CATEGORIES:
                     matrix = apply_part(encoding_graph([ColumnEncoding(plain)]), matrix)
                 for column, feature in zip(matrix.T, plain, strict=True):
-                    yield column, len(feature.categories or ())
+                    # Learners take the codes of a monotone column as numbers.
+                    yield column, 0 if kinds.direction(name) else len(feature.categories or ())
             if text is not None:
                 yield text_positions(*text, texts), 0
+        if exposure is not None and features:
+            features.append(exposure)
+            yield amounts[used], 0
 
     typed = FeatureColumns.from_columns(encoded(), int(used.sum()))
-    typed = replace(typed, texts=texts, is_text=np.array([f.is_text for f in features], bool))
+    is_text = np.array([feature.is_text for feature in features], bool)
+    monotone = np.array([kinds.direction(feature.name) for feature in features], np.int8)
+    typed = replace(typed, texts=texts, is_text=is_text, monotone=monotone)
     if not features:
         reasons = "; ".join(f"{name!r}: {columns[name].reading}" for name in names[:3])
         raise InputError(
@@ -165,13 +188,25 @@ def _read_features(
             + " Add columns that describe each row."
         )
     in_order = [columns[name] for name in table.names]
-    return replace(schema, features=features, columns=in_order), typed, notes
+    return replace(schema, features=features, columns=in_order), typed, used, notes
 
 
 def _check_kinds(table: Table, features: Sequence[str], kinds: ColumnKinds) -> None:
-    table.require([*kinds.categorical, *kinds.text])
-    for keyword, named in (("categorical", kinds.categorical), ("text", kinds.text)):
-        for name in set(named).difference(features):
+    named = {
+        key: getattr(kinds, key) for key in ("categorical", "text", "increasing", "decreasing")
+    }
+    others = [name for names in named.values() for name in names]
+    named["exposure"] = [] if kinds.exposure is None else [kinds.exposure]
+    table.require([*others, *named["exposure"]])
+    if kinds.exposure in others:
+        raise InputError(f"{kinds.exposure!r} is the exposure, so it can have no other role.")
+    for name in set(kinds.increasing).intersection(kinds.decreasing):
+        raise InputError(
+            f"{name!r} cannot be both increasing and decreasing. To make it count for nothing, "
+            f"use {option('drop')}."
+        )
+    for keyword, names in named.items():
+        for name in set(names).difference(features):
             raise InputError(
                 f"{option(keyword)} names {name!r}, which is not a feature: it is the target, a "
                 "weight or a group, or is dropped. Remove it from one of the two options."

@@ -1,0 +1,52 @@
+"""A family's coefficients or curves, for the terminal and the page."""
+
+import numpy as np
+from rich.text import Text
+
+from starhull.inference import Curve, aligned
+from starhull.losses import has_log_link
+from starhull.model import Summary
+from starhull.report._terminal import new_table, print_table, say
+from starhull.report._text import one_line
+
+_POINTS_SHOWN = 7
+
+
+def effect_words(summary: Summary, is_of_classes: bool) -> str:
+    """What a curve adds to."""
+    if is_of_classes:
+        return "log-odds"
+    return (
+        "log of the prediction"
+        if summary.log_target or has_log_link(summary.loss)
+        else "prediction"
+    )
+
+
+def by_size(summary: Summary) -> list[Curve]:
+    return sorted(summary.curves, key=lambda curve: -float(np.std(curve.effects)))
+
+
+def curve_cells(curve: Curve) -> list[tuple[str, str]]:
+    """Every category, or a few evenly spaced quantiles, and then a blank."""
+    count = len(curve.labels)
+    shown = np.linspace(0, count - 1, min(count, _POINTS_SHOWN) if curve.values else count).round()
+    pairs = [(curve.labels[at], curve.effects[at]) for at in shown.astype(int)]
+    return [(label, f"{effect:+,.4g}") for label, effect in (*pairs, ("(blank)", curve.blank))]
+
+
+def print_terms(summary: Summary, is_of_classes: bool) -> None:
+    if (coefficients := summary.coefficients) is not None:
+        # Long lines run on, since seven columns would leave a folded name no room.
+        cells = [[one_line(term), *rest] for term, *rest in coefficients._cells()]
+        print("", *aligned(cells), "", sep="\n")
+        for note in coefficients.notes:
+            say(note, "dim")
+    if summary.curves:
+        print()
+        say(f"What each column adds to the {effect_words(summary, is_of_classes)}:", "bold")
+        for curve in by_size(summary):
+            table = new_table(one_line(curve.column), "Adds")
+            for label, effect in curve_cells(curve):
+                table.add_row(Text(one_line(label)), effect)
+            print_table(table)
