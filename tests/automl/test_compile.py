@@ -57,7 +57,7 @@ def steps_run(monkeypatch, tmp_path):
     """Records the steps in place of running them, with an empty cache."""
     found = []
     monkeypatch.setattr(_kernel_cache, "cache_folder", lambda: tmp_path)
-    for name in ("_dense_linear", "_sparse_linear", "_trees", "_star"):
+    for name in ("_dense_linear", "_sparse_linear", "_proximal_linear", "_trees", "_star"):
 
         def step(kind, name=name):
             found.append((name, kind.name))

@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
+from numpy.polynomial import Chebyshev, Polynomial
 
 from starhull._runtime import _elementary
 
@@ -19,6 +20,7 @@ _DOUBLE, _INT = ir.DoubleType(), ir.IntType(64)
 _LN2_HIGH, _LN2_LOW = float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33")
 _ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
 _ROUNDER_BITS, _ONE_BITS, _ROOT_HALF_BITS = 0x4338 << 48, 0x3FF << 52, 0x3FE6A09E667F3BCD
+_MAX_S = (math.sqrt(2) - 1) / (math.sqrt(2) + 1)
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "forceinline": True}
 
 
@@ -55,8 +57,15 @@ def _build_exp(builder: Any, x: Any) -> Any:
     return _replace(builder, result, x, ">", 709.0, _DOUBLE(math.inf))
 
 
-def build_log(builder: Any, x: Any) -> Any:
-    """k ln 2 + 2 atanh((m - 1) / (m + 1)) for x = 2^k m. Subnormal numbers count as 0."""
+def _atanh_series() -> list[float]:
+    """2 atanh(s) / s as a polynomial in s^2. Chebyshev's needs fewer terms than Taylor's."""
+    taylor = Polynomial([2 / odd for odd in range(3, 41, 2)])
+    shortened = taylor.convert(domain=(0, _MAX_S**2), kind=Chebyshev).truncate(7)
+    return [2.0, *shortened.convert(kind=Polynomial).coef.astype(float)]
+
+
+def build_log_reduction(builder: Any, x: Any) -> tuple[Any, Any]:
+    """k and s = (m - 1) / (m + 1) for a positive x = 2^k m, whose log is k ln 2 + 2 atanh(s)."""
     real = x.type  # A double, or a vector of them.
     whole = _INT if real == _DOUBLE else ir.VectorType(_INT, real.count)
     bits = builder.add(builder.bitcast(x, whole), whole(_ONE_BITS - _ROOT_HALF_BITS))
@@ -64,9 +73,19 @@ def build_log(builder: Any, x: Any) -> Any:
     k = builder.fsub(builder.bitcast(exponent, real), real(_ROUNDER + 1023))
     mantissa = builder.add(builder.and_(bits, whole(2**52 - 1)), whole(_ROOT_HALF_BITS))
     m = builder.bitcast(mantissa, real)
-    s = builder.fdiv(builder.fsub(m, real(1.0)), builder.fadd(m, real(1.0)))
-    series = _polynomial(builder, builder.fmul(s, s), [2 / odd for odd in range(1, 21, 2)])
-    result = _multiply_add(builder, k, real(math.log(2)), builder.fmul(s, series))
+    return k, builder.fdiv(builder.fsub(m, real(1.0)), builder.fadd(m, real(1.0)))
+
+
+def build_log_series(builder: Any, s: Any) -> Any:
+    """2 atanh(s), for the s of `build_log_reduction`."""
+    series = _polynomial(builder, builder.fmul(s, s), _atanh_series())
+    return builder.fmul(s, series)
+
+
+def _build_log(builder: Any, x: Any) -> Any:
+    """Subnormal numbers count as 0."""
+    real, (k, s) = x.type, build_log_reduction(builder, x)
+    result = _multiply_add(builder, k, real(math.log(2)), build_log_series(builder, s))
     result = _replace(builder, result, x, "<", 2.0**-1022, real(-math.inf))
     result = _replace(builder, result, x, "<", 0.0, real(math.nan))
     return builder.select(builder.fcmp_ordered("<", x, real(math.inf)), result, x)
@@ -79,7 +98,7 @@ def _as_intrinsic(build: Callable[[Any, Any], Any]) -> Any:
     return intrinsic(define)
 
 
-_exp, _log = _as_intrinsic(_build_exp), _as_intrinsic(build_log)
+_exp, _log = _as_intrinsic(_build_exp), _as_intrinsic(_build_log)
 
 
 @intrinsic

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from starhull._runtime._elementary_compiled import build_log
+from starhull._runtime._elementary_compiled import build_log_reduction, build_log_series
 
 WIDTH = 8
 FLOAT64 = 0.0  # A number to pass as `like`.
@@ -91,7 +91,10 @@ def _build_exponent(builder: Any, vector: Any) -> Any:
 
 
 magnitude = _unary(lambda builder, vector: _mask(builder, vector, 2**63 - 1))
-logarithm = _unary(build_log)
+# For a positive and finite x, log x = log_exponent(x) ln 2 + log_series(log_argument(x)).
+log_exponent = _unary(lambda builder, vector: build_log_reduction(builder, vector)[0])
+log_argument = _unary(lambda builder, vector: build_log_reduction(builder, vector)[1])
+log_series = _unary(build_log_series)
 # The m in [1, 2) and the e of x = m 2^e, for a positive x.
 mantissa = _unary(lambda builder, vector: _mask(builder, vector, 2**52 - 1, 1023 << 52))
 exponent = _unary(_build_exponent)

@@ -22,7 +22,9 @@ from starhull._runtime import (
     larger,
     load,
     load_one,
-    logarithm,
+    log_argument,
+    log_exponent,
+    log_series,
     magnitude,
     mantissa,
     prefetch,
@@ -124,32 +126,42 @@ def _extend(state: Any, floored: Any, m: Any) -> Any:
 
 
 @inlined
-def _add_weighted(state: Any, floored: Any, m: Any, weight: float) -> Any:
-    reciprocal = 1.0 / m
-    return (
-        state[0] + logarithm(floored) * weight,
-        state[1] + logarithm(m) * weight,
-        state[2] + m * weight,
-        state[3] + reciprocal * weight,
-        state[4] + reciprocal * weight * reciprocal,
-    )
+def _flush(slots: int, state: Any, wants_risks: bool, wants_segments: bool) -> None:
+    """Add a run's state to the slots. The compiler drops the work for what is not stored."""
+    likelihood, product, total, first, second = state
+    if wants_risks:
+        _multiply(slots + _SLOT, likelihood)
+    if wants_segments:
+        _multiply(slots + 3 * _SLOT, product)
+        scale = 1.0 / product
+        inverses = first * scale
+        _add(slots + 5 * _SLOT, total)
+        _add(slots + 6 * _SLOT, inverses)
+        _add(slots + 7 * _SLOT, inverses * inverses - 2.0 * second * scale)
 
 
 @inlined
-def _flush(slots: int, state: Any, wants_risks: bool, wants_segments: bool, weighted: bool) -> None:
-    """Add a run's state to the slots. The compiler drops the work for what is not stored."""
-    likelihood, product, total, first, second = state
-    for wanted, slot, value in ((wants_risks, 1, likelihood), (wants_segments, 3, product)):
-        if wanted and weighted:
-            _add(slots + (slot + 1) * _SLOT, value * _LOG2_E)
-        elif wanted:
-            _multiply(slots + slot * _SLOT, value)
-    if wants_segments:
-        scale = 1.0 / product
-        inverses = first if weighted else first * scale
-        _add(slots + 5 * _SLOT, total)
-        _add(slots + 6 * _SLOT, inverses)
-        _add(slots + 7 * _SLOT, second if weighted else inverses * inverses - 2.0 * second * scale)
+def _add_logarithms(slot: int, values: int, weights: int, n_rows: int) -> None:
+    """Add the weighted sum of the base-2 logarithms of a run's values, which it overwrites.
+
+    A whole logarithm is too long a chain for the processor to overlap the rows of one loop.
+    """
+    exponents = rest = splat(0.0)
+    for row in range(n_rows):
+        value = load(values + row * _SLOT, FLOAT64)
+        exponents += log_exponent(value) * _cell(weights, row)
+        store(values + row * _SLOT, log_argument(value))
+    for row in range(n_rows):
+        s = load(values + row * _SLOT, FLOAT64)
+        rest += log_series(s) * _cell(weights, row)
+    _add(slot, exponents + rest * _LOG2_E)
+
+
+@inlined
+def _extend_weighted(sums: Any, m: Any, weight: float) -> Any:
+    reciprocal = 1.0 / m
+    share = reciprocal * weight
+    return sums[0] + m * weight, sums[1] + share, sums[2] + share * reciprocal
 
 
 @cache
@@ -161,7 +173,9 @@ def log_kernel(
     Let l = p + offset for the observed class, and m = 1 + l * inverse. Slots 1-2 hold the product
     of l, 3-4 the product of m, and 5-7 the sums of m, 1 / m and 1 / m^2. The last two come from
     the derivatives of prod(m + x) at x = 0. The product of `run` factors must fit in a double.
-    Weights do need logarithms: their weighted sums go to the exponents' slots.
+
+    Weights do need logarithms. Those of l go through `scratch`, of shape (run, 8), and are summed
+    in slot 2. Those of m are not taken.
     """
 
     def sum_log(
@@ -174,6 +188,7 @@ def log_kernel(
         weights: np.ndarray,
         offset: float,
         run: int,
+        scratch: np.ndarray,
     ) -> None:
         n_rows = len(labels)
         tile = n_rows if reader == BY_COLUMNS else run
@@ -186,9 +201,10 @@ def log_kernel(
                 slots = address_of(sums) + group * sums.strides[0]
                 for first in range(start, min(start + tile, n_rows), run):
                     violation, zero = load(slots, FLOAT64), splat(0.0)
-                    unit = zero if weighted else splat(1.0)
-                    state = unit, unit, zero, zero, zero
-                    for row in range(first, min(first + run, n_rows)):
+                    state, moments = (splat(1.0), splat(1.0), zero, zero, zero), (zero, zero, zero)
+                    check = zero
+                    last = min(first + run, n_rows)
+                    for row in range(first, last):
                         if reader != BY_COLUMNS:
                             for _ in range(n_columns):
                                 prefetch(ahead)
@@ -210,14 +226,25 @@ def log_kernel(
                             observed = p - _cell(address_of(unobserved), row)
                         floored = magnitude(observed) + offset
                         m = floored * _cell(address_of(inverse), row) + 1.0
-                        if weighted:
-                            weight = _cell(address_of(weights), row)
-                            state = _add_weighted(state, floored, m, weight)
-                        else:
+                        if not weighted:
                             state = _extend(state, floored, m)
+                        if weighted and wants_risks:
+                            store(address_of(scratch) + (row - first) * _SLOT, floored)
+                            check += floored
+                        if weighted and wants_segments:
+                            moments = _extend_weighted(moments, m, _cell(address_of(weights), row))
                     if wants_risks:
                         store(slots, violation)
-                    _flush(slots, state, wants_risks, wants_segments, weighted)
+                    if not weighted:
+                        _flush(slots, state, wants_risks, wants_segments)
+                    if weighted and wants_risks:
+                        _add(slots + 2 * _SLOT, check * 0.0)  # The logarithms would lose a NaN.
+                        own = address_of(weights) + 8 * first
+                        _add_logarithms(slots + 2 * _SLOT, address_of(scratch), own, last - first)
+                    if weighted and wants_segments:
+                        _add(slots + 5 * _SLOT, moments[0])
+                        _add(slots + 6 * _SLOT, moments[1])
+                        _add(slots + 7 * _SLOT, moments[2])
 
     return kernel(sum_log, variant=(reader, multiclass, wants_risks, wants_segments, weighted))
 

@@ -201,6 +201,8 @@ class _LogPruner(_FusedPruner):
         g(t) <= t mean(r) - c h^2 t^2 / 2,
 
     the first because (x - log(1 + x)) / x^2 decreases, the second because -g'' >= c h^2.
+    Under weights, g(h) is bounded in turn by log x <= x / 3 + 1 / 2 - 1 / x + 1 / (6 x^2), which
+    is tight to the third order at x = 1 and spares a logarithm.
     """
 
     step = 0.5  # h
@@ -239,12 +241,16 @@ class _LogPruner(_FusedPruner):
         odds = self.step / (1 - self.step)  # So that the kernel's m is (1 + h r) / (1 - h).
         inverse = unobserved if anchor is None else odds / (anchor + offset)
         weights, weighted = sample.weights[rows], sample.target.sample_weight is not None
-        arguments = labels, unobserved, inverse, weights, offset, run
+        arguments = labels, unobserved, inverse, weights, offset, run, np.empty((run, WIDTH))
         options = wants_risks, anchor is not None, weighted
         sums = self.run_kernel(log_kernel, options, rows, arguments)
         count = weights.sum()
         sums[2] = -(np.log(sums[1]) + log(2) * sums[2] + count * log(negative_log.scale))
-        sums[4] = np.log(sums[3]) + log(2) * sums[4] + count * log1p(-self.step)
+        if weighted:  # See the class's last inequality.
+            kept = 1 - self.step
+            sums[4] = sums[5] * kept / 3 + count / 2 - sums[6] / kept + sums[7] / (6 * kept**2)
+        else:
+            sums[4] = np.log(sums[3]) + log(2) * sums[4] + count * log1p(-self.step)
         return sums[[0, 2, 4, 5, 6, 7]]
 
     def bound(self, means: np.ndarray, anchor: np.ndarray, penalties: np.ndarray) -> LowerBounds:

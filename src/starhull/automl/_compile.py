@@ -15,6 +15,7 @@ from starhull.automl._parallelism import one_thread_per_fit
 from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import NumpyQuota
 from starhull.learners import (
+    GLM,
     Boosting,
     ExtraTrees,
     GraphLearner,
@@ -79,6 +80,8 @@ def compile_for(
     linear = [Step(run, each) for each in kinds for run in runs]
     if any(learner.shared_seconds(TableSize(1, 1, 1)) for learner in learners):  # It has encoders.
         linear += [Step(_sparse_linear, each) for each in (kind, _RIDGE)]
+    if data.columns.monotone.any() or any(isinstance(learner, GLM) for learner in inner):
+        linear += [Step(_proximal_linear, each) for each in kinds or [kind]]
     _compile([linear, [Step(_trees, kind)] * bool(own), [Step(_star, kind)]], n_workers)
 
 
@@ -90,7 +93,7 @@ def compile_all(n_workers: int) -> None:
             kinds += [Kind(objective_of(loss, n_classes), n_classes) for n_classes in (2, 3)]
         else:
             kinds += [Kind(objective_of(loss, 0, limits), 0) for limits in (None, _RANGE)]
-    groups = ([_dense_linear, _sparse_linear], [_trees], [_star])
+    groups = ([_dense_linear, _sparse_linear, _proximal_linear], [_trees], [_star])
     with one_thread_per_fit():
         _compile([[Step(run, k) for k in kinds for run in runs] for runs in groups], n_workers)
 
@@ -130,6 +133,11 @@ def _sparse_linear(kind: Kind) -> None:
     _fit([Linear(), SparseLinear()], _rows(kind, *_SPARSE_SHAPE), kind)
 
 
+def _proximal_linear(kind: Kind) -> None:
+    """The lasso has a solver of its own, which also keeps a coefficient's sign."""
+    _fit([GLM(), GLM(penalties=(1.0,), l1_ratio=1.0)], _rows(kind, *_DENSE_SHAPE), kind)
+
+
 def _trees(kind: Kind) -> None:
     boosting = Boosting(depth=2, learning_rate=0.2, max_iter=2)
     forest = ExtraTrees(n_estimators=2, min_samples_leaf=1, max_features=1.0)
@@ -147,7 +155,7 @@ def _star(kind: Kind) -> None:
         choose(predictions, replace(target, sample_weight=weights))
 
 
-def _fit(learners: Sequence[GraphLearner], data: Dataset, kind: Kind) -> None:
+def _fit(learners: Sequence[Learner], data: Dataset, kind: Kind) -> None:
     for learner in learners:
         if learner.can_train(kind.objective):
             for stage in islice(learner.stages(data, data, kind.objective, 1), 12):
