@@ -16,6 +16,7 @@ from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import NumpyQuota
 from starhull.learners import (
     GLM,
+    MIN_ROWS_FOR_SCALE,
     Boosting,
     ExtraTrees,
     GraphLearner,
@@ -82,7 +83,9 @@ def compile_for(
         linear += [Step(_sparse_linear, each) for each in (kind, _RIDGE)]
     if data.columns.monotone.any() or any(isinstance(learner, GLM) for learner in inner):
         linear += [Step(_proximal_linear, each) for each in kinds or [kind]]
-    _compile([linear, [Step(_trees, kind)] * bool(own), [Step(_star, kind)]], n_workers)
+    # A regression's intervals have trees of their own.
+    has_trees = bool(own) or (not n_classes and len(data) >= MIN_ROWS_FOR_SCALE)
+    _compile([linear, [Step(_trees, kind)] * has_trees, [Step(_star, kind)]], n_workers)
 
 
 def compile_all(n_workers: int) -> None:

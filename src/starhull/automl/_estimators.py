@@ -50,6 +50,7 @@ class _TableEstimator(BaseEstimator):
     increasing: Sequence[str] | None = None
     decreasing: Sequence[str] | None = None
     family: str | None = None
+    background_rows: int = 64
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-validate the portfolio, and keep the winner and its best partner.
@@ -138,7 +139,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     time_limit : float, optional
         Seconds for `fit`.
     loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs, random_state,
-    decimal, date_order, categorical, text, increasing, decreasing, family
+    decimal, date_order, categorical, text, increasing, decreasing, family, background_rows
         As for `fit_table`. `random_state` may also be None or a RandomState.
 
     Attributes
@@ -179,7 +180,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     ----------
     time_limit, loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs,
     random_state, decimal, date_order, categorical, text, increasing, decreasing, family,
-    log_target, target_range, exposure
+    background_rows, log_target, target_range, exposure
         As for `fit_table`. The exposure is a column of `X`.
 
     Examples

@@ -8,6 +8,7 @@ import numpy as np
 
 from starhull._runtime import Deadline, InputError, now, warn
 from starhull.aggregation import OverBudgetError
+from starhull.automl._attachments import attach, describe_decision, find_positive, seconds_to_attach
 from starhull.automl._candidates import gather_candidates, try_estimators
 from starhull.automl._compile import compile_for
 from starhull.automl._families import describe_terms
@@ -20,6 +21,7 @@ from starhull.data import Dataset
 from starhull.graph import mixture_graph
 from starhull.learners import EstimatorLearner
 from starhull.model import (
+    MIN_CALIBRATION_ROWS,
     Evaluation,
     Predictor,
     RowSample,
@@ -28,8 +30,10 @@ from starhull.model import (
     Status,
     Summary,
     TableModel,
+    each_class,
     evaluate_predictions,
     if_finite,
+    recalibrate,
     resolve_metric,
 )
 from starhull.selection import (
@@ -68,6 +72,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
     n_cells = math.prod(data.columns.shape)
     n_workers, n_cores = count_workers(options.n_jobs, n_cells, deadline, in_threads)
     metric = None if options.metric is None else resolve_metric(options.metric, data.target)
+    find_positive(task, options)  # A wrong class is refused before any fitting.
     seconds_reading = deadline.seconds_allowed - deadline.seconds_left
     choose = Chooser(
         task.objective,
@@ -97,6 +102,8 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         scheduler = _scheduler(task, options, candidates, choose)
         results = cross_validate(runner, scheduler, deadline)
         selection = _select(runner, results, choose, scheduler.refit_deadline())
+        sample = RowSample.of(data)
+        attachments = attach(task, options, selection, sample)
         summary = _summarize(task, options, selection, seconds_reading)
         if options.family is not None:
             summary = replace(
@@ -112,13 +119,22 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
             loss=mixture.loss,
             target_range=mixture.target_range,
         )
-        build = partial(TableModel, task.table.schema, predictor, summary, scoring)
-        diagnostics = replace(selection.diagnostics(), sample=RowSample.of(data))
-        if task.test is None:
-            return build(None, diagnostics)
-        evaluation, scored = _certify_fit(build(), task, runner, results, selection, deadline)
+        diagnostics = replace(selection.diagnostics(), sample=sample)
+        model = TableModel(
+            task.table.schema, predictor, summary, scoring, None, diagnostics, attachments
+        )
+        if task.test is None or task.test_features is None:
+            return model
+        if task.test_flaw is None or options.roles.time is not None:
+            intervals = recalibrate(model, [task.test_features], task.test.target)
+            if intervals.n_rows >= MIN_CALIBRATION_ROWS:
+                attachments = replace(attachments, intervals=intervals)
+        evaluation, scored = _certify_fit(model, task, runner, results, selection, deadline)
     sample = RowSample.of(Dataset(task.test_features, task.test.target))
-    return build(evaluation.to_json(), replace(diagnostics, test=scored, sample=sample))
+    diagnostics = replace(diagnostics, test=scored, sample=sample)
+    return model._with(
+        held_out=evaluation.to_json(), diagnostics=diagnostics, attachments=attachments
+    )
 
 
 def _scheduler(
@@ -130,7 +146,8 @@ def _scheduler(
     share = _SHARE_TO_FINISH + _SHARE_TO_CERTIFY * (task.test is not None)
     seconds = max(deadline.seconds_left, 0.0) if deadline.is_set else 0.0
     plans_refit = task.sizing.plans_refit or len(task.splits) > 1
-    return Race(candidates, size, choose, _SECONDS_TO_FINISH + share * seconds, plans_refit)
+    reserved = _SECONDS_TO_FINISH + share * seconds + seconds_to_attach(task.table.data, options)
+    return Race(candidates, size, choose, reserved, plans_refit)
 
 
 def _unexpected(
@@ -217,6 +234,7 @@ def _summarize(
         increasing=tuple(options.kinds.increasing),
         decreasing=tuple(options.kinds.decreasing),
         family=options.family,
+        **describe_decision(task, options, selection),
         max_weight=options.max_weight and float(options.max_weight),
         largest_weight=task.largest_weight,
         time_range=task.time_range,
@@ -247,8 +265,7 @@ def _save_predictions(selection: Selection, task: TableTask, options: FitOptions
         columns[name] = values + 1
     columns |= {name: values for name, values in given.items() if name and values is not None}
     for name, prediction in selection.predictions.items():
-        if target.n_classes == 2:
-            prediction = np.column_stack([1 - prediction, prediction])
+        prediction = each_class(prediction) if target.n_classes else prediction
         own = in_units(task.objective.clip(prediction)).reshape(len(target), -1).T
         columns |= zip(out_of_fold_headers(name, schema.classes), own, strict=True)
     order = np.argsort(held_out.rows)
@@ -279,5 +296,5 @@ def _certify_fit(
         failed=(*errors, *(line.name for line in model.summary.leaderboard if line.failure)),
     )
     scored = ScoredRows(model._mixture()._among(members | others), members | others, test.target)
-    found = evaluate_predictions(scored, task.test, model.summary, _CONFIDENCE, assumptions)
+    found = evaluate_predictions(scored, task.test, model, model._rule, _CONFIDENCE, assumptions)
     return found, scored._replace(predictions=members)

@@ -55,6 +55,10 @@ def fit_table(
     increasing: Sequence[str] = (),
     decreasing: Sequence[str] = (),
     family: str | None = None,
+    positive: Any = None,
+    false_positive_cost: float | None = None,
+    false_negative_cost: float | None = None,
+    background_rows: int = 64,
     _watch: Watch = lambda _: nullcontext(),
 ) -> TableModel:
     """Cross-validate a portfolio on a table, and keep the winner and its best partner.
@@ -137,11 +141,19 @@ def fit_table(
         probability of the second. Learners that cannot promise it are left out.
     family : {"linear", "additive"}, optional
         Ship one model of this kind, whose coefficients or curves are in `summary`.
+    false_positive_cost, false_negative_cost : float, optional
+        What each error costs; one that is left out costs 1. The threshold with the least cost is
+        then chosen out of fold, and saved for `predict` and `evaluate`.
+    positive : label, optional
+        The class that the costs are about. Of two classes, the second by default.
+    background_rows : int, default=64
+        Training rows, without their target, that the model keeps for `explain`. With 0 it keeps
+        none, and `explain` needs a `background`.
 
     Returns
     -------
     TableModel
-        It has `predict`, `evaluate`, `save`, `schema`, `summary` and `held_out`.
+        It has `predict`, `explain`, `evaluate`, `monitor`, `save`, `summary` and `held_out`.
 
     Examples
     --------

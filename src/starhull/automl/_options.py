@@ -3,12 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from math import inf
+from numbers import Integral, Real
 from typing import Any
 
 from starhull._runtime import Deadline, InputError, UsageError, option
 from starhull.aggregation import check_limit
 from starhull.losses import Loss
+from starhull.model import MAX_BACKGROUND_ROWS
 from starhull.tables import ColumnKinds, Roles, check_destination
 
 _MAX_SEED = 2**32 - 1
@@ -39,6 +41,16 @@ class FitOptions:
     increasing: Sequence[str] | None = None
     decreasing: Sequence[str] | None = None
     family: str | None = None
+    positive: Any = None
+    false_positive_cost: float | None = None
+    false_negative_cost: float | None = None
+    background_rows: int = 64
+
+    @property
+    def costs(self) -> tuple[float, float] | None:
+        """Of a false positive and a false negative. One that is left out is 1."""
+        given = self.false_positive_cost, self.false_negative_cost
+        return None if given == (None, None) else (float(given[0] or 1), float(given[1] or 1))
 
     @property
     def kinds(self) -> ColumnKinds:
@@ -75,6 +87,21 @@ class FitOptions:
             raise InputError(
                 f"{option('family')} ships a model that can be printed, so it takes no "
                 f"{option('text')} and none of your own estimators. Leave one out."
+            )
+        for name in ("false_positive_cost", "false_negative_cost"):
+            cost = getattr(self, name)
+            if cost is not None and not (isinstance(cost, Real) and 0 < cost < inf):
+                raise InputError(f"{option(name)} is a finite number above 0, not {cost!r}.")
+        if self.positive is not None and self.costs is None:
+            raise UsageError(
+                f"{option('positive')} names the class that {option('false_positive_cost')} and "
+                f"{option('false_negative_cost')} are about. Give those too."
+            )
+        count = self.background_rows
+        if not (isinstance(count, Integral) and 0 <= count <= MAX_BACKGROUND_ROWS):
+            raise InputError(
+                f"{option('background_rows')} is a whole number from 0 to "
+                f"{MAX_BACKGROUND_ROWS:,}, not {count!r}."
             )
         if self.save_predictions is not None:
             check_destination(self.save_predictions)

@@ -27,6 +27,7 @@ from starhull.certificates._comparison import (
     GridPoint,
     Units,
     grid_points_around,
+    range_of_loss,
 )
 from starhull.certificates._wording import NOT_CONVEX, ROWS, Assumptions, word_assumptions
 from starhull.data import distinct_labels, finite_numbers
@@ -116,9 +117,7 @@ def certify(
     if rows != "fresh" and not positions.has_every_candidate:
         raise InputError("On the rows that chose the mixture, give every candidate's predictions.")
     parts = _read_units(candidates, groups, folds, sample_weight, max_weight)
-    loss_range = loss.constants(None, target_range, max(2, candidates.n_columns)).range
-    if loss.takes == "means" and target_range is None:
-        loss_range = inf
+    loss_range = range_of_loss(loss, target_range, candidates.n_columns)
     if isinstance(mix, Mixture):
         target_range = mix._prediction_range
     # Each fold takes a share of the probability of a miss, and so does the mean weight: for one

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import ceil, log, sqrt
+from math import ceil, inf, log, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from starhull.aggregation import Sample
 from starhull.certificates._means import MeanBound, bound_mean
-from starhull.losses import Log
+from starhull.losses import Brier, Log, Loss, Squared
 
 _BLOCK_SIZE = 8  # Candidates read together: one cache line of a row.
 _MAX_UNITS = 1e10
@@ -66,9 +66,6 @@ class _Excess(NamedTuple):
     def exact(self, n: float | None = None) -> float:
         return self.normalise(sum(share * term.exact(n) for share, term in self.terms), n)
 
-    def at_most(self) -> float:
-        return self.normalise(sum(share * term.at_most() for share, term in self.terms), None)
-
 
 def grid_points_around(
     sample: Sample, pair: Sequence[int], step: float, n_units: int
@@ -107,7 +104,8 @@ class Comparison:
         own = self.sample.loss.value(prediction, self.sample.y)
         terms = []
         for share, losses, weights in self.points:
-            ceiling = self._ceiling(1 - weights.get(candidate, 0.0))
+            others = 1 - weights.get(candidate, 0.0)
+            ceiling = loss_ceiling(self.sample.stated_loss, self.loss_range, others)
             terms.append((share, bound_mean(self.units.means(losses - own), ceiling, alpha)))
         return _Excess(terms, self.normalise)
 
@@ -115,31 +113,36 @@ class Comparison:
         """The largest bound. The truly best candidate is not random, so it needs no union."""
         every_row = slice(0, self.sample.n_rows)
 
-        def estimate(some: np.ndarray) -> list[tuple[float, float]]:
+        def bounds_of(some: np.ndarray) -> list[tuple[float, float]]:
             columns = zip(some, self.sample.block(some, every_row), strict=True)
             bounds = (self.against(index, alpha, column) for index, column in columns)
-            return [(bound.at_most(), bound.terms[0][1].mean) for bound in bounds]
+            return [(bound.exact(), bound.terms[0][1].mean) for bound in bounds]
 
         blocks = np.split(candidates, range(_BLOCK_SIZE, len(candidates), _BLOCK_SIZE))
-        ceilings, means = np.concatenate(self.sample.pool.map(estimate, blocks)).T
+        found = np.concatenate(self.sample.pool.map(bounds_of, blocks))
         # With many more rows, the candidate that is best on these would set the maximum.
-        leader = largest = self.against(candidates[means.argmax()], alpha)
-        for position in np.argsort(-ceilings, kind="stable"):
-            if ceilings[position] <= largest.exact():
-                break
-            if position != means.argmax():
-                largest = max(largest, self.against(candidates[position], alpha), key=_Excess.exact)
+        largest, leader = (self.against(candidates[at], alpha) for at in found.argmax(axis=0))
         return lambda n: max(leader.exact(n), largest.exact(n))
 
-    def _ceiling(self, others: float) -> float:
-        """The most that a row can lose to a member, when the other members weigh `others`."""
-        if others <= 0:
-            return 0.0
-        if not self.sample.stated_loss.is_convex:
-            return self.loss_range
-        if type(self.sample.stated_loss) is Log and others < 1:
-            return min(others * self.loss_range, -log(1 - others))
-        return others * self.loss_range
+
+def range_of_loss(loss: Loss, target_range: tuple[float, float] | None, n_columns: int) -> float:
+    """The most by which two predictions' losses can differ on a row."""
+    if loss.takes == "means" and target_range is None:
+        return inf
+    return loss.constants(None, target_range, max(2, n_columns)).range
+
+
+def loss_ceiling(loss: Loss, loss_range: float, others: float) -> float:
+    """The most that a mixture can lose to a member on a row, if the others weigh `others`."""
+    if others <= 0:
+        return 0.0
+    if not loss.is_convex:
+        return loss_range
+    if type(loss) in (Squared, Brier):
+        return loss_range * others / (2 - others)
+    if type(loss) is Log and others < 1:
+        return min(others * loss_range, -log(1 - others))
+    return others * loss_range
 
 
 @dataclass(frozen=True)

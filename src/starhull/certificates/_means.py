@@ -1,11 +1,15 @@
 """Upper confidence bounds on the mean of independent, identically distributed numbers."""
 
 from abc import ABC, abstractmethod
-from functools import cache, cached_property
-from math import cbrt, ceil, expm1, inf, log, log2, sqrt
+from functools import cached_property, lru_cache
+from math import cbrt, expm1, inf, log, sqrt
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
+
+MAX_STAKE = 0.98  # As a share of the stake at which one value could lose everything.
+_FIRST_VARIANCE, _N_BLOCKS = 0.05, 64
 
 
 def bound_mean(values: np.ndarray, ceiling: float, alpha: float) -> "MeanBound":
@@ -20,10 +24,6 @@ class MeanBound(ABC):
     @abstractmethod
     def exact(self, n: float | None = None) -> float:
         """The bound; with `n`, what it would be on that many values like these."""
-
-    def at_most(self) -> float:
-        """No less than `exact()`, and quick."""
-        return self.exact()
 
 
 class _Normal(MeanBound):
@@ -55,42 +55,54 @@ class _Normal(MeanBound):
 
 
 class _Betting(MeanBound):
-    """For a stake w < 1 / ceiling, prod(1 - w Z_i) has mean (1 - w E Z)^n. By Markov's inequality,
+    """Let each stake w_i < 1 / ceiling depend only on earlier values. By Ville's inequality,
 
-        E Z <= (1 - exp(mean log(1 - w Z_i) - log(J / alpha) / n)) / w
+        E Z <= (1 - exp((sum log(1 - w_i Z_i) - log(1 / alpha)) / t)) / mean w_i
 
-    for all of J stakes at once, except with probability `alpha`. The bound is the least of them.
+    for the first t values, for all t at once, except with probability `alpha`. The bound is the
+    least of these. The stakes are Waudby-Smith and Ramdas's (2024), set anew for each block.
     """
 
     def __init__(self, values: np.ndarray, ceiling: float, alpha: float) -> None:
         super().__init__(values, alpha)
         self.ceiling = ceiling
-        self.square = float(np.einsum("i,i", values, values)) / len(values)
-        self.minimum, self.maximum = float(values.min()), float(values.max())
-        self._log_wealth = cache(lambda stake: float(np.log1p(-stake * values).mean()))
 
     def exact(self, n: float | None = None) -> float:
-        best = self.ceiling
-        # A stake's logarithms are taken only if its cheap lower estimate could beat the best.
-        for lower, stake, log_union in sorted(self._estimates(self.minimum, n)):
-            if lower < best:
-                best = min(best, -expm1(self._log_wealth(stake) - log_union) / stake)
-        return best
+        if not self.ceiling:
+            return 0.0
+        if n is None or n == len(self.values):
+            return self._bound
+        stake = float(self._stakes(self._variance, n))
+        log_wealth = float(np.log1p(-stake * self.values).mean())
+        return min(self.ceiling, -expm1(log_wealth + log(self.alpha) / n) / stake)
 
-    def at_most(self) -> float:
-        return min([self.ceiling, *(upper for upper, _, _ in self._estimates(self.maximum))])
+    @cached_property
+    def _variance(self) -> float:
+        return float(np.var(self.values / self.ceiling))
 
-    def _estimates(
-        self, extreme: float, n: float | None = None
-    ) -> list[tuple[float, float, float]]:
-        """-log(1 - x) = x + x^2 c(x) with c increasing, so c at an extreme bounds the mean."""
-        n = n or len(self.values)
-        shares = [0.9, *(2.0**-i for i in range(1, ceil(log2(n) / 2) + 1))] if self.ceiling else []
-        estimates = []
-        for share in shares:
-            stake, log_union = share / self.ceiling, log(len(shares) / self.alpha) / n
-            x = stake * extreme
-            curvature = 0.5 + x / 3 if abs(x) < 1e-5 else -(x + np.log1p(-x)) / x**2
-            cost = stake * self.mean + stake**2 * self.square * curvature
-            estimates.append((-expm1(-cost - log_union) / stake, stake, log_union))
-        return estimates
+    def _stakes(self, variances: Any, n: float) -> np.ndarray:
+        """The variances are in units of the ceiling."""
+        shares = np.sqrt(-2 * log(self.alpha) / (n * np.maximum(variances, 1e-300)))
+        return np.minimum(shares, MAX_STAKE) / self.ceiling
+
+    @cached_property
+    def _bound(self) -> float:
+        order, ends = _order_and_blocks(len(self.values))
+        values, sizes = self.values[order], np.diff(ends, prepend=0)
+        starts, scaled = ends - sizes, values / self.ceiling
+        sums, squares = (
+            np.append(0.0, np.add.reduceat(v, starts).cumsum()[:-1]) for v in (scaled, scaled**2)
+        )
+        variances = (_FIRST_VARIANCE + squares - sums**2 / starts.clip(1)) / (starts + 1)
+        stakes = self._stakes(variances, len(values))
+        log_wealth = np.add.reduceat(np.log1p(-stakes.repeat(sizes) * values), starts).cumsum()
+        bounds = -np.expm1((log_wealth + log(self.alpha)) / ends) * ends / (stakes * sizes).cumsum()
+        # An early bound can lie under the mean of all the values, which would read as nonsense.
+        return min(self.ceiling, max(self.mean, float(bounds.min())))
+
+
+@lru_cache(maxsize=2)
+def _order_and_blocks(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """A shuffle, since the values of a sorted file are not independent, and the blocks' ends."""
+    ends = np.unique(np.geomspace(1, n, _N_BLOCKS).round().astype(np.intp))
+    return np.random.default_rng(0).permutation(n), ends

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from starhull.cli._commands import (
+from starhull.cli._arguments import (
     DEFAULT_READING,
     Confidence,
     CountOrAny,

@@ -1,15 +1,10 @@
 """`starhull compile`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter, validators
-
 from starhull._runtime import InputError
+from starhull.cli._arguments import Jobs
 
 
-def compile_kernels(
-    *, jobs: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None
-) -> None:
+def compile_kernels(*, jobs: Jobs = None) -> None:
     """Compile ahead what fit and predict would compile on first use, as for a container image.
 
     Parameters

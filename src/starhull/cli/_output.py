@@ -8,7 +8,7 @@ from starhull._runtime import InputError
 
 _OTHER_FORMATS = (".csv", ".parquet", ".tsv", ".xlsx", ".xls", ".json", ".gz", ".npy", ".html")
 # To draw the page, and a share of the limit to shuffle columns; but never most of a short limit.
-_SECONDS_TO_DRAW, _SHARE_TO_SHUFFLE = 1.5, 0.06
+_SECONDS_TO_DRAW, _SHARE_TO_SHUFFLE = 2.0, 0.06
 _MAX_REPORT_SECONDS, _MAX_REPORT_SHARE = 7.0, 0.35
 
 
@@ -27,21 +27,23 @@ def check_table_output(output: Path, *inputs: Path | None, option: str = "-o") -
     check_destination(output)
 
 
-def check_model_output(output: Path, *inputs: Path | None) -> None:
+def check_model_output(output: Path, *inputs: Path | None, option: str = "-o") -> None:
     """As `check_output`, so that a slip does not put a model in place of a table."""
-    check_output(output, *inputs)
+    check_output(output, *inputs, option=option)
     if output.suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"fit writes a model, not {output.suffix}. Give -o a name with .starhull.")
+        raise InputError(
+            f"This writes a model, not {output.suffix}. Give {option} a name with .starhull."
+        )
 
 
-def check_distinct(path: Path, output: Path | None, option: str) -> None:
+def check_distinct(path: Path, output: Path | None, option: str, other: str = "-o") -> None:
     if output is not None and path.expanduser().resolve() == output.expanduser().resolve():
-        raise InputError(f"{option} and -o both name {path}. Give each its own path.")
+        raise InputError(f"{option} and {other} both name {path}. Give each its own path.")
 
 
 def _find_problem(output: Path, inputs: list[Path]) -> str | None:
     if str(output) == "-":
-        return "only predict writes to standard output"
+        return "only predict and explain write to standard output"
     try:
         if any(source.resolve() in output.resolve().parents for source in inputs):
             return "it is inside a folder that this command reads"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter, validators
 
 from starhull._runtime import InputError, UsageError, option
-from starhull.cli._commands import DEFAULT_READING, POSITIVE, AnyLossName, ReadOptions, TablePath
+from starhull.cli._arguments import DEFAULT_READING, POSITIVE, AnyLossName, ReadOptions, TablePath
 
 if TYPE_CHECKING:
     from starhull.theory import TableProblem

@@ -26,6 +26,7 @@ from ._encodings import (
     Rank as Rank,
     Spline as Spline,
 )
+from ._lowering import lower as lower
 from ._ngrams import Ngrams as Ngrams, count_ngrams as count_ngrams
 from ._numeric import (
     LARGEST as LARGEST,
@@ -50,9 +51,17 @@ from ._part import (
     UnknownName as UnknownName,
     apply_part as apply_part,
     as_prediction as as_prediction,
+    reading_texts as reading_texts,
     texts_of as texts_of,
     with_texts as with_texts,
 )
+from ._primitives import (
+    BINARY as BINARY,
+    UNARY as UNARY,
+    Elementwise as Elementwise,
+    Gather as Gather,
+)
+from ._program import Program as Program, SlotValues as SlotValues, Step as Step
 from ._symmetric_trees import (
     MAX_BIN_EDGES as MAX_BIN_EDGES,
     SymmetricTrees as SymmetricTrees,

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from starhull.graph._part import Matrix, Part, UnknownName, Vector
+from starhull.graph._primitives import UNARY
 
 LARGEST = float(np.finfo(np.float64).max)
 # The bits of the quiet NaNs that stand for None and pandas' NA. Only `FillBlanks` looks at them.
@@ -165,23 +166,15 @@ def _normal_quantile(rows: np.ndarray) -> np.ndarray:
 
 
 # These names are written in model files: add to them, never change one.
+_ROUNDINGS = ("float32", "trunc")
+_SMOOTH = ("asinh", "exp", "expm1", "log", "log1p", "logistic", "sqrt", "square")
 _FUNCTIONS_BY_NAME: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "asinh": np.arcsinh,
-    "exp": np.exp,
-    "expm1": np.expm1,
-    "float32": lambda rows: rows.astype(np.float32).astype(np.float64),
-    "is_missing": lambda rows: np.isnan(rows).astype(np.float64),
-    "log": np.log,
-    "log1p": np.log1p,
-    "logistic": lambda rows: 1 / (1 + np.exp(-rows)),
+    **{name: UNARY[name] for name in (*_ROUNDINGS, *_SMOOTH, "is_missing")},
     "normal_cdf": lambda rows: np.vectorize(math.erfc, [float])(-rows / math.sqrt(2)) / 2,
     "normal_quantile": _normal_quantile,
     "normalize": _normalize,
     "row_minimum": lambda rows: np.broadcast_to(rows.min(axis=1, keepdims=True), rows.shape),
     "softmax": lambda rows: _normalize(np.exp(rows - _across(np.maximum, rows))),
-    "sqrt": np.sqrt,
-    "square": np.square,
-    "trunc": np.trunc,
 }
 
 

@@ -1,7 +1,8 @@
 """Parts, which are frozen functions from one float matrix to another, and their evaluation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, dataclass_transform, get_args, get_origin
@@ -22,6 +23,15 @@ FlagCube = Annotated[np.ndarray, np.bool_, 3]
 
 # Rows hold floats, so a text is given by its position. These are the texts of the present rows.
 TEXTS: ContextVar[Sequence[str]] = ContextVar("texts", default=())
+
+
+@contextmanager
+def reading_texts(texts: Sequence[str]) -> Iterator[None]:
+    token = TEXTS.set(texts)
+    try:
+        yield
+    finally:
+        TEXTS.reset(token)
 
 
 class RowsWithTexts(np.ndarray):
@@ -143,15 +153,11 @@ class Evaluator:
     ) -> np.ndarray:
         """`X` has a shape and slices by row, and `as_dense` turns a slice into a float64 matrix."""
         output: np.ndarray = np.empty((X.shape[0], self.n_outputs), dtype)
-        token = TEXTS.set(texts_of(X))
-        try:
-            with np.errstate(all="ignore"):
-                for start in range(0, len(output), self._block_rows):
-                    raise_if_late()
-                    block = slice(start, start + self._block_rows)
-                    output[block] = self._part(as_dense(X[block]))
-        finally:
-            TEXTS.reset(token)
+        with reading_texts(texts_of(X)), np.errstate(all="ignore"):
+            for start in range(0, len(output), self._block_rows):
+                raise_if_late()
+                block = slice(start, start + self._block_rows)
+                output[block] = self._part(as_dense(X[block]))
         return output
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from starhull.graph._part import Cube, FlagCube, IndexMatrix, Matrix, Part, Vector, within
-from starhull.graph._trees import NumpyQuota
+from starhull.graph._trees import NumpyQuota, Trees
 
 MAX_BIN_EDGES = 254
 _MAX_DEPTH = 16
@@ -47,6 +47,26 @@ class SymmetricTrees(Part):
         self.require(self.leaves.shape == (n_trees, 2**depth, len(self.bias)))
         self.require(within(self.features, 0, width), "a column is out of range")
         return len(self.bias)
+
+    def as_trees(self) -> Trees:
+        """The same sums, of rows that hold their bins less 1 as categories."""
+        n_trees, depth, n_bins = self.goes_right.shape
+        n_splits, trees = 2**depth - 1, np.arange(n_trees)[:, None]
+        levels = np.repeat(np.arange(depth), 2 ** np.arange(depth))
+        below = np.arange(1, 2 * n_splits + 1)  # Each tree's nodes are numbered level by level.
+        leaves = ~(trees * 2**depth + below - n_splits)
+        return Trees(
+            n_categories=np.full(len(self.edges), n_bins - 1),
+            roots=trees.ravel() * n_splits,
+            outputs=np.zeros(n_trees, int),
+            features=self.features[:, levels].ravel(),
+            thresholds=np.full(n_trees * n_splits, np.nan),
+            offsets=((trees * depth + levels) * n_bins).ravel(),
+            children=np.where(below < n_splits, trees * n_splits + below, leaves).reshape(-1, 2),
+            goes_right=self.goes_right.ravel(),
+            leaves=self.leaves.reshape(-1, len(self.bias)),
+            bias=self.bias,
+        )
 
     def sum_in_numpy(self, rows: np.ndarray) -> np.ndarray:
         bins, totals = find_bins(rows, self.edges), np.tile(self.bias, (len(rows), 1))

@@ -90,7 +90,7 @@ class Trees(Part):
     def walk_in_numpy(self, rows: np.ndarray) -> np.ndarray:
         """Takes every row down every tree, one level at a time."""
         totals = np.tile(self.bias, (len(rows), 1))
-        codes = self._codes(rows).ravel()
+        codes = self.codes(rows).ravel()
         values, children = rows.ravel(), self.children.ravel()
         starts = np.arange(len(rows)) * rows.shape[1]
         n_trees = len(self.roots)
@@ -124,13 +124,21 @@ class Trees(Part):
 
         def walk(span: tuple[int, int]) -> None:
             block = np.array(rows[slice(*span)], order="C")
-            add_leaves(block, self._codes(block), *splits, *trees, totals[slice(*span)])
+            add_leaves(block, self.codes(block), *splits, *trees, totals[slice(*span)])
 
         with Pool() as pool:
             pool.map(walk, split_range(0, len(rows), 1 + len(rows) // _ROWS_PER_TASK))
         return totals
 
-    def _codes(self, rows: np.ndarray) -> np.ndarray:
+    def depth(self) -> int:
+        """The most splits on the way to a leaf."""
+        splits, depth = self.roots[self.roots >= 0], 0
+        while len(splits):
+            below = self.children[splits]
+            splits, depth = below[below >= 0], depth + 1
+        return depth
+
+    def codes(self, rows: np.ndarray) -> np.ndarray:
         codes = np.zeros(rows.shape, dtype=np.int32)
         columns = np.flatnonzero(self.n_categories)
         categories = rows[:, columns]

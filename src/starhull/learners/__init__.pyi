@@ -36,6 +36,7 @@ from ._readable import (
     ReadableAdditive as ReadableAdditive,
     ScoredModel as ScoredModel,
 )
+from ._scale import MIN_ROWS_FOR_SCALE as MIN_ROWS_FOR_SCALE, fit_scale as fit_scale
 from ._sparse_linear import SparseLinear as SparseLinear, SparseScores as SparseScores
 from ._star_glm import StarGLM as StarGLM
 from ._target_statistics import TargetStatistics as TargetStatistics

@@ -1,9 +1,21 @@
+from ._attachments import (
+    MAX_BACKGROUND_ROWS as MAX_BACKGROUND_ROWS,
+    Attachments as Attachments,
+    Background as Background,
+)
+from ._calibration import MIN_CALIBRATION_ROWS as MIN_CALIBRATION_ROWS, recalibrate as recalibrate
+from ._decision import (
+    choose_threshold as choose_threshold,
+    each_class as each_class,
+    find_class as find_class,
+)
 from ._diagnostics import (
     Diagnostics as Diagnostics,
     RowSample as RowSample,
     ScoredRows as ScoredRows,
 )
 from ._evaluation import Evaluation as Evaluation, evaluate_predictions as evaluate_predictions
+from ._explanation import TableExplainer as TableExplainer
 from ._inputs import (
     as_floats as as_floats,
     as_table as as_table,
@@ -18,7 +30,9 @@ from ._metrics import (
     all_metrics as all_metrics,
     resolve_metric as resolve_metric,
 )
+from ._monitor import Monitoring as Monitoring
 from ._predictor import Predictor as Predictor, check_offset as check_offset
+from ._profile import MIN_DRIFT_ROWS as MIN_DRIFT_ROWS, Profile as Profile
 from ._scoring import Scoring as Scoring
 from ._summary import (
     CandidateScore as CandidateScore,

@@ -19,8 +19,10 @@ from starhull.graph import InvalidModel, Part, UnknownName, decode_graph, encode
 
 Loaded = TypeVar("Loaded")
 Builder = Callable[[dict[str, Any], Part], Loaded]
+# A section of the document whose entries may hold arrays and parts.
+ATTACHMENTS = "attachments"
 
-# Format 2 adds readings to the schema. A file that needs none of them is written as format 1.
+# Format 2 adds readings to the schema, and a threshold. A file that needs neither is format 1.
 FORMAT_VERSION = 2
 _MANIFEST = "model.json"
 _NOT_A_MODEL = "It is not a starhull model file. Give one that `starhull fit` or `save` wrote."
@@ -56,7 +58,7 @@ def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: 
     """
     arrays: dict[str, np.ndarray] = {}
     header = {"format": "starhull", "version": 1, "written_by": __version__}
-    manifest = json.dumps({**header, **document, "root": encode_graph(root, arrays)})
+    manifest = json.dumps(header | _encode(document, root, arrays))
     try:
         with replacing(path) as scratch:
             with ZipFile(scratch, "w") as archive:
@@ -66,7 +68,7 @@ def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: 
                     np.save(buffer, _narrowest(array), allow_pickle=False)
                     _add(archive, name, buffer.getvalue())
             again: dict[str, np.ndarray] = {}
-            encode_graph(_read(scratch, str(path), lambda _, part: part), again)
+            _read(scratch, str(path), partial(_encode, arrays=again))
             if not all(np.array_equal(arrays[k], again[k], equal_nan=True) for k in arrays):
                 raise ModelFileError(f"{path} did not read back as written. Check the disk.")
     except OSError as error:
@@ -79,6 +81,22 @@ def read_archive(path: str | os.PathLike[str], build: Builder[Loaded]) -> Loaded
         return _read(Path(path).expanduser(), str(path), build)
     except OSError as error:
         raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _encode(document: dict[str, Any], root: Part, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    encode = partial(encode_graph, arrays=arrays)
+    encoded = {"root": encode(root)}
+    return _with_attachments(document, encode) | encoded
+
+
+def _with_attachments(document: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    if ATTACHMENTS not in document:
+        return document
+    converted = {
+        name: {key: convert(value) for key, value in fields.items()}
+        for name, fields in document[ATTACHMENTS].items()
+    }
+    return document | {ATTACHMENTS: converted}
 
 
 def _add(archive: ZipFile, name: str, content: bytes) -> None:
@@ -125,7 +143,8 @@ def _interpret(file: BinaryIO, size: int, build: Builder[Loaded]) -> Loaded:
     if document["version"] > FORMAT_VERSION:
         raise ModelFileError(f"It is in a newer format: {upgrade}")
     try:
-        return build(document, decode_graph(document["root"], partial(_array, archive, unread)))
+        decode = partial(decode_graph, read_array=partial(_array, archive, unread))
+        return build(_with_attachments(document, decode), decode(document["root"]))
     except UnknownName as error:
         if writer == __version__:
             raise

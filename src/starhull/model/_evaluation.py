@@ -2,17 +2,25 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from starhull._runtime import option
 from starhull.certificates import Assumptions, Certificate, certify_fresh
+from starhull.data import Target
+from starhull.model._class_scores import class_scores, confusion_matrix
+from starhull.model._decision import ThresholdRule, each_class, predicted_classes
 from starhull.model._diagnostics import Diagnostics, ScoredRows
 from starhull.model._metrics import all_metrics
 from starhull.model._records import checked
-from starhull.model._summary import Summary
+from starhull.model._summary import Summary, if_finite
 from starhull.tables import TestSet
+
+if TYPE_CHECKING:
+    from starhull.model._table_model import TableModel
+
+_MIN_RISE, _MIN_UNITS, _MAX_CLASSES_CONFUSED = 0.05, 10, 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +36,21 @@ class Evaluation:
         `r2`, or `accuracy`, `balanced_accuracy`, `roc_auc`, `average_precision`, `log_loss` and
         `brier`. Where they apply, also `rmsle`, `d2` (the share of the deviance explained) and a
         quantile's `coverage`. They are weighted if the fit was, and in the target's units even if
-        the loss is of its logarithm.
+        the loss is of its logarithm. Classes also have `calibration_error` and
+        `balanced_accuracy_at_base_rate`; with a threshold `precision` and `recall`; and with
+        costs `cost`. The accuracies then follow the threshold.
     baseline_is_winner : bool
         False if the best single model is not a member, and the best member stands in for it.
     n_missing : int
         The rows that were left out because they have no target.
+    loss, expected_loss : float or None
+        The mean loss on these rows, and the fit's `honest_loss`. None in files that lack them.
+    loss_has_risen : bool
+        Whether the first is above the second by over 5%, and by over two standard errors.
+    confusion : tuple of tuple of float, or None
+        For classes, the rows, or their weight, by true class and then by predicted class.
+    positive, threshold : str and float, or None
+        The rule by which a class was predicted, if not as the likeliest.
     """
 
     certificate: Certificate
@@ -40,6 +58,12 @@ class Evaluation:
     baseline_metrics: dict[str, float | None]
     baseline_is_winner: bool
     n_missing: int
+    loss: float | None = None
+    expected_loss: float | None = None
+    loss_has_risen: bool = False
+    confusion: tuple[tuple[float, ...], ...] | None = None
+    positive: str | None = None
+    threshold: float | None = None
     # For plots. It has no annotation because it is no field: it is neither stored nor compared.
     _diagnostics = Diagnostics()
 
@@ -58,6 +82,7 @@ class Evaluation:
         for bound in ("gain", "excess"):
             if certificate[bound] is not None and not math.isfinite(certificate[bound]):
                 certificate[bound] = None
+        plain["confusion"] = self.confusion and [list(row) for row in self.confusion]
         return {"verdict": self.certificate.verdict, **plain}
 
     @classmethod
@@ -92,13 +117,14 @@ def _no_limit() -> str:
 def evaluate_predictions(
     scored: ScoredRows,
     test: TestSet,
-    summary: Summary,
+    model: "TableModel",
+    rule: ThresholdRule | None,
     confidence: float,
     assumptions: Assumptions = Assumptions(),
     max_weight: float | None = None,
 ) -> Evaluation:
     """Score a test set, from the predictions of the members and of any other candidates."""
-    mixture, predictions, target = scored
+    (mixture, predictions, target), summary = scored, model.summary
     weights, max_weight = target.sample_weight, max_weight or summary.max_weight
     # The proof needs a limit on the weights that was fixed before these rows were seen.
     if weights is not None and max_weight is None:
@@ -124,12 +150,39 @@ def evaluate_predictions(
         sample_weight=weights,
         max_weight=max_weight,
     )
+    # The saved costs are those of errors about the saved class.
+    is_costed = rule and model._rule and rule.column == model._rule.column
+
+    def scores_of(prediction: np.ndarray) -> dict[str, float | None]:
+        found = all_metrics(prediction, target, mixture.loss, summary.log_target)
+        costs = summary._costs if is_costed else None
+        return found | (class_scores(prediction, target, rule, costs) if target.n_classes else {})
+
+    mixed, confusion = mixture.combine(predictions), None
+    if 0 < target.n_classes <= _MAX_CLASSES_CONFUSED:
+        matrix = confusion_matrix(predicted_classes(each_class(mixed), rule), target)
+        confusion = tuple(map(tuple, matrix.tolist()))
     return Evaluation(
         certificate=certificate,
-        metrics=all_metrics(mixture.combine(predictions), target, mixture.loss, summary.log_target),
-        baseline_metrics=all_metrics(
-            predictions[certificate.baseline], target, mixture.loss, summary.log_target
-        ),
+        metrics=scores_of(mixed),
+        baseline_metrics=scores_of(predictions[certificate.baseline]),
         baseline_is_winner=certificate.baseline == mixture.best,
         n_missing=test.n_missing,
+        loss=if_finite(scored.loss_of(mixed)),
+        expected_loss=summary.honest_loss,
+        loss_has_risen=_has_risen(mixture.loss.value(mixed, target.y), target, summary),
+        confusion=confusion,
+        positive=rule and str((model.schema.classes or ())[rule.column]),
+        threshold=rule and rule.threshold,
     )
+
+
+def _has_risen(losses: np.ndarray, target: Target, summary: Summary) -> bool:
+    """The fit's own estimate is taken to vary as much, for each row, as these losses do."""
+    weights = target.weights / target.weights.sum()
+    rise = weights @ losses - summary.honest_loss
+    deviations = weights * (losses - weights @ losses)
+    totals = deviations if target.groups is None else np.bincount(target.groups, deviations)
+    error = np.hypot.reduce(totals) * math.sqrt(1 + len(losses) / summary.n_rows)
+    is_large = rise > max(2 * error, _MIN_RISE * abs(summary.honest_loss))
+    return bool(is_large and len(totals) >= _MIN_UNITS)

@@ -8,7 +8,8 @@ import numpy as np
 
 from starhull._runtime import InputError
 from starhull.graph import InvalidModel, Part
-from starhull.model._archive import read_archive, write_archive
+from starhull.model._archive import ATTACHMENTS, read_archive, write_archive
+from starhull.model._attachments import Attachments
 from starhull.model._inputs import as_table
 from starhull.model._predictor import Predictor, labels_from_document, labels_to_document
 from starhull.model._records import check_labels, checked
@@ -49,9 +50,9 @@ def _build(document: dict[str, Any], root: Part) -> TableModel | Predictor:
         return predictor
     schema, summary = Schema.from_json(document["schema"]), Summary.from_json(document["summary"])
     check_labels(schema.classes)
-    model = TableModel(
-        schema, predictor, summary, document.get("scoring"), document.get("held_out")
-    )
+    attachments = Attachments.from_document(document.get(ATTACHMENTS, {}), schema)
+    scoring, held_out = document.get("scoring"), document.get("held_out")
+    model = TableModel(schema, predictor, summary, scoring, held_out, attachments=attachments)
     if "estimator" not in document:
         return model
     classes = labels_from_document(document["estimator"])

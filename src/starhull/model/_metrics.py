@@ -119,10 +119,15 @@ METRICS = {
     "log_loss": Metric("Log loss", "classification", partial(_mean_loss, Log()), False),
     "brier": Metric("Brier score", "classification", partial(_mean_loss, Brier()), False),
 }
-# With those that only some losses report. No mixture is chosen by these.
+# With those that only some losses, or only an evaluation, report. No mixture is chosen by these.
 METRIC_LABELS = {name: metric.label for name, metric in METRICS.items()} | {
     "d2": "Deviance explained",
     "coverage": "Share at or under the prediction",
+    "balanced_accuracy_at_base_rate": "Balanced accuracy, cut at the base rate",
+    "calibration_error": "Calibration error",
+    "precision": "Precision",
+    "recall": "Recall",
+    "cost": "Cost per row",
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from starhull._runtime import InputError
 from starhull.aggregation import Mixture
-from starhull.losses import STORED_LOSSES, Loss
+from starhull.losses import STORED_LOSSES, Loss, SquaredLog, has_log_link
 from starhull.model._records import checked, damaged
 from starhull.model._summary import Summary
 
@@ -30,6 +30,11 @@ class Scoring:
     winner: str
     loss: Loss | None
     target_range: tuple[float, float] | None
+
+    @property
+    def least_target(self) -> float:
+        """Under which the loss is not defined."""
+        return 0.0 if has_log_link(self.loss) or isinstance(self.loss, SquaredLog) else -inf
 
     def mixture(self, summary: Summary, n_classes: int) -> Mixture:
         """The mixture as `certify` takes it. Classes are their indices; regression has none."""

@@ -87,6 +87,10 @@ class Summary:
         As given to `fit_table`. With `log_target`, every loss is of the logarithm.
     exposure, increasing, decreasing, family
         Also as given.
+    positive, false_positive_cost, false_negative_cost
+        As given, with the class as text.
+    threshold : float or None
+        With costs, the probability from which `positive` is predicted. It was chosen out of fold.
     coefficients : CoefficientTable or None
         With `family="linear"`, as `LinearRegressor.coefficient_table` returns it.
     curves : tuple
@@ -138,6 +142,10 @@ class Summary:
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
     family: str | None = None
+    positive: str | None = None
+    false_positive_cost: float | None = None
+    false_negative_cost: float | None = None
+    threshold: float | None = None
     coefficients: CoefficientTable | None = None
     curves: tuple[Curve, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -148,6 +156,11 @@ class Summary:
     def members(self) -> dict[str, float]:
         """The weight of each model to ship, in leaderboard order."""
         return {line.name: line.weight for line in self.leaderboard if line.weight > 0}
+
+    @property
+    def _costs(self) -> tuple[float, float] | None:
+        costs = self.false_positive_cost, self.false_negative_cost
+        return None if costs[0] is None or costs[1] is None else (costs[0], costs[1])
 
     def to_json(self) -> dict[str, Any]:
         """The summary as plain dicts, lists, text and numbers."""

@@ -1,15 +1,17 @@
 """A fitted table job: how to read the columns, and the graph from them to the predictions."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
-from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from starhull._runtime import InputError, ModelFileError, UsageError, listing, option, warn
+from starhull._runtime import InputError, ModelFileError, warn
 from starhull.aggregation import Mixture
+from starhull.certificates import Intervals
 from starhull.graph import (
     LARGEST,
     Clip,
@@ -22,17 +24,34 @@ from starhull.graph import (
     chain,
     members_of,
 )
-from starhull.model._archive import write_archive
+from starhull.model._archive import ATTACHMENTS, write_archive
+from starhull.model._attachments import Attachments
+from starhull.model._calibration import recalibrate
+from starhull.model._decision import ThresholdRule
 from starhull.model._diagnostics import Diagnostics, RowSample, ScoredRows
+from starhull.model._outputs import Outputs, as_names, refuse_clashes
 from starhull.model._predictor import Predictor, finite_predictions
+from starhull.model._profile import MIN_DRIFT_ROWS, Tally
 from starhull.model._records import check_labels, damaged
 from starhull.model._scoring import Scoring
 from starhull.model._summary import Summary
-from starhull.tables import Roles, Schema, open_table, parse_for_testing, read_test_set
+from starhull.tables import (
+    ParsedTable,
+    Roles,
+    Schema,
+    Table,
+    TableRows,
+    TestSet,
+    open_table,
+    parse_for_testing,
+    read_test_set,
+)
 
-# Scoring needs the certificates and their compiler, which predicting must not wait for.
+# These need the compiler, which predicting must not wait for.
 if TYPE_CHECKING:
     from starhull.model._evaluation import Evaluation
+    from starhull.model._explanation import TableExplainer
+    from starhull.model._monitor import Monitoring
 
 # Each split of a fit in time predicts one period, and the last has five before it.
 _VALIDATED_REACH = 1 / 5
@@ -49,6 +68,8 @@ class TableModel:
         The leaderboard, the mixture and its scores.
     held_out : Evaluation or None
         After a fit with `holdout` or `test`, the certificate and the scores from those rows.
+    intervals : Intervals or None
+        Their `kind`, "approximate" or "exact". None for a file from before they were kept.
 
     Examples
     --------
@@ -69,6 +90,7 @@ class TableModel:
         scoring: Scoring | dict[str, Any] | None = None,
         held_out: dict[str, Any] | None = None,
         diagnostics: Diagnostics = Diagnostics(),
+        attachments: Attachments = Attachments(),
     ) -> None:
         """`predictor` takes the schema's features. The dicts are checked on first use."""
         self.schema, self.summary, self._predictor = schema, summary, predictor
@@ -79,11 +101,17 @@ class TableModel:
             raise InvalidModel("the predictor was not fitted to the schema's columns and labels")
         if indices and not hasattr(predictor, "predict_proba"):
             raise InvalidModel("the predictor of a table's classes must give probabilities")
+        self._attachments, self._inverse_transform = attachments, _inverse_transform(summary)
+        self._from_features = chain(predictor._part, self._inverse_transform)
         # The whole function, from the table's columns to the predictions.
-        graph = chain(schema._reader.graph, predictor._part, _inverse_transform(summary))
+        graph = chain(schema._reader.graph, self._from_features)
         self._whole = Predictor(
             graph, predictor._method, len(schema._reader.columns), predictor.classes_
         )
+        try:
+            self._rule = ThresholdRule.read(schema.classes, summary.positive, summary.threshold)
+        except InputError:
+            raise damaged("threshold") from None
 
     def predict(
         self,
@@ -92,6 +120,7 @@ class TableModel:
         *,
         positive: Any = None,
         threshold: float | None = None,
+        interval: float | None = None,
         **options: Any,
     ) -> Any:
         """Predict every row of a table.
@@ -104,7 +133,10 @@ class TableModel:
             Columns of the table to copy to the result, such as an identifier.
         positive, threshold : label and float, optional
             Predict that class wherever its probability is at least `threshold`, and elsewhere the
-            likeliest of the others. By default the likeliest class is predicted.
+            likeliest of the others. The default is the fit's rule, or else the likeliest class.
+        interval : float, optional
+            The share of rows, such as 0.9, whose target should lie between `lower` and `upper`, or
+            be a label for which `in_set_<label>` is true. It adds those columns.
         **options
             How to read a file, as `sheet`, `encoding`, `decimal` and `date_order`.
 
@@ -114,15 +146,9 @@ class TableModel:
             The kept columns, `prediction`, and `p_<label>` for each class. A frame gives a frame
             of the same kind, with the same index; a path gives a dict.
         """
-        if isinstance(table, str | os.PathLike):
-            rule = {"positive": positive, "threshold": threshold}
-            return _join(self.predict_batches(table, keep, **rule, **options))
-        decide = _ThresholdRule.read(self.schema.classes, positive, threshold)
-        frame = open_table(table, **options)
-        keep = self._check_kept(keep)
-        frame.require(keep)
-        batches = (self._columns(X, decide) for X, _ in self.schema._reader.read(frame))
-        return frame.beside(keep, _join(batches))
+        outputs = Outputs(self, positive, threshold, interval)
+        keep, opened = outputs.check_kept(keep), open_table(table, **options)
+        return _gather(table, opened, keep, lambda kept: self._predict(opened, kept, outputs))
 
     def predict_batches(
         self,
@@ -131,13 +157,56 @@ class TableModel:
         *,
         positive: Any = None,
         threshold: float | None = None,
+        interval: float | None = None,
         **options: Any,
     ) -> Iterator[dict[str, np.ndarray]]:
         """The columns of `predict`, a batch of rows at a time, for tables larger than memory."""
-        decide = _ThresholdRule.read(self.schema.classes, positive, threshold)
-        keep = self._check_kept(keep)
-        for rows, kept in self.schema._reader.read(open_table(table, **options), keep):
-            yield {**kept, **self._columns(rows, decide)}
+        outputs = Outputs(self, positive, threshold, interval)
+        yield from self._predict(open_table(table, **options), outputs.check_kept(keep), outputs)
+
+    def explain(
+        self,
+        table: Any,
+        keep: Sequence[str] = (),
+        *,
+        top: int | None = None,
+        positive: Any = None,
+        background: Any = None,
+        **options: Any,
+    ) -> Any:
+        """Split each row's prediction into a baseline and a contribution from each column.
+
+        Parameters
+        ----------
+        table, keep, **options
+            As for `predict`.
+        top : int, optional
+            Give only this many reasons, each as `reason_1`, `value_1` and `contribution_1`.
+        positive : label, optional
+            The class whose probability to explain. By default it is each row's predicted class.
+        background : path or data frame, optional
+            Rows to compare with, of which 100 are drawn. By default those that the fit kept.
+
+        Returns
+        -------
+        data frame, or dict of arrays
+            The kept columns, `prediction`, for classes `class` and its `probability`, `baseline`,
+            and a contribution under the name of each column that the model reads. If some had to
+            be sampled, `std_error` is the largest standard error in the row.
+
+        Examples
+        --------
+        >>> import pandas as pd, starhull
+        >>> from sklearn.linear_model import LinearRegression
+        >>> table = pd.DataFrame({"a": range(20), "b": [0.5, 1.5] * 10}).eval("y = a + 4 * b + 0.1")
+        >>> model = starhull.fit_table(table, target="y", estimators=[("line", LinearRegression())])
+        >>> model.explain(table[:1]).round(6)
+           prediction  baseline    a    b
+        0         2.1      13.6 -9.5 -2.0
+        """
+        opened, keep = open_table(table, **options), as_names(keep)
+        explainer = self._explainer(background, options)
+        return _gather(table, opened, keep, lambda k: explainer.batches(opened, k, top, positive))
 
     def evaluate(
         self,
@@ -145,6 +214,8 @@ class TableModel:
         confidence: float = 0.95,
         *,
         max_weight: float | None = None,
+        positive: Any = None,
+        threshold: float | None = None,
         **options: Any,
     ) -> "Evaluation":
         """Score the model, and bound its gain over the best single model.
@@ -158,13 +229,15 @@ class TableModel:
         max_weight : float, optional
             A weight that no row can exceed; by default that given to `fit_table`. With neither,
             the certificate is about weights capped at the largest that was fitted.
+        positive, threshold
+            As for `predict`.
         **options
             How to read a file, as `sheet`, `encoding`, `decimal` and `date_order`.
 
         Returns
         -------
         Evaluation
-            It has a `certificate`, `metrics`, `baseline_metrics` and `n_missing`.
+            It has a `certificate`, `metrics`, and the `loss` beside the `expected_loss`.
 
         Examples
         --------
@@ -178,17 +251,53 @@ class TableModel:
         """
         from starhull.model._evaluation import evaluate_predictions
 
-        mixture, summary, schema = self._mixture(), self.summary, self.schema
-        limits: Any = summary.target_range if summary.log_target else mixture.target_range
-        roles = Roles(summary.weight, summary.group)
-        with parse_for_testing(open_table(table, **options), schema, roles) as rows:
-            rows.check_max_weight(summary.max_weight if max_weight is None else max_weight)
-            test = read_test_set(rows, schema, mixture.loss, limits, log_target=summary.log_target)
-            sample = RowSample(test.target, len(schema.features))
-            batches = sample.fill_from(schema._encode_whole(test.rows.parsed))
-            scored = ScoredRows(mixture, _join(map(self._predict_members, batches)), test.target)
-        found = evaluate_predictions(scored, test, summary, confidence, max_weight=max_weight)
+        rule = ThresholdRule.read(self.schema.classes, positive, threshold, self._rule)
+        with self._test_set(open_table(table, **options), max_weight) as test:
+            sample = RowSample(test.target, len(self.schema.features))
+            batches = sample.fill_from(self._features(test.rows.parsed))
+            members = _join(map(self._predict_members, batches))
+        scored = ScoredRows(self._mixture(), members, test.target)
+        found = evaluate_predictions(scored, test, self, rule, confidence, max_weight=max_weight)
         return found._with_diagnostics(Diagnostics(test=scored, sample=sample, model=self))
+
+    def calibrate(self, table: Any, **options: Any) -> "TableModel":
+        """A copy of the model whose intervals are calibrated on these rows, and so exact.
+
+        The rows need their target, and must have taken no part in the fit. Predictions do not
+        change. `options` are as for `predict`.
+        """
+        with self._test_set(open_table(table, **options)) as test:
+            intervals = recalibrate(self, self._features(test.rows.parsed), test.target)
+        return self._with(attachments=replace(self._attachments, intervals=intervals))
+
+    def monitor(
+        self, table: Any, state: str | os.PathLike[str], confidence: float = 0.95, **options: Any
+    ) -> "Monitoring":
+        """Check a new batch for drift and, if it has labels, carry on two tests of the loss.
+
+        Parameters
+        ----------
+        table : path or data frame
+            Rows that took no part in the fit. A batch that is given again is counted once.
+        state : path
+            A JSON file that carries the tests between calls. The first call makes it.
+        confidence : float
+            Each test is ever wrong, however often it is read, with at most 1 less this probability.
+        **options
+            As for `predict`.
+
+        Returns
+        -------
+        Monitoring
+            It has `alarm`, `drift`, `loss_has_risen` and `beats_winner`.
+        """
+        from starhull.model._monitor import monitor
+
+        return monitor(self, open_table(table, **options), state, confidence)
+
+    @property
+    def intervals(self) -> Intervals | None:
+        return self._attachments.intervals
 
     @property
     def held_out(self) -> "Evaluation | None":
@@ -208,13 +317,20 @@ class TableModel:
         check_labels(self.schema.classes)
         scoring = self._given_scoring
         return {
-            "version": self.schema._format_version,
+            # A release that knows no threshold must not predict without it.
+            "version": self.schema._format_version if self._rule is None else 2,
             "schema": self.schema.to_json(),
             "summary": self.summary.to_json(),
             "predictor": self._predictor._to_document(),
             "scoring": scoring.to_json() if isinstance(scoring, Scoring) else scoring,
             "held_out": self._held_out,
+            ATTACHMENTS: self._attachments.to_document(),
         }
+
+    def _with(self, **changes: Any) -> "TableModel":
+        kept = {"held_out": self._held_out, "diagnostics": self._diagnostics}
+        given: Any = kept | {"attachments": self._attachments} | changes
+        return TableModel(self.schema, self._predictor, self.summary, self._given_scoring, **given)
 
     @cached_property
     def _scoring(self) -> Scoring:
@@ -234,17 +350,49 @@ class TableModel:
         outputs = (finite_predictions(apply_part(member, features)) for member in members)
         return dict(zip(names, map(as_prediction, outputs), strict=True))
 
-    def _columns(
-        self, rows: np.ndarray, decide: "_ThresholdRule | None" = None
-    ) -> dict[str, np.ndarray]:
-        self._warn_of_extrapolation(rows)
-        if self.schema.classes is None:
-            return {"prediction": self._whole.predict(rows)}
-        labels = np.array(self.schema.classes)
-        probabilities = self._whole.predict_proba(rows)
-        names = (f"p_{label}" for label in self.schema.classes)
-        prediction = labels[decide(probabilities) if decide else probabilities.argmax(axis=1)]
-        return {"prediction": prediction, **dict(zip(names, probabilities.T, strict=True))}
+    def _explainer(self, background: Any, options: dict[str, Any]) -> "TableExplainer":
+        from starhull.model._explanation import TableExplainer, read_background
+
+        if background is None:
+            return TableExplainer(self, self._attachments.background)
+        return TableExplainer(self, read_background(open_table(background, **options), self.schema))
+
+    def _predict(
+        self, table: Table, keep: Sequence[str], outputs: Outputs
+    ) -> Iterator[dict[str, np.ndarray]]:
+        for rows, kept in self._read(table, keep):
+            self._warn_of_extrapolation(rows)
+            yield kept | outputs.columns(rows)
+
+    def _read(
+        self, table: Table | ParsedTable, keep: Sequence[str], texts: list[str] | None = None
+    ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+        """The batches of the schema's reader. After the last, it warns of drift."""
+        profile = self._attachments.profile
+        tally = None
+        for rows, kept in self.schema._reader.read(table, keep, texts):
+            if profile and (tally or len(rows) >= MIN_DRIFT_ROWS):
+                tally = tally or Tally(profile, self.schema)
+                tally.add(rows)
+            yield rows, kept
+        if tally:
+            tally.warn()
+
+    def _features(self, parsed: ParsedTable) -> Iterator[np.ndarray]:
+        """Batches that share one list of texts, so that their rows can be mixed."""
+        return (self.schema._features(rows) for rows, _ in self._read(parsed, (), []))
+
+    @contextmanager
+    def _test_set(self, table: Table, max_weight: float | None = None) -> Iterator[TestSet]:
+        summary = self.summary
+        with parse_for_testing(table, self.schema, Roles(summary.weight, summary.group)) as rows:
+            rows.check_max_weight(summary.max_weight if max_weight is None else max_weight)
+            yield self._read_targets(rows)
+
+    def _read_targets(self, rows: TableRows) -> TestSet:
+        mixture, summary = self._mixture(), self.summary
+        limits: Any = summary.target_range if summary.log_target else mixture.target_range
+        return read_test_set(rows, self.schema, mixture.loss, limits, log_target=summary.log_target)
 
     def _warn_of_extrapolation(self, rows: np.ndarray) -> None:
         name, columns = self.summary.time, self.schema._reader.names
@@ -262,15 +410,6 @@ class TableModel:
                 "trend there. Fit on rows nearer in time, or predict changes in place of levels."
             )
 
-    def _check_kept(self, keep: Sequence[str]) -> list[str]:
-        names = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
-        taken = self._columns(np.empty((0, len(self.schema._reader.columns)))) if names else {}
-        if clashes := [name for name in names if name in taken]:
-            raise InputError(
-                f"Cannot keep {clashes}: the predictions use those names. Rename the columns."
-            )
-        return names
-
 
 def _inverse_transform(summary: Summary) -> Part:
     """From the scale that was fitted to the target's. Rounding must not leave its range."""
@@ -286,36 +425,16 @@ def _join(batches: Iterator[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return {name: np.concatenate([batch[name] for batch in held]) for name in held[0]}
 
 
-class _ThresholdRule(NamedTuple):
-    """The class in `column` from a probability of `threshold` up, and else the likeliest other."""
-
-    column: int
-    threshold: float
-
-    @classmethod
-    def read(cls, classes: Sequence[Any] | None, positive: Any, threshold: Any) -> Self | None:
-        """`positive` is a label, or that label as text."""
-        if positive is None and threshold is None:
-            return None
-        both = f"{option('positive')} and {option('threshold')}"
-        if classes is None:
-            raise InputError(f"This model predicts numbers: leave out {both}.")
-        if positive is None or threshold is None:
-            raise UsageError(
-                f"{both} go together: give a class, one of "
-                f"{listing(classes)}, and the probability from which to predict it."
-            )
-        if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-            raise InputError(
-                f"{option('threshold')} is a probability from 0 to 1, not {threshold!r}."
-            )
-        for column, label in enumerate(classes):
-            if str(label) == str(positive) or label == positive:
-                return cls(column, float(threshold))
-        raise InputError(f"{option('positive')} is one of {listing(classes)}, not {positive!r}.")
-
-    def __call__(self, probabilities: np.ndarray) -> np.ndarray:
-        """Each row's class, as an index."""
-        ranks, is_positive = probabilities.copy(), probabilities[:, self.column] >= self.threshold
-        ranks[:, self.column] = np.where(is_positive, np.inf, -np.inf)
-        return ranks.argmax(axis=1)
+def _gather(
+    source: Any,
+    table: Table,
+    keep: list[str],
+    batches: Callable[[Sequence[str]], Iterator[dict[str, np.ndarray]]],
+) -> Any:
+    """A dict for a path. A frame copies its kept columns itself, so that they keep their types."""
+    if isinstance(source, str | os.PathLike):
+        return _join(batches(keep))
+    table.require(keep)
+    columns = _join(batches(()))
+    refuse_clashes(keep, columns)
+    return table.beside(keep, columns)

@@ -6,15 +6,18 @@ from ._drawing import (
     draw_importance as draw_importance,
     draw_residuals as draw_residuals,
     draw_segment as draw_segment,
-    find_fonts as find_fonts,
 )
 from ._evaluation import (
+    print_attachments as print_attachments,
     print_evaluation as print_evaluation,
     print_fit as print_fit,
     print_json as print_json,
 )
+from ._fonts import find_fonts as find_fonts
+from ._monitoring import print_monitoring as print_monitoring
 from ._page import (
     write_blend_report as write_blend_report,
+    write_monitor_report as write_monitor_report,
     write_report as write_report,
     write_table_report as write_table_report,
 )

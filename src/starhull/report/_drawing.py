@@ -1,19 +1,17 @@
 """Draws each plot on axes that it is given. Nothing here touches pyplot."""
 
 from collections.abc import Iterable
-from functools import cache
 from itertools import pairwise
 from typing import Any
 from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
-from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from starhull._runtime import InputError
 from starhull.inference import Curve
+from starhull.model import Monitoring
 from starhull.report._curves import (
     CostPoint,
     Costs,
@@ -22,6 +20,7 @@ from starhull.report._curves import (
     counted_rows,
     wilson_interval,
 )
+from starhull.report._effects import Effect, ExplainedRow, date_label
 from starhull.report._importance import MAX_SHOWN, Importance
 from starhull.report._report_data import ReportData
 from starhull.report._text import capital, one_line
@@ -182,8 +181,74 @@ def draw_curve(ax: Axes, curve: Curve, adds_to: str) -> None:
     _finish(ax, _shorten(curve.column, 48), f"Added to the {adds_to}")
 
 
-def draw_bars(ax: Axes, names: Iterable[str], lengths: np.ndarray, label: str) -> None:
-    ax.barh(np.arange(len(lengths)), lengths, height=0.66, color=_BLUE, alpha=0.85)
+def draw_effect(ax: Axes, effect: Effect, predicted: str) -> None:
+    if effect.labels:
+        draw_bars(ax, effect.labels, effect.means, f"Mean {_shorten(predicted, 36)}")
+        return
+    ax.plot(effect.values, effect.means, "o-", color=_BLUE, lw=2, ms=3)
+    _finish(ax, _shorten(effect.feature.name, 48), f"Mean {predicted}")
+    if effect.feature.is_date:
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.xaxis.set_major_formatter(date_label)
+
+
+def draw_explained_row(ax: Axes, row: ExplainedRow, predicted: str) -> None:
+    colors = np.where(row.contributions > 0, _ORANGE, _BLUE)
+    draw_bars(ax, row.labels, row.contributions, f"Added to the {_shorten(predicted, 36)}", colors)
+    ax.axvline(0, color=_DARK_GREY, lw=0.8)
+
+
+def draw_batch_losses(ax: Axes, found: Monitoring, loss: str) -> None:
+    numbers = _plot_batches(ax, found, "loss", "Each batch", _BLUE)
+    ax.axhline(found.expected_loss, color=_GREY, lw=1, ls="--", label="Expected")
+    if found.tolerated_loss is not None:
+        ax.axhline(found.tolerated_loss, color=_ORANGE, lw=1, ls="--", label="Tolerated")
+    _finish_batches(ax, numbers, capital(loss))
+
+
+def draw_evidence(ax: Axes, found: Monitoring) -> None:
+    numbers = _plot_batches(ax, found, "evidence", "Evidence", _BLUE)
+    ax.axhline(1 / (1 - found.confidence), color=_ORANGE, lw=1, ls="--", label="Alarm")
+    _finish_batches(ax, numbers, "Evidence that the loss has risen")
+    ax.set_yscale("log")
+    ax.yaxis.set_major_formatter(_tick)
+    ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def draw_gain(ax: Axes, found: Monitoring, loss: str) -> None:
+    numbers = _plot_batches(ax, found, "measured_gain", "Measured", _BLUE)
+    _plot_batches(ax, found, "gain", "Lower bound", _ORANGE)
+    ax.axhline(0, color=_GREY, lw=1, ls="--")
+    _finish_batches(ax, numbers, f"Gain in {loss} so far")
+
+
+def draw_far_columns(ax: Axes, found: Monitoring) -> None:
+    counts = [len(batch.far_columns) for batch in found.batches]
+    ax.plot(np.arange(len(counts)) + 1, counts, "o", color=_BLUE, ms=5, label="Each batch")
+    _finish_batches(ax, len(counts), "Columns far from training")
+    ax.set_ylim(-0.1 * max(1, *counts), 1.15 * max(1, *counts))
+    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def _plot_batches(ax: Axes, found: Monitoring, field: str, label: str, color: str) -> int:
+    """Returns the number of batches, of which those without a value are skipped."""
+    values = np.array([getattr(batch, field) for batch in found.batches], float)
+    known = np.flatnonzero(~np.isnan(values))
+    ax.plot(known + 1, values[known], "o-", color=color, ms=4, lw=1.5, label=label)
+    return len(values)
+
+
+def _finish_batches(ax: Axes, n_batches: int, label: str) -> None:
+    _finish(ax, "Batch", label)
+    ax.set_xlim(0.5, n_batches + 0.5)
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    _legend(ax)
+
+
+def draw_bars(
+    ax: Axes, names: Iterable[str], lengths: np.ndarray, label: str, color: Any = _BLUE
+) -> None:
+    ax.barh(np.arange(len(lengths)), lengths, height=0.66, color=color, alpha=0.85)
     ax.set_ylim(max(len(lengths), 5) - 0.4, -0.6)
     _finish(ax, "", "")
     # Long names narrow the axes, and a centred label would then leave the figure.
@@ -193,7 +258,7 @@ def draw_bars(ax: Axes, names: Iterable[str], lengths: np.ndarray, label: str) -
     ax.spines["left"].set_visible(False)
     edge = ax.get_yaxis_transform()
     for place, name in enumerate(names):
-        _note(ax, _shorten(name, 22), (0, place), (-6, 0), xycoords=edge, ha="right", va="center")
+        _note(ax, _shorten(name, 28), (0, place), (-6, 0), xycoords=edge, ha="right", va="center")
 
 
 def _note(ax: Axes, text: str, at: Any, offset: tuple[float, float], **style: Any) -> None:
@@ -246,32 +311,3 @@ def _shorten(text: str, max_width: int) -> str:
         return text
     letters = max_width * len(text) // _width(text)
     return f"{text[: letters - letters // 3 - 1]}…{text[-(letters // 3) :]}"
-
-
-def find_fonts(texts: Iterable[Text]) -> None:
-    """Add installed fonts for the letters that a text's own lacks, and escape what none has."""
-    for text in texts:
-        words, font = text.get_text(), text.get_fontproperties()
-        if words.isascii():
-            continue
-        lacking = set(map(ord, words)) - _letters(findfont(font))
-        families = list(font.get_family())
-        for family in sorted({entry.name for entry in fontManager.ttflist if _is_regular(entry)}):
-            if not lacking:
-                break
-            if found := lacking & _letters(findfont(FontProperties(family=[family]))):
-                families.append(family)
-                lacking -= found
-        text.set_fontfamily(families)
-        text.set_text(words.translate({code: ascii(chr(code))[1:-1] for code in lacking}))
-
-
-def _is_regular(entry: Any) -> bool:
-    # Matplotlib's own last resort has a box for every letter, and its TeX fonts are not Unicode.
-    is_special = entry.name.startswith(("Last Resort", "cm"))
-    return entry.style == "normal" and entry.weight == 400 and not is_special
-
-
-@cache
-def _letters(path: str) -> frozenset[int]:
-    return frozenset(get_font(path).get_charmap())

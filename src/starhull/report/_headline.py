@@ -29,7 +29,7 @@ _NO_CERTIFICATE = (
 
 
 class Answer(NamedTuple):
-    """`tone` is "good", "doubt" or "plain"."""
+    """`tone` is "good", "doubt", "alarm" or "plain"."""
 
     question: str
     answer: str

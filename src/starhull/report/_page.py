@@ -1,6 +1,8 @@
 """The report: one HTML file that needs nothing else."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import inf
 from pathlib import Path
 from time import monotonic
@@ -13,15 +15,26 @@ from starhull import __version__
 from starhull._runtime import InputError, replacing
 from starhull.blend import BlendResult
 from starhull.certificates import Certificate
-from starhull.model import Diagnostics, Evaluation, Summary, TableModel
-from starhull.report._evaluation import evaluation_scores
-from starhull.report._headline import write_headline
-from starhull.report._panels import draw_panels
+from starhull.model import Diagnostics, Evaluation, Monitoring, Summary, TableModel
+from starhull.report._evaluation import (
+    against_expected,
+    confusion_cells,
+    decision_rule,
+    evaluation_scores,
+)
+from starhull.report._headline import Headline, write_headline
+from starhull.report._monitoring import (
+    batch_words,
+    drift_cells,
+    monitoring_answers,
+    monitoring_title,
+)
+from starhull.report._panels import draw_monitor_panels, draw_panels
 from starhull.report._report_data import ReportData, read_report_data
 from starhull.report._terminal import familiar_scores, heading, number
 from starhull.report._terms import by_size, curve_cells
 from starhull.report._text import counted, one_line
-from starhull.report._verdict import share, what_it_costs
+from starhull.report._verdict import loss_words, share, what_it_costs
 
 _LEADERS_SHOWN = 8
 
@@ -81,19 +94,20 @@ def _write(
     certificate: Certificate | None,
     until: float,
 ) -> None:
-    summary, evaluation, test = data.summary, data.evaluation, data.diagnostics.test
+    summary, evaluation = data.summary, data.evaluation
     assert summary is not None
-    # The scratch file is made first, so that a bad path costs no drawing.
-    with replacing(path) as scratch, _create(scratch, path) as page:
-        html = _template().render(
+    with _page(path, "page.html") as write:
+        write(
             kind=kind,
-            version=__version__,
             schema=data.schema,
             summary=summary,
             loss=heading(summary),
-            headline=write_headline(summary, certificate, test, is_blend=kind == "Blend"),
+            headline=_headline(data, certificate, kind),
             evaluation=evaluation,
             test_scores=evaluation and evaluation_scores(evaluation, summary),
+            expectation=evaluation and against_expected(evaluation, summary),
+            confusion=evaluation and data.schema and confusion_cells(evaluation, data.schema),
+            rule=evaluation and decision_rule(evaluation),
             scores=familiar_scores(summary),
             cost=what_it_costs(summary),
             board=_leaderboard_sections(summary),
@@ -101,7 +115,36 @@ def _write(
             curves=[(curve.column, curve_cells(curve)) for curve in by_size(summary)],
             panels=draw_panels(data, until),
         )
-        page.write(html)
+
+
+def _headline(data: ReportData, certificate: Certificate | None, kind: str) -> Headline:
+    assert data.summary is not None
+    found = write_headline(
+        data.summary, certificate, data.diagnostics.test, is_blend=kind == "Blend"
+    )
+    if kind == "Evaluation" and data.evaluation and data.evaluation.loss_has_risen:
+        return found._replace(title="The loss has risen since the fit.")
+    return found
+
+
+def write_monitor_report(found: Monitoring, model: TableModel, path: Path) -> None:
+    with _page(path, "monitor.html") as write:
+        write(
+            kind="Monitor",
+            schema=model.schema,
+            title=monitoring_title(found),
+            batch=batch_words(found),
+            answers=monitoring_answers(found, model),
+            drift=drift_cells(found),
+            panels=draw_monitor_panels(found, loss_words(model.summary)),
+        )
+
+
+@contextmanager
+def _page(path: str | os.PathLike[str], template: str) -> Iterator[Callable[..., Any]]:
+    """The scratch file is made first, so that a bad path costs no drawing."""
+    with replacing(path) as scratch, _create(scratch, path) as page:
+        yield lambda **values: page.write(_template(template).render(values, version=__version__))
 
 
 def _create(scratch: Path, path: str | os.PathLike[str]) -> Any:
@@ -122,7 +165,7 @@ def _leaderboard_sections(summary: Summary) -> dict[str, list[Any]]:
     }
 
 
-def _template() -> Template:
+def _template(name: str) -> Template:
     environment = Environment(
         loader=PackageLoader("starhull.report"),
         autoescape=True,
@@ -132,4 +175,4 @@ def _template() -> Template:
         finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
     )
     environment.filters.update(number=number, share=share, counted=counted)
-    return environment.get_template("page.html")
+    return environment.get_template(name)

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from itertools import islice
 from threading import Lock
 from time import monotonic
 from typing import Any, NamedTuple
@@ -12,17 +13,19 @@ from markupsafe import Markup
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from starhull.model import Monitoring
 from starhull.report import _drawing
 from starhull.report._curves import compare_costs, trace_segment
+from starhull.report._effects import explain_one_row, trace_effect
 from starhull.report._importance import MAX_SHOWN, Importance
 from starhull.report._report_data import SECONDS_TO_SHUFFLE, ReportData
 from starhull.report._terminal import number
 from starhull.report._terms import by_size, effect_words
 from starhull.report._text import counted
 
-_SECONDS_TO_FINISH, _MIN_SECONDS = 0.4, 0.3
-_NO_ROWS = "A model file keeps no rows. For this plot, evaluate the model and report on that."
-_CURVES_DRAWN = 8
+_SECONDS_TO_FINISH, _SECONDS_FOR_REASONS, _MIN_SECONDS = 0.3, 0.6, 0.3
+_NO_ROWS = "A model file keeps no targets. For this plot, evaluate the model and report on that."
+_CURVES_DRAWN, _EFFECTS_DRAWN = 8, 5
 _INCHES = 4.9, 3.4
 _STYLE = {
     "svg.fonttype": "none",  # Text stays text, and the browser finds a font for any script.
@@ -51,10 +54,30 @@ class Panel(NamedTuple):
 
 
 def draw_panels(data: ReportData, until: float) -> list[Panel]:
-    """Importance comes last, and has what is left of the time `until` on the monotonic clock."""
+    """Importance has most of what is left of the time `until`, on the monotonic clock."""
     panels = [_segment(data), _costs(data), _errors(data), *_curves(data)]
-    seconds = max(until - monotonic() - _SECONDS_TO_FINISH, _MIN_SECONDS)
-    return [*panels, _importance(data, min(seconds, SECONDS_TO_SHUFFLE))]
+    seconds = max(until - monotonic() - _SECONDS_TO_FINISH - _SECONDS_FOR_REASONS, _MIN_SECONDS)
+    has_rows = data.model is not None and data.diagnostics.sample is not None
+    found = data.importance(min(seconds, SECONDS_TO_SHUFFLE)) if has_rows else None
+    return [*panels, _importance(data, found), *_reasons(data, found, until - _SECONDS_TO_FINISH)]
+
+
+def draw_monitor_panels(found: Monitoring, loss: str) -> list[Panel]:
+    plots: list[tuple[Any, ...]] = []
+    if any(batch.loss is not None for batch in found.batches):
+        caption = "A small batch can lie above the tolerated loss by chance."
+        plots.append(("The loss of each batch", caption, _drawing.draw_batch_losses, found, loss))
+    if found.batches[-1].evidence is not None:
+        caption = "It grows while the loss is above the tolerated one, and falls when it is not."
+        plots.append(("Has the loss risen?", caption, _drawing.draw_evidence, found))
+    if found.batches[-1].measured_gain is not None:
+        caption = f"Over {found.rival}. A gain is shown once the bound is above 0."
+        plots.append(
+            ("Does the mixture beat the winner?", caption, _drawing.draw_gain, found, loss)
+        )
+    caption = "Batches that were too small to check count as 0."
+    plots.append(("Drift in each batch", caption, _drawing.draw_far_columns, found))
+    return [Panel(title, caption, inline_svg(title, *drawn)) for title, caption, *drawn in plots]
 
 
 def _rows(data: ReportData) -> str:
@@ -125,13 +148,43 @@ def _curves(data: ReportData) -> Iterator[Panel]:
         yield Panel(curve.column, caption, svg)
 
 
-def _importance(data: ReportData, seconds: float) -> Panel:
+def _reasons(data: ReportData, importance: Importance | None, until: float) -> Iterator[Panel]:
+    """One explained row, and the effects of the columns that matter most, while there is time."""
+    title, model, sample = "Why one row gets its prediction", data.model, data.diagnostics.sample
+    if model is None:
+        return
+    if (background := model._attachments.background) is None or monotonic() > until:
+        yield Panel(
+            title, "Time ran out." if background else "This model keeps no background rows."
+        )
+        return
+    rows = background.matrix() if sample is None else sample.X
+    row = explain_one_row(model, background, rows)
+    predicted = "prediction" if data.classes is None else f"chance of {data.classes[row.output]}"
+    caption = (
+        f"A {'fresh' if data.diagnostics.test else 'training'} row with a high {predicted}, "
+        f"{number(row.prediction)}. The bars lead there from the baseline, {number(row.baseline)}."
+    )
+    yield Panel(title, caption, inline_svg(title, _drawing.draw_explained_row, row, predicted))
+    columns = [rise.name for rise in importance.rises] if importance else row.columns
+    effects = (trace_effect(model, background, rows, name, row.output) for name in columns)
+    for effect in islice(filter(None, effects), 0 if model.summary.curves else _EFFECTS_DRAWN):
+        if monotonic() > until:
+            break
+        title = f"Effect of {effect.feature.name}"
+        caption = (
+            f"The mean {predicted} of {counted(len(background.rows), 'training row')}, with this "
+            "column set to each value. It shows what the model does, and not a cause."
+        )
+        yield Panel(title, caption, inline_svg(title, _drawing.draw_effect, effect, predicted))
+
+
+def _importance(data: ReportData, found: Importance | None) -> Panel:
     title = "Which columns matter"
     if data.model is None:
         return Panel(title, "Prediction files do not hold the columns that their models used.")
-    if data.diagnostics.sample is None:
+    if found is None:
         return Panel(title, _NO_ROWS)
-    found = data.importance(seconds)
     if not found.rises:
         reason = "Time ran out before any column stood out."
         return Panel(title, reason if found.ran_out else "No block of columns raised the loss.")

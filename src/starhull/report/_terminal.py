@@ -142,6 +142,14 @@ def new_table(first: str, *numeric: str) -> Table:
     return table
 
 
+def print_cells(cells: list[list[str]]) -> None:
+    """A table whose first line is its header."""
+    table = new_table(*cells[0])
+    for line in cells[1:]:
+        table.add_row(*map(Text, line))
+    print_table(table)
+
+
 def heading(summary: Summary) -> str:
     return capital(one_line(loss_words(summary)))
 

@@ -17,6 +17,7 @@ from ._target import (
 )
 from ._test_set import (
     TestSet as TestSet,
+    has_targets as has_targets,
     parse_for_testing as parse_for_testing,
     read_test_set as read_test_set,
 )
@@ -27,6 +28,7 @@ from ._training import (
     read_training as read_training,
     read_training_rows as read_training_rows,
 )
+from ._values import text_of as text_of
 from ._write import (
     check_destination as check_destination,
     is_formula as is_formula,

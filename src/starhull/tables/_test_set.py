@@ -97,6 +97,15 @@ def read_test_set(
     return TestSet(target, rows.take(used), n_missing, int(unseen.sum()))
 
 
+def has_targets(cells: Cells, schema: Schema) -> bool:
+    """Whether any of the target's cells is filled. NA among numbers is not."""
+    if schema.classes is None:
+        numbers = cells.numbers(schema.decimal or ".", schema.target_unit)
+        return bool((numbers.bad | ~np.isnan(numbers.values)).any())
+    values, unseen = _read_labels(cells, schema.decimal, schema.classes)
+    return bool((unseen | ~np.isnan(values)).any())
+
+
 def _read_numbers(
     cells: Cells, decimal: str | None, unit: str | None, limits: tuple[float, float]
 ) -> np.ndarray:

@@ -1,0 +1,92 @@
+"""90% intervals and sets on real tables, against split conformal and MAPIE; and drift warnings.
+
+Split conformal is starhull fitted on 80% of the rows, with the absolute residuals of the rest.
+MAPIE runs on LightGBM: CV+, and conformalised quantile regression. Its best is reported.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+from _real import CLASSIFICATIONS, REGRESSIONS, as_matrix, fitted, split
+from lightgbm import LGBMRegressor
+from mapie.regression import ConformalizedQuantileRegressor, CrossConformalRegressor
+
+import starhull
+
+LEVEL = 0.9
+
+
+def interval_score(y, lower, upper):
+    """Winkler's: the width, plus a penalty for how far a target lies outside."""
+    return np.mean(upper - lower + 2 / (1 - LEVEL) * np.maximum(lower - y, y - upper).clip(0))
+
+
+def split_conformal(train, test, target):
+    cut = int(0.8 * len(train))
+    model = starhull.fit_table(train[:cut], target)
+    residuals = np.sort(abs(train[target][cut:] - model.predict(train[cut:])["prediction"]))
+    width = residuals[int(np.ceil((len(residuals) + 1) * LEVEL)) - 1]
+    prediction = model.predict(test)["prediction"].to_numpy()
+    return prediction - width, prediction + width
+
+
+def mapie(X, y, X_test):
+    cut = int(0.8 * len(y))
+    for leaves in (8, 31):
+        own = {"num_leaves": leaves, "n_estimators": 300, "learning_rate": 0.04, "verbose": -1}
+        plus = CrossConformalRegressor(LGBMRegressor(**own), LEVEL, random_state=0)
+        quantile = ConformalizedQuantileRegressor(LGBMRegressor(objective="quantile", **own), LEVEL)
+        quantile.fit(X[:cut], y[:cut]).conformalize(X[cut:], y[cut:])
+        for peer in (plus.fit_conformalize(X, y), quantile):
+            yield peer.predict_interval(X_test)[1][..., 0].T
+
+
+def regression(name):
+    (train, test, target), model = split(name, n_test=10_000), fitted(name)
+    found, y = model.predict(test, interval=LEVEL), test[target].to_numpy()
+    covered = test[target].between(found["lower"], found["upper"])
+    worst = covered.groupby(pd.qcut(found["prediction"], 5), observed=True).mean().min()
+    own = interval_score(y, found["lower"], found["upper"])
+    peers = mapie(as_matrix(model, train), train[target].to_numpy(), as_matrix(model, test))
+    ratios = [
+        own / interval_score(y, *split_conformal(train, test, target)),
+        own / min(interval_score(y, *ends) for ends in peers),
+    ]
+    figures = f"{covered.mean():.1%} | {worst:.1%} | {ratios[0]:.2f} | {ratios[1]:.2f}"
+    print(f"| {name} | {len(test):,} | {figures} |", flush=True)
+
+
+def classification(name):
+    (_, test, target), model = split(name), fitted(name)
+    found = model.predict(test, interval=LEVEL)
+    shares = [found[f"in_set_{c}"][test[target] == c].mean() for c in model.schema.classes]
+    size = found.filter(like="in_set_").sum(axis=1).mean()
+    print(f"| {name} | each class {min(shares):.1%} to {max(shares):.1%} | {size:.2f} labels |")
+
+
+def drift(name):
+    """Warnings on ordinary batches, and on those in which one column of numbers is times 100."""
+    (_, test, _), model, rng = split(name), fitted(name), np.random.default_rng(0)
+
+    def warns(batch):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model.predict(batch)
+        return any("far from the training" in str(each.message) for each in caught)
+
+    sizes = [min(len(test), size) for size in (50, 200, 1000) for _ in range(30)]
+    false = [warns(test.sample(size, random_state=rng)) for size in sizes]
+    numbers = [f.name for f in model.schema.features if f.is_number and test[f.name].median()]
+    found = [warns(test[:200].assign(**{name: test[name][:200] * 100})) for name in numbers]
+    return np.array([sum(false), len(false), sum(found), len(found)])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    names = sys.argv[1:] or [*REGRESSIONS, *CLASSIFICATIONS]
+    print("| Table | Test rows | Coverage | Worst fifth | Score over split's | Over MAPIE's |")
+    for name in names:
+        (regression if name in REGRESSIONS else classification)(name)
+    counts = sum(map(drift, names))
+    print("Drift: {} false alarms in {} batches; {} of {} changes of scale found".format(*counts))

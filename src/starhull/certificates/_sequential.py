@@ -1,0 +1,95 @@
+"""Two tests on a stream of rows. Each stays valid however often it is read.
+
+Both bet against a claim, with several fixed stakes. While the claim holds, the mean of their
+wealths ever reaches 1 / alpha with probability at most alpha (Ville's inequality).
+"""
+
+from dataclasses import dataclass
+from math import inf, log, sqrt
+from typing import Self
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import logsumexp
+
+_RISE_STAKES = 2.0 ** -np.arange(1, 8)
+_GAIN_STAKES = np.append(0.9, _RISE_STAKES)
+_ROWS_TO_HALF_THE_BETS = 1000
+# Wealth is capped, so that an alarm ends soon after its cause does.
+_MAX_LOG_WEALTH = log(1e6)
+_MIN_ROWS_UNBOUNDED, _ROWS_OF_TIGHTEST_BOUND = 500, 5000
+
+
+@dataclass(frozen=True)
+class RiseTest:
+    """Against the claim that each row's expected loss, given the earlier rows, is tolerable.
+
+    A new bet starts at every row k, with a share c / ((c + k - 1)(c + k)) of the first wealth, so
+    a late rise is found almost as soon as an early one. It needs only that no loss is negative.
+    """
+
+    n: int = 0
+    log_wealth: tuple[float, ...] = (-1e300,) * len(_RISE_STAKES)
+
+    def after(self, excess: np.ndarray) -> Self:
+        """`excess` is each row's loss over the tolerated loss, less 1. It is at least -1."""
+        c, k = _ROWS_TO_HALF_THE_BETS, self.n + 1 + np.arange(len(excess))
+        log_shares, found = np.log(c / (c + k - 1) / (c + k)), []
+        for stake, before in zip(_RISE_STAKES, self.log_wealth, strict=True):
+            until_end = np.log1p(stake * excess[::-1]).cumsum()[::-1]
+            total = np.logaddexp(before + until_end[0], logsumexp(log_shares + until_end))
+            found.append(min(float(total), _MAX_LOG_WEALTH))
+        return type(self)(self.n + len(excess), tuple(found))
+
+    @property
+    def evidence(self) -> float:
+        """The claim is rejected when this reaches 1 / alpha."""
+        return float(np.exp(self.log_wealth).mean())
+
+
+@dataclass(frozen=True)
+class GainSequence:
+    """A confidence sequence for the mean, over the rows so far, of the expected gain.
+
+    The *shortfall* of a row is the mixture's loss less the winner's. `ceiling` bounds it, and was
+    fixed in advance. With no ceiling the sequence is the asymptotic one of Waudby-Smith, Arbour,
+    Sinha, Kennedy and Ramdas (2024).
+    """
+
+    n: int = 0
+    total: float = 0.0
+    total_square: float = 0.0
+    log_wealth: tuple[float, ...] = (0.0,) * len(_GAIN_STAKES)
+
+    def after(self, shortfalls: np.ndarray, ceiling: float) -> Self:
+        added = (np.log1p(-stake / ceiling * shortfalls).sum() for stake in _GAIN_STAKES)
+        return type(self)(
+            self.n + len(shortfalls),
+            self.total + float(shortfalls.sum()),
+            self.total_square + float(shortfalls @ shortfalls),
+            tuple(float(a + b) for a, b in zip(self.log_wealth, added, strict=True)),
+        )
+
+    def lower_bound(self, ceiling: float, alpha: float) -> float:
+        if ceiling == inf:
+            return self._asymptotic_bound(alpha)
+
+        def log_evidence(share: float) -> float:
+            """Against the claim that the mean shortfall is this share of the ceiling."""
+            fair = np.array(self.log_wealth) - self.n * np.log1p(-_GAIN_STAKES * share)
+            return float(logsumexp(fair)) + log(alpha / len(fair))
+
+        if not self.n or log_evidence(1.0) <= 0:
+            return -ceiling
+        return -ceiling * brentq(
+            log_evidence, min(0.0, self.total / self.n / ceiling), 1, xtol=1e-15
+        )
+
+    def _asymptotic_bound(self, alpha: float) -> float:
+        if self.n < _MIN_ROWS_UNBOUNDED:
+            return -inf
+        mean = self.total / self.n
+        spread = sqrt(max(self.total_square / self.n - mean**2, 0.0))
+        precision = (log(1 - 2 * log(alpha)) - 2 * log(alpha)) / _ROWS_OF_TIGHTEST_BOUND
+        growth = self.n * precision + 1
+        return -mean - spread / self.n * sqrt(2 * growth / precision * log(sqrt(growth) / alpha))

@@ -1,0 +1,229 @@
+"""`starhull fit`. Like every subcommand, it imports what it needs when it runs."""
+
+from dataclasses import asdict
+from math import inf
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter, validators
+
+from starhull._runtime import Deadline, UsageError
+from starhull.cli._arguments import (
+    DEFAULT_READING,
+    POSITIVE,
+    Amount,
+    CountOrAny,
+    Fraction,
+    Jobs,
+    LossName,
+    MetricName,
+    Output,
+    ReadOptions,
+    TablePath,
+    TargetRange,
+)
+from starhull.cli._output import (
+    check_distinct,
+    check_model_output,
+    check_report,
+    check_table_output,
+    seconds_for_report,
+)
+
+
+def fit(
+    table: TablePath,
+    /,
+    *,
+    target: str,
+    output: Output = None,
+    task: Literal["classification", "regression"] | None = None,
+    drop: list[str] | None = None,
+    categorical: list[str] | None = None,
+    text: list[str] | None = None,
+    weight: str | None = None,
+    max_weight: Amount = None,
+    group: str | None = None,
+    time: str | None = None,
+    exposure: str | None = None,
+    increasing: list[str] | None = None,
+    decreasing: list[str] | None = None,
+    family: Literal["linear", "additive"] | None = None,
+    false_positive_cost: Amount = None,
+    false_negative_cost: Amount = None,
+    positive: str | None = None,
+    log_target: bool = False,
+    loss: LossName = None,
+    metric: MetricName = None,
+    max_models: CountOrAny = "2",
+    latency_budget: Annotated[float | None, POSITIVE] = None,
+    holdout: Fraction = None,
+    test: TablePath | None = None,
+    target_range: TargetRange = None,
+    time_limit: Annotated[float | None, POSITIVE] = None,
+    cache: Path | None = None,
+    jobs: Jobs = None,
+    scheduler: str | None = None,
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
+    save_predictions: Path | None = None,
+    background_rows: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 64,
+    report: Path | None = None,
+    json: bool = False,
+    reading: ReadOptions = DEFAULT_READING,
+) -> None:
+    """Try several models on a table, and save the two to ship.
+
+    Parameters
+    ----------
+    table
+        A CSV, TSV, Parquet or xlsx file, a folder of Parquet files, or - for standard input.
+    target
+        The column to predict.
+    output
+        The model file. Default: the table's name with .starhull, in this folder.
+    task
+        Default: inferred from the target.
+    drop
+        A column to leave out. Repeat for more.
+    categorical
+        A column to read as categories, such as an id that is a number. Repeat for more.
+    text
+        A column to read as free text. Most are found without this. Repeat for more.
+    weight
+        The column of row weights.
+    max_weight
+        A weight that no row can exceed. Default: certificates cap weights at the largest fitted.
+    group
+        The column that names related rows, such as a customer's. They stay in one fold.
+    time
+        The column of dates or numbers that orders the rows. Splits then train on the past only.
+    exposure
+        The column, such as years insured, that multiplies the predicted mean. It makes poisson the
+        default loss.
+    increasing
+        A column with which the prediction, or the second class's probability, may only rise.
+        Repeat for more.
+    decreasing
+        A column with which it may only fall. Repeat for more.
+    family
+        Ship one model of this kind, and print its coefficients or its curves.
+    false_positive_cost
+        What it costs to predict the positive class wrongly. With either cost, the threshold that
+        costs least is chosen and saved. One that is left out is 1.
+    false_negative_cost
+        What it costs to miss the positive class.
+    positive
+        The class that the costs are about. Default: the second of two.
+    log_target
+        Fit and score the target's logarithm. Predictions are in the target's units.
+    loss
+        What to minimise. For classes: log_loss (default) or brier. For numbers: squared_error
+        (default), absolute_error, huber, poisson, gamma, tweedie:1.5, quantile:0.9 or rmsle.
+    metric
+        Ship the winner alone if the mixture loses to it on this, such as roc_auc, accuracy or mae.
+    max_models
+        The most models to ship: a number, or any. Default: 2.
+    latency_budget
+        The most microseconds a row that the shipped models may take together, in a batch.
+    holdout
+        The fraction of rows, such as 0.2, to keep from the fit and certify the model on.
+    test
+        Another table to certify the model on.
+    target_range
+        LOW HIGH, which no regression target can leave. Predictions are clipped to it, and
+        certificates become finite-sample.
+    time_limit
+        Seconds for the whole command.
+    cache
+        A folder that keeps each finished fit, so that a rerun repeats none.
+    jobs
+        Fits to run at once. Default: one for each core.
+    scheduler
+        The address of a Dask scheduler, whose workers then run the fits.
+    seed
+        With no time limit or latency budget, the same seed gives the same model. Default: 0.
+    save_predictions
+        A CSV, Parquet or xlsx file for each candidate's out-of-fold predictions, which blend reads.
+    background_rows
+        Training rows that the model file keeps for explain. Give 0 to keep none. Default: 64.
+    report
+        An HTML page to write, with the verdict and plots.
+    json
+        Print the result as JSON.
+    """
+    stem = "model" if str(table) == "-" else Path(table.absolute().name.removesuffix(".gz")).stem
+    output = output or Path(f"{stem}.starhull")
+    check_model_output(output, table, test)
+    check_report(report, output, table, test)
+    if save_predictions is not None:
+        check_table_output(save_predictions, table, test, option="--save-predictions")
+        check_distinct(save_predictions, output, "--save-predictions")
+    if scheduler is not None and jobs is not None:
+        raise UsageError("--scheduler uses every thread of the cluster: leave out --jobs.")
+
+    deadline = Deadline(inf if time_limit is None else _seconds_to_work(time_limit))
+    for_report = seconds_for_report(time_limit) if report and time_limit else 0.0
+    if report is not None:
+        # Before the fit, so that the time limit counts the loading of matplotlib.
+        from starhull.report import write_table_report
+
+    from starhull.automl import fit_table
+    from starhull.cli._scheduler import fitting_on
+    from starhull.report import print_fit, print_json, print_line, print_task, progress_bar
+
+    def watch(found: Any) -> Any:
+        if not json:
+            print_task(found.schema, len(found.data), found.notes, brief=True)
+        return progress_bar()
+
+    with fitting_on(scheduler):
+        model = fit_table(
+            table,
+            target,
+            task=task,
+            drop=drop or (),
+            categorical=categorical or (),
+            text=text or (),
+            weight=weight,
+            max_weight=max_weight,
+            group=group,
+            time=time,
+            exposure=exposure,
+            increasing=increasing or (),
+            decreasing=decreasing or (),
+            family=family,
+            positive=positive,
+            false_positive_cost=false_positive_cost,
+            false_negative_cost=false_negative_cost,
+            background_rows=background_rows,
+            log_target=log_target,
+            loss=loss,
+            metric=metric,
+            max_models=None if max_models == "any" else int(max_models),
+            latency_budget=latency_budget and latency_budget / 1e6,
+            holdout=holdout,
+            test=table if test == table else test,
+            target_range=target_range,
+            time_limit=time_limit and max(deadline.seconds_left - for_report, 1e-3),
+            cache=cache,
+            n_jobs=jobs,
+            random_state=seed,
+            save_predictions=save_predictions,
+            **asdict(reading),
+            _watch=watch,
+        )
+    model.save(output)
+    if report is not None:
+        # The fit does not count its compiling, which this deadline has seen.
+        write_table_report(model, report, max(deadline.seconds_left, for_report))
+    if json:
+        print_json(model, output)
+    else:
+        print_fit(model)
+        saved = filter(None, (output, save_predictions, report))
+        print_line(f"Saved {', '.join(map(str, saved))}")
+
+
+def _seconds_to_work(time_limit: float) -> float:
+    """Python takes about half a second to start and to exit, which no clock in it sees."""
+    return time_limit - min(0.5, 0.1 * time_limit)

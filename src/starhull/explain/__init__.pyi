@@ -1,0 +1,1 @@
+from ._shapley import Explainer as Explainer, ShapleyValues as ShapleyValues

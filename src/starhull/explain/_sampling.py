@@ -1,0 +1,62 @@
+"""Shapley values of any program, from random orders of the players."""
+
+import numpy as np
+
+from starhull.graph import Program
+
+_CELLS_AT_ONCE = 1 << 18
+_MIN_REPEATED, _MIN_ORDERS = 16, 32
+
+
+class SampledTerm:
+    """Each background row gets its own random order of the players, and the reverse of it.
+
+    The reverse cancels the error from interactions of two players. A second order, for some of the
+    background rows, measures what is left. All rows get the same orders, so that a row's values do
+    not depend on its table.
+    """
+
+    def __init__(self, program: Program, players: np.ndarray, n_background: int) -> None:
+        """`players` has one for each of the program's inputs, or a negative number for none."""
+        self._program, self._players = program, np.unique(players[players >= 0])
+        self._player_of_input = np.searchsorted(self._players, players).clip(
+            max=len(self._players) - 1
+        )
+        n_orders = max(_MIN_ORDERS, n_background + max(_MIN_REPEATED, n_background // 4))
+        self._backgrounds = np.arange(n_orders) % n_background
+        rng = np.random.default_rng(0)
+        self._ranks = [rng.permutation(len(self._players)) for _ in range(n_orders)]
+        widest = max(max(len(step.inputs), len(step.outputs)) for step in program.steps)
+        self._block_rows = max(16, _CELLS_AT_ONCE // widest)
+
+    def add_to(
+        self, totals: np.ndarray, own: np.ndarray, background: np.ndarray, slopes: np.ndarray
+    ) -> np.ndarray:
+        """Returns the largest standard error in each row of `totals`."""
+        counts = np.bincount(self._backgrounds)
+        means, squares = np.zeros((2, len(own), len(self._players)))
+        for other, count in enumerate(counts):
+            orders = (self._ranks[at] for at in np.flatnonzero(self._backgrounds == other))
+            found = [self._gains(own, background[other], slopes[:, other], r) for r in orders]
+            means += np.mean(found, axis=0)
+            squares += count * np.var(found, axis=0)
+        totals[:, self._players] += means / len(counts)
+        variances = squares / (counts - 1).sum() * (1 / counts).sum() / len(counts) ** 2
+        return np.sqrt(variances.max(axis=1))
+
+    def _gains(
+        self, own: np.ndarray, other: np.ndarray, slopes: np.ndarray, ranks: np.ndarray
+    ) -> np.ndarray:
+        """What each player adds as it joins, on average over an order and its reverse."""
+        n_blends = len(ranks) + 1
+        has_joined = ranks[self._player_of_input] < np.arange(n_blends)[:, None]
+        values = np.empty((2, len(own), n_blends))
+        step = max(1, self._block_rows // n_blends)
+        for is_own, found in zip((has_joined, ~has_joined), values, strict=True):
+            for rows in (slice(start, start + step) for start in range(0, len(own), step)):
+                blends = np.where(is_own, own[rows, None], other)
+                outputs = self._program(blends.reshape(-1, len(other)))
+                found[rows] = np.einsum(
+                    "rbk,rk->rb", outputs.reshape(len(blends), n_blends, -1), slopes[rows]
+                )
+        return np.diff(values[0] - values[1], axis=1)[:, ranks] / 2

@@ -1,0 +1,105 @@
+"""Which class to predict, where errors differ in cost."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from starhull._runtime import InputError, UsageError, listing, option
+from starhull.graph import UNARY
+
+
+class ThresholdRule(NamedTuple):
+    """The class in `column` from a probability of `threshold` up, and else the likeliest other."""
+
+    column: int
+    threshold: float
+
+    @classmethod
+    def read(
+        cls, classes: Sequence[Any] | None, positive: Any, threshold: Any, saved: Self | None = None
+    ) -> Self | None:
+        """What is left out is taken from the `saved` rule, unless that is for another class."""
+        if positive is None and threshold is None:
+            return saved
+        both = f"{option('positive')} and {option('threshold')}"
+        if classes is None:
+            raise InputError(f"This model predicts numbers: leave out {both}.")
+        if saved is not None and (
+            positive is None or find_class(classes, positive) == saved.column
+        ):
+            positive = classes[saved.column]
+            threshold = saved.threshold if threshold is None else threshold
+        if positive is None or threshold is None:
+            raise UsageError(
+                f"{both} go together: give a class, one of "
+                f"{listing(classes)}, and the probability from which to predict it."
+            )
+        if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+            raise InputError(
+                f"{option('threshold')} is a probability from 0 to 1, not {threshold!r}."
+            )
+        return cls(find_class(classes, positive), float(threshold))
+
+
+def find_class(classes: Sequence[Any], positive: Any) -> int:
+    """`positive` is a label, or that label as text."""
+    for column, label in enumerate(classes):
+        if str(label) == str(positive) or label == positive:
+            return column
+    raise InputError(f"{option('positive')} is one of {listing(classes)}, not {positive!r}.")
+
+
+def each_class(prediction: np.ndarray) -> np.ndarray:
+    """A column for each class, though a loss takes only the second's of two."""
+    return prediction if prediction.ndim == 2 else np.column_stack([1 - prediction, prediction])
+
+
+def predicted_classes(probabilities: np.ndarray, rule: ThresholdRule | None) -> np.ndarray:
+    """Each row's class, as an index. With no rule it is the likeliest."""
+    if rule is None:
+        return probabilities.argmax(axis=1)
+    ranks, is_positive = probabilities.copy(), probabilities[:, rule.column] >= rule.threshold
+    ranks[:, rule.column] = np.where(is_positive, np.inf, -np.inf)
+    return ranks.argmax(axis=1)
+
+
+def choose_threshold(
+    p: np.ndarray, is_positive: np.ndarray, weights: np.ndarray, costs: tuple[float, float]
+) -> float:
+    """From out-of-fold probabilities, and the costs of a false positive and a false negative.
+
+    The cheapest threshold on these rows is noisy. So the probabilities are recalibrated by Platt's
+    method, and cut where the two errors cost the same. The cheapest is taken only if it beats that
+    by two standard errors.
+    """
+    smooth = _platt_threshold(p, is_positive, weights / weights.mean(), costs)
+    # What predicting the positive class adds to each row's cost.
+    added = weights * np.where(is_positive, -costs[1], costs[0])
+    values, rank = np.unique(-p, return_inverse=True)
+    n_positive = np.append(0.0, np.bincount(rank, added).cumsum()).argmin()
+    edges = np.concatenate([[1.0], -values, [0.0]])
+    cheapest = float(edges[n_positive : n_positive + 2].mean())
+    savings = added * ((p >= smooth).astype(float) - (p >= cheapest))
+    return cheapest if savings.sum() > 2 * savings.std() * np.sqrt(len(p)) else smooth
+
+
+def _platt_threshold(
+    p: np.ndarray, is_positive: np.ndarray, weights: np.ndarray, costs: tuple[float, float]
+) -> float:
+    from scipy.optimize import minimize  # Predicting must not wait for SciPy.
+
+    p, logistic = p.clip(1e-9, 1 - 1e-9), UNARY["logistic"]
+    design, calibrated = np.column_stack([np.log(p / (1 - p)), np.ones(len(p))]), np.array([1, 0])
+
+    def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
+        """A mild pull towards the probabilities as they are keeps separable rows in check."""
+        scores, pull = design @ line, line - calibrated
+        losses = np.logaddexp(0, scores) - is_positive * scores
+        gradient = (weights * (logistic(scores) - is_positive)) @ design + 4 * pull
+        return (weights @ losses + 2 * pull @ pull) / len(p), gradient / len(p)
+
+    with np.errstate(over="ignore"):
+        slope, intercept = minimize(loss, calibrated, jac=True).x
+        return float(logistic((np.log(costs[0] / costs[1]) - intercept) / max(slope, 1e-3)))

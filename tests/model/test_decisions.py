@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+import starhull
+from starhull import InputError
+from starhull.cli import main
+from starhull.model import choose_threshold
+from tests.model.files import unpack
+from tests.worlds import fit, homes, loans
+
+NEW = loans(5000, 1)
+IS_BAD = NEW.status == "bad"
+
+
+@pytest.fixture(scope="module")
+def costed():
+    return fit(loans(3000), positive="bad", false_negative_cost=9)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return fit(loans(1500))
+
+
+@pytest.mark.parametrize(("power", "expected"), [(1, 0.2), (2, 0.04), (0.5, 0.447)])
+def test_the_threshold_allows_for_probabilities_that_are_off(power, expected):
+    rng = np.random.default_rng(0)
+    truth = rng.random(20_000)
+    found = choose_threshold(truth**power, rng.random(20_000) < truth, np.ones(20_000), (1, 4))
+    assert found == pytest.approx(expected, rel=0.3 if power != 1 else 0.1)
+
+
+def test_the_saved_threshold_decides_and_costs_less(costed, tmp_path):
+    costed.save(tmp_path / "m")
+    model = starhull.load(tmp_path / "m")
+    assert json.loads(unpack(tmp_path / "m")["model.json"])["version"] == 2
+    assert model.summary.threshold == pytest.approx(0.1, abs=0.03)
+    for given, threshold in (({}, model.summary.threshold), ({"threshold": 0.3}, 0.3)):
+        found = model.predict(NEW, **given)
+        assert (found["prediction"] == "bad").equals(found["p_bad"] >= threshold)
+    costs = [model.evaluate(NEW, threshold=t).metrics["cost"] for t in (None, 0.5)]
+    assert costs[0] < 0.75 * costs[1]
+
+
+def test_the_scores_of_decisions_match_scikit_learn(costed):
+    found, predicted = costed.evaluate(NEW), costed.predict(NEW)
+    flagged = predicted["prediction"] == "bad"
+    assert np.array_equal(
+        found.confusion, metrics.confusion_matrix(NEW.status, predicted.prediction)
+    )
+    expected = {
+        "accuracy": metrics.accuracy_score(IS_BAD, flagged),
+        "balanced_accuracy": metrics.balanced_accuracy_score(IS_BAD, flagged),
+        "precision": metrics.precision_score(IS_BAD, flagged),
+        "recall": metrics.recall_score(IS_BAD, flagged),
+        "average_precision": metrics.average_precision_score(IS_BAD, predicted["p_bad"]),
+        "cost": np.mean((flagged & ~IS_BAD) + 9 * (IS_BAD & ~flagged)),
+    }
+    assert {name: found.metrics[name] for name in expected} == pytest.approx(expected)
+    assert found.metrics["calibration_error"] < 0.02
+
+
+def test_a_rare_class_is_not_scored_as_a_coin(plain, tmp_path, capsys):
+    plain.save(tmp_path / "m")
+    NEW.to_csv(tmp_path / "t.csv", index=False)
+    assert main(f"evaluate {tmp_path}/m {tmp_path}/t.csv".split()) == 0
+    printed = capsys.readouterr().out
+    assert printed.startswith("The log loss is 0.")
+    [line] = (line for line in printed.splitlines() if "Balanced" in line)
+    assert "base rate" in line
+    assert float(line.split()[-1]) > 0.7
+    assert "Actual, and predicted as" in printed
+
+
+def test_evaluate_starts_with_a_risen_loss(plain, tmp_path, capsys):
+    assert not plain.evaluate(NEW).loss_has_risen
+    scaled = NEW.assign(income=100 * NEW.income)
+    with pytest.warns(starhull.StarhullWarning, match="'income'"):
+        found = plain.evaluate(scaled)
+    assert found.loss_has_risen
+    assert found.metrics["calibration_error"] > 0.03
+    starhull.write_report(found, tmp_path / "r.html")
+    assert "<h1>The loss has risen" in (tmp_path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "words"),
+    [
+        (homes(30), {"false_positive_cost": 2}, "is for classes"),
+        (loans(200), {"false_positive_cost": -1}, "above 0"),
+        (loans(200), {"positive": "bad"}, "Give those too"),
+        (loans(200), {"false_positive_cost": 2, "positive": "ugly"}, "one of 'bad', 'good'"),
+        (loans(200).iloc[:, :3], {"false_positive_cost": 2}, "Say which class"),
+        (homes(30), {"background_rows": -1}, "from 0 to 1,000"),
+    ],
+)
+def test_wrong_options_are_refused(table, options, words):
+    with pytest.raises(InputError, match=words):
+        fit(table, **options)

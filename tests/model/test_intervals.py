@@ -1,0 +1,120 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import starhull
+from starhull import InputError
+from starhull.certificates._conformal import _quantile
+from starhull.cli import main
+from tests.model.files import TABLE, TABLE_MODEL
+from tests.worlds import fit, homes, loans
+
+NEW_HOMES = homes(6000, 1)
+
+
+@pytest.fixture(scope="module")
+def prices():
+    return fit(homes(2000))
+
+
+def is_covered(model, table, level):
+    found = model.predict(table, interval=level)
+    return table.iloc[:, -1].between(found["lower"], found["upper"]), found
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9, 0.99])
+def test_one_fit_covers_at_any_level(prices, level):
+    covered, found = is_covered(prices, NEW_HOMES, level)
+    assert covered.mean() == pytest.approx(level, abs=0.06 * np.sqrt(level * (1 - level)) + 0.003)
+    assert found["prediction"].equals(prices.predict(NEW_HOMES)["prediction"])
+    assert prices.intervals.kind == "approximate"
+
+
+def test_the_width_follows_the_noise(prices):
+    covered, found = is_covered(prices, NEW_HOMES, 0.9)
+    fifths = pd.qcut(NEW_HOMES["size"], 5)
+    assert covered.groupby(fifths, observed=True).mean().between(0.84, 0.97).all()
+    widths = (found["upper"] - found["lower"]).groupby(fifths, observed=True).mean()
+    assert widths.iloc[-1] > 4 * widths.iloc[0]
+
+
+def test_the_quantile_covers_exchangeable_scores_exactly():
+    """Each of 20 scores is the new one in turn: 18 must be at most the others' 90% quantile."""
+    scores = np.random.default_rng(0).normal(size=20)
+    assert sum(scores[i] <= _quantile(np.delete(scores, i), 0.9) for i in range(20)) == 18
+    assert _quantile(scores[:8], 0.9) == np.inf
+
+
+def test_test_rows_make_them_exact_and_repair_a_shift(prices, tmp_path):
+    def noisier(seed):
+        table = homes(2000, seed)
+        return table.assign(price=table.price + np.random.default_rng(seed).normal(0, 3, 2000))
+
+    prices.save(tmp_path / "m")
+    noisier(2).to_csv(tmp_path / "t.csv", index=False)
+    assert main(f"evaluate {tmp_path}/m {tmp_path}/t.csv --calibrate {tmp_path}/m".split()) == 0
+    model = starhull.load(tmp_path / "m")
+    assert (model.intervals.kind, model.intervals.n_rows) == ("exact", 2000)
+    assert is_covered(prices, noisier(3), 0.9)[0].mean() < 0.7
+    assert is_covered(model, noisier(3), 0.9)[0].mean() == pytest.approx(0.9, abs=0.025)
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "n_rows"),
+    [
+        ({"holdout": 0.4}, "exact", 240),
+        ({"holdout": 0.1}, "approximate", 540),
+        ({"holdout": 0.4, "group": "street"}, "exact", 120),
+        ({"holdout": 0.4, "time": "built"}, "approximate", pytest.approx(240, abs=3)),
+    ],
+)
+def test_a_holdout_calibrates_if_it_can(options, kind, n_rows):
+    table = homes(600)
+    if "group" in options:
+        table.insert(0, "street", np.arange(600) // 2)
+    intervals = fit(table, family="linear", **options).intervals
+    assert (intervals.kind, intervals.n_rows) == (kind, n_rows)
+
+
+@pytest.mark.parametrize("log_target", [False, True])
+def test_the_ends_stay_in_the_target_s_range(log_target):
+    table, new = (t.assign(price=t.price.clip(14, 25)) for t in (homes(500), NEW_HOMES))
+    covered, found = is_covered(fit(table, target_range=(14, 25), log_target=log_target), new, 0.9)
+    assert (found["lower"].min(), found["upper"].max()) == pytest.approx((14, 25))
+    assert found["prediction"].between(found["lower"], found["upper"]).all()
+    assert 0.86 < covered.mean() < 0.96
+
+
+def test_claims_start_at_zero_and_need_an_exposure():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"age": rng.random(4000), "years": rng.uniform(0.1, 2, 4000)})
+    table["claims"] = rng.poisson(table.years * table.age)
+    model = fit(table[:2000], exposure="years")
+    assert is_covered(model, table[2000:], 0.9)[0].mean() > 0.88
+    found = model.predict(pd.DataFrame({"age": 0.8, "years": [0, 0.2, 2]}), interval=0.9)
+    assert found["lower"].tolist() == [0, 0, 0]
+    assert found["upper"][0] == 0 < found["upper"][1] < found["upper"][2]
+
+
+def test_sets_cover_the_rare_class_too():
+    new = loans(20_000, 1)
+    found = fit(loans(4000)).predict(new, interval=0.9)
+    assert [*found] == ["prediction", "p_bad", "p_good", "in_set_bad", "in_set_good"]
+    for label in ("bad", "good"):
+        assert found[f"in_set_{label}"][new.status == label].mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_too_high_a_level_has_no_ends(prices):
+    with pytest.warns(starhull.StarhullWarning, match=r"too few for a level of 0.9999"):
+        found = prices.predict(NEW_HOMES[:1], interval=0.9999)
+    assert found.loc[0, ["lower", "upper"]].tolist() == [-np.inf, np.inf]
+    with pytest.raises(InputError, match=r"between 0 and 1, such as 0.9, not 90"):
+        prices.predict(NEW_HOMES[:1], interval=90)
+
+
+def test_an_old_file_can_be_calibrated():
+    model, table = starhull.load(TABLE_MODEL), pd.read_csv(TABLE)
+    with pytest.raises(InputError, match="calibrate"):
+        model.predict(table, interval=0.8)
+    found = model.calibrate(table).predict(table, interval=0.8)
+    assert np.mean([found[f"in_set_{label}"][row] for row, label in enumerate(table.price)]) >= 0.8
