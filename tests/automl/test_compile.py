@@ -79,7 +79,11 @@ def test_each_kind_of_target_is_compiled_and_announced_once(steps_run, capsys, m
     assert (len(steps_run), capsys.readouterr().err.count("Compiling")) == (3, 1)
     compile_for(3, [Linear()], n_categories=100)
     compile_for(0, [])
-    assert steps_run[3:] == [("_sparse_linear", "Log-3"), ("_star", "Squared-0")]
+    assert steps_run[3:] == [
+        ("_sparse_linear", "Log-3"),
+        ("_trees", "Squared-0"),
+        ("_star", "Squared-0"),
+    ]
     monkeypatch.setattr(_kernel_cache, "_installation", lambda: "upgraded")
     compile_for(0, [])
     assert len(steps_run) == 6

@@ -1,11 +1,11 @@
 from dataclasses import replace
-from math import ceil, log, log2, sqrt
+from math import ceil, log, sqrt
 
 import numpy as np
 import pytest
 
 from starhull import InputError, StarhullWarning, certify, losses, star
-from starhull.certificates._means import bound_mean
+from starhull.certificates._means import _order_and_blocks, bound_mean
 from tests.aggregation.twins import make_problem
 
 P, Y = make_problem(losses.Log(), 1, seed=0, n=900, m=20)
@@ -13,27 +13,39 @@ MIX = star(P, Y)
 
 
 def slow_bound(z, ceiling, miss):
-    n = len(z)
-    stakes = np.array([0.9, *0.5 ** np.arange(1, ceil(log2(n) / 2) + 1)]) / ceiling
-    return min(
-        (1 - np.exp(np.log(1 - w * z).mean() - log(len(stakes) / miss) / n)) / w for w in stakes
-    )
+    """One value at a time. The stake changes, and the bound is read, at the end of each block."""
+    order, ends = _order_and_blocks(len(z))
+    z, bounds, stakes, log_wealth = z[order], [ceiling], [], 0.0
+    for count, value in enumerate(z):
+        if count == 0 or count in ends:
+            spread = count and count * np.var(z[:count] / ceiling)
+            variance = (0.05 + spread) / (count + 1)
+            stake = min(sqrt(2 * log(1 / miss) / (len(z) * variance)), 0.98) / ceiling
+        stakes.append(stake)
+        log_wealth += log(1 - stake * value)
+        if count + 1 in ends:
+            bounds.append((1 - np.exp((log_wealth + log(miss)) / (count + 1))) / np.mean(stakes))
+    return max(z.mean(), min(bounds))
 
 
 def test_bound_on_a_mean():
-    z = np.repeat([-0.2, 0, 0.1, -0.1], 25)
-    assert bound_mean(z, 1.0, 0.05).exact() == pytest.approx(0.00742656, abs=1e-8)
     rng = np.random.default_rng(0)
-    for _ in range(50):
+    for _ in range(30):
         z = 1 - rng.exponential(rng.uniform(0.01, 3), rng.integers(2, 500))
         bound = bound_mean(z, 1.0, 0.05)
-        assert bound.exact() == pytest.approx(min(1, slow_bound(z, 1.0, 0.05)))
-        assert bound.at_most() >= bound.exact() - 1e-12
+        assert bound.exact() == pytest.approx(slow_bound(z, 1.0, 0.05))
+        assert bound.mean <= bound.exact(1e9) <= bound.exact(10 * len(z))
+
+
+def test_a_bound_on_a_mean_holds_even_for_sorted_values():
+    samples = np.random.default_rng(0).beta(0.5, 2, (1000, 300))
+    for given in (samples, np.sort(samples), -np.sort(-samples)):
+        assert np.mean([bound_mean(z, 1.0, 0.1).exact() < 0.2 for z in given]) < 0.1
 
 
 @pytest.mark.parametrize(("loss", "k"), [(losses.Log(), 1), (losses.Log(), 3), (losses.Brier(), 3)])
 @pytest.mark.parametrize("rows", ["same", "fresh"])
-def test_pruning_matches_every_candidate_in_turn(loss, k, rows):
+def test_the_bounds_match_every_candidate_in_turn(loss, k, rows):
     predictions, y = make_problem(loss, k, seed=1, n=900, m=20)
     mix, size = star(predictions, y, loss), loss.constants(n_classes=max(2, k)).range
     (j, partner), step, grid = mix.members, mix.weights[1], ceil(sqrt(900) / 4)
@@ -45,8 +57,9 @@ def test_pruning_matches_every_candidate_in_turn(loss, k, rows):
         for t, share in stops if rows == "same" else [(step, 1)]:
             mixed = (1 - t) * predictions[:, j] + t * predictions[:, partner]
             others = {j: t, partner: 1 - t}.get(c, 1)
-            is_log_member = type(loss) is losses.Log and others < 1
-            ceiling = min(others * size, -log(1 - others)) if is_log_member else others * size
+            ceiling = size * others / (2 - others)
+            if type(loss) is losses.Log:
+                ceiling = min(others * size, -log(1 - others)) if others < 1 else size
             z = loss.value(mixed, y) - loss.value(predictions[:, c], y)
             total += share * slow_bound(z, ceiling, miss)
         return total

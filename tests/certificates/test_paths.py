@@ -196,7 +196,8 @@ def test_weights_on_the_same_rows_spend_a_third_each():
     total = 0.0
     for index in (int(step), int(step) + 1):
         differences = (0.3 + 0.4 * index / n_steps - y) ** 2 - (0.3 - y) ** 2
-        bound = bound_mean(weights * differences, index / n_steps, 0.03 / (2 * n_steps))
+        ceiling = index / (2 * n_steps - index)
+        bound = bound_mean(weights * differences, ceiling, 0.03 / (2 * n_steps))
         total += (1 - abs(step - index)) * bound.exact()
     mean_weight = bound_mean(weights, 1.0, 0.03).exact()
     assert found.gain == pytest.approx(-total / (mean_weight if total < 0 else 1 - mean_weight))

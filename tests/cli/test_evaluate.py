@@ -33,7 +33,7 @@ def test_fit_certifies_and_show_says_so_first(capsys):
     verdict = starhull.load("old.starhull").held_out.certificate.verdict
     for words in (verdict, "45 fresh rows", "from 105 rows", "finite-sample"):
         assert words in printed
-    assert run("show old.starhull", capsys).startswith(verdict)
+    assert verdict in run("show old.starhull", capsys).partition("Predicting y")[0]
 
 
 def test_evaluate_repeats_the_gain_that_a_test_table_gave(capsys):
@@ -42,7 +42,8 @@ def test_evaluate_repeats_the_gain_that_a_test_table_gave(capsys):
     assert found["certificate"]["gain"] == pytest.approx(stored["certificate"]["gain"])
     assert found["certificate"]["excess"] is None is not stored["certificate"]["excess"]
     printed = run("evaluate old.starhull new.csv --confidence 0.8", capsys)
-    assert printed.startswith("With approximately 80% confidence, the mixture beats")
+    assert printed.startswith("The squared error is 0.194")
+    assert "With approximately 80% confidence, the mixture beats" in printed
     for words in ("298 rows", "R²", "2 rows with no target", "took part in the fit"):
         assert words in printed
 

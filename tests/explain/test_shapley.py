@@ -89,7 +89,7 @@ def test_a_column_that_is_not_used_gets_nothing():
     assert not found.contributions[:, 1].any()
     # An order and its reverse are all the orders of two players.
     np.testing.assert_allclose(
-        found.contributions, brute_force(graph, ROWS, BACKGROUND, EACH_ALONE)
+        found.contributions, brute_force(graph, ROWS, BACKGROUND, EACH_ALONE), atol=1e-12
     )
 
 

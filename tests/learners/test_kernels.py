@@ -121,7 +121,7 @@ def test_both_sums_of_symmetric_trees_match_a_walk_row_by_row(n_rows, n_scores):
         bits = "".join(str(int(sides[tree, level, bins[level]])) for level in range(3))
         expected[number] += leaves[tree, int(bits, 2)]
     np.testing.assert_array_equal(trees.sum_in_numpy(rows), expected)
-    np.testing.assert_array_equal(trees.sum_in_kernel(rows), expected)
+    np.testing.assert_array_equal(trees.scan(rows), expected)
 
 
 def test_the_last_of_the_most_bins_fits_a_byte():

@@ -47,6 +47,8 @@ def predict_by_both_walks(path, monkeypatch):
         monkeypatch.setattr(_trees.NumpyQuota, "steps", steps)
         found.append(predictions(model))
     np.testing.assert_array_equal(*found)
+    if isinstance(model, TableModel):
+        model.predict_one(FRAME.iloc[0].to_dict())
 
 
 def use_in_every_way(path):
@@ -55,7 +57,9 @@ def use_in_every_way(path):
     show(path, json=True)
     with warnings.catch_warnings(action="ignore", category=StarhullWarning):
         assert len(model.predict(FRAME)) == len(FRAME)
-        print_evaluation(model.evaluate(FRAME), model.summary, held_out=False)
+        print_evaluation(model.evaluate(FRAME), model, held_out=False)
+        model.predict([FRAME.iloc[0].to_dict()] * 50, interval=0.5)
+        model.explain(FRAME[:1])
 
 
 def is_refused(use, *arguments):

@@ -68,6 +68,7 @@ def test_both_walks_give_the_bits_of_the_definition(seed, monkeypatch):
     for threads in "12":
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         np.testing.assert_array_equal(trees.walk_in_kernel(rows), found)
+        np.testing.assert_array_equal(trees.scan(rows), found)
 
 
 @pytest.mark.parametrize(
@@ -113,3 +114,20 @@ def test_memory_does_not_follow_the_widest_step():
     tracemalloc.stop()
     np.testing.assert_allclose(found, n_centers * np.exp(-(rows[:, 0] ** 2)))
     assert peak < 8 * n_rows * n_centers / 5
+
+
+def test_a_scan_of_more_thresholds_than_a_byte_holds_gives_the_same_bits():
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    from starhull.convert import export
+    from starhull.graph import parts_of
+
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    for n_leaves, is_scanned in ((256, True), (257, False)):
+        forest = ExtraTreesRegressor(5, max_leaf_nodes=n_leaves, random_state=0).fit(
+            X, X.prod(axis=1)
+        )
+        [trees] = (part for part in parts_of(export(forest)._part) if isinstance(part, Trees))
+        rows = np.vstack([X, np.column_stack([trees.thresholds] * 2), [[np.nan, np.inf]]])
+        assert (trees.scan is not None) == is_scanned
+        np.testing.assert_array_equal((trees.scan or trees)(rows), trees.walk_in_numpy(rows))

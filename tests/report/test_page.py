@@ -83,7 +83,7 @@ def test_the_page_opens_with_the_verdict_and_keeps_its_order(page):
     ]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
-    assert page.tags.count("svg") == 4
+    assert page.tags.count("svg") == 9
 
 
 def test_the_page_needs_nothing_else(page):
@@ -99,7 +99,7 @@ def test_names_stay_text_in_the_tables_and_the_plots(page):
     for name in (MARKUP, MATH, KANJI, "<b>ridge", "$tree$"):
         assert page.texts.count(name) >= 2
     assert LONG in page.texts
-    assert "long long long…ng name" in page.texts
+    assert "long long long lon…long name" in page.texts
 
 
 def test_an_evaluation_is_reported_from_its_own_rows(model, table, tmp_path, monkeypatch, undrawn):
@@ -113,11 +113,11 @@ def test_an_evaluation_is_reported_from_its_own_rows(model, table, tmp_path, mon
     assert "standard error, on 80 fresh rows" in text
 
 
-def test_a_model_keeps_no_rows_in_a_file_or_a_pickle(model, tmp_path, undrawn):
+def test_a_model_keeps_no_targets_in_a_file_or_a_pickle(model, tmp_path, undrawn):
     model.save(tmp_path / "m.starhull")
     for copy in (starhull.load(tmp_path / "m.starhull"), pickle.loads(pickle.dumps(model))):
         starhull.write_report(copy, tmp_path / "bare.html")
-        assert Page(tmp_path / "bare.html").text.count("A model file keeps no rows") == 3
+        assert Page(tmp_path / "bare.html").text.count("A model file keeps no targets") == 3
 
 
 def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, undrawn):
@@ -183,7 +183,7 @@ def test_a_failed_page_leaves_the_old_one(model, tmp_path, monkeypatch):
 
 
 def test_a_time_limit_keeps_time_back_but_never_most_of_it():
-    assert [seconds_for_report(limit) for limit in (2, 25, 600)] == pytest.approx([0.7, 3, 7])
+    assert [seconds_for_report(limit) for limit in (2, 25, 600)] == pytest.approx([0.7, 3.5, 7])
 
 
 @pytest.mark.parametrize(

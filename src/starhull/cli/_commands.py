@@ -241,6 +241,38 @@ def monitor(
         raise SystemExit(ALARM)
 
 
+def export(
+    model: Path,
+    /,
+    *,
+    output: Annotated[Path, Parameter(alias="-o")],
+    positive: str | None = None,
+    threshold: Probability = None,
+    interval: Fraction = None,
+) -> None:
+    """Write a model as ONNX, or as one C file, to run where there is no Python.
+
+    Parameters
+    ----------
+    model
+        A file that fit saved.
+    output
+        The file to write. Its name ends in .onnx or .c.
+    positive
+        The class that --threshold is for.
+    threshold
+        Predict that class from this probability up. Default: the fit's, if it had costs.
+    interval
+        Add the outputs of predict --interval, for this share of rows.
+    """
+    check_output(output, model)
+
+    from starhull.report import print_line
+
+    load_model(model).export(output, positive=positive, threshold=threshold, interval=interval)
+    print_line(f"Saved {output}")
+
+
 def show(model: Path, /, *, json: bool = False) -> None:
     """Print a saved model's certificate, columns, leaderboard and members.
 

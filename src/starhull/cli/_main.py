@@ -13,7 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 from starhull import __version__
 from starhull._runtime import InputError, UsageError, exit_on_signals, in_command
 from starhull.cli._blend import blend
-from starhull.cli._commands import evaluate, explain, monitor, predict, show
+from starhull.cli._commands import evaluate, explain, export, monitor, predict, show
 from starhull.cli._compile import compile_kernels
 from starhull.cli._fit import fit
 from starhull.cli._plan import plan
@@ -31,7 +31,7 @@ app = App(
     result_action="return_none",
 )
 
-for _command in (fit, predict, explain, evaluate, monitor, show, blend, plan, reproduce):
+for _command in (fit, predict, explain, evaluate, monitor, export, show, blend, plan, reproduce):
     app.command(_command)
 app.command(compile_kernels, name="compile")
 

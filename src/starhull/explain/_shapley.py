@@ -13,8 +13,8 @@ from starhull.explain._links import is_link, slopes_of_inputs
 from starhull.explain._sampling import SampledTerm
 from starhull.explain._trees import TreeTerm
 from starhull.graph import (
+    MANY,
     Affine,
-    Elementwise,
     Part,
     Program,
     SlotValues,
@@ -26,8 +26,6 @@ from starhull.graph import (
     texts_of,
 )
 
-# The owner of a slot is the one player on which it depends, or else one of these.
-_NOBODY, _MANY = -1, -2
 _MAX_BLOCK_ROWS, _MAX_BLOCK_CELLS = 256, 1 << 22
 
 
@@ -49,7 +47,7 @@ class Explainer:
     def __init__(self, graph: Part, players: np.ndarray, background: np.ndarray) -> None:
         self._program = program = lower(graph, len(players))
         self._n_players, self._n_background = int(players.max()) + 1, len(background)
-        self._owners = _find_owners(program, players)
+        self._owners = program.owners(players)
         with reading_texts(texts_of(background)):
             self._background = program.run(np.asarray(background))
         self._links: list[Step] = []
@@ -91,14 +89,14 @@ class Explainer:
         is_score[self._program.outputs] = True
         for step in reversed(self._program.steps):
             part, inputs, outputs = step
-            if not (is_score[outputs] & (owners[outputs] == _MANY)).any():
+            if not (is_score[outputs] & (owners[outputs] == MANY)).any():
                 continue
             is_score[outputs] = True
             if is_link(part):
                 self._links.append(step)
                 is_score[inputs] = True
             elif isinstance(part, Affine):
-                alone, joint = owners[inputs] >= 0, owners[inputs] == _MANY
+                alone, joint = owners[inputs] >= 0, owners[inputs] == MANY
                 self._sums.append(
                     Step(Affine(part.weights[alone], part.bias), inputs[alone], outputs)
                 )
@@ -117,7 +115,7 @@ class Explainer:
         owners = self._owners[step.inputs]
         if not isinstance(step.part, Trees | SymmetricTrees):
             return None
-        if (owners[step.part.features] == _MANY).any():
+        if (owners[step.part.features] == MANY).any():
             return None
         # A constant turns a row and a background row alike, so it may count as any player's.
         term = TreeTerm(step.part, owners.clip(0))
@@ -131,7 +129,7 @@ class Explainer:
             n_slots += len(step.outputs)
         extended = replace(self._program, steps=(*self._program.steps, *added), n_slots=n_slots)
         outputs = np.arange(self._program.n_slots, n_slots)
-        return extended.between(np.pad(self._owners != _MANY, (0, len(outputs))), outputs)
+        return extended.between(np.pad(self._owners != MANY, (0, len(outputs))), outputs)
 
     def _add_to(self, totals: np.ndarray, rows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Returns the standard errors."""
@@ -160,7 +158,7 @@ class Explainer:
         slopes[chosen, np.arange(len(outputs))] = 1.0
         for part, inputs, slots in self._links:
             # A column that one player owns is credited where it stands, and goes no further back.
-            is_joint = self._owners[slots] == _MANY
+            is_joint = self._owners[slots] == MANY
             passed = slopes[np.searchsorted(self._scores, slots)].transpose(1, 2, 0) * is_joint
             found = slopes_of_inputs(part, passed, own[inputs][:, None], self._background[inputs])
             for column, score in enumerate(np.searchsorted(self._scores, inputs)):
@@ -184,17 +182,3 @@ class Explainer:
                 scaled = (background[:, used] - centre[used]) * weight[used]
                 gains[:, used] -= slope @ scaled / len(background)
         np.add.at(totals.T, self._owners[slots], gains.T)
-
-
-def _find_owners(program: Program, players: np.ndarray) -> np.ndarray:
-    owners = np.full(program.n_slots, _NOBODY)
-    owners[program.inputs] = players
-    for part, inputs, outputs in program.steps:
-        if not len(inputs):
-            continue
-        # Each output depends on one column of this matrix, or all depend on its only column.
-        read = owners[inputs].reshape(-1, len(outputs) if isinstance(part, Elementwise) else 1)
-        largest = read.max(axis=0)
-        is_shared = ((read != largest) & (read != _NOBODY)) | (read == _MANY)
-        owners[outputs] = np.where(is_shared.any(axis=0), _MANY, largest)
-    return owners

@@ -18,7 +18,7 @@ class TreeTerm:
     def __init__(self, part: Trees | SymmetricTrees, players: np.ndarray) -> None:
         self._edges = part.edges if isinstance(part, SymmetricTrees) else None
         self._trees = part.as_trees() if isinstance(part, SymmetricTrees) else part
-        self._players, self._depth = players.astype(np.int32), self._trees.depth()
+        self._players, self._depth = players.astype(np.int32), len(self._trees.levels())
 
     @property
     def fits_in_masks(self) -> bool:

@@ -43,6 +43,8 @@ from ._numeric import (
     Standardize as Standardize,
     Within as Within,
 )
+from ._one_row import RowFunction as RowFunction
+from ._packing import OPERATIONS as OPERATIONS, Packed as Packed, pack as pack
 from ._part import (
     Evaluator as Evaluator,
     InvalidModel as InvalidModel,
@@ -51,6 +53,7 @@ from ._part import (
     UnknownName as UnknownName,
     apply_part as apply_part,
     as_prediction as as_prediction,
+    parts_of as parts_of,
     reading_texts as reading_texts,
     texts_of as texts_of,
     with_texts as with_texts,
@@ -61,9 +64,16 @@ from ._primitives import (
     Elementwise as Elementwise,
     Gather as Gather,
 )
-from ._program import Program as Program, SlotValues as SlotValues, Step as Step
+from ._probing import probe_rows as probe_rows
+from ._program import (
+    MANY as MANY,
+    NOBODY as NOBODY,
+    Program as Program,
+    SlotValues as SlotValues,
+    Step as Step,
+)
+from ._scan import MAX_BIN_EDGES as MAX_BIN_EDGES
 from ._symmetric_trees import (
-    MAX_BIN_EDGES as MAX_BIN_EDGES,
     SymmetricTrees as SymmetricTrees,
     find_bins as find_bins,
 )

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,7 +12,8 @@ from starhull._runtime import raise_if_late
 ANALYZERS = ("words", "characters")
 _CHARACTER_SIZES = (3, 4, 5)
 _CHARACTERS_AT_ONCE = 2**17
-_SPACE, _LETTER, _SINGLE = range(3)
+UNKNOWN, SPACE, LETTER, SINGLE = range(4)
+KINDS = np.zeros(0x110000, np.int8)
 # Thai and Lao, Myanmar, Khmer, kana and Han, which put no spaces between words.
 _UNSPACED = (
     (0x0E00, 0x0EFF),
@@ -23,7 +23,7 @@ _UNSPACED = (
     (0xF900, 0xFAFF),
     (0x20000, 0x323AF),
 )
-_BASE = 0x9E3779B97F4A7C15  # Odd, so that it has an inverse modulo 2**64.
+BASE = 0x9E3779B97F4A7C15  # Odd, so that it has an inverse modulo 2**64.
 _LOW_BITS = np.uint64(2**32 - 1)
 
 
@@ -43,9 +43,9 @@ def count_ngrams(texts: Sequence[str], analyzer: str, max_length: int) -> Ngrams
     """Words and pairs of words, or runs of 3 to 5 characters, in the start of each text."""
     find = _word_hashes if analyzer == "words" else _character_hashes
     entries = [np.empty(0, np.uint64)]
-    for codes, owners in _code_points(texts, max_length):
+    for codes, owners in _batches(texts, max_length):
         raise_if_late()
-        for hashes, own in find(codes, _kinds(codes), owners):
+        for hashes, own in find(codes, learn_kinds(codes), owners):
             entries.append(_mix(hashes) >> np.uint64(33) << np.uint64(32) | own)
     ordered = np.concatenate(entries)
     del entries
@@ -57,43 +57,49 @@ def count_ngrams(texts: Sequence[str], analyzer: str, max_length: int) -> Ngrams
     return Ngrams(keys[starts[:-1]], starts, (ordered & _LOW_BITS).astype(np.int32), frequencies)
 
 
-def _code_points(texts: Sequence[str], max_length: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of lower-case texts, each between two spaces, and the text of each character."""
-    plain = [f" {unicodedata.normalize('NFKC', text[:max_length]).casefold()} " for text in texts]
+def normalized(texts: Sequence[str], max_length: int) -> list[str]:
+    """The start of each text, in lower case and between two spaces."""
+    return [f" {unicodedata.normalize('NFKC', text[:max_length]).casefold()} " for text in texts]
+
+
+def code_points(texts: Sequence[str]) -> np.ndarray:
+    return np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
+
+
+def _batches(texts: Sequence[str], max_length: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The code points of some normalized texts, and the text of each."""
+    plain = normalized(texts, max_length)
     lengths = np.fromiter(map(len, plain), np.intp, len(plain))
     bounds = _run_bounds(np.cumsum(lengths) // _CHARACTERS_AT_ONCE).tolist()
     for low, high in pairwise(bounds):
-        joined = "".join(plain[low:high]).encode("utf-32-le", "surrogatepass")
         owners = np.repeat(np.arange(low, high, dtype=np.uint64), lengths[low:high])
-        yield np.frombuffer(joined, "<u4"), owners
+        yield code_points(plain[low:high]), owners
 
 
-def _kinds(codes: np.ndarray) -> np.ndarray:
-    table = np.zeros(codes.max() + 1, np.int8)
-    table[codes] = 1
-    present = np.flatnonzero(table)
-    table[present] = list(map(_kind, present.tolist()))
-    return table[codes]
+def learn_kinds(codes: np.ndarray) -> np.ndarray:
+    """Each character's kind. `KINDS` is filled as characters are met, which is safe in threads."""
+    for code in np.unique(codes[KINDS[codes] == UNKNOWN]).tolist():
+        KINDS[code] = _kind(code)
+    return KINDS[codes]
 
 
-@cache
 def _kind(code: int) -> int:
     """Marks count as letters, since Indic vowels are marks. A symbol is a word by itself."""
     category = unicodedata.category(chr(code))[0]
     if category in "LMN":
-        return _SINGLE if any(low <= code <= high for low, high in _UNSPACED) else _LETTER
-    return _SINGLE if chr(code) in "!?" or (category == "S" and chr(code) != "|") else _SPACE
+        return SINGLE if any(low <= code <= high for low, high in _UNSPACED) else LETTER
+    return SINGLE if chr(code) in "!?" or (category == "S" and chr(code) != "|") else SPACE
 
 
 def _word_hashes(
     codes: np.ndarray, kinds: np.ndarray, owners: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A word's hash is the sum of its characters, times the powers of the base from 0 up."""
-    is_joined = np.append((kinds[:-1] == _LETTER) & (kinds[1:] == _LETTER), False)
-    firsts = np.flatnonzero((kinds != _SPACE) & ~np.roll(is_joined, 1))
-    lasts = np.flatnonzero((kinds != _SPACE) & ~is_joined)
-    sums = np.cumsum(codes * _powers(_BASE, len(codes)))
-    unshift = _powers(pow(_BASE, -1, 2**64), len(codes))
+    is_joined = np.append((kinds[:-1] == LETTER) & (kinds[1:] == LETTER), False)
+    firsts = np.flatnonzero((kinds != SPACE) & ~np.roll(is_joined, 1))
+    lasts = np.flatnonzero((kinds != SPACE) & ~is_joined)
+    sums = np.cumsum(codes * _powers(BASE, len(codes)))
+    unshift = _powers(pow(BASE, -1, 2**64), len(codes))
     words, own = (sums[lasts] - sums[firsts - 1]) * unshift[firsts], owners[firsts]
     yield words, own
     is_pair = own[:-1] == own[1:]
@@ -104,12 +110,12 @@ def _character_hashes(
     codes: np.ndarray, kinds: np.ndarray, owners: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Whatever stands between two words counts as one space."""
-    is_space = kinds == _SPACE
+    is_space = kinds == SPACE
     is_kept = np.append(True, ~(is_space[1:] & is_space[:-1] & (owners[1:] == owners[:-1])))
     hashes = characters = np.where(is_space, 32, codes)[is_kept].astype(np.uint64)
     owners = owners[is_kept]
     for size in range(2, _CHARACTER_SIZES[-1] + 1):
-        hashes = hashes[:-1] * np.uint64(_BASE) + characters[size - 1 :]
+        hashes = hashes[:-1] * np.uint64(BASE) + characters[size - 1 :]
         if size in _CHARACTER_SIZES:
             is_inside = owners[: len(hashes)] == owners[size - 1 :]
             yield hashes[is_inside], owners[size - 1 :][is_inside]
@@ -123,8 +129,8 @@ def _powers(base: int, count: int) -> np.ndarray:
 
 def _mix(hashes: np.ndarray) -> np.ndarray:
     """Spreads every bit over the high ones."""
-    hashes = hashes * np.uint64(_BASE)
-    return (hashes ^ (hashes >> np.uint64(32))) * np.uint64(_BASE)
+    hashes = hashes * np.uint64(BASE)
+    return (hashes ^ (hashes >> np.uint64(32))) * np.uint64(BASE)
 
 
 def _run_bounds(values: np.ndarray) -> np.ndarray:

@@ -94,9 +94,21 @@ class Part(ABC):
         """The most columns held on the way, which sets how many rows go through at a time."""
         return max(width, self.output_width(width))
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Load this part's own kernels, if it has any."""
+
     def require(self, holds: Any, fault: str = "its arrays do not fit each other") -> None:
         if not holds:
             raise InvalidModel(f"in {type(self).__name__}, {fault}")
+
+
+def parts_of(part: Part) -> Iterator[Part]:
+    """The part, and all those inside it."""
+    yield part
+    for value in (getattr(part, field.name) for field in fields(part)):
+        for inner in value if isinstance(value, tuple) else [value]:
+            if isinstance(inner, Part):
+                yield from parts_of(inner)
 
 
 def within(values: np.ndarray, low: int, high: int) -> bool:

@@ -10,6 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from starhull.graph._part import Part
+from starhull.graph._primitives import Elementwise
+
+NOBODY, MANY = -1, -2  # The owners of a constant, and of a value that depends on several.
 
 
 class Step(NamedTuple):
@@ -40,6 +43,20 @@ class Program:
             for part, inputs, outputs in self.steps:
                 values.add(outputs, part(values[inputs]))
         return values
+
+    def owners(self, of_inputs: np.ndarray) -> np.ndarray:
+        """For each slot, the one owner of all the inputs on which it depends, if there is one."""
+        owners = np.full(self.n_slots, NOBODY)
+        owners[self.inputs] = of_inputs
+        for part, inputs, outputs in self.steps:
+            if not len(inputs):
+                continue
+            # Each output depends on one column of this matrix, or all depend on its only column.
+            read = owners[inputs].reshape(-1, len(outputs) if isinstance(part, Elementwise) else 1)
+            largest = read.max(axis=0)
+            is_shared = ((read != largest) & (read != NOBODY)) | (read == MANY)
+            owners[outputs] = np.where(is_shared.any(axis=0), MANY, largest)
+        return owners
 
     def between(self, known: np.ndarray, outputs: np.ndarray) -> Self:
         """The steps that lead to `outputs` from the slots that the mask `known` marks.

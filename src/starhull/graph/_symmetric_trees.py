@@ -1,11 +1,13 @@
 """A sum of symmetric trees, in which all the nodes of a level share one split."""
 
+from functools import cached_property
+
 import numpy as np
 
 from starhull.graph._part import Cube, FlagCube, IndexMatrix, Matrix, Part, Vector, within
+from starhull.graph._scan import MAX_BIN_EDGES, Scan
 from starhull.graph._trees import NumpyQuota, Trees
 
-MAX_BIN_EDGES = 254
 _MAX_DEPTH = 16
 _STEPS_AT_ONCE = 1 << 18
 
@@ -34,9 +36,16 @@ class SymmetricTrees(Part):
     bias: Vector
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        if NumpyQuota.covers(len(rows) * self.features.size / 3):
+        if NumpyQuota.covers(len(rows) * self.features.size / 3) or self.scan is None:
             return self.sum_in_numpy(rows)
-        return self.sum_in_kernel(rows)
+        return self.scan(rows)
+
+    @cached_property
+    def scan(self) -> Scan | None:
+        return Scan.of_symmetric(self)
+
+    def warm_up(self) -> None:
+        self(np.zeros((1, len(self.edges))))
 
     def output_width(self, width: int) -> int:
         # The kernel checks no bounds: all that it relies on is checked here.
@@ -46,6 +55,7 @@ class SymmetricTrees(Part):
         self.require(self.goes_right.shape == (n_trees, depth, n_edges + 2))
         self.require(self.leaves.shape == (n_trees, 2**depth, len(self.bias)))
         self.require(within(self.features, 0, width), "a column is out of range")
+        self.require((self.edges[:, 1:] >= self.edges[:, :-1]).all(), "the edges do not ascend")
         return len(self.bias)
 
     def as_trees(self) -> Trees:
@@ -79,13 +89,4 @@ class SymmetricTrees(Part):
             reached = self.leaves[trees[:, None], nodes]
             reached[0] += totals
             totals = reached.cumsum(axis=0)[-1]  # In the kernel's order, which `sum` is not.
-        return totals
-
-    def sum_in_kernel(self, rows: np.ndarray) -> np.ndarray:
-        """The same sums in the same order, compiled."""
-        from starhull.graph._walk import add_symmetric_leaves
-
-        bins, totals = find_bins(rows, self.edges), np.tile(self.bias, (len(rows), 1))
-        sides = self.goes_right.view(np.uint8)
-        add_symmetric_leaves(bins, self.features, sides, self.leaves, totals)
         return totals

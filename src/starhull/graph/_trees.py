@@ -1,11 +1,14 @@
 """A sum of decision trees, as flat arrays."""
 
+from functools import cached_property
+
 import numpy as np
 
 from starhull._runtime import Pool, split_range
 from starhull.graph._part import Flags, IndexMatrix, Indices, Matrix, Part, Vector, within
+from starhull.graph._scan import Scan
 
-_ROWS_PER_TASK = 1024
+_ROWS_PER_TASK, _MIN_ROWS_TO_SCAN = 1024, 32
 _WALKS_PER_TASK = 1 << 16
 
 
@@ -13,7 +16,7 @@ class NumpyQuota:
     """How much this process may still walk in NumPy, before loading the kernel would be cheaper.
 
     A short job never pays for importing numba, and a long one loses about that import's time
-    once. Both walks give the same bits, so nothing else depends on this state.
+    once. Kernels give the same bits as NumPy, so nothing else depends on this state.
     """
 
     steps = 10_000_000.0
@@ -57,7 +60,17 @@ class Trees(Part):
         # NumPy's fixed cost for each level is that of about a thousand walks.
         if NumpyQuota.covers((len(rows) * len(self.roots) + 1000) * depth):
             return self.walk_in_numpy(rows)
+        if len(rows) >= _MIN_ROWS_TO_SCAN and self.scan is not None:
+            return self.scan(rows)
         return self.walk_in_kernel(rows)
+
+    @cached_property
+    def scan(self) -> Scan | None:
+        return Scan.of_trees(self)
+
+    def warm_up(self) -> None:
+        for n_rows in (1, _MIN_ROWS_TO_SCAN):
+            self(np.zeros((n_rows, len(self.n_categories))))
 
     def output_width(self, width: int) -> int:
         # The kernel checks no bounds: all that it relies on is checked here.
@@ -130,13 +143,13 @@ class Trees(Part):
             pool.map(walk, split_range(0, len(rows), 1 + len(rows) // _ROWS_PER_TASK))
         return totals
 
-    def depth(self) -> int:
-        """The most splits on the way to a leaf."""
-        splits, depth = self.roots[self.roots >= 0], 0
-        while len(splits):
-            below = self.children[splits]
-            splits, depth = below[below >= 0], depth + 1
-        return depth
+    def levels(self) -> list[np.ndarray]:
+        """The splits at each depth."""
+        levels, nodes = [], self.roots
+        while len(splits := nodes[nodes >= 0]):
+            levels.append(splits)
+            nodes = self.children[splits]
+        return levels
 
     def codes(self, rows: np.ndarray) -> np.ndarray:
         codes = np.zeros(rows.shape, dtype=np.int32)

@@ -55,26 +55,3 @@ def add_leaves(
             output = index(outputs[tree] + column)
             for done in range(n_rows):
                 totals[done, output] += leaves[index(~reached[done]), column]
-
-
-@kernel
-def add_symmetric_leaves(
-    bins: np.ndarray,
-    features: np.ndarray,
-    goes_right: np.ndarray,
-    leaves: np.ndarray,
-    totals: np.ndarray,
-) -> None:
-    """Add to `totals` the leaf that each row reaches in each tree. See `SymmetricTrees`."""
-    n_rows, n_scores = totals.shape
-    nodes = np.empty(n_rows, np.uint16)
-    for tree in range(len(features)):
-        nodes[:] = 0
-        for level in range(features.shape[1]):
-            column, side = bins[features[tree, level]], goes_right[tree, level]
-            for row in range(np.uint64(n_rows)):
-                nodes[row] = np.uint16(nodes[row] + nodes[row] + (side[column[row]] != 0))
-        own = leaves[tree]
-        for score in range(np.uint64(n_scores)):
-            for row in range(np.uint64(n_rows)):
-                totals[row, score] += own[nodes[row], score]

@@ -18,8 +18,15 @@ from starhull.model._table_model import TableModel
 from starhull.tables import Schema, open_table
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, warm: bool = False) -> Any:
     """Open a model file. No code in it is run, and scikit-learn is not imported.
+
+    Parameters
+    ----------
+    path : path
+    warm : bool, default=False
+        Load the compiled kernels now, which takes about a second, so that no prediction waits for
+        them. Without it, short jobs never load them.
 
     Returns
     -------
@@ -41,7 +48,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     starhull.load(f"{folder}/line.starhull").predict([[2]]).round(6)
     array([5.])
     """
-    return read_archive(path, _build)
+    model = read_archive(path, _build)
+    if warm:
+        model._warm_up()
+    return model
 
 
 def _build(document: dict[str, Any], root: Part) -> TableModel | Predictor:
@@ -79,6 +89,9 @@ class TablePredictor(Predictor):
         estimator = {"feature_names": self.feature_names_in_, **labels_to_document(self.classes_)}
         document = self.model._to_document() | {"estimator": estimator}
         write_archive(path, document, self.model._predictor._part)
+
+    def _warm_up(self) -> None:
+        self.model._warm_up()
 
     def _outputs(self, X: Any) -> np.ndarray:
         table = open_table(X if hasattr(X, "columns") else as_table(X))

@@ -27,10 +27,10 @@ class Outputs:
         self.rule = ThresholdRule.read(classes, positive, threshold, model._rule)
         self.names = ["prediction"] if classes is None else [f"p_{label}" for label in classes]
         self.n_predicted = len(self.names)
-        self.graph, self._evaluate = model._whole._part, model._whole._evaluate
+        self.graph, self.evaluate = model._whole._part, model._whole._evaluate
         if interval is not None:
             self.graph = chain(model.schema._reader.graph, interval_graph(model, interval))
-            self._evaluate = Evaluator(self.graph, model._whole.n_features_in_)
+            self.evaluate = Evaluator(self.graph, model._whole.n_features_in_)
             self.names += (
                 [f"in_set_{label}" for label in classes] if classes else ["lower", "upper"]
             )
@@ -40,7 +40,7 @@ class Outputs:
         return names
 
     def columns(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        found = self._evaluate(rows)
+        found = self.evaluate(rows)
         predicted = finite_predictions(found[:, : self.n_predicted])
         if self.classes is None:
             return dict(zip(self.names, found.T, strict=True))

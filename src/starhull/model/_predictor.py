@@ -9,7 +9,16 @@ import numpy as np
 
 from starhull._runtime import InputError, warn
 from starhull.data import per_row
-from starhull.graph import ByPrecision, Chain, Evaluator, InvalidModel, Part, WithOffset
+from starhull.graph import (
+    ByPrecision,
+    Chain,
+    Evaluator,
+    InvalidModel,
+    NumpyQuota,
+    Part,
+    WithOffset,
+    parts_of,
+)
 from starhull.model._archive import write_archive
 from starhull.model._inputs import as_floats, as_table, float32_columns
 from starhull.model._records import check_labels
@@ -108,6 +117,12 @@ class Predictor:
         """Write the model file. An existing file is replaced only once the new one is complete."""
         check_labels(None if self.classes_ is None else self.classes_.tolist())
         write_archive(path, {"predictor": self._to_document()}, self._part)
+
+    def _warm_up(self) -> None:
+        """Load the kernels that batches of any size use, and build their tables."""
+        NumpyQuota.spend()
+        for part in parts_of(self._part):
+            part.warm_up()
 
     def _offer(self, method: str) -> Any:
         if method != self._method:

@@ -1,7 +1,7 @@
 """A fitted table job: how to read the columns, and the graph from them to the predictions."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -34,6 +34,7 @@ from starhull.model._predictor import Predictor, finite_predictions
 from starhull.model._profile import MIN_DRIFT_ROWS, Tally
 from starhull.model._records import check_labels, damaged
 from starhull.model._scoring import Scoring
+from starhull.model._serving import RecordPredictor
 from starhull.model._summary import Summary
 from starhull.tables import (
     ParsedTable,
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
 
 # Each split of a fit in time predicts one period, and the last has five before it.
 _VALIDATED_REACH = 1 / 5
+_MAX_LEVELS_KEPT = 8
 
 
 class TableModel:
@@ -112,6 +114,8 @@ class TableModel:
             self._rule = ThresholdRule.read(schema.classes, summary.positive, summary.threshold)
         except InputError:
             raise damaged("threshold") from None
+        self._record_predictors: dict[float | None, RecordPredictor] = {}
+        self._validated_times = _validated_times(schema, summary)
 
     def predict(
         self,
@@ -127,7 +131,7 @@ class TableModel:
 
         Parameters
         ----------
-        table : path, pandas.DataFrame or polars.DataFrame
+        table : path, pandas or polars DataFrame, list of dicts, or dict of columns
             Columns are found by name; others are ignored.
         keep : sequence of str
             Columns of the table to copy to the result, such as an identifier.
@@ -144,7 +148,7 @@ class TableModel:
         -------
         data frame, or dict of arrays
             The kept columns, `prediction`, and `p_<label>` for each class. A frame gives a frame
-            of the same kind, with the same index; a path gives a dict.
+            of the same kind, with the same index; anything else gives a dict.
         """
         outputs = Outputs(self, positive, threshold, interval)
         keep, opened = outputs.check_kept(keep), open_table(table, **options)
@@ -163,6 +167,42 @@ class TableModel:
         """The columns of `predict`, a batch of rows at a time, for tables larger than memory."""
         outputs = Outputs(self, positive, threshold, interval)
         yield from self._predict(open_table(table, **options), outputs.check_kept(keep), outputs)
+
+    def predict_one(
+        self,
+        record: Mapping[str, Any],
+        *,
+        positive: Any = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+    ) -> dict[str, Any]:
+        """Predict one row, in microseconds. It is safe under threads, and after a fork.
+
+        The first call loads the compiled evaluator, unless `starhull.load(path, warm=True)` did.
+
+        Parameters
+        ----------
+        record : dict
+            A value for each of the model's columns, as JSON gives them, with None for a blank.
+        positive, threshold, interval
+            As for `predict`.
+
+        Returns
+        -------
+        dict
+            With `predict`'s columns as keys, and plain Python values.
+
+        Examples
+        --------
+        >>> import starhull
+        >>> from sklearn.linear_model import LinearRegression
+        >>> table = {"x": range(20), "y": [x / 4 for x in range(20)]}
+        >>> model = starhull.fit_table(table, target="y", estimators=[("line", LinearRegression())])
+        >>> round(model.predict_one({"x": 50})["prediction"], 6)
+        12.5
+        """
+        rule = ThresholdRule.read(self.schema.classes, positive, threshold, self._rule)
+        return self._record_predictor(interval)(record, rule)
 
     def explain(
         self,
@@ -313,6 +353,42 @@ class TableModel:
         """Write the model file. An existing file is replaced only once the new one is complete."""
         write_archive(path, self._to_document(), self._predictor._part)
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        positive: Any = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+    ) -> None:
+        """Write the model as ONNX, or as one C file, by whether `path` ends in .onnx or .c.
+
+        The keywords are as for `predict`. An existing file is replaced only by a complete one.
+        """
+        from starhull.export import Exported, write_exported
+
+        outputs = Outputs(self, positive, threshold, interval)
+        exported = Exported(
+            self.schema, outputs.graph, outputs.names, outputs.rule, outputs.columns
+        )
+        write_exported(exported, path)
+
+    def _warm_up(self) -> None:
+        self._whole._warm_up()
+        self._record_predictor(None).warm_up()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_record_predictors": {}}
+
+    def _record_predictor(self, interval: float | None) -> RecordPredictor:
+        try:
+            return self._record_predictors[interval]
+        except (KeyError, TypeError):
+            found = RecordPredictor(self, interval)
+        if len(self._record_predictors) < _MAX_LEVELS_KEPT:
+            self._record_predictors[interval] = found
+        return found
+
     def _to_document(self) -> dict[str, Any]:
         check_labels(self.schema.classes)
         scoring = self._given_scoring
@@ -395,20 +471,30 @@ class TableModel:
         return read_test_set(rows, self.schema, mixture.loss, limits, log_target=summary.log_target)
 
     def _warn_of_extrapolation(self, rows: np.ndarray) -> None:
-        name, columns = self.summary.time, self.schema._reader.names
-        if self.summary.time_range is None or name not in columns:
+        if self._validated_times is None:
             return
-        column = self.schema._reader.columns[columns.index(name)]
-        if column.vocabulary or column.first.is_text:  # Its values are codes, and not times.
+        column, first, last = self._validated_times
+        times, name = rows[:, column], self.summary.time
+        if len(times) == 1 and first <= times[0] <= last:  # One record cannot wait for arrays.
             return
-        (first, last), times = self.summary.time_range, rows[:, columns.index(name)]
-        reach = _VALIDATED_REACH * (last - first)
-        if ((times < first - reach) | (times > last + reach)).any():
+        if ((times < first) | (times > last)).any():
             warn(
                 f"Some rows' {name!r} is outside the fitted range by over {_VALIDATED_REACH:.0%} "
                 "of its length. The model was not validated so far out, and does not carry a "
                 "trend there. Fit on rows nearer in time, or predict changes in place of levels."
             )
+
+
+def _validated_times(schema: Schema, summary: Summary) -> tuple[int, float, float] | None:
+    """The column of times, and the range in which the fit's validation says something."""
+    if summary.time_range is None or summary.time not in schema._reader.names:
+        return None
+    position = schema._reader.names.index(summary.time)
+    column, (first, last) = schema._reader.columns[position], summary.time_range
+    if column.vocabulary or column.first.is_text:  # Its values are codes, and not times.
+        return None
+    reach = _VALIDATED_REACH * (last - first)
+    return position, first - reach, last + reach
 
 
 def _inverse_transform(summary: Summary) -> Part:

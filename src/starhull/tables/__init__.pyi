@@ -1,7 +1,14 @@
 from ._cells import Cells as Cells
-from ._features import UNSEEN as UNSEEN, Feature as Feature, meaning as meaning
+from ._features import (
+    UNSEEN as UNSEEN,
+    ColumnEncoding as ColumnEncoding,
+    Feature as Feature,
+    meaning as meaning,
+)
+from ._grammar import TIME as TIME
 from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME, ColumnKinds as ColumnKinds
 from ._parsed import ParsedTable as ParsedTable
+from ._record import RecordReader as RecordReader
 from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles
 from ._schema import Label as Label, Schema as Schema
 from ._scoring import (

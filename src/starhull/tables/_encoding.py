@@ -1,7 +1,7 @@
 """Reading any table's columns as a schema prescribes. No cell's value depends on another cell."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,9 @@ class Doubts:
             if doubt not in self._first:
                 self._first[doubt] = cells.first(marked)
             self._counts[doubt] += int(np.count_nonzero(marked))
+
+    def __bool__(self) -> bool:
+        return bool(self._first)
 
     def warn(self) -> None:
         for doubt, first in self._first.items():
@@ -122,14 +125,12 @@ class ColumnReader:
             warn(
                 f"Rows with none of the model's columns filled were predicted too: {blank_rows:,}."
             )
-        if unseen:
-            counts = ", ".join(f"{count:,} in {name!r}" for name, count in unseen.items())
-            warn(f"Categories unseen in training, or too rare there, count as missing: {counts}.")
+        warn_of_unseen(unseen)
 
     def _values(self, cells: Cells, column: ColumnEncoding, table: Table, doubts: Doubts) -> Floats:
         feature = column.first
         if feature.is_date:
-            return _read_dates(cells, feature, table.date_order or feature.date_order, doubts)
+            return read_dates(cells, feature, table.date_order or feature.date_order, doubts)
         if column.vocabulary:
             return look_up(cells, column.codebook)
         decimal = table.decimal or feature.decimal or self._decimal
@@ -139,6 +140,12 @@ class ColumnReader:
         if feature.is_exposure:
             check_exposure(cells, values)
         return values
+
+
+def warn_of_unseen(unseen: Mapping[str, int]) -> None:
+    if unseen:
+        counts = ", ".join(f"{count:,} in {name!r}" for name, count in unseen.items())
+        warn(f"Categories unseen in training, or too rare there, count as missing: {counts}.")
 
 
 def _check_sign(cells: Cells, values: Floats, sign: str, doubts: Doubts) -> None:
@@ -190,7 +197,7 @@ def read_numbers(cells: Cells, decimal: str | None, unit: str | None, doubts: Do
     return values
 
 
-def _read_dates(cells: Cells, feature: Feature, order: str | None, doubts: Doubts) -> Floats:
+def read_dates(cells: Cells, feature: Feature, order: str | None, doubts: Doubts) -> Floats:
     dates = Dates.of(cells.values)
     days = dates.days(order, feature.years, feature.zone)
     values_or_error(cells, ParsedValues(days, dates.bad), "a date")

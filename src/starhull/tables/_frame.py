@@ -1,7 +1,8 @@
 """Frames and matrices. Each library's types are brought to `Values`, without SQL."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +17,18 @@ _FEW_ROWS = 100
 def as_frame(frame: Any) -> "Frame":
     if isinstance(frame, np.ndarray) and frame.ndim == 2:
         return _Array(frame, np)
+    if isinstance(frame, list | tuple) and all(isinstance(row, Mapping) for row in frame):
+        names = dict.fromkeys(chain.from_iterable(frame))
+        return _Columns({name: [row.get(name) for row in frame] for name in names})
+    if isinstance(frame, Mapping):
+        return _Columns(frame)
     # A library that was never imported has made no frame.
     for name, kind in (("pandas", _Pandas), ("polars", _Polars)):
         if (library := sys.modules.get(name)) and isinstance(frame, library.DataFrame):
             return kind(frame, library)
     raise InputError(
-        f"A table is a path or a pandas or polars DataFrame, not {type(frame).__name__}."
+        "A table is a path, a pandas or polars DataFrame, a list of dicts or a dict of columns, "
+        f"not {type(frame).__name__}."
     )
 
 
@@ -147,6 +154,45 @@ class _Array(Frame):
 
     def _column(self, position: int) -> Any:
         return self._frame[:, position]
+
+
+class _Columns(Frame):
+    """A dict of lists or arrays."""
+
+    def __init__(self, columns: Mapping[Any, Any]) -> None:
+        for name, cells in columns.items():
+            is_sized = isinstance(cells, Sized) and not isinstance(cells, str | bytes | Mapping)
+            if not is_sized or getattr(cells, "ndim", 1) != 1:
+                raise InputError(
+                    f"The column {name!r} is not a list of cells. Give a single record in a list, "
+                    "or to predict_one."
+                )
+        if len(lengths := sorted(set(map(len, columns.values())))) > 1:
+            raise InputError(
+                f"The columns have from {lengths[0]:,} to {lengths[-1]:,} cells. Give each "
+                "the same number."
+            )
+        super().__init__({name: _as_array(cells) for name, cells in columns.items()}, np)
+        self.length = lengths[0] if lengths else 0
+
+    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
+        return {self.header[position]: self._column(position) for position in kept} | columns
+
+    def _read_labels(self) -> list[Any]:
+        return list(self._frame)
+
+    def _column(self, position: int) -> Any:
+        return self._frame[self._labels[position]]
+
+
+def _as_array(cells: Any) -> np.ndarray:
+    """Cells of mixed types stay as they are, where NumPy would make them all text."""
+    if hasattr(cells, "__array__"):
+        return np.asarray(cells)
+    types = set(map(type, cells))
+    if types == {int} or types == {bool} or types <= {float, type(None)}:
+        return np.array(cells, None if types & {int, bool} else np.float64)
+    return np.fromiter(cells, object, len(cells))
 
 
 def _arrow_values(column: Any) -> Values:

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import weakref
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -145,7 +145,7 @@ def open_table(
     ----------
     source : path or data frame
         A CSV or TSV file, gzipped or not, a Parquet file or a folder of them, an xlsx workbook,
-        "-" for standard input, or a pandas or polars frame.
+        "-" for standard input, a pandas or polars frame, a list of records, or a dict of columns.
     sheet : str, optional
         The name of a workbook's sheet, if several hold data.
     encoding : str, optional
@@ -170,7 +170,8 @@ def open_table(
             return Table(_open_input(sheet, encoding), _INPUT_LABEL, decimal, date_order)
         path = Path(source).expanduser()
         return Table(_open_file(path, str(path), sheet, encoding), str(path), decimal, date_order)
-    return Table(as_frame(source), "The frame", decimal, date_order)
+    label = "The input" if isinstance(source, list | tuple | Mapping) else "The frame"
+    return Table(as_frame(source), label, decimal, date_order)
 
 
 def row_batches(rows: range, width: int) -> Iterator[range]:

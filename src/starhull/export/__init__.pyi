@@ -1,0 +1,2 @@
+from ._exported import Exported as Exported
+from ._write import write_exported as write_exported

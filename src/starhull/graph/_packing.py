@@ -1,0 +1,152 @@
+"""A program as four flat arrays, which one kernel, or one C function, can run for any model.
+
+Each row of `code` is an instruction: (operation, first input, inputs, first output, outputs,
+first integer, first real, first byte). The slots of its inputs are listed in `integers`. What it
+finds at the last three positions is described beside each primitive's rule here.
+"""
+
+from functools import singledispatch
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from starhull.graph._encodings import Spline
+from starhull.graph._numeric import Affine, Function
+from starhull.graph._part import Part
+from starhull.graph._primitives import BINARY, UNARY, Elementwise, Gather
+from starhull.graph._program import Program
+from starhull.graph._symmetric_trees import SymmetricTrees
+from starhull.graph._trees import Trees
+
+OPERATIONS = ("affine", "softmax", "gather", "spline", "trees", "symmetric_trees", *BINARY, *UNARY)
+
+
+class Packed(NamedTuple):
+    """The row goes in the first slots. `outputs` are those of the result.
+
+    `n_scratch` is the most numbers, or bytes, that an instruction needs beside the slots.
+    """
+
+    code: np.ndarray
+    integers: np.ndarray
+    reals: np.ndarray
+    bytes: np.ndarray
+    outputs: np.ndarray
+    n_slots: int
+    n_scratch: int
+
+
+class _Tables(NamedTuple):
+    operation: str
+    integers: Any = ()
+    reals: Any = ()
+    bytes: Any = ()
+    n_scratch: int = 0
+
+
+def pack(program: Program) -> Packed:
+    """An elementwise step works in place where nothing else reads its inputs."""
+    slots = np.zeros(program.n_slots, np.intp)
+    slots[program.inputs] = np.arange(n_slots := len(program.inputs))
+    read = np.concatenate([program.outputs, *(step.inputs for step in program.steps)])
+    n_reads = np.bincount(read, minlength=program.n_slots)
+    code, sizes, n_scratch = [], np.zeros(3, np.int64), 1
+    pools: list[list[np.ndarray]] = [[np.zeros(1)], [np.zeros(1)], [np.zeros(1)]]
+    sizes += 1  # C has no empty arrays.
+    for part, inputs, outputs in program.steps:
+        tables, count = _tables(part, len(inputs)), len(outputs)
+        own, first = slots[inputs], n_slots
+        is_free = isinstance(part, Elementwise) and (n_reads[inputs[:count]] == 1).all()
+        if is_free and (np.diff(own[:count]) == 1).all():
+            first = own[0]
+        slots[outputs], n_slots = first + np.arange(count), max(n_slots, first + count)
+        operation, n_scratch = OPERATIONS.index(tables.operation), max(n_scratch, tables.n_scratch)
+        code.append([operation, sizes[0], len(own), first, count, sizes[0] + len(own), *sizes[1:]])
+        for at, arrays in enumerate(([own, *tables.integers], tables.reals, tables.bytes)):
+            pools[at] += map(np.ravel, arrays)
+            sizes[at] += sum(map(np.size, arrays))
+    integers, reals, bytes_ = (
+        np.concatenate(pool, dtype=dtype, casting="unsafe")
+        for pool, dtype in zip(pools, (np.int32, np.float64, np.uint8), strict=True)
+    )
+    instructions = np.array(code, np.int64).reshape(-1, 8)
+    results = slots[program.outputs]
+    return Packed(instructions, integers, reals, bytes_, results, int(n_slots), int(n_scratch))
+
+
+@singledispatch
+def _tables(part: Part, width: int) -> _Tables:
+    raise TypeError(f"{type(part).__name__} is not a primitive that can be packed.")
+
+
+@_tables.register
+def _elementwise(part: Elementwise, width: int) -> _Tables:
+    """Reals: the constants."""
+    return _Tables(part.operation, reals=[part.constants], n_scratch=width * part.is_pairwise)
+
+
+@_tables.register
+def _softmax(part: Function, width: int) -> _Tables:
+    return _Tables(part.function)
+
+
+@_tables.register
+def _affine(part: Affine, width: int) -> _Tables:
+    """Reals: the bias, and then each input's weights."""
+    return _Tables("affine", reals=[part.bias, part.weights])
+
+
+@_tables.register
+def _gather(part: Gather, width: int) -> _Tables:
+    """Integers: the first value, and the number of values. Reals: the table."""
+    return _Tables("gather", [part.first, len(part.table) - 2], [part.table])
+
+
+@_tables.register
+def _spline(part: Spline, width: int) -> _Tables:
+    """Integers: the numbers of breaks and of terms.
+
+    Reals: the breaks, the outputs for NaN, and each piece's coefficients from the highest power.
+    """
+    reals = [part.breaks, part.missing, part.coefficients[::-1].transpose(1, 0, 2)]
+    return _Tables("spline", [len(part.breaks), len(part.coefficients)], reals)
+
+
+@_tables.register
+def _trees(part: Trees, width: int) -> _Tables:
+    """Integers: the numbers of trees and of splits, the width of a leaf, each input's number of
+    categories, the roots, the trees' outputs, and each split's input, offset and two children.
+
+    Reals: the bias, the thresholds and the leaves. Bytes: `goes_right`.
+    """
+    counts = [len(part.roots), len(part.features), part.leaves.shape[1]]
+    splits = np.column_stack([part.features, part.offsets, part.children])
+    integers = [counts, part.n_categories, part.roots, part.outputs, splits]
+    reals = [part.bias, part.thresholds, part.leaves]
+    return _Tables("trees", integers, reals, [part.goes_right], width)
+
+
+@_tables.register
+def _symmetric_trees(part: SymmetricTrees, width: int) -> _Tables:
+    """A column's bin selects a row of bits: one for each level, of any tree, that splits on it.
+
+    The selected rows are laid end to end, and each tree picks its levels' bits from them.
+
+    Integers: the number of trees, their depth, each input's numbers of edges and of bytes in a
+    row, and each level's bit. Reals: the bias, the leaves, and each input's edges. Bytes: each
+    input's rows.
+    """
+    features, sides = part.features.ravel(), part.goes_right.reshape(part.features.size, -1)
+    counts = np.bincount(features, minlength=width)
+    positions, sizes, edges, rows, n_bytes = np.empty(len(features), int), [], [], [], 0
+    by_column = np.split(np.argsort(features, kind="stable"), counts.cumsum()[:-1])
+    for levels, own_edges in zip(by_column, part.edges, strict=True):
+        own = sides[levels]
+        used = np.flatnonzero((own[:, 1:-1] != own[:, 2:]).any(axis=0) & (own_edges < np.inf))
+        rows.append(np.packbits(own[:, [0, 1, *(used + 2)]].T, axis=1, bitorder="little"))
+        positions[levels] = 8 * n_bytes + np.arange(len(levels))
+        edges.append(own_edges[used])
+        sizes.append([len(used), rows[-1].shape[1]])
+        n_bytes += rows[-1].shape[1]
+    integers = [part.features.shape, sizes, positions]
+    return _Tables("symmetric_trees", integers, [part.bias, part.leaves, *edges], rows, n_bytes)

@@ -1,0 +1,66 @@
+"""`predict_one`: from a record to its prediction, through the compiled program."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from starhull._runtime import InputError
+from starhull.graph import RowFunction, texts_of, with_texts
+from starhull.model._outputs import Outputs
+from starhull.model._predictor import finite_predictions
+from starhull.model._profile import MIN_DRIFT_ROWS
+from starhull.tables import RecordReader, open_table
+
+if TYPE_CHECKING:
+    from starhull.model._table_model import TableModel
+
+
+class RecordPredictor:
+    """For one model and one level of interval."""
+
+    def __init__(self, model: "TableModel", interval: float | None) -> None:
+        schema = model.schema
+        self._model, self._outputs = model, Outputs(model, None, None, interval)
+        self._read = RecordReader(schema._reader, schema.decimal)
+        self._function = RowFunction(self._outputs.graph, len(schema._reader.columns))
+        self._labels = np.array(schema.classes or ()).tolist()  # Of one type, as `predict`'s are.
+
+    def __call__(self, record: Mapping[str, Any], rule: Any) -> dict[str, Any]:
+        if not isinstance(record, dict | Mapping):
+            raise InputError(
+                f"A record is a dict from each column's name to its value, not "
+                f"{type(record).__name__}. For several records, use predict."
+            )
+        row, texts = self._read(record) or self._read_unusual(record)
+        if self._model._validated_times is not None:
+            self._model._warn_of_extrapolation(row)
+        outputs, values = self._outputs, self._function(row, texts)[0].tolist()
+        predicted = values[: outputs.n_predicted]
+        if not isfinite(sum(predicted)):  # The graph knows the cause, and names it.
+            finite_predictions(outputs.evaluate(with_texts(row, texts))[:, : len(predicted)])
+        if not self._labels:
+            return dict(zip(outputs.names, values, strict=True))
+        sets = [value > 0 for value in values[len(predicted) :]]
+        found = dict(zip(outputs.names, predicted + sets, strict=True))
+        if rule is not None:
+            predicted[rule.column] = 2.0 if predicted[rule.column] >= rule.threshold else -1.0
+        return {"prediction": self._labels[predicted.index(max(predicted))], **found}
+
+    def warm_up(self) -> None:
+        """Both ways of reading a record, and the program, run once."""
+        reader = self._model.schema._reader
+        record = {
+            column.first.name: 1 if column.first.is_exposure else None for column in reader.columns
+        }
+        with warnings.catch_warnings(action="ignore"), suppress(InputError):
+            self._read(record)
+            self._function(*self._read_unusual(record))
+            self._model.predict([record] * MIN_DRIFT_ROWS)
+
+    def _read_unusual(self, record: Mapping[str, Any]) -> tuple[np.ndarray, Any]:
+        [(row, _)] = self._model.schema._reader.read(open_table([record]))
+        return np.array(row), texts_of(row)

@@ -1,0 +1,153 @@
+"""Reading one record, as JSON gives it, in a few microseconds.
+
+Only cells whose meaning is plain are read here. Any other sends the record to the `ColumnReader`,
+so that both give the same values, warnings and errors.
+"""
+
+import datetime as dt
+from collections.abc import Callable, Mapping
+from functools import partial
+from math import inf, isnan, nan
+from typing import Any
+
+import numpy as np
+
+from starhull.tables._cells import Cells
+from starhull.tables._encoding import ColumnReader, Doubts, read_dates, warn_of_unseen
+from starhull.tables._features import UNSEEN, Codebook, ColumnEncoding, Feature, trimmed
+from starhull.tables._frame import FrameColumn, as_frame
+from starhull.tables._grammar import (
+    TIME,
+    is_missing,
+    read_date,
+    read_number,
+    read_seconds,
+    read_sign,
+    split_unit,
+)
+from starhull.tables._values import text_of
+
+_NUMBERS = frozenset((float, int, bool, type(None), np.float64, np.int64))
+_FIRST_DAY, _REMEMBERED_DATES = dt.date(1970, 1, 1).toordinal(), 2**15
+
+
+class _Unusual(Exception):
+    """The cell needs the `ColumnReader`."""
+
+
+class RecordReader:
+    def __init__(self, reader: ColumnReader, decimal: str | None) -> None:
+        self._n_columns, self._names = len(reader.columns), reader.names
+        self._readers = [_cell_reader(column, decimal) for column in reader.columns]
+        firsts = [column.first for column in reader.columns]
+        # A number in such a column is taken as it is.
+        self._is_plain = [
+            f.is_number and not (f.unit == TIME or f.sign == "%" or f.is_exposure) for f in firsts
+        ]
+        self._texts = [j for j, feature in enumerate(firsts) if feature.is_text]
+        self._plain = [j for j, is_plain in enumerate(self._is_plain) if is_plain]
+        self._others = [(j, self._readers[j]) for j, own in enumerate(self._is_plain) if not own]
+        named = {self._names[j] for j in self._texts}
+        self._coded = [
+            j for j, c in enumerate(reader.columns) if c.vocabulary and c.first.name not in named
+        ]
+
+    def __call__(self, record: Mapping[str, Any]) -> tuple[np.ndarray, list[str]] | None:
+        """A matrix of one row, and its texts. None if the `ColumnReader` must read the record."""
+        texts: list[str] = []
+        try:
+            cells = [record[name] for name in self._names]
+            for j, read in self._others:
+                cells[j] = read(cells[j])
+            for j in self._texts:
+                if cells[j] is not None:
+                    texts.append(cells[j])
+                    cells[j] = len(texts) - 1
+            if not _NUMBERS.issuperset(map(type, cells)):
+                for j in self._plain:
+                    cells[j] = self._readers[j](cells[j])
+            row = np.array([cells], np.float64)
+        except (_Unusual, KeyError, OverflowError):
+            return None
+        if (
+            not 0 <= row[0, 0] < inf
+            and self._n_columns > 2
+            and not (np.isfinite(row) & (row != UNSEEN)).any()
+        ):
+            return None
+        if UNSEEN in cells:
+            warn_of_unseen({self._names[j]: 1 for j in self._coded if cells[j] == UNSEEN})
+        return row, texts
+
+
+def _cell_reader(column: ColumnEncoding, decimal: str | None) -> Callable[[Any], Any]:
+    feature = column.first
+    if feature.is_text:
+        return _text
+    if feature.is_date:
+        return partial(_date, feature, {})
+    if column.vocabulary:
+        return partial(_category, column.codebook)
+    return partial(_number, feature, feature.decimal or decimal)
+
+
+def _text(cell: Any) -> str | None:
+    if type(cell) is not str and cell is not None:
+        raise _Unusual
+    return (cell and trimmed(cell)) or None
+
+
+def _category(codebook: Codebook, cell: Any) -> float:
+    if type(cell) is str or cell is None:
+        return codebook[cell]
+    if type(cell) not in _NUMBERS:
+        raise _Unusual
+    return codebook[text_of(cell)] if cell == cell else nan
+
+
+def _number(feature: Feature, decimal: str | None, cell: Any) -> float:
+    value, sign = cell, None
+    if cell is None or is_missing(cell):
+        value = nan
+    elif feature.unit == TIME:
+        value = read_seconds(cell)
+    elif type(cell) is str and (decimal or "," not in cell):
+        number, unit = split_unit(cell) if feature.unit else (cell, None)
+        value = read_number(number if unit == feature.unit else cell, decimal or ".")
+        sign = feature.sign and read_sign(cell)
+    elif type(cell) not in _NUMBERS:
+        raise _Unusual
+    if (
+        value is None
+        or sign not in (None, feature.sign)
+        or (feature.sign == "%" and sign is None and abs(value) > 1)
+        or (feature.is_exposure and not 0 <= value < inf)
+    ):
+        raise _Unusual
+    return value
+
+
+def _date(feature: Feature, known: dict[Any, float], cell: Any) -> float:
+    """`known` holds the seconds to midnight of the dates that took more than a calendar to read."""
+    if cell is None or is_missing(cell) or (type(cell) is float and isnan(cell)):
+        return nan
+    if type(cell) not in (str, dt.date, dt.datetime) or (date := read_date(cell)) is None:
+        raise _Unusual
+    year, month, day, seconds, offset, is_open, has_century = date
+    if is_open and feature.date_order == "mdy":
+        month, day = day, month
+    if has_century and isnan(offset) and month <= 12 and (feature.date_order or not is_open):
+        return ((dt.date(year, month, day).toordinal() - _FIRST_DAY) * 86400 + seconds) / 86400
+    # Clocks change on the quarter of an hour.
+    key = *date[:3], is_open, has_century, None if isnan(offset) else (offset, seconds // 900)
+    if (midnight := known.get(key)) is None:
+        doubts, source = Doubts(), FrameColumn(as_frame({"cell": [cell]}), 0)
+        [days] = read_dates(
+            Cells(feature.name, source, range(1)), feature, feature.date_order, doubts
+        )
+        if doubts:
+            raise _Unusual
+        midnight = round(days * 86400 - seconds)
+        if len(known) < _REMEMBERED_DATES:
+            known[key] = midnight
+    return (midnight + seconds) / 86400
