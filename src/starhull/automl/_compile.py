@@ -13,7 +13,8 @@ import numpy as np
 from starhull._runtime import Pool, cache_folder, mark_compiled, was_compiled
 from starhull.automl._parallelism import one_thread_per_fit
 from starhull.data import Dataset, FeatureColumns, Target
-from starhull.graph import NumpyQuota
+from starhull.explain import Explainer
+from starhull.graph import NumpyQuota, RowFunction, SymmetricTrees, TextScores, chain
 from starhull.learners import (
     GLM,
     MIN_ROWS_FOR_SCALE,
@@ -62,7 +63,11 @@ _RIDGE = Kind(objective_of(Squared(), 0), 0)  # Encodings fit it whatever the ta
 
 
 def compile_for(
-    data: Dataset, objective: Objective, learners: Collection[Learner], n_workers: int
+    data: Dataset,
+    objective: Objective,
+    learners: Collection[Learner],
+    n_workers: int,
+    times_records: bool = True,
 ) -> None:
     """What these learners may run on this table, unless that is already cached."""
     n_classes, loss = min(data.target.n_classes, 3), objective.loss
@@ -85,7 +90,9 @@ def compile_for(
         linear += [Step(_proximal_linear, each) for each in kinds or [kind]]
     # A regression's intervals have trees of their own.
     has_trees = bool(own) or (not n_classes and len(data) >= MIN_ROWS_FOR_SCALE)
-    _compile([linear, [Step(_trees, kind)] * has_trees, [Step(_star, kind)]], n_workers)
+    trees = [Step(_trees, kind)] * has_trees + [Step(_one_row, _RIDGE)] * times_records
+    trees += [Step(_text, _RIDGE)] * bool(data.columns.is_text.any())
+    _compile([linear, trees, [Step(_star, kind)]], n_workers)
 
 
 def compile_all(n_workers: int) -> None:
@@ -98,7 +105,8 @@ def compile_all(n_workers: int) -> None:
             kinds += [Kind(objective_of(loss, 0, limits), 0) for limits in (None, _RANGE)]
     groups = ([_dense_linear, _sparse_linear, _proximal_linear], [_trees], [_star])
     with one_thread_per_fit():
-        _compile([[Step(run, k) for k in kinds for run in runs] for runs in groups], n_workers)
+        steps = [[Step(run, k) for k in kinds for run in runs] for runs in groups]
+        _compile([*steps, [Step(run, _RIDGE) for run in (_one_row, _text, _explain)]], n_workers)
 
 
 def _compile(groups: list[list[Step]], n_workers: int) -> None:
@@ -148,6 +156,20 @@ def _trees(kind: Kind) -> None:
     _fit([boosting, forest, Network(hidden=(2,), max_steps=2)], _rows(kind, *_DENSE_SHAPE), kind)
 
 
+def _one_row(_: Kind) -> None:
+    RowFunction(chain(), 1)(np.zeros((1, 1)))
+
+
+def _text(_: Kind) -> None:
+    TextScores("words", 1, np.zeros(1, int), np.ones(1), np.ones((1, 1))).warm_up()
+
+
+def _explain(_: Kind) -> None:
+    sides, leaves = np.ones((1, 1, 2), bool), np.zeros((1, 2, 1))
+    trees = SymmetricTrees(np.zeros((2, 0)), np.zeros((1, 1), int), sides, leaves, np.zeros(1))
+    Explainer(trees, np.arange(2), np.zeros((1, 2)))(np.zeros((2, 2)), np.zeros(2, int))
+
+
 def _star(kind: Kind) -> None:
     target = _target(kind, _ROWS_TO_CHOOSE_ON)
     uniform = target.repeat(1 / (kind.n_classes or 2))
@@ -162,7 +184,8 @@ def _fit(learners: Sequence[Learner], data: Dataset, kind: Kind) -> None:
     for learner in learners:
         if learner.can_train(kind.objective):
             for stage in islice(learner.stages(data, data, kind.objective, 1), 12):
-                stage.build().predict(data.matrix())
+                for rows in (data.matrix(), data.matrix()[:1]):  # Few rows have another kernel.
+                    stage.build().predict(rows)
 
 
 def _target(kind: Kind, n_rows: int) -> Target:

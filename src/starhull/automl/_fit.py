@@ -85,7 +85,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         candidates = gather_candidates(task, options)
         learners = {name: candidate.learner for name, candidate in candidates.items()}
         start = now()
-        compile_for(data, task.objective, learners.values(), n_workers)
+        compile_for(data, task.objective, learners.values(), n_workers, options.times_records)
         deadline.postpone(now() - start)
         candidates = try_estimators(candidates, task, options)
         choose.check(data.target)
@@ -98,6 +98,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
             cache=Cache.open(options.cache),
             on_progress=on_progress,
             n_cores=n_cores,
+            times_records=options.times_records,
         )
         scheduler = _scheduler(task, options, candidates, choose)
         results = cross_validate(runner, scheduler, deadline)
@@ -224,6 +225,7 @@ def _summarize(
         selection.failures,
         lost_on_metric=selection.choose.was_vetoed(mixture, selection.predictions, target),
         log_target=options.log_target,
+        latencies=selection.held_out._latencies,
         n_rows=n_rows,
         n_folds=n_splits,
         seed=int(options.random_state),

@@ -99,7 +99,7 @@ def fit_table(
     max_models : int or None, default=2
         The most members. 1 is plain selection, and None the best convex combination.
     latency_budget : float, optional
-        The most seconds a row that the members may take together, as measured on the folds.
+        The most seconds that `predict_one` may spend in the members together.
     holdout : float, optional
         The fraction to keep from the fit, and to certify the model on: of rows or groups drawn at
         random or, with `time`, of the latest rows.

@@ -53,6 +53,11 @@ class FitOptions:
         return None if given == (None, None) else (float(given[0] or 1), float(given[1] or 1))
 
     @property
+    def times_records(self) -> bool:
+        """Converting each of the user's estimators takes time, which only a budget repays."""
+        return self.estimators is None or self.latency_budget is not None
+
+    @property
     def kinds(self) -> ColumnKinds:
         """Unless asked for text, `estimators` get the plain columns that they always have."""
         categorical, text = as_headers(self.categorical), as_headers(self.text)

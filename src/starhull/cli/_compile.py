@@ -5,7 +5,7 @@ from starhull.cli._arguments import Jobs
 
 
 def compile_kernels(*, jobs: Jobs = None) -> None:
-    """Compile ahead what fit and predict would compile on first use, as for a container image.
+    """Compile ahead what the other commands would compile on first use, as for a container.
 
     Parameters
     ----------

@@ -124,7 +124,7 @@ def fit(
     max_models
         The most models to ship: a number, or any. Default: 2.
     latency_budget
-        The most microseconds a row that the shipped models may take together, in a batch.
+        The most microseconds that the shipped models may take together, for one record.
     holdout
         The fraction of rows, such as 0.2, to keep from the fit and certify the model on.
     test

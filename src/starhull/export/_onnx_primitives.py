@@ -1,7 +1,7 @@
 """Each primitive in standard ONNX operators, in double precision."""
 
 from collections.abc import Callable
-from functools import singledispatch
+from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,8 @@ def add_program(program: Program, columns: list[str], add: Nodes) -> str:
     tensor_of, column_of = np.zeros((2, program.n_slots), int)
     tensor_of[program.inputs] = np.arange(len(columns))
 
-    def gather(slots: np.ndarray) -> str:
+    def gather(among: np.ndarray, some: Any = _EVERY) -> str:
+        slots = among[some]
         if not len(slots):  # It still has a row for each row.
             return columns[0]
         used, which = np.unique(tensor_of[slots], return_inverse=True)
@@ -56,7 +57,7 @@ def add_program(program: Program, columns: list[str], add: Nodes) -> str:
         )
 
     for part, inputs, outputs in program.steps:
-        found = _add(part, lambda some, own=inputs: gather(own[some]), len(inputs), add)
+        found = _add(part, partial(gather, inputs), len(inputs), add)
         tensor_of[outputs], column_of[outputs] = len(tensors), np.arange(len(outputs))
         tensors.append(found)
         widths.append(len(outputs))

@@ -4,6 +4,7 @@ It checks no bounds: the parts did when the model was loaded.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ _ADD, _MULTIPLY, _DIVIDE, _MAXIMUM, _MINIMUM, _FILL, _AT_LEAST, _AT_MOST = range
 _ABS, _ASINH, _EXP, _EXPM1, _FLOAT32, _FLOOR, _IS_MISSING, _LOG = range(14, 22)
 _LOG1P, _LOGISTIC, _RECIPROCAL, _ROUND, _SQRT, _SQUARE, _TRUNC = range(22, len(OPERATIONS))
 _TREES_AT_ONCE = 256
-index = np.uint64  # numba tests a signed index for being negative.
+index: Any = np.uint64  # numba tests a signed index for being negative.
 
 
 @kernel
@@ -166,7 +167,7 @@ def _gather(x: float, first: int, count: int, table: np.ndarray, out: np.ndarray
 
 
 @inlined
-def _count_under(values: np.ndarray, first: int, count: int, x: float, or_equal: bool) -> int:
+def _count_under(values: np.ndarray, first: int, count: int, x: float, or_equal: bool) -> Any:
     """Among `count` ascending values. It takes no branch that depends on them."""
     at = np.int64(first)
     while count > 0:
@@ -178,7 +179,7 @@ def _count_under(values: np.ndarray, first: int, count: int, x: float, or_equal:
 
 
 @inlined
-def _spline(x: float, n_breaks: int, n_terms: int, reals: np.ndarray, out: np.ndarray) -> None:
+def _spline(x: float, n_breaks: int, n_terms: Any, reals: np.ndarray, out: np.ndarray) -> None:
     width = index(len(out))
     first, distance = index(n_breaks), 0.0
     if np.isnan(x):

@@ -1,14 +1,19 @@
 """The compiled side of `Scan`. It has its own module so that small jobs never import numba."""
 
+from typing import Any
+
 import numpy as np
 
 from starhull._runtime import kernel
+
+byte: Any = np.uint8
+index: Any = np.uint64  # numba tests a signed index for being negative.
 
 
 @kernel(internal=True)
 def _bin(values: np.ndarray, n_codes: int, edges: np.ndarray, bins: np.ndarray) -> None:
     """A binary search in which all rows take each step together, so that their loads overlap."""
-    rows = range(np.uint64(len(values)))
+    rows = range(index(len(values)))
     if n_codes:
         for row in rows:
             is_known = (values[row] >= 0) & (values[row] < n_codes - 1)
@@ -16,13 +21,13 @@ def _bin(values: np.ndarray, n_codes: int, edges: np.ndarray, bins: np.ndarray) 
         return
     for row in rows:
         bins[row] = 0
-    step = np.uint64(128)
+    step = index(128)
     while step:
-        if edges[step - np.uint64(1)] < np.inf:
+        if edges[step - index(1)] < np.inf:
             for row in rows:
-                at = np.uint64(bins[row])
-                bins[row] = at + step * np.uint64(edges[at + step - np.uint64(1)] < values[row])
-        step >>= np.uint64(1)
+                at = index(bins[row])
+                bins[row] = at + step * index(edges[at + step - index(1)] < values[row])
+        step >>= index(1)
     for row in rows:
         bins[row] = 0 if np.isnan(values[row]) else bins[row] + 1
 
@@ -41,7 +46,7 @@ def add_leaves(
     totals: np.ndarray,
 ) -> None:
     """`leaves` and `totals` have a row for each output."""
-    byte, index, n_rows = np.uint8, np.uint64, len(rows)
+    n_rows = len(rows)
     each_row = range(index(n_rows))
     bins, values = np.empty((len(features), n_rows), byte), np.empty(n_rows)
     for column in range(len(features)):

@@ -38,7 +38,8 @@ class CandidateScore:
     """One line of the leaderboard. A candidate that was left out has a `failure` and no `loss`.
 
     Its `status` is "ok", "failed", "far_behind", "outranked", "out_of_time", "unsupported_loss" or
-    "not_monotone". With the last five nothing went wrong, and `was_stopped` is true.
+    "not_monotone". With the last five nothing went wrong, and `was_stopped` is true. Its
+    `latency` is the seconds that `predict_one` spends in it; None with `estimators` and no budget.
     """
 
     name: str
@@ -49,6 +50,7 @@ class CandidateScore:
     failure: str | None
     was_stopped: bool = False
     status: str = "ok"
+    latency: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +69,7 @@ class Summary:
         The name of the loss.
     leaderboard : tuple
         Each candidate's `name`, `loss`, `weight`, `fit_seconds`, `predict_seconds`, `failure`,
-        `was_stopped` and `status`, from the best single model down. Times are means over the folds.
+        `was_stopped`, `status` and `latency`, from the best single model down.
     selection_loss : float
         The mixture's loss on the rows that chose it, so optimistic.
     honest_loss, honest_single_loss : float
@@ -102,7 +104,7 @@ class Summary:
     lost_on_metric : bool
         Whether the winner was kept alone because the mixture did worse on `metric`.
     latency : float or None
-        The seconds a row that the members took together to predict the held-out rows.
+        The members' `latency` together or, if they have none, their seconds a row in a batch.
 
     Examples
     --------

@@ -8,6 +8,9 @@ import numpy as np
 from starhull._runtime import InputError
 from starhull.model import ScoredRows
 from starhull.report._report_data import ReportData
+from starhull.report._verdict import is_timed_by_record
+
+_PER_ROW = "Microseconds to predict a row"
 
 _MANY_CELLS = 2**21
 _MAX_FRONTIER_CELLS, _MIN_FRONTIER_ROWS = 2**20, 1000
@@ -80,7 +83,7 @@ def compare_costs(data: ReportData) -> Costs:
                 "Costs need a table model, or an estimator fitted with keep_predictions=True."
             )
         spots: dict[Any, CostPoint] = {
-            line.name: CostPoint(1e3 * line.predict_seconds, line.loss)
+            line.name: CostPoint(1e6 * (line.latency or line.predict_seconds / 1e3), line.loss)
             for line in summary.leaderboard
             if line.loss is not None
         }
@@ -89,7 +92,7 @@ def compare_costs(data: ReportData) -> Costs:
             members=list(summary.members),
             shipped=CostPoint(sum(spots[m].cost for m in summary.members), summary.selection_loss),
             frontier={},
-            unit="Milliseconds to predict a fold",
+            unit=_PER_ROW if is_timed_by_record(summary) else "Milliseconds to predict a fold",
         )
 
     mixture, scale = scored.mixture, 1 if data.has_own_costs else 1e6
@@ -112,7 +115,7 @@ def compare_costs(data: ReportData) -> Costs:
             )
             for point in diagnostics.frontier(entries)
         },
-        unit="Cost" if data.has_own_costs else "Microseconds to predict a row",
+        unit="Cost" if data.has_own_costs else _PER_ROW,
         n_choosing=size if size < len(counted) else None,
     )
 

@@ -34,7 +34,7 @@ from starhull.report._report_data import ReportData, read_report_data
 from starhull.report._terminal import familiar_scores, heading, number
 from starhull.report._terms import by_size, curve_cells
 from starhull.report._text import counted, one_line
-from starhull.report._verdict import loss_words, share, what_it_costs
+from starhull.report._verdict import loss_words, share, time_to_predict, what_it_costs
 
 _LEADERS_SHOWN = 8
 
@@ -174,5 +174,7 @@ def _template(name: str) -> Template:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
     )
-    environment.filters.update(number=number, share=share, counted=counted)
+    environment.filters.update(
+        number=number, share=share, counted=counted, time_to_predict=time_to_predict
+    )
     return environment.get_template(name)

@@ -14,6 +14,7 @@ from starhull.report._verdict import (
     how_much_it_helps,
     loss_words,
     share,
+    time_to_predict,
     what_it_costs,
     what_to_ship,
 )
@@ -83,7 +84,7 @@ def _leaderboard(summary: Summary) -> Table:
             _loss_or_status(line),
             share(line.weight) if line.weight else "",
             f"{line.fit_seconds:.2f} s",
-            f"{1000 * line.predict_seconds:,.0f} ms",
+            time_to_predict(line, summary),
             style="bold" if line.weight else None,
         )
     return table

@@ -3,7 +3,7 @@
 from starhull._runtime import option
 from starhull.certificates import Certificate, word_worst_case
 from starhull.losses import loss_label
-from starhull.model import Status, Summary
+from starhull.model import CandidateScore, Status, Summary
 from starhull.report._text import counted
 
 
@@ -89,9 +89,22 @@ def what_it_costs(summary: Summary) -> str | None:
     if summary.latency is None:
         return None
     words = f"Predicting took {_microseconds(summary.latency)} microseconds a row on the folds"
+    if is_timed_by_record(summary):
+        words = f"The members take {_microseconds(summary.latency)} microseconds for one record"
     if summary.latency_budget is not None:
         words += f", within the budget of {_microseconds(summary.latency_budget)}"
     return f"{words}."
+
+
+def is_timed_by_record(summary: Summary) -> bool:
+    return summary.leaderboard[0].latency is not None
+
+
+def time_to_predict(line: CandidateScore, summary: Summary) -> str:
+    """For one record or, if that was not timed, for a fold."""
+    if not is_timed_by_record(summary):
+        return f"{1000 * line.predict_seconds:,.1f} ms"
+    return "" if line.latency is None else f"{1e6 * line.latency:,.1f} us"
 
 
 def _microseconds(seconds: float) -> str:

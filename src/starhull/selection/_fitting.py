@@ -21,6 +21,7 @@ from starhull.data import Dataset, Target, seconds_filling_caches
 from starhull.learners import EstimatorLearner, EstimatorModel, Learner, Model, Stage
 from starhull.losses import Objective
 from starhull.model import Status
+from starhull.selection._latency import time_records
 from starhull.selection._scorer import Scorer, Scores, caching_predictions
 
 _MAX_STAGE_VALUES = 4_000_000  # Of all stages' predictions. Past it, early ones are dropped.
@@ -76,6 +77,7 @@ class Job(NamedTuple):
     budget: TimeBudget = TimeBudget()
     last_stage: int | None = None
     keeps_model: bool = False
+    times_records: bool = False
 
 
 class Failure(NamedTuple):
@@ -120,6 +122,8 @@ class Fit:
     prediction : ndarray or None
         For the validation set, from the stage that does best on it. That is optimistic until one
         stage has been chosen for all the splits, from `stage_predictions`.
+    latency : float or None
+        If the job `times_records`, the seconds that `predict_one` would spend in this model.
     stage_seconds : list of float
         The working time up to the end of each stage, without `shared_seconds`.
     shared_seconds : float
@@ -135,6 +139,7 @@ class Fit:
     split: int | None
     fit_time: float = 0.0
     predict_time: float = 0.0
+    latency: float | None = None
     prediction: np.ndarray | None = None
     stage_predictions: list[np.ndarray] = field(default_factory=list)
     stage_seconds: list[float] = field(default_factory=list)
@@ -185,6 +190,8 @@ def run_job(
             if is_sampled and best.prediction is not None and fit.failure is None:
                 fit.prediction = np.maximum(best.prediction, objective.floor)
                 fit.predict_time *= len(validation) / len(test)
+            if job.times_records and fit.failure is None:
+                fit.latency = time_records(model, test)
         return fit
     assert isinstance(model, EstimatorModel)
     with caching_predictions(model.estimator) as cache:

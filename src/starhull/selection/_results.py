@@ -1,7 +1,7 @@
 """The fits so far, and their out-of-fold predictions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf, prod
 from statistics import fmean, median
 from tempfile import TemporaryFile
@@ -50,6 +50,7 @@ class HeldOut:
     fit_times: dict[Any, np.ndarray]
     predict_times: dict[Any, np.ndarray]
     failures: dict[Any, str]
+    _latencies: dict[Any, float] = field(default_factory=dict, repr=False)
 
     def costs(self) -> dict[Any, float]:
         """The seconds that each usable candidate took to predict a row: its median over splits."""
@@ -183,6 +184,11 @@ class Results:
             fit_times=times("fit_time"),
             predict_times=times("predict_time"),
             failures={name: str(failure) for name, failure in failures.items()},
+            _latencies={
+                name: latency
+                for name, fits in self.fits.items()
+                if (latency := getattr(fits.get(0), "latency", None)) is not None
+            },
         )
 
     def _entries(self, split: int | slice | None) -> slice:

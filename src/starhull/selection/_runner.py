@@ -113,6 +113,8 @@ class Runner:
         None for a search that cannot mix, whose fits are only scored.
     n_cores : int
         Where fewer fits than this run at once, each gets the spare cores as threads.
+    times_records : bool
+        Whether each candidate's model of the first split is timed on one row at a time.
     """
 
     learners: Mapping[Any, Learner]
@@ -124,6 +126,7 @@ class Runner:
     on_progress: OnProgress = None
     scorer: Scorer | None = None
     n_cores: int = 1
+    times_records: bool = False
 
     def run(self, jobs: Sequence[Job], may_start: MayStart = None) -> Iterator[Fit]:
         """Yields cached fits, then the others as they finish, except those that may not start."""
@@ -143,11 +146,13 @@ class Runner:
         splits = dict([(None, self._refit_split), *enumerate(self.splits)])
         common = (self.data, self.objective, self.scorer)
         for job in jobs:
+            job = job._replace(times_records=self.times_records and job.split == 0)
             causes = (
                 self.learners[job.name],
                 splits[job.split],
                 job.last_stage,
                 job.keeps_model,
+                job.times_records,
                 *common,
             )
             if cache and (key := cache.key(*causes)):

@@ -127,7 +127,7 @@ def select(
     `fitted` holds the models that need no refit. Ties go to `preferred`, and then to the first.
     """
     held_out, target, failures = results.held_out(), results.validation_target(), results.left_out()
-    choose = replace(choose, costs=choose.costs or held_out.costs())
+    choose = replace(choose, costs=choose.costs or held_out.costs() | held_out._latencies)
     names, models, cut_short = list(results.fits), dict(fitted), []
     order = sorted(held_out.predictions, key=lambda name: name != preferred)
     while usable := {name: held_out.predictions[name] for name in order if name not in failures}:
@@ -224,6 +224,7 @@ def summarize(
     *,
     lost_on_metric: bool,
     log_target: bool = False,
+    latencies: Mapping[Any, float] = {},
     **fields: Any,
 ) -> Summary:
     """The record that fits and blends keep. If `lost_on_metric`, its figures are the winner's."""
@@ -235,7 +236,8 @@ def summarize(
     return Summary(
         loss=loss_name(mixture.loss),
         leaderboard=tuple(
-            _candidate_score(entry, failures.get(entry.name)) for entry in leaderboard
+            _candidate_score(entry, failures.get(entry.name), latencies.get(entry.name))
+            for entry in leaderboard
         ),
         selection_loss=float(mixture.risk),
         honest_loss=honest.best_risk if lost_on_metric else honest.risk,
@@ -251,7 +253,9 @@ def summarize(
     )
 
 
-def _candidate_score(entry: Entry, failure: Failure | None) -> CandidateScore:
+def _candidate_score(
+    entry: Entry, failure: Failure | None, latency: float | None
+) -> CandidateScore:
     status = Status.OK if failure is None else failure.status
     return CandidateScore(
         name=entry.name,
@@ -262,4 +266,5 @@ def _candidate_score(entry: Entry, failure: Failure | None) -> CandidateScore:
         failure=entry.failure,
         was_stopped=status not in (Status.OK, Status.FAILED),
         status=status.value,
+        latency=latency,
     )

@@ -249,6 +249,31 @@ class DenseDesign(Design):
         gram = self.add_up(add, (self.width, self.width), work)
         return gram if scales is None else gram / scales / scales[:, None]
 
+    def bordered_gram(self, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """In one read of X, whose blocks are copied in the order in which it is stored."""
+        factors, is_by_rows = np.sqrt(weights), self.data.flags.c_contiguous
+        block_size, width = max(512, _BLOCK_CELLS // self.width), self.width + 1
+
+        def add(start: int, stop: int, total: np.ndarray) -> None:
+            for first in range(start, stop, block_size):
+                some = slice(first, min(first + block_size, stop))
+                own = factors[some]
+                block = np.empty((len(own), width), order="C" if is_by_rows else "F")
+                if is_by_rows:
+                    rows, ones = np.arange(first, some.stop), np.ones(width)
+                    kernels.copy_rows(self.data, self.shift, ones, rows, own, block)
+                else:
+                    centred = np.subtract(
+                        self.data[some], self.shift, out=block[:, : self.n_features]
+                    )
+                    centred *= own[:, None]
+                    block[:, self.n_features] = own
+                block[:, -1] = y[some] * own
+                total += block.T @ block
+
+        with np.errstate(over="ignore", invalid="ignore"):  # The caller refuses such columns.
+            return self.add_up(add, (width, width), self.gram_cost / 8)
+
     def rows(self, rows: Any, factors: Any, scales: Any = None, dtype: Any = np.float64) -> Any:
         """factors[:, None] * A[rows] * scales, as a new array."""
         out = np.empty((len(rows), self.width), dtype)

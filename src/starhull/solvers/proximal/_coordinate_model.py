@@ -15,6 +15,7 @@ from starhull.solvers._curvature import curvature_at
 from starhull.solvers._problem import Iterate, LinearProblem
 
 _MEMORY, _MAX_SWEEPS = 6, 60
+_SWEEPS_PER_MODEL = 2  # What it costs to make a model, and to evaluate its minimum.
 
 
 class CoordinateModel:
@@ -29,15 +30,16 @@ class CoordinateModel:
     def propose(self, point: Iterate, damping: float, reduction: float) -> Iterate:
         """Descend the damped model until its steps have shrunk by the factor `reduction`."""
         model = _Quadratic(self.problem, point, damping)
-        goal, history = reduction**2 * model.first_decrement, _Anderson(len(model.state))
-        last = model.first_decrement
+        history, goal, last = _Anderson(len(model.state)), 0.0, 0.0
+        self.n_sweeps += _SWEEPS_PER_MODEL
         for _ in range(_MAX_SWEEPS):
             raise_if_late()
             self.n_sweeps += 1
             steps = model.sweep()
             decrement = float(steps @ steps)
+            goal = goal or reduction**2 * decrement
             # The steps measure the error before the sweep, which has since shrunk once more.
-            if not decrement * min(1.0, max(decrement / (last or 1.0), 0.1)) > goal:
+            if not decrement * min(1.0, max(decrement / (last or decrement or 1.0), 0.1)) > goal:
                 break
             last = decrement
             if (extrapolated := history.extrapolate(model.state, steps)) is not None:
@@ -81,9 +83,6 @@ class _Quadratic:
             Coordinates(self.gradient[k], sums[k], diagonal[k], self.damping, origin, low, high, l2)
             for k, origin in enumerate(self.origin)
         ]
-        linear = diagonal * self.origin - self.gradient
-        steps = (penalty.prox(linear.T, diagonal.T).T - self.origin) * self.scales
-        self.first_decrement = float(np.vdot(steps, steps))
 
     def split(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size, rank = self.origin.size, len(self.origin)

@@ -189,7 +189,7 @@ class ProximalDescent:
 
     def _is_gram_cheaper(self, problem: LinearProblem) -> bool:
         """A Hessian is affordable once the sweeps for one problem have cost as much as a few."""
-        self._gram_passes = max(self._gram_passes, self._coordinates.n_sweeps // 4)
+        self._gram_passes = max(self._gram_passes, self._coordinates.n_sweeps)
         return GramModel.build_cost(problem) <= self._gram_passes
 
     def _iterate(
