@@ -19,42 +19,36 @@ validation:
 
 nav:
   - Home: index.md
-  - Getting started: getting-started.md
-  - Which estimator: choosing.md
-  - From a table:
+  - Fit a table:
+      - getting-started.md
       - command.md
       - tables.md
-      - ids-and-text.md
       - splits.md
-      - pricing.md
       - portfolio.md
-      - In scikit-learn: table-estimators.md
-      - report.md
-      - evaluating.md
-      - blend.md
-  - Your own models:
+      - time-limits.md
+  - Compete:
+      - choosing.md
       - estimators.md
       - search.md
-      - Optuna: optuna.md
-      - Arrays of predictions: star.md
+      - blend.md
+      - Clusters: cluster.md
+  - Use a model:
+      - Price: pricing.md
+      - Explain: explain.md
+      - Deploy: deploy.md
+      - Monitor: monitor.md
+  - Reference:
       - losses.md
-  - Learners:
       - linear-models.md
       - star-glm.md
       - gradient-methods.md
       - networks.md
-  - Time and scale:
-      - time-limits.md
-      - Latency budgets: latency.md
-      - Clusters: cluster.md
-      - dask-arrays.md
-  - Bounds:
+      - model-file.md
+      - benchmarks.md
+  - Theory:
       - certificates.md
       - theory.md
       - experiments.md
-  - Reference:
-      - model-file.md
-      - benchmarks.md
   - API:
       - api/starhull.md
       - api/results.md

@@ -17,9 +17,11 @@ from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 _VALIDATION_SHARE, _PATIENCE, _MAX_TREES = 0.15, 100, 10_000
 
 
-def autogluon(split, seconds):
+def autogluon(split, seconds, time_serving):
+    """Its bagged model gives the predictions. It is then refitted, as for serving, and timed."""
     from autogluon.tabular import TabularPredictor
 
+    start = time.perf_counter()
     metric = "log_loss" if split.n_classes else "mean_squared_error"
     with TemporaryDirectory() as folder:
         model = TabularPredictor("target", split.table.kind, metric, folder, verbosity=0)
@@ -32,10 +34,17 @@ def autogluon(split, seconds):
             # On longer tables these overrun the limit by minutes.
             excluded_model_types=["RF", "XT", "KNN"] if len(split.X_train) > 20_000 else None,
         )
-        if not split.n_classes:
-            return model.predict(split.X_test).to_numpy()
-        found = model.predict_proba(split.X_test)
-        return found.reindex(columns=range(split.n_classes), fill_value=0).to_numpy()
+
+        def predict(X):
+            if not split.n_classes:
+                return model.predict(X).to_numpy()
+            found = model.predict_proba(X)
+            return found.reindex(columns=range(split.n_classes), fill_value=0).to_numpy()
+
+        bagged, took = predict(split.X_test), time.perf_counter() - start
+        model.refit_full("best", num_cpus=1)
+        model.persist()
+        return bagged, {"seconds": took} | time_serving(predict, split)
 
 
 def catboost(split, seconds):

@@ -31,13 +31,13 @@ CLASSIFICATIONS = {
 TEXTS = {"modeldata/training_data": "score", "modeldata/tate_text": "year"}
 
 
-def fitted(name, **options):
-    """The default fit of a table's training rows, which is kept in `build/`."""
-    path = Path(__file__).parents[1] / "build" / f"{name.replace('/', '-')}.starhull"
+def fitted(name, share=1.0, **options):
+    """The default fit of this share of a table's training rows, which is kept in `build/`."""
+    path = Path(__file__).parents[1] / "build" / f"{name.replace('/', '-')}-{share}.starhull"
     if not path.exists():
         train, _, target = split(name)
         path.parent.mkdir(exist_ok=True)
-        starhull.fit_table(train, target).save(path)
+        starhull.fit_table(train[: int(share * len(train))], target).save(path)
     return starhull.load(path, **options)
 
 

@@ -77,8 +77,9 @@ def mixture(name):
         "exact" if error < 1e-9 else f"{peer_seconds / seconds * (peer_error / error) ** 2:.0f}x"
     )
     print(
-        f"| {name} | {' + '.join(model.summary.members)} | {1e3 * seconds / N_ROWS:.1f} | {equal} | "
-        f"error {error:.1%}; shap {peer_error:.1%} in {1e3 * peer_seconds / N_ROWS:.0f} ms |",
+        f"| {name} | {' + '.join(model.summary.members)} | {1e3 * seconds / N_ROWS:.1f} | "
+        f"{equal} | error {error:.1%}; shap {peer_error:.1%} in "
+        f"{1e3 * peer_seconds / N_ROWS:.0f} ms |",
         flush=True,
     )
 

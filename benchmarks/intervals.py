@@ -13,8 +13,6 @@ from _real import CLASSIFICATIONS, REGRESSIONS, as_matrix, fitted, split
 from lightgbm import LGBMRegressor
 from mapie.regression import ConformalizedQuantileRegressor, CrossConformalRegressor
 
-import starhull
-
 LEVEL = 0.9
 
 
@@ -23,9 +21,8 @@ def interval_score(y, lower, upper):
     return np.mean(upper - lower + 2 / (1 - LEVEL) * np.maximum(lower - y, y - upper).clip(0))
 
 
-def split_conformal(train, test, target):
-    cut = int(0.8 * len(train))
-    model = starhull.fit_table(train[:cut], target)
+def split_conformal(name, train, test, target):
+    cut, model = int(0.8 * len(train)), fitted(name, 0.8)
     residuals = np.sort(abs(train[target][cut:] - model.predict(train[cut:])["prediction"]))
     width = residuals[int(np.ceil((len(residuals) + 1) * LEVEL)) - 1]
     prediction = model.predict(test)["prediction"].to_numpy()
@@ -37,7 +34,9 @@ def mapie(X, y, X_test):
     for leaves in (8, 31):
         own = {"num_leaves": leaves, "n_estimators": 300, "learning_rate": 0.04, "verbose": -1}
         plus = CrossConformalRegressor(LGBMRegressor(**own), LEVEL, random_state=0)
-        quantile = ConformalizedQuantileRegressor(LGBMRegressor(objective="quantile", **own), LEVEL)
+        quantile = ConformalizedQuantileRegressor(
+            LGBMRegressor(objective="quantile", alpha=0.5, **own), LEVEL
+        )
         quantile.fit(X[:cut], y[:cut]).conformalize(X[cut:], y[cut:])
         for peer in (plus.fit_conformalize(X, y), quantile):
             yield peer.predict_interval(X_test)[1][..., 0].T
@@ -51,7 +50,7 @@ def regression(name):
     own = interval_score(y, found["lower"], found["upper"])
     peers = mapie(as_matrix(model, train), train[target].to_numpy(), as_matrix(model, test))
     ratios = [
-        own / interval_score(y, *split_conformal(train, test, target)),
+        own / interval_score(y, *split_conformal(name, train, test, target)),
         own / min(interval_score(y, *ends) for ends in peers),
     ]
     figures = f"{covered.mean():.1%} | {worst:.1%} | {ratios[0]:.2f} | {ratios[1]:.2f}"

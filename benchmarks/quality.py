@@ -2,7 +2,7 @@
 
 Run from the repository root, with OMP_NUM_THREADS=1:
 
-    python benchmarks/quality.py FOLDER [autogluon] [starhull] [losses] [speed] [members] [OPTIONS]
+    python benchmarks/quality.py FOLDER [autogluon] [starhull] [losses] [members] [OPTIONS]
 
 The first two parts fit and keep models in FOLDER, and skip tasks that are already there. Each
 takes up to half an hour. The others report. `--more` takes the second list of tasks, `--every=3`
@@ -18,7 +18,6 @@ from unittest.mock import patch
 
 import numpy as np
 from _tasks import MORE_TASKS, TASKS, geometric_mean, greedy_weights, load, risk
-from _timing import median_seconds
 
 import starhull
 
@@ -131,37 +130,6 @@ def losses(folder, tasks):
     print(f"Geometric mean ratio {interval(geometric_mean, ratios)}")
 
 
-def speed(folder, tasks):
-    """From a pandas frame to a result, with both models held in memory."""
-    from autogluon.tabular import TabularPredictor
-
-    gains = []
-    for task in tasks:
-        _, X_test, _, classes = split(task)
-        ours = starhull.load(home(folder, "starhull", task) / "model.starhull")
-        theirs = TabularPredictor.load(str(home(folder, "autogluon", task) / "model"), verbosity=0)
-        theirs.persist()
-        methods = {
-            "ours": ours.predict,
-            "theirs": theirs.predict_proba if classes else theirs.predict,
-        }
-        words = []
-        gains.append([])
-        for rows in (X_test, X_test[:1]):
-            jobs = {name: lambda m=method, rows=rows: m(rows) for name, method in methods.items()}
-            seconds = median_seconds(jobs, repeats=5, pause=0)
-            gains[-1].append(seconds["theirs"] / seconds["ours"])
-            words.append(
-                f"{len(rows):5} rows {1e3 * seconds['ours']:6.1f} ms {gains[-1][-1]:5.1f}x"
-            )
-        print(f"{task.item:18}", *words, flush=True)
-    for name, values in zip(("Batch", "One row"), np.transpose(gains), strict=True):
-        print(
-            f"{name}: mean {geometric_mean(values):.1f}x, median {np.median(values):.1f}x, "
-            f"least {values.min():.1f}x, under 5x on {np.sum(values < 5)} of {len(values)}"
-        )
-
-
 def members(folder, tasks):
     """Each mixture's cut in test loss from the best single candidate, all chosen out of fold."""
     gains, sizes = [], []
@@ -193,6 +161,6 @@ if __name__ == "__main__":
     for system, fit in (("autogluon", fit_autogluon), ("starhull", fit_starhull)):
         if system in words:
             fit_each(folder, tasks, system, fit)
-    for part in (losses, speed, members):
+    for part in (losses, members):
         if part.__name__ in words:
             part(folder, tasks)

@@ -2,7 +2,7 @@
 
 Run from the repository root, with OMP_NUM_THREADS=1:
 
-    python benchmarks/real_tables.py FOLDER [SYSTEM ...] [--tables=NAME,NAME]
+    python benchmarks/real_tables.py FOLDER [SYSTEM ...] [--tables=NAME,NAME | --tables=others]
 
 A system is a peer (autogluon, catboost, lightgbm, encoded) or starhull-SECONDS[-CORES], such as
 starhull-60. Each result is kept in FOLDER, and is not made again. The run ends with a table of all
@@ -12,7 +12,9 @@ that are there. `real_tables.json` names each table's R package, which holds its
 import json
 import sys
 import time
+import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,8 +78,20 @@ def run_starhull(split, seconds, n_cores=1):
         "warnings": list(model.summary.warnings),
         "gains": mixture_gains(model._diagnostics.out_of_fold, split),
     }
-    found = model.predict(split.X_test)
-    return (found.iloc[:, 1:] if split.n_classes else found["prediction"]).to_numpy(), details
+
+    def predict(X):
+        found = model.predict(X)
+        return (found.iloc[:, 1:] if split.n_classes else found["prediction"]).to_numpy()
+
+    return predict(split.X_test), details | time_serving(predict, split)
+
+
+def time_serving(predict, split):
+    """From a pandas frame to a result: seconds for all the test rows and for one, and the loss."""
+    loss, found = float(risk(predict(split.X_test), split.y_test, split.table)), {}
+    for name, rows, repeats in (("batch", split.X_test, 3), ("row", split.X_test[:1], 15)):
+        found[name] = np.median(timeit.repeat(partial(predict, rows), number=1, repeat=repeats))
+    return {"serving": found | {"loss": loss}}
 
 
 def mixture_gains(scored, split):
@@ -102,7 +116,9 @@ def mixture_gains(scored, split):
 
 def measure(system, split):
     start = time.perf_counter()
-    if system in PEERS:
+    if system == "autogluon":
+        prediction, details = _peers.autogluon(split, PEER_SECONDS, time_serving)
+    elif system in PEERS:
         prediction, details = getattr(_peers, system)(split, PEER_SECONDS), {}
     else:
         prediction, details = run_starhull(split, *map(int, system.split("-")[1:]))
@@ -133,6 +149,18 @@ def report(folder):
                     f"{system}, {len(own)} {label}: geometric mean {geometric_mean(own):.3f}, "
                     f"worst {own.max():.3f}, under LightGBM on {n_wins}"
                 )
+        report_serving(folder, system)
+
+
+def report_serving(folder, system):
+    """Against AutoGluon after `refit_full`. Each figure is AutoGluon's over starhull's."""
+    pairs = [(path, folder / system / path.name) for path in folder.glob("autogluon/*.json")]
+    found = [
+        [json.loads(p.read_text())["serving"] for p in pair] for pair in pairs if pair[1].exists()
+    ]
+    for name in ("batch", "row", "loss") if found else ():
+        ratios = [theirs[name] / ours[name] for theirs, ours in found]
+        print(f"{system}, serving, {name}: {geometric_mean(ratios):.3f}, least {min(ratios):.3f}")
 
 
 if __name__ == "__main__":
@@ -140,7 +168,9 @@ if __name__ == "__main__":
     folder, *words = sys.argv[1:]
     options = dict(word.split("=") for word in words if "=" in word)
     by_name = {table.name: table for table in TABLES}
-    for name in options["--tables"].split(",") if "--tables" in options else by_name:
+    others = [table.name for table in TABLES if not table.tuned_on]
+    names = options["--tables"].split(",") if "--tables" in options else by_name
+    for name in others if names == ["others"] else names:
         for system in (word for word in words if "=" not in word):
             if not (path := Path(folder, system, f"{name}.json")).exists():
                 result = measure(system, split_table(by_name[name]))

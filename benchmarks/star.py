@@ -1,6 +1,6 @@
-"""`star` against one read of its matrix, against AutoGluon, and at ten times the size.
+"""`star` against one read of its matrix, and at ten times the size.
 
-Usage: python benchmarks/star.py [read] [others] [autogluon] [scaling]
+Usage: python benchmarks/star.py [read] [others] [scaling]
 """
 
 import sys
@@ -62,28 +62,6 @@ def others():
     in_reads("log_loss, 5 members", matrix, partial(star, matrix, y, max_models=5))
 
 
-def autogluon():
-    from autogluon.core.metrics import get_metric
-    from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
-
-    matrix, y = candidates(50_000, 100)
-    by_candidate = np.ascontiguousarray(matrix.T)
-    selection = partial(EnsembleSelection, 25, "binary", get_metric("log_loss", "binary"))
-    jobs = {
-        "autogluon": lambda: selection().fit(by_candidate, y),
-        "C": lambda: star(matrix, y),
-        "F": lambda: star(by_candidate.T, y),
-    }
-    for count in THREAD_COUNTS:
-        with threads(count):
-            seconds = median_seconds(jobs)
-        for order in "CF":
-            print(
-                f"order {order}, {count} thread(s): {seconds['autogluon'] / seconds[order]:.0f}x "
-                f"faster ({seconds[order] * 1e3:.1f} ms, AutoGluon {seconds['autogluon']:.2f} s)"
-            )
-
-
 def scaling():
     shapes = [(100_000, 300), (1_000_000, 300), (100_000, 3_000)]
     jobs = {shape: partial(star, *candidates(*shape)) for shape in shapes}
@@ -100,6 +78,6 @@ def scaling():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (read, others, autogluon, scaling)}
+    parts = {part.__name__: part for part in (read, others, scaling)}
     for name in sys.argv[1:] or parts:
         parts[name]()

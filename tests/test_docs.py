@@ -1,12 +1,21 @@
 """Every Python example in the README and the manual runs."""
 
+import json
 import re
 import shutil
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
+from tests.model.files import TABLE
+
 ROOT = Path(__file__).parents[1]
+DEPLOY = ROOT / "docs/deploy.md"
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -22,3 +31,29 @@ def test_examples_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for example in EXAMPLE.findall(page.read_text("utf-8")):
         exec(compile(example, str(page), "exec"), namespace)
+
+
+def test_the_service_starts_and_answers(tmp_path):
+    [source] = (e for e in EXAMPLE.findall(DEPLOY.read_text("utf-8")) if "FastAPI()" in e)
+    (tmp_path / "service.py").write_text(source)
+    shutil.copy(TABLE.with_name("exposure.starhull"), tmp_path / "loans.starhull")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-m", "uvicorn", "service:app", f"--fd={listener.fileno()}"]
+        server = subprocess.Popen(command, cwd=tmp_path, pass_fds=[listener.fileno()])
+        address = listener.getsockname()
+
+    def post(record):
+        with closing(HTTPConnection(*address, timeout=200)) as connection:
+            connection.request(
+                "POST", "/predict", json.dumps(record), {"Content-Type": "application/json"}
+            )
+            response = connection.getresponse()
+            return response.status, json.load(response)
+
+    try:
+        assert post({"area": "town", "years": 10}) == (200, {"prediction": pytest.approx(30, 1e-4)})
+        status, answer = post({"area": "town", "years": "many"})
+        assert (status, "'many'" in answer["detail"]) == (422, True)
+    finally:
+        server.terminate()
+        server.wait()

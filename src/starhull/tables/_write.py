@@ -1,10 +1,11 @@
 """Writing a table as CSV, Parquet or xlsx. A spreadsheet that opens it runs none of it."""
 
 import csv
+import io
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
@@ -19,6 +20,7 @@ from starhull.tables._schema import Label
 # Signed numbers and bare signs are common labels, and no formula.
 _FORMULA = re.compile(r"(?![-+]+\Z|[-+][\d.,]*\d\.?([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
 _UNWRITABLE = (".tsv", ".xls", ".json", ".gz", ".zip", ".npy", ".html", ".starhull")
+_ROWS_AT_ONCE = 2000
 
 Batches = Iterable[Mapping[str, ArrayLike]]
 # `fit` saves out-of-fold predictions under these headers, and `blend` reads them.
@@ -139,25 +141,27 @@ def _plain_cells(column: ArrayLike) -> list[Any]:
 
 
 def _write_text(stream: TextIO, batches: Batches, verbatim: bool) -> int:
-    writer = csv.writer(_UnixLines(stream))
     count = 0
     for index, batch in enumerate(batches):
-        if index == 0:
-            writer.writerow(batch if verbatim else map(_escape_formula, batch))
         columns = [_cells(column, verbatim) for column in batch.values()]
-        writer.writerows(zip(*columns, strict=True))
+        if index == 0:
+            _write_rows(stream, [batch if verbatim else list(map(_escape_formula, batch))])
+        rows = zip(*columns, strict=True)
+        while block := list(islice(rows, _ROWS_AT_ONCE)):
+            _write_rows(stream, block)
         count += len(columns[0])
     return count
 
 
-class _UnixLines:
-    """Ends rows with LF. Asked for that itself, the writer may leave a CR in a cell unquoted."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def write(self, row: str) -> None:
-        self._stream.write(row[:-2] + "\n")
+def _write_rows(stream: TextIO, rows: Sequence[Iterable[Any]]) -> None:
+    """Rows end with LF. Asked for that, the writer may leave a CR in a cell unquoted."""
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    if "\r" not in (plain := text.getvalue()):
+        stream.write(plain)
+        return
+    for row in rows:
+        csv.writer(text := io.StringIO()).writerow(row)
+        stream.write(text.getvalue()[:-2] + "\n")
 
 
 def _cells(column: ArrayLike, verbatim: bool) -> list[Any]:
@@ -168,7 +172,10 @@ def _cells(column: ArrayLike, verbatim: bool) -> list[Any]:
     cells = values.tolist()
     for row in missing:
         cells[row] = None
-    return cells if verbatim or values.dtype.kind in "biuf" else list(map(_escape_formula, cells))
+    if verbatim or values.dtype.kind in "biuf":
+        return cells
+    has_formula = any(map(is_formula, set(cells) if values.dtype.kind == "U" else cells))
+    return list(map(_escape_formula, cells)) if has_formula else cells
 
 
 def is_formula(cell: Any) -> bool:
