@@ -128,7 +128,7 @@ def race(label):
     for count in THREAD_COUNTS:
         with threads(count):
             seconds = median_seconds(
-                {"starhull": contest.ours, **jobs}, 3 if "path" in label else 5
+                {"starhull": contest.ours, **jobs}, 1 if "path" in label else 5
             )
         own, peer = seconds.pop("starhull"), min(seconds, key=seconds.get)
         ratios.append(seconds[peer] / own)

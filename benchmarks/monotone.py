@@ -2,7 +2,7 @@
 
     OMP_NUM_THREADS=1 python benchmarks/monotone.py [TABLE ...]
 
-Each table is split 70/30, twice. LightGBM gets a search over its leaves, its leaf size, random
+Each table is split 70/30. LightGBM gets a search over its leaves, its leaf size, random
 thresholds and two of its methods for constraints. Each setting picks its number of trees by
 five-fold cross-validation, and the best is refitted on all the training rows.
 """
@@ -20,7 +20,7 @@ from sklearn.model_selection import train_test_split
 
 import starhull
 
-MAX_ROWS, SEEDS = 10_000, (0, 1)
+MAX_ROWS, SEEDS = 10_000, (0,)
 # The target, and the columns with which it, or its second class, should rise and fall.
 TABLES = {
     "modeldata/credit_data": ("Status", "Income Assets Seniority", "Amount Expenses Debt"),

@@ -1,10 +1,12 @@
 """Parts that arrange other parts."""
 
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
 from starhull.graph._part import Indices, Part, Vector, within
+
+_MIN_WIDE, _MIN_ROWS, _CELLS_IN_CACHE = 32, 64, 2**15
 
 
 class Chain(Part):
@@ -13,9 +15,24 @@ class Chain(Part):
     steps: tuple[Part, ...]
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        for step in self.steps:
+        first, size = self._wide_tail
+        for step in self.steps[:first]:
             rows = step(rows)
-        return rows
+        if first == len(self.steps):
+            return rows
+        blocks = [rows[start : start + size] for start in range(0, max(1, len(rows)), size)]
+        return np.vstack([reduce(lambda x, step: step(x), self.steps[first:], b) for b in blocks])
+
+    @cached_property
+    def _wide_tail(self) -> tuple[int, int]:
+        """Where a closing run of wide arithmetic starts, and how many of its rows fit the cache."""
+        first, widest = len(self.steps), 1
+        for at in reversed(range(len(self.steps))):
+            if (width := self.steps[at].dense_width) is None:
+                break
+            if width >= _MIN_WIDE:
+                first, widest = at, max(widest, width)
+        return first, max(_MIN_ROWS, _CELLS_IN_CACHE // widest)
 
     def output_width(self, width: int) -> int:
         for step in self.steps:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import fields
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -17,6 +17,10 @@ NONE_BITS, NA_BITS = 0x7FF8_0000_0000_0001, 0x7FF8_0000_0000_0002
 
 class _Columnwise(Part):
     """A part whose fields each hold one number per column."""
+
+    @property
+    def dense_width(self) -> int:
+        return 0
 
     def output_width(self, width: int) -> int:
         self.require(all(len(getattr(self, field.name)) == width for field in fields(self)))
@@ -75,7 +79,13 @@ class Clip(_Columnwise):
     high: Vector
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
+        if self._is_relu:
+            return np.maximum(rows, 0.0)
         return np.clip(rows, self.low, self.high)
+
+    @cached_property
+    def _is_relu(self) -> bool:
+        return not self.low.any() and bool((self.high == np.inf).all())
 
 
 class Within(_Columnwise):
@@ -95,7 +105,13 @@ class Affine(Part):
     bias: Vector
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return rows @ self.weights + self.bias
+        output = rows @ self.weights
+        output += self.bias
+        return output
+
+    @property
+    def dense_width(self) -> int:
+        return len(self.bias)
 
     def output_width(self, width: int) -> int:
         self.require(self.weights.shape == (width, len(self.bias)))
@@ -106,12 +122,22 @@ class _ByDistance(Part):
     """A column for each row of `centers`."""
 
     centers: Matrix
+    ROUNDING = 0.0
 
-    def _squared_distances(self, rows: np.ndarray, plus: float = 0.0) -> np.ndarray:
-        """In one matrix product. Rounding can leave a result just under 0."""
-        own, theirs = (np.einsum("ij,ij->i", side, side) for side in (rows, self.centers))
-        left = np.column_stack([-2 * rows, own, np.ones(len(own))])
-        return left @ np.column_stack([self.centers, np.ones(len(theirs)), theirs + plus]).T
+    def _squared_distances(self, rows: np.ndarray) -> np.ndarray:
+        """Plus `ROUNDING`, in one matrix product. Rounding can leave a result just under 0."""
+        left = np.empty((len(rows), rows.shape[1] + 2))
+        left[:, :-2], left[:, -2], left[:, -1] = -2 * rows, np.einsum("ij,ij->i", rows, rows), 1.0
+        return left @ self._right
+
+    @cached_property
+    def _right(self) -> np.ndarray:
+        norms = np.einsum("ij,ij->i", self.centers, self.centers)
+        return np.vstack([self.centers.T, np.ones(len(norms)), norms + self.ROUNDING])
+
+    @property
+    def dense_width(self) -> int:
+        return len(self.centers)
 
     def output_width(self, width: int) -> int:
         self.require(self.centers.shape[1] == width)
@@ -139,7 +165,7 @@ class Laplacian(_ByDistance):
     ROUNDING = 1e-3  # Without it, the square root would magnify rounding errors at a centre.
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        values = self._squared_distances(rows, self.ROUNDING)
+        values = self._squared_distances(rows)
         np.sqrt(np.abs(values, out=values), out=values)
         values += 4
         np.divide(4, values, out=values)
@@ -182,6 +208,10 @@ class Function(Part):
     """A fixed function, by name, that keeps the number of columns."""
 
     function: str
+
+    @property
+    def dense_width(self) -> int:
+        return 0
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return _FUNCTIONS_BY_NAME[self.function](rows)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, dataclass_transform, get_args, get_origin
 
 import numpy as np
 
-from starhull._runtime import ModelFileError, raise_if_late
+from starhull._runtime import ModelFileError, Pool, raise_if_late, single_threaded_blas
 
 # A field's annotation gives its dtype and its number of dimensions.
 Vector = Annotated[np.ndarray, np.float64, 1]
@@ -20,6 +20,7 @@ IndexMatrix = Annotated[np.ndarray, np.int32, 2]
 Flags = Annotated[np.ndarray, np.bool_, 1]
 FlagCube = Annotated[np.ndarray, np.bool_, 3]
 
+_MAX_ROWS_PER_TASK, _MIN_TASKS = 4096, 4
 
 # Rows hold floats, so a text is given by its position. These are the texts of the present rows.
 TEXTS: ContextVar[Sequence[str]] = ContextVar("texts", default=())
@@ -94,6 +95,11 @@ class Part(ABC):
         """The most columns held on the way, which sets how many rows go through at a time."""
         return max(width, self.output_width(width))
 
+    @property
+    def dense_width(self) -> int | None:
+        """For plain arithmetic on whole rows, the columns that it makes, or 0 if it keeps them."""
+        return None
+
     def warm_up(self) -> None:  # noqa: B027
         """Load this part's own kernels, if it has any."""
 
@@ -153,23 +159,44 @@ class Opaque(Part):
 
 
 class Evaluator:
-    """Applies a part in blocks of rows, so that memory stays flat. It checks the part once."""
+    """Applies a part in blocks of rows, so that memory stays flat. It checks the part once.
 
-    def __init__(self, part: Part, width: int, block_cells: int = 2**19) -> None:
+    With `in_threads`, a long input is shared among the cores, unless the part holds Python code.
+    """
+
+    def __init__(
+        self, part: Part, width: int, block_cells: int = 2**19, *, in_threads: bool = False
+    ) -> None:
         self._part, self.n_outputs = part, part.output_width(width)
         self.peak_width = part.peak_width(width)
         self._block_rows = max(1, block_cells // self.peak_width)
+        self._in_threads = in_threads and not any(isinstance(p, Opaque) for p in parts_of(part))
+        if in_threads:
+            self._block_rows = min(self._block_rows, _MAX_ROWS_PER_TASK)
 
     def __call__(
         self, X: Any, as_dense: Callable[[Any], np.ndarray] = np.asarray, dtype: type = np.float64
     ) -> np.ndarray:
         """`X` has a shape and slices by row, and `as_dense` turns a slice into a float64 matrix."""
         output: np.ndarray = np.empty((X.shape[0], self.n_outputs), dtype)
+        starts = range(0, len(output), self._block_rows)
+
+        def fill(start: int) -> None:
+            raise_if_late()
+            block = slice(start, start + self._block_rows)
+            output[block] = self._part(as_dense(X[block]))
+
         with reading_texts(texts_of(X)), np.errstate(all="ignore"):
-            for start in range(0, len(output), self._block_rows):
-                raise_if_late()
-                block = slice(start, start + self._block_rows)
-                output[block] = self._part(as_dense(X[block]))
+            if (
+                self._in_threads
+                and len(starts) >= _MIN_TASKS
+                and type(X) in (np.ndarray, RowsWithTexts)
+            ):
+                with single_threaded_blas(), Pool() as pool:
+                    pool.map(fill, starts)
+            else:
+                for start in starts:
+                    fill(start)
         return output
 
 

@@ -25,13 +25,13 @@ from starhull.graph import (
 )
 
 if TYPE_CHECKING:
-    from starhull.model._table_model import TableModel
+    from starhull.model._table_function import TableFunction
 
 MIN_CALIBRATION_ROWS = 100  # A fit keeps its out-of-fold intervals if it has fewer test rows.
 _IS_POSITIVE = Spline(np.array([5e-324]), np.array([[[0.0], [1.0]]]), np.array([np.nan]), 0.0)
 
 
-def recalibrate(model: "TableModel", batches: Iterable[np.ndarray], target: Target) -> Intervals:
+def recalibrate(model: "TableFunction", batches: Iterable[np.ndarray], target: Target) -> Intervals:
     """From the features of test rows. One row stands for each group, since the rest resemble it."""
     rows = np.random.default_rng(0).permutation(len(target))
     if target.groups is not None:
@@ -48,7 +48,7 @@ def recalibrate(model: "TableModel", batches: Iterable[np.ndarray], target: Targ
     return old._calibrated(kind, np.concatenate(scores), target.take(np.flatnonzero(is_used)))
 
 
-def interval_graph(model: "TableModel", level: Any) -> Part:
+def interval_graph(model: "TableFunction", level: Any) -> Part:
     """From the features to the predictions, and then both ends, or 1 for each class in the set."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"{option('interval')} is between 0 and 1, such as 0.9, not {level!r}.")

@@ -12,7 +12,7 @@ from starhull.model._decision import ThresholdRule, predicted_classes
 from starhull.model._predictor import finite_predictions
 
 if TYPE_CHECKING:
-    from starhull.model._table_model import TableModel
+    from starhull.model._table_function import TableFunction
 
 
 class Outputs:
@@ -22,7 +22,9 @@ class Outputs:
     their `prediction`, which follows from the probabilities by the `rule`.
     """
 
-    def __init__(self, model: "TableModel", positive: Any, threshold: Any, interval: Any) -> None:
+    def __init__(
+        self, model: "TableFunction", positive: Any, threshold: Any, interval: Any
+    ) -> None:
         self.classes = classes = model.schema.classes
         self.rule = ThresholdRule.read(classes, positive, threshold, model._rule)
         self.names = ["prediction"] if classes is None else [f"p_{label}" for label in classes]
@@ -30,7 +32,7 @@ class Outputs:
         self.graph, self.evaluate = model._whole._part, model._whole._evaluate
         if interval is not None:
             self.graph = chain(model.schema._reader.graph, interval_graph(model, interval))
-            self.evaluate = Evaluator(self.graph, model._whole.n_features_in_)
+            self.evaluate = Evaluator(self.graph, model._whole.n_features_in_, in_threads=True)
             self.names += (
                 [f"in_set_{label}" for label in classes] if classes else ["lower", "upper"]
             )

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull._runtime import InputError, warn
+from starhull._runtime import InputError, count_threads, single_threaded_blas, warn
 from starhull.data import per_row
 from starhull.graph import (
     ByPrecision,
@@ -76,7 +76,7 @@ class Predictor:
             and all(type(label) in _LABEL_TYPES for label in classes.tolist())
         ):
             raise InvalidModel("the labels must be text, numbers or booleans")
-        self._evaluate = Evaluator(part, n_features, _CELLS_PER_BLOCK)
+        self._evaluate = Evaluator(part, n_features, _CELLS_PER_BLOCK, in_threads=True)
         if self._evaluate.n_outputs != _count_outputs(method, classes):
             raise InvalidModel("the outputs are not those of a model with one target")
         if self._evaluate.peak_width > _MAX_WIDTH:
@@ -121,8 +121,10 @@ class Predictor:
     def _warm_up(self) -> None:
         """Load the kernels that batches of any size use, and build their tables."""
         NumpyQuota.spend()
-        for part in parts_of(self._part):
-            part.warm_up()
+        count_threads()
+        with single_threaded_blas():  # Its first use finds the libraries.
+            for part in parts_of(self._part):
+                part.warm_up()
 
     def _offer(self, method: str) -> Any:
         if method != self._method:

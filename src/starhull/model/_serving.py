@@ -16,13 +16,13 @@ from starhull.model._profile import MIN_DRIFT_ROWS
 from starhull.tables import RecordReader, open_table
 
 if TYPE_CHECKING:
-    from starhull.model._table_model import TableModel
+    from starhull.model._table_function import TableFunction
 
 
 class RecordPredictor:
     """For one model and one level of interval."""
 
-    def __init__(self, model: "TableModel", interval: float | None) -> None:
+    def __init__(self, model: "TableFunction", interval: float | None) -> None:
         schema = model.schema
         self._model, self._outputs = model, Outputs(model, None, None, interval)
         self._read = RecordReader(schema._reader, schema.decimal)

@@ -50,7 +50,7 @@ def _rise(found: Monitoring, loss: str) -> Answer:
     own = "" if batch.loss is None else f"The {loss} of this batch is {number(batch.loss)}. "
     reason = (
         f"{own}The fit expected {number(found.expected_loss)}. The evidence that it is above "
-        f"{number(found.tolerated_loss)} is {batch.evidence:,.2f}, and "
+        f"{number(found.tolerated_loss)} is {batch.evidence:,.{2 * (batch.evidence < 100)}f}, and "
         f"{1 / (1 - found.confidence):,.4g} is an alarm."
     )
     if found.loss_has_risen:
