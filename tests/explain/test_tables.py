@@ -62,6 +62,8 @@ def test_the_command_writes_reason_codes_with_the_row_s_values(defaults, tmp_pat
     assert found.loc[0, ["id", "reason_1", "value_1"]].tolist() == ["007", "income", "12"]
     assert {*found.loc[1, ["value_1", "value_2"]]} == {"0.99", "none"}
     assert "reason_3" not in found
+    safe = defaults.explain([{"income": 200, "debt": 0, "job": "fixed"}], top=1, positive="bad")
+    assert (safe["reason_1"][0], np.isnan(safe["contribution_1"][0])) == ("", True)
 
 
 def test_a_saved_model_explains_as_the_fitted_one(prices, tmp_path):

@@ -94,6 +94,9 @@ def test_claims_start_at_zero_and_need_an_exposure():
     found = model.predict(pd.DataFrame({"age": 0.8, "years": [0, 0.2, 2]}), interval=0.9)
     assert found["lower"].tolist() == [0, 0, 0]
     assert found["upper"][0] == 0 < found["upper"][1] < found["upper"][2]
+    with pytest.warns(starhull.StarhullWarning, match="too few"):
+        found = model.predict(pd.DataFrame({"age": 0.8, "years": [0, 1]}), interval=0.99999)
+    assert found["upper"].tolist() == [0, np.inf]
 
 
 def test_sets_cover_the_rare_class_too():
@@ -116,5 +119,7 @@ def test_an_old_file_can_be_calibrated():
     model, table = starhull.load(TABLE_MODEL), pd.read_csv(TABLE)
     with pytest.raises(InputError, match="calibrate"):
         model.predict(table, interval=0.8)
-    found = model.calibrate(table).predict(table, interval=0.8)
+    with pytest.warns(starhull.StarhullWarning, match="in every 90% set"):
+        calibrated = model.calibrate(table)
+    found = calibrated.predict(table, interval=0.8)
     assert np.mean([found[f"in_set_{label}"][row] for row, label in enumerate(table.price)]) >= 0.8

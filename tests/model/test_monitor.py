@@ -66,6 +66,24 @@ def test_a_batch_counts_once_in_any_order_or_format(model, state, tmp_path):
     assert not model.monitor(loans(400, 2), state).is_repeat
 
 
+def test_a_corrected_label_or_an_old_batch_changes_nothing(model, state):
+    batch = loans(400, 1)
+    model.monitor(batch, state)
+    assert model.monitor(loans(200, 2).assign(status="bad"), state).alarm
+    with pytest.warns(StarhullWarning, match="counted before with other labels"):
+        found = model.monitor(batch.assign(status=batch.status.mask(batch.index < 9, "bad")), state)
+    assert (found.is_repeat, found.alarm) == (True, True)
+    for label in ("good", "bad"):  # One row can come again by chance.
+        assert not model.monitor(batch[:1].assign(status=label), state).is_repeat
+
+
+def test_labels_that_come_in_separate_parts_count_once_each(model, state):
+    batch = loans(300, 1)
+    for is_known in (batch.index < 100, batch.index >= 100, batch.index >= 0):
+        found = model.monitor(batch.assign(status=batch.status.where(is_known)), state)
+    assert [line.n_labelled for line in found.batches] == [100, 200]
+
+
 def test_labels_that_come_late_count_once_each(model, state, tmp_path):
     batch = loans(400, 1)
     known = [batch.assign(status=batch.status.where(batch.index < n)) for n in (0, 150, 150, 400)]

@@ -91,6 +91,11 @@ def test_any_cell_gives_predict_s_answer_warning_or_error(name):
         assert_agree(model, changed)
 
 
+def test_a_record_takes_the_options_for_reading():
+    model, record = written_by_hand()
+    assert_agree(model, record | {"day first": "01/02/2021"}, date_order="mdy")
+
+
 def test_a_first_release_s_file_from_json():
     model, expected = (
         starhull.load(TABLE_MODEL),
@@ -134,12 +139,14 @@ def test_records_and_columns_are_tables():
     model, table = starhull.load(TABLE_MODEL), pd.read_csv(TABLE)[:20]
     expected = model.predict(table)
     sparse = [{k: v for k, v in row.items() if v == v} for row in table.to_dict("records")]
-    for given in (sparse, table.to_dict("list"), dict(table.items())):
+    with pytest.warns(starhull.StarhullWarning, match="Some records have no"):
+        pd.testing.assert_frame_equal(pd.DataFrame(model.predict(sparse)), expected)
+    for given in (table.to_dict("records"), table.to_dict("list"), dict(table.items())):
         pd.testing.assert_frame_equal(pd.DataFrame(model.predict(given)), expected)
     for wrong, words in (
         ({"a": 1}, "predict_one"),
         ({"a": [1], "b": []}, "from 0 to 1"),
-        ([1], "list of dicts"),
+        ([1], "each is a dict"),
     ):
         with pytest.raises(InputError, match=words):
             model.predict(wrong)

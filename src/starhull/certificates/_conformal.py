@@ -95,6 +95,12 @@ class Intervals:
         moved = Mix((prediction, chain(self._scale or COLUMN_OF_ONES, offsets)), np.ones(2))
         return chain(moved, Clip(*(np.full(2, limit) for limit in limits)))
 
+    def _warn_if_too_few(self, n_classes: int) -> None:
+        if self._labels is None and self.n_rows < 19:
+            warn(f"With only {self.n_rows} rows, 90% intervals have no ends. Calibrate on more.")
+        if self._labels is not None and np.bincount(self._labels, minlength=n_classes).min() < 9:
+            warn("Some class has under 9 rows, so it is in every 90% set. Calibrate on more.")
+
     def _check(self, n_features: int, n_classes: int) -> None:
         scores, labels = self._scores, self._labels
         if not (

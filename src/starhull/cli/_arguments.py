@@ -78,9 +78,9 @@ def _is_loss(_: type, name: str | None, for_tables: bool = True) -> None:
     resolve_loss(name)
 
 
-def _is_fraction(_: type, value: float | None) -> None:
+def _is_fraction(_: type, value: float | None, example: float = 0.2) -> None:
     if value is not None and not 0 < value < 1:
-        raise ValueError("Must be a fraction between 0 and 1, such as 0.2.")
+        raise ValueError(f"Must be a fraction between 0 and 1, such as {example}.")
 
 
 def _is_range(_: type, ends: tuple[float, float] | None) -> None:
@@ -95,6 +95,7 @@ AnyLossName = Annotated[str | None, Parameter(validator=partial(_is_loss, for_ta
 MetricName = Annotated[str | None, Parameter(validator=_is_metric)]
 Probability = Annotated[float | None, Parameter(validator=validators.Number(gte=0, lte=1))]
 Fraction = Annotated[float | None, Parameter(validator=_is_fraction)]
+Level = Annotated[float | None, Parameter(validator=partial(_is_fraction, example=0.9))]
 Jobs = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
 
 

@@ -13,7 +13,7 @@ from starhull.cli._arguments import (
     DEFAULT_READING,
     Amount,
     Confidence,
-    Fraction,
+    Level,
     Output,
     Probability,
     ReadOptions,
@@ -40,7 +40,7 @@ def predict(
     keep: list[str] | None = None,
     positive: str | None = None,
     threshold: Probability = None,
-    interval: Fraction = None,
+    interval: Level = None,
     reading: ReadOptions = DEFAULT_READING,
 ) -> None:
     """Predict every row of a table.
@@ -172,9 +172,9 @@ def evaluate(
     given: Any = {"max_weight": max_weight, "positive": positive, "threshold": threshold}
     evaluation = loaded.evaluate(table, confidence, **given, **asdict(reading))
     if calibrate is not None:
-        with warnings.catch_warnings(action="ignore"):  # The first reading gave them all.
-            calibrated = loaded.calibrate(table, **asdict(reading))
-        calibrated.save(calibrate)
+        with warnings.catch_warnings():  # The first reading gave all the other warnings.
+            warnings.filterwarnings("ignore", "(?!.*Calibrate on more)")
+            loaded.calibrate(table, **asdict(reading)).save(calibrate)
     if report is not None:
         from starhull.report import write_report
 
@@ -183,8 +183,10 @@ def evaluate(
         print_object(evaluation.to_json())
     else:
         print_evaluation(evaluation, loaded, held_out=False)
-        if saved := [str(path) for path in (calibrate, report) if path]:
-            print_line(f"Saved {', '.join(saved)}")
+        if calibrate is not None:
+            print_line(f"Saved {calibrate}, with intervals from these rows and no other change")
+        if report is not None:
+            print_line(f"Saved {report}")
 
 
 def monitor(
@@ -248,7 +250,7 @@ def export(
     output: Annotated[Path, Parameter(alias="-o")],
     positive: str | None = None,
     threshold: Probability = None,
-    interval: Fraction = None,
+    interval: Level = None,
 ) -> None:
     """Write a model as ONNX, or as one C file, to run where there is no Python.
 

@@ -11,9 +11,11 @@ from starhull._runtime import InputError, option
 from starhull.certificates import MAX_CALIBRATION_ROWS, Intervals
 from starhull.data import Target
 from starhull.graph import (
+    LARGEST,
     Clip,
     Concatenate,
     Function,
+    Impute,
     Part,
     Product,
     Rescale,
@@ -68,13 +70,17 @@ def interval_graph(model: "TableFunction", level: Any) -> Part:
         is_exposed = chain(
             Select(np.array([n_features - 1])), _IS_POSITIVE, Select(np.zeros(2, int))
         )
-        largest = np.full(2, np.finfo(float).max)
-        ends = Product((chain(ends, Clip(-largest, largest)), is_exposed))
+        ends = chain(Product((ends, is_exposed)), Impute(np.zeros(2)))  # 0 times infinity is NaN.
     if summary.log_target:
         low, high = summary.target_range or (0.0, inf)
         # The exponential of a logarithm can round past the target that it came from.
         outward = Rescale(1 + np.array([-1e-14, 1e-14]), np.zeros(2))
-        ends = chain(ends, Function("exp"), outward, Clip(np.full(2, low), np.full(2, high)))
+        ends = chain(
+            ends,
+            Function("exp"),
+            outward,
+            Clip(np.full(2, low), np.array([min(high, LARGEST), high])),
+        )
     prediction = chain(Select(np.array([n_features])), model._inverse_transform)
     with_prediction = Concatenate((chain(), model._predictor._part))
     return chain(with_prediction, Concatenate((prediction, ends)))

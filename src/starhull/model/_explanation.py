@@ -108,10 +108,15 @@ class TableExplainer:
         sizes = np.abs(contributions) if self._model.schema.classes is None else contributions
         names, rows, reasons = np.array(self.names, object), np.arange(len(sizes)), {}
         for rank, players in enumerate(np.argsort(-sizes, kind="stable").T[:top], start=1):
-            reasons[f"reason_{rank}"] = names[players]
-            values = (cells[n][row] if n in cells else None for row, n in enumerate(names[players]))
+            # What lowers a class's probability is no reason for it.
+            is_reason = sizes[rows, players] > 0
+            own = np.where(is_reason, names[players], "")
+            values = (cells[name][row] if name in cells else None for row, name in enumerate(own))
+            reasons[f"reason_{rank}"] = own
             reasons[f"value_{rank}"] = np.array([*map(_as_text, values)], object)
-            reasons[f"contribution_{rank}"] = contributions[rows, players]
+            reasons[f"contribution_{rank}"] = np.where(
+                is_reason, contributions[rows, players], np.nan
+            )
         return reasons
 
 

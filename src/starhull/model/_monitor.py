@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from starhull._runtime import InputError, option
+from starhull._runtime import InputError, option, warn
 from starhull.certificates import loss_ceiling, range_of_loss
 from starhull.data import Target
 from starhull.losses import Poisson
@@ -18,8 +18,10 @@ from starhull.model._monitor_state import (
     Batch,
     Seen,
     State,
+    checksum,
     digest,
     hash_rows,
+    mark_new,
     short_hashes,
     with_values,
 )
@@ -42,7 +44,7 @@ class Monitoring:
     batches : tuple of Batch
         The history, with this batch last unless it `is_repeat`.
     batch : Batch
-        This one's line.
+        This one's line, with the tests as they stand now.
     is_repeat : bool
         Whether it had been counted before, so that nothing changed.
     drift : tuple of Drift
@@ -69,7 +71,7 @@ class Monitoring:
 
     @property
     def loss_has_risen(self) -> bool:
-        """Whether the labelled rows up to this batch show a loss above the tolerated one."""
+        """Whether the labelled rows so far show a loss above the tolerated one."""
         return (self.batch.evidence or 0.0) >= 1 / (1 - self.confidence)
 
     @property
@@ -92,7 +94,7 @@ class Monitoring:
 
 
 class _Rows(NamedTuple):
-    """`hashes` are of every row's features, and `labelled` of the scored rows with their target."""
+    """`hashes` are of every row's features, and `labelled` the positions of the scored rows."""
 
     drift: list[Drift]
     hashes: np.ndarray
@@ -107,20 +109,33 @@ def monitor(
         raise InputError(f"{option('confidence')} is between 0 and 1, not {confidence!r}.")
     state = State(model=_fingerprint(model), confidence=confidence).read(path)
     tests, rows = _Tests(model), _read(model, table)
-    is_whole = len(rows.labelled) == len(rows.hashes)
-    listed = None if is_whole else short_hashes(rows.labelled)
-    seen = Seen(digest(rows.hashes), digest(rows.labelled), listed)
-    earlier, is_new = state.match(seen, rows.labelled)
-    is_repeat = earlier is not None and not is_new.any()
-    if not is_repeat:
-        state = tests.count(state, rows, is_new)
+    labelled = rows.hashes[rows.labelled]
+    with_labels = labelled if rows.scored is None else with_values(labelled, rows.scored.target.y)
+    seen, labels = Seen(digest(rows.hashes), 0, ()), checksum(with_labels)
+    at = state.find(seen.features, labels, len(rows.hashes))
+    earlier = seen if at is None else state.seen[at]
+    is_new = mark_new(labelled, earlier.rows)
+    if is_repeat := at is not None and not is_new.any():
+        if earlier.rows is None and len(labelled) == len(rows.hashes) and labels != earlier.labels:
+            warn(
+                "These rows were counted before with other labels, which stand: a test cannot "
+                f"take rows back. To count the new ones instead, start another {option('state')}."
+            )
+    else:
+        counted = (*(earlier.rows or ()), *short_hashes(labelled[is_new]))
+        listed = None if len(counted) == len(rows.hashes) else counted
+        seen = Seen(seen.features, checksum(with_labels[is_new], earlier.labels), listed)
         # Only the latest entry of a batch needs its list of rows.
-        kept = (replace(s, rows=()) if at == earlier else s for at, s in enumerate(state.seen))
-        state = replace(state, seen=(*kept, seen))
+        kept = (replace(old, rows=()) if j == at else old for j, old in enumerate(state.seen))
+        state = replace(tests.count(state, rows, is_new), seen=(*kept, seen))
         state.write(path)
+    # The tests speak of all the batches, so an old one must not bring back an old answer.
+    latest, own = state.batches[-1], state.batches[at if is_repeat and at is not None else -1]
     return Monitoring(
         batches=state.batches,
-        batch=state.batches[earlier if is_repeat and earlier is not None else -1],
+        batch=replace(
+            own, evidence=latest.evidence, measured_gain=latest.measured_gain, gain=latest.gain
+        ),
         is_repeat=is_repeat,
         drift=tuple(rows.drift),
         expected_loss=model.summary.honest_loss,
@@ -155,13 +170,13 @@ def _read(model: "TableModel", table: Table) -> _Rows:
             members += [] if test is None else [model._predict_members(features)]
             if tally:
                 tally.add(values)
-    rows = _Rows(tally.drifts() if tally else [], np.concatenate(hashes), np.empty(0, np.uint64))
+    rows = _Rows(tally.drifts() if tally else [], np.concatenate(hashes), np.arange(0))
     if test is None:
         return rows
     used = np.searchsorted(parsed.positions, test.rows.parsed.positions)
     predictions = {name: np.concatenate([m[name] for m in members])[used] for name in members[0]}
     scored = ScoredRows(model._mixture(), predictions, test.target)
-    return rows._replace(labelled=with_values(rows.hashes[used], test.target.y), scored=scored)
+    return rows._replace(labelled=used, scored=scored)
 
 
 class _Tests:

@@ -18,19 +18,20 @@ from starhull.model._records import checked
 from starhull.tables import Schema
 
 _FORMAT, _VERSION = "starhull monitor", 1
+_MIN_ROWS_TO_TELL = 10
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
 class Seen:
-    """A batch's features, as a digest, and the labelled rows of it that have been counted.
+    """A digest of a batch's features, and the rows that have been counted.
 
-    While some rows still lack a label, `rows` lists a hash of each labelled one. Then it is None,
-    and the digest `labels` is enough.
+    `labels` is a checksum of those rows with their labels. `rows` has a hash of each one's
+    features, or is None once that is all of them.
     """
 
     features: str
-    labels: str
+    labels: int
     rows: tuple[int, ...] | None
 
 
@@ -106,28 +107,26 @@ class State:
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
 
-    def match(self, seen: Seen, labelled: np.ndarray) -> tuple[int | None, np.ndarray]:
-        """The latest entry for this batch, if any, and marks on its labelled rows that are new.
+    def find(self, features: str, labels: int, n_rows: int) -> int | None:
+        """The latest entry for this batch. A few rows can recur by chance, with other labels."""
+        for at, earlier in reversed(list(enumerate(self.seen))):
+            may_be_other = n_rows < _MIN_ROWS_TO_TELL and earlier.rows is None and bool(labels)
+            if earlier.features == features and (earlier.labels == labels or not may_be_other):
+                return at
+        return None
 
-        The same features with other labels are another batch.
-        """
-        for at in reversed(range(len(self.seen))):
-            earlier = self.seen[at]
-            if earlier.features != seen.features:
-                continue
-            if earlier.labels == seen.labels or not len(labelled):
-                return at, np.zeros(len(labelled), bool)
-            if earlier.rows is None:
-                if seen.rows is not None:  # It was counted whole, and this is a part of it.
-                    return at, np.zeros(len(labelled), bool)
-                continue
-            unmatched, is_new = Counter(earlier.rows), []
-            for row in short_hashes(labelled):
-                is_new.append(unmatched[row] <= 0)
-                unmatched[row] -= 1
-            if not any(is_new) or not +unmatched:
-                return at, np.array(is_new)
-        return None, np.ones(len(labelled), bool)
+
+def mark_new(hashes: np.ndarray, counted: tuple[int, ...] | None) -> np.ndarray:
+    """Of rows with equal features, as many are old as have been counted."""
+    if counted is None:
+        return np.zeros(len(hashes), bool)
+    if not counted:
+        return np.ones(len(hashes), bool)
+    unmatched, is_new = Counter(counted), []
+    for row in short_hashes(hashes):
+        is_new.append(unmatched[row] <= 0)
+        unmatched[row] -= 1
+    return np.array(is_new, bool)
 
 
 def hash_rows(features: np.ndarray, schema: Schema) -> np.ndarray:
@@ -154,3 +153,8 @@ def short_hashes(hashes: np.ndarray) -> tuple[int, ...]:
 def digest(hashes: np.ndarray) -> str:
     """Of the rows, in any order."""
     return sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()[:24]
+
+
+def checksum(hashes: np.ndarray, start: int = 0) -> int:
+    """A sum, so that it is the same for rows that came in parts. It is 0 for none."""
+    return (start + int(hashes.sum())) % 2**62

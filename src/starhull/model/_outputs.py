@@ -57,4 +57,6 @@ def as_names(keep: Sequence[str]) -> list[str]:
 
 def refuse_clashes(keep: Sequence[str], taken: Collection[str]) -> None:
     if clashes := [name for name in keep if name in taken]:
-        raise InputError(f"Cannot keep {clashes}: the result uses those names. Rename the columns.")
+        raise InputError(
+            f"Cannot keep {clashes}: the result uses those names. Keep a copy under another name."
+        )

@@ -29,13 +29,15 @@ class RecordPredictor:
         self._function = RowFunction(self._outputs.graph, len(schema._reader.columns))
         self._labels = np.array(schema.classes or ()).tolist()  # Of one type, as `predict`'s are.
 
-    def __call__(self, record: Mapping[str, Any], rule: Any) -> dict[str, Any]:
+    def __call__(
+        self, record: Mapping[str, Any], rule: Any, options: dict[str, Any]
+    ) -> dict[str, Any]:
         if not isinstance(record, dict | Mapping):
             raise InputError(
                 f"A record is a dict from each column's name to its value, not "
                 f"{type(record).__name__}. For several records, use predict."
             )
-        row, texts = self._read(record) or self._read_unusual(record)
+        row, texts = (not options and self._read(record)) or self._read_unusual(record, **options)
         if self._model._validated_times is not None:
             self._model._warn_of_extrapolation(row)
         outputs, values = self._outputs, self._function(row, texts)[0].tolist()
@@ -61,6 +63,6 @@ class RecordPredictor:
             self._function(*self._read_unusual(record))
             self._model.predict([record] * MIN_DRIFT_ROWS)
 
-    def _read_unusual(self, record: Mapping[str, Any]) -> tuple[np.ndarray, Any]:
-        [(row, _)] = self._model.schema._reader.read(open_table([record]))
+    def _read_unusual(self, record: Mapping[str, Any], **options: Any) -> tuple[np.ndarray, Any]:
+        [(row, _)] = self._model.schema._reader.read(open_table([record], **options))
         return np.array(row), texts_of(row)

@@ -130,6 +130,7 @@ class TableFunction:
         positive: Any = None,
         threshold: float | None = None,
         interval: float | None = None,
+        **options: Any,
     ) -> dict[str, Any]:
         """Predict one row, in microseconds. It is safe under threads, and after a fork.
 
@@ -139,8 +140,8 @@ class TableFunction:
         ----------
         record : dict
             A value for each of the model's columns, as JSON gives them, with None for a blank.
-        positive, threshold, interval
-            As for `predict`.
+        positive, threshold, interval, **options
+            As for `predict`. With `decimal` or `date_order`, a call takes far longer.
 
         Returns
         -------
@@ -157,7 +158,7 @@ class TableFunction:
         12.5
         """
         rule = ThresholdRule.read(self.schema.classes, positive, threshold, self._rule)
-        return self._record_predictor(interval)(record, rule)
+        return self._record_predictor(interval)(record, rule, options)
 
     def export(
         self,

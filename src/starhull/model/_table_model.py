@@ -187,6 +187,7 @@ class TableModel(TableFunction):
         """
         with self._test_set(open_table(table, **options)) as test:
             intervals = recalibrate(self, self._features(test.rows.parsed), test.target)
+        intervals._warn_if_too_few(len(self.schema.classes or ()))
         return self._with(attachments=replace(self._attachments, intervals=intervals))
 
     def monitor(

@@ -20,7 +20,7 @@ def monitoring_title(found: Monitoring) -> str:
 
 def batch_words(found: Monitoring) -> str:
     batch = found.batch
-    words = f"{counted(batch.n_rows, 'row')}, with {batch.n_labelled:,} new labels"
+    words = f"{counted(batch.n_rows, 'row')}, with {counted(batch.n_labelled, 'new label')}"
     if found.is_repeat:
         return f"This batch was counted before, so nothing has changed. It had {words}."
     return f"Batch {len(found.batches):,} has {words}."
@@ -53,6 +53,8 @@ def _rise(found: Monitoring, loss: str) -> Answer:
         f"{number(found.tolerated_loss)} is {batch.evidence:,.{2 * (batch.evidence < 100)}f}, and "
         f"{1 / (1 - found.confidence):,.4g} is an alarm."
     )
+    if found.loss_has_risen and (batch.loss is None or batch.loss <= found.tolerated_loss):
+        reason += " It comes from other batches, and falls with each normal one."
     if found.loss_has_risen:
         return Answer(question, "Has risen", reason, "alarm")
     return Answer(question, "No rise shown", reason, "good")

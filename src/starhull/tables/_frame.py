@@ -1,8 +1,10 @@
 """Frames and matrices. Each library's types are brought to `Values`, without SQL."""
 
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence, Sized
 from itertools import chain
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +19,16 @@ _FEW_ROWS = 100
 def as_frame(frame: Any) -> "Frame":
     if isinstance(frame, np.ndarray) and frame.ndim == 2:
         return _Array(frame, np)
-    if isinstance(frame, list | tuple) and all(isinstance(row, Mapping) for row in frame):
-        names = dict.fromkeys(chain.from_iterable(frame))
-        return _Columns({name: [row.get(name) for row in frame] for name in names})
+    if isinstance(frame, list | tuple):
+        if not frame or not all(isinstance(row, Mapping) for row in frame):
+            raise InputError(
+                "A table that is a list holds one or more records, and each is a dict from a "
+                "column's name to its value."
+            )
+        names = Counter(chain.from_iterable(frame))
+        columns = _Columns({name: [row.get(name) for row in frame] for name in names})
+        columns.n_absent = {at: len(frame) - count for at, count in enumerate(names.values())}
+        return columns
     if isinstance(frame, Mapping):
         return _Columns(frame)
     # A library that was never imported has made no frame.
@@ -157,7 +166,9 @@ class _Array(Frame):
 
 
 class _Columns(Frame):
-    """A dict of lists or arrays."""
+    """A dict of lists or arrays. `n_absent` counts, by position, the records that lack one."""
+
+    n_absent: Mapping[int, int] = MappingProxyType({})
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:
         for name, cells in columns.items():

@@ -91,6 +91,12 @@ class Table:
         names = [name for name in names if name in self._positions or name not in optional]
         self.require(names)
         used = {self._positions[name] for name in names}
+        counts = getattr(self._source, "n_absent", {})
+        if absent := [name for name in names if counts.get(self._positions[name])]:
+            warn(
+                f"Some records have no {listing(absent)}, which counts as blank. Check the "
+                "spelling, or give None."
+            )
         for at, typed in enumerate(self._source.header if self.notes else ()):
             name = typed.strip()
             if at not in used and name != self.names[at] and self._positions.get(name) in used:
