@@ -32,12 +32,16 @@ TEXTS = {"modeldata/training_data": "score", "modeldata/tate_text": "year"}
 
 
 def fitted(name, share=1.0, **options):
-    """The default fit of this share of a table's training rows, which is kept in `build/`."""
+    """The default fit of this share of a table's training rows, which is kept in `build/`.
+
+    The first four tables have no time limit, and the others 20 seconds.
+    """
     path = Path(__file__).parents[1] / "build" / f"{name.replace('/', '-')}-{share}.starhull"
     if not path.exists():
         train, _, target = split(name)
         path.parent.mkdir(exist_ok=True)
-        starhull.fit_table(train[: int(share * len(train))], target).save(path)
+        limit = None if name in list(REGRESSIONS)[:4] else 20
+        starhull.fit_table(train[: int(share * len(train))], target, time_limit=limit).save(path)
     return starhull.load(path, **options)
 
 

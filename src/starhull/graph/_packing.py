@@ -133,10 +133,13 @@ def _symmetric_trees(part: SymmetricTrees, width: int) -> _Tables:
     The selected rows are laid end to end, and each tree picks its levels' bits from them.
 
     Integers: the number of trees, their depth, each input's numbers of edges and of bytes in a
-    row, and each level's bit. Reals: the bias, the leaves, and each input's edges. Bytes: each
-    input's rows.
+    row, and each tree's bit for one level after another.
+    Reals: the bias, the leaves, and each input's edges. Bytes: each input's rows.
     """
-    features, sides = part.features.ravel(), part.goes_right.reshape(part.features.size, -1)
+    features, sides = (
+        part.features.T.ravel(),
+        part.goes_right.swapaxes(0, 1).reshape(part.features.size, -1),
+    )
     counts = np.bincount(features, minlength=width)
     positions, sizes, edges, rows, n_bytes = np.empty(len(features), int), [], [], [], 0
     by_column = np.split(np.argsort(features, kind="stable"), counts.cumsum()[:-1])

@@ -51,7 +51,9 @@ def run(
             elif operation == _TREES:
                 _trees(slots, inputs, ints, numbers, bytes_[code[at, 7] :], scratch, nodes, out)
             elif operation == _SYMMETRIC_TREES:
-                _symmetric_trees(slots, inputs, ints, numbers, bytes_[code[at, 7] :], bits, out)
+                _symmetric_trees(
+                    slots, inputs, ints, numbers, bytes_[code[at, 7] :], bits, nodes, out
+                )
             else:
                 if inputs[0] != code[at, 3]:
                     for j in range(index(n_outputs)):
@@ -251,6 +253,7 @@ def _symmetric_trees(
     reals: np.ndarray,
     rows: np.ndarray,
     bits: np.ndarray,
+    nodes: np.ndarray,
     out: np.ndarray,
 ) -> None:
     n_trees, depth, width = index(ints[0]), index(ints[1]), index(len(out))
@@ -264,11 +267,18 @@ def _symmetric_trees(
         n_bits += index(size)
     for j in range(len(out)):
         out[j] = reals[j]
-    positions = ints[2 + 2 * len(inputs) :]
-    for tree in range(n_trees):
-        leaf = tree
-        for level in range(tree * depth, tree * depth + depth):
-            at = index(positions[level])
-            leaf = leaf + leaf + (index(bits[at >> index(3)]) >> (at & index(7)) & index(1))
+    positions, leaves = ints[2 + 2 * len(inputs) :], nodes[0]
+    for first in range(index(0), n_trees, index(_TREES_AT_ONCE)):
+        trees = range(min(index(_TREES_AT_ONCE), n_trees - first))
+        for tree in trees:
+            leaves[tree] = first + tree
+        for level in range(depth):
+            for tree in trees:
+                at = index(positions[level * n_trees + first + tree])
+                bit = index(bits[at >> index(3)]) >> (at & index(7)) & index(1)
+                leaves[tree] += index(leaves[tree]) + bit
         for score in range(width):
-            out[score] += reals[width + leaf * width + score]
+            total = 0.0
+            for tree in trees:
+                total += reals[width + index(leaves[tree]) * width + score]
+            out[score] += total

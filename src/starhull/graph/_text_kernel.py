@@ -6,7 +6,7 @@ from starhull._runtime import inlined, kernel
 from starhull.graph._ngrams import BASE, LETTER, SINGLE, SPACE, UNKNOWN
 
 word = np.uint64
-_BASE = word(BASE)
+_BASE, _FEW = word(BASE), 48
 
 
 @inlined
@@ -55,8 +55,13 @@ def _hash_characters(codes: np.ndarray, kinds: np.ndarray, hashes: np.ndarray) -
 
 @kernel(internal=True)
 def _sort(values: np.ndarray, spare: np.ndarray, count: int, counts: np.ndarray) -> None:
-    """A radix sort of 32 bits. The result ends in `values`, after an even number of passes."""
-    for shift in range(0, 32, 8):
+    """By insertion, or else by radix, whose even number of passes ends in `values`."""
+    for at in range(1, count if count <= _FEW else 0):
+        value, place = values[at], at
+        while place and values[place - 1] > value:
+            values[place], place = values[place - 1], place - 1
+        values[place] = value
+    for shift in range(0, 32 * (count > _FEW), 8):
         for digit in range(257):
             counts[digit] = 0
         for at in range(count):

@@ -209,7 +209,7 @@ static void run(const struct instruction *step, double *slots) {
     }
     case SYMMETRIC_TREES: {
         /* Each input's bin selects a row of bits: one for each level that splits on that input. */
-        const int32_t *sizes = ints + 2, *level = sizes + 2 * n_in;
+        const int32_t *sizes = ints + 2, *positions = sizes + 2 * n_in;
         const double *leaves = numbers + width, *edges = leaves + (ints[0] << ints[1]) * width;
         uint8_t bits[N_SCRATCH] = {0}, *next = bits;
         for (i = 0; i < n_in; i++, sizes += 2) {
@@ -222,8 +222,10 @@ static void run(const struct instruction *step, double *slots) {
         for (j = 0; j < width; j++) out[j] = numbers[j];
         for (i = 0; i < ints[0]; i++) {
             int32_t leaf = i;
-            for (j = 0; j < ints[1]; j++, level++)
-                leaf = 2 * leaf + (bits[*level >> 3] >> (*level & 7) & 1);
+            for (j = 0; j < ints[1]; j++) {
+                const int32_t at = positions[j * ints[0] + i];
+                leaf = 2 * leaf + (bits[at >> 3] >> (at & 7) & 1);
+            }
             for (j = 0; j < width; j++) out[j] += leaves[leaf * width + j];
         }
         break;
