@@ -29,11 +29,10 @@ TABLES = {
     "ISLR/Default": ("default", "balance", ""),
     "Ecdat/Computers": ("price", "speed hd ram screen", "trend"),
     "AER/CPSSW8": ("earnings", "education", ""),
-    "modeldata/ames": (
-        "Sale_Price",
-        "Gr_Liv_Area Lot_Area Year_Built Total_Bsmt_SF Garage_Area",
-        "",
-    ),
+    "AER/CPS1988": ("wage", "education", ""),
+    "modeldata/concrete": ("compressive_strength", "cement age", "water"),
+    "modeldata/mlc_churn": ("churn", "number_customer_service_calls", ""),
+    "AER/HealthInsurance": ("insurance", "age", ""),
 }
 
 

@@ -48,7 +48,7 @@ def test_the_made_up_rows_suit_any_range_and_loss(loss, target_range, monkeypatc
     monkeypatch.setattr(_kernel_cache, "cache_folder", lambda: tmp_path)
     monkeypatch.setattr(_compile, "_ROWS_TO_CHOOSE_ON", 50)
     data = dataset(np.zeros((9, 1)), np.full(9, 60.0))
-    _compile.compile_for(data, objective_of(loss, 0, target_range), [], 1)
+    _compile.compile_for(data, objective_of(loss, 0, target_range), [], 1, False)
     assert len(list(tmp_path.iterdir())) == 1
 
 
@@ -57,7 +57,8 @@ def steps_run(monkeypatch, tmp_path):
     """Records the steps in place of running them, with an empty cache."""
     found = []
     monkeypatch.setattr(_kernel_cache, "cache_folder", lambda: tmp_path)
-    for name in ("_dense_linear", "_sparse_linear", "_proximal_linear", "_trees", "_star"):
+    linear = "_dense_linear", "_sparse_linear", "_proximal_linear"
+    for name in (*linear, "_trees", "_star", "_one_row", "_text", "_explain"):
 
         def step(kind, name=name):
             found.append((name, kind.name))
@@ -70,7 +71,7 @@ def steps_run(monkeypatch, tmp_path):
 def compile_for(n_classes, learners, n_categories=3, target_range=None):
     data = dataset(np.zeros((9_000, 1)), np.zeros(9_000), [n_categories], n_classes)
     objective = objective_of(Log() if n_classes else Squared(), n_classes, target_range)
-    _compile.compile_for(data, objective, learners, 1)
+    _compile.compile_for(data, objective, learners, 1, False)
 
 
 def test_each_kind_of_target_is_compiled_and_announced_once(steps_run, capsys, monkeypatch):
@@ -86,7 +87,7 @@ def test_each_kind_of_target_is_compiled_and_announced_once(steps_run, capsys, m
     ]
     monkeypatch.setattr(_kernel_cache, "_installation", lambda: "upgraded")
     compile_for(0, [])
-    assert len(steps_run) == 6
+    assert len(steps_run) == 8
 
 
 def test_after_the_command_no_fit_compiles(steps_run):

@@ -1,5 +1,7 @@
 """Constraints hold exactly, for every learner that stays in and for the saved mixture."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,7 +49,9 @@ def assert_monotone(model, rows):
     varies = False
     for name, grid in GRIDS.items():
         swept = rows.loc[rows.index.repeat(len(grid))].assign(**{name: np.tile(grid, len(rows))})
-        predicted = model.predict(swept).iloc[:, -1].to_numpy().reshape(len(rows), -1)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "These rows are far")  # As they are meant to be.
+            predicted = model.predict(swept).iloc[:, -1].to_numpy().reshape(len(rows), -1)
         assert (np.diff(predicted) >= -1e-12 * predicted[:, 1:].clip(1)).all(), name
         varies |= np.ptp(predicted, axis=1).max() > 0.05
     assert varies

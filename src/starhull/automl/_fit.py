@@ -126,11 +126,12 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         )
         if task.test is None or task.test_features is None:
             return model
-        if task.test_flaw is None or options.roles.time is not None:
-            intervals = recalibrate(model, [task.test_features], task.test.target)
-            if intervals.n_rows >= MIN_CALIBRATION_ROWS:
-                attachments = replace(attachments, intervals=intervals)
         evaluation, scored = _certify_fit(model, task, runner, results, selection, deadline)
+    if task.test_flaw is None or options.roles.time is not None:
+        predicted = task.test_features, model._mixture().combine(scored.predictions)
+        intervals = recalibrate(model, [predicted], task.test.target)
+        if intervals.n_rows >= MIN_CALIBRATION_ROWS:
+            attachments = replace(attachments, intervals=intervals)
     sample = RowSample.of(Dataset(task.test_features, task.test.target))
     diagnostics = replace(diagnostics, test=scored, sample=sample)
     return model._with(

@@ -21,8 +21,6 @@ from starhull.graph import (
     Rescale,
     Select,
     Spline,
-    apply_part,
-    as_prediction,
     chain,
 )
 
@@ -33,19 +31,20 @@ MIN_CALIBRATION_ROWS = 100  # A fit keeps its out-of-fold intervals if it has fe
 _IS_POSITIVE = Spline(np.array([5e-324]), np.array([[[0.0], [1.0]]]), np.array([np.nan]), 0.0)
 
 
-def recalibrate(model: "TableFunction", batches: Iterable[np.ndarray], target: Target) -> Intervals:
-    """From the features of test rows. One row stands for each group, since the rest resemble it."""
+def recalibrate(
+    model: "TableFunction", batches: Iterable[tuple[np.ndarray, np.ndarray]], target: Target
+) -> Intervals:
+    """From test rows' features and predictions. One row stands for each group."""
     rows = np.random.default_rng(0).permutation(len(target))
     if target.groups is not None:
         rows = rows[np.sort(np.unique(target.groups[rows], return_index=True)[1])]
     is_used = np.zeros(len(target), bool)
     is_used[rows[:MAX_CALIBRATION_ROWS]] = True
     old, start, scores = model.intervals or Intervals("approximate", np.empty(0)), 0, []
-    for features in batches:
-        own = start + np.flatnonzero(is_used[start : start + len(features)])
-        chosen, start = features[own - start], start + len(features)
-        prediction = as_prediction(apply_part(model._predictor._part, chosen))
-        scores.append(old._score(chosen, prediction, target.take(own)))
+    for features, prediction in batches:
+        own = np.flatnonzero(is_used[start : start + len(features)])
+        scores.append(old._score(features[own], prediction[own], target.take(start + own)))
+        start += len(features)
     kind: Any = "exact" if model.summary.time is None else "approximate"
     return old._calibrated(kind, np.concatenate(scores), target.take(np.flatnonzero(is_used)))
 

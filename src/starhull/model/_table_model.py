@@ -186,7 +186,9 @@ class TableModel(TableFunction):
         change. `options` are as for `predict`.
         """
         with self._test_set(open_table(table, **options)) as test:
-            intervals = recalibrate(self, self._features(test.rows.parsed), test.target)
+            mixture, batches = self._mixture(), self._features(test.rows.parsed)
+            predicted = ((X, mixture.combine(self._predict_members(X))) for X in batches)
+            intervals = recalibrate(self, predicted, test.target)
         intervals._warn_if_too_few(len(self.schema.classes or ()))
         return self._with(attachments=replace(self._attachments, intervals=intervals))
 

@@ -53,10 +53,14 @@ class HeldOut:
     _latencies: dict[Any, float] = field(default_factory=dict, repr=False)
 
     def costs(self) -> dict[Any, float]:
-        """The seconds that each usable candidate took to predict a row: its median over splits."""
+        """The seconds that each usable candidate took to predict a row: its median over splits.
+
+        A table's candidates may instead have been timed on one record at a time.
+        """
         sizes = np.bincount(self.splits)
         return {
-            name: float(np.median(self.predict_times[name] / sizes)) for name in self.predictions
+            name: self._latencies.get(name) or float(np.median(self.predict_times[name] / sizes))
+            for name in self.predictions
         }
 
 

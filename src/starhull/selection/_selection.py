@@ -127,7 +127,7 @@ def select(
     `fitted` holds the models that need no refit. Ties go to `preferred`, and then to the first.
     """
     held_out, target, failures = results.held_out(), results.validation_target(), results.left_out()
-    choose = replace(choose, costs=choose.costs or held_out.costs() | held_out._latencies)
+    choose = replace(choose, costs=choose.costs or held_out.costs())
     names, models, cut_short = list(results.fits), dict(fitted), []
     order = sorted(held_out.predictions, key=lambda name: name != preferred)
     while usable := {name: held_out.predictions[name] for name in order if name not in failures}:
