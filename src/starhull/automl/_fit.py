@@ -209,8 +209,10 @@ def _summarize(
     n_splits = int(selection.held_out.splits[-1]) + 1
     read, n_rows = list(task.table.notes), len(task.table.data)
     if n_splits < len(task.splits):
-        planned = read.index(describe_splits(task.splits, n_rows, options.roles))
-        read[planned] = describe_splits(task.splits[:n_splits], n_rows, options.roles)
+        planned, used = (
+            describe_splits(task.splits[:n], n_rows, options.roles) for n in (None, n_splits)
+        )
+        read = [used if note == planned else note for note in read]
         notes.append(f"Time allowed only {n_splits} of the {len(task.splits)} splits planned.")
     if selection.not_refitted:
         notes.append(
