@@ -1,5 +1,6 @@
 import os
 from functools import partialmethod
+from itertools import islice
 
 import pytest
 
@@ -46,6 +47,15 @@ def _compile_on_first_use():
 def _whole_portfolio(request, monkeypatch, _cheap_portfolio):
     if request.node.get_closest_marker("whole_portfolio"):
         monkeypatch.setattr("starhull.automl._candidates.default_portfolio", _cheap_portfolio)
+
+
+@pytest.fixture
+def two_folds(monkeypatch):
+    """For tests that need every learner to run, but not five times."""
+    from starhull.automl import _splits
+
+    five = _splits.stratified_folds
+    monkeypatch.setattr(_splits, "stratified_folds", lambda *given: islice(five(*given), 2))
 
 
 @pytest.fixture(scope="session")

@@ -55,6 +55,7 @@ def test_scores_are_of_totals_and_the_constant_is_one_rate(model):
 
 
 @pytest.mark.whole_portfolio
+@pytest.mark.usefixtures("two_folds")
 @pytest.mark.parametrize("loss", ["poisson", "squared_error"])
 def test_every_learner_finds_the_rate(loss):
     model = fit_table(TABLE, "claims", exposure="years", loss=loss, test=TEST)

@@ -58,6 +58,7 @@ def assert_monotone(model, rows):
 
 
 @pytest.mark.whole_portfolio
+@pytest.mark.usefixtures("two_folds")
 @pytest.mark.parametrize("loss", ["log_loss", "gamma"])
 def test_a_saved_mixture_of_every_candidate_is_monotone(loss, tmp_path):
     table = loans(1100, loss)
@@ -68,6 +69,7 @@ def test_a_saved_mixture_of_every_candidate_is_monotone(loss, tmp_path):
 
 
 @pytest.mark.whole_portfolio
+@pytest.mark.usefixtures("two_folds")
 @pytest.mark.parametrize("loss", ["log_loss", "quantile:0.8"])
 @pytest.mark.parametrize(
     "name",

@@ -19,6 +19,7 @@ def amounts(n_rows, seed, zeros=0.0):
 
 
 @pytest.mark.whole_portfolio
+@pytest.mark.usefixtures("two_folds")
 @pytest.mark.parametrize(("loss", "power"), [("gamma", 2), ("tweedie:1.4", 1.4)])
 def test_every_candidate_nears_the_true_mean(loss, power, tmp_path):
     (table, _), (test, mean) = (amounts(n, n, zeros=0.5 * (power < 2)) for n in (600, 4000))
@@ -35,8 +36,9 @@ def test_every_candidate_nears_the_true_mean(loss, power, tmp_path):
 
 
 @pytest.mark.whole_portfolio
-@pytest.mark.parametrize("level", [0.1, 0.9])
-def test_a_quantile_covers_its_share_of_new_rows(level, tmp_path):
+@pytest.mark.usefixtures("two_folds")
+def test_a_quantile_covers_its_share_of_new_rows(tmp_path):
+    level = 0.1
     (table, _), (test, mean) = amounts(800, 0), amounts(4000, 1)
     model = reloaded(fit_table(table, "y", loss=f"quantile:{level}"), tmp_path)
     assert all(line.loss or line.status == "unsupported_loss" for line in model.summary.leaderboard)

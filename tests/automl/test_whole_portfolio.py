@@ -56,7 +56,11 @@ def simulate(kind, n_rows=2000):
     ],
     ids=["binary", "multiclass", "squared", "absolute", "skewed", "log-target", "poisson"],
 )
-def test_the_saved_model_comes_near_the_best_possible(kind, options, loss, share, tmp_path):
+def test_the_saved_model_comes_near_the_best_possible(
+    kind, options, loss, share, tmp_path, request
+):
+    if options or kind == "prices":  # These differ from the others only in their learners' loss.
+        request.getfixturevalue("two_folds")
     table, best = simulate(kind)
     table[:N_TRAIN].to_csv(tmp_path / "train.csv", index=False)
     fitted = starhull.fit_table(tmp_path / "train.csv", "y", n_jobs=1, **options)

@@ -74,7 +74,7 @@ def test_a_path_gives_arrays(tmp_path):
     np.testing.assert_allclose(found["p_yes"], EXPECTED[:, 1])
 
 
-@pytest.mark.parametrize(("name", "message"), [("p_no", "Rename"), ("absent", "no column")])
+@pytest.mark.parametrize(("name", "message"), [("p_no", "another name"), ("absent", "no column")])
 def test_columns_that_cannot_be_kept(name, message, tmp_path):
     with pytest.raises(InputError, match=message):
         reloaded(tmp_path).predict(pd.DataFrame(COLUMNS | {"p_no": [1, 2]}), keep=[name])

@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import logsumexp
 
 _RISE_STAKES = 2.0 ** -np.arange(1, 8)
 _GAIN_STAKES = np.append(0.9, _RISE_STAKES)
@@ -37,7 +36,7 @@ class RiseTest:
         log_shares, found = np.log(c / (c + k - 1) / (c + k)), []
         for stake, before in zip(_RISE_STAKES, self.log_wealth, strict=True):
             until_end = np.log1p(stake * excess[::-1]).cumsum()[::-1]
-            total = np.logaddexp(before + until_end[0], logsumexp(log_shares + until_end))
+            total = np.logaddexp(before + until_end[0], np.logaddexp.reduce(log_shares + until_end))
             found.append(min(float(total), _MAX_LOG_WEALTH))
         return type(self)(self.n + len(excess), tuple(found))
 
@@ -77,7 +76,7 @@ class GainSequence:
         def log_evidence(share: float) -> float:
             """Against the claim that the mean shortfall is this share of the ceiling."""
             fair = np.array(self.log_wealth) - self.n * np.log1p(-_GAIN_STAKES * share)
-            return float(logsumexp(fair)) + log(alpha / len(fair))
+            return float(np.logaddexp.reduce(fair)) + log(alpha / len(fair))
 
         if not self.n or log_evidence(1.0) <= 0:
             return -ceiling
