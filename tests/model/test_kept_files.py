@@ -1,6 +1,7 @@
 """Files that a release wrote open for ever, and give the same predictions."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -120,3 +121,23 @@ def test_a_table_model_with_an_exposure_and_coefficients():
     rows = pd.DataFrame({"area": ["country", "town"], "years": [2, 10]})
     np.testing.assert_allclose(model.predict(rows).prediction, [2, 30], rtol=1e-4)
     assert model.summary.coefficients["ratio"][-1] == pytest.approx(3, rel=1e-4)
+
+
+def test_a_table_model_with_intervals_a_background_and_a_profile():
+    model = starhull.load(TABLE.with_name("intervals.starhull"))
+    record = {"size": 4.5, "town": "Rye"}
+    # What the model gave before it was saved.
+    expected = {"prediction": 27.09514995, "lower": 20.09540348, "upper": 34.62194401}
+    assert model.predict_one(record, interval=0.9) == pytest.approx(expected)
+    assert model.explain([record])["size"] == pytest.approx([3.37004181])
+    with pytest.warns(starhull.StarhullWarning, match="100% of 'size' is above"):
+        model.predict([record | {"size": 50}] * 60)
+
+
+def test_a_table_model_with_a_threshold_and_its_monitor(tmp_path):
+    model = starhull.load(TABLE.with_name("threshold.starhull"))
+    found = model.predict_one({"income": 30, "debt": 0.6, "job": "fixed"})
+    assert (found["prediction"], found["p_bad"]) == ("bad", pytest.approx(0.13193793))
+    state = shutil.copy(TABLE.with_name("monitor-state.json"), tmp_path)
+    batches = model.monitor([{"income": 30, "debt": 0.6, "job": "fixed"}], state).batches
+    assert [batch.n_labelled for batch in batches] == [60, 0]

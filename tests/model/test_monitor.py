@@ -59,7 +59,7 @@ def test_a_sorted_table_is_judged_whole(model, monkeypatch):
 def test_a_batch_counts_once_in_any_order_or_format(model, state, tmp_path):
     batch = loans(400, 1)
     first, saved = model.monitor(batch, state), state.read_bytes()
-    batch[::-1].to_csv(tmp_path / "again.csv")
+    (tmp_path / "again.csv").write_text(batch[::-1].to_csv() + ",,,,\n")
     for again in (batch, tmp_path / "again.csv", batch.drop(columns="status")):
         found = model.monitor(again, state)
         assert (found.is_repeat, found.batch, state.read_bytes()) == (True, first.batch, saved)

@@ -160,6 +160,7 @@ def _read(model: "TableModel", table: Table) -> _Rows:
     needed = [table.names[0], *schema._reader.needed_from(table), *scoring]
     with table.parse(table.in_order(needed)) as whole:
         parsed, test = whole.without_totals(), None
+        parsed = parsed.take(~parsed.blank_rows())  # They only separate others.
         if schema.target in scoring and has_targets(parsed[schema.target], schema):
             table.require(roles.headers)
             test = model._read_targets(read_roles(parsed, roles).without_zero_weights())
