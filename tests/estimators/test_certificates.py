@@ -42,7 +42,7 @@ def test_fresh_rows_with_groups_and_weights():
 def test_too_few_rows_give_a_vacuous_bound_and_how_many_would_do():
     model = StarClassifier(CANDIDATES, loss="brier", cv=3).fit(*rows())
     assert len(model.mixture_.members) == 2
-    few = model.certify(*rows(8, 3))
+    few = model.certify(*rows(4, 3))
     assert few.vacuous
     assert f"about {few.rows_needed:,} rows would do" in few.verdict
     assert not model.certify(*rows(3 * few.rows_needed, 2)).vacuous

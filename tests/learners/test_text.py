@@ -30,13 +30,13 @@ def plain(text):
 
 
 def words(text):
-    kinds = {_ngrams._SPACE: " ", _ngrams._LETTER: "{}", _ngrams._SINGLE: " {} "}
+    kinds = {_ngrams.SPACE: " ", _ngrams.LETTER: "{}", _ngrams.SINGLE: " {} "}
     found = "".join(kinds[_ngrams._kind(ord(c))].format(c) for c in plain(text)).split()
     return found + [" ".join(found[at : at + 2]) for at in range(len(found) - 1)]
 
 
 def characters(text):
-    spaced = "".join(" " if _ngrams._kind(ord(c)) == _ngrams._SPACE else c for c in plain(text))
+    spaced = "".join(" " if _ngrams._kind(ord(c)) == _ngrams.SPACE else c for c in plain(text))
     spaced = re.sub(" +", " ", f" {spaced} ")
     return [spaced[at : at + n] for n in (3, 4, 5) for at in range(len(spaced) - n + 1)]
 

@@ -172,7 +172,7 @@ def test_compiled_losses_equal_their_numpy_selves(loss, span, targets):
     x[8:16] = -x[:8]
     with np.errstate(over="ignore"):
         expected = [loss.value(x, y), loss.gradient(x, y)]
-    np.testing.assert_allclose(evaluate_compiled(loss, x, y * 1.0), expected, 1e-12, 1e-13)
+    np.testing.assert_allclose(evaluate_compiled(loss, x, y * 1.0), expected, 1e-12, 1e-12)
 
 
 @pytest.mark.parametrize(

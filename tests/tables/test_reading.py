@@ -152,7 +152,7 @@ def test_bad_arguments(saved, tmp_path):
     for source, options, message in [
         (tmp_path / "absent.csv", {}, "No such file"),
         (tmp_path, {}, "folder"),
-        ([[1, 2]], {}, "not list"),
+        ([[1, 2]], {}, "each is a dict"),
         (saved(CLEAN), {"encoding": "klingon"}, "encoding='klingon'"),
         (saved(CLEAN), {"decimal": ";"}, "`decimal`"),
         (saved(CLEAN), {"date_order": "day"}, "`date_order`"),
