@@ -45,7 +45,8 @@ def compiled_peers(model, new, folder):
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
     X, new = rng.normal(size=(5_000, 20)), rng.normal(size=(100_000, 20))
-    y = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + 0.5 * rng.normal(size=len(X)) > 0
+    score = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + 0.5 * rng.normal(size=len(X))
+    y = (score > 0).astype(int)
     models = {
         "LightGBM, 31 leaves": LGBMClassifier(verbose=-1),
         "LightGBM, 127 leaves": LGBMClassifier(num_leaves=127, verbose=-1),

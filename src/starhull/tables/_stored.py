@@ -96,9 +96,11 @@ class StoredColumn:
         if decimal == "," and not _EXACT.fullmatch(self.type):
             plain = f"replace(replace({cell}, '.', 'x'), ',', '.')"
         # The cast would take 2024_01 and +-1 for numbers, and hide the leading zero of a code.
+        # Comparisons spare most cells the pattern: only a space or a plus sorts before a minus.
         is_odd = (
-            f"contains({cell}, '_') OR CASE WHEN {cell} < '1'"
-            f" THEN regexp_matches({cell}, '^\\s*(0\\d|\\+-)') END"
+            f"contains({cell}, '_') OR CASE WHEN {cell} < '-'"
+            f" THEN regexp_matches({cell}, '^\\s*(0\\d|\\+-)')"
+            f" ELSE {cell} >= '00' AND {cell} < '0:' END"
         )
         value = f"CASE WHEN {is_odd} THEN NULL ELSE try_cast({plain} AS DOUBLE) END"
         # Infinite numbers are left to the grammar, so that NaN here never hides a filled cell.
