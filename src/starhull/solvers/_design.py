@@ -19,6 +19,7 @@ from starhull._runtime import (
     Partitioned,
     Pool,
     in_first_part,
+    kernel,
     over_parts,
     per_part,
     split_range,
@@ -263,11 +264,7 @@ class DenseDesign(Design):
                     rows, ones = np.arange(first, some.stop), np.ones(width)
                     kernels.copy_rows(self.data, self.shift, ones, rows, own, block)
                 else:
-                    centred = np.subtract(
-                        self.data[some], self.shift, out=block[:, : self.n_features]
-                    )
-                    centred *= own[:, None]
-                    block[:, self.n_features] = own
+                    _copy_columns(self.data.T, self.shift, first, own, block.T)
                 block[:, -1] = y[some] * own
                 total += block.T @ block
 
@@ -285,6 +282,17 @@ class DenseDesign(Design):
         block = self.rows(np.arange(rows.start, rows.stop), np.ones(rows.stop - rows.start))
         if (result := visit(rows, block @ matrix)) is not None:
             out += block.T @ result
+
+
+@kernel
+def _copy_columns(
+    columns: np.ndarray, shift: np.ndarray, first: int, factors: np.ndarray, out: np.ndarray
+) -> None:
+    """`copy_rows` for adjacent rows of an X that is stored by columns. Both are transposed."""
+    for j in range(len(shift) + 1):
+        x, target = columns[min(j, len(shift) - 1), first:], out[j]
+        for i in range(np.uint64(len(factors))):
+            target[i] = factors[i] * (x[i] - shift[j] if j < len(shift) else 1.0)
 
 
 class SparseDesign(Design):

@@ -4,8 +4,9 @@ import csv
 import io
 import os
 import re
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
@@ -20,7 +21,7 @@ from starhull.tables._schema import Label
 # Signed numbers and bare signs are common labels, and no formula.
 _FORMULA = re.compile(r"(?![-+]+\Z|[-+][\d.,]*\d\.?([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
 _UNWRITABLE = (".tsv", ".xls", ".json", ".gz", ".zip", ".npy", ".html", ".starhull")
-_ROWS_AT_ONCE = 2000
+_MIN_ROWS_FOR_DUCKDB = 20_000
 
 Batches = Iterable[Mapping[str, ArrayLike]]
 # `fit` saves out-of-fold predictions under these headers, and `blend` reads them.
@@ -143,14 +144,37 @@ def _plain_cells(column: ArrayLike) -> list[Any]:
 def _write_text(stream: TextIO, batches: Batches, verbatim: bool) -> int:
     count = 0
     for index, batch in enumerate(batches):
-        columns = [_cells(column, verbatim) for column in batch.values()]
         if index == 0:
             _write_rows(stream, [batch if verbatim else list(map(_escape_formula, batch))])
-        rows = zip(*columns, strict=True)
-        while block := list(islice(rows, _ROWS_AT_ONCE)):
-            _write_rows(stream, block)
+        columns = list(map(np.asarray, batch.values()))
+        if len(columns[0]) >= _MIN_ROWS_FOR_DUCKDB:
+            _write_long_batch(stream, columns, verbatim)
+        else:
+            _write_rows(stream, list(zip(*(_cells(c, verbatim) for c in columns), strict=True)))
         count += len(columns[0])
     return count
+
+
+def _write_long_batch(stream: TextIO, columns: list[np.ndarray], verbatim: bool) -> None:
+    """DuckDB writes a float's digits as Python does, in a fraction of the time."""
+    arrays, cells = {}, []
+    for at, values in enumerate(columns):
+        if values.dtype == np.float64:
+            arrays[f"c{at}"] = np.ascontiguousarray(values)
+            cells.append(f"CASE WHEN NOT isnan(c{at}) THEN c{at} END")
+        else:
+            texts = ["" if cell is None else str(cell) for cell in _cells(values, verbatim)]
+            arrays[f"c{at}"] = np.array(texts, object)
+            cells.append(f"nullif(c{at}::VARCHAR, '')")
+    with (
+        TemporaryDirectory(prefix="starhull-") as folder,
+        scratch_database("the rows to write") as database,
+    ):
+        path = Path(folder, "rows.csv")
+        database.register("batch", arrays)
+        database.sql(f"SELECT {', '.join(cells)} FROM batch").write_csv(str(path), header=False)
+        with path.open(encoding="utf-8", newline="") as written:
+            shutil.copyfileobj(written, stream)
 
 
 def _write_rows(stream: TextIO, rows: Sequence[Iterable[Any]]) -> None:
