@@ -11,7 +11,6 @@ import time
 import tracemalloc
 import warnings
 from functools import partial
-from pathlib import Path
 
 import _workloads as workloads
 import numpy as np
@@ -269,7 +268,7 @@ def plot():
         panel.set(title=name, xlabel="CPU seconds", ylabel="relative suboptimality")
         lines |= {line.get_label(): line for line in panel.lines[:-1]}
     figure.legend(handles=lines.values(), loc="outside right center")
-    figure.savefig(Path(__file__).parents[1] / "docs" / "suboptimality.png", dpi=90)
+    figure.savefig("suboptimality.png", dpi=90)
 
 
 if __name__ == "__main__":
