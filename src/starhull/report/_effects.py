@@ -83,7 +83,9 @@ def _label(feature: Feature, rows: np.ndarray, value: float) -> str:
         return texts_of(rows)[int(value)]
     if feature.categories is not None:
         return feature.categories[int(value)]
-    return date_label(value) if feature.is_date else f"{value:,.7g}"
+    if feature.is_date:
+        return date_label(value)
+    return f"{value:,.7g}" if abs(value) >= 10_000 else f"{value:.7g}"  # A year has no comma.
 
 
 def date_label(days: float, _: object = None) -> str:
