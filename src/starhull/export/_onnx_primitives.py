@@ -174,10 +174,11 @@ def _add_trees(trees: Trees, column: Callable[[int], str], add: Nodes) -> str:
     n_trees, n_splits = len(trees.roots), len(trees.features)
     tree_of = np.zeros(n_splits + 1, int)
     tree_of[np.maximum(trees.roots, -1)] = np.arange(n_trees)
-    for splits in trees.levels():
+    levels = list(trees.levels())
+    for splits in levels:
         tree_of[np.maximum(trees.children[splits], -1)] = tree_of[splits, None]
     # A node is a root, or a side of a split. Each tree's come together, with parents first.
-    order = np.concatenate([np.empty(0, int), *trees.levels()])
+    order = np.concatenate([np.empty(0, int), *levels])
     nodes = np.append(trees.roots, trees.children[order])
     tree = np.append(np.arange(n_trees), tree_of[order].repeat(2))
     by_tree = np.argsort(tree, kind="stable")

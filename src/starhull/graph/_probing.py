@@ -1,4 +1,4 @@
-"""Made-up rows that reach a program's branches, to check a back end on and to warm one up."""
+"""Made-up rows that reach a program's branches, to check a back end on."""
 
 import numpy as np
 
