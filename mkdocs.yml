@@ -36,6 +36,8 @@ nav:
       - Price: pricing.md
       - Explain: explain.md
       - Deploy: deploy.md
+      - Intervals: intervals.md
+      - Evaluate: evaluate.md
       - Monitor: monitor.md
   - Reference:
       - losses.md

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError, listing, option
+from starhull.automl._background import choose_background
 from starhull.automl._options import FitOptions
+from starhull.automl._profiling import profile_of_fit
 from starhull.automl._task import TableTask
 from starhull.certificates import MAX_CALIBRATION_ROWS, Intervals
-from starhull.data import Dataset
+from starhull.data import Dataset, RowSketch, hash_rows, with_targets
 from starhull.learners import fit_scale
 from starhull.model import (
     Attachments,
-    Background,
-    Profile,
+    Predictor,
     RowSample,
     choose_threshold,
     each_class,
@@ -42,14 +43,20 @@ def seconds_to_attach(data: Dataset, options: FitOptions) -> float:
 
 
 def attach(
-    task: TableTask, options: FitOptions, selection: Selection, sample: RowSample
+    task: TableTask,
+    options: FitOptions,
+    selection: Selection,
+    predictor: Predictor,
+    sample: RowSample,
 ) -> Attachments:
     """`sample` is of the training rows, in random order."""
-    schema, rows = task.table.schema, sample.X[: options.background_rows]
+    data = task.table.data
+    hashes = with_targets(hash_rows(data.columns, data.columns.is_text), data.target.y)
     return Attachments(
-        Background.of(rows, schema) if len(rows) else None,
-        _out_of_fold_intervals(task.table.data, options, selection),
-        Profile.of(sample.X, schema, options.roles.time),
+        choose_background(task, predictor, sample, options.background_rows),
+        _out_of_fold_intervals(data, options, selection),
+        profile_of_fit(task, selection, predictor, sample),
+        RowSketch.of(hashes, data.target.groups),
     )
 
 

@@ -70,6 +70,10 @@ def family_candidates(family: str, task: TableTask, seed: int) -> dict[str, Cand
     return {name: Candidate(learner, is_baseline=True) for name, learner in learners.items()}
 
 
+def preferred_candidate(family: str | None) -> str | None:
+    return None
+
+
 def describe_terms(model: Model, task: TableTask) -> dict[str, Any]:
     """The summary's `coefficients` or `curves`, for a model that one of those candidates built."""
     data, schema = task.table.data, task.table.schema

@@ -11,7 +11,7 @@ from starhull.aggregation import OverBudgetError
 from starhull.automl._attachments import attach, describe_decision, find_positive, seconds_to_attach
 from starhull.automl._candidates import gather_candidates, try_estimators
 from starhull.automl._compile import compile_for
-from starhull.automl._families import describe_terms
+from starhull.automl._families import describe_terms, preferred_candidate
 from starhull.automl._options import FitOptions
 from starhull.automl._parallelism import ROWS_FOR_THREADS, count_workers, one_thread_per_fit
 from starhull.automl._splits import describe_splits
@@ -80,6 +80,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         latency_budget=options.latency_budget,
         metric=metric and partial(metric.score, log_target=options.log_target),
         n_jobs=n_workers,
+        preferred=preferred_candidate(options.family),
     )
     with one_thread_per_fit(in_threads):
         candidates = gather_candidates(task, options)
@@ -104,7 +105,8 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         results = cross_validate(runner, scheduler, deadline)
         selection = _select(runner, results, choose, scheduler.refit_deadline())
         sample = RowSample.of(data)
-        attachments = attach(task, options, selection, sample)
+        mixture, predictor = selection.mixture, _predictor(selection, data)
+        attachments = attach(task, options, selection, predictor, sample)
         summary = _summarize(task, options, selection, seconds_reading)
         if options.family is not None:
             summary = replace(
@@ -113,7 +115,6 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         warn_of_left_out(_unexpected(selection.failures, candidates))
         if options.save_predictions is not None:
             _save_predictions(selection, task, options)
-        mixture, predictor = selection.mixture, _predictor(selection, data)
         scoring = Scoring(
             members=tuple(mixture.members),
             winner=mixture.best,
@@ -235,6 +236,7 @@ def _summarize(
         notes=(*read, *notes, *cautions),
         warnings=(*task.warnings, *cautions),
         **options.roles._asdict(),
+        _structure=task.structure,
         exposure=options.exposure,
         increasing=tuple(options.kinds.increasing),
         decreasing=tuple(options.kinds.decreasing),

@@ -19,7 +19,7 @@ from starhull.automl._splits import (
     plan_splits,
     split_holdout,
 )
-from starhull.data import describe_outliers
+from starhull.data import Structure, describe_outliers
 from starhull.graph import texts_of, with_texts
 from starhull.learners import TableSize
 from starhull.losses import Objective, loss_name
@@ -58,6 +58,7 @@ class TableTask:
     """
 
     table: TrainingTable
+    structure: Structure
     splits: list[Split]
     sizing: Sizing
     objective: Objective
@@ -106,7 +107,7 @@ def read_task(
             return _with_test(found, replace(test_rows, times=None), options, is_holdout=True)
     if test is None:
         return found
-    with parse_for_testing(test, found.table.schema, roles._replace(time=None)) as test_rows:
+    with parse_for_testing(test, found.table.schema, roles.weight, found.structure) as test_rows:
         test_rows.check_max_weight(options.max_weight)
         found = _with_test(found, test_rows, options, is_holdout=False)
     assert found.test is not None
@@ -149,9 +150,9 @@ def plan_task(table: TrainingTable, options: FitOptions) -> TableTask:
     allowed = (sizing.max_splits, sizing.plans_refit) if options.estimators is None else ()
     splits = plan_splits(data.target, options.roles, options.random_state, *allowed)
     notes.append(describe_splits(splits, len(data), options.roles))
-    task = TableTask(
-        table._replace(data=data, notes=notes), splits, sizing, objective, target_range, []
-    )
+    structure = Structure(group=options.roles.group, time=options.roles.time)
+    table = table._replace(data=data, notes=notes)
+    task = TableTask(table, structure, splits, sizing, objective, target_range, [])
     if thin := describe_thin_splits(splits, data.target, options.roles):
         _warn(task, thin)
     weight = "sample_weight" if options.roles.weight is None else repr(options.roles.weight)

@@ -13,9 +13,10 @@ from cyclopts import App, CycloptsError, Parameter
 from starhull import __version__
 from starhull._runtime import InputError, UsageError, exit_on_signals, in_command
 from starhull.cli._blend import blend
-from starhull.cli._commands import evaluate, explain, export, monitor, predict, show
+from starhull.cli._commands import evaluate, explain, export, predict, show
 from starhull.cli._compile import compile_kernels
 from starhull.cli._fit import fit
+from starhull.cli._monitor import monitor
 from starhull.cli._plan import plan
 from starhull.cli._reproduce import reproduce
 from starhull.report import one_line

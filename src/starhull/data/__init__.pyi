@@ -11,6 +11,15 @@ from ._dataset import (
     take_params as take_params,
     take_rows as take_rows,
 )
+from ._hashes import (
+    RowSketch as RowSketch,
+    chance_of_repeat as chance_of_repeat,
+    hash_rows as hash_rows,
+    rounded as rounded,
+    share_beyond_chance as share_beyond_chance,
+    with_targets as with_targets,
+    with_values as with_values,
+)
 from ._outliers import describe_outliers as describe_outliers
 from ._reading import (
     check_weights as check_weights,
@@ -21,5 +30,10 @@ from ._reading import (
     read_target as read_target,
     read_values as read_values,
     read_weights as read_weights,
+)
+from ._structure import (
+    Structure as Structure,
+    join_groups as join_groups,
+    standard_error as standard_error,
 )
 from ._target import Target as Target

@@ -1,8 +1,5 @@
-from ._attachments import (
-    MAX_BACKGROUND_ROWS as MAX_BACKGROUND_ROWS,
-    Attachments as Attachments,
-    Background as Background,
-)
+from ._attachments import Attachments as Attachments
+from ._background import MAX_BACKGROUND_ROWS as MAX_BACKGROUND_ROWS, Background as Background
 from ._calibration import MIN_CALIBRATION_ROWS as MIN_CALIBRATION_ROWS, recalibrate as recalibrate
 from ._decision import (
     choose_threshold as choose_threshold,

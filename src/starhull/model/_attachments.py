@@ -1,6 +1,6 @@
 """What a model keeps of its rows, for explanations, intervals and warnings.
 
-None of it changes a prediction, so a release that does not know it can safely ignore it.
+None of it changes a prediction.
 """
 
 from dataclasses import dataclass, field
@@ -9,40 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from starhull.certificates import Intervals
-from starhull.graph import InvalidModel, texts_of, with_texts
+from starhull.data import RowSketch
+from starhull.graph import InvalidModel
+from starhull.model._background import Background
 from starhull.model._profile import Profile
-from starhull.model._records import checked
+from starhull.model._records import checked, stored_floats
 from starhull.tables import Schema
-
-MAX_BACKGROUND_ROWS = 1000
-
-
-@dataclass(frozen=True)
-class Background:
-    """Rows of features. Those of text are positions in `texts`, which holds no others."""
-
-    rows: np.ndarray
-    texts: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, features: np.ndarray, schema: Schema) -> Self:
-        rows, texts, is_text = np.array(features), texts_of(features), _text_features(schema)
-        cells = rows[:, is_text]
-        used, cells[cells >= 0] = np.unique(cells[cells >= 0], return_inverse=True)
-        rows[:, is_text] = cells
-        return cls(rows, tuple(texts[int(at)] for at in used))
-
-    def matrix(self) -> np.ndarray:
-        return with_texts(self.rows, self.texts)
-
-    def sharing_texts(self, features: np.ndarray, schema: Schema) -> np.ndarray:
-        """Other rows, with a list of texts that starts with these."""
-        shifted = np.asarray(features) + len(self.texts) * _text_features(schema)
-        return with_texts(shifted, [*self.texts, *texts_of(features)])
-
-
-def _text_features(schema: Schema) -> np.ndarray:
-    return np.array([feature.is_text for feature in schema.features])
 
 
 @dataclass(frozen=True)
@@ -52,6 +24,7 @@ class Attachments:
     background: Background | None = field(default=None, repr=False)
     intervals: Intervals | None = None
     profile: Profile | None = field(default=None, repr=False)
+    sketch: RowSketch | None = field(default=None, repr=False)
 
     def to_document(self) -> dict[str, dict[str, Any]]:
         return {
@@ -62,25 +35,32 @@ class Attachments:
 
     @classmethod
     def from_document(cls, document: dict[str, dict[str, Any]], schema: Schema) -> Self:
-        background = intervals = profile = None
-        n_features = len(schema.features)
-        if stored := document.get("background"):
-            rows = _floats(stored["rows"])
-            if rows.shape[1:] != (n_features,) or not 0 < len(rows) <= MAX_BACKGROUND_ROWS:
-                raise InvalidModel("the background does not fit the model")
-            background = Background(rows, checked(stored["texts"], tuple[str, ...], "background"))
-        if stored := document.get("intervals"):
-            labels = None if stored["labels"] is None else stored["labels"].astype(np.int32)
-            scale, floor = stored["scale"], checked(stored["floor"], float | None, "intervals")
-            intervals = Intervals(stored["kind"], _floats(stored["scores"]), labels, scale, floor)
-            intervals._check(n_features, len(schema.classes or ()))
-        if stored := document.get("profile"):
-            points, shares = _floats(stored["points"]), _floats(stored["shares"])
-            profile = Profile(checked(stored["n_rows"], int, "profile"), points, shares)
-            profile.check(schema)
-        return cls(background, intervals, profile)
+        readers: dict[str, Any] = {
+            "background": Background.from_document,
+            "intervals": _read_intervals,
+            "profile": Profile.from_document,
+            "sketch": _read_sketch,
+        }
+        return cls(
+            **{
+                name: read(document[name], schema)
+                for name, read in readers.items()
+                if document.get(name)
+            }
+        )
 
 
-def _floats(stored: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        return stored.astype(np.float64)
+def _read_intervals(stored: dict[str, Any], schema: Schema) -> Intervals:
+    labels = None if stored["labels"] is None else stored["labels"].astype(np.int32)
+    scale, floor = stored["scale"], checked(stored["floor"], float | None, "intervals")
+    intervals = Intervals(stored["kind"], stored_floats(stored["scores"]), labels, scale, floor)
+    intervals._check(len(schema.features), len(schema.classes or ()))
+    return intervals
+
+
+def _read_sketch(stored: dict[str, Any], _: Schema) -> RowSketch:
+    buckets = stored_floats(stored["buckets"])
+    chance = checked(stored["chance"], float, "sketch")
+    if not (buckets.ndim == 1 and len(buckets) and np.isfinite(buckets).all() and 0 <= chance <= 1):
+        raise InvalidModel("the sketch of the training rows is not valid")
+    return RowSketch(buckets, checked(stored["checksum"], int, "sketch"), chance)

@@ -8,19 +8,19 @@ import numpy as np
 
 from starhull._runtime import option
 from starhull.certificates import Assumptions, Certificate, certify_fresh
-from starhull.data import Target
 from starhull.model._class_scores import class_scores, confusion_matrix
 from starhull.model._decision import ThresholdRule, each_class, predicted_classes
 from starhull.model._diagnostics import Diagnostics, ScoredRows
 from starhull.model._metrics import all_metrics
 from starhull.model._records import checked
+from starhull.model._rise import has_risen
 from starhull.model._summary import Summary, if_finite
 from starhull.tables import TestSet
 
 if TYPE_CHECKING:
     from starhull.model._table_model import TableModel
 
-_MIN_RISE, _MIN_UNITS, _MAX_CLASSES_CONFUSED = 0.05, 10, 300
+_MAX_CLASSES_CONFUSED = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +136,7 @@ def evaluate_predictions(
     assumptions = replace(
         assumptions,
         max_weight=max_weight,
-        ordered_by=summary.time,
+        ordered_by=summary._structure.time,
         n_unseen_labels=test.n_unseen,
         is_of_logarithm=summary.log_target,
     )
@@ -170,19 +170,8 @@ def evaluate_predictions(
         n_missing=test.n_missing,
         loss=if_finite(scored.loss_of(mixed)),
         expected_loss=summary.honest_loss,
-        loss_has_risen=_has_risen(mixture.loss.value(mixed, target.y), target, summary),
+        loss_has_risen=has_risen(mixture.loss.value(mixed, target.y), target, summary),
         confusion=confusion,
         positive=rule and str((model.schema.classes or ())[rule.column]),
         threshold=rule and rule.threshold,
     )
-
-
-def _has_risen(losses: np.ndarray, target: Target, summary: Summary) -> bool:
-    """The fit's own estimate is taken to vary as much, for each row, as these losses do."""
-    weights = target.weights / target.weights.sum()
-    rise = weights @ losses - summary.honest_loss
-    deviations = weights * (losses - weights @ losses)
-    totals = deviations if target.groups is None else np.bincount(target.groups, deviations)
-    error = np.hypot.reduce(totals) * math.sqrt(1 + len(losses) / summary.n_rows)
-    is_large = rise > max(2 * error, _MIN_RISE * abs(summary.honest_loss))
-    return bool(is_large and len(totals) >= _MIN_UNITS)

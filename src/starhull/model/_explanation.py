@@ -9,7 +9,7 @@ import numpy as np
 from starhull._runtime import InputError, option
 from starhull.explain import Explainer, ShapleyValues
 from starhull.graph import apply_part, texts_of, with_texts
-from starhull.model._attachments import Background
+from starhull.model._background import Background
 from starhull.model._decision import find_class, predicted_classes
 from starhull.model._outputs import refuse_clashes
 from starhull.model._predictor import finite_predictions

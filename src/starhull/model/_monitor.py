@@ -103,7 +103,14 @@ class _Rows(NamedTuple):
 
 
 def monitor(
-    model: "TableModel", table: Table, path: str | os.PathLike[str], confidence: float
+    model: "TableModel",
+    table: Table,
+    path: str | os.PathLike[str],
+    confidence: float,
+    key: list[str],
+    ignore: list[str],
+    tolerance: float | None,
+    baseline: float | None,
 ) -> Monitoring:
     if not 0 < confidence < 1:
         raise InputError(f"{option('confidence')} is between 0 and 1, not {confidence!r}.")

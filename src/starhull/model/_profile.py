@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from starhull._runtime import listing, warn
 from starhull.graph import InvalidModel
+from starhull.model._records import checked, stored_floats
 from starhull.tables import Feature, Schema
 
 MIN_DRIFT_ROWS = 50  # A few rows are often alike on purpose.
@@ -74,6 +75,13 @@ class Profile:
         tally = Tally(cls(len(features), points, points), schema)
         tally.count(features, 1.0)
         return cls(len(features), points, np.column_stack([tally.shares(), new]))
+
+    @classmethod
+    def from_document(cls, stored: dict[str, Any], schema: Schema) -> Self:
+        points, shares = stored_floats(stored["points"]), stored_floats(stored["shares"])
+        profile = cls(checked(stored["n_rows"], int, "profile"), points, shares)
+        profile.check(schema)
+        return profile
 
     def check(self, schema: Schema) -> None:
         n_columns, n_points = len(_profiled(schema)), len(_LEVELS)

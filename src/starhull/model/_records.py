@@ -5,6 +5,8 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
+import numpy as np
+
 from starhull._runtime import ModelFileError
 from starhull.graph import InvalidModel
 
@@ -18,15 +20,19 @@ def damaged(name: str) -> ModelFileError:
 def checked(value: Any, kind: Any, name: str) -> Any:
     """`value`, from JSON, as the annotated type `kind`. The only union is `X | None`.
 
-    A field with a default may be absent, as it is in files older than the field.
+    A field with a default may be absent, as it is in files older than the field. A private one
+    is stored without its underscore.
     """
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is UnionType:
         return None if value is None else checked(value, arguments[0], name)
     if isinstance(kind, type) and is_dataclass(kind):
-        if isinstance(value, dict) and all(f.name in value for f in fields(kind) if _is_needed(f)):
-            given = [field for field in fields(kind) if field.name in value]
-            return kind(**{f.name: checked(value[f.name], f.type, f.name) for f in given})
+        keys = {field.name.lstrip("_"): field for field in fields(kind)}
+        if isinstance(value, dict) and all(k in value for k, f in keys.items() if _is_needed(f)):
+            given = ((key, field) for key, field in keys.items() if key in value)
+            return kind(
+                **{field.name: checked(value[key], field.type, key) for key, field in given}
+            )
     elif origin is tuple:
         if isinstance(value, list):
             return tuple(checked(entry, arguments[0], name) for entry in value)
@@ -62,3 +68,8 @@ def check_labels(labels: Any) -> None:
             f"Padded to the longest, its labels take over {_MAX_LABEL_CHARACTERS:,} characters. "
             "Shorten them."
         )
+
+
+def stored_floats(stored: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return stored.astype(np.float64)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
+from starhull.data import Structure
 from starhull.inference import CoefficientTable, Curve
 from starhull.model._records import checked, damaged
 
@@ -75,6 +76,10 @@ class Summary:
     honest_loss, honest_single_loss : float
         The loss of the mixture and of the best single model, each chosen on the other folds and
         scored on the remaining one. A single split is cut into ten parts for this.
+        Where rows are related, both are for the harder case: new entities, or later rows.
+    shuffled_loss : float or None
+        If the fit found related rows, the mixture's loss when it is validated on shuffled rows
+        instead. That is what to expect of entities that were fitted.
     gain_standard_error : float or None
         The standard error of the difference between those two, taking rows, or else groups, as
         independent. None if it overflows.
@@ -153,6 +158,12 @@ class Summary:
     warnings: tuple[str, ...] = ()
     metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
     single_metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
+    shuffled_loss: float | None = None
+    _structure: Structure = Structure(None, None)
+    # Of `honest_loss`, by the structure's units. None in files that lack it.
+    _loss_standard_error: float | None = None
+    # The columns that seem to be made from the target.
+    _leaks: tuple[str, ...] = ()
 
     @property
     def members(self) -> dict[str, float]:
@@ -166,7 +177,7 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         """The summary as plain dicts, lists, text and numbers."""
-        return json.loads(json.dumps(asdict(self)))
+        return {key.lstrip("_"): v for key, v in json.loads(json.dumps(asdict(self))).items()}
 
     @classmethod
     def from_json(cls, plain: Any) -> Self:
@@ -174,6 +185,8 @@ class Summary:
         summary = checked(plain, cls, "summary")
         if "warnings" not in plain:
             summary = _from_first_release(summary)
+        if "structure" not in plain:
+            summary = replace(summary, _structure=Structure(summary.group, summary.time))
         if not summary.members or summary.leaderboard[0].loss is None:
             raise damaged("leaderboard")
         if summary.target_range is not None and len(summary.target_range) != 2:

@@ -27,7 +27,6 @@ from starhull.model._summary import Summary
 from starhull.model._table_function import TableFunction, gather, join
 from starhull.tables import (
     ParsedTable,
-    Roles,
     Schema,
     Table,
     TableRows,
@@ -193,18 +192,35 @@ class TableModel(TableFunction):
         return self._with(attachments=replace(self._attachments, intervals=intervals))
 
     def monitor(
-        self, table: Any, state: str | os.PathLike[str], confidence: float = 0.95, **options: Any
+        self,
+        table: Any,
+        state: str | os.PathLike[str],
+        confidence: float = 0.95,
+        *,
+        key: str | Sequence[str] = (),
+        ignore: str | Sequence[str] = (),
+        tolerance: float | None = None,
+        baseline: float | None = None,
+        **options: Any,
     ) -> "Monitoring":
         """Check a new batch for drift and, if it has labels, carry on two tests of the loss.
 
         Parameters
         ----------
         table : path or data frame
-            Rows that took no part in the fit. A batch that is given again is counted once.
+            Rows that took no part in the fit. A row that is given again is counted once.
         state : path
             A JSON file that carries the tests between calls. The first call makes it.
         confidence : float
             Each test is ever wrong, however often it is read, with at most 1 less this probability.
+        key : str or sequence of str
+            Columns that together name a row, such as a customer and a month.
+        ignore : str or sequence of str
+            Columns whose drift raises no alarm.
+        tolerance : float, optional
+            The share by which the loss may exceed the baseline, such as 0.1.
+        baseline : float, optional
+            The loss to expect. By default it is the fit's, with an allowance for its error.
         **options
             As for `predict`.
 
@@ -215,7 +231,8 @@ class TableModel(TableFunction):
         """
         from starhull.model._monitor import monitor
 
-        return monitor(self, open_table(table, **options), state, confidence)
+        opened, names = open_table(table, **options), (as_names(key), as_names(ignore))
+        return monitor(self, opened, state, confidence, *names, tolerance, baseline)
 
     @property
     def held_out(self) -> "Evaluation | None":
@@ -275,7 +292,7 @@ class TableModel(TableFunction):
     @contextmanager
     def _test_set(self, table: Table, max_weight: float | None = None) -> Iterator[TestSet]:
         summary = self.summary
-        with parse_for_testing(table, self.schema, Roles(summary.weight, summary.group)) as rows:
+        with parse_for_testing(table, self.schema, summary.weight, summary._structure) as rows:
             rows.check_max_weight(summary.max_weight if max_weight is None else max_weight)
             yield self._read_targets(rows)
 

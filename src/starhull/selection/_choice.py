@@ -24,6 +24,7 @@ class Chooser:
     latency_budget: float | None = None
     metric: Callable[..., float] | None = None
     n_jobs: int | None = None
+    preferred: Any = None
 
     def __call__(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Mixture:
         options: Any = {"max_models": self.max_models, "latency_budget": self.latency_budget}

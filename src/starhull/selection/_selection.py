@@ -10,7 +10,7 @@ import numpy as np
 
 from starhull._runtime import Deadline, InputError
 from starhull.aggregation import Frontier, Mixture
-from starhull.data import Dataset, Target
+from starhull.data import Dataset, Target, standard_error
 from starhull.losses import loss_name
 from starhull.model import (
     CandidateScore,
@@ -233,6 +233,9 @@ def summarize(
         all_metrics(prediction, target, mixture.loss, log_target)
         for prediction in (single if lost_on_metric else mixed, single)
     )
+    with np.errstate(all="ignore"):
+        losses = mixture.loss.value(single if lost_on_metric else mixed, target.y)
+        loss_error = standard_error(losses, target.weights, target.groups)
     return Summary(
         loss=loss_name(mixture.loss),
         leaderboard=tuple(
@@ -243,6 +246,7 @@ def summarize(
         honest_loss=honest.best_risk if lost_on_metric else honest.risk,
         honest_single_loss=honest.best_risk,
         gain_standard_error=0.0 if lost_on_metric else if_finite(honest.gain_standard_error),
+        _loss_standard_error=if_finite(loss_error),
         constant_loss=honest.constant_risk,
         beats_constant=bool(honest.beats_constant),
         metrics=metrics,

@@ -27,6 +27,7 @@ from ._test_set import (
     has_targets as has_targets,
     parse_for_testing as parse_for_testing,
     read_test_set as read_test_set,
+    roles_in as roles_in,
 )
 from ._training import (
     TrainingTable as TrainingTable,

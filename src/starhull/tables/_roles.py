@@ -58,6 +58,16 @@ class TableRows:
         note = f"Left out {count:,} of {len(self.weights):,} rows: their weight is 0."
         return self.take(self.weights != 0, note, *notes)
 
+    def without_blank_roles(self) -> "TableRows":
+        """For roles that were found. A row with no group is its own, and with no time the first."""
+        groups, times, names = self.groups, self.times, list(self.group_names)
+        if groups is not None and (is_blank := np.isnan(groups)).any():
+            groups = np.where(is_blank, len(names) + is_blank.cumsum() - 1, groups)
+            names += [""] * int(is_blank.sum())
+        if times is not None:
+            times = np.nan_to_num(times, nan=np.nanmin(times))
+        return replace(self, groups=groups, times=times, group_names=names)
+
     def check_max_weight(self, limit: float | None) -> None:
         if limit is None:
             return

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing
-from starhull.data import Target
+from starhull.data import Structure, Target
 from starhull.losses import Loss
 from starhull.tables._cells import Cells
 from starhull.tables._encoding import Doubts, look_up, read_numbers
@@ -35,9 +35,14 @@ class TestSet(NamedTuple):
 
 
 @contextmanager
-def parse_for_testing(table: Table, schema: Schema, roles: Roles) -> Iterator[TableRows]:
+def parse_for_testing(
+    table: Table, schema: Schema, weight: str | None, structure: Structure
+) -> Iterator[TableRows]:
     """The rows that count: all but a row of totals, and those of weight 0."""
-    needed = schema._reader.needed_from(table, schema.target)
+    needed, roles = (
+        schema._reader.needed_from(table, schema.target),
+        roles_in(table, weight, structure),
+    )
     for role, header in roles._asdict().items():
         if header is not None and header not in table.names:
             raise InputError(
@@ -46,7 +51,15 @@ def parse_for_testing(table: Table, schema: Schema, roles: Roles) -> Iterator[Ta
             )
     # A row of totals is often marked in the first column.
     with table.parse(table.in_order([table.names[0], *needed, *roles.headers])) as parsed:
-        yield read_roles(parsed.without_totals(), roles).without_zero_weights()
+        rows = read_roles(parsed.without_totals(), roles)
+        yield (rows.without_blank_roles() if structure.is_found else rows).without_zero_weights()
+
+
+def roles_in(table: Table, weight: str | None, structure: Structure) -> Roles:
+    """The columns that scoring reads. A group that the fit found is used only if it is there."""
+    group = structure.group
+    is_absent = structure.is_found and group is not None and not table.match([group], [group])
+    return Roles(weight, None if is_absent else group)
 
 
 def read_test_set(
