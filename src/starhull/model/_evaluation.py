@@ -169,7 +169,7 @@ def evaluate_predictions(
         baseline_is_winner=certificate.baseline == mixture.best,
         n_missing=test.n_missing,
         loss=if_finite(scored.loss_of(mixed)),
-        expected_loss=summary.honest_loss,
+        expected_loss=summary._expected_loss(target.sample_weight is not None)[0],
         loss_has_risen=has_risen(mixture.loss.value(mixed, target.y), target, summary),
         confusion=confusion,
         positive=rule and str((model.schema.classes or ())[rule.column]),

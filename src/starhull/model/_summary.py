@@ -162,6 +162,9 @@ class Summary:
     _structure: Structure = Structure(None, None)
     # Of `honest_loss`, by the structure's units. None in files that lack it.
     _loss_standard_error: float | None = None
+    # After a fit with weights, the same two figures without them.
+    _unweighted_loss: float | None = None
+    _unweighted_standard_error: float | None = None
     # The columns that seem to be made from the target.
     _leaks: tuple[str, ...] = ()
 
@@ -174,6 +177,12 @@ class Summary:
     def _costs(self) -> tuple[float, float] | None:
         costs = self.false_positive_cost, self.false_negative_cost
         return None if costs[0] is None or costs[1] is None else (costs[0], costs[1])
+
+    def _expected_loss(self, is_weighted: bool) -> tuple[float, float | None]:
+        """The honest loss and its standard error, for rows that have weights or that have none."""
+        if is_weighted or self._unweighted_loss is None:
+            return self.honest_loss, self._loss_standard_error
+        return self._unweighted_loss, self._unweighted_standard_error
 
     def to_json(self) -> dict[str, Any]:
         """The summary as plain dicts, lists, text and numbers."""

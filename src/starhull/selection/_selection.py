@@ -236,6 +236,11 @@ def summarize(
     with np.errstate(all="ignore"):
         losses = mixture.loss.value(single if lost_on_metric else mixed, target.y)
         loss_error = standard_error(losses, target.weights, target.groups)
+        if target.sample_weight is not None:
+            counted = 1.0 * (target.weights > 0)
+            fields["_unweighted_loss"] = if_finite(float(np.average(losses, weights=counted)))
+            error = standard_error(losses, counted, target.groups)
+            fields["_unweighted_standard_error"] = if_finite(error)
     return Summary(
         loss=loss_name(mixture.loss),
         leaderboard=tuple(
