@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from starhull import InputError, StarhullWarning, certify, losses, star
-from starhull.certificates._means import _order_and_blocks, bound_mean
+from starhull.certificates import word_worst_case
+from starhull.certificates._means import bound_mean
 from tests.aggregation.twins import make_problem
 
 P, Y = make_problem(losses.Log(), 1, seed=0, n=900, m=20)
@@ -13,19 +14,21 @@ MIX = star(P, Y)
 
 
 def slow_bound(z, ceiling, miss):
-    """One value at a time. The stake changes, and the bound is read, at the end of each block."""
-    order, ends = _order_and_blocks(len(z))
-    z, bounds, stakes, log_wealth = z[order], [ceiling], [], 0.0
-    for count, value in enumerate(z):
-        if count == 0 or count in ends:
-            spread = count and count * np.var(z[:count] / ceiling)
-            variance = (0.05 + spread) / (count + 1)
-            stake = min(sqrt(2 * log(1 / miss) / (len(z) * variance)), 0.98) / ceiling
-        stakes.append(stake)
-        log_wealth += log(1 - stake * value)
-        if count + 1 in ends:
-            bounds.append((1 - np.exp((log_wealth + log(miss)) / (count + 1))) / np.mean(stakes))
-    return max(z.mean(), min(bounds))
+    """The largest bound over every plausible spread, and not only the interval's two ends."""
+    total, evidence = np.minimum((2 * z / ceiling) ** 2, 1).sum(), log(1 / (0.95 * miss))
+    ends = []
+    for outside in (0.0, 10 * total + 100):
+        inside = total
+        for _ in range(80):
+            middle = (inside + outside) / 2
+            surprise = middle - total + (total and total * log(total / middle))
+            inside, outside = (middle, outside) if surprise < log(40 / miss) else (inside, middle)
+        ends.append(max(inside, 1e-9))
+    bounds = []
+    for expected in np.linspace(*ends, 7):
+        stake = min(sqrt(2 * evidence / (1.7 * expected / 4)), 0.98) / ceiling
+        bounds.append((1 - np.exp((np.log(1 - stake * z).sum() - evidence) / len(z))) / stake)
+    return min(ceiling, max(bounds))
 
 
 def test_bound_on_a_mean():
@@ -41,6 +44,41 @@ def test_a_bound_on_a_mean_holds_even_for_sorted_values():
     samples = np.random.default_rng(0).beta(0.5, 2, (1000, 300))
     for given in (samples, np.sort(samples), -np.sort(-samples)):
         assert np.mean([bound_mean(z, 1.0, 0.1).exact() < 0.2 for z in given]) < 0.1
+
+
+def test_rows_sorted_by_label_prove_no_gain_that_is_not_there():
+    rng, n_proofs = np.random.default_rng(0), 0
+    for n in range(190, 290):
+        y = np.sort(rng.random(n) < 0.5)
+        for labels in (y, y[::-1]):
+            found = certify(np.full(n, 0.9), {"low": np.full(n, 0.1)}, labels, "fresh", n_jobs=1)
+            n_proofs += found.gain > 0
+    assert n_proofs <= 10
+
+
+@pytest.mark.parametrize("rows", ["fresh", "same", "out-of-fold"])
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_a_bound_is_the_same_in_any_order_of_rows_and_names(rows, is_grouped):
+    rng = np.random.default_rng(0)
+    groups, weights, bounds = np.arange(900) // 3, rng.uniform(0.5, 2, 900), []
+    for order in (np.arange(900), np.argsort(Y), rng.permutation(900)):
+        found = certify(
+            *(MIX, P[order], Y[order], rows),
+            groups=rng.permutation(300).astype(str)[groups][order] if is_grouped else None,
+            folds=rng.permutation(3)[groups % 3][order] if rows == "out-of-fold" else None,
+            sample_weight=weights[order],
+            max_weight=2,
+        )
+        bounds.append((found.gain, found.excess, found.rows_needed or 0))
+    np.testing.assert_allclose(bounds[1:], bounds[:1] * 2, rtol=1e-9)
+
+
+def test_the_rows_needed_are_only_for_a_real_gain():
+    y = np.arange(200) % 50 < 27
+    found = certify(np.full(200, 0.54), {"half": np.full(200, 0.5)}, y, "fresh")
+    for words in (found.verdict, word_worst_case(found)):
+        assert f"about {found.rows_needed:,} rows would" in words
+        assert words.endswith(", if the gain is real.")
 
 
 @pytest.mark.parametrize(("loss", "k"), [(losses.Log(), 1), (losses.Log(), 3), (losses.Brier(), 3)])

@@ -33,7 +33,7 @@ class Certificate:
         the mixture's whole loss, and so says nothing.
     rows_needed : int or None
         About how many such rows or groups would make a vacuous bound say something, or
-        otherwise prove a measured gain. An extrapolation. None if not needed or out of reach.
+        otherwise prove the measured gain, if that gain is real. None if not needed or out of reach.
     assumptions : tuple of str
     rival, loss, unit : str
         The words for the baseline, for the loss, and for what `n` counts.

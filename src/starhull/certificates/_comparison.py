@@ -26,10 +26,7 @@ class Units:
     ) -> None:
         """`weights` are shares of the largest weight that a row could have."""
         self.rows, self.weights = rows, None if weights is None else weights[rows]
-        self.codes = None
-        if groups is not None:  # In the order of their first rows, however their names sort.
-            _, first_rows, by_name = np.unique(groups[rows], return_index=True, return_inverse=True)
-            self.codes = first_rows.argsort().argsort()[by_name]
+        self.codes = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
         self.sizes: Any = None if self.codes is None else np.bincount(self.codes)
 
     def means(self, losses: np.ndarray) -> np.ndarray:

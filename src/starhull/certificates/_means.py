@@ -1,15 +1,18 @@
 """Upper confidence bounds on the mean of independent, identically distributed numbers."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import cbrt, expm1, inf, log, sqrt
-from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.optimize import brentq
+from scipy.special import kl_div, stdtrit
 
-MAX_STAKE = 0.98  # As a share of the stake at which one value could lose everything.
-_FIRST_VARIANCE, _N_BLOCKS = 0.05, 64
+# These set only a bound's width. It is valid whatever they are.
+_MAX_STAKE = 0.98  # As a share of the stake at which one value could lose everything.
+_CLIP = 0.5  # Of the ceiling. Values are clipped for the spread, which can then be bounded.
+_VARIANCE_RATIO = 1.7  # The variance is taken as this many clipped mean squares, for the tails.
+_SHARE_FOR_SPREAD = 0.05  # Of the probability of a miss. It widens a 95% bound by about 1%.
 
 
 def bound_mean(values: np.ndarray, ceiling: float, alpha: float) -> "MeanBound":
@@ -55,12 +58,13 @@ class _Normal(MeanBound):
 
 
 class _Betting(MeanBound):
-    """Let each stake w_i < 1 / ceiling depend only on earlier values. By Ville's inequality,
+    """For a stake w < 1 / ceiling that does not depend on the values, by Markov's inequality,
 
-        E Z <= (1 - exp((sum log(1 - w_i Z_i) - log(1 / alpha)) / t)) / mean w_i
+        E Z <= (1 - exp(mean log(1 - w Z_i) - log(1 / alpha) / n)) / w
 
-    for the first t values, for all t at once, except with probability `alpha`. The bound is the
-    least of these. The stakes are Waudby-Smith and Ramdas's (2024), set anew for each block.
+    except with probability `alpha`. The stake here is set by the true spread of Z. That is not
+    known, so the bound is the largest over a confidence interval for it, which is at one of its
+    ends. Only sums of the values are used, so their order cannot matter.
     """
 
     def __init__(self, values: np.ndarray, ceiling: float, alpha: float) -> None:
@@ -70,39 +74,40 @@ class _Betting(MeanBound):
     def exact(self, n: float | None = None) -> float:
         if not self.ceiling:
             return 0.0
-        if n is None or n == len(self.values):
-            return self._bound
-        stake = float(self._stakes(self._variance, n))
-        log_wealth = float(np.log1p(-stake * self.values).mean())
-        return min(self.ceiling, -expm1(log_wealth + log(self.alpha) / n) / stake)
-
-    @cached_property
-    def _variance(self) -> float:
-        return float(np.var(self.values / self.ceiling))
-
-    def _stakes(self, variances: Any, n: float) -> np.ndarray:
-        """The variances are in units of the ceiling."""
-        shares = np.sqrt(-2 * log(self.alpha) / (n * np.maximum(variances, 1e-300)))
-        return np.minimum(shares, MAX_STAKE) / self.ceiling
+        return self._bound if n is None or n == len(self.values) else self._bound_on(n)
 
     @cached_property
     def _bound(self) -> float:
-        order, ends = _order_and_blocks(len(self.values))
-        values, sizes = self.values[order], np.diff(ends, prepend=0)
-        starts, scaled = ends - sizes, values / self.ceiling
-        sums, squares = (
-            np.append(0.0, np.add.reduceat(v, starts).cumsum()[:-1]) for v in (scaled, scaled**2)
-        )
-        variances = (_FIRST_VARIANCE + squares - sums**2 / starts.clip(1)) / (starts + 1)
-        stakes = self._stakes(variances, len(values))
-        log_wealth = np.add.reduceat(np.log1p(-stakes.repeat(sizes) * values), starts).cumsum()
-        bounds = -np.expm1((log_wealth + log(self.alpha)) / ends) * ends / (stakes * sizes).cumsum()
-        # An early bound can lie under the mean of all the values, which would read as nonsense.
-        return min(self.ceiling, max(self.mean, float(bounds.min())))
+        return self._bound_on(len(self.values))
+
+    @cached_property
+    def _spread(self) -> float:
+        """The mean square in units of the clip, so each value adds between 0 and 1."""
+        clip = _CLIP * self.ceiling
+        scaled = self.values.clip(-clip, clip) / clip
+        return float(np.einsum("i,i", scaled, scaled)) / len(scaled)
+
+    def _bound_on(self, n: float) -> float:
+        evidence = -log((1 - _SHARE_FOR_SPREAD) * self.alpha)
+        # The best stake is sqrt(2 evidence / (n variance)). Below this total it is at its limit.
+        least = 2 * evidence / _VARIANCE_RATIO / (_CLIP * _MAX_STAKE) ** 2
+        totals = _plausible_totals(n * self._spread, _SHARE_FOR_SPREAD * self.alpha / 2, least)
+        bounds = []
+        for stake in {_MAX_STAKE * sqrt(least / total) / self.ceiling for total in totals}:
+            log_wealth = float(np.log1p(-stake * self.values).mean())
+            bounds.append(-expm1(log_wealth - evidence / n) / stake)
+        return min(self.ceiling, max(bounds))
 
 
-@lru_cache(maxsize=2)
-def _order_and_blocks(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """A shuffle, since the values of a sorted file are not independent, and the blocks' ends."""
-    ends = np.unique(np.geomspace(1, n, _N_BLOCKS).round().astype(np.intp))
-    return np.random.default_rng(0).permutation(n), ends
+def _plausible_totals(total: float, alpha: float, least: float) -> tuple[float, float]:
+    """Chernoff's interval for the expected `total` of independent numbers between 0 and 1.
+
+    Each end fails with probability `alpha`, and is raised to `least` if it is under that.
+    """
+
+    def surprise(expected: float) -> float:
+        return float(kl_div(total, expected)) + log(alpha)
+
+    low = brentq(surprise, least, total) if total > least and surprise(least) > 0 else least
+    high = brentq(surprise, total, 1 + (sqrt(total) + sqrt(-log(alpha))) ** 2)
+    return low, max(high, least)

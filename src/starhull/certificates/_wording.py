@@ -180,8 +180,7 @@ def word_worst_case(found: "Certificate") -> str:
     """The verdict as it reads beside an estimate, which may well show a gain that it cannot."""
     if found.gain >= 0 or found.vacuous:
         return word_verdict(found)
-    needed = found.rows_needed and f" About {found.rows_needed:,} {found.unit} would rule that out."
-    return f"{_shortfall(found)}.{needed or ''}"
+    return f"{_shortfall(found)}{_rows_needed(found, 'rule that out')}."
 
 
 def _shortfall(found: "Certificate") -> str:
@@ -203,8 +202,14 @@ def word_details(found: "Certificate") -> str:
     return " ".join([*sentences, *found.assumptions])
 
 
-def _rows_needed(found: "Certificate") -> str:
-    return f"; about {found.rows_needed:,} {found.unit} would do" if found.rows_needed else ""
+def _rows_needed(found: "Certificate", effect: str = "do") -> str:
+    """The count extrapolates from these rows, whose gain may be luck."""
+    if not found.rows_needed:
+        return ""
+    condition = (
+        "the gain is real" if found.gain <= 0 < found.measured_gain else "all are like these"
+    )
+    return f"; about {found.rows_needed:,} {found.unit} would {effect}, if {condition}"
 
 
 def _against_the_best(excess: float, gain: float) -> str:
