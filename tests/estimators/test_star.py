@@ -215,8 +215,7 @@ def test_the_leaderboard_prints_and_converts(library):
 def test_groups_need_not_be_sortable():
     X, y = IRIS
     names = np.array(["a", None, 3] * 50, dtype=object)
-    # Listed splits ignore groups, but the honest estimate counts them.
-    model = StarClassifier(CLASSIFIERS, cv=list(KFold(3, shuffle=True, random_state=0).split(X)))
+    model = StarClassifier(CLASSIFIERS)
     named, coded = (model.fit(X, y, groups=groups).honest_ for groups in (names, [0, 1, 2] * 50))
     assert named == coded
 

@@ -65,11 +65,12 @@ def read_mixing_target(
             raise InputError(f"y is not numbers ({error}): use StarClassifier.") from None
     target = read_target(y, loss, sample_weight, classes)
     if groups is not None:
-        target = replace(target, groups=_group_codes(np.ravel(groups)))
+        target = replace(target, groups=group_codes(groups))
     return target, objective_of(loss, target.n_classes, target_range).with_floor(target.y)
 
 
-def _group_codes(groups: np.ndarray) -> np.ndarray:
+def group_codes(groups: Any) -> np.ndarray:
+    groups = np.ravel(groups)
     try:
         return np.unique(groups, return_inverse=True)[1]
     except TypeError:  # Names of mixed types, such as text and None, cannot be sorted.

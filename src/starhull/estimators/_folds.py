@@ -1,12 +1,15 @@
-"""Whether the splits of a fit allow a bound for each fold."""
+"""The splits of a fit: keeping groups whole, and whether they allow a bound for each fold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import model_selection as splitters
 
-from starhull.selection import Split
+from starhull._runtime import InputError, warn
+from starhull.estimators._checks import group_codes
+from starhull.selection import Split, draw_splits
 
 # These look at no target, no column and no group's size. A subclass may, so types match exactly.
 _OF_ROWS = (
@@ -27,16 +30,60 @@ class FoldFlaw(NamedTuple):
     is_certain: bool
 
 
+DIVIDED_GROUPS = FoldFlaw("A split trained on groups that it also held out.", True)
+
+
+def splitter_for_routing(cv: Any) -> Any:
+    """What requests metadata for `cv`. A number of folds takes the groups, if there are any."""
+    return splitters.GroupKFold() if _is_count(cv) else cv
+
+
+def plan_splits(
+    cv: Any, X: Any, y: Any, n_rows: int, params: Mapping[str, Any], *, classify: bool
+) -> tuple[Any, list[Split]]:
+    """The splitter and its splits. `params` are the arguments of its `split`."""
+    splitter, groups = splitters.check_cv(cv, y, classifier=classify), params.get("groups")
+    codes = None if groups is None else group_codes(groups)
+    if codes is not None and _is_count(cv):
+        if not codes.any():
+            raise InputError("groups has one value, so none can be held out. Leave groups out.")
+        is_stratified = isinstance(splitter, splitters.StratifiedKFold)
+        kind = splitters.StratifiedGroupKFold if is_stratified else splitters.GroupKFold
+        splitter = kind(min(splitter.n_splits, int(codes.max()) + 1))
+        # Balancing the classes can leave a fold with no group.
+        pairs = (pair for pair in splitter.split(X, y, codes) if len(pair[1]))
+        return splitter, draw_splits(pairs, n_rows)
+    splits = draw_splits(splitter.split(X, y, **params), n_rows)
+    if codes is not None and len(codes) == n_rows and _overlap(splits, codes):
+        warn(
+            "cv trains on groups that it also holds out, so its scores are too good for new groups "
+            "and there is no honest loss. Give cv a number of folds or a splitter such as "
+            "GroupKFold, or leave groups out."
+        )
+    return splitter, splits
+
+
+def _is_count(cv: Any) -> bool:
+    return cv is None or isinstance(cv, Integral)
+
+
+def _overlap(splits: Sequence[Split], groups: np.ndarray | None) -> bool:
+    """Whether a split trains on a group, or without groups a row, that it holds out."""
+    return any(
+        (np.isin(test, train) if groups is None else np.isin(groups[test], groups[train])).any()
+        for train, test in splits
+        if train is not None
+    )
+
+
 def find_fold_flaw(splits: Sequence[Split], splitter: Any, groups: Any) -> FoldFlaw | None:
     """`splitter` is None if every candidate is frozen."""
     kind = type(splitter)
+    if _overlap(splits, groups):
+        of_rows = FoldFlaw("A split trained on rows that it also held out.", True)
+        return of_rows if groups is None else DIVIDED_GROUPS
     if "Stratified" in kind.__name__:
         return FoldFlaw("The folds were stratified, so their rows are not independent draws.", True)
-    for train, test in splits:
-        if train is None:
-            continue
-        if (np.isin(test, train) if groups is None else np.isin(groups[test], groups[train])).any():
-            return FoldFlaw("A split trained on rows or groups that it also held out.", True)
     if splitter is None or kind in (_OF_ROWS if groups is None else _OF_GROUPS):
         return None
     if kind is not splitters.GroupKFold:

@@ -28,9 +28,14 @@ class LazyEstimate:
     none are pickled.
     """
 
-    def __init__(self, selection: Selection) -> None:
+    divides_groups = False  # For pickles that lack it.
+
+    def __init__(self, selection: Selection, *, divides_groups: bool) -> None:
         self._state: Selection | HonestEstimate = selection
-        if sum(values.nbytes for values in selection.predictions.values()) > _MAX_BYTES_HELD:
+        self.divides_groups = divides_groups
+        if divides_groups:
+            self._state = HonestEstimate(constant_risk=self().constant_risk)
+        elif sum(values.nbytes for values in selection.predictions.values()) > _MAX_BYTES_HELD:
             self()
 
     def __call__(self) -> HonestEstimate:
@@ -39,7 +44,7 @@ class LazyEstimate:
         return state
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_state": self()}
+        return vars(self) | {"_state": self()}
 
 
 class Leaderboard(list[Entry]):
@@ -73,7 +78,7 @@ class Leaderboard(list[Entry]):
             if isinstance(entry, SearchEntry):
                 cells += f"  {describe(entry.params)}"
             lines.append(f"{entry.name:<{width}} {cells}")
-        lines += ["", *_verdict(self._mixture, self._honest())]
+        lines += ["", *_verdict(self._mixture, self._honest)]
         if self._check is not None:
             lines.append(self._check.reason)
             if not self._check.is_allowed:
@@ -81,9 +86,11 @@ class Leaderboard(list[Entry]):
         return "\n".join(lines)
 
 
-def _verdict(mixture: Mixture, honest: HonestEstimate) -> list[str]:
+def _verdict(mixture: Mixture, estimate: LazyEstimate) -> list[str]:
     selection = f"Selection loss {mixture.risk:.5g} (optimistic: these rows chose the mixture)."
-    if isnan(honest.risk):
+    if estimate.divides_groups:
+        return [selection, "There is no honest loss: cv trained on groups that it also held out."]
+    if isnan((honest := estimate()).risk):
         return [selection, "Too few held-out rows or groups for an honest loss."]
     lines = [
         selection,

@@ -13,7 +13,7 @@ from starhull.aggregation import Frontier, Mixture, read_costs
 from starhull.certificates import Assumptions, Certificate, certify, certify_fresh
 from starhull.convert import OffsetRows, as_method_output, predict_for_loss
 from starhull.data import Target, count_rows, per_row
-from starhull.estimators._folds import REMEDY, disjoint_splits, find_fold_flaw
+from starhull.estimators._folds import DIVIDED_GROUPS, REMEDY, disjoint_splits, find_fold_flaw
 from starhull.estimators._leaderboard import LazyEstimate, Leaderboard
 from starhull.estimators._offsets import attach_offset
 from starhull.estimators._scoring_guard import ScoringGuard
@@ -63,8 +63,9 @@ class Mixing:
         check = None if guard is None else guard.check
         if check and not check.could_score:
             warn(check.reason)
-        self.mixture_, self._honest = selection.mixture, LazyEstimate(selection)
         self._fold_flaw = find_fold_flaw(runner.splits, splitter, runner.data.target.groups)
+        self._honest = LazyEstimate(selection, divides_groups=self._fold_flaw is DIVIDED_GROUPS)
+        self.mixture_ = selection.mixture
         if self._fold_flaw:  # Then not even a single split holds out independent draws.
             self.mixture_ = replace(self.mixture_, chosen_on="out-of-fold")
         self._keep_members({name: m and m.estimator for name, m in selection.models.items()})

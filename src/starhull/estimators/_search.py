@@ -11,7 +11,6 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
@@ -20,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from starhull._runtime import Deadline, InputError, warn
 from starhull.convert import OffsetRows, bind_offset
 from starhull.data import Dataset, Target, count_rows, per_row
+from starhull.estimators._folds import plan_splits, splitter_for_routing
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.estimators._search_inputs import (
@@ -42,7 +42,6 @@ from starhull.selection import (
     Scorer,
     Workers,
     cross_validate,
-    draw_splits,
     select,
     warn_of_left_out,
 )
@@ -138,7 +137,8 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         X, y, **params
-            As for `GridSearchCV`. `sample_weight` also counts in the choice of the mixture.
+            As for `GridSearchCV`. `sample_weight` also counts in the choice of the mixture, and
+            a number of folds keeps `groups` whole.
         on_progress : callable, optional
             As for `StarClassifier`.
         """
@@ -156,8 +156,8 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         costs = list(map(self.costs, settings)) if callable(self.costs) else self.costs
         target, choose, obstacle = plan_mixing(self, estimators, count_rows(X), y, metadata, costs)
         learners, target = self._attach_offset(learners, target)
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
-        splits = draw_splits(splitter.split(X, y, **metadata.split), len(target))
+        classify, n_rows = is_classifier(self.estimator), len(target)
+        splitter, splits = plan_splits(self.cv, X, y, n_rows, metadata.split, classify=classify)
         runner = Runner(
             learners,
             Dataset(X, target),
@@ -299,7 +299,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
             .add_self_request(self)
             .add(estimator=self.estimator, method_mapping=from_fit("fit"))
             .add(scorer=read_scorers(self)[0], method_mapping=to_scorer)
-            .add(splitter=self.cv, method_mapping=from_fit("split"))
+            .add(splitter=splitter_for_routing(self.cv), method_mapping=from_fit("split"))
         )
 
     def __sklearn_tags__(self) -> Tags:

@@ -16,7 +16,6 @@ from sklearn.base import (
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import check_scoring, r2_score
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_consistent_length, column_or_1d, get_tags, indexable
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
@@ -25,6 +24,7 @@ from sklearn.utils.validation import check_is_fitted
 from starhull._runtime import Deadline, InputError, warn
 from starhull.data import Dataset, describe_outliers, read_weights
 from starhull.estimators._checks import read_mixing_target
+from starhull.estimators._folds import plan_splits, splitter_for_routing
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.learners import (
@@ -46,7 +46,6 @@ from starhull.selection import (
     Split,
     Workers,
     cross_validate,
-    draw_splits,
     select,
     warn_of_left_out,
     weights_for_scorers,
@@ -127,8 +126,8 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
         if len(frozen) == len(learners):
             splitter, splits = None, [Split(None, rows)]
         else:
-            splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-            splits = draw_splits(splitter.split(X, y, **split_params), len(y))
+            classify = is_classifier(self)
+            splitter, splits = plan_splits(self.cv, X, y, len(y), split_params, classify=classify)
         data, workers, cache = Dataset(X, target), Workers(self.n_jobs), Cache.open(self.cache)
         runner = Runner(learners, data, objective, splits, workers, cache, on_progress)
         guard = self._guard(runner)
@@ -187,7 +186,7 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         to_split, to_fit = (MethodMapping().add(caller="fit", callee=m) for m in ("split", "fit"))
         routes = {_PREFIX + name: e for name, e in _unfrozen(self._check_estimators()).items()}
-        router.add(splitter=self.cv, method_mapping=to_split)
+        router.add(splitter=splitter_for_routing(self.cv), method_mapping=to_split)
         return router.add(**routes, method_mapping=to_fit)
 
     @property
@@ -236,7 +235,8 @@ class StarClassifier(ClassifierMixin, StarBase):
         A scikit-learn scorer or its name, such as "roc_auc". If the mixture scores below the
         winner on the held-out rows, the winner is served alone and the leaderboard says so.
     cv : int, splitter or iterable of (train, test), default=5
-        As in scikit-learn: a number means stratified folds, not shuffled.
+        As in scikit-learn: a number means stratified folds, not shuffled. They keep the `groups`
+        of `fit` whole.
     max_models : int or None, default=2
         The most members. 1 is plain selection, and None the best convex combination.
     q_penalty : float, default=0.0
@@ -332,7 +332,8 @@ class StarRegressor(RegressorMixin, StarBase):
     loss : str or starhull.losses.Loss, default="squared_error"
         "squared_error", "absolute_error", "huber", "poisson", or any loss that takes means.
     cv : int, splitter or iterable of (train, test), default=5
-        As in scikit-learn: a number means consecutive folds, not shuffled.
+        As in scikit-learn: a number means consecutive folds, not shuffled. With `groups` in `fit`
+        it means `GroupKFold`.
     target_range : (float, float), optional
         A range that holds every target. Members are clipped to it, in `fit` and in `predict`.
 

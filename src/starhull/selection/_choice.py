@@ -71,7 +71,8 @@ class Chooser:
 class HonestEstimate:
     """Mean losses when the choice is made on the other folds and scored on each held-out one.
 
-    All but `constant_risk` are NaN when only one row or group was held out.
+    All but `constant_risk` are NaN when only one row or group was held out, or when a split
+    trained on a group that it held out.
 
     Attributes
     ----------
