@@ -3,19 +3,31 @@
 import math
 
 import numpy as np
+from scipy.special import stdtrit
 
-from starhull.data import Target
+from starhull.data import Target, standard_error
 from starhull.model._summary import Summary
 
-_MIN_RISE, _MIN_UNITS = 0.05, 10
+_MIN_RISE = 0.05  # As a share of the expected loss. Less is not worth a warning.
+_MIN_UNITS = 10  # Fewer rows or groups say too little about their own spread.
+_CONFIDENCE = 0.98  # One-sided: about two standard errors, and more with few groups.
 
 
 def has_risen(losses: np.ndarray, target: Target, summary: Summary) -> bool:
-    """The fit's own estimate is taken to vary as much, for each row, as these losses do."""
-    weights = target.weights / target.weights.sum()
-    rise = weights @ losses - summary.honest_loss
-    deviations = weights * (losses - weights @ losses)
-    totals = deviations if target.groups is None else np.bincount(target.groups, deviations)
-    error = np.hypot.reduce(totals) * math.sqrt(1 + len(losses) / summary.n_rows)
-    is_large = rise > max(2 * error, _MIN_RISE * abs(summary.honest_loss))
-    return bool(is_large and len(totals) >= _MIN_UNITS)
+    """The fit's estimate has an error too, and with few rows it is the larger.
+
+    A sample that lacks the rare large losses has both a low mean and a low spread. So both sets of
+    rows are taken to vary as much as the one that varies more.
+    """
+    counted = np.flatnonzero(target.weights)
+    losses, target = losses[counted], target.take(counted)
+    n_units = len(losses) if target.groups is None else len(np.unique(target.groups))
+    if n_units < _MIN_UNITS:
+        return False
+    expected, fit_error = summary._expected_loss(target.sample_weight is not None)
+    size = len(losses) / summary.n_rows
+    test_error = standard_error(losses, target.weights, target.groups)
+    error = max(test_error, (fit_error or 0.0) / math.sqrt(size)) * math.sqrt(1 + size)
+    degrees = max(2.0, n_units / max(1.0, size) - 1)
+    rise = np.average(losses, weights=target.weights) - expected
+    return bool(rise > max(stdtrit(degrees, _CONFIDENCE) * error, _MIN_RISE * abs(expected)))

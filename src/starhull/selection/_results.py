@@ -22,8 +22,10 @@ from starhull.selection._fitting import (
     TimeBudget,
     total_loss,
 )
+from starhull.selection._stages import StagePaths
 
 _MAX_BYTES_IN_MEMORY = 2**28
+_MAX_VALUES_RESCORED = 100_000  # On more, a choice of stage flatters too little to pay for a copy.
 _NEARLY_ALL = 0.97
 _REFIT_EXPONENT = 1.3  # A fit's time grows as about this power of its rows.
 
@@ -51,6 +53,8 @@ class HeldOut:
     predict_times: dict[Any, np.ndarray]
     failures: dict[Any, str]
     _latencies: dict[Any, float] = field(default_factory=dict, repr=False)
+    # For candidates with stages, predictions at a stage that their own rows did not choose.
+    _honest_predictions: dict[Any, np.ndarray] = field(default_factory=dict, repr=False)
 
     def costs(self) -> dict[Any, float]:
         """The seconds that each usable candidate took to predict a row: its median over splits.
@@ -87,6 +91,7 @@ class Results:
         self._rows = np.concatenate([split.test for split in splits])
         self._edges = np.cumsum([0, *(len(split.test) for split in splits)])
         self._predictions: dict[Any, np.ndarray] = {}
+        self._honest_predictions: dict[Any, np.ndarray] = {}
         self._stopped: dict[Any, Failure] = {}
         self._risks: dict[Any, float] = {}
 
@@ -188,6 +193,7 @@ class Results:
             fit_times=times("fit_time"),
             predict_times=times("predict_time"),
             failures={name: str(failure) for name, failure in failures.items()},
+            _honest_predictions=self._honest_predictions,
             _latencies={
                 name: latency
                 for name, fits in self.fits.items()
@@ -246,18 +252,19 @@ class Results:
             fit.stage_predictions = []
 
     def _choose_stage(self, name: Any) -> None:
-        """A fold that stopped early stays at its last stage."""
         assert self._objective is not None
-        paths = [fit.stage_predictions for _, fit in sorted(self.fits[name].items())]
-        totals = np.zeros(max(map(len, paths)))
-        for split, path in enumerate(paths):
-            target = self.validation_target(split)
-            losses = [total_loss(prediction, target, self._objective) for prediction in path]
-            totals += np.pad(losses, (0, len(totals) - len(path)), "edge")
-        best = int(np.nan_to_num(totals, nan=inf).argmin())
-        if not np.isfinite(totals[best]):
+        fits = [fit for _, fit in sorted(self.fits[name].items())]
+        targets = [self.validation_target(split) for split in range(len(fits))]
+        paths = StagePaths([fit.stage_predictions for fit in fits], targets, self._objective)
+        if (best := paths.best()) is None:
             self._stop(name, Failure(Status.FAILED, "no stage had a finite loss on every fold"))
             return
         self.best_stage[name] = best
-        for split, path in enumerate(paths):
-            self.predictions(name, split)[...] = path[min(best, len(path) - 1)]
+        for split in range(len(fits)):
+            self.predictions(name, split)[...] = paths.at(split, best)
+        if len(fits) > 1 and self._predictions[name].size <= _MAX_VALUES_RESCORED:
+            # In time order the folds differ in size, so one's path says little about another's.
+            are_alike = self._target.time is None
+            self._honest_predictions[name] = np.concatenate(
+                [paths.honest(fit.split or 0, are_alike and not fit.was_cut_short) for fit in fits]
+            )

@@ -80,8 +80,9 @@ class Selection:
         return self.held_out.rows if self.target.groups is None else self.target.groups
 
     def validate(self) -> NestedValidation:
+        splits, honest = self.held_out.splits, self.held_out._honest_predictions
         return validate_choice(
-            self.predictions, self.target, self.units, self.held_out.splits, self.choose
+            self.predictions, self.target, self.units, splits, self.choose, scored_by=honest
         )
 
     def leaderboard(self) -> list[Entry]:
