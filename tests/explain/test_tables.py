@@ -33,7 +33,8 @@ def total(found, model):
 def test_each_column_gets_one_contribution_in_the_target_s_units(prices):
     rows = homes(200, 1).assign(id=range(200))
     found = prices.explain(rows, keep="id")
-    assert [*found] == ["id", "prediction", "baseline", "size", "town", "built", "junk"]
+    columns = ["size", "town", "built", "junk"]
+    assert [*found] == ["id", "prediction", "baseline", *columns, "std_error"]
     np.testing.assert_allclose(total(found, prices), prices.predict(rows)["prediction"])
     assert np.corrcoef(found["size"], rows["size"])[0, 1] > 0.97
     assert found["town"].groupby(rows["town"]).mean().diff()["Rye"] == pytest.approx(4, abs=0.8)

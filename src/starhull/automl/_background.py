@@ -1,11 +1,22 @@
 """Choosing the rows that a model keeps for its explanations."""
 
 from starhull.automl._task import TableTask
-from starhull.model import Background, Predictor, RowSample
+from starhull.graph import Function, chain
+from starhull.model import Background, Predictor, RowSample, summarise_rows
 
 
 def choose_background(
-    task: TableTask, predictor: Predictor, sample: RowSample, n_rows: int
+    task: TableTask, predictor: Predictor, _: RowSample, n_rows: int, log_target: bool = False
 ) -> Background | None:
-    """`sample` is of the training rows, in random order."""
-    return Background.of(sample.X[:n_rows], task.table.schema) if n_rows else None
+    """They match the training rows' mean prediction, in the target's units."""
+    if not n_rows:
+        return None
+    data = task.table.data
+    return summarise_rows(
+        lambda rows: data.take(rows).matrix(),
+        task.row_hashes,
+        data.target.weights,
+        chain(predictor._part, Function("exp")) if log_target else predictor._part,
+        task.table.schema,
+        n_rows,
+    )

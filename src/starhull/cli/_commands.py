@@ -95,7 +95,8 @@ def explain(
     top
         Write only this many reasons for each row, with the row's values.
     positive
-        The class whose probability to explain. Default: each row's predicted class.
+        The class whose probability to explain. Default: the one saved with the model, or else
+        each row's predicted class.
     background
         A table of rows to compare with. Default: the training rows that the model keeps.
     """

@@ -23,6 +23,11 @@ def is_link(part: Part) -> bool:
     return isinstance(part, Function)
 
 
+def is_curved(link: Part) -> bool:
+    """Whether it is a function such as the logistic, and not a sum, a scale or a limit."""
+    return not isinstance(link, Elementwise) or link.operation in UNARY
+
+
 def slopes_of_inputs(
     part: Part, slopes: np.ndarray, own: np.ndarray, background: np.ndarray
 ) -> np.ndarray:

@@ -32,17 +32,19 @@ class SampledTerm:
     def add_to(
         self, totals: np.ndarray, own: np.ndarray, background: np.ndarray, slopes: np.ndarray
     ) -> np.ndarray:
-        """Returns the largest standard error in each row of `totals`."""
+        """Returns each row's largest standard error.
+
+        `totals` has the shape (part, row, player), and background rows go to the parts in turn.
+        The slopes include their weights.
+        """
         counts = np.bincount(self._backgrounds)
-        means, squares = np.zeros((2, len(own), len(self._players)))
+        squares = np.zeros((len(own), len(self._players)))
         for other, count in enumerate(counts):
             orders = (self._ranks[at] for at in np.flatnonzero(self._backgrounds == other))
-            found = [self._gains(own, background[other], slopes[:, other], r) for r in orders]
-            means += np.mean(found, axis=0)
-            squares += count * np.var(found, axis=0)
-        totals[:, self._players] += means / len(counts)
-        variances = squares / (counts - 1).sum() * (1 / counts).sum() / len(counts) ** 2
-        return np.sqrt(variances.max(axis=1))
+            gains = [self._gains(own, background[other], slopes[:, other], r) for r in orders]
+            totals[other % len(totals)][:, self._players] += np.mean(gains, axis=0)
+            squares += count * np.var(gains, axis=0)
+        return np.sqrt(squares.max(axis=1) / (counts - 1).sum() * (1 / counts).sum())
 
     def _gains(
         self, own: np.ndarray, other: np.ndarray, slopes: np.ndarray, ranks: np.ndarray

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull._runtime import Pool, single_threaded_blas, split_range
-from starhull.explain._links import is_link, slopes_of_inputs
+from starhull.explain._links import is_curved, is_link, slopes_of_inputs
 from starhull.explain._sampling import SampledTerm
 from starhull.explain._trees import TreeTerm
 from starhull.graph import (
@@ -41,12 +41,23 @@ class Explainer:
     """Interventional Shapley values of a graph's scores, carried through its links.
 
     `players` numbers the player of each input from 0. Rows that hold texts must share their list
-    with the `background`.
+    with the `background`. Its `weights` sum to 1. If it is a sample, its rows are dealt in turn
+    into `n_parts` parts, whose differences give the error that it adds.
     """
 
-    def __init__(self, graph: Part, players: np.ndarray, background: np.ndarray) -> None:
+    def __init__(
+        self,
+        graph: Part,
+        players: np.ndarray,
+        background: np.ndarray,
+        weights: np.ndarray | None = None,
+        n_parts: int = 1,
+    ) -> None:
         self._program = program = lower(graph, len(players))
         self._n_players, self._n_background = int(players.max()) + 1, len(background)
+        self._weights = (
+            np.full(len(background), 1 / len(background)) if weights is None else weights
+        )
         self._owners = program.owners(players)
         with reading_texts(texts_of(background)):
             self._background = program.run(np.asarray(background))
@@ -60,10 +71,13 @@ class Explainer:
             self._rest = self._program_for(sampled)
             owners = self._owners[self._rest.inputs]
             self._sampled = SampledTerm(self._rest, owners, len(background))
+        # Sums of single columns depend on little but the means that a background matches.
+        is_sum = not (sampled or self._trees or any(is_curved(step.part) for step in self._links))
+        self._n_parts = 1 if is_sum else n_parts
 
     @property
     def is_exact(self) -> bool:
-        return self._sampled is None
+        return self._sampled is None and self._n_parts == 1
 
     def __call__(self, rows: np.ndarray, outputs: np.ndarray) -> ShapleyValues:
         """Explains, for each row, the one of the graph's `outputs` that is given."""
@@ -79,7 +93,7 @@ class Explainer:
         quiet = np.errstate(all="ignore")
         with reading_texts(texts_of(rows)), quiet, single_threaded_blas(), Pool() as pool:
             pool.map(explain, spans)
-        baseline = self._background[self._program.outputs].mean(axis=0)[outputs]
+        baseline = (self._weights @ self._background[self._program.outputs])[outputs]
         return ShapleyValues(baseline, totals, errors)
 
     def _sort_steps(self) -> list[Step]:
@@ -133,23 +147,40 @@ class Explainer:
 
     def _add_to(self, totals: np.ndarray, rows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Returns the standard errors."""
-        own, background = self._program.run(rows), self._background
-        slopes = self._slopes(own, outputs)
+        own, background, n_parts = self._program.run(rows), self._background, self._n_parts
+        slopes = self._slopes(own, outputs) * self._weights
 
-        def slopes_at(slots: np.ndarray) -> np.ndarray:
-            return slopes[np.searchsorted(self._scores, slots)].transpose(1, 2, 0)
+        def slopes_at(slots: np.ndarray, some: slice = slice(None)) -> np.ndarray:
+            return slopes[np.searchsorted(self._scores, slots)][:, :, some].transpose(1, 2, 0)
 
-        if len(alone := self._scores[self._owners[self._scores] >= 0]):
-            self._add_sum(totals, own, alone, np.eye(len(alone)), slopes_at(alone))
-        for part, inputs, slots in self._sums:
-            assert isinstance(part, Affine)
-            self._add_sum(totals, own, inputs, part.weights, slopes_at(slots))
-        for (_, inputs, slots), term in self._trees:
-            term.add_to(totals, own[inputs], background[inputs], slopes_at(slots))
-        if self._sampled is None:
-            return np.zeros(len(rows))
-        inputs, at_terms = self._rest.inputs, slopes_at(self._sampled_slots)
-        return self._sampled.add_to(totals, own[inputs], background[inputs], at_terms)
+        by_part = np.zeros((n_parts, *totals.shape))
+        alone = self._scores[self._owners[self._scores] >= 0]
+        sums = self._sums
+        if len(alone):
+            sums = [Step(Affine(np.eye(len(alone)), np.zeros(len(alone))), alone, alone), *sums]
+        for number, subtotals in enumerate(by_part):
+            some = slice(number, None, n_parts)
+            for part, inputs, slots in sums:
+                assert isinstance(part, Affine)
+                gains = _gains_of_sum(
+                    own[inputs], background[inputs][some], part.weights, slopes_at(slots, some)
+                )
+                np.add.at(subtotals.T, self._owners[inputs], gains.T)
+            for (_, inputs, slots), term in self._trees:
+                term.add_to(
+                    subtotals, own[inputs], background[inputs][some], slopes_at(slots, some)
+                )
+        errors = np.zeros(len(rows))
+        if self._sampled is not None:
+            inputs, at_terms = self._rest.inputs, slopes_at(self._sampled_slots)
+            errors = self._sampled.add_to(by_part, own[inputs], background[inputs], at_terms)
+        totals += by_part.sum(axis=0)
+        if n_parts == 1:
+            return errors
+        # The parts have different orders of the players too, so their spread holds both errors.
+        shares = np.bincount(np.arange(self._n_background) % n_parts, self._weights)
+        squares = np.sum((by_part - shares[:, None, None] * totals) ** 2, axis=0)
+        return np.maximum(errors, np.sqrt(squares.max(axis=1) * n_parts / (n_parts - 1)))
 
     def _slopes(self, own: SlotValues, outputs: np.ndarray) -> np.ndarray:
         """Of shape (score, row, background row)."""
@@ -165,20 +196,14 @@ class Explainer:
                 slopes[score] += found[..., column]
         return slopes
 
-    def _add_sum(
-        self,
-        totals: np.ndarray,
-        own: SlotValues,
-        slots: np.ndarray,
-        weights: np.ndarray,
-        slopes: np.ndarray,
-    ) -> None:
-        """In a weighted sum, each slot's owner gets its weight times its change."""
-        background = self._background[slots]
-        centre = background.mean(axis=0)
-        gains = (own[slots] - centre) * (slopes.mean(axis=1) @ weights.T)
-        for slope, weight in zip(slopes.transpose(2, 0, 1), weights.T, strict=True):
-            if len(used := np.flatnonzero(weight)):
-                scaled = (background[:, used] - centre[used]) * weight[used]
-                gains[:, used] -= slope @ scaled / len(background)
-        np.add.at(totals.T, self._owners[slots], gains.T)
+
+def _gains_of_sum(
+    own: np.ndarray, background: np.ndarray, weights: np.ndarray, slopes: np.ndarray
+) -> np.ndarray:
+    """In a weighted sum, each input gets its weight times its change."""
+    centre = background.mean(axis=0)
+    gains = (own - centre) * (slopes.sum(axis=1) @ weights.T)
+    for slope, weight in zip(slopes.transpose(2, 0, 1), weights.T, strict=True):
+        if len(used := np.flatnonzero(weight)):
+            gains[:, used] -= slope @ ((background[:, used] - centre[used]) * weight[used])
+    return gains

@@ -27,7 +27,10 @@ class TreeTerm:
     def add_to(
         self, totals: np.ndarray, own: np.ndarray, background: np.ndarray, slopes: np.ndarray
     ) -> None:
-        """`slopes` has the shape (row, background row, output), and `totals` (row, player)."""
+        """`slopes` has the shape (row, background row, output), and `totals` (row, player).
+
+        The slopes include the background rows' weights.
+        """
         trees, rows = self._trees, np.vstack([own, background])
         if self._edges is not None:
             rows = find_bins(rows, self._edges).T - 1.0
@@ -42,7 +45,7 @@ class TreeTerm:
             _SHARES,
             found,
         )
-        totals += found.T / len(background)
+        totals += found.T
 
 
 @kernel

@@ -1,7 +1,13 @@
 from ._attachments import Attachments as Attachments
 from ._background import MAX_BACKGROUND_ROWS as MAX_BACKGROUND_ROWS, Background as Background
-from ._calibration import MIN_CALIBRATION_ROWS as MIN_CALIBRATION_ROWS, recalibrate as recalibrate
+from ._calibration import (
+    has_enough_to_calibrate as has_enough_to_calibrate,
+    recalibrate as recalibrate,
+    score_rows as score_rows,
+)
+from ._class_scores import class_scores as class_scores
 from ._decision import (
+    ThresholdRule as ThresholdRule,
     choose_threshold as choose_threshold,
     each_class as each_class,
     find_class as find_class,
@@ -11,8 +17,9 @@ from ._diagnostics import (
     RowSample as RowSample,
     ScoredRows as ScoredRows,
 )
+from ._drift import MIN_DRIFT_ROWS as MIN_DRIFT_ROWS
 from ._evaluation import Evaluation as Evaluation, evaluate_predictions as evaluate_predictions
-from ._explanation import TableExplainer as TableExplainer
+from ._explanation import TableExplainer as TableExplainer, saved_positive as saved_positive
 from ._inputs import (
     as_floats as as_floats,
     as_table as as_table,
@@ -29,7 +36,20 @@ from ._metrics import (
 )
 from ._monitor import Monitoring as Monitoring
 from ._predictor import Predictor as Predictor, check_offset as check_offset
-from ._profile import MIN_DRIFT_ROWS as MIN_DRIFT_ROWS, Profile as Profile
+from ._profile import (
+    BLANK as BLANK,
+    LEVELS as LEVELS,
+    N_SHARES as N_SHARES,
+    TOO_LOW as TOO_LOW,
+    Drift as Drift,
+    Profile as Profile,
+    as_shares as as_shares,
+    count_cells as count_cells,
+    mark_cells as mark_cells,
+    profiled as profiled,
+    profiled_lines as profiled_lines,
+)
+from ._representatives import summarise_rows as summarise_rows
 from ._scoring import Scoring as Scoring
 from ._summary import (
     CandidateScore as CandidateScore,

@@ -1,5 +1,6 @@
 """`explain`'s columns: a baseline and a contribution for each column, or the top reasons."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -7,43 +8,84 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from starhull._runtime import InputError, option
+from starhull.data import hash_rows
 from starhull.explain import Explainer, ShapleyValues
 from starhull.graph import apply_part, texts_of, with_texts
 from starhull.model._background import Background
 from starhull.model._decision import find_class, predicted_classes
 from starhull.model._outputs import refuse_clashes
 from starhull.model._predictor import finite_predictions
-from starhull.tables import Schema, Table, text_of
+from starhull.model._representatives import summarise_rows
+from starhull.tables import Roles, Schema, Table, read_roles, text_of
 
 if TYPE_CHECKING:
     from starhull.model._table_model import TableModel
 
-_ROWS_FROM_A_TABLE, _CELLS_AT_ONCE = 100, 1 << 20
+_ROWS_FROM_A_TABLE = 100  # An explanation's time grows with their number.
+_CELLS_AT_ONCE = 1 << 20
 
 
-def read_background(table: Table, schema: Schema) -> Background:
-    """A random sample of the rows, if there are many."""
-    with table.parse(table.in_order(schema._reader.needed_from(table))) as parsed:
-        rows, rng = parsed.without_totals(), np.random.default_rng(0)
-        sample = rows.take(rng.permutation(len(rows)) < _ROWS_FROM_A_TABLE)
-        batches = list(schema._encode_whole(sample))
-    return Background.of(with_texts(np.vstack(batches), texts_of(batches[-1])), schema)
+def read_background(table: Table, schema: Schema) -> Table:
+    """Refuses a table that lacks a column. `TableExplainer` then picks its rows."""
+    schema._reader.needed_from(table)
+    return table
+
+
+def _summarise_table(table: Table, model: "TableModel") -> Background:
+    """Rows that stand for the table. It is weighted if it has the fit's column of weights."""
+    schema, weight = model.schema, model.summary.weight
+    roles = Roles(weight if weight and table.match([weight], [weight]) else None)
+    with table.parse(
+        table.in_order([*schema._reader.needed_from(table), *roles.headers])
+    ) as parsed:
+        given = read_roles(parsed.without_totals(), roles)
+        weights = np.ones(len(given.parsed)) if given.weights is None else given.weights
+        if (is_blank := np.isnan(weights)).any():
+            raise InputError(
+                f"Row {is_blank.argmax() + 1:,} of the background has no {weight!r}. Fill it in, "
+                "or leave that column out to count all rows alike."
+            )
+        is_text = [feature.is_text for feature in schema.features]
+        hashes = np.concatenate([hash_rows(X, is_text) for X in schema._encode_whole(given.parsed)])
+
+        def take(rows: np.ndarray) -> np.ndarray:
+            taken = given.parsed.take(np.isin(np.arange(len(hashes)), rows))
+            with warnings.catch_warnings(action="ignore"):  # They were given for all the rows.
+                batches = list(schema._encode_whole(taken))
+            return with_texts(np.vstack(batches)[rows.argsort().argsort()], texts_of(batches[-1]))
+
+        predict = model._from_features
+        return summarise_rows(take, hashes, weights, predict, schema, _ROWS_FROM_A_TABLE)
+
+
+def saved_positive(model: "TableModel") -> int | None:
+    """The position of the class that the model was fitted to find, if it was told one."""
+    positive = model.summary.positive
+    return None if positive is None else find_class(model.schema.classes or (), positive)
 
 
 class TableExplainer:
     """Explains rows of a model's features. `names` are the columns that get a contribution."""
 
-    def __init__(self, model: "TableModel", background: Background | None) -> None:
+    def __init__(self, model: "TableModel", background: Background | Table | None) -> None:
         if background is None:
             raise InputError(
                 "This model holds no background rows to compare with. Give some that are like "
                 f"the training rows, with {option('background')}."
             )
+        if not isinstance(background, Background):
+            background = _summarise_table(background, model)
         self._model, self._background = model, background
         players = {name: at for at, name in enumerate(dict.fromkeys(model.schema._reader.names))}
         self.names = list(players)
         of_features = np.array([players[feature.name] for feature in model.schema.features])
-        self._explainer = Explainer(model._from_features, of_features, background.matrix())
+        self._explainer = Explainer(
+            model._from_features,
+            of_features,
+            background.matrix(),
+            background.weights,
+            background.n_parts,
+        )
 
     def shapley_values(self, features: np.ndarray, outputs: np.ndarray) -> ShapleyValues:
         rows = self._background.sharing_texts(features, self._model.schema)
@@ -57,7 +99,11 @@ class TableExplainer:
             raise InputError(f"{option('top')} is a whole number from 1 up, not {top!r}.")
         if positive is not None and schema.classes is None:
             raise InputError(f"This model predicts numbers: leave out {option('positive')}.")
-        column = None if positive is None else find_class(schema.classes or (), positive)
+        column = (
+            saved_positive(self._model)
+            if positive is None
+            else find_class(schema.classes or (), positive)
+        )
         shown: list[str] = schema._reader.needed_from(table) if top else []
         step = max(1, _CELLS_AT_ONCE // len(schema.features))
         for values, raw in self._model._read(table, list(dict.fromkeys([*keep, *shown]))):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull.graph import apply_part, texts_of, with_texts
-from starhull.model import Background, TableExplainer, TableModel
+from starhull.model import Background, TableExplainer, TableModel, saved_positive
 from starhull.report._importance import MAX_SHOWN
 from starhull.tables import Feature
 
@@ -33,9 +33,9 @@ class Effect(NamedTuple):
 
 
 def explain_one_row(model: TableModel, background: Background, rows: np.ndarray) -> ExplainedRow:
-    """Of the first few `rows`, the one with the highest prediction, or chance of the last class."""
+    """Of the first few `rows`, the one with the highest prediction, or chance of a class."""
     outputs = apply_part(model._from_features, rows[:_N_POINTS])
-    output = outputs.shape[1] - 1 if model._rule is None else model._rule.column
+    output = outputs.shape[1] - 1 if (positive := saved_positive(model)) is None else positive
     at, explainer = int(outputs[:, output].argmax()), TableExplainer(model, background)
     found = explainer.shapley_values(rows[at : at + 1], np.array([output]))
     order = np.argsort(-np.abs(found.contributions[0]), kind="stable")
@@ -71,7 +71,8 @@ def trace_effect(
     blends = np.tile(background.rows, (len(kept), 1, 1))
     blends[:, :, places] = shared[:, None, places]
     flat = with_texts(blends.reshape(-1, blends.shape[2]), texts_of(shared))
-    means = apply_part(model._from_features, flat)[:, output].reshape(len(kept), -1).mean(axis=1)
+    outputs = apply_part(model._from_features, flat)[:, output].reshape(len(kept), -1)
+    means = np.average(outputs, axis=1, weights=background.weights)
     labels = [_label(feature, rows, value) for value in values[kept]] if feature.categories else []
     return Effect(feature, values[kept], labels, means)
 
