@@ -42,7 +42,11 @@ def test_deviances_match_statsmodels(rows, loss, family, layout):
     rng, X, scores = rows
     y = rng.gamma(2, np.exp(scores)) if loss == "gamma" else rng.poisson(np.exp(scores))
     weights, offset = rng.uniform(0.5, 2, 400), rng.normal(size=400) / 5
-    table = LinearRegressor(loss, alpha=0).fit(layout(X), y, weights, offset).coefficient_table()
+    table = (
+        LinearRegressor(loss, alpha=0)
+        .fit(layout(X), y, weights, offset)
+        .coefficient_table(robust=False)
+    )
     assert_matches(table, sm.GLM(y, sm.add_constant(X), family, offset, var_weights=weights).fit)
     assert_allclose(table["ratio"], np.exp(table["estimate"]))
 
@@ -50,7 +54,7 @@ def test_deviances_match_statsmodels(rows, loss, family, layout):
 def test_squared_error_matches_statsmodels(rows):
     rng, X, scores = rows
     y, weights = scores + rng.normal(size=400), rng.uniform(0.5, 2, 400)
-    table = LinearRegressor(alpha=0).fit(X, y, weights).coefficient_table()
+    table = LinearRegressor(alpha=0).fit(X, y, weights).coefficient_table(robust=False)
     assert_matches(table, sm.WLS(y, sm.add_constant(X), weights).fit)
     assert "ratio" not in dict(table)
 
@@ -80,18 +84,66 @@ def test_a_quantile_s_errors_are_near_the_true_ones():
     assert_allclose(model.coefficient_table()["std_error"], np.sqrt(np.pi / 2 / 5000), 0.15)
 
 
-def test_ridge_errors_are_the_spread_of_the_estimates(rows):
+@pytest.mark.parametrize("penalty", [{}, {"l1_ratio": 1}, {"signs": [-1, 0, 0]}])
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "huber"])
+def test_a_penalised_fit_has_the_intervals_of_the_free_one(rows, loss, penalty):
     rng, X, scores = rows
-    models = [LinearRegressor(alpha=1).fit(X, scores + rng.normal(size=400)) for _ in range(200)]
-    table = models[0].coefficient_table()
-    assert_allclose(table["std_error"][1:], np.std([m.coef_ for m in models], axis=0), 0.2)
-    assert "leave out the bias" in str(table)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    y = rng.poisson(np.exp(scores)) if loss == "poisson" else scores + rng.normal(size=400)
+    free = LinearRegressor(loss, alpha=0, tol=1e-5).fit(X, y).coefficient_table()
+    table = LinearRegressor(loss, alpha=0.2, **penalty).fit(X, y).coefficient_table()
+    expected = (
+        np.minimum(free["lower"], table["estimate"]),
+        np.maximum(free["upper"], table["estimate"]),
+    )
+    assert_allclose([table["lower"], table["upper"]], expected, atol=0.01)
+    assert np.abs(table["estimate"] - free["estimate"]).max() > 0.05
 
 
-def test_a_coefficient_that_the_lasso_holds_at_zero_has_no_error(rows):
+def test_a_penalised_quantile_s_interval_reaches_the_free_estimate(rows):
     rng, X, scores = rows
-    model = LinearRegressor(alpha=0.1, l1_ratio=1).fit(X, scores + rng.normal(size=400))
-    assert np.isnan(model.coefficient_table()["std_error"]).tolist() == [False] * 3 + [True]
+    y = scores + rng.normal(size=400)
+    free, table = (
+        LinearRegressor("quantile:0.7", alpha=alpha, tol=1e-5).fit(X[:, :1], y).coefficient_table()
+        for alpha in (0, 1)
+    )
+    assert table["estimate"][1] < free["lower"][1]
+    assert abs(table["upper"][1] - free["upper"][1]) < 0.3 * free["std_error"][1]
+
+
+def test_more_columns_than_rows_give_no_errors(rows):
+    X = rows[0].normal(size=(20, 30))
+    table = LinearRegressor(alpha=0.1, l1_ratio=1).fit(X, X[:, 0]).coefficient_table()
+    assert np.isnan([table["std_error"], table["lower"], table["p_value"]]).all()
+
+
+@pytest.mark.parametrize("case", ["survey weights", "overdispersed", "uneven noise"])
+def test_the_default_intervals_cover(case):
+    rng, truth, is_covered = np.random.default_rng(0), np.array([0.5, -0.3, 0]), []
+    for _ in range(300):
+        X, weights = rng.normal(size=(300, 3)), None
+        if case == "survey weights":
+            model, weights = LinearClassifier(alpha=0), rng.lognormal(7, 0.7, 300)
+            y = rng.random(300) < expit(X @ truth)
+        elif case == "overdispersed":
+            model, y = (
+                LinearRegressor("poisson", alpha=0),
+                rng.poisson(rng.gamma(1, 5 * np.exp(X @ truth))),
+            )
+        else:
+            model, y = LinearRegressor(alpha=0), X @ truth + rng.normal(size=300) * X[:, 0]
+        table = model.fit(X, y, weights).coefficient_table()
+        is_covered.append((table["lower"][1:] < truth) & (truth < table["upper"][1:]))
+    assert 0.92 <= np.mean(is_covered) <= 0.98
+
+
+def test_a_category_of_one_row_has_a_wide_interval(rows):
+    rng, X, scores = rows
+    model = LinearRegressor(alpha=0).fit(
+        np.c_[X, np.arange(400) == 0], scores + rng.normal(size=400)
+    )
+    table = model.coefficient_table()
+    assert table["upper"][-1] - table["estimate"][-1] == pytest.approx(1.97, rel=0.15)
 
 
 def test_collinear_columns_are_named(rows):

@@ -18,6 +18,7 @@ from starhull.inference import (
     CoefficientTable,
     Curve,
     FittedTerms,
+    needs_penalty,
     tabulate,
 )
 from starhull.learners import (
@@ -28,6 +29,7 @@ from starhull.learners import (
     PerExposureModel,
     ReadableAdditive,
     ScoredModel,
+    Terms,
     as_rates,
 )
 from starhull.losses import loss_name
@@ -36,6 +38,8 @@ from starhull.solvers import SolverStatus
 from starhull.tables import Feature, Schema
 
 _POINTS_IN_CURVE, _LEVELS_IN_CURVE, _ROWS_FOR_CURVES = 33, 500, 5_000
+_VALUES_FOR_MEAN = 1_000  # Evenly spaced quantiles, over which a curve is centred.
+_UNPENALISED = "unpenalised"
 
 
 def family_candidates(family: str, task: TableTask, seed: int) -> dict[str, Candidate]:
@@ -64,30 +68,45 @@ def family_candidates(family: str, task: TableTask, seed: int) -> dict[str, Cand
     lasso = 8 * np.sqrt(X.shape[0]) * 0.5 ** np.arange(12)
     learners: dict[str, Learner] = {
         "ridge": GLM(penalties=tuple(1000 * 0.3 ** np.arange(10))),
-        "unpenalised": GLM(),
+        _UNPENALISED: GLM(),
         "lasso": GLM(penalties=tuple(lasso), l1_ratio=1.0),
     }
+    if _needs_penalty(task):
+        del learners[_UNPENALISED]
     return {name: Candidate(learner, is_baseline=True) for name, learner in learners.items()}
 
 
+def _needs_penalty(task: TableTask) -> bool:
+    """Cross-validation cannot see that estimates are arbitrary or infinite."""
+    data, objective = task.table.data, task.objective
+    if data.target.n_classes and objective.loss.takes != "probabilities":
+        return False
+    data = data.take(np.flatnonzero(data.target.weights))
+    matrix = Terms.of(data.columns).matrix(data.columns)
+    return needs_penalty(matrix, data.target.y, data.target.weights, objective.score_loss)
+
+
 def preferred_candidate(family: str | None) -> str | None:
-    return None
+    """Its coefficients are unbiased, so it ships unless a penalty clearly predicts better."""
+    return _UNPENALISED if family == "linear" else None
 
 
 def describe_terms(model: Model, task: TableTask) -> dict[str, Any]:
     """The summary's `coefficients` or `curves`, for a model that one of those candidates built."""
     data, schema = task.table.data, task.table.schema
-    has_own_weights = data.target.sample_weight is not None
+    weights = data.target.weights
     if isinstance(model, PerExposureModel):
         model, data = model.model, as_rates(data, task.objective.loss)
     if isinstance(model, GLMModel):
-        return {"coefficients": _coefficients(model, data, schema, has_own_weights)}
+        # The fit ignores the scale of the user's weights, so the errors must too.
+        scaled = data.target.weights / weights[weights > 0].mean()
+        return {"coefficients": _coefficients(model, data, schema, scaled)}
     assert isinstance(model, ScoredModel)
-    return {"curves": tuple(_curves(model, data, schema))}
+    return {"curves": tuple(_curves(model, data, schema, weights))}
 
 
 def _coefficients(
-    model: GLMModel, data: Dataset, schema: Schema, has_own_weights: bool
+    model: GLMModel, data: Dataset, schema: Schema, weights: np.ndarray
 ) -> CoefficientTable:
     terms, X, target, features = model.terms, data.columns, data.target, schema.features
     names = [_name(features[at]) for at in terms.numbers]
@@ -107,31 +126,27 @@ def _coefficients(
     else:
         matrix = matrix * scales + means
     coefs = model.fit.weights / scales
-    intercepts, ridge = model.fit.intercepts - coefs @ means, model.alpha * (1 - model.l1_ratio)
+    intercepts = model.fit.intercepts - coefs @ means
     objective, y, shift = model.objective, target.y, model.shift
     if objective.link == "log":  # Poisson errors need the real counts.
-        intercepts, ridge = (
-            intercepts + shift,
-            ridge * np.exp(shift * (objective.loss._degree or 0)),
-        )
-        shift = 0.0
+        intercepts, shift = intercepts + shift, 0.0
     elif objective.link == "identity":
         y = (y - shift) / model.scale
+    is_held = (X.monotone[terms.numbers] != 0) & (coefs[:, : len(terms.numbers)] == 0)
     fitted = FittedTerms(
         X=matrix,
         y=y,
-        weights=target.sample_weight,
+        weights=weights,
+        groups=target.groups,
+        time=target.time,
         loss=objective.score_loss if objective.loss.smooth else objective.loss,
         coefs=coefs,
         intercepts=intercepts,
-        ridge=ridge * scales**2,
-        can_be_zeroed=np.pad(X.monotone[terms.numbers] != 0, (0, n_others)) | (model.l1_ratio > 0),
-        is_penalised=model.alpha > 0,
+        is_penalised=model.alpha > 0 or bool(is_held.any()),
         names=names,
         classes=[str(label) for label in schema.classes or ()] * (schema.task == "multiclass"),
         scale=model.scale,
         shift=shift,
-        explains_weights=has_own_weights,
     )
     table = tabulate(fitted)
     rows = []
@@ -155,7 +170,9 @@ def _reading_notes(model: GLMModel, schema: Schema) -> Iterator[str]:
         yield "A blank number counts as its column's median, plus the line for its being blank."
 
 
-def _curves(model: ScoredModel, data: Dataset, schema: Schema) -> Iterator[Curve]:
+def _curves(
+    model: ScoredModel, data: Dataset, schema: Schema, weights: np.ndarray
+) -> Iterator[Curve]:
     """In an additive model, changing one column of any row traces that column's whole term."""
     sample = data.columns.fixed_sample(_ROWS_FOR_CURVES)
     for at, feature in enumerate(schema.features[: sample.shape[1]]):
@@ -172,12 +189,11 @@ def _curves(model: ScoredModel, data: Dataset, schema: Schema) -> Iterator[Curve
             points = np.unique(
                 np.quantile(filled, np.linspace(0, 1, _POINTS_IN_CURVE), method="nearest")
             )
-        # The term's mean is taken over a few hundred evenly spaced values, blanks among them.
-        typical = np.sort(values)[:: 1 + len(values) // 300]
+        typical, shares = _typical_values(data.columns.column(at), weights)
         rows = np.repeat(sample[:1], len(points) + 1 + len(typical), axis=0)
         rows[:, at] = np.concatenate([points, [np.nan], typical])
         scores = model.scale * apply_part(model.scores, rows)
-        effects = scores[: len(points) + 1] - scores[len(points) + 1 :].mean(axis=0)
+        effects = scores[: len(points) + 1] - shares @ scores[len(points) + 1 :]
         if not len(points) or np.ptp(effects, axis=0).max() < 1e-9 * model.scale:
             continue
         labels = tuple(_label(feature, point) for point in points.tolist())
@@ -185,6 +201,15 @@ def _curves(model: ScoredModel, data: Dataset, schema: Schema) -> Iterator[Curve
         for score, (*own, blank) in enumerate(effects.T.tolist()):
             of = f"{schema.classes[score]}: " if schema.classes and effects.shape[1] > 1 else ""
             yield Curve(of + _name(feature), labels, positions, tuple(own), blank)
+
+
+def _typical_values(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Values, blanks among them, and shares that stand for the column's weighted distribution."""
+    order = np.argsort(values)
+    totals = weights[order].cumsum()
+    levels = (np.arange(_VALUES_FOR_MEAN) + 0.5) / _VALUES_FOR_MEAN * totals[-1]
+    typical, counts = np.unique(values[order[np.searchsorted(totals, levels)]], return_counts=True)
+    return typical, counts / _VALUES_FOR_MEAN
 
 
 def _name(feature: Feature) -> str:

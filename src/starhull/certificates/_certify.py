@@ -163,7 +163,8 @@ def certify(
     elif isinstance(mix, Mixture) and baseline in (None, mix.best):
         rival, baseline = "the best single model", mix.best
         if not np.isclose(mix.risks[mix._position(mix.best)], mix.risks.min(), rtol=1e-6, atol=0):
-            rival += " within the budget"
+            is_alone = mix.members == [mix.best]  # It may have been preferred to a better one.
+            rival = "the chosen single model" if is_alone else f"{rival} within the budget"
     return Certificate(
         excess=bounds.excess(),
         gain=bounds.gain(),

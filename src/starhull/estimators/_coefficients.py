@@ -28,6 +28,7 @@ def fitted_terms(model: "LinearModel", data: "TrainingData") -> FittedTerms:
             "These are not the rows and settings that the model was fitted with, or they have "
             "changed since. Pass the X, y, weights and offset that fit was given, or fit again."
         )
+    is_held = signs is not None and ((signs != 0) & (coefs == 0)).any()
     names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(n_features)])
     return FittedTerms(
         X=data.X.tocsr() if sparse.issparse(data.X) else data.X,
@@ -37,9 +38,7 @@ def fitted_terms(model: "LinearModel", data: "TrainingData") -> FittedTerms:
         loss=data.loss,
         coefs=coefs,
         intercepts=intercepts if model.fit_intercept else None,
-        ridge=l2 / loss_scale,
-        can_be_zeroed=l1 > 0 if signs is None else (l1 > 0) | (signs != 0),
-        is_penalised=bool(strengths.any()) or model.radius is not None,
+        is_penalised=bool(strengths.any() or is_held) or model.radius is not None,
         names=list(names),
         classes=[] if data.classes is None or len(coefs) == 1 else list(map(str, data.classes)),
     )

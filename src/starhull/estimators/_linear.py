@@ -129,13 +129,14 @@ class LinearClassifier(ScoreClassifier, LinearModel):
         sample_weight: Any = None,
         *,
         confidence: float = 0.95,
-        robust: bool = False,
+        robust: bool | None = None,
     ) -> CoefficientTable:
         """Estimates with standard errors, intervals, odds ratios, and notes on what they assume.
 
         It needs the training rows. The model keeps a reference to them, but does not pickle it:
-        after unpickling, pass what `fit` was given. With `robust`, intervals and p-values come from
-        the sandwich errors.
+        after unpickling, pass what `fit` was given. Intervals and p-values come from the sandwich
+        errors, or for classes with no weights the classical ones; `robust` overrules that. They
+        are those of the fit with no penalty.
 
         Examples
         --------
@@ -224,7 +225,7 @@ class LinearRegressor(ScoreRegressor, LinearModel):
         offset: Any = None,
         *,
         confidence: float = 0.95,
-        robust: bool = False,
+        robust: bool | None = None,
     ) -> CoefficientTable:
         """Estimates with standard errors, as `LinearClassifier.coefficient_table`."""
         return self._tabulate(X, y, confidence, robust, sample_weight=sample_weight, offset=offset)

@@ -202,7 +202,7 @@ class LinearModel(LinearPredictor):
         return self
 
     def _tabulate(
-        self, X: Any, y: Any, confidence: float, robust: bool, **columns: Any
+        self, X: Any, y: Any, confidence: float, robust: bool | None, **columns: Any
     ) -> CoefficientTable:
         check_is_fitted(self)
         data = getattr(self, "_training", None)

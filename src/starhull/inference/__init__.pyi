@@ -1,3 +1,4 @@
+from ._diagnosis import needs_penalty as needs_penalty
 from ._estimate import (
     MAX_COEFFICIENTS as MAX_COEFFICIENTS,
     FittedTerms as FittedTerms,

@@ -27,7 +27,7 @@ class CentredColumns:
         step = max(256, int(_CELLS_AT_ONCE / per_row))
         self._slices = [slice(start, start + step) for start in range(0, n_rows, step)]
 
-    def _block(self, rows: slice) -> Any:
+    def block(self, rows: slice | np.ndarray) -> Any:
         block = self._X[rows]
         ones = np.ones((block.shape[0], int(self.has_intercept)))
         if not sparse.issparse(block):
@@ -36,17 +36,17 @@ class CentredColumns:
         return sparse.hstack([sparse.csr_array(ones), block - shift], format="csr")
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        return np.concatenate([self._block(rows) @ coefficients for rows in self._slices])
+        return np.concatenate([self.block(rows) @ coefficients for rows in self._slices])
 
     def transposed_times(self, values: np.ndarray) -> np.ndarray:
-        return np.sum([self._block(rows).T @ values[rows] for rows in self._slices], axis=0)
+        return np.sum([self.block(rows).T @ values[rows] for rows in self._slices], axis=0)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """For weights of shape (rows, k, k), a matrix of k by k blocks, each X' diag(w) X."""
         k = weights.shape[1]
         total = np.zeros((k, self.width, k, self.width))
         for rows in self._slices:
-            block = self._block(rows)
+            block = self.block(rows)
             for first, second in zip(*np.triu_indices(k), strict=True):
                 product = block.T @ (block * weights[rows, first, second, None])
                 total[first, :, second] += product.toarray() if sparse.issparse(block) else product
@@ -60,12 +60,25 @@ class CentredColumns:
             change[0, 1:] = -self.means
         return change.tocsr()
 
+    def from_original(self, coefs: np.ndarray) -> np.ndarray:
+        """The reverse of that, for coefficients of shape (k, width)."""
+        centred = coefs.astype(np.float64)
+        if self.has_intercept:
+            centred[:, 0] += coefs[:, 1:] @ self.means
+        return centred
+
 
 def invert(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A generalised inverse, a basis of the null space once rescaled, and the scales."""
+    root, null_space, scales = root_of_inverse(matrix)
+    return root @ root.T, null_space, scales
+
+
+def root_of_inverse(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `invert`, but the inverse is the first array times its transpose."""
     scales = np.sqrt(np.diag(matrix).clip(0))
     scales[scales == 0] = 1
     values, vectors = np.linalg.eigh(matrix / np.outer(scales, scales))
     is_kept = values > _NULL_EIGENVALUE * max(values.max(initial=0.0), 1.0)
-    kept = vectors[:, is_kept] / scales[:, None]
-    return kept / values[is_kept] @ kept.T, vectors[:, ~is_kept], scales
+    root = vectors[:, is_kept] / scales[:, None] / np.sqrt(values[is_kept])
+    return root, vectors[:, ~is_kept], scales

@@ -1,24 +1,25 @@
 """Standard errors and intervals for the coefficients of a linear model.
 
-With H the summed Hessian, P the ridge penalty's and M the variance of the summed gradient, the
-covariance is (H + P)^-1 M (H + P)^-1. The classical M is the dispersion times H. The robust one is
-the sum of the rows' squared gradients (White's HC0), which holds even if the variance is misjudged.
+With H the summed Hessian and M the variance of the summed gradient, the covariance is H^-1 M H^-1.
+The classical M is the dispersion times H. The robust one is measured on the residuals. A penalty
+biases the estimates by an unknown amount, so all of this is taken at the fit with no penalty.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isfinite
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
 from starhull._runtime import InputError, listing
-from starhull.inference._columns import CentredColumns, invert
+from starhull.inference._columns import CentredColumns, invert, root_of_inverse
 from starhull.inference._derivatives import derivatives_at
-from starhull.inference._diagnosis import collinear_groups, separating_columns
+from starhull.inference._diagnosis import Unpenalised, collinear_groups, fit_unpenalised
+from starhull.inference._sandwich import Sandwich, stretches_of
 from starhull.inference._table import Coefficient, CoefficientTable
 from starhull.losses import Logistic, Loss, Poisson, Softmax, Squared, has_log_link
 
@@ -32,41 +33,50 @@ class FittedTerms:
 
     Attributes
     ----------
+    groups, time : ndarray or None
+        As for a `Target`.
     loss : Loss
         Of scores.
     coefs, intercepts : ndarray of shapes (k, d) and (k,)
         `intercepts` is None for a model with none.
-    ridge : ndarray of shape (d,)
-        The second derivative of the penalty on each coefficient, beside the mean loss.
-    can_be_zeroed : ndarray of shape (d,)
-        Marks the coefficients that a lasso penalty or a sign constraint may hold at 0.
+    is_penalised : bool
+        Whether a penalty or a constraint may hold the estimates back.
     classes : sequence of str
         With k > 1, what each score is of.
     scale, shift : float
         Turn a score into the target's units, if `y` was standardised.
-    explains_weights : bool
-        False if the weights are not the user's, but follow from an exposure.
     """
 
     X: Any
     y: np.ndarray
     weights: np.ndarray | None
     offset: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    time: np.ndarray | None = None
     loss: Loss
     coefs: np.ndarray
     intercepts: np.ndarray | None
-    ridge: np.ndarray
-    can_be_zeroed: np.ndarray
     is_penalised: bool
     names: Sequence[str]
     classes: Sequence[str] = ()
     scale: float = 1.0
     shift: float = 0.0
-    explains_weights: bool = True
 
 
-def tabulate(fit: FittedTerms, confidence: float = 0.95, robust: bool = False) -> CoefficientTable:
-    """With `robust`, intervals and p-values come from the robust errors."""
+class _Uncertainty(NamedTuple):
+    """For each coefficient. Its interval is `centre`, plus or minus Student's t times `width`."""
+
+    classical: np.ndarray
+    robust: np.ndarray
+    centre: np.ndarray
+    width: np.ndarray
+    degrees: np.ndarray
+
+
+def tabulate(
+    fit: FittedTerms, confidence: float = 0.95, robust: bool | None = None
+) -> CoefficientTable:
+    """`robust` says which errors the intervals and p-values use. By default, those that hold."""
     if not (isinstance(confidence, Real) and 0 < confidence < 1):
         raise InputError(f"confidence is a fraction such as 0.95, not {confidence!r}.")
     has_intercept, is_softmax = fit.intercepts is not None, fit.loss.multiclass
@@ -77,26 +87,28 @@ def tabulate(fit: FittedTerms, confidence: float = 0.95, robust: bool = False) -
         estimates = estimates[1:] - estimates[0]
         notes.append(f"Each class is compared with {classes.pop(0)!r}.")
     is_logit = isinstance(fit.loss, Logistic | Softmax)
-    errors, degrees = np.full((2, *estimates.shape), np.nan), np.inf
-    if fit.loss.task == "classification" and not is_logit:
-        notes.append("This loss is no likelihood, so there are no errors. Use log_loss for them.")
+    if robust is None:  # Only a class's variance follows from its mean.
+        is_plain = fit.groups is fit.time is None and (fit.weights is None or all(fit.weights == 1))
+        robust = not (is_logit and is_plain)
+    errors = _Uncertainty(*np.full((5, estimates.size), np.nan))
+    if reason := _why_no_errors(fit, estimates, is_logit):
+        notes.append(reason)
     else:
-        errors, degrees = _Errors(fit, estimates, names, notes).compute()
-        notes.append(
-            f"Intervals and p-values use the {'robust' if robust else 'classical'} errors."
-        )
-    estimates, errors = estimates * fit.scale, errors * fit.scale
-    estimates[:, :has_intercept] += fit.shift
+        with np.errstate(all="ignore"):
+            errors = _Errors(fit, estimates, names, notes).compute(robust)
     terms = [f"{of}: {name}" for of in classes for name in names] if classes else names
-    used, tail = errors[int(robust)].ravel(), (1 + confidence) / 2
-    estimates = estimates.ravel()
+    shifts = fit.shift * (np.arange(estimates.size) % len(names) < has_intercept)
+    estimates, centres = (
+        values.ravel() * fit.scale + shifts for values in (estimates, errors.centre)
+    )
     with np.errstate(all="ignore"):
-        reach = used * (stdtrit(degrees, tail) if isfinite(degrees) else ndtri(tail))
-        z = -np.abs(estimates / used)
-        bounds = estimates - reach, estimates + reach
-        p_values = 2 * (stdtr(degrees, z) if isfinite(degrees) else ndtr(z))
+        widths = errors.width * fit.scale
+        reach = widths * stdtrit(errors.degrees, (1 + confidence) / 2)
+        bounds = np.minimum(centres - reach, estimates), np.maximum(centres + reach, estimates)
+        p_values = 2 * stdtr(errors.degrees, -np.abs(centres / widths))
         ratios = np.exp([estimates, *bounds]) if is_logit or has_log_link(fit.loss) else []
-    figures = np.array([estimates, *errors.reshape(2, -1), *bounds, p_values, *ratios]).T.tolist()
+    both = errors.classical * fit.scale, errors.robust * fit.scale
+    figures = np.array([estimates, *both, *bounds, p_values, *ratios]).T.tolist()
     rows = (
         Coefficient(term, first, *(value if isfinite(value) else None for value in rest))
         for term, (first, *rest) in zip(terms, figures, strict=True)
@@ -104,70 +116,80 @@ def tabulate(fit: FittedTerms, confidence: float = 0.95, robust: bool = False) -
     return CoefficientTable(tuple(rows), tuple(notes), float(confidence))
 
 
+def _why_no_errors(fit: FittedTerms, estimates: np.ndarray, is_logit: bool) -> str | None:
+    if fit.loss.task == "classification" and not is_logit:
+        return "This loss is no likelihood, so there are no errors. Use log_loss for them."
+    if estimates.size > MAX_COEFFICIENTS:
+        return f"There are no errors for over {MAX_COEFFICIENTS:,} coefficients. Use fewer columns."
+    if estimates.shape[1] >= (len(fit.y) if fit.weights is None else np.count_nonzero(fit.weights)):
+        return (
+            "There are no errors, since the rows are no more than the columns. Use fewer columns."
+        )
+    return None
+
+
 class _Errors:
-    """Works on the rows that have weight, and the columns that some score uses."""
+    """Works on the rows that have weight."""
 
     def __init__(
         self, fit: FittedTerms, estimates: np.ndarray, names: list[str], notes: list[str]
     ) -> None:
-        self.fit, self.notes, self.shape = fit, notes, estimates.shape
-        n_free = int(fit.intercepts is not None)
-        is_held = (estimates == 0) & np.append(np.zeros(n_free, bool), fit.can_be_zeroed)
-        self.kept = np.flatnonzero(~is_held.all(axis=0))
-        self.is_active, self.n_held = ~is_held[:, self.kept].ravel(), int(is_held.sum())
-        if len(self.is_active) > MAX_COEFFICIENTS:
-            raise InputError(
-                f"Errors can be computed for at most {MAX_COEFFICIENTS:,} coefficients, and this "
-                f"model has {len(self.is_active):,}. Use fewer columns, or a stronger lasso."
-            )
+        self.fit, self.estimates, self.names, self.notes = fit, estimates, names, notes
         weights = np.ones(len(fit.y)) if fit.weights is None else fit.weights
         rows = slice(None) if weights.all() else np.flatnonzero(weights)
-        features = self.kept[n_free:] - n_free
-        X = fit.X[rows] if len(features) == fit.X.shape[1] else fit.X[rows][:, features]
-        self.columns, self.y, self.weights = (
-            CentredColumns(X, bool(n_free)),
-            fit.y[rows],
-            weights[rows],
+        self.columns = CentredColumns(fit.X[rows], fit.intercepts is not None)
+        self.y, self.weights = fit.y[rows], weights[rows]
+        self.offset = np.zeros((len(self.y), 1)) if fit.offset is None else fit.offset[rows, None]
+        self.groups = None if fit.groups is None else fit.groups[rows]
+        has_times = fit.time is not None and fit.time[rows].min() < fit.time[rows].max()
+        self.stretches = (
+            stretches_of(fit.time[rows]) if fit.time is not None and has_times else None
         )
-        self.offset = np.zeros((len(self.y), len(estimates)))
-        if fit.offset is not None:
-            self.offset += fit.offset[rows, None]
-        used = estimates[:, self.kept]
-        self.scores = X @ used[:, n_free:].T + used[:, :n_free].sum(axis=1) + self.offset
-        self.ridge = np.append(np.zeros(n_free), fit.ridge[features]) * self.weights.sum()
-        self.names = [names[position] for position in self.kept]
 
-    def compute(self) -> tuple[np.ndarray, float]:
-        """The classical and robust errors, and the degrees of freedom of a t interval, if any."""
-        fit, columns, w, k = self.fit, self.columns, self.weights[:, None, None], self.shape[0]
-        gradient, observed, expected = derivatives_at(fit.loss, self.scores, self.y, self.weights)
-        active = np.ix_(self.is_active, self.is_active)
-        # The scores of all k + 1 classes are penalised, and they sum to 0.
-        penalty = np.kron(np.eye(k) - fit.loss.multiclass / (k + 1), np.diag(self.ridge))[active]
-        information = columns.gram(w * expected)[active]
-        hessian = information if observed is expected else columns.gram(w * observed)[active]
-        scatter = columns.gram(w**2 * gradient[:, :, None] * gradient[:, None])[active]
-        classical, robust = (invert(matrix + penalty)[0] for matrix in (information, hessian))
-        degrees = len(self.y) - float(np.sum(classical * information))
-        dispersion = self._dispersion(gradient, expected, degrees)
-        change = sparse.kron(sparse.eye_array(k), columns.to_original(), "csr")[:, self.is_active]
-        variances = [
-            np.sum((half := change @ inverse) @ middle * half, axis=1)
-            for inverse, middle in ((classical, dispersion * information), (robust, scatter))
-        ]
-        found = np.where(self.is_active, np.sqrt(np.clip(variances, 0, None)), np.nan)
-        errors = np.full((2, *self.shape), np.nan)
-        is_known = self._diagnose() & (degrees >= 1)
-        errors[:, :, self.kept] = np.where(is_known, found.reshape(2, k, -1), np.nan)
-        self.notes.extend(self._caveats())
-        return errors, degrees if isinstance(fit.loss, Squared) else np.inf
+    def compute(self, robust: bool) -> _Uncertainty:
+        fit, columns, w, k = (
+            self.fit,
+            self.columns,
+            self.weights[:, None, None],
+            len(self.estimates),
+        )
+        coefs = columns.from_original(self.estimates)
+        refit = Unpenalised(coefs, np.zeros(columns.width, bool), 0)
+        if fit.is_penalised or not fit.loss.attains_minimum:
+            refit = fit_unpenalised(columns, fit.loss, self.y, self.weights, self.offset, coefs)
+        coefs = refit.coefs if fit.is_penalised else coefs
+        scores = columns.times(coefs.T) + self.offset
+        gradient, observed, expected = derivatives_at(fit.loss, scores, self.y, self.weights)
+        change = sparse.kron(sparse.eye_array(k), columns.to_original(), "csr")
+        root = root_of_inverse(columns.gram(w * expected))[0]
+        half, degrees = change @ root, len(self.y) - root.shape[1] / k
+        influence = expected_influence = half @ root.T
+        if not np.array_equal(observed, expected):
+            influence = change @ invert(columns.gram(w * observed))[0]
+        variances = Sandwich(
+            columns=columns,
+            gradient=w[:, 0] * gradient,
+            information=w * expected,
+            weights=self.weights / self.weights.mean(),
+            influence=influence,
+            expected_influence=expected_influence,
+            root=root,
+        ).variances(self.groups, self.stretches)
+        is_known = np.tile(self._diagnose(refit), k) & half.any(axis=1)
+        classical = variances.plain
+        if self.groups is self.stretches is None:
+            classical = self._dispersion(gradient, expected, degrees) * np.sum(half**2, axis=1)
+        self._explain(robust)
+        squares = classical, variances.plain, variances.corrected if robust else classical
+        classical, plain, width = np.where(is_known, np.sqrt(squares), np.nan)
+        of_t = np.full(len(width), degrees if isinstance(fit.loss, Squared) else np.inf)
+        centre = change @ coefs.ravel()
+        return _Uncertainty(classical, plain, centre, width, variances.degrees if robust else of_t)
 
     def _dispersion(self, gradient: np.ndarray, expected: np.ndarray, degrees: float) -> float:
         """Pearson's estimate, except where the distribution fixes it at 1."""
         loss = self.fit.loss
-        if degrees < 1:
-            self.notes.append("The model has as many coefficients as rows, so there are no errors.")
-        if loss.task == "classification" or degrees < 1:
+        if loss.task == "classification":
             return 1.0
         squares = gradient[:, 0] ** 2 / expected[:, 0, 0].clip(1e-300)
         pearson = float(self.weights @ squares / degrees)
@@ -180,68 +202,68 @@ class _Errors:
             )
         return 1.0
 
-    def _diagnose(self) -> np.ndarray:
+    def _diagnose(self, refit: Unpenalised) -> np.ndarray:
         """Notes collinearity and separation, and marks the columns whose errors mean something."""
-        fit, columns, names = self.fit, self.columns, np.array(self.names, dtype=object)
+        columns, names = self.columns, np.array(self.names, dtype=object)
         is_known = np.ones(len(names), bool)
-        if len(names) > len(self.y):
-            self.notes.append("There are more columns than rows, so the penalty decides much.")
-            return is_known
         _, null_space, scales = invert(columns.gram(self.weights[:, None, None]))
         for group in collinear_groups(null_space):
-            named = [
-                name
-                for at, name in zip(group, names[group], strict=True)
-                if at or not columns.has_intercept
-            ]
+            named = list(names[group[group >= columns.has_intercept]])
             if len(named) == 1:
                 fault = f"{named[0]!r} is the same in every row"
             else:
                 fault = f"{listing(named)} are collinear: one follows from the others"
+            effect = "set by the penalty alone" if self.fit.is_penalised else "arbitrary"
             self.notes.append(
-                f"{fault}, so only the penalty decides such estimates."
-                if fit.is_penalised
-                else f"{fault}, so such estimates are arbitrary and have no errors. Leave one out."
+                f"{fault}, so such estimates are {effect} and have no errors. Leave one out."
             )
-            is_known[group] = fit.is_penalised
-        if columns.has_intercept and null_space.size and not fit.is_penalised:
+            is_known[group] = False
+        if columns.has_intercept and null_space.size:
             row = columns.to_original()[[0]].toarray()[0] / scales
             is_known[0] = np.abs(row @ null_space).max() < 1e-6 * np.linalg.norm(row)
-        if not fit.loss.attains_minimum:
-            is_separating, n_rows = separating_columns(
-                columns, fit.loss, self.y, self.weights, self.offset
-            )
-            if n_rows:
-                self.notes.append(self._separation(list(names[is_separating]), n_rows))
-                is_known &= fit.is_penalised | (~is_separating & (n_rows < len(self.y) / 2))
+        if refit.n_separated:
+            first = int(columns.has_intercept)
+            named = list(names[first:][refit.is_separating[first:]])
+            self.notes.append(self._separation(named, refit.n_separated))
+            is_known &= ~refit.is_separating & (refit.n_separated < len(self.y) / 2)
         return is_known
 
     def _separation(self, names: list[str], n_rows: int) -> str:
         what = "the class" if self.fit.loss.task == "classification" else "a target of 0"
         effect = (
-            "Only the penalty keeps such estimates finite."
+            "Only the penalty keeps such estimates finite, and they have no errors."
             if self.fit.is_penalised
             else "Such estimates grow without limit, and have no errors. Merge rare categories, or "
             "use a penalty."
         )
-        found = f"Separation: {listing(names)} can predict {what} perfectly in {n_rows:,} rows."
-        return f"{found} {effect}"
+        cause = f"Separation: {listing(names)} can predict {what} perfectly in {n_rows:,} rows."
+        return f"{cause} {effect}"
 
-    def _caveats(self) -> Iterator[str]:
+    def _explain(self, robust: bool) -> None:
         if self.fit.is_penalised:
-            yield (
-                "The fit is penalised. Errors show how much the shrunken estimates would vary "
-                "between samples, at this penalty. They leave out the bias towards 0, so intervals "
-                "cover the true effects less often than they say, and p-values are no valid test."
+            self.notes.append(
+                "The fit is penalised or constrained, which biases its estimates. So errors, "
+                "intervals and p-values are those of the free fit, and each interval is stretched "
+                "to hold its estimate."
             )
-        if self.n_held:
-            yield (
-                f"The {self.n_held:,} estimates that are held at exactly 0 have no errors. The "
-                "others' errors ignore that the same rows chose which those are."
+        units = [
+            f"the {len(np.unique(codes)):,} {words}"
+            for codes, words in ((self.groups, "groups"), (self.stretches, "stretches of time"))
+            if codes is not None
+        ]
+        if len(units) == 2:
+            self.notes.append(f"Errors allow for dependence within {' and within '.join(units)}.")
+        else:
+            self.notes.append(
+                f"All errors take {units[0] if units else 'the rows'} as independent."
             )
-        if self.fit.explains_weights and np.ptp(self.weights):
-            yield (
-                "A row of weight w counts as one observation with 1/w of the variance, such as "
-                "the mean of w cases. For sampling weights, use the robust errors."
+        if not units and np.ptp(self.weights):
+            self.notes.append(
+                "The classical errors take a row of weight w as the mean of w cases. The robust "
+                "ones hold for any weights."
             )
-        yield "All errors take the rows as independent."
+        self.notes.append(
+            "Intervals and p-values use the robust errors, widened where little data decides them."
+            if robust
+            else "Intervals and p-values use the classical errors."
+        )

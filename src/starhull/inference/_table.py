@@ -109,7 +109,7 @@ class Curve:
     values : tuple of float
         Ascending, with straight lines between them. Empty for categories.
     effects : tuple of float
-        One for each label. Their mean over the training rows is 0.
+        One for each label. Their weighted mean over the training rows is 0.
     blank : float
         The effect of a blank cell, or of a category that was not fitted.
     """

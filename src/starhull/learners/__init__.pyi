@@ -6,8 +6,10 @@ from ._base import (
     TableSize as TableSize,
 )
 from ._boosting import Boosting as Boosting
+from ._cross_fitting import inner_folds as inner_folds
 from ._crosses import Crosses as Crosses
 from ._encoded import Encoded as Encoded, Encoder as Encoder, PlainColumns as PlainColumns
+from ._entity_effects import EntityEffects as EntityEffects, left_out_effects as left_out_effects
 from ._estimator import (
     EstimatorLearner as EstimatorLearner,
     EstimatorModel as EstimatorModel,
@@ -35,6 +37,7 @@ from ._readable import (
     GLMModel as GLMModel,
     ReadableAdditive as ReadableAdditive,
     ScoredModel as ScoredModel,
+    Terms as Terms,
 )
 from ._scale import MIN_ROWS_FOR_SCALE as MIN_ROWS_FOR_SCALE, fit_scale as fit_scale
 from ._sparse_linear import SparseLinear as SparseLinear, SparseScores as SparseScores

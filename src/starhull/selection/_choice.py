@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from starhull.aggregation import Frontier, Mixture, check_limit, frontier, read_budget, star
-from starhull.data import Target
+from starhull.data import Target, standard_error
 from starhull.losses import Objective
 
 MAX_NESTED_FOLDS = 10
@@ -15,7 +15,10 @@ MAX_NESTED_FOLDS = 10
 
 @dataclass(frozen=True)
 class Chooser:
-    """`star`, with the settings of one fit. A mixture that loses on `metric` is not chosen."""
+    """`star`, with the settings of one fit. A mixture that loses on `metric` is not chosen.
+
+    The `preferred` candidate is chosen alone, unless it trails by over the loss's standard error.
+    """
 
     objective: Objective
     max_models: int | None = 2
@@ -29,7 +32,29 @@ class Chooser:
     def __call__(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Mixture:
         options: Any = {"max_models": self.max_models, "latency_budget": self.latency_budget}
         found = star(predictions, target.y, metric=self.metric, **options, **self._options(target))
-        return replace(found, _floor=self.objective.floor)
+        mixture = replace(found, _floor=self.objective.floor)
+        if not self._prefers_over(mixture, predictions, target):
+            return mixture
+        costs = self.costs and {self.preferred: self.costs[self.preferred]}
+        only = {self.preferred: predictions[self.preferred]}
+        alone = replace(self, costs=costs, preferred=None)(only, target)
+        return replace(alone, names=mixture.names, risks=mixture.risks)
+
+    def _prefers_over(
+        self, mixture: Mixture, predictions: Mapping[Any, np.ndarray], target: Target
+    ) -> bool:
+        name = self.preferred
+        if name is None or name not in predictions or not self.affords(name):
+            return False
+        preferred, chosen = (
+            self.objective.row_losses(prediction, target.y)
+            for prediction in (predictions[name], mixture.combine(predictions))
+        )
+        rows = np.flatnonzero(target.weights)
+        weights, groups = target.weights[rows], target.take(rows).groups
+        # Not that of the difference: between near twins it is so small that any tuning exceeds it.
+        error = standard_error(chosen[rows], weights, groups)
+        return bool(np.average((preferred - chosen)[rows], weights=weights) <= error)
 
     def frontier(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Frontier:
         """Of every size, whatever the budget and the metric."""
@@ -117,12 +142,17 @@ def validate_choice(
     splits: np.ndarray,
     choose: Chooser,
     choose_without: Callable[[np.ndarray], Mixture] | None = None,
+    scored_by: Mapping[Any, np.ndarray] = {},
 ) -> NestedValidation:
     """Cross-validates the choice itself.
 
     The arrays have one entry per (split, row), and `units` names each entry's row or group.
     `choose_without(entries)` may stand in for `choose` on all the other entries.
+    `scored_by` holds other predictions to score, for candidates that were tuned on these entries.
     """
+
+    def to_score(name: Any) -> np.ndarray:
+        return scored_by[name] if name in scored_by else predictions[name]
 
     def hide_and_choose(entries: np.ndarray) -> Mixture:
         # A weight of 0 hides a row from the choice without copying the predictions.
@@ -147,15 +177,14 @@ def validate_choice(
     for number in range(fold.max() + 1):
         scored = counted[fold == number]
         mixture = (choose_without or hide_and_choose)(scored)
-        chosen = {name: predictions[name][scored] for name in (*mixture.members, mixture.best)}
+        chosen = {name: to_score(name)[scored] for name in (*mixture.members, mixture.best)}
         mixed[scored] = mixture.combine(chosen)
         single[scored] = choose.objective.clip(chosen[mixture.best])
         winners.add(mixture.best)
 
     def std_error(differences: np.ndarray) -> float:
         """Of the weighted mean. A unit counts once, however often it was held out."""
-        totals = np.bincount(unit, (weights * (differences - weights @ differences))[counted])
-        return float(np.sqrt(totals @ totals * len(totals) / (len(totals) - 1)))
+        return standard_error(differences[counted], weights[counted], unit)
 
     mixed_losses, single_losses = losses(mixed), losses(single)
     risk, best_risk = float(weights @ mixed_losses), float(weights @ single_losses)
@@ -163,7 +192,7 @@ def validate_choice(
     # by an amount that paired differences do not show. Two standard errors must cover it.
     inflation = 0.0
     if len(winners) > 1:
-        each_winner = (losses(predictions[name])[counted] for name in winners)
+        each_winner = (losses(to_score(name))[counted] for name in winners)
         inflation = best_risk - min(weights[counted] @ losses for losses in each_winner)
     # The second term keeps rounding from passing for skill when a candidate is itself constant.
     margin = 2 * std_error(constant_losses - mixed_losses) + 1e-9 * abs(constant_risk)
