@@ -50,35 +50,60 @@ class RiseTest:
 class GainSequence:
     """A confidence sequence for the mean, over the rows so far, of the expected gain.
 
-    The *shortfall* of a row is the mixture's loss less the winner's. `ceiling` bounds it, and was
-    fixed in advance. With no ceiling the sequence is the asymptotic one of Waudby-Smith, Arbour,
-    Sinha, Kennedy and Ramdas (2024).
+    The *shortfall* of a row is the mixture's loss less the winner's, times a weight of at most 1
+    that is taken as given. `ceiling` bounds it, and was fixed in advance. With no ceiling the
+    sequence is the asymptotic one of Waudby-Smith, Arbour, Sinha, Kennedy and Ramdas (2024).
     """
 
     n: int = 0
     total: float = 0.0
     total_square: float = 0.0
     log_wealth: tuple[float, ...] = (0.0,) * len(_GAIN_STAKES)
+    weight: float = 0.0
 
-    def after(self, shortfalls: np.ndarray, ceiling: float) -> Self:
+    def after(self, shortfalls: np.ndarray, ceiling: float, weight: float | None = None) -> Self:
+        """`weight` is the total of these rows' weights. By default each is 1."""
         added = (np.log1p(-stake / ceiling * shortfalls).sum() for stake in _GAIN_STAKES)
         return type(self)(
             self.n + len(shortfalls),
             self.total + float(shortfalls.sum()),
             self.total_square + float(shortfalls @ shortfalls),
             tuple(float(a + b) for a, b in zip(self.log_wealth, added, strict=True)),
+            self.weight + (len(shortfalls) if weight is None else weight),
         )
 
-    def lower_bound(self, ceiling: float, alpha: float) -> float:
-        if ceiling == inf:
-            return self._asymptotic_bound(alpha)
+    def scaled(self, factor: float) -> Self:
+        """As if each weight so far had been this share of itself, to make room for a larger one.
 
+        The wealth is a lower bound, since log(1 + c x) >= c log(1 + x) for c from 0 to 1.
+        """
+        return type(self)(
+            self.n,
+            factor * self.total,
+            factor**2 * self.total_square,
+            tuple(factor * wealth for wealth in self.log_wealth),
+            factor * self.weight,
+        )
+
+    @property
+    def measured_gain(self) -> float | None:
+        return -self.total / self.weight if self.weight else None
+
+    def lower_bound(self, ceiling: float, alpha: float) -> float:
+        """On the weighted mean of the expected gains."""
+        if not self.weight:
+            return -ceiling
+        if ceiling == inf:
+            return self._asymptotic_bound(alpha) * self.n / self.weight
+        return max(-ceiling, self._betting_bound(ceiling, alpha) * self.n / self.weight)
+
+    def _betting_bound(self, ceiling: float, alpha: float) -> float:
         def log_evidence(share: float) -> float:
             """Against the claim that the mean shortfall is this share of the ceiling."""
             fair = np.array(self.log_wealth) - self.n * np.log1p(-_GAIN_STAKES * share)
             return float(np.logaddexp.reduce(fair)) + log(alpha / len(fair))
 
-        if not self.n or log_evidence(1.0) <= 0:
+        if log_evidence(1.0) <= 0:
             return -ceiling
         return -ceiling * brentq(
             log_evidence, min(0.0, self.total / self.n / ceiling), 1, xtol=1e-15

@@ -2,12 +2,24 @@
 
 import sys
 from dataclasses import asdict
+from math import inf
 from pathlib import Path
+from typing import Annotated
 
-from starhull.cli._arguments import DEFAULT_READING, Confidence, ReadOptions, TablePath, load_model
+from cyclopts import Parameter, validators
+
+from starhull.cli._arguments import (
+    DEFAULT_READING,
+    Amount,
+    Confidence,
+    ReadOptions,
+    TablePath,
+    load_model,
+)
 from starhull.cli._output import check_distinct, check_output, check_report
 
 ALARM = 4  # The exit status of a monitor that raises one.
+Share = Annotated[float | None, Parameter(validator=validators.Number(gte=0, lt=inf))]
 
 
 def monitor(
@@ -16,6 +28,10 @@ def monitor(
     /,
     *,
     state: Path,
+    key: list[str] | None = None,
+    ignore: list[str] | None = None,
+    tolerance: Share = None,
+    baseline: Amount = None,
     confidence: Confidence = 0.95,
     report: Path | None = None,
     json: bool = False,
@@ -23,7 +39,7 @@ def monitor(
 ) -> None:
     """Check a new batch for drift and, if it has labels, for a rise in the loss.
 
-    The exit status is 4 on an alarm.
+    The exit status is 4 on an alarm. With --json, loss_has_risen and batch.far_columns say why.
 
     Parameters
     ----------
@@ -33,6 +49,15 @@ def monitor(
         A batch with the model's columns and, if it is known, the target.
     state
         A file that carries the tests from batch to batch. The first run makes it.
+    key
+        A column that names each row, so that overlapping batches count once. Repeat it if
+        several do so together, such as a customer and a month.
+    ignore
+        A column whose drift raises no alarm. Can be repeated.
+    tolerance
+        The share by which the loss may exceed the baseline, such as 0.05. Default: 0.2.
+    baseline
+        The loss to expect. Default: the fit's, with an allowance for its error.
     confidence
         How sure each test must be, however often it is read. Default: 0.95.
     report
@@ -48,17 +73,26 @@ def monitor(
     from starhull.report import print_line, print_monitoring, print_object
 
     loaded = load_model(model)
-    found = loaded.monitor(table, state, confidence, **asdict(reading))
+    result = loaded.monitor(
+        table,
+        state,
+        confidence,
+        key=key or (),
+        ignore=ignore or (),
+        tolerance=tolerance,
+        baseline=baseline,
+        **asdict(reading),
+    )
     if report is not None:
         from starhull.report import write_monitor_report
 
-        write_monitor_report(found, loaded, report)
+        write_monitor_report(result, loaded, report)
     if json:
-        print_object(found.to_json())
+        print_object(result.to_json())
     else:
-        print_monitoring(found, loaded)
+        print_monitoring(result, loaded)
         if report is not None:
             print_line(f"Saved {report}")
-    if found.alarm:
+    if result.alarm:
         sys.stdout.flush()
         raise SystemExit(ALARM)

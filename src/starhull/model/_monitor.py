@@ -5,34 +5,28 @@ import math
 import os
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from starhull._runtime import InputError, option, warn
-from starhull.certificates import loss_ceiling, range_of_loss
-from starhull.data import Target
-from starhull.losses import Poisson
+from starhull._runtime import InputError, listing, option, warn
+from starhull.graph import texts_of, with_texts
 from starhull.model._diagnostics import ScoredRows
-from starhull.model._monitor_state import (
-    Batch,
-    Seen,
-    State,
-    checksum,
-    digest,
-    hash_rows,
-    mark_new,
-    short_hashes,
-    with_values,
-)
-from starhull.model._profile import Drift, Tally
+from starhull.model._drift import MIN_DRIFT_ROWS, Tally, name_of_prediction
+from starhull.model._first_state import recognise_first
+from starhull.model._monitor_rows import BatchRows, read_batch, with_units
+from starhull.model._monitor_state import Batch, State, locked
+from starhull.model._monitor_tests import LossTests
+from starhull.model._profile import Drift
+from starhull.model._seen_rows import Recognition, find_starts, thinned
 from starhull.model._summary import if_finite
-from starhull.tables import Roles, Table, has_targets, read_roles
+from starhull.tables import Table
 
 if TYPE_CHECKING:
     from starhull.model._table_model import TableModel
 
-TOLERATED_RISE = 0.2  # A test set's loss often differs from the fit's estimate by a tenth.
+_MAX_CHECKED_ROWS = 20_000  # More would show no more drift.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +42,11 @@ class Monitoring:
     is_repeat : bool
         Whether it had been counted before, so that nothing changed.
     drift : tuple of Drift
-        For each column, the farthest first. Empty for under 50 rows, or a model with no profile.
+        For each column, the farthest first, and for the prediction if it alone is far. Empty for
+        under 50 rows, or a model with no profile. Of a file that grew, it is about the new rows.
     expected_loss, tolerated_loss : float
-        What the fit expected, and what the test of a rise allows. The latter is None for a loss
-        that can be negative, which has no such test.
+        The baseline, and what the test of a rise allows. The latter is None for a loss that can
+        be negative, which has no such test.
     rival : str or None
         The member that the mixture is compared with. None if one model ships alone.
     kind : "finite-sample" or "asymptotic"
@@ -68,6 +63,10 @@ class Monitoring:
     rival: str | None
     kind: Literal["finite-sample", "asymptotic"]
     confidence: float
+    # What the report says besides: the changes that raise no alarm, and the rows left out.
+    _moved: tuple[Drift, ...] = ()
+    _n_old_rows: int = 0
+    _has_fitted_rows: bool = False
 
     @property
     def loss_has_risen(self) -> bool:
@@ -81,7 +80,7 @@ class Monitoring:
 
     @property
     def alarm(self) -> bool:
-        """Whether the loss has risen, or a column of this batch is far from the training rows."""
+        """Whether the loss has risen, or this batch is far from the training rows."""
         return self.loss_has_risen or bool(self.batch.far_columns)
 
     def to_json(self) -> dict[str, Any]:
@@ -90,16 +89,8 @@ class Monitoring:
             name: getattr(self, name) for name in ("alarm", "loss_has_risen", "beats_winner")
         }
         drift = [column._asdict() for column in self.drift]
-        return answers | json.loads(json.dumps(asdict(self))) | {"drift": drift}
-
-
-class _Rows(NamedTuple):
-    """`hashes` are of every row's features, and `labelled` the positions of the scored rows."""
-
-    drift: list[Drift]
-    hashes: np.ndarray
-    labelled: np.ndarray
-    scored: ScoredRows | None = None
+        public = {name: value for name, value in asdict(self).items() if name[0] != "_"}
+        return answers | json.loads(json.dumps(public)) | {"drift": drift}
 
 
 def monitor(
@@ -112,45 +103,45 @@ def monitor(
     tolerance: float | None,
     baseline: float | None,
 ) -> Monitoring:
+    _check_options(model, confidence, ignore, tolerance, baseline)
+    fresh = State(
+        model=_fingerprint(model),
+        confidence=confidence,
+        tolerance=None if tolerance is None else float(tolerance),
+        baseline=None if baseline is None else float(baseline),
+    )
+    with locked(path):
+        before = fresh.read(path, model.summary.weight is not None)
+        # A key holds until another is given, so that one run without it counts nothing twice.
+        names = tuple(sorted(set(key))) or (before.seen[-1].key if before.seen else ())
+        result, state = _carry_on(
+            model, read_batch(model, table, before, names), before, names, ignore
+        )
+        if not result.is_repeat or fresh.tolerance is not None or fresh.baseline is not None:
+            state.write(path)
+    return result
+
+
+def _check_options(
+    model: "TableModel", confidence: float, ignore: list[str], tolerance: Any, baseline: Any
+) -> None:
     if not 0 < confidence < 1:
         raise InputError(f"{option('confidence')} is between 0 and 1, not {confidence!r}.")
-    state = State(model=_fingerprint(model), confidence=confidence).read(path)
-    tests, rows = _Tests(model), _read(model, table)
-    labelled = rows.hashes[rows.labelled]
-    with_labels = labelled if rows.scored is None else with_values(labelled, rows.scored.target.y)
-    seen, labels = Seen(digest(rows.hashes), 0, ()), checksum(with_labels)
-    at = state.find(seen.features, labels, len(rows.hashes))
-    earlier = seen if at is None else state.seen[at]
-    is_new = mark_new(labelled, earlier.rows)
-    if is_repeat := at is not None and not is_new.any():
-        if earlier.rows is None and len(labelled) == len(rows.hashes) and labels != earlier.labels:
-            warn(
-                "These rows were counted before with other labels, which stand: a test cannot "
-                f"take rows back. To count the new ones instead, start another {option('state')}."
-            )
-    else:
-        counted = (*(earlier.rows or ()), *short_hashes(labelled[is_new]))
-        listed = None if len(counted) == len(rows.hashes) else counted
-        seen = Seen(seen.features, checksum(with_labels[is_new], earlier.labels), listed)
-        # Only the latest entry of a batch needs its list of rows.
-        kept = (replace(old, rows=()) if j == at else old for j, old in enumerate(state.seen))
-        state = replace(tests.count(state, rows, is_new), seen=(*kept, seen))
-        state.write(path)
-    # The tests speak of all the batches, so an old one must not bring back an old answer.
-    latest, own = state.batches[-1], state.batches[at if is_repeat and at is not None else -1]
-    return Monitoring(
-        batches=state.batches,
-        batch=replace(
-            own, evidence=latest.evidence, measured_gain=latest.measured_gain, gain=latest.gain
-        ),
-        is_repeat=is_repeat,
-        drift=tuple(rows.drift),
-        expected_loss=model.summary.honest_loss,
-        tolerated_loss=tests.tolerated,
-        rival=tests.rival,
-        kind="asymptotic" if tests.ceiling == math.inf else "finite-sample",
-        confidence=confidence,
-    )
+    if tolerance is not None and not (
+        isinstance(tolerance, Real) and 0 <= float(tolerance) < math.inf
+    ):
+        raise InputError(
+            f"{option('tolerance')} is a share from 0 up, such as 0.05, not {tolerance!r}."
+        )
+    if baseline is not None and not (isinstance(baseline, Real) and 0 < float(baseline) < math.inf):
+        raise InputError(f"{option('baseline')} is a loss above 0, not {baseline!r}.")
+    schema = model.schema
+    names = [*dict.fromkeys(f.name for f in schema.features), name_of_prediction(schema)]
+    if unknown := sorted(set(ignore).difference(names, (c.name for c in schema.columns))):
+        raise InputError(
+            f"{option('ignore')} names {listing(unknown)}, which the model lacks. Choose from "
+            f"{listing(names)}."
+        )
 
 
 def _fingerprint(model: "TableModel") -> str:
@@ -160,80 +151,173 @@ def _fingerprint(model: "TableModel") -> str:
     return sha256(json.dumps(fit).encode()).hexdigest()[:24]
 
 
-def _read(model: "TableModel", table: Table) -> _Rows:
-    schema, profile = model.schema, model._attachments.profile
-    roles = Roles(model.summary.weight, model.summary.group)
-    scoring = table.match([schema.target, *roles.headers], [schema.target, *roles.headers])
-    needed = [table.names[0], *schema._reader.needed_from(table), *scoring]
-    with table.parse(table.in_order(needed)) as whole:
-        parsed, test = whole.without_totals(), None
-        parsed = parsed.take(~parsed.blank_rows())  # They only separate others.
-        if schema.target in scoring and has_targets(parsed[schema.target], schema):
-            table.require(roles.headers)
-            test = model._read_targets(read_roles(parsed, roles).without_zero_weights())
-        tally, hashes, members = profile and Tally(profile, schema), [], []
-        for values, _ in schema._reader.read(parsed):
-            features = schema._features(values)
-            hashes.append(hash_rows(features, schema))
-            members += [] if test is None else [model._predict_members(features)]
-            if tally:
-                tally.add(values)
-    rows = _Rows(tally.drifts() if tally else [], np.concatenate(hashes), np.arange(0))
-    if test is None:
-        return rows
-    used = np.searchsorted(parsed.positions, test.rows.parsed.positions)
-    predictions = {name: np.concatenate([m[name] for m in members])[used] for name in members[0]}
-    scored = ScoredRows(model._mixture(), predictions, test.target)
-    return rows._replace(labelled=used, scored=scored)
-
-
-class _Tests:
-    """What the two tests need of a model. All of it was fixed before any batch was seen."""
-
-    def __init__(self, model: "TableModel") -> None:
-        summary, mixture = model.summary, model._mixture()
-        self._max_weight = summary.max_weight or summary.largest_weight
-        is_testable = summary.honest_loss > 0 and not isinstance(mixture.loss, Poisson)
-        self.tolerated = (1 + TOLERATED_RISE) * summary.honest_loss if is_testable else None
-        # The leaderboard starts with the winner.
-        best, weight = next(iter(summary.members.items()))
-        self.rival = best if len(summary.members) > 1 else None
-        n_classes = len(model.schema.classes or ())
-        loss_range = range_of_loss(mixture.loss, mixture.target_range, n_classes)
-        self.ceiling = loss_ceiling(mixture.loss, loss_range, 1 - weight)
-
-    def count(self, state: State, rows: _Rows, is_new: np.ndarray) -> State:
-        rise, gain, loss = state.rise, state.gain, None
-        if rows.scored is not None and is_new.any():
-            mixture, target = rows.scored.mixture, rows.scored.target.take(np.flatnonzero(is_new))
-            members = {name: values[is_new] for name, values in rows.scored.predictions.items()}
-            with np.errstate(over="ignore"):
-                losses = mixture.loss.value(mixture.combine(members), target.y)
-                if not np.isfinite(losses @ losses):
-                    raise InputError("Some rows' loss overflows. Correct their extreme values.")
-            loss = float(np.average(losses, weights=target.sample_weight))
-            if self.tolerated is not None:
-                rise = rise.after(self._by_unit(losses / self.tolerated - 1, target))
-            if self.rival is not None:
-                shortfalls = losses - mixture.loss.value(members[self.rival], target.y)
-                gain = gain.after(self._by_unit(shortfalls, target), self.ceiling)
-        bound = gain.lower_bound(self.ceiling, 1 - state.confidence) if gain.n else -math.inf
-        batch = Batch(
-            n_rows=len(rows.hashes),
-            n_labelled=int(is_new.sum()),
-            loss=loss,
-            far_columns=tuple(drift.column for drift in rows.drift if drift.is_far),
-            evidence=rise.evidence if rise.n else None,
-            measured_gain=-gain.total / gain.n if gain.n else None,
-            gain=if_finite(bound),
+def _carry_on(
+    model: "TableModel", rows: BatchRows, state: State, key: tuple[str, ...], ignore: list[str]
+) -> tuple[Monitoring, State]:
+    earlier, is_labelled = _recognise(model, rows, state, key), ~np.isnan(rows.y)
+    is_repeat = bool((earlier.is_known & (earlier.is_counted | ~is_labelled)).all())
+    has_fitted_rows = _leave_out_fitted(model, rows, earlier)
+    is_new = ~earlier.is_known
+    tally = _tally(model, rows, is_new)
+    drift, moved, far = _find_drift(model, tally, ignore)
+    tests = LossTests(model, state, _is_weighted(model, rows, tally))
+    if is_repeat and earlier.latest is not None:
+        line = state.batches[earlier.latest]
+        is_grown = (
+            seen.n_new_rows < seen.n_rows for seen in state.seen if seen.batch == earlier.latest
         )
-        return replace(state, rise=rise, gain=gain, batches=(*state.batches, batch))
+        if any(is_grown):  # Its new rows were checked then, and cannot be picked out now.
+            far = tuple(name for name in line.far_columns if name not in ignore)
+        # The tests speak of all the batches, so an old one must not bring back an old answer.
+        tested = {
+            name: getattr(state.batches[-1], name) for name in ("evidence", "measured_gain", "gain")
+        }
+        line = replace(line, far_columns=far, **tested)
+    else:
+        is_repeat, is_counted, loss = False, is_labelled & ~earlier.is_counted, None
+        if rows.scored is not None and is_counted.any():
+            scored = _take(with_units(rows.scored, model, rows), is_counted[is_labelled])
+            state, loss = tests.count(state, scored)
+        bound = state.gain.lower_bound(tests.ceiling, 1 - state.confidence)
+        line = Batch(
+            n_rows=len(is_new),
+            n_labelled=int(is_counted.sum()),
+            loss=loss,
+            far_columns=far,
+            evidence=state.rise.evidence if state.rise.n else None,
+            measured_gain=state.gain.measured_gain,
+            gain=if_finite(bound) if state.gain.n else None,
+        )
+        n_checked = int(is_new.sum()) if is_new.sum() >= MIN_DRIFT_ROWS else len(is_new)
+        seen = rows.by_key[key].record(len(state.batches), n_checked)
+        history = thinned((*state.seen, seen), earlier.contained)
+        state = replace(state, seen=history, batches=(*state.batches, line))
+    result = Monitoring(
+        batches=state.batches,
+        batch=line,
+        is_repeat=is_repeat,
+        drift=drift,
+        expected_loss=tests.expected,
+        tolerated_loss=tests.tolerated,
+        rival=tests.rival,
+        kind="asymptotic" if tests.ceiling == math.inf else "finite-sample",
+        confidence=state.confidence,
+        _moved=moved,
+        _n_old_rows=int(earlier.is_known.sum()),
+        _has_fitted_rows=has_fitted_rows,
+    )
+    return result, state
 
-    def _by_unit(self, values: np.ndarray, target: Target) -> np.ndarray:
-        """Weighted, as a mean for each group, and shuffled, since a file may be sorted by label."""
-        if target.sample_weight is not None and self._max_weight is not None:
-            values = values * np.minimum(target.sample_weight / self._max_weight, 1.0)
-        if target.groups is not None:
-            groups = np.unique(target.groups, return_inverse=True)[1]
-            values = np.bincount(groups, values) / np.bincount(groups)
-        return np.random.default_rng(0).permutation(values)
+
+def _recognise(
+    model: "TableModel", rows: BatchRows, state: State, key: tuple[str, ...]
+) -> Recognition:
+    """Finds the rows that came before, or refuses a batch in which they cannot be told."""
+    sketch = model._attachments.sketch
+    earlier = Recognition(len(rows.y), 0.0 if sketch is None else sketch.chance)
+    for seen in reversed(state.seen):
+        if seen.key in rows.by_key:
+            earlier.compare(seen, rows.by_key[seen.key])
+    recognise_first(earlier, state.first_seen, rows.first_hashes, rows.y, bool(key))
+    earlier.accept(None, rows.is_copy, rows.is_copy)
+    name_rows = f"{option('key')} the columns that name a row, such as a customer and a month"
+    for seen, doubt in earlier.doubts:
+        batch = f"batch {seen.batch + 1:,}"
+        if doubt == "outcomes" and seen.key == key:
+            raise InputError(
+                f"These rows have the {listing(key) if key else 'features'} of rows in {batch}, "
+                f"and many have other labels. If those are new outcomes, give {name_rows}. If they "
+                f"are corrections, start another {option('state')}."
+            )
+        if doubt == "overlap" and not key:
+            raise InputError(
+                f"Some of these rows were counted in {batch}, and cannot be told from the new "
+                f"ones. Give only the new rows, or give {name_rows}."
+            )
+        if doubt == "overlap":
+            warn(
+                f"Some of these rows were counted in {batch}, whose keys the state lacks, so no "
+                "label of this batch counts. Rows that later batches add to it will."
+            )
+            earlier.is_counted |= ~np.isnan(rows.y)
+            break
+    if earlier.has_corrections:
+        warn(
+            "Some rows were counted before with other labels, which stand: a test cannot take rows "
+            f"back. To count the new ones instead, start another {option('state')}. If they are "
+            f"new outcomes, give {name_rows}."
+        )
+    return earlier
+
+
+def _leave_out_fitted(model: "TableModel", rows: BatchRows, earlier: Recognition) -> bool:
+    """Takes the labels of training rows as counted, and tells whether there were any."""
+    sketch, labelled = model._attachments.sketch, np.flatnonzero(~np.isnan(rows.y))
+    if sketch is None or earlier.is_counted[labelled].all():
+        return False
+    hashes, n_fitted = rows.by_key[()].with_labels, model.summary.n_rows
+    sums, has_fitted_rows = np.append(np.uint64(0), hashes[labelled].cumsum()), False
+    for start in find_starts(sums, n_fitted, sketch.checksum)[:1]:
+        fitted = labelled[start : start + n_fitted]
+        has_fitted_rows = not earlier.is_counted[fitted].all()
+        earlier.accept(None, fitted, fitted)
+    others = labelled[~earlier.is_counted[labelled]]
+    if len(others) and (share := sketch.overlap(hashes[others])):
+        warn(
+            f"About {share:.0%} of these labelled rows were fitted, and cannot be told from the "
+            "others, so no label of this batch counts. Rows that later batches add to it will. "
+            f"To count the fresh rows now, give them alone, with another {option('state')}."
+        )
+        earlier.is_counted[others], has_fitted_rows = True, True
+    return has_fitted_rows
+
+
+def _take(scored: ScoredRows, kept: np.ndarray) -> ScoredRows:
+    members = {name: values[kept] for name, values in scored.predictions.items()}
+    return ScoredRows(scored.mixture, members, scored.target.take(np.flatnonzero(kept)))
+
+
+def _tally(model: "TableModel", rows: BatchRows, is_new: np.ndarray) -> Tally | None:
+    """Of the new rows if there are enough, since a file's old rows would hide a break in them."""
+    weights = np.ones(len(is_new)) if rows.weights is None else rows.weights
+    is_checked = weights > 0
+    if np.count_nonzero((is_new & is_checked)[rows.kept]) >= MIN_DRIFT_ROWS:
+        is_checked &= is_new
+    chosen = np.flatnonzero(is_checked[rows.kept])
+    if (profile := model._attachments.profile) is None or len(chosen) < MIN_DRIFT_ROWS:
+        return None
+    chosen = np.random.default_rng(0).permutation(chosen)[:_MAX_CHECKED_ROWS]
+    features = with_texts(np.asarray(rows.features)[chosen], texts_of(rows.features))
+    prediction, positions = (
+        model._mixture().combine(model._predict_members(features)),
+        rows.kept[chosen],
+    )
+    units = None if rows.groups is None else rows.groups[positions]
+    n_rows = int(is_checked.sum())
+    return Tally.of(profile, model.schema, features, prediction, weights[positions], units, n_rows)
+
+
+def _find_drift(
+    model: "TableModel", tally: Tally | None, ignore: list[str]
+) -> tuple[tuple[Drift, ...], tuple[Drift, ...], tuple[str, ...]]:
+    """Each column's drift, the changes that are worth a mention, and the names that are alarms."""
+    columns, prediction = ([], None) if tally is None else tally.changes(model.summary.log_target)
+    changes = [*columns, prediction] if prediction else columns
+    # A far column, or an ignored one that moved, accounts for a shift in the predictions.
+    is_explained = any(d.is_far or (has_moved and d.column in ignore) for d, has_moved in columns)
+    is_alone = prediction and prediction.drift.is_far and not is_explained
+    drift = tuple(change.drift for change in ([changes[-1], *columns] if is_alone else columns))
+    far = tuple(each.column for each in drift if each.is_far and each.column not in ignore)
+    moved = tuple(each for each, has_moved in changes if has_moved and each.column not in far)
+    return drift, moved, far
+
+
+def _is_weighted(model: "TableModel", rows: BatchRows, tally: Tally | None) -> bool:
+    """Whether the batch's loss is to be compared with the fit's weighted loss."""
+    summary = model.summary
+    if rows.weights is not None or summary.largest_weight is None:
+        return True
+    if tally is not None and tally.looks_weighted():
+        return True
+    # The weights may have been left out, or these may be the rows that they stood for.
+    return summary.weight is not None and summary.honest_loss > summary._expected_loss(False)[0]

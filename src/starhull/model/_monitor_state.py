@@ -1,38 +1,24 @@
-"""What `monitor` remembers between batches, and how it knows a batch that it has seen."""
+"""What `monitor` remembers between batches, and the file that holds it."""
 
 import json
 import os
 import zlib
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
-from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
-import numpy as np
+from filelock import FileLock
 
 from starhull._runtime import InputError, ModelFileError, option, replacing
 from starhull.certificates import GainSequence, RiseTest
-from starhull.graph import texts_of
+from starhull.model._first_state import FirstSeen, upgraded
 from starhull.model._records import checked
-from starhull.tables import Schema
+from starhull.model._seen_rows import Seen
 
-_FORMAT, _VERSION = "starhull monitor", 1
-_MIN_ROWS_TO_TELL = 10
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-
-
-@dataclass(frozen=True)
-class Seen:
-    """A digest of a batch's features, and the rows that have been counted.
-
-    `labels` is a checksum of those rows with their labels. `rows` has a hash of each one's
-    features, or is None once that is all of them.
-    """
-
-    features: str
-    labels: int
-    rows: tuple[int, ...] | None
+_FORMAT, _VERSION = "starhull monitor", 2
+_DAMAGE = (ValueError, LookupError, TypeError, RecursionError, ModelFileError, zlib.error)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +32,8 @@ class Batch:
     loss : float or None
         Their mean loss.
     far_columns : tuple of str
-        The columns that were far from the training rows.
+        The columns that were far from the training rows, and not ignored. It is "prediction" if
+        the predictions were far although no column was.
     evidence : float or None
         That the loss has risen, after this batch. It is an alarm from 1 / (1 - confidence) up.
     measured_gain, gain : float or None
@@ -64,97 +51,92 @@ class Batch:
 
 @dataclass(frozen=True, kw_only=True)
 class State:
-    """`seen` and `batches` have an entry for each batch that was counted."""
+    """`first_seen` and then `seen` have an entry for each of `batches`.
+
+    `largest_unit` is the weight of the heaviest row or group so far. Both tests divide by it.
+    """
 
     model: str
     confidence: float
+    tolerance: float | None = None
+    baseline: float | None = None
     rise: RiseTest = RiseTest()
     gain: GainSequence = GainSequence()
+    largest_unit: float = 0.0
+    first_seen: tuple[FirstSeen, ...] = ()
     seen: tuple[Seen, ...] = ()
     batches: tuple[Batch, ...] = ()
 
-    def read(self, path: str | os.PathLike[str]) -> Self:
+    def read(self, path: str | os.PathLike[str], is_weighted: bool) -> Self:
         """The state in that file, which must be for the same model. With no file, this one."""
         another = f"Give another path with {option('state')}, to start afresh."
         try:
             document = json.loads(Path(path).expanduser().read_bytes())
-            if document["format"] != _FORMAT or document["version"] != _VERSION:
+            if document["format"] != _FORMAT or document["version"] not in (1, _VERSION):
                 raise ValueError
-            found = checked(document, type(self), "state")
-            stakes = [len(test.log_wealth) for s in (found, self) for test in (s.rise, s.gain)]
-            if stakes[:2] != stakes[2:] or len(found.seen) != len(found.batches):
-                raise ValueError
+            document = upgraded(document, is_weighted) if document["version"] == 1 else document
+            stored = checked(document, type(self), "state")
+            stored._check()
         except FileNotFoundError:
             return self
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. {another}") from None
-        except (ValueError, LookupError, TypeError, RecursionError, ModelFileError):
+        except _DAMAGE:
             raise InputError(f"{path} is not a monitor's state, or is damaged. {another}") from None
-        if found.model != self.model:
+        if stored.model != self.model:
             raise InputError(f"{path} is the state of another model. {another}")
-        if found.confidence != self.confidence:
+        if stored.confidence != self.confidence:
             raise InputError(
-                f"{path} was started with {option('confidence', found.confidence)}, and a test is "
+                f"{path} was started with {option('confidence', stored.confidence)}, and a test is "
                 f"valid only at the level that was set in advance. Use that. {another}"
             )
-        return found
+        settings = {}
+        for name in ("tolerance", "baseline"):
+            given, kept = getattr(self, name), getattr(stored, name)
+            if stored.rise.n and given not in (None, kept):
+                start = f"no {option(name)}" if kept is None else option(name, kept)
+                raise InputError(
+                    f"{path} was started with {start}, and its evidence is about that. Leave out "
+                    f"{option(name)} to carry on. {another}"
+                )
+            settings[name] = kept if given is None else given
+        return type(self)(**vars(stored) | settings)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        text = json.dumps({"format": _FORMAT, "version": _VERSION, **asdict(self)}, allow_nan=False)
-        try:
-            with replacing(path) as scratch:
-                scratch.write_text(text, "ascii")
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
+        document = {"format": _FORMAT, "version": _VERSION, **asdict(self)}
+        text = json.dumps(document, allow_nan=False, separators=(",", ":"))
+        with _writing(path), replacing(path) as scratch:
+            scratch.write_text(text, "ascii")
 
-    def find(self, features: str, labels: int, n_rows: int) -> int | None:
-        """The latest entry for this batch. A few rows can recur by chance, with other labels."""
-        for at, earlier in reversed(list(enumerate(self.seen))):
-            may_be_other = n_rows < _MIN_ROWS_TO_TELL and earlier.rows is None and bool(labels)
-            if earlier.features == features and (earlier.labels == labels or not may_be_other):
-                return at
-        return None
-
-
-def mark_new(hashes: np.ndarray, counted: tuple[int, ...] | None) -> np.ndarray:
-    """Of rows with equal features, as many are old as have been counted."""
-    if counted is None:
-        return np.zeros(len(hashes), bool)
-    if not counted:
-        return np.ones(len(hashes), bool)
-    unmatched, is_new = Counter(counted), []
-    for row in short_hashes(hashes):
-        is_new.append(unmatched[row] <= 0)
-        unmatched[row] -= 1
-    return np.array(is_new, bool)
+    def _check(self) -> None:
+        tests = (self.rise, RiseTest()), (self.gain, GainSequence())
+        positions = list(range(len(self.first_seen), len(self.batches)))
+        if (
+            any(len(test.log_wealth) != len(fresh.log_wealth) for test, fresh in tests)
+            or len(self.first_seen) > len(self.batches)
+            or [seen.batch for seen in self.seen] != positions
+            or any(seen.n_rows < 1 for seen in self.seen)
+        ):
+            raise ValueError
+        for seen in self.seen:
+            seen.read_labelled()
+            seen.read_marks()
 
 
-def hash_rows(features: np.ndarray, schema: Schema) -> np.ndarray:
-    """Equal for rows that the model cannot tell apart, whatever file they came in."""
-    hashes, texts = np.zeros(len(features), np.uint64), texts_of(features)
-    for feature, values in zip(schema.features, np.asarray(features).T, strict=True):
-        if feature.is_text:
-            own = (texts[int(at)] if at >= 0 else "" for at in values.tolist())
-            values = np.array([zlib.crc32(text.encode(errors="replace")) for text in own], float)
-        hashes = with_values(hashes, values)
-    return hashes
+@contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Waits for any other monitor on this state. The lock is a file beside it."""
+    target = Path(path).expanduser().resolve()
+    with ExitStack() as stack:
+        with _writing(path):
+            target.parent.stat()  # The lock would make a mistyped folder.
+            stack.enter_context(FileLock(f"{target}.lock"))
+        yield
 
 
-def with_values(hashes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    bits = np.nan_to_num(values + 0.0, nan=np.inf).view(np.uint64)
-    mixed = (hashes ^ bits ^ (bits >> np.uint64(32))) * _MULTIPLIER + np.uint64(1)
-    return mixed ^ (mixed >> np.uint64(29))
-
-
-def short_hashes(hashes: np.ndarray) -> tuple[int, ...]:
-    return tuple((hashes >> np.uint64(24)).tolist())
-
-
-def digest(hashes: np.ndarray) -> str:
-    """Of the rows, in any order."""
-    return sha256(np.sort(hashes).astype("<u8").tobytes()).hexdigest()[:24]
-
-
-def checksum(hashes: np.ndarray, start: int = 0) -> int:
-    """A sum, so that it is the same for rows that came in parts. It is 0 for none."""
-    return (start + int(hashes.sum())) % 2**62
+@contextmanager
+def _writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from None

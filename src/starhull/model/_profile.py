@@ -1,19 +1,21 @@
-"""A small profile of each column's training values, and the test of a batch against it."""
+"""A small profile of the training rows: how each column, and the prediction, was spread."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from starhull._runtime import listing, warn
 from starhull.graph import InvalidModel
 from starhull.model._records import checked, stored_floats
 from starhull.tables import Feature, Schema
 
-MIN_DRIFT_ROWS = 50  # A few rows are often alike on purpose.
-_LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99])
-_ROWS_PER_BATCH, _FALSE_ALARM_RATE, _COLUMNS_NAMED = 2000, 0.001, 3
+LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99])
+# A column's cells are counted at each of its points, and then in these three ways.
+TOO_LOW, TOO_HIGH, BLANK = range(len(LEVELS), len(LEVELS) + 3)
+N_SHARES = BLANK + 1
+# A value must stay on its side of a limit when a file holds it in single precision.
+_ROUNDING = 2.0**-23
 
 
 class Drift(NamedTuple):
@@ -22,12 +24,13 @@ class Drift(NamedTuple):
     Attributes
     ----------
     column : str
+        Its header, or "prediction" for the model's output.
     cells : str
         Which cells it is about, such as "blank" or "above 400".
     share, training_share : float
         Of the column's cells, those that are so.
     is_far : bool
-        Whether the difference is large, and too large for chance.
+        Whether the difference is large, and too large for chance or the calendar.
     """
 
     column: str
@@ -43,58 +46,98 @@ class Drift(NamedTuple):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Profile:
-    """For the first feature of each column, a row of `points` and one of `shares`.
+    """Each array has a line for each of `profiled(schema)`, and then for each predicted number.
 
-    The points are quantiles, or the commonest categories, and NaN where unused. The shares are of
-    filled cells at or under, or equal to, each point. Two more follow them: the share of missing
-    cells, and by how much new categories may be expected to raise it.
+    Attributes
+    ----------
+    n_rows, n_units : int
+        How many rows, and how many groups, of equal weight the profile is worth.
+    rows_per_unit : float
+        The size of a typical row's group.
+    limits : ndarray of shape (n_lines, N_SHARES - 1)
+        Quantiles or the commonest categories, and two fences that few values pass. NaN if unused.
+    references : ndarray of shape (3, n_lines, N_SHARES)
+        Three sets of shares, between which a batch is as in training. The first is weighted and
+        the second is not. The third has room for new categories, and out-of-fold predictions.
+    within_unit, within_period : ndarray of shape (n_lines, N_SHARES)
+        For each share, the correlation between two rows of one group, and of one period.
+    varying : ndarray of shape (n_lines,)
+        The share of cells that differ from the commonest value. 0 for a line that is not watched.
+    n_columns : int
+        The lines that are not of predictions.
+    points, shares : ndarray
+        Parts of `limits` and `references`, without which earlier releases refuse the file.
     """
 
     n_rows: int
-    points: np.ndarray
-    shares: np.ndarray
+    n_units: int
+    rows_per_unit: float
+    limits: np.ndarray
+    references: np.ndarray
+    within_unit: np.ndarray
+    within_period: np.ndarray
+    varying: np.ndarray
+    n_columns: int
+    points: np.ndarray = field(init=False, repr=False)
+    shares: np.ndarray = field(init=False, repr=False)
 
-    @classmethod
-    def of(cls, features: np.ndarray, schema: Schema, time: str | None) -> Self:
-        """From a random sample of the training rows. Dates and `time` are expected to move on."""
-        columns = _profiled(schema)
-        points, new = np.full((len(columns), len(_LEVELS)), np.nan), np.zeros(len(columns))
-        for row, (position, feature) in enumerate(columns):
-            values = np.sort(np.asarray(features[:, position]))
-            values = values[: np.count_nonzero(~np.isnan(values))]
-            if feature.categories is not None:
-                codes, counts = np.unique(values, return_counts=True)
-                common = codes[np.argsort(-counts, kind="stable")[: len(_LEVELS)]]
-                points[row, : len(common)] = common
-                # Good and Turing's estimate. On a sample it errs on the high side.
-                new[row] = np.count_nonzero(counts == 1) / len(features)
-            elif len(values) and not (feature.is_date or feature.is_text or feature.name == time):
-                points[row] = values[(_LEVELS * len(values)).astype(int)]
-        tally = Tally(cls(len(features), points, points), schema)
-        tally.count(features, 1.0)
-        return cls(len(features), points, np.column_stack([tally.shares(), new]))
+    def __post_init__(self) -> None:
+        weighted, _, widened = self.references[:, : self.n_columns]
+        new = widened[:, BLANK] - weighted[:, BLANK]
+        shares = np.column_stack([weighted[:, :TOO_LOW], weighted[:, BLANK], new])
+        object.__setattr__(self, "points", self.limits[: self.n_columns, :TOO_LOW])
+        object.__setattr__(self, "shares", shares)
 
     @classmethod
     def from_document(cls, stored: dict[str, Any], schema: Schema) -> Self:
-        points, shares = stored_floats(stored["points"]), stored_floats(stored["shares"])
-        profile = cls(checked(stored["n_rows"], int, "profile"), points, shares)
-        profile.check(schema)
-        return profile
-
-    def check(self, schema: Schema) -> None:
-        n_columns, n_points = len(_profiled(schema)), len(_LEVELS)
-        shapes = (n_columns, n_points), (n_columns, n_points + 2)
-        if (self.points.shape, self.shares.shape) != shapes or self.n_rows < 1:
+        columns = profiled(schema)
+        stored = stored if "limits" in stored else _from_points_alone(stored)
+        n_lines = len(stored["limits"])
+        shapes = {
+            "limits": (n_lines, N_SHARES - 1),
+            "references": (3, n_lines, N_SHARES),
+            "within_unit": (n_lines, N_SHARES),
+            "within_period": (n_lines, N_SHARES),
+            "varying": (n_lines,),
+        }
+        arrays: Any = {name: stored_floats(stored[name]) for name in shapes}
+        kinds = {"n_rows": int, "n_units": int, "rows_per_unit": float}
+        sizes = {name: checked(stored[name], kind, "profile") for name, kind in kinds.items()}
+        shares = np.concatenate([arrays[name].ravel() for name in shapes if name != "limits"])
+        if (
+            any(arrays[name].shape != shape for name, shape in shapes.items())
+            or n_lines - len(columns) not in (0, count_predicted(schema))
+            or min(sizes.values()) < 1
+            or not ((shares >= 0) & (shares <= 1)).all()
+        ):
             raise InvalidModel("the profile does not fit the model")
-        for (_, feature), points in zip(_profiled(schema), self.points, strict=True):
-            if feature.categories and ((points < 0) | (points >= len(feature.categories))).any():
+        for (_, feature), codes in zip(columns, arrays["limits"], strict=False):
+            if feature.categories and ((codes < 0) | (codes >= len(feature.categories))).any():
                 raise InvalidModel("the profile names a category that the model lacks")
+        return cls(**sizes, **arrays, n_columns=len(columns))
 
 
-def _profiled(schema: Schema) -> list[tuple[int, Feature]]:
-    """An exposure is left out, since asking for rates sets it to 1 in every row."""
+def _from_points_alone(stored: dict[str, Any]) -> dict[str, Any]:
+    """An earlier release kept no fences, and nothing of groups, periods or predictions."""
+    points, shares = stored_floats(stored["points"]), stored_floats(stored["shares"])
+    weighted = np.column_stack([shares[:, :-2], np.zeros((len(shares), 2)), shares[:, -2]])
+    widened = np.column_stack([weighted[:, :-1], shares[:, -2:].sum(axis=1).clip(0, 1)])
+    return {
+        "n_rows": stored["n_rows"],
+        "n_units": stored["n_rows"],
+        "rows_per_unit": 1.0,
+        "limits": np.column_stack([points, np.full((len(points), 2), np.nan)]),
+        "references": np.array([weighted, weighted, widened]),
+        "within_unit": np.zeros_like(weighted),
+        "within_period": np.zeros_like(weighted),
+        "varying": np.ones(len(points)),
+    }
+
+
+def profiled(schema: Schema) -> list[tuple[int, Feature]]:
+    """Each column's first feature. Not an exposure, which asking for rates sets to 1."""
     features = schema.features
     return [
         (position, feature)
@@ -103,91 +146,51 @@ def _profiled(schema: Schema) -> list[tuple[int, Feature]]:
     ]
 
 
-class Tally:
-    """Counts the cells of a table against a profile, a batch at a time."""
+def count_predicted(schema: Schema) -> int:
+    n_classes = len(schema.classes or ())
+    return n_classes if n_classes > 2 else 1
 
-    def __init__(self, profile: Profile, schema: Schema) -> None:
-        self._profile, self._schema, self._columns = profile, schema, _profiled(schema)
-        self._counts = np.zeros((len(self._columns), len(_LEVELS) + 1))
-        self._n_rows, self._n_sampled = 0.0, 0
 
-    def add(self, values: np.ndarray) -> None:
-        """A batch of the schema's reader, of which a bounded sample is counted."""
-        size = min(len(values), _ROWS_PER_BATCH)
-        if size >= MIN_DRIFT_ROWS or (size and self._n_rows):
-            rows = np.random.default_rng(0).choice(len(values), size, replace=False, shuffle=False)
-            self.count(self._schema._features(values[rows]), len(values) / size)
+def profiled_lines(
+    schema: Schema, features: np.ndarray, prediction: np.ndarray | None = None
+) -> np.ndarray:
+    """The values that a profile is about, with a line for each column and predicted number."""
+    by_feature = np.asarray(features).T
+    lines = by_feature[[position for position, _ in profiled(schema)]]
+    if prediction is None:
+        return np.ascontiguousarray(lines)
+    exposure = 1.0 if schema._exposure is None else np.where(by_feature[-1], by_feature[-1], np.nan)
+    return np.vstack([lines, np.atleast_2d(prediction.T) / exposure])
 
-    def count(self, features: np.ndarray, weight: float) -> None:
-        positions = [position for position, _ in self._columns]
-        values = np.ascontiguousarray(np.asarray(features).T[positions])
-        is_category = np.array([feature.categories is not None for _, feature in self._columns])
-        for at, points in enumerate(self._profile.points.T[..., None]):
-            for own, compare in ((is_category, np.equal), (~is_category, np.less_equal)):
-                found = np.count_nonzero(compare(values[own], points[own]), axis=1)
-                self._counts[own, at] += weight * found
-        self._counts[:, -1] += weight * np.count_nonzero(np.isnan(values), axis=1)
-        self._n_rows += weight * len(features)
-        self._n_sampled += len(features)
 
-    def shares(self) -> np.ndarray:
-        n_filled = np.maximum(self._n_rows - self._counts[:, -1:], 1e-9)
-        found = np.hstack([self._counts[:, :-1] / n_filled, self._counts[:, -1:] / self._n_rows])
-        return found.clip(0, 1)
+def mark_cells(lines: np.ndarray, limits: np.ndarray, schema: Schema) -> Iterator[np.ndarray]:
+    """For each share in turn, marks on the values that it counts."""
+    is_category = np.zeros(len(lines), bool)
+    for line, (_, feature) in enumerate(profiled(schema)):
+        is_category[line] = feature.categories is not None
+    codes, slack = lines[is_category], _ROUNDING * np.abs(limits)
+    for point in range(TOO_LOW):
+        marks = lines <= (limits + slack)[:, point, None]
+        marks[is_category] = codes == limits[is_category, point, None]
+        yield marks
+    yield lines < (limits - slack)[:, TOO_LOW, None]
+    yield lines > (limits + slack)[:, TOO_HIGH, None]
+    yield np.isnan(lines)
 
-    def drifts(self) -> list[Drift]:
-        """One for each column, the farthest first. None for a small batch."""
-        if self._n_sampled < MIN_DRIFT_ROWS:
-            return []
-        found, profile = self.shares(), self._profile
-        expected = profile.shares[:, :-1]
-        tolerance = 0.1 + 0.5 * np.sqrt(np.abs(expected * (1 - expected)))
-        low, high = expected - tolerance, expected + tolerance
-        low[:, -1], high[:, -1] = 0.0, high[:, -1] + profile.shares[:, -1]
-        # Chernoff's bound on the chance of this share, were the true one just tolerable.
-        is_of_filled = np.arange(found.shape[1]) < len(_LEVELS)
-        n_cells = self._n_sampled * (1 - found[:, -1:] * is_of_filled)
-        n_training = profile.n_rows * (1 - expected[:, -1:] * is_of_filled)
-        n_both = n_cells * n_training / np.maximum(n_cells + n_training, 1e-9)
-        surprise = n_both * _divergence(found, found.clip(low, high))
-        is_far = surprise > math.log(2 * found.size / _FALSE_ALARM_RATE)
-        gaps = np.where(n_both > 0.5, np.abs(found - expected), -1.0)
-        gaps[:, :-1][np.isnan(profile.points)] = -1.0
-        worst = np.where(is_far, 1 + surprise, gaps).argmax(axis=1)
-        drifts = [
-            _describe(feature, points, at, shares[at], before[at], bool(far[at]))
-            for (_, feature), points, at, shares, before, far in zip(
-                self._columns, profile.points, worst, found, expected, is_far, strict=True
-            )
+
+def count_cells(
+    lines: np.ndarray, limits: np.ndarray, schema: Schema, weights: np.ndarray | None
+) -> np.ndarray:
+    """Of shape (n_lines, N_SHARES)."""
+    return np.column_stack(
+        [
+            np.count_nonzero(marks, axis=1) if weights is None else marks @ weights
+            for marks in mark_cells(lines, limits, schema)
         ]
-        return sorted(drifts, key=lambda d: (not d.is_far, -abs(d.share - d.training_share)))
-
-    def warn(self) -> None:
-        if far := [drift for drift in self.drifts() if drift.is_far]:
-            others = [drift.column for drift in far[_COLUMNS_NAMED:]]
-            warn(
-                f"These rows are far from the training rows: "
-                f"{'; '.join(map(str, far[:_COLUMNS_NAMED]))}. "
-                + f"Also far: {listing(others)}. " * bool(others)
-                + "Check the units and the source. If the change is real, fit again."
-            )
+    )
 
 
-def _divergence(p: np.ndarray, q: np.ndarray) -> np.ndarray:
-    """Kullback and Leibler's, between two coins."""
-    p, q = p.clip(1e-12, 1 - 1e-12), q.clip(1e-12, 1 - 1e-12)
-    return p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q))
-
-
-def _describe(
-    feature: Feature, points: np.ndarray, at: int, share: float, before: float, is_far: bool
-) -> Drift:
-    if at == len(points) or np.isnan(points[at]):
-        cells = "blank" if feature.categories is None else "blank or an unseen category"
-    elif feature.categories is not None:
-        cells = repr(feature.categories[int(points[at])][:40])
-    elif share > before:
-        cells = f"at most {points[at]:,.6g}"
-    else:
-        cells, share, before = f"above {points[at]:,.6g}", 1 - share, 1 - before
-    return Drift(feature.name, cells, float(share), float(before), is_far)
+def as_shares(counts: np.ndarray, total: float) -> np.ndarray:
+    """The blanks are a share of all cells, and the others of the filled ones."""
+    filled = np.maximum(total - counts[:, BLANK:], 1e-9 * total)
+    return np.hstack([counts[:, :BLANK] / filled, counts[:, BLANK:] / total]).clip(0, 1)

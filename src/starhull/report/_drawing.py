@@ -200,7 +200,7 @@ def draw_explained_row(ax: Axes, row: ExplainedRow, predicted: str) -> None:
 
 def draw_batch_losses(ax: Axes, found: Monitoring, loss: str) -> None:
     numbers = _plot_batches(ax, found, "loss", "Each batch", _BLUE)
-    ax.axhline(found.expected_loss, color=_GREY, lw=1, ls="--", label="Expected")
+    ax.axhline(found.expected_loss, color=_GREY, lw=1, ls="--", label="Baseline")
     if found.tolerated_loss is not None:
         ax.axhline(found.tolerated_loss, color=_ORANGE, lw=1, ls="--", label="Tolerated")
     _finish_batches(ax, numbers, capital(loss))

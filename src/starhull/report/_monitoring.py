@@ -1,108 +1,135 @@
 """A monitor's result, in words."""
 
 from starhull._runtime import listing, option
-from starhull.model import MIN_DRIFT_ROWS, Monitoring, TableModel
+from starhull.model import MIN_DRIFT_ROWS, Drift, Monitoring, TableModel
 from starhull.report._headline import Answer
 from starhull.report._terminal import number, print_cells, say
 from starhull.report._text import capital, counted, one_line
 from starhull.report._verdict import loss_words
 
 _COLUMNS_PRINTED = 20
-_STYLES = {"good": "green", "alarm": "bold red", "plain": ""}
+_CHANGES_NAMED = 3  # The table has the others.
+_STYLES = {"good": "green", "doubt": "yellow", "alarm": "bold red", "plain": ""}
 
 
-def monitoring_title(found: Monitoring) -> str:
-    causes = ["the loss has risen"] * found.loss_has_risen
-    if far := found.batch.far_columns:
+def monitoring_title(result: Monitoring, model: TableModel) -> str:
+    causes, far = ["the loss has risen"] * result.loss_has_risen, result.batch.far_columns
+    if _is_prediction_alone(far, model):
+        causes.append("the predictions have shifted")
+    elif far:
         causes.append(f"{counted(len(far), 'column')} {'has' if len(far) == 1 else 'have'} drifted")
     return f"Alarm: {', and '.join(causes)}." if causes else "No alarm."
 
 
-def batch_words(found: Monitoring) -> str:
-    batch = found.batch
+def _is_prediction_alone(far: tuple[str, ...], model: TableModel) -> bool:
+    return bool(far) and all(feature.name not in far for feature in model.schema.features)
+
+
+def batch_words(result: Monitoring) -> str:
+    batch = result.batch
     words = f"{counted(batch.n_rows, 'row')}, with {counted(batch.n_labelled, 'new label')}"
-    if found.is_repeat:
+    if result.is_repeat:
         return f"This batch was counted before, so nothing has changed. It had {words}."
-    return f"Batch {len(found.batches):,} has {words}."
+    words = f"Batch {len(result.batches):,} has {words}."
+    if result._n_old_rows:
+        words += f" {counted(result._n_old_rows, 'row')} had been seen before."
+    return words + " It holds training rows, whose labels do not count." * result._has_fitted_rows
 
 
-def monitoring_answers(found: Monitoring, model: TableModel) -> list[Answer]:
-    return [_drift(found), _rise(found, loss_words(model.summary)), _gain(found)]
+def monitoring_answers(result: Monitoring, model: TableModel) -> list[Answer]:
+    return [_drift(result, model), _rise(result, loss_words(model.summary)), _gain(result)]
 
 
-def _drift(found: Monitoring) -> Answer:
-    question, far = "The columns", found.batch.far_columns
+def _drift(result: Monitoring, model: TableModel) -> Answer:
+    question, far = "The columns", result.batch.far_columns
+    moved = one_line("; ".join(map(str, result._moved[:_CHANGES_NAMED])))
     if far:
-        return Answer(question, "Far from training", f"Check {listing(far)}.", "alarm")
-    if found.drift:
-        return Answer(question, "As in training", "None is far from its training values.", "good")
-    if found.batch.n_rows < MIN_DRIFT_ROWS:
-        return Answer(question, "Not checked", f"It takes {MIN_DRIFT_ROWS} rows in a batch.")
-    return Answer(question, "Not checked", "This model file holds no profile. Fit it again.")
+        shown = [drift for drift in result.drift if drift.is_far and drift.column in far]
+        reason = f"{one_line('; '.join(map(str, shown[:_CHANGES_NAMED])))}. " * bool(shown)
+        if _is_prediction_alone(far, model):
+            reason += "No one column is far. " + f"These moved: {moved}." * bool(moved)
+            return Answer(question, "Together they shift the predictions", reason.strip(), "alarm")
+        reason += f"Check {listing(far)}." + f" Also, {moved}." * bool(moved)
+        return Answer(question, "Far from training", reason, "alarm")
+    if moved:
+        return Answer(question, "Moved, with no alarm", f"{moved}.", "doubt")
+    if result.drift:
+        reason = "None has moved by more than chance and the calendar explain."
+        return Answer(question, "As in training", reason, "good")
+    if model._attachments.profile is None:
+        return Answer(question, "Not checked", "This model file holds no profile. Fit it again.")
+    return Answer(question, "Not checked", f"It takes {MIN_DRIFT_ROWS} rows in a batch.")
 
 
-def _rise(found: Monitoring, loss: str) -> Answer:
-    question, batch = "The loss", found.batch
-    if found.tolerated_loss is None:
+def _rise(result: Monitoring, loss: str) -> Answer:
+    question, batch = "The loss", result.batch
+    if result.tolerated_loss is None:
         return Answer(question, "Not tested", "The test needs a loss that is above 0.")
     if batch.evidence is None:
-        return Answer(question, "Not tested", "No batch has had labels yet.")
-    own = "" if batch.loss is None else f"The {loss} of this batch is {number(batch.loss)}. "
+        return Answer(question, "Not tested", "No batch has had fresh labels yet.")
+    this_batch = "" if batch.loss is None else f"The {loss} of this batch is {number(batch.loss)}. "
     reason = (
-        f"{own}The fit expected {number(found.expected_loss)}. The evidence that it is above "
-        f"{number(found.tolerated_loss)} is {batch.evidence:,.{2 * (batch.evidence < 100)}f}, and "
-        f"{1 / (1 - found.confidence):,.4g} is an alarm."
+        f"{this_batch}The baseline is {number(result.expected_loss)}. The evidence that the loss "
+        f"is above {number(result.tolerated_loss)} is "
+        f"{batch.evidence:,.{2 * (batch.evidence < 100)}f}, and "
+        f"{1 / (1 - result.confidence):,.4g} is an alarm."
     )
-    if found.loss_has_risen and (batch.loss is None or batch.loss <= found.tolerated_loss):
+    if result.loss_has_risen and (batch.loss is None or batch.loss <= result.tolerated_loss):
         reason += " It comes from other batches, and falls with each normal one."
-    if found.loss_has_risen:
+    if result.loss_has_risen:
         return Answer(question, "Has risen", reason, "alarm")
     return Answer(question, "No rise shown", reason, "good")
 
 
-def _gain(found: Monitoring) -> Answer:
-    question, batch = "Against the best single model", found.batch
-    if found.rival is None:
+def _gain(result: Monitoring) -> Answer:
+    question, batch = "Against the best single model", result.batch
+    if result.rival is None:
         return Answer(question, "Nothing to test", "One model ships alone.")
     if batch.measured_gain is None:
-        return Answer(question, "Not tested", "No batch has had labels yet.")
+        return Answer(question, "Not tested", "No batch has had fresh labels yet.")
     side = "lower" if batch.measured_gain >= 0 else "higher"
     so_far = (
         f"On all labelled rows so far, the mixture's loss is {number(abs(batch.measured_gain))} "
-        f"{side} than that of {found.rival}."
+        f"{side} than that of {result.rival}."
     )
-    if not found.beats_winner or batch.gain is None:
+    if not result.beats_winner or batch.gain is None:
         return Answer(question, "No gain shown yet", so_far)
-    sure = f"{100 * found.confidence:g}% confidence"
+    sure = f"{100 * result.confidence:g}% confidence"
     bound = f"its true gain over these batches is at least {number(batch.gain)}"
-    if found.kind == "asymptotic":
+    if result.kind == "asymptotic":
         bound += f". The bound is asymptotic; a fit with {option('target_range')} gives a proof"
         sure = f"about {sure}"
     return Answer(question, "The mixture is better", f"{so_far} With {sure}, {bound}.", "good")
 
 
-def drift_cells(found: Monitoring) -> list[list[str]]:
+def drift_cells(result: Monitoring) -> list[list[str]]:
     """A header, and each column's largest difference."""
     lines = [
         [
             one_line(f"{drift.column}: {drift.cells}"),
             f"{drift.share:.0%}",
             f"{drift.training_share:.0%}",
-            "far" * drift.is_far,
+            _verdict(drift, result),
         ]
-        for drift in found.drift
+        for drift in result.drift
     ]
     return [["Each column's largest change", "This batch", "Training", ""], *lines]
 
 
-def print_monitoring(found: Monitoring, model: TableModel) -> None:
-    say(monitoring_title(found), "bold red" if found.alarm else "bold green")
-    say(batch_words(found))
+def _verdict(drift: Drift, result: Monitoring) -> str:
+    if drift.is_far:
+        return "far" if drift.column in result.batch.far_columns else "ignored"
+    return "moved" * (drift in result._moved)
+
+
+def print_monitoring(result: Monitoring, model: TableModel) -> None:
+    say(monitoring_title(result, model), "bold red" if result.alarm else "bold green")
+    say(batch_words(result))
     print()
-    for question, answer, reason, tone in monitoring_answers(found, model):
+    for question, answer, reason, tone in monitoring_answers(result, model):
         say(f"{question}: {answer.lower()}. {capital(reason)}", _STYLES[tone])
-    if found.drift:
+    if result.drift:
         print()
-        print_cells(drift_cells(found)[: 1 + _COLUMNS_PRINTED])
-    if len(found.drift) > _COLUMNS_PRINTED:
-        say(f"{option('json')} lists all {len(found.drift):,} columns.", "dim")
+        print_cells(drift_cells(result)[: 1 + _COLUMNS_PRINTED])
+    if len(result.drift) > _COLUMNS_PRINTED:
+        say(f"{option('json')} lists all {len(result.drift):,} columns.", "dim")

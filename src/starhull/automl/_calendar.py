@@ -1,0 +1,110 @@
+"""Which columns tell the time, and so which training rows would have come in one batch."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from starhull.tables import Feature
+
+# The longest cycle that a column of this name counts through. None if it may count on for ever.
+_CYCLES = {
+    **dict.fromkeys(("hour", "hr"), 24),
+    **dict.fromkeys(("month", "mnth", "mo"), 12),
+    **dict.fromkeys(("weekday", "dow", "wday", "dayofweek"), 7),
+    **dict.fromkeys(("quarter", "qtr", "season"), 4),
+    **dict.fromkeys(("year", "yr", "week", "wk", "day", "date", "period", "timestamp")),
+    **dict.fromkeys(("doy", "yday", "dayofyear", "weekofyear", "dayofmonth")),
+    **dict.fromkeys(("holiday", "weekend", "workingday", "workday")),
+}
+_NAMES = {
+    12: {"jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"},
+    7: {"mon", "tue", "wed", "thu", "fri", "sat", "sun"},
+    4: {"spr", "sum", "aut", "fal", "win"},
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_MAX_OF_A_KIND = 4  # Dates, calendar columns or daily readings. Each costs a pass over the sample.
+_MAX_UNEVENNESS = 1.6  # The commonest month or hour, over the average one.
+_MIN_LEVELS = 20  # A column with fewer values cannot tell the days apart.
+_MIN_TIES = 30  # Fewer would agree by chance.
+_MIN_AGREEMENT = 0.3  # Beyond chance. Rounded readings also tie between days.
+
+
+class Calendar(NamedTuple):
+    """`cycles` has the lines that are calendar columns, each with the length of its cycle, if any.
+
+    Each of `clocks` has a value for each row. Rows with near values may come in one batch.
+    """
+
+    cycles: dict[int, int | None]
+    clocks: list[np.ndarray]
+
+
+def find_calendar(
+    features: list[Feature], lines: np.ndarray, times: np.ndarray | None, order: np.ndarray | None
+) -> Calendar:
+    """`lines` has the values of each feature. `order` stands in for times, if there are none."""
+    cycles: dict[int, int | None] = {}
+    for line, (feature, values) in enumerate(zip(features, lines, strict=False)):
+        if not (feature.is_date or feature.is_text):
+            is_calendar, cycle = _read_cycle(feature, values[~np.isnan(values)])
+            cycles |= {line: cycle} if is_calendar else {}
+    dates = [values for feature, values in zip(features, lines, strict=False) if feature.is_date]
+    clocks = dates[:_MAX_OF_A_KIND] if times is None else [times]
+    calendar = sorted((lines[line] for line in cycles), key=lambda v: -len(np.unique(v)))
+    calendar = calendar[:_MAX_OF_A_KIND]
+    if not clocks:
+        numbers = [
+            lines[line] for line, f in enumerate(features) if f.is_number and line not in cycles
+        ]
+        readings = [values for values in numbers if _is_read_daily(values, calendar)]
+        clocks = ([] if order is None else [order]) + readings[:_MAX_OF_A_KIND]
+        if len(cycles) == 1:  # With nothing else of a calendar, month 12 may be followed by 13.
+            cycles = {
+                line: cycle if cycle in (7, 24) or features[line].categories else None
+                for line, cycle in cycles.items()
+            }
+    return Calendar(cycles, clocks + calendar)
+
+
+def _read_cycle(feature: Feature, values: np.ndarray) -> tuple[bool, int | None]:
+    """Whether it is a calendar column, by its name or its values, and the length of its cycle."""
+    words = [word.lower() for word in _WORD.findall(feature.name)]
+    if {"day", "week"} <= set(words):
+        words = ["weekday"]
+    named = [word for word in words[:1] + words[-1:] if word in _CYCLES and "per" not in words]
+    if feature.categories is not None:
+        starts = {category[:3].lower() for category in feature.categories}
+        for length, names in _NAMES.items():
+            if len(starts) > 1 and starts <= names:
+                return True, length
+        return bool(named), _CYCLES[named[0]] if named else None
+    if not len(values):
+        return False, None
+    low, high, is_whole = values.min(), values.max(), (values == np.floor(values)).all()
+    if named:
+        cycle = _CYCLES[named[0]]
+        if cycle is not None and 0 <= low <= high <= cycle:
+            return True, cycle
+        # A heart rate is no hour, and a day's rain is no day.
+        is_wave = not {"sin", "cos"}.isdisjoint(words)
+        return bool(is_wave or (is_whole and named[0] not in ("hr", "mo"))), None
+    if is_whole and (low, high) in ((1, 12), (0, 23)):
+        counts = np.bincount((values - low).astype(int))
+        return bool(counts.max() < _MAX_UNEVENNESS * counts.mean()), len(counts)
+    return False, None
+
+
+def _is_read_daily(values: np.ndarray, calendar: list[np.ndarray]) -> bool:
+    """Whether equal values tend to be of one day, as a day's temperature is in all its rows."""
+    if not calendar:
+        return False
+    order = np.argsort(values, kind="stable")
+    is_tied = values[order[1:]] == values[order[:-1]]
+    if is_tied.sum() < _MIN_TIES or (~is_tied).sum() < _MIN_LEVELS:
+        return False
+    first, second = order[:-1][is_tied], order[1:][is_tied]
+    return any(
+        np.mean(part[first] == part[second]) - np.mean(part[1:] == part[:-1]) > _MIN_AGREEMENT
+        for part in calendar
+    )

@@ -1,0 +1,361 @@
+"""Which rows of a batch the monitor has met before, from a small record of each earlier batch.
+
+A row's *id* is a hash of its key, or else of its features. A whole batch is known by the sum of its
+ids, wherever it lies in a later file. Its *marks* are short hashes of single rows, which find it
+when it is shuffled into other rows or cut up. Only recent batches keep a mark for every row.
+"""
+
+import base64
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Literal, Self
+
+import numpy as np
+
+from starhull.data import chance_of_repeat, share_beyond_chance, with_targets
+
+# A state keeps the marks of about this many rows, by their features or by their keys.
+_MAX_MARKS, _MAX_KEY_MARKS = 10_000, 100_000
+_SAMPLED_MARKS = 1000  # Of a batch that is too large. They tell how many labels have changed.
+_MIN_MARKS = 32  # Of an old batch. They still show an overlap of a fifth of its rows.
+# A mark fits one in 2**12 of all other rows too, so a search for the row finds many. A key's mark
+# must be all but unique, since any overlap at all is believed.
+_SPARE_BITS, _SPARE_KEY_BITS = 12, 28
+_TAG_BITS = 8  # A mark ends in a hash of the row's label, or in 0 for none.
+_TAG = np.uint64(2**_TAG_BITS - 1)
+_MIN_ROWS_TO_TELL = 10  # Fewer rows can recur by chance.
+_MAX_CHANCE = 0.02  # Of taking a fresh row for an old one, with no key.
+_MAX_CHANCE_OF_RUN = 1e-4  # That fresh rows hold an earlier batch in its order.
+_MIN_UNIQUE_ROWS = 3  # Rows that occur once in a file do not recur together by chance.
+_MAX_RUNS = 64  # Tried within a file, besides those at its ends.
+_MAX_CORRECTED = 0.05  # Of the labels. If more differ, it is not a few slips that were put right.
+
+Outcomes = Literal["same", "new", "unclear"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seen:
+    """The record of one batch. `labelled` and `marks` are packed, in the order of the ids.
+
+    `labels` is a checksum of the labelled rows with their labels. Each of those has been counted.
+    """
+
+    batch: int
+    key: tuple[str, ...]
+    n_rows: int
+    n_new_rows: int
+    checksum: int
+    order: str
+    labels: int
+    labelled: str
+    marks: str
+
+    def read_labelled(self) -> np.ndarray:
+        bits = np.unpackbits(_unpack(self.labelled, self.n_rows // 8 + 1))
+        if len(bits) < self.n_rows:
+            raise ValueError("too few flags")
+        return bits[: self.n_rows].astype(bool)
+
+    def read_marks(self) -> np.ndarray:
+        """Each is the first bits of an id, followed by a tag of the row's label."""
+        planes = _unpack(self.marks, 8 * self.n_rows).reshape(8, -1)
+        steps = np.ascontiguousarray(planes.T).view("<u8").ravel()
+        tags = steps & _TAG
+        return (steps - tags).cumsum() + tags
+
+    def with_marks(self, marks: np.ndarray) -> Self:
+        tags = marks & _TAG
+        steps = np.diff(marks - tags, prepend=np.uint64(0)) + tags
+        return replace(self, marks=_pack(steps.astype("<u8").view(np.uint8).reshape(-1, 8).T))
+
+
+class Rows:
+    """A batch under one key. `y` is NaN where a row has no label.
+
+    `unrest` is the chance that each label would differ, were the outcome drawn again.
+    """
+
+    def __init__(
+        self, key: tuple[str, ...], ids: np.ndarray, y: np.ndarray, unrest: np.ndarray
+    ) -> None:
+        self.key, self.ids, self.unrest, self.is_labelled = key, ids, unrest, ~np.isnan(y)
+        self.with_labels = with_targets(ids, y) * self.is_labelled
+        self.tags = ((self.with_labels >> np.uint64(32)) % _TAG + np.uint64(1)) * self.is_labelled
+        self.order = np.argsort(ids, kind="stable")
+
+    @cached_property
+    def sorted_ids(self) -> np.ndarray:
+        return self.ids[self.order]
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        return np.append(np.uint64(0), self.ids.cumsum())
+
+    @cached_property
+    def n_equal(self) -> np.ndarray:
+        _, index, counts = np.unique(self.ids, return_inverse=True, return_counts=True)
+        return counts[index]
+
+    def record(self, batch: int, n_new_rows: int) -> Seen:
+        n_rows = len(self.ids)
+        marks = (_shortened(self.ids, _shift(self.key, n_rows)) + self.tags)[self.order]
+        return Seen(
+            batch=batch,
+            key=self.key,
+            n_rows=n_rows,
+            n_new_rows=n_new_rows,
+            checksum=checksum(self.ids),
+            order=_digest(self.ids),
+            labels=checksum(self.with_labels),
+            labelled=_pack(np.packbits(self.is_labelled[self.order])),
+            marks="",
+        ).with_marks(marks if self.key or n_rows <= _MAX_MARKS else marks[:_SAMPLED_MARKS])
+
+
+class Recognition:
+    """What the earlier batches say of a batch's rows. Give it the latest of them first.
+
+    Attributes
+    ----------
+    is_known, is_counted : ndarray
+        Marks on the rows that came before, and on those whose labels were counted.
+    contained : list of Seen
+        The batches that lie wholly in this one, labels and all.
+    latest : int or None
+        The position in the history of the latest batch that had some of the rows.
+    has_corrections : bool
+        Whether a few counted rows now have other labels.
+    doubts : list of (Seen, str)
+        The batches whose rows cannot be told apart from new ones, for "overlap" or "outcomes".
+    """
+
+    def __init__(self, n_rows: int, chance: float) -> None:
+        """`chance` is that of a fresh row's being equal to an old one, label and all."""
+        self.is_known, self.is_counted = np.zeros((2, n_rows), bool)
+        self.contained: list[Seen] = []
+        self.doubts: list[tuple[Seen, Literal["overlap", "outcomes"]]] = []
+        self.latest: int | None = None
+        self.has_corrections = False
+        # Rows that a later batch showed to have new outcomes. Fewer marks must not overrule it.
+        self._has_new_outcome = np.zeros(n_rows, bool)
+        self._may_recur = n_rows < _MIN_ROWS_TO_TELL and chance**n_rows > _MAX_CHANCE
+
+    def compare(self, seen: Seen, rows: Rows) -> None:
+        if self._may_recur and not seen.key:
+            return
+        runs = list(_find_runs(seen, rows))
+        # A batch with no marks lies in a later one, which knows more of its rows.
+        is_settled = self.is_counted if len(seen.read_marks()) else self.is_known
+        if not runs:
+            self._compare_marks(seen, rows)
+        elif not all(is_settled[run].all() for run, _ in runs):
+            self._compare_whole(seen, rows, runs)
+
+    def accept(self, batch: int | None, known: np.ndarray | slice, counted: np.ndarray) -> None:
+        self.is_known[known] = self.is_counted[counted] = True
+        self.latest = batch if self.latest is None else self.latest
+
+    def _compare_whole(self, seen: Seen, rows: Rows, runs: list[tuple[slice, bool]]) -> None:
+        placings = [(*_place(seen, rows, *run), run[1]) for run in runs]
+        for members, counted, _ in placings:
+            is_same = checksum(rows.with_labels[counted]) == seen.labels
+            if is_same or not rows.is_labelled[counted].any():
+                self.contained += [seen] * is_same
+                self.accept(seen.batch, members, counted)
+                return
+        members, counted, is_in_order = placings[0]
+        tags = seen.read_marks() & _TAG
+        if not len(tags) or self._has_new_outcome[members].all():
+            return
+        marked = members[: len(tags)]
+        is_compared = (tags > 0) & rows.is_labelled[marked]
+        is_compared &= is_in_order | (rows.n_equal[marked] == 1)
+        n_changed = int(np.sum(is_compared & (tags != rows.tags[marked])))
+        has_all = bool(rows.is_labelled[counted].all())
+        has_no_more = has_all and np.count_nonzero(rows.is_labelled[members]) == len(counted)
+        outcomes = _judge(n_changed, rows.unrest[marked[is_compared]], bool(seen.key))
+        if has_no_more and not is_in_order and not is_compared.any():
+            outcomes = "new"  # Among a few categories, the same counts can come again.
+        if self._has_same_outcomes(seen, outcomes, members):
+            self.has_corrections |= bool(n_changed or has_no_more)
+            self.contained += [seen] * has_all
+            self.accept(seen.batch, members, counted)
+
+    def _compare_marks(self, seen: Seen, rows: Rows) -> None:
+        marks, shift = seen.read_marks(), _shift(seen.key, seen.n_rows)
+        tags = marks & _TAG
+        starts = (marks >> np.uint64(_TAG_BITS)) << shift
+        nearest = np.searchsorted(rows.sorted_ids, starts).clip(max=len(rows.ids) - 1)
+        if not (rows.sorted_ids[nearest] >> shift << shift == starts).any():
+            return
+        short = _shortened(rows.ids, shift)
+        chance = _chance_of_overlap(marks, short, rows.tags, 2.0 ** (int(shift) - 64))
+        if not seen.key and chance is None:
+            return
+        # Rows are paired first with marks of the same label, and then with any that are left.
+        same_marks, same_rows = _pair(marks, short + rows.tags)
+        left_marks = np.delete(np.arange(len(marks)), same_marks)
+        left_rows = np.delete(np.arange(len(short)), same_rows)
+        other_marks, other_rows = _pair((marks - tags)[left_marks], short[left_rows])
+        known = np.append(same_rows, left_rows[other_rows])
+        paired = tags[np.append(same_marks, left_marks[other_marks])]
+        is_open = ~self.is_counted[known] & ~self._has_new_outcome[known]
+        is_compared = (paired > 0) & rows.is_labelled[known]
+        is_changed = is_compared & (paired != rows.tags[known])
+        n_open = np.count_nonzero(is_open & is_compared)
+        is_contained, is_complete = len(known) == seen.n_rows, len(marks) == seen.n_rows
+        is_sure = seen.key or is_contained or (chance or 0.0) <= _MAX_CHANCE
+        if not (is_complete and is_sure):
+            # Other batches may account for the overlap, so that what is left is chance.
+            if n_open <= (0 if seen.key else 2 + 2 * (chance or 0.0) * len(marks)):
+                return
+        elif not is_open.any():
+            return
+        outcomes = _judge(int(is_changed.sum()), rows.unrest[known[is_compared]], bool(seen.key))
+        if not self._has_same_outcomes(seen, outcomes, known):
+            return
+        if not (is_complete and is_sure):
+            self.doubts.append((seen, "overlap"))
+            return
+        if not (seen.key or is_contained):  # Such a row more likely just shares its mark.
+            known, paired = known[~is_changed], paired[~is_changed]
+        else:
+            self.has_corrections |= bool(is_changed.any())
+        self.contained += [seen] * (
+            is_contained and bool(rows.is_labelled[known[paired > 0]].all())
+        )
+        self.accept(seen.batch, known, known[paired > 0])
+
+    def _has_same_outcomes(self, seen: Seen, outcomes: Outcomes, members: np.ndarray) -> bool:
+        if outcomes == "unclear":
+            self.doubts.append((seen, "outcomes"))
+        self._has_new_outcome[members] |= outcomes != "same"
+        return outcomes == "same"
+
+
+def _judge(n_changed: int, unrest: np.ndarray, has_key: bool) -> Outcomes:
+    """Whether some rows have their old outcomes, but for corrections, or new ones."""
+    expected = float(unrest.sum())
+    most = max(2.0, _MAX_CORRECTED * len(unrest))
+    if has_key:
+        return "same" if n_changed <= max(2.0, min(most, expected / 3)) else "unclear"
+    if len(unrest) < _MIN_ROWS_TO_TELL:
+        return "new" if n_changed else "same"
+    if n_changed <= min(most, expected / 3):
+        return "same"
+    is_as_drawn = n_changed >= min(0.6 * expected, expected - 2.5 * math.sqrt(expected))
+    return "new" if is_as_drawn else "unclear"
+
+
+def find_starts(sums: np.ndarray, n_rows: int, total: int) -> np.ndarray:
+    """Where a run of rows starts whose `checksum` is `total`. `sums` are cumulative, from 0."""
+    totals = (sums[n_rows:] - sums[: max(len(sums) - n_rows, 0)]) % np.uint64(2**62)
+    return np.flatnonzero(totals == total)
+
+
+def _find_runs(seen: Seen, rows: Rows) -> Iterator[tuple[slice, bool]]:
+    """The runs of rows that are the earlier batch, and whether each is in the same order."""
+    n_rows, starts = len(rows.ids), find_starts(rows.sums, seen.n_rows, seen.checksum)
+    if len(starts) > 1:  # The same rows can come with several outcomes.
+        sums = np.append(np.uint64(0), rows.with_labels.cumsum())
+        with_labels = np.intersect1d(starts, find_starts(sums, seen.n_rows, seen.labels))
+        starts = np.concatenate([with_labels[:_MAX_RUNS], starts[:1], starts[-1:]])
+    for start in dict.fromkeys(starts.tolist()):
+        run = slice(start, start + seen.n_rows)
+        is_in_order, n_equal = _digest(rows.ids[run]) == seen.order, rows.n_equal[run]
+        log_chance = np.log((n_equal - 0.99) / n_rows).sum() + math.log(n_rows - seen.n_rows + 1)
+        if (
+            seen.key
+            or seen.n_rows == n_rows
+            or np.count_nonzero(n_equal == 1) >= _MIN_UNIQUE_ROWS
+            or (is_in_order and log_chance < math.log(_MAX_CHANCE_OF_RUN))
+        ):
+            yield run, is_in_order
+
+
+def _place(seen: Seen, rows: Rows, run: slice, is_in_order: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A run's rows in the order of the earlier batch's record, and those that it counted."""
+    members, flags = run.start + np.argsort(rows.ids[run], kind="stable"), seen.read_labelled()
+    if not is_in_order:  # Of equal rows, take the labelled ones to be those that counted.
+        members = members[np.lexsort((~rows.is_labelled[members], rows.ids[members]))]
+        flags = flags[np.lexsort((~flags, rows.ids[members]))]
+    return members, members[flags]
+
+
+def _chance_of_overlap(
+    marks: np.ndarray, short: np.ndarray, tags: np.ndarray, width: float
+) -> float | None:
+    """The chance that a fresh row's mark is among these rows'. None if that explains the matches.
+
+    `width` is the share of all ids that one mark stands for.
+    """
+    chances = []
+    bare = marks >> np.uint64(_TAG_BITS) << np.uint64(_TAG_BITS)
+    for earlier, present in ((bare, short), (marks, short + tags)):
+        earlier = np.unique(earlier)
+        chance = min(1.0, chance_of_repeat(present, None) + len(present) * width)
+        share, variance = float(np.isin(earlier, present).mean()), 2 * chance / len(present)
+        if share_beyond_chance(share, chance, len(earlier), variance):
+            chances.append(chance)
+    return min(chances, default=None)
+
+
+def _pair(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of equal values, with each position in at most one pair."""
+    first_order, second_order = (np.argsort(each, kind="stable") for each in (first, second))
+    first, second = first[first_order], second[second_order]
+    partners = np.searchsorted(second, first) + np.arange(len(first))
+    partners -= np.searchsorted(first, first)
+    is_paired = partners < np.searchsorted(second, first, side="right")
+    return first_order[is_paired], second_order[partners[is_paired]]
+
+
+def thinned(history: Sequence[Seen], contained: Sequence[Seen]) -> tuple[Seen, ...]:
+    """Older batches give up their marks, so that the state stays small. The latest is last."""
+    kept: list[Seen] = []
+    n_marks, superseded = 0, {seen.batch for seen in contained}
+    for seen in reversed(history):
+        marks = seen.read_marks()
+        is_complete = len(marks) == seen.n_rows
+        if seen.batch in superseded:
+            marks = marks[:0]
+        elif kept and not (is_complete and n_marks + len(marks) <= _max_marks(seen.key)):
+            marks = marks[:_MIN_MARKS]
+        n_marks += len(marks) if len(marks) == seen.n_rows else 0
+        kept.append(seen.with_marks(marks))
+    return tuple(reversed(kept))
+
+
+def _max_marks(key: tuple[str, ...]) -> int:
+    return _MAX_KEY_MARKS if key else _MAX_MARKS
+
+
+def checksum(hashes: np.ndarray) -> int:
+    """Of the rows, in any order."""
+    return int(hashes.sum()) % 2**62
+
+
+def _digest(ids: np.ndarray) -> str:
+    return sha256(ids.astype("<u8").tobytes()).hexdigest()[:12]
+
+
+def _shift(key: tuple[str, ...], n_rows: int) -> np.uint64:
+    """How many of an id's bits a mark drops."""
+    spare = _SPARE_KEY_BITS if key else _SPARE_BITS
+    return np.uint64(max(64 - n_rows.bit_length() - spare, _TAG_BITS))
+
+
+def _shortened(ids: np.ndarray, shift: np.uint64) -> np.ndarray:
+    return ids >> shift << np.uint64(_TAG_BITS)
+
+
+def _pack(octets: np.ndarray) -> str:
+    return base64.b64encode(zlib.compress(octets.tobytes())).decode()
+
+
+def _unpack(text: str, max_bytes: int) -> np.ndarray:
+    return np.frombuffer(zlib.decompressobj().decompress(base64.b64decode(text), max_bytes), "u1")

@@ -1,0 +1,180 @@
+"""Each row counts once in a monitor, and no fresh row is lost."""
+
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import xlsxwriter
+
+import starhull
+from starhull import InputError, StarhullWarning
+from tests.model.files import TABLE
+from tests.worlds import fit, loans
+
+
+def sales(count, seed):
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(size=(2, count))
+    return pd.DataFrame({"x": x, "z": z, "y": 2 * x + z + rng.normal(size=count)})
+
+
+def answers(count, seed):
+    """Every row equals many others."""
+    rng = np.random.default_rng(seed)
+    plan, town = rng.choice(["a", "b"], count), rng.choice(["Ely", "Rye"], count)
+    is_yes = rng.random(count) < np.where(plan == "a", 0.3, 0.6)
+    return pd.DataFrame({"plan": plan, "town": town, "y": np.where(is_yes, "yes", "no")})
+
+
+WORLDS = {"sales": sales, "loans": loans, "answers": answers}
+
+
+@pytest.fixture(scope="module")
+def models():
+    return {name: fit(world(1000, 0), family="linear") for name, world in WORLDS.items()}
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state.json"
+
+
+def counted(model, state, tables, **options):
+    results = [model.monitor(table, state, **options) for table in tables]
+    return [0 if result.is_repeat else result.batch.n_labelled for result in results]
+
+
+def shuffled(table, seed=0):
+    return table.sample(frac=1, random_state=seed)
+
+
+def labelled(table, is_known):
+    return table.assign(**{table.columns[-1]: table.iloc[:, -1].where(is_known)})
+
+
+@pytest.mark.parametrize("world", WORLDS)
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_file_that_grows_at_either_end_counts_once(models, state, world, step):
+    table = WORLDS[world](400, 1)
+    files = [table[:size][::step] for size in (60, 65, 70, 70, 400, 65)]
+    assert counted(models[world], state, files) == [60, 5, 5, 0, 330, 0]
+
+
+@pytest.mark.parametrize("world", ["sales", "loans"])
+def test_a_grown_file_counts_once_in_any_order_as_its_labels_come(models, state, world):
+    table, delay = WORLDS[world](900, 1), np.random.default_rng(0).integers(3, size=900)
+    known = [table.index // 300 + delay <= day for day in range(5)]
+    files = [shuffled(labelled(table, known[day])[: 300 * day + 300], day) for day in range(5)]
+    expected = np.diff([0, *(each.sum() for each in known)])
+    assert counted(models[world], state, files) == expected.tolist()
+
+
+def test_a_batch_is_the_same_through_xlsx_and_single_precision(models, state, tmp_path):
+    table = sales(300, 1)
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([table.columns, *table.to_numpy()]):
+            sheet.write_row(row, 0, cells)
+    files = [table, tmp_path / "t.xlsx", shuffled(table).astype("float32")]
+    assert counted(models["sales"], state, files) == [300, 0, 0]
+
+
+def test_overlapping_and_joined_batches_count_once(models, state):
+    table = sales(900, 1)
+    files = [table[:300], table[200:500], table[600:], shuffled(table), table[350:450]]
+    assert counted(models["sales"], state, files) == [300, 200, 300, 100, 0]
+
+
+def test_rows_that_are_equal_by_chance_are_fresh(models, state):
+    sizes = [200, 1, 1, 1, 1, 1, 1, 3, 20, 200, 200, 1000, 200, 3000]
+    files = [answers(size, seed + 1) for seed, size in enumerate(sizes)]
+    assert counted(models["answers"], state, files) == sizes
+
+
+def test_late_labels_among_equal_rows_count_once(models, state):
+    table = answers(400, 1)
+    files = [labelled(table, table.index % 4 == 0), shuffled(labelled(table, table.index % 2 == 0))]
+    assert counted(models["answers"], state, [*files, table, shuffled(table)]) == [100, 100, 200, 0]
+
+
+def test_the_same_customers_with_new_outcomes_are_counted(models, state):
+    table, noise = sales(500, 1), np.random.default_rng(0).normal(size=500)
+    later = table.assign(y=table.y + 10 * noise)
+    assert not models["sales"].monitor(labelled(table, table.index > 0), state).alarm
+    result = models["sales"].monitor(labelled(later, table.index > 0), state)
+    assert (result.is_repeat, result.loss_has_risen) == (False, True)
+    with pytest.raises(InputError, match="many have other labels"):
+        models["sales"].monitor(later.assign(y=later.y + (table.index < 150)), state)
+
+
+def test_new_outcomes_of_a_rare_class_are_counted(models, state):
+    table, rng = loans(500, 1), np.random.default_rng(0)
+    p = models["loans"].predict(table)["p_bad"]
+    months = [table.assign(status=np.where(rng.random(500) < p, "bad", "good")) for _ in range(6)]
+    files = [*months, months[2], pd.concat(months), shuffled(months[0])]
+    assert counted(models["loans"], state, files) == [500] * 6 + [0, 0, 0]
+
+
+def test_a_key_tells_overlapping_rows_that_nothing_else_can(models, state, tmp_path):
+    table = answers(600, 1).assign(id=np.arange(600) % 300, day=pd.Timestamp("2024-01-01"))
+    table.loc[300:, "day"] += pd.Timedelta(days=1)
+    table.astype({"id": float})[100:400].to_csv(tmp_path / "t.csv", index=False)
+    files = [table[:200], tmp_path / "t.csv", shuffled(table[399:]), table[5:9]]
+    files.append(pd.concat([table, table[:7]]))
+    model = models["answers"]
+    assert counted(model, state, files, key=["id", "day"]) == [200, 200, 200, 0, 0]
+    assert model.monitor(table[50:500], state).is_repeat
+    with pytest.raises(InputError, match="differ, but have the same 'id'"):
+        model.monitor(table, state, key="id")
+    with pytest.raises(InputError, match="have the 'day', 'id' of rows in batch"):
+        model.monitor(table.assign(y="yes"), state)
+
+
+def test_a_large_overlap_is_refused_until_a_key_is_given(models, state):
+    table, model = sales(18_000, 1).reset_index(), models["sales"]
+    model.monitor(table[:12_000], state)
+    with pytest.raises(InputError, match=r"cannot be told from the new ones.*`key`"):
+        model.monitor(table[3000:15_000], state)
+    with pytest.warns(StarhullWarning, match="no label of this batch counts"):
+        assert counted(model, state, [table[3000:15_000]], key="index") == [0]
+    assert counted(model, state, [table[6000:]]) == [3000]
+
+
+def test_the_state_stays_small(models, state):
+    for seed in range(1, 21):
+        table = sales(100_000 if seed > 18 else 11_000, seed)
+        models["sales"].monitor(labelled(table, table.index > 0), state)
+    assert state.stat().st_size < 30_000
+    assert counted(models["sales"], state, [shuffled(sales(11_000, 3))]) == [1]
+
+
+def test_training_rows_do_not_count(models, state, tmp_path):
+    model, table = models["sales"], pd.concat([sales(1000, 0), sales(300, 1)])
+    assert counted(model, state, [table[:1100], table]) == [100, 200]
+    with pytest.warns(StarhullWarning, match="were fitted"):
+        assert counted(model, tmp_path / "s", [shuffled(table[:1100]), table]) == [0, 200]
+
+
+def test_a_break_in_a_grown_file_is_not_diluted(models, state):
+    table = sales(5100, 1).drop(columns="y")
+    table.loc[5000:, "x"] += 3
+    results = [models["sales"].monitor(file, state) for file in (table[:5000], table, table)]
+    assert [result.batch.far_columns for result in results] == [(), ("x",), ("x",)]
+
+
+def test_monitors_at_once_lose_no_batch(models, state):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda seed: models["sales"].monitor(sales(100, seed), state), range(1, 9)))
+    assert len(json.loads(state.read_text())["batches"]) == 8
+
+
+def test_a_state_of_format_1_knows_its_batches(tmp_path):
+    """It has 60 rows of the first table, and the second with 40 labels."""
+    model = starhull.load(TABLE.with_name("threshold.starhull"))
+    state = shutil.copy(TABLE.with_name("monitor-state-late-labels.json"), tmp_path)
+    first, second = loans(90, 1), loans(60, 2)
+    files = [shuffled(first[:60]), second, first, second, shuffled(first)]
+    assert counted(model, state, files) == [0, 20, 30, 0, 0]
