@@ -2,11 +2,11 @@
 
 from starhull.automl._task import TableTask
 from starhull.graph import Function, chain
-from starhull.model import Background, Predictor, RowSample, summarise_rows
+from starhull.model import Background, Predictor, summarise_rows
 
 
 def choose_background(
-    task: TableTask, predictor: Predictor, _: RowSample, n_rows: int, log_target: bool = False
+    task: TableTask, predictor: Predictor, n_rows: int, log_target: bool
 ) -> Background | None:
     """They match the training rows' mean prediction, in the target's units."""
     if not n_rows:

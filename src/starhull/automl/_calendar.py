@@ -24,6 +24,8 @@ _NAMES = {
 }
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _MAX_OF_A_KIND = 4  # Dates, calendar columns or daily readings. Each costs a pass over the sample.
+_MAX_YEARS = 30  # Years or dates that span more are of births or buildings, and not of batches.
+_MIN_TIMES = 100  # Fewer distinct times, such as months, hide the days.
 _MAX_UNEVENNESS = 1.6  # The commonest month or hour, over the average one.
 _MIN_LEVELS = 20  # A column with fewer values cannot tell the days apart.
 _MIN_TIES = 30  # Fewer would agree by chance.
@@ -34,37 +36,50 @@ class Calendar(NamedTuple):
     """`cycles` has the lines that are calendar columns, each with the length of its cycle, if any.
 
     Each of `clocks` has a value for each row. Rows with near values may come in one batch.
+    Sorting by the lines of `timeline` in turn puts the rows in order of time, as far as is known.
     """
 
     cycles: dict[int, int | None]
     clocks: list[np.ndarray]
+    timeline: list[int]
 
 
 def find_calendar(
     features: list[Feature], lines: np.ndarray, times: np.ndarray | None, order: np.ndarray | None
 ) -> Calendar:
-    """`lines` has the values of each feature. `order` stands in for times, if there are none."""
+    """`lines` has each feature's values. `order` stands in for coarse times, or for none."""
     cycles: dict[int, int | None] = {}
     for line, (feature, values) in enumerate(zip(features, lines, strict=False)):
         if not (feature.is_date or feature.is_text):
             is_calendar, cycle = _read_cycle(feature, values[~np.isnan(values)])
             cycles |= {line: cycle} if is_calendar else {}
-    dates = [values for feature, values in zip(features, lines, strict=False) if feature.is_date]
-    clocks = dates[:_MAX_OF_A_KIND] if times is None else [times]
-    calendar = sorted((lines[line] for line in cycles), key=lambda v: -len(np.unique(v)))
-    calendar = calendar[:_MAX_OF_A_KIND]
-    if not clocks:
-        numbers = [
-            lines[line] for line, f in enumerate(features) if f.is_number and line not in cycles
-        ]
-        readings = [values for values in numbers if _is_read_daily(values, calendar)]
-        clocks = ([] if order is None else [order]) + readings[:_MAX_OF_A_KIND]
-        if len(cycles) == 1:  # With nothing else of a calendar, month 12 may be followed by 13.
-            cycles = {
-                line: cycle if cycle in (7, 24) or features[line].categories else None
-                for line, cycle in cycles.items()
-            }
-    return Calendar(cycles, clocks + calendar)
+    by_levels = sorted(cycles, key=lambda line: len(np.unique(lines[line])))[-_MAX_OF_A_KIND:]
+    calendar = [lines[line] for line in by_levels]
+    dates = [
+        line
+        for line, f in enumerate(features)
+        if f.is_date and _span(lines[line]) < 365 * _MAX_YEARS
+    ]
+    # A flag, such as for holidays, and a short cycle do not say which of two rows is later.
+    slow = [line for line in by_levels if cycles[line] not in (7, 24) and _span(lines[line]) > 1]
+    clocks = list(lines[dates[:_MAX_OF_A_KIND]]) if times is None else [times]
+    if len(cycles) == 1 and not dates:  # With no other sign of a calendar, month 12 may lead to 13.
+        [(line, cycle)] = cycles.items()
+        cycles[line] = cycle if cycle in (7, 24) or features[line].categories else None
+    if all(len(np.unique(clock)) < _MIN_TIMES for clock in clocks):
+        clocks += [] if order is None else [order]
+        numbers = [line for line, f in enumerate(features) if f.is_number and line not in cycles]
+        readings = [lines[line] for line in numbers if _is_read_daily(lines[line], calendar)]
+        clocks += readings[:_MAX_OF_A_KIND]
+        if len(calendar) > 1:  # Together they name the day, as a year, a month and a day do.
+            slowest_first = sorted(by_levels, key=lambda line: cycles[line] in (7, 24))
+            clocks.append(np.argsort(np.lexsort(lines[slowest_first[::-1]])))
+    return Calendar(cycles, clocks + calendar, dates[:1] + slow)
+
+
+def _span(values: np.ndarray) -> float:
+    filled = values[~np.isnan(values)]
+    return float(np.ptp(filled)) if len(filled) else np.inf
 
 
 def _read_cycle(feature: Feature, values: np.ndarray) -> tuple[bool, int | None]:
@@ -88,7 +103,8 @@ def _read_cycle(feature: Feature, values: np.ndarray) -> tuple[bool, int | None]
             return True, cycle
         # A heart rate is no hour, and a day's rain is no day.
         is_wave = not {"sin", "cos"}.isdisjoint(words)
-        return bool(is_wave or (is_whole and named[0] not in ("hr", "mo"))), None
+        is_age = named[0] in ("year", "yr") and len(words) > 1 and high - low > _MAX_YEARS
+        return bool(is_wave or (is_whole and not is_age and named[0] not in ("hr", "mo"))), None
     if is_whole and (low, high) in ((1, 12), (0, 23)):
         counts = np.bincount((values - low).astype(int))
         return bool(counts.max() < _MAX_UNEVENNESS * counts.mean()), len(counts)

@@ -20,6 +20,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError
+from starhull.automl._finding import find_structure
 from starhull.automl._fit import fit_task
 from starhull.automl._options import FitOptions
 from starhull.automl._splits import N_FOLDS
@@ -51,6 +52,7 @@ class _TableEstimator(BaseEstimator):
     decreasing: Sequence[str] | None = None
     family: str | None = None
     background_rows: int = 64
+    independent: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-validate the portfolio, and keep the winner and its best partner.
@@ -81,8 +83,15 @@ class _TableEstimator(BaseEstimator):
         name, X = str(getattr(y, "name", None) or "y"), self._checked(X, ensure_min_samples=N_FOLDS)
         check_consistent_length(X, y, groups)
         target = self._read_target(y, name, sample_weight, groups)
-        table = read_given_target(open_table(X, **reading), name, target, options.kinds)
-        model = fit_task(plan_task(table, options), options)
+        opened = open_table(X, **reading)
+        while name.casefold() in map(
+            str.casefold, opened.names
+        ):  # Or `evaluate` would mix them up.
+            name = "target" if name == "y" else f"_{name}"
+        with opened.parse(opened.names) as parsed:
+            table = read_given_target(parsed, name, target, options.kinds)
+            task = plan_task(table, parsed, options, find_structure(table, parsed, options))
+        model = fit_task(task, options)
         self.model_, self.n_features_in_ = model, len(model.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
         names = None
@@ -139,7 +148,8 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     time_limit : float, optional
         Seconds for `fit`.
     loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs, random_state,
-    decimal, date_order, categorical, text, increasing, decreasing, family, background_rows
+    decimal, date_order, categorical, text, increasing, decreasing, family, background_rows,
+    independent
         As for `fit_table`. `random_state` may also be None or a RandomState.
 
     Attributes
@@ -180,7 +190,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     ----------
     time_limit, loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs,
     random_state, decimal, date_order, categorical, text, increasing, decreasing, family,
-    background_rows, log_target, target_range, exposure
+    background_rows, independent, log_target, target_range, exposure
         As for `fit_table`. The exposure is a column of `X`.
 
     Examples

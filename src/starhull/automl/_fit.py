@@ -4,25 +4,35 @@ import math
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from starhull._runtime import Deadline, InputError, now, warn
 from starhull.aggregation import OverBudgetError
-from starhull.automl._attachments import attach, describe_decision, find_positive, seconds_to_attach
+from starhull.automl._background import choose_background
 from starhull.automl._candidates import gather_candidates, try_estimators
 from starhull.automl._compile import compile_for
+from starhull.automl._decision import find_positive, with_decision
 from starhull.automl._families import describe_terms, preferred_candidate
+from starhull.automl._held_out import certified
+from starhull.automl._intervals import (
+    out_of_fold_intervals,
+    seconds_to_calibrate,
+    with_known_entities,
+)
 from starhull.automl._options import FitOptions
+from starhull.automl._out_of_fold_file import save_predictions
 from starhull.automl._parallelism import ROWS_FOR_THREADS, count_workers, one_thread_per_fit
+from starhull.automl._profiling import profile_of_fit
+from starhull.automl._shuffled import (
+    Shuffled,
+    share_of_time,
+    validate_on_shuffled_rows,
+    whole_graph,
+)
 from starhull.automl._splits import describe_splits
 from starhull.automl._task import TableTask
-from starhull.certificates import Assumptions
-from starhull.data import Dataset
-from starhull.graph import mixture_graph
+from starhull.data import RowSketch
 from starhull.learners import EstimatorLearner
 from starhull.model import (
-    MIN_CALIBRATION_ROWS,
-    Evaluation,
+    Attachments,
     Predictor,
     RowSample,
     ScoredRows,
@@ -30,10 +40,7 @@ from starhull.model import (
     Status,
     Summary,
     TableModel,
-    each_class,
-    evaluate_predictions,
     if_finite,
-    recalibrate,
     resolve_metric,
 )
 from starhull.selection import (
@@ -42,6 +49,7 @@ from starhull.selection import (
     Chooser,
     CrossValidation,
     Failure,
+    NestedValidation,
     OnProgress,
     Race,
     Results,
@@ -50,24 +58,19 @@ from starhull.selection import (
     Selection,
     Workers,
     cross_validate,
-    list_failures,
-    predict_non_members,
     select,
     summarize,
     warn_of_left_out,
 )
-from starhull.tables import out_of_fold_headers, write_table
 
 # Seconds, and a share of the time limit, for choosing, scoring and saving.
 _SECONDS_TO_FINISH, _SHARE_TO_FINISH = 0.3, 0.02
 _SHARE_TO_CERTIFY = 0.25  # A certificate fits every candidate once more.
 _SECONDS_TOLERATED, _SHARE_TOLERATED = 0.5, 0.1  # A fit that is later than both warns.
-_CONFIDENCE = 0.95
-_SECONDS_FOR_BOUNDS = 0.3  # And for saving, after the last refit.
 
 
 def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = None) -> TableModel:
-    data, deadline = task.table.data, options.deadline
+    data, deadline = task.as_learners_see_it.table.data, options.deadline
     in_threads = options.estimators is None and len(data) >= ROWS_FOR_THREADS
     n_cells = math.prod(data.columns.shape)
     n_workers, n_cores = count_workers(options.n_jobs, n_cells, deadline, in_threads)
@@ -83,12 +86,12 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         preferred=preferred_candidate(options.family),
     )
     with one_thread_per_fit(in_threads):
-        candidates = gather_candidates(task, options)
+        candidates = gather_candidates(task.as_learners_see_it, options)
         learners = {name: candidate.learner for name, candidate in candidates.items()}
         start = now()
         compile_for(data, task.objective, learners.values(), n_workers, options.times_records)
         deadline.postpone(now() - start)
-        candidates = try_estimators(candidates, task, options)
+        candidates = try_estimators(candidates, task.as_learners_see_it, options)
         choose.check(data.target)
         runner = Runner(
             learners,
@@ -104,17 +107,29 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         scheduler = _scheduler(task, options, candidates, choose)
         results = cross_validate(runner, scheduler, deadline)
         selection = _select(runner, results, choose, scheduler.refit_deadline())
-        sample = RowSample.of(data)
-        mixture, predictor = selection.mixture, _predictor(selection, data)
-        attachments = attach(task, options, selection, predictor, sample)
-        summary = _summarize(task, options, selection, seconds_reading)
+        graph, effects = whole_graph(task, selection, selection.models, None, deadline)
+        method = "predict_proba" if data.target.n_classes else "predict"
+        predictor = Predictor(graph, method, len(task.table.schema.features), data.target.classes)
+        for_test = deadline.earlier_by(_seconds_to_certify(task, deadline))
+        shuffled = validate_on_shuffled_rows(task, runner, results, selection, for_test)
+        validation, sample = selection.validate(), RowSample.of(task.table.data)
+        intervals = out_of_fold_intervals(task, options, selection, validation.mixed, graph)
+        if effects is not None and shuffled is not None:
+            intervals = with_known_entities(intervals, task.table.data, effects, shuffled)
+        attachments = Attachments(
+            choose_background(task, predictor, options.background_rows, options.log_target),
+            intervals,
+            profile_of_fit(task, selection, predictor, sample),
+            RowSketch.of(task.row_hashes, data.target.groups),
+        )
+        summary = _summarize(task, options, selection, validation, shuffled, seconds_reading)
         if options.family is not None:
-            summary = replace(
-                summary, **describe_terms(selection.models[selection.mixture.best], task)
-            )
+            winner = selection.models[selection.mixture.best]
+            summary = replace(summary, **describe_terms(winner, task.as_learners_see_it))
         warn_of_left_out(_unexpected(selection.failures, candidates))
         if options.save_predictions is not None:
-            _save_predictions(selection, task, options)
+            save_predictions(selection, task, options)
+        mixture = selection.mixture
         scoring = Scoring(
             members=tuple(mixture.members),
             winner=mixture.best,
@@ -125,19 +140,14 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         model = TableModel(
             task.table.schema, predictor, summary, scoring, None, diagnostics, attachments
         )
-        if task.test is None or task.test_features is None:
+        if task.test is None:
             return model
-        evaluation, scored = _certify_fit(model, task, runner, results, selection, deadline)
-    if task.test_flaw is None or options.roles.time is not None:
-        predicted = task.test_features, model._mixture().combine(scored.predictions)
-        intervals = recalibrate(model, [predicted], task.test.target)
-        if intervals.n_rows >= MIN_CALIBRATION_ROWS:
-            attachments = replace(attachments, intervals=intervals)
-    sample = RowSample.of(Dataset(task.test_features, task.test.target))
-    diagnostics = replace(diagnostics, test=scored, sample=sample)
-    return model._with(
-        held_out=evaluation.to_json(), diagnostics=diagnostics, attachments=attachments
-    )
+        return certified(model, task, runner, results, selection, effects, deadline)
+
+
+def _seconds_to_certify(task: TableTask, deadline: Deadline) -> float:
+    has_share = task.test is not None and deadline.is_set
+    return _SHARE_TO_CERTIFY * deadline.seconds_allowed if has_share else 0.0
 
 
 def _scheduler(
@@ -146,10 +156,10 @@ def _scheduler(
     if options.estimators is not None:
         return CrossValidation(candidates)
     size, deadline = task.sizing.size, options.deadline
-    share = _SHARE_TO_FINISH + _SHARE_TO_CERTIFY * (task.test is not None)
+    share = _SHARE_TO_FINISH + _SHARE_TO_CERTIFY * (task.test is not None) + share_of_time(task)
     seconds = max(deadline.seconds_left, 0.0) if deadline.is_set else 0.0
     plans_refit = task.sizing.plans_refit or len(task.splits) > 1
-    reserved = _SECONDS_TO_FINISH + share * seconds + seconds_to_attach(task.table.data, options)
+    reserved = _SECONDS_TO_FINISH + share * seconds + seconds_to_calibrate(task.table.data, options)
     return Race(candidates, size, choose, reserved, plans_refit)
 
 
@@ -177,21 +187,16 @@ def _select(runner: Runner, results: Results, choose: Chooser, deadline: Deadlin
         ) from None
 
 
-def _predictor(selection: Selection, data: Dataset) -> Predictor:
-    """The mixture as one graph, from the features to the scale that was fitted."""
-    mixture, n_classes = selection.mixture, data.target.n_classes
-    members = [model.to_graph(data) for model in selection.models.values()]
-    limits = (0.0, 1.0) if n_classes else mixture._prediction_range
-    graph = mixture_graph(members, mixture.weights, max(1, n_classes), limits)
-    method = "predict_proba" if n_classes else "predict"
-    return Predictor(graph, method, data.columns.shape[1], data.target.classes)
-
-
 def _summarize(
-    task: TableTask, options: FitOptions, selection: Selection, seconds_reading: float
+    task: TableTask,
+    options: FitOptions,
+    selection: Selection,
+    validation: NestedValidation,
+    shuffled: Shuffled | None,
+    seconds_reading: float,
 ) -> Summary:
     """Also warns of what the time limit cost, where the leaderboard does not show it."""
-    validation, notes, cautions = selection.validate(), [], []
+    notes, cautions = [], []
     overrun = -options.deadline.seconds_left
     if overrun > max(_SECONDS_TOLERATED, _SHARE_TOLERATED * options.deadline.seconds_allowed):
         slowest = max(selection.leaderboard(), key=lambda entry: entry.fit_time)
@@ -211,7 +216,7 @@ def _summarize(
     read, n_rows = list(task.table.notes), len(task.table.data)
     if n_splits < len(task.splits):
         planned, used = (
-            describe_splits(task.splits[:n], n_rows, options.roles) for n in (None, n_splits)
+            describe_splits(task.splits[:n], n_rows, task.roles) for n in (None, n_splits)
         )
         read = [used if note == planned else note for note in read]
         notes.append(f"Time allowed only {n_splits} of the {len(task.splits)} splits planned.")
@@ -220,8 +225,11 @@ def _summarize(
             f"Not refitted: {' and '.join(selection.not_refitted)}. What ships is what was "
             f"validated, so it has not learnt from the {len(selection.target):,} validation rows."
         )
-    mixture, target = selection.mixture, selection.target
-    return summarize(
+    mixture, target, shuffled_loss = selection.mixture, selection.target, None
+    if shuffled is not None:
+        rows = task.table.data.target.take(shuffled.rows)
+        shuffled_loss = if_finite(ScoredRows(mixture, {}, rows).loss_of(shuffled.prediction))
+    summary = summarize(
         mixture,
         validation,
         target,
@@ -236,12 +244,13 @@ def _summarize(
         notes=(*read, *notes, *cautions),
         warnings=(*task.warnings, *cautions),
         **options.roles._asdict(),
+        shuffled_loss=shuffled_loss,
         _structure=task.structure,
+        _leaks=task.leaks,
         exposure=options.exposure,
         increasing=tuple(options.kinds.increasing),
         decreasing=tuple(options.kinds.decreasing),
         family=options.family,
-        **describe_decision(task, options, selection),
         max_weight=options.max_weight and float(options.max_weight),
         largest_weight=task.largest_weight,
         time_range=task.time_range,
@@ -250,58 +259,4 @@ def _summarize(
         latency=mixture.cost,
         latency_budget=options.latency_budget and if_finite(float(options.latency_budget)),
     )
-
-
-def _save_predictions(selection: Selection, task: TableTask, options: FitOptions) -> None:
-    """Writes each candidate's out-of-fold predictions, in the table's order and target's units."""
-    path = options.save_predictions
-    assert path is not None
-    schema, target, held_out = task.table.schema, selection.target, selection.held_out
-    in_units = np.exp if options.log_target else np.asarray
-    given = {
-        schema.target: np.array(schema.classes)[target.y] if schema.classes else in_units(target.y),
-        options.roles.weight: target.sample_weight,
-    }
-    given[options.exposure] = target.exposure
-    if target.groups is not None:
-        given[options.roles.group] = np.array(task.table.group_names)[target.groups]
-    columns = {}
-    for name, values in (("row", task.table.positions[held_out.rows]), ("fold", held_out.splits)):
-        while name in given:
-            name = f"_{name}"
-        columns[name] = values + 1
-    columns |= {name: values for name, values in given.items() if name and values is not None}
-    for name, prediction in selection.predictions.items():
-        prediction = each_class(prediction) if target.n_classes else prediction
-        own = in_units(task.objective.clip(prediction)).reshape(len(target), -1).T
-        columns |= zip(out_of_fold_headers(name, schema.classes), own, strict=True)
-    order = np.argsort(held_out.rows)
-    write_table(path, [{name: values[order] for name, values in columns.items()}])
-
-
-def _certify_fit(
-    model: TableModel,
-    task: TableTask,
-    runner: Runner,
-    results: Results,
-    selection: Selection,
-    deadline: Deadline,
-) -> tuple[Evaluation, ScoredRows]:
-    """Certify `model` itself, against the candidates fitted on the same rows as its members."""
-    assert task.test is not None
-    assert task.test_features is not None
-    test = Dataset(task.test_features, task.test.target)
-    deadline = deadline.earlier_by(_SECONDS_FOR_BOUNDS)
-    others, failures = predict_non_members(test, runner, results, selection, deadline)
-    errors = {name: f for name, f in failures.items() if f.status is Status.FAILED}
-    if errors:
-        warn(f"The certificate leaves out some candidates:\n{list_failures(errors)}")
-    members = model._predict_members(task.test_features)
-    assumptions = Assumptions(
-        flaw=task.test_flaw,
-        out_of_time=tuple(name for name in failures if name not in errors),
-        failed=(*errors, *(line.name for line in model.summary.leaderboard if line.failure)),
-    )
-    scored = ScoredRows(model._mixture()._among(members | others), members | others, test.target)
-    found = evaluate_predictions(scored, task.test, model, model._rule, _CONFIDENCE, assumptions)
-    return found, scored._replace(predictions=members)
+    return with_decision(summary, task, options, selection, validation)

@@ -10,7 +10,7 @@ from typing import Any
 from starhull._runtime import Deadline
 from starhull.automl._fit import fit_task
 from starhull.automl._options import FitOptions, as_headers, check_columns
-from starhull.automl._task import read_task
+from starhull.automl._reading import read_task
 from starhull.losses import Loss
 from starhull.model import TableModel
 from starhull.selection import OnProgress
@@ -59,6 +59,7 @@ def fit_table(
     false_positive_cost: float | None = None,
     false_negative_cost: float | None = None,
     background_rows: int = 64,
+    independent: bool = False,
     _watch: Watch = lambda _: nullcontext(),
 ) -> TableModel:
     """Cross-validate a portfolio on a table, and keep the winner and its best partner.
@@ -149,6 +150,10 @@ def fit_table(
     background_rows : int, default=64
         Training rows, without their target, that the model keeps for `explain`. With 0 it keeps
         none, and `explain` needs a `background`.
+    independent : bool, default=False
+        Take the rows as independent, as for a test set that is drawn at random. By default, with no
+        `group` or `time`, the fit looks for copies, repeated entities and an order in time, and
+        validates by those that change the score.
 
     Returns
     -------

@@ -45,12 +45,17 @@ class FitOptions:
     false_positive_cost: float | None = None
     false_negative_cost: float | None = None
     background_rows: int = 64
+    independent: bool = False
 
     @property
     def costs(self) -> tuple[float, float] | None:
         """Of a false positive and a false negative. One that is left out is 1."""
         given = self.false_positive_cost, self.false_negative_cost
         return None if given == (None, None) else (float(given[0] or 1), float(given[1] or 1))
+
+    @property
+    def seeks_structure(self) -> bool:
+        return not self.independent and self.roles.group is None and self.roles.time is None
 
     @property
     def times_records(self) -> bool:

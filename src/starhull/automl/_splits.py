@@ -17,6 +17,7 @@ _ENOUGH_ROWS, _MAX_ROWS = 5_000, 50_000
 _MIN_ROWS = 500  # However short the time is.
 _MIN_SHARE_VALIDATED = 0.1  # Of the rows, unless that is over `_ENOUGH_ROWS`.
 _MAX_SHARE_TIED = 0.8
+_MIN_PERIODS = 3
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -31,7 +32,7 @@ def plan_splits(
     random, y, groups = np.random.default_rng(seed), target.y, target.groups
     strata = y if target.n_classes else np.zeros(len(y), dtype=np.int8)
     if target.time is not None:
-        folds = _ordered_folds(target.time, groups)
+        folds = ordered_folds(target.time, groups)
     elif groups is not None:
         folds = _group_folds(strata, groups, random)
     else:
@@ -46,7 +47,9 @@ def plan_splits(
             n_units += len(test if groups is None else np.unique(groups[test]))
         # The standard error counts groups, so a few large ones are not enough.
         is_enough = n_rows >= (_ENOUGH_ROWS if len(splits) < max_splits else _MIN_ROWS)
-        if is_enough and n_units >= N_FOLDS:
+        # One period says nothing of how the next may differ, so it serves only if time is short.
+        has_periods = target.time is None or len(splits) >= (_MIN_PERIODS if plans_refit else 1)
+        if is_enough and has_periods and n_units >= N_FOLDS:
             break
     if n_units < 2:
         raise InputError(_describe_tie(target, roles) or _why_too_few(roles))
@@ -111,7 +114,7 @@ def _group_folds(
         yield np.flatnonzero(~is_validation), np.flatnonzero(is_validation)
 
 
-def _ordered_folds(times: np.ndarray, groups: np.ndarray | None) -> Iterator[Pair]:
+def ordered_folds(times: np.ndarray, groups: np.ndarray | None) -> Iterator[Pair]:
     """Of six periods, each but the first is predicted from all before it. The latest is first."""
     ordered = np.sort(times)
     wanted = np.arange(1, N_FOLDS + 1) * len(times) / (N_FOLDS + 1)

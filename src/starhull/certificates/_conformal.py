@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from math import ceil, inf
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -10,20 +10,23 @@ from starhull._runtime import warn
 from starhull.data import Target
 from starhull.graph import (
     COLUMN_OF_ONES,
-    Affine,
     Clip,
+    Concatenate,
     Function,
     InvalidModel,
+    Lookup,
     Mix,
     Part,
+    Product,
     Rescale,
     Select,
-    Within,
     apply_part,
     chain,
 )
 
 MAX_CALIBRATION_ROWS = 20_000
+# Many rows can tie with a cut, and another evaluator of the same graph rounds them differently.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +37,9 @@ class Intervals:
     ----------
     kind : "approximate" or "exact"
         Approximate intervals come from the out-of-fold predictions of other models than the
-        refitted one. Exact ones were calibrated on test rows, and cover at least the share that is
-        asked for, on average, of rows that are exchangeable with those.
+        refitted one, or from test rows that are related. Exact ones were calibrated on independent
+        test rows, and cover at least the share that is asked for, on average, of rows that are
+        exchangeable with those.
     n_rows : int
         The rows that calibrated them.
     """
@@ -48,6 +52,11 @@ class Intervals:
     _scale: Part | None = field(default=None, repr=False)
     # The target's least value, if most rows have it. Intervals then start there.
     _floor: float | None = field(default=None, repr=False)
+    # 0 if no target was negative. No interval starts under it.
+    _least: float | None = field(default=None, repr=False)
+    # From the features to 1 for an entity that was fitted. Those rows have scores of their own.
+    _knows: Part | None = field(default=None, repr=False)
+    _is_known: np.ndarray | None = field(default=None, repr=False)
 
     @property
     def n_rows(self) -> int:
@@ -62,38 +71,70 @@ class Intervals:
         scale = apply_part(self._scale or COLUMN_OF_ONES, np.column_stack([features, prediction]))
         return (target.y - prediction) / scale[:, 0]
 
-    def _calibrated(self, kind: Any, scores: np.ndarray, target: Target) -> Self:
+    def _with_scores(
+        self, scores: np.ndarray, labels: np.ndarray | None, is_known: np.ndarray | None
+    ) -> Self:
         """The scores are sorted, so that nothing ties one to its row."""
         order = np.argsort(scores, kind="stable")
-        labels = target.y[order].astype(np.int32) if target.n_classes else None
-        return replace(self, kind=kind, _scores=scores[order], _labels=labels)
+        labels, is_known = (
+            v if v is None else v[order].astype(np.int32) for v in (labels, is_known)
+        )
+        return replace(self, _scores=scores[order], _labels=labels, _is_known=is_known)
 
-    def _sets(self, level: float, n_classes: int) -> Part:
-        """From the probabilities to 1 for each class in the set, and otherwise 0."""
-        least = [-_quantile(-self._scores[self._labels == k], level) for k in range(n_classes)]
-        ones = np.ones(n_classes)
-        is_out = chain(Within(np.array(least), np.full(n_classes, inf)), Function("is_missing"))
-        return chain(is_out, Rescale(-ones, ones))
+    def _strata(self) -> list[np.ndarray]:
+        """Marks the scores for new entities and then, if there are any, those for known ones."""
+        if self._is_known is None:
+            return [np.ones(self.n_rows, bool)]
+        return [self._is_known == 0, self._is_known == 1]
+
+    def _by_stratum(self, values: np.ndarray, n_features: int) -> Part:
+        """From the features, and any columns after them, to the row's line of `values`."""
+        stratum = COLUMN_OF_ONES
+        if self._knows is not None:
+            stratum = chain(Select(np.arange(n_features)), self._knows)
+        return chain(stratum, Lookup(np.ones(1), False, values[[-1, 0]]))
+
+    def _cuts(self, level: float, n_features: int, n_classes: int) -> Part:
+        """From the features to the least probability with which each class is in the set."""
+        cuts = [
+            [-_quantile(-self._scores[rows & (self._labels == k)], level) for k in range(n_classes)]
+            for rows in self._strata()
+        ]
+        return self._by_stratum(np.clip(cuts, 0.0, 1.0) * (1 - _ROUNDING) - 1e-15, n_features)
 
     def _bounds(self, level: float, n_features: int, limits: tuple[float, float]) -> Part:
         """From the features and the prediction to both ends. The prediction lies between them."""
-        if self._floor is None:
-            tail = (1 + level) / 2
-            low, high = -_quantile(-self._scores, tail), _quantile(self._scores, tail)
-        else:
-            low, high = -inf, _quantile(self._scores, level)
-            limits = max(self._floor, limits[0]), limits[1]
-        if high == inf:
+        multiples = np.array(
+            [self._multiples(self._scores[rows], level) for rows in self._strata()]
+        )
+        if multiples[:, 1].max() == inf:
             warn(
                 f"{self.n_rows:,} rows calibrated the intervals, which is too few for a level of "
                 f"{level:g}, so they have no ends. Lower the level, or calibrate on more rows."
             )
-        multiples = np.array([min(low, 0.0), max(high, 0.0)])
-        is_finite, prediction = np.isfinite(multiples), Select(np.array([n_features] * 2))
-        ends = np.where(is_finite, 0.0, multiples)
-        offsets = Affine(np.where(is_finite, multiples, 0.0)[None], ends)
-        moved = Mix((prediction, chain(self._scale or COLUMN_OF_ONES, offsets)), np.ones(2))
-        return chain(moved, Clip(*(np.full(2, limit) for limit in limits)))
+        both, outward = Select(np.zeros(2, int)), np.array([-1.0, 1.0])
+        prediction = Select(np.array([n_features] * 2))
+        scale = chain(self._scale or COLUMN_OF_ONES, both)
+        offsets = Product((scale, self._by_stratum(multiples * (1 + _ROUNDING), n_features)))
+        margin = chain(prediction, Function("square"), Function("sqrt"))
+        margin = chain(
+            margin, Clip(np.zeros(2), np.full(2, 1e150)), Rescale(1e-13 * outward, 0 * outward)
+        )
+        low = max(value for value in (limits[0], self._floor, self._least) if value is not None)
+        ends = chain(
+            Mix((prediction, offsets, margin), np.ones(3)),
+            Clip(np.full(2, low), np.full(2, limits[1])),
+        )
+        # A model from a file may predict under the floor of the rows that calibrated it.
+        lower = chain(Select(np.array([0, 2])), Function("row_minimum"), Select(np.array([0])))
+        return chain(Concatenate((ends, prediction)), Concatenate((lower, Select(np.array([1])))))
+
+    def _multiples(self, scores: np.ndarray, level: float) -> tuple[float, float]:
+        """Of the scale, from the prediction to each end."""
+        if self._floor is not None:
+            return -inf, max(_quantile(scores, level), 0.0)
+        tail = (1 + level) / 2
+        return min(-_quantile(-scores, tail), 0.0), max(_quantile(scores, tail), 0.0)
 
     def _warn_if_too_few(self, n_classes: int) -> None:
         if self._labels is None and self.n_rows < 19:
@@ -102,16 +143,23 @@ class Intervals:
             warn("Some class has under 9 rows, so it is in every 90% set. Calibrate on more.")
 
     def _check(self, n_features: int, n_classes: int) -> None:
-        scores, labels = self._scores, self._labels
+        scores, labels, is_known = self._scores, self._labels, self._is_known
         if not (
             self.kind in ("approximate", "exact")
             and scores.ndim == 1
             and not np.isnan(scores).any()
             and (labels is not None and labels.shape == scores.shape) == bool(n_classes)
             and (self._scale is None or self._scale.output_width(n_features + 1) == 1)
-            and (self._floor is None or np.isfinite(self._floor))
+            and (is_known is not None and is_known.shape == scores.shape) == bool(self._knows)
+            and (self._knows is None or self._knows.output_width(n_features) == 1)
         ):
             raise InvalidModel("the intervals do not fit the model")
+
+
+def either_way(scores: np.ndarray) -> np.ndarray:
+    """The same sizes with signs in turn. A drift that the past showed may reverse."""
+    sizes = np.abs(scores)
+    return sizes * (-1.0) ** np.argsort(np.argsort(sizes, kind="stable"))
 
 
 def _quantile(scores: np.ndarray, level: float) -> float:

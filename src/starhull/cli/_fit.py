@@ -45,6 +45,7 @@ def fit(
     max_weight: Amount = None,
     group: str | None = None,
     time: str | None = None,
+    independent: bool = False,
     exposure: str | None = None,
     increasing: list[str] | None = None,
     decreasing: list[str] | None = None,
@@ -97,6 +98,9 @@ def fit(
         The column that names related rows, such as a customer's. They stay in one fold.
     time
         The column of dates or numbers that orders the rows. Splits then train on the past only.
+    independent
+        Take the rows as independent, as for a test set drawn at random. Default: with no --group or
+        --time, look for copies, repeated entities and an order in time.
     exposure
         The column, such as years insured, that multiplies the predicted mean. It makes poisson the
         default loss.
@@ -188,6 +192,7 @@ def fit(
             max_weight=max_weight,
             group=group,
             time=time,
+            independent=independent,
             exposure=exposure,
             increasing=increasing or (),
             decreasing=decreasing or (),

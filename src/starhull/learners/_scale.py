@@ -19,26 +19,27 @@ _BOOSTING = Boosting(depth=3, learning_rate=0.12, max_iter=48, colsample_bylevel
 
 
 def fit_scale(
-    X: FeatureColumns, prediction: np.ndarray, target: Target
+    X: FeatureColumns, is_usable: np.ndarray, prediction: np.ndarray, errors: Target
 ) -> tuple[Part | None, np.ndarray]:
     """The model, of the features and then the prediction, and each row's cross-fitted scale.
 
-    No row's scale has seen that row's error, or its interval would seem to cover too easily. With
-    few rows, or if no model beats it, the scale is the constant 1.
+    `errors` has their sizes. No row's scale has seen an error of that row's group, or its interval
+    would seem to cover too easily. With few rows, or if no model beats it, the scale is the
+    constant 1.
     """
-    sizes, constant = np.abs(target.y - prediction), (None, np.ones(len(target)))
+    sizes, constant = errors.y, (None, np.ones(len(errors)))
     if len(sizes) < MIN_ROWS_FOR_SCALE or not 0 < sizes.mean() < np.inf:
         return constant
     sizes = sizes + 0.01 * sizes.mean()  # The gamma deviance needs them above 0.
     objective, n_features = objective_of(GammaDeviance(), 0), X.shape[1]
-    plain = np.flatnonzero(~X.is_text & (X.n_categories <= MAX_PLAIN_CATEGORIES))
+    plain = np.flatnonzero(is_usable & ~X.is_text & (X.n_categories <= MAX_PLAIN_CATEGORIES))
     if len(plain) > _MAX_COLUMNS:
         candidates = Dataset(_columns(X, plain), Target(sizes))
         plain = plain[
             strongest_columns(TrainingSet.prepare(candidates, objective, 0, 1), _MAX_COLUMNS)
         ]
     data = Dataset(_columns(X, plain, prediction), Target(sizes))
-    folds = inner_folds(Target(sizes, groups=target.groups), _N_FOLDS)
+    folds = inner_folds(Target(sizes, groups=errors.groups), _N_FOLDS)
     by_stage: dict[int, np.ndarray] = {}
     for train, own in map(folds.rows, range(_N_FOLDS)):
         if not len(train) or not len(own):  # There are fewer groups than folds.

@@ -51,9 +51,15 @@ class Attachments:
 
 
 def _read_intervals(stored: dict[str, Any], schema: Schema) -> Intervals:
-    labels = None if stored["labels"] is None else stored["labels"].astype(np.int32)
-    scale, floor = stored["scale"], checked(stored["floor"], float | None, "intervals")
-    intervals = Intervals(stored["kind"], stored_floats(stored["scores"]), labels, scale, floor)
+    labels, is_known = (
+        None if stored.get(key) is None else stored[key].astype(np.int32)
+        for key in ("labels", "is_known")
+    )
+    floor, least = (
+        checked(stored.get(key), float | None, "intervals") for key in ("floor", "least")
+    )
+    scores, scale, knows = stored_floats(stored["scores"]), stored["scale"], stored.get("knows")
+    intervals = Intervals(stored["kind"], scores, labels, scale, floor, least, knows, is_known)
     intervals._check(len(schema.features), len(schema.classes or ()))
     return intervals
 

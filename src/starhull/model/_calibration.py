@@ -1,85 +1,108 @@
-"""Calibrating a model's intervals on test rows, and the graph that gives them."""
+"""Calibrating a model's intervals on test rows."""
 
 from collections.abc import Iterable
-from math import inf
-from numbers import Real
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from starhull._runtime import InputError, option
-from starhull.certificates import MAX_CALIBRATION_ROWS, Intervals
+from starhull.certificates import MAX_CALIBRATION_ROWS, Intervals, either_way
 from starhull.data import Target
-from starhull.graph import (
-    LARGEST,
-    Clip,
-    Concatenate,
-    Function,
-    Impute,
-    Part,
-    Product,
-    Rescale,
-    Select,
-    Spline,
-    chain,
-)
+from starhull.graph import apply_part
 
 if TYPE_CHECKING:
     from starhull.model._table_function import TableFunction
 
-MIN_CALIBRATION_ROWS = 100  # A fit keeps its out-of-fold intervals if it has fewer test rows.
-_IS_POSITIVE = Spline(np.array([5e-324]), np.array([[[0.0], [1.0]]]), np.array([np.nan]), 0.0)
+# With fewer test rows, or fewer of some class, what the fit calibrated is the better guide.
+_MIN_ROWS, _MIN_ROWS_PER_CLASS = 100, 20
+_UNCALIBRATED = Intervals("approximate", np.empty(0))
 
 
-def recalibrate(
+def has_enough_to_calibrate(target: Target) -> bool:
+    n_units = len(target if target.groups is None else np.unique(target.groups))
+    counts = np.bincount(target.y, minlength=target.n_classes) if target.n_classes else [n_units]
+    return bool(n_units >= _MIN_ROWS and min(counts) >= _MIN_ROWS_PER_CLASS)
+
+
+def describe_overlap(share: float) -> str:
+    amount = (
+        "These rows"
+        if share > 0.9
+        else f"About {round(share, 1 + (share < 0.1)):.0%} of these rows"
+    )
+    return f"{amount} took part in the fit, so they are not fresh."
+
+
+def score_rows(
     model: "TableFunction", batches: Iterable[tuple[np.ndarray, np.ndarray]], target: Target
-) -> Intervals:
-    """From test rows' features and predictions. One row stands for each group."""
-    rows = np.random.default_rng(0).permutation(len(target))
-    if target.groups is not None:
-        rows = rows[np.sort(np.unique(target.groups[rows], return_index=True)[1])]
-    is_used = np.zeros(len(target), bool)
-    is_used[rows[:MAX_CALIBRATION_ROWS]] = True
-    old, start, scores = model.intervals or Intervals("approximate", np.empty(0)), 0, []
+) -> np.ndarray:
+    """From batches of features and predictions: each row's score, and 1 if its entity is known."""
+    old, start, scored = model.intervals or _UNCALIBRATED, 0, []
     for features, prediction in batches:
-        own = np.flatnonzero(is_used[start : start + len(features)])
-        scores.append(old._score(features[own], prediction[own], target.take(start + own)))
-        start += len(features)
-    kind: Any = "exact" if model.summary.time is None else "approximate"
-    return old._calibrated(kind, np.concatenate(scores), target.take(np.flatnonzero(is_used)))
+        rows = target.take(slice(start, start := start + len(features)))
+        is_known = 0 * rows.y if old._knows is None else apply_part(old._knows, features)[:, 0]
+        scored.append([old._score(features, prediction, rows), is_known])
+    return np.hstack(scored)
 
 
-def interval_graph(model: "TableFunction", level: Any) -> Part:
-    """From the features to the predictions, and then both ends, or 1 for each class in the set."""
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise InputError(f"{option('interval')} is between 0 and 1, such as 0.9, not {level!r}.")
-    if (intervals := model.intervals) is None:
-        raise InputError(
-            "This model file holds nothing to make intervals from. Fit it again, or calibrate it "
-            "on test rows, with `starhull evaluate --calibrate` or the model's `calibrate`."
-        )
-    schema, summary, level = model.schema, model.summary, float(level)
-    if schema.classes is not None:
-        sets = intervals._sets(level, len(schema.classes))
-        return chain(model._from_features, Concatenate((chain(), sets)))
-    n_features, scoring = len(schema.features), model._scoring
-    limits = scoring.target_range or (scoring.least_target, inf)
-    ends = intervals._bounds(level, n_features, limits)
-    if schema._exposure is not None:  # With no exposure, nothing can happen.
-        is_exposed = chain(
-            Select(np.array([n_features - 1])), _IS_POSITIVE, Select(np.zeros(2, int))
-        )
-        ends = chain(Product((ends, is_exposed)), Impute(np.zeros(2)))  # 0 times infinity is NaN.
-    if summary.log_target:
-        low, high = summary.target_range or (0.0, inf)
-        # The exponential of a logarithm can round past the target that it came from.
-        outward = Rescale(1 + np.array([-1e-14, 1e-14]), np.zeros(2))
-        ends = chain(
-            ends,
-            Function("exp"),
-            outward,
-            Clip(np.full(2, low), np.array([min(high, LARGEST), high])),
-        )
-    prediction = chain(Select(np.array([n_features])), model._inverse_transform)
-    with_prediction = Concatenate((chain(), model._predictor._part))
-    return chain(with_prediction, Concatenate((prediction, ends)))
+def recalibrate(model: "TableFunction", scored: np.ndarray, target: Target) -> Intervals:
+    """From what `score_rows` gives for test rows."""
+    structure, old = model.summary._structure, model.intervals or _UNCALIBRATED
+    rows, are_independent = _calibrating_rows(target)
+    rows = rows[:MAX_CALIBRATION_ROWS]
+    (scores, is_known), labels = scored[:, rows], target.y[rows] if target.n_classes else None
+    if structure.time is not None and labels is None and old._floor is None:
+        # One calm period does not show that the next will be calm.
+        before, now = (np.quantile(np.abs(s), 0.9) if len(s) else 0 for s in (old._scores, scores))
+        scores = either_way(scores) * (max(1.0, before / now) if now else 1.0)
+    # Without their column, nothing shows whether the rows of a table with groups are related.
+    are_independent &= (structure.group is None) or target.groups is not None
+    is_exact = are_independent and structure.time is None and not structure.knows_entities
+    new = replace(old, kind="exact" if is_exact else "approximate")
+    if labels is None:
+        least = target.y.min()
+        has_floor = least == old._floor and np.mean(target.y == least) > 0.5
+        new = replace(new, _floor=old._floor if has_floor else None)
+        new = replace(new, _least=old._least if least >= 0 else None)
+    if old._knows is None:
+        return new._with_scores(scores, labels, None)
+    return _with_strata(new, scores, labels, is_known, target.take(rows))
+
+
+def _calibrating_rows(target: Target) -> tuple[np.ndarray, bool]:
+    """In random order, and whether they are independent draws of rows.
+
+    One row of each group is that only if the groups are of one size. Otherwise it would slight the
+    rows of large groups, so all rows are used.
+    """
+    rows = np.random.default_rng(0).permutation(len(target))
+    if target.groups is None:
+        return rows, True
+    _, firsts, sizes = np.unique(target.groups[rows], return_index=True, return_counts=True)
+    if np.ptp(sizes) or (sizes[0] > 1 and len(sizes) < _MIN_ROWS):
+        return rows, False
+    return rows[np.sort(firsts)], True
+
+
+def _with_strata(
+    old: Intervals,
+    scores: np.ndarray,
+    labels: np.ndarray | None,
+    is_known: np.ndarray,
+    target: Target,
+) -> Intervals:
+    """New entities and known ones each keep their old scores, unless these rows have enough."""
+    assert old._is_known is not None
+    enough = [
+        kind
+        for kind in (0, 1)
+        if has_enough_to_calibrate(replace(target, groups=None).take(is_known == kind))
+    ]
+    is_kept, is_taken = ~np.isin(old._is_known, enough), np.isin(is_known, enough)
+
+    def merged(before: np.ndarray, now: np.ndarray) -> np.ndarray:
+        return np.append(before[is_kept], now[is_taken])
+
+    if labels is not None and old._labels is not None:
+        labels = merged(old._labels, labels)
+    return old._with_scores(merged(old._scores, scores), labels, merged(old._is_known, is_known))

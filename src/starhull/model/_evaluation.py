@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from starhull._runtime import option
+from starhull._runtime import option, warn
 from starhull.certificates import Assumptions, Certificate, certify_fresh
+from starhull.model._calibration import describe_overlap
 from starhull.model._class_scores import class_scores, confusion_matrix
 from starhull.model._decision import ThresholdRule, each_class, predicted_classes
 from starhull.model._diagnostics import Diagnostics, ScoredRows
@@ -175,3 +176,19 @@ def evaluate_predictions(
         positive=rule and str((model.schema.classes or ())[rule.column]),
         threshold=rule and rule.threshold,
     )
+
+
+class _NoCertificate(Certificate):
+    @property
+    def verdict(self) -> str:
+        return "There is no certificate, since only fresh rows can give one."
+
+
+def without_certificate(evaluation: Evaluation, overlap: float) -> Evaluation:
+    """For rows of which this share were fitted. Their scores are facts, but they bound nothing."""
+    cause = f"{describe_overlap(overlap)} Their scores are too good: evaluate on other rows."
+    warn(cause)
+    no_bounds: dict[str, Any] = {"gain": -math.inf, "excess": None, "rows_needed": None}
+    certificate = _NoCertificate(**vars(evaluation.certificate) | no_bounds)
+    certificate = replace(certificate, kind="heuristic", vacuous=True, assumptions=(cause,))
+    return replace(evaluation, certificate=certificate)

@@ -16,19 +16,13 @@ from starhull.model._decision import find_class, predicted_classes
 from starhull.model._outputs import refuse_clashes
 from starhull.model._predictor import finite_predictions
 from starhull.model._representatives import summarise_rows
-from starhull.tables import Roles, Schema, Table, read_roles, text_of
+from starhull.tables import Roles, Table, read_roles, text_of
 
 if TYPE_CHECKING:
     from starhull.model._table_model import TableModel
 
 _ROWS_FROM_A_TABLE = 100  # An explanation's time grows with their number.
 _CELLS_AT_ONCE = 1 << 20
-
-
-def read_background(table: Table, schema: Schema) -> Table:
-    """Refuses a table that lacks a column. `TableExplainer` then picks its rows."""
-    schema._reader.needed_from(table)
-    return table
 
 
 def _summarise_table(table: Table, model: "TableModel") -> Background:

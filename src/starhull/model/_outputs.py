@@ -7,8 +7,8 @@ import numpy as np
 
 from starhull._runtime import InputError
 from starhull.graph import Evaluator, chain
-from starhull.model._calibration import interval_graph
 from starhull.model._decision import ThresholdRule, predicted_classes
+from starhull.model._interval_graph import interval_graph
 from starhull.model._predictor import finite_predictions
 
 if TYPE_CHECKING:
@@ -22,16 +22,16 @@ class Outputs:
     their `prediction`, which follows from the probabilities by the `rule`.
     """
 
-    def __init__(
-        self, model: "TableFunction", positive: Any, threshold: Any, interval: Any
-    ) -> None:
+    def __init__(self, model: "TableFunction", rule: ThresholdRule | None, interval: Any) -> None:
         self.classes = classes = model.schema.classes
-        self.rule = ThresholdRule.read(classes, positive, threshold, model._rule)
+        self.rule = rule
         self.names = ["prediction"] if classes is None else [f"p_{label}" for label in classes]
         self.n_predicted = len(self.names)
         self.graph, self.evaluate = model._whole._part, model._whole._evaluate
         if interval is not None:
-            self.graph = chain(model.schema._reader.graph, interval_graph(model, interval))
+            self.graph = chain(
+                model.schema._reader.graph, interval_graph(model, interval, self.rule)
+            )
             self.evaluate = Evaluator(self.graph, model._whole.n_features_in_, in_threads=True)
             self.names += (
                 [f"in_set_{label}" for label in classes] if classes else ["lower", "upper"]

@@ -10,9 +10,10 @@ import numpy as np
 
 from starhull._runtime import InputError
 from starhull.graph import RowFunction, texts_of, with_texts
+from starhull.model._decision import ThresholdRule
+from starhull.model._drift import MIN_DRIFT_ROWS
 from starhull.model._outputs import Outputs
 from starhull.model._predictor import finite_predictions
-from starhull.model._profile import MIN_DRIFT_ROWS
 from starhull.tables import RecordReader, open_table
 
 if TYPE_CHECKING:
@@ -20,11 +21,13 @@ if TYPE_CHECKING:
 
 
 class RecordPredictor:
-    """For one model and one level of interval."""
+    """For one model and one level of interval. A set holds the class that the `rule` predicts."""
 
-    def __init__(self, model: "TableFunction", interval: float | None) -> None:
+    def __init__(
+        self, model: "TableFunction", interval: float | None, rule: ThresholdRule | None
+    ) -> None:
         schema = model.schema
-        self._model, self._outputs = model, Outputs(model, None, None, interval)
+        self._model, self._outputs = model, Outputs(model, rule, interval)
         self._read = RecordReader(schema._reader, schema.decimal)
         self._function = RowFunction(self._outputs.graph, len(schema._reader.columns))
         self._labels = np.array(schema.classes or ()).tolist()  # Of one type, as `predict`'s are.

@@ -20,9 +20,9 @@ from starhull.graph import (
 )
 from starhull.model._attachments import Attachments
 from starhull.model._decision import ThresholdRule
+from starhull.model._drift import MIN_DRIFT_ROWS, Tally
 from starhull.model._outputs import Outputs, refuse_clashes
 from starhull.model._predictor import Predictor
-from starhull.model._profile import MIN_DRIFT_ROWS, Tally
 from starhull.model._records import damaged
 from starhull.model._scoring import Scoring
 from starhull.model._serving import RecordPredictor
@@ -69,7 +69,7 @@ class TableFunction:
             self._rule = ThresholdRule.read(schema.classes, summary.positive, summary.threshold)
         except InputError:
             raise damaged("threshold") from None
-        self._record_predictors: dict[float | None, RecordPredictor] = {}
+        self._record_predictors: dict[Any, RecordPredictor] = {}
         self._validated_times = _validated_times(schema, summary)
 
     def predict(
@@ -105,7 +105,7 @@ class TableFunction:
             The kept columns, `prediction`, and `p_<label>` for each class. A frame gives a frame
             of the same kind, with the same index; anything else gives a dict.
         """
-        outputs = Outputs(self, positive, threshold, interval)
+        outputs = Outputs(self, self._rule_for(positive, threshold), interval)
         keep, opened = outputs.check_kept(keep), open_table(table, **options)
         return gather(table, opened, keep, lambda kept: self._predict(opened, kept, outputs))
 
@@ -120,7 +120,7 @@ class TableFunction:
         **options: Any,
     ) -> Iterator[dict[str, np.ndarray]]:
         """The columns of `predict`, a batch of rows at a time, for tables larger than memory."""
-        outputs = Outputs(self, positive, threshold, interval)
+        outputs = Outputs(self, self._rule_for(positive, threshold), interval)
         yield from self._predict(open_table(table, **options), outputs.check_kept(keep), outputs)
 
     def predict_one(
@@ -157,8 +157,8 @@ class TableFunction:
         >>> round(model.predict_one({"x": 50})["prediction"], 6)
         12.5
         """
-        rule = ThresholdRule.read(self.schema.classes, positive, threshold, self._rule)
-        return self._record_predictor(interval)(record, rule, options)
+        rule = self._rule_for(positive, threshold)
+        return self._record_predictor(interval, rule)(record, rule, options)
 
     def export(
         self,
@@ -174,7 +174,7 @@ class TableFunction:
         """
         from starhull.export import Exported, write_exported
 
-        outputs = Outputs(self, positive, threshold, interval)
+        outputs = Outputs(self, self._rule_for(positive, threshold), interval)
         exported = Exported(
             self.schema, outputs.graph, outputs.names, outputs.rule, outputs.columns
         )
@@ -186,19 +186,25 @@ class TableFunction:
 
     def _warm_up(self) -> None:
         self._whole._warm_up()
-        self._record_predictor(None).warm_up()
+        self._record_predictor(None, None).warm_up()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_record_predictors": {}}
 
-    def _record_predictor(self, interval: float | None) -> RecordPredictor:
+    def _rule_for(self, positive: Any, threshold: Any) -> ThresholdRule | None:
+        return ThresholdRule.read(self.schema.classes, positive, threshold, self._rule)
+
+    def _record_predictor(
+        self, interval: float | None, rule: ThresholdRule | None
+    ) -> RecordPredictor:
+        key = None if interval is None else (interval, rule)
         try:
-            return self._record_predictors[interval]
+            return self._record_predictors[key]
         except (KeyError, TypeError):
-            found = RecordPredictor(self, interval)
+            predictor = RecordPredictor(self, interval, rule)
         if len(self._record_predictors) < _MAX_LEVELS_KEPT:
-            self._record_predictors[interval] = found
-        return found
+            self._record_predictors[key] = predictor
+        return predictor
 
     def _predict(
         self, table: Table, keep: Sequence[str], outputs: Outputs
@@ -225,7 +231,7 @@ class TableFunction:
         if self._validated_times is None:
             return
         column, first, last = self._validated_times
-        times, name = rows[:, column], self.summary.time
+        times, name = rows[:, column], self.summary._structure.time
         if len(times) == 1 and first <= times[0] <= last:  # One record cannot wait for arrays.
             return
         if ((times < first) | (times > last)).any():
@@ -245,9 +251,10 @@ class TableFunction:
 
 def _validated_times(schema: Schema, summary: Summary) -> tuple[int, float, float] | None:
     """The column of times, and the range in which the fit's validation says something."""
-    if summary.time_range is None or summary.time not in schema._reader.names:
+    time = summary._structure.time
+    if summary.time_range is None or time not in schema._reader.names:
         return None
-    position = schema._reader.names.index(summary.time)
+    position = schema._reader.names.index(time)
     column, (first, last) = schema._reader.columns[position], summary.time_range
     if column.vocabulary or column.first.is_text:  # Its values are codes, and not times.
         return None

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from starhull._runtime import InputError
 from starhull.aggregation import Mixture
+from starhull.data import Target, hash_rows, with_targets
 from starhull.graph import (
     apply_part,
     as_prediction,
@@ -16,8 +18,7 @@ from starhull.graph import (
 )
 from starhull.model._archive import ATTACHMENTS, write_archive
 from starhull.model._attachments import Attachments
-from starhull.model._calibration import recalibrate
-from starhull.model._decision import ThresholdRule
+from starhull.model._calibration import describe_overlap, recalibrate, score_rows
 from starhull.model._diagnostics import Diagnostics, RowSample, ScoredRows
 from starhull.model._outputs import as_names
 from starhull.model._predictor import Predictor, finite_predictions
@@ -101,16 +102,18 @@ class TableModel(TableFunction):
         top : int, optional
             Give only this many reasons, each as `reason_1`, `value_1` and `contribution_1`.
         positive : label, optional
-            The class whose probability to explain. By default it is each row's predicted class.
+            The class whose probability to explain. By default the saved `positive`, or else each
+            row's predicted class.
         background : path or data frame, optional
-            Rows to compare with, of which 100 are drawn. By default those that the fit kept.
+            Rows to compare with, weighted if they have the fit's weight column. By default those
+            that the fit kept.
 
         Returns
         -------
         data frame, or dict of arrays
             The kept columns, `prediction`, for classes `class` and its `probability`, `baseline`,
-            and a contribution under the name of each column that the model reads. If some had to
-            be sampled, `std_error` is the largest standard error in the row.
+            and a contribution under the name of each column that the model reads. Where sampling,
+            or the choice of the background's rows, leaves an error, `std_error` is the row's largest.
 
         Examples
         --------
@@ -141,8 +144,8 @@ class TableModel(TableFunction):
         Parameters
         ----------
         table : path, pandas.DataFrame or polars.DataFrame
-            Rows that took no part in the fit. Those with no target are left out. If the fit had
-            a `weight` or a `group` column, these rows need it too.
+            Rows that took no part in the fit; others get scores, but no certificate. Those with no
+            target are left out. If the fit was given a `weight` or a `group`, these rows need it.
         confidence : float
         max_weight : float, optional
             A weight that no row can exceed; by default that given to `fit_table`. With neither,
@@ -167,27 +170,42 @@ class TableModel(TableFunction):
         >>> found.certificate.n, round(found.metrics["r2"], 3)
         (20, 1.0)
         """
-        from starhull.model._evaluation import evaluate_predictions
+        from starhull.model._evaluation import evaluate_predictions, without_certificate
 
-        rule = ThresholdRule.read(self.schema.classes, positive, threshold, self._rule)
+        rule = self._rule_for(positive, threshold)
+        hashes: list[np.ndarray] = []
         with self._test_set(open_table(table, **options), max_weight) as test:
             sample = RowSample(test.target, len(self.schema.features))
             batches = sample.fill_from(self._features(test.rows.parsed))
-            members = join(map(self._predict_members, batches))
-        scored = ScoredRows(self._mixture(), members, test.target)
-        found = evaluate_predictions(scored, test, self, rule, confidence, max_weight=max_weight)
-        return found._with_diagnostics(Diagnostics(test=scored, sample=sample, model=self))
+            members = join(map(self._predict_members, self._hashing(batches, hashes)))
+        target, overlap = self._relate(test.target, np.concatenate(hashes))
+        scored, test = ScoredRows(self._mixture(), members, target), test._replace(target=target)
+        evaluation = evaluate_predictions(
+            scored, test, self, rule, confidence, max_weight=max_weight
+        )
+        if overlap:
+            evaluation = without_certificate(evaluation, overlap)
+        return evaluation._with_diagnostics(Diagnostics(test=scored, sample=sample, model=self))
 
     def calibrate(self, table: Any, **options: Any) -> "TableModel":
-        """A copy of the model whose intervals are calibrated on these rows, and so exact.
+        """A copy of the model whose intervals are calibrated on these rows.
 
-        The rows need their target, and must have taken no part in the fit. Predictions do not
+        The rows need their target. Those that took part in the fit are refused. Predictions do not
         change. `options` are as for `predict`.
         """
+        hashes: list[np.ndarray] = []
         with self._test_set(open_table(table, **options)) as test:
-            mixture, batches = self._mixture(), self._features(test.rows.parsed)
+            mixture = self._mixture()
+            batches = self._hashing(self._features(test.rows.parsed), hashes)
             predicted = ((X, mixture.combine(self._predict_members(X))) for X in batches)
-            intervals = recalibrate(self, predicted, test.target)
+            scored = score_rows(self, predicted, test.target)
+        target, overlap = self._relate(test.target, np.concatenate(hashes))
+        if overlap:
+            raise InputError(
+                f"{describe_overlap(overlap)} Intervals that are calibrated on them would be too "
+                "narrow. Give rows that the fit has not seen."
+            )
+        intervals = recalibrate(self, scored, target)
         intervals._warn_if_too_few(len(self.schema.classes or ()))
         return self._with(attachments=replace(self._attachments, intervals=intervals))
 
@@ -279,15 +297,31 @@ class TableModel(TableFunction):
         return dict(zip(names, map(as_prediction, outputs), strict=True))
 
     def _explainer(self, background: Any, options: dict[str, Any]) -> "TableExplainer":
-        from starhull.model._explanation import TableExplainer, read_background
+        from starhull.model._explanation import TableExplainer
 
         if background is None:
             return TableExplainer(self, self._attachments.background)
-        return TableExplainer(self, read_background(open_table(background, **options), self.schema))
+        return TableExplainer(self, open_table(background, **options))
 
     def _features(self, parsed: ParsedTable) -> Iterator[np.ndarray]:
         """Batches that share one list of texts, so that their rows can be mixed."""
         return (self.schema._features(rows) for rows, _ in self._read(parsed, (), []))
+
+    def _hashing(
+        self, batches: Iterator[np.ndarray], hashes: list[np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        """Passes on the batches of features, and adds their hashes to the list."""
+        for features in batches:
+            hashes.append(
+                hash_rows(features, [feature.is_text for feature in self.schema.features])
+            )
+            yield features
+
+    def _relate(self, target: Target, hashes: np.ndarray) -> tuple[Target, float]:
+        """Test rows' target with its units, and the share of them that took part in the fit."""
+        sketch = self._attachments.sketch
+        overlap = 0.0 if sketch is None else sketch.overlap(with_targets(hashes, target.y))
+        return self.summary._structure.with_copies(target, hashes), overlap
 
     @contextmanager
     def _test_set(self, table: Table, max_weight: float | None = None) -> Iterator[TestSet]:

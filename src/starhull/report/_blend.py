@@ -8,14 +8,13 @@ from starhull.certificates import word_details
 from starhull.report._terminal import (
     heading,
     new_table,
-    number,
     print_line,
     print_scores,
     print_table,
     print_task,
     say,
 )
-from starhull.report._text import counted, one_line
+from starhull.report._text import counted, number, one_line
 from starhull.report._verdict import how_much_it_helps, judge_blend, share, what_to_ship, worst_case
 
 _LEADERS_SHOWN = 15

@@ -12,13 +12,12 @@ from starhull.report._terminal import (
     heading,
     metric_rows,
     new_table,
-    number,
     print_cells,
     print_result,
     print_table,
     say,
 )
-from starhull.report._text import counted, one_line, print_object
+from starhull.report._text import counted, number, one_line, print_object
 from starhull.report._verdict import counted_units, loss_words
 from starhull.tables import Schema
 
@@ -108,7 +107,7 @@ def print_evaluation(evaluation: "Evaluation", model: TableModel, *, held_out: b
         say(f"Left out {counted(evaluation.n_missing, 'row')} with no target.")
     winner = f"The best single model is {certificate.baseline}. " * evaluation.baseline_is_winner
     say(winner + word_details(certificate))
-    if not held_out:
+    if not held_out and model._attachments.sketch is None:
         say(
             f"If any of these {certificate.unit} took part in the fit, the bound does not hold.",
             "yellow",

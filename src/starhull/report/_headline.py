@@ -5,11 +5,13 @@ from typing import NamedTuple
 from starhull.certificates import Certificate, word_details
 from starhull.losses import objective_of
 from starhull.model import ScoredRows, Summary
-from starhull.report._terminal import number
+from starhull.report._text import number
 from starhull.report._verdict import (
     counted_units,
     how_much_it_helps,
+    is_of_use,
     judge_blend,
+    leak_verdict,
     loss_words,
     relative_gain,
     what_to_ship,
@@ -48,9 +50,11 @@ def write_headline(
 ) -> Headline:
     """A blend's certificate is from the rows that chose it, and any other from test rows."""
     headline, skill = what_to_ship(summary), _against_constant(summary, test)
-    if not summary.beats_constant:
+    if verdict := leak_verdict(summary):
+        headline = verdict
+    elif not is_of_use(summary):
         headline = "Ship nothing yet: no model beats a constant prediction."
-    elif skill.tone == "doubt":
+    elif skill.tone == "doubt" and summary.beats_constant:
         headline = "Ship nothing yet: on fresh rows, a constant does as well."
     elif len(headline) > _MAX_HEADLINE_LENGTH:
         headline = what_to_ship(summary, names=False)

@@ -31,10 +31,16 @@ from starhull.report._monitoring import (
 )
 from starhull.report._panels import draw_monitor_panels, draw_panels
 from starhull.report._report_data import ReportData, read_report_data
-from starhull.report._terminal import familiar_scores, heading, number
+from starhull.report._terminal import familiar_scores, heading
 from starhull.report._terms import by_size, curve_cells
-from starhull.report._text import counted, one_line
-from starhull.report._verdict import loss_words, share, time_to_predict, what_it_costs
+from starhull.report._text import counted, number, one_line
+from starhull.report._verdict import (
+    loss_words,
+    on_shuffled_rows,
+    share,
+    time_to_predict,
+    what_it_costs,
+)
 
 _LEADERS_SHOWN = 8
 
@@ -110,6 +116,7 @@ def _write(
             rule=evaluation and decision_rule(evaluation),
             scores=familiar_scores(summary),
             cost=what_it_costs(summary),
+            shuffled=on_shuffled_rows(summary),
             board=_leaderboard_sections(summary),
             coefficients=summary.coefficients and summary.coefficients._cells(),
             curves=[(curve.column, curve_cells(curve)) for curve in by_size(summary)],
@@ -132,7 +139,7 @@ def write_monitor_report(found: Monitoring, model: TableModel, path: Path) -> No
         write(
             kind="Monitor",
             schema=model.schema,
-            title=monitoring_title(found),
+            title=monitoring_title(found, model),
             batch=batch_words(found),
             answers=monitoring_answers(found, model),
             drift=drift_cells(found),

@@ -9,10 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from starhull.model import METRIC_LABELS, CandidateScore, Status, Summary
-from starhull.report._text import capital, counted, one_line
+from starhull.report._text import capital, counted, number, one_line
 from starhull.report._verdict import (
     how_much_it_helps,
+    is_of_use,
+    leak_verdict,
     loss_words,
+    on_shuffled_rows,
     share,
     time_to_predict,
     what_it_costs,
@@ -21,7 +24,18 @@ from starhull.report._verdict import (
 from starhull.tables import Schema
 
 _NAMES_SHOWN = 100
-_FAMILIAR = ("rmse", "mae", "r2", "d2", "coverage", "roc_auc", "accuracy")
+_FAMILIAR = (
+    "rmse",
+    "mae",
+    "r2",
+    "d2",
+    "coverage",
+    "roc_auc",
+    "accuracy",
+    "precision",
+    "recall",
+    "cost",
+)
 
 
 def print_line(text: str) -> None:
@@ -71,7 +85,14 @@ def print_result(summary: Summary) -> None:
     print_scores(summary)
     if cost := what_it_costs(summary):
         say(cost)
-    if summary.beats_constant:
+    if both := on_shuffled_rows(summary):
+        say(both)
+    if verdict := leak_verdict(summary):
+        say(verdict, "bold yellow")
+        for warning in summary.warnings:
+            say(warning)
+        return
+    if is_of_use(summary):
         say(what_to_ship(summary), "bold green")
     say(how_much_it_helps(summary), "" if summary.beats_constant else "bold yellow")
 
@@ -153,10 +174,6 @@ def print_cells(cells: list[list[str]]) -> None:
 
 def heading(summary: Summary) -> str:
     return capital(one_line(loss_words(summary)))
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.5g}"
 
 
 def _listed(names: list[str], limit: int | None) -> str:

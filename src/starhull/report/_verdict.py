@@ -1,10 +1,10 @@
 """What to ship and how much it helps, in plain sentences."""
 
-from starhull._runtime import option
+from starhull._runtime import listing, option
 from starhull.certificates import Certificate, word_worst_case
 from starhull.losses import loss_label
 from starhull.model import CandidateScore, Status, Summary
-from starhull.report._text import counted
+from starhull.report._text import counted, number
 
 
 def loss_words(summary: Summary) -> str:
@@ -21,6 +21,42 @@ def what_to_ship(summary: Summary, *, names: bool = True) -> str:
     return f"Ship {count}: {' + '.join(terms)}." if names else f"Ship {count}."
 
 
+def leak_verdict(summary: Summary) -> str | None:
+    """What stands in place of `what_to_ship` if a column may have been made from the target."""
+    if not summary._leaks:
+        return None
+    return f"Not ready: {listing(summary._leaks)} may give the target away."
+
+
+def next_rows(summary: Summary) -> str | None:
+    """The rows that the honest scores are for, if the fit found others to be easier."""
+    structure = summary._structure
+    if not structure.is_found:
+        return None
+    if structure.time is not None:
+        return "later rows"
+    return "rows that are no copies" if structure.group is None else f"a new {structure.group}"
+
+
+def on_shuffled_rows(summary: Summary) -> str | None:
+    """The two scores of a fit that found related rows, the harder first."""
+    if summary.shuffled_loss is None:
+        return None
+    structure = summary._structure
+    honest, shuffled = number(summary.honest_loss), number(summary.shuffled_loss)
+    if structure.knows_entities:
+        easier = f"For a {structure.group} that was fitted it is {shuffled}."
+    else:
+        easier = f"Shuffled rows would have shown {shuffled}."
+    return f"For {next_rows(summary)}, the {loss_words(summary)} is {honest}. {easier}"
+
+
+def is_of_use(summary: Summary) -> bool:
+    """Whether it beats the constant, if only for the entities that it knows."""
+    known = summary.shuffled_loss if summary._structure.knows_entities else None
+    return summary.beats_constant or (known is not None and known < 0.9 * summary.constant_loss)
+
+
 def relative_gain(summary: Summary) -> tuple[float, float] | None:
     """The honest gain and its standard error, as shares of the best single model's loss."""
     single, mixed = summary.honest_single_loss, summary.honest_loss
@@ -32,6 +68,8 @@ def relative_gain(summary: Summary) -> tuple[float, float] | None:
 def how_much_it_helps(summary: Summary) -> str:
     """The honest gain over the best single model, and how it compares with the noise."""
     was_late = any(line.status == Status.OUT_OF_TIME for line in summary.leaderboard)
+    if not summary.beats_constant and is_of_use(summary):
+        return f"For {next_rows(summary)}, nothing beats the constant by more than chance."
     if not summary.beats_constant:
         return (
             "Nothing beats the constant by more than chance: a prediction that ignores every "
@@ -50,8 +88,9 @@ def how_much_it_helps(summary: Summary) -> str:
     if (found := relative_gain(summary)) is None:
         return "These rows do not show whether that beats the best single model."
     gain, error = found
+    units = "rows" if (summary.group or summary._structure.group) is None else "groups"
     sentence = (
-        f"On {'rows' if summary.group is None else 'groups'} that did not choose it, the mixture's "
+        f"On {units} that did not choose it, the mixture's "
         f"{loss_words(summary)} is {abs(gain):.2%} "
         f"{'lower' if gain >= 0 else 'higher'} than the best single model's "
         f"(standard error {error:.2%})."

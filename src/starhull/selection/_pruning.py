@@ -13,7 +13,7 @@ from starhull.selection._results import Results
 _HOPELESS_RATIO = 1.04  # Times the best loss.
 _TRIAL_WEIGHT = 0.15  # A candidate that helps the leader at this weight is a possible partner.
 _PAIR_WEIGHTS = (0.25, 0.5, 0.75)
-_MIN_ROWS, _MIN_GROUPS = 500, 5
+_MIN_ROWS, _MIN_GROUPS, _MIN_PERIODS = 500, 5, 2
 
 
 def hopeless(results: Results, names: Sequence[str], objective: Objective) -> dict[str, Status]:
@@ -64,6 +64,7 @@ def count_splits(results: Results, n_affordable: float) -> int:
     for count in range(int(np.clip(n_affordable, 1, n_splits)), n_splits):
         target = results.validation_target(slice(count))
         has_groups = target.groups is None or len(np.unique(target.groups)) >= _MIN_GROUPS
-        if len(target) >= _MIN_ROWS and has_groups:
+        has_periods = target.time is None or count >= _MIN_PERIODS
+        if len(target) >= _MIN_ROWS and has_groups and has_periods:
             return count
     return n_splits

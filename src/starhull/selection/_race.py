@@ -75,7 +75,7 @@ class Race:
         self._prepared: set[Any] = set()
         self._estimates = {n: c.learner.first_stage_seconds(size) for n, c in candidates.items()}
         self._choose = Chooser(choose.objective, n_jobs=choose.n_jobs)
-        self._max_models = choose.max_models
+        self._max_models, self._preferred = choose.max_models, choose.preferred
         # Under a latency budget, a candidate that is far behind may be the only one that fits.
         self._may_stop = choose.latency_budget is None
         self._seconds_reserved, self._grace = seconds_reserved, 0.0
@@ -207,7 +207,8 @@ class Race:
     ) -> Iterator[Round]:
         objective, n_splits = self._choose.objective, len(results.splits)
         running = [name for name in names if results.fits[name][0].failure is None]
-        stop = hopeless(results, running, objective) if running and self._may_stop else {}
+        stop = hopeless(results, running, objective) if running and self._stops(results) else {}
+        stop.pop(self._preferred, None)
         running = [name for name in running if name not in stop]
         count = self._count_affordable(results, running, n_workers)
         stop |= dict.fromkeys(running[count:], Status.OUT_OF_TIME)
@@ -231,9 +232,15 @@ class Race:
             )
             stop = {}
 
+    def _stops(self, results: Results) -> bool:
+        """Whether one fold can rule a candidate out. One period cannot: the next may differ."""
+        return self._may_stop and results.validation_target(0).time is None
+
     def _ranks(self, results: Results) -> bool:
         """Whether to stop all but the best pairs. On a smaller fold that would be chance."""
-        may_rank = self._may_stop and self._max_models is not None and not self._deadline.is_set
+        may_rank = (
+            self._stops(results) and self._max_models is not None and not self._deadline.is_set
+        )
         return may_rank and len(results.splits[0].test) >= _MIN_ROWS_TO_RANK
 
     def _update_members(self, results: Results) -> None:

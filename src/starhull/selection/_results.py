@@ -263,8 +263,5 @@ class Results:
         for split in range(len(fits)):
             self.predictions(name, split)[...] = paths.at(split, best)
         if len(fits) > 1 and self._predictions[name].size <= _MAX_VALUES_RESCORED:
-            # In time order the folds differ in size, so one's path says little about another's.
-            are_alike = self._target.time is None
-            self._honest_predictions[name] = np.concatenate(
-                [paths.honest(fit.split or 0, are_alike and not fit.was_cut_short) for fit in fits]
-            )
+            honest = map(paths.honest, range(len(fits)))
+            self._honest_predictions[name] = np.concatenate(list(honest))

@@ -6,11 +6,15 @@ from ._features import (
     meaning as meaning,
 )
 from ._grammar import TIME as TIME
-from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME, ColumnKinds as ColumnKinds
+from ._inference import (
+    IDENTIFIER_NAME as IDENTIFIER_NAME,
+    ColumnKinds as ColumnKinds,
+    describe_code as describe_code,
+)
 from ._parsed import ParsedTable as ParsedTable
 from ._record import RecordReader as RecordReader
 from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles
-from ._schema import Label as Label, Schema as Schema
+from ._schema import Column as Column, Label as Label, Schema as Schema
 from ._scoring import (
     TargetScoring as TargetScoring,
     read_scoring as read_scoring,

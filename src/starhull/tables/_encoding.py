@@ -62,6 +62,8 @@ class ColumnReader:
         self.columns = column_encodings(features)
         self.graph, self._decimal = encoding_graph(self.columns), decimal
         self.names = [column.first.name for column in self.columns]
+        # A new text is read by its words, and a new entity is what the model was validated on.
+        self.open_ended = {f.name for f in features if f.is_text or f.is_entity}
         self._optional = {feature.name for feature in features if feature.is_optional}
 
     def needed_from(self, table: Table, *others: str) -> list[str]:
@@ -117,9 +119,8 @@ class ColumnReader:
             blank_rows += int(is_missing.all(axis=0).sum())
             kept = {name: parsed[name].within(rows).raw() for name in keep}
             yield with_texts(np.ascontiguousarray(by_column.T), texts), kept
-        for column in self.columns:  # A new text is read by its words, so it is not missing.
-            if column.first.is_text:
-                unseen.pop(column.first.name, None)
+        for name in self.open_ended:
+            unseen.pop(name, None)
         doubts.warn()
         if blank_rows and len(self.columns) > 2:  # With one or two, such a row is ordinary.
             warn(

@@ -63,6 +63,8 @@ class Feature:
         Whether a table may lack the column, which then counts as blank.
     is_exposure : bool
         Whether it multiplies the prediction. It is then the last feature, and no learner sees it.
+    is_entity : bool
+        Whether it names related rows, so that new values are to be expected.
     """
 
     name: str
@@ -78,6 +80,7 @@ class Feature:
     sign: str | None = None
     is_optional: bool = False
     is_exposure: bool = False
+    is_entity: bool = False
 
     @property
     def is_text(self) -> bool:

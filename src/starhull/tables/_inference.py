@@ -245,6 +245,10 @@ def _suggest_categorical(name: str, values: NDArray[np.float64]) -> str | None:
     n_distinct = len(np.unique(values[:_PROBED_ROWS]))
     if not _FEW_VALUES < n_distinct <= 0.9 * len(values[:_PROBED_ROWS]):
         return None
+    return describe_code(name)
+
+
+def describe_code(name: str) -> str:
     return (
         f"{name!r} was read as numbers, but looks like a code. If it is one, "
         f"{option('categorical', name)} lets the model learn from each value."

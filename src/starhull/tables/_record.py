@@ -47,9 +47,10 @@ class RecordReader:
         self._texts = [j for j, feature in enumerate(firsts) if feature.is_text]
         self._plain = [j for j, is_plain in enumerate(self._is_plain) if is_plain]
         self._others = [(j, self._readers[j]) for j, own in enumerate(self._is_plain) if not own]
-        named = {self._names[j] for j in self._texts}
         self._coded = [
-            j for j, c in enumerate(reader.columns) if c.vocabulary and c.first.name not in named
+            j
+            for j, c in enumerate(reader.columns)
+            if c.vocabulary and c.first.name not in reader.open_ended
         ]
 
     def __call__(self, record: Mapping[str, Any]) -> tuple[np.ndarray, list[str]] | None:

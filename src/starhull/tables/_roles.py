@@ -118,10 +118,6 @@ class TableRows:
         groups = None if found.groups is None else found.groups.astype(np.intp)
         return replace(found, y=found.y.astype(np.intp if n_classes else np.float64), groups=groups)
 
-    def names_of_groups(self, target: Target) -> set[str]:
-        groups = () if target.groups is None else np.unique(target.groups)
-        return {self.group_names[group] for group in groups}
-
 
 def read_roles(parsed: ParsedTable, roles: Roles, decimal: str | None = None) -> TableRows:
     """`decimal` is the weights' decimal mark. Without it, their own column must show it."""

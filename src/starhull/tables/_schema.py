@@ -19,7 +19,16 @@ from starhull.tables._table import Table
 
 TASKS = ("binary", "multiclass", "regression")
 # The fields that format 1 lacks. They are written only where they are set.
-_LATER_FIELDS = ("unit", "zone", "years", "decimal", "sign", "is_optional", "is_exposure")
+_LATER_FIELDS = (
+    "unit",
+    "zone",
+    "years",
+    "decimal",
+    "sign",
+    "is_optional",
+    "is_exposure",
+    "is_entity",
+)
 Label = str | int | float | bool
 
 
@@ -161,7 +170,7 @@ def _has_valid_reading(feature: Feature) -> bool:
             text is None or (isinstance(text, str) and text)
             for text in (feature.unit, feature.zone, feature.sign)
         )
-        and type(feature.is_exposure) is bool
+        and type(feature.is_exposure) is type(feature.is_entity) is bool
         and feature.decimal in (None, ".", ",")
         and isinstance(years, list)
         and len(years) == 2

@@ -65,13 +65,14 @@ def read_training(
 
 @contextmanager
 def parse_for_training(
-    table: Table, target: str, drop: Sequence[str], roles: Roles
+    table: Table, target: str, drop: Sequence[str], roles: Roles, parses_dropped: bool = False
 ) -> Iterator[TableRows]:
     """The rows that count: all but a row of totals, and those of weight 0."""
     table.require([target, *drop, *roles.headers])
     if target in drop:
         raise InputError(f"{target!r} is the target, so {option('drop')} cannot leave it out.")
-    with table.parse([name for name in table.names if name not in drop or name in roles]) as parsed:
+    names = [name for name in table.names if parses_dropped or name not in drop or name in roles]
+    with table.parse(names) as parsed:
         rows = read_roles(parsed.without_totals(), roles)
         yield rows.without_zero_weights(*rows.check_zero_weights(target))
 
@@ -108,14 +109,16 @@ def read_training_rows(
     return TrainingTable(schema, data, notes + remarks, parsed.positions[used], rows.group_names)
 
 
-def read_given_target(table: Table, name: str, target: Target, kinds: ColumnKinds) -> TrainingTable:
+def read_given_target(
+    parsed: ParsedTable, name: str, target: Target, kinds: ColumnKinds
+) -> TrainingTable:
     """Every column of the table is a feature, and the target is given beside it."""
     y, n_classes = np.where(target.weights > 0, target.y, np.nan), target.n_classes
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     classes = None if target.classes is None else target.classes.tolist()
-    with table.parse(table.names) as parsed:
-        schema = Schema(name, task, classes, [], [], _find_decimal(parsed, table.names))
-        schema, features, used, notes = _read_features(parsed, schema, y, kinds)
+    table = parsed.table
+    schema = Schema(name, task, classes, [], [], _find_decimal(parsed, table.names))
+    schema, features, used, notes = _read_features(parsed, schema, y, kinds)
     indices = replace(target.take(used), classes=np.arange(n_classes) if n_classes else None)
     data = Dataset(features, _with_exposure(indices, features, schema))
     return TrainingTable(schema, data, table.notes + notes, np.flatnonzero(used))

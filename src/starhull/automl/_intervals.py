@@ -1,0 +1,138 @@
+"""A fit's approximate intervals, from its out-of-fold errors."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from starhull.automl._options import FitOptions
+from starhull.automl._shuffled import Shuffled
+from starhull.automl._task import TableTask
+from starhull.automl._widths import exposure_factor, horizon_factor, widen_for_periods
+from starhull.certificates import MAX_CALIBRATION_ROWS, Intervals, either_way
+from starhull.data import Dataset, Target
+from starhull.graph import COLUMN_OF_ONES, Concatenate, Part, Product, Select, apply_part, chain
+from starhull.learners import EntityEffects, fit_scale
+from starhull.selection import Selection
+
+# For the model of the scale: its fixed time, its time for each row, and its share of a limit.
+_SECONDS, _SECONDS_PER_ROW, _SHARE_OF_LIMIT = 0.08, 1.5e-5, 0.01
+_MIN_ROWS, _MAX_CELLS = 2000, 2_000_000
+_ROWS_FOR_SPREAD, _MIN_ROWS_FOR_SPREAD = 2000, 30
+_MAX_STRETCH = 2.0
+_WEAK_SPREAD = 0.25  # As a share of the most that probabilities with that mean can have.
+_MIN_KNOWN_ROWS = 40  # With fewer, known entities get the wider intervals of new ones.
+
+
+def _count_rows(data: Dataset, options: FitOptions) -> int:
+    """Classes need no model of the scale, so their rows cost nothing."""
+    affordable = _SHARE_OF_LIMIT * options.deadline.seconds_allowed / _SECONDS_PER_ROW
+    allowed = max(_MIN_ROWS, min(affordable, _MAX_CELLS / data.columns.shape[1]))
+    return int(
+        min(len(data), MAX_CALIBRATION_ROWS, len(data) if data.target.n_classes else allowed)
+    )
+
+
+def seconds_to_calibrate(data: Dataset, options: FitOptions) -> float:
+    return (
+        0.0 if data.target.n_classes else _SECONDS + _SECONDS_PER_ROW * _count_rows(data, options)
+    )
+
+
+def out_of_fold_intervals(
+    task: TableTask, options: FitOptions, selection: Selection, honest: np.ndarray, shipped: Part
+) -> Intervals:
+    """`honest` has a prediction for each out-of-fold row, from a mixture that others chose."""
+    data, counted = task.table.data, np.flatnonzero(selection.target.weights)
+    size = min(len(counted), _count_rows(data, options))
+    entries = np.sort(np.random.default_rng(0).choice(counted, size, replace=False))
+    rows, prediction = data.take(selection.held_out.rows[entries]), honest[entries]
+    intervals, target = Intervals("approximate", np.empty(0)), rows.target
+    if target.n_classes:
+        chosen = selection.mixture.combine(selection.predictions)[entries]
+        scores, unchosen = (intervals._score(np.empty(0), p, target) for p in (chosen, prediction))
+        return intervals._with_scores(
+            _for_weak_signal(shipped, rows, scores, unchosen), target.y, None
+        )
+    least = float(data.target.y.min())
+    floor = least if np.mean(target.y == least) > 0.5 else None
+    scale, scores = _scaled_errors(task, rows, prediction, selection.held_out.splits[entries])
+    scores = either_way(scores) if target.time is not None and floor is None else scores
+    zero = 0.0 if task.objective.floor >= 0 else None
+    return replace(intervals, _scale=scale, _floor=floor, _least=zero)._with_scores(
+        scores, None, None
+    )
+
+
+def _for_weak_signal(
+    shipped: Part, rows: Dataset, scores: np.ndarray, honest: np.ndarray
+) -> np.ndarray:
+    """Where a class's probabilities hardly vary, two small effects move its cut past many rows.
+
+    The choice of the mixture flatters its scores, which are lowered to the mean of the `honest`
+    ones. And the refitted model's can spread more than the folds' did. Overfitting moves a class's
+    training rows together, so their spread is still a fair guide to that.
+    """
+    some = rows.take(np.arange(0, len(rows), 1 + len(rows) // _ROWS_FOR_SPREAD))
+    labels, adjusted = some.target.y, scores.copy()
+    refitted = apply_part(shipped, some.columns)[np.arange(len(some)), labels]
+    flattery = max(0.0, float(np.mean(scores - honest)) / scores.mean())
+    for label in np.flatnonzero(np.bincount(labels) >= _MIN_ROWS_FOR_SPREAD):
+        of_class = scores[is_label := rows.target.y == label]
+        mean, spread = of_class.mean(), of_class.std()
+        if 0 < spread < _WEAK_SPREAD * np.sqrt(mean * (1 - mean)):
+            stretch = np.clip(refitted[labels == label].std() / spread, 1.0, _MAX_STRETCH)
+            odds = logit((of_class * (1 - flattery)).clip(1e-12, 1 - 1e-12))
+            adjusted[is_label] = expit(odds.mean() + stretch * (odds - odds.mean()))
+    return adjusted
+
+
+def with_known_entities(
+    intervals: Intervals, data: Dataset, effects: EntityEffects, shuffled: Shuffled
+) -> Intervals:
+    """Adds scores for the entities that were fitted, from their rows that were held out."""
+    known, prediction = (
+        data.take(shuffled.rows[shuffled.is_known]),
+        shuffled.prediction[shuffled.is_known],
+    )
+    if len(known) < _MIN_KNOWN_ROWS:
+        return intervals
+    scores, labels = intervals._score(known.matrix(), prediction, known.target), intervals._labels
+    return replace(intervals, _knows=effects.is_known())._with_scores(
+        np.append(intervals._scores, scores),
+        None if labels is None else np.append(labels, known.target.y),
+        np.arange(intervals.n_rows + len(known)) >= intervals.n_rows,
+    )
+
+
+def _scaled_errors(
+    task: TableTask, rows: Dataset, prediction: np.ndarray, splits: np.ndarray
+) -> tuple[Part | None, np.ndarray]:
+    """The scale, from the features and then the prediction, and each row's error over its own.
+
+    Trees cannot carry a width past the exposures and times that they saw, so those have formulas.
+    """
+    target, features = rows.target, task.table.schema.features
+    errors, guide, n_features = target.y - prediction, prediction, len(features)
+    factors: list[Part] = []
+    inputs: Part = chain()
+    unseen = {task.structure.group}
+    if target.exposure is not None:
+        factor, widths, to_rate = exposure_factor(target, prediction, n_features, task.objective)
+        factors, errors, guide = [factor], errors / widths, prediction / target.exposure
+        inputs = Concatenate((Select(np.arange(n_features)), to_rate))
+    units = target.groups
+    if target.time is not None:
+        clock, widths = horizon_factor(task, target.time, splits, errors)
+        factors, errors = factors + ([] if clock is None else [clock]), errors / widths
+        # A scale that is fitted within a period would know how hard that period turned out.
+        units, unseen = splits, {*unseen, task.structure.time}
+    usable = np.array([not (f.is_exposure or (f.name in unseen and not f.part)) for f in features])
+    model, scales = fit_scale(rows.columns, usable, guide, Target(np.abs(errors), groups=units))
+    factors += [] if model is None else [chain(inputs, model)]
+    scores = errors / scales
+    if target.time is not None:
+        scores = widen_for_periods(scores, splits)
+    return (
+        Product((COLUMN_OF_ONES, *factors)) if len(factors) > 1 else next(iter(factors), None)
+    ), scores

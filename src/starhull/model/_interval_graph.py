@@ -1,0 +1,89 @@
+"""The graph that gives a prediction with its interval, or with its set of classes."""
+
+from math import inf
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from starhull._runtime import InputError, option
+from starhull.graph import (
+    LARGEST,
+    Clip,
+    Concatenate,
+    Function,
+    Impute,
+    Mix,
+    Part,
+    Product,
+    Rescale,
+    Select,
+    Within,
+    chain,
+)
+from starhull.model._decision import ThresholdRule
+
+if TYPE_CHECKING:
+    from starhull.model._table_function import TableFunction
+
+
+def interval_graph(model: "TableFunction", level: Any, rule: ThresholdRule | None) -> Part:
+    """From the features to the predictions, and then both ends, or 1 for each class in the set."""
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise InputError(f"{option('interval')} is between 0 and 1, such as 0.9, not {level!r}.")
+    if (intervals := model.intervals) is None:
+        raise InputError(
+            "This model file holds nothing to make intervals from. Fit it again, or calibrate it "
+            "on test rows, with `starhull evaluate --calibrate` or the model's `calibrate`."
+        )
+    schema, summary, level = model.schema, model.summary, float(level)
+    n_features = len(schema.features)
+    if schema.classes is not None:
+        n_classes = len(schema.classes)
+        cuts = intervals._cuts(level, n_features, n_classes)
+        return chain(Concatenate((model._from_features, cuts)), _with_sets(n_classes, rule))
+    limits = model._scoring.target_range or (model._scoring.least_target, inf)
+    ends = intervals._bounds(level, n_features, limits)
+    if schema._exposure is not None:  # With no exposure, nothing can happen.
+        is_exposed = chain(Select(np.full(2, n_features - 1)), _is_at_least(np.full(2, 5e-324)))
+        ends = chain(Product((ends, is_exposed)), Impute(np.zeros(2)))  # 0 times infinity is NaN.
+    if summary.log_target:
+        low, high = summary.target_range or (0.0, inf)
+        # The exponential of a logarithm can round past the target that it came from.
+        outward = Rescale(1 + np.array([-1e-14, 1e-14]), np.zeros(2))
+        ends = chain(
+            ends,
+            Function("exp"),
+            outward,
+            Clip(np.full(2, low), np.array([min(high, LARGEST), high])),
+        )
+    prediction = chain(Select(np.array([n_features])), model._inverse_transform)
+    with_prediction = Concatenate((chain(), model._predictor._part))
+    return chain(with_prediction, Concatenate((prediction, ends)))
+
+
+def _is_at_least(bounds: np.ndarray) -> Part:
+    """1 for each column that is, and otherwise 0."""
+    ones = np.ones(len(bounds))
+    return chain(Within(bounds, inf * ones), Function("is_missing"), Rescale(-ones, ones))
+
+
+def _with_sets(n_classes: int, rule: ThresholdRule | None) -> Part:
+    """From the probabilities and their cuts, to the probabilities and the set."""
+    classes, zeros, ones = np.arange(n_classes), np.zeros(n_classes), np.ones(n_classes)
+    probabilities = Select(classes)
+    margins = Mix((probabilities, Select(n_classes + classes)), np.array([1.0, -1.0]))
+    reasons = chain(margins, _is_at_least(zeros)), chain(probabilities, _is_predicted(ones, rule))
+    return Concatenate((probabilities, chain(Mix(reasons, np.ones(2)), Clip(zeros, ones))))
+
+
+def _is_predicted(ones: np.ndarray, rule: ThresholdRule | None) -> Part:
+    """From the probabilities to 1 for the class that `predicted_classes` gives, and its ties."""
+    ranks: Part = chain()
+    if rule is not None:
+        is_ruled = np.arange(len(ones)) == rule.column
+        # The rule's class goes above every probability, or below.
+        shift = chain(_is_at_least(rule.threshold * ones), Rescale(4.0 * is_ruled, -2.0 * is_ruled))
+        ranks = Mix((ranks, shift), np.ones(2))
+    less_highest = chain(Rescale(-ones, 0 * ones), Function("row_minimum"))
+    return chain(ranks, Mix((chain(), less_highest), np.ones(2)), _is_at_least(0 * ones))
