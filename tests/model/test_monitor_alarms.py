@@ -55,6 +55,25 @@ def test_the_calendar_is_no_drift_and_a_break_in_it_is(clue, tmp_path, check):
     assert check(model, week.assign(price=week.price + 3)).batch.far_columns == ("price",)
 
 
+def test_a_loss_that_swings_with_the_seasons_is_no_rise(tmp_path, check):
+    def year(first, seed, noise=6.0):
+        table = days(first, 365, seed).drop(columns="date")
+        errors = noise * np.random.default_rng(seed).normal(size=len(table))
+        return table.assign(sold=table.sold + errors * table.month.isin([7, 8]))
+
+    model = fit(year("2021-01-01", 0), family="linear", independent=True)
+    later = year("2022-01-01", 1)
+    assert not any(model.monitor(rows, tmp_path / "s").alarm for _, rows in later.groupby("month"))
+    assert check(model, year("2022-01-01", 1, noise=10.0).sample(4000, random_state=0)).alarm
+
+
+def test_months_and_campaigns_that_are_still_to_come_are_no_drift(check):
+    table = days("2021-01-01", 365, 0).drop(columns="date")
+    table.insert(0, "campaign", [f"c{row // 900}" for row in table.index])
+    model = fit(table[table.month < 10], family="linear", independent=True)
+    assert not check(model, table[-420:]).alarm
+
+
 def schools(count, seed, size=50):
     rng = np.random.default_rng(seed)
     school = np.arange(count).repeat(size)

@@ -3,12 +3,14 @@
 import numpy as np
 
 from starhull.automl._calendar import Calendar, find_calendar
+from starhull.automl._likeness import as_codes, rows_per_unit, within_periods, within_units
 from starhull.automl._task import TableTask
-from starhull.data import Dataset
+from starhull.certificates import largest_swing
 from starhull.graph import apply_part, as_prediction
 from starhull.model import (
     BLANK,
     LEVELS,
+    MIN_DRIFT_ROWS,
     N_SHARES,
     TOO_LOW,
     Predictor,
@@ -16,22 +18,23 @@ from starhull.model import (
     RowSample,
     as_shares,
     count_cells,
-    mark_cells,
     profiled,
     profiled_lines,
 )
 from starhull.selection import Selection
 from starhull.tables import Feature, Schema
 
-_ROWS_PER_PERIOD = 50  # The smallest batch that is checked.
-_MIN_SAMPLED_PER_PERIOD = 10  # With fewer, a weak correlation would be lost in the noise.
-_STANDARD_ERRORS = 3.7  # One of a table's many shares would pass a lower bar by chance.
-_MIN_CENTRAL_SHARE = 0.04  # A rarer cell's correlation is too noisy to speak for its column.
 _MIN_SHARED = 0.1  # From this correlation up, a whole batch may lie at a column's extreme.
-_MIN_FREE = 0.25  # From this one up, shorter periods than were seen may hold a single value.
-_MIN_TREND = 0.8  # The correlation with a clock from which a column is expected to go on.
+_MIN_TREND = 0.85  # The correlation with a clock from which a column is expected to go on.
 _TREND_REACH = 3.0  # How far it may then go, in widths of its training range.
+_DAYS_BEFORE = 20 * 365  # A model may be tried on an old table.
+_DAYS_AFTER = 200 * 365  # Later than any plan.
 _MAX_TAIL_RATIO = 20.0  # A change of unit must pass the fence, however heavy the tail.
+_MAX_SWING_ROWS = 16_384  # Some tens for each day of a year.
+_MAX_SWING_CELLS = 2**21  # A wide table gives fewer rows.
+_MAX_LIFE = 0.2  # Of the training time, for a category that came and went.
+_MIN_ROWS_OF_BRIEF = 8  # Fewer rows can lie close together in time by chance.
+_MIN_BRIEF = 3  # With fewer such categories, there may never be another.
 _MAX_UNITS_OF_RARE = 3  # With a category this rare, others may have been missed.
 
 
@@ -42,8 +45,8 @@ def profile_of_fit(
     data, schema, structure = task.table.data, task.table.schema, task.structure
     features = [feature for _, feature in profiled(schema)]
     target, weights = data.target.take(sample._rows), sample.weights / sample.weights.sum()
-    lines = _lines(schema, predictor, sample.X)
-    units = np.arange(len(weights)) if target.groups is None else _codes(target.groups)
+    lines = profiled_lines(schema, sample.X, predictor._part)
+    units = np.arange(len(weights)) if target.groups is None else as_codes(target.groups)
     # The order of a table that is sorted by its target says nothing of time.
     steps = np.diff(target.y[np.argsort(sample._rows)])
     order = None if (steps >= 0).all() or (steps <= 0).all() else sample._rows
@@ -54,7 +57,14 @@ def profile_of_fit(
     for line, feature in enumerate(features):
         if feature.name == structure.group:  # New entities are expected.
             varying[line] = 0.0
-        elif feature.is_date or feature.is_text or feature.name == structure.time:
+        elif feature.is_date:
+            limits[line, TOO_LOW:] = _fences_of_dates(lines[line])
+        elif (
+            feature.name == structure.time and calendar.cycles.get(line) and not feature.categories
+        ):
+            calendar.cycles[line] = None  # A month that orders the rows may go on to 13.
+            numbers.append(line)
+        elif feature.is_text or feature.name == structure.time:
             continue
         elif feature.categories is None:
             numbers.append(line)
@@ -64,14 +74,14 @@ def profile_of_fit(
     for line in numbers:
         limits[line, :TOO_LOW] = _quantiles(lines[line], weights)
 
-    within_unit = _within_units(data, predictor, schema, sample, lines, limits)
-    within_period = _within_periods(calendar, lines, limits, schema, units, len(data))
+    within_unit = within_units(data, predictor, schema, sample, lines, limits)
+    within_period = within_periods(calendar, lines, limits, schema, units, len(data))
     is_shared = np.maximum(within_unit, within_period)[:, 0] >= _MIN_SHARED
     for line in numbers:
         if (is_filled := np.isfinite(lines[line])).any():
             values = np.sort(lines[line, is_filled])
             varying[line], *fences = _fences(values, bool(is_shared[line]))
-            if line in calendar.cycles or within_period[line, 0] >= _MIN_FREE:
+            if line in calendar.cycles or within_period[line, 0] == 1:
                 fences = _fences_in_time(fences, lines[line], line, calendar)
             limits[line, TOO_LOW:] = _round_outwards(*fences)
 
@@ -82,19 +92,19 @@ def profile_of_fit(
     for line, feature in enumerate(features):
         if feature.categories is not None:
             new, has_rare = _new_share(lines[line], units)
-            if line in calendar.cycles and len(feature.categories) != calendar.cycles[line]:
-                new = float(_may_go_on(feature, calendar.cycles[line]))
+            if line in calendar.cycles:
+                new = max(new, _may_go_on(feature, calendar.cycles[line]))
+            elif (in_time := _order_in_time(calendar, lines, target.time)) is not None:
+                new += _brief_share(lines[line, in_time])
             widened[line, BLANK] = min(1.0, weighted[line, BLANK] + new)
             if has_rare:
                 within_unit[line, BLANK] = within_unit[line].max()
-                within_period[line, BLANK] = within_period[line].max() * (
-                    line not in calendar.cycles
-                )
     by_unit = np.bincount(units, weights)
     return Profile(
         n_rows=round(1 / (weights @ weights)),
         n_units=round(1 / float(by_unit @ by_unit)),
-        rows_per_unit=_rows_per_unit(data.target.groups),
+        rows_per_unit=rows_per_unit(data.target.groups),
+        loss_swing=_loss_swing(task, predictor, calendar),
         limits=limits,
         references=_narrowed(np.array([weighted, unweighted, widened])),
         within_unit=_narrowed(within_unit),
@@ -104,22 +114,34 @@ def profile_of_fit(
     )
 
 
-def _lines(schema: Schema, predictor: Predictor, features: np.ndarray) -> np.ndarray:
-    return profiled_lines(schema, features, as_prediction(apply_part(predictor._part, features)))
-
-
-def _codes(values: np.ndarray) -> np.ndarray:
-    return np.unique(values, return_inverse=True)[1]
-
-
 def _narrowed(shares: np.ndarray) -> np.ndarray:
     """The file then holds them in half the space."""
     return shares.astype(np.float32).astype(np.float64)
 
 
-def _rows_per_unit(groups: np.ndarray | None) -> float:
-    sizes = np.ones(1) if groups is None else np.unique(groups, return_counts=True)[1] + 0.0
-    return float(sizes @ sizes / sizes.sum())
+def _loss_swing(task: TableTask, predictor: Predictor, calendar: Calendar) -> float:
+    """From the final model's errors, since a forward split's also show how little it was given."""
+    data, schema = task.table.data, task.table.schema
+    if data.target.time is None and not (calendar.timeline or calendar.cycles):
+        return 1.0
+    size = min(len(data), _MAX_SWING_ROWS, max(_MAX_SWING_CELLS // len(schema.features), 1))
+    rows = np.random.default_rng(0).choice(len(data), size, replace=False)
+    features, target = data.take(rows).matrix(), data.target.take(rows)
+    order = _order_in_time(calendar, profiled_lines(schema, features), target.time)
+    prediction = as_prediction(apply_part(predictor._part, features))
+    with np.errstate(all="ignore"):
+        losses = task.objective.row_losses(prediction, target.y)
+        is_testable = losses.min() >= 0 and 0 < losses.mean() < np.inf
+    return (
+        largest_swing(losses[np.argsort(rows) if order is None else order]) if is_testable else 1.0
+    )
+
+
+def _order_in_time(
+    calendar: Calendar, lines: np.ndarray, times: np.ndarray | None
+) -> np.ndarray | None:
+    keys = ([] if times is None else [times]) + list(lines[calendar.timeline])
+    return np.lexsort(keys[::-1]) if keys else None
 
 
 def _commonest(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -177,10 +199,18 @@ def _fences_in_time(
     return [min(fences[0], low - reach), max(fences[1], high + reach)]
 
 
+def _fences_of_dates(days: np.ndarray) -> np.ndarray:
+    """Dates move on, so only a placeholder such as 1970-01-01 or 9999-12-31 is a break."""
+    if np.isnan(days).all():
+        return np.full(2, np.nan)
+    first, last = np.nanmin(days), np.nanmax(days)
+    return np.round([2 * first - last - _DAYS_BEFORE, last + _DAYS_AFTER], -3)
+
+
 def _has_trend(values: np.ndarray, clock: np.ndarray) -> bool:
     """A column that is itself the clock has none."""
     is_filled = ~np.isnan(values)
-    first, second = (_codes(each[is_filled]) for each in (values, clock))
+    first, second = (as_codes(each[is_filled]) for each in (values, clock))
     if not (first.any() and second.any()) or np.shares_memory(values, clock):
         return False
     return bool(abs(np.corrcoef(first, second)[0, 1]) >= _MIN_TREND)
@@ -216,108 +246,21 @@ def _new_share(codes: np.ndarray, units: np.ndarray) -> tuple[float, bool]:
     return np.count_nonzero(n_holders == 1) / len(codes), bool(is_rare.any())
 
 
+def _brief_share(codes: np.ndarray) -> float:
+    """The most of a period that categories which came and went took up. `codes` are in time."""
+    filled = codes[~np.isnan(codes)]
+    _, first, index, counts = np.unique(filled, True, True, True)
+    last = len(filled) - np.unique(filled[::-1], return_index=True)[1]
+    is_brief = (counts >= _MIN_ROWS_OF_BRIEF) & (last - first < _MAX_LIFE * len(filled))
+    if np.count_nonzero(is_brief) < _MIN_BRIEF:
+        return 0.0
+    window = np.ones(min(MIN_DRIFT_ROWS, len(filled)))
+    return float(np.convolve(is_brief[index], window / len(window), "valid").max())
+
+
 def _may_go_on(feature: Feature, cycle: int | None) -> bool:
     """Whether later periods bring new labels: part of a cycle, or labels such as 2024-Q1."""
     labels = feature.categories or []
-    is_short = cycle is not None and len(labels) < cycle and cycle != 7
-    return is_short or sum(any(map(str.isdigit, label)) for label in labels) > 2
-
-
-def _within_units(
-    data: Dataset,
-    predictor: Predictor,
-    schema: Schema,
-    sample: RowSample,
-    lines: np.ndarray,
-    limits: np.ndarray,
-) -> np.ndarray:
-    groups, rows = data.target.groups, sample._rows
-    if groups is None:
-        return np.zeros((len(lines), N_SHARES))
-    if len(rows) < len(data):  # A random sample of a large table has few rows of any one group.
-        rng, per_unit = np.random.default_rng(0), min(_rows_per_unit(groups), 8.0)
-        members = np.flatnonzero(np.isin(groups, groups[rows[: int(len(rows) / per_unit)]]))
-        rows = rng.choice(members, min(len(rows), len(members)), replace=False)
-        lines = _lines(schema, predictor, data.take(rows).matrix())
-    return _by_column(_correlations(lines, limits, schema, [_codes(groups[rows])], None, 0.0))
-
-
-def _within_periods(
-    calendar: Calendar,
-    lines: np.ndarray,
-    limits: np.ndarray,
-    schema: Schema,
-    units: np.ndarray,
-    n_rows: int,
-) -> np.ndarray:
-    n_sampled = lines.shape[1]
-    size = max(_ROWS_PER_PERIOD * n_sampled // n_rows, _MIN_SAMPLED_PER_PERIOD)
-    # The sample is in random order, so a stable sort breaks ties at random.
-    periods = [np.argsort(np.argsort(clock, kind="stable")) // size for clock in calendar.clocks]
-    together = _by_column(_correlations(lines, limits, schema, periods, units, _STANDARD_ERRORS))
-    together[together[:, 0] >= _MIN_FREE, :TOO_LOW] = 1.0
-    together[list(calendar.cycles), :TOO_LOW] = 1.0
-    return together
-
-
-def _correlations(
-    lines: np.ndarray,
-    limits: np.ndarray,
-    schema: Schema,
-    partitions: list[np.ndarray],
-    units: np.ndarray | None,
-    standard_errors: float,
-) -> np.ndarray:
-    """For each share, the largest correlation between two rows in one block of a partition.
-
-    Pairs of one unit do not count. A correlation that chance could give is 0.
-    """
-    together = np.zeros((len(lines), N_SHARES))
-    has_pairs = units is not None and units.max() + 1 < len(units)
-    blocks = [
-        (_Blocks(codes), _Blocks(_codes(codes * len(codes) + units)) if has_pairs else None)
-        for codes in partitions
-    ]
-    is_filled = ~np.isnan(lines)
-    for share, marks in enumerate(mark_cells(lines, limits, schema) if blocks else ()):
-        counted = is_filled if share < BLANK else np.ones_like(is_filled)
-        mean = marks.sum(axis=1) / np.maximum(counted.sum(axis=1), 1)
-        rarity = np.minimum(mean, 1 - mean)
-        used = np.flatnonzero(rarity >= _MIN_CENTRAL_SHARE if share < BLANK else rarity > 0)
-        centred = (marks[used] - mean[used, None]) * counted[used]
-        squares = np.einsum("ij,ij->i", centred, centred)
-        for outer, inner in blocks:
-            n_pairs = outer.sum_of_squared_sizes - (
-                inner.sum_of_squared_sizes if inner else lines.shape[1]
-            )
-            if n_pairs <= 0 or outer.count < 2:
-                continue
-            products = outer.squared_sums(centred)
-            products -= inner.squared_sums(centred) if inner else squares
-            # Centring on the rows' own mean takes one block's worth of the variance away.
-            estimate = products / n_pairs / (squares / lines.shape[1]) + 1 / lines.shape[1]
-            estimate *= outer.count / (outer.count - 1)
-            # Wilson and Hilferty's quantile of a chi-square allows for the skew with few blocks.
-            skew = (1 + standard_errors * np.sqrt(2 / 9 / (outer.count - 1))) ** 3 - 1
-            noise = skew * np.sqrt((outer.count - 1) / n_pairs)
-            together[used, share] = np.maximum(together[used, share], estimate * (estimate > noise))
-    return together.clip(0, 1)
-
-
-class _Blocks:
-    """Rows that are split into blocks, by codes from 0."""
-
-    def __init__(self, codes: np.ndarray) -> None:
-        sizes = np.bincount(codes)
-        self.count, self.sum_of_squared_sizes = len(sizes), int(sizes @ sizes)
-        self._order, self._starts = np.argsort(codes), sizes.cumsum() - sizes
-
-    def squared_sums(self, lines: np.ndarray) -> np.ndarray:
-        sums = np.add.reduceat(lines.take(self._order, axis=1), self._starts, axis=1)
-        return np.einsum("ij,ij->i", sums, sums)
-
-
-def _by_column(together: np.ndarray) -> np.ndarray:
-    """A column's largest correlation stands for all its points, since each alone is noisy."""
-    together[:, :TOO_LOW] = together[:, :TOO_LOW].max(axis=1, keepdims=True)
-    return together
+    if cycle is not None and len(labels) <= cycle:  # A week may have no weekend.
+        return len(labels) < cycle and cycle != 7
+    return sum(any(map(str.isdigit, label)) for label in labels) > 2

@@ -16,6 +16,8 @@ _GAIN_STAKES = np.append(0.9, _RISE_STAKES)
 _ROWS_TO_HALF_THE_BETS = 1000
 # Wealth is capped, so that an alarm ends soon after its cause does.
 _MAX_LOG_WEALTH = log(1e6)
+_LOG_WEALTH_OF_ALARM = 10.0  # About what one bet must win, some thousands of rows into a stream.
+_SWING_STEP = 1.1  # A finer one would be lost in the difference between one year and the next.
 _MIN_ROWS_UNBOUNDED, _ROWS_OF_TIGHTEST_BOUND = 500, 5000
 
 
@@ -44,6 +46,18 @@ class RiseTest:
     def evidence(self) -> float:
         """The claim is rejected when this reaches 1 / alpha."""
         return float(np.exp(self.log_wealth).mean())
+
+
+def largest_swing(losses: np.ndarray) -> float:
+    """The multiple of their mean that `RiseTest` must tolerate to pass these losses, in order."""
+    swing, relative = 1.0, losses / losses.mean()
+    for stake in _RISE_STAKES:
+        while True:
+            wealth = np.log1p(stake * (relative / swing - 1)).cumsum()
+            if np.max(wealth - np.minimum.accumulate(wealth)) < _LOG_WEALTH_OF_ALARM:
+                break
+            swing *= _SWING_STEP
+    return swing
 
 
 @dataclass(frozen=True)

@@ -56,16 +56,15 @@ class Tally:
         cls,
         profile: Profile,
         schema: Schema,
-        features: np.ndarray,
-        prediction: np.ndarray,
+        lines: np.ndarray,
         weights: np.ndarray,
         units: np.ndarray | None,
         n_rows: int,
     ) -> "Tally":
-        """From a sample of a table of `n_rows`."""
+        """From the `profiled_lines` of a sample of a table of `n_rows`."""
         tally, shares = cls(profile, schema), weights / weights.sum()
         tally._n_lines, tally._n_rows, tally._n_sampled = len(profile.limits), n_rows, len(shares)
-        lines = profiled_lines(schema, features, prediction)[: tally._n_lines]
+        lines = lines[: tally._n_lines]
         tally._counts = count_cells(lines, profile.limits, schema, shares).astype(float)
         tally._total, tally._total_square = 1.0, float(shares @ shares)
         if units is not None:
@@ -105,6 +104,14 @@ class Tally:
         telling = _divergence(weighted, unweighted).argmax()
         return bool((self._effective_rows(shares) * gain).flat[telling] > _MIN_LOG_ODDS)
 
+    def spans_calendar(self) -> bool:
+        """Whether the columns that move with time are spread as in all the training periods."""
+        profile, lines = self._profile, slice(self._n_lines)
+        shares = as_shares(self._counts, self._total)[lines]
+        is_moving = (profile.within_period[lines, :-1] == 1) & ~np.isnan(profile.limits[lines])
+        gaps = np.abs(shares - profile.references[0, lines])[:, :-1]
+        return bool(is_moving.any() and gaps[is_moving].max() < 2 * _MIN_MOVE)
+
     def changes(self, log_target: bool = False) -> tuple[list[Change], Change | None]:
         """Each column's, the farthest first, and the prediction's. None for a small batch."""
         if self._n_sampled < MIN_DRIFT_ROWS:
@@ -117,8 +124,9 @@ class Tally:
         usual = shares.clip(low, high)
         # Chernoff's bound on the chance of this share, were the true one usual, or just tolerable.
         threshold, gaps = math.log(2 * max(shares.size, 1) / _FALSE_ALARM_RATE), abs(shares - usual)
-        n_periods = 1 / np.maximum(profile.within_period[lines], 1e-12)
-        is_unusual = np.minimum(n_effective, n_periods) * _divergence(shares, usual) > threshold
+        by_period = _divergence(shares, usual.clip(_BREAK_SLACK, 1 - _BREAK_SLACK))
+        is_unusual = n_effective * _divergence(shares, usual) > threshold
+        is_unusual &= by_period > threshold * profile.within_period[lines]
         tolerance, least = self._tolerances(usual, shares > usual)
         surprise = n_effective * _divergence(shares, shares.clip(low - tolerance, high + tolerance))
         is_used = np.column_stack([~np.isnan(profile.limits[lines]), np.ones(len(shares), bool)])
@@ -173,7 +181,7 @@ class Tally:
     def _names(self, log_target: bool) -> list[tuple[str, "_Cells"]]:
         schema, limits = self._schema, self._profile.limits
         named = [
-            (feature.name, _Cells(limits[line], feature.categories))
+            (feature.name, _Cells(limits[line], feature.categories, is_date=feature.is_date))
             for line, (_, feature) in enumerate(profiled(schema))
         ]
         predicted = limits[len(named) :]
@@ -190,6 +198,7 @@ class _Cells(NamedTuple):
     limits: np.ndarray
     categories: list[str] | None
     suffix: str = ""
+    is_date: bool = False
 
     def __call__(self, share: int, has_risen: bool) -> tuple[str, bool]:
         """Words for the cells of a share, and whether they are for the other cells instead."""
@@ -197,6 +206,9 @@ class _Cells(NamedTuple):
             return "blank" if self.categories is None else "blank or an unseen category", False
         if self.categories is not None:
             return repr(self.categories[int(limit)][:40]), False
+        if self.is_date:
+            day = np.datetime64(int(np.clip(limit, -1e9, 1e9)), "D")
+            return f"{'before' if share == TOO_LOW else 'after'} {day}", False
         is_flipped = share < TOO_LOW and not has_risen
         side = {TOO_LOW: "below", TOO_HIGH: "above"}.get(share, "at most")
         return f"{'above' if is_flipped else side} {limit:,.6g}{self.suffix}", is_flipped

@@ -18,7 +18,7 @@ from starhull.model._first_state import recognise_first
 from starhull.model._monitor_rows import BatchRows, read_batch, with_units
 from starhull.model._monitor_state import Batch, State, locked
 from starhull.model._monitor_tests import LossTests
-from starhull.model._profile import Drift
+from starhull.model._profile import Drift, profiled_lines
 from starhull.model._seen_rows import Recognition, find_starts, thinned
 from starhull.model._summary import if_finite
 from starhull.tables import Table
@@ -112,11 +112,9 @@ def monitor(
     )
     with locked(path):
         before = fresh.read(path, model.summary.weight is not None)
-        # A key holds until another is given, so that one run without it counts nothing twice.
-        names = tuple(sorted(set(key))) or (before.seen[-1].key if before.seen else ())
-        result, state = _carry_on(
-            model, read_batch(model, table, before, names), before, names, ignore
-        )
+        names = _choose_key(key, before, table)
+        rows = read_batch(model, table, before, names)
+        result, state = _carry_on(model, rows, before, names, ignore)
         if not result.is_repeat or fresh.tolerance is not None or fresh.baseline is not None:
             state.write(path)
     return result
@@ -151,6 +149,19 @@ def _fingerprint(model: "TableModel") -> str:
     return sha256(json.dumps(fit).encode()).hexdigest()[:24]
 
 
+def _choose_key(key: list[str], state: State, table: Table) -> tuple[str, ...]:
+    """A key holds until another is given, so that a run without it counts nothing twice."""
+    if key or not state.seen:
+        return tuple(sorted(set(key)))
+    kept = state.seen[-1].key
+    if missing := sorted(set(kept).difference(table.match(kept, kept))):
+        raise InputError(
+            f"{table.label} has no column {listing(missing)}, by which this state knows its rows. "
+            f"Add it, or give another {option('key')}."
+        )
+    return kept
+
+
 def _carry_on(
     model: "TableModel", rows: BatchRows, state: State, key: tuple[str, ...], ignore: list[str]
 ) -> tuple[Monitoring, State]:
@@ -160,19 +171,11 @@ def _carry_on(
     is_new = ~earlier.is_known
     tally = _tally(model, rows, is_new)
     drift, moved, far = _find_drift(model, tally, ignore)
-    tests = LossTests(model, state, _is_weighted(model, rows, tally))
+    tests = LossTests(
+        model, state, _is_weighted(model, rows, tally), bool(tally and tally.spans_calendar())
+    )
     if is_repeat and earlier.latest is not None:
-        line = state.batches[earlier.latest]
-        is_grown = (
-            seen.n_new_rows < seen.n_rows for seen in state.seen if seen.batch == earlier.latest
-        )
-        if any(is_grown):  # Its new rows were checked then, and cannot be picked out now.
-            far = tuple(name for name in line.far_columns if name not in ignore)
-        # The tests speak of all the batches, so an old one must not bring back an old answer.
-        tested = {
-            name: getattr(state.batches[-1], name) for name in ("evidence", "measured_gain", "gain")
-        }
-        line = replace(line, far_columns=far, **tested)
+        line = _repeated_line(state, earlier.latest, far, ignore)
     else:
         is_repeat, is_counted, loss = False, is_labelled & ~earlier.is_counted, None
         if rows.scored is not None and is_counted.any():
@@ -207,6 +210,17 @@ def _carry_on(
         _has_fitted_rows=has_fitted_rows,
     )
     return result, state
+
+
+def _repeated_line(state: State, batch: int, far: tuple[str, ...], ignore: list[str]) -> Batch:
+    line, latest = state.batches[batch], state.batches[-1]
+    if any(seen.batch == batch and seen.n_new_rows < seen.n_rows for seen in state.seen):
+        # Its new rows were checked then, and cannot be picked out now.
+        far = tuple(name for name in line.far_columns if name not in ignore)
+    # The tests speak of all the batches, so an old one must not bring back an old answer.
+    return replace(
+        latest, n_rows=line.n_rows, n_labelled=line.n_labelled, loss=line.loss, far_columns=far
+    )
 
 
 def _recognise(
@@ -288,13 +302,13 @@ def _tally(model: "TableModel", rows: BatchRows, is_new: np.ndarray) -> Tally | 
         return None
     chosen = np.random.default_rng(0).permutation(chosen)[:_MAX_CHECKED_ROWS]
     features = with_texts(np.asarray(rows.features)[chosen], texts_of(rows.features))
-    prediction, positions = (
-        model._mixture().combine(model._predict_members(features)),
+    lines, positions = (
+        profiled_lines(model.schema, features, model._predictor._part),
         rows.kept[chosen],
     )
     units = None if rows.groups is None else rows.groups[positions]
     n_rows = int(is_checked.sum())
-    return Tally.of(profile, model.schema, features, prediction, weights[positions], units, n_rows)
+    return Tally.of(profile, model.schema, lines, weights[positions], units, n_rows)
 
 
 def _find_drift(

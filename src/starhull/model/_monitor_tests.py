@@ -18,24 +18,34 @@ if TYPE_CHECKING:
     from starhull.model._table_model import TableModel
 
 _DEFAULT_TOLERANCE = 0.2  # Later rows' loss often differs from the fit's estimate by a tenth.
-_MAX_RELATIVE_ERROR = 1.0  # That of a mean which one row makes up.
+_MIN_CAP = 10.0  # In tolerated losses. Where the fit's losses hardly vary, a rise must still show.
 
 
 class LossTests:
     """What the tests need of a model. None of it depends on a batch's labels."""
 
-    def __init__(self, model: "TableModel", state: State, is_weighted: bool) -> None:
-        summary, mixture = model.summary, model._mixture()
+    def __init__(
+        self, model: "TableModel", state: State, is_weighted: bool, spans_calendar: bool
+    ) -> None:
+        summary, mixture, profile = model.summary, model._mixture(), model._attachments.profile
         expected, error = summary._expected_loss(is_weighted)
         if state.baseline is not None:
             expected, error = state.baseline, None
-        self.expected, self.tolerated = expected, None
+        self.expected, self.tolerated, self._cap = expected, None, math.inf
         if expected > 0 and not isinstance(mixture.loss, Poisson):
-            allowance = _allowance((error or 0.0) / expected, state.confidence)
+            # A sample that misses some large losses has both a low mean and a low error, so the
+            # error is taken on a log scale.
+            errors = NormalDist().inv_cdf((1 + state.confidence) / 2)
+            allowance = math.exp(errors * min((error or 0.0) / expected, 1.0))
             if state.tolerance is None:
-                self.tolerated = expected * max(1 + _DEFAULT_TOLERANCE, allowance)
+                swing = 1.0 if profile is None or spans_calendar else profile.loss_swing
+                self.tolerated = expected * max(1 + _DEFAULT_TOLERANCE, allowance, swing)
             else:
                 self.tolerated = expected * allowance * (1 + state.tolerance)
+            if error is not None:
+                # No fitted row's loss was much above this, so the fit cannot say how often
+                # larger ones come.
+                self._cap = max(expected + error * summary.n_rows, _MIN_CAP * self.tolerated)
         # The leaderboard starts with the winner.
         best, weight = next(iter(summary.members.items()))
         self.rival = best if len(summary.members) > 1 else None
@@ -55,7 +65,8 @@ class LossTests:
         weights = _by_unit(np.ones(len(losses)), target)
         scale, rise, gain = max(state.largest_unit, float(weights.max())), state.rise, state.gain
         if self.tolerated is not None:
-            rise = rise.after(_by_unit(losses / self.tolerated - 1, target) / scale)
+            excess = np.minimum(losses, self._cap) / self.tolerated - 1
+            rise = rise.after(_by_unit(excess, target) / scale)
         if self.rival is not None:
             shortfalls = losses - mixture.loss.value(members[self.rival], target.y)
             gain = gain.scaled(state.largest_unit / scale).after(
@@ -63,16 +74,6 @@ class LossTests:
             )
         loss = float(np.average(losses, weights=target.sample_weight))
         return replace(state, rise=rise, gain=gain, largest_unit=scale), loss
-
-
-def _allowance(relative_error: float, confidence: float) -> float:
-    """How many times the fit's estimate the true loss may be.
-
-    A sample that misses a heavy tail has both a low mean and a low error. So the error is taken to
-    grow with the truth, and the square adds what only a sample with a large error needs.
-    """
-    margin = NormalDist().inv_cdf((1 + confidence) / 2) * min(relative_error, _MAX_RELATIVE_ERROR)
-    return math.exp(margin + margin**2)
 
 
 def _by_unit(values: np.ndarray, target: Target) -> np.ndarray:

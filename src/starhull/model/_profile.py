@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from starhull.graph import InvalidModel
+from starhull.graph import InvalidModel, Part, apply_part, as_prediction
 from starhull.model._records import checked, stored_floats
 from starhull.tables import Feature, Schema
 
@@ -56,6 +56,8 @@ class Profile:
         How many rows, and how many groups, of equal weight the profile is worth.
     rows_per_unit : float
         The size of a typical row's group.
+    loss_swing : float
+        The multiple of its mean that the loss kept up for a while, in some period of training.
     limits : ndarray of shape (n_lines, N_SHARES - 1)
         Quantiles or the commonest categories, and two fences that few values pass. NaN if unused.
     references : ndarray of shape (3, n_lines, N_SHARES)
@@ -74,6 +76,7 @@ class Profile:
     n_rows: int
     n_units: int
     rows_per_unit: float
+    loss_swing: float
     limits: np.ndarray
     references: np.ndarray
     within_unit: np.ndarray
@@ -103,7 +106,7 @@ class Profile:
             "varying": (n_lines,),
         }
         arrays: Any = {name: stored_floats(stored[name]) for name in shapes}
-        kinds = {"n_rows": int, "n_units": int, "rows_per_unit": float}
+        kinds = {"n_rows": int, "n_units": int, "rows_per_unit": float, "loss_swing": float}
         sizes = {name: checked(stored[name], kind, "profile") for name, kind in kinds.items()}
         shares = np.concatenate([arrays[name].ravel() for name in shapes if name != "limits"])
         if (
@@ -128,6 +131,7 @@ def _from_points_alone(stored: dict[str, Any]) -> dict[str, Any]:
         "n_rows": stored["n_rows"],
         "n_units": stored["n_rows"],
         "rows_per_unit": 1.0,
+        "loss_swing": 1.0,
         "limits": np.column_stack([points, np.full((len(points), 2), np.nan)]),
         "references": np.array([weighted, weighted, widened]),
         "within_unit": np.zeros_like(weighted),
@@ -151,15 +155,14 @@ def count_predicted(schema: Schema) -> int:
     return n_classes if n_classes > 2 else 1
 
 
-def profiled_lines(
-    schema: Schema, features: np.ndarray, prediction: np.ndarray | None = None
-) -> np.ndarray:
-    """The values that a profile is about, with a line for each column and predicted number."""
+def profiled_lines(schema: Schema, features: np.ndarray, model: Part | None = None) -> np.ndarray:
+    """The values that a profile is about: a line for each column, and each output of `model`."""
     by_feature = np.asarray(features).T
     lines = by_feature[[position for position, _ in profiled(schema)]]
-    if prediction is None:
+    if model is None:
         return np.ascontiguousarray(lines)
     exposure = 1.0 if schema._exposure is None else np.where(by_feature[-1], by_feature[-1], np.nan)
+    prediction = as_prediction(apply_part(model, features))
     return np.vstack([lines, np.atleast_2d(prediction.T) / exposure])
 
 

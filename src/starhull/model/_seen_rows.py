@@ -193,7 +193,7 @@ class Recognition:
         if not (rows.sorted_ids[nearest] >> shift << shift == starts).any():
             return
         short = _shortened(rows.ids, shift)
-        chance = _chance_of_overlap(marks, short, rows.tags, 2.0 ** (int(shift) - 64))
+        chance = None if seen.key else _chance_of_overlap(seen, marks, short + rows.tags)
         if not seen.key and chance is None:
             return
         # Rows are paired first with marks of the same label, and then with any that are left.
@@ -286,21 +286,18 @@ def _place(seen: Seen, rows: Rows, run: slice, is_in_order: bool) -> tuple[np.nd
     return members, members[flags]
 
 
-def _chance_of_overlap(
-    marks: np.ndarray, short: np.ndarray, tags: np.ndarray, width: float
-) -> float | None:
-    """The chance that a fresh row's mark is among these rows'. None if that explains the matches.
-
-    `width` is the share of all ids that one mark stands for.
-    """
-    chances = []
-    bare = marks >> np.uint64(_TAG_BITS) << np.uint64(_TAG_BITS)
-    for earlier, present in ((bare, short), (marks, short + tags)):
-        earlier = np.unique(earlier)
-        chance = min(1.0, chance_of_repeat(present, None) + len(present) * width)
-        share, variance = float(np.isin(earlier, present).mean()), 2 * chance / len(present)
-        if share_beyond_chance(share, chance, len(earlier), variance):
-            chances.append(chance)
+def _chance_of_overlap(seen: Seen, marks: np.ndarray, present: np.ndarray) -> float | None:
+    """The chance that a fresh row has an earlier one's mark. None if that explains the matches."""
+    chances, width = [], 2.0 ** (int(_shift(seen.key, seen.n_rows)) - 64)
+    for old, new in ((marks & ~_TAG, present & ~_TAG), (marks, present)):
+        distinct = np.unique(old)
+        # Each side's own repeats tell how likely a fresh row is to be among its rows.
+        in_new, in_old = chance_of_repeat(new, None) + len(new) * width, chance_of_repeat(old, None)
+        relative_size = len(np.unique(new)) / len(distinct) * len(marks) / seen.n_rows
+        chance = min(1.0, max(in_new, in_old * min(relative_size, 1.0)))
+        share = float(np.isin(distinct, new).mean())
+        if share_beyond_chance(share, chance, len(distinct), 2 * in_new / len(new)):
+            chances.append(max(in_new, in_old))
     return min(chances, default=None)
 
 

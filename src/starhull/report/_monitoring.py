@@ -9,6 +9,7 @@ from starhull.report._verdict import loss_words
 
 _COLUMNS_PRINTED = 20
 _CHANGES_NAMED = 3  # The table has the others.
+_WIDE_MARGIN = 1.5  # A small fit, or a loss that swings with the seasons, leads to more.
 _STYLES = {"good": "green", "doubt": "yellow", "alarm": "bold red", "plain": ""}
 
 
@@ -74,6 +75,8 @@ def _rise(result: Monitoring, loss: str) -> Answer:
         f"{batch.evidence:,.{2 * (batch.evidence < 100)}f}, and "
         f"{1 / (1 - result.confidence):,.4g} is an alarm."
     )
+    if result.tolerated_loss > _WIDE_MARGIN * result.expected_loss and not result.loss_has_risen:
+        reason += f" For a narrower margin, give {option('tolerance')} and {option('baseline')}."
     if result.loss_has_risen and (batch.loss is None or batch.loss <= result.tolerated_loss):
         reason += " It comes from other batches, and falls with each normal one."
     if result.loss_has_risen:
