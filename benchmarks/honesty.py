@@ -91,13 +91,16 @@ def honesty(arguments):
 
 
 def random_splits(arena):
-    """Each table's name, training rows and target."""
+    """Each table's name, training rows, test rows and target."""
     for task in (*TASKS, *MORE_TASKS):
-        X, _, y, _ = load(task, 0)
-        yield f"{task.package}/{task.item}", X.assign(**{task.target: y}), task.target
+        X, X_test, y, y_test = load(task, 0)
+        train, test = X.assign(**{task.target: y}), X_test.assign(**{task.target: y_test})
+        kind = "regression" if task.kind == "regression" else "classification"
+        yield f"{task.item}:{task.target}", train, test, task.target, kind
     for name, entry in json.loads((arena / "index.json").read_text()).items() if arena else ():
         table = pd.read_parquet(arena / f"{name}.parquet")
-        yield name, table[table["fold_0"] != 0].filter(regex=r"^(?!fold_\d)"), entry["target"]
+        is_test, table = table["fold_1"] == 0, table.filter(regex=r"^(?!fold_\d)")
+        yield name, table[~is_test], table[is_test], entry["target"], None
 
 
 def findings(arguments):
@@ -113,16 +116,23 @@ def findings(arguments):
             seconds.append(time.perf_counter() - start)
 
     _reading.find_structure, shares, n_found = timed, [], 0
-    for name, table, target in random_splits(arguments.arena):
+    print("| Table | Found | Leaks | Share of the fit | Test loss | With independent=True |")
+    for name, train, test, target, kind in random_splits(arguments.arena):
         start = time.perf_counter()
-        model = starhull.fit_table(table, target, n_jobs=1)
+        model = starhull.fit_table(train, target, task=kind, n_jobs=1)
         shares.append(seconds[-1] / (time.perf_counter() - start))
-        n_found += bool(finding(model))
-        leaks = model.summary.to_json()["leaks"]
-        print(
-            f"{name}: {shares[-1]:.1%} of the fit; found {finding(model) or None}; leaks {leaks}",
-            flush=True,
+        losses = [model.evaluate(test).loss] * 2
+        if finding(model):
+            n_found += 1
+            other = starhull.fit_table(train, target, task=kind, n_jobs=1, independent=True)
+            losses[1] = other.evaluate(test).loss
+        cells = (
+            name,
+            finding(model),
+            ", ".join(model.summary.to_json()["leaks"]),
+            f"{shares[-1]:.1%}",
         )
+        print(f"| {' | '.join(cells)} | {losses[0]:.6g} | {losses[1]:.6g} |", flush=True)
     print(f"Findings in {n_found} of {len(shares)} tables.", end=" ")
     print(f"Median share {np.median(shares):.1%}, largest {max(shares):.1%}.")
 

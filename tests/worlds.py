@@ -26,6 +26,34 @@ def loans(count, seed=0):
     return pd.DataFrame({"income": income, "debt": debt, "job": job, "status": status})
 
 
+def panel(n_people, seed=0, n_rows=8, first=0):
+    """Each person has a level of their own, and two traits that tell them from the others."""
+    rng = np.random.default_rng(seed)
+    person = np.repeat(np.arange(n_people), n_rows)
+    level, height, age = rng.normal(size=(3, n_people))[:, person]
+    dose, noise = rng.normal(size=(2, len(person)))
+    table = {"person": first + 7 * person, "height": height, "age": age, "dose": dose}
+    return pd.DataFrame(table | {"y": level + height + dose + 0.4 * noise})
+
+
+def series(n_days, seed=0):
+    """A random walk, with a weekly season and a cause."""
+    rng = np.random.default_rng(seed)
+    days, price = pd.date_range("2020-01-01", periods=n_days), rng.normal(size=n_days)
+    sales = 0.3 * rng.normal(size=n_days).cumsum() + (days.day_of_week > 4) - price
+    return pd.DataFrame(
+        {"day": days, "price": price, "sales": sales + 0.2 * rng.normal(size=n_days)}
+    )
+
+
+def coverage(model, table, level=0.9):
+    """The share of the rows whose target is in their interval, or their set."""
+    predicted, y = model.predict(table, interval=level), table[model.schema.target]
+    if model.schema.classes is None:
+        return y.between(predicted["lower"], predicted["upper"]).mean()
+    return sum(predicted[f"in_set_{k}"][y == k].sum() for k in model.schema.classes) / len(y)
+
+
 def fit(table, **options):
     """The last column is the target."""
     return starhull.fit_table(table, table.columns[-1], n_jobs=1, **options)

@@ -50,7 +50,7 @@ def reloaded(estimator, folder, X=None):
         "check_sample_weight_equivalence_on_dense_data": "Repeated rows fall into other folds."
     },
 )
-@pytest.mark.filterwarnings("ignore:.*almost perfectly")
+@pytest.mark.filterwarnings("ignore:.*may have been made from")
 def test_scikit_learn_checks(estimator, check, monkeypatch):
     linear = {"linear": Candidate(Linear())}
     monkeypatch.setattr("starhull.automl._candidates.default_portfolio", lambda *_: linear)
@@ -236,3 +236,18 @@ def test_an_extra_estimator_is_started_only_if_it_fits(seconds_per_pair, status,
         model.fit(X[:, :1], X.sum(axis=1))
     assert {line.name: line.status for line in model.model_.summary.leaderboard}["own"] == status
     assert seconds[0] < 10
+
+
+def test_a_weighted_fit_is_compared_with_like_and_a_feature_may_be_named_y():
+    def rows(seed):
+        rng = np.random.default_rng(seed)
+        x, y = rng.random((2, 1500))
+        return pd.DataFrame({"x": x, "y": y}), x + y + (0.1 + x) * rng.normal(size=1500)
+
+    X, target = rows(0)
+    model = TableRegressor(family="linear").fit(X, target, (0.1 + X.x) ** -2).model_
+    X, target = rows(1)
+    evaluation = model.evaluate(X.assign(**{model.schema.target: target}))
+    assert model.schema.target == "target"
+    assert evaluation.loss == pytest.approx(evaluation.expected_loss, rel=0.15)
+    assert not evaluation.loss_has_risen

@@ -143,7 +143,7 @@ def test_evaluate_agrees_with_the_estimators(names, loss, tmp_path):
     assert found.metrics == pytest.approx(model.held_out.metrics)
 
 
-@pytest.mark.filterwarnings("ignore:'a' alone predicts")
+@pytest.mark.filterwarnings("ignore:'a' may have been made")
 @ALLOW_UNSAVABLE
 def test_a_winner_that_is_not_a_member_gives_way_to_the_best_member():
     tilts = [("near", Tilted(0, 0.5)), ("one", Tilted(-3, 0.1)), ("other", Tilted(2, 0.1))]
@@ -210,7 +210,7 @@ def test_candidates_are_not_shown_the_rows_that_certify(monkeypatch):
 
 
 def test_a_candidate_with_no_time_for_its_last_fit_is_named(monkeypatch):
-    monkeypatch.setattr("starhull.automl._fit._SECONDS_FOR_BOUNDS", 1e4)
+    monkeypatch.setattr("starhull.automl._held_out._SECONDS_FOR_BOUNDS", 1e4)
     model = fit_table(numbers(), "y", estimators=REGRESSORS, holdout=0.3, time_limit=1e3)
     assert "without those that had no time for a last fit: mean." in str(model.held_out)
 

@@ -45,7 +45,8 @@ def few_candidates(_cheap_portfolio):
 
 @pytest.fixture(scope="module")
 def model(few_candidates):
-    return starhull.fit_table(shops(2500), "y", categorical=["shop_id"], holdout=0.2, n_jobs=1)
+    options = {"categorical": ["shop_id"], "holdout": 0.2, "independent": True}
+    return starhull.fit_table(shops(2500), "y", **options, n_jobs=1)
 
 
 def readings(frame, **kinds):

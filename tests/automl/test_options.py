@@ -68,8 +68,8 @@ def test_weights_reach_the_fit_and_every_score(tmp_path):
 def test_no_group_is_on_both_sides(sides):
     table = numbers().assign(code=np.arange(150) % 25, shop=lambda t: "s" + t.code.astype(str))
     model = fit_table(table, "y", group="shop", holdout=0.2, estimators=[("spy", Spy())])
-    *folds, _refit, _export, held_out = sides
-    assert len(folds) == 5
+    folds, held_out = sides[:5], sides[-1]
+    assert model.summary.n_folds == 5
     assert not any(set(seen) & set(asked) for seen, asked in [*folds, held_out])
     assert (model.held_out.certificate.n, model.held_out.certificate.unit) == (5, "groups")
     assert [column.role for column in model.schema.columns][-2:] == ["feature", "group"]
@@ -102,12 +102,15 @@ def test_only_the_past_trains(sides, form, tmp_path):
         file.write("Total,,7,,all\n")
     options = {"time": "when", "drop": "when", "holdout": 0.2, "estimators": [("spy", Spy())]}
     model = fit_table(path, "y", **options)
-    *folds, _refit, _export, held_out = sides
-    assert len(folds) == 5
+    folds, held_out = sides[:5], sides[-1]
+    assert model.summary.n_folds == 5
     assert all(seen.max() < asked.min() for seen, asked in [*folds, held_out])
     assert sorted(set(held_out[1])) == list(range(36, 45))
     assert model.held_out.n_missing == 15
-    for certificate in (model.held_out.certificate, model.evaluate(table).certificate):
+    for certificate in (
+        model.held_out.certificate,
+        model.evaluate(table[table.day >= 36]).certificate,
+    ):
         assert certificate.kind == "heuristic"
         assert "not independent" in str(certificate)
 

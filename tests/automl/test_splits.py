@@ -60,8 +60,9 @@ def test_no_split_leaks(kind, n_rows, n_values):
 
 def test_a_long_series_is_judged_on_its_latest_rows():
     times = np.arange(400_000.0)
-    [(train, test)] = plan(times, False, times=times)
-    assert (len(train), test[0], test[-1]) == (350_000, 350_000, 399_999)
+    splits = plan(times, False, times=times)
+    assert [test[0] - train[-1] for train, test in splits] == [1, 1, 1]
+    assert splits[0].test[-1] == 399_999
 
 
 def test_the_groups_of_a_rare_class_are_spread_over_the_folds():

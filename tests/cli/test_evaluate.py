@@ -44,7 +44,7 @@ def test_evaluate_repeats_the_gain_that_a_test_table_gave(capsys):
     printed = run("evaluate old.starhull new.csv --confidence 0.8", capsys)
     assert printed.startswith("The squared error is 0.194")
     assert "With approximately 80% confidence, the mixture beats" in printed
-    for words in ("298 rows", "R²", "2 rows with no target", "took part in the fit"):
+    for words in ("298 rows", "R²", "2 rows with no target"):
         assert words in printed
 
 

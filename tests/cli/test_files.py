@@ -24,6 +24,12 @@ def _in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def one_stage_for_all_folds(monkeypatch):
+    """The honest scores are then those of the saved predictions, and can be checked on them."""
+    monkeypatch.setattr("starhull.selection._results._MAX_VALUES_RESCORED", 0)
+
+
 def save_table(kind="numbers", **more):
     table = simulate(kind, 150)[0].assign(**more)
     table.to_csv("t.csv", index=False)
@@ -35,6 +41,7 @@ def run(command, capsys):
     return capsys.readouterr().out
 
 
+@pytest.mark.filterwarnings("ignore:These rows took part in the fit")
 def test_each_command_parses_its_table_once(monkeypatch, capsys):
     save_table(w=np.arange(150) % 3)
     parsed, load = [], DelimitedFile.load
@@ -59,6 +66,7 @@ def test_an_error_names_the_flag_in_the_command_and_the_keyword_in_python(capsys
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
 @pytest.mark.parametrize("kind", ["numbers", "binary", "multiclass"])
+@pytest.mark.usefixtures("one_stage_for_all_folds")
 def test_blend_repeats_the_fits_choice_from_its_saved_predictions(kind, suffix, capsys):
     table = save_table(kind)
     if kind != "numbers":
@@ -92,6 +100,7 @@ def test_saved_predictions_name_their_rows_and_are_in_the_targets_units(capsys):
 @pytest.mark.parametrize(
     ("kind", "labels"), [("numbers", ["RMSE", "MAE", "R²"]), ("binary", ["ROC AUC", "Accuracy"])]
 )
+@pytest.mark.usefixtures("one_stage_for_all_folds")
 def test_fit_prints_familiar_scores(kind, labels, capsys, monkeypatch):
     save_table(kind)
     linear = {"linear": Candidate(Linear())}

@@ -31,6 +31,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.filterwarnings("ignore:These rows took part in the fit")
 def test_fit_predict_and_evaluate(run):
     printed = run("fit", "it's [1].xlsx", "--target", TARGET, "-o", "m")
     assert all(text in printed for text in (*NAMES, *LABELS))

@@ -193,7 +193,7 @@ def save_new_fit(target, path):
     options = {} if target == "price" else {"target_range": (-9, 9), "loss": "huber"}
     estimators = [("tree", tree(max_depth=1, random_state=0))]
     with warnings.catch_warnings(action="ignore", category=StarhullWarning):
-        model = starhull.fit_table(table, target, estimators=estimators, test=table[:], **options)
+        model = starhull.fit_table(table, target, estimators=estimators, holdout=0.5, **options)
     model.save(path)
     return path
 

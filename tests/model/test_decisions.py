@@ -100,3 +100,10 @@ def test_evaluate_starts_with_a_risen_loss(plain, tmp_path, capsys):
 def test_wrong_options_are_refused(table, options, words):
     with pytest.raises(InputError, match=words):
         fit(table, **options)
+
+
+def test_the_fits_metrics_are_at_the_threshold_that_ships():
+    model = fit(loans(4000), family="linear", positive="bad", false_negative_cost=8)
+    later = model.evaluate(loans(20_000, 1)).metrics
+    for name, slack in (("accuracy", 0.02), ("recall", 0.06), ("precision", 0.04)):
+        assert model.summary.metrics[name] == pytest.approx(later[name], abs=slack)

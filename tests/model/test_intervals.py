@@ -7,7 +7,7 @@ from starhull import InputError
 from starhull.certificates._conformal import _quantile
 from starhull.cli import main
 from tests.model.files import TABLE, TABLE_MODEL
-from tests.worlds import fit, homes, loans
+from tests.worlds import coverage, fit, homes, loans, series
 
 NEW_HOMES = homes(6000, 1)
 
@@ -103,14 +103,16 @@ def test_sets_cover_the_rare_class_too():
     new = loans(20_000, 1)
     found = fit(loans(4000)).predict(new, interval=0.9)
     assert [*found] == ["prediction", "p_bad", "p_good", "in_set_bad", "in_set_good"]
-    for label in ("bad", "good"):
-        assert found[f"in_set_{label}"][new.status == label].mean() == pytest.approx(0.9, abs=0.04)
+    assert found["in_set_bad"][new.status == "bad"].mean() == pytest.approx(0.9, abs=0.04)
+    # The common class is nearly always predicted, and a set holds its prediction.
+    assert found["in_set_good"][found.prediction == "good"].all()
+    assert found["in_set_good"][new.status == "good"].mean() > 0.9
 
 
 def test_too_high_a_level_has_no_ends(prices):
     with pytest.warns(starhull.StarhullWarning, match=r"too few for a level of 0.9999"):
         found = prices.predict(NEW_HOMES[:1], interval=0.9999)
-    assert found.loc[0, ["lower", "upper"]].tolist() == [-np.inf, np.inf]
+    assert found.loc[0, ["lower", "upper"]].tolist() == [0, np.inf]
     with pytest.raises(InputError, match=r"between 0 and 1, such as 0.9, not 90"):
         prices.predict(NEW_HOMES[:1], interval=90)
 
@@ -123,3 +125,103 @@ def test_an_old_file_can_be_calibrated():
         calibrated = model.calibrate(table)
     found = calibrated.predict(table, interval=0.8)
     assert np.mean([found[f"in_set_{label}"][row] for row, label in enumerate(table.price)]) >= 0.8
+
+
+@pytest.mark.parametrize("target", ["class", "number"])
+def test_tied_scores_cover_their_own_calibration_rows(target):
+    def rows(seed):
+        rng = np.random.default_rng(seed)
+        sex = rng.choice(["f", "m"], 600)
+        y = rng.random(600) < np.where(sex == "f", 0.73, 0.2)
+        return pd.DataFrame({"sex": sex, "y": y if target == "class" else 1e3 + y / 3})
+
+    for seed in range(8):
+        model = fit(rows(seed), task=None if target == "class" else "regression")
+        assert coverage(model.calibrate(rows(seed + 99)), rows(seed + 99)) >= 0.9
+
+
+def test_uneven_groups_cover_the_rows_and_are_not_called_exact():
+    def rows(seed):
+        rng = np.random.default_rng(seed)
+        sizes = np.where(np.arange(600) % 10, 1, 30)
+        group, x = np.repeat(np.arange(600), sizes), rng.normal(size=sizes.sum())
+        noise = np.where(sizes[group] > 1, 2, 1) * rng.normal(size=len(x))
+        return pd.DataFrame({"shop": group + 1000 * seed, "x": x, "y": x + noise})
+
+    model = fit(rows(0), group="shop", family="linear").calibrate(rows(1))
+    assert model.intervals.kind == "approximate"
+    assert coverage(model, rows(2)) == pytest.approx(0.9, abs=0.025)
+
+
+@pytest.mark.parametrize("spread", [0, 0.3], ids=["poisson", "uneven rates"])
+def test_the_width_follows_an_exposure_that_was_never_fitted(spread):
+    def rows(days, seed):
+        rng = np.random.default_rng(seed)
+        x, days = rng.random(3000), rng.choice(days, 3000)
+        rate = (1 + x) * np.exp(spread * rng.normal(size=3000))
+        return pd.DataFrame({"x": x, "days": days, "calls": rng.poisson(rate * days)})
+
+    model = fit(rows([28, 30, 31], 0), exposure="days")
+    for days in ([7], [30], [365]):
+        assert 0.86 < coverage(model, rows(days, 1)) < 0.97
+
+
+def test_a_target_that_is_mostly_zero_has_no_negative_prediction_until_it_is_negative():
+    def rows(seed, share_negative=0.0):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=2000)
+        y = 100 * (x + 0.5 * rng.normal(size=2000) - 0.65).clip(0)
+        return pd.DataFrame(
+            {"x": x, "y": np.where(rng.random(2000) < share_negative, -50 * rng.random(2000), y)}
+        )
+
+    model = fit(rows(0), family="linear")
+    predicted = model.predict(rows(1), interval=0.9)
+    assert predicted["lower"].min() == 0
+    assert predicted["prediction"].between(predicted["lower"], predicted["upper"]).all()
+    assert coverage(model, rows(1)) > 0.88
+    assert coverage(model.calibrate(rows(2, 0.15)), rows(3, 0.15)) == pytest.approx(0.9, abs=0.03)
+
+
+def test_sets_keep_their_level_on_weak_signal():
+    def rows(count, seed):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(count, 8)), columns=list("abcdefgh"))
+        return table.assign(y=0.2 * table.a + rng.logistic(size=count) > 0)
+
+    shares = [coverage(fit(rows(1000, seed)), rows(5000, 99)) for seed in range(8)]
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "rule", [{}, {"positive": "bad", "threshold": 0.01}, {"positive": "good", "threshold": 0.999}]
+)
+def test_a_set_holds_the_predicted_class(rule):
+    model, new = fit(loans(1500), family="linear"), loans(300, 1)
+    predicted = model.predict(new, interval=0.5, **rule)
+    assert all(row[f"in_set_{row.prediction}"] for _, row in predicted.iterrows())
+    for row in (predicted.p_bad.idxmin(), predicted.p_bad.idxmax()):
+        one = model.predict_one(new.loc[row].to_dict(), interval=0.5, **rule)
+        assert one == pytest.approx(predicted.loc[row].to_dict())
+
+
+def test_a_holdout_with_few_of_a_class_keeps_the_approximate_sets():
+    table = loans(2000)
+    table["status"] = table.status.mask((table.status == "bad") & (table.index % 4 > 0), "good")
+    model = fit(table, family="linear", holdout=0.1)
+    assert model.intervals.kind == "approximate"
+    assert not model.predict(table, interval=0.9)["in_set_bad"].all()
+
+
+def test_intervals_cover_as_far_ahead_as_was_validated_and_widen_beyond():
+    shares = []
+    for seed in range(10):
+        table = series(720, seed)
+        model = fit(table[:600], time="day")
+        shares.append(coverage(model, table[600:]))
+    assert np.mean(shares) > 0.87
+    later = table.iloc[[0] * 3].assign(day=table.day[599] + pd.to_timedelta([7, 98, 700], "D"))
+    with pytest.warns(starhull.StarhullWarning, match="outside the fitted range"):
+        predicted = model.predict(later, interval=0.9)
+    near, validated, far = predicted["upper"] - predicted["lower"]
+    assert near <= validated < far / 2

@@ -227,9 +227,10 @@ def test_a_leak_is_named_beside_the_verdict(table, tmp_path, undrawn):
     with pytest.warns(starhull.StarhullWarning):
         model = starhull.fit_table(leaky, target="price", estimators=[("ridge", Ridge())], n_jobs=1)
     [doubt] = model.summary.warnings
-    assert doubt.startswith("'copy' alone predicts")
+    assert doubt.startswith("'copy' may have been made")
     starhull.write_report(model, tmp_path / "leak.html")
     assert f"Check this first. {doubt}" in Page(tmp_path / "leak.html").text
+    assert "Ship" not in Page(tmp_path / "leak.html").text
 
 
 def test_fresh_rows_that_the_model_fails_on_change_the_verdict(model, table):

@@ -116,9 +116,12 @@ def _or_levelled(easy: np.ndarray, errors: np.ndarray, groups: np.ndarray) -> np
 
 
 def _ratio(hard: np.ndarray, easy: np.ndarray, units: np.ndarray | None) -> float:
-    """Chance is judged on each row's relative change, since a few rows can decide a sum."""
+    """A few rows can hide a rise in a sum of squares, so each row's relative change counts too."""
     tiny = 0.1 * np.median(np.sqrt(hard)) + 1e-3 * np.sqrt(hard.mean()) + 1e-300
-    rises = (np.sqrt(hard) - np.sqrt(easy)) / (np.sqrt(hard) + np.sqrt(easy) + tiny)
-    if not rises.mean() > _STANDARD_ERRORS * standard_error(rises, np.ones(len(rises)), units):
+    relative = (np.sqrt(hard) - np.sqrt(easy)) / (np.sqrt(hard) + np.sqrt(easy) + tiny)
+    if not any(
+        rises.mean() > _STANDARD_ERRORS * standard_error(rises, np.ones(len(rises)), units)
+        for rises in (hard - easy, relative)
+    ):
         return 1.0
     return float(hard.sum() / max(easy.sum(), 1e-12 * hard.sum()))

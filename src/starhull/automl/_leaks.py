@@ -28,10 +28,13 @@ _MAX_SHARE_FOR_RANKS = 0.0125
 _SHARE_OF_PAIRS_KEPT = 0.9  # The others may be wrong cells.
 # In a series, last period's value predicts this one's far better than shuffled rows suggest.
 _STRICTNESS_IN_TIME = 0.01
-_MAX_STATES = 50  # A column with more values is judged by whether it is filled, and not 0.
-_MIN_SHARE_EXPLAINED = 0.5
-_MIN_PURITY, _MIN_RECALL = 0.98, 0.35  # Of a state that only a minority class has.
+# A column with more values is judged only by whether it is filled, and not 0.
+_MAX_CATEGORIES, _MAX_NUMBERS = 50, 6
+_MIN_ROWS_PER_STATE = 5
+_MIN_AREA = 0.93  # Under the ROC curve. A flag that is wrong in 7% of rows has this.
+_MIN_PURITY, _MIN_RECALL = 0.98, 0.35  # Of a state that only the rarer of two classes has.
 _MIN_RISE = 1.5  # Of the probe's loss, without the columns.
+_MIN_RISE_OF_AREA = 2.5  # Or of the area above its ROC curve, which suits a rare class.
 _ROWS_TO_SCORE = 4_000
 
 
@@ -69,18 +72,22 @@ def judge_leaks(
     sample = data.take(_sample(data.target, _ROWS_TO_SCORE))
     probe = Probe.of(sample).without(j for j, f in enumerate(schema.features) if f.name in ids)
 
-    def predict(left_out: Collection[str]) -> np.ndarray:
+    def scores(left_out: Collection[str]) -> tuple[float, float]:
+        """The loss, and the familiar score."""
         hidden = (j for j, feature in enumerate(schema.features) if feature.name in left_out)
-        return probe.without(hidden).predict(probe_folds(sample.target), n_trees=24, leaf_size=8)
+        leaf_size = int(np.clip(len(sample) // 100, 2, 8))
+        predictions = probe.without(hidden).predict(probe_folds(sample.target), 24, leaf_size)
+        is_scored = ~np.isnan(predictions[:, 0])
+        familiar = _mean_score(metric, probe.Y[is_scored], predictions[is_scored])
+        return float(probe.losses(predictions)[is_scored].sum()), familiar
 
-    with_them, without = predict(()), predict(names)
-    is_scored = ~np.isnan(with_them[:, 0])
-    loss, loss_without = (probe.losses(p)[is_scored].sum() for p in (with_them, without))
-    if not loss_without > _MIN_RISE * loss and (certain := [n for n in names if suspected[n]]):
-        names, without = tuple(certain), predict(certain)
-    elif not loss_without > _MIN_RISE * loss:
-        return None
-    label, (before, after) = _scores(probe.Y[is_scored], with_them[is_scored], without[is_scored])
+    metric = "roc_auc" if data.target.n_classes else "r2"
+    (loss, before), (loss_without, after) = scores(()), scores(names)
+    if not (loss_without > _MIN_RISE * loss or 1 - after > _MIN_RISE_OF_AREA * (1.01 - before)):
+        if not (names := tuple(name for name in names if suspected[name])):
+            return None
+        _, after = scores(names)
+    label = METRICS[metric].label
     it, they = ("it", "it is") if len(names) == 1 else ("them", "they are")
     can_drop = any(column.role == "target" for column in schema.columns)
     return Leaks(
@@ -91,13 +98,11 @@ def judge_leaks(
     )
 
 
-def _scores(Y: np.ndarray, *predictions: np.ndarray) -> tuple[str, list[float]]:
-    """R squared for a number, and for classes the mean area under each one's ROC curve."""
-    is_number = not np.isin(Y, (0, 1)).all()
-    metric, columns = METRICS["r2" if is_number else "roc_auc"], np.flatnonzero(np.ptp(Y, axis=0))
-    return metric.label, [
-        float(np.mean([metric.value(Y[:, k], p[:, k], None) for k in columns])) for p in predictions
-    ]
+def _mean_score(metric: str, Y: np.ndarray, predictions: np.ndarray) -> float:
+    """Over the columns that vary, which for classes is each against the rest."""
+    columns = np.flatnonzero(np.ptp(Y, axis=0))
+    scores = [METRICS[metric].value(Y[:, k], predictions[:, k], None) for k in columns]
+    return float(np.mean(scores or [np.nan]))
 
 
 def _sample(target: Target, count: int) -> np.ndarray:
@@ -154,27 +159,30 @@ def _agree(left: np.ndarray, right: np.ndarray, classify: bool, strictness: floa
 
 
 def _states(column: np.ndarray, feature: Feature) -> Iterator[np.ndarray]:
-    """The column as a few states: its own values, and whether it has its usual one."""
-    _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-    if len(counts) <= _MAX_STATES and not feature.is_text:
+    """The column as a few states: its own values, and whether it is filled."""
+    values, codes = np.unique(column, return_inverse=True)
+    if len(values) <= (_MAX_CATEGORIES if feature.categories else _MAX_NUMBERS):
         yield codes
-    if counts.max() > 0.05 * len(column):
-        yield (codes == counts.argmax()).astype(np.intp)
+    elif (is_empty := np.isnan(column) | (feature.is_number & (column == 0))).any():
+        yield is_empty.astype(np.intp)
 
 
 def _gives_away(states: np.ndarray, target: Target) -> bool:
-    """Whether they explain most of the classes, or one of them marks much of a minority alone."""
+    """Whether they nearly tell the classes apart, or one marks much of the rarer class alone."""
     if target.groups is not None:  # What is constant in a group would be counted many times.
         rows = np.unique(target.groups, return_index=True)[1]
         states, target = states[rows], target.take(rows)
     Y, sizes = as_columns(target), np.bincount(states)
-    Y = np.column_stack([1 - Y, Y]) if target.n_classes == 2 else Y
-    counts = np.column_stack([np.bincount(states, indicator) for indicator in Y.T])
-    totals, others = Y.sum(axis=0), (counts[states] - Y) / (sizes[states, None] - 1).clip(1)
-    spread = np.sum((Y - Y.mean(axis=0)) ** 2)
-    if spread < _MIN_EXPECTED_DIFFERENCES:
+    if 2 * Y.var(axis=0).sum() * len(Y) < _MIN_EXPECTED_DIFFERENCES:
         return False
-    is_pure = (counts >= _MIN_PURITY * sizes[:, None]) & (counts >= _MIN_EXPECTED_DIFFERENCES)
-    is_marked = (np.sum(counts * is_pure, axis=0) >= _MIN_RECALL * totals) & (totals > 0)
-    is_explained = np.sum((Y - others) ** 2) <= (1 - _MIN_SHARE_EXPLAINED) * spread
-    return bool(is_explained or (is_marked & (totals < 0.6 * len(Y))).any())
+    Y = 1 - Y if target.n_classes == 2 and Y.mean() > 0.6 else Y
+    counts = np.column_stack([np.bincount(states, indicator) for indicator in Y.T])
+    is_pure = (counts[:, 0] >= _MIN_PURITY * sizes) & (counts[:, 0] >= _MIN_EXPECTED_DIFFERENCES)
+    if target.n_classes == 2 and counts[is_pure].sum() >= _MIN_RECALL * Y.sum():
+        return True
+    # Most columns end here, since they have no state in which a class is much likelier.
+    if np.sum(counts**2 / sizes[:, None].clip(1)) < 1.2 * np.sum(Y.sum(axis=0) ** 2) / len(Y):
+        return False
+    is_rare = sizes[states, None] < _MIN_ROWS_PER_STATE
+    shares = np.where(is_rare, Y.mean(axis=0), (counts / sizes[:, None].clip(1))[states])
+    return _mean_score("roc_auc", Y, shares) >= _MIN_AREA

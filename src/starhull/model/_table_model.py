@@ -112,8 +112,8 @@ class TableModel(TableFunction):
         -------
         data frame, or dict of arrays
             The kept columns, `prediction`, for classes `class` and its `probability`, `baseline`,
-            and a contribution under the name of each column that the model reads. Where sampling,
-            or the choice of the background's rows, leaves an error, `std_error` is the row's largest.
+            and a contribution under the name of each column that the model reads. If sampling or
+            the choice of the background leaves an error, `std_error` is the largest in the row.
 
         Examples
         --------

@@ -1,0 +1,203 @@
+"""With no option, a fit finds how its rows are related, and its scores hold on the next ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import ExtraTreesRegressor
+
+import starhull
+from starhull import StarhullWarning, TableRegressor
+from starhull.cli import main
+from tests.automl.test_holdout import reloaded
+from tests.worlds import coverage, fit, homes, loans, panel, series
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Categories unseen in training.* in '(Home|Marital|Job)"
+)
+CREDIT = pd.read_csv("examples/credit.csv").sample(frac=1, random_state=0, ignore_index=True)
+CREDIT = CREDIT[[*CREDIT.columns.drop("Status"), "Status"]]
+NEW_PEOPLE = panel(1500, 1, first=10**5)
+
+
+def structure(model):
+    """What the fit found, as its JSON has it."""
+    plain = model.summary.to_json()["structure"]
+    return plain["group"] or plain["time"] or ("copies" if plain["has_copies"] else None)
+
+
+def assert_holds(model, table, rel=0.2):
+    evaluation = model.evaluate(table)
+    assert model.summary.honest_loss == pytest.approx(evaluation.loss, rel=rel)
+    assert not evaluation.loss_has_risen
+    assert coverage(model, table) > 0.86
+
+
+@pytest.mark.whole_portfolio
+def test_copies_are_scored_as_one_row():
+    model = fit(pd.concat([CREDIT[:400]] * 2))
+    assert structure(model) == "copies"
+    assert model.summary.metrics["roc_auc"] < 0.86
+    assert model.summary.shuffled_loss < model.summary.honest_loss
+    assert sum("400 rows are copies" in note for note in model.summary.notes) == 1
+    assert_holds(model, CREDIT[400:])
+
+
+def test_copies_with_their_own_ids_stay_on_one_side_of_a_holdout():
+    table = pd.concat([CREDIT[:500], CREDIT[:500].query("Status == 'bad'")], ignore_index=True)
+    table.insert(0, "id", range(len(table)))
+    model = fit(table, holdout=0.3)
+    assert (model.held_out.certificate.n, model.held_out.certificate.unit) == (150, "groups")
+
+
+def test_rows_that_are_equal_by_chance_are_no_copies():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({name: rng.choice(list("xyz"), 1500) for name in "abcde"})
+    table["y"] = (table.a == table.b) + (table.c == "x") + 0.05 * rng.normal(size=1500)
+    assert structure(fit(table)) is None
+
+
+@pytest.mark.parametrize(
+    "table", [homes(1200), loans(1200), CREDIT[:1200]], ids=["homes", "loans", "credit"]
+)
+def test_independent_rows_get_the_very_same_model(table):
+    default, independent = fit(table), fit(table, independent=True)
+    assert default.predict(table).equals(independent.predict(table))
+    assert default.summary.notes == independent.summary.notes
+    assert default.summary.shuffled_loss is None
+
+
+@pytest.mark.parametrize("name", ["person", "k"])
+def test_a_dropped_id_groups_the_rows_and_is_not_needed_later(name, tmp_path):
+    table = panel(200).rename(columns={"person": name}).sample(frac=1, random_state=0)
+    model = reloaded(fit(table, drop=[name]), tmp_path)
+    assert structure(model) == name
+    assert_holds(model, NEW_PEOPLE.drop(columns="person"))
+    blanked = (
+        NEW_PEOPLE[:80]
+        .rename(columns={"person": name})
+        .assign(**{name: [np.nan] * 8 + [*np.arange(72) // 8]})
+    )
+    assert model.evaluate(blanked).certificate.n == 8 + 9
+
+
+def test_an_id_whose_target_hardly_varies_is_no_feature_and_no_leak():
+    def visits(n_people, seed):
+        table = panel(n_people, seed).assign(person=lambda t: "p" + t.person.astype(str))
+        return table.assign(y=table.groupby("person").y.transform("mean") > 0)
+
+    model = fit(visits(300, 0))
+    assert [feature.name for feature in model.schema.features] == ["height", "age", "dose"]
+    assert model.summary.metrics["roc_auc"] < 0.88
+    assert_holds(model, visits(1000, 1).drop(columns="person"))
+
+
+def test_a_measurement_stands_in_for_an_id_that_the_table_lacks():
+    table = panel(300).assign(weight=lambda t: t.height.round(3) * 9 + t.age)
+    table["y"] = table.groupby("person").y.transform("mean")
+    assert structure(fit(table[["height", "age", "weight", "dose", "y"]])) in (
+        "height",
+        "age",
+        "weight",
+    )
+
+
+@pytest.mark.parametrize("kind", ["numbers", "text", "classes", "counts"])
+def test_known_entities_keep_their_effects_and_both_scores_hold(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    fitted, new, options = panel(300, n_rows=24), NEW_PEOPLE.copy(), {}
+    for table in (fitted, new):
+        if kind == "text":
+            table["person"] = "p" + table.person.astype(str)
+        if kind == "classes":
+            table["y"] = np.array(["low", "mid", "high"])[np.digitize(table.y, [-1, 1])]
+        if kind == "counts":
+            table["y"], options = rng.poisson(3 * np.exp(table.y / 2)), {"loss": "poisson"}
+    known = fitted[fitted.index % 2 == 1]
+    model = reloaded(fit(fitted[fitted.index % 2 == 0], **options), tmp_path)
+    summary = model.summary
+    assert (structure(model), model.schema.features[0].name) == ("person", "person")
+    assert summary.shuffled_loss < 0.8 * summary.honest_loss
+    assert_holds(model, new)
+    assert model.evaluate(known).loss == pytest.approx(summary.shuffled_loss, rel=0.2)
+    assert 0.87 < coverage(model, known) < 0.95
+    one = model.predict_one(known.iloc[0].to_dict(), interval=0.9)
+    assert one == pytest.approx(model.predict(known[:1], interval=0.9).iloc[0].to_dict())
+    reasons = model.explain(known[:5])
+    total = reasons[["baseline", "person", "height", "age", "dose"]].sum(axis=1)
+    np.testing.assert_allclose(total, reasons.get("probability", reasons["prediction"]))
+
+
+def test_calibrating_on_known_entities_leaves_the_intervals_of_new_ones():
+    table = panel(200, n_rows=16)
+    model = fit(table[table.index % 2 == 0]).calibrate(table[table.index % 2 == 1])
+    assert model.intervals.kind == "approximate"
+    assert coverage(model, NEW_PEOPLE) > 0.86
+
+
+def test_a_holdout_takes_whole_entities_or_the_latest_rows():
+    held_out = fit(panel(200), holdout=0.25).held_out
+    assert (held_out.certificate.n, held_out.certificate.unit) == (50, "groups")
+    model = fit(series(600), holdout=0.25)
+    assert model.held_out.certificate.kind == "heuristic"
+    assert model.summary.time_range[1] - model.summary.time_range[0] == 449
+
+
+def test_a_test_table_that_shares_entities_that_were_found_is_doubted():
+    table = panel(200, n_rows=12)
+    with pytest.warns(StarhullWarning, match="shares 200 of its values of 'person'"):
+        model = fit(table[table.index % 2 == 0], drop=["person"], test=table[table.index % 2 == 1])
+    assert model.held_out.certificate.kind == "heuristic"
+
+
+def test_your_own_estimators_keep_their_columns():
+    forest = ExtraTreesRegressor(10, random_state=0)
+    model = fit(panel(150), estimators=[("forest", forest)])
+    assert_holds(model, NEW_PEOPLE, rel=0.3)
+
+
+def test_the_estimators_find_it_too():
+    table = panel(150)
+    X, y = table.drop(columns="y"), table.y
+    assert structure(TableRegressor(n_jobs=1).fit(X, y).model_) == "person"
+    assert structure(TableRegressor(n_jobs=1, independent=True).fit(X, y).model_) is None
+
+
+@pytest.mark.parametrize("form", ["date", "dropped", "number"])
+def test_later_rows_that_are_harder_are_validated_forward(form):
+    table = series(900).sample(frac=1, random_state=0)
+    table = table.assign(day=(table.day - table.day.min()).dt.days) if form == "number" else table
+    model = fit(table, drop=["day"] * (form == "dropped"))
+    assert structure(model) == "day"
+    assert any("training only on rows with an earlier 'day'" in n for n in model.summary.notes)
+
+
+def shops(n_days):
+    levels = np.exp(np.random.default_rng(0).normal(5, 1, 20))
+    tables = (series(n_days, seed % 2).assign(place=f"Town {chr(65 + seed)}") for seed in range(20))
+    table = pd.concat(
+        t.assign(sales=(30 + t.sales) * level) for t, level in zip(tables, levels, strict=True)
+    )
+    return table[["place", "day", "price", "sales"]]
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "day"}, {"independent": True}])
+def test_the_id_of_a_series_is_a_feature_and_no_leak(options):
+    model = fit(shops(120), **options)
+    assert model.summary.warnings == ()
+    assert structure(model) == (None if "independent" in options else "day")
+
+
+def test_no_candidate_is_dropped_on_one_period():
+    model = fit(series(6000), time="day")
+    assert {line.status for line in model.summary.leaderboard} == {"ok"}
+
+
+def test_the_command_gives_both_scores_and_can_turn_it_off(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    panel(150).to_csv("t.csv", index=False)
+    assert main(["fit", "t.csv", "--target", "y", "--jobs", "1"]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert printed.index("For a new person, the squared") < printed.index("For a person that was")
+    assert "use --independent" in printed
+    assert main(["fit", "t.csv", "--target", "y", "--jobs", "1", "--independent"]) == 0
+    assert structure(starhull.load("t.starhull")) is None
