@@ -1,23 +1,18 @@
 """Finding how a table's rows are related, by measuring whether respecting it changes the score."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from starhull._runtime import option
-from starhull.automl._clues import (
-    Entity,
-    entity_codes,
-    likely_copies,
-    likely_entities,
-    likely_times,
-    read_ids,
-    read_times,
-)
+from starhull.automl._cells import entities_of, entity_codes, read_ids, read_times
+from starhull.automl._copy_clues import likely_copies
+from starhull.automl._entity_clues import Entity, likely_entities
 from starhull.automl._gauge import Gauge
+from starhull.automl._headers import names_person
 from starhull.automl._options import FitOptions
+from starhull.automl._time_clues import Clock, likely_times
 from starhull.data import (
     FeatureColumns,
     Structure,
@@ -30,9 +25,10 @@ _MIN_ROWS = 60  # On fewer, no difference could be told from chance.
 _MAX_ENTITIES_MEASURED, _MAX_TIMES_MEASURED = 3, 2
 _MATERIAL_RATIO = 1.08
 _MATERIAL_RATIO_IN_TIME = 1.03  # The portfolio learns more from a date than the probe does.
-_MATERIAL_RATIO_OF_COPIES = 1.03  # Keeping them together costs nothing, so less is enough.
+_MATERIAL_RATIO_OF_COPIES = 1.05  # Keeping them together costs nothing, so less is enough.
 _SAME_TARGET = 0.95  # From this correlation within an entity, its target hardly varies.
 _MIN_PERIODS_OF_SERIES = 24
+_CLUES_OF_SURE_ID = 3  # An entity with fewer gives way to a time.
 
 
 class Finding(NamedTuple):
@@ -91,36 +87,26 @@ def _find_columns(
             some = [candidate for candidate in likely if candidate.is_label == is_label]
             of_entity, entity = gauge.hardest(gauge.of_entity, some, _MATERIAL_RATIO)
     series = entity or next(iter(likely), None)
-    times = _distinct_times(likely_times(table, parsed))
-    if entity is not None:
-        times = [time for time in times if _is_series(entity, time[1])]
-    of_time, time = gauge.hardest(
-        lambda time: gauge.of_time(time[1], series),
-        times[:_MAX_TIMES_MEASURED],
+    clocks = likely_times(table, parsed)
+    if entity is not None and entity.n_clues >= _CLUES_OF_SURE_ID:
+        clocks = [clock for clock in clocks if _is_series(entity, clock)]
+    of_time, clock = gauge.hardest(
+        lambda clock: gauge.of_time(clock.times, series),
+        clocks[:_MAX_TIMES_MEASURED],
         _MATERIAL_RATIO_IN_TIME,
     )
-    if time is not None:
-        cause = f"Rows with a later {time[0]!r} are harder to predict, so scores are for later rows"
-        structure = Structure(None, time[0], is_found=True)
-        return Finding(structure, _note(cause, of_time))
+    if clock is not None:
+        cause = f"Rows with a later {clock.name!r} are harder, so scores are for later rows"
+        return Finding(Structure(None, clock.name, is_found=True), _note(cause, of_time))
     return None if entity is None else _of_entities(entity, of_entity, has_copies)
 
 
-def _distinct_times(times: Iterable[tuple[str, np.ndarray]]) -> list[tuple[str, np.ndarray]]:
-    """The finest first, and without those that only repeat it, as a year does a date."""
-    kept: list[tuple[str, np.ndarray]] = []
-    for name, values in sorted(times, key=lambda time: -len(np.unique(time[1]))):
-        if not any(np.corrcoef(values, finer)[0, 1] > 0.9 for _, finer in kept):
-            kept.append((name, values))
-    return kept
-
-
-def _is_series(entity: Entity, times: np.ndarray) -> bool:
+def _is_series(entity: Entity, clock: Clock) -> bool:
     """Whether the next rows will be more of the same entities, as of shops, and not new ones."""
     n_entities = entity.codes.max() + 1
-    n_periods = len(np.unique(entity_codes(times) * n_entities + entity.codes)) / n_entities
-    is_long = n_periods >= _MIN_PERIODS_OF_SERIES and n_periods >= 0.3 * len(np.unique(times))
-    return bool(is_long and not entity.is_personal)
+    n_periods = len(np.unique(entity_codes(clock.times) * n_entities + entity.codes)) / n_entities
+    is_long = n_periods >= max(_MIN_PERIODS_OF_SERIES, 0.3 * clock.n_periods)
+    return bool(is_long and not names_person(entity.name))
 
 
 def _of_entities(entity: Entity, ratio: float, has_copies: bool) -> Finding:
@@ -148,7 +134,9 @@ def related(table: TrainingTable, parsed: ParsedTable, finding: Finding) -> Trai
     if structure.time is not None:
         target = replace(target, time=read_times(table, parsed, structure.time))
     if structure.group is not None:
-        target = replace(target, groups=entity_codes(read_ids(table, parsed, structure.group)))
+        target = replace(
+            target, groups=entities_of(structure.group, read_ids(table, parsed, structure.group))
+        )
     if finding.hidden is not None and not structure.knows_entities:
         reading = "names related rows, whose target hardly varies; not a feature"
         columns = [

@@ -7,7 +7,8 @@ from typing import Self, TypeVar
 import numpy as np
 
 from starhull._runtime import Deadline
-from starhull.automl._clues import Entity, entity_codes
+from starhull.automl._cells import entity_codes
+from starhull.automl._entity_clues import Entity
 from starhull.automl._probe import Probe, probe_folds
 from starhull.data import Dataset, Target, standard_error
 from starhull.learners import left_out_effects
@@ -117,6 +118,12 @@ def _or_levelled(easy: np.ndarray, errors: np.ndarray, groups: np.ndarray) -> np
 
 def _ratio(hard: np.ndarray, easy: np.ndarray, units: np.ndarray | None) -> float:
     """A few rows can hide a rise in a sum of squares, so each row's relative change counts too."""
+    total = hard.sum()
+    if units is not None:  # A row that is alone in its group is as hard either way.
+        is_related = np.bincount(units)[units] > 1
+        hard, easy, units = hard[is_related], easy[is_related], units[is_related]
+    if not hard.any():
+        return 1.0
     tiny = 0.1 * np.median(np.sqrt(hard)) + 1e-3 * np.sqrt(hard.mean()) + 1e-300
     relative = (np.sqrt(hard) - np.sqrt(easy)) / (np.sqrt(hard) + np.sqrt(easy) + tiny)
     if not any(
@@ -124,4 +131,4 @@ def _ratio(hard: np.ndarray, easy: np.ndarray, units: np.ndarray | None) -> floa
         for rises in (hard - easy, relative)
     ):
         return 1.0
-    return float(hard.sum() / max(easy.sum(), 1e-12 * hard.sum()))
+    return float(total / max(total - hard.sum() + easy.sum(), 1e-12 * total))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from starhull.automl._clues import first_features
+from starhull.automl._cells import first_features
 from starhull.automl._task import TableTask
 from starhull.data import Target
 from starhull.graph import (

@@ -1,0 +1,71 @@
+"""Any column of the training rows, a feature or not, as ids or as times."""
+
+import numpy as np
+from scipy.stats import chi2
+
+from starhull.automl._headers import names_id
+from starhull.tables import ParsedTable, Roles, TrainingTable, read_roles
+
+_MAX_SHARE_OF_ONE = 0.2
+_MANY_VALUES = 50
+
+
+def first_features(table: TrainingTable) -> dict[str, int]:
+    """By header, the position of each column's own feature, unless that is text or an exposure."""
+    features = enumerate(table.schema.features)
+    return {f.name: j for j, f in features if f.part is None and not f.is_exposure}
+
+
+def unused_columns(table: TrainingTable, parsed: ParsedTable) -> list[str]:
+    """The columns that were dropped or left out, or are read only as text."""
+    features = first_features(table)
+    unused = (c.name for c in table.schema.columns if c.role in ("left out", "feature"))
+    return [name for name in unused if name not in features and name in parsed.columns]
+
+
+def read_ids(table: TrainingTable, parsed: ParsedTable, name: str) -> np.ndarray:
+    """A number for each training row that is equal where its cell is, and NaN for a blank."""
+    if (feature := first_features(table).get(name)) is not None:
+        return table.data.columns.column(feature)
+    cells = parsed[name]
+    if cells.is_numeric and cells.values.distinct is None:
+        return cells.values.floats()[rows_in(table, parsed)]
+    codes = cells.levels()[1][rows_in(table, parsed)]
+    return np.where(codes < 0, np.nan, codes)
+
+
+def read_times(table: TrainingTable, parsed: ParsedTable, name: str) -> np.ndarray:
+    """Each training row's time. A blank counts as the earliest, so it is never validated on."""
+    if (feature := first_features(table).get(name)) is not None:
+        times = table.data.columns.column(feature)
+    else:
+        every = read_roles(parsed, Roles(time=name)).times
+        assert every is not None
+        times = every[rows_in(table, parsed)]
+    return np.nan_to_num(times, nan=np.fmin.reduce(times))
+
+
+def rows_in(table: TrainingTable, parsed: ParsedTable) -> np.ndarray:
+    return np.searchsorted(parsed.positions, table.positions)
+
+
+def entity_codes(ids: np.ndarray) -> np.ndarray:
+    """From 0, with one for each blank."""
+    return np.unique(ids, return_inverse=True, equal_nan=False)[1]
+
+
+def entities_of(name: str, ids: np.ndarray) -> np.ndarray:
+    """Codes from 0. Among many ids, one that fills much of the table stands for "unknown"."""
+    codes = entity_codes(ids)
+    sizes = np.bincount(codes)
+    has_filler = len(sizes) >= _MANY_VALUES and sizes.max() > _MAX_SHARE_OF_ONE * len(ids)
+    if not (has_filler and names_id(name)):
+        return codes
+    return entity_codes(np.where(codes == sizes.argmax(), np.nan, ids))
+
+
+def are_even(sizes: np.ndarray) -> bool:
+    """Whether all the counts, or most of them, are more alike than chance would leave them."""
+    degrees, usual = len(sizes) - 1, np.median(sizes)
+    by_chance = min(0.6, chi2.ppf(1e-4, degrees) / degrees) * (sizes.mean() - 1)
+    return bool(sizes.var() <= by_chance or (usual > 4 and np.mean(sizes == usual) > 0.5))
