@@ -96,6 +96,19 @@ def test_a_few_large_groups_are_no_drift(check):
     assert check(model, many.assign(mark=many.mark + 2)).batch.far_columns == ("mark",)
 
 
+def test_new_ids_are_no_drift_where_known_ones_are_a_feature(check):
+    def ratings(first, seed):
+        rng, user = np.random.default_rng(seed), np.arange(150).repeat(20)
+        x = rng.normal(size=3000)
+        y = x + 1.5 * rng.normal(size=150)[user] + rng.normal(size=3000)
+        return pd.DataFrame({"user": [f"u{first + number}" for number in user], "x": x, "y": y})
+
+    model, batch = fit(ratings(0, 0), family="linear"), ratings(1000, 1)
+    assert model.summary.shuffled_loss is not None
+    assert not check(model, batch).alarm
+    assert len(model.predict(batch))
+
+
 def customers(count, seed, noise=1.0):
     """Those who come once are noisier than the regulars."""
     rng = np.random.default_rng(seed)

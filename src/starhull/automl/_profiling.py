@@ -29,7 +29,8 @@ _MIN_TREND = 0.85  # The correlation with a clock from which a column is expecte
 _TREND_REACH = 3.0  # How far it may then go, in widths of its training range.
 _DAYS_BEFORE = 20 * 365  # A model may be tried on an old table.
 _DAYS_AFTER = 200 * 365  # Later than any plan.
-_MAX_TAIL_RATIO = 20.0  # A change of unit must pass the fence, however heavy the tail.
+_MAX_TAIL_RATIO = 10.0  # A change of unit must pass the fence, however heavy the tail.
+_FEW_UNITS = 30  # The extremes of this many groups say so little that the fences are twice as far.
 _MAX_SWING_ROWS = 16_384  # Some tens for each day of a year.
 _MAX_SWING_CELLS = 2**21  # A wide table gives fewer rows.
 _MAX_LIFE = 0.2  # Of the training time, for a category that came and went.
@@ -55,8 +56,12 @@ def profile_of_fit(
     limits, varying = np.full((len(lines), N_SHARES - 1), np.nan), np.ones(len(lines))
     numbers = list(range(len(features), len(lines)))
     for line, feature in enumerate(features):
-        if feature.name == structure.group:  # New entities are expected.
-            varying[line] = 0.0
+        # Rows that share a month, or a reading such as the day's heat, can be found to be a group.
+        is_id = line not in calendar.cycles and not (
+            structure.is_found and _has_fractions(lines[line])
+        )
+        if feature.name == structure.group and is_id:
+            varying[line] = 0.0  # New entities are expected.
         elif feature.is_date:
             limits[line, TOO_LOW:] = _fences_of_dates(lines[line])
         elif (
@@ -80,7 +85,9 @@ def profile_of_fit(
     for line in numbers:
         if (is_filled := np.isfinite(lines[line])).any():
             values = np.sort(lines[line, is_filled])
-            varying[line], *fences = _fences(values, bool(is_shared[line]))
+            n_values = units.max() + 1 if within_unit[line, 0] >= _MIN_SHARED else len(values)
+            reach = 1 + _FEW_UNITS / n_values if is_shared[line] else None
+            varying[line], *fences = _fences(values, reach)
             if line in calendar.cycles or within_period[line, 0] == 1:
                 fences = _fences_in_time(fences, lines[line], line, calendar)
             limits[line, TOO_LOW:] = _round_outwards(*fences)
@@ -112,6 +119,10 @@ def profile_of_fit(
         varying=_narrowed(varying),
         n_columns=len(features),
     )
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return bool((values > np.floor(values)).any())
 
 
 def _narrowed(shares: np.ndarray) -> np.ndarray:
@@ -160,21 +171,24 @@ def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return values[order[np.searchsorted(reached, LEVELS * reached[-1])]]
 
 
-def _fences(values: np.ndarray, is_shared: bool) -> tuple[float, float, float]:
-    """Of sorted values: the share that vary, and the limits past which a value is a break."""
+def _fences(values: np.ndarray, reach: float | None) -> tuple[float, float, float]:
+    """Of sorted values: the share that vary, and the limits past which a value is a break.
+
+    `reach` is for a column whose values many rows share. It scales the room beyond the extremes.
+    """
     median = float(values[len(values) // 2])
     others = values[values != median]
     is_sparse = 0 < len(others) < len(values) / 2
     spread, varying = (others, len(others) / len(values)) if is_sparse else (values, 1.0)
-    if is_shared:
+    if reach is not None:
         # One group or one day can fill a batch, so the fences must hold the next record too.
         low, high, middle = float(values[0]), float(values[-1]), float(spread[len(spread) // 2])
-        ratio = min(high / middle, _MAX_TAIL_RATIO) if low >= 0 and middle > 0 else 1.0
-        return (
-            varying,
-            low - 1.5 * max(median - low, (high - low) / 4),
-            max(high + 1.5 * max(high - median, (high - low) / 4), high * ratio**0.75),
+        below, above = (
+            1.5 * reach * max(gap, (high - low) / 4) for gap in (median - low, high - median)
         )
+        ratio = min(high / middle, _MAX_TAIL_RATIO**2) if low >= 0 and middle > 0 else 1.0
+        on_log_scale = high * min(ratio ** (0.75 * reach), _MAX_TAIL_RATIO)
+        return varying, low - below, max(high + above, on_log_scale)
     first, last = (float(spread[int(level * len(spread))]) for level in LEVELS[[0, -1]])
     low, high = min(first, median), max(last, median)
     margin = (high - low) / 2
