@@ -1,4 +1,4 @@
-"""90% intervals and sets on real tables, against split conformal and MAPIE; and drift warnings.
+"""90% intervals and sets on real tables, against split conformal and MAPIE.
 
 Split conformal is starhull fitted on 80% of the rows, with the absolute residuals of the rest.
 MAPIE runs on LightGBM: CV+, and conformalised quantile regression. Its best is reported.
@@ -65,27 +65,9 @@ def classification(name):
     print(f"| {name} | each class {min(shares):.1%} to {max(shares):.1%} | {size:.2f} labels |")
 
 
-def drift(name):
-    """Warnings on ordinary batches, and on those in which one column of numbers is times 100."""
-    (_, test, _), model, rng = split(name), fitted(name), np.random.default_rng(0)
-
-    def warns(batch):
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            model.predict(batch)
-        return any("far from the training" in str(each.message) for each in caught)
-
-    sizes = [min(len(test), size) for size in (50, 200, 1000) for _ in range(30)]
-    false = [warns(test.sample(size, random_state=rng)) for size in sizes]
-    numbers = [f.name for f in model.schema.features if f.is_number and test[f.name].median()]
-    found = [warns(test[:200].assign(**{name: test[name][:200] * 100})) for name in numbers]
-    return np.array([sum(false), len(false), sum(found), len(found)])
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     names = sys.argv[1:] or [*REGRESSIONS, *CLASSIFICATIONS]
     print("| Table | Test rows | Coverage | Worst fifth | Score over split's | Over MAPIE's |")
     for name in names:
         (regression if name in REGRESSIONS else classification)(name)
-    counts = sum(map(drift, names))
-    print("Drift: {} false alarms in {} batches; {} of {} changes of scale found".format(*counts))

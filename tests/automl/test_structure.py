@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import Ridge
 
 import starhull
 from starhull import StarhullWarning, TableRegressor
 from starhull.cli import main
 from tests.automl.test_holdout import reloaded
+from tests.export.test_models import assert_same
 from tests.worlds import coverage, fit, homes, loans, panel, series
 
 pytestmark = pytest.mark.filterwarnings(
@@ -155,6 +157,18 @@ def test_your_own_estimators_keep_their_columns():
     assert_holds(model, NEW_PEOPLE, rel=0.3)
 
 
+def test_a_line_through_the_ids_is_not_carried_on_to_new_ones():
+    assert_holds(fit(panel(200), estimators=[("ridge", Ridge())]), NEW_PEOPLE)
+
+
+@pytest.mark.parametrize("form", ["onnx", "c"])
+@pytest.mark.parametrize("is_class", [False, True])
+def test_effects_and_both_calibrations_are_exported(form, is_class, tmp_path):
+    table = panel(150).assign(y=lambda t: t.y > 0 if is_class else t.y)
+    rows = pd.concat([table[:20], NEW_PEOPLE[:20]], ignore_index=True)
+    assert_same(fit(table, family="linear"), rows, tmp_path / f"m.{form}", interval=0.9)
+
+
 def test_the_estimators_find_it_too():
     table = panel(150)
     X, y = table.drop(columns="y"), table.y
@@ -197,7 +211,7 @@ def test_the_command_gives_both_scores_and_can_turn_it_off(tmp_path, monkeypatch
     panel(150).to_csv("t.csv", index=False)
     assert main(["fit", "t.csv", "--target", "y", "--jobs", "1"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
-    assert printed.index("For a new person, the squared") < printed.index("For a person that was")
+    assert printed.index("For a new 'person', the squared") < printed.index("For one that was")
     assert "use --independent" in printed
     assert main(["fit", "t.csv", "--target", "y", "--jobs", "1", "--independent"]) == 0
     assert structure(starhull.load("t.starhull")) is None

@@ -15,7 +15,7 @@ from tests.export.runtimes import STRICT, run
 from tests.model.files import TABLE, TABLE_MODEL
 from tests.worlds import fit, homes, loans
 
-pytestmark = pytest.mark.filterwarnings("ignore:Categories unseen")
+pytestmark = pytest.mark.filterwarnings("ignore:Categories unseen", "ignore:These rows are far")
 FORMS = pytest.mark.parametrize("form", ["onnx", "c"])
 HOSTILE = ['*/ #error "x" /*', "a\\", "??/", "%s\n%n", "na\u00efve \u5f88"]
 
@@ -88,6 +88,7 @@ def test_an_exposure_multiplies_and_is_checked(form, tmp_path):
 
 
 @FORMS
+@pytest.mark.filterwarnings("ignore:.* may have been made from")
 def test_names_and_labels_stay_text(form, tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({name: rng.random(150) for name in ["_0", *HOSTILE[:2]]})

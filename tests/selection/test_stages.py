@@ -20,11 +20,13 @@ def test_a_fold_that_stopped_early_sets_a_limit_if_most_did():
 
 
 @pytest.mark.filterwarnings("ignore:Categories unseen", "ignore:These rows are far")
-def test_the_honest_loss_of_a_hundred_rows_is_about_right():
-    ratios = []
-    for seed in range(8):
+def test_a_hundred_rows_neither_overfit_the_refit_nor_flatter_it_much():
+    stated, later = [], []
+    for seed in range(16):
         table = pd.read_csv("examples/credit.csv").sample(frac=1, random_state=seed)
         model = fit_table(table[:100], "Status", n_jobs=1, random_state=seed)
         assert model.summary.metrics["log_loss"] == pytest.approx(model.summary.honest_loss)
-        ratios.append(model.summary.honest_loss / model.evaluate(table[100:]).loss)
-    assert 0.95 < np.mean(ratios) < 1.1
+        stated.append(model.summary.honest_loss)
+        later.append(model.evaluate(table[100:]).loss)
+    assert np.mean(later) < 0.54
+    assert 0.9 < np.mean(stated) / np.mean(later) < 1.1

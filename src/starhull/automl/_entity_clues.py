@@ -49,6 +49,8 @@ class Entity(NamedTuple):
         Its position among the features.
     is_label : bool
         Whether its values can say nothing of a new entity, as a quantity's could.
+    is_measurement : bool
+        Whether it has fractions, and so only stands in for an id. Equal values may be chance.
     """
 
     name: str
@@ -57,6 +59,7 @@ class Entity(NamedTuple):
     resemblance: float
     feature: int | None
     is_label: bool
+    is_measurement: bool
 
 
 def likely_entities(table: TrainingTable, parsed: ParsedTable) -> list[Entity]:
@@ -149,15 +152,20 @@ def _weigh(
     else:
         clues.append(2 * (is_many and is_arbitrary))
     # A measurement stands in for a missing id only in a panel, or where a case is entered again.
+    is_whole = not (ids > np.floor(ids)).any()
     stands_in = n_described >= 2 and (is_panel or repeats.resemblance > 0.9)
     is_possible = (
         len(sizes) >= (_MIN_PERSONS if names_person(name) or position is None else _MIN_ENTITIES)
-        and (stands_in or not (ids > np.floor(ids)).any())
+        and (stands_in or is_whole)
         and sizes.max() <= _MAX_SHARE_OF_ONE * len(ids)
         and not (names_category(name) or names_time(name))
     )
-    n_clues, is_label = sum(map(int, clues)) if is_possible else 0, bool(labels) or names_id(name)
-    return Entity(name, codes, n_clues, repeats.resemblance, position, is_label)
+    is_counter = (
+        is_whole and is_many and is_arbitrary and np.nanmax(ids) - np.nanmin(ids) < 2 * len(sizes)
+    )
+    is_label = bool(labels or names_id(name) or (is_counter and sum(map(int, clues)) > _MIN_CLUES))
+    n_clues = sum(map(int, clues)) - (not is_whole) if is_possible else 0
+    return Entity(name, codes, n_clues, repeats.resemblance, position, is_label, not is_whole)
 
 
 def _are_serial(ids: np.ndarray, n_distinct: int) -> bool:

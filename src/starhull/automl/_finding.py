@@ -81,11 +81,12 @@ def _find_columns(
     names = {feature.name for feature in table.schema.features if not feature.is_exposure}
     # An id must leave some other column to learn from.
     likely = [entity for entity in likely_entities(table, parsed) if names - {entity.name}]
-    likely, of_entity, entity = likely[:_MAX_ENTITIES_MEASURED], 1.0, None
-    for is_label in (True, False):  # A quantity may only stand in for an id, and not displace one.
-        if entity is None:
-            some = [candidate for candidate in likely if candidate.is_label == is_label]
-            of_entity, entity = gauge.hardest(gauge.of_entity, some, _MATERIAL_RATIO)
+    likely = likely[:_MAX_ENTITIES_MEASURED]
+    labels = [candidate for candidate in likely if candidate.is_label]
+    of_entity, entity = gauge.hardest(gauge.of_entity, labels, _MATERIAL_RATIO)
+    if entity is None:  # Quantities may only stand in for an id, and then for the same one.
+        quantities = [candidate for candidate in likely if not candidate.is_label]
+        of_entity, entity = gauge.hardest(gauge.of_entity, quantities[:1], _MATERIAL_RATIO)
     series = entity or next(iter(likely), None)
     clocks = likely_times(table, parsed)
     if entity is not None and entity.n_clues >= _CLUES_OF_SURE_ID:
@@ -111,7 +112,7 @@ def _is_series(entity: Entity, clock: Clock) -> bool:
 
 def _of_entities(entity: Entity, ratio: float, has_copies: bool) -> Finding:
     is_feature, name = entity.feature is not None, entity.name
-    knows_entities = is_feature and entity.resemblance < _SAME_TARGET
+    knows_entities = is_feature and not entity.is_measurement and entity.resemblance < _SAME_TARGET
     structure = Structure(
         name, None, has_copies=has_copies, is_found=True, knows_entities=knows_entities
     )

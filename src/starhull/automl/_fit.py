@@ -232,7 +232,7 @@ def _summarize(
     summary = summarize(
         mixture,
         validation,
-        target,
+        replace(target, groups=selection.units),
         selection.leaderboard(),
         selection.failures,
         lost_on_metric=selection.choose.was_vetoed(mixture, selection.predictions, target),

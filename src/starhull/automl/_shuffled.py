@@ -10,7 +10,7 @@ from starhull._runtime import Deadline
 from starhull.automl._splits import plan_splits
 from starhull.automl._task import TableTask
 from starhull.data import Dataset, Target, hash_rows
-from starhull.graph import Part, Select, apply_part, as_prediction, chain, mixture_graph
+from starhull.graph import Clip, Part, Select, apply_part, as_prediction, chain, mixture_graph
 from starhull.learners import EntityEffects
 from starhull.selection import Job, Results, Runner, Selection, TimeBudget
 from starhull.tables import Roles
@@ -45,8 +45,7 @@ def whole_graph(
     deadline: Deadline,
 ) -> tuple[Part, EntityEffects | None]:
     """The mixture from all the features, with effects for the entities of the rows in `train`."""
-    mixture, data, seen = selection.mixture, task.table.data, task.features_for_learners
-    hide = chain() if len(seen) == data.columns.shape[1] else Select(seen)
+    mixture, data, hide = selection.mixture, task.table.data, _to_learners(task)
     members = [
         chain(hide, model.to_graph(task.as_learners_see_it.table.data)) for model in models.values()
     ]
@@ -62,6 +61,25 @@ def whole_graph(
     effects = EntityEffects.fit(feature, ids, prediction, rows.target, task.objective)
     with_effects = [effects.around(member) for member in members]
     return mixture_graph(with_effects, mixture.weights, max(1, n_classes), limits), effects
+
+
+def _to_learners(task: TableTask) -> Part:
+    """From all the features to those that learners read.
+
+    Where a number that names entities is among them, a new one must not carry a trend in it on.
+    """
+    features, X, seen = (
+        task.table.schema.features,
+        task.table.data.columns,
+        task.features_for_learners,
+    )
+    if len(seen) < len(features):
+        return Select(seen)
+    is_id = np.array([feature.is_entity and feature.is_number for feature in features])
+    if not is_id.any():
+        return chain()
+    ids = X.column(int(is_id.argmax()))
+    return Clip(np.where(is_id, np.nanmin(ids), -np.inf), np.where(is_id, np.nanmax(ids), np.inf))
 
 
 def _affordable(data: Dataset, selection: Selection, deadline: Deadline) -> Dataset:

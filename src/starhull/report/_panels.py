@@ -19,9 +19,8 @@ from starhull.report._curves import compare_costs, trace_segment
 from starhull.report._effects import explain_one_row, trace_effect
 from starhull.report._importance import MAX_SHOWN, Importance
 from starhull.report._report_data import SECONDS_TO_SHUFFLE, ReportData
-from starhull.report._terminal import number
 from starhull.report._terms import by_size, effect_words
-from starhull.report._text import counted
+from starhull.report._text import counted, number
 
 _SECONDS_TO_FINISH, _SECONDS_FOR_REASONS, _MIN_SECONDS = 0.3, 0.6, 0.3
 _NO_ROWS = "A model file keeps no targets. For this plot, evaluate the model and report on that."

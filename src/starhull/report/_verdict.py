@@ -35,7 +35,7 @@ def next_rows(summary: Summary) -> str | None:
         return None
     if structure.time is not None:
         return "later rows"
-    return "rows that are no copies" if structure.group is None else f"a new {structure.group}"
+    return "rows that are no copies" if structure.group is None else f"a new {structure.group!r}"
 
 
 def on_shuffled_rows(summary: Summary) -> str | None:
@@ -45,7 +45,7 @@ def on_shuffled_rows(summary: Summary) -> str | None:
     structure = summary._structure
     honest, shuffled = number(summary.honest_loss), number(summary.shuffled_loss)
     if structure.knows_entities:
-        easier = f"For a {structure.group} that was fitted it is {shuffled}."
+        easier = f"For one that was fitted it is {shuffled}."
     else:
         easier = f"Shuffled rows would have shown {shuffled}."
     return f"For {next_rows(summary)}, the {loss_words(summary)} is {honest}. {easier}"

@@ -26,6 +26,8 @@ from starhull.selection._scorer import Scorer, Scores, caching_predictions
 
 _MAX_STAGE_VALUES = 4_000_000  # Of all stages' predictions. Past it, early ones are dropped.
 _ROWS_TO_TIME = 2_000
+# A few rows stop a fit by chance, and its score at that stage then flatters the refit.
+_FEW_ROWS, _EXTRA_PATIENCE = 60, 3
 _MIN_GAIN = 1e-4  # As a share of the loss.
 _NEXT_STAGE_RATIO = 1.3  # A stage takes a little longer than the one before it.
 
@@ -167,7 +169,8 @@ def run_job(
     start, filling = now(), seconds_filling_caches()
     try:
         stages = learner.stages(train, validation, objective, n_threads)
-        best = _best_stage(stages, learner.patience, job, validation.target, objective, fit)
+        patience = learner.patience + _EXTRA_PATIENCE * (0 < len(validation) < _FEW_ROWS)
+        best = _best_stage(stages, patience, job, validation.target, objective, fit)
         model = best.build()
         is_frozen = isinstance(learner, EstimatorLearner) and learner.is_frozen
         fit.fit_time = 0.0 if is_frozen else now() - start

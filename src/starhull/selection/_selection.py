@@ -26,6 +26,7 @@ from starhull.selection._fitting import OUT_OF_TIME, Failure, Fit, Job, list_fai
 from starhull.selection._results import HeldOut, Results
 from starhull.selection._runner import Runner
 
+_N_SPELLS = 20  # Rows that are near in time err together, so each such stretch counts once.
 # Given a mixture and the predictions that chose it, returns what may be served in its place.
 Guard = Callable[[Mixture, Mapping[Any, np.ndarray], Chooser], Mixture]
 
@@ -76,8 +77,13 @@ class Selection:
 
     @property
     def units(self) -> np.ndarray:
-        """For each entry, the independent unit that it belongs to: its group, or else its row."""
-        return self.held_out.rows if self.target.groups is None else self.target.groups
+        """For each entry, the independent unit that it belongs to: its group, spell or row."""
+        target, splits = self.target, self.held_out.splits
+        if target.groups is not None or target.time is None:
+            return self.held_out.rows if target.groups is None else target.groups
+        ranks = np.searchsorted(np.sort(target.time), target.time)
+        spells = splits * _N_SPELLS + ranks * _N_SPELLS // len(ranks)
+        return spells if len(np.unique(spells)) > 2 else self.held_out.rows
 
     def validate(self) -> NestedValidation:
         splits, honest = self.held_out.splits, self.held_out._honest_predictions
