@@ -129,6 +129,15 @@ def test_known_entities_keep_their_effects_and_both_scores_hold(kind, tmp_path):
     np.testing.assert_allclose(total, reasons.get("probability", reasons["prediction"]))
 
 
+def test_a_table_too_long_to_refit_still_gets_both_scores(monkeypatch):
+    monkeypatch.setattr("starhull.automl._shuffled._MAX_ROWS_TO_REFIT", 1000)
+    table = panel(300, n_rows=24)
+    model, known = fit(table[table.index % 2 == 0]), table[table.index % 2 == 1]
+    assert model.evaluate(known).loss == pytest.approx(model.summary.shuffled_loss, rel=0.2)
+    assert 0.87 < coverage(model, known) < 0.95
+    assert_holds(model, NEW_PEOPLE)
+
+
 def test_calibrating_on_known_entities_leaves_the_intervals_of_new_ones():
     table = panel(200, n_rows=16)
     model = fit(table[table.index % 2 == 0]).calibrate(table[table.index % 2 == 1])

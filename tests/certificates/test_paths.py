@@ -169,7 +169,8 @@ def test_a_stated_max_weight_is_kept_and_checked(weighted, tmp_path):
     rows = draw(np.random.default_rng(2)).assign(w=2.0)
     fit_rows(rows, weight="w", max_weight=5).save(tmp_path / "model.starhull")
     model = starhull.load(tmp_path / "model.starhull")
-    assert "no weight may ever exceed 5" in str(model.evaluate(rows))
+    fresh = draw(np.random.default_rng(3)).assign(w=2.0)
+    assert "no weight may ever exceed 5" in str(model.evaluate(fresh))
     with pytest.raises(InputError, match="'w' is 6 in row 1, above `max_weight` 5"):
         model.evaluate(rows.assign(w=6))
     with pytest.raises(InputError, match="is for a fit with `weight`"):

@@ -1,9 +1,12 @@
 """Any column of the training rows, a feature or not, as ids or as times."""
 
+from functools import partial
+
 import numpy as np
 from scipy.stats import chi2
 
 from starhull.automl._headers import names_id
+from starhull.data import FeatureColumns, hash_rows
 from starhull.tables import ParsedTable, Roles, TrainingTable, read_roles
 
 _MAX_SHARE_OF_ONE = 0.2
@@ -69,3 +72,8 @@ def are_even(sizes: np.ndarray) -> bool:
     degrees, usual = len(sizes) - 1, np.median(sizes)
     by_chance = min(0.6, chi2.ppf(1e-4, degrees) / degrees) * (sizes.mean() - 1)
     return bool(sizes.var() <= by_chance or (usual > 4 and np.mean(sizes == usual) > 0.5))
+
+
+def feature_hashes(X: FeatureColumns) -> np.ndarray:
+    """Of each row. A fit asks several times."""
+    return X.cached("hashes", partial(hash_rows, X, X.is_text))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from starhull.data import hash_rows, with_targets
+from starhull.automl._cells import feature_hashes
+from starhull.data import count_distinct, with_targets
 from starhull.tables import TrainingTable
 
 _MAX_ROWS = 30_000
@@ -17,14 +18,13 @@ def likely_copies(table: TrainingTable) -> np.ndarray | None:
     Chance is judged as if the columns were independent. The target counts as one more of them, in
     rows that share it too.
     """
-    data, X = table.data, table.data.columns
-    hashes = hash_rows(X, X.is_text)
+    data, hashes = table.data, feature_hashes(table.data.columns)
+    n_repeats = len(data) - len(count_distinct(hashes)[0])
+    if n_repeats < max(_MIN_COPIES, _MIN_SHARE_COPIED * len(data)):
+        return None
     _, firsts, codes, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True
     )
-    n_repeats = len(data) - len(sizes)
-    if n_repeats < max(_MIN_COPIES, _MIN_SHARE_COPIED * len(data)):
-        return None
     distinct = np.random.default_rng(0).permutation(len(sizes))[:_MAX_ROWS]
     sample = data.take(firsts[distinct])
     with_target = np.unique(with_targets(hashes, data.target.y), return_index=True)[1]

@@ -18,6 +18,7 @@ from starhull.automl._cells import (
 from starhull.automl._headers import names_category, names_id, names_person, names_thing, names_time
 from starhull.automl._probe import as_columns
 from starhull.automl._time_clues import likely_times
+from starhull.data import count_distinct
 from starhull.tables import ParsedTable, TrainingTable
 
 _MAX_CELLS = 1_000_000
@@ -192,7 +193,7 @@ def ids_among(names: Collection[str], table: TrainingTable, parsed: ParsedTable)
         periods = entity_codes(clock.times)
         for name in labels if 2 * clock.n_periods < len(periods) else ():
             codes = np.unique(read_ids(table, parsed, name), return_inverse=True)[1]
-            if len(np.unique(codes * clock.n_periods + periods)) == len(periods):
+            if count_distinct(codes * clock.n_periods + periods)[1].max() == 1:
                 ids.add(name)
     # An id that is often blank, such as a claim's, gives the target away by being there.
     blanks = {name: np.isnan(read_ids(table, parsed, name)).mean() for name in ids & {*names}}

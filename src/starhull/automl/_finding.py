@@ -6,19 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull._runtime import option
-from starhull.automl._cells import entities_of, entity_codes, read_ids, read_times
+from starhull.automl._cells import entities_of, entity_codes, feature_hashes, read_ids, read_times
 from starhull.automl._copy_clues import likely_copies
 from starhull.automl._entity_clues import Entity, likely_entities
 from starhull.automl._gauge import Gauge
 from starhull.automl._headers import names_person
 from starhull.automl._options import FitOptions
 from starhull.automl._time_clues import Clock, likely_times
-from starhull.data import (
-    FeatureColumns,
-    Structure,
-    hash_rows,
-    with_targets,
-)
+from starhull.data import FeatureColumns, Structure, count_distinct, with_targets
 from starhull.tables import Column, ParsedTable, TrainingTable, describe_code
 
 _MIN_ROWS = 60  # On fewer, no difference could be told from chance.
@@ -105,9 +100,11 @@ def _find_columns(
 def _is_series(entity: Entity, clock: Clock) -> bool:
     """Whether the next rows will be more of the same entities, as of shops, and not new ones."""
     n_entities = entity.codes.max() + 1
-    n_periods = len(np.unique(entity_codes(clock.times) * n_entities + entity.codes)) / n_entities
-    is_long = n_periods >= max(_MIN_PERIODS_OF_SERIES, 0.3 * clock.n_periods)
-    return bool(is_long and not names_person(entity.name))
+    n_needed = n_entities * max(_MIN_PERIODS_OF_SERIES, 0.3 * clock.n_periods)
+    if names_person(entity.name) or len(entity.codes) < n_needed:
+        return False
+    pairs, _ = count_distinct(entity_codes(clock.times) * n_entities + entity.codes)
+    return bool(len(pairs) >= n_needed)
 
 
 def _of_entities(entity: Entity, ratio: float, has_copies: bool) -> Finding:
@@ -150,8 +147,7 @@ def related(table: TrainingTable, parsed: ParsedTable, finding: Finding) -> Trai
     if structure.group is not None:
         table = _with_entity(table, structure.group)
     if structure.has_copies:
-        X = table.data.columns
-        target = structure.with_copies(target, hash_rows(X, X.is_text))
+        target = structure.with_copies(target, feature_hashes(table.data.columns))
     return table._replace(data=replace(table.data, target=target))
 
 

@@ -76,6 +76,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
     n_workers, n_cores = count_workers(options.n_jobs, n_cells, deadline, in_threads)
     metric = None if options.metric is None else resolve_metric(options.metric, data.target)
     find_positive(task, options)  # A wrong class is refused before any fitting.
+    sketch = RowSketch.of(task.row_hashes, data.target.groups)
     seconds_reading = deadline.seconds_allowed - deadline.seconds_left
     choose = Chooser(
         task.objective,
@@ -120,7 +121,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
             choose_background(task, predictor, options.background_rows, options.log_target),
             intervals,
             profile_of_fit(task, selection, predictor, sample),
-            RowSketch.of(task.row_hashes, data.target.groups),
+            sketch,
         )
         summary = _summarize(task, options, selection, validation, shuffled, seconds_reading)
         if options.family is not None:

@@ -12,6 +12,7 @@ from starhull.certificates import Assumptions
 from starhull.data import (
     Dataset,
     chance_of_repeat,
+    count_distinct,
     hash_rows,
     share_beyond_chance,
     with_targets,
@@ -86,7 +87,7 @@ def with_test_table(
 
 
 def _refuse_training_rows(task: TableTask, hashes: np.ndarray) -> None:
-    fitted, distinct = task.row_hashes, np.unique(hashes)
+    fitted, distinct = task.row_hashes, count_distinct(hashes)[0]
     chance = chance_of_repeat(fitted, task.table.data.target.groups)
     share = share_beyond_chance(float(np.isin(distinct, fitted).mean()), chance, len(distinct))
     if np.array_equal(np.sort(hashes), np.sort(fitted)):

@@ -7,13 +7,14 @@ from math import inf
 import numpy as np
 
 from starhull._runtime import InputError, option, warn
+from starhull.automl._cells import feature_hashes
 from starhull.automl._entity_clues import ids_among
 from starhull.automl._finding import Finding, related, with_features
 from starhull.automl._leaks import judge_leaks, suspects
 from starhull.automl._options import FitOptions
 from starhull.automl._sizing import Sizing, size_fit
 from starhull.automl._splits import N_FOLDS, describe_splits, describe_thin_splits, plan_splits
-from starhull.data import Structure, describe_outliers, hash_rows, with_targets
+from starhull.data import Structure, describe_outliers, with_targets
 from starhull.learners import TableSize
 from starhull.losses import Objective, loss_name
 from starhull.selection import Split
@@ -79,7 +80,7 @@ class TableTask:
     def row_hashes(self) -> np.ndarray:
         """Of each training row's features and target."""
         data = self.table.data
-        return with_targets(hash_rows(data.columns, data.columns.is_text), data.target.y)
+        return with_targets(feature_hashes(data.columns), data.target.y)
 
     @property
     def largest_weight(self) -> float | None:

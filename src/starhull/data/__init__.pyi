@@ -14,6 +14,7 @@ from ._dataset import (
 from ._hashes import (
     RowSketch as RowSketch,
     chance_of_repeat as chance_of_repeat,
+    count_distinct as count_distinct,
     hash_rows as hash_rows,
     rounded as rounded,
     share_beyond_chance as share_beyond_chance,

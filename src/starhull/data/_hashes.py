@@ -76,7 +76,7 @@ class RowSketch:
     @classmethod
     def of(cls, hashes: np.ndarray, groups: np.ndarray | None) -> Self:
         """`hashes` are of the features and the target."""
-        distinct, chance = np.unique(hashes), chance_of_repeat(hashes, groups)
+        distinct, chance = count_distinct(hashes)[0], chance_of_repeat(hashes, groups)
         size = int(np.clip(len(distinct) // _ROWS_PER_BUCKET, 1, _MAX_BUCKETS))
         return cls(_buckets(distinct, size), _checksum(hashes), chance)
 
@@ -84,7 +84,7 @@ class RowSketch:
         """The estimated share of these rows that were fitted, or 0 if chance could explain it."""
         if _checksum(hashes) == self.checksum:
             return 1.0
-        distinct = np.unique(hashes)
+        distinct, _ = count_distinct(hashes)
         share = float(self.buckets @ _buckets(distinct, len(self.buckets))) / len(distinct)
         variance = float(np.mean(self.buckets**2.0)) / len(distinct)
         return share_beyond_chance(share, self.chance, len(distinct), variance)
@@ -92,10 +92,16 @@ class RowSketch:
 
 def chance_of_repeat(hashes: np.ndarray, groups: np.ndarray | None) -> float:
     """Good and Turing's estimate of the chance that a row of a new group equals one of these."""
-    if groups is not None:
-        hashes = hashes[np.unique(with_values(hashes, groups + 0.0), return_index=True)[1]]
-    counts = np.unique(hashes, return_counts=True)[1]
-    return float(counts[counts > 1].sum() / len(hashes))
+    _, counts = count_distinct(hashes)
+    if groups is not None and counts.max() > 1:
+        firsts = np.unique(with_values(hashes, groups + 0.0), return_index=True)[1]
+        _, counts = count_distinct(hashes[firsts])
+    return float(counts[counts > 1].sum() / counts.sum())
+
+
+def count_distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ones, and their counts. Asking for those makes NumPy sort, which is quickest."""
+    return np.unique(values, return_counts=True)
 
 
 def share_beyond_chance(share: float, chance: float, n_rows: int, variance: float = 0.0) -> float:

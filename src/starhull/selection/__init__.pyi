@@ -11,7 +11,6 @@ from ._fitting import (
     Fit as Fit,
     Job as Job,
     Split as Split,
-    TimeBudget as TimeBudget,
     draw_splits as draw_splits,
     list_failures as list_failures,
     warn_of_left_out as warn_of_left_out,
