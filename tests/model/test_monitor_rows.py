@@ -29,7 +29,22 @@ def answers(count, seed):
     return pd.DataFrame({"plan": plan, "town": town, "y": np.where(is_yes, "yes", "no")})
 
 
-WORLDS = {"sales": sales, "loans": loans, "answers": answers}
+def wages(count, seed):
+    """Many rows share their features, but not their target."""
+    rng = np.random.default_rng(seed)
+    school, years = rng.integers(30, size=count), rng.integers(40, size=count)
+    return pd.DataFrame({"school": school, "years": years, "y": school + rng.normal(size=count)})
+
+
+def claims(count, seed):
+    """A few rows of a small batch are equal, label and all."""
+    rng = np.random.default_rng(seed)
+    age, town = rng.integers(80, size=count), rng.integers(60, size=count)
+    is_yes = rng.random(count) < age / 80
+    return pd.DataFrame({"age": age, "town": town, "y": np.where(is_yes, "yes", "no")})
+
+
+WORLDS = {"sales": sales, "loans": loans, "answers": answers, "wages": wages, "claims": claims}
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +101,66 @@ def test_overlapping_and_joined_batches_count_once(models, state):
     table = sales(900, 1)
     files = [table[:300], table[200:500], table[600:], shuffled(table), table[350:450]]
     assert counted(models["sales"], state, files) == [300, 200, 300, 100, 0]
+
+
+@pytest.mark.parametrize("world", ["answers", "wages", "claims"])
+@pytest.mark.parametrize(("size", "step"), [(500, 250), (500, 470), (100, 1), (2000, 100)])
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_sliding_window_counts_its_new_rows(models, state, world, size, step, direction):
+    table = WORLDS[world](size + 7 * step, 1)
+    files = [table[start : start + size][::direction] for start in range(0, 8 * step, step)]
+    files += [files[-1], files[-1][20:80]]
+    assert counted(models[world], state, files) == [size] + [step] * 7 + [0, 0]
+
+
+@pytest.mark.parametrize("world", ["answers", "wages"])
+def test_a_window_counts_late_labels_and_tells_changed_ones(models, state, world):
+    table, model = WORLDS[world](1000, 1), models[world]
+    files = [labelled(table, table.index < 400)[:500], table[250:750]]
+    assert counted(model, state, files) == [400, 350]
+    other = table.y + 1 if world == "wages" else table.y.map({"yes": "no", "no": "yes"})
+    with pytest.raises(InputError, match="many have other labels"):
+        model.monitor(table.assign(y=table.y.mask(table.index < 540, other))[500:], state)
+    window = table.assign(y=table.y.mask(table.index < 502, other))[500:]
+    with pytest.warns(StarhullWarning, match="counted before with other labels"):
+        assert counted(model, state, [window]) == [250]
+
+
+def test_shared_features_in_a_shuffled_window_are_no_changed_labels(models, state):
+    table = wages(750, 1)
+    assert counted(models["wages"], state, [table[:500], shuffled(table[250:])]) == [500, 250]
+
+
+def test_a_rotated_batch_is_a_repeat(models, state):
+    table = answers(300, 1)
+    files = [table, pd.concat([table[100:], table[:100]])]
+    assert counted(models["answers"], state, files) == [300, 0]
+
+
+def test_features_that_come_in_a_cycle_are_told_by_their_labels(models, state):
+    table = answers(2000, 1).assign(plan=["a", "b"] * 1000, town=["Ely", "Ely", "Rye", "Rye"] * 500)
+    files = [table[:402], table[402:800], table[800:1200], table[1000:1380]]
+    assert counted(models["answers"], state, files) == [402, 398, 400, 180]
+
+
+def test_sorted_batches_that_meet_in_equal_rows_are_fresh(models, state):
+    table = answers(800, 1).sort_values(["plan", "town", "y"])
+    assert counted(models["answers"], state, [table[:350], table[350:]]) == [350, 450]
+
+
+@pytest.mark.parametrize("world", ["wages", "claims"])
+def test_batches_that_share_no_rows_count_whole(models, state, world):
+    files = [WORLDS[world](100, seed) for seed in range(1, 41)]
+    assert counted(models[world], state, files) == [100] * 40
+
+
+def test_a_state_without_the_order_of_its_rows_carries_on(models, state):
+    table = wages(1000, 1)
+    models["wages"].monitor(table[:500], state)
+    document = json.loads(state.read_text())
+    del document["seen"][0]["places"]
+    state.write_text(json.dumps(document))
+    assert counted(models["wages"], state, [table[250:750], table[500:]]) == [250, 250]
 
 
 def test_rows_that_are_equal_by_chance_are_fresh(models, state):

@@ -228,7 +228,8 @@ def _recognise(
 ) -> Recognition:
     """Finds the rows that came before, or refuses a batch in which they cannot be told."""
     sketch = model._attachments.sketch
-    earlier = Recognition(len(rows.y), 0.0 if sketch is None else sketch.chance)
+    chance = 0.0 if sketch is None else sketch.chance
+    earlier = Recognition(len(rows.y), chance, model.summary.n_rows)
     for seen in reversed(state.seen):
         if seen.key in rows.by_key:
             earlier.compare(seen, rows.by_key[seen.key])

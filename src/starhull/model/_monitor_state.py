@@ -121,6 +121,7 @@ class State:
         for seen in self.seen:
             seen.read_labelled()
             seen.read_marks()
+            seen.read_order()
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 A row's *id* is a hash of its key, or else of its features. A whole batch is known by the sum of its
 ids, wherever it lies in a later file. Its *marks* are short hashes of single rows, which find it
-when it is shuffled into other rows or cut up. Only recent batches keep a mark for every row.
+when it is shuffled into other rows or cut up. Only recent batches keep a mark for every row,
+and the rows' order, which finds a window that slid even where many rows are equal.
 """
 
 import base64
@@ -17,6 +18,7 @@ from typing import Literal, Self
 import numpy as np
 
 from starhull.data import chance_of_repeat, share_beyond_chance, with_targets
+from starhull.model._monitor_overlap import find_windows, is_beyond_chance, may_be_strangers, pair
 
 # A state keeps the marks of about this many rows, by their features or by their keys.
 _MAX_MARKS, _MAX_KEY_MARKS = 10_000, 100_000
@@ -29,7 +31,6 @@ _TAG_BITS = 8  # A mark ends in a hash of the row's label, or in 0 for none.
 _TAG = np.uint64(2**_TAG_BITS - 1)
 _MIN_ROWS_TO_TELL = 10  # Fewer rows can recur by chance.
 _MAX_CHANCE = 0.02  # Of taking a fresh row for an old one, with no key.
-_MAX_CHANCE_OF_RUN = 1e-4  # That fresh rows hold an earlier batch in its order.
 _MIN_UNIQUE_ROWS = 3  # Rows that occur once in a file do not recur together by chance.
 _MAX_RUNS = 64  # Tried within a file, besides those at its ends.
 _MAX_CORRECTED = 0.05  # Of the labels. If more differ, it is not a few slips that were put right.
@@ -42,6 +43,7 @@ class Seen:
     """The record of one batch. `labelled` and `marks` are packed, in the order of the ids.
 
     `labels` is a checksum of the labelled rows with their labels. Each of those has been counted.
+    `places` has each mark's row. It is empty with a key, or if some rows have no mark.
     """
 
     batch: int
@@ -53,6 +55,7 @@ class Seen:
     labels: int
     labelled: str
     marks: str
+    places: str = ""
 
     def read_labelled(self) -> np.ndarray:
         bits = np.unpackbits(_unpack(self.labelled, self.n_rows // 8 + 1))
@@ -67,10 +70,20 @@ class Seen:
         tags = steps & _TAG
         return (steps - tags).cumsum() + tags
 
+    def read_order(self) -> np.ndarray:
+        """The position of each row's mark, or nothing if the order was not kept."""
+        if not self.places:
+            return np.empty(0, np.intp)
+        places = _unpack(self.places, 2 * self.n_rows).view("<u2")
+        if not len(places) == len(self.read_marks()) == self.n_rows:
+            raise ValueError("too few places or marks")
+        return np.argsort(places)
+
     def with_marks(self, marks: np.ndarray) -> Self:
         tags = marks & _TAG
         steps = np.diff(marks - tags, prepend=np.uint64(0)) + tags
-        return replace(self, marks=_pack(steps.astype("<u8").view(np.uint8).reshape(-1, 8).T))
+        packed = _pack(steps.astype("<u8").view(np.uint8).reshape(-1, 8).T)
+        return replace(self, marks=packed, places=self.places if len(marks) == self.n_rows else "")
 
 
 class Rows:
@@ -113,6 +126,7 @@ class Rows:
             labels=checksum(self.with_labels),
             labelled=_pack(np.packbits(self.is_labelled[self.order])),
             marks="",
+            places="" if self.key or n_rows > _MAX_MARKS else _pack(self.order.astype("<u2")),
         ).with_marks(marks if self.key or n_rows <= _MAX_MARKS else marks[:_SAMPLED_MARKS])
 
 
@@ -133,8 +147,8 @@ class Recognition:
         The batches whose rows cannot be told apart from new ones, for "overlap" or "outcomes".
     """
 
-    def __init__(self, n_rows: int, chance: float) -> None:
-        """`chance` is that of a fresh row's being equal to an old one, label and all."""
+    def __init__(self, n_rows: int, chance: float, n_fitted: int) -> None:
+        """`chance` is that of a fresh row's being equal to a fitted one, label and all."""
         self.is_known, self.is_counted = np.zeros((2, n_rows), bool)
         self.contained: list[Seen] = []
         self.doubts: list[tuple[Seen, Literal["overlap", "outcomes"]]] = []
@@ -143,6 +157,7 @@ class Recognition:
         # Rows that a later batch showed to have new outcomes. Fewer marks must not overrule it.
         self._has_new_outcome = np.zeros(n_rows, bool)
         self._may_recur = n_rows < _MIN_ROWS_TO_TELL and chance**n_rows > _MAX_CHANCE
+        self._chance, self._n_fitted = chance, n_fitted
 
     def compare(self, seen: Seen, rows: Rows) -> None:
         if self._may_recur and not seen.key:
@@ -150,8 +165,12 @@ class Recognition:
         runs = list(_find_runs(seen, rows))
         # A batch with no marks lies in a later one, which knows more of its rows.
         is_settled = self.is_counted if len(seen.read_marks()) else self.is_known
-        if not runs:
-            self._compare_marks(seen, rows)
+        window = None if any(is_in_order for _, is_in_order in runs) else _find_window(seen, rows)
+        # A window can drop the same common rows as it adds, and so look like a shuffled batch.
+        if window is not None and not (runs and (np.delete(rows.n_equal, window[1]) == 1).any()):
+            self._compare_window(seen, rows, *window)
+        elif not runs:
+            self._compare_marks(seen, rows, seen.read_marks(), np.arange(len(rows.ids)))
         elif not all(is_settled[run].all() for run, _ in runs):
             self._compare_whole(seen, rows, runs)
 
@@ -185,29 +204,48 @@ class Recognition:
             self.contained += [seen] * has_all
             self.accept(seen.batch, members, counted)
 
-    def _compare_marks(self, seen: Seen, rows: Rows) -> None:
-        marks, shift = seen.read_marks(), _shift(seen.key, seen.n_rows)
-        tags = marks & _TAG
+    def _compare_window(self, seen: Seen, rows: Rows, shared: np.ndarray, run: slice) -> None:
+        marks, positions = seen.read_marks(), np.arange(len(rows.ids))
+        known, tags = positions[run], marks[shared] & _TAG
+        if not (self.is_counted[known] | self._has_new_outcome[known]).all():
+            is_compared = (tags > 0) & rows.is_labelled[known]
+            n_changed = int(np.sum(is_compared & (tags != rows.tags[known])))
+            outcomes = _judge(n_changed, rows.unrest[known[is_compared]], has_key=False)
+            if self._has_same_outcomes(seen, outcomes, known):
+                self.has_corrections |= bool(n_changed)
+                self.accept(seen.batch, known, known[tags > 0])
+        self._compare_marks(seen, rows, np.delete(marks, shared), np.delete(positions, run))
+
+    def _compare_marks(self, seen: Seen, rows: Rows, marks: np.ndarray, free: np.ndarray) -> None:
+        """Looks for those marks in any order, among the rows at the positions `free`."""
+        tags, shift = marks & _TAG, _shift(seen.key, seen.n_rows)
         starts = (marks >> np.uint64(_TAG_BITS)) << shift
         nearest = np.searchsorted(rows.sorted_ids, starts).clip(max=len(rows.ids) - 1)
-        if not (rows.sorted_ids[nearest] >> shift << shift == starts).any():
+        if not (len(free) and (rows.sorted_ids[nearest] >> shift << shift == starts).any()):
             return
-        short = _shortened(rows.ids, shift)
-        chance = None if seen.key else _chance_of_overlap(seen, marks, short + rows.tags)
+        short = _shortened(rows.ids[free], shift)
+        present = short + rows.tags[free]
+        # A small batch can lack equal rows by luck, though the fitted rows show that they occur.
+        least = self._chance * min(len(free) / self._n_fitted, 1.0)
+        chance = None if seen.key else _chance_of_overlap(seen, marks, present, least)
         if not seen.key and chance is None:
             return
         # Rows are paired first with marks of the same label, and then with any that are left.
-        same_marks, same_rows = _pair(marks, short + rows.tags)
+        same_marks, same_rows = pair(marks, present)
         left_marks = np.delete(np.arange(len(marks)), same_marks)
         left_rows = np.delete(np.arange(len(short)), same_rows)
-        other_marks, other_rows = _pair((marks - tags)[left_marks], short[left_rows])
-        known = np.append(same_rows, left_rows[other_rows])
+        other_marks, other_rows = pair((marks - tags)[left_marks], short[left_rows])
+        known = free[np.append(same_rows, left_rows[other_rows])]
         paired = tags[np.append(same_marks, left_marks[other_marks])]
         is_open = ~self.is_counted[known] & ~self._has_new_outcome[known]
         is_compared = (paired > 0) & rows.is_labelled[known]
         is_changed = is_compared & (paired != rows.tags[known])
-        n_open = np.count_nonzero(is_open & is_compared)
-        is_contained, is_complete = len(known) == seen.n_rows, len(marks) == seen.n_rows
+        is_contained, is_complete = len(known) == seen.n_rows, _marked_share(seen) == 1
+        # Different rows that share their features say nothing about changed labels.
+        is_stranger = is_changed & (
+            not seen.key and may_be_strangers(len(other_marks), len(left_marks), short[left_rows])
+        )
+        n_open = np.count_nonzero(is_open & is_compared & (is_complete | ~is_stranger))
         is_sure = seen.key or is_contained or (chance or 0.0) <= _MAX_CHANCE
         if not (is_complete and is_sure):
             # Other batches may account for the overlap, so that what is left is chance.
@@ -215,7 +253,8 @@ class Recognition:
                 return
         elif not is_open.any():
             return
-        outcomes = _judge(int(is_changed.sum()), rows.unrest[known[is_compared]], bool(seen.key))
+        unrest = rows.unrest[known[is_compared & ~is_stranger]]
+        outcomes = _judge(int(np.sum(is_changed & ~is_stranger)), unrest, bool(seen.key))
         if not self._has_same_outcomes(seen, outcomes, known):
             return
         if not (is_complete and is_sure):
@@ -267,14 +306,35 @@ def _find_runs(seen: Seen, rows: Rows) -> Iterator[tuple[slice, bool]]:
     for start in dict.fromkeys(starts.tolist()):
         run = slice(start, start + seen.n_rows)
         is_in_order, n_equal = _digest(rows.ids[run]) == seen.order, rows.n_equal[run]
-        log_chance = np.log((n_equal - 0.99) / n_rows).sum() + math.log(n_rows - seen.n_rows + 1)
+        log_chances = np.log((n_equal - 0.99) / n_rows)
         if (
             seen.key
             or seen.n_rows == n_rows
             or np.count_nonzero(n_equal == 1) >= _MIN_UNIQUE_ROWS
-            or (is_in_order and log_chance < math.log(_MAX_CHANCE_OF_RUN))
+            or (is_in_order and is_beyond_chance(log_chances, n_rows - seen.n_rows + 1))
         ):
             yield run, is_in_order
+
+
+def _find_window(seen: Seen, rows: Rows) -> tuple[np.ndarray, slice] | None:
+    """The marks and the rows that a window shares with an earlier batch, in the same order."""
+    if not len(order := seen.read_order()):
+        return None
+    marks = seen.read_marks()[order]
+    windows = find_windows(marks & ~_TAG, _shortened(rows.ids, _shift(seen.key, seen.n_rows)))
+    if len(windows) > 1:  # The features come round in a cycle, so only the labels can tell.
+        windows = [
+            (old, new)
+            for old, new in windows
+            if np.array_equal(marks[old] & _TAG, rows.tags[new])
+            and rows.is_labelled[new].all()
+            and is_beyond_chance(np.log1p(-0.99 * rows.unrest[new]), len(windows))
+        ]
+    return (order[windows[0][0]], windows[0][1]) if len(windows) == 1 else None
+
+
+def _marked_share(seen: Seen) -> float:
+    return len(seen.read_marks()) / seen.n_rows
 
 
 def _place(seen: Seen, rows: Rows, run: slice, is_in_order: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -286,29 +346,22 @@ def _place(seen: Seen, rows: Rows, run: slice, is_in_order: bool) -> tuple[np.nd
     return members, members[flags]
 
 
-def _chance_of_overlap(seen: Seen, marks: np.ndarray, present: np.ndarray) -> float | None:
+def _chance_of_overlap(
+    seen: Seen, marks: np.ndarray, present: np.ndarray, least: float
+) -> float | None:
     """The chance that a fresh row has an earlier one's mark. None if that explains the matches."""
     chances, width = [], 2.0 ** (int(_shift(seen.key, seen.n_rows)) - 64)
     for old, new in ((marks & ~_TAG, present & ~_TAG), (marks, present)):
         distinct = np.unique(old)
         # Each side's own repeats tell how likely a fresh row is to be among its rows.
-        in_new, in_old = chance_of_repeat(new, None) + len(new) * width, chance_of_repeat(old, None)
-        relative_size = len(np.unique(new)) / len(distinct) * len(marks) / seen.n_rows
+        in_new = max(chance_of_repeat(new, None), least) + len(new) * width
+        in_old = chance_of_repeat(old, None)
+        relative_size = len(np.unique(new)) / len(distinct) * _marked_share(seen)
         chance = min(1.0, max(in_new, in_old * min(relative_size, 1.0)))
         share = float(np.isin(distinct, new).mean())
         if share_beyond_chance(share, chance, len(distinct), 2 * in_new / len(new)):
             chances.append(max(in_new, in_old))
     return min(chances, default=None)
-
-
-def _pair(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of equal values, with each position in at most one pair."""
-    first_order, second_order = (np.argsort(each, kind="stable") for each in (first, second))
-    first, second = first[first_order], second[second_order]
-    partners = np.searchsorted(second, first) + np.arange(len(first))
-    partners -= np.searchsorted(first, first)
-    is_paired = partners < np.searchsorted(second, first, side="right")
-    return first_order[is_paired], second_order[partners[is_paired]]
 
 
 def thinned(history: Sequence[Seen], contained: Sequence[Seen]) -> tuple[Seen, ...]:
