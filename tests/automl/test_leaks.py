@@ -86,7 +86,7 @@ def churn(rate, count=3000):
 
 
 @pytest.mark.parametrize("rate", [0.04, 0.25])
-@pytest.mark.parametrize("kind", ["reason", "status", "refund", "closed"])
+@pytest.mark.parametrize("kind", ["reason", "status", "refund", "closed", "idle", "exit"])
 def test_a_realistic_leak_is_named_with_the_score_without_it(kind, rate):
     table, rng = churn(rate)
     is_filled = table.left & (rng.random(len(table)) < (0.9 if kind == "reason" else 0.6))
@@ -95,6 +95,8 @@ def test_a_realistic_leak_is_named_with_the_score_without_it(kind, rate):
         "status": np.where(table.left ^ (rng.random(len(table)) < 0.03), "closed", "open"),
         "refund": is_filled * rng.lognormal(size=len(table)),
         "closed": pd.Series(pd.date_range("2020-01-01", periods=len(table))).where(is_filled),
+        "idle": rng.random(len(table)) + (table.left ^ (rng.random(len(table)) < 0.03)),
+        "exit": np.where(is_filled & (table.index % 4 > 0), table.index, np.nan),
     }[kind]
     table.insert(0, kind, column)
     with pytest.warns(StarhullWarning, match=f"^'{kind}' may have been made from 'left'"):
@@ -125,3 +127,11 @@ def test_a_copy_of_a_number_with_some_wrong_cells_is_named():
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])
 def test_columns_that_are_only_strong_are_not_named(load):
     assert fit(load(as_frame=True).frame, family="additive").summary.warnings == ()
+
+
+def test_one_strong_measurement_is_not_named():
+    rng = np.random.default_rng(0)
+    is_ill = rng.random(2000) < 0.3
+    table = pd.DataFrame({"age": rng.random(2000), "marker": 3.2 * is_ill + rng.normal(size=2000)})
+    summary = fit(table.assign(is_ill=is_ill), family="linear").summary
+    assert (summary.metrics["roc_auc"] > 0.98, summary.warnings) == (True, ())

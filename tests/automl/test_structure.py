@@ -51,6 +51,16 @@ def test_copies_with_their_own_ids_stay_on_one_side_of_a_holdout():
     assert (model.held_out.certificate.n, model.held_out.certificate.unit) == (150, "groups")
 
 
+@pytest.mark.parametrize("stamp", [range(800), pd.date_range("2024", periods=800, freq="7h")])
+def test_copies_that_differ_in_a_counter_or_a_time_stamp_are_copies(stamp):
+    table = pd.concat([homes(400)] * 2).sample(frac=1, random_state=0, ignore_index=True)
+    table.insert(0, "entered", stamp)
+    model = fit(table)
+    assert structure(model) == "copies"
+    assert {feature.name for feature in model.schema.features} == {"size", "town", "built", "junk"}
+    assert_holds(model, homes(3000, 1), rel=0.3)
+
+
 def test_rows_that_are_equal_by_chance_are_no_copies():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({name: rng.choice(list("xyz"), 1500) for name in "abcde"})
@@ -130,7 +140,7 @@ def test_known_entities_keep_their_effects_and_both_scores_hold(kind, tmp_path):
 
 
 def test_a_table_too_long_to_refit_still_gets_both_scores(monkeypatch):
-    monkeypatch.setattr("starhull.automl._shuffled._MAX_ROWS_TO_REFIT", 1000)
+    monkeypatch.setattr("starhull.automl._other_rows._MAX_ROWS_TO_REFIT", 1000)
     table = panel(300, n_rows=24)
     model, known = fit(table[table.index % 2 == 0]), table[table.index % 2 == 1]
     assert model.evaluate(known).loss == pytest.approx(model.summary.shuffled_loss, rel=0.2)
@@ -170,6 +180,45 @@ def test_a_line_through_the_ids_is_not_carried_on_to_new_ones():
     assert_holds(fit(panel(200), estimators=[("ridge", Ridge())]), NEW_PEOPLE)
 
 
+def drifting_panel(n_people, first=0):
+    """Twelve years, over which each person's level wanders."""
+    table = panel(n_people, first, n_rows=12, first=first)
+    table.insert(1, "year", 2000 + table.index % 12)
+    steps = np.random.default_rng(first).normal(0, 0.5, (n_people, 12))
+    return table.assign(y=table.y + steps.cumsum(axis=1).ravel() + 0.2 * (table.year - 2000))
+
+
+def test_later_rows_of_known_entities_have_their_own_score_and_intervals(tmp_path):
+    table = drifting_panel(300)
+    is_gap, is_later = table.index % 7 == 0, table.year >= 2010
+    model = reloaded(fit(table[~is_gap & ~is_later]), tmp_path)
+    plain = model.summary.to_json()
+    assert (structure(model), plain["structure"]["second"]) == ("person", "year")
+    assert plain["second_loss"] > 1.2 * plain["shuffled_loss"]
+    assert plain["second_loss"] == pytest.approx(model.evaluate(table[is_later]).loss, rel=0.35)
+    new = drifting_panel(300, first=10**5).query("year < 2010")
+    for rows in (table[is_gap & ~is_later], table[is_later], new):
+        assert 0.85 < coverage(model, rows) < 0.97
+    assert_same(model, table[::50], tmp_path / "m.onnx", interval=0.9)
+
+
+def test_entities_that_hardly_move_the_loss_still_widen_a_coefficient():
+    rng = np.random.default_rng(0)
+    school, (age, noise) = np.arange(1000) // 25, rng.normal(size=(2, 1000))
+    table = pd.DataFrame({"school_id": school, "treated": rng.integers(2, size=40)[school]})
+    table = table.assign(age=age, y=table.treated + age + noise + rng.normal(0, 0.3, 40)[school])
+    found, given, ignored = (
+        fit(table, family="linear", **options).summary.to_json()["coefficients"]["rows"]
+        for options in ({}, {"group": "school_id"}, {"independent": True})
+    )
+    [found], [given], [ignored] = (
+        [row["upper"] - row["lower"] for row in rows if row["term"] == "treated"]
+        for rows in (found, given, ignored)
+    )
+    assert found == pytest.approx(given, rel=0.01)
+    assert found > 1.3 * ignored
+
+
 @pytest.mark.parametrize("form", ["onnx", "c"])
 @pytest.mark.parametrize("is_class", [False, True])
 def test_effects_and_both_calibrations_are_exported(form, is_class, tmp_path):
@@ -194,6 +243,27 @@ def test_later_rows_that_are_harder_are_validated_forward(form):
     assert any("training only on rows with an earlier 'day'" in n for n in model.summary.notes)
 
 
+@pytest.mark.parametrize(
+    ("name", "frequency", "columns"),
+    [
+        ("asof", "D", lambda d: {"asof": d.strftime("%Y%m%d").astype(int)}),
+        ("when", "QS", lambda d: {"when": d.to_period("Q").astype(str)}),
+        ("year", "D", lambda d: {"day": d.day, "month": d.month, "year": d.year}),
+        ("month", "12h", lambda d: {"day": d.day, "month": d.month, "year": d.year}),
+        ("Jahr", "MS", lambda d: {"Jahr": d.year}),
+    ],
+)
+def test_a_time_is_found_however_it_is_written_and_in_any_order(name, frequency, columns):
+    times = pd.DataFrame(columns(pd.date_range("1850", periods=700, freq=frequency)))
+    table = times.join(series(700).drop(columns="day"))
+    model = fit(table[:600].sample(frac=1, random_state=0))
+    assert structure(model) == name
+    assert model.summary.honest_loss > 2 * model.summary.shuffled_loss
+    ends = model.predict(table[600:], interval=0.9)
+    widths = ends["upper"] - ends["lower"]
+    assert widths.iloc[-1] > 1.1 * widths.iloc[0]
+
+
 def shops(n_days):
     levels = np.exp(np.random.default_rng(0).normal(5, 1, 20))
     tables = (series(n_days, seed % 2).assign(place=f"Town {chr(65 + seed)}") for seed in range(20))
@@ -208,6 +278,14 @@ def test_the_id_of_a_series_is_a_feature_and_no_leak(options):
     model = fit(shops(120), **options)
     assert model.summary.warnings == ()
     assert structure(model) == (None if "independent" in options else "day")
+
+
+def test_new_series_get_wider_intervals_than_the_fitted_ones():
+    table = shops(240)
+    model = fit(table)
+    assert model.summary.to_json()["second_loss"] > 10 * model.summary.honest_loss
+    with pytest.warns(StarhullWarning, match="unseen"):
+        assert coverage(model, table.assign(place="Elsewhere")) > 0.8
 
 
 def test_no_candidate_is_dropped_on_one_period():

@@ -1,16 +1,18 @@
 """Any column of the training rows, a feature or not, as ids or as times."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.stats import chi2
 
-from starhull.automl._headers import names_id
+from starhull.automl._headers import names_id, names_part
 from starhull.data import FeatureColumns, hash_rows
 from starhull.tables import ParsedTable, Roles, TrainingTable, read_roles
 
 _MAX_SHARE_OF_ONE = 0.2
 _MANY_VALUES = 50
+_FINER_PARTS = {"year": ("month", 12), "month": ("day", 31)}
 
 
 def first_features(table: TrainingTable) -> dict[str, int]:
@@ -38,14 +40,39 @@ def read_ids(table: TrainingTable, parsed: ParsedTable, name: str) -> np.ndarray
 
 
 def read_times(table: TrainingTable, parsed: ParsedTable, name: str) -> np.ndarray:
-    """Each training row's time. A blank counts as the earliest, so it is never validated on."""
-    if (feature := first_features(table).get(name)) is not None:
-        times = table.data.columns.column(feature)
-    else:
-        every = read_roles(parsed, Roles(time=name)).times
-        assert every is not None
-        times = every[rows_in(table, parsed)]
+    """Each training row's time."""
+    if name in first_features(table):
+        return feature_times(table, name)
+    every = read_roles(parsed, Roles(time=name)).times
+    assert every is not None
+    return _without_blanks(every[rows_in(table, parsed)])
+
+
+def feature_times(table: TrainingTable, name: str) -> np.ndarray:
+    weights, X = time_weights(table, name), table.data.columns
+    return _without_blanks(np.sum([X.column(j) * weight for j, weight in weights.items()], axis=0))
+
+
+def _without_blanks(times: np.ndarray) -> np.ndarray:
+    """A blank counts as the earliest, so it is never validated on."""
     return np.nan_to_num(times, nan=np.fmin.reduce(times))
+
+
+def time_weights(table: TrainingTable, name: str) -> dict[int, float]:
+    """By feature, the weights of a sum that orders the rows. A year's month and day refine it."""
+    features, weight = first_features(table), 1.0
+    weights = {features[name]: weight}
+    for part, (finer, length) in _FINER_PARTS.items():
+        if not names_part(name, part):
+            continue
+        name = next((other for other in features if names_part(other, finer)), "")
+        if not (name and table.schema.features[features[name]].is_number):
+            break
+        values = table.data.columns.column(features[name])
+        if not (values.min() >= 0 and values.max() <= length):
+            break
+        weights[features[name]] = weight = weight / length
+    return weights
 
 
 def rows_in(table: TrainingTable, parsed: ParsedTable) -> np.ndarray:
@@ -77,3 +104,12 @@ def are_even(sizes: np.ndarray) -> bool:
 def feature_hashes(X: FeatureColumns) -> np.ndarray:
     """Of each row. A fit asks several times."""
     return X.cached("hashes", partial(hash_rows, X, X.is_text))
+
+
+def with_features(table: TrainingTable, kept: np.ndarray) -> TrainingTable:
+    X = table.data.features
+    if len(kept) == X.shape[1]:
+        return table
+    X = X.extended(kept, FeatureColumns.from_columns([], X.shape[0]), ("only", *kept.tolist()))
+    schema = replace(table.schema, features=[table.schema.features[j] for j in kept])
+    return table._replace(schema=schema, data=replace(table.data, features=X))

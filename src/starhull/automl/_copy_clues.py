@@ -2,23 +2,67 @@
 
 import numpy as np
 
-from starhull.automl._cells import feature_hashes
+from starhull.automl._cells import feature_hashes, first_features, with_features
 from starhull.data import count_distinct, with_targets
-from starhull.tables import TrainingTable
+from starhull.tables import Feature, TrainingTable
 
-_MAX_ROWS = 30_000
+_MAX_ROWS, _ROWS_TO_GLANCE_AT = 30_000, 2_000
 _MIN_COPIES = 10
 _MIN_SHARE_COPIED = 0.02
 _MAX_CHANCE_OF_TWIN = 0.01
+_MIN_SHARE_WITH_TARGET = 0.95
 
 
-def likely_copies(table: TrainingTable) -> np.ndarray | None:
-    """A code that is equal for rows with equal features, unless chance explains nearly all those.
+def likely_copies(table: TrainingTable) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """A code that is equal for copies, and the counters and dates in which alone they differ."""
+    if (codes := _unlikely_repeats(table, feature_hashes(table.data.columns), ())) is not None:
+        return codes, ()
+    features = table.schema.features
+    rows = np.random.default_rng(0).choice(
+        len(table.data), min(len(table.data), _ROWS_TO_GLANCE_AT), replace=False
+    )
+    sample = table.data.take(rows).columns
+    stamps = tuple(
+        name
+        for name, j in first_features(table).items()
+        if _is_stamp(features[j], sample.column(j), len(table.data))
+    )
+    kept = np.flatnonzero([feature.name not in stamps for feature in features])
+    if not (stamps and len(kept)):
+        return None, ()
+    hashes = feature_hashes(with_features(table, kept).data.columns)
+    n_distinct, n_with_target = (
+        len(count_distinct(h)[0]) for h in (hashes, with_targets(hashes, table.data.target.y))
+    )
+    if len(hashes) - n_with_target < _MIN_SHARE_WITH_TARGET * (len(hashes) - n_distinct):
+        return None, ()  # They are an entity's rows, and the stamp may tell their targets apart.
+    if (codes := _unlikely_repeats(table, hashes, stamps)) is None:
+        return None, ()
+    originals, n_copies = np.unique(codes, return_index=True)[1][codes], len(codes) - n_distinct
+    values = {
+        name: np.nan_to_num(table.data.columns.column(first_features(table)[name]))
+        for name in stamps
+    }
+    return codes, tuple(n for n, v in values.items() if np.sum(v != v[originals]) > 0.1 * n_copies)
+
+
+def _is_stamp(feature: Feature, values: np.ndarray, n_rows: int) -> bool:
+    """Whether it may say when, or in what order, each row was entered."""
+    if feature.is_date:
+        return True
+    is_counter = feature.is_number and np.ptp(values) < 4 * n_rows and not (values % 1).any()
+    return bool(is_counter and count_distinct(values)[1].max() == 1)
+
+
+def _unlikely_repeats(
+    table: TrainingTable, hashes: np.ndarray, ignored: tuple[str, ...]
+) -> np.ndarray | None:
+    """A code for each distinct hash, unless chance explains nearly all the repeats.
 
     Chance is judged as if the columns were independent. The target counts as one more of them, in
     rows that share it too.
     """
-    data, hashes = table.data, feature_hashes(table.data.columns)
+    data = table.data
     n_repeats = len(data) - len(count_distinct(hashes)[0])
     if n_repeats < max(_MIN_COPIES, _MIN_SHARE_COPIED * len(data)):
         return None
@@ -31,7 +75,8 @@ def likely_copies(table: TrainingTable) -> np.ndarray | None:
     has_one_target = np.bincount(codes[with_target])[distinct] == 1
     log_chance = has_one_target * _log_shares(sample.target.y)
     # A column's features, such as the parts of a date, follow from each other, so one counts.
-    for feature in np.unique([f.name for f in table.schema.features], return_index=True)[1]:
+    names, positions = np.unique([f.name for f in table.schema.features], return_index=True)
+    for feature in positions[~np.isin(names, ignored)]:
         log_chance += _log_shares(sample.columns.column(feature))
     is_unlikely = log_chance + np.log(len(data)) < np.log(_MAX_CHANCE_OF_TWIN)
     repeats = sizes[distinct] - 1

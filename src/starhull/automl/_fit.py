@@ -15,20 +15,16 @@ from starhull.automl._held_out import certified
 from starhull.automl._intervals import (
     out_of_fold_intervals,
     seconds_to_calibrate,
-    with_known_entities,
+    with_strata,
 )
 from starhull.automl._options import FitOptions
+from starhull.automl._other_rows import OtherRows, OtherSplits, share_of_time
 from starhull.automl._out_of_fold_file import save_predictions
 from starhull.automl._parallelism import ROWS_FOR_THREADS, count_workers, one_thread_per_fit
 from starhull.automl._profiling import profile_of_fit
-from starhull.automl._shuffled import (
-    Shuffled,
-    share_of_time,
-    validate_on_shuffled_rows,
-    whole_graph,
-)
 from starhull.automl._splits import describe_splits
 from starhull.automl._task import TableTask
+from starhull.automl._whole_graph import whole_graph
 from starhull.data import RowSketch
 from starhull.learners import EstimatorLearner
 from starhull.model import (
@@ -112,18 +108,23 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
         method = "predict_proba" if data.target.n_classes else "predict"
         predictor = Predictor(graph, method, len(task.table.schema.features), data.target.classes)
         for_test = deadline.earlier_by(_seconds_to_certify(task, deadline))
-        shuffled = validate_on_shuffled_rows(task, runner, results, selection, for_test)
+        other = OtherSplits(task, runner, results, selection, effects, for_test)
+        second, shuffled = other.second(), other.shuffled()
         validation, sample = selection.validate(), RowSample.of(task.table.data)
         intervals = out_of_fold_intervals(task, options, selection, validation.mixed, graph)
-        if effects is not None and shuffled is not None:
-            intervals = with_known_entities(intervals, task.table.data, effects, shuffled)
+        intervals = with_strata(intervals, task.table.data, list(filter(None, (shuffled, second))))
         attachments = Attachments(
             choose_background(task, predictor, options.background_rows, options.log_target),
             intervals,
             profile_of_fit(task, selection, predictor, sample),
             sketch,
         )
-        summary = _summarize(task, options, selection, validation, shuffled, seconds_reading)
+        summary = _summarize(task, options, selection, validation, seconds_reading)
+        summary = replace(
+            summary,
+            shuffled_loss=_loss_on(shuffled, task, selection),
+            _second_loss=_loss_on(second, task, selection),
+        )
         if options.family is not None:
             winner = selection.models[selection.mixture.best]
             summary = replace(summary, **describe_terms(winner, task.as_learners_see_it))
@@ -188,12 +189,18 @@ def _select(runner: Runner, results: Results, choose: Chooser, deadline: Deadlin
         ) from None
 
 
+def _loss_on(other: OtherRows | None, task: TableTask, selection: Selection) -> float | None:
+    if other is None or not len(other.rows):
+        return None
+    target = task.table.data.target.take(other.rows)
+    return if_finite(ScoredRows(selection.mixture, {}, target).loss_of(other.prediction))
+
+
 def _summarize(
     task: TableTask,
     options: FitOptions,
     selection: Selection,
     validation: NestedValidation,
-    shuffled: Shuffled | None,
     seconds_reading: float,
 ) -> Summary:
     """Also warns of what the time limit cost, where the leaderboard does not show it."""
@@ -226,10 +233,7 @@ def _summarize(
             f"Not refitted: {' and '.join(selection.not_refitted)}. What ships is what was "
             f"validated, so it has not learnt from the {len(selection.target):,} validation rows."
         )
-    mixture, target, shuffled_loss = selection.mixture, selection.target, None
-    if shuffled is not None:
-        rows = task.table.data.target.take(shuffled.rows)
-        shuffled_loss = if_finite(ScoredRows(mixture, {}, rows).loss_of(shuffled.prediction))
+    mixture, target = selection.mixture, selection.target
     summary = summarize(
         mixture,
         validation,
@@ -245,7 +249,6 @@ def _summarize(
         notes=(*read, *notes, *cautions),
         warnings=(*task.warnings, *cautions),
         **options.roles._asdict(),
-        shuffled_loss=shuffled_loss,
         _structure=task.structure,
         _leaks=task.leaks,
         exposure=options.exposure,

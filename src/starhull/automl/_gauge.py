@@ -5,6 +5,7 @@ from copy import copy
 from typing import Self, TypeVar
 
 import numpy as np
+from scipy.stats import chi2
 
 from starhull._runtime import Deadline
 from starhull.automl._cells import entity_codes
@@ -23,6 +24,7 @@ _MIN_GROUPS_SAMPLED, _MIN_SERIES_SAMPLED = 60, 12
 _ROWS_PER_SPELL = 16
 _SHARE_OF_USUAL_ERRORS = 0.9
 _STANDARD_ERRORS = 3.0
+_CHANCE_OF_DESIGN_EFFECT = 0.01
 
 
 class Gauge:
@@ -72,6 +74,17 @@ class Gauge:
         blind = probe.without([entity.feature] * entity.is_label)
         hard = blind.predict(probe_folds(Target(rows, groups=groups)))
         return _ratio(probe.losses(hard), _or_levelled(easy, probe.Y - hard, groups), groups)
+
+    def design_effect(self, entity: Entity) -> float:
+        """How many times the entities multiply the variance of a mean error, as in Kish."""
+        rows = self._sample(entity.codes, _MIN_GROUPS_SAMPLED)
+        probe, groups = self._on_shuffled(rows)[0], entity.codes[rows]
+        blind = probe.without([] if entity.feature is None else [entity.feature])
+        errors = (probe.Y - blind.predict(probe_folds(Target(rows, groups=groups))))[:, 0]
+        related, unrelated = (standard_error(errors, np.ones(len(rows)), g) for g in (groups, None))
+        degrees = len(np.unique(groups)) - 1
+        by_chance = chi2.isf(_CHANCE_OF_DESIGN_EFFECT, degrees) / degrees
+        return (related / unrelated) ** 2 if related**2 > by_chance * unrelated**2 else 1.0
 
     def of_time(self, times: np.ndarray, series: Entity | None) -> float:
         rows = self._sample(None if series is None else series.codes, _MIN_SERIES_SAMPLED)

@@ -22,9 +22,11 @@ _CATEGORY = re.compile(
     r"(.* )?(zip|postal|post ?code|zipcode|category|type|class|status|region|segment|channel|plan|"
     r"level|grade|reason)( code| id)?"
 )
+_CALENDAR = {"year": "year|yr|jahr|annee|année|año|ano|anno", "month": "month|mnth|monat|mois|mes"}
 _TIME = re.compile(
-    r"(.* )?(date|datetime|time|timestamp|year|yr|quarter|month|week|day|hour|period|wave|epoch)"
-    r"( (index|idx|no|nr|num|number|id|sold))?|t|ts|step|trend|seq|sequence|tick|yyyymm(dd)?"
+    rf"(.* )?({'|'.join(_CALENDAR.values())}|date|datum|fecha|datetime|time|timestamp|quarter|week|"
+    r"day|hour|period|wave|epoch)( (index|idx|no|nr|num|number|id|sold))?|"
+    r"t|ts|step|trend|seq|sequence|tick|yyyymm(dd)?"
 )
 _NOT_WHEN = re.compile(r".*\b(birth\w*|born|dob|built|founded|(hour|day|week|month) of \w+)\b.*")
 
@@ -54,6 +56,11 @@ def names_category(header: str) -> bool:
 
 def names_time(header: str) -> bool:
     return bool(_TIME.fullmatch(_words(header)))
+
+
+def names_part(header: str, part: str) -> bool:
+    """Whether it names the "year", the "month" or the "day" of a date, and no more."""
+    return bool(re.fullmatch(_CALENDAR.get(part, part), _words(header)))
 
 
 def names_other_date(header: str) -> bool:

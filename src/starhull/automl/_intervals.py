@@ -1,18 +1,28 @@
 """A fit's approximate intervals, from its out-of-fold errors."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, logit
 
 from starhull.automl._options import FitOptions
-from starhull.automl._shuffled import Shuffled
+from starhull.automl._other_rows import OtherRows
 from starhull.automl._task import TableTask
 from starhull.automl._widths import exposure_factor, horizon_factor, widen_for_periods
 from starhull.certificates import MAX_CALIBRATION_ROWS, Intervals, either_way
 from starhull.data import Dataset, Target
-from starhull.graph import COLUMN_OF_ONES, Concatenate, Part, Product, Select, apply_part, chain
-from starhull.learners import EntityEffects, fit_scale
+from starhull.graph import (
+    COLUMN_OF_ONES,
+    Concatenate,
+    Mix,
+    Part,
+    Product,
+    Select,
+    apply_part,
+    chain,
+)
+from starhull.learners import fit_scale
 from starhull.selection import Selection
 
 # For the model of the scale: its fixed time, its time for each row, and its share of a limit.
@@ -21,7 +31,7 @@ _MIN_ROWS, _MAX_CELLS = 2000, 2_000_000
 _ROWS_FOR_SPREAD, _MIN_ROWS_FOR_SPREAD = 2000, 30
 _MAX_STRETCH = 2.0
 _WEAK_SPREAD = 0.25  # As a share of the most that probabilities with that mean can have.
-_MIN_KNOWN_ROWS = 40  # With fewer, known entities get the wider intervals of new ones.
+_MIN_ROWS_OF_STRATUM = 40  # With fewer, its rows get the intervals of the validated kind.
 
 
 def _count_rows(data: Dataset, options: FitOptions) -> int:
@@ -87,21 +97,27 @@ def _for_weak_signal(
     return adjusted
 
 
-def with_known_entities(
-    intervals: Intervals, data: Dataset, effects: EntityEffects, shuffled: Shuffled
-) -> Intervals:
-    """Adds scores for the entities that were fitted, from their rows that were held out."""
-    known, prediction = (
-        data.take(shuffled.rows[shuffled.is_known]),
-        shuffled.prediction[shuffled.is_known],
-    )
-    if len(known) < _MIN_KNOWN_ROWS:
+def with_strata(intervals: Intervals, data: Dataset, kinds: Sequence[OtherRows]) -> Intervals:
+    """Adds scores for each other kind of row, if enough of it were held out."""
+    scores, labels = [intervals._scores], [] if intervals._labels is None else [intervals._labels]
+    markers: list[Part] = []
+    for kind in kinds:
+        if kind.marker is None or len(kind.rows) < _MIN_ROWS_OF_STRATUM:
+            continue
+        rows = data.take(kind.rows)
+        own = intervals._score(rows.matrix(), kind.prediction, rows.target)
+        if kind.periods is not None and not rows.target.n_classes:
+            own = widen_for_periods(
+                either_way(own) if intervals._floor is None else own, kind.periods
+            )
+        scores, labels, markers = [*scores, own], [*labels, rows.target.y], [*markers, kind.marker]
+    if not markers:
         return intervals
-    scores, labels = intervals._score(known.matrix(), prediction, known.target), intervals._labels
-    return replace(intervals, _knows=effects.is_known())._with_scores(
-        np.append(intervals._scores, scores),
-        None if labels is None else np.append(labels, known.target.y),
-        np.arange(intervals.n_rows + len(known)) >= intervals.n_rows,
+    stratify = Mix(tuple(markers), 1.0 + np.arange(len(markers)))
+    return replace(intervals, _stratify=stratify)._with_scores(
+        np.concatenate(scores),
+        None if intervals._labels is None else np.hstack(labels),
+        np.repeat(np.arange(len(scores)), list(map(len, scores))),
     )
 
 

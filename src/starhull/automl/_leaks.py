@@ -32,6 +32,8 @@ _STRICTNESS_IN_TIME = 0.01
 _MAX_CATEGORIES, _MAX_NUMBERS = 50, 6
 _MIN_ROWS_PER_STATE = 5
 _MIN_AREA = 0.93  # Under the ROC curve. A flag that is wrong in 7% of rows has this.
+# Of the area above a cut's ROC curve. Two normal classes that are that far apart leave 0.27.
+_MIN_SHARE_LEFT_BY_ORDER = 0.5
 _MIN_PURITY, _MIN_RECALL = 0.98, 0.35  # Of a state that only the rarer of two classes has.
 _MIN_RISE = 1.5  # Of the probe's loss, without the columns.
 _MIN_RISE_OF_AREA = 2.5  # Or of the area above its ROC curve, which suits a rare class.
@@ -46,7 +48,7 @@ class Leaks(NamedTuple):
 
 
 def suspects(schema: Schema, data: Dataset) -> dict[str, bool]:
-    """By header, and whether the column alone predicts almost perfectly."""
+    """By header, and whether the sign is so sure that no rise in loss need confirm it."""
     rows = _sample(data.target, _MAX_CELLS // len(schema.features))
     sample, named = data.take(rows), {}
     target = sample.target
@@ -55,9 +57,12 @@ def suspects(schema: Schema, data: Dataset) -> dict[str, bool]:
         if feature.is_exposure:
             continue
         column = sample.columns.column(position)
-        if not feature.is_text and _predicts_alone(column, feature, y, target):
+        predicts_alone = not feature.is_text and _predicts_alone(column, feature, y, target)
+        if predicts_alone or _is_filled_for_one_class(column, target):
             named[feature.name] = True
-        elif target.n_classes and any(_gives_away(s, target) for s in _states(column, feature)):
+        elif target.n_classes and any(
+            _gives_away(states, target) for states in _states(column, feature, target)
+        ):
             named.setdefault(feature.name, False)
     return named
 
@@ -158,13 +163,37 @@ def _agree(left: np.ndarray, right: np.ndarray, classify: bool, strictness: floa
     return bool(np.count_nonzero(left != right) - borders <= _MAX_SHARE_FOR_CLASSES * by_chance)
 
 
-def _states(column: np.ndarray, feature: Feature) -> Iterator[np.ndarray]:
-    """The column as a few states: its own values, and whether it is filled."""
+def _is_filled_for_one_class(column: np.ndarray, target: Target) -> bool:
+    """As a date of leaving is, even if only for some of those who left."""
+    y = target.y[is_filled := ~np.isnan(column)]
+    if target.n_classes != 2 or not _MIN_EXPECTED_DIFFERENCES <= len(y) <= len(column) / 2:
+        return False
+    is_pure = max(y.mean(), 1 - y.mean()) >= _MIN_PURITY
+    return bool(is_pure and _gives_away(is_filled.astype(np.intp), target))
+
+
+def _states(column: np.ndarray, feature: Feature, target: Target) -> Iterator[np.ndarray]:
+    """The column as a few states: its own values, whether it is filled, or its side of a step."""
     values, codes = np.unique(column, return_inverse=True)
     if len(values) <= (_MAX_CATEGORIES if feature.categories else _MAX_NUMBERS):
         yield codes
-    elif (is_empty := np.isnan(column) | (feature.is_number & (column == 0))).any():
+        return
+    if (is_empty := np.isnan(column) | (feature.is_number & (column == 0))).any():
         yield is_empty.astype(np.intp)
+    if target.n_classes == 2 and not (feature.categories or feature.is_text):
+        yield from _step(codes, target.y)
+
+
+def _step(codes: np.ndarray, y: np.ndarray) -> Iterator[np.ndarray]:
+    """Each row's side of the best cut, if the order within the sides says little more.
+
+    An honest column, however strong, moves the odds all along its range.
+    """
+    negatives, positives = (np.bincount(codes, y == k) / max(np.sum(y == k), 1) for k in (0, 1))
+    gaps = np.abs(np.cumsum(negatives - positives))
+    area = positives @ (negatives.cumsum() - negatives / 2)
+    if min(area, 1 - area) > _MIN_SHARE_LEFT_BY_ORDER * (1 - gaps.max()) / 2:
+        yield (codes > gaps.argmax()).astype(np.intp)
 
 
 def _gives_away(states: np.ndarray, target: Target) -> bool:

@@ -7,9 +7,9 @@ from math import inf
 import numpy as np
 
 from starhull._runtime import InputError, option, warn
-from starhull.automl._cells import feature_hashes
+from starhull.automl._cells import feature_hashes, with_features
 from starhull.automl._entity_clues import ids_among
-from starhull.automl._finding import Finding, related, with_features
+from starhull.automl._finding import Finding, related
 from starhull.automl._leaks import judge_leaks, suspects
 from starhull.automl._options import FitOptions
 from starhull.automl._sizing import Sizing, size_fit

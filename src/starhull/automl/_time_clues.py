@@ -7,7 +7,7 @@ import numpy as np
 
 from starhull._runtime import InputError
 from starhull.automl._cells import are_even, first_features, read_times, unused_columns
-from starhull.automl._headers import names_other_date, names_time
+from starhull.automl._headers import names_id, names_other_date, names_part, names_time
 from starhull.tables import ParsedTable, TrainingTable
 
 _ROWS_TO_GLANCE_AT = 200
@@ -25,6 +25,11 @@ class Clock(NamedTuple):
     times: np.ndarray
     n_periods: int
 
+    @property
+    def is_calendar(self) -> bool:
+        """Whether its numbers are years or spell dates, which ids hardly ever do."""
+        return _lie_within(self.times, _YEARS) or spell_dates(self.times)
+
 
 def likely_times(table: TrainingTable, parsed: ParsedTable) -> list[Clock]:
     """The finest first, and without those that only repeat it, as a year does a date."""
@@ -34,9 +39,14 @@ def likely_times(table: TrainingTable, parsed: ParsedTable) -> list[Clock]:
     dates += [name for name in unused if _holds_dates(parsed, name)]
     numbers = [name for name, feature in features.items() if feature.is_number]
     first_rows = table.data.take(np.arange(min(len(table.data), _ROWS_TO_GLANCE_AT))).columns[:]
-    stamps = [name for name in numbers if _are_stamps(first_rows[:, positions[name]])]
-    named = dict.fromkeys([*dates, *filter(names_time, numbers + unused), *stamps])
-    clocks = []
+    stamps = [n for n in numbers if not names_id(n) and _are_stamps(first_rows[:, positions[n]])]
+    named = [*dates, *filter(names_time, numbers + unused), *stamps]
+    years = [name for name in named if names_part(name, "year")]
+    if any(name in positions for name in years):  # Its month and day are read with it.
+        named = [name for name in named if not names_part(name, "month")]
+    # A year that is no feature is most often constant, and then a month does not come round.
+    dates += [name for name in numbers if years and names_part(name, "month")]
+    named, clocks = list(dict.fromkeys(named)), []
     for name in [name for name in named if not names_other_date(name)][:_MAX_COLUMNS]:
         with suppress(InputError):  # A column that was dropped need not be readable.
             times = read_times(table, parsed, name)
@@ -58,8 +68,15 @@ def _holds_dates(parsed: ParsedTable, name: str) -> bool:
 
 
 def _are_stamps(values: np.ndarray) -> bool:
-    """Under any name, numbers of a stamp's size that come in order."""
-    return _lie_within(values, _STAMPS) and bool((np.diff(values) >= 0).all())
+    """Under any name, numbers that spell dates, or years and stamps that come in order."""
+    is_in_order = _lie_within(values, _YEARS + _STAMPS) and (np.diff(values) >= 0).all()
+    return bool(is_in_order or (spell_dates(values) and len(np.unique(values)) > _MIN_PERIODS))
+
+
+def spell_dates(values: np.ndarray) -> bool:
+    """As 202401 and 20240131 do."""
+    months = (values // 100 if values.max() > _STAMPS[0][1] else values) % 100
+    return _lie_within(values, _STAMPS[:2]) and bool(np.isin(months, range(1, 13)).all())
 
 
 def _lie_within(values: np.ndarray, ranges: tuple[tuple[float, float], ...]) -> bool:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from starhull.automl._cells import first_features
+from starhull.automl._cells import first_features, time_weights
 from starhull.automl._task import TableTask
+from starhull.automl._time_clues import spell_dates
 from starhull.data import Target
 from starhull.graph import (
     Affine,
@@ -15,6 +16,7 @@ from starhull.graph import (
     Rescale,
     Select,
     Spline,
+    apply_part,
     chain,
 )
 from starhull.losses import Objective
@@ -22,6 +24,7 @@ from starhull.losses import Objective
 _MIN_SPREAD_OF_EXPOSURES = 0.3  # Of their logarithms. Less cannot show how the variance grows.
 _GROWTHS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # Of the width, over the time that was validated.
 _MIN_GROWTH_BEYOND = 0.5  # That of a random walk, at the end of that time.
+_YEARS_AHEAD = 20
 _LEVEL = 0.9  # At which periods are compared.
 _VARIANCE_OF_QUANTILE = 0.8  # Of its logarithm, times the rows, for normal errors.
 _MAX_SPREAD = 0.5
@@ -73,10 +76,12 @@ def horizon_factor(
 ) -> tuple[Part | None, np.ndarray]:
     """The factor as a part, and its value for each out-of-fold row. It needs the feature."""
     table, every = task.table, task.table.data.target.time
-    feature = first_features(table).get(task.structure.time or "")
+    feature = first_features(table).get(name := task.structure.time or "")
     assert every is not None
     if feature is None or table.schema.features[feature].categories is not None:
         return None, np.ones(len(times))
+    evenly = _in_months(every) if spell_dates(every) else chain()
+    times, every = (apply_part(evenly, values[:, None])[:, 0] for values in (times, every))
     ahead = times - np.array([every[train].max() for train, _ in task.splits])[splits]
     reach = float(ahead.max())
 
@@ -91,7 +96,24 @@ def horizon_factor(
     line = Spline(
         every.max() + np.array([0.0, reach]), pieces[..., None], np.array([1 + growth]), 0.0
     )
-    return chain(Select(np.array([feature])), line), 1 + growth * ahead / reach
+    weights = time_weights(table, name) if task.structure.is_found else {feature: 1.0}
+    return chain(clock_part(weights), evenly, line), 1 + growth * ahead / reach
+
+
+def _in_months(stamps: np.ndarray) -> Part:
+    """From numbers that spell dates, which jump at each new year, to a time that runs evenly."""
+    unit = 100 if stamps.max() > 1e6 else 1
+    first, last = stamps.min() // (100 * unit), stamps.max() // (100 * unit)
+    months = np.arange(12 * first, 12 * (last + _YEARS_AHEAD))
+    starts = unit * (100 * (months // 12) + months % 12 + 1)
+    pieces = np.array([np.append(months[0], months), np.full(len(months) + 1, 1 / 32)])
+    return Spline(starts, pieces[..., None], np.array([months[-12 * (_YEARS_AHEAD - 1)]]), 0.0)
+
+
+def clock_part(weights: dict[int, float]) -> Part:
+    """From the features to the time, which is their sum with those weights."""
+    total = Affine(np.array(list(weights.values()))[:, None], np.zeros(1))
+    return chain(Select(np.array(list(weights))), total)
 
 
 def widen_for_periods(scores: np.ndarray, splits: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ from starhull.graph import (
 MAX_CALIBRATION_ROWS = 20_000
 # Many rows can tie with a cut, and another evaluator of the same graph rounds them differently.
 _ROUNDING = 1e-9
+_MAX_STRATA = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +55,10 @@ class Intervals:
     _floor: float | None = field(default=None, repr=False)
     # 0 if no target was negative. No interval starts under it.
     _least: float | None = field(default=None, repr=False)
-    # From the features to 1 for an entity that was fitted. Those rows have scores of their own.
-    _knows: Part | None = field(default=None, repr=False)
-    _is_known: np.ndarray | None = field(default=None, repr=False)
+    # From the features to a row's stratum, from 0, and then that of each score. Rows such as those
+    # of a fitted entity are calibrated apart from the others.
+    _stratify: Part | None = field(default=None, repr=False)
+    _strata: np.ndarray | None = field(default=None, repr=False)
 
     @property
     def n_rows(self) -> int:
@@ -72,40 +74,40 @@ class Intervals:
         return (target.y - prediction) / scale[:, 0]
 
     def _with_scores(
-        self, scores: np.ndarray, labels: np.ndarray | None, is_known: np.ndarray | None
+        self, scores: np.ndarray, labels: np.ndarray | None, strata: np.ndarray | None
     ) -> Self:
         """The scores are sorted, so that nothing ties one to its row."""
         order = np.argsort(scores, kind="stable")
-        labels, is_known = (
-            v if v is None else v[order].astype(np.int32) for v in (labels, is_known)
-        )
-        return replace(self, _scores=scores[order], _labels=labels, _is_known=is_known)
+        labels, strata = (v if v is None else v[order].astype(np.int32) for v in (labels, strata))
+        return replace(self, _scores=scores[order], _labels=labels, _strata=strata)
 
-    def _strata(self) -> list[np.ndarray]:
-        """Marks the scores for new entities and then, if there are any, those for known ones."""
-        if self._is_known is None:
+    def _each_stratum(self) -> list[np.ndarray]:
+        """Marks its scores."""
+        if self._strata is None:
             return [np.ones(self.n_rows, bool)]
-        return [self._is_known == 0, self._is_known == 1]
+        return [self._strata == stratum for stratum in range(self._strata.max() + 1)]
 
     def _by_stratum(self, values: np.ndarray, n_features: int) -> Part:
         """From the features, and any columns after them, to the row's line of `values`."""
         stratum = COLUMN_OF_ONES
-        if self._knows is not None:
-            stratum = chain(Select(np.arange(n_features)), self._knows)
-        return chain(stratum, Lookup(np.ones(1), False, values[[-1, 0]]))
+        if self._stratify is not None:
+            stratum = chain(Select(np.arange(n_features)), self._stratify)
+        keys = np.arange(max(len(values), 2), dtype=float)[1:]
+        lines = np.append(keys.astype(int) % len(values), 0)
+        return chain(stratum, Lookup(keys, False, values[lines]))
 
     def _cuts(self, level: float, n_features: int, n_classes: int) -> Part:
         """From the features to the least probability with which each class is in the set."""
         cuts = [
             [-_quantile(-self._scores[rows & (self._labels == k)], level) for k in range(n_classes)]
-            for rows in self._strata()
+            for rows in self._each_stratum()
         ]
         return self._by_stratum(np.clip(cuts, 0.0, 1.0) * (1 - _ROUNDING) - 1e-15, n_features)
 
     def _bounds(self, level: float, n_features: int, limits: tuple[float, float]) -> Part:
         """From the features and the prediction to both ends. The prediction lies between them."""
         multiples = np.array(
-            [self._multiples(self._scores[rows], level) for rows in self._strata()]
+            [self._multiples(self._scores[rows], level) for rows in self._each_stratum()]
         )
         if multiples[:, 1].max() == inf:
             warn(
@@ -143,15 +145,16 @@ class Intervals:
             warn("Some class has under 9 rows, so it is in every 90% set. Calibrate on more.")
 
     def _check(self, n_features: int, n_classes: int) -> None:
-        scores, labels, is_known = self._scores, self._labels, self._is_known
+        scores, labels, strata = self._scores, self._labels, self._strata
         if not (
             self.kind in ("approximate", "exact")
             and scores.ndim == 1
             and not np.isnan(scores).any()
             and (labels is not None and labels.shape == scores.shape) == bool(n_classes)
             and (self._scale is None or self._scale.output_width(n_features + 1) == 1)
-            and (is_known is not None and is_known.shape == scores.shape) == bool(self._knows)
-            and (self._knows is None or self._knows.output_width(n_features) == 1)
+            and (strata is not None and strata.shape == scores.shape) == bool(self._stratify)
+            and (strata is None or (len(strata) and np.isin(strata, range(_MAX_STRATA)).all()))
+            and (self._stratify is None or self._stratify.output_width(n_features) == 1)
         ):
             raise InvalidModel("the intervals do not fit the model")
 

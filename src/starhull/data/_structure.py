@@ -23,6 +23,9 @@ class Structure:
         Whether the fit found this itself. Later tables may then lack the columns, or leave blanks.
     knows_entities : bool
         Whether `group` is also a feature, from which each fitted entity has an effect of its own.
+    second : str or None
+        The feature that relates the rows in the other way: the time of known entities, or the
+        entity of series. Rows that are new in it have a score and intervals of their own.
     """
 
     group: str | None
@@ -31,6 +34,7 @@ class Structure:
     has_copies: bool = False
     is_found: bool = False
     knows_entities: bool = False
+    second: str | None = None
 
     def with_copies(self, target: Target, hashes: np.ndarray) -> Target:
         """The target with each row's copies in its group. `hashes` are of the rows' features."""

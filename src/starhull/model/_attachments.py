@@ -51,15 +51,15 @@ class Attachments:
 
 
 def _read_intervals(stored: dict[str, Any], schema: Schema) -> Intervals:
-    labels, is_known = (
+    labels, strata = (
         None if stored.get(key) is None else stored[key].astype(np.int32)
-        for key in ("labels", "is_known")
+        for key in ("labels", "strata")
     )
     floor, least = (
         checked(stored.get(key), float | None, "intervals") for key in ("floor", "least")
     )
-    scores, scale, knows = stored_floats(stored["scores"]), stored["scale"], stored.get("knows")
-    intervals = Intervals(stored["kind"], scores, labels, scale, floor, least, knows, is_known)
+    scores, scale, part = stored_floats(stored["scores"]), stored["scale"], stored.get("stratify")
+    intervals = Intervals(stored["kind"], scores, labels, scale, floor, least, part, strata)
     intervals._check(len(schema.features), len(schema.classes or ()))
     return intervals
 

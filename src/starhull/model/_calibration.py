@@ -36,12 +36,12 @@ def describe_overlap(share: float) -> str:
 def score_rows(
     model: "TableFunction", batches: Iterable[tuple[np.ndarray, np.ndarray]], target: Target
 ) -> np.ndarray:
-    """From batches of features and predictions: each row's score, and 1 if its entity is known."""
+    """From batches of features and predictions: each row's score, and its stratum."""
     old, start, scored = model.intervals or _UNCALIBRATED, 0, []
     for features, prediction in batches:
         rows = target.take(slice(start, start := start + len(features)))
-        is_known = 0 * rows.y if old._knows is None else apply_part(old._knows, features)[:, 0]
-        scored.append([old._score(features, prediction, rows), is_known])
+        strata = 0 * rows.y if old._stratify is None else apply_part(old._stratify, features)[:, 0]
+        scored.append([old._score(features, prediction, rows), strata])
     return np.hstack(scored)
 
 
@@ -50,10 +50,11 @@ def recalibrate(model: "TableFunction", scored: np.ndarray, target: Target) -> I
     structure, old = model.summary._structure, model.intervals or _UNCALIBRATED
     rows, are_independent = _calibrating_rows(target)
     rows = rows[:MAX_CALIBRATION_ROWS]
-    (scores, is_known), labels = scored[:, rows], target.y[rows] if target.n_classes else None
+    (scores, strata), labels = scored[:, rows], target.y[rows] if target.n_classes else None
     if structure.time is not None and labels is None and old._floor is None:
         # One calm period does not show that the next will be calm.
-        before, now = (np.quantile(np.abs(s), 0.9) if len(s) else 0 for s in (old._scores, scores))
+        usual = old._scores[old._each_stratum()[0]]
+        before, now = (np.quantile(np.abs(s), 0.9) if len(s) else 0 for s in (usual, scores))
         scores = either_way(scores) * (max(1.0, before / now) if now else 1.0)
     # Without their column, nothing shows whether the rows of a table with groups are related.
     are_independent &= (structure.group is None) or target.groups is not None
@@ -64,9 +65,9 @@ def recalibrate(model: "TableFunction", scored: np.ndarray, target: Target) -> I
         has_floor = least == old._floor and np.mean(target.y == least) > 0.5
         new = replace(new, _floor=old._floor if has_floor else None)
         new = replace(new, _least=old._least if least >= 0 else None)
-    if old._knows is None:
+    if old._stratify is None:
         return new._with_scores(scores, labels, None)
-    return _with_strata(new, scores, labels, is_known, target.take(rows))
+    return _with_strata(new, scores, labels, strata, target.take(rows))
 
 
 def _calibrating_rows(target: Target) -> tuple[np.ndarray, bool]:
@@ -88,21 +89,21 @@ def _with_strata(
     old: Intervals,
     scores: np.ndarray,
     labels: np.ndarray | None,
-    is_known: np.ndarray,
+    strata: np.ndarray,
     target: Target,
 ) -> Intervals:
-    """New entities and known ones each keep their old scores, unless these rows have enough."""
-    assert old._is_known is not None
+    """Each stratum keeps its old scores, unless these rows have enough of its own."""
+    assert old._strata is not None
     enough = [
         kind
-        for kind in (0, 1)
-        if has_enough_to_calibrate(replace(target, groups=None).take(is_known == kind))
+        for kind in np.unique(old._strata)
+        if has_enough_to_calibrate(replace(target, groups=None).take(strata == kind))
     ]
-    is_kept, is_taken = ~np.isin(old._is_known, enough), np.isin(is_known, enough)
+    is_kept, is_taken = ~np.isin(old._strata, enough), np.isin(strata, enough)
 
     def merged(before: np.ndarray, now: np.ndarray) -> np.ndarray:
         return np.append(before[is_kept], now[is_taken])
 
     if labels is not None and old._labels is not None:
         labels = merged(old._labels, labels)
-    return old._with_scores(merged(old._scores, scores), labels, merged(old._is_known, is_known))
+    return old._with_scores(merged(old._scores, scores), labels, merged(old._strata, strata))

@@ -160,6 +160,8 @@ class Summary:
     single_metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
     shuffled_loss: float | None = None
     _structure: Structure = Structure(None, None)
+    # The loss on rows that are new in the structure's `second`.
+    _second_loss: float | None = None
     # Of `honest_loss`, by the structure's units. None in files that lack it.
     _loss_standard_error: float | None = None
     # After a fit with weights, the same two figures without them.

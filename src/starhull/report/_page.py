@@ -36,7 +36,7 @@ from starhull.report._terms import by_size, curve_cells
 from starhull.report._text import counted, number, one_line
 from starhull.report._verdict import (
     loss_words,
-    on_shuffled_rows,
+    on_other_rows,
     share,
     time_to_predict,
     what_it_costs,
@@ -116,7 +116,7 @@ def _write(
             rule=evaluation and decision_rule(evaluation),
             scores=familiar_scores(summary),
             cost=what_it_costs(summary),
-            shuffled=on_shuffled_rows(summary),
+            shuffled=on_other_rows(summary),
             board=_leaderboard_sections(summary),
             coefficients=summary.coefficients and summary.coefficients._cells(),
             curves=[(curve.column, curve_cells(curve)) for curve in by_size(summary)],

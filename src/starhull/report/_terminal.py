@@ -15,7 +15,7 @@ from starhull.report._verdict import (
     is_of_use,
     leak_verdict,
     loss_words,
-    on_shuffled_rows,
+    on_other_rows,
     share,
     time_to_predict,
     what_it_costs,
@@ -85,7 +85,7 @@ def print_result(summary: Summary) -> None:
     print_scores(summary)
     if cost := what_it_costs(summary):
         say(cost)
-    if both := on_shuffled_rows(summary):
+    if both := on_other_rows(summary):
         say(both)
     if verdict := leak_verdict(summary):
         say(verdict, "bold yellow")

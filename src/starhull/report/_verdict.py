@@ -38,17 +38,22 @@ def next_rows(summary: Summary) -> str | None:
     return "rows that are no copies" if structure.group is None else f"a new {structure.group!r}"
 
 
-def on_shuffled_rows(summary: Summary) -> str | None:
-    """The two scores of a fit that found related rows, the harder first."""
-    if summary.shuffled_loss is None:
-        return None
-    structure = summary._structure
-    honest, shuffled = number(summary.honest_loss), number(summary.shuffled_loss)
+def on_other_rows(summary: Summary) -> str | None:
+    """The scores of a fit that found related rows, the one for the validated kind first."""
+    structure, second = summary._structure, repr(summary._structure.second)
+    shuffled, other = "Shuffled rows would have shown", f"For a new {second} it is"
     if structure.knows_entities:
-        easier = f"For one that was fitted it is {shuffled}."
-    else:
-        easier = f"Shuffled rows would have shown {shuffled}."
-    return f"For {next_rows(summary)}, the {loss_words(summary)} is {honest}. {easier}"
+        shuffled, other = (
+            "For one that was fitted it is",
+            f"For its rows with a later {second} it is",
+        )
+    losses = {shuffled: summary.shuffled_loss, other: summary._second_loss}
+    if not (
+        others := [f"{words} {number(loss)}." for words, loss in losses.items() if loss is not None]
+    ):
+        return None
+    first = f"For {next_rows(summary)}, the {loss_words(summary)} is {number(summary.honest_loss)}."
+    return " ".join([first, *others])
 
 
 def is_of_use(summary: Summary) -> bool:

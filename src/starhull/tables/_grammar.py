@@ -46,6 +46,7 @@ _DATE = re.compile(
 )
 _YEAR = r"(?:1[5-9]|2[01])\d\d"
 _MONTH = re.compile(rf"({_YEAR})[-/](\d\d)|(\d\d(?=/)|[A-Za-z]{{3,9}})[-/ ]({_YEAR})", re.ASCII)
+_QUARTER = re.compile(rf"({_YEAR})[-/ ]?Q([1-4])|Q([1-4])[-/ ]?({_YEAR})", re.ASCII | re.IGNORECASE)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)?)?", re.ASCII)
 _MONTH_NAMES = "january february march april may june july august september october november"
 _MONTHS = {
@@ -156,7 +157,7 @@ def read_seconds(cell: Any) -> float | None:
 
 
 def read_date(cell: Any) -> Date | None:
-    """Read a date, with or without a time and a zone. A month is its first day."""
+    """Read a date, with or without a time and a zone. A month or a quarter is its first day."""
     if isinstance(cell, str):
         if not _ISO.fullmatch(cell):
             return _read_written_date(" ".join(cell.split()))
@@ -188,6 +189,8 @@ def find_zone(name: str) -> dt.tzinfo | None:
 
 def _read_written_date(text: str) -> Date | None:
     if not (found := _DATE.fullmatch(text)):
+        if found := _QUARTER.fullmatch(text):
+            return Date(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
         if not (found := _MONTH.fullmatch(text)):
             return None
         return _checked(Date(int(found[1] or found[4]), _month(found[2] or found[3]), 1))
