@@ -32,7 +32,7 @@ TEXTS = {"modeldata/training_data": "score", "modeldata/tate_text": "year"}
 
 
 def fitted(name, share=1.0, **options):
-    """The default fit of this share of a table's training rows, which is kept in `build/`.
+    """A fit of this share of a table's training rows, for random test rows. `build/` keeps it.
 
     The first four tables have no time limit, and the others 20 seconds.
     """
@@ -41,7 +41,8 @@ def fitted(name, share=1.0, **options):
         train, _, target = split(name)
         path.parent.mkdir(exist_ok=True)
         limit = None if name in list(REGRESSIONS)[:4] else 20
-        starhull.fit_table(train[: int(share * len(train))], target, time_limit=limit).save(path)
+        train = train[: int(share * len(train))]
+        starhull.fit_table(train, target, time_limit=limit, independent=True).save(path)
     return starhull.load(path, **options)
 
 

@@ -75,7 +75,9 @@ def compare(name, seed):
     train, test = train_test_split(table, test_size=0.3, random_state=seed)
     X, rising, falling = train.drop(columns=target), rising.split(), falling.split()
     start = time.perf_counter()
-    model = starhull.fit_table(train, target, increasing=rising, decreasing=falling, n_jobs=1)
+    model = starhull.fit_table(
+        train, target, increasing=rising, decreasing=falling, independent=True, n_jobs=1
+    )
     middle = time.perf_counter()
     directions = [(column in rising) - (column in falling) for column in X]
     peer = fit_lightgbm(X, train[target], directions, "binary" if is_binary else "l2")

@@ -78,7 +78,9 @@ def fit_starhull(task, place):
     options = {"task": "classification" if classes else "regression", "n_jobs": 1}
     with patch.object(_fit, "select", wraps=_fit.select) as spy:
         model, times = timed(
-            lambda: starhull.fit_table(table, task.target, time_limit=SECONDS, **options)
+            lambda: starhull.fit_table(
+                table, task.target, time_limit=SECONDS, independent=True, **options
+            )
         )
     model.save(place / "model.starhull")
     found = model.predict(X_test)

@@ -71,7 +71,9 @@ def run_starhull(split, seconds, n_cores=1):
 
     task = "classification" if split.n_classes else "regression"
     table, start = split.X_train.assign(target=split.y_train), time.perf_counter()
-    model = starhull.fit_table(table, "target", task=task, time_limit=seconds, n_jobs=n_cores)
+    model = starhull.fit_table(
+        table, "target", task=task, time_limit=seconds, independent=True, n_jobs=n_cores
+    )
     details = {
         "seconds": time.perf_counter() - start,
         "members": list(model.summary.members),

@@ -41,7 +41,8 @@ class Finding(NamedTuple):
     """`note` says what was found, and what is done about it.
 
     `hidden` is a column of labels that learners must not read, as they are scored on new ones.
-    `stamps` are the counters and dates in which copies differ.
+    `stamps` are the counters and dates in which copies differ. They are left out, unless the
+    fit `keeps_columns`.
     """
 
     structure: Structure
@@ -81,7 +82,10 @@ def find_structure(
     if finding is None:
         return None
     if finding.structure.has_copies:
-        finding = finding._replace(stamps=stamps)
+        second = None if finding.structure.second in stamps else finding.structure.second
+        finding = finding._replace(
+            structure=replace(finding.structure, second=second), stamps=stamps
+        )
     if options.estimators or options.extra_estimators:  # They may find columns by position.
         return finding._replace(hidden=None, keeps_columns=True)
     return finding
