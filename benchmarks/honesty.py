@@ -69,9 +69,8 @@ def honesty(arguments):
     print("|---|---|---|---|---|---|---|")
     figures = []
     for entry in entries:
-        if arguments.only and not any(
-            word in f"{entry['table']} {entry['kind']}" for word in arguments.only
-        ):
+        words = f"{entry['table']} {entry['kind']} {entry.get('set', 'tuned')}"
+        if arguments.only and not any(word in words for word in arguments.only):
             continue
         train, test = split(entry, arguments.seed)
         options = {key: entry[key] for key in ("drop", "log_target") if key in entry}
@@ -139,7 +138,7 @@ def findings(arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="words in the names or kinds of the tables to run")
+    parser.add_argument("only", nargs="*", help="part of a name, a kind, or tuned or unseen")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--independent", action="store_true", help="fit with that option")
     parser.add_argument("--findings", action="store_true")

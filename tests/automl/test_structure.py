@@ -288,6 +288,15 @@ def test_new_series_get_wider_intervals_than_the_fitted_ones():
         assert coverage(model, table.assign(place="Elsewhere")) > 0.8
 
 
+@pytest.mark.parametrize("options", [{"time": "t"}, {"independent": True}])
+@pytest.mark.parametrize("seed", [5, 7])
+def test_a_spline_does_not_run_away_past_the_fitted_times(seed, options):
+    walk = np.random.default_rng(seed).normal(size=4000).cumsum()
+    model = fit(pd.DataFrame({"t": range(4000), "y": walk}), family="additive", **options)
+    [later] = model.predict(pd.DataFrame({"t": [4700]}))["prediction"]
+    assert abs(later - walk[-1]) < np.ptp(walk)
+
+
 def test_no_candidate_is_dropped_on_one_period():
     model = fit(series(6000), time="day")
     assert {line.status for line in model.summary.leaderboard} == {"ok"}

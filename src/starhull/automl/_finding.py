@@ -117,8 +117,9 @@ def _find_columns(
     )
     if clock is not None:
         cause = f"Rows with a later {clock.name!r} are harder, so scores are for later rows"
-        is_seen = entity is not None and entity.feature is not None and not entity.is_measurement
-        second = entity.name if entity and is_seen else None
+        other = entity or next((e for e in labels if e.n_clues >= _CLUES_OF_SURE_ID), None)
+        is_seen = other is not None and other.feature is not None and not other.is_measurement
+        second = other.name if other and is_seen else None
         structure = Structure(None, clock.name, is_found=True, second=second)
         return Finding(structure, _note(cause, of_time))
     if entity is not None:

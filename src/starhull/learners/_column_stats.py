@@ -58,6 +58,18 @@ class Basis:
     def times(self, matrix: np.ndarray) -> Self:
         return replace(self, table=self.table @ matrix)
 
+    def tamed(self) -> Self:
+        """To an outer knot, a feature moves no more than it does among the inner ones.
+
+        A line moves half as much. But a spline's linear term, which goes on alone, can be huge
+        where the other terms cancel it.
+        """
+        if self.knots is None:
+            return self
+        table, reach = self.table.copy(), np.ptp(self.table[1:-2], axis=0)
+        table[[0, -2]] = table[[0, -2]].clip(table[[1, -3]] - reach, table[[1, -3]] + reach)
+        return replace(self, table=table)
+
     def centred(self, X: FeatureColumns) -> Self:
         means = self.part()(X.column(self.column)[:, None]).mean(axis=0)
         return replace(self, table=self.table - means)
@@ -78,11 +90,11 @@ def encoder(bases: Sequence[Basis]) -> Part:
 
 
 def weighted_sum(bases: Sequence[Basis], weights: np.ndarray, bias: np.ndarray) -> Part:
-    """`encoder(bases)` times `weights`, with each column's share worked out in advance."""
+    """`encoder(bases)` times `weights`, with each column's share tamed and summed in advance."""
     if len(bases) * len(bias) >= len(weights):
         return chain(encoder(bases), Affine(weights, bias))
     shares = np.split(weights, np.cumsum([basis.width for basis in bases])[:-1])
-    summed = [basis.times(share) for basis, share in zip(bases, shares, strict=True)]
+    summed = [basis.times(share).tamed() for basis, share in zip(bases, shares, strict=True)]
     return chain(encoder(summed), Affine(np.tile(np.eye(len(bias)), (len(bases), 1)), bias))
 
 

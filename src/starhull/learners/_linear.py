@@ -108,7 +108,10 @@ class Additive(GraphLearner):
         train, bases = _tuned_splines(train)
         features, score_graph = partial(apply_part, encoder(bases)), partial(weighted_sum, bases)
         penalties, signs = 4 * 0.4 ** np.arange(9), _signs(bases, train.X)
-        return penalty_stages(train, validation, features, score_graph, penalties, signs=signs)
+        # Beyond the fitted range, a tamed sum is not the features times the weights.
+        return penalty_stages(
+            train, validation, features, score_graph, penalties, signs=signs, keeps_features=False
+        )
 
 
 def fit_additive_scores(train: TrainingSet) -> Part:
@@ -153,6 +156,7 @@ def penalty_stages(
     penalties: np.ndarray,
     stop: StoppingRule | None = None,
     signs: np.ndarray | None = None,
+    keeps_features: bool = True,
 ) -> Graphs:
     """A stage for each penalty. `score_graph` turns weights and a bias into a model's scores."""
 
@@ -161,7 +165,7 @@ def penalty_stages(
 
     matrix = features(train.X)
     n_cells = matrix.size / len(train) * validation.shape[0]  # Of a sparse matrix, those it stores.
-    kept = features(validation) if n_cells <= MAX_CELLS else None
+    kept = features(validation) if keeps_features and n_cells <= MAX_CELLS else None
     for fit, _ in solve_path(train, matrix, penalties.tolist(), stop, signs):
         weights, bias = fit.weights.T.copy(), fit.intercepts
         if kept is None:
