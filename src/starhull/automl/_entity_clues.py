@@ -184,13 +184,15 @@ def _count_constant(X: np.ndarray, repeats: _Repeats) -> int:
 
 
 def ids_among(names: Collection[str], table: TrainingTable, parsed: ParsedTable) -> set[str]:
-    """Those that name a person, a thing or a series, however well they predict the target."""
+    """Those that name a person, a thing, a series or its time, however well they predict."""
     features = first_features(table)
     labels = {n for n in names if n in features and table.schema.features[features[n]].categories}
     ids = {name for name in names if names_id(name) or (name in labels and names_thing(name))}
     ids |= {e.name for e in likely_entities(table, parsed) if e.is_label and e.n_clues > _MIN_CLUES}
     for clock in likely_times(table, parsed):
         periods = entity_codes(clock.times)
+        if not table.data.target.n_classes:  # A date that tells classes apart may be an outcome's.
+            ids.add(clock.name)
         for name in labels if 2 * clock.n_periods < len(periods) else ():
             codes = np.unique(read_ids(table, parsed, name), return_inverse=True)[1]
             if count_distinct(codes * clock.n_periods + periods)[1].max() == 1:
