@@ -181,7 +181,6 @@ def spending(count, seed, spread=1.2):
     return pd.DataFrame({"x": x, "y": np.exp(0.3 * x + spread * rng.normal(size=count))})
 
 
-@pytest.mark.filterwarnings("ignore::starhull.StarhullWarning")
 def test_a_noisy_baseline_raises_few_alarms(check):
     models = (fit(spending(500, seed), estimators=[("line", Ridge())]) for seed in range(30))
     later = spending(20_000, 99)

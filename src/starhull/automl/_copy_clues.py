@@ -17,33 +17,35 @@ def likely_copies(table: TrainingTable) -> tuple[np.ndarray | None, tuple[str, .
     """A code that is equal for copies, and the counters and dates in which alone they differ."""
     if (codes := _unlikely_repeats(table, feature_hashes(table.data.columns), ())) is not None:
         return codes, ()
-    features = table.schema.features
-    rows = np.random.default_rng(0).choice(
-        len(table.data), min(len(table.data), _ROWS_TO_GLANCE_AT), replace=False
-    )
-    sample = table.data.take(rows).columns
-    stamps = tuple(
-        name
-        for name, j in first_features(table).items()
-        if _is_stamp(features[j], sample.column(j), len(table.data))
-    )
-    kept = np.flatnonzero([feature.name not in stamps for feature in features])
+    data, stamps = table.data, _likely_stamps(table)
+    kept = np.flatnonzero([feature.name not in stamps for feature in table.schema.features])
     if not (stamps and len(kept)):
         return None, ()
     hashes = feature_hashes(with_features(table, kept).data.columns)
-    n_distinct, n_with_target = (
-        len(count_distinct(h)[0]) for h in (hashes, with_targets(hashes, table.data.target.y))
-    )
-    if len(hashes) - n_with_target < _MIN_SHARE_WITH_TARGET * (len(hashes) - n_distinct):
+    n_copies = _count_repeats(hashes)
+    if _count_repeats(with_targets(hashes, data.target.y)) < _MIN_SHARE_WITH_TARGET * n_copies:
         return None, ()  # They are an entity's rows, and the stamp may tell their targets apart.
-    if (codes := _unlikely_repeats(table, hashes, stamps)) is None:
+    if (codes := _unlikely_repeats(table, hashes, tuple(stamps))) is None:
         return None, ()
-    originals, n_copies = np.unique(codes, return_index=True)[1][codes], len(codes) - n_distinct
-    values = {
-        name: np.nan_to_num(table.data.columns.column(first_features(table)[name]))
-        for name in stamps
-    }
+    originals = np.unique(codes, return_index=True)[1][codes]
+    values = {name: np.nan_to_num(data.columns.column(j)) for name, j in stamps.items()}
     return codes, tuple(n for n, v in values.items() if np.sum(v != v[originals]) > 0.1 * n_copies)
+
+
+def _count_repeats(hashes: np.ndarray) -> int:
+    return len(hashes) - len(count_distinct(hashes)[0])
+
+
+def _likely_stamps(table: TrainingTable) -> dict[str, int]:
+    """By header, the positions of the dates and counters."""
+    n_rows, features = len(table.data), table.schema.features
+    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _ROWS_TO_GLANCE_AT), replace=False)
+    sample = table.data.take(rows).columns
+    return {
+        name: j
+        for name, j in first_features(table).items()
+        if _is_stamp(features[j], sample.column(j), n_rows)
+    }
 
 
 def _is_stamp(feature: Feature, values: np.ndarray, n_rows: int) -> bool:
@@ -63,8 +65,7 @@ def _unlikely_repeats(
     rows that share it too.
     """
     data = table.data
-    n_repeats = len(data) - len(count_distinct(hashes)[0])
-    if n_repeats < max(_MIN_COPIES, _MIN_SHARE_COPIED * len(data)):
+    if _count_repeats(hashes) < max(_MIN_COPIES, _MIN_SHARE_COPIED * len(data)):
         return None
     _, firsts, codes, sizes = np.unique(
         hashes, return_index=True, return_inverse=True, return_counts=True

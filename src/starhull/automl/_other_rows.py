@@ -145,9 +145,9 @@ class OtherSplits:
             is_enough = n_wanted <= 0 if target.time is None else len(parts) >= _N_PERIODS
             if is_enough or needed > self.deadline.seconds_left:
                 break
-        sizes = [len(part.rows) for part in parts]
-        if not sum(sizes):
+        if not parts:
             return None
+        sizes = [len(part.rows) for part in parts]
         return OtherRows(
             np.concatenate([part.rows for part in parts]),
             np.concatenate([part.prediction for part in parts]),
