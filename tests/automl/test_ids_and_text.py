@@ -53,7 +53,7 @@ def readings(frame, **kinds):
     with parse_for_training(
         open_table(frame.assign(y=np.arange(len(frame)) / 3)), "y", (), Roles()
     ) as rows:
-        found = read_training_rows(rows, "y", None, (), ColumnKinds(**kinds, is_encoded=True))
+        found = read_training_rows(rows, "y", None, (), ColumnKinds(**kinds))
     return {column.name: column.reading for column in found.schema.columns}, found.notes
 
 
@@ -120,15 +120,12 @@ def test_a_row_is_predicted_alike_alone_and_from_any_file(model, tmp_path, monke
     assert loaded.evaluate(new).metrics["mae"] == pytest.approx(np.abs(expected - new.y).mean())
 
 
-def test_a_missing_text_column_counts_as_blank(model):
-    new = shops(30, seed=1)
-    with pytest.warns(StarhullWarning, match="no column 'review', which the model uses"):
-        found = model.predict(new.drop(columns="review"))
-    pd.testing.assert_frame_equal(found, model.predict(new.assign(review=None)))
-    with pytest.warns(StarhullWarning, match="no column 'review'"):
-        assert model.evaluate(new.drop(columns="review")).metrics["r2"] < 0.9
-    with pytest.raises(InputError, match="no column 'shop_id'"):
-        model.predict(new.drop(columns="shop_id"))
+@pytest.mark.parametrize("name", ["review", "shop_id"])
+def test_a_missing_text_column_is_refused_as_any_other(model, name):
+    renamed = shops(30, seed=1).rename(columns={name: f"{name}s"})
+    for use in (model.predict, model.evaluate):
+        with pytest.raises(InputError, match=f"no column '{name}'. Is it '{name}s'"):
+            use(renamed)
 
 
 def test_predicting_needs_neither_lightgbm_nor_scikit_learn(model, tmp_path):
@@ -156,15 +153,14 @@ def test_texts_that_share_nothing_give_the_constant(few_candidates):
     np.testing.assert_allclose(found, table.y.mean(), atol=1e-9)
 
 
-def test_estimators_get_plain_columns_unless_text_is_asked_for(few_candidates, tmp_path):
+@pytest.mark.parametrize("keyword", ["estimators", "extra_estimators"])
+def test_your_own_estimators_get_the_text(few_candidates, tmp_path, keyword):
     table, ridge = shops(600).drop(columns="shop_id"), [("ridge", Ridge())]
-    plain = starhull.fit_table(table, "y", estimators=ridge)
-    assert [feature.name for feature in plain.schema.features] == ["size"]
-    for options in ({"estimators": ridge, "text": "review"}, {"extra_estimators": ridge}):
-        fitted = starhull.fit_table(table, "y", n_jobs=1, **options)
-        [line] = [line for line in fitted.summary.leaderboard if line.name == "ridge"]
-        assert line.loss < 0.65 * plain.summary.selection_loss
-        fitted.save(tmp_path / "model")
+    without = starhull.fit_table(table, "y", estimators=ridge, drop=["review"])
+    fitted = starhull.fit_table(table, "y", n_jobs=1, **{keyword: ridge})
+    [line] = [line for line in fitted.summary.leaderboard if line.name == "ridge"]
+    assert line.loss < 0.65 * without.summary.selection_loss
+    fitted.save(tmp_path / "model")
 
 
 def test_without_openmp_the_fit_goes_on_and_says_what_to_install(few_candidates, monkeypatch):

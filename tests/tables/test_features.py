@@ -56,20 +56,10 @@ def test_only_cycles_that_repeat_and_vary_are_derived(step, count, parts):
 
 
 def test_text_with_many_categories():
-    counts = {f"{code:04}": 9 if code < 250 else 5 if code < 600 else 2 for code in range(700)}
-    cells = [*np.repeat(list(counts), list(counts.values())), "lone", None]
+    cells = [*np.repeat([f"{code:04}" for code in range(700)], 2), None]
     schema, X = train(cells)
-    assert [len(feature.categories or ()) for feature in schema.features] == [250, 250, 100, 0]
-    assert "701 categories, of which the 600 commonest" in schema.columns[0].reading
-    frame = pd.DataFrame({"x": ["0003", "0251", "599", "0650", "lone", "new", None]})
-    with pytest.warns(StarhullWarning, match="2 in 'x'"):
-        found = encoded(schema, frame)
-    nan = np.nan
-    expected = [[3, nan, nan], [nan, 1, nan], [nan, nan, 99], *[[nan] * 3] * 4]
-    np.testing.assert_array_equal(found[:, :3], expected)
-    np.testing.assert_array_equal(found[:, 3], np.log([9, 5, 5, 2, 1, 1, nan]))
-    with pytest.warns(StarhullWarning, match="1 in 'x'"):
-        np.testing.assert_array_equal(encoded(schema, pd.DataFrame({"x": cells})), X)
+    assert [len(feature.categories) for feature in schema.features] == [700]
+    np.testing.assert_array_equal(X[:, 0], [*np.repeat(range(700), 2), np.nan])
 
 
 def test_two_spellings_of_a_category_are_pointed_out(column):

@@ -83,7 +83,7 @@ def test_every_column_has_a_reading():
     assert [(column.role, column.reading) for column in data.schema.columns] == [
         ("left out", "an identifier: named like one, and different in every row"),
         ("feature", "numbers"),
-        ("left out", "an identifier or free text: 1,000 values in 1,000 cells"),
+        ("left out", "an identifier: 1,000 values in 1,000 cells"),
         ("left out", "the same in every row"),
         ("left out", "empty"),
         ("feature", "numbers (500 missing)"),

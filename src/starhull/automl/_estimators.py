@@ -53,6 +53,8 @@ class _TableEstimator(BaseEstimator):
     family: str | None = None
     background_rows: int = 64
     independent: bool = False
+    keep_rows: bool = False
+    missing: str | Sequence[str] = ()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-validate the portfolio, and keep the winner and its best partner.
@@ -69,7 +71,7 @@ class _TableEstimator(BaseEstimator):
         """
         given = self.get_params(deep=False)
         deadline = Deadline.from_time_limit(given.pop("time_limit"))
-        reading = {name: given.pop(name) for name in ("decimal", "date_order")}
+        reading = {name: given.pop(name) for name in ("decimal", "date_order", "missing")}
         if not isinstance(self.random_state, Integral):
             given["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
         roles = Roles(group=None if groups is None else "groups")
@@ -149,7 +151,7 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         Seconds for `fit`.
     loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs, random_state,
     decimal, date_order, categorical, text, increasing, decreasing, family, background_rows,
-    independent
+    independent, keep_rows, missing
         As for `fit_table`. `random_state` may also be None or a RandomState.
 
     Attributes
@@ -190,7 +192,7 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     ----------
     time_limit, loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs,
     random_state, decimal, date_order, categorical, text, increasing, decreasing, family,
-    background_rows, independent, log_target, target_range, exposure
+    background_rows, independent, keep_rows, missing, log_target, target_range, exposure
         As for `fit_table`. The exposure is a column of `X`.
 
     Examples

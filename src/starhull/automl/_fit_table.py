@@ -60,6 +60,10 @@ def fit_table(
     false_negative_cost: float | None = None,
     background_rows: int = 64,
     independent: bool = False,
+    keep_rows: bool = False,
+    force: bool = False,
+    missing: str | Sequence[str] = (),
+    header: int | None = None,
     _watch: Watch = lambda _: nullcontext(),
 ) -> TableModel:
     """Cross-validate a portfolio on a table, and keep the winner and its best partner.
@@ -87,10 +91,11 @@ def fit_table(
         Fit and score the logarithm of a positive target. Predictions are in the target's units:
         geometric means, under the squared error.
     estimators : list of (str, estimator), optional
-        Candidates to use in place of the portfolio. They get a float matrix with one column for
-        each of `schema.features`: numbers, codes of categories, and NaN for missing values.
-        Classes arrive as their indices. If the model file cannot hold one, a warning says so before
-        any fitting. Should it be chosen, the model still predicts, but `save` refuses.
+        Candidates to use in place of the portfolio. They get a float matrix of numbers, codes of
+        categories, and NaN for missing values. Text and columns of over 250 categories are replaced
+        by encodings, at the end. Classes arrive as their indices. If the model file cannot hold
+        one, a warning says so before any fitting. Should it be chosen, the model still predicts,
+        but `save` refuses.
     loss : str or starhull.losses.Loss, optional
         One that takes probabilities or means. By default "log_loss" or "squared_error". For
         regression, a loss of your own needs `estimators` that fit it.
@@ -122,8 +127,7 @@ def fit_table(
         How to read a file that leaves them open: a workbook's sheet, an encoding other than
         UTF-8, "." or ",", and "dmy" or "mdy".
     extra_estimators : list of (str, estimator), optional
-        Your own candidates, to race beside the portfolio. They get what `estimators` get, except
-        that text and columns of over 250 categories are replaced by encodings, at the end.
+        Your own candidates, to race beside the portfolio. They get what `estimators` get.
     save_predictions : path, optional
         A CSV, Parquet or xlsx file for each candidate's out-of-fold predictions, with each row's
         fold and target. `starhull blend` reads it.
@@ -148,12 +152,21 @@ def fit_table(
     positive : label, optional
         The class that the costs are about. Of two classes, the second by default.
     background_rows : int, default=64
-        Training rows, without their target, that the model keeps for `explain`. With 0 it keeps
-        none, and `explain` needs a `background`.
+        How many rows the model keeps for `explain` to compare with. They are made up to resemble
+        the table. With 0 it keeps none, and `explain` needs a `background`.
     independent : bool, default=False
         Take the rows as independent, as for a test set that is drawn at random. By default, with no
         `group` or `time`, the fit looks for copies, repeated entities and an order in time, and
         validates by those that change the score.
+    keep_rows : bool, default=False
+        Let the model hold real training rows, and names and words that occur once. Its file and its
+        exports are then as private as the table.
+    force : bool, default=False
+        Let `save_predictions` replace a file of another kind. It never replaces an input table.
+    missing : str or sequence of str
+        Marks that stand for a blank, such as "-200" or "?".
+    header : int, optional
+        The line or row of a file that holds the headers, from 1. By default it is found.
 
     Returns
     -------
@@ -173,7 +186,13 @@ def fit_table(
     options = FitOptions(**{field.name: given[field.name] for field in fields(FitOptions)})
     check_columns(target, options.roles)
     read = partial(
-        open_table, sheet=sheet, encoding=encoding, decimal=decimal, date_order=date_order
+        open_table,
+        sheet=sheet,
+        encoding=encoding,
+        decimal=decimal,
+        date_order=date_order,
+        missing=missing,
+        header=header,
     )
     opened = read(table)
     test_table = None if test is None else opened if test is table else read(test)

@@ -45,7 +45,9 @@ class FitOptions:
     false_positive_cost: float | None = None
     false_negative_cost: float | None = None
     background_rows: int = 64
+    keep_rows: bool = False
     independent: bool = False
+    force: bool = False
 
     @property
     def costs(self) -> tuple[float, float] | None:
@@ -64,16 +66,14 @@ class FitOptions:
 
     @property
     def kinds(self) -> ColumnKinds:
-        """Unless asked for text, `estimators` get the plain columns that they always have."""
-        categorical, text = as_headers(self.categorical), as_headers(self.text)
         return ColumnKinds(
-            categorical,
-            text,
-            is_encoded=self.estimators is None or bool(text),
+            as_headers(self.categorical),
+            as_headers(self.text),
             exposure=self.exposure,
             increasing=as_headers(self.increasing),
             decreasing=as_headers(self.decreasing),
             reads_text=self.family is None,
+            keep_rows=self.keep_rows,
         )
 
     def __post_init__(self) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 from math import nan, prod
 from pathlib import Path
+from typing import Any
 
 from starhull._runtime import InputError, UsageError, listing
 from starhull.blend._certificate import BoundKind, certify_blend, check_bound
@@ -39,7 +40,7 @@ def blend_files(
     bound: BoundKind = "pooled",
     confidence: float = 0.95,
     on_progress: OnFileProgress = None,
-    **read_options: str | None,
+    **read_options: Any,
 ) -> BlendResult:
     """The work of `starhull blend`, whose options these are."""
     if bool(tests) != bool(output) or (sample and not tests):

@@ -43,12 +43,18 @@ class ReadOptions:
         The decimal mark, a point or a comma, if the cells leave it open.
     date_order
         Day or month first, if the dates leave it open.
+    missing
+        A mark that stands for a blank, such as -200. Repeat for more.
+    header
+        The line or row that holds the headers, from 1. Default: it is found.
     """
 
     sheet: str | None = None
     encoding: Annotated[str | None, Parameter(validator=_is_encoding)] = None
     decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False)] = None
     date_order: Literal["dmy", "mdy"] | None = None
+    missing: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
+    header: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None
 
 
 DEFAULT_READING = ReadOptions()

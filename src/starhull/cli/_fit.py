@@ -68,6 +68,7 @@ def fit(
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
     save_predictions: Path | None = None,
     background_rows: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 64,
+    keep_rows: bool = False,
     report: Path | None = None,
     json: bool = False,
     reading: ReadOptions = DEFAULT_READING,
@@ -149,7 +150,9 @@ def fit(
     save_predictions
         A CSV, Parquet or xlsx file for each candidate's out-of-fold predictions, which blend reads.
     background_rows
-        Training rows that the model file keeps for explain. Give 0 to keep none. Default: 64.
+        Made-up rows that the model file keeps for explain. Give 0 to keep none. Default: 64.
+    keep_rows
+        Let the model file hold real training rows, and names and words that occur once.
     report
         An HTML page to write, with the verdict and plots.
     json
@@ -201,6 +204,7 @@ def fit(
             false_positive_cost=false_positive_cost,
             false_negative_cost=false_negative_cost,
             background_rows=background_rows,
+            keep_rows=keep_rows,
             log_target=log_target,
             loss=loss,
             metric=metric,

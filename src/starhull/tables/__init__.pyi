@@ -1,4 +1,5 @@
 from ._cells import Cells as Cells
+from ._column_reading import ColumnKinds as ColumnKinds
 from ._features import (
     UNSEEN as UNSEEN,
     ColumnEncoding as ColumnEncoding,
@@ -8,7 +9,6 @@ from ._features import (
 from ._grammar import TIME as TIME
 from ._inference import (
     IDENTIFIER_NAME as IDENTIFIER_NAME,
-    ColumnKinds as ColumnKinds,
     describe_code as describe_code,
 )
 from ._parsed import ParsedTable as ParsedTable

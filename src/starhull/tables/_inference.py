@@ -1,25 +1,21 @@
 """Decide, from all of its cells, what a feature column holds."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
 from starhull.graph import DatePart
+from starhull.tables._categories import read_categories
 from starhull.tables._cells import Cells, ParsedValues
+from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
 from starhull.tables._dates import UTC_OR_LONDON, Dates, unusual_years
-from starhull.tables._features import UNSEEN, WEEKDAYS, ColumnEncoding, Feature
-from starhull.tables._free_text import looks_like_text
-from starhull.tables._grammar import MISSING, MONTH, TIME, is_missing, is_month, read_date
+from starhull.tables._features import WEEKDAYS, Feature
+from starhull.tables._grammar import MONTH, TIME, is_missing, is_month, read_date
 
-MAX_CATEGORIES = 250  # Of one feature, for estimators that are given codes.
-_MAX_ENCODED_CATEGORIES = 500_000
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0"
     r"|__index_level_0__)|.*[a-z]I[dD]"
@@ -31,42 +27,6 @@ _CODE_NAME = re.compile(
 )
 _PROBED_CELLS, _PROBED_ROWS = 1_000, 100_000
 _FEW_VALUES = 20
-_MAX_RARER = 3 * MAX_CATEGORIES
-_MIN_RARER_ROWS = 5
-_MAX_COUNTED = 20_000
-
-
-class ColumnKinds(NamedTuple):
-    """The columns that the user names as categories, as text, as the exposure or as monotone.
-
-    With `is_encoded`, the learners take any number of categories, and free text is looked for.
-    Without `reads_text`, what is found is left out.
-    """
-
-    categorical: Sequence[str] = ()
-    text: Sequence[str] = ()
-    is_encoded: bool = False
-    exposure: str | None = None
-    increasing: Sequence[str] = ()
-    decreasing: Sequence[str] = ()
-    reads_text: bool = True
-
-    def direction(self, name: str) -> int:
-        """1 if predictions may only rise with this column, -1 if only fall, and otherwise 0."""
-        return (name in self.increasing) - (name in self.decreasing)
-
-
-class ColumnReading(NamedTuple):
-    """A column in words and, unless it is left out, its features and its own values.
-
-    For a text feature, which comes last, `texts` has the distinct cells and each row's index.
-    """
-
-    words: str
-    features: Sequence[Feature] = ()
-    values: NDArray[np.float64] | None = None
-    note: str | None = None
-    texts: tuple[list[str], NDArray[np.intp]] | None = None
 
 
 def read_feature(
@@ -78,7 +38,7 @@ def read_feature(
 ) -> ColumnReading:
     """Read one column in the `used` rows."""
     cells.refuse_unusable()
-    categories = partial(_categories, cells, used, kinds)
+    categories = partial(read_categories, cells, used, kinds)
     if cells.name in kinds.categorical or cells.name in kinds.text:
         return categories()
     if cells.type.is_categorical or cells.type.kind == "date":
@@ -89,7 +49,7 @@ def read_feature(
     if not numbers.bad.any() and not has_leading_zeros(cells, numbers):
         feature = Feature(cells.name, decimal=numbers.convention, sign=cells.sign())
         reading = _quantities(feature, numbers.values[used], "numbers")
-        if kinds.is_encoded and reading.values is not None:
+        if reading.values is not None:
             return reading._replace(note=_suggest_categorical(cells.name, reading.values))
         return reading
     if numbers.share > 0.5 and numbers.bad.any():
@@ -198,15 +158,6 @@ def refuse_unreadable(cells: Cells, parsed: ParsedValues, kind: str) -> None:
         )
 
 
-def lookalikes(labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    """Yield pairs of labels that may be one label typed in two ways."""
-    first: dict[str, Any] = {}
-    for label in labels:
-        plain = re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", str(label)).casefold())
-        if first.setdefault(plain, label) != label:
-            yield first[plain], label
-
-
 def _quantities(feature: Feature, values: NDArray[np.float64], words: str) -> ColumnReading:
     filled = values[~np.isnan(values)]
     missing = len(values) - len(filled)
@@ -219,7 +170,7 @@ def _quantities(feature: Feature, values: NDArray[np.float64], words: str) -> Co
         return ColumnReading("an identifier: named like one, and different in every row")
     features = [feature, *_date_parts(feature, filled)] if feature.is_date else [feature]
     words = ", ".join([words, *(other.part or "" for other in features[1:])])
-    return ColumnReading(words + _missing(missing), features, values)
+    return ColumnReading(words + describe_missing(missing), features, values)
 
 
 def _date_parts(feature: Feature, days: NDArray[np.float64]) -> list[Feature]:
@@ -253,72 +204,3 @@ def describe_code(name: str) -> str:
         f"{name!r} was read as numbers, but looks like a code. If it is one, "
         f"{option('categorical', name)} lets the model learn from each value."
     )
-
-
-def _categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -> ColumnReading:
-    """Names may be both: categories where they repeat, and text where they are new."""
-    levels, codes = cells.levels()
-    codes = codes[used]
-    counts = np.bincount(codes[codes >= 0], minlength=len(levels))
-    filled, distinct = int(counts.sum()), int(np.count_nonzero(counts))
-    if all(levels[at].lower() in MISSING for at in np.flatnonzero(counts)):
-        return ColumnReading("empty")
-    if distinct == 1 and filled == len(codes):
-        return ColumnReading("the same in every row")
-    is_category, missing = cells.name in kinds.categorical, _missing(len(codes) - filled)
-    is_text = cells.name in kinds.text or (
-        kinds.is_encoded and not is_category and looks_like_text(levels, counts)
-    )
-    if filled >= 10 and distinct > 0.9 * filled and not is_category:
-        values = f"{distinct:,} values in {filled:,} cells"
-        if not is_text:
-            return ColumnReading(
-                f"an identifier{' or free text' * (not kinds.is_encoded)}: {values}"
-            )
-        feature = Feature(cells.name, part="text", is_optional=True)
-        return ColumnReading(f"free text{missing}", [feature], texts=(levels, codes))
-    ranked = np.argsort(-counts, kind="stable")[:distinct]
-    limit = _MAX_ENCODED_CATEGORIES if kinds.is_encoded else MAX_CATEGORIES
-    features = [Feature(cells.name, [levels[at] for at in np.sort(ranked[:limit]).tolist()])]
-    words = f"{distinct:,} categories" if distinct > 1 else "1 category"
-    words = words.replace(" ", " ordered ") if cells.values.is_ordered else words
-    if distinct > limit and not kinds.is_encoded:
-        features += _rare_category_features(
-            cells.name, {levels[at]: int(counts[at]) for at in ranked[:_MAX_COUNTED]}
-        )
-    if (named := sum(len(feature.categories or ()) for feature in features)) < distinct:
-        words += f", of which the {named:,} commonest are told apart"
-    if features[-1].counts:
-        words += ", and how common each is"
-    vocabulary = ColumnEncoding(features).vocabulary
-    known = {text: code for code, text in enumerate(vocabulary)}
-    recode = np.array([*(known.get(text, UNSEEN) for text in levels), np.nan])
-    if is_text:
-        features.append(Feature(cells.name, part="text"))
-        words += ", also read as text"
-        return ColumnReading(words + missing, features, recode[codes], texts=(levels, codes))
-    note = None
-    if pair := next(lookalikes(vocabulary[:_MAX_COUNTED]), None):
-        note = f"In {cells.name!r}, {pair[0]!r} and {pair[1]!r} count as two categories."
-    return ColumnReading(words + missing, features, recode[codes], note)
-
-
-def _rare_category_features(name: str, counts: dict[str, int]) -> list[Feature]:
-    """More columns of categories, since trees take 254 at most, and one of frequencies.
-
-    `counts` is in falling order. Neither looks at the target, so neither can leak it.
-    """
-    rarer = [text for text, count in counts.items() if count >= _MIN_RARER_ROWS]
-    rarer = rarer[MAX_CATEGORIES:][:_MAX_RARER]
-    features = [
-        Feature(name, sorted(rarer[start : start + MAX_CATEGORIES]), part="rarer categories")
-        for start in range(0, len(rarer), MAX_CATEGORIES)
-    ]
-    if len(set(counts.values())) > 1:
-        repeated = {text: count for text, count in counts.items() if count > 1}
-        features.append(Feature(name, part="frequency", counts=repeated))
-    return features
-
-
-def _missing(count: int) -> str:
-    return f" ({count:,} missing)" if count else ""

@@ -2,7 +2,7 @@
 
 from starhull._runtime import InputError, option
 from starhull.tables._cells import Cells
-from starhull.tables._inference import ColumnKinds, ColumnReading
+from starhull.tables._column_reading import ColumnKinds, ColumnReading
 
 _NO_THEN_YES = (["false", "true"], ["no", "yes"], ["n", "y"])
 

@@ -144,6 +144,8 @@ def open_table(
     encoding: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    missing: str | Sequence[str] = (),
+    header: int | None = None,
 ) -> Table:
     """Read the header of a table.
 

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
+from starhull.tables._categories import lookalikes
 from starhull.tables._cells import Cells, ParsedValues
 from starhull.tables._features import meaning
 from starhull.tables._grammar import MISSING
-from starhull.tables._inference import describe_unit, has_leading_zeros, is_whole, lookalikes
+from starhull.tables._inference import describe_unit, has_leading_zeros, is_whole
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._schema import Label
 from starhull.tables._stored import HeldColumn

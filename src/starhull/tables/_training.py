@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError, option
 from starhull.data import Dataset, FeatureColumns, Target
 from starhull.graph import apply_part
+from starhull.tables._column_reading import ColumnKinds
 from starhull.tables._exposure import exposed_rows, read_exposure
 from starhull.tables._features import ColumnEncoding, Feature, encoding_graph
 from starhull.tables._free_text import text_positions
-from starhull.tables._inference import MAX_CATEGORIES, ColumnKinds, describe_unit, read_feature
+from starhull.tables._inference import describe_unit, read_feature
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._restrictions import restricted
 from starhull.tables._roles import Roles, TableRows, read_roles
@@ -168,7 +169,7 @@ def _read_features(
             if values is not None:
                 plain = [feature for feature in own if not feature.is_text]
                 matrix = values[:, None]
-                if len(plain) > 1 or len(plain[0].categories or ()) > MAX_CATEGORIES:
+                if len(plain) > 1:
                     matrix = apply_part(encoding_graph([ColumnEncoding(plain)]), matrix)
                 for column, feature in zip(matrix.T, plain, strict=True):
                     # Learners take the codes of a monotone column as numbers.
