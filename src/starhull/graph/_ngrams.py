@@ -9,11 +9,15 @@ import numpy as np
 
 from starhull._runtime import raise_if_late
 
-ANALYZERS = ("words", "characters")
+# The first two ignore most punctuation, and serve only the files that hold them.
+ANALYZERS = ("words", "characters", "words and signs", "characters and signs")
 _CHARACTER_SIZES = (3, 4, 5)
 _CHARACTERS_AT_ONCE = 2**17
 UNKNOWN, SPACE, LETTER, SINGLE = range(4)
-KINDS = np.zeros(0x110000, np.int8)
+_KINDS = np.zeros((2, 0x110000), np.int8)  # Without signs, and with them.
+# Punctuation that only separates, with the marks that choose how an emoji is drawn.
+_SEPARATORS = ".,'\"\u060c\u3001\u3002\ufe0e\ufe0f"
+_EMOJI = range(0x1F000, 0x1FB00)  # Python's own tables lack the latest.
 # Thai and Lao, Myanmar, Khmer, kana and Han, which put no spaces between words.
 _UNSPACED = (
     (0x0E00, 0x0EFF),
@@ -41,11 +45,11 @@ class Ngrams(NamedTuple):
 
 def count_ngrams(texts: Sequence[str], analyzer: str, max_length: int) -> Ngrams:
     """Words and pairs of words, or runs of 3 to 5 characters, in the start of each text."""
-    find = _word_hashes if analyzer == "words" else _character_hashes
+    find = _word_hashes if analyzer.startswith("words") else _character_hashes
     entries = [np.empty(0, np.uint64)]
     for codes, owners in _batches(texts, max_length):
         raise_if_late()
-        for hashes, own in find(codes, learn_kinds(codes), owners):
+        for hashes, own in find(codes, learn_kinds(codes, analyzer), owners):
             entries.append(_mix(hashes) >> np.uint64(33) << np.uint64(32) | own)
     ordered = np.concatenate(entries)
     del entries
@@ -76,11 +80,25 @@ def _batches(texts: Sequence[str], max_length: int) -> Iterator[tuple[np.ndarray
         yield code_points(plain[low:high]), owners
 
 
-def learn_kinds(codes: np.ndarray) -> np.ndarray:
-    """Each character's kind. `KINDS` is filled as characters are met, which is safe in threads."""
-    for code in np.unique(codes[KINDS[codes] == UNKNOWN]).tolist():
-        KINDS[code] = _kind(code)
-    return KINDS[codes]
+def known_kinds(analyzer: str) -> np.ndarray:
+    """The kind of each code point. It is filled as characters are met, which is safe in threads."""
+    return _KINDS[int(analyzer.endswith("signs"))]
+
+
+def learn_kinds(codes: np.ndarray, analyzer: str) -> np.ndarray:
+    """Each character's kind."""
+    kinds, kind_of = known_kinds(analyzer), _kind_of_sign if analyzer.endswith("signs") else _kind
+    for code in np.unique(codes[kinds[codes] == UNKNOWN]).tolist():
+        kinds[code] = kind_of(code)
+    return kinds[codes]
+
+
+def _kind_of_sign(code: int) -> int:
+    """Punctuation is a word by itself too, so that an emoticon is a pair of words."""
+    category = unicodedata.category(chr(code))
+    if chr(code) in _SEPARATORS or category in ("Pd", "Pi", "Pf"):  # Dashes and quotes.
+        return SPACE
+    return SINGLE if category[0] in "PS" or code in _EMOJI else _kind(code)
 
 
 def _kind(code: int) -> int:

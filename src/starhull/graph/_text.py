@@ -8,9 +8,9 @@ import numpy as np
 from starhull._runtime import raise_if_late
 from starhull.graph._ngrams import (
     ANALYZERS,
-    KINDS,
     code_points,
     count_ngrams,
+    known_kinds,
     learn_kinds,
     normalized,
 )
@@ -68,10 +68,11 @@ class TextScores(Part):
             np.zeros((len(texts), self.weights.shape[1])),
         )
         codes, lengths = code_points(plain), [len(text) for text in plain]
-        own = (self.analyzer == "words", *self._directory, self.keys, self.idf, self.weights)
+        reading = known_kinds(self.analyzer), self.analyzer.startswith("words")
+        arrays = (*reading, *self._directory, self.keys, self.idf, self.weights)
         frequencies = _frequencies(max(lengths, default=0).bit_length())
-        while not _kernel()(codes, np.array(lengths, np.int64), KINDS, *own, frequencies, scores):
-            learn_kinds(codes)
+        while not _kernel()(codes, np.array(lengths, np.int64), *arrays, frequencies, scores):
+            learn_kinds(codes, self.analyzer)
         return scores
 
     @cached_property
