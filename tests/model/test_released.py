@@ -14,8 +14,8 @@ ROWS = pd.read_csv(RELEASED / "rows.csv")
 NAMES = sorted(path.stem for path in RELEASED.glob("*.starhull"))
 # Sentences may be reworded, and 0.1.0 called weighted bounds proven when they were not.
 FREE_TO_CHANGE = {"verdict", "assumptions", "kind"}
-# On new rows, these are worked out by today's rules.
-BOUNDS = ("excess", "gain", "rows_needed")
+# A certificate on new rows has today's bounds, and today's words for its loss.
+TODAYS = ("excess", "gain", "rows_needed", "loss")
 
 
 def assert_holds(given, recorded, route=()):
@@ -65,7 +65,7 @@ def test_predictions(released):
 def test_evaluation(released):
     model, recorded = released
     expected = recorded["evaluate"]
-    measured = {key: value for key, value in expected["certificate"].items() if key not in BOUNDS}
+    measured = {key: value for key, value in expected["certificate"].items() if key not in TODAYS}
     assert_holds(model.evaluate(ROWS).to_json(), expected | {"certificate": measured})
 
 
