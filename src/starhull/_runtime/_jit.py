@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numba
@@ -21,10 +22,44 @@ _INLINED_SOURCES = (
     "optimize/*.py",
     "solvers/_matrix_kernels.py",
 )
-# No kernel is passed as a C function, and that wrapper takes a tenth of the time to compile.
-_njit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
-_COMPILING = event.TimingListener()
+
+
+class _Enabling(event.Listener):
+    """Lifts NUMBA_DISABLE_JIT while numba compiles, and leaves it in force for the user's code.
+
+    Kernels hold machine instructions that Python cannot run, so they are always compiled.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._depth, self._setting = Lock(), 0, 0
+
+    def on_start(self, _: Any) -> None:
+        with self._lock:
+            if not self._depth:
+                self._setting, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+            self._depth += 1
+
+    def on_end(self, _: Any) -> None:
+        with self._lock:
+            self._depth -= 1
+            if not self._depth:
+                numba.config.DISABLE_JIT = self._setting
+
+
+_COMPILING, _ENABLING = event.TimingListener(), _Enabling()
 event.register("numba:compiler_lock", _COMPILING)
+if numba.config.DISABLE_JIT:
+    event.register("numba:compiler_lock", _ENABLING)
+
+
+def _njit(function: Callable[..., Any], **options: Any) -> Any:
+    # No kernel is passed as a C function, and that wrapper takes a tenth of the time to compile.
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True} | options
+    _ENABLING.on_start(None)
+    try:
+        return numba.njit(function, **options)
+    finally:
+        _ENABLING.on_end(None)
 
 
 def seconds_compiling() -> float:
@@ -65,6 +100,7 @@ def kernel(
     return compiled
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a piece of a kernel into each kernel that calls it."""
-    return _njit(function, fastmath=False, forceinline=True, no_cpython_wrapper=True)
+    usual = {"fastmath": False, "forceinline": True, "no_cpython_wrapper": True}
+    return _njit(function, **usual | options)

@@ -30,6 +30,7 @@ from ._leafwise import (
     LeafwiseBoosting as LeafwiseBoosting,
     why_lightgbm_is_missing as why_lightgbm_is_missing,
 )
+from ._libraries import unavailable as unavailable
 from ._linear import Additive as Additive, Linear as Linear
 from ._network import Network as Network
 from ._readable import (

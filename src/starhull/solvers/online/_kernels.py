@@ -4,9 +4,9 @@ Points are in scaled coordinates: a row is (x - shift) * root, column by column,
 are point * root. The intercept is a last column with x = 0 and shift = -1.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numba import types
 from numba.extending import overload
@@ -20,7 +20,7 @@ _MIN_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
 _ONE, _TWO = np.uint64(1), np.uint64(2)
 # For helpers that allocate nothing. Without `_nrt`, numba skips a reference count for each row.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True, "_nrt": False}
-_no_refcount = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+_no_refcount = partial(inlined, **_OPTIONS)
 
 
 class Groups(NamedTuple):
