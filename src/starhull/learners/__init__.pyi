@@ -26,10 +26,7 @@ from ._exposure import (
 )
 from ._forest import ExtraTrees as ExtraTrees
 from ._kernel import Kernel as Kernel
-from ._leafwise import (
-    LeafwiseBoosting as LeafwiseBoosting,
-    why_lightgbm_is_missing as why_lightgbm_is_missing,
-)
+from ._leafwise import LeafwiseBoosting as LeafwiseBoosting
 from ._libraries import unavailable as unavailable
 from ._linear import Additive as Additive, Linear as Linear
 from ._network import Network as Network

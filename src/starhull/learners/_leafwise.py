@@ -28,17 +28,6 @@ _COMMON = {
 }
 
 
-def why_lightgbm_is_missing() -> str | None:
-    try:
-        import lightgbm  # noqa: F401
-    except OSError:
-        return (
-            "LightGBM cannot load the system's OpenMP library, so it is left out, and long tables "
-            "get worse models. Install libgomp1 (apt), libgomp (dnf, apk) or libomp (brew)."
-        )
-    return None
-
-
 @dataclass(frozen=True, kw_only=True)
 class LeafwiseBoosting(GraphLearner):
     """The settings have their usual meanings. Those of leaves are in rows that are well predicted.
