@@ -89,9 +89,9 @@ def test_evaluate_starts_with_a_risen_loss(plain, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("table", "options", "words"),
     [
-        (homes(30), {"false_positive_cost": 2}, "is for classes"),
+        (homes(30), {"false_positive_cost": 2}, "predicts numbers.*task="),
         (loans(200), {"false_positive_cost": -1}, "above 0"),
-        (loans(200), {"positive": "bad"}, "Give those too"),
+        (homes(30), {"positive": "bad"}, "predicts numbers"),
         (loans(200), {"false_positive_cost": 2, "positive": "ugly"}, "one of 'bad', 'good'"),
         (loans(200).iloc[:, :3], {"false_positive_cost": 2}, "Say which class"),
         (homes(30), {"background_rows": -1}, "from 0 to 1,000"),

@@ -1,8 +1,7 @@
-"""A fit with costs: its class, its threshold, and the scores of the decisions that it makes."""
+"""The class that a fit is about and, with costs, its threshold and the scores of its decisions."""
 
 from dataclasses import replace
 
-from starhull._runtime import InputError, listing, option
 from starhull.automl._options import FitOptions
 from starhull.automl._task import TableTask
 from starhull.model import (
@@ -11,27 +10,9 @@ from starhull.model import (
     choose_threshold,
     class_scores,
     each_class,
-    find_class,
+    label_of,
 )
 from starhull.selection import NestedValidation, Selection
-
-
-def find_positive(task: TableTask, options: FitOptions) -> int | None:
-    """The class that the costs are about, if there are any."""
-    classes = task.table.schema.classes
-    if options.costs is None:
-        return None
-    if classes is None:
-        raise InputError(
-            f"The target is numbers, and {option('false_positive_cost')} is for classes. Leave "
-            f"out the costs, or give {option('task', 'classification')}."
-        )
-    if options.positive is None and len(classes) > 2:
-        raise InputError(
-            f"Say which class the costs are about, with {option('positive')}: one of "
-            f"{listing(classes)}."
-        )
-    return 1 if options.positive is None else find_class(classes, options.positive)
 
 
 def with_decision(
@@ -41,8 +22,14 @@ def with_decision(
     selection: Selection,
     validation: NestedValidation,
 ) -> Summary:
-    """If there are costs, the summary with the threshold that ships, and its metrics at that."""
-    column, target, costs = find_positive(task, options), selection.target, options.costs
+    """The summary with its classes and, with costs, the threshold and the metrics at that."""
+    column, target, costs = task.positive, selection.target, options.costs
+    classes = task.table.schema.classes
+    summary = replace(
+        summary,
+        positive=label_of(classes, column) if costs or task.is_positive_stated else None,
+        metrics_class=label_of(classes, target.metrics_class),
+    )
     if column is None or costs is None:
         return summary
     p = each_class(selection.mixture.combine(selection.predictions))[:, column]
@@ -50,7 +37,6 @@ def with_decision(
     mixed = validation.single if summary.lost_on_metric else validation.mixed
     return replace(
         summary,
-        positive=str((task.table.schema.classes or ())[column]),
         false_positive_cost=costs[0],
         false_negative_cost=costs[1],
         threshold=rule.threshold,

@@ -28,7 +28,20 @@ from starhull.automl._task import plan_task
 from starhull.data import Target, distinct_labels, read_target
 from starhull.losses import Log, Loss, Squared
 from starhull.model import TablePredictor
-from starhull.tables import Roles, open_table, read_given_target, typed_target
+from starhull.tables import (
+    Roles,
+    as_header,
+    as_headers,
+    open_table,
+    read_given_target,
+    typed_target,
+)
+
+
+def _is_ordered(y: Any) -> bool:
+    """Whether it holds pandas' ordered categories, or polars' Enum."""
+    dtype = getattr(y, "dtype", None)
+    return bool(getattr(dtype, "ordered", type(dtype).__name__ == "Enum"))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -74,6 +87,11 @@ class _TableEstimator(BaseEstimator):
         reading = {name: given.pop(name) for name in ("decimal", "date_order", "missing")}
         if not isinstance(self.random_state, Integral):
             given["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
+        if "exposure" in given:
+            given["exposure"] = as_header(given["exposure"])
+        if not hasattr(X, "columns"):  # An array's columns are x0 and so on.
+            for key in ("categorical", "text", "increasing", "decreasing"):
+                given[key] = [f"x{n}" if str(n).isdigit() else n for n in as_headers(given[key])]
         roles = Roles(group=None if groups is None else "groups")
         options = FitOptions(deadline=deadline, roles=roles, **given)
         if isinstance(y, str):
@@ -85,6 +103,8 @@ class _TableEstimator(BaseEstimator):
         name, X = str(getattr(y, "name", None) or "y"), self._checked(X, ensure_min_samples=N_FOLDS)
         check_consistent_length(X, y, groups)
         target = self._read_target(y, name, sample_weight, groups)
+        if options.positive is None and target.n_classes == 2 and _is_ordered(y):
+            options = replace(options, positive=y.max())
         opened = open_table(X, **reading)
         while name.casefold() in map(
             str.casefold, opened.names
@@ -123,7 +143,9 @@ class _TableEstimator(BaseEstimator):
         # As an array, nullable integers and booleans would turn into floats.
         if hasattr(y, "to_list") and not isinstance(y.dtype, np.dtype):
             y = np.fromiter(y.to_list(), object)
-        y = typed_target(column_or_1d(y, warn=True), name, as_labels=is_classifier(self))
+        y = typed_target(
+            column_or_1d(y, warn=True), name, as_labels=is_classifier(self), missing=self.missing
+        )
         assert_all_finite(y, input_name="y")
         if is_classifier(self):
             check_classification_targets(y)
@@ -141,7 +163,7 @@ class _TableEstimator(BaseEstimator):
         return replace(target, groups=codes)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class TableClassifier(ClassifierMixin, _TableEstimator):
     """The portfolio of `fit_table`, as a classifier for pipelines and cross-validation.
 
@@ -153,6 +175,8 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     decimal, date_order, categorical, text, increasing, decreasing, family, background_rows,
     independent, keep_rows, missing
         As for `fit_table`. `random_state` may also be None or a RandomState.
+    positive : label, optional
+        As for `fit_table`: the class that monotone columns and metrics are about.
 
     Attributes
     ----------
@@ -171,6 +195,8 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     >>> model.predict(pd.DataFrame({"hours": [3, 26], "school": "Ely"})).tolist()
     [False, True]
     """
+
+    positive: Any = None
 
     @property
     def classes_(self) -> np.ndarray:

@@ -95,18 +95,20 @@ def describe_terms(model: Model, task: TableTask) -> dict[str, Any]:
     """The summary's `coefficients` or `curves`, for a model that one of those candidates built."""
     data, schema = task.table.data, task.table.schema
     weights = data.target.weights
+    # Scores are the log-odds of the second class, and are shown for the positive one.
+    is_flipped = schema.task == "binary" and task.positive == 0
     if isinstance(model, PerExposureModel):
         model, data = model.model, as_rates(data, task.objective.loss)
     if isinstance(model, GLMModel):
         # The fit ignores the scale of the user's weights, so the errors must too.
         scaled = data.target.weights / weights[weights > 0].mean()
-        return {"coefficients": _coefficients(model, data, schema, scaled)}
+        return {"coefficients": _coefficients(model, data, schema, scaled, is_flipped)}
     assert isinstance(model, ScoredModel)
-    return {"curves": tuple(_curves(model, data, schema, weights))}
+    return {"curves": tuple(_curves(model, data, schema, weights, is_flipped))}
 
 
 def _coefficients(
-    model: GLMModel, data: Dataset, schema: Schema, weights: np.ndarray
+    model: GLMModel, data: Dataset, schema: Schema, weights: np.ndarray, is_flipped: bool
 ) -> CoefficientTable:
     terms, X, target, features = model.terms, data.columns, data.target, schema.features
     names = [_name(features[at]) for at in terms.numbers]
@@ -132,6 +134,8 @@ def _coefficients(
         intercepts, shift = intercepts + shift, 0.0
     elif objective.link == "identity":
         y = (y - shift) / model.scale
+    elif is_flipped:
+        y, coefs, intercepts = 1 - y, 0.0 - coefs, 0.0 - intercepts
     is_held = (X.monotone[terms.numbers] != 0) & (coefs[:, : len(terms.numbers)] == 0)
     fitted = FittedTerms(
         X=matrix,
@@ -154,16 +158,16 @@ def _coefficients(
         rows.append(row)
         following = bases[number % (len(names) + 1)]
         rows += [Coefficient(base, 0.0, is_base_level=True) for base in following]
-    notes = (*_reading_notes(model, schema), *table.notes)
+    notes = (*_reading_notes(model, schema, is_flipped), *table.notes)
     return replace(table, rows=tuple(rows), notes=notes)
 
 
-def _reading_notes(model: GLMModel, schema: Schema) -> Iterator[str]:
+def _reading_notes(model: GLMModel, schema: Schema, is_flipped: bool) -> Iterator[str]:
     if (fit := model.fit).status is not SolverStatus.CONVERGED:
         warn(message := f"The coefficients are not proven solved: the gap is {fit.gap:.3g}.")
         yield message
     if schema.task == "binary" and schema.classes:
-        yield f"Ratios are of the odds of {schema.classes[1]!r}."
+        yield f"Ratios are of the odds of {schema.classes[0 if is_flipped else 1]!r}."
     if model.terms.levels:
         yield "Categories are compared with the commonest, the base level. New ones count as that."
     if len(model.terms.with_blanks):
@@ -171,7 +175,7 @@ def _reading_notes(model: GLMModel, schema: Schema) -> Iterator[str]:
 
 
 def _curves(
-    model: ScoredModel, data: Dataset, schema: Schema, weights: np.ndarray
+    model: ScoredModel, data: Dataset, schema: Schema, weights: np.ndarray, is_flipped: bool
 ) -> Iterator[Curve]:
     """In an additive model, changing one column of any row traces that column's whole term."""
     sample = data.columns.fixed_sample(_ROWS_FOR_CURVES)
@@ -192,7 +196,7 @@ def _curves(
         typical, shares = _typical_values(data.columns.column(at), weights)
         rows = np.repeat(sample[:1], len(points) + 1 + len(typical), axis=0)
         rows[:, at] = np.concatenate([points, [np.nan], typical])
-        scores = model.scale * apply_part(model.scores, rows)
+        scores = (-1 if is_flipped else 1) * model.scale * apply_part(model.scores, rows)
         effects = scores[: len(points) + 1] - shares @ scores[len(points) + 1 :]
         if not len(points) or np.ptp(effects, axis=0).max() < 1e-9 * model.scale:
             continue

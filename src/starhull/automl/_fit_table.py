@@ -7,14 +7,22 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
-from starhull._runtime import Deadline
+from starhull._runtime import Deadline, check_outputs
 from starhull.automl._fit import fit_task
-from starhull.automl._options import FitOptions, as_headers, check_columns
+from starhull.automl._options import FitOptions, check_columns
 from starhull.automl._reading import read_task
+from starhull.automl._scheduler import fitting_on
 from starhull.losses import Loss
 from starhull.model import TableModel
 from starhull.selection import OnProgress
-from starhull.tables import Roles, TrainingTable, open_table
+from starhull.tables import (
+    Roles,
+    TrainingTable,
+    as_header,
+    as_headers,
+    open_table,
+    out_of_fold_kind,
+)
 
 # Called with the table once it is read. The fit runs in its context, which may yield a callback.
 Watch = Callable[[TrainingTable], AbstractContextManager[OnProgress]]
@@ -64,6 +72,8 @@ def fit_table(
     force: bool = False,
     missing: str | Sequence[str] = (),
     header: int | None = None,
+    scheduler: str | None = None,
+    insecure: bool = False,
     _watch: Watch = lambda _: nullcontext(),
 ) -> TableModel:
     """Cross-validate a portfolio on a table, and keep the winner and its best partner.
@@ -76,7 +86,8 @@ def fit_table(
     target : str
         The column to predict.
     task : {"classification", "regression"}, optional
-        Inferred from the target by default.
+        Inferred from the target by default. Up to ten whole numbers are classes, unless they tail
+        off as counts do.
     drop : sequence of str
         Columns to leave out.
     weight : str, optional
@@ -89,7 +100,7 @@ def fit_table(
         certificates become heuristics. Unlike `weight` and `group` it is also a feature.
     log_target : bool, default=False
         Fit and score the logarithm of a positive target. Predictions are in the target's units:
-        geometric means, under the squared error.
+        geometric means, under the squared error. A `mean` column beside them adds up to totals.
     estimators : list of (str, estimator), optional
         Candidates to use in place of the portfolio. They get a float matrix of numbers, codes of
         categories, and NaN for missing values. Text and columns of over 250 categories are replaced
@@ -98,7 +109,8 @@ def fit_table(
         but `save` refuses.
     loss : str or starhull.losses.Loss, optional
         One that takes probabilities or means. By default "log_loss" or "squared_error". For
-        regression, a loss of your own needs `estimators` that fit it.
+        regression, a loss of your own needs `estimators` that fit it. "huber" takes its threshold
+        from the targets, and "huber:2.5" sets it.
     metric : str, optional
         Such as "roc_auc", "accuracy" or "mae". If the mixture loses to the winner on it, over all
         the out-of-fold predictions together, the winner is kept alone.
@@ -125,7 +137,7 @@ def fit_table(
         Seeds the held-out rows, the folds and the portfolio. Your `estimators` keep their own.
     sheet, encoding, decimal, date_order : str, optional
         How to read a file that leaves them open: a workbook's sheet, an encoding other than
-        UTF-8, "." or ",", and "dmy" or "mdy".
+        UTF-8, "." or ",", and "dmy", "mdy" or "ymd".
     extra_estimators : list of (str, estimator), optional
         Your own candidates, to race beside the portfolio. They get what `estimators` get.
     save_predictions : path, optional
@@ -143,14 +155,15 @@ def fit_table(
         then "poisson", unless a target is negative.
     increasing, decreasing : sequence of str
         Columns with which the prediction may only rise, or only fall. For two classes that is the
-        probability of the second. Learners that cannot promise it are left out.
+        probability of `positive`. Learners that cannot promise it are left out.
     family : {"linear", "additive"}, optional
         Ship one model of this kind, whose coefficients or curves are in `summary`.
     false_positive_cost, false_negative_cost : float, optional
         What each error costs; one that is left out costs 1. The threshold with the least cost is
         then chosen out of fold, and saved for `predict` and `evaluate`.
     positive : label, optional
-        The class that the costs are about. Of two classes, the second by default.
+        The class that costs, thresholds, monotone columns, metrics and explanations are about. The
+        first three need it, unless the labels are 0 and 1, false and true, no and yes, or ordered.
     background_rows : int, default=64
         How many rows the model keeps for `explain` to compare with. They are made up to resemble
         the table. With 0 it keeps none, and `explain` needs a `background`.
@@ -164,9 +177,15 @@ def fit_table(
     force : bool, default=False
         Let `save_predictions` replace a file of another kind. It never replaces an input table.
     missing : str or sequence of str
-        Marks that stand for a blank, such as "-200" or "?".
+        Marks that stand for a blank in every column, such as -200 or "?". The model keeps them.
+        A target that seems to hold one is refused, unless it is named here, or "" is.
     header : int, optional
         The line or row of a file that holds the headers, from 1. By default it is found.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then run the fits. Unless it is on this
+        machine's loopback, it must start with "tls://".
+    insecure : bool, default=False
+        Allow any `scheduler`, though the table then crosses the network without encryption.
 
     Returns
     -------
@@ -181,10 +200,14 @@ def fit_table(
     >>> model.predict(pd.DataFrame({"hours": [3, 26]}))["prediction"].tolist()
     ['no', 'yes']
     """
+    target, weight, group, time, exposure = map(as_header, (target, weight, group, time, exposure))
     given: dict[str, Any] = locals() | {"log_target": bool(log_target)}
     given |= {"deadline": Deadline.from_time_limit(time_limit), "roles": Roles(weight, group, time)}
     options = FitOptions(**{field.name: given[field.name] for field in fields(FitOptions)})
     check_columns(target, options.roles)
+    check_outputs(
+        [table, test], force, save_predictions=(save_predictions, out_of_fold_kind(target))
+    )
     read = partial(
         open_table,
         sheet=sheet,
@@ -194,8 +217,9 @@ def fit_table(
         missing=missing,
         header=header,
     )
-    opened = read(table)
-    test_table = None if test is None else opened if test is table else read(test)
-    found = read_task(opened, target, task, as_headers(drop), holdout, test_table, options)
-    with _watch(found.table) as on_progress:
-        return fit_task(found, options, on_progress)
+    with fitting_on(scheduler, insecure):
+        opened = read(table)
+        test_table = None if test is None else opened if test is table else read(test)
+        found = read_task(opened, target, task, as_headers(drop), holdout, test_table, options)
+        with _watch(found.table) as on_progress:
+            return fit_task(found, options, on_progress)._with_inputs(table, test)

@@ -11,7 +11,7 @@ from starhull.automl._other_rows import OtherRows
 from starhull.automl._task import TableTask
 from starhull.automl._widths import exposure_factor, horizon_factor, widen_for_periods
 from starhull.certificates import MAX_CALIBRATION_ROWS, Intervals, either_way
-from starhull.data import Dataset, Target
+from starhull.data import Dataset, Target, sample_rows
 from starhull.graph import (
     COLUMN_OF_ONES,
     Concatenate,
@@ -34,7 +34,7 @@ _WEAK_SPREAD = 0.25  # As a share of the most that probabilities with that mean 
 _MIN_ROWS_OF_STRATUM = 40  # With fewer, its rows get the intervals of the validated kind.
 
 
-def _count_rows(data: Dataset, options: FitOptions) -> int:
+def count_calibration_rows(data: Dataset, options: FitOptions) -> int:
     """Classes need no model of the scale, so their rows cost nothing."""
     affordable = _SHARE_OF_LIMIT * options.deadline.seconds_allowed / _SECONDS_PER_ROW
     allowed = max(_MIN_ROWS, min(affordable, _MAX_CELLS / data.columns.shape[1]))
@@ -44,9 +44,15 @@ def _count_rows(data: Dataset, options: FitOptions) -> int:
 
 
 def seconds_to_calibrate(data: Dataset, options: FitOptions) -> float:
-    return (
-        0.0 if data.target.n_classes else _SECONDS + _SECONDS_PER_ROW * _count_rows(data, options)
-    )
+    """The mean of a log target needs a second model like that of the scale."""
+    n_models = 0 if data.target.n_classes else 1 + options.log_target
+    return n_models * (_SECONDS + _SECONDS_PER_ROW * count_calibration_rows(data, options))
+
+
+def features_for_scale(task: TableTask) -> np.ndarray:
+    """Marks those that a model of the errors may read. Later rows have other ids and times."""
+    unseen, features = {task.structure.group, task.structure.time}, task.table.schema.features
+    return np.array([not (f.is_exposure or (f.name in unseen and not f.part)) for f in features])
 
 
 def out_of_fold_intervals(
@@ -54,8 +60,14 @@ def out_of_fold_intervals(
 ) -> Intervals:
     """`honest` has a prediction for each out-of-fold row, from a mixture that others chose."""
     data, counted = task.table.data, np.flatnonzero(selection.target.weights)
-    size = min(len(counted), _count_rows(data, options))
-    entries = np.sort(np.random.default_rng(0).choice(counted, size, replace=False))
+    size = min(len(counted), count_calibration_rows(data, options))
+    rng, n_classes = np.random.default_rng(0), data.target.n_classes
+    if (
+        n_classes
+    ):  # Each class is calibrated on its own rows, so keeping rare ones needs no weights.
+        entries = counted[sample_rows(selection.target.y[counted], n_classes, size, rng)[0]]
+    else:
+        entries = np.sort(rng.choice(counted, size, replace=False))
     rows, prediction = data.take(selection.held_out.rows[entries]), honest[entries]
     intervals, target = Intervals("approximate", np.empty(0)), rows.target
     if target.n_classes:
@@ -132,7 +144,6 @@ def _scaled_errors(
     errors, guide, n_features = target.y - prediction, prediction, len(features)
     factors: list[Part] = []
     inputs: Part = chain()
-    unseen = {task.structure.group}
     if target.exposure is not None:
         factor, widths, to_rate = exposure_factor(target, prediction, n_features, task.objective)
         factors, errors, guide = [factor], errors / widths, prediction / target.exposure
@@ -142,8 +153,8 @@ def _scaled_errors(
         clock, widths = horizon_factor(task, target.time, splits, errors)
         factors, errors = factors + ([] if clock is None else [clock]), errors / widths
         # A scale that is fitted within a period would know how hard that period turned out.
-        units, unseen = splits, {*unseen, task.structure.time}
-    usable = np.array([not (f.is_exposure or (f.name in unseen and not f.part)) for f in features])
+        units = splits
+    usable = features_for_scale(task)
     model, scales = fit_scale(rows.columns, usable, guide, Target(np.abs(errors), groups=units))
     factors += [] if model is None else [chain(inputs, model)]
     scores = errors / scales

@@ -10,8 +10,8 @@ from typing import Any
 from starhull._runtime import Deadline, InputError, UsageError, option
 from starhull.aggregation import check_limit
 from starhull.losses import Loss
-from starhull.model import MAX_BACKGROUND_ROWS
-from starhull.tables import ColumnKinds, Roles, check_destination
+from starhull.model import MAX_BACKGROUND_ROWS, METRICS
+from starhull.tables import ColumnKinds, Roles, as_headers
 
 _MAX_SEED = 2**32 - 1
 
@@ -56,6 +56,13 @@ class FitOptions:
         return None if given == (None, None) else (float(given[0] or 1), float(given[1] or 1))
 
     @property
+    def names_classes(self) -> bool:
+        """Whether some option is only for classes."""
+        metric = METRICS.get(self.metric) if isinstance(self.metric, str) else None
+        is_of_classes = metric is not None and metric.task == "classification"
+        return is_of_classes or self.positive is not None or self.costs is not None
+
+    @property
     def seeks_structure(self) -> bool:
         return not self.independent and self.roles.group is None and self.roles.time is None
 
@@ -74,6 +81,7 @@ class FitOptions:
             decreasing=as_headers(self.decreasing),
             reads_text=self.family is None,
             keep_rows=self.keep_rows,
+            takes_blanks=self.estimators is None,
         )
 
     def __post_init__(self) -> None:
@@ -102,23 +110,12 @@ class FitOptions:
             cost = getattr(self, name)
             if cost is not None and not (isinstance(cost, Real) and 0 < cost < inf):
                 raise InputError(f"{option(name)} is a finite number above 0, not {cost!r}.")
-        if self.positive is not None and self.costs is None:
-            raise UsageError(
-                f"{option('positive')} names the class that {option('false_positive_cost')} and "
-                f"{option('false_negative_cost')} are about. Give those too."
-            )
         count = self.background_rows
         if not (isinstance(count, Integral) and 0 <= count <= MAX_BACKGROUND_ROWS):
             raise InputError(
                 f"{option('background_rows')} is a whole number from 0 to "
                 f"{MAX_BACKGROUND_ROWS:,}, not {count!r}."
             )
-        if self.save_predictions is not None:
-            check_destination(self.save_predictions)
-
-
-def as_headers(given: str | Sequence[str] | None) -> list[str]:
-    return [given] if isinstance(given, str) else [] if given is None else list(given)
 
 
 def check_columns(target: str, roles: Roles) -> None:

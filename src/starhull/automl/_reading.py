@@ -39,7 +39,9 @@ def read_task(
         )
     if test is not None:
         check_test(table, test, holdout)
-    kind = stated_task(kind, options.loss, options.log_target, options.exposure)
+    kind = stated_task(
+        kind, options.loss, options.log_target, options.exposure, options.names_classes
+    )
     read = partial(read_training_rows, target=target, task=kind, drop=drop, kinds=options.kinds)
     with parse_for_training(table, target, drop, options.roles, options.seeks_structure) as rows:
         rows.check_max_weight(options.max_weight)

@@ -7,13 +7,15 @@ from math import inf
 import numpy as np
 
 from starhull._runtime import InputError, option
-from starhull.data import Target, stratified_folds
+from starhull.data import Target, count_unusual, stratified_folds
 from starhull.selection import Split
 from starhull.tables import Roles, TableRows, find_filled_targets
 
 N_FOLDS = 5
 # More held-out rows than this change the choice too little to pay for more fits.
 _ENOUGH_ROWS, _MAX_ROWS = 5_000, 50_000
+_RARE_SHARE = 0.04  # Where fewer targets differ from the usual one, more rows are held out.
+_MAX_ROWS_FOR_RARE = 250_000
 _MIN_ROWS = 500  # However short the time is.
 _MIN_SHARE_VALIDATED = 0.1  # Of the rows, unless that is over `_ENOUGH_ROWS`.
 _MAX_SHARE_TIED = 0.8
@@ -38,6 +40,9 @@ def plan_splits(
     else:
         folds = stratified_folds(random.permutation(len(y)), strata, N_FOLDS)
 
+    # Where nearly every target is the same, it is the others that tell the candidates apart.
+    rarity = max(1.0, _RARE_SHARE * len(y) / max(1, count_unusual(y)))
+    n_wanted = min(int(rarity * _ENOUGH_ROWS), _MAX_ROWS_FOR_RARE)
     splits, n_rows, n_units = [], 0, 0
     for train, test in folds:
         # Nothing can be learned from a single class or value.
@@ -46,16 +51,16 @@ def plan_splits(
             n_rows += len(test)
             n_units += len(test if groups is None else np.unique(groups[test]))
         # The standard error counts groups, so a few large ones are not enough.
-        is_enough = n_rows >= (_ENOUGH_ROWS if len(splits) < max_splits else _MIN_ROWS)
+        is_enough = n_rows >= (n_wanted if len(splits) < max_splits else _MIN_ROWS)
         # One period says nothing of how the next may differ, so it serves only if time is short.
         has_periods = target.time is None or len(splits) >= (_MIN_PERIODS if plans_refit else 1)
         if is_enough and has_periods and n_units >= N_FOLDS:
             break
     if n_units < 2:
         raise InputError(_describe_tie(target, roles) or _why_too_few(roles))
-    max_rows = _MAX_ROWS // len(splits)
+    max_rows = max(_MAX_ROWS, n_wanted) // len(splits)
     if not plans_refit and len(splits) == 1:
-        max_rows = min(max_rows, max(_MIN_ROWS, min(len(y) // 10, max(_ENOUGH_ROWS, len(y) // 20))))
+        max_rows = min(max_rows, max(_MIN_ROWS, min(len(y) // 10, max(n_wanted, len(y) // 20))))
     return [_trimmed(train, test, max_rows, target, random) for train, test in splits]
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +18,18 @@ from starhull.automl._splits import N_FOLDS, describe_splits, describe_thin_spli
 from starhull.data import Structure, describe_outliers, with_targets
 from starhull.learners import TableSize
 from starhull.losses import Objective, loss_name
+from starhull.model import positive_class
 from starhull.selection import Split
 from starhull.tables import (
+    Cells,
+    Label,
     ParsedTable,
     Roles,
     Schema,
     TargetScoring,
     TestSet,
     TrainingTable,
+    meaning,
     read_scoring,
 )
 
@@ -47,6 +52,8 @@ class TableTask:
         The rows that certify the fit, whose features are `test_features`.
     test_flaw : str or None
         Why those rows may not be fresh.
+    positive : int or None
+        The class that was stated, by an option or by the labels' order, or that the labels imply.
     """
 
     table: TrainingTable
@@ -61,6 +68,8 @@ class TableTask:
     test: TestSet | None = None
     test_features: np.ndarray | None = None
     test_flaw: str | None = None
+    positive: int | None = None
+    is_positive_stated: bool = False
 
     @property
     def roles(self) -> Roles:
@@ -109,8 +118,15 @@ def plan_task(
     schema, data, notes = table.schema, table.data, list(table.notes)
     given = options.loss, options.target_range, options.log_target
     scoring = read_scoring(schema, data.target, table.positions, *given)
-    data, objective = replace(data, target=scoring.target), _with_floor(scoring)
-    notes += scoring.notes + _describe_constraints(schema, options)
+    stated = options.positive
+    if stated is None and schema.target in parsed.columns:
+        stated = _higher_label(parsed[schema.target], schema.classes)
+    positive = _find_positive(schema, stated, options)
+    data = replace(data, target=scoring.target.with_metrics_class(positive))
+    if positive == 0:  # Learners constrain the probability of the second class.
+        data = replace(data, features=replace(data.features, monotone=-data.features.monotone))
+    objective = _with_floor(scoring)
+    notes += scoring.notes + _describe_constraints(schema, positive, options)
     if options.estimators is None and objective.link is None:
         raise InputError(
             f"The portfolio's models cannot be trained for the {loss_name(objective.loss)} "
@@ -129,6 +145,7 @@ def plan_task(
     notes += [finding.note] if finding else []
     notes.append(describe_splits(splits, len(data), roles))
     task = TableTask(table, splits, sizing, objective, scoring.target_range, [], structure, hidden)
+    task = replace(task, positive=positive, is_positive_stated=stated is not None)
     return _with_doubts(task, parsed, options)
 
 
@@ -167,18 +184,37 @@ def _with_doubts(task: TableTask, parsed: ParsedTable, options: FitOptions) -> T
     return replace(with_warning(task, leaks.warning), leaks=leaks.names)
 
 
-def _describe_constraints(schema: Schema, options: FitOptions) -> list[str]:
+def _higher_label(cells: Cells, classes: list[Label] | None) -> Label | None:
+    """Of two classes, the later in the order of a data frame's categories, if those have one."""
+    if classes is None or len(classes) != 2 or not cells.type.is_ordered:
+        return None
+    levels = [meaning(level) for level in cells.levels()[0]]
+    return max(classes, key=lambda label: levels.index(meaning(str(label))))
+
+
+def _find_positive(schema: Schema, stated: Any, options: FitOptions) -> int | None:
+    """Costs and monotone columns cannot do without it."""
     kinds = options.kinds
-    named = {"falls": kinds.increasing, "rises": kinds.decreasing}
-    if not any(named.values()):
-        return []
-    if schema.task == "multiclass":
+    needs = {
+        name: getattr(options, name) for name in ("false_positive_cost", "false_negative_cost")
+    }
+    if schema.classes:
+        needs |= {"increasing": kinds.increasing, "decreasing": kinds.decreasing}
+    if schema.task == "multiclass" and (kinds.increasing or kinds.decreasing):
         raise InputError(
             f"{schema.target!r} has {len(schema.classes or ())} classes, whose probabilities "
             f"cannot all move one way. Leave out {option('increasing')} and "
             f"{option('decreasing')}, or merge the classes into two."
         )
-    subject = f"probability of {schema.classes[1]!r}" if schema.classes else "prediction"
+    needed_by = next((option(name) for name, given in needs.items() if given), None)
+    return positive_class(schema.classes, stated, needed_by)
+
+
+def _describe_constraints(schema: Schema, positive: int | None, options: FitOptions) -> list[str]:
+    named = {"falls": options.kinds.increasing, "rises": options.kinds.decreasing}
+    subject = (
+        f"probability of {schema.classes[positive or 0]!r}" if schema.classes else "prediction"
+    )
     return [
         f"The {subject} never {verb} as {' or '.join(map(repr, names))} rises, all else equal."
         for verb, names in named.items()

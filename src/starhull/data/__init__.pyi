@@ -32,6 +32,11 @@ from ._reading import (
     read_values as read_values,
     read_weights as read_weights,
 )
+from ._sampling import (
+    count_unusual as count_unusual,
+    sample_rows as sample_rows,
+    sampling_chances as sampling_chances,
+)
 from ._structure import (
     Structure as Structure,
     join_groups as join_groups,

@@ -1,6 +1,7 @@
 """What is to be predicted, and how each row counts."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,9 @@ class Target:
         A known term of each row's score, such as log(exposure). Predictions need it too.
     exposure : ndarray or None
         A known positive factor of each row's mean. Unlike an offset, it works for any learner.
+    metrics_class : int or None
+        The class that average precision is of. With None it is the mean over the classes, or that
+        of the second of two.
     """
 
     y: np.ndarray
@@ -32,6 +36,7 @@ class Target:
     time: np.ndarray | None = None
     offset: np.ndarray | None = None
     exposure: np.ndarray | None = None
+    metrics_class: int | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -57,7 +62,14 @@ class Target:
 
     def take(self, rows: np.ndarray | slice) -> "Target":
         others = (self.sample_weight, self.groups, self.time, self.offset, self.exposure)
-        return Target(self.y[rows], self.classes, *(v if v is None else v[rows] for v in others))
+        taken: list[Any] = [values if values is None else values[rows] for values in others]
+        return replace(Target(self.y[rows], self.classes, *taken), metrics_class=self.metrics_class)
+
+    def with_metrics_class(self, positive: int | None) -> "Target":
+        """The metrics are of the positive class or, if none is known, of the rarer of two."""
+        if positive is None and self.n_classes == 2:
+            positive = int(np.average(self.y, weights=self.sample_weight) <= 0.5)
+        return replace(self, metrics_class=positive)
 
     def repeat(self, constant: np.ndarray | float) -> np.ndarray:
         """The same prediction, or with an exposure the same rate, for every row."""

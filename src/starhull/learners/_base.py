@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from starhull.data import BLANK_ROW, Dataset, FeatureColumns
+from starhull.data import BLANK_ROW, Dataset, FeatureColumns, sample_rows
 from starhull.graph import Part, apply_part, as_prediction
 from starhull.losses import Objective, PoissonDeviance, objective_of
 
@@ -65,17 +65,11 @@ class TrainingSet:
         return self.objective.typical_hessian(self.y, self.weights)
 
     def subsample(self, max_rows: int) -> Self:
-        """A random sample that keeps every class."""
+        """A random sample that keeps the rare targets, and is weighted to stand for all rows."""
         if len(self) <= max_rows:
             return self
-        rows = self.rng.choice(len(self), max_rows, replace=False)
-        # A log link needs at least one positive target.
-        needed = [self.y.argmax()]
-        if self.n_classes:
-            absent = np.flatnonzero(np.bincount(self.y[rows], minlength=self.n_classes) == 0)
-            needed = [(self.y == label).argmax() for label in absent] or rows[:1].tolist()
-        rows = np.unique(np.append(rows, needed))
-        weights = self.weights[rows]
+        rows, factors = sample_rows(self.y, self.n_classes, max_rows, self.rng)
+        weights = self.weights[rows] * factors
         return replace(self, X=self.X.take(rows), y=self.y[rows], weights=weights / weights.mean())
 
     def least_squares_targets(self, max_classes: int = 32) -> np.ndarray:

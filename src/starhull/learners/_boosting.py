@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from starhull._runtime import raise_if_late
-from starhull.data import FeatureColumns
+from starhull.data import FeatureColumns, sampling_chances
 from starhull.graph import (
     MAX_BIN_EDGES,
     Mix,
@@ -95,6 +95,11 @@ class _Booster:
         else:
             self._bias = np.zeros(train.n_scores)
             self.scores = np.vstack([apply_part(self._init, X) for X in (train.X, validation)])
+        self._share = min(settings.subsample, _MAX_ROWS_PER_TREE / len(train))
+        self._chances = np.full(len(train), self._share)  # Of being in a tree's sample.
+        if self._share < settings.subsample:
+            chances = sampling_chances(train.y, train.n_classes, _MAX_ROWS_PER_TREE)
+            self._chances = chances.clip(max=settings.subsample)
         self.trees: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def grow(self) -> None:
@@ -102,9 +107,13 @@ class _Booster:
         n_rows, n_columns = train.X.shape
         derivatives = train.objective.gradient_and_hessian(self.scores[:n_rows], train.y)
         gradient, hessian = (values * train.weights[:, None] for values in derivatives)
-        draws, share = rng.random(n_rows), min(settings.subsample, _MAX_ROWS_PER_TREE / n_rows)
-        rows = np.flatnonzero(draws < share).astype(np.uint32)
-        out_of_bag = np.flatnonzero(draws > max(share, 1 - share)).astype(np.uint32)
+        draws, share = rng.random(n_rows), self._share
+        rows = np.flatnonzero(draws < self._chances).astype(np.uint32)
+        out_of_bag = np.flatnonzero(draws > np.maximum(self._chances, 1 - share)).astype(np.uint32)
+        row_stats = np.column_stack(
+            [gradient.take(rows, 0), np.einsum("ij->i", hessian.take(rows, 0)) / train.n_scores]
+        )
+        row_stats *= share / self._chances[rows, None]
         n_sampled = int(settings.colsample_bylevel * n_columns + rng.random())
         columns = rng.random((settings.depth, n_columns)).argsort()
         columns = columns[:, : min(max(n_sampled, 1), _MAX_COLUMNS_PER_LEVEL)].copy()
@@ -118,9 +127,7 @@ class _Booster:
             columns,
             rng.random((*columns.shape, 2)),
             rows,
-            np.column_stack(
-                [gradient.take(rows, 0), np.einsum("ij->i", hessian.take(rows, 0)) / train.n_scores]
-            ),
+            row_stats,
             out_of_bag,
             np.ascontiguousarray(gradient[:, rng.integers(train.n_scores)]),
             settings.max_bins,

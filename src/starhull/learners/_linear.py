@@ -104,8 +104,11 @@ class Additive(GraphLearner):
         width = spline_width(size)
         return 0.04 + 1e-6 * width**2 + solving_seconds(size, width)
 
+    def _rows_to_fit(self, width: int) -> int:
+        return min(_MAX_ROWS, MAX_CELLS // width)
+
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
-        train, bases = _tuned_splines(train)
+        train, bases = self._tuned_splines(train)
         features, score_graph = partial(apply_part, encoder(bases)), partial(weighted_sum, bases)
         penalties, signs = 4 * 0.4 ** np.arange(9), _signs(bases, train.X)
         # Beyond the fitted range, a tamed sum is not the features times the weights.
@@ -113,10 +116,17 @@ class Additive(GraphLearner):
             train, validation, features, score_graph, penalties, signs=signs, keeps_features=False
         )
 
+    def _tuned_splines(self, train: TrainingSet) -> tuple[TrainingSet, list[Basis]]:
+        """The rows to fit, and splines whose best penalty is about one row's worth."""
+        sample = train.subsample(ROWS_FOR_TUNING)
+        bases, noise = spline_bases(sample, column_stats(train, MAX_SPLINE_COLUMNS))
+        n_rows = self._rows_to_fit(sum(basis.width for basis in bases))
+        return train.subsample(n_rows), scale_bases(bases, noise**-0.5)
+
 
 def fit_additive_scores(train: TrainingSet) -> Part:
     """The scores of `Additive` at the penalty that the marginal likelihood suggests."""
-    train, bases = _tuned_splines(train)
+    train, bases = Additive()._tuned_splines(train)
     features = apply_part(encoder(bases), train.X)
     fit, _ = next(solve_path(train, features, [1.0], signs=_signs(bases, train.X)))
     return weighted_sum(bases, fit.weights.T.copy(), fit.intercepts)
@@ -124,14 +134,6 @@ def fit_additive_scores(train: TrainingSet) -> Part:
 
 def _signs(bases: list[Basis], X: FeatureColumns) -> np.ndarray:
     return np.concatenate([basis.signs(X) for basis in bases])
-
-
-def _tuned_splines(train: TrainingSet) -> tuple[TrainingSet, list[Basis]]:
-    """As many rows as fit in memory, and splines whose best penalty is about one row's worth."""
-    sample = train.subsample(ROWS_FOR_TUNING)
-    bases, noise = spline_bases(sample, column_stats(train, MAX_SPLINE_COLUMNS))
-    max_rows = min(_MAX_ROWS, MAX_CELLS // sum(basis.width for basis in bases))
-    return train.subsample(max_rows), scale_bases(bases, noise**-0.5)
 
 
 def spline_bases(train: TrainingSet, columns: list[ColumnStats]) -> tuple[list[Basis], float]:

@@ -29,6 +29,7 @@ from starhull.losses import Objective
 from starhull.solvers import LinearFit
 
 _TIGHT = StoppingRule(1e-9, 300)
+_MAX_CELLS = 2**29  # Of the splines' matrix, which then takes 4 GiB.
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,14 @@ def _units(train: TrainingSet) -> tuple[float, float, Objective]:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadableAdditive(Additive):
+    """It ships alone, so it fits every row that memory allows."""
+
+    def first_stage_seconds(self, size: TableSize) -> float:
+        return super().first_stage_seconds(size) * max(1, size.n_rows / 100_000)
+
+    def _rows_to_fit(self, width: int) -> int:
+        return _MAX_CELLS // width
+
     def stages(
         self, train: Dataset, validation: Dataset, objective: Objective | None, n_threads: int
     ) -> Iterator[Stage]:

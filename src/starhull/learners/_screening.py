@@ -1,5 +1,6 @@
 """Which columns a learner keeps, where a table has too many for it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,8 +20,9 @@ def strongest_columns(train: TrainingSet, max_columns: int) -> np.ndarray:
 
 def _strengths(train: TrainingSet) -> np.ndarray:
     """How much the target's mean differs between a column's quarters or categories, less chance."""
-    rows = np.arange(0, len(train), 1 + len(train) // _MAX_ROWS)
-    X, targets = train.X.take(rows), train.least_squares_targets()[rows]
+    # A column that tells rare targets apart does so in a sample that is rich in them, too.
+    sample = replace(train, rng=np.random.default_rng(0)).subsample(_MAX_ROWS)
+    X, targets = sample.X, sample.least_squares_targets()
     found, numeric = np.empty(X.shape[1]), np.flatnonzero(X.n_categories == 0)
     by_block = (_by_quarter(block, targets) for block in X.number_blocks(numeric))
     found[numeric] = np.concatenate([np.empty(0), *by_block])

@@ -25,6 +25,7 @@ from ._lookup import (
     loss_names as loss_names,
     objective_of as objective_of,
     resolve_loss as resolve_loss,
+    scale_loss as scale_loss,
 )
 from ._margins import (
     Hinge as Hinge,

@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
+from functools import partial
 from math import inf
 from typing import Any
+
+import numpy as np
 
 from starhull._runtime import InputError
 from starhull.losses._base import Interval, Loss
 from starhull.losses._objective import Objective
 from starhull.losses._probabilities import Log
 from starhull.losses._registry import REGISTRY
+from starhull.losses._residuals import Huber
 
 
 def objective_of(loss: Loss, n_classes: int, target_range: Interval | None = None) -> Objective:
@@ -66,6 +70,22 @@ def resolve_loss(loss: str | Loss, named: Mapping[str, Loss] = NAMED_LOSSES) -> 
     return kind(value)
 
 
+def scale_loss(loss: str | Loss, y: np.ndarray, weights: np.ndarray | None = None) -> str | Loss:
+    """A plain "huber" gets the targets' median absolute deviation for its threshold.
+
+    That is the usual 1.345 standard deviations of the noise where a model explains three quarters
+    of the variance. Targets at the median are left out of it, since they may be most of them.
+    """
+    if not (isinstance(loss, str) and loss == "huber"):
+        return loss
+    median = partial(np.quantile, q=0.5, method="inverted_cdf")
+    weights = np.ones(len(y)) if weights is None else weights
+    distances = np.abs(y - median(y, weights=weights))
+    if not (weights := weights * (distances > 0)).any():
+        return loss
+    return Huber(float(median(distances, weights=weights)))
+
+
 def loss_name(loss: Loss) -> str:
     """The name that `resolve_loss` takes, or else a short description."""
     for name, known in NAMED_LOSSES.items():
@@ -80,7 +100,9 @@ def loss_label(name: str) -> str:
     """How the loss with this `loss_name` reads in a sentence."""
     family, _, value = name.partition(":")
     label = next((entry.label for entry in REGISTRY if entry.name == family), None)
-    return name if label is None else label + f" ({_PARAMETERS.get(family)} {value})" * bool(value)
+    if label is None or not value:
+        return label or name
+    return f"{label} ({_PARAMETERS.get(family)} {float(value):.4g})"
 
 
 def describe_domain(loss: Loss) -> str:

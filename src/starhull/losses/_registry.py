@@ -43,7 +43,7 @@ REGISTRY = (
     Registered("squared_hinge", "_margins:SquaredHinge", "squared hinge loss", for_tables=False),
     Registered("squared_error", "_residuals:Squared", "squared error"),
     Registered("absolute_error", "_residuals:Absolute", "absolute error"),
-    Registered("huber", "_residuals:Huber", "Huber loss"),
+    Registered("huber", "_residuals:Huber", "Huber loss", parameter="delta"),
     Registered("poisson", "_deviances:PoissonDeviance", "Poisson deviance"),
     Registered("gamma", "_deviances:GammaDeviance", "gamma deviance"),
     Registered("tweedie", "_deviances:TweedieDeviance", "Tweedie deviance", parameter="power"),

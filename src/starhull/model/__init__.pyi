@@ -1,3 +1,4 @@
+from ._archive import model_kind as model_kind
 from ._attachments import Attachments as Attachments
 from ._background import MAX_BACKGROUND_ROWS as MAX_BACKGROUND_ROWS, Background as Background
 from ._calibration import (
@@ -11,6 +12,8 @@ from ._decision import (
     choose_threshold as choose_threshold,
     each_class as each_class,
     find_class as find_class,
+    label_of as label_of,
+    positive_class as positive_class,
 )
 from ._diagnostics import (
     Diagnostics as Diagnostics,
@@ -27,11 +30,16 @@ from ._inputs import (
     find_text_columns as find_text_columns,
     float32_columns as float32_columns,
 )
-from ._load import TablePredictor as TablePredictor, load as load
+from ._load import (
+    TablePredictor as TablePredictor,
+    load as load,
+    load_table_model as load_table_model,
+)
 from ._metrics import (
     METRIC_LABELS as METRIC_LABELS,
     METRICS as METRICS,
     all_metrics as all_metrics,
+    metric_label as metric_label,
     resolve_metric as resolve_metric,
 )
 from ._monitor import Monitoring as Monitoring
@@ -51,10 +59,11 @@ from ._profile import (
 )
 from ._representatives import summarise_rows as summarise_rows
 from ._scoring import Scoring as Scoring
+from ._smearing import Smearing as Smearing
 from ._summary import (
     CandidateScore as CandidateScore,
     Status as Status,
     Summary as Summary,
     if_finite as if_finite,
 )
-from ._table_model import TableModel as TableModel
+from ._table_model import MONITOR_STATE as MONITOR_STATE, TableModel as TableModel

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from starhull.certificates import MAX_CALIBRATION_ROWS, Intervals, either_way
-from starhull.data import Target
+from starhull.data import Target, sample_rows
 from starhull.graph import apply_part
 
 if TYPE_CHECKING:
@@ -49,7 +49,11 @@ def recalibrate(model: "TableFunction", scored: np.ndarray, target: Target) -> I
     """From what `score_rows` gives for test rows."""
     structure, old = model.summary._structure, model.intervals or _UNCALIBRATED
     rows, are_independent = _calibrating_rows(target)
-    rows = rows[:MAX_CALIBRATION_ROWS]
+    if target.n_classes:  # Each class is calibrated on its own rows, so all of a rare one's stay.
+        rng = np.random.default_rng(0)
+        rows = rows[sample_rows(target.y[rows], target.n_classes, MAX_CALIBRATION_ROWS, rng)[0]]
+    else:
+        rows = rows[:MAX_CALIBRATION_ROWS]
     (scores, strata), labels = scored[:, rows], target.y[rows] if target.n_classes else None
     if structure.time is not None and labels is None and old._floor is None:
         # One calm period does not show that the next will be calm.

@@ -6,7 +6,6 @@ import numpy as np
 
 from starhull.data import Target
 from starhull.model._decision import ThresholdRule, each_class, predicted_classes
-from starhull.model._metrics import METRICS
 from starhull.model._summary import if_finite
 
 _N_BINS = 10
@@ -24,7 +23,7 @@ def class_scores(
     rule: ThresholdRule | None,
     costs: tuple[float, float] | None,
 ) -> dict[str, float | None]:
-    """With a rule, these replace the metrics that take the likeliest class, or the second."""
+    """With a rule, these replace the metrics that take the likeliest class."""
     probabilities, weights = each_class(prediction), target.weights
     rates = np.bincount(target.y, weights, target.n_classes)
     with np.errstate(all="ignore"):
@@ -39,13 +38,9 @@ def class_scores(
                 rule.column,
             )
             hits, n_flagged, n_positive = matrix[k, k], matrix[:, k].sum(), matrix[k].sum()
-            is_positive = (target.y == k).astype(np.intp)
             found |= {
                 "accuracy": matrix.trace() / matrix.sum(),
                 "balanced_accuracy": _mean_recall(matrix),
-                "average_precision": METRICS["average_precision"].value(
-                    is_positive, probabilities[:, k], weights
-                ),
                 "precision": hits / n_flagged if n_flagged else nan,
                 "recall": hits / n_positive if n_positive else nan,
             }

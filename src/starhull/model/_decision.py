@@ -9,6 +9,9 @@ import numpy as np
 from starhull._runtime import InputError, UsageError, listing, option
 from starhull.graph import UNARY
 
+_NO = frozenset(("0", "0.0", "-1", "-1.0", "false", "f", "no", "n", "negative", "neg"))
+_YES = frozenset(("1", "1.0", "+1", "true", "t", "yes", "y", "positive", "pos"))
+
 
 class ThresholdRule(NamedTuple):
     """The class in `column` from a probability of `threshold` up, and else the likeliest other."""
@@ -17,30 +20,43 @@ class ThresholdRule(NamedTuple):
     threshold: float
 
     @classmethod
-    def read(
-        cls, classes: Sequence[Any] | None, positive: Any, threshold: Any, saved: Self | None = None
-    ) -> Self | None:
-        """What is left out is taken from the `saved` rule, unless that is for another class."""
-        if positive is None and threshold is None:
-            return saved
-        both = f"{option('positive')} and {option('threshold')}"
-        if classes is None:
-            raise InputError(f"This model predicts numbers: leave out {both}.")
-        if saved is not None and (
-            positive is None or find_class(classes, positive) == saved.column
-        ):
-            positive = classes[saved.column]
-            threshold = saved.threshold if threshold is None else threshold
-        if positive is None or threshold is None:
-            raise UsageError(
-                f"{both} go together: give a class, one of "
-                f"{listing(classes)}, and the probability from which to predict it."
-            )
+    def read(cls, classes: Sequence[Any] | None, positive: Any, threshold: Any) -> Self:
+        column = positive_class(classes, positive, needed_by=option("threshold"))
+        assert column is not None
         if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
             raise InputError(
                 f"{option('threshold')} is a probability from 0 to 1, not {threshold!r}."
             )
-        return cls(find_class(classes, positive), float(threshold))
+        return cls(column, float(threshold))
+
+
+def positive_class(
+    classes: Sequence[Any] | None, positive: Any, needed_by: str | None = None
+) -> int | None:
+    """The position of the class that was named, or else of a label that says yes beside a no.
+
+    The order of the labels says nothing. So other labels give None, or are refused if the class is
+    `needed_by` something, such as a cost.
+    """
+    if classes is None:
+        if positive is None and needed_by is None:
+            return None
+        raise InputError(
+            f"This model predicts numbers: leave out {needed_by or option('positive')}, or fit it "
+            f"with {option('task', 'classification')}."
+        )
+    if positive is not None:
+        return find_class(classes, positive)
+    words = [str(label).casefold() for label in classes]
+    for column in (0, 1):
+        if len(words) == 2 and words[column] in _YES and words[1 - column] in _NO:
+            return column
+    if needed_by is None:
+        return None
+    raise UsageError(
+        f"Say which class {needed_by} is about, with {option('positive')}: one of "
+        f"{listing(classes)}."
+    )
 
 
 def find_class(classes: Sequence[Any], positive: Any) -> int:
@@ -49,6 +65,11 @@ def find_class(classes: Sequence[Any], positive: Any) -> int:
         if str(label) == str(positive) or label == positive:
             return column
     raise InputError(f"{option('positive')} is one of {listing(classes)}, not {positive!r}.")
+
+
+def label_of(classes: Sequence[Any] | None, column: int | None) -> str | None:
+    """A class as a model file stores it."""
+    return None if classes is None or column is None else str(classes[column])
 
 
 def each_class(prediction: np.ndarray) -> np.ndarray:

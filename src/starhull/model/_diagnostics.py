@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from starhull.aggregation import Mixture
-from starhull.data import Dataset, Target
+from starhull.data import Dataset, Target, sample_rows
 from starhull.graph import texts_of, with_texts
 
 _MAX_ROWS, _MAX_CELLS, _MIN_ROWS = 4096, 2**21, 128
@@ -26,18 +26,27 @@ class ScoredRows(NamedTuple):
 
 
 class RowSample:
-    """A bounded random sample of the rows of a matrix, for shuffling its columns."""
+    """A bounded random sample of the rows of a matrix, for shuffling its columns.
 
-    def __init__(self, target: Target, n_columns: int) -> None:
+    If it `keeps_rare` targets, it stands for the matrix only under its `weights`.
+    """
+
+    def __init__(self, target: Target, n_columns: int, keeps_rare: bool = True) -> None:
         counted = np.flatnonzero(target.weights)
         size = min(len(counted), _MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // n_columns))
-        self._rows = np.random.default_rng(0).choice(counted, size, replace=False)
-        self.X = np.empty((size, n_columns))
-        self.y, self.weights = target.y[self._rows], target.weights[self._rows]
+        rng = np.random.default_rng(0)
+        if keeps_rare:
+            entries, factors = sample_rows(target.y[counted], target.n_classes, size, rng)
+            order = rng.permutation(len(entries))  # So that any first few are a sample too.
+            self._rows, factors = counted[entries[order]], factors[order]
+        else:
+            self._rows, factors = rng.choice(counted, size, replace=False), np.ones(size)
+        self.X = np.empty((len(self._rows), n_columns))
+        self.y, self.weights = target.y[self._rows], target.weights[self._rows] * factors
 
     @classmethod
-    def of(cls, data: Dataset) -> Self:
-        sample = cls(data.target, data.columns.shape[1])
+    def of(cls, data: Dataset, keeps_rare: bool = False) -> Self:
+        sample = cls(data.target, data.columns.shape[1], keeps_rare)
         sample.X = data.take(sample._rows).matrix()
         return sample
 

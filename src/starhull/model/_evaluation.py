@@ -10,7 +10,13 @@ from starhull._runtime import option, warn
 from starhull.certificates import Assumptions, Certificate, certify_fresh
 from starhull.model._calibration import describe_overlap
 from starhull.model._class_scores import class_scores, confusion_matrix
-from starhull.model._decision import ThresholdRule, each_class, predicted_classes
+from starhull.model._decision import (
+    ThresholdRule,
+    each_class,
+    label_of,
+    positive_class,
+    predicted_classes,
+)
 from starhull.model._diagnostics import Diagnostics, ScoredRows
 from starhull.model._metrics import all_metrics
 from starhull.model._records import checked
@@ -50,8 +56,11 @@ class Evaluation:
         Whether the first is above the second by over 5%, and by over two standard errors.
     confusion : tuple of tuple of float, or None
         For classes, the rows, or their weight, by true class and then by predicted class.
-    positive, threshold : str and float, or None
-        The rule by which a class was predicted, if not as the likeliest.
+    positive : str or None
+        The class that average precision, precision, recall and the threshold are about. Where none
+        was named or follows from the labels, it is the rarer of two.
+    threshold : float or None
+        The probability from which that class was predicted, if not as the likeliest.
     """
 
     certificate: Certificate
@@ -123,6 +132,7 @@ def evaluate_predictions(
     confidence: float,
     assumptions: Assumptions = Assumptions(),
     max_weight: float | None = None,
+    positive: Any = None,
 ) -> Evaluation:
     """Score a test set, from the predictions of the members and of any other candidates."""
     (mixture, predictions, target), summary = scored, model.summary
@@ -151,6 +161,9 @@ def evaluate_predictions(
         sample_weight=weights,
         max_weight=max_weight,
     )
+    classes = model.schema.classes
+    named = (summary.metrics_class or summary.positive) if positive is None else positive
+    target = target.with_metrics_class(rule.column if rule else positive_class(classes, named))
     # The saved costs are those of errors about the saved class.
     is_costed = rule and model._rule and rule.column == model._rule.column
 
@@ -173,7 +186,7 @@ def evaluate_predictions(
         expected_loss=summary._expected_loss(target.sample_weight is not None)[0],
         loss_has_risen=has_risen(mixture.loss.value(mixed, target.y), target, summary),
         confusion=confusion,
-        positive=rule and str((model.schema.classes or ())[rule.column]),
+        positive=label_of(classes, target.metrics_class),
         threshold=rule and rule.threshold,
     )
 

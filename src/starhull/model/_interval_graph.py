@@ -1,4 +1,4 @@
-"""The graph that gives a prediction with its interval, or with its set of classes."""
+"""The graph that gives a prediction with its interval and its mean, or with its set of classes."""
 
 from math import inf
 from numbers import Real
@@ -57,9 +57,21 @@ def interval_graph(model: "TableFunction", level: Any, rule: ThresholdRule | Non
             outward,
             Clip(np.full(2, low), np.array([min(high, LARGEST), high])),
         )
-    prediction = chain(Select(np.array([n_features])), model._inverse_transform)
+    return numbers_graph(model, ends)
+
+
+def numbers_graph(model: "TableFunction", *ends: Part) -> Part:
+    """From the features to the prediction, any `ends`, and then the mean of a log target.
+
+    `ends` take the features and then the prediction on the scale that was fitted.
+    """
+    fitted = Select(np.array([len(model.schema.features)]))
+    outputs = [chain(fitted, model._inverse_transform), *ends]
+    if (smearing := model._attachments.smearing) is not None:
+        logarithm = Mix((fitted, smearing.shift), np.ones(2))
+        outputs.append(chain(logarithm, model._inverse_transform))
     with_prediction = Concatenate((chain(), model._predictor._part))
-    return chain(with_prediction, Concatenate((prediction, ends)))
+    return chain(with_prediction, Concatenate(tuple(outputs)))
 
 
 def _is_at_least(bounds: np.ndarray) -> Part:

@@ -81,13 +81,13 @@ def _one_vs_rest(
     y: np.ndarray,
     prediction: np.ndarray,
     weights: np.ndarray,
+    only: int | None = None,
 ) -> float:
     """`area` takes the weights of positive and of negative rows at each score, lowest first."""
-    columns = (
-        {1: prediction} if prediction.ndim == 1 else {k: prediction[:, k] for k in np.unique(y)}
-    )
-    areas = []
-    for label, scores in columns.items():
+    is_binary, areas = prediction.ndim == 1, []
+    for label in [only] if only is not None else [1] if is_binary else np.unique(y):
+        # Negation keeps tiny probabilities apart, as taking them from 1 would not.
+        scores = (prediction if label else -prediction) if is_binary else prediction[:, label]
         _, rank = np.unique(scores, return_inverse=True)
         areas.append(
             area(*(np.bincount(rank, weights * rows) for rows in (y == label, y != label)))
@@ -129,6 +129,17 @@ METRIC_LABELS = {name: metric.label for name, metric in METRICS.items()} | {
     "recall": "Recall",
     "cost": "Cost per row",
 }
+_OF_ONE_CLASS = ("average_precision", "precision", "recall")
+
+
+def metric_label(name: str, metrics_class: str | None) -> str:
+    """How a metric reads in a table, with its class if it is of one."""
+    label = METRIC_LABELS.get(name, name)
+    return (
+        label
+        if metrics_class is None or name not in _OF_ONE_CLASS
+        else f"{label} of {metrics_class}"
+    )
 
 
 def resolve_metric(name: str, target: Target) -> Metric:
@@ -162,4 +173,8 @@ def all_metrics(
 
 def _metrics_of(target: Target) -> dict[str, Metric]:
     task = "classification" if target.n_classes else "regression"
-    return {name: metric for name, metric in METRICS.items() if metric.task == task}
+    suited = {name: metric for name, metric in METRICS.items() if metric.task == task}
+    if target.metrics_class is not None:
+        of_class = partial(_one_vs_rest, _average_precision, only=target.metrics_class)
+        suited["average_precision"] = suited["average_precision"]._replace(function=of_class)
+    return suited

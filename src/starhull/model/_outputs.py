@@ -8,8 +8,9 @@ import numpy as np
 from starhull._runtime import InputError
 from starhull.graph import Evaluator, chain
 from starhull.model._decision import ThresholdRule, predicted_classes
-from starhull.model._interval_graph import interval_graph
+from starhull.model._interval_graph import interval_graph, numbers_graph
 from starhull.model._predictor import finite_predictions
+from starhull.tables import as_headers
 
 if TYPE_CHECKING:
     from starhull.model._table_function import TableFunction
@@ -28,17 +29,21 @@ class Outputs:
         self.names = ["prediction"] if classes is None else [f"p_{label}" for label in classes]
         self.n_predicted = len(self.names)
         self.graph, self.evaluate = model._whole._part, model._whole._evaluate
+        has_mean = model._attachments.smearing is not None
         if interval is not None:
-            self.graph = chain(
-                model.schema._reader.graph, interval_graph(model, interval, self.rule)
-            )
-            self.evaluate = Evaluator(self.graph, model._whole.n_features_in_, in_threads=True)
             self.names += (
                 [f"in_set_{label}" for label in classes] if classes else ["lower", "upper"]
             )
+        self.names += ["mean"] * has_mean
+        if interval is not None or has_mean:
+            part = (
+                numbers_graph(model) if interval is None else interval_graph(model, interval, rule)
+            )
+            self.graph = chain(model.schema._reader.graph, part)
+            self.evaluate = Evaluator(self.graph, model._whole.n_features_in_, in_threads=True)
 
     def check_kept(self, keep: Sequence[str]) -> list[str]:
-        refuse_clashes(names := as_names(keep), ["prediction", *self.names])
+        refuse_clashes(names := as_headers(keep), ["prediction", *self.names])
         return names
 
     def columns(self, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -52,7 +57,7 @@ class Outputs:
 
 
 def as_names(keep: Sequence[str]) -> list[str]:
-    return [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
+    return as_headers(keep)
 
 
 def refuse_clashes(keep: Sequence[str], taken: Collection[str]) -> None:

@@ -95,13 +95,19 @@ class Summary:
     exposure, increasing, decreasing, family
         Also as given.
     positive, false_positive_cost, false_negative_cost
-        As given, with the class as text.
+        As given, with the class as text. Of two ordered labels, the higher is `positive`.
+    metrics_class : str or None
+        The class that average precision, precision and recall are of: the positive one, or else the
+        rarer of two. With None, average precision is the mean over the classes.
     threshold : float or None
         With costs, the probability from which `positive` is predicted. It was chosen out of fold.
     coefficients : CoefficientTable or None
         With `family="linear"`, as `LinearRegressor.coefficient_table` returns it.
     curves : tuple
         With `family="additive"`, each `column`'s `labels` and their `effects` on the score.
+    keep_rows : bool
+        Whether the model may hold training rows, and names that occur once. Those of earlier
+        releases do.
     largest_weight : float or None
         Of the rows that were fitted.
     time_range : (float, float) or None
@@ -159,6 +165,8 @@ class Summary:
     metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
     single_metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
     shuffled_loss: float | None = None
+    metrics_class: str | None = None
+    keep_rows: bool = True
     _structure: Structure = Structure(None, None)
     # The loss on rows that are new in the structure's `second`.
     _second_loss: float | None = None

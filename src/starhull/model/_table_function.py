@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, ModelFileError, warn
+from starhull._runtime import InputError, ModelFileError, UsageError, option, warn
 from starhull.certificates import Intervals
 from starhull.graph import (
     LARGEST,
@@ -19,7 +19,7 @@ from starhull.graph import (
     chain,
 )
 from starhull.model._attachments import Attachments
-from starhull.model._decision import ThresholdRule
+from starhull.model._decision import ThresholdRule, positive_class
 from starhull.model._drift import MIN_DRIFT_ROWS, Tally
 from starhull.model._outputs import Outputs, refuse_clashes
 from starhull.model._predictor import Predictor
@@ -41,6 +41,9 @@ _MAX_LEVELS_KEPT = 8
 
 class TableFunction:
     """The base of `TableModel`. `predictor` takes the schema's features."""
+
+    # The files that were read to make this model, which nothing that it writes may replace.
+    _inputs: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -65,8 +68,10 @@ class TableFunction:
         self._whole = Predictor(
             graph, predictor._method, len(schema._reader.columns), predictor.classes_
         )
+        self._rule: ThresholdRule | None = None
         try:
-            self._rule = ThresholdRule.read(schema.classes, summary.positive, summary.threshold)
+            self._positive = positive_class(schema.classes, summary.positive)
+            self._rule = self._rule_for(None, summary.threshold)
         except InputError:
             raise damaged("threshold") from None
         self._record_predictors: dict[Any, RecordPredictor] = {}
@@ -93,17 +98,20 @@ class TableFunction:
         positive, threshold : label and float, optional
             Predict that class wherever its probability is at least `threshold`, and elsewhere the
             likeliest of the others. The default is the fit's rule, or else the likeliest class.
+            `positive` may be left out if the fit knew it.
         interval : float, optional
             The share of rows, such as 0.9, whose target should lie between `lower` and `upper`, or
             be a label for which `in_set_<label>` is true. It adds those columns.
         **options
-            How to read a file, as `sheet`, `encoding`, `decimal` and `date_order`.
+            How to read a file, as `sheet`, `encoding`, `decimal`, `date_order`, `missing` and
+            `header`.
 
         Returns
         -------
         data frame, or dict of arrays
-            The kept columns, `prediction`, and `p_<label>` for each class. A frame gives a frame
-            of the same kind, with the same index; anything else gives a dict.
+            The kept columns, `prediction`, and `p_<label>` for each class or, after `log_target`,
+            the `mean`. A frame gives a frame of the same kind,
+            with the same index; anything else gives a dict.
         """
         outputs = Outputs(self, self._rule_for(positive, threshold), interval)
         keep, opened = outputs.check_kept(keep), open_table(table, **options)
@@ -167,10 +175,12 @@ class TableFunction:
         positive: Any = None,
         threshold: float | None = None,
         interval: float | None = None,
+        force: bool = False,
     ) -> None:
         """Write the model as ONNX, or as one C file, by whether `path` ends in .onnx or .c.
 
-        The keywords are as for `predict`. An existing file is replaced only by a complete one.
+        `positive`, `threshold` and `interval` are as for `predict`. An existing file is replaced
+        only if it is an export, or under `force`.
         """
         from starhull.export import Exported, write_exported
 
@@ -178,7 +188,7 @@ class TableFunction:
         exported = Exported(
             self.schema, outputs.graph, outputs.names, outputs.rule, outputs.columns
         )
-        write_exported(exported, path)
+        write_exported(exported, path, force, self._inputs)
 
     @property
     def intervals(self) -> Intervals | None:
@@ -191,8 +201,24 @@ class TableFunction:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_record_predictors": {}}
 
-    def _rule_for(self, positive: Any, threshold: Any) -> ThresholdRule | None:
-        return ThresholdRule.read(self.schema.classes, positive, threshold, self._rule)
+    def _rule_for(
+        self, positive: Any, threshold: Any, *, needs_threshold: bool = True
+    ) -> ThresholdRule | None:
+        """What is left out is the fit's. Its threshold serves only for its own class."""
+        classes = self.schema.classes
+        if threshold is not None:
+            named = self.summary.positive if positive is None else positive
+            return ThresholdRule.read(classes, named, threshold)
+        if positive is None:
+            return self._rule
+        if positive_class(classes, positive) == self._positive and self._rule is not None:
+            return self._rule
+        if needs_threshold:
+            raise UsageError(
+                f"{option('positive')} and {option('threshold')} go together: give the probability "
+                f"from which to predict {positive!r}."
+            )
+        return None
 
     def _record_predictor(
         self, interval: float | None, rule: ThresholdRule | None

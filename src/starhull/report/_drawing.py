@@ -128,7 +128,9 @@ def draw_calibration(ax: Axes, data: ReportData) -> None:
         raise InputError("Calibration is for probabilities. For regression, plot the residuals.")
     p, y, weights = counted_rows(data.scored)
     if p.ndim == 1:
-        label = _shorten(f"{data.target} = {classes[1]}", 30)
+        if is_first := data.summary is not None and data.summary.positive == str(classes[0]):
+            p, y = 1 - p, 1 - y
+        label = _shorten(f"{data.target} = {classes[0 if is_first else 1]}", 30)
         titles = f"Predicted chance of {label}", "How often it was so"
     else:
         p, y = p.max(axis=1), p.argmax(axis=1) == y

@@ -40,7 +40,9 @@ def evaluation_scores(evaluation: "Evaluation", summary: Summary) -> list[tuple[
     else:
         hidden = _AT_BASE_RATE
     names = [name for name in names if name != hidden]
-    scores = metric_rows(names, evaluation.metrics, evaluation.baseline_metrics)
+    scores = metric_rows(
+        names, evaluation.metrics, evaluation.baseline_metrics, of_class=evaluation.positive
+    )
     return [(heading(summary), *map(number, losses)), *scores]
 
 

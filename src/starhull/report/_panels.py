@@ -140,7 +140,7 @@ def _curves(data: ReportData) -> Iterator[Panel]:
     """An additive model's largest terms."""
     if data.summary is None:
         return
-    adds_to = effect_words(data.summary, data.classes is not None)
+    adds_to = effect_words(data.summary, data.classes)
     for curve in by_size(data.summary)[:_CURVES_DRAWN]:
         caption = f"What it adds to the {adds_to}. A blank adds {curve.blank:+,.3g}."
         svg = inline_svg(f"Curve of {curve.column}", _drawing.draw_curve, curve, adds_to)

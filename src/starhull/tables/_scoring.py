@@ -18,8 +18,10 @@ from starhull.losses import (
     loss_names,
     objective_of,
     resolve_loss,
+    scale_loss,
 )
 from starhull.tables._schema import Schema
+from starhull.tables._target import CLASSES_IF_FEW
 
 _AVERAGES = {"squared_error": "a geometric mean", "absolute_error": "a median"}
 
@@ -38,14 +40,20 @@ class TargetScoring(NamedTuple):
 
 
 def stated_task(
-    task: str | None, loss: str | Loss | None, log_target: bool, exposure: str | None = None
+    task: str | None,
+    loss: str | Loss | None,
+    log_target: bool,
+    exposure: str | None = None,
+    names_classes: bool = False,
 ) -> str | None:
-    """Counts from 0 to 4 look like classes, but not to someone who asks for the poisson loss."""
+    """A few whole numbers may be counts or classes, unless another option suits only one."""
     if (log_target or exposure is not None) and task not in (None, "regression"):
         given = option("log_target", True) if log_target else option("exposure")
         raise InputError(f"{given} is for regression: leave it out, or change {option('task')}.")
     wants_means = loss is not None and resolve_loss(loss).takes == "means"
-    return task or ("regression" if wants_means or log_target or exposure is not None else None)
+    if wants_means or log_target or exposure is not None:
+        return task or "regression"
+    return task or (CLASSES_IF_FEW if names_classes or loss is not None else None)
 
 
 def read_scoring(
@@ -69,6 +77,8 @@ def read_scoring(
         target = replace(target, y=logarithms(target.y, rows, schema.target))
         fitted_range = target_range and tuple(np.log(target_range).tolist())
         notes.append(_describe_logarithm(schema.target, loss))
+    if given_loss is not None:
+        loss = resolve_loss(scale_loss(given_loss, target.y, target.sample_weight))
     check_targets(target.y, rows, schema.target, loss)
     objective = objective_of(loss, target.n_classes, fitted_range)
     return TargetScoring(target, objective, target_range, log_target, notes)
@@ -165,5 +175,5 @@ def _describe_logarithm(target: str, loss: Loss) -> str:
     average = _AVERAGES.get(loss_name(loss), "the exponential of a fitted logarithm")
     return (
         f"Losses are of the natural logarithm of {target!r}. A prediction is in its own units, "
-        f"and is {average}, not the mean: totals of predictions tend to fall short."
+        f"and is {average}. For totals, add up the column 'mean'."
     )

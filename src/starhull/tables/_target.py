@@ -1,5 +1,8 @@
 """Read the target column, infer the task, and check the options that depend on it."""
 
+import re
+import shlex
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ from starhull.tables._cells import Cells, ParsedValues
 from starhull.tables._features import meaning
 from starhull.tables._grammar import MISSING
 from starhull.tables._inference import describe_unit, has_leading_zeros, is_whole
+from starhull.tables._missing import as_marks, find_missing_codes
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._schema import Label
 from starhull.tables._stored import HeldColumn
@@ -19,6 +23,13 @@ from starhull.tables._values import Values
 MAX_CLASSES = 1_000
 _MAX_INFERRED_CLASSES = 10
 _MIN_ROWS_OF_CLASS = 5
+CLASSES_IF_FEW = "classes, if there are few values"
+_NO_MARK = ""  # Declaring it says that no value of the target stands for a blank.
+_MAX_MARKS = 3  # Among numbers, such as <0.4 and >100, however many rows have them.
+_LIMIT = re.compile(r"[<>\u2264\u2265]=? *[-+]?[.,]?\d")
+_ANSWERS = frozenset(("yes", "no", "true", "false", "y", "n"))
+# The most rows that a count's highest value has, over its commonest's: for 3, 4, 5 or more values.
+_LAST_SHARES = (0.02, 0.05, 0.1, 0.2)
 
 
 class TargetColumn(NamedTuple):
@@ -31,8 +42,16 @@ class TargetColumn(NamedTuple):
     unit: str | None = None
 
 
-def read_target_column(cells: Cells, task: str | None, decimal: str | None) -> TargetColumn:
-    """Read the target for `task`: "classification", "regression" or, to infer it, None."""
+def read_target_column(
+    cells: Cells, task: str | None, decimal: str | None, missing: Sequence[str] = ()
+) -> TargetColumn:
+    """Read the target for `task`: "classification", "regression" or, to infer it, None.
+
+    With `CLASSES_IF_FEW` it is inferred too, but a few counts are classes. `missing` has the marks
+    that the user declared, whose cells are blank by now.
+    """
+    reads_counts = task != CLASSES_IF_FEW
+    task = task if reads_counts else None
     if task not in (None, "classification", "regression"):
         raise InputError(f"{option('task')} is classification or regression, not {task!r}.")
     cells.refuse_unusable()
@@ -43,16 +62,18 @@ def read_target_column(cells: Cells, task: str | None, decimal: str | None) -> T
         is_varied = distinct > _MAX_INFERRED_CLASSES or cells.type.kind == "time"
         if not measured.bad.any() and (task or (is_varied and not cells.type.is_categorical)):
             _require_variety(cells, distinct)
+            refuse_missing_codes(cells, measured.values, missing)
             note = f"The task is regression, since {cells.name!r} holds {describe_unit(unit)}."
             return TargetColumn("regression", None, measured.values, [note], unit)
-    is_regression, reason = (task == "regression", "as asked") if task else _infer(cells, numbers)
+    is_regression, reason = (
+        (task == "regression", "as asked") if task else _infer(cells, numbers, reads_counts)
+    )
+    if not numbers.bad.any():
+        refuse_missing_codes(cells, numbers.values, missing)
     if is_regression:
         if numbers.bad.any():
-            raise InputError(
-                f"{cells.first(numbers.bad)} is not a number, which regression needs. Correct or "
-                "empty the cell, delete a row of units or totals, or pass "
-                f"{option('task', 'classification')}."
-            )
+            raise _not_a_number(cells, numbers.bad)
+        cells.sign()  # It refuses numbers on two scales.
         _require_variety(cells, len(np.unique(numbers.values[~np.isnan(numbers.values)])))
         note = f"The task is regression, {reason}."
         return TargetColumn("regression", None, numbers.values, [note])
@@ -65,17 +86,14 @@ def read_target_column(cells: Cells, task: str | None, decimal: str | None) -> T
             f"names do, and they are not numbers. Check {option('target')}, or pass "
             f"{option('task', 'classification')}."
         )
+    _refuse_missing_labels(cells.name, classes, counts, missing)
     found = "binary" if len(classes) == 2 else "multiclass"
     notes = [f"The task is {found} classification, {reason}."]
-    notes += [
-        f"The label {label!r} counts as a class; empty those cells if it means missing."
-        for label in classes
-        if str(label).lower() in MISSING
-    ]
-    notes += [
-        f"{one!r} and {other!r} count as two classes; retype one if they are not."
-        for one, other in dict.fromkeys([*lookalikes(classes), *_equal_numbers(classes)])
-    ]
+    if task is None and (pairs := [*lookalikes(classes), *_equal_numbers(classes)]):
+        raise InputError(
+            f"{cells.name!r} has both {pairs[0][0]!r} and {pairs[0][1]!r}, which could be one class "
+            f"or two. Retype one, or pass {option('task', 'classification')} to keep them apart."
+        )
     if len(rare := np.flatnonzero(counts < _MIN_ROWS_OF_CLASS)):
         notes.append(
             f"Classes with under {_MIN_ROWS_OF_CLASS} rows can hardly be learnt, and the scores "
@@ -84,15 +102,89 @@ def read_target_column(cells: Cells, task: str | None, decimal: str | None) -> T
     return TargetColumn(found, classes, values, notes)
 
 
-def typed_target(y: np.ndarray, name: str, *, as_labels: bool) -> np.ndarray:
-    """Give an estimator's target of objects or times the type that a table's column gets."""
-    if y.dtype.kind not in "OmM":
+def _not_a_number(cells: Cells, bad: NDArray[np.bool_]) -> InputError:
+    text = cells.texts()[bad.argmax()]
+    if _LIMIT.match(text):
+        return InputError(
+            f"{cells.first(bad)} is a limit, and regression needs a number. Put one in its place, "
+            f"such as half of a detection limit. {blanking([text])} leaves such rows out, which "
+            "biases the predictions near it."
+        )
+    return InputError(
+        f"{cells.first(bad)} is not a number, which regression needs. If it stands for a blank, "
+        f"pass {blanking([text])}. Otherwise correct the cell, delete a row of units or totals, "
+        f"or pass {option('task', 'classification')}."
+    )
+
+
+def refuse_missing_codes(
+    cells: Cells, numbers: np.ndarray, missing: Sequence[str], can_blank: bool = True
+) -> None:
+    """A target such as -200 among positive ones has two readings, and each spoils the other."""
+    if _NO_MARK not in missing and (codes := find_missing_codes(numbers)):
+        is_code = np.isin(numbers, codes)
+        raise InputError(
+            f"{cells.first(is_code)} looks like a code for a missing target: it is far from the "
+            f"other values, and {is_code.sum():,} of {len(numbers):,} rows have such a code. "
+            + _both_remedies([f"{code:.15g}" for code in codes], "real", can_blank)
+        )
+
+
+def _refuse_missing_labels(
+    name: str,
+    classes: Sequence[Label],
+    counts: np.ndarray,
+    missing: Sequence[str],
+    can_blank: bool = True,
+) -> None:
+    """Beside a single other label, a mark such as - can only be a class. So is none, mostly."""
+    words = np.array([str(label).lower() for label in classes])
+    is_mark = np.isin(words, list(MISSING))
+    if not _ANSWERS.issuperset(words[~is_mark]):
+        is_mark &= words != "none"
+    if _NO_MARK not in missing and is_mark.any() and np.count_nonzero(~is_mark) > 1:
+        marks = [str(classes[index]) for index in np.flatnonzero(is_mark)]
+        raise InputError(
+            f"{name!r} is {listing(marks)} in {counts[is_mark].sum():,} of {counts.sum():,} rows, "
+            f"which could be a missing label or a class. "
+            + _both_remedies(marks, "a class", can_blank)
+        )
+
+
+def _both_remedies(marks: list[str], otherwise: str, can_blank: bool) -> str:
+    """An estimator's `y` is no column of its table, so no mark blanks it."""
+    remedy = f"To leave those rows out, pass {blanking(marks)}" if can_blank else "Drop those rows"
+    return f"{remedy}. If it is {otherwise}, pass {blanking([_NO_MARK])}."
+
+
+def blanking(marks: list[str]) -> str:
+    """The option as it is typed, which in the command is once for each mark, and quoted."""
+    if (flag := option("missing")).startswith("--"):
+        return " ".join(f"{flag} {shlex.quote(mark[:40])}" for mark in marks)
+    return option("missing", marks[0][:40] if len(marks) == 1 else marks)
+
+
+def typed_target(
+    y: np.ndarray, name: str, *, as_labels: bool, missing: str | Sequence[str] = ()
+) -> np.ndarray:
+    """Give an estimator's target the type that a table's column gets, and the same checks."""
+    if y.dtype.kind not in "OmMUiuf":
         return y
-    cells = Cells(name, HeldColumn(Values.of_array(y)), range(len(y)))
+    cells, marks = Cells(name, HeldColumn(Values.of_array(y)), range(len(y))), as_marks(missing)
+    y = _typed(cells, y, as_labels) if y.dtype.kind in "OmM" else y
+    if y.dtype.kind in "iuf":
+        refuse_missing_codes(cells, y.astype(np.float64), marks, can_blank=False)
+    elif y.dtype.kind in "OU":
+        labels, codes = cells.levels()
+        _refuse_missing_labels(name, labels, np.bincount(codes + 1)[1:], marks, can_blank=False)
+    return y
+
+
+def _typed(cells: Cells, y: np.ndarray, as_labels: bool) -> np.ndarray:
     cells.refuse_unusable()
     if (blanks := cells.blanks()).any():
         raise InputError(
-            f"{name!r} is empty or NaN in row {blanks.argmax() + 1:,}. Drop such rows."
+            f"{cells.name!r} is empty or NaN in row {blanks.argmax() + 1:,}. Drop such rows."
         )
     if not as_labels:
         numbers = cells.numbers(".", cells.unit())
@@ -101,6 +193,7 @@ def typed_target(y: np.ndarray, name: str, *, as_labels: bool) -> np.ndarray:
                 f"{cells.first(numbers.bad)} is not a number, which regression needs. Convert "
                 "the target to numbers, or use a classifier."
             )
+        cells.sign()
         return numbers.values
     if cells.is_numeric:
         return np.array(cells.raw().tolist())
@@ -114,7 +207,7 @@ def _equal_numbers(classes: list[Label]) -> list[tuple[Label, Label]]:
     return [(one, other) for one, other in pairs if one != other]
 
 
-def _infer(cells: Cells, numbers: ParsedValues) -> tuple[bool, str]:
+def _infer(cells: Cells, numbers: ParsedValues, reads_counts: bool) -> tuple[bool, str]:
     """Return whether the task is regression, and the reason."""
     since = f"since {cells.name!r} holds"
     filled = numbers.values[~np.isnan(numbers.values)]
@@ -122,8 +215,9 @@ def _infer(cells: Cells, numbers: ParsedValues) -> tuple[bool, str]:
     if cells.type.is_categorical:
         return False, f"{since} categories"
     if numbers.bad.any():
-        if numbers.share > 0.5 and (
-            distinct > _MAX_INFERRED_CLASSES or distinct == len(filled) > 3
+        is_varied = distinct > _MAX_INFERRED_CLASSES
+        if (numbers.share > 0.5 and (is_varied or distinct == len(filled) > 3)) or (
+            is_varied and len(set(cells.texts()[numbers.bad])) <= _MAX_MARKS
         ):
             return True, ""  # Numbers with stray text: the caller names the cell.
         return False, f"{since} text"
@@ -132,9 +226,36 @@ def _infer(cells: Cells, numbers: ParsedValues) -> tuple[bool, str]:
     if distinct <= 2:
         return False, f"{since} two values"
     if is_whole(filled) and distinct <= min(_MAX_INFERRED_CLASSES, len(filled) / 3):
+        if reads_counts and _tails_off(*np.unique(filled, return_counts=True)):
+            override = option("task", "classification")
+            return (
+                True,
+                f"{since} whole numbers that tail off as counts do ({override} overrides this)",
+            )
         override = option("task", "regression")
         return False, f"{since} only {distinct} whole numbers ({override} overrides this)"
     return True, f"{since} {distinct:,} different numbers"
+
+
+def _tails_off(values: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether whole numbers rise to one peak and then thin out, given how many rows have each.
+
+    Codes are often numbered from the commonest, and so fall too. But they tend to start at 1, and
+    to end on a common one. Counts may have any number of zeros, and gaps in their tail.
+    """
+    has_zero = values[0] == 0
+    n_telling = len(values) if has_zero else len(values) - 2
+    if values[0] < 0 or values[2] - values[0] != 2 or n_telling < 3:
+        return False
+    body = sizes[1:] if has_zero else sizes
+    peak, last_share = body.argmax(), _LAST_SHARES[min(n_telling - 3, len(_LAST_SHARES) - 1)]
+    if sizes[-1] > min(last_share * sizes.max(), body[peak] / 3) or sizes[-2] > sizes.max() / 2:
+        return False
+    for side in (body[peak::-1], body[peak:]):
+        least = np.minimum.accumulate(side)
+        if (side - least > 2.5 * np.sqrt(side + least) + has_zero * 0.01 * sizes.max()).any():
+            return False  # A second peak, and not by chance.
+    return True
 
 
 def _labels(cells: Cells, numbers: ParsedValues) -> tuple[list[Label], NDArray[np.float64]]:

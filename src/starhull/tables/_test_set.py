@@ -12,13 +12,14 @@ from starhull._runtime import InputError, listing
 from starhull.data import Structure, Target
 from starhull.losses import Loss
 from starhull.tables._cells import Cells
-from starhull.tables._encoding import Doubts, look_up, read_numbers
+from starhull.tables._encoding import look_up, read_numbers
 from starhull.tables._exposure import exposed_rows
 from starhull.tables._features import UNSEEN, Codebook
 from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Label, Schema
 from starhull.tables._scoring import check_targets, logarithms
 from starhull.tables._table import Table
+from starhull.tables._target import blanking, refuse_missing_codes
 
 
 class TestSet(NamedTuple):
@@ -49,8 +50,7 @@ def parse_for_testing(
                 f"{table.label} has no column {header!r}, which gives each row's {role} when this "
                 "model is scored. Add it."
             )
-    # A row of totals is often marked in the first column.
-    with table.parse(table.in_order([table.names[0], *needed, *roles.headers])) as parsed:
+    with table.parse(table.in_order([*needed, *roles.headers])) as parsed:
         rows = read_roles(parsed.without_totals(), roles)
         yield (rows.without_blank_roles() if structure.is_found else rows).without_zero_weights()
 
@@ -81,20 +81,22 @@ def read_test_set(
         values = _read_numbers(
             cells, decimal, schema.target_unit, target_range or (-np.inf, np.inf)
         )
+        refuse_missing_codes(cells, values, parsed.table.missing)
         unseen = np.zeros(len(parsed), dtype=bool)
     else:
         values, unseen = _read_labels(cells, decimal, schema.classes)
         if unseen.any() and not is_holdout:
             raise InputError(
                 f"{cells.first(unseen)} is not among the labels that were fitted: "
-                f"{listing(schema.classes)}. Correct the cell, merge rare labels, or fit on "
-                "rows that hold every label."
+                f"{listing(schema.classes)}. If it stands for a blank, pass "
+                f"{blanking([cells.texts()[unseen.argmax()]])}. Otherwise correct the cell, merge "
+                "rare labels, or fit on rows that hold every label."
             )
     used, exposures = ~np.isnan(values), None
     n_missing = int((~used & ~unseen).sum())
     if (exposure := schema._exposure) is not None:
         mark = parsed.table.decimal or exposure.decimal or schema.decimal
-        exposures = read_numbers(parsed[exposure.name], mark, None, Doubts())
+        exposures = read_numbers(parsed[exposure.name], mark, None)
         used = exposed_rows(parsed[exposure.name], exposures, values, schema.target)
         values, exposures = np.where(used, values, np.nan), exposures[used]
     if not used.any():
@@ -122,9 +124,8 @@ def has_targets(cells: Cells, schema: Schema) -> bool:
 def _read_numbers(
     cells: Cells, decimal: str | None, unit: str | None, limits: tuple[float, float]
 ) -> np.ndarray:
-    doubts = Doubts()
-    values = read_numbers(cells, decimal, unit, doubts)
-    doubts.warn()
+    values = read_numbers(cells, decimal, unit)
+    cells.sign()  # It refuses numbers on two scales.
     if (outside := (values < limits[0]) | (values > limits[1])).any():
         raise InputError(
             f"{cells.first(outside)} is outside the model's target range, {limits[0]:g} to "
