@@ -153,9 +153,9 @@ def test_another_unit_is_refused():
 def test_headers_and_totals(saved):
     found = fitted([1, 2])
     assert read(found, saved("X\n5\n")).tolist() == [[5]]
-    with pytest.warns(StarhullWarning, match="several columns named 'x'"):
+    with pytest.raises(InputError, match="both named 'x'"):
         read(found, pd.DataFrame([[1, 2]], columns=["x", "x"]))
-    with pytest.warns(StarhullWarning, match="Row 3 under the header seems to hold totals"):
+    with pytest.raises(InputError, match="totals in row 3 under the header"):
         read(found, saved("shop,x\na,1\nb,2\nTotal,3\n"))
 
 
