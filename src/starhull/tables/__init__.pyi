@@ -11,6 +11,7 @@ from ._inference import (
     IDENTIFIER_NAME as IDENTIFIER_NAME,
     describe_code as describe_code,
 )
+from ._missing import Marks as Marks
 from ._parsed import ParsedTable as ParsedTable
 from ._record import RecordReader as RecordReader
 from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles
@@ -20,7 +21,12 @@ from ._scoring import (
     read_scoring as read_scoring,
     stated_task as stated_task,
 )
-from ._table import Table as Table, open_table as open_table
+from ._table import (
+    Table as Table,
+    as_header as as_header,
+    as_headers as as_headers,
+    open_table as open_table,
+)
 from ._target import (
     find_filled_targets as find_filled_targets,
     read_target_column as read_target_column,
@@ -42,9 +48,15 @@ from ._training import (
 )
 from ._values import text_of as text_of
 from ._write import (
-    check_destination as check_destination,
-    is_formula as is_formula,
+    warn_of_apostrophes as warn_of_apostrophes,
+    write_table as write_table,
+)
+from ._written import (
+    EXPLANATIONS as EXPLANATIONS,
+    PREDICTIONS as PREDICTIONS,
+    SUBMISSION as SUBMISSION,
     out_of_fold_candidates as out_of_fold_candidates,
     out_of_fold_headers as out_of_fold_headers,
-    write_table as write_table,
+    out_of_fold_kind as out_of_fold_kind,
+    table_kind as table_kind,
 )

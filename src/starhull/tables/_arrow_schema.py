@@ -1,7 +1,7 @@
 """What Parquet's own types omit: units of durations, names of zones, and categoricals.
 
 Writers keep these in Arrow's schema, a FlatBuffer in the file's metadata. DuckDB ignores it, and
-pyarrow is too large a dependency for a few fields. Their numbers are those of Arrow's Schema.fbs.
+pyarrow is too slow to import for a few fields. Their numbers are those of Arrow's Schema.fbs.
 """
 
 import base64

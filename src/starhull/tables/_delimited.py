@@ -8,51 +8,73 @@ import shutil
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import contextmanager, suppress
+from itertools import islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
 from starhull._runtime import InputError, option
 from starhull.tables._database import Database, quoted, quoted_path
+from starhull.tables._header import COMMENT, HEAD_ROWS, find_header, has_row_names, no_header
 from starhull.tables._stored import HeldColumn
 from starhull.tables._wide import MIN_COLUMNS, split_plain_lines
 
 # In order of preference: commas also occur inside the cells of the other three.
 _DELIMITERS = "\t;|,"
 _HEAD_CHARACTERS = 2**20
-HEAD_ROWS = 100
+# The header that R's write.table writes by default.
+_QUOTED_WORDS = re.compile(r'"[^"]*"(?: "[^"]*")+\n?')
+_MIN_NAMED_ROWS = 3
 _BLOCK_BYTES, _MAX_LINE_BYTES = 2**20, 2_000_000
 
 
 class DelimitedFile:
     """The layout of a text table, and the way to load its cells as text."""
 
-    def __init__(self, path: Path, label: str, encoding: str | None, *, zipped: bool) -> None:
+    def __init__(
+        self, path: Path, label: str, encoding: str | None, header: int | None, *, zipped: bool
+    ) -> None:
         self._path, self._label, self._encoding, self._zipped = path, label, encoding, zipped
+        n_above = (header or 1) - 1
         with self._text() as text:
+            above = "".join(islice(text, n_above))
             head = text.read(_HEAD_CHARACTERS)
-        if "\0" in head:
+        if "\0" in above + head:
             raise self._undecodable()
-        self._delimiter = max(_DELIMITERS, key=lambda mark: _count_regular_rows(_rows(head, mark)))
-        if not _count_regular_rows(_rows(head, self._delimiter)):
-            self._delimiter = "\t"  # One column, whose cells may hold commas.
-        rows = _rows(head, self._delimiter)
-        self.title_rows = find_header(rows)
-        if self.title_rows == len(rows):
+        lines = io.StringIO(head).readlines()
+        if len(lines) > 1 and len(head) == _HEAD_CHARACTERS:
+            lines.pop()  # It was cut short.
+        comments = [] if header else list(takewhile(_is_comment_or_blank, lines))
+        self._delimiter = _find_delimiter(lines[len(comments) :] or lines)
+        # Each comment is split alone, so that a stray quote in one cannot swallow the next lines.
+        rows = [row for line in comments for row in _rows([line], self._delimiter)[0] or [[]]]
+        body, starts = _rows(lines[len(comments) :], self._delimiter)
+        starts = [*range(len(comments)), *(len(comments) + start for start in starts)]
+        rows += body
+        index = 0 if header else find_header(rows, label, "line")
+        if index == len(rows) or not any(rows[index]):
+            if header:
+                raise no_header(label, "line", header)
             raise InputError(f"{label} is empty. Give a table with a header and rows.")
-        self.header, self.has_semicolons = rows[self.title_rows], self._delimiter == ";"
-        self.has_title = any(any(row) for row in rows[: self.title_rows])
+        self.title_rows, self.header = n_above + starts[index], rows[index]
+        self.has_semicolons, self.has_title = self._delimiter == ";", any(map(any, rows[:index]))
+        self._has_quoted_title = '"' in above + "".join(lines[: starts[index]])
+        if has_row_names(self.header, rows[index + 1 :]) and _are_written_by_r(
+            lines[starts[index + 1] :], self._delimiter
+        ):
+            self.header, self.index_positions = ["", *self.header], [0]
 
     def load(self, database: Database, selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
         with TemporaryDirectory(prefix="starhull-") as folder:
             path = self._path
             # DuckDB knows few encodings and refuses mixed line ends; Python's text layer has all.
-            if self._encoding or self._zipped or any(b"\r" in block for block in _blocks(path)):
+            is_odd = self._encoding or self._zipped or self._has_quoted_title
+            if is_odd or any(b"\r" in block for block in _blocks(path)):
                 path = Path(folder, "table.csv")
                 with self._text() as text, path.open("w", encoding="utf-8", newline="") as copy:
+                    copy.writelines("title\n" for _ in islice(text, self.title_rows))
                     shutil.copyfileobj(text, copy, _BLOCK_BYTES)
             # DuckDB refuses such a line too, but drops a last one that outgrows its buffer.
             if line := _find_long_line(path):
@@ -150,15 +172,34 @@ def _find_long_line(path: Path) -> int | None:
     return None
 
 
-def _rows(head: str, delimiter: str) -> list[list[str]]:
+def _is_comment_or_blank(line: str) -> bool:
+    return not line.strip() or COMMENT.match(line.lstrip("\ufeff")) is not None
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    if lines and _QUOTED_WORDS.fullmatch(lines[0]):
+        return " "
+    counts = {mark: _count_regular_rows(_rows(lines, mark)[0]) for mark in _DELIMITERS}
+    # If none splits the lines, they are one column, whose cells may hold commas.
+    return max(counts, key=counts.__getitem__)
+
+
+def _rows(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
+    """The first rows, and the index of the line on which each starts."""
     rows: list[list[str]] = []
-    try:
-        for row in islice(csv.reader(io.StringIO(head), delimiter=delimiter), HEAD_ROWS):
+    starts, reader = [0], csv.reader(lines, delimiter=delimiter)
+    with suppress(csv.Error):  # A cell too long for this reader: the rows before it are enough.
+        for row in islice(reader, HEAD_ROWS):
             cells = [cell.strip("\ufeff").strip() for cell in row]
             rows.append([] if cells == [""] else cells)
-    except csv.Error:
-        pass  # A cell too long for this reader: the rows before it are enough.
-    return rows
+            starts.append(reader.line_num)
+    return rows, starts
+
+
+def _are_written_by_r(lines: list[str], delimiter: str) -> bool:
+    """An extra cell in a line or two, or a space after it in all, shows a stray delimiter."""
+    has_space = all(f"{delimiter} " in line for line in lines[:HEAD_ROWS])
+    return lines[0].startswith('"') or (len(lines) >= _MIN_NAMED_ROWS and not has_space)
 
 
 def _count_regular_rows(rows: list[list[str]]) -> int:
@@ -170,17 +211,3 @@ def _count_regular_rows(rows: list[list[str]]) -> int:
     header = next(row for row in rows if len(row) == width)
     is_cut_number = 1 in widths and all(re.fullmatch(r"[-+]?[\d.]*", cell) for cell in header)
     return 0 if width == 1 or is_cut_number else count
-
-
-def find_header(rows: list[list[str]]) -> int:
-    """Return the index of the first row that is neither blank nor a title."""
-    fullest = max((sum(map(bool, row)) for row in rows), default=0)
-    for index, row in enumerate(rows):
-        # pandas leaves the header of its index blank.
-        filled = sum(map(bool, row)) + (any(row) and not row[0] and len(row) == 2)
-        # A title may hold the delimiter. Then a wider row of words follows it.
-        below = next(filter(any, rows[index + 1 :]), [])
-        is_title = len(row) < len(below) and all(re.match(r"[^\W\d]", cell) for cell in below)
-        if 2 * filled > fullest and not is_title:
-            return index
-    return len(rows)

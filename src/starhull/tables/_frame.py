@@ -27,7 +27,11 @@ def as_frame(frame: Any) -> "Frame":
             )
         names = Counter(chain.from_iterable(frame))
         columns = _Columns({name: [row.get(name) for row in frame] for name in names})
-        columns.n_absent = {at: len(frame) - count for at, count in enumerate(names.values())}
+        columns.given = {
+            position: np.array([name in row for row in frame])
+            for position, (name, count) in enumerate(names.items())
+            if count < len(frame)
+        }
         return columns
     if isinstance(frame, Mapping):
         return _Columns(frame)
@@ -100,8 +104,7 @@ class _Pandas(Frame):
         if isinstance(dtype, pandas.CategoricalDtype):
             own = dtype.categories
             levels = list(own.to_numpy()) if own.dtype == np.float32 else own.tolist()
-            values = Values.of_codes(column.codes.astype(np.intp), levels)
-            return values.take(slice(None))._replace(is_categorical=True, is_ordered=dtype.ordered)
+            return Values.of_categories(column.codes.astype(np.intp), levels, dtype.ordered)
         if isinstance(dtype, pandas.DatetimeTZDtype):
             if (zone := zone_name(dtype.tz)) is None:
                 zone = str(dtype.tz).removeprefix("UTC") if str(dtype.tz)[3:4] in "+-" else None
@@ -146,8 +149,7 @@ class _Polars(Frame):
             return Values.of_array(column.to_numpy(), zone=getattr(dtype, "time_zone", None))
         if dtype == polars.Enum:
             codes = column.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
-            values = Values.of_codes(codes, dtype.categories.to_list()).take(slice(None))
-            return values._replace(is_categorical=True, is_ordered=True)
+            return Values.of_categories(codes, dtype.categories.to_list(), is_ordered=True)
         values = Values.of_objects(column.to_list())
         return values._replace(is_categorical=True) if dtype == polars.Categorical else values
 
@@ -166,9 +168,9 @@ class _Array(Frame):
 
 
 class _Columns(Frame):
-    """A dict of lists or arrays. `n_absent` counts, by position, the records that lack one."""
+    """A dict of lists or arrays. `given` marks the records that have a key, if some lack it."""
 
-    n_absent: Mapping[int, int] = MappingProxyType({})
+    given: Mapping[int, NDArray[np.bool_]] = MappingProxyType({})
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:
         for name, cells in columns.items():
@@ -220,8 +222,7 @@ def _arrow_values(column: Any) -> Values:
         own = coded.dictionary
         is_converted = types.is_float32(own.type) or hasattr(own.type, "extension_name")
         levels = list(own.to_pandas().array) if is_converted else own.to_pylist()
-        values = Values.of_codes(codes, levels).take(slice(None))
-        return values._replace(is_categorical=True, is_ordered=dtype.ordered)
+        return Values.of_categories(codes, levels, dtype.ordered)
     is_dated = types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype)
     is_whole = types.is_integer(dtype) or types.is_boolean(dtype)
     if is_dated or types.is_floating(dtype) or (is_whole and not column.null_count):

@@ -1,16 +1,125 @@
-"""Marks and codes that stand for a blank."""
+"""What stands for a blank: the marks that a user names, and the codes that nobody named."""
 
+import datetime as dt
 import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from starhull._runtime import InputError, option
+from starhull.tables._grammar import read_date, read_number
+from starhull.tables._values import Values, text_of
+
+_BOOLEANS = ("true", "false")
 # Such as 9, 999.9, 9998 and 777, and the largest integers of two and four bytes.
 _CODE = re.compile(r"9+(?:[6-8]|\.9+)?|([78])\1+|999\.25|32767|65535|2147483647")
 _MAX_CODES = 4
 _MIN_ROWS = 3
+_FREQUENT = 0.02
 _EDGE_VALUES = 6
 _MANY_VALUES = 10
+
+
+def as_marks(missing: Any) -> tuple[str, ...]:
+    """Check the option `missing`, which is one mark or several, and write each as text."""
+    is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
+    marks = list(missing) if is_several else [] if missing is None else [missing]
+    if isinstance(missing, dict) or not all(isinstance(mark, str | Real) for mark in marks):
+        raise InputError(
+            f"{option('missing')} is a mark that stands for a blank in every column, such as '?' "
+            f"or -200, or a list of them, not {missing!r}."
+        )
+    return tuple(dict.fromkeys(text_of(mark).strip() for mark in marks))
+
+
+class Marks:
+    """A cell is marked if it has a mark's text, or is the same number or date: -200.0 is -200.
+
+    `decimal` is the decimal mark of the cells. `Table.parse` hides the marks in every column.
+    `numbers` are the marks that are numbers, and `days` those that are dates, as days since 1970.
+    """
+
+    def __init__(self, texts: Sequence[str], decimal: str | None) -> None:
+        self._texts, self._decimal = frozenset(texts), decimal or "."
+        self.numbers = sorted({n for text in texts if (n := _number(text, ".")) is not None})
+        self.days = sorted({day for day in map(_day, texts) if day is not None})
+
+    def __contains__(self, cell: Any) -> bool:
+        if type(cell) in (float, int):
+            return cell in self.numbers
+        if cell is None:
+            return False
+        if (text := text_of(cell).strip()) in self._texts:
+            return True
+        if self.days and (day := _day(cell)) is not None:
+            return day in self.days
+        if not self.numbers:
+            return False
+        return _number(text, self._decimal if isinstance(cell, str) else ".") in self.numbers
+
+    def hide(self, values: Values) -> Values:
+        """The same cells, with the marked ones blank."""
+        if values.distinct is None and values.array.dtype.kind in "iuf":
+            # A 32-bit -999.9 equals only the mark that is rounded as it was.
+            dtype = values.array.dtype if values.array.dtype.kind == "f" else np.float64
+            with np.errstate(over="ignore"):
+                is_marked = np.isin(values.array, np.array(self.numbers, dtype))
+            if values.missing is not None:
+                is_marked |= values.missing
+            return values._replace(missing=is_marked) if is_marked.any() else values
+        if values.kind == "other" or (values.kind == "date" and not self.days):
+            return values
+        coded = values.coded()
+        is_marked = np.array([*(cell in self for cell in coded.distinct or ()), False])
+        if not is_marked.any():
+            return values
+        if values.distinct is None and values.kind != "number":
+            return Values.of_array(values.array, is_marked[coded.array], values.zone)
+        rest = coded._replace(array=np.where(is_marked[coded.array], -1, coded.array))
+        rest = rest.take(slice(None))
+        # Text marks among number objects hid their type.
+        retyped = Values.of_codes(rest.array, rest.distinct or [])
+        return rest._replace(kind=retyped.kind, zone=retyped.zone) if rest.kind == "text" else rest
+
+
+@dataclass(frozen=True)
+class MarkedColumn:
+    """A column whose marked cells are blank."""
+
+    as_written: Any
+    marks: Marks
+
+    def read(self, rows: range) -> Values:
+        return self.marks.hide(self.as_written.read(rows))
+
+    def plain_numbers(self, rows: range, decimal: str) -> tuple[NDArray[np.float64], Values] | None:
+        """As a stored column's."""
+        if (split := self.as_written.plain_numbers(rows, decimal)) is None:
+            return None
+        numbers, others = split
+        numbers = np.where(np.isin(numbers, self.marks.numbers), np.nan, numbers)
+        return numbers, self.marks.hide(others)
+
+
+def _day(cell: Any) -> float | None:
+    if (date := read_date(cell)) is None or not date.has_century:
+        return None
+    month, day = date[1:3] if date.month <= 12 else (date.day, date.month)
+    return (dt.date(date.year, month, day) - dt.date(1970, 1, 1)).days + date.seconds / 86400
+
+
+def _number(text: str, decimal: str) -> float | None:
+    """A number that only the other decimal mark can read takes that one."""
+    if text.lower() in _BOOLEANS:
+        return None
+    number = read_number(text, decimal)
+    if number is None:
+        number = read_number(text, "," if decimal == "." else ".")
+    return number if number == number else None
 
 
 def find_missing_codes(numbers: NDArray[np.float64]) -> list[float]:
@@ -62,7 +171,8 @@ def _stands_apart(
     if code < 0 <= edge[0] and len(others) >= _EDGE_VALUES - 1:
         # The sign sets it apart, unless the values run on smoothly past 0.
         is_spike = n_rows > 3 * counts[0] + _MANY_VALUES
-        return gap > 1.5 * step or is_spike or not all(value.is_integer() for value in edge)
+        is_among_fractions = (edge % 1).any() and n_rows > _FREQUENT * counts.sum()
+        return gap > 1.5 * step or is_spike or is_among_fractions
     if code > 0 and 2 * sum(_digits(value).endswith("9") for value in edge) > len(edge):
         return False  # Prices.
     if len(others) < _MANY_VALUES:

@@ -1,39 +1,40 @@
 """A table's cells after parsing. Every reading and every subset of rows starts from these."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import islice
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, option
+from starhull._runtime import InputError, listing, option
 from starhull.tables._cells import Cells
 from starhull.tables._grammar import read_number
+from starhull.tables._totals import find_totals
 from starhull.tables._values import Source
 
 if TYPE_CHECKING:
     from starhull.tables._table import Table
 
 _DECIMAL_SAMPLE_ROWS = 500
-_CLOSING_ROWS = 20
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 _MAY_SHOW_COMMA = re.compile(r",|\.\d{3}\.")
 _GROUPING_POINT = re.compile(r"\s*[-+]?[1-9]\d?\d?\.\d{3}\s*")
 
 
 @dataclass(frozen=True, eq=False)
 class ParsedTable:
-    """Some columns of `table`, by header. `kept` are the rows' positions, if some were left out."""
+    """Some columns of `table`, by header. `kept` are the rows' positions, if some were left out.
+
+    `labels` are the table's first columns, in which a row of totals often says what it is.
+    """
 
     table: "Table"
     columns: dict[str, Source]
     length: int
     notes: tuple[str, ...] = ()
     kept: NDArray[np.intp] | None = None
+    labels: dict[str, Source] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Cells:
         return Cells(name, self.columns[name], range(self.length), self.kept)
@@ -55,16 +56,37 @@ class ParsedTable:
     def blank_rows(self) -> NDArray[np.bool_]:
         return np.logical_and.reduce([self[name].blanks() for name in self.columns])
 
+    def with_labels(self) -> list[Cells]:
+        """These columns and the table's first few, from left to right."""
+        columns = self.labels | self.columns
+        rows, names = range(self.length), self.table.in_order(list(columns))
+        return [Cells(name, columns[name], rows, self.kept) for name in names]
+
     def without_totals(self) -> "ParsedTable":
-        """Drop a closing row that starts with a word like Total, and any footnotes under it."""
+        """Drop the rows that add up others, and any footnotes under the last."""
         if not len(self):
             raise InputError(
                 f"{self.table.label} has a header but no rows. Give a table with data."
             )
-        if (row := self.totals_row()) is None:
-            return self
-        note = f"Left out row {row + 1:,} under the header: it holds totals."
-        return replace(self, length=row, notes=(*self.notes, note))
+        is_total = find_totals(self)
+        return replace(self.take(~is_total), notes=(*self.notes, *self.note_totals(is_total)))
+
+    def note_totals(self, is_total: NDArray[np.bool_]) -> list[str]:
+        if not is_total.any():
+            return []
+        return [f"Left out the totals in {self._describe_rows(is_total)} under the header."]
+
+    def refuse_totals(self, is_category: Callable[[str, str], bool]) -> None:
+        """For predicting. `is_category` tells whether the model knows a column's label."""
+        if len(self) > 2 and (is_total := find_totals(self, is_category)).any():
+            raise InputError(
+                f"{self.table.label} has totals in {self._describe_rows(is_total)} under the "
+                "header. The model predicts single rows, and not their sums: delete the totals."
+            )
+
+    def _describe_rows(self, marked: NDArray[np.bool_]) -> str:
+        numbers = self.positions[marked] + 1
+        return f"row{'s' * (len(numbers) > 1)} " + listing(numbers.tolist()).replace("'", "")
 
     def decimal(self, names: Iterable[str]) -> str | None:
         """The decimal mark: the one given, else the one that these columns' first rows show."""
@@ -93,32 +115,6 @@ class ParsedTable:
                     f"{option('decimal', '.')} or {option('decimal', ',')} to name the decimal "
                     "mark."
                 )
-
-    def totals_row(self) -> int | None:
-        """A word like Total counts only if no row above starts with it too."""
-        closing = range(len(self))[-_CLOSING_ROWS:]
-        texts = cache(lambda name: self[name].within(closing).texts())
-
-        def filled(row: int) -> Iterator[str]:
-            return filter(None, (texts(name)[row - closing.start] for name in self.columns))
-
-        for row in reversed(closing):
-            word, *others = list(islice(filled(row), 2)) or [""]
-            if _TOTAL.fullmatch(word):
-                return None if self._starts_a_row(word, range(row)) else row
-            if others and word.lower() not in ("average", "mean"):
-                break
-        return None
-
-    def _starts_a_row(self, word: str, rows: range) -> bool:
-        is_blank = np.ones(len(rows), bool)
-        for name in self.columns:
-            texts = self[name].within(rows).texts()
-            if (texts[is_blank] == word).any():
-                return True
-            if not (is_blank := is_blank & (texts == "")).any():
-                break
-        return False
 
     def _first_texts(self, name: str) -> list[str]:
         values = self[name].within(range(len(self))[:_DECIMAL_SAMPLE_ROWS]).values

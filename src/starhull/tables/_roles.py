@@ -125,7 +125,8 @@ def read_roles(parsed: ParsedTable, roles: Roles, decimal: str | None = None) ->
     times = None if roles.time is None else _read_times(parsed, roles.time)
     if roles.group is None:
         return TableRows(parsed, roles, weights, None, times)
-    names, codes = parsed[roles.group].levels()
+    # A mark for missing, such as 999, may be someone's id too.
+    names, codes = parsed[roles.group].as_written().levels()
     return TableRows(parsed, roles, weights, np.where(codes < 0, np.nan, codes), times, names)
 
 

@@ -4,6 +4,7 @@ import re
 import zlib
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
@@ -18,10 +19,26 @@ _ROW = re.compile(rb"<(?:\w+:)?row\b(?:[^<>]*?\sr=[\"'](\d{1,12}))?")
 _CELL = rb"<(?:\w+:)?c\b"
 # Cells that only have a format are written <c/>, and take no room.
 _FILLED = re.compile(_CELL + rb"(?:[^<>]*?\sr=[\"']([A-Za-z]{1,9})(\d{1,12}))?[^<>]*+(?<!/)>(?!</)")
+_FORMULA = re.compile(
+    _CELL + rb"([^<>]*+)(?<!/)>\s*<(?:\w+:)?f\b[^<>]*+>(?:[^<]*+</(?:\w+:)?f>)?\s*"
+    rb"(?:<(?:\w+:)?v\b[^<>]*+(?<!/)>([^<]*))?"
+)
+_ADDRESS = re.compile(rb"\sr=[\"']([A-Za-z]{1,9})(\d{1,12})")
 
 
-def choose_sheet(path: Path, label: str, name: str | None) -> str:
-    """Return the sheet so named or else the only visible one with data, if it is within limits."""
+class Formula(NamedTuple):
+    """Where one lies. Its row and its column count from 0."""
+
+    address: str
+    row: int
+    column: int
+
+
+def choose_sheet(path: Path, label: str, name: str | None) -> tuple[str, list[Formula]]:
+    """Return the sheet so named or else the only visible one with data, if it is within limits.
+
+    With it come its formulas that have no saved value.
+    """
     try:
         with ZipFile(path) as archive:
             _check_archive(archive, label)
@@ -31,7 +48,9 @@ def choose_sheet(path: Path, label: str, name: str | None) -> str:
                 chosen = _only(filled, label)
             else:
                 chosen = _named(str(name), list(members), label)
-            height, width = _extent(archive.read(members[chosen]))
+            xml = archive.read(members[chosen])
+            height, width = _extent(xml)
+            unsaved = _unsaved_formulas(xml, b'fullCalcOnLoad="1"' in archive.read(_INDEX))
     except _DAMAGE_ERRORS as error:
         raise InputError(f"{label} is a damaged workbook or zip archive. Copy it again.") from error
     if height * width > MAX_CELLS or width > MAX_COLUMNS:
@@ -40,7 +59,7 @@ def choose_sheet(path: Path, label: str, name: str | None) -> str:
             f"{width:,}; the limits are {MAX_CELLS:,} cells and {MAX_COLUMNS:,} columns. Delete "
             "stray cells far from the table, or save it as CSV."
         )
-    return chosen
+    return chosen, unsaved
 
 
 def _check_archive(archive: ZipFile, label: str) -> None:
@@ -105,6 +124,19 @@ def _extent(xml: bytes) -> tuple[int, int]:
             if b"" in letters:  # Cells with no address follow one another.
                 width = max(width, len(re.compile(_CELL).findall(xml, *span)))
     return height, max([width, *map(_column_number, columns)])
+
+
+def _unsaved_formulas(xml: bytes, is_uncalculated: bool) -> list[Formula]:
+    """Libraries write formulas without calculating them. openpyxl saves nothing, XlsxWriter 0."""
+    formulas = _FORMULA.findall(xml) if b"f>" in xml else []
+    are_zeros = is_uncalculated and {value for _, value in formulas} <= {b"0", b""}
+    unsaved = []
+    for attributes, value in formulas:
+        is_empty_text = re.search(rb"\st=[\"']str", attributes)
+        if (are_zeros if value else not is_empty_text) and (place := _ADDRESS.search(attributes)):
+            address = (place[1] + place[2]).decode()
+            unsaved.append(Formula(address, int(place[2]) - 1, _column_number(place[1]) - 1))
+    return unsaved
 
 
 def _column_number(letters: bytes) -> int:

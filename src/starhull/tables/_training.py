@@ -22,6 +22,7 @@ from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Column, Schema
 from starhull.tables._table import Table
 from starhull.tables._target import read_target_column
+from starhull.tables._totals import find_totals
 
 
 class TrainingTable(NamedTuple):
@@ -68,12 +69,12 @@ def read_training(
 def parse_for_training(
     table: Table, target: str, drop: Sequence[str], roles: Roles, parses_dropped: bool = False
 ) -> Iterator[TableRows]:
-    """The rows that count: all but a row of totals, and those of weight 0."""
+    """The rows that count: all but totals, and those of weight 0."""
     table.require([target, *drop, *roles.headers])
     if target in drop:
         raise InputError(f"{target!r} is the target, so {option('drop')} cannot leave it out.")
     names = [name for name in table.names if parses_dropped or name not in drop or name in roles]
-    with table.parse(names) as parsed:
+    with table.parse(names, spare=set(drop).difference(roles.headers)) as parsed:
         rows = read_roles(parsed.without_totals(), roles)
         yield rows.without_zero_weights(*rows.check_zero_weights(target))
 
@@ -91,10 +92,11 @@ def read_training_rows(
     for name in index:
         known[name] = Column(name, "left out", "the index of the frame that was saved")
     decimal = _find_decimal(parsed, [name for name in parsed.columns if name not in known])
-    found = read_target_column(parsed[target], task, decimal)
+    found = read_target_column(parsed[target], task, decimal, parsed.table.missing)
     used, notes = ~np.isnan(found.values), [*parsed.notes, *found.notes]
     notes += [
-        f"Left out {name!r}: pandas saved it as an index. To use it, call reset_index() first."
+        f"Left out {name!r}: it holds row names or an index. To use it, save it as a column, as "
+        "reset_index() does."
         for name in index
     ]
     if n_unused := np.count_nonzero(~used):
@@ -114,7 +116,9 @@ def read_given_target(
     parsed: ParsedTable, name: str, target: Target, kinds: ColumnKinds
 ) -> TrainingTable:
     """Every column of the table is a feature, and the target is given beside it."""
-    y, n_classes = np.where(target.weights > 0, target.y, np.nan), target.n_classes
+    n_classes = target.n_classes
+    is_total = find_totals(parsed, target=None if n_classes else target.y)
+    y = np.where((target.weights > 0) & ~is_total, target.y, np.nan)
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     classes = None if target.classes is None else target.classes.tolist()
     table = parsed.table
@@ -122,7 +126,9 @@ def read_given_target(
     schema, features, used, notes = _read_features(parsed, schema, y, kinds)
     indices = replace(target.take(used), classes=np.arange(n_classes) if n_classes else None)
     data = Dataset(features, _with_exposure(indices, features, schema))
-    return TrainingTable(schema, data, table.notes + notes, np.flatnonzero(used))
+    return TrainingTable(
+        schema, data, [*table.notes, *parsed.note_totals(is_total), *notes], np.flatnonzero(used)
+    )
 
 
 def _with_exposure(target: Target, features: FeatureColumns, schema: Schema) -> Target:
@@ -168,8 +174,8 @@ def _read_features(
             features.extend(own)
             if values is not None:
                 plain = [feature for feature in own if not feature.is_text]
-                matrix = values[:, None]
-                if len(plain) > 1:
+                matrix = values.reshape(len(values), -1)
+                if matrix.shape[1] < len(plain):
                     matrix = apply_part(encoding_graph([ColumnEncoding(plain)]), matrix)
                 for column, feature in zip(matrix.T, plain, strict=True):
                     # Learners take the codes of a monotone column as numbers.
@@ -183,7 +189,9 @@ def _read_features(
     typed = FeatureColumns.from_columns(encoded(), int(used.sum()))
     is_text = np.array([feature.is_text for feature in features], bool)
     monotone = np.array([kinds.direction(feature.name) for feature in features], np.int8)
-    typed = replace(typed, texts=texts, is_text=is_text, monotone=monotone)
+    typed = replace(
+        typed, texts=texts, is_text=is_text, monotone=monotone, keeps_rows=kinds.keep_rows
+    )
     if not features:
         reasons = "; ".join(f"{name!r}: {columns[name].reading}" for name in names[:3])
         raise InputError(
@@ -192,7 +200,8 @@ def _read_features(
             + " Add columns that describe each row."
         )
     in_order = [columns[name] for name in table.names]
-    return replace(schema, features=features, columns=in_order), typed, used, notes
+    schema = replace(schema, features=features, columns=in_order, missing=list(table.missing))
+    return schema, typed, used, notes
 
 
 def _check_kinds(table: Table, features: Sequence[str], kinds: ColumnKinds) -> None:

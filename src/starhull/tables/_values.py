@@ -1,7 +1,7 @@
 """Cells in memory, in the one form to which every format and every library's types are brought."""
 
 import datetime as dt
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple, Protocol
@@ -18,7 +18,7 @@ class Values(NamedTuple):
 
     `kind` is "text" for cells that need parsing, else "number", "date", "time", or "other" for
     lists and the like. With a `zone`, the array is in UTC. A blank has the index -1, or is NaN
-    or NaT, or is marked in `missing`.
+    or NaT, or is marked in `missing`. `levels` are all that an ordered column declares, in order.
     """
 
     kind: str
@@ -29,6 +29,7 @@ class Values(NamedTuple):
     is_categorical: bool = False
     is_ordered: bool = False
     is_period: bool = False
+    levels: Sequence[Any] = ()
 
     @classmethod
     def of_array(
@@ -72,6 +73,14 @@ class Values(NamedTuple):
             kind = name if types and _are(types, own) else kind
         zones = {zone_name(getattr(cell, "tzinfo", None)) for cell in cells if kind == "text"}
         return cls(kind, codes, cells, zone=zones.pop() if len(zones) == 1 else None)
+
+    @classmethod
+    def of_categories(cls, codes: NDArray[Any], levels: list[Any], is_ordered: bool) -> "Values":
+        """Take indices into a categorical's levels, of which some may be unused."""
+        values = cls.of_codes(codes, levels)
+        declared = (values.distinct or ()) if is_ordered else ()
+        used = values.take(slice(None))
+        return used._replace(is_categorical=True, is_ordered=is_ordered, levels=declared)
 
     def take(self, rows: Any) -> "Values":
         """Select rows by a slice or by their positions. Only their cells stay in `distinct`."""

@@ -1,15 +1,16 @@
 """One sheet of an xlsx workbook, as the cells that its CSV export would hold in full precision."""
 
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import fastexcel
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, listing, option
 from starhull.tables._database import Database, quoted, scratch_database
-from starhull.tables._delimited import HEAD_ROWS, find_header
 from starhull.tables._grammar import MISSING
+from starhull.tables._header import HEAD_ROWS, find_header, no_header
 from starhull.tables._sheets import choose_sheet
 from starhull.tables._time_formats import without_time_formats
 
@@ -24,19 +25,23 @@ _MAX_DURATION_DAYS = 25_569
 class Sheet:
     """The layout of a sheet, and the way to load its cells."""
 
-    def __init__(self, path: Path, label: str, name: str | None) -> None:
-        self._path, self._label, self._name = path, label, choose_sheet(path, label, name)
+    def __init__(self, path: Path, label: str, name: str | None, header: int | None) -> None:
+        self._path, self._label = path, label
+        self._name, self._unsaved = choose_sheet(path, label, name)
         self._views: dict[str, fastexcel.ExcelSheet] = {}
         self._columns = [f"c{index}" for index in range(self._view("string").width)]
-        rows = self._head() if self._columns else []
-        self.title_rows = find_header(rows)
-        if self.title_rows == len(rows):
+        n_above = (header or 1) - 1
+        rows = self._head(n_above) if self._columns else []
+        index = 0 if header else find_header(rows, label, "row")
+        if index == len(rows) or not any(rows[index]):
+            if header:
+                raise no_header(label, "row", header)
             raise InputError(
                 f"The sheet {self._name!r} of {label} has no header in its first {HEAD_ROWS} rows. "
-                "Give a table with a header and rows."
+                f"Give a table with a header and rows, or name its row with {option('header')}."
             )
-        self.header = rows[self.title_rows]
-        self.has_title = any(any(row) for row in rows[: self.title_rows])
+        self.title_rows, self.header = n_above + index, rows[index]
+        self.has_title = any(map(any, rows[:index]))
 
     def load(self, database: Database, selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
@@ -56,6 +61,20 @@ class Sheet:
         typed = ", ".join(f"{_typed(database, c, has_commas)} AS {c}" for c in columns)
         database.execute(f"CREATE OR REPLACE TABLE cells AS SELECT {typed} FROM cells")
 
+    def refuse_unsaved(self, positions: Collection[int], totals: Callable[[], Any]) -> None:
+        """Refuse formulas with no value in these columns, unless `totals` marks their rows."""
+        first = self.title_rows + 1
+        cells = [cell for cell in self._unsaved if cell.row >= first and cell.column in positions]
+        if cells:
+            skipped = set((first + totals().nonzero()[0]).tolist())
+            cells = [cell for cell in cells if cell.row not in skipped]
+        if cells:
+            raise InputError(
+                f"The sheet {self._name!r} of {self._label} has formulas with no saved value, in "
+                f"{listing([cell.address for cell in cells])}. Open it in a spreadsheet program, "
+                "recalculate and save it, or write values in their place."
+            )
+
     def _create(self, database: Database, cells: dict[str, str], *kinds: str) -> None:
         selection = ", ".join(f"{cell} AS {column}" for column, cell in cells.items())
         database.execute(
@@ -63,10 +82,10 @@ class Sheet:
             f" FROM {self._side_by_side(database, *kinds)} OFFSET {self.title_rows + 1}"
         )
 
-    def _head(self) -> list[list[str]]:
+    def _head(self, n_above: int) -> list[list[str]]:
         with scratch_database(self._label, len(self._columns)) as database:
             source = self._side_by_side(database, "string")
-            rows = database.execute(f"FROM {source} LIMIT {HEAD_ROWS}").fetchall()
+            rows = database.execute(f"FROM {source} LIMIT {HEAD_ROWS} OFFSET {n_above}").fetchall()
         return [[(cell or "").strip().removesuffix(" 00:00:00") for cell in row] for row in rows]
 
     def _side_by_side(self, database: Database, *kinds: str) -> str:
