@@ -10,6 +10,7 @@ def test_a_replaced_file_keeps_its_permissions(tmp_path):
     path.touch(mode=0o600)
     with replacing(path) as scratch:
         scratch.write_text("new")
+        assert scratch.stat().st_mode & 0o777 == 0o600
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
 
 

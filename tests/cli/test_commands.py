@@ -61,10 +61,12 @@ def test_show_repeats_it(fitted, capsys):
 def test_fit_and_show_give_the_same_json(tmp_path, capsys):
     table, model = tmp_path / "prices.csv", str(tmp_path / "m")
     table.write_text("größe;y\n" + "".join(f"{i},5;{i % 7}\n" for i in range(30)), "cp1252")
-    options = "--target y --task regression --loss huber --max-models 1 --seed 5 --encoding cp1252"
+    options = (
+        "--target y --task regression --loss huber:3 --max-models 1 --seed 5 --encoding cp1252"
+    )
     assert main(["fit", str(table), "-o", model, "--json", *options.split()]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert (found["loss"], found["seed"], [*found["members"].values()]) == ("huber", 5, [1.0])
+    assert (found["loss"], found["seed"], [*found["members"].values()]) == ("huber:3.0", 5, [1.0])
     assert found["schema"]["features"][0]["name"] == "größe"
     assert main(["show", model, "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == found

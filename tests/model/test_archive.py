@@ -55,7 +55,7 @@ def test_foreign_files(path):
 
 def test_files_of_a_newer_release(entries, path):
     with pytest.raises(ModelFileError, match=r"newer format: starhull 9\.0.*Upgrade"):
-        starhull.load(repack(path, edited(entries, version=3, written_by="9.0")))
+        starhull.load(repack(path, edited(entries, version=4, written_by="9.0")))
     with pytest.raises(ModelFileError, match=r"'attention'.*starhull 9\.0.*Upgrade"):
         starhull.load(repack(path, edited(entries, root={"part": "attention"}, written_by="9.0")))
 
@@ -150,6 +150,6 @@ def test_a_file_that_reads_back_differently_replaces_nothing(path, monkeypatch):
     path.write_text("earlier")
     monkeypatch.setattr(_archive, "_narrowest", lambda a: a * 1.5 if a.dtype.kind == "f" else a)
     with pytest.raises(ModelFileError, match="did not read back"):
-        starhull.load(ESTIMATOR).save(path)
+        starhull.load(ESTIMATOR).save(path, force=True)
     assert list(path.parent.iterdir()) == [path]
     assert path.read_text() == "earlier"

@@ -22,7 +22,7 @@ def test_a_long_batch_is_written_as_a_short_one_is(monkeypatch):
     for least in (1, 100):
         monkeypatch.setattr(_write, "_MIN_ROWS_FOR_DUCKDB", least)
         stream = io.StringIO(newline="")
-        assert write_table(stream, [batch, batch]) == 140
+        assert write_table(stream, [batch, batch]) == ["text"]
         found.append(stream.getvalue())
     assert found[0] == found[1]
     assert list(csv.reader(io.StringIO(found[0], newline="")))[1][:2] == ["", "'=1+1"]

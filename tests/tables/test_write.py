@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 
 from starhull import InputError
+from starhull._runtime import Destination
+from starhull.tables import PREDICTIONS
 from starhull.tables._table import open_table
 from starhull.tables._write import write_table
 from tests.tables.raw import raw_columns
@@ -47,9 +49,7 @@ def test_a_failure_leaves_the_old_file(tmp_path):
         raise InputError("bad cell")
 
     path = tmp_path / "out.csv"
-    assert write_table(path, [{"x": [1]}]) == 1
+    write_table(destination := Destination(path, PREDICTIONS), [{"x": [1]}])
     with pytest.raises(InputError, match="bad cell"):
-        write_table(path, batches())
+        write_table(destination, batches())
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"x\n1\n", [path])
-    with pytest.raises(InputError, match="folder that exists"):
-        write_table(tmp_path / "absent" / "out.csv", [])

@@ -25,7 +25,14 @@ from ._errors import (
     option as option,
     warn as warn,
 )
-from ._files import replacing as replacing
+from ._files import (
+    Destination as Destination,
+    FileKind as FileKind,
+    check_outputs as check_outputs,
+    marked_kind as marked_kind,
+    paths_among as paths_among,
+    replacing as replacing,
+)
 from ._jit import inlined as inlined, kernel as kernel, seconds_compiling as seconds_compiling
 from ._kernel_cache import (
     cache_folder as cache_folder,

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from starhull._runtime import Destination
 from starhull.automl._options import FitOptions
 from starhull.automl._task import TableTask
 from starhull.model import each_class
 from starhull.selection import Selection
-from starhull.tables import out_of_fold_headers, write_table
+from starhull.tables import out_of_fold_headers, out_of_fold_kind, warn_of_apostrophes, write_table
 
 
 def save_predictions(selection: Selection, task: TableTask, options: FitOptions) -> None:
@@ -33,4 +34,8 @@ def save_predictions(selection: Selection, task: TableTask, options: FitOptions)
         own = in_units(task.objective.clip(prediction)).reshape(len(target), -1).T
         columns |= zip(out_of_fold_headers(name, schema.classes), own, strict=True)
     order = np.argsort(held_out.rows)
-    write_table(path, [{name: values[order] for name, values in columns.items()}])
+    destination = Destination(path, out_of_fold_kind(schema.target), options.force)
+    escaped = write_table(destination, [{name: values[order] for name, values in columns.items()}])
+    # `blend` reads escaped labels back, but a join on the groups would lose rows.
+    groups = [name for name in escaped if name == options.roles.group]
+    warn_of_apostrophes(groups, "Write .parquet or .xlsx")

@@ -1,17 +1,19 @@
 """Blends the members' test predictions into a file shaped like those that went in."""
 
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from starhull._runtime import InputError, warn
+from starhull._runtime import Destination, InputError, listing, warn
 from starhull.aggregation import Mixture
 from starhull.blend._layout import LABEL, FileLayout, identifier
 from starhull.blend._reader import PredictionReader
 from starhull.blend._truth import ExpectedRows
-from starhull.tables import Table, is_formula, write_table
+from starhull.tables import Table, table_kind, warn_of_apostrophes, write_table
 
 _BATCH_ROWS = 2**16
 
@@ -62,20 +64,27 @@ class Submission:
         rows = ExpectedRows(table.label, int(used.sum()), ids)
         return cls(reader, tests, rows, layout, headers, raw_ids)
 
-    def write(self, mixture: Mixture, output: Path, *, verbatim: bool) -> None:
+    def destination(self, output: Path, force: bool, inputs: Iterable[Path | None]) -> Destination:
+        """It may replace a table with these columns, or those that a run with no sample gives."""
+
+        def has_columns(header: list[str]) -> bool:
+            if set(header) == {name.removeprefix("'") for name in self.headers}:
+                return True
+            with warnings.catch_warnings(action="ignore"):
+                return header == self.plan(self.reader, self.tests, None).headers
+
+        kind = table_kind(f"a submission with {listing(self.headers)}", has_columns)
+        return Destination(output, kind, force, inputs, "output")
+
+    def write(self, mixture: Mixture, output: Destination, *, verbatim: bool) -> None:
         """Only the members' files are read."""
         mixed = mixture.combine({name: self._read(self.tests[name]) for name in mixture.members})
         columns = self._columns(np.exp(mixed) if self.reader.log_target else mixed)
-        if not verbatim and self.raw_ids is not None and any(map(is_formula, self.raw_ids)):
-            warn(
-                f"Some ids in {output} got a leading apostrophe, or a spreadsheet would run them "
-                "as formulas. Pass --verbatim to keep them as they are."
-            )
         batches = (
             {name: columns[name][start : start + _BATCH_ROWS] for name in self.headers}
             for start in range(0, self.rows.count, _BATCH_ROWS)
         )
-        write_table(output, batches, verbatim=verbatim)
+        warn_of_apostrophes(write_table(output, batches, verbatim))
 
     def _read(self, path: Path) -> np.ndarray:
         table = self.reader.open(path)
@@ -91,7 +100,10 @@ class Submission:
         columns = {layout.values[0]: mixed}
         if classes:
             table = np.column_stack([1 - mixed, mixed]) if mixed.ndim == 1 else mixed
-            shown = table.T if len(layout.values) > 1 else [table[:, layout.single_class]]
+            is_lone = len(layout.values) == 1
+            shown = (
+                [table[:, self.reader.lone_class(layout, self.rows.source)]] if is_lone else table.T
+            )
             columns = {LABEL: np.array(classes, dtype=object)[table.argmax(axis=1)]}
             columns |= zip(layout.values, shown, strict=True)
         if layout.id and self.raw_ids is not None:

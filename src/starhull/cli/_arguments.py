@@ -4,18 +4,20 @@ from dataclasses import dataclass
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from starhull._runtime import InputError
 from starhull.losses import REGISTRY
-
-if TYPE_CHECKING:
-    from starhull.model import TableModel
 
 TablePath = Annotated[Path, Parameter(allow_leading_hyphen=True)]  # - is standard input.
 Output = Annotated[Path | None, Parameter(alias="-o")]
+Force = Annotated[
+    bool, Parameter(help="Replace an existing file of any kind. An input is never replaced.")
+]
+Verbatim = Annotated[
+    bool, Parameter(help="Put no apostrophe before text that a spreadsheet would run as a formula.")
+]
 Confidence = Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))]
 Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=inf))]
 POSITIVE = Parameter(validator=validators.Number(gt=0))
@@ -42,7 +44,7 @@ class ReadOptions:
     decimal
         The decimal mark, a point or a comma, if the cells leave it open.
     date_order
-        Day or month first, if the dates leave it open.
+        Day, month or year first, if the dates leave it open.
     missing
         A mark that stands for a blank, such as -200. Repeat for more.
     header
@@ -52,7 +54,7 @@ class ReadOptions:
     sheet: str | None = None
     encoding: Annotated[str | None, Parameter(validator=_is_encoding)] = None
     decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False)] = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     missing: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
     header: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None
 
@@ -103,16 +105,3 @@ Probability = Annotated[float | None, Parameter(validator=validators.Number(gte=
 Fraction = Annotated[float | None, Parameter(validator=_is_fraction)]
 Level = Annotated[float | None, Parameter(validator=partial(_is_fraction, example=0.9))]
 Jobs = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
-
-
-def load_model(path: Path) -> "TableModel":
-    from starhull.model import TableModel, load
-
-    model = load(path)
-    model = getattr(model, "model", model)  # A saved TableClassifier or TableRegressor has one.
-    if not isinstance(model, TableModel):
-        raise InputError(
-            f"{path} holds an estimator, with no table's columns: open it with starhull.load in "
-            "Python, or make a model with starhull fit."
-        )
-    return model

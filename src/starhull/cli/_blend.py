@@ -6,18 +6,20 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from starhull._runtime import check_outputs
 from starhull.cli._arguments import (
     DEFAULT_READING,
     Confidence,
     CountOrAny,
+    Force,
     LossName,
     MetricName,
     Output,
     ReadOptions,
     TablePath,
     TargetRange,
+    Verbatim,
 )
-from starhull.cli._output import check_report, check_table_output
 
 
 def blend(
@@ -28,7 +30,7 @@ def blend(
     test: Annotated[list[Path] | None, Parameter(consume_multiple=True, json_list=False)] = None,
     output: Output = None,
     sample: Path | None = None,
-    verbatim: bool = False,
+    verbatim: Verbatim = False,
     column: str | None = None,
     positive: str | None = None,
     weight: str | None = None,
@@ -43,6 +45,7 @@ def blend(
     bound: Literal["pooled", "per-fold", "holdout"] = "pooled",
     confidence: Confidence = 0.95,
     report: Path | None = None,
+    force: Force = False,
     json: bool = False,
     reading: ReadOptions = DEFAULT_READING,
 ) -> None:
@@ -66,12 +69,10 @@ def blend(
         The CSV, Parquet or xlsx file to blend the test predictions into.
     sample
         A sample submission, whose ids, order and headers the output takes. Default: a test file.
-    verbatim
-        Put no apostrophe before an id that a spreadsheet would run as a formula.
     column
         The column of predictions, in files that leave it open.
     positive
-        The class that a lone probability is of. Default: the second in sorted order.
+        The class that a lone probability is of. Needed unless the labels are like 0 and 1.
     weight
         The truth's column of row weights.
     group
@@ -84,7 +85,8 @@ def blend(
         Mix and score logarithms. The files, and the submission, are in the target's own units.
     loss
         What to minimise. For classes: log_loss (default) or brier. For numbers: squared_error
-        (default), absolute_error, huber, poisson, gamma, tweedie:1.5, quantile:0.9 or rmsle.
+        (default), absolute_error, huber, huber:2.5, poisson, gamma, tweedie:1.5, quantile:0.9 or
+        rmsle.
     metric
         Keep the winner alone if the mixture loses to it on this, such as roc_auc, accuracy or mae.
     max_models
@@ -101,14 +103,12 @@ def blend(
     json
         Print the result as JSON.
     """
-    inputs = (*files, truth, *(test or ()), sample)
-    check_report(report, output, *inputs)
-    if output is not None:
-        check_table_output(output, *inputs)
-
     from starhull.blend import TruthColumns, blend_files
-    from starhull.report import file_progress, print_blend, print_line, print_object
+    from starhull.report import REPORT, file_progress, print_blend, print_line, print_object
+    from starhull.tables import SUBMISSION
 
+    inputs = (*files, truth, *(test or ()), sample)
+    check_outputs(inputs, force, output=(output, SUBMISSION), report=(report, REPORT))
     with file_progress() as advance:
         result = blend_files(
             files,
@@ -118,6 +118,7 @@ def blend(
             sample=sample,
             output=output,
             verbatim=verbatim,
+            force=force,
             column=column,
             positive=positive,
             task=task,
@@ -134,7 +135,7 @@ def blend(
     if report is not None:
         from starhull.report import write_blend_report
 
-        write_blend_report(result, report)
+        write_blend_report(result, report, force)
     if json:
         print_object(result.to_json())
     else:

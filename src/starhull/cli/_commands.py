@@ -7,23 +7,18 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from starhull._runtime import UsageError
+from starhull._runtime import Destination, FileKind, UsageError, check_outputs
 from starhull.cli._arguments import (
     DEFAULT_READING,
     Amount,
     Confidence,
+    Force,
     Level,
     Output,
     Probability,
     ReadOptions,
     TablePath,
-    load_model,
-)
-from starhull.cli._output import (
-    check_model_output,
-    check_output,
-    check_report,
-    check_table_output,
+    Verbatim,
 )
 
 
@@ -37,6 +32,8 @@ def predict(
     positive: str | None = None,
     threshold: Probability = None,
     interval: Level = None,
+    verbatim: Verbatim = False,
+    force: Force = False,
     reading: ReadOptions = DEFAULT_READING,
 ) -> None:
     """Predict every row of a table.
@@ -48,24 +45,25 @@ def predict(
     table
         A table with the model's columns.
     output
-        The CSV, Parquet or xlsx file to write. Default, or -: CSV on standard output.
+        The CSV, TSV, Parquet or xlsx file to write. Default, or -: CSV on standard output.
     keep
         A column to copy into the output. Repeat for more.
     positive
-        The class that --threshold is for.
+        The class that --threshold is about. Default: the fit's.
     threshold
         Predict that class from this probability up, and otherwise the likeliest other class.
         Default: the fit's, if it had costs.
     interval
         The share of rows, such as 0.9, for an interval or a set of classes to cover.
     """
-    destination = _table_destination(output, model, table)
+    from starhull.model import load_table_model
+    from starhull.tables import PREDICTIONS, open_table, warn_of_apostrophes, write_table
 
-    from starhull.tables import write_table
-
+    destination = _table_destination(output, PREDICTIONS, force, model, table)
+    loaded, opened = load_table_model(model), open_table(table, **asdict(reading))
     rule: Any = {"positive": positive, "threshold": threshold, "interval": interval}
-    batches = load_model(model).predict_batches(table, keep or (), **rule, **asdict(reading))
-    write_table(destination, batches)
+    batches = loaded.predict_batches(opened, keep or (), **rule)
+    warn_of_apostrophes(write_table(destination, batches, verbatim, opened, keep or ()))
 
 
 def explain(
@@ -78,6 +76,8 @@ def explain(
     top: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     positive: str | None = None,
     background: Path | None = None,
+    verbatim: Verbatim = False,
+    force: Force = False,
     reading: ReadOptions = DEFAULT_READING,
 ) -> None:
     """Split each row's prediction into a baseline and a contribution from each column.
@@ -89,7 +89,7 @@ def explain(
     table
         A table with the model's columns.
     output
-        The CSV, Parquet or xlsx file to write. Default, or -: CSV on standard output.
+        The CSV, TSV, Parquet or xlsx file to write. Default, or -: CSV on standard output.
     keep
         A column to copy into the output. Repeat for more.
     top
@@ -98,25 +98,27 @@ def explain(
         The class whose probability to explain. Default: the one saved with the model, or else
         each row's predicted class.
     background
-        A table of rows to compare with. Default: the training rows that the model keeps.
+        A table of rows to compare with. Default: the rows that the model keeps.
     """
-    destination = _table_destination(output, model, table, background)
+    from starhull.model import load_table_model
+    from starhull.tables import EXPLANATIONS, open_table, warn_of_apostrophes, write_table
 
-    from starhull.tables import open_table, write_table
-
+    destination = _table_destination(output, EXPLANATIONS, force, model, table, background)
     options = asdict(reading)
-    explainer = load_model(model)._explainer(background, options)
-    kept = list(dict.fromkeys(keep or ()))
-    write_table(destination, explainer.batches(open_table(table, **options), kept, top, positive))
+    explainer = load_table_model(model)._explainer(background, options)
+    opened, kept = open_table(table, **options), list(dict.fromkeys(keep or ()))
+    batches = explainer.batches(opened, kept, top, positive)
+    warn_of_apostrophes(write_table(destination, batches, verbatim, opened, kept))
 
 
-def _table_destination(output: Path | None, *inputs: Path | None) -> Any:
+def _table_destination(
+    output: Path | None, kind: FileKind, force: bool, *inputs: Path | None
+) -> Any:
     from starhull.report import standard_output
 
     if output is None or str(output) == "-":
         return standard_output()
-    check_table_output(output, *inputs)
-    return output
+    return Destination(output, kind, force, inputs, "output")
 
 
 def evaluate(
@@ -130,6 +132,7 @@ def evaluate(
     threshold: Probability = None,
     calibrate: Path | None = None,
     report: Path | None = None,
+    force: Force = False,
     json: bool = False,
     reading: ReadOptions = DEFAULT_READING,
 ) -> None:
@@ -147,7 +150,7 @@ def evaluate(
         A weight that no row can exceed. Default: the fit's, or else the bound caps weights at the
         largest that was fitted.
     positive
-        The class that --threshold is for.
+        The class that the metrics and --threshold are about. Default: the fit's.
     threshold
         Score the decisions that this threshold makes. Default: the fit's, if it had costs.
     calibrate
@@ -157,25 +160,26 @@ def evaluate(
     json
         Print the result as JSON.
     """
-    check_report(report, calibrate, model, table)
-    if calibrate is not None:
-        check_model_output(calibrate, table, option="--calibrate")
-        if str(table) == "-":
-            raise UsageError("--calibrate reads the table a second time: give a file.")
+    if calibrate is not None and str(table) == "-":
+        raise UsageError("--calibrate reads the table a second time: give a file.")
 
-    from starhull.report import print_evaluation, print_line, print_object
+    from starhull.model import load_table_model, model_kind
+    from starhull.report import REPORT, print_evaluation, print_line, print_object
 
-    loaded = load_model(model)
+    loaded = load_table_model(model)
+    check_outputs([model], force, report=(report, REPORT))  # Only --calibrate may replace it.
+    calibrated = (calibrate, model_kind(loaded.schema.target))
+    check_outputs([table], force, calibrate=calibrated, report=(report, REPORT))
     given: Any = {"max_weight": max_weight, "positive": positive, "threshold": threshold}
     evaluation = loaded.evaluate(table, confidence, **given, **asdict(reading))
     if calibrate is not None:
         with warnings.catch_warnings():  # The first reading gave all the other warnings.
             warnings.filterwarnings("ignore", "(?!.*Calibrate on more)")
-            loaded.calibrate(table, **asdict(reading)).save(calibrate)
+            loaded.calibrate(table, **asdict(reading)).save(calibrate, force=force)
     if report is not None:
         from starhull.report import write_report
 
-        write_report(evaluation, report)
+        write_report(evaluation, report, force=force)
     if json:
         print_object(evaluation.to_json())
     else:
@@ -194,6 +198,7 @@ def export(
     positive: str | None = None,
     threshold: Probability = None,
     interval: Level = None,
+    force: Force = False,
 ) -> None:
     """Write a model as ONNX, or as one C file, to run where there is no Python.
 
@@ -204,18 +209,23 @@ def export(
     output
         The file to write. Its name ends in .onnx or .c.
     positive
-        The class that --threshold is for.
+        The class that --threshold is about. Default: the fit's.
     threshold
         Predict that class from this probability up. Default: the fit's, if it had costs.
     interval
         Add the outputs of predict --interval, for this share of rows.
     """
-    check_output(output, model)
+    from starhull.export import EXPORT
+    from starhull.model import load_table_model
+    from starhull.report import describe_contents, print_line
 
-    from starhull.report import print_line
-
-    load_model(model).export(output, positive=positive, threshold=threshold, interval=interval)
+    check_outputs([model], force, output=(output, EXPORT))
+    rule: Any = {"positive": positive, "threshold": threshold, "interval": interval}
+    loaded = load_table_model(model)
+    loaded.export(output, **rule, force=force)
     print_line(f"Saved {output}")
+    for sentence in describe_contents(loaded, is_export=True):
+        print_line(sentence)
 
 
 def show(model: Path, /, *, json: bool = False) -> None:
@@ -228,6 +238,7 @@ def show(model: Path, /, *, json: bool = False) -> None:
     json
         Print them as JSON.
     """
+    from starhull.model import load_table_model
     from starhull.report import (
         print_attachments,
         print_evaluation,
@@ -237,7 +248,7 @@ def show(model: Path, /, *, json: bool = False) -> None:
         print_terms,
     )
 
-    loaded = load_model(model)
+    loaded = load_table_model(model)
     if json:
         print_json(loaded, model)
     else:
@@ -246,5 +257,5 @@ def show(model: Path, /, *, json: bool = False) -> None:
             print()
         print_task(loaded.schema, loaded.summary.n_rows, loaded.summary.notes, brief=False)
         print_result(loaded.summary)
-        print_terms(loaded.summary, loaded.schema.classes is not None)
+        print_terms(loaded.summary, loaded.schema.classes)
         print_attachments(loaded)

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from starhull._runtime import Deadline, UsageError
+from starhull._runtime import Deadline, UsageError, check_outputs
 from starhull.cli._arguments import (
     DEFAULT_READING,
     POSITIVE,
     Amount,
     CountOrAny,
+    Force,
     Fraction,
     Jobs,
     LossName,
@@ -21,13 +22,6 @@ from starhull.cli._arguments import (
     ReadOptions,
     TablePath,
     TargetRange,
-)
-from starhull.cli._output import (
-    check_distinct,
-    check_model_output,
-    check_report,
-    check_table_output,
-    seconds_for_report,
 )
 
 
@@ -65,11 +59,13 @@ def fit(
     cache: Path | None = None,
     jobs: Jobs = None,
     scheduler: str | None = None,
+    insecure: bool = False,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**32))] = 0,
     save_predictions: Path | None = None,
     background_rows: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 64,
     keep_rows: bool = False,
     report: Path | None = None,
+    force: Force = False,
     json: bool = False,
     reading: ReadOptions = DEFAULT_READING,
 ) -> None:
@@ -106,7 +102,7 @@ def fit(
         The column, such as years insured, that multiplies the predicted mean. It makes poisson the
         default loss.
     increasing
-        A column with which the prediction, or the second class's probability, may only rise.
+        A column with which the prediction, or the positive class's probability, may only rise.
         Repeat for more.
     decreasing
         A column with which it may only fall. Repeat for more.
@@ -118,12 +114,14 @@ def fit(
     false_negative_cost
         What it costs to miss the positive class.
     positive
-        The class that the costs are about. Default: the second of two.
+        The class that costs, monotone columns and metrics are about. The first two need it, unless
+        the labels are 0/1, false/true or no/yes.
     log_target
         Fit and score the target's logarithm. Predictions are in the target's units.
     loss
         What to minimise. For classes: log_loss (default) or brier. For numbers: squared_error
-        (default), absolute_error, huber, poisson, gamma, tweedie:1.5, quantile:0.9 or rmsle.
+        (default), absolute_error, huber, huber:2.5, poisson, gamma, tweedie:1.5, quantile:0.9 or
+        rmsle.
     metric
         Ship the winner alone if the mixture loses to it on this, such as roc_auc, accuracy or mae.
     max_models
@@ -144,7 +142,10 @@ def fit(
     jobs
         Fits to run at once. Default: one for each core.
     scheduler
-        The address of a Dask scheduler, whose workers then run the fits.
+        The address of a Dask scheduler, whose workers then run the fits. Off this machine it must
+        start with tls://.
+    insecure
+        Allow any --scheduler, though the table then crosses the network without encryption.
     seed
         With no time limit or latency budget, the same seed gives the same model. Default: 0.
     save_predictions
@@ -160,22 +161,28 @@ def fit(
     """
     stem = "model" if str(table) == "-" else Path(table.absolute().name.removesuffix(".gz")).stem
     output = output or Path(f"{stem}.starhull")
-    check_model_output(output, table, test)
-    check_report(report, output, table, test)
-    if save_predictions is not None:
-        check_table_output(save_predictions, table, test, option="--save-predictions")
-        check_distinct(save_predictions, output, "--save-predictions")
     if scheduler is not None and jobs is not None:
         raise UsageError("--scheduler uses every thread of the cluster: leave out --jobs.")
 
     deadline = Deadline(inf if time_limit is None else _seconds_to_work(time_limit))
+
+    from starhull.model import model_kind
+    from starhull.report import REPORT, seconds_for_report
+    from starhull.tables import out_of_fold_kind
+
+    check_outputs(
+        [table, test],
+        force,
+        output=(output, model_kind(target)),
+        report=(report, REPORT),
+        save_predictions=(save_predictions, out_of_fold_kind(target)),
+    )
     for_report = seconds_for_report(time_limit) if report and time_limit else 0.0
     if report is not None:
         # Before the fit, so that the time limit counts the loading of matplotlib.
         from starhull.report import write_table_report
 
     from starhull.automl import fit_table
-    from starhull.cli._scheduler import fitting_on
     from starhull.report import print_fit, print_json, print_line, print_task, progress_bar
 
     def watch(found: Any) -> Any:
@@ -183,48 +190,50 @@ def fit(
             print_task(found.schema, len(found.data), found.notes, brief=True)
         return progress_bar()
 
-    with fitting_on(scheduler):
-        model = fit_table(
-            table,
-            target,
-            task=task,
-            drop=drop or (),
-            categorical=categorical or (),
-            text=text or (),
-            weight=weight,
-            max_weight=max_weight,
-            group=group,
-            time=time,
-            independent=independent,
-            exposure=exposure,
-            increasing=increasing or (),
-            decreasing=decreasing or (),
-            family=family,
-            positive=positive,
-            false_positive_cost=false_positive_cost,
-            false_negative_cost=false_negative_cost,
-            background_rows=background_rows,
-            keep_rows=keep_rows,
-            log_target=log_target,
-            loss=loss,
-            metric=metric,
-            max_models=None if max_models == "any" else int(max_models),
-            latency_budget=latency_budget and latency_budget / 1e6,
-            holdout=holdout,
-            test=table if test == table else test,
-            target_range=target_range,
-            time_limit=time_limit and max(deadline.seconds_left - for_report, 1e-3),
-            cache=cache,
-            n_jobs=jobs,
-            random_state=seed,
-            save_predictions=save_predictions,
-            **asdict(reading),
-            _watch=watch,
-        )
-    model.save(output)
+    model = fit_table(
+        table,
+        target,
+        task=task,
+        drop=drop or (),
+        categorical=categorical or (),
+        text=text or (),
+        weight=weight,
+        max_weight=max_weight,
+        group=group,
+        time=time,
+        independent=independent,
+        exposure=exposure,
+        increasing=increasing or (),
+        decreasing=decreasing or (),
+        family=family,
+        positive=positive,
+        false_positive_cost=false_positive_cost,
+        false_negative_cost=false_negative_cost,
+        background_rows=background_rows,
+        keep_rows=keep_rows,
+        log_target=log_target,
+        loss=loss,
+        metric=metric,
+        max_models=None if max_models == "any" else int(max_models),
+        latency_budget=latency_budget and latency_budget / 1e6,
+        holdout=holdout,
+        test=table if test == table else test,
+        target_range=target_range,
+        time_limit=time_limit and max(deadline.seconds_left - for_report, 1e-3),
+        cache=cache,
+        n_jobs=jobs,
+        scheduler=scheduler,
+        insecure=insecure,
+        random_state=seed,
+        save_predictions=save_predictions,
+        force=force,
+        **asdict(reading),
+        _watch=watch,
+    )
+    model.save(output, force=force)
     if report is not None:
         # The fit does not count its compiling, which this deadline has seen.
-        write_table_report(model, report, max(deadline.seconds_left, for_report))
+        write_table_report(model, report, max(deadline.seconds_left, for_report), force)
     if json:
         print_json(model, output)
     else:

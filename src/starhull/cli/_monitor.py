@@ -8,15 +8,15 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from starhull._runtime import check_outputs
 from starhull.cli._arguments import (
     DEFAULT_READING,
     Amount,
     Confidence,
+    Force,
     ReadOptions,
     TablePath,
-    load_model,
 )
-from starhull.cli._output import check_distinct, check_output, check_report
 
 ALARM = 4  # The exit status of a monitor that raises one.
 Share = Annotated[float | None, Parameter(validator=validators.Number(gte=0, lt=inf))]
@@ -34,6 +34,7 @@ def monitor(
     baseline: Amount = None,
     confidence: Confidence = 0.95,
     report: Path | None = None,
+    force: Force = False,
     json: bool = False,
     reading: ReadOptions = DEFAULT_READING,
 ) -> None:
@@ -65,14 +66,11 @@ def monitor(
     json
         Print the result as JSON.
     """
-    check_output(state, model, table, option="--state")
-    check_report(report, None, model, table, state)
-    if report is not None:
-        check_distinct(report, state, "--report", "--state")
+    from starhull.model import MONITOR_STATE, load_table_model
+    from starhull.report import REPORT, print_line, print_monitoring, print_object
 
-    from starhull.report import print_line, print_monitoring, print_object
-
-    loaded = load_model(model)
+    check_outputs([model, table], force, state=(state, MONITOR_STATE), report=(report, REPORT))
+    loaded = load_table_model(model)
     result = loaded.monitor(
         table,
         state,
@@ -86,7 +84,7 @@ def monitor(
     if report is not None:
         from starhull.report import write_monitor_report
 
-        write_monitor_report(result, loaded, report)
+        write_monitor_report(result, loaded, report, force)
     if json:
         print_object(result.to_json())
     else:

@@ -6,8 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from starhull._runtime import InputError
-from starhull.cli._output import check_output
+from starhull.cli._arguments import Force
 from starhull.experiments import TITLES, run_experiment
 
 _DISAGREED = 3
@@ -26,6 +25,7 @@ def reproduce(
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")] = Path("starhull-plots"),
+    force: Force = False,
     json: bool = False,
 ) -> None:
     """Test the theory's claims by experiment, and plot them.
@@ -39,27 +39,18 @@ def reproduce(
     json
         Print the results as JSON.
     """
-    output = output.expanduser()
-    plots = {each: output / f"{each}.png" for each in ([name] if name else TITLES)}
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        cause = str(error.strerror).lower()
-        raise InputError(f"Cannot make the folder {output}: {cause}. Give -o another.") from error
-    for plot in plots.values():
-        check_output(plot)
+    from starhull.experiments import describe, plot_destinations, save_plot, to_json
 
-    from starhull.experiments import describe, save_plot, to_json
-
+    plots = plot_destinations(output, [name] if name else TITLES, force)
     documents, verdicts = [], []
     for each, plot in plots.items():
         outcome = run_experiment(each)
         save_plot(TITLES[each], outcome.panels, plot)
         verdicts += [check.agrees for check in outcome.checks]
         if json:
-            documents.append(to_json(each, outcome.checks, plot))
+            documents.append(to_json(each, outcome.checks, plot.path))
         else:
-            print(describe(each, outcome.checks, plot), flush=True)
+            print(describe(each, outcome.checks, plot.path), flush=True)
     if json:
         print(dumps({"agrees": all(verdicts), "experiments": documents}, indent=2), flush=True)
     else:

@@ -1,5 +1,6 @@
 """An outcome as a PNG file, as text for a terminal, and as JSON."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from math import inf, isfinite
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from starhull._runtime import replacing
+from starhull._runtime import Destination, InputError, marked_kind
 from starhull.experiments._outcome import Check, Subplot
 from starhull.experiments._registry import TITLES
 from starhull.report import one_line
@@ -17,9 +18,27 @@ from starhull.report import one_line
 _MARKERS = "os^Dv"
 _DASHES = ("--", ":", "-.")
 _MAX_MARKERS = 12
+# Earlier releases left no mark, but drew 672 or 1,224 pixels wide at 120 dots an inch.
+_MARK = rb"Software\0starhull"
+_EARLIER_MARK = rb"(?<=IHDR)\0\0(\x02\xa0|\x04\xc8).{,40}Matplotlib.{,80}pHYs\0\0\x12\x74"
+_PLOT = marked_kind(
+    "a plot of an experiment",
+    (".png",),
+    rb"\x89PNG.{,60}(%s|%s)" % (_MARK, _EARLIER_MARK),
+)
 
 
-def save_plot(title: str, panels: list[Subplot], path: Path) -> None:
+def plot_destinations(folder: Path, names: Iterable[str], force: bool) -> dict[str, Destination]:
+    """Make the folder, and check the file of each experiment in it."""
+    try:
+        folder.expanduser().mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        cause = str(error.strerror).lower()
+        raise InputError(f"Cannot make the folder {folder}: {cause}. Give -o another.") from error
+    return {name: Destination(folder / f"{name}.png", _PLOT, force, (), "output") for name in names}
+
+
+def save_plot(title: str, panels: list[Subplot], destination: Destination) -> None:
     """Draw the panels two to a row, and write the file atomically."""
     n_columns, n_rows = min(len(panels), 2), (len(panels) + 1) // 2
     # Unlike pyplot, a bare Figure needs no screen and keeps no global state.
@@ -27,8 +46,8 @@ def save_plot(title: str, panels: list[Subplot], path: Path) -> None:
     figure.suptitle(title, fontweight="bold")
     for position, panel in enumerate(panels, start=1):
         _draw(figure.add_subplot(n_rows, n_columns, position), panel)
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format="png", dpi=120)
+    with destination.writing() as scratch:
+        figure.savefig(scratch, format="png", dpi=120, metadata={"Software": "starhull"})
 
 
 def _draw(axes: Axes, panel: Subplot) -> None:

@@ -1,19 +1,29 @@
 """Picks the form by the file's name, and moves the file into place once it is whole."""
 
 import os
-from pathlib import Path
+from collections.abc import Iterable
+from typing import Any
 
-from starhull._runtime import InputError, replacing
+from starhull._runtime import Destination, InputError, marked_kind
 from starhull.export._exported import Exported
 
+EXPORT = marked_kind(
+    "a starhull export",
+    (".onnx", ".c"),
+    # The first line of C, or the version and the producer with which ONNX starts.
+    rb'/\* A model of "[^\n]*", written by starhull |\x08.\x12\x08starhull',
+)
 
-def write_exported(model: Exported, path: str | os.PathLike[str]) -> None:
-    name = Path(path)
-    if name.suffix.lower() == ".c":
+
+def write_exported(
+    model: Exported, path: str | os.PathLike[str], force: bool = False, inputs: Iterable[Any] = ()
+) -> None:
+    destination = Destination(path, EXPORT, force, inputs)
+    if destination.extension == ".c":
         from starhull.export._c import to_c
 
-        content = to_c(model, name.stem).encode("ascii")
-    elif name.suffix.lower() == ".onnx":
+        content = to_c(model, destination.path.stem).encode("ascii")
+    else:
         try:
             from starhull.export._onnx import to_checked_onnx
         except ModuleNotFoundError as error:
@@ -21,10 +31,5 @@ def write_exported(model: Exported, path: str | os.PathLike[str]) -> None:
                 f"Writing and checking ONNX needs {error.name}: pip install 'starhull[onnx]'."
             ) from None
         content = to_checked_onnx(model)
-    else:
-        raise InputError(f"Cannot tell the form from {name.name}: end the name with .onnx or .c.")
-    try:
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
+    with destination.writing() as scratch:
+        scratch.write_bytes(content)

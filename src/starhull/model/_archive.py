@@ -5,7 +5,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -14,7 +14,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 import numpy as np
 
 from starhull import __version__
-from starhull._runtime import ModelFileError, replacing
+from starhull._runtime import Destination, FileKind, ModelFileError
 from starhull.graph import InvalidModel, Part, UnknownName, decode_graph, encode_graph
 
 Loaded = TypeVar("Loaded")
@@ -22,14 +22,15 @@ Builder = Callable[[dict[str, Any], Part], Loaded]
 # A section of the document whose entries may hold arrays and parts.
 ATTACHMENTS = "attachments"
 
-# Format 2 adds readings to the schema, and a threshold. A file that needs neither is format 1.
-FORMAT_VERSION = 2
+# Formats 2 and 3 add readings to the schema, and 2 a threshold. A file has the least that it needs.
+FORMAT_VERSION = 3
 _MANIFEST = "model.json"
 _NOT_A_MODEL = "It is not a starhull model file. Give one that `starhull fit` or `save` wrote."
 _MAX_BYTES = 4 << 30
 _MAX_MANIFEST_BYTES = 64 << 20  # Parsed, JSON can take 30 times its size.
 # Our own compression shrinks even zeros less than this.
 _MAX_RATIO = 300
+_NPY_HEADER_BYTES = 256  # At most.
 # The only .npy headers that we write. np.load would evaluate a header and allocate what it claims.
 _NPY_HEADER = re.compile(
     rb"\x93NUMPY\x01\x00..\{'descr': '(?P<dtype>[<>|](b1|i[124]|f[48]))', "
@@ -51,28 +52,57 @@ _DAMAGE_ERRORS = (
 )
 
 
-def write_archive(path: str | os.PathLike[str], document: dict[str, Any], root: Part) -> None:
+def model_kind(target: str | None) -> FileKind:
+    """A saved estimator has no `target`, and is like any other."""
+    extensions = (".starhull", ".model", ".bin", ".zip", "")
+    advice = "Give a name with .starhull."
+    return FileKind(_name(target), extensions, advice, _identify, ModelFileError)
+
+
+def _name(target: str | None) -> str:
+    return "a saved estimator" if target is None else f"a model of {target!r}"
+
+
+def _identify(path: Path) -> str | None:
+    with path.open("rb") as file:
+        try:
+            document, *_ = _open(file, path.stat().st_size)
+            return _name(document.get("schema", {}).get("target"))
+        except _DAMAGE_ERRORS:
+            return None
+
+
+def write_archive(
+    path: str | os.PathLike[str],
+    document: dict[str, Any],
+    root: Part,
+    force: bool = False,
+    inputs: Iterable[Any] = (),
+) -> None:
     """Write the file, read it back, and let it replace `path` only if nothing changed.
 
     A document that needs a later format than 1 gives its "version".
     """
+    kind = model_kind(document.get("schema", {}).get("target"))
+    destination = Destination(path, kind, force, inputs)
     arrays: dict[str, np.ndarray] = {}
     header = {"format": "starhull", "version": 1, "written_by": __version__}
-    manifest = json.dumps(header | _encode(document, root, arrays))
-    try:
-        with replacing(path) as scratch:
-            with ZipFile(scratch, "w") as archive:
-                _add(archive, _MANIFEST, manifest.encode())
-                for name, array in arrays.items():
-                    buffer = io.BytesIO()
-                    np.save(buffer, _narrowest(array), allow_pickle=False)
-                    _add(archive, name, buffer.getvalue())
-            again: dict[str, np.ndarray] = {}
-            _read(scratch, str(path), partial(_encode, arrays=again))
-            if not all(np.array_equal(arrays[k], again[k], equal_nan=True) for k in arrays):
-                raise ModelFileError(f"{path} did not read back as written. Check the disk.")
-    except OSError as error:
-        raise ModelFileError(f"Cannot write {path}: {error.strerror}.") from error
+    manifest = json.dumps(header | _encode(document, root, arrays)).encode()
+    # The limits guard against small files that unpack to much, so what is past them is not packed.
+    size = len(manifest) + sum(array.nbytes + _NPY_HEADER_BYTES for array in arrays.values())
+    method = ZIP_DEFLATED if size <= _MAX_BYTES else ZIP_STORED
+    with destination.writing() as scratch:
+        with ZipFile(scratch, "w") as archive:
+            is_long = len(manifest) > _MAX_MANIFEST_BYTES
+            _add(archive, _MANIFEST, manifest, ZIP_STORED if is_long else method)
+            for name, array in arrays.items():
+                buffer = io.BytesIO()
+                np.save(buffer, _narrowest(array), allow_pickle=False)
+                _add(archive, name, buffer.getvalue(), method)
+        again: dict[str, np.ndarray] = {}
+        _read(scratch, str(path), partial(_encode, arrays=again))
+        if not all(np.array_equal(arrays[k], again[k], equal_nan=True) for k in arrays):
+            raise ModelFileError(f"{path} did not read back as written. Check the disk.")
 
 
 def read_archive(path: str | os.PathLike[str], build: Builder[Loaded]) -> Loaded:
@@ -99,9 +129,9 @@ def _with_attachments(document: dict[str, Any], convert: Callable[[Any], Any]) -
     return document | {ATTACHMENTS: converted}
 
 
-def _add(archive: ZipFile, name: str, content: bytes) -> None:
+def _add(archive: ZipFile, name: str, content: bytes, method: int) -> None:
     # A ZipInfo's date is fixed, so equal models give equal files.
-    archive.writestr(ZipInfo(name), content, ZIP_DEFLATED, compresslevel=1)
+    archive.writestr(ZipInfo(name), content, method, compresslevel=1)
 
 
 def _narrowest(array: np.ndarray) -> np.ndarray:
@@ -125,7 +155,8 @@ def _read(path: Path, shown: str, build: Builder[Loaded]) -> Loaded:
             raise ModelFileError(f"Cannot use {shown}. {cause}") from error
 
 
-def _interpret(file: BinaryIO, size: int, build: Builder[Loaded]) -> Loaded:
+def _open(file: BinaryIO, size: int) -> tuple[dict[str, Any], ZipFile, dict[str, ZipInfo]]:
+    """The document, the archive, and its other entries."""
     if not b"PK\x03\x04".startswith(file.read(4)):
         raise ModelFileError(_NOT_A_MODEL)
     archive = ZipFile(file)
@@ -138,6 +169,11 @@ def _interpret(file: BinaryIO, size: int, build: Builder[Loaded]) -> Loaded:
     document = json.loads(_unpack(archive, unread.pop(_MANIFEST)))
     if not isinstance(document, dict) or document.get("format") != "starhull":
         raise ModelFileError(_NOT_A_MODEL)
+    return document, archive, unread
+
+
+def _interpret(file: BinaryIO, size: int, build: Builder[Loaded]) -> Loaded:
+    document, archive, unread = _open(file, size)
     writer = document["written_by"]
     upgrade = f"starhull {writer} wrote it, and this is {__version__}. Upgrade starhull."
     if document["version"] > FORMAT_VERSION:
@@ -153,10 +189,12 @@ def _interpret(file: BinaryIO, size: int, build: Builder[Loaded]) -> Loaded:
 
 def _check_sizes(entries: dict[str, ZipInfo], file_size: int) -> None:
     total = sum(entry.file_size for entry in entries.values())
-    if total > _MAX_BYTES or entries[_MANIFEST].file_size > _MAX_MANIFEST_BYTES:
+    json_size = entries[_MANIFEST].file_size
+    if total > max(_MAX_BYTES, file_size) or json_size > max(_MAX_MANIFEST_BYTES, file_size):
         raise ModelFileError(
-            f"It unpacks to {total:,} bytes; a model file holds at most {_MAX_BYTES >> 30} GiB, "
-            f"of which {_MAX_MANIFEST_BYTES >> 20} MiB of JSON. Fit a smaller model."
+            f"It unpacks to {total:,} bytes; a compressed model file holds at most "
+            f"{_MAX_BYTES >> 30} GiB, of which {_MAX_MANIFEST_BYTES >> 20} MiB of JSON. Copy or "
+            "save it again."
         )
     if total > _MAX_RATIO * file_size + (1 << 24):
         raise InvalidModel(f"its {file_size:,} bytes would unpack to {total:,}")

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from starhull._runtime import InputError
 from starhull.graph import InvalidModel, Part
-from starhull.model._archive import ATTACHMENTS, read_archive, write_archive
+from starhull.model._archive import ATTACHMENTS, read_archive
 from starhull.model._attachments import Attachments
 from starhull.model._inputs import as_table
 from starhull.model._predictor import Predictor, labels_from_document, labels_to_document
@@ -54,11 +55,24 @@ def load(path: str | os.PathLike[str], *, warm: bool = False) -> Any:
     return model
 
 
+def load_table_model(path: str | os.PathLike[str]) -> TableModel:
+    """For the commands. That of a saved TableClassifier or TableRegressor is saved as one again."""
+    model = load(path)
+    model = model.model if isinstance(model, TablePredictor) else model
+    if not isinstance(model, TableModel):
+        raise InputError(
+            f"{path} holds an estimator, with no table's columns: open it with starhull.load in "
+            "Python, or make a model with starhull fit."
+        )
+    return model
+
+
 def _build(document: dict[str, Any], root: Part) -> TableModel | Predictor:
     predictor = Predictor._from_document(document["predictor"], root)
     if "schema" not in document:
         return predictor
-    schema, summary = Schema.from_json(document["schema"]), Summary.from_json(document["summary"])
+    schema = Schema.from_json(document["schema"], document["written_by"])
+    summary = Summary.from_json(document["summary"])
     check_labels(schema.classes)
     attachments = Attachments.from_document(document.get(ATTACHMENTS, {}), schema)
     scoring, held_out = document.get("scoring"), document.get("held_out")
@@ -69,6 +83,7 @@ def _build(document: dict[str, Any], root: Part) -> TableModel | Predictor:
     if (None if classes is None else classes.tolist()) != schema.classes:
         raise InvalidModel("the estimator's labels are not the table's")
     names = checked(document["estimator"]["feature_names"], tuple[str, ...] | None, "names")
+    model._estimator = document["estimator"]
     return TablePredictor(model, classes, names)
 
 
@@ -85,10 +100,11 @@ class TablePredictor(Predictor):
         self.n_features_in_ = len(model.schema.columns)
         self.feature_names_in_ = None if feature_names is None else list(feature_names)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        estimator = {"feature_names": self.feature_names_in_, **labels_to_document(self.classes_)}
-        document = self.model._to_document() | {"estimator": estimator}
-        write_archive(path, document, self.model._predictor._part)
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        model = copy(self.model)
+        labels = labels_to_document(self.classes_)
+        model._estimator = {"feature_names": self.feature_names_in_, **labels}
+        model.save(path, force=force)
 
     def _warm_up(self) -> None:
         self.model._warm_up()

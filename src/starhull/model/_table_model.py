@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, check_outputs, marked_kind, paths_among
 from starhull.aggregation import Mixture
 from starhull.data import Target, hash_rows, with_targets
 from starhull.graph import (
@@ -20,7 +21,6 @@ from starhull.model._archive import ATTACHMENTS, write_archive
 from starhull.model._attachments import Attachments
 from starhull.model._calibration import describe_overlap, recalibrate, score_rows
 from starhull.model._diagnostics import Diagnostics, RowSample, ScoredRows
-from starhull.model._outputs import as_names
 from starhull.model._predictor import Predictor, finite_predictions
 from starhull.model._records import check_labels, damaged
 from starhull.model._scoring import Scoring
@@ -32,6 +32,7 @@ from starhull.tables import (
     Table,
     TableRows,
     TestSet,
+    as_headers,
     open_table,
     parse_for_testing,
     read_test_set,
@@ -42,6 +43,9 @@ if TYPE_CHECKING:
     from starhull.model._evaluation import Evaluation
     from starhull.model._explanation import TableExplainer
     from starhull.model._monitor import Monitoring
+
+# Reading the state refuses any other file, even under `force`: its evidence cannot be made again.
+MONITOR_STATE = marked_kind("a monitor's state", (".json", ".state", ".txt", ""), mark=b"")
 
 
 class TableModel(TableFunction):
@@ -68,6 +72,9 @@ class TableModel(TableFunction):
       id  prediction
     0  a        12.5
     """
+
+    # What its file says of the TableClassifier or TableRegressor that it is saved as, if any.
+    _estimator: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -125,7 +132,7 @@ class TableModel(TableFunction):
            prediction  baseline    a    b
         0         2.1      13.6 -9.5 -2.0
         """
-        opened, keep = open_table(table, **options), as_names(keep)
+        opened, keep = open_table(table, **options), as_headers(keep)
         explainer = self._explainer(background, options)
         return gather(table, opened, keep, lambda k: explainer.batches(opened, k, top, positive))
 
@@ -151,7 +158,7 @@ class TableModel(TableFunction):
             A weight that no row can exceed; by default that given to `fit_table`. With neither,
             the certificate is about weights capped at the largest that was fitted.
         positive, threshold
-            As for `predict`.
+            As for `predict`. `positive` alone names the class that the metrics are of.
         **options
             How to read a file, as `sheet`, `encoding`, `decimal` and `date_order`.
 
@@ -172,7 +179,7 @@ class TableModel(TableFunction):
         """
         from starhull.model._evaluation import evaluate_predictions, without_certificate
 
-        rule = self._rule_for(positive, threshold)
+        rule = self._rule_for(positive, threshold, needs_threshold=False)
         hashes: list[np.ndarray] = []
         with self._test_set(open_table(table, **options), max_weight) as test:
             sample = RowSample(test.target, len(self.schema.features))
@@ -181,11 +188,12 @@ class TableModel(TableFunction):
         target, overlap = self._relate(test.target, np.concatenate(hashes))
         scored, test = ScoredRows(self._mixture(), members, target), test._replace(target=target)
         evaluation = evaluate_predictions(
-            scored, test, self, rule, confidence, max_weight=max_weight
+            scored, test, self, rule, confidence, max_weight=max_weight, positive=positive
         )
         if overlap:
             evaluation = without_certificate(evaluation, overlap)
-        return evaluation._with_diagnostics(Diagnostics(test=scored, sample=sample, model=self))
+        model = self._with_inputs(table)
+        return evaluation._with_diagnostics(Diagnostics(test=scored, sample=sample, model=model))
 
     def calibrate(self, table: Any, **options: Any) -> "TableModel":
         """A copy of the model whose intervals are calibrated on these rows.
@@ -207,7 +215,8 @@ class TableModel(TableFunction):
             )
         intervals = recalibrate(self, scored, target)
         intervals._warn_if_too_few(len(self.schema.classes or ()))
-        return self._with(attachments=replace(self._attachments, intervals=intervals))
+        attachments = replace(self._attachments, intervals=intervals)
+        return self._with(attachments=attachments)._with_inputs(table)
 
     def monitor(
         self,
@@ -249,7 +258,8 @@ class TableModel(TableFunction):
         """
         from starhull.model._monitor import monitor
 
-        opened, names = open_table(table, **options), (as_names(key), as_names(ignore))
+        check_outputs([table], False, state=(state, MONITOR_STATE))
+        opened, names = open_table(table, **options), (as_headers(key), as_headers(ignore))
         return monitor(self, opened, state, confidence, *names, tolerance, baseline)
 
     @property
@@ -262,28 +272,40 @@ class TableModel(TableFunction):
         diagnostics = Diagnostics(test=kept.test, sample=kept.sample, model=self)
         return read_held_out(self._held_out, self.summary)._with_diagnostics(diagnostics)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file. An existing file is replaced only once the new one is complete."""
-        write_archive(path, self._to_document(), self._predictor._part)
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model file, whose name ends in .starhull.
+
+        An existing file is replaced only once the new one is complete, and only if it is a model of
+        the same target. `force` replaces any file but the tables that this model was made from.
+        """
+        write_archive(path, self._to_document(), self._predictor._part, force, self._inputs)
 
     def _to_document(self) -> dict[str, Any]:
         check_labels(self.schema.classes)
         scoring = self._given_scoring
         return {
             # A release that knows no threshold must not predict without it.
-            "version": self.schema._format_version if self._rule is None else 2,
+            "version": max(self.schema._format_version, 1 if self._rule is None else 2),
             "schema": self.schema.to_json(),
             "summary": self.summary.to_json(),
             "predictor": self._predictor._to_document(),
             "scoring": scoring.to_json() if isinstance(scoring, Scoring) else scoring,
             "held_out": self._held_out,
             ATTACHMENTS: self._attachments.to_document(),
+            **({"estimator": self._estimator} if self._estimator else {}),
         }
 
     def _with(self, **changes: Any) -> "TableModel":
         kept = {"held_out": self._held_out, "diagnostics": self._diagnostics}
         given: Any = kept | {"attachments": self._attachments} | changes
-        return TableModel(self.schema, self._predictor, self.summary, self._given_scoring, **given)
+        model = TableModel(self.schema, self._predictor, self.summary, self._given_scoring, **given)
+        model._inputs, model._estimator = self._inputs, self._estimator
+        return model
+
+    def _with_inputs(self, *tables: Any) -> "TableModel":
+        model = copy(self)
+        model._inputs += paths_among(tables)
+        return model
 
     def _mixture(self) -> Mixture:
         return self._scoring.mixture(self.summary, len(self.schema.classes or ()))

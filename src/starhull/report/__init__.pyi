@@ -1,4 +1,5 @@
 from ._blend import print_blend as print_blend
+from ._contents import describe_contents as describe_contents
 from ._curves import compare_costs as compare_costs, trace_segment as trace_segment
 from ._drawing import (
     draw_calibration as draw_calibration,
@@ -15,6 +16,7 @@ from ._evaluation import (
 )
 from ._fonts import find_fonts as find_fonts
 from ._monitoring import print_monitoring as print_monitoring
+from ._output import REPORT as REPORT, seconds_for_report as seconds_for_report
 from ._page import (
     write_blend_report as write_blend_report,
     write_monitor_report as write_monitor_report,

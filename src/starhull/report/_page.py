@@ -1,8 +1,6 @@
 """The report: one HTML file that needs nothing else."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from math import inf
 from pathlib import Path
 from time import monotonic
@@ -12,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from starhull import __version__
-from starhull._runtime import InputError, replacing
+from starhull._runtime import Destination, InputError
 from starhull.blend import BlendResult
 from starhull.certificates import Certificate
 from starhull.model import Diagnostics, Evaluation, Monitoring, Summary, TableModel
@@ -29,6 +27,7 @@ from starhull.report._monitoring import (
     monitoring_answers,
     monitoring_title,
 )
+from starhull.report._output import REPORT
 from starhull.report._panels import draw_monitor_panels, draw_panels
 from starhull.report._report_data import ReportData, read_report_data
 from starhull.report._terminal import familiar_scores, heading
@@ -45,7 +44,9 @@ from starhull.report._verdict import (
 _LEADERS_SHOWN = 8
 
 
-def write_report(source: TableModel | Evaluation, path: str | os.PathLike[str]) -> None:
+def write_report(
+    source: TableModel | Evaluation, path: str | os.PathLike[str], *, force: bool = False
+) -> None:
     """Write the page that `--report` writes: one HTML file, with no scripts or outside requests.
 
     Parameters
@@ -54,7 +55,9 @@ def write_report(source: TableModel | Evaluation, path: str | os.PathLike[str]) 
         What `fit_table` or a model's `evaluate` returned. A loaded model has no rows, so its page
         lacks most plots; that of its evaluation has them.
     path : path
-        An existing file is replaced only once the new one is whole.
+        Its name ends in .html. An existing report is replaced, once the new one is whole.
+    force : bool, default=False
+        Replace any other file too, but never a table that `source` was made from.
 
     Examples
     --------
@@ -73,28 +76,31 @@ def write_report(source: TableModel | Evaluation, path: str | os.PathLike[str]) 
             "For a TableClassifier or TableRegressor, give its `model_`. For another estimator "
             "or a Mixture, use starhull.plots."
         )
-    write_table_report(source, path, inf)
+    write_table_report(source, path, inf, force)
 
 
 def write_table_report(
-    source: TableModel | Evaluation, path: str | os.PathLike[str], seconds: float
+    source: TableModel | Evaluation, path: str | os.PathLike[str], seconds: float, force: bool
 ) -> None:
     """Shuffling columns is cut short so that the page takes about `seconds` at most."""
     until = monotonic() + seconds
+    model = source if isinstance(source, TableModel) else source._diagnostics.model
+    destination = Destination(path, REPORT, force, model._inputs if model else ())
     data = read_report_data(source)
     kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
     certificate = None if data.evaluation is None else data.evaluation.certificate
-    _write(path, kind, data, certificate, until)
+    _write(destination, kind, data, certificate, until)
 
 
-def write_blend_report(result: BlendResult, path: Path) -> None:
+def write_blend_report(result: BlendResult, path: Path, force: bool) -> None:
     diagnostics = Diagnostics(out_of_fold=result.scored)
     data = ReportData(diagnostics=diagnostics, schema=result.schema, summary=result.summary)
-    _write(path, "Blend", data, result.certificate, inf)
+    inputs = [*result.files.values(), *result.test_files.values()]
+    _write(Destination(path, REPORT, force, inputs), "Blend", data, result.certificate, inf)
 
 
 def _write(
-    path: str | os.PathLike[str],
+    destination: Destination,
     kind: str,
     data: ReportData,
     certificate: Certificate | None,
@@ -102,26 +108,27 @@ def _write(
 ) -> None:
     summary, evaluation = data.summary, data.evaluation
     assert summary is not None
-    with _page(path, "page.html") as write:
-        write(
-            kind=kind,
-            schema=data.schema,
-            summary=summary,
-            loss=heading(summary),
-            headline=_headline(data, certificate, kind),
-            evaluation=evaluation,
-            test_scores=evaluation and evaluation_scores(evaluation, summary),
-            expectation=evaluation and against_expected(evaluation, summary),
-            confusion=evaluation and data.schema and confusion_cells(evaluation, data.schema),
-            rule=evaluation and decision_rule(evaluation),
-            scores=familiar_scores(summary),
-            cost=what_it_costs(summary),
-            shuffled=on_other_rows(summary),
-            board=_leaderboard_sections(summary),
-            coefficients=summary.coefficients and summary.coefficients._cells(),
-            curves=[(curve.column, curve_cells(curve)) for curve in by_size(summary)],
-            panels=draw_panels(data, until),
-        )
+    _render(
+        destination,
+        "page.html",
+        kind=kind,
+        schema=data.schema,
+        summary=summary,
+        loss=heading(summary),
+        headline=_headline(data, certificate, kind),
+        evaluation=evaluation,
+        test_scores=evaluation and evaluation_scores(evaluation, summary),
+        expectation=evaluation and against_expected(evaluation, summary),
+        confusion=evaluation and data.schema and confusion_cells(evaluation, data.schema),
+        rule=evaluation and decision_rule(evaluation),
+        scores=familiar_scores(summary),
+        cost=what_it_costs(summary),
+        shuffled=on_other_rows(summary),
+        board=_leaderboard_sections(summary),
+        coefficients=summary.coefficients and summary.coefficients._cells(),
+        curves=[(curve.column, curve_cells(curve)) for curve in by_size(summary)],
+        panels=draw_panels(data, until),
+    )
 
 
 def _headline(data: ReportData, certificate: Certificate | None, kind: str) -> Headline:
@@ -134,31 +141,23 @@ def _headline(data: ReportData, certificate: Certificate | None, kind: str) -> H
     return found
 
 
-def write_monitor_report(found: Monitoring, model: TableModel, path: Path) -> None:
-    with _page(path, "monitor.html") as write:
-        write(
-            kind="Monitor",
-            schema=model.schema,
-            title=monitoring_title(found, model),
-            batch=batch_words(found),
-            answers=monitoring_answers(found, model),
-            drift=drift_cells(found),
-            panels=draw_monitor_panels(found, loss_words(model.summary)),
-        )
+def write_monitor_report(found: Monitoring, model: TableModel, path: Path, force: bool) -> None:
+    _render(
+        Destination(path, REPORT, force),
+        "monitor.html",
+        kind="Monitor",
+        schema=model.schema,
+        title=monitoring_title(found, model),
+        batch=batch_words(found),
+        answers=monitoring_answers(found, model),
+        drift=drift_cells(found),
+        panels=draw_monitor_panels(found, loss_words(model.summary)),
+    )
 
 
-@contextmanager
-def _page(path: str | os.PathLike[str], template: str) -> Iterator[Callable[..., Any]]:
-    """The scratch file is made first, so that a bad path costs no drawing."""
-    with replacing(path) as scratch, _create(scratch, path) as page:
-        yield lambda **values: page.write(_template(template).render(values, version=__version__))
-
-
-def _create(scratch: Path, path: str | os.PathLike[str]) -> Any:
-    try:
-        return scratch.open("w", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
+def _render(destination: Destination, template: str, **values: Any) -> None:
+    with destination.writing() as scratch:
+        scratch.write_text(_template(template).render(values, version=__version__), "utf-8")
 
 
 def _leaderboard_sections(summary: Summary) -> dict[str, list[Any]]:
