@@ -4,6 +4,9 @@ from itertools import islice
 
 import pytest
 
+# ONNX Runtime reports its use over the network, unless this is set before it is loaded.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 # pytest runs a process per core, so each keeps its native libraries to one thread.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")

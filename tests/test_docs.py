@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -51,7 +52,13 @@ def test_the_service_starts_and_answers(tmp_path):
             return response.status, json.load(response)
 
     try:
-        assert post({"area": "town", "years": 10}) == (200, {"prediction": pytest.approx(30, 1e-4)})
+        usual = {"prediction": pytest.approx(30, 1e-4)}
+        assert post({"area": "town", "years": 10}) == (200, usual)
+        with ThreadPoolExecutor(8) as threads:
+            records = [{"area": area, "years": 10} for area in ["town", "moon"] * 40]
+            answers = [answer for _, answer in threads.map(post, records)]
+        assert [len(answer.get("warnings", ())) for answer in answers] == [0, 1] * 40
+        assert "unseen" in answers[1]["warnings"][0]
         status, answer = post({"area": "town", "years": "many"})
         assert (status, "'many'" in answer["detail"]) == (422, True)
     finally:

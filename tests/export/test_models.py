@@ -1,6 +1,11 @@
+import builtins
+import os
 import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -97,15 +102,46 @@ def test_names_and_labels_stay_text(form, tmp_path):
     assert_same(fit(table, family="linear"), table[:30], tmp_path / f"m.{form}")
 
 
-def test_the_call_in_the_head_comment_compiles_and_predicts(defaults, tmp_path):
+@pytest.mark.parametrize(
+    "compiler",
+    [[*STRICT, "-O2"], ["c++", "-std=c++11", *STRICT[2:], "-x", "c++"]],
+    ids=["C", "C++"],
+)
+def test_the_call_in_the_head_comment_compiles_and_predicts(defaults, compiler, tmp_path):
     defaults.save(tmp_path / "m")
     assert main(["export", f"{tmp_path}/m", "-o", f"{tmp_path}/2 loans.c"]) == 0
     comment = (tmp_path / "2 loans.c").read_text("ascii").split("*/")[0]
     (tmp_path / "main.c").write_text("\n".join(re.findall(r"^ \*     (.*)", comment, re.M)))
-    subprocess.run([*STRICT, "-O2", "main.c", "2 loans.c", "-lm"], cwd=tmp_path, check=True)
+    subprocess.run([*compiler, "main.c", "2 loans.c", "-lm"], cwd=tmp_path, check=True)
     label, _, p_bad, *_ = subprocess.check_output([tmp_path / "a.out"], text=True).split()
     expected = defaults.predict_one({"income": None, "debt": None, "job": "fixed"})
     assert (label, float(p_bad)) == (expected["prediction"], pytest.approx(expected["p_bad"]))
+
+
+@pytest.mark.parametrize("flag", ["-ffast-math", "-ffinite-math-only", "-Ofast"])
+def test_c_does_not_build_without_nan(defaults, flag, tmp_path):
+    defaults.export(tmp_path / "m.c")
+    build = subprocess.run(["cc", flag, "-E", tmp_path / "m.c"], capture_output=True, check=False)
+    assert (build.returncode > 0, flag.encode() in build.stderr) == (True, True)
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "1"), ("0", "0")])
+def test_telemetry_is_off_unless_the_user_says_otherwise(given, expected, monkeypatch):
+    seen = []
+    runtime = SimpleNamespace(disable_telemetry_events=lambda: seen.append("disabled"))
+
+    def importing(name, *arguments, whole=builtins.__import__, **options):
+        if name != "onnxruntime":
+            return whole(name, *arguments, **options)
+        seen.append(os.environ["ORT_DISABLE_TELEMETRY"])
+        return runtime
+
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    if given:
+        monkeypatch.setenv("ORT_DISABLE_TELEMETRY", given)
+    monkeypatch.setattr(builtins, "__import__", importing)
+    runpy.run_path(Path(_onnx_primitives.__file__).with_name("_onnx.py"))
+    assert seen == [expected] + ["disabled"] * (given is None)
 
 
 def test_onnx_has_an_input_for_each_column_and_only_standard_operators(prices, tmp_path):
@@ -120,7 +156,7 @@ def test_a_wrong_onnx_model_is_not_written(defaults, tmp_path, monkeypatch):
     (tmp_path / "m.onnx").write_bytes(b"old")
     monkeypatch.setitem(_onnx_primitives._SAME, "add", "Sub")
     with pytest.raises(InputError, match="differs from predict"):
-        defaults.export(tmp_path / "m.onnx")
+        defaults.export(tmp_path / "m.onnx", force=True)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 

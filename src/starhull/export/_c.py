@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from starhull import __version__
 from starhull.export._exported import Exported
+from starhull.export._inputs import BLANK
 from starhull.graph import OPERATIONS, pack
 
 # What could end a string or a comment, start a trigraph, or not be ASCII.
@@ -32,6 +33,7 @@ def to_c(model: Exported, stem: str) -> str:
         prefix=prefix if prefix[:1].isalpha() else f"model_{prefix}",
         version=__version__,
         model=model,
+        blank=BLANK,
         packed=pack(model.program),
         operations=OPERATIONS,
         numbers=[column for column in model.inputs if column.codes is None],

@@ -3,34 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from starhull._runtime import InputError, listing, option
+from starhull.export._inputs import Input, allowed_range, refusing, without_marks
 from starhull.graph import (
-    LARGEST,
     Opaque,
     Part,
     Program,
     TextScores,
-    Within,
+    apply_part,
     chain,
     lower,
     probe_rows,
 )
-from starhull.tables import TIME, UNSEEN, ColumnEncoding, Schema
+from starhull.tables import UNSEEN, Schema
 
 _MAX_PROBES, _MAX_PROBE_CELLS = 1000, 200_000
-
-
-class Input(NamedTuple):
-    """A column, and its `position` in the program's row. Only categories have `codes`."""
-
-    name: str
-    position: int
-    meaning: str
-    codes: dict[str, int] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +41,8 @@ class Exported:
     def program(self) -> Program:
         """It gives NaN where `predict` refuses a row."""
         columns = self.schema._reader.columns
-        least = np.array([0.0 if column.first.is_exposure else -LARGEST for column in columns])
-        checks = [Within(least, np.full(len(least), LARGEST))] if self.schema._exposure else []
-        program = lower(chain(*checks, self.graph), len(columns))
+        graph = refusing(self.graph, self.schema, len(self.names))
+        program = lower(chain(without_marks(self.schema), graph), len(columns))
         for part, _, _ in program.steps:
             if isinstance(part, Opaque):
                 raise InputError(part.reason)
@@ -71,7 +60,7 @@ class Exported:
     def inputs(self) -> list[Input]:
         """Free text that no member reads is left out."""
         return [
-            Input(column.first.name, position, _meaning(column), _codes(column))
+            Input.of(column, position, self.schema.missing)
             for position, column in enumerate(self.schema._reader.columns)
             if not column.first.is_text
         ]
@@ -80,51 +69,19 @@ class Exported:
         """Made-up rows as the reader would give them, and as each input takes them."""
         width = len(self.program.inputs)
         rows = probe_rows(self.program, max(20, min(_MAX_PROBES, _MAX_PROBE_CELLS // width)))
+        columns = self.schema._reader.columns
         rng, cells = np.random.default_rng(0), {}
-        for position, column in enumerate(self.schema._reader.columns):
-            values = rows[:, position]
-            if column.first.is_text:
-                values[:] = np.nan
-                continue
+        rows[:, [column.first.is_text for column in columns]] = np.nan
+        for name, position, *_ in self.inputs:
+            column, values = columns[position], rows[:, position]
+            low, high = allowed_range(self.schema, column.first)
             if column.first.is_exposure:
                 values[:] = rng.random(len(rows)) * 2
-            cells[column.first.name] = values
+            cells[name] = values.clip(low, high, out=values).copy()
             if column.vocabulary:
                 unseen = max(column.vocabulary, key=len) + " unseen"
-                codes = rng.integers(UNSEEN, len(column.vocabulary), len(rows))
+                codes = rng.integers(max(UNSEEN, low), len(column.vocabulary), len(rows))
                 texts = np.array([*column.vocabulary, unseen], object)[codes]
-                cells[column.first.name] = np.where(np.isnan(values), "", texts)
+                cells[name] = np.where(np.isnan(values), "", texts)
                 values[:] = np.where(np.isnan(values), np.nan, codes)
-        return rows, cells
-
-
-def _meaning(column: ColumnEncoding) -> str:
-    feature = column.first
-    if column.vocabulary:
-        return "a category"
-    if feature.is_date:
-        clock = f", on the clocks of {feature.zone}" if feature.zone else ""
-        return f"a date, as days since 1970-01-01 with the time as a fraction{clock}"
-    if feature.unit:
-        return "a time, in seconds" if feature.unit == TIME else f"a number of {feature.unit}"
-    if feature.is_exposure:
-        return "an exposure, from 0 up and never blank"
-    return "a fraction, such as 0.05 for 5%" if feature.sign == "%" else "a number"
-
-
-def _codes(column: ColumnEncoding) -> dict[str, int] | None:
-    """With the spellings that programs give a number or a boolean, such as 1.0 and True."""
-    if not column.vocabulary:
-        return None
-    codes = {text: code for code, text in enumerate(column.vocabulary)}
-    for text, code in list(codes.items()):
-        if text in ("true", "false", "True", "False") or text[-1:].isdigit():
-            others = {
-                text.lower(),
-                text.title(),
-                text.upper(),
-                f"{text}.0",
-                text.removesuffix(".0"),
-            }
-            codes |= {other: code for other in sorted(others) if column.codebook[other] == code}
-    return codes
+        return apply_part(without_marks(self.schema), rows), cells

@@ -1,21 +1,35 @@
 """A model as ONNX, with an input for each column and an output for each of `predict`'s."""
 
+import os
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import TensorProto, helper
 
 from starhull import __version__
 from starhull._runtime import InputError, listing
-from starhull.export._exported import Exported, Input
+from starhull.export._exported import Exported
+from starhull.export._inputs import BLANK, Input
 from starhull.export._onnx_nodes import DOUBLE, ML, Nodes
 from starhull.export._onnx_primitives import add_program
 from starhull.tables import UNSEEN
 
 _OPSETS, _IR_VERSION = {"": 20, ML: 3}, 9
 _TOLERANCE, _MAX_BYTES = 1e-8, 2**31 - 1
+
+
+def _import_runtime() -> Any:
+    """ONNX Runtime reports its use over the network, unless the variable is set when it loads."""
+    setting = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    if setting == "1":  # It may have been loaded before, and Windows' own tracing ignores that.
+        onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+onnxruntime = _import_runtime()
 
 
 def to_checked_onnx(model: Exported) -> bytes:
@@ -45,14 +59,14 @@ def _build(model: Exported) -> Any:
     columns = [given.get(j) or next(iter(given.values())) for j in range(len(model.program.inputs))]
     values, types = add_program(model.program, columns, add), {}
     if classes:
-        labels = np.array(classes)
-        labels = labels.astype(object) if labels.dtype.kind == "U" else labels
+        labels = _with_refusal(np.array(classes))
         add("Gather", labels, _choose_class(model, values, add), output="prediction")
         types["prediction"] = helper.np_dtype_to_tensor_dtype(labels.dtype)
     for position, name in enumerate(model.names):
         column, is_set = add.columns(values, [position]), bool(classes and position >= len(classes))
         types[name] = TensorProto.BOOL if is_set else DOUBLE
-        add("Cast", column, output=name, to=types[name])
+        # A cast would make NaN true, so that a refused row's set held every class.
+        add("Cast", add("Greater", column, 0.0) if is_set else column, output=name, to=types[name])
     graph = helper.make_graph(
         add.nodes,
         "starhull",
@@ -79,16 +93,31 @@ def _read(column: Input, add: Nodes) -> str:
     """A category's code is looked up as an integer, since a float could not hold every one."""
     if column.codes is None:
         return column.name
-    codes = column.codes | {"": UNSEEN - 1}
+    codes = column.codes | {"": BLANK}
     found = add(
         "LabelEncoder",
-        column.name,
+        _trimmed(column.name, add),
         domain=ML,
         keys_strings=list(codes),
         values_int64s=list(codes.values()),
         default_int64=UNSEEN,
     )
-    return add("Where", add("Less", found, UNSEEN), np.nan, add("Cast", found, to=DOUBLE))
+    return add("Where", add("Equal", found, BLANK), np.nan, add("Cast", found, to=DOUBLE))
+
+
+def _trimmed(texts: str, add: Nodes) -> str:
+    """A split into one piece drops the spaces around it. It has no piece if every text is blank."""
+    pieces = add("StringSplit", texts, maxsplit=0)
+    add.nodes[-1].output.append(f"{pieces}_counts")
+    blanks = add("Expand", np.array([""], object), add("Shape", add("Unsqueeze", texts, [2])))
+    return add("Gather", add("Concat", pieces, blanks, axis=2), 0, axis=2)
+
+
+def _with_refusal(labels: np.ndarray) -> np.ndarray:
+    """The labels, and then a value that no label has. Booleans become integers to make room."""
+    if labels.dtype.kind == "U":
+        return np.array([*labels.tolist(), ""], object)
+    return np.append(labels, np.nan if labels.dtype.kind == "f" else np.iinfo(np.int64).min)
 
 
 def _choose_class(model: Exported, values: str, add: Nodes) -> str:
@@ -98,7 +127,8 @@ def _choose_class(model: Exported, values: str, add: Nodes) -> str:
         column, threshold = model.rule
         decided = add("Where", add("GreaterOrEqual", ranks, threshold), 2.0, -1.0)
         ranks = add("Where", positions == column, decided, ranks)
-    return add("ArgMax", ranks, axis=1)
+    is_refused = add("IsNaN", add.columns(values, [0]))
+    return add("Where", is_refused, len(positions), add("ArgMax", ranks, axis=1))
 
 
 def _check(model: Exported, content: bytes) -> None:

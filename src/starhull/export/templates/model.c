@@ -1,15 +1,21 @@
 /* A model of {{ model.schema.target | text }}, written by starhull {{ version }}.
  *
- * It is C99, needs only libm, allocates nothing, and is re-entrant. A call takes about
- * {{ (8 * packed.n_slots + packed.n_scratch) // 1024 + 2 }} KiB of stack. Do not compile it with -ffast-math, which would lose the blanks.
+ * It is both C99 and C++, needs only libm, allocates nothing, and is re-entrant. A call takes about
+ * {{ (8 * packed.n_slots + packed.n_scratch) // 1024 + 2 }} KiB of stack.
  *
  *     #include <math.h>
  *     #include <stdio.h>
  *
+ *     #ifdef __cplusplus
+ *     extern "C" {
+ *     #endif
  *     int {{ prefix }}_predict(const double *numbers, const char *const *categories, double *outputs);
 {% if labels %}
  *     extern const char *const {{ prefix }}_labels[];
 {% endif %}
+ *     #ifdef __cplusplus
+ *     }
+ *     #endif
  *
  *     int main(void) {
  *         const double numbers[] = {  // NAN is a blank.
@@ -21,14 +27,14 @@
  *         };
  *         const char *categories[] = {  // In UTF-8. "" or NULL is a blank.
 {% for column in categories %}
- *             {{ column.codes | first | text }},  // {{ column.name | text }}
+ *             {{ column.example | text }},  // {{ column.name | text }}: {{ (column.meaning | text)[1:-1] }}
 {% else %}
  *             NULL  // The model reads no categories.
 {% endfor %}
  *         };
  *         double outputs[{{ model.names | length }}];
  *         int found = {{ prefix }}_predict(numbers, categories, outputs);
- *         if (found < 0) return 1;  // The model has no finite prediction for this row.
+ *         if (found < 0) return 1;  // The model refuses this row.
 {% if labels %}
  *         printf("%s\n", {{ prefix }}_labels[found]);
 {% endif %}
@@ -44,13 +50,20 @@
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
-#ifdef __FAST_MATH__
-#error "This model needs NaN: compile it without -ffast-math."
+#if defined(__FAST_MATH__) || defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "A blank is NaN: compile this file without -ffast-math, -ffinite-math-only, -Ofast or /fp:fast."
+#endif
+
+#ifdef __cplusplus
+#define PUBLIC extern "C"
+#else
+#define PUBLIC
 #endif
 
 {% for kind, names in (("number_names", numbers | map(attribute="name")), ("category_names", categories | map(attribute="name")), ("output_names", model.names), ("labels", labels)) %}
-const char *const {{ prefix }}_{{ kind }}[] = {
+PUBLIC const char *const {{ prefix }}_{{ kind }}[] = {
 {{ (names | map("text") | list + ["NULL"]) | listed }}
 };
 {% endfor %}
@@ -64,6 +77,7 @@ enum {
     N_INSTRUCTIONS = {{ packed.code | length }},
     N_SLOTS = {{ packed.n_slots }},
     N_SCRATCH = {{ packed.n_scratch }},
+    BLANK = {{ blank }},
     POSITIVE_CLASS = {{ model.rule[0] if model.rule else -1 }}
 };
 static const double THRESHOLD = {{ (model.rule[1] if model.rule else 0.0) | real }};
@@ -80,12 +94,30 @@ struct spelling {
     int32_t code;
 };
 
-/* The constants are defined at the end of the file. */
-static const struct instruction code[{{ packed.code | length or 1 }}];
-static const int32_t integers[{{ packed.integers | length }}];
-static const double reals[{{ packed.reals | length }}];
-static const uint8_t bytes[{{ packed.bytes | length }}];
-static const struct spelling spellings[{{ spellings | map("length") | sum + 1 }}];
+static const struct instruction code[] = {
+{% for line in packed.code.tolist() %}
+    { {{ operations[line[0]] | upper }}, {{ line[1:] | join(", ") }} },
+{% else %}
+    { 0, 0, 0, 0, 0, 0, 0, 0 }
+{% endfor %}
+};
+static const struct spelling spellings[] = {
+{% for column in spellings %}
+{% for text, code in column %}
+    { {{ text | text }}, {{ code }} },
+{% endfor %}
+{% endfor %}
+    { NULL, 0 }
+};
+static const int32_t integers[] = {
+{{ packed.integers.tolist() | listed }}
+};
+static const double reals[] = {
+{{ packed.reals.tolist() | map("real") | listed }}
+};
+static const uint8_t bytes[] = {
+{{ packed.bytes.tolist() | listed }}
+};
 static const int32_t n_spellings[] = { {{ spellings | map("length") | listed }} };
 static const int32_t number_slots[] = { {{ numbers | map(attribute="position") | listed }} };
 static const int32_t category_slots[] = { {{ categories | map(attribute="position") | listed }} };
@@ -93,14 +125,17 @@ static const int32_t output_slots[] = { {{ packed.outputs.tolist() | listed }} }
 
 /* NAN for a blank, and -1 for a category that was not seen in training. */
 static double find_category(const char *text, const struct spelling *known, int32_t count) {
-    if (text == NULL || *text == '\0') return NAN;
+    static const char spaces[] = " \t\n\v\f\r";
+    size_t length;
+    if (text == NULL) return NAN;
+    text += strspn(text, spaces);
+    for (length = strlen(text); length > 0 && strchr(spaces, text[length - 1]);) length--;
+    if (length == 0) return NAN;
     while (count > 0) {
         const struct spelling *middle = known + count / 2;
-        const unsigned char *a = (const unsigned char *)text;
-        const unsigned char *b = (const unsigned char *)middle->text;
-        while (*a != '\0' && *a == *b) a++, b++;
-        if (*a == *b) return middle->code;
-        if (*a > *b) known = middle + 1, count--;
+        const int order = strncmp(text, middle->text, length);
+        if (order == 0 && middle->text[length] == '\0') return middle->code == BLANK ? NAN : middle->code;
+        if (order > 0) known = middle + 1, count--;
         count /= 2;
     }
     return -1;
@@ -238,9 +273,9 @@ static void run(const struct instruction *step, double *slots) {
     }
 }
 
-/* Returns the position of the predicted class among the labels, or 0 for a number. If the model has
- * no finite prediction, as for a negative exposure, it returns -1. */
-int {{ prefix }}_predict(const double *numbers, const char *const *categories, double *outputs) {
+/* Returns the position of the predicted class among the labels, or 0 for a number. If the model
+ * refuses the row, as for an infinite number, it returns -1 and every output is NAN. */
+PUBLIC int {{ prefix }}_predict(const double *numbers, const char *const *categories, double *outputs) {
     double slots[N_SLOTS], best = -INFINITY;
     const struct spelling *known = spellings;
     int i, found = 0;
@@ -258,28 +293,3 @@ int {{ prefix }}_predict(const double *numbers, const char *const *categories, d
     }
     return found;
 }
-
-static const struct instruction code[] = {
-{% for line in packed.code.tolist() %}
-    { {{ operations[line[0]] | upper }}, {{ line[1:] | join(", ") }} },
-{% else %}
-    { 0, 0, 0, 0, 0, 0, 0, 0 }
-{% endfor %}
-};
-static const struct spelling spellings[] = {
-{% for column in spellings %}
-{% for text, code in column %}
-    { {{ text | text }}, {{ code }} },
-{% endfor %}
-{% endfor %}
-    { NULL, 0 }
-};
-static const int32_t integers[] = {
-{{ packed.integers.tolist() | listed }}
-};
-static const double reals[] = {
-{{ packed.reals.tolist() | map("real") | listed }}
-};
-static const uint8_t bytes[] = {
-{{ packed.bytes.tolist() | listed }}
-};
