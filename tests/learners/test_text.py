@@ -7,7 +7,9 @@ from collections import Counter
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
 
+import starhull
 from starhull.graph import _ngrams
 from starhull.graph._ngrams import count_ngrams
 from starhull.graph._part import InvalidModel, apply_part, with_texts
@@ -104,3 +106,51 @@ def test_scores_are_those_of_scikit_learns_tfidf():
 def test_a_damaged_part_is_refused(keys, idf):
     with pytest.raises(InvalidModel):
         TextScores("words", 9, np.array(keys), np.array(idf), np.ones((2, 1))).output_width(1)
+
+
+SIGNS = [
+    ":)",
+    ":(",
+    ":-D",
+    ":/",
+    ":|",
+    ";)",
+    "<3",
+    "</3",
+    "?",
+    "!",
+    "*",
+    "\U0001f44d",
+    "\U0001fa77",
+]
+
+
+@pytest.mark.parametrize("analyzer", ["words and signs", "characters and signs"])
+def test_emoticons_and_emoji_have_their_own_ngrams(analyzer):
+    texts = [f"it came {sign}" for sign in ["", *SIGNS]]
+    keys = count_ngrams(texts, analyzer, 99).keys
+    weights = np.random.default_rng(0).normal(size=(len(keys), 1))
+    part = TextScores(analyzer, 99, keys, np.ones(len(keys)), weights)
+    assert len(np.unique(part.scores_in_numpy(texts))) == len(texts)
+    np.testing.assert_array_equal(part.scores_in_kernel(texts), part.scores_in_numpy(texts))
+
+
+def test_the_hashes_of_signs_are_those_that_model_files_hold():
+    assert count_ngrams(["so, :-)"], "words and signs", 99).keys.tolist() == [
+        633880570,
+        728354889,
+        1103379542,
+        1110477584,
+        1127056998,
+    ]
+
+
+def test_a_fit_tells_a_smile_from_a_frown():
+    rng = np.random.default_rng(0)
+    nouns = ["".join(letters) for letters in rng.choice(list("abcdefgh"), (40, 5))]
+    y = rng.integers(2, size=200)
+    texts = [f"{' '.join(rng.choice(nouns, 4))} {SIGNS[sad]}" for sad in y]
+    table = {"text": texts, "y": 9.0 * y + rng.normal(size=200)}
+    model = starhull.fit_table(table, "y", estimators=[("ridge", Ridge())])
+    smile, frown = (model.predict_one({"text": f"{nouns[0]} {sign}"}) for sign in SIGNS[:2])
+    assert frown["prediction"] - smile["prediction"] > 6
