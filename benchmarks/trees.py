@@ -4,6 +4,7 @@ ONNX Runtime gets onnxmltools' conversion of the LightGBM model, in float32. tl2
 installed, compiles that model with the machine's C compiler.
 """
 
+import os
 import tempfile
 from functools import partial
 from importlib.util import find_spec
@@ -11,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import onnxmltools
-import onnxruntime
 from _timing import THREAD_COUNTS, median_seconds, threads
 from lightgbm import LGBMClassifier
 from onnxmltools.convert.common.data_types import FloatTensorType
@@ -22,6 +22,9 @@ import starhull
 
 def compiled_peers(model, new, folder):
     """Each peer as a function from a number of threads to a job."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
     types, single = [("X", FloatTensorType([None, new.shape[1]]))], new.astype(np.float32)
     content = onnxmltools.convert_lightgbm(model, initial_types=types, zipmap=False)
 

@@ -92,7 +92,12 @@ def test_the_file_holds_only_the_rows_asked_for(count, tmp_path):
     mood = rng.choice(["great", "awful"], 300)
     notes = [f"it was really {word} said secret{row} today" for row, word in enumerate(mood)]
     table = pd.DataFrame({"note": notes, "x": rng.random(300)})
-    model = fit(table.assign(y=table.x + (mood == "great")), text="note", background_rows=count)
+    model = fit(
+        table.assign(y=table.x + (mood == "great")),
+        text="note",
+        background_rows=count,
+        keep_rows=True,
+    )
     model.save(tmp_path / "m")
     assert unpack(tmp_path / "m")["model.json"].count(b"secret") == count
     rows = pd.DataFrame({"note": ["really great", "really awful", None], "x": 0.5})

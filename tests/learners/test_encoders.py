@@ -62,8 +62,10 @@ def test_target_statistics_are_the_smoothed_means_of_other_rows(kind):
     for row, key in enumerate(keys):
         total, count = rows[(keys == key) & folds.may_use[folds.of_row[row]][folds.of_row]].sum()
         assert fitted[row, 0] == pytest.approx(total / (count + prior), abs=1e-6)
-    total, count = totals.loc[3]
-    expected = [[total / (count + prior), np.log1p(count)], [0, 0]]
+    # No row has the code 20, so it counts as a blank does.
+    expected = [
+        [total / (count + prior), np.log1p(count)] for total, count in totals.values[[3, -1]]
+    ]
     np.testing.assert_allclose(apply_part(part, np.array([[3.0], [20.0]])), expected, rtol=1e-6)
 
 

@@ -14,8 +14,7 @@ import starhull
 from starhull._runtime import _clock
 from starhull.automl._fit_table import fit_table
 from starhull.cli import main
-from starhull.cli._output import seconds_for_report
-from starhull.report import _page, _panels
+from starhull.report import _page, _panels, seconds_for_report
 from starhull.report._headline import write_headline
 from tests.summaries import make_summary
 

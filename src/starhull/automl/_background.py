@@ -1,4 +1,4 @@
-"""Choosing the rows that a model keeps for its explanations."""
+"""Making the rows that a model keeps for its explanations."""
 
 import numpy as np
 
@@ -26,4 +26,5 @@ def choose_background(
         chain(predictor._part, Function("exp")) if log_target else predictor._part,
         task.table.schema,
         n_rows,
+        makes_up=not data.columns.keeps_rows,
     )

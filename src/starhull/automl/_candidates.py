@@ -11,11 +11,10 @@ from starhull.automl._trials import estimate_seconds, why_unsavable
 from starhull.learners import (
     Encoded,
     EstimatorLearner,
-    LeafwiseBoosting,
     Learner,
     PerExposure,
     check_candidates,
-    why_lightgbm_is_missing,
+    unavailable,
     with_weights,
 )
 from starhull.model import Status
@@ -38,7 +37,9 @@ def gather_candidates(task: TableTask, options: FitOptions) -> dict[str, Candida
     own = {} if options.estimators is None else check_candidates(options.estimators, kind, ())
     if options.extra_estimators:
         own |= check_candidates(options.extra_estimators, kind, [*portfolio, *own])
-    learners: Mapping[str, Learner] = with_weights(own, rates.sample_weight, {})
+    learners: Mapping[str, Learner] = with_weights(
+        own, rates.sample_weight, {}, has_rivals=bool(portfolio), keep_rows=options.keep_rows
+    )
     if sizing.size.needs_encoding:
         learners = {name: Encoded(one, sizing.encoders.present) for name, one in learners.items()}
     given = {name: Candidate(learner, is_baseline=True) for name, learner in learners.items()}
@@ -90,11 +91,9 @@ def try_estimators(
 
 
 def _without_missing_libraries(portfolio: dict[str, Candidate]) -> dict[str, Candidate]:
-    """Without LightGBM, its refinements from other families become initial candidates."""
-    lost = {n for n, c in portfolio.items() if isinstance(c.learner.innermost, LeafwiseBoosting)}
-    if not lost or (reason := why_lightgbm_is_missing()) is None:
-        return portfolio
-    warn(reason)
+    """The refinements of a learner that cannot run here become initial candidates."""
+    kinds = unavailable(candidate.learner.innermost for candidate in portfolio.values())
+    lost = {name for name, c in portfolio.items() if isinstance(c.learner.innermost, kinds)}
     return {
         name: candidate._replace(parents=()) if lost & {*candidate.parents} else candidate
         for name, candidate in portfolio.items()

@@ -9,7 +9,7 @@ from starhull.aggregation import OverBudgetError
 from starhull.automl._background import choose_background
 from starhull.automl._candidates import gather_candidates, try_estimators
 from starhull.automl._compile import compile_for
-from starhull.automl._decision import find_positive, with_decision
+from starhull.automl._decision import with_decision
 from starhull.automl._families import describe_terms, preferred_candidate
 from starhull.automl._held_out import certified
 from starhull.automl._intervals import (
@@ -22,6 +22,7 @@ from starhull.automl._other_rows import OtherRows, OtherSplits, share_of_time
 from starhull.automl._out_of_fold_file import save_predictions
 from starhull.automl._parallelism import ROWS_FOR_THREADS, count_workers, one_thread_per_fit
 from starhull.automl._profiling import profile_of_fit
+from starhull.automl._smearing import fit_smearing
 from starhull.automl._splits import describe_splits
 from starhull.automl._task import TableTask
 from starhull.automl._whole_graph import whole_graph
@@ -71,7 +72,6 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
     n_cells = math.prod(data.columns.shape)
     n_workers, n_cores = count_workers(options.n_jobs, n_cells, deadline, in_threads)
     metric = None if options.metric is None else resolve_metric(options.metric, data.target)
-    find_positive(task, options)  # A wrong class is refused before any fitting.
     sketch = RowSketch.of(task.row_hashes, data.target.groups)
     seconds_reading = deadline.seconds_allowed - deadline.seconds_left
     choose = Chooser(
@@ -118,6 +118,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
             intervals,
             profile_of_fit(task, selection, predictor, sample),
             sketch,
+            fit_smearing(task, options, selection, validation.mixed, (shuffled, second)),
         )
         summary = _summarize(task, options, selection, validation, seconds_reading)
         summary = replace(
@@ -138,7 +139,9 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
             loss=mixture.loss,
             target_range=mixture.target_range,
         )
-        diagnostics = replace(selection.diagnostics(), sample=sample)
+        diagnostics = replace(
+            selection.diagnostics(), sample=RowSample.of(task.table.data, keeps_rare=True)
+        )
         model = TableModel(
             task.table.schema, predictor, summary, scoring, None, diagnostics, attachments
         )
@@ -255,6 +258,7 @@ def _summarize(
         increasing=tuple(options.kinds.increasing),
         decreasing=tuple(options.kinds.decreasing),
         family=options.family,
+        keep_rows=bool(options.keep_rows),
         max_weight=options.max_weight and float(options.max_weight),
         largest_weight=task.largest_weight,
         time_range=task.time_range,

@@ -6,6 +6,7 @@ from starhull.automl._calendar import Calendar, find_calendar
 from starhull.automl._likeness import as_codes, rows_per_unit, within_periods, within_units
 from starhull.automl._task import TableTask
 from starhull.certificates import largest_swing
+from starhull.data import blurred
 from starhull.graph import apply_part, as_prediction
 from starhull.model import (
     BLANK,
@@ -168,7 +169,7 @@ def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     if not len(order):
         return np.full(len(LEVELS), np.nan)
     reached = weights[order].cumsum()
-    return values[order[np.searchsorted(reached, LEVELS * reached[-1])]]
+    return blurred(values[order])[np.searchsorted(reached, LEVELS * reached[-1])]
 
 
 def _fences(values: np.ndarray, reach: float | None) -> tuple[float, float, float]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import Deadline
+from starhull.automl._cells import entity_codes
 from starhull.automl._task import TableTask
 from starhull.data import Dataset
 from starhull.graph import Clip, Part, Select, apply_part, as_prediction, chain, mixture_graph
@@ -61,6 +62,9 @@ def fit_effects(
 ) -> tuple[EntityEffects, np.ndarray]:
     feature = [feature.is_entity for feature in task.table.schema.features].index(True)
     ids = rows.columns.column(feature)
+    if not rows.columns.keeps_rows:  # An entity's only row would give away its id and its target.
+        codes = entity_codes(ids)
+        ids = np.where(np.bincount(codes)[codes] > 1, ids, np.nan)
     return EntityEffects.fit(feature, ids, prediction, rows.target, task.objective)
 
 

@@ -1,3 +1,4 @@
+from ._blur import blurred as blurred
 from ._columns import (
     BLANK_ROW as BLANK_ROW,
     FeatureColumns as FeatureColumns,

@@ -86,6 +86,8 @@ class FeatureColumns:
         The rows that this view shows. None is all of them.
     origin : tuple
         How these columns were derived from the table's, with which they share the `cache`.
+    keeps_rows : bool
+        Whether a model may hold single rows, and names that occur once.
     """
 
     blocks: tuple[np.ndarray, ...]
@@ -97,6 +99,7 @@ class FeatureColumns:
     rows: np.ndarray | None = None
     origin: tuple[Any, ...] = ()
     cache: SplitCache = field(default_factory=SplitCache)
+    keeps_rows: bool = False
 
     @classmethod
     def from_columns(cls, columns: Iterable[tuple[np.ndarray, int]], n_rows: int) -> Self:
@@ -147,6 +150,15 @@ class FeatureColumns:
     def codes(self, feature: int) -> np.ndarray:
         """A feature's categories from 0. Missing is one more, after the last."""
         return np.nan_to_num(self.column(feature), nan=self.n_categories[feature]).astype(np.intp)
+
+    def told_apart(self, feature: int) -> np.ndarray:
+        """For each of `codes`, itself, or that of a blank if under two of these rows have it.
+
+        A model knows no name that occurs once, so neither may a split that is to predict its score.
+        """
+        blank = self.n_categories[feature]
+        counts = np.bincount(self.codes(feature), minlength=blank + 1)
+        return np.where((counts > 1) | self.keeps_rows, np.arange(blank + 1), blank)
 
     def mean_text_length(self, feature: int) -> float:
         positions = self.fixed_sample(1000).column(feature)

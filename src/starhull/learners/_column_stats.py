@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from starhull.data import FeatureColumns
+from starhull.data import FeatureColumns, blurred
 from starhull.graph import (
     Affine,
     Clip,
@@ -222,8 +222,10 @@ def _number_stats(column: int, values: np.ndarray) -> ColumnStats:
         picks = np.linspace(0, len(filled) - 1, _N_KNOTS).round().astype(int)
         knots = np.unique(filled[picks])
     ranks = (np.searchsorted(filled, knots) + np.searchsorted(filled, knots, "right")) / 2
+    knots[1:-1] = blurred(filled)[np.searchsorted(filled, knots[1:-1])]
+    knots, distinct = np.unique(knots, return_index=True)  # Rounding can make two of them meet.
     span, low, high = _span_and_outer_knots(knots[0], knots[-1])
-    knots = np.concatenate([[low], knots, [high]])
+    knots, ranks = np.concatenate([[low], knots, [high]]), ranks[distinct]
     shares = (filled - filled[0]) / span
     standardized = ((knots - filled[0]) / span - shares.mean()) / (shares.std() or 1.0)
     indicators = np.eye(len(knots) + 1)[:, len(knots) : len(knots) + has_missing]

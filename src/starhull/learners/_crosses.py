@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull._runtime import raise_if_late
-from starhull.data import FeatureColumns
+from starhull.data import FeatureColumns, sample_rows
 from starhull.graph import Affine, Lookup, PerColumn, Select, chain
 from starhull.learners._base import TableSize
 from starhull.learners._cross_fitting import inner_folds
@@ -38,7 +38,8 @@ class Crosses(Encoder):
     def fit(self, train: Examples) -> Iterator[NewColumns]:
         for features in choose_crosses(train):
             raise_if_late()
-            yield _cross(train.X, features)
+            if (cross := _cross(train.X, features)).n_categories:
+                yield cross
 
 
 class _Levels(NamedTuple):
@@ -48,8 +49,8 @@ class _Levels(NamedTuple):
 
 def choose_crosses(train: Examples) -> list[tuple[int, ...]]:
     """A cross of one column is a number whose values matter one by one, as those of a code do."""
-    n_rows = len(train.targets)
-    rows = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, _MAX_ROWS), replace=False))
+    target = train.data.target
+    rows, _ = sample_rows(target.y, target.n_classes, _MAX_ROWS, np.random.default_rng(0))
     search, X = _Search(train, rows), train.X.take(rows)
     levels, strengths = {}, {}
     # A cross of a monotone column would be free to fall as it rises.
@@ -142,16 +143,23 @@ class _Search:
 
 
 def _cross(X: FeatureColumns, features: tuple[int, ...]) -> NewColumns:
-    """The columns' ranks are the digits of one number, which is then given a code."""
+    """The columns' ranks are the digits of one number, which is then given a code.
+
+    A combination that occurs once would be part of a row, and so counts as blank.
+    """
+    min_rows = 1 if X.keeps_rows else 2
     digits, keys, place = [], np.zeros(X.shape[0]), 1.0
     for feature in features:
-        values, ranks = np.unique(X.column(feature), return_inverse=True)
-        table = place * np.append(np.arange(len(values)), np.nan)
-        digits.append(Lookup(values, False, table[:, None]))
+        values, ranks, counts = np.unique(
+            X.column(feature), return_inverse=True, return_counts=True
+        )
+        common = np.flatnonzero(counts >= min_rows)
+        digits.append(Lookup(values[common], False, place * np.append(common, np.nan)[:, None]))
         keys += place * ranks
         place *= len(values)
     distinct, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    kept = np.sort(np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES])
+    n_kept = min(np.count_nonzero(counts >= min_rows), _MAX_CATEGORIES)
+    kept = np.sort(np.argsort(-counts, kind="stable")[:n_kept])
     recode = np.full(len(distinct), np.nan, np.float32)
     recode[kept] = np.arange(len(kept))
     part = chain(

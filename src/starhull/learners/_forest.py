@@ -40,10 +40,12 @@ class ExtraTrees(GraphLearner):
         encode = encoder([stats.robust_basis(0.7) for stats in column_stats(train, 200)])
         train = train.subsample(max(1000, _MAX_CELLS // max(20, train.X.shape[1])))
         max_leaves = _MAX_LEAF_VALUES // (self.n_estimators * max(10, train.n_classes))
+        # A leaf of one row holds its target, and the splits above such leaves box the row in.
+        least = max(1 if train.X.keeps_rows else 2, len(train) // (2 * max_leaves))
         forest = (ExtraTreesClassifier if train.n_classes else ExtraTreesRegressor)(
             self.n_estimators,
             max_features=self.max_features,
-            min_samples_leaf=max(self.min_samples_leaf, len(train) // (2 * max_leaves)),
+            min_samples_leaf=max(self.min_samples_leaf, least),
             n_jobs=train.n_threads,
             warm_start=True,
             random_state=int(train.rng.integers(2**31)),

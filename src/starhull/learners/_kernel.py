@@ -10,6 +10,7 @@ from starhull.data import FeatureColumns
 from starhull.graph import Affine, Laplacian, Mix, Part, RadialBasis, Rescale, apply_part, chain
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
 from starhull.learners._column_stats import column_stats, encoder, weighted_sum
+from starhull.learners._landmarks import made_up_landmarks
 from starhull.learners._linear import (
     MAX_CELLS,
     MAX_SPLINE_COLUMNS,
@@ -23,13 +24,15 @@ from starhull.learners._linear import (
 )
 from starhull.learners._marginal_likelihood import tune_kernel
 
+_ROWS_PER_LANDMARK = 3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel(GraphLearner):
     """Splines plus a kernel, which has learnt how much each column counts in a distance.
 
     The kernel is close to the Laplacian one, or is the Gaussian if `is_gaussian`. It is spanned by
-    `n_landmarks` rows (the Nyström method). If not `on_splines`, the additive part is linear.
+    `n_landmarks` points (the Nyström method). If not `on_splines`, the additive part is linear.
     """
 
     patience: ClassVar[int] = 1
@@ -65,7 +68,12 @@ class Kernel(GraphLearner):
             [train.rng.permutation(n_rows)[: self.batch_size] for _ in range(self.n_steps)],
         )
 
-        landmarks = coordinates[train.rng.permutation(n_rows)[: self.n_landmarks]] * tuned.scales
+        landmarks = coordinates * tuned.scales
+        # Real rows are the better landmarks only where there is room for most of them.
+        if train.X.keeps_rows and n_rows < _ROWS_PER_LANDMARK * self.n_landmarks:
+            landmarks = landmarks[train.rng.permutation(n_rows)[: self.n_landmarks]]
+        else:
+            landmarks = made_up_landmarks(landmarks, self.n_landmarks, train.rng)
         landmarks = np.unique(landmarks, axis=0)
         basis = RadialBasis(landmarks, 1.0) if self.is_gaussian else Laplacian(landmarks)
         stretch = Rescale(tuned.scales, np.zeros(len(tuned.scales)))

@@ -80,29 +80,30 @@ def _is_short(mean_length: float, n_rows: int) -> bool:
 
 
 def _indicators(X: FeatureColumns, feature: int, targets: np.ndarray, weights: np.ndarray) -> Block:
-    codes, n_codes = X.codes(feature), X.n_categories[feature] + 1
+    recode = X.told_apart(feature)
+    codes, n_codes = recode[X.codes(feature)], len(recode)
     counts = np.bincount(codes, weights, n_codes)
     priors = [smoothing(np.bincount(codes, weights * y, n_codes), counts) for y in targets.T]
     scale = np.sqrt(_SMOOTHING_OF_TEXT * np.mean(1 / np.maximum(priors, 1.0)))
 
     def matrix(rows: FeatureColumns) -> Any:
         n_rows = rows.shape[0]
-        entries = np.full(n_rows, scale), rows.codes(feature), np.arange(n_rows + 1)
+        entries = np.full(n_rows, scale), recode[rows.codes(feature)], np.arange(n_rows + 1)
         return sparse.csr_matrix(entries, (n_rows, n_codes))
 
     def part(weights: np.ndarray) -> Part:
-        table = (scale * weights).astype(np.float32)  # Halves the model file.
+        table = (scale * weights[recode]).astype(np.float32)  # Halves the model file.
         return chain(Select(np.array([feature])), Lookup(np.arange(n_codes - 1), False, table))
 
     return Block(n_codes, matrix, part)
 
 
 def _ngrams(X: FeatureColumns, feature: int, max_length: int, max_ngrams: int) -> Iterator[Block]:
-    yield _tfidf(X, feature, "words", max_length, max_ngrams)
+    yield _tfidf(X, feature, "words and signs", max_length, max_ngrams)
     # The whole table decides, so that every split has the same kinds of n-gram.
     whole = replace(X, rows=None)
     if _is_short(whole.mean_text_length(feature), whole.shape[0]):
-        yield _tfidf(X, feature, "characters", _CHARACTERS_READ, max_ngrams)
+        yield _tfidf(X, feature, "characters and signs", _CHARACTERS_READ, max_ngrams)
 
 
 def _tfidf(X: FeatureColumns, feature: int, analyzer: str, length: int, max_ngrams: int) -> Block:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from starhull._runtime import Deadline, Pool, now, raise_if_late
-from starhull.data import FeatureColumns
+from starhull.data import FeatureColumns, sample_rows
 from starhull.graph import COLUMN_OF_ONES, Affine, Part, apply_part, chain
 from starhull.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
 from starhull.learners._column_stats import signs_of_numbers, standardized_numbers
@@ -176,11 +176,12 @@ class _Ridge:
         return fit.weights.T.copy(), fit.intercepts
 
     def _task(self, rows: np.ndarray, n_targets: int | None = None) -> LinearTask:
-        if len(rows) > self._max_rows:
-            rows = np.sort(np.random.default_rng(0).choice(rows, self._max_rows, replace=False))
+        target, rng = self._train.data.target, np.random.default_rng(0)
+        kept, factors = sample_rows(target.y[rows], target.n_classes, self._max_rows, rng)
+        rows = rows[kept]
         design = make_design(self._matrix[rows], True, self._pool)
         targets = list(self._train.targets[rows, :n_targets].T.copy())
-        return LinearTask(design, Squared(), targets, self._train.weights[rows], None)
+        return LinearTask(design, Squared(), targets, self._train.weights[rows] * factors, None)
 
     def _solve(self, task: LinearTask, penalty: float) -> LinearFit:
         raise_if_late()

@@ -35,8 +35,9 @@ class TargetStatistics(Encoder):
         for feature in np.flatnonzero(train.X.n_categories >= self.min_categories).tolist():
             raise_if_late()
             n_categories = train.X.n_categories[feature]
-            table, fitted = _statistics(train.X.codes(feature), n_categories + 1, train, folds)
-            lookup = Lookup(np.arange(n_categories), False, table)
+            recode = train.X.told_apart(feature)
+            table, fitted = _statistics(recode[train.X.codes(feature)], len(recode), train, folds)
+            lookup = Lookup(np.arange(n_categories), False, table[recode])
             yield NewColumns(chain(Select(np.array([feature])), lookup), fitted)
 
 

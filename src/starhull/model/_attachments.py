@@ -14,6 +14,7 @@ from starhull.graph import InvalidModel
 from starhull.model._background import Background
 from starhull.model._profile import Profile
 from starhull.model._records import checked, stored_floats
+from starhull.model._smearing import Smearing
 from starhull.tables import Schema
 
 
@@ -25,6 +26,7 @@ class Attachments:
     intervals: Intervals | None = None
     profile: Profile | None = field(default=None, repr=False)
     sketch: RowSketch | None = field(default=None, repr=False)
+    smearing: Smearing | None = field(default=None, repr=False)
 
     def to_document(self) -> dict[str, dict[str, Any]]:
         return {
@@ -40,6 +42,7 @@ class Attachments:
             "intervals": _read_intervals,
             "profile": Profile.from_document,
             "sketch": _read_sketch,
+            "smearing": Smearing.from_document,
         }
         return cls(
             **{

@@ -104,8 +104,9 @@ def monitor(
     baseline: float | None,
 ) -> Monitoring:
     _check_options(model, confidence, ignore, tolerance, baseline)
+    digest = _digest(model)
     fresh = State(
-        model=_fingerprint(model),
+        model=digest[:12].hex(),
         confidence=confidence,
         tolerance=None if tolerance is None else float(tolerance),
         baseline=None if baseline is None else float(baseline),
@@ -113,7 +114,7 @@ def monitor(
     with locked(path):
         before = fresh.read(path, model.summary.weight is not None)
         names = _choose_key(key, before, table)
-        rows = read_batch(model, table, before, names)
+        rows = read_batch(model, table, before, names, secret=digest[16:])
         result, state = _carry_on(model, rows, before, names, ignore)
         if not result.is_repeat or fresh.tolerance is not None or fresh.baseline is not None:
             state.write(path)
@@ -142,11 +143,11 @@ def _check_options(
         )
 
 
-def _fingerprint(model: "TableModel") -> str:
-    """It outlives saving, loading and calibrating."""
+def _digest(model: "TableModel") -> bytes:
+    """It outlives saving, loading and calibrating. A state holds only its start."""
     summary = model.summary
     fit = [model.schema.target, summary.n_rows, summary.selection_loss, summary.members]
-    return sha256(json.dumps(fit).encode()).hexdigest()[:24]
+    return sha256(json.dumps(fit).encode()).digest()
 
 
 def _choose_key(key: list[str], state: State, table: Table) -> tuple[str, ...]:

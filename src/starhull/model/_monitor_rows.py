@@ -59,7 +59,10 @@ class BatchRows:
     first_hashes: np.ndarray
 
 
-def read_batch(model: "TableModel", table: Table, state: State, key: tuple[str, ...]) -> BatchRows:
+def read_batch(
+    model: "TableModel", table: Table, state: State, key: tuple[str, ...], secret: bytes
+) -> BatchRows:
+    """Ids are hashed with the `secret`, so that a state alone cannot confirm a guess at one."""
     schema, structure = model.schema, model.summary._structure
     wanted = Roles(model.summary.weight, structure.group)
     earlier_keys = {seen.key for seen in state.seen}
@@ -67,7 +70,7 @@ def read_batch(model: "TableModel", table: Table, state: State, key: tuple[str, 
     present = table.match(list(dict.fromkeys([*key, *optional])), set(optional).difference(key))
     roles = Roles(*(header if header in present else None for header in wanted))
     keys = {each for each in {key, *earlier_keys} if each and set(each) <= set(present)}
-    needed = [table.names[0], *schema._reader.needed_from(table), *present]
+    needed = [*schema._reader.needed_from(table), *present]
     with table.parse(table.in_order(needed)) as whole:
         parsed, test = whole.without_totals(), None
         parsed = parsed.take(~parsed.blank_rows())  # They only separate others.
@@ -87,7 +90,10 @@ def read_batch(model: "TableModel", table: Table, state: State, key: tuple[str, 
             members += [] if test is None else [model._predict_members(features)]
             kept.append(np.asarray(features)[is_kept[start : start + len(features)]])
             start += len(features)
-        ids = {(): np.concatenate(hashes)} | {each: _hash_keys(parsed, each) for each in keys}
+        ids = {each: _hash_keys(parsed, each, secret) for each in keys}
+        ids[()] = np.concatenate(hashes)
+        for word in np.frombuffer(secret, "<u4"):
+            ids[()] = with_values(ids[()], np.array([word], float))
         y, unrest, scored = np.full(len(parsed), np.nan), np.ones(len(parsed)), None
         if test is not None:
             used = np.searchsorted(parsed.positions, test.rows.parsed.positions)
@@ -131,18 +137,18 @@ def _unrest(scored: ScoredRows) -> np.ndarray:
     return 1 - (counts[index] - 1) / len(y)
 
 
-def _hash_keys(parsed: ParsedTable, key: tuple[str, ...]) -> np.ndarray:
+def _hash_keys(parsed: ParsedTable, key: tuple[str, ...], secret: bytes) -> np.ndarray:
     ids = np.zeros(len(parsed), np.uint64)
     for name in key:
-        ids = with_values(ids, _hash_cells(parsed[name]))
+        ids = with_values(ids, _hash_cells(parsed[name], secret))
     return ids
 
 
-def _hash_cells(cells: Cells) -> np.ndarray:
+def _hash_cells(cells: Cells, secret: bytes) -> np.ndarray:
     """As whole numbers that a float holds exactly."""
     levels, codes = cells.levels()
     texts = (_PADDING.sub("", level).encode(errors="replace") for level in [*levels, ""])
-    digests = b"".join(blake2b(text, digest_size=8).digest() for text in texts)
+    digests = b"".join(blake2b(text, digest_size=8, key=secret).digest() for text in texts)
     return (np.frombuffer(digests, "<u8") >> np.uint64(11)).astype(np.float64)[codes]
 
 

@@ -5,12 +5,14 @@ the predictions, and then picked and weighted to match the table's mean effects.
 """
 
 from collections.abc import Callable
+from hashlib import sha256
 
 import numpy as np
 
 from starhull.data import with_values
-from starhull.graph import Part, apply_part
+from starhull.graph import Part, apply_part, texts_of, with_texts
 from starhull.model._background import Background
+from starhull.model._made_up_rows import make_up_rows
 from starhull.tables import Schema
 
 _MAX_POOL_ROWS = 8192  # Their mean prediction is within about 1% of a standard deviation.
@@ -36,18 +38,31 @@ def summarise_rows(
     predict: Part,
     schema: Schema,
     n_rows: int,
+    makes_up: bool = False,
 ) -> Background:
-    """`take` gives the features of some rows. Their `hashes` make the rows' order irrelevant."""
+    """`take` gives the features of some rows. Their `hashes` make the rows' order irrelevant.
+
+    With `makes_up`, no row of the background is one of the table's.
+    """
     size = max(_MIN_POOL_ROWS, min(_MAX_POOL_ROWS, _MAX_POOL_CELLS // len(schema.features)))
     rows, shares = _draw_pool(hashes, weights, size)
     pool = take(rows)
-    if len(pool) <= n_rows:
+    if len(pool) <= n_rows and not makes_up:
         return Background.of(pool, schema, shares)
-    outputs = np.nan_to_num(apply_part(predict, pool))
-    outputs = outputs[:, 1:] if outputs.shape[1] == 2 else outputs
-    order = np.lexsort((outputs.max(axis=1), outputs.argmax(axis=1)))
-    levels = (np.arange(n_rows * _N_CANDIDATES) + 0.5) / (n_rows * _N_CANDIDATES)
-    candidates = order[np.searchsorted(shares[order].cumsum(), levels)]
+    outputs = _outputs(predict, pool)
+    order, n_candidates = _by_prediction(outputs), n_rows * _N_CANDIDATES
+    if makes_up:
+        # Whoever knew the random numbers could work back to the rows, so the rows seed them.
+        rng = np.random.default_rng(list(sha256(hashes[rows].tobytes()).digest()))
+        made_up = make_up_rows(pool, shares, order, schema, n_candidates, rng)
+        predicted = _outputs(predict, made_up)
+        candidates = len(pool) + _by_prediction(predicted)
+        # With no share, they are measured against the real rows and move no mean.
+        pool = with_texts(np.vstack([pool, made_up]), texts_of(made_up))
+        outputs, shares = np.vstack([outputs, predicted]), np.pad(shares, (0, n_candidates))
+    else:
+        levels = (np.arange(n_candidates) + 0.5) / n_candidates
+        candidates = order[np.searchsorted(shares[order].cumsum(), levels)]
 
     # A class's columns add up more nearly in its log-odds than in its probability.
     scores = outputs if schema.classes is None else np.log((outputs + 1e-3) / (1.001 - outputs))
@@ -57,6 +72,15 @@ def summarise_rows(
     picked = _pick(moments.reshape(n_rows, _N_CANDIDATES, -1), n_parts)
     balanced = _balance(moments[picked], outputs[candidates[picked]], n_parts)
     return Background.of(pool[candidates[picked]], schema, balanced, n_parts)
+
+
+def _outputs(predict: Part, rows: np.ndarray) -> np.ndarray:
+    outputs = np.nan_to_num(apply_part(predict, rows))
+    return outputs[:, 1:] if outputs.shape[1] == 2 else outputs
+
+
+def _by_prediction(outputs: np.ndarray) -> np.ndarray:
+    return np.lexsort((outputs.max(axis=1), outputs.argmax(axis=1)))
 
 
 def _standardised(values: np.ndarray, shares: np.ndarray) -> np.ndarray:

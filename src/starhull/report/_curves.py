@@ -128,13 +128,17 @@ class Bins(NamedTuple):
     sizes: np.ndarray
 
 
-def bin_means(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Bins:
+def _bins(x: np.ndarray) -> np.ndarray:
     """Rows with the same `x` share a bin."""
     n_bins = int(np.clip(len(x) // _ROWS_PER_BIN, 2, _MAX_BINS))
     edges = np.quantile(x, np.arange(1, n_bins) / n_bins)
     # A value on an edge gets a bin of its own only if it fills more than one.
     places = np.searchsorted(edges, x, "left") + np.searchsorted(edges, x, "right") + 1
-    bins = np.unique(places // 2, return_inverse=True)[1]
+    return np.unique(places // 2, return_inverse=True)[1]
+
+
+def bin_means(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Bins:
+    bins = _bins(x)
     weights = weights / weights.max()
     totals = np.bincount(bins, weights)
     return Bins(
@@ -160,3 +164,16 @@ def wilson_interval(bins: Bins) -> tuple[np.ndarray, np.ndarray]:
     pull = 1.96**2 / bins.sizes
     spread = np.sqrt(pull * np.maximum(bins.y * (1 - bins.y), 0) + pull**2 / 4)
     return (bins.y + pull / 2 - spread) / (1 + pull), (bins.y + pull / 2 + spread) / (1 + pull)
+
+
+def bin_quantiles(x: np.ndarray, y: np.ndarray, weights: np.ndarray, levels: Any) -> np.ndarray:
+    """Of shape (n_levels, n_bins), for the bins of `bin_means`."""
+    bins = _bins(x)
+    quantiles = []
+    for rows in (bins == number for number in range(bins.max() + 1)):
+        order = np.argsort(y[rows])
+        sizes = weights[rows][order]
+        quantiles.append(
+            np.interp(levels, (sizes.cumsum() - sizes / 2) / sizes.sum(), y[rows][order])
+        )
+    return np.transpose(quantiles)

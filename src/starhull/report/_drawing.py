@@ -17,6 +17,7 @@ from starhull.report._curves import (
     Costs,
     Segment,
     bin_means,
+    bin_quantiles,
     counted_rows,
     wilson_interval,
 )
@@ -147,18 +148,27 @@ def draw_calibration(ax: Axes, data: ReportData) -> None:
     _legend(ax)
 
 
-def draw_residuals(ax: Axes, data: ReportData) -> None:
+def draw_residuals(ax: Axes, data: ReportData, shows_rows: bool = True) -> None:
+    """A page gets shared, so it has bands in place of a dot for each row."""
     if data.classes is not None:
         raise InputError("Residuals are for regression. For classes, plot the calibration.")
     predicted, y, weights = counted_rows(data.scored)
     residuals = y - predicted
-    dots = np.random.default_rng(0).choice(len(y), min(len(y), _MAX_DOTS), replace=False)
-    label = "Rows" if len(dots) == len(y) else f"{len(dots)} of {len(y):,} rows"
-    ax.plot(
-        predicted[dots], residuals[dots], "o", color=_BLUE, ms=3.5, mew=0, alpha=0.35, label=label
-    )
-    ax.axhline(0, color=_GREY, lw=1, ls="--")
     bins = bin_means(predicted, residuals, weights)
+    if shows_rows:
+        dots = np.random.default_rng(0).choice(len(y), min(len(y), _MAX_DOTS), replace=False)
+        label = "Rows" if len(dots) == len(y) else f"{len(dots)} of {len(y):,} rows"
+        x, heights = predicted[dots], residuals[dots]
+        ax.plot(x, heights, "o", color=_BLUE, ms=3.5, mew=0, alpha=0.35, label=label)
+    else:
+        for mass, alpha in ((0.9, 0.15), (0.5, 0.35)):
+            low, high = bin_quantiles(
+                predicted, residuals, weights, [0.5 - mass / 2, 0.5 + mass / 2]
+            )
+            ax.fill_between(
+                bins.x, low, high, color=_BLUE, alpha=alpha, lw=0, label=f"{mass:.0%} of rows"
+            )
+    ax.axhline(0, color=_GREY, lw=1, ls="--")
     ax.plot(bins.x, bins.y, "o-", color=_ORANGE, ms=4, lw=1.8, label="Mean of all, in bins")
     _finish(ax, f"Predicted {_shorten(data.target, 36)}", "Actual minus predicted")
     _legend(ax)

@@ -10,6 +10,7 @@ from starhull.report._importance import MAX_SHOWN
 from starhull.tables import Feature
 
 _N_POINTS = 24
+_HIGH = 0.95  # The quantile of predictions at which a row is explained.
 
 
 class ExplainedRow(NamedTuple):
@@ -32,11 +33,13 @@ class Effect(NamedTuple):
     means: np.ndarray
 
 
-def explain_one_row(model: TableModel, background: Background, rows: np.ndarray) -> ExplainedRow:
-    """Of the first few `rows`, the one with the highest prediction, or chance of a class."""
-    outputs = apply_part(model._from_features, rows[:_N_POINTS])
+def explain_one_row(model: TableModel, background: Background) -> ExplainedRow:
+    """Of the background's rows, one with a high prediction, or chance of a class."""
+    rows = background.matrix()
+    outputs = apply_part(model._from_features, rows)
     output = outputs.shape[1] - 1 if (positive := saved_positive(model)) is None else positive
-    at, explainer = int(outputs[:, output].argmax()), TableExplainer(model, background)
+    at = int(np.argsort(outputs[:, output])[int(_HIGH * len(rows))])
+    explainer = TableExplainer(model, background)
     found = explainer.shapley_values(rows[at : at + 1], np.array([output]))
     order = np.argsort(-np.abs(found.contributions[0]), kind="stable")
     shown = order if len(order) <= MAX_SHOWN else order[: MAX_SHOWN - 1]

@@ -8,6 +8,7 @@ from rich.text import Text
 from starhull._runtime import option
 from starhull.certificates import word_details
 from starhull.model import Summary, TableModel
+from starhull.report._contents import describe_contents
 from starhull.report._terminal import (
     heading,
     metric_rows,
@@ -136,16 +137,12 @@ def print_threshold(summary: Summary) -> None:
 
 
 def print_attachments(model: TableModel) -> None:
-    """The threshold, the intervals, and the training rows that the file holds."""
+    """The threshold, the intervals, and what the file holds of the table."""
     print_threshold(model.summary)
     if (intervals := model.intervals) is not None:
         kind = "Intervals" if model.schema.classes is None else "Sets of classes"
         say(f"{kind} are {intervals.kind}, from {counted(intervals.n_rows, 'row')}.")
-    if (background := model._attachments.background) is not None:
-        say(
-            f"The file holds {counted(len(background.rows), 'training row')}, for explanations. "
-            f"To keep none, fit with {option('background_rows', 0)}."
-        )
+    say(" ".join(describe_contents(model)))
 
 
 def print_json(model: TableModel, path: Path) -> None:
@@ -155,6 +152,7 @@ def print_json(model: TableModel, path: Path) -> None:
         "held_out": None if model.held_out is None else model.held_out.to_json(),
         "intervals": model.intervals and model.intervals.kind,
         "members": model.summary.members,
+        "contents": describe_contents(model),
         **model.summary.to_json(),
         "schema": model.schema.to_json(),
     }

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from threading import Lock
 from time import monotonic
@@ -125,7 +126,7 @@ def _errors(data: ReportData) -> Panel:
     if not (data.diagnostics.out_of_fold or data.diagnostics.test):
         return Panel(title, _NO_ROWS)
     if data.classes is None:
-        draw = _drawing.draw_residuals
+        draw: Callable[..., None] = partial(_drawing.draw_residuals, shows_rows=False)
         reading = "Where the line is above zero, the model predicts too little on average."
     else:
         draw = _drawing.draw_calibration
@@ -158,10 +159,11 @@ def _reasons(data: ReportData, importance: Importance | None, until: float) -> I
         )
         return
     rows = background.matrix() if sample is None else sample.X
-    row = explain_one_row(model, background, rows)
+    row = explain_one_row(model, background)
+    kind = "training row" if model.summary.keep_rows else "made-up row"
     predicted = "prediction" if data.classes is None else f"chance of {data.classes[row.output]}"
     caption = (
-        f"A {'fresh' if data.diagnostics.test else 'training'} row with a high {predicted}, "
+        f"A {kind} with a high {predicted}, "
         f"{number(row.prediction)}. The bars lead there from the baseline, {number(row.baseline)}."
     )
     yield Panel(title, caption, inline_svg(title, _drawing.draw_explained_row, row, predicted))
@@ -172,7 +174,7 @@ def _reasons(data: ReportData, importance: Importance | None, until: float) -> I
             break
         title = f"Effect of {effect.feature.name}"
         caption = (
-            f"The mean {predicted} of {counted(len(background.rows), 'training row')}, with this "
+            f"The mean {predicted} of {counted(len(background.rows), kind)}, with this "
             "column set to each value. It shows what the model does, and not a cause."
         )
         yield Panel(title, caption, inline_svg(title, _drawing.draw_effect, effect, predicted))

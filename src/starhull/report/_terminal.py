@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from starhull.model import METRIC_LABELS, CandidateScore, Status, Summary
+from starhull.model import CandidateScore, Status, Summary, metric_label
 from starhull.report._text import capital, counted, number, one_line
 from starhull.report._verdict import (
     how_much_it_helps,
@@ -123,7 +123,9 @@ def familiar_scores(summary: Summary) -> list[tuple[str, ...]]:
     """The scores that people know, and the user's own metric, as `metric_rows` gives them."""
     own = "rmsle" if summary.loss == "rmsle" else None
     names = [name for name in summary.metrics if name in (*_FAMILIAR, summary.metric, own)]
-    return metric_rows(names, summary.metrics, summary.single_metrics)
+    return metric_rows(
+        names, summary.metrics, summary.single_metrics, of_class=summary.metrics_class
+    )
 
 
 def print_scores(summary: Summary) -> None:
@@ -145,11 +147,13 @@ def print_scores(summary: Summary) -> None:
         print_table(table)
 
 
-def metric_rows(names: list[str], *columns: Mapping[str, float | None]) -> list[tuple[str, ...]]:
+def metric_rows(
+    names: list[str], *columns: Mapping[str, float | None], of_class: str | None = None
+) -> list[tuple[str, ...]]:
     """Each metric's label, and its value in each of the columns."""
     return [
         (
-            METRIC_LABELS.get(name, one_line(name)),
+            one_line(metric_label(name, of_class)),
             *("undefined" if (v := column.get(name)) is None else number(v) for column in columns),
         )
         for name in names

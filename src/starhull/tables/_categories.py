@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,9 @@ from starhull.tables._grammar import MISSING
 
 _MAX_CATEGORIES = 500_000
 _MAX_COMPARED = 20_000
+# A sentence that was entered twice is still one person's text. In many rows it is a stock phrase.
+_MAX_WORDS_OF_NAME = 4
+_MIN_ROWS_OF_SENTENCE = 10
 
 
 def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -> ColumnReading:
@@ -35,12 +38,16 @@ def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -
         if not is_text:
             return ColumnReading(f"an identifier: {distinct:,} values in {filled:,} cells")
         return ColumnReading(f"free text{missing}", [text_feature], texts=(levels, codes))
-    named = np.sort(np.argsort(-counts, kind="stable")[: min(distinct, _MAX_CATEGORIES)])
+    named = _named_levels(levels, counts, is_text, kinds.keep_rows or cells.values.is_ordered)
+    if not len(named):
+        if is_text:
+            return ColumnReading(f"free text{missing}", [text_feature], texts=(levels, codes))
+        return ColumnReading("no value occurs twice")
     vocabulary = [levels[index] for index in named.tolist()]
     words = f"{distinct:,} categories" if distinct > 1 else "1 category"
     words = words.replace(" ", " ordered ") if cells.values.is_ordered else words
     if len(named) < distinct:
-        words += f", of which the {len(named):,} commonest are told apart"
+        words += f", of which {distinct - len(named):,} too rare to be named"
     recode = np.full(len(levels) + 1, np.nan)
     recode[named] = np.arange(len(named))
     features = [Feature(cells.name, vocabulary)]
@@ -51,6 +58,18 @@ def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -
     if pair := next(lookalikes(vocabulary[:_MAX_COMPARED]), None):
         note = f"In {cells.name!r}, {pair[0]!r} and {pair[1]!r} count as two categories."
     return ColumnReading(words + missing, features, recode[codes], note)
+
+
+def _named_levels(
+    levels: Sequence[str], counts: NDArray[np.intp], is_text: bool, keeps_all: bool
+) -> NDArray[np.intp]:
+    """The levels that the model file may spell out. The others are read as new ones will be."""
+    is_named = counts >= (1 if keeps_all else 2)
+    if is_text and not keeps_all:
+        for index in np.flatnonzero(is_named & (counts < _MIN_ROWS_OF_SENTENCE)).tolist():
+            is_named[index] = levels[index].count(" ") < _MAX_WORDS_OF_NAME
+    named = np.flatnonzero(is_named)
+    return np.sort(named[np.argsort(-counts[named], kind="stable")[:_MAX_CATEGORIES]])
 
 
 def lookalikes(labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:

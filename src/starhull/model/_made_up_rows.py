@@ -1,0 +1,119 @@
+"""Rows that resemble a table's, for a background that gives none of them away.
+
+They come from a Gaussian copula for each band of predictions: every column keeps its distribution,
+and its correlations with the others among rows that are predicted alike.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from starhull.data import blurred
+from starhull.graph import texts_of, with_texts
+from starhull.tables import ColumnEncoding, Schema
+
+_MIN_BAND_ROWS = 50  # In a smaller band, a made-up row would take too much after single ones.
+_MAX_BANDS = 32
+_NOISE = 0.3  # In standard deviations. It keeps even a table of five rows from showing through.
+_MIN_TEXTS_OF_WORD = 5
+_CHARACTERS_READ = 1000
+_WORD = re.compile(r"[^\s!-/:-@\[-`{-~]+")
+
+
+def make_up_rows(
+    pool: np.ndarray,
+    shares: np.ndarray,
+    order: np.ndarray,
+    schema: Schema,
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """`pool` has rows of features, which `order` sorts by prediction."""
+    bands = np.array_split(order, np.clip(len(order) // _MIN_BAND_ROWS, 1, _MAX_BANDS))
+    ends = np.cumsum([shares[band].sum() for band in bands])
+    band_of = np.searchsorted(ends[:-1], (np.arange(count) + 0.5) / count)
+
+    # Only each column's own value is drawn, so that a date and its weekday agree.
+    encodings, texts = schema._reader.columns, list(texts_of(pool))
+    real, positions = _column_values(pool, encodings), np.argsort(order)
+    orders = [
+        _sorting(values, positions, rng, encoding.first.categories is not None)
+        for values, encoding in zip(real, encodings, strict=True)
+    ]
+    scores = np.empty(real.shape)
+    for column, rows in enumerate(orders):
+        scores[column, rows] = np.sort(rng.normal(size=len(rows)))
+
+    drawn = _NOISE * rng.normal(size=(len(real), count))
+    for number, band in enumerate(bands):
+        weights, is_in_band = shares[band] / shares[band].sum(), band_of == number
+        mean = scores[:, band] @ weights[:, None]
+        mixing = np.sqrt(weights)[:, None] * rng.normal(size=(len(band), is_in_band.sum()))
+        drawn[:, is_in_band] += mean + (scores[:, band] - mean) @ mixing
+
+    levels = (drawn.argsort(axis=1).argsort(axis=1) + 0.5) / count
+    for column, (values, rows) in enumerate(zip(real, orders, strict=True)):
+        if encodings[column].first.is_text:
+            drawn[column] = _made_up_texts(values, bands, band_of, texts, rng)
+        else:
+            quantiles = np.searchsorted(shares[rows].cumsum()[:-1], levels[column])
+            is_number = encodings[column].first.categories is None
+            drawn[column] = (_made_up_numbers(values[rows]) if is_number else values[rows])[
+                quantiles
+            ]
+    return schema._features(with_texts(drawn.T, texts))
+
+
+def _column_values(pool: np.ndarray, encodings: Sequence[ColumnEncoding]) -> np.ndarray:
+    """A line for each column, from which its features would be derived again."""
+    firsts = np.cumsum([0, *(len(encoding.features) for encoding in encodings)])[:-1]
+    lines = np.asarray(pool)[:, firsts].T
+    for line, encoding, first in zip(lines, encodings, firsts, strict=True):
+        for number, code in enumerate(encoding.first.missing_codes or (), start=1):
+            line[pool[:, first + 1] == number] = float(code)
+    return lines
+
+
+def _sorting(
+    values: np.ndarray, positions: np.ndarray, rng: np.random.Generator, is_category: bool
+) -> np.ndarray:
+    """The rows by rising value, with ties in random order. Categories go by their predictions."""
+    if is_category:
+        codes = np.unique(values, return_inverse=True)[1]
+        values = (np.bincount(codes, positions) / np.bincount(codes))[codes]
+    return np.lexsort((rng.random(len(values)), values))
+
+
+def _made_up_numbers(ascending: np.ndarray) -> np.ndarray:
+    """Blanks come last, and stay."""
+    filled = ascending[~np.isnan(ascending)]
+    numbers = blurred(filled).round() if (filled == filled.round()).all() else blurred(filled)
+    return np.append(numbers, ascending[len(filled) :])
+
+
+def _made_up_texts(
+    cells: np.ndarray,
+    bands: Sequence[np.ndarray],
+    band_of: np.ndarray,
+    texts: list[str],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Lists of common words from each band's texts. Gives their places in `texts`."""
+    distinct, index = np.unique(cells, return_inverse=True)
+    words = [
+        _WORD.findall(texts[int(cell)][:_CHARACTERS_READ].lower()) if cell >= 0 else []
+        for cell in distinct
+    ]
+    n_texts = Counter(chain.from_iterable(map(set, words)))
+    words = [[word for word in some if n_texts[word] >= _MIN_TEXTS_OF_WORD] for some in words]
+    places = np.full(len(band_of), np.nan)
+    for number, band in enumerate(bands):
+        bag = [word for text in index[band] for word in words[text]]
+        for row in np.flatnonzero(band_of == number):
+            if length := len(words[index[rng.choice(band)]]):
+                places[row] = len(texts)
+                texts.append(", ".join(sorted(bag[i] for i in rng.integers(len(bag), size=length))))
+    return places
