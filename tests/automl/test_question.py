@@ -229,6 +229,19 @@ def test_labels_with_one_reading_are_classes(labels):
     assert fit_table(with_target(labels * 30), "y", **LOGISTIC).schema.classes == labels
 
 
+@pytest.mark.parametrize("labels", [["Yes", "no", "yes"], ["0", "1", "1.0"]])
+def test_a_label_that_is_typed_in_two_ways_stops(labels):
+    with pytest.raises(InputError, match="one class or two"):
+        fit_table(with_target(labels * 30), "y")
+    model = fit_table(with_target(labels * 30), "y", task="classification", **LOGISTIC)
+    assert model.schema.classes == labels
+
+
+def test_a_target_on_two_scales_stops():
+    with pytest.raises(InputError, match="another scale"):
+        fit_table(with_target([f"{value}{'%' * (value % 2)}" for value in range(1, 60)]), "y")
+
+
 @pytest.mark.parametrize("n_limits", [10, 70])
 def test_a_limit_in_the_target_stops(n_limits):
     numbers = [f"{value:.2f}" for value in np.linspace(0.5, 9, 100)]

@@ -36,7 +36,7 @@ def test_the_threshold_allows_for_probabilities_that_are_off(power, expected):
 def test_the_saved_threshold_decides_and_costs_less(costed, tmp_path):
     costed.save(tmp_path / "m")
     model = starhull.load(tmp_path / "m")
-    assert json.loads(unpack(tmp_path / "m")["model.json"])["version"] == 2
+    assert json.loads(unpack(tmp_path / "m")["model.json"])["version"] == 3
     assert model.summary.threshold == pytest.approx(0.1, abs=0.03)
     for given, threshold in (({}, model.summary.threshold), ({"threshold": 0.3}, 0.3)):
         found = model.predict(NEW, **given)

@@ -43,6 +43,7 @@ def plan_splits(
     # Where nearly every target is the same, it is the others that tell the candidates apart.
     rarity = max(1.0, _RARE_SHARE * len(y) / max(1, count_unusual(y)))
     n_wanted = min(int(rarity * _ENOUGH_ROWS), _MAX_ROWS_FOR_RARE)
+    max_splits *= rarity if plans_refit else 1
     splits, n_rows, n_units = [], 0, 0
     for train, test in folds:
         # Nothing can be learned from a single class or value.

@@ -12,6 +12,7 @@ from starhull.automl._cells import feature_hashes, with_features
 from starhull.automl._entity_clues import ids_among
 from starhull.automl._finding import Finding, related
 from starhull.automl._leaks import judge_leaks, suspects
+from starhull.automl._medians import with_medians
 from starhull.automl._options import FitOptions
 from starhull.automl._sizing import Sizing, size_fit
 from starhull.automl._splits import N_FOLDS, describe_splits, describe_thin_splits, plan_splits
@@ -132,7 +133,7 @@ def plan_task(
             f"The portfolio's models cannot be trained for the {loss_name(objective.loss)} "
             "loss. Give estimators that fit it."
         )
-    table = table._replace(data=data, notes=notes)
+    table = with_medians(table._replace(data=data, notes=notes))
     # A family's table is of all the rows, so its refit is always planned.
     is_sized = options.estimators is None and options.family is None
     seconds = options.deadline.seconds_left if is_sized else inf

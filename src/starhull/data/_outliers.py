@@ -10,7 +10,6 @@ from starhull.losses import Loss, loss_name
 
 _MIN_RATIO = 50  # To the largest of the ordinary rows.
 _MIN_SHARE = 0.9  # Of all the squared deviations, or of all the weight.
-_MAX_ROWS_NAMED = 3
 
 
 def describe_outliers(
@@ -51,6 +50,6 @@ def _dominant_rows(sizes: np.ndarray, power: int) -> np.ndarray:
 
 
 def _name_rows(name: str, values: np.ndarray, rows: np.ndarray, numbers: np.ndarray) -> str:
-    named = ", ".join(f"{values[row]:g} in row {numbers[row]:,}" for row in rows[:_MAX_ROWS_NAMED])
-    n_more = len(rows) - _MAX_ROWS_NAMED
-    return f"{name} is {named}" + f" and as extreme in {n_more:,} more" * (n_more > 0)
+    """The model file keeps this, so it quotes only the most extreme value."""
+    named = f"{name} is {values[rows[0]]:g} in row {numbers[rows[0]]:,}"
+    return named + f" and far out in {len(rows) - 1:,} more" * (len(rows) > 1)

@@ -14,7 +14,8 @@ def sampling_chances(y: np.ndarray, n_classes: int, n_rows: float) -> np.ndarray
     """
     kinds = y if n_classes else _kinds_of_numbers(y)
     sizes = np.bincount(kinds)
-    least = np.minimum(sizes, max(1.0, _SHARE_FOR_RARE * n_rows / max(2, np.count_nonzero(sizes))))
+    n_kinds = max(2, int(np.count_nonzero(sizes)))
+    least = np.minimum(sizes, max(1.0, _SHARE_FOR_RARE * n_rows / n_kinds))
     chance = min(1.0, n_rows / len(y))
     for _ in sizes:  # Each round lifts at least one more kind, or is the last.
         is_lifted = least > chance * sizes

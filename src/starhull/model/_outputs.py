@@ -56,10 +56,6 @@ class Outputs:
         return {"prediction": labels} | dict(zip(self.names, values, strict=True))
 
 
-def as_names(keep: Sequence[str]) -> list[str]:
-    return as_headers(keep)
-
-
 def refuse_clashes(keep: Sequence[str], taken: Collection[str]) -> None:
     if clashes := [name for name in keep if name in taken]:
         raise InputError(

@@ -37,6 +37,7 @@ from starhull.tables import (
 # Each split of a fit in time predicts one period, and the last has five before it.
 _VALIDATED_REACH = 1 / 5
 _MAX_LEVELS_KEPT = 8
+_OUTPUTS_AT_ONCE = 1 << 22
 
 
 class TableFunction:
@@ -237,7 +238,10 @@ class TableFunction:
     ) -> Iterator[dict[str, np.ndarray]]:
         for rows, kept in self._read(table, keep):
             self._warn_of_extrapolation(rows)
-            yield kept | outputs.columns(rows)
+            step = max(1, _OUTPUTS_AT_ONCE // len(outputs.names))
+            for start in range(0, max(1, len(rows)), step):
+                part = slice(start, start + step)
+                yield {name: kept[name][part] for name in kept} | outputs.columns(rows[part])
 
     def _read(
         self, table: Table | ParsedTable, keep: Sequence[str], texts: list[str] | None = None

@@ -91,8 +91,8 @@ def read_target_column(
     notes = [f"The task is {found} classification, {reason}."]
     if task is None and (pairs := [*lookalikes(classes), *_equal_numbers(classes)]):
         raise InputError(
-            f"{cells.name!r} has both {pairs[0][0]!r} and {pairs[0][1]!r}, which could be one class "
-            f"or two. Retype one, or pass {option('task', 'classification')} to keep them apart."
+            f"{cells.name!r} has both {pairs[0][0]!r} and {pairs[0][1]!r}, which could be one "
+            f"class or two. Retype one, or keep both with {option('task', 'classification')}."
         )
     if len(rare := np.flatnonzero(counts < _MIN_ROWS_OF_CLASS)):
         notes.append(
@@ -143,7 +143,7 @@ def _refuse_missing_labels(
     if not _ANSWERS.issuperset(words[~is_mark]):
         is_mark &= words != "none"
     if _NO_MARK not in missing and is_mark.any() and np.count_nonzero(~is_mark) > 1:
-        marks = [str(classes[index]) for index in np.flatnonzero(is_mark)]
+        marks = [str(classes[index]) for index in np.flatnonzero(is_mark).tolist()]
         raise InputError(
             f"{name!r} is {listing(marks)} in {counts[is_mark].sum():,} of {counts.sum():,} rows, "
             f"which could be a missing label or a class. "
