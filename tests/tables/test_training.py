@@ -98,9 +98,9 @@ def test_every_column_has_a_reading():
     ("labels", "task", "classes", "y", "note"),
     [
         ("1.0 0.0 NA 1.0", None, ["0.0", "1.0"], [1, 0, 1], "Left out 1 of 4 rows"),
-        ("01 1 02", None, ["01", "1", "02"], [0, 1, 2], "leading zeros"),
-        ("NA EU None", None, ["EU", "NA", "None"], [1, 0, 2], "'NA' counts as a class"),
-        ("yes Yes", None, ["Yes", "yes"], [1, 0], "'Yes' and 'yes' count as two"),
+        ("01 02 3", None, ["01", "02", "3"], [0, 1, 2], "leading zeros"),
+        ("US EU None", None, ["EU", "None", "US"], [2, 0, 1], "multiclass"),
+        ("yes Yes", "classification", ["Yes", "yes"], [1, 0], "as asked"),
         ("\u00e9 e\u0301 a", None, ["a", "\u00e9"], [1, 1, 0], "binary"),
         ("TRUE FALSE", None, ["FALSE", "TRUE"], [1, 0], "binary"),
         ("10 9 8 " * 3, None, ["8", "9", "10"], [2, 1, 0] * 3, "3 whole numbers"),
