@@ -13,6 +13,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import starhull
@@ -235,8 +236,10 @@ def test_a_users_own_loss_is_not_stored(tmp_path):
 @ALLOW_UNSAVABLE
 def test_a_candidate_that_fails_on_the_held_out_rows_is_left_out():
     fresh = numbers(seed=1)
-    fresh.loc[0, "a"] = np.nan
-    candidates = [REGRESSORS[1], ("near", KNeighborsRegressor(100))]
+    fresh.loc[0, "a"] = 1e6  # The encoder refuses a value that it has not seen.
+    flags = FunctionTransformer(lambda X: np.abs(X) > 1e5)
+    near = make_pipeline(flags, OneHotEncoder(sparse_output=False), KNeighborsRegressor(100))
+    candidates = [REGRESSORS[1], ("near", near)]
     with pytest.warns(StarhullWarning, match="(?s)leaves out.*near"):
         model = fit_table(numbers(), "y", estimators=candidates, max_models=1, test=fresh)
     assert model.held_out.certificate.excess == 0

@@ -80,7 +80,7 @@ class Exported:
             cells[name] = values.clip(low, high, out=values).copy()
             if column.vocabulary:
                 unseen = max(column.vocabulary, key=len) + " unseen"
-                codes = rng.integers(max(UNSEEN, low), len(column.vocabulary), len(rows))
+                codes = rng.integers(int(max(UNSEEN, low)), len(column.vocabulary), len(rows))
                 texts = np.array([*column.vocabulary, unseen], object)[codes]
                 cells[name] = np.where(np.isnan(values), "", texts)
                 values[:] = np.where(np.isnan(values), np.nan, codes)

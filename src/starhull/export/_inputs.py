@@ -83,10 +83,11 @@ def without_marks(schema: Schema) -> Part:
 def refusing(graph: Part, schema: Schema, n_outputs: int) -> Part:
     """The same graph, but with NaN in every output for a row that `predict` would refuse."""
     features = [column.first for column in schema._reader.columns]
+    low, high = np.transpose([allowed_range(schema, feature) for feature in features])
     check_cells = chain(
         _blanking([list(map(float, feature.missing_codes or ())) for feature in features]),
         Impute(np.array([np.nan if feature.is_exposure else 0.0 for feature in features])),
-        _zeros_if_within(*np.transpose([allowed_range(schema, f) for f in features]), n_outputs),
+        _zeros_if_within(low, high, n_outputs),
     )
     largest = np.full(len(schema.classes or [0]), LARGEST)
     check_prediction = chain(

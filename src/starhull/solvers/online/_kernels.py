@@ -19,8 +19,13 @@ _PREFETCH_ROWS = 4  # How many rows ahead to prefetch.
 _MIN_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
 _ONE, _TWO = np.uint64(1), np.uint64(2)
 # For helpers that allocate nothing. Without `_nrt`, numba skips a reference count for each row.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True, "_nrt": False}
-_no_refcount = partial(inlined, **_OPTIONS)
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "forceinline": True,
+    "_nrt": False,
+}
+_no_refcount: Any = partial(inlined, **_OPTIONS)
 
 
 class Groups(NamedTuple):
