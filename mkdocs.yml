@@ -22,6 +22,7 @@ nav:
   - Fit a table:
       - getting-started.md
       - command.md
+      - reading.md
       - tables.md
       - splits.md
       - portfolio.md

@@ -17,7 +17,7 @@ from starhull.tables._features import WEEKDAYS, Feature
 from starhull.tables._schema import Schema
 from starhull.tables._table import open_table
 
-NUMBER = [Feature("x")]
+NUMBER = [Feature("x", missing_codes=["inf", "-inf"])]
 TEXT = [
     Feature("x", ["01", "K\xf6ln", "NA", "true"]),
     Feature("x", part="frequency", counts={"z": 3}),
@@ -60,10 +60,12 @@ TYPED = [
 ]
 
 
-def encode(features, frame):
+def encode(features, frame, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        [(X, _)] = Schema("y", "regression", None, features, []).encode(open_table(frame))
+        [(X, _)] = Schema("y", "regression", None, features, []).encode(
+            open_table(frame, **options)
+        )
     return X, [str(warning.message) for warning in caught]
 
 
@@ -83,10 +85,10 @@ def test_pandas_need_not_offer_its_private_accessor(monkeypatch):
 
 
 def test_a_frame_is_left_as_it_was():
-    frame = pd.DataFrame([[np.inf, "$2", 3.0]], columns=[7, "t", 7])
-    X, _ = encode([Feature("7.1"), Feature("t"), Feature("7")], frame)
+    frame = pd.DataFrame([[-9.0, "$2", 3.0]], columns=[7, "t", 7])
+    X, _ = encode([Feature("7.1"), Feature("t"), Feature("7")], frame, missing=-9)
     np.testing.assert_array_equal(X, [[3, 2, np.nan]])
-    assert frame.iloc[0].tolist() == [np.inf, "$2", 3.0]
+    assert frame.iloc[0].tolist() == [-9, "$2", 3.0]
     assert list(frame) == [7, "t", 7]
 
 

@@ -222,7 +222,9 @@ def sales(n_shops=5):
     regions = np.repeat(["North", "South", "East", "West"], n_shops)
     staff, brand = rng.integers(1, 30, len(regions)), rng.choice(["Total", "Esso"], len(regions))
     table = {"region": regions, "shop": [f"s{i % n_shops}" for i in range(len(regions))]}
-    return pd.DataFrame(table | {"brand": brand, "staff": staff, "y": 3.3 * staff + 0.25})
+    return pd.DataFrame(
+        table | {"brand": brand, "staff": staff, "y": staff + rng.uniform(0, 60, len(staff))}
+    )
 
 
 def with_subtotals(table, label, is_above=False):
@@ -260,6 +262,12 @@ def test_subtotals_of_long_or_shuffled_tables(saved):
     assert len(read(totalled.sort_values("y"))[2]) == len(table)
 
 
+def test_a_total_closes_a_table_that_has_a_category_of_that_name():
+    table = sales()[["brand", "staff", "y"]]
+    closing = pd.DataFrame([{"brand": "Total", "y": table["y"].sum()}])
+    assert read(pd.concat([table, closing]))[2] == table["y"].tolist()
+
+
 def test_a_category_named_total_stays():
     rng = np.random.default_rng(0)
     for kind in (rng.choice(["Total", "Subtotal", "None"], 60), ["Low", "Half", "Total"] * 20):
@@ -272,9 +280,8 @@ def test_a_category_named_total_stays():
 def test_totals_are_not_scored_or_predicted():
     table = sales(10)
     totalled = with_subtotals(table, {"shop": "Total"})
-    totalled["staff"] = totalled["staff"].fillna((totalled["y"] - 2.5) / 3.3)
-    model = fit(totalled, drop=["region", "shop"])
-    assert model.evaluate(totalled).loss == pytest.approx(0, abs=1e-12)
+    model = fit(totalled.assign(y=2 * totalled["y"]), drop=["region", "shop"])
+    assert model.evaluate(totalled).loss == model.evaluate(table).loss
     with pytest.raises(InputError, match=r"totals in rows 11, 22, 33, 44 .* delete"):
         model.predict(totalled)
     estimator = starhull.TableRegressor(n_jobs=1).fit(totalled[["shop", "brand"]], totalled["y"])
@@ -366,7 +373,7 @@ def test_a_repeated_header_is_read_only_if_it_is_clear_which_is_meant():
     joined = pd.concat([table, table["x"]], axis=1)
     np.testing.assert_allclose(model.predict(joined)["prediction"], expected)
     clashing = pd.concat([table, table["x"] + 1], axis=1)
-    with pytest.raises(InputError, match=r"Columns 1 and 4 .* named 'x', and differ in row 1"):
+    with pytest.raises(InputError, match="columns 1 and 4 both named 'x', which differ in row 1"):
         model.predict(clashing)
     as_fitted = fit(clashing, drop=["x.1"]).predict(clashing)
     np.testing.assert_allclose(as_fitted["prediction"], expected)

@@ -104,8 +104,8 @@ SAME = {
 
 @pytest.mark.parametrize("rows", SAME.values(), ids=SAME)
 def test_a_sheet_reads_as_its_clean_csv(workbook, saved, rows):
-    expected = read_training(open_table(saved(CLEAN)), "y")
-    data = read_training(open_table(workbook(Data=rows)), "y")
+    expected = read_training(open_table(saved(CLEAN)), "y", task="classification")
+    data = read_training(open_table(workbook(Data=rows)), "y", task="classification")
     assert data.schema.classes == ["01", "1", "b"]
     assert data.schema.features == expected.schema.features
     np.testing.assert_array_equal(data.data.matrix(), expected.data.matrix())
@@ -113,7 +113,7 @@ def test_a_sheet_reads_as_its_clean_csv(workbook, saved, rows):
 
 
 def test_a_model_of_the_csv_predicts_the_sheet(workbook, saved):
-    expected = read_training(open_table(saved(CLEAN)), "y")
+    expected = read_training(open_table(saved(CLEAN)), "y", task="classification")
     [(X, kept)] = expected.schema.encode(open_table(workbook(Data=SAME["title"])), keep=["day"])
     np.testing.assert_array_equal(X, expected.data.matrix())
     assert kept["day"].tolist() == ["2024-02-01", "2024-03-05 18:30:00", None]

@@ -198,7 +198,7 @@ def _rows(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]
 
 def _are_written_by_r(lines: list[str], delimiter: str) -> bool:
     """An extra cell in a line or two, or a space after it in all, shows a stray delimiter."""
-    has_space = all(f"{delimiter} " in line for line in lines[:HEAD_ROWS])
+    has_space = all(f"{delimiter} " in re.sub('"[^"]*"', "", line) for line in lines[:HEAD_ROWS])
     return lines[0].startswith('"') or (len(lines) >= _MIN_NAMED_ROWS and not has_space)
 
 

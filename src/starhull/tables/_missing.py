@@ -172,7 +172,7 @@ def _stands_apart(
         # The sign sets it apart, unless the values run on smoothly past 0.
         is_spike = n_rows > 3 * counts[0] + _MANY_VALUES
         is_among_fractions = (edge % 1).any() and n_rows > _FREQUENT * counts.sum()
-        return gap > 1.5 * step or is_spike or is_among_fractions
+        return bool(gap > 1.5 * step or is_spike or is_among_fractions)
     if code > 0 and 2 * sum(_digits(value).endswith("9") for value in edge) > len(edge):
         return False  # Prices.
     if len(others) < _MANY_VALUES:

@@ -26,7 +26,7 @@ _GROUPING_POINT = re.compile(r"\s*[-+]?[1-9]\d?\d?\.\d{3}\s*")
 class ParsedTable:
     """Some columns of `table`, by header. `kept` are the rows' positions, if some were left out.
 
-    `labels` are the table's first columns, in which a row of totals often says what it is.
+    `context` has the table's first and last columns, which often hold a total's label and its sum.
     """
 
     table: "Table"
@@ -34,7 +34,7 @@ class ParsedTable:
     length: int
     notes: tuple[str, ...] = ()
     kept: NDArray[np.intp] | None = None
-    labels: dict[str, Source] = field(default_factory=dict)
+    context: dict[str, Source] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Cells:
         return Cells(name, self.columns[name], range(self.length), self.kept)
@@ -56,9 +56,9 @@ class ParsedTable:
     def blank_rows(self) -> NDArray[np.bool_]:
         return np.logical_and.reduce([self[name].blanks() for name in self.columns])
 
-    def with_labels(self) -> list[Cells]:
-        """These columns and the table's first few, from left to right."""
-        columns = self.labels | self.columns
+    def in_context(self) -> list[Cells]:
+        """These columns and those of `context`, from left to right."""
+        columns = self.context | self.columns
         rows, names = range(self.length), self.table.in_order(list(columns))
         return [Cells(name, columns[name], rows, self.kept) for name in names]
 

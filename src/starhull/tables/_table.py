@@ -113,7 +113,11 @@ class Table:
         return names
 
     def read_as_fitted(
-        self, features: Sequence[str], headers: Sequence[str], missing: Sequence[str], decimal: Any
+        self,
+        features: Sequence[str],
+        headers: Sequence[str],
+        missing: Sequence[str],
+        decimal: str | None,
     ) -> None:
         """Prepare to read a model's `features`, which were matched.
 
@@ -125,7 +129,8 @@ class Table:
         self._check_records(used, headers)
         for position, typed in enumerate(self._source.header if self.notes else ()):
             first = self._positions.get(typed.strip(), position)
-            if first != position and first in used and self.names[position] not in headers:
+            is_known = position in used or self.names[position] in headers
+            if first != position and first in used and not is_known:
                 self._repeats[position] = first
 
     def _check_records(self, used: dict[int, str], headers: Sequence[str]) -> None:
@@ -160,16 +165,16 @@ class Table:
         """
         self.require(names)
         positions = {name: self._positions[name] for name in names}
-        leading = range(len(self.names))[:_LABEL_COLUMNS]
-        labels = {self.names[at]: at for at in leading if at not in positions.values()}
-        wanted = {*positions.values(), *leading, *self._repeats, *self._repeats.values()}
+        every = range(len(self.names))
+        ends = {*every[:_LABEL_COLUMNS], *every[-1:]}
+        others = {self.names[at]: at for at in ends.difference(positions.values())}
+        wanted = {*positions.values(), *ends, *self._repeats, *self._repeats.values()}
         with self._load(sorted(wanted)) as (length, sources):
 
             def parsed(columns: dict[int, Source]) -> ParsedTable:
-                named, first = (
-                    {name: columns[at] for name, at in some.items()} for some in (positions, labels)
-                )
-                return ParsedTable(self, named, length, tuple(self.notes), labels=first)
+                named = {name: columns[at] for name, at in positions.items()}
+                context = {name: columns[at] for name, at in others.items()}
+                return ParsedTable(self, named, length, tuple(self.notes), context=context)
 
             self._compare_repeats(sources, range(length))
             if self.missing:
@@ -202,8 +207,8 @@ class Table:
             one, other = (Cells(self.names[first], sources[at], rows) for at in (first, repeat))
             if (differs := one.identifiers() != other.identifiers()).any():
                 raise InputError(
-                    f"Columns {first + 1} and {repeat + 1} of {self.label} are both named "
-                    f"{one.name!r}, and differ in row {differs.argmax() + 1:,}. Rename or delete "
+                    f"{self.label} has columns {first + 1} and {repeat + 1} both named "
+                    f"{one.name!r}, which differ in row {differs.argmax() + 1:,}. Rename or delete "
                     "the one that the model should not read."
                 )
 

@@ -25,6 +25,7 @@ _END_ROWS = 500
 _MAX_COLUMNS = 50
 _ROUNDING = 0.005
 _MIN_SHARE = 0.7
+_MIN_TERMS = 4  # With fewer, small numbers add up by chance.
 
 
 def find_totals(
@@ -37,24 +38,32 @@ def find_totals(
     `is_category` tells the labels that a model knows as ordinary values of a column. A `target`
     is one more column of numbers.
     """
-    columns = parsed.with_labels()
+    columns = parsed.in_context()
     is_total = np.zeros(len(parsed), bool)
     labelled = [rows for cells in columns[:_MAX_COLUMNS] for rows in _labelled(cells, is_category)]
+    is_labelled = np.logical_or.reduce([is_total, *labelled])
+    amounts = [] if target is None else [target]
     if labelled:
         decimal = parsed.decimal(parsed.columns) or "."
-        amounts = [] if target is None else [target]
-        for cells in columns[:_MAX_COLUMNS]:
-            if cells.type.kind in ("number", "text") and (numbers := cells.numbers(decimal)).share:
-                amounts.append(numbers.values)
-        is_labelled = np.logical_or.reduce(labelled)
-        last = np.arange(len(parsed)) == np.flatnonzero(is_labelled)[-1]
-        for rows in (*labelled, last):
-            # Rows with other labels may be totals of another level, or ordinary rows.
-            details = (~is_labelled, ~(is_total | rows))
-            if any(_adds_up(values, rows, kept) for values in amounts for kept in details):
-                is_total |= rows
-    if (row := _closing_total(columns, is_total, is_category)) is not None:
-        is_total[row:] = True
+        usable = (c for c in columns[:_MAX_COLUMNS] if c.type.kind in ("number", "text"))
+        amounts += [numbers.values for c in usable if (numbers := c.numbers(decimal)).share]
+
+    def add_up(rows: Mask, end: int = len(parsed)) -> bool:
+        # Rows with other labels may be totals of another level, or ordinary rows.
+        details = (~is_labelled[:end], ~(is_total | rows)[:end])
+        return any(_adds_up(a[:end], rows[:end], kept) for a in amounts for kept in details)
+
+    for rows in labelled:
+        if add_up(rows):
+            is_total |= rows
+    if (closing := _closing_row(columns, is_total)) is None:
+        return is_total
+    # A last row needs no sums, unless its label is also that of ordinary rows.
+    row, name, label = closing
+    if not is_total[row] and is_category(name, label):
+        return is_total
+    is_repeated = not is_total[row] and _starts_a_row(columns, label, ~is_total[:row])
+    is_total[row:] = not is_repeated or add_up(np.arange(len(parsed)) == row, row + 1)
     return is_total
 
 
@@ -68,12 +77,9 @@ def _labelled(cells: Cells, is_category: Callable[[str, str], bool]) -> Iterator
         is_first, is_last = (not re.search(r"\w", part) for part in word.string.split(word[0], 1))
         return is_first + 2 * is_last
 
-    if cells.type.kind != "text":
-        return
     rows = cells.rows
     ends = [rows] if len(rows) <= 2 * _END_ROWS else [rows[:_END_ROWS], rows[-_END_ROWS:]]
-    texts = [cell for end in ends for cell in cells.within(end).values.distinct or ()]
-    if not any(map(form, texts)):
+    if not any(form(cell) for end in ends for cell in cells.within(end).values.distinct or ()):
         return
     values = cells.values.coded()
     forms = np.array([*map(form, values.distinct or ()), 0])[values.array]
@@ -99,25 +105,21 @@ def _adds_up(values: NDArray[np.float64], is_total: Mask, is_detail: Mask) -> bo
     for side in (slice(None, -1), slice(1, None)):
         is_sum = np.isclose(sums[side], totals, _ROUNDING, 0) & (terms[side] > 1)
         # One row is its own total, which shows nothing.
-        if is_sum.sum() > _MIN_SHARE * np.count_nonzero(sizes[side] > 1):
+        are_most = is_sum.sum() > _MIN_SHARE * np.count_nonzero(sizes[side] > 1)
+        if are_most and terms[side][is_sum].sum() >= _MIN_TERMS:
             return True
     return False
 
 
-def _closing_total(
-    columns: list[Cells], is_total: Mask, is_category: Callable[[str, str], bool]
-) -> int | None:
-    """A last row that starts with a word like Total needs no sums, if no other row starts so."""
+def _closing_row(columns: list[Cells], is_total: Mask) -> tuple[int, str, str] | None:
+    """The row, column and label of a total that has only averages and footnotes under it."""
     closing = range(len(is_total))[-_CLOSING_ROWS:]
     texts = cache(lambda cells: cells.within(closing).texts())
     for row in reversed(closing[1:]):
         filled = ((c.name, text) for c in columns if (text := texts(c)[row - closing.start]))
         (name, word), *others = list(islice(filled, 2)) or [("", "")]
-        if is_total[row]:
-            return row
-        if _WHOLE_LABEL.fullmatch(word):
-            is_ordinary = is_category(name, word) or _starts_a_row(columns, word, ~is_total[:row])
-            return None if is_ordinary else row
+        if is_total[row] or _WHOLE_LABEL.fullmatch(word):
+            return row, name, word
         if others and word.lower() not in ("average", "mean"):
             break
     return None

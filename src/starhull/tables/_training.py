@@ -62,7 +62,7 @@ def read_training(
     (['no', 'yes'], [0, 1, 0])
     """
     with parse_for_training(table, target, drop, Roles()) as rows:
-        return read_training_rows(rows, target, task, drop, ColumnKinds())
+        return read_training_rows(rows, target, task, drop, ColumnKinds(keep_rows=True))
 
 
 @contextmanager

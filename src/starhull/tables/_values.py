@@ -54,6 +54,11 @@ class Values(NamedTuple):
         except TypeError:  # Lists and dicts have no hash.
             texts = [None if cell is None else str(cell) for cell in cells]
             return cls.of_objects(texts)._replace(kind="other")
+        # As a key True is 1, but among text they are different words.
+        if (0 in index or 1 in index) and {bool, str} <= set(map(type, cells)):
+            keys = [(cell, type(cell) is bool) for cell in cells]
+            index = {key: at for at, key in enumerate(dict.fromkeys(keys))}
+            return cls.of_codes(np.array([index[key] for key in keys]), [key[0] for key in index])
         return cls.of_codes(
             np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)), list(index)
         )
