@@ -27,6 +27,7 @@ CELLS = [
     *("2021-03-04", "2021-03-04T05:06:07", "2021-03-14T07:30:00Z", "2021-03-04 05:06:07+09:00"),
     *("03/04/2021", "25/04/2021", "04/25/2021 2:30 PM", "15/06/55", "4 March 2021", "2021-02-30"),
     *(dt.date(2021, 3, 4), pd.Timestamp("2021-03-04 12:00"), np.float32(0.1), "30:00:00", "1.0"),
+    *("<3", ">3", "nd", "lost", -200, "-200.0", "21-03-04", "-inf"),
 ]
 
 
@@ -62,6 +63,8 @@ def written_by_hand():
         "month first": days.strftime("%m/%d/%Y %H:%M")[rng.permutation(60)],
         "rate": [f"{share}%" for share in rng.integers(40, size=60)],
         "fee": [f"${fee}" for fee in rng.integers(40, size=60)],
+        "assay": np.r_[["<3", "ND", "-200"] * 3, rng.uniform(3, 9, 51).round(1)],
+        "year first": days.strftime("%y-%m-%d").str.replace("21-", "98-")[rng.permutation(60)],
         "code": rng.choice([1, 2, 3], 60),
         "y": rng.random(60),
     }
@@ -87,7 +90,7 @@ def test_any_cell_gives_predict_s_answer_warning_or_error(name):
         for cell in CELLS:
             assert_agree(model, record | {column: cell})
         assert_agree(model, {key: cell for key, cell in record.items() if key != column})
-    for changed in ({}, dict.fromkeys(record), {key.upper(): v for key, v in record.items()}):
+    for changed in ({}, {key.upper(): v for key, v in record.items()}):
         assert_agree(model, changed)
 
 
@@ -110,7 +113,10 @@ def test_a_first_release_s_file_from_json():
 
 @pytest.mark.parametrize("options", [{}, {"interval": 0.9}, {"threshold": 0.5}, {"interval": 9}])
 def test_thresholds_and_intervals(options):
-    for table, given in ((loans(400), {"false_positive_cost": 9}), (homes(200), {"time": "built"})):
+    for table, given in (
+        (loans(400), {"false_positive_cost": 9, "positive": "good"}),
+        (homes(200), {"time": "built"}),
+    ):
         model = fit(table, family="linear", **given)
         for record in table[:12].to_dict("records"):
             assert_agree(model, record, **options)

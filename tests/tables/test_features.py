@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from starhull import ModelFileError, StarhullWarning
+from starhull import InputError, ModelFileError
 from starhull.tables import _table
 from starhull.tables._features import Feature
 from starhull.tables._schema import Schema
@@ -63,15 +63,15 @@ def test_text_with_many_categories():
 
 
 def test_two_spellings_of_a_category_are_pointed_out(column):
-    assert "In 'x', 'RYE' and 'Rye' count as two categories." in column(["Rye", "RYE"]).notes
+    assert "In 'x', 'RYE' and 'Rye' count as two categories." in column(["Rye", "RYE"] * 2).notes
 
 
 def test_a_late_row_does_not_change_the_order_of_dates(saved, monkeypatch):
     monkeypatch.setattr(_table, "_BATCH_CELLS", 1)
     schema = Schema("y", "regression", None, [Feature("d", is_date=True, date_order="dmy")], [])
     text = "d\n" + "1/2/1970\n" * 5000
-    with pytest.warns(StarhullWarning, match="'1/13/1970' in row 5,001 .* only be month first"):
-        assert set(encoded(schema, saved(text + "1/13/1970\n")).flat) == {31, 12}
+    with pytest.raises(InputError, match=r"'1/13/1970' in row 5,001 .* only be month first"):
+        encoded(schema, saved(text + "1/13/1970\n"))
 
 
 TEXT, DATE = {"name": "x", "categories": ["a"]}, {"name": "x", "is_date": True}
@@ -87,6 +87,9 @@ TEXT, DATE = {"name": "x", "categories": ["a"]}, {"name": "x", "is_date": True}
         [TEXT, {"name": "x", "part": "rarer categories"}],
         [TEXT, {"name": "x", "part": "frequency", "counts": {"a": 0}}],
         [TEXT, {"name": "x", "part": "frequency", "counts": ["a"]}],
+        [{"name": "x", "missing_codes": ["lost"]}],
+        [{"name": "x"}, {"name": "x", "part": "code for missing", "categories": ["none", "-9"]}],
+        [{"name": "x"}, {"name": "x", "part": "qualifier"}],
         [{"name": "x"}, {"name": "x", "part": "frequency", "counts": {"a": 2}}],
     ],
 )

@@ -2,8 +2,6 @@
 
 import datetime as dt
 import io
-import warnings
-from contextlib import nullcontext
 from decimal import Decimal
 
 import numpy as np
@@ -35,6 +33,10 @@ def read(found, cells):
     return np.concatenate([X for X, _ in found.schema.encode(open_table(source))])
 
 
+def of_first_release(schema):
+    return schema.from_json(schema.to_json(), "0.1.0")
+
+
 def day(text):
     return (pd.Timestamp(text) - pd.Timestamp(0)) / pd.Timedelta(days=1)
 
@@ -46,20 +48,19 @@ def test_a_number_object_is_never_parsed_as_text():
     assert read(found, pl.DataFrame({"x": [Decimal("1.234")]})).tolist() == [[1.234]]
 
 
-def test_another_sign_than_the_fitted_one_warns():
+def test_a_sign_may_be_left_out_where_the_scale_is_plain():
     dollars, shares = fitted(["$5", "$7", "9"]), fitted(["5%", "12%"])
     assert read(dollars, ["$6", "6", ""])[:2].tolist() == [[6], [6]]
     assert read(shares, ["6%", "0.06", "250%"]).tolist() == [[0.06], [0.06], [2.5]]
-    with pytest.warns(StarhullWarning, match=r"'€6' in row 2 .* the fitted \$"):
-        read(dollars, ["$6", "€6"])
+    assert read(fitted([0.05, 0.12]), ["6%"]).tolist() == [[0.06]]
     for cells in (["6%", "6"], [0.06, 6.0]):
-        with pytest.warns(StarhullWarning, match="in row 2 .* write 5% or 0.05"):
+        with pytest.raises(InputError, match=r"in row 2 .* write 5% or 0\.05"):
             read(shares, cells)
 
 
 def test_another_row_does_not_change_the_decimal_mark():
-    with pytest.warns(StarhullWarning, match=r"'0.5' in row 2 .* decimal='\.'"):
-        assert read(fitted(["0,5", "1,25"]), ["1.234", "0.5"]).tolist() == [[1234], [0.5]]
+    with pytest.raises(InputError, match=r"'0.5' in row 2 .* decimal='\.'"):
+        read(fitted(["0,5", "1,25"]), ["1.234", "0.5"])
     assert read(fitted(["$1,200.50", "$3"]), ["$1,234"]).tolist() == [[1234]]
     late = fitted([*map(str, range(600)), "0,5"])
     assert read(late, ["1,234", "1.234"]).tolist() == [[1.234], [1234]]
@@ -88,8 +89,12 @@ def test_the_time_of_day_is_local():
 
 def test_a_zone_that_can_mean_two_things_is_told():
     hours = pd.date_range("2024-01-01", periods=99, freq="h")
-    with pytest.warns(StarhullWarning, match="has a time zone, but the model knows none"):
+    with pytest.raises(InputError, match="has a time zone, but the fitted times had none"):
         read(fitted(hours), hours.tz_localize(NEW_YORK))
+    [(rows, _)] = of_first_release(fitted(hours).schema).encode(
+        open_table({"x": ["2024-01-09 09:00-05:00"]})
+    )
+    assert rows[0, 1] == 14
     found = fitted(hours.tz_localize(NEW_YORK).astype(str))
     assert read(found, ["2024-01-09 09:00-05:00", "2024-01-09 09:00"])[:, 1].tolist() == [9, 9]
     with pytest.warns(StarhullWarning, match="not at the fitted offset"):
@@ -102,13 +107,12 @@ def test_short_years_take_the_fitted_century():
     short = fitted([text[:6] + text[8:] for text in births])
     assert short.data.matrix()[0, 0] == read(short, ["15/06/45"])[0, 0] == day("1945-06-15")
     assert "read as 1945 to 1999" in short.notes[-1]
-    with pytest.warns(StarhullWarning, match="leaves its century open"):
+    with pytest.raises(InputError, match="leaves its century open"):
         read(fitted(["15/06/1910", "15/06/2020"]), ["15/06/15"])
 
 
-def test_a_year_that_may_come_first_is_told():
-    assert "may be at its start" in fitted(["24/01/13", "24/02/15"]).notes[-1]
-    with pytest.warns(StarhullWarning, match="may start with it"):
+def test_a_year_that_may_come_first_is_refused():
+    with pytest.raises(InputError, match="could start or end with its year"):
         read(fitted(["2024-01-13", "2024-01-14"]), ["24/01/13"])
 
 
@@ -139,8 +143,11 @@ def test_durations_keep_their_length_in_any_unit(tmp_path):
         assert read(found, cells).tolist() == [[30 * 3600]]
     with pytest.raises(InputError, match="is not a time or a duration"):
         read(found, [30])
-    with pytest.warns(StarhullWarning, match="knows no unit"):
-        assert read(fitted([1, 2]), written([1], "s")).tolist() == [[3600]]
+    numbers, path = fitted([1, 2]).schema, written([1], "s")
+    with pytest.raises(InputError, match=r"'01:00:00' in row 1 .* is not a number"):
+        list(numbers.encode(open_table(path)))
+    [(rows, _)] = of_first_release(numbers).encode(open_table(path))
+    assert rows.tolist() == [[3600]]
 
 
 def test_another_unit_is_refused():
@@ -223,6 +230,13 @@ def test_a_prediction_depends_on_its_row_alone(seed, tmp_path):
             np.testing.assert_allclose(found, expected[rows], rtol=1e-9, err_msg=str(source))
 
 
+def read_or_none(found, cells):
+    try:
+        return read(found, cells)
+    except InputError:
+        return None
+
+
 def test_no_cell_changes_the_reading_of_another():
     rng = np.random.default_rng(0)
     numbers = ["1.234", "1,234", "0.5", "0,5", "1.234,5", "7", Decimal("1.234"), 2.5, None]
@@ -230,11 +244,13 @@ def test_no_cell_changes_the_reading_of_another():
     trainings = [["0,5", "2"], ["0.5", "2"], ["13/1/1950", "14/1/1990"], ["1/13/2020", "1/2/2021"]]
     for training, pool in zip(trainings, [numbers, numbers, dates, dates], strict=True):
         found = fitted(training)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", StarhullWarning)
-            alone = np.concatenate([read(found, [cell]) for cell in pool])
-            for rows in rng.integers(len(pool), size=(10, 4)):
-                np.testing.assert_array_equal(read(found, [pool[at] for at in rows]), alone[rows])
+        alone = [read_or_none(found, [cell]) for cell in pool]
+        for rows in rng.integers(len(pool), size=(20, 3)):
+            together = read_or_none(found, [pool[row] for row in rows])
+            if any(alone[row] is None for row in rows):
+                assert together is None
+            else:
+                np.testing.assert_array_equal(together, np.concatenate([alone[r] for r in rows]))
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
@@ -278,7 +294,7 @@ def test_names_of_summer_time_keep_the_clock_time():
 def test_a_short_year_far_from_the_fitted_ones_in_both_centuries_is_told():
     found = fitted(["13/03/1945", "14/03/1999"])
     assert read(found, ["15/06/05"])[0, 0] == day("2005-06-15")
-    with pytest.warns(StarhullWarning, match="leaves its century open"):
+    with pytest.raises(InputError, match="leaves its century open"):
         read(found, ["15/06/25"])
 
 
@@ -330,18 +346,10 @@ def test_bytes_in_parquet_are_the_text_that_they_hold(tmp_path):
     assert found.schema.features[0].categories == towns
 
 
-def test_a_model_that_took_periods_for_counts_still_reads_them(tmp_path):
-    path = tmp_path / "months.parquet"
-    pd.DataFrame({"x": pd.PeriodIndex(["2022-01", None], freq="M")}).to_parquet(path)
-    with pytest.warns(StarhullWarning, match="is a period"):
-        np.testing.assert_array_equal(read(fitted([624, 625]), path), [[624], [np.nan]])
-
-
 @pytest.mark.parametrize("frequency", ["D", "s", "Q"])
 def test_a_model_of_counted_periods_still_reads_them_from_parquet(frequency, tmp_path):
     periods = pd.period_range("2020-01-01", periods=3, freq=frequency)
     pd.DataFrame({"x": periods}).to_parquet(tmp_path / "t.parquet")
     schema = fitted([1.5, 2.5]).schema
-    with nullcontext() if frequency == "Q" else pytest.warns(StarhullWarning, match="a period"):
-        [(rows, _)] = schema.encode(open_table(tmp_path / "t.parquet"))
+    [(rows, _)] = of_first_release(schema).encode(open_table(tmp_path / "t.parquet"))
     assert rows[:, 0].tolist() == periods.asi8.tolist()

@@ -71,9 +71,8 @@ def test_blank_rows_and_empty_tables(saved):
 def test_conventions_of_training_settle_ambiguous_cells(saved):
     data = read_training(open_table(saved("d;x;y\n1/13/1970;1,5;a\n1/14/1970;2;b\n")), "y")
     assert encoded(data.schema, saved("d;x\n1/2/1970;1.234\n")).tolist() == [[1, 1234]]
-    with pytest.warns(StarhullWarning, match="only be day first|has a decimal point") as caught:
-        assert encoded(data.schema, saved("d,x\n13/1/1970,1.5\n")).tolist() == [[12, 1.5]]
-    assert len(caught) == 2
+    with pytest.raises(InputError, match=r"only be day first.*\n.*has a decimal point"):
+        encoded(data.schema, saved("d,x\n13/1/1970,1.5\n"))
     assert encoded(data.schema, saved("d,x\n1/2/1970,1\n"), date_order="dmy")[0, 0] == 31
 
 

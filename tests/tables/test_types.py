@@ -170,8 +170,8 @@ def test_text_of_one_kind_throughout(column, cells, reading, values):
 def test_labels_that_are_equal_as_numbers():
     frame = pd.DataFrame({"x": range(4), "y": pd.Series([1, 1.0, True, 0], dtype=object)})
     assert read_training(open_table(frame), "y").schema.classes == [0, 1]
-    notes = read_training(open_table(frame.assign(y=["1", "1.0", "0", "0"])), "y").notes
-    assert "'1' and '1.0' count as two classes" in " ".join(notes)
+    with pytest.raises(InputError, match=r"has both '1' and '1\.0'"):
+        read_training(open_table(frame.assign(y=["1", "1.0", "0", "0"])), "y")
 
 
 @pytest.mark.parametrize("name", [None, "key"])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, listing
 from starhull.graph import RowFunction, texts_of, with_texts
 from starhull.model._decision import ThresholdRule
 from starhull.model._drift import MIN_DRIFT_ROWS
@@ -63,9 +63,18 @@ class RecordPredictor:
         }
         with warnings.catch_warnings(action="ignore"), suppress(InputError):
             self._read(record)
-            self._function(*self._read_unusual(record))
+            [(row, _)] = reader.read(open_table([record]))
+            self._function(np.array(row), texts_of(row))
             self._model.predict([record] * MIN_DRIFT_ROWS)
 
     def _read_unusual(self, record: Mapping[str, Any], **options: Any) -> tuple[np.ndarray, Any]:
-        [(row, _)] = self._model.schema._reader.read(open_table([record], **options))
+        reader = self._model.schema._reader
+        batches = reader.read(open_table([record], **options))
+        row, _ = next(batches)
+        if np.isnan(row).all():
+            raise InputError(
+                "Every cell of the record is blank, so there is nothing to predict from. Give a "
+                f"value for at least one of {listing(list(dict.fromkeys(reader.names)))}."
+            )
+        next(batches, None)  # The reader warns after its last batch.
         return np.array(row), texts_of(row)

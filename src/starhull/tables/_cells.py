@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from starhull.tables._features import trimmed
 from starhull.tables._grammar import (
     TIME,
     is_missing,
+    read_date,
     read_each_number,
     read_seconds,
     read_sign,
@@ -23,6 +24,7 @@ from starhull.tables._stored import StoredColumn
 from starhull.tables._values import Source, Values, text_of
 
 _LEADING_ZERO = re.compile(r" *0\d+ *")
+_PROBED_CELLS = 100
 
 
 class ParsedValues(NamedTuple):
@@ -66,8 +68,11 @@ class Cells:
     @cached_property
     def type(self) -> Values:
         """Values with the column's kind and marks, for which a long column is not fetched."""
-        is_stored = self._values is None and isinstance(self.source, StoredColumn)
-        return self.within(self.rows[:100]).values if is_stored else self.values
+        return self.within(self.rows[:100]).values if self._needs_query else self.values
+
+    @property
+    def _needs_query(self) -> bool:
+        return self._values is None and isinstance(self.as_written().source, StoredColumn)
 
     @property
     def is_numeric(self) -> bool:
@@ -77,9 +82,23 @@ class Cells:
     def within(self, rows: range) -> "Cells":
         return Cells(self.name, self.source, rows, self.positions)
 
+    def as_written(self) -> "Cells":
+        """Return the same cells, with the marks for missing left in."""
+        source = getattr(self.source, "as_written", None)
+        return self if source is None else Cells(self.name, source, self.rows, self.positions)
+
+    def rewritten(self, rewrite: Callable[[str], str]) -> "Cells":
+        """Return these cells with each text rewritten. Messages still quote them as typed."""
+        copy, values = self.within(self.rows), self.values
+        if values.kind == "text":
+            cells = [rewrite(cell) if type(cell) is str else cell for cell in values.distinct or ()]
+            values = values._replace(distinct=cells)
+        copy._values = values
+        return copy
+
     def raw(self) -> NDArray[Any]:
         """Return the cells as the source holds them; missing ones are None, NaN or NaT."""
-        values = self.values
+        values = self.as_written().values
         if values.distinct is None and values.kind != "time" and not values.zone:
             if values.missing is None:
                 return values.array
@@ -97,7 +116,7 @@ class Cells:
     def identifiers(self) -> NDArray[np.object_]:
         """Return the cells as trimmed text, empty if missing. 7.0 is 7, but 007 is not."""
         whole = re.compile(r"^(-?\d+)\.0+$")
-        return self._map(
+        return self.as_written()._map(
             lambda cell: whole.sub(r"\1", text) if "." in (text := text_of(cell).strip()) else text
         )
 
@@ -121,32 +140,53 @@ class Cells:
         return levels, np.array([*(index.get(text, -1) for text in kept), -1])[values.array]
 
     def numbers(self, decimal: str | None, unit: str | None = None) -> ParsedValues:
-        """Read numbers. With no decimal mark given, the cells must show which one they use."""
+        """Read numbers, of which infinite ones are missing."""
+        parsed = self.extended_numbers(decimal, unit)
+        if (is_infinite := np.isinf(parsed.values)).any():
+            return parsed._replace(values=np.where(is_infinite, np.nan, parsed.values))
+        return parsed
+
+    def extended_numbers(self, decimal: str | None, unit: str | None = None) -> ParsedValues:
+        """Read numbers and infinities. With no decimal mark given, the cells must show theirs."""
         parsed = self._numbers(decimal or ".", unit)
         if decimal or unit == TIME or not self.has_commas():
             return parsed
         point, comma = parsed._replace(convention="."), self._numbers(",", unit)
-        differ = np.abs(point.values - comma.values) > 0
+        differ = (point.values < comma.values) | (point.values > comma.values)
         if point.share == comma.share > 0.5 and differ.any():
-            raise self.open_decimal(differ)
+            raise InputError(f"{self.first(differ)} {describe_open_decimal()}")
         return comma._replace(convention=",") if comma.share > point.share else point
 
     def dates(self, order: str | None) -> ParsedValues:
         """Read dates as days since 1970 in UTC. With no order given, the cells must show it."""
-        dates = Dates.of(self.values)
-        order, bad = self.settle_order(dates, order)
+        dates, order, bad = self.settled_dates(order)
         days = dates.days(order, dates.fitted_years(), None)
         return ParsedValues(np.where(bad, np.nan, days), bad, order)
 
-    def settle_order(self, dates: Dates, order: str | None) -> tuple[str | None, NDArray[np.bool_]]:
-        """Return the order that most dates show, and marks on the cells that it cannot read."""
+    def settled_dates(self, order: str | None) -> tuple[Dates, str | None, NDArray[np.bool_]]:
+        """Return the dates, the order that most of them show, and marks on the unreadable cells."""
+        dates = Dates.of(self.values, order)
+        if order == "ymd" and not dates.is_short.any():  # It is meant for another column.
+            order = None
+        if order is None and (dates.is_short.any() or _has_short_date(self.values)):
+            dates, order = self._place_year(dates)
         if order is None and dates.is_open.any():
             against = {own: np.count_nonzero(dates.contradicts(own)) for own in ("dmy", "mdy")}
-            is_mostly_dates = np.count_nonzero(~np.isnan(dates.seconds)) > dates.bad.sum()
-            if against["dmy"] == against["mdy"] and is_mostly_dates and dates.is_ambiguous.any():
-                raise self.open_order(dates.is_ambiguous)
+            if against["dmy"] == against["mdy"] and dates.are_most and dates.is_ambiguous.any():
+                raise InputError(f"{self.first(dates.is_ambiguous)} {describe_open_order()}")
             order = min(against, key=against.__getitem__)
-        return order, dates.bad | dates.contradicts(order or "dmy")
+        return dates, order, dates.bad | dates.contradicts(order or "dmy")
+
+    def _place_year(self, year_last: Dates) -> tuple[Dates, str | None]:
+        """A year of two digits comes first if more cells can be read that way."""
+        year_first = Dates.of(self.values, "ymd")
+        n_contrary = min(year_last.contradicts(order).sum() for order in ("dmy", "mdy"))
+        lead = year_last.bad.sum() + n_contrary - (year_first.bad | year_first.is_open).sum()
+        if lead > 0:
+            return year_first, "ymd"
+        if lead == 0 and year_last.are_most and year_last.leaves_year_open():
+            raise InputError(f"{self.first(year_last.is_short)} {describe_open_year()}")
+        return year_last, None
 
     def unit(self) -> str | None:
         """Return the unit that every filled cell has: `TIME`, or a word such as kg."""
@@ -163,10 +203,22 @@ class Cells:
         return unit if is_one else None
 
     def sign(self) -> str | None:
-        """Return the percent or currency sign, if all the cells that have one agree."""
-        joined = "".join(self._other_texts())
-        signs = set(filter(None, map(read_sign, set(joined))))
-        return signs.pop() if len(signs) == 1 else None
+        """Return the percent or currency sign. Numbers that may be on two scales are refused."""
+        if not self.has_signs():
+            return None
+        signs = self.signs()
+        is_signed = signs != ""
+        sign = signs[is_signed.argmax()]
+        is_other = is_signed & (signs != sign)
+        if sign == "%":
+            values = self._numbers(next(iter(self._splits)), None)
+            is_other |= ~is_signed & (values.bad | (np.abs(values.values) > 0))
+        if is_other.any():
+            raise InputError(
+                f"{self.first(is_other)} may be on another scale than {self.first(is_signed)}. "
+                "Convert the column to one scale and sign, or drop it."
+            )
+        return sign or None
 
     def signs(self) -> NDArray[np.object_]:
         """Return each cell's percent or currency sign; empty if it has none."""
@@ -175,6 +227,9 @@ class Cells:
             return np.full(len(self.rows), "", object)
         found = [read_sign(cell) or "" if type(cell) is str else "" for cell in rest.distinct]
         return np.array([*found, ""], object)[rest.array]
+
+    def has_signs(self) -> bool:
+        return read_sign("".join(self._other_texts())) is not None
 
     def has_commas(self) -> bool:
         return "," in "".join(self._other_texts())
@@ -192,24 +247,16 @@ class Cells:
                 "several columns, or drop it."
             )
 
-    def open_decimal(self, marked: NDArray[np.bool_]) -> InputError:
-        return InputError(
-            f"{self.first(marked)} could have a decimal point or a decimal comma. Pass "
-            f"{option('decimal', '.')} or {option('decimal', ',')} to say which."
-        )
-
-    def open_order(self, marked: NDArray[np.bool_]) -> InputError:
-        return InputError(
-            f"{self.first(marked)} could be day first or month first. Pass "
-            f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')} to say which."
-        )
-
     def first(self, marked: NDArray[np.bool_]) -> str:
         """Name the first marked cell, for a message."""
-        row = self.rows[int(marked.argmax())]
+        text, row = self.locate(int(marked.argmax()))
+        return f"{text!r} in row {row:,} under the header {self.name!r}"
+
+    def locate(self, index: int) -> tuple[str, int]:
+        """The start of one cell's text, and the number of its row in the table."""
+        row = self.rows[index]
         [text] = self.within(range(row, row + 1)).texts()
-        row = row if self.positions is None else int(self.positions[row])
-        return f"{text[:40]!r} in row {row + 1:,} under the header {self.name!r}"
+        return text[:40], 1 + (row if self.positions is None else int(self.positions[row]))
 
     def _numbers(self, decimal: str, unit: str | None) -> ParsedValues:
         if unit == TIME:
@@ -238,15 +285,15 @@ class Cells:
         """The numbers that need no grammar, if any, and the other cells."""
         if decimal not in self._splits:
             found: Any = None
-            if self._values is None and isinstance(self.source, StoredColumn):
+            if self._needs_query:
                 span, chosen = self._span()
-                found = self.source.plain_numbers(span, decimal)
+                found = cast(StoredColumn, self.source).plain_numbers(span, decimal)
                 if found and chosen is not None:
                     found = found[0][chosen], found[1].take(chosen)
             if found is None:
                 values = self.values
                 is_plain = values.kind == "number" and values.distinct is None
-                found = (values.floats(), values) if is_plain else (None, values.coded())
+                found = (extended_floats(values), values) if is_plain else (None, values.coded())
             self._splits[decimal] = found
         return self._splits[decimal]
 
@@ -267,11 +314,45 @@ class Cells:
         return range(wanted[0], wanted[-1] + 1), wanted - wanted[0]
 
 
+def describe_open_decimal() -> str:
+    return (
+        f"could have a decimal point or a decimal comma. Pass {option('decimal', '.')} or "
+        f"{option('decimal', ',')} to say which."
+    )
+
+
+def describe_open_order() -> str:
+    return (
+        f"could be day first or month first. Pass {option('date_order', 'dmy')} or "
+        f"{option('date_order', 'mdy')} to say which."
+    )
+
+
+def describe_open_year() -> str:
+    return (
+        f"could start or end with its year. Pass {option('date_order', 'ymd')}, "
+        f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')} to say which."
+    )
+
+
+def extended_floats(values: Values) -> NDArray[np.float64]:
+    """An array of numbers as floats, NaN where they are missing."""
+    floats = values.array.astype(np.float64)
+    if values.missing is not None:
+        floats[values.missing] = np.nan
+    return floats
+
+
+def _has_short_date(values: Values) -> bool:
+    """Such as 95-01-13, which is no date unless its year is first."""
+    dates = (read_date(cell, True) for cell in (values.distinct or ())[:_PROBED_CELLS])
+    return any(date and not date.has_century for date in dates)
+
+
 def _per_row(values: Values, found: list[float | None]) -> ParsedValues:
     """Spread what was `found` in each distinct cell over the rows."""
     cells = values.distinct or []
     numbers, bad = np.array([*found, None], dtype=np.float64), np.zeros(len(cells) + 1, bool)
-    for at in np.flatnonzero(~np.isfinite(numbers[:-1])).tolist():
+    for at in np.flatnonzero(np.isnan(numbers[:-1])).tolist():
         bad[at] = found[at] is None and not is_missing(cells[at])
-    numbers[np.isinf(numbers)] = np.nan
     return ParsedValues(numbers[values.array], bad[values.array])

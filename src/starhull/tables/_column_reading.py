@@ -13,7 +13,7 @@ class ColumnKinds(NamedTuple):
     """The columns that the user names as categories, as text, as the exposure or as monotone.
 
     Without `reads_text`, free text is left out. With `keep_rows`, a name that occurs once is a
-    category too.
+    category too. Without `takes_blanks`, the learners may be unable to take a blank.
     """
 
     categorical: Sequence[str] = ()
@@ -23,6 +23,7 @@ class ColumnKinds(NamedTuple):
     decreasing: Sequence[str] = ()
     reads_text: bool = True
     keep_rows: bool = False
+    takes_blanks: bool = True
 
     def direction(self, name: str) -> int:
         """1 if predictions may only rise with this column, -1 if only fall, and otherwise 0."""
@@ -30,8 +31,9 @@ class ColumnKinds(NamedTuple):
 
 
 class ColumnReading(NamedTuple):
-    """A column in words and, unless it is left out, its features and its own values.
+    """A column in words and, unless it is left out, its features and their values.
 
+    `values` has a column for each feature but text, or is a vector if there is one such feature.
     For a text feature, which comes last, `texts` has the distinct cells and each row's index.
     """
 

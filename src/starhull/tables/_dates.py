@@ -16,6 +16,7 @@ Marks = NDArray[np.bool_]
 # Short years are 1969 to 2068, as in C, unless the fitted dates come near either end.
 _USUAL_YEARS, _NEAR = (1969, 2068), 21
 _EARLIEST_START = 1940
+_SHORTEST_MONTH = 28
 # Text gives this offset both for UTC and for the winter of a zone that is an hour ahead in summer.
 UTC_OR_LONDON = "+00:00"
 _BLANK = Date(1970, 1, 1, np.nan)
@@ -35,12 +36,13 @@ class Dates(NamedTuple):
     bad: Marks
 
     @classmethod
-    def of(cls, values: Values) -> "Dates":
+    def of(cls, values: Values, order: str | None = None) -> "Dates":
         if values.kind == "date":
             return cls._of_array(values.array, values.zone)
         values = values.coded()
         cells = values.distinct or []
-        fields = chain.from_iterable(read_date(cell) or _BLANK for cell in [*cells, None])
+        dates = (read_date(cell, order == "ymd") for cell in [*cells, None])
+        fields = chain.from_iterable(date or _BLANK for date in dates)
         table = np.fromiter(fields, np.float64).reshape(-1, len(_BLANK))
         bad = np.append(np.isnan(table[:-1, 3]), False)
         bad[bad] = [not is_missing(cells[at]) for at in np.flatnonzero(bad)]
@@ -58,19 +60,33 @@ class Dates(NamedTuple):
         return cls(1970 * one, one, one, seconds + np.nan_to_num(offset), offset, no, no, no)
 
     @property
+    def are_most(self) -> bool:
+        """Whether most of the filled cells are dates."""
+        return bool(np.count_nonzero(~np.isnan(self.seconds)) > self.bad.sum())
+
+    @property
     def is_ambiguous(self) -> Marks:
         """Mark the dates that are other days in the other order."""
         return self.is_open & (self.day <= 12) & (self.month <= 12) & (self.day != self.month)
 
     def contradicts(self, order: str) -> Marks:
         """Mark the dates that can be read only in the other order."""
-        return self.is_open & ((self.month if order == "dmy" else self.day) > 12)
+        return self.is_open & ((self.day if order == "mdy" else self.month) > 12)
 
     def may_start_with_year(self) -> Marks:
         """Mark dates such as 15/06/12, which can also be 12 June 2015."""
         return (
             self.is_open & self.is_short & (self.month <= 12) & (self.year <= 31) & (self.year > 0)
         )
+
+    def leaves_year_open(self) -> bool:
+        """Tell whether short years may come first. Only days go through a month's numbers."""
+        n_days, n_years = (len(np.unique(part[self.is_short])) for part in (self.day, self.year))
+        if self.may_start_with_year().any():
+            return not n_days >= _SHORTEST_MONTH > n_years
+        return (
+            n_years >= _SHORTEST_MONTH > n_days
+        )  # Beside a month's name, the year is mostly last.
 
     def fitted_years(self) -> list[int] | None:
         """Choose the years for short ones, so that they lie as close together as they can."""
@@ -94,7 +110,8 @@ class Dates(NamedTuple):
         full = self.full_years(years)
         if years is None:
             return self.is_short & (full >= _EARLIEST_START + 100)
-        reach = 5 + 2 * np.maximum(0, np.maximum(years[0] - full, full - years[1]))
+        outside = np.maximum(years[0] - full, full - years[1])
+        reach = np.where(outside > 0, 5 + 2 * outside, 0)
         return self.is_short & ((full - 100 >= years[0] - reach) | (full + 100 <= years[1] + reach))
 
     def fitted_zone(self, named: str | None) -> str | None:

@@ -2,14 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, listing, option, warn
+from starhull._runtime import option, warn
 from starhull.graph import with_texts
-from starhull.tables._cells import Cells, ParsedValues
+from starhull.tables._bad_cells import BadCells
+from starhull.tables._cells import (
+    Cells,
+    describe_open_decimal,
+    describe_open_order,
+    describe_open_year,
+    extended_floats,
+)
 from starhull.tables._dates import Dates
 from starhull.tables._exposure import check_exposure
 from starhull.tables._features import (
@@ -24,6 +32,7 @@ from starhull.tables._frame import FrameColumn
 from starhull.tables._free_text import text_positions
 from starhull.tables._grammar import TIME
 from starhull.tables._parsed import ParsedTable
+from starhull.tables._qualifiers import qualifier_codes, value_of
 from starhull.tables._table import Table, row_batches
 from starhull.tables._values import text_of
 
@@ -33,213 +42,229 @@ _ORDERS = {"dmy": "day first", "mdy": "month first"}
 _MARKS = {".": "point", ",": "comma"}
 
 
-class Doubts:
-    """Cells that were read, but may mean something else. Each kind gives one warning."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, str] = {}
-        self._counts: Counter[str] = Counter()
-
-    def add(self, cells: Cells, marked: NDArray[np.bool_], doubt: str) -> None:
-        if marked.any():
-            if doubt not in self._first:
-                self._first[doubt] = cells.first(marked)
-            self._counts[doubt] += int(np.count_nonzero(marked))
-
-    def __bool__(self) -> bool:
-        return bool(self._first)
-
-    def warn(self) -> None:
-        for doubt, first in self._first.items():
-            others = self._counts[doubt] - 1
-            warn(f"{first}{f' (and {others:,} more like it)' if others else ''} {doubt}")
-
-
 class ColumnReader:
-    """Reads the columns that some features come from. `graph` turns them into those features."""
+    """Reads the columns that some features come from. `graph` turns them into those features.
 
-    def __init__(self, features: Sequence[Feature], decimal: str | None) -> None:
+    `headers` are those of the training table, and `missing` its marks for a blank.
+    """
+
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        headers: Sequence[str],
+        decimal: str | None,
+        missing: Sequence[str],
+        is_first_release: bool,
+    ) -> None:
         self.columns = column_encodings(features)
         self.graph, self._decimal = encoding_graph(self.columns), decimal
-        self.names = [column.first.name for column in self.columns]
+        self.missing, self._is_first_release = missing, is_first_release
+        self._headers, self.names = headers, [column.first.name for column in self.columns]
         # A new text is read by its words, and a new entity is what the model was validated on.
         self.open_ended = {f.name for f in features if f.is_text or f.is_entity}
-        self._optional = {feature.name for feature in features if feature.is_optional}
 
     def needed_from(self, table: Table, *others: str) -> list[str]:
-        """The headers to parse. It finds them in another case too, and refuses a missing one."""
-        return table.match(list(dict.fromkeys([*others, *self.names])), self._optional)
+        """The headers to parse. It finds them in another case too, and refuses a missing one.
+
+        The table also takes on the fit's marks for a blank.
+        """
+        names = table.match(list(dict.fromkeys([*others, *self.names])))
+        table.read_as_fitted(self.names, self._headers, self.missing, self._decimal)
+        return names
 
     def read(
         self, table: Table | ParsedTable, keep: Sequence[str] = (), texts: list[str] | None = None
     ) -> Iterator[_Batch]:
         """Batches of a matrix with a column for each of `columns`, and of the `keep` columns.
 
-        Each batch has its own list of texts, unless one is given for all.
+        Each batch has its own list of texts, unless one is given for all. From the first batch
+        with a bad cell none is yielded, and one error lists those of the whole table.
         """
         if isinstance(table, ParsedTable):
             yield from self._batches(table, keep, texts)
             return
         names = self.needed_from(table)
-        # A row of totals is often marked in the first column.
-        with table.parse(table.in_order([*table.names[:1], *names, *keep])) as parsed:
-            if len(parsed) > 1 and (row := parsed.totals_row()) is not None:
-                warn(
-                    f"Row {row + 1:,} under the header seems to hold totals, and was predicted "
-                    "like any other. Delete it, or ignore its prediction."
-                )
+        with table.parse(table.in_order([*names, *keep])) as parsed:
+            parsed.refuse_totals(self._knows)
             yield from self._batches(parsed, keep, texts)
+
+    def _knows(self, name: str, label: str) -> bool:
+        """Whether the model takes a label such as Total for an ordinary value of this column."""
+        return name in self.names and self.columns[self.names.index(name)].codebook[label] != UNSEEN
 
     def _batches(
         self, parsed: ParsedTable, keep: Sequence[str], shared_texts: list[str] | None
     ) -> Iterator[_Batch]:
         unseen: Counter[str] = Counter()
-        blank_rows, doubts = 0, Doubts()
-        if absent := sorted(self._optional.difference(parsed.columns)):
-            warn(
-                f"{parsed.table.label} has no column {listing(absent)}, which the model uses. It "
-                "counts as blank, so predictions are less accurate."
-            )
+        other_offsets: dict[str, str | None] = {}
+        blank_rows, bad = 0, BadCells()
         for rows in row_batches(range(len(parsed)), len(self.columns) + len(keep)):
-            by_column = np.full((len(self.columns), len(rows)), np.nan)
+            by_column = np.empty((len(self.columns), len(rows)))
             texts = [] if shared_texts is None else shared_texts
-            for position, (name, column) in enumerate(zip(self.names, self.columns, strict=True)):
-                if name in absent:
-                    continue
-                cells = Cells(name, parsed.columns[name], rows, parsed.kept)
-                if column.first.is_text:
-                    by_column[position] = text_positions(*cells.levels(), texts)
-                else:
-                    by_column[position] = self._values(cells, column, parsed.table, doubts)
-            is_missing = ~np.isfinite(by_column)
             for position, column in enumerate(self.columns):
-                if column.vocabulary and (is_unseen := by_column[position] == UNSEEN).any():
-                    unseen[column.first.name] += int(np.count_nonzero(is_unseen))
-                    is_missing[position] |= is_unseen
-            blank_rows += int(is_missing.all(axis=0).sum())
-            kept = {name: parsed[name].within(rows).raw() for name in keep}
-            yield with_texts(np.ascontiguousarray(by_column.T), texts), kept
-        for name in self.open_ended:
-            unseen.pop(name, None)
-        doubts.warn()
+                feature = column.first
+                cells = Cells(feature.name, parsed.columns[feature.name], rows, parsed.kept)
+                if feature.qualifiers:
+                    cells = cells.rewritten(partial(value_of, column.qualifiers))
+                if feature.is_text:
+                    values = text_positions(*cells.levels(), texts)
+                elif feature.is_date:
+                    values, is_guess = self.read_dates(cells, feature, parsed.table.date_order, bad)
+                    other_offsets |= {feature.name: feature.zone} if is_guess else {}
+                elif column.vocabulary:
+                    values = _read_categories(cells, column, bad)
+                    unseen[feature.name] += int(np.count_nonzero(values == UNSEEN))
+                else:
+                    values = self._read_numbers(cells, feature, parsed.table.decimal, bad)
+                by_column[position] = values
+            if not bad:
+                blank_rows += int(np.isnan(by_column).all(axis=0).sum())
+                kept = {name: parsed[name].within(rows).raw() for name in keep}
+                yield with_texts(np.ascontiguousarray(by_column.T), texts), kept
+        bad.refuse()
+        for name, zone in other_offsets.items():
+            # It names no cell, so that a service does not collect a new warning for each one.
+            warn(
+                f"Some times in {name!r} are not at the fitted offset from UTC, {zone}, so their "
+                "local time may be an hour off. Give local times with no zone, or fit on a column "
+                "with a named zone."
+            )
         if blank_rows and len(self.columns) > 2:  # With one or two, such a row is ordinary.
             warn(
                 f"Rows with none of the model's columns filled were predicted too: {blank_rows:,}."
             )
-        warn_of_unseen(unseen)
+        warn_of_unseen({name: n for name, n in unseen.items() if n and name not in self.open_ended})
 
-    def _values(self, cells: Cells, column: ColumnEncoding, table: Table, doubts: Doubts) -> Floats:
-        feature = column.first
-        if feature.is_date:
-            return read_dates(cells, feature, table.date_order or feature.date_order, doubts)
-        if column.vocabulary:
-            return look_up(cells, column.codebook)
-        decimal = table.decimal or feature.decimal or self._decimal
-        values = read_numbers(cells, decimal, feature.unit, doubts)
-        if feature.sign is not None:
-            _check_sign(cells, values, feature.sign, doubts)
+    def _read_numbers(
+        self, cells: Cells, feature: Feature, decimal: str | None, bad: BadCells
+    ) -> Floats:
+        is_in_frame = isinstance(cells.as_written().source, FrameColumn)
+        typed = cells.values if is_in_frame and feature.unit != TIME else None
+        if typed and typed.kind == "number" and typed.distinct is None and feature.sign != "%":
+            values = extended_floats(typed)
+        elif self._is_first_release and not is_in_frame and _are_ticks(cells):
+            ticks = cells.values.array
+            values = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64))
+        else:
+            mark = decimal or feature.decimal or self._decimal
+            values = _parse_numbers(cells, mark, feature.unit, bad)
+            _check_signs(cells, values, feature, bad)
         if feature.is_exposure:
-            check_exposure(cells, values)
+            if not bad:  # An unreadable cell would be taken for a blank.
+                check_exposure(cells, values)
+        elif (is_infinite := np.isinf(values)).any():
+            is_new = is_infinite & ~np.isin(values, np.array(feature.missing_codes or (), float))
+            words = "is infinite, as no cell was in training. Correct or empty the cell."
+            bad.add(cells, is_new, words, may_be_blank=True)
         return values
+
+    def read_dates(
+        self, cells: Cells, feature: Feature, given_order: str | None, bad: BadCells
+    ) -> tuple[Floats, bool]:
+        """The days since 1970, and whether the local time of any is a guess."""
+        dates = Dates.of(cells.values, given_order or feature.date_order)
+        order = next((o for o in (given_order, feature.date_order) if o in _ORDERS), None)
+        bad.add(cells, dates.bad, _describe_unreadable("a date"), may_be_blank=True)
+        if order and dates.is_open.any():
+            other = "mdy" if order == "dmy" else "dmy"
+            words = (
+                f"can only be {_ORDERS[other]}, but dates are being read {_ORDERS[order]}. Correct "
+                f"it or, if all are written so, pass {option('date_order', other)}."
+            )
+            bad.add(cells, dates.contradicts(order), words)
+        elif dates.is_open.any():
+            bad.add(cells, is_open_year := dates.may_start_with_year(), describe_open_year())
+            bad.add(cells, dates.is_ambiguous & ~is_open_year, describe_open_order())
+        if dates.is_short.any() and not bad:
+            words = "leaves its century open. Write years with four digits."
+            bad.add(cells, dates.doubtful_century(feature.years), words)
+        is_doubtful = dates.doubtful_zone(feature.zone)
+        if not (feature.zone or self._is_first_release):
+            words = (
+                "has a time zone, but the fitted times had none. Give it with no zone, on the "
+                "clocks that those were on."
+            )
+            bad.add(cells, is_doubtful, words)
+        days = dates.days(order, feature.years, feature.zone)
+        return days, bool(feature.zone and is_doubtful.any())
 
 
 def warn_of_unseen(unseen: Mapping[str, int]) -> None:
     if unseen:
         counts = ", ".join(f"{count:,} in {name!r}" for name, count in unseen.items())
-        warn(f"Categories unseen in training, or too rare there, count as missing: {counts}.")
+        warn(f"Categories unseen in training, or seen only once there, count as missing: {counts}.")
 
 
-def _check_sign(cells: Cells, values: Floats, sign: str, doubts: Doubts) -> None:
+def _are_ticks(cells: Cells) -> bool:
+    """The durations and periods of Parquet, which release 0.1 took for plain numbers."""
+    return (cells.type.is_period or cells.type.kind == "time") and cells.values.distinct is None
+
+
+def _check_signs(cells: Cells, values: Floats, feature: Feature, bad: BadCells) -> None:
+    if feature.sign != "%" and not cells.has_signs():
+        return
     signs = cells.signs()
-    doubt = f"has another sign than the fitted {sign}, and was not converted."
-    doubts.add(cells, (signs != "") & (signs != sign), doubt)
-    if sign == "%":
-        doubt = "has no %, so it counts as over 100%. For five percent, write 5% or 0.05."
-        doubts.add(cells, (signs == "") & (np.abs(values) > 1), doubt)
+    words = "has a %, but the fitted numbers had none. Write it as they were written."
+    if feature.sign:
+        words = f"has another sign than the fitted {feature.sign}. Convert it to that."
+    others = [sign for sign in set(signs.tolist()) if sign and not feature.takes_sign(sign)]
+    bad.add(cells, np.isin(signs, others) & ~np.isnan(values), words)
+    if feature.sign == "%":
+        is_large = np.isfinite(values) & (np.abs(values) > feature.largest_fraction)
+        words = "has no %, unlike the fitted cells. For five percent, write 5% or 0.05."
+        bad.add(cells, is_large & (signs == ""), words)
 
 
-def read_numbers(cells: Cells, decimal: str | None, unit: str | None, doubts: Doubts) -> Floats:
-    """Read with the fitted mark. A cell that only the other mark can read takes that one."""
-    is_in_frame = isinstance(cells.source, FrameColumn)
-    if is_in_frame and unit != TIME:
-        typed = cells.values
-        if typed.kind == "number" and typed.distinct is None:
-            return typed.floats()
-    parsed = cells.numbers(mark := decimal or ".", unit)
-    if not parsed.bad.any() and decimal:
+def read_numbers(cells: Cells, decimal: str | None, unit: str | None) -> Floats:
+    """Read with the fitted mark and unit, or refuse. Infinite numbers are missing."""
+    values = _parse_numbers(cells, decimal, unit, bad := BadCells())
+    bad.refuse()
+    return np.where(np.isinf(values), np.nan, values)
+
+
+def _parse_numbers(cells: Cells, decimal: str | None, unit: str | None, bad: BadCells) -> Floats:
+    parsed = cells.extended_numbers(mark := decimal or ".", unit)
+    if not parsed.bad.any() and (decimal or not cells.has_commas()):
         return parsed.values
-    # Format 1 took the durations of Parquet files for plain numbers, in whatever unit.
-    is_timed = unit is None and not is_in_frame and parsed.bad.any() and cells.type.kind == "time"
-    if is_timed and cells.values.distinct is None:
-        doubt = "is a duration, but the model knows no unit for it, and took the file's own."
-        doubts.add(cells, parsed.bad, f"{doubt} Fit again on durations.")
-        return np.where(parsed.bad, cells.values.array.astype(np.int64), np.nan)
-    # It also took their periods for counts since 1970.
-    if unit is None and parsed.bad.any() and cells.type.is_period:
-        doubt = "is a period, but the model takes numbers, so it was counted from 1970."
-        doubts.add(cells, parsed.bad, f"{doubt} Fit again on periods.")
-        return np.where(parsed.bad, cells.values.array.astype(np.int64), np.nan)
-    if not parsed.bad.any() and not cells.has_commas():
-        return parsed.values
-    other = cells.numbers(other_mark := "," if mark == "." else ".", unit)
+    other = cells.extended_numbers(other_mark := "," if mark == "." else ".", unit)
     if decimal is None and cells.has_commas():
-        is_open = np.abs(parsed.values - other.values) > 0
-        if (is_open := is_open & np.array(["," in text for text in cells.texts()])).any():
-            raise cells.open_decimal(is_open)
+        differ = (parsed.values < other.values) | (parsed.values > other.values)
+        has_comma = np.array(["," in text for text in cells.texts()])
+        bad.add(cells, differ & has_comma, describe_open_decimal())
     kind = {None: "a number", TIME: "a time or a duration"}.get(unit, f"a number of {unit}")
-    values = np.where(parsed.bad, other.values, parsed.values)
-    values_or_error(cells, ParsedValues(values, parsed.bad & other.bad), kind)
-    doubts.add(
-        cells,
-        parsed.bad,
-        f"has a decimal {_MARKS[other_mark]}, and was read so. Cells that fit both marks were read "
-        f"with a decimal {_MARKS[mark]}: pass {option('decimal', other_mark)} if that is wrong.",
+    is_text = cells.type.kind == "text"
+    bad.add(cells, parsed.bad & other.bad, _describe_unreadable(kind), may_be_blank=is_text)
+    words = (
+        f"has a decimal {_MARKS[other_mark]}, but numbers are being read with a {_MARKS[mark]}. "
+        f"Correct it or, if all are written so, pass {option('decimal', other_mark)}."
     )
-    return values
-
-
-def read_dates(cells: Cells, feature: Feature, order: str | None, doubts: Doubts) -> Floats:
-    dates = Dates.of(cells.values)
-    days = dates.days(order, feature.years, feature.zone)
-    values_or_error(cells, ParsedValues(days, dates.bad), "a date")
-    if dates.is_open.any() and order:
-        other = "mdy" if order == "dmy" else "dmy"
-        doubts.add(
-            cells,
-            dates.contradicts(order),
-            f"can only be {_ORDERS[other]}, and was read so. Dates that fit both orders were read "
-            f"{_ORDERS[order]}: pass {option('date_order', other)} if that is wrong.",
-        )
-    elif dates.is_open.any():
-        if dates.is_ambiguous.any():
-            raise cells.open_order(dates.is_ambiguous)
-        doubt = "was read with the year last, but may start with it. Write years with four digits."
-        doubts.add(cells, dates.may_start_with_year(), doubt)
-    if dates.is_short.any():
-        doubt = "leaves its century open. Write years with four digits."
-        doubts.add(cells, dates.doubtful_century(feature.years), doubt)
-    if not np.isnan(dates.offset).all():
-        doubt = (
-            "has a time zone, but the model knows none, so it was read in UTC. If the model was "
-            "fitted on local times with no zone, give these without one too."
-        )
-        if feature.zone:
-            doubt = (
-                f"is not at the fitted offset from UTC, {feature.zone}, so its local time is a "
-                "guess. Give local times with no zone, or fit on a column with a named zone."
-            )
-        doubts.add(cells, dates.doubtful_zone(feature.zone), doubt)
-    return days
-
-
-def values_or_error(cells: Cells, parsed: ParsedValues, kind: str) -> Floats:
-    """Return the values, unless some cell could not be read as `kind`."""
-    if parsed.bad.any():
-        raise InputError(
-            f"{cells.first(parsed.bad)} is not {kind}, as it was in training. Correct or empty "
-            "the cell."
-        )
+    bad.add(cells, parsed.bad & ~other.bad, words)
     return parsed.values
+
+
+def _describe_unreadable(kind: str) -> str:
+    return f"is not {kind}, as it was in training. Correct or empty the cell."
+
+
+def _read_categories(cells: Cells, column: ColumnEncoding, bad: BadCells) -> Floats:
+    if column.first.is_qualifier:
+        return qualifier_codes(cells, column.codebook)
+    codes = look_up(cells, column.codebook)
+    if not column.first.is_ordered or not (codes == UNSEEN).any():
+        return codes
+    # Where the column brings an order of its own, a new level counts as the known one below it.
+    levels = cells.values.levels
+    known = np.array([column.codebook[text_of(level)] for level in levels])
+    if (known >= 0).any():
+        places = dict(zip(levels, np.fmax.accumulate(known).clip(0), strict=True))
+        placed = np.array([*map(places.__getitem__, cells.values.distinct or ()), np.nan])
+        return np.where(codes == UNSEEN, placed[cells.values.array], codes)
+    words = (
+        "has no place in the order that the model keeps. Correct it, or fit again with it among "
+        "the column's ordered categories."
+    )
+    bad.add(cells, codes == UNSEEN, words, may_be_blank=True)
+    return codes
 
 
 def look_up(cells: Cells, codebook: Codebook) -> Floats:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
@@ -12,13 +12,32 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull.graph import LARGEST, Concatenate, DatePart, Lookup, Part, Select, Within, chain
+from starhull.graph import (
+    LARGEST,
+    Clip,
+    Concatenate,
+    DatePart,
+    Impute,
+    Lookup,
+    Part,
+    Product,
+    Select,
+    Within,
+    chain,
+)
 from starhull.tables._grammar import read_date, read_seconds
 from starhull.tables._values import unescaped
 
 UNSEEN = -1
+QUALIFIER = "qualifier"
+MISSING_CODE = "code for missing"
+# The first category of a qualifier or a code, for the cells that have none.
+NEITHER = "none"
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+_HUGE = LARGEST / 2  # It stands for infinity as a key of a table.
 _REMEMBERED_SPELLINGS = 2**12
+# The space in 1 1/2 is part of the value.
+_SPACES = re.compile(r"(?<!\d)\s|\s(?!\d)|[\u200b\ufeff]")
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
 # Bytes as Python writes them, or else DuckDB. Format 1 kept them so, and CSV files from pandas do.
 _BYTES = re.compile(
@@ -38,12 +57,13 @@ class Feature:
         The texts that the codes 0, 1, ... stand for; None for quantities.
     is_date : bool
         Whether the table's column holds dates. With no `part`, the values are days since 1970.
-    date_order : {"dmy", "mdy"} or None
-        How the training table wrote them, if not year first.
+    date_order : {"dmy", "mdy", "ymd"} or None
+        How the training table wrote them, unless they began with a year of four digits.
     part : str or None
         None for a column's first feature. Then "weekday", "day of the year" or "time of day"
         for dates, and "rarer categories" or "frequency" for categories. "text" is free text, whose
         value is its position in the `texts` of the matrix; it may also be a column's only feature.
+        "qualifier" and "code for missing" say which of those a cell has, or "none".
     counts : dict or None
         For "frequency", the training rows of each text. The value is the logarithm of this
         count, or 0 for a text that is not listed.
@@ -59,8 +79,18 @@ class Feature:
         The column's decimal mark, if it showed one and the table did not.
     sign : str or None
         The percent or currency sign that its numbers had.
+    largest : float or None
+        The largest size of its numbers in training, which tells 5 from 5%.
+    qualifiers : list of str or None
+        The text among its numbers or dates: "<" and ">" for limits, and words such as "ND".
+    missing_codes : list of str or None
+        The numbers that stand for a blank, such as "-200" or "inf".
+    is_ordered : bool
+        Whether the model is monotone in the order of its categories.
+    median : float or None
+        What a blank is read as, in a column of numbers or dates that had none in training.
     is_optional : bool
-        Whether a table may lack the column, which then counts as blank.
+        Some model files set it. It has no effect.
     is_exposure : bool
         Whether it multiplies the prediction. It is then the last feature, and no learner sees it.
     is_entity : bool
@@ -81,6 +111,25 @@ class Feature:
     is_optional: bool = False
     is_exposure: bool = False
     is_entity: bool = False
+    largest: float | None = None
+    qualifiers: list[str] | None = None
+    missing_codes: list[str] | None = None
+    is_ordered: bool = False
+    median: float | None = None
+
+    @property
+    def largest_fraction(self) -> float:
+        """In a column of percentages, a larger number with no % may have lost it."""
+        return min(1.0, 2 * (self.largest or 1.0))
+
+    def takes_sign(self, sign: str) -> bool:
+        """With no fitted sign, any currency will do, but a % only among fractions."""
+        return sign == self.sign if self.sign else sign != "%" or (self.largest or 0) <= 1
+
+    @property
+    def is_qualifier(self) -> bool:
+        """Whether it holds the text of a column of numbers or dates."""
+        return self.part == QUALIFIER
 
     @property
     def is_text(self) -> bool:
@@ -94,23 +143,36 @@ class Feature:
 
 
 class Codebook(dict[str | None, float]):
-    """Maps a cell to the index of its category, to NaN if it is blank, or to UNSEEN."""
+    """Maps a cell to the index of its category, to NaN if it is blank, or to UNSEEN.
+
+    A cell that is no category as typed takes the only one of the same value, or else the only one
+    that differs from it just in case, spaces or Unicode form.
+    """
 
     def __init__(self, categories: Sequence[str]) -> None:
         self._exact = {text: float(code) for code, text in enumerate(categories)}
         self[None] = np.nan
 
     @cached_property
-    def _loose(self) -> dict[object, float]:
-        meanings = [_category_meaning(text) for text in self._exact]
-        uses = Counter(meanings)
-        return {key: float(code) for code, key in enumerate(meanings) if uses[key] == 1}
+    def _by_meaning(self) -> dict[object, float]:
+        return self._unique_codes(_category_meaning)
+
+    @cached_property
+    def _by_letters(self) -> dict[object, float]:
+        return self._unique_codes(folded)
+
+    def _unique_codes(self, key_of: Callable[[str], object]) -> dict[object, float]:
+        keys = list(map(key_of, self._exact))
+        uses = Counter(keys)
+        return {key: float(code) for code, key in enumerate(keys) if uses[key] == 1}
 
     def __missing__(self, cell: str) -> float:
         text = trimmed(cell)
         code = self._exact.get(text) if text else np.nan
         if code is None:
-            code = self._loose.get(_category_meaning(text), UNSEEN)
+            code = self._by_meaning.get(_category_meaning(text))
+        if code is None:
+            code = self._by_letters.get(folded(text), UNSEEN)
         if len(self) < len(self._exact) + _REMEMBERED_SPELLINGS:
             self[cell] = code
         return code
@@ -124,9 +186,10 @@ class ColumnEncoding:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self.features, self.first = features, features[0]
-        texts = [] if self.first.is_date else [f.categories or f.counts or () for f in features]
+        texts = [f.categories or f.counts or () for f in features if self.first.categories]
         self.vocabulary = list(dict.fromkeys(text for some in texts for text in some))
         self.codebook = Codebook(self.vocabulary)
+        self.qualifiers = Codebook(self.first.qualifiers or ())
 
     def first_range(self) -> tuple[float, float]:
         if self.first.categories is None:
@@ -137,6 +200,8 @@ class ColumnEncoding:
         """For each feature after the first, the part that computes it from the column's value."""
         if self.first.is_date:
             return [DatePart(str(feature.part)) for feature in self.features[1:]]
+        if self.first.is_number:
+            return [_which_code(self.first.missing_codes or ()) for _ in self.features[1:]]
         codes = np.arange(UNSEEN, len(self.vocabulary))
         return [Lookup(codes, False, self._values(f)[:, None]) for f in self.features[1:]]
 
@@ -149,28 +214,67 @@ class ColumnEncoding:
 
 
 def column_encodings(features: Sequence[Feature]) -> list[ColumnEncoding]:
-    """A column that is both categories and text is read twice."""
-    readings = groupby(features, lambda feature: (feature.name, feature.is_text))
+    """A column is read once more for its free text, or for its qualifiers."""
+    readings = groupby(features, lambda f: (f.name, f.is_text or f.is_qualifier))
     return [ColumnEncoding(list(own)) for _, own in readings]
 
 
 def encoding_graph(columns: Sequence[ColumnEncoding]) -> Part:
-    """From the value of each column to all the features. Infinite or unseen values are missing."""
+    """From the value of each column to all the features.
+
+    Infinite and unseen values, and codes for missing, become blanks.
+    """
     parts: list[Part] = [Within(*np.transpose([column.first_range() for column in columns]))]
     order: list[int] = []
     for position, column in enumerate(columns):
-        order.append(position)
-        for part in column.derived_parts():
+        column_parts = column.derived_parts()
+        if codes := column.first.missing_codes:
+            column_parts.insert(0, chain(blanking(codes), _filling([column])))
+        else:
+            order.append(position)
+        for part in column_parts:
             order.append(len(columns) + len(parts) - 1)
             parts.append(chain(Select(np.array([position])), part))
-    return (
+    graph = (
         parts[0] if len(parts) == 1 else chain(Concatenate(tuple(parts)), Select(np.array(order)))
     )
+    return chain(_filling(columns), graph)
+
+
+def _filling(columns: Sequence[ColumnEncoding]) -> Part:
+    fill = np.array([0 if c.first.is_qualifier else c.first.median for c in columns], np.float64)
+    return chain() if np.isnan(fill).all() else Impute(fill)
+
+
+def code_feature(name: str, codes: Sequence[str]) -> Feature:
+    return Feature(name, [NEITHER, *codes], part=MISSING_CODE)
+
+
+def blanking(codes: Sequence[str]) -> Part:
+    """For one column, the part that makes these numbers, and infinite ones, blank."""
+    keep = Lookup(np.zeros(1), False, np.array([[1.0], [np.nan]]))
+    finite = Within(np.array([-LARGEST]), np.array([LARGEST]))
+    return Product((finite, chain(_which_code(codes), keep)))
+
+
+def _which_code(codes: Sequence[str]) -> Part:
+    """Counts from 1, with 0 for other values. A code matches in single precision too."""
+    numbers = np.array(codes, np.float64)
+    with np.errstate(over="ignore"):
+        spellings = np.append(numbers, numbers.astype(np.float32)).clip(-_HUGE, _HUGE)
+    keys, first = np.unique(spellings, return_index=True)
+    finite = Clip(np.array([-_HUGE]), np.array([_HUGE]))
+    return chain(finite, Lookup(keys, False, np.append(1.0 + first % len(codes), 0)[:, None]))
 
 
 def trimmed(cell: str) -> str:
     """Return the form in which a category is kept."""
     return unicodedata.normalize("NFC", cell.strip())
+
+
+def folded(text: str) -> str:
+    """Without the differences of case, spaces and Unicode form."""
+    return _SPACES.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _category_meaning(text: str) -> object:

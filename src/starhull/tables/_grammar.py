@@ -13,9 +13,11 @@ from zoneinfo import ZoneInfo
 
 # What stands for a missing number or date. Among text these are words like any other.
 MISSING = frozenset(
-    ("", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "\\n", "none", "missing")
-) | {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "?", ".", "-", "--", "\u2013", "\u2014"}
-DATE_ORDERS = ("dmy", "mdy")
+    {"", "na", "n/a", "n.a.", "n.a", "nan", "nat", "<na>", "null", "(null)", "\\n", "none"}
+    | {"missing", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "?", ":"}
+    | {".", "..", "...", "\u2026", "-", "--", "---", "\u2013", "\u2014"}
+)
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 # The units of times of day and durations, which are read as seconds, and of months.
 TIME, MONTH = "h:mm:ss", "yyyy-mm"
 
@@ -45,7 +47,12 @@ _DATE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _YEAR = r"(?:1[5-9]|2[01])\d\d"
-_MONTH = re.compile(rf"({_YEAR})[-/](\d\d)|(\d\d(?=/)|[A-Za-z]{{3,9}})[-/ ]({_YEAR})", re.ASCII)
+_MONTH = re.compile(
+    rf"({_YEAR})(?:(?:[-/]| ?M)(\d\d)|[-/ ]?([A-Za-z]{{3,9}})\.?)"
+    rf"|(?:(\d\d)/|([A-Za-z]{{3,9}})[.,]?[-/ ]?)({_YEAR})",
+    re.ASCII,
+)
+_WEEK = re.compile(rf"({_YEAR})[- ]?W(\d\d)", re.ASCII)
 _QUARTER = re.compile(rf"({_YEAR})[-/ ]?Q([1-4])|Q([1-4])[-/ ]?({_YEAR})", re.ASCII | re.IGNORECASE)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)?)?", re.ASCII)
 _MONTH_NAMES = "january february march april may june july august september october november"
@@ -156,15 +163,18 @@ def read_seconds(cell: Any) -> float | None:
     return None
 
 
-def read_date(cell: Any) -> Date | None:
-    """Read a date, with or without a time and a zone. A month or a quarter is its first day."""
+def read_date(cell: Any, is_year_first: bool = False) -> Date | None:
+    """Read a date, with or without a time and a zone. A week, month or quarter is its first day.
+
+    `is_year_first` says where a year of two digits stands.
+    """
     if isinstance(cell, str):
         if not _ISO.fullmatch(cell):
-            return _read_written_date(" ".join(cell.split()))
+            return _read_written_date(" ".join(cell.split()), is_year_first)
         try:
             cell = dt.datetime.fromisoformat(cell)
         except ValueError:
-            return _read_written_date(cell)
+            return _read_written_date(cell, is_year_first)
     if isinstance(cell, dt.datetime):
         offset = cell.utcoffset()
         seconds = math.nan if offset is None else offset.total_seconds()
@@ -187,16 +197,24 @@ def find_zone(name: str) -> dt.tzinfo | None:
         return None
 
 
-def _read_written_date(text: str) -> Date | None:
+def _read_period(text: str) -> Date | None:
+    if match := _QUARTER.fullmatch(text):
+        return Date(int(match[1] or match[4]), 3 * int(match[2] or match[3]) - 2, 1)
+    if match := _MONTH.fullmatch(text):
+        month = _month(match[2] or match[3] or match[4] or match[5])
+        return _checked(Date(int(match[1] or match[6]), month, 1))
+    if match := _WEEK.fullmatch(text):
+        with suppress(ValueError):
+            return read_date(dt.date.fromisocalendar(int(match[1]), int(match[2]), 1))
+    return None
+
+
+def _read_written_date(text: str, is_year_first: bool) -> Date | None:
     if not (found := _DATE.fullmatch(text)):
-        if found := _QUARTER.fullmatch(text):
-            return Date(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
-        if not (found := _MONTH.fullmatch(text)):
-            return None
-        return _checked(Date(int(found[1] or found[4]), _month(found[2] or found[3]), 1))
+        return _read_period(text)
     first, separator, second, year, *clock, sign, hours, minutes, zone = found.groups()
     is_open = False
-    if len(first) == 4 and first.isdigit():
+    if first.isdigit() and (len(first) == 4 or (is_year_first and len(year) <= len(first) == 2)):
         year, month, day = first, second, year
     elif not first.isdigit():
         month, day = first, second
@@ -206,7 +224,8 @@ def _read_written_date(text: str) -> Date | None:
         return None
     # A short year needs slashes, a month's name or padding: 1.2.10 is a version.
     is_padded = len(day + month) == 4 or len(year) == 4
-    if is_open and separator != "/" and not (separator in "-." and is_padded):
+    is_unsure = is_open or (len(year) == 2 and first.isdigit() and second.isdigit())
+    if is_unsure and separator != "/" and not (separator in "-." and is_padded):
         return None
     if (seconds := _clock(*clock) if clock[0] else 0.0) is None:
         return None

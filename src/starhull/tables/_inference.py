@@ -7,14 +7,23 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, option
-from starhull.graph import DatePart
+from starhull._runtime import InputError, listing, option
+from starhull.graph import DatePart, apply_part
 from starhull.tables._categories import read_categories
 from starhull.tables._cells import Cells, ParsedValues
 from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
 from starhull.tables._dates import UTC_OR_LONDON, Dates, unusual_years
-from starhull.tables._features import WEEKDAYS, Feature
-from starhull.tables._grammar import MONTH, TIME, is_missing, is_month, read_date
+from starhull.tables._features import (
+    WEEKDAYS,
+    ColumnEncoding,
+    Feature,
+    code_feature,
+    encoding_graph,
+)
+from starhull.tables._grammar import MONTH, TIME, is_missing, is_month, read_date, split_unit
+from starhull.tables._missing import find_missing_codes
+from starhull.tables._qualifiers import find_qualifiers, has_limits, read_qualified
+from starhull.tables._restrictions import read_ordered
 
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0"
@@ -22,11 +31,14 @@ IDENTIFIER_NAME = re.compile(
 )
 # Such as the network 4G and the seat 12A. As quantities, they would refuse LTE and 12B.
 _CODE = re.compile(r"\d+[A-Z]+")
+_LETTERED_CODE = re.compile(r"[A-Za-z]+[-. ]?\d")
+_MEASURE = re.compile(r"-?(\d+ |\d*[.,]\d+ ?)[^\d\s]*|-?\d+([a-z][^\d\s]*)?")
 _CODE_NAME = re.compile(
     rf"{IDENTIFIER_NAME.pattern}|(?i:(.*[\W_])?(zip|(zip|post)?code|fips|sku|key))|.*[a-z]Code"
 )
 _PROBED_CELLS, _PROBED_ROWS = 1_000, 100_000
 _FEW_VALUES = 20
+_FEW_UNITS = 3
 
 
 def read_feature(
@@ -39,28 +51,63 @@ def read_feature(
     """Read one column in the `used` rows."""
     cells.refuse_unusable()
     categories = partial(read_categories, cells, used, kinds)
+    if kinds.direction(cells.name) and cells.type.is_ordered:
+        categories = partial(read_ordered, cells, used)
     if cells.name in kinds.categorical or cells.name in kinds.text:
         return categories()
     if cells.type.is_categorical or cells.type.kind == "date":
         return _dates(cells, used, date_order) or categories()
     if cells.type.kind == "time":
         return _measurements(cells, used, decimal) or categories()
-    numbers = in_rows(cells.numbers(decimal), used)
-    if not numbers.bad.any() and not has_leading_zeros(cells, numbers):
-        feature = Feature(cells.name, decimal=numbers.convention, sign=cells.sign())
-        reading = _quantities(feature, numbers.values[used], "numbers")
-        if reading.values is not None:
-            return reading._replace(note=_suggest_categorical(cells.name, reading.values))
+
+    def parse(column: Cells) -> ParsedValues:
+        return in_rows(column.extended_numbers(decimal), used)
+
+    def read(column: Cells, numbers: ParsedValues | None = None) -> ColumnReading | None:
+        return _values(column, numbers or parse(column), used, decimal, date_order)
+
+    numbers = parse(cells)
+    if numbers.bad.any() and _has_many_values(cells, numbers):
+        qualifiers = find_qualifiers(cells, used)
+        if qualifiers and (reading := read_qualified(cells, used, qualifiers, read)):
+            return reading
+    if reading := read(cells, numbers):
         return reading
-    if numbers.share > 0.5 and numbers.bad.any():
-        if not has_leading_zeros(cells, numbers):  # Codes may well hold letters.
-            refuse_unreadable(cells, numbers, "number")
-        note = (
-            f"Most of {cells.name!r} is numbers, but {cells.first(numbers.bad)} is not, "
-            "so the column was taken as text."
-        )
-        return categories()._replace(note=note)
-    return _measurements(cells, used, decimal) or _dates(cells, used, date_order) or categories()
+    _refuse_mixed_units(cells)
+    if numbers.share <= 0.5 or not numbers.bad.any():
+        return categories()
+    _, row = cells.locate(int(numbers.bad.argmax()))
+    note = f"Most of {cells.name!r} is numbers, but row {row:,} is not, so it was taken as text."
+    return categories()._replace(note=note)
+
+
+def _has_many_values(cells: Cells, numbers: ParsedValues) -> bool:
+    """A short scale with a common word, such as 1 to 5 and Unsure, is better read as categories."""
+    distinct = cells.values.distinct or ()
+    return (
+        len(distinct) > _FEW_VALUES
+        or not is_whole(numbers.values)
+        or numbers.share > (0.5 if has_limits(cells) else 0.9)
+    )
+
+
+def _values(
+    cells: Cells,
+    numbers: ParsedValues,
+    used: NDArray[np.bool_],
+    decimal: str | None,
+    date_order: str | None,
+) -> ColumnReading | None:
+    """Read numbers, quantities, times or dates."""
+    if has_leading_zeros(cells, numbers) and numbers.share > 0.5:
+        return None
+    if not numbers.bad.any():
+        feature = Feature(cells.name, decimal=numbers.convention, sign=cells.sign())
+        return _quantities(feature, numbers.values[used], "numbers")
+    if numbers.share > 0.5:
+        refuse_unreadable(cells, numbers, "number")
+        return None
+    return _measurements(cells, used, decimal) or _dates(cells, used, date_order)
 
 
 def _measurements(
@@ -76,6 +123,22 @@ def _measurements(
     return _quantities(feature, numbers.values[used], describe_unit(unit))
 
 
+def _refuse_mixed_units(cells: Cells) -> None:
+    """As categories, the many values of 71 kg and 160 lb would say almost nothing."""
+    distinct = cells.values.distinct or []
+    probed = [str(cell).strip() for cell in distinct[:: 1 + len(distinct) // _PROBED_CELLS]]
+    probed = [text for text in probed if not is_missing(text)]
+    if len(probed) <= _FEW_VALUES or not all(map(_MEASURE.fullmatch, probed)):
+        return
+    examples = {split_unit(text)[1]: text for text in probed}
+    if 1 < len(examples) <= _FEW_UNITS:
+        raise InputError(
+            f"The column {cells.name!r} has numbers in different units, such as "
+            f"{listing([*examples.values()])}. Convert them to one unit or, if they are names, "
+            f"pass {option('categorical', cells.name)}."
+        )
+
+
 def describe_unit(unit: str | None) -> str:
     """Say what numbers with this unit are."""
     return {None: "numbers", TIME: "times, as seconds"}.get(unit, f"numbers, in {unit}")
@@ -87,10 +150,9 @@ def _dates(cells: Cells, used: NDArray[np.bool_], order: str | None) -> ColumnRe
     distinct = values.distinct or []
     # A column of other text is spared the parsing.
     probed = distinct[:: 1 + len(distinct) // _PROBED_CELLS]
-    if values.kind != "date" and not any(map(read_date, probed)):
+    if values.kind != "date" and not any(read_date(c) or read_date(c, True) for c in probed):
         return None
-    dates = Dates.of(cells.values)
-    order, bad = cells.settle_order(dates, order)
+    dates, order, bad = cells.settled_dates(order)
     dates = Dates._make(field[used] for field in dates)
     years, zone = dates.fitted_years(), dates.fitted_zone(values.zone)
     if zone == "UTC" and any(isinstance(cell, str) and "+00" in cell for cell in probed):
@@ -122,11 +184,9 @@ def _short_years_note(name: str, dates: Dates, years: list[int] | None) -> str |
     if not dates.is_short.any():
         return None
     full = dates.full_years(years)[dates.is_short]
-    is_open = dates.may_start_with_year()[~np.isnan(dates.seconds)].all()
-    doubt = ", from the end of each date, though they may be at its start" if is_open else ""
     return (
-        f"The years of {name!r} have two digits, and were read as {full.min()} to {full.max()}"
-        f"{doubt}. Write them with four digits if that is wrong."
+        f"The years of {name!r} have two digits, and were read as {full.min()} to {full.max()}. "
+        "Write them with four digits if that is wrong."
     )
 
 
@@ -151,26 +211,60 @@ def refuse_unreadable(cells: Cells, parsed: ParsedValues, kind: str) -> None:
     is_lone = np.count_nonzero(parsed.bad) == 1 and (
         parsed.share > 0.9 or not is_whole(parsed.values)
     )
-    if is_lone or parsed.share >= (0.9 if is_varied else 0.99):
+    is_damaged = is_varied and parsed.share > 0.5 and not _may_be_codes(cells, parsed)
+    if is_lone or is_damaged or parsed.share >= (0.9 if is_varied else 0.99):
+        text, _ = cells.locate(int(parsed.bad.argmax()))
         raise InputError(
             f"{cells.first(parsed.bad)} is not a {kind}, unlike most of that column. Correct or "
-            f"empty the cell, delete a row of units or totals, or drop the column."
+            f"empty the cell, or delete a row of units or totals. Pass {option('missing', text)} "
+            f"if it stands for a blank, or {option('categorical', cells.name)} if these are names."
         )
 
 
+def _may_be_codes(cells: Cells, parsed: ParsedValues) -> bool:
+    """As V57 beside 250.01 may be, but not 12.3* or a remark."""
+    return is_whole(parsed.values) or any(map(_LETTERED_CODE.match, cells.texts()[parsed.bad]))
+
+
 def _quantities(feature: Feature, values: NDArray[np.float64], words: str) -> ColumnReading:
-    filled = values[~np.isnan(values)]
+    codes = [] if feature.is_date or feature.unit == TIME else _missing_codes(values)
+    features = [replace(feature, missing_codes=codes or None)]
+    # Where it is the column's only blank, a code needs no feature to tell it from others.
+    if len(codes) + np.isnan(values).any() > 1:
+        features.append(code_feature(feature.name, codes))
+    plain = _encoded(features[:1], values)[:, 0] if codes else values
+    filled = plain[~np.isnan(plain)]
     missing = len(values) - len(filled)
     if not len(filled):
         return ColumnReading("empty")
-    if not missing and filled.min() == filled.max():
+    low, high = filled.min(), filled.max()
+    if not missing and low == high:
         return ColumnReading("the same in every row")
     is_named_so = not feature.is_date and IDENTIFIER_NAME.fullmatch(feature.name)
     if is_named_so and is_whole(filled) and len(np.unique(filled)) == len(values):
         return ColumnReading("an identifier: named like one, and different in every row")
-    features = [feature, *_date_parts(feature, filled)] if feature.is_date else [feature]
-    words = ", ".join([words, *(other.part or "" for other in features[1:])])
-    return ColumnReading(words + describe_missing(missing), features, values)
+    note = None
+    if feature.is_date:
+        features += _date_parts(feature, filled)
+        words = ", ".join([words, *(other.part or "" for other in features[1:])])
+    elif feature.unit is None:
+        features[0] = replace(features[0], largest=float(max(-low, high)))
+        note = _suggest_categorical(feature.name, plain)
+    if codes:
+        words += f", with {' and '.join(codes)} for a blank"
+        note = f"In {feature.name!r}, {' or '.join(codes)} was read as a blank of its own."
+    matrix = _encoded(features, values) if len(features) > 1 else plain
+    return ColumnReading(words + describe_missing(missing), features, matrix, note)
+
+
+def _missing_codes(values: NDArray[np.float64]) -> list[str]:
+    """Infinity is one too, so that a model takes it later only if it has learnt what it means."""
+    codes = [*find_missing_codes(values), *np.unique(values[np.isinf(values)]).tolist()]
+    return [f"{code:.0f}" if code.is_integer() else f"{code:.7g}" for code in codes]
+
+
+def _encoded(features: list[Feature], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return apply_part(encoding_graph([ColumnEncoding(features)]), values[:, None])
 
 
 def _date_parts(feature: Feature, days: NDArray[np.float64]) -> list[Feature]:

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from starhull.tables._bad_cells import BadCells
 from starhull.tables._cells import Cells
-from starhull.tables._encoding import ColumnReader, Doubts, read_dates, warn_of_unseen
+from starhull.tables._encoding import ColumnReader, warn_of_unseen
 from starhull.tables._features import UNSEEN, Codebook, ColumnEncoding, Feature, trimmed
 from starhull.tables._frame import FrameColumn, as_frame
 from starhull.tables._grammar import (
@@ -25,9 +26,12 @@ from starhull.tables._grammar import (
     read_sign,
     split_unit,
 )
+from starhull.tables._missing import Marks
+from starhull.tables._qualifiers import qualifier_of, value_of
 from starhull.tables._values import text_of
 
 _NUMBERS = frozenset((float, int, bool, type(None), np.float64, np.int64))
+_RARE_VALUES = frozenset((inf, -inf, UNSEEN))
 _FIRST_DAY, _REMEMBERED_DATES = dt.date(1970, 1, 1).toordinal(), 2**15
 
 
@@ -37,8 +41,9 @@ class _Unusual(Exception):
 
 class RecordReader:
     def __init__(self, reader: ColumnReader, decimal: str | None) -> None:
-        self._n_columns, self._names = len(reader.columns), reader.names
-        self._readers = [_cell_reader(column, decimal) for column in reader.columns]
+        self._names = reader.names
+        self._marks = Marks(reader.missing, decimal) if reader.missing else None
+        self._readers = [_cell_reader(reader, column, decimal) for column in reader.columns]
         firsts = [column.first for column in reader.columns]
         # A number in such a column is taken as it is.
         self._is_plain = [
@@ -58,6 +63,8 @@ class RecordReader:
         texts: list[str] = []
         try:
             cells = [record[name] for name in self._names]
+            if self._marks:
+                cells = [None if cell in self._marks else cell for cell in cells]
             for j, read in self._others:
                 cells[j] = read(cells[j])
             for j in self._texts:
@@ -70,26 +77,41 @@ class RecordReader:
             row = np.array([cells], np.float64)
         except (_Unusual, KeyError, OverflowError):
             return None
-        if (
-            not 0 <= row[0, 0] < inf
-            and self._n_columns > 2
-            and not (np.isfinite(row) & (row != UNSEEN)).any()
-        ):
+        if isnan(row[0, 0]) and np.isnan(row).all():
             return None
-        if UNSEEN in cells:
+        if not _RARE_VALUES.isdisjoint(cells):
+            if inf in cells or -inf in cells:
+                return None
             warn_of_unseen({self._names[j]: 1 for j in self._coded if cells[j] == UNSEEN})
         return row, texts
 
 
-def _cell_reader(column: ColumnEncoding, decimal: str | None) -> Callable[[Any], Any]:
+def _cell_reader(
+    reader: ColumnReader, column: ColumnEncoding, decimal: str | None
+) -> Callable[[Any], Any]:
     feature = column.first
     if feature.is_text:
         return _text
-    if feature.is_date:
-        return partial(_date, feature, {})
+    if feature.is_qualifier:
+        return partial(_qualifier, column.codebook)
     if column.vocabulary:
-        return partial(_category, column.codebook)
-    return partial(_number, feature, feature.decimal or decimal)
+        return partial(_level if feature.is_ordered else _category, column.codebook)
+    read = partial(_number, feature, feature.decimal or decimal)
+    if feature.is_date:
+        read = partial(_date, reader, feature, {})
+    return partial(_without_qualifier, column.qualifiers, read) if feature.qualifiers else read
+
+
+def _without_qualifier(known: Codebook, read: Callable[[Any], float], cell: Any) -> float:
+    return read(value_of(known, cell) if type(cell) is str else cell)
+
+
+def _qualifier(codebook: Codebook, cell: Any) -> float:
+    if type(cell) is str:
+        return codebook[qualifier_of(cell)]
+    if isinstance(cell, str | bytes):
+        raise _Unusual
+    return nan
 
 
 def _text(cell: Any) -> str | None:
@@ -106,6 +128,12 @@ def _category(codebook: Codebook, cell: Any) -> float:
     return codebook[text_of(cell)] if cell == cell else nan
 
 
+def _level(codebook: Codebook, cell: Any) -> float:
+    if (code := _category(codebook, cell)) == UNSEEN:
+        raise _Unusual
+    return code
+
+
 def _number(feature: Feature, decimal: str | None, cell: Any) -> float:
     value, sign = cell, None
     if cell is None or is_missing(cell):
@@ -115,38 +143,39 @@ def _number(feature: Feature, decimal: str | None, cell: Any) -> float:
     elif type(cell) is str and (decimal or "," not in cell):
         number, unit = split_unit(cell) if feature.unit else (cell, None)
         value = read_number(number if unit == feature.unit else cell, decimal or ".")
-        sign = feature.sign and read_sign(cell)
+        sign = None if cell[:1].isdigit() and cell[-1].isdigit() else read_sign(cell)
     elif type(cell) not in _NUMBERS:
         raise _Unusual
     if (
         value is None
-        or sign not in (None, feature.sign)
-        or (feature.sign == "%" and sign is None and abs(value) > 1)
+        or (sign and not feature.takes_sign(sign))
+        or (feature.sign == "%" and sign is None and abs(value) > feature.largest_fraction)
         or (feature.is_exposure and not 0 <= value < inf)
     ):
         raise _Unusual
     return value
 
 
-def _date(feature: Feature, known: dict[Any, float], cell: Any) -> float:
+def _date(reader: ColumnReader, feature: Feature, known: dict[Any, float], cell: Any) -> float:
     """`known` holds the seconds to midnight of the dates that took more than a calendar to read."""
     if cell is None or is_missing(cell) or (type(cell) is float and isnan(cell)):
         return nan
-    if type(cell) not in (str, dt.date, dt.datetime) or (date := read_date(cell)) is None:
+    order = feature.date_order
+    if type(cell) not in (str, dt.date, dt.datetime) or not (
+        date := read_date(cell, order == "ymd")
+    ):
         raise _Unusual
     year, month, day, seconds, offset, is_open, has_century = date
-    if is_open and feature.date_order == "mdy":
+    if is_open and order == "mdy":
         month, day = day, month
-    if has_century and isnan(offset) and month <= 12 and (feature.date_order or not is_open):
+    if has_century and isnan(offset) and month <= 12 and (order in ("dmy", "mdy") or not is_open):
         return ((dt.date(year, month, day).toordinal() - _FIRST_DAY) * 86400 + seconds) / 86400
     # Clocks change on the quarter of an hour.
     key = *date[:3], is_open, has_century, None if isnan(offset) else (offset, seconds // 900)
     if (midnight := known.get(key)) is None:
-        doubts, source = Doubts(), FrameColumn(as_frame({"cell": [cell]}), 0)
-        [days] = read_dates(
-            Cells(feature.name, source, range(1)), feature, feature.date_order, doubts
-        )
-        if doubts:
+        cells = Cells(feature.name, FrameColumn(as_frame({"cell": [cell]}), 0), range(1))
+        [days], is_guess = reader.read_dates(cells, feature, None, bad := BadCells())
+        if bad or is_guess:
             raise _Unusual
         midnight = round(days * 86400 - seconds)
         if len(known) < _REMEMBERED_DATES:

@@ -1,7 +1,9 @@
 """What was learned about a table's columns, and how to encode another table the same way."""
 
+import math
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from starhull._runtime import ModelFileError
 from starhull.graph import DATE_PARTS, apply_part, texts_of, with_texts
 from starhull.tables._encoding import ColumnReader
-from starhull.tables._features import WEEKDAYS, Feature
+from starhull.tables._features import MISSING_CODE, WEEKDAYS, Feature, code_feature
 from starhull.tables._grammar import DATE_ORDERS
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._table import Table
@@ -29,6 +31,8 @@ _LATER_FIELDS = (
     "is_exposure",
     "is_entity",
 )
+_FORMAT_3_FIELDS = ("largest", "qualifiers", "missing_codes", "is_ordered", "median")
+_CODE = re.compile(r"-?(inf|\d+(\.\d+)?(e[-+]\d+)?)", re.ASCII)
 Label = str | int | float | bool
 
 
@@ -68,6 +72,8 @@ class Schema:
         The training table's decimal mark, which holds for every cell that fits both marks.
     target_unit : str or None
         As a feature's `unit`.
+    missing : list of str
+        The marks that were given for a blank. They hold for every later table.
 
     Examples
     --------
@@ -86,6 +92,9 @@ class Schema:
     columns: list[Column]
     decimal: str | None = None
     target_unit: str | None = None
+    missing: list[str] = field(default_factory=list)
+    # Release 0.1 recorded neither zones nor units of time, so its models take any.
+    _is_first_release: bool = field(default=False, repr=False, compare=False)
 
     def encode(
         self, table: Table | ParsedTable, keep: Sequence[str] = ()
@@ -108,12 +117,15 @@ class Schema:
     def to_json(self) -> dict[str, Any]:
         """Return the schema as plain dicts and lists."""
         document = asdict(self)
+        optional = {*_LATER_FIELDS, *_FORMAT_3_FIELDS}
         document["features"] = [
-            {key: value for key, value in entry.items() if value or key not in _LATER_FIELDS}
+            {key: value for key, value in entry.items() if _is_set(value) or key not in optional}
             for entry in document["features"]
         ]
-        if self.target_unit is None:
-            del document["target_unit"]
+        del document["_is_first_release"]
+        for key in ("target_unit", "missing"):
+            if not document[key]:
+                del document[key]
         return document
 
     @property
@@ -123,17 +135,25 @@ class Schema:
     @property
     def _format_version(self) -> int:
         """The earliest format of model file that can hold these readings."""
-        later = (getattr(feature, field) for feature in self.features for field in _LATER_FIELDS)
+        newest = (getattr(feature, name) for feature in self.features for name in _FORMAT_3_FIELDS)
+        if (
+            self.missing
+            or any(map(_is_set, newest))
+            or any(f.date_order == "ymd" for f in self.features)
+        ):
+            return 3
+        later = (getattr(feature, name) for feature in self.features for name in _LATER_FIELDS)
         has_text = any(feature.is_text for feature in self.features)
         return 2 if self.target_unit or has_text or any(later) else 1
 
     @classmethod
-    def from_json(cls, obj: Any) -> "Schema":
-        """Rebuild a schema from `to_json`'s result, or raise ModelFileError."""
+    def from_json(cls, obj: Any, written_by: str = "") -> "Schema":
+        """Rebuild a schema from `to_json`'s result in that release, or raise ModelFileError."""
         try:
             features = [Feature(**entry) for entry in obj["features"]]
             columns = [Column(**entry) for entry in obj["columns"]]
-            schema = cls(**{**obj, "features": features, "columns": columns})
+            fields = {**obj, "features": features, "columns": columns}
+            schema = cls(**fields, _is_first_release=str(written_by).startswith("0.1."))
             if schema._is_valid():
                 return schema
         except (KeyError, TypeError):
@@ -142,7 +162,10 @@ class Schema:
 
     @cached_property
     def _reader(self) -> ColumnReader:
-        return ColumnReader(self.features, self.decimal)
+        headers = [column.name for column in self.columns]
+        return ColumnReader(
+            self.features, headers, self.decimal, self.missing, self._is_first_release
+        )
 
     def _is_valid(self) -> bool:
         if self.task == "regression":
@@ -156,6 +179,7 @@ class Schema:
             and self.decimal in (None, ".", ",")
             and isinstance(self.target, str)
             and isinstance(self.target_unit, str | None)
+            and (self.missing == [] or _is_distinct(self.missing, str))
             and all(map(_has_valid_reading, self.features))
             and _is_distinct([name for name, _ in groupby(f.name for f in self.features)], str)
             and all(map(_can_follow, [None, *self.features], self.features))
@@ -170,7 +194,10 @@ def _has_valid_reading(feature: Feature) -> bool:
             text is None or (isinstance(text, str) and text)
             for text in (feature.unit, feature.zone, feature.sign)
         )
-        and type(feature.is_exposure) is type(feature.is_entity) is bool
+        and type(feature.is_exposure) is type(feature.is_entity) is type(feature.is_ordered) is bool
+        and all(map(_is_finite_or_none, (feature.largest, feature.median)))
+        and (feature.qualifiers is None or _is_distinct(feature.qualifiers, str))
+        and (feature.missing_codes is None or _are_numbers(feature.missing_codes))
         and feature.decimal in (None, ".", ",")
         and isinstance(years, list)
         and len(years) == 2
@@ -190,6 +217,13 @@ def _can_follow(previous: Feature | None, feature: Feature) -> bool:
         return categories is None and counts is None and not feature.is_date
     if is_first != (feature.part is None):
         return False
+    if previous and not is_first and previous.is_qualifier:
+        return False
+    if feature.is_qualifier:
+        return not feature.is_date and _is_distinct(categories, str)
+    if feature.part == MISSING_CODE:
+        codes = previous.missing_codes if previous and previous.is_number else None
+        return bool(codes and feature == code_feature(feature.name, codes))
     if previous and not is_first and previous.is_date != feature.is_date:
         return False
     if feature.is_date:
@@ -207,6 +241,18 @@ def _can_follow(previous: Feature | None, feature: Feature) -> bool:
         and isinstance(counts, dict)
         and all(type(count) is int and 0 < count < 2**63 for count in counts.values())
     )
+
+
+def _is_set(value: Any) -> bool:
+    return value is not None and value is not False
+
+
+def _is_finite_or_none(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isfinite(value))
+
+
+def _are_numbers(texts: Any) -> bool:
+    return _is_distinct(texts, str) and all(map(_CODE.fullmatch, texts))
 
 
 def _is_distinct(values: Any, kind: Any) -> bool:
