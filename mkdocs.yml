@@ -47,6 +47,7 @@ nav:
       - gradient-methods.md
       - networks.md
       - model-file.md
+      - privacy.md
       - benchmarks.md
   - Theory:
       - certificates.md
