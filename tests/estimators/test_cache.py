@@ -1,7 +1,9 @@
+import os
 import subprocess
 import sys
 import textwrap
 import threading
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from starhull import InputError, StarhullWarning, StarRegressor
 from starhull.selection import _results
-from starhull.selection._cache import fingerprint
+from starhull.selection._fingerprint import fingerprint
 from tests.estimators.doubles import Column, noisy_copies
 
 FITS = []
@@ -121,11 +123,69 @@ def defined(source):
         "class Own:\n  DEPTH = {}\nthing = Own()",
         "class Base:\n  def fit(self): return {}\nclass Own(Base): pass\nthing = Own()",
         "def helper(): return {}\nclass Own:\n  def fit(self): return helper()\nthing = Own()",
+        "scale = {}\nclass Own:\n  def fit(self): return scale\nthing = Own()",
+        "N = {}\nf = lambda: N\ng = lambda: f()\nclass thing:\n  fit = staticmethod(lambda: g())",
+        "settings = dict(depth={})\ndef thing(): settings['calls'] = settings['depth']",
+        "class Own:\n  depth = {}\nthing = Own()",
+        "class Settings:\n  depth = {}\ndef thing(): return Settings.depth",
+        "import enum\nclass Depth(enum.Enum):\n  LOW = {}\ndef thing(): return Depth.LOW",
+        "import functools\nN = {}\nf = functools.cache(lambda: N)\ndef thing(): return f()",
+        "N = {}\ndef thing(): return globals()['N']",
+        "import pandas\nSHIFT = pandas.Series([{}])\ndef thing(x): return SHIFT.add(x)",
+        "import dataclasses\n@dataclasses.dataclass\nclass Own:\n  n: int = {}\nthing = Own()",
     ],
 )
 def test_the_users_own_code_counts_by_what_it_does(source):
     first, same, edited = (fingerprint(defined(source.format(value))) for value in (2, 2, 3))
     assert first == same != edited
+
+
+@pytest.mark.parametrize(
+    "count", ["log.append(1)", "counts['fit'] += 1", "global total; total += 1", "Own.calls += 1"]
+)
+def test_a_counter_is_no_setting(count):
+    source = "log, counts, total = [], dict(fit=0), 0\nclass Own:\n  calls = 0\n  def fit(self): "
+    thing = defined(f"{source}{count}\nthing = Own()")
+    before = fingerprint(thing)
+    thing.fit()
+    assert fingerprint(thing) == before
+
+
+def test_an_attribute_is_not_the_global_of_its_name():
+    source = "model = {}\nclass thing:\n  def fit(self): return self.model, 'model'"
+    assert fingerprint(defined(source.format(1))) == fingerprint(defined(source.format(2)))
+
+
+SHIFT = 0.0
+
+
+class Shifted(Ridge):
+    def fit(self, X, y):
+        import settings_of_test
+
+        return super().fit(X, y + SHIFT + settings_of_test.shift)
+
+
+def test_a_changed_constant_is_fitted_again(tmp_path, monkeypatch):
+    settings = ModuleType("settings_of_test")
+    settings.shift = 0.0
+    monkeypatch.setitem(sys.modules, settings.__name__, settings)
+    X, y = noisy_copies()
+    model = StarRegressor([("shifted", Shifted())], cache=tmp_path)
+    first = model.fit(X, y).predict(X)
+    monkeypatch.setitem(globals(), "SHIFT", 10.0)
+    np.testing.assert_allclose(model.fit(X, y).predict(X), first + 10)
+    settings.shift = 5.0
+    np.testing.assert_allclose(model.fit(X, y).predict(X), first + 15)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It checks owners and modes.")
+def test_the_cache_is_private_to_its_user(model, monkeypatch):
+    model.fit(*noisy_copies())
+    assert not any(path.stat().st_mode & 0o077 for path in (model.cache, *model.cache.iterdir()))
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    with pytest.warns(StarhullWarning, match="another user"):
+        assert fits_made(model, *noisy_copies()) == 17
 
 
 def test_data_counts_by_its_values_types_and_names():

@@ -40,3 +40,4 @@ from ._selection import (
     select as select,
     summarize as summarize,
 )
+from ._fingerprint import fingerprint as fingerprint
