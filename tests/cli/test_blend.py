@@ -63,8 +63,8 @@ def blend(capsys):
 
 @pytest.fixture
 def refusal(capsys):
-    def run(*arguments):
-        assert main(["blend", *arguments, *TRUTH]) == 1
+    def run(*arguments, status=1):
+        assert main(["blend", *arguments, *TRUTH]) == status
         return capsys.readouterr().err
 
     return run
@@ -145,9 +145,41 @@ def test_ids_match_across_types(blend):
 
 def test_the_other_class_is_noticed_and_can_be_named(blend):
     files = array("a.npy", 1 - A), array("b.npy", 1 - B)
-    with pytest.warns(starhull.StarhullWarning, match="--positive"):
+    with pytest.raises(starhull.InputError, match="--positive"):
         result_of(files)
     assert blend(*files, "--positive", "no")["members"] == pytest.approx(WEIGHTS)
+
+
+@pytest.mark.parametrize("other", ["paid", "active"])
+def test_a_lone_probability_never_follows_the_alphabet(other, blend, refusal):
+    save("truth.csv", {"id": IDS, "y": np.array([other, "default"])[Y]})
+    files = "a.npy", array("b.npy", B)
+    assert "--positive" in refusal(*files, status=2)
+    assert blend(*files, "--positive", "default")["members"] == pytest.approx(WEIGHTS)
+    wide = save("a.csv", {"id": IDS, "p_default": A, f"p_{other}": 1 - A})
+    sample = save("sample.csv", {"id": IDS, "y": 0.5})
+    submit = [wide, "--id", "id", "--test", save("test_a.csv", pd.read_csv(wide, dtype=str))]
+    submit += ["--sample", sample, "-o", "out.csv"]
+    assert "--positive" in refusal(*submit, status=2)
+    blend(*submit, "--positive", "default")
+    np.testing.assert_allclose(pd.read_csv("out.csv")["y"], A)
+
+
+def test_patterns_are_expanded_and_workbooks_named(blend, refusal):
+    array("oof_a.npy", A)
+    pd.DataFrame({"pred": B}).to_excel("oof_b.xlsx", index=False)
+    array("test_a.npy", A), array("test_b.npy", B)
+    result = blend("oof_*", "--test", str(Path.cwd() / "test_?.npy"), "-o", "out.csv")
+    assert result["members"] == pytest.approx(WEIGHTS)
+    assert "No file matches" in refusal("none_*.csv")
+
+
+def test_the_options_of_reading_reach_every_table(blend, refusal):
+    for path, columns in {"truth.csv": {"y": Y}, "a.csv": {"pred": A}}.items():
+        Path(path).write_text("exported\n" + pd.DataFrame(columns).to_csv(index=False))
+    assert blend("a.csv", "--header", "2")["members"] == {"a": 1}
+    save("truth.csv", {"id": IDS, "y": [-200, *SIGNAL[0, 1:]]})
+    assert "Row 1 has no 'y'" in refusal("a.npy", "--id", "id", "--missing", "-200")
 
 
 def result_of(files):
@@ -181,7 +213,7 @@ def test_a_submission_follows_names_and_ids(pattern, blend):
 
 
 def test_a_faulty_test_file_leaves_the_old_output(refusal):
-    Path("out.csv").write_text("old")
+    Path("out.csv").write_text("id,y\n1,0.5\n")
     oof = ["a.npy", array("b.npy", B), "-o", "out.csv", "--test"]
     first = save("test_a.csv", {"id": [1, 2], "y": 0.5})
     assert "b.npy is of a model 'b' that has no test file" in refusal(*oof, first)
@@ -189,7 +221,7 @@ def test_a_faulty_test_file_leaves_the_old_output(refusal):
     second = save("test_b.csv", {"id": [1, 3], "y": 0.5})
     assert "test_b.csv lacks the ids '2'" in refusal(*oof, first, second)
     assert "--test" in refusal("a.npy", first)
-    assert Path("out.csv").read_text() == "old"
+    assert Path("out.csv").read_text() == "id,y\n1,0.5\n"
 
 
 @pytest.mark.filterwarnings("default::starhull.StarhullWarning")

@@ -9,15 +9,15 @@ from typing import Any
 from starhull._runtime import InputError, UsageError, listing
 from starhull.blend._certificate import BoundKind, certify_blend, check_bound
 from starhull.blend._choice import Choice, blend_threads, choose_from_files
-from starhull.blend._names import MAX_FILES, name_files
+from starhull.blend._names import MAX_FILES, expand_patterns, name_files
 from starhull.blend._reader import PredictionReader
 from starhull.blend._result import BlendResult, MetricScores
 from starhull.blend._store import OnFileProgress, PredictionStore
 from starhull.blend._submission import Submission
 from starhull.blend._truth import Truth, TruthColumns, read_truth
-from starhull.model import ScoredRows, Summary, resolve_metric
+from starhull.model import ScoredRows, Summary, label_of, positive_class, resolve_metric
 from starhull.selection import Chooser, Entry, summarize
-from starhull.tables import TargetScoring, open_table, read_scoring, stated_task
+from starhull.tables import TargetScoring, meaning, open_table, read_scoring, stated_task
 
 
 def blend_files(
@@ -29,6 +29,7 @@ def blend_files(
     sample: Path | None = None,
     output: Path | None = None,
     verbatim: bool = False,
+    force: bool = False,
     column: str | None = None,
     positive: str | None = None,
     task: str | None = None,
@@ -45,6 +46,7 @@ def blend_files(
     """The work of `starhull blend`, whose options these are."""
     if bool(tests) != bool(output) or (sample and not tests):
         raise UsageError("A submission needs both --test, with the test predictions, and -o.")
+    files, tests = expand_patterns(files), expand_patterns(tests)
     if not 0 < len(files) <= MAX_FILES:
         raise UsageError(f"Give from 1 to {MAX_FILES:,} files of out-of-fold predictions.")
     open_once = cache(partial(open_table, **read_options))
@@ -52,11 +54,12 @@ def blend_files(
     scoring = read_scoring(
         truth.schema, truth.target, truth.positions, loss, target_range, log_target
     )
-    target, objective = scoring.target, scoring.objective
+    positive_index = _find_positive(truth, positive)
+    target, objective = scoring.target.with_metrics_class(positive_index), scoring.objective
     truth = truth._replace(target=target, notes=truth.notes + scoring.notes)
     check_bound(bound, truth)
     scorer = resolve_metric(metric, target) if metric else None
-    reader = PredictionReader(truth, column, positive, open_once, log_target)
+    reader = PredictionReader(truth, column, positive_index, open_once, log_target)
     saved = {path: models for path in files if (models := reader.saved_by_fit(path))}
     saved_paths = {name: path for path, models in saved.items() for name in models}
     if len(saved_paths) < sum(map(len, saved.values())):
@@ -65,6 +68,8 @@ def blend_files(
         [path for path in files if path not in saved], tests, saved_paths
     )
     submission = Submission.plan(reader, test_paths, sample) if tests else None
+    inputs = [*files, truth_table, *tests, sample]
+    destination = submission and output and submission.destination(output, force, inputs)
     bytes_each = 8 * len(target) * prod(target.row_shape)
     loaded = {name: saved[path][name] for name, path in saved_paths.items()}
     store = PredictionStore(paths, reader.out_of_fold, bytes_each, on_progress, loaded)
@@ -82,8 +87,8 @@ def blend_files(
         scores = MetricScores(
             metric, *(scorer.value(target.y, p, target.sample_weight, log_target) for p in both)
         )
-    if submission and output:
-        submission.write(mixture, output, verbatim=verbatim)
+    if submission and destination:
+        submission.write(mixture, destination, verbatim=verbatim)
     return BlendResult(
         schema=truth.schema,
         summary=_summarize(choice, truth, metric, truth.notes + reader.notes, scoring),
@@ -94,6 +99,17 @@ def blend_files(
         test_files=test_paths,
         output=output,
     )
+
+
+def _find_positive(truth: Truth, label: str | None) -> int | None:
+    classes = truth.schema.classes
+    if label is not None and len(classes or ()) != 2:
+        raise InputError(
+            f"--positive names one of two classes, but {truth.columns.target!r} holds "
+            f"{listing(classes) if classes else 'numbers'}."
+        )
+    alike = (known for known in classes or () if label and meaning(str(known)) == meaning(label))
+    return positive_class(classes, next(alike, label))
 
 
 def _summarize(
@@ -120,4 +136,5 @@ def _summarize(
         target_range=scoring.target_range,
         log_target=scoring.log_target,
         metric=metric,
+        metrics_class=label_of(truth.schema.classes, truth.target.metrics_class),
     )

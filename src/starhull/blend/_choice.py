@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull._runtime import InputError, count_threads, warn
+from starhull._runtime import InputError, count_threads
 from starhull.aggregation import Mixture, first_lowest
 from starhull.blend._store import PredictionStore
 from starhull.blend._truth import Truth
@@ -154,7 +154,8 @@ class _BatchedSearch:
         step = max(1, len(self.target.y) // 10_000)
         p, y = self.store[name][::step], self.target.y[::step]
         if np.mean((p - p.mean()) * (y - y.mean())) < -4 * p.std() * y.std() / len(y) ** 0.5 - 1e-3:
-            warn(
+            raise InputError(
                 f"{self.store.paths[name]} runs against the truth: it may hold the probability of "
-                "the other class. Name that class with --positive, or head the column p_<label>."
+                "the other class. Name that class with --positive, head the column p_<label>, "
+                "or leave the file out."
             )

@@ -24,17 +24,18 @@ class FileLayout:
     """The meaning of a file's headers.
 
     `values` has one header, or one for each class in the truth's order. A lone probability is that
-    of the class at `single_class`. `counters` are columns that number the rows, but match no `id`.
+    of the class at `single_class`, if that is known. `counters` are columns that number the rows,
+    but match no `id`.
     """
 
     values: list[str]
-    single_class: int = 1
+    single_class: int | None = None
     id: str | None = None
     counters: tuple[str, ...] = ()
 
 
 def find_layout(
-    table: Table, truth: Truth, id_: str | None, column: str | None, positive: int
+    table: Table, truth: Truth, id_: str | None, column: str | None, positive: int | None
 ) -> FileLayout:
     """`column` and `positive` are the user's answers, where the header leaves a choice."""
     classes, names = truth.schema.classes, table.names
@@ -52,7 +53,7 @@ def find_layout(
         if len(complete) == 1:
             values = [complete[0][index] for index in range(len(classes))]
             others = tuple(name for name in unmatched if name not in values)
-            return FileLayout(values, 1, id_, others)
+            return FileLayout(values, None, id_, others)
     if classes and len(classes) > 2:
         raise InputError(
             f"{table.label} needs one column of probabilities for each of the classes "

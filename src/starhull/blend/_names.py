@@ -8,13 +8,30 @@ from pathlib import Path
 from starhull._runtime import InputError
 
 MAX_FILES = 100_000
-_EXTENSIONS = re.compile(r"(\.(csv|tsv|txt|parquet|pq|npy|gz))+$", re.IGNORECASE)
+_EXTENSIONS = re.compile(
+    r"(\.(csv|tsv|tab|txt|dat|parquet|pq|npy|xls[xmb]?|ods|gz|zst))+$", re.IGNORECASE
+)
 # Words that say which rows a file holds, and not which model made it.
 _ROLE = re.compile(
     r"(?<![^-_. ])(oofs?|out.of.fold|train|val|valid|validation|holdout|test|subs?|submissions?"
     r"|submit|preds?|predictions?|probs?|probas?)([-_. ]+|$)",
     re.IGNORECASE,
 )
+
+
+def expand_patterns(paths: Sequence[Path]) -> list[Path]:
+    """Expands `*` and `?`, which some shells leave to the program."""
+    expanded = []
+    for path in map(Path, paths):
+        root = Path(path.expanduser().anchor)
+        pattern = str(path.expanduser().relative_to(root)).replace("[", "[[]")
+        if not re.search(r"[*?]", pattern) or os.path.lexists(path):
+            expanded.append(path)
+        elif matches := [match for match in root.glob(pattern) if match.name[0] != "."]:
+            expanded += sorted(matches)
+        else:
+            raise InputError(f"No file matches {path}. Check the pattern.")
+    return expanded
 
 
 def name_files(

@@ -10,7 +10,8 @@ import numpy as np
 from starhull._runtime import InputError, listing
 from starhull.blend._layout import LABEL, FileLayout, class_headers, find_layout, is_bookkeeping
 from starhull.blend._truth import ExpectedRows, Truth
-from starhull.tables import Cells, ParsedTable, Table, meaning, out_of_fold_candidates
+from starhull.model import positive_class
+from starhull.tables import Cells, ParsedTable, Table, out_of_fold_candidates
 
 _ROUNDING = 1e-6  # What single precision leaves in a probability, or in a copy of the truth.
 _SUM_TOLERANCE = 0.011  # Three probabilities of two decimals may sum to 0.99.
@@ -24,7 +25,7 @@ class PredictionReader:
         self,
         truth: Truth,
         column: str | None,
-        positive: str | None,
+        positive: int | None,
         open_table: Callable[[Path], Table],
         log_target: bool = False,
     ) -> None:
@@ -32,7 +33,7 @@ class PredictionReader:
         self.log_target = log_target
         self.truth, self.classes = truth, truth.schema.classes
         self._column, self._open_table = column, open_table
-        self.positive = 1 if positive is None else self._find_class(positive)
+        self.positive = positive
         self._remarks: dict[str, dict[Path, None]] = defaultdict(dict)
 
     @property
@@ -118,7 +119,7 @@ class PredictionReader:
         self, path: Path, values: np.ndarray, layout: FileLayout, rows: ExpectedRows, ids: Any
     ) -> np.ndarray:
         if self.classes:
-            values = self._probabilities(path, values, layout.single_class)
+            values = self._probabilities(path, values, layout)
         if self.log_target:
             values = _logarithms(path, values)
         how = f"taken in the order of {rows.source}" if ids is None else f"matched by {layout.id!r}"
@@ -126,14 +127,12 @@ class PredictionReader:
         values = np.ascontiguousarray(values[:, 0] if values.shape[1] == 1 else values)
         return rows.arrange(values, ids, str(path))
 
-    def _find_class(self, label: str) -> int:
-        meanings = [meaning(str(known)) for known in self.classes or ()]
-        if len(meanings) != 2 or meaning(label) not in meanings:
-            raise InputError(
-                f"--positive names one of two classes, but {self.truth.columns.target!r} holds "
-                f"{listing(self.classes) if self.classes else 'numbers'}."
-            )
-        return meanings.index(meaning(label))
+    def lone_class(self, layout: FileLayout, source: Any) -> int:
+        """The class whose probability a lone column holds. The labels' order says nothing."""
+        if layout.single_class is None:
+            positive_class(self.classes, None, needed_by=f"the lone probability in {source}")
+        assert layout.single_class is not None
+        return layout.single_class
 
     def _read_array(self, path: Path, rows: ExpectedRows) -> np.ndarray:
         array = self.map_array(path)
@@ -183,7 +182,7 @@ class PredictionReader:
                 "Name the column that matches their rows with --id, or delete this one."
             )
 
-    def _probabilities(self, path: Path, values: np.ndarray, single_class: int) -> np.ndarray:
+    def _probabilities(self, path: Path, values: np.ndarray, layout: FileLayout) -> np.ndarray:
         """One column for two classes, that of the second; otherwise one for each class."""
         classes: Any = self.classes
         if values.size and (values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING):
@@ -193,6 +192,7 @@ class PredictionReader:
             )
         np.clip(values, 0, 1, out=values)
         if values.shape[1] == 1:
+            single_class = self.lone_class(layout, path)
             label = classes[single_class]
             self._remarks[f"took them as the probability of {label!r}."][path] = None
             return values if single_class else 1 - values
