@@ -50,7 +50,7 @@ def assert_same(spread, local):
         ("classes", "log_loss", 3),
         ("classes", "brier", None),
         ("values", "squared_error", 3),
-        ("values", "huber", 2),
+        ("values", "huber:1", 2),
     ],
 )
 def test_every_pruner_and_size(kind, loss, max_models):

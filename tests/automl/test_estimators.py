@@ -139,7 +139,7 @@ def numbers(n_rows=100):
 def test_an_extra_estimator_races_beside_the_portfolio_and_is_saved(own, tmp_path, monkeypatch):
     portfolio = {"linear": Candidate(Linear()), "spline": Candidate(Additive())}
     monkeypatch.setattr("starhull.automl._candidates.default_portfolio", lambda *_: portfolio)
-    model = fit_table(numbers(), "y", extra_estimators=[("own", own)])
+    model = fit_table(numbers(), "y", extra_estimators=[("own", own)], keep_rows=True)
     assert {line.name for line in model.summary.leaderboard} == {
         "linear",
         "own",

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from catboost import CatBoostClassifier, CatBoostRegressor
-from scipy import sparse
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
@@ -263,7 +262,6 @@ TWO_TARGETS = np.column_stack([LABELS, Y > 1])
         (xgboost(objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]), X, Y, "several"),
         (xgboost(2, objective="binary:hinge"), X, LABELS, "another objective"),
         (xgboost(2, objective="binary:logitraw"), X, LABELS, "use 'binary:logistic'"),
-        (xgboost(), sparse.csr_matrix(X[:, 1:]), Y, "dense"),
         (catboost(cat_features=["b"]), CATEGORIES, Y, "cat_features; encode"),
         (catboost(2, text_features=["b"]), TEXT, LABELS, "text_features; encode"),
         (catboost(2, embedding_features=["b"]), VECTORS, LABELS, "vectors in its cells"),

@@ -46,7 +46,7 @@ def make_target(signal, n_classes):
 
 
 def assert_same(estimator, path, X, fresh):
-    starhull.save(estimator, path / "model", X)
+    starhull.save(estimator, path / "model", X, keep_rows=True)
     loaded = starhull.load(path / "model")
     methods = [name for name in ("predict_proba", "decision_function") if hasattr(estimator, name)]
     for method in [*methods[:1], "predict"]:

@@ -84,7 +84,7 @@ def test_imputed_text_and_selected_names(reload):
         ("numbers", SimpleImputer(), slice("size", "rooms")),
     ]
     fitted = make_pipeline(ColumnTransformer(steps), Ridge()).fit(frame, Y)
-    loaded = reload(fitted, frame[:3])
+    loaded = reload(fitted, frame[:8])
     np.testing.assert_allclose(loaded.predict(frame), fitted.predict(frame))
     with pytest.raises(InputError, match="not seen in training"):
         loaded.predict(frame.assign(town="Hull"))

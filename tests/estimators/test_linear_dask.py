@@ -127,7 +127,7 @@ X, Y = make_data("logistic")
 REFUSALS = {
     "Use 'squared_hinge'": lambda: LinearClassifier("hinge").fit(cut(X), Y),
     "Use 'huber'": lambda: LinearRegressor(losses.Quantile(0.5)).fit(cut(X), Y),
-    "Raise its delta": lambda: LinearRegressor("huber").fit(cut(X), 1e6 * X[:, 0]),
+    "Raise its delta": lambda: LinearRegressor("huber:1").fit(cut(X), 1e6 * X[:, 0]),
     "give alpha a number": lambda: LinearClassifier(cv=3).fit(cut(X), Y),
     "leave them out": lambda: LinearClassifier(keep_predictions=True).fit(cut(X), Y),
     "each of 80 rows": lambda: LinearClassifier().fit(cut(X), Y[1:]),

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import starhull
-from starhull import InputError, LinearRegressor, StarhullWarning, StarRegressor, StarSearchCV
+from starhull import InputError, LinearRegressor, StarRegressor, StarSearchCV
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 2))
@@ -56,6 +56,7 @@ def asking(alias=True):
             "linearregressor__offset",
         ),
         (True, lambda: star(scaled(asking("log_size")), Ridge(1e9)), "log_size"),
+        (True, lambda: search(asking(), "alpha"), "offset"),
         (True, lambda: search(scaled(asking()), "linearregressor__alpha"), "offset"),
     ],
 )
@@ -74,8 +75,26 @@ def test_the_offset_reaches_every_prediction(routing, make, key, tmp_path):
     loaded = starhull.load(tmp_path / "model.starhull")
     np.testing.assert_allclose(loaded.predict(pd.DataFrame(X), offset=OFFSET), predicted)
     for either in (model, loaded):
-        with pytest.warns(StarhullWarning, match="offset=0"):
-            np.testing.assert_allclose(either.predict(X), model.predict(X, offset=0))
+        np.testing.assert_allclose(either.predict(X, offset=0), model.predict(X, offset=0))
+        with pytest.raises(InputError, match="offset=0"):
+            either.predict(X)
+    for method in (model.score, model.certify):
+        with pytest.raises(InputError, match="offset=0"):
+            method(X, Y)
+
+
+def test_a_linear_model_needs_its_offset(tmp_path):
+    model = poisson().fit(X, Y, offset=OFFSET)
+    starhull.save(model, tmp_path / "model.starhull")
+    for either in (model, starhull.load(tmp_path / "model.starhull")):
+        rates = either.predict(X, offset=0)
+        np.testing.assert_allclose(rates * np.exp(OFFSET), model.predict(X, OFFSET))
+        with pytest.raises(InputError, match="offset=0"):
+            either.predict(X)
+    assert model.score(X, Y, offset=OFFSET) > 0.97
+    with pytest.raises(InputError, match="offset=0"):
+        model.score(X, Y)
+    model.fit(X, Y).predict(X)
 
 
 @pytest.mark.parametrize("routing", [False, True])
@@ -127,5 +146,5 @@ def test_other_refusals():
         star(TransformedTargetRegressor(poisson())).fit(X, Y, offset=OFFSET)
     with pytest.raises(InputError, match="without an offset"):
         star(poisson()).fit(X, Y).predict(X, offset=OFFSET)
-    with pytest.warns(StarhullWarning, match="frozen candidate"):
+    with pytest.raises(InputError, match="frozen candidate"):
         star(FrozenEstimator(poisson().fit(X, Y, offset=OFFSET))).fit(X, Y)

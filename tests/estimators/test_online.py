@@ -120,7 +120,7 @@ def test_misses_are_not_silent():
         OnlineClassifier(alpha=0, max_iter=5).fit(X, X[:, 0] > 0)
     with pytest.warns(ConvergenceWarning, match="Lower step"):
         OnlineRegressor(step=2.0).partial_fit(X, TARGET)
-    with pytest.warns(ConvergenceWarning, match="Lower step"):
+    with pytest.raises(InputError, match="Lower step"):
         OnlineRegressor(step=2.0, tol=None, max_iter=1).fit(X, TARGET)
     with pytest.raises(InputError, match="lower step"):
         OnlineRegressor(step=2.0).fit(100 * X, TARGET)

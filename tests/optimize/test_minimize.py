@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize as scipy_minimize
 
-from starhull import InputError, StarhullWarning
+from starhull import InputError
 from starhull.optimize import LipschitzStep, SmoothStep, StronglyConvexStep, minimize
 
 CURVATURES, CENTRE = np.array([1.0, 10.0]), np.array([3.0, -1.0])
@@ -73,7 +73,7 @@ def test_bounds_for_exact_gradients(n_steps):
 
 
 def test_divergence_is_not_silent():
-    with pytest.warns(StarhullWarning, match="lower step"):
+    with pytest.raises(InputError, match="lower step"):
         minimize(bowl, [0, 0], step=1, n_steps=20)
     with pytest.raises(InputError, match="not finite at step 1"):
         minimize(lambda x: x * np.nan, [0, 0], step=1, n_steps=20)

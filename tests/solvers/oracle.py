@@ -20,7 +20,7 @@ LOSSES = {
     "power1.1": (losses.Power(1.1), 0),
     "power1.5": (losses.Power(1.5), 0),
     "power4": (losses.Power(4), 0),
-    "huber": ("huber", 0),
+    "huber": ("huber:1", 0),
     "poisson": ("poisson", 0),
     "quantile": (losses.Quantile(0.8), 0),
 }

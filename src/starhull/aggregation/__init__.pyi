@@ -16,3 +16,4 @@ from ._star import (
     usable_risks as usable_risks,
 )
 from ._targets import match_target as match_target, one_per_row as one_per_row
+from ._targets import loss_for_targets as loss_for_targets

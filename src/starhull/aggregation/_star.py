@@ -19,7 +19,7 @@ from starhull.aggregation._mixture import Mixture
 from starhull.aggregation._pruning import Pruner, choose_pruner, first_lowest
 from starhull.aggregation._sample import Blend, PartitionedSample, Sample
 from starhull.aggregation._segments import add_partner
-from starhull.aggregation._targets import match_target
+from starhull.aggregation._targets import loss_for_targets, match_target
 from starhull.losses import Loss, resolve_loss
 
 _HULL_TOLERANCE = 1e-8  # The gap to reach, relative to the best single candidate's risk.
@@ -101,7 +101,7 @@ def star(
     >>> mix.combine({"low": [10.0], "high": [14.0]})
     array([11.])
     """
-    loss = resolve_loss(loss)
+    given_loss, loss = loss, resolve_loss(loss)
     check_options(max_models, q_penalty)
     is_partitioned = holds_dask(predictions)
     if is_partitioned and metric is not None:
@@ -111,6 +111,7 @@ def star(
         )
     candidates = (PartitionedCandidates if is_partitioned else read_candidates)(predictions)
     target, target_range = match_target(y, candidates, loss, sample_weight, classes, target_range)
+    loss = loss_for_targets(given_loss, target.y, target.sample_weight)
     budget = read_budget(costs, latency_budget, candidates.labels)
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
         kind = PartitionedSample if is_partitioned else Sample

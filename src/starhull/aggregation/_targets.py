@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, partition_column, per_part
+from starhull._runtime import InputError, in_first_part, partition_column, per_part
 from starhull.aggregation._candidates import Candidates, PartitionedCandidates
 from starhull.data import Target, check_weights, class_indices, distinct_labels, read_values
-from starhull.losses import Interval, Loss, check_interval, loss_name
+from starhull.losses import Interval, Loss, check_interval, loss_name, resolve_loss, scale_loss
 
 
 def match_target(
@@ -36,6 +36,11 @@ def match_target(
         raise InputError(f"The loss {name} needs predictions of shape (rows, candidates, classes).")
     classes, indices = _read_labels(y, classes, max(2, n_columns))
     return Target(indices, classes, weights), None
+
+
+def loss_for_targets(loss: str | Loss, y: Any, weights: Any) -> Loss:
+    """The loss, at the scale of these targets if it needs one. Of Dask rows, the first set it."""
+    return resolve_loss(in_first_part(scale_loss, loss, y, weights) if loss == "huber" else loss)
 
 
 def one_per_row(values: Any, name: str, candidates: Candidates) -> Any:

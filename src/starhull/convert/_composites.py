@@ -191,10 +191,10 @@ def _table_model(estimator: Any, request: Request) -> Part:
             )
         if column.first.is_date and (request.rows[:, positions[name]] > _LAST_DAY).any():
             raise Unsupported(f"{name!r} holds dates as text; give the column a type of dates")
-        if column.first.unit or column.first.zone not in (None, "UTC"):
+        if column.first.unit or column.first.qualifiers or column.first.zone not in (None, "UTC"):
             raise Unsupported(
-                f"{name!r} holds times with a zone, durations or units; convert it to plain "
-                "numbers or dates, or save the table estimator by itself"
+                f"{name!r} holds times with a zone, durations, units or text among numbers; "
+                "convert it to plain numbers or dates, or save the table estimator by itself"
             )
         parts.append(_vocabulary_codes(column.vocabulary) if column.vocabulary else chain())
     select = Select(np.array([positions[name] for name in reader.names]))

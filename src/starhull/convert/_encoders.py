@@ -11,6 +11,8 @@ from starhull.graph import LARGEST, FillBlanks, Lookup, OneHot, Part, PerColumn,
 # Among objects, None is a category apart from NaN, and pandas' NA is always an unknown one.
 _NONE_CODE, _NA_CODE = -LARGEST, LARGEST
 _CODE_BLANKS = FillBlanks(np.array([np.nan]), np.array([_NONE_CODE]), np.array([_NA_CODE]))
+GROUP_RARE_NAMES = "fit with the rare names merged into one"
+_POOL_RARE_NAMES = "fit with min_frequency=2 and handle_unknown='infrequent_if_exist'"
 
 
 def _codes(categories: Any, request: Request) -> np.ndarray:
@@ -47,6 +49,13 @@ def _column_categories(encoder: Any, request: Request) -> Iterator[tuple[np.ndar
         yield categories, np.isin(codes, infrequent_codes) | is_infrequent_nan
 
 
+def _refuse_single_names(
+    encoder: Any, categories: np.ndarray, column: int, request: Request, remedy: str
+) -> None:
+    if isinstance(encoder.categories, str):  # A list is the user's own, and not from the rows.
+        request.refuse_single_names(categories, column, remedy)
+
+
 def _ordinal_codes(is_frequent: np.ndarray) -> np.ndarray:
     """Number the frequent categories from 0. All the others share the next number."""
     return np.where(is_frequent, np.cumsum(is_frequent) - 1, is_frequent.sum())
@@ -62,9 +71,15 @@ def _one_hot(encoder: Any, request: Request) -> Part:
         if encoder.drop_idx_ is not None and encoder.drop_idx_[j] is not None:
             dropped = columns[encoder.drop_idx_[j]]
             columns = np.where(columns == dropped, -1, columns - (columns > dropped))
+        blanks = _blank_codes(categories)
+        if unknown >= 0:  # The infrequent names share the column of unknown ones, so need no entry.
+            categories, columns = categories[~is_infrequent], columns[np.r_[~is_infrequent, True]]
+        if not len(categories):  # A part needs a category, and a blank is nobody's name.
+            categories, columns = np.array([np.nan]), columns.repeat(2)
+        _refuse_single_names(encoder, categories, j, request, _POOL_RARE_NAMES)
         codes, order = _sorted_codes(categories, request)
         one_hot = OneHot(codes, encoder.handle_unknown == "error", columns[order])
-        parts.append(chain(_blank_codes(categories), one_hot))
+        parts.append(chain(blanks, one_hot))
     return PerColumn(tuple(parts))
 
 
@@ -72,7 +87,8 @@ def _one_hot(encoder: Any, request: Request) -> Part:
 def _ordinal(encoder: Any, request: Request) -> Part:
     strict = encoder.handle_unknown == "error"
     parts = []
-    for categories, is_infrequent in _column_categories(encoder, request):
+    for j, (categories, is_infrequent) in enumerate(_column_categories(encoder, request)):
+        _refuse_single_names(encoder, categories, j, request, GROUP_RARE_NAMES)
         # None is an ordinary category to this encoder; only NaN is missing.
         is_nan = np.array([value != value for value in categories])
         values = np.where(
@@ -88,6 +104,7 @@ def _target_encoder(encoder: Any, request: Request) -> Part:
     means = np.atleast_1d(encoder.target_mean_)
     parts = []
     for j, categories in enumerate(encoder.categories_):
+        _refuse_single_names(encoder, categories, j, request, GROUP_RARE_NAMES)
         values = np.column_stack(encoder.encodings_[j * len(means) : (j + 1) * len(means)])
         parts.append(category_lookup(categories, np.vstack([values, means]), False, request))
     return PerColumn(tuple(parts))

@@ -77,6 +77,10 @@ class _BoundRegressor(RegressorMixin):
     def predict(self, X: Any) -> Any:
         return predict_with_offset(self._estimator, X, self._offset)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Metadata routing may pass the offset that is already bound."""
+        return super().score(X, y, sample_weight)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from starhull.convert._privacy import NameCounter
 from starhull.graph import Function, Part, chain
 from starhull.model import category_codes
 
@@ -16,12 +17,18 @@ class Request(NamedTuple):
 
     `has_text` says whether any column of the whole model's input holds text. `example` is one row
     as the estimator gets it: its type decides which arithmetic scikit-learn uses.
+
+    A model that `is_standalone` is a file by itself, with no table model to read its cells first.
+    Without `keep_rows` it may hold no training row, and with `names` none that occurs only once.
     """
 
     method: str
     rows: np.ndarray
     has_text: bool
     example: Any = None
+    is_standalone: bool = False
+    keep_rows: bool = True
+    names: NameCounter | None = None
 
     @property
     def width(self) -> int:
@@ -45,6 +52,14 @@ class Request(NamedTuple):
             raise Unsupported("it takes text, and no rows with text were given as X")
         return category_codes(categories)
 
+    def refuse_single_names(self, categories: Any, column: int, remedy: str) -> None:
+        """A hash hides no name that can be guessed, and the model gives that one row's target."""
+        if self.names and (count := self.names.count_single(categories, self.rows[:, column])):
+            raise HoldsRows(
+                f"its column {column} has names that do not repeat in X ({count:,} of them). Pass "
+                f"all the training rows as X, {remedy}"
+            )
+
 
 class Unsupported(Exception):
     """An estimator cannot be converted. `path` leads to it from the outermost estimator."""
@@ -52,6 +67,10 @@ class Unsupported(Exception):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.path: list[str] = []
+
+
+class HoldsRows(Unsupported):
+    """The file would give away training data. The reason ends with a way to avoid that."""
 
 
 Converter = Callable[[Any, Request], Part]

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,13 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from starhull._runtime import InputError, ModelFileError
+from starhull._runtime import InputError, ModelFileError, option
+from starhull.convert._comparison import Comparison, native_copy, outputs_of
 from starhull.convert._offset import convert_with_offset, was_fitted_with_offset
 from starhull.convert._precision import for_both_precisions
-from starhull.convert._probes import probe_predictions
+from starhull.convert._privacy import NameCounter
 from starhull.convert._registry import (
+    HoldsRows,
     Request,
     Unsupported,
     convert,
@@ -28,16 +29,19 @@ from starhull.model import (
     as_floats,
     as_table,
     find_text_columns,
-    float32_columns,
 )
 
 MAX_CHECK_ROWS = 2000
-_TOLERANCE = 1e-6
-_FLOAT32_TOLERANCE = 1e-4
-_XGBOOST_HINT = " With XGBoost, the usual cause is sparse input: use dense rows."
 
 
-def save(estimator: Any, path: str | os.PathLike[str], X: Any = None) -> None:
+def save(
+    estimator: Any,
+    path: str | os.PathLike[str],
+    X: Any = None,
+    *,
+    keep_rows: bool = False,
+    force: bool = False,
+) -> None:
     """Store a fitted estimator in a model file, which `starhull.load` opens without scikit-learn.
 
     The stored model must first reproduce the estimator's own predictions, also on values between
@@ -48,9 +52,14 @@ def save(estimator: Any, path: str | os.PathLike[str], X: Any = None) -> None:
     estimator : fitted estimator or pipeline
         docs/model-file.md lists what the file can hold.
     path : str or path
+        Its name ends in .starhull.
     X : array, sparse matrix or data frame, optional
-        Rows to check on, such as the training rows; they are not stored. Without them the check
-        uses made-up numbers, which is weaker, and impossible for a model that takes text.
+        The training rows, to check on; they are not stored. Without them the check uses made-up
+        numbers, which is weaker, and impossible for a model that takes text.
+    keep_rows : bool, default=False
+        Allows a model that holds training rows, or names that occur only once in `X`.
+    force : bool, default=False
+        Replaces a file even if it is not a saved estimator, or a table model of the same target.
 
     Raises
     ------
@@ -71,21 +80,25 @@ def save(estimator: Any, path: str | os.PathLike[str], X: Any = None) -> None:
     """
     # A TableClassifier or TableRegressor already predicts through its graph.
     estimator = getattr(estimator, "_table_predictor", estimator)
-    is_model = isinstance(estimator, Predictor | TableModel)
-    (estimator if is_model else export(estimator, X, any_precision=True)).save(path)
+    if not isinstance(estimator, Predictor | TableModel):
+        estimator = export(estimator, X, keep_rows=keep_rows, is_standalone=True)
+    estimator.save(path, force=force)
 
 
-def export(estimator: Any, check_rows: Any = None, *, any_precision: bool = False) -> Predictor:
+def export(
+    estimator: Any, check_rows: Any = None, *, keep_rows: bool = False, is_standalone: bool = False
+) -> Predictor:
     """Convert the estimator, and check the result on `check_rows` or on synthetic rows.
 
-    With `any_precision`, the result also follows the estimator on rows of the other float type.
+    A model that `is_standalone` gets its rows from the user, and not from a table model. So it
+    also follows the estimator on sparse rows and on the other float type, and guards its names.
     """
     # The check's own rows can cause warnings about unknown categories or missing column names.
     with warnings.catch_warnings(action="ignore", category=UserWarning), np.errstate(all="ignore"):
-        return _export(estimator, check_rows, any_precision)
+        return _export(estimator, check_rows, keep_rows, is_standalone)
 
 
-def _export(estimator: Any, check_rows: Any, any_precision: bool) -> Predictor:
+def _export(estimator: Any, check_rows: Any, keep_rows: bool, is_standalone: bool) -> Predictor:
     method = _method(estimator)
     packages = {package_of(nested) for _, nested in walk_estimators(estimator)}
     labels = list(getattr(check_rows, "columns", ()))
@@ -103,14 +116,23 @@ def _export(estimator: Any, check_rows: Any, any_precision: bool) -> Predictor:
     rows = as_floats(sample, text_columns)
     classes = None if method == "predict" else np.asarray(estimator.classes_)
     kind = type(estimator).__name__
+    counter = NameCounter(table, rows, text_columns) if is_standalone and not keep_rows else None
+    example = native_copy(sample[:1])
+    request = Request(method, rows, bool(text_columns), example, is_standalone, keep_rows, counter)
     try:
-        request = Request(method, rows, bool(text_columns), _native(sample[:1]))
         has_offset = was_fitted_with_offset(estimator)
         part = (convert_with_offset if has_offset else convert)(estimator, request)
-        if any_precision and not has_offset:
-            part = for_both_precisions(estimator, request, part)
+        if is_standalone and not has_offset:
+            part = for_both_precisions(
+                estimator, request._replace(keep_rows=True, names=None), part
+            )
         predictor = Predictor(part, method, width, classes, names, text_columns)
-        found = getattr(predictor, method)(sample)
+        outputs = predictor._outputs(sample)
+    except HoldsRows as error:
+        raise ModelFileError(
+            f"A model file would give away training data in {' > '.join(error.path)}: {error}, "
+            f"or allow it with {option('keep_rows', True)}."
+        ) from None
     except Unsupported as error:
         raise ModelFileError(
             f"A model file cannot hold {' > '.join(error.path)}: {error}. Replace that part, or "
@@ -118,41 +140,12 @@ def _export(estimator: Any, check_rows: Any, any_precision: bool) -> Predictor:
         ) from None
     except InputError as error:
         raise ModelFileError(f"A model file cannot hold this {kind}: {error}") from error
-    # XGBoost sums its trees in float32, so its rounding error grows with the predictions' size.
-    has_xgboost = "xgboost" in packages
-    in_float32 = has_xgboost or expected.dtype == np.float32 or float32_columns(sample)
-    tolerance = _FLOAT32_TOLERANCE if in_float32 else _TOLERANCE
-    scale = np.ptp(expected) + (0.1 if has_xgboost else 0.01) * np.abs(expected).max()
-
-    def require_close(differences: np.ndarray, scales: Any, where: str) -> None:
-        if not (differences <= tolerance * scales).all():
-            raise ModelFileError(
-                f"The stored form of this {kind} differs from its {method} by up to "
-                f"{differences.max():.3g}{where}, so it was not saved. It uses a setting that a "
-                "model file cannot hold: change that, or store this model with joblib."
-                f"{_XGBOOST_HINT if has_xgboost else ''}"
-            )
-
-    require_close(np.abs(found - expected.reshape(found.shape)), scale, "")
-    probes = probe_predictions(lambda probe: getattr(estimator, method)(_native(probe)), sample)
-    for description, probe, wanted in probes:
-        # A row that either side refuses, or gives no finite prediction for, misleads nobody.
-        try:
-            stored = predictor._raw_outputs(probe)
-        except InputError:
-            continue
-        wanted = wanted.reshape(stored.shape)
-        finite = np.isfinite(stored) & np.isfinite(wanted)
-        # Rounding errors grow with a prediction that lies beyond those on the sample.
-        beyond = np.abs(wanted - wanted.clip(expected.min(), expected.max()))
-        differences = np.abs(stored - wanted)[finite]
-        require_close(differences, scale + beyond[finite], f" on {description}")
+    comparison = Comparison(estimator, predictor, sample, expected, "xgboost" in packages)
+    comparison.require_same_outputs(outputs)
+    if is_standalone:
+        predictor._note_dates(table)
+        predictor._absent = comparison.reading_of_absent_cells(rows)
     return predictor
-
-
-def _native(table: Any) -> Any:
-    """A copy for the estimator, whose steps may work in place."""
-    return deepcopy(table.to_native() if hasattr(table, "columns") else table)
 
 
 def _original_names(
@@ -215,7 +208,7 @@ def _reference_predictions(
     estimator: Any, method: str, sample: Any, *, synthetic: bool
 ) -> np.ndarray:
     try:
-        return np.asarray(getattr(estimator, method)(_native(sample)))
+        return outputs_of(estimator, method, sample)
     except Exception as error:  # CatBoost's errors have no narrower base class.
         tried = "made-up rows" if synthetic else "X"
         raise ModelFileError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull.convert._registry import Request, Unsupported, converts
+from starhull.convert._registry import HoldsRows, Request, Unsupported, converts
 from starhull.graph import (
     Affine,
     Clip,
@@ -47,6 +47,10 @@ def _function(transformer: Any, request: Request) -> Part:
 @converts("SimpleImputer")
 def _imputer(imputer: Any, request: Request) -> Part:
     fill, dtype = request.codes(imputer.statistics_), request.output_dtype(imputer)
+    if request.names and imputer.strategy == "constant":
+        request.names.constants.update(imputer.statistics_)
+    for j, value in enumerate(imputer.statistics_):
+        request.refuse_single_names([value], j, "fill in a constant")
     # The imputer rounds to the type that it was fitted on, which only a private attribute keeps.
     if np.float32 in (dtype, getattr(imputer, "_fill_dtype", dtype)):
         fill = fill.astype(np.float32)
@@ -185,6 +189,8 @@ def _spline(transformer: Any, basis: Any) -> Spline:
 def _nystroem(features: Any, request: Request) -> Part:
     if features.kernel != "rbf":
         raise Unsupported(f"the kernel must be 'rbf', not {features.kernel!r}")
+    if not request.keep_rows:
+        raise HoldsRows("its components are training rows. Replace that part")
     gamma = features.gamma
     if gamma is None:
         gamma = (features.kernel_params or {}).get("gamma", 1 / request.width)

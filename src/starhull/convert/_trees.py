@@ -9,16 +9,34 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from starhull.convert._encoders import category_lookup
+from starhull.convert._encoders import GROUP_RARE_NAMES, category_lookup
 from starhull.convert._nodes import Ensemble
-from starhull.convert._registry import Request, Unsupported, converts, package_of
-from starhull.graph import Function, Part, PerColumn, Rescale, chain, probabilities
+from starhull.convert._privacy import can_read_back_rows
+from starhull.convert._registry import HoldsRows, Request, Unsupported, converts, package_of
+from starhull.graph import (
+    Clip,
+    Function,
+    Part,
+    PerColumn,
+    Product,
+    Rescale,
+    Select,
+    Within,
+    chain,
+    probabilities,
+)
 
 _LARGEST_FLOAT32_INTEGER = 2**24
 
 
 def _read(model: Any) -> Ensemble:
-    import treelite
+    try:
+        import treelite
+    except OSError as error:
+        raise Unsupported(
+            "treelite, which reads its trees, cannot load the system's OpenMP library; install "
+            "libgomp1 (apt), libgomp (dnf, apk) or libomp (brew)"
+        ) from error
 
     readers = {
         "lightgbm": treelite.frontend.from_lightgbm,
@@ -46,12 +64,35 @@ def _inverse_link(ensemble: Ensemble, request: Request) -> Part:
     raise Unsupported(f"its objective's link, {link!r}, is not supported; choose another objective")
 
 
-@converts("ExtraTreesClassifier", "ExtraTreesRegressor")
-@converts("RandomForestClassifier", "RandomForestRegressor")
-@converts("GradientBoostingClassifier", "GradientBoostingRegressor")
+@converts("ExtraTreesClassifier", "RandomForestClassifier")
 def _float32_trees(model: Any, request: Request) -> Part:
     ensemble = _read(model)
     return chain(ensemble.to_part({}, float32=True), _inverse_link(ensemble, request))
+
+
+@converts("ExtraTreesRegressor", "RandomForestRegressor")
+def _regression_forest(forest: Any, request: Request) -> Part:
+    part, trees = _float32_trees(forest, request), [tree.tree_ for tree in forest.estimators_]
+    if not request.keep_rows and can_read_back_rows(trees, request.rows):
+        raise HoldsRows(
+            "whole training rows can be read back from its leaves. Fit with min_samples_leaf=2"
+        )
+    return part
+
+
+@converts("GradientBoostingClassifier", "GradientBoostingRegressor")
+def _gradient_boosting(model: Any, request: Request) -> Part:
+    part = _float32_trees(model, request)
+    if not request.is_standalone:
+        return part
+    # These trees never learnt where a blank goes, so a row that has one gets no prediction.
+    lowest = Select(np.zeros(part.output_width(request.width), int))
+    return Product((part, chain(Function("row_minimum"), lowest, _ones(len(lowest.columns)))))
+
+
+def _ones(width: int) -> Part:
+    """1 in place of each number. NaN stays."""
+    return Clip(np.ones(width), np.ones(width))
 
 
 @converts("DecisionTreeClassifier", "DecisionTreeRegressor")
@@ -124,7 +165,13 @@ def _xgboost(model: Any, request: Request) -> Part:
     # After early stopping the booster keeps later trees, which `predict` does not use.
     if hasattr(model, "best_iteration"):
         booster = booster[: model.best_iteration + 1]
-    return _float32_trees(booster, request)
+    part = _float32_trees(booster, request)
+    if not hasattr(request.example, "tocsr"):
+        return part
+    # To XGBoost, the entries that a sparse matrix leaves out are missing.
+    limits = (np.full(request.width, limit) for limit in (np.finfo(float).tiny, np.inf))
+    unless_zero = chain(Function("square"), Within(*limits), _ones(request.width))
+    return chain(Product((chain(), unless_zero)), part)
 
 
 @converts("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
@@ -139,6 +186,8 @@ def _histogram_boosting(model: Any, request: Request) -> Part:
         columns = np.flatnonzero(model.is_categorical_).tolist()
         for j, categories in zip(columns, encoder.categories_, strict=True):
             known = categories[categories == categories]  # NaN is missing, and not a category.
+            if known.dtype == object:  # Its numbers are at most 255 codes.
+                request.refuse_single_names(known, j, GROUP_RARE_NAMES)
             positions[j] = np.arange(len(known), dtype=np.float64)
             if len(known):
                 encoders[j] = _positions(known, request)

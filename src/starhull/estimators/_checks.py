@@ -8,13 +8,24 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.utils import assert_all_finite
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from starhull._runtime import InputError, StarhullWarning, check_parts, over_parts, per_part
+from starhull.aggregation import loss_for_targets
+from starhull.convert import walk_estimators
 from starhull.data import Target, distinct_labels, read_target, read_weights
-from starhull.losses import Logistic, Loss, Objective, Softmax, loss_name, objective_of
+from starhull.losses import (
+    Logistic,
+    Loss,
+    Objective,
+    Softmax,
+    loss_name,
+    objective_of,
+    resolve_loss,
+)
 
 Rule = tuple[str, bool, str]  # An argument's name, whether it is valid, and what it must be.
 
@@ -36,7 +47,7 @@ class UnsolvedWarning(ConvergenceWarning, StarhullWarning):
 
 def read_mixing_target(
     y: np.ndarray,
-    loss: Loss,
+    given_loss: str | Loss,
     estimators: Iterable[Any],
     *,
     classify: bool,
@@ -48,7 +59,7 @@ def read_mixing_target(
     assert_all_finite(y, input_name="y")
     if len(y) == 0:
         raise InputError("X and y have 0 samples: give rows to fit on.")
-    classes = None
+    classes, loss = None, resolve_loss(given_loss)
     if classify:
         classes = _find_classes(y, loss, estimators)
         if len(classes) == 2 and loss == Softmax():
@@ -64,9 +75,17 @@ def read_mixing_target(
         except ValueError as error:
             raise InputError(f"y is not numbers ({error}): use StarClassifier.") from None
     target = read_target(y, loss, sample_weight, classes)
+    if not classify:
+        loss = loss_for_targets(given_loss, target.y, target.sample_weight)
     if groups is not None:
         target = replace(target, groups=group_codes(groups))
     return target, objective_of(loss, target.n_classes, target_range).with_floor(target.y)
+
+
+def has_own_threshold(estimators: Iterable[Any]) -> bool:
+    """Whether any predicts another label than the likeliest, which is what a mixture predicts."""
+    kinds = FixedThresholdClassifier | TunedThresholdClassifierCV
+    return any(isinstance(nested, kinds) for _, nested in walk_estimators(list(estimators)))
 
 
 def group_codes(groups: Any) -> np.ndarray:

@@ -1,18 +1,20 @@
 """Linear models that prove they are solved."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from starhull._runtime import InputError
+from starhull.aggregation import loss_for_targets
 from starhull.data import per_row
 from starhull.estimators._checks import read_labels
 from starhull.estimators._linear_model import LinearModel, TrainingData
 from starhull.estimators._penalties import read_signs
-from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, lazy_on_dask
+from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, lazy_on_dask, r_squared
 from starhull.inference import CoefficientTable
 from starhull.losses import Loss
+from starhull.model import check_offset
 from starhull.solvers import LinearFit
 
 
@@ -187,9 +189,12 @@ class LinearRegressor(ScoreRegressor, LinearModel):
     >>> model = LinearRegressor("poisson", alpha=0)
     >>> model.fit([[0], [0], [1], [1]], [1, 2, 4, 11], offset=np.log(exposure)).converged_
     True
-    >>> model.predict([[0], [1]]).round(3)
+    >>> model.predict([[0], [1]], offset=0).round(3)
     array([1., 3.])
     """
+
+    __metadata_request__score: ClassVar = {"offset": True}
+    _has_offset = False
 
     loss: str | Loss = "squared_error"
     _: KW_ONLY
@@ -230,9 +235,18 @@ class LinearRegressor(ScoreRegressor, LinearModel):
         """Estimates with standard errors, as `LinearClassifier.coefficient_table`."""
         return self._tabulate(X, y, confidence, robust, sample_weight=sample_weight, offset=offset)
 
-    @lazy_on_dask
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        """The predicted mean. Without an `offset`, a Poisson model's is per unit of exposure."""
+        """The predicted mean. After a fit with an `offset`, give these rows', or 0 for rates."""
+        if self._has_offset:
+            check_offset(offset, was_fitted_with_one=True)
+        return self._predict(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """The coefficient of determination, R^2."""
+        return r_squared(self.predict(X, offset), y, sample_weight)
+
+    @lazy_on_dask
+    def _predict(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X)
         if offset is not None:
             scores = scores + per_row(offset, "offset", len(scores))
@@ -243,6 +257,8 @@ class LinearRegressor(ScoreRegressor, LinearModel):
         X, y, weights, offset = self._read_rows(X, y, **columns)
         y, weights = self._read_values(y, loss, weights)
         offset = None if offset is None else per_row(offset, "offset", len(y))
+        if self.loss == "huber":
+            loss = loss_for_targets(self.loss, y if offset is None else y - offset, weights)
         return TrainingData(X, y, loss, [y], weights, offset)
 
     def _store(self, fit: LinearFit, data: TrainingData) -> None:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Bunch
+from sklearn.utils import Bunch, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import InputError, warn
 from starhull.aggregation import Frontier, Mixture, read_costs
 from starhull.certificates import Assumptions, Certificate, certify, certify_fresh
 from starhull.convert import OffsetRows, as_method_output, predict_for_loss
-from starhull.data import Target, count_rows, per_row
+from starhull.data import Target, count_rows, per_row, take_rows
 from starhull.estimators._folds import DIVIDED_GROUPS, REMEDY, disjoint_splits, find_fold_flaw
 from starhull.estimators._leaderboard import LazyEstimate, Leaderboard
 from starhull.estimators._offsets import attach_offset
@@ -20,7 +20,20 @@ from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.learners import EstimatorLearner
 from starhull.losses import Objective
 from starhull.model import check_offset
-from starhull.selection import Chooser, HeldOut, HonestEstimate, Runner, Selection
+from starhull.selection import Chooser, HeldOut, HonestEstimate, Runner, Selection, fingerprint
+
+_ROWS_TO_COMPARE = 100
+_NOT_FRESH = "These rows begin with those of fit, so they flatter the model. Give fresh rows."
+_UNGROUPED = "The rows of fit came in groups, so these may too. Give their groups."
+
+
+def _digest_of_first_rows(X: Any) -> str | None:
+    try:
+        return fingerprint(
+            take_rows(indexable(X)[0], np.arange(min(count_rows(X), _ROWS_TO_COMPARE)))
+        )
+    except Exception:  # X is whatever the candidates take, and need not be picklable.
+        return None
 
 
 class Mixing:
@@ -39,6 +52,8 @@ class Mixing:
     mixture_: Mixture
     held_out_: HeldOut | None
     _selection: Selection | None
+    _first_rows: str | None = None
+    _had_groups = False
     _offset_users: frozenset[Any] = frozenset()  # The candidates that were fitted with the offset.
 
     @property
@@ -71,6 +86,8 @@ class Mixing:
         self._keep_members({name: m and m.estimator for name, m in selection.models.items()})
         self.leaderboard_ = Leaderboard(selection, self._honest, check, settings)
         self.held_out_ = self._selection = None
+        self._first_rows = _digest_of_first_rows(runner.data.features)
+        self._had_groups = runner.data.target.groups is not None
         if self.keep_predictions:
             self.held_out_, self._selection = selection.held_out, selection
             self._is_frozen = runner.splits[0].train is None
@@ -134,7 +151,11 @@ class Mixing:
         """
         predictions = self._predict_members(X, offset)
         options = {"groups": groups, "sample_weight": sample_weight, "max_weight": max_weight}
-        return certify_fresh(self.mixture_, predictions, y, confidence, **options)
+        flaw = _UNGROUPED if self._had_groups and groups is None else None
+        if self._first_rows is not None and self._first_rows == _digest_of_first_rows(X):
+            flaw = _NOT_FRESH
+        assumptions = Assumptions(flaw=flaw)
+        return certify_fresh(self.mixture_, predictions, y, confidence, assumptions, **options)
 
     def certify_held_out(self, confidence: float = 0.95, *, per_fold: bool = False) -> Certificate:
         """Bounds the gain and the excess risk from the predictions that chose the mixture.
@@ -203,7 +224,7 @@ class Mixing:
         check_offset(offset, self._has_offset)
         rows = X
         if self._has_offset:
-            rows = OffsetRows(X, per_row(0 if offset is None else offset, "offset", count_rows(X)))
+            rows = OffsetRows(X, per_row(offset, "offset", count_rows(X)))
         return {name: rows if name in self._offset_users else X for name in names}
 
     def _predict_members(self, X: Any, offset: Any = None) -> dict[Any, np.ndarray]:

@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from starhull._runtime import InputError, single_threaded_blas, warn
-from starhull.aggregation import check_options, star
+from starhull.aggregation import check_options, loss_for_targets, star
 from starhull.data import Target, read_values, read_weights
 from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
 from starhull.estimators._neural_rows import apply_checked, fit_scaling, hold_out
@@ -316,6 +316,8 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
         loss = self._resolve_loss()
         X, y, weights, positions = self._read(X, y, sample_weight)
         y = read_values(y, loss, None)
+        if self.loss == "huber":
+            loss = loss_for_targets(self.loss, y, weights)
         with np.errstate(all="ignore"):
             objective = self._objective(loss, y, weights)
         link = Function("exp") if has_log_link(self.loss) else chain()

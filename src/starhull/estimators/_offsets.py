@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from starhull._runtime import InputError, warn
+from starhull._runtime import InputError
 from starhull.convert import final_step, predict_parameters, walk_estimators, was_fitted_with_offset
 from starhull.data import per_row
 from starhull.learners import EstimatorLearner
@@ -51,9 +51,9 @@ def _find_offset(label: Any, learner: EstimatorLearner, n_rows: int) -> np.ndarr
                 "with sample_weight=exposure; under the squared error, subtract the offset from y."
             )
     if offset is None and learner.is_frozen and was_fitted_with_offset(estimator):
-        warn(
-            f"The frozen candidate {label!r} was fitted with an offset, and is scored here with "
-            "an offset of 0. Give fit these rows' offset=, with metadata routing off."
+        raise InputError(
+            f"The frozen candidate {label!r} was fitted with an offset, so it cannot be scored "
+            "without one. Give fit these rows' offset=, with metadata routing off."
         )
     return offset
 

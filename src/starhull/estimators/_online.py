@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from starhull._runtime import InputError, Pool, single_threaded_blas, warn
+from starhull.aggregation import loss_for_targets
 from starhull.data import class_indices, distinct_labels, read_values, read_weights
 from starhull.estimators._checks import Rule, UnsolvedWarning, is_at_least, read_labels
 from starhull.estimators._scores import (
@@ -19,7 +20,7 @@ from starhull.estimators._scores import (
     lazy_on_dask,
     require_finite,
 )
-from starhull.losses import Loss, Softmax
+from starhull.losses import Huber, Loss, Softmax
 from starhull.optimize import Step, resolve_optimizer
 from starhull.solvers import (
     Chunk,
@@ -106,8 +107,8 @@ class OnlineModel(LinearPredictor):
                         break
                     # A check costs a pass over the rows, so checks become rarer.
                     next_check = min(self.max_iter, 1 + int(1.2 * n_iter))
-            if self.tol is None:
-                self._warn_if_diverged(stream, chunk)
+            if fit.status is not SolverStatus.CONVERGED and stream.has_diverged(chunk):
+                raise InputError(self._divergence("Raise max_iter"))
         self._keep(stream)
         self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, n_iter
         self.converged_ = fit.status is SolverStatus.CONVERGED
@@ -129,7 +130,9 @@ class OnlineModel(LinearPredictor):
             stream = self._new_stream(config, chunk) if self._is_new else self._stream
             stream = stream.with_chunk(config, chunk)
             stream.run(chunk, self.shuffle)
-            self._warn_if_diverged(stream, chunk)
+            if stream.has_diverged(chunk):  # Later chunks may mend it, or these rows may be odd.
+                remedy = "Shuffle the stream if its scale drifts, or give it more rows"
+                warn(self._divergence(remedy), UnsolvedWarning)
         self._keep(stream)
         self.n_iter_ = 1
         for name in ("objective_", "gap_", "converged_"):  # They described the previous model.
@@ -142,18 +145,12 @@ class OnlineModel(LinearPredictor):
         if stream.config.loss.task == "regression":
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
 
-    def _warn_if_diverged(self, stream: Stream, chunk: Chunk) -> None:
-        if stream.has_diverged(chunk):
-            remedy = (
-                "Shuffle the stream if its scale drifts, or give it more rows"
-                if self.step == "auto"
-                else "Lower step, or set step='auto'"
-            )
-            warn(
-                f"{type(self).__name__} has over ten times the loss of a constant on the rows "
-                f"it has just learnt from. {remedy}.",
-                UnsolvedWarning,
-            )
+    def _divergence(self, remedy_for_auto: str) -> str:
+        remedy = remedy_for_auto if self.step == "auto" else "Lower step, or set step='auto'"
+        return (
+            f"{type(self).__name__} has over ten times the loss of a constant on the rows it has "
+            f"just learnt from. {remedy}."
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -280,6 +277,8 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
         loss = self._resolve_loss()
         X, y = self._read(X, y)
         y, weights = self._read_values(y, loss, sample_weight)
+        if self.loss == "huber":
+            loss = loss_for_targets(self.loss, y, weights)
         self._warn_if_unsolved(self._fit(X, self._config(loss, 0), [y], weights))
         return self
 
@@ -288,8 +287,21 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
         loss = self._resolve_loss()
         X, y = self._read(X, y, reset=self._is_new)
         y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
+        if self.loss == "huber":
+            loss = self._huber_of_stream(y, weights)
         self._update(X, self._config(loss, 0), [y], weights)
         return self
+
+    def _huber_of_stream(self, y: np.ndarray, weights: np.ndarray | None) -> Loss:
+        """The first chunk sets the threshold."""
+        if not self._is_new and isinstance(self._stream.config.loss, Huber):
+            return self._stream.config.loss
+        if self._is_new and not np.ptp(y):
+            raise InputError(
+                "The first chunk's targets are all equal, so they give 'huber' no threshold. Start "
+                "with more rows, or set one in the target's units, as in loss='huber:2.5'."
+            )
+        return loss_for_targets(self.loss, y, weights)
 
     @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar, cast
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -71,7 +72,9 @@ def _accuracy(predictions: Any, y: Any, sample_weight: Any) -> float:
     return _mean(per_part(_matches, predicted, y), weights)
 
 
-def _r_squared(predictions: Any, y: Any, sample_weight: Any) -> float:
+def r_squared(predictions: Any, y: Any, sample_weight: Any) -> float:
+    if not is_dask(predictions):
+        return r2_score(y, predictions, sample_weight=sample_weight)
     predicted, y, weights = _partition(predictions, y, sample_weight)
     y = finite_numbers(y, "y")
     error, spread = (_mean((y - fit) ** 2, weights) for fit in (predicted, _mean(y, weights)))
@@ -249,9 +252,7 @@ class ScoreRegressor(RegressorMixin, LinearPredictor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R^2."""
-        if is_dask(X):
-            return _r_squared(self.predict(X), y, sample_weight)
-        return super().score(X, y, sample_weight)
+        return r_squared(self.predict(X), y, sample_weight)
 
     def _read_values(self, y: Any, loss: Loss, sample_weight: Any) -> tuple[np.ndarray, Any]:
         y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))

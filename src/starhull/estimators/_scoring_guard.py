@@ -36,6 +36,8 @@ class ScoringGuard:
         Who counts as the winner: the first that can be served, or else the best by the loss.
     known : mapping of name to mean scores by metric
         Of candidates that were scored as fitted estimators.
+    has_threshold : bool
+        Whether a candidate has a threshold of its own, which only a lone member keeps.
     check : ScoringCheck or None
         The latest, if there was a mixture to check.
     """
@@ -45,6 +47,7 @@ class ScoringGuard:
     metrics: Sequence[str]
     ranking: Sequence[Any] = ()
     known: Mapping[Any, Mapping[str, float]] = field(default_factory=dict)
+    has_threshold: bool = False
     check: ScoringCheck | None = None
 
     def __call__(
@@ -59,6 +62,8 @@ class ScoringGuard:
         return mixture if self.check.is_allowed else alone
 
     def _compare(self, mixture: Mixture, alone: Mixture, predictions: Any) -> ScoringCheck:
+        if self.has_threshold:
+            return ScoringCheck(False, "The winner is served alone, to keep its threshold.")
         try:
             mixed, single = (self._mean_scores(m, predictions) for m in (mixture, alone))
         except InputError as error:

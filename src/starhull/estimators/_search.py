@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from starhull._runtime import Deadline, InputError, warn
 from starhull.convert import OffsetRows, bind_offset
 from starhull.data import Dataset, Target, count_rows, per_row
+from starhull.estimators._checks import has_own_threshold
 from starhull.estimators._folds import plan_splits, splitter_for_routing
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._scoring_guard import ScoringGuard
@@ -189,7 +190,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
             self._serve_winner_alone(obstacle)
             left_out = {name: why for name in learners if (why := results.failure(name))}
         else:
-            guard = self._guard(runner, metrics)
+            guard = self._guard(runner, metrics, has_own_threshold(estimators))
             selection = select(runner, results, choose, Deadline(), guard, fitted, winner)
             self._keep_selection(selection, guard, runner, splitter, settings)
             left_out = selection.failures
@@ -380,8 +381,10 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
             setattr(self, name, None)
         self._keep_members({self.best_index_: self.best_estimator_} if self.refit else {})
 
-    def _guard(self, runner: Runner, metrics: Sequence[str]) -> ScoringGuard | None:
-        if self.scoring is None or not hasattr(self, "best_index_"):
+    def _guard(
+        self, runner: Runner, metrics: Sequence[str], has_threshold: bool
+    ) -> ScoringGuard | None:
+        if (self.scoring is None and not has_threshold) or not hasattr(self, "best_index_"):
             return None
         assert runner.scorer is not None
         results = self.cv_results_
@@ -390,4 +393,6 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         ranked = results[f"rank_test_{metrics[0]}"].argsort(kind="stable").tolist()
         known = {i: {m: results[f"mean_test_{m}"][i] for m in metrics} for i in runner.learners}
         scorer = replace(runner.scorer, function=function, raises=False)
-        return ScoringGuard(scorer, runner, metrics, [self.best_index_, *ranked], known)
+        return ScoringGuard(
+            scorer, runner, metrics, [self.best_index_, *ranked], known, has_threshold
+        )

@@ -17,7 +17,7 @@ from starhull.data import Target
 from starhull.estimators._checks import check_rules, read_mixing_target
 from starhull.estimators._search_results import check_refit
 from starhull.learners import weight_keyword
-from starhull.losses import Softmax, resolve_loss
+from starhull.losses import Softmax
 from starhull.selection import Chooser, weights_for_scorers
 
 _DEFAULT_DRAWS = 10
@@ -119,7 +119,7 @@ def plan_mixing(
     try:
         target, objective = read_mixing_target(
             y,
-            resolve_loss(loss),
+            loss,
             estimators,
             classify=classify,
             sample_weight=metadata.weights if np.ndim(metadata.weights) else None,

@@ -23,7 +23,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError, warn
 from starhull.data import Dataset, describe_outliers, read_weights
-from starhull.estimators._checks import read_mixing_target
+from starhull.estimators._checks import has_own_threshold, read_mixing_target
 from starhull.estimators._folds import plan_splits, splitter_for_routing
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._scoring_guard import ScoringGuard
@@ -99,13 +99,18 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        if has_own_threshold(estimators.values()):
+            raise InputError(
+                "A mixture would lose the threshold of a candidate. Mix plain classifiers, and put "
+                "FixedThresholdClassifier around the mixture."
+            )
         X, y = indexable(X, column_or_1d(y, warn=True))
         weights = read_weights(sample_weight, len(y))
         learners, split_params = _route(self, estimators, {"sample_weight": weights, **params})
         check_consistent_length(y, split_params.get("groups"))
         target, objective = read_mixing_target(
             y,
-            resolve_loss(self.loss),
+            self.loss,
             estimators.values(),
             classify=is_classifier(self),
             sample_weight=weights,
@@ -375,7 +380,8 @@ def _route(
     params = {key: value for key, value in params.items() if value is not None}
     if not get_config()["enable_metadata_routing"]:
         split_params = {"groups": params.pop("groups", None)}
-        return with_weights(estimators, params.pop("sample_weight", None), params), split_params
+        weights = params.pop("sample_weight", None)
+        return with_weights(estimators, weights, params, has_rivals=False), split_params
     routed = process_routing(owner, "fit", **params)
     own = {name: routed[_PREFIX + name]["fit"] for name in _unfrozen(estimators)}
     learners = {name: EstimatorLearner(e, own.get(name, {})) for name, e in estimators.items()}

@@ -39,12 +39,18 @@ class EstimatorLearner(Learner):
         In a search, the user's own `(y,)`, or `()` for none. It replaces the dataset's labels.
     uses_offset : bool
         Whether its predictions need the target's offset, which is among its `fit_params` too.
+    ignores_weights : bool
+        Whether it cannot take the target's weights. It is then spared the rows of weight 0.
+    keep_rows : bool
+        Whether its graph may hold training rows.
     """
 
     estimator: Any
     fit_params: Mapping[str, Any] = field(default_factory=dict)
     given_y: tuple[Any, ...] | None = None
     uses_offset: bool = False
+    ignores_weights: bool = False
+    keep_rows: bool = False
 
     @property
     def is_frozen(self) -> bool:
@@ -55,6 +61,8 @@ class EstimatorLearner(Learner):
     ) -> Iterator[Stage]:
         estimator, kernel_columns = self.estimator, None
         if not self.is_frozen:
+            if self.ignores_weights and not train.target.weights.all():
+                train = train.take(np.flatnonzero(train.target.weights))
             # The columns of a precomputed kernel or distance matrix are training rows too.
             kernel_columns = train.rows if get_tags(estimator).input_tags.pairwise else None
             y = [take_rows(given, train.rows) for given in self.given_y or ()]
@@ -64,7 +72,7 @@ class EstimatorLearner(Learner):
             estimator.fit(train.matrix(kernel_columns), *y, **params)
         takes = "means" if objective is None else objective.loss.takes
         model = EstimatorModel(
-            estimator, takes, train.target.classes, kernel_columns, self.uses_offset
+            estimator, takes, train.target.classes, kernel_columns, self.uses_offset, self.keep_rows
         )
         yield Stage(None, lambda: model)
 
@@ -76,6 +84,7 @@ class EstimatorModel:
     classes: np.ndarray | None
     kernel_columns: np.ndarray | None = None
     uses_offset: bool = False
+    keep_rows: bool = False
 
     def inputs(self, data: Dataset) -> Any:
         X, offset = data.matrix(self.kernel_columns), data.target.offset
@@ -88,7 +97,7 @@ class EstimatorModel:
         """An estimator that cannot be converted still predicts, but refuses to be saved."""
         rows = np.arange(0, len(data), 1 + len(data) // MAX_CHECK_ROWS)
         try:
-            graph = export(self.estimator, data.take(rows).matrix())._part
+            graph = export(self.estimator, data.take(rows).matrix(), keep_rows=self.keep_rows)._part
         except ModelFileError as error:
             width = 1 if self.classes is None else len(self.classes)
             return Opaque(self._output, width, str(error))
@@ -102,11 +111,17 @@ class EstimatorModel:
 
 
 def with_weights(
-    estimators: Mapping[str, Any], weights: Any, params: Mapping[str, Any]
+    estimators: Mapping[str, Any],
+    weights: Any,
+    params: Mapping[str, Any],
+    *,
+    has_rivals: bool = True,
+    keep_rows: bool = False,
 ) -> dict[str, EstimatorLearner]:
     """Every estimator gets the `params`, and the weights if it can take them.
 
-    In a pipeline, the weights and an offset go to the last step.
+    In a pipeline, the weights and an offset go to the last step. Some candidate must honour the
+    weights: one of these, or one of the other candidates that `has_rivals` stands for.
     """
     learners, unweighted = {}, []
     for name, estimator in estimators.items():
@@ -118,7 +133,14 @@ def with_weights(
                 own[key] = weights
             else:
                 unweighted.append(name)
-        learners[name] = EstimatorLearner(estimator, own)
+        learners[name] = EstimatorLearner(
+            estimator, own, ignores_weights=name in unweighted, keep_rows=keep_rows
+        )
+    if not has_rivals and len(unweighted) == len(learners) and np.ptp(weights[weights > 0]):
+        raise InputError(
+            f"{unweighted} take no sample_weight, so the weights would not reach the model. Add a "
+            "candidate that takes them, or leave the weights out."
+        )
     if unweighted:
         warn(
             f"{unweighted} take no sample_weight, so they are fitted unweighted. The weights "

@@ -56,8 +56,20 @@ def float32_columns(table: Any) -> list[int]:
     return [j for j, dtype in enumerate(table.schema.dtypes()) if str(dtype) == "Float32"]
 
 
-def as_floats(table: Any, text_columns: Sequence[int]) -> np.ndarray:
-    """The rows of `as_table`'s result as float64, with dates as days since 1970."""
+def has_dates(table: Any) -> bool:
+    dtypes = table.schema.dtypes() if hasattr(table, "columns") else ()
+    return any(str(dtype).startswith("Date") for dtype in dtypes)
+
+
+def as_floats(table: Any, text_columns: Sequence[int], absent: str = "zero") -> np.ndarray:
+    """The rows of `as_table`'s result as float64, with dates as days since 1970.
+
+    The entries that a sparse matrix leaves out are "zero" or "missing", as `absent` says.
+    """
+    if absent == "missing" and hasattr(table, "tocoo"):
+        rows, entries = np.full(table.shape, np.nan), table.tocoo()
+        rows[entries.row, entries.col] = entries.data
+        return rows
     if _is_numeric(table):
         return np.asarray(table.toarray() if hasattr(table, "toarray") else table, dtype=np.float64)
     rows = np.empty(table.shape)

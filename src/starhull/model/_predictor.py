@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull._runtime import InputError, count_threads, single_threaded_blas, warn
+from starhull._runtime import InputError, count_threads, single_threaded_blas
 from starhull.data import per_row
 from starhull.graph import (
     ByPrecision,
@@ -20,7 +20,7 @@ from starhull.graph import (
     parts_of,
 )
 from starhull.model._archive import write_archive
-from starhull.model._inputs import as_floats, as_table, float32_columns
+from starhull.model._inputs import as_floats, as_table, float32_columns, has_dates
 from starhull.model._records import check_labels
 
 _MAX_WIDTH = 1 << 22
@@ -54,6 +54,9 @@ class Predictor:
     >>> model.predict([[0.5], [2.5]]).tolist()
     ['low', 'high']
     """
+
+    _absent = "zero"  # Or "missing" or "refused": the entries that a sparse matrix leaves out.
+    _takes_dates = True
 
     def __init__(
         self,
@@ -113,10 +116,10 @@ class Predictor:
         """`decision_function(X)` gives the scores of a classifier that has no probabilities."""
         return self._offer("decision_function")
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file. An existing file is replaced only once the new one is complete."""
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model file. It replaces only another saved estimator, unless `force`."""
         check_labels(None if self.classes_ is None else self.classes_.tolist())
-        write_archive(path, {"predictor": self._to_document()}, self._part)
+        write_archive(path, {"predictor": self._to_document()}, self._part, force)
 
     def _warm_up(self) -> None:
         """Load the kernels that batches of any size use, and build their tables."""
@@ -125,6 +128,10 @@ class Predictor:
         with single_threaded_blas():  # Its first use finds the libraries.
             for part in parts_of(self._part):
                 part.warm_up()
+
+    def _note_dates(self, checked: Any) -> None:
+        """Libraries count time in other units, so dates are taken only if they were `checked`."""
+        self._takes_dates = has_dates(checked)
 
     def _offer(self, method: str) -> Any:
         if method != self._method:
@@ -135,6 +142,17 @@ class Predictor:
         table = as_table(X, self.feature_names_in_)
         if (n_columns := table.shape[1]) != self.n_features_in_:
             raise InputError(f"X has {n_columns} columns; the model takes {self.n_features_in_}.")
+        if self._absent == "refused" and hasattr(table, "tocsr"):
+            raise InputError(
+                "The estimator read sparse rows otherwise than dense ones, and was saved for dense "
+                "ones. If it was fitted on sparse rows, save it again with those as X; if not, "
+                "pass X.toarray()."
+            )
+        if not self._takes_dates and has_dates(table):
+            raise InputError(
+                "X has a column of dates, and this model takes none. Convert it to the numbers "
+                "that the estimator was fitted on."
+            )
         return table
 
     def _offset_outputs(self, X: Any, offset: Any) -> np.ndarray:
@@ -143,7 +161,9 @@ class Predictor:
         offset = per_row(offset, "offset", table.shape[0])
 
         def with_offset(rows: np.ndarray) -> np.ndarray:
-            block = as_floats(table[int(rows[0]) : int(rows[-1]) + 1], self._text_columns)
+            block = as_floats(
+                table[int(rows[0]) : int(rows[-1]) + 1], self._text_columns, self._absent
+            )
             return np.column_stack([block, offset[rows]])
 
         evaluate = Evaluator(self._part.part, self.n_features_in_ + 1, _CELLS_PER_BLOCK)
@@ -158,7 +178,9 @@ class Predictor:
         columns = self._float32_columns
         in_float32 = columns and columns.issubset(float32_columns(table))
         evaluate = self._evaluate_float32 if in_float32 else self._evaluate
-        return evaluate(table, partial(as_floats, text_columns=self._text_columns))
+        return evaluate(
+            table, partial(as_floats, text_columns=self._text_columns, absent=self._absent)
+        )
 
     def _to_document(self) -> dict[str, Any]:
         return {
@@ -166,12 +188,14 @@ class Predictor:
             "n_features": self.n_features_in_,
             "feature_names": self.feature_names_in_,
             "text_columns": self._text_columns,
+            **({} if self._absent == "zero" else {"absent": self._absent}),
+            **({} if self._takes_dates else {"takes_dates": False}),
             **labels_to_document(self.classes_),
         }
 
     @classmethod
     def _from_document(cls, document: dict[str, Any], root: Part) -> Self:
-        return cls(
+        predictor = cls(
             root,
             document["method"],
             document["n_features"],
@@ -179,13 +203,18 @@ class Predictor:
             document["feature_names"],
             document["text_columns"],
         )
+        predictor._absent = document.get("absent", "zero")
+        predictor._takes_dates = document.get("takes_dates", True)
+        if predictor._absent not in ("zero", "missing", "refused"):
+            raise InvalidModel("the reading of sparse rows is unknown")
+        return predictor
 
 
 def check_offset(offset: Any, was_fitted_with_one: bool) -> None:
     if offset is not None and not was_fitted_with_one:
         raise InputError("This model was fitted without an offset: leave offset out.")
     if offset is None and was_fitted_with_one:
-        warn(
+        raise InputError(
             "This model was fitted with an offset, but was given none for these rows. Pass "
             "offset=, or offset=0 for predictions per unit of exposure."
         )

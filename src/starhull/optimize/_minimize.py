@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, warn
+from starhull._runtime import InputError
 from starhull.optimize._optimizers import apply_update, project_onto_ball, resolve_optimizer
 from starhull.optimize._steps import Step, step_sizes
 
@@ -94,7 +94,7 @@ def minimize(
         if callback is not None:
             callback(x.copy())
     if abs(grad).max() > _MAX_GRADIENT_GROWTH * first_norm:
-        warn(
+        raise InputError(
             f"The gradient grew from {first_norm:.3g} to {abs(grad).max():.3g}, so the steps seem "
             "to diverge: lower step, or set a radius."
         )
