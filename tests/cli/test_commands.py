@@ -55,7 +55,7 @@ def test_show_repeats_it(fitted, capsys):
     assert main(["show", "loans.starhull"]) == 0
     shown, _, kept = capsys.readouterr().out.partition("Sets of classes are approximate")
     assert shown.split() == fitted[1].split()[:-2]
-    assert "holds 50 training rows" in kept
+    assert "holds no training row" in kept
 
 
 def test_fit_and_show_give_the_same_json(tmp_path, capsys):

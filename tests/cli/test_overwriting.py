@@ -280,6 +280,14 @@ def test_kept_columns_go_from_parquet_to_parquet_unchanged(command, run, monkeyp
     assert written["year"].to_pylist() == [2023] * 9 + [2024] * 11
 
 
+def test_pandas_reads_its_own_types_back(run):
+    table = ROWS[100:].assign(key=pd.array([2**60 + 1, None] * 50, "Int64")).set_index("id")
+    table.to_parquet("new.parquet")
+    run("predict a.starhull new.parquet --keep id --keep key -o p.parquet")
+    kept = pd.read_parquet("p.parquet").set_index("id")
+    pd.testing.assert_series_equal(kept["key"], table["key"])
+
+
 def test_a_model_with_more_names_than_may_be_compressed_is_saved(monkeypatch):
     monkeypatch.setattr("starhull.model._archive._MAX_MANIFEST_BYTES", 100)
     monkeypatch.setattr("starhull.model._archive._MAX_BYTES", 200)

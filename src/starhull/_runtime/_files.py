@@ -61,9 +61,8 @@ class Destination:
             self.extension = "".join(extensions)
             if self.extension not in kind.extensions:
                 promised = f", not {self.extension}" if self.extension else ""
-                raise kind.error(
-                    f"Cannot write {self.path}: this writes {kind.name}{promised}. {kind.advice}"
-                )
+                problem = f"{option(keyword) if keyword else 'this'} writes {kind.name}{promised}"
+                raise kind.error(f"Cannot write {self.path}: {problem}. {kind.advice}")
             holds_data = self.path.exists() and self.path.stat().st_size > 0
             if holds_data and not force and (held := kind.identify(self.path)) != kind.name:
                 self._remedy += f", or pass {option('force', True)} to replace it"

@@ -166,8 +166,9 @@ def evaluate(
     from starhull.model import load_table_model, model_kind
     from starhull.report import REPORT, print_evaluation, print_line, print_object
 
+    check_outputs([model, table], force, report=(report, REPORT))
     loaded = load_table_model(model)
-    check_outputs([model], force, report=(report, REPORT))  # Only --calibrate may replace it.
+    # The calibrated model may take the place of the one that it was made from.
     calibrated = (calibrate, model_kind(loaded.schema.target))
     check_outputs([table], force, calibrate=calibrated, report=(report, REPORT))
     given: Any = {"max_weight": max_weight, "positive": positive, "threshold": threshold}

@@ -185,9 +185,9 @@ def fit(
     from starhull.automl import fit_table
     from starhull.report import print_fit, print_json, print_line, print_task, progress_bar
 
-    def watch(found: Any) -> Any:
+    def watch(training: Any) -> Any:
         if not json:
-            print_task(found.schema, len(found.data), found.notes, brief=True)
+            print_task(training.schema, len(training.data), training.notes, brief=True)
         return progress_bar()
 
     model = fit_table(

@@ -24,6 +24,7 @@ from starhull.tables._written import PARQUET
 # Signed numbers and bare signs are common labels, and no formula.
 _FORMULA = re.compile(r"(?![-+]+\Z|[-+][\d.,]*\d\.?([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
 _MIN_ROWS_FOR_DUCKDB = 20_000
+_MIN_WIDTH_FOR_DUCKDB = 200  # Wide tables come in shorter batches.
 
 Batches = Iterable[Mapping[str, np.ndarray]]
 
@@ -141,7 +142,8 @@ def _write_text(stream: TextIO, batches: Batches, delimiter: str, verbatim: bool
         if index == 0:
             _write_rows(stream, [header], delimiter)
         arrays = list(columns.values())
-        if len(arrays[0]) >= _MIN_ROWS_FOR_DUCKDB:
+        n_rows, width = len(arrays[0]), len(arrays)
+        if n_rows >= _MIN_ROWS_FOR_DUCKDB or n_rows > width >= _MIN_WIDTH_FOR_DUCKDB:
             _write_long_batch(stream, arrays, delimiter)
         else:
             _write_rows(stream, list(zip(*map(_cells, arrays), strict=True)), delimiter)

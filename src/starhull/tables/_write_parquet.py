@@ -1,6 +1,8 @@
 """Writing Parquet, a group of rows at a time. Columns that are kept from Parquet are copied."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -29,7 +31,8 @@ def write_parquet(
         path.open("wb") as file,
         parquet.ParquetWriter(file, first.schema, use_dictionary=texts) as writer,
     ):
-        group, size = [], 0
+        group: list[pa.Table] = []
+        size = 0
         for table in chain([first], tables):
             if size >= _GROUP_BYTES:
                 writer.write_table(pa.concat_tables(group))
@@ -44,6 +47,7 @@ class _Originals:
 
     def __init__(self, table: Table | None, keep: Sequence[str]) -> None:
         self.stored_names: dict[str, str] = {}
+        self.metadata: dict[str, str] = {}
         if not (keep and table and isinstance(files := table._source, ParquetFiles)):
             return
         table.require(keep)
@@ -63,6 +67,8 @@ class _Originals:
         except (pa.ArrowTypeError, pa.ArrowInvalid):  # The files disagree, so they were converted.
             self.stored_names = {}
             return
+        with suppress(LookupError, TypeError, ValueError):  # Another library wrote the file.
+            self.metadata = _pandas_types(schemas[0], names)
         self._pending, self._unread = self._schema.empty_table(), self._read(files.paths)
 
     def take(self, count: int) -> dict[str, pa.ChunkedArray]:
@@ -82,12 +88,20 @@ class _Originals:
                     yield pa.table(batch).select(names).cast(self._schema)
 
 
+def _pandas_types(schema: pa.Schema, names: list[str]) -> dict[str, str]:
+    """Without this record, pandas reads whole numbers with blanks back as rounded floats."""
+    entries = {entry["field_name"]: entry for entry in schema.pandas_metadata["columns"]}
+    columns = [entries[name] | {"name": name} for name in names]
+    return {"pandas": json.dumps({"index_columns": [], "column_indexes": [], "columns": columns})}
+
+
 def _as_tables(
     batches: Iterable[Mapping[str, np.ndarray]], originals: _Originals
 ) -> Iterator[pa.Table]:
     for batch in batches:
         copied = originals.take(len(next(iter(batch.values()))))
-        yield pa.table({n: copied[n] if n in copied else _as_array(batch[n]) for n in batch})
+        columns = [copied[name] if name in copied else _as_array(batch[name]) for name in batch]
+        yield pa.table(columns, list(batch), metadata=originals.metadata)
 
 
 def _as_array(values: np.ndarray) -> pa.Array:
