@@ -162,7 +162,11 @@ def test_blend_reports_what_its_files_can_show(tmp_path, monkeypatch, undrawn):
 def test_a_bad_path_is_refused_before_any_work(command, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("in.html").write_text("")
-    problems = {"no/r.html": "does not exist", "in.html": "is an input", "r.csv": "writes HTML"}
+    problems = {
+        "no/r.html": "does not exist",
+        "in.html": "is an input",
+        "r.csv": "End the name with .html",
+    }
     for path, problem in problems.items():
         assert main([*command.split(), "--report", path]) == 1
         error = capsys.readouterr().err
@@ -175,7 +179,7 @@ def test_a_failed_page_leaves_the_old_one(model, tmp_path, monkeypatch):
     (path := tmp_path / "r.html").write_text("old")
     monkeypatch.setattr(_page, "draw_panels", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        starhull.write_report(model, path)
+        starhull.write_report(model, path, force=True)
     assert [found.read_text() for found in tmp_path.iterdir()] == ["old"]
     with pytest.raises(starhull.InputError, match=r"Cannot write .*r\.html"):
         starhull.write_report(model, tmp_path / "no" / "r.html")

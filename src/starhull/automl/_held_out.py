@@ -1,11 +1,12 @@
 """The rows that certify a fit: checking that they are fresh, and scoring the model on them."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from starhull._runtime import Deadline, InputError, UsageError, option, warn
+from starhull._runtime import Deadline, InputError, StarhullWarning, UsageError, option, warn
 from starhull.automl._options import FitOptions
 from starhull.automl._task import TableTask, with_warning
 from starhull.certificates import Assumptions
@@ -57,7 +58,10 @@ def with_test_rows(
     test = read_test_set(
         rows, schema, *scoring, log_target=options.log_target, is_holdout=is_holdout
     )
-    batches = list(schema._encode_whole(test.rows.parsed))
+    with warnings.catch_warnings():
+        if is_holdout:  # The draw made its rare categories new, and nobody can act on that.
+            warnings.simplefilter("ignore", StarhullWarning)
+        batches = list(schema._encode_whole(test.rows.parsed))
     features = with_texts(np.concatenate(batches), texts_of(batches[-1]))
     hashes = hash_rows(features, task.table.data.columns.is_text)
     if not is_holdout:

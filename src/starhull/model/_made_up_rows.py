@@ -13,7 +13,7 @@ import numpy as np
 
 from starhull.data import blurred
 from starhull.graph import texts_of, with_texts
-from starhull.tables import ColumnEncoding, Schema
+from starhull.tables import ColumnEncoding, Feature, Schema
 
 _MIN_BAND_ROWS = 50  # In a smaller band, a made-up row would take too much after single ones.
 _MAX_BANDS = 32
@@ -56,14 +56,11 @@ def make_up_rows(
 
     levels = (drawn.argsort(axis=1).argsort(axis=1) + 0.5) / count
     for column, (values, rows) in enumerate(zip(real, orders, strict=True)):
-        if encodings[column].first.is_text:
+        if (feature := encodings[column].first).is_text:
             drawn[column] = _made_up_texts(values, bands, band_of, texts, rng)
         else:
-            quantiles = np.searchsorted(shares[rows].cumsum()[:-1], levels[column])
-            is_number = encodings[column].first.categories is None
-            drawn[column] = (_made_up_numbers(values[rows]) if is_number else values[rows])[
-                quantiles
-            ]
+            cells = values[rows] if feature.categories else _made_up_numbers(values[rows], feature)
+            drawn[column] = cells[np.searchsorted(shares[rows].cumsum()[:-1], levels[column])]
     return schema._features(with_texts(drawn.T, texts))
 
 
@@ -72,7 +69,8 @@ def _column_values(pool: np.ndarray, encodings: Sequence[ColumnEncoding]) -> np.
     firsts = np.cumsum([0, *(len(encoding.features) for encoding in encodings)])[:-1]
     lines = np.asarray(pool)[:, firsts].T
     for line, encoding, first in zip(lines, encodings, firsts, strict=True):
-        for number, code in enumerate(encoding.first.missing_codes or (), start=1):
+        codes = encoding.first.missing_codes if len(encoding.features) > 1 else None
+        for number, code in enumerate(codes or (), start=1):
             line[pool[:, first + 1] == number] = float(code)
     return lines
 
@@ -87,11 +85,14 @@ def _sorting(
     return np.lexsort((rng.random(len(values)), values))
 
 
-def _made_up_numbers(ascending: np.ndarray) -> np.ndarray:
-    """Blanks come last, and stay."""
-    filled = ascending[~np.isnan(ascending)]
-    numbers = blurred(filled).round() if (filled == filled.round()).all() else blurred(filled)
-    return np.append(numbers, ascending[len(filled) :])
+def _made_up_numbers(ascending: np.ndarray, feature: Feature) -> np.ndarray:
+    """Blanks, and codes for missing, stay as they are."""
+    is_number = np.isfinite(ascending) & ~np.isin(
+        ascending, np.array(feature.missing_codes or (), float)
+    )
+    real, numbers = ascending[is_number], ascending.copy()
+    numbers[is_number] = blurred(real).round() if (real == real.round()).all() else blurred(real)
+    return numbers
 
 
 def _made_up_texts(

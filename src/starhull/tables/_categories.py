@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from starhull.tables._cells import Cells
 from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
-from starhull.tables._features import Feature
+from starhull.tables._features import UNSEEN, Codebook, Feature
 from starhull.tables._free_text import looks_like_text
 from starhull.tables._grammar import MISSING
 
@@ -50,6 +50,10 @@ def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -
         words += f", of which {distinct - len(named):,} too rare to be named"
     recode = np.full(len(levels) + 1, np.nan)
     recode[named] = np.arange(len(named))
+    # A lone "rye" is read as it will be when predicting: as "Rye", if only that fits.
+    codebook = Codebook(vocabulary[:_MAX_COMPARED])
+    for index in np.flatnonzero(np.isnan(recode[:-1]) & (counts > 0))[:_MAX_COMPARED].tolist():
+        recode[index] = np.nan if (code := codebook[levels[index]]) == UNSEEN else code
     features = [Feature(cells.name, vocabulary)]
     if is_text:
         words += f", also read as text{missing}"
