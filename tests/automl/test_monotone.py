@@ -51,6 +51,7 @@ def assert_monotone(model, rows):
         swept = rows.loc[rows.index.repeat(len(grid))].assign(**{name: np.tile(grid, len(rows))})
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "These rows are far")  # As they are meant to be.
+            warnings.filterwarnings("ignore", "Categories unseen.* in '(branch|agent)'")
             predicted = model.predict(swept).iloc[:, -1].to_numpy().reshape(len(rows), -1)
         assert (np.diff(predicted) >= -1e-12 * predicted[:, 1:].clip(1)).all(), name
         varies |= np.ptp(predicted, axis=1).max() > 0.05

@@ -221,6 +221,15 @@ def test_a_category_matches_in_any_spelling_that_only_it_fits():
         predict(model, ["rye"])
 
 
+def test_names_seen_once_warn_only_beyond_their_share_in_training():
+    cells = np.array([*["North", "South"] * 98, "north", "East", "West", "North"])
+    model = fit(cells, **LINEAR)
+    assert model.schema.features[0].unnamed_share == 2 / N
+    model.predict({"x": cells})
+    with pytest.warns(StarhullWarning, match="seen only once there.*: 1 in 'x'"):
+        predict(model, ["East"])
+
+
 def test_an_ordered_level_that_training_lacked_keeps_its_place():
     grades = np.array([*"ABDEF"])[SHUFFLED % 5]
     cells = pd.Categorical(grades, [*"ABCDEFG"], ordered=True)

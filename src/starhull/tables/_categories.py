@@ -54,7 +54,8 @@ def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -
     codebook = Codebook(vocabulary[:_MAX_COMPARED])
     for index in np.flatnonzero(np.isnan(recode[:-1]) & (counts > 0))[:_MAX_COMPARED].tolist():
         recode[index] = np.nan if (code := codebook[levels[index]]) == UNSEEN else code
-    features = [Feature(cells.name, vocabulary)]
+    unnamed_share = float(counts[np.isnan(recode[:-1])].sum() / len(codes))
+    features = [Feature(cells.name, vocabulary, unnamed_share=unnamed_share or None)]
     if is_text:
         words += f", also read as text{missing}"
         return ColumnReading(words, [*features, text_feature], recode[codes], texts=(levels, codes))

@@ -133,7 +133,15 @@ class ColumnReader:
             warn(
                 f"Rows with none of the model's columns filled were predicted too: {blank_rows:,}."
             )
-        warn_of_unseen({name: n for name, n in unseen.items() if n and name not in self.open_ended})
+        # The model was validated with as many unknown categories as its own rows had.
+        usual = {c.first.name: c.first.unnamed_share for c in self.columns if c.vocabulary}
+        warn_of_unseen(
+            {
+                name: count
+                for name, count in unseen.items()
+                if name not in self.open_ended and count > (usual[name] or 0) * len(parsed) + 1e-6
+            }
+        )
 
     def _read_numbers(
         self, cells: Cells, feature: Feature, decimal: str | None, bad: BadCells

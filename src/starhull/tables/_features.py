@@ -89,6 +89,8 @@ class Feature:
         Whether the model is monotone in the order of its categories.
     median : float or None
         What a blank is read as, in a column of numbers or dates that had none in training.
+    unnamed_share : float or None
+        Of the training rows, those whose category was too rare to be named.
     is_optional : bool
         Some model files set it. It has no effect.
     is_exposure : bool
@@ -116,6 +118,7 @@ class Feature:
     missing_codes: list[str] | None = None
     is_ordered: bool = False
     median: float | None = None
+    unnamed_share: float | None = None
 
     @property
     def largest_fraction(self) -> float:

@@ -31,7 +31,14 @@ _LATER_FIELDS = (
     "is_exposure",
     "is_entity",
 )
-_FORMAT_3_FIELDS = ("largest", "qualifiers", "missing_codes", "is_ordered", "median")
+_FORMAT_3_FIELDS = (
+    "largest",
+    "qualifiers",
+    "missing_codes",
+    "is_ordered",
+    "median",
+    "unnamed_share",
+)
 _CODE = re.compile(r"-?(inf|\d+(\.\d+)?(e[-+]\d+)?)", re.ASCII)
 Label = str | int | float | bool
 
@@ -195,7 +202,7 @@ def _has_valid_reading(feature: Feature) -> bool:
             for text in (feature.unit, feature.zone, feature.sign)
         )
         and type(feature.is_exposure) is type(feature.is_entity) is type(feature.is_ordered) is bool
-        and all(map(_is_finite_or_none, (feature.largest, feature.median)))
+        and all(map(_is_finite_or_none, (feature.largest, feature.median, feature.unnamed_share)))
         and (feature.qualifiers is None or _is_distinct(feature.qualifiers, str))
         and (feature.missing_codes is None or _are_numbers(feature.missing_codes))
         and feature.decimal in (None, ".", ",")
