@@ -48,7 +48,7 @@ TREES = [
 @pytest.fixture
 def assert_same(tmp_path):
     def compare(model, X, *unseen):
-        starhull.save(model, tmp_path / "model", X, keep_rows=True)
+        starhull.save(model, tmp_path / "model", X)
         loaded = starhull.load(tmp_path / "model")
         for rows in unseen:
             np.testing.assert_allclose(loaded.predict(rows), model.predict(rows), 1e-5, 1e-5)

@@ -8,8 +8,9 @@ import numpy as np
 
 from starhull.model import as_floats, category_codes
 
-# A column of fewer numbers than this holds codes or counts, which name nobody.
-_MIN_NUMERIC_NAMES = 33
+# Most real tables have a few rare labels, and a sample of one has more. They are kept as hashes,
+# since the stored form must match the estimator. More than this are the names of people or things.
+MAX_RARE_NAMES = 32
 _MAX_ROWS_TO_READ_BACK = 500
 
 
@@ -28,9 +29,6 @@ class NameCounter:
     def count_single(self, categories: Any, column: np.ndarray) -> int:
         """How many names do not repeat. `column` is the sample, as the encoder gets it."""
         names = [v for v in categories if v is not None and v == v and v not in self.constants]
-        has_text = any(isinstance(name, str) for name in names)
-        if not has_text and len(names) < _MIN_NUMERIC_NAMES:
-            return 0
         is_equal = self.sample == column[:, None]
         sources = np.flatnonzero((is_equal | np.isnan(self.sample)).all(axis=0))
         if not len(sources):  # An earlier step made these values, and its own names were counted.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull.convert._privacy import NameCounter
+from starhull.convert._privacy import MAX_RARE_NAMES, NameCounter
 from starhull.graph import Function, Part, chain
 from starhull.model import category_codes
 
@@ -54,7 +54,8 @@ class Request(NamedTuple):
 
     def refuse_single_names(self, categories: Any, column: int, remedy: str) -> None:
         """A hash hides no name that can be guessed, and the model gives that one row's target."""
-        if self.names and (count := self.names.count_single(categories, self.rows[:, column])):
+        count = self.names.count_single(categories, self.rows[:, column]) if self.names else 0
+        if count > MAX_RARE_NAMES:
             raise HoldsRows(
                 f"its column {column} has names that do not repeat in X ({count:,} of them). Pass "
                 f"all the training rows as X, {remedy}"

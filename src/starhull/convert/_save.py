@@ -57,7 +57,7 @@ def save(
         The training rows, to check on; they are not stored. Without them the check uses made-up
         numbers, which is weaker, and impossible for a model that takes text.
     keep_rows : bool, default=False
-        Allows a model that holds training rows, or names that occur only once in `X`.
+        Allows a model that holds training rows, or many names that occur only once in `X`.
     force : bool, default=False
         Replaces a file even if it is not a saved estimator, or a table model of the same target.
 
