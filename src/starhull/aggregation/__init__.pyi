@@ -15,5 +15,8 @@ from ._star import (
     star as star,
     usable_risks as usable_risks,
 )
-from ._targets import match_target as match_target, one_per_row as one_per_row
-from ._targets import loss_for_targets as loss_for_targets
+from ._targets import (
+    loss_for_targets as loss_for_targets,
+    match_target as match_target,
+    one_per_row as one_per_row,
+)

@@ -258,7 +258,8 @@ class TableModel(TableFunction):
         """
         from starhull.model._monitor import monitor
 
-        check_outputs([table], False, state=(state, MONITOR_STATE))
+        if not os.path.exists(state):  # One that exists is carried on, if it is a state at all.
+            check_outputs([table], False, state=(state, MONITOR_STATE))
         opened, names = open_table(table, **options), (as_headers(key), as_headers(ignore))
         return monitor(self, opened, state, confidence, *names, tolerance, baseline)
 

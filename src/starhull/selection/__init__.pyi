@@ -6,6 +6,7 @@ from ._choice import (
     NestedValidation as NestedValidation,
     validate_choice as validate_choice,
 )
+from ._fingerprint import fingerprint as fingerprint
 from ._fitting import (
     Failure as Failure,
     Fit as Fit,
@@ -40,4 +41,3 @@ from ._selection import (
     select as select,
     summarize as summarize,
 )
-from ._fingerprint import fingerprint as fingerprint
