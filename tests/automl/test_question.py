@@ -52,6 +52,14 @@ def test_labels_that_say_yes_need_no_option(bad, good):
     assert ((predicted.prediction == bad) == (predicted[f"p_{bad}"] >= 0.1)).all()
 
 
+@pytest.mark.parametrize(
+    ("labels", "typed"), [(("1.0", "0.0"), "1"), (("Default", "Paid"), "default")]
+)
+def test_the_positive_class_may_be_typed_in_another_way(labels, typed):
+    model = fit_table(loans(*labels), "status", positive=typed, **LOGISTIC)
+    assert model.summary.positive == labels[0]
+
+
 def test_the_higher_of_two_ordered_labels_is_positive():
     table, order = loans("high", "low"), ["low", "middle", "high"]
     frames = (

@@ -178,6 +178,14 @@ def test_a_changed_constant_is_fitted_again(tmp_path, monkeypatch):
     settings.shift = 5.0
     np.testing.assert_allclose(model.fit(X, y).predict(X), first + 15)
 
+    def read():
+        from settings_of_test import shift
+
+        return shift
+
+    before, settings.shift = fingerprint(read), 6.0
+    assert fingerprint(read) != before
+
 
 @pytest.mark.skipif(os.name != "posix", reason="It checks owners and modes.")
 def test_the_cache_is_private_to_its_user(model, monkeypatch):

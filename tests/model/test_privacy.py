@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import pickle
 import re
 import zipfile
 import zlib
@@ -12,6 +13,7 @@ import onnx
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.ensemble import RandomForestRegressor
 
 import starhull
 from starhull.automl import _candidates
@@ -208,6 +210,9 @@ def test_show_and_export_say_what_a_file_holds(tmp_path, capsys):
         assert "20 in 'mail'" in text
     fit(patients(), family="linear", keep_rows=True).save(tmp_path / "m.starhull")
     assert "holds 64 training rows" in said("show", tmp_path / "m.starhull")
+    forest = [("mine", RandomForestRegressor(3, random_state=0))]
+    fit(patients(), estimators=forest).save(tmp_path / "m.starhull")
+    assert "holds your 'mine' as fitted" in said("show", tmp_path / "m.starhull")
     assert "Share it as you would the table" in said("show", "tests/model/intervals.starhull")
 
 
@@ -224,3 +229,20 @@ def test_a_state_alone_cannot_confirm_a_guess(key, tmp_path):
         states.append((seen["checksum"], seen["labels"], base64.b64decode(seen["marks"])))
         assert not any(name in text for name in table.mail)
     assert all(first != second for first, second in zip(*states, strict=True))
+
+
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_a_pickle_remembers_no_name_that_it_was_asked_about(is_ordered):
+    table = patients().astype({"mail": pd.CategoricalDtype(ordered=is_ordered)})
+    model, counts = fit(table, family="linear"), table.mail.value_counts()
+    expected, content = model.predict(table), pickle.dumps(model)
+    assert not any(name.encode() in content for name in counts.index[counts == 1])
+    pd.testing.assert_frame_equal(pickle.loads(content).predict(table), expected)
+
+
+def test_a_printed_curve_has_no_cell_but_the_extremes():
+    table = patients()[:25].drop(columns="mail").eval("y = a + b")
+    curves = fit(table, family="additive").summary.curves
+    assert len(curves) >= 2
+    for curve in curves:
+        assert not np.isin(curve.values[1:-1], table[curve.column]).any()

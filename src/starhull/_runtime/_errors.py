@@ -1,5 +1,6 @@
 """What starhull raises and warns. Every message names the cause and the remedy."""
 
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -54,7 +55,7 @@ def option(keyword: str, value: Any = None) -> str:
     if not _IN_COMMAND.get():
         return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
     flag = f"--{keyword.replace('_', '-')}"
-    return flag if value is None or value is True else f"{flag} {value}"
+    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
 
 
 @contextmanager

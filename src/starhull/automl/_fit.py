@@ -27,6 +27,7 @@ from starhull.automl._splits import describe_splits
 from starhull.automl._task import TableTask
 from starhull.automl._whole_graph import whole_graph
 from starhull.data import RowSketch
+from starhull.graph import Part, Trees, members_of, parts_of
 from starhull.learners import EstimatorLearner
 from starhull.model import (
     Attachments,
@@ -125,6 +126,7 @@ def fit_task(task: TableTask, options: FitOptions, on_progress: OnProgress = Non
             summary,
             shuffled_loss=_loss_on(shuffled, task, selection),
             _second_loss=_loss_on(second, task, selection),
+            _given_trees=_given_regression_trees(selection, graph, candidates),
         )
         if options.family is not None:
             winner = selection.models[selection.mixture.best]
@@ -180,6 +182,18 @@ def _unexpected(
         for name, failure in failures.items()
         if failure.status is Status.FAILED or (name in own and failure.status is Status.OUT_OF_TIME)
     }
+
+
+def _given_regression_trees(
+    selection: Selection, graph: Part, candidates: dict[str, Candidate]
+) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, member in zip(selection.models, members_of(graph), strict=True)
+        if isinstance(candidates[name].learner.innermost, EstimatorLearner)
+        and not selection.target.n_classes
+        and any(isinstance(part, Trees) for part in parts_of(member))
+    )
 
 
 def _select(runner: Runner, results: Results, choose: Chooser, deadline: Deadline) -> Selection:

@@ -66,10 +66,10 @@ def monitor(
     json
         Print the result as JSON.
     """
-    from starhull.model import MONITOR_STATE, load_table_model
+    from starhull.model import load_table_model
     from starhull.report import REPORT, print_line, print_monitoring, print_object
 
-    check_outputs([model, table], force, state=(state, MONITOR_STATE), report=(report, REPORT))
+    check_outputs([model, table, state], force, report=(report, REPORT))
     loaded = load_table_model(model)
     result = loaded.monitor(
         table,

@@ -57,8 +57,8 @@ class Request(NamedTuple):
         count = self.names.count_single(categories, self.rows[:, column]) if self.names else 0
         if count > MAX_RARE_NAMES:
             raise HoldsRows(
-                f"its column {column} has names that do not repeat in X ({count:,} of them). Pass "
-                f"all the training rows as X, {remedy}"
+                f"its column {column} has {count:,} names that X does not repeat, so they may be "
+                f"of single rows. Pass all the training rows as X, {remedy}"
             )
 
 

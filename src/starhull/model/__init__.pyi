@@ -66,4 +66,4 @@ from ._summary import (
     Summary as Summary,
     if_finite as if_finite,
 )
-from ._table_model import MONITOR_STATE as MONITOR_STATE, TableModel as TableModel
+from ._table_model import TableModel as TableModel

@@ -8,6 +8,7 @@ import numpy as np
 
 from starhull._runtime import InputError, UsageError, listing, option
 from starhull.graph import UNARY
+from starhull.tables import Codebook
 
 _NO = frozenset(("0", "0.0", "-1", "-1.0", "false", "f", "no", "n", "negative", "neg"))
 _YES = frozenset(("1", "1.0", "+1", "true", "t", "yes", "y", "positive", "pos"))
@@ -60,10 +61,12 @@ def positive_class(
 
 
 def find_class(classes: Sequence[Any], positive: Any) -> int:
-    """`positive` is a label, or that label as text."""
+    """`positive` is a label, or text that only one label fits, as `1` does `1.0`."""
     for column, label in enumerate(classes):
         if str(label) == str(positive) or label == positive:
             return column
+    if (closest := Codebook(list(map(str, classes)))[str(positive)]) >= 0:
+        return int(closest)
     raise InputError(f"{option('positive')} is one of {listing(classes)}, not {positive!r}.")
 
 

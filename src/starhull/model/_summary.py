@@ -177,6 +177,8 @@ class Summary:
     _unweighted_standard_error: float | None = None
     # The columns that seem to be made from the target.
     _leaks: tuple[str, ...] = ()
+    # The members that are the user's own regression trees, whose leaves may be single rows.
+    _given_trees: tuple[str, ...] = ()
 
     @property
     def members(self) -> dict[str, float]:

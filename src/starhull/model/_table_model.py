@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,7 +46,7 @@ if TYPE_CHECKING:
     from starhull.model._monitor import Monitoring
 
 # Reading the state refuses any other file, even under `force`: its evidence cannot be made again.
-MONITOR_STATE = marked_kind("a monitor's state", (".json", ".state", ".txt", ""), mark=b"")
+_MONITOR_STATE = marked_kind("a monitor's state", (".json", ".state", ".txt", ""), mark=b"")
 
 
 class TableModel(TableFunction):
@@ -258,8 +259,8 @@ class TableModel(TableFunction):
         """
         from starhull.model._monitor import monitor
 
-        if not os.path.exists(state):  # One that exists is carried on, if it is a state at all.
-            check_outputs([table], False, state=(state, MONITOR_STATE))
+        if not Path(state).expanduser().exists():  # One that exists is read, or else refused.
+            check_outputs([table], False, state=(state, _MONITOR_STATE))
         opened, names = open_table(table, **options), (as_headers(key), as_headers(ignore))
         return monitor(self, opened, state, confidence, *names, tolerance, baseline)
 

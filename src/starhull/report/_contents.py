@@ -19,9 +19,17 @@ def describe_contents(model: TableModel, is_export: bool = False) -> list[str]:
             f"without {option('keep_rows')} holds neither."
         ]
     made_up = f" Its {counted(n_rows, 'row')} for explanations are made up." * (n_rows > 1)
-    sentences = [f"The file holds no training row, and no name that occurs once.{made_up}"]
-    named = [f for f in features if f.categories and not f.is_date]
-    named.sort(key=lambda feature: -len(feature.categories or ()))
+    sentences = [f"The file holds no training row.{made_up}"]
+    if forests := model.summary._given_trees:
+        sentences = [
+            f"The file holds your {listing(forests)} as fitted. If such regression trees have "
+            "leaves of one row, they tell those rows' targets and nearly all their cells. With "
+            f"min_samples_leaf=2 the file holds no training row.{made_up}"
+        ]
+    categorical = [f for f in features if f.categories and f.part is None and not f.is_date]
+    named = sorted(
+        (f for f in categorical if not f.is_ordered), key=lambda f: -len(f.categories or ())
+    )
     counts = [f"{len(f.categories or ()):,} in {f.name!r}" for f in named[:_MAX_LISTED]]
     if others := named[_MAX_LISTED:]:
         counts.append(f"those of {counted(len(others), 'more column')}")
@@ -29,6 +37,9 @@ def describe_contents(model: TableModel, is_export: bool = False) -> list[str]:
         sentences.append(
             f"It names the values that repeat, with their effects: {', '.join(counts)}."
         )
+    scales = [f.name for f in categorical if f.is_ordered]
+    if whole := scales + [model.schema.target] * (model.schema.classes is not None):
+        sentences.append(f"It names every value of {listing(whole)}.")
     if ids := [f.name for f in features if f.is_entity and f.is_number]:
         sentences.append(f"It holds the ids that repeat in {listing(ids)}, with their effects.")
     if texts := [f.name for f in features if f.is_text]:

@@ -19,7 +19,7 @@ from starhull.data import SplitCache
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _BYTES_AT_ONCE = 2**24
-_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST", "IMPORT_FROM")
+_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST")
 _WRITING_METHODS = ("append", "extend", "add", "clear", "write", "flush")
 
 
@@ -139,6 +139,8 @@ def _uses(code: CodeType) -> Iterator[tuple[str, bool]]:
         for step, following in pairwise(steps):
             if step.opname in ("STORE_ATTR", "STORE_GLOBAL"):
                 yield step.argval, False
+            elif step.opname == "IMPORT_FROM":
+                yield step.argval, True
             elif step.opname in _LOADS and isinstance(step.argval, str):
                 is_method = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
                 is_filled = is_method and following.argval in _WRITING_METHODS

@@ -2,6 +2,7 @@ from ._cells import Cells as Cells
 from ._column_reading import ColumnKinds as ColumnKinds
 from ._features import (
     UNSEEN as UNSEEN,
+    Codebook as Codebook,
     ColumnEncoding as ColumnEncoding,
     Feature as Feature,
     meaning as meaning,

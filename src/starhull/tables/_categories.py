@@ -38,7 +38,9 @@ def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -
         if not is_text:
             return ColumnReading(f"an identifier: {distinct:,} values in {filled:,} cells")
         return ColumnReading(f"free text{missing}", [text_feature], texts=(levels, codes))
-    named = _named_levels(levels, counts, is_text, kinds.keep_rows or cells.values.is_ordered)
+    # A monotone column's levels are a scale, in which a rare one still has its place.
+    keeps_all = kinds.keep_rows or bool(kinds.direction(cells.name))
+    named = _named_levels(levels, counts, is_text, keeps_all)
     if not len(named):
         if is_text:
             return ColumnReading(f"free text{missing}", [text_feature], texts=(levels, codes))

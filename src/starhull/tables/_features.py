@@ -156,6 +156,10 @@ class Codebook(dict[str | None, float]):
         self._exact = {text: float(code) for code, text in enumerate(categories)}
         self[None] = np.nan
 
+    def __reduce__(self) -> tuple[type, tuple[list[str]]]:
+        """A pickled model must not carry the cells that it has been asked about."""
+        return Codebook, (list(self._exact),)
+
     @cached_property
     def _by_meaning(self) -> dict[object, float]:
         return self._unique_codes(_category_meaning)
