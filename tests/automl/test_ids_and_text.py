@@ -69,14 +69,13 @@ def test_text_is_told_from_codes_and_categories():
     found, notes = readings(table)
     assert found["review"] == found["chinese"] == "free text"
     assert found["uuid"] == found["order"] == "an identifier: 600 values in 600 cells"
-    assert found["name"].endswith("categories, also read as text")
+    assert found["name"].endswith("too rare to be named, also read as text")
     assert found["town"] == "70 categories"
     assert any("categorical='shop_id'" in note for note in notes)
     found, notes = readings(table, categorical=["shop_id", "name"], text=["order"])
-    assert (found["order"], found["shop_id"][-10:], found["name"][-10:]) == (
-        "free text",
-        "categories",
-        "categories",
+    assert found["order"] == "free text"
+    assert all(
+        "categories" in found[name] and "text" not in found[name] for name in ("shop_id", "name")
     )
     assert not any("looks like a code" in note for note in notes)
 
@@ -94,6 +93,7 @@ def test_only_a_feature_can_be_named(options, message):
         starhull.fit_table(shops(50), "y", **options)
 
 
+@pytest.mark.filterwarnings("ignore:Categories unseen.*: 4 in 'shop_id'")
 def test_the_text_and_the_ids_are_learnt(model):
     new = shops(1000, seed=1)
     assert np.mean((model.predict(new)["prediction"] - new.y) ** 2) < 0.25

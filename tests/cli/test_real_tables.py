@@ -5,6 +5,7 @@ import io
 
 import pytest
 
+from starhull import StarhullWarning
 from starhull.cli import main
 from tests.tables.test_workbooks import write_workbook
 
@@ -35,7 +36,9 @@ def run(tmp_path, monkeypatch, capsys):
 def test_fit_predict_and_evaluate(run):
     printed = run("fit", "it's [1].xlsx", "--target", TARGET, "-o", "m")
     assert all(text in printed for text in (*NAMES, *LABELS))
-    header, *rows = csv.reader(io.StringIO(run("predict", "m", "it's [1].xlsx", "--keep", KEPT)))
+    with pytest.warns(StarhullWarning, match="leading apostrophe"):
+        written = run("predict", "m", "it's [1].xlsx", "--keep", KEPT)
+    header, *rows = csv.reader(io.StringIO(written))
     assert header == ["'@id", "prediction", "p_=1+1", "p_[/red]o'k"]
     assert [row[0] for row in rows] == [f"'+A{row}" for row in range(40)]
     assert (rows[0][1], rows[-1][1]) == ("'=1+1", "[/red]o'k")
@@ -47,7 +50,7 @@ def test_plan_and_blend(run, tmp_path):
     for name, slope in (("[u]a.xlsx", 41), ("b.xlsx", 90)):
         rows = [[KEPT, "p"], *([f"+A{row}", (row + 0.5) / slope] for row in range(40))]
         write_workbook(tmp_path / name, {"[b]Data": rows})
-    truth = ["--truth", "it's [1].xlsx", "--target", TARGET, "--id", KEPT]
+    truth = ["--truth", "it's [1].xlsx", "--target", TARGET, "--id", KEPT, "--positive", LABELS[1]]
     assert "[u]a" in run("blend", "[u]a.xlsx", "b.xlsx", *truth)
 
 

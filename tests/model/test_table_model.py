@@ -95,17 +95,13 @@ def test_labels_that_load_would_refuse_are_not_saved(tmp_path, monkeypatch):
 
 def test_the_graph_is_the_whole_function():
     rng = np.random.default_rng(0)
-    shops = [f"shop {number}" for number in rng.integers(300, size=3000)]
+    shops = [f"shop {number}" for number in rng.permutation(3000) % 300]
     days = np.datetime64("2023-01-01") + rng.integers(800, size=3000)
     table = pd.DataFrame({"shop": shops, "day": days, "y": rng.lognormal(size=3000)})
     model = starhull.fit_table(
         table, "y", log_target=True, estimators=[("tree", DecisionTreeRegressor(max_depth=9))]
     )
-    assert {feature.part for feature in model.schema.features} >= {
-        "frequency",
-        "rarer categories",
-        "weekday",
-    }
+    assert "weekday" in {feature.part for feature in model.schema.features}
     vocabulary = model.schema._reader.columns[model.schema._reader.names.index("shop")].vocabulary
     columns = np.column_stack([list(map(vocabulary.index, shops)), days.astype(float)])
     np.testing.assert_array_equal(

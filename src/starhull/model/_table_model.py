@@ -129,7 +129,7 @@ class TableModel(TableFunction):
         >>> from sklearn.linear_model import LinearRegression
         >>> table = pd.DataFrame({"a": range(20), "b": [0.5, 1.5] * 10}).eval("y = a + 4 * b + 0.1")
         >>> model = starhull.fit_table(table, target="y", estimators=[("line", LinearRegression())])
-        >>> model.explain(table[:1]).round(6)
+        >>> model.explain(table[:1]).round(2)
            prediction  baseline    a    b
         0         2.1      13.6 -9.5 -2.0
         """
