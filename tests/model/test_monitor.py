@@ -30,7 +30,7 @@ def state(tmp_path):
             "40% of 'debt' is blank, against 0",
         ),
         (lambda t: t.assign(job="none"), "100% of 'job' is 'none'"),
-        (lambda t: t.assign(job=t.job.str.upper()), "'job' is blank or an unseen category"),
+        (lambda t: t.assign(job=t.job + "s"), "'job' is blank or an unseen category"),
     ],
 )
 def test_predict_names_a_column_that_is_far(model, change, words):
@@ -39,6 +39,19 @@ def test_predict_names_a_column_that_is_far(model, change, words):
     assert caught[-1].message.args[0].count(" of '") == 1
     with pytest.raises(StarhullWarning, match=words):
         raise caught[-1].message
+
+
+def test_a_blank_column_is_not_taken_for_its_median(model, state):
+    batch = loans(300, 1).assign(debt=None).drop(columns="status")
+    assert str(model.monitor(batch, state).drift[0]).startswith("100% of 'debt' is blank")
+
+
+def test_a_word_that_is_read_as_the_median_is_no_blank():
+    table = loans(300).assign(debt=lambda t: t.debt.round(2).mask(t.index % 5 < 2, "ND"))
+    model = fit(table, family="linear")
+    assert len(model.predict(table))
+    with pytest.warns(StarhullWarning, match="100% of 'debt' is blank"):
+        model.predict(table.assign(debt=None))
 
 
 def test_predict_is_quiet_on_ordinary_rows_small_batches_and_later_dates(model):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull._runtime import listing, warn
+from starhull.graph import Part
 from starhull.model._profile import (
     BLANK,
     N_SHARES,
@@ -61,7 +62,7 @@ class Tally:
         units: np.ndarray | None,
         n_rows: int,
     ) -> "Tally":
-        """From the `profiled_lines` of a sample of a table of `n_rows`."""
+        """From the `batch_lines` of a sample of a table of `n_rows`."""
         tally, shares = cls(profile, schema), weights / weights.sum()
         tally._n_lines, tally._n_rows, tally._n_sampled = len(profile.limits), n_rows, len(shares)
         lines = lines[: tally._n_lines]
@@ -78,7 +79,7 @@ class Tally:
         if not size:
             return
         rows = np.random.default_rng(0).choice(len(values), size, replace=False, shuffle=False)
-        lines = profiled_lines(self._schema, self._schema._features(values[rows]))
+        lines = batch_lines(self._schema, values[rows])
         counts = count_cells(lines, self._profile.limits[: len(lines)], self._schema, None)
         self._counts[: len(lines)] += len(values) / size * counts
         self._n_rows += len(values)
@@ -212,6 +213,18 @@ class _Cells(NamedTuple):
         is_flipped = share < TOO_LOW and not has_risen
         side = {TOO_LOW: "below", TOO_HIGH: "above"}.get(share, "at most")
         return f"{'above' if is_flipped else side} {limit:,.6g}{self.suffix}", is_flipped
+
+
+def batch_lines(schema: Schema, values: np.ndarray, model: Part | None = None) -> np.ndarray:
+    """The `profiled_lines` of a batch of the schema's reader. A blank stays one, median or not."""
+    lines, is_blank = profiled_lines(schema, schema._features(values), model), np.isnan(values)
+    last = {name: position for position, name in enumerate(schema._reader.names)}
+    for line, (_, feature) in zip(lines, profiled(schema), strict=False):
+        if feature.median is not None:
+            # A word such as ND has no value either, but is in the column's second reading.
+            end = last[feature.name] + 1
+            line[is_blank[:, end - 1 - bool(feature.qualifiers) : end].all(axis=1)] = np.nan
+    return lines
 
 
 def name_of_prediction(schema: Schema) -> str:

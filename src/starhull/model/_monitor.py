@@ -13,12 +13,12 @@ import numpy as np
 from starhull._runtime import InputError, listing, option, warn
 from starhull.graph import texts_of, with_texts
 from starhull.model._diagnostics import ScoredRows
-from starhull.model._drift import MIN_DRIFT_ROWS, Tally, name_of_prediction
+from starhull.model._drift import MIN_DRIFT_ROWS, Tally, batch_lines, name_of_prediction
 from starhull.model._first_state import recognise_first
 from starhull.model._monitor_rows import BatchRows, read_batch, with_units
 from starhull.model._monitor_state import Batch, State, locked
 from starhull.model._monitor_tests import LossTests
-from starhull.model._profile import Drift, profiled_lines
+from starhull.model._profile import Drift
 from starhull.model._seen_rows import Recognition, find_starts, thinned
 from starhull.model._summary import if_finite
 from starhull.tables import Table
@@ -271,7 +271,7 @@ def _leave_out_fitted(model: "TableModel", rows: BatchRows, earlier: Recognition
     sketch, labelled = model._attachments.sketch, np.flatnonzero(~np.isnan(rows.y))
     if sketch is None or earlier.is_counted[labelled].all():
         return False
-    hashes, n_fitted = rows.by_key[()].with_labels, model.summary.n_rows
+    hashes, n_fitted = rows.hashes, model.summary.n_rows
     sums, has_fitted_rows = np.append(np.uint64(0), hashes[labelled].cumsum()), False
     for start in find_starts(sums, n_fitted, sketch.checksum)[:1]:
         fitted = labelled[start : start + n_fitted]
@@ -303,11 +303,8 @@ def _tally(model: "TableModel", rows: BatchRows, is_new: np.ndarray) -> Tally | 
     if (profile := model._attachments.profile) is None or len(chosen) < MIN_DRIFT_ROWS:
         return None
     chosen = np.random.default_rng(0).permutation(chosen)[:_MAX_CHECKED_ROWS]
-    features = with_texts(np.asarray(rows.features)[chosen], texts_of(rows.features))
-    lines, positions = (
-        profiled_lines(model.schema, features, model._predictor._part),
-        rows.kept[chosen],
-    )
+    values = with_texts(np.asarray(rows.values)[chosen], texts_of(rows.values))
+    lines, positions = batch_lines(model.schema, values, model._predictor._part), rows.kept[chosen]
     units = None if rows.groups is None else rows.groups[positions]
     n_rows = int(is_checked.sum())
     return Tally.of(profile, model.schema, lines, weights[positions], units, n_rows)

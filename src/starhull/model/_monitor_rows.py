@@ -40,10 +40,12 @@ class BatchRows:
         None if the table lacks the column.
     is_copy : ndarray
         Marks a row whose key and values are those of a row above it.
-    kept, features : ndarray
-        The positions of a sample of the rows, and their features.
+    kept, values : ndarray
+        The positions of a sample of the rows, and what the schema's reader gives for them.
     scored : ScoredRows or None
         The labelled rows, in order.
+    hashes : ndarray
+        Of each row's features and label, as the model's sketch has them.
     first_hashes : ndarray
         Empty unless the state has batches from format 1.
     """
@@ -54,8 +56,9 @@ class BatchRows:
     groups: np.ndarray | None
     is_copy: np.ndarray
     kept: np.ndarray
-    features: np.ndarray
+    values: np.ndarray
     scored: ScoredRows | None
+    hashes: np.ndarray
     first_hashes: np.ndarray
 
 
@@ -84,11 +87,12 @@ def read_batch(
         is_kept[np.random.default_rng(0).choice(len(parsed), size, replace=False)] = True
         is_text, start = [feature.is_text for feature in schema.features], 0
         hashes, first_hashes, kept, members = [], [np.empty(0, np.uint64)], [], []
-        for features in schema._encode_whole(parsed):
+        for values, _ in schema._reader.read(parsed, texts=[]):
+            features = schema._features(values)
             hashes.append(hash_rows(features, is_text))
             first_hashes += [hash_unrounded(features, schema)] if state.first_seen else []
             members += [] if test is None else [model._predict_members(features)]
-            kept.append(np.asarray(features)[is_kept[start : start + len(features)]])
+            kept.append(np.asarray(values)[is_kept[start : start + len(features)]])
             start += len(features)
         ids = {each: _hash_keys(parsed, each, secret) for each in keys}
         ids[()] = np.concatenate(hashes)
@@ -113,8 +117,9 @@ def read_batch(
         groups=rows.groups,
         is_copy=is_copy,
         kept=np.flatnonzero(is_kept),
-        features=with_texts(np.concatenate(kept), texts_of(features)),
+        values=with_texts(np.concatenate(kept), texts_of(values)),
         scored=scored,
+        hashes=with_targets(np.concatenate(hashes), y),
         first_hashes=np.concatenate(first_hashes),
     )
 
