@@ -93,7 +93,7 @@ def test_only_a_feature_can_be_named(options, message):
         starhull.fit_table(shops(50), "y", **options)
 
 
-@pytest.mark.filterwarnings("ignore:Categories unseen.*: 4 in 'shop_id'")
+@pytest.mark.filterwarnings("ignore:Categories unseen.* 4 in 'shop_id'")
 def test_the_text_and_the_ids_are_learnt(model):
     new = shops(1000, seed=1)
     assert np.mean((model.predict(new)["prediction"] - new.y) ** 2) < 0.25
