@@ -49,7 +49,7 @@ def test_spellings_marks_and_blanks(model, form, tmp_path):
         ({"size": -77}, {"size": -77.0}),
         ({"sold": "1900-01-01"}, {"sold": -25567.0}),
         ({"rate": None}, {"rate": np.nan}),
-        ({"rate": "90%"}, {"rate": 0.9}),
+        ({"rate": "15%"}, {"rate": 0.15}),
         ({"lab": "<1.5"}, {"lab": 1.5, "lab (qualifier)": "<"}),
     ]
     expected = [model.predict_one(USUAL | cell)["prediction"] for cell, _ in cells]

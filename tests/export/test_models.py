@@ -44,6 +44,8 @@ def assert_same(model, table, path, **options):
     assert list(found) == list(expected)
     for name, values in expected.items():
         if name == "prediction" and model.schema.classes:
+            is_integer = values.dtype == bool and path.suffix == ".onnx"
+            values = values.astype(int) if is_integer else values
             assert found[name].astype(str).tolist() == values.astype(str).tolist()
         else:
             np.testing.assert_allclose(found[name].astype(float), values, rtol=1e-9, atol=1e-12)

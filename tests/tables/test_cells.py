@@ -158,7 +158,7 @@ def test_a_column_on_two_scales_is_refused(one, other, words):
 )
 def test_a_number_on_another_scale_is_refused(form, good, bad, words):
     model = fit([form.format(amount) for amount in AMOUNTS])
-    assert predict(model, good) == [2] * len(good)
+    assert [predict(model, [cell]) for cell in good] == [[2]] * len(good)
     for cell in bad:
         assert_refused(model, cell, words)
 

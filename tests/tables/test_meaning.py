@@ -51,9 +51,10 @@ def test_a_number_object_is_never_parsed_as_text():
 def test_a_sign_may_be_left_out_where_the_scale_is_plain():
     dollars, shares = fitted(["$5", "$7", "9"]), fitted(["5%", "12%"])
     assert read(dollars, ["$6", "6", ""])[:2].tolist() == [[6], [6]]
-    assert read(shares, ["6%", "0.06", "250%"]).tolist() == [[0.06], [0.06], [2.5]]
+    assert read(shares, ["6%", "0", "250%"]).tolist() == [[0.06], [0], [2.5]]
+    assert read(shares, ["0.06"]).tolist() == [[0.06]]
     assert read(fitted([0.05, 0.12]), ["6%"]).tolist() == [[0.06]]
-    for cells in (["6%", "6"], [0.06, 6.0]):
+    for cells in (["6%", "6"], ["6%", "0.06"], [0.06, 6.0]):
         with pytest.raises(InputError, match=r"in row 2 .* write 5% or 0\.05"):
             read(shares, cells)
 

@@ -180,7 +180,7 @@ def test_a_saved_index_is_no_feature(tmp_path, name):
     pd.concat([part, part]).rename_axis(name).to_parquet(tmp_path / "t.parquet")
     found = read_training(open_table(tmp_path / "t.parquet"), "y")
     assert [feature.name for feature in found.schema.features] == ["x"]
-    assert "reset_index" in found.notes[-1]
+    assert "as an ordinary column" in found.notes[-1]
 
 
 @pytest.mark.parametrize(

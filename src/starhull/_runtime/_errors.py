@@ -1,5 +1,6 @@
 """What starhull raises and warns. Every message names the cause and the remedy."""
 
+import re
 import shlex
 import sys
 import warnings
@@ -9,6 +10,8 @@ from contextvars import ContextVar
 from typing import Any
 
 _IN_COMMAND = ContextVar("in_command", default=False)
+# After a space, argparse would take such a value for another flag. It does not so take -200.
+_LIKE_A_FLAG = re.compile(r"-(?!\d*\.?\d+$).")
 
 
 class InputError(ValueError):
@@ -44,6 +47,8 @@ def warn(message: str, category: type[Warning] = StarhullWarning) -> None:
 def option(keyword: str, value: Any = None) -> str:
     """Such as `--task regression` in the command, and `task='regression'` in Python.
 
+    The command repeats its flag for each value of a list.
+
     Examples
     --------
     >>> option("date_order", "dmy"), option("holdout")
@@ -52,10 +57,15 @@ def option(keyword: str, value: Any = None) -> str:
     ...     option("date_order", "dmy"), option("log_target", True)
     ('--date-order dmy', '--log-target')
     """
+    values = value if isinstance(value, list) else [value]
     if not _IN_COMMAND.get():
-        return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
+        given = values[0] if len(values) == 1 else values
+        return f"`{keyword}`" if value is None else f"{keyword}={given!r}"
     flag = f"--{keyword.replace('_', '-')}"
-    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+    if value is None or value is True:
+        return flag
+    texts = map(str, values)
+    return " ".join(flag + ("=" if _LIKE_A_FLAG.match(t) else " ") + shlex.quote(t) for t in texts)
 
 
 @contextmanager

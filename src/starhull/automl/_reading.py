@@ -55,10 +55,10 @@ def read_task(
             return with_test_table(task, test, _group_names(task, rows), options)
         split = partial(split_holdout, target=target, fraction=holdout, seed=options.random_state)
         fitted, held_out = split(rows)
-        training = read(fitted)
+        training = read(rows, fitted=fitted)
         if finding := find_structure(training, fitted.parsed, options):
             fitted, held_out = split(_with_structure(rows, read(rows), finding))
-            training = read(replace(fitted, roles=rows.roles, groups=None, times=None))
+            training = read(rows, fitted=fitted)
         task = plan_task(training, fitted.parsed, options, finding)
         return with_test_rows(task, replace(held_out, times=None), options, is_holdout=True)
 

@@ -74,9 +74,11 @@ class Exported:
         rows[:, [column.first.is_text for column in columns]] = np.nan
         for name, position, *_ in self.inputs:
             column, values = columns[position], rows[:, position]
-            low, high = allowed_range(self.schema, column.first)
+            low, high = allowed_range(column.first, self.schema._reader.far_codes[position].limit)
             if column.first.is_exposure:
                 values[:] = rng.random(len(rows)) * 2
+            if column.first.is_boolean:
+                values.round(out=values).clip(0, 1, out=values)
             cells[name] = values.clip(low, high, out=values).copy()
             if column.vocabulary:
                 unseen = max(column.vocabulary, key=len) + " unseen"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from starhull.graph import (
     LARGEST,
@@ -20,9 +21,21 @@ from starhull.graph import (
     Within,
     chain,
 )
-from starhull.tables import TIME, UNSEEN, ColumnEncoding, Feature, Marks, Schema
+from starhull.tables import (
+    TIME,
+    UNSEEN,
+    ColumnEncoding,
+    Feature,
+    Marks,
+    Schema,
+)
 
 BLANK = UNSEEN - 1  # The code of a spelling that stands for a blank.
+_REFUSED = BLANK - 1
+_ANSWERS = ("yes", "no", "y", "n", "true", "false", "1", "0")
+_SMALL_NUMBERS = [f"{number}{end}" for number in range(-9, 100) for end in ("", ".0")]
+_FINITE = LARGEST / 2  # It stands for infinity as a key of a table.
+_ONLY_BITS = Lookup(np.arange(2.0), False, np.array([[0.0], [1.0], [np.nan]]))
 
 
 class Input(NamedTuple):
@@ -40,7 +53,9 @@ class Input(NamedTuple):
         codes = _spellings(column) | dict.fromkeys(marks, BLANK) if column.vocabulary else None
         if feature.is_qualifier:
             return cls(f"{feature.name} (qualifier)", position, _meaning(feature), codes, "")
-        return cls(feature.name, position, _meaning(feature), codes, next(iter(codes or [""])))
+        return cls(
+            feature.name, position, _meaning(feature), codes, next(iter(column.vocabulary), "")
+        )
 
 
 def _meaning(feature: Feature) -> str:
@@ -48,6 +63,8 @@ def _meaning(feature: Feature) -> str:
         return "the <, > or word in the cell, and blank for a plain value"
     if feature.categories:
         return "a category"
+    if feature.is_boolean:
+        return "1 for true, and 0 for false"
     if feature.is_date:
         clock = f", on the clocks of {feature.zone}" if feature.zone else ""
         return f"a date, as days since 1970-01-01 with the time as a fraction{clock}"
@@ -62,14 +79,16 @@ def _spellings(column: ColumnEncoding) -> dict[str, int]:
     """Neither form can fold case or accents, so the usual spellings that `predict` matches are
     listed: yes for Yes, 1.0 for 1, and accents that are characters of their own."""
     codes = {text: code for code, text in enumerate(column.vocabulary)}
-    for text, code in list(codes.items()):
+    if column.first.has_only_words and not column.first.is_entity:
+        codes = dict.fromkeys(_SMALL_NUMBERS, _REFUSED) | codes
+    for text in [*column.vocabulary, *_ANSWERS]:
+        if (code := column.codebook[text]) == UNSEEN:
+            continue
         others = {text, text.lower(), text.upper(), text.title(), text.capitalize()}
         others |= {unicodedata.normalize("NFD", other) for other in others}
         if text[-1:].isdigit():
             others |= {f"{text}.0", text.removesuffix(".0")}
-        codes |= {
-            other: code for other in sorted(others - {text}) if column.codebook[other] == code
-        }
+        codes |= {other: int(code) for other in sorted(others) if column.codebook[other] == code}
     return codes
 
 
@@ -82,30 +101,48 @@ def without_marks(schema: Schema) -> Part:
 
 def refusing(graph: Part, schema: Schema, n_outputs: int) -> Part:
     """The same graph, but with NaN in every output for a row that `predict` would refuse."""
-    features = [column.first for column in schema._reader.columns]
-    low, high = np.transpose([allowed_range(schema, feature) for feature in features])
+    features, far_codes = (
+        [column.first for column in schema._reader.columns],
+        schema._reader.far_codes,
+    )
+    low, high = np.transpose(list(map(allowed_range, features, [far.limit for far in far_codes])))
+    checks = (
+        _ONLY_BITS if f.is_boolean else _without(far.listed)
+        for f, far in zip(features, far_codes, strict=True)
+    )
     check_cells = chain(
         _blanking([list(map(float, feature.missing_codes or ())) for feature in features]),
         Impute(np.array([np.nan if feature.is_exposure else 0.0 for feature in features])),
+        PerColumn(tuple(checks)),
         _zeros_if_within(low, high, n_outputs),
+    )
+    inputs = np.flatnonzero([not feature.is_text for feature in features])
+    zeros, ones = np.zeros(len(inputs)), np.ones(len(inputs))
+    check_filled = chain(
+        Select(inputs),
+        Clip(zeros, zeros),
+        Impute(ones),
+        Affine(ones[:, None], np.zeros(1)),
+        _zeros_if_within(np.zeros(1), np.array([len(inputs) - 1.0]), n_outputs),
     )
     largest = np.full(len(schema.classes or [0]), LARGEST)
     check_prediction = chain(
         Select(np.arange(len(largest))), _zeros_if_within(-largest, largest, n_outputs)
     )
     return chain(
-        Mix((graph, check_cells), np.ones(2)), Mix((chain(), check_prediction), np.ones(2))
+        Mix((graph, check_cells, check_filled), np.ones(3)),
+        Mix((chain(), check_prediction), np.ones(2)),
     )
 
 
-def allowed_range(schema: Schema, feature: Feature) -> tuple[float, float]:
-    """Of a column's values or codes."""
+def allowed_range(feature: Feature, limit: float) -> tuple[float, float]:
+    """Of a column's values or codes, given the largest size that is no code for missing."""
     if feature.is_exposure or feature.is_ordered or feature.is_qualifier:
-        return 0.0, LARGEST
-    # A far larger number in a column of percentages is 5 where 0.05 was meant.
-    limit = max(1.0, 2 * (feature.largest or 0.0)) if feature.sign == "%" else LARGEST
-    blanks = {*map(float, feature.missing_codes or ()), *Marks(schema.missing, None).numbers}
-    return -np.inf if -np.inf in blanks else -limit, np.inf if np.inf in blanks else limit
+        return 0.0, limit
+    if feature.sign == "%":
+        # A larger number is 5 where 0.05 was meant. An export has no other way to be given 150%.
+        limit = 2 * feature.largest if feature.largest > 1 else feature.largest_fraction
+    return UNSEEN if feature.categories else -limit, limit
 
 
 def _zeros_if_within(low: np.ndarray, high: np.ndarray, width: int) -> Part:
@@ -115,14 +152,15 @@ def _zeros_if_within(low: np.ndarray, high: np.ndarray, width: int) -> Part:
 
 
 def _blanking(numbers_by_column: list[list[float]]) -> Part:
-    """Each finite number is matched in single precision too, as a caller may have held it."""
+    """Each number is matched in single precision too, as a caller may have held it."""
+    with np.errstate(over="ignore"):
+        keys = [np.append(numbers, np.array(numbers, np.float32)) for numbers in numbers_by_column]
+    return PerColumn(tuple(map(_without, keys))) if any(numbers_by_column) else chain()
 
-    def for_column(numbers: list[float]) -> Part:
-        with np.errstate(over="ignore"):
-            keys = np.union1d(numbers, np.array(numbers, np.float32))
-        keys = keys[np.isfinite(keys)]
-        factors = np.append(np.full(len(keys), np.nan), 1.0)[:, None]
-        return Product((chain(), Lookup(keys, False, factors))) if len(keys) else chain()
 
-    parts = tuple(map(for_column, numbers_by_column))
-    return PerColumn(parts) if any(numbers_by_column) else chain()
+def _without(numbers: ArrayLike) -> Part:
+    """For one column, makes these numbers blank."""
+    keys = np.unique(np.clip(numbers, -_FINITE, _FINITE))
+    factors = np.append(np.full(len(keys), np.nan), 1.0)[:, None]
+    keep = chain(Clip(np.array([-_FINITE]), np.array([_FINITE])), Lookup(keys, False, factors))
+    return Product((chain(), keep)) if len(keys) else chain()

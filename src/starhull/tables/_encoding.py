@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import option, warn
+from starhull._runtime import listing, option, warn
 from starhull.graph import with_texts
 from starhull.tables._bad_cells import BadCells
 from starhull.tables._cells import (
@@ -21,16 +21,21 @@ from starhull.tables._cells import (
 from starhull.tables._dates import Dates
 from starhull.tables._exposure import check_exposure
 from starhull.tables._features import (
+    TRUE_OR_FALSE,
     UNSEEN,
     Codebook,
     ColumnEncoding,
     Feature,
+    answer_of,
+    blanking,
     column_encodings,
     encoding_graph,
+    is_finite_number,
 )
 from starhull.tables._frame import FrameColumn
 from starhull.tables._free_text import text_positions
 from starhull.tables._grammar import TIME
+from starhull.tables._missing import NO_MARK, FarCodes
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._qualifiers import qualifier_codes, value_of
 from starhull.tables._table import Table, row_batches
@@ -62,6 +67,12 @@ class ColumnReader:
         self._headers, self.names = headers, [column.first.name for column in self.columns]
         # A new text is read by its words, and a new entity is what the model was validated on.
         self.open_ended = {f.name for f in features if f.is_text or f.is_entity}
+        self.far_codes = [
+            FarCodes.outside(f.extremes[0], f.extremes[1], f.is_date)
+            if f.extremes and NO_MARK not in missing
+            else FarCodes()
+            for f in (column.first for column in self.columns)
+        ]
 
     def needed_from(self, table: Table, *others: str) -> list[str]:
         """The headers to parse. It finds them in another case too, and refuses a missing one.
@@ -113,9 +124,13 @@ class ColumnReader:
                     other_offsets |= {feature.name: feature.zone} if is_guess else {}
                 elif column.vocabulary:
                     values = _read_categories(cells, column, bad)
+                    if feature.has_only_words and not feature.is_entity:
+                        _check_words(cells, values, feature, bad)
                     unseen[feature.name] += int(np.count_nonzero(values == UNSEEN))
                 else:
                     values = self._read_numbers(cells, feature, parsed.table.decimal, bad)
+                if feature.extremes and NO_MARK not in parsed.table.missing:
+                    _check_codes(cells, values, feature, self.far_codes[position], bad)
                 by_column[position] = values
             if not bad:
                 blank_rows += int(np.isnan(by_column).all(axis=0).sum())
@@ -155,8 +170,14 @@ class ColumnReader:
             values = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64))
         else:
             mark = decimal or feature.decimal or self._decimal
-            values = _parse_numbers(cells, mark, feature.unit, bad)
+            if feature.two_values and cells.extended_numbers(mark or ".").bad.any():
+                cells = cells.rewritten(_as_boolean)
+            values = _parse_numbers(cells, mark, feature.unit, bad, feature.is_boolean)
             _check_signs(cells, values, feature, bad)
+        if feature.is_boolean:
+            is_other = np.isfinite(values) & (values != 0) & (values != 1)
+            is_other &= ~np.isin(values, np.array(feature.missing_codes or (), float))
+            bad.add(cells, is_other, _describe_unreadable(TRUE_OR_FALSE), may_be_blank=True)
         if feature.is_exposure:
             if not bad:  # An unreadable cell would be taken for a blank.
                 check_exposure(cells, values)
@@ -208,19 +229,55 @@ def _are_ticks(cells: Cells) -> bool:
     return (cells.type.is_period or cells.type.kind == "time") and cells.values.distinct is None
 
 
+def _as_boolean(cell: str) -> str:
+    return {0: "false", 1: "true", None: cell}[answer_of(cell)]
+
+
+def _check_codes(
+    cells: Cells, values: Floats, feature: Feature, far: FarCodes, bad: BadCells
+) -> None:
+    """Infinity, and a number for true or false, have messages of their own."""
+    is_code = (values < far.low) | (values > far.high)
+    if not is_code.any() or feature.is_boolean:
+        return
+    unknown = blanking(feature.missing_codes or ["inf"])(values[is_code, None])
+    is_code[is_code] = far.mark(unknown[:, 0])
+    words = (
+        "looks like a code for missing: it is far outside the fitted values. If it is real, pass "
+        f"{option('missing', NO_MARK)}."
+    )
+    bad.add(cells, is_code, words, may_be_blank=not feature.is_exposure)
+
+
+def _check_words(cells: Cells, codes: Floats, feature: Feature, bad: BadCells) -> None:
+    if (is_new := codes == UNSEEN).any():
+        values = cells.values.coded()
+        is_number = np.array([*map(is_finite_number, values.distinct or ()), False])
+        words = (
+            f"is a number, unlike the fitted {listing(feature.categories or ())}. Give its name."
+        )
+        bad.add(cells, is_new & is_number[values.array], words, may_be_blank=True)
+
+
 def _check_signs(cells: Cells, values: Floats, feature: Feature, bad: BadCells) -> None:
     if feature.sign != "%" and not cells.has_signs():
         return
-    signs = cells.signs()
-    words = "has a %, but the fitted numbers had none. Write it as they were written."
-    if feature.sign:
-        words = f"has another sign than the fitted {feature.sign}. Convert it to that."
-    others = [sign for sign in set(signs.tolist()) if sign and not feature.takes_sign(sign)]
-    bad.add(cells, np.isin(signs, others) & ~np.isnan(values), words)
+    signs = np.where(np.isnan(values), "", cells.signs())
+    given = [sign for sign in dict.fromkeys(signs.tolist()) if sign]
+    for sign in given:
+        words = f"has a {sign}, but the fitted numbers had none. Write it as they were written."
+        if feature.sign:
+            words = f"has another sign than the fitted {feature.sign}. Convert it to that."
+        if not feature.takes_sign(sign):
+            bad.add(cells, signs == sign, words)
+        elif sign != given[0] and feature.takes_sign(given[0]):
+            words = f"has a {sign}, but other cells have a {given[0]}. Convert them to one."
+            bad.add(cells, signs == sign, words)
     if feature.sign == "%":
-        is_large = np.isfinite(values) & (np.abs(values) > feature.largest_fraction)
-        words = "has no %, unlike the fitted cells. For five percent, write 5% or 0.05."
-        bad.add(cells, is_large & (signs == ""), words)
+        # Beside 50%, 0.8 is as likely to have lost its sign as to be a fraction.
+        limit = 0 if "%" in given else feature.largest_fraction
+        words = "has no %, unlike the fitted cells. For five percent, write 5% or 0.05; not both."
+        bad.add(cells, np.isfinite(values) & (np.abs(values) > limit) & (signs == ""), words)
 
 
 def read_numbers(cells: Cells, decimal: str | None, unit: str | None) -> Floats:
@@ -230,7 +287,13 @@ def read_numbers(cells: Cells, decimal: str | None, unit: str | None) -> Floats:
     return np.where(np.isinf(values), np.nan, values)
 
 
-def _parse_numbers(cells: Cells, decimal: str | None, unit: str | None, bad: BadCells) -> Floats:
+def _parse_numbers(
+    cells: Cells,
+    decimal: str | None,
+    unit: str | None,
+    bad: BadCells,
+    is_boolean: bool = False,
+) -> Floats:
     parsed = cells.extended_numbers(mark := decimal or ".", unit)
     if not parsed.bad.any() and (decimal or not cells.has_commas()):
         return parsed.values
@@ -240,6 +303,7 @@ def _parse_numbers(cells: Cells, decimal: str | None, unit: str | None, bad: Bad
         has_comma = np.array(["," in text for text in cells.texts()])
         bad.add(cells, differ & has_comma, describe_open_decimal())
     kind = {None: "a number", TIME: "a time or a duration"}.get(unit, f"a number of {unit}")
+    kind = TRUE_OR_FALSE if is_boolean else kind
     is_text = cells.type.kind == "text"
     bad.add(cells, parsed.bad & other.bad, _describe_unreadable(kind), may_be_blank=is_text)
     words = (
@@ -251,7 +315,7 @@ def _parse_numbers(cells: Cells, decimal: str | None, unit: str | None, bad: Bad
 
 
 def _describe_unreadable(kind: str) -> str:
-    return f"is not {kind}, as it was in training. Correct or empty the cell."
+    return f"is not {kind}, unlike the fitted cells. Correct or empty the cell."
 
 
 def _read_categories(cells: Cells, column: ColumnEncoding, bad: BadCells) -> Floats:

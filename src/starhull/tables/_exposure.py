@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, option
 from starhull.tables._cells import Cells
 from starhull.tables._features import Feature
+from starhull.tables._missing import NO_MARK, find_sure_codes, seeks_codes
 
 
 def read_exposure(cells: Cells, decimal: str | None) -> tuple[Feature, NDArray[np.float64]]:
@@ -15,7 +16,20 @@ def read_exposure(cells: Cells, decimal: str | None) -> tuple[Feature, NDArray[n
         raise InputError(
             f"{cells.first(numbers.bad)} is not an exposure. Give a plain number from 0 up."
         )
-    return Feature(cells.name, decimal=numbers.convention, is_exposure=True), numbers.values
+    refuse_codes(cells, numbers.values, "exposure")
+    extremes = [0.0, float(np.nanmax(numbers.values, initial=0))]
+    feature = Feature(cells.name, decimal=numbers.convention, is_exposure=True, extremes=extremes)
+    return feature, numbers.values
+
+
+def refuse_codes(cells: Cells, values: np.ndarray, role: str, is_date: bool = False) -> None:
+    """For an exposure, a weight or a time, which no row can do without."""
+    if seeks_codes(cells.source) and (codes := find_sure_codes(values, is_date)):
+        raise InputError(
+            f"{cells.first(np.isin(values, codes))} looks like a code for a missing {role}: it is "
+            "far from the other values. Every row needs one, so correct the cell or delete the "
+            f"row. If it is real, pass {option('missing', NO_MARK)}."
+        )
 
 
 def check_exposure(cells: Cells, values: np.ndarray, used: NDArray[np.bool_] | bool = True) -> None:

@@ -1,5 +1,6 @@
 """The columns of the matrix that one column of a table gives."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -25,7 +26,7 @@ from starhull.graph import (
     Within,
     chain,
 )
-from starhull.tables._grammar import read_date, read_seconds
+from starhull.tables._grammar import read_date, read_number, read_seconds
 from starhull.tables._values import unescaped
 
 UNSEEN = -1
@@ -33,6 +34,9 @@ QUALIFIER = "qualifier"
 MISSING_CODE = "code for missing"
 # The first category of a qualifier or a code, for the cells that have none.
 NEITHER = "none"
+TRUE_OR_FALSE = "true or false"
+ZERO_OR_ONE = "0 or 1"
+_ANSWERS: dict[object, int] = {"no": 0, "n": 0, 0: 0, "yes": 1, "y": 1, 1: 1}
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _HUGE = LARGEST / 2  # It stands for infinity as a key of a table.
 _REMEMBERED_SPELLINGS = 2**12
@@ -79,12 +83,16 @@ class Feature:
         The column's decimal mark, if it showed one and the table did not.
     sign : str or None
         The percent or currency sign that its numbers had.
-    largest : float or None
-        The largest size of its numbers in training, which tells 5 from 5%.
+    extremes : list of float or None
+        Its least and greatest value in training, which tell a code such as -9999 from a number.
+    two_values : {"true or false", "0 or 1"} or None
+        What its numbers were, if only those. Yes and no are then read as 1 and 0.
+    has_only_words : bool
+        Whether its categories are no ids, and none was a number. A number is then refused.
     qualifiers : list of str or None
         The text among its numbers or dates: "<" and ">" for limits, and words such as "ND".
     missing_codes : list of str or None
-        The numbers that stand for a blank, such as "-200" or "inf".
+        The numbers that stand for a blank, such as "-200" or "inf". For dates they are days.
     is_ordered : bool
         Whether the model is monotone in the order of its categories.
     median : float or None
@@ -113,12 +121,19 @@ class Feature:
     is_optional: bool = False
     is_exposure: bool = False
     is_entity: bool = False
-    largest: float | None = None
+    extremes: list[float] | None = None
+    two_values: str | None = None
+    has_only_words: bool = False
     qualifiers: list[str] | None = None
     missing_codes: list[str] | None = None
     is_ordered: bool = False
     median: float | None = None
     unnamed_share: float | None = None
+
+    @property
+    def largest(self) -> float:
+        """The largest size of its numbers in training, which tells 5 from 5%; 0 if unknown."""
+        return max(map(abs, self.extremes or [0.0]))
 
     @property
     def largest_fraction(self) -> float:
@@ -127,7 +142,14 @@ class Feature:
 
     def takes_sign(self, sign: str) -> bool:
         """With no fitted sign, any currency will do, but a % only among fractions."""
-        return sign == self.sign if self.sign else sign != "%" or (self.largest or 0) <= 1
+        if self.sign or self.unit or self.is_boolean:
+            return sign == self.sign
+        return sign != "%" or self.largest <= 1
+
+    @property
+    def is_boolean(self) -> bool:
+        """Whether its cells were true and false, so that no other number will do."""
+        return self.two_values == TRUE_OR_FALSE
 
     @property
     def is_qualifier(self) -> bool:
@@ -149,7 +171,8 @@ class Codebook(dict[str | None, float]):
     """Maps a cell to the index of its category, to NaN if it is blank, or to UNSEEN.
 
     A cell that is no category as typed takes the only one of the same value, or else the only one
-    that differs from it just in case, spaces or Unicode form.
+    that differs from it just in case, spaces or Unicode form. If the categories are just a yes and
+    a no, any way to write those will do.
     """
 
     def __init__(self, categories: Sequence[str]) -> None:
@@ -168,6 +191,11 @@ class Codebook(dict[str | None, float]):
     def _by_letters(self) -> dict[object, float]:
         return self._unique_codes(folded)
 
+    @cached_property
+    def _by_answer(self) -> dict[object, float]:
+        codes = self._unique_codes(answer_of) if len(self._exact) == 2 else {}
+        return codes if codes.keys() == {0, 1} else {}
+
     def _unique_codes(self, key_of: Callable[[str], object]) -> dict[object, float]:
         keys = list(map(key_of, self._exact))
         uses = Counter(keys)
@@ -179,7 +207,9 @@ class Codebook(dict[str | None, float]):
         if code is None:
             code = self._by_meaning.get(_category_meaning(text))
         if code is None:
-            code = self._by_letters.get(folded(text), UNSEEN)
+            code = self._by_letters.get(folded(text))
+        if code is None:
+            code = self._by_answer.get(answer_of(text), UNSEEN)
         if len(self) < len(self._exact) + _REMEMBERED_SPELLINGS:
             self[cell] = code
         return code
@@ -205,10 +235,15 @@ class ColumnEncoding:
 
     def derived_parts(self) -> list[Part]:
         """For each feature after the first, the part that computes it from the column's value."""
-        if self.first.is_date:
-            return [DatePart(str(feature.part)) for feature in self.features[1:]]
-        if self.first.is_number:
-            return [_which_code(self.first.missing_codes or ()) for _ in self.features[1:]]
+        if self.first.categories is None:
+            blanks = self.first.missing_codes or ()
+            days = blanking(blanks) if blanks else chain()
+            return [
+                _which_code(blanks)
+                if f.part == MISSING_CODE
+                else chain(days, DatePart(str(f.part)))
+                for f in self.features[1:]
+            ]
         codes = np.arange(UNSEEN, len(self.vocabulary))
         return [Lookup(codes, False, self._values(f)[:, None]) for f in self.features[1:]]
 
@@ -253,8 +288,17 @@ def _filling(columns: Sequence[ColumnEncoding]) -> Part:
     return chain() if np.isnan(fill).all() else Impute(fill)
 
 
-def code_feature(name: str, codes: Sequence[str]) -> Feature:
-    return Feature(name, [NEITHER, *codes], part=MISSING_CODE)
+def code_feature(first: Feature) -> Feature:
+    return Feature(first.name, [NEITHER, *code_names(first)], part=MISSING_CODE)
+
+
+def code_names(feature: Feature) -> list[str]:
+    """Its codes for missing, as a table has them."""
+    codes = feature.missing_codes or []
+    if not feature.is_date:
+        return codes
+    times = (np.array(codes, np.float64) * 86400).round().astype("M8[s]")
+    return [str(time).removesuffix("T00:00:00") for time in times]
 
 
 def blanking(codes: Sequence[str]) -> Part:
@@ -296,6 +340,15 @@ def _category_meaning(text: str) -> object:
     if found := _BYTES.fullmatch(text):
         text = trimmed(unescaped(found[2] or text))
     return meaning(text)
+
+
+def answer_of(text: str) -> int | None:
+    """1 for yes, y, true and 1, and 0 for their opposites."""
+    return _ANSWERS.get(meaning(text.strip().lower()))
+
+
+def is_finite_number(cell: object) -> bool:
+    return (number := read_number(cell, ".")) is not None and math.isfinite(number)
 
 
 def meaning(text: str) -> str | Decimal:

@@ -14,19 +14,31 @@ from starhull.tables._cells import Cells, ParsedValues
 from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
 from starhull.tables._dates import UTC_OR_LONDON, Dates, unusual_years
 from starhull.tables._features import (
+    TRUE_OR_FALSE,
     WEEKDAYS,
+    ZERO_OR_ONE,
     ColumnEncoding,
     Feature,
     code_feature,
+    code_names,
     encoding_graph,
+    is_finite_number,
 )
-from starhull.tables._grammar import MONTH, TIME, is_missing, is_month, read_date, split_unit
-from starhull.tables._missing import find_missing_codes
+from starhull.tables._grammar import (
+    MONTH,
+    TIME,
+    is_missing,
+    is_month,
+    read_date,
+    read_number,
+    split_unit,
+)
+from starhull.tables._missing import NO_MARK, find_missing_codes, seeks_codes, write_code
 from starhull.tables._qualifiers import find_qualifiers, has_limits, read_qualified
 from starhull.tables._restrictions import read_ordered
 
 IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0"
+    r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0|\.\.\.1"
     r"|__index_level_0__)|.*[a-z]I[dD]"
 )
 # Such as the network 4G and the seat 12A. As quantities, they would refuse LTE and 12B.
@@ -44,11 +56,53 @@ _FEW_UNITS = 3
 def read_feature(
     cells: Cells,
     used: NDArray[np.bool_],
+    fitted: NDArray[np.bool_],
     decimal: str | None,
     date_order: str | None,
     kinds: ColumnKinds,
 ) -> ColumnReading:
-    """Read one column in the `used` rows."""
+    """The `used` rows decide how a column is read. Its values, and its names, are the `fitted`."""
+    reading = _read_column(cells, used, decimal, date_order, kinds)
+    if reading.features and not fitted[used].all():
+        reading = _in_fitted_rows(reading, cells, used, fitted, kinds)
+    first, *others = reading.features or [None]
+    if first and first.categories and not others and _has_only_words(cells):
+        return reading._replace(features=[replace(first, has_only_words=True)])
+    return reading
+
+
+def _in_fitted_rows(
+    reading: ColumnReading,
+    cells: Cells,
+    used: NDArray[np.bool_],
+    fitted: NDArray[np.bool_],
+    kinds: ColumnKinds,
+) -> ColumnReading:
+    first, is_text = reading.features[0], reading.texts is not None
+    if reading.values is None or (first.categories and not first.is_ordered):
+        kind = {"categorical": [cells.name] * (not first.is_text), "text": [cells.name] * is_text}
+        return read_categories(cells, fitted, kinds._replace(**kind))
+    values = reading.values[fitted[used]]
+    if np.isnan(plain := np.column_stack([values])[:, 0]).all() or np.ptp(plain) == 0:
+        return ColumnReading("the same in every fitted row")
+    return reading._replace(values=values)
+
+
+def _has_only_words(cells: Cells) -> bool:
+    """Ids do not count, since the next one may have no letter."""
+    distinct = cells.values.coded().distinct or []
+    are_codes = len(distinct) > _FEW_VALUES and re.search(r"\d", "".join(map(str, distinct)))
+    is_id = are_codes or _CODE_NAME.fullmatch(cells.name)
+    return not is_id and not any(map(is_finite_number, distinct))
+
+
+def _read_column(
+    cells: Cells,
+    used: NDArray[np.bool_],
+    decimal: str | None,
+    date_order: str | None,
+    kinds: ColumnKinds,
+) -> ColumnReading:
     cells.refuse_unusable()
     categories = partial(read_categories, cells, used, kinds)
     if kinds.direction(cells.name) and cells.type.is_ordered:
@@ -74,6 +128,8 @@ def read_feature(
     if reading := read(cells, numbers):
         return reading
     _refuse_mixed_units(cells)
+    if len(cells.values.distinct or ()) > _FEW_VALUES:
+        refuse_other_decimal(cells, numbers, decimal, option("categorical", cells.name))
     if numbers.share <= 0.5 or not numbers.bad.any():
         return categories()
     _, row = cells.locate(int(numbers.bad.argmax()))
@@ -103,7 +159,7 @@ def _values(
         return None
     if not numbers.bad.any():
         feature = Feature(cells.name, decimal=numbers.convention, sign=cells.sign())
-        return _quantities(feature, numbers.values[used], "numbers")
+        return _quantities(cells, feature, numbers.values[used], "numbers")
     if numbers.share > 0.5:
         refuse_unreadable(cells, numbers, "number")
         return None
@@ -120,7 +176,7 @@ def _measurements(
     if 0 < len(texts) <= _FEW_VALUES and all(map(_CODE.fullmatch, texts)):
         return None
     feature = Feature(cells.name, unit=unit, decimal=numbers.convention)
-    return _quantities(feature, numbers.values[used], describe_unit(unit))
+    return _quantities(cells, feature, numbers.values[used], describe_unit(unit))
 
 
 def _refuse_mixed_units(cells: Cells) -> None:
@@ -136,6 +192,21 @@ def _refuse_mixed_units(cells: Cells) -> None:
             f"The column {cells.name!r} has numbers in different units, such as "
             f"{listing([*examples.values()])}. Convert them to one unit or, if they are names, "
             f"pass {option('categorical', cells.name)}."
+        )
+
+
+def refuse_other_decimal(
+    cells: Cells, numbers: ParsedValues, decimal: str | None, as_names: str
+) -> None:
+    """Refuse a column of numbers that only the mark which the table does not use can read."""
+    other, distinct = "." if decimal == "," else ",", cells.values.distinct or ()
+    if numbers.bad.any() and all(
+        is_missing(c) or read_number(c, other) is not None for c in distinct
+    ):
+        raise InputError(
+            f"{cells.first(numbers.bad)} has the decimal mark {other!r}, but the table is being "
+            f"read with {option('decimal', decimal or '.')}. Write all its numbers with one mark, "
+            f"and give that one, or pass {as_names} if these are names."
         )
 
 
@@ -169,15 +240,15 @@ def _dates(cells: Cells, used: NDArray[np.bool_], order: str | None) -> ColumnRe
         return None
     if np.isnan(days).all():
         return ColumnReading("empty")
-    years = unusual_years(days)
+    years = unusual_years(days[~np.isin(days, find_missing_codes(days, is_date=True))])
     unit = MONTH if are_months else None
     feature = Feature(cells.name, None, True, order, unit=unit, zone=zone, years=years)
     words = f"{'months' if are_months else 'dates'}, as days since 1970"
     # The values come from the fitted years, as those of later tables will.
     reading = _quantities(
-        feature, dates.days(order, years, zone), words + f" in {zone}" * bool(zone)
+        cells, feature, dates.days(order, years, zone), words + f" in {zone}" * bool(zone)
     )
-    return reading._replace(note=_short_years_note(cells.name, dates, years))
+    return reading._replace(note=reading.note or _short_years_note(cells.name, dates, years))
 
 
 def _short_years_note(name: str, dates: Dates, years: list[int] | None) -> str | None:
@@ -226,12 +297,17 @@ def _may_be_codes(cells: Cells, parsed: ParsedValues) -> bool:
     return is_whole(parsed.values) or any(map(_LETTERED_CODE.match, cells.texts()[parsed.bad]))
 
 
-def _quantities(feature: Feature, values: NDArray[np.float64], words: str) -> ColumnReading:
-    codes = [] if feature.is_date or feature.unit == TIME else _missing_codes(values)
-    features = [replace(feature, missing_codes=codes or None)]
+def _quantities(
+    cells: Cells, feature: Feature, values: NDArray[np.float64], words: str
+) -> ColumnReading:
+    is_sought = feature.unit != TIME and seeks_codes(cells.source)
+    numbers = find_missing_codes(values, feature.is_date) if is_sought else []
+    # Infinity is a code too, so that a model takes it later only if it has learnt what it means.
+    codes = list(map(write_code, [*numbers, *np.unique(values[np.isinf(values)]).tolist()]))
+    features = [replace(feature, missing_codes=list(dict.fromkeys(codes)) or None)]
     # Where it is the column's only blank, a code needs no feature to tell it from others.
     if len(codes) + np.isnan(values).any() > 1:
-        features.append(code_feature(feature.name, codes))
+        features.append(code_feature(features[0]))
     plain = _encoded(features[:1], values)[:, 0] if codes else values
     filled = plain[~np.isnan(plain)]
     missing = len(values) - len(filled)
@@ -244,23 +320,27 @@ def _quantities(feature: Feature, values: NDArray[np.float64], words: str) -> Co
     if is_named_so and is_whole(filled) and len(np.unique(filled)) == len(values):
         return ColumnReading("an identifier: named like one, and different in every row")
     note = None
+    if feature.unit != TIME:
+        features[0] = replace(features[0], extremes=[float(low), float(high)])
     if feature.is_date:
-        features += _date_parts(feature, filled)
-        words = ", ".join([words, *(other.part or "" for other in features[1:])])
+        features += (parts := _date_parts(feature, filled))
+        words = ", ".join([words, *(other.part or "" for other in parts)])
     elif feature.unit is None:
-        features[0] = replace(features[0], largest=float(max(-low, high)))
         note = _suggest_categorical(feature.name, plain)
-    if codes:
-        words += f", with {' and '.join(codes)} for a blank"
-        note = f"In {feature.name!r}, {' or '.join(codes)} was read as a blank of its own."
+        if (low, high) == (0, 1) and not feature.sign and is_whole(filled):
+            features[0] = replace(features[0], two_values=_two_values(cells))
+    if names := code_names(features[0]):
+        words += f", with {' and '.join(names)} for a blank"
+        note = f"In {feature.name!r}, {' or '.join(names)} was read as a blank of its own."
+        note += f" If it is real, pass {option('missing', NO_MARK)}." * bool(numbers)
     matrix = _encoded(features, values) if len(features) > 1 else plain
     return ColumnReading(words + describe_missing(missing), features, matrix, note)
 
 
-def _missing_codes(values: NDArray[np.float64]) -> list[str]:
-    """Infinity is one too, so that a model takes it later only if it has learnt what it means."""
-    codes = [*find_missing_codes(values), *np.unique(values[np.isinf(values)]).tolist()]
-    return [f"{code:.0f}" if code.is_integer() else f"{code:.7g}" for code in codes]
+def _two_values(cells: Cells) -> str:
+    """A count that happened to stop at 1 may go on to 2, but true and false may not."""
+    texts = {text.lower() for text in cells.within(cells.rows[:_PROBED_CELLS]).texts()}
+    return TRUE_OR_FALSE if texts & {"true", "false"} and not texts & {"0", "1"} else ZERO_OR_ONE
 
 
 def _encoded(features: list[Feature], values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,27 +1,47 @@
 """What stands for a blank: the marks that a user names, and the codes that nobody named."""
 
 import datetime as dt
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
+from starhull.graph import LARGEST
 from starhull.tables._grammar import read_date, read_number
 from starhull.tables._values import Values, text_of
 
 _BOOLEANS = ("true", "false")
-# Such as 9, 999.9, 9998 and 777, and the largest integers of two and four bytes.
-_CODE = re.compile(r"9+(?:[6-8]|\.9+)?|([78])\1+|999\.25|32767|65535|2147483647")
+NO_MARK = ""  # Declaring it says that no value is a code for missing.
+_NINES = ["9" * count for count in range(1, 11)]
+_SIZES = np.array(
+    [
+        *(nines + end for nines in _NINES for end in ("", "6", "7", "8")),
+        *(f"{nines}.{decimals}" for nines in _NINES[:5] for decimals in _NINES[:4]),
+        *(digit * count for digit in "78" for count in range(2, 11)),
+        *(999.25, 32767, 65535, 2147483647),
+    ],
+    np.float64,
+)
+_SIZES = np.union1d(_SIZES, _SIZES[_SIZES % 1 > 0].astype(np.float32))
+_CODES = np.r_[_SIZES, -_SIZES, -200, -32768, -2147483648, -666666666]
+_DATE_CODES = np.array(
+    ["0001-01-01", "1753-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "2999-12-31"], "M8[D]"
+).astype(np.float64)
+# Past these every value looks like a code, as 1e20, 9.96921e36 and 9999-12-31 do.
+_HUGE = 9e19
+_LAST_DAY = float(np.datetime64("9000-01-01").astype(np.int64))
 _MAX_CODES = 4
 _MIN_ROWS = 3
 _FREQUENT = 0.02
 _EDGE_VALUES = 6
 _MANY_VALUES = 10
+_MIN_REST = 5
+_LEAST_GAP = 7  # So that 9 is no code beside 0, 1 and 2.
+_LEAST_GAP_IN_DAYS = 20 * 365
 
 
 def as_marks(missing: Any) -> tuple[str, ...]:
@@ -122,30 +142,101 @@ def _number(text: str, decimal: str) -> float | None:
     return number if number == number else None
 
 
-def find_missing_codes(numbers: NDArray[np.float64]) -> list[float]:
+def seeks_codes(source: Any) -> bool:
+    """Whether the user left it open that a column's values may be codes."""
+    return not (isinstance(source, MarkedColumn) and NO_MARK in source.marks)
+
+
+class FarCodes(NamedTuple):
+    """The `codes` under `low` or over `high`, and any value whose size is over `limit`."""
+
+    codes: NDArray[np.float64] = np.empty(0)
+    low: float = -LARGEST
+    high: float = LARGEST
+    limit: float = LARGEST
+
+    @classmethod
+    def outside(cls, low: float, high: float, is_date: bool = False) -> "FarCodes":
+        """For a column whose real values have this range."""
+        span = high - low
+        if is_date:
+            gap, limit = max(span / 3, _LEAST_GAP_IN_DAYS), max(_LAST_DAY, high)
+            return cls(_DATE_CODES, max(low - gap, -limit), min(high + gap, limit), limit)
+        gap, limit = max(3 * span, _LEAST_GAP), min(max(_HUGE, 1e6 * max(-low, high)), LARGEST)
+        # Among values that are never negative, the sign sets -99 apart however wide they range.
+        under_zero = min(0, low - max(min(span, 90), _LEAST_GAP)) if low >= 0 else -limit
+        return cls(_CODES, max(low - gap, under_zero), min(high + gap, limit), limit)
+
+    @property
+    def listed(self) -> NDArray[np.float64]:
+        return self.codes[(self.codes < self.low) | (self.codes > self.high)]
+
+    def mark(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return np.isin(values, self.listed) | (np.abs(values) > self.limit)
+
+    def holds(self, value: float) -> bool:
+        is_far = value < self.low or value > self.high
+        return is_far and (abs(value) > self.limit or value in self.codes)
+
+
+def find_sure_codes(numbers: NDArray[np.float64], is_date: bool = False) -> list[float]:
+    """The codes that one cell is enough to show, as -9999 is among ages. 99 and -9 are not."""
+    is_suspect = np.abs(numbers) > (_LAST_DAY if is_date else _HUGE)
+    is_suspect |= np.isin(
+        numbers, _DATE_CODES if is_date else _CODES[(_CODES <= -99) | (_CODES > 100)]
+    )
+    is_suspect &= np.isfinite(numbers)
+    if not is_suspect.any() or len(rest := numbers[np.isfinite(numbers) & ~is_suspect]) < _MIN_REST:
+        return []
+    suspects = np.unique(numbers[is_suspect])
+    codes = suspects[FarCodes.outside(float(rest.min()), float(rest.max()), is_date).mark(suspects)]
+    return (
+        codes.tolist()
+        if len(codes) <= _MAX_CODES and (is_date or not _are_prices(rest, codes))
+        else []
+    )
+
+
+def find_missing_codes(numbers: NDArray[np.float64], is_date: bool = False) -> list[float]:
     """The values that stand for a blank, such as -200 or 9999. Most columns have none.
 
-    A code looks like one, is repeated, and lies far outside the other values.
+    A code looks like one and lies far outside the other values. Unless it is sure, it is repeated.
     """
+    if is_date:
+        return find_sure_codes(numbers, is_date)
     numbers = numbers[np.isfinite(numbers)]
-    if not len(numbers) or not (_looks_like_code(numbers.min()) or _looks_like_code(numbers.max())):
+    if not len(numbers) or not (looks_like_code(numbers.min()) or looks_like_code(numbers.max())):
         return []
+    sure = find_sure_codes(numbers)
     values, counts = np.unique(numbers, return_counts=True)
+    is_left = ~np.isin(values, sure) | (counts >= _MIN_ROWS)  # Those help to show 98 beside 999.
+    values, counts = values[is_left], counts[is_left]
     # A code at the other end would hide how far out these lie, so the high end is tried twice.
     n_high = _count_codes(values[::-1], counts[::-1])
     end = len(values) - n_high
     n_low = _count_codes(values[:end], counts[:end])
     n_high = n_high or _count_codes(values[n_low:][::-1], counts[n_low:][::-1])
-    return [*values[:n_low].tolist(), *values[len(values) - n_high :].tolist()]
+    return sorted({*sure, *values[:n_low].tolist(), *values[len(values) - n_high :].tolist()})
 
 
-def _digits(value: float) -> str:
-    """Without the sign, and without the error of a 32-bit float."""
-    return f"{abs(value):.0f}" if value.is_integer() else f"{abs(value):.7g}"
+def write_code(code: float) -> str:
+    """The shortest text that gives the same number back, in double precision or in single."""
+    if code.is_integer() and abs(code) < _HUGE:
+        return f"{code:.0f}"
+    with np.errstate(over="ignore"):
+        return str(np.float32(code) if float(np.float32(code)) == code else code)
 
 
-def _looks_like_code(value: float) -> bool:
-    return (value < 0 and value.is_integer()) or _CODE.fullmatch(_digits(value)) is not None
+def looks_like_code(value: float) -> bool:
+    return (value < 0 and value.is_integer()) or abs(value) > _HUGE or value in _CODES
+
+
+def _are_prices(numbers: NDArray[np.float64], codes: Any) -> bool:
+    """Such as 999 above 19, 29 and 49."""
+    if not all(0 < code < _HUGE for code in codes):
+        return False
+    highest = np.unique(numbers)[-_EDGE_VALUES:]
+    return 2 * sum(f"{value:.7g}".endswith("9") for value in highest) > len(highest)
 
 
 def _count_codes(values: NDArray[np.float64], counts: NDArray[np.intp]) -> int:
@@ -153,7 +244,7 @@ def _count_codes(values: NDArray[np.float64], counts: NDArray[np.intp]) -> int:
     n_codes = 0
     for n in range(1, min(_MAX_CODES, len(values) - 2) + 1):
         code = values[n - 1]
-        if not _looks_like_code(code) or (counts[n - 1] < _MIN_ROWS and code < 0):
+        if not looks_like_code(code) or (counts[n - 1] < _MIN_ROWS and code < 0):
             break
         n_rows = int(counts[:n].sum())
         if n_rows >= _MIN_ROWS and _stands_apart(code, n_rows, values[n:], counts[n:]):
@@ -172,9 +263,9 @@ def _stands_apart(
         # The sign sets it apart, unless the values run on smoothly past 0.
         is_spike = n_rows > 3 * counts[0] + _MANY_VALUES
         is_among_fractions = (edge % 1).any() and n_rows > _FREQUENT * counts.sum()
-        return bool(gap > 1.5 * step or is_spike or is_among_fractions)
-    if code > 0 and 2 * sum(_digits(value).endswith("9") for value in edge) > len(edge):
-        return False  # Prices.
+        return bool(gap > (1.5 if code == -1 else 2.5) * step or is_spike or is_among_fractions)
+    if _are_prices(edge, [code]):
+        return False
     if len(others) < _MANY_VALUES:
         return gap > 3 * span
     return gap > span or gap > max(15 * step, span / 5)

@@ -39,9 +39,9 @@ def qualifier_of(cell: str) -> str:
 
 
 def value_of(known: Codebook, cell: str) -> str:
-    """A word that is not `known` stays, to be refused."""
+    """A cell whose limit or word is not `known` stays, to be refused."""
     value, qualifier = split_qualifier(cell)
-    return value if value or known[qualifier] != UNSEEN else cell
+    return value if known[qualifier] != UNSEEN else cell
 
 
 def qualifier_codes(cells: Cells, known: Codebook) -> NDArray[np.float64]:

@@ -8,6 +8,7 @@ import datetime as dt
 from collections.abc import Callable, Mapping
 from functools import partial
 from math import inf, isnan, nan
+from operator import gt, lt
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,15 @@ import numpy as np
 from starhull.tables._bad_cells import BadCells
 from starhull.tables._cells import Cells
 from starhull.tables._encoding import ColumnReader, warn_of_unseen
-from starhull.tables._features import UNSEEN, Codebook, ColumnEncoding, Feature, trimmed
+from starhull.tables._features import (
+    UNSEEN,
+    Codebook,
+    ColumnEncoding,
+    Feature,
+    answer_of,
+    is_finite_number,
+    trimmed,
+)
 from starhull.tables._frame import FrameColumn, as_frame
 from starhull.tables._grammar import (
     TIME,
@@ -31,7 +40,6 @@ from starhull.tables._qualifiers import qualifier_of, value_of
 from starhull.tables._values import text_of
 
 _NUMBERS = frozenset((float, int, bool, type(None), np.float64, np.int64))
-_RARE_VALUES = frozenset((inf, -inf, UNSEEN))
 _FIRST_DAY, _REMEMBERED_DATES = dt.date(1970, 1, 1).toordinal(), 2**15
 
 
@@ -47,16 +55,19 @@ class RecordReader:
         firsts = [column.first for column in reader.columns]
         # A number in such a column is taken as it is.
         self._is_plain = [
-            f.is_number and not (f.unit == TIME or f.sign == "%" or f.is_exposure) for f in firsts
+            f.is_number and not (f.unit == TIME or f.sign == "%" or f.is_exposure or f.is_boolean)
+            for f in firsts
         ]
         self._texts = [j for j, feature in enumerate(firsts) if feature.is_text]
         self._plain = [j for j, is_plain in enumerate(self._is_plain) if is_plain]
         self._others = [(j, self._readers[j]) for j, own in enumerate(self._is_plain) if not own]
-        self._coded = [
-            j
-            for j, c in enumerate(reader.columns)
-            if c.vocabulary and c.first.name not in reader.open_ended
-        ]
+        self._coded = {
+            j for j, f in enumerate(firsts) if f.categories and f.name not in reader.open_ended
+        }
+        self._features, self._far_codes = firsts, reader.far_codes
+        # A row whose values are all within these needs no closer look.
+        self._lows = [0.0 if j in self._coded else far.low for j, far in enumerate(self._far_codes)]
+        self._highs = [far.high for far in self._far_codes]
 
     def __call__(self, record: Mapping[str, Any]) -> tuple[np.ndarray, list[str]] | None:
         """A matrix of one row, and its texts. None if the `ColumnReader` must read the record."""
@@ -77,13 +88,26 @@ class RecordReader:
             row = np.array([cells], np.float64)
         except (_Unusual, KeyError, OverflowError):
             return None
-        if isnan(row[0, 0]) and np.isnan(row).all():
+        [values] = row.tolist()
+        if isnan(values[0]) and all(map(isnan, values)):
             return None
-        if not _RARE_VALUES.isdisjoint(cells):
-            if inf in cells or -inf in cells:
-                return None
-            warn_of_unseen({self._names[j]: 1 for j in self._coded if cells[j] == UNSEEN})
-        return row, texts
+        is_rare = any(map(lt, values, self._lows)) or any(map(gt, values, self._highs))
+        return None if is_rare and not self._accepts(values, record) else (row, texts)
+
+    def _accepts(self, values: list[float], record: Mapping[str, Any]) -> bool:
+        """Whether no cell may be wrong. Then it warns of new categories."""
+        unseen = {}
+        for j, (value, feature) in enumerate(zip(values, self._features, strict=True)):
+            if value == UNSEEN and j in self._coded:
+                unseen[feature.name] = 1
+                if feature.has_only_words and is_finite_number(record[feature.name]):
+                    return False
+            elif self._far_codes[j].holds(value) and value not in map(
+                float, feature.missing_codes or ()
+            ):
+                return False
+        warn_of_unseen(unseen)
+        return True
 
 
 def _cell_reader(
@@ -97,6 +121,8 @@ def _cell_reader(
     if column.vocabulary:
         return partial(_level if feature.is_ordered else _category, column.codebook)
     read = partial(_number, feature, feature.decimal or decimal)
+    if feature.two_values:
+        read = partial(_answer, feature, read)
     if feature.is_date:
         read = partial(_date, reader, feature, {})
     return partial(_without_qualifier, column.qualifiers, read) if feature.qualifiers else read
@@ -132,6 +158,16 @@ def _level(codebook: Codebook, cell: Any) -> float:
     if (code := _category(codebook, cell)) == UNSEEN:
         raise _Unusual
     return code
+
+
+def _answer(feature: Feature, read: Callable[[Any], float], cell: Any) -> float:
+    if type(cell) is bool:
+        return cell
+    if type(cell) is str and (answer := answer_of(cell)) is not None:
+        return answer
+    if (value := read(cell)) not in (0, 1) and value == value and feature.is_boolean:
+        raise _Unusual
+    return value
 
 
 def _number(feature: Feature, decimal: str | None, cell: Any) -> float:

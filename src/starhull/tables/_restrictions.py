@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError, option
 from starhull.tables._cells import Cells
 from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
-from starhull.tables._features import Feature, code_feature, trimmed
+from starhull.tables._features import Feature, answer_of, code_feature, trimmed
 from starhull.tables._values import text_of
-
-_NO_THEN_YES = (["false", "true"], ["no", "yes"], ["n", "y"])
 
 
 def read_ordered(cells: Cells, used: NDArray[np.bool_]) -> ColumnReading:
@@ -43,7 +41,7 @@ def _without_new_blanks(reading: ColumnReading, values: NDArray[np.float64]) -> 
     """A column with no blank cell gives none: a code or a word is the median, and a category."""
     first, *others = reading.features
     if first.missing_codes and not others:
-        others = [code_feature(first.name, first.missing_codes)]
+        others = [code_feature(first)]
         values = np.column_stack([values, np.isnan(values)])
     if not others or ((is_blank := np.isnan(values[:, 0])) & ~values[:, 1:].any(axis=1)).any():
         return reading
@@ -57,15 +55,16 @@ def _monotone(reading: ColumnReading, cells: Cells, keyword: str) -> ColumnReadi
     if not reading.features:  # The model ignores the column, which keeps the constraint.
         return reading
     first = reading.features[0]
-    names = [name.lower() for name in first.categories or ()]
-    if first.is_text or (names and not (first.is_ordered or names in _NO_THEN_YES)):
+    answers = list(map(answer_of, first.categories or ()))
+    if first.is_text or (answers and not (first.is_ordered or answers == [0, 1])):
         raise InputError(
             f"{option(keyword)} needs a column with an order, but {cells.name!r} was read as "
             f"{reading.words}. Give it as numbers, dates, true and false, or the ordered "
             "categories of a data frame."
         )
     note = reading.note
-    if parts := [feature.part for feature in reading.features[1:] if first.is_date]:
+    if parts := [feature.part for feature in reading.features[1:] if feature.is_date]:
         note = f"As {cells.name!r} is {keyword}, its {' and '.join(map(str, parts))} went unused."
+        note = f"{reading.note} {note}" if reading.note else note
     values = None if reading.values is None else np.column_stack([reading.values])[:, 0]
     return ColumnReading(f"{reading.words}; {keyword}", [first], values, note)

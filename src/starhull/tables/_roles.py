@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
 from starhull.data import Target, check_weights
+from starhull.tables._exposure import refuse_codes
 from starhull.tables._grammar import TIME
 from starhull.tables._parsed import ParsedTable
 
@@ -137,12 +138,13 @@ def _read_weights(parsed: ParsedTable, name: str, decimal: str | None) -> np.nda
             f"{parsed[name].first(numbers.bad)} is not a weight. Give a number from 0 up."
         )
     check_weights(np.nan_to_num(numbers.values), f"The weight {name!r}", parsed.positions + 1)
+    refuse_codes(parsed[name], numbers.values, "weight")
     return numbers.values
 
 
 def _read_times(parsed: ParsedTable, name: str) -> np.ndarray:
     unit = TIME if parsed[name].type.kind == "time" else None
-    found = parsed[name].numbers(parsed.decimal([name]), unit)
+    found = numbers = parsed[name].numbers(parsed.decimal([name]), unit)
     if found.bad.any():
         dates = parsed[name].dates(parsed.table.date_order)
         found = dates if dates.share >= found.share else found
@@ -152,4 +154,5 @@ def _read_times(parsed: ParsedTable, name: str) -> np.ndarray:
             "column of numbers, or one of dates such as 2024-01-31. Correct the cell, or choose "
             "another column."
         )
+    refuse_codes(parsed[name], found.values, "time", is_date=found is not numbers)
     return found.values

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -14,7 +14,14 @@ from numpy.typing import NDArray
 from starhull._runtime import ModelFileError
 from starhull.graph import DATE_PARTS, apply_part, texts_of, with_texts
 from starhull.tables._encoding import ColumnReader
-from starhull.tables._features import MISSING_CODE, WEEKDAYS, Feature, code_feature
+from starhull.tables._features import (
+    MISSING_CODE,
+    TRUE_OR_FALSE,
+    WEEKDAYS,
+    ZERO_OR_ONE,
+    Feature,
+    code_feature,
+)
 from starhull.tables._grammar import DATE_ORDERS
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._table import Table
@@ -32,7 +39,9 @@ _LATER_FIELDS = (
     "is_entity",
 )
 _FORMAT_3_FIELDS = (
-    "largest",
+    "extremes",
+    "two_values",
+    "has_only_words",
     "qualifiers",
     "missing_codes",
     "is_ordered",
@@ -196,15 +205,21 @@ class Schema:
 
 def _has_valid_reading(feature: Feature) -> bool:
     years = [0, 0] if feature.years is None else feature.years
+    extremes = [0.0, 0.0] if feature.extremes is None else feature.extremes
     return (
         all(
             text is None or (isinstance(text, str) and text)
             for text in (feature.unit, feature.zone, feature.sign)
         )
         and type(feature.is_exposure) is type(feature.is_entity) is type(feature.is_ordered) is bool
-        and all(map(_is_finite_or_none, (feature.largest, feature.median, feature.unnamed_share)))
+        and all(map(_is_finite_or_none, (feature.median, feature.unnamed_share)))
+        and list(map(type, extremes)) == [float, float]
+        and all(map(math.isfinite, extremes))
+        and feature.two_values in (None, TRUE_OR_FALSE, ZERO_OR_ONE)
+        and type(feature.has_only_words) is bool
         and (feature.qualifiers is None or _is_distinct(feature.qualifiers, str))
         and (feature.missing_codes is None or _are_numbers(feature.missing_codes))
+        and not (feature.missing_codes and (feature.categories or feature.part))
         and feature.decimal in (None, ".", ",")
         and isinstance(years, list)
         and len(years) == 2
@@ -229,8 +244,9 @@ def _can_follow(previous: Feature | None, feature: Feature) -> bool:
     if feature.is_qualifier:
         return not feature.is_date and _is_distinct(categories, str)
     if feature.part == MISSING_CODE:
-        codes = previous.missing_codes if previous and previous.is_number else None
-        return bool(codes and feature == code_feature(feature.name, codes))
+        return bool(previous and previous.missing_codes and feature == code_feature(previous))
+    if previous and previous.part == MISSING_CODE and not is_first:
+        return feature.is_date and _can_follow(replace(feature, part=None), feature)
     if previous and not is_first and previous.is_date != feature.is_date:
         return False
     if feature.is_date:

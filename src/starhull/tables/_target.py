@@ -1,8 +1,8 @@
 """Read the target column, infer the task, and check the options that depend on it."""
 
 import re
-import shlex
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +11,20 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError, listing, option
 from starhull.tables._categories import lookalikes
 from starhull.tables._cells import Cells, ParsedValues
-from starhull.tables._features import meaning
-from starhull.tables._grammar import MISSING
-from starhull.tables._inference import describe_unit, has_leading_zeros, is_whole
-from starhull.tables._missing import as_marks, find_missing_codes
+from starhull.tables._features import answer_of, is_finite_number, meaning
+from starhull.tables._grammar import MISSING, read_number
+from starhull.tables._inference import (
+    describe_unit,
+    has_leading_zeros,
+    is_whole,
+    refuse_other_decimal,
+)
+from starhull.tables._missing import (
+    NO_MARK,
+    as_marks,
+    find_missing_codes,
+    looks_like_code,
+)
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._schema import Label
 from starhull.tables._stored import HeldColumn
@@ -24,10 +34,9 @@ MAX_CLASSES = 1_000
 _MAX_INFERRED_CLASSES = 10
 _MIN_ROWS_OF_CLASS = 5
 CLASSES_IF_FEW = "classes, if there are few values"
-_NO_MARK = ""  # Declaring it says that no value of the target stands for a blank.
 _MAX_MARKS = 3  # Among numbers, such as <0.4 and >100, however many rows have them.
 _LIMIT = re.compile(r"[<>\u2264\u2265]=? *[-+]?[.,]?\d")
-_ANSWERS = frozenset(("yes", "no", "true", "false", "y", "n"))
+_STATA_MARK = re.compile(r"\.[a-z_]")
 # The most rows that a count's highest value has, over its commonest's: for 3, 4, 5 or more values.
 _LAST_SHARES = (0.02, 0.05, 0.1, 0.2)
 
@@ -43,12 +52,16 @@ class TargetColumn(NamedTuple):
 
 
 def read_target_column(
-    cells: Cells, task: str | None, decimal: str | None, missing: Sequence[str] = ()
+    cells: Cells,
+    task: str | None,
+    decimal: str | None,
+    missing: Sequence[str] = (),
+    fitted: NDArray[np.bool_] | bool = True,
 ) -> TargetColumn:
     """Read the target for `task`: "classification", "regression" or, to infer it, None.
 
     With `CLASSES_IF_FEW` it is inferred too, but a few counts are classes. `missing` has the marks
-    that the user declared, whose cells are blank by now.
+    that the user declared, whose cells are blank by now. Only `fitted` rows give classes.
     """
     reads_counts = task != CLASSES_IF_FEW
     task = task if reads_counts else None
@@ -65,6 +78,10 @@ def read_target_column(
             refuse_missing_codes(cells, measured.values, missing)
             note = f"The task is regression, since {cells.name!r} holds {describe_unit(unit)}."
             return TargetColumn("regression", None, measured.values, [note], unit)
+    if task == "regression" or (
+        not task and numbers.bad.any() and len(cells.values.distinct or ()) > _MAX_INFERRED_CLASSES
+    ):
+        refuse_other_decimal(cells, numbers, decimal, option("task", "classification"))
     is_regression, reason = (
         (task == "regression", "as asked") if task else _infer(cells, numbers, reads_counts)
     )
@@ -87,13 +104,18 @@ def read_target_column(
             f"{option('task', 'classification')}."
         )
     _refuse_missing_labels(cells.name, classes, counts, missing)
-    found = "binary" if len(classes) == 2 else "multiclass"
-    notes = [f"The task is {found} classification, {reason}."]
     if task is None and (pairs := [*lookalikes(classes), *_equal_numbers(classes)]):
         raise InputError(
             f"{cells.name!r} has both {pairs[0][0]!r} and {pairs[0][1]!r}, which could be one "
             f"class or two. Retype one, or keep both with {option('task', 'classification')}."
         )
+    counts = np.bincount(values[~np.isnan(values) & fitted].astype(np.intp), minlength=len(classes))
+    _require_variety(cells, int(np.count_nonzero(counts)))
+    recode = np.append(np.where(counts, (counts > 0).cumsum() - 1, np.nan), np.nan)
+    values = recode[np.nan_to_num(values, nan=-1).astype(np.intp)]
+    classes, counts = list(compress(classes, counts)), counts[counts > 0]
+    found = "binary" if len(classes) == 2 else "multiclass"
+    notes = [f"The task is {found} classification, {reason}."]
     if len(rare := np.flatnonzero(counts < _MIN_ROWS_OF_CLASS)):
         notes.append(
             f"Classes with under {_MIN_ROWS_OF_CLASS} rows can hardly be learnt, and the scores "
@@ -103,16 +125,17 @@ def read_target_column(
 
 
 def _not_a_number(cells: Cells, bad: NDArray[np.bool_]) -> InputError:
-    text = cells.texts()[bad.argmax()]
+    text, _ = cells.locate(int(bad.argmax()))
+    blanking = option("missing", text)
     if _LIMIT.match(text):
         return InputError(
             f"{cells.first(bad)} is a limit, and regression needs a number. Put one in its place, "
-            f"such as half of a detection limit. {blanking([text])} leaves such rows out, which "
+            f"such as half of a detection limit. {blanking} leaves such rows out, which "
             "biases the predictions near it."
         )
     return InputError(
         f"{cells.first(bad)} is not a number, which regression needs. If it stands for a blank, "
-        f"pass {blanking([text])}. Otherwise correct the cell, delete a row of units or totals, "
+        f"pass {blanking}. Otherwise correct the cell, delete a row of units or totals, "
         f"or pass {option('task', 'classification')}."
     )
 
@@ -121,12 +144,12 @@ def refuse_missing_codes(
     cells: Cells, numbers: np.ndarray, missing: Sequence[str], can_blank: bool = True
 ) -> None:
     """A target such as -200 among positive ones has two readings, and each spoils the other."""
-    if _NO_MARK not in missing and (codes := find_missing_codes(numbers)):
+    if NO_MARK not in missing and (codes := find_missing_codes(numbers)):
         is_code = np.isin(numbers, codes)
         raise InputError(
             f"{cells.first(is_code)} looks like a code for a missing target: it is far from the "
             f"other values, and {is_code.sum():,} of {len(numbers):,} rows have such a code. "
-            + _both_remedies([f"{code:.15g}" for code in codes], "real", can_blank)
+            + _both_remedies([str(code).removesuffix(".0") for code in codes], "real", can_blank)
         )
 
 
@@ -139,10 +162,21 @@ def _refuse_missing_labels(
 ) -> None:
     """Beside a single other label, a mark such as - can only be a class. So is none, mostly."""
     words = np.array([str(label).lower() for label in classes])
-    is_mark = np.isin(words, list(MISSING))
-    if not _ANSWERS.issuperset(words[~is_mark]):
+    is_mark = np.array([word in MISSING or bool(_STATA_MARK.fullmatch(word)) for word in words])
+    is_code = np.array(
+        [
+            is_finite_number(word) and looks_like_code(read_number(word, ".") or 0.0)
+            for word in words
+        ]
+    )
+    others = words[~is_mark & ~is_code]
+    if not any(
+        character.isdigit() for word in others for character in word
+    ):  # -9 beside yes and no.
+        is_mark |= is_code
+    if None in map(answer_of, words[~is_mark]):
         is_mark &= words != "none"
-    if _NO_MARK not in missing and is_mark.any() and np.count_nonzero(~is_mark) > 1:
+    if NO_MARK not in missing and is_mark.any() and np.count_nonzero(~is_mark) > 1:
         marks = [str(classes[index]) for index in np.flatnonzero(is_mark).tolist()]
         raise InputError(
             f"{name!r} is {listing(marks)} in {counts[is_mark].sum():,} of {counts.sum():,} rows, "
@@ -153,15 +187,9 @@ def _refuse_missing_labels(
 
 def _both_remedies(marks: list[str], otherwise: str, can_blank: bool) -> str:
     """An estimator's `y` is no column of its table, so no mark blanks it."""
-    remedy = f"To leave those rows out, pass {blanking(marks)}" if can_blank else "Drop those rows"
-    return f"{remedy}. If it is {otherwise}, pass {blanking([_NO_MARK])}."
-
-
-def blanking(marks: list[str]) -> str:
-    """The option as it is typed, which in the command is once for each mark, and quoted."""
-    if (flag := option("missing")).startswith("--"):
-        return " ".join(f"{flag} {shlex.quote(mark[:40])}" for mark in marks)
-    return option("missing", marks[0][:40] if len(marks) == 1 else marks)
+    remedy = f"To leave those rows out, pass {option('missing', marks)}"
+    remedy = remedy if can_blank else "Drop those rows"
+    return f"{remedy}. If it is {otherwise}, pass {option('missing', NO_MARK)}."
 
 
 def typed_target(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, listing
+from starhull._runtime import InputError, listing, option
 from starhull.data import Structure, Target
 from starhull.losses import Loss
 from starhull.tables._cells import Cells
@@ -19,7 +19,7 @@ from starhull.tables._roles import Roles, TableRows, read_roles
 from starhull.tables._schema import Label, Schema
 from starhull.tables._scoring import check_targets, logarithms
 from starhull.tables._table import Table
-from starhull.tables._target import blanking, refuse_missing_codes
+from starhull.tables._target import refuse_missing_codes
 
 
 class TestSet(NamedTuple):
@@ -81,7 +81,8 @@ def read_test_set(
         values = _read_numbers(
             cells, decimal, schema.target_unit, target_range or (-np.inf, np.inf)
         )
-        refuse_missing_codes(cells, values, parsed.table.missing)
+        if not is_holdout:  # Its targets were checked among those of the whole table.
+            refuse_missing_codes(cells, values, parsed.table.missing)
         unseen = np.zeros(len(parsed), dtype=bool)
     else:
         values, unseen = _read_labels(cells, decimal, schema.classes)
@@ -89,8 +90,8 @@ def read_test_set(
             raise InputError(
                 f"{cells.first(unseen)} is not among the labels that were fitted: "
                 f"{listing(schema.classes)}. If it stands for a blank, pass "
-                f"{blanking([cells.texts()[unseen.argmax()]])}. Otherwise correct the cell, merge "
-                "rare labels, or fit on rows that hold every label."
+                f"{option('missing', cells.locate(int(unseen.argmax()))[0])}. Otherwise correct "
+                "the cell, merge rare labels, or fit on rows that hold every label."
             )
     used, exposures = ~np.isnan(values), None
     n_missing = int((~used & ~unseen).sum())

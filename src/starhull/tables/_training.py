@@ -24,6 +24,8 @@ from starhull.tables._table import Table
 from starhull.tables._target import read_target_column
 from starhull.tables._totals import find_totals
 
+_ROW_NUMBERS = ("X", "Obs", "OBS", "obs")
+
 
 class TrainingTable(NamedTuple):
     """A table, ready to fit.
@@ -80,23 +82,33 @@ def parse_for_training(
 
 
 def read_training_rows(
-    rows: TableRows, target: str, task: str | None, drop: Sequence[str], kinds: ColumnKinds
+    rows: TableRows,
+    target: str,
+    task: str | None,
+    drop: Sequence[str],
+    kinds: ColumnKinds,
+    fitted: TableRows | None = None,
 ) -> TrainingTable:
-    """The target is read from its column. Weights and groups are not features, but time is."""
-    parsed = rows.parsed
+    """The target is read from its column. Weights and groups are not features, but time is.
+
+    All the `rows` decide how each column is read, but only the `fitted` ones are learnt from.
+    """
+    parsed, fitted = rows.parsed, fitted or rows
+    is_fitted = np.isin(parsed.positions, fitted.parsed.positions, kind="table")
     known = {name: Column(name, "left out", "dropped on request") for name in drop}
     for role, name in (("weight", rows.roles.weight), ("group", rows.roles.group)):
         if name is not None:
             known[name] = Column(name, role, f"each row's {role}; not a feature")
-    index = [n for n in parsed.table.index_names if n not in (*known, target, rows.roles.time)]
+    named = (*known, target, rows.roles.time, kinds.exposure, *kinds.increasing, *kinds.decreasing)
+    index = [name for name in _index_names(parsed) if name not in named]
     for name in index:
-        known[name] = Column(name, "left out", "the index of the frame that was saved")
+        known[name] = Column(name, "left out", "row names, or the index of a saved frame")
     decimal = _find_decimal(parsed, [name for name in parsed.columns if name not in known])
-    found = read_target_column(parsed[target], task, decimal, parsed.table.missing)
-    used, notes = ~np.isnan(found.values), [*parsed.notes, *found.notes]
+    found = read_target_column(parsed[target], task, decimal, parsed.table.missing, is_fitted)
+    used, notes = ~np.isnan(found.values[is_fitted]), [*fitted.parsed.notes, *found.notes]
     notes += [
-        f"Left out {name!r}: it holds row names or an index. To use it, save it as a column, as "
-        "reset_index() does."
+        f"Left out {name!r}: it holds row names or an index. To use it, save it as an ordinary "
+        "column, under a header of its own."
         for name in index
     ]
     if n_unused := np.count_nonzero(~used):
@@ -106,10 +118,19 @@ def read_training_rows(
     schema = Schema(
         target, found.task, found.classes, [], list(known.values()), decimal, found.unit
     )
-    schema, features, used, remarks = _read_features(parsed, schema, found.values, kinds)
+    schema, features, used, remarks = _read_features(parsed, schema, found.values, kinds, is_fitted)
     values = rows.target(np.where(used, found.values, np.nan), len(found.classes or ()))
     data = Dataset(features, _with_exposure(values, features, schema))
     return TrainingTable(schema, data, notes + remarks, parsed.positions[used], rows.group_names)
+
+
+def _index_names(parsed: ParsedTable) -> list[str]:
+    """R and SAS number the rows in a first column. Beside only a target, X is what predicts it."""
+    first, *others = parsed.table.names
+    is_named_so = first in _ROW_NUMBERS and first in parsed.columns and len(others) > 1
+    if is_named_so and (parsed[first].numbers(".").values == parsed.positions + 1).all():
+        return [first, *parsed.table.index_names]
+    return parsed.table.index_names
 
 
 def read_given_target(
@@ -142,11 +163,15 @@ def _find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
 
 
 def _read_features(
-    parsed: ParsedTable, schema: Schema, y: np.ndarray, kinds: ColumnKinds
+    parsed: ParsedTable,
+    schema: Schema,
+    y: np.ndarray,
+    kinds: ColumnKinds,
+    is_fitted: NDArray[np.bool_] | bool = True,
 ) -> tuple[Schema, FeatureColumns, NDArray[np.bool_], list[str]]:
     """Adds to a schema the columns that it does not yet list, and encodes the rows to be used.
 
-    Those are the rows whose `y` is not NaN, and whose exposure is not 0.
+    Those are the fitted rows whose `y` is not NaN, and whose exposure is not 0.
     """
     table, columns = parsed.table, {column.name: column for column in schema.columns}
     names = [name for name in parsed.columns if name not in columns]
@@ -160,12 +185,15 @@ def _read_features(
         exposure, amounts = read_exposure(parsed[kinds.exposure], schema.decimal)
         columns[exposure.name] = Column(exposure.name, "exposure", "multiplies each prediction")
         used = exposed_rows(parsed[exposure.name], amounts, y, schema.target)
-        if n_zero := np.count_nonzero(~used & ~np.isnan(y)):
+        if n_zero := np.count_nonzero(~used & ~np.isnan(y) & is_fitted):
             notes.append(f"Left out {n_zero:,} of {len(y):,} rows: their exposure is 0.")
+    fitted = used & is_fitted
 
     def encoded() -> Iterator[tuple[np.ndarray, int]]:
         for name in names:
-            reading = read_feature(parsed[name], used, schema.decimal, table.date_order, kinds)
+            reading = read_feature(
+                parsed[name], used, fitted, schema.decimal, table.date_order, kinds
+            )
             words, own, values, note, text = restricted(reading, parsed[name], kinds)
             columns[name] = Column(name, "feature" if own else "left out", words)
             notes.extend([note] if note else [])
@@ -184,9 +212,9 @@ def _read_features(
                 yield text_positions(*text, texts), 0
         if exposure is not None and features:
             features.append(exposure)
-            yield amounts[used], 0
+            yield amounts[fitted], 0
 
-    typed = FeatureColumns.from_columns(encoded(), int(used.sum()))
+    typed = FeatureColumns.from_columns(encoded(), int(fitted.sum()))
     is_text = np.array([feature.is_text for feature in features], bool)
     monotone = np.array([kinds.direction(feature.name) for feature in features], np.int8)
     typed = replace(
@@ -201,7 +229,7 @@ def _read_features(
         )
     in_order = [columns[name] for name in table.names]
     schema = replace(schema, features=features, columns=in_order, missing=list(table.missing))
-    return schema, typed, used, notes
+    return schema, typed, fitted, notes
 
 
 def _check_kinds(table: Table, features: Sequence[str], kinds: ColumnKinds) -> None:
