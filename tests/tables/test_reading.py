@@ -121,7 +121,6 @@ def test_repeated_and_blank_headers(saved):
         ("x,y\n", "no rows"),
         ("x,z\n1,2\n", "no column 'y'. Its header has 'x', 'z'"),
         ("x,y\n1,2\n3,4\n5,6,7\n", "Line 4 .* 2 cells"),
-        ("x,y\n1,2\n3,4\nSource: a survey\n", "Line 4"),
         ("x,y\n1,2\n  \n3,4\n5,6,7\n", "Line 5 .* 2 cells"),
         ('x,y\n1,2\n  \n"3,4\n5,6\n', "quote"),
         ('x,y\n1,2\n"3,4\n5,6\n', "quote"),

@@ -26,6 +26,10 @@ _HEAD_CHARACTERS = 2**20
 # The header that R's write.table writes by default.
 _QUOTED_WORDS = re.compile(r'"[^"]*"(?: "[^"]*")+\n?')
 _MIN_NAMED_ROWS = 3
+_NAME_OF_KEY = re.compile(r"(id|no|key|code|name|number|index|row)s?\b|time|date|day", re.I)
+_REMARK = re.compile(r"\s*(?:$|#+(?: |$)|#[^,;|\t]*$|// )")
+_FOOTNOTE = re.compile(r"\W*[^\W\d][\w ()]*: ")
+_FOOTER_BYTES = 2**16
 _BLOCK_BYTES, _MAX_LINE_BYTES = 2**20, 2_000_000
 
 
@@ -60,10 +64,29 @@ class DelimitedFile:
         self.title_rows, self.header = n_above + starts[index], rows[index]
         self.has_semicolons, self.has_title = self._delimiter == ";", any(map(any, rows[:index]))
         self._has_quoted_title = '"' in above + "".join(lines[: starts[index]])
-        if has_row_names(self.header, rows[index + 1 :]) and _are_written_by_r(
-            lines[starts[index + 1] :], self._delimiter
+        below = [row for row in rows[index + 1 :] if any(row)]
+        if has_row_names(self.header, below) and self._are_row_names(
+            below, lines[starts[index + 1] :]
         ):
             self.header, self.index_positions = ["", *self.header], [0]
+
+    def _are_row_names(self, rows: list[list[str]], lines: list[str]) -> bool:
+        """Each row has one cell more than the header, which may also be from a stray delimiter."""
+        mark, is_quoted = self._delimiter, lines[0].startswith('"')
+        has_space = all(f"{mark} " in re.sub('"[^"]*"', "", line) for line in lines[:HEAD_ROWS])
+        if not is_quoted and (len(lines) < _MIN_NAMED_ROWS or has_space):
+            return False
+        # Only R quotes a row's number and not its other numbers.
+        if any(row[-1] for row in rows) or re.match(rf'"\d+".*[{mark}]-?\d', lines[0]):
+            return True
+        are_names = all(row[0] == str(n) or row[0][0].isalpha() for n, row in enumerate(rows, 1))
+        if are_names and not _NAME_OF_KEY.search(self.header[0]):
+            raise InputError(
+                f"Each row of {self._label} has one cell more than the header, and ends with a "
+                f"blank. Add {mark!r} to the start of the header if the first cells are row names, "
+                f"or to its end if they are {self.header[0]!r}."
+            )
+        return False
 
     def load(self, database: Database, selection: str) -> None:
         """Create the table `cells` from the columns in `selection`."""
@@ -84,6 +107,7 @@ class DelimitedFile:
             types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.header)))
             self._parse(
                 database,
+                path,
                 f"CREATE TABLE cells AS SELECT {selection} FROM read_csv({quoted_path(path)},"
                 f" auto_detect = false, header = true, skip = {self.title_rows},"
                 f" delim = {quoted(self._delimiter)}, quote = '\"', escape = '\"',"
@@ -91,21 +115,23 @@ class DelimitedFile:
                 f" columns = {{{types}}}, store_rejects = $lenient)",
             )
 
-    def _parse(self, database: Database, statement: str) -> None:
+    def _parse(self, database: Database, path: Path, statement: str) -> None:
         import duckdb
 
         try:
             database.execute(statement, {"lenient": False})
         except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
-            if not re.search(r"Original Line:\s+Expected Number", str(error)):
+            footer = _footer(path, self._delimiter)
+            first = re.search(r"Original Line:(.*?)Expected Number", str(error), re.DOTALL)
+            if not first or not (first[1].strip() in footer or _REMARK.match(first[1].strip())):
                 raise self._malformed(str(error)) from error
-            # A line of spaces is a blank row. Setting lines aside is slower, so it comes second.
+            # Setting lines aside is slower, so it comes second.
             database.execute(statement, {"lenient": True})
-            for (report,) in database.execute(
-                "SELECT 'Error on Line: ' || line || ' ' || error_message FROM reject_errors"
-                " WHERE regexp_matches(csv_line, '\\S') ORDER BY line LIMIT 1"
+            for number, line, report in database.execute(
+                "SELECT line, csv_line, error_message FROM reject_errors ORDER BY line"
             ).fetchall():
-                raise self._malformed(report) from error
+                if not (line.strip() in footer or _REMARK.match(line.strip())):
+                    raise self._malformed(f"Error on Line: {number} {report}") from error
 
     def split(self, positions: list[int]) -> list[HeldColumn] | None:
         """Return these columns of a wide, short and plain table, or None for any other."""
@@ -145,7 +171,8 @@ class DelimitedFile:
             return InputError(
                 f"{where} does not have the {len(self.header)} cells of the header on line "
                 f"{self.title_rows + 1}. Correct or delete it; a cell that holds "
-                f"{self._delimiter!r} needs double quotes."
+                f"{self._delimiter!r} needs double quotes. If the header is on another line, name "
+                f"it with {option('header')}."
             )
         return InputError(
             f"{where} has an unmatched quote or a stray line end, or is over 2 MB long. "
@@ -196,10 +223,19 @@ def _rows(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]
     return rows, starts
 
 
-def _are_written_by_r(lines: list[str], delimiter: str) -> bool:
-    """An extra cell in a line or two, or a space after it in all, shows a stray delimiter."""
-    has_space = all(f"{delimiter} " in re.sub('"[^"]*"', "", line) for line in lines[:HEAD_ROWS])
-    return lines[0].startswith('"') or (len(lines) >= _MIN_NAMED_ROWS and not has_space)
+def _footer(path: Path, delimiter: str) -> set[str]:
+    """The lines of prose at the end of a file. A row that was cut short is none."""
+
+    def is_prose(line: str) -> bool:
+        text = line.rstrip(delimiter)
+        has_cells = re.search(rf"[{delimiter}](\S| *[-\d])", re.sub('^"[^"]*"', "", text))
+        has_words = re.search(r"[^\W\d]\S* | [^\W\d]", text)
+        return bool(_REMARK.match(text) or _FOOTNOTE.match(text) or (has_words and not has_cells))
+
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _FOOTER_BYTES))
+        lines = file.read().decode(errors="replace").split("\n")
+    return set(takewhile(is_prose, map(str.strip, reversed(lines))))
 
 
 def _count_regular_rows(rows: list[list[str]]) -> int:

@@ -55,11 +55,8 @@ def has_row_names(header: Row, rows: Sequence[Row]) -> bool:
     """R's write.table starts each row with a name of its own, for which the header has no cell."""
     rows = [row for row in rows if any(row)]
     names = {row[0] for row in rows if len(row) == len(header) + 1}
-    return (
-        len(names) == len(rows) > 0
-        and not any(re.fullmatch(r"|-?\d*[.,]\d+", name) for name in names)
-        and any(row[-1] for row in rows)  # Or else each line may just end with a delimiter.
-    )
+    are_distinct = len(names) == len(rows) > 0
+    return are_distinct and not any(re.fullmatch(r"|-?\d*[.,]\d+", name) for name in names)
 
 
 def _is_comment(row: Row) -> bool:
@@ -73,6 +70,7 @@ def _is_full(row: Row, width: int) -> bool:
 
 def _heads(row: Row, below: Sequence[Row], width: int) -> bool:
     """Whether a row is the header, and not a title. `below` are the filled rows under it."""
+    below = [other for other in below if len(other) == len(row) or not _is_comment(other)]
     if not below or len(row) >= len(below[0]):
         return _is_full(row, width)
     if has_row_names(row, below) and (_header_evidence(below[0], below[1:]) or 0) < 0:
@@ -83,7 +81,7 @@ def _heads(row: Row, below: Sequence[Row], width: int) -> bool:
 
 def _header_evidence(row: Row, below: Sequence[Row]) -> int | None:
     """How many more cells stand out from their columns than fit in. None if no cell tells."""
-    start = int(has_row_names(row, below))
+    start = int(has_row_names(row, below) and any(other[-1] for other in below if other))
     below = [other[start:][: len(row)] for other in below if len(other) >= len(row) and any(other)]
     if not below:
         return -1  # The last row heads nothing.

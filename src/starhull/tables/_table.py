@@ -94,7 +94,9 @@ class Table:
             others = {name.lower(): name for name in sorted(set(self.names).difference(names))}
             close = difflib.get_close_matches(str(missing[0]).lower(), others, n=1, cutoff=0.65)
             hint = f"Its header has {listing(self.names)}."
-            if close:
+            if len(self.names) == 1 and missing[0] in self.names[0].split():
+                hint += " Spaces do not separate cells: save it with commas or tabs."
+            elif close:
                 hint = f"Is it {others[close[0]]!r}?"
             elif hasattr(self._source, "title_rows"):
                 hint += f" If the header is elsewhere, name its line with {option('header')}."
