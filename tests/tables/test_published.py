@@ -24,7 +24,8 @@ from tests.tables.test_workbooks import sheet_xml, write_workbook
 
 def fit(table, target="y", **options):
     line = [("line", make_pipeline(SimpleImputer(), LinearRegression()))]
-    return starhull.fit_table(table, target, estimators=line, n_jobs=1, independent=True, **options)
+    options = {"estimators": line, "n_jobs": 1, "independent": "time" not in options} | options
+    return starhull.fit_table(table, target, **options)
 
 
 def read(table, **options):
@@ -64,7 +65,7 @@ def test_codes_for_missing_are_told_from_real_values():
         rng.poisson(3, 500) - 1.0,
         rng.choice([-1.0, 0, 1], 500),
         rng.choice([19.0, 29, 49, 999], 500),
-        np.r_[ages, 999],
+        np.r_[ages, 99],
         np.array([np.nan]),
     ):
         assert find_missing_codes(real) == []

@@ -2,23 +2,36 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from starhull._runtime import InputError, option
 from starhull.tables._cells import Cells
 from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
 from starhull.tables._features import UNSEEN, Codebook, Feature
 from starhull.tables._free_text import looks_like_text
-from starhull.tables._grammar import MISSING
+from starhull.tables._grammar import MISSING, read_number, read_sign
 
 _MAX_CATEGORIES = 500_000
 _MAX_COMPARED = 20_000
 # A sentence that was entered twice is still one person's text. In many rows it is a stock phrase.
 _MAX_WORDS_OF_NAME = 4
 _MIN_ROWS_OF_SENTENCE = 10
+_NUMBER_IN_TEXT = re.compile(
+    r"(?!v(?:er|ersion)?\b|\(.*\]|\[.*\))(\D{0,16}?)"  # Not a version, or the bin (10,15].
+    r"(?<![\w.,#])(?<!\w[-:/])[-+]?(\d(?:[\d.,' ]*\d)?+)(?:D[-+]\d\d)?+"  # Not E11.9, or A-1.5.
+    r"(?![:_]\d|[a-z]+\d|-[a-z])"  # Not 1.2rc1, or 1.2-beta.
+    r"(?![^\d+(\[]{0,4}(?:[-\u2013~,;/x]|to) ?\W?\d)(.{0,40})",  # Not a range, or a list.
+    re.IGNORECASE,
+)
+_PROBED_LEVELS = 1_000
+_FEW_NUMBERS = 20
+_FEW_SURROUNDINGS = 12
+_MANY_VERSIONS = 200
 
 
 def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -> ColumnReading:
@@ -27,11 +40,13 @@ def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -
     codes = codes[used]
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
     filled, distinct = int(counts.sum()), int(np.count_nonzero(counts))
-    if all(levels[at].lower() in MISSING for at in np.flatnonzero(counts)):
+    if all(levels[index].lower() in MISSING for index in np.flatnonzero(counts)):
         return ColumnReading("empty")
     if distinct == 1 and filled == len(codes):
         return ColumnReading("the same in every row")
     is_category, missing = cells.name in kinds.categorical, describe_missing(len(codes) - filled)
+    if not (is_category or cells.name in kinds.text or cells.values.is_categorical):
+        _refuse_measurements(cells, levels, counts)
     is_text = cells.name in kinds.text or (not is_category and looks_like_text(levels, counts))
     text_feature = Feature(cells.name, part="text")
     if filled >= 10 and distinct > 0.9 * filled and not is_category:
@@ -65,6 +80,38 @@ def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -
     if pair := next(lookalikes(vocabulary[:_MAX_COMPARED]), None):
         note = f"In {cells.name!r}, {pair[0]!r} and {pair[1]!r} count as two categories."
     return ColumnReading(words + missing, features, recode[codes], note)
+
+
+def _refuse_measurements(cells: Cells, levels: Sequence[str], counts: NDArray[np.intp]) -> None:
+    """Refuse many different amounts in a few kinds of text, such as 6.37* or $1.20M.
+
+    As categories, or left out as an identifier, they would tell the model nothing.
+    """
+    present = np.flatnonzero(counts)
+    probed = [levels[index] for index in present[:: 1 + len(present) // _PROBED_LEVELS]]
+    is_repeated = len(present) < min(counts.sum() / 2, _MANY_VERSIONS)
+    surroundings: Counter[tuple[str, str]] = Counter()
+    unread = {}
+    for text in probed:
+        match = _NUMBER_IN_TEXT.fullmatch(text)
+        before, number, after = match.groups() if match else ("", "x", "")
+        if number.count(".") < 3 and any(read_number(number, mark) is not None for mark in ".,"):
+            surroundings[before, re.sub(r"[-+\d.,]", "", after)] += 1
+            is_amount = re.search(r"[.,']\d|\d ?[*\u00b1\u2020]", text) or read_sign(text)
+            # After a name, as in Firefox 96.0, a number that often repeats is a version.
+            is_version = is_repeated and before.strip()[1:].isalpha() and not read_sign(text)
+            if is_amount and not is_version and read_number(text, ".") is None:
+                unread[number] = text
+    n_alike = sum(count for _, count in surroundings.most_common(_FEW_SURROUNDINGS))
+    n_few = max(np.clip(counts.sum() / 3, 4, _FEW_NUMBERS), 0.1 * len(probed))
+    if n_alike >= 0.8 * len(probed) and len(unread) > n_few:
+        cell = cells.first(np.isin(cells.texts(), [*unread.values()][:_FEW_NUMBERS]))
+        raise InputError(
+            f"{cell} seems to be a measurement, like most of that column, but is not a plain "
+            "number. Write plain numbers, in one unit and with one decimal mark. Or pass "
+            f"{option('categorical', cells.name)} if they are names, or "
+            f"{option('drop', cells.name)}."
+        )
 
 
 def _named_levels(

@@ -229,7 +229,7 @@ class Cells:
         return np.array([*found, ""], object)[rest.array]
 
     def has_signs(self) -> bool:
-        return read_sign("".join(self._other_texts())) is not None
+        return read_sign("\n".join(self._other_texts())) is not None
 
     def has_commas(self) -> bool:
         return "," in "".join(self._other_texts())

@@ -31,7 +31,15 @@ _NUMBER = {".": _number_pattern(".", "[, ']"), ",": _number_pattern(",", "[. ']"
 _DIGITS = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _NOT_IN_NUMBERS = re.compile(r"[a-df-zA-DF-Z_:/]|\d-\d")
 _CURRENCIES = "".join(c for c in map(chr, range(0x2100)) if unicodedata.category(c) == "Sc")
-_CURRENCY = re.compile(f" ?[{_CURRENCIES}\ufdfc\uff04\uffe0\uffe1\uffe5\uffe6] ?")
+# Codes that are also common names, such as PHP and RON, are left out.
+_CURRENCY_CODES = (
+    "USD|EUR|GBP|JPY|CHF|CNY|RMB|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RUB|UAH|TRY|ILS"
+    "|AED|SAR|INR|PKR|IDR|MYR|THB|VND|KRW|TWD|BRL|MXN|ARS|CLP|ZAR|NGN|KES|EGP|Rs|Rp|kr"
+)
+_CURRENCY = re.compile(
+    rf" ?(?:[{_CURRENCIES}\ufdfc\uff04\uffe0\uffe1\uffe5\uffe6]|\b(?:[A-Z]{{1,3}}\$|(?:Rs|kr)\."
+    rf"|(?:{_CURRENCY_CODES})(?=\s|\d+[.,]\d))) ?"
+)
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _QUANTITY = re.compile(r"([-+\u2212]?[\d.,' ]*\d)\s*((?:[^\W\d_]|\u00b0)[\w\u00b0/^]*\.?)")
 _CLOCK = r"(\d\d?)(?::(\d\d?)(?::(\d\d?(?:[.,]\d+)?))?|(?= ?[ap]\.?m))(?: ?([ap])\.?m\.?)?"
@@ -46,9 +54,10 @@ _DATE = re.compile(
     rf"(?:(?:T|,? ){_CLOCK} ?(?:(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?(?::\d\d)?|([a-z][\w/+-]*))?)?",
     re.IGNORECASE | re.ASCII,
 )
+_SAS_DATE = re.compile(r"^(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)(?:[: ]|$)", re.ASCII)
 _YEAR = r"(?:1[5-9]|2[01])\d\d"
 _MONTH = re.compile(
-    rf"({_YEAR})(?:(?:[-/]| ?M)(\d\d)|[-/ ]?([A-Za-z]{{3,9}})\.?)"
+    rf"({_YEAR})(?:(?:[-/](?=\d\d)|[- ]?[Mm])(\d\d?)|[-/ ]?([A-Za-z]{{3,9}})\.?)"
     rf"|(?:(\d\d)/|([A-Za-z]{{3,9}})[.,]?[-/ ]?)({_YEAR})",
     re.ASCII,
 )
@@ -107,9 +116,10 @@ def read_number(cell: Any, decimal: str) -> float | None:
             return float(bare if decimal == "." else bare.replace(",", "."))
         except ValueError:
             pass
-    if _NOT_IN_NUMBERS.search(cell):
+    if _NOT_IN_NUMBERS.search(cell) and not _CURRENCY.match(cell.lstrip("-( ")):
         return _BOOLEANS.get(cell.strip().lower())
-    text = _CURRENCY.sub("", " ".join(cell.split())).replace("\u2212", "-").replace("\u2019", "'")
+    text = _CURRENCY.sub("", " ".join(cell.split()), count=1)
+    text = text.replace("\u2212", "-").replace("\u2019", "'")
     if is_percent := text.endswith("%"):
         text = text[:-1].rstrip()
     if text.startswith("(") and text.endswith(")"):
@@ -134,7 +144,7 @@ def read_each_number(cells: list[Any], decimal: str) -> list[float | None]:
 
 def read_sign(text: str) -> str | None:
     """The percent or currency sign of a number."""
-    return "%" if "%" in text else (found := _CURRENCY.search(text)) and found[0].strip()
+    return "%" if "%" in text else (found := _CURRENCY.search(text)) and found[0].strip(" .")
 
 
 def split_unit(cell: Any) -> tuple[Any, str | None]:
@@ -210,7 +220,7 @@ def _read_period(text: str) -> Date | None:
 
 
 def _read_written_date(text: str, is_year_first: bool) -> Date | None:
-    if not (found := _DATE.fullmatch(text)):
+    if not (found := _DATE.fullmatch(text) or _DATE.fullmatch(_with_spaces(text))):
         return _read_period(text)
     first, separator, second, year, *clock, sign, hours, minutes, zone = found.groups()
     is_open = False
@@ -240,6 +250,11 @@ def _read_written_date(text: str, is_year_first: bool) -> Date | None:
     month_day = sorted(date[1:3]) if is_open else date[1:3]
     local = dt.datetime(date.year, month_day[0], month_day[1]) + dt.timedelta(seconds=seconds)
     return date._replace(offset=(named.utcoffset(local) or dt.timedelta()).total_seconds())
+
+
+def _with_spaces(date: str) -> str:
+    """SAS and Stata write 13JAN2021:14:30:00."""
+    return _SAS_DATE.sub(r"\1 \2 \3 ", date).rstrip()
 
 
 def _checked(date: Date) -> Date | None:
