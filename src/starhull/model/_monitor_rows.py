@@ -87,7 +87,8 @@ def read_batch(
         is_kept[np.random.default_rng(0).choice(len(parsed), size, replace=False)] = True
         is_text, start = [feature.is_text for feature in schema.features], 0
         hashes, first_hashes, kept, members = [], [np.empty(0, np.uint64)], [], []
-        for values, _ in schema._reader.read(parsed, texts=[]):
+        # A code such as -999 is what the monitor is there to raise an alarm for.
+        for values, _ in schema._reader.read(parsed, texts=[], refuses_codes=False):
             features = schema._features(values)
             hashes.append(hash_rows(features, is_text))
             first_hashes += [hash_unrounded(features, schema)] if state.first_seen else []
