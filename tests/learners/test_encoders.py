@@ -95,6 +95,18 @@ def test_crosses_are_made_only_of_the_columns_that_act_together():
     assert np.isnan(apply_part(part, np.array([[0, 0.5, 0, 1, 0]]))).all()
 
 
+def test_a_cross_knows_no_lone_combination_and_a_coarser_one_makes_up_for_it():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(8, size=3000), rng.integers(200, size=3000)]) + 0.0
+    y = rng.normal(size=(8, 50))[X[:, 0].astype(int), X[:, 1].astype(int) // 4]
+    exact, coarse = Crosses().fit(Examples(dataset(X, y, [8, 0]), SQUARED, 1))
+    for (part, fitted, _), step in ((exact, 1), (coarse, 4)):
+        np.testing.assert_array_equal(apply_part(part, X), fitted)
+        is_alone = ~pd.DataFrame(X // [1, step]).duplicated(keep=False)
+        np.testing.assert_array_equal(np.isnan(fitted[:, 0]), is_alone)
+    assert np.isnan(coarse.fitted).mean() < 0.01 < 0.1 < np.isnan(exact.fitted).mean()
+
+
 @pytest.mark.parametrize("kind", ["", "groups", "time"])
 @pytest.mark.parametrize(
     "learner", [Encoded(TREES, ENCODERS), SparseLinear()], ids=["trees", "linear"]

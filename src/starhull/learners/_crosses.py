@@ -26,6 +26,9 @@ _N_BINS = 32
 _SMOOTHINGS = (2.0, 10.0, 50.0)
 _MIN_GAIN, _MIN_ROWS_GAINED = 0.002, 10  # Of the residual's variance, over all rows.
 _MAX_CATEGORIES = 200_000
+# Where more rows than this are alone in their combination, a coarser cross is made as well.
+_MAX_SHARE_ALONE = 0.1
+_COARSE_STEP = 4
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,14 @@ class Crosses(Encoder):
     def fit(self, train: Examples) -> Iterator[NewColumns]:
         for features in choose_crosses(train):
             raise_if_late()
-            if (cross := _cross(train.X, features)).n_categories:
-                yield cross
+            exact, share_alone = _cross(train.X, features, 1)
+            crosses = [exact]
+            if share_alone > _MAX_SHARE_ALONE:
+                crosses.append(_cross(train.X, features, _COARSE_STEP)[0])
+            # With no number to coarsen, the second is the first again.
+            yield from {
+                cross.n_categories: cross for cross in crosses if cross.n_categories
+            }.values()
 
 
 class _Levels(NamedTuple):
@@ -142,10 +151,11 @@ class _Search:
         return gain
 
 
-def _cross(X: FeatureColumns, features: tuple[int, ...]) -> NewColumns:
+def _cross(X: FeatureColumns, features: tuple[int, ...], step: int) -> tuple[NewColumns, float]:
     """The columns' ranks are the digits of one number, which is then given a code.
 
-    A combination that occurs once would be part of a row, and so counts as blank.
+    In a number with many values, `step` neighbours share a digit. A combination that occurs once
+    would be part of a row, and so counts as blank. Also gives the share of rows that have one.
     """
     min_rows = 1 if X.keeps_rows else 2
     digits, keys, place = [], np.zeros(X.shape[0]), 1.0
@@ -153,11 +163,19 @@ def _cross(X: FeatureColumns, features: tuple[int, ...]) -> NewColumns:
         values, ranks, counts = np.unique(
             X.column(feature), return_inverse=True, return_counts=True
         )
-        common = np.flatnonzero(counts >= min_rows)
-        digits.append(Lookup(values[common], False, place * np.append(common, np.nan)[:, None]))
-        keys += place * ranks
+        is_fine = not X.n_categories[feature] and len(values) > _N_BINS
+        is_common = counts >= min_rows
+        digit = np.where(
+            is_common, place * (np.arange(len(values)) // (step if is_fine else 1)), np.nan
+        )
+        digits.append(
+            Lookup(values[is_common], False, np.append(digit[is_common], np.nan)[:, None])
+        )
+        keys += digit[ranks]
         place *= len(values)
-    distinct, codes, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    distinct, codes, counts = np.unique(
+        keys, return_inverse=True, return_counts=True, equal_nan=False
+    )
     n_kept = min(np.count_nonzero(counts >= min_rows), _MAX_CATEGORIES)
     kept = np.sort(np.argsort(-counts, kind="stable")[:n_kept])
     recode = np.full(len(distinct), np.nan, np.float32)
@@ -168,4 +186,4 @@ def _cross(X: FeatureColumns, features: tuple[int, ...]) -> NewColumns:
         Affine(np.ones((len(features), 1)), np.zeros(1)),
         Lookup(distinct[kept], False, np.append(recode[kept], np.nan)[:, None]),
     )
-    return NewColumns(part, recode[codes, None], len(kept))
+    return NewColumns(part, recode[codes, None], len(kept)), np.sum(counts == 1) / len(keys)
