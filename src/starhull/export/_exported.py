@@ -78,7 +78,7 @@ class Exported:
             if column.first.is_exposure:
                 values[:] = rng.random(len(rows)) * 2
             if column.first.is_boolean:
-                values.round(out=values).clip(0, 1, out=values)
+                values.round(out=values)
             cells[name] = values.clip(low, high, out=values).copy()
             if column.vocabulary:
                 unseen = max(column.vocabulary, key=len) + " unseen"

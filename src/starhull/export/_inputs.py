@@ -1,7 +1,7 @@
 """What an export takes for each column, and the graph that refuses what `predict` would."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,31 +11,26 @@ from starhull.graph import (
     LARGEST,
     Affine,
     Clip,
+    Concatenate,
+    Function,
     Impute,
     Lookup,
     Mix,
     Part,
     PerColumn,
     Product,
+    Rescale,
     Select,
     Within,
     chain,
 )
-from starhull.tables import (
-    TIME,
-    UNSEEN,
-    ColumnEncoding,
-    Feature,
-    Marks,
-    Schema,
-)
+from starhull.tables import TIME, UNSEEN, ColumnEncoding, FarCodes, Feature, Marks, Schema
 
 BLANK = UNSEEN - 1  # The code of a spelling that stands for a blank.
 _REFUSED = BLANK - 1
 _ANSWERS = ("yes", "no", "y", "n", "true", "false", "1", "0")
 _SMALL_NUMBERS = [f"{number}{end}" for number in range(-9, 100) for end in ("", ".0")]
 _FINITE = LARGEST / 2  # It stands for infinity as a key of a table.
-_ONLY_BITS = Lookup(np.arange(2.0), False, np.array([[0.0], [1.0], [np.nan]]))
 
 
 class Input(NamedTuple):
@@ -106,28 +101,28 @@ def refusing(graph: Part, schema: Schema, n_outputs: int) -> Part:
         schema._reader.far_codes,
     )
     low, high = np.transpose(list(map(allowed_range, features, [far.limit for far in far_codes])))
-    checks = (
-        _ONLY_BITS if f.is_boolean else _without(far.listed)
-        for f, far in zip(features, far_codes, strict=True)
-    )
+    checks = [Within(low, high), *_far_code_checks(far_codes)]
+    if len(booleans := np.flatnonzero([feature.is_boolean for feature in features])):
+        fraction = Mix((chain(), Function("trunc")), np.array([1.0, -1.0]))
+        checks.append(chain(Select(booleans), fraction, Within(0.0 * booleans, 0.0 * booleans)))
     check_cells = chain(
         _blanking([list(map(float, feature.missing_codes or ())) for feature in features]),
         Impute(np.array([np.nan if feature.is_exposure else 0.0 for feature in features])),
-        PerColumn(tuple(checks)),
-        _zeros_if_within(low, high, n_outputs),
+        every_check := Concatenate(tuple(checks)),
+        _zeros_unless_blank(every_check.output_width(len(features)), n_outputs),
     )
     inputs = np.flatnonzero([not feature.is_text for feature in features])
-    zeros, ones = np.zeros(len(inputs)), np.ones(len(inputs))
+    n_blanks = chain(Select(inputs), Function("is_missing"), _total(len(inputs)))
     check_filled = chain(
-        Select(inputs),
-        Clip(zeros, zeros),
-        Impute(ones),
-        Affine(ones[:, None], np.zeros(1)),
-        _zeros_if_within(np.zeros(1), np.array([len(inputs) - 1.0]), n_outputs),
+        n_blanks,
+        Within(np.zeros(1), np.array([len(inputs) - 1.0])),
+        _zeros_unless_blank(1, n_outputs),
     )
     largest = np.full(len(schema.classes or [0]), LARGEST)
     check_prediction = chain(
-        Select(np.arange(len(largest))), _zeros_if_within(-largest, largest, n_outputs)
+        Select(np.arange(len(largest))),
+        Within(-largest, largest),
+        _zeros_unless_blank(len(largest), n_outputs),
     )
     return chain(
         Mix((graph, check_cells, check_filled), np.ones(3)),
@@ -135,20 +130,41 @@ def refusing(graph: Part, schema: Schema, n_outputs: int) -> Part:
     )
 
 
+def _far_code_checks(far_codes: Sequence[FarCodes]) -> Iterator[Part]:
+    """Each gives NaN if the least, or the greatest, of a row's far values is a code.
+
+    A table for each column would make ONNX ten times slower.
+    """
+    for codes in {id(far.codes): far.codes for far in far_codes if len(far.codes)}.values():
+        columns = np.flatnonzero([far.codes is codes for far in far_codes])
+        bounds = np.transpose([(far_codes[j].low, far_codes[j].high) for j in columns])
+        far_values = Product((chain(), chain(Within(*bounds), Function("is_missing"))))
+        for sign in (1.0, -1.0):
+            signed = Rescale(np.full(len(columns), sign), np.zeros(len(columns)))
+            least = chain(signed, Function("row_minimum"), Select(np.zeros(1, int)))
+            yield chain(Select(columns), far_values, least, _without(sign * codes))
+
+
 def allowed_range(feature: Feature, limit: float) -> tuple[float, float]:
     """Of a column's values or codes, given the largest size that is no code for missing."""
     if feature.is_exposure or feature.is_ordered or feature.is_qualifier:
         return 0.0, limit
+    if feature.is_boolean:
+        return 0.0, 1.0
     if feature.sign == "%":
         # A larger number is 5 where 0.05 was meant. An export has no other way to be given 150%.
         limit = 2 * feature.largest if feature.largest > 1 else feature.largest_fraction
     return UNSEEN if feature.categories else -limit, limit
 
 
-def _zeros_if_within(low: np.ndarray, high: np.ndarray, width: int) -> Part:
-    """Gives `width` zeros, or as many NaN if any column is NaN or outside its range."""
-    zeros, total = np.zeros(len(low)), Affine(np.ones((len(low), 1)), np.zeros(1))
-    return chain(Within(low, high), Clip(zeros, zeros), total, Select(np.zeros(width, int)))
+def _zeros_unless_blank(n_columns: int, width: int) -> Part:
+    """Gives `width` zeros, or as many NaN if any column is NaN."""
+    zeros = np.zeros(n_columns)
+    return chain(Clip(zeros, zeros), _total(n_columns), Select(np.zeros(width, int)))
+
+
+def _total(n_columns: int) -> Part:
+    return Affine(np.ones((n_columns, 1)), np.zeros(1))
 
 
 def _blanking(numbers_by_column: list[list[float]]) -> Part:
@@ -162,5 +178,5 @@ def _without(numbers: ArrayLike) -> Part:
     """For one column, makes these numbers blank."""
     keys = np.unique(np.clip(numbers, -_FINITE, _FINITE))
     factors = np.append(np.full(len(keys), np.nan), 1.0)[:, None]
-    keep = chain(Clip(np.array([-_FINITE]), np.array([_FINITE])), Lookup(keys, False, factors))
-    return Product((chain(), keep)) if len(keys) else chain()
+    finite = Clip(*np.array([[-_FINITE], [_FINITE]])) if _FINITE in np.abs(keys) else chain()
+    return Product((chain(), chain(finite, Lookup(keys, False, factors)))) if len(keys) else chain()

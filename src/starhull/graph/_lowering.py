@@ -156,7 +156,10 @@ def _function(part: Function, x: Slots, to: Builder) -> Slots:
             total = to.apply(Affine(np.ones((len(x), 1)), np.zeros(1)), x)
             return to.pairwise("divide", x, total.repeat(len(x)))
         case "row_minimum":
-            return reduce(partial(to.pairwise, "minimum"), x[:, None]).repeat(len(x))
+            least = x
+            while (half := (len(least) + 1) // 2) < len(least):  # ONNX pays for each step.
+                least = to.pairwise("minimum", least[:half], least[-half:])
+            return least.repeat(len(x))
         case "normal_cdf":
             return np.concatenate([to.apply(_piecewise.normal_cdf(), one) for one in x[:, None]])
         case "normal_quantile":

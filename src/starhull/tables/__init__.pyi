@@ -12,7 +12,7 @@ from ._inference import (
     IDENTIFIER_NAME as IDENTIFIER_NAME,
     describe_code as describe_code,
 )
-from ._missing import Marks as Marks
+from ._missing import FarCodes as FarCodes, Marks as Marks
 from ._parsed import ParsedTable as ParsedTable
 from ._record import RecordReader as RecordReader
 from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles

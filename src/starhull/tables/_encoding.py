@@ -69,7 +69,7 @@ class ColumnReader:
         self.open_ended = {f.name for f in features if f.is_text or f.is_entity}
         self.far_codes = [
             FarCodes.outside(f.extremes[0], f.extremes[1], f.is_date)
-            if f.extremes and NO_MARK not in missing
+            if f.extremes and not f.is_entity and NO_MARK not in missing
             else FarCodes()
             for f in (column.first for column in self.columns)
         ]
@@ -84,7 +84,12 @@ class ColumnReader:
         return names
 
     def read(
-        self, table: Table | ParsedTable, keep: Sequence[str] = (), texts: list[str] | None = None
+        self,
+        table: Table | ParsedTable,
+        keep: Sequence[str] = (),
+        texts: list[str] | None = None,
+        *,
+        refuses_codes: bool = True,
     ) -> Iterator[_Batch]:
         """Batches of a matrix with a column for each of `columns`, and of the `keep` columns.
 
@@ -92,19 +97,23 @@ class ColumnReader:
         with a bad cell none is yielded, and one error lists those of the whole table.
         """
         if isinstance(table, ParsedTable):
-            yield from self._batches(table, keep, texts)
+            yield from self._batches(table, keep, texts, refuses_codes)
             return
         names = self.needed_from(table)
         with table.parse(table.in_order([*names, *keep])) as parsed:
             parsed.refuse_totals(self._knows)
-            yield from self._batches(parsed, keep, texts)
+            yield from self._batches(parsed, keep, texts, refuses_codes)
 
     def _knows(self, name: str, label: str) -> bool:
         """Whether the model takes a label such as Total for an ordinary value of this column."""
         return name in self.names and self.columns[self.names.index(name)].codebook[label] != UNSEEN
 
     def _batches(
-        self, parsed: ParsedTable, keep: Sequence[str], shared_texts: list[str] | None
+        self,
+        parsed: ParsedTable,
+        keep: Sequence[str],
+        shared_texts: list[str] | None,
+        refuses_codes: bool,
     ) -> Iterator[_Batch]:
         unseen: Counter[str] = Counter()
         other_offsets: dict[str, str | None] = {}
@@ -129,7 +138,7 @@ class ColumnReader:
                     unseen[feature.name] += int(np.count_nonzero(values == UNSEEN))
                 else:
                     values = self._read_numbers(cells, feature, parsed.table.decimal, bad)
-                if feature.extremes and NO_MARK not in parsed.table.missing:
+                if refuses_codes and NO_MARK not in parsed.table.missing:
                     _check_codes(cells, values, feature, self.far_codes[position], bad)
                 by_column[position] = values
             if not bad:

@@ -65,9 +65,8 @@ def read_feature(
     reading = _read_column(cells, used, decimal, date_order, kinds)
     if reading.features and not fitted[used].all():
         reading = _in_fitted_rows(reading, cells, used, fitted, kinds)
-    first, *others = reading.features or [None]
-    if first and first.categories and not others and _has_only_words(cells):
-        return reading._replace(features=[replace(first, has_only_words=True)])
+    if len(reading.features) == 1 and reading.features[0].categories and _has_only_words(cells):
+        return reading._replace(features=[replace(reading.features[0], has_only_words=True)])
     return reading
 
 
@@ -80,8 +79,9 @@ def _in_fitted_rows(
 ) -> ColumnReading:
     first, is_text = reading.features[0], reading.texts is not None
     if reading.values is None or (first.categories and not first.is_ordered):
-        kind = {"categorical": [cells.name] * (not first.is_text), "text": [cells.name] * is_text}
-        return read_categories(cells, fitted, kinds._replace(**kind))
+        names = [cells.name]
+        kinds = kinds._replace(categorical=names * (not first.is_text), text=names * is_text)
+        return read_categories(cells, fitted, kinds)
     values = reading.values[fitted[used]]
     if np.isnan(plain := np.column_stack([values])[:, 0]).all() or np.ptp(plain) == 0:
         return ColumnReading("the same in every fitted row")

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from starhull._runtime import InputError, option
 from starhull.graph import LARGEST
@@ -20,12 +20,13 @@ _NINES = ["9" * count for count in range(1, 11)]
 _SIZES = np.array(
     [
         *(nines + end for nines in _NINES for end in ("", "6", "7", "8")),
-        *(f"{nines}.{decimals}" for nines in _NINES[:5] for decimals in _NINES[:4]),
+        *(f"{nines}.{decimals}" for nines in _NINES[:5] for decimals in _NINES[: 7 - len(nines)]),
         *(digit * count for digit in "78" for count in range(2, 11)),
         *(999.25, 32767, 65535, 2147483647),
     ],
     np.float64,
 )
+# Those with decimals have at most seven digits, so that single precision does not make them whole.
 _SIZES = np.union1d(_SIZES, _SIZES[_SIZES % 1 > 0].astype(np.float32))
 _CODES = np.r_[_SIZES, -_SIZES, -200, -32768, -2147483648, -666666666]
 _DATE_CODES = np.array(
@@ -167,16 +168,9 @@ class FarCodes(NamedTuple):
         under_zero = min(0, low - max(min(span, 90), _LEAST_GAP)) if low >= 0 else -limit
         return cls(_CODES, max(low - gap, under_zero), min(high + gap, limit), limit)
 
-    @property
-    def listed(self) -> NDArray[np.float64]:
-        return self.codes[(self.codes < self.low) | (self.codes > self.high)]
-
-    def mark(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return np.isin(values, self.listed) | (np.abs(values) > self.limit)
-
-    def holds(self, value: float) -> bool:
-        is_far = value < self.low or value > self.high
-        return is_far and (abs(value) > self.limit or value in self.codes)
+    def mark(self, values: ArrayLike) -> NDArray[np.bool_]:
+        is_far = np.less(values, self.low) | np.greater(values, self.high)
+        return is_far & (np.isin(values, self.codes) | (np.abs(values) > self.limit))
 
 
 def find_sure_codes(numbers: NDArray[np.float64], is_date: bool = False) -> list[float]:

@@ -8,7 +8,6 @@ import datetime as dt
 from collections.abc import Callable, Mapping
 from functools import partial
 from math import inf, isnan, nan
-from operator import gt, lt
 from typing import Any
 
 import numpy as np
@@ -66,8 +65,8 @@ class RecordReader:
         }
         self._features, self._far_codes = firsts, reader.far_codes
         # A row whose values are all within these needs no closer look.
-        self._lows = [0.0 if j in self._coded else far.low for j, far in enumerate(self._far_codes)]
-        self._highs = [far.high for far in self._far_codes]
+        lows = [0.0 if j in self._coded else far.low for j, far in enumerate(self._far_codes)]
+        self._lows, self._highs = np.array([[lows], [[far.high for far in self._far_codes]]])
 
     def __call__(self, record: Mapping[str, Any]) -> tuple[np.ndarray, list[str]] | None:
         """A matrix of one row, and its texts. None if the `ColumnReader` must read the record."""
@@ -88,22 +87,23 @@ class RecordReader:
             row = np.array([cells], np.float64)
         except (_Unusual, KeyError, OverflowError):
             return None
-        [values] = row.tolist()
-        if isnan(values[0]) and all(map(isnan, values)):
+        if isnan(row[0, 0]) and np.isnan(row).all():
             return None
-        is_rare = any(map(lt, values, self._lows)) or any(map(gt, values, self._highs))
-        return None if is_rare and not self._accepts(values, record) else (row, texts)
+        # Searching the bytes takes less time than `any`.
+        is_rare = 1 in (row < self._lows).tobytes() or 1 in (row > self._highs).tobytes()
+        return None if is_rare and not self._accepts(row, record) else (row, texts)
 
-    def _accepts(self, values: list[float], record: Mapping[str, Any]) -> bool:
+    def _accepts(self, row: np.ndarray, record: Mapping[str, Any]) -> bool:
         """Whether no cell may be wrong. Then it warns of new categories."""
         unseen = {}
-        for j, (value, feature) in enumerate(zip(values, self._features, strict=True)):
-            if value == UNSEEN and j in self._coded:
+        for j in np.flatnonzero((row < self._lows) | (row > self._highs)).tolist():
+            value, feature = row[0, j], self._features[j]
+            if j in self._coded:
                 unseen[feature.name] = 1
                 if feature.has_only_words and is_finite_number(record[feature.name]):
                     return False
-            elif self._far_codes[j].holds(value) and value not in map(
-                float, feature.missing_codes or ()
+            elif value not in map(float, feature.missing_codes or ()) and self._far_codes[j].mark(
+                value
             ):
                 return False
         warn_of_unseen(unseen)
