@@ -5,6 +5,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.tree import DecisionTreeRegressor
 
 import starhull
 from starhull import InputError
@@ -20,6 +21,7 @@ DAYS = pd.date_range("2021-01-13", periods=N, freq="3D").strftime("%Y-%m-%d")
 IS_HIGH = X > 5
 HELD = np.flatnonzero(draw_rows(N, 0.4, 0))
 EIGHTH = np.arange(0, N, 8)
+TREE = DecisionTreeRegressor(max_depth=2, random_state=0)
 
 
 def fit(table, **options):
@@ -91,6 +93,13 @@ def test_a_far_code_is_refused_unless_it_is_named_or_real(plain, code):
 def test_ordinary_extrapolation_is_predicted(plain):
     for x in (-9, -1, 9.99, 20, 1000, -500, 1e9):
         assert np.isfinite(predict(plain, x))
+
+
+def test_huge_values_among_large_ones_are_real():
+    sizes = np.r_[10 ** (1.9 * X[2:]), 4e22, 1.6e27]
+    model = starhull.fit_table(TABLE.assign(x=sizes), "y", estimators=[("tree", TREE)])
+    assert codes_of(model) is None
+    assert np.isfinite(predict(model, 1e35))
 
 
 def test_an_empty_mark_keeps_a_features_values():

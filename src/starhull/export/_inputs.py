@@ -137,7 +137,7 @@ def _far_code_checks(far_codes: Sequence[FarCodes]) -> Iterator[Part]:
     """
     for codes in {id(far.codes): far.codes for far in far_codes if len(far.codes)}.values():
         columns = np.flatnonzero([far.codes is codes for far in far_codes])
-        bounds = np.transpose([(far_codes[j].low, far_codes[j].high) for j in columns])
+        bounds = np.transpose([(far_codes[j].low, far_codes[j].high) for j in columns.tolist()])
         far_values = Product((chain(), chain(Within(*bounds), Function("is_missing"))))
         for sign in (1.0, -1.0):
             signed = Rescale(np.full(len(columns), sign), np.zeros(len(columns)))

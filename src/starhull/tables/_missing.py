@@ -163,7 +163,8 @@ class FarCodes(NamedTuple):
         if is_date:
             gap, limit = max(span / 3, _LEAST_GAP_IN_DAYS), max(_LAST_DAY, high)
             return cls(_DATE_CODES, max(low - gap, -limit), min(high + gap, limit), limit)
-        gap, limit = max(3 * span, _LEAST_GAP), min(max(_HUGE, 1e6 * max(-low, high)), LARGEST)
+        # Values that come near the huge ones, as physical constants do, may well go on past them.
+        gap, limit = max(3 * span, _LEAST_GAP), _HUGE if max(-low, high) < 1e14 else LARGEST
         # Among values that are never negative, the sign sets -99 apart however wide they range.
         under_zero = min(0, low - max(min(span, 90), _LEAST_GAP)) if low >= 0 else -limit
         return cls(_CODES, max(low - gap, under_zero), min(high + gap, limit), limit)
