@@ -96,7 +96,7 @@ def test_ordinary_extrapolation_is_predicted(plain):
 
 
 def test_huge_values_among_large_ones_are_real():
-    sizes = np.r_[10 ** (1.9 * X[2:]), 4e22, 1.6e27]
+    sizes = np.r_[10 ** X[2:], 4e22, 1.6e27]
     model = starhull.fit_table(TABLE.assign(x=sizes), "y", estimators=[("tree", TREE)])
     assert codes_of(model) is None
     assert np.isfinite(predict(model, 1e35))

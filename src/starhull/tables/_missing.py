@@ -183,7 +183,9 @@ def find_sure_codes(numbers: NDArray[np.float64], is_date: bool = False) -> list
     is_suspect &= np.isfinite(numbers)
     if not is_suspect.any() or len(rest := numbers[np.isfinite(numbers) & ~is_suspect]) < _MIN_REST:
         return []
-    suspects = np.unique(numbers[is_suspect])
+    suspects, counts = np.unique(numbers[is_suspect], return_counts=True)
+    if np.count_nonzero((np.abs(suspects) > _HUGE) & (counts == 1)) > 1:  # A long tail.
+        return []
     codes = suspects[FarCodes.outside(float(rest.min()), float(rest.max()), is_date).mark(suspects)]
     return (
         codes.tolist()
@@ -239,7 +241,7 @@ def _count_codes(values: NDArray[np.float64], counts: NDArray[np.intp]) -> int:
     n_codes = 0
     for n in range(1, min(_MAX_CODES, len(values) - 2) + 1):
         code = values[n - 1]
-        if not looks_like_code(code) or (counts[n - 1] < _MIN_ROWS and code < 0):
+        if not looks_like_code(code) or (counts[n - 1] < _MIN_ROWS and not 0 < code < _HUGE):
             break
         n_rows = int(counts[:n].sum())
         if n_rows >= _MIN_ROWS and _stands_apart(code, n_rows, values[n:], counts[n:]):
