@@ -181,12 +181,16 @@ def test_python_has_the_same_guards(monkeypatch):
         lambda: model.export("train.c", force=True),
         lambda: model.calibrate("later").save("train", force=True),
         lambda: model.calibrate("later").save("later", force=True),
-        lambda: model.monitor("later", "later"),
         lambda: starhull.write_report(model, "train", force=True),
         lambda: starhull.write_report(model.evaluate("later"), "later", force=True),
     ):
         with pytest.raises(starhull.InputError, match="an input"):
             write()
+    with pytest.raises(starhull.InputError, match="later is not a monitor's state"):
+        model.monitor("later", "later")
+    model.monitor("later", "s.json")
+    assert model.monitor("later", Path("s.json").rename("s.monitor")).is_repeat
+    Path("s.monitor").rename("s.json")
     estimator = Ridge().fit(X, X[:, 0])
     for write in (
         lambda **force: model.save("b.starhull", **force),
