@@ -5,7 +5,7 @@ Run from the repository root, with OMP_NUM_THREADS=1:
     python benchmarks/privacy.py [small] [real]
 
 `small` is the tables of quality.py. `real` is those of real_tables.py, with ids and text, cut to
-10,000 training rows. The fits have no time limit, so only the option differs. Each part takes about
+30,000 training rows. The fits have no time limit, so only the option differs. Each part takes about
 half an hour.
 """
 
@@ -18,7 +18,7 @@ from real_tables import TABLES, split_table
 
 import starhull
 
-MAX_ROWS = 10_000
+MAX_ROWS = 30_000
 
 
 def small():
