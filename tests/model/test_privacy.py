@@ -246,3 +246,13 @@ def test_a_printed_curve_has_no_cell_but_the_extremes():
     assert len(curves) >= 2
     for curve in curves:
         assert not np.isin(curve.values[1:-1], table[curve.column]).any()
+
+
+def test_made_up_rows_take_no_weekday_for_a_code():
+    """A column's only code has no feature of its own, so the weekday comes second."""
+    table = patients(600).drop(columns="mail")
+    days = pd.date_range("2020-01-01", periods=len(table)).strftime("%Y-%m-%d")
+    table.insert(0, "day", days.where(table.index % 50 > 0, "1900-01-01"))
+    model = fit(table, independent=True)
+    assert [feature.part for feature in model.schema.features[:2]] == [None, "weekday"]
+    assert np.isnan(model._attachments.background.matrix()[:, 0]).mean() < 0.07

@@ -69,8 +69,7 @@ def _column_values(pool: np.ndarray, encodings: Sequence[ColumnEncoding]) -> np.
     firsts = np.cumsum([0, *(len(encoding.features) for encoding in encodings)])[:-1]
     lines = np.asarray(pool)[:, firsts].T
     for line, encoding, first in zip(lines, encodings, firsts, strict=True):
-        codes = encoding.first.missing_codes if len(encoding.features) > 1 else None
-        for number, code in enumerate(codes or (), start=1):
+        for number, code in enumerate(encoding.codes_told_apart, start=1):
             line[pool[:, first + 1] == number] = float(code)
     return lines
 

@@ -65,8 +65,9 @@ class Feature:
         How the training table wrote them, unless they began with a year of four digits.
     part : str or None
         None for a column's first feature. Then "weekday", "day of the year" or "time of day"
-        for dates, and "rarer categories" or "frequency" for categories. "text" is free text, whose
-        value is its position in the `texts` of the matrix; it may also be a column's only feature.
+        for dates and, in files of earlier releases, "rarer categories" or "frequency". "text" is
+        free text, whose value is its position in the `texts` of the matrix; it may also be a
+        column's only feature.
         "qualifier" and "code for missing" say which of those a cell has, or "none".
     counts : dict or None
         For "frequency", the training rows of each text. The value is the logarithm of this
@@ -227,6 +228,12 @@ class ColumnEncoding:
         self.vocabulary = list(dict.fromkeys(text for some in texts for text in some))
         self.codebook = Codebook(self.vocabulary)
         self.qualifiers = Codebook(self.first.qualifiers or ())
+
+    @property
+    def codes_told_apart(self) -> Sequence[str]:
+        """The codes for missing that the second feature counts from 1, if it is for those."""
+        has_feature = any(feature.part == MISSING_CODE for feature in self.features)
+        return (self.first.missing_codes or ()) if has_feature else ()
 
     def first_range(self) -> tuple[float, float]:
         if self.first.categories is None:
