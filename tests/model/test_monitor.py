@@ -54,6 +54,16 @@ def test_a_word_that_is_read_as_the_median_is_no_blank():
         model.predict(table.assign(debt=None))
 
 
+def test_a_monotone_column_with_limits_is_not_taken_for_blank():
+    """It has no second reading, for its qualifiers. A warning would fail this."""
+    table = loans(300)
+    table.insert(0, "lead", table.pop("debt").round(2).mask(table.index % 5 == 0, "<0.01"))
+    model = fit(table, family="linear", increasing="lead", positive=table.status[0])
+    assert len(model.predict(table))
+    with pytest.warns(StarhullWarning, match="100% of 'lead' is blank"):
+        model.predict(table.assign(lead=None))
+
+
 def test_predict_is_quiet_on_ordinary_rows_small_batches_and_later_dates(model):
     """A warning would fail this."""
     for seed in range(60):

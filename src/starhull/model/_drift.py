@@ -218,12 +218,13 @@ class _Cells(NamedTuple):
 def batch_lines(schema: Schema, values: np.ndarray, model: Part | None = None) -> np.ndarray:
     """The `profiled_lines` of a batch of the schema's reader. A blank stays one, median or not."""
     lines, is_blank = profiled_lines(schema, schema._features(values), model), np.isnan(values)
-    last = {name: position for position, name in enumerate(schema._reader.names)}
+    readings: dict[str, list[int]] = {}
+    for position, name in enumerate(schema._reader.names):
+        readings.setdefault(name, []).append(position)
     for line, (_, feature) in zip(lines, profiled(schema), strict=False):
         if feature.median is not None:
             # A word such as ND has no value either, but is in the column's second reading.
-            end = last[feature.name] + 1
-            line[is_blank[:, end - 1 - bool(feature.qualifiers) : end].all(axis=1)] = np.nan
+            line[is_blank[:, readings[feature.name]].all(axis=1)] = np.nan
     return lines
 
 
