@@ -1,4 +1,4 @@
-"""Which files may be written, and atomic writes. Every output goes through a `Destination`."""
+"""Which files may be written, and atomic writes."""
 
 import errno
 import os

@@ -62,9 +62,8 @@ def out_of_fold_intervals(
     data, counted = task.table.data, np.flatnonzero(selection.target.weights)
     size = min(len(counted), count_calibration_rows(data, options))
     rng, n_classes = np.random.default_rng(0), data.target.n_classes
-    if (
-        n_classes
-    ):  # Each class is calibrated on its own rows, so keeping rare ones needs no weights.
+    if n_classes:
+        # Each class is calibrated on its own rows, so keeping rare ones needs no weights.
         entries = counted[sample_rows(selection.target.y[counted], n_classes, size, rng)[0]]
     else:
         entries = np.sort(rng.choice(counted, size, replace=False))

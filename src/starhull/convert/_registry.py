@@ -19,7 +19,7 @@ class Request(NamedTuple):
     as the estimator gets it: its type decides which arithmetic scikit-learn uses.
 
     A model that `is_standalone` is a file by itself, with no table model to read its cells first.
-    Without `keep_rows` it may hold no training row, and with `names` none that occurs only once.
+    Without `keep_rows` it may hold no training row, and with `names` few names that occur once.
     """
 
     method: str

@@ -49,8 +49,6 @@ def _imputer(imputer: Any, request: Request) -> Part:
     fill, dtype = request.codes(imputer.statistics_), request.output_dtype(imputer)
     if request.names and imputer.strategy == "constant":
         request.names.constants.update(imputer.statistics_)
-    for j, value in enumerate(imputer.statistics_):
-        request.refuse_single_names([value], j, "fill in a constant")
     # The imputer rounds to the type that it was fitted on, which only a private attribute keeps.
     if np.float32 in (dtype, getattr(imputer, "_fill_dtype", dtype)):
         fill = fill.astype(np.float32)

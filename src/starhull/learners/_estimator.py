@@ -115,7 +115,7 @@ def with_weights(
     weights: Any,
     params: Mapping[str, Any],
     *,
-    has_rivals: bool = True,
+    has_rivals: bool,
     keep_rows: bool = False,
 ) -> dict[str, EstimatorLearner]:
     """Every estimator gets the `params`, and the weights if it can take them.

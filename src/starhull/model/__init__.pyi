@@ -11,7 +11,6 @@ from ._decision import (
     ThresholdRule as ThresholdRule,
     choose_threshold as choose_threshold,
     each_class as each_class,
-    find_class as find_class,
     label_of as label_of,
     positive_class as positive_class,
 )
@@ -36,7 +35,6 @@ from ._load import (
     load_table_model as load_table_model,
 )
 from ._metrics import (
-    METRIC_LABELS as METRIC_LABELS,
     METRICS as METRICS,
     all_metrics as all_metrics,
     metric_label as metric_label,

@@ -120,7 +120,7 @@ METRICS = {
     "brier": Metric("Brier score", "classification", partial(_mean_loss, Brier()), False),
 }
 # With those that only some losses, or only an evaluation, report. No mixture is chosen by these.
-METRIC_LABELS = {name: metric.label for name, metric in METRICS.items()} | {
+_LABELS = {name: metric.label for name, metric in METRICS.items()} | {
     "d2": "Deviance explained",
     "coverage": "Share at or under the prediction",
     "balanced_accuracy_at_base_rate": "Balanced accuracy, cut at the base rate",
@@ -134,7 +134,7 @@ _OF_ONE_CLASS = ("average_precision", "precision", "recall")
 
 def metric_label(name: str, metrics_class: str | None) -> str:
     """How a metric reads in a table, with its class if it is of one."""
-    label = METRIC_LABELS.get(name, name)
+    label = _LABELS.get(name, name)
     return (
         label
         if metrics_class is None or name not in _OF_ONE_CLASS

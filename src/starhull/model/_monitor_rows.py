@@ -96,7 +96,7 @@ def read_batch(
             kept.append(np.asarray(values)[is_kept[start : start + len(features)]])
             start += len(features)
         ids = {each: _hash_keys(parsed, each, secret) for each in keys}
-        ids[()] = np.concatenate(hashes)
+        ids[()] = unkeyed = np.concatenate(hashes)
         for word in np.frombuffer(secret, "<u4"):
             ids[()] = with_values(ids[()], np.array([word], float))
         y, unrest, scored = np.full(len(parsed), np.nan), np.ones(len(parsed)), None
@@ -120,7 +120,7 @@ def read_batch(
         kept=np.flatnonzero(is_kept),
         values=with_texts(np.concatenate(kept), texts_of(values)),
         scored=scored,
-        hashes=with_targets(np.concatenate(hashes), y),
+        hashes=with_targets(unkeyed, y),
         first_hashes=np.concatenate(first_hashes),
     )
 

@@ -111,8 +111,8 @@ class TableFunction:
         -------
         data frame, or dict of arrays
             The kept columns, `prediction`, and `p_<label>` for each class or, after `log_target`,
-            the `mean`. A frame gives a frame of the same kind,
-            with the same index; anything else gives a dict.
+            the `mean`. A frame gives a frame of the same kind, with the same index; anything else
+            gives a dict.
         """
         outputs = Outputs(self, self._rule_for(positive, threshold), interval)
         keep, opened = outputs.check_kept(keep), open_table(table, **options)

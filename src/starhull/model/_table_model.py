@@ -161,7 +161,7 @@ class TableModel(TableFunction):
         positive, threshold
             As for `predict`. `positive` alone names the class that the metrics are of.
         **options
-            How to read a file, as `sheet`, `encoding`, `decimal` and `date_order`.
+            How to read a file, as for `predict`.
 
         Returns
         -------

@@ -149,7 +149,7 @@ def draw_calibration(ax: Axes, data: ReportData) -> None:
 
 
 def draw_residuals(ax: Axes, data: ReportData, shows_rows: bool = True) -> None:
-    """A page gets shared, so it has bands in place of a dot for each row."""
+    """Unless it `shows_rows`, bands replace the dots, as a page that gets shared needs."""
     if data.classes is not None:
         raise InputError("Residuals are for regression. For classes, plot the calibration.")
     predicted, y, weights = counted_rows(data.scored)

@@ -293,7 +293,7 @@ class Cells:
             if found is None:
                 values = self.values
                 is_plain = values.kind == "number" and values.distinct is None
-                found = (extended_floats(values), values) if is_plain else (None, values.coded())
+                found = (values.extended_floats(), values) if is_plain else (None, values.coded())
             self._splits[decimal] = found
         return self._splits[decimal]
 
@@ -333,14 +333,6 @@ def describe_open_year() -> str:
         f"could start or end with its year. Pass {option('date_order', 'ymd')}, "
         f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')} to say which."
     )
-
-
-def extended_floats(values: Values) -> NDArray[np.float64]:
-    """An array of numbers as floats, NaN where they are missing."""
-    floats = values.array.astype(np.float64)
-    if values.missing is not None:
-        floats[values.missing] = np.nan
-    return floats
 
 
 def _has_short_date(values: Values) -> bool:

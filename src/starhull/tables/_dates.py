@@ -12,7 +12,7 @@ from starhull.tables._grammar import Date, find_zone, is_missing, read_date
 from starhull.tables._values import Values
 
 Floats = NDArray[np.float64]
-Marks = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 # Short years are 1969 to 2068, as in C, unless the fitted dates come near either end.
 _USUAL_YEARS, _NEAR = (1969, 2068), 21
 _EARLIEST_START = 1940
@@ -31,9 +31,9 @@ class Dates(NamedTuple):
     day: NDArray[np.intp]
     seconds: Floats
     offset: Floats
-    is_open: Marks
-    is_short: Marks
-    bad: Marks
+    is_open: Mask
+    is_short: Mask
+    bad: Mask
 
     @classmethod
     def of(cls, values: Values, order: str | None = None) -> "Dates":
@@ -65,15 +65,15 @@ class Dates(NamedTuple):
         return bool(np.count_nonzero(~np.isnan(self.seconds)) > self.bad.sum())
 
     @property
-    def is_ambiguous(self) -> Marks:
+    def is_ambiguous(self) -> Mask:
         """Mark the dates that are other days in the other order."""
         return self.is_open & (self.day <= 12) & (self.month <= 12) & (self.day != self.month)
 
-    def contradicts(self, order: str) -> Marks:
+    def contradicts(self, order: str) -> Mask:
         """Mark the dates that can be read only in the other order."""
         return self.is_open & ((self.day if order == "mdy" else self.month) > 12)
 
-    def may_start_with_year(self) -> Marks:
+    def may_start_with_year(self) -> Mask:
         """Mark dates such as 15/06/12, which can also be 12 June 2015."""
         return (
             self.is_open & self.is_short & (self.month <= 12) & (self.year <= 31) & (self.year > 0)
@@ -84,9 +84,8 @@ class Dates(NamedTuple):
         n_days, n_years = (len(np.unique(part[self.is_short])) for part in (self.day, self.year))
         if self.may_start_with_year().any():
             return not n_days >= _SHORTEST_MONTH > n_years
-        return (
-            n_years >= _SHORTEST_MONTH > n_days
-        )  # Beside a month's name, the year is mostly last.
+        # Beside a month's name, the year is mostly last.
+        return n_years >= _SHORTEST_MONTH > n_days
 
     def fitted_years(self) -> list[int] | None:
         """Choose the years for short ones, so that they lie as close together as they can."""
@@ -105,7 +104,7 @@ class Dates(NamedTuple):
         start = (sum(years) + 1) // 2 - 50 if years else _USUAL_YEARS[0]
         return np.where(self.is_short, start + (self.year - start) % 100, self.year)
 
-    def doubtful_century(self, years: list[int] | None) -> Marks:
+    def doubtful_century(self, years: list[int] | None) -> Mask:
         """Mark the short years for which another century is about as likely."""
         full = self.full_years(years)
         if years is None:
@@ -142,7 +141,7 @@ class Dates(NamedTuple):
             local = _offsets(seconds - self.offset, zone or "UTC")
         return (seconds + np.where(has_zone, local - self.offset, 0)) / 86400
 
-    def doubtful_zone(self, zone: str | None) -> Marks:
+    def doubtful_zone(self, zone: str | None) -> Mask:
         """Mark the times whose local time a model that knows no named zone cannot be sure of."""
         if zone == UTC_OR_LONDON:
             return self.offset == 3600

@@ -16,7 +16,6 @@ from starhull.tables._cells import (
     describe_open_decimal,
     describe_open_order,
     describe_open_year,
-    extended_floats,
 )
 from starhull.tables._dates import Dates
 from starhull.tables._exposure import check_exposure
@@ -173,7 +172,7 @@ class ColumnReader:
         is_in_frame = isinstance(cells.as_written().source, FrameColumn)
         typed = cells.values if is_in_frame and feature.unit != TIME else None
         if typed and typed.kind == "number" and typed.distinct is None and feature.sign != "%":
-            values = extended_floats(typed)
+            values = typed.extended_floats()
         elif self._is_first_release and not is_in_frame and _are_ticks(cells):
             ticks = cells.values.array
             values = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64))

@@ -97,14 +97,12 @@ class RecordReader:
         """Whether no cell may be wrong. Then it warns of new categories."""
         unseen = {}
         for j in np.flatnonzero((row < self._lows) | (row > self._highs)).tolist():
-            value, feature = row[0, j], self._features[j]
+            value, feature, far = row[0, j], self._features[j], self._far_codes[j]
             if j in self._coded:
                 unseen[feature.name] = 1
                 if feature.has_only_words and is_finite_number(record[feature.name]):
                     return False
-            elif value not in map(float, feature.missing_codes or ()) and self._far_codes[j].mark(
-                value
-            ):
+            elif value not in map(float, feature.missing_codes or ()) and far.mark(value):
                 return False
         warn_of_unseen(unseen)
         return True

@@ -170,9 +170,7 @@ def _refuse_missing_labels(
         ]
     )
     others = words[~is_mark & ~is_code]
-    if not any(
-        character.isdigit() for word in others for character in word
-    ):  # -9 beside yes and no.
+    if not any(map(str.isdigit, "".join(others))):  # -9 beside yes and no.
         is_mark |= is_code
     if None in map(answer_of, words[~is_mark]):
         is_mark &= words != "none"

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
 from starhull.data import Dataset, FeatureColumns, Target
-from starhull.graph import apply_part
 from starhull.tables._column_reading import ColumnKinds
 from starhull.tables._exposure import exposed_rows, read_exposure
-from starhull.tables._features import ColumnEncoding, Feature, encoding_graph
+from starhull.tables._features import Feature
 from starhull.tables._free_text import text_positions
 from starhull.tables._inference import describe_unit, read_feature
 from starhull.tables._parsed import ParsedTable
@@ -203,8 +202,6 @@ def _read_features(
             if values is not None:
                 plain = [feature for feature in own if not feature.is_text]
                 matrix = values.reshape(len(values), -1)
-                if matrix.shape[1] < len(plain):
-                    matrix = apply_part(encoding_graph([ColumnEncoding(plain)]), matrix)
                 for column, feature in zip(matrix.T, plain, strict=True):
                     # Learners take the codes of a monotone column as numbers.
                     yield column, 0 if kinds.direction(name) else len(feature.categories or ())

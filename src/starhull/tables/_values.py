@@ -116,8 +116,13 @@ class Values(NamedTuple):
 
     def floats(self) -> NDArray[np.float64]:
         """Return an array of numbers as floats, NaN where they are missing or infinite."""
-        values = self.array.astype(np.float64)
+        values = self.extended_floats()
         values[np.isinf(values)] = np.nan
+        return values
+
+    def extended_floats(self) -> NDArray[np.float64]:
+        """As `floats`, with the infinite ones kept."""
+        values = self.array.astype(np.float64)
         if self.missing is not None:
             values[self.missing] = np.nan
         return values
