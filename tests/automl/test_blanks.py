@@ -56,3 +56,13 @@ def test_a_column_that_had_blanks_keeps_their_meaning():
     trees = [("a", HistGradientBoostingRegressor(max_iter=10, learning_rate=0.5))]
     model = starhull.fit_table(table, "price", estimators=trees, independent=True)
     assert model.predict(table[:1])["prediction"][0] == pytest.approx(50, abs=2)
+
+
+def test_a_code_among_limits_gives_an_estimator_no_blank():
+    table = houses()
+    cells = table.built.astype(object).mask(table.index % 7 == 0, "<1900")
+    table = table.assign(built=cells.mask(table.index % 31 == 0, -9999))
+    model = starhull.fit_table(table, "price", estimators=[("ridge", Ridge())], n_jobs=1)
+    parts = [feature.part for feature in model.schema.features if feature.name == "built"]
+    assert parts == [None, "code for missing", "qualifier"]
+    assert np.isfinite(model.predict(table).prediction).all()

@@ -40,9 +40,9 @@ def restricted(reading: ColumnReading, cells: Cells, kinds: ColumnKinds) -> Colu
 def _without_new_blanks(reading: ColumnReading, values: NDArray[np.float64]) -> ColumnReading:
     """A column with no blank cell gives none: a code or a word is the median, and a category."""
     first, *others = reading.features
-    if first.missing_codes and not others:
-        others = [code_feature(first)]
-        values = np.column_stack([values, np.isnan(values)])
+    if first.missing_codes and (which_code := code_feature(first)) not in others:
+        others, values = [which_code, *others], np.column_stack([values])
+        values = np.insert(values, 1, np.isnan(values[:, 0]), axis=1)
     if not others or ((is_blank := np.isnan(values[:, 0])) & ~values[:, 1:].any(axis=1)).any():
         return reading
     median = float(np.median(values[~is_blank, 0]))
