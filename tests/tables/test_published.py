@@ -412,3 +412,5 @@ def test_options_take_headers_that_are_numbers():
     X = table[[0, 1]].to_numpy()
     predicted = starhull.TableRegressor(decreasing=[1], n_jobs=1).fit(X, table[2]).predict
     assert predicted([[5, 9]]) <= predicted([[5, 1]])
+    exposed = starhull.TableRegressor(exposure=1, n_jobs=1).fit(abs(X) + 1, abs(table[2]))
+    assert exposed.predict([[5, 6]]) == pytest.approx(3 * exposed.predict([[5, 2]]))

@@ -92,6 +92,8 @@ class _TableEstimator(BaseEstimator):
         if not hasattr(X, "columns"):  # An array's columns are x0 and so on.
             for key in ("categorical", "text", "increasing", "decreasing"):
                 given[key] = [f"x{n}" if str(n).isdigit() else n for n in as_headers(given[key])]
+            if str(given.get("exposure")).isdigit():
+                given["exposure"] = f"x{given['exposure']}"
         roles = Roles(group=None if groups is None else "groups")
         options = FitOptions(deadline=deadline, roles=roles, **given)
         if isinstance(y, str):

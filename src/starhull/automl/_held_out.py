@@ -148,7 +148,7 @@ def certified(
     diagnostics = replace(
         model._diagnostics,
         test=scored._replace(predictions=members),
-        sample=RowSample.of(Dataset(features, target)),
+        sample=RowSample.of(Dataset(features, target), keeps_rare=True),
     )
     return model._with(
         held_out=evaluation.to_json(), diagnostics=diagnostics, attachments=attachments
