@@ -117,7 +117,6 @@ def count_rows_found(model, table, numbers, monkeypatch):
     return int(np.sum(found, axis=0).astype(bool).sum())
 
 
-@pytest.mark.filterwarnings("ignore:.*'mail'")
 @pytest.mark.parametrize("member", MEMBERS)
 def test_no_member_gives_a_row_back(member, fit_only, tmp_path, monkeypatch):
     table = patients()

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from starhull._runtime import InputError, option, warn
 from starhull.automl._task import TableTask
-from starhull.data import Dataset, blurred
+from starhull.data import Dataset, blurred_cells
 from starhull.graph import apply_part
 from starhull.inference import (
     MAX_COEFFICIENTS,
@@ -191,8 +191,7 @@ def _curves(
             )
         elif len(filled):
             levels = np.linspace(0, 1, _POINTS_IN_CURVE)[1:-1]
-            inner = np.quantile(blurred(filled), levels, method="nearest")
-            inner = inner.round() if (filled == filled.round()).all() else inner
+            inner = np.quantile(blurred_cells(filled), levels, method="nearest")
             points = np.unique([filled[0], *inner, filled[-1]])
         typical, shares = _typical_values(data.columns.column(at), weights)
         rows = np.repeat(sample[:1], len(points) + 1 + len(typical), axis=0)

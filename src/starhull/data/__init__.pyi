@@ -1,4 +1,4 @@
-from ._blur import blurred as blurred
+from ._blur import blurred as blurred, blurred_cells as blurred_cells
 from ._columns import (
     BLANK_ROW as BLANK_ROW,
     FeatureColumns as FeatureColumns,

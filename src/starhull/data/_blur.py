@@ -13,3 +13,9 @@ def blurred(ascending: np.ndarray) -> np.ndarray:
     is_lone[1:] &= ascending[1:] != ascending[:-1]
     is_lone[:-1] &= ascending[1:] != ascending[:-1]
     return np.where(is_lone, below / 4 + ascending / 2 + above / 4, ascending)
+
+
+def blurred_cells(ascending: np.ndarray) -> np.ndarray:
+    """The same for values that people will read, among which whole numbers stay whole."""
+    values = blurred(ascending)
+    return values.round() if (ascending == ascending.round()).all() else values

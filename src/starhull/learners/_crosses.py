@@ -43,9 +43,9 @@ class Crosses(Encoder):
             raise_if_late()
             exact, share_alone = _cross(train.X, features, 1)
             crosses = [exact]
-            if share_alone > _MAX_SHARE_ALONE:
+            if share_alone > _MAX_SHARE_ALONE and not train.X.n_categories[list(features)].all():
                 crosses.append(_cross(train.X, features, _COARSE_STEP)[0])
-            # With no number to coarsen, the second is the first again.
+            # If its numbers have few values, the second is the first again.
             yield from {
                 cross.n_categories: cross for cross in crosses if cross.n_categories
             }.values()

@@ -4,23 +4,21 @@ They come from a Gaussian copula for each band of predictions: every column keep
 and its correlations with the others among rows that are predicted alike.
 """
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 
-from starhull.data import blurred
+from starhull.data import blurred_cells
 from starhull.graph import texts_of, with_texts
-from starhull.tables import ColumnEncoding, Feature, Schema
+from starhull.tables import TOKEN, ColumnEncoding, Feature, Schema
 
 _MIN_BAND_ROWS = 50  # In a smaller band, a made-up row would take too much after single ones.
 _MAX_BANDS = 32
 _NOISE = 0.3  # In standard deviations. It keeps even a table of five rows from showing through.
 _MIN_TEXTS_OF_WORD = 5
 _CHARACTERS_READ = 1000
-_WORD = re.compile(r"[^\s!-/:-@\[-`{-~]+")
 
 
 def make_up_rows(
@@ -86,11 +84,9 @@ def _sorting(
 
 def _made_up_numbers(ascending: np.ndarray, feature: Feature) -> np.ndarray:
     """Blanks, and codes for missing, stay as they are."""
-    is_number = np.isfinite(ascending) & ~np.isin(
-        ascending, np.array(feature.missing_codes or (), float)
-    )
-    real, numbers = ascending[is_number], ascending.copy()
-    numbers[is_number] = blurred(real).round() if (real == real.round()).all() else blurred(real)
+    codes = np.array(feature.missing_codes or (), float)
+    is_number, numbers = np.isfinite(ascending) & ~np.isin(ascending, codes), ascending.copy()
+    numbers[is_number] = blurred_cells(ascending[is_number])
     return numbers
 
 
@@ -104,7 +100,7 @@ def _made_up_texts(
     """Lists of common words from each band's texts. Gives their places in `texts`."""
     distinct, index = np.unique(cells, return_inverse=True)
     words = [
-        _WORD.findall(texts[int(cell)][:_CHARACTERS_READ].lower()) if cell >= 0 else []
+        TOKEN.findall(texts[int(cell)][:_CHARACTERS_READ].lower()) if cell >= 0 else []
         for cell in distinct
     ]
     n_texts = Counter(chain.from_iterable(map(set, words)))

@@ -7,6 +7,7 @@ from ._features import (
     Feature as Feature,
     meaning as meaning,
 )
+from ._free_text import TOKEN as TOKEN
 from ._grammar import TIME as TIME
 from ._inference import (
     IDENTIFIER_NAME as IDENTIFIER_NAME,

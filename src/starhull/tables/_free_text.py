@@ -12,7 +12,7 @@ _MIN_TEXTS, _MIN_WORDS = 30, 20
 _FEW_CATEGORIES = 100  # Up to here, texts that repeat are plain categories.
 # Below this many rows, a category's spelling says more than its own targets do.
 _FEW_ROWS, _MIN_SHARE_RARE = 10, 0.05
-_TOKEN = re.compile(r"[^\s!-/:-@\[-`{-~]+")
+TOKEN = re.compile(r"[^\s!-/:-@\[-`{-~]+")
 
 
 def looks_like_text(levels: Sequence[str], counts: NDArray[np.intp]) -> bool:
@@ -26,7 +26,7 @@ def looks_like_text(levels: Sequence[str], counts: NDArray[np.intp]) -> bool:
     ):
         return False
     probed = (levels[at][:200] for at in present[:: 1 + len(present) // _PROBED_TEXTS])
-    words = [set(filter(_is_word, _TOKEN.findall(text))) for text in probed]
+    words = [set(filter(_is_word, TOKEN.findall(text))) for text in probed]
     return 2 * sum(map(bool, words)) > len(words) and len(set().union(*words)) >= _MIN_WORDS
 
 
