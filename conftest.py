@@ -25,7 +25,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session", autouse=True)
 def _cheap_portfolio():
     """To save time, tables are fitted with three of the candidates. Yields the real portfolio."""
-    from starhull.automl import _candidates
+    from starhull.fitting import _candidates
 
     whole = _candidates.default_portfolio
 
@@ -42,20 +42,20 @@ def _cheap_portfolio():
 def _compile_on_first_use():
     """A test then compiles only the kernels that it runs, and prints no line about it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("starhull.automl._fit.compile_for", lambda *_, **__: None)
+        patch.setattr("starhull.fitting._fit.compile_for", lambda *_, **__: None)
         yield
 
 
 @pytest.fixture(autouse=True)
 def _whole_portfolio(request, monkeypatch, _cheap_portfolio):
     if request.node.get_closest_marker("whole_portfolio"):
-        monkeypatch.setattr("starhull.automl._candidates.default_portfolio", _cheap_portfolio)
+        monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", _cheap_portfolio)
 
 
 @pytest.fixture
 def two_folds(monkeypatch):
     """For tests that need every learner to run, but not five times."""
-    from starhull.automl import _splits
+    from starhull.fitting import _splits
 
     five = _splits.stratified_folds
     monkeypatch.setattr(_splits, "stratified_folds", lambda *given: islice(five(*given), 2))

@@ -17,8 +17,8 @@ import shap
 from _real import as_matrix, fitted, split
 
 from starhull.convert import export
-from starhull.explain import Explainer
 from starhull.graph import apply_part
+from starhull.model import Explainer
 
 TABLES = ("ggplot2/diamonds", "Ecdat/Computers", "modeldata/credit_data", "modeldata/mlc_churn")
 N_BACKGROUND, N_ROWS, N_ORDERS = 64, 20, 4

@@ -103,7 +103,7 @@ def random_splits(arena):
 
 
 def findings(arguments):
-    from starhull.automl import _reading
+    from starhull.fitting import _reading
 
     search, seconds = _reading.find_structure, []
 

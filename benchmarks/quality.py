@@ -69,7 +69,7 @@ def fit_autogluon(task, place):
 def fit_starhull(task, place):
     """Afterwards, outside the limit, the whole pool is refitted for `members`."""
     from starhull._runtime._clock import Deadline
-    from starhull.automl import _fit
+    from starhull.fitting import _fit
     from starhull.tables._table import open_table
 
     table, X_test, _, classes = split(task)

@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
-from starhull.certificates._means import bound_mean
+from starhull.mixing.certificates._means import bound_mean
 
 SIZES, RUNS, ALPHA = (100, 1000), 2000, 0.05
 

@@ -11,8 +11,8 @@ from math import ceil, log, log2
 import numpy as np
 from _real import CLASSIFICATIONS, REGRESSIONS, as_matrix, fitted, split
 
-from starhull.certificates import loss_ceiling, range_of_loss
-from starhull.certificates._means import bound_mean
+from starhull.mixing import loss_ceiling, range_of_loss
+from starhull.mixing.certificates._means import bound_mean
 
 ALPHA, RUNS, SIZES = 0.05, 200, (200, 1000, 10_000)
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from starhull.data._columns import FeatureColumns
-from starhull.data._dataset import Dataset
-from starhull.data._target import Target
+from starhull.fitting.selection._fitting import Job, Split, run_job
 from starhull.losses import objective_of
-from starhull.selection._fitting import Job, Split, run_job
+from starhull.losses._target import Target
+from starhull.tables.data._columns import FeatureColumns
+from starhull.tables.data._dataset import Dataset
 
 # For tests whose candidates are doubles, which no model file can hold.
 ALLOW_UNSAVABLE = pytest.mark.filterwarnings("ignore:If .* is chosen, the model will predict but")

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import starhull
-from starhull.learners import ExtraTrees, LeafwiseBoosting, Linear
-from starhull.selection import Candidate
+from starhull.fitting import Candidate, ExtraTrees, LeafwiseBoosting, Linear
 
 UNDER_DISABLED_JIT = """
 import numba
@@ -38,7 +37,7 @@ def test_a_fit_goes_on_where_treelite_cannot_load(monkeypatch):
         "forest": Candidate(ExtraTrees(n_estimators=5, min_samples_leaf=5, max_features=1.0)),
         "lightgbm": Candidate(LeafwiseBoosting(num_leaves=4, learning_rate=0.3)),
     }
-    monkeypatch.setattr("starhull.automl._candidates.default_portfolio", lambda *_: portfolio)
+    monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", lambda *_: portfolio)
     monkeypatch.setattr(builtins, "__import__", refusing)
     x, noise = np.random.default_rng(0).normal(size=(2, 100))
     with pytest.warns(starhull.StarhullWarning, match=r"treelite.*libomp"):

@@ -10,9 +10,6 @@ from ._runtime import (
     ModelFileError as ModelFileError,
     StarhullWarning as StarhullWarning,
 )
-from .aggregation import Mixture as Mixture, frontier as frontier, star as star
-from .automl import fit_table as fit_table
-from .certificates import Certificate as Certificate, certify as certify
 from .convert import save as save
 from .estimators import (
     LinearClassifier as LinearClassifier,
@@ -25,9 +22,18 @@ from .estimators import (
     StarGLMClassifier as StarGLMClassifier,
     StarRegressor as StarRegressor,
     StarSearchCV as StarSearchCV,
+    TableClassifier as TableClassifier,
+    TableRegressor as TableRegressor,
+)
+from .fitting import fit_table as fit_table
+from .mixing import (
+    Certificate as Certificate,
+    Mixture as Mixture,
+    certify as certify,
+    frontier as frontier,
+    star as star,
 )
 from .model import load as load
 from .report import write_report as write_report
 
 __version__: str
-from .automl import TableClassifier as TableClassifier, TableRegressor as TableRegressor

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from starhull.automl._fit_table import fit_table
+from starhull.fitting._fit_table import fit_table
 
 
 def fit_with(estimators, monkeypatch):
-    monkeypatch.setattr("starhull.automl.fit_table", partial(fit_table, estimators=estimators))
+    monkeypatch.setattr("starhull.fitting.fit_table", partial(fit_table, estimators=estimators))

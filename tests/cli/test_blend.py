@@ -9,9 +9,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import starhull
-from starhull.blend._blend import blend_files
-from starhull.blend._truth import TruthColumns
 from starhull.cli import main
+from starhull.fitting.blend._blend import blend_files
+from starhull.fitting.blend._truth import TruthColumns
 
 N = 120
 RNG = np.random.default_rng(0)

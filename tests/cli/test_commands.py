@@ -163,7 +163,7 @@ def test_an_interrupt_is_quiet_and_keeps_the_old_model(monkeypatch, capsys):
         raise KeyboardInterrupt
 
     before = Path("loans.starhull").read_bytes()
-    monkeypatch.setattr("starhull.learners._base.TrainingSet.prepare", interrupt)
+    monkeypatch.setattr("starhull.fitting.learners._base.TrainingSet.prepare", interrupt)
     assert main(["fit", "loans.csv", "--target", "Status"]) == 130
     assert capsys.readouterr().err == ""
     assert Path("loans.starhull").read_bytes() == before

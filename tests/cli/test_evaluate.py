@@ -6,8 +6,8 @@ import pytest
 
 import starhull
 from starhull.cli import main
-from tests.automl.test_holdout import REGRESSORS, numbers
 from tests.cli.estimators import fit_with
+from tests.fitting.test_holdout import REGRESSORS, numbers
 
 
 @pytest.fixture(autouse=True)

@@ -13,10 +13,10 @@ from sklearn import metrics
 
 import starhull
 from starhull.cli import main
-from starhull.learners._linear import Linear
-from starhull.selection._race import Candidate
+from starhull.fitting.learners._linear import Linear
+from starhull.fitting.selection._race import Candidate
 from starhull.tables._delimited import DelimitedFile
-from tests.automl.test_whole_portfolio import simulate
+from tests.fitting.test_whole_portfolio import simulate
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,7 @@ def _in_scratch(tmp_path, monkeypatch):
 @pytest.fixture
 def one_stage_for_all_folds(monkeypatch):
     """The honest scores are then those of the saved predictions, and can be checked on them."""
-    monkeypatch.setattr("starhull.selection._results._MAX_VALUES_RESCORED", 0)
+    monkeypatch.setattr("starhull.fitting.selection._results._MAX_VALUES_RESCORED", 0)
 
 
 def save_table(kind="numbers", **more):
@@ -104,7 +104,7 @@ def test_saved_predictions_name_their_rows_and_are_in_the_targets_units(capsys):
 def test_fit_prints_familiar_scores(kind, labels, capsys, monkeypatch):
     save_table(kind)
     linear = {"linear": Candidate(Linear())}
-    monkeypatch.setattr("starhull.automl._candidates.default_portfolio", lambda *_: linear)
+    monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", lambda *_: linear)
     lines = run("fit t.csv --target y --save-predictions oof.csv", capsys).splitlines()
     printed = [
         float(line.split()[-1]) for label in labels for line in lines if line.startswith(label)

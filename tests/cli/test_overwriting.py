@@ -114,7 +114,7 @@ def test_only_a_like_output_is_replaced(command, name, options, run, refusal, mo
 def test_a_plot_is_replaced_only_by_a_plot(run, refusal, monkeypatch):
     outcome = SimpleNamespace(checks=[], panels=[None])
     monkeypatch.setattr("starhull.cli._reproduce.run_experiment", lambda _: outcome)
-    monkeypatch.setattr("starhull.experiments._output._draw", lambda *_: None)
+    monkeypatch.setattr("starhull.theory.experiments._output._draw", lambda *_: None)
     Figure().savefig("sharpness.png")
     assert "--force" in refusal("reproduce sharpness -o .")
     run("reproduce sharpness -o . --force")
@@ -261,7 +261,7 @@ def test_an_apostrophe_is_announced_and_can_be_left_out(command, run):
 @pytest.mark.parametrize("command", ["predict", "explain"])
 def test_kept_columns_go_from_parquet_to_parquet_unchanged(command, run, monkeypatch):
     monkeypatch.setattr("starhull.tables._write_parquet._GROUP_BYTES", 1)
-    monkeypatch.setattr("starhull.model._explanation._CELLS_AT_ONCE", 14)
+    monkeypatch.setattr("starhull.model.explain._table._CELLS_AT_ONCE", 14)
     values = {
         "amount": (Decimal("12345678901234567.89"), pa.decimal128(20, 2)),
         "zoned": (1_700_000_000_123_456_789, pa.timestamp("ns", "Asia/Tokyo")),

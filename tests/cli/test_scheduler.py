@@ -10,8 +10,8 @@ from distributed import LocalCluster, Security
 from sklearn.linear_model import Ridge
 
 import starhull
-from starhull.automl import _scheduler
 from starhull.cli import main
+from starhull.fitting import _scheduler
 from tests.cli.estimators import fit_with
 from tests.estimators.doubles import noisy_copies
 

@@ -16,8 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from starhull import InputError, StarhullWarning, StarRegressor
-from starhull.selection import _results
-from starhull.selection._fingerprint import fingerprint
+from starhull.fitting.selection import _results
+from starhull.fitting.selection._fingerprint import fingerprint
 from tests.estimators.doubles import Column, noisy_copies
 
 FITS = []

@@ -8,10 +8,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedKFold, ShuffleSplit
 
 from starhull import StarClassifier, StarRegressor, star
-from starhull.data._target import Target
+from starhull.fitting.selection._choice import Chooser, validate_choice
 from starhull.losses import Quantile, Softmax, Squared
 from starhull.losses._lookup import objective_of
-from starhull.selection._choice import Chooser, validate_choice
+from starhull.losses._target import Target
 from tests.estimators.doubles import Column, columns, noisy_copies
 
 

@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import starhull
 from starhull import InputError, StarClassifier, StarhullWarning, StarRegressor, StarSearchCV
-from starhull.selection import _results
+from starhull.fitting.selection import _results
 from tests.estimators.doubles import Column, ColumnClassifier, columns, noisy_copies
 from tests.logistic import logistic_regression
 

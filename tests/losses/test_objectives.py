@@ -74,7 +74,7 @@ def test_the_manuals_new_loss_needs_its_module_and_one_line(tmp_path):
 import numpy
 from scipy.stats import expectile
 from starhull import LinearRegressor, load
-from starhull.automl import _candidates
+from starhull.fitting import _candidates
 from starhull.cli import main
 whole = _candidates.default_portfolio
 _candidates.default_portfolio = lambda *given: {"boosting": whole(*given)["boosting"]}

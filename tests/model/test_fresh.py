@@ -6,9 +6,9 @@ import pytest
 
 from starhull import InputError, StarhullWarning
 from starhull.cli import main
-from starhull.data import RowSketch
-from starhull.data._hashes import _buckets
-from tests.automl.test_holdout import reloaded
+from starhull.tables import RowSketch
+from starhull.tables.data._hashes import _buckets
+from tests.fitting.test_holdout import reloaded
 from tests.worlds import fit, homes as homes_with_formulas
 
 

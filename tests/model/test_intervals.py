@@ -4,8 +4,8 @@ import pytest
 
 import starhull
 from starhull import InputError
-from starhull.certificates._conformal import _quantile
 from starhull.cli import main
+from starhull.mixing.certificates._conformal import _quantile
 from tests.model.files import TABLE, TABLE_MODEL
 from tests.worlds import coverage, fit, homes, loans, series
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from starhull.data._target import Target
 from starhull.losses import Log, Squared
+from starhull.losses._target import Target
 from starhull.model._metrics import all_metrics
 
 

@@ -16,10 +16,10 @@ from scipy.spatial.distance import cdist
 from sklearn.ensemble import RandomForestRegressor
 
 import starhull
-from starhull.automl import _candidates
 from starhull.cli import main
+from starhull.fitting import _candidates
+from starhull.fitting.learners._landmarks import made_up_landmarks
 from starhull.graph import Laplacian, RadialBasis, count_ngrams
-from starhull.learners._landmarks import made_up_landmarks
 from tests.worlds import fit, panel
 
 NUMBER = re.compile(rb"-?\d+\.\d+(?:e[-+]?\d+)?")

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from starhull.data._dataset import Dataset
-from starhull.data._target import Target
 from starhull.losses import Squared
+from starhull.losses._target import Target
 from starhull.model._diagnostics import RowSample
 from starhull.report import _importance
 from starhull.report._importance import measure_importance
+from starhull.tables.data._dataset import Dataset
 
 
 def measure(X, y, predict, names=None, weights=None, seconds=1e6):

@@ -12,8 +12,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 import starhull
 from starhull._runtime import _clock
-from starhull.automl._fit_table import fit_table
 from starhull.cli import main
+from starhull.fitting._fit_table import fit_table
 from starhull.report import _page, _panels, seconds_for_report
 from starhull.report._headline import write_headline
 from tests.summaries import make_summary
@@ -126,7 +126,7 @@ def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, 
     limits = []
     monkeypatch.setattr(_clock, "monotonic", lambda: 0.0)
     monkeypatch.setattr(
-        "starhull.automl.fit_table",
+        "starhull.fitting.fit_table",
         lambda *args, **options: (
             limits.append(options["time_limit"]) or fit_table(*args, **options)
         ),

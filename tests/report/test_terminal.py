@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from starhull.fitting.selection._runner import Progress
 from starhull.report._progress import progress_bar
 from starhull.report._terminal import print_result, print_task
 from starhull.report._text import one_line, standard_output
-from starhull.selection._runner import Progress
 from starhull.tables._features import Feature
 from starhull.tables._schema import Schema
 from tests.summaries import make_score, make_summary

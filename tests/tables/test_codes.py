@@ -9,9 +9,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 import starhull
 from starhull import InputError
-from starhull.automl._splits import draw_rows
 from starhull.cli import main
-from tests.export.runtimes import run
+from starhull.fitting._splits import draw_rows
+from tests.model.runtimes import run
 
 N = 200
 RNG = np.random.default_rng(0)

@@ -19,7 +19,7 @@ _INLINED_SOURCES = (
     "_runtime/_simd.py",
     "_runtime/_elementary*.py",
     "losses/*.py",
-    "optimize/*.py",
+    "solvers/gradient/_optimizers.py",
     "solvers/_matrix_kernels.py",
 )
 

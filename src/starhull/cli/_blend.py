@@ -103,7 +103,7 @@ def blend(
     json
         Print the result as JSON.
     """
-    from starhull.blend import TruthColumns, blend_files
+    from starhull.fitting import TruthColumns, blend_files
     from starhull.report import REPORT, file_progress, print_blend, print_line, print_object
     from starhull.tables import SUBMISSION
 

@@ -216,8 +216,7 @@ def export(
     interval
         Add the outputs of predict --interval, for this share of rows.
     """
-    from starhull.export import EXPORT
-    from starhull.model import load_table_model
+    from starhull.model import EXPORT, load_table_model
     from starhull.report import describe_contents, print_line
 
     check_outputs([model], force, output=(output, EXPORT))

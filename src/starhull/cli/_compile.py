@@ -13,7 +13,7 @@ def compile_kernels(*, jobs: Jobs = None) -> None:
         Processes to compile in. Default: one for each core.
     """
     from starhull._runtime import cache_folder, count_threads
-    from starhull.automl import compile_all
+    from starhull.fitting import compile_all
     from starhull.report import print_line
 
     if cache_folder() is None:

@@ -182,7 +182,7 @@ def fit(
         # Before the fit, so that the time limit counts the loading of matplotlib.
         from starhull.report import write_table_report
 
-    from starhull.automl import fit_table
+    from starhull.fitting import fit_table
     from starhull.report import print_fit, print_json, print_line, print_task, progress_bar
 
     def watch(training: Any) -> Any:

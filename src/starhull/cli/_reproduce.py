@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from starhull.cli._arguments import Force
-from starhull.experiments import TITLES, run_experiment
+from starhull.theory import TITLES, run_experiment
 
 _DISAGREED = 3
 
@@ -39,7 +39,7 @@ def reproduce(
     json
         Print the results as JSON.
     """
-    from starhull.experiments import describe, plot_destinations, save_plot, to_json
+    from starhull.theory import describe, plot_destinations, save_plot, to_json
 
     plots = plot_destinations(output, [name] if name else TITLES, force)
     documents, verdicts = [], []

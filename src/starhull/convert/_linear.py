@@ -15,8 +15,7 @@ from starhull.graph import (
     floored_glm_mixture,
     probabilities,
 )
-from starhull.links import CLogLog, Logit, Probit
-from starhull.losses import has_log_link
+from starhull.losses import CLogLog, Logit, Probit, has_log_link
 
 _NEGATE = Rescale(-np.ones(1), np.zeros(1))
 _BINARY_LINKS: dict[type, Part] = {

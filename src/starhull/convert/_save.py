@@ -23,13 +23,7 @@ from starhull.convert._registry import (
     package_of,
     walk_estimators,
 )
-from starhull.model import (
-    Predictor,
-    TableModel,
-    as_floats,
-    as_table,
-    find_text_columns,
-)
+from starhull.model import Predictor, TableModel, as_floats, as_table, find_text_columns
 
 MAX_CHECK_ROWS = 2000
 

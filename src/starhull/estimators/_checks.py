@@ -14,18 +14,21 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from starhull._runtime import InputError, StarhullWarning, check_parts, over_parts, per_part
-from starhull.aggregation import loss_for_targets
 from starhull.convert import walk_estimators
-from starhull.data import Target, distinct_labels, read_target, read_weights
 from starhull.losses import (
     Logistic,
     Loss,
     Objective,
     Softmax,
+    Target,
+    distinct_labels,
     loss_name,
     objective_of,
+    read_target,
+    read_weights,
     resolve_loss,
 )
+from starhull.mixing import loss_for_targets
 
 Rule = tuple[str, bool, str]  # An argument's name, whether it is valid, and what it must be.
 

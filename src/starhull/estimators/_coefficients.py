@@ -7,8 +7,8 @@ from scipy import sparse
 
 from starhull._runtime import InputError
 from starhull.estimators._penalties import read_factors, read_signs
-from starhull.inference import FittedTerms
 from starhull.losses import Squared
+from starhull.solvers import FittedTerms
 
 if TYPE_CHECKING:
     from starhull.estimators._linear_model import LinearModel, TrainingData

@@ -9,7 +9,7 @@ from sklearn import model_selection as splitters
 
 from starhull._runtime import InputError, warn
 from starhull.estimators._checks import group_codes
-from starhull.selection import Split, draw_splits
+from starhull.fitting import Split, draw_splits
 
 # These look at no target, no column and no group's size. A subclass may, so types match exactly.
 _OF_ROWS = (

@@ -6,10 +6,10 @@ from math import isnan
 from textwrap import shorten
 from typing import Any
 
-from starhull.aggregation import Mixture
 from starhull.estimators._scoring_guard import ScoringCheck
 from starhull.estimators._search_results import describe
-from starhull.selection import Entry, HonestEstimate, Selection
+from starhull.fitting import Entry, HonestEstimate, Selection
+from starhull.mixing import Mixture
 
 _MAX_BYTES_HELD = 2**22
 

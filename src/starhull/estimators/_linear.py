@@ -6,16 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.aggregation import loss_for_targets
-from starhull.data import per_row
 from starhull.estimators._checks import read_labels
 from starhull.estimators._linear_model import LinearModel, TrainingData
 from starhull.estimators._penalties import read_signs
 from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, lazy_on_dask, r_squared
-from starhull.inference import CoefficientTable
-from starhull.losses import Loss
+from starhull.losses import Loss, per_row
+from starhull.mixing import loss_for_targets
 from starhull.model import check_offset
-from starhull.solvers import LinearFit
+from starhull.solvers import CoefficientTable, LinearFit
 
 
 @dataclass(eq=False, repr=False)

@@ -27,18 +27,13 @@ from starhull._runtime import (
     per_part,
     single_threaded_blas,
 )
-from starhull.data import stratified_folds
 from starhull.estimators._checks import Rule, is_at_least
 from starhull.estimators._coefficients import fitted_terms
 from starhull.estimators._penalties import read_factors, read_signs
-from starhull.estimators._scores import (
-    X_FORMAT,
-    LinearPredictor,
-    require_finite,
-)
-from starhull.inference import CoefficientTable, tabulate
+from starhull.estimators._scores import X_FORMAT, LinearPredictor, require_finite
 from starhull.losses import Loss
 from starhull.solvers import (
+    CoefficientTable,
     LinearFit,
     LinearTask,
     NotFinite,
@@ -46,6 +41,8 @@ from starhull.solvers import (
     Splits,
     make_column_design,
     make_design,
+    stratified_folds,
+    tabulate,
 )
 
 _N_FOLDS = 5

@@ -9,18 +9,32 @@ from sklearn.utils import Bunch, indexable
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import InputError, warn
-from starhull.aggregation import Frontier, Mixture, read_costs
-from starhull.certificates import Assumptions, Certificate, certify, certify_fresh
 from starhull.convert import OffsetRows, as_method_output, predict_for_loss
-from starhull.data import Target, count_rows, per_row, take_rows
 from starhull.estimators._folds import DIVIDED_GROUPS, REMEDY, disjoint_splits, find_fold_flaw
 from starhull.estimators._leaderboard import LazyEstimate, Leaderboard
 from starhull.estimators._offsets import attach_offset
 from starhull.estimators._scoring_guard import ScoringGuard
-from starhull.learners import EstimatorLearner
-from starhull.losses import Objective
+from starhull.fitting import (
+    Chooser,
+    EstimatorLearner,
+    HeldOut,
+    HonestEstimate,
+    Runner,
+    Selection,
+    fingerprint,
+)
+from starhull.losses import Objective, Target, per_row
+from starhull.mixing import (
+    Assumptions,
+    Certificate,
+    Frontier,
+    Mixture,
+    certify,
+    certify_fresh,
+    read_costs,
+)
 from starhull.model import check_offset
-from starhull.selection import Chooser, HeldOut, HonestEstimate, Runner, Selection, fingerprint
+from starhull.tables import count_rows, take_rows
 
 _ROWS_TO_COMPARE = 100
 _NOT_FRESH = "These rows begin with those of fit, so they flatter the model. Give fresh rows."

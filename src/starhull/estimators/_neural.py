@@ -13,8 +13,6 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from starhull._runtime import InputError, single_threaded_blas, warn
-from starhull.aggregation import check_options, loss_for_targets, star
-from starhull.data import Target, read_values, read_weights
 from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
 from starhull.estimators._neural_rows import apply_checked, fit_scaling, hold_out
 from starhull.graph import (
@@ -36,14 +34,24 @@ from starhull.losses import (
     Loss,
     Softmax,
     Squared,
+    Target,
     has_log_link,
     loss_name,
     loss_names,
     objective_of,
+    read_values,
+    read_weights,
     resolve_loss,
 )
-from starhull.optimize import resolve_optimizer
-from starhull.solvers import Architecture, NetworkObjective, Schedule, Training, train
+from starhull.mixing import check_options, loss_for_targets, star
+from starhull.solvers import (
+    Architecture,
+    NetworkObjective,
+    Schedule,
+    Training,
+    resolve_optimizer,
+    train,
+)
 
 # Inputs, outputs and gradients are all near 1, so one step suits all data.
 _STEPS = {"sgd": 0.1, "momentum": 0.02, "adagrad": 0.05, "rmsprop": 0.004, "adam": 0.01}

@@ -12,8 +12,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from starhull._runtime import InputError
 from starhull.convert import final_step, predict_parameters, walk_estimators, was_fitted_with_offset
-from starhull.data import per_row
-from starhull.learners import EstimatorLearner
+from starhull.fitting import EstimatorLearner
+from starhull.losses import per_row
 
 # The names of an offset in glum and statsmodels, LightGBM, XGBoost and CatBoost.
 _OFFSET_NAMES = frozenset(("offset", "exposure", "init_score", "base_margin", "baseline"))

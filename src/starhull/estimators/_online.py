@@ -10,8 +10,6 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from starhull._runtime import InputError, Pool, single_threaded_blas, warn
-from starhull.aggregation import loss_for_targets
-from starhull.data import class_indices, distinct_labels, read_values, read_weights
 from starhull.estimators._checks import Rule, UnsolvedWarning, is_at_least, read_labels
 from starhull.estimators._scores import (
     LinearPredictor,
@@ -20,8 +18,16 @@ from starhull.estimators._scores import (
     lazy_on_dask,
     require_finite,
 )
-from starhull.losses import Huber, Loss, Softmax
-from starhull.optimize import Step, resolve_optimizer
+from starhull.losses import (
+    Huber,
+    Loss,
+    Softmax,
+    class_indices,
+    distinct_labels,
+    read_values,
+    read_weights,
+)
+from starhull.mixing import loss_for_targets
 from starhull.solvers import (
     Chunk,
     ConvergenceCheck,
@@ -30,8 +36,10 @@ from starhull.solvers import (
     NotFinite,
     OnlineConfig,
     SolverStatus,
+    Step,
     Stream,
     make_design,
+    resolve_optimizer,
 )
 
 

@@ -26,15 +26,17 @@ from starhull._runtime import (
     per_part,
     warn,
 )
-from starhull.data import finite_numbers, read_values, read_weights
 from starhull.estimators._checks import Rule, UnsolvedWarning, check_rules, is_at_least
 from starhull.losses import (
     SCORE_LOSSES,
     Logistic,
     Loss,
     Softmax,
+    finite_numbers,
     has_log_link,
     loss_name,
+    read_values,
+    read_weights,
     resolve_loss,
 )
 from starhull.solvers import LinearFit, SolverStatus

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
 from starhull._runtime import InputError
-from starhull.aggregation import Mixture
 from starhull.convert import as_method_output
-from starhull.selection import Chooser, Runner, Scorer
+from starhull.fitting import Chooser, Runner, Scorer
+from starhull.mixing import Mixture
 
 _ROUNDING = 1e-12
 

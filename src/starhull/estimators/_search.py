@@ -18,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError, warn
 from starhull.convert import OffsetRows, bind_offset
-from starhull.data import Dataset, Target, count_rows, per_row
 from starhull.estimators._checks import has_own_threshold
 from starhull.estimators._folds import plan_splits, splitter_for_routing
 from starhull.estimators._mixing import Mixing
@@ -31,12 +30,12 @@ from starhull.estimators._search_inputs import (
     route_metadata,
 )
 from starhull.estimators._search_results import print_fit, record_results
-from starhull.learners import EstimatorLearner, Model
-from starhull.losses import Loss
-from starhull.selection import (
+from starhull.fitting import (
     Cache,
     CrossValidation,
+    EstimatorLearner,
     Job,
+    Model,
     OnProgress,
     Results,
     Runner,
@@ -46,6 +45,8 @@ from starhull.selection import (
     select,
     warn_of_left_out,
 )
+from starhull.losses import Loss, Target, per_row
+from starhull.tables import Dataset, count_rows
 
 
 def _winner_has(method: str) -> Any:

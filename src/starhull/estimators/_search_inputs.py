@@ -12,13 +12,11 @@ from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.metadata_routing import process_routing
 
 from starhull._runtime import InputError
-from starhull.aggregation import check_options, read_costs
-from starhull.data import Target
 from starhull.estimators._checks import check_rules, read_mixing_target
 from starhull.estimators._search_results import check_refit
-from starhull.learners import weight_keyword
-from starhull.losses import Softmax
-from starhull.selection import Chooser, weights_for_scorers
+from starhull.fitting import Chooser, weight_keyword, weights_for_scorers
+from starhull.losses import Softmax, Target
+from starhull.mixing import check_options, read_costs
 
 _DEFAULT_DRAWS = 10
 _MIXING_ARGUMENTS = ("loss", "target_range", "latency_budget")

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
 from starhull._runtime import InputError, warn
-from starhull.selection import ONLY_METRIC, Fit, Results
+from starhull.fitting import ONLY_METRIC, Fit, Results
 
 Settings = Sequence[Mapping[str, Any]]
 

@@ -22,34 +22,32 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError, warn
-from starhull.data import Dataset, describe_outliers, read_weights
 from starhull.estimators._checks import has_own_threshold, read_mixing_target
 from starhull.estimators._folds import plan_splits, splitter_for_routing
 from starhull.estimators._mixing import Mixing
 from starhull.estimators._scoring_guard import ScoringGuard
-from starhull.learners import (
-    EstimatorLearner,
-    EstimatorModel,
-    check_candidates,
-    is_estimator,
-    named_pairs,
-    with_weights,
-)
-from starhull.losses import Loss, resolve_loss
-from starhull.selection import (
+from starhull.fitting import (
     ONLY_METRIC,
     Cache,
     CrossValidation,
+    EstimatorLearner,
+    EstimatorModel,
     OnProgress,
     Runner,
     Scorer,
     Split,
     Workers,
+    check_candidates,
     cross_validate,
+    is_estimator,
+    named_pairs,
     select,
     warn_of_left_out,
     weights_for_scorers,
+    with_weights,
 )
+from starhull.losses import Loss, read_weights, resolve_loss
+from starhull.tables import Dataset, describe_outliers
 
 _PREFIX = "estimators__"  # Of a candidate's route, since a candidate may be called "splitter".
 

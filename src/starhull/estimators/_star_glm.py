@@ -12,8 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from starhull._runtime import InputError, warn
 from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
-from starhull.links import CLogLog, Link, Logit, Probit
-from starhull.solvers import CERTIFIED_GAP, MAX_COEFFICIENTS, MIN_FLOOR, StarFit, fit_star_glm
+from starhull.losses import CLogLog, Link, Logit, Probit
+from starhull.solvers import (
+    CERTIFIED_GAP,
+    MAX_BOUND_WIDTH,
+    MIN_FLOOR,
+    StarFit,
+    fit_star_glm,
+)
 
 _MAX_SIZE = 1e50  # Squares of products of such numbers stay finite.
 _NAMED_LINKS = {"logit": Logit(), "probit": Probit(), "cloglog": CLogLog()}
@@ -197,7 +203,10 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         for is_missing, need in (
             (self.radius is None, "a radius"),
             (n_classes > 2, f"two classes, not {n_classes}"),
-            (width > MAX_COEFFICIENTS, f"at most {MAX_COEFFICIENTS} coefficients, not {width}"),
+            (
+                width > MAX_BOUND_WIDTH,
+                f"at most {MAX_BOUND_WIDTH} coefficients, not {width}",
+            ),
             (link.inflection is None, "a link that declares its `inflection`"),
         ):
             if is_missing:

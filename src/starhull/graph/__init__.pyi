@@ -27,7 +27,7 @@ from ._encodings import (
     Spline as Spline,
 )
 from ._lowering import lower as lower
-from ._ngrams import Ngrams as Ngrams, count_ngrams as count_ngrams
+from ._ngrams import count_ngrams as count_ngrams
 from ._numeric import (
     LARGEST as LARGEST,
     NA_BITS as NA_BITS,
@@ -44,7 +44,7 @@ from ._numeric import (
     Within as Within,
 )
 from ._one_row import RowFunction as RowFunction
-from ._packing import OPERATIONS as OPERATIONS, Packed as Packed, pack as pack
+from ._packing import OPERATIONS as OPERATIONS, pack as pack
 from ._part import (
     Evaluator as Evaluator,
     InvalidModel as InvalidModel,
@@ -65,17 +65,8 @@ from ._primitives import (
     Gather as Gather,
 )
 from ._probing import probe_rows as probe_rows
-from ._program import (
-    MANY as MANY,
-    NOBODY as NOBODY,
-    Program as Program,
-    SlotValues as SlotValues,
-    Step as Step,
-)
+from ._program import MANY as MANY, Program as Program, SlotValues as SlotValues, Step as Step
 from ._scan import MAX_BIN_EDGES as MAX_BIN_EDGES
-from ._symmetric_trees import (
-    SymmetricTrees as SymmetricTrees,
-    find_bins as find_bins,
-)
+from ._symmetric_trees import SymmetricTrees as SymmetricTrees, find_bins as find_bins
 from ._text import TextScores as TextScores
 from ._trees import NumpyQuota as NumpyQuota, Trees as Trees

@@ -14,6 +14,7 @@ from ._deviances import (
     Tweedie as Tweedie,
     TweedieDeviance as TweedieDeviance,
 )
+from ._links import CLogLog as CLogLog, Link as Link, Logit as Logit, Probit as Probit
 from ._lookup import (
     NAMED_LOSSES as NAMED_LOSSES,
     SCORE_LOSSES as SCORE_LOSSES,
@@ -43,4 +44,15 @@ from ._residuals import (
     Quantile as Quantile,
     Squared as Squared,
     SquaredLog as SquaredLog,
+)
+from ._target import Target as Target
+from ._target_arrays import (
+    check_weights as check_weights,
+    class_indices as class_indices,
+    distinct_labels as distinct_labels,
+    finite_numbers as finite_numbers,
+    per_row as per_row,
+    read_target as read_target,
+    read_values as read_values,
+    read_weights as read_weights,
 )

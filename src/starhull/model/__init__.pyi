@@ -21,7 +21,6 @@ from ._diagnostics import (
 )
 from ._drift import MIN_DRIFT_ROWS as MIN_DRIFT_ROWS
 from ._evaluation import Evaluation as Evaluation, evaluate_predictions as evaluate_predictions
-from ._explanation import TableExplainer as TableExplainer, saved_positive as saved_positive
 from ._inputs import (
     as_floats as as_floats,
     as_table as as_table,
@@ -40,7 +39,6 @@ from ._metrics import (
     metric_label as metric_label,
     resolve_metric as resolve_metric,
 )
-from ._monitor import Monitoring as Monitoring
 from ._predictor import Predictor as Predictor, check_offset as check_offset
 from ._profile import (
     BLANK as BLANK,
@@ -65,3 +63,8 @@ from ._summary import (
     if_finite as if_finite,
 )
 from ._table_model import TableModel as TableModel
+from .explain._shapley import Explainer as Explainer
+from .explain._table import TableExplainer as TableExplainer, saved_positive as saved_positive
+from .export._exported import Exported as Exported
+from .export._write import EXPORT as EXPORT, write_exported as write_exported
+from .monitoring._monitor import Monitoring as Monitoring

@@ -8,14 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull.certificates import Intervals
-from starhull.data import RowSketch
 from starhull.graph import InvalidModel
+from starhull.mixing import Intervals
 from starhull.model._background import Background
 from starhull.model._profile import Profile
 from starhull.model._records import checked, stored_floats
 from starhull.model._smearing import Smearing
-from starhull.tables import Schema
+from starhull.tables import RowSketch, Schema
 
 
 @dataclass(frozen=True)

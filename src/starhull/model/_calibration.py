@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from starhull.certificates import MAX_CALIBRATION_ROWS, Intervals, either_way
-from starhull.data import Target, sample_rows
 from starhull.graph import apply_part
+from starhull.losses import Target
+from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals, either_way
+from starhull.tables import sample_rows
 
 if TYPE_CHECKING:
     from starhull.model._table_function import TableFunction

@@ -4,7 +4,7 @@ from math import nan
 
 import numpy as np
 
-from starhull.data import Target
+from starhull.losses import Target
 from starhull.model._decision import ThresholdRule, each_class, predicted_classes
 from starhull.model._summary import if_finite
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from starhull.aggregation import Mixture
-from starhull.data import Dataset, Target, sample_rows
 from starhull.graph import texts_of, with_texts
+from starhull.losses import Target
+from starhull.mixing import Mixture
+from starhull.tables import Dataset, sample_rows
 
 _MAX_ROWS, _MAX_CELLS, _MIN_ROWS = 4096, 2**21, 128
 

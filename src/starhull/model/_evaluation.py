@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from starhull._runtime import option, warn
-from starhull.certificates import Assumptions, Certificate, certify_fresh
+from starhull.mixing import Assumptions, Certificate, certify_fresh
 from starhull.model._calibration import describe_overlap
 from starhull.model._class_scores import class_scores, confusion_matrix
 from starhull.model._decision import (

@@ -10,9 +10,8 @@ from itertools import chain
 
 import numpy as np
 
-from starhull.data import blurred_cells
 from starhull.graph import texts_of, with_texts
-from starhull.tables import TOKEN, ColumnEncoding, Feature, Schema
+from starhull.tables import TOKEN, ColumnEncoding, Feature, Schema, blurred_cells
 
 _MIN_BAND_ROWS = 50  # In a smaller band, a made-up row would take too much after single ones.
 _MAX_BANDS = 32

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from starhull._runtime import InputError, option
-from starhull.data import Target
-from starhull.losses import Absolute, Brier, Log, Loss, Quantile, has_log_link, objective_of
+from starhull.losses import Absolute, Brier, Log, Loss, Quantile, Target, has_log_link, objective_of
 from starhull.model._summary import if_finite
 
 

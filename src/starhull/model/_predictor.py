@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from starhull._runtime import InputError, count_threads, single_threaded_blas
-from starhull.data import per_row
 from starhull.graph import (
     ByPrecision,
     Chain,
@@ -19,6 +18,7 @@ from starhull.graph import (
     WithOffset,
     parts_of,
 )
+from starhull.losses import per_row
 from starhull.model._archive import write_archive
 from starhull.model._inputs import as_floats, as_table, float32_columns, has_dates
 from starhull.model._records import check_labels

@@ -9,11 +9,10 @@ from hashlib import sha256
 
 import numpy as np
 
-from starhull.data import with_values
 from starhull.graph import Part, apply_part, texts_of, with_texts
 from starhull.model._background import Background
 from starhull.model._made_up_rows import make_up_rows
-from starhull.tables import Schema
+from starhull.tables import Schema, with_values
 
 _MAX_POOL_ROWS = 8192  # Their mean prediction is within about 1% of a standard deviation.
 _MAX_POOL_CELLS = 2**21  # A wide table gets fewer rows.

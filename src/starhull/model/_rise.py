@@ -5,8 +5,9 @@ import math
 import numpy as np
 from scipy.special import stdtrit
 
-from starhull.data import Target, standard_error
+from starhull.losses import Target
 from starhull.model._summary import Summary
+from starhull.tables import standard_error
 
 _MIN_RISE = 0.05  # As a share of the expected loss. Less is not worth a warning.
 _MIN_UNITS = 10  # Fewer rows or groups say too little about their own spread.

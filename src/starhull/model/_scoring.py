@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.aggregation import Mixture
 from starhull.losses import STORED_LOSSES, Loss, SquaredLog, has_log_link
+from starhull.mixing import Mixture
 from starhull.model._records import checked, damaged
 from starhull.model._summary import Summary
 

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
-from starhull.data import Structure
-from starhull.inference import CoefficientTable, Curve
 from starhull.model._records import checked, damaged
+from starhull.solvers import CoefficientTable, Curve
+from starhull.tables import Structure
 
 
 class Status(StrEnum):

@@ -8,16 +8,8 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError, ModelFileError, UsageError, option, warn
-from starhull.certificates import Intervals
-from starhull.graph import (
-    LARGEST,
-    Clip,
-    Function,
-    InvalidModel,
-    Part,
-    Within,
-    chain,
-)
+from starhull.graph import LARGEST, Clip, Function, InvalidModel, Part, Within, chain
+from starhull.mixing import Intervals
 from starhull.model._attachments import Attachments
 from starhull.model._decision import ThresholdRule, positive_class
 from starhull.model._drift import MIN_DRIFT_ROWS, Tally
@@ -27,12 +19,7 @@ from starhull.model._records import damaged
 from starhull.model._scoring import Scoring
 from starhull.model._serving import RecordPredictor
 from starhull.model._summary import Summary
-from starhull.tables import (
-    ParsedTable,
-    Schema,
-    Table,
-    open_table,
-)
+from starhull.tables import ParsedTable, Schema, Table, open_table
 
 # Each split of a fit in time predicts one period, and the last has five before it.
 _VALIDATED_REACH = 1 / 5
@@ -183,7 +170,8 @@ class TableFunction:
         `positive`, `threshold` and `interval` are as for `predict`. An existing file is replaced
         only if it is an export, or under `force`.
         """
-        from starhull.export import Exported, write_exported
+        from starhull.model.export._exported import Exported
+        from starhull.model.export._write import write_exported
 
         outputs = Outputs(self, self._rule_for(positive, threshold), interval)
         exported = Exported(

@@ -11,13 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from starhull._runtime import InputError, check_outputs, marked_kind, paths_among
-from starhull.aggregation import Mixture
-from starhull.data import Target, hash_rows, with_targets
-from starhull.graph import (
-    apply_part,
-    as_prediction,
-    members_of,
-)
+from starhull.graph import apply_part, as_prediction, members_of
+from starhull.losses import Target
+from starhull.mixing import Mixture
 from starhull.model._archive import ATTACHMENTS, write_archive
 from starhull.model._attachments import Attachments
 from starhull.model._calibration import describe_overlap, recalibrate, score_rows
@@ -34,16 +30,18 @@ from starhull.tables import (
     TableRows,
     TestSet,
     as_headers,
+    hash_rows,
     open_table,
     parse_for_testing,
     read_test_set,
+    with_targets,
 )
 
 # These need the compiler, which predicting must not wait for.
 if TYPE_CHECKING:
     from starhull.model._evaluation import Evaluation
-    from starhull.model._explanation import TableExplainer
-    from starhull.model._monitor import Monitoring
+    from starhull.model.explain._table import TableExplainer
+    from starhull.model.monitoring._monitor import Monitoring
 
 # Reading the state refuses any other file, even under `force`: its evidence cannot be made again.
 _MONITOR_STATE = marked_kind("a monitor's state", (".json", ".state", ".txt", ""), mark=b"")
@@ -257,7 +255,7 @@ class TableModel(TableFunction):
         Monitoring
             It has `alarm`, `drift`, `loss_has_risen` and `beats_winner`.
         """
-        from starhull.model._monitor import monitor
+        from starhull.model.monitoring._monitor import monitor
 
         if not Path(state).expanduser().exists():  # One that exists is read, or else refused.
             check_outputs([table], False, state=(state, _MONITOR_STATE))
@@ -321,7 +319,7 @@ class TableModel(TableFunction):
         return dict(zip(names, map(as_prediction, outputs), strict=True))
 
     def _explainer(self, background: Any, options: dict[str, Any]) -> "TableExplainer":
-        from starhull.model._explanation import TableExplainer
+        from starhull.model.explain._table import TableExplainer
 
         if background is None:
             return TableExplainer(self, self._attachments.background)

@@ -1,20 +1,11 @@
 from ._blend import print_blend as print_blend
 from ._contents import describe_contents as describe_contents
-from ._curves import compare_costs as compare_costs, trace_segment as trace_segment
-from ._drawing import (
-    draw_calibration as draw_calibration,
-    draw_costs as draw_costs,
-    draw_importance as draw_importance,
-    draw_residuals as draw_residuals,
-    draw_segment as draw_segment,
-)
 from ._evaluation import (
     print_attachments as print_attachments,
     print_evaluation as print_evaluation,
     print_fit as print_fit,
     print_json as print_json,
 )
-from ._fonts import find_fonts as find_fonts
 from ._monitoring import print_monitoring as print_monitoring
 from ._output import REPORT as REPORT, seconds_for_report as seconds_for_report
 from ._page import (
@@ -24,6 +15,13 @@ from ._page import (
     write_table_report as write_table_report,
 )
 from ._plan import print_plans as print_plans
+from ._plots import (
+    calibration as calibration,
+    costs as costs,
+    importance as importance,
+    residuals as residuals,
+    segment as segment,
+)
 from ._progress import file_progress as file_progress, progress_bar as progress_bar
 from ._report_data import read_report_data as read_report_data
 from ._terminal import (

@@ -3,8 +3,8 @@
 from rich.table import Table
 from rich.text import Text
 
-from starhull.blend import BlendResult
-from starhull.certificates import word_details
+from starhull.fitting import BlendResult
+from starhull.mixing import word_details
 from starhull.report._terminal import (
     heading,
     new_table,

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from starhull._runtime import InputError
-from starhull.inference import Curve
 from starhull.model import Monitoring
 from starhull.report._curves import (
     CostPoint,
@@ -26,6 +25,7 @@ from starhull.report._importance import MAX_SHOWN, Importance
 from starhull.report._report_data import ReportData
 from starhull.report._text import capital, one_line
 from starhull.report._verdict import share
+from starhull.solvers import Curve
 
 _BLUE, _ORANGE, _GREY, _DARK_GREY = "#2458a6", "#d9730d", "#8a94a3", "#586375"
 _MAX_DOTS, _MAX_NAMED = 800, 20

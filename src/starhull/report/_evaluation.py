@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from starhull._runtime import option
-from starhull.certificates import word_details
+from starhull.mixing import word_details
 from starhull.model import Summary, TableModel
 from starhull.report._contents import describe_contents
 from starhull.report._terminal import (

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from starhull.certificates import Certificate, word_details
 from starhull.losses import objective_of
+from starhull.mixing import Certificate, word_details
 from starhull.model import ScoredRows, Summary
 from starhull.report._text import number
 from starhull.report._verdict import (

@@ -11,8 +11,8 @@ from markupsafe import Markup
 
 from starhull import __version__
 from starhull._runtime import Destination, InputError
-from starhull.blend import BlendResult
-from starhull.certificates import Certificate
+from starhull.fitting import BlendResult
+from starhull.mixing import Certificate
 from starhull.model import Diagnostics, Evaluation, Monitoring, Summary, TableModel
 from starhull.report._evaluation import (
     against_expected,

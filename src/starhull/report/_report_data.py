@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.aggregation import Mixture
-from starhull.data import read_target
-from starhull.losses import loss_label, loss_name
+from starhull.losses import loss_label, loss_name, read_target
+from starhull.mixing import Mixture
 from starhull.model import Diagnostics, Evaluation, ScoredRows, Summary, TableModel
 from starhull.report._importance import Importance, measure_importance
 from starhull.report._verdict import loss_words

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from rich.text import Text
 
-from starhull.inference import Curve, aligned
 from starhull.losses import has_log_link
 from starhull.model import Summary, positive_class
 from starhull.report._terminal import new_table, print_table, say
 from starhull.report._text import one_line
+from starhull.solvers import Curve, aligned
 
 _POINTS_SHOWN = 7
 

@@ -1,8 +1,8 @@
 """What to ship and how much it helps, in plain sentences."""
 
 from starhull._runtime import listing, option
-from starhull.certificates import Certificate, word_worst_case
 from starhull.losses import loss_label
+from starhull.mixing import Certificate, word_worst_case
 from starhull.model import CandidateScore, Status, Summary
 from starhull.report._text import counted, number
 

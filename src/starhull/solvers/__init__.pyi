@@ -1,6 +1,7 @@
 from ._columns import make_column_design as make_column_design
 from ._design import DenseDesign as DenseDesign, NotFinite as NotFinite, make_design as make_design
 from ._fit import LinearFit as LinearFit, LinearTask as LinearTask
+from ._folds import stratified_folds as stratified_folds
 from ._network import (
     Architecture as Architecture,
     NetworkObjective as NetworkObjective,
@@ -15,9 +16,29 @@ from ._network_training import (
 )
 from ._path import Splits as Splits
 from ._problem import SolverStatus as SolverStatus
-from .glm._bound import CERTIFIED_GAP as CERTIFIED_GAP, MAX_COEFFICIENTS as MAX_COEFFICIENTS
+from .glm._bound import CERTIFIED_GAP as CERTIFIED_GAP, MAX_BOUND_WIDTH as MAX_BOUND_WIDTH
 from .glm._fit import MIN_FLOOR as MIN_FLOOR, fit_star_glm as fit_star_glm
 from .glm._sample import StarFit as StarFit
+from .gradient._minimize import minimize as minimize
+from .gradient._optimizers import resolve_optimizer as resolve_optimizer
+from .gradient._steps import (
+    LipschitzStep as LipschitzStep,
+    SmoothStep as SmoothStep,
+    Step as Step,
+    StronglyConvexStep as StronglyConvexStep,
+)
+from .inference._diagnosis import needs_penalty as needs_penalty
+from .inference._estimate import (
+    MAX_COEFFICIENTS as MAX_COEFFICIENTS,
+    FittedTerms as FittedTerms,
+    tabulate as tabulate,
+)
+from .inference._table import (
+    Coefficient as Coefficient,
+    CoefficientTable as CoefficientTable,
+    Curve as Curve,
+    aligned as aligned,
+)
 from .online._moments import Chunk as Chunk
 from .online._solver import OnlineConfig as OnlineConfig
 from .online._stream import ConvergenceCheck as ConvergenceCheck, Stream as Stream

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starhull.optimize import Optimizer, apply_update
 from starhull.solvers._network import Architecture, NetworkObjective, Passes
+from starhull.solvers.gradient._optimizers import Optimizer, apply_update
 
 MAX_CHECKPOINTS = 10  # Of each restart.
 _MAX_STEPS_PER_CHECKPOINT = 200  # Otherwise there is one checkpoint per epoch.

@@ -9,10 +9,7 @@ from ._features import (
 )
 from ._free_text import TOKEN as TOKEN
 from ._grammar import TIME as TIME
-from ._inference import (
-    IDENTIFIER_NAME as IDENTIFIER_NAME,
-    describe_code as describe_code,
-)
+from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME, describe_code as describe_code
 from ._missing import FarCodes as FarCodes, Marks as Marks
 from ._parsed import ParsedTable as ParsedTable
 from ._record import RecordReader as RecordReader
@@ -39,7 +36,6 @@ from ._test_set import (
     has_targets as has_targets,
     parse_for_testing as parse_for_testing,
     read_test_set as read_test_set,
-    roles_in as roles_in,
 )
 from ._training import (
     TrainingTable as TrainingTable,
@@ -49,10 +45,7 @@ from ._training import (
     read_training_rows as read_training_rows,
 )
 from ._values import text_of as text_of
-from ._write import (
-    warn_of_apostrophes as warn_of_apostrophes,
-    write_table as write_table,
-)
+from ._write import warn_of_apostrophes as warn_of_apostrophes, write_table as write_table
 from ._written import (
     EXPLANATIONS as EXPLANATIONS,
     PREDICTIONS as PREDICTIONS,
@@ -62,3 +55,32 @@ from ._written import (
     out_of_fold_kind as out_of_fold_kind,
     table_kind as table_kind,
 )
+from .data._blur import blurred as blurred, blurred_cells as blurred_cells
+from .data._columns import (
+    BLANK_ROW as BLANK_ROW,
+    FeatureColumns as FeatureColumns,
+    SplitCache as SplitCache,
+    seconds_filling_caches as seconds_filling_caches,
+)
+from .data._dataset import (
+    Dataset as Dataset,
+    count_rows as count_rows,
+    take_params as take_params,
+    take_rows as take_rows,
+)
+from .data._hashes import (
+    RowSketch as RowSketch,
+    chance_of_repeat as chance_of_repeat,
+    count_distinct as count_distinct,
+    hash_rows as hash_rows,
+    share_beyond_chance as share_beyond_chance,
+    with_targets as with_targets,
+    with_values as with_values,
+)
+from .data._outliers import describe_outliers as describe_outliers
+from .data._sampling import (
+    count_unusual as count_unusual,
+    sample_rows as sample_rows,
+    sampling_chances as sampling_chances,
+)
+from .data._structure import Structure as Structure, standard_error as standard_error

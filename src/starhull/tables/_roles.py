@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
-from starhull.data import Target, check_weights
+from starhull.losses import Target, check_weights
 from starhull.tables._exposure import refuse_codes
 from starhull.tables._grammar import TIME
 from starhull.tables._parsed import ParsedTable

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
-from starhull.data import Target
 from starhull.losses import (
     Loss,
     Objective,
+    Target,
     check_interval,
     describe_domain,
     loss_name,

@@ -19,12 +19,7 @@ from starhull.tables._inference import (
     is_whole,
     refuse_other_decimal,
 )
-from starhull.tables._missing import (
-    NO_MARK,
-    as_marks,
-    find_missing_codes,
-    looks_like_code,
-)
+from starhull.tables._missing import NO_MARK, as_marks, find_missing_codes, looks_like_code
 from starhull.tables._parsed import ParsedTable
 from starhull.tables._schema import Label
 from starhull.tables._stored import HeldColumn

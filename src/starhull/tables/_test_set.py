@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
-from starhull.data import Structure, Target
-from starhull.losses import Loss
+from starhull.losses import Loss, Target
 from starhull.tables._cells import Cells
 from starhull.tables._encoding import look_up, read_numbers
 from starhull.tables._exposure import exposed_rows
@@ -20,6 +19,7 @@ from starhull.tables._schema import Label, Schema
 from starhull.tables._scoring import check_targets, logarithms
 from starhull.tables._table import Table
 from starhull.tables._target import refuse_missing_codes
+from starhull.tables.data._structure import Structure
 
 
 class TestSet(NamedTuple):

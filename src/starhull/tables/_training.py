@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
-from starhull.data import Dataset, FeatureColumns, Target
+from starhull.losses import Target
 from starhull.tables._column_reading import ColumnKinds
 from starhull.tables._exposure import exposed_rows, read_exposure
 from starhull.tables._features import Feature
@@ -22,6 +22,8 @@ from starhull.tables._schema import Column, Schema
 from starhull.tables._table import Table
 from starhull.tables._target import read_target_column
 from starhull.tables._totals import find_totals
+from starhull.tables.data._columns import FeatureColumns
+from starhull.tables.data._dataset import Dataset
 
 _ROW_NUMBERS = ("X", "Obs", "OBS", "obs")
 

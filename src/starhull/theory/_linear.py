@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from starhull._runtime import InputError, option
-from starhull.data import distinct_labels, read_values
 from starhull.losses import (
     SCORE_LOSSES,
     Constants,
@@ -16,8 +15,10 @@ from starhull.losses import (
     Loss,
     Softmax,
     Squared,
+    distinct_labels,
     has_log_link,
     loss_name,
+    read_values,
     resolve_loss,
 )
 from starhull.tables import TrainingTable

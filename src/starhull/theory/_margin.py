@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from starhull.aggregation import Mixture
 from starhull.losses import Modulus
+from starhull.mixing import Mixture
 from starhull.theory._predictions import distances, read_predictions
 
 

@@ -5,7 +5,7 @@ from math import ceil, inf, sqrt
 from typing import Literal
 
 from starhull._runtime import InputError
-from starhull.optimize import LipschitzStep, SmoothStep
+from starhull.solvers import LipschitzStep, SmoothStep
 from starhull.theory._arguments import check_nonnegative, check_positive, check_regularity
 
 

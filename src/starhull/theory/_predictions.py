@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.aggregation import match_target, read_candidates
 from starhull.losses import Constants, Interval, Loss, Modulus
+from starhull.mixing import match_target, read_candidates
 
 _BLOCK = 2**20
 

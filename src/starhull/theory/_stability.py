@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.data import count_rows, read_target, take_rows
-from starhull.losses import Loss, loss_name, resolve_loss
+from starhull.losses import Loss, loss_name, read_target, resolve_loss
+from starhull.tables import count_rows, take_rows
 from starhull.theory._arguments import (
     check_counts,
     check_nonnegative,

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.data import finite_numbers
-from starhull.losses import SCORE_LOSSES, Loss, loss_name, resolve_loss
+from starhull.losses import SCORE_LOSSES, Loss, finite_numbers, loss_name, resolve_loss
 from starhull.theory._predictions import read_predictions
 
 

@@ -6,7 +6,7 @@ from scipy import sparse
 from starhull._runtime import kernel
 from starhull.solvers.glm._ball import BallStep, Member, norms
 
-MAX_COEFFICIENTS = 3
+MAX_BOUND_WIDTH = 3
 CERTIFIED_GAP = 1e-4
 _MAX_BOXES, _MAX_WORK = 4_000_000, 2_000_000_000  # Work is boxes times rows.
 _CHUNK_CELLS = 2**14

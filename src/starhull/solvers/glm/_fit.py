@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from starhull._runtime import InputError, Pool, single_threaded_blas
-from starhull.data import stratified_folds
-from starhull.links import Link
+from starhull.losses import Link
+from starhull.solvers._folds import stratified_folds
 from starhull.solvers._path import Splits
 from starhull.solvers.glm._ball import BallStep, Member
 from starhull.solvers.glm._bound import branch_and_bound

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from starhull._runtime import Pool
-from starhull.links import Link, Logit
+from starhull.losses import Link, Logit
 from starhull.solvers.glm._columns import RotatedDesign
 from starhull.solvers.glm._kernels import logit_likelihoods, mixed_losses
 

@@ -13,7 +13,12 @@ from numba.extending import overload
 
 from starhull._runtime import address_of, difference, exp, inlined, kernel, log, prefetch
 from starhull.losses import CompiledLoss
-from starhull.optimize import SGD, apply_update, ball_multiplier, project_onto_ball
+from starhull.solvers.gradient._optimizers import (
+    SGD,
+    apply_update,
+    ball_multiplier,
+    project_onto_ball,
+)
 
 _PREFETCH_ROWS = 4  # How many rows ahead to prefetch.
 _MIN_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.

@@ -7,17 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from starhull.losses import Constants, Loss, Squared, is_compiled
-from starhull.optimize import (
-    ADAGRAD,
-    MOMENTUM,
-    RMSPROP,
-    SGD,
-    Optimizer,
-    Step,
-    averaged_point,
-    averaging_weights,
-    step_sizes,
-)
+from starhull.solvers.gradient._minimize import averaged_point, averaging_weights
+from starhull.solvers.gradient._optimizers import ADAGRAD, MOMENTUM, RMSPROP, SGD, Optimizer
+from starhull.solvers.gradient._steps import Step, step_sizes
 from starhull.solvers.online._kernels import (
     EpochRows,
     EpochSteps,

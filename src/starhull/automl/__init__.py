@@ -1,5 +1,0 @@
-"""From a table to a model, with the portfolio of default candidates."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,5 +1,0 @@
-"""Other people's prediction files in, a mixture and a submission out."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

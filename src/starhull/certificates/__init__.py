@@ -1,5 +1,0 @@
-"""Bounds, computed from held-out rows, on how good a mixture is."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

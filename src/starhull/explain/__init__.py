@@ -1,5 +1,0 @@
-"""Shapley values of a graph's outputs, against background rows."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

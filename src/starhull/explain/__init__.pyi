@@ -1,1 +1,0 @@
-from ._shapley import Explainer as Explainer, ShapleyValues as ShapleyValues

@@ -1,0 +1,46 @@
+from ._compile import compile_all as compile_all
+from ._fit import fit_task as fit_task
+from ._fit_table import fit_table as fit_table
+from ._options import FitOptions as FitOptions
+from ._splits import N_FOLDS as N_FOLDS
+from ._task import plan_task as plan_task
+from .blend._blend import blend_files as blend_files
+from .blend._result import BlendResult as BlendResult
+from .blend._truth import TruthColumns as TruthColumns
+from .learners._base import Model as Model
+from .learners._estimator import (
+    EstimatorLearner as EstimatorLearner,
+    EstimatorModel as EstimatorModel,
+    check_candidates as check_candidates,
+    is_estimator as is_estimator,
+    named_pairs as named_pairs,
+    weight_keyword as weight_keyword,
+    with_weights as with_weights,
+)
+from .learners._forest import ExtraTrees as ExtraTrees
+from .learners._leafwise import LeafwiseBoosting as LeafwiseBoosting
+from .learners._linear import Linear as Linear
+from .selection._cache import Cache as Cache
+from .selection._choice import Chooser as Chooser, HonestEstimate as HonestEstimate
+from .selection._fingerprint import fingerprint as fingerprint
+from .selection._fitting import (
+    Fit as Fit,
+    Job as Job,
+    Split as Split,
+    draw_splits as draw_splits,
+    warn_of_left_out as warn_of_left_out,
+)
+from .selection._race import Candidate as Candidate
+from .selection._results import HeldOut as HeldOut, Results as Results
+from .selection._runner import OnProgress as OnProgress, Runner as Runner, Workers as Workers
+from .selection._scheduler import (
+    CrossValidation as CrossValidation,
+    cross_validate as cross_validate,
+)
+from .selection._scorer import (
+    ONLY_METRIC as ONLY_METRIC,
+    Scorer as Scorer,
+    weights_for_scorers as weights_for_scorers,
+)
+from .selection._selection import Entry as Entry, Selection as Selection, select as select
+from .structure._finding import find_structure as find_structure

@@ -1,0 +1,30 @@
+"""Making the rows that a model keeps for its explanations."""
+
+import numpy as np
+
+from starhull.fitting._task import TableTask
+from starhull.graph import Function, chain
+from starhull.model import Background, Predictor, summarise_rows
+
+_MAX_ROWS = 200_000  # To choose from. More would take time from the end of a limit.
+
+
+def choose_background(
+    task: TableTask, predictor: Predictor, n_rows: int, log_target: bool
+) -> Background | None:
+    """They match the training rows' mean prediction, in the target's units."""
+    if not n_rows:
+        return None
+    data, hashes = task.table.data, task.row_hashes
+    if len(data) > _MAX_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(len(data), _MAX_ROWS, replace=False))
+        data, hashes = data.take(rows), hashes[rows]
+    return summarise_rows(
+        lambda rows: data.take(rows).matrix(),
+        hashes,
+        data.target.weights,
+        chain(predictor._part, Function("exp")) if log_target else predictor._part,
+        task.table.schema,
+        n_rows,
+        makes_up=not data.columns.keeps_rows,
+    )

@@ -1,0 +1,220 @@
+"""`family`: the candidates of one readable kind, and the table or curves of the one that ships."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from starhull._runtime import InputError, option, warn
+from starhull.fitting._task import TableTask
+from starhull.fitting.learners._base import Learner, Model
+from starhull.fitting.learners._exposure import PerExposureModel, as_rates
+from starhull.fitting.learners._readable import GLM, GLMModel, ReadableAdditive, ScoredModel, Terms
+from starhull.fitting.selection._race import Candidate
+from starhull.graph import apply_part
+from starhull.losses import loss_name
+from starhull.solvers import (
+    MAX_COEFFICIENTS,
+    Coefficient,
+    CoefficientTable,
+    Curve,
+    FittedTerms,
+    SolverStatus,
+    needs_penalty,
+    tabulate,
+)
+from starhull.tables import Dataset, Feature, Schema, blurred_cells
+
+_POINTS_IN_CURVE, _LEVELS_IN_CURVE, _ROWS_FOR_CURVES = 33, 500, 5_000
+_VALUES_FOR_MEAN = 1_000  # Evenly spaced quantiles, over which a curve is centred.
+_UNPENALISED = "unpenalised"
+
+
+def family_candidates(family: str, task: TableTask, seed: int) -> dict[str, Candidate]:
+    """Ridge goes first, since it has a solution whatever the columns are."""
+    if task.objective.is_surrogate and not task.table.schema.classes:
+        raise InputError(
+            f"{option('family')} has no coefficients for the {loss_name(task.objective.loss)} "
+            f"loss. Use {option('loss', 'poisson')} or {option('log_target', True)}."
+        )
+    if family == "additive":
+        return {"spline": Candidate(ReadableAdditive(random_state=seed))}
+    X, n_scores = task.table.data.columns, task.sizing.size.n_scores
+    if (count := n_scores * int((X.n_categories + 2).sum())) > MAX_COEFFICIENTS:
+        widest = task.table.schema.features[int(X.n_categories.argmax())]
+        cause = (
+            f" {widest.name!r} has {len(widest.categories):,} categories."
+            if widest.categories
+            else ""
+        )
+        raise InputError(
+            f"{option('family', 'linear')} takes up to {MAX_COEFFICIENTS:,} coefficients, and "
+            f"this table could need {count:,}.{cause} Merge rare categories, or use "
+            f"{option('drop')}."
+        )
+    # A lasso's penalty meets a gradient, whose noise grows as the root of the number of rows.
+    lasso = 8 * np.sqrt(X.shape[0]) * 0.5 ** np.arange(12)
+    learners: dict[str, Learner] = {
+        "ridge": GLM(penalties=tuple(1000 * 0.3 ** np.arange(10))),
+        _UNPENALISED: GLM(),
+        "lasso": GLM(penalties=tuple(lasso), l1_ratio=1.0),
+    }
+    if _needs_penalty(task):
+        del learners[_UNPENALISED]
+    return {name: Candidate(learner, is_baseline=True) for name, learner in learners.items()}
+
+
+def _needs_penalty(task: TableTask) -> bool:
+    """Cross-validation cannot see that estimates are arbitrary or infinite."""
+    data, objective = task.table.data, task.objective
+    if data.target.n_classes and objective.loss.takes != "probabilities":
+        return False
+    data = data.take(np.flatnonzero(data.target.weights))
+    matrix = Terms.of(data.columns).matrix(data.columns)
+    return needs_penalty(matrix, data.target.y, data.target.weights, objective.score_loss)
+
+
+def preferred_candidate(family: str | None) -> str | None:
+    """Its coefficients are unbiased, so it ships unless a penalty clearly predicts better."""
+    return _UNPENALISED if family == "linear" else None
+
+
+def describe_terms(model: Model, task: TableTask) -> dict[str, Any]:
+    """The summary's `coefficients` or `curves`, for a model that one of those candidates built."""
+    data, schema = task.table.data, task.table.schema
+    weights = data.target.weights
+    # Scores are the log-odds of the second class, and are shown for the positive one.
+    is_flipped = schema.task == "binary" and task.positive == 0
+    if isinstance(model, PerExposureModel):
+        model, data = model.model, as_rates(data, task.objective.loss)
+    if isinstance(model, GLMModel):
+        # The fit ignores the scale of the user's weights, so the errors must too.
+        scaled = data.target.weights / weights[weights > 0].mean()
+        return {"coefficients": _coefficients(model, data, schema, scaled, is_flipped)}
+    assert isinstance(model, ScoredModel)
+    return {"curves": tuple(_curves(model, data, schema, weights, is_flipped))}
+
+
+def _coefficients(
+    model: GLMModel, data: Dataset, schema: Schema, weights: np.ndarray, is_flipped: bool
+) -> CoefficientTable:
+    terms, X, target, features = model.terms, data.columns, data.target, schema.features
+    names = [_name(features[at]) for at in terms.numbers]
+    names += [f"{_name(features[at])} is blank" for at in terms.with_blanks]
+    bases: dict[int, list[str]] = defaultdict(list)  # By the line that they follow.
+    for at, codes in terms.levels.items():
+        labels = [f"{_name(features[at])} = {label}" for label in features[at].categories or ()]
+        base, *others = ([*labels, f"{_name(features[at])} is blank"][code] for code in codes)
+        bases[len(names)].append(base)
+        names += others
+    # The table is in the columns' own units, and the fit was on standardised ones.
+    n_others, matrix = len(names) - len(terms.numbers), terms.matrix(X)
+    scales, means = np.append(terms.scales, np.ones(n_others)), np.pad(terms.means, (0, n_others))
+    ones = np.ones((len(data), 1))
+    if sparse.issparse(matrix):
+        matrix = matrix @ sparse.diags(scales) + sparse.csr_matrix(ones) @ sparse.csr_matrix(means)
+    else:
+        matrix = matrix * scales + means
+    coefs = model.fit.weights / scales
+    intercepts = model.fit.intercepts - coefs @ means
+    objective, y, shift = model.objective, target.y, model.shift
+    if objective.link == "log":  # Poisson errors need the real counts.
+        intercepts, shift = intercepts + shift, 0.0
+    elif objective.link == "identity":
+        y = (y - shift) / model.scale
+    elif is_flipped:
+        y, coefs, intercepts = 1 - y, 0.0 - coefs, 0.0 - intercepts
+    is_held = (X.monotone[terms.numbers] != 0) & (coefs[:, : len(terms.numbers)] == 0)
+    fitted = FittedTerms(
+        X=matrix,
+        y=y,
+        weights=weights,
+        groups=target.groups,
+        time=target.time,
+        loss=objective.score_loss if objective.loss.smooth else objective.loss,
+        coefs=coefs,
+        intercepts=intercepts,
+        is_penalised=model.alpha > 0 or bool(is_held.any()),
+        names=names,
+        classes=[str(label) for label in schema.classes or ()] * (schema.task == "multiclass"),
+        scale=model.scale,
+        shift=shift,
+    )
+    table = tabulate(fitted)
+    rows = []
+    for number, row in enumerate(table.rows):
+        rows.append(row)
+        following = bases[number % (len(names) + 1)]
+        rows += [Coefficient(base, 0.0, is_base_level=True) for base in following]
+    notes = (*_reading_notes(model, schema, is_flipped), *table.notes)
+    return replace(table, rows=tuple(rows), notes=notes)
+
+
+def _reading_notes(model: GLMModel, schema: Schema, is_flipped: bool) -> Iterator[str]:
+    if (fit := model.fit).status is not SolverStatus.CONVERGED:
+        warn(message := f"The coefficients are not proven solved: the gap is {fit.gap:.3g}.")
+        yield message
+    if schema.task == "binary" and schema.classes:
+        yield f"Ratios are of the odds of {schema.classes[0 if is_flipped else 1]!r}."
+    if model.terms.levels:
+        yield "Categories are compared with the commonest, the base level. New ones count as that."
+    if len(model.terms.with_blanks):
+        yield "A blank number counts as its column's median, plus the line for its being blank."
+
+
+def _curves(
+    model: ScoredModel, data: Dataset, schema: Schema, weights: np.ndarray, is_flipped: bool
+) -> Iterator[Curve]:
+    """In an additive model, changing one column of any row traces that column's whole term."""
+    sample = data.columns.fixed_sample(_ROWS_FOR_CURVES)
+    for at, feature in enumerate(schema.features[: sample.shape[1]]):
+        values = sample.column(at)
+        points = filled = np.sort(values[~np.isnan(values)])
+        if feature.categories:
+            counts = np.bincount(filled.astype(int))
+            points = np.sort(
+                np.argsort(-counts, kind="stable")[
+                    : min(_LEVELS_IN_CURVE, np.count_nonzero(counts))
+                ]
+            )
+        elif len(filled):
+            levels = np.linspace(0, 1, _POINTS_IN_CURVE)[1:-1]
+            inner = np.quantile(blurred_cells(filled), levels, method="nearest")
+            points = np.unique([filled[0], *inner, filled[-1]])
+        typical, shares = _typical_values(data.columns.column(at), weights)
+        rows = np.repeat(sample[:1], len(points) + 1 + len(typical), axis=0)
+        rows[:, at] = np.concatenate([points, [np.nan], typical])
+        scores = (-1 if is_flipped else 1) * model.scale * apply_part(model.scores, rows)
+        effects = scores[: len(points) + 1] - shares @ scores[len(points) + 1 :]
+        if not len(points) or np.ptp(effects, axis=0).max() < 1e-9 * model.scale:
+            continue
+        labels = tuple(_label(feature, point) for point in points.tolist())
+        positions = () if feature.categories else tuple(points.tolist())
+        for score, (*own, blank) in enumerate(effects.T.tolist()):
+            of = f"{schema.classes[score]}: " if schema.classes and effects.shape[1] > 1 else ""
+            yield Curve(of + _name(feature), labels, positions, tuple(own), blank)
+
+
+def _typical_values(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Values, blanks among them, and shares that stand for the column's weighted distribution."""
+    order = np.argsort(values)
+    totals = weights[order].cumsum()
+    levels = (np.arange(_VALUES_FOR_MEAN) + 0.5) / _VALUES_FOR_MEAN * totals[-1]
+    typical, counts = np.unique(values[order[np.searchsorted(totals, levels)]], return_counts=True)
+    return typical, counts / _VALUES_FOR_MEAN
+
+
+def _name(feature: Feature) -> str:
+    unit = feature.part or ("days since 1970" if feature.is_date else None)
+    return feature.name if unit is None else f"{feature.name} ({unit})"
+
+
+def _label(feature: Feature, value: float) -> str:
+    if feature.categories:
+        return feature.categories[int(value)]
+    if feature.is_date and feature.part is None:
+        return str(np.datetime64(int(np.floor(value)), "D"))
+    return f"{value:,.6g}"

@@ -1,0 +1,180 @@
+"""How the members do on other kinds of row than the kind that a fit found to be hardest.
+
+Those are shuffled rows, and rows that are new in the structure's second relation.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from starhull._runtime import Deadline, InputError
+from starhull.fitting._splits import plan_splits
+from starhull.fitting._task import TableTask
+from starhull.fitting._whole_graph import fit_effects, whole_graph
+from starhull.fitting._widths import clock_part
+from starhull.fitting.learners._entity_effects import EntityEffects
+from starhull.fitting.selection._fitting import Job
+from starhull.fitting.selection._results import Results
+from starhull.fitting.selection._runner import Runner
+from starhull.fitting.selection._selection import Selection
+from starhull.fitting.structure._cells import (
+    entity_codes,
+    feature_hashes,
+    feature_times,
+    first_features,
+    time_weights,
+)
+from starhull.graph import (
+    Function,
+    Lookup,
+    Part,
+    Product,
+    Rescale,
+    Select,
+    Within,
+    apply_part,
+    as_prediction,
+    chain,
+)
+from starhull.losses import Target
+from starhull.tables import Roles
+
+# Rows to hold out. Where they only give a score, fewer are enough.
+_ROWS_FOR_INTERVALS, _ROWS_FOR_SCORE = 1_500, 600
+_N_PERIODS = 3
+_MAX_ROWS_PER_SPLIT = 10_000
+_SHARE_FOR_INTERVALS, _SHARE_FOR_SCORE = 0.2, 0.06  # Of a time limit.
+_MAX_ROWS_TO_REFIT = 50_000
+_SECONDS_TOLERATED = 0.25  # A split that takes no longer is run however late it is.
+
+
+class OtherRows(NamedTuple):
+    """The mixture's predictions for some rows, from members that were fitted on others.
+
+    Attributes
+    ----------
+    marker : Part or None
+        From the features to 1 for a row of this kind, and otherwise 0. None if nothing shows that.
+    periods : ndarray or None
+        If the rows were later than the others, the split of each. The latest is 0.
+    """
+
+    rows: np.ndarray
+    prediction: np.ndarray
+    marker: Part | None = None
+    periods: np.ndarray | None = None
+
+
+def share_of_time(task: TableTask) -> float:
+    """Of a time limit, for what this module does."""
+    structure = task.structure
+    if structure.knows_entities or structure.second:
+        return _SHARE_FOR_INTERVALS
+    return _SHARE_FOR_SCORE * structure.is_found
+
+
+@dataclass(frozen=True)
+class OtherSplits:
+    """Fits the members that were chosen again. A method gives None if there is no time for that."""
+
+    task: TableTask
+    runner: Runner
+    results: Results
+    selection: Selection
+    effects: EntityEffects | None
+    deadline: Deadline
+
+    def second(self) -> OtherRows | None:
+        """Later rows of fitted entities or, for series, the rows of new entities."""
+        table, name = self.task.table, self.task.structure.second
+        if name is None:
+            return None
+        target = Target(table.data.target.y, table.data.target.classes)
+        if self.effects is None:
+            ids = table.data.columns.column(feature := first_features(table)[name])
+            fitted = np.unique(ids[~np.isnan(ids)])
+            is_new = Lookup(fitted, False, np.append(0 * fitted, 1.0)[:, None])
+            held = self._hold_out(replace(target, groups=entity_codes(ids)), _ROWS_FOR_INTERVALS)
+            return held and held._replace(marker=chain(Select(np.array([feature])), is_new))
+        held = self._hold_out(replace(target, time=feature_times(table, name)), _ROWS_FOR_INTERVALS)
+        return held and held._replace(marker=Product((self.effects.is_known(), self._is_later())))
+
+    def shuffled(self) -> OtherRows | None:
+        """Where entities have effects, these are the rows of fitted ones, in the fitted times."""
+        structure, data = self.task.structure, self.task.table.data
+        target = Target(data.target.y, data.target.classes)
+        if self.effects is None:
+            return self._hold_out(target, _ROWS_FOR_SCORE) if structure.is_found else None
+        held, marker = None, self.effects.is_known()
+        if len(data) <= _MAX_ROWS_TO_REFIT:
+            target = structure.with_copies(target, feature_hashes(data.columns))
+            held = self._hold_out(target, _ROWS_FOR_INTERVALS)
+        if structure.second is not None:
+            marker = Product((marker, chain(self._is_later(), Rescale(-np.ones(1), np.ones(1)))))
+        return (held or self._leave_one_out())._replace(marker=marker)
+
+    def _is_later(self) -> Part:
+        """From the features to 1 for a time after the fitted ones, or a blank."""
+        table, name = self.task.table, self.task.structure.second or ""
+        last = feature_times(table, name).max()
+        within = Within(np.array([-inf]), np.array([last + 1e-12 * abs(last)]))
+        return chain(clock_part(time_weights(table, name)), within, Function("is_missing"))
+
+    def _leave_one_out(self) -> OtherRows:
+        """This leaves out what members remember of an entity, which on many rows is little."""
+        held_out, mixture = self.selection.held_out.rows, self.selection.mixture
+        rows = self.task.table.data.take(held_out)
+        effects, prediction = fit_effects(
+            self.task, rows, mixture.combine(self.selection.predictions)
+        )
+        codes = entity_codes(rows.columns.column(effects.feature))
+        kept = np.flatnonzero(np.bincount(codes)[codes] > 1)[
+            :: 1 + len(rows) // _MAX_ROWS_PER_SPLIT
+        ]
+        return OtherRows(held_out[kept], prediction[kept])
+
+    def _hold_out(self, target: Target, n_wanted: int) -> OtherRows | None:
+        """Splits as `target` is related, until there are enough rows or the next would be late."""
+        results, parts = self.results, list[OtherRows]()
+        needed = sum(map(results.refit_seconds, self.selection.models)) + results.shared_seconds()
+        if needed > max(self.deadline.seconds_left, _SECONDS_TOLERATED):
+            return None
+        for part in self._refits(target):
+            parts.append(part)
+            n_wanted -= len(part.rows)
+            is_enough = n_wanted <= 0 if target.time is None else len(parts) >= _N_PERIODS
+            if is_enough or needed > self.deadline.seconds_left:
+                break
+        if not parts:
+            return None
+        sizes = [len(part.rows) for part in parts]
+        return OtherRows(
+            np.concatenate([part.rows for part in parts]),
+            np.concatenate([part.prediction for part in parts]),
+            periods=None if target.time is None else np.repeat(np.arange(len(parts)), sizes),
+        )
+
+    def _refits(self, target: Target) -> Iterator[OtherRows]:
+        task, names, data = self.task, self.selection.models, self.task.table.data
+        try:
+            runner = replace(
+                self.runner, splits=plan_splits(target, Roles(), 0), times_records=False
+            )
+        except InputError:  # The target does not vary in the past, or among the other entities.
+            return
+        for number, (train, test) in enumerate(runner.splits):
+            stages = self.results.best_stage
+            jobs = [Job(n, number, last_stage=stages.get(n), keeps_model=True) for n in names]
+            models = {fit.name: fit.model for fit in runner.run(jobs) if fit.failure is None}
+            if len(models) < len(jobs):
+                return
+            models = {name: models[name] for name in names}
+            graph, effects = whole_graph(task, self.selection, models, train, Deadline())
+            rows = test[:: 1 + len(test) // _MAX_ROWS_PER_SPLIT]
+            if effects is not None:
+                rows = rows[apply_part(effects.is_known(), data.take(rows).columns)[:, 0] > 0]
+            if len(rows):
+                yield OtherRows(rows, as_prediction(apply_part(graph, data.take(rows).columns)))

@@ -1,0 +1,1 @@
+"""Mixing other tools' files of predictions."""

@@ -1,0 +1,104 @@
+"""Everything that a blend found. Reports print from this alone."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from starhull.mixing import Certificate
+from starhull.model import ScoredRows, Summary
+from starhull.tables import Schema
+
+_ONLY_OF_FITS = (
+    *("seed", "time", "time_range", "latency", "latency_budget"),
+    *(
+        "max_weight",
+        "largest_weight",
+        "exposure",
+        "increasing",
+        "decreasing",
+        "family",
+        "coefficients",
+        "curves",
+    ),
+)
+
+
+class MetricScores(NamedTuple):
+    """The user's metric on the rows that chose the mixture, so optimistic."""
+
+    name: str
+    mixture: float
+    best: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BlendResult:
+    """What `blend_files` found.
+
+    Attributes
+    ----------
+    schema : Schema
+        The target, the task and the classes. It has no features.
+    summary : Summary
+        The leaderboard, the honest losses, and the notes on how files were read. Files do not
+        tell how long their models took, so the leaderboard's seconds are NaN.
+    scored : ScoredRows
+        The mixture, and the out-of-fold predictions of its members and the winner, with the truth.
+        Classes are indices into `schema.classes`.
+    certificate : Certificate or None
+        None unless the members are the winner and at most one partner.
+    metric : MetricScores or None
+    files, test_files : dict
+        Each model's path.
+    output : Path or None
+        The submission that was written.
+    """
+
+    schema: Schema
+    summary: Summary
+    scored: ScoredRows
+    certificate: Certificate | None
+    metric: MetricScores | None
+    files: dict[str, Path]
+    test_files: dict[str, Path]
+    output: Path | None
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the arrays, as plain values. What is not finite is None."""
+        summary, certificate, scores = self.summary, self.certificate, self.metric
+        tests = {name: str(path) for name, path in self.test_files.items()}
+        leaderboard = [
+            {
+                "name": line.name,
+                "loss": line.loss,
+                "weight": line.weight,
+                "file": str(self.files[line.name]),
+                "test_file": tests.get(line.name),
+            }
+            for line in summary.leaderboard
+        ]
+        document = {
+            "members": summary.members,
+            "best": self.scored.mixture.best,
+            "honest_gain": summary.honest_single_loss - summary.honest_loss,
+            "certificate": certificate and asdict(certificate) | {"text": str(certificate)},
+            "metric_scores": scores and {"mixture": scores.mixture, "best": scores.best},
+            "output": self.output and str(self.output),
+            "target": self.schema.target,
+            "task": self.schema.task,
+            "classes": self.schema.classes,
+            **{key: v for key, v in summary.to_json().items() if key not in _ONLY_OF_FITS},
+            "leaderboard": leaderboard,
+        }
+        return _finite(document)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(entry) for key, entry in value.items()}
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,128 @@
+"""The truth table: each row's target, id, weight, group and fold. Files are matched to it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from starhull._runtime import InputError, listing
+from starhull.losses import Target
+from starhull.tables import ParsedTable, Roles, Schema, Table, read_roles, read_target_column
+
+
+@dataclass(frozen=True, eq=False)
+class ExpectedRows:
+    """`count` rows of the file called `source`, with their ids if it has them."""
+
+    source: str
+    count: int
+    ids: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if not self.count:
+            raise InputError(f"{self.source} has no rows. Give a file with data.")
+        if self.ids is not None and (len(self._positions) < self.count or "" in self._positions):
+            _refuse_bad_ids(self.ids, self.source)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {} if self.ids is None else dict(zip(self.ids, range(self.count), strict=True))
+
+    def arrange(self, values: np.ndarray, ids: np.ndarray | None, label: str) -> np.ndarray:
+        """Put a file's values in these rows' order. Without ids they must be in it already."""
+        if ids is None or self.ids is None:
+            if len(values) != self.count:
+                hint = " Does it lack a header?" * (len(values) == self.count - 1)
+                raise InputError(
+                    f"{label} has {len(values):,} rows, but {self.source} has {self.count:,}. "
+                    f"Give one prediction for each.{hint}"
+                )
+            return values
+        if np.array_equal(ids, self.ids):
+            return values
+        find = self._positions.get
+        positions = np.fromiter((find(id_, -1) for id_ in ids), np.intp, len(ids))
+        uses = np.bincount(positions + 1, minlength=self.count + 1)[1:]
+        if len(ids) != self.count or (uses != 1).any():
+            _refuse_bad_ids(ids, label)
+            extra, missing = ids[positions < 0], self.ids[uses == 0]
+            faults = [f"lacks the ids {listing(list(missing))}"] * bool(len(missing))
+            faults += [f"has the extra ids {listing(list(extra))}"] * bool(len(extra))
+            raise InputError(
+                f"{label} {' and '.join(faults)}. It needs the same rows as {self.source}."
+            )
+        arranged = np.empty_like(values)
+        arranged[positions] = values
+        return arranged
+
+
+def _refuse_bad_ids(ids: np.ndarray, label: str) -> None:
+    uses = Counter(ids)
+    if "" in uses:
+        raise InputError(f"{label} has no id in {uses['']:,} of its rows. Give every row one.")
+    if repeated := [id_ for id_, count in uses.items() if count > 1]:
+        raise InputError(f"{label} repeats the ids {listing(repeated)}. Give each row once.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TruthColumns:
+    """The headers of the truth table's columns that mean something to a blend."""
+
+    target: str
+    id: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    fold: str | None = None
+
+    @property
+    def headers(self) -> list[str]:
+        return [header for header in vars(self).values() if header is not None]
+
+
+class Truth(NamedTuple):
+    """The schema has no features. `folds` count from 0, and `headers` are all the table's."""
+
+    schema: Schema
+    target: Target
+    folds: np.ndarray | None
+    columns: TruthColumns
+    headers: list[str]
+    rows: ExpectedRows
+    notes: list[str]
+    positions: np.ndarray
+
+
+def read_truth(table: Table, columns: TruthColumns, task: str | None) -> Truth:
+    """Read every row but blank ones."""
+    if columns.headers.count(columns.target) > 1:
+        raise InputError(f"{columns.target!r} is the target, so it can have no other role.")
+    with table.parse(columns.headers) as parsed:
+        if not len(parsed):
+            raise InputError(f"{table.label} has a header but no rows. Give a table with data.")
+        try:
+            parsed = parsed.take(~parsed.blank_rows())
+            decimal = parsed.decimal(filter(None, (columns.target, columns.weight)))
+            found = read_target_column(parsed[columns.target], task, decimal)
+            _require_filled(parsed, columns.target, np.isnan(found.values))
+            rows = read_roles(parsed, Roles(columns.weight, columns.group), decimal)
+            target, folds = rows.target(found.values, len(found.classes or ())), None
+            ids = parsed[columns.id].identifiers() if columns.id else None
+            if columns.fold is not None:
+                folds = parsed[columns.fold].levels()[1]
+                _require_filled(parsed, columns.fold, folds < 0)
+        except InputError as error:
+            raise InputError(f"{table.label}: {error}") from None
+    schema = Schema(columns.target, found.task, found.classes, [], [])
+    expected = ExpectedRows(table.label, len(target), ids)
+    notes = table.notes + found.notes
+    return Truth(schema, target, folds, columns, table.names, expected, notes, parsed.positions)
+
+
+def _require_filled(parsed: ParsedTable, name: str, missing: np.ndarray) -> None:
+    if missing.any():
+        raise InputError(
+            f"Row {parsed.positions[missing.argmax()] + 1:,} has no {name!r}. Fill it in, or "
+            "delete that row here and from the predictions."
+        )

@@ -1,0 +1,1 @@
+"""The models of the portfolio, their encoders, and the adapter for estimators."""

@@ -1,0 +1,178 @@
+"""Gradient boosting of symmetric trees. Its stages are growing numbers of trees.
+
+Symmetric trees (Kohavi and Li, 1995; also in CatBoost) overfit small tables less than leaf-wise
+ones, and are far quicker to predict with. All classes share each tree.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from starhull._runtime import raise_if_late
+from starhull.fitting.learners._base import (
+    GraphLearner,
+    Graphs,
+    TableSize,
+    TrainingSet,
+    stage_counts,
+)
+from starhull.fitting.learners._linear import Additive, fit_additive_scores
+from starhull.fitting.learners._tree_kernels import add_tree, choose_splits
+from starhull.graph import (
+    MAX_BIN_EDGES,
+    Mix,
+    Part,
+    Select,
+    SymmetricTrees,
+    apply_part,
+    chain,
+    find_bins,
+)
+from starhull.tables import FeatureColumns, sampling_chances
+
+_ROWS_FOR_BIN_EDGES = 50_000
+_MAX_ROWS_PER_TREE = 50_000  # Splits are chosen on a sample of this size. Leaf values use all rows.
+_MAX_ROWS = 1_000_000
+_MAX_COLUMNS_PER_LEVEL = 60
+_MAX_LEAF_VALUES = 4_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Boosting(GraphLearner):
+    """The settings have their usual meanings, but for these.
+
+    Attributes
+    ----------
+    max_bins : int
+        Each split tries about this many thresholds, drawn at random from the column's bins.
+    l2_regularization : float
+        Shrinks each leaf as if it had that many more rows, all well predicted.
+    init_additive : bool
+        The trees start from an additive model, and learn what it missed.
+    """
+
+    keeps_monotone: ClassVar[bool] = True
+    depth: int
+    learning_rate: float
+    max_iter: int
+    max_bins: int = 32
+    subsample: float = 0.6
+    colsample_bylevel: float = 0.5
+    l2_regularization: float = 5.0
+    init_additive: bool = False
+
+    def first_stage_seconds(self, size: TableSize) -> float:
+        size = size._replace(n_rows=min(size.n_rows, _MAX_ROWS))
+        binning = (1e-4 + 7e-8 * size.n_rows) * size.n_columns
+        n_sampled = min(size.n_columns * self.colsample_bylevel, _MAX_COLUMNS_PER_LEVEL)
+        histograms = 3e-9 * min(size.n_rows, _MAX_ROWS_PER_TREE) * n_sampled * self.depth
+        trees = 0.4 / self.learning_rate * size.n_scores * (histograms + 6e-8 * size.n_rows)
+        return 0.01 + binning + trees + self.init_additive * Additive().first_stage_seconds(size)
+
+    def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
+        train = train.subsample(_MAX_ROWS)
+        booster = _Booster(self, train, validation)
+        max_iter = min(self.max_iter, max(50, _MAX_LEAF_VALUES // (train.n_scores << self.depth)))
+        for n_trees in stage_counts(max(2, round(0.4 / self.learning_rate)), max_iter, 1.25):
+            while len(booster.trees) < n_trees:
+                raise_if_late()
+                booster.grow()
+            yield train.inverse_link(booster.scores[len(train) :]), partial(booster.graph, n_trees)
+
+
+class _Booster:
+    """The binned training and validation rows, in that order, with their scores so far."""
+
+    def __init__(self, settings: Boosting, train: TrainingSet, validation: FeatureColumns) -> None:
+        self._settings, self._train = settings, train
+        self._edges = edges = train.X.cached("bin edges", partial(_choose_bin_edges, train.X))
+        self._bins = train.X.cached(
+            ("bins", validation.rows_key),
+            lambda: np.hstack([_bin_columns(X, edges) for X in (train.X, validation)]),
+        )
+        self._n_bins = 2 + np.isfinite(edges).sum(axis=1)
+        self._l2 = settings.l2_regularization * train.typical_hessian()
+        self._init = fit_additive_scores(train) if settings.init_additive else None
+        if self._init is None:
+            self._bias = train.initial_scores()
+            self.scores = np.tile(self._bias, (self._bins.shape[1], 1))
+        else:
+            self._bias = np.zeros(train.n_scores)
+            self.scores = np.vstack([apply_part(self._init, X) for X in (train.X, validation)])
+        self._share = min(settings.subsample, _MAX_ROWS_PER_TREE / len(train))
+        self._chances = np.full(len(train), self._share)  # Of being in a tree's sample.
+        if self._share < settings.subsample:
+            chances = sampling_chances(train.y, train.n_classes, _MAX_ROWS_PER_TREE)
+            self._chances = chances.clip(max=settings.subsample)
+        self.trees: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+
+    def grow(self) -> None:
+        settings, train, rng = self._settings, self._train, self._train.rng
+        n_rows, n_columns = train.X.shape
+        derivatives = train.objective.gradient_and_hessian(self.scores[:n_rows], train.y)
+        gradient, hessian = (values * train.weights[:, None] for values in derivatives)
+        draws, share = rng.random(n_rows), self._share
+        rows = np.flatnonzero(draws < self._chances).astype(np.uint32)
+        out_of_bag = np.flatnonzero(draws > np.maximum(self._chances, 1 - share)).astype(np.uint32)
+        row_stats = np.column_stack(
+            [gradient.take(rows, 0), np.einsum("ij->i", hessian.take(rows, 0)) / train.n_scores]
+        )
+        row_stats *= share / self._chances[rows, None]
+        n_sampled = int(settings.colsample_bylevel * n_columns + rng.random())
+        columns = rng.random((settings.depth, n_columns)).argsort()
+        columns = columns[:, : min(max(n_sampled, 1), _MAX_COLUMNS_PER_LEVEL)].copy()
+        features = np.zeros(settings.depth, np.int32)
+        goes_right = np.zeros((settings.depth, self._edges.shape[1] + 2), np.uint8)
+        choose_splits(
+            self._bins,
+            self._n_bins,
+            train.X.n_categories > 0,
+            train.X.monotone,
+            columns,
+            rng.random((*columns.shape, 2)),
+            rows,
+            row_stats,
+            out_of_bag,
+            np.ascontiguousarray(gradient[:, rng.integers(train.n_scores)]),
+            settings.max_bins,
+            self._l2,
+            features,
+            goes_right,
+        )
+        step = (self._l2, settings.learning_rate, train.objective.max_leaf_value)
+        splits = features, goes_right, train.X.monotone[features]
+        leaves = add_tree(self._bins, *splits, gradient, hessian, *step, self.scores)
+        self.trees.append((features, goes_right, leaves))
+
+    def graph(self, n_trees: int) -> Part:
+        features, goes_right, leaves = map(np.array, zip(*self.trees[:n_trees], strict=True))
+        # On a wide table most columns are in no split, and need not be binned to predict.
+        used, positions = np.unique(features, return_inverse=True)
+        splits = positions.reshape(features.shape), goes_right.view(bool)
+        trees: Part = SymmetricTrees(self._edges[used], *splits, leaves, self._bias)
+        if len(used) < len(self._edges):
+            trees = chain(Select(used), trees)
+        scores = trees if self._init is None else Mix((self._init, trees), np.ones(2))
+        return chain(scores, self._train.inverse_link)
+
+
+def _choose_bin_edges(X: FeatureColumns) -> np.ndarray:
+    """Midway between values, or between quantiles if there are too many. Padded with infinity."""
+    X, found = X.fixed_sample(_ROWS_FOR_BIN_EDGES), []
+    for feature, n_categories in enumerate(X.n_categories):
+        column = np.arange(n_categories) if n_categories else X.column(feature)
+        values = np.sort(column[~np.isnan(column)])
+        distinct = np.unique(values)
+        if len(distinct) > MAX_BIN_EDGES:
+            distinct = np.unique(values[np.linspace(0, len(values) - 1, MAX_BIN_EDGES).astype(int)])
+        found.append(distinct[:-1] / 2 + distinct[1:] / 2)
+    edges = np.full((len(found), max(map(len, found))), np.inf)
+    for padded, own in zip(edges, found, strict=True):
+        padded[: len(own)] = own
+    return edges
+
+
+def _bin_columns(X: FeatureColumns, edges: np.ndarray) -> np.ndarray:
+    return np.vstack([find_bins(X.column(j)[:, None], own[None]) for j, own in enumerate(edges)])

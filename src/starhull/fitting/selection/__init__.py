@@ -1,0 +1,1 @@
+"""Cross-validating candidates, choosing among them and refitting the chosen."""

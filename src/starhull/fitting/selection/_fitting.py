@@ -1,0 +1,311 @@
+"""A job is one candidate on one split. Running it, stage by stage, gives a fit."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from starhull._runtime import (
+    Deadline,
+    InputError,
+    OutOfTime,
+    interrupted_at,
+    now,
+    seconds_compiling,
+    warn,
+)
+from starhull.convert import UnsuitableCandidate
+from starhull.fitting.learners._base import Learner, Model, Stage
+from starhull.fitting.learners._estimator import EstimatorLearner, EstimatorModel
+from starhull.fitting.selection._latency import time_records
+from starhull.fitting.selection._scorer import Scorer, Scores, caching_predictions
+from starhull.losses import Objective, Target
+from starhull.model import Status
+from starhull.tables import Dataset, seconds_filling_caches
+
+_MAX_STAGE_VALUES = 4_000_000  # Of all stages' predictions. Past it, early ones are dropped.
+_ROWS_TO_TIME = 2_000
+# A few rows stop a fit by chance, and its score at that stage then flatters the refit.
+_FEW_ROWS, _EXTRA_PATIENCE = 60, 3
+_MIN_GAIN = 1e-4  # As a share of the loss.
+_NEXT_STAGE_RATIO = 1.3  # A stage takes a little longer than the one before it.
+
+
+class Split(NamedTuple):
+    """Row indices. A `train` of None stands for all rows, as they came."""
+
+    train: np.ndarray | None
+    test: np.ndarray
+
+
+def draw_splits(pairs: Iterable[tuple[Any, Any]], n_rows: int) -> list[Split]:
+    """Draws a splitter's (train, test) pairs once, so that every candidate meets the same."""
+    rows = np.arange(n_rows)
+    splits = [Split(rows[train], rows[test]) for train, test in pairs]
+    if not splits or not all(len(split.test) for split in splits):
+        raise InputError(
+            "cv gave no splits, or a split with no held-out rows. If cv is a generator, an "
+            "earlier fit may have used it up: pass a splitter or a list."
+        )
+    return splits
+
+
+class TimeBudget(NamedTuple):
+    """A fit starts no stage that would take it past `seconds` of work, or past the `deadline`.
+
+    A stage that overruns them all the same is interrupted. The first stage goes by
+    `first_stage_seconds` instead, since without it there is no model.
+    """
+
+    seconds: float = inf
+    deadline: Deadline = Deadline()
+    first_stage_seconds: float = inf
+
+    def for_later_stage(self, seconds_used: float) -> Deadline:
+        return Deadline(
+            min(_NEXT_STAGE_RATIO * self.seconds - seconds_used, self.deadline.seconds_left)
+        )
+
+
+class Job(NamedTuple):
+    """A refit has no `split`. With no validation set to stop on, it is told its `last_stage`.
+
+    With `keeps_model`, a split's model is returned too, so that it can stand in for the refit.
+    """
+
+    name: Any
+    split: int | None
+    budget: TimeBudget = TimeBudget()
+    last_stage: int | None = None
+    keeps_model: bool = False
+    times_records: bool = False
+
+
+class Failure(NamedTuple):
+    """Why a candidate cannot be chosen. Only the status "failed" has a `detail`."""
+
+    status: Status
+    detail: str = ""
+    is_type_error: bool = False
+
+    @classmethod
+    def from_error(cls, error: Exception) -> "Failure":
+        return cls(Status.FAILED, f"{type(error).__name__}: {error}", isinstance(error, TypeError))
+
+    def __str__(self) -> str:
+        return self.detail or self.status.words
+
+
+OUT_OF_TIME = Failure(Status.OUT_OF_TIME)
+
+
+def list_failures(failures: Mapping[Any, Failure]) -> str:
+    """One line for each distinct reason."""
+    names: dict[Failure, list[str]] = {}
+    for name, failure in failures.items():
+        names.setdefault(failure, []).append(str(name))
+    if len(late := names.get(OUT_OF_TIME, [])) > 3:
+        names[OUT_OF_TIME] = [f"{late[0]} and {len(late) - 1} more"]
+    return "\n".join(f"  {', '.join(group)}: {failure}" for failure, group in names.items())
+
+
+def warn_of_left_out(failures: Mapping[Any, Failure]) -> None:
+    if failures:
+        warn(f"Some candidates were left out:\n{list_failures(failures)}")
+
+
+@dataclass(eq=False)
+class Fit:
+    """What became of a job. It has a `model` if it is a refit, or was told to keep it.
+
+    Attributes
+    ----------
+    prediction : ndarray or None
+        For the validation set, from the stage that does best on it. That is optimistic until one
+        stage has been chosen for all the splits, from `stage_predictions`.
+    latency : float or None
+        If the job `times_records`, the seconds that `predict_one` would spend in this model.
+    stage_seconds : list of float
+        The working time up to the end of each stage, without `shared_seconds`.
+    shared_seconds : float
+        The time spent on bins and encodings, which later candidates find ready.
+    was_cut_short : bool
+        Whether the time budget ended the fit.
+    scores : dict
+        A search's, on the "test" rows and perhaps the "train" rows. A fit that has them has no
+        `failure`; if its predictions cannot be mixed, `unmixable` says why.
+    """
+
+    name: Any
+    split: int | None
+    fit_time: float = 0.0
+    predict_time: float = 0.0
+    latency: float | None = None
+    prediction: np.ndarray | None = None
+    stage_predictions: list[np.ndarray] = field(default_factory=list)
+    stage_seconds: list[float] = field(default_factory=list)
+    shared_seconds: float = 0.0
+    was_cut_short: bool = False
+    scores: dict[str, Scores] = field(default_factory=dict)
+    model: Any = None
+    failure: Failure | None = None
+    unmixable: Failure | None = None
+
+
+def run_job(
+    job: Job,
+    split: Split,
+    learner: Learner,
+    data: Dataset,
+    objective: Objective | None,
+    scorer: Scorer | None,
+    n_threads: int,
+) -> Fit:
+    """With a scorer the fit is scored too; with no objective it is only scored."""
+    fit, is_refit = Fit(job.name, job.split), job.split is None
+    train, test = data.take(split.train), data.take(split.test)
+    validation = test.take(np.arange(0)) if is_refit else test
+    start, filling = now(), seconds_filling_caches()
+    try:
+        stages = learner.stages(train, validation, objective, n_threads)
+        patience = learner.patience + _EXTRA_PATIENCE * (0 < len(validation) < _FEW_ROWS)
+        best = _best_stage(stages, patience, job, validation.target, objective, fit)
+        model = best.build()
+        is_frozen = isinstance(learner, EstimatorLearner) and learner.is_frozen
+        fit.fit_time = 0.0 if is_frozen else now() - start
+        fit.shared_seconds = seconds_filling_caches() - filling
+        # Where the stages have predicted every row, the model is only checked and timed.
+        is_sampled = best.prediction is not None and len(test) > _ROWS_TO_TIME
+        test = test.take(np.arange(_ROWS_TO_TIME)) if is_sampled else test
+        X = model.inputs(test)
+    except OutOfTime:
+        return Fit(job.name, job.split, now() - start, failure=OUT_OF_TIME)
+    except Exception as error:
+        if scorer is not None and scorer.raises:
+            raise
+        return Fit(job.name, job.split, now() - start, failure=Failure.from_error(error))
+    if is_refit or job.keeps_model:
+        fit.model = model
+    if scorer is None or is_refit:
+        if objective is not None:
+            fit.failure = predict_into(fit, model, X, test.target, objective, strict=scorer is None)
+            if is_sampled and best.prediction is not None and fit.failure is None:
+                fit.prediction = np.maximum(best.prediction, objective.floor)
+                fit.predict_time *= len(validation) / len(test)
+            if job.times_records and fit.failure is None:
+                fit.latency = time_records(model, test)
+        return fit
+    assert isinstance(model, EstimatorModel)
+    with caching_predictions(model.estimator) as cache:
+        fit.scores["test"] = scorer.score(model.estimator, X, split.test)
+        cache.is_replaying = True
+        if objective is not None:
+            fit.unmixable = predict_into(fit, model, X, test.target, objective)
+    fit.predict_time += cache.seconds_saved
+    if scorer.scores_training_rows:
+        fit.scores["train"] = scorer.score(model.estimator, model.inputs(train), split.train)
+    return fit
+
+
+def _best_stage(
+    stages: Iterator[Stage],
+    patience: int,
+    job: Job,
+    validation: Target,
+    objective: Objective | None,
+    fit: Fit,
+) -> Stage:
+    """The best on the validation set or, without one, the last. Records them all in `fit`."""
+    start, lowest, last_gain = _own_clock(), inf, 0
+    for number, stage in enumerate(_within_budget(stages, job.budget, fit)):
+        fit.stage_seconds.append(_own_clock() - start)
+        if stage.prediction is None:
+            return stage
+        assert objective is not None
+        risk: float = -number  # With no validation set, each stage counts as a gain.
+        if len(validation):
+            risk = _record(stage.prediction, validation, objective, fit, patience)
+        if risk < lowest * (1 - _MIN_GAIN) or not len(validation):
+            last_gain = number
+        if number == 0 or risk < lowest:
+            lowest, best = risk, stage
+        if number == job.last_stage or number - last_gain >= patience:
+            break
+        seconds, budget = fit.stage_seconds, job.budget
+        next_seconds = _NEXT_STAGE_RATIO * (seconds[-1] - seconds[-2]) if number else 0.0
+        if next_seconds > min(budget.seconds - seconds[-1], budget.deadline.seconds_left):
+            fit.was_cut_short = True
+            break
+    return best
+
+
+def _own_clock() -> float:
+    """It stands still for loading kernels and filling caches, which later fits will not do."""
+    return now() - seconds_compiling() - seconds_filling_caches()
+
+
+def _within_budget(stages: Iterator[Stage], budget: TimeBudget, fit: Fit) -> Iterator[Stage]:
+    """Ends at a stage that is interrupted, or raises OutOfTime if that is the first."""
+    deadline = Deadline(budget.first_stage_seconds)
+    while True:
+        try:
+            with interrupted_at(deadline):
+                stage = next(stages, None)
+        except OutOfTime:
+            if not fit.stage_seconds:
+                raise
+            fit.was_cut_short = True
+            return
+        if stage is None:
+            return
+        yield stage
+        deadline = budget.for_later_stage(fit.stage_seconds[-1])
+
+
+def _record(
+    prediction: np.ndarray, validation: Target, objective: Objective, fit: Fit, patience: int
+) -> float:
+    """Keeps a stage's prediction, and returns its total loss."""
+    kept = fit.stage_predictions
+    kept.append(np.maximum(prediction, objective.floor))
+    n_kept = max(patience + 2, _MAX_STAGE_VALUES // prediction.size)
+    if len(kept) > n_kept:
+        kept[:-n_kept] = [kept[-n_kept]] * (len(kept) - n_kept)
+    return float(np.nan_to_num(total_loss(kept[-1], validation, objective), nan=inf))
+
+
+def total_loss(prediction: np.ndarray, target: Target, objective: Objective) -> float:
+    return target.weights @ objective.row_losses(prediction, target.y)
+
+
+def predict_into(
+    fit: Fit, model: Model, X: Any, target: Target, objective: Objective, *, strict: bool = False
+) -> Failure | None:
+    """Fills in the fit's prediction, or returns what is wrong with it.
+
+    If `strict`, a model that can never give what the loss takes is an error.
+    """
+    try:
+        start = now()
+        prediction = model.predict(X)
+        fit.predict_time = now() - start
+        prediction = np.maximum(prediction, objective.floor)
+        shape = (len(target), *target.row_shape)
+        if prediction.shape != shape:
+            fault = f"predicted an array of shape {prediction.shape}, not {shape}"
+        elif not np.isfinite(prediction).all():
+            fault = "predicted NaN or infinity"
+        elif not np.isfinite(objective.row_losses(prediction, target.y)).all():
+            fault = "predicted values at which the loss is not finite"
+        else:
+            fit.prediction = prediction
+            return None
+    except UnsuitableCandidate as error:
+        if strict:
+            raise InputError(f"The loss cannot score {fit.name!r}: {error}") from None
+        fault = str(error)
+    except Exception as error:
+        return Failure.from_error(error)
+    return Failure(Status.FAILED, fault)

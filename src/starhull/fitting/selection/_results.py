@@ -1,0 +1,266 @@
+"""The fits so far, and their out-of-fold predictions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf, prod
+from statistics import fmean, median
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+
+from starhull._runtime import Deadline
+from starhull.fitting.selection._fitting import (
+    OUT_OF_TIME,
+    Failure,
+    Fit,
+    Job,
+    Split,
+    TimeBudget,
+    total_loss,
+)
+from starhull.fitting.selection._stages import StagePaths
+from starhull.losses import Objective, Target
+from starhull.model import Status
+
+_MAX_BYTES_IN_MEMORY = 2**28
+_MAX_VALUES_RESCORED = 100_000  # On more, a choice of stage flatters too little to pay for a copy.
+_NEARLY_ALL = 0.97
+_REFIT_EXPONENT = 1.3  # A fit's time grows as about this power of its rows.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HeldOut:
+    """Predictions with one entry per (split, held-out row), in the order of the splits.
+
+    Attributes
+    ----------
+    predictions : dict of name to ndarray of shape (n_entries,) or (n_entries, n_classes)
+        Of the candidates that worked on every split.
+    rows, splits : ndarray of shape (n_entries,)
+        Each entry's row of `X`, and the number of its split.
+    fit_times, predict_times : dict of name to ndarray of shape (n_splits,)
+        Seconds; NaN for a fit that was not run.
+    failures : dict of name to str
+        Why a candidate is missing from `predictions`.
+    """
+
+    predictions: dict[Any, np.ndarray]
+    rows: np.ndarray
+    splits: np.ndarray
+    fit_times: dict[Any, np.ndarray]
+    predict_times: dict[Any, np.ndarray]
+    failures: dict[Any, str]
+    _latencies: dict[Any, float] = field(default_factory=dict, repr=False)
+    # For candidates with stages, predictions at a stage that their own rows did not choose.
+    _honest_predictions: dict[Any, np.ndarray] = field(default_factory=dict, repr=False)
+
+    def costs(self) -> dict[Any, float]:
+        """The seconds that each usable candidate took to predict a row: its median over splits.
+
+        A table's candidates may instead have been timed on one record at a time.
+        """
+        sizes = np.bincount(self.splits)
+        return {
+            name: self._latencies.get(name) or float(np.median(self.predict_times[name] / sizes))
+            for name in self.predictions
+        }
+
+
+class Results:
+    """Schedulers read this. Only `cross_validate` changes it.
+
+    Attributes
+    ----------
+    fits : dict of name to dict of split number to Fit
+        Without their predictions, which `predictions` gives.
+    seconds_per_fit : dict of name to float
+        Of the candidates that are complete: those that worked on every split.
+    best_stage : dict of name to int
+        The one stage that does best over all the splits, for complete candidates that have stages.
+    """
+
+    def __init__(
+        self, target: Target, objective: Objective | None, splits: Sequence[Split]
+    ) -> None:
+        self.splits, self._target, self._objective = splits, target, objective
+        self.fits: dict[Any, dict[int, Fit]] = {}
+        self.seconds_per_fit: dict[Any, float] = {}
+        self.best_stage: dict[Any, int] = {}
+        self._rows = np.concatenate([split.test for split in splits])
+        self._edges = np.cumsum([0, *(len(split.test) for split in splits)])
+        self._predictions: dict[Any, np.ndarray] = {}
+        self._honest_predictions: dict[Any, np.ndarray] = {}
+        self._stopped: dict[Any, Failure] = {}
+        self._risks: dict[Any, float] = {}
+
+    def predictions(self, name: Any, split: int | slice | None = None) -> np.ndarray:
+        """The candidate's out-of-fold predictions for one split, the first few, or all."""
+        return self._predictions[name][self._entries(split)]
+
+    def validation_target(self, split: int | slice | None = None) -> Target:
+        """The target that goes with `predictions`."""
+        return self._target.take(self._rows[self._entries(split)])
+
+    @property
+    def risks(self) -> dict[Any, float]:
+        """Each complete candidate's mean out-of-fold loss, in the order that they were entered."""
+        complete = [name for name in self.fits if name in self.seconds_per_fit]
+        for name in set(complete) - set(self._risks):
+            target = self.validation_target()
+            assert self._objective is not None
+            total = total_loss(self.predictions(name), target, self._objective)
+            self._risks[name] = total / target.weights.sum()
+        return {name: self._risks[name] for name in complete}
+
+    def failure(self, name: Any) -> Failure | None:
+        """Why a candidate is not complete. Splits that were never run count as out of time."""
+        fits = self.fits[name]
+        failures = (fits[split].failure for split in sorted(fits) if fits[split].failure)
+        missing = None if len(fits) == len(self.splits) else OUT_OF_TIME
+        return self._stopped.get(name) or next(failures, missing)
+
+    def left_out(self) -> dict[Any, Failure]:
+        """The candidates that are not complete, or whose predictions cannot be mixed."""
+        found = {}
+        for name, fits in self.fits.items():
+            unmixable = (fits[split].unmixable for split in sorted(fits) if fits[split].unmixable)
+            if failure := self.failure(name) or next(unmixable, None):
+                found[name] = failure
+        return found
+
+    def mean_seconds(self, name: Any) -> float:
+        """To fit and score one split; 0 before the first."""
+        fits = list(self.fits[name].values())
+        scoring = (sum(scores.seconds for scores in fit.scores.values()) for fit in fits)
+        seconds = [f.fit_time + max(f.predict_time, s) for f, s in zip(fits, scoring, strict=True)]
+        return fmean(seconds or [0.0])
+
+    def refit_ratio(self, split: int | None = None) -> float:
+        """How much longer a fit on all rows takes than one on this split, or on an average one."""
+        splits = self.splits if split is None else [self.splits[split]]
+        sizes = [len(self._target if train is None else train) for train, _ in splits]
+        return (len(self._target) / max(1.0, fmean(sizes))) ** _REFIT_EXPONENT
+
+    def refit_seconds(self, name: Any) -> float:
+        """The estimated time to fit a complete candidate on all rows, up to its best stage."""
+        last = self.best_stage.get(name, 0)
+        return median(
+            fit.stage_seconds[: last + 1][-1] * self.refit_ratio(split)
+            for split, fit in self.fits[name].items()
+        )
+
+    def shared_seconds(self) -> float:
+        """The time for one split's bins and encodings. A refit needs its own."""
+        return sum(fits[0].shared_seconds for fits in self.fits.values() if 0 in fits)
+
+    def validated_model(self, name: Any) -> Any:
+        """The model of the only split, if it was kept."""
+        return self.fits[name][0].model if len(self.splits) == 1 else None
+
+    def refit_job(self, name: Any, deadline: Deadline) -> Job:
+        """Where the validated model can stand in, even the first stage may be interrupted."""
+        first = inf if self.validated_model(name) is None else deadline.seconds_left
+        return Job(name, None, TimeBudget(inf, deadline, first), self.best_stage.get(name))
+
+    @property
+    def gains_from_refit(self) -> bool:
+        """Not if the only split trains on nearly all rows, unless it lacks the latest."""
+        train = self.splits[0].train
+        is_nearly_all = train is None or len(train) >= _NEARLY_ALL * len(self._target)
+        return len(self.splits) > 1 or self._target.time is not None or not is_nearly_all
+
+    def is_worth_refitting(self, name: Any, deadline: Deadline) -> bool:
+        """A validated model that was kept is better than a refit that is cut short."""
+        if self.validated_model(name) is None:
+            return True
+        return self.gains_from_refit and self.refit_seconds(name) < deadline.seconds_left
+
+    def held_out(self) -> HeldOut:
+        numbers, failures = range(len(self.splits)), self.left_out()
+
+        def times(kind: str) -> dict[Any, np.ndarray]:
+            return {
+                name: np.array([getattr(fits.get(number), kind, np.nan) for number in numbers])
+                for name, fits in self.fits.items()
+            }
+
+        return HeldOut(
+            predictions={n: p for n, p in self._predictions.items() if n not in failures},
+            rows=self._rows,
+            splits=np.repeat(numbers, np.diff(self._edges)),
+            fit_times=times("fit_time"),
+            predict_times=times("predict_time"),
+            failures={name: str(failure) for name, failure in failures.items()},
+            _honest_predictions=self._honest_predictions,
+            _latencies={
+                name: latency
+                for name, fits in self.fits.items()
+                if (latency := getattr(fits.get(0), "latency", None)) is not None
+            },
+        )
+
+    def _entries(self, split: int | slice | None) -> slice:
+        if isinstance(split, slice):
+            return slice(self._edges[split.stop])
+        return slice(None) if split is None else slice(*self._edges[split : split + 2])
+
+    def _enter(self, names: Iterable[Any]) -> None:
+        """Makes room for the predictions of those candidates that are new."""
+        new = [name for name in dict.fromkeys(names) if name not in self.fits]
+        shape = (0,) if self._objective is None else (len(self._rows), *self._target.row_shape)
+        if new and 8 * prod(shape) * (len(self.fits) + len(new)) > _MAX_BYTES_IN_MEMORY:
+            # The file has no name, so it goes with the last view of it, even after a kill.
+            with TemporaryFile() as file:
+                block = np.asarray(np.memmap(file, np.float64, "w+", shape=(len(new), *shape)))
+        else:
+            block = np.empty((len(new), *shape))
+        self._predictions |= zip(new, block, strict=True)
+        self.fits |= {name: {} for name in new}
+
+    def _add(self, fit: Fit) -> None:
+        assert fit.split is not None
+        if fit.prediction is not None:
+            self.predictions(fit.name, fit.split)[...] = fit.prediction
+        fits = self.fits[fit.name]
+        fits[fit.split] = replace(fit, prediction=None)
+        if len(fits) == len(self.splits):
+            self._complete(fit.name)
+
+    def _keep_splits(self, count: int) -> None:
+        """Before any but the first has been fitted."""
+        self.splits, self._edges = self.splits[:count], self._edges[: count + 1]
+        self._rows = self._rows[: self._edges[-1]]
+        self._predictions = {n: p[: len(self._rows)] for n, p in self._predictions.items()}
+        for name, fits in self.fits.items():
+            if len(fits) == count:
+                self._complete(name)
+
+    def _complete(self, name: Any) -> None:
+        if self.failure(name) is None and self.fits[name][0].stage_predictions:
+            self._choose_stage(name)
+        if (failure := self.failure(name)) is None:
+            self.seconds_per_fit[name] = self.mean_seconds(name)
+        self._stop(name, failure)
+
+    def _stop(self, name: Any, failure: Failure | None) -> None:
+        """Ends a candidate's fitting, and frees the predictions of its stages."""
+        if failure is not None:
+            self._stopped[name] = failure
+        for fit in self.fits[name].values():
+            fit.stage_predictions = []
+
+    def _choose_stage(self, name: Any) -> None:
+        assert self._objective is not None
+        fits = [fit for _, fit in sorted(self.fits[name].items())]
+        targets = [self.validation_target(split) for split in range(len(fits))]
+        paths = StagePaths([fit.stage_predictions for fit in fits], targets, self._objective)
+        if (best := paths.best()) is None:
+            self._stop(name, Failure(Status.FAILED, "no stage had a finite loss on every fold"))
+            return
+        self.best_stage[name] = best
+        for split in range(len(fits)):
+            self.predictions(name, split)[...] = paths.at(split, best)
+        if len(fits) > 1 and self._predictions[name].size <= _MAX_VALUES_RESCORED:
+            honest = map(paths.honest, range(len(fits)))
+            self._honest_predictions[name] = np.concatenate(list(honest))

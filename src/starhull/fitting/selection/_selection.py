@@ -1,0 +1,293 @@
+"""Choosing the mixture from the out-of-fold predictions, refitting, and recording the result."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from starhull._runtime import Deadline, InputError
+from starhull.fitting.selection._choice import Chooser, NestedValidation, validate_choice
+from starhull.fitting.selection._fitting import (
+    OUT_OF_TIME,
+    Failure,
+    Fit,
+    Job,
+    list_failures,
+    predict_into,
+)
+from starhull.fitting.selection._results import HeldOut, Results
+from starhull.fitting.selection._runner import Runner
+from starhull.losses import Target, loss_name
+from starhull.mixing import Frontier, Mixture
+from starhull.model import (
+    CandidateScore,
+    Diagnostics,
+    ScoredRows,
+    Status,
+    Summary,
+    all_metrics,
+    if_finite,
+)
+from starhull.tables import Dataset, standard_error
+
+_N_SPELLS = 20  # Rows that are near in time err together, so each such stretch counts once.
+# Given a mixture and the predictions that chose it, returns what may be served in its place.
+Guard = Callable[[Mixture, Mapping[Any, np.ndarray], Chooser], Mixture]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One candidate. Times are mean seconds per split; a failed candidate's loss is infinite."""
+
+    name: Any
+    loss: float
+    weight: float
+    fit_time: float
+    predict_time: float
+    failure: str | None
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """What was chosen, and from what.
+
+    Attributes
+    ----------
+    models : dict of name to Model
+        The members, fitted on all rows, in the order of `mixture.members`.
+    cut_short : list
+        The members whose refit the deadline ended early.
+    not_refitted : list
+        The members that are instead the models that were validated, on the only split.
+    failures : dict of name to Failure
+        Why candidates were left out, in cross-validation or in their refit.
+    target : Target
+        With an entry for each of `held_out`.
+    """
+
+    mixture: Mixture
+    models: dict[Any, Any]
+    cut_short: list[Any]
+    not_refitted: list[Any]
+    failures: dict[Any, Failure]
+    held_out: HeldOut
+    target: Target
+    choose: Chooser
+
+    @property
+    def predictions(self) -> dict[Any, np.ndarray]:
+        """The out-of-fold predictions of the candidates that could be chosen."""
+        return {n: p for n, p in self.held_out.predictions.items() if n not in self.failures}
+
+    @property
+    def units(self) -> np.ndarray:
+        """For each entry, the independent unit that it belongs to: its group, spell or row."""
+        target, splits = self.target, self.held_out.splits
+        if target.groups is not None or target.time is None:
+            return self.held_out.rows if target.groups is None else target.groups
+        ranks = np.searchsorted(np.sort(target.time), target.time)
+        spells = splits * _N_SPELLS + ranks * _N_SPELLS // len(ranks)
+        return spells if len(np.unique(spells)) > 2 else self.held_out.rows
+
+    def validate(self) -> NestedValidation:
+        splits, honest = self.held_out.splits, self.held_out._honest_predictions
+        return validate_choice(
+            self.predictions, self.target, self.units, splits, self.choose, scored_by=honest
+        )
+
+    def leaderboard(self) -> list[Entry]:
+        """Best first."""
+        mixture, held_out = self.mixture, self.held_out
+        weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
+        entries = (
+            Entry(
+                name=name,
+                loss=float(risk),
+                weight=weights.get(name, 0.0),
+                fit_time=_mean_seconds(held_out.fit_times[name]),
+                predict_time=_mean_seconds(held_out.predict_times[name]),
+                failure=str(self.failures[name]) if name in self.failures else None,
+            )
+            for name, risk in zip(held_out.fit_times, mixture.risks, strict=True)
+        )
+        return sorted(entries, key=lambda entry: entry.loss)
+
+    def diagnostics(self) -> Diagnostics:
+        """What plots need. Nothing is computed until a plot asks for it."""
+        predictions, target, choose = self.predictions, self.target, self.choose
+
+        def frontier_of(entries: np.ndarray) -> Frontier:
+            some = {name: values[entries] for name, values in predictions.items()}
+            return choose.frontier(some, target.take(entries))
+
+        chosen_on = ScoredRows(self.mixture, self.held_out.predictions, target)
+        return Diagnostics(out_of_fold=chosen_on, costs=choose.costs, frontier=frontier_of)
+
+
+def select(
+    runner: Runner,
+    results: Results,
+    choose: Chooser,
+    deadline: Deadline,
+    guard: Guard | None = None,
+    fitted: Mapping[Any, Any] = {},
+    preferred: Any = None,
+) -> Selection:
+    """A member whose refit fails is left out, and the choice is made again.
+
+    `fitted` holds the models that need no refit. Ties go to `preferred`, and then to the first.
+    """
+    held_out, target, failures = results.held_out(), results.validation_target(), results.left_out()
+    choose = replace(choose, costs=choose.costs or held_out.costs())
+    names, models, cut_short = list(results.fits), dict(fitted), []
+    order = sorted(held_out.predictions, key=lambda name: name != preferred)
+    while usable := {name: held_out.predictions[name] for name in order if name not in failures}:
+        mixture = choose(usable, target)
+        mixture = mixture if guard is None else guard(mixture, usable, choose)
+        waiting = [name for name in names if name in mixture.members and name not in models]
+        jobs = [results.refit_job(name, deadline) for name in waiting]
+        kept = {n: model for n in waiting if (model := results.validated_model(n)) is not None}
+        models |= kept
+        for fit in runner.run(jobs, _if_worth_it(results) if kept else None):
+            if fit.name in kept and (fit.was_cut_short or fit.failure == OUT_OF_TIME):
+                continue
+            models.pop(fit.name, None)
+            if fit.failure is None:
+                models[fit.name] = fit.model
+                cut_short += [fit.name] * fit.was_cut_short
+            else:
+                detail = f"{fit.failure} (when refitted on all rows)"
+                failures[fit.name] = fit.failure._replace(detail=detail)
+        if models.keys() >= set(mixture.members):
+            risks = dict(zip(usable, mixture.risks, strict=True))
+            mixture = replace(
+                mixture,
+                names=names,
+                risks=np.array([risks.get(name, inf) for name in names]),
+                classes=target.classes,
+                chosen_on="same" if len(results.splits) == 1 else "out-of-fold",
+            )
+            return Selection(
+                mixture,
+                {name: models[name] for name in mixture.members},
+                [name for name in mixture.members if name in cut_short],
+                [n for n in mixture.members if models[n] is results.validated_model(n)],
+                {name: failures[name] for name in names if name in failures},
+                replace(held_out, predictions={name: held_out.predictions[name] for name in order}),
+                target,
+                choose,
+            )
+    # Data of the wrong type raises what any one of the candidates would have raised.
+    is_wrong_type = all(failure.is_type_error for failure in failures.values())
+    raise (TypeError if is_wrong_type else InputError)(
+        f"Every candidate failed; fix the data or a candidate.\n{list_failures(failures)}"
+    )
+
+
+def _if_worth_it(results: Results) -> Callable[[Job], bool]:
+    return lambda job: results.is_worth_refitting(job.name, job.budget.deadline)
+
+
+def _mean_seconds(seconds: np.ndarray) -> float:
+    return float(np.nansum(seconds) / max(1, np.isfinite(seconds).sum()))
+
+
+def predict_non_members(
+    test: Dataset, runner: Runner, results: Results, selection: Selection, deadline: Deadline
+) -> tuple[dict[str, np.ndarray], dict[str, Failure]]:
+    """The test predictions of the candidates that were not chosen, best first, and the failures.
+
+    They are refitted if the members were. That is without a validation set, so the test rows
+    cannot tell them when to stop.
+    """
+    costs, objective = selection.held_out.costs(), selection.choose.objective
+    jobs = [
+        results.refit_job(entry.name, deadline.earlier_by(costs[entry.name] * len(test)))
+        for entry in selection.leaderboard()
+        if entry.failure is None and entry.name not in selection.models
+    ]
+
+    def may_start(job: Job) -> bool:
+        return results.refit_seconds(job.name) <= job.budget.deadline.seconds_left
+
+    predictions, failures = {}, {job.name: OUT_OF_TIME for job in jobs}
+    validated = (Fit(job.name, 0, model=results.validated_model(job.name)) for job in jobs)
+    in_time = takewhile(lambda _: deadline.seconds_left > 0, validated)
+    for fit in in_time if selection.not_refitted else runner.run(jobs, may_start):
+        if fit.was_cut_short:
+            continue
+        X = fit.model and fit.model.inputs(test)
+        if failure := fit.failure or predict_into(fit, fit.model, X, test.target, objective):
+            failures[fit.name] = failure
+        elif fit.prediction is not None:
+            predictions[fit.name] = objective.clip(fit.prediction)
+            del failures[fit.name]
+    # Fits end in any order, which must not reach the certificate.
+    return {job.name: predictions[job.name] for job in jobs if job.name in predictions}, failures
+
+
+def summarize(
+    mixture: Mixture,
+    validation: NestedValidation,
+    target: Target,
+    leaderboard: Iterable[Entry],
+    failures: Mapping[Any, Failure],
+    *,
+    lost_on_metric: bool,
+    log_target: bool = False,
+    latencies: Mapping[Any, float] = {},
+    **fields: Any,
+) -> Summary:
+    """The record that fits and blends keep. If `lost_on_metric`, its figures are the winner's."""
+    honest, mixed, single = validation
+    metrics, single_metrics = (
+        all_metrics(prediction, target, mixture.loss, log_target)
+        for prediction in (single if lost_on_metric else mixed, single)
+    )
+    with np.errstate(all="ignore"):
+        losses = mixture.loss.value(single if lost_on_metric else mixed, target.y)
+        loss_error = standard_error(losses, target.weights, target.groups)
+        if target.sample_weight is not None:
+            counted = 1.0 * (target.weights > 0)
+            fields["_unweighted_loss"] = if_finite(float(np.average(losses, weights=counted)))
+            error = standard_error(losses, counted, target.groups)
+            fields["_unweighted_standard_error"] = if_finite(error)
+    return Summary(
+        loss=loss_name(mixture.loss),
+        leaderboard=tuple(
+            _candidate_score(entry, failures.get(entry.name), latencies.get(entry.name))
+            for entry in leaderboard
+        ),
+        selection_loss=float(mixture.risk),
+        honest_loss=honest.best_risk if lost_on_metric else honest.risk,
+        honest_single_loss=honest.best_risk,
+        gain_standard_error=0.0 if lost_on_metric else if_finite(honest.gain_standard_error),
+        _loss_standard_error=if_finite(loss_error),
+        constant_loss=honest.constant_risk,
+        beats_constant=bool(honest.beats_constant),
+        metrics=metrics,
+        single_metrics=single_metrics,
+        lost_on_metric=lost_on_metric,
+        log_target=log_target,
+        **fields,
+    )
+
+
+def _candidate_score(
+    entry: Entry, failure: Failure | None, latency: float | None
+) -> CandidateScore:
+    status = Status.OK if failure is None else failure.status
+    return CandidateScore(
+        name=entry.name,
+        loss=if_finite(entry.loss),
+        weight=entry.weight,
+        fit_seconds=entry.fit_time,
+        predict_seconds=entry.predict_time,
+        failure=entry.failure,
+        was_stopped=status not in (Status.OK, Status.FAILED),
+        status=status.value,
+        latency=latency,
+    )

@@ -1,0 +1,1 @@
+"""Finding copies, repeated entities and an order in time among the rows."""

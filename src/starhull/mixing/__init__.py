@@ -1,0 +1,5 @@
+"""The star on arrays, and the bounds that certify it."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,345 @@
+"""`certify`: from a mixture and held-out predictions to a certificate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from starhull._runtime import InputError, Pool
+from starhull.losses import (
+    Loss,
+    distinct_labels,
+    finite_numbers,
+    loss_label,
+    loss_name,
+    resolve_loss,
+)
+from starhull.mixing._candidates import Candidates, read_candidates
+from starhull.mixing._mixture import Mixture
+from starhull.mixing._pruning import choose_pruner
+from starhull.mixing._sample import Blend, Sample
+from starhull.mixing._star import usable_risks
+from starhull.mixing._targets import match_target, one_per_row
+from starhull.mixing.certificates._certificate import Certificate
+from starhull.mixing.certificates._comparison import (
+    AveragedBounds,
+    Bound,
+    Comparison,
+    GridPoint,
+    Units,
+    grid_points_around,
+    range_of_loss,
+)
+from starhull.mixing.certificates._wording import NOT_CONVEX, ROWS, Assumptions, word_assumptions
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Positions are among the given candidates. `weights` is empty for an arbitrary predictor."""
+
+    weights: dict[int, float]
+    baseline: int | None
+    has_every_candidate: bool
+
+
+def certify(
+    mix: Any,
+    predictions: Any,
+    y: Any,
+    rows: str,
+    confidence: float = 0.95,
+    *,
+    groups: Any = None,
+    folds: Any = None,
+    sample_weight: Any = None,
+    max_weight: float | None = None,
+    baseline: Any = None,
+    loss: str | Loss | None = None,
+    classes: Any = None,
+    target_range: tuple[float, float] | None = None,
+    n_jobs: int | None = None,
+    _assumptions: Assumptions = Assumptions(),
+) -> Certificate:
+    """Bound a mixture's gain over the winner, and its distance from the truly best candidate.
+
+    Parameters
+    ----------
+    mix : Mixture or array
+        The result of `star`; or, on fresh rows, any model's predictions for them.
+    predictions, y
+        As for `star`. On fresh rows, a mapping may hold only the members and the winner; then
+        there is no bound on the excess.
+    rows : "fresh", "same", "out-of-fold" or "adapted"
+        Rows that took no part in fitting or choosing; the held-out rows that chose the mixture;
+        pooled out-of-fold predictions that chose it; or rows that also steered the candidates,
+        as in early stopping or an adaptive search. The last two give a heuristic. A mixture that
+        an estimator chose knows which of them "same" means for it.
+    confidence : float
+        Of each bound on its own.
+    groups : array of shape (n,), optional
+        Rows of a group may depend on each other. Each group then counts as one row.
+    folds : array of shape (n,), optional
+        Each out-of-fold prediction's fold. Gives a bound about the fold models, which is valid
+        only if the folds ignored the data: not stratified, nor balanced by the groups' sizes.
+    sample_weight, max_weight : array of shape (n,) and float, optional
+        For weighted risks. `max_weight` must bound every future weight, and be set in advance.
+    baseline : name or index, optional
+        On fresh rows, the candidate that the gain is over. By default a mixture's winner, and
+        for other predictions the truly best candidate.
+    loss, classes, target_range
+        As for `star`, when `mix` is an array. A Mixture brings its own.
+    n_jobs : int, optional
+        Threads; every core by default.
+
+    Returns
+    -------
+    Certificate
+
+    Examples
+    --------
+    >>> import starhull
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.random(2000)
+    >>> held_out = y[:, None] + rng.normal(0, 0.2, (2000, 10))
+    >>> mix = starhull.star(held_out, y, "squared_error", target_range=(0, 1))
+    >>> cert = certify(mix, held_out, y, rows="same")
+    >>> cert.kind, cert.gain > 0
+    ('finite-sample', True)
+    """
+    rows = _check_rows(mix, rows, folds, baseline)
+    if not 0 < confidence < 1:
+        raise InputError(f"confidence must be between 0 and 1, such as 0.95; got {confidence!r}.")
+    loss, classes, target_range = _settings(mix, loss, classes, target_range)
+    candidates = read_candidates(predictions)
+    target, target_range = match_target(y, candidates, loss, None, classes, target_range)
+    positions = _locate(mix, predictions, candidates, baseline)
+    if rows != "fresh" and not positions.has_every_candidate:
+        raise InputError("On the rows that chose the mixture, give every candidate's predictions.")
+    parts = _read_units(candidates, groups, folds, sample_weight, max_weight)
+    loss_range = range_of_loss(loss, target_range, candidates.n_columns)
+    if isinstance(mix, Mixture):
+        target_range = mix._prediction_range
+    # Each fold takes a share of the probability of a miss, and so does the mean weight: for one
+    # side on fresh rows, and for both where the rows chose the mixture, and with it the side.
+    n_shares = 1 if sample_weight is None else 2 if rows == "fresh" else 3
+    alpha = (1 - confidence) / len(parts) / n_shares
+
+    with Pool(n_jobs) as pool, np.errstate(all="ignore"):
+        sample = Sample(candidates, target, target_range, loss, pool)
+        usable = _usable(sample, positions)
+        losses = sample.loss.value(_predict(mix, positions, sample), sample.y)
+        if not np.isfinite(losses).all():
+            raise InputError("The predictions to certify have a NaN or infinite loss: check them.")
+        n_tried = len(mix.risks) if rows != "fresh" else 1
+        by_part = [
+            _bound(sample, positions, units, losses, usable, loss_range, n_tried, alpha)
+            for units in parts
+        ]
+        rivals = usable if positions.baseline is None else [positions.baseline]
+        risk, *rival_risks = (
+            _mean(parts, values)
+            for values in (losses, *(sample.loss.value(sample.column(c), sample.y) for c in rivals))
+        )
+
+    counts = [len(units.means(losses)) for units in parts]
+    bounds = AveragedBounds(by_part, counts, loss_range, positions.has_every_candidate)
+    measured_gain = min(rival_risks) - risk
+    # Only a loss that cannot be negative makes the risk itself a bound on the excess.
+    trivial = min(loss_range, risk if losses.min() >= 0 else inf)
+    assumptions = replace(
+        _assumptions,
+        flaw=_assumptions.flaw or (None if loss.is_convex or rows == "fresh" else NOT_CONVEX),
+        per_fold_option=_assumptions.per_fold_option if loss.is_convex else None,
+        rows=rows,
+        by_fold=folds is not None,
+        unit="rows" if groups is None else "groups",
+        is_weighted=sample_weight is not None,
+        loss_range=loss_range,
+    )
+    rival = "every candidate" if baseline is None else f"candidate {baseline!r}"
+    if assumptions.absent_winner is not None:
+        rival = "its best member"
+    elif isinstance(mix, Mixture) and baseline in (None, mix.best):
+        rival, baseline = "the best single model", mix.best
+        if not np.isclose(mix.risks[mix._position(mix.best)], mix.risks.min(), rtol=1e-6, atol=0):
+            is_alone = mix.members == [mix.best]  # It may have been preferred to a better one.
+            rival = "the chosen single model" if is_alone else f"{rival} within the budget"
+    return Certificate(
+        excess=bounds.excess(),
+        gain=bounds.gain(),
+        kind=assumptions.kind,
+        confidence=confidence,
+        baseline=baseline,
+        risk=risk,
+        measured_gain=measured_gain,
+        n=sum(counts),
+        vacuous=bounds.is_vacuous(trivial),
+        rows_needed=bounds.units_needed(trivial, measured_gain),
+        assumptions=tuple(word_assumptions(assumptions, loss, baseline)),
+        rival=rival,
+        loss=loss_label(loss_name(loss)) + " of the logarithm" * assumptions.is_of_logarithm,
+        unit=assumptions.unit,
+        of_fold_models=assumptions.by_fold,
+    )
+
+
+def _check_rows(mix: Any, rows: str, folds: Any, baseline: Any) -> str:
+    """What the rows really are, given what the mixture knows of them."""
+    if rows not in ROWS:
+        raise InputError(f"rows must be one of {', '.join(map(repr, ROWS))}; got {rows!r}.")
+    if rows == "fresh":
+        if folds is not None:
+            raise InputError("folds are for out-of-fold predictions, not for fresh rows.")
+        return rows
+    is_star = isinstance(mix, Mixture) and len(mix.members) <= 2 and mix.best in mix.members
+    if not is_star or baseline is not None:
+        raise InputError(
+            "The rows that chose a mixture can certify only the winner and one partner, against "
+            "that winner. For more members, another baseline or another model, use rows='fresh'."
+        )
+    if "adapted" in (rows, mix.chosen_on):
+        return "adapted"
+    return "out-of-fold" if folds is not None or "out-of-fold" in (rows, mix.chosen_on) else rows
+
+
+def _settings(mix: Any, loss: Any, classes: Any, target_range: Any) -> tuple[Loss, Any, Any]:
+    if not isinstance(mix, Mixture):
+        return resolve_loss("log_loss" if loss is None else loss), classes, target_range
+    if not (loss is classes is target_range is None):
+        raise InputError(
+            "A Mixture brings its own loss, classes and target_range: give those to star, so that "
+            "what is certified is what combine returns."
+        )
+    return mix.loss, mix.classes, mix.target_range
+
+
+def _read_units(
+    candidates: Candidates, groups: Any, folds: Any, sample_weight: Any, max_weight: float | None
+) -> list[Units]:
+    weights = None
+    if sample_weight is not None:
+        weights = one_per_row(sample_weight, "sample_weight", candidates)
+        weights = finite_numbers(weights, "sample_weight")
+        if max_weight is None or not (weights.min() >= 0 < weights.max() <= max_weight < inf):
+            raise InputError(
+                "A valid bound needs sample weights between 0 and a max_weight that is set in "
+                "advance, since one rare heavy row could outweigh all of these. Give max_weight, "
+                "or leave the weights out."
+            )
+        weights = weights / max_weight
+    groups, folds = (
+        None if labels is None else distinct_labels(one_per_row(labels, name, candidates), name)[1]
+        for name, labels in (("groups", groups), ("folds", folds))
+    )
+    if folds is None:
+        return [Units(slice(None), groups, weights)]
+    return [Units(np.flatnonzero(folds == fold), groups, weights) for fold in np.unique(folds)]
+
+
+def _usable(sample: Sample, positions: Positions) -> np.ndarray:
+    is_usable = np.isfinite(usable_risks(sample.candidates, *choose_pruner(sample).compute_risks()))
+    for index in (*positions.weights, positions.baseline):
+        if index is not None and not is_usable[index]:
+            label = sample.candidates.label(index)
+            raise InputError(f"Candidate {label!r} has a NaN or infinite loss here: check it.")
+    return np.flatnonzero(is_usable)
+
+
+def _predict(mix: Any, positions: Positions, sample: Sample) -> np.ndarray:
+    if positions.weights:
+        return sample.predict(
+            Blend(np.array([*positions.weights]), np.array([*positions.weights.values()]))
+        )
+    own = read_candidates({"to certify": mix})
+    if (own.n_rows, own.n_columns) != (sample.n_rows, sample.candidates.n_columns):
+        raise InputError("The predictions to certify must have the same shape as each candidate's.")
+    alone = Sample(own, sample.target, sample.target_range, sample.stated_loss, sample.pool)
+    usable_risks(own, *choose_pruner(alone).compute_risks())
+    return alone.column(0)
+
+
+def _bound(
+    sample: Sample,
+    positions: Positions,
+    units: Units,
+    losses: np.ndarray,
+    usable: np.ndarray,
+    loss_range: float,
+    n_tried: int,
+    alpha: float,
+) -> tuple[Bound, Bound]:
+    """Upper bounds on the risk minus the truly best candidate's, and minus the baseline's."""
+    points, n_stars, n_ordered = [GridPoint(1.0, losses, positions.weights)], 1.0, 1.0
+    if n_tried > 1:
+        # These rows could have chosen any point of any segment, so all must hold at once.
+        pair = sorted(positions.weights, key=lambda member: member != positions.baseline)
+        step = positions.weights[pair[-1]] if len(pair) == 2 else 0.0
+        points, n_steps = grid_points_around(sample, pair, step, len(units.means(losses)))
+        n_ordered = n_tried * (n_tried - 1) * n_steps
+        n_stars = n_tried + n_tried * (n_tried - 1) * (n_steps - 1) / 2
+    comparison = Comparison(sample, units, points, loss_range, units.normaliser(len(losses), alpha))
+    if positions.baseline is None:
+        excess = comparison.against_best(usable, alpha)
+        return excess, excess
+    shortfall = comparison.against(positions.baseline, alpha / n_ordered).exact
+    if not positions.has_every_candidate:
+        return shortfall, shortfall
+    return comparison.against_best(usable, alpha / n_stars), shortfall
+
+
+def _mean(parts: Sequence[Units], losses: np.ndarray) -> float:
+    ones = np.ones(len(losses))
+    return float(np.mean([units.means(losses).sum() / units.means(ones).sum() for units in parts]))
+
+
+def certify_fresh(
+    mixture: Mixture,
+    predictions: Mapping[str, np.ndarray],
+    y: Any,
+    confidence: float,
+    assumptions: Assumptions = Assumptions(),
+    **options: Any,
+) -> Certificate:
+    """Against the winner if `predictions` hold it, else the member that scored best in the fit."""
+    if mixture.best not in predictions:
+        assumptions = replace(assumptions, absent_winner=mixture.best)
+        risks = {member: mixture.risks[mixture._position(member)] for member in mixture.members}
+        options["baseline"] = min(risks, key=risks.__getitem__)
+    return certify(
+        mixture, predictions, y, "fresh", confidence, _assumptions=assumptions, **options
+    )
+
+
+def _locate(mix: Any, predictions: Any, candidates: Candidates, baseline: Any) -> Positions:
+    """Find the mixture's members, and the baseline, among the candidates."""
+    labels = candidates.labels
+    if not isinstance(mix, Mixture):
+        return Positions({}, None if baseline is None else _position(labels, baseline), True)
+    own = list(range(len(mix.risks))) if mix.names is None else mix.names
+    is_keyed = isinstance(predictions, Mapping) or None not in (candidates.names, mix.names)
+    if not is_keyed:
+        if len(labels) != len(own):
+            raise InputError(
+                f"Got predictions of {len(labels)} candidates, but the mixture was chosen from "
+                f"{len(own)}: give them all, or a mapping that holds {mix.members}."
+            )
+        labels = own
+    weights = zip(mix.members, mix.weights.tolist(), strict=True)
+    # A candidate that was left out has no predictions to give.
+    needed = {label for label, risk in zip(own, mix.risks, strict=True) if np.isfinite(risk)}
+    return Positions(
+        {_position(labels, member): weight for member, weight in weights},
+        _position(labels, mix.best if baseline is None else baseline),
+        needed <= set(labels),
+    )
+
+
+def _position(labels: list[Any], label: Any) -> int:
+    if label not in labels:
+        raise InputError(
+            f"The predictions lack {label!r}. Give those of every member and of the best single "
+            "candidate, or name another model to compare with in baseline=."
+        )
+    return labels.index(label)

@@ -1,0 +1,171 @@
+"""Conformal intervals and sets of classes, at any level, from the scores of calibration rows."""
+
+from dataclasses import dataclass, field, replace
+from math import ceil, inf
+from typing import Literal, Self
+
+import numpy as np
+
+from starhull._runtime import warn
+from starhull.graph import (
+    COLUMN_OF_ONES,
+    Clip,
+    Concatenate,
+    Function,
+    InvalidModel,
+    Lookup,
+    Mix,
+    Part,
+    Product,
+    Rescale,
+    Select,
+    apply_part,
+    chain,
+)
+from starhull.losses import Target
+
+MAX_CALIBRATION_ROWS = 20_000
+# Many rows can tie with a cut, and another evaluator of the same graph rounds them differently.
+_ROUNDING = 1e-9
+_MAX_STRATA = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """What `predict(interval=)` rests on.
+
+    Attributes
+    ----------
+    kind : "approximate" or "exact"
+        Approximate intervals come from the out-of-fold predictions of other models than the
+        refitted one, or from test rows that are related. Exact ones were calibrated on independent
+        test rows, and cover at least the share that is asked for, on average, of rows that are
+        exchangeable with those.
+    n_rows : int
+        The rows that calibrated them.
+    """
+
+    kind: Literal["approximate", "exact"]
+    # Each row's residual over its scale or, for classes, the probability of its own class.
+    _scores: np.ndarray = field(repr=False)
+    _labels: np.ndarray | None = field(default=None, repr=False)
+    # From the features and then the prediction. None is a constant 1.
+    _scale: Part | None = field(default=None, repr=False)
+    # The target's least value, if most rows have it. Intervals then start there.
+    _floor: float | None = field(default=None, repr=False)
+    # 0 if no target was negative. No interval starts under it.
+    _least: float | None = field(default=None, repr=False)
+    # From the features to a row's stratum, from 0, and then that of each score. Rows such as those
+    # of a fitted entity are calibrated apart from the others.
+    _stratify: Part | None = field(default=None, repr=False)
+    _strata: np.ndarray | None = field(default=None, repr=False)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self._scores)
+
+    def _score(self, features: np.ndarray, prediction: np.ndarray, target: Target) -> np.ndarray:
+        """The prediction is as a loss takes it."""
+        if target.n_classes == 2:
+            return np.where(target.y, prediction, 1 - prediction)
+        if target.n_classes:
+            return prediction[np.arange(len(target)), target.y]
+        scale = apply_part(self._scale or COLUMN_OF_ONES, np.column_stack([features, prediction]))
+        return (target.y - prediction) / scale[:, 0]
+
+    def _with_scores(
+        self, scores: np.ndarray, labels: np.ndarray | None, strata: np.ndarray | None
+    ) -> Self:
+        """The scores are sorted, so that nothing ties one to its row."""
+        order = np.argsort(scores, kind="stable")
+        labels, strata = (v if v is None else v[order].astype(np.int32) for v in (labels, strata))
+        return replace(self, _scores=scores[order], _labels=labels, _strata=strata)
+
+    def _each_stratum(self) -> list[np.ndarray]:
+        """Marks its scores."""
+        if self._strata is None:
+            return [np.ones(self.n_rows, bool)]
+        return [self._strata == stratum for stratum in range(self._strata.max() + 1)]
+
+    def _by_stratum(self, values: np.ndarray, n_features: int) -> Part:
+        """From the features, and any columns after them, to the row's line of `values`."""
+        stratum = COLUMN_OF_ONES
+        if self._stratify is not None:
+            stratum = chain(Select(np.arange(n_features)), self._stratify)
+        keys = np.arange(max(len(values), 2), dtype=float)[1:]
+        lines = np.append(keys.astype(int) % len(values), 0)
+        return chain(stratum, Lookup(keys, False, values[lines]))
+
+    def _cuts(self, level: float, n_features: int, n_classes: int) -> Part:
+        """From the features to the least probability with which each class is in the set."""
+        cuts = [
+            [-_quantile(-self._scores[rows & (self._labels == k)], level) for k in range(n_classes)]
+            for rows in self._each_stratum()
+        ]
+        return self._by_stratum(np.clip(cuts, 0.0, 1.0) * (1 - _ROUNDING) - 1e-15, n_features)
+
+    def _bounds(self, level: float, n_features: int, limits: tuple[float, float]) -> Part:
+        """From the features and the prediction to both ends. The prediction lies between them."""
+        multiples = np.array(
+            [self._multiples(self._scores[rows], level) for rows in self._each_stratum()]
+        )
+        if multiples[:, 1].max() == inf:
+            warn(
+                f"{self.n_rows:,} rows calibrated the intervals, which is too few for a level of "
+                f"{level:g}, so they have no ends. Lower the level, or calibrate on more rows."
+            )
+        both, outward = Select(np.zeros(2, int)), np.array([-1.0, 1.0])
+        prediction = Select(np.array([n_features] * 2))
+        scale = chain(self._scale or COLUMN_OF_ONES, both)
+        offsets = Product((scale, self._by_stratum(multiples * (1 + _ROUNDING), n_features)))
+        margin = chain(prediction, Function("square"), Function("sqrt"))
+        margin = chain(
+            margin, Clip(np.zeros(2), np.full(2, 1e150)), Rescale(1e-13 * outward, 0 * outward)
+        )
+        low = max(value for value in (limits[0], self._floor, self._least) if value is not None)
+        ends = chain(
+            Mix((prediction, offsets, margin), np.ones(3)),
+            Clip(np.full(2, low), np.full(2, limits[1])),
+        )
+        # A model from a file may predict under the floor of the rows that calibrated it.
+        lower = chain(Select(np.array([0, 2])), Function("row_minimum"), Select(np.array([0])))
+        return chain(Concatenate((ends, prediction)), Concatenate((lower, Select(np.array([1])))))
+
+    def _multiples(self, scores: np.ndarray, level: float) -> tuple[float, float]:
+        """Of the scale, from the prediction to each end."""
+        if self._floor is not None:
+            return -inf, max(_quantile(scores, level), 0.0)
+        tail = (1 + level) / 2
+        return min(-_quantile(-scores, tail), 0.0), max(_quantile(scores, tail), 0.0)
+
+    def _warn_if_too_few(self, n_classes: int) -> None:
+        if self._labels is None and self.n_rows < 19:
+            warn(f"With only {self.n_rows} rows, 90% intervals have no ends. Calibrate on more.")
+        if self._labels is not None and np.bincount(self._labels, minlength=n_classes).min() < 9:
+            warn("Some class has under 9 rows, so it is in every 90% set. Calibrate on more.")
+
+    def _check(self, n_features: int, n_classes: int) -> None:
+        scores, labels, strata = self._scores, self._labels, self._strata
+        if not (
+            self.kind in ("approximate", "exact")
+            and scores.ndim == 1
+            and not np.isnan(scores).any()
+            and (labels is not None and labels.shape == scores.shape) == bool(n_classes)
+            and (self._scale is None or self._scale.output_width(n_features + 1) == 1)
+            and (strata is not None and strata.shape == scores.shape) == bool(self._stratify)
+            and (strata is None or (len(strata) and np.isin(strata, range(_MAX_STRATA)).all()))
+            and (self._stratify is None or self._stratify.output_width(n_features) == 1)
+        ):
+            raise InvalidModel("the intervals do not fit the model")
+
+
+def either_way(scores: np.ndarray) -> np.ndarray:
+    """The same sizes with signs in turn. A drift that the past showed may reverse."""
+    sizes = np.abs(scores)
+    return sizes * (-1.0) ** np.argsort(np.argsort(sizes, kind="stable"))
+
+
+def _quantile(scores: np.ndarray, level: float) -> float:
+    """A new score is at most this with probability `level`. It is infinite on too few rows."""
+    rank = ceil(round((len(scores) + 1) * level, 9))
+    return float(np.partition(scores, rank - 1)[rank - 1]) if 0 < rank <= len(scores) else inf

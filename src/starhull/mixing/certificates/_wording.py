@@ -1,0 +1,227 @@
+"""What a certificate rests on, as data, and every sentence that states it.
+
+The sentences are not in `report`, because `Certificate` itself offers them to Python callers.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+from typing import TYPE_CHECKING, Any, Literal
+
+from starhull._runtime import option
+from starhull.losses import Loss
+
+if TYPE_CHECKING:
+    from starhull.mixing.certificates._certificate import Certificate
+
+Kind = Literal["finite-sample", "asymptotic", "heuristic"]
+
+_ROW_SENTENCES = {
+    "fresh": "It assumes that nothing was fitted or chosen on them.",
+    "same": "It assumes that every candidate tried was given, and was fixed before they were seen.",
+    "out-of-fold": (
+        "Pooled out-of-fold predictions depend on each other, which no proof covers: {}use fresh "
+        "rows for a valid bound."
+    ),
+    "adapted": (
+        "The candidates adapted to these rows, which no proof covers: use fresh rows for a valid "
+        "bound."
+    ),
+}
+ROWS = tuple(_ROW_SENTENCES)
+NOT_CONVEX = (
+    "The proof for rows that chose the mixture needs a convex loss, and this one is not: use fresh "
+    "rows for a valid bound."
+)
+_PER_FOLD = (
+    "It is about the fold models, averaged over the folds, and not about models refitted on all "
+    "rows. It assumes that folds were drawn at random, and candidates fixed in advance."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assumptions:
+    """`certify` fills in the first group from its arguments. Its callers may know the rest.
+
+    Attributes
+    ----------
+    rows : one of `ROWS`
+    by_fold : bool
+        Whether each fold has its own bound.
+    loss_range : float
+        The most that two predictions' losses can differ on a row.
+    per_fold_option : str or None
+        How the caller's user asks for a bound for each fold. None if it would not be valid.
+    flaw : str or None
+        Sentences that say why no proof covers these rows, whatever `rows` is.
+    max_weight : float or None
+        For the words alone.
+    n_capped : int or None
+        If `max_weight` is only the largest that was fitted, the rows whose weight was cut to it.
+    ordered_by : str or None
+        The column by which the rows follow each other in time.
+    absent_winner : name or None
+        The best single model, if it is not a member and the best member stands in for it.
+    out_of_time, failed : tuple of str
+        Candidates that the search for the truly best one leaves out.
+    n_unseen_labels : int
+        Rows that were left out because their label was never fitted.
+    is_foreign : bool
+        Whether the predictions were made elsewhere, so that starhull cannot tell how.
+    """
+
+    rows: str = "fresh"
+    by_fold: bool = False
+    unit: Literal["rows", "groups"] = "rows"
+    is_weighted: bool = False
+    loss_range: float = inf
+
+    per_fold_option: str | None = "folds="
+    flaw: str | None = None
+    max_weight: float | None = None
+    n_capped: int | None = None
+    ordered_by: str | None = None
+    absent_winner: Any = None
+    out_of_time: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+    n_unseen_labels: int = 0
+    is_foreign: bool = False
+    ignores_weights: bool = False
+    is_of_logarithm: bool = False
+
+    @property
+    def has_proof(self) -> bool:
+        """Whether a proof covers the way that the rows were used."""
+        return self.rows in ("fresh", "same") or (self.rows == "out-of-fold" and self.by_fold)
+
+    @property
+    def kind(self) -> Kind:
+        if not self.has_proof or self.flaw or self.ordered_by is not None:
+            return "heuristic"
+        return "asymptotic" if self.loss_range == inf else "finite-sample"
+
+
+def word_assumptions(given: Assumptions, loss: Loss, baseline: Any) -> Iterator[str]:
+    if given.flaw:
+        yield given.flaw
+    if given.ordered_by is not None:
+        yield (
+            f"Rows that follow each other in {given.ordered_by!r} are not independent, and the "
+            "future may differ from them, so what the bound assumes does not hold."
+        )
+    if given.absent_winner is not None:
+        yield (
+            f"The best single model, {given.absent_winner}, is not a member, so the gain is over "
+            f"the best member, {baseline}."
+        )
+    yield f"It takes the {given.unit} as independent draws from the same source as future ones."
+    is_per_fold = given.by_fold and given.has_proof
+    per_fold = given.per_fold_option and f"give {given.per_fold_option} for the fold models, or "
+    yield _PER_FOLD if is_per_fold else _ROW_SENTENCES[given.rows].format(per_fold or "")
+    if given.unit == "groups":
+        yield "Each group counts once, whatever its size."
+    if given.n_capped is not None:
+        yield (
+            f"Risks are weighted, with weights capped at {given.max_weight:g}, the largest that "
+            f"was fitted; {given.n_capped:,} of these rows weighed more. For a bound without that "
+            f"cap, give {option('max_weight')}, a weight that no row can exceed."
+        )
+    elif given.is_weighted:
+        limit = "max_weight" if given.max_weight is None else f"{given.max_weight:g}"
+        yield f"Risks are weighted, and no weight may ever exceed {limit}."
+    if given.loss_range == inf:
+        can_clip = loss.takes == "means" and loss.domain[0] == -inf
+        remedy = ": stating a target range would allow a finite-sample one" * can_clip
+        if can_clip and loss.constants((0, 1)).range == inf:
+            remedy = ": a finite-sample one needs a target range, and the loss's `constants`"
+        yield f"The loss is unbounded, so a rare huge loss could break the bound{remedy}."
+    elif loss.takes == "means":
+        yield "Predictions are clipped to the target range, which no target may leave."
+    absent = {
+        "had no time for a last fit": given.out_of_time,
+        "failed or stopped early": given.failed,
+    }
+    for reason, names in absent.items():
+        if names:
+            listed = ", ".join(names)
+            yield f"The truly best candidate is sought without those that {reason}: {listed}."
+    if given.n_unseen_labels:
+        yield (
+            "It is about the labels that were fitted, and leaves out the "
+            f"{given.n_unseen_labels:,} of these rows with another."
+        )
+    if given.is_foreign and given.has_proof:
+        yield "Stratifying these rows, or tuning or stopping early on them, voids it."
+    if given.ignores_weights:
+        yield "Its risks are unweighted."
+
+
+def _how_sure(found: "Certificate") -> str:
+    return {
+        "finite-sample": f"With {100 * found.confidence:g}% confidence",
+        "asymptotic": f"With approximately {100 * found.confidence:g}% confidence",
+        "heuristic": "As a heuristic, not a proof",
+    }[found.kind] + ", for the fold models and not the refitted ones" * found.of_fold_models
+
+
+def word_verdict(found: "Certificate") -> str:
+    rival, sure = found.rival, _how_sure(found)
+    units, needed = f"{found.n:,} {found.unit}", _rows_needed(found)
+    if found.gain > 0:
+        return f"{sure}, the mixture beats {rival} by at least {_size(found.gain)} in {found.loss}."
+    if found.vacuous:
+        return f"The bound is vacuous: {units} are too few to say anything{needed}."
+    if found.gain == 0 == found.measured_gain:
+        return f"The mixture predicts just as {rival} does, so it has no gain to prove."
+    return f"{_shortfall(found)}, but {units} do not show that it is lower{needed}."
+
+
+def word_worst_case(found: "Certificate") -> str:
+    """The verdict as it reads beside an estimate, which may well show a gain that it cannot."""
+    if found.gain >= 0 or found.vacuous:
+        return word_verdict(found)
+    return f"{_shortfall(found)}{_rows_needed(found, 'rule that out')}."
+
+
+def _shortfall(found: "Certificate") -> str:
+    return (
+        f"{_how_sure(found)}, the mixture's {found.loss} is at most {_size(-found.gain)} above "
+        f"that of {found.rival}"
+    )
+
+
+def word_details(found: "Certificate") -> str:
+    """What follows the verdict: the bound against the truly best candidate, and the assumptions."""
+    sentences = []
+    if found.vacuous and found.gain > 0:
+        needed = _rows_needed(found)
+        sentences.append(f"The bound against the truly best candidate is vacuous{needed}.")
+    elif found.excess and found.baseline is not None and not found.vacuous:
+        sentences.append(_against_the_best(found.excess, found.gain))
+    sentences.append(f"This is {'an' if found.kind == 'asymptotic' else 'a'} {found.kind} bound.")
+    return " ".join([*sentences, *found.assumptions])
+
+
+def _rows_needed(found: "Certificate", effect: str = "do") -> str:
+    """The count extrapolates from these rows, whose gain may be luck."""
+    if not found.rows_needed:
+        return ""
+    condition = (
+        "the gain is real" if found.gain <= 0 < found.measured_gain else "all are like these"
+    )
+    return f"; about {found.rows_needed:,} {found.unit} would {effect}, if {condition}"
+
+
+def _against_the_best(excess: float, gain: float) -> str:
+    # The two bounds are separate, so the one against the harder rival can come out the stronger.
+    # Both cannot be claimed at the stated confidence, and the weaker claim is true of either.
+    if excess <= -gain:
+        return "The same holds against the truly best candidate, whichever that is."
+    if excess < 0:
+        return f"The mixture beats even the truly best candidate, by at least {_size(-excess)}."
+    return f"The mixture is within {_size(excess)} of the truly best candidate."
+
+
+def _size(value: float) -> str:
+    """Three significant digits, without an exponent where commas read better."""
+    return f"{float(f'{value:.3g}'):,.0f}" if 1e3 <= value < 1e15 else f"{value:.3g}"

@@ -1,0 +1,243 @@
+"""Each primitive in standard ONNX operators, in double precision."""
+
+from collections.abc import Callable
+from functools import partial, singledispatch
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from starhull.graph import (
+    Affine,
+    Elementwise,
+    Function,
+    Gather,
+    Part,
+    Program,
+    Spline,
+    SymmetricTrees,
+    Trees,
+)
+from starhull.model.export._onnx_nodes import DOUBLE, FLOAT, INT64, ML, Nodes
+
+# Gives the matrix of some of a step's inputs.
+Inputs = Callable[[Any], str]
+_EVERY = slice(None)
+_SAME = {
+    "abs": "Abs",
+    "add": "Add",
+    "divide": "Div",
+    "exp": "Exp",
+    "floor": "Floor",
+    "log": "Log",
+    "multiply": "Mul",
+    "round": "Round",
+    "sqrt": "Sqrt",
+}
+
+
+def add_program(program: Program, columns: list[str], add: Nodes) -> str:
+    """From a matrix of one column for each input, to the matrix of the outputs."""
+    tensors, widths = list(columns), [1] * len(columns)
+    tensor_of, column_of = np.zeros((2, program.n_slots), int)
+    tensor_of[program.inputs] = np.arange(len(columns))
+
+    def gather(among: np.ndarray, some: Any = _EVERY) -> str:
+        slots = among[some]
+        if not len(slots):  # It still has a row for each row.
+            return columns[0]
+        used, which = np.unique(tensor_of[slots], return_inverse=True)
+        starts = np.cumsum([0, *(widths[at] for at in used)])
+        matrix, wanted = (
+            add.side_by_side([tensors[at] for at in used]),
+            starts[which] + column_of[slots],
+        )
+        return (
+            matrix if np.array_equal(wanted, np.arange(starts[-1])) else add.columns(matrix, wanted)
+        )
+
+    for part, inputs, outputs in program.steps:
+        found = _add(part, partial(gather, inputs), len(inputs), add)
+        tensor_of[outputs], column_of[outputs] = len(tensors), np.arange(len(outputs))
+        tensors.append(found)
+        widths.append(len(outputs))
+    return gather(program.outputs)
+
+
+@singledispatch
+def _add(part: Part, inputs: Inputs, width: int, add: Nodes) -> str:
+    raise TypeError(f"{type(part).__name__} is not a primitive that ONNX can hold.")
+
+
+@_add.register
+def _elementwise(part: Elementwise, inputs: Inputs, width: int, add: Nodes) -> str:
+    if part.is_pairwise:
+        return _operation(
+            part.operation, inputs(slice(width // 2)), inputs(slice(width // 2, None)), add
+        )
+    constants = part.constants[:1] if len(np.unique(part.constants)) == 1 else part.constants
+    return _operation(
+        part.operation, inputs(_EVERY), len(constants) and add.constant(constants), add
+    )
+
+
+def _operation(name: str, x: str, y: Any, add: Nodes) -> str:
+    """Runtimes differ on the maximum of NaN, and several functions have no kernel for doubles."""
+    if name in _SAME:
+        return add(_SAME[name], x, y) if y else add(_SAME[name], x)
+    match name:
+        case "maximum" | "minimum":
+            is_beyond = add("Less" if name == "maximum" else "Greater", x, y)
+            return add("Where", add("Or", is_beyond, add("IsNaN", y)), y, x)
+        case "at_least" | "at_most":
+            is_within = add("GreaterOrEqual" if name == "at_least" else "LessOrEqual", x, y)
+            return add("Where", is_within, x, np.nan)
+        case "fill":
+            return add("Where", add("IsNaN", x), y, x)
+        case "is_missing":
+            return add("Cast", add("IsNaN", x), to=DOUBLE)
+        case "float32":
+            return add("Cast", add("Cast", x, to=FLOAT), to=DOUBLE)
+        case "square":
+            return add("Mul", x, x)
+        case "reciprocal":
+            return add("Div", 1.0, x)
+        case "logistic":
+            return add("Div", 1.0, add("Add", add("Exp", add("Neg", x)), 1.0))
+        case "expm1":
+            return add("Sub", add("Exp", x), 1.0)
+        case "log1p":
+            return add("Log", add("Add", x, 1.0))
+        case "trunc":
+            size = add("Floor", add("Abs", x))
+        case "asinh":
+            size = add(
+                "Log", add("Add", add("Abs", x), add("Sqrt", add("Add", add("Mul", x, x), 1.0)))
+            )
+    return add("Where", add("Less", x, 0.0), add("Neg", size), size)
+
+
+@_add.register
+def _softmax(part: Function, inputs: Inputs, width: int, add: Nodes) -> str:
+    return add("Softmax", inputs(_EVERY), axis=1)
+
+
+@_add.register
+def _affine(part: Affine, inputs: Inputs, width: int, add: Nodes) -> str:
+    if not width:
+        return add("Expand", part.bias[None], add("Shape", inputs(_EVERY)))
+    return add("Add", add("MatMul", inputs(_EVERY), part.weights), part.bias)
+
+
+@_add.register
+def _gather(part: Gather, inputs: Inputs, width: int, add: Nodes) -> str:
+    x, count = inputs(_EVERY), float(len(part.table) - 2)
+    row = add("Sub", x, float(part.first))
+    is_in_range = add("And", add("GreaterOrEqual", row, 0.0), add("Less", row, count))
+    is_listed = add("And", is_in_range, add("Equal", x, add("Floor", x)))
+    found = add("Where", is_listed, row, add("Where", add("IsNaN", x), count + 1, count))
+    return add.rows_of(part.table, add("Cast", found, to=INT64))
+
+
+@_add.register
+def _spline(part: Spline, inputs: Inputs, width: int, add: Nodes) -> str:
+    x = inputs(_EVERY)
+    piece = add.count_under(part.breaks, x, or_equal=True)
+    found = add.rows_of(part.coefficients[-1], piece)
+    if len(part.coefficients) > 1:
+        distance = add(
+            "Sub", x, add.rows_of(np.append(part.breaks[0], part.breaks)[:, None], piece)
+        )
+        for coefficients in part.coefficients[-2::-1]:
+            found = add("Add", add("Mul", found, distance), add.rows_of(coefficients, piece))
+    return add("Where", add("IsNaN", x), part.missing, found)
+
+
+@_add.register
+def _symmetric_trees(part: SymmetricTrees, inputs: Inputs, width: int, add: Nodes) -> str:
+    def category(column: int) -> str:
+        x, edges = inputs([column]), part.edges[column]
+        count = add("Cast", add.count_under(edges[edges < np.inf], x, or_equal=False), to=DOUBLE)
+        return add("Where", add("IsNaN", x), x, count)
+
+    return _add_trees(part.as_trees(), category, add)
+
+
+@_add.register
+def _trees(part: Trees, inputs: Inputs, width: int, add: Nodes) -> str:
+    return _add_trees(part, lambda column: inputs([column]), add)
+
+
+def _add_trees(trees: Trees, column: Callable[[int], str], add: Nodes) -> str:
+    """The ensemble operator returns only floats, so it finds the leaves, and doubles sum them."""
+    X, features, thresholds, blanks_go_right = _as_thresholds(trees, column, add)
+    n_trees, n_splits = len(trees.roots), len(trees.features)
+    tree_of = np.zeros(n_splits + 1, int)
+    tree_of[np.maximum(trees.roots, -1)] = np.arange(n_trees)
+    levels = list(trees.levels())
+    for splits in levels:
+        tree_of[np.maximum(trees.children[splits], -1)] = tree_of[splits, None]
+    # A node is a root, or a side of a split. Each tree's come together, with parents first.
+    order = np.concatenate([np.empty(0, int), *levels])
+    nodes = np.append(trees.roots, trees.children[order])
+    tree = np.append(np.arange(n_trees), tree_of[order].repeat(2))
+    by_tree = np.argsort(tree, kind="stable")
+    ids = np.empty(len(nodes), int)
+    ids[by_tree] = np.arange(len(nodes)) - np.searchsorted(tree[by_tree], tree[by_tree])
+    children = np.zeros((n_splits + 1, 2), int)
+    children[order] = ids[n_trees:].reshape(-1, 2)
+    nodes, tree, ids = nodes[by_tree], tree[by_tree], ids[by_tree]
+    is_leaf, split = nodes < 0, np.maximum(nodes, -1)
+    leaves = add(
+        "TreeEnsembleRegressor",
+        X,
+        domain=ML,
+        n_targets=n_trees,
+        nodes_treeids=tree.tolist(),
+        nodes_nodeids=ids.tolist(),
+        nodes_modes=np.where(is_leaf, "LEAF", "BRANCH_LEQ").tolist(),
+        nodes_featureids=np.append(features, 0)[split].tolist(),
+        nodes_values_as_tensor=numpy_helper.from_array(np.append(thresholds, 0.0)[split]),
+        nodes_truenodeids=children[split, 0].tolist(),
+        nodes_falsenodeids=children[split, 1].tolist(),
+        nodes_missing_value_tracks_true=np.append(~blanks_go_right, 0)[split].tolist(),
+        target_treeids=tree[is_leaf].tolist(),
+        target_nodeids=ids[is_leaf].tolist(),
+        target_ids=tree[is_leaf].tolist(),
+        target_weights=(~nodes[is_leaf]).astype(float).tolist(),
+    )
+    values = add("Gather", trees.leaves, add("Cast", leaves, to=INT64))
+    if not trees.outputs.any() and trees.leaves.shape[1] == len(trees.bias):
+        return add("Add", add("ReduceSum", values, [1], keepdims=0), trees.bias)
+    outputs = (trees.outputs[:, None] + np.arange(trees.leaves.shape[1])).ravel()
+    sums = add("MatMul", add("Flatten", values), np.eye(len(trees.bias))[outputs])
+    return add("Add", sums, trees.bias)
+
+
+def _as_thresholds(trees: Trees, column: Callable[[int], str], add: Nodes) -> tuple[Any, ...]:
+    """A matrix, and for each split its column there, its threshold, and the side for NaN.
+
+    A set of categories that is no range of codes gets a column of its own, of 0 and 1.
+    """
+    features, thresholds = np.zeros(len(trees.features), int), trees.thresholds.copy()
+    blanks_go_right, matrices, width = trees.goes_right[trees.offsets], [], 0
+    for feature in np.unique(trees.features).tolist() or [0]:
+        x, own, count = column(feature), trees.features == feature, int(trees.n_categories[feature])
+        features[own], sets = width, np.flatnonzero(own & np.isnan(thresholds))
+        matrices.append(x)
+        width += 1
+        if not len(sets):
+            continue
+        is_known = add("And", add("GreaterOrEqual", x, 0.0), add("Less", x, float(count)))
+        code = add("Where", is_known, add("Floor", x), np.nan)
+        offsets, which = np.unique(trees.offsets[sets], return_inverse=True)
+        sides = trees.goes_right[offsets[:, None] + np.arange(count + 1)]
+        is_range = ~(sides[:, 1:-1] > sides[:, 2:]).any(axis=1)
+        features[sets] = width + np.where(is_range, 0, (~is_range).cumsum())[which]
+        thresholds[sets] = np.where(is_range, (~sides[:, 1:]).sum(axis=1) - 0.5, 0.5)[which]
+        matrices.append(code)
+        if not is_range.all():
+            row = add("Cast", add("Where", is_known, add("Add", code, 1.0), 0.0), to=INT64)
+            matrices.append(add("Cast", add.rows_of(sides[~is_range].T, row), to=DOUBLE))
+        width += 1 + int((~is_range).sum())
+    return add.side_by_side(matrices), features, thresholds, blanks_go_right

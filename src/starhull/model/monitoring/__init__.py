@@ -1,0 +1,1 @@
+"""Watching batches of new rows for drift and for a rise in the loss."""

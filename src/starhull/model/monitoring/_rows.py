@@ -1,0 +1,184 @@
+"""Reading a batch for the monitor, in one pass: each row's id, its label and its predictions."""
+
+import re
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from starhull._runtime import InputError, listing, option
+from starhull.graph import texts_of, with_texts
+from starhull.model._decision import each_class
+from starhull.model._diagnostics import ScoredRows
+from starhull.model.monitoring._first_state import hash_unrounded
+from starhull.model.monitoring._seen_rows import Rows
+from starhull.model.monitoring._state import State
+from starhull.tables import (
+    Cells,
+    ParsedTable,
+    Roles,
+    Table,
+    has_targets,
+    hash_rows,
+    read_roles,
+    with_targets,
+    with_values,
+)
+
+if TYPE_CHECKING:
+    from starhull.model._table_model import TableModel
+
+_MAX_KEPT_CELLS = 2**23  # 64 MB of features, from which the new rows are then checked for drift.
+_MIN_KEPT_ROWS = 2000  # Enough for any drift that is an alarm.
+# What one format adds to a key and another does not: 7.0 for 7, or midnight after a date.
+_PADDING = re.compile(r"(?<=\d)\.0+$|(?<=\d{4}-\d\d-\d\d)[ T]00:00(:00(\.0+)?)?$")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BatchRows:
+    """Each array has an entry for each row, unless it says otherwise.
+
+    Attributes
+    ----------
+    by_key : dict
+        The rows under each key that the batch has columns for. The empty key is the features.
+    y : ndarray
+        NaN where there is no label.
+    weights, groups : ndarray or None
+        None if the table lacks the column.
+    is_copy : ndarray
+        Marks a row whose key and values are those of a row above it.
+    kept, values : ndarray
+        The positions of a sample of the rows, and what the schema's reader gives for them.
+    scored : ScoredRows or None
+        The labelled rows, in order.
+    hashes : ndarray
+        Of each row's features and label, as the model's sketch has them.
+    first_hashes : ndarray
+        Empty unless the state has batches from format 1.
+    """
+
+    by_key: dict[tuple[str, ...], Rows]
+    y: np.ndarray
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+    is_copy: np.ndarray
+    kept: np.ndarray
+    values: np.ndarray
+    scored: ScoredRows | None
+    hashes: np.ndarray
+    first_hashes: np.ndarray
+
+
+def read_batch(
+    model: "TableModel", table: Table, state: State, key: tuple[str, ...], secret: bytes
+) -> BatchRows:
+    """Ids are hashed with the `secret`, so that a state alone cannot confirm a guess at one."""
+    schema, structure = model.schema, model.summary._structure
+    wanted = Roles(model.summary.weight, structure.group)
+    earlier_keys = {seen.key for seen in state.seen}
+    optional = [schema.target, *wanted.headers, *(name for k in earlier_keys for name in k)]
+    present = table.match(list(dict.fromkeys([*key, *optional])), set(optional).difference(key))
+    roles = Roles(*(header if header in present else None for header in wanted))
+    keys = {each for each in {key, *earlier_keys} if each and set(each) <= set(present)}
+    needed = [*schema._reader.needed_from(table), *present]
+    with table.parse(table.in_order(needed)) as whole:
+        parsed, test = whole.without_totals(), None
+        parsed = parsed.take(~parsed.blank_rows())  # They only separate others.
+        if not len(parsed):
+            raise InputError(f"{table.label} has only blank rows. Give a table with data.")
+        rows = read_roles(parsed, roles).without_blank_roles()
+        if schema.target in present and has_targets(parsed[schema.target], schema):
+            test = model._read_targets(rows.without_zero_weights())
+        size = min(len(parsed), max(_MAX_KEPT_CELLS // len(schema.features), _MIN_KEPT_ROWS))
+        is_kept = np.zeros(len(parsed), bool)
+        is_kept[np.random.default_rng(0).choice(len(parsed), size, replace=False)] = True
+        is_text, start = [feature.is_text for feature in schema.features], 0
+        hashes, first_hashes, kept, members = [], [np.empty(0, np.uint64)], [], []
+        # A code such as -999 is what the monitor is there to raise an alarm for.
+        for values, _ in schema._reader.read(parsed, texts=[], refuses_codes=False):
+            features = schema._features(values)
+            hashes.append(hash_rows(features, is_text))
+            first_hashes += [hash_unrounded(features, schema)] if state.first_seen else []
+            members += [] if test is None else [model._predict_members(features)]
+            kept.append(np.asarray(values)[is_kept[start : start + len(features)]])
+            start += len(features)
+        ids = {each: _hash_keys(parsed, each, secret) for each in keys}
+        ids[()] = unkeyed = np.concatenate(hashes)
+        for word in np.frombuffer(secret, "<u4"):
+            ids[()] = with_values(ids[()], np.array([word], float))
+        y, unrest, scored = np.full(len(parsed), np.nan), np.ones(len(parsed)), None
+        if test is not None:
+            used = np.searchsorted(parsed.positions, test.rows.parsed.positions)
+            predictions = {
+                name: np.concatenate([m[name] for m in members])[used] for name in members[0]
+            }
+            target = structure.with_copies(test.target, ids[()][used])
+            scored = ScoredRows(model._mixture(), predictions, target)
+            y[used], unrest[used] = target.y, _unrest(scored)
+        is_copy = np.zeros(len(parsed), bool)
+        if key:
+            is_copy = _find_copies(parsed, key, ids[key], with_targets(ids[()], y))
+    return BatchRows(
+        by_key={each: Rows(each, values, y, unrest) for each, values in ids.items()},
+        y=y,
+        weights=None if rows.weights is None else np.nan_to_num(rows.weights, nan=1.0),
+        groups=rows.groups,
+        is_copy=is_copy,
+        kept=np.flatnonzero(is_kept),
+        values=with_texts(np.concatenate(kept), texts_of(values)),
+        scored=scored,
+        hashes=with_targets(unkeyed, y),
+        first_hashes=np.concatenate(first_hashes),
+    )
+
+
+def with_units(scored: ScoredRows, model: "TableModel", batch: BatchRows) -> ScoredRows:
+    """With no column of groups, runs of as many rows as a training group had stand in for them."""
+    profile = model._attachments.profile
+    if model.summary._structure.group is None or batch.groups is not None or profile is None:
+        return scored
+    runs = np.arange(len(scored.target)) // round(profile.rows_per_unit)
+    return scored._replace(target=replace(scored.target, groups=runs))
+
+
+def _unrest(scored: ScoredRows) -> np.ndarray:
+    """The chance that each row would get another label, were its outcome drawn again."""
+    y = scored.target.y
+    if scored.target.n_classes:
+        return 1 - each_class(scored.mixture.combine(scored.predictions))[np.arange(len(y)), y]
+    _, index, counts = np.unique(y, return_inverse=True, return_counts=True)
+    return 1 - (counts[index] - 1) / len(y)
+
+
+def _hash_keys(parsed: ParsedTable, key: tuple[str, ...], secret: bytes) -> np.ndarray:
+    ids = np.zeros(len(parsed), np.uint64)
+    for name in key:
+        ids = with_values(ids, _hash_cells(parsed[name], secret))
+    return ids
+
+
+def _hash_cells(cells: Cells, secret: bytes) -> np.ndarray:
+    """As whole numbers that a float holds exactly."""
+    levels, codes = cells.levels()
+    texts = (_PADDING.sub("", level).encode(errors="replace") for level in [*levels, ""])
+    digests = b"".join(blake2b(text, digest_size=8, key=secret).digest() for text in texts)
+    return (np.frombuffer(digests, "<u8") >> np.uint64(11)).astype(np.float64)[codes]
+
+
+def _find_copies(
+    parsed: ParsedTable, key: tuple[str, ...], ids: np.ndarray, contents: np.ndarray
+) -> np.ndarray:
+    remedy = f"Give {option('key')} the columns that together name a row"
+    if (is_blank := np.logical_and.reduce([parsed[name].blanks() for name in key])).any():
+        row = parsed.positions[is_blank.argmax()] + 1
+        raise InputError(f"Row {row:,} has no {listing(key)}. {remedy}, and fill them in.")
+    _, firsts, index = np.unique(ids, return_index=True, return_inverse=True)
+    if (differs := contents != contents[firsts[index]]).any():
+        rows = parsed.positions[[firsts[index[differs.argmax()]], differs.argmax()]] + 1
+        raise InputError(
+            f"Rows {rows[0]:,} and {rows[1]:,} differ, but have the same {listing(key)}. {remedy}, "
+            "such as a customer and a month."
+        )
+    return firsts[index] != np.arange(len(ids))

@@ -1,5 +1,0 @@
-"""Cross-validate candidates, choose a mixture from their predictions, and refit its members."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

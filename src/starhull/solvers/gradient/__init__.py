@@ -1,0 +1,1 @@
+"""Gradient methods: one loop, step rules and optimisers."""

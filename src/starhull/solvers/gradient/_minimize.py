@@ -1,0 +1,137 @@
+"""The loop: take a gradient, move, project, average."""
+
+from collections.abc import Callable, Iterator
+from itertools import repeat
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from starhull._runtime import InputError
+from starhull.solvers.gradient._optimizers import apply_update, project_onto_ball, resolve_optimizer
+from starhull.solvers.gradient._steps import Step, step_sizes
+
+_MAX_GRADIENT_GROWTH = 1e6  # A gradient this many times the first ones is taken for divergence.
+
+
+def minimize(
+    gradient: Callable[..., Any],
+    x0: Any,
+    *,
+    step: Step,
+    n_steps: int,
+    optimizer: str = "sgd",
+    decay: float = 0.9,
+    radius: float | None = None,
+    average: bool | str = False,
+    n_rows: int | None = None,
+    batch_size: int = 1,
+    shuffle: bool = True,
+    random_state: Any = 0,
+    callback: Callable[[np.ndarray], Any] | None = None,
+) -> np.ndarray:
+    """Minimise a function by (stochastic) gradient or subgradient descent.
+
+    It takes `n_steps` steps, and cannot tell how near the minimum they end. It warns if the
+    gradient has grown a millionfold.
+
+    Parameters
+    ----------
+    gradient : callable
+        `gradient(x)`: a subgradient, or a random vector whose mean is one. With `n_rows`,
+        `gradient(x, rows)`: the mean gradient over an array of row numbers.
+    x0 : array_like
+        The start, of any shape.
+    step : float or callable
+        A constant, or a function of the step's number t = 1, 2, ..., such as `LipschitzStep`.
+    n_steps : int
+    optimizer : "sgd", "momentum", "adagrad", "rmsprop" or "adam"
+    decay : float
+        The fraction that each step keeps of the velocity, or of RMSProp's mean square.
+    radius : float, optional
+        Keeps |x| at most this.
+    average : bool or "recent"
+        False returns the last point, and True the mean of those at which gradients were taken.
+        "recent" gives point t the weight t^2, which forgets the start sooner.
+    n_rows, batch_size : int
+        Split rows 0, ..., n_rows - 1 into batches, pass after pass.
+    shuffle : bool
+        Whether each pass has a new random order.
+    random_state : int, Generator or None
+    callback : callable, optional
+        Called with a copy of the point after each step.
+
+    Returns
+    -------
+    ndarray of the shape of `x0`
+
+    Examples
+    --------
+    >>> minimize(lambda x: 2 * (x - [3, 4]), [0, 0], step=0.25, n_steps=50, radius=1)
+    array([0.6, 0.8])
+    """
+    rule = resolve_optimizer(optimizer, decay)
+    counts = n_steps, batch_size, 1 if n_rows is None else n_rows
+    for name, count in zip(("n_steps", "batch_size", "n_rows"), counts, strict=True):
+        if not isinstance(count, Integral) or count < 1:
+            raise InputError(f"{name} must be a whole number from 1; got {count!r}.")
+    if radius is not None and not radius > 0:
+        raise InputError(f"radius must be None or positive; got {radius!r}.")
+    x = np.array(x0, dtype=np.float64, order="C")
+    point = x.reshape(-1)
+    memory, total, ones = rule.memory(point), np.zeros_like(point), np.ones_like(point)
+    ball = np.inf if radius is None else float(radius)
+    project_onto_ball(rule, point, memory, ones, ball)
+    batches = repeat(()) if n_rows is None else _batches(n_rows, batch_size, shuffle, random_state)
+    first_norm = 0.0
+    for t in range(1, n_steps + 1):
+        grad = _checked(gradient(x.copy(), *next(batches)), x, t)
+        if t <= 3 or first_norm == 0:
+            first_norm = max(first_norm, abs(grad).max())
+        total += averaging_weights(average, t) * point
+        apply_update(rule, point, grad, memory, step_sizes(step, range(t, t + 1))[0], t)
+        project_onto_ball(rule, point, memory, ones, ball)
+        if callback is not None:
+            callback(x.copy())
+    if abs(grad).max() > _MAX_GRADIENT_GROWTH * first_norm:
+        raise InputError(
+            f"The gradient grew from {first_norm:.3g} to {abs(grad).max():.3g}, so the steps seem "
+            "to diverge: lower step, or set a radius."
+        )
+    return averaged_point(average, point, total, n_steps).reshape(x.shape)
+
+
+def _batches(n_rows: int, size: int, shuffle: bool, seed: Any) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(seed)
+    while True:
+        order = rng.permutation(n_rows) if shuffle else np.arange(n_rows)
+        yield from ((order[start : start + size],) for start in range(0, n_rows, size))
+
+
+def _checked(gradient: Any, x: np.ndarray, t: int) -> np.ndarray:
+    grad = np.array(gradient, dtype=np.float64)
+    if grad.shape != x.shape:
+        raise InputError(f"gradient must return the shape of x0, {x.shape}; got {grad.shape}.")
+    if not np.isfinite(grad).all():
+        raise InputError(
+            f"The gradient is not finite at step {t}: check the function and x0, or lower step."
+        )
+    return grad.reshape(-1)
+
+
+def averaging_weights(average: bool | str, counts: Any) -> Any:
+    """The weight, in the average, of the iterate before each of these steps (counted from 1)."""
+    counts = np.asarray(counts, dtype=np.float64)
+    if average not in (True, False, "recent"):
+        raise InputError(f"average must be True, False or 'recent'; got {average!r}.")
+    return counts * counts if average == "recent" else np.full_like(counts, average)
+
+
+def averaged_point(
+    mode: bool | str, last: np.ndarray, total: np.ndarray, n_steps: int
+) -> np.ndarray:
+    """The point to return. `total` is the sum of the iterates times `averaging_weights`."""
+    if mode == "recent":
+        n = n_steps + 1  # The last point counts too.
+        return (total + float(n * n) * last) / (n * (n + 1) * (2 * n + 1) / 6)
+    return total / n_steps if mode else last.copy()

@@ -1,0 +1,269 @@
+"""Standard errors and intervals for the coefficients of a linear model.
+
+With H the summed Hessian and M the variance of the summed gradient, the covariance is H^-1 M H^-1.
+The classical M is the dispersion times H. The robust one is measured on the residuals. A penalty
+biases the estimates by an unknown amount, so all of this is taken at the fit with no penalty.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isfinite
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import stdtr, stdtrit
+
+from starhull._runtime import InputError, listing
+from starhull.losses import Logistic, Loss, Poisson, Softmax, Squared, has_log_link
+from starhull.solvers.inference._columns import CentredColumns, invert, root_of_inverse
+from starhull.solvers.inference._derivatives import derivatives_at
+from starhull.solvers.inference._diagnosis import Unpenalised, collinear_groups, fit_unpenalised
+from starhull.solvers.inference._sandwich import Sandwich, stretches_of
+from starhull.solvers.inference._table import Coefficient, CoefficientTable
+
+MAX_COEFFICIENTS = 4_000  # The time grows as the cube of their number.
+_OVERDISPERSED = 1.5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedTerms:
+    """A linear model, and the rows that it was fitted on.
+
+    Attributes
+    ----------
+    groups, time : ndarray or None
+        As for a `Target`.
+    loss : Loss
+        Of scores.
+    coefs, intercepts : ndarray of shapes (k, d) and (k,)
+        `intercepts` is None for a model with none.
+    is_penalised : bool
+        Whether a penalty or a constraint may hold the estimates back.
+    classes : sequence of str
+        With k > 1, what each score is of.
+    scale, shift : float
+        Turn a score into the target's units, if `y` was standardised.
+    """
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+    offset: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    time: np.ndarray | None = None
+    loss: Loss
+    coefs: np.ndarray
+    intercepts: np.ndarray | None
+    is_penalised: bool
+    names: Sequence[str]
+    classes: Sequence[str] = ()
+    scale: float = 1.0
+    shift: float = 0.0
+
+
+class _Uncertainty(NamedTuple):
+    """For each coefficient. Its interval is `centre`, plus or minus Student's t times `width`."""
+
+    classical: np.ndarray
+    robust: np.ndarray
+    centre: np.ndarray
+    width: np.ndarray
+    degrees: np.ndarray
+
+
+def tabulate(
+    fit: FittedTerms, confidence: float = 0.95, robust: bool | None = None
+) -> CoefficientTable:
+    """`robust` says which errors the intervals and p-values use. By default, those that hold."""
+    if not (isinstance(confidence, Real) and 0 < confidence < 1):
+        raise InputError(f"confidence is a fraction such as 0.95, not {confidence!r}.")
+    has_intercept, is_softmax = fit.intercepts is not None, fit.loss.multiclass
+    names = ["intercept"] * has_intercept + list(fit.names)
+    estimates = np.column_stack([fit.intercepts, fit.coefs]) if has_intercept else fit.coefs
+    classes, notes = list(fit.classes), []
+    if is_softmax:
+        estimates = estimates[1:] - estimates[0]
+        notes.append(f"Each class is compared with {classes.pop(0)!r}.")
+    is_logit = isinstance(fit.loss, Logistic | Softmax)
+    if robust is None:  # Only a class's variance follows from its mean.
+        is_plain = fit.groups is fit.time is None and (fit.weights is None or all(fit.weights == 1))
+        robust = not (is_logit and is_plain)
+    errors = _Uncertainty(*np.full((5, estimates.size), np.nan))
+    if reason := _why_no_errors(fit, estimates, is_logit):
+        notes.append(reason)
+    else:
+        with np.errstate(all="ignore"):
+            errors = _Errors(fit, estimates, names, notes).compute(robust)
+    terms = [f"{of}: {name}" for of in classes for name in names] if classes else names
+    shifts = fit.shift * (np.arange(estimates.size) % len(names) < has_intercept)
+    estimates, centres = (
+        values.ravel() * fit.scale + shifts for values in (estimates, errors.centre)
+    )
+    with np.errstate(all="ignore"):
+        widths = errors.width * fit.scale
+        reach = widths * stdtrit(errors.degrees, (1 + confidence) / 2)
+        bounds = np.minimum(centres - reach, estimates), np.maximum(centres + reach, estimates)
+        p_values = 2 * stdtr(errors.degrees, -np.abs(centres / widths))
+        ratios = np.exp([estimates, *bounds]) if is_logit or has_log_link(fit.loss) else []
+    both = errors.classical * fit.scale, errors.robust * fit.scale
+    figures = np.array([estimates, *both, *bounds, p_values, *ratios]).T.tolist()
+    rows = (
+        Coefficient(term, first, *(value if isfinite(value) else None for value in rest))
+        for term, (first, *rest) in zip(terms, figures, strict=True)
+    )
+    return CoefficientTable(tuple(rows), tuple(notes), float(confidence))
+
+
+def _why_no_errors(fit: FittedTerms, estimates: np.ndarray, is_logit: bool) -> str | None:
+    if fit.loss.task == "classification" and not is_logit:
+        return "This loss is no likelihood, so there are no errors. Use log_loss for them."
+    if estimates.size > MAX_COEFFICIENTS:
+        return f"There are no errors for over {MAX_COEFFICIENTS:,} coefficients. Use fewer columns."
+    if estimates.shape[1] >= (len(fit.y) if fit.weights is None else np.count_nonzero(fit.weights)):
+        return (
+            "There are no errors, since the rows are no more than the columns. Use fewer columns."
+        )
+    return None
+
+
+class _Errors:
+    """Works on the rows that have weight."""
+
+    def __init__(
+        self, fit: FittedTerms, estimates: np.ndarray, names: list[str], notes: list[str]
+    ) -> None:
+        self.fit, self.estimates, self.names, self.notes = fit, estimates, names, notes
+        weights = np.ones(len(fit.y)) if fit.weights is None else fit.weights
+        rows = slice(None) if weights.all() else np.flatnonzero(weights)
+        self.columns = CentredColumns(fit.X[rows], fit.intercepts is not None)
+        self.y, self.weights = fit.y[rows], weights[rows]
+        self.offset = np.zeros((len(self.y), 1)) if fit.offset is None else fit.offset[rows, None]
+        self.groups = None if fit.groups is None else fit.groups[rows]
+        has_times = fit.time is not None and fit.time[rows].min() < fit.time[rows].max()
+        self.stretches = (
+            stretches_of(fit.time[rows]) if fit.time is not None and has_times else None
+        )
+
+    def compute(self, robust: bool) -> _Uncertainty:
+        fit, columns, w, k = (
+            self.fit,
+            self.columns,
+            self.weights[:, None, None],
+            len(self.estimates),
+        )
+        coefs = columns.from_original(self.estimates)
+        refit = Unpenalised(coefs, np.zeros(columns.width, bool), 0)
+        if fit.is_penalised or not fit.loss.attains_minimum:
+            refit = fit_unpenalised(columns, fit.loss, self.y, self.weights, self.offset, coefs)
+        coefs = refit.coefs if fit.is_penalised else coefs
+        scores = columns.times(coefs.T) + self.offset
+        gradient, observed, expected = derivatives_at(fit.loss, scores, self.y, self.weights)
+        change = sparse.kron(sparse.eye_array(k), columns.to_original(), "csr")
+        root = root_of_inverse(columns.gram(w * expected))[0]
+        half, degrees = change @ root, len(self.y) - root.shape[1] / k
+        influence = expected_influence = half @ root.T
+        if not np.array_equal(observed, expected):
+            influence = change @ invert(columns.gram(w * observed))[0]
+        variances = Sandwich(
+            columns=columns,
+            gradient=w[:, 0] * gradient,
+            information=w * expected,
+            weights=self.weights / self.weights.mean(),
+            influence=influence,
+            expected_influence=expected_influence,
+            root=root,
+        ).variances(self.groups, self.stretches)
+        is_known = np.tile(self._diagnose(refit), k) & half.any(axis=1)
+        classical = variances.plain
+        if self.groups is self.stretches is None:
+            classical = self._dispersion(gradient, expected, degrees) * np.sum(half**2, axis=1)
+        self._explain(robust)
+        squares = classical, variances.plain, variances.corrected if robust else classical
+        classical, plain, width = np.where(is_known, np.sqrt(squares), np.nan)
+        of_t = np.full(len(width), degrees if isinstance(fit.loss, Squared) else np.inf)
+        centre = change @ coefs.ravel()
+        return _Uncertainty(classical, plain, centre, width, variances.degrees if robust else of_t)
+
+    def _dispersion(self, gradient: np.ndarray, expected: np.ndarray, degrees: float) -> float:
+        """Pearson's estimate, except where the distribution fixes it at 1."""
+        loss = self.fit.loss
+        if loss.task == "classification":
+            return 1.0
+        squares = gradient[:, 0] ** 2 / expected[:, 0, 0].clip(1e-300)
+        pearson = float(self.weights @ squares / degrees)
+        if not isinstance(loss, Poisson):
+            return pearson
+        if not 1 / _OVERDISPERSED < pearson < _OVERDISPERSED:
+            self.notes.append(
+                f"The targets' variance is {pearson:.3g} times what Poisson counts would have, so "
+                "trust the robust errors and not the classical ones."
+            )
+        return 1.0
+
+    def _diagnose(self, refit: Unpenalised) -> np.ndarray:
+        """Notes collinearity and separation, and marks the columns whose errors mean something."""
+        columns, names = self.columns, np.array(self.names, dtype=object)
+        is_known = np.ones(len(names), bool)
+        _, null_space, scales = invert(columns.gram(self.weights[:, None, None]))
+        for group in collinear_groups(null_space):
+            named = list(names[group[group >= columns.has_intercept]])
+            if len(named) == 1:
+                fault = f"{named[0]!r} is the same in every row"
+            else:
+                fault = f"{listing(named)} are collinear: one follows from the others"
+            effect = "set by the penalty alone" if self.fit.is_penalised else "arbitrary"
+            self.notes.append(
+                f"{fault}, so such estimates are {effect} and have no errors. Leave one out."
+            )
+            is_known[group] = False
+        if columns.has_intercept and null_space.size:
+            row = columns.to_original()[[0]].toarray()[0] / scales
+            is_known[0] = np.abs(row @ null_space).max() < 1e-6 * np.linalg.norm(row)
+        if refit.n_separated:
+            first = int(columns.has_intercept)
+            named = list(names[first:][refit.is_separating[first:]])
+            self.notes.append(self._separation(named, refit.n_separated))
+            is_known &= ~refit.is_separating & (refit.n_separated < len(self.y) / 2)
+        return is_known
+
+    def _separation(self, names: list[str], n_rows: int) -> str:
+        what = "the class" if self.fit.loss.task == "classification" else "a target of 0"
+        effect = (
+            "Only the penalty keeps such estimates finite, and they have no errors."
+            if self.fit.is_penalised
+            else "Such estimates grow without limit, and have no errors. Merge rare categories, or "
+            "use a penalty."
+        )
+        cause = f"Separation: {listing(names)} can predict {what} perfectly in {n_rows:,} rows."
+        return f"{cause} {effect}"
+
+    def _explain(self, robust: bool) -> None:
+        if self.fit.is_penalised:
+            self.notes.append(
+                "The fit is penalised or constrained, which biases its estimates. So errors, "
+                "intervals and p-values are those of the free fit, and each interval is stretched "
+                "to hold its estimate."
+            )
+        units = [
+            f"the {len(np.unique(codes)):,} {words}"
+            for codes, words in ((self.groups, "groups"), (self.stretches, "stretches of time"))
+            if codes is not None
+        ]
+        if len(units) == 2:
+            self.notes.append(f"Errors allow for dependence within {' and within '.join(units)}.")
+        else:
+            self.notes.append(
+                f"All errors take {units[0] if units else 'the rows'} as independent."
+            )
+        if not units and np.ptp(self.weights):
+            self.notes.append(
+                "The classical errors take a row of weight w as the mean of w cases. The robust "
+                "ones hold for any weights."
+            )
+        self.notes.append(
+            "Intervals and p-values use the robust errors, widened where little data decides them."
+            if robust
+            else "Intervals and p-values use the classical errors."
+        )

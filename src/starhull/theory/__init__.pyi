@@ -1,0 +1,46 @@
+from ._bounds import (
+    chaining_bound as chaining_bound,
+    cover_bound as cover_bound,
+    entropy_rate as entropy_rate,
+    finite_bound as finite_bound,
+    floor_cost as floor_cost,
+    log_loss_bound as log_loss_bound,
+    power_loss_bound as power_loss_bound,
+    softmax_bound as softmax_bound,
+)
+from ._check import (
+    Counterexample as Counterexample,
+    LossCheck as LossCheck,
+    check_loss as check_loss,
+)
+from ._complexity import (
+    Complexity as Complexity,
+    linear_offset_complexity as linear_offset_complexity,
+    offset_complexity as offset_complexity,
+)
+from ._linear import (
+    LinearConstants as LinearConstants,
+    TableProblem as TableProblem,
+    linear_constants as linear_constants,
+    table_problem as table_problem,
+)
+from ._margin import Margin as Margin, margin as margin
+from ._plan import Plan as Plan, plan as plan
+from ._stability import (
+    Stability as Stability,
+    Tradeoff as Tradeoff,
+    measure_stability as measure_stability,
+    stability_bound as stability_bound,
+    tradeoff as tradeoff,
+)
+from ._surrogate import (
+    Decomposition as Decomposition,
+    surrogate_decomposition as surrogate_decomposition,
+)
+from .experiments._output import (
+    describe as describe,
+    plot_destinations as plot_destinations,
+    save_plot as save_plot,
+    to_json as to_json,
+)
+from .experiments._registry import TITLES as TITLES, run_experiment as run_experiment
