@@ -1,7 +1,7 @@
-import importlib
 import json
 import pickle
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -229,9 +229,7 @@ def test_record_refuses_bad_arguments_at_once():
     assert not trial.user_attrs
 
 
-def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "optuna", None)
-    monkeypatch.delitem(sys.modules, "starhull.integrations.optuna")
-    monkeypatch.delitem(sys.modules, "starhull.estimators._optuna")
-    with pytest.raises(ImportError, match=r"pip install 'starhull\[optuna\]'"):
-        importlib.import_module("starhull.integrations.optuna")
+def test_a_missing_extra_is_named():
+    program = "import sys; sys.modules['optuna'] = None; import starhull.integrations.optuna"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "pip install 'starhull[optuna]'" in done.stderr.splitlines()[-1]
