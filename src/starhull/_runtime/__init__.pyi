@@ -1,3 +1,10 @@
+from ._checks import (
+    Check as Check,
+    Checked as Checked,
+    number as number,
+    one_of as one_of,
+    whole_number as whole_number,
+)
 from ._clock import (
     Deadline as Deadline,
     OutOfTime as OutOfTime,
@@ -33,7 +40,12 @@ from ._files import (
     paths_among as paths_among,
     replacing as replacing,
 )
-from ._jit import inlined as inlined, kernel as kernel, seconds_compiling as seconds_compiling
+from ._jit import (
+    inlined as inlined,
+    kernel as kernel,
+    seconds_compiling as seconds_compiling,
+    source_digest as source_digest,
+)
 from ._kernel_cache import (
     cache_folder as cache_folder,
     mark_compiled as mark_compiled,

@@ -10,6 +10,8 @@ from contextvars import ContextVar
 from typing import Any
 
 _IN_COMMAND = ContextVar("in_command", default=False)
+# The flags that are not simply their keyword with hyphens.
+FLAGS = {"n_jobs": "--jobs", "random_state": "--seed"}
 # After a space, argparse would take such a value for another flag. It does not so take -200.
 _LIKE_A_FLAG = re.compile(r"-(?!\d*\.?\d+$).")
 
@@ -61,7 +63,7 @@ def option(keyword: str, value: Any = None) -> str:
     if not _IN_COMMAND.get():
         given = values[0] if len(values) == 1 else values
         return f"`{keyword}`" if value is None else f"{keyword}={given!r}"
-    flag = f"--{keyword.replace('_', '-')}"
+    flag = FLAGS.get(keyword, f"--{keyword.replace('_', '-')}")
     if value is None or value is True:
         return flag
     texts = map(str, values)

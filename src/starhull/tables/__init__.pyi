@@ -12,6 +12,11 @@ from ._grammar import TIME as TIME
 from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME, describe_code as describe_code
 from ._missing import FarCodes as FarCodes, Marks as Marks
 from ._parsed import ParsedTable as ParsedTable
+from ._read_options import (
+    ReadOptions as ReadOptions,
+    as_header as as_header,
+    as_headers as as_headers,
+)
 from ._record import RecordReader as RecordReader
 from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles
 from ._schema import Column as Column, Label as Label, Schema as Schema
@@ -20,12 +25,7 @@ from ._scoring import (
     read_scoring as read_scoring,
     stated_task as stated_task,
 )
-from ._table import (
-    Table as Table,
-    as_header as as_header,
-    as_headers as as_headers,
-    open_table as open_table,
-)
+from ._table import Table as Table, open_table as open_table
 from ._target import (
     find_filled_targets as find_filled_targets,
     read_target_column as read_target_column,

@@ -1,0 +1,68 @@
+"""Dataclasses of options, whose fields say in their annotations which values they take."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from inspect import get_annotations
+from math import inf
+from numbers import Integral, Real
+from types import NoneType
+from typing import Any, NamedTuple, get_args
+
+from starhull._runtime._errors import UsageError, option
+
+
+class Check(NamedTuple):
+    """Goes in a field's `Annotated`. `read` returns the value to keep, or None to refuse it.
+
+    `expected` ends the sentence "This option is ...".
+    """
+
+    expected: str
+    read: Callable[[Any], Any]
+
+    def __call__(self, name: str, value: Any) -> Any:
+        with suppress(TypeError, ValueError, OverflowError):
+            if (plain := self.read(value)) is not None:
+                return plain
+        is_short = isinstance(value, str | Real | tuple | None)
+        shown = repr(value) if is_short else type(value).__name__
+        raise UsageError(f"{option(name)} is {self.expected}, not {shown}.")
+
+
+def one_of(*choices: str) -> Check:
+    words = f"{', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}"
+    return Check(words, lambda value: value if value in choices else None)
+
+
+def whole_number(least: int, most: float = inf, expected: str = "") -> Check:
+    def read(value: Any) -> int | None:
+        is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+        return int(value) if is_whole and least <= value <= most else None
+
+    end = "up" if most == inf else f"to {most:,}"
+    return Check(expected or f"a whole number from {least} {end}", read)
+
+
+def number(expected: str, is_allowed: Callable[[float], bool]) -> Check:
+    return Check(
+        expected,
+        lambda value: (
+            float(value) if isinstance(value, Real) and is_allowed(float(value)) else None
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Passes each field through its `Check`, unless it is None and its type allows that."""
+
+    def __post_init__(self) -> None:
+        # A subclass that redeclares a field, as the command's do, keeps the check of its base.
+        for base in type(self).__mro__:
+            for name, annotation in get_annotations(base).items():
+                for check in getattr(annotation, "__metadata__", ()):
+                    value = getattr(self, name)
+                    is_unset = value is None and NoneType in get_args(annotation.__origin__)
+                    if isinstance(check, Check) and not is_unset:
+                        object.__setattr__(self, name, check(name, value))
