@@ -18,41 +18,30 @@ validation:
   unrecognized_links: warn
 
 nav:
-  - Home: index.md
-  - Fit a table:
-      - getting-started.md
+  - Start:
+      - index.md
       - command.md
-      - reading.md
+      - python.md
+  - Fit a table:
       - tables.md
       - splits.md
       - portfolio.md
-      - time-limits.md
-  - Compete:
-      - choosing.md
+      - pricing.md
+      - cluster.md
+  - Mix your own models:
       - estimators.md
-      - search.md
       - blend.md
-      - Clusters: cluster.md
   - Use a model:
-      - Price: pricing.md
-      - Explain: explain.md
-      - Deploy: deploy.md
-      - Intervals: intervals.md
-      - Evaluate: evaluate.md
-      - Monitor: monitor.md
-  - Reference:
-      - losses.md
-      - linear-models.md
-      - star-glm.md
-      - gradient-methods.md
-      - networks.md
-      - model-file.md
-      - privacy.md
+      - explain.md
+      - evaluate.md
+      - saving.md
+      - deploy.md
+      - monitor.md
+  - Look something up:
+      - models.md
       - benchmarks.md
-  - Theory:
-      - certificates.md
       - theory.md
-      - experiments.md
+      - internals.md
   - API:
       - api/starhull.md
       - api/results.md
