@@ -1,6 +1,7 @@
-"""What is public. The manual's API pages and tests/surface.txt are both made from this.
+"""Every name that must keep working.
 
-`python tools/surface.py` prints every name and signature.
+`python tools/surface.py` prints them with their signatures, and tests/surface.txt pins that list.
+The manual's API pages show the part of it that users need: tools/manual.py says which.
 """
 
 import inspect
@@ -55,8 +56,8 @@ _SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 
 def names_in(module_name: str) -> dict[str, Any]:
     module = import_module(module_name)
-    found = {name: getattr(module, name) for name in sorted(module.__all__)}
-    return {name: value for name, value in found.items() if not inspect.ismodule(value)}
+    exports = {name: getattr(module, name) for name in sorted(module.__all__)}
+    return {name: value for name, value in exports.items() if not inspect.ismodule(value)}
 
 
 def results() -> dict[str, type]:
@@ -69,10 +70,10 @@ def commands() -> list[str]:
 
 def members(kind: type) -> dict[str, Any]:
     """The methods and properties that starhull, and no base class of another library, gives it."""
-    own = (base for base in kind.__mro__ if base.__module__.startswith("starhull"))
-    names = sorted({name for base in own for name in vars(base) if not _NOT_OURS.fullmatch(name)})
-    found = {name: getattr(kind, name) for name in names}
-    return {name: v for name, v in found.items() if inspect.isroutine(v) or is_property(v)}
+    bases = (base for base in kind.__mro__ if base.__module__.startswith("starhull"))
+    names = sorted({name for base in bases for name in vars(base) if not _NOT_OURS.fullmatch(name)})
+    values = {name: getattr(kind, name) for name in names}
+    return {name: v for name, v in values.items() if inspect.isroutine(v) or is_property(v)}
 
 
 def is_property(member: Any) -> bool:
@@ -102,16 +103,16 @@ def signature(thing: Any) -> str:
     """Without annotations, which each Python prints in its own way."""
     if inspect.isclass(thing) and issubclass(thing, BaseException):
         return ""
-    found = inspect.signature(thing).parameters.values()
-    kept = [p.replace(annotation=p.empty) for p in found if p.name != "self" and p.name[0] != "_"]
-    return str(inspect.Signature(kept))
+    parameters = inspect.signature(thing).parameters.values()
+    public = [p for p in parameters if p.name != "self" and p.name[0] != "_"]
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in public]))
 
 
 def _lines_of_class(name: str, kind: type) -> Iterator[str]:
-    found = members(kind)
-    for attribute in sorted({*attributes(kind), *found}):
-        is_method = attribute in found and not is_property(found[attribute])
-        yield f"{name}.{attribute}{signature(found[attribute]) if is_method else ''}"
+    routines = members(kind)
+    for attribute in sorted({*attributes(kind), *routines}):
+        is_method = attribute in routines and not is_property(routines[attribute])
+        yield f"{name}.{attribute}{signature(routines[attribute]) if is_method else ''}"
 
 
 def lines() -> Iterator[str]:
