@@ -1,7 +1,6 @@
 """Objectives agree with their losses, and the registry is all that a new loss needs."""
 
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -62,15 +61,17 @@ def test_a_loss_that_declares_no_objective_is_refused_by_name():
 
 
 def test_the_manuals_new_loss_needs_its_module_and_one_line(tmp_path):
+    """Only those two files are replaced, so the kernels come from the package's own cache."""
     module, line, _ = EXAMPLES
-    package = shutil.copytree(Path(starhull.__file__).parent, tmp_path / "starhull")
-    (package / "losses/_expectile.py").write_text(module, "utf-8")
-    registry = package / "losses/_registry.py"
-    registry.write_text(registry.read_text("utf-8").removesuffix(")\n") + f"{line[1:]})", "utf-8")
+    registry = (Path(starhull.__file__).parent / "losses/_registry.py").read_text("utf-8")
+    (tmp_path / "_expectile.py").write_text(module, "utf-8")
+    (tmp_path / "_registry.py").write_text(registry.removesuffix(")\n") + f"{line[1:]})", "utf-8")
     rng = np.random.default_rng(0)
     x = rng.normal(size=300)
     pd.DataFrame({"x": x, "y": rng.gamma(5, np.exp(x))}).to_csv(tmp_path / "t.csv", index=False)
     script = """
+import os, starhull.losses
+starhull.losses.__path__.insert(0, os.getcwd())
 import numpy
 from scipy.stats import expectile
 from starhull import LinearRegressor, load
@@ -78,7 +79,7 @@ from starhull.fitting import _candidates
 from starhull.cli import main
 whole = _candidates.default_portfolio
 _candidates.default_portfolio = lambda *given: {"boosting": whole(*given)["boosting"]}
-assert main("fit t.csv --target y --loss expectile:0.8".split()) == 0
+assert main("fit t.csv --target y --loss expectile:0.8 --jobs 1".split()) == 0
 assert main("evaluate t.starhull t.csv".split()) == 0
 assert load("t.starhull").summary.beats_constant
 x, y = numpy.loadtxt("t.csv", delimiter=",", skiprows=1).T

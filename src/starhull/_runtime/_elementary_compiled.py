@@ -15,12 +15,16 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from starhull._runtime import _elementary
 
-_DOUBLE, _INT = ir.DoubleType(), ir.IntType(64)
+_DOUBLE = ir.DoubleType()
+_INT = ir.IntType(64)
 # ln 2 in two parts; the first ends in zero bits, so its product with an exponent is exact.
-_LN2_HIGH, _LN2_LOW = float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33")
+_LN2_HIGH = float.fromhex("0x1.62e42feep-1")
+_LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
 _ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
-_ROUNDER_BITS, _ONE_BITS, _ROOT_HALF_BITS = 0x4338 << 48, 0x3FF << 52, 0x3FE6A09E667F3BCD
-_MAX_S = (math.sqrt(2) - 1) / (math.sqrt(2) + 1)
+_ROUNDER_BITS = 0x4338 << 48
+_ONE_BITS = 0x3FF << 52
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_MAX_S = (math.sqrt(2) - 1) / (math.sqrt(2) + 1)  # The largest s of `build_log_reduction`.
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "forceinline": True}
 
 

@@ -1,5 +1,6 @@
 """The one JIT decorator."""
 
+import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,19 +10,13 @@ from threading import Lock
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
-import starhull._runtime._elementary_compiled  # noqa: F401  (lets kernels call exp, log and where)
+from starhull._runtime import _elementary_compiled  # Lets kernels call exp, log and where.
 
-# Kernels inline code from these files, and numba's cache watches only the kernel's own file.
-_INLINED_SOURCES = (
-    "_runtime/_jit.py",
-    "_runtime/_simd.py",
-    "_runtime/_elementary*.py",
-    "losses/*.py",
-    "solvers/gradient/_optimizers.py",
-    "solvers/_matrix_kernels.py",
-)
+# A module that has none of these defines nothing that a kernel can call.
+_DECORATORS = ("kernel", "inlined", "overload", "intrinsic")
 
 
 class _Enabling(event.Listener):
@@ -67,11 +62,43 @@ def seconds_compiling() -> float:
     return float(_COMPILING.duration) if _COMPILING.done else 0.0
 
 
+def source_digest(*module_names: str) -> str:
+    """Changes with anything that code compiled from these modules can hold.
+
+    numba's cache watches only a kernel's own file, but a kernel also inlines the compiled functions
+    that its module imports, and freezes the constants and the layouts of named tuples.
+    """
+    modules, digest = list(module_names), 0
+    for module_name in modules:  # The list grows as imports are followed.
+        namespace = vars(sys.modules[module_name])
+        digest = zlib.crc32(_source(namespace["__file__"]), digest)
+        for name, value in list(namespace.items()):
+            if name.isupper() or isinstance(value, type):
+                digest = zlib.crc32(_frozen(value).encode(), digest)
+            elif callable(value) and _is_compiled(value) and value.__module__ not in modules:
+                modules.append(value.__module__)
+    return f"{digest:08x}"
+
+
 @cache
-def _inlined_digest() -> int:
-    package = Path(__file__).parents[1]
-    paths = [path for pattern in _INLINED_SOURCES for path in sorted(package.glob(pattern))]
-    return zlib.crc32(b"".join(path.read_bytes() for path in paths))
+def _source(path: str) -> bytes:
+    return Path(path).read_bytes()
+
+
+def _is_compiled(function: Callable[..., Any]) -> bool:
+    home = getattr(function, "__module__", None) or ""
+    return home.startswith("starhull.") and any(map(vars(sys.modules[home]).get, _DECORATORS))
+
+
+def _frozen(value: Any) -> str:
+    """What a kernel would keep of a global, written in the same way by every process."""
+    if isinstance(value, tuple | list | dict):
+        return repr([*map(_frozen, value.items() if isinstance(value, dict) else value)])
+    if isinstance(value, type) and issubclass(value, tuple):
+        return repr((value.__module__, getattr(value, "_fields", ())))
+    if isinstance(value, np.ndarray | np.generic):
+        return repr((value.dtype, value.tolist()))
+    return repr(value) if isinstance(value, int | float | str) else ""
 
 
 def kernel(
@@ -85,13 +112,15 @@ def kernel(
 
     `reorder` lets sums be regrouped, which vectorises them. NaN and infinity always keep their
     meaning. Threads come from `Pool`: numba's own pools abort under Python threads
-    or kill forked children. A kernel may call pieces of its own file and of `_INLINED_SOURCES`.
+    or kill forked children. Import by name what a kernel takes from another module, so that
+    `source_digest` sees it.
     `variant` tells apart the kernels that one closure makes, which would share a name in the cache.
     Only other kernels can call an `internal` one, which spares compiling its Python wrapper.
     """
     if function is None:
         return partial(kernel, reorder=reorder, variant=variant, internal=internal)
-    function.__qualname__ += f"_{_inlined_digest():08x}_" + "".join(f"{flag:d}" for flag in variant)
+    digest = source_digest(__name__, _elementary_compiled.__name__, function.__module__)
+    function.__qualname__ += f"_{digest}_" + "".join(f"{flag:d}" for flag in variant)
     flags = {"contract", "reassoc", "nsz"} if reorder else {"contract"}
     compiled = _njit(function, nogil=True, fastmath=flags, no_cpython_wrapper=internal)
     # Raised when no cache folder is writable: compile in every process instead.

@@ -17,8 +17,11 @@ from starhull._runtime._elementary_compiled import build_log_reduction, build_lo
 
 WIDTH = 8
 FLOAT64 = 0.0  # A number to pass as `like`.
-_I32, _I64, _DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
-_VECTOR, _BITS = ir.VectorType(_DOUBLE, WIDTH), ir.VectorType(_I64, WIDTH)
+_I32 = ir.IntType(32)
+_I64 = ir.IntType(64)
+_DOUBLE = ir.DoubleType()
+_VECTOR = ir.VectorType(_DOUBLE, WIDTH)
+_BITS = ir.VectorType(_I64, WIDTH)
 
 
 class _LanesType(types.Type):
@@ -80,8 +83,8 @@ smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<",
 
 
 def _mask(builder: Any, vector: Any, keep: int, put: int = 0) -> Any:
-    kept = builder.and_(builder.bitcast(vector, _BITS), _BITS([keep] * WIDTH))
-    return builder.bitcast(builder.or_(kept, _BITS([put] * WIDTH)), _VECTOR)
+    masked = builder.and_(builder.bitcast(vector, _BITS), _BITS([keep] * WIDTH))
+    return builder.bitcast(builder.or_(masked, _BITS([put] * WIDTH)), _VECTOR)
 
 
 def _build_exponent(builder: Any, vector: Any) -> Any:

@@ -19,6 +19,7 @@ from numba.extending import (
     unbox,
 )
 
+from starhull._runtime import source_digest
 from starhull.losses._base import Loss
 from starhull.losses._lookup import SCORE_LOSSES
 from starhull.losses._probabilities import NegativeLog
@@ -33,6 +34,7 @@ _BUILT_IN: list[Any] = [
 # Kernels pass one number at a time, which a loss of several classes cannot take.
 _COMPILED: list[Any] = [kind for kind in dict.fromkeys(_BUILT_IN) if not kind.multiclass]
 _PARAMETERS = sorted({field.name for kind in _COMPILED for field in fields(kind)})
+_METHODS = ("value", "gradient", "hessian", "conjugate")
 
 # What a kernel annotates its loss argument with. Importing the name also teaches numba these types.
 CompiledLoss = Any
@@ -44,9 +46,15 @@ def is_compiled(loss: Loss) -> bool:
 
 
 class _LossType(types.Type):
+    """Its name is part of the key in numba's cache, so it holds a digest of the loss's source.
+
+    The cache pickles it, so it does not refer to the loss's class, which may since have moved.
+    """
+
     def __init__(self, kind: type[Loss]) -> None:
-        self.kind = kind
-        super().__init__(f"Loss[{kind.__name__}]")
+        methods = (getattr(kind, name) for name in _METHODS)
+        digest = source_digest(__name__, *(method.__module__ for method in methods))
+        super().__init__(f"Loss[{kind.__name__}, {digest}]")
 
 
 @register_model(_LossType)
@@ -58,7 +66,7 @@ class _LossModel(models.StructModel):
 @unbox(_LossType)
 def _unbox(loss_type: Any, loss: Any, c: Any) -> Any:
     struct = cgutils.create_struct_proxy(loss_type)(c.context, c.builder)
-    for field in fields(loss_type.kind):
+    for field in fields(_KINDS[loss_type]):
         parameter = c.pyapi.object_getattr_string(loss, field.name)
         setattr(struct, field.name, c.unbox(types.float64, parameter).value)
         c.pyapi.decref(parameter)
@@ -68,14 +76,15 @@ def _unbox(loss_type: Any, loss: Any, c: Any) -> Any:
 def _compile_method(name: str) -> None:
     options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
     overload_method(_LossType, name, jit_options=options, strict=False)(
-        lambda self, first, y: getattr(self.kind, name)
+        lambda self, first, y: getattr(_KINDS[self], name)
     )
 
 
 _TYPES = {kind: _LossType(kind) for kind in _COMPILED}
+_KINDS = {loss_type: kind for kind, loss_type in _TYPES.items()}
 for _kind in _COMPILED:
     typeof_impl.register(_kind)(lambda loss, _: _TYPES[type(loss)])
 for _parameter in _PARAMETERS:
     make_attribute_wrapper(_LossType, _parameter, _parameter)
-for _method in ("value", "gradient", "hessian", "conjugate"):
+for _method in _METHODS:
     _compile_method(_method)
