@@ -46,7 +46,7 @@ if __name__ == "__main__":
         duckdb.from_df(table).write_csv(source)
         starhull.fit_table(table[:20_000], "y", time_limit=15).save(path)
         model = starhull.load(path, warm=True)
-        batches = [rows for rows, _ in model.schema._reader.read(open_table(table))]
+        batches = [rows for rows, _ in model.schema.reader.read(open_table(table))]
         own = seconds(lambda: [model._whole.predict_proba(rows) for rows in batches])
         copy = seconds(lambda: duckdb.read_csv(source).write_csv(out))
         command = [sys.executable, "-m", "starhull", "predict", path, source, "-o", out]

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -34,7 +35,8 @@ def read(found, cells):
 
 
 def of_first_release(schema):
-    return schema.from_json(schema.to_json(), "0.1.0")
+    features = [replace(f, takes_ticks=True, takes_any_zone=True) for f in schema.features]
+    return replace(schema, features=features)
 
 
 def day(text):

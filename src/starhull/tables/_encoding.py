@@ -58,11 +58,10 @@ class ColumnReader:
         headers: Sequence[str],
         decimal: str | None,
         missing: Sequence[str],
-        is_first_release: bool,
     ) -> None:
         self.columns = column_encodings(features)
         self.graph, self._decimal = encoding_graph(self.columns), decimal
-        self.missing, self._is_first_release = missing, is_first_release
+        self.missing = missing
         self._headers, self.names = headers, [column.first.name for column in self.columns]
         # A new text is read by its words, and a new entity is what the model was validated on.
         self.open_ended = {f.name for f in features if f.is_text or f.is_entity}
@@ -173,7 +172,7 @@ class ColumnReader:
         typed = cells.values if is_in_frame and feature.unit != TIME else None
         if typed and typed.kind == "number" and typed.distinct is None and feature.sign != "%":
             values = typed.extended_floats()
-        elif self._is_first_release and not is_in_frame and _are_ticks(cells):
+        elif feature.takes_ticks and not is_in_frame and _are_ticks(cells):
             ticks = cells.values.array
             values = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64))
         else:
@@ -216,7 +215,7 @@ class ColumnReader:
             words = "leaves its century open. Write years with four digits."
             bad.add(cells, dates.doubtful_century(feature.years), words)
         is_doubtful = dates.doubtful_zone(feature.zone)
-        if not (feature.zone or self._is_first_release):
+        if not (feature.zone or feature.takes_any_zone):
             words = (
                 "has a time zone, but the fitted times had none. Give it with no zone, on the "
                 "clocks that those were on."
@@ -233,7 +232,7 @@ def warn_of_unseen(unseen: Mapping[str, int]) -> None:
 
 
 def _are_ticks(cells: Cells) -> bool:
-    """The durations and periods of Parquet, which release 0.1 took for plain numbers."""
+    """Whether these are durations or periods, which Parquet stores as integers."""
     return (cells.type.is_period or cells.type.kind == "time") and cells.values.distinct is None
 
 

@@ -68,7 +68,7 @@ def read_scoring(
     if given_loss is None and target.exposure is not None and target.y.min() >= 0:
         given_loss = "poisson"
     loss, notes = _read_loss(given_loss, schema), []
-    if (exposure := schema._exposure) is not None:
+    if (exposure := schema.exposure) is not None:
         _check_exposure(loss, log_target)
         notes.append(f"Each prediction is {exposure.name!r} times a fitted rate.")
     fitted_range = target_range = _read_target_range(given_range, loss, schema, target.y)

@@ -41,7 +41,7 @@ def parse_for_testing(
 ) -> Iterator[TableRows]:
     """The rows that count: all but a row of totals, and those of weight 0."""
     needed, roles = (
-        schema._reader.needed_from(table, schema.target),
+        schema.reader.needed_from(table, schema.target),
         roles_in(table, weight, structure),
     )
     for role, header in roles._asdict().items():
@@ -95,7 +95,7 @@ def read_test_set(
             )
     used, exposures = ~np.isnan(values), None
     n_missing = int((~used & ~unseen).sum())
-    if (exposure := schema._exposure) is not None:
+    if (exposure := schema.exposure) is not None:
         mark = parsed.table.decimal or exposure.decimal or schema.decimal
         exposures = read_numbers(parsed[exposure.name], mark, None)
         used = exposed_rows(parsed[exposure.name], exposures, values, schema.target)

@@ -154,7 +154,7 @@ def read_given_target(
 
 
 def _with_exposure(target: Target, features: FeatureColumns, schema: Schema) -> Target:
-    return target if schema._exposure is None else replace(target, exposure=features.column(-1))
+    return target if schema.exposure is None else replace(target, exposure=features.column(-1))
 
 
 def _find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
