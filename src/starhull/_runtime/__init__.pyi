@@ -63,6 +63,7 @@ from ._partitions import (
     per_part as per_part,
 )
 from ._processes import end_with_parent as end_with_parent, exit_on_signals as exit_on_signals
+from ._scratch import empty_predictions as empty_predictions
 from ._simd import (
     FLOAT64 as FLOAT64,
     WIDTH as WIDTH,

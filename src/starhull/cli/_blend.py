@@ -103,34 +103,42 @@ def blend(
     json
         Print the result as JSON.
     """
-    from starhull.fitting import TruthColumns, blend_files
+    from starhull.fitting import blend_files
+    from starhull.model import FitOptions
     from starhull.report import REPORT, file_progress, print_blend, print_line, print_object
     from starhull.tables import SUBMISSION
 
     inputs = (*files, truth, *(test or ()), sample)
     check_outputs(inputs, force, output=(output, SUBMISSION), report=(report, REPORT))
+    options = FitOptions(
+        target,
+        task=task,
+        weight=weight,
+        group=group,
+        positive=positive,
+        log_target=log_target,
+        loss=loss,
+        metric=metric,
+        max_models=None if max_models == "any" else int(max_models),
+        target_range=target_range,
+        force=force,
+        **asdict(reading),
+    )
     with file_progress() as advance:
         result = blend_files(
             files,
             truth,
-            TruthColumns(target=target, id=id_, weight=weight, group=group, fold=fold),
+            options,
+            id_=id_,
+            fold=fold,
+            column=column,
             tests=test or (),
             sample=sample,
             output=output,
             verbatim=verbatim,
-            force=force,
-            column=column,
-            positive=positive,
-            task=task,
-            log_target=log_target,
-            loss=loss,
-            metric=metric,
-            max_models=None if max_models == "any" else int(max_models),
-            target_range=target_range,
             bound=bound,
             confidence=confidence,
             on_progress=advance,
-            **asdict(reading),
         )
     if report is not None:
         from starhull.report import write_blend_report

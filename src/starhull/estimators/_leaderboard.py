@@ -1,17 +1,29 @@
 """How each candidate did, as records that print as a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from math import isnan
+from math import inf, isnan
 from textwrap import shorten
 from typing import Any
 
 from starhull.estimators._scoring_guard import ScoringCheck
 from starhull.estimators._search_results import describe
-from starhull.fitting import Entry, HonestEstimate, Selection
+from starhull.fitting import HonestEstimate, Selection, leaderboard
 from starhull.mixing import Mixture
 
-_MAX_BYTES_HELD = 2**22
+_MAX_BYTES_HELD = 2**22  # Of predictions that wait for an estimate which may never be asked for.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One candidate. Times are mean seconds per split; a failed candidate's loss is infinite."""
+
+    name: Any
+    loss: float
+    weight: float
+    fit_time: float
+    predict_time: float
+    failure: str | None
 
 
 @dataclass(frozen=True)
@@ -24,11 +36,9 @@ class SearchEntry(Entry):
 class LazyEstimate:
     """A selection's honest estimate, computed when it is first called for.
 
-    Beside tiny fits it is a large share of the time. Large predictions are not held for it, and
-    none are pickled.
+    It would be a large share of the time of a tiny fit. It is computed at once if the predictions
+    are large, and before pickling, so that they need not be kept.
     """
-
-    divides_groups = False  # For pickles that lack it.
 
     def __init__(self, selection: Selection, *, divides_groups: bool) -> None:
         self._state: Selection | HonestEstimate = selection
@@ -55,12 +65,13 @@ class Leaderboard(list[Entry]):
         selection: Selection,
         honest: LazyEstimate,
         check: ScoringCheck | None,
-        settings: Sequence[Mapping[str, Any]],
+        settings: Any,
     ) -> None:
-        entries = selection.leaderboard()
-        if settings:
-            entries = [SearchEntry(**vars(e), params=settings[e.name]) for e in entries]
-        super().__init__(entries)
+        super().__init__()
+        for line in leaderboard(selection):
+            loss = inf if line.loss is None else line.loss
+            row = line.name, loss, line.weight, line.fit_seconds, line.predict_seconds, line.failure
+            self.append(SearchEntry(*row, settings[line.name]) if settings else Entry(*row))
         self._mixture, self._honest, self._check = selection.mixture, honest, check
 
     def __repr__(self) -> str:

@@ -29,7 +29,7 @@ from starhull.mixing import (
     Certificate,
     Frontier,
     Mixture,
-    certify,
+    certify_assuming,
     certify_fresh,
     read_costs,
 )
@@ -214,7 +214,8 @@ class Mixing:
         )
         entries = disjoint_splits(held_out.splits, selection.units) if by_fold else slice(None)
         units = selection.units[entries]
-        return certify(
+        return certify_assuming(
+            assumptions,
             self.mixture_,
             {name: values[entries] for name, values in held_out.predictions.items()},
             selection.target.labels[entries],
@@ -222,7 +223,6 @@ class Mixing:
             confidence,
             groups=None if len(np.unique(units)) == len(units) else units,
             folds=held_out.splits[entries] if by_fold else None,
-            _assumptions=assumptions,
         )
 
     def _check_mixture(self) -> None:

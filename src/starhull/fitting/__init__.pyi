@@ -6,7 +6,6 @@ from ._splits import N_FOLDS as N_FOLDS
 from ._task import plan_task as plan_task
 from .blend._blend import blend_files as blend_files
 from .blend._result import BlendResult as BlendResult
-from .blend._truth import TruthColumns as TruthColumns
 from .learners._base import Model as Model
 from .learners._estimator import (
     EstimatorLearner as EstimatorLearner,
@@ -42,5 +41,6 @@ from .selection._scorer import (
     Scorer as Scorer,
     weights_for_scorers as weights_for_scorers,
 )
-from .selection._selection import Entry as Entry, Selection as Selection, select as select
+from .selection._selection import Selection as Selection, select as select
+from .selection._summary import leaderboard as leaderboard
 from .structure._finding import find_structure as find_structure

@@ -6,7 +6,6 @@ from ._budget import (
 )
 from ._candidates import read_candidates as read_candidates
 from ._mixture import Mixture as Mixture
-from ._pruning import first_lowest as first_lowest
 from ._star import (
     Frontier as Frontier,
     check_options as check_options,
@@ -18,8 +17,17 @@ from ._targets import (
     match_target as match_target,
     one_per_row as one_per_row,
 )
-from .certificates._certificate import Certificate as Certificate
-from .certificates._certify import certify as certify, certify_fresh as certify_fresh
+from .certificates._assumptions import Assumptions as Assumptions
+from .certificates._certificate import (
+    Certificate as Certificate,
+    word_details as word_details,
+    word_worst_case as word_worst_case,
+)
+from .certificates._certify import (
+    certify as certify,
+    certify_assuming as certify_assuming,
+    certify_fresh as certify_fresh,
+)
 from .certificates._comparison import loss_ceiling as loss_ceiling, range_of_loss as range_of_loss
 from .certificates._conformal import (
     MAX_CALIBRATION_ROWS as MAX_CALIBRATION_ROWS,
@@ -30,9 +38,4 @@ from .certificates._sequential import (
     GainSequence as GainSequence,
     RiseTest as RiseTest,
     largest_swing as largest_swing,
-)
-from .certificates._wording import (
-    Assumptions as Assumptions,
-    word_details as word_details,
-    word_worst_case as word_worst_case,
 )

@@ -39,6 +39,7 @@ from ._metrics import (
     metric_label as metric_label,
     resolve_metric as resolve_metric,
 )
+from ._options import FitOptions as FitOptions
 from ._predictor import Predictor as Predictor, check_offset as check_offset
 from ._profile import (
     BLANK as BLANK,

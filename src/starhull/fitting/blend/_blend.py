@@ -1,141 +1,128 @@
 """From prediction files to a blend: name, read, choose, certify, write."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from math import nan, prod
 from pathlib import Path
-from typing import Any
 
-from starhull._runtime import InputError, UsageError, listing
+import numpy as np
+
+from starhull._runtime import UsageError, count_threads, empty_predictions
 from starhull.fitting.blend._certificate import BoundKind, certify_blend, check_bound
-from starhull.fitting.blend._choice import Choice, blend_threads, choose_from_files
 from starhull.fitting.blend._names import MAX_FILES, expand_patterns, name_files
 from starhull.fitting.blend._reader import PredictionReader
-from starhull.fitting.blend._result import BlendResult, MetricScores
-from starhull.fitting.blend._store import OnFileProgress, PredictionStore
+from starhull.fitting.blend._result import BlendResult
 from starhull.fitting.blend._submission import Submission
 from starhull.fitting.blend._truth import Truth, TruthColumns, read_truth
 from starhull.fitting.selection._choice import Chooser
-from starhull.fitting.selection._selection import Entry, summarize
-from starhull.model import ScoredRows, Summary, label_of, positive_class, resolve_metric
-from starhull.tables import TargetScoring, meaning, open_table, read_scoring, stated_task
+from starhull.fitting.selection._results import HeldOut
+from starhull.fitting.selection._selection import Selection
+from starhull.fitting.selection._summary import summarize_selection
+from starhull.model import FitOptions, ScoredRows, label_of, resolve_metric
+from starhull.tables import open_table
+
+_MAX_THREADS = 4  # Each holds several whole columns while it certifies.
 
 
 def blend_files(
     files: Sequence[Path],
     truth_table: Path,
-    columns: TruthColumns,
+    options: FitOptions,
     *,
-    tests: Sequence[Path] = (),
-    sample: Path | None = None,
-    output: Path | None = None,
-    verbatim: bool = False,
-    force: bool = False,
-    column: str | None = None,
-    positive: str | None = None,
-    task: str | None = None,
-    log_target: bool = False,
-    loss: str | None = None,
-    metric: str | None = None,
-    max_models: int | None = 2,
-    target_range: tuple[float, float] | None = None,
-    bound: BoundKind = "pooled",
-    confidence: float = 0.95,
-    on_progress: OnFileProgress = None,
-    **read_options: Any,
+    id_: str | None,
+    fold: str | None,
+    column: str | None,
+    tests: Sequence[Path],
+    sample: Path | None,
+    output: Path | None,
+    verbatim: bool,
+    bound: BoundKind,
+    confidence: float,
+    on_progress: Callable[[str, int, int], None],
 ) -> BlendResult:
-    """The work of `starhull blend`, whose options these are."""
+    """The work of `starhull blend`. `options` holds those of its flags that `fit` has too."""
     if bool(tests) != bool(output) or (sample and not tests):
         raise UsageError("A submission needs both --test, with the test predictions, and -o.")
     files, tests = expand_patterns(files), expand_patterns(tests)
     if not 0 < len(files) <= MAX_FILES:
         raise UsageError(f"Give from 1 to {MAX_FILES:,} files of out-of-fold predictions.")
-    open_once = cache(partial(open_table, **read_options))
-    truth = read_truth(open_once(truth_table), columns, stated_task(task, loss, log_target))
-    scoring = read_scoring(
-        truth.schema, truth.target, truth.positions, loss, target_range, log_target
-    )
-    positive_index = _find_positive(truth, positive)
-    target, objective = scoring.target.with_metrics_class(positive_index), scoring.objective
-    truth = truth._replace(target=target, notes=truth.notes + scoring.notes)
+    open_once = cache(partial(open_table, **options.reading))
+    columns = TruthColumns(options.target, id_, options.weight, options.group, fold)
+    truth = read_truth(open_once(truth_table), columns, options)
     check_bound(bound, truth)
-    scorer = resolve_metric(metric, target) if metric else None
-    reader = PredictionReader(truth, column, positive_index, open_once, log_target)
+    target, objective, log_target = truth.target, truth.objective, options.log_target
+    metric = resolve_metric(options.metric, target) if options.metric else None
+
+    reader = PredictionReader(truth, column, open_once, log_target)
     saved = {path: models for path in files if (models := reader.saved_by_fit(path))}
-    saved_paths = {name: path for path, models in saved.items() for name in models}
-    if len(saved_paths) < sum(map(len, saved.values())):
-        raise InputError(f"{listing(list(saved))} hold models of the same names. Give only one.")
-    paths, test_paths = name_files(
-        [path for path in files if path not in saved], tests, saved_paths
-    )
+    paths, test_paths = name_files([path for path in files if path not in saved], tests, saved)
     submission = Submission.plan(reader, test_paths, sample) if tests else None
     inputs = [*files, truth_table, *tests, sample]
-    destination = submission and output and submission.destination(output, force, inputs)
-    bytes_each = 8 * len(target) * prod(target.row_shape)
-    loaded = {name: saved[path][name] for name, path in saved_paths.items()}
-    store = PredictionStore(paths, reader.out_of_fold, bytes_each, on_progress, loaded)
-    score = None if scorer is None else partial(scorer.score, log_target=log_target)
-    choose = Chooser(objective, max_models, metric=score, n_jobs=blend_threads())
-    choice = choose_from_files(store, truth, choose)
-    mixture = choice.mixture
-    certificate = certify_blend(
-        mixture, store, truth, bound, confidence, from_fit=bool(saved), log_target=log_target
+    destination = submission and output and submission.destination(output, options.force, inputs)
+    store = empty_predictions((len(paths), len(target), *target.row_shape))
+    for index, (name, path) in enumerate(paths.items()):
+        store[index] = saved[path].pop(name) if path in saved else reader.out_of_fold(path)
+        on_progress("Reading", index + 1, len(paths))
+
+    on_progress("Choosing", len(paths), len(paths))
+    choose = Chooser(
+        objective,
+        options.max_models,
+        metric=metric and partial(metric.score, log_target=log_target),
+        n_jobs=min(count_threads(), _MAX_THREADS),
     )
-    predictions = {name: store[name] for name in (*mixture.members, mixture.best)}
-    scores = None
-    if metric and scorer:
-        both = mixture.combine(predictions), objective.clip(predictions[mixture.best])
-        scores = MetricScores(
-            metric, *(scorer.value(target.y, p, target.sample_weight, log_target) for p in both)
-        )
+    selection = _select(dict(zip(paths, store, strict=True)), truth, choose)
+    mixture, predictions = selection.mixture, selection.predictions
+    summary = summarize_selection(
+        selection,
+        validation := selection.validate(),
+        log_target=log_target,
+        n_rows=len(target),
+        n_folds=validation.n_folds,
+        seed=0,
+        notes=(*truth.notes, *reader.notes),
+        weight=options.weight,
+        group=options.group,
+        target_range=options.target_range,
+        metric=options.metric,
+        metrics_class=label_of(truth.schema.classes, target.metrics_class),
+    )
+    certificate = certify_blend(
+        selection, truth, bound, confidence, from_fit=bool(saved), log_target=log_target
+    )
+    served = {
+        "mixture": mixture.combine(predictions),
+        "best": objective.clip(predictions[mixture.best]),
+    }
+    metric_scores = metric and {
+        name: metric.value(target.y, prediction, target.sample_weight, log_target)
+        for name, prediction in served.items()
+    }
     if submission and destination:
         submission.write(mixture, destination, verbatim=verbatim)
     return BlendResult(
         schema=truth.schema,
-        summary=_summarize(choice, truth, metric, truth.notes + reader.notes, scoring),
-        scored=ScoredRows(mixture, predictions, target),
+        summary=summary,
+        scored=ScoredRows(
+            mixture, {n: predictions[n] for n in (*mixture.members, mixture.best)}, target
+        ),
         certificate=certificate,
-        metric=scores,
+        metric_scores=metric_scores,
         files=paths,
         test_files=test_paths,
         output=output,
     )
 
 
-def _find_positive(truth: Truth, label: str | None) -> int | None:
-    classes = truth.schema.classes
-    if label is not None and len(classes or ()) != 2:
-        raise InputError(
-            f"--positive names one of two classes, but {truth.columns.target!r} holds "
-            f"{listing(classes) if classes else 'numbers'}."
-        )
-    alike = (known for known in classes or () if label and meaning(str(known)) == meaning(label))
-    return positive_class(classes, next(alike, label))
-
-
-def _summarize(
-    choice: Choice, truth: Truth, metric: str | None, notes: list[str], scoring: TargetScoring
-) -> Summary:
-    mixture = choice.mixture
-    weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
-    risks = dict(zip(map(str, mixture.names or ()), mixture.risks.tolist(), strict=True))
-    ranked = sorted(risks, key=lambda name: (name != mixture.best, risks[name]))
-    entries = (Entry(name, risks[name], weights.get(name, 0.0), nan, nan, None) for name in ranked)
-    return summarize(
-        mixture,
-        choice.validation,
-        truth.target,
-        entries,
-        {},
-        lost_on_metric=choice.was_vetoed,
-        n_rows=len(truth.target),
-        n_folds=choice.n_folds,
-        seed=0,
-        notes=tuple(notes),
-        weight=truth.columns.weight,
-        group=truth.columns.group,
-        target_range=scoring.target_range,
-        log_target=scoring.log_target,
-        metric=metric,
-        metrics_class=label_of(truth.schema.classes, truth.target.metrics_class),
+def _select(predictions: dict[str, np.ndarray], truth: Truth, choose: Chooser) -> Selection:
+    """Without folds the rows are one split, which the honest estimate cuts into folds itself."""
+    rows = np.arange(len(truth.target))
+    splits = np.zeros_like(rows) if truth.folds is None else truth.folds
+    held_out = HeldOut(
+        predictions=predictions,
+        rows=rows,
+        splits=splits,
+        fit_times={},
+        predict_times={},
+        failures={},
     )
+    return Selection(choose(predictions, truth.target), held_out, truth.target, choose)

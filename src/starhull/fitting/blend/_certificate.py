@@ -1,16 +1,13 @@
-"""The certificate that `certify` would give from every file, without holding every file."""
+"""The certificate of a blend, and what the truth table shows about its validity."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.fitting.blend._choice import blend_threads
-from starhull.fitting.blend._store import PredictionStore
 from starhull.fitting.blend._truth import Truth
-from starhull.mixing import Assumptions, Certificate, Mixture, certify
+from starhull.fitting.selection._selection import Selection
+from starhull.mixing import Assumptions, Certificate, certify_assuming
 
 BoundKind = Literal["pooled", "per-fold", "holdout"]
 
@@ -31,7 +28,7 @@ def check_bound(bound: BoundKind, truth: Truth) -> None:
 
 
 def _find_flaw(truth: Truth, bound: BoundKind, from_fit: bool) -> str | None:
-    """What the files show against the bound, or for pooled folds against one for each fold."""
+    """Why no proof covers the bound or, if it is pooled, would cover a bound for each fold."""
     if from_fit:
         return (
             "The predictions that fit saves come from models that stopped early or raced on these "
@@ -53,15 +50,14 @@ def _find_flaw(truth: Truth, bound: BoundKind, from_fit: bool) -> str | None:
         sizes, totals = np.bincount(target.groups)[target.groups], np.bincount(folds)
         smallest = np.full(len(totals), len(folds))
         np.minimum.at(smallest, folds, sizes)
-        # So it is when each group in turn, from the largest, joins the fold with the fewest rows.
+        # This holds if each group in turn, from the largest, joined the fold with the fewest rows.
         if np.ptp(sizes) and (totals - smallest <= totals.min()).all():
             return f"The folds look balanced by the sizes of their groups, {remedy}"
     return None
 
 
 def certify_blend(
-    mixture: Mixture,
-    store: PredictionStore,
+    selection: Selection,
     truth: Truth,
     bound: BoundKind,
     confidence: float,
@@ -70,69 +66,26 @@ def certify_blend(
     log_target: bool,
 ) -> Certificate | None:
     """None beyond two members, which the rows that chose them cannot certify."""
+    mixture, target = selection.mixture, truth.target
     if len(mixture.members) > 2 or mixture.best not in mixture.members:
         return None
-    members = {name: store[name] for name in mixture.members}
     flaw = _find_flaw(truth, bound, from_fit)
+    per_fold_option = "--fold and " * (truth.folds is None) + "--bound per-fold"
     assumptions = Assumptions(
-        per_fold_option=None
-        if flaw
-        else "--fold and " * (truth.folds is None) + "--bound per-fold",
+        per_fold_option=None if flaw else per_fold_option,
         flaw=None if bound == "pooled" else flaw,
         is_foreign=True,
         is_of_logarithm=log_target,
-        ignores_weights=truth.target.sample_weight is not None,
+        ignores_weights=target.sample_weight is not None,
     )
-    certifier = _Certifier(mixture, members, truth, bound, confidence, assumptions)
-    rivals: Any = store if store.fits_in_memory else certifier.strongest_rivals(store)
-    return certifier.certify({name: store[name] for name in rivals})
-
-
-@dataclass(frozen=True, eq=False)
-class _Certifier:
-    mixture: Mixture
-    members: dict[str, np.ndarray]
-    truth: Truth
-    bound: BoundKind
-    confidence: float
-    assumptions: Assumptions
-
-    def certify(self, rivals: Mapping[str, np.ndarray], rows: Any = slice(None)) -> Certificate:
-        """Against these rivals alone, but at the price of choosing from every candidate."""
-        given, truth = {**rivals, **self.members}, self.truth
-        folds = truth.folds if self.bound == "per-fold" else None
-        return certify(
-            self.mixture._among(given),
-            {name: values[rows] for name, values in given.items()},
-            truth.target.y[rows],
-            "same" if self.bound == "holdout" else "out-of-fold",
-            self.confidence,
-            groups=None if truth.target.groups is None else truth.target.groups[rows],
-            folds=None if folds is None else folds[rows],
-            n_jobs=blend_threads(),
-            _assumptions=self.assumptions,
-        )
-
-    def strongest_rivals(self, store: PredictionStore) -> list[str]:
-        """The bound on the excess is the largest over the candidates, in each fold on its own."""
-        parts: list[Any] = [slice(None)]
-        if self.bound == "per-fold" and self.truth.folds is not None:
-            parts = [np.flatnonzero(self.truth.folds == f) for f in np.unique(self.truth.folds)]
-        of_a_part = replace(self, confidence=1 - (1 - self.confidence) / len(parts))
-
-        def excess(names: list[str], rows: Any) -> Any:
-            return of_a_part.certify({name: store[name] for name in names}, rows).excess
-
-        # The members take part in every bound, so a rival must do better than they do.
-        hardest: list[tuple[float, list[str]]] = [(excess([], rows), []) for rows in parts]
-        for batch in map(list, store.batches("Certifying")):
-            for part, rows in enumerate(parts):
-                if (found := excess(batch, rows)) > hardest[part][0]:
-                    hardest[part] = found, batch
-        rivals = []
-        for (_, names), rows in zip(hardest, parts, strict=True):
-            while len(names) > 1:
-                halves = names[: len(names) // 2], names[len(names) // 2 :]
-                names = halves[excess(halves[1], rows) > excess(halves[0], rows)]
-            rivals += names
-        return rivals
+    return certify_assuming(
+        assumptions,
+        mixture,
+        selection.predictions,
+        target.y,
+        "same" if bound == "holdout" else "out-of-fold",
+        confidence,
+        groups=target.groups,
+        folds=truth.folds if bound == "per-fold" else None,
+        n_jobs=selection.choose.n_jobs,
+    )

@@ -14,7 +14,7 @@ _FOLD = re.compile(r"k?_?fold(_?id)?", re.IGNORECASE)
 _PREFIX_END = re.compile(r"^|[-_ :=]|[^\W\d_](?=\d)")
 _PREDICTION = re.compile(r"pred|oof|prob|score|hat$", re.IGNORECASE)
 _TRUTH = re.compile(r"true|truth|actual", re.IGNORECASE)
-# Only these make a lone column a class's own: model_0 is not the probability of class 0.
+# Only after these prefixes does a lone column name a class: model_0 is not about class 0.
 _CLASS_PREFIX = re.compile(r"((p|prob|proba|probability|class)[_ ]?)?", re.IGNORECASE)
 LABEL = "prediction"  # Where `starhull predict` puts the likeliest class.
 
@@ -34,11 +34,9 @@ class FileLayout:
     counters: tuple[str, ...] = ()
 
 
-def find_layout(
-    table: Table, truth: Truth, id_: str | None, column: str | None, positive: int | None
-) -> FileLayout:
-    """`column` and `positive` are the user's answers, where the header leaves a choice."""
-    classes, names = truth.schema.classes, table.names
+def find_layout(table: Table, truth: Truth, id_: str | None, column: str | None) -> FileLayout:
+    """`column` is the user's answer, where the header leaves a choice."""
+    classes, names, positive = truth.schema.classes, table.names, truth.positive
     id_ = id_ if id_ in names else None
     # A blank header over the only column is a nameless series, and not an index.
     counters = [name for name in names if IDENTIFIER_NAME.fullmatch(name) and len(names) > 1]
@@ -49,7 +47,7 @@ def find_layout(
 
     if classes and column not in names:
         groups = _by_prefix([name for name in names if name != id_], classes)
-        complete = [found for found in groups if len(found) == len(classes)]
+        complete = [headers for headers in groups if len(headers) == len(classes)]
         if len(complete) == 1:
             values = [complete[0][index] for index in range(len(classes))]
             others = tuple(name for name in unmatched if name not in values)
@@ -74,9 +72,9 @@ def class_headers(table: Table, headers: list[str], classes: list[Label] | None)
         return headers
     # In CSV, a label that looks like a formula has an apostrophe in cells, but none in headers.
     for labels in (classes or [], [str(label).removeprefix("'") for label in classes or ()]):
-        for found in _by_prefix(headers, labels):
-            if len(found) == len(labels) == len(headers):
-                return [found[index] for index in range(len(labels))]
+        for by_class in _by_prefix(headers, labels):
+            if len(by_class) == len(labels) == len(headers):
+                return [by_class[index] for index in range(len(labels))]
     raise InputError(
         f"{table.label} holds {listing(headers)}, which do not suit a truth of "
         f"{listing(classes) if classes else 'numbers'}. Check --target and --task."
@@ -97,7 +95,7 @@ def is_bookkeeping(header: str) -> bool:
 
 
 def _prediction_column(table: Table, spare: list[str], truth: Truth) -> str:
-    """Alone, the target's header stands over predictions, as in a submission; else over truth."""
+    """The target's header means predictions if it is alone, as in a submission, and else truth."""
     left = spare
     for suits in (
         lambda name: name != truth.columns.target and not _TRUTH.search(name),
@@ -126,7 +124,7 @@ def _readings(names: list[str], classes: Sequence[Label]) -> Iterator[tuple[str,
     exact = {str(label): index for index, label in enumerate(classes)}
     alike = {meaning(text.casefold()): index for text, index in exact.items()}
     for name in names:
-        for cut in (found.end() for found in _PREFIX_END.finditer(name[:200])):
+        for cut in (match.end() for match in _PREFIX_END.finditer(name[:200])):
             index = exact.get(name[cut:], alike.get(meaning(name[cut:].casefold())))
             if index is not None:
                 yield name, name[:cut], index

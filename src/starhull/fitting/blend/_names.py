@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from starhull._runtime import InputError
@@ -35,22 +35,23 @@ def expand_patterns(paths: Sequence[Path]) -> list[Path]:
 
 
 def name_files(
-    out_of_fold: Sequence[Path], tests: Sequence[Path], saved: Mapping[str, Path] = {}
+    out_of_fold: Sequence[Path], tests: Sequence[Path], saved: Mapping[Path, Iterable[str]]
 ) -> tuple[dict[str, Path], dict[str, Path]]:
     """Both kinds of file by model. A name takes in as many folders as make it unique.
 
-    `saved` holds the models of files that hold several, which name them themselves.
+    `saved` gives the models in each file from `fit --save-predictions`, which has named them.
     """
     parts = [_parts(path) for path in out_of_fold]
     deepest = max(map(len, parts), default=1)
     depths = range(1, deepest)
     depth = next((d for d in depths if len({_key(p[-d:]) for p in parts}) == len(parts)), deepest)
     models, partners = _by_key(out_of_fold, depth), _by_key(tests, depth)
-    for name, path in saved.items():
-        if models.setdefault(_key([name]), (name, path))[1] != path:
-            raise InputError(
-                f"{path} and another file both hold a model {name!r}. Rename that file."
-            )
+    for path, names in saved.items():
+        for name in names:
+            other = models.setdefault(_key([name]), (name, path))[1]
+            if other != path:
+                remedy = "Give only one" if other in saved else f"Rename {other}"
+                raise InputError(f"{path} and {other} both hold a model {name!r}. {remedy}.")
     rule = "Name them alike, as oof_x.csv and test_x.csv, oof/x.csv and test/x.csv, or x/oof.csv "
     rule += "and x/test.csv."
     for key, (name, path) in partners.items():
@@ -65,16 +66,16 @@ def name_files(
 
 
 def _by_key(paths: Sequence[Path], depth: int) -> dict[str, tuple[str, Path]]:
-    found: dict[str, tuple[str, Path]] = {}
+    files: dict[str, tuple[str, Path]] = {}
     for path in paths:
         parts = _parts(path)[-depth:]
-        if (key := _key(parts)) in found:
+        if (key := _key(parts)) in files:
             raise InputError(
-                f"{found[key][1]} and {path} are both of the model {parts[-1]!r}. Rename one or "
+                f"{files[key][1]} and {path} are both of the model {parts[-1]!r}. Rename one or "
                 "leave it out; test predictions go after --test."
             )
-        found[key] = "/".join(parts), path
-    return found
+        files[key] = "/".join(parts), path
+    return files
 
 
 def _parts(path: Path) -> list[str]:

@@ -16,6 +16,7 @@ from starhull.fitting.blend._layout import (
     is_bookkeeping,
 )
 from starhull.fitting.blend._truth import ExpectedRows, Truth
+from starhull.losses import loss_name
 from starhull.model import positive_class
 from starhull.tables import Cells, ParsedTable, Table, out_of_fold_candidates
 
@@ -31,15 +32,12 @@ class PredictionReader:
         self,
         truth: Truth,
         column: str | None,
-        positive: int | None,
         open_table: Callable[[Path], Table],
-        log_target: bool = False,
+        log_target: bool,
     ) -> None:
         """Under `log_target`, the predictions that it returns are logarithms."""
-        self.log_target = log_target
-        self.truth, self.classes = truth, truth.schema.classes
+        self.truth, self.classes, self.log_target = truth, truth.schema.classes, log_target
         self._column, self._open_table = column, open_table
-        self.positive = positive
         self._remarks: dict[str, dict[Path, None]] = defaultdict(dict)
 
     @property
@@ -72,27 +70,27 @@ class PredictionReader:
             ) from error
 
     def layout(self, table: Table, id_: str | None) -> FileLayout:
-        return find_layout(table, self.truth, id_, self._column, self.positive)
+        return find_layout(table, self.truth, id_, self._column)
 
     def out_of_fold(self, path: Path) -> np.ndarray:
         """Out-of-fold predictions, in the order of the truth."""
         values, y = self.read(path, self.truth.rows, self.truth.columns.id), self.truth.target.y
-        given = values if values.ndim == 1 else values[np.arange(len(y)), y]
+        of_truth = values if values.ndim == 1 else values[np.arange(len(y)), y]
         perfect = y if values.ndim == 1 else np.ones(len(y))
         # Ordinary files fail the first, short comparison.
-        if all(_same(given[rows], perfect[rows]) for rows in (slice(100), slice(None))):
+        if all(_same(of_truth[rows], perfect[rows]) for rows in (slice(100), slice(None))):
             raise InputError(
                 f"{path} holds the truth itself, and not predictions of it. Leave the file out, "
                 "or name its column of predictions with --column."
             )
-        return values
+        return self._checked(path, values)
 
     def read(self, path: Path, rows: ExpectedRows, id_: str | None) -> np.ndarray:
         """Any predictions, in the order of `rows`."""
         table = self.open(path)
         if table is None:
             values, ids = self._read_array(path, rows), None
-            layout = FileLayout([], self.positive)
+            layout = FileLayout([], self.truth.positive)
         else:
             layout = self.layout(table, id_)
             if layout.id is None:
@@ -106,10 +104,12 @@ class PredictionReader:
 
     def saved_by_fit(self, path: Path) -> dict[str, np.ndarray]:
         """Each candidate's predictions, if this is a file from `fit --save-predictions`."""
-        table, rows, found = self.open(path), self.truth.rows, {}
+        table, rows, predictions = self.open(path), self.truth.rows, {}
         if table is None or not (candidates := out_of_fold_candidates(table.names)):
             return {}
-        with table.parse([header for own in candidates.values() for header in own]) as cells:
+        with table.parse(
+            [header for headers in candidates.values() for header in headers]
+        ) as cells:
             if len(cells) != rows.count:
                 raise InputError(
                     f"{path} has {len(cells):,} rows, but {rows.source} has {rows.count:,}: fit "
@@ -118,8 +118,26 @@ class PredictionReader:
             for name, headers in candidates.items():
                 layout = FileLayout(class_headers(table, headers, self.classes))
                 values, _ = self._read_table(path, cells, layout)
-                found[name] = self._arranged(path, values, layout, rows, None)
-        return found
+                predictions[name] = self._checked(
+                    path, self._arranged(path, values, layout, rows, None)
+                )
+        return predictions
+
+    def _checked(self, path: Path, values: np.ndarray) -> np.ndarray:
+        """Out-of-fold predictions, unless the truth shows that they cannot be mixed."""
+        target, objective = self.truth.target, self.truth.objective
+        if target.n_classes == 2 and _runs_against(values, target.y):
+            raise InputError(
+                f"{path} runs against the truth: it may hold the probability of the other class. "
+                "Name that class with --positive, head the column p_<label>, or leave the file out."
+            )
+        if not (is_finite := np.isfinite(objective.row_losses(values, target.y))).all():
+            raise InputError(
+                f"{path} predicts {values[is_finite.argmin()]}, for which the "
+                f"{loss_name(objective.loss)} loss is not finite. Correct the file, or choose "
+                "another --loss."
+            )
+        return values
 
     def _arranged(
         self, path: Path, values: np.ndarray, layout: FileLayout, rows: ExpectedRows, ids: Any
@@ -223,6 +241,13 @@ def _logarithms(path: Path, values: np.ndarray) -> np.ndarray:
             "own units, and raise any that are too low."
         )
     return np.log(values)
+
+
+def _runs_against(p: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the covariance, in a sample of the rows, is four standard errors below 0."""
+    step = max(1, len(y) // 10_000)
+    p, y = p[::step], y[::step]
+    return np.mean((p - p.mean()) * (y - y.mean())) < -4 * p.std() * y.std() / len(y) ** 0.5 - 1e-3
 
 
 def _same(values: np.ndarray, truth: np.ndarray) -> bool:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,14 +26,6 @@ _ONLY_OF_FITS = (
 )
 
 
-class MetricScores(NamedTuple):
-    """The user's metric on the rows that chose the mixture, so optimistic."""
-
-    name: str
-    mixture: float
-    best: float
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BlendResult:
     """What `blend_files` found.
@@ -50,7 +42,8 @@ class BlendResult:
         Classes are indices into `schema.classes`.
     certificate : Certificate or None
         None unless the members are the winner and at most one partner.
-    metric : MetricScores or None
+    metric_scores : dict or None
+        The user's metric for the "mixture" and the "best" model, on the rows that chose them.
     files, test_files : dict
         Each model's path.
     output : Path or None
@@ -61,14 +54,14 @@ class BlendResult:
     summary: Summary
     scored: ScoredRows
     certificate: Certificate | None
-    metric: MetricScores | None
+    metric_scores: dict[str, float] | None
     files: dict[str, Path]
     test_files: dict[str, Path]
     output: Path | None
 
     def to_json(self) -> dict[str, Any]:
         """All but the arrays, as plain values. What is not finite is None."""
-        summary, certificate, scores = self.summary, self.certificate, self.metric
+        summary, certificate = self.summary, self.certificate
         tests = {name: str(path) for name, path in self.test_files.items()}
         leaderboard = [
             {
@@ -85,7 +78,7 @@ class BlendResult:
             "best": self.scored.mixture.best,
             "honest_gain": summary.honest_single_loss - summary.honest_loss,
             "certificate": certificate and asdict(certificate) | {"text": str(certificate)},
-            "metric_scores": scores and {"mixture": scores.mixture, "best": scores.best},
+            "metric_scores": self.metric_scores,
             "output": self.output and str(self.output),
             "target": self.schema.target,
             "task": self.schema.task,

@@ -31,7 +31,7 @@ class Submission:
 
     @classmethod
     def plan(cls, reader: PredictionReader, tests: dict[str, Path], sample: Path | None) -> Self:
-        """Follow the sample; or the first test file with ids; or else the first."""
+        """Follow the sample. Without one, follow the first test file, preferring one with ids."""
         paths, named = [sample] if sample else list(tests.values()), reader.truth.columns.id
         first = None
         for table in filter(None, map(reader.open, paths)):
@@ -46,21 +46,21 @@ class Submission:
         is_wide = array.ndim == 2 and array.shape[1] > 1 and classes
         headers = [f"p_{label}" for label in classes] if is_wide else [reader.truth.columns.target]
         rows = ExpectedRows(str(paths[0]), len(array) if array.ndim else 0)
-        return cls(reader, tests, rows, FileLayout(headers, reader.positive), headers, None)
+        return cls(reader, tests, rows, FileLayout(headers, reader.truth.positive), headers, None)
 
     @classmethod
     def _like(
         cls, reader: PredictionReader, tests: dict[str, Path], table: Table, id_: str | None
     ) -> Self:
         layout = reader.layout(table, id_)
-        kept = [*layout.values, *([id_] if id_ else [])]
-        with table.parse(kept) as cells:
+        copied = [*layout.values, *([id_] if id_ else [])]
+        with table.parse(copied) as cells:
             used = ~cells.blank_rows()
             ids = cells[id_].identifiers()[used] if id_ else None
             raw_ids = cells[id_].raw()[used] if id_ else None
         if reader.classes and len(layout.values) > 1:
-            kept.append(LABEL)
-        headers = [name for name in table.names if name in kept]
+            copied.append(LABEL)
+        headers = [name for name in table.names if name in copied]
         rows = ExpectedRows(table.label, int(used.sum()), ids)
         return cls(reader, tests, rows, layout, headers, raw_ids)
 

@@ -8,8 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull._runtime import InputError, listing
-from starhull.losses import Target
-from starhull.tables import ParsedTable, Roles, Schema, Table, read_roles, read_target_column
+from starhull.losses import Objective, Target
+from starhull.model import FitOptions, positive_class
+from starhull.tables import (
+    ParsedTable,
+    Roles,
+    Schema,
+    Table,
+    meaning,
+    read_roles,
+    read_scoring,
+    read_target_column,
+    stated_task,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,58 +77,91 @@ def _refuse_bad_ids(ids: np.ndarray, label: str) -> None:
         raise InputError(f"{label} repeats the ids {listing(repeated)}. Give each row once.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class TruthColumns:
+class TruthColumns(NamedTuple):
     """The headers of the truth table's columns that mean something to a blend."""
 
     target: str
-    id: str | None = None
-    weight: str | None = None
-    group: str | None = None
-    fold: str | None = None
+    id: str | None
+    weight: str | None
+    group: str | None
+    fold: str | None
 
     @property
     def headers(self) -> list[str]:
-        return [header for header in vars(self).values() if header is not None]
+        return [header for header in self if header is not None]
 
 
 class Truth(NamedTuple):
-    """The schema has no features. `folds` count from 0, and `headers` are all the table's."""
+    """The schema has no features. `folds` count from 0, and `headers` are all the table's.
+
+    `positive` is the index of the class that a lone probability is of, if that is known.
+    """
 
     schema: Schema
     target: Target
+    objective: Objective
+    positive: int | None
     folds: np.ndarray | None
     columns: TruthColumns
     headers: list[str]
     rows: ExpectedRows
     notes: list[str]
-    positions: np.ndarray
 
 
-def read_truth(table: Table, columns: TruthColumns, task: str | None) -> Truth:
+def read_truth(table: Table, columns: TruthColumns, options: FitOptions) -> Truth:
     """Read every row but blank ones."""
     if columns.headers.count(columns.target) > 1:
         raise InputError(f"{columns.target!r} is the target, so it can have no other role.")
+    task = stated_task(options.task, options.loss, options.log_target)
     with table.parse(columns.headers) as parsed:
         if not len(parsed):
             raise InputError(f"{table.label} has a header but no rows. Give a table with data.")
         try:
             parsed = parsed.take(~parsed.blank_rows())
             decimal = parsed.decimal(filter(None, (columns.target, columns.weight)))
-            found = read_target_column(parsed[columns.target], task, decimal)
-            _require_filled(parsed, columns.target, np.isnan(found.values))
-            rows = read_roles(parsed, Roles(columns.weight, columns.group), decimal)
-            target, folds = rows.target(found.values, len(found.classes or ())), None
+            column = read_target_column(parsed[columns.target], task, decimal)
+            _require_filled(parsed, columns.target, np.isnan(column.values))
+            roles = read_roles(parsed, Roles(columns.weight, columns.group), decimal)
+            target, folds = roles.target(column.values, len(column.classes or ())), None
             ids = parsed[columns.id].identifiers() if columns.id else None
             if columns.fold is not None:
                 folds = parsed[columns.fold].levels()[1]
                 _require_filled(parsed, columns.fold, folds < 0)
         except InputError as error:
             raise InputError(f"{table.label}: {error}") from None
-    schema = Schema(columns.target, found.task, found.classes, [], [])
-    expected = ExpectedRows(table.label, len(target), ids)
-    notes = table.notes + found.notes
-    return Truth(schema, target, folds, columns, table.names, expected, notes, parsed.positions)
+    schema = Schema(columns.target, column.task, column.classes, [], [])
+    rows = ExpectedRows(table.label, len(target), ids)
+    scoring = read_scoring(
+        schema, target, parsed.positions, options.loss, options.target_range, options.log_target
+    )
+    positive = _find_positive(schema, options.positive)
+    _require_two_folds(target, folds)
+    target = scoring.target.with_metrics_class(positive)
+    notes = table.notes + column.notes + scoring.notes
+    return Truth(
+        schema, target, scoring.objective, positive, folds, columns, table.names, rows, notes
+    )
+
+
+def _find_positive(schema: Schema, label: str | None) -> int | None:
+    classes = schema.classes
+    if label is not None and len(classes or ()) != 2:
+        raise InputError(
+            f"--positive names one of two classes, but {schema.target!r} holds "
+            f"{listing(classes) if classes else 'numbers'}."
+        )
+    alike = (known for known in classes or () if label and meaning(str(known)) == meaning(label))
+    return positive_class(classes, next(alike, label))
+
+
+def _require_two_folds(target: Target, folds: np.ndarray | None) -> None:
+    rows = np.flatnonzero(target.weights)
+    divisions = (labels[rows] for labels in (target.groups, folds) if labels is not None)
+    if len(rows) < 2 or not all(map(np.ptp, divisions)):
+        raise InputError(
+            "An honest gain needs rows of positive weight in at least two folds, and two groups. "
+            "Check --fold, --group and --weight, or leave them out."
+        )
 
 
 def _require_filled(parsed: ParsedTable, name: str, missing: np.ndarray) -> None:

@@ -10,7 +10,7 @@ from starhull.losses import Objective, Target
 from starhull.mixing import Frontier, Mixture, check_limit, frontier, read_budget, star
 from starhull.tables import standard_error
 
-MAX_NESTED_FOLDS = 10
+_MAX_NESTED_FOLDS = 10  # Each costs one more choice of a mixture.
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Chooser:
 
     def __call__(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Mixture:
         options: Any = {"max_models": self.max_models, "latency_budget": self.latency_budget}
-        found = star(predictions, target.y, metric=self.metric, **options, **self._options(target))
-        mixture = replace(found, _floor=self.objective.floor)
+        chosen = star(predictions, target.y, metric=self.metric, **options, **self._options(target))
+        mixture = replace(chosen, _floor=self.objective.floor)
         if not self._prefers_over(mixture, predictions, target):
             return mixture
         costs = self.costs and {self.preferred: self.costs[self.preferred]}
@@ -52,7 +52,8 @@ class Chooser:
         )
         rows = np.flatnonzero(target.weights)
         weights, groups = target.weights[rows], target.take(rows).groups
-        # Not that of the difference: between near twins it is so small that any tuning exceeds it.
+        # The standard error of the difference would not do: between two similar models it is so
+        # small that any tuning exceeds it.
         error = standard_error(chosen[rows], weights, groups)
         return bool(np.average((preferred - chosen)[rows], weights=weights) <= error)
 
@@ -133,6 +134,7 @@ class NestedValidation(NamedTuple):
     estimate: HonestEstimate
     mixed: np.ndarray
     single: np.ndarray
+    n_folds: int
 
 
 def validate_choice(
@@ -141,24 +143,16 @@ def validate_choice(
     units: np.ndarray,
     splits: np.ndarray,
     choose: Chooser,
-    choose_without: Callable[[np.ndarray], Mixture] | None = None,
     scored_by: Mapping[Any, np.ndarray] = {},
 ) -> NestedValidation:
     """Cross-validates the choice itself.
 
     The arrays have one entry per (split, row), and `units` names each entry's row or group.
-    `choose_without(entries)` may stand in for `choose` on all the other entries.
     `scored_by` holds other predictions to score, for candidates that were tuned on these entries.
     """
 
     def to_score(name: Any) -> np.ndarray:
         return scored_by[name] if name in scored_by else predictions[name]
-
-    def hide_and_choose(entries: np.ndarray) -> Mixture:
-        # A weight of 0 hides a row from the choice without copying the predictions.
-        weights = target.weights.copy()
-        weights[entries] = 0
-        return choose(predictions, replace(target, sample_weight=weights))
 
     def losses(prediction: np.ndarray) -> np.ndarray:
         return choose.objective.row_losses(prediction, target.y)
@@ -171,12 +165,15 @@ def validate_choice(
     counted = np.flatnonzero(weights)
     _, first_entry, unit = np.unique(units[counted], return_index=True, return_inverse=True)
     if len(first_entry) < 2:
-        return NestedValidation(HonestEstimate(constant_risk=constant_risk), mixed, single)
+        return NestedValidation(HonestEstimate(constant_risk=constant_risk), mixed, single, 0)
     fold = _assign_folds(splits[counted][first_entry])[unit]
-    winners = set()
-    for number in range(fold.max() + 1):
+    n_folds, winners = int(fold.max()) + 1, set()
+    for number in range(n_folds):
         scored = counted[fold == number]
-        mixture = (choose_without or hide_and_choose)(scored)
+        # A weight of 0 hides a row from the choice without copying the predictions.
+        hiding = target.weights.copy()
+        hiding[scored] = 0
+        mixture = choose(predictions, replace(target, sample_weight=hiding))
         chosen = {name: to_score(name)[scored] for name in (*mixture.members, mixture.best)}
         mixed[scored] = mixture.combine(chosen)
         single[scored] = choose.objective.clip(chosen[mixture.best])
@@ -203,7 +200,7 @@ def validate_choice(
         constant_risk=constant_risk,
         beats_constant=constant_risk - risk > margin,
     )
-    return NestedValidation(estimate, mixed, single)
+    return NestedValidation(estimate, mixed, single, n_folds)
 
 
 def _assign_folds(first_split: np.ndarray) -> np.ndarray:
@@ -214,4 +211,4 @@ def _assign_folds(first_split: np.ndarray) -> np.ndarray:
     _, fold = np.unique(first_split, return_inverse=True)
     if not fold.any():  # One split only: give its units to the folds in turn.
         fold = np.arange(len(fold))
-    return fold % MAX_NESTED_FOLDS
+    return fold % _MAX_NESTED_FOLDS

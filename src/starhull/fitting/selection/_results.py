@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf, prod
+from math import inf
 from statistics import fmean, median
-from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import Deadline
+from starhull._runtime import Deadline, empty_predictions
 from starhull.fitting.selection._fitting import (
     OUT_OF_TIME,
     Failure,
@@ -23,9 +22,9 @@ from starhull.fitting.selection._stages import StagePaths
 from starhull.losses import Objective, Target
 from starhull.model import Status
 
-_MAX_BYTES_IN_MEMORY = 2**28
-_MAX_VALUES_RESCORED = 100_000  # On more, a choice of stage flatters too little to pay for a copy.
-_NEARLY_ALL = 0.97
+# With more predictions than this, choosing a stage on them flatters too little to be corrected.
+_MAX_VALUES_RESCORED = 100_000
+_NEARLY_ALL = 0.97  # A model that has seen this share of the rows gains nothing from a refit.
 _REFIT_EXPONENT = 1.3  # A fit's time grows as about this power of its rows.
 
 
@@ -122,12 +121,12 @@ class Results:
 
     def left_out(self) -> dict[Any, Failure]:
         """The candidates that are not complete, or whose predictions cannot be mixed."""
-        found = {}
+        failures = {}
         for name, fits in self.fits.items():
             unmixable = (fits[split].unmixable for split in sorted(fits) if fits[split].unmixable)
             if failure := self.failure(name) or next(unmixable, None):
-                found[name] = failure
-        return found
+                failures[name] = failure
+        return failures
 
     def mean_seconds(self, name: Any) -> float:
         """To fit and score one split; 0 before the first."""
@@ -209,12 +208,7 @@ class Results:
         """Makes room for the predictions of those candidates that are new."""
         new = [name for name in dict.fromkeys(names) if name not in self.fits]
         shape = (0,) if self._objective is None else (len(self._rows), *self._target.row_shape)
-        if new and 8 * prod(shape) * (len(self.fits) + len(new)) > _MAX_BYTES_IN_MEMORY:
-            # The file has no name, so it goes with the last view of it, even after a kill.
-            with TemporaryFile() as file:
-                block = np.asarray(np.memmap(file, np.float64, "w+", shape=(len(new), *shape)))
-        else:
-            block = np.empty((len(new), *shape))
+        block = empty_predictions((len(new), *shape), n_held=len(self.fits))
         self._predictions |= zip(new, block, strict=True)
         self.fits |= {name: {} for name in new}
 

@@ -1,7 +1,7 @@
 """Choosing the mixture from the out-of-fold predictions, refitting, and recording the result."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from math import inf
 from typing import Any
@@ -52,30 +52,30 @@ class Entry:
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """What was chosen, and from what.
+    """What was chosen, and from what. A blend of prediction files has no models.
 
     Attributes
     ----------
+    target : Target
+        With an entry for each of `held_out`.
+    failures : dict of name to Failure
+        Why candidates were left out, in cross-validation or in their refit.
     models : dict of name to Model
         The members, fitted on all rows, in the order of `mixture.members`.
     cut_short : list
         The members whose refit the deadline ended early.
     not_refitted : list
         The members that are instead the models that were validated, on the only split.
-    failures : dict of name to Failure
-        Why candidates were left out, in cross-validation or in their refit.
-    target : Target
-        With an entry for each of `held_out`.
     """
 
     mixture: Mixture
-    models: dict[Any, Any]
-    cut_short: list[Any]
-    not_refitted: list[Any]
-    failures: dict[Any, Failure]
     held_out: HeldOut
     target: Target
     choose: Chooser
+    failures: dict[Any, Failure] = field(default_factory=dict)
+    models: dict[Any, Any] = field(default_factory=dict)
+    cut_short: list[Any] = field(default_factory=list)
+    not_refitted: list[Any] = field(default_factory=list)
 
     @property
     def predictions(self) -> dict[Any, np.ndarray]:
@@ -97,6 +97,11 @@ class Selection:
         return validate_choice(
             self.predictions, self.target, self.units, splits, self.choose, scored_by=honest
         )
+
+    def ranking(self) -> dict[Any, float]:
+        """Each candidate's mean loss, lowest first. It is infinite for one that was left out."""
+        risks = zip(self.mixture.names or (), self.mixture.risks.tolist(), strict=True)
+        return dict(sorted(risks, key=lambda pair: pair[1]))
 
     def leaderboard(self) -> list[Entry]:
         """Best first."""
@@ -120,8 +125,8 @@ class Selection:
         predictions, target, choose = self.predictions, self.target, self.choose
 
         def frontier_of(entries: np.ndarray) -> Frontier:
-            some = {name: values[entries] for name, values in predictions.items()}
-            return choose.frontier(some, target.take(entries))
+            sampled = {name: values[entries] for name, values in predictions.items()}
+            return choose.frontier(sampled, target.take(entries))
 
         chosen_on = ScoredRows(self.mixture, self.held_out.predictions, target)
         return Diagnostics(out_of_fold=chosen_on, costs=choose.costs, frontier=frontier_of)
@@ -149,10 +154,10 @@ def select(
         mixture = mixture if guard is None else guard(mixture, usable, choose)
         waiting = [name for name in names if name in mixture.members and name not in models]
         jobs = [results.refit_job(name, deadline) for name in waiting]
-        kept = {n: model for n in waiting if (model := results.validated_model(n)) is not None}
-        models |= kept
-        for fit in runner.run(jobs, _if_worth_it(results) if kept else None):
-            if fit.name in kept and (fit.was_cut_short or fit.failure == OUT_OF_TIME):
+        stand_ins = {n: model for n in waiting if (model := results.validated_model(n)) is not None}
+        models |= stand_ins
+        for fit in runner.run(jobs, _if_worth_it(results) if stand_ins else None):
+            if fit.name in stand_ins and (fit.was_cut_short or fit.failure == OUT_OF_TIME):
                 continue
             models.pop(fit.name, None)
             if fit.failure is None:
@@ -170,15 +175,18 @@ def select(
                 classes=target.classes,
                 chosen_on="same" if len(results.splits) == 1 else "out-of-fold",
             )
+            predictions = {name: held_out.predictions[name] for name in order}
             return Selection(
                 mixture,
-                {name: models[name] for name in mixture.members},
-                [name for name in mixture.members if name in cut_short],
-                [n for n in mixture.members if models[n] is results.validated_model(n)],
-                {name: failures[name] for name in names if name in failures},
-                replace(held_out, predictions={name: held_out.predictions[name] for name in order}),
+                replace(held_out, predictions=predictions),
                 target,
                 choose,
+                failures={name: failures[name] for name in names if name in failures},
+                models={name: models[name] for name in mixture.members},
+                cut_short=[name for name in mixture.members if name in cut_short],
+                not_refitted=[
+                    n for n in mixture.members if models[n] is results.validated_model(n)
+                ],
             )
     # Data of the wrong type raises what any one of the candidates would have raised.
     is_wrong_type = all(failure.is_type_error for failure in failures.values())
@@ -205,9 +213,9 @@ def predict_non_members(
     """
     costs, objective = selection.held_out.costs(), selection.choose.objective
     jobs = [
-        results.refit_job(entry.name, deadline.earlier_by(costs[entry.name] * len(test)))
-        for entry in selection.leaderboard()
-        if entry.failure is None and entry.name not in selection.models
+        results.refit_job(name, deadline.earlier_by(costs[name] * len(test)))
+        for name in selection.ranking()
+        if name not in selection.failures and name not in selection.models
     ]
 
     def may_start(job: Job) -> bool:
@@ -242,7 +250,7 @@ def summarize(
     **fields: Any,
 ) -> Summary:
     """The record that fits and blends keep. If `lost_on_metric`, its figures are the winner's."""
-    honest, mixed, single = validation
+    honest, mixed, single, _ = validation
     metrics, single_metrics = (
         all_metrics(prediction, target, mixture.loss, log_target)
         for prediction in (single if lost_on_metric else mixed, single)

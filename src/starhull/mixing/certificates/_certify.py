@@ -22,6 +22,12 @@ from starhull.mixing._pruning import choose_pruner
 from starhull.mixing._sample import Blend, Sample
 from starhull.mixing._star import usable_risks
 from starhull.mixing._targets import match_target, one_per_row
+from starhull.mixing.certificates._assumptions import (
+    NOT_CONVEX,
+    ROWS,
+    Assumptions,
+    word_assumptions,
+)
 from starhull.mixing.certificates._certificate import Certificate
 from starhull.mixing.certificates._comparison import (
     AveragedBounds,
@@ -32,12 +38,11 @@ from starhull.mixing.certificates._comparison import (
     grid_points_around,
     range_of_loss,
 )
-from starhull.mixing.certificates._wording import NOT_CONVEX, ROWS, Assumptions, word_assumptions
 
 
 @dataclass(frozen=True)
-class Positions:
-    """Positions are among the given candidates. `weights` is empty for an arbitrary predictor."""
+class MemberIndices:
+    """Indices among the candidates that were given. `weights` is empty if `mix` is an array."""
 
     weights: dict[int, float]
     baseline: int | None
@@ -60,7 +65,6 @@ def certify(
     classes: Any = None,
     target_range: tuple[float, float] | None = None,
     n_jobs: int | None = None,
-    _assumptions: Assumptions = Assumptions(),
 ) -> Certificate:
     """Bound a mixture's gain over the winner, and its distance from the truly best candidate.
 
@@ -108,50 +112,94 @@ def certify(
     >>> cert.kind, cert.gain > 0
     ('finite-sample', True)
     """
+    if isinstance(mix, Mixture) and not (loss is classes is target_range is None):
+        raise InputError(
+            "A Mixture brings its own loss, classes and target_range: give those to star, so that "
+            "what is certified is what combine returns."
+        )
+    return certify_assuming(
+        Assumptions(),
+        mix,
+        predictions,
+        y,
+        rows,
+        confidence,
+        groups=groups,
+        folds=folds,
+        sample_weight=sample_weight,
+        max_weight=max_weight,
+        baseline=baseline,
+        settings=(resolve_loss("log_loss" if loss is None else loss), classes, target_range),
+        n_jobs=n_jobs,
+    )
+
+
+def certify_assuming(
+    assumptions: Assumptions,
+    mix: Any,
+    predictions: Any,
+    y: Any,
+    rows: str,
+    confidence: float,
+    *,
+    groups: Any = None,
+    folds: Any = None,
+    sample_weight: Any = None,
+    max_weight: float | None = None,
+    baseline: Any = None,
+    settings: Any = None,
+    n_jobs: int | None = None,
+) -> Certificate:
+    """`certify`, for a caller that knows more about the rows.
+
+    `settings` are the loss, the classes and the target range of a `mix` that is an array.
+    """
     rows = _check_rows(mix, rows, folds, baseline)
     if not 0 < confidence < 1:
         raise InputError(f"confidence must be between 0 and 1, such as 0.95; got {confidence!r}.")
-    loss, classes, target_range = _settings(mix, loss, classes, target_range)
+    loss, classes, target_range = (
+        (mix.loss, mix.classes, mix.target_range) if isinstance(mix, Mixture) else settings
+    )
     candidates = read_candidates(predictions)
     target, target_range = match_target(y, candidates, loss, None, classes, target_range)
-    positions = _locate(mix, predictions, candidates, baseline)
-    if rows != "fresh" and not positions.has_every_candidate:
+    indices = _locate(mix, predictions, candidates, baseline)
+    if rows != "fresh" and not indices.has_every_candidate:
         raise InputError("On the rows that chose the mixture, give every candidate's predictions.")
     parts = _read_units(candidates, groups, folds, sample_weight, max_weight)
     loss_range = range_of_loss(loss, target_range, candidates.n_columns)
     if isinstance(mix, Mixture):
         target_range = mix._prediction_range
-    # Each fold takes a share of the probability of a miss, and so does the mean weight: for one
-    # side on fresh rows, and for both where the rows chose the mixture, and with it the side.
+    # The probability of a miss is shared among the folds, and with the bound on the mean weight.
+    # On fresh rows that bound has one side. Rows that chose the mixture could have chosen either.
     n_shares = 1 if sample_weight is None else 2 if rows == "fresh" else 3
     alpha = (1 - confidence) / len(parts) / n_shares
 
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
         sample = Sample(candidates, target, target_range, loss, pool)
-        usable = _usable(sample, positions)
-        losses = sample.loss.value(_predict(mix, positions, sample), sample.y)
+        usable = _usable(sample, indices)
+        losses = sample.loss.value(_predict(mix, indices, sample), sample.y)
         if not np.isfinite(losses).all():
             raise InputError("The predictions to certify have a NaN or infinite loss: check them.")
         n_tried = len(mix.risks) if rows != "fresh" else 1
         by_part = [
-            _bound(sample, positions, units, losses, usable, loss_range, n_tried, alpha)
+            _bound(sample, indices, units, losses, usable, loss_range, n_tried, alpha)
             for units in parts
         ]
-        rivals = usable if positions.baseline is None else [positions.baseline]
+        rivals = usable if indices.baseline is None else [indices.baseline]
         risk, *rival_risks = (
             _mean(parts, values)
             for values in (losses, *(sample.loss.value(sample.column(c), sample.y) for c in rivals))
         )
 
     counts = [len(units.means(losses)) for units in parts]
-    bounds = AveragedBounds(by_part, counts, loss_range, positions.has_every_candidate)
+    bounds = AveragedBounds(by_part, counts, loss_range, indices.has_every_candidate)
     measured_gain = min(rival_risks) - risk
     # Only a loss that cannot be negative makes the risk itself a bound on the excess.
     trivial = min(loss_range, risk if losses.min() >= 0 else inf)
     assumptions = replace(
-        _assumptions,
-        flaw=_assumptions.flaw or (None if loss.is_convex or rows == "fresh" else NOT_CONVEX),
-        per_fold_option=_assumptions.per_fold_option if loss.is_convex else None,
+        assumptions,
+        flaw=assumptions.flaw or (None if loss.is_convex or rows == "fresh" else NOT_CONVEX),
+        per_fold_option=assumptions.per_fold_option if loss.is_convex else None,
         rows=rows,
         by_fold=folds is not None,
         unit="rows" if groups is None else "groups",
@@ -204,17 +252,6 @@ def _check_rows(mix: Any, rows: str, folds: Any, baseline: Any) -> str:
     return "out-of-fold" if folds is not None or "out-of-fold" in (rows, mix.chosen_on) else rows
 
 
-def _settings(mix: Any, loss: Any, classes: Any, target_range: Any) -> tuple[Loss, Any, Any]:
-    if not isinstance(mix, Mixture):
-        return resolve_loss("log_loss" if loss is None else loss), classes, target_range
-    if not (loss is classes is target_range is None):
-        raise InputError(
-            "A Mixture brings its own loss, classes and target_range: give those to star, so that "
-            "what is certified is what combine returns."
-        )
-    return mix.loss, mix.classes, mix.target_range
-
-
 def _read_units(
     candidates: Candidates, groups: Any, folds: Any, sample_weight: Any, max_weight: float | None
 ) -> list[Units]:
@@ -238,31 +275,31 @@ def _read_units(
     return [Units(np.flatnonzero(folds == fold), groups, weights) for fold in np.unique(folds)]
 
 
-def _usable(sample: Sample, positions: Positions) -> np.ndarray:
+def _usable(sample: Sample, indices: MemberIndices) -> np.ndarray:
     is_usable = np.isfinite(usable_risks(sample.candidates, *choose_pruner(sample).compute_risks()))
-    for index in (*positions.weights, positions.baseline):
+    for index in (*indices.weights, indices.baseline):
         if index is not None and not is_usable[index]:
             label = sample.candidates.label(index)
             raise InputError(f"Candidate {label!r} has a NaN or infinite loss here: check it.")
     return np.flatnonzero(is_usable)
 
 
-def _predict(mix: Any, positions: Positions, sample: Sample) -> np.ndarray:
-    if positions.weights:
+def _predict(mix: Any, indices: MemberIndices, sample: Sample) -> np.ndarray:
+    if indices.weights:
         return sample.predict(
-            Blend(np.array([*positions.weights]), np.array([*positions.weights.values()]))
+            Blend(np.array([*indices.weights]), np.array([*indices.weights.values()]))
         )
-    own = read_candidates({"to certify": mix})
-    if (own.n_rows, own.n_columns) != (sample.n_rows, sample.candidates.n_columns):
+    predictor = read_candidates({"to certify": mix})
+    if (predictor.n_rows, predictor.n_columns) != (sample.n_rows, sample.candidates.n_columns):
         raise InputError("The predictions to certify must have the same shape as each candidate's.")
-    alone = Sample(own, sample.target, sample.target_range, sample.stated_loss, sample.pool)
-    usable_risks(own, *choose_pruner(alone).compute_risks())
+    alone = Sample(predictor, sample.target, sample.target_range, sample.stated_loss, sample.pool)
+    usable_risks(predictor, *choose_pruner(alone).compute_risks())
     return alone.column(0)
 
 
 def _bound(
     sample: Sample,
-    positions: Positions,
+    indices: MemberIndices,
     units: Units,
     losses: np.ndarray,
     usable: np.ndarray,
@@ -271,20 +308,20 @@ def _bound(
     alpha: float,
 ) -> tuple[Bound, Bound]:
     """Upper bounds on the risk minus the truly best candidate's, and minus the baseline's."""
-    points, n_stars, n_ordered = [GridPoint(1.0, losses, positions.weights)], 1.0, 1.0
+    points, n_stars, n_ordered = [GridPoint(1.0, losses, indices.weights)], 1.0, 1.0
     if n_tried > 1:
         # These rows could have chosen any point of any segment, so all must hold at once.
-        pair = sorted(positions.weights, key=lambda member: member != positions.baseline)
-        step = positions.weights[pair[-1]] if len(pair) == 2 else 0.0
+        pair = sorted(indices.weights, key=lambda member: member != indices.baseline)
+        step = indices.weights[pair[-1]] if len(pair) == 2 else 0.0
         points, n_steps = grid_points_around(sample, pair, step, len(units.means(losses)))
         n_ordered = n_tried * (n_tried - 1) * n_steps
         n_stars = n_tried + n_tried * (n_tried - 1) * (n_steps - 1) / 2
     comparison = Comparison(sample, units, points, loss_range, units.normaliser(len(losses), alpha))
-    if positions.baseline is None:
+    if indices.baseline is None:
         excess = comparison.against_best(usable, alpha)
         return excess, excess
-    shortfall = comparison.against(positions.baseline, alpha / n_ordered).exact
-    if not positions.has_every_candidate:
+    shortfall = comparison.against(indices.baseline, alpha / n_ordered).exact
+    if not indices.has_every_candidate:
         return shortfall, shortfall
     return comparison.against_best(usable, alpha / n_stars), shortfall
 
@@ -299,7 +336,7 @@ def certify_fresh(
     predictions: Mapping[str, np.ndarray],
     y: Any,
     confidence: float,
-    assumptions: Assumptions = Assumptions(),
+    assumptions: Assumptions,
     **options: Any,
 ) -> Certificate:
     """Against the winner if `predictions` hold it, else the member that scored best in the fit."""
@@ -307,36 +344,36 @@ def certify_fresh(
         assumptions = replace(assumptions, absent_winner=mixture.best)
         risks = {member: mixture.risks[mixture._position(member)] for member in mixture.members}
         options["baseline"] = min(risks, key=risks.__getitem__)
-    return certify(
-        mixture, predictions, y, "fresh", confidence, _assumptions=assumptions, **options
-    )
+    return certify_assuming(assumptions, mixture, predictions, y, "fresh", confidence, **options)
 
 
-def _locate(mix: Any, predictions: Any, candidates: Candidates, baseline: Any) -> Positions:
+def _locate(mix: Any, predictions: Any, candidates: Candidates, baseline: Any) -> MemberIndices:
     """Find the mixture's members, and the baseline, among the candidates."""
     labels = candidates.labels
     if not isinstance(mix, Mixture):
-        return Positions({}, None if baseline is None else _position(labels, baseline), True)
-    own = list(range(len(mix.risks))) if mix.names is None else mix.names
+        return MemberIndices({}, None if baseline is None else _index(labels, baseline), True)
+    chosen_from = list(range(len(mix.risks))) if mix.names is None else mix.names
     is_keyed = isinstance(predictions, Mapping) or None not in (candidates.names, mix.names)
     if not is_keyed:
-        if len(labels) != len(own):
+        if len(labels) != len(chosen_from):
             raise InputError(
                 f"Got predictions of {len(labels)} candidates, but the mixture was chosen from "
-                f"{len(own)}: give them all, or a mapping that holds {mix.members}."
+                f"{len(chosen_from)}: give them all, or a mapping that holds {mix.members}."
             )
-        labels = own
+        labels = chosen_from
     weights = zip(mix.members, mix.weights.tolist(), strict=True)
     # A candidate that was left out has no predictions to give.
-    needed = {label for label, risk in zip(own, mix.risks, strict=True) if np.isfinite(risk)}
-    return Positions(
-        {_position(labels, member): weight for member, weight in weights},
-        _position(labels, mix.best if baseline is None else baseline),
+    needed = {
+        label for label, risk in zip(chosen_from, mix.risks, strict=True) if np.isfinite(risk)
+    }
+    return MemberIndices(
+        {_index(labels, member): weight for member, weight in weights},
+        _index(labels, mix.best if baseline is None else baseline),
         needed <= set(labels),
     )
 
 
-def _position(labels: list[Any], label: Any) -> int:
+def _index(labels: list[Any], label: Any) -> int:
     if label not in labels:
         raise InputError(
             f"The predictions lack {label!r}. Give those of every member and of the best single "

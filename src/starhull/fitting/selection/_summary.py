@@ -1,0 +1,77 @@
+"""A selection as the plain records that fits and blends keep."""
+
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from starhull.fitting.selection._choice import NestedValidation
+from starhull.fitting.selection._selection import Selection
+from starhull.losses import loss_name
+from starhull.model import CandidateScore, Status, Summary, all_metrics, if_finite
+from starhull.tables import standard_error
+
+
+def leaderboard(selection: Selection) -> tuple[CandidateScore, ...]:
+    """Every candidate, best first."""
+    mixture, held_out = selection.mixture, selection.held_out
+    weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
+
+    def line(name: Any, risk: float) -> CandidateScore:
+        failure = selection.failures.get(name)
+        status = Status.OK if failure is None else failure.status
+        return CandidateScore(
+            name=name,
+            loss=if_finite(risk),
+            weight=weights.get(name, 0.0),
+            fit_seconds=_mean_seconds(held_out.fit_times.get(name)),
+            predict_seconds=_mean_seconds(held_out.predict_times.get(name)),
+            failure=None if failure is None else str(failure),
+            was_stopped=status not in (Status.OK, Status.FAILED),
+            status=status.value,
+            latency=held_out._latencies.get(name),
+        )
+
+    return tuple(line(name, risk) for name, risk in selection.ranking().items())
+
+
+def _mean_seconds(by_split: np.ndarray | None) -> float:
+    """Over the splits that were run. NaN for predictions that were made elsewhere."""
+    if by_split is None:
+        return nan
+    return float(np.nansum(by_split) / max(1, np.isfinite(by_split).sum()))
+
+
+def summarize_selection(
+    selection: Selection, validation: NestedValidation, *, log_target: bool, **fields: Any
+) -> Summary:
+    """`fields` are those of `Summary` that the selection cannot know.
+
+    If the metric turned the mixture down, the figures are the winner's.
+    """
+    mixture, target, honest = selection.mixture, selection.target, validation.estimate
+    lost_on_metric = selection.choose.was_vetoed(mixture, selection.predictions, target)
+    served = validation.single if lost_on_metric else validation.mixed
+    with np.errstate(all="ignore"):
+        losses, units = mixture.loss.value(served, target.y), selection.units
+        loss_error = standard_error(losses, target.weights, units)
+        if target.sample_weight is not None:
+            counted = 1.0 * (target.weights > 0)
+            fields["_unweighted_loss"] = if_finite(float(np.average(losses, weights=counted)))
+            fields["_unweighted_standard_error"] = if_finite(standard_error(losses, counted, units))
+    return Summary(
+        loss=loss_name(mixture.loss),
+        leaderboard=leaderboard(selection),
+        selection_loss=float(mixture.risk),
+        honest_loss=honest.best_risk if lost_on_metric else honest.risk,
+        honest_single_loss=honest.best_risk,
+        gain_standard_error=0.0 if lost_on_metric else if_finite(honest.gain_standard_error),
+        _loss_standard_error=if_finite(loss_error),
+        constant_loss=honest.constant_risk,
+        beats_constant=bool(honest.beats_constant),
+        metrics=all_metrics(served, target, mixture.loss, log_target),
+        single_metrics=all_metrics(validation.single, target, mixture.loss, log_target),
+        lost_on_metric=lost_on_metric,
+        log_target=log_target,
+        **fields,
+    )
