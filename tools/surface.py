@@ -37,7 +37,7 @@ RESULTS = (
     "starhull.tables._features:Feature",
     "starhull.tables._schema:Column",
     "starhull.estimators._leaderboard:Leaderboard",
-    "starhull.fitting.selection._selection:Entry",
+    "starhull.estimators._leaderboard:Entry",
     "starhull.estimators._leaderboard:SearchEntry",
     "starhull.fitting.selection._choice:HonestEstimate",
     "starhull.solvers.inference._table:CoefficientTable",
