@@ -1,9 +1,12 @@
 """The command has no option for candidates of one's own."""
 
-from functools import partial
+from dataclasses import replace
 
-from starhull.fitting._fit_table import fit_table
+from starhull.fitting import fit_with_options
 
 
 def fit_with(estimators, monkeypatch):
-    monkeypatch.setattr("starhull.fitting.fit_table", partial(fit_table, estimators=estimators))
+    def fit(table, options, *others):
+        return fit_with_options(table, replace(options, estimators=estimators), *others)
+
+    monkeypatch.setattr("starhull.fitting.fit_with_options", fit)

@@ -23,6 +23,7 @@ from ._dask_arrays import (
 )
 from ._elementary import exp as exp, log as log, log1p as log1p, power as power, where as where
 from ._errors import (
+    FLAGS as FLAGS,
     InputError as InputError,
     ModelFileError as ModelFileError,
     StarhullWarning as StarhullWarning,

@@ -1,14 +1,16 @@
 """The types and checks of arguments that several subcommands share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from cyclopts import Parameter, validators
+from cyclopts import Parameter, Token, validators
 
 from starhull.losses import REGISTRY
+from starhull.tables import ReadOptions
 
 TablePath = Annotated[Path, Parameter(allow_leading_hyphen=True)]  # - is standard input.
 Output = Annotated[Path | None, Parameter(alias="-o")]
@@ -23,48 +25,32 @@ Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=
 POSITIVE = Parameter(validator=validators.Number(gt=0))
 
 
-def _is_encoding(_: type, name: str | None) -> None:
-    try:
-        "a".encode(name or "utf-8")
-    except (LookupError, UnicodeError):
-        raise ValueError("Must be a known encoding, such as cp1252 or utf-16.") from None
+_READING = Parameter(group="Reading the table")
 
 
-@Parameter(name="*", group="Reading the table")
+@Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    """Options of every command that reads a table.
-
-    Parameters
-    ----------
-    sheet
-        The sheet of an xlsx workbook, if several hold data.
-    encoding
-        The encoding of a text file that is not UTF-8, such as cp1252.
-    decimal
-        The decimal mark, a point or a comma, if the cells leave it open.
-    date_order
-        Day, month or year first, if the dates leave it open.
-    missing
-        A mark that stands for a blank, such as -200. Repeat for more.
-    header
-        The line or row that holds the headers, from 1. Default: it is found.
-    """
-
-    sheet: str | None = None
-    encoding: Annotated[str | None, Parameter(validator=_is_encoding)] = None
-    decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False)] = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    missing: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
-    header: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None
+class ReadFlags(ReadOptions):
+    sheet: Annotated[str | None, _READING] = None
+    encoding: Annotated[str | None, _READING] = None
+    decimal: Annotated[str | None, _READING] = None
+    date_order: Annotated[str | None, _READING] = None
+    missing: Annotated[tuple[str, ...], _READING, Parameter(allow_leading_hyphen=True)] = ()
+    header: Annotated[int | None, _READING] = None
 
 
-DEFAULT_READING = ReadOptions()
+DEFAULT_READING = ReadFlags()
+
+
+def _read_count_or_any(_: type, tokens: Sequence[Token]) -> int | None:
+    text = tokens[0].value
+    if text != "any" and not (text.isdecimal() and int(text) > 0):
+        raise ValueError("Must be a whole number from 1 up, or any.")
+    return None if text == "any" else int(text)
 
 
 def _is_count_or_any(_: type, text: str) -> None:
-    if text != "any" and not (text.isdecimal() and int(text) > 0):
-        raise ValueError("Must be a whole number from 1 up, or any.")
+    _read_count_or_any(_, [Token(value=text)])
 
 
 def _is_metric(_: type, name: str | None) -> None:
@@ -98,6 +84,7 @@ def _is_range(_: type, ends: tuple[float, float] | None) -> None:
 
 TargetRange = Annotated[tuple[float, float] | None, Parameter(validator=_is_range)]
 CountOrAny = Annotated[str, Parameter(validator=_is_count_or_any)]
+MaxModels = Annotated[int | None, Parameter(converter=_read_count_or_any)]
 LossName = Annotated[str | None, Parameter(validator=_is_loss)]
 AnyLossName = Annotated[str | None, Parameter(validator=partial(_is_loss, for_tables=False))]
 MetricName = Annotated[str | None, Parameter(validator=_is_metric)]
@@ -105,3 +92,4 @@ Probability = Annotated[float | None, Parameter(validator=validators.Number(gte=
 Fraction = Annotated[float | None, Parameter(validator=_is_fraction)]
 Level = Annotated[float | None, Parameter(validator=partial(_is_fraction, example=0.9))]
 Jobs = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+ReadOptions = ReadFlags  # type: ignore

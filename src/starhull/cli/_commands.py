@@ -16,7 +16,7 @@ from starhull.cli._arguments import (
     Level,
     Output,
     Probability,
-    ReadOptions,
+    ReadFlags,
     TablePath,
     Verbatim,
 )
@@ -34,7 +34,7 @@ def predict(
     interval: Level = None,
     verbatim: Verbatim = False,
     force: Force = False,
-    reading: ReadOptions = DEFAULT_READING,
+    reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Predict every row of a table.
 
@@ -78,7 +78,7 @@ def explain(
     background: Path | None = None,
     verbatim: Verbatim = False,
     force: Force = False,
-    reading: ReadOptions = DEFAULT_READING,
+    reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Split each row's prediction into a baseline and a contribution from each column.
 
@@ -134,7 +134,7 @@ def evaluate(
     report: Path | None = None,
     force: Force = False,
     json: bool = False,
-    reading: ReadOptions = DEFAULT_READING,
+    reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Score a model on fresh rows, and bound its gain over the best single model.
 

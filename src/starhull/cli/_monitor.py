@@ -14,7 +14,7 @@ from starhull.cli._arguments import (
     Amount,
     Confidence,
     Force,
-    ReadOptions,
+    ReadFlags,
     TablePath,
 )
 
@@ -36,7 +36,7 @@ def monitor(
     report: Path | None = None,
     force: Force = False,
     json: bool = False,
-    reading: ReadOptions = DEFAULT_READING,
+    reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Check a new batch for drift and, if it has labels, for a rise in the loss.
 

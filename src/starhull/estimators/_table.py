@@ -1,8 +1,7 @@
 """The portfolio as scikit-learn estimators."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -20,17 +19,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError
-from starhull.fitting import N_FOLDS, FitOptions, find_structure, fit_task, plan_task
-from starhull.losses import Log, Loss, Squared, Target, distinct_labels, read_target
-from starhull.model import TablePredictor
+from starhull.fitting import N_FOLDS, fit_planned, read_plan_beside
+from starhull.losses import Log, Squared, Target, distinct_labels, read_target
+from starhull.model import FitOptions, TablePredictor
 from starhull.tables import (
-    Roles,
-    as_header,
-    as_headers,
     open_table,
-    read_given_target,
     typed_target,
 )
+
+
+def _array_header(name: str) -> str:
+    """An array's columns are x0, x1 and so on, and can be named by position."""
+    return f"x{name}" if name.isdigit() else name
 
 
 def _is_ordered(y: Any) -> bool:
@@ -39,30 +39,28 @@ def _is_ordered(y: Any) -> bool:
     return bool(getattr(dtype, "ordered", type(dtype).__name__ == "Enum"))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+# `fit` is given a frame and its target, and writes nothing, so these options are no parameters.
+_OF_FILES = {"sheet", "encoding", "header", "save_predictions", "force", "scheduler", "insecure"}
+_OF_ROWS = {"target", "task", "drop", "weight", "max_weight", "group", "time", "holdout", "test"}
+_NOT_OFFERED = {*_OF_FILES, *_OF_ROWS, "estimators", "false_positive_cost", "false_negative_cost"}
+_NAMING_COLUMNS = ("categorical", "text", "increasing", "decreasing")
+
+
+def _with_fit_options(*left_out: str) -> Callable[[type], Any]:
+    """Makes the fields of FitOptions the parameters of an estimator. `fit` checks them."""
+
+    def decorate(estimator: type) -> Any:
+        offered = [f for f in fields(FitOptions) if f.name not in {*_NOT_OFFERED, *left_out}]
+        estimator.__annotations__ = {field.name: Any for field in offered}
+        for field in offered:
+            setattr(estimator, field.name, field.default)
+        return dataclass(eq=False, repr=False, kw_only=True)(estimator)
+
+    return decorate
+
+
 class _TableEstimator(BaseEstimator):
     _auto_request_sample_weight = True  # As scikit-learn's own do, from version 1.10.
-
-    time_limit: float | None = None
-    loss: str | Loss | None = None
-    metric: str | None = None
-    max_models: int | None = 2
-    latency_budget: float | None = None
-    extra_estimators: list[tuple[str, Any]] | None = None
-    cache: str | os.PathLike[str] | None = None
-    n_jobs: int | None = None
-    random_state: int | np.random.RandomState | None = 0
-    decimal: str | None = None
-    date_order: str | None = None
-    categorical: Sequence[str] | None = None
-    text: Sequence[str] | None = None
-    increasing: Sequence[str] | None = None
-    decreasing: Sequence[str] | None = None
-    family: str | None = None
-    background_rows: int = 64
-    independent: bool = False
-    keep_rows: bool = False
-    missing: str | Sequence[str] = ()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-validate the portfolio, and keep the winner and its best partner.
@@ -77,20 +75,8 @@ class _TableEstimator(BaseEstimator):
         groups : array-like of shape (n,), optional
             Rows of one group always stay in the same fold.
         """
-        given = self.get_params(deep=False)
-        deadline = Deadline.from_time_limit(given.pop("time_limit"))
-        reading = {name: given.pop(name) for name in ("decimal", "date_order", "missing")}
-        if not isinstance(self.random_state, Integral):
-            given["random_state"] = check_random_state(self.random_state).randint(2**31 - 1)
-        if "exposure" in given:
-            given["exposure"] = as_header(given["exposure"])
-        if not hasattr(X, "columns"):  # An array's columns are x0 and so on.
-            for key in ("categorical", "text", "increasing", "decreasing"):
-                given[key] = [f"x{n}" if str(n).isdigit() else n for n in as_headers(given[key])]
-            if str(given.get("exposure")).isdigit():
-                given["exposure"] = f"x{given['exposure']}"
-        roles = Roles(group=None if groups is None else "groups")
-        options = FitOptions(deadline=deadline, roles=roles, **given)
+        options = self._options(is_frame=hasattr(X, "columns"))
+        deadline = Deadline.from_time_limit(options.time_limit)
         if isinstance(y, str):
             raise InputError(f"y holds the target's values, not its name: pass table[{y!r}].")
         if y is None:
@@ -102,15 +88,13 @@ class _TableEstimator(BaseEstimator):
         target = self._read_target(y, name, sample_weight, groups)
         if options.positive is None and target.n_classes == 2 and _is_ordered(y):
             options = replace(options, positive=y.max())
-        opened = open_table(X, **reading)
-        while name.casefold() in map(
-            str.casefold, opened.names
-        ):  # Or `evaluate` would mix them up.
+        table = open_table(X, **options.reading)
+        while name.casefold() in map(str.casefold, table.names):  # `evaluate` would mix them up.
             name = "target" if name == "y" else f"_{name}"
-        with opened.parse(opened.names) as parsed:
-            table = read_given_target(parsed, name, target, options.kinds)
-            task = plan_task(table, parsed, options, find_structure(table, parsed, options))
-        model = fit_task(task, options)
+        # The groups need a name for messages, which must differ from the target's.
+        group = None if groups is None else "_groups" if name == "groups" else "groups"
+        options = replace(options, target=name, group=group)
+        model = fit_planned(read_plan_beside(table, target, options, deadline))
         self.model_, self.n_features_in_ = model, len(model.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
         names = None
@@ -129,6 +113,17 @@ class _TableEstimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.non_deterministic = self.time_limit is not None or self.latency_budget is not None
         return tags
+
+    def _options(self, *, is_frame: bool) -> FitOptions:
+        parameters = self.get_params(deep=False)
+        if not isinstance(seed := parameters["random_state"], Integral):
+            parameters["random_state"] = check_random_state(seed).randint(2**31 - 1)
+        options = FitOptions("y", **parameters)
+        if is_frame:
+            return options
+        headers: Any = {key: map(_array_header, getattr(options, key)) for key in _NAMING_COLUMNS}
+        exposure = options.exposure and _array_header(options.exposure)
+        return replace(options, exposure=exposure, **headers)
 
     def _checked(self, X: Any, **limits: int) -> Any:
         if hasattr(X, "columns"):
@@ -160,20 +155,11 @@ class _TableEstimator(BaseEstimator):
         return replace(target, groups=codes)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@_with_fit_options("log_target", "target_range", "exposure")
 class TableClassifier(ClassifierMixin, _TableEstimator):
     """The portfolio of `fit_table`, as a classifier for pipelines and cross-validation.
 
-    Parameters
-    ----------
-    time_limit : float, optional
-        Seconds for `fit`.
-    loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs, random_state,
-    decimal, date_order, categorical, text, increasing, decreasing, family, background_rows,
-    independent, keep_rows, missing
-        As for `fit_table`. `random_state` may also be None or a RandomState.
-    positive : label, optional
-        As for `fit_table`: the class that monotone columns and metrics are about.
+    Its parameters are options of `fit_table`. `random_state` may also be None or a RandomState.
 
     Attributes
     ----------
@@ -193,8 +179,6 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     [False, True]
     """
 
-    positive: Any = None
-
     @property
     def classes_(self) -> np.ndarray:
         """The label of each column of `predict_proba`."""
@@ -207,16 +191,11 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         return self._table_predictor.predict_proba(self._checked(X))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@_with_fit_options("positive")
 class TableRegressor(RegressorMixin, _TableEstimator):
     """`TableClassifier` for a numeric target.
 
-    Parameters
-    ----------
-    time_limit, loss, metric, max_models, latency_budget, extra_estimators, cache, n_jobs,
-    random_state, decimal, date_order, categorical, text, increasing, decreasing, family,
-    background_rows, independent, keep_rows, missing, log_target, target_range, exposure
-        As for `fit_table`. The exposure is a column of `X`.
+    It also takes `log_target`, `target_range` and `exposure`, which names a column of `X`.
 
     Examples
     --------
@@ -225,7 +204,3 @@ class TableRegressor(RegressorMixin, _TableEstimator):
     >>> TableRegressor().fit(X[:40], y[:40]).score(X[40:], y[40:]) > 0.95
     True
     """
-
-    log_target: bool = False
-    target_range: tuple[float, float] | None = None
-    exposure: str | None = None

@@ -1,9 +1,8 @@
 from ._compile import compile_all as compile_all
-from ._fit import fit_task as fit_task
-from ._fit_table import fit_table as fit_table
-from ._options import FitOptions as FitOptions
+from ._fit import fit_planned as fit_planned
+from ._fit_table import fit_table as fit_table, fit_with_options as fit_with_options
+from ._reading import read_plan_beside as read_plan_beside
 from ._splits import N_FOLDS as N_FOLDS
-from ._task import plan_task as plan_task
 from .blend._blend import blend_files as blend_files
 from .blend._result import BlendResult as BlendResult
 from .learners._base import Model as Model
@@ -43,4 +42,3 @@ from .selection._scorer import (
 )
 from .selection._selection import Selection as Selection, select as select
 from .selection._summary import leaderboard as leaderboard
-from .structure._finding import find_structure as find_structure

@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from starhull.fitting._task import TableTask
+from starhull.fitting._plan import FitPlan
 from starhull.graph import Function, chain
 from starhull.model import Background, Predictor, summarise_rows
 
 _MAX_ROWS = 200_000  # To choose from. More would take time from the end of a limit.
 
 
-def choose_background(
-    task: TableTask, predictor: Predictor, n_rows: int, log_target: bool
-) -> Background | None:
+def choose_background(plan: FitPlan, predictor: Predictor) -> Background | None:
     """They match the training rows' mean prediction, in the target's units."""
-    if not n_rows:
+    if not plan.options.background_rows:
         return None
-    data, hashes = task.table.data, task.row_hashes
+    data, hashes = plan.table.data, plan.row_hashes
     if len(data) > _MAX_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(len(data), _MAX_ROWS, replace=False))
         data, hashes = data.take(rows), hashes[rows]
@@ -23,8 +21,8 @@ def choose_background(
         lambda rows: data.take(rows).matrix(),
         hashes,
         data.target.weights,
-        chain(predictor._part, Function("exp")) if log_target else predictor._part,
-        task.table.schema,
-        n_rows,
+        chain(predictor._part, Function("exp")) if plan.options.log_target else predictor._part,
+        plan.table.schema,
+        plan.options.background_rows,
         makes_up=not data.columns.keeps_rows,
     )

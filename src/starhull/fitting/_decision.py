@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from starhull.fitting._options import FitOptions
-from starhull.fitting._task import TableTask
+from starhull.fitting._plan import FitPlan
 from starhull.fitting.selection._choice import NestedValidation
 from starhull.fitting.selection._selection import Selection
 from starhull.model import (
@@ -18,17 +17,16 @@ from starhull.model import (
 
 def with_decision(
     summary: Summary,
-    task: TableTask,
-    options: FitOptions,
+    plan: FitPlan,
     selection: Selection,
     validation: NestedValidation,
 ) -> Summary:
     """The summary with its classes and, with costs, the threshold and the metrics at that."""
-    column, target, costs = task.positive, selection.target, options.costs
-    classes = task.table.schema.classes
+    column, target, costs = plan.positive, selection.target, plan.options.costs
+    classes = plan.table.schema.classes
     summary = replace(
         summary,
-        positive=label_of(classes, column) if costs or task.is_positive_stated else None,
+        positive=label_of(classes, column) if costs or plan.is_positive_stated else None,
         metrics_class=label_of(classes, target.metrics_class),
     )
     if column is None or costs is None:

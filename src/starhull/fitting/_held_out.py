@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from starhull._runtime import Deadline, InputError, StarhullWarning, UsageError, option, warn
-from starhull.fitting._options import FitOptions
-from starhull.fitting._task import TableTask, with_warning
+from starhull._runtime import Deadline, InputError, StarhullWarning, option, warn
+from starhull.fitting._plan import FitPlan, with_warning
 from starhull.fitting.learners._entity_effects import EntityEffects
 from starhull.fitting.selection._fitting import list_failures
 from starhull.fitting.selection._results import Results
@@ -43,62 +42,53 @@ _CONFIDENCE = 0.95
 _SECONDS_FOR_BOUNDS = 0.3  # And for saving, after the last refit.
 
 
-def check_test(table: Table, test: Table, holdout: float | None) -> None:
+def check_test(table: Table, test: Table) -> None:
     first, second = Path(table.label), Path(test.label)
     if test is table or (first.exists() and second.exists() and first.samefile(second)):
         raise InputError(
             f"{option('test')} is the table to fit, so its rows are not fresh. Use "
             f"{option('holdout')}."
         )
-    if holdout is not None:
-        raise UsageError(
-            f"{option('holdout')} and {option('test')} both name the rows to certify on: give "
-            "only one."
-        )
 
 
-def with_test_rows(
-    task: TableTask, rows: TableRows, options: FitOptions, *, is_holdout: bool
-) -> TableTask:
-    schema, scoring = task.table.schema, (task.objective.loss, task.target_range)
+def with_test_rows(plan: FitPlan, rows: TableRows, *, is_holdout: bool) -> FitPlan:
+    schema, scoring = plan.table.schema, (plan.objective.loss, plan.target_range)
     test = read_test_set(
-        rows, schema, *scoring, log_target=options.log_target, is_holdout=is_holdout
+        rows, schema, *scoring, log_target=plan.options.log_target, is_holdout=is_holdout
     )
     with warnings.catch_warnings():
         if is_holdout:  # The draw made its rare categories new, and nobody can act on that.
             warnings.simplefilter("ignore", StarhullWarning)
         batches = list(schema._encode_whole(test.rows.parsed))
     features = with_texts(np.concatenate(batches), texts_of(batches[-1]))
-    hashes = hash_rows(features, task.table.data.columns.is_text)
+    hashes = hash_rows(features, plan.table.data.columns.is_text)
     if not is_holdout:
-        _refuse_training_rows(task, with_targets(hashes, test.target.y))
-    test = test._replace(target=task.structure.with_copies(test.target, hashes))
-    return replace(task, test=test, test_features=features)
+        _refuse_training_rows(plan, with_targets(hashes, test.target.y))
+    test = test._replace(target=plan.structure.with_copies(test.target, hashes))
+    return replace(plan, test=test, test_features=features)
 
 
-def with_test_table(
-    task: TableTask, test: Table, fitted_groups: set[str], options: FitOptions
-) -> TableTask:
-    structure = task.structure
-    with parse_for_testing(test, task.table.schema, options.roles.weight, structure) as rows:
-        rows.check_max_weight(options.max_weight)
-        task = with_test_rows(task, rows, options, is_holdout=False)
-    assert task.test is not None
-    groups = task.test.rows.groups
+def with_test_table(plan: FitPlan, test: Table, fitted_groups: set[str]) -> FitPlan:
+    structure = plan.structure
+    with parse_for_testing(test, plan.table.schema, plan.options.weight, structure) as rows:
+        rows.check_max_weight(plan.options.max_weight)
+        plan = with_test_rows(plan, rows, is_holdout=False)
+    assert plan.test is not None
+    groups = plan.test.rows.groups
     names = set() if groups is None else {rows.group_names[int(g)] for g in np.unique(groups)}
     # Where entities have effects of their own, later rows of a fitted one are a use of the model.
     if structure.knows_entities or not (shared := fitted_groups & names - {""}):
-        return task
+        return plan
     flaw = (
         f"The test table shares {len(shared):,} of its values of {structure.group!r} with the "
         "table. If those are the same groups, its rows are not fresh and the bound does not hold."
     )
-    return replace(with_warning(task, flaw), test_flaw=flaw)
+    return replace(with_warning(plan, flaw), test_flaw=flaw)
 
 
-def _refuse_training_rows(task: TableTask, hashes: np.ndarray) -> None:
-    fitted, distinct = task.row_hashes, count_distinct(hashes)[0]
-    chance = chance_of_repeat(fitted, task.table.data.target.groups)
+def _refuse_training_rows(plan: FitPlan, hashes: np.ndarray) -> None:
+    fitted, distinct = plan.row_hashes, count_distinct(hashes)[0]
+    chance = chance_of_repeat(fitted, plan.table.data.target.groups)
     share = share_beyond_chance(float(np.isin(distinct, fitted).mean()), chance, len(distinct))
     if np.array_equal(np.sort(hashes), np.sort(fitted)):
         share = 1.0
@@ -111,7 +101,7 @@ def _refuse_training_rows(task: TableTask, hashes: np.ndarray) -> None:
 
 def certified(
     model: TableModel,
-    task: TableTask,
+    plan: FitPlan,
     runner: Runner,
     results: Results,
     selection: Selection,
@@ -119,10 +109,10 @@ def certified(
     deadline: Deadline,
 ) -> TableModel:
     """Certify `model` itself, against the candidates fitted on the same rows as its members."""
-    assert task.test is not None
-    assert task.test_features is not None
-    features, target = task.test_features, task.test.target
-    for_learners = with_texts(features[:, task.features_for_learners], texts_of(features))
+    assert plan.test is not None
+    assert plan.test_features is not None
+    features, target = plan.test_features, plan.test.target
+    for_learners = with_texts(features[:, plan.features_for_learners], texts_of(features))
     others, failures = predict_non_members(
         Dataset(for_learners, target),
         runner,
@@ -138,16 +128,16 @@ def certified(
         warn(f"The certificate leaves out some candidates:\n{list_failures(errors)}")
     members, mixture = model._predict_members(features), model._mixture()
     assumptions = Assumptions(
-        flaw=task.test_flaw,
+        flaw=plan.test_flaw,
         out_of_time=tuple(name for name in failures if name not in errors),
         failed=(*errors, *(line.name for line in model.summary.leaderboard if line.failure)),
     )
     scored = ScoredRows(mixture._among(members | others), members | others, target)
     evaluation = evaluate_predictions(
-        scored, task.test, model, model._rule, _CONFIDENCE, assumptions
+        scored, plan.test, model, model._rule, _CONFIDENCE, assumptions
     )
     attachments = model._attachments
-    if (task.test_flaw is None or task.structure.time) and has_enough_to_calibrate(target):
+    if (plan.test_flaw is None or plan.structure.time) and has_enough_to_calibrate(target):
         scores = score_rows(model, [(features, mixture.combine(members))], target)
         intervals = recalibrate(model, scores, target)
         attachments = replace(attachments, intervals=intervals)

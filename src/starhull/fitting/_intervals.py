@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logit
 
-from starhull.fitting._options import FitOptions
 from starhull.fitting._other_rows import OtherRows
-from starhull.fitting._task import TableTask
+from starhull.fitting._plan import FitPlan
 from starhull.fitting._widths import exposure_factor, horizon_factor, widen_for_periods
 from starhull.fitting.learners._scale import fit_scale
 from starhull.fitting.selection._selection import Selection
@@ -35,33 +34,34 @@ _WEAK_SPREAD = 0.25  # As a share of the most that probabilities with that mean 
 _MIN_ROWS_OF_STRATUM = 40  # With fewer, its rows get the intervals of the validated kind.
 
 
-def count_calibration_rows(data: Dataset, options: FitOptions) -> int:
+def count_calibration_rows(plan: FitPlan) -> int:
     """Classes need no model of the scale, so their rows cost nothing."""
-    affordable = _SHARE_OF_LIMIT * options.deadline.seconds_allowed / _SECONDS_PER_ROW
+    data = plan.table.data
+    affordable = _SHARE_OF_LIMIT * plan.deadline.seconds_allowed / _SECONDS_PER_ROW
     allowed = max(_MIN_ROWS, min(affordable, _MAX_CELLS / data.columns.shape[1]))
     return int(
         min(len(data), MAX_CALIBRATION_ROWS, len(data) if data.target.n_classes else allowed)
     )
 
 
-def seconds_to_calibrate(data: Dataset, options: FitOptions) -> float:
+def seconds_to_calibrate(plan: FitPlan) -> float:
     """The mean of a log target needs a second model like that of the scale."""
-    n_models = 0 if data.target.n_classes else 1 + options.log_target
-    return n_models * (_SECONDS + _SECONDS_PER_ROW * count_calibration_rows(data, options))
+    n_models = 0 if plan.table.data.target.n_classes else 1 + plan.options.log_target
+    return n_models * (_SECONDS + _SECONDS_PER_ROW * count_calibration_rows(plan))
 
 
-def features_for_scale(task: TableTask) -> np.ndarray:
+def features_for_scale(plan: FitPlan) -> np.ndarray:
     """Marks those that a model of the errors may read. Later rows have other ids and times."""
-    unseen, features = {task.structure.group, task.structure.time}, task.table.schema.features
+    unseen, features = {plan.structure.group, plan.structure.time}, plan.table.schema.features
     return np.array([not (f.is_exposure or (f.name in unseen and not f.part)) for f in features])
 
 
 def out_of_fold_intervals(
-    task: TableTask, options: FitOptions, selection: Selection, honest: np.ndarray, shipped: Part
+    plan: FitPlan, selection: Selection, honest: np.ndarray, shipped: Part
 ) -> Intervals:
     """`honest` has a prediction for each out-of-fold row, from a mixture that others chose."""
-    data, counted = task.table.data, np.flatnonzero(selection.target.weights)
-    size = min(len(counted), count_calibration_rows(data, options))
+    data, counted = plan.table.data, np.flatnonzero(selection.target.weights)
+    size = min(len(counted), count_calibration_rows(plan))
     rng, n_classes = np.random.default_rng(0), data.target.n_classes
     if n_classes:
         # Each class is calibrated on its own rows, so keeping rare ones needs no weights.
@@ -78,9 +78,9 @@ def out_of_fold_intervals(
         )
     least = float(data.target.y.min())
     floor = least if np.mean(target.y == least) > 0.5 else None
-    scale, scores = _scaled_errors(task, rows, prediction, selection.held_out.splits[entries])
+    scale, scores = _scaled_errors(plan, rows, prediction, selection.held_out.splits[entries])
     scores = either_way(scores) if target.time is not None and floor is None else scores
-    zero = 0.0 if task.objective.floor >= 0 else None
+    zero = 0.0 if plan.objective.floor >= 0 else None
     return replace(intervals, _scale=scale, _floor=floor, _least=zero)._with_scores(
         scores, None, None
     )
@@ -134,27 +134,27 @@ def with_strata(intervals: Intervals, data: Dataset, kinds: Sequence[OtherRows])
 
 
 def _scaled_errors(
-    task: TableTask, rows: Dataset, prediction: np.ndarray, splits: np.ndarray
+    plan: FitPlan, rows: Dataset, prediction: np.ndarray, splits: np.ndarray
 ) -> tuple[Part | None, np.ndarray]:
     """The scale, from the features and then the prediction, and each row's error over its own.
 
     Trees cannot carry a width past the exposures and times that they saw, so those have formulas.
     """
-    target, features = rows.target, task.table.schema.features
+    target, features = rows.target, plan.table.schema.features
     errors, guide, n_features = target.y - prediction, prediction, len(features)
     factors: list[Part] = []
     inputs: Part = chain()
     if target.exposure is not None:
-        factor, widths, to_rate = exposure_factor(target, prediction, n_features, task.objective)
+        factor, widths, to_rate = exposure_factor(target, prediction, n_features, plan.objective)
         factors, errors, guide = [factor], errors / widths, prediction / target.exposure
         inputs = Concatenate((Select(np.arange(n_features)), to_rate))
     units = target.groups
     if target.time is not None:
-        clock, widths = horizon_factor(task, target.time, splits, errors)
+        clock, widths = horizon_factor(plan, target.time, splits, errors)
         factors, errors = factors + ([] if clock is None else [clock]), errors / widths
         # A scale that is fitted within a period would know how hard that period turned out.
         units = splits
-    usable = features_for_scale(task)
+    usable = features_for_scale(plan)
     model, scales = fit_scale(rows.columns, usable, guide, Target(np.abs(errors), groups=units))
     factors += [] if model is None else [chain(inputs, model)]
     scores = errors / scales

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull._runtime import Deadline, InputError
+from starhull.fitting._plan import FitPlan
 from starhull.fitting._splits import plan_splits
-from starhull.fitting._task import TableTask
 from starhull.fitting._whole_graph import fit_effects, whole_graph
 from starhull.fitting._widths import clock_part
 from starhull.fitting.learners._entity_effects import EntityEffects
@@ -68,9 +68,9 @@ class OtherRows(NamedTuple):
     periods: np.ndarray | None = None
 
 
-def share_of_time(task: TableTask) -> float:
+def share_of_time(plan: FitPlan) -> float:
     """Of a time limit, for what this module does."""
-    structure = task.structure
+    structure = plan.structure
     if structure.knows_entities or structure.second:
         return _SHARE_FOR_INTERVALS
     return _SHARE_FOR_SCORE * structure.is_found
@@ -80,7 +80,7 @@ def share_of_time(task: TableTask) -> float:
 class OtherSplits:
     """Fits the members that were chosen again. A method gives None if there is no time for that."""
 
-    task: TableTask
+    plan: FitPlan
     runner: Runner
     results: Results
     selection: Selection
@@ -89,7 +89,7 @@ class OtherSplits:
 
     def second(self) -> OtherRows | None:
         """Later rows of fitted entities or, for series, the rows of new entities."""
-        table, name = self.task.table, self.task.structure.second
+        table, name = self.plan.table, self.plan.structure.second
         if name is None:
             return None
         target = Target(table.data.target.y, table.data.target.classes)
@@ -104,7 +104,7 @@ class OtherSplits:
 
     def shuffled(self) -> OtherRows | None:
         """Where entities have effects, these are the rows of fitted ones, in the fitted times."""
-        structure, data = self.task.structure, self.task.table.data
+        structure, data = self.plan.structure, self.plan.table.data
         target = Target(data.target.y, data.target.classes)
         if self.effects is None:
             return self._hold_out(target, _ROWS_FOR_SCORE) if structure.is_found else None
@@ -118,7 +118,7 @@ class OtherSplits:
 
     def _is_later(self) -> Part:
         """From the features to 1 for a time after the fitted ones, or a blank."""
-        table, name = self.task.table, self.task.structure.second or ""
+        table, name = self.plan.table, self.plan.structure.second or ""
         last = feature_times(table, name).max()
         within = Within(np.array([-inf]), np.array([last + 1e-12 * abs(last)]))
         return chain(clock_part(time_weights(table, name)), within, Function("is_missing"))
@@ -126,9 +126,9 @@ class OtherSplits:
     def _leave_one_out(self) -> OtherRows:
         """This leaves out what members remember of an entity, which on many rows is little."""
         held_out, mixture = self.selection.held_out.rows, self.selection.mixture
-        rows = self.task.table.data.take(held_out)
+        rows = self.plan.table.data.take(held_out)
         effects, prediction = fit_effects(
-            self.task, rows, mixture.combine(self.selection.predictions)
+            self.plan, rows, mixture.combine(self.selection.predictions)
         )
         codes = entity_codes(rows.columns.column(effects.feature))
         kept = np.flatnonzero(np.bincount(codes)[codes] > 1)[
@@ -158,7 +158,7 @@ class OtherSplits:
         )
 
     def _refits(self, target: Target) -> Iterator[OtherRows]:
-        task, names, data = self.task, self.selection.models, self.task.table.data
+        plan, names, data = self.plan, self.selection.models, self.plan.table.data
         try:
             runner = replace(
                 self.runner, splits=plan_splits(target, Roles(), 0), times_records=False
@@ -172,7 +172,7 @@ class OtherSplits:
             if len(models) < len(jobs):
                 return
             models = {name: models[name] for name in names}
-            graph, effects = whole_graph(task, self.selection, models, train, Deadline())
+            graph, effects = whole_graph(plan, self.selection, models, train, Deadline())
             rows = test[:: 1 + len(test) // _MAX_ROWS_PER_SPLIT]
             if effects is not None:
                 rows = rows[apply_part(effects.is_known(), data.take(rows).columns)[:, 0] > 0]

@@ -3,39 +3,38 @@
 import numpy as np
 
 from starhull._runtime import Destination
-from starhull.fitting._options import FitOptions
-from starhull.fitting._task import TableTask
+from starhull.fitting._plan import FitPlan
 from starhull.fitting.selection._selection import Selection
 from starhull.model import each_class
 from starhull.tables import out_of_fold_headers, out_of_fold_kind, warn_of_apostrophes, write_table
 
 
-def save_predictions(selection: Selection, task: TableTask, options: FitOptions) -> None:
+def save_predictions(selection: Selection, plan: FitPlan) -> None:
     """Writes each candidate's out-of-fold predictions, in the table's order and target's units."""
-    path = options.save_predictions
+    path = plan.options.save_predictions
     assert path is not None
-    schema, target, held_out = task.table.schema, selection.target, selection.held_out
-    in_units = np.exp if options.log_target else np.asarray
+    schema, target, held_out = plan.table.schema, selection.target, selection.held_out
+    in_units = np.exp if plan.options.log_target else np.asarray
     given = {
         schema.target: np.array(schema.classes)[target.y] if schema.classes else in_units(target.y),
-        options.roles.weight: target.sample_weight,
+        plan.options.weight: target.sample_weight,
     }
-    given[options.exposure] = target.exposure
-    if options.roles.group is not None:
-        given[options.roles.group] = np.array(task.table.group_names)[target.groups]
+    given[plan.options.exposure] = target.exposure
+    if plan.options.group is not None:
+        given[plan.options.group] = np.array(plan.table.group_names)[target.groups]
     columns = {}
-    for name, values in (("row", task.table.positions[held_out.rows]), ("fold", held_out.splits)):
+    for name, values in (("row", plan.table.positions[held_out.rows]), ("fold", held_out.splits)):
         while name in given:
             name = f"_{name}"
         columns[name] = values + 1
     columns |= {name: values for name, values in given.items() if name and values is not None}
     for name, prediction in selection.predictions.items():
         prediction = each_class(prediction) if target.n_classes else prediction
-        own = in_units(task.objective.clip(prediction)).reshape(len(target), -1).T
+        own = in_units(plan.objective.clip(prediction)).reshape(len(target), -1).T
         columns |= zip(out_of_fold_headers(name, schema.classes), own, strict=True)
     order = np.argsort(held_out.rows)
-    destination = Destination(path, out_of_fold_kind(schema.target), options.force)
+    destination = Destination(path, out_of_fold_kind(schema.target), plan.options.force)
     escaped = write_table(destination, [{name: values[order] for name, values in columns.items()}])
     # `blend` reads escaped labels back, but a join on the groups would lose rows.
-    groups = [name for name in escaped if name == options.roles.group]
+    groups = [name for name in escaped if name == plan.options.group]
     warn_of_apostrophes(groups, "Write .parquet or .xlsx")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from starhull.fitting._task import TableTask
+from starhull.fitting._plan import FitPlan
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.structure._calendar import Calendar, find_calendar
 from starhull.fitting.structure._likeness import (
@@ -45,10 +45,10 @@ _MAX_UNITS_OF_RARE = 3  # With a category this rare, others may have been missed
 
 
 def profile_of_fit(
-    task: TableTask, selection: Selection, predictor: Predictor, sample: RowSample
+    plan: FitPlan, selection: Selection, predictor: Predictor, sample: RowSample
 ) -> Profile:
     """`sample` is of the training rows, in random order."""
-    data, schema, structure = task.table.data, task.table.schema, task.structure
+    data, schema, structure = plan.table.data, plan.table.schema, plan.structure
     features = [feature for _, feature in profiled(schema)]
     target, weights = data.target.take(sample._rows), sample.weights / sample.weights.sum()
     lines = profiled_lines(schema, sample.X, predictor._part)
@@ -116,7 +116,7 @@ def profile_of_fit(
         n_rows=round(1 / (weights @ weights)),
         n_units=round(1 / float(by_unit @ by_unit)),
         rows_per_unit=rows_per_unit(data.target.groups),
-        loss_swing=_loss_swing(task, predictor, calendar),
+        loss_swing=_loss_swing(plan, predictor, calendar),
         limits=limits,
         references=_narrowed(np.array([weighted, unweighted, widened])),
         within_unit=_narrowed(within_unit),
@@ -135,9 +135,9 @@ def _narrowed(shares: np.ndarray) -> np.ndarray:
     return shares.astype(np.float32).astype(np.float64)
 
 
-def _loss_swing(task: TableTask, predictor: Predictor, calendar: Calendar) -> float:
+def _loss_swing(plan: FitPlan, predictor: Predictor, calendar: Calendar) -> float:
     """From the final model's errors, since a forward split's also show how little it was given."""
-    data, schema = task.table.data, task.table.schema
+    data, schema = plan.table.data, plan.table.schema
     if data.target.time is None and not (calendar.timeline or calendar.cycles):
         return 1.0
     size = min(len(data), _MAX_SWING_ROWS, max(_MAX_SWING_CELLS // len(schema.features), 1))
@@ -146,7 +146,7 @@ def _loss_swing(task: TableTask, predictor: Predictor, calendar: Calendar) -> fl
     order = _order_in_time(calendar, profiled_lines(schema, features), target.time)
     prediction = as_prediction(apply_part(predictor._part, features))
     with np.errstate(all="ignore"):
-        losses = task.objective.row_losses(prediction, target.y)
+        losses = plan.objective.row_losses(prediction, target.y)
         is_testable = losses.min() >= 0 and 0 < losses.mean() < np.inf
     return (
         largest_swing(losses[np.argsort(rows) if order is None else order]) if is_testable else 1.0

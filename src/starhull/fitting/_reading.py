@@ -1,66 +1,89 @@
-"""From a table to a task: reading its rows, finding how they are related, and keeping some back."""
+"""From a table to a plan: reading its rows, finding how they are related, and keeping some back."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 
 import numpy as np
 
-from starhull._runtime import InputError, option
+from starhull._runtime import Deadline
 from starhull.fitting._held_out import check_test, with_test_rows, with_test_table
-from starhull.fitting._options import FitOptions
+from starhull.fitting._plan import FitPlan, plan_fit
 from starhull.fitting._splits import split_holdout
-from starhull.fitting._task import TableTask, plan_task
 from starhull.fitting.structure._finding import Finding, find_structure, related
+from starhull.losses import Target
+from starhull.model import METRICS, FitOptions
 from starhull.tables import (
+    ColumnKinds,
+    Roles,
     Table,
     TableRows,
     TrainingTable,
+    open_table,
     parse_for_training,
+    read_given_target,
     read_training_rows,
     stated_task,
 )
 
 
-def read_task(
-    table: Table,
-    target: str,
-    kind: str | None,
-    drop: Sequence[str],
-    holdout: float | None,
-    test: Table | None,
-    options: FitOptions,
-) -> TableTask:
+def read_plan(source: object, options: FitOptions, deadline: Deadline) -> FitPlan:
     """Parses each table once. Test rows are read now, so that a fault in them costs no fitting."""
-    if holdout is not None and not (isinstance(holdout, Real) and 0 < holdout < 1):
-        raise InputError(
-            f"{option('holdout')} is a fraction between 0 and 1, such as 0.2, not {holdout!r}."
-        )
-    if test is not None:
-        check_test(table, test, holdout)
-    kind = stated_task(
-        kind, options.loss, options.log_target, options.exposure, options.names_classes
-    )
-    read = partial(read_training_rows, target=target, task=kind, drop=drop, kinds=options.kinds)
-    with parse_for_training(table, target, drop, options.roles, options.seeks_structure) as rows:
+    table, test = open_table(source, **options.reading), None
+    if options.test is not None:
+        test = table if options.test is source else open_table(options.test, **options.reading)
+        check_test(table, test)
+    target, drop = options.target, options.drop
+    roles, kinds = Roles(options.weight, options.group, options.time), _column_kinds(options)
+    read = partial(read_training_rows, target=target, task=_task(options), drop=drop, kinds=kinds)
+    with parse_for_training(table, target, drop, roles, options.seeks_structure) as rows:
         rows.check_max_weight(options.max_weight)
-        if holdout is None:
+        if options.holdout is None:
             training = read(rows)
-            task = plan_task(
-                training, rows.parsed, options, find_structure(training, rows.parsed, options)
-            )
-            if test is None:
-                return task
-            return with_test_table(task, test, _group_names(task, rows), options)
-        split = partial(split_holdout, target=target, fraction=holdout, seed=options.random_state)
+            finding = find_structure(training, rows.parsed, options, deadline)
+            plan = plan_fit(training, rows.parsed, options, deadline, finding)
+            return plan if test is None else with_test_table(plan, test, _group_names(plan, rows))
+        split = partial(
+            split_holdout, target=target, fraction=options.holdout, seed=options.random_state
+        )
         fitted, held_out = split(rows)
         training = read(rows, fitted=fitted)
-        if finding := find_structure(training, fitted.parsed, options):
+        if finding := find_structure(training, fitted.parsed, options, deadline):
             fitted, held_out = split(_with_structure(rows, read(rows), finding))
             training = read(rows, fitted=fitted)
-        task = plan_task(training, fitted.parsed, options, finding)
-        return with_test_rows(task, replace(held_out, times=None), options, is_holdout=True)
+        plan = plan_fit(training, fitted.parsed, options, deadline, finding)
+        return with_test_rows(plan, replace(held_out, times=None), is_holdout=True)
+
+
+def read_plan_beside(
+    table: Table, target: Target, options: FitOptions, deadline: Deadline
+) -> FitPlan:
+    """As `read_plan`, for a target that is given beside the table, as scikit-learn's `y` is."""
+    with table.parse(table.names) as parsed:
+        training = read_given_target(parsed, options.target, target, _column_kinds(options))
+        finding = find_structure(training, parsed, options, deadline)
+        return plan_fit(training, parsed, options, deadline, finding)
+
+
+def _task(options: FitOptions) -> str | None:
+    metric = METRICS.get(options.metric) if isinstance(options.metric, str) else None
+    names_classes = options.positive is not None or options.costs is not None
+    names_classes |= metric is not None and metric.task == "classification"
+    return stated_task(
+        options.task, options.loss, options.log_target, options.exposure, names_classes
+    )
+
+
+def _column_kinds(options: FitOptions) -> ColumnKinds:
+    return ColumnKinds(
+        categorical=options.categorical,
+        text=options.text,
+        exposure=options.exposure,
+        increasing=options.increasing,
+        decreasing=options.decreasing,
+        reads_text=options.family is None,
+        keep_rows=options.keep_rows,
+        takes_blanks=options.estimators is None,
+    )
 
 
 def _with_structure(rows: TableRows, whole: TrainingTable, finding: Finding) -> TableRows:
@@ -79,9 +102,9 @@ def _with_structure(rows: TableRows, whole: TrainingTable, finding: Finding) -> 
     return replace(rows, roles=roles, groups=spread(target.groups), times=spread(target.time))
 
 
-def _group_names(task: TableTask, rows: TableRows) -> set[str]:
-    if (group := task.structure.group) is None:
+def _group_names(plan: FitPlan, rows: TableRows) -> set[str]:
+    if (group := plan.structure.group) is None:
         return set()
     names, codes = rows.parsed[group].levels()
-    fitted = codes[np.searchsorted(rows.parsed.positions, task.table.positions)]
+    fitted = codes[np.searchsorted(rows.parsed.positions, plan.table.positions)]
     return {names[code] for code in np.unique(fitted[fitted >= 0])}

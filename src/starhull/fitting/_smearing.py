@@ -10,9 +10,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from starhull.fitting._intervals import count_calibration_rows, features_for_scale
-from starhull.fitting._options import FitOptions
 from starhull.fitting._other_rows import OtherRows
-from starhull.fitting._task import TableTask
+from starhull.fitting._plan import FitPlan
 from starhull.fitting.learners._scale import fit_scale
 from starhull.fitting.selection._selection import Selection
 from starhull.graph import COLUMN_OF_ONES, Function, Mix, Part, Select, apply_part, chain
@@ -25,20 +24,19 @@ _ROWS_AT_ONCE = 10_000
 
 
 def fit_smearing(
-    task: TableTask,
-    options: FitOptions,
+    plan: FitPlan,
     selection: Selection,
     honest: np.ndarray,
     kinds: Sequence[OtherRows | None],
 ) -> Smearing | None:
     """The means of the held-out rows add up to their targets, as do those of each other kind."""
-    if not options.log_target:
+    if not plan.options.log_target:
         return None
-    data, counted = task.table.data, np.flatnonzero(selection.target.weights)
+    data, counted = plan.table.data, np.flatnonzero(selection.target.weights)
     rows, prediction = data.take(selection.held_out.rows[counted]), honest[counted]
-    size = min(len(rows), count_calibration_rows(data, options))
+    size = min(len(rows), count_calibration_rows(plan))
     some = np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))
-    for_noise = _shift_for_noise(task, rows.take(some), prediction[some])
+    for_noise = _shift_for_noise(plan, rows.take(some), prediction[some])
     level = _level(for_noise, rows, prediction)
     terms, weights = [for_noise, COLUMN_OF_ONES], [1.0, level]
     for kind in kinds:
@@ -48,14 +46,14 @@ def fit_smearing(
     return Smearing(Mix(tuple(terms), np.array(weights)))
 
 
-def _shift_for_noise(task: TableTask, rows: Dataset, prediction: np.ndarray) -> Part:
+def _shift_for_noise(plan: FitPlan, rows: Dataset, prediction: np.ndarray) -> Part:
     """A multiple of the squared size that each row's error tends to have, if that varies.
 
     Sizes are far easier to learn than the mean of the errors' exponentials, which has a long tail.
     """
     errors, shares = rows.target.y - prediction, rows.target.weights / rows.target.weights.sum()
     sizes = Target(np.abs(errors - np.median(errors)), groups=rows.target.groups)
-    model, scales = fit_scale(rows.columns, features_for_scale(task), prediction, sizes)
+    model, scales = fit_scale(rows.columns, features_for_scale(plan), prediction, sizes)
     if model is None:
         return COLUMN_OF_ONES
 

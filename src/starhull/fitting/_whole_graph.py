@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import Deadline
-from starhull.fitting._task import TableTask
+from starhull.fitting._plan import FitPlan
 from starhull.fitting.learners._entity_effects import EntityEffects
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.structure._cells import entity_codes
@@ -16,37 +16,37 @@ _ROWS_PER_BATCH = 100_000
 
 
 def whole_graph(
-    task: TableTask,
+    plan: FitPlan,
     selection: Selection,
     models: dict[Any, Any],
     train: np.ndarray | None,
     deadline: Deadline,
 ) -> tuple[Part, EntityEffects | None]:
     """The mixture from all the features, with effects for the entities of the rows in `train`."""
-    mixture, data, hide = selection.mixture, task.table.data, _to_learners(task)
+    mixture, data, hide = selection.mixture, plan.table.data, _to_learners(plan)
     members = [
-        chain(hide, model.to_graph(task.as_learners_see_it.table.data)) for model in models.values()
+        chain(hide, model.to_graph(plan.as_learners_see_it.table.data)) for model in models.values()
     ]
     n_classes = data.target.n_classes
     limits = (0.0, 1.0) if n_classes else mixture._prediction_range
     graph = mixture_graph(members, mixture.weights, max(1, n_classes), limits)
-    if not task.structure.knows_entities:
+    if not plan.structure.knows_entities:
         return graph, None
     rows, prediction = _predict_in_time(graph, data.take(train), deadline)
-    effects, _ = fit_effects(task, rows, prediction)
+    effects, _ = fit_effects(plan, rows, prediction)
     with_effects = [effects.around(member) for member in members]
     return mixture_graph(with_effects, mixture.weights, max(1, n_classes), limits), effects
 
 
-def _to_learners(task: TableTask) -> Part:
+def _to_learners(plan: FitPlan) -> Part:
     """From all the features to those that learners read.
 
     Where a number that names entities is among them, a new one must not carry a trend in it on.
     """
     features, X, seen = (
-        task.table.schema.features,
-        task.table.data.columns,
-        task.features_for_learners,
+        plan.table.schema.features,
+        plan.table.data.columns,
+        plan.features_for_learners,
     )
     if len(seen) < len(features):
         return Select(seen)
@@ -58,14 +58,14 @@ def _to_learners(task: TableTask) -> Part:
 
 
 def fit_effects(
-    task: TableTask, rows: Dataset, prediction: np.ndarray
+    plan: FitPlan, rows: Dataset, prediction: np.ndarray
 ) -> tuple[EntityEffects, np.ndarray]:
-    feature = [feature.is_entity for feature in task.table.schema.features].index(True)
+    feature = [feature.is_entity for feature in plan.table.schema.features].index(True)
     ids = rows.columns.column(feature)
     if not rows.columns.keeps_rows:  # An entity's only row would give away its id and its target.
         codes = entity_codes(ids)
         ids = np.where(np.bincount(codes)[codes] > 1, ids, np.nan)
-    return EntityEffects.fit(feature, ids, prediction, rows.target, task.objective)
+    return EntityEffects.fit(feature, ids, prediction, rows.target, plan.objective)
 
 
 def _predict_in_time(graph: Part, data: Dataset, deadline: Deadline) -> tuple[Dataset, np.ndarray]:

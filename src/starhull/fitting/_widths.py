@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from starhull.fitting._task import TableTask
+from starhull.fitting._plan import FitPlan
 from starhull.fitting.structure._cells import first_features, time_weights
 from starhull.fitting.structure._time_clues import spell_dates
 from starhull.graph import (
@@ -71,17 +71,17 @@ def exposure_factor(
 
 
 def horizon_factor(
-    task: TableTask, times: np.ndarray, splits: np.ndarray, errors: np.ndarray
+    plan: FitPlan, times: np.ndarray, splits: np.ndarray, errors: np.ndarray
 ) -> tuple[Part | None, np.ndarray]:
     """The factor as a part, and its value for each out-of-fold row. It needs the feature."""
-    table, every = task.table, task.table.data.target.time
-    feature = first_features(table).get(name := task.structure.time or "")
+    table, every = plan.table, plan.table.data.target.time
+    feature = first_features(table).get(name := plan.structure.time or "")
     assert every is not None
     if feature is None or table.schema.features[feature].categories is not None:
         return None, np.ones(len(times))
     evenly = _in_months(every) if spell_dates(every) else chain()
     times, every = (apply_part(evenly, values[:, None])[:, 0] for values in (times, every))
-    ahead = times - np.array([every[train].max() for train, _ in task.splits])[splits]
+    ahead = times - np.array([every[train].max() for train, _ in plan.splits])[splits]
     reach = float(ahead.max())
 
     def misfit(growth: float) -> float:
@@ -95,7 +95,7 @@ def horizon_factor(
     line = Spline(
         every.max() + np.array([0.0, reach]), pieces[..., None], np.array([1 + growth]), 0.0
     )
-    weights = time_weights(table, name) if task.structure.is_found else {feature: 1.0}
+    weights = time_weights(table, name) if plan.structure.is_found else {feature: 1.0}
     return chain(clock_part(weights), evenly, line), 1 + growth * ahead / reach
 
 

@@ -1,6 +1,6 @@
 from ._archive import model_kind as model_kind
 from ._attachments import Attachments as Attachments
-from ._background import MAX_BACKGROUND_ROWS as MAX_BACKGROUND_ROWS, Background as Background
+from ._background import Background as Background
 from ._calibration import (
     has_enough_to_calibrate as has_enough_to_calibrate,
     recalibrate as recalibrate,

@@ -8,13 +8,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from math import inf, isfinite
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from starhull._runtime import Check, InputError, UsageError, number, one_of, option, whole_number
 from starhull.tables import ReadOptions, as_header, as_headers
-
-if TYPE_CHECKING:
-    from starhull.losses import Loss
 
 MAX_BACKGROUND_ROWS = 1000
 
@@ -171,7 +168,7 @@ class FitOptions(ReadOptions):
     false_negative_cost: Amount = None
     positive: Any = None
     log_target: Switch = False
-    loss: "str | Loss | None" = None
+    loss: Any = None  # A name or a Loss, whose class would load NumPy.
     metric: str | None = None
     max_models: Annotated[int | None, whole_number(1)] = 2
     latency_budget: Seconds = None
@@ -218,6 +215,11 @@ class FitOptions(ReadOptions):
         """Of a false positive and of a false negative. One that is left out is 1."""
         costs = self.false_positive_cost, self.false_negative_cost
         return None if costs == (None, None) else (costs[0] or 1.0, costs[1] or 1.0)
+
+    @property
+    def seeks_structure(self) -> bool:
+        """Whether the fit has to find out for itself how the rows are related."""
+        return not self.independent and self.group is None and self.time is None
 
     def stored(self) -> dict[str, Any]:
         """The options that shape a model, as its file holds them. JSON has no infinity."""

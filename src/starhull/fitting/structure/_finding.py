@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starhull._runtime import listing, option
-from starhull.fitting._options import FitOptions
+from starhull._runtime import Deadline, listing, option
 from starhull.fitting.structure._cells import (
     entities_of,
     entity_codes,
@@ -22,6 +21,7 @@ from starhull.fitting.structure._entity_clues import Entity, likely_entities
 from starhull.fitting.structure._gauge import Gauge
 from starhull.fitting.structure._headers import names_person
 from starhull.fitting.structure._time_clues import Clock, likely_times
+from starhull.model import FitOptions
 from starhull.tables import (
     Column,
     ParsedTable,
@@ -60,7 +60,7 @@ class Finding(NamedTuple):
 
 
 def find_structure(
-    table: TrainingTable, parsed: ParsedTable, options: FitOptions
+    table: TrainingTable, parsed: ParsedTable, options: FitOptions, deadline: Deadline
 ) -> Finding | None:
     """None if shuffled rows are about as hard to predict as those that come next would be."""
     data = table.data
@@ -68,7 +68,7 @@ def find_structure(
         return None
     if options.log_target and data.target.y.min() > 0:
         data = replace(data, target=replace(data.target, y=np.log(data.target.y)))
-    table, gauge, of_copies = table._replace(data=data), Gauge(data, options.deadline), None
+    table, gauge, of_copies = table._replace(data=data), Gauge(data, deadline), None
     copies, stamps = likely_copies(table)
     if copies is not None and (ratio := gauge.of_groups(copies)) >= _MATERIAL_RATIO_OF_COPIES:
         cause = f"{len(copies) - copies.max() - 1:,} rows are copies of others"
