@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from starhull.losses import Squared
-from starhull.losses._target import Target
-from starhull.model._diagnostics import RowSample
+from starhull.losses import Squared, Target
+from starhull.model import RowSample
 from starhull.report import _importance
 from starhull.report._importance import measure_importance
-from starhull.tables.data._dataset import Dataset
+from starhull.tables import Dataset
 
 
 def measure(X, y, predict, names=None, weights=None, seconds=1e6):
@@ -21,17 +20,17 @@ def normal(*shape):
 
 def test_a_shuffled_column_costs_twice_the_variance_of_its_term():
     X, slopes = normal(2000, 3), np.array([1.0, 3.0, 0.0])
-    found = measure(X, X @ slopes, lambda rows: rows @ slopes)
-    assert [rise.name for rise in found.rises] == ["x1", "x0", "x2"]
-    for rise, expected in zip(found.rises, [18, 2, 0], strict=True):
+    measured = measure(X, X @ slopes, lambda rows: rows @ slopes)
+    assert [rise.name for rise in measured.rises] == ["x1", "x0", "x2"]
+    for rise, expected in zip(measured.rises, [18, 2, 0], strict=True):
         assert abs(rise.mean - expected) <= 4 * rise.error <= 0.15 * expected
 
 
 def test_features_of_one_column_move_together():
     X = normal(200, 2)[:, [0, 0, 1]]
-    found = measure(X, X[:, 2], lambda r: r[:, 0] - r[:, 1] + r[:, 2], ["day", "day", "x"])
-    assert [rise.name for rise in found.rises] == ["x", "day"]
-    assert found.rises[1].mean == 0
+    measured = measure(X, X[:, 2], lambda r: r[:, 0] - r[:, 1] + r[:, 2], ["day", "day", "x"])
+    assert [rise.name for rise in measured.rises] == ["x", "day"]
+    assert measured.rises[1].mean == 0
 
 
 def test_rows_count_by_their_weights():
@@ -52,9 +51,9 @@ def test_a_wide_table_is_searched_in_few_trials():
         calls.append(len(rows))
         return rows[:, [4321, 7, 2500]] @ [4.0, 2.0, 1.0]
 
-    found = measure(X, predict(X), predict)
-    assert [rise.name for rise in found.rises[:3]] == ["x4321", "x7", "x2500"]
-    assert (found.in_blocks, found.ran_out, found.n_columns) == (True, False, 5000)
+    measured = measure(X, predict(X), predict)
+    assert [rise.name for rise in measured.rises[:3]] == ["x4321", "x7", "x2500"]
+    assert (measured.in_blocks, measured.ran_out, measured.n_columns) == (True, False, 5000)
     assert len(calls) < 100
 
 
@@ -66,8 +65,8 @@ def test_a_slow_model_gets_fewer_rows_and_stops_in_time(monkeypatch):
         now[0] += 1
         return rows[:, 0]
 
-    found = measure(X, X[:, 0], predict, seconds=10)
-    assert (now[0], found.ran_out, found.n_rows) == (10, True, 64)
+    measured = measure(X, X[:, 0], predict, seconds=10)
+    assert (now[0], measured.ran_out, measured.n_rows) == (10, True, 64)
 
 
 def test_one_stall_costs_no_rows(monkeypatch):

@@ -7,14 +7,16 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 import starhull
 from starhull._runtime import _clock
 from starhull.cli import main
-from starhull.fitting._fit_table import fit_table
-from starhull.report import _page, _panels, seconds_for_report
+from starhull.fitting import fit_with_options
+from starhull.report import seconds_for_report
+from starhull.report._blocks import Answer
 from starhull.report._headline import write_headline
 from tests.summaries import make_summary
 
@@ -66,7 +68,12 @@ def page(model, tmp_path_factory):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Drawing is most of a page's time."""
-    monkeypatch.setattr(_panels, "inline_svg", lambda title, *_: f"[{title}]")
+    monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: file.write("<svg>[plot]</svg>"))
+
+
+def answers(summary, certificate=None):
+    blocks = write_headline(summary, certificate, None)
+    return [block for block in blocks if isinstance(block, Answer)]
 
 
 def test_the_page_opens_with_the_verdict_and_keeps_its_order(page):
@@ -126,15 +133,16 @@ def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, 
     limits = []
     monkeypatch.setattr(_clock, "monotonic", lambda: 0.0)
     monkeypatch.setattr(
-        "starhull.fitting.fit_table",
-        lambda *args, **options: (
-            limits.append(options["time_limit"]) or fit_table(*args, **options)
+        "starhull.fitting.fit_with_options",
+        lambda table, options, deadline, watch: (
+            limits.append(deadline.seconds_allowed)
+            or fit_with_options(table, options, deadline, watch)
         ),
     )
     assert main([*command.split(), "--time-limit", "600"]) == 0
     assert limits == [600 - 7 - 0.5]  # Less the page, and starting Python.
     text = Page("r.html").text
-    assert "[Calibration] From 60 fresh rows" in text
+    assert "Calibration [plot] From 60 fresh rows" in text
     assert "standard error, on 60 fresh rows" in text
     assert "One model ships alone" in text
 
@@ -151,7 +159,7 @@ def test_blend_reports_what_its_files_can_show(tmp_path, monkeypatch, undrawn):
     text = Page("b.html").text
     assert "Likely, not proven As a heuristic, not a proof" in text
     assert "more candidates" in text
-    assert "[Residuals]" in text
+    assert "Residuals [plot]" in text
     assert text.count("no plot. Prediction files") == 2
 
 
@@ -177,10 +185,10 @@ def test_a_bad_path_is_refused_before_any_work(command, tmp_path, monkeypatch, c
 
 def test_a_failed_page_leaves_the_old_one(model, tmp_path, monkeypatch):
     (path := tmp_path / "r.html").write_text("old")
-    monkeypatch.setattr(_page, "draw_panels", lambda *_: 1 / 0)
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         starhull.write_report(model, path, force=True)
-    assert [found.read_text() for found in tmp_path.iterdir()] == ["old"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
     with pytest.raises(starhull.InputError, match=r"Cannot write .*r\.html"):
         starhull.write_report(model, tmp_path / "no" / "r.html")
 
@@ -198,22 +206,16 @@ def test_a_time_limit_keeps_time_back_but_never_most_of_it():
     ],
 )
 def test_an_estimate_is_judged_against_its_noise(honest_loss, gain, sureness):
-    answers = write_headline(
-        make_summary(honest_loss=honest_loss), None, None, is_blend=False
-    ).answers
-    assert [answer.answer for answer in answers[:2]] == [gain, sureness]
-    assert "not a guarantee" in answers[1].reason
+    size, confidence, _ = answers(make_summary(honest_loss=honest_loss))
+    assert [size.answer, confidence.answer] == [gain, sureness]
+    assert "not a guarantee" in confidence.reason
 
 
 def test_only_a_proven_bound_is_called_sure(model, table):
-    found = model.evaluate(table[160:]).certificate
+    certificate = model.evaluate(table[160:]).certificate
 
     def sureness(**changes):
-        return (
-            write_headline(model.summary, replace(found, **changes), None, is_blend=False)
-            .answers[1]
-            .answer
-        )
+        return answers(model.summary, replace(certificate, **changes))[1].answer
 
     assert sureness(gain=0.1, kind="finite-sample") == "95% sure of a gain"
     assert sureness(gain=0.1, kind="heuristic") == "Likely, not proven"
@@ -221,8 +223,8 @@ def test_only_a_proven_bound_is_called_sure(model, table):
 
 
 def test_a_model_no_better_than_a_constant_is_not_recommended():
-    opening = write_headline(make_summary(beats_constant=False), None, None, is_blend=False)
-    assert opening.title.startswith("Ship nothing yet")
+    heading, *_ = write_headline(make_summary(beats_constant=False), None, None)
+    assert heading.text.startswith("Ship nothing yet")
 
 
 def test_a_leak_is_named_beside_the_verdict(table, tmp_path, undrawn):
@@ -238,7 +240,19 @@ def test_a_leak_is_named_beside_the_verdict(table, tmp_path, undrawn):
 
 def test_fresh_rows_that_the_model_fails_on_change_the_verdict(model, table):
     drifted = model.evaluate(table[160:].assign(price=lambda rows: 1 / rows["price"]))
-    opening = write_headline(
-        model.summary, drifted.certificate, drifted._diagnostics.test, is_blend=False
-    )
-    assert opening.title == "Ship nothing yet: on fresh rows, a constant does as well."
+    heading, *_ = write_headline(model.summary, drifted.certificate, drifted._diagnostics.test)
+    assert heading.text == "Ship nothing yet: on fresh rows, a constant does as well."
+
+
+def test_years_and_dates_read_as_such_on_a_curve(tmp_path):
+    random = np.random.default_rng(0)
+    year, day = random.integers(1998, 2011, 200), random.integers(0, 900, 200)
+    y = year / 3 + day / 300 + random.normal(size=200) / 4
+    table = pd.DataFrame({"year": year, "day": np.datetime64("2020-01-01") + day, "y": y})
+    model = starhull.fit_table(table, "y", family="additive", independent=True, n_jobs=1)
+    model.save(tmp_path / "m.starhull")
+    starhull.write_report(starhull.load(tmp_path / "m.starhull"), tmp_path / "r.html")
+    ticks = Page(tmp_path / "r.html").text.split("Why one row")[0].split()
+    assert "2004" in ticks or "2005" in ticks
+    assert "2002.5" not in ticks
+    assert any(tick.startswith("2021-") for tick in ticks)

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from starhull import InputError, StarClassifier, StarRegressor, plots, star
-from starhull.report import _curves
+from starhull.report import _cost_plot
 from tests.logistic import logistic_regression
 
 RANDOM = np.random.default_rng(0)
@@ -73,8 +73,8 @@ def test_costs_show_each_candidate_and_the_frontier(ax, regressor):
 
 
 def test_a_frontier_chosen_on_a_sample_is_scored_on_every_row(ax, regressor, monkeypatch):
-    monkeypatch.setattr(_curves, "_MAX_FRONTIER_CELLS", 0)
-    monkeypatch.setattr(_curves, "_MIN_FRONTIER_ROWS", 50)
+    monkeypatch.setattr(_cost_plot, "_MAX_FRONTIER_CELLS", 0)
+    monkeypatch.setattr(_cost_plot, "_MIN_FRONTIER_ROWS", 50)
     losses = drawn(plots.costs(regressor, ax=ax), "Best of")[:, 1]
     assert losses[0] in [pytest.approx(risk) for risk in regressor.mixture_.risks]
     assert regressor.mixture_.risk < losses[1] < 1.2 * regressor.mixture_.risk
@@ -100,6 +100,16 @@ def test_residuals_are_actual_minus_predicted(ax):
     plots.residuals(star(low, y, "squared_error"), low, y, ax=ax)
     assert set(drawn(ax, "800 of 5,000 rows")[:, 1]) == {2}
     assert drawn(ax, "Mean")[:, 1] == pytest.approx([2] * 10)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "tick"),
+    [(1900, 2020, "1950"), (0, 500_000, "200k"), (0, 3e9, "2B"), (202001, 202012, "202005")],
+)
+def test_ticks_are_shortened_only_where_they_are_large_and_round(ax, low, high, tick):
+    y = np.linspace(low, high, 50)
+    plots.residuals(star({"m": y}, y, "squared_error"), {"m": y}, y, ax=ax)
+    assert tick in [label.get_text() for label in ax.get_xticklabels()]
 
 
 def test_names_are_drawn_as_text_with_no_warning(ax):

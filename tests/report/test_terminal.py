@@ -2,15 +2,20 @@ import io
 import re
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from starhull.fitting.selection._runner import Progress
-from starhull.report._progress import progress_bar
-from starhull.report._terminal import print_result, print_task
-from starhull.report._text import one_line, standard_output
-from starhull.tables._features import Feature
-from starhull.tables._schema import Schema
+from starhull.report import (
+    describe_task,
+    one_line,
+    print_blocks,
+    progress_bar,
+    standard_output,
+)
+from starhull.report._blocks import Table, fold
+from starhull.report._results import describe_summary
+from starhull.tables import Feature, Schema
 from tests.summaries import make_score, make_summary
 
 AWKWARD = "[/red]:smile:\x1b[2J\u202e"
@@ -24,7 +29,7 @@ def _eighty_columns(monkeypatch):
 
 
 def said(capsys, **changes):
-    print_result(make_summary(**changes))
+    print_blocks(describe_summary(make_summary(**changes)))
     return " ".join(capsys.readouterr().out.split())
 
 
@@ -82,7 +87,7 @@ def test_progress_counts_on_through_the_waves(capsys, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     with progress_bar() as advance:
         for name, split in [("linear", 0), ("linear", 1), ("[/kernel]", 0)]:
-            advance(Progress(name, split, 1, 1, None))
+            advance(SimpleNamespace(name=name, split=split))
     assert "3 fits of 2 candidates so far, last [/kernel]" in capsys.readouterr().err
 
 
@@ -93,8 +98,8 @@ def test_a_tiny_member_is_not_rounded_away(capsys):
 
 def test_names_stay_text(capsys):
     schema = Schema(AWKWARD, "binary", [AWKWARD, "b"], [Feature(AWKWARD)], [])
-    print_task(schema, 10, [AWKWARD], brief=True)
-    print_result(make_summary(leaderboard=(make_score(AWKWARD, 0.1, 1.0),)))
+    print_blocks(describe_task(schema, 10, [AWKWARD]))
+    print_blocks(describe_summary(make_summary(leaderboard=(make_score(AWKWARD, 0.1, 1.0),))))
     text = capsys.readouterr().out
     assert text.count(SHOWN) == 6
     assert "\x1b" not in text
@@ -102,9 +107,9 @@ def test_names_stay_text(capsys):
 
 def test_a_wide_table_is_listed_briefly_or_in_full(capsys):
     schema = Schema("y", "regression", None, [Feature(f"x{i}") for i in range(500)], [])
-    print_task(schema, 10, [], brief=True)
+    print_blocks(describe_task(schema, 10, []))
     assert "and 400 more" in " ".join(capsys.readouterr().out.split())
-    print_task(schema, 10, [], brief=False)
+    print_blocks(describe_task(schema, 10, [], max_names=None))
     assert "x499" in capsys.readouterr().out
 
 
@@ -112,13 +117,28 @@ def test_a_wide_table_is_listed_briefly_or_in_full(capsys):
 def test_rules_span_their_tables_and_no_line_ends_in_a_space(capsys, monkeypatch, width):
     monkeypatch.setenv("COLUMNS", str(width))
     schema = Schema("y", "regression", None, [Feature(f"x{i}") for i in range(50)], [])
-    print_task(schema, 10, ["A note."], brief=False)
-    print_result(make_summary())
+    print_blocks(describe_task(schema, 10, ["A note."], max_names=None))
+    print_blocks(describe_summary(make_summary()))
     lines = capsys.readouterr().out.splitlines()
     assert lines == [line.rstrip() for line in lines]
     rules = [index for index, line in enumerate(lines) if line.startswith("─")]
     assert len(rules) == 2
     assert all(len(lines[i]) == len(lines[i + 1]) for i in rules)
+
+
+def test_a_long_table_shows_its_strong_rows_and_counts_the_others(capsys):
+    table = Table(["Name", "Rank"], [[f"m{rank}", str(rank)] for rank in range(9)], strong=["m7"])
+    print_blocks(fold(table, 2, "candidate"))
+    text = " ".join(capsys.readouterr().out.split())
+    assert text.endswith("m0 0 m1 1 m7 7 And 6 more candidates, which `json` lists.")
+
+
+@pytest.mark.parametrize(("n_columns", "width"), [(5, 73), (6, 80), (7, 92)])
+def test_a_wide_table_is_set_closer_and_then_runs_on_whole(capsys, n_columns, width):
+    row = ["kind=abc", *["-2.995e-05"] * n_columns]
+    print_blocks([Table(["Term", *"abcdefg"[:n_columns]], [row])])
+    line = capsys.readouterr().out.splitlines()[2]
+    assert (line.split(), len(line)) == (row, width)
 
 
 def test_a_message_takes_one_line():

@@ -77,7 +77,7 @@ def heavy_floor(**options):
 )
 def test_a_broken_part_is_found_out(name, part, broken, claim, monkeypatch):
     monkeypatch.setattr(f"starhull.theory.experiments._{name.replace('-', '_')}.{part}", broken)
-    assert any(claim in found for found in disputed(name))
+    assert any(claim in words for words in disputed(name))
 
 
 @pytest.mark.parametrize("p", [1.5, 4])

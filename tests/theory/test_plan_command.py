@@ -39,7 +39,7 @@ def test_from_a_table(capsys):
     constants = [document[name] for name in ("lipschitz", "smoothness", "loss_at_zero")]
     assert constants == pytest.approx([3**0.5, 0.75, np.log(2)])
     assert document["plans"][0]["n_rows"] == 1200
-    assert run(capsys, line).splitlines()[0].endswith("the table has 40.")
+    assert "the table has 40. Method" in " ".join(run(capsys, line).split())
 
 
 def test_the_radius_is_estimated_and_says_so(capsys):

@@ -38,7 +38,7 @@ def test_it_prints_claims_and_draws_a_plot(capsys):
 
 def test_without_a_name_all_run_and_one_disagreement_fails(capsys, monkeypatch):
     measuring(monkeypatch, lambda name: np.nan if name == "rates" else 0.5)
-    monkeypatch.setattr("starhull.theory.experiments._output.save_plot", lambda *_: None)
+    monkeypatch.setattr(Figure, "savefig", lambda _, path, **__: path.touch())
     assert main(["reproduce", "--json"]) == 3
     document = json.loads(capsys.readouterr().out)
     checks = {each["name"]: each["checks"][0] for each in document["experiments"]}

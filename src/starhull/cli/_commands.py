@@ -164,7 +164,7 @@ def evaluate(
         raise UsageError("--calibrate reads the table a second time: give a file.")
 
     from starhull.model import load_table_model, model_kind
-    from starhull.report import REPORT, print_evaluation, print_line, print_object
+    from starhull.report import REPORT, describe_evaluation, print_blocks, print_line, print_object
 
     check_outputs([model, table], force, report=(report, REPORT))
     loaded = load_table_model(model)
@@ -184,7 +184,7 @@ def evaluate(
     if json:
         print_object(evaluation.to_json())
     else:
-        print_evaluation(evaluation, loaded, held_out=False)
+        print_blocks(describe_evaluation(evaluation, loaded))
         if calibrate is not None:
             print_line(f"Saved {calibrate}, with intervals from these rows and no other change")
         if report is not None:
@@ -239,23 +239,10 @@ def show(model: Path, /, *, json: bool = False) -> None:
         Print them as JSON.
     """
     from starhull.model import load_table_model
-    from starhull.report import (
-        print_attachments,
-        print_evaluation,
-        print_json,
-        print_result,
-        print_task,
-        print_terms,
-    )
+    from starhull.report import describe_model, model_json, print_blocks, print_object
 
     loaded = load_table_model(model)
     if json:
-        print_json(loaded, model)
+        print_object(model_json(loaded, model))
     else:
-        if loaded.held_out is not None:
-            print_evaluation(loaded.held_out, loaded, held_out=True)
-            print()
-        print_task(loaded.schema, loaded.summary.n_rows, loaded.summary.notes, brief=False)
-        print_result(loaded.summary)
-        print_terms(loaded.summary, loaded.schema.classes)
-        print_attachments(loaded)
+        print_blocks(describe_model(loaded))

@@ -105,11 +105,19 @@ def fit(
         from starhull.report import write_table_report
 
     from starhull.fitting import fit_with_options
-    from starhull.report import print_fit, print_json, print_line, print_task, progress_bar
+    from starhull.report import (
+        describe_fit,
+        describe_task,
+        model_json,
+        print_blocks,
+        print_line,
+        print_object,
+        progress_bar,
+    )
 
     def watch(training: Any) -> Any:
         if not json:
-            print_task(training.schema, len(training.data), training.notes, brief=True)
+            print_blocks(describe_task(training.schema, len(training.data), training.notes))
         return progress_bar()
 
     source = options.test if options.test == table else table  # Standard input opens only once.
@@ -120,9 +128,9 @@ def fit(
         # The fit does not count its compiling, which this deadline has seen.
         write_table_report(model, report, max(deadline.seconds_left, for_report), force)
     if json:
-        print_json(model, output)
+        print_object(model_json(model, output))
     else:
-        print_fit(model)
+        print_blocks(describe_fit(model))
         saved = filter(None, (output, options.save_predictions, report))
         print_line(f"Saved {', '.join(map(str, saved))}")
 

@@ -67,7 +67,7 @@ def monitor(
         Print the result as JSON.
     """
     from starhull.model import load_table_model
-    from starhull.report import REPORT, print_line, print_monitoring, print_object
+    from starhull.report import REPORT, describe_monitoring, print_blocks, print_line, print_object
 
     check_outputs([model, table, state], force, report=(report, REPORT))
     loaded = load_table_model(model)
@@ -88,7 +88,7 @@ def monitor(
     if json:
         print_object(result.to_json())
     else:
-        print_monitoring(result, loaded)
+        print_blocks(describe_monitoring(result, loaded))
         if report is not None:
             print_line(f"Saved {report}")
     if result.alarm:

@@ -1,16 +1,12 @@
 """The arguments of `starhull plan`."""
 
 from dataclasses import asdict
-from math import hypot, inf
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from starhull._runtime import InputError, UsageError, option
-from starhull.cli._arguments import DEFAULT_READING, POSITIVE, AnyLossName, ReadOptions, TablePath
-
-if TYPE_CHECKING:
-    from starhull.theory import TableProblem
+from starhull._runtime import UsageError, option
+from starhull.cli._arguments import DEFAULT_READING, POSITIVE, AnyLossName, ReadFlags, TablePath
 
 
 def plan(
@@ -27,7 +23,7 @@ def plan(
     task: Literal["classification", "regression"] | None = None,
     drop: list[str] | None = None,
     json: bool = False,
-    reading: ReadOptions = DEFAULT_READING,
+    reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Print the rows, penalty and step that a convex model needs for a given excess loss.
 
@@ -56,52 +52,32 @@ def plan(
     json
         Print the result as JSON.
     """
-    from starhull import theory
-    from starhull.report import print_plans
+    from starhull.report import describe_plan, print_blocks, print_object
     from starhull.tables import open_table, read_training
-    from starhull.theory import table_problem
+    from starhull.theory import plan_for_constants, plan_for_table
 
-    problem, notes = None, []
+    constants = {"lipschitz": lipschitz, "smoothness": smoothness, "loss_at_zero": loss_at_zero}
     if table is None:
         _refuse("needs a table", target=target, loss=loss, task=task, drop=drop)
         if radius is None or (lipschitz is None and smoothness is None):
             raise UsageError(
                 "Give a table and --target, or --radius with --lipschitz or --smoothness."
             )
+        document = plan_for_constants(excess, radius, **constants)
     else:
-        given = {"lipschitz": lipschitz, "smoothness": smoothness, "loss_at_zero": loss_at_zero}
-        _refuse("comes from the table", **given)
+        _refuse("comes from the table", **constants)
         if target is None:
             raise UsageError("Name the table's column to predict with --target.")
         source = open_table(table, **asdict(reading))
-        found = read_training(source, target, task=task, drop=drop or ())
-        problem, notes = table_problem(found, loss), found.notes
-        lipschitz, smoothness, loss_at_zero = (getattr(problem.constants, name) for name in given)
-        if radius is None:
-            radius = _fitted_radius(problem)
-            notes = ["The radius is an estimate, from a fitted model; --radius sets it.", *notes]
-    settings = {
-        "excess": excess,
-        "radius": radius,
-        "lipschitz": inf if lipschitz is None else lipschitz,
-        "smoothness": inf if smoothness is None else smoothness,
-        "loss_at_zero": 1.0 if loss_at_zero is None else loss_at_zero,
-    }
-    print_plans(theory.plan(**settings), settings, problem, notes, as_json=json)
+        training = read_training(source, target, task=task, drop=drop or ())
+        document = plan_for_table(training, loss, excess, radius)
+    if json:
+        print_object(document)
+    else:
+        print_blocks(describe_plan(document))
 
 
 def _refuse(reason: str, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
             raise UsageError(f"{option(name)} {reason}: leave it out.")
-
-
-def _fitted_radius(problem: "TableProblem") -> float:
-    from starhull.estimators import LinearClassifier, LinearRegressor
-
-    kind = LinearRegressor if problem.is_regression else LinearClassifier
-    model = kind(problem.loss, fit_intercept=False, tol=1e-3)
-    radius = hypot(*model.fit(problem.X, problem.y).coef_.ravel())
-    if radius == 0:
-        raise InputError("The best linear model has no weights to measure: give --radius.")
-    return radius

@@ -1,6 +1,6 @@
 """The `reproduce` command."""
 
-from json import dumps
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -39,21 +39,24 @@ def reproduce(
     json
         Print the results as JSON.
     """
-    from starhull.theory import describe, plot_destinations, save_plot, to_json
+    from starhull.report import print_line, print_object
+    from starhull.theory import plot_destinations, save_plot
 
-    plots = plot_destinations(output, [name] if name else TITLES, force)
-    documents, verdicts = [], []
-    for each, plot in plots.items():
-        outcome = run_experiment(each)
-        save_plot(TITLES[each], outcome.panels, plot)
+    experiments, verdicts = [], []
+    for each, plot in plot_destinations(output, [name] if name else TITLES, force).items():
+        outcome, title = run_experiment(each), TITLES[each]
+        save_plot(title, outcome.panels, plot)
         verdicts += [check.agrees for check in outcome.checks]
-        if json:
-            documents.append(to_json(each, outcome.checks, plot.path))
-        else:
-            print(describe(each, outcome.checks, plot.path), flush=True)
+        checks = [check.to_json() for check in outcome.checks]
+        experiments.append({"name": each, "title": title, "plot": str(plot.path), "checks": checks})
+        if not json:
+            print(f"{each}: {title}", *outcome.checks, sep="\n")
+            print_line(f"  Saved {plot.path}")
+            print()
     if json:
-        print(dumps({"agrees": all(verdicts), "experiments": documents}, indent=2), flush=True)
+        print_object({"agrees": all(verdicts), "experiments": experiments})
     else:
-        print(f"{sum(verdicts)} of {len(verdicts)} checks agree.", flush=True)
+        print(f"{sum(verdicts)} of {len(verdicts)} checks agree.")
+    sys.stdout.flush()
     if not all(verdicts):
         raise SystemExit(_DISAGREED)

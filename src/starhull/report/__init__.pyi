@@ -1,12 +1,6 @@
-from ._blend import print_blend as print_blend
 from ._contents import describe_contents as describe_contents
-from ._evaluation import (
-    print_attachments as print_attachments,
-    print_evaluation as print_evaluation,
-    print_fit as print_fit,
-    print_json as print_json,
-)
-from ._monitoring import print_monitoring as print_monitoring
+from ._monitoring import describe_monitoring as describe_monitoring
+from ._old_names import print_blend as print_blend
 from ._output import REPORT as REPORT, seconds_for_report as seconds_for_report
 from ._page import (
     write_blend_report as write_blend_report,
@@ -14,7 +8,6 @@ from ._page import (
     write_report as write_report,
     write_table_report as write_table_report,
 )
-from ._plan import print_plans as print_plans
 from ._plots import (
     calibration as calibration,
     costs as costs,
@@ -24,12 +17,15 @@ from ._plots import (
 )
 from ._progress import file_progress as file_progress, progress_bar as progress_bar
 from ._report_data import read_report_data as read_report_data
-from ._terminal import (
-    print_line as print_line,
-    print_result as print_result,
-    print_task as print_task,
+from ._results import (
+    describe_evaluation as describe_evaluation,
+    describe_fit as describe_fit,
+    describe_model as describe_model,
+    describe_plan as describe_plan,
+    describe_task as describe_task,
+    model_json as model_json,
 )
-from ._terms import print_terms as print_terms
+from ._terminal import print_blocks as print_blocks, print_line as print_line
 from ._text import (
     one_line as one_line,
     print_object as print_object,

@@ -13,8 +13,11 @@ from starhull.model import RowSample
 
 MAX_SHOWN = 12
 _MAX_UNBLOCKED_COLUMNS = 128  # Wider tables are searched in blocks.
-_FIRST_BLOCKS, _SPLIT = 32, 4
-_MAX_REPEATS, _MIN_ENTRIES, _MAX_ENTRIES = 5, 64, 4096
+_FIRST_BLOCKS = 32
+_SPLIT = 4  # The parts that a block is cut into, when it matters most.
+_MAX_REPEATS = 5  # Shuffles of the same rows, where there are few.
+_MIN_ENTRIES = 64  # Rows that one trial predicts, however slow the model is.
+_MAX_ENTRIES = 4096
 
 
 class ColumnImportance(NamedTuple):
@@ -124,9 +127,9 @@ class _Shuffler:
         self._unshuffled = self._losses()
 
     def rise(self, places: list[int]) -> tuple[float, float]:
-        kept = self._X[:, places]
-        self._X[:, places] = kept[self._permutation]
+        original = self._X[:, places]
+        self._X[:, places] = original[self._permutation]
         rises = self._losses() - self._unshuffled
-        self._X[:, places] = kept
+        self._X[:, places] = original
         mean = float(self._weights @ rises)
         return mean, float(np.hypot.reduce(self._weights * (rises - mean)))

@@ -2,18 +2,34 @@
 
 from starhull._runtime import listing, option
 from starhull.model import MIN_DRIFT_ROWS, Drift, Monitoring, TableModel
-from starhull.report._headline import Answer
-from starhull.report._terminal import number, print_cells, say
-from starhull.report._text import capital, counted, one_line
+from starhull.report._blocks import Answer, Block, Heading, Paragraph, Section, Table, fold
+from starhull.report._text import counted, number
 from starhull.report._verdict import loss_words
 
-_COLUMNS_PRINTED = 20
+_COLUMNS_SHOWN = 20
 _CHANGES_NAMED = 3  # The table has the others.
 _WIDE_MARGIN = 1.5  # A small fit, or a loss that swings with the seasons, leads to more.
-_STYLES = {"good": "green", "doubt": "yellow", "alarm": "bold red", "plain": ""}
 
 
-def monitoring_title(result: Monitoring, model: TableModel) -> str:
+def describe_monitoring(result: Monitoring, model: TableModel) -> tuple[Section, Section]:
+    """The answers, and then each column's largest change."""
+    answers: list[Block] = [
+        Heading(_title(result, model), "alarm" if result.alarm else "good"),
+        Paragraph(_batch_words(result)),
+        _drift(result, model),
+        _rise(result, loss_words(model.summary)),
+        _gain(result),
+    ]
+    rows = [
+        [f"{d.column}: {d.cells}", f"{d.share:.0%}", f"{d.training_share:.0%}", _verdict(d, result)]
+        for d in result.drift
+    ]
+    table = Table(["Each column's largest change", "This batch", "Training", ""], rows)
+    changes = fold(table, _COLUMNS_SHOWN, "column") if rows else []
+    return Section("", answers), Section("Drift in this batch", changes)
+
+
+def _title(result: Monitoring, model: TableModel) -> str:
     causes, far = ["the loss has risen"] * result.loss_has_risen, result.batch.far_columns
     if _is_prediction_alone(far, model):
         causes.append("the predictions have shifted")
@@ -26,7 +42,7 @@ def _is_prediction_alone(far: tuple[str, ...], model: TableModel) -> bool:
     return bool(far) and all(feature.name not in far for feature in model.schema.features)
 
 
-def batch_words(result: Monitoring) -> str:
+def _batch_words(result: Monitoring) -> str:
     batch = result.batch
     words = f"{counted(batch.n_rows, 'row')}, with {counted(batch.n_labelled, 'new label')}"
     if result.is_repeat:
@@ -37,16 +53,12 @@ def batch_words(result: Monitoring) -> str:
     return words + " It holds training rows, whose labels do not count." * result._has_fitted_rows
 
 
-def monitoring_answers(result: Monitoring, model: TableModel) -> list[Answer]:
-    return [_drift(result, model), _rise(result, loss_words(model.summary)), _gain(result)]
-
-
 def _drift(result: Monitoring, model: TableModel) -> Answer:
     question, far = "The columns", result.batch.far_columns
-    moved = one_line("; ".join(map(str, result._moved[:_CHANGES_NAMED])))
+    moved = "; ".join(map(str, result._moved[:_CHANGES_NAMED]))
     if far:
         shown = [drift for drift in result.drift if drift.is_far and drift.column in far]
-        reason = f"{one_line('; '.join(map(str, shown[:_CHANGES_NAMED])))}. " * bool(shown)
+        reason = f"{'; '.join(map(str, shown[:_CHANGES_NAMED]))}. " * bool(shown)
         if _is_prediction_alone(far, model):
             reason += "No one column is far. " + f"These moved: {moved}." * bool(moved)
             return Answer(question, "Together they shift the predictions", reason.strip(), "alarm")
@@ -105,34 +117,7 @@ def _gain(result: Monitoring) -> Answer:
     return Answer(question, "The mixture is better", f"{so_far} With {sure}, {bound}.", "good")
 
 
-def drift_cells(result: Monitoring) -> list[list[str]]:
-    """A header, and each column's largest difference."""
-    lines = [
-        [
-            one_line(f"{drift.column}: {drift.cells}"),
-            f"{drift.share:.0%}",
-            f"{drift.training_share:.0%}",
-            _verdict(drift, result),
-        ]
-        for drift in result.drift
-    ]
-    return [["Each column's largest change", "This batch", "Training", ""], *lines]
-
-
 def _verdict(drift: Drift, result: Monitoring) -> str:
     if drift.is_far:
         return "far" if drift.column in result.batch.far_columns else "ignored"
     return "moved" * (drift in result._moved)
-
-
-def print_monitoring(result: Monitoring, model: TableModel) -> None:
-    say(monitoring_title(result, model), "bold red" if result.alarm else "bold green")
-    say(batch_words(result))
-    print()
-    for question, answer, reason, tone in monitoring_answers(result, model):
-        say(f"{question}: {answer.lower()}. {capital(reason)}", _STYLES[tone])
-    if result.drift:
-        print()
-        print_cells(drift_cells(result)[: 1 + _COLUMNS_PRINTED])
-    if len(result.drift) > _COLUMNS_PRINTED:
-        say(f"{option('json')} lists all {len(result.drift):,} columns.", "dim")

@@ -1,47 +1,32 @@
 """The report: one HTML file that needs nothing else."""
 
 import os
+from collections.abc import Sequence
 from math import inf
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from starhull import __version__
 from starhull._runtime import Destination, InputError
 from starhull.fitting import BlendResult
-from starhull.mixing import Certificate
-from starhull.model import Diagnostics, Evaluation, Monitoring, Summary, TableModel
-from starhull.report._evaluation import (
-    against_expected,
-    confusion_cells,
-    decision_rule,
-    evaluation_scores,
-)
-from starhull.report._headline import Headline, write_headline
-from starhull.report._monitoring import (
-    batch_words,
-    drift_cells,
-    monitoring_answers,
-    monitoring_title,
-)
+from starhull.mixing import Certificate, word_details
+from starhull.model import Diagnostics, Evaluation, Monitoring, TableModel
+from starhull.report import _sections
+from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Table
+from starhull.report._figures import fit_figures, monitor_figures
+from starhull.report._headline import write_headline
+from starhull.report._monitoring import describe_monitoring
 from starhull.report._output import REPORT
-from starhull.report._panels import draw_monitor_panels, draw_panels
 from starhull.report._report_data import ReportData, read_report_data
-from starhull.report._terminal import familiar_scores, heading
-from starhull.report._terms import by_size, curve_cells
-from starhull.report._text import counted, number, one_line
-from starhull.report._verdict import (
-    loss_words,
-    on_other_rows,
-    share,
-    time_to_predict,
-    what_it_costs,
-)
+from starhull.report._text import counted, one_line, share
+from starhull.report._verdict import loss_words, overlap_caveat
+from starhull.tables import Schema
 
 _LEADERS_SHOWN = 8
+_MAX_COLUMNS_UNFOLDED = 40
 
 
 def write_report(
@@ -89,89 +74,97 @@ def write_table_report(
     data = read_report_data(source)
     kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
     certificate = None if data.evaluation is None else data.evaluation.certificate
-    _write(destination, kind, data, certificate, until)
+    _write_scores(destination, kind, data, certificate, until)
 
 
 def write_blend_report(result: BlendResult, path: Path, force: bool) -> None:
     diagnostics = Diagnostics(out_of_fold=result.scored)
     data = ReportData(diagnostics=diagnostics, schema=result.schema, summary=result.summary)
     inputs = [*result.files.values(), *result.test_files.values()]
-    _write(Destination(path, REPORT, force, inputs), "Blend", data, result.certificate, inf)
+    _write_scores(Destination(path, REPORT, force, inputs), "Blend", data, result.certificate, inf)
 
 
-def _write(
+def _write_scores(
     destination: Destination,
     kind: str,
     data: ReportData,
     certificate: Certificate | None,
     until: float,
 ) -> None:
-    summary, evaluation = data.summary, data.evaluation
+    """The page of a fit, an evaluation or a blend, which is its `kind`."""
+    schema, summary, evaluation = data.schema, data.summary, data.evaluation
+    assert schema is not None
     assert summary is not None
-    _render(
-        destination,
-        "page.html",
-        kind=kind,
-        schema=data.schema,
-        summary=summary,
-        loss=heading(summary),
-        headline=_headline(data, certificate, kind),
-        evaluation=evaluation,
-        test_scores=evaluation and evaluation_scores(evaluation, summary),
-        expectation=evaluation and against_expected(evaluation, summary),
-        confusion=evaluation and data.schema and confusion_cells(evaluation, data.schema),
-        rule=evaluation and decision_rule(evaluation),
-        scores=familiar_scores(summary),
-        cost=what_it_costs(summary),
-        shuffled=on_other_rows(summary),
-        board=_leaderboard_sections(summary),
-        coefficients=summary.coefficients and summary.coefficients._cells(),
-        curves=[(curve.column, curve_cells(curve)) for curve in by_size(summary)],
-        panels=draw_panels(data, until),
+    is_blend, title, on_fresh_rows = kind == "Blend", "", []
+    if kind == "Evaluation" and evaluation and evaluation.loss_has_risen:
+        title = "The loss has risen since the fit."
+    test = data.diagnostics.test
+    opening = write_headline(summary, certificate, test, is_blend=is_blend, title=title)
+    if evaluation is not None:
+        scores = _sections.fresh_scores(evaluation, summary, held_out=True)
+        comparison = _sections.against_expected(evaluation, summary)
+        if evaluation.loss_has_risen:
+            opening.append(comparison)
+        else:
+            scores = scores._replace(blocks=[*scores.blocks, comparison])
+        on_fresh_rows = [scores, _sections.decisions(evaluation, schema)]
+    if certificate is not None:
+        caveat = f" {overlap_caveat(certificate)}" * (kind == "Evaluation")
+        basis = word_details(certificate) + caveat
+        opening.append(Paragraph(basis, "aside", "What the bound rests on."))
+    body = [
+        _sections.leaderboard(summary, _LEADERS_SHOWN, has_times=not is_blend, has_gaps=True),
+        _sections.validation_scores(summary),
+        *on_fresh_rows,
+        _sections.coefficients(summary),
+        *sorted(fit_figures(data, until), key=lambda figure: not figure.svg),
+        _sections.curve_tables(summary, schema.classes, is_open=False),
+        _reading(schema, summary.notes, is_blend),
+    ]
+    task = "regression" if schema.classes is None else f"{len(schema.classes)} classes"
+    context = (
+        f"({task}) · {'Scored' if is_blend else 'Fitted'} on {counted(summary.n_rows, 'row')} · "
+        + counted(len(summary.leaderboard), "candidate")
     )
+    seed = None if is_blend else summary.seed
+    _write(destination, kind, schema.target, opening, body, context, seed)
 
 
-def _headline(data: ReportData, certificate: Certificate | None, kind: str) -> Headline:
-    assert data.summary is not None
-    found = write_headline(
-        data.summary, certificate, data.diagnostics.test, is_blend=kind == "Blend"
+def _reading(schema: Schema, notes: Sequence[str], is_blend: bool) -> Section:
+    classes = [", ".join(map(str, schema.classes))] if schema.classes else []
+    facts = Facts({"Classes": classes, "Notes": notes})
+    if is_blend:
+        return Section("How the files were read", [facts])
+    rows = [(column.name, column.role, column.reading) for column in schema.columns]
+    n_read = sum(column.role == "feature" for column in schema.columns)
+    columns = Details(
+        f"{counted(len(rows), 'column')}, of which the model reads {n_read:,}",
+        Table(["Column", "Role", "Read as"], rows, is_text=True),
+        is_open=len(rows) <= _MAX_COLUMNS_UNFOLDED,
     )
-    if kind == "Evaluation" and data.evaluation and data.evaluation.loss_has_risen:
-        return found._replace(title="The loss has risen since the fit.")
-    return found
+    return Section("How the table was read", [facts, columns])
 
 
-def write_monitor_report(found: Monitoring, model: TableModel, path: Path, force: bool) -> None:
-    _render(
-        Destination(path, REPORT, force),
-        "monitor.html",
-        kind="Monitor",
-        schema=model.schema,
-        title=monitoring_title(found, model),
-        batch=batch_words(found),
-        answers=monitoring_answers(found, model),
-        drift=drift_cells(found),
-        panels=draw_monitor_panels(found, loss_words(model.summary)),
+def write_monitor_report(result: Monitoring, model: TableModel, path: Path, force: bool) -> None:
+    answers, drift = describe_monitoring(result, model)
+    basis = (
+        "They stay valid however often they are read, if no row took part in the fit, and no row "
+        "was kept or left out because of its outcome."
     )
+    opening = [*answers.blocks, Paragraph(basis, "aside", "What the tests rest on.")]
+    body = [*monitor_figures(result, loss_words(model.summary)), drift]
+    _write(Destination(path, REPORT, force), "Monitor", model.schema.target, opening, body)
 
 
-def _render(destination: Destination, template: str, **values: Any) -> None:
-    with destination.writing() as scratch:
-        scratch.write_text(_template(template).render(values, version=__version__), "utf-8")
-
-
-def _leaderboard_sections(summary: Summary) -> dict[str, list[Any]]:
-    """The leaders and the members; the other scored candidates; and those with no score."""
-    ranked = list(enumerate((c for c in summary.leaderboard if c.loss is not None), start=1))
-    shown = _LEADERS_SHOWN if len(ranked) > _LEADERS_SHOWN + 2 else len(ranked)
-    return {
-        "leaders": [(rank, line) for rank, line in ranked if rank <= shown or line.weight],
-        "others": [(rank, line) for rank, line in ranked if rank > shown and not line.weight],
-        "unscored": [line for line in summary.leaderboard if line.loss is None],
-    }
-
-
-def _template(name: str) -> Template:
+def _write(
+    destination: Destination,
+    kind: str,
+    target: str,
+    opening: Sequence[Block],
+    body: Sequence[Block],
+    context: str = "",
+    seed: int | None = None,
+) -> None:
     environment = Environment(
         loader=PackageLoader("starhull.report"),
         autoescape=True,
@@ -180,7 +173,15 @@ def _template(name: str) -> Template:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
     )
-    environment.filters.update(
-        number=number, share=share, counted=counted, time_to_predict=time_to_predict
+    environment.filters["share"] = share
+    page = environment.get_template("page.html").render(
+        kind=kind,
+        target=target,
+        opening=opening,
+        body=body,
+        context=context,
+        seed=seed,
+        version=__version__,
     )
-    return environment.get_template(name)
+    with destination.writing() as scratch:
+        scratch.write_text(page, "utf-8")

@@ -5,15 +5,10 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from starhull.report._curves import compare_costs, trace_segment
-from starhull.report._drawing import (
-    draw_calibration,
-    draw_costs,
-    draw_importance,
-    draw_residuals,
-    draw_segment,
-)
-from starhull.report._fonts import find_fonts
+from starhull.report._axes import find_fonts
+from starhull.report._column_plots import draw_importance
+from starhull.report._cost_plot import draw_costs
+from starhull.report._error_plots import draw_calibration, draw_residuals, draw_segment
 from starhull.report._report_data import read_report_data
 
 
@@ -41,8 +36,7 @@ def segment(
     >>> segment(mix, held_out, y, ax=Figure().add_subplot()).get_xlabel()
     'Weight on high'
     """
-    data = read_report_data(source, X, y, sample_weight)
-    return _draw(ax, draw_segment, trace_segment(data), data.loss)
+    return _draw(ax, draw_segment, read_report_data(source, X, y, sample_weight))
 
 
 def costs(source: Any, *, ax: Axes | None = None) -> Axes:
@@ -66,8 +60,7 @@ def costs(source: Any, *, ax: Axes | None = None) -> Axes:
     >>> costs(model, ax=Figure().add_subplot()).get_xlabel()
     'Microseconds to predict a row'
     """
-    data = read_report_data(source)
-    return _draw(ax, draw_costs, compare_costs(data), data.loss)
+    return _draw(ax, draw_costs, read_report_data(source))
 
 
 def calibration(
@@ -132,16 +125,16 @@ def importance(source: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     'Rise in squared error when shuffled'
     """
     data = read_report_data(source, X)
-    found = data.importance()
-    ax = _draw(ax, draw_importance, found, data.loss)
+    measured = data.importance()
+    ax = _draw(ax, draw_importance, data, measured)
     if data.diagnostics.test is None:
         ax.xaxis.label.set_text(f"{ax.get_xlabel()}, on fitted rows")
-    if found.ran_out:
+    if measured.ran_out:
         ax.set_title("Time ran out, so columns may be missing", size="small")
     return ax
 
 
-def _draw(ax: Axes | None, draw: Callable[..., None], *arguments: Any) -> Axes:
+def _draw(ax: Axes | None, draw: Callable[..., str], *arguments: Any) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 

@@ -10,6 +10,7 @@ from starhull.losses import loss_label, loss_name, read_target
 from starhull.mixing import Mixture
 from starhull.model import Diagnostics, Evaluation, ScoredRows, Summary, TableModel
 from starhull.report._importance import Importance, measure_importance
+from starhull.report._text import counted
 from starhull.report._verdict import loss_words
 from starhull.tables import Schema
 
@@ -30,13 +31,20 @@ class ReportData:
     @property
     def scored(self) -> ScoredRows:
         """Test rows if there are any, and else the out-of-fold ones."""
-        found = self.diagnostics.test or self.diagnostics.out_of_fold
-        if found is None:
+        scored = self.diagnostics.test or self.diagnostics.out_of_fold
+        if scored is None:
             raise InputError(
                 "This plot needs predictions, and none were kept: give rows to score as well, or "
                 "fit an estimator with keep_predictions=True."
             )
-        return found
+        return scored
+
+    @property
+    def rows(self) -> str:
+        """Those of `scored`, as they read in a caption."""
+        target = self.scored.target
+        words = counted(len(target.y), "fresh row" if self.diagnostics.test else "held-out row")
+        return words + ", by their weights" * (target.sample_weight is not None)
 
     @property
     def loss(self) -> str:
@@ -98,8 +106,8 @@ def read_report_data(
     if X is None or y is None:
         raise InputError(f"Give both {'the predictions' if is_mixture else 'X'} and y.")
     mixture = source if is_mixture else source.mixture_
-    given = X if is_mixture else source._predict_members(X)
-    return ReportData(diagnostics=Diagnostics(test=_score(mixture, given, y, sample_weight)))
+    candidates = X if is_mixture else source._predict_members(X)
+    return ReportData(diagnostics=Diagnostics(test=_score(mixture, candidates, y, sample_weight)))
 
 
 def _of_table(source: TableModel | Evaluation) -> ReportData:
@@ -122,12 +130,12 @@ def _of_table(source: TableModel | Evaluation) -> ReportData:
 def _of_estimator(star: Any) -> ReportData:
     if star.held_out_ is None:
         return ReportData()
-    own = getattr(star, "costs", None) is not None
-    return ReportData(diagnostics=star._selection.diagnostics(), has_own_costs=own)
+    has_own_costs = getattr(star, "costs", None) is not None
+    return ReportData(diagnostics=star._selection.diagnostics(), has_own_costs=has_own_costs)
 
 
-def _score(mixture: Mixture, given: Any, y: Any, sample_weight: Any) -> ScoredRows:
-    predictions = {name: mixture._alone(name).combine(given) for name in mixture.members}
+def _score(mixture: Mixture, candidates: Any, y: Any, sample_weight: Any) -> ScoredRows:
+    predictions = {name: mixture._alone(name).combine(candidates) for name in mixture.members}
     weights = None if sample_weight is None else np.ravel(sample_weight)
     target = read_target(np.ravel(y), mixture.loss, weights, mixture.classes)
     if len(lengths := {len(target), *map(len, predictions.values())}) > 1:

@@ -1,4 +1,4 @@
-"""Keeps users' text from acting on a terminal."""
+"""Numbers as words, and users' text in a form that cannot act on a terminal."""
 
 import io
 import json
@@ -50,3 +50,10 @@ def counted(count: int, noun: str) -> str:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.5g}"
+
+
+def share(weight: float) -> str:
+    """A weight as a percentage that never rounds a member away."""
+    if 0 < weight < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= weight < 1 else f"{weight:.0%}"

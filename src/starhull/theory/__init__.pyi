@@ -18,14 +18,13 @@ from ._complexity import (
     linear_offset_complexity as linear_offset_complexity,
     offset_complexity as offset_complexity,
 )
-from ._linear import (
-    LinearConstants as LinearConstants,
-    TableProblem as TableProblem,
-    linear_constants as linear_constants,
-    table_problem as table_problem,
-)
+from ._linear import LinearConstants as LinearConstants, linear_constants as linear_constants
 from ._margin import Margin as Margin, margin as margin
 from ._plan import Plan as Plan, plan as plan
+from ._plan_document import (
+    plan_for_constants as plan_for_constants,
+    plan_for_table as plan_for_table,
+)
 from ._stability import (
     Stability as Stability,
     Tradeoff as Tradeoff,
@@ -37,10 +36,5 @@ from ._surrogate import (
     Decomposition as Decomposition,
     surrogate_decomposition as surrogate_decomposition,
 )
-from .experiments._output import (
-    describe as describe,
-    plot_destinations as plot_destinations,
-    save_plot as save_plot,
-    to_json as to_json,
-)
+from .experiments._output import plot_destinations as plot_destinations, save_plot as save_plot
 from .experiments._registry import TITLES as TITLES, run_experiment as run_experiment

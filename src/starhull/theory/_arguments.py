@@ -32,8 +32,8 @@ def _check(values: dict[str, Any], is_valid: Callable[[float], bool], expected: 
 
 def check_regularity(lipschitz: float, smoothness: float) -> None:
     """At least one of the two constants must be known; infinity stands for unknown."""
-    given = {"lipschitz": lipschitz, "smoothness": smoothness}
-    known = {name: value for name, value in given.items() if value != inf}
+    constants = {"lipschitz": lipschitz, "smoothness": smoothness}
+    known = {name: value for name, value in constants.items() if value != inf}
     if not known:
         raise InputError(
             "Give a finite lipschitz or smoothness constant: a convex loss with neither may not "

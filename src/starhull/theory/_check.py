@@ -56,7 +56,7 @@ class LossCheck:
     def __str__(self) -> str:
         if self.passed:
             return f"Found no counterexample to: {', '.join(self.checked)}."
-        return "\n".join(f"{name}: {found}" for name, found in self.counterexamples.items())
+        return "\n".join(f"{name}: {point}" for name, point in self.counterexamples.items())
 
 
 def check_loss(
@@ -129,10 +129,10 @@ def check_loss(
         moduli = [mu for mu in claims.moduli if mu != quadratic]
         tests += [("modulus", chords.modulus(mu), mu.coefficient) for mu in moduli]
         tests = [(name, test, c) for name, test, c in tests if c != (0 if test.is_lower else inf)]
-        found = {name: worst for name, test, c in tests if (worst := _worst(chords, test, c))}
+        failures = {name: worst for name, test, c in tests if (worst := _worst(chords, test, c))}
         best = {name: test.best_constant() for name, test in bounds.items()}
     checked = dict.fromkeys(["finite", *(name for name, _, _ in tests)])
-    return LossCheck(tuple(checked), found, Constants(**best, uniform_convexity=None))
+    return LossCheck(tuple(checked), failures, Constants(**best, uniform_convexity=None))
 
 
 def _bounded(name: str, interval: Any, domain: Interval) -> Interval:
@@ -145,8 +145,8 @@ def _bounded(name: str, interval: Any, domain: Interval) -> Interval:
 def _worst(chords: Chords, test: Inequality, constant: float) -> Counterexample | None:
     left, right, slack = test.sides(constant)
     excess = np.nan_to_num(left - right - slack - 1e-9 * abs(right), nan=0.0)
-    at = int(excess.argmax())
-    if excess[at] <= 0:
+    index = int(excess.argmax())
+    if excess[index] <= 0:
         return None
-    a, b, y = (values[at].tolist() for values in (chords.a, chords.b, chords.y))
-    return Counterexample(test.claim, a, b, y, float(left[at]), float(right[at]))
+    a, b, y = (values[index].tolist() for values in (chords.a, chords.b, chords.y))
+    return Counterexample(test.claim, a, b, y, float(left[index]), float(right[index]))

@@ -13,8 +13,8 @@ from starhull._runtime import InputError
 from starhull.losses import Interval, Loss, Modulus
 
 _ROUNDING = 1e-13
-# Finite-difference steps for first and second derivatives, as fractions of a segment.
-_STEP, _HESSIAN_STEP = 1e-4, 1e-2
+_STEP = 1e-4  # Of a finite difference, as a fraction of the segment.
+_HESSIAN_STEP = 1e-2  # Longer, since rounding grows with each derivative.
 
 
 @dataclass(frozen=True)
@@ -169,10 +169,10 @@ def _norm(values: np.ndarray) -> np.ndarray:
     return abs(values) if values.ndim == 1 else np.linalg.norm(values, axis=1)
 
 
-def _shaped(found: Any, shape: tuple[int, ...], method: str) -> np.ndarray:
-    if np.shape(found) != shape:
+def _shaped(values: Any, shape: tuple[int, ...], method: str) -> np.ndarray:
+    if np.shape(values) != shape:
         raise InputError(
-            f"The loss's {method} returned shape {np.shape(found)}, not {shape}: it must give "
+            f"The loss's {method} returned shape {np.shape(values)}, not {shape}: it must give "
             "each row's own, without a sum or a mean."
         )
-    return np.asarray(found, dtype=np.float64)
+    return np.asarray(values, dtype=np.float64)

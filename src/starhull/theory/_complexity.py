@@ -91,8 +91,8 @@ def offset_complexity(
     Examples
     --------
     >>> rng = np.random.default_rng(0)
-    >>> found = offset_complexity(rng.random((5000, 3)), rng.integers(2, size=5000), "brier")
-    >>> 0 < found.error < found.value < found.upper
+    >>> estimate = offset_complexity(rng.random((5000, 3)), rng.integers(2, size=5000), "brier")
+    >>> 0 < estimate.error < estimate.value < estimate.upper
     True
     """
     if form not in get_args(Form):
@@ -217,12 +217,12 @@ class _Draws:
     def _on_grid(self, terms: Terms) -> np.ndarray:
         self._check_cost(passes=len(self.anchors))
         values = self.sample.values
-        own_losses = self.sample.losses(values)
+        candidate_losses = self.sample.losses(values)
         best = np.zeros((len(self.anchors), self.signs.shape[1]))
         for points in self.sample.mixtures(self.n_steps):
             losses = self.sample.losses(points)
             for row, anchor in zip(best, self.anchors, strict=True):
-                g, t = losses - own_losses[anchor], points - values[anchor]
+                g, t = losses - candidate_losses[anchor], points - values[anchor]
                 signed, offsets = terms(g, t, anchor)
                 means = signed @ self.signs - offsets.mean(axis=1)[:, None]
                 np.maximum(row, means.max(axis=0), out=row)

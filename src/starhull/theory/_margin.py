@@ -60,18 +60,18 @@ def margin(
     --------
     >>> from starhull import star
     >>> predictions, y = np.array([[1.0, -1.0], [1.0, -1.0]]), [0.0, 0.0]
-    >>> found = margin(star(predictions, y, "squared_error"), predictions, y)
-    >>> found.holds, round(found.ratio, 3)
+    >>> measured = margin(star(predictions, y, "squared_error"), predictions, y)
+    >>> measured.holds, round(measured.ratio, 3)
     (True, 1.0)
     >>> margin(star(predictions, y, "squared_error", max_models=1), predictions, y).holds
     False
     """
     every = range(len(mix.risks)) if mix.names is None else mix.names
-    kept = [label for label, risk in zip(every, mix.risks, strict=True) if np.isfinite(risk)]
-    columns = {label: mix._pick(predictions, label) for label in kept}
+    labels = [label for label, risk in zip(every, mix.risks, strict=True) if np.isfinite(risk)]
+    columns = {label: mix._pick(predictions, label) for label in labels}
     sample = read_predictions(columns, y, mix.loss, mix.classes, mix.target_range, sample_weight)
     modulus = sample.modulus(modulus)
-    members = sample.values[[kept.index(member) for member in mix.members]]
+    members = sample.values[[labels.index(member) for member in mix.members]]
     mixed = np.tensordot(mix.weights, members, axes=1)[None]
     losses = sample.losses(sample.values)
     excesses = losses - sample.losses(mixed)
@@ -81,4 +81,4 @@ def margin(
     # The line search and the sums both round.
     allowed = gaps + 1e-10 * abs(losses).mean(axis=1) + np.finfo(float).tiny
     worst = float(np.max(required / allowed)) if (allowed > 0).all() else np.inf
-    return Margin(kept, gaps, required, 3 * worst ** (1 / modulus.power), worst <= 1)
+    return Margin(labels, gaps, required, 3 * worst ** (1 / modulus.power), worst <= 1)

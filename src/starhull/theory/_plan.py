@@ -85,7 +85,7 @@ def plan(
         step = SmoothStep(smoothness, excess / start)(1)
         plans.append(Plan("sgd", "smooth", _round_up(12 * size), step=step))
         plans.append(Plan("rlm", "smooth", _round_up(150 * size), lam=lam, alpha=2 * lam))
-    return sorted(plans, key=lambda found: found.n_rows)
+    return sorted(plans, key=lambda each: each.n_rows)
 
 
 def _round_up(n_rows: float) -> int:

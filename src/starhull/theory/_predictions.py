@@ -39,13 +39,13 @@ class Predictions:
             t = ((steps + 1) / n_steps).reshape(-1, *[1] * (self.values.ndim - 1))
             yield (1 - t) * self.values[firsts[pairs]] + t * self.values[seconds[pairs]]
 
-    def modulus(self, given: Modulus | None) -> Modulus:
-        if given is None and not self.constants.moduli:
+    def modulus(self, override: Modulus | None) -> Modulus:
+        if override is None and not self.constants.moduli:
             raise InputError(
                 "This loss declares no modulus on these ranges, so it has no fast rate. If you "
                 "know one, give it in modulus=; check_loss can test it."
             )
-        return given or self.constants.moduli[0]
+        return override or self.constants.moduli[0]
 
 
 def read_predictions(

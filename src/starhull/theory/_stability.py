@@ -146,8 +146,8 @@ def measure_stability(
     --------
     >>> from sklearn.tree import DecisionTreeRegressor
     >>> X, y = np.random.default_rng(0).normal(size=(2, 60, 1))
-    >>> found = measure_stability(DecisionTreeRegressor(), X, y[:, 0], "squared_error", n_trials=20)
-    >>> found.training_risk, found.replace_one > 1
+    >>> risks = measure_stability(DecisionTreeRegressor(), X, y[:, 0], "squared_error", n_trials=20)
+    >>> risks.training_risk, risks.replace_one > 1
     (0.0, True)
     """
     # scikit-learn is slow to import, and nothing else here needs it.
@@ -155,14 +155,16 @@ def measure_stability(
     from sklearn.utils import indexable
 
     loss, y = resolve_loss(loss), np.asarray(y)
-    n_given = count_rows(X)
-    if y.shape != (n_given,):
-        raise InputError(f"y has shape {y.shape}: give one value for each of {n_given} rows.")
-    n_rows = n_given // 2 if n_rows is None else n_rows
+    n_available = count_rows(X)
+    if y.shape != (n_available,):
+        raise InputError(f"y has shape {y.shape}: give one value for each of {n_available} rows.")
+    n_rows = n_available // 2 if n_rows is None else n_rows
     check_counts(1, n_rows=n_rows)
     check_counts(2, n_trials=n_trials)
-    if n_rows >= n_given:
-        raise InputError(f"n_rows must be under the {n_given} rows given, to leave some unseen.")
+    if n_rows >= n_available:
+        raise InputError(
+            f"n_rows must be under the {n_available} rows given, to leave some unseen."
+        )
     (X,) = indexable(X)
     target = read_target(y, loss)
 
@@ -174,11 +176,11 @@ def measure_stability(
 
     rng, n_rows, trials = np.random.default_rng(random_state), int(n_rows), []
     for _ in range(int(n_trials)):
-        drawn = rng.choice(n_given, min(n_given, 2 * n_rows + 1000), replace=False)
-        seen, replaced = drawn[:n_rows], rng.integers(n_rows)
-        before, other = losses(seen, drawn), seen.copy()
+        drawn = rng.choice(n_available, min(n_available, 2 * n_rows + 1000), replace=False)
+        training, replaced = drawn[:n_rows], rng.integers(n_rows)
+        before, other = losses(training, drawn), training.copy()
         other[replaced] = drawn[n_rows]
-        rise = losses(other, seen[[replaced]])[0] - before[replaced]
+        rise = losses(other, training[[replaced]])[0] - before[replaced]
         training_risk = before[:n_rows].mean()
         trials.append((rise, before[n_rows:].mean() - training_risk, training_risk))
     means = np.mean(trials, axis=0).tolist()
@@ -197,14 +199,14 @@ def _predict(model: Any, X: Any, loss: Loss, classes: np.ndarray | None) -> np.n
             f"The loss {loss_name(loss)} needs {method}, which {type(model).__name__} lacks: "
             "choose another loss."
         )
-    found = np.asarray(getattr(model, method)(X), dtype=np.float64)
+    outputs = np.asarray(getattr(model, method)(X), dtype=np.float64)
     if loss.takes == "probabilities":
         # A class that the sample missed has probability 0.
-        probabilities = np.zeros((len(found), len(classes)))
-        probabilities[:, np.searchsorted(classes, model.classes_)] = found
+        probabilities = np.zeros((len(outputs), len(classes)))
+        probabilities[:, np.searchsorted(classes, model.classes_)] = outputs
         return probabilities
     if len(model.classes_) < len(classes):
         raise InputError("A training sample missed a class, which has no score: raise n_rows.")
-    if not (loss.binary if found.ndim == 1 else loss.multiclass):
+    if not (loss.binary if outputs.ndim == 1 else loss.multiclass):
         raise InputError(f"{loss_name(loss)} does not take {len(classes)} classes: use log_loss.")
-    return found
+    return outputs

@@ -1,8 +1,8 @@
 """What an experiment returns: claims with their measurements, and the curves behind them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from math import inf
+from dataclasses import asdict, dataclass, field
+from math import inf, isfinite
 from typing import Any, Literal
 
 import numpy as np
@@ -25,6 +25,24 @@ class Check:
     @property
     def agrees(self) -> bool:
         return bool(np.isfinite(self.measured) and self.low <= self.measured <= self.high)
+
+    def __str__(self) -> str:
+        """The claim with its verdict, and under it the measurement and its tolerance."""
+        allowed = f"{self.low:.6g} to {self.high:.6g}"
+        if self.low == -inf:
+            allowed = f"at most {self.high:.6g}"
+        elif self.high == inf:
+            allowed = f"at least {self.low:.6g}"
+        return (
+            f"  {'agrees' if self.agrees else 'DISAGREES':<9}  {self.claim}\n"
+            f"{'':13}{self.quantity}: {self.measured:.6g} (allowed: {allowed})"
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """JSON has no infinity or NaN, so those are null."""
+        numbers = {"measured": self.measured, "low": self.low, "high": self.high}
+        finite = {key: float(value) if isfinite(value) else None for key, value in numbers.items()}
+        return asdict(self) | finite | {"agrees": self.agrees}
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,14 @@
-"""An outcome as a PNG file, as text for a terminal, and as JSON."""
+"""An experiment's curves as a PNG file."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
-from math import inf, isfinite
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from starhull._runtime import Destination, InputError, marked_kind
-from starhull.report import one_line
-from starhull.theory.experiments._outcome import Check, Subplot
-from starhull.theory.experiments._registry import TITLES
+from starhull.theory.experiments._outcome import Subplot
 
 _MARKERS = "os^Dv"
 _DASHES = ("--", ":", "-.")
@@ -22,9 +17,7 @@ _MAX_MARKERS = 12
 _MARK = rb"Software\0starhull"
 _EARLIER_MARK = rb"(?<=IHDR)\0\0(\x02\xa0|\x04\xc8).{,40}Matplotlib.{,80}pHYs\0\0\x12\x74"
 _PLOT = marked_kind(
-    "a plot of an experiment",
-    (".png",),
-    rb"\x89PNG.{,60}(%s|%s)" % (_MARK, _EARLIER_MARK),
+    "a plot of an experiment", (".png",), rb"\x89PNG.{,60}(%s|%s)" % (_MARK, _EARLIER_MARK)
 )
 
 
@@ -66,35 +59,3 @@ def _draw(axes: Axes, panel: Subplot) -> None:
         axes.set_xticks([], minor=True)
     axes.grid(alpha=0.25)
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, frameon=False)
-
-
-def describe(name: str, checks: list[Check], plot: Path) -> str:
-    """Each claim with its verdict, and under it the measurement and its tolerance."""
-    lines = [f"{name}: {TITLES[name]}"]
-    for check in checks:
-        lines.append(f"  {'agrees' if check.agrees else 'DISAGREES':<9}  {check.claim}")
-        lines.append(f"{'':13}{check.quantity}: {check.measured:.6g} ({_allowed(check)})")
-    return "\n".join([*lines, f"  Saved {one_line(str(plot))}", ""])
-
-
-def to_json(name: str, checks: list[Check], plot: Path) -> dict[str, Any]:
-    """The same as `describe`. JSON has no infinity or NaN, so those are null."""
-    entries = [
-        asdict(check)
-        | {key: _finite(getattr(check, key)) for key in ("measured", "low", "high")}
-        | {"agrees": check.agrees}
-        for check in checks
-    ]
-    return {"name": name, "title": TITLES[name], "plot": str(plot), "checks": entries}
-
-
-def _allowed(check: Check) -> str:
-    if check.low == -inf:
-        return f"allowed: at most {check.high:.6g}"
-    if check.high == inf:
-        return f"allowed: at least {check.low:.6g}"
-    return f"allowed: {check.low:.6g} to {check.high:.6g}"
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if isfinite(value) else None

@@ -53,8 +53,8 @@ def run(targets: Sequence[float] = (0.025, 0.05, 0.1, 0.2), runs: int = 20) -> O
         excesses: dict[str, list[float]] = {"RLM": [], "SGD": []}
         for target in targets:
             for planned in plan(target, _RADIUS, **constants):
-                found = [problem.excess(problem.learn(planned, rng)) for _ in range(runs)]
-                excesses[planned.method.upper()].append(float(np.mean(found)))
+                trials = [problem.excess(problem.learn(planned, rng)) for _ in range(runs)]
+                excesses[planned.method.upper()].append(float(np.mean(trials)))
         start = problem.excess(np.zeros(problem.X.shape[1]))
         claim = f"{title}: there is something to learn, as w = 0 misses every target"
         outcome.check(claim, "its excess", start, low=max(targets))

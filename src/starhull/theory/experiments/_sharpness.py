@@ -26,9 +26,9 @@ def run(runs: int = 200) -> Outcome:
     claim = "As t shrinks they need all of the 3"
     outcome.check(claim, "largest divisor", needed.max(), low=_PROVEN - 0.001, high=_PROVEN)
     for p in (1.5, 2, 3, 4):
-        curves[f"p = {p}"] = found = np.sort(_at_random(Power(p), runs, rng))
+        curves[f"p = {p}"] = divisors = np.sort(_at_random(Power(p), runs, rng))
         claim = f"p = {p}: no random problem needs more than 3"
-        outcome.check(claim, "largest divisor", found[-1], high=_PROVEN)
+        outcome.check(claim, "largest divisor", divisors[-1], high=_PROVEN)
 
     plot = partial(outcome.plot, x_scale="linear", y_scale="linear")
     title, y_label = "Three residuals on a circle", "Divisor needed"
@@ -49,7 +49,7 @@ def _on_circle(angle: float) -> float:
 def _at_random(loss: Power, runs: int, rng: np.random.Generator) -> list[float]:
     """Five residuals of nearly equal risk, since a clear winner leaves the bound slack."""
     moduli = loss.constants((-1, 1), (0, 1e-12)).moduli
-    modulus = next(found for found in moduli if found.distance == "prediction")
+    modulus = next(mu for mu in moduli if mu.distance == "prediction")
     spreads = rng.uniform(0.1, 1, (runs, 1, 1))
     problems = rng.normal(size=(runs, 3, 1)) + spreads * rng.normal(size=(runs, 3, 5))
     lengths = np.linalg.norm(problems, loss.p, axis=1, keepdims=True)

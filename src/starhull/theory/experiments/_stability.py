@@ -20,11 +20,13 @@ def run(penalties: Sequence[float] = (0.001, 0.003, 0.01, 0.03, 0.1), runs: int 
     X = uniform_direction(dim=20).rvs(20_000, random_state=rng)
     y = rng.random(len(X)) < expit(6 * X[:, 0])
     estimators = [LinearClassifier(alpha=2 * lam, fit_intercept=False) for lam in penalties]
-    found = [
+    results = [
         measure_stability(estimator, X, y, "log_loss", n_rows=_N_ROWS, n_trials=runs)
         for estimator in estimators
     ]
-    rises, rise_errors, gaps, gap_errors, training = np.transpose([astuple(each) for each in found])
+    rises, rise_errors, gaps, gap_errors, training = np.transpose(
+        [astuple(each) for each in results]
+    )
     bounds = {
         "Lipschitz": [stability_bound(lam, _N_ROWS, lipschitz=1) for lam in penalties],
         "smooth": [

@@ -1,0 +1,180 @@
+"""What each command prints of its result: blocks for `print_blocks`, or an object for --json."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from starhull.mixing import word_details
+from starhull.model import Summary, TableModel
+from starhull.report import _sections
+from starhull.report._blocks import Block, Heading, Paragraph, Section, Table, Tone
+from starhull.report._contents import describe_contents
+from starhull.report._text import counted
+from starhull.report._verdict import (
+    how_much_it_helps,
+    is_of_use,
+    judge_blend,
+    leak_verdict,
+    on_other_rows,
+    overlap_caveat,
+    what_it_costs,
+    what_to_ship,
+    worst_case,
+)
+from starhull.tables import Schema
+
+if TYPE_CHECKING:  # Importing them loads numba, which `show` must not wait for.
+    from starhull.fitting import BlendResult
+    from starhull.model import Evaluation
+
+_NAMES_SHOWN = 100  # Of each kind of column, before a fit. `show` lists them all.
+_FILES_SHOWN = 15  # Of a blend, which can have thousands.
+
+
+def describe_task(
+    schema: Schema, n_rows: int, notes: Sequence[str], max_names: int | None = _NAMES_SHOWN
+) -> list[Block]:
+    """What is predicted, and how each column was read."""
+    heading = Heading(f"Predicting {schema.target} from {counted(n_rows, 'row')}.")
+    return [heading, _sections.table_facts(schema, notes, max_names)]
+
+
+def describe_fit(model: TableModel) -> list[Block]:
+    """The scores and the verdict, and then the certificate if the fit had test rows."""
+    return [*describe_summary(model.summary), *_held_out(model)]
+
+
+def describe_model(model: TableModel) -> list[Block]:
+    """Everything that a model file says, for `show`. Its certificate comes first."""
+    schema, summary, about_file = model.schema, model.summary, []
+    if (intervals := model.intervals) is not None:
+        kind = "Intervals" if schema.classes is None else "Sets of classes"
+        about_file.append(f"{kind} are {intervals.kind}, from {counted(intervals.n_rows, 'row')}.")
+    about_file.append(" ".join(describe_contents(model)))
+    return [
+        *_held_out(model),
+        Section("", describe_task(schema, summary.n_rows, summary.notes, max_names=None)),
+        *describe_summary(summary),
+        _sections.coefficients(summary),
+        _sections.curve_tables(summary, schema.classes, is_open=True),
+        *map(Paragraph, about_file),
+    ]
+
+
+def describe_summary(summary: Summary) -> list[Block]:
+    """The leaderboard, the scores and, last so that it stays on the screen, the verdict."""
+    blocks: list[Block] = [
+        _sections.leaderboard(summary, len(summary.leaderboard), has_times=True),
+        _sections.validation_scores(summary),
+        Paragraph(what_it_costs(summary)),
+        Paragraph(on_other_rows(summary)),
+    ]
+    if leak := leak_verdict(summary):
+        blocks += [Paragraph(leak, "doubt"), *map(Paragraph, summary.warnings)]
+    else:
+        blocks += [
+            Paragraph(what_to_ship(summary) if is_of_use(summary) else "", "good"),
+            Paragraph(how_much_it_helps(summary), "plain" if summary.beats_constant else "doubt"),
+        ]
+    if summary.threshold is not None and summary._costs:
+        false_positive, false_negative = summary._costs
+        rule = (
+            f"{summary.positive} is predicted from a probability of {summary.threshold:.3g}, "
+            f"chosen out of fold for costs of {false_positive:g} for a false positive and "
+            f"{false_negative:g} for a false negative."
+        )
+        blocks.append(Paragraph(rule))
+    return blocks
+
+
+def _held_out(model: TableModel) -> list[Block]:
+    if model.held_out is None:
+        return []
+    return [Section("", describe_evaluation(model.held_out, model, held_out=True))]
+
+
+def describe_evaluation(
+    evaluation: "Evaluation", model: TableModel, *, held_out: bool = False
+) -> list[Block]:
+    """The loss, the gain, the scores and what the bound rests on. `held_out` rows are the fit's."""
+    certificate = evaluation.certificate
+    tone: Tone = "good" if certificate.gain > 0 else "strong"
+    winner = f"The best single model is {certificate.baseline}. " * evaluation.baseline_is_winner
+    may_overlap = not held_out and model._attachments.sketch is None
+    return [
+        _sections.against_expected(evaluation, model.summary),
+        Paragraph(certificate.verdict, "plain" if evaluation.loss_has_risen else tone),
+        _sections.fresh_scores(evaluation, model.summary, held_out=held_out),
+        _sections.decisions(evaluation, model.schema),
+        Paragraph(winner + word_details(certificate)),
+        Paragraph(overlap_caveat(certificate) if may_overlap else "", "doubt"),
+    ]
+
+
+def describe_blend(result: "BlendResult") -> list[Block]:
+    """How the files were read, the leaders, the scores, the verdict and what it rests on."""
+    summary, certificate = result.summary, result.certificate
+    ship, helps = what_to_ship(summary), how_much_it_helps(summary)
+    if not summary.beats_constant:
+        advice = (
+            "Nothing beats the constant by more than chance. Check that the rows and classes of "
+            "the files match the truth's, and that they predict the target on its own scale."
+        )
+        verdict = [Paragraph(advice, "doubt")]
+    elif len(summary.members) == 1:
+        verdict = [Paragraph(ship, "good"), Paragraph(helps)]
+    else:
+        verdict = [
+            Paragraph(f"{ship} {judge_blend(summary, certificate)[1]}", "good"),
+            Paragraph(f"The estimate is the gain to expect. {helps}"),
+        ]
+    bound = "No certificate: these rows can certify only the winner and one partner."
+    if certificate is not None:
+        bound = f"{worst_case(certificate)} {word_details(certificate)}"
+    return [
+        *describe_task(result.schema, summary.n_rows, summary.notes),
+        _sections.leaderboard(summary, _FILES_SHOWN, has_times=False),
+        _sections.validation_scores(summary),
+        *verdict,
+        Paragraph(bound),
+    ]
+
+
+def describe_plan(document: Mapping[str, Any]) -> list[Block]:
+    """The object that `plan --json` prints, for people."""
+    rows = [
+        [
+            f"{plan['method'].upper()}, {plan['assumes']}",
+            f"{plan['n_rows']:,}",
+            *("" if plan[key] is None else f"{plan[key]:.4g}" for key in ("lam", "alpha", "step")),
+        ]
+        for plan in document["plans"]
+    ]
+    is_smooth = document["smoothness"] is not None
+    names = ["radius", "lipschitz", *(["smoothness", "loss_at_zero"] if is_smooth else [])]
+    constants = ", ".join(
+        f"{name.replace('_', ' ')} {document[name]:.4g}"
+        for name in names
+        if document[name] is not None
+    )
+    notes = [
+        f"Assumes independent rows and a convex{', nonnegative' * is_smooth} loss with "
+        f"{constants}. These are worst cases: real problems often need far fewer rows.",
+        "RLM adds lambda |w|^2 to the mean loss; alpha is that penalty for starhull's models.",
+        *document["notes"],
+    ]
+    table = Table(["Method", "Rows", "lambda", "alpha", "Step"], rows)
+    return [Paragraph(document["verdict"]), table, *map(Paragraph, notes)]
+
+
+def model_json(model: TableModel, path: Path) -> dict[str, Any]:
+    """Everything that the model file says of its fit."""
+    return {
+        "model": str(path),
+        "held_out": None if model.held_out is None else model.held_out.to_json(),
+        "intervals": model.intervals and model.intervals.kind,
+        "members": model.summary.members,
+        "contents": describe_contents(model),
+        **model.summary.to_json(),
+        "schema": model.schema.to_json(),
+    }

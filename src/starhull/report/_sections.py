@@ -1,0 +1,237 @@
+"""The sections that the terminal and the page share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from starhull._runtime import option
+from starhull.losses import has_log_link
+from starhull.model import CandidateScore, Status, Summary, metric_label, positive_class
+from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Table, fold
+from starhull.report._text import capital, counted, number, share
+from starhull.report._verdict import counted_units, is_timed_by_record, loss_words
+from starhull.solvers import Curve
+from starhull.tables import Schema
+
+if TYPE_CHECKING:  # Importing it loads numba, which `show` must not wait for.
+    from starhull.model import Evaluation
+
+_FAMILIAR_FOR_NUMBERS = ("rmse", "mae", "r2", "d2", "coverage")
+_FAMILIAR_FOR_CLASSES = ("roc_auc", "accuracy", "precision", "recall", "cost")
+_AT_BASE_RATE = "balanced_accuracy_at_base_rate"
+_MAX_CLASSES_SHOWN = 12  # A larger confusion table cannot be read.
+_POINTS_SHOWN = 7  # Of a curve, in its table.
+
+
+def table_facts(schema: Schema, notes: Sequence[str], max_names: int | None = None) -> Facts:
+    """The classes, how each column was read, and the fit's notes."""
+    features = schema.features
+    groups = {
+        "Classes": [str(label) for label in schema.classes or ()],
+        "Numbers": [f.name for f in features if f.is_number and not f.is_exposure],
+        "Dates": [f.name for f in features if f.is_date and f.part is None],
+        "Categories": [
+            f"{f.name} ({len(f.categories):,})"
+            for f in features
+            if f.categories is not None and f.part is None
+        ],
+        "Text": [f.name for f in features if f.is_text],
+    }
+    for role in ("exposure", "weight", "group", "left out"):
+        groups[role.capitalize()] = [c.name for c in schema.columns if c.role == role]
+    lines = {label: [_listed(names, max_names)] for label, names in groups.items() if names}
+    return Facts({**lines, "Notes": notes})
+
+
+def _listed(names: list[str], limit: int | None) -> str:
+    shown = names[:limit]
+    rest = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+
+
+def leaderboard(
+    summary: Summary, n_shown: int, *, has_times: bool, has_gaps: bool = False
+) -> Section:
+    """The best `n_shown` candidates and the members, and then why any has no score."""
+    board, caption = summary.leaderboard, "Loss on held-out rows; lower is better."
+    columns = {"Candidate": [line.name for line in board]}
+    if len(board) > n_shown:
+        ranks = enumerate(board, start=1)
+        columns["Rank"] = ["" if line.loss is None else f"{rank:,}" for rank, line in ranks]
+    columns[capital(loss_words(summary))] = [_loss_or_status(line) for line in board]
+    if has_gaps:
+        best = min(line.loss for line in board if line.loss is not None)
+        columns["Behind"] = [_gap(line.loss, best) for line in board]
+    columns["Weight"] = [share(line.weight) if line.weight else "" for line in board]
+    if has_times:
+        columns["Fit"] = [f"{line.fit_seconds:,.2f} s" for line in board]
+        columns["Predict"] = [_time_to_predict(line, summary) for line in board]
+        unit = "record" if is_timed_by_record(summary) else "fold"
+        caption += f" Times are to fit one fold, and to predict one {unit}."
+    rows, minor = list(zip(*columns.values(), strict=True)), ("Rank", "Behind", "Fit", "Predict")
+    table = Table(list(columns), rows, summary.members, minor, caption)
+    return Section("Leaderboard", [*fold(table, n_shown, "candidate"), *_failures(board)], "wide")
+
+
+def _loss_or_status(line: CandidateScore) -> str:
+    if line.loss is not None:
+        return number(line.loss)
+    if line.status in (Status.UNSUPPORTED_LOSS, Status.NOT_MONOTONE):
+        return "skipped"
+    return "stopped" if line.was_stopped else "failed"
+
+
+def _gap(loss: float | None, best: float) -> str:
+    if loss is None or not loss > best > 0:
+        return ""
+    return f"{loss / best - 1:+,.1%}" if loss < 1000 * best else "far"
+
+
+def _time_to_predict(line: CandidateScore, summary: Summary) -> str:
+    """For one record or, if that was not timed, for a fold."""
+    if not is_timed_by_record(summary):
+        return f"{1000 * line.predict_seconds:,.1f} ms"
+    return "" if line.latency is None else f"{1e6 * line.latency:,.1f} µs"
+
+
+def _failures(board: Sequence[CandidateScore]) -> list[Paragraph]:
+    """One line for each reason, with the candidates that share it."""
+    names: dict[str, list[str]] = {}
+    for line in board:
+        if line.failure is not None:
+            reason = f": {line.failure}" if line.was_stopped else f" failed: {line.failure}"
+            names.setdefault(reason, []).append(line.name)
+    return [Paragraph(", ".join(group) + reason, "aside") for reason, group in names.items()]
+
+
+def validation_scores(summary: Summary) -> Section:
+    """The losses, and then the scores that people know and the user's own metric."""
+    splits = "one split" if summary.n_folds == 1 else f"{summary.n_folds} folds"
+    losses = {
+        "Mixture": (summary.honest_loss, summary.selection_loss),
+        "Best single model": (summary.honest_single_loss, summary.leaderboard[0].loss),
+        "Constant": (summary.constant_loss, None),
+    }
+    table = Table(
+        [f"{capital(loss_words(summary))}, {splits}", "Honest", "Optimistic"],
+        [[name, *("" if v is None else number(v) for v in pair)] for name, pair in losses.items()],
+        strong=["Mixture"],
+        caption="An honest score is from rows that took no part in choosing the models and their "
+        "weights; an optimistic one is from the rows that chose them.",
+    )
+    wanted = {*_FAMILIAR_FOR_NUMBERS, *_FAMILIAR_FOR_CLASSES, summary.metric}
+    names = [name for name in summary.metrics if name in wanted or name == summary.loss == "rmsle"]
+    rows = _metric_rows(names, summary.metrics_class, summary.metrics, summary.single_metrics)
+    metrics = [Table(["Honest scores", "Mixture", "Best single"], rows)] if rows else []
+    return Section("Scores", [table, *metrics], "narrow")
+
+
+def _metric_rows(
+    names: Iterable[str], of_class: str | None, *columns: Mapping[str, float | None]
+) -> list[list[str]]:
+    """Each metric's label, and its value in each of the columns."""
+    return [
+        [
+            metric_label(name, of_class),
+            *("undefined" if (v := column.get(name)) is None else number(v) for column in columns),
+        ]
+        for name in names
+    ]
+
+
+def against_expected(evaluation: "Evaluation", summary: Summary) -> Paragraph:
+    """The loss beside the fit's own estimate of it."""
+    loss, expected = evaluation.loss, evaluation.expected_loss
+    if loss is None or expected is None:
+        return Paragraph("")
+    both = f"{number(loss)} on these rows, and the fit expected {number(expected)}"
+    if not evaluation.loss_has_risen:
+        return Paragraph(f"The {loss_words(summary)} is {both}.", "strong")
+    return Paragraph(
+        f"The {loss_words(summary)} has risen: it is {both}. That is too much for chance, so "
+        "these rows differ from the training rows. A gain over the best single model does not "
+        "make up for it.",
+        "alarm",
+    )
+
+
+def fresh_scores(evaluation: "Evaluation", summary: Summary, *, held_out: bool) -> Section:
+    """The loss and then each metric, of the mixture and of its baseline."""
+    certificate, loss = evaluation.certificate, capital(loss_words(summary))
+    # RMSLE is the root of the loss of that name, so it is no repetition.
+    names = [name for name in evaluation.metrics if name != summary.loss or name == "rmsle"]
+    if _AT_BASE_RATE in names:
+        # The likeliest class says little of a rare one, so the cut at the base rate stands in.
+        is_by_likeliest = evaluation.threshold is None and summary.metric != "balanced_accuracy"
+        hidden = "balanced_accuracy" if is_by_likeliest else _AT_BASE_RATE
+        names = [name for name in names if name != hidden]
+    rows = [
+        [loss, number(certificate.risk), number(certificate.risk + certificate.measured_gain)],
+        *_metric_rows(names, evaluation.positive, evaluation.metrics, evaluation.baseline_metrics),
+    ]
+    rival = "Best single" if evaluation.baseline_is_winner else "Best member"
+    header = [counted_units(certificate, "fresh " * held_out), "Mixture", rival]
+    blocks: list[Block] = [Table(header, rows, strong=[loss])]
+    if summary.log_target:
+        note = "The first line and the bound are of the logarithm; the other lines are not."
+        blocks.append(Paragraph(note, "aside"))
+    if n_missing := evaluation.n_missing:
+        blocks.append(Paragraph(f"Left out {counted(n_missing, 'row')} with no target.", "aside"))
+    return Section("Scores on fresh rows", blocks, "half")
+
+
+def decisions(evaluation: "Evaluation", schema: Schema) -> Section:
+    """How often each class was predicted as each other, and by which rule."""
+    title, labels = "Decisions on fresh rows", [str(label) for label in schema.classes or ()]
+    if evaluation.confusion is None or len(labels) > _MAX_CLASSES_SHOWN:
+        return Section(title, [])
+    rows = [
+        [label, *(f"{count:,.0f}" if count.is_integer() else number(count) for count in counts)]
+        for label, counts in zip(labels, evaluation.confusion, strict=False)
+    ]
+    rule = "The likeliest class is predicted."
+    if (threshold := evaluation.threshold) is not None:
+        rule = f"{evaluation.positive} is predicted from a probability of {threshold:.3g}."
+    elif not all(map(any, zip(*evaluation.confusion, strict=False))):
+        rule += f" Some class never is: give {option('threshold')}, or fit with the errors' costs."
+    table = Table(["Actual, and predicted as", *labels], rows)
+    return Section(title, [table, Paragraph(rule)], "half")
+
+
+def coefficients(summary: Summary) -> Section:
+    if summary.coefficients is None:
+        return Section("Coefficients", [])
+    header, *rows = summary.coefficients._cells()
+    notes = (Paragraph(note, "aside") for note in summary.coefficients.notes)
+    return Section("Coefficients", [Table(header, rows), *notes])
+
+
+def curve_tables(summary: Summary, classes: Sequence[Any] | None, *, is_open: bool) -> Section:
+    """An additive model's terms, the largest first."""
+    tables = [Details(curve.column, _curve_table(curve), is_open) for curve in by_size(summary)]
+    opening = Paragraph(f"What each column adds to the {effect_words(summary, classes)}:", "strong")
+    return Section("Each column's curve, in figures", [opening, *tables] if tables else [])
+
+
+def _curve_table(curve: Curve) -> Table:
+    """Every category, or a few evenly spaced quantiles, and then a blank."""
+    count = len(curve.labels)
+    shown = np.linspace(0, count - 1, min(count, _POINTS_SHOWN) if curve.values else count).round()
+    pairs = [(curve.labels[index], curve.effects[index]) for index in shown.astype(int)]
+    rows = [(label, f"{effect:+,.4g}") for label, effect in (*pairs, ("(blank)", curve.blank))]
+    return Table([curve.column, "Adds"], rows)
+
+
+def by_size(summary: Summary) -> list[Curve]:
+    return sorted(summary.curves, key=lambda curve: -float(np.std(curve.effects)))
+
+
+def effect_words(summary: Summary, classes: Sequence[Any] | None) -> str:
+    """What a curve adds to. With more than two classes, each curve names its own."""
+    if not classes:
+        return "log of the " * (summary.log_target or has_log_link(summary.loss)) + "prediction"
+    if len(classes) > 2:
+        return "log-odds"
+    positive = positive_class(classes, summary.positive)
+    return f"log-odds of {classes[1 if positive is None else positive]}"
