@@ -102,7 +102,7 @@ def fit(
     for_report = seconds_for_report(time_limit) if report and time_limit else 0.0
     if report is not None:
         # Before the fit, so that the time limit counts the loading of matplotlib.
-        from starhull.report import write_table_report
+        from starhull.report import write_page
 
     from starhull.fitting import fit_with_options
     from starhull.report import (
@@ -126,7 +126,7 @@ def fit(
     model.save(output, force=force)
     if report is not None:
         # The fit does not count its compiling, which this deadline has seen.
-        write_table_report(model, report, max(deadline.seconds_left, for_report), force)
+        write_page(model, report, force, max(deadline.seconds_left, for_report))
     if json:
         print_object(model_json(model, output))
     else:

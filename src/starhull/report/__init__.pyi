@@ -5,8 +5,8 @@ from ._output import REPORT as REPORT, seconds_for_report as seconds_for_report
 from ._page import (
     write_blend_report as write_blend_report,
     write_monitor_report as write_monitor_report,
+    write_page as write_page,
     write_report as write_report,
-    write_table_report as write_table_report,
 )
 from ._plots import (
     calibration as calibration,

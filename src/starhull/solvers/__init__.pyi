@@ -37,7 +37,6 @@ from .inference._table import (
     Coefficient as Coefficient,
     CoefficientTable as CoefficientTable,
     Curve as Curve,
-    aligned as aligned,
 )
 from .online._moments import Chunk as Chunk
 from .online._solver import OnlineConfig as OnlineConfig
