@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, dataclass_transform, get_args, get_origin
+from typing import Annotated, Any, ClassVar, dataclass_transform, get_args, get_origin
 
 import numpy as np
 
@@ -66,7 +66,6 @@ class UnknownName(InvalidModel):
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-@dataclass(frozen=True, eq=False)
 class Part(ABC):
     """Maps float64 rows of shape (n, width) to float64 rows, and leaves its input unchanged.
 
@@ -74,6 +73,8 @@ class Part(ABC):
     is all that the model file needs to know. Its fields' types are checked when it is built, and
     their values by `output_width`, which must succeed before the part is called.
     """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False)(cls)
