@@ -106,6 +106,10 @@ class Feature:
         Whether it multiplies the prediction. It is then the last feature, and no learner sees it.
     is_entity : bool
         Whether it names related rows, so that new values are to be expected.
+    takes_ticks : bool
+        Whether a column of numbers takes Parquet's durations and periods, as the stored integers.
+    takes_any_zone : bool
+        Whether dates with no `zone` take times that have one.
     """
 
     name: str
@@ -130,6 +134,8 @@ class Feature:
     is_ordered: bool = False
     median: float | None = None
     unnamed_share: float | None = None
+    takes_ticks: bool = False
+    takes_any_zone: bool = False
 
     @property
     def largest(self) -> float:

@@ -47,6 +47,8 @@ _FORMAT_3_FIELDS = (
     "is_ordered",
     "median",
     "unnamed_share",
+    "takes_ticks",
+    "takes_any_zone",
 )
 _CODE = re.compile(r"-?(inf|\d+(\.\d+)?(e[-+]\d+)?)", re.ASCII)
 Label = str | int | float | bool
@@ -167,6 +169,8 @@ class Schema:
         """Rebuild a schema from `to_json`'s result in that release, or raise ModelFileError."""
         try:
             features = [Feature(**entry) for entry in obj["features"]]
+            if str(written_by).startswith("0.1."):
+                features = [replace(f, takes_ticks=True, takes_any_zone=True) for f in features]
             columns = [Column(**entry) for entry in obj["columns"]]
             fields = {**obj, "features": features, "columns": columns}
             schema = cls(**fields, _is_first_release=str(written_by).startswith("0.1."))
@@ -179,9 +183,14 @@ class Schema:
     @cached_property
     def _reader(self) -> ColumnReader:
         headers = [column.name for column in self.columns]
-        return ColumnReader(
-            self.features, headers, self.decimal, self.missing, self._is_first_release
-        )
+        import inspect
+
+        old = [self._is_first_release] * ("is_first_release" in inspect.signature(ColumnReader).parameters)
+        return ColumnReader(self.features, headers, self.decimal, self.missing, *old)
+
+    reader = property(lambda self: self._reader)
+    exposure = property(lambda self: self._exposure)
+    features_of, encode_whole = _features, _encode_whole
 
     def _is_valid(self) -> bool:
         if self.task == "regression":
