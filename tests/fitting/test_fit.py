@@ -9,7 +9,7 @@ import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table
 from starhull._runtime._clock import Deadline
 from starhull.fitting._parallelism import count_workers
-from tests.fitting.test_splits import shuffled
+from tests.fitting.test_splits import plan
 
 RIDGE = [("ridge", Ridge())]
 
@@ -48,7 +48,7 @@ def test_the_summary_matches_a_plain_cross_validation():
     errors = np.concatenate(
         [
             Ridge().fit(X[train], y[train]).predict(X[test]) - y[test]
-            for train, test in shuffled(y, False)
+            for train, test in plan(y, False)
         ]
     )
     summary = fit_table(table, "y", estimators=RIDGE).summary
@@ -87,8 +87,8 @@ def test_a_failed_candidate_is_saved_with_its_reason(tmp_path):
     [
         (60, {"loss": "log_loss"}, "does not suit regression"),
         (60, {"loss": "hinge"}, "does not suit regression"),
-        (60, {"random_state": -1}, "seed"),
-        (60, {"random_state": None}, "seed"),
+        (60, {"random_state": -1}, "`random_state` is a whole number from 0"),
+        (60, {"random_state": None}, "`random_state` is a whole number from 0"),
         (60, {"max_models": 0}, "max_models"),
         (4, {}, "at least 5"),
     ],

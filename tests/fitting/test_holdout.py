@@ -21,7 +21,7 @@ import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table, losses
 from starhull.fitting._splits import draw_rows
 from starhull.fitting.learners._base import GraphLearner
-from tests.fitting.test_splits import shuffled
+from tests.fitting.test_splits import plan
 from tests.tabular import ALLOW_UNSAVABLE
 
 REGRESSORS = [
@@ -69,7 +69,7 @@ def bounded():
 def test_the_held_out_certificate_is_that_of_the_saved_model(bounded, tmp_path):
     held = draw_rows(150, 0.4, 0)
     (X, y), (X_held, y_held) = arrays(numbers()[~held]), arrays(numbers()[held])
-    twin = starhull.StarRegressor(REGRESSORS, cv=shuffled(y, False), target_range=(-1, 3))
+    twin = starhull.StarRegressor(REGRESSORS, cv=plan(y, False), target_range=(-1, 3))
     every = {name: clone(one).fit(X, y).predict(X_held) for name, one in REGRESSORS}
     expected = starhull.certify(twin.fit(X, y).mixture_, every, y_held, "fresh")
 
@@ -140,7 +140,7 @@ def test_evaluate_agrees_with_the_estimators(names, loss, tmp_path):
     fresh.to_csv(tmp_path / "fresh.csv", index=False)
     found = reloaded(model, tmp_path).evaluate(tmp_path / "fresh.csv", 0.9)
     X, y = arrays(train)
-    twin = kind(candidates, loss=loss, cv=shuffled(y, bool(names))).fit(X, y)
+    twin = kind(candidates, loss=loss, cv=plan(y, bool(names))).fit(X, y)
     assert len(twin.mixture_.members) == 2
     assert_same(found.certificate, twin.certify(*arrays(fresh), 0.9))
     assert found.metrics == pytest.approx(model.held_out.metrics)

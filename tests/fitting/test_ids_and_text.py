@@ -4,18 +4,19 @@ import builtins
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 
 import starhull
 from starhull import InputError, StarhullWarning
 from starhull.fitting import _candidates
 from starhull.report import read_report_data
-from starhull.tables import ColumnKinds, Roles, open_table, parse_for_training, read_training_rows
 
 GOOD, BAD = ["great", "lovely", "superb"], ["awful", "stale", "broken"]
 FILLER = [a + b + c for a in "bdkm" for b in "aeiou" for c in "lnrs"]
@@ -51,11 +52,10 @@ def model(few_candidates):
 
 
 def readings(frame, **kinds):
-    with parse_for_training(
-        open_table(frame.assign(y=np.arange(len(frame)) / 3)), "y", (), Roles()
-    ) as rows:
-        found = read_training_rows(rows, "y", None, (), ColumnKinds(**kinds))
-    return {column.name: column.reading for column in found.schema.columns}, found.notes
+    table, constant = frame.assign(y=np.arange(len(frame)) / 3), [("mean", DummyRegressor())]
+    with warnings.catch_warnings(action="ignore", category=StarhullWarning):
+        model = starhull.fit_table(table, "y", estimators=constant, independent=True, **kinds)
+    return {column.name: column.reading for column in model.schema.columns}, model.summary.notes
 
 
 def test_text_is_told_from_codes_and_categories():

@@ -1,35 +1,44 @@
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import Ridge
 
 from starhull import StarhullWarning, fit_table
 from starhull.cli import main
-from starhull.fitting._leaks import suspects
-from starhull.tables._features import Feature
-from starhull.tables._schema import Schema
-from tests.tabular import dataset
 from tests.worlds import fit
 
 
 def leaks(y, numbers=(), categories=(), groups=None):
-    classes = list(range(y.max() + 1)) if y.dtype.kind == "i" else None
+    """The columns that a fit says may have been made from the target."""
     columns = {**dict(numbers), **dict(categories)}
-    features = [Feature(name, ["any"] if name in categories else None) for name in columns]
-    X = np.column_stack([*columns.values()]).astype(float)
-    schema = Schema("y", "multiclass" if classes else "regression", classes, features, [])
-    suspected = suspects(schema, dataset(X, y, None, len(classes or ()), groups=groups))
-    return [name for name, is_near_perfect in suspected.items() if is_near_perfect]
+    is_class = y.dtype.kind == "i"
+    with warnings.catch_warnings(action="ignore", category=StarhullWarning):
+        summary = fit_table(
+            pd.DataFrame(columns | {"y": y} | ({} if groups is None else {"shop": groups})),
+            "y",
+            task="classification" if is_class else "regression",
+            categorical=list(categories),
+            group=None if groups is None else "shop",
+            independent=True,
+            estimators=[("constant", DummyClassifier() if is_class else DummyRegressor())],
+            background_rows=0,
+            n_jobs=1,
+        ).summary
+    named = [text.split(" may have been made")[0] for text in summary.warnings if "made" in text]
+    return re.findall("'(.*?)'", "".join(named))
 
 
 @pytest.mark.parametrize("n", [100, 50_000])
 def test_of_a_number(n):
     rng = np.random.default_rng(0)
     y, noise = rng.normal(size=(2, n))
-    bands = rng.permutation(30)[np.argsort(np.argsort(y)) * 30 // n]
+    names = [first + second for first in "abcdef" for second in "vwxyz"]
+    bands = rng.permutation(names)[np.argsort(np.argsort(y)) * 30 // n]
     leaking = {"falls": np.exp(-3 * y), "noisy": y + 0.02 * noise}
     leaking["gaps"] = np.where(noise > 0.7, np.nan, y)
     honest = {"strong": y + 0.35 * noise, "noise": noise, "few": np.where(y > 1.5, y, np.nan)}

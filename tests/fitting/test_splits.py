@@ -1,26 +1,60 @@
+import warnings
+from collections import namedtuple
+
 import numpy as np
 import pytest
+from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from starhull import InputError
-from starhull.fitting._splits import describe_splits, plan_splits
-from starhull.losses._target import Target
-from starhull.tables._roles import Roles
+from starhull import InputError, StarhullWarning, fit_table
 
-
-def plan(y, classify, groups=None, times=None, seed=0):
-    roles = Roles(None, None if groups is None else "shop", None if times is None else "day")
-    return plan_splits(
-        Target(y, np.unique(y) if classify else None, None, groups, times), roles, seed
-    )
+Split = namedtuple("Split", "train test")
 
 
-def shuffled(y, classify):
-    return plan(np.unique(y, return_inverse=True)[1], classify)
+def fit_and_watch(y, classify, groups=None, times=None, seed=0):
+    """The summary, and the rows on each side of each split, as an estimator sees them."""
+    splits = []
+
+    class Spy(DummyClassifier if classify else DummyRegressor):
+        def fit(self, X, y):
+            self.rows_ = np.sort(X[:, 0]).astype(int)
+            return super().fit(X, y)
+
+        def _watch(self, X):
+            if len(self.rows_) < len(y) and len(self.rows_) + len(X) <= len(y):
+                splits.append(Split(self.rows_, np.sort(X[:, 0]).astype(int)))
+
+        def predict(self, X):
+            self._watch(X)
+            return np.zeros(len(X))
+
+        def predict_proba(self, X):
+            self._watch(X)
+            return super().predict_proba(X)
+
+    columns = {"row": np.arange(len(y)) + 0.5, "y": y, "shop": groups, "day": times}
+    with warnings.catch_warnings(action="ignore", category=StarhullWarning):
+        summary = fit_table(
+            {name: values for name, values in columns.items() if values is not None},
+            "y",
+            task="classification" if classify else "regression",
+            group=None if groups is None else "shop",
+            time=None if times is None else "day",
+            independent=True,
+            estimators=[("spy", Spy())],
+            random_state=seed,
+            background_rows=0,
+            n_jobs=1,
+        ).summary
+    return summary, splits[-summary.n_folds :]
+
+
+def plan(*arguments, **keywords):
+    return fit_and_watch(*arguments, **keywords)[1]
 
 
 def test_folds_share_out_every_row_and_every_class():
     y = np.repeat([0, 1, 2], [41, 10, 2])
-    folds = shuffled(y, True)
+    folds = plan(y, True)
     assert sorted(np.concatenate([test for _, test in folds])) == list(range(len(y)))
     for train, test in folds:
         assert not set(train) & set(test)
@@ -34,11 +68,11 @@ def test_folds_share_out_every_row_and_every_class():
 )
 def test_long_tables_get_fewer_splits(n_rows, n_splits, n_held):
     y = (np.arange(n_rows) % 10 == 0).astype(int)
-    splits = shuffled(y, True)
+    summary, splits = fit_and_watch(y, True)
     assert (len(splits), sum(len(test) for _, test in splits)) == (n_splits, n_held)
     assert all(len(train) + len(test) == n_rows for train, test in splits)
     assert y[splits[0][1]].mean() == pytest.approx(0.1, abs=1e-3)
-    words = describe_splits(splits, n_rows, Roles())
+    [words] = [note for note in summary.notes if note.startswith("Validated on")]
     assert ("one split" in words, "every row" in words) == (n_splits == 1, n_held == n_rows)
 
 

@@ -1,11 +1,14 @@
 """The real defaults, from a CSV file to a reloaded model's predictions, for each kind of target."""
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
 
 import starhull
 from starhull import losses
+from tests.fitting.test_ids_and_text import shops
 
 pytestmark = pytest.mark.whole_portfolio
 
@@ -41,6 +44,35 @@ def simulate(kind, n_rows=2000):
     return pd.DataFrame(columns), best
 
 
+def plain_lightgbm(train, test, objective, **parameters):
+    """The yardstick: default settings, with categories as such and a count of each word."""
+    X = pd.concat([train, test], ignore_index=True).drop(columns="y")
+    if "review" in X:
+        words = CountVectorizer().fit(train["review"]).transform(X.pop("review"))
+        X = X.join(pd.DataFrame(words.toarray()).add_prefix("word_"))
+    X = X.astype({name: "category" for name in ("town", "shop_id") if name in X})
+    X = X.astype({"sold": "int64"} if "sold" in X else {})
+    y = np.unique(train.y, return_inverse=True)[1] if train.y.dtype.kind not in "fi" else train.y
+    parameters |= {"objective": objective, "verbose": -1, "num_threads": 1}
+    booster = lightgbm.train(parameters, lightgbm.Dataset(X[: len(train)], y))
+    return booster.predict(X[len(train) :])
+
+
+@pytest.mark.filterwarnings("ignore:Categories unseen")
+@pytest.mark.parametrize("is_class", [False, True], ids=["number", "class"])
+@pytest.mark.usefixtures("two_folds")
+def test_it_beats_a_plain_lightgbm_on_ids_and_text(is_class):
+    train, test = shops(1500), shops(2000, seed=1)
+    if is_class:
+        train, test = (table.assign(y=(table.y > 1).astype(int)) for table in (train, test))
+    model = starhull.fit_table(train, "y", categorical="shop_id", independent=True, n_jobs=1)
+    assert {"lightgbm", "sparse_linear"} < {line.name for line in model.summary.leaderboard}
+    ours = model.predict(test)["p_1" if is_class else "prediction"].to_numpy()
+    theirs = plain_lightgbm(train, test, "binary" if is_class else "l2")
+    loss, y = losses.Log() if is_class else losses.Squared(), test.y.to_numpy()
+    assert loss.value(ours, y).mean() < loss.value(theirs, y).mean()
+
+
 # `share` is how much of the way from the constant's test loss to the best possible one the model
 # must go. Each is about 0.03 under what the portfolio reaches.
 @pytest.mark.parametrize(
@@ -66,8 +98,8 @@ def test_the_saved_model_comes_near_the_best_possible(
     fitted = starhull.fit_table(tmp_path / "train.csv", "y", n_jobs=1, **options)
     fitted.save(tmp_path / "model.starhull")
     test = table[N_TRAIN:]
-    found = starhull.load(tmp_path / "model.starhull").predict(test)
-    pd.testing.assert_frame_equal(found, fitted.predict(test), check_exact=True)
+    predicted = starhull.load(tmp_path / "model.starhull").predict(test)
+    pd.testing.assert_frame_equal(predicted, fitted.predict(test), check_exact=True)
 
     leaderboard = fitted.summary.leaderboard
     assert {line.name for line in leaderboard} > FAMILIES
@@ -75,10 +107,18 @@ def test_the_saved_model_comes_near_the_best_possible(
 
     if best.ndim == 2:
         y = np.unique(test.y, return_inverse=True)[1]
-        prediction, constant = found.to_numpy()[:, 1:].astype(float), np.bincount(y) / len(y)
+        prediction, constant = predicted.to_numpy()[:, 1:].astype(float), np.bincount(y) / len(y)
     else:
-        y, prediction = test.y.to_numpy(), found["prediction"].to_numpy()
+        y, prediction = test.y.to_numpy(), predicted["prediction"].to_numpy()
         constant = y.mean()
     predictions = np.broadcast_to(constant, prediction.shape), prediction, best[N_TRAIN:]
-    worst, own, lowest = (loss.value(values, y).mean() for values in predictions)
-    assert (worst - own) / (worst - lowest) > share
+    worst, reached, lowest = (loss.value(values, y).mean() for values in predictions)
+    assert (worst - reached) / (worst - lowest) > share
+
+    objective = {"binary": "binary", "multiclass": "multiclass", "counts": "poisson"}.get(
+        kind, "l2"
+    )
+    objective = "l1" if options.get("loss") == "absolute_error" else objective
+    n_classes = 3 if kind == "multiclass" else 1
+    yardstick = plain_lightgbm(table[:N_TRAIN], test, objective, num_class=n_classes)
+    assert reached < loss.value(yardstick, y).mean()

@@ -1,0 +1,55 @@
+"""Each option is declared once, and reaches `fit_table`, the command and the estimators."""
+
+import inspect
+import re
+
+import pytest
+
+from starhull import InputError, TableClassifier, TableRegressor, fit_table
+from starhull.cli import main
+
+KEYWORDS = {name: p.default for name, p in inspect.signature(fit_table).parameters.items()}
+
+
+def test_every_keyword_has_help():
+    assert sorted(re.findall(r"^(\w+) : ", fit_table.__doc__, re.MULTILINE)) == sorted(KEYWORDS)
+
+
+def test_every_keyword_but_estimators_is_a_flag(capsys):
+    assert main(["fit", "--help"]) == 0
+    flags = set(re.findall(r"--([\w-]+)", capsys.readouterr().out))
+    without_flag = {name for name in KEYWORDS if name.replace("_", "-") not in flags}
+    assert without_flag == {"table", "estimators", "extra_estimators", "n_jobs", "random_state"}
+    assert {"jobs", "seed"} < flags
+
+
+@pytest.mark.parametrize("estimator", [TableClassifier(), TableRegressor()], ids=repr)
+def test_the_estimators_have_the_same_defaults(estimator):
+    assert estimator.get_params().items() < KEYWORDS.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("task", "ranking"),
+        ("drop", [None]),
+        ("max_weight", float("inf")),
+        ("family", "trees"),
+        ("false_positive_cost", "2"),
+        ("holdout", 20),
+        ("target_range", (5, 1)),
+        ("target_range", 5),
+        ("time_limit", float("nan")),
+        ("background_rows", 1.5),
+        ("decimal", ";"),
+        ("header", True),
+    ],
+)
+def test_a_wrong_value_is_refused_before_the_table_is_opened(name, value):
+    with pytest.raises(InputError, match=f"^`{name}` is .*, not "):
+        fit_table("no such file.csv", "y", **{name: value})
+
+
+def test_an_unknown_keyword_is_named():
+    with pytest.raises(TypeError, match="time_limt"):
+        fit_table("no such file.csv", "y", time_limt=5)
