@@ -1,5 +1,6 @@
 import io
 import re
+import subprocess
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from starhull.report import (
 from starhull.report._blocks import Table, fold
 from starhull.report._results import describe_summary
 from starhull.tables import Feature, Schema
+from tests.model.files import TABLE_MODEL
 from tests.summaries import make_score, make_summary
 
 AWKWARD = "[/red]:smile:\x1b[2J\u202e"
@@ -152,3 +154,13 @@ def test_data_is_defused_only_on_a_terminal(monkeypatch, is_terminal, expected):
     monkeypatch.setattr(sys, "stdout", stream)
     standard_output().write(f"{AWKWARD}\n")
     assert stream.getvalue() == f"{expected}\n"
+
+
+def test_the_terminal_loads_nothing_that_draws_a_page():
+    command = [sys.executable, "-X", "importtime", "-m", "starhull", "show", str(TABLE_MODEL)]
+    done = subprocess.run(
+        command, capture_output=True, encoding="utf-8", errors="replace", check=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "Candidate" in done.stdout
+    assert not imported & {"matplotlib", "jinja2"}

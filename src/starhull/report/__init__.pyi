@@ -1,9 +1,7 @@
 from ._contents import describe_contents as describe_contents
 from ._monitoring import describe_monitoring as describe_monitoring
-from ._old_names import print_blend as print_blend
 from ._output import REPORT as REPORT, seconds_for_report as seconds_for_report
 from ._page import (
-    write_blend_report as write_blend_report,
     write_monitor_report as write_monitor_report,
     write_page as write_page,
     write_report as write_report,
@@ -18,6 +16,7 @@ from ._plots import (
 from ._progress import file_progress as file_progress, progress_bar as progress_bar
 from ._report_data import read_report_data as read_report_data
 from ._results import (
+    describe_blend as describe_blend,
     describe_evaluation as describe_evaluation,
     describe_fit as describe_fit,
     describe_model as describe_model,

@@ -83,7 +83,7 @@ class Section(NamedTuple):
 
     title: str
     blocks: Sequence["Block"]
-    width: Literal["full", "wide", "half", "narrow"] = "full"
+    layout: Literal["opening", "full", "wide", "half", "narrow"] = "full"
 
 
 Block = Heading | Paragraph | Answer | Facts | Table | Details | Shares | Figure | Section

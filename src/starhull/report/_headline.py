@@ -1,9 +1,10 @@
 """The top of the page: what to ship, how much better it is, and how sure we are."""
 
 from starhull.losses import objective_of
-from starhull.mixing import Certificate
-from starhull.model import ScoredRows, Summary
+from starhull.mixing import Certificate, word_details
+from starhull.model import Evaluation, ScoredRows, Summary
 from starhull.report._blocks import Answer, Block, Heading, Paragraph, Shares
+from starhull.report._sections import against_expected
 from starhull.report._text import number
 from starhull.report._verdict import (
     counted_units,
@@ -13,6 +14,7 @@ from starhull.report._verdict import (
     leak_verdict,
     loss_words,
     on_other_rows,
+    overlap_caveat,
     relative_gain,
     what_it_costs,
     what_to_ship,
@@ -36,11 +38,11 @@ def write_headline(
     summary: Summary,
     certificate: Certificate | None,
     test: ScoredRows | None,
-    *,
-    is_blend: bool = False,
-    title: str = "",
+    evaluation: Evaluation | None = None,
+    kind: str = "Fit",
 ) -> list[Block]:
     """A blend's certificate is from the rows that chose it, and any other from `test` rows."""
+    is_blend = kind == "Blend"
     if certificate is None or is_blend or len(summary.members) == 1:
         gain = _cross_validated_gain(summary)
     else:
@@ -53,14 +55,26 @@ def write_headline(
     else:
         confidence = _bound(certificate, summary)
     skill = _against_constant(summary, test)
+    title = leak_verdict(summary) or _recommendation(summary, skill)
+    if kind == "Evaluation" and evaluation and evaluation.loss_has_risen:
+        title = "The loss has risen since the fit."
+    basis = "" if certificate is None else word_details(certificate)
+    if kind == "Evaluation" and certificate:
+        basis += f" {overlap_caveat(certificate)}"
     return [
-        Heading(title or leak_verdict(summary) or _recommendation(summary, skill)),
+        Heading(title),
         *([Shares(summary.members, what_it_costs(summary))] if summary.beats_constant else []),
         Paragraph(on_other_rows(summary)),
         *(Paragraph(warning, "alarm", "Check this first.") for warning in summary.warnings),
+        *(
+            [against_expected(evaluation, summary)]
+            if evaluation and evaluation.loss_has_risen
+            else []
+        ),
         gain,
         confidence,
         skill,
+        Paragraph(basis, "aside", "What the bound rests on."),
     ]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from math import inf
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -12,7 +13,6 @@ from markupsafe import Markup
 from starhull import __version__
 from starhull._runtime import Destination, InputError
 from starhull.fitting import BlendResult
-from starhull.mixing import Certificate, word_details
 from starhull.model import Diagnostics, Evaluation, Monitoring, TableModel
 from starhull.report import _sections
 from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Table
@@ -22,7 +22,7 @@ from starhull.report._monitoring import describe_monitoring
 from starhull.report._output import REPORT
 from starhull.report._report_data import ReportData, read_report_data
 from starhull.report._text import counted, one_line, share
-from starhull.report._verdict import loss_words, overlap_caveat
+from starhull.report._verdict import loss_words
 from starhull.tables import Schema
 
 _LEADERS_SHOWN = 8
@@ -61,73 +61,64 @@ def write_report(
             "For a TableClassifier or TableRegressor, give its `model_`. For another estimator "
             "or a Mixture, use starhull.plots."
         )
-    write_table_report(source, path, inf, force)
+    write_page(source, path, force)
 
 
-def write_table_report(
-    source: TableModel | Evaluation, path: str | os.PathLike[str], seconds: float, force: bool
+def write_page(
+    source: TableModel | Evaluation | BlendResult,
+    path: str | os.PathLike[str],
+    force: bool,
+    seconds: float = inf,
 ) -> None:
     """Shuffling columns is cut short so that the page takes about `seconds` at most."""
     until = monotonic() + seconds
-    model = source if isinstance(source, TableModel) else source._diagnostics.model
-    destination = Destination(path, REPORT, force, model._inputs if model else ())
-    data = read_report_data(source)
-    kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
-    certificate = None if data.evaluation is None else data.evaluation.certificate
-    _write_scores(destination, kind, data, certificate, until)
-
-
-def write_blend_report(result: BlendResult, path: Path, force: bool) -> None:
-    diagnostics = Diagnostics(out_of_fold=result.scored)
-    data = ReportData(diagnostics=diagnostics, schema=result.schema, summary=result.summary)
-    inputs = [*result.files.values(), *result.test_files.values()]
-    _write_scores(Destination(path, REPORT, force, inputs), "Blend", data, result.certificate, inf)
-
-
-def _write_scores(
-    destination: Destination,
-    kind: str,
-    data: ReportData,
-    certificate: Certificate | None,
-    until: float,
-) -> None:
-    """The page of a fit, an evaluation or a blend, which is its `kind`."""
+    if isinstance(source, BlendResult):
+        diagnostics = Diagnostics(out_of_fold=source.scored)
+        data = ReportData(diagnostics=diagnostics, schema=source.schema, summary=source.summary)
+        kind, certificate = "Blend", source.certificate
+        inputs = [*source.files.values(), *source.test_files.values()]
+    else:
+        data = read_report_data(source)
+        kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
+        certificate = data.evaluation.certificate if data.evaluation else None
+        inputs = list(data.model._inputs if data.model else ())
+    destination = Destination(path, REPORT, force, inputs)
     schema, summary, evaluation = data.schema, data.summary, data.evaluation
     assert schema is not None
     assert summary is not None
-    is_blend, title, on_fresh_rows = kind == "Blend", "", []
-    if kind == "Evaluation" and evaluation and evaluation.loss_has_risen:
-        title = "The loss has risen since the fit."
-    test = data.diagnostics.test
-    opening = write_headline(summary, certificate, test, is_blend=is_blend, title=title)
-    if evaluation is not None:
-        scores = _sections.fresh_scores(evaluation, summary, held_out=True)
-        comparison = _sections.against_expected(evaluation, summary)
-        if evaluation.loss_has_risen:
-            opening.append(comparison)
-        else:
-            scores = scores._replace(blocks=[*scores.blocks, comparison])
-        on_fresh_rows = [scores, _sections.decisions(evaluation, schema)]
-    if certificate is not None:
-        caveat = f" {overlap_caveat(certificate)}" * (kind == "Evaluation")
-        basis = word_details(certificate) + caveat
-        opening.append(Paragraph(basis, "aside", "What the bound rests on."))
-    body = [
+
+    is_blend = kind == "Blend"
+    task = "regression" if schema.classes is None else f"{len(schema.classes)} classes"
+    context = (
+        f"· Predicting {schema.target} ({task}) · {'Scored' if is_blend else 'Fitted'} on "
+        f"{counted(summary.n_rows, 'row')} · {counted(len(summary.leaderboard), 'candidate')}"
+    )
+    opening = write_headline(summary, certificate, data.diagnostics.test, evaluation, kind)
+    blocks: list[Block] = [
+        Section("", [Paragraph(context, "aside", f"{kind} report"), *opening], "opening"),
         _sections.leaderboard(summary, _LEADERS_SHOWN, has_times=not is_blend, has_gaps=True),
         _sections.validation_scores(summary),
-        *on_fresh_rows,
+    ]
+    if evaluation is not None:
+        scores = _sections.fresh_scores(evaluation, summary, held_out=True)
+        if not evaluation.loss_has_risen:  # A rise is in the headline.
+            comparison = _sections.against_expected(evaluation, summary)
+            scores = scores._replace(blocks=[*scores.blocks, comparison])
+        blocks += [scores, _sections.decisions(evaluation, schema)]
+    blocks += [
         _sections.coefficients(summary),
         *sorted(fit_figures(data, until), key=lambda figure: not figure.svg),
         _sections.curve_tables(summary, schema.classes, is_open=False),
         _reading(schema, summary.notes, is_blend),
     ]
-    task = "regression" if schema.classes is None else f"{len(schema.classes)} classes"
-    context = (
-        f"({task}) · {'Scored' if is_blend else 'Fitted'} on {counted(summary.n_rows, 'row')} · "
-        + counted(len(summary.leaderboard), "candidate")
-    )
-    seed = None if is_blend else summary.seed
-    _write(destination, kind, schema.target, opening, body, context, seed)
+    _write(destination, kind, schema.target, blocks, None if is_blend else summary.seed)
+
+
+write_blend_report = write_page
+
+
+def write_table_report(a: Any, b: Any, c: Any, d: Any) -> None:
+    write_page(a, b, d, c)
 
 
 def _reading(schema: Schema, notes: Sequence[str], is_blend: bool) -> Section:
@@ -151,18 +142,18 @@ def write_monitor_report(result: Monitoring, model: TableModel, path: Path, forc
         "They stay valid however often they are read, if no row took part in the fit, and no row "
         "was kept or left out because of its outcome."
     )
-    opening = [*answers.blocks, Paragraph(basis, "aside", "What the tests rest on.")]
-    body = [*monitor_figures(result, loss_words(model.summary)), drift]
-    _write(Destination(path, REPORT, force), "Monitor", model.schema.target, opening, body)
+    context = Paragraph(f"· Predicting {model.schema.target}", "aside", "Monitor report")
+    opening = [context, *answers.blocks, Paragraph(basis, "aside", "What the tests rest on.")]
+    figures = monitor_figures(result, loss_words(model.summary))
+    blocks = [Section("", opening, "opening"), *figures, drift]
+    _write(Destination(path, REPORT, force), "Monitor", model.schema.target, blocks)
 
 
 def _write(
     destination: Destination,
     kind: str,
     target: str,
-    opening: Sequence[Block],
-    body: Sequence[Block],
-    context: str = "",
+    blocks: Sequence[Block],
     seed: int | None = None,
 ) -> None:
     environment = Environment(
@@ -175,13 +166,7 @@ def _write(
     )
     environment.filters["share"] = share
     page = environment.get_template("page.html").render(
-        kind=kind,
-        target=target,
-        opening=opening,
-        body=body,
-        context=context,
-        seed=seed,
-        version=__version__,
+        kind=kind, target=target, blocks=blocks, seed=seed, version=__version__
     )
     with destination.writing() as scratch:
         scratch.write_text(page, "utf-8")
