@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from starhull._runtime import InputError, option, warn
-from starhull.fitting._task import TableTask
+from starhull.fitting._plan import FitPlan
 from starhull.fitting.learners._base import Learner, Model
 from starhull.fitting.learners._exposure import PerExposureModel, as_rates
 from starhull.fitting.learners._readable import GLM, GLMModel, ReadableAdditive, ScoredModel, Terms
@@ -33,18 +33,18 @@ _VALUES_FOR_MEAN = 1_000  # Evenly spaced quantiles, over which a curve is centr
 _UNPENALISED = "unpenalised"
 
 
-def family_candidates(family: str, task: TableTask, seed: int) -> dict[str, Candidate]:
+def family_candidates(family: str, plan: FitPlan, seed: int) -> dict[str, Candidate]:
     """Ridge goes first, since it has a solution whatever the columns are."""
-    if task.objective.is_surrogate and not task.table.schema.classes:
+    if plan.objective.is_surrogate and not plan.table.schema.classes:
         raise InputError(
-            f"{option('family')} has no coefficients for the {loss_name(task.objective.loss)} "
+            f"{option('family')} has no coefficients for the {loss_name(plan.objective.loss)} "
             f"loss. Use {option('loss', 'poisson')} or {option('log_target', True)}."
         )
     if family == "additive":
         return {"spline": Candidate(ReadableAdditive(random_state=seed))}
-    X, n_scores = task.table.data.columns, task.sizing.size.n_scores
+    X, n_scores = plan.table.data.columns, plan.sizing.size.n_scores
     if (count := n_scores * int((X.n_categories + 2).sum())) > MAX_COEFFICIENTS:
-        widest = task.table.schema.features[int(X.n_categories.argmax())]
+        widest = plan.table.schema.features[int(X.n_categories.argmax())]
         cause = (
             f" {widest.name!r} has {len(widest.categories):,} categories."
             if widest.categories
@@ -62,14 +62,14 @@ def family_candidates(family: str, task: TableTask, seed: int) -> dict[str, Cand
         _UNPENALISED: GLM(),
         "lasso": GLM(penalties=tuple(lasso), l1_ratio=1.0),
     }
-    if _needs_penalty(task):
+    if _needs_penalty(plan):
         del learners[_UNPENALISED]
     return {name: Candidate(learner, is_baseline=True) for name, learner in learners.items()}
 
 
-def _needs_penalty(task: TableTask) -> bool:
+def _needs_penalty(plan: FitPlan) -> bool:
     """Cross-validation cannot see that estimates are arbitrary or infinite."""
-    data, objective = task.table.data, task.objective
+    data, objective = plan.table.data, plan.objective
     if data.target.n_classes and objective.loss.takes != "probabilities":
         return False
     data = data.take(np.flatnonzero(data.target.weights))
@@ -82,14 +82,14 @@ def preferred_candidate(family: str | None) -> str | None:
     return _UNPENALISED if family == "linear" else None
 
 
-def describe_terms(model: Model, task: TableTask) -> dict[str, Any]:
+def describe_terms(model: Model, plan: FitPlan) -> dict[str, Any]:
     """The summary's `coefficients` or `curves`, for a model that one of those candidates built."""
-    data, schema = task.table.data, task.table.schema
+    data, schema = plan.table.data, plan.table.schema
     weights = data.target.weights
     # Scores are the log-odds of the second class, and are shown for the positive one.
-    is_flipped = schema.task == "binary" and task.positive == 0
+    is_flipped = schema.task == "binary" and plan.positive == 0
     if isinstance(model, PerExposureModel):
-        model, data = model.model, as_rates(data, task.objective.loss)
+        model, data = model.model, as_rates(data, plan.objective.loss)
     if isinstance(model, GLMModel):
         # The fit ignores the scale of the user's weights, so the errors must too.
         scaled = data.target.weights / weights[weights > 0].mean()
