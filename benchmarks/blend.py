@@ -1,9 +1,13 @@
-"""Peak resident memory and time of `starhull blend`, on files that it writes and then deletes.
+"""Peak memory and time of `starhull blend`, on files that it writes and then deletes.
 
 Usage: python benchmarks/blend.py FORMAT FILES ROWS, where FORMAT is npy, parquet or csv.
+
+The memory that the command needs is what it allocates, which is sampled from Linux's /proc. Its
+resident set also counts the cached pages of its scratch file, which the system may take back.
 """
 
 import json
+import re
 import resource
 import subprocess
 import sys
@@ -35,22 +39,30 @@ def write_files(folder, suffix, n_files, n_rows):
         yield path.name
 
 
+def allocated_bytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return 1024 * sum(map(int, re.findall(r"RssAnon:\s*(\d+)", status)))
+
+
 def main(suffix, n_files, n_rows):
     with TemporaryDirectory() as folder:
         files = list(write_files(Path(folder), suffix, int(n_files), int(n_rows)))
         size = sum(Path(folder, name).stat().st_size for name in files)
         options = ["--truth", "truth.csv", "--target", "y", "--id", "id", "--json"]
-        start = time.perf_counter()
-        printed = subprocess.check_output(
-            [sys.executable, "-m", "starhull", "blend", *files, *options], cwd=folder
-        )
+        command, printed = [sys.executable, "-m", "starhull", "blend"], Path(folder, "result.json")
+        start, peak = time.perf_counter(), 0
+        with printed.open("w") as output:
+            process = subprocess.Popen([*command, *files, *options], cwd=folder, stdout=output)
+            while process.poll() is None:
+                peak = max(peak, allocated_bytes(process))
+                time.sleep(0.02)
         seconds = time.perf_counter() - start
+        members = json.loads(printed.read_text())["members"]
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(
-        f"{n_files} {suffix} files of {n_rows} rows, {size / 1e9:.2f} GB: peak {peak / 1e9:.2f} GB,"
-        f" {seconds:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} s of CPU;"
-        f" members {json.loads(printed)['members']}"
+        f"{n_files} {suffix} files of {n_rows} rows, {size / 1e9:.2f} GB: {peak / 1e9:.2f} GB "
+        f"allocated, {1024 * usage.ru_maxrss / 1e9:.2f} GB resident, {seconds:.0f} s, "
+        f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU; members {members}"
     )
 
 

@@ -10,8 +10,6 @@ from sklearn.metrics import roc_auc_score
 
 import starhull
 from starhull.cli import main
-from starhull.fitting.blend._blend import blend_files
-from starhull.fitting.blend._truth import TruthColumns
 
 N = 120
 RNG = np.random.default_rng(0)
@@ -88,10 +86,10 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_star(form, blend):
-    found = blend("a.npy", FORMS[form](), "--id", "id")
-    assert found["members"] == pytest.approx(WEIGHTS)
-    assert found["selection_loss"] == pytest.approx(EXPECTED.risk)
-    assert found["certificate"]["kind"] == "heuristic"
+    result = blend("a.npy", FORMS[form](), "--id", "id")
+    assert result["members"] == pytest.approx(WEIGHTS)
+    assert result["selection_loss"] == pytest.approx(EXPECTED.risk)
+    assert result["certificate"]["kind"] == "heuristic"
 
 
 FAULTS = {
@@ -143,10 +141,9 @@ def test_ids_match_across_types(blend):
     assert blend("a.npy", floats, "--id", "id")["members"] == pytest.approx(WEIGHTS)
 
 
-def test_the_other_class_is_noticed_and_can_be_named(blend):
+def test_the_other_class_is_noticed_and_can_be_named(blend, refusal):
     files = array("a.npy", 1 - A), array("b.npy", 1 - B)
-    with pytest.raises(starhull.InputError, match="--positive"):
-        result_of(files)
+    assert "--positive" in refusal(*files)
     assert blend(*files, "--positive", "no")["members"] == pytest.approx(WEIGHTS)
 
 
@@ -182,15 +179,41 @@ def test_the_options_of_reading_reach_every_table(blend, refusal):
     assert "Row 1 has no 'y'" in refusal("a.npy", "--id", "id", "--missing", "-200")
 
 
-def result_of(files):
-    return blend_files(list(map(Path, files)), Path("truth.csv"), TruthColumns(target="y"))
+def test_the_notes_and_the_page_say_what_was_read(blend):
+    result = blend("a.npy", array("b.npy", B), "--report", "page.html")
+    assert "a.npy and 1 more: took them as the probability of 'yes'." in result["notes"]
+    assert "<svg" in Path("page.html").read_text()
 
 
-def test_the_result_holds_what_a_report_needs():
-    result = result_of(["a.npy", array("b.npy", B)])
-    assert result.scored.target.y.tolist() == Y.tolist()
-    assert result.scored.predictions["b"].tolist() == B.tolist()
-    assert "a.npy and 1 more: took them as the probability of 'yes'." in result.summary.notes
+@pytest.mark.parametrize(
+    ("held_out", "tests", "names"),
+    [
+        ("lgbm_v2_oof.npy xgb.oof.csv.gz", "sub_LGBM_v2.csv xgb-test-preds.npy", "lgbm_v2 xgb"),
+        ("a/oof/x.csv b/oof/x.csv", "a/test/x.csv b/test/x.csv", "a/x b/x"),
+        ("cv/latest.csv cv/lr_0.1.csv", "final/latest.csv final/lr_0.1.csv", "latest lr_0.1"),
+    ],
+)
+def test_test_files_pair_by_name(held_out, tests, names, blend):
+    held_out, tests = held_out.split(), tests.split()
+    for path, values in zip(held_out + tests, (A, B, A, B), strict=True):
+        array(path, values) if path.endswith("npy") else save(path, {"pred": values})
+    board = blend(*held_out, "--test", *tests[::-1], "-o", "out.csv")["leaderboard"]
+    paired = {(line["name"], line["file"], line["test_file"]) for line in board}
+    assert paired == set(zip(names.split(), held_out, tests, strict=True))
+
+
+def test_the_target_shows_the_decimal_mark_of_the_weights(blend):
+    y, weights = np.arange(30) + 0.5, np.append(2, 1.25 + np.arange(1, 30) / 1000)
+    lines = [f"{row},5;1,{250 + row}\n" for row in range(1, 30)]
+    Path("truth.csv").write_text("y;w\n0,5;2\n" + "".join(lines))
+    result = blend(array("zero.npy", np.zeros(30)), "--weight", "w")
+    assert result["selection_loss"] == pytest.approx(np.average(y**2, weights=weights))
+
+
+def test_an_honest_gain_needs_two_folds_and_two_groups(refusal):
+    save("truth.csv", {"y": LABELS, "same": 1})
+    for role in "--fold", "--group":
+        assert "at least two folds" in refusal("a.npy", role, "same")
 
 
 @pytest.mark.parametrize(
@@ -242,8 +265,8 @@ def test_many_classes_go_by_header(blend, refusal):
     p = 0.4 * np.eye(3)[y] + 0.6 * np.random.default_rng(1).dirichlet([1, 1, 1], N)
     columns = {"prediction": 2, "p_30": p[:, 2], "p_2": p[:, 0], "p_10": p[:, 1]}
     test = save("test_c.csv", columns, slice(1))
-    found = blend(save("c.csv", columns), "--test", test, "-o", "out.csv")
-    assert found["selection_loss"] == pytest.approx(starhull.star([p], y).risk)
+    result = blend(save("c.csv", columns), "--test", test, "-o", "out.csv")
+    assert result["selection_loss"] == pytest.approx(starhull.star([p], y).risk)
     header, first = rows("out.csv")
     assert header == list(columns)
     assert list(map(float, first)) == pytest.approx([[2, 10, 30][p[0].argmax()], *p[0, [2, 0, 1]]])
@@ -277,19 +300,16 @@ def test_the_terminal_says_what_kind_of_bound_it_is(capsys, refusal):
     assert "two folds" in refusal(*files, "--bound=per-fold", "--fold=fold", "--group=shop")
 
 
-def test_log_target_mixes_logarithms_and_submits_in_the_targets_units(blend):
+def test_log_target_mixes_logarithms_and_submits_in_the_targets_units(blend, refusal):
     y, a, b = np.exp(SIGNAL.sum(axis=0)), *np.exp(2 * SIGNAL)
     save("truth.csv", {"id": IDS, "y": y})
     for name, values in {"a": a, "b": b}.items():
         array(f"oof_{name}.npy", values)
         array(f"test_{name}.npy", values[:5])
     files = ["oof_a.npy", "oof_b.npy", "--test", "test_a.npy", "test_b.npy"]
-    found = blend(*files, "-o", "out.csv", "--log-target")
-    assert found["log_target"]
-    assert found["members"] == pytest.approx({"a": 0.5, "b": 0.5})
+    result = blend(*files, "-o", "out.csv", "--log-target")
+    assert result["log_target"]
+    assert result["members"] == pytest.approx({"a": 0.5, "b": 0.5})
     np.testing.assert_allclose(pd.read_csv("out.csv").y, y[:5])
     array("oof_b.npy", b * (np.arange(N) != 2))
-    with pytest.raises(starhull.InputError, match=r"oof_b.npy has 0 in row 3"):
-        blend_files(
-            [Path("oof_b.npy")], Path("truth.csv"), TruthColumns(target="y"), log_target=True
-        )
+    assert "oof_b.npy has 0 in row 3" in refusal("oof_b.npy", "--log-target")

@@ -30,11 +30,11 @@ def test_fresh_rows_with_groups_and_weights():
     model, (X, y) = fitted(3), rows(200, 1)
     options = {"groups": np.arange(200) // 4, "sample_weight": 1 + (X[:, 0] > 0), "max_weight": 2}
     members = {name: one.predict_proba(X) for name, one in model.named_estimators_.items()}
-    found = model.certify(X, y, 0.9, **options)
-    assert found.gain == pytest.approx(
+    certificate = model.certify(X, y, 0.9, **options)
+    assert certificate.gain == pytest.approx(
         certify(model.mixture_, members, y, "fresh", 0.9, **options).gain
     )
-    assert (found.n, found.confidence, found.kind) == (50, 0.9, "finite-sample")
+    assert (certificate.n, certificate.confidence, certificate.kind) == (50, 0.9, "finite-sample")
     with pytest.raises(InputError, match="max_weight"):
         model.certify(X, y, sample_weight=options["sample_weight"])
 
@@ -51,9 +51,9 @@ def test_too_few_rows_give_a_vacuous_bound_and_how_many_would_do():
 @pytest.mark.parametrize(("per_fold", "kind"), [(False, "heuristic"), (True, "finite-sample")])
 def test_repeats_do_not_add_to_n(per_fold, kind):
     model = fitted(RepeatedKFold(n_splits=3, n_repeats=4, random_state=0))
-    found = model.certify_held_out(per_fold=per_fold)
-    assert (len(model.held_out_.rows), found.n, found.kind) == (240, 60, kind)
-    assert found.excess is not None
+    certificate = model.certify_held_out(per_fold=per_fold)
+    assert (len(model.held_out_.rows), certificate.n, certificate.kind) == (240, 60, kind)
+    assert certificate.excess is not None
 
 
 def test_overlapping_splits_and_groups_count_once():
@@ -103,7 +103,7 @@ def test_a_poisson_mixture_is_certified_on_zero_counts(target_range):
     raw = model.estimators_[0].predict(X[100:])
     assert (y[100:] == 0).any()
     assert (y[100:][raw == 0] > 0).any()  # Without the floor, the loss would be infinite.
-    found = certify(model.mixture_, {"tree": raw}, y[100:], "fresh")
+    certificate = certify(model.mixture_, {"tree": raw}, y[100:], "fresh")
     assert model.mixture_.target_range == target_range
-    assert found.risk == pytest.approx(mean_poisson_deviance(y[100:], model.predict(X[100:])))
-    assert model.certify(X[100:], y[100:]) == found
+    assert certificate.risk == pytest.approx(mean_poisson_deviance(y[100:], model.predict(X[100:])))
+    assert model.certify(X[100:], y[100:]) == certificate

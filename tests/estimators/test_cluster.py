@@ -121,10 +121,10 @@ def test_calls_are_drawn_only_as_threads_come_free(on_cluster):
     drawn = []
     calls = (drawn.append(number) or (-number,) for number in range(9))
     with on_cluster():
-        seen = [(result, len(drawn)) for result in send(abs, calls)]
-    assert sorted(result for result, _ in seen) == list(range(9))
-    assert all(n_drawn <= done + 2 for done, (_, n_drawn) in enumerate(seen))
-    assert seen[0][1] == 2
+        finished = [(result, len(drawn)) for result in send(abs, calls)]
+    assert sorted(result for result, _ in finished) == list(range(9))
+    assert all(n_drawn <= done + 2 for done, (_, n_drawn) in enumerate(finished))
+    assert finished[0][1] == 2
 
 
 def test_fits_get_one_thread_and_the_callers_settings(cluster_client, on_cluster):

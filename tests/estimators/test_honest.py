@@ -5,13 +5,17 @@ import pytest
 from scipy.stats import entropy, sem
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedKFold, ShuffleSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    PredefinedSplit,
+    RepeatedKFold,
+    ShuffleSplit,
+)
 
 from starhull import StarClassifier, StarRegressor, star
-from starhull.fitting.selection._choice import Chooser, validate_choice
-from starhull.losses import Quantile, Softmax, Squared
-from starhull.losses._lookup import objective_of
-from starhull.losses._target import Target
+from starhull.losses import Quantile, Softmax
 from tests.estimators.doubles import Column, columns, noisy_copies
 
 
@@ -85,10 +89,10 @@ def test_a_scored_row_never_helps_choose(cv):
 def test_rows_of_weight_zero_do_not_count():
     X, y = noisy_copies()
     frozen = [(name, FrozenEstimator(e.fit(X, y))) for name, e in columns(3)]
-    kept = np.arange(60) % 3 > 0
-    weighted = StarRegressor(frozen).fit(X, y, sample_weight=kept * 2.5).honest_
+    is_counted = np.arange(60) % 3 > 0
+    weighted = StarRegressor(frozen).fit(X, y, sample_weight=is_counted * 2.5).honest_
     assert vars(weighted) == pytest.approx(
-        vars(StarRegressor(frozen).fit(X[kept], y[kept]).honest_)
+        vars(StarRegressor(frozen).fit(X[is_counted], y[is_counted]).honest_)
     )
 
 
@@ -118,13 +122,11 @@ def test_the_classification_constant_is_the_best(loss, counts):
 
 
 def test_a_close_race_rarely_overstates_the_gain_by_two_standard_errors():
-    overstated = []
+    folds, overstated = PredefinedSplit(np.arange(1000) % 10), []
     for seed in range(60):
         rng = np.random.default_rng(seed)
         X, y = 0.2 * rng.normal(size=(1000, 2)), rng.normal(size=1000)
-        target, rows = Target(y), np.arange(1000)
-        choose = Chooser(objective_of(Squared(), 0), n_jobs=1)
-        honest = validate_choice(dict(enumerate(X.T)), target, rows, rows % 10, choose).estimate
+        honest = StarRegressor(columns(2), cv=folds, n_jobs=1).fit(X, y).honest_
         largest_true_gain = 0.2**2 / 2
         overstated.append(honest.gain - 2 * honest.gain_standard_error > largest_true_gain)
     assert sum(overstated) <= 2

@@ -12,7 +12,6 @@ import pytest
 
 import starhull
 from starhull import InputError, StarhullWarning
-from starhull.estimators import _trial_files as _prediction_files
 from starhull.integrations.optuna import mix_trials, record
 
 Y = np.random.default_rng(0).random(200)
@@ -103,7 +102,7 @@ def test_studies_of_one_name_share_a_folder_without_mixing():
 
 
 def test_large_predictions_bloat_neither_the_study_nor_the_mixture(monkeypatch):
-    monkeypatch.setattr(_prediction_files, "_MAX_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr("starhull._runtime._scratch._MAX_BYTES_IN_MEMORY", 1000)
     y, study = np.tile(Y, 500), optuna.create_study()
     held_out = {number: predict(number, y).astype(np.float32) for number in range(2)}
     for predictions in held_out.values():
@@ -113,7 +112,7 @@ def test_large_predictions_bloat_neither_the_study_nor_the_mixture(monkeypatch):
     mix = mix_trials(study, y, LOSS)
     assert len(pickle.dumps(mix)) < 5000
     assert mix.risk == starhull.star(held_out, y, LOSS).risk
-    assert isinstance(mix.held_out()[1], np.memmap)
+    assert isinstance(mix.held_out()[1].base.base, np.memmap)
     np.testing.assert_array_equal(mix.held_out()[1], held_out[1], strict=False)
     assert mix.held_out()[1].dtype == np.float32
 

@@ -23,8 +23,8 @@ import starhull
 def test_weights_are_requested_as_by_scikit_learns_own_estimators(estimator, method):
     def request(model):
         routing = get_routing_for_object(model)
-        own = getattr(routing, "_self_request", routing)
-        return getattr(own, method).requests["sample_weight"]
+        requests = getattr(routing, "_self_request", routing)
+        return getattr(requests, method).requests["sample_weight"]
 
     with config_context(enable_metadata_routing=True):
         assert request(estimator) is request(Ridge())

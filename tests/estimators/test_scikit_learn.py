@@ -73,7 +73,7 @@ def test_routing_through_an_outer_estimator():
     ]
     model = StarRegressor(pairs, cv=GroupKFold(2)).set_fit_request(sample_weight=True)
     params = {"sample_weight": np.arange(1.0, 61), "groups": np.arange(60) % 5}
-    found = cross_validate(
+    scores = cross_validate(
         model.set_score_request(sample_weight=False),
         X,
         y,
@@ -81,7 +81,7 @@ def test_routing_through_an_outer_estimator():
         cv=2,
         return_estimator=True,
     )
-    members = found["estimator"][0].named_estimators_
+    members = scores["estimator"][0].named_estimators_
     np.testing.assert_array_equal(members.c0.weights_, np.arange(31, 61))
     assert members.c1.weights_ is None
     with pytest.raises(UnsetMetadataPassedError):

@@ -22,7 +22,6 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import starhull
 from starhull import InputError, StarClassifier, StarhullWarning, StarRegressor, StarSearchCV
-from starhull.fitting.selection import _results
 from tests.estimators.doubles import Column, ColumnClassifier, columns, noisy_copies
 from tests.logistic import logistic_regression
 
@@ -269,7 +268,7 @@ def test_threads_and_spilling_change_nothing(monkeypatch):
     X, y = labelled(3)
     search = families(GaussianNB(), KNeighborsClassifier(), scoring="neg_log_loss")
     expected = search.fit(X, y).predict_proba(X)
-    monkeypatch.setattr(_results, "_MAX_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("starhull._runtime._scratch._MAX_BYTES_IN_MEMORY", 0)
     with parallel_config("threading"):
         search.set_params(n_jobs=2, keep_predictions=True).fit(X, y)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), expected)

@@ -62,13 +62,13 @@ def compare(estimator, grid, data, fit_params=None, kind=GridSearchCV, **options
     theirs, ours = searches
     assert list(ours.cv_results_) == list(theirs.cv_results_)
     for key, expected in theirs.cv_results_.items():
-        found = ours.cv_results_[key]
+        actual = ours.cv_results_[key]
         if key.startswith("param"):
-            assert repr(list(found)) == repr(list(expected))
+            assert repr(list(actual)) == repr(list(expected))
         elif not key.endswith("_time"):
-            np.testing.assert_array_equal(found, expected, err_msg=key)
+            np.testing.assert_array_equal(actual, expected, err_msg=key)
         if key != "params":
-            assert (found.dtype, found.shape) == (expected.dtype, expected.shape), key
+            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), key
     for name in ATTRIBUTES:
         np.testing.assert_equal(getattr(ours, name, None), getattr(theirs, name, None), name)
     assert [hasattr(ours, name) for name in METHODS] == [hasattr(theirs, name) for name in METHODS]
@@ -76,8 +76,8 @@ def compare(estimator, grid, data, fit_params=None, kind=GridSearchCV, **options
         assert repr(getattr(ours, name, None)) == repr(getattr(theirs, name, None))
     for method in ("predict", "transform"):
         if hasattr(theirs, method):
-            found = getattr(ours.best_estimator_, method)(data[0])
-            np.testing.assert_array_equal(found, getattr(theirs, method)(data[0]))
+            actual = getattr(ours.best_estimator_, method)(data[0])
+            np.testing.assert_array_equal(actual, getattr(theirs, method)(data[0]))
     return ours
 
 
@@ -264,9 +264,9 @@ def test_xgboost():
     model = XGBRegressor(n_estimators=15, n_jobs=1, early_stopping_rounds=3)
     params = {"eval_set": [(X[:20], NUMBERS[:20])], "verbose": False}
     search = compare(model, {"max_depth": [1, 2, 6]}, (X, NUMBERS), params)
-    own = [member.predict(X) for member in search.estimators_]
-    assert len(own) == 2
-    np.testing.assert_allclose(search.predict(X), search.mixture_.weights @ own)
+    by_member = [member.predict(X) for member in search.estimators_]
+    assert len(by_member) == 2
+    np.testing.assert_allclose(search.predict(X), search.mixture_.weights @ by_member)
 
 
 def test_recording_cannot_change_a_score():

@@ -1,27 +1,28 @@
-"""Searching the files a batch at a time gives what `star` and `certify` give with all of them."""
+"""A blend of files is what `star` and `certify` give, in memory or from its scratch file."""
 
-from dataclasses import replace
-from pathlib import Path
+import json
+import shutil
+import tempfile
+from contextlib import nullcontext
+from dataclasses import asdict
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import starhull
-from starhull.fitting.blend import _store
-from starhull.fitting.blend._blend import blend_files
-from starhull.fitting.blend._names import name_files
-from starhull.fitting.blend._truth import TruthColumns
+from starhull.cli import main
 
 N, M = 240, 14
-CASES = {
-    "log loss": ({}, {}),
-    "four members": ({"max_models": 4}, {"fold": "fold"}),
-    "any number": ({"max_models": None}, {}),
-    "per fold": ({"bound": "per-fold"}, {"fold": "fold", "group": "shop"}),
+CASES = {  # The command's options, and those of `star`.
+    "log loss": ("", {}),
+    "four members": ("--max-models 4 --fold fold", {"max_models": 4}),
+    "any number": ("--max-models any", {"max_models": None}),
+    "per fold": ("--bound per-fold --fold fold --group shop", {}),
     "weighted regression": (
-        {"task": "regression", "target_range": (0, 1), "bound": "holdout"},
-        {"weight": "w", "fold": "fold"},
+        "--task regression --target-range 0 1 --bound holdout --weight w --fold fold",
+        {"loss": "squared_error", "target_range": (0, 1)},
     ),
 }
 
@@ -37,88 +38,77 @@ def contest(tmp_path_factory):
     predictions = {f"m{m}": 1 / (1 + np.exp(-signal - 1.5 * rng.normal(size=N))) for m in range(M)}
     for name, values in predictions.items():
         np.save(folder / name, values)
-    return folder, truth, predictions
+    files = [str(folder / f"{name}.npy") for name in predictions]
+    command = ["blend", *files, "--truth", str(folder / "truth.csv"), "--target", "y", "--json"]
+    return command, truth, predictions
 
 
-def run(contest, roles, **options):
-    folder, _, predictions = contest
-    files = [folder / f"{name}.npy" for name in predictions]
-    return blend_files(files, folder / "truth.csv", TruthColumns(target="y", **roles), **options)
+@pytest.fixture
+def blend(contest, capsys):
+    def run(flags):
+        assert main([*contest[0], *flags.split()]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def spill_to(folder, monkeypatch):
+    monkeypatch.setattr("starhull._runtime._scratch._MAX_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_batches_change_nothing(case, contest, monkeypatch):
-    (options, roles), (_, truth, predictions) = CASES[case], contest
-    whole = run(contest, roles, **options)
-    monkeypatch.setattr(_store, "BATCH_BYTES", 4 * 8 * N)
-    monkeypatch.setattr("gc.collect", lambda *_: 0)  # Slow beside batches this small.
-    batched = run(contest, roles, **options)
+def test_it_is_the_star_and_its_certificate(case, contest, blend, monkeypatch, tmp_path):
+    (flags, options), (_, truth, predictions) = CASES[case], contest
+    result = blend(flags)
+    spill_to(tmp_path, monkeypatch)
+    assert blend(flags) == result
+    assert not list(tmp_path.iterdir())
 
-    expected = starhull.star(
-        predictions,
-        truth.y,
-        "squared_error" if "task" in options else "log_loss",
-        truth.w if "weight" in roles else None,
-        options.get("max_models", 2),
-        target_range=options.get("target_range"),
-    )
+    row_weights = truth.w if "--weight" in flags else None
+    expected = starhull.star(predictions, truth.y, sample_weight=row_weights, **options)
     weights = dict(zip(expected.members, expected.weights, strict=True))
-    assert batched.summary.members == pytest.approx(weights, abs=1e-4)
-    assert batched.scored.mixture.risks == pytest.approx(expected.risks)
-    assert batched.summary.honest_loss == pytest.approx(whole.summary.honest_loss, rel=1e-5)
-    assert batched.summary.honest_single_loss == whole.summary.honest_single_loss
+    assert result["members"] == pytest.approx(weights)
+    risks = {line["name"]: line["loss"] for line in result["leaderboard"]}
+    assert risks == pytest.approx(dict(zip(predictions, expected.risks, strict=True)))
     if len(weights) > 2:
-        assert batched.certificate is None
+        assert result["certificate"] is None
         return
     certificate = starhull.certify(
         expected,
         predictions,
         truth.y,
-        "same" if options.get("bound") == "holdout" else "out-of-fold",
-        groups=truth.shop if "group" in roles else None,
-        folds=truth.fold if "group" in roles else None,
+        "same" if "holdout" in flags else "out-of-fold",
+        groups=truth.shop if "--group" in flags else None,
+        folds=truth.fold if "--group" in flags else None,
     )
-    found = replace(batched.certificate, assumptions=certificate.assumptions)
-    assert (found.excess, found.gain) == pytest.approx((certificate.excess, certificate.gain))
-    assert str(found) == str(certificate)
+    assert result["certificate"].pop("text").startswith(certificate.verdict)
+    no_words = {"assumptions": None}  # They name the command's options.
+    assert result["certificate"] | no_words == pytest.approx(asdict(certificate) | no_words)
 
 
-def test_the_honest_loss_scores_each_fold_by_the_others_choice(contest):
+@pytest.mark.parametrize(("flags", "n_folds"), [("--fold fold", 3), ("", 10)])
+def test_the_honest_loss_scores_each_fold_by_the_others_choice(flags, n_folds, contest, blend):
     _, truth, predictions = contest
     frame, losses = pd.DataFrame(predictions), np.empty(N)
-    for fold in range(3):
-        hidden = (truth.fold == fold).to_numpy()
+    folds = truth.fold.to_numpy() if flags else np.arange(N) % n_folds
+    for hidden in (folds == fold for fold in range(n_folds)):
         mixture = starhull.star(frame[~hidden], truth.y[~hidden])
         losses[hidden] = mixture.loss.value(mixture.combine(frame[hidden]), truth.y[hidden].values)
-    assert run(contest, {"fold": "fold"}).summary.honest_loss == pytest.approx(losses.mean())
+    result = blend(flags)
+    assert (result["honest_loss"], result["n_folds"]) == (pytest.approx(losses.mean()), n_folds)
 
 
-@pytest.mark.parametrize(
-    ("held_out", "tests", "names"),
-    [
-        ("lgbm_v2_oof.npy xgb.oof.csv.gz", "sub_LGBM_v2.csv xgb-test-preds.npy", "lgbm_v2 xgb"),
-        ("a/oof/x.csv b/oof/x.csv", "a/test/x.csv b/test/x.csv", "a/x b/x"),
-        ("cv/latest.csv cv/lr_0.1.csv", "final/latest.csv final/lr_0.1.csv", "latest lr_0.1"),
-    ],
-)
-def test_test_files_pair_by_name(held_out, tests, names):
-    held_out, tests = (list(map(Path, text.split())) for text in (held_out, tests))
-    expected = tuple(dict(zip(names.split(), paths, strict=True)) for paths in (held_out, tests))
-    assert name_files(held_out, tests[::-1]) == expected
+def test_a_full_disk_is_an_error_that_names_the_remedy(contest, monkeypatch, tmp_path, capsys):
+    spill_to(tmp_path, monkeypatch)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=8 * N * M - 1))
+    assert main(contest[0]) == 1
+    assert "set TMPDIR" in " ".join(capsys.readouterr().err.split())
 
 
-def test_the_target_shows_the_decimal_mark_of_the_weights(tmp_path):
-    lines = [f"{row},5;1,{250 + row}\n" for row in range(30)]
-    (tmp_path / "truth.csv").write_text("y;w\n" + "".join(lines))
-    np.save(tmp_path / "a.npy", np.arange(30.0))
-    columns = TruthColumns(target="y", weight="w")
-    weights = blend_files(
-        [tmp_path / "a.npy"], tmp_path / "truth.csv", columns
-    ).scored.target.weights
-    assert weights[1] / weights[0] == pytest.approx(1.251 / 1.25)
-
-
-def test_progress_starts_with_reading(contest):
-    stages = []
-    run(contest, {}, on_progress=lambda stage, *_: stages.append(stage))
-    assert stages[0] == "Reading"
+def test_progress_counts_the_files_as_they_are_read(blend, monkeypatch):
+    steps = []
+    progress = nullcontext(lambda *step: steps.append(step))
+    monkeypatch.setattr("starhull.report.file_progress", lambda: progress)
+    blend("")
+    assert steps[:M] == [("Reading", done + 1, M) for done in range(M)]

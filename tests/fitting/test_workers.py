@@ -50,5 +50,5 @@ def test_a_backend_that_returns_only_lists(time_limit):
     search = StarSearchCV(Ridge(), {"alpha": [0.1, 10, 100]}, cv=3, time_limit=time_limit)
     expected = search.fit(X, X[:, 0]).cv_results_["mean_test_score"]
     with parallel_config(ListsOnly(), n_jobs=2):
-        found = search.fit(X, X[:, 0]).cv_results_["mean_test_score"]
-    np.testing.assert_array_equal(found, expected)
+        scores = search.fit(X, X[:, 0]).cv_results_["mean_test_score"]
+    np.testing.assert_array_equal(scores, expected)

@@ -5,7 +5,7 @@ from scipy.optimize import minimize_scalar
 from sklearn.metrics import roc_auc_score
 
 from starhull import InputError, frontier, star
-from starhull.losses._lookup import resolve_loss
+from starhull.losses import resolve_loss
 
 
 def problem(seed, loss, n_candidates=8):

@@ -42,8 +42,8 @@ def test_bound_on_a_mean():
 
 def test_a_bound_on_a_mean_holds_even_for_sorted_values():
     samples = np.random.default_rng(0).beta(0.5, 2, (1000, 300))
-    for given in (samples, np.sort(samples), -np.sort(-samples)):
-        assert np.mean([bound_mean(z, 1.0, 0.1).exact() < 0.2 for z in given]) < 0.1
+    for sample in (samples, np.sort(samples), -np.sort(-samples)):
+        assert np.mean([bound_mean(z, 1.0, 0.1).exact() < 0.2 for z in sample]) < 0.1
 
 
 def test_rows_sorted_by_label_prove_no_gain_that_is_not_there():
@@ -51,8 +51,10 @@ def test_rows_sorted_by_label_prove_no_gain_that_is_not_there():
     for n in range(190, 290):
         y = np.sort(rng.random(n) < 0.5)
         for labels in (y, y[::-1]):
-            found = certify(np.full(n, 0.9), {"low": np.full(n, 0.1)}, labels, "fresh", n_jobs=1)
-            n_proofs += found.gain > 0
+            certificate = certify(
+                np.full(n, 0.9), {"low": np.full(n, 0.1)}, labels, "fresh", n_jobs=1
+            )
+            n_proofs += certificate.gain > 0
     assert n_proofs <= 10
 
 
@@ -62,22 +64,22 @@ def test_a_bound_is_the_same_in_any_order_of_rows_and_names(rows, is_grouped):
     rng = np.random.default_rng(0)
     groups, weights, bounds = np.arange(900) // 3, rng.uniform(0.5, 2, 900), []
     for order in (np.arange(900), np.argsort(Y), rng.permutation(900)):
-        found = certify(
+        certificate = certify(
             *(MIX, P[order], Y[order], rows),
             groups=rng.permutation(300).astype(str)[groups][order] if is_grouped else None,
             folds=rng.permutation(3)[groups % 3][order] if rows == "out-of-fold" else None,
             sample_weight=weights[order],
             max_weight=2,
         )
-        bounds.append((found.gain, found.excess, found.rows_needed or 0))
+        bounds.append((certificate.gain, certificate.excess, certificate.rows_needed or 0))
     np.testing.assert_allclose(bounds[1:], bounds[:1] * 2, rtol=1e-9)
 
 
 def test_the_rows_needed_are_only_for_a_real_gain():
     y = np.arange(200) % 50 < 27
-    found = certify(np.full(200, 0.54), {"half": np.full(200, 0.5)}, y, "fresh")
-    for words in (found.verdict, word_worst_case(found)):
-        assert f"about {found.rows_needed:,} rows would" in words
+    certificate = certify(np.full(200, 0.54), {"half": np.full(200, 0.5)}, y, "fresh")
+    for words in (certificate.verdict, word_worst_case(certificate)):
+        assert f"about {certificate.rows_needed:,} rows would" in words
         assert words.endswith(", if the gain is real.")
 
 

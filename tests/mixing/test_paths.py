@@ -4,6 +4,10 @@ A row is rare with a small chance. Candidate "low" predicts 0.3 and "high" 0.625
 y near 0.46, where a mixture gains; rare rows have y near 0, where it loses to "low".
 """
 
+import json
+from contextlib import redirect_stdout
+from io import StringIO
+
 import numpy as np
 import optuna
 import pandas as pd
@@ -18,9 +22,8 @@ from sklearn.model_selection import (
 )
 
 import starhull
-from starhull import InputError, StarhullWarning, StarRegressor, certify
-from starhull.fitting.blend._blend import blend_files
-from starhull.fitting.blend._truth import TruthColumns
+from starhull import Certificate, InputError, StarhullWarning, StarRegressor, certify
+from starhull.cli import main
 from starhull.integrations.optuna import mix_trials, record
 from starhull.mixing.certificates._means import bound_mean
 
@@ -77,12 +80,12 @@ def by_groups(rng, _):
     rows = rows.loc[rows.index.repeat(np.where((rows.y > 0.4) & (rows.x < 0.05), 520, 1))]
     shuffled = GroupKFold(2, shuffle=True, random_state=0)
     model = fit_star(rows, cv=shuffled, groups=rows.index)
-    found = model.certify_held_out(per_fold=True)
+    certificate = model.certify_held_out(per_fold=True)
     assert (
         fit_star(rows, cv=GroupKFold(2), groups=rows.index).certify_held_out(per_fold=True).kind
         == "heuristic"
     )
-    return found, members_of(model.mixture_)
+    return certificate, members_of(model.mixture_)
 
 
 def by_holdout(rng, _):
@@ -95,19 +98,27 @@ def by_test_table(rng, _):
     return model.held_out.certificate, model.summary.members
 
 
-def blend(rows, folder, bound, columns=None, **options):
+def run_blend(files, truth, flags):
+    """The certificate and the members."""
+    with redirect_stdout(StringIO()) as printed:
+        command = ["blend", *files, "--truth", truth, "--target", "y", "--fold", "fold", "--json"]
+        assert main([*map(str, command), *flags.split()]) == 0
+    result = json.loads(printed.getvalue())
+    del result["certificate"]["text"]
+    return Certificate(**result["certificate"]), result["members"]
+
+
+def blend(rows, folder, flags):
     rows.to_csv(folder / "truth.csv", index=False)
     for name, level in LEVELS.items():
         np.save(folder / name, np.full(len(rows), level))
-    files, roles = [folder / f"{name}.npy" for name in LEVELS], columns or {"fold": "fold"}
-    truth = TruthColumns(target="y", **roles)
-    return blend_files(files, folder / "truth.csv", truth, bound=bound, **options)
+    return run_blend([folder / f"{name}.npy" for name in LEVELS], folder / "truth.csv", flags)
 
 
 def by_blend(rng, folder):
     rows = draw(rng).assign(fold=np.arange(N) % 2)
-    found = blend(rows, folder, "holdout" if rows.x[0] < 0.5 else "per-fold", **RANGE)
-    return found.certificate, found.summary.members
+    bound = "holdout" if rows.x[0] < 0.5 else "per-fold"
+    return blend(rows, folder, f"--bound {bound} --target-range 0 1")
 
 
 def by_optuna(rng, folder):
@@ -129,12 +140,14 @@ def by_optuna(rng, folder):
 def test_coverage(path, tmp_path):
     rng, misses, overstated = np.random.default_rng(0), 0, 0
     for _ in range(RUNS):
-        found, members = path(rng, tmp_path)
-        assert found.kind == "finite-sample"
+        certificate, members = path(rng, tmp_path)
+        assert certificate.kind == "finite-sample"
         # One sample in 20 lacks rows this rare, and such a row can cost the mixture over 0.1.
-        assert found.measured_gain - found.gain > 0.1 * (1 - 0.05 ** (1 / found.n))
-        misses += found.gain > true_gain(members, found.baseline)
-        overstated += found.measured_gain > true_gain(members, found.baseline)
+        assert certificate.measured_gain - certificate.gain > 0.1 * (
+            1 - 0.05 ** (1 / certificate.n)
+        )
+        misses += certificate.gain > true_gain(members, certificate.baseline)
+        overstated += certificate.measured_gain > true_gain(members, certificate.baseline)
     # With no rare row, the gain is overstated, and a bound that trusts the sample's spread misses.
     assert (misses, overstated > 0) == (0, True)
 
@@ -192,7 +205,7 @@ def test_weights_on_the_same_rows_spend_a_third_each():
     y = draw(np.random.default_rng(0), 400).y.to_numpy()
     predictions, weights = np.tile([0.3, 0.7], (400, 1)), np.full(400, 0.5)
     mix = starhull.star(predictions, y, "squared_error", **RANGE)
-    found = certify(mix, predictions, y, "same", 0.91, sample_weight=weights, max_weight=1)
+    certificate = certify(mix, predictions, y, "same", 0.91, sample_weight=weights, max_weight=1)
     step, n_steps = 5 * mix.weights[1], 5
     total = 0.0
     for index in (int(step), int(step) + 1):
@@ -201,38 +214,36 @@ def test_weights_on_the_same_rows_spend_a_third_each():
         bound = bound_mean(weights * differences, ceiling, 0.03 / (2 * n_steps))
         total += (1 - abs(step - index)) * bound.exact()
     mean_weight = bound_mean(weights, 1.0, 0.03).exact()
-    assert found.gain == pytest.approx(-total / (mean_weight if total < 0 else 1 - mean_weight))
+    assert certificate.gain == pytest.approx(
+        -total / (mean_weight if total < 0 else 1 - mean_weight)
+    )
 
 
 def test_only_splitters_that_ignore_the_data_give_a_proof():
     rows, groups = draw(np.random.default_rng(0)), np.maximum(np.arange(N), 20)
     stratified = list(StratifiedKFold(2).split(rows, np.arange(N) % 2))
-    for cv, given in ((GroupKFold(2), groups), (stratified, None), (TimeSeriesSplit(2), None)):
-        model = fit_star(rows, cv=cv, groups=given)
+    for cv, cv_groups in ((GroupKFold(2), groups), (stratified, None), (TimeSeriesSplit(2), None)):
+        model = fit_star(rows, cv=cv, groups=cv_groups)
         assert model.certify_held_out(per_fold=True).kind == "heuristic"
         assert "per_fold=True" not in str(model.certify_held_out())
     assert fit_star(rows, cv=stratified[:1]).mixture_.chosen_on == "out-of-fold"
     model = fit_star(rows, cv=GroupKFold(2, shuffle=True, random_state=0), groups=groups)
-    found = model.certify_held_out(per_fold=True)
-    assert (found.kind, found.of_fold_models) == ("finite-sample", True)
+    certificate = model.certify_held_out(per_fold=True)
+    assert (certificate.kind, certificate.of_fold_models) == ("finite-sample", True)
 
 
 def test_blend_gives_no_proof_from_folds_that_followed_the_data(tmp_path):
     rows = draw(np.random.default_rng(0)).assign(shop=np.maximum(np.arange(N), 20))
     _, second = next(GroupKFold(2).split(rows, groups=rows.shop))
     rows["fold"] = np.isin(np.arange(N), second) * 1
-    found = blend(rows, tmp_path, "per-fold", {"fold": "fold", "group": "shop"}, **RANGE)
-    assert found.certificate.kind == "heuristic"
-    pooled = str(blend(rows, tmp_path, "pooled", **RANGE).certificate)
-    assert "give --bound per-fold" in pooled
+    per_fold = "--bound per-fold --target-range 0 1"
+    assert blend(rows, tmp_path, f"{per_fold} --group shop")[0].kind == "heuristic"
+    assert "give --bound per-fold" in str(blend(rows, tmp_path, "--target-range 0 1")[0])
     rows = rows.assign(y=np.arange(N) % 3 // 2, fold=np.arange(N) % 2)
-    assert "look stratified" in str(blend(rows, tmp_path, "per-fold").certificate)
+    assert "look stratified" in str(blend(rows, tmp_path, "--bound per-fold")[0])
     saved = tmp_path / "saved.csv"
     fit_rows(draw(np.random.default_rng(0)), save_predictions=saved)
-    found = blend_files(
-        [saved], saved, TruthColumns(target="y", fold="fold"), bound="per-fold", **RANGE
-    )
-    assert found.certificate.kind == "heuristic"
+    assert run_blend([saved], saved, per_fold)[0].kind == "heuristic"
 
 
 def test_a_test_table_that_shares_groups_gives_a_heuristic():
@@ -253,6 +264,8 @@ def test_the_asymptotic_bound_allows_for_skew():
 
 def test_the_truly_best_is_never_beaten_by_more_than_the_winner():
     predictions, y = np.tile([0.3, 0.7], (4000, 1)), np.full(4000, 0.45)
-    found = certify(starhull.star(predictions, y, "squared_error", **RANGE), predictions, y, "same")
-    assert -found.excess > found.gain > 0
-    assert "The same holds against the truly best candidate" in str(found)
+    certificate = certify(
+        starhull.star(predictions, y, "squared_error", **RANGE), predictions, y, "same"
+    )
+    assert -certificate.excess > certificate.gain > 0
+    assert "The same holds against the truly best candidate" in str(certificate)

@@ -10,14 +10,13 @@ from starhull._runtime import check_outputs
 from starhull.cli._arguments import (
     DEFAULT_READING,
     Confidence,
-    CountOrAny,
     Force,
     LossName,
+    MaxModels,
     MetricName,
     Output,
-    ReadOptions,
+    ReadFlags,
     TablePath,
-    TargetRange,
     Verbatim,
 )
 
@@ -40,14 +39,14 @@ def blend(
     log_target: bool = False,
     loss: LossName = None,
     metric: MetricName = None,
-    max_models: CountOrAny = "2",
-    target_range: TargetRange = None,
+    max_models: MaxModels = 2,
+    target_range: tuple[float, float] | None = None,
     bound: Literal["pooled", "per-fold", "holdout"] = "pooled",
     confidence: Confidence = 0.95,
     report: Path | None = None,
     force: Force = False,
     json: bool = False,
-    reading: ReadOptions = DEFAULT_READING,
+    reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Mix any models from their prediction files, and write a submission.
 
@@ -105,7 +104,14 @@ def blend(
     """
     from starhull.fitting import blend_files
     from starhull.model import FitOptions
-    from starhull.report import REPORT, file_progress, print_blend, print_line, print_object
+    from starhull.report import (
+        REPORT,
+        describe_blend,
+        file_progress,
+        print_blocks,
+        print_line,
+        print_object,
+    )
     from starhull.tables import SUBMISSION
 
     inputs = (*files, truth, *(test or ()), sample)
@@ -119,7 +125,7 @@ def blend(
         log_target=log_target,
         loss=loss,
         metric=metric,
-        max_models=None if max_models == "any" else int(max_models),
+        max_models=max_models,
         target_range=target_range,
         force=force,
         **asdict(reading),
@@ -141,12 +147,15 @@ def blend(
             on_progress=advance,
         )
     if report is not None:
-        from starhull.report import write_blend_report
+        from starhull.report import write_page
 
-        write_blend_report(result, report, force)
+        write_page(result, report, force)
     if json:
         print_object(result.to_json())
     else:
-        print_blend(result)
+        print_blocks(describe_blend(result))
+        if result.output is not None:
+            sources = ", ".join(str(result.test_files[name]) for name in result.summary.members)
+            print_line(f"Saved {result.output}, from {sources}")
         if report is not None:
             print_line(f"Saved {report}")

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import Bunch, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from starhull._runtime import InputError, warn
+from starhull._runtime import Deadline, InputError, warn
 from starhull.convert import OffsetRows, as_method_output, predict_for_loss
 from starhull.estimators._folds import DIVIDED_GROUPS, REMEDY, disjoint_splits, find_fold_flaw
 from starhull.estimators._leaderboard import LazyEstimate, Leaderboard
@@ -19,9 +19,11 @@ from starhull.fitting import (
     EstimatorLearner,
     HeldOut,
     HonestEstimate,
+    Results,
     Runner,
     Selection,
     fingerprint,
+    select,
 )
 from starhull.losses import Objective, Target, per_row
 from starhull.mixing import (
@@ -36,7 +38,7 @@ from starhull.mixing import (
 from starhull.model import check_offset
 from starhull.tables import count_rows, take_rows
 
-_ROWS_TO_COMPARE = 100
+_ROWS_TO_COMPARE = 100  # Enough to tell whether `certify` is given the rows of `fit` again.
 _NOT_FRESH = "These rows begin with those of fit, so they flatter the model. Give fresh rows."
 _UNGROUPED = "The rows of fit came in groups, so these may too. Give their groups."
 
@@ -66,29 +68,36 @@ class Mixing:
     mixture_: Mixture
     held_out_: HeldOut | None
     _selection: Selection | None
-    _first_rows: str | None = None
-    _had_groups = False
     _offset_users: frozenset[Any] = frozenset()  # The candidates that were fitted with the offset.
 
     @property
     def _has_offset(self) -> bool:
         return bool(self._offset_users)
 
-    def _chooser(self, objective: Objective, names: list[Any], costs: Any) -> Chooser:
+    def _chooser(
+        self, target: Target, objective: Objective, names: list[Any], costs: Any
+    ) -> Chooser:
+        """It refuses a setting or a target now, before any fitting."""
         if costs is not None:
             costs = dict(zip(names, read_costs(costs, names).tolist(), strict=True))
         limits = (self.max_models, self.q_penalty, costs, self.latency_budget)
-        return Chooser(objective, *limits, n_jobs=self.n_jobs)
+        choose = Chooser(objective, *limits, n_jobs=self.n_jobs)
+        choose.check(target)
+        return choose
 
-    def _keep_selection(
+    def _mix(
         self,
-        selection: Selection,
-        guard: ScoringGuard | None,
         runner: Runner,
+        results: Results,
+        choose: Chooser,
+        guard: ScoringGuard | None,
+        fitted: Mapping[Any, Any],
         splitter: Any,
         settings: Sequence[Mapping[str, Any]] = (),
-    ) -> None:
-        """Sets the fitted attributes."""
+    ) -> Selection:
+        """Chooses the mixture, refits members that are not `fitted`, and sets the attributes."""
+        winner = getattr(self, "best_index_", None)
+        selection = select(runner, results, choose, Deadline(), guard, fitted, winner)
         check = None if guard is None else guard.check
         if check and not check.could_score:
             warn(check.reason)
@@ -105,6 +114,7 @@ class Mixing:
         if self.keep_predictions:
             self.held_out_, self._selection = selection.held_out, selection
             self._is_frozen = runner.splits[0].train is None
+        return selection
 
     def _attach_offset(
         self, learners: Mapping[Any, EstimatorLearner], target: Target

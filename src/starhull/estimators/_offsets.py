@@ -24,11 +24,11 @@ def attach_offset(
 ) -> tuple[dict[Any, EstimatorLearner], np.ndarray | None]:
     """Marks the learners whose predictions need the offset, and returns it."""
     offsets = {name: _find_offset(name, learner, n_rows) for name, learner in learners.items()}
-    given = [offset for offset in offsets.values() if offset is not None]
-    if any(not np.array_equal(offset, given[0]) for offset in given[1:]):
+    in_use = [offset for offset in offsets.values() if offset is not None]
+    if any(not np.array_equal(offset, in_use[0]) for offset in in_use[1:]):
         raise InputError("The candidates got different offsets, but predict takes one: give one.")
     marked = {n: replace(one, uses_offset=offsets[n] is not None) for n, one in learners.items()}
-    return marked, given[0] if given else None
+    return marked, in_use[0] if in_use else None
 
 
 def _find_offset(label: Any, learner: EstimatorLearner, n_rows: int) -> np.ndarray | None:

@@ -1,8 +1,9 @@
 """Turn an Optuna study into a mixture of its trials."""
 
+import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from math import inf
 from numbers import Real
@@ -11,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, warn
-from starhull.estimators._trial_files import PredictionFile, digest, read_all, write
+from starhull._runtime import InputError, empty_predictions, replacing, warn
 from starhull.losses import Loss
 from starhull.mixing import Mixture, one_per_row, read_candidates, star
 
@@ -28,6 +28,62 @@ except ModuleNotFoundError as error:
 _ATTRIBUTE = "starhull"
 
 
+@dataclass(frozen=True)
+class PredictionFile:
+    """One trial's predictions, named by their digest so that files cannot be mixed up.
+
+    Studies store these fields, so they cannot change.
+    """
+
+    folder: str
+    digest: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def path(self) -> Path:
+        return Path(self.folder, f"{self.digest}.npy")
+
+    def write(self, predictions: np.ndarray) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self.path) as scratch, scratch.open("wb") as stream:
+                np.save(stream, predictions, allow_pickle=False)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write predictions in {self.folder} ({error.strerror}): give another "
+                "folder=."
+            ) from None
+
+    def read(self, trial: int) -> np.ndarray:
+        try:
+            # Unlike np.load, a map allocates nothing if a damaged header claims a huge shape.
+            predictions = np.lib.format.open_memmap(self.path, "r")
+        except OSError as error:
+            raise InputError(
+                f"Cannot read the predictions of trial {trial} from {self.path} "
+                f"({error.strerror}). If the files have moved, give their folder=; if they are "
+                "lost, choose other trials=."
+            ) from None
+        except ValueError:
+            predictions = None
+        if predictions is None or _digest(predictions) != self.digest:
+            raise InputError(
+                f"{self.path} no longer holds the predictions that trial {trial} recorded: "
+                "restore the file, or leave the trial out of trials=."
+            )
+        return predictions
+
+
+def _read_all(files: Mapping[int, PredictionFile]) -> dict[int, np.ndarray]:
+    """Copies into one store, since a map of each file would use up the file descriptors."""
+    shape = (len(files), *next(iter(files.values())).shape)
+    store = empty_predictions(shape, np.result_type(*{file.dtype for file in files.values()}))
+    for index, (trial, file) in enumerate(files.items()):
+        store[index] = file.read(trial)
+    return dict(zip(files, store, strict=True))
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TrialMixture(Mixture):
     """A `starhull.Mixture` whose `members`, `best` and `names` are trial numbers."""
@@ -36,7 +92,7 @@ class TrialMixture(Mixture):
 
     def held_out(self) -> dict[int, np.ndarray]:
         """Read each candidate trial's recorded predictions, as `certify` and `frontier` need."""
-        return read_all(self._files)
+        return _read_all(self._files)
 
 
 def record(
@@ -85,7 +141,9 @@ def record(
     candidate = read_candidates({trial.number: predictions})
     targets = None if y is None else _digest_targets(one_per_row(y, "y", candidate))
     values = candidate.arrays[0].reshape(-1) if candidate.n_columns == 1 else candidate.arrays[0]
-    file, cost = write(values, Path(folder).expanduser()), None if cost is None else float(cost)
+    file = PredictionFile(_absolute(folder), _digest(values), values.shape, values.dtype.name)
+    file.write(values)
+    cost = None if cost is None else float(cost)
     trial.set_user_attr(_ATTRIBUTE, {"file": asdict(file), "y": targets, "cost": cost})
 
 
@@ -130,7 +188,7 @@ def mix_trials(
     _check_shapes(files)
     _check_targets(records, files, np.asarray(y))
     needs_costs = options.get("latency_budget") is not None
-    mix = star(read_all(files), y, loss, costs=_read_costs(records, costs, needs_costs), **options)
+    mix = star(_read_all(files), y, loss, costs=_read_costs(records, costs, needs_costs), **options)
     # The sampler and the pruner may have adapted to these rows; a study does not record whether.
     return TrialMixture(**vars(replace(mix, chosen_on="adapted")), _files=files)
 
@@ -167,8 +225,12 @@ def _read_records(study: Study, numbers: Iterable[int] | None) -> dict[int, dict
 
 
 def _locate(entry: dict[str, Any], folder: str | os.PathLike[str] | None) -> PredictionFile:
-    directory = entry["folder"] if folder is None else str(Path(folder).expanduser().resolve())
+    directory = entry["folder"] if folder is None else _absolute(folder)
     return PredictionFile(directory, entry["digest"], tuple(entry["shape"]), entry["dtype"])
+
+
+def _absolute(folder: str | os.PathLike[str]) -> str:
+    return str(Path(folder).expanduser().resolve())
 
 
 def _check_shapes(files: dict[int, PredictionFile]) -> None:
@@ -198,12 +260,19 @@ def _check_targets(
         )
 
 
+def _digest(array: np.ndarray) -> str:
+    """A name for the array's type, shape and values."""
+    hasher = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
+    hasher.update(np.ascontiguousarray(array).data)
+    return hasher.hexdigest()[:32]
+
+
 def _digest_targets(y: np.ndarray) -> str:
     """The same for equal targets, whatever container and type they come in."""
     try:
-        return digest(y.reshape(-1).astype(np.float64))
+        return _digest(y.reshape(-1).astype(np.float64))
     except (TypeError, ValueError):
-        return digest(np.array([str(label) for label in y.reshape(-1).tolist()]))
+        return _digest(np.array([str(label) for label in y.reshape(-1).tolist()]))
 
 
 def _read_costs(

@@ -42,7 +42,6 @@ from starhull.fitting import (
     Scorer,
     Workers,
     cross_validate,
-    select,
     warn_of_left_out,
 )
 from starhull.losses import Loss, Target, per_row
@@ -192,9 +191,9 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
             left_out = {name: why for name in learners if (why := results.failure(name))}
         else:
             guard = self._guard(runner, metrics, has_own_threshold(estimators))
-            selection = select(runner, results, choose, Deadline(), guard, fitted, winner)
-            self._keep_selection(selection, guard, runner, splitter, settings)
-            left_out = selection.failures
+            left_out = self._mix(
+                runner, results, choose, guard, fitted, splitter, settings
+            ).failures
         if not self.refit:
             del self.estimators_, self.named_estimators_
         # A fit that raised has had its FitFailedWarning.
@@ -271,8 +270,8 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
             if params:  # So far they are routed to the scorers together.
                 params = process_routing(read_scorers(self)[0], "score", **params)[self.refit].score
             return self.scorer_[self.refit](model, X, y, **params)
-        found = self.scorer_(model, X, y, **params)
-        return found[self.refit] if self.multimetric_ else found
+        score = self.scorer_(model, X, y, **params)
+        return score[self.refit] if self.multimetric_ else score
 
     @property
     def classes_(self) -> np.ndarray:
@@ -321,15 +320,15 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         if alone is None and self.mixture_.classes is not None:
             return self._mixed_output(method, X, offset)
         inputs = self._member_inputs(self.named_estimators_, X, offset)
-        own = {
+        outputs = {
             name: getattr(bind_offset(member, inputs[name])[0], method)(X)
             for name, member in self.named_estimators_.items()
         }
         if alone is not None:
-            return own.popitem()[1]
+            return outputs.popitem()[1]
         # Some regressors return a column where y was one.
-        mixed = self.mixture_.combine({name: np.ravel(values) for name, values in own.items()})
-        return mixed.reshape(np.shape(own[self.mixture_.members[0]]))
+        mixed = self.mixture_.combine({name: np.ravel(values) for name, values in outputs.items()})
+        return mixed.reshape(np.shape(outputs[self.mixture_.members[0]]))
 
     def _served_alone(self, method: str) -> Any:
         """The one estimator whose own output is served, or None if members must be combined."""

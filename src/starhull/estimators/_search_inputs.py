@@ -18,7 +18,7 @@ from starhull.fitting import Chooser, weight_keyword, weights_for_scorers
 from starhull.losses import Softmax, Target
 from starhull.mixing import check_options, read_costs
 
-_DEFAULT_DRAWS = 10
+_DEFAULT_DRAWS = 10  # As in RandomizedSearchCV.
 _MIXING_ARGUMENTS = ("loss", "target_range", "latency_budget")
 
 
@@ -124,8 +124,7 @@ def plan_mixing(
             groups=groups if np.size(groups) == n_rows else None,
             target_range=search.target_range,
         )
-        choose = search._chooser(objective, list(range(len(estimators))), costs)
-        choose.check(target)
+        choose = search._chooser(target, objective, list(range(len(estimators))), costs)
     except (TypeError, ValueError) as error:
         if mixing_arguments:
             raise

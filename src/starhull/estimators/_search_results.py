@@ -16,10 +16,10 @@ Settings = Sequence[Mapping[str, Any]]
 
 
 def record_results(
-    search: Any, found: Results, settings: Settings, scorer: Any, scorers: dict[str, Any] | None
+    search: Any, results: Results, settings: Settings, scorer: Any, scorers: dict[str, Any] | None
 ) -> list[str]:
     """Sets scikit-learn's attributes, and returns the metrics that name the winner."""
-    fits = [fit for by_split in found.fits.values() for fit in by_split.values()]
+    fits = [fit for by_split in results.fits.values() for fit in by_split.values()]
     _report_failures(fits, search.error_score)
     scored = [fit.scores["test"] for fit in fits if fit.scores]
     # What a callable returns is known only now.
@@ -29,17 +29,17 @@ def record_results(
     if is_multimetric:
         check_refit(search.refit, metrics)
     sides = ["test", "train"] if search.return_train_score else ["test"]
-    results = _tabulate(settings, found, metrics, sides, search.error_score)
+    columns = _tabulate(settings, results, metrics, sides, search.error_score)
     if is_multimetric and isinstance(search.refit, str):
         metrics = [search.refit]
     if callable(search.refit):
-        search.best_index_ = _call_refit(search.refit, results)
+        search.best_index_ = _call_refit(search.refit, columns)
     elif search.refit or not is_multimetric:
-        search.best_index_ = int(results[f"rank_test_{metrics[0]}"].argmin())
-        search.best_score_ = results[f"mean_test_{metrics[0]}"][search.best_index_]
+        search.best_index_ = int(columns[f"rank_test_{metrics[0]}"].argmin())
+        search.best_score_ = columns[f"mean_test_{metrics[0]}"][search.best_index_]
     if hasattr(search, "best_index_"):
         search.best_params_ = settings[search.best_index_]
-    search.cv_results_, search.n_splits_ = results, len(found.splits)
+    search.cv_results_, search.n_splits_ = columns, len(results.splits)
     search.scorer_, search.multimetric_ = scorers or scorer, is_multimetric
     return metrics
 
@@ -69,21 +69,21 @@ class _WrongType(InputError, TypeError):
 
 
 def _tabulate(
-    settings: Settings, found: Results, metrics: list[str], sides: list[str], error_score: Any
+    settings: Settings, results: Results, metrics: list[str], sides: list[str], error_score: Any
 ) -> dict[str, Any]:
     """`sides` is "test", and perhaps "train". A fit that was never run is NaN throughout."""
-    splits = range(len(found.splits))
-    table = [[fits.get(split) for split in splits] for _, fits in sorted(found.fits.items())]
+    splits = range(len(results.splits))
+    table = [[fits.get(split) for split in splits] for _, fits in sorted(results.fits.items())]
     is_complete = np.array([None not in row for row in table])
-    results: dict[str, Any] = {}
+    columns: dict[str, Any] = {}
 
     def summarize(key: str, read: Any, *args: str, by_split: bool = False) -> np.ndarray:
         values = np.array([[read(fit, *args) if fit else np.nan for fit in row] for row in table])
         if by_split:
-            results.update({f"split{i}_{key}": column for i, column in enumerate(values.T)})
+            columns.update({f"split{i}_{key}": column for i, column in enumerate(values.T)})
         with np.errstate(invalid="ignore"):
-            results[f"mean_{key}"], results[f"std_{key}"] = values.mean(axis=1), values.std(axis=1)
-        return results[f"mean_{key}"]
+            columns[f"mean_{key}"], columns[f"std_{key}"] = values.mean(axis=1), values.std(axis=1)
+        return columns[f"mean_{key}"]
 
     def score(fit: Fit, side: str, metric: str) -> float:
         return float((fit.scores[side].values if fit.scores else {}).get(metric, error_score))
@@ -91,30 +91,30 @@ def _tabulate(
     summarize("fit_time", lambda fit: fit.fit_time)
     summarize("score_time", lambda fit: fit.scores["test"].seconds if fit.scores else 0.0)
     for name in dict.fromkeys(name for setting in settings for name in setting):
-        results[f"param_{name}"] = _parameter_column(settings, name)
-    results["params"] = list(settings)
+        columns[f"param_{name}"] = _parameter_column(settings, name)
+    columns["params"] = list(settings)
     for metric in metrics:
         for side in sides:
             means = summarize(f"{side}_{metric}", score, side, metric, by_split=True)
             if side == "test":
-                results[f"rank_test_{metric}"] = _ranks(means)
+                columns[f"rank_test_{metric}"] = _ranks(means)
             if not np.isfinite(means[is_complete]).all():
                 warn(f"One or more of the {side} scores are non-finite: {means}", UserWarning)
     # A candidate that ran out of time must not win by a tie with those that scored NaN.
     for metric in metrics:
-        ranks = results[f"rank_test_{metric}"]
-        if np.isnan(results[f"mean_test_{metric}"]).all():
+        ranks = columns[f"rank_test_{metric}"]
+        if np.isnan(columns[f"mean_test_{metric}"]).all():
             ranks[~is_complete] += is_complete.sum()
-    return results
+    return columns
 
 
 def _parameter_column(settings: Settings, name: str) -> np.ma.MaskedArray:
     """Masked where a candidate lacks the parameter. Only plain numbers get a numeric type."""
-    given = {index: setting[name] for index, setting in enumerate(settings) if name in setting}
-    is_numeric = all(isinstance(v, int | float | np.number | np.bool_) for v in given.values())
-    dtype = np.array(list(given.values())).dtype if is_numeric else object
+    by_index = {index: setting[name] for index, setting in enumerate(settings) if name in setting}
+    is_numeric = all(isinstance(v, int | float | np.number | np.bool_) for v in by_index.values())
+    dtype = np.array(list(by_index.values())).dtype if is_numeric else object
     values, mask = np.zeros(len(settings), dtype), np.ones(len(settings), bool)
-    for index, value in given.items():
+    for index, value in by_index.items():
         values[index], mask[index] = value, False
     return np.ma.MaskedArray(values, mask)
 
@@ -133,12 +133,12 @@ def check_refit(refit: Any, metrics: Sequence[str]) -> None:
         )
 
 
-def _call_refit(refit: Any, results: dict[str, Any]) -> int:
+def _call_refit(refit: Any, columns: dict[str, Any]) -> int:
     """The index that the user's own rule picks."""
-    index = refit(results)
+    index = refit(columns)
     if not isinstance(index, Integral):
         raise TypeError(f"best_index_ returned is not an integer: refit gave {index!r}.")
-    if not 0 <= int(index) < len(results["params"]):
+    if not 0 <= int(index) < len(columns["params"]):
         raise IndexError(f"best_index_ index out of range: refit gave {index}.")
     return int(index)
 

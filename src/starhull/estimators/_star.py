@@ -41,7 +41,6 @@ from starhull.fitting import (
     cross_validate,
     is_estimator,
     named_pairs,
-    select,
     warn_of_left_out,
     weights_for_scorers,
     with_weights,
@@ -119,8 +118,7 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
         rows = np.arange(len(y))
         for message in describe_outliers(target, objective.loss, rows, "y", "sample_weight"):
             warn(message)
-        choose = self._chooser(objective, list(learners), self.costs)
-        choose.check(target)
+        choose = self._chooser(target, objective, list(learners), self.costs)
         frozen = {
             name: EstimatorModel(learner.estimator, objective.loss.takes, target.classes)
             for name, learner in learners.items()
@@ -135,9 +133,7 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
         runner = Runner(learners, data, objective, splits, workers, cache, on_progress)
         guard = self._guard(runner)
         results = cross_validate(runner, CrossValidation(learners), deadline)
-        selection = select(runner, results, choose, Deadline(), guard, frozen)
-        self._keep_selection(selection, guard, runner, splitter)
-        warn_of_left_out(selection.failures)
+        warn_of_left_out(self._mix(runner, results, choose, guard, frozen, splitter).failures)
         return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -381,8 +377,10 @@ def _route(
         weights = params.pop("sample_weight", None)
         return with_weights(estimators, weights, params, has_rivals=False), split_params
     routed = process_routing(owner, "fit", **params)
-    own = {name: routed[_PREFIX + name]["fit"] for name in _unfrozen(estimators)}
-    learners = {name: EstimatorLearner(e, own.get(name, {})) for name, e in estimators.items()}
+    arguments = {name: routed[_PREFIX + name]["fit"] for name in _unfrozen(estimators)}
+    learners = {
+        name: EstimatorLearner(e, arguments.get(name, {})) for name, e in estimators.items()
+    }
     return learners, routed["splitter"]["split"]
 
 

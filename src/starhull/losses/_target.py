@@ -1,12 +1,13 @@
 """What is to be predicted, and how each row counts."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from starhull.losses._base import Loss
 from starhull.losses._objective import Objective
+
+_PER_ROW = ("y", "sample_weight", "groups", "time", "offset", "exposure")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +63,8 @@ class Target:
         return (self.n_classes,) if self.n_classes > 2 else ()
 
     def take(self, rows: np.ndarray | slice) -> "Target":
-        others = (self.sample_weight, self.groups, self.time, self.offset, self.exposure)
-        taken: list[Any] = [values if values is None else values[rows] for values in others]
-        return replace(Target(self.y[rows], self.classes, *taken), metrics_class=self.metrics_class)
+        arrays = {name: getattr(self, name) for name in _PER_ROW}
+        return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
 
     def with_metrics_class(self, positive: int | None) -> "Target":
         """The metrics are of the positive class or, if none is known, of the rarer of two."""
@@ -94,20 +94,20 @@ class Target:
         if self.classes is None:
             rates = self.y if self.exposure is None else self.y / self.exposure
             low, span = rates.min(), np.ptp(rates)
-            found = minimize_scalar(
+            solution = minimize_scalar(
                 lambda share: (
                     weights @ objective.row_losses(self.repeat(low + share * span), self.y)
                 ),
                 bounds=(0, 1),
                 options={"xatol": 1e-10},
             )
-            return low + found.x * span
+            return low + solution.x * span
         frequencies = np.bincount(self.y, weights, minlength=self.n_classes)
         if objective.loss.takes == "probabilities":
             return frequencies if self.row_shape else frequencies[1]
         each = Target(np.arange(self.n_classes), self.classes)
-        found = minimize(
+        solution = minimize(
             lambda scores: frequencies @ objective.row_losses(each.repeat(scores), each.y),
             np.zeros(self.row_shape or 1),
         )
-        return found.x
+        return solution.x

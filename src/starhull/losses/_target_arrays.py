@@ -9,16 +9,20 @@ from starhull.losses._base import Interval, Loss
 from starhull.losses._lookup import describe_domain, loss_name
 from starhull.losses._target import Target
 
-_MAX_PARTITIONED_LABELS = 10_000
+_MAX_PARTITIONED_LABELS = 10_000  # With more, y is surely a quantity, and too large to gather.
 
 
 def read_target(
-    y: Any, loss: Loss, sample_weight: Any = None, classes: np.ndarray | None = None
+    y: Any,
+    loss: Loss,
+    sample_weight: Any = None,
+    classes: np.ndarray | None = None,
+    target_range: Interval | None = None,
 ) -> Target:
     """Numbers or labels, as the loss takes them. By default the classes are the sorted labels."""
     weights = read_weights(sample_weight, len(y))
     if loss.task == "regression":
-        return Target(read_values(y, loss, None), None, weights)
+        return Target(read_values(y, loss, target_range), None, weights)
     labels, indices = distinct_labels(y)
     if classes is None:
         return Target(indices, labels, weights)
@@ -99,13 +103,13 @@ def read_values(y: Any, loss: Loss, target_range: Interval | None) -> np.ndarray
 def distinct_labels(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels, and each row's index among them."""
     if isinstance(y, Deferred):
-        found = over_parts(_few_labels, y, name, merge=_more_labels)
-        if len(found) > _MAX_PARTITIONED_LABELS:
+        labels = over_parts(_few_labels, y, name, merge=_more_labels)
+        if len(labels) > _MAX_PARTITIONED_LABELS:
             raise InputError(
                 f"{name} has over {_MAX_PARTITIONED_LABELS:,} distinct labels. For regression, "
                 "use a regression loss, such as 'squared_error'."
             )
-        return found, per_part(_label_indices, y, found)
+        return labels, per_part(_label_indices, y, labels)
     if y.dtype.kind in "biuf":
         # Two numeric labels need no sort, which would cost as much as the whole search.
         ends = np.array([y.min(), y.max()])
@@ -114,12 +118,12 @@ def distinct_labels(y: Any, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
             return ends, is_second.astype(np.intp)
     missing = f"{name} has missing labels, or mixed types: drop those rows, or convert them."
     try:
-        found, indices = np.unique(y, return_inverse=True)
+        labels, indices = np.unique(y, return_inverse=True)
     except TypeError:
         raise InputError(missing) from None
-    if (found != found).any():
+    if (labels != labels).any():
         raise InputError(missing)
-    return found, indices
+    return labels, indices
 
 
 def _few_labels(y: np.ndarray, name: str) -> np.ndarray:

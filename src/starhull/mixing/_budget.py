@@ -51,11 +51,11 @@ class Budget:
 
     def pareto_front(self, risks: np.ndarray) -> list[int]:
         """The candidates that cost less than every candidate of lower risk, lowest risk first."""
-        found: list[int] = []
+        front: list[int] = []
         for index in np.argsort(risks, kind="stable")[: np.isfinite(risks).sum()]:
-            if not found or self.costs[index] < self.costs[found[-1]]:
-                found.append(int(index))
-        return found
+            if not front or self.costs[index] < self.costs[front[-1]]:
+                front.append(int(index))
+        return front
 
 
 def check_limit(latency_budget: float | None) -> None:

@@ -132,10 +132,10 @@ def _from_columns(entries: list[Any], names: list[Hashable] | None) -> Candidate
                 f"Candidate {label!r} has predictions of shape {column.shape}. Every candidate "
                 "needs the same shape, (rows,) or (rows, classes), with at least one row."
             )
-    seen: dict[ArrayLayout, int] = {}
-    kinds = np.array([seen.setdefault(_layout(column), len(seen)) for column in columns])
+    numbers: dict[ArrayLayout, int] = {}
+    kinds = np.array([numbers.setdefault(_layout(column), len(numbers)) for column in columns])
     addresses = np.array([column.ctypes.data for column in columns], dtype=np.int64)
-    n_rows, layouts = len(columns[0]), list(seen)
+    n_rows, layouts = len(columns[0]), list(numbers)
     return Candidates(names, n_rows, layouts[0].n_columns, addresses, layouts, kinds, columns)
 
 

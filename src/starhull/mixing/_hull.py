@@ -123,8 +123,8 @@ def _hessian_at_target(loss: Loss, y: np.ndarray) -> float:
 
 
 def _distances(sample: Sample, prediction: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    def add_up(some: slice, rows: slice) -> np.ndarray:
-        return np.abs(sample.block(allowed[some], rows) - prediction[rows]).sum(axis=1)
+    def add_up(group: slice, rows: slice) -> np.ndarray:
+        return np.abs(sample.block(allowed[group], rows) - prediction[rows]).sum(axis=1)
 
     return sample.means(allowed, add_up)
 

@@ -44,8 +44,10 @@ SUM_TO_VIOLATION = MAX_VIOLATION / 0.01
 _SLOT = 8 * WIDTH
 _LOG2_E = 1 / np.log(2)
 _STREAMS = 8  # As many as a processor prefetches by itself.
-# Readers: a row's candidates are side by side, near each other, or each in a column of its own.
-ADJACENT, BY_ROWS, BY_COLUMNS = range(3)
+# How a kernel reads the predictions.
+ADJACENT = 0  # A row's candidates are side by side.
+BY_ROWS = 1  # They are near each other.
+BY_COLUMNS = 2  # Each is in a column of its own.
 
 
 @kernel
@@ -239,8 +241,10 @@ def log_kernel(
                         _flush(slots, state, wants_risks, wants_segments)
                     if weighted and wants_risks:
                         _add(slots + 2 * _SLOT, check * 0.0)  # The logarithms would lose a NaN.
-                        own = address_of(weights) + 8 * first
-                        _add_logarithms(slots + 2 * _SLOT, address_of(scratch), own, last - first)
+                        run_weights = address_of(weights) + 8 * first
+                        _add_logarithms(
+                            slots + 2 * _SLOT, address_of(scratch), run_weights, last - first
+                        )
                     if weighted and wants_segments:
                         _add(slots + 5 * _SLOT, moments[0])
                         _add(slots + 6 * _SLOT, moments[1])

@@ -247,8 +247,13 @@ class _LogPruner(_FusedPruner):
         count = weights.sum()
         sums[2] = -(np.log(sums[1]) + log(2) * sums[2] + count * log(negative_log.scale))
         if weighted:  # See the class's last inequality.
-            kept = 1 - self.step
-            sums[4] = sums[5] * kept / 3 + count / 2 - sums[6] / kept + sums[7] / (6 * kept**2)
+            remainder = 1 - self.step
+            sums[4] = (
+                sums[5] * remainder / 3
+                + count / 2
+                - sums[6] / remainder
+                + sums[7] / (6 * remainder**2)
+            )
         else:
             sums[4] = np.log(sums[3]) + log(2) * sums[4] + count * log1p(-self.step)
         return sums[[0, 2, 4, 5, 6, 7]]

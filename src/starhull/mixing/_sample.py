@@ -13,8 +13,9 @@ from starhull.mixing._candidates import Candidates
 from starhull.mixing._kernels import MAX_VIOLATION, SUM_TO_VIOLATION, copy_block, probe_block
 
 _BLOCK_CELLS = 2**16  # Half a megabyte: a block and its temporaries stay in the cache.
-_TASK_CELLS, _MAX_TASKS = 2**20, 24
-_KEPT_COLUMNS = 8
+_TASK_CELLS = 2**20  # Less work than this is not worth handing to a thread.
+_MAX_TASKS = 24  # Enough to balance the threads. It is fixed, so that sums do not depend on them.
+_CACHED_COLUMNS = 8  # Enough for the members of most mixtures.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ class Sample:
     def column(self, index: int) -> np.ndarray:
         """All of one candidate's predictions. The last few are kept."""
         if index not in self._columns:
-            if len(self._columns) == _KEPT_COLUMNS:
+            if len(self._columns) == _CACHED_COLUMNS:
                 del self._columns[next(iter(self._columns))]
             parts = self.pool.map(
                 lambda rows: self.block(np.array([index]), rows)[0], self.cut_rows(1, cost=16)
@@ -96,7 +97,7 @@ class Sample:
         self, base: np.ndarray, indices: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         """The sum of weight * (p - base), which is exactly 0 in rows where all candidates agree."""
-        if len(indices) < _KEPT_COLUMNS:
+        if len(indices) < _CACHED_COLUMNS:
             terms = (s * (self.column(i) - base) for i, s in zip(indices, weights, strict=True))
             return sum(terms, np.zeros_like(base))
         total = np.empty_like(base)
@@ -123,13 +124,13 @@ class Sample:
 
     def probe(self, anchor: np.ndarray, indices: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """`probe_line` from the anchor to each of these candidates: shape (2, candidates)."""
-        if len(indices) <= _KEPT_COLUMNS // 2:
+        if len(indices) <= _CACHED_COLUMNS // 2:
             ends = zip(map(self.column, indices), steps, strict=True)
             return np.array([self.probe_line(anchor, end, step) for end, step in ends]).T
         return self.means(
             indices,
-            lambda some, rows: self._probe(
-                self.block(indices[some], rows), steps[some], anchor[rows], rows
+            lambda group, rows: self._probe(
+                self.block(indices[group], rows), steps[group], anchor[rows], rows
             ),
         )
 
@@ -137,8 +138,8 @@ class Sample:
         """Each candidate's mean loss, and a positive number if its probabilities are invalid."""
         all_indices = np.arange(len(self.candidates))
 
-        def add_up(some: slice, rows: slice) -> np.ndarray:
-            raw = self._raw_block(all_indices[some], rows)
+        def add_up(group: slice, rows: slice) -> np.ndarray:
+            raw = self._raw_block(all_indices[group], rows)
             violations = self._violations(raw) if self.takes_probabilities else np.zeros(len(raw))
             is_finite = np.isfinite(raw).all(axis=(1, 2)) | (self.target_range is not None)
             block = self._prepare(raw, rows)
@@ -152,8 +153,8 @@ class Sample:
         """For each of these candidates p, the weighted mean of <p - anchor, factors>."""
         weighted = (factors.T * self.weights).T
 
-        def add_up(some: slice, rows: slice) -> np.ndarray:
-            block = self.block(indices[some], rows)
+        def add_up(group: slice, rows: slice) -> np.ndarray:
+            block = self.block(indices[group], rows)
             block -= anchor[rows]
             # einsum, because BLAS would bring threads of its own and vary with their number.
             return np.einsum("ij,j", block.reshape(len(block), -1), weighted[rows].reshape(-1))
@@ -161,14 +162,14 @@ class Sample:
         return self.means(indices, add_up)
 
     def means(self, indices: np.ndarray, add_up: Callable[[slice, slice], Any]) -> np.ndarray:
-        """The mean of `add_up(some, rows)` over blocks. Its last axis is for `indices[some]`."""
+        """The mean of `add_up(group, rows)` over blocks. Its last axis is for `indices[group]`."""
         width = min(len(indices), 128)
         groups = [slice(first, first + width) for first in range(0, len(indices), width)]
 
         def add_task(task: slice) -> np.ndarray:
             total: Any = 0.0
             for rows in self.cut_blocks(task, width):
-                total = total + np.concatenate([add_up(some, rows) for some in groups], axis=-1)
+                total = total + np.concatenate([add_up(group, rows) for group in groups], axis=-1)
             return total
 
         return np.sum(self.pool.map(add_task, self.cut_rows(len(indices), 4)), axis=0) / self.count

@@ -1,20 +1,19 @@
 """Checks that a target suits some predictions and a loss."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, in_first_part, partition_column, per_part
+from starhull._runtime import InputError, in_first_part, partition_column
 from starhull.losses import (
     Interval,
     Loss,
     Target,
     check_interval,
     check_weights,
-    class_indices,
-    distinct_labels,
     loss_name,
-    read_values,
+    read_target,
     resolve_loss,
     scale_loss,
 )
@@ -40,17 +39,17 @@ def match_target(
             if loss.takes != "means":
                 raise InputError(f"target_range needs a loss that takes means; {name} does not.")
             target_range = check_interval("target_range", target_range, loss.target_domain)
-        return Target(read_values(y, loss, target_range), None, weights), target_range
+        target = read_target(y, loss, target_range=target_range)
+        return replace(target, sample_weight=weights), target_range
     if target_range is not None:
         raise InputError(f"target_range is for regression, and {name} classifies: leave it out.")
     if n_columns == 1 and not loss.binary:
         raise InputError(f"The loss {name} needs predictions of shape (rows, candidates, classes).")
-    classes, indices = _read_labels(y, classes, max(2, n_columns))
-    return Target(indices, classes, weights), None
+    return replace(_match_classes(y, loss, classes, max(2, n_columns)), sample_weight=weights), None
 
 
 def loss_for_targets(loss: str | Loss, y: Any, weights: Any) -> Loss:
-    """The loss, at the scale of these targets if it needs one. Of Dask rows, the first set it."""
+    """The loss, at the scale of these targets if it needs one. Dask's first partition sets it."""
     return resolve_loss(in_first_part(scale_loss, loss, y, weights) if loss == "huber" else loss)
 
 
@@ -79,19 +78,18 @@ def _relative_weights(sample_weight: Any, candidates: Candidates) -> np.ndarray 
     return weights / (weights.sum() / candidates.n_rows)
 
 
-def _read_labels(y: np.ndarray, classes: Any, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    found, indices = distinct_labels(y)
-    if classes is None:
-        if len(found) == n_classes:
-            return found, indices
-        if n_classes != 2 or found.tolist() not in ([0], [1]):
-            raise InputError(
-                f"y has {len(found)} distinct labels, but the predictions are for {n_classes} "
-                "classes. Give every column's label in classes=, or for regression give "
-                "loss='squared_error'."
-            )
-        classes = np.array([0, 1], dtype=found.dtype)
-    classes = np.asarray(classes)
-    if classes.shape != (n_classes,) or len(set(classes.tolist())) != n_classes:
-        raise InputError(f"classes must list {n_classes} distinct labels; got {classes}.")
-    return classes, per_part(np.take, class_indices(found, classes), indices)
+def _match_classes(y: Any, loss: Loss, classes: Any, n_classes: int) -> Target:
+    if classes is not None:
+        classes = np.asarray(classes)
+        if classes.shape != (n_classes,) or len(set(classes.tolist())) != n_classes:
+            raise InputError(f"classes must list {n_classes} distinct labels; got {classes}.")
+    target = read_target(y, loss, classes=classes)
+    labels: Any = target.classes
+    if len(labels) == n_classes:
+        return target
+    if n_classes == 2 and labels.tolist() in ([0], [1]):
+        return read_target(y, loss, classes=np.array([0, 1], dtype=labels.dtype))
+    raise InputError(
+        f"y has {len(labels)} distinct labels, but the predictions are for {n_classes} classes. "
+        "Give every column's label in classes=, or for regression give loss='squared_error'."
+    )

@@ -2,18 +2,8 @@ from ._columns import make_column_design as make_column_design
 from ._design import DenseDesign as DenseDesign, NotFinite as NotFinite, make_design as make_design
 from ._fit import LinearFit as LinearFit, LinearTask as LinearTask
 from ._folds import stratified_folds as stratified_folds
-from ._network import (
-    Architecture as Architecture,
-    NetworkObjective as NetworkObjective,
-    Passes as Passes,
-)
-from ._network_training import (
-    NetworkTrainer as NetworkTrainer,
-    Schedule as Schedule,
-    Training as Training,
-    draw_batches as draw_batches,
-    train as train,
-)
+from ._network import NetworkObjective as NetworkObjective
+from ._network_training import NetworkSettings as NetworkSettings, NetworkTrainer as NetworkTrainer
 from ._path import Splits as Splits
 from ._problem import SolverStatus as SolverStatus
 from .glm._bound import CERTIFIED_GAP as CERTIFIED_GAP, MAX_BOUND_WIDTH as MAX_BOUND_WIDTH

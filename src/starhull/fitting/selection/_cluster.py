@@ -160,7 +160,7 @@ class Cluster:
         new = {id(thing): thing for thing in shared if id(thing) not in self._references}
         if new:
             self._references |= {
-                key: Reference(len(self._bundles), at) for at, key in enumerate(new)
+                key: Reference(len(self._bundles), position) for position, key in enumerate(new)
             }
             self._bundles.append(Bundle(list(new.values())))
 
@@ -241,8 +241,8 @@ class Cluster:
                 return "no starhull"
 
         wanted = f"starhull {starhull.__version__}"
-        found = self._client.run(installed, workers=workers, on_error="ignore")
-        for worker, version in found.items():
+        versions = self._client.run(installed, workers=workers, on_error="ignore")
+        for worker, version in versions.items():
             if version != wanted:
                 raise InputError(
                     f"The Dask worker {worker} has {version}: install {wanted} on the scheduler "

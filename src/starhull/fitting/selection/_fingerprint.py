@@ -87,8 +87,8 @@ def _of_function(function: FunctionType) -> list[Any]:
     for scope in scopes:  # The user's modules join the list as the code is seen to reach them.
         read = {name: scope[name] for name in names if name in scope and name[:2] != "__"}
         values.append(read)
-        own = (vars(value) for value in read.values() if _is_own_module(value))
-        scopes += [inner for inner in own if all(inner is not known for known in scopes)]
+        reached = (vars(value) for value in read.values() if _is_own_module(value))
+        scopes += [inner for inner in reached if all(inner is not known for known in scopes)]
     return [code, function.__defaults__, function.__kwdefaults__, enclosed, values]
 
 

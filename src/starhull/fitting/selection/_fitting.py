@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
+from statistics import median
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,16 +21,19 @@ from starhull._runtime import (
 from starhull.convert import UnsuitableCandidate
 from starhull.fitting.learners._base import Learner, Model, Stage
 from starhull.fitting.learners._estimator import EstimatorLearner, EstimatorModel
-from starhull.fitting.selection._latency import time_records
 from starhull.fitting.selection._scorer import Scorer, Scores, caching_predictions
+from starhull.graph import RowFunction, texts_of
 from starhull.losses import Objective, Target
 from starhull.model import Status
 from starhull.tables import Dataset, seconds_filling_caches
 
 _MAX_STAGE_VALUES = 4_000_000  # Of all stages' predictions. Past it, early ones are dropped.
-_ROWS_TO_TIME = 2_000
-# A few rows stop a fit by chance, and its score at that stage then flatters the refit.
-_FEW_ROWS, _EXTRA_PATIENCE = 60, 3
+_ROWS_TO_TIME = 2_000  # Enough for a steady time per row in a batch.
+_FEW_ROWS = 60  # So few stop a fit early by chance, at a stage whose score flatters the refit.
+_EXTRA_PATIENCE = 3  # The further stages that a fit gets on so few validation rows.
+_MAX_RECORDS_TIMED = 40  # Their median is steady.
+_MIN_RECORDS_TIMED = 4  # However slow the model is.
+_SECONDS_TIMING_RECORDS = 0.02  # After this long, fewer records will do.
 _MIN_GAIN = 1e-4  # As a share of the loss.
 _NEXT_STAGE_RATIO = 1.3  # A stage takes a little longer than the one before it.
 
@@ -195,7 +200,7 @@ def run_job(
                 fit.prediction = np.maximum(best.prediction, objective.floor)
                 fit.predict_time *= len(validation) / len(test)
             if job.times_records and fit.failure is None:
-                fit.latency = time_records(model, test)
+                fit.latency = _time_records(model, test)
         return fit
     assert isinstance(model, EstimatorModel)
     with caching_predictions(model.estimator) as cache:
@@ -209,6 +214,22 @@ def run_job(
     return fit
 
 
+def _time_records(model: Model, data: Dataset) -> float:
+    """The median seconds for one row on the path of `predict_one`, without reading its cells."""
+    sample = data.take(np.arange(min(len(data), _MAX_RECORDS_TIMED)))
+    X = sample.matrix()
+    predict, texts, seconds = RowFunction(model.to_graph(sample), X.shape[1]), texts_of(X), []
+    rows = np.resize(np.array(X, order="C"), (_MAX_RECORDS_TIMED, 1, X.shape[1]))
+    predict(rows[-1], texts)  # It may have to load the kernel.
+    for row in rows:
+        start = perf_counter()
+        predict(row, texts)
+        seconds.append(perf_counter() - start)
+        if len(seconds) >= _MIN_RECORDS_TIMED and sum(seconds) > _SECONDS_TIMING_RECORDS:
+            break
+    return median(seconds)
+
+
 def _best_stage(
     stages: Iterator[Stage],
     patience: int,
@@ -218,9 +239,9 @@ def _best_stage(
     fit: Fit,
 ) -> Stage:
     """The best on the validation set or, without one, the last. Records them all in `fit`."""
-    start, lowest, last_gain = _own_clock(), inf, 0
+    start, lowest, last_gain = _working_clock(), inf, 0
     for number, stage in enumerate(_within_budget(stages, job.budget, fit)):
-        fit.stage_seconds.append(_own_clock() - start)
+        fit.stage_seconds.append(_working_clock() - start)
         if stage.prediction is None:
             return stage
         assert objective is not None
@@ -241,8 +262,8 @@ def _best_stage(
     return best
 
 
-def _own_clock() -> float:
-    """It stands still for loading kernels and filling caches, which later fits will not do."""
+def _working_clock() -> float:
+    """The time, less that for loading kernels and filling caches, which later fits are spared."""
     return now() - seconds_compiling() - seconds_filling_caches()
 
 
@@ -268,12 +289,12 @@ def _record(
     prediction: np.ndarray, validation: Target, objective: Objective, fit: Fit, patience: int
 ) -> float:
     """Keeps a stage's prediction, and returns its total loss."""
-    kept = fit.stage_predictions
-    kept.append(np.maximum(prediction, objective.floor))
+    recent = fit.stage_predictions
+    recent.append(np.maximum(prediction, objective.floor))
     n_kept = max(patience + 2, _MAX_STAGE_VALUES // prediction.size)
-    if len(kept) > n_kept:
-        kept[:-n_kept] = [kept[-n_kept]] * (len(kept) - n_kept)
-    return float(np.nan_to_num(total_loss(kept[-1], validation, objective), nan=inf))
+    if len(recent) > n_kept:
+        recent[:-n_kept] = [recent[-n_kept]] * (len(recent) - n_kept)
+    return float(np.nan_to_num(total_loss(recent[-1], validation, objective), nan=inf))
 
 
 def total_loss(prediction: np.ndarray, target: Target, objective: Objective) -> float:

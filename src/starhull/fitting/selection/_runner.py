@@ -84,8 +84,8 @@ def _worker_options() -> dict[str, Any]:
     backend, _ = get_active_backend()
     if not isinstance(backend, LokyBackend | MultiprocessingBackend):
         return {}
-    given = backend.backend_kwargs
-    arguments = (os.getpid(), given.get("initializer"), given.get("initargs", ()))
+    options = backend.backend_kwargs
+    arguments = (os.getpid(), options.get("initializer"), options.get("initargs", ()))
     return {"initializer": end_with_parent, "initargs": arguments}
 
 

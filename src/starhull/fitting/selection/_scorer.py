@@ -1,4 +1,8 @@
-"""Scoring a fitted estimator, and reusing what it predicted for the scorer."""
+"""Scoring a fitted estimator, and reusing for the mixture what it predicted for the scorer.
+
+To predict a second time would be simpler, but would nearly double the time of a search where
+predicting is the main cost, as for nearest neighbours.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -51,17 +55,17 @@ class Scorer:
         params = take_params(self.params, rows, self.n_rows)
         start = now()
         try:
-            found = self.function(estimator, X_rows, *truth, **params)
+            score = self.function(estimator, X_rows, *truth, **params)
         except Exception:
             if self.raises:
                 raise
             return Scores({}, [format_exc()], now() - start)
         seconds = now() - start
-        if not isinstance(found, dict):
-            return Scores({ONLY_METRIC: _as_number(found)}, [], seconds)
+        if not isinstance(score, dict):
+            return Scores({ONLY_METRIC: _as_number(score)}, [], seconds)
         # A scorer of several metrics puts a traceback in the place of one that failed.
-        errors = [value for value in found.values() if isinstance(value, str)]
-        values = {key: _as_number(v) for key, v in found.items() if not isinstance(v, str)}
+        errors = [value for value in score.values() if isinstance(value, str)]
+        values = {key: _as_number(v) for key, v in score.items() if not isinstance(v, str)}
         return Scores(values, errors, seconds, is_multimetric=True)
 
 
@@ -128,8 +132,8 @@ class _Recorder:
         seconds = now() - start
         if first is None and not self._cache.is_replaying:
             # A caller may overwrite a prediction, but the next step knows its input by identity.
-            kept = result if self.__name__ == "transform" else deepcopy(result)
-            self._first = _Recording(arguments, list(kwargs), kept, seconds)
+            recorded = result if self.__name__ == "transform" else deepcopy(result)
+            self._first = _Recording(arguments, list(kwargs), recorded, seconds)
         return result
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,8 +162,8 @@ def caching_predictions(estimator: Any) -> Iterator[PredictionCache]:
 
 
 def _methods(estimator: Any) -> list[tuple[Any, str]]:
-    own = [(estimator, method) for method in _METHODS]
+    outer = [(estimator, method) for method in _METHODS]
     if not isinstance(estimator, Pipeline):
-        return own
+        return outer
     *leading, last = (step for _, step in estimator.steps)
-    return [*own, *((step, "transform") for step in leading), *_methods(last)]
+    return [*outer, *((step, "transform") for step in leading), *_methods(last)]

@@ -1,6 +1,6 @@
-"""Choosing the mixture from the out-of-fold predictions, refitting, and recording the result."""
+"""Choosing the mixture from the out-of-fold predictions, and refitting its members."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from math import inf
@@ -20,34 +20,14 @@ from starhull.fitting.selection._fitting import (
 )
 from starhull.fitting.selection._results import HeldOut, Results
 from starhull.fitting.selection._runner import Runner
-from starhull.losses import Target, loss_name
+from starhull.losses import Target
 from starhull.mixing import Frontier, Mixture
-from starhull.model import (
-    CandidateScore,
-    Diagnostics,
-    ScoredRows,
-    Status,
-    Summary,
-    all_metrics,
-    if_finite,
-)
-from starhull.tables import Dataset, standard_error
+from starhull.model import Diagnostics, ScoredRows
+from starhull.tables import Dataset
 
-_N_SPELLS = 20  # Rows that are near in time err together, so each such stretch counts once.
+_N_PERIODS = 20  # Rows that are near in time err together, so each such stretch counts once.
 # Given a mixture and the predictions that chose it, returns what may be served in its place.
 Guard = Callable[[Mixture, Mapping[Any, np.ndarray], Chooser], Mixture]
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One candidate. Times are mean seconds per split; a failed candidate's loss is infinite."""
-
-    name: Any
-    loss: float
-    weight: float
-    fit_time: float
-    predict_time: float
-    failure: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +64,13 @@ class Selection:
 
     @property
     def units(self) -> np.ndarray:
-        """For each entry, the independent unit that it belongs to: its group, spell or row."""
+        """For each entry, the independent unit that it belongs to: its group, period or row."""
         target, splits = self.target, self.held_out.splits
         if target.groups is not None or target.time is None:
             return self.held_out.rows if target.groups is None else target.groups
         ranks = np.searchsorted(np.sort(target.time), target.time)
-        spells = splits * _N_SPELLS + ranks * _N_SPELLS // len(ranks)
-        return spells if len(np.unique(spells)) > 2 else self.held_out.rows
+        periods = splits * _N_PERIODS + ranks * _N_PERIODS // len(ranks)
+        return periods if len(np.unique(periods)) > 2 else self.held_out.rows
 
     def validate(self) -> NestedValidation:
         splits, honest = self.held_out.splits, self.held_out._honest_predictions
@@ -102,23 +82,6 @@ class Selection:
         """Each candidate's mean loss, lowest first. It is infinite for one that was left out."""
         risks = zip(self.mixture.names or (), self.mixture.risks.tolist(), strict=True)
         return dict(sorted(risks, key=lambda pair: pair[1]))
-
-    def leaderboard(self) -> list[Entry]:
-        """Best first."""
-        mixture, held_out = self.mixture, self.held_out
-        weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
-        entries = (
-            Entry(
-                name=name,
-                loss=float(risk),
-                weight=weights.get(name, 0.0),
-                fit_time=_mean_seconds(held_out.fit_times[name]),
-                predict_time=_mean_seconds(held_out.predict_times[name]),
-                failure=str(self.failures[name]) if name in self.failures else None,
-            )
-            for name, risk in zip(held_out.fit_times, mixture.risks, strict=True)
-        )
-        return sorted(entries, key=lambda entry: entry.loss)
 
     def diagnostics(self) -> Diagnostics:
         """What plots need. Nothing is computed until a plot asks for it."""
@@ -199,10 +162,6 @@ def _if_worth_it(results: Results) -> Callable[[Job], bool]:
     return lambda job: results.is_worth_refitting(job.name, job.budget.deadline)
 
 
-def _mean_seconds(seconds: np.ndarray) -> float:
-    return float(np.nansum(seconds) / max(1, np.isfinite(seconds).sum()))
-
-
 def predict_non_members(
     test: Dataset, runner: Runner, results: Results, selection: Selection, deadline: Deadline
 ) -> tuple[dict[str, np.ndarray], dict[str, Failure]]:
@@ -235,67 +194,3 @@ def predict_non_members(
             del failures[fit.name]
     # Fits end in any order, which must not reach the certificate.
     return {job.name: predictions[job.name] for job in jobs if job.name in predictions}, failures
-
-
-def summarize(
-    mixture: Mixture,
-    validation: NestedValidation,
-    target: Target,
-    leaderboard: Iterable[Entry],
-    failures: Mapping[Any, Failure],
-    *,
-    lost_on_metric: bool,
-    log_target: bool = False,
-    latencies: Mapping[Any, float] = {},
-    **fields: Any,
-) -> Summary:
-    """The record that fits and blends keep. If `lost_on_metric`, its figures are the winner's."""
-    honest, mixed, single, _ = validation
-    metrics, single_metrics = (
-        all_metrics(prediction, target, mixture.loss, log_target)
-        for prediction in (single if lost_on_metric else mixed, single)
-    )
-    with np.errstate(all="ignore"):
-        losses = mixture.loss.value(single if lost_on_metric else mixed, target.y)
-        loss_error = standard_error(losses, target.weights, target.groups)
-        if target.sample_weight is not None:
-            counted = 1.0 * (target.weights > 0)
-            fields["_unweighted_loss"] = if_finite(float(np.average(losses, weights=counted)))
-            error = standard_error(losses, counted, target.groups)
-            fields["_unweighted_standard_error"] = if_finite(error)
-    return Summary(
-        loss=loss_name(mixture.loss),
-        leaderboard=tuple(
-            _candidate_score(entry, failures.get(entry.name), latencies.get(entry.name))
-            for entry in leaderboard
-        ),
-        selection_loss=float(mixture.risk),
-        honest_loss=honest.best_risk if lost_on_metric else honest.risk,
-        honest_single_loss=honest.best_risk,
-        gain_standard_error=0.0 if lost_on_metric else if_finite(honest.gain_standard_error),
-        _loss_standard_error=if_finite(loss_error),
-        constant_loss=honest.constant_risk,
-        beats_constant=bool(honest.beats_constant),
-        metrics=metrics,
-        single_metrics=single_metrics,
-        lost_on_metric=lost_on_metric,
-        log_target=log_target,
-        **fields,
-    )
-
-
-def _candidate_score(
-    entry: Entry, failure: Failure | None, latency: float | None
-) -> CandidateScore:
-    status = Status.OK if failure is None else failure.status
-    return CandidateScore(
-        name=entry.name,
-        loss=if_finite(entry.loss),
-        weight=entry.weight,
-        fit_seconds=entry.fit_time,
-        predict_seconds=entry.predict_time,
-        failure=entry.failure,
-        was_stopped=status not in (Status.OK, Status.FAILED),
-        status=status.value,
-        latency=latency,
-    )

@@ -12,8 +12,10 @@ from starhull.mixing._sample import Sample
 from starhull.mixing.certificates._means import MeanBound, bound_mean
 
 _BLOCK_SIZE = 8  # Candidates read together: one cache line of a row.
-_MAX_UNITS = 1e10
-_EXCESS, _SHORTFALL = 0, 1
+_MAX_UNITS = 1e10  # More rows than this are out of anyone's reach.
+# The positions in a fold's pair of bounds.
+_EXCESS = 0
+_SHORTFALL = 1
 
 Bound = Callable[[float], float]  # A function of the number of units, so that it can extrapolate.
 
@@ -80,9 +82,9 @@ def grid_points_around(
     points = []
     for index, share in ((below, below + 1 - step * n_steps), (below + 1, step * n_steps - below)):
         if share > 0:
-            at = index / n_steps
-            losses = sample.loss.value(start + at * (end - start), sample.y)
-            points.append(GridPoint(share, losses, {pair[-1]: at, pair[0]: 1 - at}))
+            weight = index / n_steps
+            losses = sample.loss.value(start + weight * (end - start), sample.y)
+            points.append(GridPoint(share, losses, {pair[-1]: weight, pair[0]: 1 - weight}))
     return points, n_steps
 
 
@@ -101,27 +103,31 @@ class Comparison:
     ) -> _Excess:
         """Bounds risk(predictor) - risk(candidate), failing with chance `alpha` at each point."""
         prediction = self.sample.column(candidate) if prediction is None else prediction
-        own = self.sample.loss.value(prediction, self.sample.y)
+        rival_losses = self.sample.loss.value(prediction, self.sample.y)
         terms = []
         for share, losses, weights in self.points:
             others = 1 - weights.get(candidate, 0.0)
             ceiling = loss_ceiling(self.sample.stated_loss, self.loss_range, others)
-            terms.append((share, bound_mean(self.units.means(losses - own), ceiling, alpha)))
+            terms.append(
+                (share, bound_mean(self.units.means(losses - rival_losses), ceiling, alpha))
+            )
         return _Excess(terms, self.normalise)
 
     def against_best(self, candidates: np.ndarray, alpha: float) -> Bound:
         """The largest bound. The truly best candidate is not random, so it needs no union."""
         every_row = slice(0, self.sample.n_rows)
 
-        def bounds_of(some: np.ndarray) -> list[tuple[float, float]]:
-            columns = zip(some, self.sample.block(some, every_row), strict=True)
+        def bounds_of(block: np.ndarray) -> list[tuple[float, float]]:
+            columns = zip(block, self.sample.block(block, every_row), strict=True)
             bounds = (self.against(index, alpha, column) for index, column in columns)
             return [(bound.exact(), bound.terms[0][1].mean) for bound in bounds]
 
         blocks = np.split(candidates, range(_BLOCK_SIZE, len(candidates), _BLOCK_SIZE))
-        found = np.concatenate(self.sample.pool.map(bounds_of, blocks))
+        bounds_and_means = np.concatenate(self.sample.pool.map(bounds_of, blocks))
         # With many more rows, the candidate that is best on these would set the maximum.
-        largest, leader = (self.against(candidates[at], alpha) for at in found.argmax(axis=0))
+        largest, leader = (
+            self.against(candidates[index], alpha) for index in bounds_and_means.argmax(axis=0)
+        )
         return lambda n: max(leader.exact(n), largest.exact(n))
 
 

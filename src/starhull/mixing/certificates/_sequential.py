@@ -18,7 +18,8 @@ _ROWS_TO_HALF_THE_BETS = 1000
 _MAX_LOG_WEALTH = log(1e6)
 _LOG_WEALTH_OF_ALARM = 10.0  # About what one bet must win, some thousands of rows into a stream.
 _SWING_STEP = 1.1  # A finer one would be lost in the difference between one year and the next.
-_MIN_ROWS_UNBOUNDED, _ROWS_OF_TIGHTEST_BOUND = 500, 5000
+_MIN_ROWS_UNBOUNDED = 500  # On fewer, the asymptotic bound cannot be trusted.
+_ROWS_OF_TIGHTEST_BOUND = 5000  # That bound is tuned to be narrowest at about this many rows.
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,12 @@ class RiseTest:
     def after(self, excess: np.ndarray) -> Self:
         """`excess` is each row's loss over the tolerated loss, less 1. It is at least -1."""
         c, k = _ROWS_TO_HALF_THE_BETS, self.n + 1 + np.arange(len(excess))
-        log_shares, found = np.log(c / (c + k - 1) / (c + k)), []
+        log_shares, log_wealth = np.log(c / (c + k - 1) / (c + k)), []
         for stake, before in zip(_RISE_STAKES, self.log_wealth, strict=True):
             until_end = np.log1p(stake * excess[::-1]).cumsum()[::-1]
             total = np.logaddexp(before + until_end[0], np.logaddexp.reduce(log_shares + until_end))
-            found.append(min(float(total), _MAX_LOG_WEALTH))
-        return type(self)(self.n + len(excess), tuple(found))
+            log_wealth.append(min(float(total), _MAX_LOG_WEALTH))
+        return type(self)(self.n + len(excess), tuple(log_wealth))
 
     @property
     def evidence(self) -> float:
