@@ -1,7 +1,8 @@
-"""Fails if a package imports from another anything but a name that its `__init__` exports."""
+"""Fails if a package reaches into another: for a name that it does not export, or a private one."""
 
 import ast
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def exports(package: Path) -> set[str]:
     return {alias.name for node in imports for alias in node.names}
 
 
-def violations(root: Path) -> Iterator[str]:
+def unexported_imports(root: Path) -> Iterator[str]:
     for path in sorted(root.rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if not isinstance(node, ast.Import | ast.ImportFrom):
@@ -32,5 +33,41 @@ def violations(root: Path) -> Iterator[str]:
                     yield f"{path}:{node.lineno}: {package} does not export {prefix}{alias.name}"
 
 
+def private_attributes(root: Path) -> Iterator[str]:
+    """Without types, an attribute is another package's if only another package defines it."""
+    trees = {path: ast.parse(path.read_text("utf-8")) for path in sorted(root.rglob("*.py"))}
+    homes = defaultdict(set)
+    for path, tree in trees.items():
+        for name in _attributes_defined(tree):
+            homes[name].add(path.relative_to(root).parts[0])
+    for path, tree in trees.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute | ast.keyword):
+                name = node.attr if isinstance(node, ast.Attribute) else node.arg or ""
+                is_private = name.startswith("_") and not name.endswith("__")
+                if (
+                    is_private
+                    and homes[name]
+                    and path.relative_to(root).parts[0] not in homes[name]
+                ):
+                    yield f"{path}:{node.lineno}: {name} is private to {min(homes[name])}"
+
+
+def _attributes_defined(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(value=ast.Name(id="self"), ctx=ast.Store()):
+                yield node.attr
+            case ast.ClassDef():
+                for member in node.body:
+                    match member:
+                        case (
+                            ast.FunctionDef(name=name)
+                            | ast.AnnAssign(target=ast.Name(id=name))
+                            | ast.Assign(targets=[ast.Name(id=name)])
+                        ):
+                            yield name
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join(violations(ROOT)) or None)
+    sys.exit("\n".join([*unexported_imports(ROOT), *private_attributes(ROOT)]) or None)

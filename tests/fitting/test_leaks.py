@@ -37,8 +37,9 @@ def leaks(y, numbers=(), categories=(), groups=None):
 def test_of_a_number(n):
     rng = np.random.default_rng(0)
     y, noise = rng.normal(size=(2, n))
+    # Bands of equal counts would look like the entities of a panel, which are no leak.
     names = [first + second for first in "abcdef" for second in "vwxyz"]
-    bands = rng.permutation(names)[np.argsort(np.argsort(y)) * 30 // n]
+    bands = rng.permutation(names)[(30 * ((np.argsort(np.argsort(y)) / n) ** 1.5)).astype(int)]
     leaking = {"falls": np.exp(-3 * y), "noisy": y + 0.02 * noise}
     leaking["gaps"] = np.where(noise > 0.7, np.nan, y)
     honest = {"strong": y + 0.35 * noise, "noise": noise, "few": np.where(y > 1.5, y, np.nan)}

@@ -88,7 +88,7 @@ def test_each_learner_is_monotone_alone(name, loss, monkeypatch, tmp_path):
     monkeypatch.setattr(
         _candidates,
         "default_portfolio",
-        lambda *given: {name: whole(*given)[name]._replace(parents=(), is_favourite=False)},
+        lambda *given: {name: whole(*given)[name]._replace(parents=(), is_primary=False)},
     )
     table = loans(1100, loss, seed=1)
     assert_monotone(reloaded(fit_table(table, "y", loss=loss, **CONSTRAINTS), tmp_path), table[:60])

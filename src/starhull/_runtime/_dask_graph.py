@@ -47,10 +47,10 @@ def _fuse_sources(visits: list[Any], graph: dict[Any, Any]) -> list[Any]:
     readers = Counter(key for node in (*nodes.values(), *visits) for key in node.dependencies)
     fused = []
     for visit in visits:
-        own, inside = [visit], Counter[Any]()
-        for node in own:  # It grows as the loop runs.
+        chain, inside = [visit], Counter[Any]()
+        for node in chain:  # It grows as the loop runs.
             inside.update(node.dependencies)
             private = (k for k in node.dependencies if k in nodes and inside[k] == readers[k])
-            own.extend(map(graph.pop, private))
-        fused.append(GraphNode.fuse(*own, key=visit.key))
+            chain.extend(map(graph.pop, private))
+        fused.append(GraphNode.fuse(*chain, key=visit.key))
     return fused

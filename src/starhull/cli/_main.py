@@ -36,9 +36,11 @@ for _command in (fit, predict, explain, evaluate, monitor, export, show, blend, 
     app.command(_command)
 app.command(compile_kernels, name="compile")
 
-_FAILED, _MISUSED = 1, 2
+_FAILED = 1
+_MISUSED = 2
 # What a shell reports for a process that SIGINT or SIGPIPE ended.
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

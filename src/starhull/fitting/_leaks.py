@@ -19,7 +19,10 @@ from starhull.losses import Target
 from starhull.model import METRICS
 from starhull.tables import Dataset, Feature, Schema
 
-_MAX_CELLS, _MIN_ROWS, _MAX_ROWS = 1_000_000, 2_000, 20_000
+# The signs are sought in a sample of about this many cells, within these counts of rows.
+_MAX_CELLS = 1_000_000
+_MIN_ROWS = 2_000
+_MAX_ROWS = 20_000
 _MIN_ROWS_PER_CLASS = 30
 _MIN_EXPECTED_DIFFERENCES = 20  # Neighbours that would differ by chance.
 # The most that a leak leaves of the chance difference: about one wrong label in 80.
@@ -29,12 +32,15 @@ _SHARE_OF_PAIRS_KEPT = 0.9  # The others may be wrong cells.
 # In a series, last period's value predicts this one's far better than shuffled rows suggest.
 _STRICTNESS_IN_TIME = 0.01
 # A column with more values is judged only by whether it is filled, and not 0.
-_MAX_CATEGORIES, _MAX_NUMBERS = 50, 6
+_MAX_CATEGORIES = 50
+_MAX_NUMBERS = 6
 _MIN_ROWS_PER_STATE = 5
 _MIN_AREA = 0.93  # Under the ROC curve. A flag that is wrong in 7% of rows has this.
 # Of the area above a cut's ROC curve. Two normal classes that are that far apart leave 0.27.
 _MIN_SHARE_LEFT_BY_ORDER = 0.5
-_MIN_PURITY, _MIN_RECALL = 0.98, 0.35  # Of a state that only the rarer of two classes has.
+# A state gives the rarer of two classes away if it is this pure, and holds this share of it.
+_MIN_PURITY = 0.98
+_MIN_RECALL = 0.35
 _MIN_RISE = 1.5  # Of the probe's loss, without the columns.
 _MIN_RISE_OF_AREA = 2.5  # Or of the area above its ROC curve, which suits a rare class.
 _ROWS_TO_SCORE = 4_000

@@ -43,7 +43,8 @@ from starhull.losses import Target
 from starhull.tables import Roles
 
 # Rows to hold out. Where they only give a score, fewer are enough.
-_ROWS_FOR_INTERVALS, _ROWS_FOR_SCORE = 1_500, 600
+_ROWS_FOR_INTERVALS = 1_500
+_ROWS_FOR_SCORE = 600
 _N_PERIODS = 3
 _MAX_ROWS_PER_SPLIT = 10_000
 _SHARE_FOR_INTERVALS, _SHARE_FOR_SCORE = 0.2, 0.06  # Of a time limit.

@@ -15,23 +15,23 @@ def save_predictions(selection: Selection, plan: FitPlan) -> None:
     assert path is not None
     schema, target, held_out = plan.table.schema, selection.target, selection.held_out
     in_units = np.exp if plan.options.log_target else np.asarray
-    given = {
+    roles = {
         schema.target: np.array(schema.classes)[target.y] if schema.classes else in_units(target.y),
         plan.options.weight: target.sample_weight,
     }
-    given[plan.options.exposure] = target.exposure
+    roles[plan.options.exposure] = target.exposure
     if plan.options.group is not None:
-        given[plan.options.group] = np.array(plan.table.group_names)[target.groups]
+        roles[plan.options.group] = np.array(plan.table.group_names)[target.groups]
     columns = {}
     for name, values in (("row", plan.table.positions[held_out.rows]), ("fold", held_out.splits)):
-        while name in given:
+        while name in roles:
             name = f"_{name}"
         columns[name] = values + 1
-    columns |= {name: values for name, values in given.items() if name and values is not None}
+    columns |= {name: values for name, values in roles.items() if name and values is not None}
     for name, prediction in selection.predictions.items():
         prediction = each_class(prediction) if target.n_classes else prediction
-        own = in_units(plan.objective.clip(prediction)).reshape(len(target), -1).T
-        columns |= zip(out_of_fold_headers(name, schema.classes), own, strict=True)
+        outputs = in_units(plan.objective.clip(prediction)).reshape(len(target), -1).T
+        columns |= zip(out_of_fold_headers(name, schema.classes), outputs, strict=True)
     order = np.argsort(held_out.rows)
     destination = Destination(path, out_of_fold_kind(schema.target), plan.options.force)
     escaped = write_table(destination, [{name: values[order] for name, values in columns.items()}])

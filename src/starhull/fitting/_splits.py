@@ -14,7 +14,8 @@ from starhull.tables import Roles, TableRows, count_unusual, find_filled_targets
 
 N_FOLDS = 5
 # More held-out rows than this change the choice too little to pay for more fits.
-_ENOUGH_ROWS, _MAX_ROWS = 5_000, 50_000
+_ENOUGH_ROWS = 5_000
+_MAX_ROWS = 50_000  # The rest of a larger fold is better spent on training.
 _RARE_SHARE = 0.04  # Where fewer targets differ from the usual one, more rows are held out.
 _MAX_ROWS_FOR_RARE = 250_000
 _MIN_ROWS = 500  # However short the time is.

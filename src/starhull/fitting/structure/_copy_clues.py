@@ -5,7 +5,8 @@ import numpy as np
 from starhull.fitting.structure._cells import feature_hashes, first_features, with_features
 from starhull.tables import Feature, TrainingTable, count_distinct, with_targets
 
-_MAX_ROWS, _ROWS_TO_GLANCE_AT = 30_000, 2_000
+_MAX_ROWS = 30_000
+_ROWS_TO_GLANCE_AT = 2_000
 _MIN_COPIES = 10
 _MIN_SHARE_COPIED = 0.02
 _MAX_CHANCE_OF_TWIN = 0.01

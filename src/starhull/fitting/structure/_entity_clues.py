@@ -26,8 +26,10 @@ from starhull.fitting.structure._probe import as_columns
 from starhull.fitting.structure._time_clues import likely_times
 from starhull.tables import ParsedTable, TrainingTable, count_distinct
 
+# The clues come from a sample of about this many cells, within these counts of rows.
 _MAX_CELLS = 1_000_000
-_MIN_ROWS, _MAX_ROWS = 2_000, 30_000
+_MIN_ROWS = 2_000
+_MAX_ROWS = 30_000
 _ROWS_TO_GLANCE_AT = 100_000  # A column with no repeat in so many rows is not read whole.
 _MAX_COLUMNS = 12  # Of those with no telling name, the most that are looked at whole.
 _MIN_PERSONS = 6
@@ -35,7 +37,8 @@ _MIN_ENTITIES = 15  # Fewer values are a plain category, unless they are persons
 _MANY_ENTITIES = 50
 _FEW_ROWS = 20  # For each entity. With so few, the next rows will often be of new ones.
 _MAX_SHARE_OF_ONE = 0.35
-_MIN_PAIRS, _MAX_PAIRS = 10, 400
+_MIN_PAIRS = 10  # Of rows with the same value. Fewer say nothing.
+_MAX_PAIRS = 400
 _MIN_CLUES = 2
 _MAX_SHARE_BLANK = 0.2
 

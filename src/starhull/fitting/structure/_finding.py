@@ -33,7 +33,9 @@ from starhull.tables import (
 )
 
 _MIN_ROWS = 60  # On fewer, no difference could be told from chance.
-_MAX_ENTITIES_MEASURED, _MAX_TIMES_MEASURED = 3, 2
+# Each column that is measured costs some fits of the quick model.
+_MAX_ENTITIES_MEASURED = 3
+_MAX_TIMES_MEASURED = 2
 _MATERIAL_RATIO = 1.08
 _MATERIAL_RATIO_IN_TIME = 1.03  # The portfolio learns more from a date than the probe does.
 _MATERIAL_RATIO_OF_CLASSES = 1.06  # In time too. With weak signal, chance gives up to 1.05.
