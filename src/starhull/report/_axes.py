@@ -20,6 +20,7 @@ GREY = "#8a94a3"
 DARK_GREY = "#586375"
 SHIPPED: dict[str, Any] = {"marker": "*", "ms": 15, "ls": "", "color": ORANGE, "mec": "white"}
 REFERENCE: dict[str, Any] = {"color": GREY, "lw": 1, "ls": "--"}
+THRESHOLD: dict[str, Any] = REFERENCE | {"color": ORANGE}
 # Users' text stays text: a $ in it starts no formula.
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
@@ -60,7 +61,7 @@ def shorten_ticks(axis: Axis) -> None:
     An axis of years, or of other numbers that are small or not round, has them in full.
     """
 
-    def label(value: float, _: int | None) -> str:
+    def label(value: float, _: object) -> str:
         ticks = np.abs(axis.get_majorticklocs())
         if ticks.max(initial=0) >= 1e4 and not (ticks[ticks >= 1e3] % 100).any():
             for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):

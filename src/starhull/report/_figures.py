@@ -18,7 +18,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from starhull.model import Monitoring, RowSample, TableModel
-from starhull.report._axes import BLUE, ORANGE, REFERENCE, finish, legend, shorten_ticks
+from starhull.report._axes import BLUE, ORANGE, REFERENCE, THRESHOLD, finish, legend, shorten_ticks
 from starhull.report._blocks import Figure
 from starhull.report._column_plots import Reasons, draw_importance, draw_term
 from starhull.report._cost_plot import draw_costs
@@ -132,14 +132,14 @@ def _draw_losses(ax: Axes, result: Monitoring, loss: str) -> str:
     _plot_batches(ax, [batch.loss for batch in result.batches], "Each batch")
     ax.axhline(result.expected_loss, **REFERENCE, label="Baseline")
     if result.tolerated_loss is not None:
-        ax.axhline(result.tolerated_loss, **REFERENCE | {"color": ORANGE}, label="Tolerated")
+        ax.axhline(result.tolerated_loss, **THRESHOLD, label="Tolerated")
     _finish_batches(ax, result, capital(loss))
     return "A small batch can lie above the tolerated loss by chance."
 
 
 def _draw_evidence(ax: Axes, result: Monitoring) -> str:
     _plot_batches(ax, [batch.evidence for batch in result.batches], "Evidence")
-    ax.axhline(1 / (1 - result.confidence), **REFERENCE | {"color": ORANGE}, label="Alarm")
+    ax.axhline(1 / (1 - result.confidence), **THRESHOLD, label="Alarm")
     _finish_batches(ax, result, "Evidence that the loss has risen")
     ax.set_yscale("log")
     shorten_ticks(ax.yaxis)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from math import inf
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -76,12 +75,12 @@ def write_page(
         diagnostics = Diagnostics(out_of_fold=source.scored)
         data = ReportData(diagnostics=diagnostics, schema=source.schema, summary=source.summary)
         kind, certificate = "Blend", source.certificate
-        inputs = [*source.files.values(), *source.test_files.values()]
+        inputs: Sequence[str | Path] = [*source.files.values(), *source.test_files.values()]
     else:
         data = read_report_data(source)
         kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
         certificate = data.evaluation.certificate if data.evaluation else None
-        inputs = list(data.model._inputs if data.model else ())
+        inputs = data.model._inputs if data.model else ()
     destination = Destination(path, REPORT, force, inputs)
     schema, summary, evaluation = data.schema, data.summary, data.evaluation
     assert schema is not None
@@ -114,13 +113,6 @@ def write_page(
     _write(destination, kind, schema.target, blocks, None if is_blend else summary.seed)
 
 
-write_blend_report = write_page
-
-
-def write_table_report(a: Any, b: Any, c: Any, d: Any) -> None:
-    write_page(a, b, d, c)
-
-
 def _reading(schema: Schema, notes: Sequence[str], is_blend: bool) -> Section:
     classes = [", ".join(map(str, schema.classes))] if schema.classes else []
     facts = Facts({"Classes": classes, "Notes": notes})
@@ -145,7 +137,7 @@ def write_monitor_report(result: Monitoring, model: TableModel, path: Path, forc
     context = Paragraph(f"· Predicting {model.schema.target}", "aside", "Monitor report")
     opening = [context, *answers.blocks, Paragraph(basis, "aside", "What the tests rest on.")]
     figures = monitor_figures(result, loss_words(model.summary))
-    blocks = [Section("", opening, "opening"), *figures, drift]
+    blocks: list[Block] = [Section("", opening, "opening"), *figures, drift]
     _write(Destination(path, REPORT, force), "Monitor", model.schema.target, blocks)
 
 
