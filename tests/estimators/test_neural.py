@@ -11,7 +11,6 @@ from sklearn.utils import estimator_checks
 
 import starhull
 from starhull import InputError, NeuralClassifier, NeuralRegressor, losses
-from starhull.estimators._neural_rows import MAX_HELD_OUT, hold_out
 
 RNG = np.random.default_rng(0)
 X, X_TEST = RNG.normal(size=(2, 600, 3))
@@ -110,6 +109,18 @@ def test_the_quantile_loss_finds_its_quantile():
     assert np.mean(model.predict(X_TEST) / 1000 - X_TEST[:, 0]) == pytest.approx(1.28, abs=0.25)
 
 
+def test_a_loss_of_the_users_own_trains_in_the_targets_units():
+    class MeanPlusTen(losses.Squared):
+        def value(self, prediction, y):
+            return super().value(prediction, y + 10)
+
+        def gradient(self, prediction, y):
+            return super().gradient(prediction, y + 10)
+
+    model = NeuralRegressor(loss=MeanPlusTen()).fit(X, 50 * Y)
+    assert np.mean(model.predict(X) - 50 * Y) == pytest.approx(10, abs=2)
+
+
 def test_the_poisson_loss_predicts_means():
     counts = np.random.default_rng(1).poisson(200 * np.exp(np.sin(2 * X[:, 0])))
     model = NeuralRegressor(loss="poisson").fit(X, counts)
@@ -130,8 +141,8 @@ def test_weight_zero_is_deletion_and_the_weights_unit_is_free(kind, y):
 def test_weights_shift_the_probabilities():
     rows, y = X[:, :1], NOISE > 0
     weights = np.where(y & (rows[:, 0] > 0), 9.0, 1.0)
-    found = NeuralClassifier().fit(rows, y, weights).predict_proba([[-1], [1]])[:, 1]
-    np.testing.assert_allclose(found, [0.5, 0.9], atol=0.1)
+    chances = NeuralClassifier().fit(rows, y, weights).predict_proba([[-1], [1]])[:, 1]
+    np.testing.assert_allclose(chances, [0.5, 0.9], atol=0.1)
 
 
 def test_noise_gets_about_the_constant():
@@ -151,10 +162,10 @@ def test_tiny_data_and_rare_classes(y):
 
 
 def test_held_out_rows_are_stratified_and_capped():
-    y = np.arange(100_000) % 10 == 0
-    rows, held_out = hold_out(y.astype(int), 0.5, np.random.default_rng(0), are_labels=True)
-    assert (len(held_out), y[held_out].sum()) == (MAX_HELD_OUT, MAX_HELD_OUT // 10)
-    np.testing.assert_array_equal(np.sort(np.r_[rows, held_out]), np.arange(len(y)))
+    y = np.arange(30_000) % 10 == 0
+    model = NeuralClassifier(1, n_restarts=1, batch_size=5000, validation_fraction=0.5, patience=1)
+    held_out = model.fit(np.zeros((len(y), 1)), y).held_out_rows_
+    assert (len(set(held_out)), y[held_out].sum()) == (10_000, 1_000)
 
 
 @every_task

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from starhull import losses
+from starhull.estimators._neural_training import MAX_CHECKPOINTS, Checkpoint, add_checkpoint
+from starhull.graph import chain
 from starhull.solvers._network import Architecture, NetworkObjective, Passes
-from starhull.solvers._network_training import MAX_CHECKPOINTS, Checkpoint, add_checkpoint
 
 
 def with_ones(rows):
@@ -25,7 +26,7 @@ def with_ones(rows):
 def test_backpropagation_matches_finite_differences(hidden, loss, n_scores, n_values):
     rng = np.random.default_rng(0)
     X, y = with_ones(rng.normal(size=(20, 3))), rng.integers(0, n_values, 20)
-    objective = NetworkObjective(loss, y, rng.random(20), rng.normal(size=n_scores), 1.7)
+    objective = NetworkObjective(loss, y, rng.random(20), chain(), rng.normal(size=n_scores), 1.7)
     architecture, rows = Architecture([3, *hidden, n_scores]), np.arange(3, 15)
     parameters = rng.normal(0, 0.5, (2, architecture.size))
     passes = Passes(architecture, parameters, len(rows))
@@ -46,12 +47,12 @@ def test_the_forward_pass_matches_one_network_at_a_time():
     architecture, X = Architecture([3, 5, 4, 2]), rng.normal(size=(7, 3))
     parameters = rng.normal(size=(3, architecture.size))
     outputs = Passes(architecture, parameters, len(X)).forward(with_ones(X))
-    for own, found in zip(parameters, outputs, strict=True):
+    for network, output in zip(parameters, outputs, strict=True):
         signal = X
-        for layer in architecture.layers(own):
+        for layer in architecture.layers(network):
             scores = signal @ layer[:, :-1].T + layer[:, -1]
             signal = scores.clip(0)
-        np.testing.assert_allclose(found.T, scores)
+        np.testing.assert_allclose(output.T, scores)
 
 
 def test_initial_signals_keep_their_size_with_depth():
@@ -66,10 +67,10 @@ def test_initial_signals_keep_their_size_with_depth():
 
 
 def test_checkpoints_stay_few_and_spread_out_and_include_the_best():
-    kept = []
+    points = []
     for step in range(1, 501):
-        add_checkpoint(kept, Checkpoint(step, abs(step - 137), None, None))
-    steps = [checkpoint.step for checkpoint in kept]
+        add_checkpoint(points, Checkpoint(step, abs(step - 137), None, None))
+    steps = [checkpoint.step for checkpoint in points]
     assert len(steps) == MAX_CHECKPOINTS
     assert {1, 137, 500} <= set(steps)
     assert np.diff(steps).max() < 125

@@ -2,37 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from math import sqrt
+from math import ceil, sqrt
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from starhull._runtime import InputError, single_threaded_blas, warn
 from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
-from starhull.estimators._neural_rows import apply_checked, fit_scaling, hold_out
-from starhull.graph import (
-    COLUMN_OF_ONES,
-    Concatenate,
-    Function,
-    Mix,
-    Part,
-    Rescale,
-    chain,
-    probabilities,
-    relu_network,
+from starhull.estimators._neural_training import (
+    Training,
+    apply_checked,
+    fit_scaling,
+    hold_out,
+    train_until_settled,
 )
+from starhull.graph import COLUMN_OF_ONES, Concatenate, Mix, chain
 from starhull.losses import (
     NAMED_LOSSES,
     SCORE_LOSSES,
     Log,
-    Logistic,
     Loss,
-    Softmax,
+    Objective,
     Squared,
     Target,
     has_log_link,
@@ -44,14 +39,7 @@ from starhull.losses import (
     resolve_loss,
 )
 from starhull.mixing import check_options, loss_for_targets, star
-from starhull.solvers import (
-    Architecture,
-    NetworkObjective,
-    Schedule,
-    Training,
-    resolve_optimizer,
-    train,
-)
+from starhull.solvers import NetworkObjective, NetworkSettings, NetworkTrainer, resolve_optimizer
 
 # Inputs, outputs and gradients are all near 1, so one step suits all data.
 _STEPS = {"sgd": 0.1, "momentum": 0.02, "adagrad": 0.05, "rmsprop": 0.004, "adam": 0.01}
@@ -124,77 +112,62 @@ class NeuralModel(BaseEstimator):
             )
         weights = read_weights(sample_weight, n_rows)
         weights = np.ones(n_rows) if weights is None else weights / weights.max()
-        kept = np.flatnonzero(weights)
-        return (X, y, weights, kept) if weights.all() else (X[kept], y[kept], weights[kept], kept)
+        rows = np.flatnonzero(weights)
+        return (X, y, weights, rows) if weights.all() else (X[rows], y[rows], weights[rows], rows)
 
-    def _schedule(self, n_rows: int) -> Schedule:
+    def _settings(self, n_rows: int) -> NetworkSettings:
         if isinstance(self.learning_rate, str):
             widest = max([_WIDTH_OF_STEPS, *self._hidden_widths()])
-            step = _STEPS[self.optimizer] * sqrt(_WIDTH_OF_STEPS / widest)
+            rate = _STEPS[self.optimizer] * sqrt(_WIDTH_OF_STEPS / widest)
         else:
-            step = float(self.learning_rate)
+            rate = float(self.learning_rate)
         size = min(max(n_rows // 8, 16), 128) if self.batch_size == "auto" else self.batch_size
-        return Schedule(
-            optimizer=resolve_optimizer(self.optimizer),
-            step=step,
-            batch_size=min(n_rows, int(size)),
+        return NetworkSettings(
+            hidden=tuple(self._hidden_widths()),
+            optimizer=self.optimizer,
+            learning_rate=rate,
+            batch_size=int(size),
             n_restarts=self.n_restarts,
             penalty=self.penalty,
-            patience=self.patience,
-            max_epochs=self.max_iter,
         )
 
-    def _fit(
-        self,
-        X: Any,
-        objective: NetworkObjective,
-        positions: np.ndarray,
-        link: Part,
-        loss: Loss,
-        classes: np.ndarray | None = None,
-    ) -> None:
-        """Train, and mix under `loss`. `link` turns scores into predictions."""
+    def _fit(self, X: Any, target: Target, objective: Objective, positions: np.ndarray) -> None:
+        """Train, and mix under the objective's loss. `positions` are the rows' in the user's X."""
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        y, n_scores = objective.y, len(objective.offset)
-        rows, held_out = hold_out(y, self.validation_fraction, rng, are_labels=is_classifier(self))
-        architecture = Architecture([X.shape[1], *self._hidden_widths(), n_scores])
-        schedule = self._schedule(len(rows))
-        head = chain(Rescale(np.full(n_scores, objective.scale), objective.offset), link)
+        are_labels = target.classes is not None
+        rows, held_out = hold_out(target.y, self.validation_fraction, rng, are_labels=are_labels)
         with single_threaded_blas(), np.errstate(all="ignore"):
+            scaled = _network_objective(target, objective)
             scaling = fit_scaling(X, rows, rng)
             inputs = apply_checked(Concatenate((scaling, COLUMN_OF_ONES)), X, np.float32)
-            training = train(architecture, inputs, objective, (rows, held_out), schedule, rng)
-            zeros = np.zeros(architecture.size), np.zeros((n_scores, len(held_out)))
-            candidates = {"constant": zeros} | {
-                f"restart {restart}, step {point.step}": (point.parameters, point.outputs)
-                for restart, checkpoints in enumerate(training.checkpoints)
-                for point in checkpoints
-            }
-            predictions = {name: head(outputs.T) for name, (_, outputs) in candidates.items()}
+            trainer = NetworkTrainer(inputs, rows, scaled, self._settings(len(rows)), rng)
+            training = train_until_settled(
+                trainer, inputs[held_out], held_out, self.patience, self.max_iter
+            )
+            checkpoints, validation = training.checkpoints, target.take(held_out)
+            predictions = {name: scaled.head(c.outputs.T) for name, c in checkpoints.items()}
         mixture = star(
-            {name: p[:, 0] if classes is None else p for name, p in predictions.items()},
-            y[held_out] if classes is None else classes[y[held_out]],
-            loss,
-            objective.weights[held_out],
+            {name: p if are_labels else p[:, 0] for name, p in predictions.items()},
+            validation.labels,
+            objective.loss,
+            validation.weights,
             self.max_models,
-            classes,
+            target.classes,
             n_jobs=1,
         )
         # The same rows stopped the training and picked the checkpoints.
         self.mixture_ = replace(mixture, chosen_on="adapted")
-        members = tuple(
-            chain(relu_network(architecture.layers(candidates[name][0])), head)
-            for name in self.mixture_.members
-        )
-        self._part = chain(scaling, Mix(members, self.mixture_.weights))
-        self.n_iter_, self.held_out_rows_ = training.n_epochs, positions[held_out]
-        self._warn_if_unsound(training, schedule)
+        members = tuple(trainer.graph(checkpoints[name].parameters) for name in mixture.members)
+        self._part = chain(scaling, Mix(members, mixture.weights))
+        self.n_iter_ = ceil(trainer.n_steps / trainer.steps_per_epoch)
+        self.held_out_rows_ = positions[held_out]
+        self._warn_if_unsound(training, trainer.settings.learning_rate)
 
-    def _warn_if_unsound(self, training: Training, schedule: Schedule) -> None:
+    def _warn_if_unsound(self, training: Training, learning_rate: float) -> None:
         if training.n_diverged:
             fault = (
                 f"diverged in {training.n_diverged} of {self.n_restarts} restarts, whose later "
-                f"checkpoints were left out. Set learning_rate under {schedule.step:.3g}."
+                f"checkpoints were left out. Set learning_rate under {learning_rate:.3g}."
             )
         elif training.was_improving:
             fault = f"reached max_iter={self.max_iter} before its held-out loss settled. Raise it."
@@ -267,12 +240,7 @@ class NeuralClassifier(ClassifierMixin, NeuralModel):
         """Fit to dense or sparse `X`. A row of weight 0 counts as absent."""
         X, y, weights, positions = self._read(X, y, sample_weight)
         classes, labels, _ = read_labels(y, None, None)
-        scores = np.log(np.bincount(labels, weights))
-        if len(classes) == 2:
-            objective = NetworkObjective(Logistic(), labels, weights, np.diff(scores), 1.0)
-        else:
-            objective = NetworkObjective(Softmax(), labels, weights, scores - scores.max(), 1.0)
-        self._fit(X, objective, positions, probabilities(len(objective.offset)), Log(), classes)
+        self._fit(X, Target(labels, classes, weights), objective_of(Log(), len(classes)), positions)
         self.classes_ = classes
         return self
 
@@ -321,46 +289,47 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse `X`. A row of weight 0 counts as absent."""
-        loss = self._resolve_loss()
+        objective = self._objective()
         X, y, weights, positions = self._read(X, y, sample_weight)
-        y = read_values(y, loss, None)
+        y = read_values(y, objective.loss, None)
         if self.loss == "huber":
-            loss = loss_for_targets(self.loss, y, weights)
-        with np.errstate(all="ignore"):
-            objective = self._objective(loss, y, weights)
-        link = Function("exp") if has_log_link(self.loss) else chain()
-        self._fit(X, objective, positions, link, loss)
+            objective = objective_of(loss_for_targets(self.loss, y, weights), 0)
+        if objective.link == "log" and not y.any():
+            raise InputError("y is 0 in every row, so it has no logarithm: check the target.")
+        self._fit(X, Target(y, None, weights), objective, positions)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The weighted average of the members' predictions."""
         return self._predict(X)[:, 0]
 
-    def _resolve_loss(self) -> Loss:
-        """The loss of predictions, which mixes the checkpoints."""
+    def _objective(self) -> Objective:
         named = {name: NAMED_LOSSES[name] for name in loss_names("means") if name in SCORE_LOSSES}
         loss = resolve_loss(self.loss, named)
         if has_log_link(self.loss):
-            return loss._objective(0).loss
+            return loss._objective(0)  # Its `loss` takes means, even if the user's takes scores.
         if (loss.task, loss.takes, loss.domain) != ("regression", "means", (-np.inf, np.inf)):
             raise InputError(
                 f"NeuralRegressor needs a regression loss that takes any real prediction, and "
                 f"{loss_name(loss)} is not one. Use one of {', '.join(named)}."
             )
-        return loss
+        return objective_of(loss, 0)
 
-    def _objective(self, loss: Loss, y: np.ndarray, weights: np.ndarray) -> NetworkObjective:
-        mean = np.average(y, weights=weights)
-        if has_log_link(self.loss):
-            if mean == 0:
-                raise InputError("y is 0 in every row, so it has no logarithm: check the target.")
-            return NetworkObjective(loss._objective(0).score_loss, y, weights, np.log([mean]), 1.0)
-        if np.ptp(y) == 0:
-            return NetworkObjective(loss, y, weights, y[:1], 0.0)
-        if isinstance(loss, Squared):
-            center, scale = mean, np.sqrt(np.average((y - mean) ** 2, weights=weights))
-        else:
-            center = float(Target(y, None, weights).best_constant(objective_of(loss, 0)))
-            # Robust losses meet outliers, which must not set the scale.
-            scale = np.ptp(np.quantile(y, [0.1, 0.9])) / 2.56 or np.mean(abs(y - center))
-        return NetworkObjective(loss, y, weights, np.array([center]), scale)
+
+def _network_objective(target: Target, objective: Objective) -> NetworkObjective:
+    """Without a link, the loss is trained as it is: `standardize` would round its kinks."""
+    y, weights, loss = target.y, target.weights, objective.loss
+    if objective.link in ("log", "logit"):
+        y, objective, inverse_link = objective.standardize(y, weights)
+        offset = objective.initial_scores(y, weights)
+        return NetworkObjective(objective.score_loss, y, weights, inverse_link, offset)
+    if np.ptp(y) == 0:
+        center, scale = y[0], 0.0
+    elif isinstance(loss, Squared):
+        center = np.average(y, weights=weights)
+        scale = np.sqrt(np.average((y - center) ** 2, weights=weights))
+    else:
+        center = float(target.best_constant(objective))
+        # Robust losses meet outliers, which must not set the scale.
+        scale = np.ptp(np.quantile(y, [0.1, 0.9])) / 2.56 or np.mean(abs(y - center))
+    return NetworkObjective(loss, y, weights, chain(), np.array([center]), scale)

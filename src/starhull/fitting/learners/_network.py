@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from math import sqrt
 
 import numpy as np
@@ -16,32 +15,15 @@ from starhull.fitting.learners._base import (
     stage_counts,
 )
 from starhull.fitting.learners._column_stats import column_stats, encoder
-from starhull.graph import (
-    COLUMN_OF_ONES,
-    Concatenate,
-    Mix,
-    Part,
-    Rescale,
-    apply_part,
-    chain,
-    relu_network,
-)
-from starhull.solvers import (
-    Architecture,
-    NetworkObjective,
-    NetworkTrainer,
-    Passes,
-    Schedule,
-    draw_batches,
-    resolve_optimizer,
-)
+from starhull.graph import COLUMN_OF_ONES, Concatenate, Mix, Part, apply_part, chain
+from starhull.solvers import NetworkObjective, NetworkSettings, NetworkTrainer
 from starhull.tables import FeatureColumns
 
-_MAX_CELLS = 60_000_000
+_MAX_CELLS = 60_000_000  # Of the encoded training rows, which are held as one matrix.
 _ROWS_FOR_CENTRING = 50_000
 _MAX_COLUMNS = 500
 _MAX_PIECES = 400  # Of all columns together.
-_ROWS_PER_BLOCK = 2000
+_LEARNING_RATE = 0.07  # It is divided by the root of the widest layer's width.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +37,6 @@ class Network(GraphLearner):
     n_networks: int = 4
     n_pieces: int = 0
     penalty: float = 1.0
-    learning_rate: float = 0.07  # It is divided by the root of the widest layer's width.
 
     def first_stage_seconds(self, size: TableSize) -> float:
         width = size.n_one_hot + min(self.n_pieces * size.n_columns, _MAX_PIECES)
@@ -63,43 +44,32 @@ class Network(GraphLearner):
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
         encode = self._encoder(train)
-        width = encode.output_width(train.X.shape[1])
-        train = train.subsample(_MAX_CELLS // width)
-        n_rows, offset = len(train), train.initial_scores()
-        architecture = Architecture([width, *self.hidden, train.n_scores])
-        schedule = Schedule(
-            optimizer=resolve_optimizer("adam"),
-            step=self.learning_rate / sqrt(max(self.hidden)),
-            batch_size=min(n_rows, int(np.clip(2.5 * sqrt(n_rows), 16, 512))),
+        train = train.subsample(_MAX_CELLS // encode.output_width(train.X.shape[1]))
+        settings = NetworkSettings(
+            hidden=self.hidden,
+            optimizer="adam",
+            learning_rate=_LEARNING_RATE / sqrt(max(self.hidden)),
+            batch_size=int(np.clip(2.5 * sqrt(len(train)), 16, 512)),
             n_restarts=self.n_networks,
             penalty=self.penalty,
-            patience=self.patience,
-            max_epochs=self.max_steps,
         )
-        loss = train.objective.score_loss
-        objective = NetworkObjective(loss, train.y, train.weights, offset, 1.0)
+        loss, offset = train.objective.score_loss, train.initial_scores()
+        objective = NetworkObjective(loss, train.y, train.weights, train.inverse_link, offset)
         with_ones = Concatenate((encode, COLUMN_OF_ONES))
-        inputs, validation_inputs = (
-            apply_part(with_ones, X, dtype=np.float32) for X in (train.X, validation)
-        )
-        trainer = NetworkTrainer(architecture, inputs, objective, n_rows, schedule, train.rng)
-        head = chain(Rescale(np.ones(len(offset)), offset), train.inverse_link)
-
-        def predict(rows: np.ndarray) -> np.ndarray:
-            outputs = Passes(architecture, trainer.average, len(rows)).forward(rows)
-            return np.mean([head(own.T.astype(np.float64)) for own in outputs], axis=0)
+        inputs, held_out = (apply_part(with_ones, X, np.float32) for X in (train.X, validation))
+        trainer = NetworkTrainer(inputs, np.arange(len(train)), objective, settings, train.rng)
 
         def build(parameters: np.ndarray) -> Part:
-            members = [chain(relu_network(architecture.layers(own)), head) for own in parameters]
-            return chain(encode, Mix(tuple(members), np.full(len(members), 1 / len(members))))
+            networks = tuple(map(trainer.graph, parameters))
+            return chain(encode, Mix(networks, np.full(len(networks), 1 / len(networks))))
 
-        batches = draw_batches(np.arange(n_rows), schedule, train.rng.permutation)
-        blocks = np.array_split(validation_inputs, 1 + len(validation_inputs) // _ROWS_PER_BLOCK)
         for n_steps in stage_counts(30, self.max_steps, 1.3):
-            for rows in islice(batches, n_steps - trainer.count):
+            while trainer.n_steps < n_steps:
                 raise_if_late()
-                trainer.step(rows)
-            yield np.vstack(list(map(predict, blocks))), partial(build, trainer.average.copy())
+                trainer.step()
+            outputs = trainer.outputs(held_out).mT
+            total = sum(objective.head(output.astype(np.float64)) for output in outputs)
+            yield np.divide(total, len(outputs)), partial(build, trainer.average.copy())
 
     def _encoder(self, train: TrainingSet) -> Part:
         columns = column_stats(train, _MAX_COLUMNS)
