@@ -87,11 +87,11 @@ def fit(folder, shape, limit):
     start = time.perf_counter()
     peak = peak_memory(command, result)
     seconds = time.perf_counter() - start
-    found = json.loads(result.read_text())
-    n_finished = sum(line["loss"] is not None for line in found["leaderboard"])
+    summary = json.loads(result.read_text())
+    n_finished = sum(line["loss"] is not None for line in summary["leaderboard"])
     return (
         f"{shape}, limit {limit}: {seconds:.1f} s, {peak / 1e9:.2f} GB, {n_finished} finished, "
-        f"loss {found['honest_loss']:.4f} from {' + '.join(found['members'])}"
+        f"loss {summary['honest_loss']:.4f} from {' + '.join(summary['members'])}"
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from starhull.fitting.learners._cross_fitting import inner_folds
 from starhull.fitting.learners._crosses import Crosses, choose_crosses
-from starhull.fitting.learners._encoded import Encoded, Examples
+from starhull.fitting.learners._encoded import Encoded, EncoderInput
 from starhull.fitting.learners._leafwise import LeafwiseBoosting
 from starhull.fitting.learners._sparse_linear import SparseLinear, SparseScores
 from starhull.fitting.learners._target_statistics import N_FOLDS, TargetStatistics, smoothing
@@ -24,25 +24,25 @@ ENCODERS = (Crosses(), SparseScores(), TargetStatistics(10, 32))
 
 
 def roles(kind, n_rows, rng):
-    given = {
+    columns = {
         "groups": rng.integers(n_rows // 10, size=n_rows),
         "time": rng.integers(50, size=n_rows),
     }
-    return {name: values for name, values in given.items() if name in kind}
+    return {name: values for name, values in columns.items() if name in kind}
 
 
 @pytest.mark.parametrize("kind", ["", "groups", "time", "groups and time"])
 def test_a_row_learns_only_from_rows_that_a_new_one_could(kind):
     target = Target(np.zeros(600), **roles(kind, 600, np.random.default_rng(0)))
     folds, n_served = inner_folds(target, N_FOLDS), 0
-    for sources, own in map(folds.rows, range(len(folds.may_use))):
-        assert not np.isin(own, sources).any()
-        if len(sources) and len(own):
-            n_served += len(own)
+    for sources, rows in map(folds.rows, range(len(folds.may_use))):
+        assert not np.isin(rows, sources).any()
+        if len(sources) and len(rows):
+            n_served += len(rows)
             if target.groups is not None:
-                assert not np.isin(target.groups[own], target.groups[sources]).any()
+                assert not np.isin(target.groups[rows], target.groups[sources]).any()
             if target.time is not None:
-                assert target.time[sources].max() < target.time[own].min()
+                assert target.time[sources].max() < target.time[rows].min()
     assert n_served > 400
 
 
@@ -52,7 +52,7 @@ def test_target_statistics_are_the_smoothed_means_of_other_rows(kind):
     codes = np.where(rng.random(400) < 0.1, np.nan, rng.integers(20, size=400))
     y, weights = np.nan_to_num(codes) + 5 * rng.normal(size=400), rng.uniform(0.5, 2, 400)
     data = dataset(codes[:, None], y, [21], sample_weight=weights, **roles(kind, 400, rng))
-    train = Examples(data, SQUARED, 1)
+    train = EncoderInput(data, SQUARED, 1)
     [(part, fitted, _)] = TargetStatistics(2).fit(train)
 
     rows = pd.DataFrame({"sum": train.weights * train.targets[:, 0], "count": train.weights})
@@ -86,7 +86,8 @@ def test_crosses_are_made_only_of_the_columns_that_act_together():
         np.nan_to_num(X[:, 1], nan=12).astype(int), X[:, 3].astype(int)
     ]
     plain, crossed = (
-        Examples(dataset(X, y, [0, 0, 12, 12, 0]), SQUARED, 1) for y in (additive, additive + joint)
+        EncoderInput(dataset(X, y, [0, 0, 12, 12, 0]), SQUARED, 1)
+        for y in (additive, additive + joint)
     )
     assert (choose_crosses(plain), choose_crosses(crossed)) == ([], [(1, 3)])
     [(part, fitted, n_categories)] = Crosses().fit(crossed)
@@ -99,7 +100,7 @@ def test_a_cross_knows_no_lone_combination_and_a_coarser_one_makes_up_for_it():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers(8, size=3000), rng.integers(200, size=3000)]) + 0.0
     y = rng.normal(size=(8, 50))[X[:, 0].astype(int), X[:, 1].astype(int) // 4]
-    exact, coarse = Crosses().fit(Examples(dataset(X, y, [8, 0]), SQUARED, 1))
+    exact, coarse = Crosses().fit(EncoderInput(dataset(X, y, [8, 0]), SQUARED, 1))
     for (part, fitted, _), step in ((exact, 1), (coarse, 4)):
         np.testing.assert_array_equal(apply_part(part, X), fitted)
         is_alone = ~pd.DataFrame(X // [1, step]).duplicated(keep=False)
@@ -114,9 +115,9 @@ def test_a_cross_knows_no_lone_combination_and_a_coarser_one_makes_up_for_it():
 def test_random_ids_gain_nothing_and_cost_little(learner, kind):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(size=6000), rng.integers(1500, size=(6000, 2))])
-    y, given = X[:, 0] + rng.normal(size=6000), roles(kind, 6000, rng)
+    y, columns = X[:, 0] + rng.normal(size=6000), roles(kind, 6000, rng)
     train, test, losses = np.arange(3000), np.arange(3000, 6000), []
-    for data in (dataset(X[:, :1], y, **given), dataset(X, y, [0, 1500, 1500], **given)):
+    for data in (dataset(X[:, :1], y, **columns), dataset(X, y, [0, 1500, 1500], **columns)):
         fit = fit_learner(learner, data, Squared(), train, test)
         losses.append(np.mean((fit.prediction - y[test]) ** 2))
     assert losses[1] / losses[0] == pytest.approx(1.005, abs=0.015)
@@ -126,8 +127,8 @@ def test_an_id_that_is_a_group_tells_a_training_row_nothing():
     """Its other rows would give the target away, which no row of a new group can count on."""
     groups = np.repeat(np.arange(300), 5)
     y = np.random.default_rng(0).normal(size=300)[groups]
-    for given, is_told in (({}, True), ({"groups": groups}, False)):
-        train = Examples(dataset(1.0 * groups[:, None], y, [300], **given), SQUARED, 1)
+    for columns, is_told in (({}, True), ({"groups": groups}, False)):
+        train = EncoderInput(dataset(1.0 * groups[:, None], y, [300], **columns), SQUARED, 1)
         for encoder in (TargetStatistics(), SparseScores()):
             [(_, fitted, _)] = encoder.fit(train)
             assert (np.mean(fitted[:, 0] * train.targets[:, 0]) > 0.05) == is_told
@@ -139,13 +140,13 @@ def test_an_id_that_is_a_group_tells_a_training_row_nothing():
 )
 def test_the_graph_predicts_what_was_validated(learner, n_classes):
     rng = np.random.default_rng(0)
-    texts = [" ".join(rng.choice(list("abcdefgh"), 3)) + f" w{at % 40}" for at in range(500)]
+    texts = [" ".join(rng.choice(list("abcdefgh"), 3)) + f" w{index % 40}" for index in range(500)]
     X = np.column_stack([rng.normal(size=1500), rng.integers([6, 6, 400, 500], size=(1500, 4))])
     y = (
         X[:, 0]
         + 2 * (X[:, 1] == X[:, 2])
         + X[:, 3] % 2
-        + [2 * ("a" in texts[int(at)]) for at in X[:, 4]]
+        + [2 * ("a" in texts[int(index)]) for index in X[:, 4]]
     )
     X[rng.random(X.shape) < 0.05] = np.nan
     y = np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes)) if n_classes else y

@@ -55,12 +55,12 @@ def test_a_long_table_goes_in_by_batches(loss, n_classes, monkeypatch):
 
 
 def test_threads_do_not_change_the_trees():
-    found = []
+    predictions = []
     for n_threads in (1, 3):
         data, objective = table(0), objective_of(Squared(), 0)
         *_, last = TREES.stages(data.take(TRAIN), data.take(TEST), objective, n_threads)
-        found.append(last.prediction)
-    np.testing.assert_array_equal(*found)
+        predictions.append(last.prediction)
+    np.testing.assert_array_equal(*predictions)
 
 
 def test_a_short_time_raises_the_learning_rate_before_it_drops_rows():

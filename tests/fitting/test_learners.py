@@ -77,8 +77,8 @@ FIRST, LAST = np.arange(300), np.arange(300, 400)
 @pytest.mark.parametrize(("name", "task"), CASES)
 def test_it_learns_and_a_refit_repeats_the_validated_stage(name, task):
     X, y = table(task)
-    found = fit(name, task, X, y, train=FIRST, validation=LAST)
-    stages = found.stage_predictions or [found.prediction]
+    validated = fit(name, task, X, y, train=FIRST, validation=LAST)
+    stages = validated.stage_predictions or [validated.prediction]
     objective, truth = (
         objective_of(TASKS[task][1], TASKS[task][0]),
         make(task, X, y).target.take(LAST),
@@ -100,8 +100,8 @@ def test_it_minimises_the_loss_asked_for_and_not_the_squared_error(name, loss):
     X, y = np.arange(2000.0)[:, None] % 2, rng.exponential(size=2000)
     data = dataset(X, y)
     best = data.target.best_constant(objective_of(loss, 0))
-    found = fit_learner(LEARNERS[name], data, loss, last_stage=8).model.predict(X).mean()
-    assert abs(found - best) < 0.3 * abs(y.mean() - best)
+    output = fit_learner(LEARNERS[name], data, loss, last_stage=8).model.predict(X).mean()
+    assert abs(output - best) < 0.3 * abs(y.mean() - best)
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -128,14 +128,14 @@ def test_weights_decide_between_conflicting_rows(name):
 
 
 def test_a_fit_that_is_out_of_time_keeps_its_first_stage():
-    found = fit("boosting", "two", *table("two"), validation=LAST, budget=TimeBudget(0.0))
-    assert (len(found.stage_predictions), found.was_cut_short) == (1, True)
+    late = fit("boosting", "two", *table("two"), validation=LAST, budget=TimeBudget(0.0))
+    assert (len(late.stage_predictions), late.was_cut_short) == (1, True)
 
 
 def test_early_stages_are_forgotten_when_they_are_large(monkeypatch):
     monkeypatch.setattr("starhull.fitting.selection._fitting._MAX_STAGE_VALUES", 1)
-    kept = fit("boosting", "two", *table("two"), validation=LAST).stage_predictions
-    assert len({id(stage) for stage in kept}) == 5 < len(kept)
+    stages = fit("boosting", "two", *table("two"), validation=LAST).stage_predictions
+    assert len({id(stage) for stage in stages}) == 5 < len(stages)
 
 
 def test_a_long_table_is_sampled_without_losing_a_rare_class(monkeypatch):
@@ -175,9 +175,9 @@ def test_the_manuals_new_learner(task):
     names = {**vars(_base), **vars(_building)}
     exec(EXAMPLES[2], names)
     data = make(task, *table(task))
-    found = fit_learner(names["Constant"](), data, TASKS[task][1]).model.predict(data.matrix())
+    output = fit_learner(names["Constant"](), data, TASKS[task][1]).model.predict(data.matrix())
     expected = data.target.best_constant(objective_of(TASKS[task][1], TASKS[task][0]))
-    np.testing.assert_allclose(found[0], expected, 1e-6)
+    np.testing.assert_allclose(output[0], expected, 1e-6)
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -213,9 +213,9 @@ def test_standardising_all_numbers_at_once_matches_a_basis_for_each():
     columns, new = dataset(X, X[:, 0]).columns, np.vstack([X, 5 * X, -X])
     bases = [stats.linear_basis() for stats in _column_stats.stats_of(columns, np.arange(5))]
     expected = apply_part(_column_stats.encoder(bases), new)[:, [0, 1, 2, 3, 5, 4, 6]]
-    found = apply_part(_column_stats.standardized_numbers(columns, np.arange(5)), new)
+    output = apply_part(_column_stats.standardized_numbers(columns, np.arange(5)), new)
     expected[:, 3] = 0  # An empty column may give any constant.
-    np.testing.assert_allclose(found, expected, atol=1e-9)
+    np.testing.assert_allclose(output, expected, atol=1e-9)
 
 
 def test_screening_matches_an_analysis_of_variance():
@@ -228,8 +228,8 @@ def test_screening_matches_an_analysis_of_variance():
     for position, column in enumerate(X.T):
         edges = np.sort(column)[[50, 100, 150]] if position < 3 else np.arange(4)
         groups = np.where(np.isnan(column), -1, np.searchsorted(edges, column))
-        own = [train.y[groups == group] for group in np.unique(groups)]
-        expected.append(sum(len(y) * y.mean() ** 2 - 1 for y in own))
+        by_group = [train.y[groups == group] for group in np.unique(groups)]
+        expected.append(sum(len(y) * y.mean() ** 2 - 1 for y in by_group))
     np.testing.assert_allclose(_screening._strengths(train), expected)
 
 

@@ -1,58 +1,48 @@
 """The candidates of a table's fit: the portfolio, the user's estimators, or both."""
 
-from collections.abc import Mapping
-
 from starhull._runtime import warn
 from starhull.fitting._families import family_candidates
 from starhull.fitting._plan import FitPlan
-from starhull.fitting._portfolio import default_portfolio
+from starhull.fitting._portfolio import default_portfolio, without_missing_libraries
+from starhull.fitting._sizing import seconds_for_fallback
 from starhull.fitting.learners._base import Learner
 from starhull.fitting.learners._encoded import Encoded
 from starhull.fitting.learners._estimator import EstimatorLearner, check_candidates, with_weights
 from starhull.fitting.learners._exposure import PerExposure
-from starhull.fitting.learners._libraries import unavailable
 from starhull.fitting.selection._race import Candidate
 from starhull.fitting.structure._trials import estimate_seconds, why_unsavable
 from starhull.model import Status
 
-_SHARE_FOR_FALLBACK = 0.05
-_ESTIMATE_RATIO = 1.5  # Estimates of the linear model tend to be high by more than this.
-
 
 def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
     """In a race the user's estimators run early, while most of the time is still left."""
-    data, sizing, portfolio = plan.table.data, plan.sizing, {}
-    rates = data.target.as_rates(plan.objective.loss)
-    if plan.options.family is not None:
-        portfolio = family_candidates(plan.options.family, plan, plan.options.random_state)
-    elif plan.options.estimators is None:
-        portfolio = default_portfolio(rates, plan.objective, plan.options.random_state, sizing)
-        portfolio = _without_missing_libraries(portfolio)
-    kind = "classifier" if data.target.n_classes else "regressor"
-    own = (
-        {}
-        if plan.options.estimators is None
-        else check_candidates(plan.options.estimators, kind, ())
+    options, sizing, target = plan.options, plan.sizing, plan.table.data.target
+    rates, portfolio = target.as_rates(plan.objective.loss), {}
+    if options.family is not None:
+        portfolio = family_candidates(options.family, plan, options.random_state)
+    elif options.estimators is None:
+        portfolio = default_portfolio(rates, plan.objective, options.random_state, sizing)
+        portfolio = without_missing_libraries(portfolio)
+    candidates = {}
+    if first := next(iter(portfolio), None):
+        has_primary = any(candidate.is_primary for candidate in portfolio.values())
+        seconds = seconds_for_fallback(plan.deadline.seconds_left, len(plan.splits), has_primary)
+        fallback = portfolio[first].learner.within(seconds, sizing.size)
+        candidates[first] = Candidate(fallback, is_baseline=True)
+    kind = "classifier" if target.n_classes else "regressor"
+    estimators = (
+        {} if options.estimators is None else check_candidates(options.estimators, kind, ())
     )
-    if plan.options.extra_estimators:
-        own |= check_candidates(plan.options.extra_estimators, kind, [*portfolio, *own])
-    learners: Mapping[str, Learner] = with_weights(
-        own, rates.sample_weight, {}, has_rivals=bool(portfolio), keep_rows=plan.options.keep_rows
+    if options.extra_estimators:
+        estimators |= check_candidates(options.extra_estimators, kind, [*portfolio, *estimators])
+    learners = with_weights(
+        estimators, rates.sample_weight, {}, has_rivals=bool(portfolio), keep_rows=options.keep_rows
     )
-    if sizing.size.needs_encoding:
-        learners = {name: Encoded(one, sizing.encoders.present) for name, one in learners.items()}
-    given = {name: Candidate(learner, is_baseline=True) for name, learner in learners.items()}
-    # The first candidate is never interrupted, so it must be small enough for the time limit.
-    seconds = _ESTIMATE_RATIO * plan.deadline.seconds_left / (len(plan.splits) + 1)
-    if any(candidate.is_favourite for candidate in portfolio.values()):
-        seconds *= _SHARE_FOR_FALLBACK
-    first = {
-        name: Candidate(portfolio[name].learner.within(seconds, sizing.size), is_baseline=True)
-        for name in list(portfolio)[:1]
-    }
-    rest = {name: candidate for name, candidate in portfolio.items() if name not in first}
-    candidates = first | given | rest
-    if data.target.exposure is not None:
+    for name, learner in learners.items():
+        encoded = Encoded(learner, sizing.encoders.present) if sizing.size.needs_encoding else None
+        candidates[name] = Candidate(encoded or learner, is_baseline=True)
+    candidates |= {name: candidate for name, candidate in portfolio.items() if name != first}
+    if target.exposure is not None:
         floor = plan.objective.with_floor(rates.y).floor
         candidates = {
             name: candidate._replace(learner=PerExposure(candidate.learner, floor))
@@ -85,14 +75,3 @@ def try_estimators(candidates: dict[str, Candidate], plan: FitPlan) -> dict[str,
             seconds = estimate_seconds(learner, train, plan.objective, deadline.seconds_left)
             timed[name] = candidate._replace(measured_seconds=seconds)
     return candidates | timed
-
-
-def _without_missing_libraries(portfolio: dict[str, Candidate]) -> dict[str, Candidate]:
-    """The refinements of a learner that cannot run here become initial candidates."""
-    kinds = unavailable(candidate.learner.innermost for candidate in portfolio.values())
-    lost = {name for name, c in portfolio.items() if isinstance(c.learner.innermost, kinds)}
-    return {
-        name: candidate._replace(parents=()) if lost & {*candidate.parents} else candidate
-        for name, candidate in portfolio.items()
-        if name not in lost
-    }

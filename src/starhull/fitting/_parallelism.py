@@ -14,9 +14,10 @@ from starhull._runtime import Deadline, count_threads
 from starhull.fitting.selection._runner import dask_backend
 
 # Under this many cells or seconds, starting the workers takes longer than they save.
-_CELLS_WORTH_WORKERS, _SECONDS_WORTH_WORKERS = 1_000, 8.0
-# A process has its own bins and encodings, and a thread still its own scores and feature matrices.
-_MAX_CELLS_IN_WORKERS, _MAX_CELLS_IN_THREADS = 80_000_000, 160_000_000
+_CELLS_WORTH_WORKERS = 1_000
+_SECONDS_WORTH_WORKERS = 8.0
+_MAX_CELLS_IN_WORKERS = 80_000_000  # Over all workers, since each has its own bins and encodings.
+_MAX_CELLS_IN_THREADS = 160_000_000  # Threads share those, but not their scores and matrices.
 # From here the work is in long calls that release the GIL, and threads share bins and encodings.
 ROWS_FOR_THREADS = 50_000
 

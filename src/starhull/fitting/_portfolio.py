@@ -5,12 +5,14 @@ from itertools import takewhile
 
 import numpy as np
 
+from starhull._runtime import warn
 from starhull.fitting._sizing import Encoders, Sizing
-from starhull.fitting.learners._base import Learner
+from starhull.fitting.learners._base import GraphLearner
 from starhull.fitting.learners._boosting import Boosting
-from starhull.fitting.learners._encoded import Encoded, PlainColumns
+from starhull.fitting.learners._encoded import Encoded, Encoder, PlainColumns
 from starhull.fitting.learners._forest import ExtraTrees
 from starhull.fitting.learners._kernel import Kernel
+from starhull.fitting.learners._leafwise import LeafwiseBoosting
 from starhull.fitting.learners._linear import Additive, Linear
 from starhull.fitting.learners._network import Network
 from starhull.fitting.learners._sparse_linear import SparseLinear
@@ -20,13 +22,17 @@ from starhull.fitting.selection._race import Candidate
 from starhull.losses import Objective, Squared, Target
 
 _MIN_COLUMNS_TO_SCREEN = 50
-# From this many rows, or cells, leaf-wise boosting is the likeliest to win in the time.
-_LONG_TABLE, _LARGE_TABLE = 10_000, 2_000_000
+# From this many rows, or this many cells, leaf-wise boosting is the likeliest to win in the time.
+_LONG_TABLE = 10_000
+_LARGE_TABLE = 2_000_000
 # From this many rows, these see only a sample or lag behind, and so wait as refinements.
 _VERY_LONG_TABLE = 50_000
 _SAMPLING = ("boosting", "spline", "kernel", "kernel_log", "extra_trees", "star_glm")
-# Each learner, and its parents if it is a refinement. A parent's earlier children go first.
-_Plan = dict[str, tuple[Learner, str]]
+# These need OpenMP, which some systems lack. treelite turns other libraries' trees into parts.
+_LIBRARIES = {"lightgbm": (LeafwiseBoosting,), "treelite": (LeafwiseBoosting, ExtraTrees)}
+# Each learner, its parents if it is a refinement, and its encoders. A parent's earlier children go
+# first.
+_Plan = dict[str, tuple[GraphLearner, str, tuple[Encoder, ...]]]
 
 
 def default_portfolio(
@@ -34,39 +40,61 @@ def default_portfolio(
 ) -> dict[str, Candidate]:
     """By name, in the order to try them. The first is quick on any table."""
     size, encoders = sizing.size, sizing.encoders.present
-    plan = _dense_learners(target, objective, size.n_columns)
-    first, *_ = plan
+    dense = _dense_learners(target, objective, size.n_columns)
+    first, *_ = dense
+    plan: _Plan = {name: (*dense[name], encoders if size.needs_encoding else ()) for name in dense}
     if size.needs_encoding:
-        plan = {
-            name: (Encoded(learner, (PlainColumns(),) if name == first else encoders), parents)
-            for name, (learner, parents) in plan.items()
-        }
+        plan[first] = (*dense[first], (PlainColumns(),))
     else:
         for name in ("network", "boosting_deep"):
-            plan[f"{name}_encoded"] = (Encoded(plan[name][0], encoders), "lightgbm")
+            plan[f"{name}_encoded"] = (dense[name][0], "lightgbm", encoders)
     leafwise = _leafwise_learners(sizing, has_log_links="kernel_log" in plan)
     plan |= leafwise | _sparse_learners(sizing)
 
     n_cells = size.n_rows * min(size.n_columns, size.n_rows)
-    has_favourite = size.needs_encoding or size.n_rows >= _LONG_TABLE or n_cells >= _LARGE_TABLE
-    order = [first] if has_favourite else list(takewhile(lambda name: name != "kernel", plan))
+    has_primary = size.needs_encoding or size.n_rows >= _LONG_TABLE or n_cells >= _LARGE_TABLE
+    order = [first] if has_primary else list(takewhile(lambda name: name != "kernel", plan))
     order += [*leafwise, "sparse_linear"]
-    if size.n_rows >= _VERY_LONG_TABLE:
+    if is_very_long := size.n_rows >= _VERY_LONG_TABLE:
         order += ["network", "boosting_deep"]
-        plan |= {name: (plan[name][0], "lightgbm linear") for name in _SAMPLING if name in plan}
-    return {
-        name: Candidate(
-            plan[name][0].seeded(seed),
-            tuple(plan[name][1].split()),
-            is_favourite=has_favourite and name == "lightgbm",
+
+    def candidate(name: str) -> Candidate:
+        learner, parents, encoders = plan[name]
+        learner = replace(learner, random_state=seed)
+        return Candidate(
+            Encoded(learner, encoders) if encoders else learner,
+            tuple(("lightgbm linear" if is_very_long and name in _SAMPLING else parents).split()),
+            is_primary=has_primary and name == "lightgbm",
         )
-        for name in (*order, *plan)
-        if name in plan
+
+    return {name: candidate(name) for name in (*order, *plan) if name in plan}
+
+
+def without_missing_libraries(portfolio: dict[str, Candidate]) -> dict[str, Candidate]:
+    """The refinements of a learner that cannot run here become initial candidates."""
+    missing, lost = [], set[str]()
+    for library, kinds in _LIBRARIES.items():
+        if users := {n for n, c in portfolio.items() if isinstance(c.learner.innermost, kinds)}:
+            try:
+                __import__(library)
+            except OSError:
+                missing.append(library)
+                lost |= users
+    if missing:
+        warn(
+            f"The system's OpenMP library cannot be loaded by {' or '.join(missing)}, so some tree "
+            "models are left out, and long tables get worse models. Install libgomp1 (apt), "
+            "libgomp (dnf, apk) or libomp (brew)."
+        )
+    return {
+        name: candidate._replace(parents=()) if lost & {*candidate.parents} else candidate
+        for name, candidate in portfolio.items()
+        if name not in lost
     }
 
 
 def _leafwise_learners(sizing: Sizing, has_log_links: bool) -> _Plan:
-    every, trees = sizing.encoders, sizing.favourite
+    every, trees = sizing.encoders, sizing.primary
     rate, n_leaves = trees.learning_rate, trees.num_leaves
     needed = Encoders(None, every.scores if sizing.size.text_lengths else None, TargetStatistics())
     # With these the trees also split mid-sized categories and crosses themselves.
@@ -75,21 +103,16 @@ def _leafwise_learners(sizing: Sizing, has_log_links: bool) -> _Plan:
     other = replace(trees, extra_trees=not trees.extra_trees, min_samples_leaf=5)
     small = replace(trees, num_leaves=max(4, n_leaves // 5), learning_rate=1.5 * rate)
     slow = replace(trees, learning_rate=rate / 2.5, colsample_bytree=0.45, min_samples_leaf=10)
-
-    def refinement(learner: Learner, encoders: Encoders = every) -> tuple[Learner, str]:
-        return Encoded(learner, encoders.present), "lightgbm"
-
-    plan: _Plan = {"lightgbm": (Encoded(trees, every.present), "")}
+    plan: _Plan = {"lightgbm": (trees, "", every.present)}
     if has_log_links:
-        with_log = Encoded(replace(trees, log_link=True), every.present)
-        plan["lightgbm_log"] = (with_log, "lightgbm kernel_log")
-    plan |= {
-        "lightgbm_plain": refinement(plain, needed),
-        "lightgbm_random" if other.extra_trees else "lightgbm_greedy": refinement(other),
-        "lightgbm_small": refinement(small),
-        "lightgbm_slow": refinement(slow),
-    }
-    return plan if both == every else plan | {"lightgbm_categories": refinement(trees, both)}
+        plan["lightgbm_log"] = (replace(trees, log_link=True), "lightgbm kernel_log", every.present)
+    plan["lightgbm_plain"] = (plain, "lightgbm", needed.present)
+    variants = {"random" if other.extra_trees else "greedy": other, "small": small, "slow": slow}
+    for suffix, learner in variants.items():
+        plan[f"lightgbm_{suffix}"] = (learner, "lightgbm", every.present)
+    if both != every:
+        plan["lightgbm_categories"] = (trees, "lightgbm", both.present)
+    return plan
 
 
 def _sparse_learners(sizing: Sizing) -> _Plan:
@@ -97,10 +120,12 @@ def _sparse_learners(sizing: Sizing) -> _Plan:
     if not sizing.size.needs_encoding and crosses is None:  # It would repeat `linear`.
         return {}
     learner = SparseLinear() if scores is None else SparseLinear(max_length=scores.max_length)
-    return {"sparse_linear": (learner if crosses is None else Encoded(learner, (crosses,)), "")}
+    return {"sparse_linear": (learner, "", () if crosses is None else (crosses,))}
 
 
-def _dense_learners(target: Target, objective: Objective, n_columns: int) -> _Plan:
+def _dense_learners(
+    target: Target, objective: Objective, n_columns: int
+) -> dict[str, tuple[GraphLearner, str]]:
     """The families that read only numbers and small categories, the cheap ones first."""
     n_rows = len(target)
     rate = float(np.clip(0.05 * (n_rows / 2500) ** 0.3, 0.04, 0.2))
@@ -113,7 +138,7 @@ def _dense_learners(target: Target, objective: Objective, n_columns: int) -> _Pl
     network = Network(hidden=(64, 64), max_steps=steps, n_pieces=8, penalty=0.5)
     wide = Network(hidden=(128, 128, 128), max_steps=steps, n_networks=3, penalty=0.4)
     forest = ExtraTrees(n_estimators=100, min_samples_leaf=2, max_features=0.5)
-    plan: _Plan = {}
+    plan: dict[str, tuple[GraphLearner, str]] = {}
     if n_columns > max(n_rows, _MIN_COLUMNS_TO_SCREEN):  # Noise would drown a few strong columns.
         plan["linear_screened"] = (Linear(max_columns=int(np.clip(n_rows / 16, 3, 100))), "")
     plan |= {

@@ -1,4 +1,7 @@
-"""What the time limit allows on a table: its encodings, its number of splits, and a refit."""
+"""What the time limit allows on a table: its encodings, its number of splits, and a refit.
+
+This goes by estimates and never by a measured time, so that a rerun finds its fits in the cache.
+"""
 
 from math import ceil, inf, log
 from typing import NamedTuple
@@ -11,18 +14,25 @@ from starhull.fitting.learners._encoded import Encoder
 from starhull.fitting.learners._leafwise import LeafwiseBoosting
 from starhull.fitting.learners._sparse_linear import SparseScores
 from starhull.fitting.learners._target_statistics import TargetStatistics
+from starhull.fitting.selection._race import (
+    ENCODING_SHARE,
+    FALLBACK_SHARE_IN_ALL,
+    PRIMARY_SHARE_WITH_REFIT,
+    PRIMARY_SHARE_WITHOUT_REFIT,
+)
 
-_MIN_ROWS_TO_CROSS, _ROWS_FOR_BEST_SPLITS = 1_000, 5_000
+_MIN_ROWS_TO_CROSS = 1_000
+_ROWS_FOR_BEST_SPLITS = 5_000  # For each score. With fewer, random thresholds overfit less.
 _MIN_ROWS_WITHOUT_REFIT = 5_000  # A smaller table cannot spare the validation rows.
 _FOLD_ROWS_WITHOUT_LIMIT = 15_000  # Splits times rows. So 5,000 rows get three of the five.
-_TIME_STEP = 1.3
+_TIME_STEP = 1.3  # The time is rounded to a power of this, since a rerun has a little more or less.
 _MAX_CELLS_TO_ENCODE = 50_000_000  # Past it, optional encodings would take too much memory.
-# Shares of the time limit: for the favourite's fits, as a rule and at most, and for its encodings.
-_FAVOURITE_SHARE, _SHARE_IF_SHORT, _ENCODING_SHARE = 0.5, 0.7, 0.35
+_ESTIMATE_RATIO = 1.5  # Estimates of the linear model tend to be high by more than this.
+_MARGIN = 0.05  # The race's shares are of the time then left, so these fits aim this much lower.
 
 
 class Encoders(NamedTuple):
-    """In the order that they run. None is left out."""
+    """In the order that they run. One that is None does not run."""
 
     crosses: Crosses | None
     scores: SparseScores | None
@@ -34,34 +44,40 @@ class Encoders(NamedTuple):
 
 
 class Sizing(NamedTuple):
-    """`favourite` is leaf-wise boosting as it should end in time, to be run after `encoders`."""
+    """`primary` is leaf-wise boosting as it should end in time, to be run after `encoders`."""
 
     size: TableSize
     encoders: Encoders
-    favourite: LeafwiseBoosting
+    primary: LeafwiseBoosting
     max_splits: float = inf
     plans_refit: bool = True
 
 
 def size_fit(size: TableSize, seconds: float) -> Sizing:
     """One strong model comes first. The race drops the splits that it leaves no time for."""
-    favourite = _favourite(size)
+    primary = _primary(size)
     if seconds == inf:
         n_splits = ceil(_FOLD_ROWS_WITHOUT_LIMIT / size.n_rows)
-        return Sizing(size, _encoders(size, inf), favourite, n_splits)
-    # A rerun has a little more or less time, but must find its cached fits.
+        return Sizing(size, _encoders(size, inf), primary, n_splits)
     seconds = _TIME_STEP ** round(log(seconds, _TIME_STEP))
-    encoders = _encoders(size, _ENCODING_SHARE * seconds)
+    encoders = _encoders(size, ENCODING_SHARE * seconds)
     encoding = sum(encoder.seconds(size) for encoder in encoders.present)
-    n_fits = _FAVOURITE_SHARE * seconds / (encoding + favourite.usual_seconds(size.encoded()))
+    per_fit = encoding + primary.usual_seconds(size.encoded())
+    n_fits = (PRIMARY_SHARE_WITH_REFIT - _MARGIN) * seconds / per_fit
     plans_refit = n_fits >= 2 or size.n_rows < _MIN_ROWS_WITHOUT_REFIT
     if n_fits < 1:
-        left = max(_SHARE_IF_SHORT * seconds / (1 + plans_refit) - encoding, seconds / 8)
-        favourite = favourite.within(left, size.encoded())
-    return Sizing(size, encoders, favourite, inf if plans_refit else 1, plans_refit)
+        allowed = (PRIMARY_SHARE_WITHOUT_REFIT - _MARGIN) * seconds / (1 + plans_refit)
+        primary = primary.within(max(allowed - encoding, seconds / 8), size.encoded())
+    return Sizing(size, encoders, primary, inf if plans_refit else 1, plans_refit)
 
 
-def _favourite(size: TableSize) -> LeafwiseBoosting:
+def seconds_for_fallback(seconds_left: float, n_splits: int, has_primary: bool) -> float:
+    """For each fit of the first candidate, which must be small as it is never interrupted."""
+    share = FALLBACK_SHARE_IN_ALL if has_primary else 1.0
+    return _ESTIMATE_RATIO * share * seconds_left / (n_splits + 1)
+
+
+def _primary(size: TableSize) -> LeafwiseBoosting:
     """Few rows, or few of some class, call for smaller and more random trees."""
     n_rows, is_multiclass = size.n_rows, size.n_scores > 1
     rate = float(np.clip(0.07 * (n_rows / 50_000) ** 0.3, 0.07, 0.15))
@@ -76,10 +92,8 @@ def _favourite(size: TableSize) -> LeafwiseBoosting:
 
 def _encoders(size: TableSize, seconds: float) -> Encoders:
     """Large categories and text must be encoded somehow. The rest is done if there is time."""
-    has_room, has_text = (
-        size.n_rows * size.n_columns <= _MAX_CELLS_TO_ENCODE,
-        bool(size.text_lengths),
-    )
+    has_room = size.n_rows * size.n_columns <= _MAX_CELLS_TO_ENCODE
+    has_text = bool(size.text_lengths)
     statistics = TargetStatistics(min_categories=10, max_kept=32)
     if not has_room or statistics.seconds(size) > seconds:
         statistics = TargetStatistics()

@@ -3,14 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from starhull.graph import Part, apply_part, as_prediction
 from starhull.losses import Objective, PoissonDeviance, objective_of
-from starhull.tables import BLANK_ROW, Dataset, FeatureColumns, sample_rows
+from starhull.tables import BLANK_ROW, Dataset, FeatureColumns, sample_rows, sampling_chances
 
 MAX_PLAIN_CATEGORIES = 250  # A column with more must be encoded, for all but the sparse model.
 _WEIGHT_OF_ABSENT_CLASS = 0.3
@@ -56,6 +55,7 @@ class TrainingSet:
 
     @property
     def n_scores(self) -> int:
+        """The scores in a row: one, or one for each class if there are more than two."""
         return self.n_classes if self.n_classes > 2 else 1
 
     def initial_scores(self) -> np.ndarray:
@@ -63,6 +63,10 @@ class TrainingSet:
 
     def typical_hessian(self) -> float:
         return self.objective.typical_hessian(self.y, self.weights)
+
+    def sampling_chances(self, n_rows: int) -> np.ndarray:
+        """Each row's chance of being in a `subsample` of that size."""
+        return sampling_chances(self.y, self.n_classes, n_rows)
 
     def subsample(self, max_rows: int) -> Self:
         """A random sample that keeps the rare targets, and is weighted to stand for all rows."""
@@ -74,7 +78,7 @@ class TrainingSet:
 
     def least_squares_targets(self, max_classes: int = 32) -> np.ndarray:
         """The target as columns of mean 0 and mean square 1, for tuning by least squares."""
-        if self.n_classes > 2:
+        if self.n_scores > 1:
             common = np.argsort(-np.bincount(self.y), kind="stable")[:max_classes]
             targets = (self.y[:, None] == common).astype(np.float64)
         elif self.objective.link == "log":
@@ -85,15 +89,18 @@ class TrainingSet:
         return targets / (np.sqrt(np.mean(targets**2)) or 1.0)
 
 
-class Model(Protocol):
+class Model(ABC):
     """A fitted candidate. Gathering its input is a separate step, so that it is not timed."""
 
     def inputs(self, data: Dataset) -> Any:
         """The rows in the form that `predict` takes."""
+        return data.matrix()
 
+    @abstractmethod
     def predict(self, X: Any) -> np.ndarray:
         """What the loss takes: of shape (n,) or, with more than two classes, (n, k)."""
 
+    @abstractmethod
     def to_graph(self, data: Dataset) -> Part:
         """The same function, with a column for each class. It may be checked on `data`."""
 
@@ -114,7 +121,7 @@ class TableSize(NamedTuple):
     Attributes
     ----------
     n_scores : int
-        The outputs to fit.
+        The free scores in a row: one fewer than the classes, or 1 for a number.
     n_categories : tuple of int
         Of each column that has any.
     text_lengths : tuple of float
@@ -193,14 +200,11 @@ class Learner(ABC):
         return 0.0
 
     def shared_seconds(self, size: TableSize) -> dict[Any, float]:
-        """Further time, by kind of work, that only the first candidate to need it will spend."""
+        """The time for each encoding, which only the first candidate to need it will spend."""
         return {}
 
     def within(self, seconds: float, size: TableSize) -> "Learner":
         """A version that should give a useful model in `seconds`, if it has a smaller one."""
-        return self
-
-    def seeded(self, seed: int) -> "Learner":
         return self
 
 
@@ -230,9 +234,6 @@ class Wrapper(Learner):
     def within(self, seconds: float, size: TableSize) -> Self:
         return replace(self, learner=self.learner.within(seconds, self._size_after(size)))
 
-    def seeded(self, seed: int) -> Self:
-        return replace(self, learner=self.learner.seeded(seed))
-
     def _size_after(self, size: TableSize) -> TableSize:
         return size
 
@@ -257,9 +258,6 @@ class GraphLearner(Learner):
     def can_train(self, objective: Objective) -> bool:
         return objective.link is not None
 
-    def seeded(self, seed: int) -> Self:
-        return replace(self, random_state=seed)
-
     def stages(
         self, train: Dataset, validation: Dataset, objective: Objective | None, n_threads: int
     ) -> Iterator[Stage]:
@@ -269,15 +267,12 @@ class GraphLearner(Learner):
         prepared = TrainingSet.prepare(train, objective, self.random_state, n_threads)
         for output, build in self.graphs(prepared, validation.columns):
             prediction = None if output is None else as_prediction(output)
-            yield Stage(prediction, partial(_build_model, build))
+            yield Stage(prediction, build_then(build, GraphModel))
 
 
 @dataclass(frozen=True)
-class GraphModel:
+class GraphModel(Model):
     graph: Part
-
-    def inputs(self, data: Dataset) -> np.ndarray:
-        return data.matrix()
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return as_prediction(apply_part(self.graph, X))
@@ -286,8 +281,9 @@ class GraphModel:
         return self.graph
 
 
-def _build_model(build: Callable[[], Part]) -> GraphModel:
-    return GraphModel(build())
+def build_then(build: Callable[[], Any], wrap: Callable[[Any], Model]) -> Callable[[], Model]:
+    """Most stages are never built, so a wrapper puts off its own work too."""
+    return lambda: wrap(build())
 
 
 def stage_counts(first: int, last: int, growth: float) -> list[int]:

@@ -30,13 +30,14 @@ from starhull.graph import (
     chain,
     find_bins,
 )
-from starhull.tables import FeatureColumns, sampling_chances
+from starhull.tables import FeatureColumns
 
 _ROWS_FOR_BIN_EDGES = 50_000
 _MAX_ROWS_PER_TREE = 50_000  # Splits are chosen on a sample of this size. Leaf values use all rows.
 _MAX_ROWS = 1_000_000
 _MAX_COLUMNS_PER_LEVEL = 60
 _MAX_LEAF_VALUES = 4_000_000
+_L2_ROWS = 5.0  # Each leaf is shrunk as if it had this many more rows, all well predicted.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +48,6 @@ class Boosting(GraphLearner):
     ----------
     max_bins : int
         Each split tries about this many thresholds, drawn at random from the column's bins.
-    l2_regularization : float
-        Shrinks each leaf as if it had that many more rows, all well predicted.
     init_additive : bool
         The trees start from an additive model, and learn what it missed.
     """
@@ -60,7 +59,6 @@ class Boosting(GraphLearner):
     max_bins: int = 32
     subsample: float = 0.6
     colsample_bylevel: float = 0.5
-    l2_regularization: float = 5.0
     init_additive: bool = False
 
     def first_stage_seconds(self, size: TableSize) -> float:
@@ -93,7 +91,7 @@ class _Booster:
             lambda: np.hstack([_bin_columns(X, edges) for X in (train.X, validation)]),
         )
         self._n_bins = 2 + np.isfinite(edges).sum(axis=1)
-        self._l2 = settings.l2_regularization * train.typical_hessian()
+        self._l2 = _L2_ROWS * train.typical_hessian()
         self._init = fit_additive_scores(train) if settings.init_additive else None
         if self._init is None:
             self._bias = train.initial_scores()
@@ -104,8 +102,7 @@ class _Booster:
         self._share = min(settings.subsample, _MAX_ROWS_PER_TREE / len(train))
         self._chances = np.full(len(train), self._share)  # Of being in a tree's sample.
         if self._share < settings.subsample:
-            chances = sampling_chances(train.y, train.n_classes, _MAX_ROWS_PER_TREE)
-            self._chances = chances.clip(max=settings.subsample)
+            self._chances = train.sampling_chances(_MAX_ROWS_PER_TREE).clip(max=settings.subsample)
         self.trees: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def grow(self) -> None:
@@ -160,19 +157,19 @@ class _Booster:
 
 def _choose_bin_edges(X: FeatureColumns) -> np.ndarray:
     """Midway between values, or between quantiles if there are too many. Padded with infinity."""
-    X, found = X.fixed_sample(_ROWS_FOR_BIN_EDGES), []
+    X, by_column = X.fixed_sample(_ROWS_FOR_BIN_EDGES), []
     for feature, n_categories in enumerate(X.n_categories):
         column = np.arange(n_categories) if n_categories else X.column(feature)
         values = np.sort(column[~np.isnan(column)])
         distinct = np.unique(values)
         if len(distinct) > MAX_BIN_EDGES:
             distinct = np.unique(values[np.linspace(0, len(values) - 1, MAX_BIN_EDGES).astype(int)])
-        found.append(distinct[:-1] / 2 + distinct[1:] / 2)
-    edges = np.full((len(found), max(map(len, found))), np.inf)
-    for padded, own in zip(edges, found, strict=True):
-        padded[: len(own)] = own
+        by_column.append(distinct[:-1] / 2 + distinct[1:] / 2)
+    edges = np.full((len(by_column), max(map(len, by_column))), np.inf)
+    for padded, midpoints in zip(edges, by_column, strict=True):
+        padded[: len(midpoints)] = midpoints
     return edges
 
 
 def _bin_columns(X: FeatureColumns, edges: np.ndarray) -> np.ndarray:
-    return np.vstack([find_bins(X.column(j)[:, None], own[None]) for j, own in enumerate(edges)])
+    return np.vstack([find_bins(X.column(j)[:, None], edges[j, None]) for j in range(len(edges))])

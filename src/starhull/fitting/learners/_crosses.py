@@ -15,16 +15,21 @@ import numpy as np
 from starhull._runtime import raise_if_late
 from starhull.fitting.learners._base import TableSize
 from starhull.fitting.learners._cross_fitting import inner_folds
-from starhull.fitting.learners._encoded import Encoder, Examples, NewColumns
+from starhull.fitting.learners._encoded import Encoder, EncoderInput, NewColumns
 from starhull.graph import Affine, Lookup, PerColumn, Select, chain
 from starhull.tables import FeatureColumns, sample_rows
 
-_MAX_ROWS, _MAX_TARGETS = 100_000, 3
-_MAX_SCANNED, _MAX_COLUMNS, _MAX_CROSSES, _MAX_ORDER = 100, 14, 8, 4
+_MAX_ROWS = 100_000  # The search sees a sample of this size.
+_MAX_TARGETS = 3  # Of more classes than this, the search explains the commonest.
+_MAX_SCANNED = 100  # The columns that the additive model is given.
+_MAX_COLUMNS = 14  # The strongest of those, which may be crossed.
+_MAX_CROSSES = 8
+_MAX_ORDER = 4  # The most columns in one cross.
 _MIN_ROWS_PER_VALUE = 8  # A number with more distinct values than this allows is not crossed.
 _N_BINS = 32
 _SMOOTHINGS = (2.0, 10.0, 50.0)
-_MIN_GAIN, _MIN_ROWS_GAINED = 0.002, 10  # Of the residual's variance, over all rows.
+_MIN_GAIN = 0.002  # A cross must explain this share of the residuals' sum of squares,
+_MIN_ROWS_GAINED = 10  # and at least this many rows' worth of it.
 _MAX_CATEGORIES = 200_000
 # Where more rows than this are alone in their combination, a coarser cross is made as well.
 _MAX_SHARE_ALONE = 0.1
@@ -38,7 +43,7 @@ class Crosses(Encoder):
         trial = 5e-5 + 1.5e-8 * min(size.n_rows, _MAX_ROWS) * min(size.n_scores, _MAX_TARGETS)
         return n_trials * trial + 3e-7 * size.n_rows * _MAX_CROSSES / 2
 
-    def fit(self, train: Examples) -> Iterator[NewColumns]:
+    def fit(self, train: EncoderInput) -> Iterator[NewColumns]:
         for features in choose_crosses(train):
             raise_if_late()
             exact, share_alone = _cross(train.X, features, 1)
@@ -46,9 +51,8 @@ class Crosses(Encoder):
             if share_alone > _MAX_SHARE_ALONE and not train.X.n_categories[list(features)].all():
                 crosses.append(_cross(train.X, features, _COARSE_STEP)[0])
             # If its numbers have few values, the second is the first again.
-            yield from {
-                cross.n_categories: cross for cross in crosses if cross.n_categories
-            }.values()
+            by_size = {cross.n_categories: cross for cross in crosses if cross.n_categories}
+            yield from by_size.values()
 
 
 class _Levels(NamedTuple):
@@ -56,7 +60,7 @@ class _Levels(NamedTuple):
     n_codes: int
 
 
-def choose_crosses(train: Examples) -> list[tuple[int, ...]]:
+def choose_crosses(train: EncoderInput) -> list[tuple[int, ...]]:
     """A cross of one column is a number whose values matter one by one, as those of a code do."""
     target = train.data.target
     rows, _ = sample_rows(target.y, target.n_classes, _MAX_ROWS, np.random.default_rng(0))
@@ -66,10 +70,10 @@ def choose_crosses(train: Examples) -> list[tuple[int, ...]]:
     for feature in np.flatnonzero(~X.is_text & (X.monotone == 0))[:_MAX_SCANNED].tolist():
         raise_if_late()
         _, codes, counts = np.unique(X.column(feature), return_inverse=True, return_counts=True)
-        own = _Levels(codes, len(counts))
+        binned = _Levels(codes, len(counts))
         if not X.n_categories[feature] and len(counts) > _N_BINS:
-            own = _Levels((_N_BINS * (counts.cumsum() - counts) // len(rows))[codes], _N_BINS)
-        strengths[feature] = search.subtract(own)
+            binned = _Levels((_N_BINS * (counts.cumsum() - counts) // len(rows))[codes], _N_BINS)
+        strengths[feature] = search.subtract(binned)
         if 1 < len(counts) <= len(rows) / _MIN_ROWS_PER_VALUE:
             levels[feature] = _Levels(codes, len(counts))
             strengths[feature] += max(0.0, search.gain(levels[feature])[0])
@@ -81,7 +85,7 @@ def choose_crosses(train: Examples) -> list[tuple[int, ...]]:
     queue = [(-np.inf, cross) for cross in (*singles, *combinations(columns, 2))]
     heapq.heapify(queue)
     chosen: list[tuple[int, ...]] = []
-    seen = {cross for _, cross in queue}
+    queued = {cross for _, cross in queue}
     while queue and len(chosen) < _MAX_CROSSES:
         raise_if_late()
         _, cross = heapq.heappop(queue)
@@ -95,8 +99,8 @@ def choose_crosses(train: Examples) -> list[tuple[int, ...]]:
         search.subtract(joint)
         for longer in (tuple(sorted({*cross, feature})) for feature in columns):
             is_exact = prod(levels[feature].n_codes + 1 for feature in longer) < 2**48
-            if longer not in seen and len(longer) <= _MAX_ORDER and is_exact:
-                seen.add(longer)
+            if longer not in queued and len(longer) <= _MAX_ORDER and is_exact:
+                queued.add(longer)
                 heapq.heappush(queue, (-np.inf, longer))
     return chosen
 
@@ -116,7 +120,7 @@ def _joint(columns: list[_Levels], n_rows: int) -> _Levels:
 class _Search:
     """The residuals of a sample, in two halves. The second half tests the means of the first."""
 
-    def __init__(self, train: Examples, rows: np.ndarray) -> None:
+    def __init__(self, train: EncoderInput, rows: np.ndarray) -> None:
         folds = inner_folds(train.data.target.take(rows), 2)
         learnt_from, tested = folds.rows(len(folds.may_use) - 1)
         self._halves = np.full(len(rows), 2)
@@ -134,7 +138,7 @@ class _Search:
         counts = by_half(self._weights)
         shared = np.flatnonzero(counts[0] * counts[1])
         counts = counts[:, shared]
-        sums = np.array([by_half(self._weights * own)[:, shared] for own in self.residuals])
+        sums = np.array([by_half(self._weights * row)[:, shared] for row in self.residuals])
         gains = {}
         for prior in _SMOOTHINGS:
             means = sums[:, 0] / (counts[0] + prior)
@@ -145,9 +149,9 @@ class _Search:
         """Takes the means out of the residuals, if that helps, and returns the gain."""
         gain, prior = self.gain(levels)
         counts = np.bincount(levels.codes, self._weights, levels.n_codes)
-        for own in self.residuals if gain > 0 else ():
-            sums = np.bincount(levels.codes, self._weights * own, levels.n_codes)
-            own -= (sums / (counts + prior))[levels.codes]
+        for residuals in self.residuals if gain > 0 else ():
+            sums = np.bincount(levels.codes, self._weights * residuals, levels.n_codes)
+            residuals -= (sums / (counts + prior))[levels.codes]
         return gain
 
 
@@ -176,14 +180,14 @@ def _cross(X: FeatureColumns, features: tuple[int, ...], step: int) -> tuple[New
     distinct, codes, counts = np.unique(
         keys, return_inverse=True, return_counts=True, equal_nan=False
     )
-    n_kept = min(np.count_nonzero(counts >= min_rows), _MAX_CATEGORIES)
-    kept = np.sort(np.argsort(-counts, kind="stable")[:n_kept])
+    n_common = min(np.count_nonzero(counts >= min_rows), _MAX_CATEGORIES)
+    common = np.sort(np.argsort(-counts, kind="stable")[:n_common])
     recode = np.full(len(distinct), np.nan, np.float32)
-    recode[kept] = np.arange(len(kept))
+    recode[common] = np.arange(len(common))
     part = chain(
         Select(np.array(features)),
         PerColumn(tuple(digits)),
         Affine(np.ones((len(features), 1)), np.zeros(1)),
-        Lookup(distinct[kept], False, np.append(recode[kept], np.nan)[:, None]),
+        Lookup(distinct[common], False, np.append(recode[common], np.nan)[:, None]),
     )
-    return NewColumns(part, recode[codes, None], len(kept)), np.sum(counts == 1) / len(keys)
+    return NewColumns(part, recode[codes, None], len(common)), np.sum(counts == 1) / len(keys)

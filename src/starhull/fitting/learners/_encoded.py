@@ -1,7 +1,7 @@
 """A learner that reads encoded columns. Each training set learns its own encodings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from starhull.fitting.learners._base import (
     TableSize,
     TrainingSet,
     Wrapper,
+    build_then,
 )
 from starhull.graph import (
     COLUMN_OF_ONES,
@@ -45,7 +46,7 @@ class NewColumns(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class EncoderInput:
     """The training rows, as encoders take them."""
 
     data: Dataset
@@ -67,11 +68,14 @@ class Examples:
         return self.data.target.weights / self.data.target.weights.mean()
 
 
+Examples = EncoderInput
+
+
 class Encoder(ABC):
     """Adds columns to a table, and may replace some."""
 
     @abstractmethod
-    def fit(self, train: Examples) -> Iterable[NewColumns]: ...
+    def fit(self, train: EncoderInput) -> Iterable[NewColumns]: ...
 
     @abstractmethod
     def seconds(self, size: TableSize) -> float:
@@ -92,7 +96,7 @@ class PlainColumns(Encoder):
     def kept(self, X: FeatureColumns) -> np.ndarray:
         return ~X.is_text & (X.n_categories <= MAX_PLAIN_CATEGORIES)
 
-    def fit(self, train: Examples) -> Iterator[NewColumns]:
+    def fit(self, train: EncoderInput) -> Iterator[NewColumns]:
         if not self.kept(train.X).any():
             yield NewColumns(COLUMN_OF_ONES)
 
@@ -120,8 +124,8 @@ class Encoded(Wrapper):
             features, part = train.columns.cached((encoder, validation.columns.rows_key), encode)
             train, validation = (replace(data, features=features) for data in (train, validation))
             parts.append(part)
-        for stage in self.learner.stages(train, validation, objective, n_threads):
-            yield Stage(stage.prediction, partial(_build, chain(*parts), stage.build))
+        for prediction, build in self.learner.stages(train, validation, objective, n_threads):
+            yield Stage(prediction, build_then(build, partial(EncodedModel, chain(*parts))))
 
 
 def _encode(
@@ -129,34 +133,32 @@ def _encode(
 ) -> tuple[FeatureColumns, Part]:
     """The new columns are as long as the table, so that every row keeps its position."""
     X: FeatureColumns = train.features
-    parts, kept = [], np.flatnonzero(encoder.kept(X))
+    parts, staying = [], np.flatnonzero(encoder.kept(X))
+    rows = EncoderInput(train, objective, n_threads)
 
     def columns() -> Iterator[tuple[np.ndarray, int]]:
-        for part, fitted, n_categories in encoder.fit(Examples(train, objective, n_threads)):
+        for part, fitted, n_categories in encoder.fit(rows):
             parts.append(part)
             held_out = apply_part(part, validation.columns, np.float32)
             fitted = apply_part(part, train.columns, np.float32) if fitted is None else fitted
-            for own, other in zip(fitted.T, held_out.T, strict=True):
+            for in_train, in_validation in zip(fitted.T, held_out.T, strict=True):
                 values = np.zeros(X.shape[0], np.float32)
-                values[validation.rows], values[train.rows] = other, own
+                values[validation.rows], values[train.rows] = in_validation, in_train
                 yield values, n_categories
 
     added = FeatureColumns.from_columns(columns(), X.shape[0])
-    if not parts and len(kept) == X.shape[1]:
+    if not parts and len(staying) == X.shape[1]:
         return X, chain()
-    if not parts and not len(kept):  # No word recurs, and a learner needs some column.
+    if not parts and not len(staying):  # No word recurs, and a learner needs some column.
         return _encode(PlainColumns(), train, validation, objective, n_threads)
     origin = encoder, train.columns.rows_key, validation.columns.rows_key
-    return X.extended(kept, added, origin), Concatenate((Select(kept), *parts))
+    return X.extended(staying, added, origin), Concatenate((Select(staying), *parts))
 
 
 @dataclass(frozen=True, eq=False)
-class EncodedModel:
+class EncodedModel(Model):
     encoding: Part
     model: Model
-
-    def inputs(self, data: Dataset) -> np.ndarray:
-        return data.matrix()
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self.model.predict(self._encoded(X))
@@ -168,7 +170,3 @@ class EncodedModel:
 
     def _encoded(self, X: np.ndarray) -> np.ndarray:
         return with_texts(apply_part(self.encoding, X), texts_of(X))
-
-
-def _build(encoding: Part, build: Callable[[], Model]) -> EncodedModel:
-    return EncodedModel(encoding, build())

@@ -67,11 +67,11 @@ class EntityEffects:
         is_of_means = is_ratio or objective.predicts_mean
         step = 1 + len(rows) // _MAX_ROWS_TO_TUNE
         is_tuned_on = codes % step == 0
-        some, some_codes = rows[is_tuned_on], codes[is_tuned_on] // step
-        sample = target.take(some)
+        tuning_rows, tuning_codes = rows[is_tuned_on], codes[is_tuned_on] // step
+        sample = target.take(tuning_rows)
 
         def loss(priors: tuple[float, float]) -> float:
-            predicted = effects(prediction[some], sample, some_codes, *priors)[2]
+            predicted = effects(prediction[tuning_rows], sample, tuning_codes, *priors)[2]
             losses = objective.row_losses(np.maximum(predicted, objective.floor), sample.y)
             losses = losses if is_of_means else np.abs(predicted - sample.y)
             return float(np.nan_to_num(sample.weights @ losses, nan=np.inf))
@@ -81,7 +81,7 @@ class EntityEffects:
             prediction[rows], target.take(rows), codes, *priors
         )
         if not is_of_means:  # Effects are means, from which a quantile lies some way off.
-            errors = Target(sample.y - left_out[some], None, sample.weights)
+            errors = Target(sample.y - left_out[tuning_rows], None, sample.weights)
             shift = errors.best_constant(Objective(objective.loss, objective.loss))
             terms, left_out[rows] = terms + shift, left_out[rows] + shift
         return cls(feature, distinct, factors, terms), objective.clip(
@@ -97,9 +97,7 @@ class EntityEffects:
 
     def apply(self, prediction: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """The same for predictions as a loss takes them."""
-        outputs = prediction.reshape(len(ids), -1)
-        if self.factors.shape[1] == 2:
-            outputs = np.column_stack([1 - prediction, prediction])
+        outputs = _as_outputs(prediction, self.factors.shape[1])
         effects = type(self)(0, self.ids, self.factors, self.terms)
         graph = effects.around(Select(1 + np.arange(outputs.shape[1])))
         return as_prediction(apply_part(graph, np.column_stack([ids, outputs])))
@@ -116,6 +114,11 @@ class EntityEffects:
         return chain(Select(np.array([self.feature])), Lookup(self.ids, False, table))
 
 
+def _as_outputs(prediction: np.ndarray, n_outputs: int) -> np.ndarray:
+    """The inverse of `as_prediction`: each of two classes has a column again."""
+    return np.column_stack([1 - prediction, prediction] if n_outputs == 2 else [prediction])
+
+
 def _totals(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.column_stack([np.bincount(codes, column) for column in values.T])
 
@@ -125,16 +128,15 @@ def _ratios(
 ) -> _Effects:
     """Each entity's total over what was expected of it, as in Bühlmann's credibility."""
     weights = (target.weights / target.weights.mean())[:, None]
-    observed, expected = target.y[:, None] + 0.0, prediction.reshape(len(target), -1)
+    observed, expected = target.y[:, None] + 0.0, _as_outputs(prediction, target.n_classes)
     if target.n_classes:
         observed = observed == np.arange(target.n_classes)
-        expected = np.column_stack([1 - expected, expected]) if target.n_classes == 2 else expected
     prior *= expected.mean() or 1.0
-    seen, due = _totals(weights * observed, codes), _totals(weights * expected, codes)
-    others_seen, others_due = seen[codes] - weights * observed, due[codes] - weights * expected
-    left_out = expected * (others_seen.clip(0) + prior) / (others_due.clip(0) + prior)
+    actual, due = _totals(weights * observed, codes), _totals(weights * expected, codes)
+    others_actual, others_due = actual[codes] - weights * observed, due[codes] - weights * expected
+    left_out = expected * (others_actual.clip(0) + prior) / (others_due.clip(0) + prior)
     left_out /= left_out.sum(axis=1, keepdims=True) if target.n_classes else 1.0
-    return (seen + prior) / (due + prior), 0 * seen, as_prediction(left_out)
+    return (actual + prior) / (due + prior), 0 * actual, as_prediction(left_out)
 
 
 def _lines(

@@ -21,7 +21,7 @@ from starhull.convert import (
     final_step,
     predict_for_loss,
 )
-from starhull.fitting.learners._base import Learner, Stage
+from starhull.fitting.learners._base import Learner, Model, Stage
 from starhull.graph import Opaque, Part
 from starhull.losses import Objective
 from starhull.tables import Dataset, count_rows, take_params, take_rows
@@ -65,7 +65,7 @@ class EstimatorLearner(Learner):
                 train = train.take(np.flatnonzero(train.target.weights))
             # The columns of a precomputed kernel or distance matrix are training rows too.
             kernel_columns = train.rows if get_tags(estimator).input_tags.pairwise else None
-            y = [take_rows(given, train.rows) for given in self.given_y or ()]
+            y = [take_rows(values, train.rows) for values in self.given_y or ()]
             y = [train.target.labels] if self.given_y is None else y
             params = take_params(self.fit_params, train.rows, count_rows(train.features))
             estimator = clone(estimator)
@@ -78,7 +78,7 @@ class EstimatorLearner(Learner):
 
 
 @dataclass(frozen=True, eq=False)
-class EstimatorModel:
+class EstimatorModel(Model):
     estimator: Any
     takes: str
     classes: np.ndarray | None
@@ -125,16 +125,16 @@ def with_weights(
     """
     learners, unweighted = {}, []
     for name, estimator in estimators.items():
-        own = dict(params)
-        if "offset" in own:
-            own[_last_step_prefix(estimator) + "offset"] = own.pop("offset")
+        fit_params = dict(params)
+        if "offset" in fit_params:
+            fit_params[_last_step_prefix(estimator) + "offset"] = fit_params.pop("offset")
         if weights is not None and not isinstance(estimator, FrozenEstimator):
             if key := weight_keyword(estimator):
-                own[key] = weights
+                fit_params[key] = weights
             else:
                 unweighted.append(name)
         learners[name] = EstimatorLearner(
-            estimator, own, ignores_weights=name in unweighted, keep_rows=keep_rows
+            estimator, fit_params, ignores_weights=name in unweighted, keep_rows=keep_rows
         )
     if not has_rivals and len(unweighted) == len(learners) and np.ptp(weights[weights > 0]):
         raise InputError(

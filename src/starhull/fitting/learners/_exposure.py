@@ -1,12 +1,12 @@
 """Any learner as a model of rates, whose predictions are multiplied by each row's exposure."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from starhull.fitting.learners._base import Model, Stage, Wrapper
+from starhull.fitting.learners._base import Model, Stage, Wrapper, build_then
 from starhull.graph import Clip, Part, Product, Select, chain, texts_of, with_texts
 from starhull.losses import Loss, Objective
 from starhull.tables import Dataset, FeatureColumns
@@ -32,7 +32,7 @@ class PerExposure(Wrapper):
             *rates, replace(objective, target_range=None), n_threads
         ):
             total = None if rate is None else np.maximum(rate, self.floor) * exposure
-            yield Stage(total, partial(_build, build, self.floor, loss))
+            yield Stage(total, build_then(build, partial(PerExposureModel, self.floor, loss)))
 
 
 def as_rates(data: Dataset, loss: Loss) -> Dataset:
@@ -51,13 +51,10 @@ def _without_last(X: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class PerExposureModel:
-    model: Model
+class PerExposureModel(Model):
     floor: float
     loss: Loss
-
-    def inputs(self, data: Dataset) -> np.ndarray:
-        return data.matrix()
+    model: Model
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return np.maximum(self.model.predict(_without_last(X)), self.floor) * np.asarray(X)[:, -1]
@@ -66,7 +63,3 @@ class PerExposureModel:
         last, floor = data.features.shape[1] - 1, Clip(np.array([self.floor]), np.array([np.inf]))
         rate = chain(Select(np.arange(last)), self.model.to_graph(as_rates(data, self.loss)), floor)
         return Product((rate, Select(np.array([last]))))
-
-
-def _build(build: Callable[[], Model], floor: float, loss: Loss) -> PerExposureModel:
-    return PerExposureModel(build(), floor, loss)

@@ -45,10 +45,11 @@ class ExtraTrees(GraphLearner):
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
         encode = encoder([stats.robust_basis(0.7) for stats in column_stats(train, 200)])
         train = train.subsample(max(1000, _MAX_CELLS // max(20, train.X.shape[1])))
-        max_leaves = _MAX_LEAF_VALUES // (self.n_estimators * max(10, train.n_classes))
+        max_leaves = _MAX_LEAF_VALUES // (self.n_estimators * max(10, train.n_scores))
         # A leaf of one row holds its target, and the splits above such leaves box the row in.
         least = max(1 if train.X.keeps_rows else 2, len(train) // (2 * max_leaves))
-        forest = (ExtraTreesClassifier if train.n_classes else ExtraTreesRegressor)(
+        is_classifier = train.objective.link == "logit"
+        forest = (ExtraTreesClassifier if is_classifier else ExtraTreesRegressor)(
             self.n_estimators,
             max_features=self.max_features,
             min_samples_leaf=max(self.min_samples_leaf, least),
@@ -58,9 +59,9 @@ class ExtraTrees(GraphLearner):
         )
         features = apply_part(encode, train.X)
         _grow(forest, features, train)
-        method = "predict_proba" if train.n_classes else "predict"
+        method = "predict_proba" if is_classifier else "predict"
         graph = chain(encode, convert(forest, Request(method, features[:1], has_text=False)))
-        if not train.n_classes:  # The leaves hold means of the standardised target, not scores.
+        if not is_classifier:  # The leaves hold means of the standardised target, not scores.
             link = Function("log") if train.objective.link == "log" else chain()
             graph = chain(graph, link, train.inverse_link)
         yield None, lambda: graph

@@ -19,12 +19,14 @@ from starhull.graph import Part, apply_part, chain
 from starhull.losses import Gamma, Objective, Poisson, Squared, Tweedie
 from starhull.tables import FeatureColumns
 
-_ROWS_FOR_BINS, _CELLS_AT_ONCE = 100_000, 2**21
+_ROWS_FOR_BINS = 100_000
+_CELLS_AT_ONCE = 2**21  # Of the floats that are handed to LightGBM in one batch.
 _MAX_LEAVES = 400_000  # Of all the trees together.
-_MIN_ROWS = 10_000
+_MIN_ROWS = 10_000  # However short the time is, a sample is not cut once it is this small.
 _FIRST_STAGE = 0.5  # Its number of trees, times the learning rate.
 _USUAL_LENGTH = 15.0  # The same for a whole fit on a long table.
-_MAX_LEARNING_RATE, _TOLERATED_CUT = 0.3, 1.4
+_MAX_LEARNING_RATE = 0.3  # To save more time than this rate does, rows are sampled.
+_TOLERATED_CUT = 1.4  # A fit that needs up to this multiple of its time is cut short, not sampled.
 # These make the trees the same on any number of threads.
 _COMMON = {
     "deterministic": True,
@@ -51,7 +53,6 @@ class LeafwiseBoosting(GraphLearner):
     learning_rate: float
     max_iter: int = 5000
     min_samples_leaf: int = 20
-    subsample: float = 1.0
     colsample_bytree: float = 0.6
     l2_regularization: float = 50.0
     extra_trees: bool = False
@@ -81,7 +82,7 @@ class LeafwiseBoosting(GraphLearner):
     def _round_seconds(self, size: TableSize) -> float:
         n_columns = self.colsample_bytree * size.n_columns * size.density
         depth = np.log2(self.num_leaves)
-        histograms = size.n_rows * self.subsample * depth * (4e-9 + 6e-10 * n_columns)
+        histograms = size.n_rows * depth * (4e-9 + 6e-10 * n_columns)
         splits = self.num_leaves * (5e-6 + 2e-6 * n_columns)
         return (size.n_scores + (size.n_scores > 1)) * (2e-8 * size.n_rows + histograms + splits)
 
@@ -109,34 +110,31 @@ class LeafwiseBoosting(GraphLearner):
             if len(rows) and (added := booster.current_iteration() - done) > 0:
                 raw = booster.predict(rows, done, added, True, num_threads=train.n_threads)
                 scores = scores + np.reshape(raw, scores.shape)
-            yield train.inverse_link(scores), partial(build, done := booster.current_iteration())
+            done = booster.current_iteration()
+            yield train.inverse_link(scores), partial(build, done)
 
     def _parameters(self, train: TrainingSet, native: str | None) -> dict[str, Any]:
         # Its own squared error is half of ours.
         hessian = 1.0 if native == "l2" else train.typical_hessian()
-        constraints = {"monotone_constraints": train.X.monotone.tolist()}
-        return (
-            _COMMON
-            | (constraints if train.X.monotone.any() else {})
-            | {
-                "objective": native or "none",
-                "num_class": train.n_scores,
-                "poisson_max_delta_step": 0.1,
-                "tweedie_variance_power": getattr(train.objective.score_loss, "power", 1.5),
-                "max_delta_step": np.nan_to_num(train.objective.max_leaf_value, posinf=0.0),
-                "num_leaves": self.num_leaves,
-                "learning_rate": self.learning_rate,
-                "min_data_in_leaf": max(1, min(self.min_samples_leaf, len(train) // 20)),
-                "lambda_l2": self.l2_regularization * hessian,
-                "bagging_fraction": self.subsample,
-                "bagging_freq": int(self.subsample < 1),
-                "feature_fraction": self.colsample_bytree,
-                "extra_trees": self.extra_trees,
-                "min_data_per_group": 20,
-                "seed": int(train.rng.integers(2**31)),
-                "num_threads": train.n_threads,
-            }
-        )
+        parameters = _COMMON | {
+            "objective": native or "none",
+            "num_class": train.n_scores,
+            "poisson_max_delta_step": 0.1,
+            "tweedie_variance_power": getattr(train.objective.score_loss, "power", 1.5),
+            "max_delta_step": np.nan_to_num(train.objective.max_leaf_value, posinf=0.0),
+            "num_leaves": self.num_leaves,
+            "learning_rate": self.learning_rate,
+            "min_data_in_leaf": max(1, min(self.min_samples_leaf, len(train) // 20)),
+            "lambda_l2": self.l2_regularization * hessian,
+            "feature_fraction": self.colsample_bytree,
+            "extra_trees": self.extra_trees,
+            "min_data_per_group": 20,
+            "seed": int(train.rng.integers(2**31)),
+            "num_threads": train.n_threads,
+        }
+        if train.X.monotone.any():
+            parameters["monotone_constraints"] = train.X.monotone.tolist()
+        return parameters
 
 
 def _native_objective(objective: Objective, n_scores: int) -> str | None:
@@ -151,8 +149,8 @@ def _native_objective(objective: Objective, n_scores: int) -> str | None:
 
 
 def _derivatives(train: TrainingSet, scores: np.ndarray, _: Any) -> tuple[np.ndarray, ...]:
-    found = train.objective.gradient_and_hessian(scores[:, None], train.y)
-    return tuple(values[:, 0] * train.weights for values in found)
+    derivatives = train.objective.gradient_and_hessian(scores[:, None], train.y)
+    return tuple(values[:, 0] * train.weights for values in derivatives)
 
 
 def _bin(train: TrainingSet) -> Any:

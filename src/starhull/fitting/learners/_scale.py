@@ -14,7 +14,8 @@ from starhull.losses import GammaDeviance, Target, objective_of
 from starhull.tables import Dataset, FeatureColumns
 
 MIN_ROWS_FOR_SCALE = 100
-_MAX_COLUMNS, _N_FOLDS = 20, 3
+_MAX_COLUMNS = 20  # Of more, the model reads the strongest.
+_N_FOLDS = 3
 _BOOSTING = Boosting(depth=3, learning_rate=0.12, max_iter=48, colsample_bylevel=0.7)
 
 
@@ -41,18 +42,17 @@ def fit_scale(
     data = Dataset(_columns(X, plain, prediction), Target(sizes))
     folds = inner_folds(Target(sizes, groups=errors.groups), _N_FOLDS)
     by_stage: dict[int, np.ndarray] = {}
-    for train, own in map(folds.rows, range(_N_FOLDS)):
-        if not len(train) or not len(own):  # There are fewer groups than folds.
+    for train, held_out in map(folds.rows, range(_N_FOLDS)):
+        if not len(train) or not len(held_out):  # There are fewer groups than folds.
             return constant
-        for at, stage in enumerate(
-            _BOOSTING.stages(data.take(train), data.take(own), objective, 1)
-        ):
-            by_stage.setdefault(at, np.empty(len(sizes)))[own] = stage.prediction
+        stages = _BOOSTING.stages(data.take(train), data.take(held_out), objective, 1)
+        for number, stage in enumerate(stages):
+            by_stage.setdefault(number, np.empty(len(sizes)))[held_out] = stage.prediction
 
     def deviance(scale: Any) -> float:
         return float(objective.loss.value(scale, sizes).mean())
 
-    best = min(by_stage, key=lambda at: deviance(by_stage[at]))
+    best = min(by_stage, key=lambda number: deviance(by_stage[number]))
     if not deviance(by_stage[best]) < deviance(np.full(len(sizes), sizes.mean())):
         return constant
     stages = _BOOSTING.stages(data, data.take(np.arange(0)), objective, 1)
@@ -64,5 +64,5 @@ def fit_scale(
 
 def _columns(X: FeatureColumns, features: np.ndarray, *numbers: np.ndarray) -> FeatureColumns:
     """A copy of some features, with no monotone directions, and then further numbers."""
-    own = [(X.column(feature), X.n_categories[feature]) for feature in features]
-    return FeatureColumns.from_columns([*own, *((values, 0) for values in numbers)], X.shape[0])
+    copied = [(X.column(feature), X.n_categories[feature]) for feature in features]
+    return FeatureColumns.from_columns([*copied, *((values, 0) for values in numbers)], X.shape[0])

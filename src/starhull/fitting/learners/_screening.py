@@ -23,14 +23,14 @@ def _strengths(train: TrainingSet) -> np.ndarray:
     # A column that tells rare targets apart does so in a sample that is rich in them, too.
     sample = replace(train, rng=np.random.default_rng(0)).subsample(_MAX_ROWS)
     X, targets = sample.X, sample.least_squares_targets()
-    found, numeric = np.empty(X.shape[1]), np.flatnonzero(X.n_categories == 0)
+    strengths, numeric = np.empty(X.shape[1]), np.flatnonzero(X.n_categories == 0)
     by_block = (_by_quarter(block, targets) for block in X.number_blocks(numeric))
-    found[numeric] = np.concatenate([np.empty(0), *by_block])
+    strengths[numeric] = np.concatenate([np.empty(0), *by_block])
     for feature in np.flatnonzero(X.n_categories).tolist():
         groups = np.nan_to_num(X.column(feature) + 1).astype(np.intp)
         sums = np.column_stack([np.bincount(groups, target) for target in targets.T])
-        found[feature] = _explained(sums, np.bincount(groups)).sum()
-    return found
+        strengths[feature] = _explained(sums, np.bincount(groups)).sum()
+    return strengths
 
 
 def _by_quarter(block: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -8,12 +8,14 @@ import numpy as np
 from starhull._runtime import raise_if_late
 from starhull.fitting.learners._base import MAX_PLAIN_CATEGORIES, TableSize
 from starhull.fitting.learners._cross_fitting import InnerFolds, inner_folds
-from starhull.fitting.learners._encoded import Encoder, Examples, NewColumns
+from starhull.fitting.learners._encoded import MAX_TARGETS, Encoder, EncoderInput, NewColumns
 from starhull.graph import Lookup, Select, chain
 from starhull.tables import FeatureColumns
 
 N_FOLDS = 10
-_MIN_SMOOTHING, _MAX_SMOOTHING = 0.3, 300.0
+# The limits on `smoothing`, whose estimate is noisy when the categories are few or small.
+_MIN_SMOOTHING = 0.3
+_MAX_SMOOTHING = 300.0
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,12 @@ class TargetStatistics(Encoder):
 
     def seconds(self, size: TableSize) -> float:
         n_encoded = sum(count >= self.min_categories for count in size.n_categories)
-        return n_encoded * (1e-3 + 3e-8 * size.n_rows * (2 + min(size.n_scores, 8)))
+        return n_encoded * (1e-3 + 3e-8 * size.n_rows * (2 + min(size.n_scores, MAX_TARGETS)))
 
     def kept(self, X: FeatureColumns) -> np.ndarray:
         return X.n_categories <= self.max_kept
 
-    def fit(self, train: Examples) -> Iterator[NewColumns]:
+    def fit(self, train: EncoderInput) -> Iterator[NewColumns]:
         folds = inner_folds(train.data.target, N_FOLDS)
         for feature in np.flatnonzero(train.X.n_categories >= self.min_categories).tolist():
             raise_if_late()
@@ -42,7 +44,7 @@ class TargetStatistics(Encoder):
 
 
 def _statistics(
-    codes: np.ndarray, n_codes: int, train: Examples, folds: InnerFolds
+    codes: np.ndarray, n_codes: int, train: EncoderInput, folds: InnerFolds
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each code from all rows, and for each row from the folds that it may use."""
     n_folds = len(folds.may_use)

@@ -1,7 +1,12 @@
-"""The race: a scheduler that drops poor candidates early, and refines those that do well."""
+"""The race: a scheduler that drops poor candidates early, and refines those that do well.
+
+It also plans the time. A learner only estimates its first stage, which decides whether it is
+started. The rest goes by the fits so far, and a fit that overruns its budget is interrupted.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from math import ceil, inf
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -12,34 +17,40 @@ from starhull._runtime import Deadline, now, seconds_compiling
 from starhull.fitting.learners._base import Learner, TableSize
 from starhull.fitting.selection._choice import Chooser
 from starhull.fitting.selection._fitting import Job, TimeBudget
-from starhull.fitting.selection._pruning import count_splits, hopeless, outranked
+from starhull.fitting.selection._pruning import count_splits, prune_dominated, successive_halving
 from starhull.fitting.selection._results import Results
 from starhull.fitting.selection._scheduler import Round
 from starhull.model import Status
 
-# With no time limit, the refinements in each round: as a rule, and if candidates are ranked.
-_REFINEMENTS, _REFINEMENTS_IF_RANKED = (2, 2), (3,)
-_PROMISING_RATIO = 1.25  # A candidate is refined if its loss is within this factor of the best.
-# With no time limit, how many candidates besides the members go on after one fold, and after two.
-_N_CHALLENGERS, _MIN_ROWS_TO_RANK = (2, 1), 800
-_TIME_SHARE = 0.3  # Of the time that is left, for one candidate, unless it is the last.
-# Of all the time: for the fallback's first fit, and the most for the favourite's and its refit.
-_FALLBACK_SHARE, _SHARE_WITH_REFIT, _SHARE_WITHOUT_REFIT = 0.04, 0.55, 0.75
-_SHARE_FOR_SPLITS = 0.3  # There are as many splits as the favourite can fit, and refit, in this.
-# Minimum and preferred time per fold for a refinement, as multiples of its parent's.
-_MIN_TIME_RATIO, _PREFERRED_TIME_RATIO = 0.7, 2.5
-# However late it is, a refit gets this long: to overrun a little beats shipping half a model.
-_GRACE_SHARE, _MIN_GRACE_SECONDS = 0.08, 0.3
-_CHEAP_REFIT_SHARE = 0.35
+# How a time limit is shared.
+ENCODING_SHARE = 0.35  # The most for one split's encodings.
+_FALLBACK_SHARE = 0.04  # For a fit of the quick candidate that runs before the primary one.
+FALLBACK_SHARE_IN_ALL = 0.05  # Its rows are sampled until all its fits should end in this.
+PRIMARY_SHARE_WITH_REFIT = 0.55  # The most for the primary candidate's first fit and its refit.
+PRIMARY_SHARE_WITHOUT_REFIT = 0.75  # The most for its first fit, if that model is to ship.
+_SPLITS_SHARE = 0.3  # There are as many splits as the primary candidate can fit and refit in this.
+_CANDIDATE_SHARE = 0.3  # Of the time that is left, for any other candidate, unless it is the last.
+_CHEAP_REFIT_SHARE = 0.35  # A refit that was not planned is given time if it takes less.
+_GRACE_SHARE = 0.08  # A refit always gets this: a small overrun is better than half a model.
+_MIN_GRACE_SECONDS = 0.3
 _MIN_FIRST_SECONDS = 0.1  # For each fold of the first candidate, which is enough on a small table.
+_MIN_TIME_RATIO = 0.7  # The least time per fold for a refinement, as a multiple of its parent's.
+_PREFERRED_TIME_RATIO = 2.5  # What it gets if there is time.
 _CHOICES_TO_FINISH = 10  # The last choice, its nested validation and the scores take this many.
+
+_PROMISING_RATIO = 1.25  # A candidate is refined if its loss is within this factor of the best.
+# The rest hold only with no time limit.
+_REFINEMENTS = (2, 2)  # How many refinements are tried in each round.
+_REFINEMENTS_IF_HALVING = (3,)  # One larger round, which successive halving then thins out.
+_N_CHALLENGERS = (2, 1)  # How many besides the members go on after one fold, and after two.
+_MIN_ROWS_TO_HALVE = 800  # On a smaller fold, the ranks would be chance.
 
 
 class Candidate(NamedTuple):
     """With no `parents` it runs from the start. A refinement runs if a parent does well.
 
     `measured_seconds` is a fit's time on this machine, and replaces the learner's own estimate.
-    A candidate that `is_favourite` goes early, with much of the time and all the cores.
+    The candidate that `is_primary` goes early, with much of the time and all the cores.
     One that `is_baseline` is there to be compared with, so it stops only if it is far behind.
     One with a reason to be `skipped` is only listed.
     """
@@ -47,7 +58,7 @@ class Candidate(NamedTuple):
     learner: Learner
     parents: tuple[str, ...] = ()
     measured_seconds: float | None = None
-    is_favourite: bool = False
+    is_primary: bool = False
     is_baseline: bool = False
     skipped: Status | None = None
 
@@ -57,7 +68,7 @@ class Race:
 
     Without a time limit the course depends only on the losses, so it is the same on any machine.
     With one, it goes on for as long as there is time, but leaves `seconds_reserved` at the end.
-    Unless it `plans_refit`, it leaves time for one only if that proves cheap. Otherwise the
+    Unless it `plans_refit`, it keeps time for a refit only if that proves cheap. Otherwise the
     validated models ship.
     """
 
@@ -69,210 +80,206 @@ class Race:
         seconds_reserved: float,
         plans_refit: bool = True,
     ) -> None:
-        self._waiting, self._plans_refit = dict(candidates), plans_refit
-        self._shared = {n: c.learner.shared_seconds(size) for n, c in candidates.items()}
-        self._baselines = {name for name, c in candidates.items() if c.is_baseline}
-        self._prepared: set[Any] = set()
-        self._estimates = {n: c.learner.first_stage_seconds(size) for n, c in candidates.items()}
-        self._choose = Chooser(choose.objective, n_jobs=choose.n_jobs)
-        self._max_models, self._preferred = choose.max_models, choose.preferred
-        # Under a latency budget, a candidate that is far behind may be the only one that fits.
-        self._may_stop = choose.latency_budget is None
-        self._seconds_reserved, self._grace = seconds_reserved, 0.0
-        self._deadline = Deadline()
+        self._candidates, self._waiting = candidates, dict(candidates)
+        self._size, self._choose = size, choose
+        self._seconds_reserved, self._plans_refit = seconds_reserved, plans_refit
         self._members: list[str] = []
         self._to_refit: list[str] = []
         self._seconds_to_choose = 0.0
-        # Measured times to a first stage over their estimates. The 1 outvotes one unlucky start.
+        self._encoded: set[Any] = set()  # The keys of `shared_seconds` whose work is done.
+        # Measured times to a first stage over their estimates. It starts with 1.0, so that one
+        # slow fit cannot set the median.
         self._slowness = [1.0]
 
     def rounds(self, results: Results, deadline: Deadline, n_workers: int) -> Iterator[Round]:
+        self._results, self._n_workers = results, n_workers
         self._deadline = deadline.earlier_by(self._seconds_reserved)
-        self._grace = max(_MIN_GRACE_SECONDS, _GRACE_SHARE * self._deadline.seconds_left)
-        for name, candidate in list(self._waiting.items()):
+        for name, candidate in self._candidates.items():
             if candidate.skipped is not None:
                 yield from self._skip(name, candidate.skipped)
-        if not deadline.is_set:
-            for name in [name for name in self._initial() if self._waiting[name].is_favourite]:
-                yield from self._run(results, [name], TimeBudget(), n_workers)
-            yield from self._run(results, list(self._initial()), TimeBudget(), n_workers)
-            for count in _REFINEMENTS_IF_RANKED if self._ranks(results) else _REFINEMENTS:
-                names = list(self._refinements(results))[:count]
-                yield from self._run(results, names, TimeBudget(), n_workers)
-        elif favourite := next((n for n, c in self._waiting.items() if c.is_favourite), None):
-            yield from self._open_with(favourite, results, n_workers)
-        while deadline.is_set and (queue := self._initial() or self._refinements(results)):
-            yield from self._run_in_time(results, queue, n_workers)
-        if len(results.splits) == 1:  # The validated models can ship, so a refit need not overrun.
-            self._grace = min(self._grace, _MIN_GRACE_SECONDS)
+        primary = next((name for name, c in self._waiting.items() if c.is_primary), None)
+        if deadline.is_set:
+            if primary is not None:
+                yield from self._open_with(primary)
+            while queue := self._initial() or self._refinements():
+                yield from self._run_in_time(queue)
+            return
+        if primary is not None:
+            yield from self._run([primary], TimeBudget())
+        yield from self._run(list(self._initial()), TimeBudget())
+        for count in _REFINEMENTS_IF_HALVING if self._may_halve() else _REFINEMENTS:
+            yield from self._run(list(self._refinements())[:count], TimeBudget())
 
     def refit_deadline(self) -> Deadline:
-        return Deadline(max(self._deadline.seconds_left, self._grace))
+        """With one split the validated models can ship, so a refit need not overrun."""
+        deadline, has_grace = self._deadline, len(self._results.splits) > 1
+        grace = _GRACE_SHARE * deadline.seconds_allowed if has_grace else 0.0
+        return Deadline(max(deadline.seconds_left, grace, _MIN_GRACE_SECONDS))
 
     def _initial(self) -> dict[str, float]:
         return {name: 0.0 for name, candidate in self._waiting.items() if not candidate.parents}
 
-    def _refinements(self, results: Results) -> dict[str, float]:
-        """One child of each good parent, with the parent's seconds a fold. Members' come first."""
-        risks, found = results.risks, {}
+    def _refinements(self) -> dict[str, float]:
+        """One child of each good parent, with the parent's time per fold. Members' come first."""
+        risks, queue = self._results.risks, {}
         limit = min(risks.values(), default=0.0) * _PROMISING_RATIO
         for name in sorted(risks, key=lambda name: (name not in self._members, risks[name])):
             if name in self._members or risks[name] <= limit:
                 children = (n for n, c in self._waiting.items() if name in c.parents)
-                if child := next((n for n in children if n not in found), None):
-                    found[child] = results.refit_seconds(name) / results.refit_ratio(0)
-        return found
+                if child := next((n for n in children if n not in queue), None):
+                    queue[child] = self._results.refit_seconds(name) / self._results.refit_ratio(0)
+        return queue
 
     def _skip(self, name: str, status: Status) -> Iterator[Round]:
         """The leaderboard shows that an initial candidate is missing, but not a refinement."""
         if not self._waiting.pop(name).parents:
             yield Round(stop={name: status})
 
-    def _open_with(self, favourite: str, results: Results, n_workers: int) -> Iterator[Round]:
-        """A quick fallback and the favourite, on the first split. Their time sets how many more."""
-        names, seconds = [next(iter(self._waiting)), favourite], self._deadline.seconds_left
-        budgets = {names[0]: TimeBudget(max(_FALLBACK_SHARE * seconds, _MIN_FIRST_SECONDS))}
-        yield Round([Job(names[0], 0, budgets[names[0]], keeps_model=True)])
-        left, preparing = self._deadline.seconds_left, sum(self._shared[favourite].values())
-        refit_ratio = self._refit_ratio(results)
-        share = _SHARE_WITH_REFIT if refit_ratio else _SHARE_WITHOUT_REFIT
-        each = share * left / (1 + refit_ratio)
-        budgets[favourite] = TimeBudget(max(each - preparing, each / 2), self._deadline, left)
-        yield Round([Job(favourite, 0, budgets[favourite], keeps_model=True)])
+    def _open_with(self, primary: str) -> Iterator[Round]:
+        """A quick fallback and the primary candidate, whose first fit sets the number of splits."""
+        results, seconds = self._results, self._deadline.seconds_allowed
+        fallback = next(iter(self._waiting))
+        budgets = {fallback: TimeBudget(max(_FALLBACK_SHARE * seconds, _MIN_FIRST_SECONDS))}
+        yield Round([Job(fallback, 0, budgets[fallback], keeps_model=True)])
+        left, refit_ratio = self._deadline.seconds_left, self._refit_ratio()
+        share = PRIMARY_SHARE_WITH_REFIT if refit_ratio else PRIMARY_SHARE_WITHOUT_REFIT
+        per_fit = share * left / (1 + refit_ratio)
+        working = max(per_fit - self._seconds_encoding([primary]), per_fit / 2)
+        budgets[primary] = TimeBudget(working, self._deadline, first_stage_seconds=left)
+        yield Round([Job(primary, 0, budgets[primary], keeps_model=True)])
         # Unlike the whole time of a first fit, these leave out the loading of kernels.
-        first = results.fits[favourite][0]
-        each = first.stage_seconds[-1] + first.shared_seconds if first.stage_seconds else inf
-        n_fits = _SHARE_FOR_SPLITS * seconds / max(min(each, first.fit_time), 1e-9)
+        fit = results.fits[primary][0]
+        per_fit = fit.stage_seconds[-1] + fit.shared_seconds if fit.stage_seconds else inf
+        n_fits = _SPLITS_SHARE * seconds / max(min(per_fit, fit.fit_time), 1e-9)
         if (count := count_splits(results, n_fits - refit_ratio)) < len(results.splits):
             yield Round(n_splits=count)
-        for name in names:
-            del self._waiting[name]
-            yield from self._finish(results, [name], budgets[name], n_workers)
+        for name, budget in budgets.items():
+            yield from self._finish([name], budget)
 
-    def _run_in_time(
-        self, results: Results, queue: dict[str, float], n_workers: int
-    ) -> Iterator[Round]:
+    def _run_in_time(self, queue: dict[str, float]) -> Iterator[Round]:
         """Runs enough of the queue to keep the workers busy, or skips one that is too slow."""
-        names = list(queue)[: n_workers if results.risks else 1]
-        turns = 1 + ceil(len(names) * (len(results.splits) - 1) / n_workers)
-        spare = self._spare_seconds(results, n_workers)
-        slowness = max(0.5, median_low(self._slowness))
-        shared = {key: seconds for name in names for key, seconds in self._shared[name].items()}
-        preparing = sum(shared[key] for key in shared.keys() - self._prepared)
-        each = spare / (turns + self._refit_ratio(results))
-        longest = each - preparing
-        starts = [
-            self._waiting[name].measured_seconds or 1.3 * slowness * self._estimates[name]
-            for name in names
-        ]
-        needs = np.maximum(starts, [_MIN_TIME_RATIO * queue[name] for name in names])
-        late = [name for name, need in zip(names, needs, strict=True) if need > longest]
-        if late and results.risks:
-            return self._skip(late[0], Status.OUT_OF_TIME)
-        share = min(1.0, _TIME_SHARE * len(names)) if len(queue) > len(names) else 1.0
-        preferred = max(1.5 * max(starts), *(_PREFERRED_TIME_RATIO * queue[name] for name in names))
+        has_model, spare = bool(self._results.risks), self._spare_seconds()
+        names = list(queue)[: self._n_workers if has_model else 1]
+        n_turns = 1 + ceil(len(names) * (len(self._results.splits) - 1) / self._n_workers)
+        per_fit = spare / (n_turns + self._refit_ratio())
+        longest = per_fit - self._seconds_encoding(names)
+        starts = {name: self._seconds_to_start(name) for name in names}
+        for name in names if has_model else ():
+            if max(starts[name], _MIN_TIME_RATIO * queue[name]) > longest:
+                return self._skip(name, Status.OUT_OF_TIME)
+        share = min(1.0, _CANDIDATE_SHARE * len(names)) if len(queue) > len(names) else 1.0
+        preferred = max(max(1.5 * starts[n], _PREFERRED_TIME_RATIO * queue[n]) for n in names)
         seconds = min(longest, max(share * longest, preferred))
-        budget = TimeBudget(seconds, Deadline(spare), first_stage_seconds=each)
-        if not results.risks:  # Some candidate must finish, however long that takes.
-            budget = TimeBudget(max(seconds, _MIN_FIRST_SECONDS))
-        return self._run(results, names, budget, n_workers)
+        if not has_model:  # Some candidate must finish, however long that takes.
+            return self._run(names, TimeBudget(max(seconds, _MIN_FIRST_SECONDS)))
+        return self._run(names, TimeBudget(seconds, Deadline(spare), first_stage_seconds=per_fit))
 
-    def _run(
-        self, results: Results, names: list[str], budget: TimeBudget, n_workers: int
-    ) -> Iterator[Round]:
-        """The first fold of each candidate, and then the other folds of those that are worth it."""
-        for name in names:
-            del self._waiting[name]
-        is_only_split = len(results.splits) == 1
+    def _run(self, names: list[str], budget: TimeBudget) -> Iterator[Round]:
+        is_only_split = len(self._results.splits) == 1
         yield Round([Job(name, 0, budget, keeps_model=is_only_split) for name in names])
-        yield from self._finish(results, names, budget, n_workers)
+        yield from self._finish(names, budget)
 
-    def _finish(
-        self, results: Results, names: list[str], budget: TimeBudget, n_workers: int
-    ) -> Iterator[Round]:
+    def _finish(self, names: list[str], budget: TimeBudget) -> Iterator[Round]:
+        """After their first fold, the other folds of those candidates that are worth it."""
+        if len(self._results.splits) > 1:
+            yield from self._run_other_folds(names, budget)
         for name in names:
-            if results.fits[name][0].failure is None:
-                self._prepared |= self._shared[name].keys()
-        if len(results.splits) > 1:
-            yield from self._run_other_folds(results, names, budget, n_workers)
-        for name in names:
-            starts = [f.stage_seconds[0] for f in results.fits[name].values() if f.stage_seconds]
-            if starts and self._estimates[name]:
-                self._slowness.append(min(starts) / self._estimates[name])
-        if results.risks:
-            self._update_members(results)
+            learner, fits = self._waiting.pop(name).learner, self._results.fits[name]
+            if fits[0].failure is None:
+                self._encoded |= learner.shared_seconds(self._size).keys()
+            starts = [fit.stage_seconds[0] for fit in fits.values() if fit.stage_seconds]
+            if starts and (estimate := learner.first_stage_seconds(self._size)):
+                self._slowness.append(min(starts) / estimate)
+        if self._results.risks:
+            self._update_members()
 
-    def _run_other_folds(
-        self, results: Results, names: list[str], budget: TimeBudget, n_workers: int
-    ) -> Iterator[Round]:
-        objective, n_splits = self._choose.objective, len(results.splits)
+    def _run_other_folds(self, names: list[str], budget: TimeBudget) -> Iterator[Round]:
+        results, objective = self._results, self._choose.objective
+        n_splits = len(results.splits)
         running = [name for name in names if results.fits[name][0].failure is None]
-        stop = hopeless(results, running, objective) if running and self._stops(results) else {}
-        stop.pop(self._preferred, None)
+        stop: dict[str, Status] = {}
+        if running and self._may_prune():
+            stop = prune_dominated(results, running, objective)
+            stop.pop(self._choose.preferred, None)
         running = [name for name in running if name not in stop]
-        count = self._count_affordable(results, running, n_workers)
+        count = self._count_affordable(running)
         stop |= dict.fromkeys(running[count:], Status.OUT_OF_TIME)
         running = running[:count]
         # One slow fold must not undo those that are finished.
         budget = budget._replace(first_stage_seconds=2 * budget.first_stage_seconds)
-        if not self._ranks(results):
-            yield Round(
-                [Job(n, split, budget) for n in running for split in range(1, n_splits)], stop
-            )
-            return
-        for done, n_challengers in enumerate(_N_CHALLENGERS[: n_splits - 1], start=1):
-            running = [name for name in running if results.fits[name][done - 1].failure is None]
-            n_kept = max(2, self._max_models or 0) + n_challengers
-            behind = outranked(results, running, objective, done, n_kept)
-            stop |= {name: status for name, status in behind.items() if name not in self._baselines}
-            running = [name for name in running if name not in stop]
-            last = n_splits if done == len(_N_CHALLENGERS) else done + 1
-            yield Round(
-                [Job(n, split, budget) for n in running for split in range(done, last)], stop
-            )
+        may_halve = self._may_halve()
+        # Successive halving drops candidates after the first split, and again after the second.
+        edges = (1, 2, n_splits) if may_halve and n_splits > 2 else (1, n_splits)
+        for done, last in pairwise(edges):
+            if may_halve:
+                running = [n for n in running if results.fits[n][done - 1].failure is None]
+                n_kept = max(2, self._choose.max_models or 0) + _N_CHALLENGERS[done - 1]
+                behind = successive_halving(results, running, objective, done, n_kept)
+                stop |= {n: Status.OUTRANKED for n in behind if not self._candidates[n].is_baseline}
+                running = [name for name in running if name not in stop]
+            jobs = [Job(name, split, budget) for name in running for split in range(done, last)]
+            yield Round(jobs, stop)
             stop = {}
 
-    def _stops(self, results: Results) -> bool:
-        """Whether one fold can rule a candidate out. One period cannot: the next may differ."""
-        return self._may_stop and results.validation_target(0).time is None
+    def _may_prune(self) -> bool:
+        """Whether one fold can rule a candidate out.
 
-    def _ranks(self, results: Results) -> bool:
-        """Whether to stop all but the best pairs. On a smaller fold that would be chance."""
-        may_rank = (
-            self._stops(results) and self._max_models is not None and not self._deadline.is_set
-        )
-        return may_rank and len(results.splits[0].test) >= _MIN_ROWS_TO_RANK
+        One period cannot, since the next may differ. Under a latency budget, a candidate that is
+        far behind may be the only one that is quick enough.
+        """
+        is_in_time_order = self._results.validation_target(0).time is not None
+        return self._choose.latency_budget is None and not is_in_time_order
 
-    def _update_members(self, results: Results) -> None:
+    def _may_halve(self) -> bool:
+        """Whether to stop all but the best pairs."""
+        if self._choose.max_models is None or self._deadline.is_set:
+            return False
+        return self._may_prune() and len(self._results.splits[0].test) >= _MIN_ROWS_TO_HALVE
+
+    def _update_members(self) -> None:
         """The star guides the refinements, but time is kept for as many members as will ship."""
-        predictions = {name: results.predictions(name) for name in results.risks}
-        target, start = results.validation_target(), now() - seconds_compiling()
-        self._to_refit = self._members = self._choose(predictions, target).members
-        if self._deadline.is_set and self._max_models != 2:
-            choose = replace(self._choose, max_models=self._max_models)
-            self._to_refit = choose(predictions, target).members
+        predictions = {name: self._results.predictions(name) for name in self._results.risks}
+        target, start = self._results.validation_target(), now() - seconds_compiling()
+        star = Chooser(self._choose.objective, n_jobs=self._choose.n_jobs)
+        self._to_refit = self._members = star(predictions, target).members
+        if self._deadline.is_set and (max_models := self._choose.max_models) != 2:
+            self._to_refit = replace(star, max_models=max_models)(predictions, target).members
         self._seconds_to_choose = now() - seconds_compiling() - start
 
-    def _count_affordable(self, results: Results, names: list[str], n_workers: int) -> int:
+    def _seconds_to_start(self, name: str) -> float:
+        """A cautious time to the candidate's first stage, on this machine."""
+        candidate, slowness = self._waiting[name], max(0.5, median_low(self._slowness))
+        estimate = 1.3 * slowness * candidate.learner.first_stage_seconds(self._size)
+        return candidate.measured_seconds or estimate
+
+    def _seconds_encoding(self, names: list[str]) -> float:
+        """For the encodings that these candidates need, and that no earlier one has computed."""
+        shared: dict[Any, float] = {}
+        for name in names:
+            shared |= self._waiting[name].learner.shared_seconds(self._size)
+        return sum(seconds for key, seconds in shared.items() if key not in self._encoded)
+
+    def _count_affordable(self, names: list[str]) -> int:
         """How many of these have time for their other folds, going by their first."""
+        results = self._results
         firsts = [results.fits[name][0] for name in names]
         starts = np.array([fit.stage_seconds[0] + fit.shared_seconds for fit in firsts])
-        folds = np.cumsum(starts) * (len(results.splits) - 1) / n_workers
+        folds = np.cumsum(starts) * (len(results.splits) - 1) / self._n_workers
         needed = folds + np.maximum.accumulate(starts) * results.refit_ratio(0)
-        count = int(np.count_nonzero(needed <= self._spare_seconds(results, n_workers)))
+        count = int(np.count_nonzero(needed <= self._spare_seconds()))
         return count if results.risks else max(count, 1)
 
-    def _refit_ratio(self, results: Results) -> float:
-        return results.refit_ratio(0) if self._plans_refit and results.gains_from_refit else 0.0
+    def _refit_ratio(self) -> float:
+        will_refit = self._plans_refit and self._results.gains_from_refit
+        return self._results.refit_ratio(0) if will_refit else 0.0
 
-    def _spare_seconds(self, results: Results, n_workers: int) -> float:
+    def _spare_seconds(self) -> float:
         """What is left after the present members are refitted, and their choice is validated."""
+        results, deadline = self._results, self._deadline
         refits = [results.refit_seconds(name) for name in self._to_refit] or [0.0]
-        refitting = max(max(refits), sum(refits) / n_workers)
+        refitting = max(max(refits), sum(refits) / self._n_workers)
         refitting += results.shared_seconds() * results.refit_ratio(0)
-        is_cheap = refitting < _CHEAP_REFIT_SHARE * self._deadline.seconds_allowed
+        is_cheap = refitting < _CHEAP_REFIT_SHARE * deadline.seconds_allowed
         if not results.gains_from_refit or not (self._plans_refit or is_cheap):
             refitting = 0.0
-        return (
-            self._deadline.seconds_left - refitting - _CHOICES_TO_FINISH * self._seconds_to_choose
-        )
+        return deadline.seconds_left - refitting - _CHOICES_TO_FINISH * self._seconds_to_choose

@@ -20,8 +20,8 @@ class StagePaths:
         for losses, path, target in zip(self._losses, paths, targets, strict=True):
             losses[: len(path)] = [total_loss(prediction, target, objective) for prediction in path]
             losses[len(path) :] = losses[len(path) - 1]
-        # A fold stops where it starts to overfit. One lucky fold that goes on must not carry the
-        # refit past most of them. In time order the first is the largest, and rightly goes further.
+        # A fold stops where it starts to overfit, so only a stage that half of the folds reached
+        # may ship. In time order the first fold has the most rows, so its stages count as well.
         n_stages = sorted(map(len, paths))[len(paths) // 2]
         if targets[0].time is not None:
             n_stages = max(n_stages, len(paths[0]))
