@@ -11,7 +11,7 @@ from starhull._runtime import InputError, warn
 from starhull.estimators._checks import group_codes
 from starhull.fitting import Split, draw_splits
 
-# These look at no target, no column and no group's size. A subclass may, so types match exactly.
+# These splitters ignore the target, the columns and the sizes of groups. Their subclasses may not.
 _OF_ROWS = (
     *(splitters.KFold, splitters.RepeatedKFold, splitters.ShuffleSplit),
     *(splitters.LeaveOneOut, splitters.LeavePOut),
@@ -24,7 +24,7 @@ REMEDY = (
 
 
 class FoldFlaw(NamedTuple):
-    """A flaw that `is_certain` refuses the bound. Any other makes it a heuristic."""
+    """Why no proof covers a bound per fold. It is refused if `is_certain`, or else a heuristic."""
 
     reason: str
     is_certain: bool
@@ -40,8 +40,8 @@ def splitter_for_routing(cv: Any) -> Any:
 
 def plan_splits(
     cv: Any, X: Any, y: Any, n_rows: int, params: Mapping[str, Any], *, classify: bool
-) -> tuple[Any, list[Split]]:
-    """The splitter and its splits. `params` are the arguments of its `split`."""
+) -> tuple[list[Split], FoldFlaw | None]:
+    """The splits, and any flaw in them. `params` are the arguments of the splitter's `split`."""
     splitter, groups = splitters.check_cv(cv, y, classifier=classify), params.get("groups")
     codes = None if groups is None else group_codes(groups)
     if codes is not None and _is_count(cv):
@@ -52,39 +52,34 @@ def plan_splits(
         splitter = kind(min(splitter.n_splits, int(codes.max()) + 1))
         # Balancing the classes can leave a fold with no group.
         pairs = (pair for pair in splitter.split(X, y, codes) if len(pair[1]))
-        return splitter, draw_splits(pairs, n_rows)
-    splits = draw_splits(splitter.split(X, y, **params), n_rows)
-    if codes is not None and len(codes) == n_rows and _overlap(splits, codes):
+    else:
+        pairs = splitter.split(X, y, **params)
+    splits = draw_splits(pairs, n_rows)
+    flaw = _find_flaw(splits, splitter, codes if np.size(groups) == n_rows else None)
+    if flaw is DIVIDED_GROUPS:
         warn(
             "cv trains on groups that it also holds out, so its scores are too good for new groups "
             "and there is no honest loss. Give cv a number of folds or a splitter such as "
             "GroupKFold, or leave groups out."
         )
-    return splitter, splits
+    return splits, flaw
 
 
 def _is_count(cv: Any) -> bool:
     return cv is None or isinstance(cv, Integral)
 
 
-def _overlap(splits: Sequence[Split], groups: np.ndarray | None) -> bool:
-    """Whether a split trains on a group, or without groups a row, that it holds out."""
-    return any(
-        (np.isin(test, train) if groups is None else np.isin(groups[test], groups[train])).any()
-        for train, test in splits
-        if train is not None
-    )
-
-
-def find_fold_flaw(splits: Sequence[Split], splitter: Any, groups: Any) -> FoldFlaw | None:
-    """`splitter` is None if every candidate is frozen."""
+def _find_flaw(splits: Sequence[Split], splitter: Any, groups: Any) -> FoldFlaw | None:
     kind = type(splitter)
-    if _overlap(splits, groups):
+    in_units = (
+        splits if groups is None else ((groups[train], groups[test]) for train, test in splits)
+    )
+    if any(np.isin(test, train).any() for train, test in in_units):
         of_rows = FoldFlaw("A split trained on rows that it also held out.", True)
         return of_rows if groups is None else DIVIDED_GROUPS
     if "Stratified" in kind.__name__:
         return FoldFlaw("The folds were stratified, so their rows are not independent draws.", True)
-    if splitter is None or kind in (_OF_ROWS if groups is None else _OF_GROUPS):
+    if kind in (_OF_ROWS if groups is None else _OF_GROUPS):
         return None
     if kind is not splitters.GroupKFold:
         return FoldFlaw("These folds may depend on the data, which no proof covers.", False)

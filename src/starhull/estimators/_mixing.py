@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError, warn
 from starhull.convert import OffsetRows, as_method_output, predict_for_loss
-from starhull.estimators._folds import DIVIDED_GROUPS, REMEDY, disjoint_splits, find_fold_flaw
+from starhull.estimators._folds import DIVIDED_GROUPS, REMEDY, FoldFlaw, disjoint_splits
 from starhull.estimators._leaderboard import LazyEstimate, Leaderboard
 from starhull.estimators._offsets import attach_offset
 from starhull.estimators._scoring_guard import ScoringGuard
@@ -92,7 +92,7 @@ class Mixing:
         choose: Chooser,
         guard: ScoringGuard | None,
         fitted: Mapping[Any, Any],
-        splitter: Any,
+        fold_flaw: FoldFlaw | None,
         settings: Sequence[Mapping[str, Any]] = (),
     ) -> Selection:
         """Chooses the mixture, refits members that are not `fitted`, and sets the attributes."""
@@ -101,10 +101,10 @@ class Mixing:
         check = None if guard is None else guard.check
         if check and not check.could_score:
             warn(check.reason)
-        self._fold_flaw = find_fold_flaw(runner.splits, splitter, runner.data.target.groups)
-        self._honest = LazyEstimate(selection, divides_groups=self._fold_flaw is DIVIDED_GROUPS)
+        self._fold_flaw = fold_flaw
+        self._honest = LazyEstimate(selection, divides_groups=fold_flaw is DIVIDED_GROUPS)
         self.mixture_ = selection.mixture
-        if self._fold_flaw:  # Then not even a single split holds out independent draws.
+        if fold_flaw:  # Then not even a single split holds out independent draws.
             self.mixture_ = replace(self.mixture_, chosen_on="out-of-fold")
         self._keep_members({name: m and m.estimator for name, m in selection.models.items()})
         self.leaderboard_ = Leaderboard(selection, self._honest, check, settings)

@@ -158,7 +158,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         target, choose, obstacle = plan_mixing(self, estimators, count_rows(X), y, metadata, costs)
         learners, target = self._attach_offset(learners, target)
         classify, n_rows = is_classifier(self.estimator), len(target)
-        splitter, splits = plan_splits(self.cv, X, y, n_rows, metadata.split, classify=classify)
+        splits, flaw = plan_splits(self.cv, X, y, n_rows, metadata.split, classify=classify)
         runner = Runner(
             learners,
             Dataset(X, target),
@@ -191,9 +191,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
             left_out = {name: why for name in learners if (why := results.failure(name))}
         else:
             guard = self._guard(runner, metrics, has_own_threshold(estimators))
-            left_out = self._mix(
-                runner, results, choose, guard, fitted, splitter, settings
-            ).failures
+            left_out = self._mix(runner, results, choose, guard, fitted, flaw, settings).failures
         if not self.refit:
             del self.estimators_, self.named_estimators_
         # A fit that raised has had its FitFailedWarning.

@@ -125,15 +125,15 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
             if learner.is_frozen
         }
         if len(frozen) == len(learners):
-            splitter, splits = None, [Split(None, rows)]
+            splits, flaw = [Split(None, rows)], None
         else:
             classify = is_classifier(self)
-            splitter, splits = plan_splits(self.cv, X, y, len(y), split_params, classify=classify)
+            splits, flaw = plan_splits(self.cv, X, y, len(y), split_params, classify=classify)
         data, workers, cache = Dataset(X, target), Workers(self.n_jobs), Cache.open(self.cache)
         runner = Runner(learners, data, objective, splits, workers, cache, on_progress)
         guard = self._guard(runner)
         results = cross_validate(runner, CrossValidation(learners), deadline)
-        warn_of_left_out(self._mix(runner, results, choose, guard, frozen, splitter).failures)
+        warn_of_left_out(self._mix(runner, results, choose, guard, frozen, flaw).failures)
         return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -71,10 +71,10 @@ def blend_files(
         n_jobs=min(count_threads(), _MAX_THREADS),
     )
     selection = _select(dict(zip(paths, store, strict=True)), truth, choose)
-    mixture, predictions = selection.mixture, selection.predictions
+    mixture, validation = selection.mixture, selection.validate()
     summary = summarize_selection(
         selection,
-        validation := selection.validate(),
+        validation,
         log_target=log_target,
         n_rows=len(target),
         n_folds=validation.n_folds,
@@ -89,22 +89,18 @@ def blend_files(
     certificate = certify_blend(
         selection, truth, bound, confidence, from_fit=bool(saved), log_target=log_target
     )
-    served = {
-        "mixture": mixture.combine(predictions),
-        "best": objective.clip(predictions[mixture.best]),
-    }
-    metric_scores = metric and {
-        name: metric.value(target.y, prediction, target.sample_weight, log_target)
-        for name, prediction in served.items()
-    }
+    predictions = {name: selection.predictions[name] for name in (*mixture.members, mixture.best)}
+    metric_scores = None
+    if metric:
+        score = partial(metric.value, target.y, weights=target.sample_weight, log_target=log_target)
+        mixed, best = mixture.combine(predictions), objective.clip(predictions[mixture.best])
+        metric_scores = {"mixture": score(mixed), "best": score(best)}
     if submission and destination:
         submission.write(mixture, destination, verbatim=verbatim)
     return BlendResult(
         schema=truth.schema,
         summary=summary,
-        scored=ScoredRows(
-            mixture, {n: predictions[n] for n in (*mixture.members, mixture.best)}, target
-        ),
+        scored=ScoredRows(mixture, predictions, target),
         certificate=certificate,
         metric_scores=metric_scores,
         files=paths,
@@ -117,12 +113,5 @@ def _select(predictions: dict[str, np.ndarray], truth: Truth, choose: Chooser) -
     """Without folds the rows are one split, which the honest estimate cuts into folds itself."""
     rows = np.arange(len(truth.target))
     splits = np.zeros_like(rows) if truth.folds is None else truth.folds
-    held_out = HeldOut(
-        predictions=predictions,
-        rows=rows,
-        splits=splits,
-        fit_times={},
-        predict_times={},
-        failures={},
-    )
+    held_out = HeldOut(predictions=predictions, rows=rows, splits=splits)
     return Selection(choose(predictions, truth.target), held_out, truth.target, choose)

@@ -35,10 +35,8 @@ class Chooser:
         mixture = replace(chosen, _floor=self.objective.floor)
         if not self._prefers_over(mixture, predictions, target):
             return mixture
-        costs = self.costs and {self.preferred: self.costs[self.preferred]}
-        only = {self.preferred: predictions[self.preferred]}
-        alone = replace(self, costs=costs, preferred=None)(only, target)
-        return replace(alone, names=mixture.names, risks=mixture.risks)
+        cost = self.costs[self.preferred] if self.costs else None
+        return replace(mixture._alone(self.preferred, cost), best=self.preferred)
 
     def _prefers_over(
         self, mixture: Mixture, predictions: Mapping[Any, np.ndarray], target: Target
@@ -58,7 +56,7 @@ class Chooser:
         return bool(np.average((preferred - chosen)[rows], weights=weights) <= error)
 
     def frontier(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Frontier:
-        """Of every size, whatever the budget and the metric."""
+        """The mixtures of every size, whatever the budget and the metric."""
         points = frontier(predictions, target.y, **self._options(target))
         labelled: Any = {"classes": target.classes, "_floor": self.objective.floor}
         return Frontier(replace(p, mixture=replace(p.mixture, **labelled)) for p in points)
@@ -143,7 +141,7 @@ def validate_choice(
     units: np.ndarray,
     splits: np.ndarray,
     choose: Chooser,
-    scored_by: Mapping[Any, np.ndarray] = {},
+    scored_by: Mapping[Any, np.ndarray],
 ) -> NestedValidation:
     """Cross-validates the choice itself.
 

@@ -47,9 +47,9 @@ class HeldOut:
     predictions: dict[Any, np.ndarray]
     rows: np.ndarray
     splits: np.ndarray
-    fit_times: dict[Any, np.ndarray]
-    predict_times: dict[Any, np.ndarray]
-    failures: dict[Any, str]
+    fit_times: dict[Any, np.ndarray] = field(default_factory=dict)
+    predict_times: dict[Any, np.ndarray] = field(default_factory=dict)
+    failures: dict[Any, str] = field(default_factory=dict)
     _latencies: dict[Any, float] = field(default_factory=dict, repr=False)
     # For candidates with stages, predictions at a stage that their own rows did not choose.
     _honest_predictions: dict[Any, np.ndarray] = field(default_factory=dict, repr=False)
@@ -222,7 +222,7 @@ class Results:
             self._complete(fit.name)
 
     def _keep_splits(self, count: int) -> None:
-        """Before any but the first has been fitted."""
+        """Drops the splits after `count`. Only the first may have been fitted so far."""
         self.splits, self._edges = self.splits[:count], self._edges[: count + 1]
         self._rows = self._rows[: self._edges[-1]]
         self._predictions = {n: p[: len(self._rows)] for n, p in self._predictions.items()}

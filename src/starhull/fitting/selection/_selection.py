@@ -102,16 +102,16 @@ def select(
     deadline: Deadline,
     guard: Guard | None = None,
     fitted: Mapping[Any, Any] = {},
-    preferred: Any = None,
+    first: Any = None,
 ) -> Selection:
     """A member whose refit fails is left out, and the choice is made again.
 
-    `fitted` holds the models that need no refit. Ties go to `preferred`, and then to the first.
+    `fitted` holds the models that need no refit. Ties go to `first`, and then by order of entry.
     """
     held_out, target, failures = results.held_out(), results.validation_target(), results.left_out()
     choose = replace(choose, costs=choose.costs or held_out.costs())
     names, models, cut_short = list(results.fits), dict(fitted), []
-    order = sorted(held_out.predictions, key=lambda name: name != preferred)
+    order = sorted(held_out.predictions, key=lambda name: name != first)
     while usable := {name: held_out.predictions[name] for name in order if name not in failures}:
         mixture = choose(usable, target)
         mixture = mixture if guard is None else guard(mixture, usable, choose)
