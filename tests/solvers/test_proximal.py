@@ -10,7 +10,6 @@ from starhull.solvers import LinearTask, make_design
 from starhull.solvers._penalty import Penalty
 from starhull.solvers.proximal import _descent
 from starhull.solvers.proximal._active_set import ActiveSet
-from starhull.solvers.proximal._solver import ProximalSolver
 from tests.solvers.oracle import LOSSES, check, estimator, make_data
 
 FACTORS, SIGNS = np.array([1, 0, 2, 0.5, 1, 1]), np.array([1, -1, 0, 1, -1, 0])
@@ -79,15 +78,15 @@ def test_a_sampled_hessian_survives_a_rare_column():
 def test_screening_drops_only_columns_that_the_optimum_does_not_use():
     X, y = make_data("logistic", n=60, d=200)
     design = make_design(np.asfortranarray(X), True, Pool(1))
-    task = LinearTask(design, Logistic(), [y], None, None, l1_ratio=1, signs=np.arange(200) % 3 - 1)
+    task = LinearTask(design, Logistic(), [y], None, l1_ratio=1, signs=np.arange(200) % 3 - 1)
     problem, n_dropped = task.problems[0].at(0.04), []
     with np.errstate(all="ignore"):
-        solved = ProximalSolver(problem, task.starts[0], 100).solve(problem, 1e-12)
+        solved = _descent.ProximalDescent(problem, task.starts[0], 100).solve(problem, 1e-12)
         for max_iter in range(solved.n_iter):
-            solver = ProximalSolver(problem, task.starts[0], max_iter)
+            solver = _descent.ProximalDescent(problem, task.starts[0], max_iter)
             solver.solve(problem, 1e-12)
-            gap = solver.descent.gap_of(problem)
-            gap.measure(solver.descent.point)
+            gap = solver.duality_gap
+            gap.measure(solver.point)
             is_dropped = gap.screen(smoothness=0.25)
             assert not solved.coefficients[is_dropped].any()
             n_dropped.append(is_dropped.sum())

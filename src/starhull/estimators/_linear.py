@@ -5,15 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from starhull._runtime import InputError
-from starhull.estimators._checks import read_labels
-from starhull.estimators._linear_model import LinearModel, TrainingData
-from starhull.estimators._penalties import read_signs
+from starhull.estimators._linear_model import LinearModel
 from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, lazy_on_dask, r_squared
 from starhull.losses import Loss, per_row
-from starhull.mixing import loss_for_targets
 from starhull.model import check_offset
-from starhull.solvers import CoefficientTable, LinearFit
+from starhull.solvers import CoefficientTable
 
 
 @dataclass(eq=False, repr=False)
@@ -88,20 +84,7 @@ class LinearClassifier(ScoreClassifier, LinearModel):
 
     loss: str | Loss = "log_loss"
     _: KW_ONLY
-    alpha: float | str = "auto"
-    l1_ratio: float = 0.0
-    penalty_factor: Any = None
-    signs: Any = None
-    cv: Any = None
-    radius: float | None = None
-    fit_intercept: bool = True
-    tol: float = 1e-8
-    max_iter: int = 2000
     class_weight: Any = None
-    warm_start: bool = False
-    keep_predictions: bool = False
-    n_jobs: int | None = None
-    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense, sparse or Dask `X`. A row of weight 0 counts as absent."""
@@ -146,22 +129,6 @@ class LinearClassifier(ScoreClassifier, LinearModel):
         """
         return self._tabulate(X, y, confidence, robust, sample_weight=sample_weight)
 
-    def _read_data(self, X: Any, y: Any, **columns: Any) -> TrainingData:
-        loss = self._resolve_loss()
-        X, y, sample_weight = self._read_rows(X, y, **columns)
-        classes, labels, weights = read_labels(y, sample_weight, self.class_weight)
-        if len(classes) > 2 and read_signs(self) is not None:
-            raise InputError(
-                f"signs needs two classes, and y has {len(classes)}: a column cannot raise the "
-                "odds of them all. Leave signs out, or fit one class against the rest."
-            )
-        loss, targets = self._targets(loss, labels, len(classes))
-        return TrainingData(X, labels, loss, targets, weights, classes=classes)
-
-    def _store(self, fit: LinearFit, data: TrainingData) -> None:
-        assert data.classes is not None
-        self.classes_, self.coef_, self.intercept_ = data.classes, fit.weights, fit.intercepts
-
 
 @dataclass(eq=False, repr=False)
 class LinearRegressor(ScoreRegressor, LinearModel):
@@ -195,20 +162,6 @@ class LinearRegressor(ScoreRegressor, LinearModel):
     _has_offset = False
 
     loss: str | Loss = "squared_error"
-    _: KW_ONLY
-    alpha: float | str = "auto"
-    l1_ratio: float = 0.0
-    penalty_factor: Any = None
-    signs: Any = None
-    cv: Any = None
-    radius: float | None = None
-    fit_intercept: bool = True
-    tol: float = 1e-8
-    max_iter: int = 2000
-    warm_start: bool = False
-    keep_predictions: bool = False
-    n_jobs: int | None = None
-    random_state: Any = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to dense, sparse or Dask `X`. `offset`, such as log(exposure), adds to scores."""
@@ -249,16 +202,3 @@ class LinearRegressor(ScoreRegressor, LinearModel):
         if offset is not None:
             scores = scores + per_row(offset, "offset", len(scores))
         return self._respond(scores)
-
-    def _read_data(self, X: Any, y: Any, **columns: Any) -> TrainingData:
-        loss = self._resolve_loss()
-        X, y, weights, offset = self._read_rows(X, y, **columns)
-        y, weights = self._read_values(y, loss, weights)
-        offset = None if offset is None else per_row(offset, "offset", len(y))
-        if self.loss == "huber":
-            loss = loss_for_targets(self.loss, y if offset is None else y - offset, weights)
-        return TrainingData(X, y, loss, [y], weights, offset)
-
-    def _store(self, fit: LinearFit, data: TrainingData) -> None:
-        self.coef_, self.intercept_ = fit.weights[0], float(fit.intercepts[0])
-        self._has_offset = data.offset is not None

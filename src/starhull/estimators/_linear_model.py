@@ -1,12 +1,12 @@
 """What `LinearClassifier` and `LinearRegressor` share: from arguments and rows to fits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -19,25 +19,21 @@ from starhull._runtime import (
     InputError,
     Pool,
     by_rows,
-    check_parts,
     count_nonzero,
     is_dask,
     partition,
     partition_column,
     per_part,
-    single_threaded_blas,
 )
 from starhull.estimators._checks import Rule, is_at_least
-from starhull.estimators._coefficients import fitted_terms
 from starhull.estimators._penalties import read_factors, read_signs
-from starhull.estimators._scores import X_FORMAT, LinearPredictor, require_finite
-from starhull.losses import Loss
+from starhull.estimators._scores import X_FORMAT, LinearPredictor, TrainingData
+from starhull.losses import Loss, Target
 from starhull.solvers import (
     CoefficientTable,
+    FittedTerms,
     LinearFit,
     LinearTask,
-    NotFinite,
-    SolverStatus,
     Splits,
     make_column_design,
     make_design,
@@ -45,54 +41,44 @@ from starhull.solvers import (
     tabulate,
 )
 
-_N_FOLDS = 5
+_N_FOLDS = 5  # For alpha="auto", where leaving one row out does not apply.
 
 
-class TrainingData(NamedTuple):
-    """Checked input. `y` holds numbers or class indices, and `targets` what `loss` is fitted to."""
-
-    X: Any
-    y: np.ndarray
-    loss: Loss
-    targets: Sequence[np.ndarray]
-    weights: np.ndarray | None
-    offset: np.ndarray | None = None
-    classes: np.ndarray | None = None
-
-
+@dataclass(eq=False, repr=False)
 class LinearModel(LinearPredictor):
-    """Fits by the batch solvers, with alpha given or chosen."""
+    """Fits by the batch solvers, with alpha given or chosen. Subclasses choose the default loss."""
 
     _x_format: ClassVar[dict[str, Any]] = X_FORMAT | {"accept_sparse": ["csr", "csc"]}
-    alpha: float | str
-    l1_ratio: float
-    penalty_factor: Any
-    signs: Any
-    cv: Any
-    fit_intercept: bool
-    tol: float
-    max_iter: int
-    warm_start: bool
-    keep_predictions: bool
-    n_jobs: int | None
-    random_state: Any
+
+    loss: str | Loss
+    _: KW_ONLY
+    alpha: float | str = "auto"
+    l1_ratio: float = 0.0
+    penalty_factor: Any = None
+    signs: Any = None
+    cv: Any = None
+    radius: float | None = None
+    fit_intercept: bool = True
+    tol: float = 1e-8
+    max_iter: int = 2000
+    warm_start: bool = False
+    keep_predictions: bool = False
+    n_jobs: int | None = None
+    random_state: Any = 0
 
     def _rules(self) -> list[Rule]:
+        is_alpha = is_at_least(self.alpha, 0) or self.alpha == "auto"
         return [
-            (
-                "alpha",
-                is_at_least(self.alpha, 0) or self.alpha == "auto",
-                "'auto' or a number from 0",
-            ),
+            ("alpha", is_alpha, "'auto' or a number from 0"),
             ("l1_ratio", is_at_least(self.l1_ratio, 0) and self.l1_ratio <= 1, "from 0 to 1"),
             ("tol", is_at_least(self.tol, 0), "a number from 0"),
             ("max_iter", is_at_least(self.max_iter, 0, Integral), "a whole number"),
         ]
 
     def _read_rows(self, X: Any, y: Any, **columns: Any) -> tuple[Any, ...]:
-        """X, y and the other columns. Beside a Dask array, all are cut into its partitions."""
+        """Beside a Dask array, y and the other columns are cut into its partitions."""
         if not is_dask(X):
-            return *self._read(X, y), *columns.values()
+            return super()._read_rows(X, y, **columns)
         self._check_arguments()
         if self.alpha == "auto" and (self.cv is not None or self.keep_predictions):
             raise InputError(
@@ -107,43 +93,33 @@ class LinearModel(LinearPredictor):
         others = [partition_column(column, name, X) for name, column in {"y": y, **columns}.items()]
         return per_part(partial(check_array, **X_FORMAT), partition(X, "X", X)), *others
 
-    def _read_data(self, X: Any, y: Any, **columns: Any) -> TrainingData:
-        raise NotImplementedError
-
-    def _store(self, fit: LinearFit, data: TrainingData) -> None:
-        """Set the attributes that classifiers and regressors do not share."""
-        raise NotImplementedError
-
     def _fit(self, X: Any, y: Any, **columns: Any) -> Self:
         data, splits = self._read_data(X, y, **columns), None
         is_auto = isinstance(self.alpha, str)
         if is_auto and self.cv is not None:
-            cv = check_cv(self.cv, data.y, classifier=is_classifier(self))
-            splits = list(cv.split(data.X, data.y))
+            cv = check_cv(self.cv, data.target.y, classifier=is_classifier(self))
+            splits = list(cv.split(data.X, data.target.y))
         # Without a penalty there is no L1 part, and the smooth solver finds the least norm.
         l1_ratio = 0.0 if self.alpha == 0 else self.l1_ratio
         with self._task(data, l1_ratio, n_fits=0 if is_auto else 1) as task:
-            n_scores = len(task.problems) * task.problems[0].contrasts.shape[1]
-            n_weights = n_scores * self.n_features_in_
-            if self.warm_start and np.size(getattr(self, "coef_", ())) == n_weights:
+            if self.warm_start and np.size(getattr(self, "coef_", ())) == np.prod(task.shape):
                 task.start_from(np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_))
             alpha, path = self.alpha, None
             if isinstance(alpha, str):
-                folds, keep = partial(self._draw_folds, data.y, data.weights), self.keep_predictions
+                folds, keep = partial(self._draw_folds, data.target), self.keep_predictions
                 alpha, path = task.choose_alpha(splits, folds, self.max_iter, keep)
                 predictions = {a: self._respond(s) for a, s in path.predictions.items()}
                 path = replace(path, predictions=predictions)
             fit = task.fit(float(alpha), self.radius, self.tol, self.max_iter)
-        return self._finish(fit, data, float(alpha), path)
+        return self._finish(fit, data, path)
 
     def _fit_path(self, X: Any, y: Any, alphas: Any, **columns: Any) -> list[Self]:
         if self.radius is not None:
             raise InputError("fit_path varies alpha, and takes no radius: leave it out.")
         is_count = is_at_least(alphas, 1, Integral)
         if not is_count:
-            if not (
-                np.ndim(alphas) == 1 and len(alphas) and all(is_at_least(a, 0) for a in alphas)
-            ):
+            is_list = np.ndim(alphas) == 1 and len(alphas) > 0
+            if not (is_list and all(is_at_least(alpha, 0) for alpha in alphas)):
                 raise InputError(
                     f"alphas must be a count, or a list of numbers from 0; got {alphas!r}."
                 )
@@ -155,15 +131,20 @@ class LinearModel(LinearPredictor):
             order = np.argsort(-alphas, kind="stable")
             fits = list(task.fit_path(alphas[order].tolist(), self.tol, self.max_iter))
         models = []
-        for alpha, place in zip(alphas.tolist(), np.argsort(order), strict=True):
-            template.alpha = alpha
-            models.append(copy(template)._finish(fits[place], data, alpha, None))
+        for place in np.argsort(order):
+            template.alpha = fits[place].alpha
+            models.append(copy(template)._finish(fits[place], data, None))
         return models
 
     @contextmanager
     def _task(self, data: TrainingData, l1_ratio: float, n_fits: int) -> Iterator[LinearTask]:
         """The task, inside the limits on threads that its fits need."""
-        X, factors, signs = data.X, read_factors(self), read_signs(self)
+        X, target, factors, signs = data.X, data.target, read_factors(self), read_signs(self)
+        if signs is not None and target.row_shape:
+            raise InputError(
+                f"signs needs two classes, and y has {target.row_shape[0]}: a column cannot raise "
+                "the odds of them all. Leave signs out, or fit one class against the rest."
+            )
         is_smooth = l1_ratio == 0 and signs is None
         if self.radius is not None and not (is_smooth and factors is None):
             raise InputError(
@@ -176,24 +157,14 @@ class LinearModel(LinearPredictor):
                 "leave them out, or fit a sample in memory."
             )
         make = make_design if is_smooth else make_column_design
-        cells = max(len(data.y), self.n_features_in_) * self.n_features_in_
-        with Pool(self.n_jobs) as pool, single_threaded_blas(cells), np.errstate(all="ignore"):
-            try:
-                design = make(X, bool(self.fit_intercept), pool)
-                rows = design, data.loss, data.targets, data.weights, data.offset
-                task = LinearTask(
-                    *rows, l1_ratio=l1_ratio, factors=factors, signs=signs, n_fits=n_fits
-                )
-            except NotFinite:
-                check_parts(require_finite, X, type(self).__name__)
-                raise
-            yield task
+        with Pool(self.n_jobs) as pool, self._numerics(X, len(target)):
+            design = make(X, bool(self.fit_intercept), pool)
+            rows = design, data.loss, data.ys, target.sample_weight, target.offset
+            yield LinearTask(*rows, l1_ratio=l1_ratio, factors=factors, signs=signs, n_fits=n_fits)
 
-    def _finish(self, fit: LinearFit, data: TrainingData, alpha: float, path: Any) -> Self:
-        self.alpha_, self.path_ = alpha, path
-        self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
-        self.converged_ = fit.status is SolverStatus.CONVERGED
-        self._store(fit, data)
+    def _finish(self, fit: LinearFit, data: TrainingData, path: Any) -> Self:
+        self._store_fit(fit, data.target)
+        self.alpha_, self.path_, self._has_offset = fit.alpha, path, data.target.offset is not None
         self._training = None if isinstance(data.X, Deferred) else data
         self._warn_if_unsolved(fit)
         return self
@@ -212,13 +183,41 @@ class LinearModel(LinearPredictor):
             )
         elif any(column is not None for column in (y, *columns.values())):
             raise InputError("Pass X as well, or no rows at all to use those that fit was given.")
-        return tabulate(fitted_terms(self, data), confidence, robust)
+        coefs, intercepts = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        self._check_fitted_on(data, coefs, intercepts)
+        factors, signs = read_factors(self), read_signs(self)
+        has_penalty = self.alpha_ > 0 and (factors is None or factors.any())
+        is_held = signs is not None and ((signs != 0) & (coefs == 0)).any()
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(coefs.shape[1])])
+        fitted = FittedTerms(
+            X=data.X,
+            target=data.target,
+            loss=data.loss,
+            coefs=coefs,
+            intercepts=intercepts if self.fit_intercept else None,
+            is_penalised=bool(has_penalty or is_held) or self.radius is not None,
+            names=list(names),
+        )
+        return tabulate(fitted, confidence, robust)
+
+    def _check_fitted_on(self, data: TrainingData, coefs: Any, intercepts: Any) -> None:
+        """Only the training rows give the model its `objective_`."""
+        objective = np.nan
+        if coefs.shape == (*(data.target.row_shape or [1]), data.X.shape[1]):
+            with self._task(data, self.l1_ratio, n_fits=0) as task:
+                objective = task.objective_of(coefs, intercepts, self.alpha_)
+        if not np.isclose(objective, self.objective_, 1e-5, 1e-9 * data.target.y.var()):
+            raise InputError(
+                "These are not the rows and settings that the model was fitted with, or they have "
+                "changed since. Pass the X, y, weights and offset that fit was given, or fit again."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         return {name: value for name, value in state.items() if name != "_training"}
 
-    def _draw_folds(self, y: np.ndarray, weights: np.ndarray | None) -> Splits:
+    def _draw_folds(self, target: Target) -> Splits:
+        y, weights = target.y, target.sample_weight
         n_folds = min(_N_FOLDS, len(y) if weights is None else count_nonzero(weights))
         if n_folds < 2:
             raise InputError("alpha='auto' needs more than 1 sample: give alpha a number.")

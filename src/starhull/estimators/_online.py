@@ -1,27 +1,27 @@
 """Linear models trained by stochastic gradient methods, in one go or chunk by chunk."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
+from math import prod
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from starhull._runtime import InputError, Pool, single_threaded_blas, warn
-from starhull.estimators._checks import Rule, UnsolvedWarning, is_at_least, read_labels
+from starhull._runtime import InputError, Pool, warn
+from starhull.estimators._checks import Rule, UnsolvedWarning, is_at_least
 from starhull.estimators._scores import (
     LinearPredictor,
     ScoreClassifier,
     ScoreRegressor,
+    TrainingData,
     lazy_on_dask,
-    require_finite,
 )
 from starhull.losses import (
     Huber,
     Loss,
     Softmax,
+    Target,
     class_indices,
     distinct_labels,
     read_values,
@@ -31,9 +31,7 @@ from starhull.mixing import loss_for_targets
 from starhull.solvers import (
     Chunk,
     ConvergenceCheck,
-    LinearFit,
     LinearTask,
-    NotFinite,
     OnlineConfig,
     SolverStatus,
     Step,
@@ -45,7 +43,7 @@ from starhull.solvers import (
 
 @dataclass(eq=False, repr=False)
 class OnlineModel(LinearPredictor):
-    """Subclasses choose the default loss, and turn `y` into targets."""
+    """Subclasses choose the default loss, and read the chunks of `partial_fit`."""
 
     loss: str | Loss
     _: KW_ONLY
@@ -74,10 +72,10 @@ class OnlineModel(LinearPredictor):
             ("max_iter", is_at_least(self.max_iter, 1, Integral), "a whole number from 1"),
         ]
 
-    def _config(self, loss: Loss, n_classes: int) -> OnlineConfig:
+    def _config(self, data: TrainingData) -> OnlineConfig:
         return OnlineConfig(
-            loss=loss,
-            n_scores=n_classes if isinstance(loss, Softmax) else 1,
+            loss=data.loss,
+            n_scores=prod(data.target.row_shape) if isinstance(data.loss, Softmax) else 1,
             alpha=float(self.alpha),
             radius=self.radius,
             intercept=bool(self.fit_intercept),
@@ -87,24 +85,18 @@ class OnlineModel(LinearPredictor):
             average=self.average,
         )
 
-    @contextmanager
-    def _numerics(self, X: Any) -> Iterator[None]:
-        with single_threaded_blas(X.shape[0] * X.shape[1]), np.errstate(all="ignore"):
-            try:
-                yield
-            except NotFinite:
-                require_finite(X, type(self).__name__)
-                raise
-
     def _new_stream(self, config: OnlineConfig, chunk: Chunk) -> Stream:
         return Stream(config, chunk, check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _fit(self, X: Any, config: OnlineConfig, targets: Sequence[Any], weights: Any) -> LinearFit:
-        with self._numerics(X), Pool(1) as pool:
-            chunk = Chunk(X, targets, weights)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit afresh to dense or sparse `X`. A row of weight 0 counts as absent."""
+        data = self._read_data(X, y, sample_weight=sample_weight)
+        config, targets, weights = self._config(data), data.ys, data.target.sample_weight
+        with self._numerics(data.X, len(data.target)), Pool(1) as pool:
+            chunk = Chunk(data.X, targets, weights)
             stream = self._new_stream(config, chunk).with_chunk(config, chunk)
             design = make_design(chunk.X, config.intercept, pool)
-            task = LinearTask(design, config.loss, targets, weights, None)
+            task = LinearTask(design, config.loss, targets, weights)
             check = ConvergenceCheck(task, config, self.tol)
             next_check = self.max_iter if self.tol is None else 1
             for n_iter in range(1, self.max_iter + 1):
@@ -118,23 +110,24 @@ class OnlineModel(LinearPredictor):
             if fit.status is not SolverStatus.CONVERGED and stream.has_diverged(chunk):
                 raise InputError(self._divergence("Raise max_iter"))
         self._keep(stream)
-        self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, n_iter
-        self.converged_ = fit.status is SolverStatus.CONVERGED
-        # With tol=None, a large gap is no reason to warn.
-        return replace(fit, status=SolverStatus.CONVERGED) if self.tol is None else fit
+        self._store_fit(fit, data.target)
+        if self.tol is not None:  # Without a tolerance, a large gap is no reason to warn.
+            self._warn_if_unsolved(fit)
+        return self
 
     @property
     def _is_new(self) -> bool:
         return not hasattr(self, "_stream")
 
-    def _update(self, X: Any, config: OnlineConfig, targets: Sequence[Any], weights: Any) -> None:
+    def _update(self, data: TrainingData) -> Self:
+        config = self._config(data)
         if not self._is_new and config.identity != self._stream.config.identity:
             raise InputError(
                 "loss, optimizer, average and fit_intercept cannot change between calls to "
                 "partial_fit: set them back, or start again with fit or a new estimator."
             )
-        with self._numerics(X):
-            chunk = Chunk(X, targets, weights)
+        with self._numerics(data.X, len(data.target)):
+            chunk = Chunk(data.X, data.ys, data.target.sample_weight)
             stream = self._new_stream(config, chunk) if self._is_new else self._stream
             stream = stream.with_chunk(config, chunk)
             stream.run(chunk, self.shuffle)
@@ -142,16 +135,15 @@ class OnlineModel(LinearPredictor):
                 remedy = "Shuffle the stream if its scale drifts, or give it more rows"
                 warn(self._divergence(remedy), UnsolvedWarning)
         self._keep(stream)
+        self._store_model(*stream.model(), data.target)
         self.n_iter_ = 1
         for name in ("objective_", "gap_", "converged_"):  # They described the previous model.
             self.__dict__.pop(name, None)
+        return self
 
     def _keep(self, stream: Stream) -> None:
         self._stream: Stream = stream
         self.n_steps_ = stream.solvers[0].n_steps
-        self.coef_, self.intercept_ = stream.model()
-        if stream.config.loss.task == "regression":
-            self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
 
     def _divergence(self, remedy_for_auto: str) -> str:
         remedy = remedy_for_auto if self.step == "auto" else "Lower step, or set step='auto'"
@@ -219,30 +211,16 @@ class OnlineClassifier(ScoreClassifier, OnlineModel):
 
     loss: str | Loss = "log_loss"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit afresh to dense or sparse `X`. A row of weight 0 counts as absent."""
-        loss = self._resolve_loss()
-        X, y = self._read(X, y)
-        classes, labels, weights = read_labels(y, sample_weight, None)
-        loss, targets = self._targets(loss, labels, len(classes))
-        fit = self._fit(X, self._config(loss, len(classes)), targets, weights)
-        self.classes_ = classes
-        self._warn_if_unsolved(fit)
-        return self
-
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Go on with one pass over these rows. The first call needs every label in `classes`."""
         loss = self._resolve_loss()
         X, y = self._read(X, y, reset=self._is_new)
         classes = self._stream_classes(classes)
-        found, indices = distinct_labels(y)
+        labels, indices = distinct_labels(y)
         remedy = "list every label in the first call to partial_fit"
-        labels = np.array(class_indices(found, classes, remedy))[indices]
-        loss, targets = self._targets(loss, labels, len(classes))
-        weights = read_weights(sample_weight, len(y))
-        self._update(X, self._config(loss, len(classes)), targets, weights)
-        self.classes_ = classes
-        return self
+        y = np.array(class_indices(labels, classes, remedy))[indices]
+        target = Target(y, classes, read_weights(sample_weight, len(y)))
+        return self._update(TrainingData(X, target, self._loss_for(loss, target)))
 
     def _stream_classes(self, classes: Any) -> np.ndarray:
         if self._is_new:
@@ -280,16 +258,6 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
 
     loss: str | Loss = "squared_error"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit afresh to dense or sparse `X`. A row of weight 0 counts as absent."""
-        loss = self._resolve_loss()
-        X, y = self._read(X, y)
-        y, weights = self._read_values(y, loss, sample_weight)
-        if self.loss == "huber":
-            loss = loss_for_targets(self.loss, y, weights)
-        self._warn_if_unsolved(self._fit(X, self._config(loss, 0), [y], weights))
-        return self
-
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Go on with one pass over these rows."""
         loss = self._resolve_loss()
@@ -297,8 +265,7 @@ class OnlineRegressor(ScoreRegressor, OnlineModel):
         y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
         if self.loss == "huber":
             loss = self._huber_of_stream(y, weights)
-        self._update(X, self._config(loss, 0), [y], weights)
-        return self
+        return self._update(TrainingData(X, Target(y, sample_weight=weights), loss))
 
     def _huber_of_stream(self, y: np.ndarray, weights: np.ndarray | None) -> Loss:
         """The first chunk sets the threshold."""

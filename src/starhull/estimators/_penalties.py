@@ -36,14 +36,14 @@ def _name(model: Any, is_wrong: np.ndarray) -> str:
 
 def _per_column(model: Any, argument: str, default: float) -> np.ndarray | None:
     """From one number, one for each column, or a mapping from some names or positions."""
-    given, n_columns = getattr(model, argument), model.n_features_in_
-    if given is None:
+    setting, n_columns = getattr(model, argument), model.n_features_in_
+    if setting is None:
         return None
     names = getattr(model, "feature_names_in_", ())
     # A pandas Series is matched by its index, like a mapping.
-    if isinstance(given, Mapping) or (len(names) and hasattr(given, "items")):
+    if isinstance(setting, Mapping) or (len(names) and hasattr(setting, "items")):
         positions = {key: j for keys in (range(n_columns), names) for j, key in enumerate(keys)}
-        entries, given = given.items(), [default] * n_columns
+        entries, setting = setting.items(), [default] * n_columns
         for key, value in entries:
             if key not in positions:
                 remedy = "a name of X's" if len(names) else "a data frame as X to use names,"
@@ -51,9 +51,9 @@ def _per_column(model: Any, argument: str, default: float) -> np.ndarray | None:
                     f"{argument} names {key!r}, which is not a column of X: give {remedy} or a "
                     f"position from 0 to {n_columns - 1}."
                 )
-            given[positions[key]] = value
+            setting[positions[key]] = value
     try:
-        values = np.asarray(given, dtype=np.float64)
+        values = np.asarray(setting, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{argument} must hold numbers: {error}") from None
     if values.shape not in ((), (n_columns,)):

@@ -1,10 +1,11 @@
 """What all linear estimators share: from scores to predictions, in memory or on Dask arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from functools import partial, wraps
 from inspect import signature
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax, softmax
@@ -19,27 +20,32 @@ from starhull._runtime import (
     align,
     as_column,
     by_rows,
+    check_parts,
     is_dask,
     map_rows,
     over_parts,
     partition_column,
     per_part,
+    single_threaded_blas,
     warn,
 )
-from starhull.estimators._checks import Rule, UnsolvedWarning, check_rules, is_at_least
+from starhull.estimators._checks import Rule, UnsolvedWarning, check_rules, is_at_least, read_labels
 from starhull.losses import (
     SCORE_LOSSES,
     Logistic,
     Loss,
     Softmax,
+    Target,
     finite_numbers,
     has_log_link,
     loss_name,
+    per_row,
     read_values,
     read_weights,
     resolve_loss,
 )
-from starhull.solvers import LinearFit, SolverStatus
+from starhull.mixing import loss_for_targets
+from starhull.solvers import LinearFit, NotFinite, SolverStatus
 
 Method = TypeVar("Method", bound=Callable[..., np.ndarray])
 # NaN and infinity show in the first pass over X, which saves one here.
@@ -103,6 +109,22 @@ def _mean(values: Any, weights: Any) -> float:
     return float(over_parts(np.dot, values, weights) / weights.sum())
 
 
+class TrainingData(NamedTuple):
+    """Checked input, and the loss of scores to fit."""
+
+    X: Any
+    target: Target
+    loss: Loss
+
+    @property
+    def ys(self) -> list[np.ndarray]:
+        """The one target or, if the loss takes only two classes, each class against the rest."""
+        y, shape = self.target.y, self.target.row_shape
+        if not shape or isinstance(self.loss, Softmax):
+            return [y]
+        return [y == label for label in range(*shape)]
+
+
 class LinearPredictor(BaseEstimator):
     """Linear scores, however they are fitted. Subclasses store the arguments."""
 
@@ -134,12 +156,21 @@ class LinearPredictor(BaseEstimator):
         raise NotImplementedError
 
     def _check_arguments(self) -> None:
-        ball = (
-            "radius",
-            self.radius is None or is_at_least(self.radius, 1e-100),
-            "None or positive",
-        )
-        check_rules(self, [*self._rules(), ball])
+        is_radius = self.radius is None or is_at_least(self.radius, 1e-100)
+        check_rules(self, [*self._rules(), ("radius", is_radius, "None or positive")])
+
+    def _read_data(self, X: Any, y: Any, **columns: Any) -> TrainingData:
+        loss = self._resolve_loss()
+        X, *rows = self._read_rows(X, y, **columns)
+        return TrainingData(X, *self._read_target(loss, *rows))
+
+    def _read_rows(self, X: Any, y: Any, **columns: Any) -> tuple[Any, ...]:
+        """X, y and the other columns."""
+        return *self._read(X, y), *columns.values()
+
+    def _read_target(self, loss: Loss, y: Any, sample_weight: Any) -> tuple[Target, Loss]:
+        """The target, and the loss as it applies to that target."""
+        raise NotImplementedError
 
     def _read(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, np.ndarray]:
         self._check_arguments()
@@ -151,6 +182,28 @@ class LinearPredictor(BaseEstimator):
             self.n_features_in_ = X.shape[1]
             return X, y
         return validate_data(self, X, y, reset=reset, **self._x_format)
+
+    @contextmanager
+    def _numerics(self, X: Any, n_rows: int) -> Iterator[None]:
+        """Limits BLAS's threads, and explains NaN or infinity if a pass over X meets them."""
+        cells = max(n_rows, self.n_features_in_) * self.n_features_in_
+        with single_threaded_blas(cells), np.errstate(all="ignore"):
+            try:
+                yield
+            except NotFinite:
+                check_parts(_require_finite, X, type(self).__name__)
+                raise
+
+    def _store_model(self, weights: np.ndarray, intercepts: np.ndarray, target: Target) -> None:
+        if target.classes is None:
+            self.coef_, self.intercept_ = weights[0], float(intercepts[0])
+        else:
+            self.classes_, self.coef_, self.intercept_ = target.classes, weights, intercepts
+
+    def _store_fit(self, fit: LinearFit, target: Target) -> None:
+        self._store_model(fit.weights, fit.intercepts, target)
+        self.objective_, self.gap_, self.n_iter_ = fit.objective, fit.gap, fit.n_iter
+        self.converged_ = fit.status is SolverStatus.CONVERGED
 
     def _warn_if_unsolved(self, fit: LinearFit) -> None:
         if fit.status is not SolverStatus.CONVERGED:
@@ -171,7 +224,7 @@ class LinearPredictor(BaseEstimator):
         raise NotImplementedError
 
 
-def require_finite(X: Any, name: str) -> None:
+def _require_finite(X: Any, name: str) -> None:
     try:
         assert_all_finite(X, estimator_name=name, input_name="X")
     except ValueError as error:
@@ -187,18 +240,21 @@ class ScoreClassifier(ClassifierMixin, LinearPredictor):
 
     classes_: np.ndarray
 
-    def _targets(self, loss: Loss, labels: Any, n_classes: int) -> tuple[Loss, list[np.ndarray]]:
-        """The loss to fit, and one target, or one for each class against the rest."""
+    def _read_target(self, loss: Loss, y: Any, sample_weight: Any) -> tuple[Target, Loss]:
+        class_weight = getattr(self, "class_weight", None)
+        classes, labels, weights = read_labels(y, sample_weight, class_weight)
+        target = Target(labels, classes, weights)
+        return target, self._loss_for(loss, target)
+
+    def _loss_for(self, loss: Loss, target: Target) -> Loss:
         if _gives_probabilities(self):
-            loss = Logistic() if n_classes == 2 else Softmax()
-        elif isinstance(loss, Softmax):
+            return Softmax() if target.row_shape else Logistic()
+        if isinstance(loss, Softmax):
             raise InputError(
                 "Linear models have their own kernels for Softmax, which would ignore the subclass "
                 f"{type(loss).__name__}. Give a loss of one score, which is fitted for each class."
             )
-        if n_classes == 2 or isinstance(loss, Softmax):
-            return loss, [labels]
-        return loss, [labels == label for label in range(n_classes)]
+        return loss
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
@@ -256,12 +312,17 @@ class ScoreRegressor(RegressorMixin, LinearPredictor):
         """The coefficient of determination, R^2."""
         return r_squared(self.predict(X), y, sample_weight)
 
-    def _read_values(self, y: Any, loss: Loss, sample_weight: Any) -> tuple[np.ndarray, Any]:
+    def _read_target(
+        self, loss: Loss, y: Any, sample_weight: Any, offset: Any = None
+    ) -> tuple[Target, Loss]:
         y, weights = read_values(y, loss, None), read_weights(sample_weight, len(y))
         needs_a_count = has_log_link(self.loss) and self.fit_intercept
         if needs_a_count and (y if weights is None else y * weights).sum() == 0:
             raise InputError("y is 0 in every row, so no finite intercept fits it: check y.")
-        return y, weights
+        offset = None if offset is None else per_row(offset, "offset", len(y))
+        if self.loss == "huber":
+            loss = loss_for_targets(self.loss, y if offset is None else y - offset, weights)
+        return Target(y, sample_weight=weights, offset=offset), loss
 
     def _respond(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(scores) if has_log_link(self.loss) else scores

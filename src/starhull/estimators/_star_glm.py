@@ -13,13 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from starhull._runtime import InputError, warn
 from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
 from starhull.losses import CLogLog, Link, Logit, Probit
-from starhull.solvers import (
-    CERTIFIED_GAP,
-    MAX_BOUND_WIDTH,
-    MIN_FLOOR,
-    StarFit,
-    fit_star_glm,
-)
+from starhull.solvers import CERTIFIED_GAP, MAX_BOUND_WIDTH, MIN_FLOOR, StarFit, fit_star_glm
 
 _MAX_SIZE = 1e50  # Squares of products of such numbers stay finite.
 _NAMED_LINKS = {"logit": Logit(), "probit": Probit(), "cloglog": CLogLog()}
@@ -130,7 +124,7 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         splits = None
         if self.cv is not None and self.radius is None:
             splits = list(check_cv(self.cv, labels, classifier=True).split(X, labels))
-        found = fit_star_glm(
+        fit = fit_star_glm(
             X,
             labels,
             weights,
@@ -145,8 +139,8 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
             max_iter=self.max_iter,
             n_jobs=self.n_jobs,
         )
-        self.coefs_, self.intercepts_, self.weights_, self.floor_, fit = found
-        self.classes_, self.link_, self.alpha_ = classes, link, fit.alpha
+        self.coefs_, self.intercepts_, self.weights_ = fit.coefs, fit.intercepts, fit.weights
+        self.classes_, self.link_, self.floor_, self.alpha_ = classes, link, fit.floor, fit.alpha
         self.gain_, self.gain_error_ = fit.gain, fit.gain_error
         self.gaps_, self.certified_ = np.array(fit.gaps), bool(max(fit.gaps) <= CERTIFIED_GAP)
         self.converged_, self.n_iter_ = fit.converged, fit.n_iter
@@ -203,10 +197,7 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         for is_missing, need in (
             (self.radius is None, "a radius"),
             (n_classes > 2, f"two classes, not {n_classes}"),
-            (
-                width > MAX_BOUND_WIDTH,
-                f"at most {MAX_BOUND_WIDTH} coefficients, not {width}",
-            ),
+            (width > MAX_BOUND_WIDTH, f"at most {MAX_BOUND_WIDTH} coefficients, not {width}"),
             (link.inflection is None, "a link that declares its `inflection`"),
         ):
             if is_missing:
@@ -226,22 +217,22 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         warn(f"{type(self).__name__} {problem}.", UnsolvedWarning)
 
 
-def _read_link(link: Any, n_classes: int) -> Link:
+def _read_link(argument: Any, n_classes: int) -> Link:
     """The link, once it is seen to fit the classes and to agree with itself."""
-    found = _NAMED_LINKS.get(link) if isinstance(link, str) else link
-    if not isinstance(found, Link):
+    link = _NAMED_LINKS.get(argument) if isinstance(argument, str) else argument
+    if not isinstance(link, Link):
         raise InputError(
             f"link must be one of {', '.join(_NAMED_LINKS)}, or an instance of a subclass of "
-            f"starhull.links.Link; got {link!r}."
+            f"starhull.links.Link; got {argument!r}."
         )
-    if n_classes > 2 and not found.multiclass:
+    if n_classes > 2 and not link.multiclass:
         raise InputError(
-            f"Only binary classification is supported by the link {type(found).__name__}, and y "
+            f"Only binary classification is supported by the link {type(link).__name__}, and y "
             f"holds {n_classes} classes: use link='logit'."
         )
-    if found not in _NAMED_LINKS.values():
-        _check_link(found, n_classes)
-    return found
+    if link not in _NAMED_LINKS.values():
+        _check_link(link, n_classes)
+    return link
 
 
 def _check_link(link: Link, n_classes: int) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from starhull._runtime import InputError, option, warn
 from starhull.fitting._plan import FitPlan
@@ -15,7 +14,7 @@ from starhull.fitting.learners._exposure import PerExposureModel, as_rates
 from starhull.fitting.learners._readable import GLM, GLMModel, ReadableAdditive, ScoredModel, Terms
 from starhull.fitting.selection._race import Candidate
 from starhull.graph import apply_part
-from starhull.losses import loss_name
+from starhull.losses import Target, loss_name
 from starhull.solvers import (
     MAX_COEFFICIENTS,
     Coefficient,
@@ -26,9 +25,11 @@ from starhull.solvers import (
     needs_penalty,
     tabulate,
 )
-from starhull.tables import Dataset, Feature, Schema, blurred_cells
+from starhull.tables import Dataset, Feature, FeatureColumns, Schema, blurred_cells
 
-_POINTS_IN_CURVE, _LEVELS_IN_CURVE, _ROWS_FOR_CURVES = 33, 500, 5_000
+_POINTS_IN_CURVE = 33  # Quantiles of a number, with both ends.
+_LEVELS_IN_CURVE = 500  # Of more categories, the commonest are shown.
+_ROWS_FOR_CURVES = 5_000  # The sample that chooses those points.
 _VALUES_FOR_MEAN = 1_000  # Evenly spaced quantiles, over which a curve is centred.
 _UNPENALISED = "unpenalised"
 
@@ -45,11 +46,8 @@ def family_candidates(family: str, plan: FitPlan, seed: int) -> dict[str, Candid
     X, n_scores = plan.table.data.columns, plan.sizing.size.n_scores
     if (count := n_scores * int((X.n_categories + 2).sum())) > MAX_COEFFICIENTS:
         widest = plan.table.schema.features[int(X.n_categories.argmax())]
-        cause = (
-            f" {widest.name!r} has {len(widest.categories):,} categories."
-            if widest.categories
-            else ""
-        )
+        n_levels = len(widest.categories or ())
+        cause = f" {widest.name!r} has {n_levels:,} categories." if n_levels else ""
         raise InputError(
             f"{option('family', 'linear')} takes up to {MAX_COEFFICIENTS:,} coefficients, and "
             f"this table could need {count:,}.{cause} Merge rare categories, or use "
@@ -70,7 +68,7 @@ def family_candidates(family: str, plan: FitPlan, seed: int) -> dict[str, Candid
 def _needs_penalty(plan: FitPlan) -> bool:
     """Cross-validation cannot see that estimates are arbitrary or infinite."""
     data, objective = plan.table.data, plan.objective
-    if data.target.n_classes and objective.loss.takes != "probabilities":
+    if objective.link == "logit" and objective.loss.takes != "probabilities":
         return False
     data = data.take(np.flatnonzero(data.target.weights))
     matrix = Terms.of(data.columns).matrix(data.columns)
@@ -92,34 +90,33 @@ def describe_terms(model: Model, plan: FitPlan) -> dict[str, Any]:
         model, data = model.model, as_rates(data, plan.objective.loss)
     if isinstance(model, GLMModel):
         # The fit ignores the scale of the user's weights, so the errors must too.
-        scaled = data.target.weights / weights[weights > 0].mean()
-        return {"coefficients": _coefficients(model, data, schema, scaled, is_flipped)}
+        target = replace(
+            data.target, sample_weight=data.target.weights / weights[weights > 0].mean()
+        )
+        return {"coefficients": _coefficients(model, data.columns, target, schema, is_flipped)}
     assert isinstance(model, ScoredModel)
     return {"curves": tuple(_curves(model, data, schema, weights, is_flipped))}
 
 
 def _coefficients(
-    model: GLMModel, data: Dataset, schema: Schema, weights: np.ndarray, is_flipped: bool
+    model: GLMModel, X: FeatureColumns, target: Target, schema: Schema, is_flipped: bool
 ) -> CoefficientTable:
-    terms, X, target, features = model.terms, data.columns, data.target, schema.features
-    names = [_name(features[at]) for at in terms.numbers]
-    names += [f"{_name(features[at])} is blank" for at in terms.with_blanks]
+    terms, numbers, features = model.terms, model.terms.numbers, schema.features
+    names = [_name(features[column]) for column in numbers.columns]
+    names += [f"{_name(features[column])} is blank" for column in numbers.with_blanks]
     bases: dict[int, list[str]] = defaultdict(list)  # By the line that they follow.
-    for at, codes in terms.levels.items():
-        labels = [f"{_name(features[at])} = {label}" for label in features[at].categories or ()]
-        base, *others = ([*labels, f"{_name(features[at])} is blank"][code] for code in codes)
+    for column, codes in terms.levels.items():
+        labels = [
+            f"{_name(features[column])} = {label}" for label in features[column].categories or ()
+        ]
+        base, *others = ([*labels, f"{_name(features[column])} is blank"][code] for code in codes)
         bases[len(names)].append(base)
         names += others
     # The table is in the columns' own units, and the fit was on standardised ones.
-    n_others, matrix = len(names) - len(terms.numbers), terms.matrix(X)
-    scales, means = np.append(terms.scales, np.ones(n_others)), np.pad(terms.means, (0, n_others))
-    ones = np.ones((len(data), 1))
-    if sparse.issparse(matrix):
-        matrix = matrix @ sparse.diags(scales) + sparse.csr_matrix(ones) @ sparse.csr_matrix(means)
-    else:
-        matrix = matrix * scales + means
-    coefs = model.fit.weights / scales
-    intercepts = model.fit.intercepts - coefs @ means
+    n_numbers, coefs = len(numbers.columns), model.fit.weights.copy()
+    coefs[:, :n_numbers] /= numbers.scales
+    intercepts = model.fit.intercepts - coefs[:, :n_numbers] @ numbers.means
+    unscaled = numbers._replace(means=np.zeros(n_numbers), scales=np.ones(n_numbers))
     objective, y, shift = model.objective, target.y, model.shift
     if objective.link == "log":  # Poisson errors need the real counts.
         intercepts, shift = intercepts + shift, 0.0
@@ -127,19 +124,15 @@ def _coefficients(
         y = (y - shift) / model.scale
     elif is_flipped:
         y, coefs, intercepts = 1 - y, 0.0 - coefs, 0.0 - intercepts
-    is_held = (X.monotone[terms.numbers] != 0) & (coefs[:, : len(terms.numbers)] == 0)
+    is_held = (X.monotone[numbers.columns] != 0) & (coefs[:, :n_numbers] == 0)
     fitted = FittedTerms(
-        X=matrix,
-        y=y,
-        weights=weights,
-        groups=target.groups,
-        time=target.time,
+        X=Terms(unscaled, terms.levels).matrix(X),
+        target=replace(target, y=y),
         loss=objective.score_loss if objective.loss.smooth else objective.loss,
         coefs=coefs,
         intercepts=intercepts,
-        is_penalised=model.alpha > 0 or bool(is_held.any()),
+        is_penalised=model.fit.alpha > 0 or bool(is_held.any()),
         names=names,
-        classes=[str(label) for label in schema.classes or ()] * (schema.task == "multiclass"),
         scale=model.scale,
         shift=shift,
     )
@@ -161,7 +154,7 @@ def _reading_notes(model: GLMModel, schema: Schema, is_flipped: bool) -> Iterato
         yield f"Ratios are of the odds of {schema.classes[0 if is_flipped else 1]!r}."
     if model.terms.levels:
         yield "Categories are compared with the commonest, the base level. New ones count as that."
-    if len(model.terms.with_blanks):
+    if len(model.terms.numbers.with_blanks):
         yield "A blank number counts as its column's median, plus the line for its being blank."
 
 
@@ -170,32 +163,29 @@ def _curves(
 ) -> Iterator[Curve]:
     """In an additive model, changing one column of any row traces that column's whole term."""
     sample = data.columns.fixed_sample(_ROWS_FOR_CURVES)
-    for at, feature in enumerate(schema.features[: sample.shape[1]]):
-        values = sample.column(at)
+    for column, feature in enumerate(schema.features[: sample.shape[1]]):
+        values = sample.column(column)
         points = filled = np.sort(values[~np.isnan(values)])
         if feature.categories:
             counts = np.bincount(filled.astype(int))
-            points = np.sort(
-                np.argsort(-counts, kind="stable")[
-                    : min(_LEVELS_IN_CURVE, np.count_nonzero(counts))
-                ]
-            )
+            n_shown = min(_LEVELS_IN_CURVE, np.count_nonzero(counts))
+            points = np.sort(np.argsort(-counts, kind="stable")[:n_shown])
         elif len(filled):
             levels = np.linspace(0, 1, _POINTS_IN_CURVE)[1:-1]
             inner = np.quantile(blurred_cells(filled), levels, method="nearest")
             points = np.unique([filled[0], *inner, filled[-1]])
-        typical, shares = _typical_values(data.columns.column(at), weights)
+        typical, shares = _typical_values(data.columns.column(column), weights)
         rows = np.repeat(sample[:1], len(points) + 1 + len(typical), axis=0)
-        rows[:, at] = np.concatenate([points, [np.nan], typical])
+        rows[:, column] = np.concatenate([points, [np.nan], typical])
         scores = (-1 if is_flipped else 1) * model.scale * apply_part(model.scores, rows)
         effects = scores[: len(points) + 1] - shares @ scores[len(points) + 1 :]
         if not len(points) or np.ptp(effects, axis=0).max() < 1e-9 * model.scale:
             continue
         labels = tuple(_label(feature, point) for point in points.tolist())
         positions = () if feature.categories else tuple(points.tolist())
-        for score, (*own, blank) in enumerate(effects.T.tolist()):
+        for score, (*at_points, blank) in enumerate(effects.T.tolist()):
             of = f"{schema.classes[score]}: " if schema.classes and effects.shape[1] > 1 else ""
-            yield Curve(of + _name(feature), labels, positions, tuple(own), blank)
+            yield Curve(of + _name(feature), labels, positions, tuple(at_points), blank)
 
 
 def _typical_values(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

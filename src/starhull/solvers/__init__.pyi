@@ -1,11 +1,10 @@
 from ._columns import make_column_design as make_column_design
 from ._design import DenseDesign as DenseDesign, NotFinite as NotFinite, make_design as make_design
 from ._fit import LinearFit as LinearFit, LinearTask as LinearTask
-from ._folds import stratified_folds as stratified_folds
 from ._network import NetworkObjective as NetworkObjective
 from ._network_training import NetworkSettings as NetworkSettings, NetworkTrainer as NetworkTrainer
-from ._path import Splits as Splits
-from ._problem import SolverStatus as SolverStatus
+from ._path import Splits as Splits, stratified_folds as stratified_folds
+from ._problem import SolverStatus as SolverStatus, loss_scale as loss_scale
 from .glm._bound import CERTIFIED_GAP as CERTIFIED_GAP, MAX_BOUND_WIDTH as MAX_BOUND_WIDTH
 from .glm._fit import MIN_FLOOR as MIN_FLOOR, fit_star_glm as fit_star_glm
 from .glm._sample import StarFit as StarFit

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,9 @@ from starhull.solvers._design import (
     read_only,
 )
 
-_TASK_COST, _MAX_TASKS = 2**19, 8
-_BLOCK_CELLS = 2**18
+_TASK_COST = 2**19  # The least work that is worth a thread.
+_MAX_TASKS = 8
+_BLOCK_CELLS = 2**18  # Of the rows that are copied at a time for a Gram matrix.
 
 
 def make_column_design(X: Any, intercept: bool, pool: Pool) -> Design:
@@ -67,8 +69,9 @@ class ColumnDesign(Design):
     def _cumulative_costs(self) -> np.ndarray:
         if not self.is_sparse:
             return self.n_rows * np.arange(self.n_features + 1)
-        starts, at = self.X.indptr, self.columns.view(np.int64)
-        return np.append(0, np.cumsum(3 * (starts.take(at + 1) - starts.take(at)).astype(int) + 20))
+        starts, columns = self.X.indptr, self.columns.view(np.int64)
+        n_entries = (starts.take(columns + 1) - starts.take(columns)).astype(int)
+        return np.append(0, np.cumsum(3 * n_entries + 20))
 
     @property
     def cost(self) -> int:  # type: ignore[override]
@@ -87,7 +90,7 @@ class ColumnDesign(Design):
 
     def moments(self, weights: np.ndarray) -> np.ndarray:
         sums = np.empty((2, self.width))
-        self._map(kernels.column_moments, lambda some: (weights, sums[0, some], sums[1, some]))
+        self._map(kernels.column_moments, lambda span: (weights, sums[0, span], sums[1, span]))
         sums[:, self.n_features :] = weights.sum()
         return sums
 
@@ -102,7 +105,7 @@ class ColumnDesign(Design):
     def transposed_times(self, matrix: np.ndarray) -> np.ndarray:
         sums = np.empty((matrix.shape[1], self.width))
         for weights, out in zip(np.ascontiguousarray(matrix.T), sums, strict=True):
-            self._map(kernels.column_sums, lambda some, w=weights, out=out: (w, out[some]))
+            self._map(kernels.column_sums, lambda span, w=weights, out=out: (w, out[span]))
             out[self.n_features :] = weights.sum()
         return sums.T
 
@@ -110,25 +113,22 @@ class ColumnDesign(Design):
         result = visit(slice(0, self.n_rows), self.times(matrix))
         return np.zeros(matrix.shape) if result is None else self.transposed_times(result)
 
-    def gram(self, weights: np.ndarray, some: np.ndarray | None = None) -> np.ndarray:
-        """For a dense design, `some` picks rows of the result."""
+    def gram(self, weights: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
+        """For a dense design, `wanted` picks rows of the result."""
         if self.is_sparse:
             return self._by_rows.gram(weights)
-        kept = np.flatnonzero(weights)
-        factors, size = np.sqrt(weights[kept]), max(512, _BLOCK_CELLS // self.width)
+        rows = np.flatnonzero(weights)
+        factors, size = np.sqrt(weights[rows]), max(512, _BLOCK_CELLS // self.width)
 
-        def add(start: int, stop: int, total: np.ndarray) -> None:
-            start, stop = (len(kept) * edge // self.n_rows for edge in (start, stop))
-            for first in range(start, stop, size):
-                rows = slice(first, min(first + size, stop))
-                block = np.empty((self.width, rows.stop - rows.start))
-                arguments = self.shift, self.columns, kept[rows], factors[rows], block
-                kernels.copy_columns(self.transposed, *arguments)
-                block[self.n_features :] = factors[rows]
-                total += (block if some is None else block[some]) @ block.T
+        def add(batch: slice, total: np.ndarray) -> None:
+            block = np.empty((self.width, batch.stop - batch.start))
+            arguments = self.shift, self.columns, rows[batch], factors[batch], block
+            kernels.copy_columns(self.transposed, *arguments)
+            block[self.n_features :] = factors[batch]
+            total += (block if wanted is None else block[wanted]) @ block.T
 
-        shape = (self.width if some is None else len(some), self.width)
-        return self.add_up(add, shape, len(kept) * shape[0] * shape[1] / 100)
+        shape = (self.width if wanted is None else len(wanted), self.width)
+        return self.add_up_blocks(add, len(rows), size, shape, len(rows) * prod(shape) / 100)
 
     @cached_property
     def _by_rows(self) -> SparseDesign:
@@ -145,8 +145,8 @@ class ColumnDesign(Design):
         return [slice(*pair) for pair in pairwise(edges.tolist())]
 
     def _map(self, kernel: Any, arguments: Callable[..., tuple[Any, ...]]) -> None:
-        def run(some: slice) -> None:
-            kernel(self.transposed, self.shift[some], self.columns[some], *arguments(some))
+        def run(span: slice) -> None:
+            kernel(self.transposed, self.shift[span], self.columns[span], *arguments(span))
 
         self.pool.map(run, self._tasks)
 

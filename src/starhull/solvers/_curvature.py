@@ -16,15 +16,15 @@ from starhull.solvers._design import Design
 from starhull.solvers._loss_kernels import softmax_gradients, weighted_curvature
 from starhull.solvers._problem import LinearProblem
 
-# Eigenvalues of the Hessian scaled to a unit diagonal. A formed matrix cannot resolve those under
-# _WEAK; under _NULL, the direction is flat to within the rounding of the data itself.
-_WEAK, _NULL = 1e-9, 1e-26
+# Both are eigenvalues of the Hessian scaled to a unit diagonal.
+_WEAK = 1e-9  # A formed matrix cannot resolve smaller ones.
+_NULL = 1e-26  # Under this, a direction is flat to within the rounding of the data itself.
 
 
 def curvature_at(problem: LinearProblem, scores: np.ndarray) -> "Curvature":
     if isinstance(problem, Partitioned):
         return _PartitionedCurvature(Deferred(curvature_at, problem, scores), problem.rank)
-    if problem.n_classes:
+    if problem.is_softmax:
         return _SoftmaxCurvature(problem, scores)
     traces, loss, y, weights = np.empty(len(scores)), problem.loss, problem.y, problem.weights
 
@@ -122,9 +122,9 @@ class _SoftmaxCurvature(Curvature):
         return np.tensordot(moves, contrasts, (1, 1)).swapaxes(1, 2)
 
     def hessian(self, design: Design) -> np.ndarray:
-        n_classes, contrasts = self.problem.n_classes, self.problem.contrasts
-        blocks = np.zeros((n_classes, n_classes, design.width, design.width))
-        for a, b in combinations(range(n_classes), 2):
+        n_scores, contrasts = self.problem.n_scores, self.problem.contrasts
+        blocks = np.zeros((n_scores, n_scores, design.width, design.width))
+        for a, b in combinations(range(n_scores), 2):
             gram = design.gram(self.problem.weights * self.probs[:, a] * self.probs[:, b])
             blocks[a, b] = blocks[b, a] = -gram
             blocks[a, a] += gram

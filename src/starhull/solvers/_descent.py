@@ -13,11 +13,13 @@ from scipy.linalg.blas import daxpy
 
 from starhull._runtime import count_nonzero
 from starhull.solvers._curvature import curvature_at
+from starhull.solvers._gap import DualityGap
 from starhull.solvers._preconditioners import Preconditioner, choose_preconditioners
 from starhull.solvers._problem import Iterate, LinearProblem
+from starhull.solvers._solver import Solver
 
-_MEMORY = 12
-_MAX_PROBES = 100
+_MEMORY = 12  # The pairs that L-BFGS keeps.
+_MAX_PROBES = 100  # In one line search.
 
 
 class _Pair(NamedTuple):
@@ -34,12 +36,13 @@ class _Pair(NamedTuple):
         return cls(s, risk_change, y, float(np.vdot(s, y)))
 
 
-class Lbfgs:
-    """The state of the iterations. It is kept when the problem changes, as a warm start."""
+class Lbfgs(Solver):
+    """For a smooth loss under a ridge."""
 
-    def __init__(self, problem: LinearProblem, coefficients: np.ndarray, max_iter: int) -> None:
-        self.problem, self.point = problem, problem.evaluate(coefficients)
-        self.n_iter, self.max_iter = 0, max_iter
+    duality_gap: DualityGap
+
+    def __init__(self, problem: LinearProblem, start: np.ndarray, max_iter: int) -> None:
+        super().__init__(problem, start, max_iter)
         self._age = 0  # Iterations since the preconditioner was built.
         self._kinds, self._level = choose_preconditioners(problem)
         self._pairs: deque[_Pair] = deque(maxlen=_MEMORY)
@@ -49,18 +52,14 @@ class Lbfgs:
     def _restart(self) -> None:
         self._n_iter_at_level, self._patience = 0, 2
         self._min_decrement, self._stall_count = np.inf, 0.0
+        self.duality_gap = DualityGap(self.problem, self.mean_hessian)
         self._update_direction()
-
-    @property
-    def at_max_iter(self) -> bool:
-        return self.n_iter >= self.max_iter
 
     @property
     def is_newton(self) -> bool:
         return self._preconditioner.is_exact
 
     def set_problem(self, problem: LinearProblem) -> None:
-        """Go on with another problem on the same design."""
         old, self.problem = self.problem, problem
         if problem.has_risk_of(old):
             self._preconditioner.factor(problem)
@@ -73,7 +72,30 @@ class Lbfgs:
             self._rebuild()
         self._restart()
 
-    def step(self) -> bool:
+    def estimate(self) -> float:
+        return self.decrement + self.duality_gap.estimate(self.gradient)
+
+    def descend(self, tolerance: float) -> None:
+        while self.decrement > tolerance and not self.at_max_iter and self._step():
+            pass
+
+    def approach(self, target: float) -> bool:
+        # The decrement is a part of the estimate, and costs nothing to read.
+        while not (self.decrement < target and self.estimate() < target):
+            if self.at_max_iter or not self._step():
+                return False
+        return True
+
+    def _refine(self, tolerance: float) -> None:
+        if self.decrement > tolerance:
+            self.use_best_preconditioner()
+            self.descend(tolerance)
+
+    def _best_estimate(self) -> float:
+        self.use_best_preconditioner()
+        return self.decrement
+
+    def _step(self) -> bool:
         """Take one iteration. Returns False if rounding errors prevent any further decrease."""
         previous, decrement = self.point._replace(scores=np.empty(0)), self.decrement
         if self._stall_count > 8 or not self._move():

@@ -5,7 +5,7 @@ there is one. Shifting changes neither the weights nor the objective.
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from operator import iadd
 from typing import Any
@@ -27,10 +27,12 @@ from starhull._runtime import (
 from starhull.solvers import _matrix_kernels as kernels
 
 Visitor = Callable[[slice, np.ndarray], np.ndarray | None]
-_TASK_CELLS, _MAX_TASKS = 2**19, 16
-_BLOCK_CELLS = 2**16
-_SAMPLED_ROWS = 63
-_MAX_DENSITY, _MIN_SPARSE_CELLS = 0.12, 10**6  # Large, mostly zero arrays are converted to CSR.
+_TASK_CELLS = 2**19  # The least work that is worth a thread.
+_MAX_TASKS = 16  # It is fixed, so that the number of threads changes no sum.
+_BLOCK_CELLS = 2**16  # A block of this size stays in the cache.
+_SAMPLED_ROWS = 63  # Enough to judge a column's median, and a matrix's density.
+_MAX_DENSITY = 0.12  # An array with fewer non-zeros is converted to CSR,
+_MIN_SPARSE_CELLS = 10**6  # if it is at least this large.
 
 
 class NotFinite(InputError):
@@ -48,7 +50,9 @@ def make_design(X: Any, intercept: bool, pool: Pool) -> "Design":
     """The design for a float32 or float64 array or SciPy sparse matrix, or partitions of one."""
     if isinstance(X, Deferred):
         shift, costs = in_first_part(_shift_and_costs, X, intercept)
-        return PartitionedDesign(Deferred(_shifted, X, shift, intercept), shift, intercept, costs)
+        return PartitionedDesign(
+            Deferred(shifted_design, X, shift, intercept), shift, intercept, costs
+        )
     if not sparse.issparse(X):
         X = X if X.flags.forc else np.ascontiguousarray(X)
         if X.size < _MIN_SPARSE_CELLS or np.mean(_sample_rows(X) != 0) > _MAX_DENSITY:
@@ -57,7 +61,9 @@ def make_design(X: Any, intercept: bool, pool: Pool) -> "Design":
             return DenseDesign(X, sample[len(sample) // 2].astype(np.float64), intercept, pool)
         X = _compress(X, pool)
     X = canonical_csr(X)
-    return _shifted(X, large_offsets(X) if intercept else np.zeros(X.shape[1]), intercept, pool)
+    return shifted_design(
+        X, large_offsets(X) if intercept else np.zeros(X.shape[1]), intercept, pool
+    )
 
 
 def canonical_csr(X: Any) -> Any:
@@ -79,7 +85,10 @@ def _shift_and_costs(X: Any, intercept: bool) -> tuple[np.ndarray, np.ndarray]:
     return design.shift, np.array([design.cost, design.gram_cost]) / design.n_rows
 
 
-def _shifted(X: Any, shift: np.ndarray, intercept: bool, pool: Pool | None = None) -> "Design":
+def shifted_design(
+    X: Any, shift: np.ndarray, intercept: bool, pool: Pool | None = None
+) -> "Design":
+    """The design with exactly this shift."""
     pool = pool or Pool(1)
     if not sparse.issparse(X):
         return DenseDesign(X, shift, intercept, pool)
@@ -157,6 +166,18 @@ class Design:
         tasks = split_range(0, self.n_rows, 2 * int(max(1, n_tasks / 2)))
         return reduce(iadd, self.pool.map(run, tasks))
 
+    def add_up_blocks(
+        self, add: Callable[..., Any], count: int, size: int, shape: tuple[int, ...], work: float
+    ) -> Any:
+        """`add_up` for `add(rows, out)`, with slices of at most `size` out of `count` rows."""
+
+        def add_blocks(start: int, stop: int, total: np.ndarray) -> None:
+            start, stop = (count * edge // self.n_rows for edge in (start, stop))
+            for first in range(start, stop, size):
+                add(slice(first, min(first + size, stop)), total)
+
+        return self.add_up(add_blocks, shape, work)
+
     def moments(self, weights: np.ndarray) -> np.ndarray:
         """Each column's weighted sum, and weighted sum of squares: shape (2, width)."""
         sums = self.add_up(
@@ -172,12 +193,9 @@ class Design:
         matrix = np.ascontiguousarray(matrix)
         # Few enough rows that a dense block and its product with the matrix stay in the cache.
         block_size = max(64, _BLOCK_CELLS // max(matrix.shape[1], self.cost // self.n_rows, 1))
-
-        def add(start: int, stop: int, total: np.ndarray) -> None:
-            for first in range(start, stop, block_size):
-                self._sweep_block(slice(first, min(first + block_size, stop)), matrix, visit, total)
-
-        return self.add_up(add, matrix.shape, (self.cost + 8 * self.n_rows) * matrix.shape[1] / 4)
+        work = (self.cost + 8 * self.n_rows) * matrix.shape[1] / 4
+        add = partial(self._sweep_block, matrix, visit)
+        return self.add_up_blocks(add, self.n_rows, block_size, matrix.shape, work)
 
     def times(self, matrix: np.ndarray) -> np.ndarray:
         """A @ matrix."""
@@ -219,7 +237,11 @@ class Design:
         """A' diag(weights) A."""
         raise NotImplementedError
 
-    def _sweep_block(self, rows: slice, matrix: np.ndarray, visit: Visitor, out: Any) -> None:
+    def rows(self, rows: np.ndarray) -> Any:
+        """A[rows], as a new dense or sparse array."""
+        raise NotImplementedError
+
+    def _sweep_block(self, matrix: np.ndarray, visit: Visitor, rows: slice, out: Any) -> None:
         raise NotImplementedError
 
 
@@ -239,15 +261,12 @@ class DenseDesign(Design):
         factors, dtype = np.sqrt(weights[rows]), np.float64 if scales is None else np.float32
         block_size = max(512, _BLOCK_CELLS // self.width)
 
-        def add(start: int, stop: int, total: np.ndarray) -> None:
-            start, stop = (len(rows) * edge // self.n_rows for edge in (start, stop))
-            for first in range(start, stop, block_size):
-                some = slice(first, min(first + block_size, stop))
-                block = self.rows(rows[some], factors[some], scales, dtype)
-                total += block.T @ block
+        def add(batch: slice, total: np.ndarray) -> None:
+            block = self.rows(rows[batch], factors[batch], scales, dtype)
+            total += block.T @ block
 
         work = self.gram_cost * len(rows) / self.n_rows / 8
-        gram = self.add_up(add, (self.width, self.width), work)
+        gram = self.add_up_blocks(add, len(rows), block_size, (self.width, self.width), work)
         return gram if scales is None else gram / scales / scales[:, None]
 
     def bordered_gram(self, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -255,31 +274,31 @@ class DenseDesign(Design):
         factors, is_by_rows = np.sqrt(weights), self.data.flags.c_contiguous
         block_size, width = max(512, _BLOCK_CELLS // self.width), self.width + 1
 
-        def add(start: int, stop: int, total: np.ndarray) -> None:
-            for first in range(start, stop, block_size):
-                some = slice(first, min(first + block_size, stop))
-                own = factors[some]
-                block = np.empty((len(own), width), order="C" if is_by_rows else "F")
-                if is_by_rows:
-                    rows, ones = np.arange(first, some.stop), np.ones(width)
-                    kernels.copy_rows(self.data, self.shift, ones, rows, own, block)
-                else:
-                    _copy_columns(self.data.T, self.shift, first, own, block.T)
-                block[:, -1] = y[some] * own
-                total += block.T @ block
+        def add(batch: slice, total: np.ndarray) -> None:
+            roots = factors[batch]
+            block = np.empty((len(roots), width), order="C" if is_by_rows else "F")
+            if is_by_rows:
+                rows, ones = np.arange(batch.start, batch.stop), np.ones(width)
+                kernels.copy_rows(self.data, self.shift, ones, rows, roots, block)
+            else:
+                _copy_columns(self.data.T, self.shift, batch.start, roots, block.T)
+            block[:, -1] = y[batch] * roots
+            total += block.T @ block
 
+        work = self.gram_cost / 8
         with np.errstate(over="ignore", invalid="ignore"):  # The caller refuses such columns.
-            return self.add_up(add, (width, width), self.gram_cost / 8)
+            return self.add_up_blocks(add, self.n_rows, block_size, (width, width), work)
 
-    def rows(self, rows: Any, factors: Any, scales: Any = None, dtype: Any = np.float64) -> Any:
+    def rows(self, rows: Any, factors: Any = None, scales: Any = None, dtype: Any = float) -> Any:
         """factors[:, None] * A[rows] * scales, as a new array."""
         out = np.empty((len(rows), self.width), dtype)
+        factors = np.ones(len(rows)) if factors is None else factors
         scales = self._ones if scales is None else scales
         kernels.copy_rows(self.data, self.shift, scales, rows, factors, out)
         return out
 
-    def _sweep_block(self, rows: slice, matrix: np.ndarray, visit: Visitor, out: Any) -> None:
-        block = self.rows(np.arange(rows.start, rows.stop), np.ones(rows.stop - rows.start))
+    def _sweep_block(self, matrix: np.ndarray, visit: Visitor, rows: slice, out: Any) -> None:
+        block = self.rows(np.arange(rows.start, rows.stop))
         if (result := visit(rows, block @ matrix)) is not None:
             out += block.T @ result
 
@@ -313,7 +332,11 @@ class SparseDesign(Design):
         )[: self.width, : self.width]
         return lower + np.tril(lower, -1).T
 
-    def _sweep_block(self, rows: slice, matrix: np.ndarray, visit: Visitor, out: Any) -> None:
+    def rows(self, rows: np.ndarray) -> Any:
+        ones = sparse.csr_array(np.ones((len(rows), int(self.intercept))))
+        return sparse.hstack([sparse.csr_array(self.X[rows]), ones], format="csr")
+
+    def _sweep_block(self, matrix: np.ndarray, visit: Visitor, rows: slice, out: Any) -> None:
         products = np.tile(matrix[self.n_features :].sum(axis=0), (rows.stop - rows.start, 1))
         kernels.csr_times(self.data, matrix, rows.start, products)
         if (result := visit(rows, products)) is not None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from starhull._runtime import Partitioned, in_first_part, over_parts, per_part
 from starhull.losses import Loss, Softmax, Squared, is_compiled
-from starhull.solvers._alphas import initial_alphas, largest_alpha
 from starhull.solvers._design import Design, check_squares
 from starhull.solvers._kinks import is_kinked, refuse_kinks
 from starhull.solvers._path import (
@@ -15,6 +15,8 @@ from starhull.solvers._path import (
     HeldOutPredictor,
     LeaveOneOutPredictor,
     Splits,
+    initial_alphas,
+    largest_alpha,
     search_path,
     suits_leave_one_out,
 )
@@ -25,14 +27,16 @@ from starhull.solvers._problem import (
     PartitionedProblem,
     Solution,
     SolverStatus,
+    loss_scale,
 )
 from starhull.solvers._solve import null_model, solve, solve_path
 from starhull.solvers._summary import Summary, is_worth_summarising
 from starhull.solvers.proximal._descent import best_layout
 
-# Tolerances, relative to the risk of the best constant. They are loose because fits along the path
-# only have to rank the alphas.
-_PATH_TOLERANCE, _KINK_PATH_TOLERANCE, _MIN_GAIN = 1e-7, 1e-3, 1e-7
+# All three are relative to the risk of the best constant.
+_PATH_TOLERANCE = 1e-7  # It is loose, because fits along the path only have to rank the alphas.
+_KINK_PATH_TOLERANCE = 1e-3  # Under a kink, each further digit takes many rounds.
+_MIN_GAIN = 1e-7  # A smaller fall in the held-out risk does not extend the search.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +45,16 @@ class LinearFit:
 
     weights: np.ndarray
     intercepts: np.ndarray
+    alpha: float
     objective: float
     gap: float
     gap_tol: float
     status: SolverStatus
     n_iter: int
+
+    def scores(self, X: Any) -> np.ndarray:
+        """Of shape (rows, scores)."""
+        return X @ self.weights.T + self.intercepts
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +92,7 @@ class LinearTask:
         loss: Loss,
         targets: Sequence[np.ndarray],
         sample_weight: np.ndarray | None,
-        offset: np.ndarray | None,
+        offset: np.ndarray | None = None,
         *,
         l1_ratio: float = 0.0,
         factors: np.ndarray | None = None,
@@ -93,8 +102,7 @@ class LinearTask:
         is_partitioned = isinstance(design, Partitioned)
         total = design.n_rows if sample_weight is None else sample_weight.sum()
         self.design, self.effective_rows = design, max(design.n_rows, total)
-        self.loss_scale = 0.5 if type(loss) is Squared else 1.0  # As in scikit-learn's GLMs.
-        scale = self.loss_scale / total
+        scale = loss_scale(loss) / total
         if sample_weight is None:
             weights = per_part(np.full, per_part(len, targets[0]), scale)
         else:
@@ -103,9 +111,10 @@ class LinearTask:
         self.y_shift = 0.0
         if design.intercept and is_compiled(loss) and loss.takes == "means":
             self.y_shift = in_first_part(_rough_median, targets[0])
-        n_classes = int(targets[0].max()) + 1 if isinstance(loss, Softmax) else 0
+        n_scores = int(targets[0].max()) + 1 if isinstance(loss, Softmax) else 1
+        self.shape = len(targets) * n_scores, design.n_features  # Of a fit's `weights`.
         # NumPy code may index by a class; the kernels for one score take floats.
-        wants_indices = n_classes or (loss.task == "classification" and not is_compiled(loss))
+        wants_indices = loss.task == "classification" and not is_compiled(loss)
         offset = NO_OFFSET if offset is None else offset
         kind = PartitionedProblem if is_partitioned else LinearProblem
         ys = [y * 1 if wants_indices else y - self.y_shift for y in targets]
@@ -119,7 +128,7 @@ class LinearTask:
         check_squares(moments)
         penalty = Penalty.of(design, l1_ratio, factors, signs)
         self.problems = [
-            kind(design, loss, y, weights, moments, penalty, offset, n_classes) for y in ys
+            kind(design, loss, y, weights, moments, penalty, offset, n_scores) for y in ys
         ]
         if not penalty.is_smooth:
             layout = best_layout(self.problems[0])
@@ -134,6 +143,12 @@ class LinearTask:
         stacked = self.design.from_original(weights.T, intercepts - self.y_shift)
         parts = np.split(stacked, len(self.problems), axis=1)
         self.starts = [part @ self.problems[0].contrasts.T for part in parts]
+
+    def objective_of(self, weights: np.ndarray, intercepts: np.ndarray, alpha: float) -> float:
+        """The objective of any model. The next fit starts from it."""
+        self.start_from(weights, intercepts)
+        each = zip((problem.at(alpha) for problem in self.problems), self.starts, strict=True)
+        return float(sum(problem.objective(problem.evaluate(start)) for problem, start in each))
 
     def choose_alpha(
         self, splits: Splits | None, default_splits: Callable[[], Splits], max_iter: int, keep: bool
@@ -162,28 +177,26 @@ class LinearTask:
         rows = np.arange(0) if isinstance(first, Partitioned) else predictors[0].rows
         return best.alpha, AlphaPath(alphas, losses, method, rows, scores)
 
-    def fit(
-        self, alpha: float, radius: float | None, tol: float, max_iter: int, *, polish: bool = True
-    ) -> LinearFit:
+    def fit(self, alpha: float, radius: float | None, tol: float, max_iter: int) -> LinearFit:
         """Solve until each gap is at most `tol` times the risk of the best constant.
 
-        With `polish`, a few more steps then settle the coefficients, and not just the objective.
+        On a small problem, a few more steps then settle the coefficients as well as the objective.
         """
-        problems, error = self._summarised(alpha, tol) or (self.problems, 0.0)
-        gap_tols, further = self.gap_tols(tol - 2 * error), tol / 1000 if polish else 1.0
+        problems, error = self._summarised(alpha, tol)
+        gap_tols = self.gap_tols(tol - 2 * error)
         solutions = [
-            solve(problem.at(alpha), start, gap_tol, max_iter, radius, gap_tol * further)
+            solve(problem.at(alpha), start, gap_tol, max_iter, radius, gap_tol * tol / 1000)
             for problem, start, gap_tol in zip(problems, self.starts, gap_tols, strict=True)
         ]
-        return self._collect(solutions, tol, error)
+        return self._collect(solutions, alpha, tol, error)
 
     def fit_path(self, alphas: Sequence[float], tol: float, max_iter: int) -> Iterator[LinearFit]:
         """Fit each alpha in turn, from the last solution. It is fastest from large to small."""
-        problems, error = self._summarised(min(alphas), tol) or (self.problems, 0.0)
+        problems, error = self._summarised(min(alphas), tol)
         each = zip(problems, self.starts, self.gap_tols(tol - 2 * error), strict=True)
         paths = [solve_path(map(p.at, alphas), start, gap, max_iter) for p, start, gap in each]
-        for solutions in zip(*paths, strict=True):
-            yield self._collect(solutions, tol, error)
+        for alpha, *solutions in zip(alphas, *paths, strict=True):
+            yield self._collect(solutions, alpha, tol, error)
 
     def gap_tols(self, tol: float) -> list[float]:
         """For each target, `tol` times the risk of the best constant, or what rounding allows."""
@@ -198,37 +211,35 @@ class LinearTask:
         design, first = self.design, self.problems[0]
         if first.penalty.l1_ratio == 0:
             return self._initial_alphas()[0] * np.geomspace(1e4, 1e-2, count)
-        each = zip(self.problems, self.starts, self.null_risks, strict=True)
-        if (summarised := self._summarised(0.0, 1e-8)) is not None:
-            each = zip(summarised[0], self.starts, self.null_risks, strict=True)
+        each = zip(self._summarised(0.0, 1e-8)[0], self.starts, self.null_risks, strict=True)
         largest = max(largest_alpha(*arguments, max_iter) for arguments in each) or 1.0
         return largest * np.geomspace(1, 1e-3 if design.n_rows > design.n_features else 1e-2, count)
 
     def _initial_alphas(self) -> np.ndarray:
         return initial_alphas(self.problems[0], self.sums, self.null_risks[0], self.effective_rows)
 
-    def _summarised(self, alpha: float, tol: float) -> tuple[list[LinearProblem], float] | None:
-        """The problem on a few rows and its relative error, if that is small from this alpha up."""
-        if self._summary is None:
-            return None
-        error = self._summary.relative_error(self.problems[0].penalty.at(alpha).l2)
-        return (
-            ([self._summary.shorten(self.problems[0])], error)
-            if error < min(tol / 20, 1e-9)
-            else None
-        )
+    def _summarised(self, alpha: float, tol: float) -> tuple[list[LinearProblem], float]:
+        """The problems, and their relative error. They are shortened if that stays small."""
+        if self._summary is not None:
+            error = self._summary.relative_error(self.problems[0].penalty.at(alpha).l2)
+            if error < min(tol / 20, 1e-9):
+                return [self._summary.shorten(self.problems[0])], error
+        return self.problems, 0.0
 
-    def _collect(self, solutions: Sequence[Solution], tol: float, error: float) -> LinearFit:
+    def _collect(
+        self, solutions: Sequence[Solution], alpha: float, tol: float, error: float
+    ) -> LinearFit:
         first = self.problems[0]
         stacked = np.hstack([solution.coefficients.dot(first.contrasts) for solution in solutions])
         weights, intercepts = self.design.to_original(stacked)
-        if first.n_classes == first.rank:  # Adding a number to every score changes nothing.
+        if first.is_softmax:  # Adding a number to every score changes nothing.
             intercepts = intercepts - intercepts.mean()
         failures = [s.status for s in solutions if s.status is not SolverStatus.CONVERGED]
         objective = float(sum(solution.objective for solution in solutions))
         return LinearFit(
             weights=np.ascontiguousarray(weights.T),
             intercepts=intercepts + self.y_shift,
+            alpha=alpha,
             objective=objective,
             gap=float(sum(solution.gap for solution in solutions))
             + (error and 2 * error * objective),

@@ -131,7 +131,7 @@ def is_rounding_error(flat_gradient: float, squared_duals: float, size: float) -
 def _dual_sums(
     problem: LinearProblem,
     curvature: Curvature,
-    own_scores: np.ndarray,
+    fitted: np.ndarray,
     free: Design | None,
     step: np.ndarray,
     loss: Loss,
@@ -146,7 +146,7 @@ def _dual_sums(
 
     def visit(rows: slice, moves: np.ndarray) -> None:
         y, weights = problem.y[rows], problem.weights[rows]
-        grads = problem.loss.gradient(own_scores[rows], y)
+        grads = problem.loss.gradient(fitted[rows], y)
         change = curvature.times(rows, moves[:, :, None])[:, :, 0] @ problem.contrasts
         change = (change.T / (weights + (weights == 0))).T.reshape(grads.shape)
         duals = grads + change

@@ -14,6 +14,7 @@ from starhull.losses import loss_name
 from starhull.solvers._descent import Lbfgs
 from starhull.solvers._gap import DualityGap
 from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
+from starhull.solvers._solver import Solver
 from starhull.solvers.proximal._descent import ProximalDescent
 from starhull.solvers.proximal._gap import ProximalGap
 
@@ -56,8 +57,13 @@ def _spread(problem: LinearProblem) -> float:
     return float(over_parts(np.dot, deviations, problem.weights) / problem.weights.sum()) or 1.0
 
 
+def smooth_solver(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Solver:
+    """The solver for a loss that has no kink."""
+    return (Lbfgs if problem.penalty.is_smooth else ProximalDescent)(problem, start, max_iter)
+
+
 class KinkSolver:
-    """Solves one problem after another on the same data, each from the last solution."""
+    """Is used like a `Solver`, and runs one on each round's smoothed problem."""
 
     def __init__(self, problem: LinearProblem, start: np.ndarray, max_iter: int) -> None:
         point = problem.evaluate(start)
@@ -67,8 +73,14 @@ class KinkSolver:
             grads = problem.loss.gradient(np.array([-spread, spread]), 0.0)
             self.scale = spread / float(np.abs(grads).max())
         self.width, self.grads, self.scores = self.scale, np.zeros(len(problem.y)), point.scores
-        kind = Lbfgs if problem.penalty.is_smooth else ProximalDescent
-        self.descent: Lbfgs | ProximalDescent = kind(self._rounded(problem), start, max_iter)
+        self.descent = smooth_solver(self._rounded(problem), start, max_iter)
+
+    @property
+    def duality_gap(self) -> DualityGap | ProximalGap:
+        return self.descent.duality_gap
+
+    def renew_budget(self) -> None:
+        self.descent.renew_budget()
 
     def solve_roughly(self, problem: LinearProblem, gap_tol: float) -> np.ndarray:
         return self.solve(problem, gap_tol).coefficients
@@ -82,8 +94,13 @@ class KinkSolver:
         for _ in range(_MAX_ROUNDS):
             rounded = self._rounded(problem)
             first_iteration = descent.n_iter
-            duality_gap = self._descend(rounded, inner_tol)
-            point = descent.point
+            descent.set_problem(rounded)
+            if rounded.penalty.is_smooth:
+                descent.duality_gap = DualityGap(rounded, 1 / self.scale)
+                descent.approach(inner_tol)
+            else:
+                descent.descend(inner_tol)
+            point, duality_gap = descent.point, descent.duality_gap
             scores = point.scores - self.width * self.grads
             risk = problem.risk_on_line(scores, scores, 0.0)[0]
             objective = problem.objective(point._replace(risk=risk))
@@ -111,18 +128,6 @@ class KinkSolver:
             gap, failure = np.inf, SolverStatus.NO_BOUND
         status = SolverStatus.CONVERGED if gap <= gap_tol else failure
         return replace(best, gap=gap, status=status, n_iter=descent.n_iter)
-
-    def _descend(self, rounded: LinearProblem, tolerance: float) -> DualityGap | ProximalGap:
-        descent = self.descent
-        descent.set_problem(rounded)
-        if isinstance(descent, ProximalDescent):
-            descent.descend(tolerance)
-            return descent.gap_of(rounded)
-        self.duality_gap = DualityGap(rounded, 1 / self.scale)
-        while descent.decrement + self.duality_gap.estimate(descent.gradient) > tolerance:
-            if descent.at_max_iter or not descent.step():
-                break
-        return self.duality_gap
 
     def _rounded(self, problem: LinearProblem) -> LinearProblem:
         offset = self.width * self.grads + (problem.offset if len(problem.offset) else 0.0)

@@ -105,13 +105,13 @@ def softmax_gradients(
     scores: np.ndarray, y: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> float:
     """`Softmax`, fused: write the weighted gradient of each row, and return the weighted loss."""
-    n_rows, n_classes = scores.shape
+    n_rows, n_scores = scores.shape
     totals, risk = np.empty(n_rows), 0.0
     for i in range(n_rows):
         largest = scores[i, 0]
-        for k in range(n_classes):
+        for k in range(n_scores):
             largest = where(scores[i, k] > largest, scores[i, k], largest)
-        for k in range(n_classes):
+        for k in range(n_scores):
             out[i, k] = difference(scores[i, k], largest)
         risk -= weights[i] * out[i, y[i]]
     flat = out.reshape(-1)
@@ -119,13 +119,13 @@ def softmax_gradients(
         flat[cell] = exp(flat[cell])
     for i in range(n_rows):
         # Summing the other classes apart stays accurate when the label's probability is near 1.
-        own, out[i, y[i]] = out[i, y[i]], 0.0
+        at_label, out[i, y[i]] = out[i, y[i]], 0.0
         others = 0.0
-        for k in range(n_classes):
+        for k in range(n_scores):
             others += out[i, k]
-        totals[i], out[i, y[i]] = own + others, -others
+        totals[i], out[i, y[i]] = at_label + others, -others
         scale = weights[i] / totals[i]
-        for k in range(n_classes):
+        for k in range(n_scores):
             out[i, k] *= scale
     for i in range(n_rows):
         risk += weights[i] * log(totals[i])

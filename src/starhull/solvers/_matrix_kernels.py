@@ -118,11 +118,11 @@ def _backward_rows(X: Any, shift: Any, u: Any, start: int, out: Any) -> None:
             prefetch(ahead)
             prefetch(ahead + WIDTH * size)
             ahead += 2 * WIDTH * size
-            centre, at = load(address_of(shift) + 8 * j, FLOAT64), address_of(out) + 8 * j
-            total = load(at, FLOAT64) + (load(x0 + size * j, like) - centre) * u0
+            centre, target = load(address_of(shift) + 8 * j, FLOAT64), address_of(out) + 8 * j
+            total = load(target, FLOAT64) + (load(x0 + size * j, like) - centre) * u0
             total += (load(x1 + size * j, like) - centre) * u1
             total += (load(x2 + size * j, like) - centre) * u2
-            store(at, total + (load(x3 + size * j, like) - centre) * u3)
+            store(target, total + (load(x3 + size * j, like) - centre) * u3)
         for j in range(whole, len(shift)):
             out[j] += (
                 difference(load_one(x0 + size * j, like), shift[j]) * u0
@@ -255,11 +255,12 @@ def count_nonzeros(X: np.ndarray, start: int, out: np.ndarray) -> None:
 @kernel
 def copy_nonzeros(X: np.ndarray, start: int, stop: int, out: Csr) -> None:
     """Fill rows of `out`, whose `indptr` is set."""
-    found = np.empty(X.shape[1] + 1, np.uint32)
+    columns = np.empty(X.shape[1] + 1, np.uint32)
     for i in range(start, stop):
         x, count = X[i], np.uint64(0)
         for j in range(len(x)):  # No branch: where the zeros lie is unpredictable.
-            found[count] = j
+            columns[count] = j
             count += np.uint64(x[j] != 0)
         for k in range(count):
-            out.indices[out.indptr[i] + k], out.data[out.indptr[i] + k] = found[k], x[found[k]]
+            entry = out.indptr[i] + k
+            out.indices[entry], out.data[entry] = columns[k], x[columns[k]]

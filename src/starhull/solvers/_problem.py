@@ -19,6 +19,11 @@ NO_OFFSET = np.empty(0)
 _CHUNK = 2**14  # Rows at a time, for NumPy expressions that would otherwise copy whole columns.
 
 
+def loss_scale(loss: Loss) -> float:
+    """The loss's factor in the objective: as in scikit-learn, the squared error is halved."""
+    return 0.5 if type(loss) is Squared else 1.0
+
+
 class Iterate(NamedTuple):
     """Coefficients of shape (width, rank), with their scores and unpenalised risk and gradient."""
 
@@ -38,7 +43,7 @@ class Iterate(NamedTuple):
 class LinearProblem:
     """`moments` holds each column's sum of squares under `weights`.
 
-    With `n_classes`, the loss is the softmax. Only differences of its scores matter, so the
+    A row has one score or, under the softmax, k of them. Only their differences matter, so the
     coefficients are for k - 1 orthonormal contrasts, which keeps a ridge as it is. An L1 penalty
     or signs need the k scores' own coefficients.
     """
@@ -50,7 +55,7 @@ class LinearProblem:
     moments: np.ndarray
     penalty: Penalty
     offset: np.ndarray
-    n_classes: int = 0
+    n_scores: int
 
     def at(self, alpha: float) -> "LinearProblem":
         return replace(self, penalty=self.penalty.at(alpha))
@@ -61,8 +66,13 @@ class LinearProblem:
         return self.loss is other.loss and has_same_rows
 
     @property
+    def is_softmax(self) -> bool:
+        return self.n_scores > 1
+
+    @property
     def rank(self) -> int:
-        return max(1, self.n_classes - self.penalty.is_smooth)
+        """The coefficients that each column has."""
+        return max(1, self.n_scores - self.penalty.is_smooth)
 
     @property
     def is_quadratic(self) -> bool:
@@ -82,7 +92,7 @@ class LinearProblem:
     @cached_property
     def contrasts(self) -> np.ndarray:
         """The matrix that turns coefficients into those of each score: (rank, scores)."""
-        return helmert(self.n_classes) if self.rank < self.n_classes else np.eye(self.rank)
+        return helmert(self.n_scores) if self.rank < self.n_scores else np.eye(self.rank)
 
     @cached_property
     def norms(self) -> np.ndarray:
@@ -91,7 +101,7 @@ class LinearProblem:
     @property
     def pass_cost(self) -> float:
         """The work of `evaluate`, with Python's overhead, in the design's units."""
-        per_score = self.design.cost * (1 + self.rank / 3 if self.n_classes else 1)
+        per_score = self.design.cost * (1 + self.rank / 3 if self.is_softmax else 1)
         return per_score + 20 * self.design.n_rows * self.rank + 200_000
 
     def objective(self, point: Iterate) -> float:
@@ -108,7 +118,7 @@ class LinearProblem:
     def evaluate(self, coefficients: np.ndarray) -> Iterate:
         """One pass over the design."""
         design = self.design
-        scores = np.empty((design.n_rows, self.n_classes) if self.n_classes else design.n_rows)
+        scores = np.empty((design.n_rows, self.n_scores) if self.is_softmax else design.n_rows)
         risks: dict[int, float] = {}
 
         def add_compiled(start: int, stop: int, gradient: np.ndarray) -> None:
@@ -118,7 +128,7 @@ class LinearProblem:
             )
 
         def visit(rows: slice, products: np.ndarray) -> np.ndarray:
-            scores[rows] = products if self.n_classes else products[:, 0]
+            scores[rows] = products if self.is_softmax else products[:, 0]
             if len(self.offset):
                 scores[rows] += self.offset[rows]
             risks[rows.start], grads = self._risk_and_gradients(scores[rows], rows)
@@ -163,7 +173,7 @@ class LinearProblem:
     def _risk_and_gradients(self, scores: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
         y, weights = self.y[rows], self.weights[rows]
         grads = np.empty_like(scores)
-        if self.n_classes:
+        if self.is_softmax:
             return kernels.softmax_gradients(scores, y, weights, grads), grads
         if is_compiled(self.loss):
             return kernels.weighted_gradients(self.loss, scores, y, weights, grads), grads

@@ -12,23 +12,17 @@ from starhull.solvers._curvature import unit_curvature, whiten_hessian
 from starhull.solvers._descent import search_line
 from starhull.solvers._design import DenseDesign
 from starhull.solvers._gap import DualityGap
-from starhull.solvers._kinks import KinkSolver, is_kinked
+from starhull.solvers._kinks import KinkSolver, is_kinked, smooth_solver
 from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
-from starhull.solvers._smooth import SmoothSolver
-from starhull.solvers.proximal._solver import ProximalSolver
+from starhull.solvers._solver import Solver
 
-_TINY_CELLS = 50_000
-_COARSE_STRIDE = 16
+_TINY_CELLS = 50_000  # On a smaller design, a Newton step is nearly free.
+_COARSE_STRIDE = 16  # A warm start fits one row in this many.
 _MAX_MULTIPLIERS = 100  # Values of the ball's Lagrange multiplier to try.
 
 
-Solver = SmoothSolver | ProximalSolver | KinkSolver
-
-
-def make_solver(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Solver:
-    if is_kinked(problem):
-        return KinkSolver(problem, start, max_iter)
-    return (SmoothSolver if problem.penalty.is_smooth else ProximalSolver)(problem, start, max_iter)
+def make_solver(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Solver | KinkSolver:
+    return (KinkSolver if is_kinked(problem) else smooth_solver)(problem, start, max_iter)
 
 
 def solve(
@@ -57,56 +51,55 @@ def solve_path(
     polish_tol: float = np.inf,
 ) -> Iterator[Solution]:
     """`solve` problems that differ in alpha, each from the last one's solution and Hessian."""
-    solver = None
+    solver: Solver | KinkSolver | None = None
     for problem in problems:
-        if solver is None:
-            solver = _warm_start(problem, start, max_iter) or make_solver(problem, start, max_iter)
-        n_before = solver.descent.n_iter
-        solver.descent.max_iter = n_before + max_iter
-        solution = solver.solve(problem, gap_tol)
-        is_tiny = problem.design.cost * problem.rank < _TINY_CELLS and polish_tol < gap_tol
-        is_solved = solution.status is SolverStatus.CONVERGED
-        if is_tiny and is_solved and not isinstance(solver, KinkSolver):
-            solution = solver.polish(solution, polish_tol)
-        if problem.penalty.is_smooth and not isinstance(solver, ProximalSolver):
-            solution = _minimum_norm(problem, solution, solver.duality_gap)
-        yield replace(solution, n_iter=solution.n_iter - n_before)
+        with np.errstate(all="ignore"):  # The solvers handle infinities, and report a status.
+            solver = solver or _warm_start(problem, start, max_iter)
+            solver = solver or make_solver(problem, start, max_iter)
+            solver.renew_budget()
+            solution = solver.solve(problem, gap_tol)
+            is_tiny = problem.design.cost * problem.rank < _TINY_CELLS and polish_tol < gap_tol
+            if is_tiny and solution.status is SolverStatus.CONVERGED and isinstance(solver, Solver):
+                solution = solver.polish(solution, polish_tol)
+            if isinstance(solver.duality_gap, DualityGap):
+                solution = _minimum_norm(problem, solution, solver.duality_gap)
+        yield solution
 
 
 def _warm_start(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Solver | None:
     """With very many rows per coefficient, fit every 16th row first: that saves whole passes."""
-    design, penalty, some = problem.design, problem.penalty, slice(None, None, _COARSE_STRIDE)
+    design, penalty, rows = problem.design, problem.penalty, slice(None, None, _COARSE_STRIDE)
     is_tall = design.n_rows >= _COARSE_STRIDE * max(40 * problem.size, 1000)
     is_cold = not start[: design.n_features].any()
     if not (is_cold and is_tall and isinstance(design, DenseDesign) and problem.penalty.alpha > 0):
         return None
-    weights = problem.weights[some]
+    weights = problem.weights[rows]
     if is_kinked(problem) or not weights.any():
         return None
     coarse = replace(
         problem,
-        design=DenseDesign(design.X[some], design.shift, design.intercept, design.pool),
-        y=problem.y[some].copy(),
+        design=DenseDesign(design.X[rows], design.shift, design.intercept, design.pool),
+        y=problem.y[rows].copy(),
         weights=weights * (problem.weights.sum() / weights.sum()),
-        offset=problem.offset[some].copy(),
+        offset=problem.offset[rows].copy(),
         penalty=penalty.at(penalty.alpha * (1 if penalty.l1_ratio else _COARSE_STRIDE)),
     )
-    rough = make_solver(coarse, start, min(max_iter, 10))
-    null_risk = rough.descent.point.risk
+    rough = smooth_solver(coarse, start, min(max_iter, 10))
+    null_risk = rough.point.risk
     start = rough.solve_roughly(coarse, 1e-3 * null_risk)
     del rough, coarse
-    solver = make_solver(problem, start, max_iter)
+    solver = smooth_solver(problem, start, max_iter)
     # An outlier among the other rows can make this start worse than none.
-    return solver if solver.descent.point.risk < null_risk else None
+    return solver if solver.point.risk < null_risk else None
 
 
 def null_model(problem: LinearProblem) -> tuple[np.ndarray, float]:
     """The best coefficients with w = 0, and their risk."""
     design, weights = problem.design, problem.weights
     coefficients = np.zeros((design.width, problem.rank))
-    if problem.n_classes:
-        totals = over_parts(np.bincount, problem.y, weights, problem.n_classes)
-        priors = totals / totals.sum() if design.intercept else 0 * totals + 1 / problem.n_classes
+    if problem.is_softmax:
+        totals = over_parts(np.bincount, problem.y, weights, problem.n_scores)
+        priors = totals / totals.sum() if design.intercept else 0 * totals + 1 / problem.n_scores
         scores = np.log(np.maximum(priors, 1e-300))
         coefficients[design.n_features :] = problem.contrasts @ scores
         return coefficients, float(-totals @ scores)

@@ -14,8 +14,9 @@ from starhull.solvers._gap import EPSILON
 from starhull.solvers._preconditioners import MAX_FACTORED
 from starhull.solvers._problem import NO_OFFSET, LinearProblem
 
-_PASSES_PER_FIT = 7
-_MIN_ROWS_PER_COLUMN, _MIN_COST = 4, 200_000
+_PASSES_PER_FIT = 7  # What one fit typically takes without the summary.
+_MIN_ROWS_PER_COLUMN = 4  # The summary has a row for each column, so it must replace several.
+_MIN_COST = 200_000  # A cheaper pass is lost in Python's overhead.
 
 
 def is_worth_summarising(design: Design, n_fits: int) -> bool:
@@ -51,10 +52,10 @@ class Summary:
     def shorten(self, problem: LinearProblem) -> LinearProblem:
         """The problem on rows with the same means and covariances. Its coefficients are alike."""
         design, total = problem.design, problem.weights.sum()
-        kept = np.append(np.arange(design.n_features), design.width)
-        scales = self._scales[kept]
-        means = self.gram[design.n_features, kept] / total if design.intercept else 0 * scales
-        covariance = self.gram[np.ix_(kept, kept)] / total - np.outer(means, means)
+        columns = np.append(np.arange(design.n_features), design.width)
+        scales = self._scales[columns]
+        means = self.gram[design.n_features, columns] / total if design.intercept else 0 * scales
+        covariance = self.gram[np.ix_(columns, columns)] / total - np.outer(means, means)
         factor, pivots, rank, _ = lapack.dpstrf(covariance / scales / scales[:, None], tol=0.0)
         root = np.triu(factor)[:rank, np.argsort(pivots)] * scales
         rows = means + np.sqrt(rank + 1) * helmert(rank + 1).T @ root

@@ -62,8 +62,8 @@ def linear_constants(
 
     Examples
     --------
-    >>> found = linear_constants("log_loss", [[3.0, 4.0], [1.0, 0.0]], ["no", "yes"])
-    >>> found.lipschitz, found.smoothness
+    >>> constants = linear_constants("log_loss", [[3.0, 4.0], [1.0, 0.0]], ["no", "yes"])
+    >>> constants.lipschitz, constants.smoothness
     (5.0, 6.25)
     """
     loss, X, y = resolve_loss(loss, SCORE_LOSSES), read_matrix(X), np.asarray(y)

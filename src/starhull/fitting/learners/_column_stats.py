@@ -10,25 +10,13 @@ from scipy.special import ndtr, ndtri
 
 from starhull.fitting.learners._base import TrainingSet
 from starhull.fitting.learners._screening import strongest_columns
-from starhull.graph import (
-    Affine,
-    Clip,
-    Concatenate,
-    Function,
-    Impute,
-    Lookup,
-    Part,
-    PerColumn,
-    Select,
-    Spline,
-    Standardize,
-    chain,
-)
+from starhull.graph import Lookup, Part, PerColumn, Select, Spline, chain
 from starhull.tables import FeatureColumns, blurred
 
-_N_KNOTS = 32
+_N_KNOTS = 32  # The most that a column of numbers has, at its quantiles.
 MAX_INDICATORS = 500  # Of all columns of categories together.
-_MAX_ROWS, _MAX_CELLS = 50_000, 25_000_000
+_MAX_ROWS = 50_000  # Of the sample that the statistics are taken from.
+_MAX_CELLS = 25_000_000  # A wide table's sample has fewer rows.
 
 # The kinds of term that a column adds to an additive model.
 INDICATORS, LINEAR, SMOOTH, ROUGH = range(4)
@@ -59,10 +47,10 @@ class Basis:
         return replace(self, table=self.table @ matrix)
 
     def tamed(self) -> Self:
-        """To an outer knot, a feature moves no more than it does among the inner ones.
+        """Limits how far each feature moves beyond the fitted range, to how far it moves within.
 
-        A line moves half as much. But a spline's linear term, which goes on alone, can be huge
-        where the other terms cancel it.
+        Out there only a spline's linear term goes on, and it can be huge where the other terms
+        cancel it on the fitted rows.
         """
         if self.knots is None:
             return self
@@ -87,15 +75,6 @@ def encoder(bases: Sequence[Basis]) -> Part:
     """From a table's columns to the features of all the bases, side by side."""
     columns = np.array([basis.column for basis in bases])
     return chain(Select(columns), PerColumn(tuple(basis.part() for basis in bases)))
-
-
-def weighted_sum(bases: Sequence[Basis], weights: np.ndarray, bias: np.ndarray) -> Part:
-    """`encoder(bases)` times `weights`, with each column's share tamed and summed in advance."""
-    if len(bases) * len(bias) >= len(weights):
-        return chain(encoder(bases), Affine(weights, bias))
-    shares = np.split(weights, np.cumsum([basis.width for basis in bases])[:-1])
-    summed = [basis.times(share).tamed() for basis, share in zip(bases, shares, strict=True)]
-    return chain(encoder(summed), Affine(np.tile(np.eye(len(bias)), (len(bases), 1)), bias))
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,16 +156,23 @@ def _principal_components(covariance: np.ndarray, count: int) -> np.ndarray:
         return np.empty((len(covariance), 0))
     centred = covariance - covariance.mean(axis=0)
     eigenvalues, eigenvectors = np.linalg.eigh(centred - centred.mean(axis=1, keepdims=True))
-    kept = np.flatnonzero(eigenvalues > 1e-6 * eigenvalues[-1])[::-1][:count]
-    return eigenvectors[:, kept] * np.sqrt(eigenvalues[kept] * len(eigenvalues) / eigenvalues.sum())
+    leading = np.flatnonzero(eigenvalues > 1e-6 * eigenvalues[-1])[::-1][:count]
+    return eigenvectors[:, leading] * np.sqrt(
+        eigenvalues[leading] * len(eigenvalues) / eigenvalues.sum()
+    )
 
 
 def column_stats(train: TrainingSet, max_columns: int) -> list[ColumnStats]:
     return stats_of(train.X, strongest_columns(train, max_columns))
 
 
+def sample_size(n_columns: int) -> int:
+    """The most rows to take the statistics of this many columns from."""
+    return min(_MAX_ROWS, _MAX_CELLS // max(1, n_columns))
+
+
 def stats_of(X: FeatureColumns, columns: np.ndarray) -> list[ColumnStats]:
-    n_rows = min(X.shape[0], _MAX_ROWS, _MAX_CELLS // len(columns))
+    n_rows = min(X.shape[0], sample_size(len(columns)))
     n_categorical = int(np.count_nonzero(X.n_categories[columns]))
     max_indicators = max(5, MAX_INDICATORS // max(1, n_categorical))
     known: dict[int, ColumnStats] = X.cached(("column stats", n_rows, max_indicators), dict)
@@ -205,11 +191,11 @@ def _category_stats(
 ) -> ColumnStats:
     codes = np.nan_to_num(values, nan=n_categories).astype(np.intp)
     counts = np.bincount(codes, minlength=n_categories + 1)
-    n_kept = min(max_indicators, np.count_nonzero(counts))
-    kept = np.sort(np.argsort(-counts, kind="stable")[:n_kept])
-    indicators = (np.arange(n_categories + 1)[:, None] == kept).astype(np.float64)
+    n_common = min(max_indicators, np.count_nonzero(counts))
+    common = np.sort(np.argsort(-counts, kind="stable")[:n_common])
+    indicators = (np.arange(n_categories + 1)[:, None] == common).astype(np.float64)
     if not counts[-1]:  # An unseen category is taken as the average one.
-        indicators[-1] = counts[kept] / len(codes)
+        indicators[-1] = counts[common] / len(codes)
     return ColumnStats(column, indicators)
 
 
@@ -224,7 +210,7 @@ def _number_stats(column: int, values: np.ndarray) -> ColumnStats:
     ranks = (np.searchsorted(filled, knots) + np.searchsorted(filled, knots, "right")) / 2
     knots[1:-1] = blurred(filled)[np.searchsorted(filled, knots[1:-1])]
     knots, distinct = np.unique(knots, return_index=True)  # Rounding can make two of them meet.
-    span, low, high = _span_and_outer_knots(knots[0], knots[-1])
+    span, low, high = span_and_outer_knots(knots[0], knots[-1])
     knots, ranks = np.concatenate([[low], knots, [high]]), ranks[distinct]
     shares = (filled - filled[0]) / span
     standardized = ((knots - filled[0]) / span - shares.mean()) / (shares.std() or 1.0)
@@ -233,39 +219,7 @@ def _number_stats(column: int, values: np.ndarray) -> ColumnStats:
     return ColumnStats(column, indicators, knots, standardized, ranks)
 
 
-def standardized_numbers(X: FeatureColumns, columns: np.ndarray) -> Part:
-    """`linear_basis` for numeric columns all at once, since a part for each is slow by thousands.
-
-    The indicators of missing values come last.
-    """
-    sample = X.fixed_sample(min(_MAX_ROWS, _MAX_CELLS // len(columns)))
-    found = np.hstack([_line_stats(block) for block in sample.number_blocks(columns)])
-    low, high, median, mean, scale, n_missing = found
-    values = chain(Select(columns), Clip(low, high), Impute(median), Standardize(mean, scale))
-    if not n_missing.any():
-        return values
-    return Concatenate((values, chain(Select(columns[n_missing > 0]), Function("is_missing"))))
-
-
-def signs_of_numbers(X: FeatureColumns, columns: np.ndarray, width: int) -> np.ndarray:
-    """For `width` features that start with `standardized_numbers`, those that keep it monotone."""
-    return np.pad(X.monotone[columns], (0, width - len(columns)))
-
-
-def _line_stats(block: np.ndarray) -> np.ndarray:
-    """For each row of `block`: its outer knots, median, mean, deviation and count of missing."""
-    ordered, n_filled = np.sort(block, axis=1), np.count_nonzero(~np.isnan(block), axis=1)
-    ordered[n_filled == 0] = 0.0
-    picks = np.maximum(n_filled - 1, 0)[:, None] * [0, 1, 2] // 2
-    first, median, last = np.take_along_axis(ordered, picks, axis=1).T
-    span, low, high = _span_and_outer_knots(first, last)
-    shares = (ordered - first[:, None]) / span[:, None]  # So that no square overflows.
-    mean, deviation = np.nanmean(shares, axis=1), np.nanstd(shares, axis=1)
-    scale = span * np.where(deviation > 0, deviation, 1.0)
-    return np.array([low, high, median, first + span * mean, scale, block.shape[1] - n_filled])
-
-
-def _span_and_outer_knots(first: Any, last: Any) -> tuple[np.ndarray, ...]:
+def span_and_outer_knots(first: Any, last: Any) -> tuple[np.ndarray, ...]:
     """The outer knots let a line run on for half its length, and no further."""
     span = np.where(last > first, last - first, np.where(first == 0, 1.0, abs(first)))
     below, above = (np.maximum(span / 2, np.spacing(abs(end))) for end in (first, last))

@@ -7,7 +7,13 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from starhull.fitting.learners._base import GraphLearner, Graphs, TableSize, TrainingSet
-from starhull.fitting.learners._column_stats import column_stats, encoder, weighted_sum
+from starhull.fitting.learners._column_stats import column_stats, encoder
+from starhull.fitting.learners._feature_matrix import (
+    Block,
+    FeatureMatrix,
+    basis_block,
+    weighted_sum,
+)
 from starhull.fitting.learners._landmarks import made_up_landmarks
 from starhull.fitting.learners._linear import (
     MAX_CELLS,
@@ -21,10 +27,10 @@ from starhull.fitting.learners._linear import (
     spline_width,
 )
 from starhull.fitting.learners._marginal_likelihood import tune_kernel
-from starhull.graph import Affine, Laplacian, Mix, Part, RadialBasis, Rescale, apply_part, chain
+from starhull.graph import Laplacian, Part, RadialBasis, Rescale, apply_part, chain
 from starhull.tables import FeatureColumns
 
-_ROWS_PER_LANDMARK = 3
+_ROWS_PER_LANDMARK = 3  # With fewer, real rows make better landmarks than made-up points.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +75,6 @@ class Kernel(GraphLearner):
         )
 
         landmarks = coordinates * tuned.scales
-        # Real rows are the better landmarks only where there is room for most of them.
         if train.X.keeps_rows and n_rows < _ROWS_PER_LANDMARK * self.n_landmarks:
             landmarks = landmarks[train.rng.permutation(n_rows)[: self.n_landmarks]]
         else:
@@ -82,17 +87,17 @@ class Kernel(GraphLearner):
         root *= np.sqrt(tuned.noise / tuned.kernel)
         additive = scale_bases(additive, np.sqrt(tuned.additive / tuned.noise))
 
-        def features(X: FeatureColumns) -> np.ndarray:
+        def whitened(X: FeatureColumns) -> np.ndarray:
             values = apply_part(similarities, X).T
-            whitened = solve_triangular(root, values, lower=True, overwrite_b=True)
-            return np.hstack([whitened.T, apply_part(encoder(additive), X)])
+            return solve_triangular(root, values, lower=True, overwrite_b=True).T
 
-        def score_graph(weights: np.ndarray, bias: np.ndarray) -> Part:
-            duals = solve_triangular(root, weights[: len(root)], lower=True, trans="T")
-            own = chain(similarities, Affine(duals, 0 * bias))
-            return Mix((own, weighted_sum(additive, weights[len(root) :], bias)), np.ones(2))
+        def scores(weights: np.ndarray) -> Part:
+            duals = solve_triangular(root, weights, lower=True, trans="T")
+            return weighted_sum(similarities, duals)
 
-        return penalty_stages(train, validation, features, score_graph, 5 * 0.45 ** np.arange(11))
+        kernel = Block(whitened, scores, signs=np.zeros(len(root)))
+        features = FeatureMatrix([kernel, basis_block(train.X, additive)])
+        return penalty_stages(train, validation, features, 5 * 0.45 ** np.arange(11))
 
 
 def _gaussian(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,10 @@
 """Linear and additive models. Their stages are ever smaller ridge penalties."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,21 +16,20 @@ from starhull.fitting.learners._column_stats import (
     ColumnStats,
     column_stats,
     encoder,
-    signs_of_numbers,
-    standardized_numbers,
     stats_of,
-    weighted_sum,
 )
+from starhull.fitting.learners._feature_matrix import FeatureMatrix, Numbers, basis_block
 from starhull.fitting.learners._marginal_likelihood import term_variances
 from starhull.fitting.learners._screening import strongest_columns
-from starhull.graph import Affine, Concatenate, Mix, Part, apply_part, chain
-from starhull.solvers import LinearFit, LinearTask, make_design
+from starhull.graph import Part, apply_part, chain
+from starhull.solvers import LinearFit, LinearTask, loss_scale, make_design
 from starhull.tables import FeatureColumns
 
 MAX_CELLS = 25_000_000  # Of a matrix of features. Longer tables are sampled.
-_MIN_ROWS, _MAX_ROWS = 2_000, 100_000
-ROWS_FOR_TUNING = 20_000
-MAX_SPLINE_COLUMNS = 200
+_MAX_ROWS = 100_000  # A linear model gains little from more.
+_MIN_ROWS = 2_000  # A time limit does not shrink the sample further.
+ROWS_FOR_TUNING = 20_000  # For the marginal likelihood.
+MAX_SPLINE_COLUMNS = 200  # Of more columns, the strongest are used.
 
 
 class StoppingRule(NamedTuple):
@@ -40,8 +39,9 @@ class StoppingRule(NamedTuple):
     max_iter: int
 
 
-# A good regression leaves a small share of the constant's loss, so it needs the smaller gap.
-_FOR_NUMBERS, _FOR_CLASSES = StoppingRule(1e-4, 2000), StoppingRule(1e-3, 2000)
+_FOR_CLASSES = StoppingRule(1e-3, 2000)
+# A good regression leaves a small share of the constant's loss, so it needs a smaller gap.
+_FOR_NUMBERS = StoppingRule(1e-4, 2000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,32 +65,16 @@ class Linear(GraphLearner):
         return smaller
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
-        columns = strongest_columns(train, self.max_columns or train.X.shape[1])
-        is_category = train.X.n_categories[columns] > 0
-        encode: list[Part] = []
-        if not is_category.all():
-            encode.append(standardized_numbers(train.X, columns[~is_category]))
-        n_numbers = sum(part.output_width(train.X.shape[1]) for part in encode)
-        bases = []
+        X, columns = train.X, strongest_columns(train, self.max_columns or train.X.shape[1])
+        is_category = X.n_categories[columns] > 0
+        blocks = Numbers.of_sample(X, columns[~is_category]).blocks(X)
         if is_category.any():
-            bases = [stats.basis() for stats in stats_of(train.X, columns[is_category])]
-            encode.append(encoder(bases))
-
-        def score_graph(weights: np.ndarray, bias: np.ndarray) -> Part:
-            terms: list[Part] = []
-            if n_numbers:
-                terms.append(chain(encode[0], Affine(weights[:n_numbers], bias)))
-            if bases:
-                terms.append(weighted_sum(bases, weights[n_numbers:], bias * (not n_numbers)))
-            return Mix(tuple(terms), np.ones(2)) if len(terms) == 2 else terms[0]
-
-        width = n_numbers + sum(basis.width for basis in bases)
-        train = train.subsample(min(self.max_rows, MAX_CELLS // width))
-        features = partial(apply_part, Concatenate(tuple(encode)))
+            blocks.append(basis_block(X, [s.basis() for s in stats_of(X, columns[is_category])]))
+        features = FeatureMatrix(blocks)
+        train = train.subsample(min(self.max_rows, MAX_CELLS // features.width))
         # With many classes a row says little about each, so the first penalty is stronger.
         penalties = 3000 * max(1, train.n_scores / 10) * 0.3 ** np.arange(17)
-        signs = signs_of_numbers(train.X, columns[~is_category], width)
-        return penalty_stages(train, validation, features, score_graph, penalties, signs=signs)
+        return penalty_stages(train, validation, features, penalties)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,32 +92,22 @@ class Additive(GraphLearner):
         return min(_MAX_ROWS, MAX_CELLS // width)
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
-        train, bases = self._tuned_splines(train)
-        features, score_graph = partial(apply_part, encoder(bases)), partial(weighted_sum, bases)
-        penalties, signs = 4 * 0.4 ** np.arange(9), _signs(bases, train.X)
+        train, features = self._tuned_splines(train)
         # Beyond the fitted range, a tamed sum is not the features times the weights.
-        return penalty_stages(
-            train, validation, features, score_graph, penalties, signs=signs, keeps_features=False
-        )
+        return penalty_stages(train, validation, features, 4 * 0.4 ** np.arange(9), by_graph=True)
 
-    def _tuned_splines(self, train: TrainingSet) -> tuple[TrainingSet, list[Basis]]:
+    def _tuned_splines(self, train: TrainingSet) -> tuple[TrainingSet, FeatureMatrix]:
         """The rows to fit, and splines whose best penalty is about one row's worth."""
         sample = train.subsample(ROWS_FOR_TUNING)
         bases, noise = spline_bases(sample, column_stats(train, MAX_SPLINE_COLUMNS))
-        n_rows = self._rows_to_fit(sum(basis.width for basis in bases))
-        return train.subsample(n_rows), scale_bases(bases, noise**-0.5)
+        features = FeatureMatrix([basis_block(train.X, scale_bases(bases, noise**-0.5))])
+        return train.subsample(self._rows_to_fit(features.width)), features
 
 
 def fit_additive_scores(train: TrainingSet) -> Part:
     """The scores of `Additive` at the penalty that the marginal likelihood suggests."""
-    train, bases = Additive()._tuned_splines(train)
-    features = apply_part(encoder(bases), train.X)
-    fit, _ = next(solve_path(train, features, [1.0], signs=_signs(bases, train.X)))
-    return weighted_sum(bases, fit.weights.T.copy(), fit.intercepts)
-
-
-def _signs(bases: list[Basis], X: FeatureColumns) -> np.ndarray:
-    return np.concatenate([basis.signs(X) for basis in bases])
+    train, features = Additive()._tuned_splines(train)
+    return features.score_graph(next(fit_path(train, features(train.X), features.signs, [1.0])))
 
 
 def spline_bases(train: TrainingSet, columns: list[ColumnStats]) -> tuple[list[Basis], float]:
@@ -142,63 +116,60 @@ def spline_bases(train: TrainingSet, columns: list[ColumnStats]) -> tuple[list[B
     sizes = min(4, max(1, per_column - 1)), min(12, max(0, per_column - 5))
     splines = (s.spline_basis(*sizes, rising=bool(train.X.monotone[s.column])) for s in columns)
     bases, kinds = zip(*splines, strict=True)
-    labels = np.concatenate([4 * column + own for column, own in enumerate(kinds)])
+    labels = np.concatenate([4 * column + kind for column, kind in enumerate(kinds)])
     distinct, terms = np.unique(labels, return_inverse=True)
     features = centre_in_place(apply_part(encoder(bases), train.X))
     variances, noise = term_variances(features, train.least_squares_targets(), terms, distinct % 4)
     scales = np.split(np.sqrt(variances[terms]), np.cumsum([basis.width for basis in bases])[:-1])
-    return [basis.times(np.diag(own)) for basis, own in zip(bases, scales, strict=True)], noise
+    return [basis.times(np.diag(scale)) for basis, scale in zip(bases, scales, strict=True)], noise
 
 
 def penalty_stages(
     train: TrainingSet,
     validation: FeatureColumns,
-    features: Callable[[FeatureColumns], np.ndarray],
-    score_graph: Callable[[np.ndarray, np.ndarray], Part],
-    penalties: np.ndarray,
+    features: FeatureMatrix,
+    penalties: Iterable[float],
     stop: StoppingRule | None = None,
-    signs: np.ndarray | None = None,
-    keeps_features: bool = True,
+    *,
+    by_graph: bool = False,
 ) -> Graphs:
-    """A stage for each penalty. `score_graph` turns weights and a bias into a model's scores."""
+    """A stage for each penalty.
 
-    def build(weights: np.ndarray, bias: np.ndarray) -> Part:
-        return chain(score_graph(weights, bias), train.inverse_link)
+    The validation rows are scored from their matrix, unless it is too large or `by_graph` is set.
+    """
+
+    def build(fit: LinearFit) -> Part:
+        return chain(features.score_graph(fit), train.inverse_link)
 
     matrix = features(train.X)
     n_cells = matrix.size / len(train) * validation.shape[0]  # Of a sparse matrix, those it stores.
-    kept = features(validation) if keeps_features and n_cells <= MAX_CELLS else None
-    for fit, _ in solve_path(train, matrix, penalties.tolist(), stop, signs):
-        weights, bias = fit.weights.T.copy(), fit.intercepts
-        if kept is None:
-            output = apply_part(build(weights, bias), validation)
+    held_out = None if by_graph or n_cells > MAX_CELLS else features(validation)
+    for fit in fit_path(train, matrix, features.signs, penalties, stop):
+        if held_out is None:
+            yield apply_part(build(fit), validation), partial(build, fit)
         else:
-            output = train.inverse_link(kept @ weights + bias)
-        yield output, partial(build, weights, bias)
+            yield train.inverse_link(fit.scores(held_out)), partial(build, fit)
 
 
-def solve_path(
+def fit_path(
     train: TrainingSet,
-    features: np.ndarray,
-    penalties: list[float],
+    matrix: Any,
+    signs: np.ndarray,
+    penalties: Iterable[float],
     stop: StoppingRule | None = None,
-    signs: np.ndarray | None = None,
     l1_ratio: float = 0.0,
-) -> Iterator[tuple[LinearFit, float]]:
-    """The fit at each penalty, which is given as a number of rows, and its factor on the mean loss.
+) -> Iterator[LinearFit]:
+    """The fit at each penalty, which is given as a number of rows.
 
     A fit that misses the tolerance is judged like any other, by its validation loss.
     """
-    stop = stop or (_FOR_CLASSES if train.n_classes else _FOR_NUMBERS)
+    loss = train.objective.score_loss
+    stop = stop or (_FOR_CLASSES if loss.task == "classification" else _FOR_NUMBERS)
+    one_row = train.typical_hessian() * loss_scale(loss) / len(train)
     with Pool(train.n_threads) as pool:
-        rows = make_design(features, True, pool), train.objective.score_loss, [train.y]
-        task = LinearTask(*rows, train.weights, None, l1_ratio=l1_ratio, signs=signs)
-        for penalty in penalties:
-            alpha = penalty * train.typical_hessian() * task.loss_scale / len(train)
-            with np.errstate(all="ignore"):  # The solvers handle infinities, and report a status.
-                fit = task.fit(alpha, None, *stop, polish=False)
-            task.start_from(fit.weights, fit.intercepts)
-            yield fit, alpha / task.loss_scale
+        design = make_design(matrix, True, pool)
+        task = LinearTask(design, loss, [train.y], train.weights, l1_ratio=l1_ratio, signs=signs)
+        yield from task.fit_path([float(penalty) * one_row for penalty in penalties], *stop)
 
 
 def spline_width(size: TableSize) -> int:

@@ -11,10 +11,12 @@ from scipy.linalg.lapack import dpotrf, dpotri
 
 from starhull._runtime import raise_if_late
 
-_N_UPDATES = 12
+_N_UPDATES = 12  # Of the terms' variances.
 _POOLING = 0.3  # A term's variance is shrunk to its kind's, with this many degrees of freedom.
-_INITIAL_VARIANCES = np.array([1.0, 1.0, 0.3, 0.1])
-_LEARNING_RATE, _MOMENTUM, _SQUARES_DECAY = 0.15, 0.7, 0.95
+_INITIAL_VARIANCES = np.array([1.0, 1.0, 0.3, 0.1])  # For each kind of term.
+_LEARNING_RATE = 0.15  # Adam's, in the logarithms of the parameters.
+_MOMENTUM = 0.7  # Adam's memories are short, since it takes only dozens of steps.
+_SQUARES_DECAY = 0.95
 
 # From squared distances to the kernel's values, and their derivatives in the squared distance.
 KernelFunction = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

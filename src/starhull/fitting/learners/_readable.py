@@ -9,26 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from starhull.fitting.learners._base import GraphModel, Learner, Stage, TableSize, TrainingSet
-from starhull.fitting.learners._linear import Additive, StoppingRule, solve_path, solving_seconds
-from starhull.graph import (
-    Affine,
-    Concatenate,
-    Function,
-    Impute,
-    Lookup,
-    Part,
-    PerColumn,
-    Select,
-    Standardize,
-    apply_part,
-    as_prediction,
-    chain,
-)
+from starhull.fitting.learners._feature_matrix import FeatureMatrix, Numbers, indicator_block
+from starhull.fitting.learners._linear import Additive, StoppingRule, fit_path, solving_seconds
+from starhull.graph import Part, apply_part, as_prediction, chain
 from starhull.losses import Objective
 from starhull.solvers import LinearFit
 from starhull.tables import Dataset, FeatureColumns
 
-_TIGHT = StoppingRule(1e-9, 300)
+_TIGHT = StoppingRule(1e-9, 300)  # The coefficients are printed, so their digits must hold.
 _MAX_CELLS = 2**29  # Of the splines' matrix, which then takes 4 GiB.
 
 
@@ -46,7 +34,7 @@ class ScoredModel(GraphModel):
 
 
 def _units(train: TrainingSet) -> tuple[float, float, Objective]:
-    if train.n_classes:
+    if train.objective.link == "logit":
         return 1.0, 0.0, train.objective
     at_zero, at_one = train.inverse_link(np.array([[0.0], [1.0]]))[:, 0].tolist()
     if train.objective.link == "log":
@@ -74,9 +62,8 @@ class ReadableAdditive(Additive):
         def build(scores: Part) -> ScoredModel:
             return ScoredModel(chain(scores, link), scores, *units)
 
-        for output, part in self.graphs(
-            replace(prepared, inverse_link=chain()), validation.columns
-        ):
+        without_link = replace(prepared, inverse_link=chain())
+        for output, part in self.graphs(without_link, validation.columns):
             assert output is not None
             yield Stage(as_prediction(link(output)), partial(build, part()))
 
@@ -86,86 +73,46 @@ class Terms(NamedTuple):
 
     Attributes
     ----------
-    numbers, with_blanks : ndarray
-        Positions among the features. A blank number counts as its `medians` entry.
     levels : dict of position to ndarray
         The codes that occur, of which the base level is first. It is the commonest, and has no
         column. A blank is one more than the last code.
     """
 
-    numbers: np.ndarray
-    medians: np.ndarray
-    means: np.ndarray
-    scales: np.ndarray
-    with_blanks: np.ndarray
+    numbers: Numbers
     levels: dict[int, np.ndarray]
 
     @classmethod
     def of(cls, X: FeatureColumns) -> Self:
-        numbers, found, has_blanks = np.flatnonzero(X.n_categories == 0), [], []
-        for values in map(X.column, numbers.tolist()):
-            filled = values[~np.isnan(values)]
-            has_blanks.append(len(filled) < len(values))
-            filled = filled if len(filled) else np.zeros(1)
-            size = np.abs(filled).max() or 1.0  # So that no square overflows.
-            spread = size * (filled / size).std() if np.ptp(filled) else 1.0
-            found.append((np.median(filled), size * (filled / size).mean(), spread))
+        numbers = Numbers.of(X, np.flatnonzero(X.n_categories == 0))._replace(clip=chain())
         levels = {}
         for feature in np.flatnonzero(X.n_categories).tolist():
             counts = np.bincount(X.codes(feature))
             others = np.setdiff1d(np.flatnonzero(counts), counts.argmax())
             levels[feature] = np.append(counts.argmax(), others)
-        medians, means, scales = np.reshape(found, (-1, 3)).T
-        return cls(numbers, medians, means, scales, numbers[np.array(has_blanks, bool)], levels)
+        return cls(numbers, levels)
 
-    def _dense(self) -> Part:
-        values = chain(
-            Select(self.numbers), Impute(self.medians), Standardize(self.means, self.scales)
-        )
-        if not len(self.with_blanks):
-            return values
-        return Concatenate((values, chain(Select(self.with_blanks), Function("is_missing"))))
-
-    def matrix(self, X: FeatureColumns) -> Any:
-        """With standardised numbers. It is sparse if most of it is indicators."""
-        blocks = [sparse.csr_matrix(apply_part(self._dense(), X))] if len(self.numbers) else []
+    def features(self, X: FeatureColumns) -> FeatureMatrix:
+        """A category that did not occur counts as the base level."""
+        blocks = self.numbers.blocks(X)
         for feature, codes in self.levels.items():
             places = np.full(X.n_categories[feature] + 1, -1)
-            places[codes] = np.arange(len(codes)) - 1
-            rows = np.flatnonzero((columns := places[X.codes(feature)]) >= 0)
-            shape = X.shape[0], len(codes) - 1
-            blocks.append(sparse.csr_matrix((np.ones(len(rows)), (rows, columns[rows])), shape))
-        matrix = sparse.hstack(blocks, format="csr")
-        return matrix if matrix.nnz < matrix.shape[0] * matrix.shape[1] / 4 else matrix.toarray()
+            places[codes[1:]] = np.arange(len(codes) - 1)
+            blocks.append(indicator_block(feature, places))
+        return FeatureMatrix(blocks)
 
-    def score_graph(self, X: FeatureColumns, weights: np.ndarray, bias: np.ndarray) -> Part:
-        """A category that did not occur counts as the base level."""
-        start = len(self.numbers) + len(self.with_blanks)
-        terms: list[Part] = (
-            [chain(self._dense(), Affine(weights[:start], 0 * bias))] if start else []
-        )
-        lookups = []
-        for feature, codes in self.levels.items():
-            n_categories, end = X.n_categories[feature], start + len(codes) - 1
-            table = np.zeros((n_categories + 1, len(bias)))
-            table[codes[1:]], start = weights[start:end], end
-            lookups.append(Lookup(np.arange(n_categories), False, table))
-        n_terms = len(terms) + len(lookups)
-        if lookups:
-            terms.append(chain(Select(np.array(list(self.levels))), PerColumn(tuple(lookups))))
-        return chain(
-            Concatenate(tuple(terms)), Affine(np.tile(np.eye(len(bias)), (n_terms, 1)), bias)
-        )
+    def matrix(self, X: FeatureColumns) -> Any:
+        """It is sparse only if most of it is indicators."""
+        matrix = self.features(X)(X)
+        is_full = sparse.issparse(matrix) and matrix.nnz >= np.prod(matrix.shape) / 4
+        return matrix.toarray() if is_full else matrix
 
 
 @dataclass(frozen=True)
 class GLMModel(ScoredModel):
-    """`alpha` multiplies the penalty beside the mean score loss of the standardised targets."""
+    """`fit` is of the standardised targets, on the matrix of `terms`."""
 
     terms: Terms
     fit: LinearFit
-    alpha: float
-    l1_ratio: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,15 +136,13 @@ class GLM(Learner):
         assert objective is not None
         prepared = TrainingSet.prepare(train, objective, 0, n_threads)
         X, link, terms = prepared.X, prepared.inverse_link, Terms.of(prepared.X)
-        matrix = terms.matrix(X)
-        signs = np.pad(X.monotone[terms.numbers], (0, matrix.shape[1] - len(terms.numbers)))
+        features, units = terms.features(X), _units(prepared)
+        path = features.signs, self.penalties, _TIGHT, self.l1_ratio
 
-        def build(fit: LinearFit, alpha: float) -> GLMModel:
-            scores = terms.score_graph(X, fit.weights.T, fit.intercepts)
-            return GLMModel(
-                chain(scores, link), scores, *_units(prepared), terms, fit, alpha, self.l1_ratio
-            )
+        def build(fit: LinearFit) -> GLMModel:
+            scores = features.score_graph(fit)
+            return GLMModel(chain(scores, link), scores, *units, terms, fit)
 
-        for solved in solve_path(prepared, matrix, [*self.penalties], _TIGHT, signs, self.l1_ratio):
-            output = apply_part(build(*solved).graph, validation.columns)
-            yield Stage(as_prediction(output), partial(build, *solved))
+        for fit in fit_path(prepared, terms.matrix(X), *path):
+            output = apply_part(build(fit).graph, validation.columns)
+            yield Stage(as_prediction(output), partial(build, fit))

@@ -1,62 +1,37 @@
-"""A sparse matrix of a table: indicators of all categories, and TF-IDF vectors of its texts."""
+"""Sparse blocks of a table: indicators of all categories, and TF-IDF vectors of its texts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from starhull.fitting.learners._base import TableSize
+from starhull.fitting.learners._feature_matrix import Block, indicator_block
 from starhull.fitting.learners._target_statistics import smoothing
-from starhull.graph import Affine, Lookup, Mix, Part, Select, TextScores, chain, count_ngrams
+from starhull.graph import Part, Select, TextScores, chain, count_ngrams
 from starhull.tables import FeatureColumns
 
 MAX_TEXT_LENGTH = 10_000
 _MAX_WEIGHTS = 200_000  # Of one column's n-grams, over all scores.
 # Character n-grams help with names and titles. In sentences they cost much, and add noise.
-_MAX_MEAN_LENGTH, _MAX_CHARACTERS, _CHARACTERS_READ = 60, 3_000_000, 200
+_MAX_MEAN_LENGTH = 60
+_MAX_CHARACTERS = 3_000_000  # In a whole column that gets character n-grams.
+_CHARACTERS_READ = 200  # Of each of its texts.
 # An n-gram is penalised like a category that is smoothed by this many rows, and none less than 1.
 _SMOOTHING_OF_TEXT = 1.5
 
 
-class Block(NamedTuple):
-    """Some columns of the matrix. `part` turns their weights into the same sum of a table's row."""
-
-    width: int
-    matrix: Callable[[FeatureColumns], Any]
-    part: Callable[[np.ndarray], Part]
-
-
-class SparseFeatures(NamedTuple):
-    blocks: list[Block]
-
-    @classmethod
-    def fit(
-        cls,
-        X: FeatureColumns,
-        targets: np.ndarray,
-        weights: np.ndarray,
-        n_scores: int,
-        max_length: int,
-    ) -> "SparseFeatures":
-        """`targets` only set the scale of each column's indicators, and so their penalty."""
-        blocks = [
-            _indicators(X, j, targets, weights) for j in np.flatnonzero(X.n_categories).tolist()
-        ]
-        for feature in np.flatnonzero(X.is_text).tolist():
-            blocks += _ngrams(X, feature, max_length, _MAX_WEIGHTS // n_scores)
-        return cls([block for block in blocks if block.width])
-
-    def matrix(self, X: FeatureColumns) -> Any:
-        return sparse.hstack([block.matrix(X) for block in self.blocks], "csr")
-
-    def score_graph(self, weights: np.ndarray, bias: np.ndarray) -> Part:
-        shares = np.split(weights, np.cumsum([block.width for block in self.blocks])[:-1])
-        terms = [block.part(own) for block, own in zip(self.blocks, shares, strict=True)]
-        constant = chain(Select(np.arange(0)), Affine(np.empty((0, len(bias))), bias))
-        return Mix((constant, *terms), np.ones(len(terms) + 1))
+def sparse_blocks(
+    X: FeatureColumns, targets: np.ndarray, weights: np.ndarray, n_scores: int, max_length: int
+) -> list[Block]:
+    """`targets` only set the scale of each column's indicators, and so their penalty."""
+    blocks = [_indicators(X, j, targets, weights) for j in np.flatnonzero(X.n_categories).tolist()]
+    for feature in np.flatnonzero(X.is_text).tolist():
+        blocks += _ngrams(X, feature, max_length, _MAX_WEIGHTS // n_scores)
+    return [block for block in blocks if len(block.signs)]
 
 
 def count_entries(size: TableSize, max_length: int) -> float:
@@ -76,17 +51,7 @@ def _indicators(X: FeatureColumns, feature: int, targets: np.ndarray, weights: n
     counts = np.bincount(codes, weights, n_codes)
     priors = [smoothing(np.bincount(codes, weights * y, n_codes), counts) for y in targets.T]
     scale = np.sqrt(_SMOOTHING_OF_TEXT * np.mean(1 / np.maximum(priors, 1.0)))
-
-    def matrix(rows: FeatureColumns) -> Any:
-        n_rows = rows.shape[0]
-        entries = np.full(n_rows, scale), recode[rows.codes(feature)], np.arange(n_rows + 1)
-        return sparse.csr_matrix(entries, (n_rows, n_codes))
-
-    def part(weights: np.ndarray) -> Part:
-        table = (scale * weights[recode]).astype(np.float32)  # Halves the model file.
-        return chain(Select(np.array([feature])), Lookup(np.arange(n_codes - 1), False, table))
-
-    return Block(n_codes, matrix, part)
+    return indicator_block(feature, recode, scale, np.float32)  # It halves the model file.
 
 
 def _ngrams(X: FeatureColumns, feature: int, max_length: int, max_ngrams: int) -> Iterator[Block]:
@@ -106,21 +71,21 @@ def _tfidf(X: FeatureColumns, feature: int, analyzer: str, length: int, max_ngra
     def texts_in(rows: FeatureColumns) -> np.ndarray:
         return np.nan_to_num(rows.column(feature) - first, nan=-1).astype(np.intp)
 
-    seen = np.unique(texts_in(X))
-    n_texts = np.bincount(counts[seen].indices, minlength=len(keys))
-    kept = np.flatnonzero(n_texts >= 2)
-    kept = np.sort(kept[np.argsort(-n_texts[kept], kind="stable")[:max_ngrams]])
-    idf = (1 + np.log(len(seen) / n_texts[kept])).astype(np.float32)
-    vectors = counts[:, kept]
+    texts = np.unique(texts_in(X))
+    n_texts = np.bincount(counts[texts].indices, minlength=len(keys))
+    ngrams = np.flatnonzero(n_texts >= 2)
+    ngrams = np.sort(ngrams[np.argsort(-n_texts[ngrams], kind="stable")[:max_ngrams]])
+    idf = (1 + np.log(len(texts) / n_texts[ngrams])).astype(np.float32)
+    vectors = counts[:, ngrams]
     vectors.data *= idf[vectors.indices]
-    norms = np.sqrt(vectors.power(2) @ np.ones(len(kept)))
+    norms = np.sqrt(vectors.power(2) @ np.ones(len(ngrams)))
     vectors.data /= np.repeat(norms, np.diff(vectors.indptr))
 
-    def part(weights: np.ndarray) -> Part:
-        scores = TextScores(analyzer, length, keys[kept], idf, weights.astype(np.float32))
-        return chain(Select(np.array([feature])), scores)
+    def scores(weights: np.ndarray) -> Part:
+        part = TextScores(analyzer, length, keys[ngrams], idf, weights.astype(np.float32))
+        return chain(Select(np.array([feature])), part)
 
-    return Block(len(kept), lambda rows: vectors[texts_in(rows)], part)
+    return Block(lambda rows: vectors[texts_in(rows)], scores, np.zeros(len(ngrams)))
 
 
 def _count(X: FeatureColumns, feature: int, analyzer: str, length: int) -> tuple[Any, ...]:
@@ -128,10 +93,7 @@ def _count(X: FeatureColumns, feature: int, analyzer: str, length: int) -> tuple
     block, row = X.places[feature]
     positions = X.blocks[block][row]
     first, last = int(positions[positions >= 0].min()), int(np.nanmax(positions))
-    found = count_ngrams(X.texts[first : last + 1], analyzer, length)
-    entries = found.frequencies, found.texts, found.starts
-    return (
-        first,
-        found.keys,
-        sparse.csc_matrix(entries, (last - first + 2, len(found.keys))).tocsr(),
-    )
+    counted = count_ngrams(X.texts[first : last + 1], analyzer, length)
+    entries = counted.frequencies, counted.texts, counted.starts
+    counts = sparse.csc_matrix(entries, (last - first + 2, len(counted.keys)))
+    return first, counted.keys, counts.tocsr()

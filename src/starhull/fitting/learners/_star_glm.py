@@ -9,7 +9,8 @@ from starhull.losses import Logit, Objective
 from starhull.solvers import fit_star_glm
 from starhull.tables import FeatureColumns
 
-_MAX_ROWS, _MAX_CELLS = 20_000, 2_000_000
+_MAX_ROWS = 20_000  # Every start and fold reads them all, so longer tables are sampled.
+_MAX_CELLS = 2_000_000  # Rows times coefficients.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,6 @@ class StarGLM(GraphLearner):
         fit = fit_star_glm(
             features, train.y, train.weights, Logit(), train.rng, n_jobs=train.n_threads
         )
-        link = Function("softmax" if train.n_classes > 2 else "logistic")
+        link = Function("softmax" if train.n_scores > 1 else "logistic")
         mixed = floored_glm_mixture(fit.coefs, fit.intercepts, fit.weights, fit.floor, link)
         yield None, lambda: chain(encode, mixed)

@@ -12,7 +12,9 @@ from starhull.solvers.glm._kernels import best_mix_weights
 from starhull.solvers.glm._lbfgs import Minima, minimize
 from starhull.solvers.glm._sample import NO_FLOOR, GlmSample
 
-_N_SAMPLED, _N_REFINED, _MAX_COSINE = 256, 8, 0.9
+_N_SAMPLED = 256  # Random points that are scored as starts.
+_N_REFINED = 8  # The best of them, from which the search descends.
+_MAX_COSINE = 0.9  # Starts that are closer in direction would find the same minimum.
 _MAX_START_RADIUS = 0.999  # The radial gradient vanishes on the boundary, so starts stay inside it.
 _TINY_MIX_WEIGHT = 1e-4
 _MAX_CELLS = 2**20  # Likelihoods held at a time.
@@ -56,7 +58,7 @@ class BallStep:
     def score(self, points: np.ndarray) -> np.ndarray:
         """`mix` for these coefficients."""
         size = max(1, _MAX_CELLS // len(self.sample.labels))
-        chunks = (points[at : at + size] for at in range(0, len(points), size))
+        chunks = (points[start : start + size] for start in range(0, len(points), size))
         return np.hstack([self.mix(self.sample.likelihoods(chunk)) for chunk in chunks])
 
     def search(self, rng: np.random.Generator, first: np.ndarray | None = None) -> Member:
@@ -70,17 +72,17 @@ class BallStep:
     def refine(self, starts: np.ndarray) -> Member:
         """The best of the local minima under these starts."""
         if self.partner is None:
-            found = self._descend(starts)
+            minima = self._descend(starts)
         else:
             # A start whose best mixing weight is 0 has no gradient. With a tiny fixed weight,
             # descent raises mean(p / q), which exceeds 1 exactly where mixing lowers the loss.
             starts = np.vstack([starts, self._descend(starts, _TINY_MIX_WEIGHT).points])
-            found = self._descend(starts, self.score(starts)[0].clip(1e-3, 0.99))
-        mixes, risks, _ = self.score(found.points)
+            minima = self._descend(starts, self.score(starts)[0].clip(1e-3, 0.99))
+        mixes, risks, _ = self.score(minima.points)
         # Among starts that tie, prefer one that converged.
-        best = np.argmin(risks - self.tol * found.converged)
+        best = np.argmin(risks - self.tol * minima.converged)
         return Member(
-            found.points[best], mixes[best], risks[best], found.converged[best], found.n_iter
+            minima.points[best], mixes[best], risks[best], minima.converged[best], minima.n_iter
         )
 
     def _sample_starts(self, centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -90,8 +92,8 @@ class BallStep:
         rows = rng.choice(len(row_weights), quarter, p=row_weights / row_weights.sum())
         features, labels = sample.columns.matrix[rows], sample.labels[rows, None]
         features = features.toarray() if sparse.issparse(features) else features
-        one_hot = np.eye(sample.n_classes)[labels[:, 0], -sample.shape[0] :]
-        residuals = one_hot - 1 / sample.n_classes
+        is_label = labels if sample.shape[0] == 1 else labels == np.arange(sample.shape[0])
+        residuals = is_label - sample.chance
         row_gradients = residuals[:, :, None] * sample.columns.from_matrix(features)[:, None]
         anchors = np.vstack([np.tile(centre, (quarter, 1)), row_gradients.reshape(quarter, -1)])
         points = rng.standard_normal((_N_SAMPLED, len(centre)))
@@ -103,11 +105,13 @@ class BallStep:
         lengths = np.where(is_inside, rng.random(is_inside.shape), 1) ** 2
         points = directions * self.radius * lengths
         mixes, risks, derivs = self.score(points)
-        kept = list[int]()
-        for at in np.argsort(risks + derivs * (mixes == 0), kind="stable"):
-            if len(kept) < _N_REFINED and np.all(directions[kept] @ directions[at] <= _MAX_COSINE):
-                kept.append(at)
-        return points[kept]
+        chosen = list[int]()
+        for index in np.argsort(risks + derivs * (mixes == 0), kind="stable"):
+            if len(chosen) < _N_REFINED and np.all(
+                directions[chosen] @ directions[index] <= _MAX_COSINE
+            ):
+                chosen.append(index)
+        return points[chosen]
 
     def _descend(
         self, starts: np.ndarray, mixes: np.ndarray | float = 1.0, floor: float | None = None
@@ -137,8 +141,8 @@ class BallStep:
 
         is_start = floor is not None or unit < 1
         tol = max(self.tol, 1e-7) if is_start else self.tol
-        found = minimize(objective, points, diagonal, tol, self.max_iter)
-        return found._replace(points=_into_ball(found.points[:, :size], self.radius)[0])
+        minima = minimize(objective, points, diagonal, tol, self.max_iter)
+        return minima._replace(points=_into_ball(minima.points[:, :size], self.radius)[0])
 
 
 def _into_ball(

@@ -6,10 +6,11 @@ from scipy import sparse
 from starhull._runtime import kernel
 from starhull.solvers.glm._ball import BallStep, Member, norms
 
-MAX_BOUND_WIDTH = 3
+MAX_BOUND_WIDTH = 3  # The number of boxes grows exponentially with the coefficients.
 CERTIFIED_GAP = 1e-4
-_MAX_BOXES, _MAX_WORK = 4_000_000, 2_000_000_000  # Work is boxes times rows.
-_CHUNK_CELLS = 2**14
+_MAX_BOXES = 4_000_000  # Limits the memory.
+_MAX_WORK = 2_000_000_000  # Boxes times rows, which limits the time.
+_CHUNK_CELLS = 2**14  # The scores of a chunk of boxes stay in the cache.
 
 
 def branch_and_bound(step: BallStep, best: Member) -> tuple[Member, float]:
@@ -26,16 +27,19 @@ def branch_and_bound(step: BallStep, best: Member) -> tuple[Member, float]:
     size = max(1, _CHUNK_CELLS // len(features))
     column_scales = step.sample.weights @ np.abs(features)
     while len(centres):
-        chunks = (centres[at : at + size] for at in range(0, len(centres), size))
+        chunks = (centres[start : start + size] for start in range(0, len(centres), size))
         risks, bounds = np.hstack([bound_boxes(step, features, chunk, halves) for chunk in chunks])
         points = centres[risks < best.risk - CERTIFIED_GAP / 4]
         if len(points):
             points *= np.minimum(1, radius / norms(points))
             mixes, risks, _ = step.score(points)
-            at = risks.argmin()
-            if risks[at] < best.risk - CERTIFIED_GAP / 4:
-                found = step.refine(points[[at]]), Member(points[at], mixes[at], risks[at])
-                best = min(found, key=lambda member: member.risk)
+            index = risks.argmin()
+            if risks[index] < best.risk - CERTIFIED_GAP / 4:
+                members = (
+                    step.refine(points[[index]]),
+                    Member(points[index], mixes[index], risks[index]),
+                )
+                best = min(members, key=lambda member: member.risk)
         is_open = bounds < best.risk - CERTIFIED_GAP
         budget -= len(centres)
         if 2 * is_open.sum() > budget:

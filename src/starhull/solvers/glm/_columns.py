@@ -26,15 +26,15 @@ def distinct_rows(X: Any, labels: np.ndarray) -> tuple[Any, np.ndarray, np.ndarr
         keys = (keys * _HASH_MULTIPLIER + (column + 0.0).view(np.uint64)) * _HASH_MULTIPLIER
         keys ^= keys >> np.uint64(32)
     _, inverse = np.unique(keys, return_inverse=True)
-    kept = np.empty(inverse.max() + 1, np.intp)
-    kept[inverse] = np.arange(len(inverse))
-    rows = X[kept]
-    if len(kept) < len(X) and not (
+    examples = np.empty(inverse.max() + 1, np.intp)
+    examples[inverse] = np.arange(len(inverse))
+    rows = X[examples]
+    if len(examples) < len(X) and not (
         np.array_equal(rows.take(inverse, axis=0), X)
-        and np.array_equal(labels[kept][inverse], labels)
+        and np.array_equal(labels[examples][inverse], labels)
     ):  # Two different rows share a key.
         return X, labels, np.arange(len(labels))
-    return rows, labels[kept], inverse
+    return rows, labels[examples], inverse
 
 
 class RotatedDesign:

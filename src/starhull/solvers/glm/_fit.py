@@ -1,14 +1,13 @@
 """A whole fit of the star GLM, from arrays to coefficients in the user's coordinates."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from starhull._runtime import InputError, Pool, single_threaded_blas
 from starhull.losses import Link
-from starhull.solvers._folds import stratified_folds
-from starhull.solvers._path import Splits
+from starhull.solvers._path import Splits, stratified_folds
 from starhull.solvers.glm._ball import BallStep, Member
 from starhull.solvers.glm._bound import branch_and_bound
 from starhull.solvers.glm._columns import RotatedDesign, distinct_rows
@@ -18,17 +17,8 @@ from starhull.solvers.glm._sample import GlmSample, StarFit
 MIN_FLOOR = 1e-15  # Under this, 1 - floor rounds to 1.
 _N_FOLDS = 5
 # On a small sample the choice of folds sways the penalty, and repeating them costs little.
-_MAX_REPEATS, _ROWS_IN_ALL_REPEATS = 4, 2000
-
-
-class StarGLMFit(NamedTuple):
-    """`coefs`, `intercepts` and `weights` have an entry for each member."""
-
-    coefs: np.ndarray
-    intercepts: np.ndarray
-    weights: np.ndarray
-    floor: float
-    details: StarFit
+_MAX_REPEATS = 4
+_ROWS_IN_ALL_REPEATS = 2000
 
 
 def fit_star_glm(
@@ -46,27 +36,23 @@ def fit_star_glm(
     tol: float = 1e-10,
     max_iter: int = 2000,
     n_jobs: int | None = None,
-) -> StarGLMFit:
+) -> StarFit:
     """`y` holds class indices. With a `radius` it is the paper's estimator, else a ridge fit."""
-    kept = slice(None) if weights.all() else np.flatnonzero(weights)
+    used = slice(None) if weights.all() else np.flatnonzero(weights)
     count = max(float(weights.sum()), int(np.count_nonzero(weights)))
     floor = max(1 / count, MIN_FLOOR) if floor is None else float(floor)
     inverse = np.zeros(len(y), np.intp)
-    rows, labels, inverse[kept] = distinct_rows(X[kept], y[kept].astype(np.intp))
+    rows, labels, inverse[used] = distinct_rows(X[used], y[used].astype(np.intp))
     row_weights = np.bincount(inverse, weights) / weights.sum()
     with Pool(n_jobs) as pool, single_threaded_blas(), np.errstate(all="ignore"):
         design = RotatedDesign(
             rows, row_weights, intercept=fit_intercept, standardise=radius is None
         )
         sample = GlmSample(design, labels, row_weights, link, floor, pool)
-        if radius is None:
-            splits = _draw_splits(y, weights, X.shape[1], rng) if splits is None else splits
-            fit = fit_ridge_star(sample, _as_folds(splits, weights, inverse), count, tol, max_iter)
-        else:
-            fit = _fit_ball_star(sample, float(radius), rng, certify, tol, max_iter)
-    is_member = fit.weights > 0
-    coefs, intercepts = design.to_features(fit.members[is_member])
-    return StarGLMFit(coefs, intercepts, fit.weights[is_member], floor, fit)
+        if radius is not None:
+            return _fit_ball_star(sample, float(radius), rng, certify, tol, max_iter)
+        splits = _draw_splits(y, weights, X.shape[1], rng) if splits is None else splits
+        return fit_ridge_star(sample, _as_folds(splits, weights, inverse), count, tol, max_iter)
 
 
 def _draw_splits(y: np.ndarray, weights: np.ndarray, width: int, rng: Generator) -> Splits:
@@ -82,10 +68,11 @@ def _as_folds(splits: Splits, weights: np.ndarray, inverse: np.ndarray) -> Folds
     splits = [split for split in splits if all(weights[rows].any() for rows in split)]
     if not splits:
         raise InputError("No split of cv has weight in both its parts: use another cv.")
+    n_distinct = inverse.max() + 1
 
     def gather(values: np.ndarray, side: int) -> np.ndarray:
         parts = (split[side] for split in splits)
-        return np.array([np.bincount(inverse[at], values[at], inverse.max() + 1) for at in parts])
+        return np.array([np.bincount(inverse[rows], values[rows], n_distinct) for rows in parts])
 
     train, test = gather(weights, 0), gather(weights, 1)
     # A row that several splits hold out is still one row: the repeats add no precision.
@@ -105,17 +92,16 @@ def _fit_ball_star(
     def solve(first: np.ndarray | None) -> tuple[Member, float]:
         partner = None if first is None else sample.likelihoods(first[None])[0]
         step = BallStep(sample, radius, partner, tol, max_iter)
-        found = step.search(rng, first)
-        return branch_and_bound(step, found) if certify else (found, np.inf)
+        member = step.search(rng, first)
+        return branch_and_bound(step, member) if certify else (member, np.inf)
 
     first, first_gap = solve(None)
     second, second_gap = solve(first.point)
     # A smaller gain is only the first member again, solved a little further.
     is_pair = first.risk - second.risk > 10 * tol
-    members = [first.point, second.point] if is_pair else [first.point]
-    return StarFit(
-        members=np.reshape(members, (-1, *sample.shape)),
-        mix_weight=float(second.mix_weight) if is_pair else 0.0,
+    return sample.star(
+        [first.point, second.point] if is_pair else [first.point],
+        float(second.mix_weight) if is_pair else 0.0,
         converged=bool(first.converged and second.converged),
         n_iter=max(first.n_iter, second.n_iter),
         gaps=(first_gap, second_gap if is_pair else second_gap + max(0, first.risk - second.risk)),

@@ -11,31 +11,31 @@ def logit_likelihoods(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     n_runs, n_scores, n_rows = scores.shape
     likelihoods, scale = np.empty((n_runs, n_rows)), np.empty(n_rows)
     for run in range(n_runs):
-        own, first = likelihoods[run], scores[run, 0]
+        out, first = likelihoods[run], scores[run, 0]
         if n_scores == 1:
             for i in range(n_rows):
                 sign = 2.0 * labels[i] - 1.0
                 p = 1.0 / (1.0 + exp(-sign * first[i]))
-                own[i], first[i] = p, sign * p * (1.0 - p)
+                out[i], first[i] = p, sign * p * (1.0 - p)
             continue
         for i in range(n_rows):
-            own[i], scale[i] = first[i], 0.0
+            out[i], scale[i] = first[i], 0.0
         for k in range(1, n_scores):
             row = scores[run, k]
             for i in range(n_rows):
-                own[i] = max(own[i], row[i])
+                out[i] = max(out[i], row[i])
         for k in range(n_scores):
             row = scores[run, k]
             for i in range(n_rows):
-                row[i] = exp(row[i] - own[i])
+                row[i] = exp(row[i] - out[i])
                 scale[i] += row[i]
         for i in range(n_rows):
             scale[i] = 1.0 / scale[i]
-            own[i] = scores[run, labels[i], i] * scale[i]
+            out[i] = scores[run, labels[i], i] * scale[i]
         for k in range(n_scores):
             row = scores[run, k]
             for i in range(n_rows):
-                row[i] = own[i] * ((labels[i] == k) - row[i] * scale[i])
+                row[i] = out[i] * ((labels[i] == k) - row[i] * scale[i])
     return likelihoods
 
 
@@ -61,18 +61,18 @@ def mixed_losses(
     for run in range(n_runs):
         w = weights[groups[run], start : start + n_rows]
         q = partners[groups[run], start : start + n_rows]
-        own, t, loss, d_mix = likelihoods[run], mixes[run], 0.0, 0.0
+        out, t, loss, d_mix = likelihoods[run], mixes[run], 0.0, 0.0
         for i in range(n_rows):
-            p = (1.0 - floor) * own[i] + lift
+            p = (1.0 - floor) * out[i] + lift
             mixed = (1.0 - t) * q[i] + t * p
             ratio = w[i] / mixed
             loss -= w[i] * log(mixed)
             d_mix += ratio * (q[i] - p)
-            own[i] = -t * (1.0 - floor) * ratio
+            out[i] = -t * (1.0 - floor) * ratio
         for k in range(n_scores):
             row = derivs[run, k]
             for i in range(n_rows):
-                row[i] *= own[i]
+                row[i] *= out[i]
         sums[0, run], sums[1, run] = loss, d_mix
     return sums
 
@@ -92,7 +92,7 @@ def _mix_derivatives(
 @kernel(reorder=True)
 def best_mix_weights(likelihoods: np.ndarray, q: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each run: the best t in (1 - t) q + t p, its loss, and the loss's derivative by t."""
-    found = np.empty((3, len(likelihoods)))
+    results = np.empty((3, len(likelihoods)))
     for run in range(len(likelihoods)):
         p, t, low, high = likelihoods[run], 0.0, 0.0, 1.0
         slope, curvature = _mix_derivatives(p, q, weights, t)
@@ -111,5 +111,5 @@ def best_mix_weights(likelihoods: np.ndarray, q: np.ndarray, weights: np.ndarray
         loss = 0.0
         for i in range(len(p)):
             loss -= weights[i] * log((1.0 - t) * q[i] + t * p[i])
-        found[0, run], found[1, run], found[2, run] = t, loss, slope
-    return found
+        results[0, run], results[1, run], results[2, run] = t, loss, slope
+    return results

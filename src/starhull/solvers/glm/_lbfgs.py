@@ -151,12 +151,14 @@ def _advance(
 ) -> int:
     """Move the unfinished runs and their next trial points to the front; return their count."""
     running = 0
-    for at in range(len(runs)):
-        run = runs[at]
-        own = vectors[run]
-        status[run] = _try_step(own, scalars[run], trials[at], values[at], gradients[at], tol)
+    for slot in range(len(runs)):
+        run = runs[slot]
+        state = vectors[run]
+        status[run] = _try_step(
+            state, scalars[run], trials[slot], values[slot], gradients[slot], tol
+        )
         if status[run] == _RUNNING:
-            _combine(trials[running], own[_POINT], scalars[run, _STEP], own[_DIRECTION])
+            _combine(trials[running], state[_POINT], scalars[run, _STEP], state[_DIRECTION])
             runs[running] = run
             running += 1
     return running

@@ -8,17 +8,19 @@ from scipy.special import expit, logit
 from starhull.solvers.glm._lbfgs import BatchObjective, Minima, minimize
 from starhull.solvers.glm._sample import NO_FLOOR, GlmSample, StarFit
 
-# A held-out loss counts as improved only if both its sum and its mean fall by these amounts. Fits
-# on the path are solved to _PATH_TOL times that threshold.
-_MIN_SUMMED_GAIN, _MIN_MEAN_GAIN, _PATH_TOL = 0.05, 5e-5, 0.02
+_MIN_SUMMED_GAIN = 0.05  # A held-out loss counts as improved only if its sum falls by this,
+_MIN_MEAN_GAIN = 5e-5  # and its mean by this.
+_PATH_TOL = 0.02  # Fits on the path are solved to this share of the least gain.
 _PATH_ITER = 100
 _TRIAL_ITER = 15  # Iterations for every start; only each fold's best then continues.
-_PATIENCE = 2
+_PATIENCE = 2  # Penalties without a gain, after which a search ends.
 _SMALL_ALPHA = 1e-3  # A penalty that is small beside the curvature of a standardised column.
 # On nearly separable data, larger coefficients look better until a rare row is misclassified, and
 # the folds may hold no such row. So each decade of C past _MAX_FREE_C adds this to the summed loss.
-_MAX_FREE_C, _COST_PER_DECADE = 30, 2.0
-_WORST_FRACTION, _WORST_ITER = 0.1, 10
+_COST_PER_DECADE = 2.0
+_MAX_FREE_C = 30
+_WORST_FRACTION = 0.1  # One start for the partner is a fit to this share of worst-predicted rows.
+_WORST_ITER = 10  # That fit can be rough.
 
 
 class Folds(NamedTuple):
@@ -58,7 +60,7 @@ class _FirstMembers:
             starts += previous.convex if is_same else previous.convex.mean(axis=0)
             error_rate = 1 - np.vdot(previous.weights, previous.likelihoods) / len(previous.weights)
         # Under the logit, the mean of p (1 - p) is about half the error rate.
-        self._diagonal = 1 / (sample.spectrum * error_rate / sample.n_classes + self._ridge)
+        self._diagonal = 1 / (sample.spectrum * error_rate * sample.chance + self._ridge)
         self.convex = self._descend(starts, weights, NO_FLOOR, max_iter).points
         self.fit = self._descend(self.convex, weights, sample.floor, max_iter)
         self.likelihoods = sample.likelihoods(self.fit.points)
@@ -75,10 +77,10 @@ class _FirstMembers:
 
     def _fit_worst_rows(self) -> np.ndarray:
         worst = np.zeros(self.weights.shape)
-        for own, weights, likelihoods in zip(worst, self.weights, self.likelihoods, strict=True):
+        for shares, weights, likelihoods in zip(worst, self.weights, self.likelihoods, strict=True):
             order = np.argsort(likelihoods)
             cumulative = np.minimum(weights[order].cumsum() / _WORST_FRACTION, 1)
-            own[order] = np.diff(cumulative, prepend=0)
+            shares[order] = np.diff(cumulative, prepend=0)
         return self._descend(np.zeros(self.convex.shape), worst, NO_FLOOR, _WORST_ITER).points
 
     def _mixture_objective(self, groups: np.ndarray) -> BatchObjective:
@@ -86,15 +88,20 @@ class _FirstMembers:
         sample, first_penalties = self.sample, self.fit.points**2 @ self._ridge / 2
 
         def objective(runs: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            own, partners, t = groups[runs], points[:, :-1], expit(points[:, -1])
+            folds, partners, t = groups[runs], points[:, :-1], expit(points[:, -1])
             losses, by_partner, d_mix = sample.losses(
-                partners, self.weights, own, floor=sample.floor, partners=self.likelihoods, mixes=t
+                partners,
+                self.weights,
+                folds,
+                floor=sample.floor,
+                partners=self.likelihoods,
+                mixes=t,
             )
             shrinkage, gradients = partners * self._ridge, np.empty(points.shape)
-            extra = np.vecdot(partners, shrinkage) / 2 - first_penalties[own]
+            extra = np.vecdot(partners, shrinkage) / 2 - first_penalties[folds]
             gradients[:, :-1] = by_partner + t[:, None] * shrinkage
             gradients[:, -1] = (d_mix + extra) * t * (1 - t)
-            return losses + first_penalties[own] + t * extra, gradients
+            return losses + first_penalties[folds] + t * extra, gradients
 
         return objective
 
@@ -161,10 +168,10 @@ def _search_path(sample: GlmSample, folds: Folds, count: float) -> tuple[_PathPo
             if is_settled:
                 known, is_settled = [firsts.refine_partners(known[0], _PATH_ITER).points], False
             elif with_partner:
-                found = firsts.find_partners(known, _TRIAL_ITER)
+                partners = firsts.find_partners(known, _TRIAL_ITER)
                 # Under a small penalty useful partners move little, so skip the new starts once.
-                all_improve = np.all(found.values < firsts.fit.values - min_gain)
-                known = [found.points]
+                all_improve = np.all(partners.values < firsts.fit.values - min_gain)
+                known = [partners.points]
                 is_settled = bool(all_improve and firsts.alpha < 4 * _SMALL_ALPHA)
             likelihoods = firsts.mix(*known) if known else firsts.likelihoods
             cost = _COST_PER_DECADE * max(0, -np.log10(alphas[step] * count * _MAX_FREE_C))
@@ -200,9 +207,9 @@ def fit_ridge_star(
         if pair.values[0] < final.fit.values[0] - 100 * tol:
             members, mix_weight = [*members, pair.points[0, :-1]], float(expit(pair.points[0, -1]))
         fits.append(pair)
-    return StarFit(
-        members=np.reshape(members, (-1, *sample.shape)),
-        mix_weight=mix_weight,
+    return sample.star(
+        members,
+        mix_weight,
         converged=all(fit.converged[0] for fit in fits),
         n_iter=max(fit.n_iter for fit in fits),
         alpha=alpha,

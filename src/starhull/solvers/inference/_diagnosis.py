@@ -6,8 +6,13 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from starhull.losses import Loss
-from starhull.solvers.inference._columns import CentredColumns, invert
-from starhull.solvers.inference._derivatives import derivatives_at
+from starhull.solvers._design import Design
+from starhull.solvers.inference._derivatives import (
+    centred_design,
+    derivatives_at,
+    invert,
+    summed_hessian,
+)
 
 _NEWTON_STEPS = 18
 _STEPS_AT_A_KINK = 60  # There the curvature is only an estimate, so the steps converge slowly.
@@ -17,7 +22,7 @@ _SETTLED = 1e-3  # A step that moves no score further, in the scores' own scale,
 
 
 class Unpenalised(NamedTuple):
-    """`coefs` are of the centred columns. The last two describe a separation, if there is one."""
+    """`coefs` has a row for each score. `is_separating` marks columns of the design."""
 
     coefs: np.ndarray
     is_separating: np.ndarray
@@ -33,17 +38,17 @@ def collinear_groups(null_space: np.ndarray) -> list[np.ndarray]:
 
 def needs_penalty(X: Any, y: np.ndarray, weights: np.ndarray, loss: Loss) -> bool:
     """Whether these rows leave a coefficient of a model with an intercept undetermined."""
-    columns = CentredColumns(X, True)
-    if columns.width >= len(y) or invert(columns.gram(weights[:, None, None]))[1].size:
+    design = centred_design(X, True)
+    if design.width >= len(y) or invert(design.gram(weights))[1].size:
         return True
     if loss.attains_minimum:
         return False
-    zeros = np.zeros((int(y.max()) if loss.multiclass else 1, columns.width))
-    return fit_unpenalised(columns, loss, y, weights, np.zeros((len(y), 1)), zeros).n_separated > 0
+    zeros = np.zeros((int(y.max()) if loss.multiclass else 1, design.width))
+    return fit_unpenalised(design, loss, y, weights, np.zeros((len(y), 1)), zeros).n_separated > 0
 
 
 def fit_unpenalised(
-    columns: CentredColumns,
+    design: Design,
     loss: Loss,
     y: np.ndarray,
     weights: np.ndarray,
@@ -57,23 +62,23 @@ def fit_unpenalised(
     """
 
     def total_loss(scores: np.ndarray) -> float:
-        given = np.pad(scores, ((0, 0), (1, 0))) if loss.multiclass else scores[:, 0]
+        predictions = np.pad(scores, ((0, 0), (1, 0))) if loss.multiclass else scores[:, 0]
         with np.errstate(all="ignore"):
-            return float(weights @ loss.value(given, y * 1))
+            return float(weights @ loss.value(predictions, y * 1))
 
     coefs = start * loss.attains_minimum
-    if not loss.attains_minimum and loss.task == "regression" and columns.has_intercept:
-        coefs[0, 0] = np.log(max(weights @ y, 1e-300) / (weights @ np.exp(offset[:, 0])))
-    scores = columns.times(coefs.T) + offset
+    if not loss.attains_minimum and loss.task == "regression" and design.intercept:
+        coefs[0, -1] = np.log(max(weights @ y, 1e-300) / (weights @ np.exp(offset[:, 0])))
+    scores = design.times(coefs.T) + offset
     # Scores under a link have no units, and others have the residuals'.
     scale = float(np.median(np.abs(scores[:, 0] - y))) if loss.attains_minimum else 1.0
     for _ in range(_NEWTON_STEPS if loss.smooth else _STEPS_AT_A_KINK):
         gradient, observed, expected = derivatives_at(loss, scores, y, weights)
-        slope = columns.transposed_times(gradient * weights[:, None]).T.ravel()
+        slope = design.transposed_times(gradient * weights[:, None]).T.ravel()
         hessian = expected if loss.attains_minimum else observed
-        step = invert(columns.gram(hessian * weights[:, None, None]))[0] @ slope
+        step = invert(summed_hessian(design, hessian * weights[:, None, None]))[0] @ slope
         step = step.reshape(len(coefs), -1)
-        moves = columns.times(step.T)
+        moves = design.times(step.T)
         largest, before = np.abs(moves).max(), total_loss(scores)
         is_exponential = loss.task == "regression" and not loss.attains_minimum
         longest = _MAX_SCORE_STEP / max(largest, _MAX_SCORE_STEP) if is_exponential else 1.0
@@ -84,19 +89,15 @@ def fit_unpenalised(
             break
     is_moving = (np.abs(moves).max(axis=1) > 0.5) & (not loss.attains_minimum)
     if not is_moving.any():
-        return Unpenalised(coefs, np.zeros(columns.width, bool), 0)
-    return Unpenalised(coefs, _separating(columns, step, is_moving), int(is_moving.sum()))
+        return Unpenalised(coefs, np.zeros(design.width, bool), 0)
+    return Unpenalised(coefs, _separating(design, step, is_moving), int(is_moving.sum()))
 
 
-def _separating(columns: CentredColumns, step: np.ndarray, is_moving: np.ndarray) -> np.ndarray:
+def _separating(design: Design, step: np.ndarray, is_moving: np.ndarray) -> np.ndarray:
     """Measured on the rows that move too, so that a rare category counts like a common one."""
-    moving = is_moving[:, None, None] * 1.0
-    spreads = np.maximum(
-        *(np.sqrt(np.diag(columns.gram(rows)) / rows.sum()) for rows in (moving, 1 + 0 * moving))
-    )
-    reach = np.abs(step).max(axis=0) * spreads
-    reach[: columns.has_intercept] = 0
-    is_separating = reach > 0.05 * reach.max()
-    if columns.has_intercept:  # It runs off too if a base level is what separates.
-        is_separating[0] = np.abs((columns.to_original() @ step.T)[0]).max() > 0.5
-    return is_separating
+    samples = is_moving * 1.0, np.ones(len(is_moving))
+    spreads = np.maximum(*(np.sqrt(design.moments(rows)[1] / rows.sum()) for rows in samples))
+    weights, intercepts = design.to_original(step.T)
+    reach = np.abs(weights).max(axis=1) * spreads[: design.n_features]
+    # The intercept runs off too if a base level is what separates.
+    return np.append(reach > 0.05 * reach.max(), np.abs(intercepts).max() > 0.5)[: design.width]

@@ -16,15 +16,20 @@ from scipy import sparse
 from scipy.special import stdtr, stdtrit
 
 from starhull._runtime import InputError, listing
-from starhull.losses import Logistic, Loss, Poisson, Softmax, Squared, has_log_link
-from starhull.solvers.inference._columns import CentredColumns, invert, root_of_inverse
-from starhull.solvers.inference._derivatives import derivatives_at
+from starhull.losses import Logistic, Loss, Poisson, Softmax, Squared, Target, has_log_link
+from starhull.solvers.inference._derivatives import (
+    centred_design,
+    derivatives_at,
+    invert,
+    root_of_inverse,
+    summed_hessian,
+)
 from starhull.solvers.inference._diagnosis import Unpenalised, collinear_groups, fit_unpenalised
 from starhull.solvers.inference._sandwich import Sandwich, stretches_of
 from starhull.solvers.inference._table import Coefficient, CoefficientTable
 
 MAX_COEFFICIENTS = 4_000  # The time grows as the cube of their number.
-_OVERDISPERSED = 1.5
+_OVERDISPERSED = 1.5  # Counts whose variance is off by this factor get a note.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -33,32 +38,23 @@ class FittedTerms:
 
     Attributes
     ----------
-    groups, time : ndarray or None
-        As for a `Target`.
     loss : Loss
         Of scores.
     coefs, intercepts : ndarray of shapes (k, d) and (k,)
         `intercepts` is None for a model with none.
     is_penalised : bool
         Whether a penalty or a constraint may hold the estimates back.
-    classes : sequence of str
-        With k > 1, what each score is of.
     scale, shift : float
-        Turn a score into the target's units, if `y` was standardised.
+        Turn a score into the target's units, if `target.y` was standardised.
     """
 
     X: Any
-    y: np.ndarray
-    weights: np.ndarray | None
-    offset: np.ndarray | None = None
-    groups: np.ndarray | None = None
-    time: np.ndarray | None = None
+    target: Target
     loss: Loss
     coefs: np.ndarray
     intercepts: np.ndarray | None
     is_penalised: bool
     names: Sequence[str]
-    classes: Sequence[str] = ()
     scale: float = 1.0
     shift: float = 0.0
 
@@ -82,20 +78,21 @@ def tabulate(
     has_intercept, is_softmax = fit.intercepts is not None, fit.loss.multiclass
     names = ["intercept"] * has_intercept + list(fit.names)
     estimates = np.column_stack([fit.intercepts, fit.coefs]) if has_intercept else fit.coefs
-    classes, notes = list(fit.classes), []
+    target, notes = fit.target, []
+    classes = [] if target.classes is None or len(estimates) == 1 else [*map(str, target.classes)]
     if is_softmax:
         estimates = estimates[1:] - estimates[0]
         notes.append(f"Each class is compared with {classes.pop(0)!r}.")
     is_logit = isinstance(fit.loss, Logistic | Softmax)
     if robust is None:  # Only a class's variance follows from its mean.
-        is_plain = fit.groups is fit.time is None and (fit.weights is None or all(fit.weights == 1))
+        is_plain = target.groups is target.time is None and (target.weights == 1).all()
         robust = not (is_logit and is_plain)
     errors = _Uncertainty(*np.full((5, estimates.size), np.nan))
     if reason := _why_no_errors(fit, estimates, is_logit):
         notes.append(reason)
     else:
         with np.errstate(all="ignore"):
-            errors = _Errors(fit, estimates, names, notes).compute(robust)
+            errors = _Errors(fit, estimates, notes).compute(robust)
     terms = [f"{of}: {name}" for of in classes for name in names] if classes else names
     shifts = fit.shift * (np.arange(estimates.size) % len(names) < has_intercept)
     estimates, centres = (
@@ -121,7 +118,7 @@ def _why_no_errors(fit: FittedTerms, estimates: np.ndarray, is_logit: bool) -> s
         return "This loss is no likelihood, so there are no errors. Use log_loss for them."
     if estimates.size > MAX_COEFFICIENTS:
         return f"There are no errors for over {MAX_COEFFICIENTS:,} coefficients. Use fewer columns."
-    if estimates.shape[1] >= (len(fit.y) if fit.weights is None else np.count_nonzero(fit.weights)):
+    if estimates.shape[1] >= np.count_nonzero(fit.target.weights):
         return (
             "There are no errors, since the rows are no more than the columns. Use fewer columns."
         )
@@ -131,43 +128,43 @@ def _why_no_errors(fit: FittedTerms, estimates: np.ndarray, is_logit: bool) -> s
 class _Errors:
     """Works on the rows that have weight."""
 
-    def __init__(
-        self, fit: FittedTerms, estimates: np.ndarray, names: list[str], notes: list[str]
-    ) -> None:
-        self.fit, self.estimates, self.names, self.notes = fit, estimates, names, notes
-        weights = np.ones(len(fit.y)) if fit.weights is None else fit.weights
-        rows = slice(None) if weights.all() else np.flatnonzero(weights)
-        self.columns = CentredColumns(fit.X[rows], fit.intercepts is not None)
-        self.y, self.weights = fit.y[rows], weights[rows]
-        self.offset = np.zeros((len(self.y), 1)) if fit.offset is None else fit.offset[rows, None]
-        self.groups = None if fit.groups is None else fit.groups[rows]
-        has_times = fit.time is not None and fit.time[rows].min() < fit.time[rows].max()
-        self.stretches = (
-            stretches_of(fit.time[rows]) if fit.time is not None and has_times else None
+    def __init__(self, fit: FittedTerms, estimates: np.ndarray, notes: list[str]) -> None:
+        self.fit, self.estimates, self.notes = fit, estimates, notes
+        X, target = fit.X, fit.target
+        if not target.weights.all():
+            rows = np.flatnonzero(target.weights)
+            X, target = X[rows], target.take(rows)
+        self.design = design = centred_design(X, fit.intercepts is not None)
+        self.y, self.weights, self.groups = target.y, target.weights, target.groups
+        self.offset = (
+            np.zeros((len(self.y), 1)) if target.offset is None else target.offset[:, None]
         )
+        time = target.time
+        self.stretches = None if time is None or time.min() == time.max() else stretches_of(time)
+        # From the design's coefficients, whose intercept is last, to the table's.
+        to_table = sparse.eye_array(design.width, k=-design.intercept, format="lil")
+        if design.intercept:
+            to_table[0] = np.append(-design.shift, 1.0)
+        self.to_table = to_table.tocsr()
 
     def compute(self, robust: bool) -> _Uncertainty:
-        fit, columns, w, k = (
-            self.fit,
-            self.columns,
-            self.weights[:, None, None],
-            len(self.estimates),
-        )
-        coefs = columns.from_original(self.estimates)
-        refit = Unpenalised(coefs, np.zeros(columns.width, bool), 0)
+        fit, design, k = self.fit, self.design, len(self.estimates)
+        w, intercepts = self.weights[:, None, None], self.estimates[:, 0]
+        coefs = design.from_original(self.estimates[:, -design.n_features :].T, intercepts).T
+        refit = Unpenalised(coefs, np.zeros(design.width, bool), 0)
         if fit.is_penalised or not fit.loss.attains_minimum:
-            refit = fit_unpenalised(columns, fit.loss, self.y, self.weights, self.offset, coefs)
+            refit = fit_unpenalised(design, fit.loss, self.y, self.weights, self.offset, coefs)
         coefs = refit.coefs if fit.is_penalised else coefs
-        scores = columns.times(coefs.T) + self.offset
+        scores = design.times(coefs.T) + self.offset
         gradient, observed, expected = derivatives_at(fit.loss, scores, self.y, self.weights)
-        change = sparse.kron(sparse.eye_array(k), columns.to_original(), "csr")
-        root = root_of_inverse(columns.gram(w * expected))[0]
+        change = sparse.kron(sparse.eye_array(k), self.to_table, "csr")
+        root = root_of_inverse(summed_hessian(design, w * expected))[0]
         half, degrees = change @ root, len(self.y) - root.shape[1] / k
         influence = expected_influence = half @ root.T
         if not np.array_equal(observed, expected):
-            influence = change @ invert(columns.gram(w * observed))[0]
+            influence = change @ invert(summed_hessian(design, w * observed))[0]
         variances = Sandwich(
-            columns=columns,
+            design=design,
             gradient=w[:, 0] * gradient,
             information=w * expected,
             weights=self.weights / self.weights.mean(),
@@ -204,11 +201,11 @@ class _Errors:
 
     def _diagnose(self, refit: Unpenalised) -> np.ndarray:
         """Notes collinearity and separation, and marks the columns whose errors mean something."""
-        columns, names = self.columns, np.array(self.names, dtype=object)
-        is_known = np.ones(len(names), bool)
-        _, null_space, scales = invert(columns.gram(self.weights[:, None, None]))
+        design, names = self.design, np.array(self.fit.names, dtype=object)
+        is_known = np.ones(design.width, bool)
+        _, null_space, scales = invert(design.gram(self.weights))
         for group in collinear_groups(null_space):
-            named = list(names[group[group >= columns.has_intercept]])
+            named = list(names[group[group < design.n_features]])
             if len(named) == 1:
                 fault = f"{named[0]!r} is the same in every row"
             else:
@@ -218,15 +215,14 @@ class _Errors:
                 f"{fault}, so such estimates are {effect} and have no errors. Leave one out."
             )
             is_known[group] = False
-        if columns.has_intercept and null_space.size:
-            row = columns.to_original()[[0]].toarray()[0] / scales
-            is_known[0] = np.abs(row @ null_space).max() < 1e-6 * np.linalg.norm(row)
+        if design.intercept and null_space.size:
+            row = self.to_table[[0]].toarray()[0] / scales
+            is_known[-1] = np.abs(row @ null_space).max() < 1e-6 * np.linalg.norm(row)
         if refit.n_separated:
-            first = int(columns.has_intercept)
-            named = list(names[first:][refit.is_separating[first:]])
+            named = list(names[refit.is_separating[: design.n_features]])
             self.notes.append(self._separation(named, refit.n_separated))
             is_known &= ~refit.is_separating & (refit.n_separated < len(self.y) / 2)
-        return is_known
+        return np.roll(is_known, design.intercept)
 
     def _separation(self, names: list[str], n_rows: int) -> str:
         what = "the class" if self.fit.loss.task == "classification" else "a target of 0"

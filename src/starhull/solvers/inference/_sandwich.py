@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from starhull.solvers.inference._columns import CentredColumns
+from starhull.solvers._design import Design
 
 _CELLS_AT_ONCE = 2**21
 _MIN_SHARE_LEFT = 1e-9  # Under this, no residual says anything about a coefficient.
@@ -37,7 +37,7 @@ def stretches_of(time: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Sandwich:
-    """With k scores a row there are m = k * `columns.width` coefficients.
+    """With k scores a row there are m = k * `design.width` coefficients.
 
     Attributes
     ----------
@@ -52,7 +52,7 @@ class Sandwich:
         Times its transpose, the inverse of the summed information.
     """
 
-    columns: CentredColumns
+    design: Design
     gradient: np.ndarray
     information: np.ndarray
     weights: np.ndarray
@@ -112,7 +112,7 @@ class Sandwich:
         step = max(rank + 1, _CELLS_AT_ONCE // (len(self.influence) * k))
         fitted: Any = 0.0
         for part in (rows[:, start : start + step].ravel() for start in range(0, size, step)):
-            block = self.columns.block(part)
+            block = self.design.rows(part)
             scores = _by_score(block, self.gradient[part, None])
             moves += (scores @ self.influence.T).reshape(n_units, -1, moves.shape[1]).sum(axis=1)
             whitened = _by_score(block, _square_roots(self.information[part]))

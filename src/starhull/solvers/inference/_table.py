@@ -61,25 +61,32 @@ class CoefficientTable:
         return np.array(values, dtype=object if column == "term" else float)
 
     def _cells(self) -> list[list[str]]:
-        """The headings and each line, as text. Where there are ratios, the interval is theirs."""
-        has_ratios, level = "ratio" in self.keys(), f"{100 * self.confidence:g}%"
-        shown = ["ratio", "ratio_lower", "ratio_upper"] if has_ratios else ["lower", "upper"]
-        lines = [
-            ["Term", "Estimate", "Error", "Robust", *["Ratio"] * has_ratios, f"{level} from", "to"]
-        ]
-        for row in self.rows:
-            names = ("estimate", "std_error", "robust_std_error", *shown)
-            cells = [_figure(getattr(row, name)) for name in names]
-            lines.append([row.term, "base" if row.is_base_level else cells[0], *cells[1:]])
-        return lines
+        return coefficient_cells(self)
 
     def __repr__(self) -> str:
         n_more = len(self.rows) - _ROWS_IN_REPR
-        lines = aligned(self._cells()[: _ROWS_IN_REPR + 1])
+        lines = _aligned(coefficient_cells(self)[: _ROWS_IN_REPR + 1])
         return "\n".join([*lines, *[f"and {n_more:,} more"] * (n_more > 0), "", *self.notes])
 
 
-def aligned(cells: list[list[str]]) -> list[str]:
+def coefficient_cells(table: CoefficientTable) -> list[list[str]]:
+    """The headings and each line, as text. Where there are ratios, the interval is theirs."""
+    has_ratios, level = (
+        any(row.ratio is not None for row in table.rows),
+        f"{100 * table.confidence:g}%",
+    )
+    shown = ["ratio", "ratio_lower", "ratio_upper"] if has_ratios else ["lower", "upper"]
+    lines = [
+        ["Term", "Estimate", "Error", "Robust", *["Ratio"] * has_ratios, f"{level} from", "to"]
+    ]
+    for row in table.rows:
+        names = ("estimate", "std_error", "robust_std_error", *shown)
+        cells = [_figure(getattr(row, name)) for name in names]
+        lines.append([row.term, "base" if row.is_base_level else cells[0], *cells[1:]])
+    return lines
+
+
+def _aligned(cells: list[list[str]]) -> list[str]:
     """Lines of a table, with its first column to the left and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [

@@ -22,7 +22,8 @@ from starhull.solvers.gradient._optimizers import (
 
 _PREFETCH_ROWS = 4  # How many rows ahead to prefetch.
 _MIN_SCALE = 1e-7  # The lazy average loses as many digits as its scale has.
-_ONE, _TWO = np.uint64(1), np.uint64(2)
+_ONE = np.uint64(1)  # Unsigned, so that an index needs no test for being negative.
+_TWO = np.uint64(2)
 # For helpers that allocate nothing. Without `_nrt`, numba skips a reference count for each row.
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
@@ -92,7 +93,7 @@ def _user_loss(loss: Any, scores: Any, c: int, y: float, gain: float, beta: floa
 
 
 def _softmax(loss: Any, scores: Any, c: int, y: float, gain: float, beta: float) -> None:
-    largest, own, total, size = scores[c, 0], scores[c, int(y)], 0.0, 0.0
+    largest, at_label, total, size = scores[c, 0], scores[c, int(y)], 0.0, 0.0
     for k in range(scores.shape[1]):
         largest = max(largest, scores[c, k])
     for k in range(scores.shape[1]):
@@ -102,7 +103,7 @@ def _softmax(loss: Any, scores: Any, c: int, y: float, gain: float, beta: float)
         scores[c, k] = scores[c, k] / total - (k == y)
         size += scores[c, k] ** 2
     if gain * beta > 0.5:
-        cap = _cap(log(total) + largest - own, gain * size)
+        cap = _cap(log(total) + largest - at_label, gain * size)
         for k in range(scores.shape[1]):
             scores[c, k] *= cap
 
@@ -118,8 +119,8 @@ def _choose_version(loss: CompiledLoss, *_: Any) -> Any:
 def _prefetch_items(array: np.ndarray, start: int, count: int) -> None:
     """Prefetch some items of a contiguous array."""
     first = address_of(array) + np.int64(start) * array.itemsize
-    for at in range(0, count * array.itemsize + 63, 64):
-        prefetch(first + at)
+    for byte in range(0, count * array.itemsize + 63, 64):
+        prefetch(first + byte)
 
 
 @_no_refcount
@@ -287,11 +288,11 @@ def block_pass(
 
 
 @kernel
-def _apply_scales(point: Any, total: Any, seen: Any, of_column: Any, table: np.ndarray) -> None:
+def _apply_scales(point: Any, total: Any, used: Any, of_column: Any, table: np.ndarray) -> None:
     """Apply each group's scale and scale sum to its columns, and recompute its squared norm."""
     table[2] = 0.0
     for k in range(len(point)):
-        for j in seen:
+        for j in used:
             g = of_column[j]
             total[k, j] += table[1, g] * point[k, j]
             point[k, j] *= table[0, g]
@@ -306,21 +307,21 @@ def lazy_pass(
     rows: EpochRows,
     groups: Groups,
     plan: EpochSteps,
-    seen: np.ndarray,
+    used: np.ndarray,
     state: tuple[np.ndarray, np.ndarray],
 ) -> None:
     """The plain steps of `eager_pass` on CSR rows, each in time for its non-zeros alone.
 
     The penalty and the ball multiply a whole group by one number. So, within the pass, a column's
     value is scale * point and its sum is total + scale_sum * point, with one scale and one
-    scale_sum for each group (after Xu, 2011). Only the columns in `seen` can differ from 0.
+    scale_sum for each group (after Xu, 2011). Only the columns in `used` can differ from 0.
     """
     (point, total), (order, y, weights), of_column = state, rows, groups.of_column
     (n_scores, width), n_groups = point.shape, len(groups.rates)
     table = np.zeros((4, n_groups))
     scales, scale_sums, squares, sizes = table[0], table[1], table[2], table[3]
     scales[:] = 1.0
-    _apply_scales(point, total, seen, of_column, table)
+    _apply_scales(point, total, used, of_column, table)
     buffer = _row_buffer(width, scales)
     columns, values = buffer[0], buffer[1]
     steps, averaging, rates = plan.steps, plan.averaging, groups.rates
@@ -344,7 +345,7 @@ def lazy_pass(
             inverses[g] = 1.0 / scales[g]
             n_tiny += abs(scales[g]) < _MIN_SCALE
         if n_tiny:
-            _apply_scales(point, total, seen, of_column, table)
+            _apply_scales(point, total, used, of_column, table)
             inverses[:] = 1.0
         for i in range(start, stop):
             if stop - start > 1:
@@ -365,7 +366,7 @@ def lazy_pass(
             mu = ball_multiplier(sizes, rates, plan.radius)
             for g in range(n_groups):
                 scales[g] /= 1.0 + mu * rates[g]
-    _apply_scales(point, total, seen, of_column, table)
+    _apply_scales(point, total, used, of_column, table)
 
 
 @kernel

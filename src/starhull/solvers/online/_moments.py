@@ -14,7 +14,7 @@ from starhull.solvers.online._kernels import Groups, add_nonzeros
 
 
 class Chunk:
-    """Rows, ready for the kernels. `kept` lists those whose weight is not 0."""
+    """Rows, ready for the kernels. `used_rows` lists those whose weight is not 0."""
 
     def __init__(self, X: Any, targets: Sequence[Any], weights: np.ndarray | None) -> None:
         self.targets = [np.asarray(y, dtype=np.float64) for y in targets]
@@ -26,11 +26,11 @@ class Chunk:
             X = self.dense = read_only(np.ascontiguousarray(X))
         self.X, self.is_weighted = X, weights is not None
         self.weights = np.ones(X.shape[0]) if weights is None else weights
-        self.kept = np.flatnonzero(self.weights)
+        self.used_rows = np.flatnonzero(self.weights)
 
     def sample(self, size: int) -> np.ndarray:
-        """At most `size` of the kept rows, evenly spaced."""
-        return self.kept[:: -(-len(self.kept) // size)]
+        """At most `size` of the used rows, evenly spaced."""
+        return self.used_rows[:: -(-len(self.used_rows) // size)]
 
 
 class Moments(NamedTuple):
@@ -43,7 +43,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def starting_at(cls, chunk: Chunk) -> "Moments":
-        first = chunk.X[chunk.kept[:1]]
+        first = chunk.X[chunk.used_rows[:1]]
         origin = (first if chunk.csr is None else first.toarray())[0].astype(np.float64)
         return cls(origin, np.zeros((3, len(origin))), 0.0, 0)
 
@@ -52,10 +52,10 @@ class Moments(NamedTuple):
         add_nonzeros(chunk.dense, chunk.csr, chunk.weights, self.origin, sums)
         check_squares(sums[2])
         weight = self.weight + chunk.weights.sum()
-        return Moments(self.origin, sums, weight, self.n_rows + len(chunk.kept))
+        return Moments(self.origin, sums, weight, self.n_rows + len(chunk.used_rows))
 
     @property
-    def seen(self) -> np.ndarray:
+    def used(self) -> np.ndarray:
         """The columns that have had a non-zero."""
         return np.flatnonzero(self.sums[0])
 
@@ -69,10 +69,10 @@ class Moments(NamedTuple):
 
         Also returns the mean squared length of a row in them, times `hessian`.
         """
-        seen = self.seen
-        counts, firsts, seconds = self.sums[:, seen]
+        used = self.used
+        counts, firsts, seconds = self.sums[:, used]
         density = np.where(counts > (1 - 1e-9) * self.weight, 1.0, counts / self.weight)
-        mean = self.origin[seen] + firsts / counts
+        mean = self.origin[used] + firsts / counts
         spread = np.maximum(seconds / counts - (firsts / counts) ** 2, 0.0)
         # Centring a column that is mostly zeros would make its rows dense.
         is_full = (density > 0.5) & intercept
@@ -89,8 +89,8 @@ class Moments(NamedTuple):
         roots = np.r_[2.0 ** powers[is_full], 2.0 ** (lowest + np.flatnonzero(is_used))]
         positions = np.cumsum(is_used)[powers[~is_full] - lowest] - 1
         shifts = (density * mean)[is_full]
-        groups = self._group(intercept, hessian**-0.5, seen[is_full], shifts, roots)
-        groups.of_column[seen[~is_full]] += positions.astype(np.uint32)
+        groups = self._group(intercept, hessian**-0.5, used[is_full], shifts, roots)
+        groups.of_column[used[~is_full]] += positions.astype(np.uint32)
         return groups, hessian * squares @ 4.0**powers + intercept
 
     def unchanged(self, intercept: bool) -> Groups:

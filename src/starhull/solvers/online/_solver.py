@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull.losses import Constants, Loss, Squared, is_compiled
+from starhull.losses import Constants, Loss, is_compiled
+from starhull.solvers._problem import loss_scale
 from starhull.solvers.gradient._minimize import averaged_point, averaging_weights
 from starhull.solvers.gradient._optimizers import ADAGRAD, MOMENTUM, RMSPROP, SGD, Optimizer
 from starhull.solvers.gradient._steps import Step, step_sizes
@@ -19,7 +20,8 @@ from starhull.solvers.online._kernels import (
 )
 from starhull.solvers.online._moments import Chunk, Moments, top_eigenvalue
 
-_SAMPLED_ROWS, _MIN_BATCHES = 2048, 32
+_SAMPLED_ROWS = 2048  # Enough to measure the loss of a constant on classes.
+_MIN_BATCHES = 32  # In a pass. With fewer, batches converge more slowly than single rows.
 _UPDATES_PER_READ = 16  # Updating this many coefficients takes as long as reading one non-zero.
 _DECAY_STEPS = 100.0  # Steps before their sizes start to fall.
 
@@ -42,11 +44,6 @@ class OnlineConfig:
     def identity(self) -> tuple[Any, ...]:
         """The settings that a solver's state depends on, so they cannot change in a stream."""
         return type(self.loss), self.optimizer.kind, self.average, self.intercept
-
-    @property
-    def loss_scale(self) -> float:
-        """The objective halves the squared error."""
-        return 0.5 if type(self.loss) is Squared else 1.0
 
 
 class Baseline(NamedTuple):
@@ -109,16 +106,14 @@ class OnlineSolver:
         total = old.y + chunk.weights @ y
         if config.intercept and loss.task == "regression":
             self.constant = loss._score_of_mean(total / (old.weight + weight))
-        rows = chunk.kept if loss.task == "regression" else chunk.sample(_SAMPLED_ROWS)
+        rows = chunk.used_rows if loss.task == "regression" else chunk.sample(_SAMPLED_ROWS)
         scores = np.full((len(rows), config.n_scores), self.constant)
         weights = chunk.weights[rows] * (weight / chunk.weights[rows].sum())
-        grads = config.loss_scale * _call(loss, loss.gradient, scores, y[rows]).reshape(
-            len(rows), -1
-        )
+        grads = loss_scale(loss) * _call(loss, loss.gradient, scores, y[rows]).reshape(scores.shape)
         self.baseline = Baseline(
             old.weight + weight,
             total,
-            old.risk + config.loss_scale * weights @ _call(loss, loss.value, scores, y[rows]),
+            old.risk + loss_scale(loss) * weights @ _call(loss, loss.value, scores, y[rows]),
             old.squared_grads + weights @ (grads**2).sum(axis=1),
             min(old.low, y[rows].min()),
             max(old.high, y[rows].max()),
@@ -127,7 +122,7 @@ class OnlineSolver:
     def run(self, chunk: Chunk, y: np.ndarray, order: np.ndarray) -> None:
         """One pass over these rows of the chunk that was last given to `start_chunk`."""
         config, columns, groups, plan = self.config, self.columns, self.groups, self._plan(chunk)
-        row_weight = config.loss_scale / plan.batch_size * columns.n_rows / columns.weight
+        row_weight = loss_scale(config.loss) / plan.batch_size * columns.n_rows / columns.weight
         weights = np.full(len(order), row_weight)
         if chunk.is_weighted:
             weights *= chunk.weights[order]
@@ -146,8 +141,8 @@ class OnlineSolver:
         state = point, total, memory
         is_wide = point.shape[1] > 4 * plan.batch_size * columns.row_length
         if chunk.csr is not None and config.optimizer.kind == SGD and is_wide:
-            seen = np.append(columns.seen, len(self.shifts))
-            lazy_pass(loss, chunk.csr, rows, groups, plan, seen, (point, total))
+            used = np.append(columns.used, len(self.shifts))
+            lazy_pass(loss, chunk.csr, rows, groups, plan, used, (point, total))
         elif chunk.csr is not None and plan.batch_size > 1 and plan.cap_factor == 0:
             block_pass(loss, chunk.csr, rows, groups, plan, config.optimizer, state)
         else:
@@ -158,7 +153,7 @@ class OnlineSolver:
         self.n_steps += len(plan.steps)
 
     def _plan(self, chunk: Chunk) -> EpochSteps:
-        config, columns, n_rows = self.config, self.columns, len(chunk.kept)
+        config, columns, n_rows = self.config, self.columns, len(chunk.used_rows)
         size = _batch_size(config, n_rows, len(self.shifts) / (columns.row_length + 1))
         n_steps, constants = -(-n_rows // size), config.loss.constants()
         counts, cap_factor = self._counts(self.n_steps, n_steps), 0.0
@@ -219,10 +214,11 @@ class OnlineSolver:
 
         def risk(scores: np.ndarray) -> float:
             losses = _call(config.loss, config.loss.value, scores, y[rows])
-            return config.loss_scale * np.average(losses, weights=chunk.weights[rows])
+            return loss_scale(config.loss) * np.average(losses, weights=chunk.weights[rows])
 
-        own, constant = risk(scores), risk(np.full_like(scores, self.constant))
-        return not own <= 10 * (constant + self.baseline.risk / self.baseline.weight) + 1e-12
+        constant = risk(np.full_like(scores, self.constant))
+        limit = 10 * (constant + self.baseline.risk / self.baseline.weight) + 1e-12
+        return not risk(scores) <= limit
 
 
 def _batch_size(config: OnlineConfig, n_rows: int, sparsity: float) -> int:

@@ -1,20 +1,22 @@
 """Training on chunks as they come, or on one chunk until a duality gap says to stop."""
 
-from collections.abc import Sequence
 from copy import copy
+from typing import Any
 
 import numpy as np
 
 from starhull._runtime import InputError
 from starhull.solvers._fit import LinearFit, LinearTask
 from starhull.solvers._gap import DualityGap
-from starhull.solvers._problem import Iterate, LinearProblem, SolverStatus
+from starhull.solvers._problem import LinearProblem, SolverStatus
 from starhull.solvers._solve import solve
 from starhull.solvers.online._moments import Chunk, Moments
 from starhull.solvers.online._solver import OnlineConfig, OnlineSolver
 
-_BOUND_ITERATIONS, _ROUGH_ITERATIONS = 1000, 1
-_MAX_RUN_LENGTH, _MIN_RUNS = 16, 10_000
+_BOUND_ITERATIONS = 1000  # The most that the batch solver takes to find a bound.
+_ROUGH_ITERATIONS = 1  # The same, if there is no tolerance to meet.
+_MAX_RUN_LENGTH = 16  # Of the contiguous runs in which many rows are shuffled.
+_MIN_RUNS = 10_000  # Runs are shortened until there are this many.
 
 
 class Stream:
@@ -36,7 +38,7 @@ class Stream:
 
     def run(self, chunk: Chunk, shuffle: bool) -> None:
         """One pass over the chunk."""
-        order = self._shuffled(chunk.kept) if shuffle else chunk.kept
+        order = self._shuffled(chunk.used_rows) if shuffle else chunk.used_rows
         remedy = "rescale y" if self.config.step is None else "lower step, or set step='auto'"
         for solver, y in zip(self.solvers, chunk.targets, strict=True):
             solver.run(chunk, y, order)
@@ -75,37 +77,33 @@ class ConvergenceCheck:
         self.failure = SolverStatus.ITERATION_LIMIT
 
     def __call__(self, weights: np.ndarray, intercepts: np.ndarray, n_iter: int) -> LinearFit:
-        task = self.task
-        task.start_from(weights, intercepts)
-        points = [p.evaluate(start) for p, start in zip(task.problems, task.starts, strict=True)]
-        objective = sum(point.risk for point in points) + self.config.alpha / 2 * np.sum(weights**2)
+        alpha = self.config.alpha
+        objective = self.task.objective_of(weights, intercepts, alpha)
         if self.lower_bound is None:
-            self.lower_bound = self._lower_bound(points) if np.isfinite(objective) else -np.inf
+            self.lower_bound = self._lower_bound() if np.isfinite(objective) else -np.inf
         gap, gap_tol = max(0.0, objective - self.lower_bound), sum(self.gap_tols)
         status = SolverStatus.CONVERGED if gap <= gap_tol else self.failure
-        return LinearFit(weights, intercepts, float(objective), float(gap), gap_tol, status, n_iter)
+        return LinearFit(weights, intercepts, alpha, objective, float(gap), gap_tol, status, n_iter)
 
-    def _lower_bound(self, points: Sequence[Iterate]) -> float:
-        problems = [problem.at(self.config.alpha) for problem in self.task.problems]
+    def _lower_bound(self) -> float:
+        task = self.task
+        problems = [problem.at(self.config.alpha) for problem in task.problems]
         try:
-            return sum(map(self._bound, problems, points, self.gap_tols, self.task.null_risks))
+            return sum(map(self._bound, problems, task.starts, self.gap_tols, task.null_risks))
         except (InputError, NotImplementedError):  # A user's loss with no second derivative.
             self.failure = SolverStatus.NO_BOUND
             return -np.inf
 
-    def _bound(self, problem: LinearProblem, point: Iterate, tol: float, null_risk: float) -> float:
+    def _bound(self, problem: LinearProblem, start: Any, tol: float, null_risk: float) -> float:
         radius = self.config.radius
-        if (
-            self.tol is None
-            and problem.penalty.alpha > 0
-            and problem.loss.smooth
-            and radius is None
-        ):
-            # Without a tolerance, the model's own gradients are good enough, and cost no pass.
+        is_plain_ridge = problem.penalty.alpha > 0 and problem.loss.smooth and radius is None
+        if self.tol is None and is_plain_ridge:
+            # Without a tolerance, the model's own gradients are good enough.
+            point = problem.evaluate(start)
             bound = problem.objective(point) - DualityGap(problem, 1.0).measure(point).gap
             return max(bound, 0.0) if problem.loss._is_never_negative else bound
         budget = _ROUGH_ITERATIONS if self.tol is None else _BOUND_ITERATIONS
-        found = solve(problem, point.coefficients, tol / 8 or 1e-4 * null_risk, budget, radius)
-        if found.status in (SolverStatus.NO_BOUND, SolverStatus.NO_OPTIMUM):
-            self.failure = found.status
-        return found.objective - found.gap
+        solution = solve(problem, start, tol / 8 or 1e-4 * null_risk, budget, radius)
+        if solution.status in (SolverStatus.NO_BOUND, SolverStatus.NO_OPTIMUM):
+            self.failure = solution.status
+        return solution.objective - solution.gap

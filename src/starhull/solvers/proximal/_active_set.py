@@ -11,7 +11,8 @@ from scipy.linalg import lapack
 from starhull._runtime import raise_if_late
 from starhull.solvers.proximal import _kernels as kernels
 
-_MAX_ROUNDS, _MAX_SWEEPS = 30, 30
+_MAX_ROUNDS = 30  # Each is coordinate descent, and then a solve.
+_MAX_SWEEPS = 30  # Of coordinate descent in one round.
 
 
 class ActiveSet:
@@ -58,10 +59,8 @@ class ActiveSet:
         if n_active > len(self._order):
             capacity = n_active + n_active // 4 + 8
             factor, order = np.empty((capacity, capacity)), np.empty(capacity, np.intp)
-            factor[:count, :count], order[:count] = (
-                self._factor[:count, :count],
-                self._order[:count],
-            )
+            factor[:count, :count] = self._factor[:count, :count]
+            order[:count] = self._order[:count]
             self._factor, self._order = factor, order
         n_changes = n_active + count - 2 * np.count_nonzero(is_active[self._order[:count]])
         if n_changes > 40 + n_active / 8:  # LAPACK is then faster than one update after another.
@@ -71,10 +70,8 @@ class ActiveSet:
             block.flat[:: n_active + 1] += ridge[active]
             lower, failed = lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)
             count = 0 if failed else n_active
-            self._factor[:count, :count], self._order[:count] = (
-                lower.T[:count, :count],
-                active[:count],
-            )
+            self._factor[:count, :count] = lower.T[:count, :count]
+            self._order[:count] = active[:count]
         self._count = kernels.update_factor(
             hessian, ridge, is_active, self._factor, self._order, count
         )

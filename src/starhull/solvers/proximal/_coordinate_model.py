@@ -14,7 +14,8 @@ from starhull.solvers._columns import ColumnDesign
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._problem import Iterate, LinearProblem
 
-_MEMORY, _MAX_SWEEPS = 6, 60
+_MEMORY = 6  # The sweeps that Anderson's extrapolation combines.
+_MAX_SWEEPS = 60  # Of one model.
 _SWEEPS_PER_MODEL = 2  # What it costs to make a model, and to evaluate its minimum.
 
 
@@ -65,7 +66,7 @@ class _Quadratic:
         self.origin = np.ascontiguousarray(point.coefficients.T)
         self.gradient = np.ascontiguousarray(point.risk_gradient.T)
         self.state = np.concatenate([self.origin.ravel(), np.zeros(point.scores.size)])
-        if problem.n_classes:
+        if problem.is_softmax:
             self.probs = np.ascontiguousarray(softmax(point.scores, axis=1).T)
             self.hessians = problem.weights * self.probs * (1 - self.probs)
         else:
@@ -93,21 +94,19 @@ class _Quadratic:
         design, (coefficients, moves) = self.design, self.split(self.state)
         before = coefficients.copy()
         for k, model in enumerate(self.models):
-            own, hessians = moves[k], self.hessians[k]
-            if self.problem.n_classes:  # A class's score counts against the others' mean.
+            score_moves, hessians = moves[k], self.hessians[k]
+            if self.problem.is_softmax:  # A class's score counts against the others' mean.
                 others = np.arange(len(moves)) != k
                 probs = self.probs[others]
                 mean = np.einsum("ki,ki->i", probs, moves[others]) / (probs.sum(axis=0) + 1e-300)
-                own -= mean
-            gradient = model.gradient[-1] + hessians @ own
+                score_moves -= mean
+            gradient = model.gradient[-1] + hessians @ score_moves
             gradient += model.damping[-1] * (coefficients[k, -1] - model.origin[-1])
             columns = design.transposed, design.shift, design.columns
-            rows, intercept = (
-                hessians[0] if self.is_uniform else hessians,
-                (gradient, self.inverses[k]),
-            )
-            step = descend_columns(*columns, model, rows, intercept, coefficients[k], own)
-            own += step + mean if self.problem.n_classes else step
+            rows = hessians[0] if self.is_uniform else hessians
+            intercept = gradient, self.inverses[k]
+            step = descend_columns(*columns, model, rows, intercept, coefficients[k], score_moves)
+            score_moves += step + mean if self.problem.is_softmax else step
             coefficients[k, design.n_features :] += step
         return ((coefficients - before) * self.scales).ravel()
 
@@ -125,7 +124,7 @@ class _Quadratic:
 
     def _value(self, state: np.ndarray) -> float:
         coefficients, moves = self.split(state)
-        if self.problem.n_classes:
+        if self.problem.is_softmax:
             centred = moves - np.einsum("ki,ki->i", self.probs, moves)
             curved = np.vdot(self.probs * self.problem.weights * centred, centred)
         else:

@@ -12,18 +12,22 @@ from starhull.solvers._columns import ColumnDesign, by_columns, is_dense
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._descent import search_line
 from starhull.solvers._design import DenseDesign, Design
+from starhull.solvers._gap import GapBound
 from starhull.solvers._problem import Iterate, LinearProblem
+from starhull.solvers._solver import Solver
 from starhull.solvers.proximal._coordinate_model import CoordinateModel
 from starhull.solvers.proximal._gap import ProximalGap
 from starhull.solvers.proximal._gram_model import GramModel
 
 _NARROW_PASSES = 8  # If a Hessian of every column costs no more, there is no need to choose.
-# The passes that a working set's Hessian may cost. Dense columns are usually correlated, which
-# makes coordinate descent slow.
-_DENSE_GRAM_PASSES, _SPARSE_GRAM_PASSES = 150, 2
-_MIN_JOINING_DENSE, _MIN_JOINING_SPARSE = 100, 5000
-_MIN_BAND, _MAX_BAND = 0.05, 0.2  # A column is a candidate if its margin is under this share of l1.
-_MAX_STALLS = 6
+_SPARSE_GRAM_PASSES = 2  # The passes that a working set's Hessian may cost.
+_DENSE_GRAM_PASSES = 150  # Dense columns are usually correlated, which slows coordinate descent.
+_MIN_JOINING_DENSE = 100  # The columns that may join the working set in one round.
+_MIN_JOINING_SPARSE = 5000  # Sparse ones cost less each.
+_MIN_BAND = 0.05  # A column is a candidate if its margin is under this share of l1.
+_MAX_BAND = 0.2  # That share, after a long step along a path.
+_MAX_STALLS = 6  # Iterations in a row that gain nothing, before the solver gives up.
+_MAX_SCREENING_GAP = 1e-3  # Relative to the risk. A larger gap rules out next to nothing.
 
 
 def best_layout(problem: LinearProblem) -> Design:
@@ -37,36 +41,30 @@ def _is_narrow(problem: LinearProblem) -> bool:
     return GramModel.build_cost(problem) <= _NARROW_PASSES * problem.rank
 
 
-class ProximalDescent:
-    """The state of the iterations. It is kept when the problem changes, as a warm start."""
+class ProximalDescent(Solver):
+    """For a smooth loss under an L1 penalty or signs."""
 
-    def __init__(self, problem: LinearProblem, coefficients: np.ndarray, max_iter: int) -> None:
+    aim = 0.7
+    duality_gap: ProximalGap
+
+    def __init__(self, problem: LinearProblem, start: np.ndarray, max_iter: int) -> None:
         if (signs := problem.penalty.signs) is not None:
-            coefficients = np.where(coefficients * signs < 0, 0.0, coefficients)
-        self.problem, self.point = problem, problem.evaluate(coefficients)
-        self.n_iter, self.max_iter = 0, max_iter
+            start = np.where(start * signs < 0, 0.0, start)
+        super().__init__(problem, start, max_iter)
+        self._smoothness = problem.loss.constants().smoothness
         self._is_narrow, self._typical_risk = _is_narrow(problem), self.point.risk
         self._gram, self._coordinates = GramModel(), CoordinateModel()
         self._model: GramModel | CoordinateModel | None = None
         self._features, self._working_design = np.empty(0, np.intp), problem.design
         self._earlier: tuple[float, np.ndarray] | None = None  # The last alpha, and its solution.
         self._gram_passes = _DENSE_GRAM_PASSES if is_dense(problem.design) else _SPARSE_GRAM_PASSES
-        self._is_screened: np.ndarray | None = None
+        self._is_screened: np.ndarray | None = None  # Marks columns proven to be 0.
         self._guess: np.ndarray | None = None
-        self._n_rounds = 0
         self._is_stale = False  # Whether screening has left parts of the gradient out of date.
         self._measure_curvature()
         self._restart(_MIN_BAND)
 
-    @property
-    def at_max_iter(self) -> bool:
-        return self.n_iter >= self.max_iter
-
-    def gap_of(self, problem: LinearProblem) -> ProximalGap:
-        return ProximalGap(problem, self.mean_hessian, self._typical_risk)
-
     def set_problem(self, problem: LinearProblem) -> None:
-        """Go on with another problem on the same design."""
         old, self.problem = self.problem, problem
         before, alpha = old.penalty.alpha, problem.penalty.alpha
         if not problem.has_risk_of(old):
@@ -82,25 +80,42 @@ class ProximalDescent:
             self._guess = coefficients + ratio * (coefficients - self._earlier[1])
         self._earlier = before, coefficients
 
-    def exclude(self, is_zero: np.ndarray) -> None:
-        """Read these rows' columns no more. They must be 0 now, and at this problem's optimum."""
-        self._is_screened = is_zero if self._is_screened is None else self._is_screened | is_zero
-
     def estimate(self) -> float:
-        """About the gap at the point."""
         margins = self.problem.penalty.margins(self.point.risk_gradient)
         is_outside = margins < 0
         is_outside[self._rows(self._features)] = False
         if not is_outside.any():
             return self._working_estimate
-        return self.gap_of(self.problem).estimate(self.point)
+        return self.duality_gap.estimate(self.point)
 
     def descend(self, tolerance: float) -> None:
-        """Take rounds until the estimated gap is at most `tolerance`, or no more can be taken."""
-        while self.step(tolerance) and not self.at_max_iter and self.estimate() > tolerance:
+        while self._step(tolerance) and not self.at_max_iter and self.estimate() > tolerance:
             pass
 
-    def step(self, tolerance: float) -> bool:
+    def approach(self, target: float) -> bool:
+        can_screen = self._smoothness < np.inf and self.duality_gap.has_bound
+        while self._step(target) and not self.at_max_iter:
+            if self.estimate() <= max(target, can_screen * _MAX_SCREENING_GAP * self.point.risk):
+                return True
+        return False
+
+    def _refine(self, tolerance: float) -> None:
+        if self.problem.penalty.l1_ratio == 1:  # The lasso's gap is linear in the error of w.
+            tolerance = max(tolerance, 1e-12 * self.point.risk)
+        if self.estimate() > tolerance:
+            self.descend(tolerance)
+
+    def _measure_gap(self, gap_tol: float, is_last: bool) -> GapBound:
+        """Columns that the gap proves to be 0 at the optimum are then read no more."""
+        gap, score_step = self.duality_gap.measure(self.point)
+        if gap > gap_tol and is_last:
+            gap = min(gap, self.duality_gap.measure(self.point, pin_support=True).gap)
+        elif gap_tol < gap < np.inf and self._smoothness < np.inf:
+            is_zero, earlier = self.duality_gap.screen(self._smoothness), self._is_screened
+            self._is_screened = is_zero if earlier is None else earlier | is_zero
+        return GapBound(gap, score_step)
+
+    def _step(self, tolerance: float) -> bool:
         """Take one round. Returns False if rounding errors prevent any further decrease."""
         features, is_settled = self._choose_features()
         rows, full, first_iteration = self._rows(features), self.point, self.n_iter
@@ -109,7 +124,7 @@ class ProximalDescent:
         point = Iterate(next(parts), full.scores, full.risk, next(parts))
         if self._guess is not None and model is self._coordinates and not self.at_max_iter:
             point = _better_of(problem, point, self._guess.take(rows, axis=0))
-        gap = self.gap_of(problem)
+        gap = ProximalGap(problem, self.mean_hessian, self._typical_risk)
         estimate, reduction, can_move = gap.estimate(point), 0.1, True
         # While the set may still change much, its problem is not worth solving well.
         target = tolerance if is_settled else max(tolerance, estimate / 30)
@@ -131,6 +146,7 @@ class ProximalDescent:
 
     def _restart(self, band: float) -> None:
         self._band, self._is_near, self._is_screened = band, False, None
+        self.duality_gap = ProximalGap(self.problem, self.mean_hessian, self._typical_risk)
         self._guess = None
         self._n_rounds = self._n_stalls = self._coordinates.n_sweeps = 0
         self._least_estimate = self._working_estimate = np.inf
@@ -232,11 +248,8 @@ class ProximalDescent:
     def _track_stalling(
         self, problem: LinearProblem, before: Iterate, after: Iterate, estimate: float
     ) -> bool:
-        fall = (
-            before.risk
-            - after.risk
-            - problem.penalty.change(before.coefficients, after.coefficients)
-        )
+        added = problem.penalty.change(before.coefficients, after.coefficients)
+        fall = before.risk - after.risk - added
         if estimate < 0.8 * self._least_estimate or fall > 1e-14 * abs(before.risk):
             self._least_estimate, self._n_stalls = estimate, 0
         else:
@@ -248,10 +261,8 @@ class ProximalDescent:
         problem, design = self.problem, self.problem.design
         if self._is_narrow:
             return point
-        coefficients, gradient = (
-            np.zeros((design.width, problem.rank)),
-            self.point.risk_gradient.copy(),
-        )
+        coefficients = np.zeros((design.width, problem.rank))
+        gradient = self.point.risk_gradient.copy()
         _, weighted = problem.weighted_gradients(point.scores)
         self._is_stale = isinstance(design, ColumnDesign) and self._is_screened is not None
         if isinstance(design, ColumnDesign):

@@ -31,7 +31,8 @@ from starhull.solvers._preconditioners import MAX_FACTORED
 from starhull.solvers._problem import Iterate, LinearProblem
 
 # Both are relative to the gradient that a column has when it explains all of the loss.
-_MAX_WEAK_L1, _MAX_PINNED_MARGIN = 1e-8, 1e-7
+_MAX_WEAK_L1 = 1e-8  # A smaller L1 penalty hardly restrains its column.
+_MAX_PINNED_MARGIN = 1e-7  # A column that is this close to leaving 0 counts as used.
 
 
 class ProximalGap:
@@ -43,7 +44,6 @@ class ProximalGap:
     def __init__(self, problem: LinearProblem, mean_hessian: float, risk: float) -> None:
         self.problem, self._mean_hessian = problem, mean_hessian
         self._gradient_scale = np.sqrt(mean_hessian * abs(risk))
-        self._safe_ball: tuple[np.ndarray, float, float] | None = None
 
     @cached_property
     def is_weak(self) -> np.ndarray:
@@ -57,10 +57,8 @@ class ProximalGap:
     @property
     def has_bound(self) -> bool:
         penalty = self.problem.penalty
-        n_unpenalised = len(penalty.factors) - np.count_nonzero(penalty.factors) * (
-            penalty.alpha > 0
-        )
-        return bool(n_unpenalised * self.problem.rank <= MAX_FACTORED)
+        n_penalised = np.count_nonzero(penalty.factors) if penalty.alpha > 0 else 0
+        return bool((len(penalty.factors) - n_penalised) * self.problem.rank <= MAX_FACTORED)
 
     def estimate(self, point: Iterate) -> float:
         """About the gap, without a pass over the rows."""
@@ -99,7 +97,6 @@ class ProximalGap:
         """
         problem, penalty, weights = self.problem, self.problem.penalty, self.problem.weights
         loss, scores = loss or problem.loss, point.scores if scores is None else scores
-        self._safe_ball = None
         if not self.has_bound or not loss._has_conjugate:
             return GapBound(np.inf, 0.0)
         margins, is_used = penalty.margins(point.risk_gradient), point.support
@@ -125,15 +122,13 @@ class ProximalGap:
         self._safe_ball = np.where(is_used, -np.inf, margins), spread, gap
         return GapBound(gap, largest)
 
-    def screen(self, smoothness: float) -> np.ndarray | None:
-        """The rows that the last `measure` proves to be 0 at the optimum, as they are now.
+    def screen(self, smoothness: float) -> np.ndarray:
+        """The rows that the last finite `measure` proves to be 0 at the optimum, as they are now.
 
         If the loss's second derivative is at most `smoothness`, the optimal u is within
         sqrt(2 smoothness gap) of the one measured (Ndiaye, Fercoq, Gramfort and Salmon, 2017).
         Shrinking only widens a margin, or, for a gradient that points away, leaves it over l1.
         """
-        if self._safe_ball is None:
-            return None
         margins, spread, gap = self._safe_ball
         margins = np.minimum(margins, self.problem.penalty.l1[:, 0])
         return margins > (spread + np.sqrt(2 * smoothness * gap)) * self.problem.norms
@@ -158,7 +153,7 @@ class ProximalGap:
         if len(rows) == 0:
             return w, np.zeros((problem.design.n_rows, problem.rank)), 0.0, 0.0
         slopes = penalty.l1 * np.where(w == 0, penalty.outward(-gradient), np.sign(w))
-        if problem.n_classes:
+        if problem.is_softmax:
             # The softmax's v sum to 0 over the classes, so the slopes must too.
             slopes = np.where(w == 0, np.clip(-gradient, *penalty.slopes), slopes)
             slopes -= slopes.mean(axis=1, keepdims=True)

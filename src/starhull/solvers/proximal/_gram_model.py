@@ -12,7 +12,8 @@ from starhull.solvers.proximal._active_set import ActiveSet
 from starhull.solvers.proximal._kernels import copy_submatrix
 
 _JITTER = 1e-12  # Added to the diagonal, relatively, so that dependent columns can be factored.
-_ROWS_PER_COLUMN, _MIN_SHARE = 40, 1 / 12  # The size of the first sample of rows.
+_ROWS_PER_COLUMN = 40  # In the first sample of rows.
+_MIN_SHARE = 1 / 12  # A smaller sample would save little beside the passes over all rows.
 _FRESH_RATE = 0.1  # The factor by which a new Hessian is expected to shrink the step, at least.
 
 
@@ -39,7 +40,7 @@ class GramModel:
         """The work of forming and factoring the Hessian, in passes over the design."""
         if problem.size > MAX_FACTORED:
             return np.inf
-        n_grams = max(1, problem.n_classes * (problem.n_classes - 1) // 2)
+        n_grams = max(1, problem.n_scores * (problem.n_scores - 1) // 2)
         gram = problem.design.gram_cost * min(1.0, growth * _sample_share(problem))
         work = n_grams * (gram + 50_000) + problem.size**3 / 24 + 10 * problem.size**2
         return work / problem.pass_cost
@@ -67,8 +68,8 @@ class GramModel:
             self._active_set.reset()
             self._damping = damping
         gradient, start = point.risk_gradient.ravel(), point.coefficients.ravel()
-        found = self._active_set.minimize(self._hessian, gradient, start, self._penalty)
-        return self.problem.evaluate(found.reshape(point.coefficients.shape))
+        minimum = self._active_set.minimize(self._hessian, gradient, start, self._penalty)
+        return self.problem.evaluate(minimum.reshape(point.coefficients.shape))
 
     def learn(self, before: Iterate, after: Iterate, decrease: float, was_cut: bool) -> bool:
         """Judge the Hessian by the last step. Returns whether it was the exact one."""
@@ -129,16 +130,14 @@ class GramModel:
         design = self.problem.design
         before, now = self._features, features
         if design.intercept:
-            before, now = (
-                np.append(before, np.iinfo(np.intp).max),
-                np.append(now, np.iinfo(np.intp).max),
-            )
-        _, old, kept = np.intersect1d(before, now, assume_unique=True, return_indices=True)
-        if len(kept) < len(now) * 0.6 or not isinstance(design, ColumnDesign):
+            intercept = np.iinfo(np.intp).max  # It sorts after every feature.
+            before, now = np.append(before, intercept), np.append(now, intercept)
+        _, old, new = np.intersect1d(before, now, assume_unique=True, return_indices=True)
+        if len(new) < len(now) * 0.6 or not isinstance(design, ColumnDesign):
             return None
         extended, diagonal = np.empty((len(now), len(now))), np.full(len(now), -1.0)
-        copy_submatrix(hessian, old, kept, extended)
-        diagonal[kept] = self._diagonal[old]
+        copy_submatrix(hessian, old, new, extended)
+        diagonal[new] = self._diagonal[old]
         if len(added := np.flatnonzero(diagonal < 0)):
             extended[added] = rows = design.gram(self._weights, added)
             extended[:, added] = rows.T
@@ -146,7 +145,7 @@ class GramModel:
             damping = self._damping * self.problem.moments[added] + 1e-300
             extended[added, added] = diagonal[added] + damping
         positions = np.full(len(before), -1)
-        positions[old] = kept
+        positions[old] = new
         self._active_set.renumber(positions)
         self._diagonal = diagonal
         return extended
