@@ -69,6 +69,6 @@ if __name__ == "__main__":
                 jobs |= {peer: make(count) for peer, make in peers.items()}
                 with threads(count):
                     seconds = median_seconds(jobs | {"": partial(loaded.predict_proba, new)}, 3)
-                own = seconds.pop("")
-                ratios = ", ".join(f"{time / own:.1f}x {peer}" for peer, time in seconds.items())
-                print(f"{label}, {count} thread(s): {1e6 * own / len(new):.2f} µs a row; {ratios}")
+                ours = seconds.pop("")
+                ratios = ", ".join(f"{time / ours:.1f}x {peer}" for peer, time in seconds.items())
+                print(f"{label}, {count} thread(s): {1e6 * ours / len(new):.2f} µs a row; {ratios}")

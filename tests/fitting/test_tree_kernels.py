@@ -76,8 +76,8 @@ def test_leaves_are_shrunken_newton_steps_of_the_training_rows():
     )
     leaf = 2 * bins[1] + bins[0]
     for value in range(4):
-        own = leaf[:40] == value
-        step = -gradients[own].sum(axis=0) / (hessians[own].sum(axis=0) + 3)
+        in_leaf = leaf[:40] == value
+        step = -gradients[in_leaf].sum(axis=0) / (hessians[in_leaf].sum(axis=0) + 3)
         np.testing.assert_allclose(leaves[value], 0.1 * step.clip(-0.4, 0.4))
     np.testing.assert_array_equal(scores, leaves[leaf])
 
@@ -146,10 +146,10 @@ def test_the_slopes_are_those_of_the_gaussian_likelihood(shape):
         law = multivariate_normal(cov=covariance + (noise + 1e-6) * np.eye(15))
         return -law.logpdf(targets.T).sum() / targets.size
 
-    found = _marginal_likelihood.negative_log_likelihood_gradient(
+    gradient = _marginal_likelihood.negative_log_likelihood_gradient(
         logs, coordinates, column_of, additive, targets, shape
     )
-    np.testing.assert_allclose(found, approx_fprime(logs, minus_log_evidence), atol=1e-5)
+    np.testing.assert_allclose(gradient, approx_fprime(logs, minus_log_evidence), atol=1e-5)
 
 
 def test_one_term_has_the_variances_of_bayesian_ridge():

@@ -68,9 +68,6 @@ class EncoderInput:
         return self.data.target.weights / self.data.target.weights.mean()
 
 
-Examples = EncoderInput
-
-
 class Encoder(ABC):
     """Adds columns to a table, and may replace some."""
 
