@@ -11,7 +11,7 @@ from starhull.model import CandidateScore, Status, Summary, metric_label, positi
 from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Table, fold
 from starhull.report._text import capital, counted, number, share
 from starhull.report._verdict import counted_units, is_timed_by_record, loss_words
-from starhull.solvers import Curve
+from starhull.solvers import Curve, coefficient_cells
 from starhull.tables import Schema
 
 if TYPE_CHECKING:  # Importing it loads numba, which `show` must not wait for.
@@ -202,7 +202,7 @@ def decisions(evaluation: "Evaluation", schema: Schema) -> Section:
 def coefficients(summary: Summary) -> Section:
     if summary.coefficients is None:
         return Section("Coefficients", [])
-    header, *rows = summary.coefficients._cells()
+    header, *rows = coefficient_cells(summary.coefficients)
     notes = (Paragraph(note, "aside") for note in summary.coefficients.notes)
     return Section("Coefficients", [Table(header, rows), *notes])
 
