@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 from starhull import ModelFileError
-from starhull.graph._combinators import Chain
-from starhull.graph._numeric import Affine, RadialBasis
-from starhull.graph._trees import Trees
+from starhull.graph import Affine, Chain, RadialBasis, Trees
 from starhull.model._predictor import Predictor
 
 

@@ -26,6 +26,12 @@ from ._encodings import (
     Rank as Rank,
     Spline as Spline,
 )
+from ._evaluators import (
+    Evaluator as Evaluator,
+    RowFunction as RowFunction,
+    apply_part as apply_part,
+    as_prediction as as_prediction,
+)
 from ._lowering import lower as lower
 from ._ngrams import count_ngrams as count_ngrams
 from ._numeric import (
@@ -43,30 +49,25 @@ from ._numeric import (
     Standardize as Standardize,
     Within as Within,
 )
-from ._one_row import RowFunction as RowFunction
 from ._packing import OPERATIONS as OPERATIONS, pack as pack
 from ._part import (
-    Evaluator as Evaluator,
+    BINARY as BINARY,
+    UNARY as UNARY,
     InvalidModel as InvalidModel,
     Opaque as Opaque,
     Part as Part,
     UnknownName as UnknownName,
-    apply_part as apply_part,
-    as_prediction as as_prediction,
     parts_of as parts_of,
-    reading_texts as reading_texts,
-    texts_of as texts_of,
-    with_texts as with_texts,
 )
-from ._primitives import (
-    BINARY as BINARY,
-    UNARY as UNARY,
-    Elementwise as Elementwise,
-    Gather as Gather,
-)
+from ._primitives import Elementwise as Elementwise, Gather as Gather
 from ._probing import probe_rows as probe_rows
 from ._program import MANY as MANY, Program as Program, SlotValues as SlotValues, Step as Step
 from ._scan import MAX_BIN_EDGES as MAX_BIN_EDGES
 from ._symmetric_trees import SymmetricTrees as SymmetricTrees, find_bins as find_bins
-from ._text import TextScores as TextScores
+from ._text import (
+    TextScores as TextScores,
+    reading_texts as reading_texts,
+    texts_of as texts_of,
+    with_texts as with_texts,
+)
 from ._trees import NumpyQuota as NumpyQuota, Trees as Trees

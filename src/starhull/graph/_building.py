@@ -61,11 +61,11 @@ def floored_glm_mixture(
 ) -> Part:
     """Each class's probability under a mixture of GLMs, which have one score for two classes."""
     members = (chain(Affine(w.T, b), link) for w, b in zip(coefs, intercepts, strict=True))
-    mixed, kept, k = Mix(tuple(members), weights), 1 - floor, max(2, intercepts.shape[1])
+    mixed, share, k = Mix(tuple(members), weights), 1 - floor, max(2, intercepts.shape[1])
     lift = np.full(k, floor / k)
     if k > 2:
-        return chain(mixed, Rescale(np.full(k, kept), lift))
-    return chain(mixed, Affine(np.array([[-kept, kept]]), lift + np.array([kept, 0])))
+        return chain(mixed, Rescale(np.full(k, share), lift))
+    return chain(mixed, Affine(np.array([[-share, share]]), lift + np.array([share, 0])))
 
 
 # What a network appends to its input, so that a bias is one more weight.

@@ -1,18 +1,27 @@
 """Parts that arrange other parts."""
 
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
-from starhull.graph._part import Indices, Part, Vector, within
+from starhull.graph._numeric import Affine, dense_width
+from starhull.graph._part import Indices, Operations, Part, Vector, within
 
-_MIN_WIDE, _MIN_ROWS, _CELLS_IN_CACHE = 32, 64, 2**15
+# Arithmetic on at least this many columns goes in small blocks, which stay in the cache.
+_MIN_WIDE = 32
+_CELLS_IN_CACHE = 2**15
+_MIN_ROWS = 64  # In a block, so that matrix products stay efficient.
 
 
 class Chain(Part):
     """Each step takes the output of the one before. With no steps, the identity."""
 
     steps: tuple[Part, ...]
+
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        for step in self.steps:
+            x = ops.run(step, x)
+        return x
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         first, size = self._wide_tail
@@ -27,11 +36,11 @@ class Chain(Part):
     def _wide_tail(self) -> tuple[int, int]:
         """Where a closing run of wide arithmetic starts, and how many of its rows fit the cache."""
         first, widest = len(self.steps), 1
-        for at in reversed(range(len(self.steps))):
-            if (width := self.steps[at].dense_width) is None:
+        for index in reversed(range(len(self.steps))):
+            if (width := dense_width(self.steps[index])) is None:
                 break
             if width >= _MIN_WIDE:
-                first, widest = at, max(widest, width)
+                first, widest = index, max(widest, width)
         return first, max(_MIN_ROWS, _CELLS_IN_CACHE // widest)
 
     def output_width(self, width: int) -> int:
@@ -52,8 +61,8 @@ class Select(Part):
 
     columns: Indices
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return rows.take(self.columns, axis=1)
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        return x.take(self.columns, axis=-1)
 
     def output_width(self, width: int) -> int:
         self.require(within(self.columns, 0, width), "a column is out of range")
@@ -65,8 +74,8 @@ class Concatenate(Part):
 
     parts: tuple[Part, ...]
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return np.hstack([rows[:, :0], *(part(rows) for part in self.parts)])
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        return np.hstack([x[..., :0], *(ops.run(part, x) for part in self.parts)])
 
     def output_width(self, width: int) -> int:
         return sum(part.output_width(width) for part in self.parts)
@@ -80,8 +89,8 @@ class PerColumn(Part):
 
     parts: tuple[Part, ...]
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return np.hstack([part(rows[:, [j]]) for j, part in enumerate(self.parts)])
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        return np.hstack([ops.run(part, x[..., [j]]) for j, part in enumerate(self.parts)])
 
     def output_width(self, width: int) -> int:
         self.require(0 < len(self.parts) == width, "there is not one part for each column")
@@ -102,8 +111,8 @@ class ByPrecision(Part):
     float32: Part
     float64: Part
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return self.float64(rows)
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        return ops.run(self.float64, x)
 
     def output_width(self, width: int) -> int:
         self.require(within(self.columns, 0, width), "a column is out of range")
@@ -124,8 +133,9 @@ class WithOffset(Part):
     def part(self) -> Part:
         return self.parts[0]
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return self.part(np.column_stack([rows, np.zeros(len(rows))]))
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        zero = ops.run(Affine(np.empty((0, 1)), np.zeros(1)), x[..., :0])
+        return ops.run(self.part, np.hstack([x, zero]))
 
     def output_width(self, width: int) -> int:
         self.require(len(self.parts) == 1, "there is not one part")
@@ -140,8 +150,8 @@ class Product(Part):
 
     parts: tuple[Part, ...]
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return reduce(np.multiply, (part(rows) for part in self.parts))
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        return reduce(partial(ops.pairwise, "multiply"), (ops.run(part, x) for part in self.parts))
 
     def output_width(self, width: int) -> int:
         widths = {part.output_width(width) for part in self.parts}
@@ -158,9 +168,10 @@ class Mix(Part):
     members: tuple[Part, ...]
     weights: Vector
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        terms = (w * member(rows) for w, member in zip(self.weights, self.members, strict=True))
-        return reduce(np.add, terms)
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        members = zip(self.members, self.weights, strict=True)
+        terms = (ops.with_constants("multiply", ops.run(member, x), w) for member, w in members)
+        return reduce(partial(ops.pairwise, "add"), terms)
 
     def output_width(self, width: int) -> int:
         widths = {member.output_width(width) for member in self.members}

@@ -49,8 +49,8 @@ def count_ngrams(texts: Sequence[str], analyzer: str, max_length: int) -> Ngrams
     entries = [np.empty(0, np.uint64)]
     for codes, owners in _batches(texts, max_length):
         raise_if_late()
-        for hashes, own in find(codes, learn_kinds(codes, analyzer), owners):
-            entries.append(_mix(hashes) >> np.uint64(33) << np.uint64(32) | own)
+        for hashes, text_ids in find(codes, learn_kinds(codes, analyzer), owners):
+            entries.append(_mix(hashes) >> np.uint64(33) << np.uint64(32) | text_ids)
     ordered = np.concatenate(entries)
     del entries
     ordered.sort()
@@ -118,10 +118,10 @@ def _word_hashes(
     lasts = np.flatnonzero((kinds != SPACE) & ~is_joined)
     sums = np.cumsum(codes * _powers(BASE, len(codes)))
     unshift = _powers(pow(BASE, -1, 2**64), len(codes))
-    words, own = (sums[lasts] - sums[firsts - 1]) * unshift[firsts], owners[firsts]
-    yield words, own
-    is_pair = own[:-1] == own[1:]
-    yield (_mix(words[:-1]) + words[1:])[is_pair], own[1:][is_pair]
+    words, text_ids = (sums[lasts] - sums[firsts - 1]) * unshift[firsts], owners[firsts]
+    yield words, text_ids
+    is_pair = text_ids[:-1] == text_ids[1:]
+    yield (_mix(words[:-1]) + words[1:])[is_pair], text_ids[1:][is_pair]
 
 
 def _character_hashes(

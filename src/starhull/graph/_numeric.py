@@ -3,24 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import fields
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 
 import numpy as np
 
-from starhull.graph._part import Matrix, Part, UnknownName, Vector
-from starhull.graph._primitives import UNARY
+from starhull.graph._encodings import Spline, tabulate
+from starhull.graph._part import UNARY, Matrix, Operations, Part, UnknownName, Vector
 
 LARGEST = float(np.finfo(np.float64).max)
 # The bits of the quiet NaNs that stand for None and pandas' NA. Only `FillBlanks` looks at them.
-NONE_BITS, NA_BITS = 0x7FF8_0000_0000_0001, 0x7FF8_0000_0000_0002
+NONE_BITS = 0x7FF8_0000_0000_0001
+NA_BITS = 0x7FF8_0000_0000_0002
 
 
 class _Columnwise(Part):
     """A part whose fields each hold one number per column."""
-
-    @property
-    def dense_width(self) -> int:
-        return 0
 
     def output_width(self, width: int) -> int:
         self.require(all(len(getattr(self, field.name)) == width for field in fields(self)))
@@ -32,8 +29,8 @@ class Impute(_Columnwise):
 
     fill: Vector
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(rows), self.fill, rows)
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        return ops.with_constants("fill", x, self.fill)
 
 
 class FillBlanks(_Columnwise):
@@ -51,6 +48,10 @@ class FillBlanks(_Columnwise):
         fill = np.where(bits == NONE_BITS, self.none, np.where(bits == NA_BITS, self.na, self.nan))
         return np.where(np.isnan(rows) & ~np.isnan(fill), fill, rows)
 
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        """A lowered program has one kind of blank."""
+        return ops.with_constants("fill", x, self.nan)
+
 
 class Standardize(_Columnwise):
     """(x - center) / scale. `Rescale` would round differently, and a tree could tell."""
@@ -58,8 +59,8 @@ class Standardize(_Columnwise):
     center: Vector
     scale: Vector
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return (rows - self.center) / self.scale
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        return ops.with_constants("divide", ops.with_constants("add", x, -self.center), self.scale)
 
 
 class Rescale(_Columnwise):
@@ -68,8 +69,8 @@ class Rescale(_Columnwise):
     scale: Vector
     offset: Vector
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return rows * self.scale + self.offset
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        return ops.with_constants("add", ops.with_constants("multiply", x, self.scale), self.offset)
 
 
 class Clip(_Columnwise):
@@ -78,10 +79,10 @@ class Clip(_Columnwise):
     low: Vector
     high: Vector
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
         if self._is_relu:
-            return np.maximum(rows, 0.0)
-        return np.clip(rows, self.low, self.high)
+            return ops.with_constants("maximum", x, 0.0)
+        return ops.with_constants("minimum", ops.with_constants("maximum", x, self.low), self.high)
 
     @cached_property
     def _is_relu(self) -> bool:
@@ -94,8 +95,8 @@ class Within(_Columnwise):
     low: Vector
     high: Vector
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return np.where((self.low <= rows) & (rows <= self.high), rows, np.nan)
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        return ops.with_constants("at_most", ops.with_constants("at_least", x, self.low), self.high)
 
 
 class Affine(Part):
@@ -109,17 +110,17 @@ class Affine(Part):
         output += self.bias
         return output
 
-    @property
-    def dense_width(self) -> int:
-        return len(self.bias)
-
     def output_width(self, width: int) -> int:
         self.require(self.weights.shape == (width, len(self.bias)))
         return len(self.bias)
 
 
+def sum_of_columns(x: np.ndarray, ops: Operations) -> np.ndarray:
+    return ops.primitive(Affine(np.ones((x.shape[-1], 1)), np.zeros(1)), x)
+
+
 class _ByDistance(Part):
-    """A column for each row of `centers`."""
+    """A column for each row of `centers`. NumPy works in place, which is quicker."""
 
     centers: Matrix
     ROUNDING = 0.0
@@ -135,9 +136,10 @@ class _ByDistance(Part):
         norms = np.einsum("ij,ij->i", self.centers, self.centers)
         return np.vstack([self.centers.T, np.ones(len(norms)), norms + self.ROUNDING])
 
-    @property
-    def dense_width(self) -> int:
-        return len(self.centers)
+    def _compute_squared_distances(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        norms = sum_of_columns(ops.unary("square", x), ops)
+        weights = np.vstack([-2 * self.centers.T, np.ones(len(self.centers))])
+        return ops.primitive(Affine(weights, self._right[-1]), np.hstack([x, norms]))
 
     def output_width(self, width: int) -> int:
         self.require(self.centers.shape[1] == width)
@@ -155,6 +157,10 @@ class RadialBasis(_ByDistance):
         squares *= -self.gamma
         return np.exp(squares, out=squares)
 
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        x = ops.with_constants("maximum", self._compute_squared_distances(x, ops), 0.0)
+        return ops.unary("exp", ops.with_constants("multiply", x, -self.gamma))
+
 
 class Laplacian(_ByDistance):
     """(1 + r / 4)^-4, for r = sqrt(|x - c|² + ROUNDING) and each row c of `centers`.
@@ -170,6 +176,11 @@ class Laplacian(_ByDistance):
         values += 4
         np.divide(4, values, out=values)
         return np.square(np.square(values, out=values), out=values)
+
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        x = ops.unary("sqrt", ops.unary("abs", self._compute_squared_distances(x, ops)))
+        x = ops.unary("reciprocal", ops.with_constants("add", x, 4.0))
+        return ops.with_constants("multiply", ops.unary("square", ops.unary("square", x)), 4.0**4)
 
 
 def _across(operation: np.ufunc, rows: np.ndarray) -> np.ndarray:
@@ -209,15 +220,55 @@ class Function(Part):
 
     function: str
 
-    @property
-    def dense_width(self) -> int:
-        return 0
-
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return _FUNCTIONS_BY_NAME[self.function](rows)
+
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        width = x.shape[-1]
+        match self.function:
+            case "softmax":
+                return ops.primitive(self, x)
+            case "normalize":
+                return ops.pairwise("divide", x, sum_of_columns(x, ops).repeat(width, -1))
+            case "row_minimum":
+                while (half := (x.shape[-1] + 1) // 2) < x.shape[-1]:  # ONNX pays for each step.
+                    x = ops.pairwise("minimum", x[..., :half], x[..., -half:])
+                return x.repeat(width, -1)
+            case "normal_cdf":
+                return np.hstack([ops.run(_normal_cdf_table(), p) for p in np.hsplit(x, width)])
+            case "normal_quantile":
+                return np.hstack([_tabulated_quantile(p, ops) for p in np.hsplit(x, width)])
+        return ops.unary(self.function, x)
 
     def output_width(self, width: int) -> int:
         if self.function not in _FUNCTIONS_BY_NAME:
             raise UnknownName(f"the unknown function {self.function!r}")
         self.require(width > 0, "there are no columns")
         return width
+
+
+@cache
+def _normal_cdf_table() -> Spline:
+    """To about 1e-15. It is constant beyond 9 standard deviations."""
+    return tabulate(Function("normal_cdf"), -9.0, 9.0)
+
+
+@cache
+def _tail_quantile_table() -> Spline:
+    """The normal quantile of a probability p up to 1/2, as a function of sqrt(-2 log p)."""
+    return tabulate(lambda root: _normal_quantile(np.exp(-(root**2) / 2)), 1.1, 37.0)
+
+
+def _tabulated_quantile(p: np.ndarray, ops: Operations) -> np.ndarray:
+    complement = ops.run(Rescale(-np.ones(1), np.ones(1)), p)
+    tail = ops.with_constants("at_least", ops.pairwise("minimum", p, complement), 5e-324)
+    root = ops.unary("sqrt", ops.with_constants("multiply", ops.unary("log", tail), -2.0))
+    sign = Spline(np.array([0.5]), np.array([[[1.0], [-1.0]]]), np.array([np.nan]), 0.0)
+    return ops.pairwise("multiply", ops.run(_tail_quantile_table(), root), ops.run(sign, p))
+
+
+def dense_width(part: Part) -> int | None:
+    """For plain arithmetic on whole rows, the columns that it makes, or 0 if it keeps them."""
+    if isinstance(part, Affine | _ByDistance):
+        return len(part.bias if isinstance(part, Affine) else part.centers)
+    return 0 if isinstance(part, _Columnwise | Function) else None

@@ -12,8 +12,8 @@ import numpy as np
 
 from starhull.graph._encodings import Spline
 from starhull.graph._numeric import Affine, Function
-from starhull.graph._part import Part
-from starhull.graph._primitives import BINARY, UNARY, Elementwise, Gather
+from starhull.graph._part import BINARY, UNARY, Part, positions_by_key
+from starhull.graph._primitives import Elementwise, Gather
 from starhull.graph._program import Program
 from starhull.graph._symmetric_trees import SymmetricTrees
 from starhull.graph._trees import Trees
@@ -48,23 +48,24 @@ def pack(program: Program) -> Packed:
     """An elementwise step works in place where nothing else reads its inputs."""
     slots = np.zeros(program.n_slots, np.intp)
     slots[program.inputs] = np.arange(n_slots := len(program.inputs))
-    read = np.concatenate([program.outputs, *(step.inputs for step in program.steps)])
-    n_reads = np.bincount(read, minlength=program.n_slots)
-    code, sizes, n_scratch = [], np.zeros(3, np.int64), 1
+    all_read = np.concatenate([program.outputs, *(step.inputs for step in program.steps)])
+    n_reads = np.bincount(all_read, minlength=program.n_slots)
+    code, sizes, n_scratch = [], np.ones(3, np.int64), 1
+    # Integers, reals and bytes. Each starts with a zero, since C has no empty arrays.
     pools: list[list[np.ndarray]] = [[np.zeros(1)], [np.zeros(1)], [np.zeros(1)]]
-    sizes += 1  # C has no empty arrays.
     for part, inputs, outputs in program.steps:
         tables, count = _tables(part, len(inputs)), len(outputs)
-        own, first = slots[inputs], n_slots
+        read, first = slots[inputs], n_slots
         is_free = isinstance(part, Elementwise) and (n_reads[inputs[:count]] == 1).all()
-        if is_free and (np.diff(own[:count]) == 1).all():
-            first = own[0]
+        if is_free and (np.diff(read[:count]) == 1).all():
+            first = read[0]
         slots[outputs], n_slots = first + np.arange(count), max(n_slots, first + count)
         operation, n_scratch = OPERATIONS.index(tables.operation), max(n_scratch, tables.n_scratch)
-        code.append([operation, sizes[0], len(own), first, count, sizes[0] + len(own), *sizes[1:]])
-        for at, arrays in enumerate(([own, *tables.integers], tables.reals, tables.bytes)):
-            pools[at] += map(np.ravel, arrays)
-            sizes[at] += sum(map(np.size, arrays))
+        starts = [sizes[0] + len(read), *sizes[1:]]
+        code.append([operation, sizes[0], len(read), first, count, *starts])
+        for pool, arrays in enumerate(([read, *tables.integers], tables.reals, tables.bytes)):
+            pools[pool] += map(np.ravel, arrays)
+            sizes[pool] += sum(map(np.size, arrays))
     integers, reals, bytes_ = (
         np.concatenate(pool, dtype=dtype, casting="unsafe")
         for pool, dtype in zip(pools, (np.int32, np.float64, np.uint8), strict=True)
@@ -136,19 +137,16 @@ def _symmetric_trees(part: SymmetricTrees, width: int) -> _Tables:
     row, and each tree's bit for one level after another.
     Reals: the bias, the leaves, and each input's edges. Bytes: each input's rows.
     """
-    features, sides = (
-        part.features.T.ravel(),
-        part.goes_right.swapaxes(0, 1).reshape(part.features.size, -1),
-    )
-    counts = np.bincount(features, minlength=width)
+    features = part.features.T.ravel()
+    all_sides = part.goes_right.swapaxes(0, 1).reshape(len(features), -1)
     positions, sizes, edges, rows, n_bytes = np.empty(len(features), int), [], [], [], 0
-    by_column = np.split(np.argsort(features, kind="stable"), counts.cumsum()[:-1])
-    for levels, own_edges in zip(by_column, part.edges, strict=True):
-        own = sides[levels]
-        used = np.flatnonzero((own[:, 1:-1] != own[:, 2:]).any(axis=0) & (own_edges < np.inf))
-        rows.append(np.packbits(own[:, [0, 1, *(used + 2)]].T, axis=1, bitorder="little"))
+    for levels, column_edges in zip(positions_by_key(features, width), part.edges, strict=True):
+        sides = all_sides[levels]
+        is_used = (sides[:, 1:-1] != sides[:, 2:]).any(axis=0) & (column_edges < np.inf)
+        used = np.flatnonzero(is_used)
+        rows.append(np.packbits(sides[:, [0, 1, *(used + 2)]].T, axis=1, bitorder="little"))
         positions[levels] = 8 * n_bytes + np.arange(len(levels))
-        edges.append(own_edges[used])
+        edges.append(column_edges[used])
         sizes.append([len(used), rows[-1].shape[1]])
         n_bytes += rows[-1].shape[1]
     integers = [part.features.shape, sizes, positions]

@@ -1,15 +1,13 @@
-"""Parts, which are frozen functions from one float matrix to another, and their evaluation."""
+"""Parts, which are frozen functions from one float matrix to another."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, dataclass_transform, get_args, get_origin
 
 import numpy as np
 
-from starhull._runtime import ModelFileError, Pool, raise_if_late, single_threaded_blas
+from starhull._runtime import InputError, ModelFileError
 
 # A field's annotation gives its dtype and its number of dimensions.
 Vector = Annotated[np.ndarray, np.float64, 1]
@@ -20,41 +18,64 @@ IndexMatrix = Annotated[np.ndarray, np.int32, 2]
 Flags = Annotated[np.ndarray, np.bool_, 1]
 FlagCube = Annotated[np.ndarray, np.bool_, 3]
 
-_MAX_ROWS_PER_TASK, _MIN_TASKS = 4096, 4
-
-# Rows hold floats, so a text is given by its position. These are the texts of the present rows.
-TEXTS: ContextVar[Sequence[str]] = ContextVar("texts", default=())
-
-
-@contextmanager
-def reading_texts(texts: Sequence[str]) -> Iterator[None]:
-    token = TEXTS.set(texts)
-    try:
-        yield
-    finally:
-        TEXTS.reset(token)
-
-
-class RowsWithTexts(np.ndarray):
-    """A float matrix, some of whose columns hold positions in `texts`."""
-
-    texts: Sequence[str] = ()
-
-    def __array_finalize__(self, source: Any) -> None:
-        self.texts = getattr(source, "texts", ())
-
-
-def with_texts(rows: np.ndarray, texts: Sequence[str]) -> np.ndarray:
-    if not texts:
-        return rows
-    view = rows.view(RowsWithTexts)
-    view.texts = texts
-    return view
+# Every back end implements these. All give NaN for NaN, except `is_missing` and `fill`.
+UNARY: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "abs": np.abs,
+    "asinh": np.arcsinh,
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "float32": lambda x: x.astype(np.float32).astype(np.float64),
+    "floor": np.floor,
+    "is_missing": lambda x: np.isnan(x).astype(np.float64),
+    "log": np.log,
+    "log1p": np.log1p,
+    "logistic": lambda x: 1 / (1 + np.exp(-x)),
+    "reciprocal": np.reciprocal,
+    "round": np.rint,
+    "sqrt": np.sqrt,
+    "square": np.square,
+    "trunc": np.trunc,
+}
+BINARY: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "add": np.add,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "fill": lambda x, y: np.where(np.isnan(x), y, x),
+    "at_least": lambda x, y: np.where(x >= y, x, np.nan),
+    "at_most": lambda x, y: np.where(x <= y, x, np.nan),
+}
 
 
-def texts_of(X: Any) -> Sequence[str]:
-    """The type is asked, since a frame would offer a column of that name."""
-    return X.texts if hasattr(type(X), "texts") else ()
+class Operations:
+    """What parts are made of. These compute in NumPy, on a matrix with the columns last.
+
+    Lowering overrides them to record each operation, on a vector with a slot for each column.
+    """
+
+    def run(self, part: "Part", x: np.ndarray) -> np.ndarray:
+        return part(x)
+
+    def primitive(self, part: "Part", x: np.ndarray) -> np.ndarray:
+        """As `run`, for a part that is not to be taken apart."""
+        return part(x)
+
+    def unary(self, operation: str, x: np.ndarray) -> np.ndarray:
+        return UNARY[operation](x)
+
+    def pairwise(self, operation: str, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return BINARY[operation](left, right)
+
+    def with_constants(self, operation: str, x: np.ndarray, constants: Any) -> np.ndarray:
+        return BINARY[operation](x, constants)
+
+    def refuse_nan(self, x: np.ndarray, reason: str) -> None:
+        if np.isnan(x).any():
+            raise InputError(reason)
+
+
+_IN_NUMPY = Operations()
 
 
 class InvalidModel(ModelFileError):
@@ -85,8 +106,13 @@ class Part(ABC):
             self.require(value is not None, f"'{field.name}' has the wrong type")
             object.__setattr__(self, field.name, value)
 
-    @abstractmethod
-    def __call__(self, rows: np.ndarray) -> np.ndarray: ...
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """A primitive defines this. Another part may, where NumPy has a quicker way."""
+        return self.compute(rows, _IN_NUMPY)
+
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        """The part in terms of simpler ones, which serves both NumPy and lowering."""
+        return ops.primitive(self, x)
 
     @abstractmethod
     def output_width(self, width: int) -> int:
@@ -95,11 +121,6 @@ class Part(ABC):
     def peak_width(self, width: int) -> int:
         """The most columns held on the way, which sets how many rows go through at a time."""
         return max(width, self.output_width(width))
-
-    @property
-    def dense_width(self) -> int | None:
-        """For plain arithmetic on whole rows, the columns that it makes, or 0 if it keeps them."""
-        return None
 
     def warm_up(self) -> None:  # noqa: B027
         """Load this part's own kernels, if it has any."""
@@ -123,6 +144,13 @@ def within(values: np.ndarray, low: int, high: int) -> bool:
     return values.size == 0 or (low <= values.min() and values.max() < high)
 
 
+def positions_by_key(keys: np.ndarray, n_keys: int | None = None) -> list[np.ndarray]:
+    """The positions that hold each distinct key, in order. With `n_keys`, each key from 0."""
+    order = np.argsort(keys, kind="stable")
+    listed = np.unique(keys) if n_keys is None else np.arange(n_keys)
+    return np.split(order, keys[order].searchsorted(listed))[1:]
+
+
 def _conform(value: Any, annotation: Any) -> Any:
     """The value as its annotation describes it, or None where it is something else."""
     if get_origin(annotation) is tuple:
@@ -130,11 +158,11 @@ def _conform(value: Any, annotation: Any) -> Any:
         return tuple(value) if holds_parts else None
     if get_origin(annotation) is Annotated:
         _, dtype, ndim = get_args(annotation)
-        given = np.asarray(value)
-        if given.ndim != ndim or (given.size and not np.can_cast(given.dtype, dtype, "same_kind")):
+        array = np.asarray(value)
+        if array.ndim != ndim or (array.size and not np.can_cast(array.dtype, dtype, "same_kind")):
             return None
         with np.errstate(invalid="ignore"):
-            array = given.astype(dtype, order="C")
+            array = array.astype(dtype, order="C")
         array.flags.writeable = False
         return array
     if annotation is Part:
@@ -157,54 +185,3 @@ class Opaque(Part):
 
     def output_width(self, width: int) -> int:
         return self.n_outputs
-
-
-class Evaluator:
-    """Applies a part in blocks of rows, so that memory stays flat. It checks the part once.
-
-    With `in_threads`, a long input is shared among the cores, unless the part holds Python code.
-    """
-
-    def __init__(
-        self, part: Part, width: int, block_cells: int = 2**19, *, in_threads: bool = False
-    ) -> None:
-        self._part, self.n_outputs = part, part.output_width(width)
-        self.peak_width = part.peak_width(width)
-        self._block_rows = max(1, block_cells // self.peak_width)
-        self._in_threads = in_threads and not any(isinstance(p, Opaque) for p in parts_of(part))
-        if in_threads:
-            self._block_rows = min(self._block_rows, _MAX_ROWS_PER_TASK)
-
-    def __call__(
-        self, X: Any, as_dense: Callable[[Any], np.ndarray] = np.asarray, dtype: type = np.float64
-    ) -> np.ndarray:
-        """`X` has a shape and slices by row, and `as_dense` turns a slice into a float64 matrix."""
-        output: np.ndarray = np.empty((X.shape[0], self.n_outputs), dtype)
-        starts = range(0, len(output), self._block_rows)
-
-        def fill(start: int) -> None:
-            raise_if_late()
-            block = slice(start, start + self._block_rows)
-            output[block] = self._part(as_dense(X[block]))
-
-        with reading_texts(texts_of(X)), np.errstate(all="ignore"):
-            if (
-                self._in_threads
-                and len(starts) >= _MIN_TASKS
-                and type(X) in (np.ndarray, RowsWithTexts)
-            ):
-                with single_threaded_blas(), Pool() as pool:
-                    pool.map(fill, starts)
-            else:
-                for start in starts:
-                    fill(start)
-        return output
-
-
-def apply_part(part: Part, X: Any, dtype: type = np.float64) -> np.ndarray:
-    return Evaluator(part, X.shape[1])(X, dtype=dtype)
-
-
-def as_prediction(output: np.ndarray) -> np.ndarray:
-    """A graph's output as a loss takes it: with two classes, only the second's probability."""
-    return output if output.shape[1] > 2 else np.ascontiguousarray(output[:, -1])

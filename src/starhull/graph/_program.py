@@ -9,10 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from starhull.graph._part import Part
+from starhull.graph._part import Part, positions_by_key
 from starhull.graph._primitives import Elementwise
 
-NOBODY, MANY = -1, -2  # The owners of a constant, and of a value that depends on several.
+NOBODY = -1  # The owner of a constant.
+MANY = -2  # The owner of a value that depends on several owners' inputs.
 
 
 class Step(NamedTuple):
@@ -77,14 +78,14 @@ class Program:
         """Without the steps that no output needs, and with the slots numbered in order."""
         is_input = np.isin(np.arange(self.n_slots), self.inputs)
         steps = self.between(is_input, self.outputs).steps
-        kept = np.concatenate([self.inputs, *(step.outputs for step in steps)])
+        used = np.concatenate([self.inputs, *(step.outputs for step in steps)])
         renumbered = np.empty(self.n_slots, np.intp)
-        renumbered[kept] = np.arange(len(kept))
+        renumbered[used] = np.arange(len(used))
         return type(self)(
             renumbered[self.inputs],
-            tuple(Step(part, renumbered[own], renumbered[new]) for part, own, new in steps),
+            tuple(Step(part, renumbered[old], renumbered[new]) for part, old, new in steps),
             renumbered[self.outputs],
-            len(kept),
+            len(used),
         )
 
 
@@ -106,10 +107,7 @@ class SlotValues:
             block = self._blocks[blocks[0]]
             is_whole = np.array_equal(columns, np.arange(block.shape[1]))
             return block if is_whole else block.take(columns, axis=1)
-        found = np.empty((self._n_rows, len(slots)))
-        order = np.argsort(blocks, kind="stable")
-        for own in (
-            np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(slots) else ()
-        ):
-            found[:, own] = self._blocks[blocks[own[0]]][:, columns[own]]
-        return found
+        values = np.empty((self._n_rows, len(slots)))
+        for group in positions_by_key(blocks):
+            values[:, group] = self._blocks[blocks[group[0]]][:, columns[group]]
+        return values

@@ -4,6 +4,7 @@ It checks no bounds: the parts did when the model was loaded.
 """
 
 import math
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,7 @@ import numpy as np
 from starhull._runtime import exp, inlined, kernel
 from starhull.graph._packing import OPERATIONS
 
-_AFFINE, _SOFTMAX, _GATHER, _SPLINE, _TREES, _SYMMETRIC_TREES = range(6)
-_ADD, _MULTIPLY, _DIVIDE, _MAXIMUM, _MINIMUM, _FILL, _AT_LEAST, _AT_MOST = range(6, 14)
-_ABS, _ASINH, _EXP, _EXPM1, _FLOAT32, _FLOOR, _IS_MISSING, _LOG = range(14, 22)
-_LOG1P, _LOGISTIC, _RECIPROCAL, _ROUND, _SQRT, _SQUARE, _TRUNC = range(22, len(OPERATIONS))
+Op: Any = IntEnum("Op", [name.upper() for name in OPERATIONS], start=0)  # type: ignore[misc]
 _TREES_AT_ONCE = 256
 index: Any = np.uint64  # numba tests a signed index for being negative.
 
@@ -37,25 +35,24 @@ def run(
     for row in range(len(rows)):
         for j in range(rows.shape[1]):
             slots[j] = rows[row, j]
-        for at in range(len(code)):
-            operation, n_inputs, n_outputs = code[at, 0], code[at, 2], code[at, 4]
-            inputs = integers[code[at, 1] : code[at, 5]]
-            out = slots[code[at, 3] : code[at, 3] + n_outputs]
-            ints, numbers = integers[code[at, 5] :], reals[code[at, 6] :]
-            if operation == _AFFINE:
+        for step in range(len(code)):
+            operation, n_inputs, n_outputs = code[step, 0], code[step, 2], code[step, 4]
+            inputs = integers[code[step, 1] : code[step, 5]]
+            out = slots[code[step, 3] : code[step, 3] + n_outputs]
+            ints, numbers = integers[code[step, 5] :], reals[code[step, 6] :]
+            if operation == Op.AFFINE:
                 _affine(slots, inputs, numbers, out)
-            elif operation == _GATHER:
+            elif operation == Op.GATHER:
                 _gather(slots[inputs[0]], ints[0], ints[1], numbers, out)
-            elif operation == _SPLINE:
+            elif operation == Op.SPLINE:
                 _spline(slots[inputs[0]], ints[0], ints[1], numbers, out)
-            elif operation == _TREES:
-                _trees(slots, inputs, ints, numbers, bytes_[code[at, 7] :], scratch, nodes, out)
-            elif operation == _SYMMETRIC_TREES:
-                _symmetric_trees(
-                    slots, inputs, ints, numbers, bytes_[code[at, 7] :], bits, nodes, out
-                )
+            elif operation == Op.TREES:
+                _trees(slots, inputs, ints, numbers, bytes_[code[step, 7] :], scratch, nodes, out)
+            elif operation == Op.SYMMETRIC_TREES:
+                table = bytes_[code[step, 7] :]
+                _symmetric_trees(slots, inputs, ints, numbers, table, bits, nodes, out)
             else:
-                if inputs[0] != code[at, 3]:
+                if inputs[0] != code[step, 3]:
                     for j in range(index(n_outputs)):
                         out[j] = slots[index(inputs[j])]
                 for j in range(n_inputs - n_outputs):
@@ -70,34 +67,34 @@ def run(
 def _in_place(operation: int, x: np.ndarray, y: np.ndarray) -> None:
     """Wide steps have a loop of their own, which is vectorised."""
     each = range(index(len(x)))
-    if operation == _ADD:
+    if operation == Op.ADD:
         for j in each:
             x[j] += y[j]
-    elif operation == _MULTIPLY:
+    elif operation == Op.MULTIPLY:
         for j in each:
             x[j] *= y[j]
-    elif operation == _DIVIDE:
+    elif operation == Op.DIVIDE:
         for j in each:
             x[j] /= y[j]
-    elif operation == _MAXIMUM:
+    elif operation == Op.MAXIMUM:
         for j in each:
             x[j] = y[j] if (x[j] < y[j]) | np.isnan(y[j]) else x[j]
-    elif operation == _ABS:
+    elif operation == Op.ABS:
         for j in each:
             x[j] = abs(x[j])
-    elif operation == _RECIPROCAL:
+    elif operation == Op.RECIPROCAL:
         for j in each:
             x[j] = 1 / x[j]
-    elif operation == _SQRT:
+    elif operation == Op.SQRT:
         for j in each:
             x[j] = np.sqrt(x[j])
-    elif operation == _SQUARE:
+    elif operation == Op.SQUARE:
         for j in each:
             x[j] *= x[j]
-    elif operation == _EXP:
+    elif operation == Op.EXP:
         for j in each:
             x[j] = exp(x[j])
-    elif operation == _SOFTMAX:
+    elif operation == Op.SOFTMAX:
         largest, total = -np.inf, 0.0
         for j in each:
             largest = max(largest, x[j])
@@ -108,37 +105,37 @@ def _in_place(operation: int, x: np.ndarray, y: np.ndarray) -> None:
             x[j] /= total
     else:
         for j in each:
-            x[j] = _binary(operation, x[j], y[j]) if operation < _ABS else _unary(operation, x[j])
+            x[j] = _binary(operation, x[j], y[j]) if operation < Op.ABS else _unary(operation, x[j])
 
 
 @inlined
 def _binary(operation: int, x: float, y: float) -> float:
-    if operation == _MINIMUM:
+    if operation == Op.MINIMUM:
         return y if (x > y) | np.isnan(y) else x
-    if operation == _FILL:
+    if operation == Op.FILL:
         return y if np.isnan(x) else x
-    return x if (x >= y if operation == _AT_LEAST else x <= y) else np.nan
+    return x if (x >= y if operation == Op.AT_LEAST else x <= y) else np.nan
 
 
 @inlined
 def _unary(operation: int, x: float) -> float:
-    if operation == _LOGISTIC:
+    if operation == Op.LOGISTIC:
         return 1 / (1 + math.exp(-x))
-    if operation == _IS_MISSING:
+    if operation == Op.IS_MISSING:
         return 1.0 if np.isnan(x) else 0.0
-    if operation == _FLOAT32:
+    if operation == Op.FLOAT32:
         return np.float64(np.float32(x))
-    if operation == _FLOOR:
+    if operation == Op.FLOOR:
         return np.floor(x)
-    if operation == _ROUND:
+    if operation == Op.ROUND:
         return np.rint(x)
-    if operation == _TRUNC:
+    if operation == Op.TRUNC:
         return np.trunc(x)
-    if operation == _ASINH:
+    if operation == Op.ASINH:
         return math.asinh(x)
-    if operation == _EXPM1:
+    if operation == Op.EXPM1:
         return math.expm1(x)
-    return np.log(x) if operation == _LOG else np.log1p(x)
+    return np.log(x) if operation == Op.LOG else np.log1p(x)
 
 
 @kernel(internal=True, reorder=True)
@@ -171,13 +168,13 @@ def _gather(x: float, first: int, count: int, table: np.ndarray, out: np.ndarray
 @inlined
 def _count_under(values: np.ndarray, first: int, count: int, x: float, or_equal: bool) -> Any:
     """Among `count` ascending values. It takes no branch that depends on them."""
-    at = np.int64(first)
+    low = np.int64(first)
     while count > 0:
         half = (count + 1) >> 1
-        value = values[index(at + half - 1)]
-        at += half * (value <= x if or_equal else value < x)
+        value = values[index(low + half - 1)]
+        low += half * (value <= x if or_equal else value < x)
         count -= half
-    return at - first
+    return low - first
 
 
 @inlined
@@ -226,8 +223,8 @@ def _trees(
             n_walking += index(reached[tree] >= 0)
         while n_walking:
             n_left = index(0)
-            for at in range(n_walking):
-                split, tree = index(walking[at]), index(trees[at])
+            for slot in range(n_walking):
+                split, tree = index(walking[slot]), index(trees[slot])
                 fields = index(4) * split
                 column = index(splits[fields])
                 x, threshold = values[column], thresholds[split]
@@ -274,8 +271,8 @@ def _symmetric_trees(
             leaves[tree] = first + tree
         for level in range(depth):
             for tree in trees:
-                at = index(positions[level * n_trees + first + tree])
-                bit = index(bits[at >> index(3)]) >> (at & index(7)) & index(1)
+                position = index(positions[level * n_trees + first + tree])
+                bit = index(bits[position >> index(3)]) >> (position & index(7)) & index(1)
                 leaves[tree] += index(leaves[tree]) + bit
         for score in range(width):
             total = 0.0

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from starhull.graph._part import Cube, FlagCube, IndexMatrix, Matrix, Part, Vector, within
-from starhull.graph._scan import MAX_BIN_EDGES, Scan
+from starhull.graph._scan import MAX_BIN_EDGES, MAX_LEAVES, Columns, Scan
 from starhull.graph._trees import NumpyQuota, Trees
 
 _MAX_DEPTH = 16
@@ -15,8 +15,8 @@ _STEPS_AT_ONCE = 1 << 18
 def find_bins(rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For each column and row: 0 if missing, else 1 plus the number of edges under the value."""
     bins = np.empty(rows.shape[::-1], np.uint8)
-    for found, column, own in zip(bins, rows.T, edges, strict=True):
-        found[:] = own.searchsorted(column)
+    for j, column_edges in enumerate(edges):
+        bins[j] = column_edges.searchsorted(rows[:, j])
     bins += 1
     bins[np.isnan(rows).T] = 0
     return bins
@@ -42,7 +42,27 @@ class SymmetricTrees(Part):
 
     @cached_property
     def scan(self) -> Scan | None:
-        return Scan.of_symmetric(self)
+        """None if a tree has too many leaves."""
+        n_trees, depth, n_bins = self.goes_right.shape
+        if 2**depth > MAX_LEAVES:
+            return None
+        used, column = np.unique(self.features, return_inverse=True)
+        sides = self.goes_right.reshape(-1, n_bins)
+        # The bins after a column's last edge are never reached, so they may continue its last.
+        last = 1 + (self.edges < np.inf).sum(axis=1)[self.features.ravel()]
+        around = np.take_along_axis(sides, np.minimum(np.arange(256), last[:, None]), axis=1)
+        rises = around & ~np.roll(around, 1, axis=1)
+        offsets = np.where(rises.sum(axis=1) == 1, -1, np.arange(len(sides)) * n_bins)
+        tests = [column.ravel(), rises.argmax(axis=1), around.sum(axis=1) - 1, offsets]
+        return Scan(
+            Columns.padded(used, np.zeros(len(used)), list(self.edges[used])),
+            np.pad(np.column_stack(tests), ((0, 0), (0, 2))).astype(np.int32),
+            np.arange(n_trees + 1)[:, None] * np.array([depth, 2**depth, 0]),
+            sides.ravel().astype(np.uint8),
+            self.leaves.reshape(-1, len(self.bias)).T.copy(),
+            self.bias,
+            True,
+        )
 
     def warm_up(self) -> None:
         self(np.zeros((1, len(self.edges))))

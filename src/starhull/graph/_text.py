@@ -1,5 +1,8 @@
-"""The part that reads text."""
+"""The part that reads text, and how texts travel beside a float matrix."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any
 
@@ -14,10 +17,45 @@ from starhull.graph._ngrams import (
     learn_kinds,
     normalized,
 )
-from starhull.graph._part import TEXTS, Indices, Matrix, Part, UnknownName, Vector
+from starhull.graph._part import Indices, Matrix, Part, UnknownName, Vector
 from starhull.graph._trees import NumpyQuota
 
-_TEXTS_AT_ONCE, _STEPS_PER_CHARACTER = 4096, 5
+_TEXTS_AT_ONCE = 4096
+_STEPS_PER_CHARACTER = 5  # What a character costs of the `NumpyQuota`.
+
+# Rows hold floats, so a text is given by its position. These are the texts of the present rows.
+TEXTS: ContextVar[Sequence[str]] = ContextVar("texts", default=())
+
+
+@contextmanager
+def reading_texts(texts: Sequence[str]) -> Iterator[None]:
+    token = TEXTS.set(texts)
+    try:
+        yield
+    finally:
+        TEXTS.reset(token)
+
+
+class RowsWithTexts(np.ndarray):
+    """A float matrix, some of whose columns hold positions in `texts`."""
+
+    texts: Sequence[str] = ()
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.texts = getattr(source, "texts", ())
+
+
+def with_texts(rows: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+    if not texts:
+        return rows
+    view = rows.view(RowsWithTexts)
+    view.texts = texts
+    return view
+
+
+def texts_of(X: Any) -> Sequence[str]:
+    """The type is asked, since a frame would offer a column of that name."""
+    return X.texts if hasattr(type(X), "texts") else ()
 
 
 class TextScores(Part):
@@ -40,7 +78,7 @@ class TextScores(Part):
         output = np.zeros((len(rows), self.weights.shape[1]))
         if len(distinct):
             blocks = np.array_split(distinct, 1 + len(distinct) // _TEXTS_AT_ONCE)
-            scores = [self._scores([texts[at] for at in block.tolist()]) for block in blocks]
+            scores = [self._scores([texts[i] for i in block.tolist()]) for block in blocks]
             output[is_filled] = np.vstack(scores)[which]
         return output
 
@@ -63,10 +101,8 @@ class TextScores(Part):
         return self.scores_in_kernel(texts)
 
     def scores_in_kernel(self, texts: list[str]) -> np.ndarray:
-        plain, scores = (
-            normalized(texts, self.max_length),
-            np.zeros((len(texts), self.weights.shape[1])),
-        )
+        plain = normalized(texts, self.max_length)
+        scores = np.zeros((len(texts), self.weights.shape[1]))
         codes, lengths = code_points(plain), [len(text) for text in plain]
         reading = known_kinds(self.analyzer), self.analyzer.startswith("words")
         arrays = (*reading, *self._directory, self.keys, self.idf, self.weights)
@@ -79,19 +115,18 @@ class TextScores(Part):
     def _directory(self) -> tuple[np.ndarray, int]:
         """Keys are hashes, so their high bits say nearly where they are."""
         shift = 31 - len(self.keys).bit_length()
-        return self.keys.searchsorted(np.arange((2**31 >> shift) + 1) << shift).astype(
-            np.int32
-        ), shift
+        starts = self.keys.searchsorted(np.arange((2**31 >> shift) + 1) << shift)
+        return starts.astype(np.int32), shift
 
     def scores_in_numpy(self, texts: list[str]) -> np.ndarray:
-        found = count_ngrams(texts, self.analyzer, self.max_length)
-        slots = np.searchsorted(self.keys, found.keys).clip(max=len(self.keys) - 1)
-        sizes, is_known = np.diff(found.starts), self.keys[slots] == found.keys
+        ngrams = count_ngrams(texts, self.analyzer, self.max_length)
+        slots = np.searchsorted(self.keys, ngrams.keys).clip(max=len(self.keys) - 1)
+        sizes, is_known = np.diff(ngrams.starts), self.keys[slots] == ngrams.keys
         is_kept = np.repeat(is_known, sizes)
-        slots, owners = np.repeat(slots[is_known], sizes[is_known]), found.texts[is_kept]
-        values = found.frequencies[is_kept] * self.idf[slots]
+        slots, owners = np.repeat(slots[is_known], sizes[is_known]), ngrams.texts[is_kept]
+        values = ngrams.frequencies[is_kept] * self.idf[slots]
         norms = np.sqrt(np.bincount(owners, values**2, len(texts)))
-        sums = [np.bincount(owners, values * own[slots], len(texts)) for own in self.weights.T]
+        sums = [np.bincount(owners, values * w[slots], len(texts)) for w in self.weights.T]
         return np.column_stack(sums) / np.where(norms > 0, norms, 1.0)[:, None]
 
 

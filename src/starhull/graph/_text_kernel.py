@@ -6,7 +6,8 @@ from starhull._runtime import inlined, kernel
 from starhull.graph._ngrams import BASE, LETTER, SINGLE, SPACE, UNKNOWN
 
 word = np.uint64
-_BASE, _FEW = word(BASE), 48
+_BASE = word(BASE)
+_FEW = 48  # Up to this many values, sorting by insertion is quicker.
 
 
 @inlined
@@ -24,12 +25,12 @@ def _product(a: float, b: float) -> float:
 @kernel(internal=True)
 def _hash_words(codes: np.ndarray, kinds: np.ndarray, hashes: np.ndarray) -> int:
     count, previous, current, power = 0, word(0), word(0), word(1)
-    for at in range(len(codes) - 1):
-        kind = kinds[codes[at]]
+    for i in range(len(codes) - 1):
+        kind = kinds[codes[i]]
         if kind == SPACE:
             continue
-        current, power = current + word(codes[at]) * power, power * _BASE
-        if kind == SINGLE or kinds[codes[at + 1]] != LETTER:
+        current, power = current + word(codes[i]) * power, power * _BASE
+        if kind == SINGLE or kinds[codes[i + 1]] != LETTER:
             hashes[count], hashes[count + 1] = current, _mix(previous) + current
             count += 2 if count else 1
             previous, current, power = current, word(0), word(1)
@@ -41,11 +42,11 @@ def _hash_characters(codes: np.ndarray, kinds: np.ndarray, hashes: np.ndarray) -
     """`one` to `four` are the hashes of the runs of those lengths that ended just before."""
     count, n_seen, was_space = 0, 0, False
     one = two = three = four = word(0)
-    for at in range(len(codes)):
-        is_space = kinds[codes[at]] == SPACE
+    for i in range(len(codes)):
+        is_space = kinds[codes[i]] == SPACE
         if is_space and was_space:
             continue
-        code, was_space = word(32) if is_space else word(codes[at]), is_space
+        code, was_space = word(32) if is_space else word(codes[i]), is_space
         five, four, three = four * _BASE + code, three * _BASE + code, two * _BASE + code
         two, one, n_seen = one * _BASE + code, code, n_seen + 1
         hashes[count], hashes[count + 1], hashes[count + 2] = three, four, five
@@ -56,21 +57,21 @@ def _hash_characters(codes: np.ndarray, kinds: np.ndarray, hashes: np.ndarray) -
 @kernel(internal=True)
 def _sort(values: np.ndarray, spare: np.ndarray, count: int, counts: np.ndarray) -> None:
     """By insertion, or else by radix, whose even number of passes ends in `values`."""
-    for at in range(1, count if count <= _FEW else 0):
-        value, place = values[at], at
+    for i in range(1, count if count <= _FEW else 0):
+        value, place = values[i], i
         while place and values[place - 1] > value:
             values[place], place = values[place - 1], place - 1
         values[place] = value
     for shift in range(0, 32 * (count > _FEW), 8):
         for digit in range(257):
             counts[digit] = 0
-        for at in range(count):
-            counts[(values[at] >> shift & 255) + 1] += 1
+        for i in range(count):
+            counts[(values[i] >> shift & 255) + 1] += 1
         for digit in range(256):
             counts[digit + 1] += counts[digit]
-        for at in range(count):
-            digit = values[at] >> shift & 255
-            spare[counts[digit]] = values[at]
+        for i in range(count):
+            digit = values[i] >> shift & 255
+            spare[counts[digit]] = values[i]
             counts[digit] += 1
         values, spare = spare, values
 
@@ -99,30 +100,27 @@ def score_texts(
     size, start = 3, 0
     for length in lengths:
         size = max(size, 3 * length + 3)
-    hashes, slots, counts = (
-        np.empty(size, word),
-        np.empty((2, size), np.int64),
-        np.empty(257, np.int64),
-    )
-    found = slots[0]
+    hashes, counts = np.empty(size, word), np.empty(257, np.int64)
+    slots, spare = np.empty(size, np.int64), np.empty(size, np.int64)
     for text in range(len(lengths)):
-        own, start = codes[start : start + lengths[text]], start + lengths[text]
-        count = (
-            _hash_words(own, kinds, hashes) if is_words else _hash_characters(own, kinds, hashes)
-        )
-        n_found, squares = 0, 0.0
-        for at in range(count):
-            key = np.int64(_mix(hashes[at]) >> word(33))
+        characters, start = codes[start : start + lengths[text]], start + lengths[text]
+        if is_words:
+            count = _hash_words(characters, kinds, hashes)
+        else:
+            count = _hash_characters(characters, kinds, hashes)
+        n_slots, squares = 0, 0.0
+        for i in range(count):
+            key = np.int64(_mix(hashes[i]) >> word(33))
             for slot in range(directory[key >> shift], directory[(key >> shift) + 1]):
-                found[n_found] = slot
-                n_found += keys[slot] == key
-        _sort(found, slots[1], n_found, counts)
+                slots[n_slots] = slot
+                n_slots += keys[slot] == key
+        _sort(slots, spare, n_slots, counts)
         first = 0
-        for at in range(n_found):
-            slot = found[at]
-            if at + 1 == n_found or found[at + 1] != slot:
-                value = _product(frequencies[min(at - first, len(frequencies) - 1)], idf[slot])
-                squares, first = squares + _product(value, value), at + 1
+        for i in range(n_slots):
+            slot = slots[i]
+            if i + 1 == n_slots or slots[i + 1] != slot:
+                value = _product(frequencies[min(i - first, len(frequencies) - 1)], idf[slot])
+                squares, first = squares + _product(value, value), i + 1
                 for j in range(weights.shape[1]):
                     scores[text, j] += _product(value, weights[slot, j])
         for j in range(weights.shape[1] if squares > 0 else 0):

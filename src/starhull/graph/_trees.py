@@ -4,11 +4,20 @@ from functools import cached_property
 
 import numpy as np
 
-from starhull._runtime import Pool, split_range
-from starhull.graph._part import Flags, IndexMatrix, Indices, Matrix, Part, Vector, within
-from starhull.graph._scan import Scan
+from starhull._runtime import split_range
+from starhull.graph._part import (
+    Flags,
+    IndexMatrix,
+    Indices,
+    Matrix,
+    Part,
+    Vector,
+    positions_by_key,
+    within,
+)
+from starhull.graph._scan import MAX_BIN_EDGES, MAX_LEAVES, Columns, Scan, in_blocks
 
-_ROWS_PER_TASK, _MIN_ROWS_TO_SCAN = 1024, 32
+_MIN_ROWS_TO_SCAN = 32  # The processor tests this many rows at once.
 _WALKS_PER_TASK = 1 << 16
 
 
@@ -66,7 +75,31 @@ class Trees(Part):
 
     @cached_property
     def scan(self) -> Scan | None:
-        return Scan.of_trees(self)
+        """None if a tree has too many leaves, or a column's codes do not fit a byte."""
+        n_categories, is_set = self.n_categories[self.features], np.isnan(self.thresholds)
+        if len(self.features) >= MAX_LEAVES * len(self.roots) or not len(self.features):
+            return None
+        tree, (leaf, following, sizes) = self.tree_of_splits(), _number_leaves(self)
+        if sizes.max() > MAX_LEAVES or n_categories[is_set].max(initial=0) > 255:
+            return None
+        columns, tests = _byte_tests(self, is_set)
+        first_leaf = np.append(0, sizes.cumsum())
+        leaves = np.empty(first_leaf[-1], np.intp)
+        leaves[first_leaf[:-1][self.roots < 0]] = ~self.roots[self.roots < 0]
+        for children, numbers in zip(self.children.T, (leaf, following), strict=True):
+            leaves[(first_leaf[tree] + numbers)[children < 0]] = ~children[children < 0]
+        order = np.concatenate(self.levels())  # Parents come first.
+        order = order[np.argsort(tree[order], kind="stable")]
+        first_test = first_leaf - np.arange(len(first_leaf))
+        return Scan(
+            columns,
+            np.column_stack([tests, leaf, following])[order].astype(np.int32),
+            np.column_stack([first_test, first_leaf, np.append(self.outputs, 0)]),
+            self.goes_right.astype(np.uint8),
+            self.leaves[leaves].T.copy(),
+            self.bias,
+            False,
+        )
 
     def warm_up(self) -> None:
         for n_rows in (1, _MIN_ROWS_TO_SCAN):
@@ -129,19 +162,17 @@ class Trees(Part):
 
     def walk_in_kernel(self, rows: np.ndarray) -> np.ndarray:
         """The same sums in the same order, compiled and threaded."""
-        from starhull.graph._walk import add_leaves
+        from starhull.graph._tree_kernels import walk_trees
 
-        totals = np.tile(self.bias, (len(rows), 1))
         splits = (self.features, self.thresholds, self.offsets, self.children.ravel())
         trees = (self.roots, self.outputs, self.goes_right.view(np.uint8), self.leaves)
 
-        def walk(span: tuple[int, int]) -> None:
-            block = np.array(rows[slice(*span)], order="C")
-            add_leaves(block, self.codes(block), *splits, *trees, totals[slice(*span)])
+        def walk(block: np.ndarray) -> np.ndarray:
+            totals = np.tile(self.bias, (len(block), 1))
+            walk_trees(block, self.codes(block), *splits, *trees, totals)
+            return totals
 
-        with Pool() as pool:
-            pool.map(walk, split_range(0, len(rows), 1 + len(rows) // _ROWS_PER_TASK))
-        return totals
+        return in_blocks(walk, rows)
 
     def levels(self) -> list[np.ndarray]:
         """The splits at each depth."""
@@ -151,6 +182,13 @@ class Trees(Part):
             nodes = self.children[splits]
         return levels
 
+    def tree_of_splits(self) -> np.ndarray:
+        tree = np.zeros(len(self.features) + 1, np.intp)  # The last stands for any leaf.
+        tree[np.maximum(self.roots, -1)] = np.arange(len(self.roots))
+        for splits in self.levels():
+            tree[np.maximum(self.children[splits], -1)] = tree[splits, None]
+        return tree[:-1]
+
     def codes(self, rows: np.ndarray) -> np.ndarray:
         codes = np.zeros(rows.shape, dtype=np.int32)
         columns = np.flatnonzero(self.n_categories)
@@ -158,3 +196,40 @@ class Trees(Part):
         known = (categories >= 0) & (categories < self.n_categories[columns])
         codes[:, columns] = np.where(known, categories, -1).astype(np.int32) + 1
         return codes
+
+
+def _number_leaves(trees: Trees) -> tuple[np.ndarray, ...]:
+    """For each split, the first leaf on its left and on its right, counted from its tree's left.
+
+    Then each tree's number of leaves.
+    """
+    sizes = np.ones(len(trees.features) + 1, np.intp)  # The last stands for any leaf.
+    below, levels = np.maximum(trees.children, -1), trees.levels()
+    for splits in reversed(levels):
+        sizes[splits] = sizes[below[splits]].sum(axis=1)
+    leaf = np.zeros(len(sizes), np.intp)
+    for splits in levels:
+        left, right = below[splits].T
+        leaf[left], leaf[right] = leaf[splits], leaf[splits] + sizes[left]
+    return leaf[:-1], leaf[:-1] + sizes[below[:, 0]], sizes[np.maximum(trees.roots, -1)]
+
+
+def _byte_tests(trees: Trees, is_set: np.ndarray) -> tuple[Columns, np.ndarray]:
+    """A column with more thresholds than a byte can count is binned several times."""
+    tests = np.zeros((len(is_set), 4), np.intp)
+    coded, tests[is_set, 0] = np.unique(trees.features[is_set], return_inverse=True)
+    tests[:, 3] = np.where(is_set, trees.offsets, -1)
+    features, edges = coded.tolist(), [np.empty(0)] * len(coded)
+    numeric = np.flatnonzero(~is_set)
+    for group in positions_by_key(trees.features[numeric]):
+        splits = numeric[group]
+        thresholds, ranks = np.unique(trees.thresholds[splits], return_inverse=True)
+        tests[splits, 0] = len(edges) + ranks // MAX_BIN_EDGES
+        tests[splits, 1] = 2 + ranks % MAX_BIN_EDGES
+        # Bin 0 is for blanks, and follows bin 255.
+        tests[splits, 2] = 255 - tests[splits, 1] + trees.goes_right[trees.offsets[splits]]
+        for start in range(0, len(thresholds), MAX_BIN_EDGES):
+            features.append(trees.features[splits[0]])
+            edges.append(thresholds[start : start + MAX_BIN_EDGES])
+    counts = np.pad(trees.n_categories[coded] + 1, (0, len(edges) - len(coded)))
+    return Columns.padded(np.array(features), counts, edges), tests

@@ -172,15 +172,10 @@ def _add_trees(trees: Trees, column: Callable[[int], str], add: Nodes) -> str:
     """The ensemble operator returns only floats, so it finds the leaves, and doubles sum them."""
     X, features, thresholds, blanks_go_right = _as_thresholds(trees, column, add)
     n_trees, n_splits = len(trees.roots), len(trees.features)
-    tree_of = np.zeros(n_splits + 1, int)
-    tree_of[np.maximum(trees.roots, -1)] = np.arange(n_trees)
-    levels = list(trees.levels())
-    for splits in levels:
-        tree_of[np.maximum(trees.children[splits], -1)] = tree_of[splits, None]
     # A node is a root, or a side of a split. Each tree's come together, with parents first.
-    order = np.concatenate([np.empty(0, int), *levels])
+    order = np.concatenate([np.empty(0, int), *trees.levels()])
     nodes = np.append(trees.roots, trees.children[order])
-    tree = np.append(np.arange(n_trees), tree_of[order].repeat(2))
+    tree = np.append(np.arange(n_trees), trees.tree_of_splits()[order].repeat(2))
     by_tree = np.argsort(tree, kind="stable")
     ids = np.empty(len(nodes), int)
     ids[by_tree] = np.arange(len(nodes)) - np.searchsorted(tree[by_tree], tree[by_tree])
