@@ -12,10 +12,9 @@ from starhull.fitting.learners._encoded import Encoded, EncoderInput
 from starhull.fitting.learners._leafwise import LeafwiseBoosting
 from starhull.fitting.learners._sparse_linear import SparseLinear, SparseScores
 from starhull.fitting.learners._target_statistics import N_FOLDS, TargetStatistics, smoothing
-from starhull.graph._part import apply_part
-from starhull.losses import Log, Squared, objective_of
-from starhull.losses._target import Target
-from starhull.tables.data._columns import FeatureColumns
+from starhull.graph import apply_part
+from starhull.losses import Log, Squared, Target, objective_of
+from starhull.tables import FeatureColumns
 from tests.tabular import dataset, fit_learner
 
 SQUARED = objective_of(Squared(), 0)

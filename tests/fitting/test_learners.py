@@ -7,20 +7,19 @@ import numpy as np
 import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 
-from starhull._runtime._clock import Deadline, OutOfTime, interrupted_at
+from starhull._runtime import Deadline, OutOfTime, interrupted_at
 from starhull.fitting.learners import _base, _column_stats, _linear, _screening
 from starhull.fitting.learners._base import TableSize, TrainingSet
 from starhull.fitting.learners._boosting import Boosting
+from starhull.fitting.learners._feature_matrix import Numbers
 from starhull.fitting.learners._forest import ExtraTrees
 from starhull.fitting.learners._kernel import Kernel
 from starhull.fitting.learners._linear import Additive, Linear
 from starhull.fitting.learners._network import Network
 from starhull.fitting.learners._star_glm import StarGLM
 from starhull.fitting.selection._fitting import TimeBudget
-from starhull.graph import _building
-from starhull.graph._part import apply_part
-from starhull.losses import Absolute, Log, PoissonDeviance, Power, Squared
-from starhull.losses._lookup import objective_of
+from starhull.graph import _building, apply_part
+from starhull.losses import Absolute, Log, PoissonDeviance, Power, Squared, objective_of
 from tests.losses.test_objectives import EXAMPLES
 from tests.tabular import dataset, fit_learner
 
@@ -213,7 +212,7 @@ def test_standardising_all_numbers_at_once_matches_a_basis_for_each():
     columns, new = dataset(X, X[:, 0]).columns, np.vstack([X, 5 * X, -X])
     bases = [stats.linear_basis() for stats in _column_stats.stats_of(columns, np.arange(5))]
     expected = apply_part(_column_stats.encoder(bases), new)[:, [0, 1, 2, 3, 5, 4, 6]]
-    output = apply_part(_column_stats.standardized_numbers(columns, np.arange(5)), new)
+    output = Numbers.of(columns, np.arange(5)).blocks(columns)[0].matrix(new)
     expected[:, 3] = 0  # An empty column may give any constant.
     np.testing.assert_allclose(output, expected, atol=1e-9)
 

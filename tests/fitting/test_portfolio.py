@@ -5,10 +5,8 @@ from starhull import TableRegressor
 from starhull.fitting._portfolio import default_portfolio
 from starhull.fitting._sizing import size_fit
 from starhull.fitting.learners._base import GraphModel, TableSize
-from starhull.graph._codec import decode_graph, encode_graph
-from starhull.losses import Absolute, Log, PoissonDeviance, Squared
-from starhull.losses._lookup import objective_of
-from starhull.losses._target import Target
+from starhull.graph import decode_graph, encode_graph
+from starhull.losses import Absolute, Log, PoissonDeviance, Squared, Target, objective_of
 from tests.tabular import dataset, fit_learner
 
 
