@@ -49,10 +49,6 @@ def _read_count_or_any(_: type, tokens: Sequence[Token]) -> int | None:
     return None if text == "any" else int(text)
 
 
-def _is_count_or_any(_: type, text: str) -> None:
-    _read_count_or_any(_, [Token(value=text)])
-
-
 def _is_metric(_: type, name: str | None) -> None:
     from starhull.model import METRICS
 
@@ -72,24 +68,15 @@ def _is_loss(_: type, name: str | None, for_tables: bool = True) -> None:
     resolve_loss(name)
 
 
-def _is_fraction(_: type, value: float | None, example: float = 0.2) -> None:
-    if value is not None and not 0 < value < 1:
-        raise ValueError(f"Must be a fraction between 0 and 1, such as {example}.")
+def _is_level(_: type, share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
+        raise ValueError("Must be a fraction between 0 and 1, such as 0.9.")
 
 
-def _is_range(_: type, ends: tuple[float, float] | None) -> None:
-    if ends is not None and not ends[0] < ends[1]:
-        raise ValueError("Must be LOW HIGH, with LOW under HIGH.")
-
-
-TargetRange = Annotated[tuple[float, float] | None, Parameter(validator=_is_range)]
-CountOrAny = Annotated[str, Parameter(validator=_is_count_or_any)]
 MaxModels = Annotated[int | None, Parameter(converter=_read_count_or_any)]
 LossName = Annotated[str | None, Parameter(validator=_is_loss)]
 AnyLossName = Annotated[str | None, Parameter(validator=partial(_is_loss, for_tables=False))]
 MetricName = Annotated[str | None, Parameter(validator=_is_metric)]
 Probability = Annotated[float | None, Parameter(validator=validators.Number(gte=0, lte=1))]
-Fraction = Annotated[float | None, Parameter(validator=_is_fraction)]
-Level = Annotated[float | None, Parameter(validator=partial(_is_fraction, example=0.9))]
+Level = Annotated[float | None, Parameter(validator=_is_level)]
 Jobs = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
-ReadOptions = ReadFlags  # type: ignore

@@ -1,1 +1,0 @@
-from starhull.fitting._plan import FitPlan as TableTask  # noqa: F401
