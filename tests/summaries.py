@@ -1,6 +1,6 @@
 """Summaries with chosen figures, for tests of what is said about them."""
 
-from starhull.model._summary import CandidateScore, Summary
+from starhull.model import CandidateScore, Summary
 
 
 def make_score(name, loss, weight=0.0, failure=None):
@@ -13,7 +13,7 @@ def make_summary(**changes):
     figures = {
         "n_rows": 1000,
         "n_folds": 5,
-        "seed": 0,
+        "stored_options": {"target": "y"},
         "notes": ("A note.",),
         "loss": "log_loss",
         "leaderboard": (
@@ -27,5 +27,7 @@ def make_summary(**changes):
         "gain_standard_error": 0.005,
         "constant_loss": 0.69,
         "beats_constant": True,
+        "metrics": {},
+        "single_metrics": {},
     }
     return Summary(**figures | changes)

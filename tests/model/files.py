@@ -1,6 +1,7 @@
 """The kept model files, and ways to take one apart and put it together."""
 
 import io
+import json
 import zipfile
 from pathlib import Path
 
@@ -25,6 +26,15 @@ def repack(path, entries):
         for name, content in entries.items():
             archive.writestr(name, content)
     return path
+
+
+def document_of(path):
+    return json.loads(unpack(path)["model.json"])
+
+
+def with_document(source, path, document):
+    """A copy of the file at `source`, with other JSON."""
+    return repack(path, unpack(source) | {"model.json": json.dumps(document)})
 
 
 def npy(array):

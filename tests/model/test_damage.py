@@ -11,10 +11,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning
-from starhull.cli._commands import show
-from starhull.graph import _trees
-from starhull.model._table_model import TableModel
-from starhull.report._evaluation import print_evaluation
+from starhull.cli import main
+from starhull.graph import _trees, apply_part
+from starhull.model import TableModel
+from starhull.report import describe_evaluation, print_blocks
 from tests.model.files import ESTIMATOR, ROWS, TABLE, TABLE_MODEL, npy, places, repack, unpack
 
 FRAME = pd.read_csv(TABLE)
@@ -36,8 +36,10 @@ def path(tmp_path):
 
 def predictions(model):
     """Skips reading a table, which takes far longer than the parts do."""
-    predictor = model._predictor if isinstance(model, TableModel) else model
-    return predictor.predict_proba(np.resize(ROWS.T, (predictor.n_features_in_, len(ROWS))).T)
+    is_table = isinstance(model, TableModel)
+    n_features = len(model.schema.features) if is_table else model.n_features_in_
+    rows = np.resize(ROWS.T, (n_features, len(ROWS))).T
+    return apply_part(model.document.root, rows) if is_table else model.predict_proba(rows)
 
 
 def predict_by_both_walks(path, monkeypatch):
@@ -53,11 +55,10 @@ def predict_by_both_walks(path, monkeypatch):
 
 def use_in_every_way(path):
     model = starhull.load(path)
-    show(path)
-    show(path, json=True)
+    assert main(["show", str(path)]) == main(["show", str(path), "--json"]) == 0
     with warnings.catch_warnings(action="ignore", category=StarhullWarning):
         assert len(model.predict(FRAME)) == len(FRAME)
-        print_evaluation(model.evaluate(FRAME), model, held_out=False)
+        print_blocks(describe_evaluation(model.evaluate(FRAME), model))
         model.predict([FRAME.iloc[0].to_dict()] * 50, interval=0.5)
         model.explain(FRAME[:1])
 
@@ -176,8 +177,10 @@ def test_damaged_parts_with_correct_checksums(kept, path, monkeypatch):
     assert np.mean(outcomes) > 0.8
 
 
-def test_an_estimators_damaged_description_with_correct_checksums(path):
-    entries, outcomes = unpack(ESTIMATOR), []
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_an_estimators_damaged_description_with_correct_checksums(is_saved_again, path):
+    starhull.load(ESTIMATOR).save(path)
+    entries, outcomes = unpack(path if is_saved_again else ESTIMATOR), []
     document = json.loads(entries["model.json"])
     chosen = described_values(document)
     for text in changed_documents(document, chosen, np.random.default_rng(3), 3):
@@ -206,4 +209,13 @@ def test_a_table_models_damaged_description_with_correct_checksums(target, half,
     chosen = described_values(document)[half::2]
     for text in changed_documents(document, chosen, np.random.default_rng(4), 1):
         outcomes.append(is_refused(use_in_every_way, repack(path, entries | {"model.json": text})))
+    assert 0.3 < np.mean(outcomes) < 1
+
+
+@pytest.mark.parametrize("name", ["0.1.0-estimators", "0.2.0-costs"])
+def test_an_earlier_formats_damaged_description_with_correct_checksums(name, path):
+    entries, outcomes = unpack(TABLE.with_name("released") / f"{name}.starhull"), []
+    document = json.loads(entries["model.json"])
+    for text in changed_documents(document, described_values(document), np.random.default_rng(5), 1):
+        outcomes.append(is_refused(starhull.load, repack(path, entries | {"model.json": text})))
     assert 0.3 < np.mean(outcomes) < 1

@@ -1,6 +1,5 @@
 """Files that a release wrote open for ever, and give the same predictions."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 import starhull
 from starhull.cli import main
 from starhull.graph import _codec, _numeric, _trees
-from tests.model.files import ESTIMATOR, ROWS, TABLE, TABLE_MODEL, places, unpack
+from tests.model.files import ESTIMATOR, ROWS, TABLE, TABLE_MODEL, document_of, places
 
 
 @pytest.fixture(params=[np.inf, 0], ids=["numpy", "kernel"])
@@ -57,9 +56,9 @@ def test_show_names_every_member(capsys):
 )
 def test_every_name_of_the_format_is_kept_and_documented(field, known):
     files = ESTIMATOR.parent.glob("*.starhull")
-    roots = [json.loads(unpack(path)["model.json"])["root"] for path in files]
+    roots = [document_of(path)["root"] for path in files]
     assert {node[key] for _, node, key in places(roots) if key == field} == set(known)
-    page = (Path(__file__).parents[2] / "docs/model-file.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/model-format.md").read_text("utf-8")
     assert [name for name in known if f"`{name}`" not in page] == []
 
 
@@ -107,12 +106,12 @@ def test_a_table_model_with_text_and_ids():
     np.testing.assert_allclose(found, expected, atol=1e-8)
 
 
-@pytest.mark.parametrize(("name", "version"), [("members", 1), ("format-2", 2), ("text", 2)])
-def test_a_file_has_the_earliest_format_that_holds_it(name, version, tmp_path):
+@pytest.mark.parametrize("name", ["format-2", "text", "exposure"])
+def test_a_file_is_saved_again_in_todays_format_with_its_schema(name, tmp_path):
     path = TABLE.with_name(f"{name}.starhull")
     starhull.load(path).save(tmp_path / "again")
-    kept, again = (json.loads(unpack(own)["model.json"]) for own in (path, tmp_path / "again"))
-    assert (again["version"], again["schema"]) == (version, kept["schema"])
+    again = document_of(tmp_path / "again")
+    assert (again["version"], again["schema"]) == (3, document_of(path)["schema"])
 
 
 def test_a_table_model_with_an_exposure_and_coefficients():

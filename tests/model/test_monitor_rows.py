@@ -158,7 +158,7 @@ def test_a_state_without_the_order_of_its_rows_carries_on(models, state):
     table = wages(1000, 1)
     models["wages"].monitor(table[:500], state)
     document = json.loads(state.read_text())
-    del document["seen"][0]["places"]
+    document["digests"][0]["places"] = ""
     state.write_text(json.dumps(document))
     assert counted(models["wages"], state, [table[250:750], table[500:]]) == [250, 250]
 

@@ -152,7 +152,7 @@ def test_the_background_is_no_nearer_to_the_rows_than_new_ones_are(n_rows):
     rng = np.random.default_rng(0)
     rows, new = rng.normal(size=(n_rows, 30)), rng.normal(size=(1000, 30))
     table = pd.DataFrame(rows).add_prefix("x").assign(y=rows[:, 0] + rows[:, 1])
-    background = fit(table, family="linear")._attachments.background.rows
+    background = fit(table, family="linear").document.background.rows
     assert not np.isin(background, rows).any()
     nearest, by_chance = (cdist(some, rows, "cosine").min(axis=1) for some in (background, new))
     assert nearest.min() > (0.1 if n_rows > 6 else 0.02) * by_chance.mean()
@@ -186,7 +186,7 @@ def test_an_id_that_is_a_number_is_kept_only_if_it_repeats(keep_rows, tmp_path):
     table = panel(120, first=1_000_003)
     table = table[(table.person % 2 == 0) | ~table.person.duplicated()]
     model = fit(table, keep_rows=keep_rows, background_rows=0)
-    assert model.summary._structure.knows_entities
+    assert model.summary.structure.knows_entities
     model.save(tmp_path / "m.starhull")
     sizes = table.person.value_counts()
     is_kept = is_among(sizes.index.to_numpy(float), unzipped(tmp_path / "m.starhull")[1])
@@ -254,4 +254,4 @@ def test_made_up_rows_take_no_weekday_for_a_code():
     table.insert(0, "day", days.where(table.index % 50 > 0, "1900-01-01"))
     model = fit(table, independent=True)
     assert [feature.part for feature in model.schema.features[:2]] == [None, "weekday"]
-    assert np.isnan(model._attachments.background.matrix()[:, 0]).mean() < 0.07
+    assert np.isnan(model.document.background.matrix()[:, 0]).mean() < 0.07

@@ -135,7 +135,7 @@ def test_the_text_kernel_gives_numpy_s_bits():
     rng = np.random.default_rng(0)
     pieces = ["great", "awful", "bal", " ", " ", ", ", "!", "\u5f88", "\u5dee", "\ufb01", "\ud800"]
     texts = ["", "a", "great " * 500, *("".join(rng.choice(pieces, 12)) for _ in range(300))]
-    parts = [p for p in parts_of(kept("text")._whole._part) if isinstance(p, TextScores)]
+    parts = [p for p in parts_of(kept("text").document.from_columns) if isinstance(p, TextScores)]
     assert {part.analyzer for part in parts} == {"words", "characters"}
     for part in parts:
         assert np.array_equal(part.scores_in_kernel(texts), part.scores_in_numpy(texts))

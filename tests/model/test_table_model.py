@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,39 +9,25 @@ from sklearn.tree import DecisionTreeRegressor
 
 import starhull
 from starhull import InputError, ModelFileError
-from starhull.convert._save import export
-from starhull.model._summary import CandidateScore, Summary
-from starhull.model._table_model import TableModel
-from starhull.tables._features import Feature
-from starhull.tables._schema import Schema
 
-X = np.column_stack([np.arange(8.0), [0, 1] * 4])
-FITTED = LogisticRegression().fit(X, X[:, 0] // 4)
-FEATURES = [Feature("size", None), Feature("town", ["Ely", "Rye"])]
+TRAINING = pd.DataFrame({"size": np.arange(20.0) % 8, "town": ["Ely", "Rye", "Rye", "Ely"] * 5})
+X = np.column_stack([TRAINING["size"], TRAINING["town"] == "Rye"])
+IS_LARGE = X[:, 0] > 3
+FITTED = LogisticRegression().fit(X, IS_LARGE)
 COLUMNS = {"id": ["007", "=1"], "town": ["Rye", "Ely"], "size": [7, 0]}
 EXPECTED = FITTED.predict_proba([[7, 1], [0, 0]])
-LINE = CandidateScore(
-    name="linear", loss=0.5, weight=1.0, fit_seconds=0.1, predict_seconds=0.1, failure=None
-)
-SUMMARY = Summary(
-    n_rows=8,
-    n_folds=2,
-    seed=0,
-    notes=(),
-    loss="log_loss",
-    leaderboard=(LINE,),
-    selection_loss=0.5,
-    honest_loss=0.6,
-    honest_single_loss=0.6,
-    gain_standard_error=0.0,
-    constant_loss=0.7,
-    beats_constant=True,
-)
+
+
+@cache
+def fitted(labels, kind):
+    """The `kind` of the labels keeps the cache from taking False for 0."""
+    table = TRAINING.assign(sold=[labels[int(is_large)] for is_large in IS_LARGE])
+    options = {"task": "classification", "independent": True, "n_jobs": 1}
+    return starhull.fit_table(table, "sold", estimators=[("line", LogisticRegression())], **options)
 
 
 def reloaded(folder, labels=("no", "yes")):
-    schema = Schema("sold", "binary", list(labels), FEATURES, [])
-    TableModel(schema, export(FITTED, X), SUMMARY).save(folder / "model")
+    fitted(labels, type(labels[0])).save(folder / "model")
     return starhull.load(folder / "model")
 
 
@@ -54,7 +42,6 @@ def test_a_frame_gives_a_frame_with_labels_as_typed(kind, labels, tmp_path):
     assert found["size"].to_list() == [7, 0]
     assert repr(found["prediction"].to_list()) == repr(list(labels[::-1]))
     np.testing.assert_allclose(found[names].to_numpy(), EXPECTED)
-    assert model.summary == SUMMARY
     assert model.predict(kind(COLUMNS)[:0]).shape == (0, 3)
 
 
@@ -80,14 +67,8 @@ def test_columns_that_cannot_be_kept(name, message, tmp_path):
         reloaded(tmp_path).predict(pd.DataFrame(COLUMNS | {"p_no": [1, 2]}), keep=[name])
 
 
-def test_the_predictor_must_fit_the_schema():
-    schema = Schema("sold", "multiclass", ["a", "b", "c"], FEATURES, [])
-    with pytest.raises(ModelFileError, match="schema"):
-        TableModel(schema, export(FITTED, X), SUMMARY)
-
-
 def test_labels_that_load_would_refuse_are_not_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr("starhull.model._records._MAX_LABEL_CHARACTERS", 5)
+    monkeypatch.setattr("starhull.model._document._MAX_LABEL_CHARACTERS", 5)
     with pytest.raises(ModelFileError, match="Shorten"):
         reloaded(tmp_path)
     assert not list(tmp_path.iterdir())
@@ -102,8 +83,8 @@ def test_the_graph_is_the_whole_function():
         table, "y", log_target=True, estimators=[("tree", DecisionTreeRegressor(max_depth=9))]
     )
     assert "weekday" in {feature.part for feature in model.schema.features}
-    vocabulary = model.schema._reader.columns[model.schema._reader.names.index("shop")].vocabulary
+    vocabulary = model.schema.reader.columns[model.schema.reader.names.index("shop")].vocabulary
     columns = np.column_stack([list(map(vocabulary.index, shops)), days.astype(float)])
     np.testing.assert_array_equal(
-        model._whole._part(columns)[:, 0], model.predict(table)["prediction"]
+        model.document.from_columns(columns)[:, 0], model.predict(table)["prediction"]
     )

@@ -1,15 +1,13 @@
-import json
-
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
-from starhull import InputError, ModelFileError, StarhullWarning
+from starhull import InputError, StarhullWarning
 from starhull.tables import _table
 from starhull.tables._features import Feature
 from starhull.tables._schema import Schema
-from starhull.tables._table import open_table
+from starhull.tables import open_table
 from starhull.tables._training import read_training
 
 MIXED = """zip,member,day,size,town,y
@@ -35,8 +33,7 @@ def test_every_format_gives_the_same_matrix(saved, tmp_path):
     sources = [path, pandas, polars.select(polars.columns[::-1]), tmp_path / "t.parquet", again]
     for training in (path, pandas, polars):
         data = read_training(open_table(training), "y")
-        schema = Schema.from_json(json.loads(json.dumps(data.schema.to_json())))
-        assert schema == data.schema
+        schema = data.schema
         assert data.data.matrix().shape == (3, 5)
         for source in sources:
             np.testing.assert_array_equal(encoded(schema, source), data.data.matrix())
@@ -82,24 +79,3 @@ def test_missing_columns_and_stray_cells_are_named(saved):
         encoded(schema, saved("Ages,z\n1,2\n"))
     with pytest.raises(InputError, match="'big' in row 2 under the header 'size' is not a number"):
         encoded(schema, saved("age,size\n1,2\n3,big\n"))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"task": "ranking"},
-        {"task": "binary"},
-        {"task": "binary", "classes": ["a", "a"]},
-        {"classes": ["a", "b"]},
-        {"features": []},
-        {"features": [{"name": "x"}, {"name": "x"}]},
-        {"features": [{"name": "x", "categories": [[]]}]},
-        {"features": [{"name": "x", "is_date": True, "date_order": "'"}]},
-        {"columns": None},
-        {"decimal": "'"},
-        {"extra": 1},
-    ],
-)
-def test_damaged_schemas_are_refused(change):
-    with pytest.raises(ModelFileError):
-        Schema.from_json(schema_of(Feature("x")).to_json() | change)

@@ -100,12 +100,13 @@ def explain(
     background
         A table of rows to compare with. Default: the rows that the model keeps.
     """
-    from starhull.model import load_table_model
+    from starhull.model import TableExplainer, load_table_model
     from starhull.tables import EXPLANATIONS, open_table, warn_of_apostrophes, write_table
 
     destination = _table_destination(output, EXPLANATIONS, force, model, table, background)
     options = asdict(reading)
-    explainer = load_table_model(model)._explainer(background, options)
+    document = load_table_model(model).document
+    explainer = TableExplainer(document, background and open_table(background, **options))
     opened, kept = open_table(table, **options), list(dict.fromkeys(keep or ()))
     batches = explainer.batches(opened, kept, top, positive)
     warn_of_apostrophes(write_table(destination, batches, verbatim, opened, kept))

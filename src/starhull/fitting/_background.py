@@ -3,14 +3,14 @@
 import numpy as np
 
 from starhull.fitting._plan import FitPlan
-from starhull.graph import Function, chain
-from starhull.model import Background, Predictor, summarise_rows
+from starhull.graph import Part
+from starhull.model import Background, summarise_rows
 
 _MAX_ROWS = 200_000  # To choose from. More would take time from the end of a limit.
 
 
-def choose_background(plan: FitPlan, predictor: Predictor) -> Background | None:
-    """They match the training rows' mean prediction, in the target's units."""
+def choose_background(plan: FitPlan, predict: Part) -> Background | None:
+    """They match the training rows' mean of `predict`, which is in the target's units."""
     if not plan.options.background_rows:
         return None
     data, hashes = plan.table.data, plan.row_hashes
@@ -21,7 +21,7 @@ def choose_background(plan: FitPlan, predictor: Predictor) -> Background | None:
         lambda rows: data.take(rows).matrix(),
         hashes,
         data.target.weights,
-        chain(predictor._part, Function("exp")) if plan.options.log_target else predictor._part,
+        predict,
         plan.table.schema,
         plan.options.background_rows,
         makes_up=not data.columns.keeps_rows,

@@ -1,4 +1,4 @@
-"""The class that a fit is about and, with costs, its threshold and the scores of its decisions."""
+"""The task of a fitted model: with costs, its threshold and the scores of its decisions."""
 
 from dataclasses import replace
 
@@ -6,8 +6,11 @@ from starhull.fitting._plan import FitPlan
 from starhull.fitting.selection._choice import NestedValidation
 from starhull.fitting.selection._selection import Selection
 from starhull.model import (
+    ClassTask,
+    LogTask,
+    NumberTask,
     Summary,
-    ThresholdRule,
+    Task,
     choose_threshold,
     class_scores,
     each_class,
@@ -15,29 +18,35 @@ from starhull.model import (
 )
 
 
+def fitted_task(plan: FitPlan, selection: Selection) -> NumberTask | LogTask | ClassTask:
+    loss, classes, target = selection.mixture.loss, plan.table.schema.classes, selection.target
+    if classes is None:
+        kind = LogTask if plan.options.log_target else NumberTask
+        return kind(loss=loss, target_range=plan.target_range)
+    positive, costs = plan.positive, plan.options.costs
+    if positive is None or costs is None:
+        stated = positive if plan.is_positive_stated else None
+        return ClassTask(loss=loss, classes=classes, positive=stated)
+    p = each_class(selection.mixture.combine(selection.predictions))[:, positive]
+    threshold = choose_threshold(p, target.y == positive, target.weights, costs)
+    return ClassTask(loss=loss, classes=classes, positive=positive, threshold=threshold)
+
+
 def with_decision(
-    summary: Summary,
-    plan: FitPlan,
-    selection: Selection,
-    validation: NestedValidation,
+    summary: Summary, task: Task, selection: Selection, validation: NestedValidation
 ) -> Summary:
     """The summary with its classes and, with costs, the threshold and the metrics at that."""
-    column, target, costs = plan.positive, selection.target, plan.options.costs
-    classes = plan.table.schema.classes
+    target, rule, costs = selection.target, task.rule, summary.options.costs
     summary = replace(
         summary,
-        positive=label_of(classes, column) if costs or plan.is_positive_stated else None,
-        metrics_class=label_of(classes, target.metrics_class),
+        positive=label_of(task.classes, task.positive),
+        metrics_class=label_of(task.classes, target.metrics_class),
     )
-    if column is None or costs is None:
+    if rule is None:
         return summary
-    p = each_class(selection.mixture.combine(selection.predictions))[:, column]
-    rule = ThresholdRule(column, choose_threshold(p, target.y == column, target.weights, costs))
     mixed = validation.single if summary.lost_on_metric else validation.mixed
     return replace(
         summary,
-        false_positive_cost=costs[0],
-        false_negative_cost=costs[1],
         threshold=rule.threshold,
         metrics=summary.metrics | class_scores(mixed, target, rule, costs),
         single_metrics=summary.single_metrics

@@ -52,7 +52,7 @@ def fit_with_options(
     with fitting_on(options.scheduler, options.insecure):
         plan = read_plan(table, options, deadline)
         with watch(plan.table) as on_progress:
-            return fit_planned(plan, on_progress)._with_inputs(table, options.test)
+            return fit_planned(plan, on_progress).with_inputs(table, options.test)
 
 
 def _show_options(function: Any) -> None:

@@ -59,7 +59,7 @@ def with_test_rows(plan: FitPlan, rows: TableRows, *, is_holdout: bool) -> FitPl
     with warnings.catch_warnings():
         if is_holdout:  # The draw made its rare categories new, and nobody can act on that.
             warnings.simplefilter("ignore", StarhullWarning)
-        batches = list(schema._encode_whole(test.rows.parsed))
+        batches = list(schema.encode_whole(test.rows.parsed))
     features = with_texts(np.concatenate(batches), texts_of(batches[-1]))
     hashes = hash_rows(features, plan.table.data.columns.is_text)
     if not is_holdout:
@@ -126,7 +126,8 @@ def certified(
     errors = {name: f for name, f in failures.items() if f.status is Status.FAILED}
     if errors:
         warn(f"The certificate leaves out some candidates:\n{list_failures(errors)}")
-    members, mixture = model._predict_members(features), model._mixture()
+    document = model.document
+    members, mixture = document.predict_members(features), document.mixture()
     assumptions = Assumptions(
         flaw=plan.test_flaw,
         out_of_time=tuple(name for name in failures if name not in errors),
@@ -134,18 +135,15 @@ def certified(
     )
     scored = ScoredRows(mixture._among(members | others), members | others, target)
     evaluation = evaluate_predictions(
-        scored, plan.test, model, model._rule, _CONFIDENCE, assumptions
+        scored, plan.test, document, document.task.rule, _CONFIDENCE, assumptions
     )
-    attachments = model._attachments
+    intervals = document.intervals
     if (plan.test_flaw is None or plan.structure.time) and has_enough_to_calibrate(target):
-        scores = score_rows(model, [(features, mixture.combine(members))], target)
-        intervals = recalibrate(model, scores, target)
-        attachments = replace(attachments, intervals=intervals)
+        scores = score_rows(document, [(features, mixture.combine(members))], target)
+        intervals = recalibrate(document, scores, target)
     diagnostics = replace(
-        model._diagnostics,
+        model.diagnostics,
         test=scored._replace(predictions=members),
         sample=RowSample.of(Dataset(features, target), keeps_rare=True),
     )
-    return model._with(
-        held_out=evaluation.to_json(), diagnostics=diagnostics, attachments=attachments
-    )
+    return TableModel(replace(document, held_out=evaluation, intervals=intervals), diagnostics)

@@ -72,8 +72,8 @@ def out_of_fold_intervals(
     intervals, target = Intervals("approximate", np.empty(0)), rows.target
     if target.n_classes:
         chosen = selection.mixture.combine(selection.predictions)[entries]
-        scores, unchosen = (intervals._score(np.empty(0), p, target) for p in (chosen, prediction))
-        return intervals._with_scores(
+        scores, unchosen = (intervals.score(np.empty(0), p, target) for p in (chosen, prediction))
+        return intervals.with_scores(
             _for_weak_signal(shipped, rows, scores, unchosen), target.y, None
         )
     least = float(data.target.y.min())
@@ -81,9 +81,7 @@ def out_of_fold_intervals(
     scale, scores = _scaled_errors(plan, rows, prediction, selection.held_out.splits[entries])
     scores = either_way(scores) if target.time is not None and floor is None else scores
     zero = 0.0 if plan.objective.floor >= 0 else None
-    return replace(intervals, _scale=scale, _floor=floor, _least=zero)._with_scores(
-        scores, None, None
-    )
+    return replace(intervals, scale=scale, floor=floor, least=zero).with_scores(scores, None, None)
 
 
 def _for_weak_signal(
@@ -95,9 +93,9 @@ def _for_weak_signal(
     ones. And the refitted model's can spread more than the folds' did. Overfitting moves a class's
     training rows together, so their spread is still a fair guide to that.
     """
-    some = rows.take(np.arange(0, len(rows), 1 + len(rows) // _ROWS_FOR_SPREAD))
-    labels, adjusted = some.target.y, scores.copy()
-    refitted = apply_part(shipped, some.columns)[np.arange(len(some)), labels]
+    sample = rows.take(np.arange(0, len(rows), 1 + len(rows) // _ROWS_FOR_SPREAD))
+    labels, adjusted = sample.target.y, scores.copy()
+    refitted = apply_part(shipped, sample.columns)[np.arange(len(sample)), labels]
     flattery = max(0.0, float(np.mean(scores - honest)) / scores.mean())
     for label in np.flatnonzero(np.bincount(labels) >= _MIN_ROWS_FOR_SPREAD):
         of_class = scores[is_label := rows.target.y == label]
@@ -111,24 +109,28 @@ def _for_weak_signal(
 
 def with_strata(intervals: Intervals, data: Dataset, kinds: Sequence[OtherRows]) -> Intervals:
     """Adds scores for each other kind of row, if enough of it were held out."""
-    scores, labels = [intervals._scores], [] if intervals._labels is None else [intervals._labels]
+    scores, labels = [intervals.scores], [] if intervals.labels is None else [intervals.labels]
     markers: list[Part] = []
     for kind in kinds:
         if kind.marker is None or len(kind.rows) < _MIN_ROWS_OF_STRATUM:
             continue
         rows = data.take(kind.rows)
-        own = intervals._score(rows.matrix(), kind.prediction, rows.target)
+        of_kind = intervals.score(rows.matrix(), kind.prediction, rows.target)
         if kind.periods is not None and not rows.target.n_classes:
-            own = widen_for_periods(
-                either_way(own) if intervals._floor is None else own, kind.periods
+            of_kind = widen_for_periods(
+                either_way(of_kind) if intervals.floor is None else of_kind, kind.periods
             )
-        scores, labels, markers = [*scores, own], [*labels, rows.target.y], [*markers, kind.marker]
+        scores, labels, markers = (
+            [*scores, of_kind],
+            [*labels, rows.target.y],
+            [*markers, kind.marker],
+        )
     if not markers:
         return intervals
     stratify = Mix(tuple(markers), 1.0 + np.arange(len(markers)))
-    return replace(intervals, _stratify=stratify)._with_scores(
+    return replace(intervals, stratify=stratify).with_scores(
         np.concatenate(scores),
-        None if intervals._labels is None else np.hstack(labels),
+        None if intervals.labels is None else np.hstack(labels),
         np.repeat(np.arange(len(scores)), list(map(len, scores))),
     )
 

@@ -11,7 +11,7 @@ from starhull.fitting.structure._likeness import (
     within_periods,
     within_units,
 )
-from starhull.graph import apply_part, as_prediction
+from starhull.graph import Part, apply_part, as_prediction
 from starhull.mixing import largest_swing
 from starhull.model import (
     BLANK,
@@ -19,7 +19,6 @@ from starhull.model import (
     MIN_DRIFT_ROWS,
     N_SHARES,
     TOO_LOW,
-    Predictor,
     Profile,
     RowSample,
     as_shares,
@@ -44,18 +43,16 @@ _MIN_BRIEF = 3  # With fewer such categories, there may never be another.
 _MAX_UNITS_OF_RARE = 3  # With a category this rare, others may have been missed.
 
 
-def profile_of_fit(
-    plan: FitPlan, selection: Selection, predictor: Predictor, sample: RowSample
-) -> Profile:
+def profile_of_fit(plan: FitPlan, selection: Selection, graph: Part, sample: RowSample) -> Profile:
     """`sample` is of the training rows, in random order."""
     data, schema, structure = plan.table.data, plan.table.schema, plan.structure
     features = [feature for _, feature in profiled(schema)]
-    target, weights = data.target.take(sample._rows), sample.weights / sample.weights.sum()
-    lines = profiled_lines(schema, sample.X, predictor._part)
+    target, weights = data.target.take(sample.rows), sample.weights / sample.weights.sum()
+    lines = profiled_lines(schema, sample.X, graph)
     units = np.arange(len(weights)) if target.groups is None else as_codes(target.groups)
     # The order of a table that is sorted by its target says nothing of time.
-    steps = np.diff(target.y[np.argsort(sample._rows)])
-    order = None if (steps >= 0).all() or (steps <= 0).all() else sample._rows
+    steps = np.diff(target.y[np.argsort(sample.rows)])
+    order = None if (steps >= 0).all() or (steps <= 0).all() else sample.rows
     calendar = find_calendar(features, lines, target.time, order)
 
     limits, varying = np.full((len(lines), N_SHARES - 1), np.nan), np.ones(len(lines))
@@ -84,7 +81,7 @@ def profile_of_fit(
     for line in numbers:
         limits[line, :TOO_LOW] = _quantiles(lines[line], weights)
 
-    within_unit = within_units(data, predictor, schema, sample, lines, limits)
+    within_unit = within_units(data, graph, schema, sample, lines, limits)
     within_period = within_periods(calendar, lines, limits, schema, units, len(data))
     is_shared = np.maximum(within_unit, within_period)[:, 0] >= _MIN_SHARED
     for line in numbers:
@@ -116,7 +113,7 @@ def profile_of_fit(
         n_rows=round(1 / (weights @ weights)),
         n_units=round(1 / float(by_unit @ by_unit)),
         rows_per_unit=rows_per_unit(data.target.groups),
-        loss_swing=_loss_swing(plan, predictor, calendar),
+        loss_swing=_loss_swing(plan, graph, calendar),
         limits=limits,
         references=_narrowed(np.array([weighted, unweighted, widened])),
         within_unit=_narrowed(within_unit),
@@ -135,7 +132,7 @@ def _narrowed(shares: np.ndarray) -> np.ndarray:
     return shares.astype(np.float32).astype(np.float64)
 
 
-def _loss_swing(plan: FitPlan, predictor: Predictor, calendar: Calendar) -> float:
+def _loss_swing(plan: FitPlan, graph: Part, calendar: Calendar) -> float:
     """From the final model's errors, since a forward split's also show how little it was given."""
     data, schema = plan.table.data, plan.table.schema
     if data.target.time is None and not (calendar.timeline or calendar.cycles):
@@ -144,7 +141,7 @@ def _loss_swing(plan: FitPlan, predictor: Predictor, calendar: Calendar) -> floa
     rows = np.random.default_rng(0).choice(len(data), size, replace=False)
     features, target = data.take(rows).matrix(), data.target.take(rows)
     order = _order_in_time(calendar, profiled_lines(schema, features), target.time)
-    prediction = as_prediction(apply_part(predictor._part, features))
+    prediction = as_prediction(apply_part(graph, features))
     with np.errstate(all="ignore"):
         losses = plan.objective.row_losses(prediction, target.y)
         is_testable = losses.min() >= 0 and 0 < losses.mean() < np.inf

@@ -16,7 +16,6 @@ from starhull.fitting.learners._scale import fit_scale
 from starhull.fitting.selection._selection import Selection
 from starhull.graph import COLUMN_OF_ONES, Function, Mix, Part, Select, apply_part, chain
 from starhull.losses import Target
-from starhull.model import Smearing
 from starhull.tables import Dataset
 
 _MAX_SLOPE = 3.0  # Normal errors have pi / 4.
@@ -28,22 +27,22 @@ def fit_smearing(
     selection: Selection,
     honest: np.ndarray,
     kinds: Sequence[OtherRows | None],
-) -> Smearing | None:
+) -> Part | None:
     """The means of the held-out rows add up to their targets, as do those of each other kind."""
     if not plan.options.log_target:
         return None
     data, counted = plan.table.data, np.flatnonzero(selection.target.weights)
     rows, prediction = data.take(selection.held_out.rows[counted]), honest[counted]
     size = min(len(rows), count_calibration_rows(plan))
-    some = np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))
-    for_noise = _shift_for_noise(plan, rows.take(some), prediction[some])
+    sample = np.sort(np.random.default_rng(0).choice(len(rows), size, replace=False))
+    for_noise = _shift_for_noise(plan, rows.take(sample), prediction[sample])
     level = _level(for_noise, rows, prediction)
     terms, weights = [for_noise, COLUMN_OF_ONES], [1.0, level]
     for kind in kinds:
         if kind is not None and kind.marker is not None and len(kind.rows):
             terms.append(chain(Select(np.arange(data.columns.shape[1])), kind.marker))
             weights.append(_level(for_noise, data.take(kind.rows), kind.prediction) - level)
-    return Smearing(Mix(tuple(terms), np.array(weights)))
+    return Mix(tuple(terms), np.array(weights))
 
 
 def _shift_for_noise(plan: FitPlan, rows: Dataset, prediction: np.ndarray) -> Part:

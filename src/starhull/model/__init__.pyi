@@ -1,5 +1,4 @@
 from ._archive import model_kind as model_kind
-from ._attachments import Attachments as Attachments
 from ._background import Background as Background
 from ._calibration import (
     has_enough_to_calibrate as has_enough_to_calibrate,
@@ -8,7 +7,6 @@ from ._calibration import (
 )
 from ._class_scores import class_scores as class_scores
 from ._decision import (
-    ThresholdRule as ThresholdRule,
     choose_threshold as choose_threshold,
     each_class as each_class,
     label_of as label_of,
@@ -19,8 +17,9 @@ from ._diagnostics import (
     RowSample as RowSample,
     ScoredRows as ScoredRows,
 )
+from ._document import TableDocument as TableDocument
 from ._drift import MIN_DRIFT_ROWS as MIN_DRIFT_ROWS
-from ._evaluation import Evaluation as Evaluation, evaluate_predictions as evaluate_predictions
+from ._evaluation import Evaluation as Evaluation
 from ._inputs import (
     as_floats as as_floats,
     as_table as as_table,
@@ -55,8 +54,7 @@ from ._profile import (
     profiled_lines as profiled_lines,
 )
 from ._representatives import summarise_rows as summarise_rows
-from ._scoring import Scoring as Scoring
-from ._smearing import Smearing as Smearing
+from ._scoring import evaluate_predictions as evaluate_predictions
 from ._summary import (
     CandidateScore as CandidateScore,
     Status as Status,
@@ -64,6 +62,12 @@ from ._summary import (
     if_finite as if_finite,
 )
 from ._table_model import TableModel as TableModel
+from ._task import (
+    ClassTask as ClassTask,
+    LogTask as LogTask,
+    NumberTask as NumberTask,
+    Task as Task,
+)
 from .explain._shapley import Explainer as Explainer
 from .explain._table import TableExplainer as TableExplainer, saved_positive as saved_positive
 from .export._exported import Exported as Exported

@@ -1,29 +1,31 @@
 """The model file: a zip of model.json and the .npy arrays that it names."""
 
 import io
-import json
+import math
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 
 from starhull import __version__
 from starhull._runtime import Destination, FileKind, ModelFileError
-from starhull.graph import InvalidModel, Part, UnknownName, decode_graph, encode_graph
+from starhull.graph import InvalidModel, UnknownName
+from starhull.model._document import EstimatorDocument, TableDocument
+from starhull.model._json import decode, encode, parse
+from starhull.model._migrate import migrate_model
+from starhull.tables import Feature, Schema
 
-Loaded = TypeVar("Loaded")
-Builder = Callable[[dict[str, Any], Part], Loaded]
-# A section of the document whose entries may hold arrays and parts.
-ATTACHMENTS = "attachments"
+Document = EstimatorDocument | TableDocument
 
-# Formats 2 and 3 add readings to the schema, and 2 a threshold. A file has the least that it needs.
-FORMAT_VERSION = 3
+_VERSION = 3
+_HEADER = {"format": "starhull", "version": _VERSION, "written_by": __version__}
 _MANIFEST = "model.json"
 _NOT_A_MODEL = "It is not a starhull model file. Give one that `starhull fit` or `save` wrote."
 _MAX_BYTES = 4 << 30
@@ -66,28 +68,20 @@ def _name(target: str | None) -> str:
 def _identify(path: Path) -> str | None:
     with path.open("rb") as file:
         try:
-            document, *_ = _open(file, path.stat().st_size)
-            return _name(document.get("schema", {}).get("target"))
+            plain, *_ = _open(file, path.stat().st_size)
+            return _name(plain.get("schema", {}).get("target"))
         except _DAMAGE_ERRORS:
             return None
 
 
-def write_archive(
-    path: str | os.PathLike[str],
-    document: dict[str, Any],
-    root: Part,
-    force: bool = False,
-    inputs: Iterable[Any] = (),
+def write_document(
+    path: str | os.PathLike[str], document: Document, force: bool, inputs: Iterable[Any] = ()
 ) -> None:
-    """Write the file, read it back, and let it replace `path` only if nothing changed.
-
-    A document that needs a later format than 1 gives its "version".
-    """
-    kind = model_kind(document.get("schema", {}).get("target"))
-    destination = Destination(path, kind, force, inputs)
+    """Write the file, read it back, and let it replace `path` only if nothing changed."""
+    target = document.schema.target if isinstance(document, TableDocument) else None
+    destination = Destination(path, model_kind(target), force, inputs)
     arrays: dict[str, np.ndarray] = {}
-    header = {"format": "starhull", "version": 1, "written_by": __version__}
-    manifest = json.dumps(header | _encode(document, root, arrays)).encode()
+    manifest = encode(_HEADER, document, arrays)
     # The limits guard against small files that unpack to much, so what is past them is not packed.
     size = len(manifest) + sum(array.nbytes + _NPY_HEADER_BYTES for array in arrays.values())
     method = ZIP_DEFLATED if size <= _MAX_BYTES else ZIP_STORED
@@ -100,33 +94,17 @@ def write_archive(
                 np.save(buffer, _narrowest(array), allow_pickle=False)
                 _add(archive, name, buffer.getvalue(), method)
         again: dict[str, np.ndarray] = {}
-        _read(scratch, str(path), partial(_encode, arrays=again))
+        encode(_HEADER, _read(scratch, str(path)), again)
         if not all(np.array_equal(arrays[k], again[k], equal_nan=True) for k in arrays):
             raise ModelFileError(f"{path} did not read back as written. Check the disk.")
 
 
-def read_archive(path: str | os.PathLike[str], build: Builder[Loaded]) -> Loaded:
-    """`build(document, root)` for the file at `path`. Any fault is a ModelFileError."""
+def read_document(path: str | os.PathLike[str]) -> Document:
+    """Any fault is a ModelFileError."""
     try:
-        return _read(Path(path).expanduser(), str(path), build)
+        return _read(Path(path).expanduser(), str(path))
     except OSError as error:
         raise ModelFileError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _encode(document: dict[str, Any], root: Part, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    encode = partial(encode_graph, arrays=arrays)
-    encoded = {"root": encode(root)}
-    return _with_attachments(document, encode) | encoded
-
-
-def _with_attachments(document: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
-    if ATTACHMENTS not in document:
-        return document
-    converted = {
-        name: {key: convert(value) for key, value in fields.items()}
-        for name, fields in document[ATTACHMENTS].items()
-    }
-    return document | {ATTACHMENTS: converted}
 
 
 def _add(archive: ZipFile, name: str, content: bytes, method: int) -> None:
@@ -144,10 +122,10 @@ def _narrowest(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _read(path: Path, shown: str, build: Builder[Loaded]) -> Loaded:
+def _read(path: Path, shown: str) -> Document:
     with path.open("rb") as file:
         try:
-            return _interpret(file, path.stat().st_size, build)
+            return _interpret(file, path.stat().st_size)
         except _DAMAGE_ERRORS as error:
             cause = str(error) if isinstance(error, ModelFileError) else "it cannot be unpacked"
             if isinstance(error, InvalidModel) or not isinstance(error, ModelFileError):
@@ -156,7 +134,7 @@ def _read(path: Path, shown: str, build: Builder[Loaded]) -> Loaded:
 
 
 def _open(file: BinaryIO, size: int) -> tuple[dict[str, Any], ZipFile, dict[str, ZipInfo]]:
-    """The document, the archive, and its other entries."""
+    """The parsed JSON, the archive, and its other entries."""
     if not b"PK\x03\x04".startswith(file.read(4)):
         raise ModelFileError(_NOT_A_MODEL)
     archive = ZipFile(file)
@@ -166,25 +144,39 @@ def _open(file: BinaryIO, size: int) -> tuple[dict[str, Any], ZipFile, dict[str,
             raise InvalidModel(f"it lacks {_MANIFEST}")
         raise ModelFileError(_NOT_A_MODEL)
     _check_sizes(unread, size)
-    document = json.loads(_unpack(archive, unread.pop(_MANIFEST)))
-    if not isinstance(document, dict) or document.get("format") != "starhull":
+    plain = parse(_unpack(archive, unread.pop(_MANIFEST)))
+    if not isinstance(plain, dict) or plain.get("format") != "starhull":
         raise ModelFileError(_NOT_A_MODEL)
-    return document, archive, unread
+    return plain, archive, unread
 
 
-def _interpret(file: BinaryIO, size: int, build: Builder[Loaded]) -> Loaded:
-    document, archive, unread = _open(file, size)
-    writer = document["written_by"]
+def _interpret(file: BinaryIO, size: int) -> Document:
+    plain, archive, unread = _open(file, size)
+    writer, read_array = plain["written_by"], partial(_array, archive, unread)
     upgrade = f"starhull {writer} wrote it, and this is {__version__}. Upgrade starhull."
-    if document["version"] > FORMAT_VERSION:
+    if plain["version"] > _VERSION:
         raise ModelFileError(f"It is in a newer format: {upgrade}")
     try:
-        decode = partial(decode_graph, read_array=partial(_array, archive, unread))
-        return build(_with_attachments(document, decode), decode(document["root"]))
+        document = _decode(migrate_model(plain, read_array), read_array)
+        document.check()
     except UnknownName as error:
         if writer == __version__:
             raise
         raise ModelFileError(f"It holds {error}: {upgrade}") from None
+    return document
+
+
+def _decode(plain: dict[str, Any], read_array: Any) -> Document:
+    if (schema := plain.get("schema")) is None:
+        return decode(plain, EstimatorDocument, read_array)
+    # Elsewhere an unknown field is ignored, but here it could change how a cell is read.
+    known = {field.name for field in (*fields(Schema), *fields(Feature))}
+    if unknown := set(schema).union(*schema["features"]) - known:
+        raise UnknownName(f"the unknown reading {min(unknown)!r}")
+    # JSON has no infinity, so a bound that says nothing is stored as null.
+    if (held_out := plain.get("held_out")) and held_out["certificate"]["gain"] is None:
+        held_out["certificate"]["gain"] = -math.inf
+    return decode(plain, TableDocument, read_array)
 
 
 def _check_sizes(entries: dict[str, ZipInfo], file_size: int) -> None:

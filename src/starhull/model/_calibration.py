@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from starhull._runtime import InputError
 from starhull.graph import apply_part
 from starhull.losses import Target
 from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals, either_way
-from starhull.tables import sample_rows
-
-if TYPE_CHECKING:
-    from starhull.model._table_function import TableFunction
+from starhull.model._document import TableDocument
+from starhull.model._test_rows import describe_overlap, open_test_rows
+from starhull.tables import Table, sample_rows
 
 # With fewer test rows, or fewer of some class, what the fit calibrated is the better guide.
-_MIN_ROWS, _MIN_ROWS_PER_CLASS = 100, 20
+_MIN_ROWS = 100
+_MIN_ROWS_PER_CLASS = 20
 _UNCALIBRATED = Intervals("approximate", np.empty(0))
 
 
@@ -25,30 +25,36 @@ def has_enough_to_calibrate(target: Target) -> bool:
     return bool(n_units >= _MIN_ROWS and min(counts) >= _MIN_ROWS_PER_CLASS)
 
 
-def describe_overlap(share: float) -> str:
-    amount = (
-        "These rows"
-        if share > 0.9
-        else f"About {round(share, 1 + (share < 0.1)):.0%} of these rows"
-    )
-    return f"{amount} took part in the fit, so they are not fresh."
+def calibrate(document: TableDocument, table: Table) -> Intervals:
+    with open_test_rows(document, table) as rows:
+        mixture = document.mixture()
+        batches = ((X, mixture.combine(document.predict_members(X))) for X in rows.features())
+        scored = score_rows(document, batches, rows.test.target)
+    if overlap := rows.overlap():
+        raise InputError(
+            f"{describe_overlap(overlap)} Intervals that are calibrated on them would be too "
+            "narrow. Give rows that the fit has not seen."
+        )
+    intervals = recalibrate(document, scored, rows.target_with_units())
+    intervals.warn_if_too_few(rows.test.target.n_classes)
+    return intervals
 
 
 def score_rows(
-    model: "TableFunction", batches: Iterable[tuple[np.ndarray, np.ndarray]], target: Target
+    document: TableDocument, batches: Iterable[tuple[np.ndarray, np.ndarray]], target: Target
 ) -> np.ndarray:
     """From batches of features and predictions: each row's score, and its stratum."""
-    old, start, scored = model.intervals or _UNCALIBRATED, 0, []
+    old, start, scored = document.intervals or _UNCALIBRATED, 0, []
     for features, prediction in batches:
         rows = target.take(slice(start, start := start + len(features)))
-        strata = 0 * rows.y if old._stratify is None else apply_part(old._stratify, features)[:, 0]
-        scored.append([old._score(features, prediction, rows), strata])
+        strata = 0 * rows.y if old.stratify is None else apply_part(old.stratify, features)[:, 0]
+        scored.append([old.score(features, prediction, rows), strata])
     return np.hstack(scored)
 
 
-def recalibrate(model: "TableFunction", scored: np.ndarray, target: Target) -> Intervals:
+def recalibrate(document: TableDocument, scored: np.ndarray, target: Target) -> Intervals:
     """From what `score_rows` gives for test rows."""
-    structure, old = model.summary._structure, model.intervals or _UNCALIBRATED
+    structure, old = document.summary.structure, document.intervals or _UNCALIBRATED
     rows, are_independent = _calibrating_rows(target)
     if target.n_classes:  # Each class is calibrated on its own rows, so all of a rare one's stay.
         rng = np.random.default_rng(0)
@@ -56,9 +62,9 @@ def recalibrate(model: "TableFunction", scored: np.ndarray, target: Target) -> I
     else:
         rows = rows[:MAX_CALIBRATION_ROWS]
     (scores, strata), labels = scored[:, rows], target.y[rows] if target.n_classes else None
-    if structure.time is not None and labels is None and old._floor is None:
+    if structure.time is not None and labels is None and old.floor is None:
         # One calm period does not show that the next will be calm.
-        usual = old._scores[old._each_stratum()[0]]
+        usual = old.scores[old.each_stratum()[0]]
         before, now = (np.quantile(np.abs(s), 0.9) if len(s) else 0 for s in (usual, scores))
         scores = either_way(scores) * (max(1.0, before / now) if now else 1.0)
     # Without their column, nothing shows whether the rows of a table with groups are related.
@@ -67,11 +73,11 @@ def recalibrate(model: "TableFunction", scored: np.ndarray, target: Target) -> I
     new = replace(old, kind="exact" if is_exact else "approximate")
     if labels is None:
         least = target.y.min()
-        has_floor = least == old._floor and np.mean(target.y == least) > 0.5
-        new = replace(new, _floor=old._floor if has_floor else None)
-        new = replace(new, _least=old._least if least >= 0 else None)
-    if old._stratify is None:
-        return new._with_scores(scores, labels, None)
+        has_floor = least == old.floor and np.mean(target.y == least) > 0.5
+        new = replace(new, floor=old.floor if has_floor else None)
+        new = replace(new, least=old.least if least >= 0 else None)
+    if old.stratify is None:
+        return new.with_scores(scores, labels, None)
     return _with_strata(new, scores, labels, strata, target.take(rows))
 
 
@@ -98,17 +104,17 @@ def _with_strata(
     target: Target,
 ) -> Intervals:
     """Each stratum keeps its old scores, unless these rows have enough of its own."""
-    assert old._strata is not None
+    assert old.strata is not None
     enough = [
         kind
-        for kind in np.unique(old._strata)
+        for kind in np.unique(old.strata)
         if has_enough_to_calibrate(replace(target, groups=None).take(strata == kind))
     ]
-    is_kept, is_taken = ~np.isin(old._strata, enough), np.isin(strata, enough)
+    is_kept, is_taken = ~np.isin(old.strata, enough), np.isin(strata, enough)
 
     def merged(before: np.ndarray, now: np.ndarray) -> np.ndarray:
         return np.append(before[is_kept], now[is_taken])
 
-    if labels is not None and old._labels is not None:
-        labels = merged(old._labels, labels)
-    return old._with_scores(merged(old._scores, scores), labels, merged(old._strata, strata))
+    if labels is not None and old.labels is not None:
+        labels = merged(old.labels, labels)
+    return old.with_scores(merged(old.scores, scores), labels, merged(old.strata, strata))

@@ -28,7 +28,7 @@ def class_scores(
     rates = np.bincount(target.y, weights, target.n_classes)
     with np.errstate(all="ignore"):
         at_base_rate = np.where(rates > 0, probabilities / rates, -1.0).argmax(axis=1)
-        found = {
+        scores = {
             "balanced_accuracy_at_base_rate": _mean_recall(confusion_matrix(at_base_rate, target)),
             "calibration_error": _calibration_error(probabilities, target),
         }
@@ -38,15 +38,15 @@ def class_scores(
                 rule.column,
             )
             hits, n_flagged, n_positive = matrix[k, k], matrix[:, k].sum(), matrix[k].sum()
-            found |= {
+            scores |= {
                 "accuracy": matrix.trace() / matrix.sum(),
                 "balanced_accuracy": _mean_recall(matrix),
                 "precision": hits / n_flagged if n_flagged else nan,
                 "recall": hits / n_positive if n_positive else nan,
             }
             if costs is not None:
-                found["cost"] = np.dot(costs, [n_flagged - hits, n_positive - hits]) / matrix.sum()
-    return {name: if_finite(float(value)) for name, value in found.items()}
+                scores["cost"] = np.dot(costs, [n_flagged - hits, n_positive - hits]) / matrix.sum()
+    return {name: if_finite(float(value)) for name, value in scores.items()}
 
 
 def _mean_recall(matrix: np.ndarray) -> float:

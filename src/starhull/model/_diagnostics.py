@@ -11,7 +11,9 @@ from starhull.losses import Target
 from starhull.mixing import Mixture
 from starhull.tables import Dataset, sample_rows
 
-_MAX_ROWS, _MAX_CELLS, _MIN_ROWS = 4096, 2**21, 128
+_MAX_ROWS = 4096  # Each column is shuffled and predicted again, so more would slow a report.
+_MAX_CELLS = 2**21  # A wide table gets fewer rows.
+_MIN_ROWS = 128  # However wide it is.
 
 
 class ScoredRows(NamedTuple):
@@ -39,24 +41,24 @@ class RowSample:
         if keeps_rare:
             entries, factors = sample_rows(target.y[counted], target.n_classes, size, rng)
             order = rng.permutation(len(entries))  # So that any first few are a sample too.
-            self._rows, factors = counted[entries[order]], factors[order]
+            self.rows, factors = counted[entries[order]], factors[order]
         else:
-            self._rows, factors = rng.choice(counted, size, replace=False), np.ones(size)
-        self.X = np.empty((len(self._rows), n_columns))
-        self.y, self.weights = target.y[self._rows], target.weights[self._rows] * factors
+            self.rows, factors = rng.choice(counted, size, replace=False), np.ones(size)
+        self.X = np.empty((len(self.rows), n_columns))
+        self.y, self.weights = target.y[self.rows], target.weights[self.rows] * factors
 
     @classmethod
     def of(cls, data: Dataset, keeps_rare: bool = False) -> Self:
         sample = cls(data.target, data.columns.shape[1], keeps_rare)
-        sample.X = data.take(sample._rows).matrix()
+        sample.X = data.take(sample.rows).matrix()
         return sample
 
     def fill_from(self, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Pass on the batches of the matrix, and copy this sample's rows as they go by."""
         start = 0
         for batch in batches:
-            inside = (start <= self._rows) & (self._rows < start + len(batch))
-            self.X[inside] = batch[self._rows[inside] - start]
+            inside = (start <= self.rows) & (self.rows < start + len(batch))
+            self.X[inside] = batch[self.rows[inside] - start]
             self.X = with_texts(self.X, texts_of(batch))
             start += len(batch)
             yield batch

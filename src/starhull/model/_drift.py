@@ -1,12 +1,14 @@
-"""The test of a batch against the profile of the training rows."""
+"""Whether a batch is far from the training rows: in the spread of its columns, or in time."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from starhull._runtime import listing, warn
 from starhull.graph import Part
+from starhull.model._document import TableDocument
 from starhull.model._profile import (
     BLANK,
     N_SHARES,
@@ -19,7 +21,7 @@ from starhull.model._profile import (
     profiled,
     profiled_lines,
 )
-from starhull.tables import Schema
+from starhull.tables import ParsedTable, Schema, Table
 
 MIN_DRIFT_ROWS = 50  # A few rows are often alike on purpose.
 _ROWS_PER_BATCH = 2000  # More would slow `predict`, and show no more of a gross change.
@@ -31,6 +33,8 @@ _MIN_BREAK = 0.04  # Of the cells. A break in a tenth of a batch's rows seldom s
 _BREAK_SLACK = 0.005  # Any source has a few stray values.
 _MIN_MOVE = 0.1  # Of the cells, for a change that is worth a mention.
 _MIN_LOG_ODDS = 5.0  # For taking a batch with no weights as like the weighted training rows.
+# Each split of a fit in time predicts one period, and the last has five before it.
+_VALIDATED_REACH = 1 / 5
 
 
 class Change(NamedTuple):
@@ -40,7 +44,7 @@ class Change(NamedTuple):
     has_moved: bool
 
 
-class Tally:
+class DriftCounter:
     """Counts the cells of a table against a profile, a batch at a time."""
 
     def __init__(self, profile: Profile, schema: Schema) -> None:
@@ -61,17 +65,21 @@ class Tally:
         weights: np.ndarray,
         units: np.ndarray | None,
         n_rows: int,
-    ) -> "Tally":
+    ) -> "DriftCounter":
         """From the `batch_lines` of a sample of a table of `n_rows`."""
-        tally, shares = cls(profile, schema), weights / weights.sum()
-        tally._n_lines, tally._n_rows, tally._n_sampled = len(profile.limits), n_rows, len(shares)
-        lines = lines[: tally._n_lines]
-        tally._counts = count_cells(lines, profile.limits, schema, shares).astype(float)
-        tally._total, tally._total_square = 1.0, float(shares @ shares)
+        counter, shares = cls(profile, schema), weights / weights.sum()
+        counter._n_lines, counter._n_rows, counter._n_sampled = (
+            len(profile.limits),
+            n_rows,
+            len(shares),
+        )
+        lines = lines[: counter._n_lines]
+        counter._counts = count_cells(lines, profile.limits, schema, shares).astype(float)
+        counter._total, counter._total_square = 1.0, float(shares @ shares)
         if units is not None:
             by_unit = np.bincount(np.unique(units, return_inverse=True)[1], shares)
-            tally._concentration = float(by_unit @ by_unit)
-        return tally
+            counter._concentration = float(by_unit @ by_unit)
+        return counter
 
     def add(self, values: np.ndarray) -> None:
         """A batch of the schema's reader, of which a bounded sample is counted."""
@@ -146,8 +154,8 @@ class Tally:
                 words, is_flipped = cells(worst[1], bool(shares[worst] > references[0][worst]))
                 pair = [float(abs(is_flipped - each[worst])) for each in (shares, references[0])]
                 drift = Drift(name, words, pair[0], pair[1], bool(is_far[worst]))
-                kept = columns if line < profile.n_columns else predicted
-                kept.append(Change(drift, bool(has_moved[worst])))
+                changes = columns if line < profile.n_columns else predicted
+                changes.append(Change(drift, bool(has_moved[worst])))
         return sorted(columns, key=_urgency), min(predicted, key=_urgency, default=None)
 
     def _effective_rows(self, shares: np.ndarray) -> np.ndarray:
@@ -215,11 +223,61 @@ class _Cells(NamedTuple):
         return f"{'above' if is_flipped else side} {limit:,.6g}{self.suffix}", is_flipped
 
 
+def read_watching_drift(
+    document: TableDocument,
+    table: Table | ParsedTable,
+    keep: Sequence[str],
+    texts: list[str] | None = None,
+) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+    """The batches of the schema's reader. After the last, it warns of drift."""
+    counter = None
+    for rows, copied in document.schema.reader.read(table, keep, texts):
+        if document.profile and (counter or len(rows) >= MIN_DRIFT_ROWS):
+            counter = counter or DriftCounter(document.profile, document.schema)
+            counter.add(rows)
+        yield rows, copied
+    if counter:
+        counter.warn()
+
+
+class ValidatedTimes(NamedTuple):
+    """The column of times, and the range in which the fit's validation says something."""
+
+    name: str
+    position: int
+    first: float
+    last: float
+
+    def warn_if_outside(self, rows: np.ndarray) -> None:
+        name, position, first, last = self
+        times = rows[:, position]
+        if len(times) == 1 and first <= times[0] <= last:  # One record cannot wait for arrays.
+            return
+        if ((times < first) | (times > last)).any():
+            warn(
+                f"Some rows' {name!r} is outside the fitted range by over {_VALIDATED_REACH:.0%} "
+                "of its length. The model was not validated so far out, and does not carry a "
+                "trend there. Fit on rows nearer in time, or predict changes in place of levels."
+            )
+
+
+def validated_times(document: TableDocument) -> ValidatedTimes | None:
+    reader, summary = document.schema.reader, document.summary
+    if summary.time_range is None or (name := summary.structure.time) not in reader.names:
+        return None
+    position = reader.names.index(name)
+    column, (first, last) = reader.columns[position], summary.time_range
+    if column.vocabulary or column.first.is_text:  # Its values are codes, and not times.
+        return None
+    reach = _VALIDATED_REACH * (last - first)
+    return ValidatedTimes(column.first.name, position, first - reach, last + reach)
+
+
 def batch_lines(schema: Schema, values: np.ndarray, model: Part | None = None) -> np.ndarray:
     """The `profiled_lines` of a batch of the schema's reader. A blank stays one, median or not."""
-    lines, is_blank = profiled_lines(schema, schema._features(values), model), np.isnan(values)
+    lines, is_blank = profiled_lines(schema, schema.features_of(values), model), np.isnan(values)
     readings: dict[str, list[int]] = {}
-    for position, name in enumerate(schema._reader.names):
+    for position, name in enumerate(schema.reader.names):
         readings.setdefault(name, []).append(position)
     for line, (_, feature) in zip(lines, profiled(schema), strict=False):
         if feature.median is not None:

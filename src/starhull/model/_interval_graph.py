@@ -2,13 +2,12 @@
 
 from math import inf
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from starhull._runtime import InputError, option
 from starhull.graph import (
-    LARGEST,
     Clip,
     Concatenate,
     Function,
@@ -22,55 +21,42 @@ from starhull.graph import (
     chain,
 )
 from starhull.model._decision import ThresholdRule
-
-if TYPE_CHECKING:
-    from starhull.model._table_function import TableFunction
+from starhull.model._document import TableDocument
 
 
-def interval_graph(model: "TableFunction", level: Any, rule: ThresholdRule | None) -> Part:
+def interval_graph(document: TableDocument, level: Any, rule: ThresholdRule | None) -> Part:
     """From the features to the predictions, and then both ends, or 1 for each class in the set."""
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"{option('interval')} is between 0 and 1, such as 0.9, not {level!r}.")
-    if (intervals := model.intervals) is None:
+    if (intervals := document.intervals) is None:
         raise InputError(
             "This model file holds nothing to make intervals from. Fit it again, or calibrate it "
             "on test rows, with `starhull evaluate --calibrate` or the model's `calibrate`."
         )
-    schema, summary, level = model.schema, model.summary, float(level)
+    schema, task, level = document.schema, document.task, float(level)
     n_features = len(schema.features)
     if schema.classes is not None:
         n_classes = len(schema.classes)
-        cuts = intervals._cuts(level, n_features, n_classes)
-        return chain(Concatenate((model._from_features, cuts)), _with_sets(n_classes, rule))
-    limits = model._scoring.target_range or (model._scoring.least_target, inf)
-    ends = intervals._bounds(level, n_features, limits)
-    if schema._exposure is not None:  # With no exposure, nothing can happen.
+        cuts = intervals.cuts(level, n_features, n_classes)
+        return chain(Concatenate((document.from_features, cuts)), _with_sets(n_classes, rule))
+    ends = intervals.bounds(level, n_features, task.limits)
+    if schema.exposure is not None:  # With no exposure, nothing can happen.
         is_exposed = chain(Select(np.full(2, n_features - 1)), _is_at_least(np.full(2, 5e-324)))
         ends = chain(Product((ends, is_exposed)), Impute(np.zeros(2)))  # 0 times infinity is NaN.
-    if summary.log_target:
-        low, high = summary.target_range or (0.0, inf)
-        # The exponential of a logarithm can round past the target that it came from.
-        outward = Rescale(1 + np.array([-1e-14, 1e-14]), np.zeros(2))
-        ends = chain(
-            ends,
-            Function("exp"),
-            outward,
-            Clip(np.full(2, low), np.array([min(high, LARGEST), high])),
-        )
-    return numbers_graph(model, ends)
+    return numbers_graph(document, chain(ends, task.inverse_of_interval()))
 
 
-def numbers_graph(model: "TableFunction", *ends: Part) -> Part:
+def numbers_graph(document: TableDocument, *ends: Part) -> Part:
     """From the features to the prediction, any `ends`, and then the mean of a log target.
 
     `ends` take the features and then the prediction on the scale that was fitted.
     """
-    fitted = Select(np.array([len(model.schema.features)]))
-    outputs = [chain(fitted, model._inverse_transform), *ends]
-    if (smearing := model._attachments.smearing) is not None:
-        logarithm = Mix((fitted, smearing.shift), np.ones(2))
-        outputs.append(chain(logarithm, model._inverse_transform))
-    with_prediction = Concatenate((chain(), model._predictor._part))
+    fitted, inverse = Select(np.array([len(document.schema.features)])), document.task.inverse()
+    outputs = [chain(fitted, inverse), *ends]
+    if document.smearing is not None:
+        logarithm = Mix((fitted, document.smearing), np.ones(2))
+        outputs.append(chain(logarithm, inverse))
+    with_prediction = Concatenate((chain(), document.root))
     return chain(with_prediction, Concatenate(tuple(outputs)))
 
 

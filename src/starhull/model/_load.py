@@ -2,21 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.graph import InvalidModel, Part
-from starhull.model._archive import ATTACHMENTS, read_archive
-from starhull.model._attachments import Attachments
+from starhull.model._archive import read_document, write_document
+from starhull.model._document import EstimatorDocument, Labels, TableEstimator, finite_predictions
 from starhull.model._inputs import as_table
-from starhull.model._predictor import Predictor, labels_from_document, labels_to_document
-from starhull.model._records import check_labels, checked
-from starhull.model._summary import Summary
+from starhull.model._predictor import Predictor
 from starhull.model._table_model import TableModel
-from starhull.tables import Schema, open_table
+from starhull.tables import open_table
 
 
 def load(path: str | os.PathLike[str], *, warm: bool = False) -> Any:
@@ -49,42 +46,28 @@ def load(path: str | os.PathLike[str], *, warm: bool = False) -> Any:
     ...     starhull.load(f"{folder}/line.starhull").predict([[2]]).round(6)
     array([5.])
     """
-    model = read_archive(path, _build)
+    document = read_document(path)
+    model: TableModel | Predictor
+    if isinstance(document, EstimatorDocument):
+        model = Predictor(document)
+    elif (estimator := document.estimator) is None:
+        model = TableModel(document)
+    else:
+        classes = None if estimator.labels is None else estimator.labels.array
+        model = TablePredictor(TableModel(document), classes, estimator.feature_names)
     if warm:
-        model._warm_up()
+        model.warm_up()
     return model
 
 
 def load_table_model(path: str | os.PathLike[str]) -> TableModel:
     """For the commands. That of a saved TableClassifier or TableRegressor is saved as one again."""
-    model = load(path)
-    model = model.model if isinstance(model, TablePredictor) else model
-    if not isinstance(model, TableModel):
+    if isinstance(document := read_document(path), EstimatorDocument):
         raise InputError(
             f"{path} holds an estimator, with no table's columns: open it with starhull.load in "
             "Python, or make a model with starhull fit."
         )
-    return model
-
-
-def _build(document: dict[str, Any], root: Part) -> TableModel | Predictor:
-    predictor = Predictor._from_document(document["predictor"], root)
-    if "schema" not in document:
-        return predictor
-    schema = Schema.from_json(document["schema"], document["written_by"])
-    summary = Summary.from_json(document["summary"])
-    check_labels(schema.classes)
-    attachments = Attachments.from_document(document.get(ATTACHMENTS, {}), schema)
-    scoring, held_out = document.get("scoring"), document.get("held_out")
-    model = TableModel(schema, predictor, summary, scoring, held_out, attachments=attachments)
-    if "estimator" not in document:
-        return model
-    classes = labels_from_document(document["estimator"])
-    if (None if classes is None else classes.tolist()) != schema.classes:
-        raise InvalidModel("the estimator's labels are not the table's")
-    names = checked(document["estimator"]["feature_names"], tuple[str, ...] | None, "names")
-    model._estimator = document["estimator"]
-    return TablePredictor(model, classes, names)
+    return TableModel(document)
 
 
 class TablePredictor(Predictor):
@@ -96,20 +79,20 @@ class TablePredictor(Predictor):
     def __init__(
         self, model: TableModel, classes: np.ndarray | None, feature_names: Sequence[str] | None
     ) -> None:
-        self.model, self.classes_, self._method = model, classes, model._whole._method
+        self.model, self.classes_ = model, classes
+        self._method = "predict" if classes is None else "predict_proba"
         self.n_features_in_ = len(model.schema.columns)
         self.feature_names_in_ = None if feature_names is None else list(feature_names)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        model = copy(self.model)
-        labels = labels_to_document(self.classes_)
-        model._estimator = {"feature_names": self.feature_names_in_, **labels}
-        model.save(path, force=force)
+        estimator = TableEstimator(Labels.of(self.classes_), self.feature_names_in_)
+        document = replace(self.model.document, estimator=estimator)
+        write_document(path, document, force, self.model.inputs)
 
-    def _warm_up(self) -> None:
-        self.model._warm_up()
+    def warm_up(self) -> None:
+        self.model.warm_up()
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def outputs(self, X: Any) -> np.ndarray:
         table = open_table(X if hasattr(X, "columns") else as_table(X))
         if self.feature_names_in_ is None or not hasattr(X, "columns"):
             kind = "TableRegressor" if self.classes_ is None else "TableClassifier"
@@ -119,5 +102,6 @@ class TablePredictor(Predictor):
                     f"{self.n_features_in_} features as input."
                 )
             table.rename([column.name for column in self.model.schema.columns])
-        batches = self.model.schema._reader.read(table)
-        return np.concatenate([self.model._whole._outputs(columns) for columns, _ in batches])
+        batches = self.model.schema.reader.read(table)
+        outputs = np.concatenate([self.model.document.evaluate(rows) for rows, _ in batches])
+        return finite_predictions(outputs[:, 0] if self.classes_ is None else outputs)

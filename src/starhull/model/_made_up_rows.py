@@ -34,7 +34,7 @@ def make_up_rows(
     band_of = np.searchsorted(ends[:-1], (np.arange(count) + 0.5) / count)
 
     # Only each column's own value is drawn, so that a date and its weekday agree.
-    encodings, texts = schema._reader.columns, list(texts_of(pool))
+    encodings, texts = schema.reader.columns, list(texts_of(pool))
     real, positions = _column_values(pool, encodings), np.argsort(order)
     orders = [
         _sorting(values, positions, rng, encoding.first.categories is not None)
@@ -58,7 +58,7 @@ def make_up_rows(
         else:
             cells = values[rows] if feature.categories else _made_up_numbers(values[rows], feature)
             drawn[column] = cells[np.searchsorted(shares[rows].cumsum()[:-1], levels[column])]
-    return schema._features(with_texts(drawn.T, texts))
+    return schema.features_of(with_texts(drawn.T, texts))
 
 
 def _column_values(pool: np.ndarray, encodings: Sequence[ColumnEncoding]) -> np.ndarray:
@@ -103,7 +103,7 @@ def _made_up_texts(
         for cell in distinct
     ]
     n_texts = Counter(chain.from_iterable(map(set, words)))
-    words = [[word for word in some if n_texts[word] >= _MIN_TEXTS_OF_WORD] for some in words]
+    words = [[word for word in text if n_texts[word] >= _MIN_TEXTS_OF_WORD] for text in words]
     places = np.full(len(band_of), np.nan)
     for number, band in enumerate(bands):
         bag = [word for text in index[band] for word in words[text]]

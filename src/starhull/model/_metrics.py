@@ -154,20 +154,22 @@ def all_metrics(
 ) -> dict[str, float | None]:
     """Each metric of the task and the loss, by name; None where these rows leave it undefined."""
     y, weights = target.y, target.weights
-    found = {
+    metrics = {
         name: metric.value(y, prediction, target.sample_weight, log_target)
         for name, metric in _metrics_of(target).items()
     }
-    if isnan(found.get("rmsle", 0.0)):
-        del found["rmsle"]
+    if isnan(metrics.get("rmsle", 0.0)):
+        del metrics["rmsle"]
     if isinstance(loss, Quantile):
-        found["coverage"] = float(np.average(y <= prediction, weights=weights))
+        metrics["coverage"] = float(np.average(y <= prediction, weights=weights))
     elif has_log_link(loss):
         constant = target.repeat(target.best_constant(objective_of(loss, 0)))
         with np.errstate(all="ignore"):
-            own, null = (_mean_loss(loss, y, values, weights) for values in (prediction, constant))
-            found["d2"] = float(1 - own / null) if np.ptp(y) else nan
-    return {name: if_finite(value) for name, value in found.items()}
+            deviance, null = (
+                _mean_loss(loss, y, values, weights) for values in (prediction, constant)
+            )
+            metrics["d2"] = float(1 - deviance / null) if np.ptp(y) else nan
+    return {name: if_finite(value) for name, value in metrics.items()}
 
 
 def _metrics_of(target: Target) -> dict[str, Metric]:

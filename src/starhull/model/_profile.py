@@ -1,13 +1,12 @@
 """A small profile of the training rows: how each column, and the prediction, was spread."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from starhull.graph import InvalidModel, Part, apply_part, as_prediction
-from starhull.model._records import checked, stored_floats
 from starhull.tables import Feature, Schema
 
 LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.95, 0.99])
@@ -69,8 +68,6 @@ class Profile:
         The share of cells that differ from the commonest value. 0 for a line that is not watched.
     n_columns : int
         The lines that are not of predictions.
-    points, shares : ndarray
-        Parts of `limits` and `references`, without which earlier releases refuse the file.
     """
 
     n_rows: int
@@ -83,61 +80,23 @@ class Profile:
     within_period: np.ndarray
     varying: np.ndarray
     n_columns: int
-    points: np.ndarray = field(init=False, repr=False)
-    shares: np.ndarray = field(init=False, repr=False)
 
-    def __post_init__(self) -> None:
-        weighted, _, widened = self.references[:, : self.n_columns]
-        new = widened[:, BLANK] - weighted[:, BLANK]
-        shares = np.column_stack([weighted[:, :TOO_LOW], weighted[:, BLANK], new])
-        object.__setattr__(self, "points", self.limits[: self.n_columns, :TOO_LOW])
-        object.__setattr__(self, "shares", shares)
-
-    @classmethod
-    def from_document(cls, stored: dict[str, Any], schema: Schema) -> Self:
-        columns = profiled(schema)
-        stored = stored if "limits" in stored else _from_points_alone(stored)
-        n_lines = len(stored["limits"])
-        shapes = {
-            "limits": (n_lines, N_SHARES - 1),
-            "references": (3, n_lines, N_SHARES),
-            "within_unit": (n_lines, N_SHARES),
-            "within_period": (n_lines, N_SHARES),
-            "varying": (n_lines,),
-        }
-        arrays: Any = {name: stored_floats(stored[name]) for name in shapes}
-        kinds = {"n_rows": int, "n_units": int, "rows_per_unit": float, "loss_swing": float}
-        sizes = {name: checked(stored[name], kind, "profile") for name, kind in kinds.items()}
-        shares = np.concatenate([arrays[name].ravel() for name in shapes if name != "limits"])
-        if (
-            any(arrays[name].shape != shape for name, shape in shapes.items())
-            or n_lines - len(columns) not in (0, count_predicted(schema))
-            or min(sizes.values()) < 1
-            or not ((shares >= 0) & (shares <= 1)).all()
+    def check(self, schema: Schema) -> None:
+        columns, n_lines = profiled(schema), len(self.limits)
+        shares = self.references, self.within_unit, self.within_period, self.varying
+        shapes = [(3, n_lines, N_SHARES), (n_lines, N_SHARES), (n_lines, N_SHARES), (n_lines,)]
+        if not (
+            self.limits.shape == (n_lines, N_SHARES - 1)
+            and [array.shape for array in shares] == shapes
+            and all(((array >= 0) & (array <= 1)).all() for array in shares)
+            and self.n_columns == len(columns)
+            and n_lines - len(columns) in (0, count_predicted(schema))
+            and min(self.n_rows, self.n_units, self.rows_per_unit, self.loss_swing) >= 1
         ):
             raise InvalidModel("the profile does not fit the model")
-        for (_, feature), codes in zip(columns, arrays["limits"], strict=False):
+        for (_, feature), codes in zip(columns, self.limits, strict=False):
             if feature.categories and ((codes < 0) | (codes >= len(feature.categories))).any():
                 raise InvalidModel("the profile names a category that the model lacks")
-        return cls(**sizes, **arrays, n_columns=len(columns))
-
-
-def _from_points_alone(stored: dict[str, Any]) -> dict[str, Any]:
-    """An earlier release kept no fences, and nothing of groups, periods or predictions."""
-    points, shares = stored_floats(stored["points"]), stored_floats(stored["shares"])
-    weighted = np.column_stack([shares[:, :-2], np.zeros((len(shares), 2)), shares[:, -2]])
-    widened = np.column_stack([weighted[:, :-1], shares[:, -2:].sum(axis=1).clip(0, 1)])
-    return {
-        "n_rows": stored["n_rows"],
-        "n_units": stored["n_rows"],
-        "rows_per_unit": 1.0,
-        "loss_swing": 1.0,
-        "limits": np.column_stack([points, np.full((len(points), 2), np.nan)]),
-        "references": np.array([weighted, weighted, widened]),
-        "within_unit": np.zeros_like(weighted),
-        "within_period": np.zeros_like(weighted),
-        "varying": np.ones(len(points)),
-    }
 
 
 def profiled(schema: Schema) -> list[tuple[int, Feature]]:
@@ -161,7 +120,7 @@ def profiled_lines(schema: Schema, features: np.ndarray, model: Part | None = No
     lines = by_feature[[position for position, _ in profiled(schema)]]
     if model is None:
         return np.ascontiguousarray(lines)
-    exposure = 1.0 if schema._exposure is None else np.where(by_feature[-1], by_feature[-1], np.nan)
+    exposure = 1.0 if schema.exposure is None else np.where(by_feature[-1], by_feature[-1], np.nan)
     prediction = as_prediction(apply_part(model, features))
     return np.vstack([lines, np.atleast_2d(prediction.T) / exposure])
 

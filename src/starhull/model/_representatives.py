@@ -96,9 +96,9 @@ def _draw_pool(hashes: np.ndarray, weights: np.ndarray, size: int) -> tuple[np.n
     mixed = with_values(with_values(distinct, np.ones(1)), np.ones(1))
     priorities = totals / (mixed + 1.0) * 2.0**64
     least = np.partition(priorities, -size - 1)[-size - 1] if len(rows) > size else 0.0
-    kept = np.flatnonzero(priorities > least)
-    shares = np.maximum(totals[kept], least)
-    return rows[kept], shares / shares.sum()
+    drawn = np.flatnonzero(priorities > least)
+    shares = np.maximum(totals[drawn], least)
+    return rows[drawn], shares / shares.sum()
 
 
 def _moments(

@@ -1,85 +1,162 @@
-"""What a model file keeps so that test rows can be scored as the fit scored its own."""
+"""Scoring and certifying a table model on rows that took no part in its fit."""
 
-from dataclasses import dataclass
-from math import inf
-from typing import Any, Self
+import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
-from starhull._runtime import InputError
-from starhull.losses import STORED_LOSSES, Loss, SquaredLog, has_log_link
-from starhull.mixing import Mixture
-from starhull.model._records import checked, damaged
-from starhull.model._summary import Summary
+from starhull._runtime import warn
+from starhull.losses import Target
+from starhull.mixing import Assumptions, Certificate, certify_fresh
+from starhull.model._class_scores import class_scores, confusion_matrix
+from starhull.model._decision import (
+    ThresholdRule,
+    each_class,
+    label_of,
+    positive_class,
+    predicted_classes,
+)
+from starhull.model._diagnostics import Diagnostics, RowSample, ScoredRows
+from starhull.model._document import TableDocument
+from starhull.model._evaluation import Evaluation, describe_unknown_weight_limit
+from starhull.model._metrics import all_metrics
+from starhull.model._outputs import join
+from starhull.model._summary import Summary, if_finite
+from starhull.model._test_rows import describe_overlap, open_test_rows
+from starhull.tables import Table, TestSet, standard_error
+
+_MAX_CLASSES_CONFUSED = 300  # A larger matrix would be most of a model file, and unreadable.
+_MIN_RISE = 0.05  # As a share of the expected loss. Less is not worth a warning.
+_MIN_UNITS = 10  # Fewer rows or groups say too little about their own spread.
+_CONFIDENCE = 0.98  # One-sided: about two standard errors, and more with few groups.
 
 
-@dataclass(frozen=True)
-class _Stored:
-    members: tuple[str, ...]
-    winner: str
-    loss: str | None
-    parameters: dict[str, float]
-    target_range: tuple[float, ...] | None
+def evaluate(
+    document: TableDocument,
+    table: Table,
+    rule: ThresholdRule | None,
+    confidence: float,
+    max_weight: float | None,
+    positive: Any,
+) -> Evaluation:
+    with open_test_rows(document, table, max_weight) as rows:
+        sample = RowSample(rows.test.target, len(document.schema.features))
+        members = join(map(document.predict_members, sample.fill_from(rows.features())))
+    test = rows.test._replace(target=rows.target_with_units())
+    scored = ScoredRows(document.mixture(), members, test.target)
+    evaluation = evaluate_predictions(
+        scored, test, document, rule, confidence, max_weight=max_weight, positive=positive
+    )
+    if overlap := rows.overlap():
+        evaluation = _without_certificate(evaluation, overlap)
+    return evaluation.with_diagnostics(Diagnostics(test=scored, sample=sample))
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """`members` are in the order of the predictor's. `loss` is None for a user's own."""
+def evaluate_predictions(
+    scored: ScoredRows,
+    test: TestSet,
+    document: TableDocument,
+    rule: ThresholdRule | None,
+    confidence: float,
+    assumptions: Assumptions = Assumptions(),
+    max_weight: float | None = None,
+    positive: Any = None,
+) -> Evaluation:
+    """Score a test set, from the predictions of the members and of any other candidates."""
+    (mixture, predictions, target), summary = scored, document.summary
+    weights, max_weight = target.sample_weight, max_weight or summary.max_weight
+    task = document.task
+    # The proof needs a limit on the weights that was fixed before these rows were seen.
+    if weights is not None and max_weight is None:
+        if (max_weight := summary.largest_weight) is None:
+            max_weight = float(weights.max())
+            assumptions = replace(assumptions, flaw=describe_unknown_weight_limit())
+        else:
+            assumptions = replace(assumptions, n_capped=int((weights > max_weight).sum()))
+            weights = np.minimum(weights, max_weight)
+    assumptions = replace(
+        assumptions,
+        max_weight=max_weight,
+        ordered_by=summary.structure.time,
+        n_unseen_labels=test.n_unseen,
+        is_of_logarithm=task.is_logarithm,
+    )
+    certificate = certify_fresh(
+        mixture,
+        predictions,
+        target.y,
+        confidence,
+        assumptions,
+        groups=target.groups,
+        sample_weight=weights,
+        max_weight=max_weight,
+    )
+    classes = task.classes
+    label = (summary.metrics_class or summary.positive) if positive is None else positive
+    target = target.with_metrics_class(rule.column if rule else positive_class(classes, label))
+    # The saved costs are those of errors about the saved class.
+    is_costed = rule and task.rule and rule.column == task.rule.column
 
-    members: tuple[str, ...]
-    winner: str
-    loss: Loss | None
-    target_range: tuple[float, float] | None
+    def scores_of(prediction: np.ndarray) -> dict[str, float | None]:
+        metrics = all_metrics(prediction, target, mixture.loss, task.is_logarithm)
+        costs = summary.options.costs if is_costed else None
+        if target.n_classes:
+            metrics |= class_scores(prediction, target, rule, costs)
+        return metrics
 
+    mixed, confusion = mixture.combine(predictions), None
+    if 0 < target.n_classes <= _MAX_CLASSES_CONFUSED:
+        matrix = confusion_matrix(predicted_classes(each_class(mixed), rule), target)
+        confusion = tuple(map(tuple, matrix.tolist()))
+    return Evaluation(
+        certificate=certificate,
+        metrics=scores_of(mixed),
+        baseline_metrics=scores_of(predictions[certificate.baseline]),
+        baseline_is_winner=certificate.baseline == mixture.best,
+        n_missing=test.n_missing,
+        loss=if_finite(scored.loss_of(mixed)),
+        expected_loss=summary.expected_loss(target.sample_weight is not None)[0],
+        loss_has_risen=_has_risen(mixture.loss.value(mixed, target.y), target, summary),
+        confusion=confusion,
+        positive=label_of(classes, target.metrics_class),
+        threshold=rule and rule.threshold,
+    )
+
+
+def _has_risen(losses: np.ndarray, target: Target, summary: Summary) -> bool:
+    """Whether the mean of the losses is above the fit's estimate by more than chance.
+
+    That estimate has an error too, and with few rows it is the larger. A sample that lacks the rare
+    large losses has both a low mean and a low spread. So both sets of rows are taken to vary as
+    much as the one that varies more.
+    """
+    counted = np.flatnonzero(target.weights)
+    losses, target = losses[counted], target.take(counted)
+    n_units = len(losses) if target.groups is None else len(np.unique(target.groups))
+    if n_units < _MIN_UNITS:
+        return False
+    expected, fit_error = summary.expected_loss(target.sample_weight is not None)
+    size = len(losses) / summary.n_rows
+    test_error = standard_error(losses, target.weights, target.groups)
+    error = max(test_error, (fit_error or 0.0) / math.sqrt(size)) * math.sqrt(1 + size)
+    degrees = max(2.0, n_units / max(1.0, size) - 1)
+    rise = np.average(losses, weights=target.weights) - expected
+    return bool(rise > max(stdtrit(degrees, _CONFIDENCE) * error, _MIN_RISE * abs(expected)))
+
+
+class _NoCertificate(Certificate):
     @property
-    def least_target(self) -> float:
-        """Under which the loss is not defined."""
-        return 0.0 if has_log_link(self.loss) or isinstance(self.loss, SquaredLog) else -inf
+    def verdict(self) -> str:
+        return "There is no certificate, since only fresh rows can give one."
 
-    def mixture(self, summary: Summary, n_classes: int) -> Mixture:
-        """The mixture as `certify` takes it. Classes are their indices; regression has none."""
-        if self.loss is None:
-            raise InputError(
-                f"This model was fitted with your own loss, {summary.loss}, and a model file "
-                "holds no code. Evaluate the model that fit_table returns, or give it test=."
-            )
-        board = summary.leaderboard
-        return Mixture(
-            members=list(self.members),
-            weights=np.array([summary.members[name] for name in self.members]),
-            best=self.winner,
-            risk=summary.selection_loss,
-            risks=np.array([inf if line.loss is None else line.loss for line in board]),
-            names=[line.name for line in board],
-            loss=self.loss,
-            classes=np.arange(n_classes) if n_classes else None,
-            target_range=self.target_range,
-        )
 
-    def to_json(self) -> dict[str, Any]:
-        # A subclass may compute anything, so it is never taken for its parent.
-        name = next((n for n, kind in STORED_LOSSES.items() if type(self.loss) is kind), None)
-        parameters = {} if name is None else vars(self.loss)
-        return {
-            "members": list(self.members),
-            "winner": self.winner,
-            "loss": name,
-            "parameters": {key: float(value) for key, value in parameters.items()},
-            "target_range": self.target_range and list(self.target_range),
-        }
-
-    @classmethod
-    def from_json(cls, plain: Any, summary: Summary) -> Self:
-        stored = checked(plain, _Stored, "scoring")
-        if (
-            stored.loss not in (None, *STORED_LOSSES)
-            or sorted(stored.members) != sorted(summary.members)
-            or stored.winner not in [line.name for line in summary.leaderboard]
-            or (stored.target_range is not None and len(stored.target_range) != 2)
-        ):
-            raise damaged("scoring")
-        try:
-            loss = STORED_LOSSES[stored.loss](**stored.parameters) if stored.loss else None
-        except (TypeError, InputError):
-            raise damaged("loss") from None
-        return cls(stored.members, stored.winner, loss, stored.target_range)
+def _without_certificate(evaluation: Evaluation, overlap: float) -> Evaluation:
+    """For rows of which this share were fitted. Their scores are facts, but they bound nothing."""
+    cause = f"{describe_overlap(overlap)} Their scores are too good: evaluate on other rows."
+    warn(cause)
+    no_bounds: dict[str, Any] = {"gain": -math.inf, "excess": None, "rows_needed": None}
+    certificate = _NoCertificate(**vars(evaluation.certificate) | no_bounds)
+    certificate = replace(certificate, kind="heuristic", vacuous=True, assumptions=(cause,))
+    return replace(evaluation, certificate=certificate)

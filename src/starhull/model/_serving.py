@@ -3,33 +3,31 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from math import isfinite
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from starhull._runtime import InputError, listing
 from starhull.graph import RowFunction, texts_of, with_texts
 from starhull.model._decision import ThresholdRule
+from starhull.model._document import TableDocument, finite_predictions
 from starhull.model._drift import MIN_DRIFT_ROWS
-from starhull.model._outputs import Outputs
-from starhull.model._predictor import finite_predictions
+from starhull.model._outputs import Outputs, gather
 from starhull.tables import RecordReader, open_table
-
-if TYPE_CHECKING:
-    from starhull.model._table_function import TableFunction
 
 
 class RecordPredictor:
     """For one model and one level of interval. A set holds the class that the `rule` predicts."""
 
     def __init__(
-        self, model: "TableFunction", interval: float | None, rule: ThresholdRule | None
+        self, document: TableDocument, interval: float | None, rule: ThresholdRule | None
     ) -> None:
-        schema = model.schema
-        self._model, self._outputs = model, Outputs(model, rule, interval)
-        self._read = RecordReader(schema._reader, schema.decimal)
-        self._function = RowFunction(self._outputs.graph, len(schema._reader.columns))
+        self._schema = schema = document.schema
+        self._outputs = Outputs(document, rule, interval)
+        self._read = RecordReader(schema.reader, schema.decimal)
+        self._function = RowFunction(self._outputs.graph, len(schema.reader.columns))
         self._labels = np.array(schema.classes or ()).tolist()  # Of one type, as `predict`'s are.
 
     def __call__(
@@ -41,23 +39,24 @@ class RecordPredictor:
                 f"{type(record).__name__}. For several records, use predict."
             )
         row, texts = (not options and self._read(record)) or self._read_unusual(record, **options)
-        if self._model._validated_times is not None:
-            self._model._warn_of_extrapolation(row)
-        outputs, values = self._outputs, self._function(row, texts)[0].tolist()
+        outputs = self._outputs
+        if outputs.times is not None:
+            outputs.times.warn_if_outside(row)
+        values = self._function(row, texts)[0].tolist()
         predicted = values[: outputs.n_predicted]
         if not isfinite(sum(predicted)):  # The graph knows the cause, and names it.
             finite_predictions(outputs.evaluate(with_texts(row, texts))[:, : len(predicted)])
         if not self._labels:
             return dict(zip(outputs.names, values, strict=True))
         sets = [value > 0 for value in values[len(predicted) :]]
-        found = dict(zip(outputs.names, predicted + sets, strict=True))
+        columns = dict(zip(outputs.names, predicted + sets, strict=True))
         if rule is not None:
             predicted[rule.column] = 2.0 if predicted[rule.column] >= rule.threshold else -1.0
-        return {"prediction": self._labels[predicted.index(max(predicted))], **found}
+        return {"prediction": self._labels[predicted.index(max(predicted))], **columns}
 
     def warm_up(self) -> None:
-        """Both ways of reading a record, and the program, run once."""
-        reader = self._model.schema._reader
+        """Both ways of reading a record, the program, and a batch of records each run once."""
+        reader = self._schema.reader
         record = {
             column.first.name: 1 if column.first.is_exposure else None for column in reader.columns
         }
@@ -65,10 +64,12 @@ class RecordPredictor:
             self._read(record)
             [(row, _)] = reader.read(open_table([record]))
             self._function(np.array(row), texts_of(row))
-            self._model.predict([record] * MIN_DRIFT_ROWS)
+            records = [record] * MIN_DRIFT_ROWS
+            table = open_table(records)
+            gather(records, table, [], partial(self._outputs.batches, table))
 
     def _read_unusual(self, record: Mapping[str, Any], **options: Any) -> tuple[np.ndarray, Any]:
-        reader = self._model.schema._reader
+        reader = self._schema.reader
         batches = reader.read(open_table([record], **options))
         row, _ = next(batches)
         if np.isnan(row).all():

@@ -2,13 +2,39 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any, Self
+from functools import cached_property
+from typing import Annotated, Any
 
-from starhull.model._records import checked, damaged
+from msgspec import Meta
+
+from starhull._runtime import InputError
+from starhull.graph import InvalidModel
+from starhull.model._options import FitOptions
 from starhull.solvers import CoefficientTable, Curve
 from starhull.tables import Structure
+
+# The options that read as attributes of a summary, and are keys of its JSON.
+ECHOED_OPTIONS = (
+    "weight",
+    "max_weight",
+    "group",
+    "time",
+    "log_target",
+    "target_range",
+    "metric",
+    "latency_budget",
+    "exposure",
+    "increasing",
+    "decreasing",
+    "family",
+    "false_positive_cost",
+    "false_negative_cost",
+    "keep_rows",
+)
+
+Count = Annotated[int, Meta(ge=1, le=2**62)]
 
 
 class Status(StrEnum):
@@ -49,9 +75,12 @@ class CandidateScore:
     fit_seconds: float
     predict_seconds: float
     failure: str | None
-    was_stopped: bool = False
     status: str = "ok"
     latency: float | None = None
+
+    @property
+    def was_stopped(self) -> bool:
+        return self.status not in (Status.OK, Status.FAILED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +118,7 @@ class Summary:
         Whether `honest_loss` is below that by more than two standard errors.
     metrics, single_metrics : dict of str to float or None
         Scores such as `rmse` or `roc_auc`, of the same predictions as `honest_loss` and
-        `honest_single_loss`. They are in the target's units. Empty in files that lack them.
+        `honest_single_loss`. They are in the target's units. Empty if they are not known.
     weight, max_weight, group, time, log_target, target_range, metric, latency_budget
         As given to `fit_table`. With `log_target`, every loss is of the logarithm.
     exposure, increasing, decreasing, family
@@ -106,8 +135,7 @@ class Summary:
     curves : tuple
         With `family="additive"`, each `column`'s `labels` and their `effects` on the score.
     keep_rows : bool
-        Whether the model may hold training rows, and names that occur once. Those of earlier
-        releases do.
+        Whether the model may hold training rows, and names that occur once.
     largest_weight : float or None
         Of the rows that were fitted.
     time_range : (float, float) or None
@@ -127,9 +155,9 @@ class Summary:
     ({'ridge': 1.0}, True)
     """
 
-    n_rows: int
-    n_folds: int
-    seed: int
+    stored_options: dict[str, Any] = field(hash=False, repr=False)
+    n_rows: Count
+    n_folds: Count
     notes: tuple[str, ...]
     loss: str
     leaderboard: tuple[CandidateScore, ...]
@@ -139,103 +167,76 @@ class Summary:
     gain_standard_error: float | None
     constant_loss: float
     beats_constant: bool
-    weight: str | None = None
-    group: str | None = None
-    time: str | None = None
-    log_target: bool = False
-    target_range: tuple[float, ...] | None = None
-    metric: str | None = None
+    metrics: dict[str, float | None] = field(hash=False)
+    single_metrics: dict[str, float | None] = field(hash=False)
+    warnings: tuple[str, ...] = ()
     lost_on_metric: bool = False
     latency: float | None = None
-    latency_budget: float | None = None
-    max_weight: float | None = None
     largest_weight: float | None = None
-    time_range: tuple[float, ...] | None = None
-    exposure: str | None = None
-    increasing: tuple[str, ...] = ()
-    decreasing: tuple[str, ...] = ()
-    family: str | None = None
+    time_range: tuple[float, float] | None = None
     positive: str | None = None
-    false_positive_cost: float | None = None
-    false_negative_cost: float | None = None
     threshold: float | None = None
+    metrics_class: str | None = None
     coefficients: CoefficientTable | None = None
     curves: tuple[Curve, ...] = ()
-    warnings: tuple[str, ...] = ()
-    metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
-    single_metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
+    structure: Structure = Structure(None, None)
     shuffled_loss: float | None = None
-    metrics_class: str | None = None
-    keep_rows: bool = True
-    _structure: Structure = Structure(None, None)
     # The loss on rows that are new in the structure's `second`.
-    _second_loss: float | None = None
-    # Of `honest_loss`, by the structure's units. None in files that lack it.
-    _loss_standard_error: float | None = None
+    second_loss: float | None = None
+    # Of `honest_loss`, by the structure's units.
+    loss_standard_error: float | None = None
     # After a fit with weights, the same two figures without them.
-    _unweighted_loss: float | None = None
-    _unweighted_standard_error: float | None = None
+    unweighted_loss: float | None = None
+    unweighted_standard_error: float | None = None
     # The columns that seem to be made from the target.
-    _leaks: tuple[str, ...] = ()
+    leaks: tuple[str, ...] = ()
     # The members that are the user's own regression trees, whose leaves may be single rows.
-    _given_trees: tuple[str, ...] = ()
+    given_trees: tuple[str, ...] = ()
+
+    @cached_property
+    def options(self) -> FitOptions:
+        return FitOptions.from_stored(self.stored_options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ECHOED_OPTIONS:
+            raise AttributeError(f"A summary has no attribute {name!r}.")
+        if name.endswith("_cost") and (costs := self.options.costs):  # One left out is 1.
+            return costs[0] if name == "false_positive_cost" else costs[1]
+        return getattr(self.options, name)
+
+    @property
+    def seed(self) -> int:
+        return self.options.random_state
 
     @property
     def members(self) -> dict[str, float]:
         """The weight of each model to ship, in leaderboard order."""
         return {line.name: line.weight for line in self.leaderboard if line.weight > 0}
 
-    @property
-    def _costs(self) -> tuple[float, float] | None:
-        costs = self.false_positive_cost, self.false_negative_cost
-        return None if costs[0] is None or costs[1] is None else (costs[0], costs[1])
-
-    def _expected_loss(self, is_weighted: bool) -> tuple[float, float | None]:
+    def expected_loss(self, is_weighted: bool) -> tuple[float, float | None]:
         """The honest loss and its standard error, for rows that have weights or that have none."""
-        if is_weighted or self._unweighted_loss is None:
-            return self.honest_loss, self._loss_standard_error
-        return self._unweighted_loss, self._unweighted_standard_error
+        if is_weighted or self.unweighted_loss is None:
+            return self.honest_loss, self.loss_standard_error
+        return self.unweighted_loss, self.unweighted_standard_error
 
     def to_json(self) -> dict[str, Any]:
         """The summary as plain dicts, lists, text and numbers."""
-        return {key.lstrip("_"): v for key, v in json.loads(json.dumps(asdict(self))).items()}
+        plain = asdict(self) | {name: getattr(self, name) for name in ("seed", *ECHOED_OPTIONS)}
+        del plain["stored_options"]
+        for line, score in zip(plain["leaderboard"], self.leaderboard, strict=True):
+            line["was_stopped"] = score.was_stopped
+        return json.loads(json.dumps(plain))
 
-    @classmethod
-    def from_json(cls, plain: Any) -> Self:
-        """The inverse of `to_json`; anything else raises a ModelFileError."""
-        summary = checked(plain, cls, "summary")
-        if "warnings" not in plain:
-            summary = _from_first_release(summary)
-        if "structure" not in plain:
-            summary = replace(summary, _structure=Structure(summary.group, summary.time))
-        if not summary.members or summary.leaderboard[0].loss is None:
-            raise damaged("leaderboard")
-        if summary.target_range is not None and len(summary.target_range) != 2:
-            raise damaged("target range")
-        if summary.time_range is not None and len(summary.time_range) != 2:
-            raise damaged("time range")
-        for curve in summary.curves:
+    def check(self) -> None:
+        try:
+            self.options  # noqa: B018
+        except (InputError, TypeError):
+            raise InvalidModel("the options of its fit are not valid") from None
+        if not self.members or self.leaderboard[0].loss is None:
+            raise InvalidModel("the leaderboard has no winner")
+        for curve in self.curves:
             if not 0 < len(curve.labels) == len(curve.effects) == len(curve.values or curve.labels):
-                raise damaged("curves")
-        return summary
-
-
-def _from_first_release(summary: Summary) -> Summary:
-    """Release 0.1.0 stored statuses and warnings only as these sentences, which cannot change."""
-    statuses = {
-        None: Status.OK,
-        "stopped after one fold: far behind, and no use as a partner": Status.FAR_BEHIND,
-        "not cross-validated within the time limit": Status.OUT_OF_TIME,
-    }
-    phrases = ("almost perfectly", "the bound does not hold", "cut short the refit")
-    return replace(
-        summary,
-        leaderboard=tuple(
-            replace(line, status=statuses.get(line.failure, Status.FAILED).value)
-            for line in summary.leaderboard
-        ),
-        warnings=tuple(note for note in summary.notes if any(p in note for p in phrases)),
-    )
+                raise InvalidModel("a curve does not have an effect for each label")
 
 
 def if_finite(value: float) -> float | None:

@@ -1,53 +1,37 @@
-"""A fitted table job: what it can say of test rows, and its file."""
+"""A table model: the methods that users call. Each hands the model's document to a helper.
+
+Helpers that only some methods need are imported when those are called, so that `predict` starts
+quickly and without the compiler.
+"""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from copy import copy
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from starhull._runtime import InputError, check_outputs, marked_kind, paths_among
-from starhull.graph import apply_part, as_prediction, members_of
-from starhull.losses import Target
-from starhull.mixing import Mixture
-from starhull.model._archive import ATTACHMENTS, write_archive
-from starhull.model._attachments import Attachments
-from starhull.model._calibration import describe_overlap, recalibrate, score_rows
-from starhull.model._diagnostics import Diagnostics, RowSample, ScoredRows
-from starhull.model._predictor import Predictor, finite_predictions
-from starhull.model._records import check_labels, damaged
-from starhull.model._scoring import Scoring
-from starhull.model._summary import Summary
-from starhull.model._table_function import TableFunction, gather, join
-from starhull.tables import (
-    ParsedTable,
-    Schema,
-    Table,
-    TableRows,
-    TestSet,
-    as_headers,
-    hash_rows,
-    open_table,
-    parse_for_testing,
-    read_test_set,
-    with_targets,
-)
+from starhull._runtime import check_outputs, marked_kind, paths_among
+from starhull.model._archive import write_document
+from starhull.model._diagnostics import Diagnostics
+from starhull.model._document import TableDocument
+from starhull.model._evaluation import Evaluation
+from starhull.model._outputs import Outputs, gather
+from starhull.model._predictor import warm_up_kernels
+from starhull.model._serving import RecordPredictor
+from starhull.tables import as_headers, open_table
 
-# These need the compiler, which predicting must not wait for.
 if TYPE_CHECKING:
-    from starhull.model._evaluation import Evaluation
-    from starhull.model.explain._table import TableExplainer
     from starhull.model.monitoring._monitor import Monitoring
 
+_MAX_RECORD_PREDICTORS = 8  # A service that takes any level of interval must not grow for ever.
 # Reading the state refuses any other file, even under `force`: its evidence cannot be made again.
 _MONITOR_STATE = marked_kind("a monitor's state", (".json", ".state", ".txt", ""), mark=b"")
 
 
-class TableModel(TableFunction):
+class TableModel:
     """What `fit_table` returns, and `starhull.load` reads back.
 
     Attributes
@@ -59,7 +43,7 @@ class TableModel(TableFunction):
     held_out : Evaluation or None
         After a fit with `holdout` or `test`, the certificate and the scores from those rows.
     intervals : Intervals or None
-        Their `kind`, "approximate" or "exact". None for a file from before they were kept.
+        Their `kind`, "approximate" or "exact". None if its file holds none.
 
     Examples
     --------
@@ -72,22 +56,131 @@ class TableModel(TableFunction):
     0  a        12.5
     """
 
-    # What its file says of the TableClassifier or TableRegressor that it is saved as, if any.
-    _estimator: dict[str, Any] | None = None
-
     def __init__(
         self,
-        schema: Schema,
-        predictor: Predictor,
-        summary: Summary,
-        scoring: Scoring | dict[str, Any] | None = None,
-        held_out: dict[str, Any] | None = None,
+        document: TableDocument,
         diagnostics: Diagnostics = Diagnostics(),
-        attachments: Attachments = Attachments(),
+        inputs: tuple[str, ...] = (),
     ) -> None:
-        """`predictor` takes the schema's features. The dicts are checked on first use."""
-        super().__init__(schema, predictor, summary, scoring, attachments)
-        self._held_out, self._diagnostics = held_out, diagnostics
+        """`inputs` are the files that it was made from, which it must never write over."""
+        self.document, self.diagnostics, self.inputs = document, diagnostics, inputs
+        self.schema, self.summary = document.schema, document.summary
+        self.intervals = document.intervals
+        self._record_predictors: dict[Any, RecordPredictor] = {}
+
+    def predict(
+        self,
+        table: Any,
+        keep: Sequence[str] = (),
+        *,
+        positive: Any = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+        **options: Any,
+    ) -> Any:
+        """Predict every row of a table.
+
+        Parameters
+        ----------
+        table : path, pandas or polars DataFrame, list of dicts, or dict of columns
+            Columns are found by name; others are ignored.
+        keep : sequence of str
+            Columns of the table to copy to the result, such as an identifier.
+        positive, threshold : label and float, optional
+            Predict that class wherever its probability is at least `threshold`, and elsewhere the
+            likeliest of the others. The default is the fit's rule, or else the likeliest class.
+            `positive` may be left out if the fit knew it.
+        interval : float, optional
+            The share of rows, such as 0.9, whose target should lie between `lower` and `upper`, or
+            be a label for which `in_set_<label>` is true. It adds those columns.
+        **options
+            How to read a file, as `sheet`, `encoding`, `decimal`, `date_order`, `missing` and
+            `header`.
+
+        Returns
+        -------
+        data frame, or dict of arrays
+            The kept columns, `prediction`, and `p_<label>` for each class or, after `log_target`,
+            the `mean`. A frame gives a frame of the same kind, with the same index; anything else
+            gives a dict.
+        """
+        outputs = self._outputs(positive, threshold, interval)
+        keep, opened = outputs.check_kept(keep), open_table(table, **options)
+        return gather(table, opened, keep, partial(outputs.batches, opened))
+
+    def predict_batches(
+        self,
+        table: Any,
+        keep: Sequence[str] = (),
+        *,
+        positive: Any = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+        **options: Any,
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """The columns of `predict`, a batch of rows at a time, for tables larger than memory."""
+        outputs = self._outputs(positive, threshold, interval)
+        yield from outputs.batches(open_table(table, **options), outputs.check_kept(keep))
+
+    def predict_one(
+        self,
+        record: Mapping[str, Any],
+        *,
+        positive: Any = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Predict one row, in microseconds. It is safe under threads, and after a fork.
+
+        The first call loads the compiled evaluator, unless `starhull.load(path, warm=True)` did.
+
+        Parameters
+        ----------
+        record : dict
+            A value for each of the model's columns, as JSON gives them, with None for a blank.
+        positive, threshold, interval, **options
+            As for `predict`. With `decimal` or `date_order`, a call takes far longer.
+
+        Returns
+        -------
+        dict
+            With `predict`'s columns as keys, and plain Python values.
+
+        Examples
+        --------
+        >>> import starhull
+        >>> from sklearn.linear_model import LinearRegression
+        >>> table = {"x": range(20), "y": [x / 4 for x in range(20)]}
+        >>> model = starhull.fit_table(table, target="y", estimators=[("line", LinearRegression())])
+        >>> round(model.predict_one({"x": 50})["prediction"], 6)
+        12.5
+        """
+        rule = self.document.task.rule_for(positive, threshold)
+        return self._record_predictor(interval, rule)(record, rule, options)
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        positive: Any = None,
+        threshold: float | None = None,
+        interval: float | None = None,
+        force: bool = False,
+    ) -> None:
+        """Write the model as ONNX, or as one C file, by whether `path` ends in .onnx or .c.
+
+        `positive`, `threshold` and `interval` are as for `predict`. An existing file is replaced
+        only if it is an export, or under `force`.
+        """
+        from starhull.model.export._exported import Exported
+        from starhull.model.export._write import write_exported
+
+        outputs = self._outputs(positive, threshold, interval)
+        exported = Exported(
+            self.schema, outputs.graph, outputs.names, outputs.rule, outputs.columns
+        )
+        write_exported(exported, path, force, self.inputs)
 
     def explain(
         self,
@@ -131,9 +224,12 @@ class TableModel(TableFunction):
            prediction  baseline    a    b
         0         2.1      13.6 -9.5 -2.0
         """
+        from starhull.model.explain._table import TableExplainer
+
         opened, keep = open_table(table, **options), as_headers(keep)
-        explainer = self._explainer(background, options)
-        return gather(table, opened, keep, lambda k: explainer.batches(opened, k, top, positive))
+        background = None if background is None else open_table(background, **options)
+        batches = TableExplainer(self.document, background).batches
+        return gather(table, opened, keep, partial(batches, opened, top=top, positive=positive))
 
     def evaluate(
         self,
@@ -144,7 +240,7 @@ class TableModel(TableFunction):
         positive: Any = None,
         threshold: float | None = None,
         **options: Any,
-    ) -> "Evaluation":
+    ) -> Evaluation:
         """Score the model, and bound its gain over the best single model.
 
         Parameters
@@ -172,27 +268,17 @@ class TableModel(TableFunction):
         >>> from sklearn.linear_model import Ridge
         >>> table = pd.DataFrame({"x": range(40), "y": [x / 4 for x in range(40)]})
         >>> model = starhull.fit_table(table[:20], target="y", estimators=[("ridge", Ridge())])
-        >>> found = model.evaluate(table[20:])
-        >>> found.certificate.n, round(found.metrics["r2"], 3)
+        >>> evaluation = model.evaluate(table[20:])
+        >>> evaluation.certificate.n, round(evaluation.metrics["r2"], 3)
         (20, 1.0)
         """
-        from starhull.model._evaluation import evaluate_predictions, without_certificate
+        from starhull.model._scoring import evaluate
 
-        rule = self._rule_for(positive, threshold, needs_threshold=False)
-        hashes: list[np.ndarray] = []
-        with self._test_set(open_table(table, **options), max_weight) as test:
-            sample = RowSample(test.target, len(self.schema.features))
-            batches = sample.fill_from(self._features(test.rows.parsed))
-            members = join(map(self._predict_members, self._hashing(batches, hashes)))
-        target, overlap = self._relate(test.target, np.concatenate(hashes))
-        scored, test = ScoredRows(self._mixture(), members, target), test._replace(target=target)
-        evaluation = evaluate_predictions(
-            scored, test, self, rule, confidence, max_weight=max_weight, positive=positive
-        )
-        if overlap:
-            evaluation = without_certificate(evaluation, overlap)
-        model = self._with_inputs(table)
-        return evaluation._with_diagnostics(Diagnostics(test=scored, sample=sample, model=model))
+        rule = self.document.task.rule_for(positive, threshold, needs_threshold=False)
+        opened = open_table(table, **options)
+        evaluation = evaluate(self.document, opened, rule, confidence, max_weight, positive)
+        model = self.with_inputs(table)
+        return evaluation.with_diagnostics(replace(evaluation.diagnostics, model=model))
 
     def calibrate(self, table: Any, **options: Any) -> "TableModel":
         """A copy of the model whose intervals are calibrated on these rows.
@@ -200,22 +286,11 @@ class TableModel(TableFunction):
         The rows need their target. Those that took part in the fit are refused. Predictions do not
         change. `options` are as for `predict`.
         """
-        hashes: list[np.ndarray] = []
-        with self._test_set(open_table(table, **options)) as test:
-            mixture = self._mixture()
-            batches = self._hashing(self._features(test.rows.parsed), hashes)
-            predicted = ((X, mixture.combine(self._predict_members(X))) for X in batches)
-            scored = score_rows(self, predicted, test.target)
-        target, overlap = self._relate(test.target, np.concatenate(hashes))
-        if overlap:
-            raise InputError(
-                f"{describe_overlap(overlap)} Intervals that are calibrated on them would be too "
-                "narrow. Give rows that the fit has not seen."
-            )
-        intervals = recalibrate(self, scored, target)
-        intervals._warn_if_too_few(len(self.schema.classes or ()))
-        attachments = replace(self._attachments, intervals=intervals)
-        return self._with(attachments=attachments)._with_inputs(table)
+        from starhull.model._calibration import calibrate
+
+        intervals = calibrate(self.document, open_table(table, **options))
+        document = replace(self.document, intervals=intervals)
+        return TableModel(document, self.diagnostics, self.inputs + paths_among([table]))
 
     def monitor(
         self,
@@ -260,17 +335,15 @@ class TableModel(TableFunction):
         if not Path(state).expanduser().exists():  # One that exists is read, or else refused.
             check_outputs([table], False, state=(state, _MONITOR_STATE))
         opened, names = open_table(table, **options), (as_headers(key), as_headers(ignore))
-        return monitor(self, opened, state, confidence, *names, tolerance, baseline)
+        return monitor(self.document, opened, state, confidence, *names, tolerance, baseline)
 
     @property
-    def held_out(self) -> "Evaluation | None":
-        if self._held_out is None:
+    def held_out(self) -> Evaluation | None:
+        if self.document.held_out is None:
             return None
-        from starhull.model._evaluation import read_held_out
-
-        kept = self._diagnostics
-        diagnostics = Diagnostics(test=kept.test, sample=kept.sample, model=self)
-        return read_held_out(self._held_out, self.summary)._with_diagnostics(diagnostics)
+        test, sample = self.diagnostics.test, self.diagnostics.sample
+        diagnostics = Diagnostics(test=test, sample=sample, model=self)
+        return self.document.held_out.with_diagnostics(diagnostics)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model file, whose name ends in .starhull.
@@ -278,81 +351,31 @@ class TableModel(TableFunction):
         An existing file is replaced only once the new one is complete, and only if it is a model of
         the same target. `force` replaces any file but the tables that this model was made from.
         """
-        write_archive(path, self._to_document(), self._predictor._part, force, self._inputs)
+        write_document(path, self.document, force, self.inputs)
 
-    def _to_document(self) -> dict[str, Any]:
-        check_labels(self.schema.classes)
-        scoring = self._given_scoring
-        return {
-            # A release that knows no threshold must not predict without it.
-            "version": max(self.schema._format_version, 1 if self._rule is None else 2),
-            "schema": self.schema.to_json(),
-            "summary": self.summary.to_json(),
-            "predictor": self._predictor._to_document(),
-            "scoring": scoring.to_json() if isinstance(scoring, Scoring) else scoring,
-            "held_out": self._held_out,
-            ATTACHMENTS: self._attachments.to_document(),
-            **({"estimator": self._estimator} if self._estimator else {}),
-        }
+    def with_inputs(self, *tables: Any) -> "TableModel":
+        return TableModel(self.document, self.diagnostics, self.inputs + paths_among(tables))
 
-    def _with(self, **changes: Any) -> "TableModel":
-        kept = {"held_out": self._held_out, "diagnostics": self._diagnostics}
-        given: Any = kept | {"attachments": self._attachments} | changes
-        model = TableModel(self.schema, self._predictor, self.summary, self._given_scoring, **given)
-        model._inputs, model._estimator = self._inputs, self._estimator
-        return model
+    def warm_up(self) -> None:
+        warm_up_kernels(self.document.from_columns)
+        self._record_predictor(None, None).warm_up()
 
-    def _with_inputs(self, *tables: Any) -> "TableModel":
-        model = copy(self)
-        model._inputs += paths_among(tables)
-        return model
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_record_predictors": {}}
 
-    def _mixture(self) -> Mixture:
-        return self._scoring.mixture(self.summary, len(self.schema.classes or ()))
+    def _outputs(self, positive: Any, threshold: float | None, interval: float | None) -> Outputs:
+        return Outputs(self.document, self.document.task.rule_for(positive, threshold), interval)
 
-    def _predict_members(self, features: np.ndarray) -> dict[str, np.ndarray]:
-        """Each member's own predictions, on the scale that was fitted."""
-        names, members = self._scoring.members, members_of(self._predictor._part)
-        if len(names) != len(members):
-            raise damaged("scoring")
-        outputs = (finite_predictions(apply_part(member, features)) for member in members)
-        return dict(zip(names, map(as_prediction, outputs), strict=True))
+    def _record_predictor(self, interval: float | None, rule: Any) -> RecordPredictor:
+        """Without an interval, the rule does not change the program, so one serves for all."""
+        key = None if interval is None else (interval, rule)
+        try:
+            return self._record_predictors[key]
+        except (KeyError, TypeError):
+            predictor = RecordPredictor(self.document, interval, rule)
+        if len(self._record_predictors) < _MAX_RECORD_PREDICTORS:
+            self._record_predictors[key] = predictor
+        return predictor
 
-    def _explainer(self, background: Any, options: dict[str, Any]) -> "TableExplainer":
-        from starhull.model.explain._table import TableExplainer
 
-        if background is None:
-            return TableExplainer(self, self._attachments.background)
-        return TableExplainer(self, open_table(background, **options))
-
-    def _features(self, parsed: ParsedTable) -> Iterator[np.ndarray]:
-        """Batches that share one list of texts, so that their rows can be mixed."""
-        return (self.schema._features(rows) for rows, _ in self._read(parsed, (), []))
-
-    def _hashing(
-        self, batches: Iterator[np.ndarray], hashes: list[np.ndarray]
-    ) -> Iterator[np.ndarray]:
-        """Passes on the batches of features, and adds their hashes to the list."""
-        for features in batches:
-            hashes.append(
-                hash_rows(features, [feature.is_text for feature in self.schema.features])
-            )
-            yield features
-
-    def _relate(self, target: Target, hashes: np.ndarray) -> tuple[Target, float]:
-        """Test rows' target with its units, and the share of them that took part in the fit."""
-        sketch = self._attachments.sketch
-        overlap = 0.0 if sketch is None else sketch.overlap(with_targets(hashes, target.y))
-        return self.summary._structure.with_copies(target, hashes), overlap
-
-    @contextmanager
-    def _test_set(self, table: Table, max_weight: float | None = None) -> Iterator[TestSet]:
-        summary = self.summary
-        with parse_for_testing(table, self.schema, summary.weight, summary._structure) as rows:
-            rows.check_max_weight(summary.max_weight if max_weight is None else max_weight)
-            yield self._read_targets(rows)
-
-    def _read_targets(self, rows: TableRows) -> TestSet:
-        mixture, summary = self._mixture(), self.summary
-        limits: Any = summary.target_range if summary.log_target else mixture.target_range
-        return read_test_set(rows, self.schema, mixture.loss, limits, log_target=summary.log_target)
+import starhull.model._transition  # noqa: E402, F401

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from itertools import groupby
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from starhull.graph import (
+    DATE_PARTS,
     LARGEST,
     Clip,
     Concatenate,
@@ -43,10 +46,19 @@ _REMEMBERED_SPELLINGS = 2**12
 # The space in 1 1/2 is part of the value.
 _SPACES = re.compile(r"(?<!\d)\s|\s(?!\d)|[\u200b\ufeff]")
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
-# Bytes as Python writes them, or else DuckDB. Format 1 kept them so, and CSV files from pandas do.
+# Bytes as Python writes them, or else DuckDB. A schema or a CSV file may hold them so.
 _BYTES = re.compile(
     r"""b(['"])((?:[^\\]|\\[\\'tnr]|\\x[0-9a-f]{2})*)\1|[^\\]*(?:\\x[0-9A-F]{2}[^\\]*)+"""
 )
+
+_CODE = re.compile(r"-?(inf|\d+(\.\d+)?(e[-+]\d+)?)", re.ASCII)
+
+# What decoding a model file requires of a feature's fields.
+DecimalMark = Annotated[str, Meta(pattern=r"\A[.,]\Z")]
+_Text = Annotated[str, Meta(min_length=1)]
+_Count = Annotated[int, Meta(ge=1, le=2**62)]
+_Year = Annotated[int, Meta(gt=-(10**7), lt=10**7)]
+_PAIR = Meta(min_length=2, max_length=2)
 
 
 @dataclass(frozen=True)
@@ -65,13 +77,12 @@ class Feature:
         How the training table wrote them, unless they began with a year of four digits.
     part : str or None
         None for a column's first feature. Then "weekday", "day of the year" or "time of day"
-        for dates and, in files of earlier releases, "rarer categories" or "frequency". "text" is
-        free text, whose value is its position in the `texts` of the matrix; it may also be a
-        column's only feature.
+        for dates, or a name for another coding of a column's categories. "text" is free text, whose
+        value is its position in the `texts` of the matrix; it may also be a column's only feature.
         "qualifier" and "code for missing" say which of those a cell has, or "none".
     counts : dict or None
-        For "frequency", the training rows of each text. The value is the logarithm of this
-        count, or 0 for a text that is not listed.
+        To code categories by their frequency, the training rows of each text. The value is the
+        logarithm of this count, or 0 for a text that is not listed.
     unit : str or None
         What followed each number, such as "kg". "h:mm:ss" stands for times of day and durations,
         whose values are seconds, and "yyyy-mm" for dates that are months.
@@ -101,7 +112,7 @@ class Feature:
     unnamed_share : float or None
         Of the training rows, those whose category was too rare to be named.
     is_optional : bool
-        Some model files set it. It has no effect.
+        It has no effect: a table needs every column.
     is_exposure : bool
         Whether it multiplies the prediction. It is then the last feature, and no learner sees it.
     is_entity : bool
@@ -115,18 +126,18 @@ class Feature:
     name: str
     categories: list[str] | None = None
     is_date: bool = False
-    date_order: str | None = None
+    date_order: Annotated[str, Meta(pattern=r"\A(dmy|mdy|ymd)\Z")] | None = None
     part: str | None = None
-    counts: dict[str, int] | None = None
-    unit: str | None = None
-    zone: str | None = None
-    years: list[int] | None = None
-    decimal: str | None = None
-    sign: str | None = None
+    counts: dict[str, _Count] | None = None
+    unit: _Text | None = None
+    zone: _Text | None = None
+    years: Annotated[list[_Year], _PAIR] | None = None
+    decimal: DecimalMark | None = None
+    sign: _Text | None = None
     is_optional: bool = False
     is_exposure: bool = False
     is_entity: bool = False
-    extremes: list[float] | None = None
+    extremes: Annotated[list[float], _PAIR] | None = None
     two_values: str | None = None
     has_only_words: bool = False
     qualifiers: list[str] | None = None
@@ -172,6 +183,55 @@ class Feature:
     def is_number(self) -> bool:
         """Whether the table's column holds numbers."""
         return self.categories is None and not self.is_date and self.part is None
+
+
+def is_valid_column(features: list[Feature]) -> bool:
+    """Whether one column of a table can give these features, in this order."""
+    if not all(map(_has_valid_lists, features)):
+        return False
+    first, *later = features
+    if first.is_text:
+        return not later and _is_reading(first)
+    if later and (later[-1].is_text or later[-1].is_qualifier) and not _is_reading(later.pop()):
+        return False
+    if later and first.missing_codes and later[0] == code_feature(first):
+        later.pop(0)
+    is_first = first.part is None and first.counts is None
+    if first.is_date:
+        return is_first and first.categories is None and all(map(_is_date_part, later))
+    return is_first and (not later or (bool(first.categories) and all(map(_is_coding, later))))
+
+
+def are_distinct(values: list[Any] | None) -> bool:
+    """True for None, which is how a field says that it has no values."""
+    return values is None or 0 < len(values) == len(set(values))
+
+
+def _has_valid_lists(feature: Feature) -> bool:
+    codes = feature.missing_codes
+    return (
+        all(map(are_distinct, (feature.categories, feature.qualifiers, codes)))
+        and all(map(_CODE.fullmatch, codes or ()))
+        and not (codes and (feature.categories or feature.part))
+        and feature.two_values in (None, TRUE_OR_FALSE, ZERO_OR_ONE)
+    )
+
+
+def _is_reading(feature: Feature) -> bool:
+    """Whether it reads its column's cells anew, as free text or as qualifiers."""
+    has_categories = feature.categories is not None
+    return has_categories == feature.is_qualifier and not (feature.is_date or feature.counts)
+
+
+def _is_date_part(feature: Feature) -> bool:
+    categories = WEEKDAYS if feature.part == "weekday" else None
+    return feature.is_date and feature.part in DATE_PARTS and feature.categories == categories
+
+
+def _is_coding(feature: Feature) -> bool:
+    """Whether it codes its column's categories in another way."""
+    is_named = feature.part not in (None, "text", QUALIFIER, MISSING_CODE) and not feature.is_date
+    return is_named and (feature.categories is None) != (feature.counts is None)
 
 
 class Codebook(dict[str | None, float]):
@@ -230,8 +290,8 @@ class ColumnEncoding:
 
     def __init__(self, features: Sequence[Feature]) -> None:
         self.features, self.first = features, features[0]
-        texts = [f.categories or f.counts or () for f in features if self.first.categories]
-        self.vocabulary = list(dict.fromkeys(text for some in texts for text in some))
+        codings = [f.categories or f.counts or () for f in features if self.first.categories]
+        self.vocabulary = list(dict.fromkeys(text for coding in codings for text in coding))
         self.codebook = Codebook(self.vocabulary)
         self.qualifiers = Codebook(self.first.qualifiers or ())
 
@@ -264,14 +324,14 @@ class ColumnEncoding:
         """The feature's value for an unseen text, then for each code, then for a blank."""
         if feature.counts is not None:
             return np.log([1, *(feature.counts.get(text, 1) for text in self.vocabulary), np.nan])
-        own = {text: code for code, text in enumerate(feature.categories or ())}
-        return np.array([np.nan, *(own.get(text, np.nan) for text in self.vocabulary), np.nan])
+        codes = {text: code for code, text in enumerate(feature.categories or ())}
+        return np.array([np.nan, *(codes.get(text, np.nan) for text in self.vocabulary), np.nan])
 
 
 def column_encodings(features: Sequence[Feature]) -> list[ColumnEncoding]:
     """A column is read once more for its free text, or for its qualifiers."""
     readings = groupby(features, lambda f: (f.name, f.is_text or f.is_qualifier))
-    return [ColumnEncoding(list(own)) for _, own in readings]
+    return [ColumnEncoding(list(reading)) for _, reading in readings]
 
 
 def encoding_graph(columns: Sequence[ColumnEncoding]) -> Part:
@@ -348,10 +408,10 @@ def _category_meaning(text: str) -> object:
             return "time", seconds
         if (date := read_date(text)) and not date.is_open:
             return str(date)
-    if found := _INTERVAL.fullmatch(text):  # pandas writes (0, 3] as (0.0, 3.0] beside a blank.
-        return tuple(map(meaning, found.groups()))
-    if found := _BYTES.fullmatch(text):
-        text = trimmed(unescaped(found[2] or text))
+    if match := _INTERVAL.fullmatch(text):  # pandas writes (0, 3] as (0.0, 3.0] beside a blank.
+        return tuple(map(meaning, match.groups()))
+    if match := _BYTES.fullmatch(text):
+        text = trimmed(unescaped(match[2] or text))
     return meaning(text)
 
 

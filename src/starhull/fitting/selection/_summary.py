@@ -8,7 +8,7 @@ import numpy as np
 from starhull.fitting.selection._choice import NestedValidation
 from starhull.fitting.selection._selection import Selection
 from starhull.losses import loss_name
-from starhull.model import CandidateScore, Status, Summary, all_metrics, if_finite
+from starhull.model import CandidateScore, FitOptions, Status, Summary, all_metrics, if_finite
 from starhull.tables import standard_error
 
 
@@ -27,7 +27,6 @@ def leaderboard(selection: Selection) -> tuple[CandidateScore, ...]:
             fit_seconds=_mean_seconds(held_out.fit_times.get(name)),
             predict_seconds=_mean_seconds(held_out.predict_times.get(name)),
             failure=None if failure is None else str(failure),
-            was_stopped=status not in (Status.OK, Status.FAILED),
             status=status.value,
             latency=held_out._latencies.get(name),
         )
@@ -43,12 +42,16 @@ def _mean_seconds(by_split: np.ndarray | None) -> float:
 
 
 def summarize_selection(
-    selection: Selection, validation: NestedValidation, *, log_target: bool, **fields: Any
+    selection: Selection, validation: NestedValidation, options: FitOptions = None, **fields: Any
 ) -> Summary:
     """`fields` are those of `Summary` that the selection cannot know.
 
     If the metric turned the mixture down, the figures are the winner's.
     """
+    if options is None:  # TEMPORARY
+        names = ("log_target", "weight", "group", "target_range", "metric")
+        options = FitOptions("_y", **{name: fields.pop(name) for name in names})
+        del fields["seed"]
     mixture, target, honest = selection.mixture, selection.target, validation.estimate
     lost_on_metric = selection.choose.was_vetoed(mixture, selection.predictions, target)
     served = validation.single if lost_on_metric else validation.mixed
@@ -57,21 +60,21 @@ def summarize_selection(
         loss_error = standard_error(losses, target.weights, units)
         if target.sample_weight is not None:
             counted = 1.0 * (target.weights > 0)
-            fields["_unweighted_loss"] = if_finite(float(np.average(losses, weights=counted)))
-            fields["_unweighted_standard_error"] = if_finite(standard_error(losses, counted, units))
+            fields["unweighted_loss"] = if_finite(float(np.average(losses, weights=counted)))
+            fields["unweighted_standard_error"] = if_finite(standard_error(losses, counted, units))
     return Summary(
+        stored_options=options.stored(),
         loss=loss_name(mixture.loss),
         leaderboard=leaderboard(selection),
         selection_loss=float(mixture.risk),
         honest_loss=honest.best_risk if lost_on_metric else honest.risk,
         honest_single_loss=honest.best_risk,
         gain_standard_error=0.0 if lost_on_metric else if_finite(honest.gain_standard_error),
-        _loss_standard_error=if_finite(loss_error),
+        loss_standard_error=if_finite(loss_error),
         constant_loss=honest.constant_risk,
         beats_constant=bool(honest.beats_constant),
-        metrics=all_metrics(served, target, mixture.loss, log_target),
-        single_metrics=all_metrics(validation.single, target, mixture.loss, log_target),
+        metrics=all_metrics(served, target, mixture.loss, options.log_target),
+        single_metrics=all_metrics(validation.single, target, mixture.loss, options.log_target),
         lost_on_metric=lost_on_metric,
-        log_target=log_target,
         **fields,
     )

@@ -3,11 +3,11 @@
 import numpy as np
 
 from starhull.fitting.structure._calendar import Calendar
+from starhull.graph import Part
 from starhull.model import (
     BLANK,
     N_SHARES,
     TOO_LOW,
-    Predictor,
     RowSample,
     mark_cells,
     profiled_lines,
@@ -33,20 +33,20 @@ def as_codes(values: np.ndarray) -> np.ndarray:
 
 def within_units(
     data: Dataset,
-    predictor: Predictor,
+    graph: Part,
     schema: Schema,
     sample: RowSample,
     lines: np.ndarray,
     limits: np.ndarray,
 ) -> np.ndarray:
-    groups, rows = data.target.groups, sample._rows
+    groups, rows = data.target.groups, sample.rows
     if groups is None:
         return np.zeros((len(lines), N_SHARES))
     if len(rows) < len(data):  # A random sample of a large table has few rows of any one group.
         rng, per_unit = np.random.default_rng(0), min(rows_per_unit(groups), _ROWS_PER_UNIT)
         members = np.flatnonzero(np.isin(groups, groups[rows[: int(len(rows) / per_unit)]]))
         rows = rng.choice(members, min(len(rows), len(members)), replace=False)
-        lines = profiled_lines(schema, data.take(rows).matrix(), predictor._part)
+        lines = profiled_lines(schema, data.take(rows).matrix(), graph)
     return _by_column(_correlations(lines, limits, schema, [as_codes(groups[rows])], None, 0.0))
 
 

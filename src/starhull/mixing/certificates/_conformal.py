@@ -47,67 +47,73 @@ class Intervals:
 
     kind: Literal["approximate", "exact"]
     # Each row's residual over its scale or, for classes, the probability of its own class.
-    _scores: np.ndarray = field(repr=False)
-    _labels: np.ndarray | None = field(default=None, repr=False)
+    scores: np.ndarray = field(repr=False)
+    labels: np.ndarray | None = field(default=None, repr=False)
     # From the features and then the prediction. None is a constant 1.
-    _scale: Part | None = field(default=None, repr=False)
+    scale: Part | None = field(default=None, repr=False)
     # The target's least value, if most rows have it. Intervals then start there.
-    _floor: float | None = field(default=None, repr=False)
+    floor: float | None = field(default=None, repr=False)
     # 0 if no target was negative. No interval starts under it.
-    _least: float | None = field(default=None, repr=False)
+    least: float | None = field(default=None, repr=False)
     # From the features to a row's stratum, from 0, and then that of each score. Rows such as those
     # of a fitted entity are calibrated apart from the others.
-    _stratify: Part | None = field(default=None, repr=False)
-    _strata: np.ndarray | None = field(default=None, repr=False)
+    stratify: Part | None = field(default=None, repr=False)
+    strata: np.ndarray | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in ("labels", "strata"):
+            if (codes := getattr(self, name)) is not None:
+                with np.errstate(invalid="ignore"):
+                    object.__setattr__(self, name, codes.astype(np.int32))
 
     @property
     def n_rows(self) -> int:
-        return len(self._scores)
+        return len(self.scores)
 
-    def _score(self, features: np.ndarray, prediction: np.ndarray, target: Target) -> np.ndarray:
+    def score(self, features: np.ndarray, prediction: np.ndarray, target: Target) -> np.ndarray:
         """The prediction is as a loss takes it."""
         if target.n_classes == 2:
             return np.where(target.y, prediction, 1 - prediction)
         if target.n_classes:
             return prediction[np.arange(len(target)), target.y]
-        scale = apply_part(self._scale or COLUMN_OF_ONES, np.column_stack([features, prediction]))
+        scale = apply_part(self.scale or COLUMN_OF_ONES, np.column_stack([features, prediction]))
         return (target.y - prediction) / scale[:, 0]
 
-    def _with_scores(
+    def with_scores(
         self, scores: np.ndarray, labels: np.ndarray | None, strata: np.ndarray | None
     ) -> Self:
         """The scores are sorted, so that nothing ties one to its row."""
         order = np.argsort(scores, kind="stable")
-        labels, strata = (v if v is None else v[order].astype(np.int32) for v in (labels, strata))
-        return replace(self, _scores=scores[order], _labels=labels, _strata=strata)
+        labels, strata = (v if v is None else v[order] for v in (labels, strata))
+        return replace(self, scores=scores[order], labels=labels, strata=strata)
 
-    def _each_stratum(self) -> list[np.ndarray]:
+    def each_stratum(self) -> list[np.ndarray]:
         """Marks its scores."""
-        if self._strata is None:
+        if self.strata is None:
             return [np.ones(self.n_rows, bool)]
-        return [self._strata == stratum for stratum in range(self._strata.max() + 1)]
+        return [self.strata == stratum for stratum in range(self.strata.max() + 1)]
 
     def _by_stratum(self, values: np.ndarray, n_features: int) -> Part:
         """From the features, and any columns after them, to the row's line of `values`."""
         stratum = COLUMN_OF_ONES
-        if self._stratify is not None:
-            stratum = chain(Select(np.arange(n_features)), self._stratify)
+        if self.stratify is not None:
+            stratum = chain(Select(np.arange(n_features)), self.stratify)
         keys = np.arange(max(len(values), 2), dtype=float)[1:]
         lines = np.append(keys.astype(int) % len(values), 0)
         return chain(stratum, Lookup(keys, False, values[lines]))
 
-    def _cuts(self, level: float, n_features: int, n_classes: int) -> Part:
+    def cuts(self, level: float, n_features: int, n_classes: int) -> Part:
         """From the features to the least probability with which each class is in the set."""
         cuts = [
-            [-_quantile(-self._scores[rows & (self._labels == k)], level) for k in range(n_classes)]
-            for rows in self._each_stratum()
+            [-_quantile(-self.scores[rows & (self.labels == k)], level) for k in range(n_classes)]
+            for rows in self.each_stratum()
         ]
         return self._by_stratum(np.clip(cuts, 0.0, 1.0) * (1 - _ROUNDING) - 1e-15, n_features)
 
-    def _bounds(self, level: float, n_features: int, limits: tuple[float, float]) -> Part:
+    def bounds(self, level: float, n_features: int, limits: tuple[float, float]) -> Part:
         """From the features and the prediction to both ends. The prediction lies between them."""
         multiples = np.array(
-            [self._multiples(self._scores[rows], level) for rows in self._each_stratum()]
+            [self._multiples(self.scores[rows], level) for rows in self.each_stratum()]
         )
         if multiples[:, 1].max() == inf:
             warn(
@@ -116,13 +122,13 @@ class Intervals:
             )
         both, outward = Select(np.zeros(2, int)), np.array([-1.0, 1.0])
         prediction = Select(np.array([n_features] * 2))
-        scale = chain(self._scale or COLUMN_OF_ONES, both)
+        scale = chain(self.scale or COLUMN_OF_ONES, both)
         offsets = Product((scale, self._by_stratum(multiples * (1 + _ROUNDING), n_features)))
         margin = chain(prediction, Function("square"), Function("sqrt"))
         margin = chain(
             margin, Clip(np.zeros(2), np.full(2, 1e150)), Rescale(1e-13 * outward, 0 * outward)
         )
-        low = max(value for value in (limits[0], self._floor, self._least) if value is not None)
+        low = max(value for value in (limits[0], self.floor, self.least) if value is not None)
         ends = chain(
             Mix((prediction, offsets, margin), np.ones(3)),
             Clip(np.full(2, low), np.full(2, limits[1])),
@@ -133,28 +139,28 @@ class Intervals:
 
     def _multiples(self, scores: np.ndarray, level: float) -> tuple[float, float]:
         """Of the scale, from the prediction to each end."""
-        if self._floor is not None:
+        if self.floor is not None:
             return -inf, max(_quantile(scores, level), 0.0)
         tail = (1 + level) / 2
         return min(-_quantile(-scores, tail), 0.0), max(_quantile(scores, tail), 0.0)
 
-    def _warn_if_too_few(self, n_classes: int) -> None:
-        if self._labels is None and self.n_rows < 19:
+    def warn_if_too_few(self, n_classes: int) -> None:
+        if self.labels is None and self.n_rows < 19:
             warn(f"With only {self.n_rows} rows, 90% intervals have no ends. Calibrate on more.")
-        if self._labels is not None and np.bincount(self._labels, minlength=n_classes).min() < 9:
+        if self.labels is not None and np.bincount(self.labels, minlength=n_classes).min() < 9:
             warn("Some class has under 9 rows, so it is in every 90% set. Calibrate on more.")
 
-    def _check(self, n_features: int, n_classes: int) -> None:
-        scores, labels, strata = self._scores, self._labels, self._strata
+    def check(self, n_features: int, n_classes: int) -> None:
+        scores, labels, strata = self.scores, self.labels, self.strata
         if not (
             self.kind in ("approximate", "exact")
             and scores.ndim == 1
             and not np.isnan(scores).any()
             and (labels is not None and labels.shape == scores.shape) == bool(n_classes)
-            and (self._scale is None or self._scale.output_width(n_features + 1) == 1)
-            and (strata is not None and strata.shape == scores.shape) == bool(self._stratify)
+            and (self.scale is None or self.scale.output_width(n_features + 1) == 1)
+            and (strata is not None and strata.shape == scores.shape) == bool(self.stratify)
             and (strata is None or (len(strata) and np.isin(strata, range(_MAX_STRATA)).all()))
-            and (self._stratify is None or self._stratify.output_width(n_features) == 1)
+            and (self.stratify is None or self.stratify.output_width(n_features) == 1)
         ):
             raise InvalidModel("the intervals do not fit the model")
 

@@ -6,27 +6,27 @@ import os
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from starhull._runtime import InputError, listing, option, warn
 from starhull.graph import texts_of, with_texts
 from starhull.model._diagnostics import ScoredRows
-from starhull.model._drift import MIN_DRIFT_ROWS, Tally, batch_lines, name_of_prediction
+from starhull.model._document import TableDocument
+from starhull.model._drift import MIN_DRIFT_ROWS, DriftCounter, batch_lines, name_of_prediction
 from starhull.model._profile import Drift
 from starhull.model._summary import if_finite
-from starhull.model.monitoring._first_state import recognise_first
+from starhull.model.monitoring._checksums import recognise_by_checksums
+from starhull.model.monitoring._digests import thinned
+from starhull.model.monitoring._recognition import Recognition, find_starts
 from starhull.model.monitoring._rows import BatchRows, read_batch, with_units
-from starhull.model.monitoring._seen_rows import Recognition, find_starts, thinned
-from starhull.model.monitoring._state import Batch, State, locked
+from starhull.model.monitoring._state import Batch, State, locked, read_state, write_state
 from starhull.model.monitoring._tests import LossTests
 from starhull.tables import Table
 
-if TYPE_CHECKING:
-    from starhull.model._table_model import TableModel
-
 _MAX_CHECKED_ROWS = 20_000  # More would show no more drift.
+_ONLY_IN_WORDS = ("moved", "n_old_rows", "has_fitted_rows")  # These are no keys of `--json`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,9 +64,9 @@ class Monitoring:
     kind: Literal["finite-sample", "asymptotic"]
     confidence: float
     # What the report says besides: the changes that raise no alarm, and the rows left out.
-    _moved: tuple[Drift, ...] = ()
-    _n_old_rows: int = 0
-    _has_fitted_rows: bool = False
+    moved: tuple[Drift, ...]
+    n_old_rows: int
+    has_fitted_rows: bool
 
     @property
     def loss_has_risen(self) -> bool:
@@ -89,12 +89,12 @@ class Monitoring:
             name: getattr(self, name) for name in ("alarm", "loss_has_risen", "beats_winner")
         }
         drift = [column._asdict() for column in self.drift]
-        public = {name: value for name, value in asdict(self).items() if name[0] != "_"}
-        return answers | json.loads(json.dumps(public)) | {"drift": drift}
+        plain = {name: value for name, value in asdict(self).items() if name not in _ONLY_IN_WORDS}
+        return answers | json.loads(json.dumps(plain)) | {"drift": drift}
 
 
 def monitor(
-    model: "TableModel",
+    document: TableDocument,
     table: Table,
     path: str | os.PathLike[str],
     confidence: float,
@@ -103,26 +103,26 @@ def monitor(
     tolerance: float | None,
     baseline: float | None,
 ) -> Monitoring:
-    _check_options(model, confidence, ignore, tolerance, baseline)
-    digest = _digest(model)
+    _check_options(document, confidence, ignore, tolerance, baseline)
+    fingerprint = _fingerprint(document)
     fresh = State(
-        model=digest[:12].hex(),
+        model=fingerprint[:12].hex(),
         confidence=confidence,
         tolerance=None if tolerance is None else float(tolerance),
         baseline=None if baseline is None else float(baseline),
     )
     with locked(path):
-        before = fresh.read(path, model.summary.weight is not None)
+        before = read_state(path, fresh, document.summary.weight is not None)
         names = _choose_key(key, before, table)
-        rows = read_batch(model, table, before, names, secret=digest[16:])
-        result, state = _carry_on(model, rows, before, names, ignore)
+        rows = read_batch(document, table, before, names, secret=fingerprint[16:])
+        result, state = _carry_on(document, rows, before, names, ignore)
         if not result.is_repeat or fresh.tolerance is not None or fresh.baseline is not None:
-            state.write(path)
+            write_state(path, state)
     return result
 
 
 def _check_options(
-    model: "TableModel", confidence: float, ignore: list[str], tolerance: Any, baseline: Any
+    document: TableDocument, confidence: float, ignore: list[str], tolerance: Any, baseline: Any
 ) -> None:
     if not 0 < confidence < 1:
         raise InputError(f"{option('confidence')} is between 0 and 1, not {confidence!r}.")
@@ -134,7 +134,7 @@ def _check_options(
         )
     if baseline is not None and not (isinstance(baseline, Real) and 0 < float(baseline) < math.inf):
         raise InputError(f"{option('baseline')} is a loss above 0, not {baseline!r}.")
-    schema = model.schema
+    schema = document.schema
     names = [*dict.fromkeys(f.name for f in schema.features), name_of_prediction(schema)]
     if unknown := sorted(set(ignore).difference(names, (c.name for c in schema.columns))):
         raise InputError(
@@ -143,44 +143,47 @@ def _check_options(
         )
 
 
-def _digest(model: "TableModel") -> bytes:
+def _fingerprint(document: TableDocument) -> bytes:
     """It outlives saving, loading and calibrating. A state holds only its start."""
-    summary = model.summary
-    fit = [model.schema.target, summary.n_rows, summary.selection_loss, summary.members]
+    summary = document.summary
+    fit = [document.schema.target, summary.n_rows, summary.selection_loss, summary.members]
     return sha256(json.dumps(fit).encode()).digest()
 
 
 def _choose_key(key: list[str], state: State, table: Table) -> tuple[str, ...]:
     """A key holds until another is given, so that a run without it counts nothing twice."""
-    if key or not state.seen:
+    if key or not state.digests:
         return tuple(sorted(set(key)))
-    kept = state.seen[-1].key
-    if missing := sorted(set(kept).difference(table.match(kept, kept))):
+    last_key = state.digests[-1].key
+    if missing := sorted(set(last_key).difference(table.match(last_key, last_key))):
         raise InputError(
             f"{table.label} has no column {listing(missing)}, by which this state knows its rows. "
             f"Add it, or give another {option('key')}."
         )
-    return kept
+    return last_key
 
 
 def _carry_on(
-    model: "TableModel", rows: BatchRows, state: State, key: tuple[str, ...], ignore: list[str]
+    document: TableDocument, rows: BatchRows, state: State, key: tuple[str, ...], ignore: list[str]
 ) -> tuple[Monitoring, State]:
-    earlier, is_labelled = _recognise(model, rows, state, key), ~np.isnan(rows.y)
+    earlier, is_labelled = _recognise(document, rows, state, key), ~np.isnan(rows.y)
     is_repeat = bool((earlier.is_known & (earlier.is_counted | ~is_labelled)).all())
-    has_fitted_rows = _leave_out_fitted(model, rows, earlier)
+    has_fitted_rows = _leave_out_fitted(document, rows, earlier)
     is_new = ~earlier.is_known
-    tally = _tally(model, rows, is_new)
-    drift, moved, far = _find_drift(model, tally, ignore)
+    counter = _count_drift(document, rows, is_new)
+    drift, moved, far = _find_drift(document, counter, ignore)
     tests = LossTests(
-        model, state, _is_weighted(model, rows, tally), bool(tally and tally.spans_calendar())
+        document,
+        state,
+        _is_weighted(document, rows, counter),
+        bool(counter and counter.spans_calendar()),
     )
     if is_repeat and earlier.latest is not None:
         line = _repeated_line(state, earlier.latest, far, ignore)
     else:
         is_repeat, is_counted, loss = False, is_labelled & ~earlier.is_counted, None
         if rows.scored is not None and is_counted.any():
-            scored = _take(with_units(rows.scored, model, rows), is_counted[is_labelled])
+            scored = _take(with_units(rows.scored, document, rows), is_counted[is_labelled])
             state, loss = tests.count(state, scored)
         bound = state.gain.lower_bound(tests.ceiling, 1 - state.confidence)
         line = Batch(
@@ -193,9 +196,9 @@ def _carry_on(
             gain=if_finite(bound) if state.gain.n else None,
         )
         n_checked = int(is_new.sum()) if is_new.sum() >= MIN_DRIFT_ROWS else len(is_new)
-        seen = rows.by_key[key].record(len(state.batches), n_checked)
-        history = thinned((*state.seen, seen), earlier.contained)
-        state = replace(state, seen=history, batches=(*state.batches, line))
+        digest = rows.by_key[key].digest(len(state.batches), n_checked)
+        history = thinned((*state.digests, digest), earlier.contained)
+        state = replace(state, digests=history, batches=(*state.batches, line))
     result = Monitoring(
         batches=state.batches,
         batch=line,
@@ -206,16 +209,16 @@ def _carry_on(
         rival=tests.rival,
         kind="asymptotic" if tests.ceiling == math.inf else "finite-sample",
         confidence=state.confidence,
-        _moved=moved,
-        _n_old_rows=int(earlier.is_known.sum()),
-        _has_fitted_rows=has_fitted_rows,
+        moved=moved,
+        n_old_rows=int(earlier.is_known.sum()),
+        has_fitted_rows=has_fitted_rows,
     )
     return result, state
 
 
 def _repeated_line(state: State, batch: int, far: tuple[str, ...], ignore: list[str]) -> Batch:
     line, latest = state.batches[batch], state.batches[-1]
-    if any(seen.batch == batch and seen.n_new_rows < seen.n_rows for seen in state.seen):
+    if any(digest.batch == batch and digest.n_new_rows < digest.n_rows for digest in state.digests):
         # Its new rows were checked then, and cannot be picked out now.
         far = tuple(name for name in line.far_columns if name not in ignore)
     # The tests speak of all the batches, so an old one must not bring back an old answer.
@@ -225,21 +228,21 @@ def _repeated_line(state: State, batch: int, far: tuple[str, ...], ignore: list[
 
 
 def _recognise(
-    model: "TableModel", rows: BatchRows, state: State, key: tuple[str, ...]
+    document: TableDocument, rows: BatchRows, state: State, key: tuple[str, ...]
 ) -> Recognition:
     """Finds the rows that came before, or refuses a batch in which they cannot be told."""
-    sketch = model._attachments.sketch
+    sketch = document.sketch
     chance = 0.0 if sketch is None else sketch.chance
-    earlier = Recognition(len(rows.y), chance, model.summary.n_rows)
-    for seen in reversed(state.seen):
-        if seen.key in rows.by_key:
-            earlier.compare(seen, rows.by_key[seen.key])
-    recognise_first(earlier, state.first_seen, rows.first_hashes, rows.y, bool(key))
+    earlier = Recognition(len(rows.y), chance, document.summary.n_rows)
+    for digest in reversed(state.digests):
+        if digest.key in rows.by_key:
+            earlier.compare(digest, rows.by_key[digest.key])
+    recognise_by_checksums(earlier, state.checksums, rows.unrounded_hashes, rows.y, bool(key))
     earlier.accept(None, rows.is_copy, rows.is_copy)
     name_rows = f"{option('key')} the columns that name a row, such as a customer and a month"
-    for seen, doubt in earlier.doubts:
-        batch = f"batch {seen.batch + 1:,}"
-        if doubt == "outcomes" and seen.key == key:
+    for digest, doubt in earlier.doubts:
+        batch = f"batch {digest.batch + 1:,}"
+        if doubt == "outcomes" and digest.key == key:
             raise InputError(
                 f"These rows have the {listing(key) if key else 'features'} of rows in {batch}, "
                 f"and many have other labels. If those are new outcomes, give {name_rows}. If they "
@@ -266,12 +269,12 @@ def _recognise(
     return earlier
 
 
-def _leave_out_fitted(model: "TableModel", rows: BatchRows, earlier: Recognition) -> bool:
+def _leave_out_fitted(document: TableDocument, rows: BatchRows, earlier: Recognition) -> bool:
     """Takes the labels of training rows as counted, and tells whether there were any."""
-    sketch, labelled = model._attachments.sketch, np.flatnonzero(~np.isnan(rows.y))
+    sketch, labelled = document.sketch, np.flatnonzero(~np.isnan(rows.y))
     if sketch is None or earlier.is_counted[labelled].all():
         return False
-    hashes, n_fitted = rows.hashes, model.summary.n_rows
+    hashes, n_fitted = rows.hashes, document.summary.n_rows
     sums, has_fitted_rows = np.append(np.uint64(0), hashes[labelled].cumsum()), False
     for start in find_starts(sums, n_fitted, sketch.checksum)[:1]:
         fitted = labelled[start : start + n_fitted]
@@ -288,33 +291,37 @@ def _leave_out_fitted(model: "TableModel", rows: BatchRows, earlier: Recognition
     return has_fitted_rows
 
 
-def _take(scored: ScoredRows, kept: np.ndarray) -> ScoredRows:
-    members = {name: values[kept] for name, values in scored.predictions.items()}
-    return ScoredRows(scored.mixture, members, scored.target.take(np.flatnonzero(kept)))
+def _take(scored: ScoredRows, marks: np.ndarray) -> ScoredRows:
+    members = {name: values[marks] for name, values in scored.predictions.items()}
+    return ScoredRows(scored.mixture, members, scored.target.take(np.flatnonzero(marks)))
 
 
-def _tally(model: "TableModel", rows: BatchRows, is_new: np.ndarray) -> Tally | None:
+def _count_drift(
+    document: TableDocument, rows: BatchRows, is_new: np.ndarray
+) -> DriftCounter | None:
     """Of the new rows if there are enough, since a file's old rows would hide a break in them."""
     weights = np.ones(len(is_new)) if rows.weights is None else rows.weights
     is_checked = weights > 0
-    if np.count_nonzero((is_new & is_checked)[rows.kept]) >= MIN_DRIFT_ROWS:
+    if np.count_nonzero((is_new & is_checked)[rows.sampled]) >= MIN_DRIFT_ROWS:
         is_checked &= is_new
-    chosen = np.flatnonzero(is_checked[rows.kept])
-    if (profile := model._attachments.profile) is None or len(chosen) < MIN_DRIFT_ROWS:
+    chosen = np.flatnonzero(is_checked[rows.sampled])
+    if (profile := document.profile) is None or len(chosen) < MIN_DRIFT_ROWS:
         return None
     chosen = np.random.default_rng(0).permutation(chosen)[:_MAX_CHECKED_ROWS]
     values = with_texts(np.asarray(rows.values)[chosen], texts_of(rows.values))
-    lines, positions = batch_lines(model.schema, values, model._predictor._part), rows.kept[chosen]
+    lines, positions = batch_lines(document.schema, values, document.root), rows.sampled[chosen]
     units = None if rows.groups is None else rows.groups[positions]
     n_rows = int(is_checked.sum())
-    return Tally.of(profile, model.schema, lines, weights[positions], units, n_rows)
+    return DriftCounter.of(profile, document.schema, lines, weights[positions], units, n_rows)
 
 
 def _find_drift(
-    model: "TableModel", tally: Tally | None, ignore: list[str]
+    document: TableDocument, counter: DriftCounter | None, ignore: list[str]
 ) -> tuple[tuple[Drift, ...], tuple[Drift, ...], tuple[str, ...]]:
     """Each column's drift, the changes that are worth a mention, and the names that are alarms."""
-    columns, prediction = ([], None) if tally is None else tally.changes(model.summary.log_target)
+    columns, prediction = (
+        ([], None) if counter is None else counter.changes(document.task.is_logarithm)
+    )
     changes = [*columns, prediction] if prediction else columns
     # A far column, or an ignored one that moved, accounts for a shift in the predictions.
     is_explained = any(d.is_far or (has_moved and d.column in ignore) for d, has_moved in columns)
@@ -325,12 +332,12 @@ def _find_drift(
     return drift, moved, far
 
 
-def _is_weighted(model: "TableModel", rows: BatchRows, tally: Tally | None) -> bool:
+def _is_weighted(document: TableDocument, rows: BatchRows, counter: DriftCounter | None) -> bool:
     """Whether the batch's loss is to be compared with the fit's weighted loss."""
-    summary = model.summary
+    summary = document.summary
     if rows.weights is not None or summary.largest_weight is None:
         return True
-    if tally is not None and tally.looks_weighted():
+    if counter is not None and counter.looks_weighted():
         return True
     # The weights may have been left out, or these may be the rows that they stood for.
-    return summary.weight is not None and summary.honest_loss > summary._expected_loss(False)[0]
+    return summary.weight is not None and summary.honest_loss > summary.expected_loss(False)[0]

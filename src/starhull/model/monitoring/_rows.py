@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, replace
 from hashlib import blake2b
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,8 +10,10 @@ from starhull._runtime import InputError, listing, option
 from starhull.graph import texts_of, with_texts
 from starhull.model._decision import each_class
 from starhull.model._diagnostics import ScoredRows
-from starhull.model.monitoring._first_state import hash_unrounded
-from starhull.model.monitoring._seen_rows import Rows
+from starhull.model._document import TableDocument
+from starhull.model._test_rows import read_targets
+from starhull.model.monitoring._checksums import hash_unrounded
+from starhull.model.monitoring._digests import KeyedRows
 from starhull.model.monitoring._state import State
 from starhull.tables import (
     Cells,
@@ -26,11 +27,8 @@ from starhull.tables import (
     with_values,
 )
 
-if TYPE_CHECKING:
-    from starhull.model._table_model import TableModel
-
-_MAX_KEPT_CELLS = 2**23  # 64 MB of features, from which the new rows are then checked for drift.
-_MIN_KEPT_ROWS = 2000  # Enough for any drift that is an alarm.
+_MAX_SAMPLED_CELLS = 2**23  # 64 MB of features, from which the new rows are then checked for drift.
+_MIN_SAMPLED_ROWS = 2000  # Enough for any drift that is an alarm.
 # What one format adds to a key and another does not: 7.0 for 7, or midnight after a date.
 _PADDING = re.compile(r"(?<=\d)\.0+$|(?<=\d{4}-\d\d-\d\d)[ T]00:00(:00(\.0+)?)?$")
 
@@ -49,40 +47,40 @@ class BatchRows:
         None if the table lacks the column.
     is_copy : ndarray
         Marks a row whose key and values are those of a row above it.
-    kept, values : ndarray
+    sampled, values : ndarray
         The positions of a sample of the rows, and what the schema's reader gives for them.
     scored : ScoredRows or None
         The labelled rows, in order.
     hashes : ndarray
         Of each row's features and label, as the model's sketch has them.
-    first_hashes : ndarray
-        Empty unless the state has batches from format 1.
+    unrounded_hashes : ndarray
+        Empty unless the state knows some batches only by their checksums.
     """
 
-    by_key: dict[tuple[str, ...], Rows]
+    by_key: dict[tuple[str, ...], KeyedRows]
     y: np.ndarray
     weights: np.ndarray | None
     groups: np.ndarray | None
     is_copy: np.ndarray
-    kept: np.ndarray
+    sampled: np.ndarray
     values: np.ndarray
     scored: ScoredRows | None
     hashes: np.ndarray
-    first_hashes: np.ndarray
+    unrounded_hashes: np.ndarray
 
 
 def read_batch(
-    model: "TableModel", table: Table, state: State, key: tuple[str, ...], secret: bytes
+    document: TableDocument, table: Table, state: State, key: tuple[str, ...], secret: bytes
 ) -> BatchRows:
     """Ids are hashed with the `secret`, so that a state alone cannot confirm a guess at one."""
-    schema, structure = model.schema, model.summary._structure
-    wanted = Roles(model.summary.weight, structure.group)
-    earlier_keys = {seen.key for seen in state.seen}
+    schema, structure = document.schema, document.summary.structure
+    wanted = Roles(document.summary.weight, structure.group)
+    earlier_keys = {digest.key for digest in state.digests}
     optional = [schema.target, *wanted.headers, *(name for k in earlier_keys for name in k)]
     present = table.match(list(dict.fromkeys([*key, *optional])), set(optional).difference(key))
     roles = Roles(*(header if header in present else None for header in wanted))
     keys = {each for each in {key, *earlier_keys} if each and set(each) <= set(present)}
-    needed = [*schema._reader.needed_from(table), *present]
+    needed = [*schema.reader.needed_from(table), *present]
     with table.parse(table.in_order(needed)) as whole:
         parsed, test = whole.without_totals(), None
         parsed = parsed.take(~parsed.blank_rows())  # They only separate others.
@@ -90,19 +88,19 @@ def read_batch(
             raise InputError(f"{table.label} has only blank rows. Give a table with data.")
         rows = read_roles(parsed, roles).without_blank_roles()
         if schema.target in present and has_targets(parsed[schema.target], schema):
-            test = model._read_targets(rows.without_zero_weights())
-        size = min(len(parsed), max(_MAX_KEPT_CELLS // len(schema.features), _MIN_KEPT_ROWS))
-        is_kept = np.zeros(len(parsed), bool)
-        is_kept[np.random.default_rng(0).choice(len(parsed), size, replace=False)] = True
-        is_text, start = [feature.is_text for feature in schema.features], 0
-        hashes, first_hashes, kept, members = [], [np.empty(0, np.uint64)], [], []
+            test = read_targets(document, rows.without_zero_weights())
+        size = min(len(parsed), max(_MAX_SAMPLED_CELLS // len(schema.features), _MIN_SAMPLED_ROWS))
+        is_sampled = np.zeros(len(parsed), bool)
+        is_sampled[np.random.default_rng(0).choice(len(parsed), size, replace=False)] = True
+        start = 0
+        hashes, unrounded_hashes, sampled, members = [], [np.empty(0, np.uint64)], [], []
         # A code such as -999 is what the monitor is there to raise an alarm for.
-        for values, _ in schema._reader.read(parsed, texts=[], refuses_codes=False):
-            features = schema._features(values)
-            hashes.append(hash_rows(features, is_text))
-            first_hashes += [hash_unrounded(features, schema)] if state.first_seen else []
-            members += [] if test is None else [model._predict_members(features)]
-            kept.append(np.asarray(values)[is_kept[start : start + len(features)]])
+        for values, _ in schema.reader.read(parsed, texts=[], refuses_codes=False):
+            features = schema.features_of(values)
+            hashes.append(hash_rows(features, schema.is_text))
+            unrounded_hashes += [hash_unrounded(features, schema)] if state.checksums else []
+            members += [] if test is None else [document.predict_members(features)]
+            sampled.append(np.asarray(values)[is_sampled[start : start + len(features)]])
             start += len(features)
         ids = {each: _hash_keys(parsed, each, secret) for each in keys}
         ids[()] = unkeyed = np.concatenate(hashes)
@@ -115,29 +113,29 @@ def read_batch(
                 name: np.concatenate([m[name] for m in members])[used] for name in members[0]
             }
             target = structure.with_copies(test.target, ids[()][used])
-            scored = ScoredRows(model._mixture(), predictions, target)
+            scored = ScoredRows(document.mixture(), predictions, target)
             y[used], unrest[used] = target.y, _unrest(scored)
         is_copy = np.zeros(len(parsed), bool)
         if key:
             is_copy = _find_copies(parsed, key, ids[key], with_targets(ids[()], y))
     return BatchRows(
-        by_key={each: Rows(each, values, y, unrest) for each, values in ids.items()},
+        by_key={each: KeyedRows(each, values, y, unrest) for each, values in ids.items()},
         y=y,
         weights=None if rows.weights is None else np.nan_to_num(rows.weights, nan=1.0),
         groups=rows.groups,
         is_copy=is_copy,
-        kept=np.flatnonzero(is_kept),
-        values=with_texts(np.concatenate(kept), texts_of(values)),
+        sampled=np.flatnonzero(is_sampled),
+        values=with_texts(np.concatenate(sampled), texts_of(values)),
         scored=scored,
         hashes=with_targets(unkeyed, y),
-        first_hashes=np.concatenate(first_hashes),
+        unrounded_hashes=np.concatenate(unrounded_hashes),
     )
 
 
-def with_units(scored: ScoredRows, model: "TableModel", batch: BatchRows) -> ScoredRows:
+def with_units(scored: ScoredRows, document: TableDocument, batch: BatchRows) -> ScoredRows:
     """With no column of groups, runs of as many rows as a training group had stand in for them."""
-    profile = model._attachments.profile
-    if model.summary._structure.group is None or batch.groups is not None or profile is None:
+    profile = document.profile
+    if document.summary.structure.group is None or batch.groups is not None or profile is None:
         return scored
     runs = np.arange(len(scored.target)) // round(profile.rows_per_unit)
     return scored._replace(target=replace(scored.target, groups=runs))

@@ -1,24 +1,24 @@
 """What `monitor` remembers between batches, and the file that holds it."""
 
-import json
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
 from filelock import FileLock
 
-from starhull._runtime import InputError, ModelFileError, option, replacing
+from starhull._runtime import InputError, option, replacing
 from starhull.mixing import GainSequence, RiseTest
-from starhull.model._records import checked
-from starhull.model.monitoring._first_state import FirstSeen, upgraded
-from starhull.model.monitoring._seen_rows import Seen
+from starhull.model._json import decode, encode, parse
+from starhull.model._migrate import migrate_state
+from starhull.model.monitoring._checksums import BatchChecksums
+from starhull.model.monitoring._digests import BatchDigest
 
-_FORMAT, _VERSION = "starhull monitor", 2
-_DAMAGE = (ValueError, LookupError, TypeError, RecursionError, ModelFileError, zlib.error)
+_HEADER = {"format": "starhull monitor", "version": 2}
+# What reading raises on a file that we did not write.
+_DAMAGE = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, zlib.error)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class Batch:
 
 @dataclass(frozen=True, kw_only=True)
 class State:
-    """`first_seen` and then `seen` have an entry for each of `batches`.
+    """`checksums` and then `digests` have an entry for each of `batches`.
 
     `largest_unit` is the weight of the heaviest row or group so far. Both tests divide by it.
     """
@@ -63,65 +63,67 @@ class State:
     rise: RiseTest = RiseTest()
     gain: GainSequence = GainSequence()
     largest_unit: float = 0.0
-    first_seen: tuple[FirstSeen, ...] = ()
-    seen: tuple[Seen, ...] = ()
+    checksums: tuple[BatchChecksums, ...] = ()
+    digests: tuple[BatchDigest, ...] = ()
     batches: tuple[Batch, ...] = ()
 
-    def read(self, path: str | os.PathLike[str], is_weighted: bool) -> Self:
-        """The state in that file, which must be for the same model. With no file, this one."""
-        another = f"Give another path with {option('state')}, to start afresh."
-        try:
-            document = json.loads(Path(path).expanduser().read_bytes())
-            if document["format"] != _FORMAT or document["version"] not in (1, _VERSION):
-                raise ValueError
-            document = upgraded(document, is_weighted) if document["version"] == 1 else document
-            stored = checked(document, type(self), "state")
-            stored._check()
-        except FileNotFoundError:
-            return self
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. {another}") from None
-        except _DAMAGE:
-            raise InputError(f"{path} is not a monitor's state, or is damaged. {another}") from None
-        if stored.model != self.model:
-            raise InputError(f"{path} is the state of another model. {another}")
-        if stored.confidence != self.confidence:
-            raise InputError(
-                f"{path} was started with {option('confidence', stored.confidence)}, and a test is "
-                f"valid only at the level that was set in advance. Use that. {another}"
-            )
-        settings = {}
-        for name in ("tolerance", "baseline"):
-            given, kept = getattr(self, name), getattr(stored, name)
-            if stored.rise.n and given not in (None, kept):
-                start = f"no {option(name)}" if kept is None else option(name, kept)
-                raise InputError(
-                    f"{path} was started with {start}, and its evidence is about that. Leave out "
-                    f"{option(name)} to carry on. {another}"
-                )
-            settings[name] = kept if given is None else given
-        return type(self)(**vars(stored) | settings)
-
-    def write(self, path: str | os.PathLike[str]) -> None:
-        document = {"format": _FORMAT, "version": _VERSION, **asdict(self)}
-        text = json.dumps(document, allow_nan=False, separators=(",", ":"))
-        with _writing(path), replacing(path) as scratch:
-            scratch.write_text(text, "ascii")
-
-    def _check(self) -> None:
+    def check(self) -> None:
+        """Raises a ValueError, or an error of unpacking, if its parts do not fit each other."""
         tests = (self.rise, RiseTest()), (self.gain, GainSequence())
-        positions = list(range(len(self.first_seen), len(self.batches)))
+        positions = list(range(len(self.checksums), len(self.batches)))
         if (
             any(len(test.log_wealth) != len(fresh.log_wealth) for test, fresh in tests)
-            or len(self.first_seen) > len(self.batches)
-            or [seen.batch for seen in self.seen] != positions
-            or any(seen.n_rows < 1 for seen in self.seen)
+            or not all(0 <= test.n < 2**62 for test, _ in tests)
+            or len(self.checksums) > len(self.batches)
+            or [digest.batch for digest in self.digests] != positions
+            or any(digest.n_rows < 1 for digest in self.digests)
         ):
             raise ValueError
-        for seen in self.seen:
-            seen.read_labelled()
-            seen.read_marks()
-            seen.read_order()
+        for digest in self.digests:
+            digest.read_labelled()
+            digest.read_marks()
+            digest.read_order()
+
+
+def read_state(path: str | os.PathLike[str], fresh: State, is_weighted: bool) -> State:
+    """The state in that file, which must agree with `fresh`. With no file, `fresh` itself."""
+    another = f"Give another path with {option('state')}, to start afresh."
+    try:
+        plain = migrate_state(parse(Path(path).expanduser().read_bytes()), is_weighted)
+        if any(plain[key] != value for key, value in _HEADER.items()):
+            raise ValueError
+        stored = decode(plain, State)
+        stored.check()
+    except FileNotFoundError:
+        return fresh
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. {another}") from None
+    except _DAMAGE:
+        raise InputError(f"{path} is not a monitor's state, or is damaged. {another}") from None
+    if stored.model != fresh.model:
+        raise InputError(f"{path} is the state of another model. {another}")
+    if stored.confidence != fresh.confidence:
+        raise InputError(
+            f"{path} was started with {option('confidence', stored.confidence)}, and a test is "
+            f"valid only at the level that was set in advance. Use that. {another}"
+        )
+    for name in ("tolerance", "baseline"):
+        wanted, started_with = getattr(fresh, name), getattr(stored, name)
+        if wanted in (None, started_with):
+            continue
+        if stored.rise.n:
+            start = f"no {option(name)}" if started_with is None else option(name, started_with)
+            raise InputError(
+                f"{path} was started with {start}, and its evidence is about that. Leave out "
+                f"{option(name)} to carry on. {another}"
+            )
+        stored = replace(stored, **{name: wanted})
+    return stored
+
+
+def write_state(path: str | os.PathLike[str], state: State) -> None:
+    with _writing(path), replacing(path) as scratch:
+        scratch.write_bytes(encode(_HEADER, state, {}))
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,10 +10,8 @@ from starhull._runtime import InputError
 from starhull.losses import Poisson, Target
 from starhull.mixing import loss_ceiling, range_of_loss
 from starhull.model._diagnostics import ScoredRows
+from starhull.model._document import TableDocument
 from starhull.model.monitoring._state import State
-
-if TYPE_CHECKING:
-    from starhull.model._table_model import TableModel
 
 _DEFAULT_TOLERANCE = 0.2  # Later rows' loss often differs from the fit's estimate by a tenth.
 _MIN_CAP = 10.0  # In tolerated losses. Where the fit's losses hardly vary, a rise must still show.
@@ -24,10 +21,10 @@ class LossTests:
     """What the tests need of a model. None of it depends on a batch's labels."""
 
     def __init__(
-        self, model: "TableModel", state: State, is_weighted: bool, spans_calendar: bool
+        self, document: TableDocument, state: State, is_weighted: bool, spans_calendar: bool
     ) -> None:
-        summary, mixture, profile = model.summary, model._mixture(), model._attachments.profile
-        expected, error = summary._expected_loss(is_weighted)
+        summary, mixture, profile = document.summary, document.mixture(), document.profile
+        expected, error = summary.expected_loss(is_weighted)
         if state.baseline is not None:
             expected, error = state.baseline, None
         self.expected, self.tolerated, self._cap = expected, None, math.inf
@@ -48,7 +45,7 @@ class LossTests:
         # The leaderboard starts with the winner.
         best, weight = next(iter(summary.members.items()))
         self.rival = best if len(summary.members) > 1 else None
-        n_classes = len(model.schema.classes or ())
+        n_classes = len(document.schema.classes or ())
         loss_range = range_of_loss(mixture.loss, mixture.target_range, n_classes)
         self.ceiling = loss_ceiling(mixture.loss, loss_range, 1 - weight)
 
