@@ -70,7 +70,7 @@ def fit_starhull(task, place):
     """Afterwards, outside the limit, the whole pool is refitted for `members`."""
     from starhull._runtime._clock import Deadline
     from starhull.fitting import _fit
-    from starhull.tables._table import open_table
+    from starhull.tables import open_table
 
     table, X_test, _, classes = split(task)
     if classes:

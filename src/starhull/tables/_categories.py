@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError, option
 from starhull.tables._cells import Cells
 from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
-from starhull.tables._features import UNSEEN, Codebook, Feature
-from starhull.tables._free_text import looks_like_text
+from starhull.tables._features import UNSEEN, Codebook, Feature, folded
 from starhull.tables._grammar import MISSING, read_number, read_sign
+from starhull.tables._values import spread_sample
 
 _MAX_CATEGORIES = 500_000
 _MAX_COMPARED = 20_000
@@ -28,10 +28,16 @@ _NUMBER_IN_TEXT = re.compile(
     r"(?![^\d+(\[]{0,4}(?:[-\u2013~,;/x]|to) ?\W?\d)(.{0,40})",  # Not a range, or a list.
     re.IGNORECASE,
 )
-_PROBED_LEVELS = 1_000
 _FEW_NUMBERS = 20
 _FEW_SURROUNDINGS = 12
 _MANY_VERSIONS = 200
+_PROBED_TEXTS = 500
+_MIN_TEXTS = 30  # Fewer distinct cells are categories, however they are worded.
+_MIN_WORDS = 20  # With fewer distinct words, the cells are codes that share a prefix.
+_FEW_CATEGORIES = 100  # Up to here, texts that repeat are plain categories.
+_RARE_ROWS = 10  # Below this many rows, a category's spelling says more than its own targets do.
+_MIN_SHARE_RARE = 0.05  # The rows that must have such a category, for text to be worth reading.
+TOKEN = re.compile(r"[^\s!-/:-@\[-`{-~]+")
 
 
 def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -> ColumnReading:
@@ -47,7 +53,7 @@ def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -
     is_category, missing = cells.name in kinds.categorical, describe_missing(len(codes) - filled)
     if not (is_category or cells.name in kinds.text or cells.values.is_categorical):
         _refuse_measurements(cells, levels, counts)
-    is_text = cells.name in kinds.text or (not is_category and looks_like_text(levels, counts))
+    is_text = cells.name in kinds.text or (not is_category and _looks_like_text(levels, counts))
     text_feature = Feature(cells.name, part="text")
     if filled >= 10 and distinct > 0.9 * filled and not is_category:
         if not is_text:
@@ -82,13 +88,44 @@ def read_categories(cells: Cells, used: NDArray[np.bool_], kinds: ColumnKinds) -
     return ColumnReading(words + missing, features, recode[codes], note)
 
 
+def _looks_like_text(levels: Sequence[str], counts: NDArray[np.intp]) -> bool:
+    """Whether the distinct texts hold varied words, and enough rows have a rare text."""
+    present = np.flatnonzero(counts)
+    if len(present) <= min(_FEW_CATEGORIES, counts.sum() / 2):
+        return False
+    if (
+        len(present) < _MIN_TEXTS
+        or counts[counts < _RARE_ROWS].sum() < _MIN_SHARE_RARE * counts.sum()
+    ):
+        return False
+    probed = (levels[index][:200] for index in spread_sample(present, _PROBED_TEXTS))
+    words = [set(filter(_is_word, TOKEN.findall(text))) for text in probed]
+    return 2 * sum(map(bool, words)) > len(words) and len(set().union(*words)) >= _MIN_WORDS
+
+
+def _is_word(token: str) -> bool:
+    """Letters with digits among them are a code, except in scripts that use no spaces."""
+    if token.isascii():
+        return len(token) >= 3 and token.isalpha()
+    return any(unicodedata.category(character)[0] == "L" for character in token)
+
+
+def text_positions(
+    levels: Sequence[str], codes: NDArray[np.intp], texts: list[str]
+) -> NDArray[np.float64]:
+    """Appends the `levels` to `texts`, and returns each cell's position there; NaN if blank."""
+    positions = np.where(codes < 0, np.nan, codes + len(texts))
+    texts += levels
+    return positions
+
+
 def _refuse_measurements(cells: Cells, levels: Sequence[str], counts: NDArray[np.intp]) -> None:
     """Refuse many different amounts in a few kinds of text, such as 6.37* or $1.20M.
 
     As categories, or left out as an identifier, they would tell the model nothing.
     """
     present = np.flatnonzero(counts)
-    probed = [levels[index] for index in present[:: 1 + len(present) // _PROBED_LEVELS]]
+    probed = [levels[index] for index in spread_sample(present)]
     is_repeated = len(present) < min(counts.sum() / 2, _MANY_VERSIONS)
     surroundings: Counter[tuple[str, str]] = Counter()
     unread = {}
@@ -130,6 +167,6 @@ def lookalikes(labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     """Yield pairs of labels that may be one label typed in two ways."""
     first: dict[str, Any] = {}
     for label in labels:
-        plain = re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", str(label)).casefold())
+        plain = re.sub(r"\s|\.$", "", folded(str(label)))
         if first.setdefault(plain, label) != label:
             yield first[plain], label

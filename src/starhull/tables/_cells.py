@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +20,11 @@ from starhull.tables._grammar import (
     read_sign,
     split_unit,
 )
-from starhull.tables._stored import StoredColumn
-from starhull.tables._values import Source, Values, text_of
+from starhull.tables._missing import NO_MARK, Marks
+from starhull.tables._values import FEW_ROWS, HeldColumn, Source, Values, text_of
 
 _LEADING_ZERO = re.compile(r" *0\d+ *")
+_WHOLE_WITH_ZEROS = re.compile(r"^(-?\d+)\.0+$")
 _PROBED_CELLS = 100
 
 
@@ -47,51 +48,64 @@ class ParsedValues(NamedTuple):
 class Cells:
     """The cells of one column in `rows`, which count from 0. What is fetched is kept.
 
-    `positions` are those of the rows in the table, if some were left out.
+    `positions` are those of the rows in the table, if some were left out. `marks` are blank.
     """
 
     def __init__(
-        self, name: str, source: Source, rows: range, positions: NDArray[np.intp] | None = None
+        self,
+        name: str,
+        source: Source,
+        rows: range,
+        positions: NDArray[np.intp] | None = None,
+        marks: Marks | None = None,
     ) -> None:
-        self.name, self.source, self.rows, self.positions = name, source, rows, positions
+        self.name, self.source, self.rows = name, source, rows
+        self.positions, self.marks = positions, marks
         self._values: Values | None = None
         self._splits: dict[str, tuple[NDArray[np.float64] | None, Values]] = {}
+
+    @classmethod
+    def of_array(cls, name: str, array: NDArray[Any]) -> "Cells":
+        return cls(name, HeldColumn(Values.of_array(array)), range(len(array)))
 
     @property
     def values(self) -> Values:
         if self._values is None:
             span, chosen = self._span()
-            values = self.source.read(span)
-            self._values = values if chosen is None else values.take(chosen)
+            self._values = self._finish(self.source.read(span), chosen)
         return self._values
 
     @cached_property
     def type(self) -> Values:
-        """Values with the column's kind and marks, for which a long column is not fetched."""
-        return self.within(self.rows[:100]).values if self._needs_query else self.values
+        """Values with the column's kind and flags, for which a long column is not fetched."""
+        return self.within(self.rows[:FEW_ROWS]).values if self._is_slow_to_read else self.values
 
     @property
-    def _needs_query(self) -> bool:
-        return self._values is None and isinstance(self.as_written().source, StoredColumn)
+    def _is_slow_to_read(self) -> bool:
+        return self._values is None and self.source.is_stored and len(self.rows) > FEW_ROWS
 
     @property
     def is_numeric(self) -> bool:
         """Whether the source itself typed these cells as numbers or booleans."""
         return self.type.kind == "number"
 
+    @property
+    def may_hold_codes(self) -> bool:
+        """Whether the user left it open that some values are codes for missing."""
+        return not (self.marks and NO_MARK in self.marks)
+
     def within(self, rows: range) -> "Cells":
-        return Cells(self.name, self.source, rows, self.positions)
+        return Cells(self.name, self.source, rows, self.positions, self.marks)
 
     def as_written(self) -> "Cells":
         """Return the same cells, with the marks for missing left in."""
-        source = getattr(self.source, "as_written", None)
-        return self if source is None else Cells(self.name, source, self.rows, self.positions)
+        return Cells(self.name, self.source, self.rows, self.positions) if self.marks else self
 
     def rewritten(self, rewrite: Callable[[str], str]) -> "Cells":
         """Return these cells with each text rewritten. Messages still quote them as typed."""
         copy, values = self.within(self.rows), self.values
         if values.kind == "text":
-            cells = [rewrite(cell) if type(cell) is str else cell for cell in values.distinct or ()]
+            cells = [rewrite(cell) if type(cell) is str else cell for cell in values.cells]
             values = values._replace(distinct=cells)
         copy._values = values
         return copy
@@ -105,39 +119,34 @@ class Cells:
             blank: Any = np.nan if values.array.dtype.kind == "f" else None
             return np.where(values.missing, blank, values.array)
         values = values.coded()
-        cells = values.distinct or []
-        is_plain = values.kind == "number" and set(map(type, cells)) <= {bool, int, float}
-        return np.array([*(cells if is_plain else map(text_of, cells)), None], object)[values.array]
+        is_plain = values.kind == "number" and set(map(type, values.cells)) <= {bool, int, float}
+        return values.map(lambda cell: cell if is_plain else text_of(cell), None, object)
 
     def texts(self) -> NDArray[np.object_]:
         """Return the cells as trimmed text, empty if missing."""
-        return self._map(lambda cell: text_of(cell).strip())
+        return self.values.map(lambda cell: text_of(cell).strip(), "", object)
 
     def identifiers(self) -> NDArray[np.object_]:
         """Return the cells as trimmed text, empty if missing. 7.0 is 7, but 007 is not."""
-        whole = re.compile(r"^(-?\d+)\.0+$")
-        return self.as_written()._map(
-            lambda cell: whole.sub(r"\1", text) if "." in (text := text_of(cell).strip()) else text
-        )
+        return self.as_written().values.map(_identifier, "", object)
 
     def blanks(self) -> NDArray[np.bool_]:
         """Mark the cells that hold nothing but spaces."""
         plain, rest = self._split(".")
-        is_blank = [isinstance(cell, str) and not cell.strip() for cell in rest.distinct or ()]
-        if plain is not None and not is_blank:
+        if plain is not None and not rest.distinct:
             return np.isnan(plain)
-        marks = np.array([*is_blank, True])[rest.array]
-        return marks if plain is None else marks & np.isnan(plain)
+        is_blank = rest.map(lambda cell: isinstance(cell, str) and not cell.strip(), True)
+        return is_blank if plain is None else is_blank & np.isnan(plain)
 
     def levels(self) -> tuple[list[str], NDArray[np.intp]]:
         """Return the distinct texts, trimmed and sorted, and each cell's index; -1 if blank."""
         values = self.values.coded()
-        kept = [trimmed(c if type(c) is str else text_of(c)) for c in values.distinct or ()]
-        levels = [text for text in dict.fromkeys(kept) if text]
+        texts = [trimmed(c if type(c) is str else text_of(c)) for c in values.cells]
+        levels = [text for text in dict.fromkeys(texts) if text]
         if not values.is_ordered:
             levels.sort()
         index = {text: code for code, text in enumerate(levels)}
-        return levels, np.array([*(index.get(text, -1) for text in kept), -1])[values.array]
+        return levels, np.array([*(index.get(text, -1) for text in texts), -1])[values.array]
 
     def numbers(self, decimal: str | None, unit: str | None = None) -> ParsedValues:
         """Read numbers, of which infinite ones are missing."""
@@ -171,7 +180,7 @@ class Cells:
         if order is None and (dates.is_short.any() or _has_short_date(self.values)):
             dates, order = self._place_year(dates)
         if order is None and dates.is_open.any():
-            against = {own: np.count_nonzero(dates.contradicts(own)) for own in ("dmy", "mdy")}
+            against = {name: np.count_nonzero(dates.contradicts(name)) for name in ("dmy", "mdy")}
             if against["dmy"] == against["mdy"] and dates.are_most and dates.is_ambiguous.any():
                 raise InputError(f"{self.first(dates.is_ambiguous)} {describe_open_order()}")
             order = min(against, key=against.__getitem__)
@@ -192,7 +201,7 @@ class Cells:
         """Return the unit that every filled cell has: `TIME`, or a word such as kg."""
         if self.type.kind != "text":
             return TIME if self.type.kind == "time" else None
-        filled = [cell for cell in self.values.distinct or () if not is_missing(cell)]
+        filled = [cell for cell in self.values.cells if not is_missing(cell)]
         if not filled:
             return None
         if all(read_seconds(cell) is not None for cell in filled):
@@ -211,7 +220,7 @@ class Cells:
         sign = signs[is_signed.argmax()]
         is_other = is_signed & (signs != sign)
         if sign == "%":
-            values = self._numbers(next(iter(self._splits)), None)
+            values = self._numbers(self._first_decimal, None)
             is_other |= ~is_signed & (values.bad | (np.abs(values.values) > 0))
         if is_other.any():
             raise InputError(
@@ -222,11 +231,10 @@ class Cells:
 
     def signs(self) -> NDArray[np.object_]:
         """Return each cell's percent or currency sign; empty if it has none."""
-        rest = self._split(next(iter(self._splits), "."))[1]
+        rest = self._split(self._first_decimal)[1]
         if not rest.distinct:
             return np.full(len(self.rows), "", object)
-        found = [read_sign(cell) or "" if type(cell) is str else "" for cell in rest.distinct]
-        return np.array([*found, ""], object)[rest.array]
+        return rest.map(lambda cell: read_sign(cell) or "" if type(cell) is str else "", "", object)
 
     def has_signs(self) -> bool:
         return read_sign("\n".join(self._other_texts())) is not None
@@ -265,17 +273,17 @@ class Cells:
                 seconds = micro / second + (self.values.array - micro) / second
                 return ParsedValues(seconds, np.zeros(len(seconds), bool))
             times = self.values.coded()
-            return _per_row(times, list(map(read_seconds, times.distinct or ())))
+            return _per_row(times, list(map(read_seconds, times.cells)))
         plain, rest = self._split(decimal)
         if plain is not None and not rest.distinct:
             return ParsedValues(plain, np.zeros(len(plain), bool))
         # Exact numbers come as text, whose point is no convention of the table.
         mark = "." if rest.kind == "number" else decimal
 
-        cells = rest.distinct or []
+        cells = rest.cells
         if unit:
             quantities = zip(cells, map(split_unit, cells), strict=True)
-            cells = [number if own == unit else cell for cell, (number, own) in quantities]
+            cells = [number if name == unit else cell for cell, (number, name) in quantities]
         parsed = _per_row(rest, read_each_number(cells, mark))
         if plain is None:
             return parsed
@@ -284,27 +292,28 @@ class Cells:
     def _split(self, decimal: str) -> tuple[NDArray[np.float64] | None, Values]:
         """The numbers that need no grammar, if any, and the other cells."""
         if decimal not in self._splits:
-            found: Any = None
-            if self._needs_query:
-                span, chosen = self._span()
-                found = cast(StoredColumn, self.source).plain_numbers(span, decimal)
-                if found and chosen is not None:
-                    found = found[0][chosen], found[1].take(chosen)
-            if found is None:
-                values = self.values
-                is_plain = values.kind == "number" and values.distinct is None
-                found = (values.extended_floats(), values) if is_plain else (None, values.coded())
-            self._splits[decimal] = found
+            span, chosen = self._span()
+            if self._is_slow_to_read and (split := self.source.split_numbers(span, decimal)):
+                numbers = self._finish(Values("number", split[0]), chosen).extended_floats()
+                self._splits[decimal] = numbers, self._finish(split[1], chosen)
+            elif self.values.kind == "number" and self.values.distinct is None:
+                self._splits[decimal] = self.values.extended_floats(), self.values
+            else:
+                self._splits[decimal] = None, self.values.coded()
         return self._splits[decimal]
 
-    def _other_texts(self) -> list[str]:
-        rest = self._split(next(iter(self._splits), "."))[1]
-        cells = rest.distinct if rest.kind == "text" else None
-        return [cell for cell in cells or () if type(cell) is str]
+    @property
+    def _first_decimal(self) -> str:
+        """The decimal mark with which the numbers were first read."""
+        return next(iter(self._splits), ".")
 
-    def _map(self, write: Callable[[Any], str]) -> NDArray[np.object_]:
-        values = self.values.coded()
-        return np.array([*map(write, values.distinct or ()), ""], object)[values.array]
+    def _other_texts(self) -> list[str]:
+        return self._split(self._first_decimal)[1].texts
+
+    def _finish(self, values: Values, chosen: NDArray[np.intp] | None) -> Values:
+        """Blank the marks in what the source gave for `_span`, and keep the wanted rows."""
+        values = self.marks.hide(values) if self.marks else values
+        return values if chosen is None else values.take(chosen)
 
     def _span(self) -> tuple[range, NDArray[np.intp] | None]:
         """The source's rows from the first to the last, and which of those are wanted."""
@@ -335,16 +344,21 @@ def describe_open_year() -> str:
     )
 
 
+def _identifier(cell: Any) -> str:
+    text = text_of(cell).strip()
+    return _WHOLE_WITH_ZEROS.sub(r"\1", text) if "." in text else text
+
+
 def _has_short_date(values: Values) -> bool:
     """Such as 95-01-13, which is no date unless its year is first."""
-    dates = (read_date(cell, True) for cell in (values.distinct or ())[:_PROBED_CELLS])
+    dates = (read_date(cell, True) for cell in values.cells[:_PROBED_CELLS])
     return any(date and not date.has_century for date in dates)
 
 
-def _per_row(values: Values, found: list[float | None]) -> ParsedValues:
-    """Spread what was `found` in each distinct cell over the rows."""
-    cells = values.distinct or []
-    numbers, bad = np.array([*found, None], dtype=np.float64), np.zeros(len(cells) + 1, bool)
-    for at in np.flatnonzero(np.isnan(numbers[:-1])).tolist():
-        bad[at] = found[at] is None and not is_missing(cells[at])
+def _per_row(values: Values, results: list[float | None]) -> ParsedValues:
+    """Spread the number in each distinct cell over the rows. None is a cell that has none."""
+    cells = values.cells
+    numbers, bad = np.array([*results, None], dtype=np.float64), np.zeros(len(cells) + 1, bool)
+    for code in np.flatnonzero(np.isnan(numbers[:-1])).tolist():
+        bad[code] = results[code] is None and not is_missing(cells[code])
     return ParsedValues(numbers[values.array], bad[values.array])

@@ -13,8 +13,8 @@ from starhull.tables._values import Values
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
-# Short years are 1969 to 2068, as in C, unless the fitted dates come near either end.
-_USUAL_YEARS, _NEAR = (1969, 2068), 21
+_USUAL_YEARS = (1969, 2068)  # What years of two digits stand for, as in C.
+_NEAR = 21  # Fitted dates within this many years of 1969 choose their own century.
 _EARLIEST_START = 1940
 _SHORTEST_MONTH = 28
 # Text gives this offset both for UTC and for the winter of a zone that is an hour ahead in summer.
@@ -40,12 +40,12 @@ class Dates(NamedTuple):
         if values.kind == "date":
             return cls._of_array(values.array, values.zone)
         values = values.coded()
-        cells = values.distinct or []
+        cells = values.cells
         dates = (read_date(cell, order == "ymd") for cell in [*cells, None])
         fields = chain.from_iterable(date or _BLANK for date in dates)
         table = np.fromiter(fields, np.float64).reshape(-1, len(_BLANK))
         bad = np.append(np.isnan(table[:-1, 3]), False)
-        bad[bad] = [not is_missing(cells[at]) for at in np.flatnonzero(bad)]
+        bad[bad] = [not is_missing(cells[code]) for code in np.flatnonzero(bad)]
         year, month, day, seconds, offset, is_open, has_century = table[values.array].T
         year, month, day = (part.astype(np.intp) for part in (year, month, day))
         return cls(
@@ -118,9 +118,10 @@ class Dates(NamedTuple):
         offsets, counts = np.unique(self.offset[~np.isnan(self.offset)], return_counts=True)
         if not len(offsets) or (named and named[0] not in "+-"):
             return named if len(offsets) else None
-        minutes = [round(offsets[at] / 60) for at in np.argsort(-counts, kind="stable")]
+        minutes = [round(offsets[index] / 60) for index in np.argsort(-counts, kind="stable")]
         names = (
-            f"{'-' if own < 0 else '+'}{abs(own) // 60:02}:{abs(own) % 60:02}" for own in minutes
+            f"{'-' if total < 0 else '+'}{abs(total) // 60:02}:{abs(total) % 60:02}"
+            for total in minutes
         )
         return " ".join(names) if offsets.any() else "UTC"
 
@@ -167,15 +168,14 @@ def _offsets(seconds: Floats, name: str) -> Floats:
     if (zone := find_zone(name)) is None:
         raise InputError(f"The time zone {name!r} is unknown here. Install or upgrade tzdata.")
 
-    def at(instants: Floats) -> Floats:
+    def offsets_at(instants: Floats) -> Floats:
         unique, index = np.unique(np.clip(instants, -6e10, 2.5e11), return_inverse=True)
-        times = ((_EPOCH + dt.timedelta(seconds=own)).astimezone(zone) for own in unique.tolist())
-        return np.array([(time.utcoffset() or dt.timedelta()).total_seconds() for time in times])[
-            index
-        ]
+        times = (_EPOCH + dt.timedelta(seconds=instant) for instant in unique.tolist())
+        shifts = (time.astimezone(zone).utcoffset() or dt.timedelta() for time in times)
+        return np.array([shift.total_seconds() for shift in shifts])[index]
 
     midnight = np.floor(np.nan_to_num(seconds) / 86400) * 86400
-    offsets = at(midnight)
-    changes = offsets != at(midnight + 86400)
-    offsets[changes] = at(np.floor(seconds[changes]))
+    offsets = offsets_at(midnight)
+    changes = offsets != offsets_at(midnight + 86400)
+    offsets[changes] = offsets_at(np.floor(seconds[changes]))
     return np.where(np.isnan(seconds), np.nan, offsets)

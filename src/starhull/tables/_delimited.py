@@ -1,6 +1,7 @@
 """CSV and TSV files. The delimiter and the header come from the first lines; DuckDB parses."""
 
 import csv
+import glob
 import gzip
 import io
 import re
@@ -14,11 +15,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
+import duckdb
+import pyarrow as pa
+from duckdb import DuckDBPyConnection as Database
+
 from starhull._runtime import InputError, option
-from starhull.tables._database import Database, quoted, quoted_path
-from starhull.tables._header import COMMENT, HEAD_ROWS, find_header, has_row_names, no_header
-from starhull.tables._stored import HeldColumn
-from starhull.tables._wide import MIN_COLUMNS, split_plain_lines
+from starhull.tables._header import (
+    COMMENT,
+    HEAD_ROWS,
+    find_header,
+    has_row_names,
+    no_header,
+    note_title,
+)
+from starhull.tables._stored import StoredColumn, store
+from starhull.tables._table import TableSource
 
 # In order of preference: commas also occur inside the cells of the other three.
 _DELIMITERS = "\t;|,"
@@ -29,12 +40,19 @@ _MIN_NAMED_ROWS = 3
 _NAME_OF_KEY = re.compile(r"(id|no|key|code|name|number|index|row)s?\b|time|date|day", re.I)
 _REMARK = re.compile(r"\s*(?:$|#+(?: |$)|#[^,;|\t]*$|// )")
 _FOOTNOTE = re.compile(r"\W*[^\W\d][\w ()]*: ")
+_ERRORS_OF_PARSING = ("Invalid Input Error", "Not implemented Error")
 _FOOTER_BYTES = 2**16
-_BLOCK_BYTES, _MAX_LINE_BYTES = 2**20, 2_000_000
+_BLOCK_BYTES = 2**20
+_MAX_LINE_BYTES = 2_000_000  # The most that DuckDB takes.
+_BATCH_CELLS = 2**20
+_MAX_THREADS = 8  # Each holds a few blocks of every column.
+_WIDE_COLUMNS = 500  # From here, one thread has to do.
 
 
-class DelimitedFile:
+class DelimitedFile(TableSource):
     """The layout of a text table, and the way to load its cells as text."""
+
+    title_rows: int
 
     def __init__(
         self, path: Path, label: str, encoding: str | None, header: int | None, *, zipped: bool
@@ -62,7 +80,8 @@ class DelimitedFile:
                 raise no_header(label, "line", header)
             raise InputError(f"{label} is empty. Give a table with a header and rows.")
         self.title_rows, self.header = n_above + starts[index], rows[index]
-        self.has_semicolons, self.has_title = self._delimiter == ";", any(map(any, rows[:index]))
+        self.has_semicolons = self._delimiter == ";"
+        self.title_note = note_title(rows[:index], "line", self.title_rows + 1)
         self._has_quoted_title = '"' in above + "".join(lines[: starts[index]])
         below = [row for row in rows[index + 1 :] if any(row)]
         if has_row_names(self.header, below) and self._are_row_names(
@@ -88,8 +107,7 @@ class DelimitedFile:
             )
         return False
 
-    def load(self, database: Database, selection: str) -> None:
-        """Create the table `cells` from the columns in `selection`."""
+    def load(self, positions: list[int], scratch: IO[bytes]) -> tuple[int, list[StoredColumn]]:
         with TemporaryDirectory(prefix="starhull-") as folder:
             path = self._path
             # DuckDB knows few encodings and refuses mixed line ends; Python's text layer has all.
@@ -104,41 +122,45 @@ class DelimitedFile:
                 raise InputError(
                     f"Line {line:,} of {self._label} is over 2 MB long. Shorten or delete it."
                 )
-            types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.header)))
-            self._parse(
-                database,
-                path,
-                f"CREATE TABLE cells AS SELECT {selection} FROM read_csv({quoted_path(path)},"
-                f" auto_detect = false, header = true, skip = {self.title_rows},"
-                f" delim = {quoted(self._delimiter)}, quote = '\"', escape = '\"',"
-                " compression = 'none', hive_partitioning = false,"
-                f" columns = {{{types}}}, store_rejects = $lenient)",
-            )
+            with _connect(folder, len(positions)) as database:
+                columns = self._parse(database, path, positions, scratch)
+        return len(columns[0]), columns
 
-    def _parse(self, database: Database, path: Path, statement: str) -> None:
-        import duckdb
+    def _parse(
+        self, database: Database, path: Path, positions: list[int], scratch: IO[bytes]
+    ) -> list[StoredColumn]:
+        # Users' headers never enter the SQL. DuckDB would take a bare path for a pattern or a URL.
+        file = glob.escape(str(path.absolute())).replace("'", "''")
+        types = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(self.header)))
+        selection = ", ".join(f"c{position}" for position in positions)
+
+        def read(*, sets_lines_aside: bool) -> list[StoredColumn]:
+            batches = database.sql(
+                f"SELECT {selection} FROM read_csv('{file}', auto_detect = false, header = true,"
+                f" skip = {self.title_rows}, delim = '{self._delimiter}', quote = '\"',"
+                " escape = '\"', compression = 'none', hive_partitioning = false,"
+                f" columns = {{{types}}}, store_rejects = {sets_lines_aside})"
+            ).to_arrow_reader(_BATCH_CELLS // len(positions))
+            tables = (pa.Table.from_batches([batch]) for batch in batches)
+            return store(tables, batches.schema.types, scratch)
 
         try:
-            database.execute(statement, {"lenient": False})
-        except (duckdb.InvalidInputException, duckdb.NotImplementedException) as error:
-            footer = _footer(path, self._delimiter)
-            first = re.search(r"Original Line:(.*?)Expected Number", str(error), re.DOTALL)
-            if not first or not (first[1].strip() in footer or _REMARK.match(first[1].strip())):
-                raise self._malformed(str(error)) from error
-            # Setting lines aside is slower, so it comes second.
-            database.execute(statement, {"lenient": True})
-            for number, line, report in database.execute(
-                "SELECT line, csv_line, error_message FROM reject_errors ORDER BY line"
-            ).fetchall():
-                if not (line.strip() in footer or _REMARK.match(line.strip())):
-                    raise self._malformed(f"Error on Line: {number} {report}") from error
-
-    def split(self, positions: list[int]) -> list[HeldColumn] | None:
-        """Return these columns of a wide, short and plain table, or None for any other."""
-        if len(positions) < MIN_COLUMNS or self.title_rows:
-            return None
-        with self._text() as text:
-            return split_plain_lines(text, self._delimiter, len(self.header), positions)
+            return read(sets_lines_aside=False)
+        except (duckdb.Error, OSError) as error:  # Arrow passes a late error on as an OSError.
+            if not (report := str(error)).startswith(_ERRORS_OF_PARSING):
+                raise
+        footer = _footer(path, self._delimiter)
+        first = re.search(r"Original Line:(.*?)Expected Number", report, re.DOTALL)
+        if not first or not _is_remark(first[1], footer):
+            raise self._malformed(report)
+        scratch.truncate(0)
+        columns = read(sets_lines_aside=True)  # That is slower, so it comes second.
+        for number, line, report in database.execute(
+            "SELECT line, csv_line, error_message FROM reject_errors ORDER BY line"
+        ).fetchall():
+            if not _is_remark(line, footer):
+                raise self._malformed(f"Error on Line: {number} {report}")
+        return columns
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
@@ -148,11 +170,6 @@ class DelimitedFile:
                 yield text
         except UnicodeError as error:
             raise self._undecodable() from error
-        except LookupError as error:
-            raise InputError(
-                f"{option('encoding', self._encoding)} is not a known encoding. Try cp1252 or "
-                "utf-16."
-            ) from error
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{self._label} is a damaged gzip file. Copy it again.") from error
 
@@ -178,6 +195,36 @@ class DelimitedFile:
             f"{where} has an unmatched quote or a stray line end, or is over 2 MB long. "
             'Correct or delete it; a quote inside a cell is written "".'
         )
+
+
+@contextmanager
+def _connect(folder: str, width: int) -> Iterator[Database]:
+    """Yield a private database with bounded memory. Its errors become OSErrors."""
+    settings = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": folder,
+    }
+    with duckdb.connect(config=settings) as database:  # type: ignore[arg-type]
+        [(threads,)] = database.execute("SELECT current_setting('threads')").fetchall()
+        threads = min(threads, _MAX_THREADS if width < _WIDE_COLUMNS else 1)
+        database.execute(
+            f"SET threads = {threads}; SET enable_progress_bar = false;"
+            f"SET memory_limit = '{256 + threads * (128 + width)}MiB'"
+        )
+        try:
+            yield database
+        except (duckdb.Error, RuntimeError) as error:
+            if "Query interrupted" in str(error):
+                database.interrupt()  # Or its threads would finish the query before closing.
+                raise KeyboardInterrupt from None
+            if not isinstance(error, duckdb.Error):
+                raise
+            raise OSError(str(error).splitlines()[0]) from error
+
+
+def _is_remark(line: str, footer: set[str]) -> bool:
+    return line.strip() in footer or _REMARK.match(line.strip()) is not None
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from starhull._runtime import listing, option, warn
 from starhull.graph import with_texts
 from starhull.tables._bad_cells import BadCells
+from starhull.tables._categories import text_positions
 from starhull.tables._cells import (
     Cells,
     describe_open_decimal,
@@ -18,7 +19,6 @@ from starhull.tables._cells import (
     describe_open_year,
 )
 from starhull.tables._dates import Dates
-from starhull.tables._exposure import check_exposure
 from starhull.tables._features import (
     TRUE_OR_FALSE,
     UNSEEN,
@@ -31,13 +31,11 @@ from starhull.tables._features import (
     encoding_graph,
     is_finite_number,
 )
-from starhull.tables._frame import FrameColumn
-from starhull.tables._free_text import text_positions
 from starhull.tables._grammar import TIME
 from starhull.tables._missing import NO_MARK, FarCodes
-from starhull.tables._parsed import ParsedTable
 from starhull.tables._qualifiers import qualifier_codes, value_of
-from starhull.tables._table import Table, row_batches
+from starhull.tables._roles import check_exposure
+from starhull.tables._table import ParsedTable, Table, row_batches
 from starhull.tables._values import text_of
 
 Floats = NDArray[np.float64]
@@ -120,8 +118,8 @@ class ColumnReader:
             by_column = np.empty((len(self.columns), len(rows)))
             texts = [] if shared_texts is None else shared_texts
             for position, column in enumerate(self.columns):
-                feature = column.first
-                cells = Cells(feature.name, parsed.columns[feature.name], rows, parsed.kept)
+                feature, source = column.first, parsed.columns[column.first.name]
+                cells = Cells(feature.name, source, rows, parsed.chosen, parsed.marks)
                 if feature.qualifiers:
                     cells = cells.rewritten(partial(value_of, column.qualifiers))
                 if feature.is_text:
@@ -141,11 +139,11 @@ class ColumnReader:
                 by_column[position] = values
             if not bad:
                 blank_rows += int(np.isnan(by_column).all(axis=0).sum())
-                kept = {name: parsed[name].within(rows).raw() for name in keep}
-                yield with_texts(np.ascontiguousarray(by_column.T), texts), kept
+                copies = {name: parsed[name].within(rows).raw() for name in keep}
+                yield with_texts(np.ascontiguousarray(by_column.T), texts), copies
         bad.refuse()
         for name, zone in other_offsets.items():
-            # It names no cell, so that a service does not collect a new warning for each one.
+            # The warning names no cell, or a service would collect a new one for each request.
             warn(
                 f"Some times in {name!r} are not at the fitted offset from UTC, {zone}, so their "
                 "local time may be an hour off. Give local times with no zone, or fit on a column "
@@ -155,7 +153,7 @@ class ColumnReader:
             warn(
                 f"Rows with none of the model's columns filled were predicted too: {blank_rows:,}."
             )
-        # The model was validated with as many unknown categories as its own rows had.
+        # Validation met rare categories too, so only more of them than that deserve a warning.
         usual = {c.first.name: c.first.unnamed_share for c in self.columns if c.vocabulary}
         warn_of_unseen(
             {
@@ -168,11 +166,10 @@ class ColumnReader:
     def _read_numbers(
         self, cells: Cells, feature: Feature, decimal: str | None, bad: BadCells
     ) -> Floats:
-        is_in_frame = isinstance(cells.as_written().source, FrameColumn)
-        typed = cells.values if is_in_frame and feature.unit != TIME else None
+        typed = None if cells.source.is_stored or feature.unit == TIME else cells.values
         if typed and typed.kind == "number" and typed.distinct is None and feature.sign != "%":
-            values = typed.extended_floats()
-        elif feature.takes_ticks and not is_in_frame and _are_ticks(cells):
+            values = typed.extended_floats()  # A short frame is spared the checks for text.
+        elif feature.takes_ticks and cells.source.is_stored and _are_ticks(cells):
             ticks = cells.values.array
             values = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64))
         else:
@@ -258,31 +255,30 @@ def _check_codes(
 
 def _check_words(cells: Cells, codes: Floats, feature: Feature, bad: BadCells) -> None:
     if (is_new := codes == UNSEEN).any():
-        values = cells.values.coded()
-        is_number = np.array([*map(is_finite_number, values.distinct or ()), False])
+        is_number = cells.values.map(is_finite_number, False)
         words = (
             f"is a number, unlike the fitted {listing(feature.categories or ())}. Give its name."
         )
-        bad.add(cells, is_new & is_number[values.array], words, may_be_blank=True)
+        bad.add(cells, is_new & is_number, words, may_be_blank=True)
 
 
 def _check_signs(cells: Cells, values: Floats, feature: Feature, bad: BadCells) -> None:
     if feature.sign != "%" and not cells.has_signs():
         return
     signs = np.where(np.isnan(values), "", cells.signs())
-    given = [sign for sign in dict.fromkeys(signs.tolist()) if sign]
-    for sign in given:
+    written = [sign for sign in dict.fromkeys(signs.tolist()) if sign]
+    for sign in written:
         words = f"has a {sign}, but the fitted numbers had none. Write it as they were written."
         if feature.sign:
             words = f"has another sign than the fitted {feature.sign}. Convert it to that."
         if not feature.takes_sign(sign):
             bad.add(cells, signs == sign, words)
-        elif sign != given[0] and feature.takes_sign(given[0]):
-            words = f"has a {sign}, but other cells have a {given[0]}. Convert them to one."
+        elif sign != written[0] and feature.takes_sign(written[0]):
+            words = f"has a {sign}, but other cells have a {written[0]}. Convert them to one."
             bad.add(cells, signs == sign, words)
     if feature.sign == "%":
         # Beside 50%, 0.8 is as likely to have lost its sign as to be a fraction.
-        limit = 0 if "%" in given else feature.largest_fraction
+        limit = 0 if "%" in written else feature.largest_fraction
         words = "has no %, unlike the fitted cells. For five percent, write 5% or 0.05; not both."
         bad.add(cells, np.isfinite(values) & (np.abs(values) > limit) & (signs == ""), words)
 
@@ -336,8 +332,7 @@ def _read_categories(cells: Cells, column: ColumnEncoding, bad: BadCells) -> Flo
     known = np.array([column.codebook[text_of(level)] for level in levels])
     if (known >= 0).any():
         places = dict(zip(levels, np.fmax.accumulate(known).clip(0), strict=True))
-        placed = np.array([*map(places.__getitem__, cells.values.distinct or ()), np.nan])
-        return np.where(codes == UNSEEN, placed[cells.values.array], codes)
+        return np.where(codes == UNSEEN, cells.values.map(places.__getitem__, np.nan), codes)
     words = (
         "has no place in the order that the model keeps. Correct it, or fit again with it among "
         "the column's ordered categories."
@@ -347,6 +342,4 @@ def _read_categories(cells: Cells, column: ColumnEncoding, bad: BadCells) -> Flo
 
 
 def look_up(cells: Cells, codebook: Codebook) -> Floats:
-    values = cells.values.coded()
-    codes = (codebook[c if type(c) is str else text_of(c)] for c in values.distinct or ())
-    return np.array([*codes, np.nan])[values.array]
+    return cells.values.map(lambda c: codebook[c if type(c) is str else text_of(c)], np.nan)

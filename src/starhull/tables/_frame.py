@@ -1,24 +1,25 @@
-"""Frames and matrices. Each library's types are brought to `Values`, without SQL."""
+"""Frames and matrices. Each library's types are brought to `Values`."""
 
 import sys
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from itertools import chain
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError
-from starhull.tables._values import Values, zone_name
-
-_FEW_ROWS = 100
+from starhull.tables._table import TableSource
+from starhull.tables._values import FEW_ROWS, Source, Values, zone_name
 
 
 def as_frame(frame: Any) -> "Frame":
     if isinstance(frame, np.ndarray) and frame.ndim == 2:
-        return _Array(frame, np)
+        return _Columns(
+            {f"x{j}": column for j, column in enumerate(frame.T)}
+        )  # As in scikit-learn.
     if isinstance(frame, list | tuple):
         if not frame or not all(isinstance(row, Mapping) for row in frame):
             raise InputError(
@@ -27,7 +28,7 @@ def as_frame(frame: Any) -> "Frame":
             )
         names = Counter(chain.from_iterable(frame))
         columns = _Columns({name: [row.get(name) for row in frame] for name in names})
-        columns.given = {
+        columns.has_key = {
             position: np.array([name in row for row in frame])
             for position, (name, count) in enumerate(names.items())
             if count < len(frame)
@@ -45,49 +46,41 @@ def as_frame(frame: Any) -> "Frame":
     )
 
 
-class Frame:
-    """A user's frame or matrix."""
+class Frame(TableSource):
+    """A user's frame. Its columns are converted a batch at a time, when they are read."""
 
-    def __init__(self, frame: Any, library: Any) -> None:
-        self._frame, self._library, self.length = frame, library, len(frame)
-        self._labels = self._read_labels()
-        self.header = [str(label) for label in self._labels]
+    def __init__(self, labels: list[Any], length: int) -> None:
+        self._labels, self._length = labels, length
+        self.header = [str(label) for label in labels]
 
-    def read(self, position: int, rows: range) -> Values:
-        column = self._column(position)
-        return self._values(column if len(rows) == self.length else column[rows.start : rows.stop])
+    def load(self, positions: list[int], scratch: IO[bytes]) -> tuple[int, list[Source]]:
+        columns = map(self._column, positions)
+        return self._length, [_FrameColumn(column, self._values) for column in columns]
 
-    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
-        """A frame of this kind, with the columns at the positions `kept` and then `columns`."""
-        raise NotImplementedError
-
-    def _read_labels(self) -> list[Any]:
-        return self._frame.columns
-
-    def _column(self, position: int) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def _column(self, position: int) -> Any: ...
 
     def _values(self, column: Any) -> Values:
         return Values.of_array(column)
 
 
-class FrameColumn(NamedTuple):
-    """One column of a frame."""
-
-    frame: Frame
-    position: int
+class _FrameColumn(Source):
+    def __init__(self, column: Any, as_values: Callable[[Any], Values]) -> None:
+        self._column, self._as_values = column, as_values
 
     def read(self, rows: range) -> Values:
-        return self.frame.read(self.position, rows)
+        is_all = len(rows) == len(self._column)
+        return self._as_values(self._column if is_all else self._column[rows.start : rows.stop])
 
 
 class _Pandas(Frame):
-    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
-        copied = {self._labels[at]: self._frame.iloc[:, at] for at in kept}
-        return self._library.DataFrame(copied | columns, index=self._frame.index)
+    def __init__(self, frame: Any, pandas: Any) -> None:
+        super().__init__(frame.columns.tolist(), len(frame))
+        self._frame, self._library = frame, pandas
 
-    def _read_labels(self) -> list[Any]:
-        return self._frame.columns.tolist()
+    def beside(self, positions: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
+        copied = {self._labels[position]: self._frame.iloc[:, position] for position in positions}
+        return self._library.DataFrame(copied | columns, index=self._frame.index)
 
     def _column(self, position: int) -> Any:
         # The public way builds a Series, which costs more than all the rest for a short column.
@@ -102,8 +95,8 @@ class _Pandas(Frame):
         if isinstance(column, np.ndarray):
             return Values.of_array(column)
         if isinstance(dtype, pandas.CategoricalDtype):
-            own = dtype.categories
-            levels = list(own.to_numpy()) if own.dtype == np.float32 else own.tolist()
+            index = dtype.categories
+            levels = list(index.to_numpy()) if index.dtype == np.float32 else index.tolist()
             return Values.of_categories(column.codes.astype(np.intp), levels, dtype.ordered)
         if isinstance(dtype, pandas.DatetimeTZDtype):
             if (zone := zone_name(dtype.tz)) is None:
@@ -112,11 +105,7 @@ class _Pandas(Frame):
                     return Values.of_objects(column.tolist())
             return Values.of_array(column.to_numpy("M8[us]"), zone=zone or "UTC")
         if getattr(dtype, "storage", None) == "pyarrow":
-            array = column.__arrow_array__()
-            # Arrow holds periods as counts and intervals as records.
-            if getattr(array.type, "extension_name", "").startswith("pandas."):
-                return self._values(array.type.to_pandas_dtype().__from_arrow__(array))
-            return _arrow_values(array)
+            return _arrow_values(column.__arrow_array__())
         if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
             missing = np.asarray(column.isna())
             array = column.to_numpy(dtype.numpy_dtype, na_value=0)
@@ -125,52 +114,32 @@ class _Pandas(Frame):
 
 
 class _Polars(Frame):
-    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
+    def __init__(self, frame: Any, polars: Any) -> None:
+        super().__init__(frame.columns, len(frame))
+        self._frame, self._library = frame, polars
+
+    def beside(self, positions: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
         added = [self._library.Series(name, values) for name, values in columns.items()]
-        return self._library.DataFrame([*map(self._column, kept), *added])
+        return self._library.DataFrame([*map(self._column, positions), *added])
 
     def _column(self, position: int) -> Any:
         return self._frame.to_series(position)
 
     def _values(self, column: Any) -> Values:
-        polars, dtype = self._library, column.dtype
-        if dtype.is_float():
+        """Arrow lacks three of the types. Numbers and a few strings are read sooner without it."""
+        dtype = column.dtype
+        name = type(dtype).__name__
+        if name in ("Int128", "UInt128", "Object") or (
+            name == "String" and len(column) <= FEW_ROWS
+        ):
+            return Values.of_objects(column.to_list())
+        if dtype.is_float() or (dtype.is_integer() and not column.null_count()):
             return Values.of_array(column.to_numpy())
-        if "128" in type(dtype).__name__:  # NumPy has no such integers.
-            return Values.of_objects(column.to_list())._replace(kind="number")
-        if dtype.is_decimal():
-            return self._values(column.cast(polars.String))._replace(kind="number")
-        if dtype.is_integer() or dtype == polars.Boolean:
-            if not column.null_count():
-                return Values.of_array(column.to_numpy())
-            filled = column.fill_null(strategy="zero")
-            return Values.of_array(filled.to_numpy(), column.is_null().to_numpy())
-        if dtype in (polars.Date, polars.Datetime, polars.Duration):
-            return Values.of_array(column.to_numpy(), zone=getattr(dtype, "time_zone", None))
-        if dtype == polars.Enum:
-            codes = column.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
-            return Values.of_categories(codes, dtype.categories.to_list(), is_ordered=True)
-        values = Values.of_objects(column.to_list())
-        return values._replace(is_categorical=True) if dtype == polars.Categorical else values
-
-
-class _Array(Frame):
-    """A matrix, whose columns are called x0, x1 and so on, as in scikit-learn."""
-
-    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
-        return {self.header[position]: self._frame[:, position] for position in kept} | columns
-
-    def _read_labels(self) -> list[Any]:
-        return [f"x{position}" for position in range(self._frame.shape[1])]
-
-    def _column(self, position: int) -> Any:
-        return self._frame[:, position]
+        return _arrow_values(column.to_arrow())
 
 
 class _Columns(Frame):
-    """A dict of lists or arrays. `given` marks the records that have a key, if some lack it."""
-
-    given: Mapping[int, NDArray[np.bool_]] = MappingProxyType({})
+    """A dict of lists or arrays."""
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:
         for name, cells in columns.items():
@@ -185,17 +154,14 @@ class _Columns(Frame):
                 f"The columns have from {lengths[0]:,} to {lengths[-1]:,} cells. Give each "
                 "the same number."
             )
-        super().__init__({name: _as_array(cells) for name, cells in columns.items()}, np)
-        self.length = lengths[0] if lengths else 0
+        super().__init__(list(columns), lengths[0] if lengths else 0)
+        self._arrays = list(map(_as_array, columns.values()))
 
-    def beside(self, kept: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
-        return {self.header[position]: self._column(position) for position in kept} | columns
-
-    def _read_labels(self) -> list[Any]:
-        return list(self._frame)
+    def beside(self, positions: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
+        return {self.header[position]: self._arrays[position] for position in positions} | columns
 
     def _column(self, position: int) -> Any:
-        return self._frame[self._labels[position]]
+        return self._arrays[position]
 
 
 def _as_array(cells: Any) -> np.ndarray:
@@ -209,22 +175,6 @@ def _as_array(cells: Any) -> np.ndarray:
 
 
 def _arrow_values(column: Any) -> Values:
-    """Read a chunked array of pyarrow, which pandas has then imported."""
-    types, dtype = sys.modules["pyarrow"].types, column.type
-    if types.is_string(dtype) or types.is_large_string(dtype):
-        if len(column) <= _FEW_ROWS:
-            return Values.of_objects(column.to_pylist())
-        coded = column.combine_chunks().dictionary_encode()
-        return Values("text", coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist())
-    if types.is_dictionary(dtype):
-        coded = column.unify_dictionaries().combine_chunks()
-        codes = coded.indices.cast("int64").fill_null(-1).to_numpy()
-        own = coded.dictionary
-        is_converted = types.is_float32(own.type) or hasattr(own.type, "extension_name")
-        levels = list(own.to_pandas().array) if is_converted else own.to_pylist()
-        return Values.of_categories(codes, levels, dtype.ordered)
-    is_dated = types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(dtype)
-    is_whole = types.is_integer(dtype) or types.is_boolean(dtype)
-    if is_dated or types.is_floating(dtype) or (is_whole and not column.null_count):
-        return Values.of_array(column.to_numpy(), zone=getattr(dtype, "tz", None))
-    return Values.of_objects(column.to_pylist())
+    from starhull.tables._arrow import arrow_values  # Other columns are read without pyarrow.
+
+    return arrow_values(column)

@@ -18,8 +18,8 @@ MISSING = frozenset(
     | {".", "..", "...", "\u2026", "-", "--", "---", "\u2013", "\u2014"}
 )
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-# The units of times of day and durations, which are read as seconds, and of months.
-TIME, MONTH = "h:mm:ss", "yyyy-mm"
+TIME = "h:mm:ss"  # The unit of times of day and durations, which are read as seconds.
+MONTH = "yyyy-mm"  # The unit of dates that are months.
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
@@ -144,13 +144,13 @@ def read_each_number(cells: list[Any], decimal: str) -> list[float | None]:
 
 def read_sign(text: str) -> str | None:
     """The percent or currency sign of a number."""
-    return "%" if "%" in text else (found := _CURRENCY.search(text)) and found[0].strip(" .")
+    return "%" if "%" in text else (match := _CURRENCY.search(text)) and match[0].strip(" .")
 
 
 def split_unit(cell: Any) -> tuple[Any, str | None]:
     """Split 71.3 kg into its number and its unit. Other cells have no unit."""
-    found = _QUANTITY.fullmatch(cell.strip()) if isinstance(cell, str) else None
-    return (found[1], found[2]) if found and not re.match(r"[eE]\d", found[2]) else (cell, None)
+    match = _QUANTITY.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    return (match[1], match[2]) if match and not re.match(r"[eE]\d", match[2]) else (cell, None)
 
 
 def read_seconds(cell: Any) -> float | None:
@@ -162,13 +162,13 @@ def read_seconds(cell: Any) -> float | None:
     if not isinstance(cell, str):
         return None
     text = " ".join(cell.split())
-    if text and (found := _DURATION.fullmatch(text)):
-        days, sign, *clock = found.groups()
+    if text and (match := _DURATION.fullmatch(text)):
+        days, sign, *clock = match.groups()
         return int(days or 0) * 86400 + (-1 if sign == "-" else 1) * _seconds(*clock)
-    if (found := _TIME_OF_DAY.fullmatch(text)) and found[4]:
-        return _clock(*found.groups())
-    if (found := _ISO_DURATION.fullmatch(text)) and text[-1] not in "PT":
-        sign, days, *clock = found.groups()
+    if (match := _TIME_OF_DAY.fullmatch(text)) and match[4]:
+        return _clock(*match.groups())
+    if (match := _ISO_DURATION.fullmatch(text)) and text[-1] not in "PT":
+        sign, days, *clock = match.groups()
         return (-1 if sign else 1) * (int(days or 0) * 86400 + _seconds(*clock))
     return None
 
@@ -199,8 +199,8 @@ def is_month(cell: Any) -> bool:
 
 def find_zone(name: str) -> dt.tzinfo | None:
     """Return the zone of a name such as Europe/Paris or +01:00."""
-    if found := re.fullmatch(r"(?:UTC)?([-+])([01]\d):(\d\d)", name):
-        return dt.timezone(dt.timedelta(seconds=_offset(*found.groups())))
+    if match := re.fullmatch(r"(?:UTC)?([-+])([01]\d):(\d\d)", name):
+        return dt.timezone(dt.timedelta(seconds=_offset(*match.groups())))
     try:
         return dt.UTC if name == "UTC" else ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -220,9 +220,9 @@ def _read_period(text: str) -> Date | None:
 
 
 def _read_written_date(text: str, is_year_first: bool) -> Date | None:
-    if not (found := _DATE.fullmatch(text) or _DATE.fullmatch(_with_spaces(text))):
+    if not (match := _DATE.fullmatch(text) or _DATE.fullmatch(_with_spaces(text))):
         return _read_period(text)
-    first, separator, second, year, *clock, sign, hours, minutes, zone = found.groups()
+    first, separator, second, year, *clock, sign, hours, minutes, zone = match.groups()
     is_open = False
     if first.isdigit() and (len(first) == 4 or (is_year_first and len(year) <= len(first) == 2)):
         year, month, day = first, second, year

@@ -51,6 +51,12 @@ def no_header(label: str, unit: str, number: int) -> InputError:
     )
 
 
+def note_title(above: Sequence[Row], unit: str, number: int) -> str | None:
+    """Say where the header is, if any of the rows `above` it is filled."""
+    note = f"Took {unit} {number} as the header; skipped those above."
+    return note if any(map(any, above)) else None
+
+
 def has_row_names(header: Row, rows: Sequence[Row]) -> bool:
     """R's write.table starts each row with a name of its own, for which the header has no cell."""
     rows = [row for row in rows if any(row)]

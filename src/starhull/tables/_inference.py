@@ -33,9 +33,10 @@ from starhull.tables._grammar import (
     read_number,
     split_unit,
 )
-from starhull.tables._missing import NO_MARK, find_missing_codes, seeks_codes, write_code
+from starhull.tables._missing import NO_MARK, find_missing_codes, write_code
 from starhull.tables._qualifiers import find_qualifiers, has_limits, read_qualified
 from starhull.tables._restrictions import read_ordered
+from starhull.tables._values import spread_sample
 
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0|\.\.\.1"
@@ -48,7 +49,8 @@ _MEASURE = re.compile(r"-?(\d+ |\d*[.,]\d+ ?)[^\d\s]*|-?\d+([a-z][^\d\s]*)?")
 _CODE_NAME = re.compile(
     rf"{IDENTIFIER_NAME.pattern}|(?i:(.*[\W_])?(zip|(zip|post)?code|fips|sku|key))|.*[a-z]Code"
 )
-_PROBED_CELLS, _PROBED_ROWS = 1_000, 100_000
+_PROBED_CELLS = 1_000  # The first cells show whether a column is written as true and false.
+_PROBED_ROWS = 100_000  # The first rows show whether numbers repeat as codes do.
 _FEW_VALUES = 20
 _FEW_UNITS = 3
 
@@ -61,7 +63,7 @@ def read_feature(
     date_order: str | None,
     kinds: ColumnKinds,
 ) -> ColumnReading:
-    """The `used` rows decide how a column is read. Its values, and its names, are the `fitted`."""
+    """The `used` rows decide how it is read. The `fitted` ones give its values and categories."""
     reading = _read_column(cells, used, decimal, date_order, kinds)
     if reading.features and not fitted[used].all():
         reading = _in_fitted_rows(reading, cells, used, fitted, kinds)
@@ -90,7 +92,7 @@ def _in_fitted_rows(
 
 def _has_only_words(cells: Cells) -> bool:
     """Ids do not count, since the next one may have no letter."""
-    distinct = cells.values.coded().distinct or []
+    distinct = cells.values.coded().cells
     are_codes = len(distinct) > _FEW_VALUES and re.search(r"\d", "".join(map(str, distinct)))
     is_id = are_codes or _CODE_NAME.fullmatch(cells.name)
     return not is_id and not any(map(is_finite_number, distinct))
@@ -128,7 +130,7 @@ def _read_column(
     if reading := read(cells, numbers):
         return reading
     _refuse_mixed_units(cells)
-    if len(cells.values.distinct or ()) > _FEW_VALUES:
+    if len(cells.values.cells) > _FEW_VALUES:
         refuse_other_decimal(cells, numbers, decimal, option("categorical", cells.name))
     if numbers.share <= 0.5 or not numbers.bad.any():
         return categories()
@@ -139,7 +141,7 @@ def _read_column(
 
 def _has_many_values(cells: Cells, numbers: ParsedValues) -> bool:
     """A short scale with a common word, such as 1 to 5 and Unsure, is better read as categories."""
-    distinct = cells.values.distinct or ()
+    distinct = cells.values.cells
     return (
         len(distinct) > _FEW_VALUES
         or not is_whole(numbers.values)
@@ -172,7 +174,7 @@ def _measurements(
     """Read times, durations, or numbers that all have one unit."""
     if (unit := cells.unit()) is None or (numbers := cells.numbers(decimal, unit)).bad.any():
         return None
-    texts = [str(cell).strip() for cell in cells.values.distinct or () if not is_missing(cell)]
+    texts = [str(cell).strip() for cell in cells.values.cells if not is_missing(cell)]
     if 0 < len(texts) <= _FEW_VALUES and all(map(_CODE.fullmatch, texts)):
         return None
     feature = Feature(cells.name, unit=unit, decimal=numbers.convention)
@@ -181,8 +183,7 @@ def _measurements(
 
 def _refuse_mixed_units(cells: Cells) -> None:
     """As categories, the many values of 71 kg and 160 lb would say almost nothing."""
-    distinct = cells.values.distinct or []
-    probed = [str(cell).strip() for cell in distinct[:: 1 + len(distinct) // _PROBED_CELLS]]
+    probed = [str(cell).strip() for cell in spread_sample(cells.values.cells)]
     probed = [text for text in probed if not is_missing(text)]
     if len(probed) <= _FEW_VALUES or not all(map(_MEASURE.fullmatch, probed)):
         return
@@ -199,7 +200,7 @@ def refuse_other_decimal(
     cells: Cells, numbers: ParsedValues, decimal: str | None, as_names: str
 ) -> None:
     """Refuse a column of numbers that only the mark which the table does not use can read."""
-    other, distinct = "." if decimal == "," else ",", cells.values.distinct or ()
+    other, distinct = "." if decimal == "," else ",", cells.values.cells
     if numbers.bad.any() and all(
         is_missing(c) or read_number(c, other) is not None for c in distinct
     ):
@@ -218,9 +219,7 @@ def describe_unit(unit: str | None) -> str:
 def _dates(cells: Cells, used: NDArray[np.bool_], order: str | None) -> ColumnReading | None:
     """Read dates, and fix what later cells may leave open: the order, the century and the zone."""
     values = cells.values if used.all() else cells.values.take(used)
-    distinct = values.distinct or []
-    # A column of other text is spared the parsing.
-    probed = distinct[:: 1 + len(distinct) // _PROBED_CELLS]
+    probed = spread_sample(values.cells)  # A column of other text is spared the parsing.
     if values.kind != "date" and not any(read_date(c) or read_date(c, True) for c in probed):
         return None
     dates, order, bad = cells.settled_dates(order)
@@ -300,7 +299,7 @@ def _may_be_codes(cells: Cells, parsed: ParsedValues) -> bool:
 def _quantities(
     cells: Cells, feature: Feature, values: NDArray[np.float64], words: str
 ) -> ColumnReading:
-    is_sought = feature.unit != TIME and seeks_codes(cells.source)
+    is_sought = feature.unit != TIME and cells.may_hold_codes
     numbers = find_missing_codes(values, feature.is_date) if is_sought else []
     # Infinity is a code too, so that a model takes it later only if it has learnt what it means.
     codes = list(map(write_code, [*numbers, *np.unique(values[np.isinf(values)]).tolist()]))
@@ -360,7 +359,7 @@ def _date_parts(feature: Feature, days: NDArray[np.float64]) -> list[Feature]:
     return [
         replace(feature, part=part, categories=WEEKDAYS if part == "weekday" else None)
         for part, supported in is_supported.items()
-        if supported and np.ptp(DatePart(part)(days)) > 0
+        if supported and np.ptp(DatePart(part)(days[:, None])) > 0
     ]
 
 

@@ -1,15 +1,12 @@
 """What stands for a blank: the marks that a user names, and the codes that nobody named."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from numbers import Real
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from starhull._runtime import InputError, option
 from starhull.graph import LARGEST
 from starhull.tables._grammar import read_date, read_number
 from starhull.tables._values import Values, text_of
@@ -45,22 +42,10 @@ _LEAST_GAP = 7  # So that 9 is no code beside 0, 1 and 2.
 _LEAST_GAP_IN_DAYS = 20 * 365
 
 
-def as_marks(missing: Any) -> tuple[str, ...]:
-    """Check the option `missing`, which is one mark or several, and write each as text."""
-    is_several = isinstance(missing, Iterable) and not isinstance(missing, str)
-    marks = list(missing) if is_several else [] if missing is None else [missing]
-    if isinstance(missing, dict) or not all(isinstance(mark, str | Real) for mark in marks):
-        raise InputError(
-            f"{option('missing')} is a mark that stands for a blank in every column, such as '?' "
-            f"or -200, or a list of them, not {missing!r}."
-        )
-    return tuple(dict.fromkeys(text_of(mark).strip() for mark in marks))
-
-
 class Marks:
     """A cell is marked if it has a mark's text, or is the same number or date: -200.0 is -200.
 
-    `decimal` is the decimal mark of the cells. `Table.parse` hides the marks in every column.
+    `decimal` is the decimal mark of the cells. `Cells` hides the marks in every column.
     `numbers` are the marks that are numbers, and `days` those that are dates, as days since 1970.
     """
 
@@ -95,35 +80,16 @@ class Marks:
         if values.kind == "other" or (values.kind == "date" and not self.days):
             return values
         coded = values.coded()
-        is_marked = np.array([*(cell in self for cell in coded.distinct or ()), False])
+        is_marked = coded.map(self.__contains__, False)
         if not is_marked.any():
             return values
         if values.distinct is None and values.kind != "number":
-            return Values.of_array(values.array, is_marked[coded.array], values.zone)
-        rest = coded._replace(array=np.where(is_marked[coded.array], -1, coded.array))
+            return Values.of_array(values.array, is_marked, values.zone)
+        rest = coded._replace(array=np.where(is_marked, -1, coded.array))
         rest = rest.take(slice(None))
         # Text marks among number objects hid their type.
-        retyped = Values.of_codes(rest.array, rest.distinct or [])
+        retyped = Values.of_codes(rest.array, rest.cells)
         return rest._replace(kind=retyped.kind, zone=retyped.zone) if rest.kind == "text" else rest
-
-
-@dataclass(frozen=True)
-class MarkedColumn:
-    """A column whose marked cells are blank."""
-
-    as_written: Any
-    marks: Marks
-
-    def read(self, rows: range) -> Values:
-        return self.marks.hide(self.as_written.read(rows))
-
-    def plain_numbers(self, rows: range, decimal: str) -> tuple[NDArray[np.float64], Values] | None:
-        """As a stored column's."""
-        if (split := self.as_written.plain_numbers(rows, decimal)) is None:
-            return None
-        numbers, others = split
-        numbers = np.where(np.isin(numbers, self.marks.numbers), np.nan, numbers)
-        return numbers, self.marks.hide(others)
 
 
 def _day(cell: Any) -> float | None:
@@ -141,11 +107,6 @@ def _number(text: str, decimal: str) -> float | None:
     if number is None:
         number = read_number(text, "," if decimal == "." else ".")
     return number if number == number else None
-
-
-def seeks_codes(source: Any) -> bool:
-    """Whether the user left it open that a column's values may be codes."""
-    return not (isinstance(source, MarkedColumn) and NO_MARK in source.marks)
 
 
 class FarCodes(NamedTuple):

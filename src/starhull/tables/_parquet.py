@@ -1,18 +1,35 @@
 """A Parquet file, or a folder of them as Spark, Dask, pandas and polars write one."""
 
+import base64
+import datetime as dt
 import json
+import os
 import re
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 from urllib.parse import unquote
 
-from starhull._runtime import InputError, listing
-from starhull.tables._arrow_schema import read_arrow_schema
-from starhull.tables._database import Database, quoted, quoted_path, scratch_database
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet, types
 
+from starhull._runtime import InputError, listing
+from starhull.tables._arrow import arrow_values, repeated_text
+from starhull.tables._stored import StoredColumn, store
+from starhull.tables._table import TableSource
+from starhull.tables._values import Values
+
+Key = tuple[str, int]  # A column's name, and how many earlier columns have that name too.
 _MAX_FILES = 100_000
-_PATH_COLUMN = "starhull: path"
+_BATCH_CELLS = 2**20
+# NumPy's unit for each frequency of pandas' periods. Other periods stay counts since 1970.
+_PERIODS = {"M": "M", "D": "D", "Y-DEC": "Y", "A-DEC": "Y", "h": "h", "min": "m", "s": "s"}
 _NO_PARTITION = ("", "NULL", "__HIVE_DEFAULT_PARTITION__")
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 # What marks a folder whose log lists the live files, and what reads that log.
@@ -24,45 +41,36 @@ _LOGS = {
 }
 
 
-class ParquetFiles:
+class ParquetFiles(TableSource):
     """Their rows, one file after another."""
 
     def __init__(self, paths: list[Path], label: str, folder: Path | None = None) -> None:
         """Subfolders of `folder` with names such as `year=2024` add columns."""
-        self.paths, files = paths, ", ".join(map(quoted_path, paths))
-        # DuckDB would also make columns of the folders above the table, in place of its own.
-        options = f"hive_partitioning = false, union_by_name = {len(paths) > 1}"
-        scan = f"read_parquet([{files}], {options}, filename = '{_PATH_COLUMN}')"
-        with scratch_database(label) as database:
-            headers = [_header(database, path) for path in paths]
-            entries = database.execute(
-                f"SELECT key, value FROM parquet_kv_metadata([{files}]) GROUP BY ALL"
-                " ORDER BY min(file_name)"
-            ).fetchall()
-        own = headers[0]
-        for path, header in zip(paths, headers, strict=True):
-            if odd := sorted(set(header) ^ set(own)):
+        self._paths, self._label = paths, label
+        self.schemas: list[pa.Schema] = []
+        self._categorical: set[str] = set()
+        self._intervals: set[str] = set()
+        for path in paths:
+            with self._open(path) as file:
+                schema = file.schema_arrow
+                if schema not in self.schemas[-1:]:
+                    self.schemas.append(schema)
+                    self._categorical |= _categorical_names(file)
+                    self._intervals |= {
+                        c.path for c in file.schema if c.converted_type == "INTERVAL"
+                    }
+            if odd := sorted(set(_keys(schema)) ^ set(_keys(self.schemas[0]))):
                 raise InputError(
-                    f"{path} and {paths[0]} differ in the columns {listing(odd)}, so they are not "
-                    "parts of one table. Move one of them, or give the path of one file."
+                    f"{path} and {paths[0]} differ in the columns "
+                    f"{listing([name for name, _ in odd])}, so they are not parts of one table. "
+                    "Move one of them, or give the path of one file."
                 )
-        partitions = _partitions(paths, folder, own) if folder else {}
-        self.header = [*own, *partitions]
-        schemas = [read_arrow_schema(value) for key, value in entries if key == b"ARROW:schema"]
-        self.declared = {}
-        for at, name in enumerate(own):
-            if declared := [schema[name] for schema in schemas if name in schema]:
-                if len({part.dtype for part in declared}) > 1:
-                    raise InputError(
-                        f"The files of {label} hold {name!r} in different units of time. Write "
-                        "them all with one unit."
-                    )
-                self.declared[f"c{at}"] = declared[0]
-        index = [name for key, value in entries if key == b"pandas" for name in _index(value)]
-        self.index_positions = [at for at, name in enumerate(own) if name in index]
-        cells = [*(f"#{at + 1}" for at in range(len(own))), *partitions.values()]
-        selection = ", ".join(f"{cell} AS c{at}" for at, cell in enumerate(cells))
-        self._query = f"SELECT {selection} FROM {scan}"
+        names = self.schemas[0].names
+        self._keys = _keys(self.schemas[0])
+        self._partitions = _partitions(paths, folder, names) if folder else {}
+        self.header = [*names, *self._partitions]
+        index = {name for schema in self.schemas for name in _index_names(schema)}
+        self.index_positions = [position for position, name in enumerate(names) if name in index]
 
     @classmethod
     def in_folder(cls, folder: Path) -> Self:
@@ -89,9 +97,142 @@ class ParquetFiles:
         paths.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
         return cls(paths, str(folder), folder)
 
-    def load(self, database: Database, selection: str) -> None:
-        """Create the table `cells` from the columns in `selection`."""
-        database.execute(f"CREATE TABLE cells AS SELECT {selection} FROM ({self._query})")
+    def load(self, positions: list[int], scratch: IO[bytes]) -> tuple[int, list[StoredColumn]]:
+        fields = [self.field(position) for position in positions]
+        plain = pa.schema([(field.name, _plain_type(field.type)) for field in fields])
+        columns = store(self.read(positions, plain), plain.types, scratch)
+        for column, field in zip(columns, fields, strict=True):
+            if field.name in self._categorical:
+                column.as_values = _categories
+            elif field.name in self._intervals:
+                column.as_values = _intervals
+            elif types.is_binary(field.type) or types.is_large_binary(field.type):
+                column.as_values = _binary_texts
+            elif unit := _PERIODS.get(_frequency(field) or ""):
+                column.as_values = partial(_periods, unit)
+        return len(columns[0]), columns
+
+    def field(self, position: int) -> pa.Field:
+        """A column with the type that holds it in every file, or else as text."""
+        name = self.header[position]
+        if position >= len(self._keys):
+            cells = self._partitions[name].values()
+            return pa.field(name, pa.int64() if all(map(_WHOLE.fullmatch, cells)) else pa.string())
+        fields = [schema.field(_find(schema, self._keys[position])) for schema in self.schemas]
+        if len({f.type if types.is_duration(f.type) else _frequency(f) for f in fields}) > 1:
+            raise InputError(
+                f"The files of {self._label} hold {name!r} in different units of time. Write them "
+                "all with one unit."
+            )
+        try:
+            alone = [pa.schema([field]) for field in fields]
+            return pa.unify_schemas(alone, promote_options="permissive").field(0)
+        except (pa.ArrowTypeError, pa.ArrowInvalid):
+            return pa.field(name, pa.string())
+
+    def read(self, positions: list[int], schema: pa.Schema) -> Iterator[pa.Table]:
+        """Yield batches of these columns, with the types of `schema`."""
+        names = list(dict.fromkeys(schema.names))
+        for path in self._paths:
+            with self._open(path) as file:
+                for batch in file.iter_batches(_BATCH_CELLS // len(names), columns=names):
+                    columns = (self._column(batch, position, path) for position in positions)
+                    yield pa.table(list(map(_cast, columns, schema.types)), schema=schema)
+
+    def _column(self, batch: pa.RecordBatch, position: int, path: Path) -> pa.Array:
+        if position < len(self._keys):
+            return batch.column(_find(batch.schema, self._keys[position]))
+        return repeated_text(self._partitions[self.header[position]].get(path), len(batch))
+
+    @contextmanager
+    def _open(self, path: Path) -> Iterator[parquet.ParquetFile]:
+        try:
+            with pa.OSFile(os.fsencode(path)) as file:  # A bare path could be taken for a URL.
+                # Spark's timestamps may be 9999-12-31, which nanoseconds do not reach.
+                yield parquet.ParquetFile(
+                    file, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+                )
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"Cannot read {self._label}: {str(error).splitlines()[0]}") from error
+
+
+def _keys(schema: pa.Schema) -> list[Key]:
+    counts: Counter[str] = Counter()
+    keys = []
+    for name in schema.names:
+        keys.append((name, counts[name]))
+        counts[name] += 1
+    return keys
+
+
+def _find(schema: pa.Schema, key: Key) -> int:
+    return schema.get_all_field_indices(key[0])[key[1]]
+
+
+def _cast(column: pa.Array, dtype: pa.DataType) -> pa.Array:
+    return column if column.type == dtype else column.cast(dtype, safe=False)
+
+
+def _plain_type(dtype: pa.DataType) -> pa.DataType:
+    """The type in which a column is stored for reading. It does not depend on the file's writer."""
+    if types.is_dictionary(dtype):  # Each batch would repeat all the categories.
+        return dtype.value_type
+    if types.is_timestamp(dtype) and dtype.unit != "ns":
+        return pa.timestamp("us", dtype.tz)
+    is_of_pandas = getattr(dtype, "extension_name", "").startswith("pandas.")
+    return dtype.storage_type if is_of_pandas else dtype
+
+
+def _categorical_names(file: parquet.ParquetFile) -> set[str]:
+    """pyarrow restores only categoricals of text, but the writer's own schema lists them all."""
+    with suppress(LookupError, TypeError, ValueError, OSError):
+        encoded = base64.b64decode(file.metadata.metadata[b"ARROW:schema"])
+        schema = pa.ipc.read_schema(pa.py_buffer(encoded))
+        return {field.name for field in schema if types.is_dictionary(field.type)}
+    return set()
+
+
+def _index_names(schema: pa.Schema) -> list[str]:
+    """The columns in which pandas stored a frame's index."""
+    with suppress(LookupError, TypeError, ValueError):
+        return [name for name in schema.pandas_metadata["index_columns"] if isinstance(name, str)]
+    return []
+
+
+def _frequency(field: pa.Field) -> str | None:
+    """Of pandas' periods. It is in the metadata, unless pandas has taught pyarrow their type."""
+    metadata = field.metadata or {}
+    if metadata.get(b"ARROW:extension:name") == b"pandas.period":
+        return json.loads(metadata[b"ARROW:extension:metadata"])["freq"]
+    return getattr(field.type, "freq", None)
+
+
+def _categories(column: pa.ChunkedArray) -> Values:
+    return arrow_values(column)._replace(is_categorical=True)
+
+
+def _binary_texts(column: pa.ChunkedArray) -> Values:
+    """Some writers store text as bytes, in any encoding. Control characters tell other data."""
+    values = arrow_values(column)
+    texts = [c if type(c) is str else c.decode(errors="backslashreplace") for c in values.cells]
+    kind = "other" if re.search(r"[\x00-\x0f]", "".join(texts)) else "text"
+    return values._replace(kind=kind, distinct=texts)
+
+
+def _periods(unit: str, column: pa.ChunkedArray) -> Values:
+    counts = arrow_values(column)
+    starts = Values.of_array(counts.array.astype(f"M8[{unit}]"), counts.missing)
+    return starts._replace(is_period=True)
+
+
+def _intervals(column: pa.ChunkedArray) -> Values:
+    """Parquet's own durations, which DuckDB writes. A month counts as 30 days."""
+
+    def duration(cell: bytes) -> dt.timedelta:
+        months, days, milliseconds = struct.unpack("<3I", cell)
+        return dt.timedelta(30 * months + days, milliseconds=milliseconds)
+
+    return Values.of_array(np.array([c and duration(c) for c in column.to_pylist()], "m8[us]"))
 
 
 def _refuse_logged(folder: Path) -> None:
@@ -109,36 +250,14 @@ def _refuse_logged(folder: Path) -> None:
             )
 
 
-def _partitions(paths: list[Path], folder: Path, header: list[str]) -> dict[str, str]:
-    """SQL for each column that the names of subfolders give, unless the files hold it too."""
-    cells: dict[str, set[str]] = {}
-    for name in dict.fromkeys(part for p in paths for part in p.relative_to(folder).parent.parts):
-        key, is_partition, cell = name.partition("=")
-        if is_partition and unquote(key) not in header:
-            cells.setdefault(key, set()).add(cell)
-    inside = f'substr("{_PATH_COLUMN}", {len(str(folder.absolute())) + 1})'
-    columns = {}
-    for key, values in cells.items():
-        pattern = quoted(rf"[/\\]{re.escape(key)}=([^/\\]*)[/\\]")
-        cell = f"regexp_extract({inside}, {pattern}, 1)"
-        cell = f"CASE WHEN {cell} NOT IN {_NO_PARTITION} THEN url_decode({cell}) END"
-        is_whole = all(_WHOLE.fullmatch(value) for value in values.difference(_NO_PARTITION))
-        columns[unquote(key)] = f"({cell})::BIGINT" if is_whole else cell
+def _partitions(paths: list[Path], folder: Path, header: list[str]) -> dict[str, dict[Path, str]]:
+    """Each file's cell in the columns that subfolders name, unless the files hold them too."""
+    columns: dict[str, dict[Path, str]] = {}
+    for path in paths:
+        for part in path.relative_to(folder).parent.parts:
+            name, is_partition, cell = part.partition("=")
+            if is_partition and unquote(name) not in header:
+                cells = columns.setdefault(unquote(name), {})
+                if cell not in _NO_PARTITION:
+                    cells.setdefault(path, unquote(cell))
     return columns
-
-
-def _index(metadata: bytes) -> list[object]:
-    """The columns in which pandas stored a frame's index."""
-    try:
-        return list(json.loads(metadata)["index_columns"])
-    except (ValueError, LookupError, TypeError):
-        return []
-
-
-def _header(database: Database, path: Path) -> list[str]:
-    scan = f"read_parquet({quoted_path(path)}, hive_partitioning = false)"
-    found = database.execute(f"FROM {scan} LIMIT 0").description
-    # The scan renames columns that differ only in case; the file's own schema does not.
-    stored = database.execute(f"SELECT name FROM parquet_schema({quoted_path(path)})")
-    names = [name for (name,) in stored.fetchall()[1:]]
-    return names if len(names) == len(found) else [entry[0] for entry in found]

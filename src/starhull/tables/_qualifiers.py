@@ -13,6 +13,7 @@ from starhull.tables._cells import Cells
 from starhull.tables._column_reading import ColumnReading
 from starhull.tables._features import NEITHER, QUALIFIER, UNSEEN, Codebook, Feature, folded, trimmed
 from starhull.tables._grammar import is_missing, read_date, read_number
+from starhull.tables._values import spread_sample
 
 _LIMITS = {"<": "<", "\u2264": "<", "\uff1c": "<", ">": ">", "\u2265": ">", "\uff1e": ">"}
 _DIGIT = re.compile(r"\d")
@@ -20,7 +21,6 @@ _DIGIT = re.compile(r"\d")
 _USUAL_WORD = re.compile(r"n[./]?d\.?|tr(ace|\.)?|bdl|blq|<?(lod|l?loq|dl)|notdetected")
 _SUMMARY_WORD = re.compile(r"(grand|sub)?totals?:?|sum|mean|average")
 _MAX_WORDS = 10
-_PROBED_CELLS = 1_000
 
 
 def split_qualifier(cell: str) -> tuple[str, str]:
@@ -47,15 +47,14 @@ def value_of(known: Codebook, cell: str) -> str:
 def qualifier_codes(cells: Cells, known: Codebook) -> NDArray[np.float64]:
     if cells.values.kind != "text":
         return np.full(len(cells.rows), np.nan)
-    texts = (qualifier_of(c) if type(c) is str else "" for c in cells.values.distinct or ())
-    return np.array([*map(known.__getitem__, texts), np.nan])[cells.values.array]
+    return cells.values.map(lambda c: known[qualifier_of(c) if type(c) is str else ""], np.nan)
 
 
 def find_qualifiers(cells: Cells, used: NDArray[np.bool_]) -> list[str]:
     """The limits, and the few words that repeat, each in its commonest spelling."""
     values = cells.values
-    distinct = values.distinct if values.kind == "text" and values.distinct else []
-    probed = [str(cell) for cell in distinct[:: 1 + len(distinct) // _PROBED_CELLS]]
+    distinct = values.cells if values.kind == "text" else []
+    probed = [str(cell) for cell in spread_sample(distinct)]
     # Columns of names and codes are spared a pass over all their cells.
     n_names = sum(text[:1].isalpha() and not read_date(text) for text in probed)
     if not distinct or n_names > len(probed) / 2 + _MAX_WORDS:
@@ -70,18 +69,18 @@ def find_qualifiers(cells: Cells, used: NDArray[np.bool_]) -> list[str]:
     for qualifier, count in spellings.most_common():
         totals[key := folded(qualifier)] += count
         commonest.setdefault(key, qualifier)
-    kept = [
+    qualifiers = [
         qualifier
         for key, qualifier in commonest.items()
         if (totals[key] > 1 or key in _LIMITS or _USUAL_WORD.fullmatch(key))
         and not (key == folded(cells.name) or _SUMMARY_WORD.fullmatch(key))
     ]
-    return sorted(kept) if len(commonest) <= _MAX_WORDS else []
+    return sorted(qualifiers) if len(commonest) <= _MAX_WORDS else []
 
 
 def has_limits(cells: Cells) -> bool:
     """Whether some cell is such as <5. The 3+ of a short scale does not count."""
-    return any(str(cell).lstrip()[:1] in _LIMITS for cell in cells.values.distinct or ())
+    return any(str(cell).lstrip()[:1] in _LIMITS for cell in cells.values.cells)
 
 
 def read_qualified(

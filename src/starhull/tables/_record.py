@@ -24,7 +24,6 @@ from starhull.tables._features import (
     is_finite_number,
     trimmed,
 )
-from starhull.tables._frame import FrameColumn, as_frame
 from starhull.tables._grammar import (
     TIME,
     is_missing,
@@ -39,7 +38,8 @@ from starhull.tables._qualifiers import qualifier_of, value_of
 from starhull.tables._values import text_of
 
 _NUMBERS = frozenset((float, int, bool, type(None), np.float64, np.int64))
-_FIRST_DAY, _REMEMBERED_DATES = dt.date(1970, 1, 1).toordinal(), 2**15
+_FIRST_DAY = dt.date(1970, 1, 1).toordinal()
+_REMEMBERED_DATES = 2**15  # So that a service that runs for long does not grow.
 
 
 class _Unusual(Exception):
@@ -53,13 +53,13 @@ class RecordReader:
         self._readers = [_cell_reader(reader, column, decimal) for column in reader.columns]
         firsts = [column.first for column in reader.columns]
         # A number in such a column is taken as it is.
-        self._is_plain = [
+        is_plain = [
             f.is_number and not (f.unit == TIME or f.sign == "%" or f.is_exposure or f.is_boolean)
             for f in firsts
         ]
         self._texts = [j for j, feature in enumerate(firsts) if feature.is_text]
-        self._plain = [j for j, is_plain in enumerate(self._is_plain) if is_plain]
-        self._others = [(j, self._readers[j]) for j, own in enumerate(self._is_plain) if not own]
+        self._plain = np.flatnonzero(is_plain).tolist()
+        self._others = [(j, read) for j, read in enumerate(self._readers) if not is_plain[j]]
         self._coded = {
             j for j, f in enumerate(firsts) if f.categories and f.name not in reader.open_ended
         }
@@ -207,7 +207,7 @@ def _date(reader: ColumnReader, feature: Feature, known: dict[Any, float], cell:
     # Clocks change on the quarter of an hour.
     key = *date[:3], is_open, has_century, None if isnan(offset) else (offset, seconds // 900)
     if (midnight := known.get(key)) is None:
-        cells = Cells(feature.name, FrameColumn(as_frame({"cell": [cell]}), 0), range(1))
+        cells = Cells.of_array(feature.name, np.array([cell], object))
         [days], is_guess = reader.read_dates(cells, feature, None, bad := BadCells())
         if bad or is_guess:
             raise _Unusual

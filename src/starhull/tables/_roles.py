@@ -1,4 +1,7 @@
-"""Read the columns that say how a row counts: its weight, its group and its time."""
+"""Read the columns that say how a row counts: its weight, group, time and exposure.
+
+The exposure is how long, or how much, a row was at risk. It multiplies the predicted mean.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,15 +14,17 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
 from starhull.losses import Target, check_weights
-from starhull.tables._exposure import refuse_codes
+from starhull.tables._cells import Cells
+from starhull.tables._features import Feature
 from starhull.tables._grammar import TIME
-from starhull.tables._parsed import ParsedTable
+from starhull.tables._missing import NO_MARK, find_sure_codes
+from starhull.tables._table import ParsedTable
 
 _MIN_ROWS = 5  # One for each fold.
 
 
 class Roles(NamedTuple):
-    """The headers of those columns."""
+    """The headers of the columns that give each row's weight, group and time."""
 
     weight: str | None = None
     group: str | None = None
@@ -44,11 +49,11 @@ class TableRows:
     times: np.ndarray | None = None
     group_names: Sequence[str] = ()
 
-    def take(self, kept: NDArray[np.bool_], *notes: str) -> "TableRows":
-        parsed = self.parsed.take(kept)
+    def take(self, is_kept: NDArray[np.bool_], *notes: str) -> "TableRows":
+        parsed = self.parsed.take(is_kept)
         parsed = replace(parsed, notes=(*parsed.notes, *notes))
         weights, groups, times = (
-            v if v is None else v[kept] for v in (self.weights, self.groups, self.times)
+            v if v is None else v[is_kept] for v in (self.weights, self.groups, self.times)
         )
         return TableRows(parsed, self.roles, weights, groups, times, self.group_names)
 
@@ -115,9 +120,11 @@ class TableRows:
                     f"Row {self.parsed.positions[missing.argmax()] + 1:,} has no {header!r}, which "
                     f"{option(role)} needs. Fill it in, or delete the row."
                 )
-        found = Target(values, np.arange(n_classes) if n_classes else None, *columns).take(used)
-        groups = None if found.groups is None else found.groups.astype(np.intp)
-        return replace(found, y=found.y.astype(np.intp if n_classes else np.float64), groups=groups)
+        target = Target(values, np.arange(n_classes) if n_classes else None, *columns).take(used)
+        groups = None if target.groups is None else target.groups.astype(np.intp)
+        return replace(
+            target, y=target.y.astype(np.intp if n_classes else np.float64), groups=groups
+        )
 
 
 def read_roles(parsed: ParsedTable, roles: Roles, decimal: str | None = None) -> TableRows:
@@ -138,21 +145,66 @@ def _read_weights(parsed: ParsedTable, name: str, decimal: str | None) -> np.nda
             f"{parsed[name].first(numbers.bad)} is not a weight. Give a number from 0 up."
         )
     check_weights(np.nan_to_num(numbers.values), f"The weight {name!r}", parsed.positions + 1)
-    refuse_codes(parsed[name], numbers.values, "weight")
+    _refuse_codes(parsed[name], numbers.values, "weight")
     return numbers.values
 
 
 def _read_times(parsed: ParsedTable, name: str) -> np.ndarray:
     unit = TIME if parsed[name].type.kind == "time" else None
-    found = numbers = parsed[name].numbers(parsed.decimal([name]), unit)
-    if found.bad.any():
+    times = numbers = parsed[name].numbers(parsed.decimal([name]), unit)
+    if times.bad.any():
         dates = parsed[name].dates(parsed.table.date_order)
-        found = dates if dates.share >= found.share else found
-    if found.bad.any():
+        times = dates if dates.share >= times.share else times
+    if times.bad.any():
         raise InputError(
-            f"{parsed[name].first(found.bad)} cannot be put in order: {option('time')} takes a "
+            f"{parsed[name].first(times.bad)} cannot be put in order: {option('time')} takes a "
             "column of numbers, or one of dates such as 2024-01-31. Correct the cell, or choose "
             "another column."
         )
-    refuse_codes(parsed[name], found.values, "time", is_date=found is not numbers)
-    return found.values
+    _refuse_codes(parsed[name], times.values, "time", is_date=times is not numbers)
+    return times.values
+
+
+def read_exposure(cells: Cells, decimal: str | None) -> tuple[Feature, NDArray[np.float64]]:
+    """From a training table. The values are not yet checked."""
+    numbers = cells.numbers(decimal)
+    if numbers.bad.any():
+        raise InputError(
+            f"{cells.first(numbers.bad)} is not an exposure. Give a plain number from 0 up."
+        )
+    _refuse_codes(cells, numbers.values, "exposure")
+    extremes = [0.0, float(np.nanmax(numbers.values, initial=0))]
+    feature = Feature(cells.name, decimal=numbers.convention, is_exposure=True, extremes=extremes)
+    return feature, numbers.values
+
+
+def _refuse_codes(cells: Cells, values: np.ndarray, role: str, is_date: bool = False) -> None:
+    """For an exposure, a weight or a time, which no row can do without."""
+    if cells.may_hold_codes and (codes := find_sure_codes(values, is_date)):
+        raise InputError(
+            f"{cells.first(np.isin(values, codes))} looks like a code for a missing {role}: it is "
+            "far from the other values. Every row needs one, so correct the cell or delete the "
+            f"row. If it is real, pass {option('missing', NO_MARK)}."
+        )
+
+
+def check_exposure(cells: Cells, values: np.ndarray, used: NDArray[np.bool_] | bool = True) -> None:
+    """Nothing can stand in for an exposure, since it sets the size of the prediction."""
+    if (wrong := ~((values >= 0) & (values < np.inf)) & used).any():
+        raise InputError(
+            f"{cells.first(wrong)} is not an exposure, which is a number from 0 up and is never "
+            "blank. Correct the cell, or delete the row. For a rate, give an exposure of 1."
+        )
+
+
+def exposed_rows(cells: Cells, values: np.ndarray, y: np.ndarray, target: str) -> NDArray[np.bool_]:
+    """Marks the rows that have a target, and a chance of one other than 0."""
+    used = ~np.isnan(y)
+    check_exposure(cells, values, used)
+    if (impossible := (values == 0) & (y != 0) & used).any():
+        raise InputError(
+            f"{cells.first(impossible)} is an exposure of 0, yet that row's {target!r} is "
+            f"{y[impossible.argmax()]:g}, which no rate could give. Correct either, or delete the "
+            "row."
+        )
+    return used & (values > 0)

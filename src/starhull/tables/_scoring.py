@@ -48,8 +48,8 @@ def stated_task(
 ) -> str | None:
     """A few whole numbers may be counts or classes, unless another option suits only one."""
     if (log_target or exposure is not None) and task not in (None, "regression"):
-        given = option("log_target", True) if log_target else option("exposure")
-        raise InputError(f"{given} is for regression: leave it out, or change {option('task')}.")
+        named = option("log_target", True) if log_target else option("exposure")
+        raise InputError(f"{named} is for regression: leave it out, or change {option('task')}.")
     wants_means = loss is not None and resolve_loss(loss).takes == "means"
     if wants_means or log_target or exposure is not None:
         return task or "regression"
@@ -96,11 +96,11 @@ def check_targets(y: np.ndarray, rows: NDArray[np.intp], name: str, loss: Loss) 
         )
 
 
-def _read_loss(given: str | Loss | None, schema: Schema) -> Loss:
+def _read_loss(requested: str | Loss | None, schema: Schema) -> Loss:
     """The loss that was asked for, or the task's usual one, which is the first registered."""
     task, takes = ("classification", "probabilities") if schema.classes else ("regression", "means")
     names, target = loss_names(takes), schema.target
-    loss = resolve_loss(names[0] if given is None else given)
+    loss = resolve_loss(names[0] if requested is None else requested)
     if loss.takes != takes:
         raise InputError(
             f"The {loss_name(loss)} loss does not suit {task} of {target!r}: "
@@ -110,10 +110,10 @@ def _read_loss(given: str | Loss | None, schema: Schema) -> Loss:
 
 
 def _read_target_range(
-    given: Any, loss: Loss, schema: Schema, y: np.ndarray
+    stated: Any, loss: Loss, schema: Schema, y: np.ndarray
 ) -> tuple[float, float] | None:
     """The range that was stated, if any, once it is known to hold every target."""
-    if given is None:
+    if stated is None:
         return None
     target, name = schema.target, option("target_range")
     if schema.classes is not None:
@@ -121,7 +121,7 @@ def _read_target_range(
             f"{name} is for regression, but {target!r} was read as classes: leave it out, "
             f"or pass {option('task', 'regression')}."
         )
-    low, high = check_interval(name, given, loss.target_domain)
+    low, high = check_interval(name, stated, loss.target_domain)
     if not math.isfinite(high - low):
         raise InputError(f"{name} is two finite numbers, not {low:g} and {high:g}.")
     if y.min() < low or y.max() > high:

@@ -1,5 +1,6 @@
-"""Choose a workbook's sheet, and refuse one too large before fastexcel allocates it."""
+"""What fastexcel does not tell of a workbook: its sheets' sizes, formulas and formats of time."""
 
+import io
 import re
 import zlib
 from itertools import chain, pairwise
@@ -9,7 +10,7 @@ from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
 from starhull._runtime import InputError, listing, option
-from starhull.tables._database import MAX_COLUMNS
+from starhull.tables._table import MAX_COLUMNS
 
 MAX_UNPACKED_BYTES = 500 * 10**6
 MAX_CELLS = 20 * 10**6
@@ -24,6 +25,14 @@ _FORMULA = re.compile(
     rb"(?:<(?:\w+:)?v\b[^<>]*+(?<!/)>([^<]*))?"
 )
 _ADDRESS = re.compile(rb"\sr=[\"']([A-Za-z]{1,9})(\d{1,12})")
+_STYLES = "xl/styles.xml"
+# The formats that a workbook need not spell out: h:mm, [h]:mm:ss and the like.
+_BUILT_IN = dict.fromkeys(("18", "19", "20", "21", "45", "46", "47"), "h:mm")
+# Quoted and escaped text, colours, locales and AM/PM.
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|am/pm')
+# An m is minutes after hours, before seconds or in brackets. Elsewhere it is the month.
+_TIME = re.compile(r"h+\W*m+|m+\W*s|\[m+\]|[hs]")
+_STYLE = re.compile(rb"(<(?:\w+:)?xf\b[^<>]*?\snumFmtId=[\"'])(\d+)")
 
 
 class Formula(NamedTuple):
@@ -37,7 +46,8 @@ class Formula(NamedTuple):
 def choose_sheet(path: Path, label: str, name: str | None) -> tuple[str, list[Formula]]:
     """Return the sheet so named or else the only visible one with data, if it is within limits.
 
-    With it come its formulas that have no saved value.
+    The limits keep fastexcel from allocating too much. With the sheet come its formulas that
+    have no saved value.
     """
     try:
         with ZipFile(path) as archive:
@@ -141,3 +151,33 @@ def _unsaved_formulas(xml: bytes, is_uncalculated: bool) -> list[Formula]:
 
 def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
+
+
+def without_time_formats(workbook: bytes) -> bytes:
+    """Return the workbook with its times and durations as plain numbers of days.
+
+    fastexcel gives no cell's format, and turns all of them into dates near 1900 or 1904.
+    """
+    with ZipFile(io.BytesIO(workbook)) as archive:
+        if _STYLES not in archive.namelist():
+            return workbook
+        styles = archive.read(_STYLES)
+        formats = _BUILT_IN | {
+            entry.get("numFmtId", ""): entry.get("formatCode", "")
+            for entry in ElementTree.fromstring(styles).iterfind("{*}numFmts/{*}numFmt")
+        }
+        times = {number.encode() for number, code in formats.items() if _is_time(code)}
+        plain = _STYLE.sub(lambda style: style[1] + b"0" if style[2] in times else style[0], styles)
+        if plain == styles:
+            return workbook
+        copy = io.BytesIO()
+        with ZipFile(copy, "w") as changed:
+            for name in dict.fromkeys(archive.namelist()):
+                changed.writestr(name, plain if name == _STYLES else archive.read(name))
+    return copy.getvalue()
+
+
+def _is_time(code: str) -> bool:
+    """Tell whether a number format shows a time, and neither a month nor a year."""
+    rest, n_parts = _TIME.subn("", _LITERAL.sub("", code.lower()))
+    return n_parts > 0 and not re.search("[my]", rest)

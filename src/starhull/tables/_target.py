@@ -19,11 +19,10 @@ from starhull.tables._inference import (
     is_whole,
     refuse_other_decimal,
 )
-from starhull.tables._missing import NO_MARK, as_marks, find_missing_codes, looks_like_code
-from starhull.tables._parsed import ParsedTable
+from starhull.tables._missing import NO_MARK, find_missing_codes, looks_like_code
+from starhull.tables._read_options import ReadOptions
 from starhull.tables._schema import Label
-from starhull.tables._stored import HeldColumn
-from starhull.tables._values import Values
+from starhull.tables._table import ParsedTable
 
 MAX_CLASSES = 1_000
 _MAX_INFERRED_CLASSES = 10
@@ -74,7 +73,7 @@ def read_target_column(
             note = f"The task is regression, since {cells.name!r} holds {describe_unit(unit)}."
             return TargetColumn("regression", None, measured.values, [note], unit)
     if task == "regression" or (
-        not task and numbers.bad.any() and len(cells.values.distinct or ()) > _MAX_INFERRED_CLASSES
+        not task and numbers.bad.any() and len(cells.values.cells) > _MAX_INFERRED_CLASSES
     ):
         refuse_other_decimal(cells, numbers, decimal, option("task", "classification"))
     is_regression, reason = (
@@ -109,14 +108,14 @@ def read_target_column(
     recode = np.append(np.where(counts, (counts > 0).cumsum() - 1, np.nan), np.nan)
     values = recode[np.nan_to_num(values, nan=-1).astype(np.intp)]
     classes, counts = list(compress(classes, counts)), counts[counts > 0]
-    found = "binary" if len(classes) == 2 else "multiclass"
-    notes = [f"The task is {found} classification, {reason}."]
+    kind = "binary" if len(classes) == 2 else "multiclass"
+    notes = [f"The task is {kind} classification, {reason}."]
     if len(rare := np.flatnonzero(counts < _MIN_ROWS_OF_CLASS)):
         notes.append(
             f"Classes with under {_MIN_ROWS_OF_CLASS} rows can hardly be learnt, and the scores "
-            f"say little about them: {listing([classes[at] for at in rare])}."
+            f"say little about them: {listing([classes[index] for index in rare])}."
         )
-    return TargetColumn(found, classes, values, notes)
+    return TargetColumn(kind, classes, values, notes)
 
 
 def _not_a_number(cells: Cells, bad: NDArray[np.bool_]) -> InputError:
@@ -191,7 +190,7 @@ def typed_target(
     """Give an estimator's target the type that a table's column gets, and the same checks."""
     if y.dtype.kind not in "OmMUiuf":
         return y
-    cells, marks = Cells(name, HeldColumn(Values.of_array(y)), range(len(y))), as_marks(missing)
+    cells, marks = Cells.of_array(name, y), ReadOptions(missing=missing).missing
     y = _typed(cells, y, as_labels) if y.dtype.kind in "OmM" else y
     if y.dtype.kind in "iuf":
         refuse_missing_codes(cells, y.astype(np.float64), marks, can_blank=False)

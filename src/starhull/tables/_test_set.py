@@ -12,9 +12,8 @@ from starhull._runtime import InputError, listing, option
 from starhull.losses import Loss, Target
 from starhull.tables._cells import Cells
 from starhull.tables._encoding import look_up, read_numbers
-from starhull.tables._exposure import exposed_rows
 from starhull.tables._features import UNSEEN, Codebook
-from starhull.tables._roles import Roles, TableRows, read_roles
+from starhull.tables._roles import Roles, TableRows, exposed_rows, read_roles
 from starhull.tables._schema import Label, Schema
 from starhull.tables._scoring import check_targets, logarithms
 from starhull.tables._table import Table

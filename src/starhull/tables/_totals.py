@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +11,6 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError
 from starhull.tables._cells import Cells
 from starhull.tables._grammar import read_number
-
-if TYPE_CHECKING:
-    from starhull.tables._parsed import ParsedTable
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -26,7 +22,7 @@ _VAGUE_LABEL = re.compile(r"(all|overall|world|both|ensemble|_t|tota\w+|[合総�
 _MAX_LABEL_CHARACTERS = 80
 _CLOSING_ROWS = 20
 _WINDOW = 500  # Rows.
-_MAX_COLUMNS = 50
+SEARCHED_COLUMNS = 50
 _MAX_LABEL_COLUMNS = 10
 _SEARCHED_ROWS = 10_000  # Of further columns of amounts, after the last.
 _ROUNDING = 0.005
@@ -38,22 +34,19 @@ _MIN_DIGITS_UNNAMED = 5  # That agree, in all the totals together.
 
 @np.errstate(over="ignore", invalid="ignore")
 def find_totals(
-    parsed: "ParsedTable",
-    is_category: Callable[[str, str], bool] = lambda name, label: False,
-    target: Floats | None = None,
+    columns: list[Cells],
+    find_decimal: Callable[[], str | None],
+    is_category: Callable[[str, str], bool],
+    target: Floats | None,
 ) -> Mask:
-    """Mark the subtotals, and a closing total with the footnotes under it.
-
-    `is_category` tells the labels that a model knows as ordinary values of a column. A `target`
-    is one more column of numbers.
-    """
-    columns, every = parsed.in_context(), range(len(parsed))
+    """See `ParsedTable.find_totals`. The decimal mark is sought only if it is needed."""
+    every = columns[0].rows
     windows = [every] if len(every) <= 4 * _WINDOW else [every[:_WINDOW], every[-_WINDOW:]]
     within = cache(lambda cells, rows: cells if rows == every else cells.within(rows))
-    kinds = {cells: within(cells, windows[0]).values.kind for cells in columns[:_MAX_COLUMNS]}
+    kinds = {cells: within(cells, windows[0]).values.kind for cells in columns[:SEARCHED_COLUMNS]}
     usable = [cells for cells, kind in kinds.items() if kind in ("number", "text")]
     labelling = [c for c in usable if kinds[c] == "text" or within(c, windows[0]).blanks().any()]
-    decimal = cache(lambda: parsed.decimal(list(parsed.columns)[:_MAX_COLUMNS]) or ".")
+    decimal = cache(lambda: find_decimal() or ".")
     numbers = cache(lambda cells: cells.numbers(decimal()).values)
 
     def amounts() -> Iterator[Floats]:
@@ -70,7 +63,7 @@ def find_totals(
         windows.append(every[max(0, int(np.nanargmax(abs(amount))) - _WINDOW // 2) :][:_WINDOW])
     parts = {cells: [within(cells, rows) for rows in windows] for cells in labelling}
     named = [(c, rows) for c in labelling for rows in _named_totals(c, parts[c], is_category)]
-    is_total = np.zeros(len(parsed), bool)
+    is_total = np.zeros(len(every), bool)
     is_named = np.logical_or.reduce([is_total, *(rows for _, rows in named)])
 
     def add_up(cells: Cells, rows: Mask, among: Iterable[Floats], has_name: bool = True) -> bool:
@@ -89,7 +82,7 @@ def find_totals(
         row, cells, label = closing
         if is_total[row] or not is_category(cells.name, label):
             is_repeated = not is_total[row] and _starts_a_row(columns, label, ~is_total[:row])
-            is_last = np.arange(len(parsed)) == row
+            is_last = np.arange(len(every)) == row
             is_total[row:] = not is_repeated or add_up(cells, is_last, amounts())
     for cells, rows in named:
         if any(_is_near_sum(a[rows & ~is_total], a[~rows & ~is_total]) for a in amounts()):
@@ -118,10 +111,9 @@ def _named_totals(
         is_first, is_last = (not re.search(r"\w", part) for part in word.string.split(word[0], 1))
         return is_first + 2 * is_last
 
-    if not any(form(cell) for part in parts for cell in part.values.distinct or ()):
+    if not any(form(cell) for part in parts for cell in part.values.cells):
         return
-    values = cells.values.coded()
-    forms = np.array([*map(form, values.distinct or ()), 0])[values.array]
+    forms = cells.values.map(form, 0)
     yield from (forms == each for each in np.unique(forms[forms > 0]))
 
 
@@ -142,7 +134,7 @@ def _large_rows(
                     values.array + 1, np.fmax(abs(amount[rows.start : rows.stop]), 0)
                 )
                 codes = np.flatnonzero(sums > least * sums.sum())
-                labels |= {(values.distinct or [])[code - 1] if code else "" for code in codes}
+                labels |= {values.cells[code - 1] if code else "" for code in codes}
         for label in sorted({label.strip() for label in labels if type(label) is str}):
             if not label:
                 proposed.append((cells, label, cells.blanks()))

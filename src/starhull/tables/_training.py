@@ -10,18 +10,15 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
 from starhull.losses import Target
+from starhull.tables._categories import text_positions
 from starhull.tables._column_reading import ColumnKinds
-from starhull.tables._exposure import exposed_rows, read_exposure
 from starhull.tables._features import Feature
-from starhull.tables._free_text import text_positions
 from starhull.tables._inference import describe_unit, read_feature
-from starhull.tables._parsed import ParsedTable
 from starhull.tables._restrictions import restricted
-from starhull.tables._roles import Roles, TableRows, read_roles
+from starhull.tables._roles import Roles, TableRows, exposed_rows, read_exposure, read_roles
 from starhull.tables._schema import Column, Schema
-from starhull.tables._table import Table
+from starhull.tables._table import ParsedTable, Table
 from starhull.tables._target import read_target_column
-from starhull.tables._totals import find_totals
 from starhull.tables.data._columns import FeatureColumns
 from starhull.tables.data._dataset import Dataset
 
@@ -105,8 +102,8 @@ def read_training_rows(
     for name in index:
         known[name] = Column(name, "left out", "row names, or the index of a saved frame")
     decimal = _find_decimal(parsed, [name for name in parsed.columns if name not in known])
-    found = read_target_column(parsed[target], task, decimal, parsed.table.missing, is_fitted)
-    used, notes = ~np.isnan(found.values[is_fitted]), [*fitted.parsed.notes, *found.notes]
+    column = read_target_column(parsed[target], task, decimal, parsed.table.missing, is_fitted)
+    used, notes = ~np.isnan(column.values[is_fitted]), [*fitted.parsed.notes, *column.notes]
     notes += [
         f"Left out {name!r}: it holds row names or an index. To use it, save it as an ordinary "
         "column, under a header of its own."
@@ -114,13 +111,15 @@ def read_training_rows(
     ]
     if n_unused := np.count_nonzero(~used):
         notes.append(f"Left out {n_unused:,} of {len(used):,} rows: they have no {target!r}.")
-    reading = f"{len(found.classes)} classes" if found.classes else describe_unit(found.unit)
+    reading = f"{len(column.classes)} classes" if column.classes else describe_unit(column.unit)
     known[target] = Column(target, "target", reading)
     schema = Schema(
-        target, found.task, found.classes, [], list(known.values()), decimal, found.unit
+        target, column.task, column.classes, [], list(known.values()), decimal, column.unit
     )
-    schema, features, used, remarks = _read_features(parsed, schema, found.values, kinds, is_fitted)
-    values = rows.target(np.where(used, found.values, np.nan), len(found.classes or ()))
+    schema, features, used, remarks = _read_features(
+        parsed, schema, column.values, kinds, is_fitted
+    )
+    values = rows.target(np.where(used, column.values, np.nan), len(column.classes or ()))
     data = Dataset(features, _with_exposure(values, features, schema))
     return TrainingTable(schema, data, notes + remarks, parsed.positions[used], rows.group_names)
 
@@ -139,7 +138,7 @@ def read_given_target(
 ) -> TrainingTable:
     """Every column of the table is a feature, and the target is given beside it."""
     n_classes = target.n_classes
-    is_total = find_totals(parsed, target=None if n_classes else target.y)
+    is_total = parsed.find_totals(target=None if n_classes else target.y)
     y = np.where((target.weights > 0) & ~is_total, target.y, np.nan)
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     classes = None if target.classes is None else target.classes.tolist()
@@ -195,14 +194,14 @@ def _read_features(
             reading = read_feature(
                 parsed[name], used, fitted, schema.decimal, table.date_order, kinds
             )
-            words, own, values, note, text = restricted(reading, parsed[name], kinds)
-            columns[name] = Column(name, "feature" if own else "left out", words)
+            words, derived, values, note, text = restricted(reading, parsed[name], kinds)
+            columns[name] = Column(name, "feature" if derived else "left out", words)
             notes.extend([note] if note else [])
-            if not own:
+            if not derived:
                 notes.append(f"Left out {name!r} ({words}).")
-            features.extend(own)
+            features.extend(derived)
             if values is not None:
-                plain = [feature for feature in own if not feature.is_text]
+                plain = [feature for feature in derived if not feature.is_text]
                 matrix = values.reshape(len(values), -1)
                 for column, feature in zip(matrix.T, plain, strict=True):
                     # Learners take the codes of a monotone column as numbers.

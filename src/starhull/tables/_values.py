@@ -1,15 +1,17 @@
 """Cells in memory, in the one form to which every format and every library's types are brought."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 
+FEW_ROWS = 100  # Up to here, reading cells one by one is quicker than setting up a faster way.
 _SCALARS = (str, Real, Decimal, dt.date, dt.time, dt.timedelta, UUID)
 
 
@@ -19,6 +21,7 @@ class Values(NamedTuple):
     `kind` is "text" for cells that need parsing, else "number", "date", "time", or "other" for
     lists and the like. With a `zone`, the array is in UTC. A blank has the index -1, or is NaN
     or NaT, or is marked in `missing`. `levels` are all that an ordered column declares, in order.
+    With `is_period`, the array's unit is the period's, such as months.
     """
 
     kind: str
@@ -35,29 +38,27 @@ class Values(NamedTuple):
     def of_array(
         cls, array: NDArray[Any], missing: Any = None, zone: str | None = None
     ) -> "Values":
-        """Take a NumPy array of any type."""
+        """Take a NumPy array of any type. `missing` marks blanks among numbers, dates or times."""
         if array.dtype.kind in "biuf":
             return cls("number", array, None, missing)
         if array.dtype.kind in "Mm":
             if missing is not None:
                 array = np.where(missing, np.array("NaT", array.dtype), array)
             return cls("date" if array.dtype.kind == "M" else "time", array, zone=zone)
-        return cls.of_objects(
-            np.ma.array(array, mask=missing).tolist() if missing is not None else array.tolist()
-        )
+        return cls.of_objects(array.tolist())
 
     @classmethod
     def of_objects(cls, cells: list[Any]) -> "Values":
         """Take Python objects, of which None and NaN are blank."""
         try:
-            index = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
+            index = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         except TypeError:  # Lists and dicts have no hash.
             texts = [None if cell is None else str(cell) for cell in cells]
             return cls.of_objects(texts)._replace(kind="other")
         # As a key True is 1, but among text they are different words.
         if (0 in index or 1 in index) and {bool, str} <= set(map(type, cells)):
             keys = [(cell, type(cell) is bool) for cell in cells]
-            index = {key: at for at, key in enumerate(dict.fromkeys(keys))}
+            index = {key: code for code, key in enumerate(dict.fromkeys(keys))}
             return cls.of_codes(np.array([index[key] for key in keys]), [key[0] for key in index])
         return cls.of_codes(
             np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)), list(index)
@@ -74,8 +75,8 @@ class Values(NamedTuple):
         cells = [cell for cell in cells if cell is not None]
         types = set(map(type, cells))
         kind = "text" if _are(types, _SCALARS) else "other"
-        for name, own in (("number", Real | Decimal), ("time", dt.time | dt.timedelta)):
-            kind = name if types and _are(types, own) else kind
+        for name, kinds in (("number", Real | Decimal), ("time", dt.time | dt.timedelta)):
+            kind = name if types and _are(types, kinds) else kind
         zones = {zone_name(getattr(cell, "tzinfo", None)) for cell in cells if kind == "text"}
         return cls(kind, codes, cells, zone=zones.pop() if len(zones) == 1 else None)
 
@@ -83,7 +84,7 @@ class Values(NamedTuple):
     def of_categories(cls, codes: NDArray[Any], levels: list[Any], is_ordered: bool) -> "Values":
         """Take indices into a categorical's levels, of which some may be unused."""
         values = cls.of_codes(codes, levels)
-        declared = (values.distinct or ()) if is_ordered else ()
+        declared = values.cells if is_ordered else ()
         used = values.take(slice(None))
         return used._replace(is_categorical=True, is_ordered=is_ordered, levels=declared)
 
@@ -95,7 +96,9 @@ class Values(NamedTuple):
             return self._replace(array=array, missing=missing)
         present = np.unique(array[array >= 0])
         codes = np.where(array < 0, -1, np.searchsorted(present, array))
-        return self._replace(array=codes, distinct=[self.distinct[at] for at in present.tolist()])
+        return self._replace(
+            array=codes, distinct=[self.distinct[code] for code in present.tolist()]
+        )
 
     def coded(self) -> "Values":
         """Return the same cells as indices into Python objects."""
@@ -114,6 +117,21 @@ class Values(NamedTuple):
             cells = [cell.replace(tzinfo=dt.UTC) for cell in cells]
         return self._replace(array=codes, distinct=cells, missing=None)
 
+    def map(self, function: Callable[[Any], Any], blank: Any, dtype: Any = None) -> NDArray[Any]:
+        """Return each row's result, or `blank`. The function is called once for equal cells."""
+        coded = self.coded()
+        return np.array([*map(function, coded.cells), blank], dtype)[coded.array]
+
+    @property
+    def cells(self) -> list[Any]:
+        """The `distinct` cells. An array of numbers, dates or times has none."""
+        return self.distinct or []
+
+    @property
+    def texts(self) -> list[str]:
+        """The `distinct` cells that are text to be parsed."""
+        return [cell for cell in self.cells if type(cell) is str] if self.kind == "text" else []
+
     def floats(self) -> NDArray[np.float64]:
         """Return an array of numbers as floats, NaN where they are missing or infinite."""
         values = self.extended_floats()
@@ -128,10 +146,37 @@ class Values(NamedTuple):
         return values
 
 
-class Source(Protocol):
-    """Where one column's cells lie."""
+class Source(ABC):
+    """Where one column's cells lie. Those that are `is_stored` are fetched from a file's copy."""
 
+    is_stored = False
+
+    @abstractmethod
     def read(self, rows: range) -> Values: ...
+
+    def split_numbers(self, rows: range, decimal: str) -> tuple[NDArray[np.float64], Values] | None:
+        """Return the text that is plain numbers, with NaN elsewhere, and the other cells.
+
+        This only saves time: long columns are mostly such numbers, and mostly distinct. A source
+        that has no quick way returns None.
+        """
+        return None
+
+
+class HeldColumn(Source):
+    """A column that is in memory."""
+
+    def __init__(self, values: Values) -> None:
+        self._values = values
+
+    def read(self, rows: range) -> Values:
+        is_all = len(rows) == len(self._values.array)
+        return self._values if is_all else self._values.take(slice(rows.start, rows.stop))
+
+
+def spread_sample(cells: Any, count: int = 1_000) -> Any:
+    """At most `count` cells of a list or an array, evenly spaced."""
+    return cells[:: 1 + len(cells) // count]
 
 
 def text_of(cell: Any) -> str:
@@ -145,7 +190,7 @@ def text_of(cell: Any) -> str:
 
 
 def unescaped(text: str) -> str:
-    """Return bytes that DuckDB wrote with escapes as the text they hold, if they are UTF-8."""
+    """Return bytes that were written with escapes as the text they hold, if they are UTF-8."""
     try:
         return text.encode("ascii").decode("unicode_escape").encode("latin-1").decode()
     except UnicodeError:
@@ -159,7 +204,7 @@ def zone_name(zone: Any) -> str | None:
 
 
 def _are(types: Iterable[type], kinds: Any) -> bool:
-    return all(issubclass(own, kinds) for own in types)
+    return all(issubclass(cell_type, kinds) for cell_type in types)
 
 
 def _plain(cell: Any) -> Any:

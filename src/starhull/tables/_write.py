@@ -1,10 +1,8 @@
 """Writing a table as CSV, Parquet or xlsx. A spreadsheet that opens it runs none of it."""
 
-import csv
 import gzip
 import io
 import re
-import shutil
 import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,18 +11,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
 from starhull._runtime import Destination, InputError, listing, option, warn
-from starhull.tables._database import scratch_database
 from starhull.tables._table import Table
 from starhull.tables._written import PARQUET
 
 # Signed numbers and bare signs are common labels, and no formula.
 _FORMULA = re.compile(r"(?![-+]+\Z|[-+][\d.,]*\d\.?([eE][-+]?\d+)?\Z)(\s*[-+=@]|[\t\r])")
-_MIN_ROWS_FOR_DUCKDB = 20_000
-_MIN_WIDTH_FOR_DUCKDB = 200  # Wide tables come in shorter batches.
+_CELLS_AT_ONCE = 2**18  # As Python strings, cells take ten times their size in the file.
 
 Batches = Iterable[Mapping[str, np.ndarray]]
 
@@ -130,63 +127,43 @@ def _plain_cells(values: np.ndarray) -> list[Any]:
 
 
 def _write_text(stream: TextIO, batches: Batches, delimiter: str, verbatim: bool) -> list[str]:
+    """Rows end with LF."""
     escaped: dict[str, None] = {}
+    needs_quotes = re.compile(f'["\\r\\n{delimiter}]').search
+
+    def write_cell(name: str, cell: Any) -> str:
+        text = "" if cell is None else str(cell)
+        if not verbatim and isinstance(cell, str) and _FORMULA.match(text):
+            text, escaped[name] = f"'{text}", None
+        return '"' + text.replace('"', '""') + '"' if needs_quotes(text) else text
+
+    def write_column(name: str, values: np.ndarray) -> list[str]:
+        if values.dtype == np.float64:
+            return _write_floats(values)
+        return [write_cell(name, cell) for cell in _cells(values)]
+
+    def write_rows(rows: Iterable[Iterable[str]]) -> None:
+        # A row of one blank cell is quoted, or readers would skip it as an empty line.
+        stream.write("".join([(delimiter.join(row) or '""') + "\n" for row in rows]))
+
     for index, batch in enumerate(batches):
-        header, columns = list(batch), dict(batch)
-        if not verbatim:
-            for name in (name for name in batch if _has_formula(batch[name])):
-                columns[name] = np.array([*map(_escape_formula, batch[name].tolist())], object)
-                escaped[name] = None
-            escaped |= dict.fromkeys(filter(_is_formula, header))
-            header = list(map(_escape_formula, header))
         if index == 0:
-            _write_rows(stream, [header], delimiter)
-        arrays = list(columns.values())
-        n_rows, width = len(arrays[0]), len(arrays)
-        if n_rows >= _MIN_ROWS_FOR_DUCKDB or n_rows > width >= _MIN_WIDTH_FOR_DUCKDB:
-            _write_long_batch(stream, arrays, delimiter)
-        else:
-            _write_rows(stream, list(zip(*map(_cells, arrays), strict=True)), delimiter)
+            write_rows([map(write_cell, batch, batch)])
+        step = 1 + _CELLS_AT_ONCE // len(batch)
+        for start in range(0, len(next(iter(batch.values()))), step):
+            columns = (write_column(name, batch[name][start : start + step]) for name in batch)
+            write_rows(zip(*columns, strict=True))
     return list(escaped)
 
 
-def _write_long_batch(stream: TextIO, columns: list[np.ndarray], delimiter: str) -> None:
-    """DuckDB writes a float's digits as Python does, in a fraction of the time."""
-    import duckdb
-
-    arrays, cells = {}, []
-    for index, values in enumerate(columns):
-        if values.dtype == np.float64:
-            arrays[f"c{index}"] = np.ascontiguousarray(values)
-            cells.append(f"CASE WHEN NOT isnan(c{index}) THEN c{index} END")
-        else:
-            texts = ["" if cell is None else str(cell) for cell in _cells(values)]
-            arrays[f"c{index}"] = np.array(texts, object)
-            cells.append(f"nullif(c{index}::VARCHAR, '')")
-    with (
-        TemporaryDirectory(prefix="starhull-") as folder,
-        scratch_database("the rows to write", len(columns)) as database,
-    ):
-        path = Path(folder, "rows.csv")
-        database.register("batch", arrays)
-        rows = database.sql(f"SELECT {', '.join(cells)} FROM batch")
-        try:
-            rows.write_csv(str(path), header=False, sep=delimiter)
-        except duckdb.IOException as error:
-            raise OSError(f"{str(error).rpartition(': ')[2]} in the temporary folder") from error
-        with path.open(encoding="utf-8", newline="") as written:
-            shutil.copyfileobj(written, stream)
-
-
-def _write_rows(stream: TextIO, rows: Sequence[Iterable[Any]], delimiter: str) -> None:
-    """Rows end with LF. Asked for that, the writer may leave a CR in a cell unquoted."""
-    csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
-    if "\r" not in (plain := text.getvalue()):
-        stream.write(plain)
-        return
-    for row in rows:
-        csv.writer(text := io.StringIO(), delimiter=delimiter).writerow(row)
-        stream.write(text.getvalue()[:-2] + "\n")
+def _write_floats(values: np.ndarray) -> list[str]:
+    """As `repr` writes them. JSON has the same digits in a third of the time, if no exponent."""
+    texts = msgspec.json.encode(values.tolist()).decode()[1:-1].split(",")
+    is_plain = ((np.abs(values) >= 1e-4) & (np.abs(values) < 1e16)) | (values == 0)
+    rows = np.flatnonzero(~is_plain)
+    for row, value in zip(rows.tolist(), values[rows].tolist(), strict=True):
+        texts[row] = repr(value) if value == value else ""
+    return texts
 
 
 def _cells(values: np.ndarray) -> list[Any]:
@@ -197,15 +174,3 @@ def _cells(values: np.ndarray) -> list[Any]:
     for row in missing:
         cells[row] = None
     return cells
-
-
-def _has_formula(values: np.ndarray) -> bool:
-    return values.dtype.kind in "OU" and any(map(_is_formula, set(values.tolist())))
-
-
-def _is_formula(cell: Any) -> bool:
-    return isinstance(cell, str) and _FORMULA.match(cell) is not None
-
-
-def _escape_formula(cell: Any) -> Any:
-    return f"'{cell}" if _is_formula(cell) else cell

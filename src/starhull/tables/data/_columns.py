@@ -17,10 +17,10 @@ Value = TypeVar("Value")
 
 BLANK_ROW = -1  # A row index that stands for a row with no values.
 _BLOCK_CELLS = 2**20
-_MIN_ROWS_TO_NARROW, _MIN_ROWS_TO_ROUND = 1_000, 1_000_000
-_ROWS_TO_COMPARE, _MIN_SHARE_DISTINCT = 50_000, 0.99
-
-
+_MIN_ROWS_TO_NARROW = 1_000  # Shorter columns take no memory to speak of.
+_MIN_ROWS_TO_ROUND = 1_000_000  # From here, a column may be kept in single precision.
+_ROWS_TO_COMPARE = 50_000  # The sample that shows whether rounding merges values.
+_MIN_SHARE_DISTINCT = 0.99  # Of that sample's distinct values, those that must stay so.
 _FILLING = ContextVar("seconds filling caches", default=0.0)
 
 
@@ -60,9 +60,9 @@ class SplitCache(dict[Any, Any]):
 
     @classmethod
     def _of_table(cls, token: str) -> "SplitCache":
-        found = cls._in_worker.get(token, cls(token))
-        cls._in_worker = {token: found}
-        return found
+        cache = cls._in_worker.get(token, cls(token))
+        cls._in_worker = {token: cache}
+        return cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,15 +130,17 @@ class FeatureColumns:
             rows = np.where(rows == BLANK_ROW, BLANK_ROW, self.rows[rows])
         return replace(self, rows=rows)
 
-    def extended(self, kept: np.ndarray, added: "FeatureColumns", origin: Any) -> Self:
-        """The `kept` features, which are not copied, and then the `added` ones."""
+    def extended(self, features: np.ndarray, added: "FeatureColumns", origin: Any) -> Self:
+        """These `features`, which are not copied, and then the `added` ones."""
         return replace(
             self,
             blocks=self.blocks + added.blocks,
-            places=np.vstack([self.places[kept], added.places + np.array([len(self.blocks), 0])]),
-            n_categories=np.append(self.n_categories[kept], added.n_categories),
-            is_text=np.append(self.is_text[kept], added.is_text),
-            monotone=np.append(self.monotone[kept], added.monotone),
+            places=np.vstack(
+                [self.places[features], added.places + np.array([len(self.blocks), 0])]
+            ),
+            n_categories=np.append(self.n_categories[features], added.n_categories),
+            is_text=np.append(self.is_text[features], added.is_text),
+            monotone=np.append(self.monotone[features], added.monotone),
             origin=(*self.origin, origin),
         )
 
@@ -162,7 +164,9 @@ class FeatureColumns:
 
     def mean_text_length(self, feature: int) -> float:
         positions = self.fixed_sample(1000).column(feature)
-        return sum(len(self.texts[int(at)]) for at in positions[positions >= 0]) / len(positions)
+        return sum(len(self.texts[int(text)]) for text in positions[positions >= 0]) / len(
+            positions
+        )
 
     def number_blocks(self, features: np.ndarray) -> Iterator[np.ndarray]:
         """The values of these features, a few at a time, with a row for each feature."""
@@ -190,16 +194,16 @@ class FeatureColumns:
         return self.cache.find((key, self.origin, self.rows_key), compute)
 
     def _by_feature(self, features: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
-        found = np.empty((len(features), self.shape[0] if rows is None else len(rows)))
+        values = np.empty((len(features), self.shape[0] if rows is None else len(rows)))
         blocks, positions = self.places[features].T
         for number, stored in enumerate(self.blocks):
-            own = np.flatnonzero(blocks == number)
+            in_block = np.flatnonzero(blocks == number)
             # Whichever is cut first, columns or rows, is copied at its full length.
-            if rows is None or len(own) * stored.shape[1] < len(stored) * len(rows):
-                found[own] = _floats(stored[positions[own]], rows)
-            elif len(own):
-                found[own] = _floats(stored, rows)[positions[own]]
-        return found
+            if rows is None or len(in_block) * stored.shape[1] < len(stored) * len(rows):
+                values[in_block] = _floats(stored[positions[in_block]], rows)
+            elif len(in_block):
+                values[in_block] = _floats(stored, rows)[positions[in_block]]
+        return values
 
 
 def _floats(stored: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
