@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from starhull.graph import (
     DATE_PARTS,
@@ -39,7 +39,7 @@ MISSING_CODE = "code for missing"
 NEITHER = "none"
 TRUE_OR_FALSE = "true or false"
 ZERO_OR_ONE = "0 or 1"
-_ANSWERS: dict[object, int] = {"no": 0, "n": 0, 0: 0, "yes": 1, "y": 1, 1: 1}
+ANSWERS = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0, "1": 1, "0": 0}
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _HUGE = LARGEST / 2  # It stands for infinity as a key of a table.
 _REMEMBERED_SPELLINGS = 2**12
@@ -375,18 +375,29 @@ def code_names(feature: Feature) -> list[str]:
 
 
 def blanking(codes: Sequence[str]) -> Part:
-    """For one column, the part that makes these numbers, and infinite ones, blank."""
-    keep = Lookup(np.zeros(1), False, np.array([[1.0], [np.nan]]))
+    """For one column, the part that makes these codes, and infinite numbers, blank."""
     finite = Within(np.array([-LARGEST]), np.array([LARGEST]))
-    return Product((finite, chain(_which_code(codes), keep)))
+    return chain(finite, without_numbers(in_both_precisions(codes)))
+
+
+def without_numbers(numbers: ArrayLike) -> Part:
+    """For one column, the part that makes exactly these numbers blank."""
+    keys = np.unique(np.clip(numbers, -_HUGE, _HUGE))
+    factors = np.append(np.full(len(keys), np.nan), 1.0)[:, None]
+    finite = Clip(np.array([-_HUGE]), np.array([_HUGE])) if _HUGE in np.abs(keys) else chain()
+    return Product((chain(), chain(finite, Lookup(keys, False, factors)))) if len(keys) else chain()
+
+
+def in_both_precisions(codes: Sequence[str | float]) -> NDArray[np.float64]:
+    """The codes, and then the same as a table in single precision holds them."""
+    numbers = np.array(codes, np.float64)
+    with np.errstate(over="ignore"):
+        return np.append(numbers, numbers.astype(np.float32)).clip(-_HUGE, _HUGE)
 
 
 def _which_code(codes: Sequence[str]) -> Part:
-    """Counts from 1, with 0 for other values. A code matches in single precision too."""
-    numbers = np.array(codes, np.float64)
-    with np.errstate(over="ignore"):
-        spellings = np.append(numbers, numbers.astype(np.float32)).clip(-_HUGE, _HUGE)
-    keys, first = np.unique(spellings, return_index=True)
+    """Counts from 1, with 0 for other values."""
+    keys, first = np.unique(in_both_precisions(codes), return_index=True)
     finite = Clip(np.array([-_HUGE]), np.array([_HUGE]))
     return chain(finite, Lookup(keys, False, np.append(1.0 + first % len(codes), 0)[:, None]))
 
@@ -417,7 +428,8 @@ def _category_meaning(text: str) -> object:
 
 def answer_of(text: str) -> int | None:
     """1 for yes, y, true and 1, and 0 for their opposites."""
-    return _ANSWERS.get(meaning(text.strip().lower()))
+    key = meaning(text.strip().lower())
+    return ANSWERS.get(key) if isinstance(key, str) else int(key) if key in (0, 1) else None
 
 
 def is_finite_number(cell: object) -> bool:

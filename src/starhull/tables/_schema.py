@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from starhull.graph import InvalidModel, apply_part, texts_of, with_texts
 from starhull.tables._encoding import ColumnReader
 from starhull.tables._features import DecimalMark, Feature, are_distinct, is_valid_column
-from starhull.tables._parsed import ParsedTable
-from starhull.tables._table import Table
+from starhull.tables._table import ParsedTable, Table
 
 # A feature's JSON always has these keys, and the others only where they are set.
 _USUAL_KEYS = ("name", "categories", "is_date", "date_order", "part", "counts")
