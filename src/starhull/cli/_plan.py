@@ -53,7 +53,7 @@ def plan(
         Print the result as JSON.
     """
     from starhull.report import describe_plan, print_blocks, print_object
-    from starhull.tables import open_table, read_training
+    from starhull.tables import open_table
     from starhull.theory import plan_for_constants, plan_for_table
 
     constants = {"lipschitz": lipschitz, "smoothness": smoothness, "loss_at_zero": loss_at_zero}
@@ -69,8 +69,7 @@ def plan(
         if target is None:
             raise UsageError("Name the table's column to predict with --target.")
         source = open_table(table, **asdict(reading))
-        training = read_training(source, target, task=task, drop=drop or ())
-        document = plan_for_table(training, loss, excess, radius)
+        document = plan_for_table(source, target, task, drop or (), loss, excess, radius)
     if json:
         print_object(document)
     else:

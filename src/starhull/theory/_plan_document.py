@@ -1,11 +1,12 @@
 """The plans of `starhull plan`, with their verdict and notes, as plain values."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from math import hypot, inf
 from typing import Any
 
 from starhull._runtime import InputError
-from starhull.tables import TrainingTable
+from starhull.tables import ColumnKinds, Roles, Table, parse_for_training, read_training_rows
 from starhull.theory._linear import TableProblem, table_problem
 from starhull.theory._plan import plan
 
@@ -41,9 +42,17 @@ def plan_for_constants(
 
 
 def plan_for_table(
-    training: TrainingTable, loss: str | None, excess: float, radius: float | None
+    table: Table,
+    target: str,
+    task: Any,
+    drop: Sequence[str],
+    loss: str | None,
+    excess: float,
+    radius: float | None,
 ) -> dict[str, Any]:
     """With the constants of a linear model on the table, and by default a fitted one's radius."""
+    with parse_for_training(table, target, drop, Roles()) as rows:
+        training = read_training_rows(rows, target, task, drop, ColumnKinds(keep_rows=True))
     problem = table_problem(training, loss)
     constants, (n_rows, n_columns) = problem.constants, problem.X.shape
     words = "half the squared error" if problem.loss == "squared_error" else problem.loss
