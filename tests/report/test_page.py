@@ -240,7 +240,7 @@ def test_a_leak_is_named_beside_the_verdict(table, tmp_path, undrawn):
 
 def test_fresh_rows_that_the_model_fails_on_change_the_verdict(model, table):
     drifted = model.evaluate(table[160:].assign(price=lambda rows: 1 / rows["price"]))
-    heading, *_ = write_headline(model.summary, drifted.certificate, drifted._diagnostics.test)
+    heading, *_ = write_headline(model.summary, drifted.certificate, drifted.diagnostics.test)
     assert heading.text == "Ship nothing yet: on fresh rows, a constant does as well."
 
 

@@ -65,7 +65,9 @@ def test_nothing_is_recommended_that_does_not_beat_the_constant(capsys):
 
 
 def test_a_candidate_that_was_stopped_has_not_failed(capsys):
-    slow = (replace(make_score(name, None, failure="no time"), was_stopped=True) for name in "bc")
+    slow = (
+        replace(make_score(name, None, failure="no time"), status="out_of_time") for name in "bc"
+    )
     text = said(capsys, leaderboard=(make_score("a", 0.1, 1.0), *slow))
     assert "b, c: no time" in text
     assert "failed" not in text
@@ -75,9 +77,12 @@ def test_a_candidate_that_was_stopped_has_not_failed(capsys):
     ("changes", "words"),
     [
         ({"n_folds": 1}, "Log loss, one split"),
-        ({"group": "shop"}, "On groups that did not choose it"),
+        ({"stored_options": {"target": "y", "group": "shop"}}, "On groups that did not choose it"),
         ({"latency": 2.5e-6}, "took 2.5 microseconds a row on the folds."),
-        ({"metric": "roc_auc", "lost_on_metric": True}, "did worse on roc_auc"),
+        (
+            {"stored_options": {"target": "y", "metric": "roc_auc"}, "lost_on_metric": True},
+            "did worse on roc_auc",
+        ),
     ],
 )
 def test_the_wording_follows_the_fit(capsys, changes, words):

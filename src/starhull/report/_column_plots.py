@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from starhull.graph import apply_part, texts_of, with_texts
-from starhull.model import Background, TableExplainer, TableModel, saved_positive
+from starhull.model import Background, TableExplainer, TableModel
 from starhull.report._axes import BLUE, DARK_GREY, ORANGE, REFERENCE, finish, note, shorten
 from starhull.report._importance import MAX_SHOWN, Importance
 from starhull.report._report_data import ReportData
@@ -61,18 +61,18 @@ class Reasons:
 
     def __init__(self, model: TableModel, background: Background) -> None:
         self._model, self._background = model, background
-        classes, positive = model.schema.classes, saved_positive(model)
+        classes, positive = model.schema.classes, model.document.task.positive
         self._output = -1 if positive is None else positive
         self._predicted = "prediction" if classes is None else f"chance of {classes[self._output]}"
         self._row_kind = "training row" if model.summary.keep_rows else "made-up row"
 
         # The row to explain has a high output. `columns` are in the order of their contributions.
         self._rows = background.matrix()
-        outputs = apply_part(model._from_features, self._rows)
+        outputs = apply_part(model.document.from_features, self._rows)
         self._output %= outputs.shape[1]
         self._row = int(np.argsort(outputs[:, self._output])[int(_HIGH * len(outputs))])
         self._prediction = outputs[self._row, self._output]
-        explainer = TableExplainer(model, background)
+        explainer = TableExplainer(model.document)
         values = explainer.shapley_values(
             self._rows[self._row : self._row + 1], np.array([self._output])
         )
@@ -117,7 +117,7 @@ class Reasons:
         blends = np.tile(background.rows, (len(points), 1, 1))
         blends[:, :, places] = shared[:, None, places]
         flat = with_texts(blends.reshape(-1, blends.shape[2]), texts_of(shared))
-        outputs = apply_part(self._model._from_features, flat)[:, self._output]
+        outputs = apply_part(self._model.document.from_features, flat)[:, self._output]
         means = np.average(outputs.reshape(len(points), -1), axis=1, weights=background.weights)
         labels = tuple(_label(feature, rows, value) for value in values[points])
         positions = () if feature.categories else tuple(values[points])

@@ -9,7 +9,7 @@ _MAX_LISTED = 6
 
 def describe_contents(model: TableModel, is_export: bool = False) -> list[str]:
     """As sentences. An export has the function alone, and so no background."""
-    features, background = model.schema.features, model._attachments.background
+    features, background = model.schema.features, model.document.background
     n_rows = 0 if is_export or background is None else len(background.rows)
     if model.summary.keep_rows:
         rows = f"holds {counted(n_rows, 'training row')}, and may hold more" if n_rows else ""
@@ -20,7 +20,7 @@ def describe_contents(model: TableModel, is_export: bool = False) -> list[str]:
         ]
     made_up = f" Its {counted(n_rows, 'row')} for explanations are made up." * (n_rows > 1)
     sentences = [f"The file holds no training row.{made_up}"]
-    if forests := model.summary._given_trees:
+    if forests := model.summary.given_trees:
         sentences = [
             f"The file holds your {listing(forests)} as fitted. If such regression trees have "
             "leaves of one row, they tell those rows' targets and nearly all their cells. With "

@@ -102,7 +102,7 @@ def _reasons(
     model: TableModel, sample: RowSample | None, importance: Importance | None, until: float
 ) -> Iterator[Figure]:
     """One explained row, and the effects of the columns that matter most, while there is time."""
-    title, background = "Why one row gets its prediction", model._attachments.background
+    title, background = "Why one row gets its prediction", model.document.background
     if background is None or monotonic() > until:
         reason = "Time ran out." if background else "This model keeps no background rows."
         yield Figure(title, reason)

@@ -48,14 +48,14 @@ def _batch_words(result: Monitoring) -> str:
     if result.is_repeat:
         return f"This batch was counted before, so nothing has changed. It had {words}."
     words = f"Batch {len(result.batches):,} has {words}."
-    if result._n_old_rows:
-        words += f" {counted(result._n_old_rows, 'row')} had been seen before."
-    return words + " It holds training rows, whose labels do not count." * result._has_fitted_rows
+    if result.n_old_rows:
+        words += f" {counted(result.n_old_rows, 'row')} had been seen before."
+    return words + " It holds training rows, whose labels do not count." * result.has_fitted_rows
 
 
 def _drift(result: Monitoring, model: TableModel) -> Answer:
     question, far = "The columns", result.batch.far_columns
-    moved = "; ".join(map(str, result._moved[:_CHANGES_NAMED]))
+    moved = "; ".join(map(str, result.moved[:_CHANGES_NAMED]))
     if far:
         shown = [drift for drift in result.drift if drift.is_far and drift.column in far]
         reason = f"{'; '.join(map(str, shown[:_CHANGES_NAMED]))}. " * bool(shown)
@@ -69,7 +69,7 @@ def _drift(result: Monitoring, model: TableModel) -> Answer:
     if result.drift:
         reason = "None has moved by more than chance and the calendar explain."
         return Answer(question, "As in training", reason, "good")
-    if model._attachments.profile is None:
+    if model.document.profile is None:
         return Answer(question, "Not checked", "This model file holds no profile. Fit it again.")
     return Answer(question, "Not checked", f"It takes {MIN_DRIFT_ROWS} rows in a batch.")
 
@@ -120,4 +120,4 @@ def _gain(result: Monitoring) -> Answer:
 def _verdict(drift: Drift, result: Monitoring) -> str:
     if drift.is_far:
         return "far" if drift.column in result.batch.far_columns else "ignored"
-    return "moved" * (drift in result._moved)
+    return "moved" * (drift in result.moved)

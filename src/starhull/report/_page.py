@@ -80,7 +80,7 @@ def write_page(
         data = read_report_data(source)
         kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
         certificate = data.evaluation.certificate if data.evaluation else None
-        inputs = data.model._inputs if data.model else ()
+        inputs = data.model.inputs if data.model else ()
     destination = Destination(path, REPORT, force, inputs)
     schema, summary, evaluation = data.schema, data.summary, data.evaluation
     assert schema is not None

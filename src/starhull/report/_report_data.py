@@ -76,7 +76,7 @@ class ReportData:
             )
         mixture = self.scored.mixture
         return measure_importance(
-            lambda X: mixture.combine(model._predict_members(X)),
+            lambda X: mixture.combine(model.document.predict_members(X)),
             mixture.loss,
             sample,
             [feature.name for feature in model.schema.features],
@@ -111,7 +111,7 @@ def read_report_data(
 
 
 def _of_table(source: TableModel | Evaluation) -> ReportData:
-    diagnostics = source._diagnostics
+    diagnostics = source.diagnostics
     if isinstance(source, TableModel):
         model, evaluation = source, source.held_out
     else:

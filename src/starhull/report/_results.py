@@ -76,8 +76,8 @@ def describe_summary(summary: Summary) -> list[Block]:
             Paragraph(what_to_ship(summary) if is_of_use(summary) else "", "good"),
             Paragraph(how_much_it_helps(summary), "plain" if summary.beats_constant else "doubt"),
         ]
-    if summary.threshold is not None and summary._costs:
-        false_positive, false_negative = summary._costs
+    if summary.threshold is not None and summary.options.costs:
+        false_positive, false_negative = summary.options.costs
         rule = (
             f"{summary.positive} is predicted from a probability of {summary.threshold:.3g}, "
             f"chosen out of fold for costs of {false_positive:g} for a false positive and "
@@ -100,7 +100,7 @@ def describe_evaluation(
     certificate = evaluation.certificate
     tone: Tone = "good" if certificate.gain > 0 else "strong"
     winner = f"The best single model is {certificate.baseline}. " * evaluation.baseline_is_winner
-    may_overlap = not held_out and model._attachments.sketch is None
+    may_overlap = not held_out and model.document.sketch is None
     return [
         _sections.against_expected(evaluation, model.summary),
         Paragraph(certificate.verdict, "plain" if evaluation.loss_has_risen else tone),

@@ -25,14 +25,14 @@ def what_to_ship(summary: Summary, *, names: bool = True) -> str:
 
 def leak_verdict(summary: Summary) -> str:
     """What stands in place of `what_to_ship` if a column may have been made from the target."""
-    if not summary._leaks:
+    if not summary.leaks:
         return ""
-    return f"Not ready: {listing(summary._leaks)} may give the target away."
+    return f"Not ready: {listing(summary.leaks)} may give the target away."
 
 
 def _next_rows(summary: Summary) -> str:
     """The rows that the honest scores are for, in a fit that found others to be easier."""
-    structure = summary._structure
+    structure = summary.structure
     if structure.time is not None:
         return "later rows"
     return "rows that are no copies" if structure.group is None else f"a new {structure.group!r}"
@@ -40,12 +40,12 @@ def _next_rows(summary: Summary) -> str:
 
 def on_other_rows(summary: Summary) -> str:
     """The scores of a fit that found related rows, starting with the kind that it validated on."""
-    second = repr(summary._structure.second)
-    if summary._structure.knows_entities:
+    second = repr(summary.structure.second)
+    if summary.structure.knows_entities:
         openings = "For one that was fitted it is", f"For its rows with a later {second} it is"
     else:
         openings = "Shuffled rows would have shown", f"For a new {second} it is"
-    losses = zip(openings, (summary.shuffled_loss, summary._second_loss), strict=True)
+    losses = zip(openings, (summary.shuffled_loss, summary.second_loss), strict=True)
     others = " ".join(f"{opening} {number(loss)}." for opening, loss in losses if loss is not None)
     honest = f"the {loss_words(summary)} is {number(summary.honest_loss)}"
     return others and f"For {_next_rows(summary)}, {honest}. {others}"
@@ -53,7 +53,7 @@ def on_other_rows(summary: Summary) -> str:
 
 def is_of_use(summary: Summary) -> bool:
     """Whether it beats the constant, if only for the entities that it knows."""
-    known = summary.shuffled_loss if summary._structure.knows_entities else None
+    known = summary.shuffled_loss if summary.structure.knows_entities else None
     return summary.beats_constant or (known is not None and known < 0.9 * summary.constant_loss)
 
 
@@ -100,7 +100,7 @@ def how_much_it_helps(summary: Summary) -> str:
         return "It has no partner: none lowered the loss, or none was allowed."
     if (gain := relative_gain(summary)) is None:
         return "These rows do not show whether that beats the best single model."
-    units = "rows" if (summary.group or summary._structure.group) is None else "groups"
+    units = "rows" if (summary.group or summary.structure.group) is None else "groups"
     advice = {1: "", 0: " That could be chance.", -1: f" Consider {option('max_models', 1)}."}
     return (
         f"On {units} that did not choose it, the mixture's {loss_words(summary)} is "
