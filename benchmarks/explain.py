@@ -35,7 +35,11 @@ def trees(name):
     X, rows = (np.nan_to_num(as_matrix(model, t)).astype("f4").astype("f8") for t in (train, test))
     y = train[target] if model.schema.classes is None else train[target] == model.schema.classes[0]
     peer = lightgbm.LGBMRegressor(verbose=-1).fit(X, y)
-    graph, players, background = export(peer, X)._part, np.arange(X.shape[1]), X[:N_BACKGROUND]
+    graph, players, background = (
+        export(peer, X).document.root,
+        np.arange(X.shape[1]),
+        X[:N_BACKGROUND],
+    )
 
     def ours():
         return Explainer(graph, players, background)(rows, np.zeros(len(rows), int)).contributions
@@ -53,7 +57,7 @@ def trees(name):
 def mixture(name):
     (train, test, _), model = split(name, n_test=N_ROWS), fitted(name, warm=True)
     background, rows = as_matrix(model, train[:N_BACKGROUND]), as_matrix(model, test)
-    graph, players = model._from_features, np.arange(rows.shape[1])
+    graph, players = model.document.from_features, np.arange(rows.shape[1])
 
     def ours(order):
         return Explainer(graph, players, background[order])(

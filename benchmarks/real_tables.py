@@ -78,7 +78,7 @@ def run_starhull(split, seconds, n_cores=1):
         "seconds": time.perf_counter() - start,
         "members": list(model.summary.members),
         "warnings": list(model.summary.warnings),
-        "gains": mixture_gains(model._diagnostics.out_of_fold, split),
+        "gains": mixture_gains(model.diagnostics.out_of_fold, split),
     }
 
     def predict(X):

@@ -25,9 +25,9 @@ def fixed_stakes(z, ceiling):
 
 def compare(name):
     (_, test, target), model, rng = split(name), fitted(name), np.random.default_rng(0)
-    mixture, classes, y = model._mixture(), model.schema.classes, test[target]
+    mixture, classes, y = model.document.mixture(), model.schema.classes, test[target]
     y, limits = (y.map(classes.index), None) if classes else (y, (y.min(), y.max()))
-    members = model._predict_members(as_matrix(model, test))
+    members = model.document.predict_members(as_matrix(model, test))
     members = {key: values if classes else values.clip(*limits) for key, values in members.items()}
     share, loss, y = 1 - model.summary.members[mixture.best], mixture.loss, y.to_numpy()
     if not share:

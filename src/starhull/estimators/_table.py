@@ -9,18 +9,17 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import (
     Tags,
-    assert_all_finite,
     check_array,
     check_consistent_length,
     check_random_state,
     column_or_1d,
 )
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError
+from starhull.estimators._checks import read_fit_target
 from starhull.fitting import N_FOLDS, fit_planned, read_plan_beside
-from starhull.losses import Log, Squared, Target, distinct_labels, read_target
+from starhull.losses import Log, Squared, Target, distinct_labels
 from starhull.model import FitOptions, TablePredictor
 from starhull.tables import (
     open_table,
@@ -138,10 +137,7 @@ class _TableEstimator(BaseEstimator):
         y = typed_target(
             column_or_1d(y, warn=True), name, as_labels=is_classifier(self), missing=self.missing
         )
-        assert_all_finite(y, input_name="y")
-        if is_classifier(self):
-            check_classification_targets(y)
-        target = read_target(y, Log() if is_classifier(self) else Squared(), sample_weight)
+        target = read_fit_target(y, Log() if is_classifier(self) else Squared(), sample_weight)
         counted = target.y[target.weights > 0]
         if np.ptp(target.y) == 0:
             raise InputError("y has only one class or value, so there is nothing to learn.")

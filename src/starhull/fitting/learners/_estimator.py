@@ -97,7 +97,9 @@ class EstimatorModel(Model):
         """An estimator that cannot be converted still predicts, but refuses to be saved."""
         rows = np.arange(0, len(data), 1 + len(data) // MAX_CHECK_ROWS)
         try:
-            graph = export(self.estimator, data.take(rows).matrix(), keep_rows=self.keep_rows)._part
+            graph = export(
+                self.estimator, data.take(rows).matrix(), keep_rows=self.keep_rows
+            ).document.root
         except ModelFileError as error:
             width = 1 if self.classes is None else len(self.classes)
             return Opaque(self._output, width, str(error))
