@@ -115,7 +115,7 @@ def test_trees_agree_with_the_shap_package(scale):
     y = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=500) > 0
     kind = lightgbm.LGBMRegressor if scale == "raw" else lightgbm.LGBMClassifier
     model = kind(n_estimators=20, verbose=-1).fit(X, y)
-    graph = export(model, X)._part
+    graph = export(model, X).document.root
     found = explain(graph, graph.output_width(8) - 1, np.arange(8), X[:30], X[100:150])
     peer = shap.TreeExplainer(model, X[100:150], scale, feature_perturbation="interventional")
     np.testing.assert_allclose(found.contributions, peer.shap_values(X[:30]), atol=1e-6)

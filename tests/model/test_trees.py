@@ -6,7 +6,7 @@ import pytest
 
 from starhull import ModelFileError
 from starhull.graph import Affine, Chain, RadialBasis, Trees
-from starhull.model._predictor import Predictor
+from starhull.model import EstimatorDocument, Predictor
 
 
 def random_trees(seed):
@@ -107,7 +107,16 @@ def test_memory_does_not_follow_the_widest_step():
     steps = (RadialBasis(np.zeros((n_centers, 1)), 1.0), Affine(np.ones((n_centers, 1)), [0.0]))
     rows = np.linspace(0, 1, n_rows)[:, None]
     tracemalloc.start()
-    found = Predictor(Chain(steps), "predict", 1).predict(rows)
+    found = Predictor(
+        EstimatorDocument(
+            root=Chain(steps),
+            method="predict",
+            n_features=1,
+            labels=None,
+            feature_names=None,
+            text_columns=[],
+        )
+    ).predict(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     np.testing.assert_allclose(found, n_centers * np.exp(-(rows[:, 0] ** 2)))
@@ -125,7 +134,7 @@ def test_a_scan_of_more_thresholds_than_a_byte_holds_gives_the_same_bits():
         forest = ExtraTreesRegressor(5, max_leaf_nodes=n_leaves, random_state=0).fit(
             X, X.prod(axis=1)
         )
-        [trees] = (part for part in parts_of(export(forest)._part) if isinstance(part, Trees))
+        [trees] = (part for part in parts_of(export(forest).document.root) if isinstance(part, Trees))
         rows = np.vstack([X, np.column_stack([trees.thresholds] * 2), [[np.nan, np.inf]]])
         assert (trees.scan is not None) == is_scanned
         np.testing.assert_array_equal((trees.scan or trees)(rows), trees.walk_in_numpy(rows))

@@ -42,11 +42,11 @@ class Comparison:
     def require_same_outputs(self, outputs: np.ndarray) -> None:
         """On the sample, for which the stored model gave these `outputs`, and on rows unlike it."""
         self._require_close(outputs, self.expected, "")
-        predict = partial(outputs_of, self.estimator, self.predictor._method)
+        predict = partial(outputs_of, self.estimator, self.predictor.document.method)
         for description, probe, wanted in probe_predictions(predict, self.sample):
             # A row that the stored model refuses, or has no finite output for, misleads nobody.
             try:
-                stored = self.predictor._raw_outputs(probe)
+                stored = self.predictor.raw_outputs(probe)
             except InputError:
                 continue
             is_finite = np.isfinite(stored) & np.isfinite(wanted := wanted.reshape(stored.shape))
@@ -58,20 +58,20 @@ class Comparison:
         It does not record whether it was fitted on sparse rows, so it is asked. `rows` are the
         sample as floats.
         """
-        if hasattr(self.sample, "tocsr") or self.predictor._text_columns:
+        if hasattr(self.sample, "tocsr") or self.predictor.document.text_columns:
             return "zero"
         is_kept = np.random.default_rng(0).random(rows.shape) < 0.5
         probe = np.where(is_kept, rows, 0).astype(
             np.float32 if float32_columns(self.sample) else float
         )
         try:
-            wanted = outputs_of(self.estimator, self.predictor._method, csr_matrix(probe))
+            wanted = outputs_of(self.estimator, self.predictor.document.method, csr_matrix(probe))
         except Exception:  # Each library has its own errors.
             return "zero"
         readings = {"zero": probe, "missing": np.where(probe == 0, np.nan, probe)}
         for reading in ["missing"] * self.has_xgboost + ["zero"]:
             try:
-                stored = self.predictor._raw_outputs(readings[reading])
+                stored = self.predictor.raw_outputs(readings[reading])
             except InputError:
                 continue
             if self._are_close(stored, wanted.reshape(stored.shape)):
@@ -94,7 +94,7 @@ class Comparison:
         if not self._are_close(stored, wanted := wanted.reshape(stored.shape)):
             raise ModelFileError(
                 f"The stored form of this {type(self.estimator).__name__} differs from its "
-                f"{self.predictor._method} by up to {np.abs(stored - wanted).max():.3g}{where}, so "
+                f"{self.predictor.document.method} by up to {np.abs(stored - wanted).max():.3g}{where}, so "
                 "it was not saved. It uses a setting that a model file cannot hold: change that, "
                 "or store this model with joblib."
                 + " With sparse rows, try dense ones."

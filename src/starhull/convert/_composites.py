@@ -182,7 +182,7 @@ def _table_model(estimator: Any, request: Request) -> Part:
     """As a step of a pipeline, it gets floats in which text is a hash."""
     model = estimator.model_
     positions, parts = {c.name: j for j, c in enumerate(model.schema.columns)}, []
-    reader = model.schema._reader
+    reader = model.schema.reader
     for name, column in zip(reader.names, reader.columns, strict=True):
         if column.first.is_text:
             raise Unsupported(
@@ -198,7 +198,7 @@ def _table_model(estimator: Any, request: Request) -> Part:
             )
         parts.append(_vocabulary_codes(column.vocabulary) if column.vocabulary else chain())
     select = Select(np.array([positions[name] for name in reader.names]))
-    return chain(select, PerColumn(tuple(parts)), model._whole._part)
+    return chain(select, PerColumn(tuple(parts)), model.document.from_columns)
 
 
 def _vocabulary_codes(vocabulary: list[str]) -> Part:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,16 @@ from starhull.convert._registry import (
     package_of,
     walk_estimators,
 )
-from starhull.model import Predictor, TableModel, as_floats, as_table, find_text_columns
+from starhull.model import (
+    EstimatorDocument,
+    Labels,
+    Predictor,
+    TableModel,
+    as_floats,
+    as_table,
+    find_text_columns,
+    has_dates,
+)
 
 MAX_CHECK_ROWS = 2000
 
@@ -120,8 +130,16 @@ def _export(estimator: Any, check_rows: Any, keep_rows: bool, is_standalone: boo
             part = for_both_precisions(
                 estimator, request._replace(keep_rows=True, names=None), part
             )
-        predictor = Predictor(part, method, width, classes, names, text_columns)
-        outputs = predictor._outputs(sample)
+        document = EstimatorDocument(
+            root=part,
+            method=method,
+            n_features=width,
+            labels=Labels.of(classes),
+            feature_names=names,
+            text_columns=text_columns,
+        )
+        predictor = Predictor(document)
+        outputs = predictor.outputs(sample)
     except HoldsRows as error:
         raise ModelFileError(
             f"A model file would give away training data in {' > '.join(error.path)}: {error}, "
@@ -136,10 +154,10 @@ def _export(estimator: Any, check_rows: Any, keep_rows: bool, is_standalone: boo
         raise ModelFileError(f"A model file cannot hold this {kind}: {error}") from error
     comparison = Comparison(estimator, predictor, sample, expected, "xgboost" in packages)
     comparison.require_same_outputs(outputs)
-    if is_standalone:
-        predictor._note_dates(table)
-        predictor._absent = comparison.reading_of_absent_cells(rows)
-    return predictor
+    if not is_standalone:
+        return predictor
+    absent = comparison.reading_of_absent_cells(rows)
+    return Predictor(replace(document, absent=absent, takes_dates=has_dates(table)))
 
 
 def _original_names(

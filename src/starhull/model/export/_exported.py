@@ -31,7 +31,7 @@ class Exported:
     @cached_property
     def program(self) -> Program:
         """It gives NaN where `predict` refuses a row."""
-        columns = self.schema._reader.columns
+        columns = self.schema.reader.columns
         graph = refusing(self.graph, self.schema, len(self.names))
         program = lower(chain(without_marks(self.schema), graph), len(columns))
         for part, _, _ in program.steps:
@@ -52,7 +52,7 @@ class Exported:
         """Free text that no member reads is left out."""
         return [
             Input.of(column, position, self.schema.missing)
-            for position, column in enumerate(self.schema._reader.columns)
+            for position, column in enumerate(self.schema.reader.columns)
             if not column.first.is_text
         ]
 
@@ -60,12 +60,12 @@ class Exported:
         """Made-up rows as the reader would give them, and as each input takes them."""
         width = len(self.program.inputs)
         rows = probe_rows(self.program, max(20, min(_MAX_PROBES, _MAX_PROBE_CELLS // width)))
-        columns = self.schema._reader.columns
+        columns = self.schema.reader.columns
         rng, cells = np.random.default_rng(0), {}
         rows[:, [column.first.is_text for column in columns]] = np.nan
         for name, position, *_ in self.inputs:
             column, values = columns[position], rows[:, position]
-            low, high = allowed_range(column.first, self.schema._reader.far_codes[position].limit)
+            low, high = allowed_range(column.first, self.schema.reader.far_codes[position].limit)
             if column.first.is_exposure:
                 values[:] = rng.random(len(rows)) * 2
             if column.first.is_boolean:

@@ -90,15 +90,15 @@ def _spellings(column: ColumnEncoding) -> dict[str, int]:
 def without_marks(schema: Schema) -> Part:
     """Makes blank the numbers and dates that the fit was told stand for a blank."""
     marks = Marks(schema.missing, None)
-    features = [column.first for column in schema._reader.columns]
+    features = [column.first for column in schema.reader.columns]
     return _blanking([marks.days if f.is_date else marks.numbers * f.is_number for f in features])
 
 
 def refusing(graph: Part, schema: Schema, n_outputs: int) -> Part:
     """The same graph, but with NaN in every output for a row that `predict` would refuse."""
     features, far_codes = (
-        [column.first for column in schema._reader.columns],
-        schema._reader.far_codes,
+        [column.first for column in schema.reader.columns],
+        schema.reader.far_codes,
     )
     low, high = np.transpose(list(map(allowed_range, features, [far.limit for far in far_codes])))
     checks = [Within(low, high), *_far_code_checks(far_codes)]
