@@ -55,7 +55,9 @@ def plan_splits(
     else:
         pairs = splitter.split(X, y, **params)
     splits = draw_splits(pairs, n_rows)
-    flaw = _find_flaw(splits, splitter, codes if np.size(groups) == n_rows else None)
+    flaw = _find_flaw(
+        splits, splitter, codes if codes is not None and len(codes) == n_rows else None
+    )
     if flaw is DIVIDED_GROUPS:
         warn(
             "cv trains on groups that it also holds out, so its scores are too good for new groups "
@@ -69,7 +71,7 @@ def _is_count(cv: Any) -> bool:
     return cv is None or isinstance(cv, Integral)
 
 
-def _find_flaw(splits: Sequence[Split], splitter: Any, groups: Any) -> FoldFlaw | None:
+def _find_flaw(splits: Sequence[Any], splitter: Any, groups: Any) -> FoldFlaw | None:
     kind = type(splitter)
     in_units = (
         splits if groups is None else ((groups[train], groups[test]) for train, test in splits)

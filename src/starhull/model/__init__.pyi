@@ -17,7 +17,11 @@ from ._diagnostics import (
     RowSample as RowSample,
     ScoredRows as ScoredRows,
 )
-from ._document import TableDocument as TableDocument
+from ._document import (
+    EstimatorDocument as EstimatorDocument,
+    Labels as Labels,
+    TableDocument as TableDocument,
+)
 from ._drift import MIN_DRIFT_ROWS as MIN_DRIFT_ROWS
 from ._evaluation import Evaluation as Evaluation
 from ._inputs import (
@@ -26,6 +30,7 @@ from ._inputs import (
     category_codes as category_codes,
     find_text_columns as find_text_columns,
     float32_columns as float32_columns,
+    has_dates as has_dates,
 )
 from ._load import (
     TablePredictor as TablePredictor,
@@ -69,7 +74,7 @@ from ._task import (
     Task as Task,
 )
 from .explain._shapley import Explainer as Explainer
-from .explain._table import TableExplainer as TableExplainer, saved_positive as saved_positive
+from .explain._table import TableExplainer as TableExplainer
 from .export._exported import Exported as Exported
 from .export._write import EXPORT as EXPORT, write_exported as write_exported
 from .monitoring._monitor import Monitoring as Monitoring

@@ -26,6 +26,7 @@ from .inference._table import (
     Coefficient as Coefficient,
     CoefficientTable as CoefficientTable,
     Curve as Curve,
+    coefficient_cells as coefficient_cells,
 )
 from .online._moments import Chunk as Chunk
 from .online._solver import OnlineConfig as OnlineConfig

@@ -1,3 +1,4 @@
+from ._categories import TOKEN as TOKEN
 from ._cells import Cells as Cells
 from ._column_reading import ColumnKinds as ColumnKinds
 from ._features import (
@@ -7,11 +8,10 @@ from ._features import (
     Feature as Feature,
     meaning as meaning,
 )
-from ._categories import TOKEN as TOKEN
 from ._grammar import TIME as TIME
 from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME, describe_code as describe_code
 from ._missing import FarCodes as FarCodes, Marks as Marks
-from ._table import ParsedTable as ParsedTable
+from ._open import open_table as open_table
 from ._read_options import (
     ReadOptions as ReadOptions,
     as_header as as_header,
@@ -25,8 +25,7 @@ from ._scoring import (
     read_scoring as read_scoring,
     stated_task as stated_task,
 )
-from ._open import open_table as open_table
-from ._table import Table as Table
+from ._table import ParsedTable as ParsedTable, Table as Table
 from ._target import (
     find_filled_targets as find_filled_targets,
     read_target_column as read_target_column,

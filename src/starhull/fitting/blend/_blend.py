@@ -75,15 +75,10 @@ def blend_files(
     summary = summarize_selection(
         selection,
         validation,
-        log_target=log_target,
+        options,
         n_rows=len(target),
         n_folds=validation.n_folds,
-        seed=0,
         notes=(*truth.notes, *reader.notes),
-        weight=options.weight,
-        group=options.group,
-        target_range=options.target_range,
-        metric=options.metric,
         metrics_class=label_of(truth.schema.classes, target.metrics_class),
     )
     certificate = certify_blend(

@@ -11,19 +11,11 @@ from starhull.mixing import Certificate
 from starhull.model import ScoredRows, Summary
 from starhull.tables import Schema
 
-_ONLY_OF_FITS = (
-    *("seed", "time", "time_range", "latency", "latency_budget"),
-    *(
-        "max_weight",
-        "largest_weight",
-        "exposure",
-        "increasing",
-        "decreasing",
-        "family",
-        "coefficients",
-        "curves",
-    ),
-)
+# The keys of a summary that a blend's JSON does not have.
+_ONLY_OF_FITS = {
+    *("seed", "time", "time_range", "latency", "latency_budget", "max_weight", "largest_weight"),
+    *("exposure", "increasing", "decreasing", "family", "coefficients", "curves"),
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

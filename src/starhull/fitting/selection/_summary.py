@@ -42,16 +42,12 @@ def _mean_seconds(by_split: np.ndarray | None) -> float:
 
 
 def summarize_selection(
-    selection: Selection, validation: NestedValidation, options: FitOptions = None, **fields: Any
+    selection: Selection, validation: NestedValidation, options: FitOptions, **fields: Any
 ) -> Summary:
     """`fields` are those of `Summary` that the selection cannot know.
 
     If the metric turned the mixture down, the figures are the winner's.
     """
-    if options is None:  # TEMPORARY
-        names = ("log_target", "weight", "group", "target_range", "metric")
-        options = FitOptions("_y", **{name: fields.pop(name) for name in names})
-        del fields["seed"]
     mixture, target, honest = selection.mixture, selection.target, validation.estimate
     lost_on_metric = selection.choose.was_vetoed(mixture, selection.predictions, target)
     served = validation.single if lost_on_metric else validation.mixed
