@@ -216,6 +216,8 @@ def test_a_table_models_damaged_description_with_correct_checksums(target, half,
 def test_an_earlier_formats_damaged_description_with_correct_checksums(name, path):
     entries, outcomes = unpack(TABLE.with_name("released") / f"{name}.starhull"), []
     document = json.loads(entries["model.json"])
-    for text in changed_documents(document, described_values(document), np.random.default_rng(5), 1):
+    for text in changed_documents(
+        document, described_values(document), np.random.default_rng(5), 1
+    ):
         outcomes.append(is_refused(starhull.load, repack(path, entries | {"model.json": text})))
     assert 0.3 < np.mean(outcomes) < 1

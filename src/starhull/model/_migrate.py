@@ -65,6 +65,8 @@ def _from_format_2(document: Json, read_array: ArrayReader) -> Json:
     schema, summary, scoring = document["schema"], document["summary"], document["scoring"]
     options = {name: summary[name] for name in ECHOED_OPTIONS if name in summary}
     options |= {"target": schema["target"], "random_state": summary["seed"], "keep_rows": True}
+    if options["group"] == options["target"]:  # A table estimator called any groups "groups".
+        options["group"] = "_groups"
     summary["stored_options"] = options | {"positive": summary.get("positive")}
     summary["structure"] = {"group": summary["group"], "time": summary["time"]}
     document |= document.get("attachments", {})

@@ -376,6 +376,3 @@ class TableModel:
         if len(self._record_predictors) < _MAX_RECORD_PREDICTORS:
             self._record_predictors[key] = predictor
         return predictor
-
-
-import starhull.model._transition  # noqa: E402, F401

@@ -53,8 +53,6 @@ class TableExplainer:
 
     def __init__(self, document: TableDocument, background: Table | None = None) -> None:
         """By default the background is the model's own."""
-        if hasattr(document, "document"):  # TEMPORARY
-            document, background = document.document, None
         rows = document.background if background is None else _summarise_table(background, document)
         if rows is None:
             raise InputError(
@@ -150,7 +148,3 @@ def _as_text(cell: Any) -> str:
     if cell is None or cell != cell:
         return ""
     return text_of(cell).removesuffix(".0") if isinstance(cell, float) else text_of(cell)
-
-
-def saved_positive(model: Any) -> int | None:  # TEMPORARY
-    return model.document.task.positive
