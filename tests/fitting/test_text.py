@@ -10,9 +10,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 
 import starhull
-from starhull.graph import _ngrams
+from starhull.graph import InvalidModel, _ngrams, apply_part, with_texts
 from starhull.graph._ngrams import count_ngrams
-from starhull.graph._part import InvalidModel, apply_part, with_texts
 from starhull.graph._text import TextScores
 
 TEXTS = [

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from starhull._runtime import Pool
 from starhull.losses import Logistic
-from starhull.solvers import LinearTask, make_design
+from starhull.solvers import LinearTask
 from starhull.solvers._penalty import Penalty
 from starhull.solvers.proximal import _descent
 from starhull.solvers.proximal._active_set import ActiveSet
@@ -77,8 +77,10 @@ def test_a_sampled_hessian_survives_a_rare_column():
 @pytest.mark.usefixtures("working_sets")
 def test_screening_drops_only_columns_that_the_optimum_does_not_use():
     X, y = make_data("logistic", n=60, d=200)
-    design = make_design(np.asfortranarray(X), True, Pool(1))
-    task = LinearTask(design, Logistic(), [y], None, l1_ratio=1, signs=np.arange(200) % 3 - 1)
+    signs = np.arange(200) % 3 - 1
+    task = LinearTask(
+        np.asfortranarray(X), Logistic(), [y], None, pool=Pool(1), l1_ratio=1, signs=signs
+    )
     problem, n_dropped = task.problems[0].at(0.04), []
     with np.errstate(all="ignore"):
         solved = _descent.ProximalDescent(problem, task.starts[0], 100).solve(problem, 1e-12)

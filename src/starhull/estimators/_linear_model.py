@@ -35,8 +35,6 @@ from starhull.solvers import (
     LinearFit,
     LinearTask,
     Splits,
-    make_column_design,
-    make_design,
     stratified_folds,
     tabulate,
 )
@@ -156,11 +154,11 @@ class LinearModel(LinearPredictor):
                 "Dask arrays take neither l1_ratio nor signs, whose solver reads X by columns: "
                 "leave them out, or fit a sample in memory."
             )
-        make = make_design if is_smooth else make_column_design
+        rows = X, data.loss, data.ys, target.sample_weight, target.offset
+        penalty: dict[str, Any] = {"l1_ratio": l1_ratio, "factors": factors, "signs": signs}
+        intercept = bool(self.fit_intercept)
         with Pool(self.n_jobs) as pool, self._numerics(X, len(target)):
-            design = make(X, bool(self.fit_intercept), pool)
-            rows = design, data.loss, data.ys, target.sample_weight, target.offset
-            yield LinearTask(*rows, l1_ratio=l1_ratio, factors=factors, signs=signs, n_fits=n_fits)
+            yield LinearTask(*rows, pool=pool, intercept=intercept, n_fits=n_fits, **penalty)
 
     def _finish(self, fit: LinearFit, data: TrainingData, path: Any) -> Self:
         self._store_fit(fit, data.target)
@@ -205,7 +203,7 @@ class LinearModel(LinearPredictor):
         objective = np.nan
         if coefs.shape == (*(data.target.row_shape or [1]), data.X.shape[1]):
             with self._task(data, self.l1_ratio, n_fits=0) as task:
-                objective = task.objective_of(coefs, intercepts, self.alpha_)
+                objective, _ = task.evaluate(coefs, intercepts, self.alpha_)
         if not np.isclose(objective, self.objective_, 1e-5, 1e-9 * data.target.y.var()):
             raise InputError(
                 "These are not the rows and settings that the model was fitted with, or they have "

@@ -36,7 +36,6 @@ from starhull.solvers import (
     SolverStatus,
     Step,
     Stream,
-    make_design,
     resolve_optimizer,
 )
 
@@ -95,8 +94,8 @@ class OnlineModel(LinearPredictor):
         with self._numerics(data.X, len(data.target)), Pool(1) as pool:
             chunk = Chunk(data.X, targets, weights)
             stream = self._new_stream(config, chunk).with_chunk(config, chunk)
-            design = make_design(chunk.X, config.intercept, pool)
-            task = LinearTask(design, config.loss, targets, weights)
+            rows = chunk.X, config.loss, targets, weights
+            task = LinearTask(*rows, pool=pool, intercept=config.intercept)
             check = ConvergenceCheck(task, config, self.tol)
             next_check = self.max_iter if self.tol is None else 1
             for n_iter in range(1, self.max_iter + 1):

@@ -1,5 +1,4 @@
-from ._columns import make_column_design as make_column_design
-from ._design import DenseDesign as DenseDesign, NotFinite as NotFinite, make_design as make_design
+from ._design import DenseDesign as DenseDesign, NotFinite as NotFinite
 from ._fit import LinearFit as LinearFit, LinearTask as LinearTask
 from ._network import NetworkObjective as NetworkObjective
 from ._network_training import NetworkSettings as NetworkSettings, NetworkTrainer as NetworkTrainer

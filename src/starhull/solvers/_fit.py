@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import Partitioned, in_first_part, over_parts, per_part
+from starhull._runtime import Partitioned, Pool, in_first_part, over_parts, per_part
 from starhull.losses import Loss, Softmax, Squared, is_compiled
-from starhull.solvers._design import Design, check_squares
+from starhull.solvers._columns import make_column_design
+from starhull.solvers._design import check_squares, make_design
 from starhull.solvers._kinks import is_kinked, refuse_kinks
 from starhull.solvers._path import (
     FoldPredictor,
@@ -23,6 +24,7 @@ from starhull.solvers._path import (
 from starhull.solvers._penalty import Penalty
 from starhull.solvers._problem import (
     NO_OFFSET,
+    Iterate,
     LinearProblem,
     PartitionedProblem,
     Solution,
@@ -80,7 +82,7 @@ class AlphaPath:
 
 
 class LinearTask:
-    """One or several targets on one design, each with the same loss, row weights and penalty.
+    """One or several targets on one matrix `X`, each with the same loss, row weights and penalty.
 
     `l1_ratio`, and the `factors` and `signs` of the features, are those of `Penalty`. `n_fits` is
     the number of alphas that will be fitted, if known: the squared error can then share their work.
@@ -88,17 +90,21 @@ class LinearTask:
 
     def __init__(
         self,
-        design: Design,
+        X: Any,
         loss: Loss,
         targets: Sequence[np.ndarray],
         sample_weight: np.ndarray | None,
         offset: np.ndarray | None = None,
         *,
+        pool: Pool,
+        intercept: bool = True,
         l1_ratio: float = 0.0,
         factors: np.ndarray | None = None,
         signs: np.ndarray | None = None,
         n_fits: int = 0,
     ) -> None:
+        is_smooth = l1_ratio == 0 and (signs is None or not signs.any())
+        design = (make_design if is_smooth else make_column_design)(X, intercept, pool)
         is_partitioned = isinstance(design, Partitioned)
         total = design.n_rows if sample_weight is None else sample_weight.sum()
         self.design, self.effective_rows = design, max(design.n_rows, total)
@@ -130,7 +136,7 @@ class LinearTask:
         self.problems = [
             kind(design, loss, y, weights, moments, penalty, offset, n_scores) for y in ys
         ]
-        if not penalty.is_smooth:
+        if not is_smooth:
             layout = best_layout(self.problems[0])
             self.problems = [replace(problem, design=layout) for problem in self.problems]
         if is_partitioned:
@@ -144,11 +150,11 @@ class LinearTask:
         parts = np.split(stacked, len(self.problems), axis=1)
         self.starts = [part @ self.problems[0].contrasts.T for part in parts]
 
-    def objective_of(self, weights: np.ndarray, intercepts: np.ndarray, alpha: float) -> float:
-        """The objective of any model. The next fit starts from it."""
+    def evaluate(self, weights: Any, intercepts: Any, alpha: float) -> tuple[float, list[Iterate]]:
+        """Any model's objective, and its point in each problem. The next fit starts from it."""
         self.start_from(weights, intercepts)
-        each = zip((problem.at(alpha) for problem in self.problems), self.starts, strict=True)
-        return float(sum(problem.objective(problem.evaluate(start)) for problem, start in each))
+        points = [p.evaluate(start) for p, start in zip(self.problems, self.starts, strict=True)]
+        return float(sum(map(self.problems[0].at(alpha).objective, points))), points
 
     def choose_alpha(
         self, splits: Splits | None, default_splits: Callable[[], Splits], max_iter: int, keep: bool

@@ -124,7 +124,7 @@ def read_matrix(X: Any) -> Any:
 
 @dataclass(frozen=True)
 class TableProblem:
-    """`X` holds standardised numbers, one-hot categories and a column of ones."""
+    """`X` holds standardised numbers, one-hot categories and a column of ones, but no text."""
 
     X: sparse.csr_array
     y: np.ndarray
@@ -146,12 +146,9 @@ def table_problem(table: TrainingTable, loss: str | None) -> TableProblem:
         )
     if has_log_link(loss):
         raise InputError(f"A plan standardises the target, which the {loss} loss does not allow.")
-    blocks = [
-        _one_hot(column, len(feature.categories))
-        if feature.categories
-        else sparse.csr_array(_standardised(column)[:, None])
-        for feature, column in zip(schema.features, data.matrix().T, strict=True)
-    ]
+    columns = data.columns
+    features = np.flatnonzero(~columns.is_text).tolist()
+    blocks = [_encoded(columns.column(j), columns.n_categories[j]) for j in features]
     X = sparse.hstack([*blocks, sparse.csr_array(np.ones((len(data), 1)))], format="csr")
     y = _standardised(data.target.y) if is_regression else data.target.y
     return TableProblem(X, y, loss, is_regression, linear_constants(loss, X, y))
@@ -162,7 +159,9 @@ def _standardised(column: np.ndarray) -> np.ndarray:
     return np.nan_to_num((column - np.nanmean(column)) / (np.nanstd(column) or 1.0))
 
 
-def _one_hot(codes: np.ndarray, n_categories: int) -> sparse.csr_array:
-    rows = np.flatnonzero(~np.isnan(codes))
-    entries = np.ones(len(rows)), (rows, codes[rows].astype(np.intp))
-    return sparse.csr_array(entries, shape=(len(codes), n_categories))
+def _encoded(column: np.ndarray, n_categories: int) -> sparse.csr_array:
+    if not n_categories:
+        return sparse.csr_array(_standardised(column)[:, None])
+    rows = np.flatnonzero(~np.isnan(column))
+    entries = np.ones(len(rows)), (rows, column[rows].astype(np.intp))
+    return sparse.csr_array(entries, shape=(len(column), n_categories))

@@ -22,7 +22,7 @@ from starhull.fitting.learners._feature_matrix import FeatureMatrix, Numbers, ba
 from starhull.fitting.learners._marginal_likelihood import term_variances
 from starhull.fitting.learners._screening import strongest_columns
 from starhull.graph import Part, apply_part, chain
-from starhull.solvers import LinearFit, LinearTask, loss_scale, make_design
+from starhull.solvers import LinearFit, LinearTask, loss_scale
 from starhull.tables import FeatureColumns
 
 MAX_CELLS = 25_000_000  # Of a matrix of features. Longer tables are sampled.
@@ -167,8 +167,8 @@ def fit_path(
     stop = stop or (_FOR_CLASSES if loss.task == "classification" else _FOR_NUMBERS)
     one_row = train.typical_hessian() * loss_scale(loss) / len(train)
     with Pool(train.n_threads) as pool:
-        design = make_design(matrix, True, pool)
-        task = LinearTask(design, loss, [train.y], train.weights, l1_ratio=l1_ratio, signs=signs)
+        rows = matrix, loss, [train.y], train.weights
+        task = LinearTask(*rows, pool=pool, l1_ratio=l1_ratio, signs=signs)
         yield from task.fit_path([float(penalty) * one_row for penalty in penalties], *stop)
 
 

@@ -4,19 +4,20 @@ Classes are treated as numbers here. The result only scales features for a prope
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from starhull._runtime import raise_if_late
+from starhull.solvers import minimize
 
 _N_UPDATES = 12  # Of the terms' variances.
 _POOLING = 0.3  # A term's variance is shrunk to its kind's, with this many degrees of freedom.
 _INITIAL_VARIANCES = np.array([1.0, 1.0, 0.3, 0.1])  # For each kind of term.
 _LEARNING_RATE = 0.15  # Adam's, in the logarithms of the parameters.
-_MOMENTUM = 0.7  # Adam's memories are short, since it takes only dozens of steps.
-_SQUARES_DECAY = 0.95
+_MOMENTUM = 0.7  # It is low, since there are only dozens of steps.
 
 # From squared distances to the kernel's values, and their derivatives in the squared distance.
 KernelFunction = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -113,16 +114,15 @@ def tune_kernel(
     al., "Stochastic gradient descent in correlated settings", 2020).
     """
     n_columns = column_of.max() + 1
-    logs = np.log(np.append(np.full(n_columns, 0.5 / np.sqrt(n_columns)), [0.3, 0.3, 0.3]))
-    average, momentum, squares = logs.copy(), np.zeros(len(logs)), np.zeros(len(logs))
-    for count, rows in enumerate(batches, start=1):
+    start = np.log(np.append(np.full(n_columns, 0.5 / np.sqrt(n_columns)), [0.3, 0.3, 0.3]))
+    samples = ((coordinates[rows], column_of, additive[rows], targets[rows]) for rows in batches)
+
+    def gradient(logs: np.ndarray) -> np.ndarray:
         raise_if_late()
-        batch = (coordinates[rows], column_of, additive[rows], targets[rows])
-        gradient = negative_log_likelihood_gradient(logs, *batch, kernel_function)
-        gradient[:-3] += (logs[:-3] - logs[:-3].mean()) / len(targets)  # A prior: similar scales
-        momentum += (1 - _MOMENTUM) * (gradient - momentum)
-        squares += (1 - _SQUARES_DECAY) * (gradient**2 - squares)
-        size = np.sqrt(squares / (1 - _SQUARES_DECAY**count)) + 1e-8
-        logs -= _LEARNING_RATE * momentum / (1 - _MOMENTUM**count) / size
-        average += (logs - average) * 4 / (count + 3)
-    return KernelParameters(np.exp(average[:-3])[column_of], *np.exp(average[-3:]))
+        slopes = negative_log_likelihood_gradient(logs, *next(samples), kernel_function)
+        slopes[:-3] += (logs[:-3] - logs[:-3].mean()) / len(targets)  # A prior: similar scales.
+        return slopes
+
+    adam = partial(minimize, optimizer="adam", decay=_MOMENTUM, average="recent")
+    parameters = np.exp(adam(gradient, start, step=_LEARNING_RATE, n_steps=len(batches)))
+    return KernelParameters(parameters[:-3][column_of], *parameters[-3:])

@@ -16,7 +16,7 @@ from starhull.fitting.learners._screening import strongest_columns
 from starhull.fitting.learners._sparse_features import MAX_TEXT_LENGTH, count_entries, sparse_blocks
 from starhull.graph import COLUMN_OF_ONES
 from starhull.losses import Squared
-from starhull.solvers import LinearFit, LinearTask, make_design
+from starhull.solvers import LinearFit, LinearTask
 from starhull.tables import FeatureColumns, sample_rows
 
 _PENALTIES = 30 * 0.35 ** np.arange(9)  # As numbers of rows.
@@ -136,9 +136,9 @@ class _Ridge(NamedTuple):
         train, target, rng = self.train, self.train.data.target, np.random.default_rng(0)
         sample, factors = sample_rows(target.y[rows], target.n_classes, self.max_rows, rng)
         rows = rows[sample]
-        design = make_design(self.matrix[rows], True, self.pool)
         targets = list(train.targets[rows, :n_targets].T.copy())
-        task = LinearTask(design, Squared(), targets, train.weights[rows] * factors)
+        weights = train.weights[rows] * factors
+        task = LinearTask(self.matrix[rows], Squared(), targets, weights, pool=self.pool)
         raise_if_late()
         return task.fit_path([penalty / len(rows) for penalty in penalties], *stop)
 

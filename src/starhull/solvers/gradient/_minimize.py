@@ -32,7 +32,7 @@ def minimize(
 ) -> np.ndarray:
     """Minimise a function by (stochastic) gradient or subgradient descent.
 
-    It takes `n_steps` steps, and cannot tell how near the minimum they end. It warns if the
+    It takes `n_steps` steps, and cannot tell how near the minimum they end. It raises if the
     gradient has grown a millionfold.
 
     Parameters
@@ -80,8 +80,8 @@ def minimize(
     x = np.array(x0, dtype=np.float64, order="C")
     point = x.reshape(-1)
     memory, total, ones = rule.memory(point), np.zeros_like(point), np.ones_like(point)
-    ball = np.inf if radius is None else float(radius)
-    project_onto_ball(rule, point, memory, ones, ball)
+    if radius is not None:
+        project_onto_ball(rule, point, memory, ones, float(radius))
     batches = repeat(()) if n_rows is None else _batches(n_rows, batch_size, shuffle, random_state)
     first_norm = 0.0
     for t in range(1, n_steps + 1):
@@ -90,7 +90,8 @@ def minimize(
             first_norm = max(first_norm, abs(grad).max())
         total += averaging_weights(average, t) * point
         apply_update(rule, point, grad, memory, step_sizes(step, range(t, t + 1))[0], t)
-        project_onto_ball(rule, point, memory, ones, ball)
+        if radius is not None:
+            project_onto_ball(rule, point, memory, ones, float(radius))
         if callback is not None:
             callback(x.copy())
     if abs(grad).max() > _MAX_GRADIENT_GROWTH * first_norm:

@@ -60,9 +60,6 @@ class CoefficientTable:
         values = [getattr(row, column) for row in self.rows]
         return np.array(values, dtype=object if column == "term" else float)
 
-    def _cells(self) -> list[list[str]]:
-        return coefficient_cells(self)
-
     def __repr__(self) -> str:
         n_more = len(self.rows) - _ROWS_IN_REPR
         lines = _aligned(coefficient_cells(self)[: _ROWS_IN_REPR + 1])

@@ -1,14 +1,13 @@
 """Training on chunks as they come, or on one chunk until a duality gap says to stop."""
 
 from copy import copy
-from typing import Any
 
 import numpy as np
 
 from starhull._runtime import InputError
 from starhull.solvers._fit import LinearFit, LinearTask
 from starhull.solvers._gap import DualityGap
-from starhull.solvers._problem import LinearProblem, SolverStatus
+from starhull.solvers._problem import Iterate, LinearProblem, SolverStatus
 from starhull.solvers._solve import solve
 from starhull.solvers.online._moments import Chunk, Moments
 from starhull.solvers.online._solver import OnlineConfig, OnlineSolver
@@ -78,32 +77,31 @@ class ConvergenceCheck:
 
     def __call__(self, weights: np.ndarray, intercepts: np.ndarray, n_iter: int) -> LinearFit:
         alpha = self.config.alpha
-        objective = self.task.objective_of(weights, intercepts, alpha)
+        objective, points = self.task.evaluate(weights, intercepts, alpha)
         if self.lower_bound is None:
-            self.lower_bound = self._lower_bound() if np.isfinite(objective) else -np.inf
+            self.lower_bound = self._lower_bound(points) if np.isfinite(objective) else -np.inf
         gap, gap_tol = max(0.0, objective - self.lower_bound), sum(self.gap_tols)
         status = SolverStatus.CONVERGED if gap <= gap_tol else self.failure
         return LinearFit(weights, intercepts, alpha, objective, float(gap), gap_tol, status, n_iter)
 
-    def _lower_bound(self) -> float:
+    def _lower_bound(self, points: list[Iterate]) -> float:
         task = self.task
         problems = [problem.at(self.config.alpha) for problem in task.problems]
         try:
-            return sum(map(self._bound, problems, task.starts, self.gap_tols, task.null_risks))
+            return sum(map(self._bound, problems, points, self.gap_tols, task.null_risks))
         except (InputError, NotImplementedError):  # A user's loss with no second derivative.
             self.failure = SolverStatus.NO_BOUND
             return -np.inf
 
-    def _bound(self, problem: LinearProblem, start: Any, tol: float, null_risk: float) -> float:
+    def _bound(self, problem: LinearProblem, point: Iterate, tol: float, null_risk: float) -> float:
         radius = self.config.radius
         is_plain_ridge = problem.penalty.alpha > 0 and problem.loss.smooth and radius is None
         if self.tol is None and is_plain_ridge:
-            # Without a tolerance, the model's own gradients are good enough.
-            point = problem.evaluate(start)
+            # Without a tolerance, the model's own gradients are good enough, and cost no pass.
             bound = problem.objective(point) - DualityGap(problem, 1.0).measure(point).gap
             return max(bound, 0.0) if problem.loss._is_never_negative else bound
         budget = _ROUGH_ITERATIONS if self.tol is None else _BOUND_ITERATIONS
-        solution = solve(problem, start, tol / 8 or 1e-4 * null_risk, budget, radius)
+        solution = solve(problem, point.coefficients, tol / 8 or 1e-4 * null_risk, budget, radius)
         if solution.status in (SolverStatus.NO_BOUND, SolverStatus.NO_OPTIMUM):
             self.failure = solution.status
         return solution.objective - solution.gap

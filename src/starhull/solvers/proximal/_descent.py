@@ -60,6 +60,7 @@ class ProximalDescent(Solver):
         self._gram_passes = _DENSE_GRAM_PASSES if is_dense(problem.design) else _SPARSE_GRAM_PASSES
         self._is_screened: np.ndarray | None = None  # Marks columns proven to be 0.
         self._guess: np.ndarray | None = None
+        self._n_rounds = 0
         self._is_stale = False  # Whether screening has left parts of the gradient out of date.
         self._measure_curvature()
         self._restart(_MIN_BAND)
