@@ -106,7 +106,8 @@ def explain(
     destination = _table_destination(output, EXPLANATIONS, force, model, table, background)
     options = asdict(reading)
     document = load_table_model(model).document
-    explainer = TableExplainer(document, background and open_table(background, **options))
+    background_table = None if background is None else open_table(background, **options)
+    explainer = TableExplainer(document, background_table)
     opened, kept = open_table(table, **options), list(dict.fromkeys(keep or ()))
     batches = explainer.batches(opened, kept, top, positive)
     warn_of_apostrophes(write_table(destination, batches, verbatim, opened, kept))

@@ -79,12 +79,12 @@ class EstimatorDocument:
     """
 
     root: Part
-    method: Literal["predict", "predict_proba", "decision_function"]
+    method: str
     n_features: int
     labels: Labels | None
     feature_names: list[str] | None
     text_columns: list[int]
-    absent: Literal["zero", "missing", "refused"] = "zero"
+    absent: str = "zero"
     takes_dates: bool = True
 
     @cached_property
@@ -92,6 +92,8 @@ class EstimatorDocument:
         return _evaluator(self.root, self.n_features)
 
     def check(self) -> None:
+        if self.absent not in ("zero", "missing", "refused"):
+            raise InvalidModel("the reading of sparse rows is unknown")
         if self.feature_names is not None and len(self.feature_names) != self.n_features:
             raise InvalidModel("there is not one name for each column")
         if self.labels is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +61,7 @@ class Schema:
     """
 
     target: str
-    task: Literal["binary", "multiclass", "regression"]
+    task: str
     classes: list[Label] | None
     features: list[Feature]
     columns: list[Column]
