@@ -108,6 +108,7 @@ def test_any_damaged_field_is_refused(section, value, with_costs, path):
         ("summary", {"leaderboard": []}),
         ("summary", {"n_rows": 0}),
         ("summary", {"stored_options": {"target": "y", "max_weight": "x"}}),
+        ("summary", {"stored_options": {"target": "y", "metric": []}}),
         ("task", {"positive": 2}),
         ("task", {"positive": None}),
         ("task", {"threshold": 1.5}),

@@ -224,8 +224,8 @@ def test_a_state_alone_cannot_confirm_a_guess(key, tmp_path):
         model = fit(table.drop(columns="mail"), random_state=seed)
         model.monitor(batch, tmp_path / f"{seed}.json", key=key)
         text = (tmp_path / f"{seed}.json").read_text()
-        [seen] = json.loads(text)["seen"]
-        states.append((seen["checksum"], seen["labels"], base64.b64decode(seen["marks"])))
+        [digest] = json.loads(text)["digests"]
+        states.append((digest["checksum"], digest["labels"], base64.b64decode(digest["marks"])))
         assert not any(name in text for name in table.mail)
     assert all(first != second for first, second in zip(*states, strict=True))
 

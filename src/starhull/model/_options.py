@@ -34,6 +34,7 @@ def _read_range(ends: Any) -> tuple[float, float] | None:
 
 
 _HEADER = Check("the header of a column of the table, as text", _read_header)
+_METRIC = Check("the name of a metric", lambda name: name if isinstance(name, str) else None)
 _RANGE = Check("two finite numbers, LOW under HIGH", _read_range)
 _FRACTION = number("a fraction between 0 and 1, such as 0.2", lambda share: 0 < share < 1)
 
@@ -169,7 +170,7 @@ class FitOptions(ReadOptions):
     positive: Any = None
     log_target: Switch = False
     loss: Any = None  # A name or a Loss, whose class would load NumPy.
-    metric: str | None = None
+    metric: Annotated[str | None, _METRIC] = None
     max_models: Annotated[int | None, whole_number(1)] = 2
     latency_budget: Seconds = None
     holdout: Annotated[float | None, _FRACTION] = None
