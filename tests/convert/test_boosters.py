@@ -50,13 +50,13 @@ def edge_rows(model):
         thresholds = np.concatenate(list(model.get_borders().values()))
     else:
         thresholds = model.get_booster().trees_to_dataframe()["Split"].dropna()
-    at = np.array([0, *thresholds], dtype=np.float32)
-    at = at[np.abs(at) < 1e30]
-    values = [at]
+    splits = np.array([0, *thresholds], dtype=np.float32)
+    splits = splits[np.abs(splits) < 1e30]
+    values = [splits]
     for side in (-np.inf, np.inf):
-        neighbours = np.nextafter(at, np.float32(side))
-        halfway = (at.astype(float) + neighbours) / 2
-        values += [neighbours, halfway, np.nextafter(at.astype(float), side)]
+        neighbours = np.nextafter(splits, np.float32(side))
+        halfway = (splits.astype(float) + neighbours) / 2
+        values += [neighbours, halfway, np.nextafter(splits.astype(float), side)]
     random = np.random.default_rng(1)
     rows = random.choice(np.concatenate(values), (4000, 4))
     extremes = random.choice([np.nan, np.nan, -3e38, -1e6, 1e6, 3e38], rows.shape)
@@ -71,8 +71,8 @@ def check(tmp_path):
         rows = edge_rows(model) if rows is None else rows
         tolerance = tolerance or (1e-10 if hasattr(model, "get_borders") else 3e-6)
         method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
-        found, expected = getattr(loaded, method)(rows), getattr(model, method)(rows)
-        np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
+        predicted, expected = getattr(loaded, method)(rows), getattr(model, method)(rows)
+        np.testing.assert_allclose(predicted, expected, rtol=tolerance, atol=tolerance)
         if method == "predict_proba":
             np.testing.assert_array_equal(loaded.predict(rows), model.predict(rows).ravel())
 
@@ -208,8 +208,8 @@ def test_columns_are_taken_by_name(make, wrap, tmp_path):
     frame = pd.DataFrame(X, columns=list("abcd"))
     model = wrap(make()).fit(frame, Y)
     starhull.save(model, tmp_path / "model", frame)
-    found = starhull.load(tmp_path / "model").predict(frame[list("dcba")])
-    np.testing.assert_allclose(found, model.predict(frame), rtol=1e-5)
+    predicted = starhull.load(tmp_path / "model").predict(frame[list("dcba")])
+    np.testing.assert_allclose(predicted, model.predict(frame), rtol=1e-5)
 
 
 @pytest.mark.parametrize("n_classes", [None, 2, 3])
@@ -240,8 +240,8 @@ def test_fit_table(n_classes, tmp_path):
         )
         assert not any(entry.failure for entry in model.summary.leaderboard)
         model.save(tmp_path / "model")
-        found = starhull.load(tmp_path / "model").predict(table)
-        np.testing.assert_array_equal(found["prediction"], model.predict(table)["prediction"])
+        predicted = starhull.load(tmp_path / "model").predict(table)
+        np.testing.assert_array_equal(predicted["prediction"], model.predict(table)["prediction"])
 
 
 CATEGORIES = pd.DataFrame({"a": X[:, 1], "b": pd.Categorical(LABELS)})

@@ -292,6 +292,7 @@ def mixed(kind, members, weights, **settings):
     """A fitted Star estimator in which every member counts, whatever the data would choose."""
     star = kind([(name, FrozenEstimator(member)) for name, member in members.items()])
     star.estimators_ = [member for _, member in star.estimators]
+    star.named_estimators_ = dict(star.estimators)
     names, risks = list(members), np.zeros(len(members))
     star.mixture_ = starhull.Mixture(
         members=names, weights=np.array(weights), best=names[0], risk=0, risks=risks, **settings
@@ -319,11 +320,11 @@ def test_star_classifier_aligns_members_by_label(n_classes, loss, tmp_path):
     y = make_target(signal, n_classes)
     backward = linear_model.LogisticRegression().fit(X, n_classes - 1 - y)
     backward.classes_ = backward.classes_[::-1]
-    seen = y > n_classes - 3
+    is_seen = y > n_classes - 3
     members = {
         "backward": backward,
-        "partial": linear_model.LogisticRegression().fit(X[seen], y[seen]),
-        "tree": tree.DecisionTreeClassifier(max_depth=3).fit(X[seen], y[seen]),
+        "partial": linear_model.LogisticRegression().fit(X[is_seen], y[is_seen]),
+        "tree": tree.DecisionTreeClassifier(max_depth=3).fit(X[is_seen], y[is_seen]),
     }
     classes = np.arange(n_classes)
     star = mixed(starhull.StarClassifier, members, [0.5, 0.3, 0.2], loss=loss, classes=classes)

@@ -93,8 +93,8 @@ def test_imputed_text_and_selected_names(reload):
 @pytest.mark.parametrize("form", [sparse.coo_array, np.ndarray.tolist, np.float32, pd.DataFrame])
 def test_other_forms_of_rows(form, reload):
     fitted = make_pipeline(StandardScaler(with_mean=False), Ridge()).fit(form(X), Y)
-    found = reload(fitted, form(X)).predict(form(X))
-    np.testing.assert_allclose(found, fitted.predict(form(X)), atol=1e-5)
+    predicted = reload(fitted, form(X)).predict(form(X))
+    np.testing.assert_allclose(predicted, fitted.predict(form(X)), atol=1e-5)
 
 
 def test_a_loaded_model_offers_only_what_it_can_do(reload):
@@ -146,8 +146,8 @@ def test_an_unfitted_estimator_is_refused(reload):
 @pytest.mark.parametrize("offset", [0, 1e6])
 def test_a_model_that_predicts_otherwise_is_not_saved(offset, tmp_path):
     fitted = Ridge().fit(X, Y + offset)
-    own = fitted.predict
-    fitted.predict = lambda rows: own(rows) + 0.02
+    unpatched = fitted.predict
+    fitted.predict = lambda rows: unpatched(rows) + 0.02
     (tmp_path / "model").write_text("earlier")
     with pytest.raises(ModelFileError, match=r"differs from its predict by up to 0\.02"):
         starhull.save(fitted, tmp_path / "model", X)

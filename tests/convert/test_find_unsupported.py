@@ -22,7 +22,7 @@ from xgboost import XGBRegressor
 
 import starhull
 from starhull import ModelFileError, StarRegressor, StarSearchCV
-from starhull.convert._registry import find_unsupported
+from starhull.convert import find_unsupported
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 Y = X @ [1, 2, -1]
@@ -61,10 +61,10 @@ def test_supported_estimators(estimator):
     ],
 )
 def test_the_words_are_those_of_saving(estimator, tmp_path):
-    found = find_unsupported(estimator)
+    reason = find_unsupported(estimator)
     with pytest.raises(ModelFileError) as refusal:
         starhull.save(estimator.fit(X, Y), tmp_path / "model", X)
-    assert f"cannot hold {found}. " in str(refusal.value)
+    assert f"cannot hold {reason}. " in str(refusal.value)
 
 
 @pytest.mark.parametrize(

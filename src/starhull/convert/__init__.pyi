@@ -1,4 +1,3 @@
-from ._composites import align_classes as align_classes
 from ._offset import (
     OffsetRows as OffsetRows,
     bind_offset as bind_offset,
@@ -14,6 +13,7 @@ from ._registry import (
 )
 from ._responses import (
     UnsuitableCandidate as UnsuitableCandidate,
+    align_classes as align_classes,
     as_method_output as as_method_output,
     predict_for_loss as predict_for_loss,
 )

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from starhull.convert._registry import Request, Unsupported, convert, converts, is_passthrough
-from starhull.convert._responses import SCORE_FLOOR
+from starhull.convert._responses import SCORE_FLOOR, UNSEEN_SCORE, align_classes
 from starhull.convert._transformers import function_link, undo_scaling
 from starhull.graph import (
     Affine,
@@ -31,10 +31,14 @@ _LAST_DAY = 1e7  # A larger number of days is the hash of a text.
 @converts("Pipeline")
 def _pipeline(pipeline: Any, request: Request) -> Part:
     *leading, (last_name, last) = pipeline.steps
-    parts = []
+    parts, inner = [], request._replace(method="transform", has_offset=False)
     for name, step in leading:
-        parts.append(_step(step, request._replace(method="transform"), name))
-        request = request._replace(rows=parts[-1](request.rows), example=request.transformed(step))
+        parts.append(_step(step, inner, name))
+        inner = inner._replace(rows=parts[-1](inner.rows), example=inner.transformed(step))
+    if request.has_offset:
+        offset = Select(np.array([request.width]))
+        parts = [Concatenate((request.without_offset(chain(*parts)), offset))]
+    request = request._replace(rows=inner.rows, example=inner.example)
     return chain(*parts, _step(last, request, last_name))
 
 
@@ -101,11 +105,18 @@ def _transformed_target(regressor: Any, request: Request) -> Part:
     return chain(convert(regressor.regressor_, request), undo)
 
 
+def _members(star: Any, request: Request) -> list[Part]:
+    parts = []
+    for name, member in star.named_estimators_.items():
+        has_offset = name in star._offset_users
+        part = convert(member, request._replace(has_offset=has_offset), name)
+        parts.append(part if has_offset else request.without_offset(part))
+    return parts
+
+
 @converts("StarRegressor", package="starhull")
 def _star_regressor(star: Any, request: Request) -> Part:
-    mixture = star.mixture_
-    members = zip(mixture.members, star.estimators_, strict=True)
-    parts = [convert(member, request, name) for name, member in members]
+    parts, mixture = _members(star, request), star.mixture_
     return mixture_graph(parts, mixture.weights, 1, mixture._prediction_range)
 
 
@@ -120,8 +131,8 @@ def _star_classifier(star: Any, request: Request) -> Part:
 
 @converts("StarSearchCV", package="starhull")
 def _star_search(search: Any, request: Request) -> Part:
-    if (alone := search._served_alone(request.method)) is not None:
-        return convert(alone, request)
+    if search._served_alone(request.method) is not None:
+        return _members(search, request)[0]
     mixture = search.mixture_
     if mixture.classes is None:
         return _star_regressor(search, request)
@@ -134,27 +145,14 @@ def _star_search(search: Any, request: Request) -> Part:
 def _mix_classifiers(star: Any, request: Request) -> Part:
     """One column for each class."""
     respond = _probabilities if request.method == "predict_proba" else _scores
-    members = zip(star.mixture_.members, star.estimators_, strict=True)
+    members = star.named_estimators_.items()
     parts = tuple(respond(member, star.classes_, request, name) for name, member in members)
     return Mix(parts, star.mixture_.weights)
-
-
-def _by_label(member: Any, classes: np.ndarray) -> np.ndarray:
-    """The matrix that moves each of the member's columns to its label's place."""
-    own = np.asarray(member.classes_).tolist()
-    if not set(own) <= set(classes.tolist()):
-        raise Unsupported(f"a member's labels {own} are not among the mixture's")
-    return np.array([[mine == label for label in classes.tolist()] for mine in own])
 
 
 def _probabilities(member: Any, classes: np.ndarray, request: Request, name: str) -> Part:
     part = convert(member, request._replace(method="predict_proba"), name)
     return align_classes(part, member, classes)
-
-
-def align_classes(probabilities: Part, member: Any, classes: np.ndarray) -> Part:
-    """Moves the member's columns to the places of their labels among `classes`."""
-    return chain(probabilities, Affine(_by_label(member, classes), np.zeros(len(classes))))
 
 
 def _scores(member: Any, classes: np.ndarray, request: Request, name: str) -> Part:
@@ -165,11 +163,7 @@ def _scores(member: Any, classes: np.ndarray, request: Request, name: str) -> Pa
     part = convert(member, request, name)
     if len(member.classes_) == 2:
         part = chain(part, Affine(np.array([[0, 1]]), np.zeros(2)))
-    places = _by_label(member, classes)
-    absent = ~places.any(axis=0)
-    lowest = chain(Function("row_minimum"), Select(np.array([0])))
-    align = Affine(np.vstack([places, absent]), absent * np.log(SCORE_FLOOR))
-    return chain(part, Concatenate((chain(), lowest)), align)
+    return align_classes(part, member, classes, UNSEEN_SCORE)
 
 
 @converts("NeuralClassifier", "NeuralRegressor", package="starhull")
@@ -203,7 +197,9 @@ def _table_model(estimator: Any, request: Request) -> Part:
 
 def _vocabulary_codes(vocabulary: list[str]) -> Part:
     # A categorical of numbers arrives as those numbers.
-    values = [own if isinstance(own := meaning(text), str) else float(own) for text in vocabulary]
+    values = [
+        value if isinstance(value, str) else float(value) for value in map(meaning, vocabulary)
+    ]
     keys = category_codes([*vocabulary, *values, None])
     hashes, first = np.unique(keys, return_index=True)
     codes = np.append(np.where(first < len(keys) - 1, first % len(vocabulary), np.nan), UNSEEN)

@@ -9,7 +9,8 @@ from starhull.convert._registry import Request, Unsupported, converts
 from starhull.graph import LARGEST, FillBlanks, Lookup, OneHot, Part, PerColumn, chain
 
 # Among objects, None is a category apart from NaN, and pandas' NA is always an unknown one.
-_NONE_CODE, _NA_CODE = -LARGEST, LARGEST
+_NONE_CODE = -LARGEST
+_NA_CODE = LARGEST
 _CODE_BLANKS = FillBlanks(np.array([np.nan]), np.array([_NONE_CODE]), np.array([_NA_CODE]))
 GROUP_RARE_NAMES = "fit with the rare names merged into one"
 _POOL_RARE_NAMES = "fit with min_frequency=2 and handle_unknown='infrequent_if_exist'"

@@ -63,7 +63,9 @@ def _starhull_classifier(model: Any, request: Request) -> Part:
 
 @converts("LinearRegressor", "OnlineRegressor", package="starhull")
 def _starhull_regressor(model: Any, request: Request) -> Part:
-    return (_log_linear if has_log_link(model.loss) else _affine)(model, request)
+    weights = np.append(model.coef_, [1.0] * request.has_offset)
+    scores = Affine(weights[:, None], np.ravel(model.intercept_))
+    return chain(scores, Function("exp")) if has_log_link(model.loss) else scores
 
 
 @converts("SGDClassifier")

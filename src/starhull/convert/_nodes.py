@@ -9,7 +9,8 @@ from starhull.convert._registry import Unsupported
 from starhull.graph import Function, Part, Standardize, Trees, chain
 
 # treelite's codes for node types and for <. The supported libraries compare with < or <=.
-_LEAF, _NUMERICAL, _CATEGORICAL = 0, 1, 2
+_LEAF = 0
+_CATEGORICAL = 2
 _LESS = 2
 # The start of `Trees.goes_right`, shared by all numerical splits: NaN goes left at offset 0, and
 # right at offset 1.

@@ -10,18 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
-from starhull.convert._registry import Request, Unsupported, convert, is_passthrough, package_of
-from starhull.graph import (
-    Affine,
-    Concatenate,
-    Function,
-    Part,
-    Select,
-    WithOffset,
-    chain,
-    mixture_graph,
-)
-from starhull.losses import has_log_link
+from starhull.convert._registry import is_passthrough
 
 
 def final_step(estimator: Any) -> Any:
@@ -88,41 +77,3 @@ class _BoundRegressor(RegressorMixin):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self._estimator)
-
-
-def convert_with_offset(estimator: Any, request: Request) -> Part:
-    """As `convert`, for a model that was fitted with an offset and must still take one."""
-    return WithOffset((_convert(estimator, request),))
-
-
-def _convert(estimator: Any, request: Request) -> Part:
-    """A part that takes the request's columns, and then the offset."""
-    features, offset = Select(np.arange(request.width)), Select(np.array([request.width]))
-    if isinstance(estimator, FrozenEstimator):
-        return _convert(estimator.estimator, request)
-    if isinstance(estimator, Pipeline):
-        steps = []
-        for name, step in estimator.steps[:-1]:
-            if not is_passthrough(step):
-                steps.append(convert(step, request._replace(method="transform"), name))
-                rows, example = steps[-1](request.rows), request.transformed(step)
-                request = request._replace(rows=rows, example=example)
-        last = _convert(estimator[-1], request)
-        return chain(Concatenate((chain(features, *steps), offset)), last)
-    kind = type(estimator).__name__ if package_of(estimator) == "starhull" else None
-    if kind == "LinearRegressor":
-        scores = Affine(np.append(estimator.coef_, 1.0)[:, None], np.array([estimator.intercept_]))
-        return chain(scores, Function("exp")) if has_log_link(estimator.loss) else scores
-    if kind not in ("StarRegressor", "StarSearchCV"):
-        error = Unsupported("it was fitted with an offset, which only LinearRegressor's can keep")
-        error.path.append(type(estimator).__name__)
-        raise error
-    parts = [
-        _convert(member, request)
-        if name in estimator._offset_users
-        else chain(features, convert(member, request, name))
-        for name, member in estimator.named_estimators_.items()
-    ]
-    if (mixture := estimator.mixture_) is None:
-        return parts[0]
-    return mixture_graph(parts, mixture.weights, 1, mixture._prediction_range)

@@ -1,35 +1,36 @@
 """Lets a stored model follow the precision of its input, as scikit-learn's transformers do."""
 
-import json
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from starhull.convert._registry import Request, convert, walk_estimators
-from starhull.graph import ByPrecision, Part, chain, encode_graph
+from starhull.graph import ByPrecision, Part, Trees, chain, encode_graph, parts_of
 from starhull.model import as_table, float32_columns
 
 
-def for_both_precisions(estimator: Any, request: Request, part: Part) -> Part:
-    """Add to `part` the steps that differ when the example has the other precision.
+def convert_for_both_precisions(estimator: Any, request: Request) -> Part:
+    """As `convert`, with the steps that differ when the example has the other precision.
 
     Only trees after a transformer need them: a rounding error can move a row to another leaf.
     """
+    part = convert(estimator, request)
     in_pipeline = any(hasattr(nested, "steps") for _, nested in walk_estimators(estimator))
-    if not in_pipeline or '"part": "trees"' not in json.dumps(encode_graph(part, {})):
+    if not in_pipeline or not any(isinstance(inner, Trees) for inner in parts_of(part)):
         return part
     table = as_table(request.example)
     is_float32 = bool(columns := float32_columns(table))
     if not (columns := columns or _float_columns(table)):
         return part
     try:
-        other = convert(estimator, request._replace(example=_cast(table, columns, not is_float32)))
+        example = _cast(table, columns, not is_float32)
+        # What the file would give away has been checked already.
+        other = convert(estimator, request._replace(example=example, keep_rows=True, names=None))
     except ValueError:  # To a strict encoder, a rounded category is an unknown one.
         return part
-    single, double = (
-        list(chain(p).steps) for p in ((part, other) if is_float32 else (other, part))
-    )
+    forms = (part, other) if is_float32 else (other, part)
+    single, double = (list(chain(form).steps) for form in forms)
     shared: list[Part] = []
     while single and double and _are_equal(single[-1], double[-1]):
         shared.insert(0, single.pop())
@@ -53,8 +54,8 @@ def _cast(table: Any, columns: list[int], to_float32: bool) -> Any:
 
 
 def _are_equal(first: Part, second: Part) -> bool:
-    own: dict[str, np.ndarray] = {}
-    theirs: dict[str, np.ndarray] = {}
-    return encode_graph(first, own) == encode_graph(second, theirs) and all(
-        np.array_equal(own[name], theirs[name], equal_nan=True) for name in own
+    arrays: dict[str, np.ndarray] = {}
+    others: dict[str, np.ndarray] = {}
+    return encode_graph(first, arrays) == encode_graph(second, others) and all(
+        np.array_equal(arrays[name], others[name], equal_nan=True) for name in arrays
     )

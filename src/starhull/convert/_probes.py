@@ -27,10 +27,10 @@ def probe_predictions(
     """
     random = np.random.default_rng(0)
     rows = sample[random.integers(sample.shape[0], size=_N_ROWS)]
-    chosen = np.sort(random.permutation(sample.shape[1])[:_MAX_COLUMNS]).tolist()
-    seen = {j: _column(sample, j) for j in chosen}
+    positions = np.sort(random.permutation(sample.shape[1])[:_MAX_COLUMNS]).tolist()
+    in_sample = {j: _column(sample, j) for j in positions}
     for description, values_for in _KINDS.items():
-        values = {j: new for j in chosen if len(new := values_for(seen[j]))}
+        values = {j: new for j in positions if len(new := values_for(in_sample[j]))}
         pending = deque([list(values)] if values else [])
         for _ in range(_MAX_ATTEMPTS):
             if not pending:
@@ -47,28 +47,28 @@ def probe_predictions(
             yield description, probe, predictions
 
 
-def _between(seen: np.ndarray) -> np.ndarray:
+def _between(column: np.ndarray) -> np.ndarray:
     """Midpoints, where trees put their thresholds, and other fractions."""
-    numbers = _numbers(seen)
+    numbers = _numbers(column)
     steps = np.diff(numbers)
-    return _like(np.r_[numbers[:-1] + steps / 2, numbers[:-1] + steps * 0.4], seen)
+    return _like(np.r_[numbers[:-1] + steps / 2, numbers[:-1] + steps * 0.4], column)
 
 
-def _outside(seen: np.ndarray) -> np.ndarray:
-    if not len(numbers := _numbers(seen)):
-        has_text = any(isinstance(value, str) for value in seen)
+def _outside(column: np.ndarray) -> np.ndarray:
+    if not len(numbers := _numbers(column)):
+        has_text = any(isinstance(value, str) for value in column)
         return np.array(["an unseen category"] if has_text else [], dtype=object)
     low, high = numbers[[0, -1]]
     reach = np.array([0.5, 1, (high - low) / 10, high - low])
-    return _like(np.r_[low - reach, high + reach, 0], seen)
+    return _like(np.r_[low - reach, high + reach, 0], column)
 
 
-def _nan(seen: np.ndarray) -> np.ndarray:
-    return np.array([np.nan], dtype=seen.dtype) if seen.dtype.kind in "fO" else seen[:0]
+def _nan(column: np.ndarray) -> np.ndarray:
+    return np.array([np.nan], dtype=column.dtype) if column.dtype.kind in "fO" else column[:0]
 
 
-def _none(seen: np.ndarray) -> np.ndarray:
-    has_text = seen.dtype == object and any(isinstance(value, str) for value in seen)
+def _none(column: np.ndarray) -> np.ndarray:
+    has_text = column.dtype == object and any(isinstance(value, str) for value in column)
     return np.array([None] if has_text else [], dtype=object)
 
 
@@ -80,18 +80,20 @@ _KINDS: dict[str, _Values] = {
 }
 
 
-def _numbers(seen: np.ndarray) -> np.ndarray:
+def _numbers(column: np.ndarray) -> np.ndarray:
     """The distinct finite numbers, in order."""
-    if seen.dtype.kind not in "iuf":
-        seen = np.array([value for value in seen if isinstance(value, int | float)], dtype=float)
-    return np.unique(seen[np.isfinite(seen)]).astype(np.float64)
+    if column.dtype.kind not in "iuf":
+        column = np.array(
+            [value for value in column if isinstance(value, int | float)], dtype=float
+        )
+    return np.unique(column[np.isfinite(column)]).astype(np.float64)
 
 
-def _like(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    if seen.dtype.kind in "iu":
-        limits = np.iinfo(seen.dtype)
+def _like(values: np.ndarray, column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind in "iu":
+        limits = np.iinfo(column.dtype)
         values = values[(values >= limits.min) & (values < limits.max)]
-    return values.astype(seen.dtype)
+    return values.astype(column.dtype)
 
 
 def _column(table: Any, j: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from starhull.convert._privacy import MAX_RARE_NAMES, NameCounter
-from starhull.graph import Function, Part, chain
+from starhull.graph import Function, Part, Select, chain
 from starhull.model import category_codes
 
 
@@ -20,6 +20,7 @@ class Request(NamedTuple):
 
     A model that `is_standalone` is a file by itself, with no table model to read its cells first.
     Without `keep_rows` it may hold no training row, and with `names` few names that occur once.
+    With `has_offset`, the part must take each row's offset, in a column after those of `rows`.
     """
 
     method: str
@@ -29,10 +30,15 @@ class Request(NamedTuple):
     is_standalone: bool = False
     keep_rows: bool = True
     names: NameCounter | None = None
+    has_offset: bool = False
 
     @property
     def width(self) -> int:
         return self.rows.shape[1]
+
+    def without_offset(self, part: Part) -> Part:
+        """Lets a part that knows of no offset take the same columns as those that do."""
+        return chain(Select(np.arange(self.width)), part) if self.has_offset else part
 
     def transformed(self, step: Any) -> Any:
         """The example after this step. It is copied, because some steps work in place."""
@@ -81,6 +87,13 @@ Converter = Callable[[Any, Request], Part]
 _CONVERTERS: dict[tuple[str, str], Converter] = {}
 # Importing these modules registers their converters.
 _CONVERTER_MODULES = "catboost composites encoders linear transformers trees"
+_KEEP_AN_OFFSET = (
+    "LinearRegressor",
+    "StarRegressor",
+    "StarSearchCV",
+    "Pipeline",
+    "FrozenEstimator",
+)
 # The parameters in which containers keep the estimators that they predict with.
 _NESTING_PARAMETERS = (
     *("steps", "transformers", "remainder", "transformer_list", "regressor", "transformer"),
@@ -101,6 +114,8 @@ def converts(*class_names: str, package: str = "sklearn") -> Callable[[Converter
 def convert(estimator: Any, request: Request, name: str | None = None) -> Part:
     """Convert a fitted estimator to a part. `name` is its name in its parent, for errors."""
     try:
+        if request.has_offset and type(estimator).__name__ not in _KEEP_AN_OFFSET:
+            raise Unsupported("it was fitted with an offset, which only LinearRegressor's can keep")
         return _find_converter(estimator)(estimator, request)
     except Unsupported as error:
         error.path.insert(0, _label(estimator, name))

@@ -8,9 +8,14 @@ from sklearn.pipeline import Pipeline
 
 from starhull._runtime import InputError
 from starhull.convert._offset import bind_offset
+from starhull.graph import COLUMN_OF_ZEROS, Concatenate, Function, Part, Rescale, Select, chain
 
 # Probabilities become scores through their logarithm, so they are first raised to this floor.
 SCORE_FLOOR = 1e-6
+# The score of a class that an estimator never saw: that far under the lowest that it gives.
+UNSEEN_SCORE = chain(
+    Function("row_minimum"), Select(np.array([0])), Rescale(np.ones(1), np.log([SCORE_FLOOR]))
+)
 
 
 class UnsuitableCandidate(InputError):
@@ -68,21 +73,21 @@ def _probabilities(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
             "or give StarClassifier a loss that takes scores, such as 'hinge' or "
             "starhull.losses.Softmax()."
         )
-    own = np.asarray(estimator.predict_proba(X), dtype=np.float64)
+    probabilities = np.asarray(estimator.predict_proba(X), dtype=np.float64)
     # Averages of trees can pass 1 by a rounding error.
-    if (np.abs(own - 0.5) > 0.5 + 1e-6).any() or (np.abs(own.sum(axis=1) - 1) > 1e-3).any():
+    is_outside = np.abs(probabilities - 0.5) > 0.5 + 1e-6
+    if is_outside.any() or (np.abs(probabilities.sum(axis=1) - 1) > 1e-3).any():
         raise InputError("predict_proba gave rows that are negative or do not sum to 1")
-    return _align(np.clip(own, 0, 1), estimator.classes_, classes, absent=0.0)
+    return _aligned(np.clip(probabilities, 0, 1), estimator, classes, COLUMN_OF_ZEROS)
 
 
 def _scores(estimator: Any, X: Any, classes: np.ndarray) -> np.ndarray:
-    own = np.asarray(estimator.decision_function(X), dtype=np.float64)
-    if own.ndim == 1:
-        own = np.column_stack([np.zeros_like(own), own])
-    elif own.shape[1] == 3 and _scores_pairs(estimator):  # Three classes make three pairs.
+    scores = np.asarray(estimator.decision_function(X), dtype=np.float64)
+    if scores.ndim == 1:
+        scores = np.column_stack([np.zeros_like(scores), scores])
+    elif scores.shape[1] == 3 and _scores_pairs(estimator):  # Three classes make three pairs.
         raise InputError("it scores pairs of classes: set decision_function_shape='ovr'")
-    absent = own.min(axis=1, keepdims=True) + np.log(SCORE_FLOOR)
-    return _align(own, estimator.classes_, classes, absent)
+    return _aligned(scores, estimator, classes, UNSEEN_SCORE)
 
 
 def _scores_pairs(estimator: Any) -> bool:
@@ -94,14 +99,23 @@ def _scores_pairs(estimator: Any) -> bool:
     return getattr(estimator, "decision_function_shape", None) == "ovo"
 
 
-def _align(own: np.ndarray, own_classes: Any, classes: np.ndarray, absent: Any) -> np.ndarray:
-    """Reorders columns by label, and fills those of classes that the estimator never saw."""
-    position = {label: column for column, label in enumerate(classes.tolist())}
-    labels = np.asarray(own_classes).tolist()
-    if not position.keys() >= set(labels):
-        raise InputError(f"its classes {labels} are not among those of y, {list(position)}")
-    if own.shape[1] != len(labels):
-        raise InputError(f"it gave {own.shape[1]} columns for {len(labels)} classes")
-    aligned = np.full((len(own), len(classes)), absent)
-    aligned[:, [position[label] for label in labels]] = own
-    return aligned
+def _aligned(outputs: np.ndarray, estimator: Any, classes: np.ndarray, unseen: Part) -> np.ndarray:
+    align = align_classes(chain(), estimator, classes, unseen)
+    if outputs.shape[1] != (n_labels := len(estimator.classes_)):
+        raise InputError(f"it gave {outputs.shape[1]} columns for {n_labels} classes")
+    return align(outputs)
+
+
+def align_classes(
+    part: Part, estimator: Any, classes: np.ndarray, unseen: Part = COLUMN_OF_ZEROS
+) -> Part:
+    """Moves the columns that `part` has for the estimator's labels to their places in `classes`.
+
+    From those columns, `unseen` makes the one for each class that the estimator does not have.
+    """
+    labels, wanted = np.asarray(estimator.classes_).tolist(), classes.tolist()
+    if not set(labels) <= set(wanted):
+        raise InputError(f"its classes {labels} are not among those of y, {wanted}")
+    position = {label: column for column, label in enumerate(labels)}
+    select = Select(np.array([position.get(label, len(labels)) for label in wanted]))
+    return part if labels == wanted else chain(part, Concatenate((chain(), unseen)), select)

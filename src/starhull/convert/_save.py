@@ -11,9 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import InputError, ModelFileError, option
-from starhull.convert._comparison import Comparison, native_copy, outputs_of
-from starhull.convert._offset import convert_with_offset, was_fitted_with_offset
-from starhull.convert._precision import for_both_precisions
+from starhull.convert._comparison import Reference, native_copy
+from starhull.convert._offset import was_fitted_with_offset
+from starhull.convert._precision import convert_for_both_precisions
 from starhull.convert._privacy import NameCounter
 from starhull.convert._registry import (
     HoldsRows,
@@ -24,6 +24,7 @@ from starhull.convert._registry import (
     package_of,
     walk_estimators,
 )
+from starhull.graph import Part, WithOffset
 from starhull.model import (
     EstimatorDocument,
     Labels,
@@ -112,7 +113,14 @@ def _export(estimator: Any, check_rows: Any, keep_rows: bool, is_standalone: boo
     if n_rows == 0:
         raise InputError("X has no rows to check the model on. Give some training rows.")
     sample = table[:: -(-n_rows // MAX_CHECK_ROWS)]
-    expected = _reference_predictions(estimator, method, sample, synthetic=check_rows is None)
+    try:
+        reference = Reference(estimator, method, sample, "xgboost" in packages)
+    except Exception as error:  # CatBoost's errors have no narrower base class.
+        tried = "made-up rows" if check_rows is None else "X"
+        raise ModelFileError(
+            f"The model cannot be checked, because it fails on {tried} "
+            f"({(str(error) or repr(error)).splitlines()[0]}). Pass some of its training rows as X."
+        ) from error
     try:
         text_columns = find_text_columns(table)
     except ValueError as error:
@@ -124,12 +132,10 @@ def _export(estimator: Any, check_rows: Any, keep_rows: bool, is_standalone: boo
     example = native_copy(sample[:1])
     request = Request(method, rows, bool(text_columns), example, is_standalone, keep_rows, counter)
     try:
-        has_offset = was_fitted_with_offset(estimator)
-        part = (convert_with_offset if has_offset else convert)(estimator, request)
-        if is_standalone and not has_offset:
-            part = for_both_precisions(
-                estimator, request._replace(keep_rows=True, names=None), part
-            )
+        if was_fitted_with_offset(estimator):
+            part: Part = WithOffset((convert(estimator, request._replace(has_offset=True)),))
+        else:
+            part = (convert_for_both_precisions if is_standalone else convert)(estimator, request)
         document = EstimatorDocument(
             root=part,
             method=method,
@@ -152,11 +158,10 @@ def _export(estimator: Any, check_rows: Any, keep_rows: bool, is_standalone: boo
         ) from None
     except InputError as error:
         raise ModelFileError(f"A model file cannot hold this {kind}: {error}") from error
-    comparison = Comparison(estimator, predictor, sample, expected, "xgboost" in packages)
-    comparison.require_same_outputs(outputs)
+    reference.require_same_outputs(predictor, outputs)
     if not is_standalone:
         return predictor
-    absent = comparison.reading_of_absent_cells(rows)
+    absent = reference.reading_of_absent_cells(predictor, rows)
     return Predictor(replace(document, absent=absent, takes_dates=has_dates(table)))
 
 
@@ -214,16 +219,3 @@ def _synthetic_rows(estimator: Any) -> np.ndarray:
     random = np.random.default_rng(0)
     shape = (200, estimator.n_features_in_)
     return random.integers(0, 8, shape) * 10.0 ** random.integers(-2, 2, (shape[0], 1))
-
-
-def _reference_predictions(
-    estimator: Any, method: str, sample: Any, *, synthetic: bool
-) -> np.ndarray:
-    try:
-        return outputs_of(estimator, method, sample)
-    except Exception as error:  # CatBoost's errors have no narrower base class.
-        tried = "made-up rows" if synthetic else "X"
-        raise ModelFileError(
-            f"The model cannot be checked, because it fails on {tried} "
-            f"({(str(error) or repr(error)).splitlines()[0]}). Pass some of its training rows as X."
-        ) from error

@@ -1,5 +1,6 @@
 from ._building import (
     COLUMN_OF_ONES as COLUMN_OF_ONES,
+    COLUMN_OF_ZEROS as COLUMN_OF_ZEROS,
     chain as chain,
     floored_glm_mixture as floored_glm_mixture,
     members_of as members_of,

@@ -70,3 +70,4 @@ def floored_glm_mixture(
 
 # What a network appends to its input, so that a bias is one more weight.
 COLUMN_OF_ONES = Chain((Select(np.arange(0)), Affine(np.empty((0, 1)), np.ones(1))))
+COLUMN_OF_ZEROS = Chain((Select(np.arange(0)), Affine(np.empty((0, 1)), np.zeros(1))))

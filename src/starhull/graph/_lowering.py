@@ -25,6 +25,7 @@ _NEUTRAL = {
 }
 
 
+@np.errstate(all="ignore")
 def lower(part: Part, width: int) -> Program:
     """The same function, up to rounding, of rows of `width` float64 columns with NaN for blanks.
 
@@ -53,8 +54,7 @@ class _Recorder(Operations):
     def primitive(self, part: Part, x: np.ndarray) -> np.ndarray:
         """If all that it reads is constant, its result is recorded in its place."""
         if len(x) and all(slot in self._constants for slot in x):
-            with np.errstate(all="ignore"):
-                return self._constant(part(np.array([[self._constants[slot] for slot in x]]))[0])
+            return self._constant(part(np.array([[self._constants[slot] for slot in x]]))[0])
         outputs = len(self.step_of) + np.arange(part.output_width(len(x)))
         self.step_of += [len(self.steps)] * len(outputs)
         self.steps.append(Step(part, x, outputs))
@@ -123,6 +123,5 @@ def _times(part: Part, columns: np.ndarray, weights: np.ndarray) -> Part | None:
     fields = {Gather: ["table"], Spline: ["coefficients", "missing"], TextScores: ["weights"]}
     if type(part) not in fields:
         return None
-    with np.errstate(invalid="ignore"):
-        tables = {name: getattr(part, name)[..., columns] @ weights for name in fields[type(part)]}
+    tables = {name: getattr(part, name)[..., columns] @ weights for name in fields[type(part)]}
     return replace(part, **tables)

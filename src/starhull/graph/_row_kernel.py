@@ -5,14 +5,14 @@ It checks no bounds: the parts did when the model was loaded.
 
 import math
 from enum import IntEnum
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from starhull._runtime import exp, inlined, kernel
 from starhull.graph._packing import OPERATIONS
 
-Op: Any = IntEnum("Op", [name.upper() for name in OPERATIONS], start=0)  # type: ignore[misc]
+Op = cast(Any, IntEnum("Op", [name.upper() for name in OPERATIONS], start=0))
 _TREES_AT_ONCE = 256
 index: Any = np.uint64  # numba tests a signed index for being negative.
 
