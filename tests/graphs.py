@@ -13,10 +13,10 @@ FIRST, CODES = g.Select([0]), g.Select([2])
 def rows(count=300):
     """Two columns of numbers and one of codes."""
     rng = np.random.default_rng(1)
-    found = np.column_stack([rng.normal(0, 2, (count, 2)), rng.integers(-1, 6, count)])
-    found[::3, :2] = found[::3, :2].round()
-    found[rng.random(found.shape) < 0.1] = np.nan
-    return found
+    matrix = np.column_stack([rng.normal(0, 2, (count, 2)), rng.integers(-1, 6, count)])
+    matrix[::3, :2] = matrix[::3, :2].round()
+    matrix[rng.random(matrix.shape) < 0.1] = np.nan
+    return matrix
 
 
 def symmetric_trees(n_trees=7, depth=3, n_outputs=2):

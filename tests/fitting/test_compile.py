@@ -55,17 +55,17 @@ def test_the_made_up_rows_suit_any_range_and_loss(loss, target_range, monkeypatc
 @pytest.fixture
 def steps_run(monkeypatch, tmp_path):
     """Records the steps in place of running them, with an empty cache."""
-    found = []
+    steps = []
     monkeypatch.setattr(_kernel_cache, "cache_folder", lambda: tmp_path)
     linear = "_dense_linear", "_sparse_linear", "_proximal_linear"
     for name in (*linear, "_trees", "_star", "_one_row", "_text", "_explain"):
 
-        def step(kind, name=name):
-            found.append((name, kind.name))
+        def step(signature, name=name):
+            steps.append((name, signature.name))
 
         step.__name__ = name
         monkeypatch.setattr(_compile, name, step)
-    return found
+    return steps
 
 
 def compile_for(n_classes, learners, n_categories=3, target_range=None):

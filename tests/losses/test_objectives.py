@@ -29,9 +29,9 @@ def test_the_gradient_is_that_of_the_score_loss_and_the_inverse_link_restores_th
     loss, n_classes
 ):
     rng = np.random.default_rng(0)
-    given = rng.integers(n_classes, size=200) if n_classes else 1e3 * rng.exponential(size=200)
+    labels = rng.integers(n_classes, size=200) if n_classes else 1e3 * rng.exponential(size=200)
     weights = rng.uniform(0.5, 1.5, 200)
-    y, objective, inverse_link = objective_of(loss, n_classes).standardize(given, weights)
+    y, objective, inverse_link = objective_of(loss, n_classes).standardize(labels, weights)
     start = objective.initial_scores(y, weights)
     scores = start + rng.normal(size=(200, len(start)))
     gradient, hessian = objective.gradient_and_hessian(scores, y)
@@ -40,14 +40,14 @@ def test_the_gradient_is_that_of_the_score_loss_and_the_inverse_link_restores_th
     assert (hessian > 0).all()
     if objective.predicts_mean and loss != NAMED_LOSSES["rmsle"]:
         means = (
-            np.bincount(given, weights) / weights.sum()
+            np.bincount(labels, weights) / weights.sum()
             if n_classes
-            else np.average(given, weights=weights)
+            else np.average(labels, weights=weights)
         )
         np.testing.assert_allclose(inverse_link(start[None])[0], means)
     if not n_classes:
         perfect = np.log(y) if objective.link == "log" else y
-        np.testing.assert_allclose(inverse_link(perfect[:, None])[:, 0], given)
+        np.testing.assert_allclose(inverse_link(perfect[:, None])[:, 0], labels)
 
 
 def test_a_loss_that_declares_no_objective_is_refused_by_name():

@@ -12,10 +12,12 @@ STRICT = ["cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 
 def run_onnx(path, cells):
     session = onnxruntime.InferenceSession(path)
-    inputs = {own.name: np.asarray(cells[own.name])[:, None] for own in session.get_inputs()}
-    names = [own.name for own in session.get_outputs()]
+    inputs = {
+        tensor.name: np.asarray(cells[tensor.name])[:, None] for tensor in session.get_inputs()
+    }
+    names = [tensor.name for tensor in session.get_outputs()]
     return {
-        name: found[:, 0] for name, found in zip(names, session.run(names, inputs), strict=True)
+        name: values[:, 0] for name, values in zip(names, session.run(names, inputs), strict=True)
     }
 
 
@@ -32,13 +34,13 @@ def run_c(path, cells):
     numbers, categories, labels = names("number_names"), names("category_names"), names("labels")
     outputs, chosen = np.empty((len(next(iter(cells.values()))), len(names("output_names")))), []
     for row, out in enumerate(outputs):
-        given = (
+        arguments = (
             (ctypes.c_double * len(numbers))(*(cells[name][row] for name in numbers)),
             (ctypes.c_char_p * len(categories))(*(cells[n][row].encode() for n in categories)),
         )
-        chosen.append(library[f"{path.stem}_predict"](*given, ctypes.c_void_p(out.ctypes.data)))
-    found = dict(zip(names("output_names"), outputs.T, strict=True))
-    return {"prediction": np.array([*labels, None])[chosen]} | found if labels else found
+        chosen.append(library[f"{path.stem}_predict"](*arguments, ctypes.c_void_p(out.ctypes.data)))
+    values = dict(zip(names("output_names"), outputs.T, strict=True))
+    return {"prediction": np.array([*labels, None])[chosen]} | values if labels else values
 
 
 def run(path, cells):

@@ -53,8 +53,8 @@ def test_spellings_marks_and_blanks(model, form, tmp_path):
         ({"lab": "<1.5"}, {"lab": 1.5, "lab (qualifier)": "<"}),
     ]
     expected = [model.predict_one(USUAL | cell)["prediction"] for cell, _ in cells]
-    given = exported(model, tmp_path / f"m.{form}", [PASSED | cell for _, cell in cells])
-    np.testing.assert_allclose(given["prediction"], expected)
+    outputs = exported(model, tmp_path / f"m.{form}", [PASSED | cell for _, cell in cells])
+    np.testing.assert_allclose(outputs["prediction"], expected)
     assert expected[0] == expected[1] == expected[5] != expected[7]
 
 
@@ -65,9 +65,9 @@ def test_a_refused_row_is_nan_in_every_output(model, form, tmp_path):
         with pytest.raises(starhull.InputError):
             model.predict_one(USUAL | cell)
     rows = [PASSED | cell for cell in (*cells, {"sold": np.inf}, {"lab (qualifier)": "odd"}, {})]
-    given = pd.DataFrame(exported(model, tmp_path / f"m.{form}", rows, interval=0.8))
-    assert given[:-1].isna().all(axis=None)
-    assert given[-1:].notna().all(axis=None)
+    outputs = pd.DataFrame(exported(model, tmp_path / f"m.{form}", rows, interval=0.8))
+    assert outputs[:-1].isna().all(axis=None)
+    assert outputs[-1:].notna().all(axis=None)
 
 
 @pytest.mark.parametrize(
@@ -83,11 +83,11 @@ def test_a_refused_row_has_no_label_and_an_empty_set(form, labels, refused, tmp_
     x = np.random.default_rng(0).normal(size=100)
     table = {"x": x, "y": np.array(labels)[(x + np.sin(99 * x) > 0).astype(int)]}
     model = starhull.fit_table(table, "y", estimators=[("logistic", LogisticRegression())])
-    given = exported(model, tmp_path / f"m.{form}", [{"x": 3.0}, {"x": np.inf}], interval=0.8)
-    assert given["prediction"].tolist() == [labels[1], refused]
+    outputs = exported(model, tmp_path / f"m.{form}", [{"x": 3.0}, {"x": np.inf}], interval=0.8)
+    assert outputs["prediction"].tolist() == [labels[1], refused]
     for label in labels:
-        assert np.isnan(given[f"p_{label}"][1])
-        assert not given[f"in_set_{label}"][1] > 0
+        assert np.isnan(outputs[f"p_{label}"][1])
+        assert not outputs[f"in_set_{label}"][1] > 0
 
 
 @FORMS
@@ -95,5 +95,5 @@ def test_a_level_that_has_no_place_in_a_monotone_order(form, tmp_path):
     grade = pd.Categorical(list("ABC") * 30, ordered=True)
     table = pd.DataFrame({"grade": grade, "y": grade.codes + np.sin(np.arange(90)) / 9})
     model = starhull.fit_table(table, "y", increasing=["grade"], family="linear")
-    given = exported(model, tmp_path / f"m.{form}", [{"grade": "C"}, {"grade": "G"}])
-    np.testing.assert_allclose(given["prediction"], [2, np.nan], atol=0.1)
+    outputs = exported(model, tmp_path / f"m.{form}", [{"grade": "C"}, {"grade": "G"}])
+    np.testing.assert_allclose(outputs["prediction"], [2, np.nan], atol=0.1)

@@ -40,15 +40,15 @@ def as_inputs(model, table):
 
 def assert_same(model, table, path, **options):
     model.export(path, **options)
-    found, expected = run(path, as_inputs(model, table)), model.predict(table, **options)
-    assert list(found) == list(expected)
+    outputs, expected = run(path, as_inputs(model, table)), model.predict(table, **options)
+    assert list(outputs) == list(expected)
     for name, values in expected.items():
         if name == "prediction" and model.schema.classes:
             is_integer = values.dtype == bool and path.suffix == ".onnx"
             values = values.astype(int) if is_integer else values
-            assert found[name].astype(str).tolist() == values.astype(str).tolist()
+            assert outputs[name].astype(str).tolist() == values.astype(str).tolist()
         else:
-            np.testing.assert_allclose(found[name].astype(float), values, rtol=1e-9, atol=1e-12)
+            np.testing.assert_allclose(outputs[name].astype(float), values, rtol=1e-9, atol=1e-12)
 
 
 def with_gaps(table, category):
@@ -88,10 +88,10 @@ def test_a_first_release_s_file_with_every_kind_of_member(form, tmp_path):
 @FORMS
 def test_an_exposure_multiplies_and_is_checked(form, tmp_path):
     starhull.load(TABLE.with_name("exposure.starhull")).export(path := tmp_path / f"m.{form}")
-    found = run(
+    outputs = run(
         path, {"area": np.array(["town"] * 4, object), "years": np.array([10, 0, -1, np.nan])}
     )
-    np.testing.assert_allclose(found["prediction"], [30, 0, np.nan, np.nan], rtol=1e-4)
+    np.testing.assert_allclose(outputs["prediction"], [30, 0, np.nan, np.nan], rtol=1e-4)
 
 
 @FORMS
@@ -127,29 +127,29 @@ def test_c_does_not_build_without_nan(defaults, flag, tmp_path):
     assert (build.returncode > 0, flag.encode() in build.stderr) == (True, True)
 
 
-@pytest.mark.parametrize(("given", "expected"), [(None, "1"), ("0", "0")])
-def test_telemetry_is_off_unless_the_user_says_otherwise(given, expected, monkeypatch):
-    seen = []
-    runtime = SimpleNamespace(disable_telemetry_events=lambda: seen.append("disabled"))
+@pytest.mark.parametrize(("setting", "expected"), [(None, "1"), ("0", "0")])
+def test_telemetry_is_off_unless_the_user_says_otherwise(setting, expected, monkeypatch):
+    calls = []
+    runtime = SimpleNamespace(disable_telemetry_events=lambda: calls.append("disabled"))
 
     def importing(name, *arguments, whole=builtins.__import__, **options):
         if name != "onnxruntime":
             return whole(name, *arguments, **options)
-        seen.append(os.environ["ORT_DISABLE_TELEMETRY"])
+        calls.append(os.environ["ORT_DISABLE_TELEMETRY"])
         return runtime
 
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-    if given:
-        monkeypatch.setenv("ORT_DISABLE_TELEMETRY", given)
+    if setting:
+        monkeypatch.setenv("ORT_DISABLE_TELEMETRY", setting)
     monkeypatch.setattr(builtins, "__import__", importing)
     runpy.run_path(Path(_onnx_primitives.__file__).with_name("_onnx.py"))
-    assert seen == [expected] + ["disabled"] * (given is None)
+    assert calls == [expected] + ["disabled"] * (setting is None)
 
 
 def test_onnx_has_an_input_for_each_column_and_only_standard_operators(prices, tmp_path):
     prices.export(tmp_path / "m.onnx")
     graph = onnx.load(tmp_path / "m.onnx").graph
-    assert [own.name for own in graph.input] == ["street", "size", "town", "built", "junk"]
+    assert [tensor.name for tensor in graph.input] == ["street", "size", "town", "built", "junk"]
     assert "days since 1970" in graph.input[3].doc_string
     assert {node.domain for node in graph.node} == {"", "ai.onnx.ml"}
 

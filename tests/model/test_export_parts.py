@@ -21,12 +21,12 @@ WHOLE = g.Concatenate(
 ROWS = np.vstack([graphs.rows(), g.probe_rows(g.lower(graphs.symmetric_trees(), 3), 100)])
 
 
-def assert_each_part_agrees(found):
+def assert_each_part_agrees(outputs):
     start = 0
     for name, part in zip([*graphs.GRAPHS, *range(9)], WHOLE.parts, strict=False):
         expected = g.apply_part(part, ROWS)
-        own, start = found[:, start : start + expected.shape[1]], start + expected.shape[1]
-        np.testing.assert_allclose(own, expected, rtol=1e-10, atol=1e-11, err_msg=str(name))
+        columns, start = outputs[:, start : start + expected.shape[1]], start + expected.shape[1]
+        np.testing.assert_allclose(columns, expected, rtol=1e-10, atol=1e-11, err_msg=str(name))
 
 
 def test_the_kernel_for_one_row():
@@ -43,5 +43,5 @@ def test_both_exports(form, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("starhull.model.export._onnx._check", lambda *_: None)
         write_exported(model, tmp_path / f"parts.{form}")
-    found = run(tmp_path / f"parts.{form}", dict(zip("abc", ROWS.T, strict=True)))
-    assert_each_part_agrees(np.column_stack([found[name] for name in names[1:]]))
+    outputs = run(tmp_path / f"parts.{form}", dict(zip("abc", ROWS.T, strict=True)))
+    assert_each_part_agrees(np.column_stack([outputs[name] for name in names[1:]]))

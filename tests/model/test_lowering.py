@@ -26,8 +26,8 @@ def test_the_graphs_hold_every_part():
 
 
 def test_a_refused_row_gives_nan():
-    found = g.lower(graphs.STRICT, 3)(np.array([[0, 0, 1], [0, 0, 7], [0, 0, np.nan]]))
-    assert np.isnan(found).all(axis=1).tolist() == [False, True, False]
+    outputs = g.lower(graphs.STRICT, 3)(np.array([[0, 0, 1], [0, 0, 7], [0, 0, np.nan]]))
+    assert np.isnan(outputs).all(axis=1).tolist() == [False, True, False]
 
 
 def test_weights_move_into_the_tables_before_them():

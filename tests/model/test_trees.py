@@ -59,14 +59,14 @@ def test_both_walks_give_the_bits_of_the_definition(seed, monkeypatch):
     assert trees.output_width(3) == 3
     values = [-np.inf, -1, -0.5, 0, 1, 2, 3, 4, 1e300, np.inf, np.nan]
     rows = np.asfortranarray(np.random.default_rng(seed).choice(values, (9000, 3)))
-    found = trees.walk_in_numpy(rows)
+    outputs = trees.walk_in_numpy(rows)
     np.testing.assert_array_equal(
-        found[::40], [walk_by_the_definition(trees, r) for r in rows[::40]]
+        outputs[::40], [walk_by_the_definition(trees, r) for r in rows[::40]]
     )
     for threads in "12":
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
-        np.testing.assert_array_equal(trees.walk_in_kernel(rows), found)
-        np.testing.assert_array_equal(trees.scan(rows), found)
+        np.testing.assert_array_equal(trees.walk_in_kernel(rows), outputs)
+        np.testing.assert_array_equal(trees.scan(rows), outputs)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_memory_does_not_follow_the_widest_step():
     steps = (RadialBasis(np.zeros((n_centers, 1)), 1.0), Affine(np.ones((n_centers, 1)), [0.0]))
     rows = np.linspace(0, 1, n_rows)[:, None]
     tracemalloc.start()
-    found = Predictor(
+    outputs = Predictor(
         EstimatorDocument(
             root=Chain(steps),
             method="predict",
@@ -119,7 +119,7 @@ def test_memory_does_not_follow_the_widest_step():
     ).predict(rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    np.testing.assert_allclose(found, n_centers * np.exp(-(rows[:, 0] ** 2)))
+    np.testing.assert_allclose(outputs, n_centers * np.exp(-(rows[:, 0] ** 2)))
     assert peak < 8 * n_rows * n_centers / 5
 
 
@@ -134,7 +134,9 @@ def test_a_scan_of_more_thresholds_than_a_byte_holds_gives_the_same_bits():
         forest = ExtraTreesRegressor(5, max_leaf_nodes=n_leaves, random_state=0).fit(
             X, X.prod(axis=1)
         )
-        [trees] = (part for part in parts_of(export(forest).document.root) if isinstance(part, Trees))
+        [trees] = (
+            part for part in parts_of(export(forest).document.root) if isinstance(part, Trees)
+        )
         rows = np.vstack([X, np.column_stack([trees.thresholds] * 2), [[np.nan, np.inf]]])
         assert (trees.scan is not None) == is_scanned
         np.testing.assert_array_equal((trees.scan or trees)(rows), trees.walk_in_numpy(rows))

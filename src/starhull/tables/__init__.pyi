@@ -6,7 +6,9 @@ from ._features import (
     Codebook as Codebook,
     ColumnEncoding as ColumnEncoding,
     Feature as Feature,
+    in_both_precisions as in_both_precisions,
     meaning as meaning,
+    without_numbers as without_numbers,
 )
 from ._grammar import TIME as TIME
 from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME, describe_code as describe_code

@@ -5,7 +5,8 @@ import numpy as np
 from starhull.graph import Program
 
 _CELLS_AT_ONCE = 1 << 18
-_MIN_REPEATED, _MIN_ORDERS = 16, 32
+_MIN_REPEATED = 16  # Second orders, from which the error is estimated.
+_MIN_ORDERS = 32  # For a background of few rows.
 
 
 class SampledTerm:
@@ -19,9 +20,7 @@ class SampledTerm:
     def __init__(self, program: Program, players: np.ndarray, n_background: int) -> None:
         """`players` has one for each of the program's inputs, or a negative number for none."""
         self._program, self._players = program, np.unique(players[players >= 0])
-        self._player_of_input = np.searchsorted(self._players, players).clip(
-            max=len(self._players) - 1
-        )
+        self._player_of_input = np.searchsorted(self._players, players)
         n_orders = max(_MIN_ORDERS, n_background + max(_MIN_REPEATED, n_background // 4))
         self._backgrounds = np.arange(n_orders) % n_background
         rng = np.random.default_rng(0)
@@ -30,35 +29,34 @@ class SampledTerm:
         self._block_rows = max(16, _CELLS_AT_ONCE // widest)
 
     def add_to(
-        self, totals: np.ndarray, own: np.ndarray, background: np.ndarray, slopes: np.ndarray
+        self, totals: np.ndarray, rows: np.ndarray, background: np.ndarray, gradients: np.ndarray
     ) -> np.ndarray:
         """Returns each row's largest standard error.
 
         `totals` has the shape (part, row, player), and background rows go to the parts in turn.
-        The slopes include their weights.
+        The gradients include their weights.
         """
         counts = np.bincount(self._backgrounds)
-        squares = np.zeros((len(own), len(self._players)))
+        squares = np.zeros((len(rows), len(self._players)))
         for other, count in enumerate(counts):
-            orders = (self._ranks[at] for at in np.flatnonzero(self._backgrounds == other))
-            gains = [self._gains(own, background[other], slopes[:, other], r) for r in orders]
+            orders = (self._ranks[i] for i in np.flatnonzero(self._backgrounds == other))
+            gains = [self._gains(rows, background[other], gradients[:, other], r) for r in orders]
             totals[other % len(totals)][:, self._players] += np.mean(gains, axis=0)
             squares += count * np.var(gains, axis=0)
         return np.sqrt(squares.max(axis=1) / (counts - 1).sum() * (1 / counts).sum())
 
     def _gains(
-        self, own: np.ndarray, other: np.ndarray, slopes: np.ndarray, ranks: np.ndarray
+        self, rows: np.ndarray, other: np.ndarray, gradients: np.ndarray, ranks: np.ndarray
     ) -> np.ndarray:
         """What each player adds as it joins, on average over an order and its reverse."""
         n_blends = len(ranks) + 1
         has_joined = ranks[self._player_of_input] < np.arange(n_blends)[:, None]
-        values = np.empty((2, len(own), n_blends))
+        values = np.empty((2, len(rows), n_blends))
         step = max(1, self._block_rows // n_blends)
-        for is_own, found in zip((has_joined, ~has_joined), values, strict=True):
-            for rows in (slice(start, start + step) for start in range(0, len(own), step)):
-                blends = np.where(is_own, own[rows, None], other)
+        for from_row, payoffs in zip((has_joined, ~has_joined), values, strict=True):
+            for block in (slice(start, start + step) for start in range(0, len(rows), step)):
+                blends = np.where(from_row, rows[block, None], other)
                 outputs = self._program(blends.reshape(-1, len(other)))
-                found[rows] = np.einsum(
-                    "rbk,rk->rb", outputs.reshape(len(blends), n_blends, -1), slopes[rows]
-                )
+                outputs = outputs.reshape(len(blends), n_blends, -1)
+                payoffs[block] = np.einsum("rbk,rk->rb", outputs, gradients[block])
         return np.diff(values[0] - values[1], axis=1)[:, ranks] / 2

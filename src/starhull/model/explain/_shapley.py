@@ -22,11 +22,12 @@ from starhull.graph import (
     reading_texts,
     texts_of,
 )
-from starhull.model.explain._links import is_curved, is_link, slopes_of_inputs
+from starhull.model.explain._links import gradients_of_inputs, is_curved, is_link
 from starhull.model.explain._sampling import SampledTerm
 from starhull.model.explain._trees import TreeTerm
 
-_MAX_BLOCK_ROWS, _MAX_BLOCK_CELLS = 256, 1 << 22
+_MAX_BLOCK_ROWS = 256  # Rows that one thread explains together.
+_MAX_BLOCK_CELLS = 1 << 22  # Bounds the memory that they take.
 
 
 class ShapleyValues(NamedTuple):
@@ -35,6 +36,23 @@ class ShapleyValues(NamedTuple):
     baseline: np.ndarray
     contributions: np.ndarray
     errors: np.ndarray
+
+
+class SumTerm(NamedTuple):
+    """A weighted sum of inputs that each belong to one player. Each gains its weighted change."""
+
+    weights: np.ndarray
+    players: np.ndarray
+
+    def add_to(
+        self, totals: np.ndarray, rows: np.ndarray, background: np.ndarray, gradients: np.ndarray
+    ) -> None:
+        centre = background.mean(axis=0)
+        gains = (rows - centre) * (gradients.sum(axis=1) @ self.weights.T)
+        for gradient, weight in zip(gradients.transpose(2, 0, 1), self.weights.T, strict=True):
+            if len(used := np.flatnonzero(weight)):
+                gains[:, used] -= gradient @ ((background[:, used] - centre[used]) * weight[used])
+        np.add.at(totals.T, self.players, gains.T)
 
 
 class Explainer:
@@ -55,15 +73,13 @@ class Explainer:
     ) -> None:
         self._program = program = lower(graph, len(players))
         self._n_players, self._n_background = int(players.max()) + 1, len(background)
-        self._weights = (
-            np.full(len(background), 1 / len(background)) if weights is None else weights
-        )
+        equal = np.full(len(background), 1 / len(background))
+        self._weights = equal if weights is None else weights
         self._owners = program.owners(players)
         with reading_texts(texts_of(background)):
             self._background = program.run(np.asarray(background))
         self._links: list[Step] = []
-        self._sums: list[Step] = []
-        self._trees: list[tuple[Step, TreeTerm]] = []
+        self._exact: list[tuple[np.ndarray, np.ndarray, SumTerm | TreeTerm]] = []  # With its slots.
         sampled = self._sort_steps()
         self._sampled = None
         if sampled:
@@ -72,7 +88,8 @@ class Explainer:
             owners = self._owners[self._rest.inputs]
             self._sampled = SampledTerm(self._rest, owners, len(background))
         # Sums of single columns depend on little but the means that a background matches.
-        is_sum = not (sampled or self._trees or any(is_curved(step.part) for step in self._links))
+        has_trees = any(isinstance(term, TreeTerm) for *_, term in self._exact)
+        is_sum = not (sampled or has_trees or any(is_curved(step.part) for step in self._links))
         self._n_parts = 1 if is_sum else n_parts
 
     @property
@@ -87,8 +104,8 @@ class Explainer:
         totals, errors = np.zeros((len(rows), self._n_players)), np.zeros(len(rows))
 
         def explain(span: tuple[int, int]) -> None:
-            own = slice(*span)
-            errors[own] = self._add_to(totals[own], np.asarray(rows[own]), outputs[own])
+            block = slice(*span)
+            errors[block] = self._add_to(totals[block], np.asarray(rows[block]), outputs[block])
 
         quiet = np.errstate(all="ignore")
         with reading_texts(texts_of(rows)), quiet, single_threaded_blas(), Pool() as pool:
@@ -111,18 +128,18 @@ class Explainer:
                 is_score[inputs] = True
             elif isinstance(part, Affine):
                 alone, joint = owners[inputs] >= 0, owners[inputs] == MANY
-                self._sums.append(
-                    Step(Affine(part.weights[alone], part.bias), inputs[alone], outputs)
-                )
+                sums = SumTerm(part.weights[alone], owners[inputs[alone]])
+                self._exact.append((inputs[alone], outputs, sums))
                 if joint.any():
-                    sampled.append(
-                        Step(Affine(part.weights[joint], part.bias), inputs[joint], outputs)
-                    )
+                    rest = Affine(part.weights[joint], part.bias)
+                    sampled.append(Step(rest, inputs[joint], outputs))
             elif (term := self._exact_trees(step)) is not None:
-                self._trees.append((step, term))
+                self._exact.append((inputs, outputs, term))
             else:
                 sampled.append(step)
         self._scores = np.flatnonzero(is_score)
+        if len(owned := np.flatnonzero(is_score & (owners >= 0))):
+            self._exact.append((owned, owned, SumTerm(np.eye(len(owned)), owners[owned])))
         return sampled
 
     def _exact_trees(self, step: Step) -> TreeTerm | None:
@@ -147,33 +164,21 @@ class Explainer:
 
     def _add_to(self, totals: np.ndarray, rows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Returns the standard errors."""
-        own, background, n_parts = self._program.run(rows), self._background, self._n_parts
-        slopes = self._slopes(own, outputs) * self._weights
+        values, background, n_parts = self._program.run(rows), self._background, self._n_parts
+        gradients = self._gradients(values, outputs) * self._weights
 
-        def slopes_at(slots: np.ndarray, some: slice = slice(None)) -> np.ndarray:
-            return slopes[np.searchsorted(self._scores, slots)][:, :, some].transpose(1, 2, 0)
+        def gradients_at(slots: np.ndarray) -> np.ndarray:
+            return gradients[np.searchsorted(self._scores, slots)].transpose(1, 2, 0)
 
         by_part = np.zeros((n_parts, *totals.shape))
-        alone = self._scores[self._owners[self._scores] >= 0]
-        sums = self._sums
-        if len(alone):
-            sums = [Step(Affine(np.eye(len(alone)), np.zeros(len(alone))), alone, alone), *sums]
-        for number, subtotals in enumerate(by_part):
-            some = slice(number, None, n_parts)
-            for part, inputs, slots in sums:
-                assert isinstance(part, Affine)
-                gains = _gains_of_sum(
-                    own[inputs], background[inputs][some], part.weights, slopes_at(slots, some)
-                )
-                np.add.at(subtotals.T, self._owners[inputs], gains.T)
-            for (_, inputs, slots), term in self._trees:
-                term.add_to(
-                    subtotals, own[inputs], background[inputs][some], slopes_at(slots, some)
-                )
+        for inputs, slots, term in self._exact:
+            ends, starts, at_term = values[inputs], background[inputs], gradients_at(slots)
+            for part, subtotals in enumerate(by_part):
+                term.add_to(subtotals, ends, starts[part::n_parts], at_term[:, part::n_parts])
         errors = np.zeros(len(rows))
         if self._sampled is not None:
-            inputs, at_terms = self._rest.inputs, slopes_at(self._sampled_slots)
-            errors = self._sampled.add_to(by_part, own[inputs], background[inputs], at_terms)
+            inputs, at_terms = self._rest.inputs, gradients_at(self._sampled_slots)
+            errors = self._sampled.add_to(by_part, values[inputs], background[inputs], at_terms)
         totals += by_part.sum(axis=0)
         if n_parts == 1:
             return errors
@@ -182,28 +187,17 @@ class Explainer:
         squares = np.sum((by_part - shares[:, None, None] * totals) ** 2, axis=0)
         return np.maximum(errors, np.sqrt(squares.max(axis=1) * n_parts / (n_parts - 1)))
 
-    def _slopes(self, own: SlotValues, outputs: np.ndarray) -> np.ndarray:
+    def _gradients(self, values: SlotValues, outputs: np.ndarray) -> np.ndarray:
         """Of shape (score, row, background row)."""
-        slopes = np.zeros((len(self._scores), len(outputs), self._n_background))
+        gradients = np.zeros((len(self._scores), len(outputs), self._n_background))
         chosen = np.searchsorted(self._scores, self._program.outputs[outputs])
-        slopes[chosen, np.arange(len(outputs))] = 1.0
+        gradients[chosen, np.arange(len(outputs))] = 1.0
         for part, inputs, slots in self._links:
             # A column that one player owns is credited where it stands, and goes no further back.
             is_joint = self._owners[slots] == MANY
-            passed = slopes[np.searchsorted(self._scores, slots)].transpose(1, 2, 0) * is_joint
-            found = slopes_of_inputs(part, passed, own[inputs][:, None], self._background[inputs])
+            passed = gradients[np.searchsorted(self._scores, slots)].transpose(1, 2, 0) * is_joint
+            ends, starts = values[inputs][:, None], self._background[inputs]
+            of_inputs = gradients_of_inputs(part, passed, ends, starts)
             for column, score in enumerate(np.searchsorted(self._scores, inputs)):
-                slopes[score] += found[..., column]
-        return slopes
-
-
-def _gains_of_sum(
-    own: np.ndarray, background: np.ndarray, weights: np.ndarray, slopes: np.ndarray
-) -> np.ndarray:
-    """In a weighted sum, each input gets its weight times its change."""
-    centre = background.mean(axis=0)
-    gains = (own - centre) * (slopes.sum(axis=1) @ weights.T)
-    for slope, weight in zip(slopes.transpose(2, 0, 1), weights.T, strict=True):
-        if len(used := np.flatnonzero(weight)):
-            gains[:, used] -= slope @ ((background[:, used] - centre[used]) * weight[used])
-    return gains
+                gradients[score] += of_inputs[..., column]
+        return gradients

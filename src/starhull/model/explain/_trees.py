@@ -25,27 +25,27 @@ class TreeTerm:
         return min(self._depth, len(np.unique(self._players))) <= MAX_PATH_PLAYERS
 
     def add_to(
-        self, totals: np.ndarray, own: np.ndarray, background: np.ndarray, slopes: np.ndarray
+        self, totals: np.ndarray, rows: np.ndarray, background: np.ndarray, gradients: np.ndarray
     ) -> None:
-        """`slopes` has the shape (row, background row, output), and `totals` (row, player).
+        """`gradients` has the shape (row, background row, output), and `totals` (row, player).
 
-        The slopes include the background rows' weights.
+        The gradients include the background rows' weights.
         """
-        trees, rows = self._trees, np.vstack([own, background])
+        trees, rows = self._trees, np.vstack([rows, background])
         if self._edges is not None:
             rows = find_bins(rows, self._edges).T - 1.0
-        found = np.zeros(totals.shape[::-1])
+        gains = np.zeros(totals.shape[::-1])
         _add_shapley_values(
             (np.ascontiguousarray(rows.T), np.ascontiguousarray(trees.codes(rows).T)),
             (trees.features, trees.thresholds, trees.offsets, trees.goes_right.view(np.uint8)),
             (trees.roots, trees.outputs, trees.children, trees.leaves),
             self._players,
             self._depth,
-            np.ascontiguousarray(slopes.T),
+            np.ascontiguousarray(gradients.T),
             _SHARES,
-            found,
+            gains,
         )
-        totals += found.T
+        totals += gains.T
 
 
 @kernel
@@ -55,7 +55,7 @@ def _add_shapley_values(
     trees: tuple[np.ndarray, ...],
     players: np.ndarray,
     max_depth: int,
-    slopes: np.ndarray,
+    gradients: np.ndarray,
     shares: np.ndarray,
     totals: np.ndarray,
 ) -> None:
@@ -69,7 +69,7 @@ def _add_shapley_values(
     masks = np.zeros((max_depth + 1, values.shape[1]), np.int64)
     on_path, n_on_path = np.zeros(64, np.int32), np.zeros(max_depth + 1, np.int64)
     waiting = np.empty((max_depth + 2, 3), np.int64)  # A split, a side of it, and its depth.
-    scratch, is_done = np.empty((67, totals.shape[1])), np.empty(slopes.shape[1], np.bool_)
+    scratch, is_done = np.empty((67, totals.shape[1])), np.empty(gradients.shape[1], np.bool_)
     for tree in range(len(roots)):
         node, depth, n_waiting = np.int64(roots[tree]), 0, 0
         while True:
@@ -79,8 +79,9 @@ def _add_shapley_values(
                     waiting[n_waiting, 2] = depth
                     n_waiting += 1
             else:
-                path, own = on_path[: n_on_path[depth]], slopes[outputs[tree] :]
-                _add_leaf(leaves[~node], own, masks[depth], path, shares, scratch, is_done, totals)
+                leaf, path = leaves[~node], on_path[: n_on_path[depth]]
+                factors = gradients[outputs[tree] :]
+                _add_leaf(leaf, factors, masks[depth], path, shares, scratch, is_done, totals)
             if n_waiting == 0:
                 break
             n_waiting -= 1
@@ -108,7 +109,7 @@ def _count_bits(mask: int) -> int:
 @kernel(internal=True)
 def _add_leaf(
     leaf: np.ndarray,
-    slopes: np.ndarray,
+    gradients: np.ndarray,
     masks: np.ndarray,
     path: np.ndarray,
     shares: np.ndarray,
@@ -145,9 +146,9 @@ def _add_leaf(
             if masks[n_rows + other] == mask:
                 is_done[other] = True
                 for output in range(len(leaf)):
-                    value, slope = leaf[output], slopes[output, other]
+                    value, gradient = leaf[output], gradients[output, other]
                     for row in rows:
-                        amounts[row] += value * slope[row]
+                        amounts[row] += value * gradient[row]
         for row in rows:
             amounts[row] *= share[row] * (masks[row] & mask == 0)
             losses[row] += amounts[row]

@@ -56,7 +56,7 @@ def _encoded(text: str) -> bytes:
 def _text(text: str | bytes) -> str:
     """A string literal of UTF-8, which is also safe inside a comment."""
     encoded = _encoded(text) if isinstance(text, str) else text
-    return '"' + _NOT_PLAIN.sub(lambda found: b"\\%03o" % found[0][0], encoded).decode() + '"'
+    return '"' + _NOT_PLAIN.sub(lambda match: b"\\%03o" % match[0][0], encoded).decode() + '"'
 
 
 def _real(value: float) -> str:

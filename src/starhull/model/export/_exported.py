@@ -11,7 +11,8 @@ from starhull.graph import Opaque, Part, Program, TextScores, apply_part, chain,
 from starhull.model.export._inputs import Input, allowed_range, refusing, without_marks
 from starhull.tables import UNSEEN, Schema
 
-_MAX_PROBES, _MAX_PROBE_CELLS = 1000, 200_000
+_MAX_PROBES = 1000
+_MAX_PROBE_CELLS = 200_000  # So that the check of a wide model stays quick.
 
 
 @dataclass(frozen=True, eq=False)

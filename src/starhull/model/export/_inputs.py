@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from starhull.graph import (
     LARGEST,
@@ -14,7 +13,6 @@ from starhull.graph import (
     Concatenate,
     Function,
     Impute,
-    Lookup,
     Mix,
     Part,
     PerColumn,
@@ -24,13 +22,23 @@ from starhull.graph import (
     Within,
     chain,
 )
-from starhull.tables import TIME, UNSEEN, ColumnEncoding, FarCodes, Feature, Marks, Schema
+from starhull.tables import (
+    TIME,
+    UNSEEN,
+    ColumnEncoding,
+    FarCodes,
+    Feature,
+    Marks,
+    Schema,
+    in_both_precisions,
+    without_numbers,
+)
 
 BLANK = UNSEEN - 1  # The code of a spelling that stands for a blank.
 _REFUSED = BLANK - 1
+# Spellings to try on a column of two categories. Its codebook decides which of them match.
 _ANSWERS = ("yes", "no", "y", "n", "true", "false", "1", "0")
 _SMALL_NUMBERS = [f"{number}{end}" for number in range(-9, 100) for end in ("", ".0")]
-_FINITE = LARGEST / 2  # It stands for infinity as a key of a table.
 
 
 class Input(NamedTuple):
@@ -96,17 +104,15 @@ def without_marks(schema: Schema) -> Part:
 
 def refusing(graph: Part, schema: Schema, n_outputs: int) -> Part:
     """The same graph, but with NaN in every output for a row that `predict` would refuse."""
-    features, far_codes = (
-        [column.first for column in schema.reader.columns],
-        schema.reader.far_codes,
-    )
+    features = [column.first for column in schema.reader.columns]
+    far_codes = schema.reader.far_codes
     low, high = np.transpose(list(map(allowed_range, features, [far.limit for far in far_codes])))
     checks = [Within(low, high), *_far_code_checks(far_codes)]
     if len(booleans := np.flatnonzero([feature.is_boolean for feature in features])):
         fraction = Mix((chain(), Function("trunc")), np.array([1.0, -1.0]))
         checks.append(chain(Select(booleans), fraction, Within(0.0 * booleans, 0.0 * booleans)))
     check_cells = chain(
-        _blanking([list(map(float, feature.missing_codes or ())) for feature in features]),
+        _blanking([feature.missing_codes or () for feature in features]),
         Impute(np.array([np.nan if feature.is_exposure else 0.0 for feature in features])),
         every_check := Concatenate(tuple(checks)),
         _zeros_unless_blank(every_check.output_width(len(features)), n_outputs),
@@ -142,7 +148,7 @@ def _far_code_checks(far_codes: Sequence[FarCodes]) -> Iterator[Part]:
         for sign in (1.0, -1.0):
             signed = Rescale(np.full(len(columns), sign), np.zeros(len(columns)))
             least = chain(signed, Function("row_minimum"), Select(np.zeros(1, int)))
-            yield chain(Select(columns), far_values, least, _without(sign * codes))
+            yield chain(Select(columns), far_values, least, without_numbers(sign * codes))
 
 
 def allowed_range(feature: Feature, limit: float) -> tuple[float, float]:
@@ -167,16 +173,6 @@ def _total(n_columns: int) -> Part:
     return Affine(np.ones((n_columns, 1)), np.zeros(1))
 
 
-def _blanking(numbers_by_column: list[list[float]]) -> Part:
-    """Each number is matched in single precision too, as a caller may have held it."""
-    with np.errstate(over="ignore"):
-        keys = [np.append(numbers, np.array(numbers, np.float32)) for numbers in numbers_by_column]
-    return PerColumn(tuple(map(_without, keys))) if any(numbers_by_column) else chain()
-
-
-def _without(numbers: ArrayLike) -> Part:
-    """For one column, makes these numbers blank."""
-    keys = np.unique(np.clip(numbers, -_FINITE, _FINITE))
-    factors = np.append(np.full(len(keys), np.nan), 1.0)[:, None]
-    finite = Clip(*np.array([[-_FINITE], [_FINITE]])) if _FINITE in np.abs(keys) else chain()
-    return Product((chain(), chain(finite, Lookup(keys, False, factors)))) if len(keys) else chain()
+def _blanking(codes_by_column: Sequence[Sequence[str | float]]) -> Part:
+    parts = (without_numbers(in_both_precisions(codes)) for codes in codes_by_column)
+    return PerColumn(tuple(parts)) if any(codes_by_column) else chain()

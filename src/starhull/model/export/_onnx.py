@@ -15,8 +15,10 @@ from starhull.model.export._onnx_nodes import DOUBLE, ML, Nodes
 from starhull.model.export._onnx_primitives import add_program
 from starhull.tables import UNSEEN
 
-_OPSETS, _IR_VERSION = {"": 20, ML: 3}, 9
-_TOLERANCE, _MAX_BYTES = 1e-8, 2**31 - 1
+_OPSETS = {"": 20, ML: 3}  # 20 is the first with StringSplit.
+_IR_VERSION = 9  # That of those operator sets.
+_TOLERANCE = 1e-8  # Relative. Both sides work in doubles, so only rounding may differ.
+_MAX_BYTES = 2**31 - 1  # Of a protocol buffer.
 
 
 def _import_runtime() -> Any:
@@ -54,9 +56,11 @@ def _build(model: Exported) -> Any:
     while any(name.startswith(prefix) for name in names):
         prefix += "_"
     add = Nodes(prefix)
-    given = {column.position: _read(column, add) for column in model.inputs}
+    tensors = {column.position: _read(column, add) for column in model.inputs}
     # Text that no member reads has no input, so any other column can stand in its place.
-    columns = [given.get(j) or next(iter(given.values())) for j in range(len(model.program.inputs))]
+    columns = [
+        tensors.get(j) or next(iter(tensors.values())) for j in range(len(model.program.inputs))
+    ]
     values, types = add_program(model.program, columns, add), {}
     if classes:
         labels = _with_refusal(np.array(classes))
@@ -94,7 +98,7 @@ def _read(column: Input, add: Nodes) -> str:
     if column.codes is None:
         return column.name
     codes = column.codes | {"": BLANK}
-    found = add(
+    code = add(
         "LabelEncoder",
         _trimmed(column.name, add),
         domain=ML,
@@ -102,7 +106,7 @@ def _read(column: Input, add: Nodes) -> str:
         values_int64s=list(codes.values()),
         default_int64=UNSEEN,
     )
-    return add("Where", add("Equal", found, BLANK), np.nan, add("Cast", found, to=DOUBLE))
+    return add("Where", add("Equal", code, BLANK), np.nan, add("Cast", code, to=DOUBLE))
 
 
 def _trimmed(texts: str, add: Nodes) -> str:
@@ -141,12 +145,12 @@ def _check(model: Exported, content: bytes) -> None:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    found = session.run(model.names, {name: own[is_valid, None] for name, own in cells.items()})
+    outputs = session.run(model.names, {name: cells[name][is_valid, None] for name in cells})
     expected = model.predict(rows[is_valid])
-    for name, values in zip(model.names, found, strict=True):
-        own, wanted = values[:, 0].astype(float), expected[name].astype(float)
+    for name, values in zip(model.names, outputs, strict=True):
+        exported, wanted = values[:, 0].astype(float), expected[name].astype(float)
         size = np.median(np.nan_to_num(np.abs(wanted), posinf=0))
-        is_close = np.isclose(own, wanted, _TOLERANCE, _TOLERANCE * size)
+        is_close = np.isclose(exported, wanted, _TOLERANCE, _TOLERANCE * size)
         # A probability that ties with a set's threshold may round to either side of it.
         if np.mean(~is_close) > (0.05 if values.dtype == bool else 0):
             raise InputError(

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-DOUBLE, FLOAT, INT64 = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64
+DOUBLE = TensorProto.DOUBLE
+FLOAT = TensorProto.FLOAT
+INT64 = TensorProto.INT64
 ML = "ai.onnx.ml"
 _MAX_BREAKS_COMPARED = 48
 

@@ -42,24 +42,19 @@ def add_program(program: Program, columns: list[str], add: Nodes) -> str:
     tensor_of, column_of = np.zeros((2, program.n_slots), int)
     tensor_of[program.inputs] = np.arange(len(columns))
 
-    def gather(among: np.ndarray, some: Any = _EVERY) -> str:
-        slots = among[some]
-        if not len(slots):  # It still has a row for each row.
+    def gather(slots: np.ndarray, selection: Any = _EVERY) -> str:
+        if not len(slots := slots[selection]):  # It still has a row for each row.
             return columns[0]
         used, which = np.unique(tensor_of[slots], return_inverse=True)
-        starts = np.cumsum([0, *(widths[at] for at in used)])
-        matrix, wanted = (
-            add.side_by_side([tensors[at] for at in used]),
-            starts[which] + column_of[slots],
-        )
-        return (
-            matrix if np.array_equal(wanted, np.arange(starts[-1])) else add.columns(matrix, wanted)
-        )
+        starts = np.cumsum([0, *(widths[i] for i in used)])
+        matrix = add.side_by_side([tensors[i] for i in used])
+        wanted = starts[which] + column_of[slots]
+        is_whole = np.array_equal(wanted, np.arange(starts[-1]))
+        return matrix if is_whole else add.columns(matrix, wanted)
 
     for part, inputs, outputs in program.steps:
-        found = _add(part, partial(gather, inputs), len(inputs), add)
         tensor_of[outputs], column_of[outputs] = len(tensors), np.arange(len(outputs))
-        tensors.append(found)
+        tensors.append(_add(part, partial(gather, inputs), len(inputs), add))
         widths.append(len(outputs))
     return gather(program.outputs)
 
@@ -72,16 +67,14 @@ def _add(part: Part, inputs: Inputs, width: int, add: Nodes) -> str:
 @_add.register
 def _elementwise(part: Elementwise, inputs: Inputs, width: int, add: Nodes) -> str:
     if part.is_pairwise:
-        return _operation(
-            part.operation, inputs(slice(width // 2)), inputs(slice(width // 2, None)), add
-        )
+        left, right = inputs(slice(width // 2)), inputs(slice(width // 2, None))
+        return _operation(part.operation, left, right, add)
     constants = part.constants[:1] if len(np.unique(part.constants)) == 1 else part.constants
-    return _operation(
-        part.operation, inputs(_EVERY), len(constants) and add.constant(constants), add
-    )
+    x, y = inputs(_EVERY), add.constant(constants) if len(constants) else ""
+    return _operation(part.operation, x, y, add)
 
 
-def _operation(name: str, x: str, y: Any, add: Nodes) -> str:
+def _operation(name: str, x: str, y: str, add: Nodes) -> str:
     """Runtimes differ on the maximum of NaN, and several functions have no kernel for doubles."""
     if name in _SAME:
         return add(_SAME[name], x, y) if y else add(_SAME[name], x)
@@ -111,9 +104,8 @@ def _operation(name: str, x: str, y: Any, add: Nodes) -> str:
         case "trunc":
             size = add("Floor", add("Abs", x))
         case "asinh":
-            size = add(
-                "Log", add("Add", add("Abs", x), add("Sqrt", add("Add", add("Mul", x, x), 1.0)))
-            )
+            root = add("Sqrt", add("Add", add("Mul", x, x), 1.0))
+            size = add("Log", add("Add", add("Abs", x), root))
     return add("Where", add("Less", x, 0.0), add("Neg", size), size)
 
 
@@ -135,22 +127,21 @@ def _gather(part: Gather, inputs: Inputs, width: int, add: Nodes) -> str:
     row = add("Sub", x, float(part.first))
     is_in_range = add("And", add("GreaterOrEqual", row, 0.0), add("Less", row, count))
     is_listed = add("And", is_in_range, add("Equal", x, add("Floor", x)))
-    found = add("Where", is_listed, row, add("Where", add("IsNaN", x), count + 1, count))
-    return add.rows_of(part.table, add("Cast", found, to=INT64))
+    row = add("Where", is_listed, row, add("Where", add("IsNaN", x), count + 1, count))
+    return add.rows_of(part.table, add("Cast", row, to=INT64))
 
 
 @_add.register
 def _spline(part: Spline, inputs: Inputs, width: int, add: Nodes) -> str:
     x = inputs(_EVERY)
     piece = add.count_under(part.breaks, x, or_equal=True)
-    found = add.rows_of(part.coefficients[-1], piece)
+    value = add.rows_of(part.coefficients[-1], piece)
     if len(part.coefficients) > 1:
-        distance = add(
-            "Sub", x, add.rows_of(np.append(part.breaks[0], part.breaks)[:, None], piece)
-        )
+        origins = np.append(part.breaks[0], part.breaks)[:, None]
+        distance = add("Sub", x, add.rows_of(origins, piece))
         for coefficients in part.coefficients[-2::-1]:
-            found = add("Add", add("Mul", found, distance), add.rows_of(coefficients, piece))
-    return add("Where", add("IsNaN", x), part.missing, found)
+            value = add("Add", add("Mul", value, distance), add.rows_of(coefficients, piece))
+    return add("Where", add("IsNaN", x), part.missing, value)
 
 
 @_add.register
@@ -217,8 +208,9 @@ def _as_thresholds(trees: Trees, column: Callable[[int], str], add: Nodes) -> tu
     features, thresholds = np.zeros(len(trees.features), int), trees.thresholds.copy()
     blanks_go_right, matrices, width = trees.goes_right[trees.offsets], [], 0
     for feature in np.unique(trees.features).tolist() or [0]:
-        x, own, count = column(feature), trees.features == feature, int(trees.n_categories[feature])
-        features[own], sets = width, np.flatnonzero(own & np.isnan(thresholds))
+        x, count = column(feature), int(trees.n_categories[feature])
+        is_on_feature = trees.features == feature
+        features[is_on_feature], sets = width, np.flatnonzero(is_on_feature & np.isnan(thresholds))
         matrices.append(x)
         width += 1
         if not len(sets):

@@ -33,10 +33,10 @@
 {% endfor %}
  *         };
  *         double outputs[{{ model.names | length }}];
- *         int found = {{ prefix }}_predict(numbers, categories, outputs);
- *         if (found < 0) return 1;  // The model refuses this row.
+ *         int predicted = {{ prefix }}_predict(numbers, categories, outputs);
+ *         if (predicted < 0) return 1;  // The model refuses this row.
 {% if labels %}
- *         printf("%s\n", {{ prefix }}_labels[found]);
+ *         printf("%s\n", {{ prefix }}_labels[predicted]);
 {% endif %}
 {% for name in model.names %}
  *         printf("%s %.17g\n", {{ name | text }}, outputs[{{ loop.index0 }}]);
@@ -142,14 +142,14 @@ static double find_category(const char *text, const struct spelling *known, int3
 }
 
 static int32_t count_under(const double *values, int32_t count, double x, int or_equal) {
-    int32_t at = 0;
+    int32_t low = 0;
     while (count > 0) {
         int32_t half = (count + 1) / 2;
-        double value = values[at + half - 1];
-        at += half * (or_equal ? value <= x : value < x);
+        double value = values[low + half - 1];
+        low += half * (or_equal ? value <= x : value < x);
         count -= half;
     }
-    return at;
+    return low;
 }
 
 static double elementwise(int32_t operation, double x, double y) {
@@ -258,8 +258,8 @@ static void run(const struct instruction *step, double *slots) {
         for (i = 0; i < ints[0]; i++) {
             int32_t leaf = i;
             for (j = 0; j < ints[1]; j++) {
-                const int32_t at = positions[j * ints[0] + i];
-                leaf = 2 * leaf + (bits[at >> 3] >> (at & 7) & 1);
+                const int32_t bit = positions[j * ints[0] + i];
+                leaf = 2 * leaf + (bits[bit >> 3] >> (bit & 7) & 1);
             }
             for (j = 0; j < width; j++) out[j] += leaves[leaf * width + j];
         }
@@ -278,7 +278,7 @@ static void run(const struct instruction *step, double *slots) {
 PUBLIC int {{ prefix }}_predict(const double *numbers, const char *const *categories, double *outputs) {
     double slots[N_SLOTS], best = -INFINITY;
     const struct spelling *known = spellings;
-    int i, found = 0;
+    int i, predicted = 0;
 
     for (i = 0; i < N_COLUMNS; i++) slots[i] = NAN;
     for (i = 0; i < N_NUMBERS; i++) slots[number_slots[i]] = numbers[i];
@@ -289,7 +289,7 @@ PUBLIC int {{ prefix }}_predict(const double *numbers, const char *const *catego
     for (i = 0; i == 0 || i < N_CLASSES; i++) {
         const double rank = i != POSITIVE_CLASS ? outputs[i] : outputs[i] >= THRESHOLD ? 2 : -1;
         if (!isfinite(outputs[i])) return -1;
-        if (rank > best) best = rank, found = i;
+        if (rank > best) best = rank, predicted = i;
     }
-    return found;
+    return predicted;
 }
