@@ -6,6 +6,7 @@ y near 0.46, where a mixture gains; rare rows have y near 0, where it loses to "
 
 import json
 from contextlib import redirect_stdout
+from dataclasses import replace
 from io import StringIO
 
 import numpy as np
@@ -196,7 +197,8 @@ def test_a_file_without_the_largest_weight_gives_a_heuristic():
     rows = draw(np.random.default_rng(2)).assign(w=2.0)
     model = fit_rows(rows, weight="w", holdout=0.5)
     assert model.held_out.certificate.kind == "finite-sample"
-    model.summary = model.summary.from_json(model.summary.to_json() | {"largest_weight": None})
+    summary = replace(model.summary, largest_weight=None)
+    model = starhull.TableModel(replace(model.document, summary=summary))
     assert model.held_out.certificate.kind == model.evaluate(rows).certificate.kind == "heuristic"
     assert model.evaluate(rows, max_weight=2).certificate.kind == "finite-sample"
 

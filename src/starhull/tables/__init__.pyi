@@ -43,7 +43,6 @@ from ._training import (
     TrainingTable as TrainingTable,
     parse_for_training as parse_for_training,
     read_given_target as read_given_target,
-    read_training as read_training,
     read_training_rows as read_training_rows,
 )
 from ._values import text_of as text_of
