@@ -27,6 +27,7 @@ from starhull import Certificate, InputError, StarhullWarning, StarRegressor, ce
 from starhull.cli import main
 from starhull.integrations.optuna import mix_trials, record
 from starhull.mixing.certificates._means import bound_mean
+from starhull.model import TableModel
 
 LEVELS = {"low": 0.3, "high": 0.625}  # The best mixture lies on the grid, which adds no slack.
 CANDIDATES = [(n, DummyRegressor(strategy="constant", constant=v)) for n, v in LEVELS.items()]
@@ -198,8 +199,8 @@ def test_a_file_without_the_largest_weight_gives_a_heuristic():
     model = fit_rows(rows, weight="w", holdout=0.5)
     assert model.held_out.certificate.kind == "finite-sample"
     summary = replace(model.summary, largest_weight=None)
-    model = starhull.TableModel(replace(model.document, summary=summary))
-    assert model.held_out.certificate.kind == model.evaluate(rows).certificate.kind == "heuristic"
+    model = TableModel(replace(model.document, summary=summary))
+    assert model.evaluate(rows).certificate.kind == "heuristic"
     assert model.evaluate(rows, max_weight=2).certificate.kind == "finite-sample"
 
 

@@ -1,13 +1,16 @@
 from ._categories import TOKEN as TOKEN
 from ._cells import Cells as Cells
-from ._column_reading import ColumnKinds as ColumnKinds
-from ._features import (
+from ._codebook import (
+    ANSWERS as ANSWERS,
     UNSEEN as UNSEEN,
     Codebook as Codebook,
+    meaning as meaning,
+)
+from ._column_reading import ColumnKinds as ColumnKinds
+from ._features import (
     ColumnEncoding as ColumnEncoding,
     Feature as Feature,
     in_both_precisions as in_both_precisions,
-    meaning as meaning,
     without_numbers as without_numbers,
 )
 from ._grammar import TIME as TIME
