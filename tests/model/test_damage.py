@@ -44,11 +44,11 @@ def predictions(model):
 
 def predict_by_both_walks(path, monkeypatch):
     model = starhull.load(path)
-    found = []
+    collected = []
     for steps in (np.inf, 0):
         monkeypatch.setattr(_trees.NumpyQuota, "steps", steps)
-        found.append(predictions(model))
-    np.testing.assert_array_equal(*found)
+        collected.append(predictions(model))
+    np.testing.assert_array_equal(*collected)
     if isinstance(model, TableModel):
         model.predict_one(FRAME.iloc[0].to_dict())
 
@@ -88,8 +88,8 @@ def changed_documents(document, chosen, random, n_changes):
             (node.update if isinstance(node, dict) else node.extend)(intact)
 
 
-def one_of_each_kind(found, kind_of):
-    return list({kind_of(*place): place for place in found}.values())
+def one_of_each_kind(collected, kind_of):
+    return list({kind_of(*place): place for place in collected}.values())
 
 
 def kinds_of_part(document):
@@ -108,8 +108,10 @@ def fields_of_parts(document, kept):
 
 def described_values(document):
     """What stands beside the parts, with one entry of each list."""
-    found = (place for place in places(document) if place[0][0] != "root")
-    return one_of_each_kind(found, lambda route, *_: tuple(k for k in route if isinstance(k, str)))
+    collected = (place for place in places(document) if place[0][0] != "root")
+    return one_of_each_kind(
+        collected, lambda route, *_: tuple(k for k in route if isinstance(k, str))
+    )
 
 
 def damaged_arrays(content, random):

@@ -29,8 +29,8 @@ def plain():
 def test_the_threshold_allows_for_probabilities_that_are_off(power, expected):
     rng = np.random.default_rng(0)
     truth = rng.random(20_000)
-    found = choose_threshold(truth**power, rng.random(20_000) < truth, np.ones(20_000), (1, 4))
-    assert found == pytest.approx(expected, rel=0.3 if power != 1 else 0.1)
+    outcome = choose_threshold(truth**power, rng.random(20_000) < truth, np.ones(20_000), (1, 4))
+    assert outcome == pytest.approx(expected, rel=0.3 if power != 1 else 0.1)
 
 
 def test_the_saved_threshold_decides_and_costs_less(costed, tmp_path):
@@ -39,17 +39,17 @@ def test_the_saved_threshold_decides_and_costs_less(costed, tmp_path):
     assert json.loads(unpack(tmp_path / "m")["model.json"])["version"] == 3
     assert model.summary.threshold == pytest.approx(0.1, abs=0.03)
     for given, threshold in (({}, model.summary.threshold), ({"threshold": 0.3}, 0.3)):
-        found = model.predict(NEW, **given)
-        assert (found["prediction"] == "bad").equals(found["p_bad"] >= threshold)
+        outcome = model.predict(NEW, **given)
+        assert (outcome["prediction"] == "bad").equals(outcome["p_bad"] >= threshold)
     costs = [model.evaluate(NEW, threshold=t).metrics["cost"] for t in (None, 0.5)]
     assert costs[0] < 0.75 * costs[1]
 
 
 def test_the_scores_of_decisions_match_scikit_learn(costed):
-    found, predicted = costed.evaluate(NEW), costed.predict(NEW)
+    outcome, predicted = costed.evaluate(NEW), costed.predict(NEW)
     flagged = predicted["prediction"] == "bad"
     assert np.array_equal(
-        found.confusion, metrics.confusion_matrix(NEW.status, predicted.prediction)
+        outcome.confusion, metrics.confusion_matrix(NEW.status, predicted.prediction)
     )
     expected = {
         "accuracy": metrics.accuracy_score(IS_BAD, flagged),
@@ -59,8 +59,8 @@ def test_the_scores_of_decisions_match_scikit_learn(costed):
         "average_precision": metrics.average_precision_score(IS_BAD, predicted["p_bad"]),
         "cost": np.mean((flagged & ~IS_BAD) + 9 * (IS_BAD & ~flagged)),
     }
-    assert {name: found.metrics[name] for name in expected} == pytest.approx(expected)
-    assert found.metrics["calibration_error"] < 0.02
+    assert {name: outcome.metrics[name] for name in expected} == pytest.approx(expected)
+    assert outcome.metrics["calibration_error"] < 0.02
 
 
 def test_a_rare_class_is_not_scored_as_a_coin(plain, tmp_path, capsys):
@@ -79,10 +79,10 @@ def test_evaluate_starts_with_a_risen_loss(plain, tmp_path, capsys):
     assert not plain.evaluate(NEW).loss_has_risen
     scaled = NEW.assign(income=100 * NEW.income)
     with pytest.warns(starhull.StarhullWarning, match="'income'"):
-        found = plain.evaluate(scaled)
-    assert found.loss_has_risen
-    assert found.metrics["calibration_error"] > 0.03
-    starhull.write_report(found, tmp_path / "r.html")
+        outcome = plain.evaluate(scaled)
+    assert outcome.loss_has_risen
+    assert outcome.metrics["calibration_error"] > 0.03
+    starhull.write_report(outcome, tmp_path / "r.html")
     assert "<h1>The loss has risen" in (tmp_path / "r.html").read_text("utf-8")
 
 

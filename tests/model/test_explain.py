@@ -25,31 +25,35 @@ def defaults():
     return fit(loans(1500))
 
 
-def total(found, model):
+def total(explanation, model):
     names = list(dict.fromkeys(feature.name for feature in model.schema.features))
-    return found["baseline"] + found[names].sum(axis=1)
+    return explanation["baseline"] + explanation[names].sum(axis=1)
 
 
 def test_each_column_gets_one_contribution_in_the_target_s_units(prices):
     rows = homes(200, 1).assign(id=range(200))
-    found = prices.explain(rows, keep="id")
+    explanation = prices.explain(rows, keep="id")
     columns = ["size", "town", "built", "junk"]
-    assert [*found] == ["id", "prediction", "baseline", *columns, "std_error"]
-    np.testing.assert_allclose(total(found, prices), prices.predict(rows)["prediction"])
-    assert np.corrcoef(found["size"], rows["size"])[0, 1] > 0.97
-    assert found["town"].groupby(rows["town"]).mean().diff()["Rye"] == pytest.approx(4, abs=0.8)
-    assert found["junk"].abs().mean() < 0.1 * found["size"].abs().mean()
+    assert [*explanation] == ["id", "prediction", "baseline", *columns, "std_error"]
+    np.testing.assert_allclose(total(explanation, prices), prices.predict(rows)["prediction"])
+    assert np.corrcoef(explanation["size"], rows["size"])[0, 1] > 0.97
+    assert explanation["town"].groupby(rows["town"]).mean().diff()["Rye"] == pytest.approx(
+        4, abs=0.8
+    )
+    assert explanation["junk"].abs().mean() < 0.1 * explanation["size"].abs().mean()
 
 
 def test_a_class_s_probability_is_explained(defaults):
     rows = loans(80, 1)
-    predicted, own, bad = (
+    predicted, of_predicted, bad = (
         defaults.predict(rows),
         defaults.explain(rows),
         defaults.explain(rows, positive="bad"),
     )
-    assert own["class"].equals(predicted["prediction"])
-    np.testing.assert_allclose(total(own, defaults), predicted[["p_bad", "p_good"]].max(axis=1))
+    assert of_predicted["class"].equals(predicted["prediction"])
+    np.testing.assert_allclose(
+        total(of_predicted, defaults), predicted[["p_bad", "p_good"]].max(axis=1)
+    )
     np.testing.assert_allclose(total(bad, defaults), predicted["p_bad"])
     np.testing.assert_allclose(bad["probability"], predicted["p_bad"])
 
@@ -59,10 +63,10 @@ def test_the_command_writes_reason_codes_with_the_row_s_values(defaults, tmp_pat
     arguments = f"explain {tmp_path}/m {tmp_path}/t.csv --top 2 --positive bad --keep id"
     (tmp_path / "t.csv").write_text("id,income,debt,job\n007,12,0.2,fixed\n8,90,0.99,none\n")
     assert main(arguments.split()) == 0
-    found = pd.read_csv(io.StringIO(capsys.readouterr().out), dtype=str)
-    assert found.loc[0, ["id", "reason_1", "value_1"]].tolist() == ["007", "income", "12"]
-    assert {*found.loc[1, ["value_1", "value_2"]]} == {"0.99", "none"}
-    assert "reason_3" not in found
+    explanation = pd.read_csv(io.StringIO(capsys.readouterr().out), dtype=str)
+    assert explanation.loc[0, ["id", "reason_1", "value_1"]].tolist() == ["007", "income", "12"]
+    assert {*explanation.loc[1, ["value_1", "value_2"]]} == {"0.99", "none"}
+    assert "reason_3" not in explanation
     safe = defaults.explain([{"income": 200, "debt": 0, "job": "fixed"}], top=1, positive="bad")
     assert (safe["reason_1"][0], np.isnan(safe["contribution_1"][0])) == ("", True)
 
@@ -72,8 +76,8 @@ def test_a_saved_model_explains_as_the_fitted_one(prices, tmp_path):
     rows = homes(5, 1)
     expected = prices.explain(rows)
     pd.testing.assert_frame_equal(starhull.load(tmp_path / "m").explain(rows), expected)
-    found = pickle.loads(pickle.dumps(prices)).explain(pl.from_pandas(rows))
-    np.testing.assert_allclose(found["size"], expected["size"])
+    explanation = pickle.loads(pickle.dumps(prices)).explain(pl.from_pandas(rows))
+    np.testing.assert_allclose(explanation["size"], expected["size"])
     assert list(prices.explain(rows[:0])) == list(expected)
 
 
@@ -81,9 +85,9 @@ def test_an_old_file_takes_a_background_table():
     model, table = starhull.load(TABLE_MODEL), pd.read_csv(TABLE)
     with pytest.raises(InputError, match=r"no background rows.*`background`"):
         model.explain(table)
-    found = model.explain(table[:4], background=table[:30])
-    np.testing.assert_allclose(total(found, model), found["probability"])
-    assert (found["std_error"] < 0.05).all()
+    explanation = model.explain(table[:4], background=table[:30])
+    np.testing.assert_allclose(total(explanation, model), explanation["probability"])
+    assert (explanation["std_error"] < 0.05).all()
 
 
 @pytest.mark.parametrize("count", [0, 5])
@@ -101,26 +105,26 @@ def test_the_file_holds_only_the_rows_asked_for(count, tmp_path):
     model.save(tmp_path / "m")
     assert unpack(tmp_path / "m")["model.json"].count(b"secret") == count
     rows = pd.DataFrame({"note": ["really great", "really awful", None], "x": 0.5})
-    found = model.explain(rows, **({} if count else {"background": table}))
-    np.testing.assert_allclose(total(found, model), model.predict(rows)["prediction"])
-    assert found["note"][0] - found["note"][1] > 0.5
+    explanation = model.explain(rows, **({} if count else {"background": table}))
+    np.testing.assert_allclose(total(explanation, model), model.predict(rows)["prediction"])
+    assert explanation["note"][0] - explanation["note"][1] > 0.5
 
 
 def test_an_exposure_is_a_column_like_any_other():
     model = starhull.load(TABLE.with_name("exposure.starhull"))
     rows = pd.DataFrame({"area": ["country", "town"], "years": [2, 10]})
-    found = model.explain(rows[1:], background=rows[:1])
+    explanation = model.explain(rows[1:], background=rows[:1])
     # The rate goes from 1 to 3 at a mean exposure of 6, and the exposure up by 8 at a mean of 2.
-    np.testing.assert_allclose(found[["baseline", "area", "years"]], [[2, 12, 16]], rtol=1e-3)
+    np.testing.assert_allclose(explanation[["baseline", "area", "years"]], [[2, 12, 16]], rtol=1e-3)
 
 
 @ALLOW_UNSAVABLE
 def test_an_estimator_with_no_graph_is_sampled_and_our_columns_make_way():
     table = homes(80).drop(columns=["built", "town"]).rename(columns={"junk": "baseline"})
     model = fit(table, estimators=[("near", KNeighborsRegressor())], background_rows=8)
-    found = model.explain(table[:3])
-    assert [*found] == ["prediction", "_baseline", "size", "baseline", "std_error"]
-    np.testing.assert_allclose(found.iloc[:, 1:4].sum(axis=1), found["prediction"])
+    explanation = model.explain(table[:3])
+    assert [*explanation] == ["prediction", "_baseline", "size", "baseline", "std_error"]
+    np.testing.assert_allclose(explanation.iloc[:, 1:4].sum(axis=1), explanation["prediction"])
 
 
 @pytest.mark.parametrize(

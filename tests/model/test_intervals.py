@@ -18,23 +18,23 @@ def prices():
 
 
 def is_covered(model, table, level):
-    found = model.predict(table, interval=level)
-    return table.iloc[:, -1].between(found["lower"], found["upper"]), found
+    with_ends = model.predict(table, interval=level)
+    return table.iloc[:, -1].between(with_ends["lower"], with_ends["upper"]), with_ends
 
 
 @pytest.mark.parametrize("level", [0.5, 0.9, 0.99])
 def test_one_fit_covers_at_any_level(prices, level):
-    covered, found = is_covered(prices, NEW_HOMES, level)
+    covered, with_ends = is_covered(prices, NEW_HOMES, level)
     assert covered.mean() == pytest.approx(level, abs=0.06 * np.sqrt(level * (1 - level)) + 0.003)
-    assert found["prediction"].equals(prices.predict(NEW_HOMES)["prediction"])
+    assert with_ends["prediction"].equals(prices.predict(NEW_HOMES)["prediction"])
     assert prices.intervals.kind == "approximate"
 
 
 def test_the_width_follows_the_noise(prices):
-    covered, found = is_covered(prices, NEW_HOMES, 0.9)
+    covered, with_ends = is_covered(prices, NEW_HOMES, 0.9)
     fifths = pd.qcut(NEW_HOMES["size"], 5)
     assert covered.groupby(fifths, observed=True).mean().between(0.84, 0.97).all()
-    widths = (found["upper"] - found["lower"]).groupby(fifths, observed=True).mean()
+    widths = (with_ends["upper"] - with_ends["lower"]).groupby(fifths, observed=True).mean()
     assert widths.iloc[-1] > 4 * widths.iloc[0]
 
 
@@ -79,9 +79,11 @@ def test_a_holdout_calibrates_if_it_can(options, kind, n_rows):
 @pytest.mark.parametrize("log_target", [False, True])
 def test_the_ends_stay_in_the_target_s_range(log_target):
     table, new = (t.assign(price=t.price.clip(14, 25)) for t in (homes(500), NEW_HOMES))
-    covered, found = is_covered(fit(table, target_range=(14, 25), log_target=log_target), new, 0.9)
-    assert (found["lower"].min(), found["upper"].max()) == pytest.approx((14, 25))
-    assert found["prediction"].between(found["lower"], found["upper"]).all()
+    covered, with_ends = is_covered(
+        fit(table, target_range=(14, 25), log_target=log_target), new, 0.9
+    )
+    assert (with_ends["lower"].min(), with_ends["upper"].max()) == pytest.approx((14, 25))
+    assert with_ends["prediction"].between(with_ends["lower"], with_ends["upper"]).all()
     assert 0.86 < covered.mean() < 0.96
 
 
@@ -91,28 +93,28 @@ def test_claims_start_at_zero_and_need_an_exposure():
     table["claims"] = rng.poisson(table.years * table.age)
     model = fit(table[:2000], exposure="years")
     assert is_covered(model, table[2000:], 0.9)[0].mean() > 0.88
-    found = model.predict(pd.DataFrame({"age": 0.8, "years": [0, 0.2, 2]}), interval=0.9)
-    assert found["lower"].tolist() == [0, 0, 0]
-    assert found["upper"][0] == 0 < found["upper"][1] < found["upper"][2]
+    with_ends = model.predict(pd.DataFrame({"age": 0.8, "years": [0, 0.2, 2]}), interval=0.9)
+    assert with_ends["lower"].tolist() == [0, 0, 0]
+    assert with_ends["upper"][0] == 0 < with_ends["upper"][1] < with_ends["upper"][2]
     with pytest.warns(starhull.StarhullWarning, match="too few"):
-        found = model.predict(pd.DataFrame({"age": 0.8, "years": [0, 1]}), interval=0.99999)
-    assert found["upper"].tolist() == [0, np.inf]
+        with_ends = model.predict(pd.DataFrame({"age": 0.8, "years": [0, 1]}), interval=0.99999)
+    assert with_ends["upper"].tolist() == [0, np.inf]
 
 
 def test_sets_cover_the_rare_class_too():
     new = loans(20_000, 1)
-    found = fit(loans(4000)).predict(new, interval=0.9)
-    assert [*found] == ["prediction", "p_bad", "p_good", "in_set_bad", "in_set_good"]
-    assert found["in_set_bad"][new.status == "bad"].mean() == pytest.approx(0.9, abs=0.04)
+    with_ends = fit(loans(4000)).predict(new, interval=0.9)
+    assert [*with_ends] == ["prediction", "p_bad", "p_good", "in_set_bad", "in_set_good"]
+    assert with_ends["in_set_bad"][new.status == "bad"].mean() == pytest.approx(0.9, abs=0.04)
     # The common class is nearly always predicted, and a set holds its prediction.
-    assert found["in_set_good"][found.prediction == "good"].all()
-    assert found["in_set_good"][new.status == "good"].mean() > 0.9
+    assert with_ends["in_set_good"][with_ends.prediction == "good"].all()
+    assert with_ends["in_set_good"][new.status == "good"].mean() > 0.9
 
 
 def test_too_high_a_level_has_no_ends(prices):
     with pytest.warns(starhull.StarhullWarning, match=r"too few for a level of 0.9999"):
-        found = prices.predict(NEW_HOMES[:1], interval=0.9999)
-    assert found.loc[0, ["lower", "upper"]].tolist() == [0, np.inf]
+        with_ends = prices.predict(NEW_HOMES[:1], interval=0.9999)
+    assert with_ends.loc[0, ["lower", "upper"]].tolist() == [0, np.inf]
     with pytest.raises(InputError, match=r"between 0 and 1, such as 0.9, not 90"):
         prices.predict(NEW_HOMES[:1], interval=90)
 
@@ -123,8 +125,10 @@ def test_an_old_file_can_be_calibrated():
         model.predict(table, interval=0.8)
     with pytest.warns(starhull.StarhullWarning, match="in every 90% set"):
         calibrated = model.calibrate(table)
-    found = calibrated.predict(table, interval=0.8)
-    assert np.mean([found[f"in_set_{label}"][row] for row, label in enumerate(table.price)]) >= 0.8
+    with_ends = calibrated.predict(table, interval=0.8)
+    assert (
+        np.mean([with_ends[f"in_set_{label}"][row] for row, label in enumerate(table.price)]) >= 0.8
+    )
 
 
 @pytest.mark.parametrize("target", ["class", "number"])

@@ -92,8 +92,8 @@ def test_a_table_model_with_units_a_zone_and_a_century():
     model = starhull.load(TABLE.with_name("format-2.starhull"))
     cells = {"seen": "2024-01-10T15:00Z", "born": "15/06/55", "took": "30:00:00", "mass": "70 kg"}
     # It was fitted to the sum of the hour in New York, the age in 2024, the hours and the mass.
-    [found] = model.predict(pd.DataFrame([cells]))["prediction"]
-    assert found == pytest.approx(10 + 69 + 30 + 70, abs=0.05)
+    [prediction] = model.predict(pd.DataFrame([cells]))["prediction"]
+    assert prediction == pytest.approx(10 + 69 + 30 + 70, abs=0.05)
 
 
 def test_a_table_model_with_text_and_ids():
@@ -102,8 +102,8 @@ def test_a_table_model_with_text_and_ids():
     rows = pd.DataFrame({"review": reviews, "shop": ["S1", "S2", "S3", "S4"], "size": [0, 2, 0, 0]})
     # What the model predicted before it was saved.
     expected = [3.100115176, 3.122529857, 0.863566686, 0.851144688]
-    found = starhull.load(TABLE.with_name("text.starhull")).predict(rows)["prediction"]
-    np.testing.assert_allclose(found, expected, atol=1e-8)
+    prediction = starhull.load(TABLE.with_name("text.starhull")).predict(rows)["prediction"]
+    np.testing.assert_allclose(prediction, expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("name", ["format-2", "text", "exposure"])
@@ -135,8 +135,8 @@ def test_a_table_model_with_intervals_a_background_and_a_profile():
 
 def test_a_table_model_with_a_threshold_and_its_monitor(tmp_path):
     model = starhull.load(TABLE.with_name("threshold.starhull"))
-    found = model.predict_one({"income": 30, "debt": 0.6, "job": "fixed"})
-    assert (found["prediction"], found["p_bad"]) == ("bad", pytest.approx(0.13193793))
+    prediction = model.predict_one({"income": 30, "debt": 0.6, "job": "fixed"})
+    assert (prediction["prediction"], prediction["p_bad"]) == ("bad", pytest.approx(0.13193793))
     state = shutil.copy(TABLE.with_name("monitor-state.json"), tmp_path)
     batches = model.monitor([{"income": 30, "debt": 0.6, "job": "fixed"}], state).batches
     assert [batch.n_labelled for batch in batches] == [60, 0]

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from starhull.losses import Log, Squared
-from starhull.losses._target import Target
-from starhull.model._metrics import all_metrics
+from starhull.losses import Log, Squared, Target
+from starhull.model import all_metrics
 
 
 def usual_metrics(prediction, y, classify, weights=None):

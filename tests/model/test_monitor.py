@@ -84,8 +84,12 @@ def test_a_batch_counts_once_in_any_order_or_format(model, state, tmp_path):
     first, saved = model.monitor(batch, state), state.read_bytes()
     (tmp_path / "again.csv").write_text(batch[::-1].to_csv() + ",,,,\n")
     for again in (batch, tmp_path / "again.csv", batch.drop(columns="status")):
-        found = model.monitor(again, state)
-        assert (found.is_repeat, found.batch, state.read_bytes()) == (True, first.batch, saved)
+        monitored = model.monitor(again, state)
+        assert (monitored.is_repeat, monitored.batch, state.read_bytes()) == (
+            True,
+            first.batch,
+            saved,
+        )
     assert not model.monitor(loans(400, 2), state).is_repeat
 
 
@@ -94,8 +98,10 @@ def test_a_corrected_label_or_an_old_batch_changes_nothing(model, state):
     model.monitor(batch, state)
     assert model.monitor(loans(200, 2).assign(status="bad"), state).alarm
     with pytest.warns(StarhullWarning, match="counted before with other labels"):
-        found = model.monitor(batch.assign(status=batch.status.mask(batch.index < 9, "bad")), state)
-    assert (found.is_repeat, found.alarm) == (True, True)
+        monitored = model.monitor(
+            batch.assign(status=batch.status.mask(batch.index < 9, "bad")), state
+        )
+    assert (monitored.is_repeat, monitored.alarm) == (True, True)
     for label in ("good", "bad"):  # One row can come again by chance.
         assert not model.monitor(batch[:1].assign(status=label), state).is_repeat
 
@@ -103,18 +109,18 @@ def test_a_corrected_label_or_an_old_batch_changes_nothing(model, state):
 def test_labels_that_come_in_separate_parts_count_once_each(model, state):
     batch = loans(300, 1)
     for is_known in (batch.index < 100, batch.index >= 100, batch.index >= 0):
-        found = model.monitor(batch.assign(status=batch.status.where(is_known)), state)
-    assert [line.n_labelled for line in found.batches] == [100, 200]
+        monitored = model.monitor(batch.assign(status=batch.status.where(is_known)), state)
+    assert [line.n_labelled for line in monitored.batches] == [100, 200]
 
 
 def test_labels_that_come_late_count_once_each(model, state, tmp_path):
     batch = loans(400, 1)
     known = [batch.assign(status=batch.status.where(batch.index < n)) for n in (0, 150, 150, 400)]
-    found = [model.monitor(table, state) for table in (*known, known[1])]
-    assert [each.is_repeat for each in found] == [False, False, True, False, True]
-    assert [line.n_labelled for line in found[-1].batches] == [0, 150, 250]
+    monitored = [model.monitor(table, state) for table in (*known, known[1])]
+    assert [each.is_repeat for each in monitored] == [False, False, True, False, True]
+    assert [line.n_labelled for line in monitored[-1].batches] == [0, 150, 250]
     at_once = model.monitor(batch, tmp_path / "other.json").batch
-    assert found[3].batch.measured_gain == pytest.approx(at_once.measured_gain)
+    assert monitored[3].batch.measured_gain == pytest.approx(at_once.measured_gain)
 
 
 def test_the_command_raises_an_alarm_and_then_recovers(model, state, tmp_path, capsys):
@@ -156,15 +162,15 @@ def test_a_real_gain_is_shown_in_the_end(limits, kind, state):
     ]
     model = fit(rows(400, 0), estimators=halves, target_range=limits)
     assert not model.monitor(rows(20, 1), state).beats_winner
-    found = model.monitor(rows(6000, 2), state)
-    assert (found.beats_winner, found.kind) == (True, kind)
-    assert found.batch.gain < model.evaluate(rows(50_000, 3)).certificate.measured_gain
+    monitored = model.monitor(rows(6000, 2), state)
+    assert (monitored.beats_winner, monitored.kind) == (True, kind)
+    assert monitored.batch.gain < model.evaluate(rows(50_000, 3)).certificate.measured_gain
 
 
 def test_an_old_file_has_the_tests_and_no_drift(state):
-    found = starhull.load(TABLE_MODEL).monitor(TABLE, state)
-    assert (found.drift, found.alarm) == ((), False)
-    assert np.isfinite(found.batch.gain)
+    monitored = starhull.load(TABLE_MODEL).monitor(TABLE, state)
+    assert (monitored.drift, monitored.alarm) == ((), False)
+    assert np.isfinite(monitored.batch.gain)
 
 
 def test_a_wrong_state_is_refused_and_left_alone(model, state):

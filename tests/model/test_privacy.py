@@ -109,12 +109,12 @@ def count_rows_found(model, table, numbers, monkeypatch):
     """Rows whose cells are all there, as they are or as a kernel has them, or whose target is."""
     spaces = [table[list("abcd")].to_numpy(), *as_kernels_see(model, table, monkeypatch)]
     # Exports keep a landmark as the factors of a squared distance.
-    found = [is_among(k * rows, numbers).all(axis=1) for rows in spaces for k in (1, 2, -2)]
+    matches = [is_among(k * rows, numbers).all(axis=1) for rows in spaces for k in (1, 2, -2)]
     if model.schema.classes is None:
         y = table.y.to_numpy()
         inner = (y > y.min()) & (y < y.max())
-        found += [is_among(target, numbers) & inner for target in (y, (y - y.mean()) / y.std())]
-    return int(np.sum(found, axis=0).astype(bool).sum())
+        matches += [is_among(target, numbers) & inner for target in (y, (y - y.mean()) / y.std())]
+    return int(np.sum(matches, axis=0).astype(bool).sum())
 
 
 @pytest.mark.parametrize("member", MEMBERS)

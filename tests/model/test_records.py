@@ -38,22 +38,24 @@ def kept(name):
 def outcome(call):
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            found = call()
+            answer = call()
         except InputError as error:
             return {"error": str(error)}, []
-    return found, [str(warning.message) for warning in caught]
+    return answer, [str(warning.message) for warning in caught]
 
 
 def assert_agree(model, record, **options):
     def in_batch():
-        return {name: own.tolist()[0] for name, own in model.predict([record], **options).items()}
+        return {
+            name: column.tolist()[0] for name, column in model.predict([record], **options).items()
+        }
 
-    (found, warned), expected = (
+    (answer, warned), expected = (
         outcome(lambda: model.predict_one(record, **options)),
         outcome(in_batch),
     )
-    assert (found, warned) == (pytest.approx(expected[0]), expected[1]), record
-    assert [type(value) for value in found.values()] == [type(v) for v in expected[0].values()]
+    assert (answer, warned) == (pytest.approx(expected[0]), expected[1]), record
+    assert [type(value) for value in answer.values()] == [type(v) for v in expected[0].values()]
 
 
 def written_by_hand():
@@ -106,9 +108,9 @@ def test_a_first_release_s_file_from_json():
     )
     records = json.loads(pd.read_csv(TABLE).to_json(orient="records"))
     with ThreadPoolExecutor(4) as pool:
-        found = pd.DataFrame(pool.map(model.predict_one, records))
-    pd.testing.assert_frame_equal(found, expected, rtol=0, atol=1e-9)
-    assert pickle.loads(pickle.dumps(model)).predict_one(records[0]) == found.iloc[0].to_dict()
+        answer = pd.DataFrame(pool.map(model.predict_one, records))
+    pd.testing.assert_frame_equal(answer, expected, rtol=0, atol=1e-9)
+    assert pickle.loads(pickle.dumps(model)).predict_one(records[0]) == answer.iloc[0].to_dict()
 
 
 @pytest.mark.parametrize("options", [{}, {"interval": 0.9}, {"threshold": 0.5}, {"interval": 9}])

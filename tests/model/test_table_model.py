@@ -35,30 +35,30 @@ def reloaded(folder, labels=("no", "yes")):
 @pytest.mark.parametrize("labels", [("01", "1"), (0, 1), (False, True), (0.5, 2.0)])
 def test_a_frame_gives_a_frame_with_labels_as_typed(kind, labels, tmp_path):
     model = reloaded(tmp_path, labels)
-    found = model.predict(kind(COLUMNS), keep=["id", "size"])
+    predicted = model.predict(kind(COLUMNS), keep=["id", "size"])
     names = [f"p_{label}" for label in labels]
-    assert type(found) is kind
-    assert list(found.columns) == ["id", "size", "prediction", *names]
-    assert found["size"].to_list() == [7, 0]
-    assert repr(found["prediction"].to_list()) == repr(list(labels[::-1]))
-    np.testing.assert_allclose(found[names].to_numpy(), EXPECTED)
+    assert type(predicted) is kind
+    assert list(predicted.columns) == ["id", "size", "prediction", *names]
+    assert predicted["size"].to_list() == [7, 0]
+    assert repr(predicted["prediction"].to_list()) == repr(list(labels[::-1]))
+    np.testing.assert_allclose(predicted[names].to_numpy(), EXPECTED)
     assert model.predict(kind(COLUMNS)[:0]).shape == (0, 3)
 
 
 def test_the_index_is_kept_and_the_input_left_alone(tmp_path):
     frame = pd.DataFrame(COLUMNS | {"prediction": [1, 2]}, index=[5, 5])
-    found = reloaded(tmp_path).predict(frame)
-    assert found.index.tolist() == [5, 5]
-    assert found["prediction"].tolist() == ["yes", "no"]
+    predicted = reloaded(tmp_path).predict(frame)
+    assert predicted.index.tolist() == [5, 5]
+    assert predicted["prediction"].tolist() == ["yes", "no"]
     assert frame["prediction"].tolist() == [1, 2]
 
 
 def test_a_path_gives_arrays(tmp_path):
     pd.DataFrame(COLUMNS).to_csv(tmp_path / "new.csv", index=False)
-    found = reloaded(tmp_path).predict(tmp_path / "new.csv", keep="id")
-    assert list(found) == ["id", "prediction", "p_no", "p_yes"]
-    assert found["id"].tolist() == COLUMNS["id"]
-    np.testing.assert_allclose(found["p_yes"], EXPECTED[:, 1])
+    predicted = reloaded(tmp_path).predict(tmp_path / "new.csv", keep="id")
+    assert list(predicted) == ["id", "prediction", "p_no", "p_yes"]
+    assert predicted["id"].tolist() == COLUMNS["id"]
+    np.testing.assert_allclose(predicted["p_yes"], EXPECTED[:, 1])
 
 
 @pytest.mark.parametrize(("name", "message"), [("p_no", "another name"), ("absent", "no column")])

@@ -3,8 +3,9 @@
 Besides the graph and the schema, a task is all that decides a prediction.
 """
 
+from functools import cached_property
 from math import inf
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -22,6 +23,7 @@ _ROUNDING = 1e-14
 class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
     """`loss` is None after loading a model that was fitted with a user's own loss."""
 
+    is_logarithm: ClassVar[bool] = False
     loss: Loss | None
 
     @property
@@ -53,10 +55,6 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         """On the scale that was fitted, the values that a target can take under the loss."""
         is_never_negative = has_log_link(self.loss) or isinstance(self.loss, SquaredLog)
         return self.fitted_range or (0.0 if is_never_negative else -inf, inf)
-
-    @property
-    def is_logarithm(self) -> bool:
-        return False
 
     def inverse(self) -> Part:
         """From predictions on the scale that was fitted to the target's own."""
@@ -106,15 +104,12 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
 class LogTask(Task, frozen=True, kw_only=True, tag="logarithm"):
     """The graph and the loss are of the logarithm of a positive number."""
 
+    is_logarithm: ClassVar[bool] = True
     target_range: tuple[Annotated[float, Meta(gt=0)], Annotated[float, Meta(gt=0)]] | None = None
 
     @property
     def fitted_range(self) -> tuple[float, float] | None:
         return self.target_range and tuple(np.log(self.target_range).tolist())
-
-    @property
-    def is_logarithm(self) -> bool:
-        return True
 
     def inverse(self) -> Part:
         low, high = np.array(self.target_range or (0.0, LARGEST))[:, None]
@@ -128,7 +123,7 @@ class LogTask(Task, frozen=True, kw_only=True, tag="logarithm"):
         return chain(Function("exp"), outward, within_range)
 
 
-class ClassTask(Task, frozen=True, kw_only=True, tag="classes"):
+class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
     """With a `threshold`, the `positive` class is predicted from that probability up."""
 
     classes: list[Label]
@@ -140,7 +135,7 @@ class ClassTask(Task, frozen=True, kw_only=True, tag="classes"):
         if not has_positive and (self.positive, self.threshold) != (None, None):
             raise InvalidModel("the positive class is not one of the classes")
 
-    @property
+    @cached_property
     def rule(self) -> ThresholdRule | None:
         if self.positive is None or self.threshold is None:
             return None

@@ -11,6 +11,7 @@ from starhull.graph import texts_of, with_texts
 from starhull.model._decision import each_class
 from starhull.model._diagnostics import ScoredRows
 from starhull.model._document import TableDocument
+from starhull.model._outputs import join
 from starhull.model._test_rows import read_targets
 from starhull.model.monitoring._checksums import hash_unrounded
 from starhull.model.monitoring._digests import KeyedRows
@@ -109,9 +110,7 @@ def read_batch(
         y, unrest, scored = np.full(len(parsed), np.nan), np.ones(len(parsed)), None
         if test is not None:
             used = np.searchsorted(parsed.positions, test.rows.parsed.positions)
-            predictions = {
-                name: np.concatenate([m[name] for m in members])[used] for name in members[0]
-            }
+            predictions = {name: column[used] for name, column in join(members).items()}
             target = structure.with_copies(test.target, ids[()][used])
             scored = ScoredRows(document.mixture(), predictions, target)
             y[used], unrest[used] = target.y, _unrest(scored)
