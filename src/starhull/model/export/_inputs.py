@@ -23,6 +23,7 @@ from starhull.graph import (
     chain,
 )
 from starhull.tables import (
+    ANSWERS,
     TIME,
     UNSEEN,
     ColumnEncoding,
@@ -36,8 +37,6 @@ from starhull.tables import (
 
 BLANK = UNSEEN - 1  # The code of a spelling that stands for a blank.
 _REFUSED = BLANK - 1
-# Spellings to try on a column of two categories. Its codebook decides which of them match.
-_ANSWERS = ("yes", "no", "y", "n", "true", "false", "1", "0")
 _SMALL_NUMBERS = [f"{number}{end}" for number in range(-9, 100) for end in ("", ".0")]
 
 
@@ -84,7 +83,7 @@ def _spellings(column: ColumnEncoding) -> dict[str, int]:
     codes = {text: code for code, text in enumerate(column.vocabulary)}
     if column.first.has_only_words and not column.first.is_entity:
         codes = dict.fromkeys(_SMALL_NUMBERS, _REFUSED) | codes
-    for text in [*column.vocabulary, *_ANSWERS]:
+    for text in [*column.vocabulary, *ANSWERS]:
         if (code := column.codebook[text]) == UNSEEN:
             continue
         others = {text, text.lower(), text.upper(), text.title(), text.capitalize()}
