@@ -41,17 +41,17 @@ def seconds(job):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        source, path, out = (str(Path(name, own)) for own in ("in.csv", "m.starhull", "out.csv"))
+        source, path, out = (str(Path(name, file)) for file in ("in.csv", "m.starhull", "out.csv"))
         table = make_table(N_ROWS)
         duckdb.from_df(table).write_csv(source)
         starhull.fit_table(table[:20_000], "y", time_limit=15).save(path)
         model = starhull.load(path, warm=True)
         batches = [rows for rows, _ in model.schema.reader.read(open_table(table))]
-        own = seconds(lambda: [model._whole.predict_proba(rows) for rows in batches])
+        in_model = seconds(lambda: [model.document.evaluate(rows) for rows in batches])
         copy = seconds(lambda: duckdb.read_csv(source).write_csv(out))
         command = [sys.executable, "-m", "starhull", "predict", path, source, "-o", out]
         whole = seconds(lambda: subprocess.run(command, check=True))
     print(
         f"{' + '.join(model.summary.members)}: the command {whole:.1f} s; DuckDB {copy:.1f} s and "
-        f"the model {own:.1f} s, which allow {2 * copy + own:.1f} s"
+        f"the model {in_model:.1f} s, which allow {2 * copy + in_model:.1f} s"
     )

@@ -16,7 +16,9 @@ from sklearn.dummy import DummyClassifier
 
 import starhull
 
-READ = "from starhull.tables import *; read_training(open_table(sys.argv[1]), 'y')"
+READ = """from starhull.tables import *
+with parse_for_training(open_table(sys.argv[1]), 'y', (), Roles()) as rows:
+    read_training_rows(rows, 'y', None, (), ColumnKinds())"""
 PREDICT = "from starhull.cli import main; assert not main(['predict', *sys.argv[1:]])"
 USAGE = """
 import re, time

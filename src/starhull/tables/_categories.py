@@ -3,16 +3,16 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
 from starhull.tables._cells import Cells
+from starhull.tables._codebook import UNSEEN, Codebook, lookalikes
 from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
-from starhull.tables._features import UNSEEN, Codebook, Feature, folded
+from starhull.tables._features import Feature
 from starhull.tables._grammar import MISSING, read_number, read_sign
 from starhull.tables._values import spread_sample
 
@@ -161,12 +161,3 @@ def _named_levels(
             is_named[index] = levels[index].count(" ") < _MAX_WORDS_OF_NAME
     named = np.flatnonzero(is_named)
     return np.sort(named[np.argsort(-counts[named], kind="stable")[:_MAX_CATEGORIES]])
-
-
-def lookalikes(labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    """Yield pairs of labels that may be one label typed in two ways."""
-    first: dict[str, Any] = {}
-    for label in labels:
-        plain = re.sub(r"\s|\.$", "", folded(str(label)))
-        if first.setdefault(plain, label) != label:
-            yield first[plain], label

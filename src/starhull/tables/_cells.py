@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
+from starhull.tables._codebook import trimmed
 from starhull.tables._dates import Dates
-from starhull.tables._features import trimmed
 from starhull.tables._grammar import (
     TIME,
     is_missing,

@@ -206,13 +206,13 @@ def _connect(folder: str, width: int) -> Iterator[Database]:
         "temp_directory": folder,
     }
     with duckdb.connect(config=settings) as database:  # type: ignore[arg-type]
-        [(threads,)] = database.execute("SELECT current_setting('threads')").fetchall()
-        threads = min(threads, _MAX_THREADS if width < _WIDE_COLUMNS else 1)
-        database.execute(
-            f"SET threads = {threads}; SET enable_progress_bar = false;"
-            f"SET memory_limit = '{256 + threads * (128 + width)}MiB'"
-        )
         try:
+            [(threads,)] = database.execute("SELECT current_setting('threads')").fetchall()
+            threads = min(threads, _MAX_THREADS if width < _WIDE_COLUMNS else 1)
+            database.execute(
+                f"SET threads = {threads}; SET enable_progress_bar = false;"
+                f"SET memory_limit = '{256 + threads * (128 + width)}MiB'"
+            )
             yield database
         except (duckdb.Error, RuntimeError) as error:
             if "Query interrupted" in str(error):

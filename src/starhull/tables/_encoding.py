@@ -18,18 +18,15 @@ from starhull.tables._cells import (
     describe_open_order,
     describe_open_year,
 )
+from starhull.tables._codebook import UNSEEN, Codebook, answer_of, is_finite_number
 from starhull.tables._dates import Dates
 from starhull.tables._features import (
     TRUE_OR_FALSE,
-    UNSEEN,
-    Codebook,
     ColumnEncoding,
     Feature,
-    answer_of,
     blanking,
     column_encodings,
     encoding_graph,
-    is_finite_number,
 )
 from starhull.tables._grammar import TIME
 from starhull.tables._missing import NO_MARK, FarCodes

@@ -1,13 +1,8 @@
 """The columns of the matrix that one column of a table gives."""
 
-import math
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
-from functools import cached_property
 from itertools import groupby
 from typing import Annotated, Any
 
@@ -29,27 +24,16 @@ from starhull.graph import (
     Within,
     chain,
 )
-from starhull.tables._grammar import read_date, read_number, read_seconds
-from starhull.tables._values import unescaped
+from starhull.tables._codebook import UNSEEN, Codebook
 
-UNSEEN = -1
 QUALIFIER = "qualifier"
 MISSING_CODE = "code for missing"
 # The first category of a qualifier or a code, for the cells that have none.
 NEITHER = "none"
 TRUE_OR_FALSE = "true or false"
 ZERO_OR_ONE = "0 or 1"
-ANSWERS = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0, "1": 1, "0": 0}
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 _HUGE = LARGEST / 2  # It stands for infinity as a key of a table.
-_REMEMBERED_SPELLINGS = 2**12
-# The space in 1 1/2 is part of the value.
-_SPACES = re.compile(r"(?<!\d)\s|\s(?!\d)|[\u200b\ufeff]")
-_INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
-# Bytes as Python writes them, or else DuckDB. A schema or a CSV file may hold them so.
-_BYTES = re.compile(
-    r"""b(['"])((?:[^\\]|\\[\\'tnr]|\\x[0-9a-f]{2})*)\1|[^\\]*(?:\\x[0-9A-F]{2}[^\\]*)+"""
-)
 
 _CODE = re.compile(r"-?(inf|\d+(\.\d+)?(e[-+]\d+)?)", re.ASCII)
 
@@ -234,54 +218,6 @@ def _is_coding(feature: Feature) -> bool:
     return is_named and (feature.categories is None) != (feature.counts is None)
 
 
-class Codebook(dict[str | None, float]):
-    """Maps a cell to the index of its category, to NaN if it is blank, or to UNSEEN.
-
-    A cell that is no category as typed takes the only one of the same value, or else the only one
-    that differs from it just in case, spaces or Unicode form. If the categories are just a yes and
-    a no, any way to write those will do.
-    """
-
-    def __init__(self, categories: Sequence[str]) -> None:
-        self._exact = {text: float(code) for code, text in enumerate(categories)}
-        self[None] = np.nan
-
-    def __reduce__(self) -> tuple[type, tuple[list[str]]]:
-        """A pickled model must not carry the cells that it has been asked about."""
-        return Codebook, (list(self._exact),)
-
-    @cached_property
-    def _by_meaning(self) -> dict[object, float]:
-        return self._unique_codes(_category_meaning)
-
-    @cached_property
-    def _by_letters(self) -> dict[object, float]:
-        return self._unique_codes(folded)
-
-    @cached_property
-    def _by_answer(self) -> dict[object, float]:
-        codes = self._unique_codes(answer_of) if len(self._exact) == 2 else {}
-        return codes if codes.keys() == {0, 1} else {}
-
-    def _unique_codes(self, key_of: Callable[[str], object]) -> dict[object, float]:
-        keys = list(map(key_of, self._exact))
-        uses = Counter(keys)
-        return {key: float(code) for code, key in enumerate(keys) if uses[key] == 1}
-
-    def __missing__(self, cell: str) -> float:
-        text = trimmed(cell)
-        code = self._exact.get(text) if text else np.nan
-        if code is None:
-            code = self._by_meaning.get(_category_meaning(text))
-        if code is None:
-            code = self._by_letters.get(folded(text))
-        if code is None:
-            code = self._by_answer.get(answer_of(text), UNSEEN)
-        if len(self) < len(self._exact) + _REMEMBERED_SPELLINGS:
-            self[cell] = code
-        return code
-
-
 class ColumnEncoding:
     """One column of a table is read as numbers, days since 1970, codes of `vocabulary`, or text.
 
@@ -400,46 +336,3 @@ def _which_code(codes: Sequence[str]) -> Part:
     keys, first = np.unique(in_both_precisions(codes), return_index=True)
     finite = Clip(np.array([-_HUGE]), np.array([_HUGE]))
     return chain(finite, Lookup(keys, False, np.append(1.0 + first % len(codes), 0)[:, None]))
-
-
-def trimmed(cell: str) -> str:
-    """Return the form in which a category is kept."""
-    return unicodedata.normalize("NFC", cell.strip())
-
-
-def folded(text: str) -> str:
-    """Without the differences of case, spaces and Unicode form."""
-    return _SPACES.sub("", unicodedata.normalize("NFKC", text).casefold())
-
-
-def _category_meaning(text: str) -> object:
-    """Formats also write one time in several ways, such as 14:30 and 14:30:00."""
-    if text.removeprefix("-")[:1].isdigit() and (":" in text or " day" in text):
-        if (seconds := read_seconds(text)) is not None:
-            return "time", seconds
-        if (date := read_date(text)) and not date.is_open:
-            return str(date)
-    if match := _INTERVAL.fullmatch(text):  # pandas writes (0, 3] as (0.0, 3.0] beside a blank.
-        return tuple(map(meaning, match.groups()))
-    if match := _BYTES.fullmatch(text):
-        text = trimmed(unescaped(match[2] or text))
-    return meaning(text)
-
-
-def answer_of(text: str) -> int | None:
-    """1 for yes, y, true and 1, and 0 for their opposites."""
-    key = meaning(text.strip().lower())
-    return ANSWERS.get(key) if isinstance(key, str) else int(key) if key in (0, 1) else None
-
-
-def is_finite_number(cell: object) -> bool:
-    return (number := read_number(cell, ".")) is not None and math.isfinite(number)
-
-
-def meaning(text: str) -> str | Decimal:
-    """Return what survives a change of format: 1, 1.0, 01, true and True are all 1."""
-    try:
-        number = Decimal({"true": "1", "false": "0"}.get(text.lower(), text))
-    except InvalidOperation:
-        return text
-    return number if number.is_finite() else text

@@ -17,7 +17,6 @@ MISSING = frozenset(
     | {"missing", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "?", ":"}
     | {".", "..", "...", "\u2026", "-", "--", "---", "\u2013", "\u2014"}
 )
-DATE_ORDERS = ("dmy", "mdy", "ymd")
 TIME = "h:mm:ss"  # The unit of times of day and durations, which are read as seconds.
 MONTH = "yyyy-mm"  # The unit of dates that are months.
 
@@ -116,7 +115,7 @@ def read_number(cell: Any, decimal: str) -> float | None:
             return float(bare if decimal == "." else bare.replace(",", "."))
         except ValueError:
             pass
-    if _NOT_IN_NUMBERS.search(cell) and not _CURRENCY.match(cell.lstrip("-( ")):
+    if _NOT_IN_NUMBERS.search(cell) and not _CURRENCY.match(cell.lstrip("-\u2212( ")):
         return _BOOLEANS.get(cell.strip().lower())
     text = _CURRENCY.sub("", " ".join(cell.split()), count=1)
     text = text.replace("\u2212", "-").replace("\u2019", "'")

@@ -11,6 +11,7 @@ from starhull._runtime import InputError, listing, option
 from starhull.graph import DatePart, apply_part
 from starhull.tables._categories import read_categories
 from starhull.tables._cells import Cells, ParsedValues
+from starhull.tables._codebook import is_finite_number
 from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
 from starhull.tables._dates import UTC_OR_LONDON, Dates, unusual_years
 from starhull.tables._features import (
@@ -22,7 +23,6 @@ from starhull.tables._features import (
     code_feature,
     code_names,
     encoding_graph,
-    is_finite_number,
 )
 from starhull.tables._grammar import (
     MONTH,

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull.tables._cells import Cells
+from starhull.tables._codebook import UNSEEN, Codebook, folded, trimmed
 from starhull.tables._column_reading import ColumnReading
-from starhull.tables._features import NEITHER, QUALIFIER, UNSEEN, Codebook, Feature, folded, trimmed
+from starhull.tables._features import NEITHER, QUALIFIER, Feature
 from starhull.tables._grammar import is_missing, read_date, read_number
 from starhull.tables._values import spread_sample
 

@@ -14,16 +14,9 @@ import numpy as np
 
 from starhull.tables._bad_cells import BadCells
 from starhull.tables._cells import Cells
+from starhull.tables._codebook import UNSEEN, Codebook, answer_of, is_finite_number, trimmed
 from starhull.tables._encoding import ColumnReader, warn_of_unseen
-from starhull.tables._features import (
-    UNSEEN,
-    Codebook,
-    ColumnEncoding,
-    Feature,
-    answer_of,
-    is_finite_number,
-    trimmed,
-)
+from starhull.tables._features import ColumnEncoding, Feature
 from starhull.tables._grammar import (
     TIME,
     is_missing,

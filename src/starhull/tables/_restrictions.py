@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
 from starhull.tables._cells import Cells
+from starhull.tables._codebook import answer_of, trimmed
 from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
-from starhull.tables._features import Feature, answer_of, code_feature, trimmed
+from starhull.tables._features import Feature, code_feature
 from starhull.tables._values import text_of
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
-from starhull.tables._categories import lookalikes
 from starhull.tables._cells import Cells, ParsedValues
-from starhull.tables._features import answer_of, is_finite_number, meaning
+from starhull.tables._codebook import answer_of, is_finite_number, lookalikes, meaning
 from starhull.tables._grammar import MISSING, read_number
 from starhull.tables._inference import (
     describe_unit,

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError, listing, option
 from starhull.losses import Loss, Target
 from starhull.tables._cells import Cells
+from starhull.tables._codebook import UNSEEN, Codebook
 from starhull.tables._encoding import look_up, read_numbers
-from starhull.tables._features import UNSEEN, Codebook
 from starhull.tables._roles import Roles, TableRows, exposed_rows, read_roles
 from starhull.tables._schema import Label, Schema
 from starhull.tables._scoring import check_targets, logarithms

@@ -47,24 +47,6 @@ class TrainingTable(NamedTuple):
     group_names: Sequence[str] = ()
 
 
-def read_training(
-    table: Table, target: str, *, task: str | None = None, drop: Sequence[str] = ()
-) -> TrainingTable:
-    """Learn a schema from every cell of `table`, and encode the rows that have a target.
-
-    Examples
-    --------
-    >>> import polars as pl
-    >>> from starhull.tables import open_table
-    >>> frame = pl.DataFrame({"age": [31, 45, 27], "left": ["no", "yes", "no"]})
-    >>> found = read_training(open_table(frame), "left")
-    >>> found.schema.classes, found.data.target.y.tolist()
-    (['no', 'yes'], [0, 1, 0])
-    """
-    with parse_for_training(table, target, drop, Roles()) as rows:
-        return read_training_rows(rows, target, task, drop, ColumnKinds(keep_rows=True))
-
-
 @contextmanager
 def parse_for_training(
     table: Table, target: str, drop: Sequence[str], roles: Roles, parses_dropped: bool = False

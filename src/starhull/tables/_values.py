@@ -189,14 +189,6 @@ def text_of(cell: Any) -> str:
     return str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
-def unescaped(text: str) -> str:
-    """Return bytes that were written with escapes as the text they hold, if they are UTF-8."""
-    try:
-        return text.encode("ascii").decode("unicode_escape").encode("latin-1").decode()
-    except UnicodeError:
-        return text
-
-
 def zone_name(zone: Any) -> str | None:
     """Return the name of a tzinfo of zoneinfo, pytz or dateutil, if it has one."""
     path = str(getattr(zone, "_filename", "")).partition("zoneinfo/")[2]

@@ -1,1 +1,0 @@
-from starhull.tables._table import ParsedTable as ParsedTable
