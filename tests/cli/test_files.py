@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from zipfile import ZipFile
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,7 +16,6 @@ import starhull
 from starhull.cli import main
 from starhull.fitting.learners._linear import Linear
 from starhull.fitting.selection._race import Candidate
-from starhull.tables._delimited import DelimitedFile
 from tests.fitting.test_whole_portfolio import simulate
 
 
@@ -44,8 +44,8 @@ def run(command, capsys):
 @pytest.mark.filterwarnings("ignore:These rows took part in the fit")
 def test_each_command_parses_its_table_once(monkeypatch, capsys):
     save_table(w=np.arange(150) % 3)
-    parsed, load = [], DelimitedFile.load
-    monkeypatch.setattr(DelimitedFile, "load", lambda *args: parsed.append(1) or load(*args))
+    parsed, connect = [], duckdb.connect
+    monkeypatch.setattr(duckdb, "connect", lambda **options: parsed.append(1) or connect(**options))
     for command in (
         "fit t.csv --target y --weight w --time sold --holdout 0.2",
         "evaluate t.starhull t.csv",
@@ -138,13 +138,13 @@ def test_predict_writes_other_formats(suffix, capsys):
         "new.parquet"
     )
     run(f"predict t.starhull new.parquet --keep note --keep id --keep sold -o p.{suffix}", capsys)
-    found = pl.read_parquet("p.parquet") if suffix == "parquet" else pl.read_excel("p.xlsx")
+    written = pl.read_parquet("p.parquet") if suffix == "parquet" else pl.read_excel("p.xlsx")
     expected = starhull.load("t.starhull").predict(table)
-    np.testing.assert_allclose(found["p_b"], expected["p_b"], rtol=1e-14)
-    assert found["prediction"].to_list() == expected["prediction"].tolist()
-    assert found["note"].to_list() == kept["note"]
-    assert found["id"].cast(pl.Int64).to_list() == kept["id"]
-    assert found["sold"].cast(pl.Date).to_list() == kept["sold"]
+    np.testing.assert_allclose(written["p_b"], expected["p_b"], rtol=1e-14)
+    assert written["prediction"].to_list() == expected["prediction"].tolist()
+    assert written["note"].to_list() == kept["note"]
+    assert written["id"].cast(pl.Int64).to_list() == kept["id"]
+    assert written["sold"].cast(pl.Date).to_list() == kept["sold"]
     if suffix == "xlsx":
         assert b"<f>" not in ZipFile("p.xlsx").read("xl/worksheets/sheet1.xml")
 
@@ -166,11 +166,11 @@ def test_standard_input(suffix, capsys, monkeypatch):
 def test_a_folder_of_parquet_files_is_one_table(capsys):
     table = save_table().sort_values("town", kind="stable", ignore_index=True)
     table.to_parquet("whole.parquet")
-    for town, own in table.groupby("town"):
+    for town, part in table.groupby("town"):
         folder = Path(f"year=2024/parts/town={town}")
         folder.mkdir(parents=True)
-        for number, rows in enumerate(np.array_split(own.index, 11)):
-            own.loc[rows].drop(columns="town").to_parquet(
+        for number, rows in enumerate(np.array_split(part.index, 11)):
+            part.loc[rows].drop(columns="town").to_parquet(
                 folder / f"part.{number}.parquet", index=False
             )
     Path("year=2024/parts/_SUCCESS").touch()

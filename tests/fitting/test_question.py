@@ -13,6 +13,7 @@ import starhull
 from starhull import InputError, TableClassifier, TableRegressor, fit_table
 from starhull.cli import main
 from starhull.losses import Huber
+from tests.tables.fitting import read
 
 LOGISTIC = {"estimators": [("logistic", LogisticRegression())], "n_jobs": 1, "independent": True}
 LINE = {"estimators": [("line", LinearRegression())], "n_jobs": 1, "independent": True}
@@ -148,7 +149,7 @@ def test_metrics_are_of_the_rare_class_and_name_it(tmp_path, capsys):
 )
 def test_counts_are_numbers_and_codes_are_classes(first, sizes, task):
     table = with_target(np.repeat(first + np.arange(len(sizes)), sizes))
-    assert starhull.tables.read_training(starhull.tables.open_table(table), "y").schema.task == task
+    assert read(table).schema.task == task
 
 
 def test_an_option_for_classes_makes_counts_classes():

@@ -1,7 +1,6 @@
 import pytest
 
-from starhull.tables._table import open_table
-from starhull.tables._training import read_training
+from tests.tables.fitting import enough, read
 
 
 @pytest.fixture
@@ -16,11 +15,11 @@ def saved(tmp_path):
 
 @pytest.fixture
 def column(saved):
-    """Read cells as the feature x of a regression table."""
+    """Read cells as the feature x of a CSV file. `X` has a row for each of them."""
 
-    def read(cells, **options):
-        lines = "".join(f'"{cell}",{100 + row}\n' for row, cell in enumerate(cells))
-        table = open_table(saved("x,y\n" + lines), **options)
-        return read_training(table, "y", task="regression")
+    def read_cells(cells, **options):
+        lines = (f'"{cells[index]}",{100 + row}\n' for row, index in enumerate(enough(cells)))
+        reading = read(saved("x,y\n" + "".join(lines)), task="regression", **options)
+        return reading._replace(X=reading.X[: len(cells)])
 
-    return read
+    return read_cells

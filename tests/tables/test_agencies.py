@@ -196,10 +196,12 @@ def test_the_remedy_fits_the_layout(saved):
 
 
 def test_row_names_beside_an_empty_last_column(saved):
-    assert read(saved('"x","y","e"\n"1",1.5,10,\n"2",2.5,20,\n"3",4,30,\n'))[2] == [10, 20, 30]
-    for names in ("123", "abc"):
+    y = [10, 20, 30, 40, 50]
+    quoted = "".join(f'"{row}",{row}.5,{row}0,\n' for row in range(1, 6))
+    assert read(saved('"x","y","e"\n' + quoted))[2] == y
+    for names in ("12345", "abcde"):
         rows = "".join(f"{name},{row}.5,{row}0,\n" for row, name in enumerate(names, 1))
         with pytest.raises(InputError, match="Add ',' to the start of the header"):
             read(saved("x,y,e\n" + rows))
         for header in (",x,y,e\n", "town,x,y,\n", "id,x,y\n"):
-            assert read(saved(header + rows))[2] == [10, 20, 30]
+            assert read(saved(header + rows))[2] == y

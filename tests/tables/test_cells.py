@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 import starhull
 from starhull import InputError, StarhullWarning
 from starhull.cli import main
-from starhull.tables import _table
+from tests.tables.fitting import encode
 
 N = 200
 RNG = np.random.default_rng(0)
@@ -45,8 +45,7 @@ def assert_refused(model, cell, words):
 
 
 def features(model, cells, **options):
-    [(rows, _)] = model.schema.encode(_table.open_table({"x": cells}, **options))
-    return rows
+    return encode(model.schema, {"x": cells}, **options)
 
 
 def reloaded(model, folder):
@@ -249,15 +248,14 @@ def test_a_record_of_blanks_is_refused():
 
 def test_one_error_lists_the_bad_cells_and_no_file_is_left(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_table, "_BATCH_CELLS", 1)
     table = pd.DataFrame({"x": AMOUNTS.astype(str), "day": DAYS[SHUFFLED], "y": RNG.random(N)})
     starhull.fit_table(table, "y", estimators=[("ridge", Ridge())]).save("m.starhull")
-    table = pd.concat([table.astype(str)] * 50, ignore_index=True)
-    table.loc[[5000, 9000], "x"], table.loc[9999, "day"] = ["lost", "gone"], "soon"
+    table = pd.concat([table.astype(str)] * 1350, ignore_index=True)  # More than one batch.
+    table.loc[[5000, 269_000], "x"], table.loc[269_999, "day"] = ["lost", "gone"], "soon"
     table.to_csv("new.csv", index=False)
     assert main(["predict", "m.starhull", "new.csv", "-o", "p.csv"]) == 1
     error = " ".join(capsys.readouterr().err.split())
-    for words in ("'lost' in row 5,001", "'gone' in row 9,001", "'soon' in row 10,000"):
+    for words in ("'lost' in row 5,001", "'gone' in row 269,001", "'soon' in row 270,000"):
         assert words in error
     assert "--missing lost" in error
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.starhull", "new.csv"]

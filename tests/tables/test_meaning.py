@@ -1,7 +1,6 @@
 """A value means the same at fit and at predict, alone or in a batch, and in any container."""
 
 import datetime as dt
-import io
 from dataclasses import replace
 from decimal import Decimal
 
@@ -15,23 +14,15 @@ from sklearn.linear_model import Ridge
 
 import starhull
 from starhull import InputError, StarhullWarning
-from starhull.tables import _delimited, _stored, _table
-from starhull.tables._table import open_table
-from starhull.tables._training import read_training
-from starhull.tables._wide import split_plain_lines
-from tests.tables.raw import raw_columns
+from tests.tables import fitting
+from tests.tables.fitting import copied, encode, read_feature as fitted
 
 NEW_YORK = "America/New_York"
 
 
-def fitted(cells, **options):
-    frame = pd.DataFrame({"x": cells, "y": np.arange(len(cells)) / 2})
-    return read_training(open_table(frame, **options), "y", task="regression")
-
-
-def read(found, cells):
+def read(data, cells):
     source = pd.DataFrame({"x": cells}) if isinstance(cells, list | pd.Index) else cells
-    return np.concatenate([X for X, _ in found.schema.encode(open_table(source))])
+    return encode(data.schema, source)
 
 
 def of_first_release(schema):
@@ -44,10 +35,10 @@ def day(text):
 
 
 def test_a_number_object_is_never_parsed_as_text():
-    found = fitted(["0,5", "1,25", "3"])
-    assert read(found, [Decimal("1.234")]).tolist() == [[1.234]]
-    assert read(found, [Decimal("1.234"), 2.345, "1.234"]).tolist() == [[1.234], [2.345], [1234]]
-    assert read(found, pl.DataFrame({"x": [Decimal("1.234")]})).tolist() == [[1.234]]
+    data = fitted(["0,5", "1,25", "3"])
+    assert read(data, [Decimal("1.234")]).tolist() == [[1.234]]
+    assert read(data, [Decimal("1.234"), 2.345, "1.234"]).tolist() == [[1.234], [2.345], [1234]]
+    assert read(data, pl.DataFrame({"x": [Decimal("1.234")]})).tolist() == [[1.234]]
 
 
 def test_a_sign_may_be_left_out_where_the_scale_is_plain():
@@ -82,34 +73,32 @@ def test_what_the_fit_left_open_is_not_guessed_from_the_batch(training, cells, r
 
 
 def test_the_time_of_day_is_local():
-    found = fitted(pd.date_range("2024-01-01", periods=99, freq="h", tz=NEW_YORK))
+    data = fitted(pd.date_range("2024-01-01", periods=99, freq="h", tz=NEW_YORK))
     summer = pd.DatetimeIndex(["2024-07-01 09:00"], tz=NEW_YORK)
     for cells in (summer, summer.tz_convert("UTC"), ["2024-07-01 09:00"], ["2024-07-01T13:00Z"]):
-        assert read(found, cells)[0, 1] == 9
+        assert read(data, cells)[0, 1] == 9
     changes = pd.date_range("2024-03-09", "2024-11-05", freq="67min", tz=NEW_YORK)
-    np.testing.assert_allclose(read(found, changes)[:, 1], changes.hour + changes.minute / 60)
+    np.testing.assert_allclose(read(data, changes)[:, 1], changes.hour + changes.minute / 60)
 
 
 def test_a_zone_that_can_mean_two_things_is_told():
     hours = pd.date_range("2024-01-01", periods=99, freq="h")
     with pytest.raises(InputError, match="has a time zone, but the fitted times had none"):
         read(fitted(hours), hours.tz_localize(NEW_YORK))
-    [(rows, _)] = of_first_release(fitted(hours).schema).encode(
-        open_table({"x": ["2024-01-09 09:00-05:00"]})
-    )
+    rows = encode(of_first_release(fitted(hours).schema), {"x": ["2024-01-09 09:00-05:00"]})
     assert rows[0, 1] == 14
-    found = fitted(hours.tz_localize(NEW_YORK).astype(str))
-    assert read(found, ["2024-01-09 09:00-05:00", "2024-01-09 09:00"])[:, 1].tolist() == [9, 9]
+    data = fitted(hours.tz_localize(NEW_YORK).astype(str))
+    assert read(data, ["2024-01-09 09:00-05:00", "2024-01-09 09:00"])[:, 1].tolist() == [9, 9]
     with pytest.warns(StarhullWarning, match="not at the fitted offset"):
-        assert read(found, ["2024-07-01 09:00-04:00"])[0, 1] == 9
+        assert read(data, ["2024-07-01 09:00-04:00"])[0, 1] == 9
 
 
 def test_short_years_take_the_fitted_century():
     births = [f"15/06/{year}" for year in range(1945, 2000)]
     assert read(fitted(births), ["15/06/55"])[0, 0] == day("1955-06-15")
     short = fitted([text[:6] + text[8:] for text in births])
-    assert short.data.matrix()[0, 0] == read(short, ["15/06/45"])[0, 0] == day("1945-06-15")
-    assert "read as 1945 to 1999" in short.notes[-1]
+    assert short.X[0, 0] == read(short, ["15/06/45"])[0, 0] == day("1945-06-15")
+    assert "read as 1945 to 1999" in short.notes
     with pytest.raises(InputError, match="leaves its century open"):
         read(fitted(["15/06/1910", "15/06/2020"]), ["15/06/15"])
 
@@ -140,49 +129,33 @@ def test_durations_keep_their_length_in_any_unit(tmp_path):
         frame.to_parquet(tmp_path / f"{unit}.parquet")
         return tmp_path / f"{unit}.parquet"
 
-    found = read_training(open_table(written([1, 2, 3], "ns")), "y")
+    data = fitting.read(written([1, 2, 3, 4, 5], "ns"))
     texts = [["30:00:00"], ["1 days 06:00:00"], ["1 day, 6:00:00"], ["PT30H"]]
     for cells in (written([30], "us"), written([30], "s"), *texts):
-        assert read(found, cells).tolist() == [[30 * 3600]]
+        assert read(data, cells).tolist() == [[30 * 3600]]
     with pytest.raises(InputError, match="is not a time or a duration"):
-        read(found, [30])
+        read(data, [30])
     numbers, path = fitted([1, 2]).schema, written([1], "s")
     with pytest.raises(InputError, match=r"'01:00:00' in row 1 .* is not a number"):
-        list(numbers.encode(open_table(path)))
-    [(rows, _)] = of_first_release(numbers).encode(open_table(path))
+        encode(numbers, path)
+    rows = encode(of_first_release(numbers), path)
     assert rows.tolist() == [[3600]]
 
 
 def test_another_unit_is_refused():
-    found = fitted(["71.3 kg", "80kg", "n/a"])
-    assert read(found, ["60 kg", "61"]).tolist() == [[60], [61]]
+    data = fitted(["71.3 kg", "80kg", "n/a"])
+    assert read(data, ["60 kg", "61"]).tolist() == [[60], [61]]
     with pytest.raises(InputError, match=r"'150 lb' in row 1 .* not a number of kg"):
-        read(found, ["150 lb"])
+        read(data, ["150 lb"])
 
 
 def test_headers_and_totals(saved):
-    found = fitted([1, 2])
-    assert read(found, saved("X\n5\n")).tolist() == [[5]]
+    data = fitted([1, 2])
+    assert read(data, saved("X\n5\n")).tolist() == [[5]]
     with pytest.raises(InputError, match="both named 'x'"):
-        read(found, pd.DataFrame([[1, 2]], columns=["x", "x"]))
+        read(data, pd.DataFrame([[1, 2]], columns=["x", "x"]))
     with pytest.raises(InputError, match="totals in row 3 under the header"):
-        read(found, saved("shop,x\na,1\nb,2\nTotal,3\n"))
-
-
-@pytest.mark.parametrize("decimal", ".,")
-def test_long_and_short_columns_are_read_alike(saved, monkeypatch, decimal):
-    rng = np.random.default_rng(0)
-    pieces = [*"0011259..,,+- e_%$", "inf", "nan", "true", "\t", "E", "x", "d", "f"]
-    cells = ["".join(rng.choice(pieces, rng.integers(1, 6))) for _ in range(1900)]
-    table = open_table(saved("x,z\n" + "".join(f'"{cell}",0\n' for cell in cells)))
-
-    def numbers():
-        with table.parse(["x"]) as parsed:
-            return tuple(parsed["x"].numbers(decimal)), parsed["x"].blanks(), raw_columns(table)
-
-    short = numbers()
-    monkeypatch.setattr(_stored, "_SHORT_ROWS", 0)
-    np.testing.assert_equal(numbers(), short)
+        read(data, saved("shop,x\na,1\nb,2\nTotal,3\n"))
 
 
 def random_frame(rng, n):
@@ -210,9 +183,9 @@ def containers(frame, folder):
     shown = {"born": "yyyy-mm-dd", "seen": "yyyy-mm-dd hh:mm", "opens": "hh:mm", "took": "[h]:mm"}
     with xlsxwriter.Workbook(folder / "t.xlsx") as book:
         sheet = book.add_worksheet()
-        for at, name in enumerate(local):
+        for column, name in enumerate(local):
             style = book.add_format({"num_format": shown.get(name, "General")})
-            sheet.write_column(0, at, [name, *local[name].tolist()], style)
+            sheet.write_column(0, column, [name, *local[name].tolist()], style)
     paths = [folder / name for name in ("t.csv", "pandas.parquet", "polars.parquet", "t.xlsx")]
     return [*paths, polars, local, frame.astype(object), frame.astype(str), frame.convert_dtypes()]
 
@@ -229,13 +202,13 @@ def test_a_prediction_depends_on_its_row_alone(seed, tmp_path):
     expected = model.predict(frame)["prediction"].to_numpy()
     for rows in (rng.permutation(12), rng.choice(12, 1)):
         for source in containers(frame.iloc[rows], tmp_path):
-            found = model.predict(source)["prediction"]
-            np.testing.assert_allclose(found, expected[rows], rtol=1e-9, err_msg=str(source))
+            predicted = model.predict(source)["prediction"]
+            np.testing.assert_allclose(predicted, expected[rows], rtol=1e-9, err_msg=str(source))
 
 
-def read_or_none(found, cells):
+def read_or_none(data, cells):
     try:
-        return read(found, cells)
+        return read(data, cells)
     except InputError:
         return None
 
@@ -246,59 +219,41 @@ def test_no_cell_changes_the_reading_of_another():
     dates = ["01/02/1980", "01/13/1980", "13/01/1980", "02/03/55", "1980-02-03T10:00+02:00", None]
     trainings = [["0,5", "2"], ["0.5", "2"], ["13/1/1950", "14/1/1990"], ["1/13/2020", "1/2/2021"]]
     for training, pool in zip(trainings, [numbers, numbers, dates, dates], strict=True):
-        found = fitted(training)
-        alone = [read_or_none(found, [cell]) for cell in pool]
+        data = fitted(training)
+        alone = [read_or_none(data, [cell]) for cell in pool]
         for rows in rng.integers(len(pool), size=(20, 3)):
-            together = read_or_none(found, [pool[row] for row in rows])
+            together = read_or_none(data, [pool[row] for row in rows])
             if any(alone[row] is None for row in rows):
                 assert together is None
             else:
                 np.testing.assert_array_equal(together, np.concatenate([alone[r] for r in rows]))
 
 
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_wide_lines_are_split_as_the_parser_splits_them(saved, monkeypatch, end):
-    cells = np.random.default_rng(0).choice(["1.5", "", " a ", "NA", "\u00e9", "#"], (4, 500))
-    cells[0] = "x"
-    table = open_table(saved(end.join(map(",".join, cells))))
-    with monkeypatch.context() as patch:
-        patch.delattr(_table, "scratch_database")
-        split = raw_columns(table)
-    monkeypatch.setattr(_delimited, "MIN_COLUMNS", 501)
-    np.testing.assert_equal(split, raw_columns(table))
-
-
-@pytest.mark.parametrize(
-    ("line", "cells"),
-    [
-        ('"Ely, east","",1', ["Ely, east", None, "1"]),
-        ('"a ""b""",c,1', None),
-        ('a, "b",1', None),
-        ('"a\nb",c,1', None),
-    ],
-)
-def test_wide_lines_may_quote_whole_cells_and_nothing_else(line, cells):
-    columns = split_plain_lines(io.StringIO(f"a,b,c\n{line}\n"), ",", 3, range(3))
-    assert (columns and [(column.values.distinct or [None])[0] for column in columns]) == cells
+def test_a_wide_file_may_quote_its_cells(saved):
+    names = [f"x{column}" for column in range(500)]
+    cells = {'"Ely, east"': "Ely, east", '""': None, '"a ""b"""': 'a "b"', '"a\nb"': "a\nb"}
+    cells |= {" a ": " a ", "": None, "NA": "NA", "\u00e9": "\u00e9", "#": "#"}
+    path = saved("\n".join(map(",".join, [names, *([cell] * 500 for cell in cells)])))
+    assert copied(path, *names) == {name: [*cells.values()] for name in names}
 
 
 def test_a_winter_in_london_is_not_silently_taken_for_utc():
-    found = fitted(["2024-01-10 09:00:00+00:00", "2024-01-11 10:00:00+00:00"])
-    assert read(found, ["2024-07-10 09:00-04:00"])[0, 0] == day("2024-07-10 13:00")
+    data = fitted(["2024-01-10 09:00:00+00:00", "2024-01-11 10:00:00+00:00"])
+    assert read(data, ["2024-07-10 09:00-04:00"])[0, 0] == day("2024-07-10 13:00")
     with pytest.warns(StarhullWarning, match=r"not at the fitted offset from UTC, \+00:00"):
-        assert read(found, ["2024-07-10 09:00+01:00"])[0, 0] == day("2024-07-10 08:00")
+        assert read(data, ["2024-07-10 09:00+01:00"])[0, 0] == day("2024-07-10 08:00")
 
 
 def test_names_of_summer_time_keep_the_clock_time():
-    found = fitted(["2024-01-10 09:00 EST", "2024-07-10 09:00 EDT"])
-    assert read(found, ["5 Sept 2024 12:00 EDT"])[0, 0] == day("2024-09-05 12:00")
+    data = fitted(["2024-01-10 09:00 EST", "2024-07-10 09:00 EDT"])
+    assert read(data, ["5 Sept 2024 12:00 EDT"])[0, 0] == day("2024-09-05 12:00")
 
 
 def test_a_short_year_far_from_the_fitted_ones_in_both_centuries_is_told():
-    found = fitted(["13/03/1945", "14/03/1999"])
-    assert read(found, ["15/06/05"])[0, 0] == day("2005-06-15")
+    data = fitted(["13/03/1945", "14/03/1999"])
+    assert read(data, ["15/06/05"])[0, 0] == day("2005-06-15")
     with pytest.raises(InputError, match="leaves its century open"):
-        read(found, ["15/06/25"])
+        read(data, ["15/06/25"])
 
 
 @pytest.mark.parametrize("cells", [["3G", "4G", "5G"], ["2008-09", "2009-10", "2010-11"]])
@@ -308,9 +263,9 @@ def test_codes_that_look_like_quantities_or_months_are_categories(cells):
 
 def test_durations_keep_their_nanoseconds_and_may_be_whole_iso_days():
     spans = pd.to_timedelta([50, 1_250, -50], unit="ns")
-    found = fitted(spans)
-    assert read(found, spans)[:, 0] == pytest.approx([5e-8, 1.25e-6, -5e-8])
-    assert read(found, ["P2D"]).tolist() == [[172_800]]
+    data = fitted(spans)
+    assert read(data, spans)[:, 0] == pytest.approx([5e-8, 1.25e-6, -5e-8])
+    assert read(data, ["P2D"]).tolist() == [[172_800]]
 
 
 @pytest.mark.parametrize(
@@ -337,16 +292,18 @@ def test_a_category_matches_however_its_container_writes_it(training, cells):
     ],
 )
 def test_types_of_pandas_mean_the_same_when_arrow_holds_them(cells):
-    found, frame = fitted(cells), pd.DataFrame({"x": cells})
+    data, frame = fitted(cells), pd.DataFrame({"x": cells})
     in_arrow = pa.Table.from_pandas(frame).to_pandas(types_mapper=pd.ArrowDtype)
-    assert read(found, in_arrow).tolist() == read(found, frame).tolist()
+    assert read(data, in_arrow).tolist() == read(data, frame).tolist()
 
 
 def test_bytes_in_parquet_are_the_text_that_they_hold(tmp_path):
     towns, path = ["K\xf6ln", "Ulm"], tmp_path / "towns.parquet"
-    pl.DataFrame({"x": [town.encode() for town in towns], "y": [0.5, 1]}).write_parquet(path)
-    found = read_training(open_table(path), "y", task="regression")
-    assert found.schema.features[0].categories == towns
+    pl.DataFrame({"x": [town.encode() for town in towns] * 3, "y": [0.5, 1] * 3}).write_parquet(
+        path
+    )
+    data = fitting.read(path, task="regression")
+    assert data.schema.features[0].categories == towns
 
 
 @pytest.mark.parametrize("frequency", ["D", "s", "Q"])
@@ -354,5 +311,5 @@ def test_a_model_of_counted_periods_still_reads_them_from_parquet(frequency, tmp
     periods = pd.period_range("2020-01-01", periods=3, freq=frequency)
     pd.DataFrame({"x": periods}).to_parquet(tmp_path / "t.parquet")
     schema = fitted([1.5, 2.5]).schema
-    [(rows, _)] = of_first_release(schema).encode(open_table(tmp_path / "t.parquet"))
+    rows = encode(of_first_release(schema), tmp_path / "t.parquet")
     assert rows[:, 0].tolist() == periods.asi8.tolist()

@@ -17,8 +17,7 @@ from sklearn.pipeline import make_pipeline
 import starhull
 from starhull import InputError, StarhullWarning
 from starhull.cli import main
-from starhull.tables import open_table, read_training
-from starhull.tables._missing import find_missing_codes
+from tests.tables import fitting
 from tests.tables.test_workbooks import sheet_xml, write_workbook
 
 
@@ -30,15 +29,19 @@ def fit(table, target="y", **options):
 
 def read(table, **options):
     """The names of the features, their matrix and the target."""
-    training = read_training(open_table(table, **options), "y", task="regression")
-    names = [feature.name for feature in training.schema.features]
-    return names, training.data.matrix(), training.data.target.y.tolist()
+    data = fitting.read(table, task="regression", **options)
+    return data.names, data.X, data.y
 
 
 def line(count=40):
     rng = np.random.default_rng(0)
     x, z = rng.uniform(1, 9, (2, count)).round(2)
     return pd.DataFrame({"x": x, "z": z, "y": 2 * x + z + 0.5})
+
+
+def find_missing_codes(values):
+    data = fitting.read({"x": values, "z": range(len(values)), "y": np.arange(len(values)) / 2})
+    return [float(code) for code in data.schema.features[0].missing_codes or ()]
 
 
 def test_codes_for_missing_are_told_from_real_values():
@@ -55,7 +58,7 @@ def test_codes_for_missing_are_told_from_real_values():
         (ages, 99),
         (ages % 2, 9),
     ]:
-        assert find_missing_codes(np.where(is_coded, code, values)) == [code]
+        assert find_missing_codes(np.where(is_coded, code, values)) == pytest.approx([code])
     assert find_missing_codes(np.r_[ages, [998] * 5, [999] * 9, [-1] * 9]) == [-1, 998, 999]
     for real in (
         np.where(is_coded, 0, 100 + skewed),
@@ -66,13 +69,17 @@ def test_codes_for_missing_are_told_from_real_values():
         rng.choice([-1.0, 0, 1], 500),
         rng.choice([19.0, 29, 49, 999], 500),
         np.r_[ages, 99],
-        np.array([np.nan]),
+        np.full(9, np.nan),
     ):
         assert find_missing_codes(real) == []
 
 
-MARKED = pd.DataFrame(
-    {"x": [1.5, -999.9, 3, 4, 5], "n": [1, 2, -200, 4, 5], "y": [1.5, 2.5, 3.5, -200, 5.5]}
+MARKED = (
+    pd.DataFrame(
+        {"x": [1.5, -999.9, 3, 4, 5], "n": [1, 2, -200, 4, 5], "y": [1.5, 2.5, 3.5, -200, 5.5]}
+    )
+    .iloc[[*range(5)] * 2]
+    .reset_index(drop=True)
 )
 
 
@@ -92,8 +99,8 @@ def test_marks_are_blank_in_every_format(saved, tmp_path):
         MARKED.to_dict("records"),
     ):
         _, X, y = read(table, missing=[-200, "-999.9", "gap"])
-        np.testing.assert_array_equal(X, [[1.5, 1], [np.nan, 2], [3, np.nan], [5, 5]])
-        assert y == [1.5, 2.5, 3.5, 5.5]
+        np.testing.assert_array_equal(X, [[1.5, 1], [np.nan, 2], [3, np.nan], [5, 5]] * 2)
+        assert y == [1.5, 2.5, 3.5, 5.5] * 2
 
 
 def test_marks_in_a_long_file_among_categories_and_among_dates(saved):
@@ -106,7 +113,7 @@ def test_marks_in_a_long_file_among_categories_and_among_dates(saved):
 
 
 def test_a_mark_is_not_a_number_under_the_other_decimal_mark(saved):
-    assert read(saved("x;y\n9.000;1,5\n9,0;2,5\n1.000,5;3\n"), missing=9)[1][0] == 9000
+    assert read(saved("x;y\n" + "9.000;1,5\n9,0;2,5\n1.000,5;3\n" * 2), missing=9)[1][0] == 9000
 
 
 def test_a_model_keeps_its_marks(tmp_path):
@@ -136,7 +143,9 @@ def test_the_command_takes_marks_and_a_header(saved, tmp_path):
     assert starhull.load(tmp_path / "m.starhull").summary.n_rows == 32
 
 
-BODY = "a,1.5,10\nb,2.5,20\na,4,30\n"
+BODY = "a,1.5,10\nb,2.5,20\na,4,30\nb,5,40\na,6,50\n"
+X_OF_BODY = [1.5, 2.5, 4, 5, 6]
+Y_OF_BODY = [10, 20, 30, 40, 50]
 ABOVE = {
     "a comma": "# Station 5, Ely\n# Version 2\ntown,x,y\n",
     "as wide as the table": "# Ely, Rye, Hay\n\n# 1, 2, 3\ntown,x,y\n",
@@ -156,28 +165,28 @@ ABOVE = {
 def test_comments_are_skipped(saved, head):
     for text in (head + BODY, (head + BODY).replace("\n", "\r\n")):
         names, X, y = read(saved(text))
-        assert (names[1], X[:, 1].tolist(), y) == ("x", [1.5, 2.5, 4], [10, 20, 30])
+        assert (names[1], X[:, 1].tolist(), y) == ("x", X_OF_BODY, Y_OF_BODY)
 
 
 def test_rows_may_start_as_comments_do(saved):
-    assert read(saved("#,x,y\n#1,1.5,10\n#2,2.5,20\n3,4,30\n"))[2] == [10, 20, 30]
+    assert read(saved("#,x,y\n#1,1.5,10\n#2,2.5,20\n3,4,30\n#4,5,40\n5,6,50\n"))[2] == Y_OF_BODY
     assert read(saved("#rgb,x,y\n" + "#f00,1,10\n#0f0,2,20\n" * 20_000))[2][:2] == [10, 20]
 
 
 def test_a_header_that_is_open_is_asked_for(saved):
     path = saved("#from,to\nEly,Rye\nHay,Wye\n")
     with pytest.raises(InputError, match=r"could be line 1, .* or line 2\. .*`header`"):
-        open_table(path)
-    assert open_table(path, header=1).names == ["#from", "to"]
-    assert open_table(path, header=2).names == ["Ely", "Rye"]
+        read(path)
+    assert fitting.copied(path, "#from", "to", header=1)["to"] == ["Rye", "Wye"]
+    assert fitting.copied(path, "Ely", "Rye", header=2)["Rye"] == ["Wye"]
 
 
 def test_the_header_can_be_named(saved, tmp_path):
     text = 'site;from;to\n"Ely;2020;2024\n\ntown,x,y\n' + BODY
     rows = [["site", "from", "to"], ["Ely", 2020, 2024], [], ["town", "x", "y"], ["a", 1, 10]]
-    write_workbook(tmp_path / "t.xlsx", {"Data": [*rows, ["b", 2, 20], ["a", 4, 30]]})
+    write_workbook(tmp_path / "t.xlsx", {"Data": [*rows, *(["b", n, 10 * n] for n in range(2, 6))]})
     for path in (saved(text), saved(gzip.compress(text.encode()), "t.gz"), tmp_path / "t.xlsx"):
-        assert read(path, header=4)[2] == [10, 20, 30]
+        assert read(path, header=4)[2] == Y_OF_BODY
         for number in (3, 99):
             with pytest.raises(InputError, match=f"has nothing on (line|row) {number}"):
                 read(path, header=number)
@@ -185,27 +194,29 @@ def test_the_header_can_be_named(saved, tmp_path):
         read(tmp_path / "t.xlsx")
     with pytest.raises(InputError, match="from 1, not 0"):
         read(saved(text), header=0)
-    with pytest.raises(InputError, match=r"Line 8 .* on line 4"):
+    with pytest.raises(InputError, match=r"Line 10 .* on line 4"):
         read(saved(text + "1,2\n"), header=4)
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        '"x" "y"\n"1" 1.5 10\n"2" 2.5 20\n"3" 4 30\n',
-        '"x"\t"y"\n"Mazda RX4"\t1.5\t10\n"Fiat 128"\t2.5\t20\n"Valiant"\t4\t30\n',
-        "# From R, 2024\nx,y\n7,1.5,10\n3,2.5,20\n9,4,30\n",
-        "x;y\nr1;1,5;10\nr2;2,5;20\nr3;4;30\n",
+        '"x" "y"\n"1" 1.5 10\n"2" 2.5 20\n"3" 4 30\n"4" 5 40\n"5" 6 50\n',
+        '"x"\t"y"\n"Mazda RX4"\t1.5\t10\n"Fiat 128"\t2.5\t20\n"Valiant"\t4\t30\n'
+        '"Ka"\t5\t40\n"Up"\t6\t50\n',
+        "# From R, 2024\nx,y\n7,1.5,10\n3,2.5,20\n9,4,30\n1,5,40\n2,6,50\n",
+        "x;y\nr1;1,5;10\nr2;2,5;20\nr3;4;30\nr4;5;40\nr5;6;50\n",
     ],
 )
 def test_row_names_are_no_feature(saved, text):
     names, X, y = read(saved(text))
-    assert (names, X[:, 0].tolist(), y) == (["x"], [1.5, 2.5, 4], [10, 20, 30])
+    assert (names, X[:, 0].tolist(), y) == (["x"], X_OF_BODY, Y_OF_BODY)
 
 
 def test_row_names_beside_words_or_one_column(saved):
-    assert open_table(saved("a,b\nAl,p,u\nBo,q,u\nCy,p,v\n")).names[1:] == ["a", "b"]
-    assert open_table(saved('"x"\n"1"\t5\n"2"\t6\n')).names[1:] == ["x"]
+    path = saved("a,b\nAl,p,u\nBo,q,u\nCy,p,v\n")
+    assert fitting.copied(path, "a", "b") == {"a": [*"pqp"], "b": [*"uuv"]}
+    assert fitting.copied(saved('"x"\n"1"\t5\n"2"\t6\n'), "x") == {"x": ["5", "6"]}
 
 
 @pytest.mark.parametrize("rows", ["1,2,3\n", "1,2,3\n1,4,5\n2,6,7\n", "A, B,3\nC, D,4\nE, F,5\n"])
@@ -215,7 +226,7 @@ def test_other_extra_cells_are_not_row_names(saved, rows):
 
 
 def test_a_delimiter_at_the_end_of_each_row_is_no_row_name(saved):
-    assert read(saved("x,y\n1,2,\n3,4,\n5,6,\n"))[2] == [2, 4, 6]
+    assert read(saved("x,y\n1,2,\n3,4,\n5,6,\n7,8,\n9,10,\n"))[2] == [2, 4, 6, 8, 10]
 
 
 def sales(n_shops=5):
@@ -314,8 +325,7 @@ def test_only_folders_inside_a_table_are_partitions(tmp_path):
     root = tmp_path / "x=2020" / "town=Hay" / "z=1"
     table = line(6).assign(town=["St Ives", "St Ives", "a/b", "a/b", None, None], n=[1, 2] * 3)
     table.to_parquet(root, partition_cols=["town", "n"])
-    with open_table(root).parse(list(table)) as parsed:
-        cells = pd.DataFrame({name: parsed[name].raw() for name in table})
+    cells = pd.DataFrame(fitting.copied(root, *table))
     pd.testing.assert_frame_equal(
         *(t.sort_values("x", ignore_index=True).fillna("") for t in (cells, table)),
         check_dtype=False,
@@ -357,15 +367,16 @@ def test_the_zero_that_xlsxwriter_saves_is_no_value(tmp_path):
     def workbook(cell, *values):
         with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
             sheet = book.add_worksheet()
-            for row, cells in enumerate([["x", "y"], [1, 2.5], [2, 4.5], [3, 1.5], ["Total"]]):
+            rows = [["x", "y"], [1, 2.5], [2, 4.5], [3, 1.5], [4, 3], [5, 5], ["Total"]]
+            for row, cells in enumerate(rows):
                 sheet.write_row(row, 0, cells)
             sheet.write_formula(cell, "=SUM(B2:B2)", None, *values)
         return tmp_path / "t.xlsx"
 
     with pytest.raises(InputError, match="no saved value, in 'B3'"):
         read(workbook("B3"))
-    assert read(workbook("B3", 7))[2] == [2.5, 7, 1.5]
-    assert read(workbook("B5"))[2] == [2.5, 4.5, 1.5]
+    assert read(workbook("B3", 7))[2] == [2.5, 7, 1.5, 3, 5]
+    assert read(workbook("B7"))[2] == [2.5, 4.5, 1.5, 3, 5]
 
 
 def test_a_repeated_header_is_read_only_if_it_is_clear_which_is_meant():

@@ -1,28 +1,25 @@
+"""A model's schema reads any later table as the fitted one was read."""
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+import starhull
 from starhull import InputError, StarhullWarning
-from starhull.tables import _table
-from starhull.tables._features import Feature
-from starhull.tables._schema import Schema
-from starhull.tables import open_table
-from starhull.tables._training import read_training
+from tests.tables.fitting import encode, read
 
-MIXED = """zip,member,day,size,town,y
-02134,true,2024-02-01,1,Ely,a
+ROWS = """02134,true,2024-02-01,1,Ely,a
 10001,false,2024-03-01,,Rye,b
 ,true,,3,,a
 """
+MIXED = "zip,member,day,size,town,y\n" + ROWS * 2
 
 
-def encoded(schema, source, **options):
-    return np.concatenate([X for X, _ in schema.encode(open_table(source, **options))])
-
-
-def schema_of(*features):
-    return Schema("y", "regression", None, list(features), [])
+def model_of(**columns):
+    """A regression on these columns, of two cells each."""
+    table = {name: cells * 3 for name, cells in columns.items()}
+    return read(table | {"y": np.arange(6) / 2}).model
 
 
 def test_every_format_gives_the_same_matrix(saved, tmp_path):
@@ -32,50 +29,54 @@ def test_every_format_gives_the_same_matrix(saved, tmp_path):
     again = saved(pandas.to_csv(index=False), "again.csv")
     sources = [path, pandas, polars.select(polars.columns[::-1]), tmp_path / "t.parquet", again]
     for training in (path, pandas, polars):
-        data = read_training(open_table(training), "y")
-        schema = data.schema
-        assert data.data.matrix().shape == (3, 5)
+        data = read(training)
+        data.model.save(tmp_path / "m.starhull")
+        schema = starhull.load(tmp_path / "m.starhull").schema
+        assert schema == data.schema
+        assert data.X.shape == (6, 5)
         for source in sources:
-            np.testing.assert_array_equal(encoded(schema, source), data.data.matrix())
+            np.testing.assert_array_equal(encode(schema, source), data.X)
 
 
-def test_unseen_categories_are_counted_once_over_all_batches(saved, monkeypatch):
-    monkeypatch.setattr(_table, "_BATCH_CELLS", 1)
-    text = "id,town,n\n" + "".join(f"{row:05},{'abz'[row % 3]},{row}\n" for row in range(9000))
-    schema = schema_of(Feature("n"), Feature("town", ["a", "b"]))
-    with pytest.warns(StarhullWarning, match="3,000 in 'town'") as caught:
-        batches = list(schema.encode(open_table(saved(text)), keep=["id"]))
-    assert (len(caught), len(batches)) == (1, 3)
-    X = np.concatenate([X for X, _ in batches])
-    np.testing.assert_array_equal(X.T, [range(9000), [0, 1, np.nan] * 3000])
-    assert [cell for _, kept in batches for cell in kept["id"]] == [f"{i:05}" for i in range(9000)]
+def test_unseen_categories_are_counted_once_over_all_batches(saved):
+    rows = range(270_000)
+    path = saved("id,town,n\n" + "".join(f"{row:06},{'abz'[row % 3]},{row}\n" for row in rows))
+    model = model_of(n=[0, 300_000], town=["a", "b"])
+    with pytest.warns(StarhullWarning, match="90,000 in 'town'") as caught:
+        batches = list(model.predict_batches(path, keep=["id"]))
+    assert (len(caught), len(batches)) == (1, 2)
+    assert [cell for batch in batches for cell in batch["id"]] == [f"{row:06}" for row in rows]
+    with pytest.warns(StarhullWarning, match="90,000 in 'town'"):
+        X = encode(model.schema, path)
+    np.testing.assert_array_equal(X.T, [rows, [0, 1, np.nan] * 90_000])
 
 
-def test_rows_keep_their_order_across_threads():
+def test_the_rows_of_a_long_frame_keep_their_order():
     values = np.random.default_rng(0).normal(size=300_000)
     frame = pl.DataFrame({"x": values, "sign": np.where(values > 0, "up", "down")})
-    X = encoded(schema_of(Feature("x"), Feature("sign", ["down", "up"])), frame)
+    X = encode(model_of(x=[-1.5, 1.5], sign=["down", "up"]).schema, frame)
     np.testing.assert_array_equal(X.T, [values, values > 0])
 
 
-def test_blank_rows_and_empty_tables(saved):
-    schema = schema_of(Feature("x"), Feature("t", ["a"]), Feature("d", is_date=True))
-    assert encoded(schema, saved("x,t,d\n")).shape == (0, 3)
+def test_blank_rows_and_empty_tables(saved, tmp_path):
+    schema = model_of(x=[2, None], t=["a", "b"], d=["2024-01-01", None]).schema
+    pl.read_csv(path := saved("x,t,d\n")).write_parquet(tmp_path / "t.parquet")
+    assert encode(schema, path).shape == encode(schema, tmp_path / "t.parquet").shape == (0, 3)
     with pytest.warns(StarhullWarning, match="predicted too: 2"):
-        assert np.isnan(encoded(schema, saved("x,t,d\n,,\n1,,\n,,\n"))).sum() == 8
+        assert np.isnan(encode(schema, saved("x,t,d\n,,\n1,,\n,,\n"))).sum() == 8
 
 
 def test_conventions_of_training_settle_ambiguous_cells(saved):
-    data = read_training(open_table(saved("d;x;y\n1/13/1970;1,5;a\n1/14/1970;2;b\n")), "y")
-    assert encoded(data.schema, saved("d;x\n1/2/1970;1.234\n")).tolist() == [[1, 1234]]
+    schema = read(saved("d;x;y\n" + "1/13/1970;1,5;a\n1/14/1970;2;b\n" * 3)).schema
+    assert encode(schema, saved("d;x\n1/2/1970;1.234\n")).tolist() == [[1, 1234]]
     with pytest.raises(InputError, match=r"only be day first.*\n.*has a decimal point"):
-        encoded(data.schema, saved("d,x\n13/1/1970,1.5\n"))
-    assert encoded(data.schema, saved("d,x\n1/2/1970,1\n"), date_order="dmy")[0, 0] == 31
+        encode(schema, saved("d,x\n13/1/1970,1.5\n"))
+    assert encode(schema, saved("d,x\n1/2/1970,1\n"), date_order="dmy")[0, 0] == 31
 
 
 def test_missing_columns_and_stray_cells_are_named(saved):
-    schema = schema_of(Feature("age"), Feature("size"))
+    model = model_of(age=[1, 2], size=[2, 3])
     with pytest.raises(InputError, match=r"no column 'age', 'size'\. Is it 'Ages'"):
-        encoded(schema, saved("Ages,z\n1,2\n"))
+        model.predict(saved("Ages,z\n1,2\n"))
     with pytest.raises(InputError, match="'big' in row 2 under the header 'size' is not a number"):
-        encoded(schema, saved("age,size\n1,2\n3,big\n"))
+        model.predict(saved("age,size\n1,2\n3,big\n"))

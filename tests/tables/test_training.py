@@ -4,8 +4,7 @@ import polars as pl
 import pytest
 
 from starhull import InputError
-from starhull.tables._table import open_table
-from starhull.tables._training import read_training
+from tests.tables.fitting import encode, read
 
 
 @pytest.mark.parametrize(
@@ -28,7 +27,7 @@ from starhull.tables._training import read_training
 def test_numbers_and_dates(column, cells, values):
     data = column(cells)
     assert data.schema.features[0].categories is None
-    np.testing.assert_array_equal(data.data.matrix()[:, 0], values)
+    np.testing.assert_array_equal(data.X[:, 0], values)
 
 
 @pytest.mark.parametrize(
@@ -43,17 +42,17 @@ def test_ambiguous_cells_need_an_option(column):
     dates = ["01/02/1970", "03/01/1970"]
     with pytest.raises(InputError, match=r"'01/02/1970' in row 1 .*date_order='dmy'"):
         column(dates)
-    assert column(dates, date_order="dmy").data.matrix().tolist() == [[31], [2]]
-    assert column(dates, date_order="mdy").data.matrix().tolist() == [[1], [59]]
+    assert column(dates, date_order="dmy").X.tolist() == [[31], [2]]
+    assert column(dates, date_order="mdy").X.tolist() == [[1], [59]]
     with pytest.raises(InputError, match=r"'1,234' in row 2 .*decimal="):
         column(["5", "1,234"])
-    assert column(["5", "1,234"], decimal=",").data.matrix()[1, 0] == 1.234
-    assert column(["5", "1,234"], decimal=".").data.matrix()[1, 0] == 1234
+    assert column(["5", "1,234"], decimal=",").X[1, 0] == 1.234
+    assert column(["5", "1,234"], decimal=".").X[1, 0] == 1234
 
 
 def test_types_come_from_whole_columns(column):
     cells = [f"{row}.25" for row in range(29_999)]
-    assert np.isnan(column([*cells, "n/a"]).data.matrix()[-1, 0])
+    assert np.isnan(column([*cells, "n/a"]).X[-1, 0])
     with pytest.raises(InputError, match="'1,5' in row 30,000 under the header 'x'"):
         column([*cells, "1,5"])
 
@@ -61,7 +60,7 @@ def test_types_come_from_whole_columns(column):
 def test_counts_with_an_open_end_become_categories_with_a_note(column):
     data = column(["0", "1", "2", "3+"] * 5)
     assert data.schema.features[0].categories == ["0", "1", "2", "3+"]
-    assert "row 4 is not" in data.notes[-1]
+    assert "row 4 is not" in data.notes
 
 
 def test_every_column_has_a_reading():
@@ -79,7 +78,7 @@ def test_every_column_has_a_reading():
             "y": [0.5 * row for row in rows],
         }
     )
-    data = read_training(open_table(frame), "y", drop=["secret"])
+    data = read(frame, drop=["secret"])
     assert [(column.role, column.reading) for column in data.schema.columns] == [
         ("left out", "an identifier: named like one, and different in every row"),
         ("feature", "numbers"),
@@ -87,17 +86,17 @@ def test_every_column_has_a_reading():
         ("left out", "the same in every row"),
         ("left out", "empty"),
         ("feature", "numbers (500 missing)"),
-        ("feature", "301 categories"),
+        ("feature", "301 categories, of which 300 too rare to be named"),
         ("left out", "dropped on request"),
         ("target", "numbers"),
     ]
-    assert data.schema.features[2].categories[int(data.data.matrix()[-1, 2])] == "s300"
+    assert data.schema.features[2].categories[int(encode(data.schema, frame[-1])[0, 2])] == "s300"
 
 
 @pytest.mark.parametrize(
     ("labels", "task", "classes", "y", "note"),
     [
-        ("1.0 0.0 NA 1.0", None, ["0.0", "1.0"], [1, 0, 1], "Left out 1 of 4 rows"),
+        ("1.0 0.0 NA 1.0", None, ["0.0", "1.0"], [1, 0, 1], "Left out 5 of 20 rows"),
         ("01 02 3", None, ["01", "02", "3"], [0, 1, 2], "leading zeros"),
         ("US EU None", None, ["EU", "None", "US"], [2, 0, 1], "multiclass"),
         ("yes Yes", "classification", ["Yes", "yes"], [1, 0], "as asked"),
@@ -110,21 +109,17 @@ def test_every_column_has_a_reading():
     ],
 )
 def test_targets(saved, labels, task, classes, y, note):
-    text = "x,y\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels.split()))
-    data = read_training(open_table(saved(text)), "y", task=task)
-    assert (data.schema.classes, data.data.target.y.tolist(), len(data.data.matrix())) == (
-        classes,
-        y,
-        len(y),
-    )
-    assert note in " ".join(data.notes)
+    text = "x,y\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels.split() * 5))
+    data = read(saved(text), task=task)
+    assert (data.schema.classes, data.y, len(data.X)) == (classes, y * 5, 5 * len(y))
+    assert note in data.notes
 
 
 @pytest.mark.parametrize("library", [pd, pl])
 @pytest.mark.parametrize("labels", [[False, True], [2, 10], [0.5, 1.0], ["1", "2"]])
 def test_labels_of_frames_keep_their_type(library, labels):
-    frame = library.DataFrame({"x": [1, 2], "y": labels[::-1]})
-    assert repr(read_training(open_table(frame), "y").schema.classes) == repr(labels)
+    frame = library.DataFrame({"x": range(10), "y": labels[::-1] * 5})
+    assert repr(read(frame).schema.classes) == repr(labels)
 
 
 @pytest.mark.parametrize(
@@ -143,28 +138,24 @@ def test_labels_of_frames_keep_their_type(library, labels):
 def test_bad_targets(labels, options, message):
     frame = pl.DataFrame({"x": range(len(labels)), "y": labels})
     with pytest.raises(InputError, match=message):
-        read_training(open_table(frame), "y", **options)
+        read(frame, **options)
 
 
 def test_a_wide_table_keeps_its_rows_and_columns_in_order(tmp_path):
     values = np.random.default_rng(0).normal(size=(30, 510)).round(3)
     frame = pd.DataFrame(values).add_prefix("x").assign(town=["Ely", "Rye"] * 15, y=range(30))
     frame.to_csv(tmp_path / "wide.csv", index=False)
-    data = read_training(open_table(tmp_path / "wide.csv"), "y")
-    np.testing.assert_array_equal(data.data.matrix(), np.column_stack([values, [0, 1] * 15]))
+    data = read(tmp_path / "wide.csv")
+    np.testing.assert_array_equal(data.X, np.column_stack([values, [0, 1] * 15]))
 
 
 def test_among_semicolons_a_point_before_three_digits_is_ambiguous(saved):
-    path = saved("km;preis\n125.325;15.143\n950;869\n1.000;2.500\n")
+    path = saved("km;preis\n" + "125.325;15.143\n950;869\n1.000;2.500\n" * 2)
     with pytest.raises(InputError, match="decimal=','"):
-        read_training(open_table(path), "preis")
-    assert read_training(open_table(path, decimal=","), "preis").data.target.y.tolist() == [
-        15143,
-        869,
-        2500,
-    ]
+        read(path, "preis")
+    assert read(path, "preis", decimal=",").y == [15143, 869, 2500] * 2
 
 
 def test_rare_classes_are_named():
     frame = pl.DataFrame({"x": range(12), "y": ["a", "b"] * 5 + ["c"] * 2})
-    assert read_training(open_table(frame), "y").notes[-1].endswith("about them: 'c'.")
+    assert "about them: 'c'." in read(frame).notes

@@ -1,8 +1,10 @@
 """Each type of pandas, polars and Arrow is read as what it is, or refused by name."""
 
 import datetime as dt
+import warnings
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,10 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import starhull
 from starhull import InputError
-from starhull.tables._table import open_table
-from starhull.tables._target import typed_target
-from starhull.tables._training import read_training
+from tests.tables.fitting import read
 
 WHOLE, HALVES, WORDS, FLAGS = [1, 2, None], [0.5, 1.5, None], ["a", "b", None], [False, True, None]
 EXACT = [Decimal("1.234"), Decimal("2.5"), None]
@@ -25,11 +26,11 @@ UNITS = ("s", "ms", "us", "ns")
 
 
 def columns(cells, pandas=(), polars=(), arrow=()):
-    yield from (pd.DataFrame({"x": pd.Series(cells, dtype=own)}) for own in pandas)
-    yield from (pl.DataFrame({"x": pl.Series(cells, dtype=own)}) for own in polars)
-    for own in arrow:
-        yield pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(pa.array(cells, own))})
-        yield pa.table({"x": pa.array(cells, own)})
+    yield from (pd.DataFrame({"x": pd.Series(cells, dtype=dtype)}) for dtype in pandas)
+    yield from (pl.DataFrame({"x": pl.Series(cells, dtype=dtype)}) for dtype in polars)
+    for dtype in arrow:
+        yield pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(pa.array(cells, dtype))})
+        yield pa.table({"x": pa.array(cells, dtype)})
 
 
 def cases(*groups):
@@ -44,14 +45,17 @@ def type_of(table):
     return table.schema.types[0] if isinstance(table, pa.Table) else table["x"].dtype
 
 
-def read(table, folder, target):
+def read_typed(table, folder, target):
+    """The three cells are repeated, so that there are enough rows to fit."""
+    rows, y = [0, 1, 2] * 3, np.arange(9) / 2
     if isinstance(table, pa.Table):
-        pq.write_table(table.append_column("y", [[0.5, 1.5, 2.5]]), table := folder / "t.parquet")
+        table = pa.concat_tables([table] * 3).append_column("y", [y])
+        pq.write_table(table, table := folder / "t.parquet")
     elif isinstance(table, pl.DataFrame):
-        table = table.with_columns(y=pl.Series([0.5, 1.5, 2.5]))
+        table = table[rows].with_columns(y=y)
     else:
-        table = table.assign(y=[0.5, 1.5, 2.5])
-    return read_training(open_table(table), target)
+        table = pd.concat([table] * 3).assign(y=y)
+    return read(table, target)
 
 
 READABLE = cases(
@@ -131,23 +135,23 @@ UNUSABLE = cases(
 
 @pytest.mark.parametrize(("table", "reading", "values", "labels"), READABLE)
 def test_as_a_feature_and_as_the_target(table, reading, values, labels, tmp_path):
-    found = read(table, tmp_path, "y")
-    assert found.schema.columns[0].reading.startswith(reading)
-    np.testing.assert_array_equal(found.data.matrix()[:, 0], [*values, np.nan])
-    found = read(table, tmp_path, "x")
+    data = read_typed(table, tmp_path, "y")
+    assert data.schema.columns[0].reading.startswith(reading)
+    np.testing.assert_array_equal(data.X[:, 0], [*values, np.nan] * 3)
+    data = read_typed(table, tmp_path, "x")
     if reading == "times":
-        assert found.data.target.y.tolist() == values
+        assert data.y == values * 3
     else:
-        assert len(found.schema.classes) == len(found.data.target.y) == 2
+        assert (len(data.schema.classes), len(data.y)) == (2, 6)
     if labels:
-        assert repr(found.schema.classes) == repr(labels)
+        assert repr(data.schema.classes) == repr(labels)
 
 
 @pytest.mark.parametrize("target", "xy")
 @pytest.mark.parametrize("table", UNUSABLE)
 def test_what_cannot_be_used_is_refused_by_name(table, target, tmp_path):
     with pytest.raises(InputError, match=r"The column 'x' holds .* or drop it"):
-        read(table, tmp_path, target)
+        read_typed(table, tmp_path, target)
 
 
 @pytest.mark.parametrize(
@@ -162,25 +166,25 @@ def test_what_cannot_be_used_is_refused_by_name(table, target, tmp_path):
     ],
 )
 def test_text_of_one_kind_throughout(column, cells, reading, values):
-    found = column(cells)
-    assert found.schema.columns[0].reading == reading
-    assert found.data.matrix()[:, 0].tolist() == values
+    data = column(cells)
+    assert data.schema.columns[0].reading == reading
+    assert data.X[:, 0].tolist() == values
 
 
 def test_labels_that_are_equal_as_numbers():
-    frame = pd.DataFrame({"x": range(4), "y": pd.Series([1, 1.0, True, 0], dtype=object)})
-    assert read_training(open_table(frame), "y").schema.classes == [0, 1]
+    frame = pd.DataFrame({"x": range(8), "y": pd.Series([1, 1.0, True, 0] * 2, dtype=object)})
+    assert read(frame).schema.classes == [0, 1]
     with pytest.raises(InputError, match=r"has both '1' and '1\.0'"):
-        read_training(open_table(frame.assign(y=["1", "1.0", "0", "0"])), "y")
+        read(frame.assign(y=["1", "1.0", "0", "0"] * 2))
 
 
 @pytest.mark.parametrize("name", [None, "key"])
 def test_a_saved_index_is_no_feature(tmp_path, name):
     part = pd.DataFrame({"x": [1, 2, 3], "y": [0.5, 1.5, 2.5]})
     pd.concat([part, part]).rename_axis(name).to_parquet(tmp_path / "t.parquet")
-    found = read_training(open_table(tmp_path / "t.parquet"), "y")
-    assert [feature.name for feature in found.schema.features] == ["x"]
-    assert "as an ordinary column" in found.notes[-1]
+    data = read(tmp_path / "t.parquet")
+    assert [feature.name for feature in data.schema.features] == ["x"]
+    assert "as an ordinary column" in data.notes
 
 
 @pytest.mark.parametrize(
@@ -193,4 +197,59 @@ def test_a_saved_index_is_no_feature(tmp_path, name):
     ],
 )
 def test_the_target_of_an_estimator(y, as_labels, expected):
-    assert repr(typed_target(y, "y", as_labels=as_labels).tolist()) == repr(expected)
+    kind = starhull.TableClassifier if as_labels else starhull.TableRegressor
+    model = kind(family="linear", n_jobs=1, independent=True)
+    with warnings.catch_warnings(action="ignore", category=starhull.StarhullWarning):
+        model.fit(np.tile([[0.5], [1.5]], (20, 1)), np.tile(y, 20))  # x gives y away.
+    predicted = model.predict([[0.5], [1.5]]).tolist()
+    assert predicted == (expected if as_labels else pytest.approx(expected, rel=1e-3))
+    assert list(map(type, predicted)) == list(map(type, expected))
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_parquet_keeps_the_clock_of_a_zone_in_any_unit(unit, tmp_path):
+    times = pd.date_range("2024-01-01", periods=60, freq="h", tz="Asia/Tokyo", unit=unit)
+    pd.DataFrame({"x": times, "y": np.arange(60) / 2}).to_parquet(tmp_path / "t.parquet")
+    data = read(tmp_path / "t.parquet")
+    assert (data.schema.features[0].zone, data.X[:, 1].tolist()) == ("Asia/Tokyo", [*times.hour])
+
+
+@pytest.mark.parametrize(
+    ("cell", "reading", "values"),
+    [
+        ("to_days(n::INT) + INTERVAL 1 HOUR", "times", [3600, 90_000]),
+        ("(n / 1e8)::DECIMAL(20, 8)", "numbers", [0, 1e-8]),
+        ("('00000000-0000-0000-0000-00000000000' || n)::UUID", "2 categories", [0, 1]),
+        ("('K\\xF6ln' || n)::BLOB", "2 categories", [0, 1]),
+    ],
+)
+def test_parquet_that_no_arrow_library_wrote(cell, reading, values, tmp_path):
+    rows = f"SELECT {cell} AS x, y FROM (SELECT range % 2 AS n, range / 2 AS y FROM range(200))"
+    with duckdb.connect() as database:
+        database.sql(rows).write_parquet(str(tmp_path / "t.parquet"))
+    data = read(tmp_path / "t.parquet")
+    assert data.schema.columns[0].reading.startswith(reading)
+    assert data.X[:, 0].tolist() == values * 100
+
+
+def test_parquet_keeps_categoricals_of_numbers_and_sparks_last_day(tmp_path):
+    days = [dt.datetime(2024, 1, 1 + row) for row in range(9)] + [dt.datetime(9999, 12, 31)]
+    table = pa.table({"x": pa.array([7, 30] * 5).dictionary_encode(), "end": days, "y": range(10)})
+    pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True)
+    x, end, _ = read(tmp_path / "t.parquet").schema.columns
+    assert x.reading == "2 categories"
+    assert "9999-12-31 for a blank" in end.reading
+
+
+def test_the_files_of_a_folder_may_differ_in_order_and_type(tmp_path):
+    def folder(*columns):
+        for number, x in enumerate(columns):
+            table = pa.table({"x": x, "y": [number, 0.5, 2.5]}).select([number, 1 - number])
+            pq.write_table(table, tmp_path / f"{number}.parquet")
+        return tmp_path
+
+    for second in ([4.0, 5.0, None], ["4", "5", "NA"]):
+        X = read(folder([1, 2, 3], second)).X
+        np.testing.assert_array_equal(X[:, 0], [1, 2, 3, 4, 5, np.nan])
+    with pytest.raises(InputError, match="hold 'x' in different units of time"):
+        read(folder(*(pa.array([1, 2, 3], pa.duration(unit)) for unit in ("s", "ms"))))

@@ -7,10 +7,7 @@ import pytest
 import xlsxwriter
 
 from starhull import InputError
-from starhull.tables import _sheets
-from starhull.tables._table import open_table
-from starhull.tables._training import read_training
-from tests.tables.raw import raw_columns
+from tests.tables.fitting import copied, encode, read
 
 MAIN = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
 LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
@@ -36,7 +33,7 @@ def cell(value, address):
 def sheet_xml(rows):
     return "".join(
         f'<row r="{number}">'
-        + "".join(cell(value, f"{chr(65 + at)}{number}") for at, value in enumerate(row))
+        + "".join(cell(value, f"{chr(65 + j)}{number}") for j, value in enumerate(row))
         + "</row>"
         for number, row in enumerate(rows, start=1)
     )
@@ -46,14 +43,14 @@ def write_workbook(path, sheets):
     """Each sheet is a list of rows, or XML. The one named Hidden is hidden."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         entries = links = ""
-        for at, (name, rows) in enumerate(sheets.items()):
+        for i, (name, rows) in enumerate(sheets.items()):
             state = "hidden" if name == "Hidden" else "visible"
-            entries += f'<sheet name="{name}" state="{state}" sheetId="{at + 1}" r:id="r{at}"/>'
+            entries += f'<sheet name="{name}" state="{state}" sheetId="{i + 1}" r:id="r{i}"/>'
             links += (
-                f'<Relationship Id="r{at}" Type="{LINKS}/worksheet" Target="worksheets/{at}.xml"/>'
+                f'<Relationship Id="r{i}" Type="{LINKS}/worksheet" Target="worksheets/{i}.xml"/>'
             )
             archive.writestr(
-                f"xl/worksheets/{at}.xml",
+                f"xl/worksheets/{i}.xml",
                 f'<worksheet {MAIN}><dimension ref="A1:XFD1048576"/><sheetData>'
                 f"{rows if isinstance(rows, str) else sheet_xml(rows)}</sheetData></worksheet>",
             )
@@ -74,27 +71,28 @@ def workbook(tmp_path):
     return lambda **sheets: write_workbook(tmp_path / "book.xlsx", sheets)
 
 
-CLEAN = """x,x,2024,member,day,mixed,shift,y
+BODY = """\
 0.12345678901234566,1.5e-12,1.234,TRUE,2024-02-01,1,08:00:00,01
 ,2,,FALSE,2024-03-05 18:30,NA,00:00:00,1
 -3,4,2.5,,,2.5 kg,,b
 """
+CLEAN = "x,x,2024,member,day,mixed,shift,y\n" + BODY * 3
 HEADER = ["x", "x", 2024, "member", "day", "mixed", "shift", "y"]
 ROWS = [
     [0.12345678901234566, 1.5e-12, 1.234, True, dt.datetime(2024, 2, 1), 1, dt.time(8), "01"],
     ["#DIV/0!", "2", "n/a", False, dt.datetime(2024, 3, 5, 18, 30), "NA", dt.time(0), 1],
     [-3, 4, 2.5, None, "#N/A", "2.5 kg", None, "b"],
-]
+] * 3
 SAME = {
     "clean": [HEADER, *ROWS],
     "title": [["Sales"], [dt.datetime(2024, 1, 1)], [], HEADER, *ROWS],
     "blank rows": [[], HEADER, [], ROWS[0], [None] * 9, *ROWS[1:], [None]],
     "margin": [[], *([None, *row] for row in [HEADER, *ROWS])],
-    "totals": [HEADER, *ROWS, [], ["Total", 6, 3.734, None, None, None, None, 2]],
+    "totals": [HEADER, *ROWS, [], ["Total", 18, 11.202, None, None, None, None, 6]],
     "footnote": [
         HEADER,
         *ROWS,
-        ["Total", 6, 3.734, None, None, None, None, 2],
+        ["Total", 18, 11.202, None, None, None, None, 6],
         ["Mean", 2],
         [],
         ["Source: us"],
@@ -104,41 +102,47 @@ SAME = {
 
 @pytest.mark.parametrize("rows", SAME.values(), ids=SAME)
 def test_a_sheet_reads_as_its_clean_csv(workbook, saved, rows):
-    expected = read_training(open_table(saved(CLEAN)), "y", task="classification")
-    data = read_training(open_table(workbook(Data=rows)), "y", task="classification")
+    expected = read(saved(CLEAN), task="classification")
+    data = read(workbook(Data=rows), task="classification")
     assert data.schema.classes == ["01", "1", "b"]
     assert data.schema.features == expected.schema.features
-    np.testing.assert_array_equal(data.data.matrix(), expected.data.matrix())
-    np.testing.assert_array_equal(data.data.target.y, expected.data.target.y)
+    np.testing.assert_array_equal(data.X, expected.X)
+    np.testing.assert_array_equal(data.y, expected.y)
 
 
 def test_a_model_of_the_csv_predicts_the_sheet(workbook, saved):
-    expected = read_training(open_table(saved(CLEAN)), "y", task="classification")
-    [(X, kept)] = expected.schema.encode(open_table(workbook(Data=SAME["title"])), keep=["day"])
-    np.testing.assert_array_equal(X, expected.data.matrix())
-    assert kept["day"].tolist() == ["2024-02-01", "2024-03-05 18:30:00", None]
+    expected = read(saved(CLEAN), task="classification")
+    path = workbook(Data=SAME["title"])
+    np.testing.assert_array_equal(encode(expected.schema, path), expected.X)
+    assert copied(path, "day")["day"] == ["2024-02-01", "2024-03-05 18:30:00", None] * 3
 
 
 def test_decimal_commas_in_text_leave_numbers_alone(workbook):
     rows = [["a", "b", "c", "y"], [1.234, "1,5", "1.234", "u"]]
-    rows += [[2, "2.001", "5", "v"], [3, "3,5", "6", "v"], [3, "4,5", "6", "v"]]
-    X = read_training(open_table(workbook(Data=rows)), "y").data.matrix()
+    rows += [
+        [2, "2.001", "5", "v"],
+        [3, "3,5", "6", "v"],
+        [3, "4,5", "6", "v"],
+        [3, "5,5", "6", "u"],
+    ]
+    X = read(workbook(Data=rows)).X
     assert X[:2].tolist() == [[1.234, 1.5, 1234], [2, 2001, 5]]
-    with pytest.raises(InputError, match=r"'1\.2340' in row 5 under the header 'b'"):
-        read_training(open_table(workbook(Data=[*rows, [4, 1.234, "7", "u"]])), "y")
+    with pytest.raises(InputError, match=r"'1\.2340' in row 6 under the header 'b'"):
+        read(workbook(Data=[*rows, [4, 1.234, "7", "u"]]))
 
 
 def test_choosing_a_sheet(workbook):
-    assert open_table(workbook(Empty=[[None]], Hidden=[["h"]], Data=[["a"], [1]])).names == ["a"]
+    assert copied(workbook(Empty=[[None]], Hidden=[["h"]], Data=[["a"], [1]]), "a") == {"a": ["1"]}
     path = workbook(Empty=[], Jan=[["a"], [1]], Feb=[["b"], [2]], Hidden=[["h"]])
-    assert [open_table(path, sheet=name).names for name in ("feb", "Hidden")] == [["b"], ["h"]]
+    assert copied(path, "b", sheet="feb") == {"b": ["2"]}
+    assert copied(path, "h", sheet="Hidden") == {"h": []}
     for sheet, message in [
         (None, "sheets 'Jan', 'Feb'. Name one with `sheet`"),
         ("Mar", "no sheet 'Mar'.* 'Jan', 'Feb'"),
         ("Empty", "no header"),
     ]:
         with pytest.raises(InputError, match=message):
-            open_table(path, sheet=sheet)
+            read(path, sheet=sheet)
 
 
 @pytest.mark.parametrize(
@@ -153,26 +157,27 @@ def test_choosing_a_sheet(workbook):
 )
 def test_bad_sheets(workbook, far, message):
     with pytest.raises(InputError, match=message):
-        open_table(workbook(Data=sheet_xml([["a"], [1]]) + far))
+        read(workbook(Data=sheet_xml([["a"], [1]]) + far))
 
 
 def test_formats_far_from_the_table_take_no_room(workbook):
     far = f'<row r="1048576">{cell(None, "XFD1048576")}</row>'
-    table = open_table(workbook(Data=sheet_xml([["a"], [1]]) + far))
-    assert raw_columns(table)["a"].tolist() == ["1"]
+    assert copied(workbook(Data=sheet_xml([["a"], [1]]) + far), "a") == {"a": ["1"]}
 
 
-def test_the_unpacked_size_is_limited(workbook, monkeypatch):
-    monkeypatch.setattr(_sheets, "MAX_UNPACKED_BYTES", 10**6)
-    with pytest.raises(InputError, match="unpacks to 2 MB; the limit for a workbook is 1 MB"):
-        open_table(workbook(Data=" " * 2 * 10**6))
+def test_the_unpacked_size_is_limited(workbook):
+    with zipfile.ZipFile(path := workbook(Data=[["a"], [1]]), "a") as archive:
+        archive.writestr("xl/media/large.bin", b"")
+        archive.getinfo("xl/media/large.bin").file_size = 501 * 10**6
+    with pytest.raises(InputError, match="unpacks to 501 MB; the limit for a workbook is 500 MB"):
+        read(path)
 
 
 def test_damage_gives_a_message(workbook, saved):
     sound = workbook(Data=SAME["clean"]).read_bytes()
     for damaged in (sound[:-30], sound[:99] + b"??" + sound[101:]):
         with pytest.raises(InputError, match="damaged workbook"):
-            open_table(saved(damaged))
+            read(saved(damaged))
 
 
 @pytest.mark.parametrize(
@@ -182,14 +187,14 @@ def test_damage_gives_a_message(workbook, saved):
 )
 def test_other_formats_are_named(saved, start, kind):
     with pytest.raises(InputError, match=f"{kind}.* Save the table as CSV"):
-        open_table(saved(start))
+        read(saved(start))
 
 
 def test_other_archives_are_named(tmp_path):
     with zipfile.ZipFile(tmp_path / "book.ods", "w") as archive:
         archive.writestr("content.xml", "")
     with pytest.raises(InputError, match="no xlsx workbook"):
-        open_table(tmp_path / "book.ods")
+        read(tmp_path / "book.ods")
 
 
 @pytest.mark.parametrize("date_1904", [False, True])
@@ -214,5 +219,4 @@ def test_times_and_durations_are_not_dates(tmp_path, date_1904):
         sheet.write(0, 0, "x")
         for row, (code, value, _) in enumerate(cells, start=1):
             sheet.write(row, 0, value, book.add_format({"num_format": code}))
-    found = raw_columns(open_table(tmp_path / "book.xlsx"))["x"]
-    assert found.tolist() == [text for *_, text in cells]
+    assert copied(tmp_path / "book.xlsx", "x")["x"] == [text for *_, text in cells]
