@@ -104,14 +104,14 @@ class Contest:
     def contenders(self):
         """The tolerances of the peers within twice the fastest's time, which threads might undo."""
         names = [name for name in PEERS[self.family] if self.shape == "tall" or "Gram" not in name]
-        found, fastest = {}, 20.0
+        timings, fastest = {}, 20.0
         with threads(1):
             # The likely winner goes first, so that the others can be cut short.
             for name in sorted(names, key=lambda name: (self.shape, name) != ("tall", "glum")):
-                found[name] = self.search(name, limit=3 * fastest + 0.3)
-                fastest = min(fastest, found[name][0])
-        print("  " + ", ".join(f"{name} {seconds:.2g} s" for name, (seconds, _) in found.items()))
-        return {name: tol for name, (seconds, tol) in found.items() if seconds <= 2 * fastest}
+                timings[name] = self.search(name, limit=3 * fastest + 0.3)
+                fastest = min(fastest, timings[name][0])
+        print("  " + ", ".join(f"{name} {seconds:.2g} s" for name, (seconds, _) in timings.items()))
+        return {name: tol for name, (seconds, tol) in timings.items() if seconds <= 2 * fastest}
 
 
 def race(label):
@@ -130,11 +130,11 @@ def race(label):
             seconds = median_seconds(
                 {"starhull": contest.ours, **jobs}, 1 if "path" in label else 5
             )
-        own, peer = seconds.pop("starhull"), min(seconds, key=seconds.get)
-        ratios.append(seconds[peer] / own)
+        ours, peer = seconds.pop("starhull"), min(seconds, key=seconds.get)
+        ratios.append(seconds[peer] / ours)
         print(
             f"{label} ({contest.n_used} columns used), {count} thread(s): {ratios[-1]:.1f}x "
-            f"({own:.3g} s, {peer} {seconds[peer]:.3g} s)",
+            f"({ours:.3g} s, {peer} {seconds[peer]:.3g} s)",
             flush=True,
         )
     return ratios

@@ -186,14 +186,14 @@ class Contest:
 
     def contenders(self):
         """The peers that reach the goal within half again the time of the fastest."""
-        found, fastest = {}, np.inf
+        timings, fastest = {}, np.inf
         for name in self.peers:
             with threads(1):
                 *_, (seconds, reached, job) = self.curve(name, give_up=1.5 * fastest)
             if reached <= self.goal:
-                found[name], fastest = (seconds, job), min(fastest, seconds)
+                timings[name], fastest = (seconds, job), min(fastest, seconds)
         return {
-            name: job for name, (seconds, job) in found.items() if seconds <= 1.5 * fastest + 0.01
+            name: job for name, (seconds, job) in timings.items() if seconds <= 1.5 * fastest + 0.01
         }
 
 
@@ -214,10 +214,10 @@ def report(label, jobs, repeats):
             seconds = median_seconds(jobs, repeats)
         ours = {name: seconds.pop(name) for name in jobs if name.startswith("starhull")}
         peer = min(seconds, key=seconds.get)
-        for name, own in ours.items():
+        for name, taken in ours.items():
             print(
-                f"{label}, {count} thread(s): {name} {seconds[peer] / own:.1f}x "
-                f"({own:.3g} s, {peer} {seconds[peer]:.3g} s)",
+                f"{label}, {count} thread(s): {name} {seconds[peer] / taken:.1f}x "
+                f"({taken:.3g} s, {peer} {seconds[peer]:.3g} s)",
                 flush=True,
             )
 

@@ -166,13 +166,13 @@ def search(n_splits):
             X = rng.standard_t(rng.choice([2, 30]), (n, width))
             scores = X @ rng.normal(0, 2, width) + rng.choice([0, 1]) * (X[:, 0] ** 2 - 1)
             y = (rng.random(n) < expit(scores)) ^ (rng.random(n) < rng.choice([0, 0.1]))
-            found = StarGLMClassifier(radius=radius, fit_intercept=False).fit(X, y)
+            searched = StarGLMClassifier(radius=radius, fit_intercept=False).fit(X, y)
             oracle = StarGLMClassifier(
                 radius=radius, fit_intercept=False, solver="branch_and_bound"
             )
             seconds.append(cpu_seconds(oracle, X, y))
-            same_first = np.array_equal(found.coefs_[0], oracle.coefs_[0])
-            loss, least = (log_loss(y, model.predict_proba(X)) for model in (found, oracle))
+            same_first = np.array_equal(searched.coefs_[0], oracle.coefs_[0])
+            loss, least = (log_loss(y, model.predict_proba(X)) for model in (searched, oracle))
             hits.append(oracle.certified_ and same_first and loss <= least + 1e-4)
             proofs.append(oracle.certified_)
         counts = f"{len(hits)} | {sum(proofs)} | {sum(hits)}"

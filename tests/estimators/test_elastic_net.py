@@ -126,8 +126,8 @@ def test_warm_start_saving_and_a_users_loss(tmp_path):
         starhull.load(tmp_path / "lasso.starhull").predict(X), model.predict(X)
     )
     with pytest.warns(ConvergenceWarning, match="defines `conjugate`"):
-        own = LinearRegressor(LogCosh(), alpha=0.05, l1_ratio=1).fit(X, Y)
-    assert abs(X.T @ np.tanh(own.predict(X) - Y) / 60).max() == pytest.approx(0.05, rel=1e-5)
+        custom = LinearRegressor(LogCosh(), alpha=0.05, l1_ratio=1).fit(X, Y)
+    assert abs(X.T @ np.tanh(custom.predict(X) - Y) / 60).max() == pytest.approx(0.05, rel=1e-5)
 
 
 def test_an_unpenalised_column_that_separates_rows_is_reported():

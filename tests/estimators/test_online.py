@@ -42,8 +42,8 @@ def test_every_loss_reaches_its_tolerance_with_a_true_gap(name, radius):
     model = online(name, alpha=0.01, radius=radius).fit(X, y)
     assert model.converged_
     assert np.linalg.norm(model.coef_) <= (radius or np.inf) * (1 + 1e-12)
-    own = objective(name, X, y, model.coef_, model.intercept_, 0.01)
-    assert model.objective_ == pytest.approx(own)
+    reached = objective(name, X, y, model.coef_, model.intercept_, 0.01)
+    assert model.objective_ == pytest.approx(reached)
     for fit in (model, online(name, alpha=0.01, radius=radius, tol=None, max_iter=1).fit(X, y)):
         assert -1e-7 <= fit.objective_ - best <= fit.gap_ + 1e-12 < np.inf
 
@@ -136,10 +136,10 @@ class OwnAbsolute(losses.Loss):
 
 def test_a_users_loss_trains_but_has_no_gap():
     with pytest.warns(ConvergenceWarning, match="no valid bound"):
-        own = OnlineRegressor(OwnAbsolute(), max_iter=3).fit(X, TARGET)
+        custom = OnlineRegressor(OwnAbsolute(), max_iter=3).fit(X, TARGET)
     built_in = OnlineRegressor(losses.Absolute(), max_iter=3, tol=None).fit(X, TARGET)
-    assert own.gap_ == np.inf
-    assert own.coef_ == pytest.approx(built_in.coef_)
+    assert custom.gap_ == np.inf
+    assert custom.coef_ == pytest.approx(built_in.coef_)
 
 
 @pytest.mark.parametrize("name", ["logistic", "softmax", "squared", "poisson"])

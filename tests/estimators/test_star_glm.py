@@ -83,11 +83,11 @@ def test_a_users_link_takes_many_classes(radius):
     class OwnSoftmax(Logit):
         pass
 
-    own, built_in = (StarGLMClassifier(link, radius=radius) for link in (OwnSoftmax(), "logit"))
+    custom, built_in = (StarGLMClassifier(link, radius=radius) for link in (OwnSoftmax(), "logit"))
     data, y = scale(IRIS[0])[::3, :2], IRIS[1][::3]
-    p = own.fit(data, y).predict_proba(data)
+    p = custom.fit(data, y).predict_proba(data)
     np.testing.assert_allclose(p, built_in.fit(data, y).predict_proba(data), atol=1e-3)
-    np.testing.assert_allclose(Logit().probability(own.decision_function(data)), p)
+    np.testing.assert_allclose(Logit().probability(custom.decision_function(data)), p)
 
 
 def test_members_stay_in_the_ball_with_their_intercepts():

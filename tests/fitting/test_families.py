@@ -9,7 +9,6 @@ from scipy.special import expit
 import starhull
 from starhull import InputError, fit_table
 from starhull.cli import main
-from starhull.fitting import _candidates
 from tests.fitting.test_holdout import reloaded
 
 RNG, N = np.random.default_rng(0), 900
@@ -32,37 +31,38 @@ CASES = {
 }
 
 
-def fit_only(name, monkeypatch, table, **options):
-    every = _candidates.family_candidates
-    with monkeypatch.context() as patch:
-        patch.setattr(_candidates, "family_candidates", lambda *given: {name: every(*given)[name]})
-        return fit_table(table, "y", family="linear", **options)
-
-
 @pytest.mark.parametrize("loss", CASES)
-def test_an_unpenalised_table_matches_statsmodels(loss, monkeypatch, tmp_path):
+def test_an_unpenalised_table_matches_statsmodels(loss, tmp_path):
     (y, family), is_exposed = CASES[loss], loss == "poisson"
     table = TABLE.assign(y=y, **{"years": YEARS} if is_exposed else {})
     options = {"loss": loss, "exposure": "years" if is_exposed else None}
-    model = reloaded(fit_only("unpenalised", monkeypatch, table, **options), tmp_path)
+    model = reloaded(fit_table(table, "y", family="linear", **options), tmp_path)
+    assert list(model.summary.members) == ["unpenalised"]
     glm = sm.GLM(y, DESIGN, family, exposure=YEARS if is_exposed else None)
-    found = pd.DataFrame(dict(model.summary.coefficients)).set_index("term")
-    assert found.estimate["area = town"] == 0
-    found = found.drop("area = town")
-    np.testing.assert_allclose(found.estimate, glm.fit().params, rtol=2e-3)
-    np.testing.assert_allclose(found.std_error, glm.fit().bse, rtol=1e-3)
-    np.testing.assert_allclose(found.robust_std_error, glm.fit(cov_type="HC0").bse, rtol=1e-3)
+    lines = pd.DataFrame(dict(model.summary.coefficients)).set_index("term")
+    assert lines.estimate["area = town"] == 0
+    lines = lines.drop("area = town")
+    np.testing.assert_allclose(lines.estimate, glm.fit().params, rtol=2e-3)
+    np.testing.assert_allclose(lines.std_error, glm.fit().bse, rtol=1e-3)
+    np.testing.assert_allclose(lines.robust_std_error, glm.fit(cov_type="HC0").bse, rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["ridge", "lasso"])
-def test_the_printed_table_is_the_model(name, monkeypatch):
-    table = TABLE.assign(y=CASES["gamma"][0], age=TABLE.age.mask(TABLE.index % 9 == 0))
-    model = fit_only(name, monkeypatch, table, loss="gamma")
+@pytest.mark.parametrize(("name", "effect"), [("ridge", 0.1), ("lasso", 0.0)])
+def test_the_printed_table_is_the_model(name, effect):
+    # Many small effects suit the ridge, and many useless columns the lasso. Their total is
+    # collinear with them, which rules out the fit with no penalty.
+    extra = pd.DataFrame(np.random.default_rng(1).normal(size=(N, 30))).add_prefix("x")
+    extra["total"] = extra.sum(axis=1)
+    y = CASES["gamma"][0] * np.exp(effect * extra.iloc[:, :30] @ (-1.0) ** np.arange(30))
+    table = TABLE.assign(y=y, age=TABLE.age.mask(TABLE.index % 9 == 0)).join(extra)
+    model = fit_table(table, "y", family="linear", loss="gamma")
+    assert list(model.summary.members) == [name]
     estimate = {row.term: row.estimate for row in model.summary.coefficients.rows}
     age = estimate["age"] * table.age.fillna(table.age.median())
     age += estimate["age is blank"] * table.age.isna()
     area = ("area = " + table.area).map(estimate)
-    expected = np.exp(estimate["intercept"] + estimate["income"] * table.income + age + area)
+    numbers = sum(estimate[column] * table[column] for column in ["income", *extra])
+    expected = np.exp(estimate["intercept"] + numbers + age + area)
     np.testing.assert_allclose(model.predict(table).prediction, expected)
     assert any("The fit is penalised" in note for note in model.summary.coefficients.notes)
 

@@ -32,20 +32,20 @@ def plain(text):
 
 def words(text):
     kinds = {_ngrams.SPACE: " ", _ngrams.LETTER: "{}", _ngrams.SINGLE: " {} "}
-    found = "".join(kinds[_ngrams._kind(ord(c))].format(c) for c in plain(text)).split()
-    return found + [" ".join(found[at : at + 2]) for at in range(len(found) - 1)]
+    tokens = "".join(kinds[_ngrams._kind(ord(c))].format(c) for c in plain(text)).split()
+    return tokens + [" ".join(tokens[i : i + 2]) for i in range(len(tokens) - 1)]
 
 
 def characters(text):
     spaced = "".join(" " if _ngrams._kind(ord(c)) == _ngrams.SPACE else c for c in plain(text))
     spaced = re.sub(" +", " ", f" {spaced} ")
-    return [spaced[at : at + n] for n in (3, 4, 5) for at in range(len(spaced) - n + 1)]
+    return [spaced[i : i + n] for n in (3, 4, 5) for i in range(len(spaced) - n + 1)]
 
 
-def as_matrix(found, n_texts):
-    matrix = np.zeros((len(found.keys), n_texts))
-    matrix[np.repeat(np.arange(len(matrix)), np.diff(found.starts)), found.texts] = (
-        found.frequencies
+def as_matrix(counted, n_texts):
+    matrix = np.zeros((len(counted.keys), n_texts))
+    matrix[np.repeat(np.arange(len(matrix)), np.diff(counted.starts)), counted.texts] = (
+        counted.frequencies
     )
     return matrix
 
@@ -56,8 +56,8 @@ def test_the_hashes_count_what_plain_python_does(analyzer, batch, monkeypatch):
     monkeypatch.setattr(_ngrams, "_CHARACTERS_AT_ONCE", batch)
     counts = [Counter(analyzer(text)) for text in TEXTS]
     expected = [[c[gram] and 1 + np.log(c[gram]) for c in counts] for gram in set().union(*counts)]
-    found = as_matrix(count_ngrams(TEXTS, analyzer.__name__, 100), len(TEXTS))
-    np.testing.assert_allclose(sorted(found.tolist()), sorted(expected))
+    matrix = as_matrix(count_ngrams(TEXTS, analyzer.__name__, 100), len(TEXTS))
+    np.testing.assert_allclose(sorted(matrix.tolist()), sorted(expected))
 
 
 def test_words_are_found_in_any_script():
@@ -94,9 +94,9 @@ def test_scores_are_those_of_scikit_learns_tfidf():
     order, weights = np.argsort(keys), np.random.default_rng(0).normal(size=(len(keys), 2))
     part = TextScores("words", 99, np.sort(keys), oracle.idf_[order], weights[order])
     positions = np.array([[3.0], [0], [4], [np.nan], [3], [99]])
-    found = apply_part(part, with_texts(positions, known + new))
+    scores = apply_part(part, with_texts(positions, known + new))
     expected = oracle.transform([new[0], known[0], new[1], "", new[0], ""]) @ weights
-    np.testing.assert_allclose(found, expected)
+    np.testing.assert_allclose(scores, expected)
 
 
 @pytest.mark.parametrize(

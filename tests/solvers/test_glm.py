@@ -41,9 +41,9 @@ def test_each_problem_finds_its_own_minimum():
         points = (points - shifts[runs]).T
         return optimize.rosen(points), optimize.rosen_der(points).T.copy()
 
-    found = minimize(rosenbrock, shifts + np.linspace(0, 3, 6)[:, None], np.ones(4), 1e-14, 500)
-    assert found.converged.all()
-    np.testing.assert_allclose(found.points, shifts + 1, atol=1e-5)
+    minima = minimize(rosenbrock, shifts + np.linspace(0, 3, 6)[:, None], np.ones(4), 1e-14, 500)
+    assert minima.converged.all()
+    np.testing.assert_allclose(minima.points, shifts + 1, atol=1e-5)
 
 
 def test_a_wrong_gradient_is_not_called_converged():
@@ -130,11 +130,11 @@ def test_branch_and_bound_needs_no_good_start(seed):
     sample, partner = make_sample(X, y, Logit()), None
     for _ in range(2):
         step = BallStep(sample, radius, partner, 1e-10, 500)
-        found, gap = branch_and_bound(step, Member(np.zeros(1), 0.0, np.inf))
+        member, gap = branch_and_bound(step, Member(np.zeros(1), 0.0, np.inf))
         on_grid = step.score(radius * np.linspace(-1, 1, 4001)[:, None] ** 3)[1].min()
         assert gap <= 1e-4
-        assert found.risk - gap <= on_grid <= found.risk + 1e-4
-        partner = sample.likelihoods(found.point[None])[0]
+        assert member.risk - gap <= on_grid <= member.risk + 1e-4
+        partner = sample.likelihoods(member.point[None])[0]
 
 
 @pytest.mark.parametrize("width", [1, 2])
@@ -146,11 +146,11 @@ def test_the_search_reaches_the_certified_optimum(width):
         for _ in range(2):
             partner = None if first is None else sample.likelihoods(first[None])[0]
             step = BallStep(sample, radius, partner, 1e-10, 2000)
-            found = step.search(rng, first)
-            best, gap = branch_and_bound(step, found)
-            excesses.append(found.risk - (best.risk - gap))
-            first = found.point
+            member = step.search(rng, first)
+            best, gap = branch_and_bound(step, member)
+            excesses.append(member.risk - (best.risk - gap))
+            first = member.point
         n_solved += max(excesses) <= 1e-4
-        n_mixed += 0.01 < found.mix_weight < 0.99
+        n_mixed += 0.01 < member.mix_weight < 0.99
     assert n_solved >= 49
     assert n_mixed >= 25

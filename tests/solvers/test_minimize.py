@@ -33,8 +33,8 @@ def test_updates_are_the_textbook_ones(name):
 def test_every_optimizer_finds_the_best_point_of_the_ball(name):
     ball = {"type": "ineq", "fun": lambda x: 1 - x @ x}
     best = scipy_minimize(lambda x: bowl(x) @ (x - CENTRE), [0, 0], constraints=ball, tol=1e-10).x
-    found = minimize(bowl, [5, 5], step=0.05, n_steps=2000, optimizer=name, radius=1)
-    assert found == pytest.approx(best, abs=1e-3)
+    point = minimize(bowl, [5, 5], step=0.05, n_steps=2000, optimizer=name, radius=1)
+    assert point == pytest.approx(best, abs=1e-3)
 
 
 def test_momentum_converges_where_the_old_velocity_would_not():

@@ -90,9 +90,8 @@ def describe_terms(model: Model, plan: FitPlan) -> dict[str, Any]:
         model, data = model.model, as_rates(data, plan.objective.loss)
     if isinstance(model, GLMModel):
         # The fit ignores the scale of the user's weights, so the errors must too.
-        target = replace(
-            data.target, sample_weight=data.target.weights / weights[weights > 0].mean()
-        )
+        scaled = data.target.weights / weights[weights > 0].mean()
+        target = replace(data.target, sample_weight=scaled)
         return {"coefficients": _coefficients(model, data.columns, target, schema, is_flipped)}
     assert isinstance(model, ScoredModel)
     return {"curves": tuple(_curves(model, data, schema, weights, is_flipped))}
@@ -106,10 +105,9 @@ def _coefficients(
     names += [f"{_name(features[column])} is blank" for column in numbers.with_blanks]
     bases: dict[int, list[str]] = defaultdict(list)  # By the line that they follow.
     for column, codes in terms.levels.items():
-        labels = [
-            f"{_name(features[column])} = {label}" for label in features[column].categories or ()
-        ]
-        base, *others = ([*labels, f"{_name(features[column])} is blank"][code] for code in codes)
+        name, categories = _name(features[column]), features[column].categories or ()
+        labels = [*(f"{name} = {category}" for category in categories), f"{name} is blank"]
+        base, *others = (labels[code] for code in codes)
         bases[len(names)].append(base)
         names += others
     # The table is in the columns' own units, and the fit was on standardised ones.

@@ -22,9 +22,10 @@ _MAX_CELLS = 2**29  # Of the splines' matrix, which then takes 4 GiB.
 
 @dataclass(frozen=True)
 class ScoredModel(GraphModel):
-    """`graph` is `scores` and then the link. In the target's units a score s is scale s + shift.
+    """A model that keeps its `scores` apart. `graph` is those, followed by the inverse link.
 
-    The scores were fitted under `objective`, on standardised targets.
+    The scores were fitted under `objective`, on standardised targets. In the target's own units,
+    a score is multiplied by `scale`, and `shift` is added.
     """
 
     scores: Part
@@ -34,6 +35,7 @@ class ScoredModel(GraphModel):
 
 
 def _units(train: TrainingSet) -> tuple[float, float, Objective]:
+    """The `scale`, `shift` and `objective` of a `ScoredModel`."""
     if train.objective.link == "logit":
         return 1.0, 0.0, train.objective
     at_zero, at_one = train.inverse_link(np.array([[0.0], [1.0]]))[:, 0].tolist()

@@ -139,8 +139,13 @@ class _Ridge(NamedTuple):
         targets = list(train.targets[rows, :n_targets].T.copy())
         weights = train.weights[rows] * factors
         task = LinearTask(self.matrix[rows], Squared(), targets, weights, pool=self.pool)
-        raise_if_late()
-        return task.fit_path([penalty / len(rows) for penalty in penalties], *stop)
+        # Each penalty gets a new solver. Under so loose a tolerance, one that kept its history
+        # would make small penalties look better than they are for a fit from zero.
+        for penalty in penalties:
+            raise_if_late()
+            (fit,) = task.fit_path([penalty / len(rows)], *stop)
+            task.start_from(fit.weights, fit.intercepts)
+            yield fit
 
     def tune(
         self, rows: np.ndarray, held_out: np.ndarray, deadline: Deadline, n_fits: int
@@ -151,7 +156,6 @@ class _Ridge(NamedTuple):
         fits = self.path(rows, _PENALTIES[1:], _FOR_FEATURES, _TARGETS_TO_TUNE)
         best, lowest = _PENALTIES[1], np.inf
         for penalty, fit in zip(_PENALTIES[1:], fits, strict=True):
-            raise_if_late()
             n_passes += (fit.n_iter + _EXTRA_PASSES) * len(fit.weights)
             loss = np.sum(train.weights[held_out] @ (fit.scores(matrix) - targets) ** 2)
             if loss > lowest:
