@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 
-from starhull.tables.data._columns import BLANK_ROW
+from starhull.tables import BLANK_ROW
 from tests.tabular import dataset
 
 X = np.array([[0.5, 2, np.nan], [np.nan, np.nan, 70_000], [1e300, 0, 3], [-1, 1, 0]])

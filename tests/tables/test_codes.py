@@ -10,8 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 import starhull
 from starhull import InputError
 from starhull.cli import main
-from starhull.fitting._splits import draw_rows
 from tests.model.runtimes import run
+from tests.tables.fitting import read
 
 N = 200
 RNG = np.random.default_rng(0)
@@ -19,7 +19,6 @@ X, Z = RNG.uniform(0, 10, N).round(2), RNG.uniform(0, 5, N).round(2)
 TABLE = pd.DataFrame({"x": X, "z": Z, "y": (10 * X + 3 * Z + RNG.normal(20, 1, N)).round(2)})
 DAYS = pd.date_range("2021-01-13", periods=N, freq="3D").strftime("%Y-%m-%d")
 IS_HIGH = X > 5
-HELD = np.flatnonzero(draw_rows(N, 0.4, 0))
 EIGHTH = np.arange(0, N, 8)
 TREE = DecisionTreeRegressor(max_depth=2, random_state=0)
 
@@ -52,26 +51,33 @@ def codes_of(model, name="x"):
     return next(f.missing_codes for f in model.schema.features if f.name == name)
 
 
-def test_a_holdout_does_not_hide_a_doubtful_target():
+@pytest.fixture(scope="module")
+def held():
+    """The rows that a holdout of 0.4 keeps back."""
+    fitted = read(TABLE.assign(y=np.arange(N)), holdout=0.4).y
+    return np.setdiff1d(np.arange(N), fitted)
+
+
+def test_a_holdout_does_not_hide_a_doubtful_target(held):
     labels = TABLE.assign(y=np.where(IS_HIGH, "a", "b"))
-    for table in (with_cells("y", HELD[:3], -9), with_cells("y", HELD[:2], "NA", labels)):
+    for table in (with_cells("y", held[:3], -9), with_cells("y", held[:2], "NA", labels)):
         with pytest.raises(InputError, match="missing="):
             fit(table, holdout=0.4)
 
 
 @pytest.mark.parametrize("cell", ["<0.4", "ND", np.inf, -9, "$5"])
-def test_held_out_rows_show_how_a_column_is_read(cell):
-    table = with_cells("x", HELD[:3], cell)
+def test_held_out_rows_show_how_a_column_is_read(cell, held):
+    table = with_cells("x", held[:3], cell)
     whole, model = fit(table), fit(table, holdout=0.4)
     assert model.schema.columns == whole.schema.columns
     assert (model.summary.n_rows, model.held_out.certificate.n) == (120, 80)
     assert np.isfinite(predict(model, cell))
 
 
-def test_a_held_out_date_shows_the_order_but_a_held_out_name_is_not_learnt():
+def test_a_held_out_date_shows_the_order_but_a_held_out_name_is_not_learnt(held):
     dates = ["01/02/2020", "03/04/2020", "05/06/2020", "07/08/2020"] * 50
     table = TABLE.assign(day=dates, town=np.where(IS_HIGH, "Ely", "Rye"), rare=0)
-    table.loc[HELD[:3], ["day", "town", "rare"]] = ["06/25/2020", "7", 1]
+    table.loc[held[:3], ["day", "town", "rare"]] = ["06/25/2020", "7", 1]
     features = {f.name: f for f in fit(table, holdout=0.4).schema.features if not f.part}
     assert features["day"].date_order == "mdy"
     assert features["town"].categories == ["Ely", "Rye"]

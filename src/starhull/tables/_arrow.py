@@ -6,7 +6,7 @@ That would slow a short `predict` by a third, so this module reads Arrow's buffe
 
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from pyarrow import types
 
 from starhull.tables._values import FEW_ROWS, Values
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 # Any other spelling is left to the grammar: 007 is a code, and 1,200 depends on the decimal mark.
 _PLAIN_NUMBER = r"^-?((0|[1-9]\d*)([{0}]\d+)?|[{0}]\d+)([eE][-+]?\d\d?)?$"
 
