@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from starhull._runtime import Pool
-from starhull.losses import Logistic
-from starhull.solvers import LinearTask
 from starhull.solvers._penalty import Penalty
 from starhull.solvers.proximal import _descent
 from starhull.solvers.proximal._active_set import ActiveSet
@@ -72,27 +69,6 @@ def test_a_sampled_hessian_survives_a_rare_column():
     forms = X, np.asfortranarray(X), sparse.csr_array(X)
     first, *others = (estimator("logistic", alpha=1e-6, l1_ratio=1).fit(A, y) for A in forms)
     assert [m.objective_ for m in others] == pytest.approx([first.objective_] * 2, rel=2e-8)
-
-
-@pytest.mark.usefixtures("working_sets")
-def test_screening_drops_only_columns_that_the_optimum_does_not_use():
-    X, y = make_data("logistic", n=60, d=200)
-    signs = np.arange(200) % 3 - 1
-    task = LinearTask(
-        np.asfortranarray(X), Logistic(), [y], None, pool=Pool(1), l1_ratio=1, signs=signs
-    )
-    problem, n_dropped = task.problems[0].at(0.04), []
-    with np.errstate(all="ignore"):
-        solved = _descent.ProximalDescent(problem, task.starts[0], 100).solve(problem, 1e-12)
-        for max_iter in range(solved.n_iter):
-            solver = _descent.ProximalDescent(problem, task.starts[0], max_iter)
-            solver.solve(problem, 1e-12)
-            gap = solver.duality_gap
-            gap.measure(solver.point)
-            is_dropped = gap.screen(smoothness=0.25)
-            assert not solved.coefficients[is_dropped].any()
-            n_dropped.append(is_dropped.sum())
-    assert n_dropped[0] < 100 < 0.95 * np.sum(solved.coefficients == 0) < n_dropped[-1]
 
 
 def test_the_penalty_meets_the_definitions_of_its_prox_and_conjugate():

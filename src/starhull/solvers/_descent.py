@@ -75,7 +75,8 @@ class Lbfgs(Solver):
     def estimate(self) -> float:
         return self.decrement + self.duality_gap.estimate(self.gradient)
 
-    def descend(self, tolerance: float) -> None:
+    def _descend(self, tolerance: float) -> None:
+        """The decrement predicts the excess more closely than the gap, which only bounds it."""
         while self.decrement > tolerance and not self.at_max_iter and self._step():
             pass
 
@@ -89,7 +90,7 @@ class Lbfgs(Solver):
     def _refine(self, tolerance: float) -> None:
         if self.decrement > tolerance:
             self.use_best_preconditioner()
-            self.descend(tolerance)
+            self._descend(tolerance)
 
     def _best_estimate(self) -> float:
         self.use_best_preconditioner()

@@ -97,9 +97,7 @@ class KinkSolver:
             descent.set_problem(rounded)
             if rounded.penalty.is_smooth:
                 descent.duality_gap = DualityGap(rounded, 1 / self.scale)
-                descent.approach(inner_tol)
-            else:
-                descent.descend(inner_tol)
+            descent.approach(inner_tol)
             point, duality_gap = descent.point, descent.duality_gap
             scores = point.scores - self.width * self.grads
             risk = problem.risk_on_line(scores, scores, 0.0)[0]

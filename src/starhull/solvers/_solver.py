@@ -40,7 +40,7 @@ class Solver(ABC):
         """Coefficients estimated to be within `gap_tol` of the optimum; no gap is measured."""
         if problem is not self.problem:
             self.set_problem(problem)
-        self.descend(gap_tol)
+        self._descend(gap_tol)
         return self.point.coefficients
 
     def solve(self, problem: LinearProblem, gap_tol: float) -> Solution:
@@ -65,8 +65,8 @@ class Solver(ABC):
                 return self._solution(np.inf, SolverStatus.NO_OPTIMUM)
             if is_last:
                 return self._solution(gap, SolverStatus.STALLED)
-            if estimate <= target:  # The estimate was too hopeful, so aim lower.
-                target = max(estimate, 0.0) * min(max(0.7 * gap_tol / (gap or 1.0), 0.01), 0.5)
+            # The estimate was too hopeful, so aim lower.
+            target = max(estimate, 0.0) * min(max(0.7 * gap_tol / (gap or 1.0), 0.01), 0.5)
 
     def polish(self, solution: Solution, gap_tol: float) -> Solution:
         """Refine a converged solution towards a smaller tolerance. Its gap stays valid."""
@@ -83,16 +83,16 @@ class Solver(ABC):
         """About the gap at the point, without a pass over the rows."""
 
     @abstractmethod
-    def descend(self, tolerance: float) -> None:
-        """Iterate until the objective seems to be within `tolerance` of the optimum."""
-
-    @abstractmethod
     def approach(self, target: float) -> bool:
-        """Iterate until the gap is worth measuring. False if no more steps can be taken."""
+        """Iterate until the `estimate` is within `target`. False if no more steps can be taken."""
 
     @abstractmethod
     def _refine(self, tolerance: float) -> None:
-        """`descend`, from a point that is close to the optimum already."""
+        """`_descend`, from a point that is close to the optimum already."""
+
+    def _descend(self, tolerance: float) -> None:
+        """Iterate until the objective seems to be within `tolerance` of the optimum."""
+        self.approach(tolerance)
 
     def _measure_gap(self, gap_tol: float, is_last: bool) -> GapBound:
         return self.duality_gap.measure(self.point)

@@ -27,7 +27,6 @@ _MIN_JOINING_SPARSE = 5000  # Sparse ones cost less each.
 _MIN_BAND = 0.05  # A column is a candidate if its margin is under this share of l1.
 _MAX_BAND = 0.2  # That share, after a long step along a path.
 _MAX_STALLS = 6  # Iterations in a row that gain nothing, before the solver gives up.
-_MAX_SCREENING_GAP = 1e-3  # Relative to the risk. A larger gap rules out next to nothing.
 
 
 def best_layout(problem: LinearProblem) -> Design:
@@ -46,40 +45,29 @@ class ProximalDescent(Solver):
 
     aim = 0.7
     duality_gap: ProximalGap
+    _has_stepped: bool
 
     def __init__(self, problem: LinearProblem, start: np.ndarray, max_iter: int) -> None:
         if (signs := problem.penalty.signs) is not None:
             start = np.where(start * signs < 0, 0.0, start)
         super().__init__(problem, start, max_iter)
-        self._smoothness = problem.loss.constants().smoothness
         self._is_narrow, self._typical_risk = _is_narrow(problem), self.point.risk
         self._gram, self._coordinates = GramModel(), CoordinateModel()
         self._model: GramModel | CoordinateModel | None = None
         self._features, self._working_design = np.empty(0, np.intp), problem.design
-        self._earlier: tuple[float, np.ndarray] | None = None  # The last alpha, and its solution.
         self._gram_passes = _DENSE_GRAM_PASSES if is_dense(problem.design) else _SPARSE_GRAM_PASSES
-        self._is_screened: np.ndarray | None = None  # Marks columns proven to be 0.
-        self._guess: np.ndarray | None = None
-        self._n_rounds = 0
-        self._is_stale = False  # Whether screening has left parts of the gradient out of date.
         self._measure_curvature()
-        self._restart(_MIN_BAND)
+        self._restart(_MIN_BAND, is_near=False)
 
     def set_problem(self, problem: LinearProblem) -> None:
         old, self.problem = self.problem, problem
         before, alpha = old.penalty.alpha, problem.penalty.alpha
         if not problem.has_risk_of(old):
             self.point, self._model = problem.evaluate(self.point.coefficients), None
-            self._earlier, self._is_stale = None, False
             self._measure_curvature()
         # The strong rule of Tibshirani et al. (2012): gradients seldom move faster than alpha.
-        self._restart(min(max(before / alpha - 1, _MIN_BAND), _MAX_BAND) if alpha else _MIN_BAND)
-        self._is_near = bool(0 < alpha < before < 1.5 * alpha and self._model is not None)
-        coefficients = self.point.coefficients
-        if self._is_near and self._earlier is not None and self._earlier[0] > before:
-            ratio = min((before - alpha) / (self._earlier[0] - before), 1.5)
-            self._guess = coefficients + ratio * (coefficients - self._earlier[1])
-        self._earlier = before, coefficients
+        band = min(max(before / alpha - 1, _MIN_BAND), _MAX_BAND) if alpha else _MIN_BAND
+        self._restart(band, is_near=0 < alpha < before < 1.5 * alpha and self._model is not None)
 
     def estimate(self) -> float:
         margins = self.problem.penalty.margins(self.point.risk_gradient)
@@ -89,14 +77,9 @@ class ProximalDescent(Solver):
             return self._working_estimate
         return self.duality_gap.estimate(self.point)
 
-    def descend(self, tolerance: float) -> None:
-        while self._step(tolerance) and not self.at_max_iter and self.estimate() > tolerance:
-            pass
-
     def approach(self, target: float) -> bool:
-        can_screen = self._smoothness < np.inf and self.duality_gap.has_bound
         while self._step(target) and not self.at_max_iter:
-            if self.estimate() <= max(target, can_screen * _MAX_SCREENING_GAP * self.point.risk):
+            if self.estimate() <= target:
                 return True
         return False
 
@@ -104,16 +87,12 @@ class ProximalDescent(Solver):
         if self.problem.penalty.l1_ratio == 1:  # The lasso's gap is linear in the error of w.
             tolerance = max(tolerance, 1e-12 * self.point.risk)
         if self.estimate() > tolerance:
-            self.descend(tolerance)
+            self.approach(tolerance)
 
     def _measure_gap(self, gap_tol: float, is_last: bool) -> GapBound:
-        """Columns that the gap proves to be 0 at the optimum are then read no more."""
         gap, score_step = self.duality_gap.measure(self.point)
         if gap > gap_tol and is_last:
             gap = min(gap, self.duality_gap.measure(self.point, pin_support=True).gap)
-        elif gap_tol < gap < np.inf and self._smoothness < np.inf:
-            is_zero, earlier = self.duality_gap.screen(self._smoothness), self._is_screened
-            self._is_screened = is_zero if earlier is None else earlier | is_zero
         return GapBound(gap, score_step)
 
     def _step(self, tolerance: float) -> bool:
@@ -123,14 +102,13 @@ class ProximalDescent(Solver):
         problem, model = self._prepare(features, rows)
         parts = (array.take(rows, axis=0) for array in (full.coefficients, full.risk_gradient))
         point = Iterate(next(parts), full.scores, full.risk, next(parts))
-        if self._guess is not None and model is self._coordinates and not self.at_max_iter:
-            point = _better_of(problem, point, self._guess.take(rows, axis=0))
         gap = ProximalGap(problem, self.mean_hessian, self._typical_risk)
         estimate, reduction, can_move = gap.estimate(point), 0.1, True
         # While the set may still change much, its problem is not worth solving well.
         target = tolerance if is_settled else max(tolerance, estimate / 30)
         order = 1 if problem.penalty.l1_ratio == 1 else 0.5  # Of the gradient in the gap.
-        must_move, self._n_rounds, self._guess = self._n_rounds > 0, self._n_rounds + 1, None
+        # Only the start can be good enough already: a later round was asked for, so it must move.
+        must_move, self._has_stepped = self._has_stepped, True
         while (estimate > target or must_move) and can_move and not self.at_max_iter:
             needed = min((target / (estimate or 1.0)) ** order, 0.2)
             reduction = needed if problem.is_quadratic else max(reduction, needed)
@@ -141,15 +119,15 @@ class ProximalDescent(Solver):
             if model is self._coordinates and self._is_gram_cheaper(problem):
                 break
         self._working_estimate = estimate
-        if point.scores is not full.scores or self._is_stale:
+        if point.scores is not full.scores:
             self.point = self._with_other_columns(point, rows)
         return can_move or (not is_settled and self.n_iter > first_iteration + _MAX_STALLS)
 
-    def _restart(self, band: float) -> None:
-        self._band, self._is_near, self._is_screened = band, False, None
+    def _restart(self, band: float, is_near: bool) -> None:
+        """`is_near` says that the last solution was for a slightly larger alpha."""
+        self._band, self._is_near, self._has_stepped = band, is_near, False
         self.duality_gap = ProximalGap(self.problem, self.mean_hessian, self._typical_risk)
-        self._guess = None
-        self._n_rounds = self._n_stalls = self._coordinates.n_sweeps = 0
+        self._n_stalls = self._coordinates.n_sweeps = 0
         self._least_estimate = self._working_estimate = np.inf
 
     def _measure_curvature(self) -> None:
@@ -171,8 +149,6 @@ class ProximalDescent(Solver):
         margins = problem.penalty.margins(self.point.risk_gradient)[: design.n_features]
         is_chosen = self.point.support[: design.n_features]
         is_candidate = margins <= self._band * problem.penalty.l1[: design.n_features, 0]
-        if self._is_screened is not None:
-            is_candidate &= ~self._is_screened[: design.n_features]
         candidates, n_used = np.flatnonzero(is_candidate & ~is_chosen), int(is_chosen.sum())
         room = max(n_used, _MIN_JOINING_DENSE if is_dense(design) else _MIN_JOINING_SPARSE)
         is_new = margins < 0
@@ -262,25 +238,12 @@ class ProximalDescent(Solver):
         problem, design = self.problem, self.problem.design
         if self._is_narrow:
             return point
-        coefficients = np.zeros((design.width, problem.rank))
-        gradient = self.point.risk_gradient.copy()
+        coefficients, gradient = np.zeros((2, design.width, problem.rank))
         _, weighted = problem.weighted_gradients(point.scores)
-        self._is_stale = isinstance(design, ColumnDesign) and self._is_screened is not None
-        if isinstance(design, ColumnDesign):
-            is_read = (
-                np.ones(design.width, bool) if self._is_screened is None else ~self._is_screened
-            )
-            is_read[rows] = False
-            others = np.flatnonzero(is_read)
+        if isinstance(design, ColumnDesign):  # The working set's columns need not be read again.
+            others = np.delete(np.arange(design.width), rows)
             gradient[others] = design.select(others).transposed_times(weighted)[: len(others)]
         else:
             gradient = design.transposed_times(weighted)
         coefficients[rows], gradient[rows] = point.coefficients, point.risk_gradient
         return Iterate(coefficients, point.scores, point.risk, gradient)
-
-
-def _better_of(problem: LinearProblem, point: Iterate, guess: np.ndarray) -> Iterate:
-    """The point, or the guess with the point's signs if that has the lower objective."""
-    low, high = problem.penalty.slopes
-    trial = problem.evaluate(np.where((guess * point.coefficients <= 0) & (low < high), 0.0, guess))
-    return trial if problem.objective(trial) < problem.objective(point) else point

@@ -1,4 +1,4 @@
-"""The duality gap under an L1 penalty or sign constraints, and the columns that it rules out.
+"""The duality gap under an L1 penalty or sign constraints.
 
 With dual variables u, one per row, and v = -A' (weights u), the objective exceeds the optimum by
 at most
@@ -119,19 +119,7 @@ class ProximalGap:
         squares = (np.square(row_duals).T @ weights).sum() if flat_gradient else 0.0
         if np.isnan(gap) or not is_rounding_error(flat_gradient, squares, size):
             return GapBound(np.inf, largest)
-        self._safe_ball = np.where(is_used, -np.inf, margins), spread, gap
         return GapBound(gap, largest)
-
-    def screen(self, smoothness: float) -> np.ndarray:
-        """The rows that the last finite `measure` proves to be 0 at the optimum, as they are now.
-
-        If the loss's second derivative is at most `smoothness`, the optimal u is within
-        sqrt(2 smoothness gap) of the one measured (Ndiaye, Fercoq, Gramfort and Salmon, 2017).
-        Shrinking only widens a margin, or, for a gradient that points away, leaves it over l1.
-        """
-        margins, spread, gap = self._safe_ball
-        margins = np.minimum(margins, self.problem.penalty.l1[:, 0])
-        return margins > (spread + np.sqrt(2 * smoothness * gap)) * self.problem.norms
 
     def _choose_pinned(self, margins: np.ndarray, is_used: np.ndarray, every: bool) -> np.ndarray:
         problem = self.problem
