@@ -154,15 +154,6 @@ def test_batches_that_share_no_rows_count_whole(models, state, world):
     assert counted(models[world], state, files) == [100] * 40
 
 
-def test_a_state_without_the_order_of_its_rows_carries_on(models, state):
-    table = wages(1000, 1)
-    models["wages"].monitor(table[:500], state)
-    document = json.loads(state.read_text())
-    document["digests"][0]["places"] = ""
-    state.write_text(json.dumps(document))
-    assert counted(models["wages"], state, [table[250:750], table[500:]]) == [250, 250]
-
-
 def test_rows_that_are_equal_by_chance_are_fresh(models, state):
     sizes = [200, 1, 1, 1, 1, 1, 1, 3, 20, 200, 200, 1000, 200, 3000]
     files = [answers(size, seed + 1) for seed, size in enumerate(sizes)]

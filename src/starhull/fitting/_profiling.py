@@ -1,16 +1,11 @@
 """What a fit records of its rows, for the monitor to compare batches with."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from starhull.fitting._calendar import Calendar, find_calendar
 from starhull.fitting._plan import FitPlan
 from starhull.fitting.selection._selection import Selection
-from starhull.fitting.structure._calendar import Calendar, find_calendar
-from starhull.fitting.structure._likeness import (
-    as_codes,
-    rows_per_unit,
-    within_periods,
-    within_units,
-)
 from starhull.graph import Part, apply_part, as_prediction
 from starhull.mixing import largest_swing
 from starhull.model import (
@@ -23,14 +18,21 @@ from starhull.model import (
     RowSample,
     as_shares,
     count_cells,
+    flag_cells,
     profiled,
     profiled_lines,
 )
-from starhull.tables import Feature, Schema, blurred
+from starhull.tables import Feature, as_codes, blurred, count_equal
 
+_ROWS_PER_UNIT = 8.0  # Enough pairs in each group, and enough groups in a sample.
+_MIN_PER_PERIOD = 10  # Sampled rows. With fewer, a weak correlation would be lost in the noise.
+_STANDARD_ERRORS = 3.7  # One of a table's many shares would pass a lower bar by chance.
+_MIN_CENTRAL_SHARE = 0.04  # A rarer cell's correlation is too noisy to speak for its column.
+_MIN_FREE = 0.25  # From this correlation up, a shorter period may hold a single value.
 _MIN_SHARED = 0.1  # From this correlation up, a whole batch may lie at a column's extreme.
 _MIN_TREND = 0.85  # The correlation with a clock from which a column is expected to go on.
 _TREND_REACH = 3.0  # How far it may then go, in widths of its training range.
+_MIN_COUNTER_RANGE = 20.0  # A table may hold one year only, or a few weeks.
 _DAYS_BEFORE = 20 * 365  # A model may be tried on an old table.
 _DAYS_AFTER = 200 * 365  # Later than any plan.
 _MAX_TAIL_RATIO = 10.0  # A change of unit must pass the fence, however heavy the tail.
@@ -45,102 +47,199 @@ _MAX_UNITS_OF_RARE = 3  # With a category this rare, others may have been missed
 
 def profile_of_fit(plan: FitPlan, selection: Selection, graph: Part, sample: RowSample) -> Profile:
     """`sample` is of the training rows, in random order."""
-    data, schema, structure = plan.table.data, plan.table.schema, plan.structure
-    features = [feature for _, feature in profiled(schema)]
-    target, weights = data.target.take(sample.rows), sample.weights / sample.weights.sum()
-    lines = profiled_lines(schema, sample.X, graph)
-    units = np.arange(len(weights)) if target.groups is None else as_codes(target.groups)
-    # The order of a table that is sorted by its target says nothing of time.
-    steps = np.diff(target.y[np.argsort(sample.rows)])
-    order = None if (steps >= 0).all() or (steps <= 0).all() else sample.rows
-    calendar = find_calendar(features, lines, target.time, order)
-
-    limits, varying = np.full((len(lines), N_SHARES - 1), np.nan), np.ones(len(lines))
-    numbers = list(range(len(features), len(lines)))
-    for line, feature in enumerate(features):
-        # Rows that share a month, or a reading such as the day's heat, can be found to be a group.
-        is_id = line not in calendar.cycles and not (
-            structure.is_found and _has_fractions(lines[line])
-        )
-        if feature.name == structure.group and is_id:
-            varying[line] = 0.0  # New entities are expected.
-        elif feature.is_date:
-            limits[line, TOO_LOW:] = _fences_of_dates(lines[line])
-        elif (
-            feature.name == structure.time and calendar.cycles.get(line) and not feature.categories
-        ):
-            calendar.cycles[line] = None  # A month that orders the rows may go on to 13.
-            numbers.append(line)
-        elif feature.is_text or feature.name == structure.time:
-            continue
-        elif feature.categories is None:
-            numbers.append(line)
-        else:
-            common = _commonest(lines[line], weights)
-            limits[line, : len(common)] = common
+    profiler, groups = _Profiler(plan, graph, sample), plan.table.data.target.groups
+    rows_per_unit = 1.0 if groups is None else float(count_equal(groups).mean())
+    numbers = profiler.set_points()
+    within_unit, within_period = profiler.within_units(rows_per_unit), profiler.within_periods()
     for line in numbers:
-        limits[line, :TOO_LOW] = _quantiles(lines[line], weights)
-
-    within_unit = within_units(data, graph, schema, sample, lines, limits)
-    within_period = within_periods(calendar, lines, limits, schema, units, len(data))
-    is_shared = np.maximum(within_unit, within_period)[:, 0] >= _MIN_SHARED
-    for line in numbers:
-        if (is_filled := np.isfinite(lines[line])).any():
-            values = np.sort(lines[line, is_filled])
-            n_values = units.max() + 1 if within_unit[line, 0] >= _MIN_SHARED else len(values)
-            reach = 1 + _FEW_UNITS / n_values if is_shared[line] else None
-            varying[line], *fences = _fences(values, reach)
-            if line in calendar.cycles or within_period[line, 0] == 1:
-                fences = _fences_in_time(fences, lines[line], line, calendar)
-            limits[line, TOO_LOW:] = _round_outwards(*fences)
-
-    weighted = as_shares(count_cells(lines, limits, schema, weights), 1.0)
-    unweighted = as_shares(count_cells(lines, limits, schema, None), len(weights))
+        profiler.set_fences(line, within_unit[line, 0], within_period[line, 0])
+    weights, n_columns = profiler.weights, len(profiler.features)
+    weighted, unweighted = profiler.shares(weights), profiler.shares(np.ones(len(weights)))
     widened = weighted.copy()
-    widened[len(features) :] = _out_of_fold_shares(selection, limits[len(features) :], len(weights))
-    for line, feature in enumerate(features):
+    widened[n_columns:] = _out_of_fold_shares(selection, profiler.limits[n_columns:], len(weights))
+    for line, feature in enumerate(profiler.features):
         if feature.categories is not None:
-            new, has_rare = _new_share(lines[line], units)
-            if line in calendar.cycles:
-                new = max(new, _may_go_on(feature, calendar.cycles[line]))
-            elif (in_time := _order_in_time(calendar, lines, target.time)) is not None:
-                new += _brief_share(lines[line, in_time])
-            widened[line, BLANK] = min(1.0, weighted[line, BLANK] + new)
-            if has_rare:
+            new_share, has_rare = profiler.new_categories(line)
+            widened[line, BLANK] = min(1.0, weighted[line, BLANK] + new_share)
+            if has_rare:  # A group can then bring a new category in all its rows.
                 within_unit[line, BLANK] = within_unit[line].max()
-    by_unit = np.bincount(units, weights)
+    by_unit = np.bincount(profiler.units, weights)
     return Profile(
         n_rows=round(1 / (weights @ weights)),
         n_units=round(1 / float(by_unit @ by_unit)),
-        rows_per_unit=rows_per_unit(data.target.groups),
-        loss_swing=_loss_swing(plan, graph, calendar),
-        limits=limits,
+        rows_per_unit=rows_per_unit,
+        loss_swing=_loss_swing(plan, graph, profiler.calendar),
+        limits=profiler.limits,
         references=_narrowed(np.array([weighted, unweighted, widened])),
         within_unit=_narrowed(within_unit),
         within_period=_narrowed(within_period),
-        varying=_narrowed(varying),
-        n_columns=len(features),
+        varying=_narrowed(profiler.varying),
+        n_columns=n_columns,
     )
 
 
-def _has_fractions(values: np.ndarray) -> bool:
-    return bool((values > np.floor(values)).any())
+class _Profiler:
+    """A sample of the training rows as `profiled_lines`, and the limits that it sets for them."""
+
+    def __init__(self, plan: FitPlan, graph: Part, sample: RowSample) -> None:
+        self._plan, self._graph, self._rows = plan, graph, sample.rows
+        self.features = list(profiled(plan.table.schema).values())
+        self._lines = lines = profiled_lines(plan.table.schema, sample.X, graph)
+        self.weights = sample.weights / sample.weights.sum()
+        target = plan.table.data.target.take(sample.rows)
+        self.units = np.arange(len(target)) if target.groups is None else as_codes(target.groups)
+        # The order of a table that is sorted by its target says nothing of time.
+        steps = np.diff(target.y[np.argsort(sample.rows)])
+        order = None if (steps >= 0).all() or (steps <= 0).all() else sample.rows
+        self.calendar = find_calendar(self.features, lines, target.time, order)
+        self._in_time = self.calendar.order_in_time(lines, target.time)
+        self.limits, self.varying = np.full((len(lines), N_SHARES - 1), np.nan), np.ones(len(lines))
+
+    def set_points(self) -> list[int]:
+        """Sets the quantiles and the commonest categories, and returns the lines of numbers."""
+        structure, cycles = self._plan.structure, self.calendar.cycles
+        numbers = list(range(len(self.features), len(self._lines)))
+        for line, (feature, values) in enumerate(zip(self.features, self._lines, strict=False)):
+            # A month, or a reading such as the day's heat, can be found to be a group. It is no id.
+            is_reading = structure.is_found and (values > np.floor(values)).any()
+            if feature.name == structure.group and not (line in cycles or is_reading):
+                self.varying[line] = 0.0  # New entities are expected.
+            elif feature.is_date:
+                self.limits[line, TOO_LOW:] = _fences_of_dates(values)
+            elif feature.name == structure.time and cycles.get(line) and not feature.categories:
+                cycles[line] = None  # A month that orders the rows may go on to 13.
+                numbers.append(line)
+            elif feature.is_text or feature.name == structure.time:
+                continue
+            elif feature.categories is None:
+                numbers.append(line)
+            else:
+                common = _commonest(values, self.weights)
+                self.limits[line, : len(common)] = common
+        for line in numbers:
+            self.limits[line, :TOO_LOW] = _quantiles(self._lines[line], self.weights)
+        return numbers
+
+    def set_fences(self, line: int, within_unit: float, within_period: float) -> None:
+        values = self._lines[line]
+        if not len(ascending := np.sort(values[np.isfinite(values)])):
+            return
+        n_values = self.units.max() + 1 if within_unit >= _MIN_SHARED else len(ascending)
+        is_shared = max(within_unit, within_period) >= _MIN_SHARED
+        reach = 1 + _FEW_UNITS / n_values if is_shared else None
+        self.varying[line], low, high = _fences(ascending, reach)
+        # A cycle stays within its length, and a counter or a trend goes on.
+        cycles, clocks, first, last = (
+            self.calendar.cycles,
+            self.calendar.clocks,
+            *ascending[[0, -1]],
+        )
+        if cycle := cycles.get(line):
+            low, high = 0.0, cycle
+        elif line in cycles or (within_period == 1 and any(_has_trend(values, c) for c in clocks)):
+            room = _TREND_REACH * max(last - first, _MIN_COUNTER_RANGE * (line in cycles))
+            low, high = min(low, first - room), max(high, last + room)
+        self.limits[line, TOO_LOW:] = _round_outwards(low, high)
+
+    def shares(self, weights: np.ndarray) -> np.ndarray:
+        return as_shares(
+            count_cells(self._lines, self.limits, self.features, weights), weights.sum()
+        )
+
+    def new_categories(self, line: int) -> tuple[float, bool]:
+        """The share of a batch that they may take up, and whether any known ones are rare."""
+        codes, n_units = self._lines[line], self.units.max() + 1
+        filled, units = codes[~np.isnan(codes)].astype(np.intp), self.units[~np.isnan(codes)]
+        n_holders = np.bincount(np.unique(filled * n_units + units) // n_units)[filled]
+        share = np.count_nonzero(n_holders == 1) / len(codes)  # Good and Turing's estimate.
+        if line in self.calendar.cycles:
+            share = max(share, _may_go_on(self.features[line], self.calendar.cycles[line]))
+        elif self._in_time is not None:
+            share += _brief_share(codes[self._in_time])
+        return share, bool((n_holders <= _MAX_UNITS_OF_RARE).any())
+
+    def within_units(self, rows_per_unit: float) -> np.ndarray:
+        table, rows, lines = self._plan.table, self._rows, self._lines
+        if (groups := table.data.target.groups) is None:
+            return np.zeros((len(lines), N_SHARES))
+        if len(rows) < len(
+            groups
+        ):  # A random sample of a large table has few rows of any one group.
+            chosen = groups[rows[: int(len(rows) / min(rows_per_unit, _ROWS_PER_UNIT))]]
+            members, rng = np.flatnonzero(np.isin(groups, chosen)), np.random.default_rng(0)
+            rows = rng.choice(members, min(len(rows), len(members)), replace=False)
+            lines = profiled_lines(table.schema, table.data.take(rows).matrix(), self._graph)
+        return self._correlations(lines, [groups[rows]], np.arange(len(rows)), 0.0)
+
+    def within_periods(self) -> np.ndarray:
+        """A period has as many of the table's rows as the smallest batch that is checked."""
+        size = max(MIN_DRIFT_ROWS * len(self._rows) // len(self._plan.table.data), _MIN_PER_PERIOD)
+        # The sample is in random order, so a stable sort breaks ties at random.
+        periods = [clock.argsort(kind="stable").argsort() // size for clock in self.calendar.clocks]
+        together = self._correlations(self._lines, periods, self.units, _STANDARD_ERRORS)
+        together[together[:, 0] >= _MIN_FREE, :TOO_LOW] = 1.0
+        together[list(self.calendar.cycles), :TOO_LOW] = 1.0
+        return together
+
+    def _correlations(
+        self, lines: np.ndarray, partitions: list[np.ndarray], units: np.ndarray, n_errors: float
+    ) -> np.ndarray:
+        """For each share, the largest correlation between two rows in one block of a partition.
+
+        Pairs of one unit do not count. A correlation within `n_errors` standard errors of 0 is 0.
+        """
+        together, n_rows, blocks = np.zeros((len(lines), N_SHARES)), len(units), []
+        for codes in map(as_codes, partitions):
+            parts = codes * n_rows + units  # The rows of one unit in one block.
+            if (n_pairs := np.sum(count_equal(codes) - count_equal(parts))) and codes.any():
+                blocks.append((_summing(codes), _summing(parts), n_pairs, codes.max()))
+        is_filled = ~np.isnan(lines)
+        for share, flags in enumerate(
+            flag_cells(lines, self.limits, self.features) if blocks else ()
+        ):
+            counted = is_filled if share < BLANK else np.ones_like(is_filled)
+            mean = flags.sum(axis=1) / np.maximum(counted.sum(axis=1), 1)
+            rarity = np.minimum(mean, 1 - mean)
+            used = np.flatnonzero(rarity >= _MIN_CENTRAL_SHARE if share < BLANK else rarity > 0)
+            centred = np.ascontiguousarray(((flags[used] - mean[used, None]) * counted[used]).T)
+            variance = _squared_norms(centred) / n_rows
+            for by_block, by_part, n_pairs, degrees in blocks:
+                # The products of a set's pairs add up to the square of its sum.
+                products = _squared_norms(by_block @ centred) - _squared_norms(by_part @ centred)
+                # Centring on the rows' own mean takes one block's worth of the variance away.
+                estimate = (products / n_pairs / variance + 1 / n_rows) * (1 + 1 / degrees)
+                # Wilson and Hilferty's quantile of a chi-square allows for the skew of few blocks.
+                skew = (1 + n_errors * np.sqrt(2 / 9 / degrees)) ** 3 - 1
+                estimate *= estimate > skew * np.sqrt(degrees / n_pairs)
+                together[used, share] = np.maximum(together[used, share], estimate)
+        # A column's largest correlation stands for all its points, since each alone is noisy.
+        together[:, :TOO_LOW] = together[:, :TOO_LOW].max(axis=1, keepdims=True)
+        return together.clip(0, 1)
+
+
+def _summing(labels: np.ndarray) -> csr_array:
+    """The matrix that adds up the rows of each label."""
+    return csr_array((np.ones(len(labels)), (as_codes(labels), np.arange(len(labels)))))
+
+
+def _squared_norms(columns: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", columns, columns)
 
 
 def _narrowed(shares: np.ndarray) -> np.ndarray:
-    """The file then holds them in half the space."""
+    """Rounded to single precision, so that the file holds them in half the space."""
     return shares.astype(np.float32).astype(np.float64)
 
 
 def _loss_swing(plan: FitPlan, graph: Part, calendar: Calendar) -> float:
-    """From the final model's errors, since a forward split's also show how little it was given."""
+    """From the final model's errors. Those of a split in time also vary with its training rows."""
     data, schema = plan.table.data, plan.table.schema
     if data.target.time is None and not (calendar.timeline or calendar.cycles):
         return 1.0
     size = min(len(data), _MAX_SWING_ROWS, max(_MAX_SWING_CELLS // len(schema.features), 1))
     rows = np.random.default_rng(0).choice(len(data), size, replace=False)
     features, target = data.take(rows).matrix(), data.target.take(rows)
-    order = _order_in_time(calendar, profiled_lines(schema, features), target.time)
+    order = calendar.order_in_time(profiled_lines(schema, features), target.time)
     prediction = as_prediction(apply_part(graph, features))
     with np.errstate(all="ignore"):
         losses = plan.objective.row_losses(prediction, target.y)
@@ -148,13 +247,6 @@ def _loss_swing(plan: FitPlan, graph: Part, calendar: Calendar) -> float:
     return (
         largest_swing(losses[np.argsort(rows) if order is None else order]) if is_testable else 1.0
     )
-
-
-def _order_in_time(
-    calendar: Calendar, lines: np.ndarray, times: np.ndarray | None
-) -> np.ndarray | None:
-    keys = ([] if times is None else [times]) + list(lines[calendar.timeline])
-    return np.lexsort(keys[::-1]) if keys else None
 
 
 def _commonest(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -199,22 +291,6 @@ def _fences(values: np.ndarray, reach: float | None) -> tuple[float, float, floa
     return varying, max(low - margin, floor), high + margin
 
 
-def _fences_in_time(
-    fences: list[float], values: np.ndarray, line: int, calendar: Calendar
-) -> list[float]:
-    """A cycle stays within its length, and a counter or a trend goes on."""
-    if cycle := calendar.cycles.get(line):
-        return [0.0, float(cycle)]
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    if line in calendar.cycles:  # A table may hold one year only, or a few weeks.
-        reach = _TREND_REACH * max(high - low, 20.0)
-    elif any(_has_trend(values, clock) for clock in calendar.clocks):
-        reach = _TREND_REACH * (high - low)
-    else:
-        return fences
-    return [min(fences[0], low - reach), max(fences[1], high + reach)]
-
-
 def _fences_of_dates(days: np.ndarray) -> np.ndarray:
     """Dates move on, so only a placeholder such as 1970-01-01 or 9999-12-31 is a break."""
     if np.isnan(days).all():
@@ -248,18 +324,7 @@ def _out_of_fold_shares(selection: Selection, limits: np.ndarray, n_rows: int) -
     target, predictions = selection.target.take(entries), selection.predictions
     prediction = mixture.combine({name: predictions[name][entries] for name in mixture.members})
     lines = np.atleast_2d(prediction.T) / (1.0 if target.exposure is None else target.exposure)
-    numbers_only = Schema("", "regression", None, [], [])
-    weights = target.weights / target.weights.sum()
-    return as_shares(count_cells(lines, limits, numbers_only, weights), 1.0)
-
-
-def _new_share(codes: np.ndarray, units: np.ndarray) -> tuple[float, bool]:
-    """Good and Turing's estimate of the share in new categories, and whether any are rare."""
-    is_filled, n_units = ~np.isnan(codes), units.max() + 1
-    filled = codes[is_filled].astype(np.intp)
-    n_holders = np.bincount(np.unique(filled * n_units + units[is_filled]) // n_units)[filled]
-    is_rare = n_holders <= _MAX_UNITS_OF_RARE
-    return np.count_nonzero(n_holders == 1) / len(codes), bool(is_rare.any())
+    return as_shares(count_cells(lines, limits, [], target.weights), target.weights.sum())
 
 
 def _brief_share(codes: np.ndarray) -> float:

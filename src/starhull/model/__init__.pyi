@@ -1,5 +1,5 @@
 from ._archive import model_kind as model_kind
-from ._background import Background as Background
+from ._background import Background as Background, summarise_rows as summarise_rows
 from ._calibration import (
     has_enough_to_calibrate as has_enough_to_calibrate,
     recalibrate as recalibrate,
@@ -54,11 +54,10 @@ from ._profile import (
     Profile as Profile,
     as_shares as as_shares,
     count_cells as count_cells,
-    mark_cells as mark_cells,
+    flag_cells as flag_cells,
     profiled as profiled,
     profiled_lines as profiled_lines,
 )
-from ._representatives import summarise_rows as summarise_rows
 from ._scoring import evaluate_predictions as evaluate_predictions
 from ._summary import (
     CandidateScore as CandidateScore,

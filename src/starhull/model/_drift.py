@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull._runtime import listing, warn
-from starhull.graph import Part
 from starhull.model._document import TableDocument
 from starhull.model._profile import (
     BLANK,
@@ -21,7 +20,7 @@ from starhull.model._profile import (
     profiled,
     profiled_lines,
 )
-from starhull.tables import ParsedTable, Schema, Table
+from starhull.tables import ParsedTable, Schema, Table, as_codes
 
 MIN_DRIFT_ROWS = 50  # A few rows are often alike on purpose.
 _ROWS_PER_BATCH = 2000  # More would slow `predict`, and show no more of a gross change.
@@ -47,99 +46,73 @@ class Change(NamedTuple):
 class DriftCounter:
     """Counts the cells of a table against a profile, a batch at a time."""
 
-    def __init__(self, profile: Profile, schema: Schema) -> None:
-        self._profile, self._schema = profile, schema
+    def __init__(self, document: TableDocument, profile: Profile) -> None:
+        self._document, self._profile = document, profile
+        self._features = list(profiled(document.schema).values())
         self._counts = np.zeros((len(profile.limits), N_SHARES))
-        self._n_lines = profile.n_columns
-        self._n_sampled, self._total, self._total_square = 0, 0.0, 0.0
+        self._n_rows, self._squared_weights = 0, 0.0
         # The chance that two rows are of one group, if the groups are known.
         self._concentration: float | None = None
-        self._n_rows = 0
 
-    @classmethod
-    def of(
-        cls,
-        profile: Profile,
-        schema: Schema,
-        lines: np.ndarray,
-        weights: np.ndarray,
-        units: np.ndarray | None,
-        n_rows: int,
-    ) -> "DriftCounter":
-        """From the `batch_lines` of a sample of a table of `n_rows`."""
-        counter, shares = cls(profile, schema), weights / weights.sum()
-        counter._n_lines, counter._n_rows, counter._n_sampled = (
-            len(profile.limits),
-            n_rows,
-            len(shares),
+    def add(
+        self, values: np.ndarray, n_rows: int, weights: np.ndarray, groups: np.ndarray | None = None
+    ) -> None:
+        """Counts a sample of what the schema's reader gave for `n_rows`."""
+        schema, limits = self._document.schema, self._profile.limits
+        model = self._document.root if len(limits) > self._profile.n_columns else None
+        lines, is_blank = (
+            profiled_lines(schema, schema.features_of(values), model),
+            np.isnan(values),
         )
-        lines = lines[: counter._n_lines]
-        counter._counts = count_cells(lines, profile.limits, schema, shares).astype(float)
-        counter._total, counter._total_square = 1.0, float(shares @ shares)
-        if units is not None:
-            by_unit = np.bincount(np.unique(units, return_inverse=True)[1], shares)
-            counter._concentration = float(by_unit @ by_unit)
-        return counter
+        readings: dict[str, list[int]] = {}
+        for position, name in enumerate(schema.reader.names):
+            readings.setdefault(name, []).append(position)
+        for line, feature in zip(lines, self._features, strict=False):
+            # A blank that the median fills still counts. A word such as ND, which has no value
+            # either, does not: it is in the column's second reading.
+            if feature.median is not None:
+                line[is_blank[:, readings[feature.name]].all(axis=1)] = np.nan
+        weights = weights / weights.sum() * n_rows
+        self._counts += count_cells(lines, limits, self._features, weights)
+        self._n_rows += n_rows
+        self._squared_weights += float(weights @ weights)
+        if groups is not None:
+            by_group = np.bincount(as_codes(groups), weights) / n_rows
+            self._concentration = float(by_group @ by_group)
 
-    def add(self, values: np.ndarray) -> None:
-        """A batch of the schema's reader, of which a bounded sample is counted."""
-        size = min(len(values), _ROWS_PER_BATCH)
-        if not size:
-            return
-        rows = np.random.default_rng(0).choice(len(values), size, replace=False, shuffle=False)
-        lines = batch_lines(self._schema, values[rows])
-        counts = count_cells(lines, self._profile.limits[: len(lines)], self._schema, None)
-        self._counts[: len(lines)] += len(values) / size * counts
-        self._n_rows += len(values)
-        self._n_sampled += size
-        self._total += len(values)
-        self._total_square += len(values) ** 2 / size
-
-    def warn(self) -> None:
-        if far := [drift for drift, _ in self.changes()[0] if drift.is_far]:
-            others = [drift.column for drift in far[_COLUMNS_NAMED:]]
-            warn(
-                f"These rows are far from the training rows: "
-                f"{'; '.join(map(str, far[:_COLUMNS_NAMED]))}. "
-                + f"Also far: {listing(others)}. " * bool(others)
-                + "Check the units and the source. If the change is real, fit again."
-            )
+    @property
+    def _shares(self) -> np.ndarray:
+        return as_shares(self._counts, self._n_rows)
 
     def looks_weighted(self) -> bool:
         """Whether these rows are like the population that the training weights stood for."""
-        weighted, unweighted, _ = self._profile.references[:, : self._n_lines]
-        shares = as_shares(self._counts, self._total)[: self._n_lines]
+        shares, (weighted, unweighted, _) = self._shares, self._profile.references
         gain = _divergence(shares, unweighted) - _divergence(shares, weighted)
         telling = _divergence(weighted, unweighted).argmax()
         return bool((self._effective_rows(shares) * gain).flat[telling] > _MIN_LOG_ODDS)
 
     def spans_calendar(self) -> bool:
         """Whether the columns that move with time are spread as in all the training periods."""
-        profile, lines = self._profile, slice(self._n_lines)
-        shares = as_shares(self._counts, self._total)[lines]
-        is_moving = (profile.within_period[lines, :-1] == 1) & ~np.isnan(profile.limits[lines])
-        gaps = np.abs(shares - profile.references[0, lines])[:, :-1]
+        profile = self._profile
+        is_moving = (profile.within_period[:, :-1] == 1) & ~np.isnan(profile.limits)
+        gaps = np.abs(self._shares - profile.references[0])[:, :-1]
         return bool(is_moving.any() and gaps[is_moving].max() < 2 * _MIN_MOVE)
 
-    def changes(self, log_target: bool = False) -> tuple[list[Change], Change | None]:
-        """Each column's, the farthest first, and the prediction's. None for a small batch."""
-        if self._n_sampled < MIN_DRIFT_ROWS:
-            return [], None
-        profile, lines = self._profile, slice(self._n_lines)
-        shares = as_shares(self._counts, self._total)[lines]
-        references, n_effective = profile.references[:, lines], self._effective_rows(shares)
+    def changes(self) -> tuple[list[Change], list[Change]]:
+        """Those of the columns and those of the predictions, each with the farthest first."""
+        profile, shares = self._profile, self._shares
+        references, n_effective = profile.references, self._effective_rows(shares)
         low, high = references.min(axis=0), references.max(axis=0)
         low[:, TOO_LOW:] = 0.0  # Fewer blanks, or fewer extreme values, are no fault.
         usual = shares.clip(low, high)
         # Chernoff's bound on the chance of this share, were the true one usual, or just tolerable.
         threshold, gaps = math.log(2 * max(shares.size, 1) / _FALSE_ALARM_RATE), abs(shares - usual)
         by_period = _divergence(shares, usual.clip(_BREAK_SLACK, 1 - _BREAK_SLACK))
-        is_unusual = n_effective * _divergence(shares, usual) > threshold
-        is_unusual &= by_period > threshold * profile.within_period[lines]
+        is_used = np.column_stack([~np.isnan(profile.limits), np.ones(len(shares), bool)])
+        is_unusual = is_used & (n_effective * _divergence(shares, usual) > threshold)
+        is_unusual &= by_period > threshold * profile.within_period
         tolerance, least = self._tolerances(usual, shares > usual)
         surprise = n_effective * _divergence(shares, shares.clip(low - tolerance, high + tolerance))
-        is_used = np.column_stack([~np.isnan(profile.limits[lines]), np.ones(len(shares), bool)])
-        is_unusual &= is_used
         is_far = is_unusual & (surprise > threshold) & (gaps > least)
         has_moved = is_far | (is_unusual & (gaps >= _MIN_MOVE))
         # Of two categories that trade rows, the one that gains them is named.
@@ -147,80 +120,70 @@ class DriftCounter:
         sizes[:, TOO_LOW:BLANK] /= 2  # A quantile says more than a fence that it implies.
         ranks = np.where(is_used & (n_effective > 0.5), sizes + has_moved + is_far, -1.0)
         columns: list[Change] = []
-        predicted: list[Change] = []
-        for line, (name, cells) in enumerate(self._names(log_target)[lines]):
-            if profile.varying[line]:
-                worst = line, int(ranks[line].argmax())
-                words, is_flipped = cells(worst[1], bool(shares[worst] > references[0][worst]))
-                pair = [float(abs(is_flipped - each[worst])) for each in (shares, references[0])]
-                drift = Drift(name, words, pair[0], pair[1], bool(is_far[worst]))
-                changes = columns if line < profile.n_columns else predicted
-                changes.append(Change(drift, bool(has_moved[worst])))
-        return sorted(columns, key=_urgency), min(predicted, key=_urgency, default=None)
+        predictions: list[Change] = []
+        for line in np.flatnonzero(profile.varying).tolist():
+            worst = line, int(ranks[line].argmax())
+            drift = self._describe(*worst, float(shares[worst]), bool(is_far[worst]))
+            changes = columns if line < profile.n_columns else predictions
+            changes.append(Change(drift, bool(has_moved[worst])))
+        return sorted(columns, key=_urgency), sorted(predictions, key=_urgency)
 
     def _effective_rows(self, shares: np.ndarray) -> np.ndarray:
         """How many independent rows would make the difference of each share as noisy as it is."""
         profile, is_of_filled = self._profile, np.arange(N_SHARES) < BLANK
-        together = profile.within_unit[: len(shares)]
         concentration = self._concentration or min(1.0, profile.rows_per_unit / self._n_rows)
         sides = (
-            (shares, self._total_square / self._total**2, concentration),
-            (profile.references[0, : len(shares)], 1 / profile.n_rows, 1 / profile.n_units),
+            (shares, self._squared_weights / self._n_rows**2, concentration),
+            (profile.references[0], 1 / profile.n_rows, 1 / profile.n_units),
         )
         variance = np.zeros(shares.shape)
         for side, per_row, per_unit in sides:
             filled = np.maximum(1 - side[:, BLANK:] * is_of_filled, 1e-9)
-            variance += (together * max(per_unit, per_row) + (1 - together) * per_row) / filled
+            variance += (per_row + profile.within_unit * max(per_unit - per_row, 0.0)) / filled
         return 1 / variance
 
     def _tolerances(self, usual: np.ndarray, has_risen: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The change that must be ruled out, and the change that must be seen."""
+        """The change that chance must not explain away, and the least one that is a break."""
         profile = self._profile
         tolerance = 0.1 + 0.5 * np.sqrt(usual * (1 - usual))
         tolerance[profile.n_columns :] *= _PREDICTION_TOLERANCE
         room = np.where(has_risen, 1 - usual, usual)
         np.minimum(tolerance, 0.9 * room, out=tolerance, where=room >= _MIN_SHARE_TO_VANISH)
         # In a column that is mostly one value, a break shows only in the other cells.
-        scale = np.clip(4 * profile.varying[: len(usual), None], 0.1, 1.0)
+        scale = np.clip(4 * profile.varying[:, None], 0.1, 1.0)
         least = np.zeros(usual.shape)
         tolerance[:, TOO_LOW:BLANK], tolerance[:, BLANK] = _BREAK_SLACK * scale, _BREAK_SLACK
         least[:, TOO_LOW:BLANK], least[:, BLANK] = _MIN_BREAK * scale, _MIN_BREAK
         return tolerance, least
 
-    def _names(self, log_target: bool) -> list[tuple[str, "_Cells"]]:
-        schema, limits = self._schema, self._profile.limits
-        named = [
-            (feature.name, _Cells(limits[line], feature.categories, is_date=feature.is_date))
-            for line, (_, feature) in enumerate(profiled(schema))
-        ]
-        predicted = limits[len(named) :]
-        labels = [f" for {label!r}" for label in schema.classes or ()] or [""]
-        with np.errstate(over="ignore"):
-            predicted = np.exp(predicted) if log_target else predicted
-        return named + [
-            (name_of_prediction(schema), _Cells(line, None, label))
-            for line, label in zip(predicted, labels[-len(predicted) :], strict=False)
-        ]
-
-
-class _Cells(NamedTuple):
-    limits: np.ndarray
-    categories: list[str] | None
-    suffix: str = ""
-    is_date: bool = False
-
-    def __call__(self, share: int, has_risen: bool) -> tuple[str, bool]:
-        """Words for the cells of a share, and whether they are for the other cells instead."""
-        if share == BLANK or np.isnan(limit := self.limits[share]):
-            return "blank" if self.categories is None else "blank or an unseen category", False
-        if self.categories is not None:
-            return repr(self.categories[int(limit)][:40]), False
-        if self.is_date:
+    def _describe(self, line: int, kind: int, share: float, is_far: bool) -> Drift:
+        """Puts into words the batch's share of one kind of cell, such as `BLANK`."""
+        profile, schema = self._profile, self._document.schema
+        usual = float(profile.references[0, line, kind])
+        limit = np.nan if kind == BLANK else profile.limits[line, kind]
+        if line < profile.n_columns:
+            feature, of_class = self._features[line], ""
+            name, categories, is_date = feature.name, feature.categories, feature.is_date
+        else:
+            name, categories, is_date = name_of_prediction(schema), None, False
+            of_class = (
+                f" for {schema.classes[line - len(profile.limits)]!r}" if schema.classes else ""
+            )
+            with np.errstate(over="ignore"):
+                limit = np.exp(limit) if self._document.task.is_logarithm else limit
+        if np.isnan(limit):
+            cells = "blank" if categories is None else "blank or an unseen category"
+        elif categories is not None:
+            cells = repr(categories[int(limit)][:40])
+        elif is_date:
             day = np.datetime64(int(np.clip(limit, -1e9, 1e9)), "D")
-            return f"{'before' if share == TOO_LOW else 'after'} {day}", False
-        is_flipped = share < TOO_LOW and not has_risen
-        side = {TOO_LOW: "below", TOO_HIGH: "above"}.get(share, "at most")
-        return f"{'above' if is_flipped else side} {limit:,.6g}{self.suffix}", is_flipped
+            cells = f"{'before' if kind == TOO_LOW else 'after'} {day}"
+        else:
+            side = {TOO_LOW: "below", TOO_HIGH: "above"}.get(kind, "at most")
+            if kind < TOO_LOW and share <= usual:  # The side that has grown is named.
+                side, share, usual = "above", 1 - share, 1 - usual
+            cells = f"{side} {limit:,.6g}{of_class}"
+        return Drift(name, cells, share, usual, is_far)
 
 
 def read_watching_drift(
@@ -232,12 +195,20 @@ def read_watching_drift(
     """The batches of the schema's reader. After the last, it warns of drift."""
     counter = None
     for rows, copied in document.schema.reader.read(table, keep, texts):
-        if document.profile and (counter or len(rows) >= MIN_DRIFT_ROWS):
-            counter = counter or DriftCounter(document.profile, document.schema)
-            counter.add(rows)
+        if document.profile and len(rows) >= (1 if counter else MIN_DRIFT_ROWS):
+            counter = counter or DriftCounter(document, document.profile.without_predictions())
+            size = min(len(rows), _ROWS_PER_BATCH)
+            sample = np.random.default_rng(0).choice(len(rows), size, replace=False, shuffle=False)
+            counter.add(rows[sample], len(rows), np.ones(size))
         yield rows, copied
-    if counter:
-        counter.warn()
+    if counter and (far := [drift for drift, _ in counter.changes()[0] if drift.is_far]):
+        others = [drift.column for drift in far[_COLUMNS_NAMED:]]
+        warn(
+            f"These rows are far from the training rows: "
+            f"{'; '.join(map(str, far[:_COLUMNS_NAMED]))}. "
+            + f"Also far: {listing(others)}. " * bool(others)
+            + "Check the units and the source. If the change is real, fit again."
+        )
 
 
 class ValidatedTimes(NamedTuple):
@@ -271,19 +242,6 @@ def validated_times(document: TableDocument) -> ValidatedTimes | None:
         return None
     reach = _VALIDATED_REACH * (last - first)
     return ValidatedTimes(column.first.name, position, first - reach, last + reach)
-
-
-def batch_lines(schema: Schema, values: np.ndarray, model: Part | None = None) -> np.ndarray:
-    """The `profiled_lines` of a batch of the schema's reader. A blank stays one, median or not."""
-    lines, is_blank = profiled_lines(schema, schema.features_of(values), model), np.isnan(values)
-    readings: dict[str, list[int]] = {}
-    for position, name in enumerate(schema.reader.names):
-        readings.setdefault(name, []).append(position)
-    for line, (_, feature) in zip(lines, profiled(schema), strict=False):
-        if feature.median is not None:
-            # A word such as ND has no value either, but is in the column's second reading.
-            line[is_blank[:, readings[feature.name]].all(axis=1)] = np.nan
-    return lines
 
 
 def name_of_prediction(schema: Schema) -> str:

@@ -11,13 +11,13 @@ from itertools import chain
 import numpy as np
 
 from starhull.graph import texts_of, with_texts
-from starhull.tables import TOKEN, ColumnEncoding, Feature, Schema, blurred_cells
+from starhull.tables import TOKEN, ColumnEncoding, Feature, Schema, as_codes, blurred_cells
 
 _MIN_BAND_ROWS = 50  # In a smaller band, a made-up row would take too much after single ones.
-_MAX_BANDS = 32
+_MAX_BANDS = 32  # More would follow the predictions no better.
 _NOISE = 0.3  # In standard deviations. It keeps even a table of five rows from showing through.
-_MIN_TEXTS_OF_WORD = 5
-_CHARACTERS_READ = 1000
+_MIN_TEXTS_OF_WORD = 5  # A rarer word may be someone's name.
+_CHARACTERS_READ = 1000  # Of each text, which bounds the time.
 
 
 def make_up_rows(
@@ -76,7 +76,7 @@ def _sorting(
 ) -> np.ndarray:
     """The rows by rising value, with ties in random order. Categories go by their predictions."""
     if is_category:
-        codes = np.unique(values, return_inverse=True)[1]
+        codes = as_codes(values)
         values = (np.bincount(codes, positions) / np.bincount(codes))[codes]
     return np.lexsort((rng.random(len(values)), values))
 

@@ -1,8 +1,8 @@
 """A small profile of the training rows: how each column, and the prediction, was spread."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -82,7 +82,7 @@ class Profile:
     n_columns: int
 
     def check(self, schema: Schema) -> None:
-        columns, n_lines = profiled(schema), len(self.limits)
+        columns, n_lines, n_classes = profiled(schema), len(self.limits), len(schema.classes or ())
         shares = self.references, self.within_unit, self.within_period, self.varying
         shapes = [(3, n_lines, N_SHARES), (n_lines, N_SHARES), (n_lines, N_SHARES), (n_lines,)]
         if not (
@@ -90,34 +90,34 @@ class Profile:
             and [array.shape for array in shares] == shapes
             and all(((array >= 0) & (array <= 1)).all() for array in shares)
             and self.n_columns == len(columns)
-            and n_lines - len(columns) in (0, count_predicted(schema))
+            and n_lines - len(columns) in (0, n_classes if n_classes > 2 else 1)
             and min(self.n_rows, self.n_units, self.rows_per_unit, self.loss_swing) >= 1
         ):
             raise InvalidModel("the profile does not fit the model")
-        for (_, feature), codes in zip(columns, self.limits, strict=False):
+        for feature, codes in zip(columns.values(), self.limits, strict=False):
             if feature.categories and ((codes < 0) | (codes >= len(feature.categories))).any():
                 raise InvalidModel("the profile names a category that the model lacks")
 
+    def without_predictions(self) -> Self:
+        names = "limits", "within_unit", "within_period", "varying"
+        arrays = {name: getattr(self, name)[: self.n_columns] for name in names}
+        return replace(self, references=self.references[:, : self.n_columns], **arrays)
 
-def profiled(schema: Schema) -> list[tuple[int, Feature]]:
-    """Each column's first feature. Not an exposure, which asking for rates sets to 1."""
+
+def profiled(schema: Schema) -> dict[int, Feature]:
+    """By position, each column's first feature. Not an exposure, which is 1 to ask for rates."""
     features = schema.features
-    return [
-        (position, feature)
+    return {
+        position: feature
         for position, feature in enumerate(features)
         if not feature.is_exposure and (not position or features[position - 1].name != feature.name)
-    ]
-
-
-def count_predicted(schema: Schema) -> int:
-    n_classes = len(schema.classes or ())
-    return n_classes if n_classes > 2 else 1
+    }
 
 
 def profiled_lines(schema: Schema, features: np.ndarray, model: Part | None = None) -> np.ndarray:
     """The values that a profile is about: a line for each column, and each output of `model`."""
     by_feature = np.asarray(features).T
-    lines = by_feature[[position for position, _ in profiled(schema)]]
+    lines = by_feature[list(profiled(schema))]
     if model is None:
         return np.ascontiguousarray(lines)
     exposure = 1.0 if schema.exposure is None else np.where(by_feature[-1], by_feature[-1], np.nan)
@@ -125,31 +125,26 @@ def profiled_lines(schema: Schema, features: np.ndarray, model: Part | None = No
     return np.vstack([lines, np.atleast_2d(prediction.T) / exposure])
 
 
-def mark_cells(lines: np.ndarray, limits: np.ndarray, schema: Schema) -> Iterator[np.ndarray]:
-    """For each share in turn, marks on the values that it counts."""
-    is_category = np.zeros(len(lines), bool)
-    for line, (_, feature) in enumerate(profiled(schema)):
-        is_category[line] = feature.categories is not None
-    codes, slack = lines[is_category], _ROUNDING * np.abs(limits)
+def flag_cells(
+    lines: np.ndarray, limits: np.ndarray, features: Sequence[Feature]
+) -> Iterator[np.ndarray]:
+    """For each share in turn, flags on the values that it counts. Later lines are of numbers."""
+    categorical = [line for line, feature in enumerate(features) if feature.categories is not None]
+    codes, slack = lines[categorical], _ROUNDING * np.abs(limits)
     for point in range(TOO_LOW):
-        marks = lines <= (limits + slack)[:, point, None]
-        marks[is_category] = codes == limits[is_category, point, None]
-        yield marks
+        flags = lines <= (limits + slack)[:, point, None]
+        flags[categorical] = codes == limits[categorical, point, None]
+        yield flags
     yield lines < (limits - slack)[:, TOO_LOW, None]
     yield lines > (limits + slack)[:, TOO_HIGH, None]
     yield np.isnan(lines)
 
 
 def count_cells(
-    lines: np.ndarray, limits: np.ndarray, schema: Schema, weights: np.ndarray | None
+    lines: np.ndarray, limits: np.ndarray, features: Sequence[Feature], weights: np.ndarray
 ) -> np.ndarray:
     """Of shape (n_lines, N_SHARES)."""
-    return np.column_stack(
-        [
-            np.count_nonzero(marks, axis=1) if weights is None else marks @ weights
-            for marks in mark_cells(lines, limits, schema)
-        ]
-    )
+    return np.column_stack([flags @ weights for flags in flag_cells(lines, limits, features)])
 
 
 def as_shares(counts: np.ndarray, total: float) -> np.ndarray:

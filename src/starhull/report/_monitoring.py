@@ -6,7 +6,7 @@ from starhull.report._blocks import Answer, Block, Heading, Paragraph, Section, 
 from starhull.report._text import counted, number
 from starhull.report._verdict import loss_words
 
-_COLUMNS_SHOWN = 20
+_COLUMNS_SHOWN = 20  # The others are folded away.
 _CHANGES_NAMED = 3  # The table has the others.
 _WIDE_MARGIN = 1.5  # A small fit, or a loss that swings with the seasons, leads to more.
 

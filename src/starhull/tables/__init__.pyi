@@ -74,8 +74,11 @@ from .data._dataset import (
 )
 from .data._hashes import (
     RowSketch as RowSketch,
+    as_codes as as_codes,
     chance_of_repeat as chance_of_repeat,
+    checksum as checksum,
     count_distinct as count_distinct,
+    count_equal as count_equal,
     hash_rows as hash_rows,
     share_beyond_chance as share_beyond_chance,
     with_targets as with_targets,

@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 
 _RISE_STAKES = 2.0 ** -np.arange(1, 8)
 _GAIN_STAKES = np.append(0.9, _RISE_STAKES)
-_ROWS_TO_HALF_THE_BETS = 1000
+_ROWS_TO_HALF_THE_BETS = 1000  # The bets that start in these rows share half of the wealth.
 # Wealth is capped, so that an alarm ends soon after its cause does.
 _MAX_LOG_WEALTH = log(1e6)
 _LOG_WEALTH_OF_ALARM = 10.0  # About what one bet must win, some thousands of rows into a stream.

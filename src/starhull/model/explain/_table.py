@@ -2,24 +2,22 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, option
+from starhull._runtime import InputError, option, whole_number
 from starhull.graph import apply_part, texts_of, with_texts
-from starhull.model._background import Background
+from starhull.model._background import Background, summarise_rows
 from starhull.model._decision import find_class, predicted_classes
 from starhull.model._document import TableDocument, finite_predictions
 from starhull.model._drift import read_watching_drift
 from starhull.model._outputs import refuse_clashes
-from starhull.model._representatives import summarise_rows
 from starhull.model.explain._shapley import Explainer, ShapleyValues
 from starhull.tables import Roles, Table, hash_rows, read_roles, text_of
 
 _ROWS_FROM_A_TABLE = 100  # An explanation's time grows with their number.
-_CELLS_AT_ONCE = 1 << 20
+_CELLS_AT_ONCE = 2**20  # This bounds the memory of a batch's contributions.
 
 
 def _summarise_table(table: Table, document: TableDocument) -> Background:
@@ -75,8 +73,7 @@ class TableExplainer:
         self, table: Table, keep: Sequence[str], top: int | None, positive: Any
     ) -> Iterator[dict[str, np.ndarray]]:
         schema = self._document.schema
-        if top is not None and not (isinstance(top, Integral) and top > 0):
-            raise InputError(f"{option('top')} is a whole number from 1 up, not {top!r}.")
+        top = None if top is None else whole_number(1)("top", top)
         if positive is not None and schema.classes is None:
             raise InputError(f"This model predicts numbers: leave out {option('positive')}.")
         column = self._document.task.positive

@@ -1,14 +1,14 @@
 """The small record by which the monitor knows a batch's rows when they come again.
 
 A row's *id* is a hash of its key, or else of its features. A whole batch is known by the sum of its
-ids, wherever it lies in a later file. Its *marks* are short hashes of single rows, which find it
-when it is shuffled into other rows or cut up. Only recent batches keep a mark for every row,
-and the rows' order, which finds a window that slid even where many rows are equal.
+ids, wherever it lies in a later file. A row's *mark* is the first bits of its id, and a *tag* for
+its label. Marks find a batch that was cut up, or shuffled into other rows. Only recent batches keep
+a mark for every row.
 """
 
 import base64
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
@@ -16,25 +16,36 @@ from typing import Self
 
 import numpy as np
 
-from starhull.tables import with_targets
+from starhull.tables import checksum, count_equal, with_targets
 
 _MAX_MARKS = 10_000  # Of rows that are known by their features, so that a state stays small.
 _MAX_KEY_MARKS = 100_000  # With a key, late labels must find their rows among many batches.
 _SAMPLED_MARKS = 1000  # Of a batch that is too large. They tell how many labels have changed.
 _MIN_MARKS = 32  # Of an old batch. They still show an overlap of a fifth of its rows.
-# A mark fits one in 2**12 of all other rows too, so a search for the row finds many.
-_SPARE_BITS = 12
+_SPARE_BITS = 12  # One in 2**12 of all other rows fits a mark too, so none names its row.
 _SPARE_KEY_BITS = 28  # A key's mark must be all but unique, since any overlap at all is believed.
-TAG_BITS = 8  # A mark ends in a hash of the row's label, or in 0 for none.
-TAG = np.uint64(2**TAG_BITS - 1)
+TAG = np.uint64(0xFF)  # The bits of a mark that hold a hash of the label, or 0 for no label.
+
+
+@dataclass(frozen=True)
+class BatchChecksums:
+    """All that a state of format 1 knew of a batch: checksums of its features and counted labels.
+
+    `rows` has a hash of each counted row's features, or is None if that was all of them.
+    """
+
+    n_rows: int
+    features: str
+    labels: int
+    rows: tuple[int, ...] | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class BatchDigest:
-    """The record of one batch. `labelled` and `marks` are packed, in the order of the ids.
+    """The record of one batch.
 
-    `labels` is a checksum of the labelled rows with their labels. Each of those has been counted.
-    `places` has each mark's row. It is empty with a key, or if some rows have no mark.
+    `labelled` flags the rows whose labels have been counted, in the order of their ids. `labels` is
+    a checksum of those rows with their labels. `marks` are in the rows' order if it `has_order`.
     """
 
     batch: int
@@ -45,8 +56,16 @@ class BatchDigest:
     order: str
     labels: int
     labelled: str
-    marks: str
-    places: str
+    marks: str = ""
+
+    @property
+    def n_bits(self) -> int:
+        """How many of an id's bits a mark keeps."""
+        return min(self.n_rows.bit_length() + (_SPARE_KEY_BITS if self.key else _SPARE_BITS), 56)
+
+    def shorten(self, ids: np.ndarray) -> np.ndarray:
+        """The part of each id, or of each mark, by which rows are matched."""
+        return ids & np.uint64(2**64 - 2 ** (64 - self.n_bits))
 
     def read_labelled(self) -> np.ndarray:
         bits = np.unpackbits(_unpack(self.labelled, self.n_rows // 8 + 1))
@@ -55,111 +74,78 @@ class BatchDigest:
         return bits[: self.n_rows].astype(bool)
 
     def read_marks(self) -> np.ndarray:
-        """Each is the first bits of an id, followed by a tag of the row's label."""
         planes = _unpack(self.marks, 8 * self.n_rows).reshape(8, -1)
-        steps = np.ascontiguousarray(planes.T).view("<u8").ravel()
-        tags = steps & TAG
-        return (steps - tags).cumsum() + tags
+        return np.ascontiguousarray(planes.T).view("<u8").ravel()
 
-    def read_order(self) -> np.ndarray:
-        """The position of each row's mark, or nothing if the order was not kept."""
-        if not self.places:
-            return np.empty(0, np.intp)
-        places = _unpack(self.places, 2 * self.n_rows).view("<u2")
-        if not len(places) == len(self.read_marks()) == self.n_rows:
-            raise ValueError("too few places or marks")
-        return np.argsort(places)
+    def has_order(self, n_marks: int) -> bool:
+        """The order finds a window that slid, even where many rows are equal. A key needs none."""
+        return n_marks == self.n_rows and not self.key
 
-    def with_marks(self, marks: np.ndarray) -> Self:
-        tags = marks & TAG
-        steps = np.diff(marks - tags, prepend=np.uint64(0)) + tags
-        packed = _pack(steps.astype("<u8").view(np.uint8).reshape(-1, 8).T)
-        return replace(self, marks=packed, places=self.places if len(marks) == self.n_rows else "")
+    def with_marks(self, marks: np.ndarray, count: int) -> Self:
+        """Keeps those of the `count` lowest ids, which are the same rows in whatever order."""
+        if not self.has_order(min(count, len(marks))):
+            marks = marks[np.argsort(self.shorten(marks), kind="stable")[:count]]
+        # Bytes of the same significance go together, since they compress better so.
+        return replace(self, marks=_pack(marks.astype("<u8").view(np.uint8).reshape(-1, 8).T))
 
 
 class KeyedRows:
     """A batch under one key. `y` is NaN where a row has no label.
 
-    `unrest` is the chance that each label would differ, were the outcome drawn again.
+    `change_chances` are the chances that each label would differ, were the outcome drawn again.
     """
 
     def __init__(
-        self, key: tuple[str, ...], ids: np.ndarray, y: np.ndarray, unrest: np.ndarray
+        self, key: tuple[str, ...], ids: np.ndarray, y: np.ndarray, change_chances: np.ndarray
     ) -> None:
-        self.key, self.ids, self.unrest, self.is_labelled = key, ids, unrest, ~np.isnan(y)
+        self.key, self.ids, self.change_chances = key, ids, change_chances
+        self.is_labelled, self.order = ~np.isnan(y), np.argsort(ids, kind="stable")
         self.with_labels = with_targets(ids, y) * self.is_labelled
         self.tags = ((self.with_labels >> np.uint64(32)) % TAG + np.uint64(1)) * self.is_labelled
-        self.order = np.argsort(ids, kind="stable")
-
-    @cached_property
-    def sorted_ids(self) -> np.ndarray:
-        return self.ids[self.order]
-
-    @cached_property
-    def sums(self) -> np.ndarray:
-        return np.append(np.uint64(0), self.ids.cumsum())
+        self.sorted_ids, self.sums = ids[self.order], running_sums(ids)
 
     @cached_property
     def n_equal(self) -> np.ndarray:
-        _, index, counts = np.unique(self.ids, return_inverse=True, return_counts=True)
-        return counts[index]
+        return count_equal(self.ids)
 
     def digest(self, batch: int, n_new_rows: int) -> BatchDigest:
         n_rows = len(self.ids)
-        marks = (shortened(self.ids, dropped_bits(self.key, n_rows)) + self.tags)[self.order]
-        return BatchDigest(
+        digest = BatchDigest(
             batch=batch,
             key=self.key,
             n_rows=n_rows,
             n_new_rows=n_new_rows,
             checksum=checksum(self.ids),
-            order=order_digest(self.ids),
+            order=hash_in_order(self.ids),
             labels=checksum(self.with_labels),
             labelled=_pack(np.packbits(self.is_labelled[self.order])),
-            marks="",
-            places="" if self.key or n_rows > _MAX_MARKS else _pack(self.order.astype("<u2")),
-        ).with_marks(marks if self.key or n_rows <= _MAX_MARKS else marks[:_SAMPLED_MARKS])
+        )
+        n_marks = n_rows if self.key or n_rows <= _MAX_MARKS else _SAMPLED_MARKS
+        return digest.with_marks(digest.shorten(self.ids) + self.tags, n_marks)
 
 
-def thinned(
-    history: Sequence[BatchDigest], contained: Sequence[BatchDigest]
-) -> tuple[BatchDigest, ...]:
+def thinned(history: Sequence[BatchDigest], superseded: Collection[int]) -> tuple[BatchDigest, ...]:
     """Older batches give up their marks, so that the state stays small. The latest is last."""
     digests: list[BatchDigest] = []
-    n_marks, superseded = 0, {digest.batch for digest in contained}
+    n_remembered = 0
     for digest in reversed(history):
-        marks = digest.read_marks()
-        is_complete = len(marks) == digest.n_rows
+        count = len(marks := digest.read_marks())
+        room = (_MAX_KEY_MARKS if digest.key else _MAX_MARKS) - n_remembered
         if digest.batch in superseded:
-            marks = marks[:0]
-        elif digests and not (is_complete and n_marks + len(marks) <= _max_marks(digest.key)):
-            marks = marks[:_MIN_MARKS]
-        n_marks += len(marks) if len(marks) == digest.n_rows else 0
-        digests.append(digest.with_marks(marks))
+            count = 0
+        elif digests and not count == digest.n_rows <= room:
+            count = min(count, _MIN_MARKS)
+        n_remembered += count if count == digest.n_rows else 0
+        digests.append(digest if count == len(marks) else digest.with_marks(marks, count))
     return tuple(reversed(digests))
 
 
-def _max_marks(key: tuple[str, ...]) -> int:
-    return _MAX_KEY_MARKS if key else _MAX_MARKS
+def running_sums(hashes: np.ndarray) -> np.ndarray:
+    return np.append(np.uint64(0), hashes.cumsum())
 
 
-def checksum(hashes: np.ndarray) -> int:
-    """Of the rows, in any order."""
-    return int(hashes.sum()) % 2**62
-
-
-def order_digest(ids: np.ndarray) -> str:
-    return sha256(ids.astype("<u8").tobytes()).hexdigest()[:12]
-
-
-def dropped_bits(key: tuple[str, ...], n_rows: int) -> np.uint64:
-    """How many of an id's bits a mark drops."""
-    spare = _SPARE_KEY_BITS if key else _SPARE_BITS
-    return np.uint64(max(64 - n_rows.bit_length() - spare, TAG_BITS))
-
-
-def shortened(ids: np.ndarray, shift: np.uint64) -> np.ndarray:
-    return ids >> shift << np.uint64(TAG_BITS)
+def hash_in_order(ids: np.ndarray) -> str:
+    return sha256(ids.astype("<u8").tobytes()).hexdigest()[:24]
 
 
 def _pack(octets: np.ndarray) -> str:

@@ -5,27 +5,30 @@ import math
 import os
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
-from numbers import Real
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
 
-from starhull._runtime import InputError, listing, option, warn
-from starhull.graph import texts_of, with_texts
+from starhull._runtime import InputError, listing, number, option
+from starhull.losses import Poisson, Target
+from starhull.mixing import loss_ceiling, range_of_loss
 from starhull.model._diagnostics import ScoredRows
 from starhull.model._document import TableDocument
-from starhull.model._drift import MIN_DRIFT_ROWS, DriftCounter, batch_lines, name_of_prediction
+from starhull.model._drift import MIN_DRIFT_ROWS, DriftCounter, name_of_prediction
 from starhull.model._profile import Drift
 from starhull.model._summary import if_finite
-from starhull.model.monitoring._checksums import recognise_by_checksums
 from starhull.model.monitoring._digests import thinned
-from starhull.model.monitoring._recognition import Recognition, find_starts
-from starhull.model.monitoring._rows import BatchRows, read_batch, with_units
+from starhull.model.monitoring._recognition import Recognition
+from starhull.model.monitoring._rows import BatchRows
 from starhull.model.monitoring._state import Batch, State, locked, read_state, write_state
-from starhull.model.monitoring._tests import LossTests
-from starhull.tables import Table
+from starhull.tables import Table, as_codes
 
-_MAX_CHECKED_ROWS = 20_000  # More would show no more drift.
+_CONFIDENCE = number("between 0 and 1", lambda level: 0 < level < 1)
+_TOLERANCE = number("a share from 0 up, such as 0.05", lambda share: 0 <= share < math.inf)
+_BASELINE = number("a loss above 0", lambda loss: 0 < loss < math.inf)
+_DEFAULT_TOLERANCE = 0.2  # Later rows' loss often differs from the fit's estimate by a tenth.
+_MIN_CAP = 10.0  # In tolerated losses. Where the fit's losses hardly vary, a rise must still show.
 _ONLY_IN_WORDS = ("moved", "n_old_rows", "has_fitted_rows")  # These are no keys of `--json`.
 
 
@@ -103,88 +106,47 @@ def monitor(
     tolerance: float | None,
     baseline: float | None,
 ) -> Monitoring:
-    _check_options(document, confidence, ignore, tolerance, baseline)
-    fingerprint = _fingerprint(document)
+    schema, summary = document.schema, document.summary
+    # This outlives saving, loading and calibrating. A state holds only its start.
+    fit = [schema.target, summary.n_rows, summary.selection_loss, summary.members]
+    fingerprint = sha256(json.dumps(fit).encode()).digest()
     fresh = State(
         model=fingerprint[:12].hex(),
-        confidence=confidence,
-        tolerance=None if tolerance is None else float(tolerance),
-        baseline=None if baseline is None else float(baseline),
+        confidence=_CONFIDENCE("confidence", confidence),
+        tolerance=None if tolerance is None else _TOLERANCE("tolerance", tolerance),
+        baseline=None if baseline is None else _BASELINE("baseline", baseline),
     )
-    with locked(path):
-        before = read_state(path, fresh, document.summary.weight is not None)
-        names = _choose_key(key, before, table)
-        rows = read_batch(document, table, before, names, secret=fingerprint[16:])
-        result, state = _carry_on(document, rows, before, names, ignore)
-        if not result.is_repeat or fresh.tolerance is not None or fresh.baseline is not None:
-            write_state(path, state)
-    return result
-
-
-def _check_options(
-    document: TableDocument, confidence: float, ignore: list[str], tolerance: Any, baseline: Any
-) -> None:
-    if not 0 < confidence < 1:
-        raise InputError(f"{option('confidence')} is between 0 and 1, not {confidence!r}.")
-    if tolerance is not None and not (
-        isinstance(tolerance, Real) and 0 <= float(tolerance) < math.inf
-    ):
-        raise InputError(
-            f"{option('tolerance')} is a share from 0 up, such as 0.05, not {tolerance!r}."
-        )
-    if baseline is not None and not (isinstance(baseline, Real) and 0 < float(baseline) < math.inf):
-        raise InputError(f"{option('baseline')} is a loss above 0, not {baseline!r}.")
-    schema = document.schema
     names = [*dict.fromkeys(f.name for f in schema.features), name_of_prediction(schema)]
     if unknown := sorted(set(ignore).difference(names, (c.name for c in schema.columns))):
         raise InputError(
             f"{option('ignore')} names {listing(unknown)}, which the model lacks. Choose from "
             f"{listing(names)}."
         )
-
-
-def _fingerprint(document: TableDocument) -> bytes:
-    """It outlives saving, loading and calibrating. A state holds only its start."""
-    summary = document.summary
-    fit = [document.schema.target, summary.n_rows, summary.selection_loss, summary.members]
-    return sha256(json.dumps(fit).encode()).digest()
-
-
-def _choose_key(key: list[str], state: State, table: Table) -> tuple[str, ...]:
-    """A key holds until another is given, so that a run without it counts nothing twice."""
-    if key or not state.digests:
-        return tuple(sorted(set(key)))
-    last_key = state.digests[-1].key
-    if missing := sorted(set(last_key).difference(table.match(last_key, last_key))):
-        raise InputError(
-            f"{table.label} has no column {listing(missing)}, by which this state knows its rows. "
-            f"Add it, or give another {option('key')}."
-        )
-    return last_key
+    with locked(path):
+        state = read_state(path, fresh, summary.weight is not None)
+        rows = BatchRows(document, table, state, key, secret=fingerprint[16:])
+        result, state = _carry_on(document, rows, state, ignore)
+        if not result.is_repeat or tolerance is not None or baseline is not None:
+            write_state(path, state)
+    return result
 
 
 def _carry_on(
-    document: TableDocument, rows: BatchRows, state: State, key: tuple[str, ...], ignore: list[str]
+    document: TableDocument, rows: BatchRows, state: State, ignore: list[str]
 ) -> tuple[Monitoring, State]:
-    earlier, is_labelled = _recognise(document, rows, state, key), ~np.isnan(rows.y)
-    is_repeat = bool((earlier.is_known & (earlier.is_counted | ~is_labelled)).all())
-    has_fitted_rows = _leave_out_fitted(document, rows, earlier)
-    is_new = ~earlier.is_known
-    counter = _count_drift(document, rows, is_new)
-    drift, moved, far = _find_drift(document, counter, ignore)
-    tests = LossTests(
-        document,
-        state,
-        _is_weighted(document, rows, counter),
-        bool(counter and counter.spans_calendar()),
-    )
-    if is_repeat and earlier.latest is not None:
-        line = _repeated_line(state, earlier.latest, far, ignore)
+    earlier = Recognition(document, rows, state)
+    is_repeat = (earlier.is_known & (earlier.is_counted | ~rows.is_labelled)).all()
+    repeated = earlier.latest if is_repeat else None
+    has_fitted_rows, is_new = earlier.leave_out_fitted(), ~earlier.is_known
+    counter = rows.count_drift(is_new)
+    drift, moved, far = _find_drift(counter, ignore)
+    tests = _LossTests(document, state, rows.weights is not None, counter)
+    if repeated is not None:
+        line = _repeated_line(state, repeated, far, ignore)
     else:
-        is_repeat, is_counted, loss = False, is_labelled & ~earlier.is_counted, None
+        is_counted, loss = rows.is_labelled & ~earlier.is_counted, None
         if rows.scored is not None and is_counted.any():
-            scored = _take(with_units(rows.scored, document, rows), is_counted[is_labelled])
-            state, loss = tests.count(state, scored)
+            state, loss = tests.count(state, rows.scored, is_counted[rows.is_labelled])
         bound = state.gain.lower_bound(tests.ceiling, 1 - state.confidence)
         line = Batch(
             n_rows=len(is_new),
@@ -196,13 +158,13 @@ def _carry_on(
             gain=if_finite(bound) if state.gain.n else None,
         )
         n_checked = int(is_new.sum()) if is_new.sum() >= MIN_DRIFT_ROWS else len(is_new)
-        digest = rows.by_key[key].digest(len(state.batches), n_checked)
+        digest = rows.by_key[rows.key].digest(len(state.batches), n_checked)
         history = thinned((*state.digests, digest), earlier.contained)
         state = replace(state, digests=history, batches=(*state.batches, line))
     result = Monitoring(
         batches=state.batches,
         batch=line,
-        is_repeat=is_repeat,
+        is_repeat=repeated is not None,
         drift=drift,
         expected_loss=tests.expected,
         tolerated_loss=tests.tolerated,
@@ -227,117 +189,91 @@ def _repeated_line(state: State, batch: int, far: tuple[str, ...], ignore: list[
     )
 
 
-def _recognise(
-    document: TableDocument, rows: BatchRows, state: State, key: tuple[str, ...]
-) -> Recognition:
-    """Finds the rows that came before, or refuses a batch in which they cannot be told."""
-    sketch = document.sketch
-    chance = 0.0 if sketch is None else sketch.chance
-    earlier = Recognition(len(rows.y), chance, document.summary.n_rows)
-    for digest in reversed(state.digests):
-        if digest.key in rows.by_key:
-            earlier.compare(digest, rows.by_key[digest.key])
-    recognise_by_checksums(earlier, state.checksums, rows.unrounded_hashes, rows.y, bool(key))
-    earlier.accept(None, rows.is_copy, rows.is_copy)
-    name_rows = f"{option('key')} the columns that name a row, such as a customer and a month"
-    for digest, doubt in earlier.doubts:
-        batch = f"batch {digest.batch + 1:,}"
-        if doubt == "outcomes" and digest.key == key:
-            raise InputError(
-                f"These rows have the {listing(key) if key else 'features'} of rows in {batch}, "
-                f"and many have other labels. If those are new outcomes, give {name_rows}. If they "
-                f"are corrections, start another {option('state')}."
-            )
-        if doubt == "overlap" and not key:
-            raise InputError(
-                f"Some of these rows were counted in {batch}, and cannot be told from the new "
-                f"ones. Give only the new rows, or give {name_rows}."
-            )
-        if doubt == "overlap":
-            warn(
-                f"Some of these rows were counted in {batch}, whose keys the state lacks, so no "
-                "label of this batch counts. Rows that later batches add to it will."
-            )
-            earlier.is_counted |= ~np.isnan(rows.y)
-            break
-    if earlier.has_corrections:
-        warn(
-            "Some rows were counted before with other labels, which stand: a test cannot take rows "
-            f"back. To count the new ones instead, start another {option('state')}. If they are "
-            f"new outcomes, give {name_rows}."
-        )
-    return earlier
-
-
-def _leave_out_fitted(document: TableDocument, rows: BatchRows, earlier: Recognition) -> bool:
-    """Takes the labels of training rows as counted, and tells whether there were any."""
-    sketch, labelled = document.sketch, np.flatnonzero(~np.isnan(rows.y))
-    if sketch is None or earlier.is_counted[labelled].all():
-        return False
-    hashes, n_fitted = rows.hashes, document.summary.n_rows
-    sums, has_fitted_rows = np.append(np.uint64(0), hashes[labelled].cumsum()), False
-    for start in find_starts(sums, n_fitted, sketch.checksum)[:1]:
-        fitted = labelled[start : start + n_fitted]
-        has_fitted_rows = not earlier.is_counted[fitted].all()
-        earlier.accept(None, fitted, fitted)
-    others = labelled[~earlier.is_counted[labelled]]
-    if len(others) and (share := sketch.overlap(hashes[others])):
-        warn(
-            f"About {share:.0%} of these labelled rows were fitted, and cannot be told from the "
-            "others, so no label of this batch counts. Rows that later batches add to it will. "
-            f"To count the fresh rows now, give them alone, with another {option('state')}."
-        )
-        earlier.is_counted[others], has_fitted_rows = True, True
-    return has_fitted_rows
-
-
-def _take(scored: ScoredRows, marks: np.ndarray) -> ScoredRows:
-    members = {name: values[marks] for name, values in scored.predictions.items()}
-    return ScoredRows(scored.mixture, members, scored.target.take(np.flatnonzero(marks)))
-
-
-def _count_drift(
-    document: TableDocument, rows: BatchRows, is_new: np.ndarray
-) -> DriftCounter | None:
-    """Of the new rows if there are enough, since a file's old rows would hide a break in them."""
-    weights = np.ones(len(is_new)) if rows.weights is None else rows.weights
-    is_checked = weights > 0
-    if np.count_nonzero((is_new & is_checked)[rows.sampled]) >= MIN_DRIFT_ROWS:
-        is_checked &= is_new
-    chosen = np.flatnonzero(is_checked[rows.sampled])
-    if (profile := document.profile) is None or len(chosen) < MIN_DRIFT_ROWS:
-        return None
-    chosen = np.random.default_rng(0).permutation(chosen)[:_MAX_CHECKED_ROWS]
-    values = with_texts(np.asarray(rows.values)[chosen], texts_of(rows.values))
-    lines, positions = batch_lines(document.schema, values, document.root), rows.sampled[chosen]
-    units = None if rows.groups is None else rows.groups[positions]
-    n_rows = int(is_checked.sum())
-    return DriftCounter.of(profile, document.schema, lines, weights[positions], units, n_rows)
-
-
 def _find_drift(
-    document: TableDocument, counter: DriftCounter | None, ignore: list[str]
+    counter: DriftCounter | None, ignore: list[str]
 ) -> tuple[tuple[Drift, ...], tuple[Drift, ...], tuple[str, ...]]:
     """Each column's drift, the changes that are worth a mention, and the names that are alarms."""
-    columns, prediction = (
-        ([], None) if counter is None else counter.changes(document.task.is_logarithm)
-    )
-    changes = [*columns, prediction] if prediction else columns
+    columns, predictions = ([], []) if counter is None else counter.changes()
     # A far column, or an ignored one that moved, accounts for a shift in the predictions.
     is_explained = any(d.is_far or (has_moved and d.column in ignore) for d, has_moved in columns)
-    is_alone = prediction and prediction.drift.is_far and not is_explained
-    drift = tuple(change.drift for change in ([changes[-1], *columns] if is_alone else columns))
+    alone = [change for change in predictions[:1] if change.drift.is_far and not is_explained]
+    drift = tuple(change.drift for change in alone + columns)
     far = tuple(each.column for each in drift if each.is_far and each.column not in ignore)
-    moved = tuple(each for each, has_moved in changes if has_moved and each.column not in far)
-    return drift, moved, far
+    moved = (each for each, has_moved in columns + predictions[:1] if has_moved)
+    return drift, tuple(each for each in moved if each.column not in far), far
 
 
-def _is_weighted(document: TableDocument, rows: BatchRows, counter: DriftCounter | None) -> bool:
-    """Whether the batch's loss is to be compared with the fit's weighted loss."""
-    summary = document.summary
-    if rows.weights is not None or summary.largest_weight is None:
-        return True
-    if counter is not None and counter.looks_weighted():
-        return True
-    # The weights may have been left out, or these may be the rows that they stood for.
-    return summary.weight is not None and summary.honest_loss > summary.expected_loss(False)[0]
+class _LossTests:
+    """Has the loss risen, and does the mixture beat the winner? No label sets their terms."""
+
+    def __init__(
+        self, document: TableDocument, state: State, has_weights: bool, counter: DriftCounter | None
+    ) -> None:
+        summary, mixture, profile = document.summary, document.mixture(), document.profile
+        # A batch without weights may have left them out, or be the rows that they stood for.
+        is_weighted = (
+            has_weights
+            or summary.largest_weight is None
+            or (counter is not None and counter.looks_weighted())
+            or (
+                summary.weight is not None and summary.honest_loss > summary.expected_loss(False)[0]
+            )
+        )
+        expected, error = summary.expected_loss(is_weighted)
+        if state.baseline is not None:
+            expected, error = state.baseline, None
+        self.expected, self.tolerated, self._cap = expected, None, math.inf
+        if expected > 0 and not isinstance(mixture.loss, Poisson):
+            # A sample that misses some large losses has both a low mean and a low error, so the
+            # error is taken on a log scale.
+            errors = NormalDist().inv_cdf((1 + state.confidence) / 2)
+            allowance = math.exp(errors * min((error or 0.0) / expected, 1.0))
+            if state.tolerance is None:
+                spans_calendar = counter is not None and counter.spans_calendar()
+                swing = 1.0 if profile is None or spans_calendar else profile.loss_swing
+                self.tolerated = expected * max(1 + _DEFAULT_TOLERANCE, allowance, swing)
+            else:
+                self.tolerated = expected * allowance * (1 + state.tolerance)
+            if error is not None:
+                # No fitted row's loss was much above this, so the fit cannot say how often
+                # larger ones come.
+                self._cap = max(expected + error * summary.n_rows, _MIN_CAP * self.tolerated)
+        # The leaderboard starts with the winner.
+        best, weight = next(iter(summary.members.items()))
+        self.rival = best if len(summary.members) > 1 else None
+        n_classes = len(document.schema.classes or ())
+        loss_range = range_of_loss(mixture.loss, mixture.target_range, n_classes)
+        self.ceiling = loss_ceiling(mixture.loss, loss_range, 1 - weight)
+
+    def count(
+        self, state: State, scored: ScoredRows, is_counted: np.ndarray
+    ) -> tuple[State, float]:
+        """The state after the flagged rows, and their mean loss."""
+        mixture, target = scored.mixture, scored.target.take(np.flatnonzero(is_counted))
+        members = {name: values[is_counted] for name, values in scored.predictions.items()}
+        with np.errstate(over="ignore"):
+            losses = mixture.loss.value(mixture.combine(members), target.y)
+            if not np.isfinite(losses @ losses):
+                raise InputError("Some rows' loss overflows. Correct their extreme values.")
+        # A unit's term is its total over one scale for all, so the claims are about a mean over
+        # rows. Its own mean would make a small group count as much as a large one.
+        weights = _by_unit(np.ones(len(losses)), target)
+        scale, rise, gain = max(state.largest_unit, float(weights.max())), state.rise, state.gain
+        if self.tolerated is not None:
+            excess = np.minimum(losses, self._cap) / self.tolerated - 1
+            rise = rise.after(_by_unit(excess, target) / scale)
+        if self.rival is not None:
+            shortfalls = losses - mixture.loss.value(members[self.rival], target.y)
+            gain = gain.scaled(state.largest_unit / scale).after(
+                _by_unit(shortfalls, target) / scale, self.ceiling, float(weights.sum()) / scale
+            )
+        loss = float(np.average(losses, weights=target.sample_weight))
+        return replace(state, rise=rise, gain=gain, largest_unit=scale), loss
+
+
+def _by_unit(values: np.ndarray, target: Target) -> np.ndarray:
+    """Weighted totals, shuffled, since a file may be sorted by its labels."""
+    values = values * target.weights
+    if target.groups is not None:
+        values = np.bincount(as_codes(target.groups), values)
+    return np.random.default_rng(0).permutation(values)

@@ -13,11 +13,10 @@ from starhull._runtime import InputError, option, replacing
 from starhull.mixing import GainSequence, RiseTest
 from starhull.model._json import decode, encode, parse
 from starhull.model._migrate import migrate_state
-from starhull.model.monitoring._checksums import BatchChecksums
-from starhull.model.monitoring._digests import BatchDigest
+from starhull.model.monitoring._digests import BatchChecksums, BatchDigest
 
 _HEADER = {"format": "starhull monitor", "version": 2}
-# What reading raises on a file that we did not write.
+# What reading raises on a file that is no state.
 _DAMAGE = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, zlib.error)
 
 
@@ -82,7 +81,6 @@ class State:
         for digest in self.digests:
             digest.read_labelled()
             digest.read_marks()
-            digest.read_order()
 
 
 def read_state(path: str | os.PathLike[str], fresh: State, is_weighted: bool) -> State:

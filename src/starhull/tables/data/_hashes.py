@@ -33,7 +33,7 @@ def rounded(values: np.ndarray) -> np.ndarray:
 
 
 def hash_rows(
-    features: np.ndarray | FeatureColumns, is_text: Sequence[bool] | np.ndarray
+    features: np.ndarray | FeatureColumns, is_text: Sequence[bool] | np.ndarray, rounds: bool = True
 ) -> np.ndarray:
     """Equal for rows that a model cannot tell apart, whatever file they came in."""
     columns: Iterable[np.ndarray]
@@ -47,7 +47,7 @@ def hash_rows(
             used, index = np.unique(np.nan_to_num(values, nan=-1).astype(int), return_inverse=True)
             cells = (texts[position] if position >= 0 else "" for position in used.tolist())
             values = np.array([zlib.crc32(c.encode(errors="replace")) for c in cells], float)[index]
-        hashes = with_values(hashes, rounded(values))
+        hashes = with_values(hashes, rounded(values) if rounds else values)
     return hashes
 
 
@@ -78,11 +78,11 @@ class RowSketch:
         """`hashes` are of the features and the target."""
         distinct, chance = count_distinct(hashes)[0], chance_of_repeat(hashes, groups)
         size = int(np.clip(len(distinct) // _ROWS_PER_BUCKET, 1, _MAX_BUCKETS))
-        return cls(_buckets(distinct, size), _checksum(hashes), chance)
+        return cls(_buckets(distinct, size), checksum(hashes), chance)
 
     def overlap(self, hashes: np.ndarray) -> float:
         """The estimated share of these rows that were fitted, or 0 if chance could explain it."""
-        if _checksum(hashes) == self.checksum:
+        if checksum(hashes) == self.checksum:
             return 1.0
         distinct, _ = count_distinct(hashes)
         share = float(self.buckets @ _buckets(distinct, len(self.buckets))) / len(distinct)
@@ -104,6 +104,17 @@ def count_distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(values, return_counts=True)
 
 
+def count_equal(values: np.ndarray) -> np.ndarray:
+    """For each value, how many equal it, itself included."""
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return counts[codes]
+
+
+def as_codes(values: np.ndarray) -> np.ndarray:
+    """Each value's position among the distinct ones, in rising order."""
+    return np.unique(values, return_inverse=True)[1]
+
+
 def share_beyond_chance(share: float, chance: float, n_rows: int, variance: float = 0.0) -> float:
     """`share` of some distinct rows, if more of them repeat than chance would have it, or 0."""
     noise = np.sqrt(variance + (chance * (1 - chance) + 1 / n_rows) / n_rows)
@@ -116,5 +127,6 @@ def _buckets(hashes: np.ndarray, size: int) -> np.ndarray:
     return np.bincount(places, 1.0 - 2.0 * (mixed >> np.uint64(63)), size)
 
 
-def _checksum(hashes: np.ndarray) -> int:
+def checksum(hashes: np.ndarray) -> int:
+    """Of the rows, in any order."""
     return int(hashes.sum()) % 2**62

@@ -43,6 +43,10 @@ class Calendar(NamedTuple):
     clocks: list[np.ndarray]
     timeline: list[int]
 
+    def order_in_time(self, lines: np.ndarray, times: np.ndarray | None) -> np.ndarray | None:
+        keys = ([] if times is None else [times]) + list(lines[self.timeline])
+        return np.lexsort(keys[::-1]) if keys else None
+
 
 def find_calendar(
     features: list[Feature], lines: np.ndarray, times: np.ndarray | None, order: np.ndarray | None
