@@ -3,12 +3,13 @@ import pytest
 from sklearn import metrics
 
 from starhull.losses import Log, Squared, Target
-from starhull.model import all_metrics
+from starhull.model import ClassTask, NumberTask
 
 
 def usual_metrics(prediction, y, classify, weights=None):
     classes = np.arange(2 if prediction.ndim == 1 else prediction.shape[1]) if classify else None
-    return all_metrics(prediction, Target(y, classes, weights), Log() if classify else Squared())
+    task = ClassTask(loss=Log(), classes=list(classes)) if classify else NumberTask(loss=Squared())
+    return task.scores(prediction, Target(y, classes, weights))
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -1,17 +1,31 @@
 """The candidates of a table's fit: the portfolio, the user's estimators, or both."""
 
-from starhull._runtime import warn
+import warnings
+from contextlib import suppress
+from math import log
+
+import numpy as np
+
+from starhull._runtime import now, warn
+from starhull.convert import find_unsupported
 from starhull.fitting._families import family_candidates
 from starhull.fitting._plan import FitPlan
 from starhull.fitting._portfolio import default_portfolio, without_missing_libraries
 from starhull.fitting._sizing import seconds_for_fallback
-from starhull.fitting.learners._base import Learner
+from starhull.fitting.learners._base import Learner, Model
 from starhull.fitting.learners._encoded import Encoded
 from starhull.fitting.learners._estimator import EstimatorLearner, check_candidates, with_weights
 from starhull.fitting.learners._exposure import PerExposure
 from starhull.fitting.selection._race import Candidate
-from starhull.fitting.structure._trials import estimate_seconds, why_unsavable
+from starhull.graph import Opaque, chain
+from starhull.losses import Objective
 from starhull.model import Status
+from starhull.tables import Dataset
+
+_TRIAL_ROWS = 200  # A user's estimator is first fitted on these, to learn what only a fit can show.
+_GROWTH = 4  # Of the rows, from one trial to the next.
+_MAX_POWER = 2  # Of the number of rows, in a fit's time. Few estimators are slower.
+_SHARE_FOR_TRIALS = 0.03  # Of the time limit, for the longest trial of one estimator.
 
 
 def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
@@ -29,10 +43,9 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
         seconds = seconds_for_fallback(plan.deadline.seconds_left, len(plan.splits), has_primary)
         fallback = portfolio[first].learner.within(seconds, sizing.size)
         candidates[first] = Candidate(fallback, is_baseline=True)
-    kind = "classifier" if target.n_classes else "regressor"
-    estimators = (
-        {} if options.estimators is None else check_candidates(options.estimators, kind, ())
-    )
+    kind, estimators = plan.task.estimator_kind, {}
+    if options.estimators is not None:
+        estimators = check_candidates(options.estimators, kind, ())
     if options.extra_estimators:
         estimators |= check_candidates(options.extra_estimators, kind, [*portfolio, *estimators])
     learners = with_weights(
@@ -68,10 +81,53 @@ def try_estimators(candidates: dict[str, Candidate], plan: FitPlan) -> dict[str,
         learner = candidate.learner
         if candidate.skipped or not isinstance(learner.innermost, EstimatorLearner):
             continue
-        if (reason := why_unsavable(learner, data, plan.objective)) is not None:
+        unsupported = find_unsupported(learner.innermost.estimator)
+        reason = unsupported and f"A model file cannot hold {unsupported}."
+        if reason := reason or _why_unsavable(learner, data, plan.objective):
             warn(f"If {name!r} is chosen, the model will predict but cannot be saved. {reason}")
         if plan.options.estimators is None and deadline.is_set:  # It cannot be interrupted later.
             train = data.take(plan.splits[0].train)
-            seconds = estimate_seconds(learner, train, plan.objective, deadline.seconds_left)
+            seconds = _estimate_seconds(learner, train, plan.objective, deadline.seconds_left)
             timed[name] = candidate._replace(measured_seconds=seconds)
     return candidates | timed
+
+
+def _why_unsavable(learner: Learner, data: Dataset, objective: Objective) -> str | None:
+    """Unsupported settings show only in a fitted model."""
+    sample = _sample(data, _TRIAL_ROWS)
+    # Any other error may come from the small sample, so the real fits are left to report it.
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):
+        for step in chain(_fit(learner, sample, objective).to_graph(sample)).steps:
+            if isinstance(step, Opaque):
+                return step.reason
+    return None
+
+
+def _estimate_seconds(
+    learner: Learner, data: Dataset, objective: Objective, seconds_left: float
+) -> float | None:
+    """The time to fit `data`, extrapolated from ever larger samples. None if the table is small."""
+    n_rows, estimate, before = _TRIAL_ROWS, None, None
+    affordable = _SHARE_FOR_TRIALS * seconds_left
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):
+        while n_rows * _GROWTH <= len(data):
+            sample, start = _sample(data, n_rows), now()
+            _fit(learner, sample, objective)
+            seconds, scale = now() - start, len(data) / n_rows
+            ratio = 1.0 if not before else max(1.0, seconds / before)
+            estimate = seconds * scale ** min(log(ratio, _GROWTH), _MAX_POWER)
+            if seconds * scale**_MAX_POWER < affordable or seconds * ratio > affordable:
+                break
+            n_rows, before = n_rows * _GROWTH, seconds
+    return estimate
+
+
+def _sample(data: Dataset, n_rows: int) -> Dataset:
+    """Spread evenly over the target."""
+    rows = np.argsort(data.target.y, kind="stable")
+    return data.take(rows[np.unique(np.linspace(0, len(rows) - 1, n_rows).astype(int))])
+
+
+def _fit(learner: Learner, sample: Dataset, objective: Objective) -> Model:
+    [stage] = learner.stages(sample, sample.take(np.arange(0)), objective, 1)
+    return stage.build()

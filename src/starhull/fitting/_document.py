@@ -3,51 +3,60 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from starhull._runtime import warn
-from starhull.fitting._background import choose_background
-from starhull.fitting._decision import fitted_task, with_decision
 from starhull.fitting._families import describe_terms
-from starhull.fitting._intervals import out_of_fold_intervals, with_strata
+from starhull.fitting._intervals import calibrate
 from starhull.fitting._other_rows import OtherRows, OtherSplits
 from starhull.fitting._plan import FitPlan
 from starhull.fitting._profiling import profile_of_fit
-from starhull.fitting._smearing import fit_smearing
 from starhull.fitting._splits import describe_splits
+from starhull.fitting._whole_graph import FittedMixture
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.selection._summary import leaderboard, summarize_selection
 from starhull.graph import Part, Trees, chain, members_of, parts_of
-from starhull.model import RowSample, ScoredRows, TableDocument, if_finite
+from starhull.model import (
+    Background,
+    RowSample,
+    ScoredRows,
+    TableDocument,
+    if_finite,
+    summarise_rows,
+)
 from starhull.tables import RowSketch
 
 # A fit warns if it is late by more than both of these.
 _SECONDS_TOLERATED = 0.5
 _SHARE_TOLERATED = 0.1
+_MAX_ROWS_TO_SUMMARISE = 200_000  # More would take time from the end of a limit.
 
 
 def build_document(
-    plan: FitPlan,
-    selection: Selection,
-    graph: Part,
+    fitted: FittedMixture,
     other_splits: OtherSplits,
     sketch: RowSketch,
     estimators: Collection[str],
     seconds_reading: float,
 ) -> TableDocument:
     """`estimators` names the candidates that are the user's own."""
+    plan, selection, graph = fitted.plan, fitted.selection, fitted.graph
     data, mixture = plan.table.data, selection.mixture
     second, shuffled = other_splits.second(), other_splits.shuffled()
-    task, validation = fitted_task(plan, selection), selection.validate()
-    intervals = out_of_fold_intervals(plan, selection, validation.mixed, graph)
-    intervals = with_strata(intervals, data, list(filter(None, (shuffled, second))))
-    background = choose_background(plan, chain(graph, task.inverse()))
+    task = plan.task.tuned(mixture.combine(selection.predictions), selection.target)
+    validation = selection.validate()
+    other_kinds = [kind for kind in (shuffled, second) if kind is not None]
+    intervals, smearing = calibrate(fitted, validation.mixed, other_kinds)
+    background = _choose_background(plan, chain(graph, task.inverse()))
     profile = profile_of_fit(plan, selection, graph, RowSample.of(data))
-    smearing = fit_smearing(plan, selection, validation.mixed, (shuffled, second))
     # The notes come after all the slow steps, since they say whether the fit was late.
     n_splits = int(selection.held_out.splits[-1]) + 1
     notes, cautions = _write_notes(plan, selection, n_splits, seconds_reading)
+    weights, times = data.target.sample_weight, data.target.time
     summary = summarize_selection(
         selection,
         validation,
+        task,
         plan.options,
         n_rows=len(data),
         n_folds=n_splits,
@@ -55,8 +64,8 @@ def build_document(
         warnings=(*plan.warnings, *cautions),
         structure=plan.structure,
         leaks=plan.leaks,
-        largest_weight=plan.largest_weight,
-        time_range=plan.time_range,
+        largest_weight=None if weights is None else float(weights.max()),
+        time_range=None if times is None else (float(times.min()), float(times.max())),
         latency=mixture.cost,
         shuffled_loss=_loss_on(shuffled, plan, selection),
         second_loss=_loss_on(second, plan, selection),
@@ -71,12 +80,33 @@ def build_document(
         root=graph,
         members=tuple(mixture.members),
         winner=mixture.best,
-        summary=with_decision(summary, task, selection, validation),
+        summary=summary,
         background=background,
         intervals=intervals,
         profile=profile,
         sketch=sketch,
         smearing=smearing,
+    )
+
+
+def _choose_background(plan: FitPlan, predict: Part) -> Background | None:
+    """They match the training rows' mean of `predict`, which is in the target's units."""
+    if not plan.options.background_rows:
+        return None
+    data, hashes = plan.table.data, plan.row_hashes
+    if len(data) > _MAX_ROWS_TO_SUMMARISE:
+        rows = np.sort(
+            np.random.default_rng(0).choice(len(data), _MAX_ROWS_TO_SUMMARISE, replace=False)
+        )
+        data, hashes = data.take(rows), hashes[rows]
+    return summarise_rows(
+        lambda rows: data.take(rows).matrix(),
+        hashes,
+        data.target.weights,
+        predict,
+        plan.table.schema,
+        plan.options.background_rows,
+        makes_up=not data.columns.keeps_rows,
     )
 
 
@@ -117,16 +147,16 @@ def _write_notes(
         )
     for message in (*notes, *cautions):
         warn(message)
-    read, n_rows = list(plan.table.notes), len(plan.table.data)
+    planning, n_rows = list(plan.table.notes), len(plan.table.data)
     if n_splits < len(plan.splits):
         planned, used = (
             describe_splits(plan.splits[:n], n_rows, plan.roles) for n in (None, n_splits)
         )
-        read = [used if note == planned else note for note in read]
+        planning = [used if note == planned else note for note in planning]
         notes.append(f"Time allowed only {n_splits} of the {len(plan.splits)} splits planned.")
     if selection.not_refitted:
         notes.append(
             f"Not refitted: {' and '.join(selection.not_refitted)}. What ships is what was "
             f"validated, so it has not learnt from the {len(selection.target):,} validation rows."
         )
-    return read + notes, cautions
+    return planning + notes, cautions

@@ -85,7 +85,7 @@ def describe_terms(model: Model, plan: FitPlan) -> dict[str, Any]:
     data, schema = plan.table.data, plan.table.schema
     weights = data.target.weights
     # Scores are the log-odds of the second class, and are shown for the positive one.
-    is_flipped = schema.task == "binary" and plan.positive == 0
+    is_flipped = plan.task.is_reversed
     if isinstance(model, PerExposureModel):
         model, data = model.model, as_rates(data, plan.objective.loss)
     if isinstance(model, GLMModel):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
-from functools import partial
 
 from starhull._runtime import Deadline, InputError, now
 from starhull.fitting._candidates import gather_candidates, try_estimators
@@ -16,18 +15,18 @@ from starhull.fitting._other_rows import OtherSplits, share_of_time
 from starhull.fitting._out_of_fold_file import save_predictions
 from starhull.fitting._parallelism import ROWS_FOR_THREADS, count_workers, one_thread_per_fit
 from starhull.fitting._plan import FitPlan
-from starhull.fitting._whole_graph import whole_graph
+from starhull.fitting._whole_graph import FittedMixture, whole_graph
 from starhull.fitting.learners._estimator import EstimatorLearner
 from starhull.fitting.selection._cache import Cache
 from starhull.fitting.selection._choice import Chooser
-from starhull.fitting.selection._fitting import Failure, warn_of_left_out
+from starhull.fitting.selection._fitting import warn_of_left_out
 from starhull.fitting.selection._race import Candidate, Race
 from starhull.fitting.selection._results import Results
 from starhull.fitting.selection._runner import OnProgress, Runner, Workers
 from starhull.fitting.selection._scheduler import CrossValidation, Scheduler, cross_validate
 from starhull.fitting.selection._selection import Selection, select
 from starhull.mixing import OverBudgetError
-from starhull.model import RowSample, Status, TableModel, resolve_metric
+from starhull.model import RowSample, Status, TableModel
 from starhull.tables import RowSketch
 
 # Choosing, scoring and saving take these seconds, and this share of the time limit.
@@ -52,31 +51,20 @@ def fit_planned(plan: FitPlan, on_progress: OnProgress = None) -> TableModel:
         results = cross_validate(runner, scheduler, deadline)
         selection = _select(runner, results, choose, scheduler.refit_deadline())
         graph, effects = whole_graph(plan, selection, selection.models, None, deadline)
-
-        before_test = deadline.earlier_by(_seconds_to_certify(plan, deadline))
-        other_splits = OtherSplits(plan, runner, results, selection, effects, before_test)
-        estimators = _users_estimators(candidates)
-        document = build_document(
-            plan, selection, graph, other_splits, sketch, estimators, seconds_reading
-        )
-        warn_of_left_out(_unexpected(selection.failures, estimators))
+        fitted = FittedMixture(plan, runner, results, selection, graph, effects)
+        model = _build_model(fitted, sketch, _users_estimators(candidates), seconds_reading)
         if options.save_predictions is not None:
             save_predictions(selection, plan)
-        sample = RowSample.of(plan.table.data, keeps_rare=True)
-        model = TableModel(document, replace(selection.diagnostics(), sample=sample))
-        if plan.test is None:
-            return model
-        return certified(model, plan, runner, results, selection, effects, deadline)
+        return model if plan.certifying is None else certified(model, fitted, plan.certifying)
 
 
 def _chooser(plan: FitPlan, n_workers: int) -> Chooser:
-    options, target = plan.options, plan.table.data.target
-    metric = None if options.metric is None else resolve_metric(options.metric, target)
+    options, metric = plan.options, plan.task.metric(plan.options.metric)
     return Chooser(
         plan.objective,
         1 if options.family else options.max_models,
         latency_budget=options.latency_budget,
-        metric=metric and partial(metric.score, log_target=options.log_target),
+        metric=metric and metric.score,
         n_jobs=n_workers,
         preferred=preferred_candidate(options.family),
     )
@@ -107,20 +95,19 @@ def _prepare(
     return candidates, runner
 
 
-def _seconds_to_certify(plan: FitPlan, deadline: Deadline) -> float:
-    has_share = plan.test is not None and deadline.is_set
-    return _SHARE_TO_CERTIFY * deadline.seconds_allowed if has_share else 0.0
-
-
 def _scheduler(plan: FitPlan, candidates: dict[str, Candidate], choose: Chooser) -> Scheduler:
     if plan.options.estimators is not None:
         return CrossValidation(candidates)
     size, deadline = plan.sizing.size, plan.deadline
-    share = _SHARE_TO_FINISH + _SHARE_TO_CERTIFY * (plan.test is not None) + share_of_time(plan)
+    share = _SHARE_TO_FINISH + _share_to_certify(plan) + share_of_time(plan)
     seconds = max(deadline.seconds_left, 0.0) if deadline.is_set else 0.0
     plans_refit = plan.sizing.plans_refit or len(plan.splits) > 1
     reserved = _SECONDS_TO_FINISH + share * seconds + seconds_to_calibrate(plan)
     return Race(candidates, size, choose, reserved, plans_refit)
+
+
+def _share_to_certify(plan: FitPlan) -> float:
+    return 0.0 if plan.certifying is None else _SHARE_TO_CERTIFY
 
 
 def _users_estimators(candidates: dict[str, Candidate]) -> set[str]:
@@ -128,16 +115,6 @@ def _users_estimators(candidates: dict[str, Candidate]) -> set[str]:
         name
         for name, candidate in candidates.items()
         if isinstance(candidate.learner.innermost, EstimatorLearner)
-    }
-
-
-def _unexpected(failures: dict[str, Failure], estimators: Collection[str]) -> dict[str, Failure]:
-    """A race is meant to drop candidates, but users expect their own to be given a chance."""
-    return {
-        name: failure
-        for name, failure in failures.items()
-        if failure.status is Status.FAILED
-        or (name in estimators and failure.status is Status.OUT_OF_TIME)
     }
 
 
@@ -149,3 +126,22 @@ def _select(runner: Runner, results: Results, choose: Chooser, deadline: Deadlin
             f"No candidate fits the latency budget: the cheapest takes {1e6 * error.cheapest:.3g} "
             f"microseconds ({error.cheapest:.3g} seconds) a row. Raise the budget."
         ) from None
+
+
+def _build_model(
+    fitted: FittedMixture, sketch: RowSketch, estimators: Collection[str], seconds_reading: float
+) -> TableModel:
+    plan, selection, deadline = fitted.plan, fitted.selection, fitted.plan.deadline
+    reserved = _share_to_certify(plan) * deadline.seconds_allowed if deadline.is_set else 0.0
+    other_splits = OtherSplits(fitted, deadline.earlier_by(reserved))
+    document = build_document(fitted, other_splits, sketch, estimators, seconds_reading)
+    # A race is meant to drop candidates, but users expect their own to be given a chance.
+    unexpected = {
+        name: failure
+        for name, failure in selection.failures.items()
+        if failure.status is Status.FAILED
+        or (name in estimators and failure.status is Status.OUT_OF_TIME)
+    }
+    warn_of_left_out(unexpected)
+    sample = RowSample.of(plan.table.data, keeps_rare=True)
+    return TableModel(document, replace(selection.diagnostics(), sample=sample))

@@ -6,13 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from starhull._runtime import Deadline, InputError, StarhullWarning, option, warn
-from starhull.fitting._plan import FitPlan, with_warning
-from starhull.fitting.learners._entity_effects import EntityEffects
+from starhull._runtime import InputError, StarhullWarning, option, warn
+from starhull.fitting._plan import CertifyingRows, FitPlan, with_warning
+from starhull.fitting._whole_graph import FittedMixture
 from starhull.fitting.selection._fitting import list_failures
-from starhull.fitting.selection._results import Results
-from starhull.fitting.selection._runner import Runner
-from starhull.fitting.selection._selection import Selection, predict_non_members
+from starhull.fitting.selection._selection import predict_non_members
 from starhull.graph import texts_of, with_texts
 from starhull.mixing import Assumptions
 from starhull.model import (
@@ -22,6 +20,8 @@ from starhull.model import (
     TableModel,
     evaluate_predictions,
     has_enough_to_calibrate,
+    parse_for_testing,
+    read_test_set,
     recalibrate,
     score_rows,
 )
@@ -32,8 +32,6 @@ from starhull.tables import (
     chance_of_repeat,
     count_distinct,
     hash_rows,
-    parse_for_testing,
-    read_test_set,
     share_beyond_chance,
     with_targets,
 )
@@ -51,11 +49,9 @@ def check_test(table: Table, test: Table) -> None:
         )
 
 
-def with_test_rows(plan: FitPlan, rows: TableRows, *, is_holdout: bool) -> FitPlan:
-    schema, scoring = plan.table.schema, (plan.objective.loss, plan.target_range)
-    test = read_test_set(
-        rows, schema, *scoring, log_target=plan.options.log_target, is_holdout=is_holdout
-    )
+def read_certifying_rows(plan: FitPlan, rows: TableRows, *, is_holdout: bool) -> CertifyingRows:
+    schema = plan.table.schema
+    test = read_test_set(rows, schema, plan.task, is_holdout)
     with warnings.catch_warnings():
         if is_holdout:  # The draw made its rare categories new, and nobody can act on that.
             warnings.simplefilter("ignore", StarhullWarning)
@@ -65,25 +61,23 @@ def with_test_rows(plan: FitPlan, rows: TableRows, *, is_holdout: bool) -> FitPl
     if not is_holdout:
         _refuse_training_rows(plan, with_targets(hashes, test.target.y))
     test = test._replace(target=plan.structure.with_copies(test.target, hashes))
-    return replace(plan, test=test, test_features=features)
+    return CertifyingRows(test, features)
 
 
 def with_test_table(plan: FitPlan, test: Table, fitted_groups: set[str]) -> FitPlan:
-    structure = plan.structure
-    with parse_for_testing(test, plan.table.schema, plan.options.weight, structure) as rows:
-        rows.check_max_weight(plan.options.max_weight)
-        plan = with_test_rows(plan, rows, is_holdout=False)
-    assert plan.test is not None
-    groups = plan.test.rows.groups
+    schema, structure, options = plan.table.schema, plan.structure, plan.options
+    with parse_for_testing(test, schema, structure, options.weight, options.max_weight) as rows:
+        certifying = read_certifying_rows(plan, rows, is_holdout=False)
+    groups = certifying.test.rows.groups
     names = set() if groups is None else {rows.group_names[int(g)] for g in np.unique(groups)}
     # Where entities have effects of their own, later rows of a fitted one are a use of the model.
     if structure.knows_entities or not (shared := fitted_groups & names - {""}):
-        return plan
+        return replace(plan, certifying=certifying)
     flaw = (
         f"The test table shares {len(shared):,} of its values of {structure.group!r} with the "
         "table. If those are the same groups, its rows are not fresh and the bound does not hold."
     )
-    return replace(with_warning(plan, flaw), test_flaw=flaw)
+    return replace(with_warning(plan, flaw), certifying=certifying._replace(flaw=flaw))
 
 
 def _refuse_training_rows(plan: FitPlan, hashes: np.ndarray) -> None:
@@ -99,26 +93,17 @@ def _refuse_training_rows(plan: FitPlan, hashes: np.ndarray) -> None:
         )
 
 
-def certified(
-    model: TableModel,
-    plan: FitPlan,
-    runner: Runner,
-    results: Results,
-    selection: Selection,
-    effects: EntityEffects | None,
-    deadline: Deadline,
-) -> TableModel:
+def certified(model: TableModel, fitted: FittedMixture, rows: CertifyingRows) -> TableModel:
     """Certify `model` itself, against the candidates fitted on the same rows as its members."""
-    assert plan.test is not None
-    assert plan.test_features is not None
-    features, target = plan.test_features, plan.test.target
+    plan, runner, results, selection, _, effects = fitted
+    features, target = rows.features, rows.test.target
     for_learners = with_texts(features[:, plan.features_for_learners], texts_of(features))
     others, failures = predict_non_members(
         Dataset(for_learners, target),
         runner,
         results,
         selection,
-        deadline.earlier_by(_SECONDS_FOR_BOUNDS),
+        plan.deadline.earlier_by(_SECONDS_FOR_BOUNDS),
     )
     if effects is not None:
         ids = np.asarray(features[:, effects.feature])
@@ -129,16 +114,16 @@ def certified(
     document = model.document
     members, mixture = document.predict_members(features), document.mixture()
     assumptions = Assumptions(
-        flaw=plan.test_flaw,
+        flaw=rows.flaw,
         out_of_time=tuple(name for name in failures if name not in errors),
         failed=(*errors, *(line.name for line in model.summary.leaderboard if line.failure)),
     )
     scored = ScoredRows(mixture._among(members | others), members | others, target)
     evaluation = evaluate_predictions(
-        scored, plan.test, document, document.task.rule, _CONFIDENCE, assumptions
+        scored, rows.test, document.task, document.summary, _CONFIDENCE, assumptions=assumptions
     )
     intervals = document.intervals
-    if (plan.test_flaw is None or plan.structure.time) and has_enough_to_calibrate(target):
+    if (rows.flaw is None or plan.structure.time) and has_enough_to_calibrate(plan.task, target):
         scores = score_rows(document, [(features, mixture.combine(members))], target)
         intervals = recalibrate(document, scores, target)
     diagnostics = replace(

@@ -1,19 +1,24 @@
-"""A fit's approximate intervals, from its out-of-fold errors."""
+"""What a fit's out-of-fold errors calibrate: intervals, sets of classes, and a mean.
+
+The task defines these. They are fitted here because that takes learners, which a model lacks.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, logit, logsumexp
 
 from starhull.fitting._other_rows import OtherRows
 from starhull.fitting._plan import FitPlan
+from starhull.fitting._whole_graph import FittedMixture
 from starhull.fitting._widths import exposure_factor, horizon_factor, widen_for_periods
 from starhull.fitting.learners._scale import fit_scale
-from starhull.fitting.selection._selection import Selection
 from starhull.graph import (
     COLUMN_OF_ONES,
     Concatenate,
+    Function,
     Mix,
     Part,
     Product,
@@ -22,66 +27,100 @@ from starhull.graph import (
     chain,
 )
 from starhull.losses import Target
-from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals, either_way
-from starhull.tables import Dataset, sample_rows
+from starhull.mixing import MAX_CALIBRATION_ROWS, UNCALIBRATED, Intervals, either_way
+from starhull.model import ClassTask, LogTask
+from starhull.tables import Dataset
 
-# For the model of the scale: its fixed time, its time for each row, and its share of a limit.
-_SECONDS, _SECONDS_PER_ROW, _SHARE_OF_LIMIT = 0.08, 1.5e-5, 0.01
-_MIN_ROWS, _MAX_CELLS = 2000, 2_000_000
-_ROWS_FOR_SPREAD, _MIN_ROWS_FOR_SPREAD = 2000, 30
+# A model of the errors takes this fixed time, and this for each row.
+_SECONDS = 0.08
+_SECONDS_PER_ROW = 1.5e-5
+# Its rows stay within this share of a time limit and this many cells, but it gets at least 2,000.
+_SHARE_OF_LIMIT = 0.01
+_MAX_CELLS = 2_000_000
+_MIN_ROWS = 2000
+_ROWS_FOR_SPREAD = 2000  # Predicted again, to see how the refitted model's probabilities vary.
+_MIN_ROWS_FOR_SPREAD = 30  # Of a class, among those.
 _MAX_STRETCH = 2.0
 _WEAK_SPREAD = 0.25  # As a share of the most that probabilities with that mean can have.
 _MIN_ROWS_OF_STRATUM = 40  # With fewer, its rows get the intervals of the validated kind.
-
-
-def count_calibration_rows(plan: FitPlan) -> int:
-    """Classes need no model of the scale, so their rows cost nothing."""
-    data = plan.table.data
-    affordable = _SHARE_OF_LIMIT * plan.deadline.seconds_allowed / _SECONDS_PER_ROW
-    allowed = max(_MIN_ROWS, min(affordable, _MAX_CELLS / data.columns.shape[1]))
-    return int(
-        min(len(data), MAX_CALIBRATION_ROWS, len(data) if data.target.n_classes else allowed)
-    )
+_MAX_SLOPE = 3.0  # Of the smearing, in the squared size of the errors. Normal errors have pi / 4.
+_ROWS_AT_ONCE = 10_000
 
 
 def seconds_to_calibrate(plan: FitPlan) -> float:
-    """The mean of a log target needs a second model like that of the scale."""
-    n_models = 0 if plan.table.data.target.n_classes else 1 + plan.options.log_target
-    return n_models * (_SECONDS + _SECONDS_PER_ROW * count_calibration_rows(plan))
+    return plan.task.n_error_models * (_SECONDS + _SECONDS_PER_ROW * _count_affordable_rows(plan))
 
 
-def features_for_scale(plan: FitPlan) -> np.ndarray:
+def calibrate(
+    fitted: FittedMixture, honest: np.ndarray, other_kinds: Sequence[OtherRows]
+) -> tuple[Intervals, Part | None]:
+    """The document's `intervals` and `smearing`.
+
+    `honest` has a prediction for each out-of-fold row, from a mixture that other rows chose.
+    """
+    plan, selection = fitted.plan, fitted.selection
+    task, data, entries = plan.task, plan.table.data, np.flatnonzero(selection.target.weights)
+    marked = [kind for kind in other_kinds if kind.marker is not None and len(kind.rows)]
+    if isinstance(task, ClassTask):
+        return _with_strata(_fit_sets(fitted, entries, honest), plan, marked), None
+    size = min(len(entries), _count_affordable_rows(plan))
+    sample = np.sort(np.random.default_rng(0).choice(entries, size, replace=False))
+    rows, splits = data.take(selection.held_out.rows[sample]), selection.held_out.splits[sample]
+    intervals = _with_strata(_fit_intervals(plan, rows, honest[sample], splits), plan, marked)
+    if not isinstance(task, LogTask):
+        return intervals, None
+    validated = OtherRows(selection.held_out.rows[entries], honest[entries])
+    shift = _shift_for_noise(plan, rows, honest[sample])
+    return intervals, _fit_smearing(shift, data, validated, marked)
+
+
+def _count_affordable_rows(plan: FitPlan) -> int:
+    """For a model of the errors."""
+    data = plan.table.data
+    in_time = _SHARE_OF_LIMIT * plan.deadline.seconds_allowed / _SECONDS_PER_ROW
+    allowed = max(_MIN_ROWS, min(in_time, _MAX_CELLS / data.columns.shape[1]))
+    return int(min(len(data), MAX_CALIBRATION_ROWS, allowed))
+
+
+def _features_for_scale(plan: FitPlan) -> np.ndarray:
     """Marks those that a model of the errors may read. Later rows have other ids and times."""
     unseen, features = {plan.structure.group, plan.structure.time}, plan.table.schema.features
     return np.array([not (f.is_exposure or (f.name in unseen and not f.part)) for f in features])
 
 
-def out_of_fold_intervals(
-    plan: FitPlan, selection: Selection, honest: np.ndarray, shipped: Part
-) -> Intervals:
-    """`honest` has a prediction for each out-of-fold row, from a mixture that others chose."""
-    data, counted = plan.table.data, np.flatnonzero(selection.target.weights)
-    size = min(len(counted), count_calibration_rows(plan))
-    rng, n_classes = np.random.default_rng(0), data.target.n_classes
-    if n_classes:
-        # Each class is calibrated on its own rows, so keeping rare ones needs no weights.
-        entries = counted[sample_rows(selection.target.y[counted], n_classes, size, rng)[0]]
-    else:
-        entries = np.sort(rng.choice(counted, size, replace=False))
-    rows, prediction = data.take(selection.held_out.rows[entries]), honest[entries]
-    intervals, target = Intervals("approximate", np.empty(0)), rows.target
-    if target.n_classes:
-        chosen = selection.mixture.combine(selection.predictions)[entries]
-        scores, unchosen = (intervals.score(np.empty(0), p, target) for p in (chosen, prediction))
-        return intervals.with_scores(
-            _for_weak_signal(shipped, rows, scores, unchosen), target.y, None
-        )
-    least = float(data.target.y.min())
-    floor = least if np.mean(target.y == least) > 0.5 else None
-    scale, scores = _scaled_errors(plan, rows, prediction, selection.held_out.splits[entries])
-    scores = either_way(scores) if target.time is not None and floor is None else scores
-    zero = 0.0 if plan.objective.floor >= 0 else None
-    return replace(intervals, scale=scale, floor=floor, least=zero).with_scores(scores, None, None)
+def _with_strata(intervals: Intervals, plan: FitPlan, kinds: Sequence[OtherRows]) -> Intervals:
+    """Adds scores for each other kind of row, if enough of it were held out."""
+    scores, labels, markers = [intervals.scores], [intervals.labels], []
+    for kind in kinds:
+        if kind.marker is None or len(kind.rows) < _MIN_ROWS_OF_STRATUM:
+            continue
+        rows = plan.table.data.take(kind.rows)
+        of_kind = plan.task.conformity(intervals, rows.matrix(), kind.prediction, rows.target.y)
+        # Only an error has a size that can drift from one period to the next.
+        if kind.periods is not None and plan.task.n_error_models:
+            sizes = either_way(of_kind) if intervals.floor is None else of_kind
+            of_kind = widen_for_periods(sizes, kind.periods)
+        scores.append(of_kind)
+        labels.append(rows.target.strata)
+        markers.append(kind.marker)
+    if not markers:
+        return intervals
+    intervals = replace(intervals, stratify=Mix(tuple(markers), 1.0 + np.arange(len(markers))))
+    strata = np.repeat(np.arange(len(scores)), list(map(len, scores)))
+    return intervals.with_scores(np.concatenate(scores), np.concatenate(labels), strata)
+
+
+def _fit_sets(fitted: FittedMixture, entries: np.ndarray, honest: np.ndarray) -> Intervals:
+    task, selection = fitted.plan.task, fitted.selection
+    entries = task.calibration_rows(entries, selection.target)
+    rows = fitted.plan.table.data.take(selection.held_out.rows[entries])
+    labels, chosen = rows.target.y, selection.mixture.combine(selection.predictions)
+    scores, honest_scores = (
+        task.conformity(UNCALIBRATED, np.empty(0), prediction[entries], labels)
+        for prediction in (chosen, honest)
+    )
+    scores = _for_weak_signal(fitted.graph, rows, scores, honest_scores)
+    return UNCALIBRATED.with_scores(scores, labels, np.zeros(len(rows)))
 
 
 def _for_weak_signal(
@@ -107,32 +146,16 @@ def _for_weak_signal(
     return adjusted
 
 
-def with_strata(intervals: Intervals, data: Dataset, kinds: Sequence[OtherRows]) -> Intervals:
-    """Adds scores for each other kind of row, if enough of it were held out."""
-    scores, labels = [intervals.scores], [] if intervals.labels is None else [intervals.labels]
-    markers: list[Part] = []
-    for kind in kinds:
-        if kind.marker is None or len(kind.rows) < _MIN_ROWS_OF_STRATUM:
-            continue
-        rows = data.take(kind.rows)
-        of_kind = intervals.score(rows.matrix(), kind.prediction, rows.target)
-        if kind.periods is not None and not rows.target.n_classes:
-            of_kind = widen_for_periods(
-                either_way(of_kind) if intervals.floor is None else of_kind, kind.periods
-            )
-        scores, labels, markers = (
-            [*scores, of_kind],
-            [*labels, rows.target.y],
-            [*markers, kind.marker],
-        )
-    if not markers:
-        return intervals
-    stratify = Mix(tuple(markers), 1.0 + np.arange(len(markers)))
-    return replace(intervals, stratify=stratify).with_scores(
-        np.concatenate(scores),
-        None if intervals.labels is None else np.hstack(labels),
-        np.repeat(np.arange(len(scores)), list(map(len, scores))),
-    )
+def _fit_intervals(
+    plan: FitPlan, rows: Dataset, prediction: np.ndarray, splits: np.ndarray
+) -> Intervals:
+    lowest, target = float(plan.table.data.target.y.min()), rows.target
+    floor = lowest if np.mean(target.y == lowest) > 0.5 else None
+    scale, scores = _scaled_errors(plan, rows, prediction, splits)
+    scores = either_way(scores) if target.time is not None and floor is None else scores
+    least = 0.0 if plan.objective.floor >= 0 else None
+    intervals = replace(UNCALIBRATED, scale=scale, floor=floor, least=least)
+    return intervals.with_scores(scores, target.strata, np.zeros(len(rows)))
 
 
 def _scaled_errors(
@@ -156,12 +179,54 @@ def _scaled_errors(
         factors, errors = factors + ([] if clock is None else [clock]), errors / widths
         # A scale that is fitted within a period would know how hard that period turned out.
         units = splits
-    usable = features_for_scale(plan)
+    usable = _features_for_scale(plan)
     model, scales = fit_scale(rows.columns, usable, guide, Target(np.abs(errors), groups=units))
     factors += [] if model is None else [chain(inputs, model)]
     scores = errors / scales
     if target.time is not None:
         scores = widen_for_periods(scores, splits)
-    return (
-        Product((COLUMN_OF_ONES, *factors)) if len(factors) > 1 else next(iter(factors), None)
-    ), scores
+    scale = Product((COLUMN_OF_ONES, *factors)) if len(factors) > 1 else next(iter(factors), None)
+    return scale, scores
+
+
+def _fit_smearing(
+    shift: Part, data: Dataset, validated: OtherRows, other_kinds: Sequence[OtherRows]
+) -> Part:
+    """Duan's smearing, with a `shift` that follows the noise from row to row.
+
+    The means of the validated rows add up to their targets, as do those of each other kind.
+    """
+    level, *other_levels = (
+        _level(shift, data.take(kind.rows), kind.prediction) for kind in (validated, *other_kinds)
+    )
+    features = Select(np.arange(data.columns.shape[1]))
+    markers = (chain(features, kind.marker) for kind in other_kinds if kind.marker is not None)
+    weights = [1.0, level, *(other - level for other in other_levels)]
+    return Mix((shift, COLUMN_OF_ONES, *markers), np.array(weights))
+
+
+def _shift_for_noise(plan: FitPlan, rows: Dataset, prediction: np.ndarray) -> Part:
+    """A multiple of the squared size that each row's error tends to have, if that varies.
+
+    Sizes are far easier to learn than the mean of the errors' exponentials, which has a long tail.
+    """
+    errors, shares = rows.target.y - prediction, rows.target.weights / rows.target.weights.sum()
+    sizes = Target(np.abs(errors - np.median(errors)), groups=rows.target.groups)
+    model, scales = fit_scale(rows.columns, _features_for_scale(plan), prediction, sizes)
+    if model is None:
+        return COLUMN_OF_ONES
+
+    def gamma_deviance(slope: float) -> float:
+        return logsumexp(errors - slope * scales**2, b=shares) + slope * shares @ scales**2
+
+    slope = minimize_scalar(gamma_deviance, bounds=(0, _MAX_SLOPE)).x
+    return Mix((chain(model, Function("square")),), np.array([slope]))
+
+
+def _level(shift: Part, rows: Dataset, prediction: np.ndarray) -> float:
+    """What must be added to `shift` for the weighted totals to agree."""
+    blocks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(rows), _ROWS_AT_ONCE))
+    inputs = (np.column_stack([rows.columns[block], prediction[block]]) for block in blocks)
+    shifted = prediction + np.concatenate([apply_part(shift, X)[:, 0] for X in inputs])
+    weights = rows.target.weights
+    return float(logsumexp(rows.target.y, b=weights) - logsumexp(shifted, b=weights))

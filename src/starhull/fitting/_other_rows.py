@@ -4,7 +4,7 @@ Those are shuffled rows, and rows that are new in the structure's second relatio
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 from typing import NamedTuple
 
@@ -13,13 +13,9 @@ import numpy as np
 from starhull._runtime import Deadline, InputError
 from starhull.fitting._plan import FitPlan
 from starhull.fitting._splits import plan_splits
-from starhull.fitting._whole_graph import fit_effects, whole_graph
+from starhull.fitting._whole_graph import FittedMixture, fit_effects, whole_graph
 from starhull.fitting._widths import clock_part
-from starhull.fitting.learners._entity_effects import EntityEffects
 from starhull.fitting.selection._fitting import Job
-from starhull.fitting.selection._results import Results
-from starhull.fitting.selection._runner import Runner
-from starhull.fitting.selection._selection import Selection
 from starhull.fitting.structure._cells import (
     entity_codes,
     feature_hashes,
@@ -47,7 +43,9 @@ _ROWS_FOR_INTERVALS = 1_500
 _ROWS_FOR_SCORE = 600
 _N_PERIODS = 3
 _MAX_ROWS_PER_SPLIT = 10_000
-_SHARE_FOR_INTERVALS, _SHARE_FOR_SCORE = 0.2, 0.06  # Of a time limit.
+# The shares of a time limit for those two uses.
+_SHARE_FOR_INTERVALS = 0.2
+_SHARE_FOR_SCORE = 0.06
 _MAX_ROWS_TO_REFIT = 50_000
 _SECONDS_TOLERATED = 0.25  # A split that takes no longer is run however late it is.
 
@@ -77,16 +75,12 @@ def share_of_time(plan: FitPlan) -> float:
     return _SHARE_FOR_SCORE * structure.is_found
 
 
-@dataclass(frozen=True)
 class OtherSplits:
     """Fits the members that were chosen again. A method gives None if there is no time for that."""
 
-    plan: FitPlan
-    runner: Runner
-    results: Results
-    selection: Selection
-    effects: EntityEffects | None
-    deadline: Deadline
+    def __init__(self, fitted: FittedMixture, deadline: Deadline) -> None:
+        self.plan, self.runner, self.results, self.selection, _, self.effects = fitted
+        self.deadline = deadline
 
     def second(self) -> OtherRows | None:
         """Later rows of fitted entities or, for series, the rows of new entities."""
@@ -132,10 +126,9 @@ class OtherSplits:
             self.plan, rows, mixture.combine(self.selection.predictions)
         )
         codes = entity_codes(rows.columns.column(effects.feature))
-        kept = np.flatnonzero(np.bincount(codes)[codes] > 1)[
-            :: 1 + len(rows) // _MAX_ROWS_PER_SPLIT
-        ]
-        return OtherRows(held_out[kept], prediction[kept])
+        repeated = np.flatnonzero(np.bincount(codes)[codes] > 1)
+        sample = repeated[:: 1 + len(rows) // _MAX_ROWS_PER_SPLIT]
+        return OtherRows(held_out[sample], prediction[sample])
 
     def _hold_out(self, target: Target, n_wanted: int) -> OtherRows | None:
         """Splits as `target` is related, until there are enough rows or the next would be late."""

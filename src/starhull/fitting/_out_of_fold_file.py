@@ -5,7 +5,6 @@ import numpy as np
 from starhull._runtime import Destination
 from starhull.fitting._plan import FitPlan
 from starhull.fitting.selection._selection import Selection
-from starhull.model import each_class
 from starhull.tables import out_of_fold_headers, out_of_fold_kind, warn_of_apostrophes, write_table
 
 
@@ -14,12 +13,11 @@ def save_predictions(selection: Selection, plan: FitPlan) -> None:
     path = plan.options.save_predictions
     assert path is not None
     schema, target, held_out = plan.table.schema, selection.target, selection.held_out
-    in_units = np.exp if plan.options.log_target else np.asarray
     roles = {
-        schema.target: np.array(schema.classes)[target.y] if schema.classes else in_units(target.y),
+        schema.target: plan.task.as_typed(target.y),
         plan.options.weight: target.sample_weight,
+        plan.options.exposure: target.exposure,
     }
-    roles[plan.options.exposure] = target.exposure
     if plan.options.group is not None:
         roles[plan.options.group] = np.array(plan.table.group_names)[target.groups]
     columns = {}
@@ -29,8 +27,7 @@ def save_predictions(selection: Selection, plan: FitPlan) -> None:
         columns[name] = values + 1
     columns |= {name: values for name, values in roles.items() if name and values is not None}
     for name, prediction in selection.predictions.items():
-        prediction = each_class(prediction) if target.n_classes else prediction
-        outputs = in_units(plan.objective.clip(prediction)).reshape(len(target), -1).T
+        outputs = plan.task.as_outputs(plan.objective.clip(prediction)).T
         columns |= zip(out_of_fold_headers(name, schema.classes), outputs, strict=True)
     order = np.argsort(held_out.rows)
     destination = Destination(path, out_of_fold_kind(schema.target), plan.options.force)

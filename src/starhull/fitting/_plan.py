@@ -3,77 +3,65 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from starhull._runtime import Deadline, InputError, option, warn
-from starhull.fitting._leaks import judge_leaks, suspects
-from starhull.fitting._medians import with_medians
+from starhull._runtime import Deadline, InputError, warn
 from starhull.fitting._sizing import Sizing, size_fit
 from starhull.fitting._splits import N_FOLDS, describe_splits, describe_thin_splits, plan_splits
 from starhull.fitting.learners._base import TableSize
 from starhull.fitting.selection._fitting import Split
 from starhull.fitting.structure._cells import feature_hashes, with_features
-from starhull.fitting.structure._entity_clues import ids_among
 from starhull.fitting.structure._finding import Finding, related
+from starhull.fitting.structure._leaks import find_leaks
 from starhull.losses import Objective, loss_name
-from starhull.model import FitOptions, positive_class
+from starhull.model import AnyTask, FitOptions, TestSet
 from starhull.tables import (
-    Cells,
-    Label,
     ParsedTable,
     Roles,
     Schema,
     Structure,
-    TargetScoring,
-    TestSet,
     TrainingTable,
     describe_outliers,
-    meaning,
-    read_scoring,
     with_targets,
 )
 
-_ROWS_TO_SHOW_SIGN = 50
+_ROWS_FOR_MEDIAN = 100_000
 
 
-@dataclass(frozen=True, eq=False)
+class CertifyingRows(NamedTuple):
+    """A holdout or a test table. `flaw` says why its rows may not be fresh."""
+
+    test: TestSet
+    features: np.ndarray
+    flaw: str | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class FitPlan:
-    """Under `log_target` the targets and the objective's range are logarithms.
+    """The table's targets are on the scale that the task fits.
 
     Attributes
     ----------
-    target_range : (float, float) or None
-        In the target's units.
-    warnings : list of str
+    warnings : tuple of str
         Reasons to distrust the scores. They are among the table's notes too.
     hidden : str or None
         The column of ids that only the entities' effects read, and no learner.
-    test : TestSet or None
-        The rows that certify the fit, whose features are `test_features`.
-    test_flaw : str or None
-        Why those rows may not be fresh.
-    positive : int or None
-        The class that was stated, by an option or by the labels' order, or that the labels imply.
     """
 
     options: FitOptions
     deadline: Deadline
     table: TrainingTable
+    task: AnyTask
+    objective: Objective
     splits: list[Split]
     sizing: Sizing
-    objective: Objective
-    target_range: tuple[float, float] | None
-    warnings: list[str]
-    structure: Structure = Structure(None, None)
-    hidden: str | None = None
+    structure: Structure
+    hidden: str | None
+    warnings: tuple[str, ...] = ()
     leaks: tuple[str, ...] = ()
-    test: TestSet | None = None
-    test_features: np.ndarray | None = None
-    test_flaw: str | None = None
-    positive: int | None = None
-    is_positive_stated: bool = False
+    certifying: CertifyingRows | None = None
 
     @property
     def roles(self) -> Roles:
@@ -100,25 +88,16 @@ class FitPlan:
         data = self.table.data
         return with_targets(feature_hashes(data.columns), data.target.y)
 
-    @property
-    def largest_weight(self) -> float | None:
-        weights = self.table.data.target.sample_weight
-        return None if weights is None else float(weights.max())
-
-    @property
-    def time_range(self) -> tuple[float, float] | None:
-        times = self.table.data.target.time
-        return None if times is None else (float(times.min()), float(times.max()))
-
 
 def plan_fit(
     table: TrainingTable,
+    task: AnyTask,
     parsed: ParsedTable,
     options: FitOptions,
     deadline: Deadline,
     finding: Finding | None,
 ) -> FitPlan:
-    """Checks the options against the rows that were read, and draws the splits."""
+    """Sizes the fit to its time, and draws the splits."""
     if len(table.data) < N_FOLDS:
         raise InputError(
             f"Only {len(table.data)} rows have a {table.schema.target!r}: fitting needs at least "
@@ -129,28 +108,21 @@ def plan_fit(
         table, structure = related(table, parsed, finding), finding.structure
         hidden = finding.hidden if structure.knows_entities else None
     schema, data, notes = table.schema, table.data, list(table.notes)
-    given = options.loss, options.target_range, options.log_target
-    scoring = read_scoring(schema, data.target, table.positions, *given)
-    stated = options.positive
-    if stated is None and schema.target in parsed.columns:
-        stated = _higher_label(parsed[schema.target], schema.classes)
-    positive = _find_positive(schema, stated, options)
-    data = replace(data, target=scoring.target.with_metrics_class(positive))
-    if positive == 0:  # Learners constrain the probability of the second class.
+    if task.is_reversed:
         data = replace(data, features=replace(data.features, monotone=-data.features.monotone))
-    objective = _with_floor(scoring)
-    notes += scoring.notes + _describe_constraints(schema, positive, options)
+    objective = task.training_objective(data.target)
+    notes += task.notes(schema) + _describe_constraints(task, options)
     if options.estimators is None and objective.link is None:
         raise InputError(
             f"The portfolio's models cannot be trained for the {loss_name(objective.loss)} "
             "loss. Give estimators that fit it."
         )
-    table = with_medians(table._replace(data=data, notes=notes))
+    table = _with_medians(table._replace(data=data, notes=notes))
     # A family's table is of all the rows, so its refit is always planned.
     is_sized = options.estimators is None and options.family is None
     seconds = deadline.seconds_left if is_sized else inf
-    seen = with_features(table, _visible(schema, hidden))
-    sizing = size_fit(TableSize.of(seen.data), max(seconds, 1e-3))
+    visible = with_features(table, _visible(schema, hidden))
+    sizing = size_fit(TableSize.of(visible.data), max(seconds, 1e-3))
     # Only the race can make up for fewer splits, and the user's own estimators do not race.
     allowed = (sizing.max_splits, sizing.plans_refit) if options.estimators is None else ()
     roles = Roles(options.weight, structure.group, structure.time)
@@ -158,30 +130,35 @@ def plan_fit(
     notes += [finding.note] if finding else []
     notes.append(describe_splits(splits, len(data), roles))
     plan = FitPlan(
-        options,
-        deadline,
-        table,
-        splits,
-        sizing,
-        objective,
-        scoring.target_range,
-        [],
-        structure,
-        hidden,
+        options=options,
+        deadline=deadline,
+        table=table,
+        task=task,
+        objective=objective,
+        splits=splits,
+        sizing=sizing,
+        structure=structure,
+        hidden=hidden,
     )
-    plan = replace(plan, positive=positive, is_positive_stated=stated is not None)
     return _with_warnings(plan, parsed)
 
 
-def _with_floor(scoring: TargetScoring) -> Objective:
-    """A target that is never negative, and not by chance, gets no negative prediction."""
-    objective, target = scoring.objective, scoring.target
-    if target.exposure is None:  # Otherwise it is the rate that has a floor.
-        objective = objective.with_floor(target.y)
-    is_open = not (target.n_classes or scoring.log_target or scoring.target_range)
-    if is_open and len(target) >= _ROWS_TO_SHOW_SIGN and target.y.min() >= 0:
-        return replace(objective, floor=max(objective.floor, 0.0))
-    return objective
+def _with_medians(table: TrainingTable) -> TrainingTable:
+    """Gives each full column of numbers or dates its median, as which a blank is then read.
+
+    No learner has seen a blank there, so each would do its own thing: LightGBM would read 0.
+    """
+    X, features = table.data.columns, list(table.schema.features)
+    sample = X.fixed_sample(_ROWS_FOR_MEDIAN)
+    for index, feature in enumerate(features):
+        is_quantity = feature.categories is None and feature.part is None
+        if not is_quantity or feature.is_entity or feature.is_exposure:
+            continue
+        if feature.median is None and not np.isnan(X.column(index)).any():
+            # The halves are added, since the sum of two huge values could overflow.
+            median = 2 * float(np.median(sample.column(index) / 2))
+            features[index] = replace(feature, median=median)
+    return table._replace(schema=replace(table.schema, features=features))
 
 
 def _visible(schema: Schema, hidden: str | None) -> np.ndarray:
@@ -196,46 +173,16 @@ def _with_warnings(plan: FitPlan, parsed: ParsedTable) -> FitPlan:
     if thin := describe_thin_splits(plan.splits, data.target, plan.roles):
         plan = with_warning(plan, thin)
     weight = "sample_weight" if options.weight is None else repr(options.weight)
-    fitted = "The logarithm of " * options.log_target + repr(schema.target)
+    fitted = plan.task.fitted_in_sentence.format(schema.target)
     for message in describe_outliers(data.target, loss, table.positions + 1, fitted, weight):
         plan = with_warning(plan, message)
-    if not (suspected := suspects(schema, data)):
-        return plan
-    ids = ids_among(suspected, table, parsed)
-    ids |= {name for name in (plan.structure.group, plan.structure.time) if name}
-    if (leaks := judge_leaks(schema, data, suspected, ids)) is None:
-        return plan
-    return replace(with_warning(plan, leaks.warning), leaks=leaks.names)
+    leaks, warning = find_leaks(table, parsed, plan.structure)
+    return replace(with_warning(plan, warning), leaks=leaks) if leaks else plan
 
 
-def _higher_label(cells: Cells, classes: list[Label] | None) -> Label | None:
-    """Of two classes, the later in the order of a data frame's categories, if those have one."""
-    if classes is None or len(classes) != 2 or not cells.type.is_ordered:
-        return None
-    levels = [meaning(level) for level in cells.levels()[0]]
-    return max(classes, key=lambda label: levels.index(meaning(str(label))))
-
-
-def _find_positive(schema: Schema, stated: Any, options: FitOptions) -> int | None:
-    """Costs and monotone columns cannot do without it."""
-    needing = ["false_positive_cost", "false_negative_cost"]
-    if schema.classes:
-        needing += ["increasing", "decreasing"]
-    if schema.task == "multiclass" and (options.increasing or options.decreasing):
-        raise InputError(
-            f"{schema.target!r} has {len(schema.classes or ())} classes, whose probabilities "
-            f"cannot all move one way. Leave out {option('increasing')} and "
-            f"{option('decreasing')}, or merge the classes into two."
-        )
-    needed_by = next((option(name) for name in needing if getattr(options, name)), None)
-    return positive_class(schema.classes, stated, needed_by)
-
-
-def _describe_constraints(schema: Schema, positive: int | None, options: FitOptions) -> list[str]:
+def _describe_constraints(task: AnyTask, options: FitOptions) -> list[str]:
     named = {"falls": options.increasing, "rises": options.decreasing}
-    subject = (
-        f"probability of {schema.classes[positive or 0]!r}" if schema.classes else "prediction"
-    )
+    subject = task.describe_prediction()
     return [
         f"The {subject} never {verb} as {' or '.join(map(repr, names))} rises, all else equal."
         for verb, names in named.items()
@@ -246,4 +193,4 @@ def _describe_constraints(schema: Schema, positive: int | None, options: FitOpti
 def with_warning(plan: FitPlan, message: str) -> FitPlan:
     warn(message)
     table = plan.table._replace(notes=[*plan.table.notes, message])
-    return replace(plan, table=table, warnings=[*plan.warnings, message])
+    return replace(plan, table=table, warnings=(*plan.warnings, message))

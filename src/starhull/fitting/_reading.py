@@ -6,23 +6,24 @@ from functools import partial
 import numpy as np
 
 from starhull._runtime import Deadline
-from starhull.fitting._held_out import check_test, with_test_rows, with_test_table
+from starhull.fitting._held_out import check_test, read_certifying_rows, with_test_table
 from starhull.fitting._plan import FitPlan, plan_fit
 from starhull.fitting._splits import split_holdout
 from starhull.fitting.structure._finding import Finding, find_structure, related
 from starhull.losses import Target
-from starhull.model import METRICS, FitOptions
+from starhull.model import AnyTask, FitOptions, read_task, stated_task
 from starhull.tables import (
     ColumnKinds,
+    ParsedTable,
     Roles,
     Table,
     TableRows,
     TrainingTable,
+    meaning,
     open_table,
     parse_for_training,
     read_given_target,
     read_training_rows,
-    stated_task,
 )
 
 
@@ -34,24 +35,25 @@ def read_plan(source: object, options: FitOptions, deadline: Deadline) -> FitPla
         check_test(table, test)
     target, drop = options.target, options.drop
     roles, kinds = Roles(options.weight, options.group, options.time), _column_kinds(options)
-    read = partial(read_training_rows, target=target, task=_task(options), drop=drop, kinds=kinds)
+    read = partial(
+        read_training_rows, target=target, task=stated_task(options), drop=drop, kinds=kinds
+    )
     with parse_for_training(table, target, drop, roles, options.seeks_structure) as rows:
         rows.check_max_weight(options.max_weight)
         if options.holdout is None:
-            training = read(rows)
-            finding = find_structure(training, rows.parsed, options, deadline)
-            plan = plan_fit(training, rows.parsed, options, deadline, finding)
+            plan = _plan(read(rows), rows.parsed, options, deadline)
             return plan if test is None else with_test_table(plan, test, _group_names(plan, rows))
         split = partial(
             split_holdout, target=target, fraction=options.holdout, seed=options.random_state
         )
         fitted, held_out = split(rows)
-        training = read(rows, fitted=fitted)
+        training, task = _with_task(read(rows, fitted=fitted), fitted.parsed, options)
         if finding := find_structure(training, fitted.parsed, options, deadline):
             fitted, held_out = split(_with_structure(rows, read(rows), finding))
-            training = read(rows, fitted=fitted)
-        plan = plan_fit(training, fitted.parsed, options, deadline, finding)
-        return with_test_rows(plan, replace(held_out, times=None), is_holdout=True)
+            training, task = _with_task(read(rows, fitted=fitted), fitted.parsed, options)
+        plan = plan_fit(training, task, fitted.parsed, options, deadline, finding)
+        certifying = read_certifying_rows(plan, replace(held_out, times=None), is_holdout=True)
+        return replace(plan, certifying=certifying)
 
 
 def read_plan_beside(
@@ -60,17 +62,30 @@ def read_plan_beside(
     """As `read_plan`, for a target that is given beside the table, as scikit-learn's `y` is."""
     with table.parse(table.names) as parsed:
         training = read_given_target(parsed, options.target, target, _column_kinds(options))
-        finding = find_structure(training, parsed, options, deadline)
-        return plan_fit(training, parsed, options, deadline, finding)
+        return _plan(training, parsed, options, deadline)
 
 
-def _task(options: FitOptions) -> str | None:
-    metric = METRICS.get(options.metric) if isinstance(options.metric, str) else None
-    names_classes = options.positive is not None or options.costs is not None
-    names_classes |= metric is not None and metric.task == "classification"
-    return stated_task(
-        options.task, options.loss, options.log_target, options.exposure, names_classes
-    )
+def _plan(
+    table: TrainingTable, parsed: ParsedTable, options: FitOptions, deadline: Deadline
+) -> FitPlan:
+    table, task = _with_task(table, parsed, options)
+    finding = find_structure(table, parsed, options, deadline)
+    return plan_fit(table, task, parsed, options, deadline, finding)
+
+
+def _with_task(
+    table: TrainingTable, parsed: ParsedTable, options: FitOptions
+) -> tuple[TrainingTable, AnyTask]:
+    """The table with its targets on the scale that is fitted, and the task."""
+    schema, classes = table.schema, table.schema.classes or []
+    may_be_ordered = len(classes) == 2 and schema.target in parsed.columns
+    if options.positive is None and may_be_ordered and parsed[schema.target].type.is_ordered:
+        # Of two ordered categories in a data frame, the later is the positive class.
+        levels = [meaning(level) for level in parsed[schema.target].levels()[0]]
+        later = max(classes, key=lambda label: levels.index(meaning(str(label))))
+        options = replace(options, positive=later)
+    task, target = read_task(schema, table.data.target, table.positions, options)
+    return table._replace(data=replace(table.data, target=target)), task
 
 
 def _column_kinds(options: FitOptions) -> ColumnKinds:

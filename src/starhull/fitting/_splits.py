@@ -34,13 +34,12 @@ def plan_splits(
     If no refit is planned, the validated model ships, so it is given more of the rows.
     """
     random, y, groups = np.random.default_rng(seed), target.y, target.groups
-    strata = y if target.n_classes else np.zeros(len(y), dtype=np.int8)
     if target.time is not None:
         folds = ordered_folds(target.time, groups)
     elif groups is not None:
-        folds = _group_folds(strata, groups, random)
+        folds = _group_folds(target.strata, groups, random)
     else:
-        folds = stratified_folds(random.permutation(len(y)), strata, N_FOLDS)
+        folds = stratified_folds(random.permutation(len(y)), target.strata, N_FOLDS)
 
     # Where nearly every target is the same, it is the others that tell the candidates apart.
     rarity = max(1.0, _RARE_SHARE * len(y) / max(1, count_unusual(y)))

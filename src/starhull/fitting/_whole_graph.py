@@ -1,18 +1,31 @@
 """The graph that ships: the mixture from all the features, with the effects of known entities."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from starhull._runtime import Deadline
 from starhull.fitting._plan import FitPlan
 from starhull.fitting.learners._entity_effects import EntityEffects
+from starhull.fitting.selection._results import Results
+from starhull.fitting.selection._runner import Runner
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.structure._cells import entity_codes
 from starhull.graph import Clip, Part, Select, apply_part, as_prediction, chain, mixture_graph
 from starhull.tables import Dataset
 
 _ROWS_PER_BATCH = 100_000
+
+
+class FittedMixture(NamedTuple):
+    """The mixture that ships, and what the later steps of a fit need to refit its candidates."""
+
+    plan: FitPlan
+    runner: Runner
+    results: Results
+    selection: Selection
+    graph: Part
+    effects: EntityEffects | None
 
 
 def whole_graph(
@@ -27,15 +40,15 @@ def whole_graph(
     members = [
         chain(hide, model.to_graph(plan.as_learners_see_it.table.data)) for model in models.values()
     ]
-    n_classes = data.target.n_classes
-    limits = (0.0, 1.0) if n_classes else mixture._prediction_range
-    graph = mixture_graph(members, mixture.weights, max(1, n_classes), limits)
+    n_outputs = len(plan.task.output_names())
+    limits = plan.task.output_range or mixture._prediction_range
+    graph = mixture_graph(members, mixture.weights, n_outputs, limits)
     if not plan.structure.knows_entities:
         return graph, None
     rows, prediction = _predict_in_time(graph, data.take(train), deadline)
     effects, _ = fit_effects(plan, rows, prediction)
     with_effects = [effects.around(member) for member in members]
-    return mixture_graph(with_effects, mixture.weights, max(1, n_classes), limits), effects
+    return mixture_graph(with_effects, mixture.weights, n_outputs, limits), effects
 
 
 def _to_learners(plan: FitPlan) -> Part:
@@ -43,17 +56,13 @@ def _to_learners(plan: FitPlan) -> Part:
 
     Where a number that names entities is among them, a new one must not carry a trend in it on.
     """
-    features, X, seen = (
-        plan.table.schema.features,
-        plan.table.data.columns,
-        plan.features_for_learners,
-    )
-    if len(seen) < len(features):
-        return Select(seen)
+    features, visible = plan.table.schema.features, plan.features_for_learners
+    if len(visible) < len(features):
+        return Select(visible)
     is_id = np.array([feature.is_entity and feature.is_number for feature in features])
     if not is_id.any():
         return chain()
-    ids = X.column(int(is_id.argmax()))
+    ids = plan.table.data.columns.column(int(is_id.argmax()))
     return Clip(np.where(is_id, np.nanmin(ids), -np.inf), np.where(is_id, np.nanmax(ids), np.inf))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from starhull.fitting._plan import FitPlan
 from starhull.fitting.structure._cells import first_features, time_weights
-from starhull.fitting.structure._time_clues import spell_dates
+from starhull.fitting.structure._clues import spell_dates
 from starhull.graph import (
     Affine,
     Clip,

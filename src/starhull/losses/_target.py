@@ -26,9 +26,6 @@ class Target:
         A known term of each row's score, such as log(exposure). Predictions need it too.
     exposure : ndarray or None
         A known positive factor of each row's mean. Unlike an offset, it works for any learner.
-    metrics_class : int or None
-        The class that average precision is of. With None it is the mean over the classes, or that
-        of the second of two.
     """
 
     y: np.ndarray
@@ -38,7 +35,6 @@ class Target:
     time: np.ndarray | None = None
     offset: np.ndarray | None = None
     exposure: np.ndarray | None = None
-    metrics_class: int | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -54,6 +50,11 @@ class Target:
         return self.y if self.classes is None else self.classes[self.y]
 
     @property
+    def strata(self) -> np.ndarray:
+        """What splits and calibration keep apart: each row's class, or 0 for every number."""
+        return np.zeros(len(self.y), np.int8) if self.classes is None else self.y
+
+    @property
     def weights(self) -> np.ndarray:
         return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
 
@@ -65,12 +66,6 @@ class Target:
     def take(self, rows: np.ndarray | slice) -> "Target":
         arrays = {name: getattr(self, name) for name in _PER_ROW}
         return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
-
-    def with_metrics_class(self, positive: int | None) -> "Target":
-        """The metrics are of the positive class or, if none is known, of the rarer of two."""
-        if positive is None and self.n_classes == 2:
-            positive = int(np.average(self.y, weights=self.sample_weight) <= 0.5)
-        return replace(self, metrics_class=positive)
 
     def repeat(self, constant: np.ndarray | float) -> np.ndarray:
         """The same prediction, or with an exposure the same rate, for every row."""

@@ -31,8 +31,10 @@ from .certificates._certify import (
 from .certificates._comparison import loss_ceiling as loss_ceiling, range_of_loss as range_of_loss
 from .certificates._conformal import (
     MAX_CALIBRATION_ROWS as MAX_CALIBRATION_ROWS,
+    UNCALIBRATED as UNCALIBRATED,
     Intervals as Intervals,
     either_way as either_way,
+    is_at_least as is_at_least,
 )
 from .certificates._sequential import (
     GainSequence as GainSequence,

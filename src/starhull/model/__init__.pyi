@@ -5,13 +5,6 @@ from ._calibration import (
     recalibrate as recalibrate,
     score_rows as score_rows,
 )
-from ._class_scores import class_scores as class_scores
-from ._decision import (
-    choose_threshold as choose_threshold,
-    each_class as each_class,
-    label_of as label_of,
-    positive_class as positive_class,
-)
 from ._diagnostics import (
     Diagnostics as Diagnostics,
     RowSample as RowSample,
@@ -37,12 +30,6 @@ from ._load import (
     load as load,
     load_table_model as load_table_model,
 )
-from ._metrics import (
-    METRICS as METRICS,
-    all_metrics as all_metrics,
-    metric_label as metric_label,
-    resolve_metric as resolve_metric,
-)
 from ._options import FitOptions as FitOptions
 from ._predictor import Predictor as Predictor, check_offset as check_offset
 from ._profile import (
@@ -66,14 +53,19 @@ from ._summary import (
     if_finite as if_finite,
 )
 from ._table_model import TableModel as TableModel
-from ._task import (
-    ClassTask as ClassTask,
-    LogTask as LogTask,
-    NumberTask as NumberTask,
-    Task as Task,
+from ._test_rows import (
+    TestSet as TestSet,
+    parse_for_testing as parse_for_testing,
+    read_test_set as read_test_set,
 )
 from .explain._shapley import Explainer as Explainer
 from .explain._table import TableExplainer as TableExplainer
 from .export._exported import Exported as Exported
 from .export._write import EXPORT as EXPORT, write_exported as write_exported
 from .monitoring._monitor import Monitoring as Monitoring
+from .task._base import Task as Task
+from .task._classes import ClassTask as ClassTask
+from .task._decision import choose_threshold as choose_threshold
+from .task._kinds import AnyTask as AnyTask, read_task as read_task, stated_task as stated_task
+from .task._metrics import METRICS as METRICS, metric_label as metric_label
+from .task._numbers import LogTask as LogTask, NumberTask as NumberTask

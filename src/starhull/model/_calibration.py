@@ -8,20 +8,20 @@ import numpy as np
 from starhull._runtime import InputError
 from starhull.graph import apply_part
 from starhull.losses import Target
-from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals, either_way
+from starhull.mixing import UNCALIBRATED, Intervals
 from starhull.model._document import TableDocument
 from starhull.model._test_rows import describe_overlap, open_test_rows
-from starhull.tables import Table, sample_rows
+from starhull.model.task._base import Task
+from starhull.tables import Table
 
 # With fewer test rows, or fewer of some class, what the fit calibrated is the better guide.
 _MIN_ROWS = 100
 _MIN_ROWS_PER_CLASS = 20
-_UNCALIBRATED = Intervals("approximate", np.empty(0))
 
 
-def has_enough_to_calibrate(target: Target) -> bool:
+def has_enough_to_calibrate(task: Task, target: Target) -> bool:
     n_units = len(target if target.groups is None else np.unique(target.groups))
-    counts = np.bincount(target.y, minlength=target.n_classes) if target.n_classes else [n_units]
+    counts = np.bincount(target.strata, minlength=len(task.output_names()))
     return bool(n_units >= _MIN_ROWS and min(counts) >= _MIN_ROWS_PER_CLASS)
 
 
@@ -36,7 +36,7 @@ def calibrate(document: TableDocument, table: Table) -> Intervals:
             "narrow. Give rows that the fit has not seen."
         )
     intervals = recalibrate(document, scored, rows.target_with_units())
-    intervals.warn_if_too_few(rows.test.target.n_classes)
+    document.task.warn_if_too_few(intervals)
     return intervals
 
 
@@ -44,41 +44,37 @@ def score_rows(
     document: TableDocument, batches: Iterable[tuple[np.ndarray, np.ndarray]], target: Target
 ) -> np.ndarray:
     """From batches of features and predictions: each row's score, and its stratum."""
-    old, start, scored = document.intervals or _UNCALIBRATED, 0, []
+    old, start, scored = document.intervals or UNCALIBRATED, 0, []
     for features, prediction in batches:
-        rows = target.take(slice(start, start := start + len(features)))
-        strata = 0 * rows.y if old.stratify is None else apply_part(old.stratify, features)[:, 0]
-        scored.append([old.score(features, prediction, rows), strata])
+        y = target.y[start : (start := start + len(features))]
+        strata = 0 * y if old.stratify is None else apply_part(old.stratify, features)[:, 0]
+        scored.append([document.task.conformity(old, features, prediction, y), strata])
     return np.hstack(scored)
 
 
 def recalibrate(document: TableDocument, scored: np.ndarray, target: Target) -> Intervals:
     """From what `score_rows` gives for test rows."""
-    structure, old = document.summary.structure, document.intervals or _UNCALIBRATED
+    task, structure = document.task, document.summary.structure
     rows, are_independent = _calibrating_rows(target)
-    if target.n_classes:  # Each class is calibrated on its own rows, so all of a rare one's stay.
-        rng = np.random.default_rng(0)
-        rows = rows[sample_rows(target.y[rows], target.n_classes, MAX_CALIBRATION_ROWS, rng)[0]]
-    else:
-        rows = rows[:MAX_CALIBRATION_ROWS]
-    (scores, strata), labels = scored[:, rows], target.y[rows] if target.n_classes else None
-    if structure.time is not None and labels is None and old.floor is None:
-        # One calm period does not show that the next will be calm.
-        usual = old.scores[old.each_stratum()[0]]
-        before, now = (np.quantile(np.abs(s), 0.9) if len(s) else 0 for s in (usual, scores))
-        scores = either_way(scores) * (max(1.0, before / now) if now else 1.0)
+    rows = task.calibration_rows(rows, target)
+    (scores, strata), is_ordered = scored[:, rows], structure.time is not None
+    old = document.intervals or UNCALIBRATED
+    old, scores = task.adapt_intervals(old, scores, target, is_ordered)
     # Without their column, nothing shows whether the rows of a table with groups are related.
     are_independent &= (structure.group is None) or target.groups is not None
-    is_exact = are_independent and structure.time is None and not structure.knows_entities
-    new = replace(old, kind="exact" if is_exact else "approximate")
-    if labels is None:
-        least = target.y.min()
-        has_floor = least == old.floor and np.mean(target.y == least) > 0.5
-        new = replace(new, floor=old.floor if has_floor else None)
-        new = replace(new, least=old.least if least >= 0 else None)
-    if old.stratify is None:
-        return new.with_scores(scores, labels, None)
-    return _with_strata(new, scores, labels, strata, target.take(rows))
+    is_exact = are_independent and not is_ordered and not structure.knows_entities
+
+    # Each of several strata keeps its old scores, unless these rows have enough of its own.
+    sample = replace(target, groups=None).take(rows)
+    replaced = [
+        stratum
+        for stratum in np.union1d(old.strata, [0])
+        if old.stratify is None or has_enough_to_calibrate(task, sample.take(strata == stratum))
+    ]
+    is_kept, is_taken = ~np.isin(old.strata, replaced), np.isin(strata, replaced)
+    pairs = (old.scores, scores), (old.labels, sample.strata), (old.strata, strata)
+    merged = (np.append(before[is_kept], now[is_taken]) for before, now in pairs)
+    return replace(old, kind="exact" if is_exact else "approximate").with_scores(*merged)
 
 
 def _calibrating_rows(target: Target) -> tuple[np.ndarray, bool]:
@@ -94,27 +90,3 @@ def _calibrating_rows(target: Target) -> tuple[np.ndarray, bool]:
     if np.ptp(sizes) or (sizes[0] > 1 and len(sizes) < _MIN_ROWS):
         return rows, False
     return rows[np.sort(firsts)], True
-
-
-def _with_strata(
-    old: Intervals,
-    scores: np.ndarray,
-    labels: np.ndarray | None,
-    strata: np.ndarray,
-    target: Target,
-) -> Intervals:
-    """Each stratum keeps its old scores, unless these rows have enough of its own."""
-    assert old.strata is not None
-    enough = [
-        kind
-        for kind in np.unique(old.strata)
-        if has_enough_to_calibrate(replace(target, groups=None).take(strata == kind))
-    ]
-    is_kept, is_taken = ~np.isin(old.strata, enough), np.isin(strata, enough)
-
-    def merged(before: np.ndarray, now: np.ndarray) -> np.ndarray:
-        return np.append(before[is_kept], now[is_taken])
-
-    if labels is not None and old.labels is not None:
-        labels = merged(old.labels, labels)
-    return old.with_scores(merged(old.scores, scores), labels, merged(old.strata, strata))

@@ -26,7 +26,7 @@ from starhull.model._background import Background
 from starhull.model._evaluation import Evaluation
 from starhull.model._profile import Profile
 from starhull.model._summary import Summary
-from starhull.model._task import ClassTask, LogTask, NumberTask
+from starhull.model.task._kinds import AnyTask
 from starhull.tables import Label, RowSketch, Schema
 
 CELLS_PER_BLOCK = 1 << 21  # At a graph's widest step. More would not be faster.
@@ -131,7 +131,7 @@ class TableDocument:
     """
 
     schema: Schema
-    task: NumberTask | LogTask | ClassTask
+    task: AnyTask
     root: Part
     members: tuple[str, ...]
     winner: str
@@ -208,7 +208,7 @@ class TableDocument:
         if self.profile is not None:
             self.profile.check(schema)
         if self.intervals is not None:
-            self.intervals.check(n_features, len(classes or ()))
+            self.intervals.check(n_features, self.evaluate.n_outputs)
         if self.sketch is not None:
             _check_sketch(self.sketch)
         if self.smearing is not None and self.smearing.output_width(n_features + 1) != 1:

@@ -169,8 +169,7 @@ class DriftCounter:
             of_class = (
                 f" for {schema.classes[line - len(profile.limits)]!r}" if schema.classes else ""
             )
-            with np.errstate(over="ignore"):
-                limit = np.exp(limit) if self._document.task.is_logarithm else limit
+            limit = self._document.task.in_units(limit)
         if np.isnan(limit):
             cells = "blank" if categories is None else "blank or an unseen category"
         elif categories is not None:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from starhull.model._decision import positive_class
 from starhull.model._evaluation import describe_unknown_weight_limit
 from starhull.model._summary import ECHOED_OPTIONS, Status
+from starhull.model.task._decision import find_positive
 
 Json = dict[str, Any]
 ArrayReader = Callable[[str], np.ndarray]
@@ -72,6 +72,8 @@ def _from_format_2(document: Json, read_array: ArrayReader) -> Json:
     document |= document.get("attachments", {})
     if document.get("profile"):
         document["profile"] = _profile(document["profile"], read_array)
+    if document.get("intervals"):
+        document["intervals"] = _intervals(document["intervals"], read_array)
     if "estimator" in document:
         document["estimator"] = _with_labels(document["estimator"])
     task = _task(schema["classes"], summary, scoring)
@@ -89,9 +91,24 @@ def _task(classes: list[Any] | None, summary: Json, scoring: Json) -> Json:
         kind = "logarithm" if summary["log_target"] else "number"
         return {"kind": kind, "loss": loss, "target_range": summary["target_range"]}
     label, threshold = summary.get("positive"), summary.get("threshold")
-    positive = None if label is None and threshold is None else positive_class(classes, label)
-    decision = {"positive": positive, "threshold": threshold}
-    return {"kind": "classes", "loss": loss, "classes": classes, **decision}
+    costs = summary.get("false_positive_cost"), summary.get("false_negative_cost")
+    positive = find_positive(classes, label)
+    return {
+        "kind": "classes",
+        "loss": loss,
+        "classes": classes,
+        "positive": None if label is None and threshold is None else positive,
+        "threshold": threshold,
+        "costs": [cost or 1.0 for cost in costs] if any(costs) else None,
+        "metrics_class": positive,
+    }
+
+
+def _intervals(intervals: Json, read_array: ArrayReader) -> Json:
+    """It had no strata, and labels only for classes."""
+    scores = read_array(intervals["scores"]["array"])
+    zeros = np.zeros(scores.shape)
+    return intervals | {"scores": scores, "labels": intervals["labels"] or zeros, "strata": zeros}
 
 
 def _profile(profile: Json, read_array: ArrayReader) -> Json:

@@ -1,20 +1,32 @@
-"""The columns that one call of `predict` asks for, and the graph that computes them."""
+"""The columns that one call of `predict` asks for, for a table or for one record."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from math import isfinite
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError
-from starhull.graph import Evaluator, chain
-from starhull.model._decision import ThresholdRule
+from starhull._runtime import InputError, listing, option
+from starhull.graph import (
+    Concatenate,
+    Evaluator,
+    Mix,
+    Part,
+    RowFunction,
+    Select,
+    chain,
+    texts_of,
+    with_texts,
+)
 from starhull.model._document import TableDocument, finite_predictions
-from starhull.model._drift import read_watching_drift, validated_times
-from starhull.model._interval_graph import interval_graph, numbers_graph
-from starhull.tables import Table, as_headers
-
-Columns = dict[str, np.ndarray]
+from starhull.model._drift import MIN_DRIFT_ROWS, read_watching_drift, validated_times
+from starhull.model.task._base import Columns, Task
+from starhull.tables import RecordReader, Table, as_headers, open_table
 
 _OUTPUTS_AT_ONCE = 1 << 22  # 32 MB, however many classes there are.
 
@@ -22,25 +34,39 @@ _OUTPUTS_AT_ONCE = 1 << 22  # 32 MB, however many classes there are.
 class Outputs:
     """`graph` takes the rows of the schema's reader, and has an output for each of `names`.
 
-    The first `n_predicted` are the prediction or the probabilities. Classes have no output for
-    their `prediction`, which follows from the probabilities by the `rule`.
+    The first `n_predicted` are the task's outputs. Any interval follows, and then any mean.
+    `task` is the model's, as the call's `positive` and `threshold` leave it.
     """
 
-    def __init__(self, document: TableDocument, rule: ThresholdRule | None, interval: Any) -> None:
-        self._document, self.rule, self.names = document, rule, document.task.output_names()
+    def __init__(self, document: TableDocument, task: Task, interval: Any) -> None:
+        self._document, self.task, self.names = document, task, task.output_names()
         self.n_predicted, self.times = len(self.names), validated_times(document)
         self.graph, self.evaluate = document.from_columns, document.evaluate
+        # These parts take the features, and then the outputs on the scale that was fitted.
+        fitted = Select(len(document.schema.features) + np.arange(self.n_predicted))
+        parts = [chain(fitted, task.inverse())]
         if interval is not None:
-            self.names += document.task.interval_names()
+            self.names += task.interval_names()
+            parts.append(self._interval_graph(interval))
         if document.smearing is not None:
             self.names.append("mean")
-        if len(self.names) > self.n_predicted:
-            reader = document.schema.reader
-            if interval is None:
-                self.graph = chain(reader.graph, numbers_graph(document))
-            else:
-                self.graph = chain(reader.graph, interval_graph(document, interval, rule))
+            parts.append(chain(Mix((fitted, document.smearing), np.ones(2)), task.inverse()))
+        if len(parts) > 1:
+            reader, with_fitted = document.schema.reader, Concatenate((chain(), document.root))
+            self.graph = chain(reader.graph, with_fitted, Concatenate(tuple(parts)))
             self.evaluate = Evaluator(self.graph, len(reader.columns), in_threads=True)
+
+    def _interval_graph(self, level: Any) -> Part:
+        if not (isinstance(level, Real) and 0 < float(level) < 1):
+            raise InputError(
+                f"{option('interval')} is between 0 and 1, such as 0.9, not {level!r}."
+            )
+        if (intervals := self._document.intervals) is None:
+            raise InputError(
+                "This model file holds nothing to make intervals from. Fit it again, or calibrate "
+                "it on test rows, with `starhull evaluate --calibrate` or the model's `calibrate`."
+            )
+        return self.task.interval_graph(intervals, float(level), self._document.schema)
 
     def check_kept(self, keep: Sequence[str]) -> list[str]:
         refuse_clashes(names := as_headers(keep), ["prediction", *self.names])
@@ -49,7 +75,7 @@ class Outputs:
     def columns(self, rows: np.ndarray) -> Columns:
         outputs = self.evaluate(rows)
         finite_predictions(outputs[:, : self.n_predicted])
-        return self._document.task.columns(self.names, outputs, self.rule)
+        return self.task.columns(self.names, outputs)
 
     def batches(self, table: Table, keep: Sequence[str]) -> Iterator[Columns]:
         step = max(1, _OUTPUTS_AT_ONCE // len(self.names))
@@ -59,6 +85,60 @@ class Outputs:
             for start in range(0, max(1, len(rows)), step):
                 block = slice(start, start + step)
                 yield {name: copied[name][block] for name in copied} | self.columns(rows[block])
+
+
+class RecordPredictor:
+    """`predict_one`: from a record to its columns, through the compiled program."""
+
+    def __init__(self, document: TableDocument, task: Task, interval: float | None) -> None:
+        self._schema = schema = document.schema
+        self._outputs = Outputs(document, task, interval)
+        self._read = RecordReader(schema.reader, schema.decimal)
+        self._function = RowFunction(self._outputs.graph, len(schema.reader.columns))
+
+    def __call__(
+        self, record: Mapping[str, Any], task: Task, options: dict[str, Any]
+    ) -> dict[str, Any]:
+        if not isinstance(record, dict | Mapping):
+            raise InputError(
+                f"A record is a dict from each column's name to its value, not "
+                f"{type(record).__name__}. For several records, use predict."
+            )
+        row, texts = (not options and self._read(record)) or self._read_unusual(record, **options)
+        outputs = self._outputs
+        if outputs.times is not None:
+            outputs.times.warn_if_outside(row)
+        values = self._function(row, texts)[0].tolist()
+        predicted = values[: outputs.n_predicted]
+        if not isfinite(sum(predicted)):  # The graph knows the cause, and names it.
+            finite_predictions(outputs.evaluate(with_texts(row, texts))[:, : len(predicted)])
+        return task.record(outputs.names, values)
+
+    def warm_up(self) -> None:
+        """Both ways of reading a record, the program, and a batch of records each run once."""
+        reader = self._schema.reader
+        record = {
+            column.first.name: 1 if column.first.is_exposure else None for column in reader.columns
+        }
+        with warnings.catch_warnings(action="ignore"), suppress(InputError):
+            self._read(record)
+            [(row, _)] = reader.read(open_table([record]))
+            self._function(np.array(row), texts_of(row))
+            records = [record] * MIN_DRIFT_ROWS
+            table = open_table(records)
+            gather(records, table, [], partial(self._outputs.batches, table))
+
+    def _read_unusual(self, record: Mapping[str, Any], **options: Any) -> tuple[np.ndarray, Any]:
+        reader = self._schema.reader
+        batches = reader.read(open_table([record], **options))
+        row, _ = next(batches)
+        if np.isnan(row).all():
+            raise InputError(
+                "Every cell of the record is blank, so there is nothing to predict from. Give a "
+                f"value for at least one of {listing(list(dict.fromkeys(reader.names)))}."
+            )
+        next(batches, None)  # The reader warns after its last batch.
+        return np.array(row), texts_of(row)
 
 
 def refuse_clashes(keep: Sequence[str], taken: Collection[str]) -> None:

@@ -10,45 +10,30 @@ from scipy.special import stdtrit
 from starhull._runtime import warn
 from starhull.losses import Target
 from starhull.mixing import Assumptions, Certificate, certify_fresh
-from starhull.model._class_scores import class_scores, confusion_matrix
-from starhull.model._decision import (
-    ThresholdRule,
-    each_class,
-    label_of,
-    positive_class,
-    predicted_classes,
-)
 from starhull.model._diagnostics import Diagnostics, RowSample, ScoredRows
 from starhull.model._document import TableDocument
 from starhull.model._evaluation import Evaluation, describe_unknown_weight_limit
-from starhull.model._metrics import all_metrics
 from starhull.model._outputs import join
 from starhull.model._summary import Summary, if_finite
-from starhull.model._test_rows import describe_overlap, open_test_rows
-from starhull.tables import Table, TestSet, standard_error
+from starhull.model._test_rows import TestSet, describe_overlap, open_test_rows
+from starhull.model.task._base import Task
+from starhull.tables import Table, standard_error
 
-_MAX_CLASSES_CONFUSED = 300  # A larger matrix would be most of a model file, and unreadable.
 _MIN_RISE = 0.05  # As a share of the expected loss. Less is not worth a warning.
 _MIN_UNITS = 10  # Fewer rows or groups say too little about their own spread.
 _CONFIDENCE = 0.98  # One-sided: about two standard errors, and more with few groups.
 
 
 def evaluate(
-    document: TableDocument,
-    table: Table,
-    rule: ThresholdRule | None,
-    confidence: float,
-    max_weight: float | None,
-    positive: Any,
+    document: TableDocument, task: Task, table: Table, confidence: float, max_weight: float | None
 ) -> Evaluation:
+    """`task` is the model's, as the call's `positive` and `threshold` leave it."""
     with open_test_rows(document, table, max_weight) as rows:
         sample = RowSample(rows.test.target, len(document.schema.features))
         members = join(map(document.predict_members, sample.fill_from(rows.features())))
     test = rows.test._replace(target=rows.target_with_units())
     scored = ScoredRows(document.mixture(), members, test.target)
-    evaluation = evaluate_predictions(
-        scored, test, document, rule, confidence, max_weight=max_weight, positive=positive
-    )
+    evaluation = evaluate_predictions(scored, test, task, document.summary, confidence, max_weight)
     if overlap := rows.overlap():
         evaluation = _without_certificate(evaluation, overlap)
     return evaluation.with_diagnostics(Diagnostics(test=scored, sample=sample))
@@ -57,17 +42,15 @@ def evaluate(
 def evaluate_predictions(
     scored: ScoredRows,
     test: TestSet,
-    document: TableDocument,
-    rule: ThresholdRule | None,
+    task: Task,
+    summary: Summary,
     confidence: float,
-    assumptions: Assumptions = Assumptions(),
     max_weight: float | None = None,
-    positive: Any = None,
+    assumptions: Assumptions = Assumptions(),
 ) -> Evaluation:
     """Score a test set, from the predictions of the members and of any other candidates."""
-    (mixture, predictions, target), summary = scored, document.summary
+    mixture, predictions, target = scored
     weights, max_weight = target.sample_weight, max_weight or summary.max_weight
-    task = document.task
     # The proof needs a limit on the weights that was fixed before these rows were seen.
     if weights is not None and max_weight is None:
         if (max_weight := summary.largest_weight) is None:
@@ -93,35 +76,19 @@ def evaluate_predictions(
         sample_weight=weights,
         max_weight=max_weight,
     )
-    classes = task.classes
-    label = (summary.metrics_class or summary.positive) if positive is None else positive
-    target = target.with_metrics_class(rule.column if rule else positive_class(classes, label))
-    # The saved costs are those of errors about the saved class.
-    is_costed = rule and task.rule and rule.column == task.rule.column
-
-    def scores_of(prediction: np.ndarray) -> dict[str, float | None]:
-        metrics = all_metrics(prediction, target, mixture.loss, task.is_logarithm)
-        costs = summary.options.costs if is_costed else None
-        if target.n_classes:
-            metrics |= class_scores(prediction, target, rule, costs)
-        return metrics
-
-    mixed, confusion = mixture.combine(predictions), None
-    if 0 < target.n_classes <= _MAX_CLASSES_CONFUSED:
-        matrix = confusion_matrix(predicted_classes(each_class(mixed), rule), target)
-        confusion = tuple(map(tuple, matrix.tolist()))
+    task, mixed = task.judged_on(target), mixture.combine(predictions)
     return Evaluation(
         certificate=certificate,
-        metrics=scores_of(mixed),
-        baseline_metrics=scores_of(predictions[certificate.baseline]),
+        metrics=task.test_scores(mixed, target),
+        baseline_metrics=task.test_scores(predictions[certificate.baseline], target),
         baseline_is_winner=certificate.baseline == mixture.best,
         n_missing=test.n_missing,
         loss=if_finite(scored.loss_of(mixed)),
         expected_loss=summary.expected_loss(target.sample_weight is not None)[0],
         loss_has_risen=_has_risen(mixture.loss.value(mixed, target.y), target, summary),
-        confusion=confusion,
-        positive=label_of(classes, target.metrics_class),
-        threshold=rule and rule.threshold,
+        confusion=task.confusion(mixed, target),
+        positive=task.decision.metrics_class,
+        threshold=task.decision.threshold,
     )
 
 

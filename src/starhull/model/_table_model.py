@@ -18,9 +18,9 @@ from starhull.model._archive import write_document
 from starhull.model._diagnostics import Diagnostics
 from starhull.model._document import TableDocument
 from starhull.model._evaluation import Evaluation
-from starhull.model._outputs import Outputs, gather
+from starhull.model._outputs import Outputs, RecordPredictor, gather
 from starhull.model._predictor import warm_up_kernels
-from starhull.model._serving import RecordPredictor
+from starhull.model.task._base import Task
 from starhull.tables import as_headers, open_table
 
 if TYPE_CHECKING:
@@ -156,8 +156,8 @@ class TableModel:
         >>> round(model.predict_one({"x": 50})["prediction"], 6)
         12.5
         """
-        rule = self.document.task.rule_for(positive, threshold)
-        return self._record_predictor(interval, rule)(record, rule, options)
+        task = self.document.task.deciding(positive, threshold)
+        return self._record_predictor(task, interval)(record, task, options)
 
     def export(
         self,
@@ -178,7 +178,7 @@ class TableModel:
 
         outputs = self._outputs(positive, threshold, interval)
         exported = Exported(
-            self.schema, outputs.graph, outputs.names, outputs.rule, outputs.columns
+            self.schema, outputs.graph, outputs.names, outputs.task.rule, outputs.columns
         )
         write_exported(exported, path, force, self.inputs)
 
@@ -274,9 +274,9 @@ class TableModel:
         """
         from starhull.model._scoring import evaluate
 
-        rule = self.document.task.rule_for(positive, threshold, needs_threshold=False)
+        task = self.document.task.deciding(positive, threshold, needs_threshold=False)
         opened = open_table(table, **options)
-        evaluation = evaluate(self.document, opened, rule, confidence, max_weight, positive)
+        evaluation = evaluate(self.document, task, opened, confidence, max_weight)
         model = self.with_inputs(table)
         return evaluation.with_diagnostics(replace(evaluation.diagnostics, model=model))
 
@@ -358,21 +358,21 @@ class TableModel:
 
     def warm_up(self) -> None:
         warm_up_kernels(self.document.from_columns)
-        self._record_predictor(None, None).warm_up()
+        self._record_predictor(self.document.task, None).warm_up()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_record_predictors": {}}
 
     def _outputs(self, positive: Any, threshold: float | None, interval: float | None) -> Outputs:
-        return Outputs(self.document, self.document.task.rule_for(positive, threshold), interval)
+        return Outputs(self.document, self.document.task.deciding(positive, threshold), interval)
 
-    def _record_predictor(self, interval: float | None, rule: Any) -> RecordPredictor:
-        """Without an interval, the rule does not change the program, so one serves for all."""
-        key = None if interval is None else (interval, rule)
+    def _record_predictor(self, task: Task, interval: float | None) -> RecordPredictor:
+        """A threshold changes only the program for sets, which hold the predicted class."""
+        key = None if interval is None else (interval, task.rule)
         try:
             return self._record_predictors[key]
         except (KeyError, TypeError):
-            predictor = RecordPredictor(self.document, interval, rule)
+            predictor = RecordPredictor(self.document, task, interval)
         if len(self._record_predictors) < _MAX_RECORD_PREDICTORS:
             self._record_predictors[key] = predictor
         return predictor

@@ -2,21 +2,90 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from starhull._runtime import InputError
 from starhull.losses import Target
 from starhull.model._document import TableDocument
 from starhull.model._drift import read_watching_drift
+from starhull.model.task._base import Task
 from starhull.tables import (
+    Roles,
+    Schema,
+    Structure,
     Table,
     TableRows,
-    TestSet,
+    exposed_rows,
     hash_rows,
-    parse_for_testing,
-    read_test_set,
+    read_numbers,
+    read_roles,
     with_targets,
 )
+
+
+class TestSet(NamedTuple):
+    """The rows that have a target, which is on the scale that was fitted.
+
+    `n_missing` rows were left out for having no target, and `n_unseen` because the schema lacks
+    their label. Rows with an exposure of 0 are left out too: every model is right about them.
+    """
+
+    target: Target
+    rows: TableRows
+    n_missing: int
+    n_unseen: int
+
+
+@contextmanager
+def parse_for_testing(
+    table: Table, schema: Schema, structure: Structure, weight: str | None, max_weight: float | None
+) -> Iterator[TableRows]:
+    """The rows that count: all but a row of totals, and those of weight 0."""
+    needed, group = schema.reader.needed_from(table, schema.target), structure.group
+    if structure.is_found and group is not None and not table.match([group], [group]):
+        group = None  # A group that the fit found is used only if it is there.
+    roles = Roles(weight, group)
+    for role, header in roles._asdict().items():
+        if header is not None and header not in table.names:
+            raise InputError(
+                f"{table.label} has no column {header!r}, which gives each row's {role} when this "
+                "model is scored. Add it."
+            )
+    with table.parse(table.in_order([*needed, *roles.headers])) as parsed:
+        rows = read_roles(parsed.without_totals(), roles)
+        rows = (rows.without_blank_roles() if structure.is_found else rows).without_zero_weights()
+        rows.check_max_weight(max_weight)
+        yield rows
+
+
+def read_test_set(rows: TableRows, schema: Schema, task: Task, is_holdout: bool = False) -> TestSet:
+    parsed, table = rows.parsed, rows.parsed.table
+    values, n_unseen = task.read_cells(
+        parsed[schema.target], schema, table.decimal or schema.decimal, table.missing, is_holdout
+    )
+    used, exposures = ~np.isnan(values), None
+    n_missing = int((~used).sum()) - n_unseen
+    if (exposure := schema.exposure) is not None:
+        mark = table.decimal or exposure.decimal or schema.decimal
+        exposures = read_numbers(parsed[exposure.name], mark, None)
+        used = exposed_rows(parsed[exposure.name], exposures, values, schema.target)
+        values, exposures = np.where(used, values, np.nan), exposures[used]
+    if not used.any():
+        raise InputError(
+            f"{table.label} has no row with a {schema.target!r} to score the model on. "
+            "Give more rows, or fill in that column."
+        )
+    target = replace(rows.target(values, len(schema.classes or ())), exposure=exposures)
+    target = task.as_fitted(target, parsed.positions[used], schema.target)
+    return TestSet(target, rows.take(used), n_missing, n_unseen)
+
+
+def read_targets(document: TableDocument, rows: TableRows) -> TestSet:
+    document.mixture()  # It refuses a model whose loss was not stored.
+    return read_test_set(rows, document.schema, document.task)
 
 
 class TestRows:
@@ -49,17 +118,10 @@ class TestRows:
 def open_test_rows(
     document: TableDocument, table: Table, max_weight: float | None = None
 ) -> Iterator[TestRows]:
-    summary = document.summary
-    with parse_for_testing(table, document.schema, summary.weight, summary.structure) as rows:
-        rows.check_max_weight(summary.max_weight if max_weight is None else max_weight)
+    schema, summary = document.schema, document.summary
+    limit = summary.max_weight if max_weight is None else max_weight
+    with parse_for_testing(table, schema, summary.structure, summary.weight, limit) as rows:
         yield TestRows(document, rows)
-
-
-def read_targets(document: TableDocument, rows: TableRows) -> TestSet:
-    task, loss = document.task, document.mixture().loss
-    return read_test_set(
-        rows, document.schema, loss, task.target_range, log_target=task.is_logarithm
-    )
 
 
 def describe_overlap(share: float) -> str:

@@ -25,7 +25,7 @@ from starhull.report._cost_plot import draw_costs
 from starhull.report._error_plots import draw_calibration, draw_residuals, draw_segment
 from starhull.report._importance import Importance
 from starhull.report._report_data import SECONDS_TO_SHUFFLE, ReportData
-from starhull.report._sections import by_size, effect_words
+from starhull.report._sections import by_size
 from starhull.report._text import capital
 
 _SECONDS_TO_FINISH = 0.3  # To fill in the template and write the file.
@@ -57,6 +57,7 @@ def fit_figures(data: ReportData, until: float) -> Iterator[Figure]:
     """Importance has most of what is left of the time `until`, on the monotonic clock."""
     model, summary, diagnostics = data.model, data.summary, data.diagnostics
     assert summary is not None
+    assert data.task is not None
     has_rows = diagnostics.out_of_fold or diagnostics.test
 
     title = "From the winner to its partner"
@@ -76,8 +77,7 @@ def fit_figures(data: ReportData, until: float) -> Iterator[Figure]:
     yield _figure(title, draw, data) if has_rows else Figure(title, _NO_ROWS)
 
     for curve in by_size(summary)[:_CURVES_DRAWN]:
-        adds_to = effect_words(summary, data.classes)
-        yield _figure(f"Curve of {curve.column}", draw_term, curve, adds_to)
+        yield _figure(f"Curve of {curve.column}", draw_term, curve, data.task.describe_score())
 
     title, importance = "Which columns matter", None
     if model is None:

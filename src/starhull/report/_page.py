@@ -73,7 +73,9 @@ def write_page(
     until = monotonic() + seconds
     if isinstance(source, BlendResult):
         diagnostics = Diagnostics(out_of_fold=source.scored)
-        data = ReportData(diagnostics=diagnostics, schema=source.schema, summary=source.summary)
+        data = ReportData(
+            diagnostics=diagnostics, schema=source.schema, task=source.task, summary=source.summary
+        )
         kind, certificate = "Blend", source.certificate
         inputs: Sequence[str | Path] = [*source.files.values(), *source.test_files.values()]
     else:
@@ -85,6 +87,7 @@ def write_page(
     schema, summary, evaluation = data.schema, data.summary, data.evaluation
     assert schema is not None
     assert summary is not None
+    assert data.task is not None
 
     is_blend = kind == "Blend"
     task = "regression" if schema.classes is None else f"{len(schema.classes)} classes"
@@ -98,8 +101,8 @@ def write_page(
         _sections.leaderboard(summary, _LEADERS_SHOWN, has_times=not is_blend, has_gaps=True),
         _sections.validation_scores(summary),
     ]
-    if evaluation is not None:
-        scores = _sections.fresh_scores(evaluation, summary, held_out=True)
+    if evaluation is not None and data.model is not None:
+        scores = _sections.fresh_scores(evaluation, data.model, held_out=True)
         if not evaluation.loss_has_risen:  # A rise is in the headline.
             comparison = _sections.against_expected(evaluation, summary)
             scores = scores._replace(blocks=[*scores.blocks, comparison])
@@ -107,7 +110,7 @@ def write_page(
     blocks += [
         _sections.coefficients(summary),
         *sorted(fit_figures(data, until), key=lambda figure: not figure.svg),
-        _sections.curve_tables(summary, schema.classes, is_open=False),
+        _sections.curve_tables(summary, data.task, is_open=False),
         _reading(schema, summary.notes, is_blend),
     ]
     _write(destination, kind, schema.target, blocks, None if is_blend else summary.seed)

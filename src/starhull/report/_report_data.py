@@ -8,7 +8,7 @@ import numpy as np
 from starhull._runtime import InputError
 from starhull.losses import loss_label, loss_name, read_target
 from starhull.mixing import Mixture
-from starhull.model import Diagnostics, Evaluation, ScoredRows, Summary, TableModel
+from starhull.model import Diagnostics, Evaluation, ScoredRows, Summary, TableModel, Task
 from starhull.report._importance import Importance, measure_importance
 from starhull.report._text import counted
 from starhull.report._verdict import loss_words
@@ -19,10 +19,11 @@ SECONDS_TO_SHUFFLE = 5.0
 
 @dataclass(frozen=True, kw_only=True)
 class ReportData:
-    """Only tables have a `schema` and a `summary`. Costs are seconds, unless `has_own_costs`."""
+    """Only tables have a schema, a task and a summary. Costs are seconds, unless it has its own."""
 
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     schema: Schema | None = None
+    task: Task | None = None
     summary: Summary | None = None
     model: TableModel | None = None
     evaluation: Evaluation | None = None
@@ -56,9 +57,9 @@ class ReportData:
     @property
     def target(self) -> str:
         """What was fitted."""
-        if self.schema is None or self.summary is None:
+        if self.schema is None or self.task is None:
             return "target"
-        return "log of " * self.summary.log_target + self.schema.target
+        return self.task.fitted_on_axis.format(self.schema.target)
 
     @property
     def classes(self) -> list[Any] | None:
@@ -121,6 +122,7 @@ def _of_table(source: TableModel | Evaluation) -> ReportData:
     return ReportData(
         diagnostics=diagnostics,
         schema=model.schema,
+        task=model.document.task,
         summary=model.summary,
         model=model,
         evaluation=evaluation,

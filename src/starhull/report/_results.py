@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from starhull.mixing import word_details
-from starhull.model import Summary, TableModel
+from starhull.model import Evaluation, Summary, TableModel
 from starhull.report import _sections
 from starhull.report._blocks import Block, Heading, Paragraph, Section, Table, Tone
 from starhull.report._contents import describe_contents
@@ -23,9 +23,8 @@ from starhull.report._verdict import (
 )
 from starhull.tables import Schema
 
-if TYPE_CHECKING:  # Importing them loads numba, which `show` must not wait for.
+if TYPE_CHECKING:  # Importing it loads numba, which `show` must not wait for.
     from starhull.fitting import BlendResult
-    from starhull.model import Evaluation
 
 _NAMES_SHOWN = 100  # Of each kind of column, before a fit. `show` lists them all.
 _FILES_SHOWN = 15  # Of a blend, which can have thousands.
@@ -48,7 +47,7 @@ def describe_model(model: TableModel) -> list[Block]:
     """Everything that a model file says, for `show`. Its certificate comes first."""
     schema, summary, about_file = model.schema, model.summary, []
     if (intervals := model.intervals) is not None:
-        kind = "Intervals" if schema.classes is None else "Sets of classes"
+        kind = model.document.task.intervals_noun
         about_file.append(f"{kind} are {intervals.kind}, from {counted(intervals.n_rows, 'row')}.")
     about_file.append(" ".join(describe_contents(model)))
     return [
@@ -56,7 +55,7 @@ def describe_model(model: TableModel) -> list[Block]:
         Section("", describe_task(schema, summary.n_rows, summary.notes, max_names=None)),
         *describe_summary(summary),
         _sections.coefficients(summary),
-        _sections.curve_tables(summary, schema.classes, is_open=True),
+        _sections.curve_tables(summary, model.document.task, is_open=True),
         *map(Paragraph, about_file),
     ]
 
@@ -94,7 +93,7 @@ def _held_out(model: TableModel) -> list[Block]:
 
 
 def describe_evaluation(
-    evaluation: "Evaluation", model: TableModel, *, held_out: bool = False
+    evaluation: Evaluation, model: TableModel, *, held_out: bool = False
 ) -> list[Block]:
     """The loss, the gain, the scores and what the bound rests on. `held_out` rows are the fit's."""
     certificate = evaluation.certificate
@@ -104,7 +103,7 @@ def describe_evaluation(
     return [
         _sections.against_expected(evaluation, model.summary),
         Paragraph(certificate.verdict, "plain" if evaluation.loss_has_risen else tone),
-        _sections.fresh_scores(evaluation, model.summary, held_out=held_out),
+        _sections.fresh_scores(evaluation, model, held_out=held_out),
         _sections.decisions(evaluation, model.schema),
         Paragraph(winner + word_details(certificate)),
         Paragraph(overlap_caveat(certificate) if may_overlap else "", "doubt"),

@@ -1,21 +1,24 @@
 """The sections that the terminal and the page share."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from starhull._runtime import option
-from starhull.losses import has_log_link
-from starhull.model import CandidateScore, Status, Summary, metric_label, positive_class
+from starhull.model import (
+    CandidateScore,
+    Evaluation,
+    Status,
+    Summary,
+    TableModel,
+    Task,
+    metric_label,
+)
 from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Table, fold
 from starhull.report._text import capital, counted, number, share
 from starhull.report._verdict import counted_units, is_timed_by_record, loss_words
 from starhull.solvers import Curve, coefficient_cells
 from starhull.tables import Schema
-
-if TYPE_CHECKING:  # Importing it loads numba, which `show` must not wait for.
-    from starhull.model import Evaluation
 
 _FAMILIAR_FOR_NUMBERS = ("rmse", "mae", "r2", "d2", "coverage")
 _FAMILIAR_FOR_CLASSES = ("roc_auc", "accuracy", "precision", "recall", "cost")
@@ -140,7 +143,7 @@ def _metric_rows(
     ]
 
 
-def against_expected(evaluation: "Evaluation", summary: Summary) -> Paragraph:
+def against_expected(evaluation: Evaluation, summary: Summary) -> Paragraph:
     """The loss beside the fit's own estimate of it."""
     loss, expected = evaluation.loss, evaluation.expected_loss
     if loss is None or expected is None:
@@ -156,8 +159,9 @@ def against_expected(evaluation: "Evaluation", summary: Summary) -> Paragraph:
     )
 
 
-def fresh_scores(evaluation: "Evaluation", summary: Summary, *, held_out: bool) -> Section:
+def fresh_scores(evaluation: Evaluation, model: TableModel, *, held_out: bool) -> Section:
     """The loss and then each metric, of the mixture and of its baseline."""
+    summary = model.summary
     certificate, loss = evaluation.certificate, capital(loss_words(summary))
     # RMSLE is the root of the loss of that name, so it is no repetition.
     names = [name for name in evaluation.metrics if name != summary.loss or name == "rmsle"]
@@ -172,16 +176,14 @@ def fresh_scores(evaluation: "Evaluation", summary: Summary, *, held_out: bool) 
     ]
     rival = "Best single" if evaluation.baseline_is_winner else "Best member"
     header = [counted_units(certificate, "fresh " * held_out), "Mixture", rival]
-    blocks: list[Block] = [Table(header, rows, strong=[loss])]
-    if summary.log_target:
-        note = "The first line and the bound are of the logarithm; the other lines are not."
-        blocks.append(Paragraph(note, "aside"))
+    note = Paragraph(model.document.task.note_on_scores, "aside")
+    blocks: list[Block] = [Table(header, rows, strong=[loss]), note]
     if n_missing := evaluation.n_missing:
         blocks.append(Paragraph(f"Left out {counted(n_missing, 'row')} with no target.", "aside"))
     return Section("Scores on fresh rows", blocks, "half")
 
 
-def decisions(evaluation: "Evaluation", schema: Schema) -> Section:
+def decisions(evaluation: Evaluation, schema: Schema) -> Section:
     """How often each class was predicted as each other, and by which rule."""
     title, labels = "Decisions on fresh rows", [str(label) for label in schema.classes or ()]
     if evaluation.confusion is None or len(labels) > _MAX_CLASSES_SHOWN:
@@ -207,10 +209,10 @@ def coefficients(summary: Summary) -> Section:
     return Section("Coefficients", [Table(header, rows), *notes])
 
 
-def curve_tables(summary: Summary, classes: Sequence[Any] | None, *, is_open: bool) -> Section:
+def curve_tables(summary: Summary, task: Task, *, is_open: bool) -> Section:
     """An additive model's terms, the largest first."""
     tables = [Details(curve.column, _curve_table(curve), is_open) for curve in by_size(summary)]
-    opening = Paragraph(f"What each column adds to the {effect_words(summary, classes)}:", "strong")
+    opening = Paragraph(f"What each column adds to the {task.describe_score()}:", "strong")
     return Section("Each column's curve, in figures", [opening, *tables] if tables else [])
 
 
@@ -225,13 +227,3 @@ def _curve_table(curve: Curve) -> Table:
 
 def by_size(summary: Summary) -> list[Curve]:
     return sorted(summary.curves, key=lambda curve: -float(np.std(curve.effects)))
-
-
-def effect_words(summary: Summary, classes: Sequence[Any] | None) -> str:
-    """What a curve adds to. With more than two classes, each curve names its own."""
-    if not classes:
-        return "log of the " * (summary.log_target or has_log_link(summary.loss)) + "prediction"
-    if len(classes) > 2:
-        return "log-odds"
-    positive = positive_class(classes, summary.positive)
-    return f"log-odds of {classes[1 if positive is None else positive]}"

@@ -1,4 +1,4 @@
-from ._categories import TOKEN as TOKEN
+from ._categories import IDENTIFIER_NAME as IDENTIFIER_NAME, TOKEN as TOKEN
 from ._cells import Cells as Cells
 from ._codebook import (
     ANSWERS as ANSWERS,
@@ -6,7 +6,7 @@ from ._codebook import (
     Codebook as Codebook,
     meaning as meaning,
 )
-from ._column_reading import ColumnKinds as ColumnKinds
+from ._encoding import look_up as look_up, read_numbers as read_numbers
 from ._features import (
     ColumnEncoding as ColumnEncoding,
     Feature as Feature,
@@ -14,7 +14,7 @@ from ._features import (
     without_numbers as without_numbers,
 )
 from ._grammar import TIME as TIME
-from ._inference import IDENTIFIER_NAME as IDENTIFIER_NAME, describe_code as describe_code
+from ._inference import describe_code as describe_code
 from ._missing import FarCodes as FarCodes, Marks as Marks
 from ._open import open_table as open_table
 from ._read_options import (
@@ -23,24 +23,21 @@ from ._read_options import (
     as_headers as as_headers,
 )
 from ._record import RecordReader as RecordReader
-from ._roles import Roles as Roles, TableRows as TableRows, read_roles as read_roles
-from ._schema import Column as Column, Label as Label, Schema as Schema
-from ._scoring import (
-    TargetScoring as TargetScoring,
-    read_scoring as read_scoring,
-    stated_task as stated_task,
+from ._roles import (
+    ColumnKinds as ColumnKinds,
+    Roles as Roles,
+    TableRows as TableRows,
+    exposed_rows as exposed_rows,
+    read_roles as read_roles,
 )
+from ._schema import Column as Column, Label as Label, Schema as Schema
 from ._table import ParsedTable as ParsedTable, Table as Table
 from ._target import (
+    CLASSES_IF_FEW as CLASSES_IF_FEW,
     find_filled_targets as find_filled_targets,
     read_target_column as read_target_column,
+    refuse_missing_codes as refuse_missing_codes,
     typed_target as typed_target,
-)
-from ._test_set import (
-    TestSet as TestSet,
-    has_targets as has_targets,
-    parse_for_testing as parse_for_testing,
-    read_test_set as read_test_set,
 )
 from ._training import (
     TrainingTable as TrainingTable,

@@ -17,7 +17,7 @@ from starhull.fitting.selection._choice import Chooser
 from starhull.fitting.selection._results import HeldOut
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.selection._summary import summarize_selection
-from starhull.model import FitOptions, ScoredRows, label_of, resolve_metric
+from starhull.model import FitOptions, ScoredRows
 from starhull.tables import open_table
 
 _MAX_THREADS = 4  # Each holds several whole columns while it certifies.
@@ -49,10 +49,9 @@ def blend_files(
     columns = TruthColumns(options.target, id_, options.weight, options.group, fold)
     truth = read_truth(open_once(truth_table), columns, options)
     check_bound(bound, truth)
-    target, objective, log_target = truth.target, truth.objective, options.log_target
-    metric = resolve_metric(options.metric, target) if options.metric else None
+    task, target, metric = truth.task, truth.target, truth.task.metric(options.metric)
 
-    reader = PredictionReader(truth, column, open_once, log_target)
+    reader = PredictionReader(truth, column, open_once)
     saved = {path: models for path in files if (models := reader.saved_by_fit(path))}
     paths, test_paths = name_files([path for path in files if path not in saved], tests, saved)
     submission = Submission.plan(reader, test_paths, sample) if tests else None
@@ -65,9 +64,9 @@ def blend_files(
 
     on_progress("Choosing", len(paths), len(paths))
     choose = Chooser(
-        objective,
+        task.objective,
         options.max_models,
-        metric=metric and partial(metric.score, log_target=log_target),
+        metric=metric and metric.score,
         n_jobs=min(count_threads(), _MAX_THREADS),
     )
     selection = _select(dict(zip(paths, store, strict=True)), truth, choose)
@@ -75,25 +74,24 @@ def blend_files(
     summary = summarize_selection(
         selection,
         validation,
+        task,
         options,
         n_rows=len(target),
         n_folds=validation.n_folds,
         notes=(*truth.notes, *reader.notes),
-        metrics_class=label_of(truth.schema.classes, target.metrics_class),
     )
-    certificate = certify_blend(
-        selection, truth, bound, confidence, from_fit=bool(saved), log_target=log_target
-    )
+    certificate = certify_blend(selection, truth, bound, confidence, from_fit=bool(saved))
     predictions = {name: selection.predictions[name] for name in (*mixture.members, mixture.best)}
     metric_scores = None
     if metric:
-        score = partial(metric.value, target.y, weights=target.sample_weight, log_target=log_target)
-        mixed, best = mixture.combine(predictions), objective.clip(predictions[mixture.best])
+        score = partial(metric.value, target.y, weights=target.sample_weight)
+        mixed, best = mixture.combine(predictions), task.objective.clip(predictions[mixture.best])
         metric_scores = {"mixture": score(mixed), "best": score(best)}
     if submission and destination:
         submission.write(mixture, destination, verbatim=verbatim)
     return BlendResult(
         schema=truth.schema,
+        task=task,
         summary=summary,
         scored=ScoredRows(mixture, predictions, target),
         certificate=certificate,

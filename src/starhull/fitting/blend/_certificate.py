@@ -41,9 +41,9 @@ def _find_flaw(truth: Truth, bound: BoundKind, from_fit: bool) -> str | None:
     if not folds.any():
         return None
     remedy = "which no proof covers. Draw the folds at random for a valid bound."
-    if target.n_classes:
-        counts = np.zeros((folds.max() + 1, target.n_classes))
-        np.add.at(counts, (folds, target.y), 1)
+    if (strata := target.strata).any():
+        counts = np.zeros((folds.max() + 1, strata.max() + 1))
+        np.add.at(counts, (folds, strata), 1)
         if np.ptp(counts, axis=0).max() <= 1:
             return f"Every fold has the same classes, so they look stratified, {remedy}"
     if target.groups is not None:
@@ -57,13 +57,7 @@ def _find_flaw(truth: Truth, bound: BoundKind, from_fit: bool) -> str | None:
 
 
 def certify_blend(
-    selection: Selection,
-    truth: Truth,
-    bound: BoundKind,
-    confidence: float,
-    *,
-    from_fit: bool,
-    log_target: bool,
+    selection: Selection, truth: Truth, bound: BoundKind, confidence: float, *, from_fit: bool
 ) -> Certificate | None:
     """None beyond two members, which the rows that chose them cannot certify."""
     mixture, target = selection.mixture, truth.target
@@ -75,7 +69,7 @@ def certify_blend(
         per_fold_option=None if flaw else per_fold_option,
         flaw=None if bound == "pooled" else flaw,
         is_foreign=True,
-        is_of_logarithm=log_target,
+        is_of_logarithm=truth.task.is_logarithm,
         ignores_weights=target.sample_weight is not None,
     )
     return certify_assuming(

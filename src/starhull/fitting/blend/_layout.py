@@ -24,19 +24,19 @@ class FileLayout:
     """The meaning of a file's headers.
 
     `values` has one header, or one for each class in the truth's order. A lone probability is that
-    of the class at `single_class`, if that is known. `counters` are columns that number the rows,
-    but match no `id`.
+    of the class at `named_class`, if its header says so. `counters` are columns that number the
+    rows, but match no `id`.
     """
 
     values: list[str]
-    single_class: int | None = None
+    named_class: int | None = None
     id: str | None = None
     counters: tuple[str, ...] = ()
 
 
 def find_layout(table: Table, truth: Truth, id_: str | None, column: str | None) -> FileLayout:
     """`column` is the user's answer, where the header leaves a choice."""
-    classes, names, positive = truth.schema.classes, table.names, truth.positive
+    classes, names, named_class = truth.schema.classes, table.names, None
     id_ = id_ if id_ in names else None
     # A blank header over the only column is a nameless series, and not an index.
     counters = [name for name in names if IDENTIFIER_NAME.fullmatch(name) and len(names) > 1]
@@ -62,8 +62,8 @@ def find_layout(table: Table, truth: Truth, id_: str | None, column: str | None)
     if classes and chosen != "0":  # pandas heads a nameless column so.
         for _, prefix, index in _readings([chosen], classes):
             if _CLASS_PREFIX.fullmatch(prefix):
-                positive = index
-    return FileLayout([chosen], positive, id_, unmatched)
+                named_class = index
+    return FileLayout([chosen], named_class, id_, unmatched)
 
 
 def class_headers(table: Table, headers: list[str], classes: list[Label] | None) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +17,19 @@ from starhull.fitting.blend._layout import (
     is_bookkeeping,
 )
 from starhull.fitting.blend._truth import ExpectedRows, Truth
-from starhull.losses import loss_name
-from starhull.model import positive_class
 from starhull.tables import Cells, ParsedTable, Table, out_of_fold_candidates
 
-_ROUNDING = 1e-6  # What single precision leaves in a probability, or in a copy of the truth.
-_SUM_TOLERANCE = 0.011  # Three probabilities of two decimals may sum to 0.99.
+_ROUNDING = 1e-7  # What single precision leaves in a copy of the truth.
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt")
 
 
 class PredictionReader:
-    """Gives float64 predictions of shape (rows,) or, beyond two classes, (rows, classes)."""
+    """Gives float64 predictions as the task's loss takes them."""
 
     def __init__(
-        self,
-        truth: Truth,
-        column: str | None,
-        open_table: Callable[[Path], Table],
-        log_target: bool,
+        self, truth: Truth, column: str | None, open_table: Callable[[Path], Table]
     ) -> None:
-        """Under `log_target`, the predictions that it returns are logarithms."""
-        self.truth, self.classes, self.log_target = truth, truth.schema.classes, log_target
+        self.truth, self.classes = truth, truth.schema.classes
         self._column, self._open_table = column, open_table
         self._remarks: dict[str, dict[Path, None]] = defaultdict(dict)
 
@@ -83,14 +76,15 @@ class PredictionReader:
                 f"{path} holds the truth itself, and not predictions of it. Leave the file out, "
                 "or name its column of predictions with --column."
             )
-        return self._checked(path, values)
+        self.truth.task.check_predictions(values, y, path)
+        return values
 
     def read(self, path: Path, rows: ExpectedRows, id_: str | None) -> np.ndarray:
         """Any predictions, in the order of `rows`."""
         table = self.open(path)
         if table is None:
             values, ids = self._read_array(path, rows), None
-            layout = FileLayout([], self.truth.positive)
+            layout = FileLayout([])
         else:
             layout = self.layout(table, id_)
             if layout.id is None:
@@ -118,50 +112,23 @@ class PredictionReader:
             for name, headers in candidates.items():
                 layout = FileLayout(class_headers(table, headers, self.classes))
                 values, _ = self._read_table(path, cells, layout)
-                predictions[name] = self._checked(
-                    path, self._arranged(path, values, layout, rows, None)
-                )
+                predictions[name] = self._arranged(path, values, layout, rows, None)
+                self.truth.task.check_predictions(predictions[name], self.truth.target.y, path)
         return predictions
-
-    def _checked(self, path: Path, values: np.ndarray) -> np.ndarray:
-        """Out-of-fold predictions, unless the truth shows that they cannot be mixed."""
-        target, objective = self.truth.target, self.truth.objective
-        if target.n_classes == 2 and _runs_against(values, target.y):
-            raise InputError(
-                f"{path} runs against the truth: it may hold the probability of the other class. "
-                "Name that class with --positive, head the column p_<label>, or leave the file out."
-            )
-        if not (is_finite := np.isfinite(objective.row_losses(values, target.y))).all():
-            raise InputError(
-                f"{path} predicts {values[is_finite.argmin()]}, for which the "
-                f"{loss_name(objective.loss)} loss is not finite. Correct the file, or choose "
-                "another --loss."
-            )
-        return values
 
     def _arranged(
         self, path: Path, values: np.ndarray, layout: FileLayout, rows: ExpectedRows, ids: Any
     ) -> np.ndarray:
-        if self.classes:
-            values = self._probabilities(path, values, layout)
-        if self.log_target:
-            values = _logarithms(path, values)
+        values, remarks = self.truth.task.read_outputs(values, path, layout.named_class)
         how = f"taken in the order of {rows.source}" if ids is None else f"matched by {layout.id!r}"
-        self._remarks[f"rows were {how}."][path] = None
-        values = np.ascontiguousarray(values[:, 0] if values.shape[1] == 1 else values)
-        return rows.arrange(values, ids, str(path))
-
-    def lone_class(self, layout: FileLayout, source: Any) -> int:
-        """The class whose probability a lone column holds. The labels' order says nothing."""
-        if layout.single_class is None:
-            positive_class(self.classes, None, needed_by=f"the lone probability in {source}")
-        assert layout.single_class is not None
-        return layout.single_class
+        for remark in (*remarks, f"rows were {how}."):
+            self._remarks[remark][path] = None
+        return rows.arrange(np.ascontiguousarray(values), ids, str(path))
 
     def _read_array(self, path: Path, rows: ExpectedRows) -> np.ndarray:
         array = self.map_array(path)
-        n_classes = len(self.classes or ())
-        widths = {0: [1], 2: [1, 2]}.get(n_classes, [n_classes])
+        # A column for each output, or only those that a loss takes.
+        widths = sorted({len(self.truth.task.output_names()), prod(self.truth.target.row_shape)})
         shapes = [(rows.count, width) for width in widths] + [(rows.count,)] * (1 in widths)
         if array.shape not in shapes or array.dtype.kind not in "biuf":
             raise InputError(
@@ -206,52 +173,9 @@ class PredictionReader:
                 "Name the column that matches their rows with --id, or delete this one."
             )
 
-    def _probabilities(self, path: Path, values: np.ndarray, layout: FileLayout) -> np.ndarray:
-        """One column for two classes, that of the second; otherwise one for each class."""
-        classes: Any = self.classes
-        if values.size and (values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING):
-            raise InputError(
-                f"{path} runs from {values.min():g} to {values.max():g}, so it does not hold "
-                "probabilities. Convert its scores, or pass --task regression."
-            )
-        np.clip(values, 0, 1, out=values)
-        if values.shape[1] == 1:
-            single_class = self.lone_class(layout, path)
-            label = classes[single_class]
-            self._remarks[f"took them as the probability of {label!r}."][path] = None
-            return values if single_class else 1 - values
-        sums = values.sum(axis=1)
-        errors = np.abs(sums - 1)
-        if (wrong := errors > max(_SUM_TOLERANCE, 0.001 * len(classes))).any():
-            raise InputError(
-                f"The probabilities in row {wrong.argmax() + 1:,} of {path} sum to "
-                f"{sums[wrong.argmax()]:.4g}. They must sum to 1 over {listing(classes)}."
-            )
-        if (errors > _ROUNDING).any():
-            values /= sums[:, None]
-            self._remarks["rescaled rounded probabilities to sum to 1."][path] = None
-        return values[:, 1:] if len(classes) == 2 else values
-
-
-def _logarithms(path: Path, values: np.ndarray) -> np.ndarray:
-    if (wrong := np.flatnonzero(values <= 0)).size:
-        raise InputError(
-            f"--log-target needs every prediction above 0, but {path} has "
-            f"{values.flat[wrong[0]]:g} in row {wrong[0] + 1:,}. Give predictions in the target's "
-            "own units, and raise any that are too low."
-        )
-    return np.log(values)
-
-
-def _runs_against(p: np.ndarray, y: np.ndarray) -> bool:
-    """Whether the covariance, in a sample of the rows, is four standard errors below 0."""
-    step = max(1, len(y) // 10_000)
-    p, y = p[::step], y[::step]
-    return np.mean((p - p.mean()) * (y - y.mean())) < -4 * p.std() * y.std() / len(y) ** 0.5 - 1e-3
-
 
 def _same(values: np.ndarray, truth: np.ndarray) -> bool:
-    return bool((np.abs(values - truth) <= _ROUNDING / 10 * np.abs(truth)).all())
+    return bool((np.abs(values - truth) <= _ROUNDING * np.abs(truth)).all())
 
 
 def _require_numbers(cells: Cells, bad: np.ndarray, missing: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from starhull.mixing import Certificate
-from starhull.model import ScoredRows, Summary
+from starhull.model import ScoredRows, Summary, Task
 from starhull.tables import Schema
 
 # The keys of a summary that a blend's JSON does not have.
@@ -25,7 +25,7 @@ class BlendResult:
     Attributes
     ----------
     schema : Schema
-        The target, the task and the classes. It has no features.
+        The target and its classes. It has no features.
     summary : Summary
         The leaderboard, the honest losses, and the notes on how files were read. Files do not
         tell how long their models took, so the leaderboard's seconds are NaN.
@@ -43,6 +43,7 @@ class BlendResult:
     """
 
     schema: Schema
+    task: Task
     summary: Summary
     scored: ScoredRows
     certificate: Certificate | None

@@ -42,11 +42,11 @@ class Submission:
             warn(f"The test files have no {named!r}, so neither has the output. Give --sample.")
         if first:
             return cls._like(reader, tests, first, None)
-        array, classes = reader.map_array(paths[0]), reader.classes or []
-        is_wide = array.ndim == 2 and array.shape[1] > 1 and classes
-        headers = [f"p_{label}" for label in classes] if is_wide else [reader.truth.columns.target]
+        array, headers = reader.map_array(paths[0]), reader.truth.task.output_names()
+        if not (array.ndim == 2 and array.shape[1] > 1 and len(headers) > 1):
+            headers = [reader.truth.columns.target]
         rows = ExpectedRows(str(paths[0]), len(array) if array.ndim else 0)
-        return cls(reader, tests, rows, FileLayout(headers, reader.truth.positive), headers, None)
+        return cls(reader, tests, rows, FileLayout(headers), headers, None)
 
     @classmethod
     def _like(
@@ -58,7 +58,7 @@ class Submission:
             used = ~cells.blank_rows()
             ids = cells[id_].identifiers()[used] if id_ else None
             raw_ids = cells[id_].raw()[used] if id_ else None
-        if reader.classes and len(layout.values) > 1:
+        if len(layout.values) > 1:
             copied.append(LABEL)
         headers = [name for name in table.names if name in copied]
         rows = ExpectedRows(table.label, int(used.sum()), ids)
@@ -79,7 +79,7 @@ class Submission:
     def write(self, mixture: Mixture, output: Destination, *, verbatim: bool) -> None:
         """Only the members' files are read."""
         mixed = mixture.combine({name: self._read(self.tests[name]) for name in mixture.members})
-        columns = self._columns(np.exp(mixed) if self.reader.log_target else mixed)
+        columns = self._columns(mixed)
         batches = (
             {name: columns[name][start : start + _BATCH_ROWS] for name in self.headers}
             for start in range(0, self.rows.count, _BATCH_ROWS)
@@ -96,16 +96,13 @@ class Submission:
         return self.reader.read(path, self.rows, self.layout.id)
 
     def _columns(self, mixed: np.ndarray) -> dict[str, np.ndarray]:
-        layout, classes = self.layout, self.reader.classes
-        columns = {layout.values[0]: mixed}
-        if classes:
-            table = np.column_stack([1 - mixed, mixed]) if mixed.ndim == 1 else mixed
-            is_lone = len(layout.values) == 1
-            shown = (
-                [table[:, self.reader.lone_class(layout, self.rows.source)]] if is_lone else table.T
-            )
-            columns = {LABEL: np.array(classes, dtype=object)[table.argmax(axis=1)]}
-            columns |= zip(layout.values, shown, strict=True)
+        layout, task = self.layout, self.reader.truth.task
+        outputs = task.as_outputs(mixed)
+        if len(layout.values) == 1:
+            lone = task.lone_output(layout.named_class, self.rows.source)
+            columns = {layout.values[0]: outputs[:, lone]}
+        else:
+            columns = task.columns(layout.values, outputs)
         if layout.id and self.raw_ids is not None:
             columns[layout.id] = self.raw_ids
         return columns

@@ -1,25 +1,24 @@
 """The truth table: each row's target, id, weight, group and fold. Files are matched to it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from starhull._runtime import InputError, listing
-from starhull.losses import Objective, Target
-from starhull.model import FitOptions, positive_class
+from starhull.losses import Target
+from starhull.model import FitOptions, Task, read_task, stated_task
 from starhull.tables import (
+    Label,
     ParsedTable,
     Roles,
     Schema,
     Table,
     meaning,
     read_roles,
-    read_scoring,
     read_target_column,
-    stated_task,
 )
 
 
@@ -92,15 +91,11 @@ class TruthColumns(NamedTuple):
 
 
 class Truth(NamedTuple):
-    """The schema has no features. `folds` count from 0, and `headers` are all the table's.
-
-    `positive` is the index of the class that a lone probability is of, if that is known.
-    """
+    """The schema has no features. `folds` count from 0, and `headers` are all the table's."""
 
     schema: Schema
+    task: Task
     target: Target
-    objective: Objective
-    positive: int | None
     folds: np.ndarray | None
     columns: TruthColumns
     headers: list[str]
@@ -112,14 +107,14 @@ def read_truth(table: Table, columns: TruthColumns, options: FitOptions) -> Trut
     """Read every row but blank ones."""
     if columns.headers.count(columns.target) > 1:
         raise InputError(f"{columns.target!r} is the target, so it can have no other role.")
-    task = stated_task(options.task, options.loss, options.log_target)
+    stated = stated_task(options)
     with table.parse(columns.headers) as parsed:
         if not len(parsed):
             raise InputError(f"{table.label} has a header but no rows. Give a table with data.")
         try:
             parsed = parsed.take(~parsed.blank_rows())
             decimal = parsed.decimal(filter(None, (columns.target, columns.weight)))
-            column = read_target_column(parsed[columns.target], task, decimal)
+            column = read_target_column(parsed[columns.target], stated, decimal)
             _require_filled(parsed, columns.target, np.isnan(column.values))
             roles = read_roles(parsed, Roles(columns.weight, columns.group), decimal)
             target, folds = roles.target(column.values, len(column.classes or ())), None
@@ -131,19 +126,14 @@ def read_truth(table: Table, columns: TruthColumns, options: FitOptions) -> Trut
             raise InputError(f"{table.label}: {error}") from None
     schema = Schema(columns.target, column.task, column.classes, [], [])
     rows = ExpectedRows(table.label, len(target), ids)
-    scoring = read_scoring(
-        schema, target, parsed.positions, options.loss, options.target_range, options.log_target
-    )
-    positive = _find_positive(schema, options.positive)
+    options = replace(options, positive=_spelt_as_in_truth(options.positive, schema))
+    task, target = read_task(schema, target, parsed.positions, options)
     _require_two_folds(target, folds)
-    target = scoring.target.with_metrics_class(positive)
-    notes = table.notes + column.notes + scoring.notes
-    return Truth(
-        schema, target, scoring.objective, positive, folds, columns, table.names, rows, notes
-    )
+    notes = table.notes + column.notes + task.notes(schema)
+    return Truth(schema, task, target, folds, columns, table.names, rows, notes)
 
 
-def _find_positive(schema: Schema, label: str | None) -> int | None:
+def _spelt_as_in_truth(label: str | None, schema: Schema) -> Label | None:
     classes = schema.classes
     if label is not None and len(classes or ()) != 2:
         raise InputError(
@@ -151,7 +141,7 @@ def _find_positive(schema: Schema, label: str | None) -> int | None:
             f"{listing(classes) if classes else 'numbers'}."
         )
     alike = (known for known in classes or () if label and meaning(str(known)) == meaning(label))
-    return positive_class(classes, next(alike, label))
+    return next(alike, label)
 
 
 def _require_two_folds(target: Target, folds: np.ndarray | None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from starhull.fitting.selection._choice import NestedValidation
 from starhull.fitting.selection._selection import Selection
 from starhull.losses import loss_name
-from starhull.model import CandidateScore, FitOptions, Status, Summary, all_metrics, if_finite
+from starhull.model import CandidateScore, FitOptions, Status, Summary, Task, if_finite
 from starhull.tables import standard_error
 
 
@@ -42,7 +42,11 @@ def _mean_seconds(by_split: np.ndarray | None) -> float:
 
 
 def summarize_selection(
-    selection: Selection, validation: NestedValidation, options: FitOptions, **fields: Any
+    selection: Selection,
+    validation: NestedValidation,
+    task: Task,
+    options: FitOptions,
+    **fields: Any,
 ) -> Summary:
     """`fields` are those of `Summary` that the selection cannot know.
 
@@ -69,8 +73,9 @@ def summarize_selection(
         loss_standard_error=if_finite(loss_error),
         constant_loss=honest.constant_risk,
         beats_constant=bool(honest.beats_constant),
-        metrics=all_metrics(served, target, mixture.loss, options.log_target),
-        single_metrics=all_metrics(validation.single, target, mixture.loss, options.log_target),
+        metrics=task.scores(served, target),
+        single_metrics=task.scores(validation.single, target),
         lost_on_metric=lost_on_metric,
+        **task.decision._asdict(),
         **fields,
     )

@@ -4,13 +4,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.stats import chi2
 
 from starhull.fitting.structure._headers import names_id, names_part
 from starhull.tables import FeatureColumns, ParsedTable, Roles, TrainingTable, hash_rows, read_roles
 
-_MAX_SHARE_OF_ONE = 0.2
-_MANY_VALUES = 50
+_MANY_VALUES = 50  # Among fewer ids, a common one is no surprise.
+_MAX_SHARE_OF_ONE = 0.2  # Of the rows. An id that has more is a filler.
 _FINER_PARTS = {"year": ("month", 12), "month": ("day", 31)}
 
 
@@ -20,21 +19,14 @@ def first_features(table: TrainingTable) -> dict[str, int]:
     return {f.name: j for j, f in features if f.part is None and not f.is_exposure}
 
 
-def unused_columns(table: TrainingTable, parsed: ParsedTable) -> list[str]:
-    """The columns that were dropped or left out, or are read only as text."""
-    features = first_features(table)
-    unused = (c.name for c in table.schema.columns if c.role in ("left out", "feature"))
-    return [name for name in unused if name not in features and name in parsed.columns]
-
-
 def read_ids(table: TrainingTable, parsed: ParsedTable, name: str) -> np.ndarray:
     """A number for each training row that is equal where its cell is, and NaN for a blank."""
     if (feature := first_features(table).get(name)) is not None:
         return table.data.columns.column(feature)
     cells = parsed[name]
     if cells.is_numeric and cells.values.distinct is None:
-        return cells.values.floats()[rows_in(table, parsed)]
-    codes = cells.levels()[1][rows_in(table, parsed)]
+        return cells.values.floats()[_rows_in(table, parsed)]
+    codes = cells.levels()[1][_rows_in(table, parsed)]
     return np.where(codes < 0, np.nan, codes)
 
 
@@ -44,7 +36,7 @@ def read_times(table: TrainingTable, parsed: ParsedTable, name: str) -> np.ndarr
         return feature_times(table, name)
     every = read_roles(parsed, Roles(time=name)).times
     assert every is not None
-    return _without_blanks(every[rows_in(table, parsed)])
+    return _without_blanks(every[_rows_in(table, parsed)])
 
 
 def feature_times(table: TrainingTable, name: str) -> np.ndarray:
@@ -74,7 +66,7 @@ def time_weights(table: TrainingTable, name: str) -> dict[int, float]:
     return weights
 
 
-def rows_in(table: TrainingTable, parsed: ParsedTable) -> np.ndarray:
+def _rows_in(table: TrainingTable, parsed: ParsedTable) -> np.ndarray:
     return np.searchsorted(parsed.positions, table.positions)
 
 
@@ -84,7 +76,7 @@ def entity_codes(ids: np.ndarray) -> np.ndarray:
 
 
 def entities_of(name: str, ids: np.ndarray) -> np.ndarray:
-    """Codes from 0. Among many ids, one that fills much of the table stands for "unknown"."""
+    """Codes from 0. A filler for "unknown" counts as a blank."""
     codes = entity_codes(ids)
     sizes = np.bincount(codes)
     has_filler = len(sizes) >= _MANY_VALUES and sizes.max() > _MAX_SHARE_OF_ONE * len(ids)
@@ -93,22 +85,17 @@ def entities_of(name: str, ids: np.ndarray) -> np.ndarray:
     return entity_codes(np.where(codes == sizes.argmax(), np.nan, ids))
 
 
-def are_even(sizes: np.ndarray) -> bool:
-    """Whether all the counts, or most of them, are more alike than chance would leave them."""
-    degrees, usual = len(sizes) - 1, np.median(sizes)
-    by_chance = min(0.6, chi2.ppf(1e-4, degrees) / degrees) * (sizes.mean() - 1)
-    return bool(sizes.var() <= by_chance or (usual > 4 and np.mean(sizes == usual) > 0.5))
-
-
 def feature_hashes(X: FeatureColumns) -> np.ndarray:
     """Of each row. A fit asks several times."""
     return X.cached("hashes", partial(hash_rows, X, X.is_text))
 
 
-def with_features(table: TrainingTable, kept: np.ndarray) -> TrainingTable:
+def with_features(table: TrainingTable, positions: np.ndarray) -> TrainingTable:
     X = table.data.features
-    if len(kept) == X.shape[1]:
+    if len(positions) == X.shape[1]:
         return table
-    X = X.extended(kept, FeatureColumns.from_columns([], X.shape[0]), ("only", *kept.tolist()))
-    schema = replace(table.schema, features=[table.schema.features[j] for j in kept])
+    X = X.extended(
+        positions, FeatureColumns.from_columns([], X.shape[0]), ("only", *positions.tolist())
+    )
+    schema = replace(table.schema, features=[table.schema.features[j] for j in positions])
     return table._replace(schema=schema, data=replace(table.data, features=X))

@@ -9,24 +9,23 @@ import numpy as np
 from starhull._runtime import Deadline, listing, option
 from starhull.fitting.structure._cells import (
     entities_of,
-    entity_codes,
     feature_hashes,
     first_features,
     read_ids,
     read_times,
     with_features,
 )
-from starhull.fitting.structure._copy_clues import likely_copies
-from starhull.fitting.structure._entity_clues import Entity, likely_entities
-from starhull.fitting.structure._gauge import Gauge
+from starhull.fitting.structure._clues import Clock, Entity, likely_entities, likely_times
+from starhull.fitting.structure._copies import likely_copies
 from starhull.fitting.structure._headers import names_person
-from starhull.fitting.structure._time_clues import Clock, likely_times
+from starhull.fitting.structure._probe import Gauge
 from starhull.model import FitOptions
 from starhull.tables import (
     Column,
     ParsedTable,
     Structure,
     TrainingTable,
+    as_codes,
     count_distinct,
     describe_code,
     with_targets,
@@ -36,13 +35,13 @@ _MIN_ROWS = 60  # On fewer, no difference could be told from chance.
 # Each column that is measured costs some fits of the quick model.
 _MAX_ENTITIES_MEASURED = 3
 _MAX_TIMES_MEASURED = 2
-_MATERIAL_RATIO = 1.08
+_MATERIAL_RATIO = 1.08  # Of the probe's loss on new entities to that on shuffled rows.
 _MATERIAL_RATIO_IN_TIME = 1.03  # The portfolio learns more from a date than the probe does.
 _MATERIAL_RATIO_OF_CLASSES = 1.06  # In time too. With weak signal, chance gives up to 1.05.
 _MATERIAL_RATIO_OF_COPIES = 1.05  # Keeping them together costs nothing, so less is enough.
-_MATERIAL_DESIGN_EFFECT = 1.25
+_MATERIAL_DESIGN_EFFECT = 1.25  # It widens an interval by a tenth.
 _SAME_TARGET = 0.95  # From this correlation within an entity, its target hardly varies.
-_MIN_PERIODS_OF_SERIES = 24
+_MIN_PERIODS_OF_SERIES = 24  # For each entity. With fewer, the table is a panel.
 _CLUES_OF_SURE_ID = 3  # An entity with fewer gives way to a time.
 
 
@@ -68,40 +67,34 @@ def find_structure(
     data = table.data
     if not options.seeks_structure or len(data) < _MIN_ROWS:
         return None
-    if options.log_target and data.target.y.min() > 0:
-        data = replace(data, target=replace(data.target, y=np.log(data.target.y)))
-    table, gauge, of_copies = table._replace(data=data), Gauge(data, deadline), None
+    gauge, finding = Gauge(data, deadline), None
     copies, stamps = likely_copies(table)
     if copies is not None and (ratio := gauge.of_groups(copies)) >= _MATERIAL_RATIO_OF_COPIES:
         cause = f"{len(copies) - copies.max() - 1:,} rows are copies of others"
         cause += f" but for {listing(stamps)}" if stamps else ""
         note = _note(f"{cause}, so scores are for rows that are no copies", ratio)
-        of_copies = Finding(Structure(None, None, has_copies=True, is_found=True), note)
+        finding = Finding(Structure(None, None, is_found=True), note)
         # Among copies, any column would look like an id.
-        rows = np.sort(
-            np.unique(
-                with_targets(copies.astype(np.uint64) << 32, data.target.y), return_index=True
-            )[1]
-        )
+        with_labels = with_targets(copies.astype(np.uint64) << 32, data.target.y)
+        rows = np.sort(np.unique(with_labels, return_index=True)[1])
         table = table._replace(data=data.take(rows), positions=table.positions[rows])
-        gauge = gauge.on(table.data)
-    finding, has_copies = of_copies, of_copies is not None
+        gauge.keep_only(rows)
+    has_copies = finding is not None
     if len(table.data) >= _MIN_ROWS:
-        finding = _find_columns(table, parsed, gauge, has_copies, options.family) or of_copies
+        finding = _find_columns(table, parsed, gauge, options.family) or finding
     if finding is None:
         return None
-    if finding.structure.has_copies:
+    if has_copies and finding.structure.time is None:  # A split in time keeps copies together.
         second = None if finding.structure.second in stamps else finding.structure.second
-        finding = finding._replace(
-            structure=replace(finding.structure, second=second), stamps=stamps
-        )
+        structure = replace(finding.structure, has_copies=True, second=second)
+        finding = finding._replace(structure=structure, stamps=stamps)
     if options.estimators or options.extra_estimators:  # They may find columns by position.
         return finding._replace(hidden=None, keeps_columns=True)
     return finding
 
 
 def _find_columns(
-    table: TrainingTable, parsed: ParsedTable, gauge: Gauge, has_copies: bool, family: str | None
+    table: TrainingTable, parsed: ParsedTable, gauge: Gauge, family: str | None
 ) -> Finding | None:
     """A time, if the table is a series or has no entities that matter, and otherwise those."""
     names = {feature.name for feature in table.schema.features if not feature.is_exposure}
@@ -116,7 +109,7 @@ def _find_columns(
         quantities = [candidate for candidate in likely if not candidate.is_label]
         of_entity, entity = gauge.hardest(gauge.of_entity, quantities[:1], _MATERIAL_RATIO)
     series = entity or next(iter(likely), None)
-    seen_times = [clock.name for clock in clocks if clock.name in first_features(table)]
+    time_features = [clock.name for clock in clocks if clock.name in first_features(table)]
     if entity is not None and entity.n_clues >= _CLUES_OF_SURE_ID:
         clocks = [clock for clock in clocks if _is_series(entity, clock)]
     of_time, clock = gauge.hardest(
@@ -127,14 +120,14 @@ def _find_columns(
     if clock is not None:
         cause = f"Rows with a later {clock.name!r} are harder, so scores are for later rows"
         other = entity or next((e for e in labels if e.n_clues >= _CLUES_OF_SURE_ID), None)
-        is_seen = other is not None and other.feature is not None and not other.is_measurement
-        second = other.name if other and is_seen else None
+        is_feature = other is not None and other.feature is not None and not other.is_measurement
+        second = other.name if other and is_feature else None
         structure = Structure(None, clock.name, is_found=True, second=second)
         return Finding(structure, _note(cause, of_time))
     if entity is not None:
         name = repr(entity.name)
         cause = f"Rows with the same {name} are related, so scores are for a new {name}"
-        return _of_entities(entity, _note(cause, of_entity), has_copies, seen_times)
+        return _of_entities(entity, _note(cause, of_entity), time_features)
     # Entities that hardly move a loss can still make a coefficient far less sure than it looks.
     sure = [e for e in labels[:1] if family == "linear" and e.n_clues >= _CLUES_OF_SURE_ID]
     effect, entity = gauge.hardest(gauge.design_effect, sure, _MATERIAL_DESIGN_EFFECT)
@@ -145,7 +138,7 @@ def _find_columns(
         f"their mean by {effect:.1f}, so scores and standard errors are for a new {entity.name!r}. "
         f"To turn this off, use {option('independent', True)}."
     )
-    return _of_entities(entity, note, has_copies, seen_times)
+    return _of_entities(entity, note, time_features)
 
 
 def _is_series(entity: Entity, clock: Clock) -> bool:
@@ -154,21 +147,15 @@ def _is_series(entity: Entity, clock: Clock) -> bool:
     n_needed = n_entities * max(_MIN_PERIODS_OF_SERIES, 0.3 * clock.n_periods)
     if names_person(entity.name) or len(entity.codes) < n_needed:
         return False
-    pairs, _ = count_distinct(entity_codes(clock.times) * n_entities + entity.codes)
+    pairs, _ = count_distinct(as_codes(clock.times) * n_entities + entity.codes)
     return bool(len(pairs) >= n_needed)
 
 
-def _of_entities(entity: Entity, note: str, has_copies: bool, times: list[str]) -> Finding:
+def _of_entities(entity: Entity, note: str, times: list[str]) -> Finding:
     is_feature, name = entity.feature is not None, entity.name
     knows_entities = is_feature and not entity.is_measurement and entity.resemblance < _SAME_TARGET
-    structure = Structure(
-        name,
-        None,
-        has_copies=has_copies,
-        is_found=True,
-        knows_entities=knows_entities,
-        second=times[0] if times and knows_entities else None,
-    )
+    second = times[0] if times and knows_entities else None
+    structure = Structure(name, None, is_found=True, knows_entities=knows_entities, second=second)
     return Finding(structure, note, name if is_feature and entity.is_label else None)
 
 
@@ -186,15 +173,16 @@ def related(table: TrainingTable, parsed: ParsedTable, finding: Finding) -> Trai
     structure, target = finding.structure, table.data.target
     if structure.time is not None:
         target = replace(target, time=read_times(table, parsed, structure.time))
-    if structure.group is not None:
-        target = replace(
-            target, groups=entities_of(structure.group, read_ids(table, parsed, structure.group))
-        )
+    if (group := structure.group) is not None:
+        target = replace(target, groups=entities_of(group, read_ids(table, parsed, group)))
+        features = [
+            replace(f, is_entity=f.name == group and not f.part) for f in table.schema.features
+        ]
+        notes = [note for note in table.notes if note != describe_code(group)]
+        table = table._replace(schema=replace(table.schema, features=features), notes=notes)
     if finding.hidden is not None and not structure.knows_entities:
         reading = "names related rows, whose target hardly varies; not a feature"
         table = _without(table, [finding.hidden], "group", reading)
-    if structure.group is not None:
-        table = _with_entity(table, structure.group)
     if structure.has_copies:
         plain = _without(table, finding.stamps, "left out", "differs between copies of a row")
         target = structure.with_copies(target, feature_hashes(plain.data.columns))
@@ -208,9 +196,3 @@ def _without(table: TrainingTable, names: Collection[str], role: str, why: str) 
     return with_features(
         table, np.flatnonzero([f.name not in names for f in table.schema.features])
     )
-
-
-def _with_entity(table: TrainingTable, name: str) -> TrainingTable:
-    features = [replace(f, is_entity=f.name == name and not f.part) for f in table.schema.features]
-    notes = [note for note in table.notes if note != describe_code(name)]
-    return table._replace(schema=replace(table.schema, features=features), notes=notes)

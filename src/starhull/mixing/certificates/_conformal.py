@@ -19,10 +19,9 @@ from starhull.graph import (
     Product,
     Rescale,
     Select,
-    apply_part,
+    Within,
     chain,
 )
-from starhull.losses import Target
 
 MAX_CALIBRATION_ROWS = 20_000
 # Many rows can tie with a cut, and another evaluator of the same graph rounds them differently.
@@ -48,50 +47,36 @@ class Intervals:
     kind: Literal["approximate", "exact"]
     # Each row's residual over its scale or, for classes, the probability of its own class.
     scores: np.ndarray = field(repr=False)
-    labels: np.ndarray | None = field(default=None, repr=False)
+    # The class of each score, or 0. Each class is calibrated on its own rows.
+    labels: np.ndarray = field(repr=False)
+    # The stratum of each score. Rows such as those of a fitted entity are calibrated apart.
+    strata: np.ndarray = field(repr=False)
+    # From the features to a row's stratum. None is a constant 0.
+    stratify: Part | None = field(default=None, repr=False)
     # From the features and then the prediction. None is a constant 1.
     scale: Part | None = field(default=None, repr=False)
     # The target's least value, if most rows have it. Intervals then start there.
     floor: float | None = field(default=None, repr=False)
     # 0 if no target was negative. No interval starts under it.
     least: float | None = field(default=None, repr=False)
-    # From the features to a row's stratum, from 0, and then that of each score. Rows such as those
-    # of a fitted entity are calibrated apart from the others.
-    stratify: Part | None = field(default=None, repr=False)
-    strata: np.ndarray | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("labels", "strata"):
-            if (codes := getattr(self, name)) is not None:
-                with np.errstate(invalid="ignore"):
-                    object.__setattr__(self, name, codes.astype(np.int32))
+            with np.errstate(invalid="ignore"):
+                object.__setattr__(self, name, getattr(self, name).astype(np.int32))
 
     @property
     def n_rows(self) -> int:
         return len(self.scores)
 
-    def score(self, features: np.ndarray, prediction: np.ndarray, target: Target) -> np.ndarray:
-        """The prediction is as a loss takes it."""
-        if target.n_classes == 2:
-            return np.where(target.y, prediction, 1 - prediction)
-        if target.n_classes:
-            return prediction[np.arange(len(target)), target.y]
-        scale = apply_part(self.scale or COLUMN_OF_ONES, np.column_stack([features, prediction]))
-        return (target.y - prediction) / scale[:, 0]
-
-    def with_scores(
-        self, scores: np.ndarray, labels: np.ndarray | None, strata: np.ndarray | None
-    ) -> Self:
+    def with_scores(self, scores: np.ndarray, labels: np.ndarray, strata: np.ndarray) -> Self:
         """The scores are sorted, so that nothing ties one to its row."""
         order = np.argsort(scores, kind="stable")
-        labels, strata = (v if v is None else v[order] for v in (labels, strata))
-        return replace(self, scores=scores[order], labels=labels, strata=strata)
+        return replace(self, scores=scores[order], labels=labels[order], strata=strata[order])
 
-    def each_stratum(self) -> list[np.ndarray]:
+    def _each_stratum(self) -> list[np.ndarray]:
         """Marks its scores."""
-        if self.strata is None:
-            return [np.ones(self.n_rows, bool)]
-        return [self.strata == stratum for stratum in range(self.strata.max() + 1)]
+        return [self.strata == stratum for stratum in range(self.strata.max(initial=0) + 1)]
 
     def _by_stratum(self, values: np.ndarray, n_features: int) -> Part:
         """From the features, and any columns after them, to the row's line of `values`."""
@@ -106,14 +91,14 @@ class Intervals:
         """From the features to the least probability with which each class is in the set."""
         cuts = [
             [-_quantile(-self.scores[rows & (self.labels == k)], level) for k in range(n_classes)]
-            for rows in self.each_stratum()
+            for rows in self._each_stratum()
         ]
         return self._by_stratum(np.clip(cuts, 0.0, 1.0) * (1 - _ROUNDING) - 1e-15, n_features)
 
     def bounds(self, level: float, n_features: int, limits: tuple[float, float]) -> Part:
         """From the features and the prediction to both ends. The prediction lies between them."""
         multiples = np.array(
-            [self._multiples(self.scores[rows], level) for rows in self.each_stratum()]
+            [self._multiples(self.scores[rows], level) for rows in self._each_stratum()]
         )
         if multiples[:, 1].max() == inf:
             warn(
@@ -144,25 +129,26 @@ class Intervals:
         tail = (1 + level) / 2
         return min(-_quantile(-scores, tail), 0.0), max(_quantile(scores, tail), 0.0)
 
-    def warn_if_too_few(self, n_classes: int) -> None:
-        if self.labels is None and self.n_rows < 19:
-            warn(f"With only {self.n_rows} rows, 90% intervals have no ends. Calibrate on more.")
-        if self.labels is not None and np.bincount(self.labels, minlength=n_classes).min() < 9:
-            warn("Some class has under 9 rows, so it is in every 90% set. Calibrate on more.")
-
-    def check(self, n_features: int, n_classes: int) -> None:
-        scores, labels, strata = self.scores, self.labels, self.strata
+    def check(self, n_features: int, n_outputs: int) -> None:
+        scores, n_strata = self.scores, 1 if self.stratify is None else _MAX_STRATA
         if not (
-            self.kind in ("approximate", "exact")
-            and scores.ndim == 1
+            scores.shape == self.labels.shape == self.strata.shape == (scores.size,)
             and not np.isnan(scores).any()
-            and (labels is not None and labels.shape == scores.shape) == bool(n_classes)
+            and np.isin(self.labels, range(n_outputs)).all()
+            and np.isin(self.strata, range(n_strata)).all()
             and (self.scale is None or self.scale.output_width(n_features + 1) == 1)
-            and (strata is not None and strata.shape == scores.shape) == bool(self.stratify)
-            and (strata is None or (len(strata) and np.isin(strata, range(_MAX_STRATA)).all()))
             and (self.stratify is None or self.stratify.output_width(n_features) == 1)
         ):
             raise InvalidModel("the intervals do not fit the model")
+
+
+UNCALIBRATED = Intervals("approximate", np.empty(0), np.empty(0), np.empty(0))
+
+
+def is_at_least(bounds: np.ndarray) -> Part:
+    """1 for each column that is, and otherwise 0."""
+    ones = np.ones(len(bounds))
+    return chain(Within(bounds, inf * ones), Function("is_missing"), Rescale(-ones, ones))
 
 
 def either_way(scores: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ import numpy as np
 from starhull._runtime import InputError, option, whole_number
 from starhull.graph import apply_part, texts_of, with_texts
 from starhull.model._background import Background, summarise_rows
-from starhull.model._decision import find_class, predicted_classes
 from starhull.model._document import TableDocument, finite_predictions
 from starhull.model._drift import read_watching_drift
 from starhull.model._outputs import refuse_clashes
@@ -74,11 +73,6 @@ class TableExplainer:
     ) -> Iterator[dict[str, np.ndarray]]:
         schema = self._document.schema
         top = None if top is None else whole_number(1)("top", top)
-        if positive is not None and schema.classes is None:
-            raise InputError(f"This model predicts numbers: leave out {option('positive')}.")
-        column = self._document.task.positive
-        if positive is not None:
-            column = find_class(schema.classes or (), positive)
         shown: list[str] = schema.reader.needed_from(table) if top else []
         needed = list(dict.fromkeys([*keep, *shown]))
         step = max(1, _CELLS_AT_ONCE // len(schema.features))
@@ -86,7 +80,7 @@ class TableExplainer:
             for start in range(0, max(1, len(values)), step):
                 rows = slice(start, start + step)
                 cells = {name: column_cells[rows] for name, column_cells in raw.items()}
-                columns = self._columns(schema.features_of(values[rows]), cells, top, column)
+                columns = self._columns(schema.features_of(values[rows]), cells, top, positive)
                 refuse_clashes(keep, columns)
                 yield {name: cells[name] for name in keep} | columns
 
@@ -95,17 +89,11 @@ class TableExplainer:
         features: np.ndarray,
         cells: dict[str, np.ndarray],
         top: int | None,
-        column: int | None,
+        positive: Any,
     ) -> dict[str, np.ndarray]:
         document = self._document
         outputs = finite_predictions(apply_part(document.from_features, features))
-        leading, chosen = {"prediction": outputs[:, 0]}, np.zeros(len(outputs), np.intp)
-        if document.task.classes is not None:
-            labels = np.array(document.task.classes)
-            predicted = predicted_classes(outputs, document.task.rule)
-            chosen = predicted if column is None else chosen + column
-            leading = {"prediction": labels[predicted], "class": labels[chosen]}
-            leading["probability"] = outputs[np.arange(len(chosen)), chosen]
+        leading, chosen = document.task.explained(outputs, positive)
         shapley = self.shapley_values(features, chosen)
         leading["baseline"] = shapley.baseline
         errors = {} if self._explainer.is_exact else {"std_error": shapley.errors}

@@ -8,7 +8,6 @@ import numpy as np
 
 from starhull._runtime import InputError, listing, option
 from starhull.graph import texts_of, with_texts
-from starhull.model._decision import each_class
 from starhull.model._diagnostics import ScoredRows
 from starhull.model._document import TableDocument
 from starhull.model._drift import MIN_DRIFT_ROWS, DriftCounter
@@ -16,12 +15,12 @@ from starhull.model._outputs import join
 from starhull.model._test_rows import read_targets
 from starhull.model.monitoring._digests import KeyedRows
 from starhull.model.monitoring._state import State
+from starhull.model.task._base import Task
 from starhull.tables import (
     ParsedTable,
     Roles,
     Table,
     count_equal,
-    has_targets,
     hash_rows,
     read_roles,
     with_targets,
@@ -73,7 +72,9 @@ class BatchRows:
                 raise InputError(f"{table.label} has only blank rows. Give a table with data.")
             rows = read_roles(parsed, roles).without_blank_roles()
             self.weights, self._groups = rows.weights, rows.groups
-            if schema.target in present and has_targets(parsed[schema.target], schema):
+            if schema.target in present and document.task.has_targets(
+                parsed[schema.target], schema
+            ):
                 test = read_targets(document, rows.without_zero_weights())
             hashes, members = self._read_features(parsed, test is not None, bool(state.checksums))
             ids = {k: _hash_keys(parsed, k, secret) for k in keys if set(k) <= set(present)}
@@ -90,7 +91,7 @@ class BatchRows:
                     runs = np.arange(len(target)) // round(document.profile.rows_per_unit)
                     target = replace(target, groups=runs)
                 self.scored = ScoredRows(document.mixture(), predictions, target)
-                y[used], chances[used] = target.y, _change_chances(self.scored)
+                y[used], chances[used] = target.y, _change_chances(document.task, self.scored)
             self.y, self.is_labelled, self.hashes = y, ~np.isnan(y), with_targets(hashes, y)
             self.is_copy = _find_copies(parsed, self.key, ids[self.key], with_targets(ids[()], y))
         self.by_key = {each: KeyedRows(each, ids[each], y, chances) for each in ids}
@@ -150,11 +151,12 @@ def _choose_key(key: list[str], state: State, table: Table) -> tuple[str, ...]:
     return last_key
 
 
-def _change_chances(scored: ScoredRows) -> np.ndarray:
+def _change_chances(task: Task, scored: ScoredRows) -> np.ndarray:
     """The chance that each row would get another label, were its outcome drawn again."""
     y = scored.target.y
     if scored.target.n_classes:
-        return 1 - each_class(scored.mixture.combine(scored.predictions))[np.arange(len(y)), y]
+        probabilities = task.as_outputs(scored.mixture.combine(scored.predictions))
+        return 1 - probabilities[np.arange(len(y)), y]
     return 1 - (count_equal(y) - 1) / len(y)
 
 

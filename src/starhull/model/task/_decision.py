@@ -1,8 +1,7 @@
-"""Which class to predict, where errors differ in cost."""
+"""Which class is the positive one, and from which probability to predict it."""
 
 from collections.abc import Sequence
-from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
@@ -14,40 +13,16 @@ _NO = frozenset(("0", "0.0", "-1", "-1.0", "false", "f", "no", "n", "negative", 
 _YES = frozenset(("1", "1.0", "+1", "true", "t", "yes", "y", "positive", "pos"))
 
 
-class ThresholdRule(NamedTuple):
-    """The class in `column` from a probability of `threshold` up, and else the likeliest other."""
-
-    column: int
-    threshold: float
-
-    @classmethod
-    def read(cls, classes: Sequence[Any] | None, positive: Any, threshold: Any) -> Self:
-        column = positive_class(classes, positive, needed_by=option("threshold"))
-        assert column is not None
-        if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
-            raise InputError(
-                f"{option('threshold')} is a probability from 0 to 1, not {threshold!r}."
-            )
-        return cls(column, float(threshold))
-
-
-def positive_class(
-    classes: Sequence[Any] | None, positive: Any, needed_by: str | None = None
+def find_positive(
+    classes: Sequence[Any], positive: Any, needed_by: str | None = None
 ) -> int | None:
     """The position of the class that was named, or else of a label that says yes beside a no.
 
     The order of the labels says nothing. So other labels give None, or are refused if the class is
     `needed_by` something, such as a cost.
     """
-    if classes is None:
-        if positive is None and needed_by is None:
-            return None
-        raise InputError(
-            f"This model predicts numbers: leave out {needed_by or option('positive')}, or fit it "
-            f"with {option('task', 'classification')}."
-        )
     if positive is not None:
-        return find_class(classes, positive)
+        return _find_class(classes, positive)
     words = [str(label).casefold() for label in classes]
     for column in (0, 1):
         if len(words) == 2 and words[column] in _YES and words[1 - column] in _NO:
@@ -60,7 +35,7 @@ def positive_class(
     )
 
 
-def find_class(classes: Sequence[Any], positive: Any) -> int:
+def _find_class(classes: Sequence[Any], positive: Any) -> int:
     """`positive` is a label, or text that only one label fits, as `1` does `1.0`."""
     for column, label in enumerate(classes):
         if str(label) == str(positive) or label == positive:
@@ -68,25 +43,6 @@ def find_class(classes: Sequence[Any], positive: Any) -> int:
     if (closest := Codebook(list(map(str, classes)))[str(positive)]) >= 0:
         return int(closest)
     raise InputError(f"{option('positive')} is one of {listing(classes)}, not {positive!r}.")
-
-
-def label_of(classes: Sequence[Any] | None, column: int | None) -> str | None:
-    """A class as a model file stores it."""
-    return None if classes is None or column is None else str(classes[column])
-
-
-def each_class(prediction: np.ndarray) -> np.ndarray:
-    """A column for each class, though a loss takes only the second's of two."""
-    return prediction if prediction.ndim == 2 else np.column_stack([1 - prediction, prediction])
-
-
-def predicted_classes(probabilities: np.ndarray, rule: ThresholdRule | None) -> np.ndarray:
-    """Each row's class, as an index. With no rule it is the likeliest."""
-    if rule is None:
-        return probabilities.argmax(axis=1)
-    ranks, is_positive = probabilities.copy(), probabilities[:, rule.column] >= rule.threshold
-    ranks[:, rule.column] = np.where(is_positive, np.inf, -np.inf)
-    return ranks.argmax(axis=1)
 
 
 def choose_threshold(

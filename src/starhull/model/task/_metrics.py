@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull._runtime import InputError, option
-from starhull.losses import Absolute, Brier, Log, Loss, Quantile, Target, has_log_link, objective_of
-from starhull.model._summary import if_finite
+from starhull.losses import Absolute, Brier, Log, Loss, Target
+
+_N_BINS = 10
 
 
 class Metric(NamedTuple):
@@ -19,29 +19,18 @@ class Metric(NamedTuple):
     """
 
     label: str
-    task: str
     function: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
     higher_is_better: bool = True
 
-    def value(
-        self, y: np.ndarray, prediction: np.ndarray, weights: Any, log_target: bool = False
-    ) -> float:
-        """In the target's units, even where `y` and the prediction are logarithms."""
+    def value(self, y: np.ndarray, prediction: np.ndarray, weights: Any) -> float:
         weights = np.ones(len(y)) if weights is None else weights / weights.max()
         y, prediction, weights = (values[weights > 0] for values in (y, prediction, weights))
         with np.errstate(all="ignore"):
-            y, prediction = np.exp([y, prediction]) if log_target else (y, prediction)
             return float(self.function(y, prediction, weights))
 
-    def score(
-        self,
-        y: np.ndarray,
-        prediction: np.ndarray,
-        sample_weight: Any = None,
-        log_target: bool = False,
-    ) -> float:
+    def score(self, y: np.ndarray, prediction: np.ndarray, sample_weight: Any = None) -> float:
         """As `star` takes a metric: higher is better, and an undefined value is a tie."""
-        value = self.value(y, prediction, sample_weight, log_target)
+        value = self.value(y, prediction, sample_weight)
         return 0.0 if isnan(value) else value if self.higher_is_better else -value
 
 
@@ -59,7 +48,7 @@ def _rmsle(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
     return _rmse(np.log1p(y), np.log1p(prediction.clip(0)), weights) if y.min() >= 0 else nan
 
 
-def _mean_loss(loss: Loss, y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
+def mean_loss(loss: Loss, y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
     return np.average(loss.value(prediction, y), weights=weights)
 
 
@@ -104,20 +93,21 @@ def _average_precision(positive: np.ndarray, negative: np.ndarray) -> float:
     return positive[::-1] @ precision / positive.sum()
 
 
-METRICS = {
-    "rmse": Metric("RMSE", "regression", _rmse, False),
-    "mae": Metric("MAE", "regression", partial(_mean_loss, Absolute()), False),
-    "r2": Metric("R²", "regression", _r2),
-    "rmsle": Metric("RMSLE", "regression", _rmsle, False),
-    "accuracy": Metric("Accuracy", "classification", _accuracy),
-    "balanced_accuracy": Metric("Balanced accuracy", "classification", _balanced_accuracy),
-    "roc_auc": Metric("ROC AUC", "classification", partial(_one_vs_rest, _roc_auc)),
-    "average_precision": Metric(
-        "Average precision", "classification", partial(_one_vs_rest, _average_precision)
-    ),
-    "log_loss": Metric("Log loss", "classification", partial(_mean_loss, Log()), False),
-    "brier": Metric("Brier score", "classification", partial(_mean_loss, Brier()), False),
+METRICS_OF_NUMBERS = {
+    "rmse": Metric("RMSE", _rmse, False),
+    "mae": Metric("MAE", partial(mean_loss, Absolute()), False),
+    "r2": Metric("R²", _r2),
+    "rmsle": Metric("RMSLE", _rmsle, False),
 }
+METRICS_OF_CLASSES = {
+    "accuracy": Metric("Accuracy", _accuracy),
+    "balanced_accuracy": Metric("Balanced accuracy", _balanced_accuracy),
+    "roc_auc": Metric("ROC AUC", partial(_one_vs_rest, _roc_auc)),
+    "average_precision": Metric("Average precision", partial(_one_vs_rest, _average_precision)),
+    "log_loss": Metric("Log loss", partial(mean_loss, Log()), False),
+    "brier": Metric("Brier score", partial(mean_loss, Brier()), False),
+}
+METRICS = METRICS_OF_NUMBERS | METRICS_OF_CLASSES
 # With those that only some losses, or only an evaluation, report. No mixture is chosen by these.
 _LABELS = {name: metric.label for name, metric in METRICS.items()} | {
     "d2": "Deviance explained",
@@ -134,48 +124,35 @@ _OF_ONE_CLASS = ("average_precision", "precision", "recall")
 def metric_label(name: str, metrics_class: str | None) -> str:
     """How a metric reads in a table, with its class if it is of one."""
     label = _LABELS.get(name, name)
-    return (
-        label
-        if metrics_class is None or name not in _OF_ONE_CLASS
-        else f"{label} of {metrics_class}"
-    )
+    return f"{label} of {metrics_class}" if metrics_class and name in _OF_ONE_CLASS else label
 
 
-def resolve_metric(name: str, target: Target) -> Metric:
-    if name not in (suited := _metrics_of(target)):
-        raise InputError(
-            f"{option('metric', name)} does not suit this task: use {', '.join(suited)}."
-        )
-    return suited[name]
+def metrics_of_classes(metrics_class: int | None) -> dict[str, Metric]:
+    """Average precision is of that class or, with None, the mean over the classes."""
+    of_class = partial(_one_vs_rest, _average_precision, only=metrics_class)
+    precision = METRICS["average_precision"]._replace(function=of_class)
+    return METRICS_OF_CLASSES | {"average_precision": precision}
 
 
-def all_metrics(
-    prediction: np.ndarray, target: Target, loss: Loss, log_target: bool = False
-) -> dict[str, float | None]:
-    """Each metric of the task and the loss, by name; None where these rows leave it undefined."""
-    y, weights = target.y, target.weights
-    metrics = {
-        name: metric.value(y, prediction, target.sample_weight, log_target)
-        for name, metric in _metrics_of(target).items()
-    }
-    if isnan(metrics.get("rmsle", 0.0)):
-        del metrics["rmsle"]
-    if isinstance(loss, Quantile):
-        metrics["coverage"] = float(np.average(y <= prediction, weights=weights))
-    elif has_log_link(loss):
-        constant = target.repeat(target.best_constant(objective_of(loss, 0)))
-        with np.errstate(all="ignore"):
-            deviance, null = (
-                _mean_loss(loss, y, values, weights) for values in (prediction, constant)
-            )
-            metrics["d2"] = float(1 - deviance / null) if np.ptp(y) else nan
-    return {name: if_finite(value) for name, value in metrics.items()}
+def confusion_matrix(predicted: np.ndarray, target: Target) -> np.ndarray:
+    """The weight of rows, with a row for each true class and a column for each predicted one."""
+    k = target.n_classes
+    return np.bincount(target.y * k + predicted, target.weights, k * k).reshape(k, k)
 
 
-def _metrics_of(target: Target) -> dict[str, Metric]:
-    task = "classification" if target.n_classes else "regression"
-    suited = {name: metric for name, metric in METRICS.items() if metric.task == task}
-    if target.metrics_class is not None:
-        of_class = partial(_one_vs_rest, _average_precision, only=target.metrics_class)
-        suited["average_precision"] = suited["average_precision"]._replace(function=of_class)
-    return suited
+def mean_recall(confusion: np.ndarray) -> float:
+    totals = confusion.sum(axis=1)
+    return float(np.mean(confusion.diagonal()[totals > 0] / totals[totals > 0]))
+
+
+def calibration_error(probabilities: np.ndarray, target: Target) -> float:
+    """The mean gap between a probability and how often it came true, in ten bins of equal size.
+
+    It is of the second class's probability or, with more classes, of the likeliest one's.
+    """
+    p, came_true = probabilities[:, 1], target.y == 1
+    if target.n_classes > 2:
+        p, came_true = probabilities.max(axis=1), probabilities.argmax(axis=1) == target.y
+    bins = np.searchsorted(np.quantile(p, np.arange(1, _N_BINS) / _N_BINS), p)
+    gaps = np.bincount(bins, target.weights * (p - came_true))
+    return float(np.abs(gaps).sum() / target.weights.sum())

@@ -3,14 +3,15 @@
 import numpy as np
 
 from starhull.fitting.structure._cells import feature_hashes, first_features, with_features
-from starhull.tables import Feature, TrainingTable, count_distinct, with_targets
+from starhull.tables import TrainingTable, count_distinct, count_equal, with_targets
 
-_MAX_ROWS = 30_000
-_ROWS_TO_GLANCE_AT = 2_000
+_MAX_ROWS = 30_000  # Distinct ones, from which the chance of a repeat is estimated.
+_ROWS_TO_SEE_COUNTERS = 2_000  # A column with no repeat among so many may be a counter.
+# Fewer copies than either of these move no score.
 _MIN_COPIES = 10
 _MIN_SHARE_COPIED = 0.02
-_MAX_CHANCE_OF_TWIN = 0.01
-_MIN_SHARE_WITH_TARGET = 0.95
+_MAX_CHANCE_OF_TWIN = 0.01  # That a row has an equal in the table, were its columns independent.
+_MIN_SHARE_WITH_TARGET = 0.95  # Of the rows that differ only in a stamp, for them to be copies.
 
 
 def likely_copies(table: TrainingTable) -> tuple[np.ndarray | None, tuple[str, ...]]:
@@ -18,10 +19,10 @@ def likely_copies(table: TrainingTable) -> tuple[np.ndarray | None, tuple[str, .
     if (codes := _unlikely_repeats(table, feature_hashes(table.data.columns), ())) is not None:
         return codes, ()
     data, stamps = table.data, _likely_stamps(table)
-    kept = np.flatnonzero([feature.name not in stamps for feature in table.schema.features])
-    if not (stamps and len(kept)):
+    others = np.flatnonzero([feature.name not in stamps for feature in table.schema.features])
+    if not (stamps and len(others)):
         return None, ()
-    hashes = feature_hashes(with_features(table, kept).data.columns)
+    hashes = feature_hashes(with_features(table, others).data.columns)
     n_copies = _count_repeats(hashes)
     if _count_repeats(with_targets(hashes, data.target.y)) < _MIN_SHARE_WITH_TARGET * n_copies:
         return None, ()  # They are an entity's rows, and the stamp may tell their targets apart.
@@ -37,23 +38,15 @@ def _count_repeats(hashes: np.ndarray) -> int:
 
 
 def _likely_stamps(table: TrainingTable) -> dict[str, int]:
-    """By header, the positions of the dates and counters."""
-    n_rows, features = len(table.data), table.schema.features
-    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _ROWS_TO_GLANCE_AT), replace=False)
-    sample = table.data.take(rows).columns
-    return {
-        name: j
-        for name, j in first_features(table).items()
-        if _is_stamp(features[j], sample.column(j), n_rows)
-    }
-
-
-def _is_stamp(feature: Feature, values: np.ndarray, n_rows: int) -> bool:
-    """Whether it may say when, or in what order, each row was entered."""
-    if feature.is_date:
-        return True
-    is_counter = feature.is_number and np.ptp(values) < 4 * n_rows and not (values % 1).any()
-    return bool(is_counter and count_distinct(values)[1].max() == 1)
+    """By header, the features that may say when, or in what order, each row was entered."""
+    n_rows, rng, stamps = len(table.data), np.random.default_rng(0), {}
+    sample = table.data.take(rng.choice(n_rows, min(n_rows, _ROWS_TO_SEE_COUNTERS), replace=False))
+    for name, position in first_features(table).items():
+        feature, values = table.schema.features[position], sample.columns.column(position)
+        is_serial = feature.is_number and np.ptp(values) < 4 * n_rows and not (values % 1).any()
+        if feature.is_date or (is_serial and not _count_repeats(values)):
+            stamps[name] = position
+    return stamps
 
 
 def _unlikely_repeats(
@@ -74,17 +67,11 @@ def _unlikely_repeats(
     sample = data.take(firsts[distinct])
     with_target = np.unique(with_targets(hashes, data.target.y), return_index=True)[1]
     has_one_target = np.bincount(codes[with_target])[distinct] == 1
-    log_chance = has_one_target * _log_shares(sample.target.y)
+    log_chance = has_one_target * np.log(count_equal(sample.target.y) / len(sample))
     # A column's features, such as the parts of a date, follow from each other, so one counts.
     names, positions = np.unique([f.name for f in table.schema.features], return_index=True)
     for feature in positions[~np.isin(names, ignored)]:
-        log_chance += _log_shares(sample.columns.column(feature))
+        log_chance += np.log(count_equal(sample.columns.column(feature)) / len(sample))
     is_unlikely = log_chance + np.log(len(data)) < np.log(_MAX_CHANCE_OF_TWIN)
     repeats = sizes[distinct] - 1
     return codes if repeats[is_unlikely].sum() > 0.5 * repeats.sum() else None
-
-
-def _log_shares(values: np.ndarray) -> np.ndarray:
-    """Of the rows that have each row's value."""
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.log(counts[codes] / len(values))

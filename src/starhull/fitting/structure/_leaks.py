@@ -8,22 +8,32 @@ status that is sometimes wrong does, or a reason that is filled in for most who 
 """
 
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from starhull._runtime import listing, option
-from starhull.fitting.structure._probe import Probe, as_columns, probe_folds
+from starhull.fitting.structure._cells import first_features, read_ids
+from starhull.fitting.structure._clues import MIN_CLUES, as_columns, likely_entities, likely_times
+from starhull.fitting.structure._headers import names_id, names_thing
+from starhull.fitting.structure._probe import Probe
 from starhull.losses import Target
 from starhull.model import METRICS
-from starhull.tables import Dataset, Feature, Schema
+from starhull.tables import (
+    Dataset,
+    Feature,
+    ParsedTable,
+    Schema,
+    Structure,
+    TrainingTable,
+    as_codes,
+)
 
 # The signs are sought in a sample of about this many cells, within these counts of rows.
 _MAX_CELLS = 1_000_000
 _MIN_ROWS = 2_000
 _MAX_ROWS = 20_000
-_MIN_ROWS_PER_CLASS = 30
+_MIN_ROWS_PER_CLASS = 30  # However rare it is.
 _MIN_EXPECTED_DIFFERENCES = 20  # Neighbours that would differ by chance.
 # The most that a leak leaves of the chance difference: about one wrong label in 80.
 _MAX_SHARE_FOR_CLASSES = 0.05
@@ -34,7 +44,7 @@ _STRICTNESS_IN_TIME = 0.01
 # A column with more values is judged only by whether it is filled, and not 0.
 _MAX_CATEGORIES = 50
 _MAX_NUMBERS = 6
-_MIN_ROWS_PER_STATE = 5
+_MIN_ROWS_PER_STATE = 5  # A rarer one would tell its rows' classes by chance.
 _MIN_AREA = 0.93  # Under the ROC curve. A flag that is wrong in 7% of rows has this.
 # Of the area above a cut's ROC curve. Two normal classes that are that far apart leave 0.27.
 _MIN_SHARE_LEFT_BY_ORDER = 0.5
@@ -43,20 +53,52 @@ _MIN_PURITY = 0.98
 _MIN_RECALL = 0.35
 _MIN_RISE = 1.5  # Of the probe's loss, without the columns.
 _MIN_RISE_OF_AREA = 2.5  # Or of the area above its ROC curve, which suits a rare class.
-_ROWS_TO_SCORE = 4_000
+_ROWS_TO_SCORE = 4_000  # Enough for the scores in the warning.
+_MAX_SHARE_BLANK = 0.2  # Of an id.
 
 
-class Leaks(NamedTuple):
-    """The columns' headers, and a sentence that names them with the score without them."""
+def find_leaks(
+    table: TrainingTable, parsed: ParsedTable, structure: Structure
+) -> tuple[tuple[str, ...], str]:
+    """Their headers, and a warning. Ids are none, nor are columns that are only strong."""
+    schema, data = table.schema, table.data
+    suspects = _suspects(schema, data)
+    ids = (
+        _ids_among(suspects, table, parsed) | {structure.group, structure.time} if suspects else ()
+    )
+    if not (names := tuple(name for name in suspects if name not in ids)):
+        return (), ""
+    sample = data.take(_sample(data.target, _ROWS_TO_SCORE))
+    probe = Probe(sample, n_trees=24, leaf_size=int(np.clip(len(sample) // 100, 2, 8)))
+    metric = "roc_auc" if data.target.n_classes else "r2"
 
-    names: tuple[str, ...]
-    warning: str
+    def scores(left_out: Collection[str]) -> tuple[float, float]:
+        """The loss, and the familiar score."""
+        hidden = (j for j, f in enumerate(schema.features) if f.name in left_out or f.name in ids)
+        predictions = probe.predict(sample.target.groups, sample.target.time, hidden)
+        is_scored = ~np.isnan(predictions[:, 0])
+        Y, predictions = probe.Y[is_scored], predictions[is_scored]
+        return float(np.sum((Y - predictions) ** 2)), _mean_score(metric, Y, predictions)
+
+    (loss, before), (loss_without, after) = scores(()), scores(names)
+    if not (loss_without > _MIN_RISE * loss or 1 - after > _MIN_RISE_OF_AREA * (1.01 - before)):
+        if not (names := tuple(name for name in names if suspects[name])):
+            return (), ""
+        _, after = scores(names)
+    it, they = ("it", "it is") if len(names) == 1 else ("them", "they are")
+    can_drop = any(column.role == "target" for column in schema.columns)
+    return names, (
+        f"{listing(names)} may have been made from {schema.target!r}: a quick model's "
+        f"{METRICS[metric].label} is {before:.3f} with {it}, and {after:.3f} without. If {they} "
+        f"not known at the time of prediction, leave {it} out"
+        + f" with {option('drop')}" * can_drop
+        + "."
+    )
 
 
-def suspects(schema: Schema, data: Dataset) -> dict[str, bool]:
+def _suspects(schema: Schema, data: Dataset) -> dict[str, bool]:
     """By header, and whether the sign is so sure that no rise in loss need confirm it."""
-    rows = _sample(data.target, _MAX_CELLS // len(schema.features))
-    sample, named = data.take(rows), {}
+    sample, named = data.take(_sample(data.target, _MAX_CELLS // len(schema.features))), {}
     target = sample.target
     y = target.y if target.n_classes else rankdata(target.y)
     for position, feature in enumerate(schema.features):
@@ -73,40 +115,23 @@ def suspects(schema: Schema, data: Dataset) -> dict[str, bool]:
     return named
 
 
-def judge_leaks(
-    schema: Schema, data: Dataset, suspected: dict[str, bool], ids: Collection[str]
-) -> Leaks | None:
-    """None if the suspects are `ids`, or are only strong columns among others."""
-    names = tuple(name for name in suspected if name not in ids)
-    if not names:
-        return None
-    sample = data.take(_sample(data.target, _ROWS_TO_SCORE))
-    probe = Probe.of(sample).without(j for j, f in enumerate(schema.features) if f.name in ids)
-
-    def scores(left_out: Collection[str]) -> tuple[float, float]:
-        """The loss, and the familiar score."""
-        hidden = (j for j, feature in enumerate(schema.features) if feature.name in left_out)
-        leaf_size = int(np.clip(len(sample) // 100, 2, 8))
-        predictions = probe.without(hidden).predict(probe_folds(sample.target), 24, leaf_size)
-        is_scored = ~np.isnan(predictions[:, 0])
-        familiar = _mean_score(metric, probe.Y[is_scored], predictions[is_scored])
-        return float(probe.losses(predictions)[is_scored].sum()), familiar
-
-    metric = "roc_auc" if data.target.n_classes else "r2"
-    (loss, before), (loss_without, after) = scores(()), scores(names)
-    if not (loss_without > _MIN_RISE * loss or 1 - after > _MIN_RISE_OF_AREA * (1.01 - before)):
-        if not (names := tuple(name for name in names if suspected[name])):
-            return None
-        _, after = scores(names)
-    label = METRICS[metric].label
-    it, they = ("it", "it is") if len(names) == 1 else ("them", "they are")
-    can_drop = any(column.role == "target" for column in schema.columns)
-    return Leaks(
-        names,
-        f"{listing(names)} may have been made from {schema.target!r}: a quick model's {label} is "
-        f"{before:.3f} with {it}, and {after:.3f} without. If {they} not known at the time of "
-        f"prediction, leave {it} out" + f" with {option('drop')}" * can_drop + ".",
-    )
+def _ids_among(names: Collection[str], table: TrainingTable, parsed: ParsedTable) -> set[str]:
+    """Those that name a person, a thing, a series or its time, however well they predict."""
+    features = first_features(table)
+    labels = {n for n in names if n in features and table.schema.features[features[n]].categories}
+    ids = {name for name in names if names_id(name) or (name in labels and names_thing(name))}
+    ids |= {e.name for e in likely_entities(table, parsed) if e.is_label and e.n_clues > MIN_CLUES}
+    for clock in likely_times(table, parsed):
+        periods = as_codes(clock.times)
+        if not table.data.target.n_classes:  # A date that tells classes apart may be an outcome's.
+            ids.add(clock.name)
+        for name in labels if 2 * clock.n_periods < len(periods) else ():
+            codes = as_codes(read_ids(table, parsed, name))
+            if len(np.unique(codes * clock.n_periods + periods)) == len(codes):
+                ids.add(name)
+    # An id that is often blank, such as a claim's, gives the target away by being there.
+    blanks = {name: np.isnan(read_ids(table, parsed, name)).mean() for name in ids & {*names}}
+    return {name for name, share in blanks.items() if share < _MAX_SHARE_BLANK}
 
 
 def _mean_score(metric: str, Y: np.ndarray, predictions: np.ndarray) -> float:
@@ -140,7 +165,7 @@ def _predicts_alone(column: np.ndarray, feature: Feature, y: np.ndarray, target:
     strictness = 1.0
     if target.time is not None:
         # Whatever follows the clock predicts a trend, and says nothing of the rows to come.
-        periods = np.unique(target.time, return_inverse=True)[1]
+        periods = as_codes(target.time)
         is_pair &= np.abs(np.diff(periods[order])) >= min(2, periods.max() // 10)
         strictness = _STRICTNESS_IN_TIME
     # Missing cells sort last. Their being missing may be the leak, or may hide it.

@@ -1,0 +1,291 @@
+"""`Task`: all that differs between predicting a number, its logarithm and a class.
+
+Values are on one of two scales. Tables and users see the target's own units. Losses, learners and
+the mixture see the scale that is fitted, on which a class is an index.
+"""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from msgspec import Struct
+
+from starhull._runtime import InputError, option
+from starhull.graph import Part, chain
+from starhull.losses import (
+    Loss,
+    Objective,
+    Target,
+    loss_name,
+    loss_names,
+    objective_of,
+    resolve_loss,
+)
+from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals
+from starhull.model._options import FitOptions
+from starhull.model._summary import if_finite
+from starhull.model.task._metrics import Metric
+from starhull.tables import Cells, Label, Schema
+
+Columns = dict[str, np.ndarray]
+Scores = dict[str, float | None]
+
+
+class Decision(NamedTuple):
+    """How a class is chosen and judged, as the fields of `Summary` with these names."""
+
+    positive: str | None = None
+    metrics_class: str | None = None
+    threshold: float | None = None
+
+
+class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
+    """A model file stores its fields. With the graph and the schema, they decide a prediction.
+
+    `loss` is None after loading a model that was fitted with a user's own loss.
+    """
+
+    name: ClassVar[str]  # As the option `task` takes it.
+    estimator_kind: ClassVar[str]  # Of the scikit-learn estimators that can fit it.
+    losses_take: ClassVar[str]  # The `Loss.takes` of the losses that suit it.
+    output_range: ClassVar[tuple[float, float] | None] = None  # Whatever the loss is.
+    n_error_models: ClassVar[int] = 0  # That a fit trains on its out-of-fold errors.
+    is_logarithm: ClassVar[bool] = False  # Certificates say so.
+
+    # How reports word it. The target's name fills the braces.
+    fitted_in_sentence: ClassVar[str] = "{!r}"
+    fitted_on_axis: ClassVar[str] = "{}"
+    intervals_noun: ClassVar[str] = "Intervals"
+    note_on_scores: ClassVar[str] = ""
+
+    loss: Loss | None
+
+    # Reading the target
+
+    @classmethod
+    def read(
+        cls, schema: Schema, target: Target, positions: np.ndarray, options: FitOptions
+    ) -> tuple[Self, Target]:
+        """The task that the options ask for, and the target on the scale that is fitted.
+
+        It checks the one against the other. `positions` are those of the rows in their table.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def _read_loss(cls, requested: str | Loss | None, target_name: str) -> Loss:
+        """The loss that was asked for, or else the first that is registered for this task."""
+        names = loss_names(cls.losses_take)
+        loss = resolve_loss(names[0] if requested is None else requested)
+        if loss.takes != cls.losses_take:
+            raise InputError(
+                f"The {loss_name(loss)} loss does not suit {cls.name} of {target_name!r}: "
+                f"use one of {', '.join(names)}, or fit the other kind of task."
+            )
+        return loss
+
+    def has_targets(self, cells: Cells, schema: Schema) -> bool:
+        """Whether any cell of a later table's target is filled. NA among numbers is not."""
+        raise NotImplementedError
+
+    def read_cells(
+        self, cells: Cells, schema: Schema, decimal: str | None, missing: Any, is_holdout: bool
+    ) -> tuple[np.ndarray, int]:
+        """A later table's targets, and the number of them that the model has no output for.
+
+        Those are NaN, as blanks are, and only a holdout may have any. `decimal` and `missing` are
+        the table's marks.
+        """
+        raise NotImplementedError
+
+    def as_fitted(self, target: Target, positions: np.ndarray, name: str) -> Target:
+        """Refuses a target that the loss cannot score."""
+        return target
+
+    def in_units(self, values: np.ndarray) -> np.ndarray:
+        """Numbers or probabilities that are on the scale that is fitted."""
+        return values
+
+    def as_typed(self, y: np.ndarray) -> np.ndarray:
+        """Targets as their table had them."""
+        return self.in_units(y)
+
+    # Fitting
+
+    @property
+    def classes(self) -> list[Label] | None:
+        return None
+
+    @property
+    def fitted_range(self) -> tuple[float, float] | None:
+        """The range that the user gave for the target."""
+        return None
+
+    @property
+    def objective(self) -> Objective:
+        assert self.loss is not None  # `TableDocument.mixture` has refused to score such a model.
+        return objective_of(self.loss, len(self.classes or ()), self.fitted_range)
+
+    def training_objective(self, target: Target) -> Objective:
+        """With any floor on predictions that these training rows call for."""
+        return self.objective
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether what users ask about falls as the score that learners fit rises."""
+        return False
+
+    def notes(self, schema: Schema) -> list[str]:
+        """What a user should know about the predictions, as sentences."""
+        return []
+
+    def describe_prediction(self) -> str:
+        """What a monotone column moves."""
+        return "prediction"
+
+    def describe_score(self) -> str:
+        """What the terms of an additive model add up to."""
+        raise NotImplementedError
+
+    # The output columns
+
+    def inverse(self) -> Part:
+        """From predictions on the scale that is fitted to the target's units."""
+        return chain()
+
+    def output_names(self) -> list[str]:
+        """Of the columns that the model's graph gives."""
+        return ["prediction"]
+
+    def columns(self, names: list[str], outputs: np.ndarray) -> Columns:
+        """The columns of `predict`, from a matrix that has a column for each of `names`."""
+        return dict(zip(names, outputs.T, strict=True))
+
+    def record(self, names: list[str], outputs: list[float]) -> dict[str, Any]:
+        """`columns` for one row, with plain values and without the cost of NumPy."""
+        return dict(zip(names, outputs, strict=True))
+
+    def explained(self, outputs: np.ndarray, positive: Any) -> tuple[Columns, np.ndarray]:
+        """The first columns of `explain`, and the position of each row's output to explain."""
+        if positive is not None:
+            raise InputError(f"This model predicts numbers: leave out {option('positive')}.")
+        return {"prediction": outputs[:, 0]}, np.zeros(len(outputs), np.intp)
+
+    # Files of predictions, which `fit` saves and `blend` reads and writes
+
+    def as_outputs(self, prediction: np.ndarray) -> np.ndarray:
+        """From predictions as a loss takes them, to a column for each of `output_names`."""
+        return self.in_units(prediction)[:, None]
+
+    def read_outputs(
+        self, outputs: np.ndarray, path: Any, named_output: int | None
+    ) -> tuple[np.ndarray, list[str]]:
+        """The inverse of `as_outputs` for a file's columns, with remarks on how they were read."""
+        return outputs[:, 0], []
+
+    def lone_output(self, named_output: int | None, path: Any) -> int:
+        """Which output a file with one column holds. Its header may have named it."""
+        return 0
+
+    def check_predictions(self, prediction: np.ndarray, y: np.ndarray, path: Any) -> None:
+        """Refuses a file's predictions if the truth shows that they cannot be mixed."""
+        objective = self.objective
+        if not (is_finite := np.isfinite(objective.row_losses(prediction, y))).all():
+            raise InputError(
+                f"{path} predicts {prediction[is_finite.argmin()]}, for which the "
+                f"{loss_name(objective.loss)} loss is not finite. Correct the file, or choose "
+                "another --loss."
+            )
+
+    # Decisions and metrics
+
+    @property
+    def positive(self) -> int | None:
+        """The position of the output that the model was fitted to find, if it was told one."""
+        return None
+
+    @property
+    def decision(self) -> Decision:
+        return Decision()
+
+    @property
+    def rule(self) -> tuple[int, float] | None:
+        """An output and the threshold from which it is predicted, if it is not the likeliest."""
+        return None
+
+    def deciding(self, positive: Any, threshold: Any, *, needs_threshold: bool = True) -> Self:
+        """The task under one call's options. What they leave out stays as it was fitted."""
+        if threshold is not None or positive is not None:
+            raise self._no_classes("positive" if threshold is None else "threshold")
+        return self
+
+    @staticmethod
+    def _no_classes(keyword: str) -> InputError:
+        return InputError(
+            f"This model predicts numbers: leave out {option(keyword)}, or fit it with "
+            f"{option('task', 'classification')}."
+        )
+
+    def judged_on(self, target: Target) -> Self:
+        """With what its metrics are about, if only these rows can settle that."""
+        return self
+
+    def tuned(self, prediction: np.ndarray, target: Target) -> Self:
+        """With any threshold that is chosen from these out-of-fold predictions."""
+        return self
+
+    def metrics(self) -> dict[str, Metric]:
+        """Those that a mixture can be chosen by. They take values on the scale that is fitted."""
+        raise NotImplementedError
+
+    def metric(self, name: str | None) -> Metric | None:
+        if name is not None and name not in (suited := self.metrics()):
+            raise InputError(
+                f"{option('metric', name)} does not suit this task: use {', '.join(suited)}."
+            )
+        return None if name is None else suited[name]
+
+    def scores(self, prediction: np.ndarray, target: Target) -> Scores:
+        """Each metric, in the target's units. None where these rows leave it undefined."""
+        return {
+            name: if_finite(metric.value(target.y, prediction, target.sample_weight))
+            for name, metric in self.metrics().items()
+        }
+
+    def test_scores(self, prediction: np.ndarray, target: Target) -> Scores:
+        """`scores`, and any more that an evaluation reports."""
+        return self.scores(prediction, target)
+
+    def confusion(
+        self, prediction: np.ndarray, target: Target
+    ) -> tuple[tuple[float, ...], ...] | None:
+        """As `Evaluation` holds it."""
+        return None
+
+    # Conformal intervals
+
+    def interval_names(self) -> list[str]:
+        raise NotImplementedError
+
+    def interval_graph(self, intervals: Intervals, level: float, schema: Schema) -> Part:
+        """From the features and then the fitted outputs, to the columns of `interval_names`."""
+        raise NotImplementedError
+
+    def conformity(
+        self, intervals: Intervals, features: np.ndarray, prediction: np.ndarray, y: np.ndarray
+    ) -> np.ndarray:
+        """Each row's score, as `intervals` holds them."""
+        raise NotImplementedError
+
+    def calibration_rows(self, rows: np.ndarray, target: Target) -> np.ndarray:
+        """As many of these rows of `target` as a model keeps scores of."""
+        return rows[:MAX_CALIBRATION_ROWS]
+
+    def adapt_intervals(
+        self, intervals: Intervals, scores: np.ndarray, target: Target, is_ordered: bool
+    ) -> tuple[Intervals, np.ndarray]:
+        """A fit's intervals, and the scores of test rows that are to replace theirs."""
+        return intervals, scores
+
+    def warn_if_too_few(self, intervals: Intervals) -> None:
+        """Of calibration rows, for intervals of 90%."""
+        raise NotImplementedError
