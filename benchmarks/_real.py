@@ -48,7 +48,7 @@ def fitted(name, share=1.0, **options):
 
 def as_matrix(model, table):
     """The table as the model's features, with codes for categories, for peers."""
-    return np.vstack([X for X, _ in model.schema.encode(open_table(table))])
+    return np.vstack(list(model.schema.encode(open_table(table))))
 
 
 def split(name, n_train=3000, n_test=20_000):

@@ -87,7 +87,7 @@ def fit_starhull(task, place):
     np.save(place / "test.npy", found.iloc[:, 1:] if classes else found["prediction"])
 
     runner, results = spy.call_args.args[:2]
-    [(rows, _)] = model.schema.encode(open_table(X_test))
+    [rows] = model.schema.encode(open_table(X_test))
     names = list(results.risks)
     refits = runner.run([results.refit_job(name, Deadline()) for name in names])
     test = {fit.name: fit.model.predict(rows) for fit in refits}

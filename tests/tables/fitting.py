@@ -69,7 +69,7 @@ def read_feature(cells, **options):
 
 def encode(schema, table, **options):
     """The features that a model computes from a new table."""
-    return np.concatenate([X for X, _ in schema.encode(open_table(table, **options))])
+    return np.concatenate(list(schema.encode(open_table(table, **options))))
 
 
 @cache

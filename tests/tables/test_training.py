@@ -159,3 +159,20 @@ def test_among_semicolons_a_point_before_three_digits_is_ambiguous(saved):
 def test_rare_classes_are_named():
     frame = pl.DataFrame({"x": range(12), "y": ["a", "b"] * 5 + ["c"] * 2})
     assert "about them: 'c'." in read(frame).notes
+
+
+def test_a_row_with_no_target_shows_the_order_of_dates():
+    frame = pd.DataFrame({"x": [f"{day:02}/01/1970" for day in range(1, 14)], "y": range(13)})
+    data = read(frame.assign(y=frame["y"].where(frame["y"] < 12)))
+    assert data.X[:, 0].tolist() == list(range(12))
+
+
+def test_a_row_with_no_target_cannot_spoil_a_column():
+    frame = pd.DataFrame({"x": [*(f"{row}.5 kg" for row in range(12)), "see note"]})
+    data = read(frame.assign(y=[*range(12), None]))
+    assert (data.schema.features[0].unit, data.X[-1, 0]) == ("kg", 11.5)
+
+
+def test_a_holdout_keeps_the_note_on_numbers_that_were_taken_as_text():
+    frame = pd.DataFrame({"x": ["0", "1", "2", "3+"] * 20, "y": np.arange(80) / 2})
+    assert "row 4 is not" in read(frame, holdout=0.25).notes

@@ -1,29 +1,97 @@
-"""Arrow's columns as `Values`.
+"""Arrow's columns as `Values`, and keeping those of a long file until they are read.
 
 pyarrow imports pandas in `to_numpy` and `array`, and whenever a function is given a Python scalar.
 That would slow a short `predict` by a third, so this module reads Arrow's buffers itself.
 """
 
-from collections.abc import Iterable, Iterator
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import types
 
-from starhull.tables._values import FEW_ROWS, Values
+from starhull.tables._values import FEW_ROWS, Source, Values
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 # Any other spelling is left to the grammar: 007 is a code, and 1,200 depends on the decimal mark.
 _PLAIN_NUMBER = r"^-?((0|[1-9]\d*)([{0}]\d+)?|[{0}]\d+)([eE][-+]?\d\d?)?$"
+_GROUP_BYTES = 2**25  # Of the rows that are gathered before they are written.
+_CHUNK_BYTES = 2**15  # For each column of a wide table, since every write has a fixed cost.
+
+
+class StoredColumn(Source):
+    """A file's column in chunks: each an Arrow table, or the span of `scratch` that holds one."""
+
+    is_stored = True
+
+    def __init__(self, dtype: pa.DataType, scratch: IO[bytes]) -> None:
+        self.as_values: Callable[[pa.ChunkedArray], Values] = arrow_values
+        self._dtype, self._scratch = dtype, scratch
+        self._chunks: list[pa.Table | range] = []
+        self._starts = [0]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def append(self, chunk: pa.Table, *, in_memory: bool) -> None:
+        self._starts.append(len(self) + len(chunk))
+        if in_memory:
+            self._chunks.append(chunk)
+            return
+        start = self._scratch.seek(0, os.SEEK_END)
+        with pa.ipc.new_stream(self._scratch, chunk.schema) as writer:
+            writer.write_table(chunk)
+        self._chunks.append(range(start, self._scratch.tell()))
+
+    def read(self, rows: range) -> Values:
+        return self.as_values(self._fetch(rows))
+
+    def split_numbers(self, rows: range, decimal: str) -> tuple[NDArray[np.float64], Values] | None:
+        is_exact = pa.types.is_decimal(self._dtype)
+        if not (is_exact or _is_text(self._dtype)):
+            return None
+        numbers, other_cells = _split_plain_numbers(self._fetch(rows), "." if is_exact else decimal)
+        others, codes = self.as_values(other_cells), np.full(len(rows), -1)
+        codes[np.isnan(numbers)] = others.array
+        return numbers, others._replace(array=codes, kind="number" if is_exact else others.kind)
+
+    def _fetch(self, rows: range) -> pa.ChunkedArray:
+        first = bisect_right(self._starts, rows.start) - 1
+        chunks = map(self._load, self._chunks[first : bisect_left(self._starts, rows.stop)])
+        column = pa.chunked_array(
+            [part for chunk in chunks for part in chunk[0].chunks], self._dtype
+        )
+        return column.slice(rows.start - self._starts[first], len(rows))
+
+    def _load(self, chunk: pa.Table | range) -> pa.Table:
+        if not isinstance(chunk, range):
+            return chunk
+        self._scratch.seek(chunk.start)
+        return pa.ipc.open_stream(self._scratch.read(len(chunk))).read_all()
+
+
+def store(
+    tables: Iterable[pa.Table], dtypes: Sequence[pa.DataType], scratch: IO[bytes]
+) -> list[StoredColumn]:
+    """Turn a stream of rows into columns, of which any rows can then be read in any order."""
+    columns = [StoredColumn(dtype, scratch) for dtype in dtypes]
+    n_bytes = max(_GROUP_BYTES, _CHUNK_BYTES * len(columns))
+    for group in in_groups(tables, n_bytes):
+        is_last = group.get_total_buffer_size() < n_bytes
+        for position, column in enumerate(columns):
+            column.append(group.select([position]), in_memory=is_last)
+    return columns
 
 
 def arrow_values(column: Column) -> Values:
     """Read a column of any type."""
     dtype = column.type
-    if is_text(dtype):
+    if _is_text(dtype):
         if len(column) <= FEW_ROWS:
             return Values.of_objects(column.to_pylist())
         coded = _texts(column).dictionary_encode()
@@ -41,11 +109,11 @@ def arrow_values(column: Column) -> Values:
     return Values.of_array(numbers, missing, getattr(dtype, "tz", None))
 
 
-def is_text(dtype: pa.DataType) -> bool:
+def _is_text(dtype: pa.DataType) -> bool:
     return types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype)
 
 
-def split_plain_numbers(column: Column, decimal: str) -> tuple[NDArray[np.float64], Column]:
+def _split_plain_numbers(column: Column, decimal: str) -> tuple[NDArray[np.float64], Column]:
     """Return the plain numbers among texts, with NaN for any other cell, and those other cells."""
     from pyarrow import compute
 

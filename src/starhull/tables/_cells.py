@@ -25,7 +25,13 @@ from starhull.tables._values import FEW_ROWS, HeldColumn, Source, Values, text_o
 
 _LEADING_ZERO = re.compile(r" *0\d+ *")
 _WHOLE_WITH_ZEROS = re.compile(r"^(-?\d+)\.0+$")
-_PROBED_CELLS = 100
+_PROBED_CELLS = 100  # The first distinct cells show whether years have two digits.
+# What cells may leave open, with the option that settles it and its values.
+_DOUBTS = {
+    "decimal": ("have a decimal point or a decimal comma", "decimal", (".", ",")),
+    "order": ("be day first or month first", "date_order", ("dmy", "mdy")),
+    "year": ("start or end with its year", "date_order", ("ymd", "dmy", "mdy")),
+}
 
 
 class ParsedValues(NamedTuple):
@@ -62,11 +68,13 @@ class Cells:
         self.name, self.source, self.rows = name, source, rows
         self.positions, self.marks = positions, marks
         self._values: Values | None = None
+        self._levels: tuple[list[str], NDArray[np.intp]] | None = None
+        self._taken_from: tuple[Cells, NDArray[np.bool_]] | None = None
         self._splits: dict[str, tuple[NDArray[np.float64] | None, Values]] = {}
 
     @classmethod
     def of_array(cls, name: str, array: NDArray[Any]) -> "Cells":
-        return cls(name, HeldColumn(Values.of_array(array)), range(len(array)))
+        return cls(name, HeldColumn(array), range(len(array)))
 
     @property
     def values(self) -> Values:
@@ -96,6 +104,15 @@ class Cells:
 
     def within(self, rows: range) -> "Cells":
         return Cells(self.name, self.source, rows, self.positions, self.marks)
+
+    def take(self, is_kept: NDArray[np.bool_]) -> "Cells":
+        """Of a whole column, the marked rows. The others still show how its dates are written."""
+        if is_kept.all():
+            return self
+        positions = np.flatnonzero(is_kept) if self.positions is None else self.positions[is_kept]
+        taken = Cells(self.name, self.source, range(len(positions)), positions, self.marks)
+        taken._taken_from = self, is_kept
+        return taken
 
     def as_written(self) -> "Cells":
         """Return the same cells, with the marks for missing left in."""
@@ -140,13 +157,22 @@ class Cells:
 
     def levels(self) -> tuple[list[str], NDArray[np.intp]]:
         """Return the distinct texts, trimmed and sorted, and each cell's index; -1 if blank."""
-        values = self.values.coded()
-        texts = [trimmed(c if type(c) is str else text_of(c)) for c in values.cells]
-        levels = [text for text in dict.fromkeys(texts) if text]
-        if not values.is_ordered:
-            levels.sort()
-        index = {text: code for code, text in enumerate(levels)}
-        return levels, np.array([*(index.get(text, -1) for text in texts), -1])[values.array]
+        if self._levels is None:
+            values = self.values.coded()
+            texts = [trimmed(c if type(c) is str else text_of(c)) for c in values.cells]
+            levels = [text for text in dict.fromkeys(texts) if text]
+            if not values.is_ordered:
+                levels.sort()
+            index = {text: code for code, text in enumerate(levels)}
+            self._levels = levels, np.array([*(index.get(t, -1) for t in texts), -1])[values.array]
+        return self._levels
+
+    def text_positions(self, texts: list[str]) -> NDArray[np.float64]:
+        """Append the `levels` to `texts`, and return each cell's position there; NaN if blank."""
+        levels, codes = self.levels()
+        positions = np.where(codes < 0, np.nan, codes + len(texts))
+        texts += levels
+        return positions
 
     def numbers(self, decimal: str | None, unit: str | None = None) -> ParsedValues:
         """Read numbers, of which infinite ones are missing."""
@@ -162,8 +188,8 @@ class Cells:
             return parsed
         point, comma = parsed._replace(convention="."), self._numbers(",", unit)
         differ = (point.values < comma.values) | (point.values > comma.values)
-        if point.share == comma.share > 0.5 and differ.any():
-            raise InputError(f"{self.first(differ)} {describe_open_decimal()}")
+        if point.share == comma.share > 0.5:
+            self.refuse(differ, describe_doubt("decimal"))
         return comma._replace(convention=",") if comma.share > point.share else point
 
     def dates(self, order: str | None) -> ParsedValues:
@@ -174,6 +200,10 @@ class Cells:
 
     def settled_dates(self, order: str | None) -> tuple[Dates, str | None, NDArray[np.bool_]]:
         """Return the dates, the order that most of them show, and marks on the unreadable cells."""
+        if self._taken_from:
+            column, is_kept = self._taken_from
+            dates, order, bad = column.settled_dates(order)
+            return Dates._make(field[is_kept] for field in dates), order, bad[is_kept]
         dates = Dates.of(self.values, order)
         if order == "ymd" and not dates.is_short.any():  # It is meant for another column.
             order = None
@@ -181,8 +211,8 @@ class Cells:
             dates, order = self._place_year(dates)
         if order is None and dates.is_open.any():
             against = {name: np.count_nonzero(dates.contradicts(name)) for name in ("dmy", "mdy")}
-            if against["dmy"] == against["mdy"] and dates.are_most and dates.is_ambiguous.any():
-                raise InputError(f"{self.first(dates.is_ambiguous)} {describe_open_order()}")
+            if against["dmy"] == against["mdy"] and dates.are_most:
+                self.refuse(dates.is_ambiguous, describe_doubt("order"))
             order = min(against, key=against.__getitem__)
         return dates, order, dates.bad | dates.contradicts(order or "dmy")
 
@@ -194,7 +224,7 @@ class Cells:
         if lead > 0:
             return year_first, "ymd"
         if lead == 0 and year_last.are_most and year_last.leaves_year_open():
-            raise InputError(f"{self.first(year_last.is_short)} {describe_open_year()}")
+            self.refuse(year_last.is_short, describe_doubt("year"))
         return year_last, None
 
     def unit(self) -> str | None:
@@ -222,11 +252,8 @@ class Cells:
         if sign == "%":
             values = self._numbers(self._first_decimal, None)
             is_other |= ~is_signed & (values.bad | (np.abs(values.values) > 0))
-        if is_other.any():
-            raise InputError(
-                f"{self.first(is_other)} may be on another scale than {self.first(is_signed)}. "
-                "Convert the column to one scale and sign, or drop it."
-            )
+        words = f"may be on another scale than {self.first(is_signed)}."
+        self.refuse(is_other, f"{words} Convert the column to one scale and sign, or drop it.")
         return sign or None
 
     def signs(self) -> NDArray[np.object_]:
@@ -255,6 +282,11 @@ class Cells:
                 "several columns, or drop it."
             )
 
+    def refuse(self, marked: NDArray[np.bool_], words: str) -> None:
+        """Name the first marked cell, if any. The `words` give the cause and the remedy."""
+        if marked.any():
+            raise InputError(f"{self.first(marked)} {words}")
+
     def first(self, marked: NDArray[np.bool_]) -> str:
         """Name the first marked cell, for a message."""
         text, row = self.locate(int(marked.argmax()))
@@ -279,7 +311,6 @@ class Cells:
             return ParsedValues(plain, np.zeros(len(plain), bool))
         # Exact numbers come as text, whose point is no convention of the table.
         mark = "." if rest.kind == "number" else decimal
-
         cells = rest.cells
         if unit:
             quantities = zip(cells, map(split_unit, cells), strict=True)
@@ -323,25 +354,10 @@ class Cells:
         return range(wanted[0], wanted[-1] + 1), wanted - wanted[0]
 
 
-def describe_open_decimal() -> str:
-    return (
-        f"could have a decimal point or a decimal comma. Pass {option('decimal', '.')} or "
-        f"{option('decimal', ',')} to say which."
-    )
-
-
-def describe_open_order() -> str:
-    return (
-        f"could be day first or month first. Pass {option('date_order', 'dmy')} or "
-        f"{option('date_order', 'mdy')} to say which."
-    )
-
-
-def describe_open_year() -> str:
-    return (
-        f"could start or end with its year. Pass {option('date_order', 'ymd')}, "
-        f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')} to say which."
-    )
+def describe_doubt(doubt: str) -> str:
+    readings, keyword, choices = _DOUBTS[doubt]
+    *others, last = (option(keyword, choice) for choice in choices)
+    return f"could {readings}. Pass {', '.join(others)} or {last} to say which."
 
 
 def _identifier(cell: Any) -> str:

@@ -6,7 +6,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal, InvalidOperation
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from starhull.tables._grammar import read_date, read_number, read_seconds
 
 UNSEEN = -1
 ANSWERS = {"yes": 1, "no": 0, "y": 1, "n": 0, "true": 1, "false": 0, "1": 1, "0": 0}
-_REMEMBERED_SPELLINGS = 2**12
+_REMEMBERED_SPELLINGS = 2**12  # So that a service that runs for long does not grow.
 # The space in 1 1/2 is part of the value.
 _SPACES = re.compile(r"(?<!\d)\s|\s(?!\d)|[\u200b\ufeff]")
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
@@ -35,39 +34,27 @@ class Codebook(dict[str | None, float]):
 
     def __init__(self, categories: Sequence[str]) -> None:
         self._exact = {text: float(code) for code, text in enumerate(categories)}
+        self._by_key: dict[Callable[[str], object], dict[object, float]] = {}
         self[None] = np.nan
 
     def __reduce__(self) -> tuple[type, tuple[list[str]]]:
         """A pickled model must not carry the cells that it has been asked about."""
         return Codebook, (list(self._exact),)
 
-    @cached_property
-    def _by_meaning(self) -> dict[object, float]:
-        return self._unique_codes(_category_meaning)
-
-    @cached_property
-    def _by_letters(self) -> dict[object, float]:
-        return self._unique_codes(folded)
-
-    @cached_property
-    def _by_answer(self) -> dict[object, float]:
-        codes = self._unique_codes(answer_of) if len(self._exact) == 2 else {}
-        return codes if codes.keys() == {0, 1} else {}
-
     def _unique_codes(self, key_of: Callable[[str], object]) -> dict[object, float]:
-        keys = list(map(key_of, self._exact))
-        uses = Counter(keys)
-        return {key: float(code) for code, key in enumerate(keys) if uses[key] == 1}
+        """The code for each key that only one category has."""
+        if key_of not in self._by_key:
+            uses = Counter(keys := list(map(key_of, self._exact)))
+            self._by_key[key_of] = {key: float(i) for i, key in enumerate(keys) if uses[key] == 1}
+        return self._by_key[key_of]
 
     def __missing__(self, cell: str) -> float:
         text = trimmed(cell)
-        code = self._exact.get(text) if text else np.nan
-        if code is None:
-            code = self._by_meaning.get(_category_meaning(text))
-        if code is None:
-            code = self._by_letters.get(folded(text))
-        if code is None:
-            code = self._by_answer.get(answer_of(text), UNSEEN)
+        code = self._exact.get(text, UNSEEN) if text else np.nan
+        is_yes_or_no = len(self._exact) == 2 and self._unique_codes(answer_of).keys() == {0, 1}
+        for key_of in (_category_meaning, folded, *[answer_of] * is_yes_or_no):
+            if code == UNSEEN:
+                code = self._unique_codes(key_of).get(key_of(text), UNSEEN)
         if len(self) < len(self._exact) + _REMEMBERED_SPELLINGS:
             self[cell] = code
         return code
@@ -116,13 +103,18 @@ def meaning(text: str) -> str | Decimal:
     return number if number.is_finite() else text
 
 
-def lookalikes(labels: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+def _letters(text: str) -> str:
+    return re.sub(r"\s|\.$", "", folded(text))
+
+
+def lookalikes(
+    labels: Iterable[Any], key_of: Callable[[str], object] = _letters
+) -> Iterator[tuple[Any, Any]]:
     """Yield pairs of labels that may be one label typed in two ways."""
-    first: dict[str, Any] = {}
+    first: dict[object, Any] = {}
     for label in labels:
-        plain = re.sub(r"\s|\.$", "", folded(str(label)))
-        if first.setdefault(plain, label) != label:
-            yield first[plain], label
+        if (other := first.setdefault(key_of(str(label)), label)) != label:
+            yield other, label
 
 
 def _unescaped(text: str) -> str:

@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError
 from starhull.tables._grammar import Date, find_zone, is_missing, read_date
-from starhull.tables._values import Values
+from starhull.tables._values import Floats, Mask, Values
 
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 _USUAL_YEARS = (1969, 2068)  # What years of two digits stand for, as in C.
 _NEAR = 21  # Fitted dates within this many years of 1969 choose their own century.
 _EARLIEST_START = 1940

@@ -20,15 +20,8 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection as Database
 
 from starhull._runtime import InputError, option
-from starhull.tables._header import (
-    COMMENT,
-    HEAD_ROWS,
-    find_header,
-    has_row_names,
-    no_header,
-    note_title,
-)
-from starhull.tables._stored import StoredColumn, store
+from starhull.tables._arrow import StoredColumn, store
+from starhull.tables._header import COMMENT, HEAD_ROWS, find_header, has_row_names, note_title
 from starhull.tables._table import TableSource
 
 # In order of preference: commas also occur inside the cells of the other three.
@@ -74,10 +67,7 @@ class DelimitedFile(TableSource):
         body, starts = _rows(lines[len(comments) :], self._delimiter)
         starts = [*range(len(comments)), *(len(comments) + start for start in starts)]
         rows += body
-        index = 0 if header else find_header(rows, label, "line")
-        if index == len(rows) or not any(rows[index]):
-            if header:
-                raise no_header(label, "line", header)
+        if (index := find_header(rows, header, label, "line")) is None:
             raise InputError(f"{label} is empty. Give a table with a header and rows.")
         self.title_rows, self.header = n_above + starts[index], rows[index]
         self.has_semicolons = self._delimiter == ";"

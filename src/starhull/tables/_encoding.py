@@ -8,16 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import listing, option, warn
+from starhull._runtime import InputError, listing, option, warn
 from starhull.graph import with_texts
-from starhull.tables._bad_cells import BadCells
-from starhull.tables._categories import text_positions
-from starhull.tables._cells import (
-    Cells,
-    describe_open_decimal,
-    describe_open_order,
-    describe_open_year,
-)
+from starhull.tables._cells import Cells, describe_doubt
 from starhull.tables._codebook import UNSEEN, Codebook, answer_of, is_finite_number
 from starhull.tables._dates import Dates
 from starhull.tables._features import (
@@ -29,16 +22,49 @@ from starhull.tables._features import (
     encoding_graph,
 )
 from starhull.tables._grammar import TIME
-from starhull.tables._missing import NO_MARK, FarCodes
-from starhull.tables._qualifiers import qualifier_codes, value_of
+from starhull.tables._missing import NO_MARK, FarCodes, qualifier_codes, value_of
 from starhull.tables._roles import check_exposure
 from starhull.tables._table import ParsedTable, Table, row_batches
-from starhull.tables._values import text_of
+from starhull.tables._values import Floats, Mask, text_of
 
-Floats = NDArray[np.float64]
 _Batch = tuple[Floats, dict[str, NDArray[Any]]]
 _ORDERS = {"dmy": "day first", "mdy": "month first"}
 _MARKS = {".": "point", ",": "comma"}
+_CELLS_NAMED = 4  # For each fault, so that the error stays short.
+_FAULTS_NAMED = 10
+
+
+class BadCells(dict[tuple[str, str], list[str]]):
+    """The cells that no prediction can be made from, gathered into one error.
+
+    For each column and fault it has a line about the first cell, and then the next few cells.
+    """
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[str, str], int] = {}
+
+    def add(self, cells: Cells, marked: Mask, words: str, *, may_be_blank: bool = False) -> None:
+        """`words` follow a cell's name, and give the cause and the remedy."""
+        if not marked.any():
+            return
+        examples = self.setdefault(fault := (cells.name, words), [])
+        self._counts[fault] = self._counts.get(fault, 0) + int(marked.sum())
+        for text, row in map(cells.locate, np.flatnonzero(marked)[: _CELLS_NAMED - len(examples)]):
+            cell = f"{text!r} in row {row:,}"
+            hint = f" If it stands for a blank, pass {option('missing', text)}." * may_be_blank
+            examples.append(cell if examples else f"{cells.first(marked)} {words}{hint}")
+
+    def refuse(self) -> None:
+        """Raise an InputError, if there are any."""
+        lines = []
+        for fault, (line, *others) in self.items():
+            if n_unnamed := self._counts[fault] - 1 - len(others):
+                others.append(f"and {n_unnamed:,} more")
+            lines.append(f"{line} So too: {', '.join(others)}." if others else line)
+        if n_others := len(lines[_FAULTS_NAMED:]):
+            lines[_FAULTS_NAMED:] = [f"Faults that are not listed: {n_others:,}."]
+        if lines:
+            raise InputError("\n".join(lines))
 
 
 class ColumnReader:
@@ -55,8 +81,7 @@ class ColumnReader:
         missing: Sequence[str],
     ) -> None:
         self.columns = column_encodings(features)
-        self.graph, self._decimal = encoding_graph(self.columns), decimal
-        self.missing = missing
+        self.graph, self.decimal, self.missing = encoding_graph(self.columns), decimal, missing
         self._headers, self.names = headers, [column.first.name for column in self.columns]
         # A new text is read by its words, and a new entity is what the model was validated on.
         self.open_ended = {f.name for f in features if f.is_text or f.is_entity}
@@ -73,7 +98,7 @@ class ColumnReader:
         The table also takes on the fit's marks for a blank.
         """
         names = table.match(list(dict.fromkeys([*others, *self.names])))
-        table.read_as_fitted(self.names, self._headers, self.missing, self._decimal)
+        table.read_as_fitted(self.names, self._headers, self.missing, self.decimal)
         return names
 
     def read(
@@ -89,55 +114,43 @@ class ColumnReader:
         Each batch has its own list of texts, unless one is given for all. From the first batch
         with a bad cell none is yielded, and one error lists those of the whole table.
         """
-        if isinstance(table, ParsedTable):
-            yield from self._batches(table, keep, texts, refuses_codes)
+        if isinstance(table, Table):
+            with table.parse([*self.needed_from(table), *keep]) as parsed:
+                parsed.refuse_totals(self._knows)
+                yield from self.read(parsed, keep, texts, refuses_codes=refuses_codes)
             return
-        names = self.needed_from(table)
-        with table.parse(table.in_order([*names, *keep])) as parsed:
-            parsed.refuse_totals(self._knows)
-            yield from self._batches(parsed, keep, texts, refuses_codes)
-
-    def _knows(self, name: str, label: str) -> bool:
-        """Whether the model takes a label such as Total for an ordinary value of this column."""
-        return name in self.names and self.columns[self.names.index(name)].codebook[label] != UNSEEN
-
-    def _batches(
-        self,
-        parsed: ParsedTable,
-        keep: Sequence[str],
-        shared_texts: list[str] | None,
-        refuses_codes: bool,
-    ) -> Iterator[_Batch]:
         unseen: Counter[str] = Counter()
         other_offsets: dict[str, str | None] = {}
-        blank_rows, bad = 0, BadCells()
-        for rows in row_batches(range(len(parsed)), len(self.columns) + len(keep)):
+        blank_rows, bad, options = 0, BadCells(), table.table
+        for rows in row_batches(range(len(table)), len(self.columns) + len(keep)):
             by_column = np.empty((len(self.columns), len(rows)))
-            texts = [] if shared_texts is None else shared_texts
+            batch_texts = [] if texts is None else texts
             for position, column in enumerate(self.columns):
-                feature, source = column.first, parsed.columns[column.first.name]
-                cells = Cells(feature.name, source, rows, parsed.chosen, parsed.marks)
+                feature, source = column.first, table.columns[column.first.name]
+                cells = Cells(feature.name, source, rows, table.chosen, table.marks)
                 if feature.qualifiers:
                     cells = cells.rewritten(partial(value_of, column.qualifiers))
                 if feature.is_text:
-                    values = text_positions(*cells.levels(), texts)
+                    values = cells.text_positions(batch_texts)
+                elif feature.is_qualifier:
+                    values = qualifier_codes(cells.values, column.codebook)
                 elif feature.is_date:
-                    values, is_guess = self.read_dates(cells, feature, parsed.table.date_order, bad)
+                    values, is_guess = read_dates(cells, feature, options.date_order, bad)
                     other_offsets |= {feature.name: feature.zone} if is_guess else {}
                 elif column.vocabulary:
                     values = _read_categories(cells, column, bad)
-                    if feature.has_only_words and not feature.is_entity:
-                        _check_words(cells, values, feature, bad)
-                    unseen[feature.name] += int(np.count_nonzero(values == UNSEEN))
+                    if feature.name not in self.open_ended:
+                        unseen[feature.name] += int(np.count_nonzero(values == UNSEEN))
                 else:
-                    values = self._read_numbers(cells, feature, parsed.table.decimal, bad)
-                if refuses_codes and NO_MARK not in parsed.table.missing:
+                    decimal = options.decimal or feature.decimal or self.decimal
+                    values = _read_quantities(cells, feature, decimal, bad)
+                if refuses_codes and cells.may_hold_codes:
                     _check_codes(cells, values, feature, self.far_codes[position], bad)
                 by_column[position] = values
             if not bad:
                 blank_rows += int(np.isnan(by_column).all(axis=0).sum())
-                copies = {name: parsed[name].within(rows).raw() for name in keep}
-                yield with_texts(np.ascontiguousarray(by_column.T), texts), copies
+                copies = {name: table[name].within(rows).raw() for name in keep}
+                yield with_texts(np.ascontiguousarray(by_column.T), batch_texts), copies
         bad.refuse()
         for name, zone in other_offsets.items():
             # The warning names no cell, or a service would collect a new one for each request.
@@ -151,72 +164,71 @@ class ColumnReader:
                 f"Rows with none of the model's columns filled were predicted too: {blank_rows:,}."
             )
         # Validation met rare categories too, so only more of them than that deserve a warning.
-        usual = {c.first.name: c.first.unnamed_share for c in self.columns if c.vocabulary}
+        usual = {c.first.name: c.first.unnamed_share or 0 for c in self.columns if c.vocabulary}
         warn_of_unseen(
-            {
-                name: count
-                for name, count in unseen.items()
-                if name not in self.open_ended and count > (usual[name] or 0) * len(parsed) + 1e-6
-            }
+            {name: n for name, n in unseen.items() if n > usual[name] * len(table) + 1e-6}
         )
 
-    def _read_numbers(
-        self, cells: Cells, feature: Feature, decimal: str | None, bad: BadCells
-    ) -> Floats:
-        typed = None if cells.source.is_stored or feature.unit == TIME else cells.values
-        if typed and typed.kind == "number" and typed.distinct is None and feature.sign != "%":
-            values = typed.extended_floats()  # A short frame is spared the checks for text.
-        elif feature.takes_ticks and cells.source.is_stored and _are_ticks(cells):
-            ticks = cells.values.array
-            values = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64))
-        else:
-            mark = decimal or feature.decimal or self._decimal
-            if feature.two_values and cells.extended_numbers(mark or ".").bad.any():
-                cells = cells.rewritten(_as_boolean)
-            values = _parse_numbers(cells, mark, feature.unit, bad, feature.is_boolean)
-            _check_signs(cells, values, feature, bad)
-        if feature.is_boolean:
-            is_other = np.isfinite(values) & (values != 0) & (values != 1)
-            is_other &= ~np.isin(values, np.array(feature.missing_codes or (), float))
-            bad.add(cells, is_other, _describe_unreadable(TRUE_OR_FALSE), may_be_blank=True)
-        if feature.is_exposure:
-            if not bad:  # An unreadable cell would be taken for a blank.
-                check_exposure(cells, values)
-        elif (is_infinite := np.isinf(values)).any():
-            is_new = is_infinite & ~np.isin(values, np.array(feature.missing_codes or (), float))
-            words = "is infinite, as no cell was in training. Correct or empty the cell."
-            bad.add(cells, is_new, words, may_be_blank=True)
-        return values
+    def _knows(self, name: str, label: str) -> bool:
+        """Whether the model takes a label such as Total for an ordinary value of this column."""
+        return name in self.names and self.columns[self.names.index(name)].codebook[label] != UNSEEN
 
-    def read_dates(
-        self, cells: Cells, feature: Feature, given_order: str | None, bad: BadCells
-    ) -> tuple[Floats, bool]:
-        """The days since 1970, and whether the local time of any is a guess."""
-        dates = Dates.of(cells.values, given_order or feature.date_order)
-        order = next((o for o in (given_order, feature.date_order) if o in _ORDERS), None)
-        bad.add(cells, dates.bad, _describe_unreadable("a date"), may_be_blank=True)
-        if order and dates.is_open.any():
-            other = "mdy" if order == "dmy" else "dmy"
-            words = (
-                f"can only be {_ORDERS[other]}, but dates are being read {_ORDERS[order]}. Correct "
-                f"it or, if all are written so, pass {option('date_order', other)}."
-            )
-            bad.add(cells, dates.contradicts(order), words)
-        elif dates.is_open.any():
-            bad.add(cells, is_open_year := dates.may_start_with_year(), describe_open_year())
-            bad.add(cells, dates.is_ambiguous & ~is_open_year, describe_open_order())
-        if dates.is_short.any() and not bad:
-            words = "leaves its century open. Write years with four digits."
-            bad.add(cells, dates.doubtful_century(feature.years), words)
-        is_doubtful = dates.doubtful_zone(feature.zone)
-        if not (feature.zone or feature.takes_any_zone):
-            words = (
-                "has a time zone, but the fitted times had none. Give it with no zone, on the "
-                "clocks that those were on."
-            )
-            bad.add(cells, is_doubtful, words)
-        days = dates.days(order, feature.years, feature.zone)
-        return days, bool(feature.zone and is_doubtful.any())
+
+def _read_quantities(cells: Cells, feature: Feature, decimal: str | None, bad: BadCells) -> Floats:
+    typed = None if cells.source.is_stored or feature.unit == TIME else cells.values
+    if typed and typed.kind == "number" and typed.distinct is None and feature.sign != "%":
+        values = typed.extended_floats()  # A short frame is spared the checks for text.
+    elif feature.takes_ticks and cells.source.is_stored and _are_ticks(cells):
+        ticks = cells.values.array
+        values = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64))
+    else:
+        if feature.two_values and cells.extended_numbers(decimal or ".").bad.any():
+            cells = cells.rewritten(_as_boolean)
+        values = _parse_numbers(cells, decimal, feature.unit, bad, feature.is_boolean)
+        _check_signs(cells, values, feature, bad)
+    if feature.is_boolean:
+        is_other = np.isfinite(values) & (values != 0) & (values != 1)
+        is_other &= ~np.isin(values, np.array(feature.missing_codes or (), float))
+        bad.add(cells, is_other, _describe_unreadable(TRUE_OR_FALSE), may_be_blank=True)
+    if feature.is_exposure:
+        if not bad:  # An unreadable cell would be taken for a blank.
+            check_exposure(cells, values)
+    elif (is_infinite := np.isinf(values)).any():
+        is_new = is_infinite & ~np.isin(values, np.array(feature.missing_codes or (), float))
+        words = "is infinite, as no cell was in training. Correct or empty the cell."
+        bad.add(cells, is_new, words, may_be_blank=True)
+    return values
+
+
+def read_dates(
+    cells: Cells, feature: Feature, stated_order: str | None, bad: BadCells
+) -> tuple[Floats, bool]:
+    """The days since 1970, and whether the local time of any is a guess."""
+    dates = Dates.of(cells.values, stated_order or feature.date_order)
+    order = next((o for o in (stated_order, feature.date_order) if o in _ORDERS), None)
+    bad.add(cells, dates.bad, _describe_unreadable("a date"), may_be_blank=True)
+    if order and dates.is_open.any():
+        other = "mdy" if order == "dmy" else "dmy"
+        words = (
+            f"can only be {_ORDERS[other]}, but dates are being read {_ORDERS[order]}. Correct "
+            f"it or, if all are written so, pass {option('date_order', other)}."
+        )
+        bad.add(cells, dates.contradicts(order), words)
+    elif dates.is_open.any():
+        bad.add(cells, is_open_year := dates.may_start_with_year(), describe_doubt("year"))
+        bad.add(cells, dates.is_ambiguous & ~is_open_year, describe_doubt("order"))
+    if dates.is_short.any() and not bad:
+        words = "leaves its century open. Write years with four digits."
+        bad.add(cells, dates.doubtful_century(feature.years), words)
+    is_doubtful = dates.doubtful_zone(feature.zone)
+    if not (feature.zone or feature.takes_any_zone):
+        words = (
+            "has a time zone, but the fitted times had none. Give it with no zone, on the "
+            "clocks that those were on."
+        )
+        bad.add(cells, is_doubtful, words)
+    days = dates.days(order, feature.years, feature.zone)
+    return days, bool(feature.zone and is_doubtful.any())
 
 
 def warn_of_unseen(unseen: Mapping[str, int]) -> None:
@@ -250,15 +262,6 @@ def _check_codes(
     bad.add(cells, is_code, words, may_be_blank=not feature.is_exposure)
 
 
-def _check_words(cells: Cells, codes: Floats, feature: Feature, bad: BadCells) -> None:
-    if (is_new := codes == UNSEEN).any():
-        is_number = cells.values.map(is_finite_number, False)
-        words = (
-            f"is a number, unlike the fitted {listing(feature.categories or ())}. Give its name."
-        )
-        bad.add(cells, is_new & is_number, words, may_be_blank=True)
-
-
 def _check_signs(cells: Cells, values: Floats, feature: Feature, bad: BadCells) -> None:
     if feature.sign != "%" and not cells.has_signs():
         return
@@ -288,11 +291,7 @@ def read_numbers(cells: Cells, decimal: str | None, unit: str | None) -> Floats:
 
 
 def _parse_numbers(
-    cells: Cells,
-    decimal: str | None,
-    unit: str | None,
-    bad: BadCells,
-    is_boolean: bool = False,
+    cells: Cells, decimal: str | None, unit: str | None, bad: BadCells, is_boolean: bool = False
 ) -> Floats:
     parsed = cells.extended_numbers(mark := decimal or ".", unit)
     if not parsed.bad.any() and (decimal or not cells.has_commas()):
@@ -301,7 +300,7 @@ def _parse_numbers(
     if decimal is None and cells.has_commas():
         differ = (parsed.values < other.values) | (parsed.values > other.values)
         has_comma = np.array(["," in text for text in cells.texts()])
-        bad.add(cells, differ & has_comma, describe_open_decimal())
+        bad.add(cells, differ & has_comma, describe_doubt("decimal"))
     kind = {None: "a number", TIME: "a time or a duration"}.get(unit, f"a number of {unit}")
     kind = TRUE_OR_FALSE if is_boolean else kind
     is_text = cells.type.kind == "text"
@@ -319,22 +318,25 @@ def _describe_unreadable(kind: str) -> str:
 
 
 def _read_categories(cells: Cells, column: ColumnEncoding, bad: BadCells) -> Floats:
-    if column.first.is_qualifier:
-        return qualifier_codes(cells, column.codebook)
-    codes = look_up(cells, column.codebook)
-    if not column.first.is_ordered or not (codes == UNSEEN).any():
+    feature, codes = column.first, look_up(cells, column.codebook)
+    if not (is_new := codes == UNSEEN).any():
         return codes
-    # Where the column brings an order of its own, a new level counts as the known one below it.
-    levels = cells.values.levels
-    known = np.array([column.codebook[text_of(level)] for level in levels])
-    if (known >= 0).any():
-        places = dict(zip(levels, np.fmax.accumulate(known).clip(0), strict=True))
-        return np.where(codes == UNSEEN, cells.values.map(places.__getitem__, np.nan), codes)
-    words = (
-        "has no place in the order that the model keeps. Correct it, or fit again with it among "
-        "the column's ordered categories."
-    )
-    bad.add(cells, codes == UNSEEN, words, may_be_blank=True)
+    if feature.is_ordered:
+        # Where the column brings an order of its own, a new level counts as the known one below it.
+        levels = cells.values.levels
+        known = np.array([column.codebook[text_of(level)] for level in levels])
+        if (known >= 0).any():
+            places = dict(zip(levels, np.fmax.accumulate(known).clip(0), strict=True))
+            return np.where(is_new, cells.values.map(places.__getitem__, np.nan), codes)
+        words = (
+            "has no place in the order that the model keeps. Correct it, or fit again with it "
+            "among the column's ordered categories."
+        )
+        bad.add(cells, is_new, words, may_be_blank=True)
+    if feature.has_only_words and not feature.is_entity:
+        is_number = cells.values.map(is_finite_number, False)
+        words = f"is a number, unlike the fitted {listing(column.vocabulary)}. Give its name."
+        bad.add(cells, is_new & is_number, words, may_be_blank=True)
     return codes
 
 

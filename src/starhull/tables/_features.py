@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -167,6 +167,23 @@ class Feature:
     def is_number(self) -> bool:
         """Whether the table's column holds numbers."""
         return self.categories is None and not self.is_date and self.part is None
+
+
+class ColumnReading(NamedTuple):
+    """A column of a training table in words and, unless it is left out, its features.
+
+    `values` are what the `ColumnReader` would read from it: numbers, days or codes. Free text has
+    none. The `note` is for the user.
+    """
+
+    words: str
+    features: Sequence[Feature] = ()
+    values: NDArray[np.float64] = np.empty(0)
+    note: str | None = None
+
+
+def describe_missing(count: int) -> str:
+    return f" ({count:,} missing)" if count else ""
 
 
 def is_valid_column(features: list[Feature]) -> bool:

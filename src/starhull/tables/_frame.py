@@ -3,7 +3,7 @@
 import sys
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from itertools import chain
 from typing import IO, Any
 
@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 
 from starhull._runtime import InputError
 from starhull.tables._table import TableSource
-from starhull.tables._values import FEW_ROWS, Source, Values, zone_name
+from starhull.tables._values import FEW_ROWS, HeldColumn, Source, Values, zone_name
 
 
 def as_frame(frame: Any) -> "Frame":
     if isinstance(frame, np.ndarray) and frame.ndim == 2:
-        return _Columns(
-            {f"x{j}": column for j, column in enumerate(frame.T)}
-        )  # As in scikit-learn.
+        # The names are those that scikit-learn gives.
+        return _Columns({f"x{j}": column for j, column in enumerate(frame.T)})
     if isinstance(frame, list | tuple):
         if not frame or not all(isinstance(row, Mapping) for row in frame):
             raise InputError(
@@ -55,22 +54,13 @@ class Frame(TableSource):
 
     def load(self, positions: list[int], scratch: IO[bytes]) -> tuple[int, list[Source]]:
         columns = map(self._column, positions)
-        return self._length, [_FrameColumn(column, self._values) for column in columns]
+        return self._length, [HeldColumn(column, self._values) for column in columns]
 
     @abstractmethod
     def _column(self, position: int) -> Any: ...
 
     def _values(self, column: Any) -> Values:
         return Values.of_array(column)
-
-
-class _FrameColumn(Source):
-    def __init__(self, column: Any, as_values: Callable[[Any], Values]) -> None:
-        self._column, self._as_values = column, as_values
-
-    def read(self, rows: range) -> Values:
-        is_all = len(rows) == len(self._column)
-        return self._as_values(self._column if is_all else self._column[rows.start : rows.stop])
 
 
 class _Pandas(Frame):

@@ -11,11 +11,24 @@ COMMENT = re.compile(r"\s*(?:[#%!*;]|//|/\*|--)")
 Row = list[str]
 
 
-def find_header(rows: Sequence[Row], label: str, unit: str) -> int:
-    """Return the index of the first row that is neither blank, a title nor a comment.
+def find_header(rows: Sequence[Row], stated: int | None, label: str, unit: str) -> int | None:
+    """Return its index, or None if there is none. If its number was `stated`, `rows` start there.
 
     Messages call a row a `unit`.
     """
+    index = 0 if stated else _guess_header(rows, label, unit)
+    if index < len(rows) and any(rows[index]):
+        return index
+    if stated:
+        raise InputError(
+            f"{label} has nothing on {unit} {stated:,}. Give {option('header')} the number of the "
+            f"{unit} that holds the headers, counting from 1."
+        )
+    return None
+
+
+def _guess_header(rows: Sequence[Row], label: str, unit: str) -> int:
+    """Return the index of the first row that is neither blank, a title nor a comment."""
     plain = [row for row in rows if any(row) and not _is_comment(row)]
     width = max((sum(map(bool, row)) for row in plain or rows), default=0)
     # A header may start with # too, so comments that have the table's shape are kept in mind.
@@ -42,13 +55,6 @@ def find_header(rows: Sequence[Row], label: str, unit: str) -> int:
             break
         header = above
     return header
-
-
-def no_header(label: str, unit: str, number: int) -> InputError:
-    return InputError(
-        f"{label} has nothing on {unit} {number:,}. Give {option('header')} the number of the "
-        f"{unit} that holds the headers, counting from 1."
-    )
 
 
 def note_title(above: Sequence[Row], unit: str, number: int) -> str | None:

@@ -1,27 +1,30 @@
 """Decide, from all of its cells, what a feature column holds."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, option
 from starhull.graph import DatePart, apply_part
-from starhull.tables._categories import read_categories
+from starhull.tables._categories import CODE_NAME, IDENTIFIER_NAME, read_categories
 from starhull.tables._cells import Cells, ParsedValues
-from starhull.tables._codebook import is_finite_number
-from starhull.tables._column_reading import ColumnKinds, ColumnReading, describe_missing
-from starhull.tables._dates import UTC_OR_LONDON, Dates, unusual_years
+from starhull.tables._codebook import Codebook, answer_of
+from starhull.tables._dates import UTC_OR_LONDON, unusual_years
 from starhull.tables._features import (
+    NEITHER,
+    QUALIFIER,
     TRUE_OR_FALSE,
     WEEKDAYS,
     ZERO_OR_ONE,
     ColumnEncoding,
+    ColumnReading,
     Feature,
     code_feature,
     code_names,
+    describe_missing,
     encoding_graph,
 )
 from starhull.tables._grammar import (
@@ -33,102 +36,108 @@ from starhull.tables._grammar import (
     read_number,
     split_unit,
 )
-from starhull.tables._missing import NO_MARK, find_missing_codes, write_code
-from starhull.tables._qualifiers import find_qualifiers, has_limits, read_qualified
-from starhull.tables._restrictions import read_ordered
-from starhull.tables._values import spread_sample
-
-IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0|\.\.\.1"
-    r"|__index_level_0__)|.*[a-z]I[dD]"
+from starhull.tables._missing import (
+    NO_MARK,
+    find_missing_codes,
+    find_qualifiers,
+    has_limits,
+    qualifier_codes,
+    value_of,
+    write_code,
 )
+from starhull.tables._roles import ColumnKinds
+from starhull.tables._values import Floats, Mask, spread_sample
+
 # Such as the network 4G and the seat 12A. As quantities, they would refuse LTE and 12B.
 _CODE = re.compile(r"\d+[A-Z]+")
 _LETTERED_CODE = re.compile(r"[A-Za-z]+[-. ]?\d")
 _MEASURE = re.compile(r"-?(\d+ |\d*[.,]\d+ ?)[^\d\s]*|-?\d+([a-z][^\d\s]*)?")
-_CODE_NAME = re.compile(
-    rf"{IDENTIFIER_NAME.pattern}|(?i:(.*[\W_])?(zip|(zip|post)?code|fips|sku|key))|.*[a-z]Code"
-)
 _PROBED_CELLS = 1_000  # The first cells show whether a column is written as true and false.
 _PROBED_ROWS = 100_000  # The first rows show whether numbers repeat as codes do.
-_FEW_VALUES = 20
-_FEW_UNITS = 3
+_FEW_VALUES = 20  # Up to here, distinct cells may be a scale or a set of codes.
+_FEW_UNITS = 3  # With more, the letters after the numbers are not units.
 
 
 def read_feature(
-    cells: Cells,
-    used: NDArray[np.bool_],
-    fitted: NDArray[np.bool_],
-    decimal: str | None,
-    date_order: str | None,
-    kinds: ColumnKinds,
+    cells: Cells, is_fitted: Mask, decimal: str | None, date_order: str | None, kinds: ColumnKinds
 ) -> ColumnReading:
-    """The `used` rows decide how it is read. The `fitted` ones give its values and categories."""
-    reading = _read_column(cells, used, decimal, date_order, kinds)
-    if reading.features and not fitted[used].all():
-        reading = _in_fitted_rows(reading, cells, used, fitted, kinds)
-    if len(reading.features) == 1 and reading.features[0].categories and _has_only_words(cells):
-        return reading._replace(features=[replace(reading.features[0], has_only_words=True)])
+    """Every cell helps to decide how it is read. Only the fitted ones give categories."""
+    reading = _read_column(cells, is_fitted, decimal, date_order, kinds)
+    if not reading.features:
+        return reading
+    first = reading.features[0]
+    if not (is_fitted.all() or first.is_text):
+        fitted = _encoded([first], reading.values[is_fitted])
+        if np.isnan(fitted).all() or np.ptp(fitted) == 0:
+            return ColumnReading("the same in every fitted row")
+    if direction := kinds.direction(cells.name):
+        return _monotone(reading, "increasing" if direction > 0 else "decreasing")
+    if not kinds.takes_blanks and first.is_number and (first.missing_codes or first.qualifiers):
+        return _without_new_blanks(reading, cells, is_fitted)
     return reading
 
 
-def _in_fitted_rows(
-    reading: ColumnReading,
-    cells: Cells,
-    used: NDArray[np.bool_],
-    fitted: NDArray[np.bool_],
-    kinds: ColumnKinds,
-) -> ColumnReading:
-    first, is_text = reading.features[0], reading.texts is not None
-    if reading.values is None or (first.categories and not first.is_ordered):
-        names = [cells.name]
-        kinds = kinds._replace(categorical=names * (not first.is_text), text=names * is_text)
-        return read_categories(cells, fitted, kinds)
-    values = reading.values[fitted[used]]
-    if np.isnan(plain := np.column_stack([values])[:, 0]).all() or np.ptp(plain) == 0:
-        return ColumnReading("the same in every fitted row")
-    return reading._replace(values=values)
+def feature_values(reading: ColumnReading, cells: Cells, texts: list[str]) -> Iterator[Floats]:
+    """Each feature's value in every row, computed as it will be for later tables."""
+    if derived := [f for f in reading.features if not (f.is_text or f.is_qualifier)]:
+        yield from _encoded(derived, reading.values).T
+    for feature in reading.features[len(derived) :]:
+        if feature.is_text:
+            yield cells.text_positions(texts)
+        else:
+            yield np.nan_to_num(qualifier_codes(cells.values, Codebook(feature.categories or ())))
 
 
-def _has_only_words(cells: Cells) -> bool:
-    """Ids do not count, since the next one may have no letter."""
-    distinct = cells.values.coded().cells
-    are_codes = len(distinct) > _FEW_VALUES and re.search(r"\d", "".join(map(str, distinct)))
-    is_id = are_codes or _CODE_NAME.fullmatch(cells.name)
-    return not is_id and not any(map(is_finite_number, distinct))
+def _encoded(features: Sequence[Feature], values: Floats) -> Floats:
+    if len(features) == 1 and not (features[0].missing_codes or features[0].qualifiers):
+        return values[:, None]
+    return apply_part(encoding_graph([ColumnEncoding(features)]), values[:, None])
+
+
+def _without_new_blanks(reading: ColumnReading, cells: Cells, is_fitted: Mask) -> ColumnReading:
+    """A column with no blank cell gives none: a code or a word is the median, and a category."""
+    first, *others = reading.features
+    has_no_word = np.isnan(qualifier_codes(cells.values, Codebook(first.qualifiers or ())))
+    if (np.isnan(reading.values) & has_no_word & is_fitted).any():
+        return reading
+    if first.missing_codes and code_feature(first) not in others:
+        others.insert(0, code_feature(first))
+    median = float(np.nanmedian(_encoded([first], reading.values[is_fitted])))
+    return reading._replace(features=[replace(first, median=median), *others])
+
+
+def _monotone(reading: ColumnReading, keyword: str) -> ColumnReading:
+    """Only the column's own value stays: a date's weekday, for one, rises and falls."""
+    first = reading.features[0]
+    answers = list(map(answer_of, first.categories or ()))
+    if first.is_text or (answers and not (first.is_ordered or answers == [0, 1])):
+        raise InputError(
+            f"{option(keyword)} needs a column with an order, but {first.name!r} was read as "
+            f"{reading.words}. Give it as numbers, dates, true and false, or the ordered "
+            "categories of a data frame."
+        )
+    note = reading.note
+    if parts := [feature.part for feature in reading.features[1:] if feature.is_date]:
+        note = f"As {first.name!r} is {keyword}, its {' and '.join(map(str, parts))} went unused."
+        note = f"{reading.note} {note}" if reading.note else note
+    return ColumnReading(f"{reading.words}; {keyword}", [first], reading.values, note)
 
 
 def _read_column(
-    cells: Cells,
-    used: NDArray[np.bool_],
-    decimal: str | None,
-    date_order: str | None,
-    kinds: ColumnKinds,
+    cells: Cells, is_fitted: Mask, decimal: str | None, date_order: str | None, kinds: ColumnKinds
 ) -> ColumnReading:
     cells.refuse_unusable()
-    categories = partial(read_categories, cells, used, kinds)
-    if kinds.direction(cells.name) and cells.type.is_ordered:
-        categories = partial(read_ordered, cells, used)
+    categories = partial(read_categories, cells, is_fitted, kinds)
     if cells.name in kinds.categorical or cells.name in kinds.text:
         return categories()
     if cells.type.is_categorical or cells.type.kind == "date":
-        return _dates(cells, used, date_order) or categories()
+        return _dates(cells, date_order) or categories()
     if cells.type.kind == "time":
-        return _measurements(cells, used, decimal) or categories()
-
-    def parse(column: Cells) -> ParsedValues:
-        return in_rows(column.extended_numbers(decimal), used)
-
-    def read(column: Cells, numbers: ParsedValues | None = None) -> ColumnReading | None:
-        return _values(column, numbers or parse(column), used, decimal, date_order)
-
-    numbers = parse(cells)
-    if numbers.bad.any() and _has_many_values(cells, numbers):
-        qualifiers = find_qualifiers(cells, used)
-        if qualifiers and (reading := read_qualified(cells, used, qualifiers, read)):
+        return _measurements(cells, decimal) or categories()
+    numbers = cells.extended_numbers(decimal)
+    for read in (_qualified_values, _values):
+        if reading := read(cells, numbers, decimal, date_order):
             return reading
-    if reading := read(cells, numbers):
-        return reading
     _refuse_mixed_units(cells)
     if len(cells.values.cells) > _FEW_VALUES:
         refuse_other_decimal(cells, numbers, decimal, option("categorical", cells.name))
@@ -139,38 +148,46 @@ def _read_column(
     return categories()._replace(note=note)
 
 
-def _has_many_values(cells: Cells, numbers: ParsedValues) -> bool:
-    """A short scale with a common word, such as 1 to 5 and Unsure, is better read as categories."""
-    distinct = cells.values.cells
-    return (
-        len(distinct) > _FEW_VALUES
-        or not is_whole(numbers.values)
-        or numbers.share > (0.5 if has_limits(cells) else 0.9)
+def _qualified_values(
+    cells: Cells, numbers: ParsedValues, decimal: str | None, date_order: str | None
+) -> ColumnReading | None:
+    """A limit counts as its number, and a word as a blank. One more feature tells them apart."""
+    if not numbers.bad.any():
+        return None
+    # A short scale with a common word, such as 1 to 5 and Unsure, is better read as categories.
+    is_scale = len(cells.values.cells) <= _FEW_VALUES and is_whole(numbers.values)
+    if is_scale and numbers.share <= (0.5 if has_limits(cells.values) else 0.9):
+        return None
+    if not (qualifiers := find_qualifiers(cells.values, cells.name)):
+        return None
+    plain = cells.rewritten(partial(value_of, Codebook(qualifiers)))
+    reading = _values(plain, plain.extended_numbers(decimal), decimal, date_order)
+    if not (reading and reading.features):
+        return None
+    first, *others = reading.features
+    qualifier = Feature(cells.name, [NEITHER, *qualifiers], part=QUALIFIER)
+    return reading._replace(
+        words=f"{reading.words}, with a category for {', '.join(map(repr, qualifiers))}",
+        features=[replace(first, qualifiers=qualifiers), *others, qualifier],
     )
 
 
 def _values(
-    cells: Cells,
-    numbers: ParsedValues,
-    used: NDArray[np.bool_],
-    decimal: str | None,
-    date_order: str | None,
+    cells: Cells, numbers: ParsedValues, decimal: str | None, date_order: str | None
 ) -> ColumnReading | None:
     """Read numbers, quantities, times or dates."""
     if has_leading_zeros(cells, numbers) and numbers.share > 0.5:
         return None
     if not numbers.bad.any():
         feature = Feature(cells.name, decimal=numbers.convention, sign=cells.sign())
-        return _quantities(cells, feature, numbers.values[used], "numbers")
+        return _quantities(cells, feature, numbers.values, "numbers")
     if numbers.share > 0.5:
-        refuse_unreadable(cells, numbers, "number")
+        _refuse_unreadable(cells, numbers, "number")
         return None
-    return _measurements(cells, used, decimal) or _dates(cells, used, date_order)
+    return _measurements(cells, decimal) or _dates(cells, date_order)
 
 
-def _measurements(
-    cells: Cells, used: NDArray[np.bool_], decimal: str | None
-) -> ColumnReading | None:
+def _measurements(cells: Cells, decimal: str | None) -> ColumnReading | None:
     """Read times, durations, or numbers that all have one unit."""
     if (unit := cells.unit()) is None or (numbers := cells.numbers(decimal, unit)).bad.any():
         return None
@@ -178,7 +195,7 @@ def _measurements(
     if 0 < len(texts) <= _FEW_VALUES and all(map(_CODE.fullmatch, texts)):
         return None
     feature = Feature(cells.name, unit=unit, decimal=numbers.convention)
-    return _quantities(cells, feature, numbers.values[used], describe_unit(unit))
+    return _quantities(cells, feature, numbers.values, describe_unit(unit))
 
 
 def _refuse_mixed_units(cells: Cells) -> None:
@@ -216,53 +233,39 @@ def describe_unit(unit: str | None) -> str:
     return {None: "numbers", TIME: "times, as seconds"}.get(unit, f"numbers, in {unit}")
 
 
-def _dates(cells: Cells, used: NDArray[np.bool_], order: str | None) -> ColumnReading | None:
+def _dates(cells: Cells, order: str | None) -> ColumnReading | None:
     """Read dates, and fix what later cells may leave open: the order, the century and the zone."""
-    values = cells.values if used.all() else cells.values.take(used)
+    values = cells.values
     probed = spread_sample(values.cells)  # A column of other text is spared the parsing.
     if values.kind != "date" and not any(read_date(c) or read_date(c, True) for c in probed):
         return None
     dates, order, bad = cells.settled_dates(order)
-    dates = Dates._make(field[used] for field in dates)
-    years, zone = dates.fitted_years(), dates.fitted_zone(values.zone)
+    zone = dates.fitted_zone(values.zone)
     if zone == "UTC" and any(isinstance(cell, str) and "+00" in cell for cell in probed):
         zone = UTC_OR_LONDON
-    days = np.full(len(used), np.nan)
-    days[used] = dates.days(order, years, zone)
+    days = dates.days(order, dates.fitted_years(), zone)
     are_months = bool(probed) and all(is_month(cell) or is_missing(cell) for cell in probed)
     is_next_year = (dates.month == (dates.year + 1) % 100)[~np.isnan(dates.seconds)]
     if are_months and len(probed) > 2 and is_next_year.all():  # Seasons, such as 2009-10.
         return None
-    if (bad := bad & used).any():
+    if bad.any():
         if not are_months and not values.is_categorical:
-            refuse_unreadable(cells, ParsedValues(np.where(bad, np.nan, days), bad), "date")
+            _refuse_unreadable(cells, ParsedValues(np.where(bad, np.nan, days), bad), "date")
         return None
     if np.isnan(days).all():
         return ColumnReading("empty")
     years = unusual_years(days[~np.isin(days, find_missing_codes(days, is_date=True))])
     unit = MONTH if are_months else None
     feature = Feature(cells.name, None, True, order, unit=unit, zone=zone, years=years)
-    words = f"{'months' if are_months else 'dates'}, as days since 1970"
+    words = f"{'months' if are_months else 'dates'}, as days since 1970{f' in {zone}' * bool(zone)}"
     # The values come from the fitted years, as those of later tables will.
-    reading = _quantities(
-        cells, feature, dates.days(order, years, zone), words + f" in {zone}" * bool(zone)
+    reading = _quantities(cells, feature, dates.days(order, years, zone), words)
+    if reading.note or not len(full := dates.full_years(years)[dates.is_short]):
+        return reading
+    return reading._replace(
+        note=f"The years of {cells.name!r} have two digits, and were read as {full.min()} to "
+        f"{full.max()}. Write them with four digits if that is wrong."
     )
-    return reading._replace(note=reading.note or _short_years_note(cells.name, dates, years))
-
-
-def _short_years_note(name: str, dates: Dates, years: list[int] | None) -> str | None:
-    if not dates.is_short.any():
-        return None
-    full = dates.full_years(years)[dates.is_short]
-    return (
-        f"The years of {name!r} have two digits, and were read as {full.min()} to {full.max()}. "
-        "Write them with four digits if that is wrong."
-    )
-
-
-def in_rows(parsed: ParsedValues, used: NDArray[np.bool_]) -> ParsedValues:
-    """Blank the rows that are not used."""
-    return parsed._replace(values=np.where(used, parsed.values, np.nan), bad=parsed.bad & used)
 
 
 def has_leading_zeros(cells: Cells, numbers: ParsedValues) -> bool:
@@ -270,18 +273,20 @@ def has_leading_zeros(cells: Cells, numbers: ParsedValues) -> bool:
     return is_whole(numbers.values) and cells.has_leading_zeros()
 
 
-def is_whole(values: NDArray[np.float64]) -> bool:
+def is_whole(values: Floats) -> bool:
     """Tell whether every value is an integer or missing."""
     return not np.any(values > np.floor(values))
 
 
-def refuse_unreadable(cells: Cells, parsed: ParsedValues, kind: str) -> None:
+def _refuse_unreadable(cells: Cells, parsed: ParsedValues, kind: str) -> None:
     """Refuse a column of measurements with a few unreadable cells; 0, 1, 2, 3+ is no such one."""
     is_varied = len(np.unique(parsed.values)) > _FEW_VALUES
     is_lone = np.count_nonzero(parsed.bad) == 1 and (
         parsed.share > 0.9 or not is_whole(parsed.values)
     )
-    is_damaged = is_varied and parsed.share > 0.5 and not _may_be_codes(cells, parsed)
+    is_damaged = is_varied and parsed.share > 0.5 and not is_whole(parsed.values)
+    # V57 beside 250.01 may be a code, but not 12.3* or a remark.
+    is_damaged = is_damaged and not any(map(_LETTERED_CODE.match, cells.texts()[parsed.bad]))
     if is_lone or is_damaged or parsed.share >= (0.9 if is_varied else 0.99):
         text, _ = cells.locate(int(parsed.bad.argmax()))
         raise InputError(
@@ -291,14 +296,7 @@ def refuse_unreadable(cells: Cells, parsed: ParsedValues, kind: str) -> None:
         )
 
 
-def _may_be_codes(cells: Cells, parsed: ParsedValues) -> bool:
-    """As V57 beside 250.01 may be, but not 12.3* or a remark."""
-    return is_whole(parsed.values) or any(map(_LETTERED_CODE.match, cells.texts()[parsed.bad]))
-
-
-def _quantities(
-    cells: Cells, feature: Feature, values: NDArray[np.float64], words: str
-) -> ColumnReading:
+def _quantities(cells: Cells, feature: Feature, values: Floats, words: str) -> ColumnReading:
     is_sought = feature.unit != TIME and cells.may_hold_codes
     numbers = find_missing_codes(values, feature.is_date) if is_sought else []
     # Infinity is a code too, so that a model takes it later only if it has learnt what it means.
@@ -307,7 +305,7 @@ def _quantities(
     # Where it is the column's only blank, a code needs no feature to tell it from others.
     if len(codes) + np.isnan(values).any() > 1:
         features.append(code_feature(features[0]))
-    plain = _encoded(features[:1], values)[:, 0] if codes else values
+    plain = _encoded(features[:1], values)[:, 0]
     filled = plain[~np.isnan(plain)]
     missing = len(values) - len(filled)
     if not len(filled):
@@ -325,15 +323,14 @@ def _quantities(
         features += (parts := _date_parts(feature, filled))
         words = ", ".join([words, *(other.part or "" for other in parts)])
     elif feature.unit is None:
-        note = _suggest_categorical(feature.name, plain)
+        note = describe_code(feature.name) if _looks_like_code(feature.name, plain) else None
         if (low, high) == (0, 1) and not feature.sign and is_whole(filled):
             features[0] = replace(features[0], two_values=_two_values(cells))
     if names := code_names(features[0]):
         words += f", with {' and '.join(names)} for a blank"
         note = f"In {feature.name!r}, {' or '.join(names)} was read as a blank of its own."
         note += f" If it is real, pass {option('missing', NO_MARK)}." * bool(numbers)
-    matrix = _encoded(features, values) if len(features) > 1 else plain
-    return ColumnReading(words + describe_missing(missing), features, matrix, note)
+    return ColumnReading(words + describe_missing(missing), features, values, note)
 
 
 def _two_values(cells: Cells) -> str:
@@ -342,11 +339,7 @@ def _two_values(cells: Cells) -> str:
     return TRUE_OR_FALSE if texts & {"true", "false"} and not texts & {"0", "1"} else ZERO_OR_ONE
 
 
-def _encoded(features: list[Feature], values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return apply_part(encoding_graph([ColumnEncoding(features)]), values[:, None])
-
-
-def _date_parts(feature: Feature, days: NDArray[np.float64]) -> list[Feature]:
+def _date_parts(feature: Feature, days: Floats) -> list[Feature]:
     """Choose the cycles that the dates go round more than once, and in which they vary."""
     days = np.unique(days)
     span, gaps = days[-1] - days[0], np.diff(np.unique(np.floor(days)))
@@ -363,13 +356,10 @@ def _date_parts(feature: Feature, days: NDArray[np.float64]) -> list[Feature]:
     ]
 
 
-def _suggest_categorical(name: str, values: NDArray[np.float64]) -> str | None:
-    if not _CODE_NAME.fullmatch(name) or not is_whole(values):
-        return None
-    n_distinct = len(np.unique(values[:_PROBED_ROWS]))
-    if not _FEW_VALUES < n_distinct <= 0.9 * len(values[:_PROBED_ROWS]):
-        return None
-    return describe_code(name)
+def _looks_like_code(name: str, values: Floats) -> bool:
+    if not CODE_NAME.fullmatch(name) or not is_whole(values):
+        return False
+    return _FEW_VALUES < len(np.unique(probed := values[:_PROBED_ROWS])) <= 0.9 * len(probed)
 
 
 def describe_code(name: str) -> str:

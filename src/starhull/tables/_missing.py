@@ -1,6 +1,12 @@
-"""What stands for a blank: the marks that a user names, and the codes that nobody named."""
+"""What stands in for a value.
+
+A *mark* is what the user names as a blank. A *code* is a number that stands for a blank although
+nobody said so, such as -9999. A *qualifier* is text that says something of the value: <0.4, ND.
+"""
 
 import datetime as dt
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,8 +14,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from starhull.graph import LARGEST
-from starhull.tables._grammar import read_date, read_number
-from starhull.tables._values import Values, text_of
+from starhull.tables._codebook import UNSEEN, Codebook, folded, trimmed
+from starhull.tables._grammar import is_missing, read_date, read_number
+from starhull.tables._values import Values, spread_sample, text_of
 
 _BOOLEANS = ("true", "false")
 NO_MARK = ""  # Declaring it says that no value is a code for missing.
@@ -32,14 +39,20 @@ _DATE_CODES = np.array(
 # Past these every value looks like a code, as 1e20, 9.96921e36 and 9999-12-31 do.
 _HUGE = 9e19
 _LAST_DAY = float(np.datetime64("9000-01-01").astype(np.int64))
-_MAX_CODES = 4
-_MIN_ROWS = 3
-_FREQUENT = 0.02
-_EDGE_VALUES = 6
-_MANY_VALUES = 10
-_MIN_REST = 5
+_MAX_CODES = 4  # Surveys have a few, for answers such as "refused" and "not asked".
+_MIN_ROWS = 3  # A code that is not sure must be repeated.
+_FREQUENT = 0.02  # Of the rows: too many for a negative number among positive fractions.
+_EDGE_VALUES = 6  # The values nearest to a code, which show the usual step between values.
+_MANY_VALUES = 10  # With fewer distinct values, their steps say nothing.
+_MIN_REST = 5  # The cells that it takes to show a range.
 _LEAST_GAP = 7  # So that 9 is no code beside 0, 1 and 2.
 _LEAST_GAP_IN_DAYS = 20 * 365
+_LIMITS = {"<": "<", "\u2264": "<", "\uff1c": "<", ">": ">", "\u2265": ">", "\uff1e": ">"}
+_DIGIT = re.compile(r"\d")
+# These count even if they occur once. Any other lone word is more likely a mistake.
+_USUAL_WORD = re.compile(r"n[./]?d\.?|tr(ace|\.)?|bdl|blq|<?(lod|l?loq|dl)|notdetected")
+_SUMMARY_WORD = re.compile(r"(grand|sub)?totals?:?|sum|mean|average")
+_MAX_WORDS = 10  # With more, the words are names and not qualifiers.
 
 
 class Marks:
@@ -80,13 +93,12 @@ class Marks:
         if values.kind == "other" or (values.kind == "date" and not self.days):
             return values
         coded = values.coded()
-        is_marked = coded.map(self.__contains__, False)
+        is_marked = np.array([cell in self for cell in coded.cells], bool)
         if not is_marked.any():
             return values
+        rest = coded.keeping(~is_marked)
         if values.distinct is None and values.kind != "number":
-            return Values.of_array(values.array, is_marked, values.zone)
-        rest = coded._replace(array=np.where(is_marked, -1, coded.array))
-        rest = rest.take(slice(None))
+            return Values.of_array(values.array, rest.array < 0, values.zone)
         # Text marks among number objects hid their type.
         retyped = Values.of_codes(rest.array, rest.cells)
         return rest._replace(kind=retyped.kind, zone=retyped.zone) if rest.kind == "text" else rest
@@ -148,11 +160,8 @@ def find_sure_codes(numbers: NDArray[np.float64], is_date: bool = False) -> list
     if np.count_nonzero((np.abs(suspects) > _HUGE) & (counts == 1)) > 1:  # A long tail.
         return []
     codes = suspects[FarCodes.outside(float(rest.min()), float(rest.max()), is_date).mark(suspects)]
-    return (
-        codes.tolist()
-        if len(codes) <= _MAX_CODES and (is_date or not _are_prices(rest, codes))
-        else []
-    )
+    is_plausible = len(codes) <= _MAX_CODES and (is_date or not _are_prices(rest, codes))
+    return codes.tolist() if is_plausible else []
 
 
 def find_missing_codes(numbers: NDArray[np.float64], is_date: bool = False) -> list[float]:
@@ -227,3 +236,57 @@ def _stands_apart(
     if len(others) < _MANY_VALUES:
         return gap > 3 * span
     return gap > span or gap > max(15 * step, span / 5)
+
+
+def split_qualifier(cell: str) -> tuple[str, str]:
+    """Return the value and the qualifier, either of which may be empty."""
+    text = cell.strip()
+    if not _DIGIT.search(text):
+        is_word = not is_missing(text) and read_number(text, ".") is None
+        return ("", trimmed(text)) if is_word else (cell, "")
+    if limit := _LIMITS.get(text[0]):
+        return text[1:].lstrip("= "), limit
+    return (text[:-1], ">") if text[-1] == "+" else (cell, "")
+
+
+def value_of(known: Codebook, cell: str) -> str:
+    """A cell whose limit or word is not `known` stays, to be refused."""
+    value, qualifier = split_qualifier(cell)
+    return value if known[qualifier] != UNSEEN else cell
+
+
+def qualifier_codes(values: Values, known: Codebook) -> NDArray[np.float64]:
+    """NaN for a cell that has no qualifier."""
+    if values.kind != "text":
+        return np.full(len(values.array), np.nan)
+    return values.map(lambda c: known[split_qualifier(c)[1] if type(c) is str else ""], np.nan)
+
+
+def find_qualifiers(values: Values, header: str) -> list[str]:
+    """The limits, and the few words that repeat, each in its commonest spelling."""
+    probed = [str(cell) for cell in spread_sample(values.cells)]
+    # Columns of names and codes are spared a pass over all their cells.
+    n_names = sum(text[:1].isalpha() and not read_date(text) for text in probed)
+    if values.kind != "text" or n_names > len(probed) / 2 + _MAX_WORDS:
+        return []
+    spellings: Counter[str] = Counter()
+    for cell, count in zip(values.cells, np.bincount(values.array + 1)[1:].tolist(), strict=True):
+        if type(cell) is str and (qualifier := split_qualifier(cell)[1]):
+            spellings[qualifier] += count
+    totals: Counter[str] = Counter()
+    commonest: dict[str, str] = {}
+    for qualifier, count in spellings.most_common():
+        totals[key := folded(qualifier)] += count
+        commonest.setdefault(key, qualifier)
+    qualifiers = [
+        qualifier
+        for key, qualifier in commonest.items()
+        if (totals[key] > 1 or key in _LIMITS or _USUAL_WORD.fullmatch(key))
+        and not (key == folded(header) or _SUMMARY_WORD.fullmatch(key))
+    ]
+    return sorted(qualifiers) if len(commonest) <= _MAX_WORDS else []
+
+
+def has_limits(values: Values) -> bool:
+    """Whether some cell is such as <5. The 3+ of a short scale does not count."""
+    return any(str(cell).lstrip()[:1] in _LIMITS for cell in values.cells)

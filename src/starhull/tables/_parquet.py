@@ -6,11 +6,10 @@ import json
 import os
 import re
 import struct
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 from typing import IO, Self
 from urllib.parse import unquote
@@ -20,8 +19,7 @@ import pyarrow as pa
 from pyarrow import parquet, types
 
 from starhull._runtime import InputError, listing
-from starhull.tables._arrow import arrow_values, repeated_text
-from starhull.tables._stored import StoredColumn, store
+from starhull.tables._arrow import StoredColumn, arrow_values, repeated_text, store
 from starhull.tables._table import TableSource
 from starhull.tables._values import Values
 
@@ -157,12 +155,8 @@ class ParquetFiles(TableSource):
 
 
 def _keys(schema: pa.Schema) -> list[Key]:
-    counts: Counter[str] = Counter()
-    keys = []
-    for name in schema.names:
-        keys.append((name, counts[name]))
-        counts[name] += 1
-    return keys
+    counts = {name: count() for name in schema.names}
+    return [(name, next(counts[name])) for name in schema.names]
 
 
 def _find(schema: pa.Schema, key: Key) -> int:

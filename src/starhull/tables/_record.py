@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from starhull.tables._bad_cells import BadCells
 from starhull.tables._cells import Cells
-from starhull.tables._codebook import UNSEEN, Codebook, answer_of, is_finite_number, trimmed
-from starhull.tables._encoding import ColumnReader, warn_of_unseen
+from starhull.tables._codebook import Codebook, answer_of, is_finite_number, trimmed
+from starhull.tables._encoding import BadCells, ColumnReader, read_dates, warn_of_unseen
 from starhull.tables._features import ColumnEncoding, Feature
 from starhull.tables._grammar import (
     TIME,
@@ -26,8 +25,7 @@ from starhull.tables._grammar import (
     read_sign,
     split_unit,
 )
-from starhull.tables._missing import Marks
-from starhull.tables._qualifiers import qualifier_of, value_of
+from starhull.tables._missing import Marks, split_qualifier, value_of
 from starhull.tables._values import text_of
 
 _NUMBERS = frozenset((float, int, bool, type(None), np.float64, np.int64))
@@ -43,7 +41,7 @@ class RecordReader:
     def __init__(self, reader: ColumnReader, decimal: str | None) -> None:
         self._names = reader.names
         self._marks = Marks(reader.missing, decimal) if reader.missing else None
-        self._readers = [_cell_reader(reader, column, decimal) for column in reader.columns]
+        self._readers = [_cell_reader(column, decimal) for column in reader.columns]
         firsts = [column.first for column in reader.columns]
         # A number in such a column is taken as it is.
         is_plain = [
@@ -54,7 +52,9 @@ class RecordReader:
         self._plain = np.flatnonzero(is_plain).tolist()
         self._others = [(j, read) for j, read in enumerate(self._readers) if not is_plain[j]]
         self._coded = {
-            j for j, f in enumerate(firsts) if f.categories and f.name not in reader.open_ended
+            j
+            for j, f in enumerate(firsts)
+            if f.is_ordered or (f.categories and f.name not in reader.open_ended)
         }
         self._features, self._far_codes = firsts, reader.far_codes
         # A row whose values are all within these needs no closer look.
@@ -93,7 +93,8 @@ class RecordReader:
             value, feature, far = row[0, j], self._features[j], self._far_codes[j]
             if j in self._coded:
                 unseen[feature.name] = 1
-                if feature.has_only_words and is_finite_number(record[feature.name]):
+                is_number = feature.has_only_words and is_finite_number(record[feature.name])
+                if is_number or feature.is_ordered:
                     return False
             elif value not in map(float, feature.missing_codes or ()) and far.mark(value):
                 return False
@@ -101,21 +102,19 @@ class RecordReader:
         return True
 
 
-def _cell_reader(
-    reader: ColumnReader, column: ColumnEncoding, decimal: str | None
-) -> Callable[[Any], Any]:
+def _cell_reader(column: ColumnEncoding, decimal: str | None) -> Callable[[Any], Any]:
     feature = column.first
     if feature.is_text:
         return _text
     if feature.is_qualifier:
         return partial(_qualifier, column.codebook)
     if column.vocabulary:
-        return partial(_level if feature.is_ordered else _category, column.codebook)
+        return partial(_category, column.codebook)
     read = partial(_number, feature, feature.decimal or decimal)
     if feature.two_values:
         read = partial(_answer, feature, read)
     if feature.is_date:
-        read = partial(_date, reader, feature, {})
+        read = partial(_date, feature, {})
     return partial(_without_qualifier, column.qualifiers, read) if feature.qualifiers else read
 
 
@@ -125,7 +124,7 @@ def _without_qualifier(known: Codebook, read: Callable[[Any], float], cell: Any)
 
 def _qualifier(codebook: Codebook, cell: Any) -> float:
     if type(cell) is str:
-        return codebook[qualifier_of(cell)]
+        return codebook[split_qualifier(cell)[1]]
     if isinstance(cell, str | bytes):
         raise _Unusual
     return nan
@@ -143,12 +142,6 @@ def _category(codebook: Codebook, cell: Any) -> float:
     if type(cell) not in _NUMBERS:
         raise _Unusual
     return codebook[text_of(cell)] if cell == cell else nan
-
-
-def _level(codebook: Codebook, cell: Any) -> float:
-    if (code := _category(codebook, cell)) == UNSEEN:
-        raise _Unusual
-    return code
 
 
 def _answer(feature: Feature, read: Callable[[Any], float], cell: Any) -> float:
@@ -183,7 +176,7 @@ def _number(feature: Feature, decimal: str | None, cell: Any) -> float:
     return value
 
 
-def _date(reader: ColumnReader, feature: Feature, known: dict[Any, float], cell: Any) -> float:
+def _date(feature: Feature, known: dict[Any, float], cell: Any) -> float:
     """`known` holds the seconds to midnight of the dates that took more than a calendar to read."""
     if cell is None or is_missing(cell) or (type(cell) is float and isnan(cell)):
         return nan
@@ -201,7 +194,7 @@ def _date(reader: ColumnReader, feature: Feature, known: dict[Any, float], cell:
     key = *date[:3], is_open, has_century, None if isnan(offset) else (offset, seconds // 900)
     if (midnight := known.get(key)) is None:
         cells = Cells.of_array(feature.name, np.array([cell], object))
-        [days], is_guess = reader.read_dates(cells, feature, None, bad := BadCells())
+        [days], is_guess = read_dates(cells, feature, None, bad := BadCells())
         if bad or is_guess:
             raise _Unusual
         midnight = round(days * 86400 - seconds)

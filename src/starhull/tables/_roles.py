@@ -1,18 +1,16 @@
-"""Read the columns that say how a row counts: its weight, group, time and exposure.
+"""What the user says of columns, and reading those of a row's weight, group, time and exposure.
 
 The exposure is how long, or how much, a row was at risk. It multiplies the predicted mean.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import inf
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, listing, option
+from starhull._runtime import InputError, listing, number, option
 from starhull.losses import Target, check_weights
 from starhull.tables._cells import Cells
 from starhull.tables._features import Feature
@@ -21,6 +19,7 @@ from starhull.tables._missing import NO_MARK, find_sure_codes
 from starhull.tables._table import ParsedTable
 
 _MIN_ROWS = 5  # One for each fold.
+_WEIGHT_LIMIT = number("a finite number above 0", lambda limit: 0 < limit < np.inf)
 
 
 class Roles(NamedTuple):
@@ -33,6 +32,27 @@ class Roles(NamedTuple):
     @property
     def headers(self) -> list[str]:
         return [header for header in self if header is not None]
+
+
+class ColumnKinds(NamedTuple):
+    """The columns that the user names as categories, as text, as the exposure or as monotone.
+
+    Without `reads_text`, free text is left out. With `keep_rows`, a name that occurs once is a
+    category too. Without `takes_blanks`, the learners may be unable to take a blank.
+    """
+
+    categorical: Sequence[str] = ()
+    text: Sequence[str] = ()
+    exposure: str | None = None
+    increasing: Sequence[str] = ()
+    decreasing: Sequence[str] = ()
+    reads_text: bool = True
+    keep_rows: bool = False
+    takes_blanks: bool = True
+
+    def direction(self, name: str) -> int:
+        """1 if predictions may only rise with this column, -1 if only fall, and otherwise 0."""
+        return (name in self.increasing) - (name in self.decreasing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +97,7 @@ class TableRows:
     def check_max_weight(self, limit: float | None) -> None:
         if limit is None:
             return
-        name = option("max_weight")
-        if not (isinstance(limit, Real) and 0 < limit < inf):
-            raise InputError(f"{name} is a finite number above 0, not {limit!r}.")
+        name, limit = option("max_weight"), _WEIGHT_LIMIT("max_weight", limit)
         if self.weights is None:
             raise InputError(f"{name} is for a fit with {option('weight')}: leave it out.")
         if (is_heavy := self.weights > limit).any():
@@ -139,43 +157,37 @@ def read_roles(parsed: ParsedTable, roles: Roles, decimal: str | None = None) ->
 
 
 def _read_weights(parsed: ParsedTable, name: str, decimal: str | None) -> np.ndarray:
-    numbers = parsed[name].numbers(decimal or parsed.decimal([name]))
-    if numbers.bad.any():
-        raise InputError(
-            f"{parsed[name].first(numbers.bad)} is not a weight. Give a number from 0 up."
-        )
-    check_weights(np.nan_to_num(numbers.values), f"The weight {name!r}", parsed.positions + 1)
-    _refuse_codes(parsed[name], numbers.values, "weight")
-    return numbers.values
+    cells = parsed[name]
+    weights, bad, _ = cells.numbers(decimal or parsed.decimal([name]))
+    cells.refuse(bad, "is not a weight. Give a number from 0 up.")
+    check_weights(np.nan_to_num(weights), f"The weight {name!r}", parsed.positions + 1)
+    _refuse_codes(cells, weights, "weight")
+    return weights
 
 
 def _read_times(parsed: ParsedTable, name: str) -> np.ndarray:
-    unit = TIME if parsed[name].type.kind == "time" else None
-    times = numbers = parsed[name].numbers(parsed.decimal([name]), unit)
+    cells = parsed[name]
+    unit = TIME if cells.type.kind == "time" else None
+    times = numbers = cells.numbers(parsed.decimal([name]), unit)
     if times.bad.any():
-        dates = parsed[name].dates(parsed.table.date_order)
+        dates = cells.dates(parsed.table.date_order)
         times = dates if dates.share >= times.share else times
-    if times.bad.any():
-        raise InputError(
-            f"{parsed[name].first(times.bad)} cannot be put in order: {option('time')} takes a "
-            "column of numbers, or one of dates such as 2024-01-31. Correct the cell, or choose "
-            "another column."
-        )
-    _refuse_codes(parsed[name], times.values, "time", is_date=times is not numbers)
+    cells.refuse(
+        times.bad,
+        f"cannot be put in order: {option('time')} takes a column of numbers, or one of dates such "
+        "as 2024-01-31. Correct the cell, or choose another column.",
+    )
+    _refuse_codes(cells, times.values, "time", is_date=times is not numbers)
     return times.values
 
 
 def read_exposure(cells: Cells, decimal: str | None) -> tuple[Feature, NDArray[np.float64]]:
     """From a training table. The values are not yet checked."""
-    numbers = cells.numbers(decimal)
-    if numbers.bad.any():
-        raise InputError(
-            f"{cells.first(numbers.bad)} is not an exposure. Give a plain number from 0 up."
-        )
-    _refuse_codes(cells, numbers.values, "exposure")
-    extremes = [0.0, float(np.nanmax(numbers.values, initial=0))]
-    feature = Feature(cells.name, decimal=numbers.convention, is_exposure=True, extremes=extremes)
-    return feature, numbers.values
+    values, bad, convention = cells.numbers(decimal)
+    cells.refuse(bad, "is not an exposure. Give a plain number from 0 up.")
+    _refuse_codes(cells, values, "exposure")
+    extremes = [0.0, float(np.nanmax(values, initial=0))]
+    return Feature(cells.name, decimal=convention, is_exposure=True, extremes=extremes), values
 
 
 def _refuse_codes(cells: Cells, values: np.ndarray, role: str, is_date: bool = False) -> None:
@@ -190,11 +202,11 @@ def _refuse_codes(cells: Cells, values: np.ndarray, role: str, is_date: bool = F
 
 def check_exposure(cells: Cells, values: np.ndarray, used: NDArray[np.bool_] | bool = True) -> None:
     """Nothing can stand in for an exposure, since it sets the size of the prediction."""
-    if (wrong := ~((values >= 0) & (values < np.inf)) & used).any():
-        raise InputError(
-            f"{cells.first(wrong)} is not an exposure, which is a number from 0 up and is never "
-            "blank. Correct the cell, or delete the row. For a rate, give an exposure of 1."
-        )
+    cells.refuse(
+        ~((values >= 0) & (values < np.inf)) & used,
+        "is not an exposure, which is a number from 0 up and is never blank. Correct the cell, or "
+        "delete the row. For a rate, give an exposure of 1.",
+    )
 
 
 def exposed_rows(cells: Cells, values: np.ndarray, y: np.ndarray, target: str) -> NDArray[np.bool_]:

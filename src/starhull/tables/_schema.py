@@ -1,6 +1,6 @@
 """What was learned about a table's columns, and how to encode another table the same way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -82,20 +82,15 @@ class Schema:
     def is_text(self) -> NDArray[np.bool_]:
         return np.array([feature.is_text for feature in self.features])
 
-    def encode(
-        self, table: Table | ParsedTable, keep: Sequence[str] = ()
-    ) -> Iterator[tuple[NDArray[np.float64], dict[str, NDArray[Any]]]]:
-        """Yield every row of `table`, in order, as batches of the matrix and the `keep` columns.
+    def encode(self, table: Table | ParsedTable) -> Iterator[NDArray[np.float64]]:
+        """Yield the matrix in batches. They share one list of texts, so their rows can be mixed.
 
         Missing values and unknown categories are NaN; one warning counts the latter.
         A table with no rows gives one empty batch.
         """
-        for values, copied in self.reader.read(table, [keep] if isinstance(keep, str) else keep):
-            yield self.features_of(values), copied
+        return (self.features_of(values) for values, _ in self.reader.read(table, texts=[]))
 
-    def encode_whole(self, parsed: ParsedTable) -> Iterator[NDArray[np.float64]]:
-        """Batches of the matrix that share one list of texts, so that their rows can be mixed."""
-        return (self.features_of(values) for values, _ in self.reader.read(parsed, texts=[]))
+    encode_whole = encode
 
     def features_of(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """The matrix for a batch of the `reader`."""

@@ -186,8 +186,7 @@ class Table:
 
         Those that are `spare` are only looked at, so their formulas need no values.
         """
-        self.require(names)
-        positions = {name: self.positions[name] for name in names}
+        positions = {name: self.positions[name] for name in self.in_order(names)}
         every = range(len(self.names))
         ends = {*every[:_LABEL_COLUMNS], *every[-1:]}
         others = {self.names[end]: end for end in ends.difference(positions.values())}

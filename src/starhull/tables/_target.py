@@ -22,10 +22,11 @@ from starhull.tables._missing import NO_MARK, find_missing_codes, looks_like_cod
 from starhull.tables._read_options import ReadOptions
 from starhull.tables._schema import Label
 from starhull.tables._table import ParsedTable
+from starhull.tables._values import Floats, Mask
 
 MAX_CLASSES = 1_000
-_MAX_INFERRED_CLASSES = 10
-_MIN_ROWS_OF_CLASS = 5
+_MAX_INFERRED_CLASSES = 10  # More whole numbers than this are amounts.
+_MIN_ROWS_OF_CLASS = 5  # One for each fold.
 CLASSES_IF_FEW = "classes, if there are few values"
 _MAX_MARKS = 3  # Among numbers, such as <0.4 and >100, however many rows have them.
 _LIMIT = re.compile(r"[<>\u2264\u2265]=? *[-+]?[.,]?\d")
@@ -39,73 +40,75 @@ class TargetColumn(NamedTuple):
 
     task: str
     classes: list[Label] | None
-    values: NDArray[np.float64]
+    values: Floats
     notes: list[str]
     unit: str | None = None
 
 
 def read_target_column(
-    cells: Cells,
-    task: str | None,
-    decimal: str | None,
-    missing: Sequence[str] = (),
-    fitted: NDArray[np.bool_] | bool = True,
+    cells: Cells, task: str | None, decimal: str | None, fitted: Mask | bool = True
 ) -> TargetColumn:
     """Read the target for `task`: "classification", "regression" or, to infer it, None.
 
-    With `CLASSES_IF_FEW` it is inferred too, but a few counts are classes. `missing` has the marks
-    that the user declared, whose cells are blank by now. Only `fitted` rows give classes.
+    With `CLASSES_IF_FEW` it is inferred too, but a few counts are classes. Only `fitted` rows give
+    classes.
     """
     reads_counts = task != CLASSES_IF_FEW
     task = task if reads_counts else None
     if task not in (None, "classification", "regression"):
         raise InputError(f"{option('task')} is classification or regression, not {task!r}.")
     cells.refuse_unusable()
-    numbers = cells.numbers(decimal)
-    if numbers.bad.any() and task != "classification" and (unit := cells.unit()):
-        measured = cells.numbers(decimal, unit)
-        distinct = len(np.unique(measured.values[~np.isnan(measured.values)]))
-        is_varied = distinct > _MAX_INFERRED_CLASSES or cells.type.kind == "time"
+    numbers, unit = cells.numbers(decimal), None
+    if numbers.bad.any() and task != "classification" and (shared_unit := cells.unit()):
+        measured = cells.numbers(decimal, shared_unit)
+        is_varied = len(_distinct(measured)) > _MAX_INFERRED_CLASSES or cells.type.kind == "time"
         if not measured.bad.any() and (task or (is_varied and not cells.type.is_categorical)):
-            _require_variety(cells, distinct)
-            refuse_missing_codes(cells, measured.values, missing)
-            note = f"The task is regression, since {cells.name!r} holds {describe_unit(unit)}."
-            return TargetColumn("regression", None, measured.values, [note], unit)
-    if task == "regression" or (
-        not task and numbers.bad.any() and len(cells.values.cells) > _MAX_INFERRED_CLASSES
+            numbers, unit = measured, shared_unit
+    if numbers.bad.any() and (
+        task == "regression" or (not task and len(cells.values.cells) > _MAX_INFERRED_CLASSES)
     ):
         refuse_other_decimal(cells, numbers, decimal, option("task", "classification"))
-    is_regression, reason = (
-        (task == "regression", "as asked") if task else _infer(cells, numbers, reads_counts)
-    )
+    is_regression, reason = task == "regression", "as asked"
+    if unit:
+        is_regression, reason = True, f"since {cells.name!r} holds {describe_unit(unit)}"
+    elif not task:
+        is_regression, reason = _infer(cells, numbers, reads_counts)
     if not numbers.bad.any():
-        refuse_missing_codes(cells, numbers.values, missing)
-    if is_regression:
-        if numbers.bad.any():
-            raise _not_a_number(cells, numbers.bad)
-        cells.sign()  # It refuses numbers on two scales.
-        _require_variety(cells, len(np.unique(numbers.values[~np.isnan(numbers.values)])))
-        note = f"The task is regression, {reason}."
-        return TargetColumn("regression", None, numbers.values, [note])
+        refuse_missing_codes(cells, numbers.values)
+    if not is_regression:
+        return _read_classes(cells, numbers, fitted, reason, is_asked=task is not None)
+    if numbers.bad.any():
+        raise _not_a_number(cells, numbers.bad)
+    cells.sign()  # It refuses numbers on two scales.
+    _require_variety(cells, len(_distinct(numbers)))
+    notes = [f"The task is regression, {reason}."]
+    return TargetColumn("regression", None, numbers.values, notes, unit)
 
-    classes, values = _labels(cells, numbers)
-    counts = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=len(classes))
-    if task is None and len(classes) > max(_MAX_INFERRED_CLASSES, counts.sum() / 2):
+
+def _distinct(numbers: ParsedValues) -> Floats:
+    return np.unique(numbers.values[~np.isnan(numbers.values)])
+
+
+def _read_classes(
+    cells: Cells, numbers: ParsedValues, fitted: Mask | bool, reason: str, *, is_asked: bool
+) -> TargetColumn:
+    classes, codes = _labels(cells, numbers)
+    counts = np.bincount(codes + 1)[1:]
+    if not is_asked and len(classes) > max(_MAX_INFERRED_CLASSES, counts.sum() / 2):
         raise InputError(
             f"{cells.name!r} has {len(classes):,} values in {counts.sum():,} rows, as dates or "
             f"names do, and they are not numbers. Check {option('target')}, or pass "
             f"{option('task', 'classification')}."
         )
-    _refuse_missing_labels(cells.name, classes, counts, missing)
-    if task is None and (pairs := [*lookalikes(classes), *_equal_numbers(classes)]):
+    _refuse_missing_labels(cells, classes, counts)
+    if not is_asked and (pairs := [*lookalikes(classes), *lookalikes(classes, meaning)]):
         raise InputError(
             f"{cells.name!r} has both {pairs[0][0]!r} and {pairs[0][1]!r}, which could be one "
             f"class or two. Retype one, or keep both with {option('task', 'classification')}."
         )
-    counts = np.bincount(values[~np.isnan(values) & fitted].astype(np.intp), minlength=len(classes))
+    counts = np.bincount(codes[(codes >= 0) & fitted], minlength=len(classes))
     _require_variety(cells, int(np.count_nonzero(counts)))
-    recode = np.append(np.where(counts, (counts > 0).cumsum() - 1, np.nan), np.nan)
-    values = recode[np.nan_to_num(values, nan=-1).astype(np.intp)]
+    values = np.append(np.where(counts, (counts > 0).cumsum() - 1, np.nan), np.nan)[codes]
     classes, counts = list(compress(classes, counts)), counts[counts > 0]
     kind = "binary" if len(classes) == 2 else "multiclass"
     notes = [f"The task is {kind} classification, {reason}."]
@@ -117,7 +120,7 @@ def read_target_column(
     return TargetColumn(kind, classes, values, notes)
 
 
-def _not_a_number(cells: Cells, bad: NDArray[np.bool_]) -> InputError:
+def _not_a_number(cells: Cells, bad: Mask) -> InputError:
     text, _ = cells.locate(int(bad.argmax()))
     blanking = option("missing", text)
     if _LIMIT.match(text):
@@ -133,11 +136,9 @@ def _not_a_number(cells: Cells, bad: NDArray[np.bool_]) -> InputError:
     )
 
 
-def refuse_missing_codes(
-    cells: Cells, numbers: np.ndarray, missing: Sequence[str], can_blank: bool = True
-) -> None:
+def refuse_missing_codes(cells: Cells, numbers: np.ndarray, can_blank: bool = True) -> None:
     """A target such as -200 among positive ones has two readings, and each spoils the other."""
-    if NO_MARK not in missing and (codes := find_missing_codes(numbers)):
+    if cells.may_hold_codes and (codes := find_missing_codes(numbers)):
         is_code = np.isin(numbers, codes)
         raise InputError(
             f"{cells.first(is_code)} looks like a code for a missing target: it is far from the "
@@ -147,31 +148,23 @@ def refuse_missing_codes(
 
 
 def _refuse_missing_labels(
-    name: str,
-    classes: Sequence[Label],
-    counts: np.ndarray,
-    missing: Sequence[str],
-    can_blank: bool = True,
+    cells: Cells, classes: Sequence[Label], counts: np.ndarray, can_blank: bool = True
 ) -> None:
     """Beside a single other label, a mark such as - can only be a class. So is none, mostly."""
     words = np.array([str(label).lower() for label in classes])
     is_mark = np.array([word in MISSING or bool(_STATA_MARK.fullmatch(word)) for word in words])
-    is_code = np.array(
-        [
-            is_finite_number(word) and looks_like_code(read_number(word, ".") or 0.0)
-            for word in words
-        ]
-    )
+    numbers = (read_number(word, ".") if is_finite_number(word) else None for word in words)
+    is_code = np.array([looks_like_code(number or 0.0) for number in numbers])
     others = words[~is_mark & ~is_code]
     if not any(map(str.isdigit, "".join(others))):  # -9 beside yes and no.
         is_mark |= is_code
     if None in map(answer_of, words[~is_mark]):
         is_mark &= words != "none"
-    if NO_MARK not in missing and is_mark.any() and np.count_nonzero(~is_mark) > 1:
+    if cells.may_hold_codes and is_mark.any() and np.count_nonzero(~is_mark) > 1:
         marks = [str(classes[index]) for index in np.flatnonzero(is_mark).tolist()]
         raise InputError(
-            f"{name!r} is {listing(marks)} in {counts[is_mark].sum():,} of {counts.sum():,} rows, "
-            f"which could be a missing label or a class. "
+            f"{cells.name!r} is {listing(marks)} in {counts[is_mark].sum():,} of {counts.sum():,} "
+            "rows, which could be a missing label or a class. "
             + _both_remedies(marks, "a class", can_blank)
         )
 
@@ -191,11 +184,13 @@ def typed_target(
         return y
     cells, marks = Cells.of_array(name, y), ReadOptions(missing=missing).missing
     y = _typed(cells, y, as_labels) if y.dtype.kind in "OmM" else y
+    if NO_MARK in marks:
+        return y
     if y.dtype.kind in "iuf":
-        refuse_missing_codes(cells, y.astype(np.float64), marks, can_blank=False)
+        refuse_missing_codes(cells, y.astype(np.float64), can_blank=False)
     elif y.dtype.kind in "OU":
         labels, codes = cells.levels()
-        _refuse_missing_labels(name, labels, np.bincount(codes + 1)[1:], marks, can_blank=False)
+        _refuse_missing_labels(cells, labels, np.bincount(codes + 1)[1:], can_blank=False)
     return y
 
 
@@ -206,24 +201,14 @@ def _typed(cells: Cells, y: np.ndarray, as_labels: bool) -> np.ndarray:
             f"{cells.name!r} is empty or NaN in row {blanks.argmax() + 1:,}. Drop such rows."
         )
     if not as_labels:
-        numbers = cells.numbers(".", cells.unit())
-        if numbers.bad.any():
-            raise InputError(
-                f"{cells.first(numbers.bad)} is not a number, which regression needs. Convert "
-                "the target to numbers, or use a classifier."
-            )
+        numbers, bad, _ = cells.numbers(".", cells.unit())
+        remedy = "Convert the target to numbers, or use a classifier."
+        cells.refuse(bad, f"is not a number, which regression needs. {remedy}")
         cells.sign()
-        return numbers.values
+        return numbers
     if cells.is_numeric:
         return np.array(cells.raw().tolist())
     return y if y.dtype.kind == "M" or set(map(type, y)) == {str} else cells.texts()
-
-
-def _equal_numbers(classes: list[Label]) -> list[tuple[Label, Label]]:
-    """Pairs of labels such as 1 and 1.0."""
-    first: dict[object, Label] = {}
-    pairs = [(first.setdefault(meaning(str(label)), label), label) for label in classes]
-    return [(one, other) for one, other in pairs if one != other]
 
 
 def _infer(cells: Cells, numbers: ParsedValues, reads_counts: bool) -> tuple[bool, str]:
@@ -277,7 +262,8 @@ def _tails_off(values: np.ndarray, sizes: np.ndarray) -> bool:
     return True
 
 
-def _labels(cells: Cells, numbers: ParsedValues) -> tuple[list[Label], NDArray[np.float64]]:
+def _labels(cells: Cells, numbers: ParsedValues) -> tuple[list[Label], NDArray[np.intp]]:
+    """The classes in order, and each row's index among them; -1 if it has none."""
     levels, codes = cells.levels()
     present, first_rows = np.unique(codes, return_index=True)
     first_rows = first_rows[present >= 0]
@@ -300,7 +286,7 @@ def _labels(cells: Cells, numbers: ParsedValues) -> tuple[list[Label], NDArray[n
     elif cells.values.is_ordered and numbers.bad.any():
         order = np.argsort(levels)
         classes = sorted(levels)
-    recode = np.full(len(levels) + 1, np.nan)
+    recode = np.full(len(levels) + 1, -1)
     recode[order] = np.arange(len(order))
     return classes, recode[codes]
 
@@ -311,7 +297,7 @@ def _require_variety(cells: Cells, distinct: int) -> None:
         raise InputError(f"The target {cells.name!r} {state}. Choose another.")
 
 
-def find_filled_targets(parsed: ParsedTable, name: str) -> NDArray[np.bool_]:
+def find_filled_targets(parsed: ParsedTable, name: str) -> Mask:
     """Mark the rows that have a target. Among numbers, NA is none."""
     numbers = parsed[name].numbers(parsed.decimal([name]) or ".")
     return ~(parsed[name].blanks() if numbers.bad.any() else np.isnan(numbers.values))

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError
 from starhull.tables._cells import Cells
 from starhull.tables._grammar import read_number
+from starhull.tables._values import Floats, Mask
 
-Mask = NDArray[np.bool_]
-Floats = NDArray[np.float64]
 _WORD = r"(?:(?:grand|sub)[ -]?)?totals?|sum|(?:zwischen|gesamt)?summe|(?:ins)?gesamt"
 _LABEL = re.compile(rf"\b(?:{_WORD})\b", re.IGNORECASE)
 _WHOLE_LABEL = re.compile(rf"(?:{_WORD}):?", re.IGNORECASE)

@@ -1,24 +1,29 @@
 """Turn a table into a schema and a dataset."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from starhull._runtime import InputError, option
 from starhull.losses import Target
-from starhull.tables._categories import text_positions
-from starhull.tables._column_reading import ColumnKinds
 from starhull.tables._features import Feature
-from starhull.tables._inference import describe_unit, read_feature
-from starhull.tables._restrictions import restricted
-from starhull.tables._roles import Roles, TableRows, exposed_rows, read_exposure, read_roles
+from starhull.tables._inference import describe_unit, feature_values, read_feature
+from starhull.tables._roles import (
+    ColumnKinds,
+    Roles,
+    TableRows,
+    exposed_rows,
+    read_exposure,
+    read_roles,
+)
 from starhull.tables._schema import Column, Schema
 from starhull.tables._table import ParsedTable, Table
 from starhull.tables._target import read_target_column
+from starhull.tables._values import Mask
 from starhull.tables.data._columns import FeatureColumns
 from starhull.tables.data._dataset import Dataset
 
@@ -84,7 +89,7 @@ def read_training_rows(
     for name in index:
         known[name] = Column(name, "left out", "row names, or the index of a saved frame")
     decimal = _find_decimal(parsed, [name for name in parsed.columns if name not in known])
-    column = read_target_column(parsed[target], task, decimal, parsed.table.missing, is_fitted)
+    column = read_target_column(parsed[target], task, decimal, is_fitted)
     used, notes = ~np.isnan(column.values[is_fitted]), [*fitted.parsed.notes, *column.notes]
     notes += [
         f"Left out {name!r}: it holds row names or an index. To use it, save it as an ordinary "
@@ -98,12 +103,9 @@ def read_training_rows(
     schema = Schema(
         target, column.task, column.classes, [], list(known.values()), decimal, column.unit
     )
-    schema, features, used, remarks = _read_features(
-        parsed, schema, column.values, kinds, is_fitted
-    )
-    values = rows.target(np.where(used, column.values, np.nan), len(column.classes or ()))
-    data = Dataset(features, _with_exposure(values, features, schema))
-    return TrainingTable(schema, data, notes + remarks, parsed.positions[used], rows.group_names)
+    target_of = partial(rows.target, n_classes=len(column.classes or ()))
+    table = _read_features(parsed, schema, column.values, target_of, kinds, is_fitted)
+    return table._replace(notes=notes + table.notes, group_names=rows.group_names)
 
 
 def _index_names(parsed: ParsedTable) -> list[str]:
@@ -119,23 +121,15 @@ def read_given_target(
     parsed: ParsedTable, name: str, target: Target, kinds: ColumnKinds
 ) -> TrainingTable:
     """Every column of the table is a feature, and the target is given beside it."""
-    n_classes = target.n_classes
+    n_classes, table = target.n_classes, parsed.table
     is_total = parsed.find_totals(target=None if n_classes else target.y)
     y = np.where((target.weights > 0) & ~is_total, target.y, np.nan)
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     classes = None if target.classes is None else target.classes.tolist()
-    table = parsed.table
     schema = Schema(name, task, classes, [], [], _find_decimal(parsed, table.names))
-    schema, features, used, notes = _read_features(parsed, schema, y, kinds)
-    indices = replace(target.take(used), classes=np.arange(n_classes) if n_classes else None)
-    data = Dataset(features, _with_exposure(indices, features, schema))
-    return TrainingTable(
-        schema, data, [*table.notes, *parsed.note_totals(is_total), *notes], np.flatnonzero(used)
-    )
-
-
-def _with_exposure(target: Target, features: FeatureColumns, schema: Schema) -> Target:
-    return target if schema.exposure is None else replace(target, exposure=features.column(-1))
+    indices = replace(target, classes=np.arange(n_classes) if n_classes else None)
+    training = _read_features(parsed, schema, y, lambda y: indices.take(~np.isnan(y)), kinds)
+    return training._replace(notes=[*table.notes, *parsed.note_totals(is_total), *training.notes])
 
 
 def _find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
@@ -148,12 +142,14 @@ def _read_features(
     parsed: ParsedTable,
     schema: Schema,
     y: np.ndarray,
+    target_of: Callable[[np.ndarray], Target],
     kinds: ColumnKinds,
-    is_fitted: NDArray[np.bool_] | bool = True,
-) -> tuple[Schema, FeatureColumns, NDArray[np.bool_], list[str]]:
+    is_fitted: Mask | bool = True,
+) -> TrainingTable:
     """Adds to a schema the columns that it does not yet list, and encodes the rows to be used.
 
-    Those are the fitted rows whose `y` is not NaN, and whose exposure is not 0.
+    Those are the fitted rows whose `y` is not NaN, and whose exposure is not 0. `target_of` is
+    given `y` with NaN in all the others.
     """
     table, columns = parsed.table, {column.name: column for column in schema.columns}
     names = [name for name in parsed.columns if name not in columns]
@@ -170,36 +166,30 @@ def _read_features(
         if n_zero := np.count_nonzero(~used & ~np.isnan(y) & is_fitted):
             notes.append(f"Left out {n_zero:,} of {len(y):,} rows: their exposure is 0.")
     fitted = used & is_fitted
+    fitted_of_used = fitted[used]
 
     def encoded() -> Iterator[tuple[np.ndarray, int]]:
         for name in names:
-            reading = read_feature(
-                parsed[name], used, fitted, schema.decimal, table.date_order, kinds
+            cells = parsed[name].take(used)
+            reading = read_feature(cells, fitted_of_used, schema.decimal, table.date_order, kinds)
+            columns[name] = Column(
+                name, "feature" if reading.features else "left out", reading.words
             )
-            words, derived, values, note, text = restricted(reading, parsed[name], kinds)
-            columns[name] = Column(name, "feature" if derived else "left out", words)
-            notes.extend([note] if note else [])
-            if not derived:
-                notes.append(f"Left out {name!r} ({words}).")
-            features.extend(derived)
-            if values is not None:
-                plain = [feature for feature in derived if not feature.is_text]
-                matrix = values.reshape(len(values), -1)
-                for column, feature in zip(matrix.T, plain, strict=True):
-                    # Learners take the codes of a monotone column as numbers.
-                    yield column, 0 if kinds.direction(name) else len(feature.categories or ())
-            if text is not None:
-                yield text_positions(*text, texts), 0
+            notes.extend([reading.note] if reading.note else [])
+            if not reading.features:
+                notes.append(f"Left out {name!r} ({reading.words}).")
+            features.extend(reading.features)
+            for feature, values in zip(
+                reading.features, feature_values(reading, cells, texts), strict=True
+            ):
+                # Learners take the codes of a monotone column as numbers.
+                n_categories = 0 if kinds.direction(name) else len(feature.categories or ())
+                yield values[fitted_of_used], n_categories
         if exposure is not None and features:
             features.append(exposure)
             yield amounts[fitted], 0
 
     typed = FeatureColumns.from_columns(encoded(), int(fitted.sum()))
-    is_text = np.array([feature.is_text for feature in features], bool)
-    monotone = np.array([kinds.direction(feature.name) for feature in features], np.int8)
-    typed = replace(
-        typed, texts=texts, is_text=is_text, monotone=monotone, keeps_rows=kinds.keep_rows
-    )
     if not features:
         reasons = "; ".join(f"{name!r}: {columns[name].reading}" for name in names[:3])
         raise InputError(
@@ -209,7 +199,14 @@ def _read_features(
         )
     in_order = [columns[name] for name in table.names]
     schema = replace(schema, features=features, columns=in_order, missing=list(table.missing))
-    return schema, typed, fitted, notes
+    monotone = np.array([kinds.direction(feature.name) for feature in features], np.int8)
+    typed = replace(
+        typed, texts=texts, is_text=schema.is_text, monotone=monotone, keeps_rows=kinds.keep_rows
+    )
+    target = target_of(np.where(fitted, y, np.nan))
+    if exposure is not None:
+        target = replace(target, exposure=typed.column(-1))
+    return TrainingTable(schema, Dataset(typed, target), notes, parsed.positions[fitted])
 
 
 def _check_kinds(table: Table, features: Sequence[str], kinds: ColumnKinds) -> None:

@@ -4,6 +4,7 @@ import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -11,6 +12,8 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 FEW_ROWS = 100  # Up to here, reading cells one by one is quicker than setting up a faster way.
 _SCALARS = (str, Real, Decimal, dt.date, dt.time, dt.timedelta, UUID)
 
@@ -69,16 +72,14 @@ class Values(NamedTuple):
         """Take indices into Python objects, whose types decide the kind."""
         if set(map(type, distinct)) <= {str}:
             return cls("text", codes, distinct)
-        cells = [_plain(cell) for cell in distinct]
-        is_filled = np.array([cell is not None for cell in cells])
-        codes = np.append(np.where(is_filled, is_filled.cumsum() - 1, -1), -1)[codes]
-        cells = [cell for cell in cells if cell is not None]
-        types = set(map(type, cells))
+        plain = [_plain(cell) for cell in distinct]
+        values = cls("text", codes, plain).keeping(np.array([cell is not None for cell in plain]))
+        types = set(map(type, values.cells))
         kind = "text" if _are(types, _SCALARS) else "other"
         for name, kinds in (("number", Real | Decimal), ("time", dt.time | dt.timedelta)):
             kind = name if types and _are(types, kinds) else kind
-        zones = {zone_name(getattr(cell, "tzinfo", None)) for cell in cells if kind == "text"}
-        return cls(kind, codes, cells, zone=zones.pop() if len(zones) == 1 else None)
+        zones = {zone_name(getattr(c, "tzinfo", None)) for c in values.cells if kind == "text"}
+        return values._replace(kind=kind, zone=zones.pop() if len(zones) == 1 else None)
 
     @classmethod
     def of_categories(cls, codes: NDArray[Any], levels: list[Any], is_ordered: bool) -> "Values":
@@ -94,11 +95,14 @@ class Values(NamedTuple):
         if self.distinct is None:
             missing = None if self.missing is None else self.missing[rows]
             return self._replace(array=array, missing=missing)
-        present = np.unique(array[array >= 0])
-        codes = np.where(array < 0, -1, np.searchsorted(present, array))
-        return self._replace(
-            array=codes, distinct=[self.distinct[code] for code in present.tolist()]
-        )
+        is_present = np.zeros(len(self.distinct) + 1, bool)
+        is_present[array] = True
+        return self._replace(array=array).keeping(is_present[:-1])
+
+    def keeping(self, is_kept: NDArray[np.bool_]) -> "Values":
+        """With only these `distinct` cells. The rows of any other become blank."""
+        recode = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1)
+        return self._replace(array=recode[self.array], distinct=list(compress(self.cells, is_kept)))
 
     def coded(self) -> "Values":
         """Return the same cells as indices into Python objects."""
@@ -164,14 +168,14 @@ class Source(ABC):
 
 
 class HeldColumn(Source):
-    """A column that is in memory."""
+    """A column in memory, which `as_values` converts a slice at a time."""
 
-    def __init__(self, values: Values) -> None:
-        self._values = values
+    def __init__(self, column: Any, as_values: Callable[[Any], Values] = Values.of_array) -> None:
+        self._column, self._as_values = column, as_values
 
     def read(self, rows: range) -> Values:
-        is_all = len(rows) == len(self._values.array)
-        return self._values if is_all else self._values.take(slice(rows.start, rows.stop))
+        is_all = len(rows) == len(self._column)
+        return self._as_values(self._column if is_all else self._column[rows.start : rows.stop])
 
 
 def spread_sample(cells: Any, count: int = 1_000) -> Any:
