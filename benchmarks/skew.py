@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
-from starhull.mixing.certificates._means import bound_mean
+from starhull.mixing.certificates._comparison import bound_mean
 
 SIZES, RUNS, ALPHA = (100, 1000), 2000, 0.05
 
@@ -31,7 +31,7 @@ def compare(population, n):
     samples = np.random.default_rng(n).choice(population, (RUNS, n))
     means = samples.mean(axis=1)
     student = means - stdtrit(n - 1, ALPHA) * samples.std(axis=1, ddof=1) / np.sqrt(n)
-    own = np.array([bound_mean(sample, np.inf, ALPHA).exact() for sample in samples])
+    own = np.array([bound_mean(sample, np.inf, ALPHA)() for sample in samples])
     misses = [np.mean(bound < population.mean()) for bound in (student, own)]
     return *misses, np.median((own - means) / (student - means))
 

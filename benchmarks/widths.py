@@ -12,7 +12,7 @@ import numpy as np
 from _real import CLASSIFICATIONS, REGRESSIONS, as_matrix, fitted, split
 
 from starhull.mixing import loss_ceiling, range_of_loss
-from starhull.mixing.certificates._means import bound_mean
+from starhull.mixing.certificates._comparison import bound_mean
 
 ALPHA, RUNS, SIZES = 0.05, 200, (200, 1000, 10_000)
 
@@ -37,7 +37,7 @@ def compare(name):
     ceiling, cells = loss_ceiling(loss, size, share), []
     for n in SIZES:
         samples = rng.choice(z, (RUNS, n))
-        own = np.array([bound_mean(each, ceiling, ALPHA).exact() for each in samples])
+        own = np.array([bound_mean(each, ceiling, ALPHA)() for each in samples])
         plain = [fixed_stakes(each, ceiling if classes else share * size) for each in samples]
         ratio = (own.mean() - z.mean()) / (np.mean(plain) - z.mean())
         cells.append(f"{ratio:.2f}, {np.mean(own < z.mean()):.1%} missed")

@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 
 import starhull
 from starhull.cli import main
-from starhull.fitting import _scheduler
+from starhull.fitting.selection import _cluster
 from tests.cli.estimators import fit_with
 from tests.estimators.doubles import noisy_copies
 
@@ -38,7 +38,7 @@ def test_the_cluster_fits_the_same_model(cluster_client, monkeypatch):
 
 @pytest.mark.parametrize("accepts", [False, True], ids=["closed", "silent"])
 def test_an_unreachable_scheduler_is_one_line(accepts, capsys, monkeypatch):
-    monkeypatch.setattr(_scheduler, "_SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr(_cluster, "_SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         if accepts:
@@ -74,7 +74,7 @@ def connect(monkeypatch):
     """Stands in for the connection, and fails the test on any use of the network."""
     for name in ("getaddrinfo", "gethostbyname", "socket"):
         monkeypatch.setattr(socket, name, Mock(side_effect=AssertionError(name)))
-    monkeypatch.setattr(_scheduler, "_connect_once", attempt := Mock(side_effect=OSError))
+    monkeypatch.setattr(_cluster, "_connect_once", attempt := Mock(side_effect=OSError))
     return attempt
 
 

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from starhull import InputError, StarhullWarning, StarRegressor
-from starhull.fitting.selection._fingerprint import fingerprint
+from starhull.fitting import fingerprint
 from tests.estimators.doubles import Column, noisy_copies
 
 FITS = []

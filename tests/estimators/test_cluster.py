@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import starhull
 from starhull import InputError, StarClassifier, StarRegressor
-from starhull.fitting.selection._runner import Workers
+from starhull.fitting import Workers
 from tests.estimators.cluster_doubles import Fatal, Traced, Witness
 from tests.estimators.doubles import Column, columns, noisy_copies
 

@@ -160,8 +160,8 @@ def test_an_extra_estimator_races_beside_the_portfolio_and_is_saved(own, tmp_pat
     ids=["class", "setting"],
 )
 def test_an_unsavable_candidate_is_named_before_the_race(own, reason, monkeypatch):
-    monkeypatch.delattr("starhull.fitting._fit.cross_validate")
-    # Warnings are errors here, so this one ends the fit before it can miss `cross_validate`.
+    monkeypatch.delattr("starhull.fitting._fit.Results")
+    # Warnings are errors here, so this one ends the fit before it can miss `Results`.
     with pytest.raises(StarhullWarning, match=f"'own' is chosen.*cannot be saved.*{reason}"):
         fit_table(numbers(), "y", extra_estimators=[("own", own)])
 

@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsRegressor
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table
 from starhull._runtime._clock import Deadline
-from starhull.fitting._parallelism import count_workers
+from starhull.fitting.selection._runner import count_workers
 from tests.fitting.test_splits import plan
 
 RIDGE = [("ridge", Ridge())]

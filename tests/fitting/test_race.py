@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 
 from starhull import StarhullWarning, fit_table
 from starhull._runtime import raise_if_late
-from starhull.fitting import Candidate, ExtraTrees, Linear, draw_splits
+from starhull.fitting import Candidate, ExtraTrees, Linear, Split
 from starhull.fitting.learners._base import GraphModel, Learner, Stage
 from starhull.graph import Affine
 from starhull.losses import Absolute
@@ -63,7 +63,7 @@ def race(monkeypatch):
             name: Candidate(learner, (parents or {}).get(name, ()), is_primary=name == "primary")
             for name, learner in learners.items()
         }
-        splits = draw_splits(splits or KFold().split(rows), len(rows))
+        splits = [Split(*map(np.asarray, pair)) for pair in splits or KFold().split(rows)]
         monkeypatch.setattr(PORTFOLIO, lambda *_: candidates)
         monkeypatch.setattr("starhull.fitting._plan.plan_splits", lambda *_: splits)
         model = fit_table(rows, "y", independent=True, n_jobs=1, **options)

@@ -6,7 +6,7 @@ import pytest
 
 from starhull import InputError, StarhullWarning, certify, losses, star
 from starhull.mixing import word_worst_case
-from starhull.mixing.certificates._means import bound_mean
+from starhull.mixing.certificates._comparison import bound_mean
 from tests.mixing.twins import make_problem
 
 P, Y = make_problem(losses.Log(), 1, seed=0, n=900, m=20)
@@ -36,14 +36,14 @@ def test_bound_on_a_mean():
     for _ in range(30):
         z = 1 - rng.exponential(rng.uniform(0.01, 3), rng.integers(2, 500))
         bound = bound_mean(z, 1.0, 0.05)
-        assert bound.exact() == pytest.approx(slow_bound(z, 1.0, 0.05))
-        assert bound.mean <= bound.exact(1e9) <= bound.exact(10 * len(z))
+        assert bound() == pytest.approx(slow_bound(z, 1.0, 0.05))
+        assert z.mean() <= bound(1e9) <= bound(10 * len(z))
 
 
 def test_a_bound_on_a_mean_holds_even_for_sorted_values():
     samples = np.random.default_rng(0).beta(0.5, 2, (1000, 300))
     for sample in (samples, np.sort(samples), -np.sort(-samples)):
-        assert np.mean([bound_mean(z, 1.0, 0.1).exact() < 0.2 for z in sample]) < 0.1
+        assert np.mean([bound_mean(z, 1.0, 0.1)() < 0.2 for z in sample]) < 0.1
 
 
 def test_rows_sorted_by_label_prove_no_gain_that_is_not_there():

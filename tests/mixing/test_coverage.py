@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from starhull import certify, losses
-from starhull.mixing.certificates._means import bound_mean
+from starhull.mixing.certificates._comparison import bound_mean
 from tests.mixing.worlds import coins, rare_disaster, wild_partner
 
 TIED, ORACLE = coins(np.full(100, 0.15)), coins(np.linspace(0, 0.2, 100))
@@ -55,8 +55,8 @@ def test_the_rare_losses_do_break_a_normal_interval():
     rng = np.random.default_rng(0)
     samples = (rng.random((200, 300)) < 0.7 / 300) - 1e-3 * rng.random((200, 300))
     truth = 0.7 / 300 - 5e-4
-    assert np.mean([bound_mean(z, np.inf, 0.1).exact() >= truth for z in samples]) < 0.7
-    assert all(bound_mean(z, 1.0, 0.1).exact() >= truth for z in samples)
+    assert np.mean([bound_mean(z, np.inf, 0.1)() >= truth for z in samples]) < 0.7
+    assert all(bound_mean(z, 1.0, 0.1)() >= truth for z in samples)
 
 
 def test_more_members_on_fresh_rows():

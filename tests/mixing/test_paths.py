@@ -26,7 +26,7 @@ import starhull
 from starhull import Certificate, InputError, StarhullWarning, StarRegressor, certify
 from starhull.cli import main
 from starhull.integrations.optuna import mix_trials, record
-from starhull.mixing.certificates._means import bound_mean
+from starhull.mixing.certificates._comparison import bound_mean
 from starhull.model import TableModel
 
 LEVELS = {"low": 0.3, "high": 0.625}  # The best mixture lies on the grid, which adds no slack.
@@ -215,8 +215,8 @@ def test_weights_on_the_same_rows_spend_a_third_each():
         differences = (0.3 + 0.4 * index / n_steps - y) ** 2 - (0.3 - y) ** 2
         ceiling = index / (2 * n_steps - index)
         bound = bound_mean(weights * differences, ceiling, 0.03 / (2 * n_steps))
-        total += (1 - abs(step - index)) * bound.exact()
-    mean_weight = bound_mean(weights, 1.0, 0.03).exact()
+        total += (1 - abs(step - index)) * bound()
+    mean_weight = bound_mean(weights, 1.0, 0.03)()
     assert certificate.gain == pytest.approx(
         -total / (mean_weight if total < 0 else 1 - mean_weight)
     )
@@ -259,7 +259,7 @@ def test_a_test_table_that_shares_groups_gives_a_heuristic():
 def test_the_asymptotic_bound_allows_for_skew():
     samples = np.random.default_rng(0).normal(size=(1000, 100)) ** 4  # The mean is 3.
     student = samples.mean(axis=1) + 1.66 * samples.std(axis=1, ddof=1) / 10
-    corrected = np.array([bound_mean(z, np.inf, 0.05).exact() for z in samples])
+    corrected = np.array([bound_mean(z, np.inf, 0.05)() for z in samples])
     assert np.mean(student < 3) > 0.15
     assert np.mean(corrected < 3) < 0.09
     assert (corrected >= student).all()

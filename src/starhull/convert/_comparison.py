@@ -1,5 +1,9 @@
-"""Compares a stored model with the estimator that it came from."""
+"""Compares a stored model with its estimator, on the user's rows and on rows unlike them."""
 
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
@@ -7,12 +11,15 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from starhull._runtime import InputError, ModelFileError
-from starhull.convert._offset import predict_with_offset, was_fitted_with_offset
-from starhull.convert._probes import probe_predictions
+from starhull.convert._responses import OffsetRegressor, was_fitted_with_offset
 from starhull.model import Predictor, float32_columns
 
 _TOLERANCE = 1e-6
 _FLOAT32_TOLERANCE = 1e-4
+_N_PROBE_ROWS = 512
+_MAX_PROBED_COLUMNS = 32
+# The most predictions that one kind of probe may ask of an estimator that keeps refusing it.
+_MAX_ATTEMPTS = 7
 
 
 def native_copy(table: Any) -> Any:
@@ -31,13 +38,13 @@ class Reference:
         """Any offset is 0, as it is in a graph that is given none."""
         X = native_copy(table)
         if was_fitted_with_offset(self._estimator):
-            return predict_with_offset(self._estimator, X, np.zeros(table.shape[0]))
+            return OffsetRegressor(self._estimator, np.zeros(table.shape[0])).predict(X)
         return np.asarray(getattr(self._estimator, self._method)(X))
 
     def require_same_outputs(self, predictor: Predictor, outputs: np.ndarray) -> None:
         """On the sample, for which the stored model gave these `outputs`, and on rows unlike it."""
         self._require_close(outputs, self._expected, "")
-        for description, probe, wanted in probe_predictions(self._outputs, self._sample):
+        for description, probe, wanted in _probe_predictions(self._outputs, self._sample):
             # A row that the stored model refuses, or has no finite output for, misleads nobody.
             try:
                 stored = predictor.raw_outputs(probe)
@@ -93,3 +100,107 @@ class Reference:
                 + " With sparse rows, try dense ones."
                 * (self._has_xgboost or hasattr(self._sample, "tocsr"))
             )
+
+
+def _probe_predictions(
+    predict: Callable[[Any], Any], sample: Any
+) -> Iterator[tuple[str, Any, np.ndarray]]:
+    """Yield a description, rows of the sample with some cells changed, and their predictions.
+
+    Columns keep their types, because an estimator's arithmetic depends on them. If it refuses
+    the rows, as a strict encoder does, each half of the changed columns is tried alone.
+    """
+    random = np.random.default_rng(0)
+    rows = sample[random.integers(sample.shape[0], size=_N_PROBE_ROWS)]
+    positions = np.sort(random.permutation(sample.shape[1])[:_MAX_PROBED_COLUMNS]).tolist()
+    in_sample = {j: _column(sample, j) for j in positions}
+    for description, values_for in _KINDS.items():
+        values = {j: new for j in positions if len(new := values_for(in_sample[j]))}
+        pending = deque([list(values)] if values else [])
+        for _ in range(_MAX_ATTEMPTS):
+            if not pending:
+                break
+            columns = pending.popleft()
+            with warnings.catch_warnings(action="ignore"):
+                probe = _change(rows, {j: values[j] for j in columns}, random)
+                try:
+                    predictions = np.asarray(predict(probe), dtype=np.float64)
+                except Exception:  # Each library has its own errors.
+                    half = len(columns) // 2
+                    pending.extend([columns[:half], columns[half:]] if half else [])
+                    continue
+            yield description, probe, predictions
+
+
+def _between(column: np.ndarray) -> np.ndarray:
+    """Midpoints, where trees put their thresholds, and other fractions."""
+    numbers = _numbers(column)
+    steps = np.diff(numbers)
+    return _like(np.r_[numbers[:-1] + steps / 2, numbers[:-1] + steps * 0.4], column)
+
+
+def _outside(column: np.ndarray) -> np.ndarray:
+    if not len(numbers := _numbers(column)):
+        has_text = any(isinstance(value, str) for value in column)
+        return np.array(["an unseen category"] if has_text else [], dtype=object)
+    low, high = numbers[[0, -1]]
+    reach = np.array([0.5, 1, (high - low) / 10, high - low])
+    return _like(np.r_[low - reach, high + reach, 0], column)
+
+
+def _nan(column: np.ndarray) -> np.ndarray:
+    return np.array([np.nan], dtype=column.dtype) if column.dtype.kind in "fO" else column[:0]
+
+
+def _none(column: np.ndarray) -> np.ndarray:
+    has_text = column.dtype == object and any(isinstance(value, str) for value in column)
+    return np.array([None] if has_text else [], dtype=object)
+
+
+# For each kind of probe, the values to try in a column, given those that it holds.
+_KINDS = {
+    "values between those of X": _between,
+    "values outside those of X": _outside,
+    "rows with NaN": _nan,
+    "rows with None": _none,
+}
+
+
+def _numbers(column: np.ndarray) -> np.ndarray:
+    """The distinct finite numbers, in order."""
+    if column.dtype.kind not in "iuf":
+        column = np.array(
+            [value for value in column if isinstance(value, int | float)], dtype=float
+        )
+    return np.unique(column[np.isfinite(column)]).astype(np.float64)
+
+
+def _like(values: np.ndarray, column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind in "iu":
+        limits = np.iinfo(column.dtype)
+        values = values[(values >= limits.min) & (values < limits.max)]
+    return values.astype(column.dtype)
+
+
+def _column(table: Any, j: int) -> np.ndarray:
+    if hasattr(table, "columns"):
+        return table[:, j].to_numpy()
+    return table[:, [j]].toarray().ravel() if hasattr(table, "tocsr") else np.ravel(table[:, j])
+
+
+def _change(rows: Any, values: dict[int, np.ndarray], random: np.random.Generator) -> Any:
+    """Each row gets a new value in one of these columns, and in a fifth of the others."""
+    is_frame, is_sparse = hasattr(rows, "columns"), hasattr(rows, "tocsr")
+    changed = rows if is_frame else rows.tolil() if is_sparse else rows.copy()
+    turns, columns = np.arange(_N_PROBE_ROWS) % len(values), []
+    for turn, (j, choices) in enumerate(values.items()):
+        cells = np.flatnonzero((turns == turn) | (random.random(_N_PROBE_ROWS) < 0.2))
+        new = random.choice(choices, len(cells))
+        if not is_frame:
+            changed[cells, j] = new[:, None] if is_sparse else new
+            continue
+        # A column's type may not hold the values: a categorical takes no unseen category.
+        with suppress(Exception):
+            column = rows[:, j].scatter(cells.tolist(), new.tolist())
+            columns += [column] if column.dtype == rows[:, j].dtype else []
+    return rows.with_columns(*columns) if columns else changed.tocsr() if is_sparse else changed

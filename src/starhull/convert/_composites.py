@@ -1,5 +1,6 @@
 """Converters for estimators that hold other estimators, or a graph of their own."""
 
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from starhull.graph import (
     chain,
     mixture_graph,
 )
+from starhull.mixing import Mixture
 from starhull.model import category_codes
 from starhull.tables import UNSEEN, meaning
 
@@ -105,49 +107,32 @@ def _transformed_target(regressor: Any, request: Request) -> Part:
     return chain(convert(regressor.regressor_, request), undo)
 
 
-def _members(star: Any, request: Request) -> list[Part]:
-    parts = []
-    for name, member in star.named_estimators_.items():
-        has_offset = name in star._offset_users
-        part = convert(member, request._replace(has_offset=has_offset), name)
-        parts.append(part if has_offset else request.without_offset(part))
-    return parts
+def convert_mixture(
+    mixture: Mixture | None, members: Mapping[Any, Any], with_offset: Set[Any], request: Request
+) -> Part:
+    """Fitted `members` by name, combined as in the mixture. With no mixture, the only one.
 
-
-@converts("StarRegressor", package="starhull")
-def _star_regressor(star: Any, request: Request) -> Part:
-    parts, mixture = _members(star, request), star.mixture_
-    return mixture_graph(parts, mixture.weights, 1, mixture._prediction_range)
-
-
-@converts("StarClassifier", package="starhull")
-def _star_classifier(star: Any, request: Request) -> Part:
-    mixed = _mix_classifiers(star, request)
-    n_classes = len(star.classes_)
-    if request.method == "predict_proba":
-        return chain(mixed, Clip(np.zeros(n_classes), np.ones(n_classes)))
-    return chain(mixed, Affine(np.array([[-1], [1]]), np.zeros(1))) if n_classes == 2 else mixed
-
-
-@converts("StarSearchCV", package="starhull")
-def _star_search(search: Any, request: Request) -> Part:
-    if search._served_alone(request.method) is not None:
-        return _members(search, request)[0]
-    mixture = search.mixture_
-    if mixture.classes is None:
-        return _star_regressor(search, request)
-    if mixture.loss.takes == "scores" and request.method == "predict_proba":
-        scores = _mix_classifiers(search, request._replace(method="decision_function"))
-        return chain(scores, Function("softmax"))
-    return _star_classifier(search, request)
-
-
-def _mix_classifiers(star: Any, request: Request) -> Part:
-    """One column for each class."""
-    respond = _probabilities if request.method == "predict_proba" else _scores
-    members = star.named_estimators_.items()
-    parts = tuple(respond(member, star.classes_, request, name) for name, member in members)
-    return Mix(parts, star.mixture_.weights)
+    `with_offset` names those that were fitted with the offset.
+    """
+    if mixture is None or mixture.classes is None:
+        parts = []
+        for name, member in members.items():
+            part = convert(member, request._replace(has_offset=name in with_offset), name)
+            parts.append(part if name in with_offset else request.without_offset(part))
+        if mixture is None:
+            return parts[0]
+        return mixture_graph(parts, mixture.weights, 1, mixture.prediction_range)
+    classes, wants_probabilities = mixture.classes, request.method == "predict_proba"
+    if wants_probabilities and mixture.loss.takes == "probabilities":
+        parts = [_probabilities(member, classes, request, name) for name, member in members.items()]
+        within = Clip(np.zeros(len(classes)), np.ones(len(classes)))
+        return chain(Mix(tuple(parts), mixture.weights), within)
+    request = request._replace(method="decision_function")
+    parts = [_scores(member, classes, request, name) for name, member in members.items()]
+    mixed = Mix(tuple(parts), mixture.weights)
+    if wants_probabilities:
+        return chain(mixed, Function("softmax"))
+    return chain(mixed, Affine(np.array([[-1], [1]]), np.zeros(1))) if len(classes) == 2 else mixed
 
 
 def _probabilities(member: Any, classes: np.ndarray, request: Request, name: str) -> Part:
@@ -164,11 +149,6 @@ def _scores(member: Any, classes: np.ndarray, request: Request, name: str) -> Pa
     if len(member.classes_) == 2:
         part = chain(part, Affine(np.array([[0, 1]]), np.zeros(2)))
     return align_classes(part, member, classes, UNSEEN_SCORE)
-
-
-@converts("NeuralClassifier", "NeuralRegressor", package="starhull")
-def _network(model: Any, request: Request) -> Part:
-    return model._part
 
 
 @converts("TableClassifier", "TableRegressor", package="starhull")

@@ -1,4 +1,4 @@
-"""Flattens a treelite model into the arrays of `Trees`."""
+"""Flattens a treelite model, or CatBoost's JSON, into the arrays of `Trees`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -129,3 +129,44 @@ def _round_down(thresholds: np.ndarray) -> np.ndarray:
     """Round down to float32, which splits float32 input identically in half the bytes."""
     nearest = thresholds.astype(np.float32)
     return np.where(nearest > thresholds, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+
+
+def flatten_catboost(document: dict[str, Any], width: int) -> Trees:
+    """Use `Trees` for all grow policies: unlike `SymmetricTrees`, it has no limit on borders."""
+    splits, children, leaves = [], [], []
+
+    def add(node: dict[str, Any]) -> int:
+        if "value" in node:
+            leaves.append(node["value"])
+            return -len(leaves)
+        children.append((add(node["left"]), add(node["right"])))
+        splits.append(node["split"])
+        return len(splits) - 1
+
+    scale, bias = document["scale_and_bias"]
+    roots = [add(tree) for tree in document.get("trees") or map(_nest, document["oblivious_trees"])]
+    features = np.array([split["float_feature_index"] for split in splits], dtype=int)
+    columns = document["features_info"]["float_features"]
+    nan_goes_right = np.array([column["nan_value_treatment"] == "AsTrue" for column in columns])
+    return Trees(
+        n_categories=np.zeros(width, dtype=int),
+        roots=np.array(roots),
+        outputs=np.zeros(len(roots), dtype=int),
+        features=features,
+        thresholds=np.array([split["border"] for split in splits], dtype=np.float32),
+        offsets=nan_goes_right[features],
+        children=np.reshape(children, (-1, 2)),
+        goes_right=np.array([False, True]),
+        leaves=scale * np.reshape(leaves, (len(leaves), -1)),
+        bias=bias,
+    )
+
+
+def _nest(tree: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite a symmetric tree as nested nodes. Its splits are listed from the leaves upward."""
+    splits = tree["splits"] or []
+    nodes = [{"value": value} for value in np.reshape(tree["leaf_values"], (2 ** len(splits), -1))]
+    for split in splits:
+        pairs = zip(nodes[::2], nodes[1::2], strict=True)
+        nodes = [{"split": split, "left": left, "right": right} for left, right in pairs]
+    return nodes[0]

@@ -85,8 +85,8 @@ Converter = Callable[[Any, Request], Part]
 # Keys are (package, class name), so no optional package has to be imported. A subclass does not
 # match its parent, because it may predict differently.
 _CONVERTERS: dict[tuple[str, str], Converter] = {}
-# Importing these modules registers their converters.
-_CONVERTER_MODULES = "catboost composites encoders linear transformers trees"
+# Importing these modules registers their converters. starhull's mixtures register their own.
+_CONVERTER_MODULES = ("_composites", "_linear", "_transformers", "_trees")
 _KEEP_AN_OFFSET = (
     "LinearRegressor",
     "StarRegressor",
@@ -163,8 +163,8 @@ def package_of(estimator: Any) -> str:
 
 
 def _find_converter(estimator: Any) -> Converter:
-    for module in _CONVERTER_MODULES.split():
-        import_module(f"starhull.convert._{module}")
+    for module in _CONVERTER_MODULES:
+        import_module(f"starhull.convert.{module}")
     converter = _CONVERTERS.get((package_of(estimator), type(estimator).__name__))
     if converter is None:
         raise Unsupported("this kind of estimator is not supported")

@@ -1,13 +1,20 @@
-"""Asking a fitted estimator for what a loss takes: means, probabilities or scores."""
+"""Asking a fitted estimator for what a loss takes: means, probabilities or scores.
 
+An offset is a known term of each row's score, such as log(exposure), that `predict` needs too.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
+from sklearn.base import RegressorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
 
 from starhull._runtime import InputError
-from starhull.convert._offset import bind_offset
+from starhull.convert._registry import is_passthrough
 from starhull.graph import COLUMN_OF_ZEROS, Concatenate, Function, Part, Rescale, Select, chain
 
 # Probabilities become scores through their logarithm, so they are first raised to this floor.
@@ -28,7 +35,6 @@ def predict_for_loss(estimator: Any, X: Any, takes: str, classes: np.ndarray | N
     Columns follow `classes`, by label. For two classes the number belongs to the second.
     """
     if classes is None:
-        estimator, X = bind_offset(estimator, X)
         means = np.asarray(estimator.predict(X), dtype=np.float64)
         return means[:, 0] if means.shape[1:] == (1,) else means
     if takes == "probabilities":
@@ -119,3 +125,47 @@ def align_classes(
     position = {label: column for column, label in enumerate(labels)}
     select = Select(np.array([position.get(label, len(labels)) for label in wanted]))
     return part if labels == wanted else chain(part, Concatenate((chain(), unseen)), select)
+
+
+def final_step(estimator: Any) -> Any:
+    """The estimator that predicts, inside any pipelines and frozen wrappers."""
+    if isinstance(estimator, FrozenEstimator):
+        return final_step(estimator.estimator)
+    return final_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def was_fitted_with_offset(estimator: Any) -> bool:
+    """Only starhull's own estimators record it."""
+    return getattr(final_step(estimator), "_has_offset", False)
+
+
+@dataclass(eq=False)
+class OffsetRegressor(RegressorMixin):
+    """A regressor with the offset of the rows to predict, for code that calls `predict(X)`."""
+
+    _estimator: Any
+    _offset: np.ndarray
+
+    def predict(self, X: Any) -> Any:
+        """Calls the final step itself, so that it works with metadata routing on or off."""
+        estimator = self._estimator
+        while isinstance(estimator, FrozenEstimator | Pipeline):
+            if isinstance(estimator, FrozenEstimator):
+                estimator = estimator.estimator
+                continue
+            *leading, estimator = (step for _, step in estimator.steps)
+            for step in leading:
+                X = X if is_passthrough(step) else step.transform(X)
+        return estimator.predict(X, offset=self._offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Metadata routing may pass the offset that is already bound."""
+        return super().score(X, y, sample_weight)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._estimator, name)
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self._estimator)

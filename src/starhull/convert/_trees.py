@@ -1,5 +1,6 @@
-"""Converters for the tree models that treelite reads."""
+"""Converters for tree models. treelite reads all but CatBoost's, which are exported as JSON."""
 
+import json
 from collections.abc import Mapping
 from copy import copy, deepcopy
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from starhull.convert._encoders import GROUP_RARE_NAMES, category_lookup
-from starhull.convert._nodes import Ensemble
+from starhull.convert._nodes import Ensemble, flatten_catboost
 from starhull.convert._privacy import can_read_back_rows
 from starhull.convert._registry import HoldsRows, Request, Unsupported, converts, package_of
+from starhull.convert._transformers import GROUP_RARE_NAMES, category_lookup
 from starhull.graph import (
     Clip,
     Function,
@@ -195,3 +196,24 @@ def _histogram_boosting(model: Any, request: Request) -> Part:
     ensemble = _read(model)
     trees = ensemble.to_part(positions)
     return chain(_encode_columns(encoders, request), trees, _inverse_link(ensemble, request))
+
+
+@converts("CatBoostClassifier", "CatBoostRegressor", package="catboost")
+def _catboost(model: Any, request: Request) -> Part:
+    for kind in ("cat", "text", "embedding"):
+        if getattr(model, f"get_{kind}_feature_indices")():
+            raise Unsupported(f"it has {kind}_features; encode them as numbers in an earlier step")
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        model.save_model(str(path), format="json")
+        trees = flatten_catboost(json.loads(path.read_bytes()), request.width)
+    loss = model.get_all_params()["loss_function"]
+    if len(trees.bias) > 1 and loss != "MultiClass":
+        raise Unsupported(f"{loss} has several outputs; use MultiClass, or one model per output")
+    if request.method == "predict":
+        link: Part = Function("exp") if loss.startswith(("Poisson", "Tweedie")) else chain()
+    elif model.get_probability_threshold() == 0.5:
+        link = probabilities(len(trees.bias))
+    else:
+        raise Unsupported("its probability threshold is not 0.5; apply yours to predict_proba")
+    return chain(Function("float32"), trees, link)

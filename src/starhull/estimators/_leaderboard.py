@@ -6,7 +6,6 @@ from math import inf, isnan
 from textwrap import shorten
 from typing import Any
 
-from starhull.estimators._scoring_guard import ScoringCheck
 from starhull.estimators._search_results import describe
 from starhull.fitting import HonestEstimate, Selection, leaderboard
 from starhull.mixing import Mixture
@@ -61,18 +60,14 @@ class Leaderboard(list[Entry]):
     """A list of entries, best first, which pandas and polars read as a data frame."""
 
     def __init__(
-        self,
-        selection: Selection,
-        honest: LazyEstimate,
-        check: ScoringCheck | None,
-        settings: Any,
+        self, selection: Selection, honest: LazyEstimate, notes: list[str], settings: Any
     ) -> None:
         super().__init__()
         for line in leaderboard(selection):
             loss = inf if line.loss is None else line.loss
             row = line.name, loss, line.weight, line.fit_seconds, line.predict_seconds, line.failure
             self.append(SearchEntry(*row, settings[line.name]) if settings else Entry(*row))
-        self._mixture, self._honest, self._check = selection.mixture, honest, check
+        self._mixture, self._honest, self._notes = selection.mixture, honest, notes
 
     def __repr__(self) -> str:
         width = max(len("candidate"), *(len(str(entry.name)) for entry in self))
@@ -89,12 +84,7 @@ class Leaderboard(list[Entry]):
             if isinstance(entry, SearchEntry):
                 cells += f"  {describe(entry.params)}"
             lines.append(f"{entry.name:<{width}} {cells}")
-        lines += ["", *_verdict(self._mixture, self._honest)]
-        if self._check is not None:
-            lines.append(self._check.reason)
-            if not self._check.is_allowed:
-                lines.append("The honest loss is that of the mixture, which is not served.")
-        return "\n".join(lines)
+        return "\n".join([*lines, "", *_verdict(self._mixture, self._honest), *self._notes])
 
 
 def _verdict(mixture: Mixture, estimate: LazyEstimate) -> list[str]:

@@ -1,41 +1,54 @@
 """What every meta-estimator does once its candidates are cross-validated."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Bunch, indexable
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
-from starhull._runtime import Deadline, InputError, warn
-from starhull.convert import OffsetRows, as_method_output, predict_for_loss
-from starhull.estimators._folds import DIVIDED_GROUPS, REMEDY, FoldFlaw, disjoint_splits
+from starhull._runtime import Deadline, InputError
+from starhull.convert import (
+    OffsetRegressor,
+    Request,
+    as_method_output,
+    convert_mixture,
+    converts,
+    predict_for_loss,
+)
 from starhull.estimators._leaderboard import LazyEstimate, Leaderboard
-from starhull.estimators._offsets import attach_offset
+from starhull.estimators._mixing_inputs import (
+    DIVIDED_GROUPS,
+    REMEDY,
+    FoldFlaw,
+    attach_offset,
+    disjoint_splits,
+)
 from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.fitting import (
     Chooser,
     EstimatorLearner,
-    HeldOut,
     HonestEstimate,
     Results,
-    Runner,
     Selection,
     fingerprint,
     select,
 )
+from starhull.graph import Part
 from starhull.losses import Objective, Target, per_row
 from starhull.mixing import (
     Assumptions,
     Certificate,
     Frontier,
-    Mixture,
     certify_assuming,
     certify_fresh,
     read_costs,
 )
-from starhull.model import check_offset
+from starhull.model import Diagnostics, check_offset
 from starhull.tables import count_rows, take_rows
 
 _ROWS_TO_COMPARE = 100  # Enough to tell whether `certify` is given the rows of `fit` again.
@@ -52,23 +65,22 @@ def _digest_of_first_rows(X: Any) -> str | None:
         return None
 
 
-class Mixing:
+@dataclass(eq=False, repr=False, kw_only=True)
+class Mixing(MetaEstimatorMixin, BaseEstimator):
     """Chooses a mixture, refits its members, reports on it, certifies it and predicts with it."""
 
-    scoring: Any
-    cv: Any
-    costs: Any
-    time_limit: float | None
-    cache: Any
-    max_models: int | None
-    q_penalty: float
-    latency_budget: float | None
-    n_jobs: int | None
-    keep_predictions: bool
-    mixture_: Mixture
-    held_out_: HeldOut | None
-    _selection: Selection | None
-    _offset_users: frozenset[Any] = frozenset()  # The candidates that were fitted with the offset.
+    __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
+    _offset_users = frozenset[Any]()  # The candidates that were fitted with the offset.
+
+    scoring: Any = None
+    max_models: int | None = 2
+    q_penalty: float = 0.0
+    costs: Any = None
+    latency_budget: float | None = None
+    time_limit: float | None = None
+    cache: str | os.PathLike[str] | None = None
+    n_jobs: int | None = None
+    keep_predictions: bool = False
 
     @property
     def _has_offset(self) -> bool:
@@ -87,7 +99,6 @@ class Mixing:
 
     def _mix(
         self,
-        runner: Runner,
         results: Results,
         choose: Chooser,
         guard: ScoringGuard | None,
@@ -96,24 +107,21 @@ class Mixing:
         settings: Sequence[Mapping[str, Any]] = (),
     ) -> Selection:
         """Chooses the mixture, refits members that are not `fitted`, and sets the attributes."""
-        winner = getattr(self, "best_index_", None)
-        selection = select(runner, results, choose, Deadline(), guard, fitted, winner)
-        check = None if guard is None else guard.check
-        if check and not check.could_score:
-            warn(check.reason)
+        winner, runner = getattr(self, "best_index_", None), results.runner
+        selection = select(results, choose, Deadline(), guard, fitted, winner)
         self._fold_flaw = fold_flaw
         self._honest = LazyEstimate(selection, divides_groups=fold_flaw is DIVIDED_GROUPS)
         self.mixture_ = selection.mixture
         if fold_flaw:  # Then not even a single split holds out independent draws.
             self.mixture_ = replace(self.mixture_, chosen_on="out-of-fold")
         self._keep_members({name: m and m.estimator for name, m in selection.models.items()})
-        self.leaderboard_ = Leaderboard(selection, self._honest, check, settings)
-        self.held_out_ = self._selection = None
+        notes = guard.notes if guard else []
+        self.leaderboard_ = Leaderboard(selection, self._honest, notes, settings)
+        self._selection = selection if self.keep_predictions else None
+        self.held_out_ = selection.held_out if self.keep_predictions else None
         self._first_rows = _digest_of_first_rows(runner.data.features)
         self._had_groups = runner.data.target.groups is not None
-        if self.keep_predictions:
-            self.held_out_, self._selection = selection.held_out, selection
-            self._is_frozen = runner.splits[0].train is None
+        self._is_frozen = runner.splits[0].train is None
         return selection
 
     def _attach_offset(
@@ -173,13 +181,14 @@ class Mixing:
         >>> certificate.kind, certificate.n
         ('finite-sample', 142)
         """
-        predictions = self._predict_members(X, offset)
-        options = {"groups": groups, "sample_weight": sample_weight, "max_weight": max_weight}
+        predictions = predict_members(self, X, offset)
         flaw = _UNGROUPED if self._had_groups and groups is None else None
         if self._first_rows is not None and self._first_rows == _digest_of_first_rows(X):
             flaw = _NOT_FRESH
-        assumptions = Assumptions(flaw=flaw)
-        return certify_fresh(self.mixture_, predictions, y, confidence, assumptions, **options)
+        assumptions = Assumptions(
+            groups=groups, sample_weight=sample_weight, max_weight=max_weight, flaw=flaw
+        )
+        return certify_fresh(assumptions, self.mixture_, predictions, y, confidence)
 
     def certify_held_out(self, confidence: float = 0.95, *, per_fold: bool = False) -> Certificate:
         """Bounds the gain and the excess risk from the predictions that chose the mixture.
@@ -217,23 +226,18 @@ class Mixing:
         flaw = self._fold_flaw
         if by_fold and flaw and flaw.is_certain:
             raise InputError(f"{flaw.reason} {REMEDY}")
+        entries = disjoint_splits(held_out.splits, selection.units) if by_fold else slice(None)
+        units, labels = selection.units[entries], selection.target.labels[entries]
         assumptions = Assumptions(
+            rows="same" if self._is_frozen else "out-of-fold",
+            groups=None if len(np.unique(units)) == len(units) else units,
+            folds=held_out.splits[entries] if by_fold else None,
             per_fold_option=None if flaw else "per_fold=True",
             flaw=f"{flaw.reason} {REMEDY}" if by_fold and flaw else None,
             ignores_weights=selection.target.sample_weight is not None,
         )
-        entries = disjoint_splits(held_out.splits, selection.units) if by_fold else slice(None)
-        units = selection.units[entries]
-        return certify_assuming(
-            assumptions,
-            self.mixture_,
-            {name: values[entries] for name, values in held_out.predictions.items()},
-            selection.target.labels[entries],
-            "same" if self._is_frozen else "out-of-fold",
-            confidence,
-            groups=None if len(np.unique(units)) == len(units) else units,
-            folds=held_out.splits[entries] if by_fold else None,
-        )
+        predictions = {name: values[entries] for name, values in held_out.predictions.items()}
+        return certify_assuming(assumptions, self.mixture_, predictions, labels, confidence)
 
     def _check_mixture(self) -> None:
         check_is_fitted(self)
@@ -243,23 +247,40 @@ class Mixing:
                 "classifiers or regressors of one target column."
             )
 
-    def _member_inputs(self, names: Iterable[Any], X: Any, offset: Any) -> dict[Any, Any]:
-        """By name: `X`, with the offset for the members that were fitted with it."""
+    def _members_for(self, X: Any, offset: Any) -> dict[Any, Any]:
+        """By name. Those that were fitted with the offset are given that of these rows."""
         check_offset(offset, self._has_offset)
-        rows = X
-        if self._has_offset:
-            rows = OffsetRows(X, per_row(offset, "offset", count_rows(X)))
-        return {name: rows if name in self._offset_users else X for name in names}
-
-    def _predict_members(self, X: Any, offset: Any = None) -> dict[Any, np.ndarray]:
-        self._check_mixture()
-        mixture, inputs = self.mixture_, self._member_inputs(self.mixture_.members, X, offset)
+        offset = None if offset is None else per_row(offset, "offset", count_rows(X))
         return {
-            name: predict_for_loss(member, inputs[name], mixture.loss.takes, mixture.classes)
-            for name, member in zip(mixture.members, self.estimators_, strict=True)
+            name: OffsetRegressor(member, offset) if name in self._offset_users else member
+            for name, member in self.named_estimators_.items()
         }
 
+    def _served_alone(self, method: str) -> Any:
+        """The one estimator whose own output is served, or None if members must be combined."""
+        return None
+
     def _mixed_output(self, method: str, X: Any, offset: Any = None) -> np.ndarray:
-        predictions = self._predict_members(X, offset)
+        predictions = predict_members(self, X, offset)
         mixed = self.mixture_.combine(predictions)
         return as_method_output(method, mixed, self.mixture_.loss.takes, self.mixture_.classes)
+
+
+def predict_members(estimator: Mixing, X: Any, offset: Any = None) -> dict[Any, np.ndarray]:
+    """By name, in the form that the mixture's loss takes."""
+    estimator._check_mixture()
+    takes, classes = estimator.mixture_.loss.takes, estimator.mixture_.classes
+    members = estimator._members_for(X, offset)
+    return {name: predict_for_loss(member, X, takes, classes) for name, member in members.items()}
+
+
+def held_out_diagnostics(estimator: Mixing) -> Diagnostics:
+    """What plots need from the fit. It is empty unless the predictions were kept."""
+    estimator._check_mixture()
+    return Diagnostics() if estimator._selection is None else estimator._selection.diagnostics()
+
+
+@converts("StarClassifier", "StarRegressor", "StarSearchCV", package="starhull")
+def _to_graph(estimator: Mixing, request: Request) -> Part:
+    mixture = estimator.mixture_ if estimator._served_alone(request.method) is None else None
+    return convert_mixture(mixture, estimator.named_estimators_, estimator._offset_users, request)

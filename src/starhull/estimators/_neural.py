@@ -13,15 +13,15 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from starhull._runtime import InputError, single_threaded_blas, warn
+from starhull.convert import Request, converts
 from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
 from starhull.estimators._neural_training import (
-    Training,
     apply_checked,
     fit_scaling,
     hold_out,
     train_until_settled,
 )
-from starhull.graph import COLUMN_OF_ONES, Concatenate, Mix, chain
+from starhull.graph import COLUMN_OF_ONES, Concatenate, Mix, Part, chain
 from starhull.losses import (
     NAMED_LOSSES,
     SCORE_LOSSES,
@@ -141,11 +141,11 @@ class NeuralModel(BaseEstimator):
             scaling = fit_scaling(X, rows, rng)
             inputs = apply_checked(Concatenate((scaling, COLUMN_OF_ONES)), X, np.float32)
             trainer = NetworkTrainer(inputs, rows, scaled, self._settings(len(rows)), rng)
-            training = train_until_settled(
+            checkpoints, fault = train_until_settled(
                 trainer, inputs[held_out], held_out, self.patience, self.max_iter
             )
-            checkpoints, validation = training.checkpoints, target.take(held_out)
             predictions = {name: scaled.head(c.outputs.T) for name, c in checkpoints.items()}
+        validation = target.take(held_out)
         mixture = star(
             {name: p if are_labels else p[:, 0] for name, p in predictions.items()},
             validation.labels,
@@ -161,19 +161,8 @@ class NeuralModel(BaseEstimator):
         self._part = chain(scaling, Mix(members, mixture.weights))
         self.n_iter_ = ceil(trainer.n_steps / trainer.steps_per_epoch)
         self.held_out_rows_ = positions[held_out]
-        self._warn_if_unsound(training, trainer.settings.learning_rate)
-
-    def _warn_if_unsound(self, training: Training, learning_rate: float) -> None:
-        if training.n_diverged:
-            fault = (
-                f"diverged in {training.n_diverged} of {self.n_restarts} restarts, whose later "
-                f"checkpoints were left out. Set learning_rate under {learning_rate:.3g}."
-            )
-        elif training.was_improving:
-            fault = f"reached max_iter={self.max_iter} before its held-out loss settled. Raise it."
-        else:
-            return
-        warn(f"{type(self).__name__} {fault}", UnsolvedWarning)
+        if fault:
+            warn(f"{type(self).__name__} {fault}", UnsolvedWarning)
 
     def _predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -256,14 +245,7 @@ class NeuralClassifier(ClassifierMixin, NeuralModel):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _RegressionLoss:
-    """As the last base class, it makes `loss` the first keyword."""
-
-    loss: str | Loss = "squared_error"
-
-
-@dataclass(eq=False, repr=False)
-class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
+class NeuralRegressor(RegressorMixin, NeuralModel):
     """`NeuralClassifier` for a numeric target, which may have any scale or offset.
 
     The other parameters, the attributes and the caution about held-out rows are the classifier's.
@@ -281,6 +263,8 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
     >>> NeuralRegressor().fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.98
     True
     """
+
+    loss: str | Loss = "squared_error"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -314,6 +298,11 @@ class NeuralRegressor(RegressorMixin, NeuralModel, _RegressionLoss):
                 f"{loss_name(loss)} is not one. Use one of {', '.join(named)}."
             )
         return objective_of(loss, 0)
+
+
+@converts("NeuralClassifier", "NeuralRegressor", package="starhull")
+def _to_graph(model: NeuralModel, request: Request) -> Part:
+    return model._part
 
 
 def _network_objective(target: Target, objective: Objective) -> NetworkObjective:

@@ -80,18 +80,13 @@ class Checkpoint(NamedTuple):
     outputs: np.ndarray
 
 
-class Training(NamedTuple):
-    """The checkpoints by name, after the best constant, and why training ended."""
-
-    checkpoints: dict[str, Checkpoint]
-    n_diverged: int
-    was_improving: bool
-
-
 def train_until_settled(
     trainer: NetworkTrainer, X: np.ndarray, held_out: np.ndarray, patience: int, max_epochs: int
-) -> Training:
-    """Until no restart improves on the rows `held_out`, whose inputs are `X`."""
+) -> tuple[dict[str, Checkpoint], str | None]:
+    """Until no restart improves on the rows `held_out`, whose inputs are `X`.
+
+    Returns the checkpoints by name, after the best constant, and words for anything unsound.
+    """
     objective, max_steps = trainer.objective, max_epochs * trainer.steps_per_epoch
     interval = min(trainer.steps_per_epoch, _MAX_STEPS_PER_CHECKPOINT)
     by_restart: list[list[Checkpoint]] = [[] for _ in trainer.average]
@@ -116,7 +111,14 @@ def train_until_settled(
     named = {"constant": Checkpoint(0, constant_risk, *zeros)}
     for restart, checkpoints in enumerate(by_restart):
         named |= {f"restart {restart}, step {point.step}": point for point in checkpoints}
-    return Training(named, int((~is_stable).sum()), is_improving and any(is_stable))
+    if not is_stable.all():
+        rate = trainer.settings.learning_rate
+        return named, (
+            f"diverged in {(~is_stable).sum()} of {len(is_stable)} restarts, whose later "
+            f"checkpoints were left out. Set learning_rate under {rate:.3g}."
+        )
+    unsettled = f"reached max_iter={max_epochs} before its held-out loss settled. Raise it."
+    return named, unsettled if is_improving else None
 
 
 def _take_steps(trainer: NetworkTrainer, count: int) -> np.ndarray:

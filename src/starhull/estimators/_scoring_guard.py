@@ -2,26 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, warn
 from starhull.convert import as_method_output
 from starhull.fitting import Chooser, Runner, Scorer
 from starhull.mixing import Mixture
 
 _ROUNDING = 1e-12
-
-
-class ScoringCheck(NamedTuple):
-    """Whether the mixture may be served, and a sentence that says why."""
-
-    is_allowed: bool
-    reason: str
-    could_score: bool = True
+_NOT_SERVED = "The honest loss is that of the mixture, which is not served."
 
 
 @dataclass(eq=False)
@@ -38,8 +31,8 @@ class ScoringGuard:
         Of candidates that were scored as fitted estimators.
     has_threshold : bool
         Whether a candidate has a threshold of its own, which only a lone member keeps.
-    check : ScoringCheck or None
-        The latest, if there was a mixture to check.
+    notes : list of str
+        For the leaderboard: why the latest mixture is served, or is not.
     """
 
     scorer: Scorer
@@ -48,33 +41,35 @@ class ScoringGuard:
     ranking: Sequence[Any] = ()
     known: Mapping[Any, Mapping[str, float]] = field(default_factory=dict)
     has_threshold: bool = False
-    check: ScoringCheck | None = None
+    notes: list[str] = field(default_factory=list)
 
     def __call__(
         self, mixture: Mixture, predictions: Mapping[Any, Any], choose: Chooser
     ) -> Mixture:
         servable = (name for name in self.ranking if name in predictions and choose.affords(name))
-        winner, self.check = next(servable, mixture.best), None
+        winner, self.notes = next(servable, mixture.best), []
         if mixture.members == [winner]:
             return mixture
-        alone = mixture._alone(winner, choose.costs[winner] if choose.costs else None)
-        self.check = self._compare(mixture, alone, predictions)
-        return mixture if self.check.is_allowed else alone
+        alone = choose.alone(mixture, winner)
+        is_allowed, reason = self._compare(mixture, alone, predictions)
+        self.notes = [reason] if is_allowed else [reason, _NOT_SERVED]
+        return mixture if is_allowed else alone
 
-    def _compare(self, mixture: Mixture, alone: Mixture, predictions: Any) -> ScoringCheck:
+    def _compare(self, mixture: Mixture, alone: Mixture, predictions: Any) -> tuple[bool, str]:
+        """Whether the mixture may be served, and a sentence that says why."""
         if self.has_threshold:
-            return ScoringCheck(False, "The winner is served alone, to keep its threshold.")
+            return False, "The winner is served alone, to keep its threshold."
         try:
             mixed, single = (self._mean_scores(m, predictions) for m in (mixture, alone))
         except InputError as error:
             reason = f"The winner is served alone, because scoring fails on a mixture: {error}"
-            return ScoringCheck(False, reason, could_score=False)
+            warn(reason)
+            return False, reason
         lost = [m for m in self.metrics if mixed[m] < single[m] - _ROUNDING * abs(single[m])]
         metric = (lost or self.metrics)[0]
-        figures = f"held-out {metric} is {mixed[metric]:.5g}, and the winner's {single[metric]:.5g}"
-        if lost:
-            return ScoringCheck(False, f"The winner is served alone: the mixture's {figures}.")
-        return ScoringCheck(True, f"The mixture's {figures}.")
+        opening = "The winner is served alone: the" if lost else "The"
+        figures = f"{metric} is {mixed[metric]:.5g}, and the winner's {single[metric]:.5g}"
+        return not lost, f"{opening} mixture's held-out {figures}."
 
     def _mean_scores(self, mixture: Mixture, predictions: Mapping[Any, Any]) -> Mapping[str, float]:
         if len(mixture.members) == 1 and mixture.members[0] in self.known:
@@ -94,12 +89,14 @@ class ScoringGuard:
         return dict(zip(self.metrics, np.mean(table, axis=0).tolist(), strict=True))
 
 
+@dataclass(eq=False, repr=False)
 class _Replay(BaseEstimator):
     """What a scorer is shown in place of a fitted mixture: its predictions of one split."""
 
-    def __init__(self, X: Any, mixed: np.ndarray, takes: str, classes: np.ndarray | None) -> None:
-        self.X, self.mixed, self.takes, self.classes = X, mixed, takes, classes
-        self.classes_ = classes
+    X: Any
+    mixed: np.ndarray
+    takes: str
+    classes_: np.ndarray | None
 
     def predict(self, X: Any) -> np.ndarray:
         return self._mixed_output("predict", X)

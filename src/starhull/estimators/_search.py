@@ -1,26 +1,24 @@
 """StarSearchCV: a grid or random search that serves the winner and its best partner."""
 
-import os
 from collections.abc import Sequence
 from copy import copy, deepcopy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags, indexable
-from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError, warn
-from starhull.convert import OffsetRows, bind_offset
-from starhull.estimators._checks import has_own_threshold
-from starhull.estimators._folds import plan_splits, splitter_for_routing
+from starhull.convert import OffsetRegressor
 from starhull.estimators._mixing import Mixing
+from starhull.estimators._mixing_inputs import has_own_threshold, plan_splits, splitter_for_routing
 from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.estimators._search_inputs import (
     check_arguments,
@@ -32,7 +30,6 @@ from starhull.estimators._search_inputs import (
 from starhull.estimators._search_results import print_fit, record_results
 from starhull.fitting import (
     Cache,
-    CrossValidation,
     EstimatorLearner,
     Job,
     Model,
@@ -60,7 +57,7 @@ def _winner_has(method: str) -> Any:
 
 
 @dataclass(eq=False, repr=False)
-class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
+class StarSearchCV(Mixing):
     """`GridSearchCV` or `RandomizedSearchCV`, predicting with a mixture of its candidates.
 
     `cv_results_` and the `best_` attributes are scikit-learn's. `predict` and its relatives use
@@ -106,15 +103,11 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
     ({'min_samples_leaf': 20}, [1, 2])
     """
 
-    __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
-
     estimator: Any
     param_grid: Any = None
     _: KW_ONLY
     param_distributions: Any = None
     n_iter: int | None = None
-    scoring: Any = None
-    n_jobs: int | None = None
     refit: Any = True
     cv: Any = None
     verbose: int = 0
@@ -123,14 +116,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
     error_score: float | str = np.nan
     return_train_score: bool = False
     loss: str | Loss | None = None
-    max_models: int | None = 2
-    q_penalty: float = 0.0
     target_range: tuple[float, float] | None = None
-    costs: Any = None
-    latency_budget: float | None = None
-    time_limit: float | None = None
-    cache: str | os.PathLike[str] | None = None
-    keep_predictions: bool = False
 
     def fit(self, X: Any, y: Any = None, *, on_progress: OnProgress = None, **params: Any) -> Self:
         """Scores every candidate, chooses the mixture, and refits the winner and the members.
@@ -159,30 +145,24 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         learners, target = self._attach_offset(learners, target)
         classify, n_rows = is_classifier(self.estimator), len(target)
         splits, flaw = plan_splits(self.cv, X, y, n_rows, metadata.split, classify=classify)
-        runner = Runner(
-            learners,
-            Dataset(X, target),
-            None if choose is None else choose.objective,
-            splits,
-            Workers(self.n_jobs, self.pre_dispatch),
-            Cache.open(self.cache),
-            on_progress,
-            Scorer(
-                function=scorer,
-                y=y,
-                n_rows=len(target),
-                params=metadata.score,
-                scores_training_rows=bool(self.return_train_score),
-                raises=self.error_score == "raise",
-            ),
+        scoring = Scorer(
+            function=scorer,
+            y=y,
+            n_rows=n_rows,
+            params=metadata.score,
+            scores_training_rows=bool(self.return_train_score),
+            raises=self.error_score == "raise",
         )
+        data, objective = Dataset(X, target), None if choose is None else choose.objective
+        workers, cache = Workers(self.n_jobs, self.pre_dispatch), Cache.open(self.cache)
+        runner = Runner(learners, data, objective, splits, workers, cache, on_progress, scoring)
         if self.verbose > 0:
             print(
                 f"Fitting {len(splits)} folds for each of {len(settings)} candidates, "
                 f"totalling {len(splits) * len(settings)} fits"
             )
-        on_fit = partial(print_fit, settings, len(splits), self.verbose)
-        results = cross_validate(runner, CrossValidation(learners), deadline, on_fit)
+        results = Results(runner, partial(print_fit, settings, len(splits), self.verbose))
+        cross_validate(results, deadline)
         metrics = record_results(self, results, settings, scorer, scorers)
         winner = getattr(self, "best_index_", None)
         fitted = {winner: self._refit_winner(runner)} if self.refit else dict.fromkeys(learners)
@@ -191,7 +171,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
             left_out = {name: why for name in learners if (why := results.failure(name))}
         else:
             guard = self._guard(runner, metrics, has_own_threshold(estimators))
-            left_out = self._mix(runner, results, choose, guard, fitted, flaw, settings).failures
+            left_out = self._mix(results, choose, guard, fitted, flaw, settings).failures
         if not self.refit:
             del self.estimators_, self.named_estimators_
         # A fit that raised has had its FitFailedWarning.
@@ -262,8 +242,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
             raise InputError("With several metrics, score needs refit to name one of them.")
         model = self if alone is None or self._has_offset else alone
         if offset is not None:
-            rows = OffsetRows(X, per_row(offset, "offset", count_rows(X)))
-            model = bind_offset(self, rows)[0]
+            model = OffsetRegressor(self, per_row(offset, "offset", count_rows(X)))
         if isinstance(self.scorer_, dict):
             if params:  # So far they are routed to the scorers together.
                 params = process_routing(read_scorers(self)[0], "score", **params)[self.refit].score
@@ -317,11 +296,7 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         alone = self._served_alone(method)
         if alone is None and self.mixture_.classes is not None:
             return self._mixed_output(method, X, offset)
-        inputs = self._member_inputs(self.named_estimators_, X, offset)
-        outputs = {
-            name: getattr(bind_offset(member, inputs[name])[0], method)(X)
-            for name, member in self.named_estimators_.items()
-        }
+        outputs = {name: getattr(m, method)(X) for name, m in self._members_for(X, offset).items()}
         if alone is not None:
             return outputs.popitem()[1]
         # Some regressors return a column where y was one.
@@ -329,12 +304,11 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
         return mixed.reshape(np.shape(outputs[self.mixture_.members[0]]))
 
     def _served_alone(self, method: str) -> Any:
-        """The one estimator whose own output is served, or None if members must be combined."""
         check_is_fitted(self)
         if self.mixture_ is None:
             return self.best_estimator_
         first, *others = self.estimators_
-        is_clipped = self.mixture_._prediction_range is not None
+        is_clipped = self.mixture_.prediction_range is not None
         is_plain = not others and not is_clipped and hasattr(first, method)
         return first if is_plain else None
 
@@ -350,9 +324,9 @@ class StarSearchCV(Mixing, MetaEstimatorMixin, BaseEstimator):
                 "`refit=False`: set refit=True, or fit best_params_ yourself."
             )
 
-    def _predict_members(self, X: Any, offset: Any = None) -> dict[Any, np.ndarray]:
+    def _members_for(self, X: Any, offset: Any) -> dict[Any, Any]:
         self._check_refit("certify")
-        return super()._predict_members(X, offset)
+        return super()._members_for(X, offset)
 
     def _refit_winner(self, runner: Runner) -> Model:
         """In this process, where it has all its threads and an error keeps its traceback."""

@@ -12,7 +12,8 @@ from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.metadata_routing import process_routing
 
 from starhull._runtime import InputError
-from starhull.estimators._checks import check_rules, read_mixing_target
+from starhull.estimators._checks import check_rules
+from starhull.estimators._mixing_inputs import read_mixing_target
 from starhull.estimators._search_results import check_refit
 from starhull.fitting import Chooser, weight_keyword, weights_for_scorers
 from starhull.losses import Softmax, Target

@@ -1,38 +1,35 @@
 """StarClassifier and StarRegressor: cross-validate, choose, and refit only the members."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    MetaEstimatorMixin,
-    RegressorMixin,
-    is_classifier,
-)
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import check_scoring, r2_score
 from sklearn.utils import Tags, check_consistent_length, column_or_1d, get_tags, indexable
-from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError, warn
-from starhull.estimators._checks import has_own_threshold, read_mixing_target
-from starhull.estimators._folds import plan_splits, splitter_for_routing
 from starhull.estimators._mixing import Mixing
+from starhull.estimators._mixing_inputs import (
+    has_own_threshold,
+    plan_splits,
+    read_mixing_target,
+    splitter_for_routing,
+)
 from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.fitting import (
     ONLY_METRIC,
     Cache,
-    CrossValidation,
     EstimatorLearner,
     EstimatorModel,
     OnProgress,
+    Results,
     Runner,
     Scorer,
     Split,
@@ -52,19 +49,15 @@ _PREFIX = "estimators__"  # Of a candidate's route, since a candidate may be cal
 
 
 @dataclass(eq=False, repr=False)
-class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
+class StarBase(Mixing):
     """Holds named candidates, whose parameters are nested as in scikit-learn's own ensembles."""
 
-    __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
     _auto_request_sample_weight = True  # As scikit-learn's own do, from version 1.10.
 
     estimators: list[tuple[str, Any]]
     _: KW_ONLY
     loss: str | Loss
-    scoring: Any = None
     cv: Any = 5
-    max_models: int | None = 2
-    q_penalty: float = 0.0
 
     def fit(
         self,
@@ -131,9 +124,9 @@ class StarBase(Mixing, MetaEstimatorMixin, BaseEstimator):
             splits, flaw = plan_splits(self.cv, X, y, len(y), split_params, classify=classify)
         data, workers, cache = Dataset(X, target), Workers(self.n_jobs), Cache.open(self.cache)
         runner = Runner(learners, data, objective, splits, workers, cache, on_progress)
-        guard = self._guard(runner)
-        results = cross_validate(runner, CrossValidation(learners), deadline)
-        warn_of_left_out(self._mix(runner, results, choose, guard, frozen, flaw).failures)
+        results, guard = Results(runner), self._guard(runner)
+        cross_validate(results, deadline)
+        warn_of_left_out(self._mix(results, choose, guard, frozen, flaw).failures)
         return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -289,12 +282,6 @@ class StarClassifier(ClassifierMixin, StarBase):
     """
 
     loss: str | Loss = "log_loss"
-    costs: Any = None
-    latency_budget: float | None = None
-    time_limit: float | None = None
-    cache: str | os.PathLike[str] | None = None
-    n_jobs: int | None = None
-    keep_predictions: bool = False
 
     @property
     def classes_(self) -> np.ndarray:
@@ -351,12 +338,6 @@ class StarRegressor(RegressorMixin, StarBase):
 
     loss: str | Loss = "squared_error"
     target_range: tuple[float, float] | None = None
-    costs: Any = None
-    latency_budget: float | None = None
-    time_limit: float | None = None
-    cache: str | os.PathLike[str] | None = None
-    n_jobs: int | None = None
-    keep_predictions: bool = False
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """The members' average prediction. After a fit with an `offset`, give these rows' own."""

@@ -18,23 +18,17 @@ from .learners._estimator import (
 from .learners._forest import ExtraTrees as ExtraTrees
 from .learners._leafwise import LeafwiseBoosting as LeafwiseBoosting
 from .learners._linear import Linear as Linear
-from .selection._cache import Cache as Cache
+from .selection._cache import Cache as Cache, fingerprint as fingerprint
 from .selection._choice import Chooser as Chooser, HonestEstimate as HonestEstimate
-from .selection._fingerprint import fingerprint as fingerprint
 from .selection._fitting import (
     Fit as Fit,
     Job as Job,
     Split as Split,
-    draw_splits as draw_splits,
     warn_of_left_out as warn_of_left_out,
 )
 from .selection._race import Candidate as Candidate
-from .selection._results import HeldOut as HeldOut, Results as Results
+from .selection._results import Results as Results, cross_validate as cross_validate
 from .selection._runner import OnProgress as OnProgress, Runner as Runner, Workers as Workers
-from .selection._scheduler import (
-    CrossValidation as CrossValidation,
-    cross_validate as cross_validate,
-)
 from .selection._scorer import (
     ONLY_METRIC as ONLY_METRIC,
     Scorer as Scorer,

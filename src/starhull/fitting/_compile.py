@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from starhull._runtime import Pool, cache_folder, mark_compiled, was_compiled
-from starhull.fitting._parallelism import one_thread_per_fit
 from starhull.fitting.learners._base import GraphLearner, Learner, TableSize
 from starhull.fitting.learners._boosting import Boosting
 from starhull.fitting.learners._forest import ExtraTrees
@@ -22,7 +21,7 @@ from starhull.fitting.learners._scale import MIN_ROWS_FOR_SCALE
 from starhull.fitting.learners._sparse_linear import SparseLinear
 from starhull.fitting.learners._star_glm import StarGLM
 from starhull.fitting.selection._choice import Chooser
-from starhull.fitting.selection._runner import Workers, dask_backend
+from starhull.fitting.selection._runner import Workers, dask_backend, one_thread_per_fit
 from starhull.graph import NumpyQuota, RowFunction, SymmetricTrees, TextScores, chain
 from starhull.losses import (
     REGISTRY,

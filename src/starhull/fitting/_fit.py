@@ -13,7 +13,6 @@ from starhull.fitting._held_out import certified
 from starhull.fitting._intervals import seconds_to_calibrate
 from starhull.fitting._other_rows import OtherSplits, share_of_time
 from starhull.fitting._out_of_fold_file import save_predictions
-from starhull.fitting._parallelism import ROWS_FOR_THREADS, count_workers, one_thread_per_fit
 from starhull.fitting._plan import FitPlan
 from starhull.fitting._whole_graph import FittedMixture, whole_graph
 from starhull.fitting.learners._estimator import EstimatorLearner
@@ -21,9 +20,15 @@ from starhull.fitting.selection._cache import Cache
 from starhull.fitting.selection._choice import Chooser
 from starhull.fitting.selection._fitting import warn_of_left_out
 from starhull.fitting.selection._race import Candidate, Race
-from starhull.fitting.selection._results import Results
-from starhull.fitting.selection._runner import OnProgress, Runner, Workers
-from starhull.fitting.selection._scheduler import CrossValidation, Scheduler, cross_validate
+from starhull.fitting.selection._results import Results, cross_validate
+from starhull.fitting.selection._runner import (
+    ROWS_FOR_THREADS,
+    OnProgress,
+    Runner,
+    Workers,
+    count_workers,
+    one_thread_per_fit,
+)
 from starhull.fitting.selection._selection import Selection, select
 from starhull.mixing import OverBudgetError
 from starhull.model import RowSample, Status, TableModel
@@ -47,11 +52,10 @@ def fit_planned(plan: FitPlan, on_progress: OnProgress = None) -> TableModel:
     with one_thread_per_fit(in_threads):
         candidates, runner = _prepare(plan, n_workers, n_cores, on_progress)
         choose.check(data.target)
-        scheduler = _scheduler(plan, candidates, choose)
-        results = cross_validate(runner, scheduler, deadline)
-        selection = _select(runner, results, choose, scheduler.refit_deadline())
+        results = Results(runner)
+        selection = _select(results, choose, _cross_validate(plan, candidates, results, choose))
         graph, effects = whole_graph(plan, selection, selection.models, None, deadline)
-        fitted = FittedMixture(plan, runner, results, selection, graph, effects)
+        fitted = FittedMixture(plan, results, selection, graph, effects)
         model = _build_model(fitted, sketch, _users_estimators(candidates), seconds_reading)
         if options.save_predictions is not None:
             save_predictions(selection, plan)
@@ -95,15 +99,19 @@ def _prepare(
     return candidates, runner
 
 
-def _scheduler(plan: FitPlan, candidates: dict[str, Candidate], choose: Chooser) -> Scheduler:
+def _cross_validate(
+    plan: FitPlan, candidates: dict[str, Candidate], results: Results, choose: Chooser
+) -> Deadline:
+    """Fills in the results, and returns the deadline of the refits."""
     if plan.options.estimators is not None:
-        return CrossValidation(candidates)
+        cross_validate(results, plan.deadline)
+        return Deadline()
     size, deadline = plan.sizing.size, plan.deadline
     share = _SHARE_TO_FINISH + _share_to_certify(plan) + share_of_time(plan)
     seconds = max(deadline.seconds_left, 0.0) if deadline.is_set else 0.0
     plans_refit = plan.sizing.plans_refit or len(plan.splits) > 1
     reserved = _SECONDS_TO_FINISH + share * seconds + seconds_to_calibrate(plan)
-    return Race(candidates, size, choose, reserved, plans_refit)
+    return Race(results, candidates, size, choose, deadline.earlier_by(reserved), plans_refit).run()
 
 
 def _share_to_certify(plan: FitPlan) -> float:
@@ -118,9 +126,9 @@ def _users_estimators(candidates: dict[str, Candidate]) -> set[str]:
     }
 
 
-def _select(runner: Runner, results: Results, choose: Chooser, deadline: Deadline) -> Selection:
+def _select(results: Results, choose: Chooser, deadline: Deadline) -> Selection:
     try:
-        return select(runner, results, choose, deadline)
+        return select(results, choose, deadline)
     except OverBudgetError as error:  # The unit is seconds in Python, but not in the command.
         raise InputError(
             f"No candidate fits the latency budget: the cheapest takes {1e6 * error.cheapest:.3g} "

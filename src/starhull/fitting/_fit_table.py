@@ -8,8 +8,7 @@ from typing import Any
 from starhull._runtime import Deadline, check_outputs
 from starhull.fitting._fit import fit_planned
 from starhull.fitting._reading import read_plan
-from starhull.fitting._scheduler import fitting_on
-from starhull.fitting.selection._runner import OnProgress
+from starhull.fitting.selection._runner import OnProgress, fitting_on
 from starhull.model import FitOptions, TableModel
 from starhull.tables import ReadOptions, TrainingTable, out_of_fold_kind
 

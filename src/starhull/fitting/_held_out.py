@@ -95,16 +95,12 @@ def _refuse_training_rows(plan: FitPlan, hashes: np.ndarray) -> None:
 
 def certified(model: TableModel, fitted: FittedMixture, rows: CertifyingRows) -> TableModel:
     """Certify `model` itself, against the candidates fitted on the same rows as its members."""
-    plan, runner, results, selection, _, effects = fitted
+    plan, results, selection, _, effects = fitted
     features, target = rows.features, rows.test.target
     for_learners = with_texts(features[:, plan.features_for_learners], texts_of(features))
-    others, failures = predict_non_members(
-        Dataset(for_learners, target),
-        runner,
-        results,
-        selection,
-        plan.deadline.earlier_by(_SECONDS_FOR_BOUNDS),
-    )
+    deadline = plan.deadline.earlier_by(_SECONDS_FOR_BOUNDS)
+    test = Dataset(for_learners, target)
+    others, failures = predict_non_members(test, results, selection, deadline)
     if effects is not None:
         ids = np.asarray(features[:, effects.feature])
         others = {name: effects.apply(prediction, ids) for name, prediction in others.items()}
@@ -118,7 +114,9 @@ def certified(model: TableModel, fitted: FittedMixture, rows: CertifyingRows) ->
         out_of_time=tuple(name for name in failures if name not in errors),
         failed=(*errors, *(line.name for line in model.summary.leaderboard if line.failure)),
     )
-    scored = ScoredRows(mixture._among(members | others), members | others, target)
+    predictions = members | others
+    risks = np.where([name in predictions for name in mixture.names or ()], mixture.risks, np.inf)
+    scored = ScoredRows(replace(mixture, risks=risks), predictions, target)
     evaluation = evaluate_predictions(
         scored, rows.test, document.task, document.summary, _CONFIDENCE, assumptions=assumptions
     )

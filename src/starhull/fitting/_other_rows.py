@@ -79,7 +79,7 @@ class OtherSplits:
     """Fits the members that were chosen again. A method gives None if there is no time for that."""
 
     def __init__(self, fitted: FittedMixture, deadline: Deadline) -> None:
-        self.plan, self.runner, self.results, self.selection, _, self.effects = fitted
+        self.plan, self.results, self.selection, _, self.effects = fitted
         self.deadline = deadline
 
     def second(self) -> OtherRows | None:
@@ -155,7 +155,7 @@ class OtherSplits:
         plan, names, data = self.plan, self.selection.models, self.plan.table.data
         try:
             runner = replace(
-                self.runner, splits=plan_splits(target, Roles(), 0), times_records=False
+                self.results.runner, splits=plan_splits(target, Roles(), 0), times_records=False
             )
         except InputError:  # The target does not vary in the past, or among the other entities.
             return

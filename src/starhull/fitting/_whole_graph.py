@@ -8,7 +8,6 @@ from starhull._runtime import Deadline
 from starhull.fitting._plan import FitPlan
 from starhull.fitting.learners._entity_effects import EntityEffects
 from starhull.fitting.selection._results import Results
-from starhull.fitting.selection._runner import Runner
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.structure._cells import entity_codes
 from starhull.graph import Clip, Part, Select, apply_part, as_prediction, chain, mixture_graph
@@ -21,7 +20,6 @@ class FittedMixture(NamedTuple):
     """The mixture that ships, and what the later steps of a fit need to refit its candidates."""
 
     plan: FitPlan
-    runner: Runner
     results: Results
     selection: Selection
     graph: Part
@@ -41,7 +39,7 @@ def whole_graph(
         chain(hide, model.to_graph(plan.as_learners_see_it.table.data)) for model in models.values()
     ]
     n_outputs = len(plan.task.output_names())
-    limits = plan.task.output_range or mixture._prediction_range
+    limits = plan.task.output_range or mixture.prediction_range
     graph = mixture_graph(members, mixture.weights, n_outputs, limits)
     if not plan.structure.knows_entities:
         return graph, None

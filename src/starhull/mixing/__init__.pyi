@@ -7,9 +7,11 @@ from ._budget import (
 from ._candidates import read_candidates as read_candidates
 from ._mixture import Mixture as Mixture
 from ._star import (
+    FRONTIER_SIZES as FRONTIER_SIZES,
     Frontier as Frontier,
     check_options as check_options,
     frontier as frontier,
+    frontier_of as frontier_of,
     star as star,
 )
 from ._targets import (
@@ -17,8 +19,8 @@ from ._targets import (
     match_target as match_target,
     one_per_row as one_per_row,
 )
-from .certificates._assumptions import Assumptions as Assumptions
 from .certificates._certificate import (
+    Assumptions as Assumptions,
     Certificate as Certificate,
     word_details as word_details,
     word_worst_case as word_worst_case,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -40,6 +40,8 @@ class Mixture:
         The label of each probability column. None for regression.
     target_range : (float, float) or None
         Members are clipped to this range before they are averaged.
+    floor : float
+        Members are raised to this, as estimators do with predicted counts. Targets may be lower.
     gap : float or None
         With `max_models=None`, a bound on how far the objective is above that of the best
         convex combination on the same rows. None if a latency budget rules that one out.
@@ -58,11 +60,10 @@ class Mixture:
     names: list[Hashable] | None = None
     classes: np.ndarray | None = None
     target_range: tuple[float, float] | None = None
+    floor: float = -np.inf
     gap: float | None = None
     cost: float | None = None
     chosen_on: Literal["same", "out-of-fold", "adapted"] = "same"
-    # Estimators raise predicted counts to this. Unlike `target_range`, it does not bind targets.
-    _floor: float = -np.inf
 
     def combine(self, predictions: Any) -> np.ndarray:
         """The weighted average of the members' predictions, as float64.
@@ -77,31 +78,26 @@ class Mixture:
         if len({column.shape for column in columns}) > 1:
             shapes = {m: column.shape for m, column in zip(self.members, columns, strict=True)}
             raise InputError(f"The members' predictions must share one shape; got {shapes}.")
-        average = partial(_average, self.weights, self._prediction_range)
+        average = partial(_average, self.weights, self.prediction_range)
         rows = next(filter(is_dask, columns), None)
         if rows is None:
             return average(*columns)
         return map_rows(average, *(align(column, "predictions", rows) for column in columns))
 
     @property
-    def _prediction_range(self) -> tuple[float, float] | None:
-        """What members are clipped to."""
-        if self._floor == -np.inf:
+    def prediction_range(self) -> tuple[float, float] | None:
+        """What members are clipped to: the target range and the floor together."""
+        if self.floor == -np.inf:
             return self.target_range
         low, high = self.target_range or (-np.inf, np.inf)
-        return max(low, self._floor), high
+        return max(low, self.floor), high
 
-    def _alone(self, candidate: Hashable, cost: float | None = None) -> Mixture:
-        """One candidate in the place of the members. It is clipped as they are."""
+    def alone(self, candidate: Hashable) -> Mixture:
+        """One candidate in the place of the members, with its own risk, and clipped as they are."""
         risk = float(self.risks[self._position(candidate)])
         return replace(
-            self, members=[candidate], weights=np.ones(1), risk=risk, gap=None, cost=cost
+            self, members=[candidate], weights=np.ones(1), risk=risk, gap=None, cost=None
         )
-
-    def _among(self, names: Collection[Any]) -> Mixture:
-        """The same mixture, with every other candidate left out."""
-        is_given = [name in names for name in self.names or ()]
-        return replace(self, risks=np.where(is_given, self.risks, np.inf))
 
     def _position(self, candidate: Hashable) -> int:
         return candidate if self.names is None else self.names.index(candidate)  # type: ignore[return-value]
@@ -130,7 +126,7 @@ class Mixture:
             f"{weight:.3g} * [{member!r}]"
             for weight, member in zip(self.weights, self.members, strict=True)
         )
-        best_risk = self.risks[self._position(self.best)]
+        best_risk = self.alone(self.best).risk
         return f"Mixture({terms}, risk={self.risk:.6g}, best single={best_risk:.6g})"
 
 

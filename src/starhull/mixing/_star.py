@@ -1,7 +1,7 @@
 """Audibert's star algorithm, its greedy continuation, and the frontier of loss against cost."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -23,7 +23,7 @@ from starhull.mixing._segments import add_partner
 from starhull.mixing._targets import loss_for_targets, match_target
 
 _HULL_TOLERANCE = 1e-8  # The gap to reach, relative to the best single candidate's risk.
-_FRONTIER_SIZES = (1, 2, 3, 5, None)
+FRONTIER_SIZES = (1, 2, 3, 5, None)
 
 
 def star(
@@ -126,6 +126,7 @@ def star(
             blend = search.within(budget, max_models)
         is_winner_alone = blend.members.tolist() == [best]
         risk = risks[best] if is_winner_alone else sample.risk(sample.predict(blend))
+    has_gap = max_models is None and is_affordable and loss.is_convex
     mixture = Mixture(
         members=[candidates.label(member) for member in blend.members],
         weights=blend.weights,
@@ -136,14 +137,13 @@ def star(
         loss=loss,
         classes=target.classes,
         target_range=target_range,
-        gap=gap * (1 - q_penalty)
-        if max_models is None and is_affordable and loss.is_convex
-        else None,
+        gap=gap * (1 - q_penalty) if has_gap else None,
         cost=None if costs is None else budget.cost(blend.members),
     )
     if metric is None or is_winner_alone:
         return mixture
-    alone = mixture._alone(mixture.best, None if costs is None else float(budget.costs[best]))
+    cost = None if costs is None else float(budget.costs[best])
+    alone = replace(mixture.alone(mixture.best), cost=cost)
     weights = {} if sample_weight is None else {"sample_weight": sample_weight}
     mixed, single = (metric(y, m.combine(predictions), **weights) for m in (mixture, alone))
     return mixture if mixed >= single else alone
@@ -289,9 +289,12 @@ def frontier(predictions: Any, y: Any, costs: Any, **options: Any) -> Frontier:
         raise InputError("A frontier needs costs: give one for each candidate.")
     if "max_models" in options:
         raise InputError("A frontier covers every size: leave out max_models.")
-    points = Frontier()
-    for size in _FRONTIER_SIZES:
-        mixture = star(predictions, y, max_models=size, costs=costs, **options)
-        assert mixture.cost is not None
-        points.append(Point(size, mixture.risk, mixture.cost, mixture))
-    return points
+    return frontier_of(
+        star(predictions, y, max_models=size, costs=costs, **options) for size in FRONTIER_SIZES
+    )
+
+
+def frontier_of(mixtures: Iterable[Mixture]) -> Frontier:
+    """From a mixture for each of `FRONTIER_SIZES`, chosen with costs."""
+    pairs = zip(FRONTIER_SIZES, mixtures, strict=True)
+    return Frontier(Point(size, mix.risk, mix.cost or 0.0, mix) for size, mix in pairs)

@@ -61,21 +61,14 @@ def evaluate_predictions(
             weights = np.minimum(weights, max_weight)
     assumptions = replace(
         assumptions,
+        groups=target.groups,
+        sample_weight=weights,
         max_weight=max_weight,
         ordered_by=summary.structure.time,
         n_unseen_labels=test.n_unseen,
         is_of_logarithm=task.is_logarithm,
     )
-    certificate = certify_fresh(
-        mixture,
-        predictions,
-        target.y,
-        confidence,
-        assumptions,
-        groups=target.groups,
-        sample_weight=weights,
-        max_weight=max_weight,
-    )
+    certificate = certify_fresh(assumptions, mixture, predictions, target.y, confidence)
     task, mixed = task.judged_on(target), mixture.combine(predictions)
     return Evaluation(
         certificate=certificate,

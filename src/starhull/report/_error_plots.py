@@ -22,15 +22,13 @@ def draw_segment(ax: Axes, data: ReportData) -> str:
     mixture = scored.mixture
     if len(mixture.members) == 1:
         raise InputError("There is no segment to plot: the mixture has only one member.")
-    first = min(
-        mixture.members, key=lambda m: (m != mixture.best, mixture.risks[mixture._position(m)])
-    )
+    first = min(mixture.members, key=lambda m: (m != mixture.best, mixture.alone(m).risk))
     # With more than two members, the others count as one partner.
     others = {m: w for m, w in zip(mixture.members, mixture.weights, strict=True) if m != first}
     partner = str(*others) if len(others) == 1 else f"the other {len(others)} members"
     weight = float(sum(others.values()))
-    start = mixture._alone(first).combine(scored.predictions)
-    end = sum(w / weight * mixture._alone(m).combine(scored.predictions) for m, w in others.items())
+    start = mixture.alone(first).combine(scored.predictions)
+    end = sum(w / weight * mixture.alone(m).combine(scored.predictions) for m, w in others.items())
     # The points crowd at the ends, where a log loss bends most.
     angles = np.linspace(0, np.pi, 9 if start.size > _MANY_CELLS else 41)
     shares = np.union1d((1 - np.cos(angles)) / 2, [weight])

@@ -94,21 +94,11 @@ def read_report_data(
         if y is not None or sample_weight is not None or not (is_model or X is None):
             raise InputError("Give a table model alone or with one table, and an evaluation alone.")
         return _of_table(source if X is None else source.evaluate(X))  # type: ignore[union-attr]
-    is_mixture = isinstance(source, Mixture)
-    if not (is_mixture or hasattr(source, "_check_mixture")):
-        raise InputError(
-            "Give a table model, its evaluation, a StarClassifier, a StarRegressor, a StarSearchCV "
-            f"or a Mixture, not {type(source).__name__}."
-        )
-    if not is_mixture:
-        source._check_mixture()
-        if X is None and y is None and sample_weight is None:
-            return _of_estimator(source)
+    if not isinstance(source, Mixture):
+        return _of_estimator(source, X, y, sample_weight)
     if X is None or y is None:
-        raise InputError(f"Give both {'the predictions' if is_mixture else 'X'} and y.")
-    mixture = source if is_mixture else source.mixture_
-    candidates = X if is_mixture else source._predict_members(X)
-    return ReportData(diagnostics=Diagnostics(test=_score(mixture, candidates, y, sample_weight)))
+        raise InputError("Give both the predictions and y.")
+    return _score(source, X, y, sample_weight)
 
 
 def _of_table(source: TableModel | Evaluation) -> ReportData:
@@ -129,19 +119,29 @@ def _of_table(source: TableModel | Evaluation) -> ReportData:
     )
 
 
-def _of_estimator(star: Any) -> ReportData:
-    if star.held_out_ is None:
-        return ReportData()
-    has_own_costs = getattr(star, "costs", None) is not None
-    return ReportData(diagnostics=star._selection.diagnostics(), has_own_costs=has_own_costs)
+def _of_estimator(star: Any, X: Any, y: Any, sample_weight: Any) -> ReportData:
+    # Imported here, since reports of table models load no scikit-learn.
+    from starhull.estimators import Mixing, held_out_diagnostics, predict_members
+
+    if not isinstance(star, Mixing):
+        raise InputError(
+            "Give a table model, its evaluation, a StarClassifier, a StarRegressor, a StarSearchCV "
+            f"or a Mixture, not {type(star).__name__}."
+        )
+    diagnostics = held_out_diagnostics(star)
+    if X is None and y is None and sample_weight is None:
+        return ReportData(diagnostics=diagnostics, has_own_costs=star.costs is not None)
+    if X is None or y is None:
+        raise InputError("Give both X and y.")
+    return _score(star.mixture_, predict_members(star, X), y, sample_weight)
 
 
-def _score(mixture: Mixture, candidates: Any, y: Any, sample_weight: Any) -> ScoredRows:
-    predictions = {name: mixture._alone(name).combine(candidates) for name in mixture.members}
+def _score(mixture: Mixture, candidates: Any, y: Any, sample_weight: Any) -> ReportData:
+    predictions = {name: mixture.alone(name).combine(candidates) for name in mixture.members}
     weights = None if sample_weight is None else np.ravel(sample_weight)
     target = read_target(np.ravel(y), mixture.loss, weights, mixture.classes)
     if len(lengths := {len(target), *map(len, predictions.values())}) > 1:
         raise InputError(f"Predictions and y need the same length; got {sorted(lengths)}.")
     if target.n_classes == 2:
         predictions = {k: p[:, -1] if p.ndim == 2 else p for k, p in predictions.items()}
-    return ScoredRows(mixture, predictions, target)
+    return ReportData(diagnostics=Diagnostics(test=ScoredRows(mixture, predictions, target)))

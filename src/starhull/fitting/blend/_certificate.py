@@ -66,20 +66,14 @@ def certify_blend(
     flaw = _find_flaw(truth, bound, from_fit)
     per_fold_option = "--fold and " * (truth.folds is None) + "--bound per-fold"
     assumptions = Assumptions(
+        rows="same" if bound == "holdout" else "out-of-fold",
+        groups=target.groups,
+        folds=truth.folds if bound == "per-fold" else None,
         per_fold_option=None if flaw else per_fold_option,
         flaw=None if bound == "pooled" else flaw,
         is_foreign=True,
         is_of_logarithm=truth.task.is_logarithm,
         ignores_weights=target.sample_weight is not None,
     )
-    return certify_assuming(
-        assumptions,
-        mixture,
-        selection.predictions,
-        target.y,
-        "same" if bound == "holdout" else "out-of-fold",
-        confidence,
-        groups=target.groups,
-        folds=truth.folds if bound == "per-fold" else None,
-        n_jobs=selection.choose.n_jobs,
-    )
+    predictions, n_jobs = selection.predictions, selection.choose.n_jobs
+    return certify_assuming(assumptions, mixture, predictions, target.y, confidence, n_jobs=n_jobs)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from inspect import Parameter, signature
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 from starhull._runtime import InputError, ModelFileError, warn
 from starhull.convert import (
     MAX_CHECK_ROWS,
-    OffsetRows,
+    OffsetRegressor,
     align_classes,
     as_method_output,
     export,
@@ -77,6 +77,20 @@ class EstimatorLearner(Learner):
         yield Stage(None, lambda: model)
 
 
+class _OffsetRows(NamedTuple):
+    """The input of a regressor that was fitted with an offset."""
+
+    X: Any
+    offset: np.ndarray
+
+
+def bind_offset(estimator: Any, inputs: Any) -> tuple[Any, Any]:
+    """An estimator and its `X`, for code that calls `predict(X)` alone, as scorers do."""
+    if isinstance(inputs, _OffsetRows):
+        return OffsetRegressor(estimator, inputs.offset), inputs.X
+    return estimator, inputs
+
+
 @dataclass(frozen=True, eq=False)
 class EstimatorModel(Model):
     estimator: Any
@@ -88,10 +102,10 @@ class EstimatorModel(Model):
 
     def inputs(self, data: Dataset) -> Any:
         X, offset = data.matrix(self.kernel_columns), data.target.offset
-        return OffsetRows(X, offset) if self.uses_offset and offset is not None else X
+        return _OffsetRows(X, offset) if self.uses_offset and offset is not None else X
 
     def predict(self, X: Any) -> np.ndarray:
-        return predict_for_loss(self.estimator, X, self.takes, self.classes)
+        return predict_for_loss(*bind_offset(self.estimator, X), self.takes, self.classes)
 
     def to_graph(self, data: Dataset) -> Part:
         """An estimator that cannot be converted still predicts, but refuses to be saved."""

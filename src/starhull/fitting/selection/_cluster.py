@@ -1,4 +1,4 @@
-"""Running calls on a Dask cluster.
+"""Connecting to a Dask cluster, and running calls on it.
 
 joblib's backend sends the data anew for each batch of calls, and cannot replace what a dead worker
 held. So this takes only the backend's client, and places the data and the calls itself.
@@ -11,17 +11,27 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from math import inf
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from distributed import Future, KilledWorker
+from distributed import Client, Future, KilledWorker
+from distributed.comm import connect, parse_address, parse_host_port
+from distributed.security import Security
 from joblib import parallel_config
 from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
 import starhull
-from starhull._runtime import InputError, SharedChange, now, single_threaded_blas
+from starhull._runtime import (
+    InputError,
+    SharedChange,
+    UsageError,
+    now,
+    option,
+    single_threaded_blas,
+)
 
 # A filter for any other package's warning might not unpickle on a worker.
 _ON_EVERY_WORKER = ("builtins", "numpy", "scipy", "sklearn", "starhull")
@@ -29,6 +39,57 @@ _WARNING_FILTERS = SharedChange()
 _POLL_SECONDS = 0.5
 _MAX_ATTEMPTS = 4
 _LOST = object()
+_SECONDS_TO_CONNECT = 5
+_TLS_SETTINGS = "Dask's distributed.comm.tls settings ca-file, client.cert and client.key"
+
+
+def open_client(address: str, insecure: bool) -> Client:
+    """Connects to a scheduler. Beyond this machine that takes TLS, unless it is `insecure`."""
+    # Given no address, Client would start a cluster of its own.
+    if not isinstance(address, str) or not address.strip():
+        raise UsageError(
+            f"{option('scheduler')} is empty, or not text: give an address such as tls://HOST:8786."
+        )
+    scheme, location = parse_address(address)
+    try:
+        if scheme == "tls" or insecure or _is_loopback(parse_host_port(location, 8786)[0]):
+            _connect_once(address, is_tls=scheme == "tls")
+            return Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, MemoryError, TypeError, ValueError) as error:
+        # Dask reads another protocol's reply as a vast length, hence MemoryError.
+        cause = error if isinstance(error, TypeError | ValueError) else "none answered"
+        certificates = f", and check {_TLS_SETTINGS}" if scheme == "tls" else ""
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address} ({cause}). Check that it is running, give "
+            f"the address that it printed, not its dashboard's{certificates}."
+        ) from None
+    raise UsageError(
+        f"The table would travel to {address} without encryption. Give a tls:// address or, on a "
+        f"network that you trust, {option('insecure', True)}."
+    )
+
+
+def _is_loopback(host: str) -> bool:
+    """By the text alone, since looking a name up would itself use the network."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _connect_once(address: str, *, is_tls: bool) -> None:
+    """Client's timeout misses a port that accepts and says nothing, as a dashboard's."""
+    arguments = Security().get_connection_args("client")
+    if is_tls and arguments["ssl_context"] is None:
+        raise ValueError("no certificate is set")
+
+    async def connect_and_close() -> None:
+        await (await connect(address, **arguments)).close()
+
+    # On a thread of its own, because a notebook's thread already runs an event loop.
+    with futures.ThreadPoolExecutor(1) as thread:
+        attempt = asyncio.wait_for(connect_and_close(), _SECONDS_TO_CONNECT)
+        thread.submit(asyncio.run, attempt).result()
 
 
 class Bundle:

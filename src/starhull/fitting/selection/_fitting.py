@@ -1,7 +1,8 @@
 """A job is one candidate on one split. Running it, stage by stage, gives a fit."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from math import inf
 from statistics import median
 from time import perf_counter
@@ -20,7 +21,7 @@ from starhull._runtime import (
 )
 from starhull.convert import UnsuitableCandidate
 from starhull.fitting.learners._base import Learner, Model, Stage
-from starhull.fitting.learners._estimator import EstimatorLearner, EstimatorModel
+from starhull.fitting.learners._estimator import EstimatorLearner, EstimatorModel, bind_offset
 from starhull.fitting.selection._scorer import Scorer, Scores, caching_predictions
 from starhull.graph import RowFunction, texts_of
 from starhull.losses import Objective, Target
@@ -45,18 +46,6 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def draw_splits(pairs: Iterable[tuple[Any, Any]], n_rows: int) -> list[Split]:
-    """Draws a splitter's (train, test) pairs once, so that every candidate meets the same."""
-    rows = np.arange(n_rows)
-    splits = [Split(rows[train], rows[test]) for train, test in pairs]
-    if not splits or not all(len(split.test) for split in splits):
-        raise InputError(
-            "cv gave no splits, or a split with no held-out rows. If cv is a generator, an "
-            "earlier fit may have used it up: pass a splitter or a list."
-        )
-    return splits
-
-
 class TimeBudget(NamedTuple):
     """A fit starts no stage that would take it past `seconds` of work, or past the `deadline`.
 
@@ -67,11 +56,6 @@ class TimeBudget(NamedTuple):
     seconds: float = inf
     deadline: Deadline = Deadline()
     first_stage_seconds: float = inf
-
-    def for_later_stage(self, seconds_used: float) -> Deadline:
-        return Deadline(
-            min(_NEXT_STAGE_RATIO * self.seconds - seconds_used, self.deadline.seconds_left)
-        )
 
 
 class Job(NamedTuple):
@@ -204,13 +188,14 @@ def run_job(
         return fit
     assert isinstance(model, EstimatorModel)
     with caching_predictions(model.estimator) as cache:
-        fit.scores["test"] = scorer.score(model.estimator, X, split.test)
+        fit.scores["test"] = scorer.score(*bind_offset(model.estimator, X), split.test)
         cache.is_replaying = True
         if objective is not None:
             fit.unmixable = predict_into(fit, model, X, test.target, objective)
     fit.predict_time += cache.seconds_saved
     if scorer.scores_training_rows:
-        fit.scores["train"] = scorer.score(model.estimator, model.inputs(train), split.train)
+        X = model.inputs(train)
+        fit.scores["train"] = scorer.score(*bind_offset(model.estimator, X), split.train)
     return fit
 
 
@@ -239,9 +224,20 @@ def _best_stage(
     fit: Fit,
 ) -> Stage:
     """The best on the validation set or, without one, the last. Records them all in `fit`."""
-    start, lowest, last_gain = _working_clock(), inf, 0
-    for number, stage in enumerate(_within_budget(stages, job.budget, fit)):
-        fit.stage_seconds.append(_working_clock() - start)
+    start, budget, seconds = _working_clock(), job.budget, fit.stage_seconds
+    deadline, lowest, last_gain = Deadline(budget.first_stage_seconds), inf, 0
+    for number in count():
+        try:
+            with interrupted_at(deadline):
+                stage = next(stages, None)
+        except OutOfTime:
+            if number == 0:  # There is no model to fall back on.
+                raise
+            fit.was_cut_short = True
+            break
+        if stage is None:
+            break
+        seconds.append(_working_clock() - start)
         if stage.prediction is None:
             return stage
         assert objective is not None
@@ -254,35 +250,18 @@ def _best_stage(
             lowest, best = risk, stage
         if number == job.last_stage or number - last_gain >= patience:
             break
-        seconds, budget = fit.stage_seconds, job.budget
         next_seconds = _NEXT_STAGE_RATIO * (seconds[-1] - seconds[-2]) if number else 0.0
-        if next_seconds > min(budget.seconds - seconds[-1], budget.deadline.seconds_left):
+        seconds_left = budget.deadline.seconds_left
+        if next_seconds > min(budget.seconds - seconds[-1], seconds_left):
             fit.was_cut_short = True
             break
+        deadline = Deadline(min(_NEXT_STAGE_RATIO * budget.seconds - seconds[-1], seconds_left))
     return best
 
 
 def _working_clock() -> float:
     """The time, less that for loading kernels and filling caches, which later fits are spared."""
     return now() - seconds_compiling() - seconds_filling_caches()
-
-
-def _within_budget(stages: Iterator[Stage], budget: TimeBudget, fit: Fit) -> Iterator[Stage]:
-    """Ends at a stage that is interrupted, or raises OutOfTime if that is the first."""
-    deadline = Deadline(budget.first_stage_seconds)
-    while True:
-        try:
-            with interrupted_at(deadline):
-                stage = next(stages, None)
-        except OutOfTime:
-            if not fit.stage_seconds:
-                raise
-            fit.was_cut_short = True
-            return
-        if stage is None:
-            return
-        yield stage
-        deadline = budget.for_later_stage(fit.stage_seconds[-1])
 
 
 def _record(

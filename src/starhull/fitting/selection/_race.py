@@ -1,12 +1,12 @@
-"""The race: a scheduler that drops poor candidates early, and refines those that do well.
+"""The race: cross-validation that drops poor candidates early, and refines those that do well.
 
 It also plans the time. A learner only estimates its first stage, which decides whether it is
 started. The rest goes by the fits so far, and a fit that overruns its budget is interrupted.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 from math import ceil, inf
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -16,10 +16,8 @@ import numpy as np
 from starhull._runtime import Deadline, now, seconds_compiling
 from starhull.fitting.learners._base import Learner, TableSize
 from starhull.fitting.selection._choice import Chooser
-from starhull.fitting.selection._fitting import Job, TimeBudget
-from starhull.fitting.selection._pruning import count_splits, prune_dominated, successive_halving
+from starhull.fitting.selection._fitting import OUT_OF_TIME, Failure, Job, TimeBudget, total_loss
 from starhull.fitting.selection._results import Results
-from starhull.fitting.selection._scheduler import Round
 from starhull.model import Status
 
 # How a time limit is shared.
@@ -37,12 +35,22 @@ _MIN_FIRST_SECONDS = 0.1  # For each fold of the first candidate, which is enoug
 _MIN_TIME_RATIO = 0.7  # The least time per fold for a refinement, as a multiple of its parent's.
 _PREFERRED_TIME_RATIO = 2.5  # What it gets if there is time.
 _CHOICES_TO_FINISH = 10  # The last choice, its nested validation and the scores take this many.
+# However short the time is, the splits hold out at least this many rows, groups and periods.
+_MIN_ROWS = 500
+_MIN_GROUPS = 5
+_MIN_PERIODS = 2
 
+# A candidate is behind if its loss is over this multiple of the best, and by this many standard
+# errors.
+_BEHIND_RATIO = 1.04
+_BEHIND_ERRORS = 2.5
+_TRIAL_WEIGHT = 0.15  # A candidate that helps the leader at this weight is a possible partner.
 _PROMISING_RATIO = 1.25  # A candidate is refined if its loss is within this factor of the best.
 # The rest hold only with no time limit.
 _REFINEMENTS = (2, 2)  # How many refinements are tried in each round.
 _REFINEMENTS_IF_HALVING = (3,)  # One larger round, which successive halving then thins out.
 _N_CHALLENGERS = (2, 1)  # How many besides the members go on after one fold, and after two.
+_PAIR_WEIGHTS = (0.25, 0.5, 0.75)  # At which halving tries each pair.
 _MIN_ROWS_TO_HALVE = 800  # On a smaller fold, the ranks would be chance.
 
 
@@ -67,22 +75,24 @@ class Race:
     """The initial candidates run first, and then refinements of those that do best.
 
     Without a time limit the course depends only on the losses, so it is the same on any machine.
-    With one, it goes on for as long as there is time, but leaves `seconds_reserved` at the end.
-    Unless it `plans_refit`, it keeps time for a refit only if that proves cheap. Otherwise the
-    validated models ship.
+    With one, it goes on for as long as there is time. Unless it `plans_refit`, it keeps time for a
+    refit only if that proves cheap. Otherwise the validated models ship.
     """
 
     def __init__(
         self,
+        results: Results,
         candidates: Mapping[str, Candidate],
         size: TableSize,
         choose: Chooser,
-        seconds_reserved: float,
-        plans_refit: bool = True,
+        deadline: Deadline,
+        plans_refit: bool,
     ) -> None:
-        self._candidates, self._waiting = candidates, dict(candidates)
+        self._results, self._candidates, self._waiting = results, candidates, dict(candidates)
         self._size, self._choose = size, choose
-        self._seconds_reserved, self._plans_refit = seconds_reserved, plans_refit
+        self._deadline, self._plans_refit = deadline, plans_refit
+        self._n_workers = results.runner.workers.count
+        self._risks: dict[str, float] = {}  # The mean loss of those that worked on every split.
         self._members: list[str] = []
         self._to_refit: list[str] = []
         self._seconds_to_choose = 0.0
@@ -91,37 +101,34 @@ class Race:
         # slow fit cannot set the median.
         self._slowness = [1.0]
 
-    def rounds(self, results: Results, deadline: Deadline, n_workers: int) -> Iterator[Round]:
-        self._results, self._n_workers = results, n_workers
-        self._deadline = deadline.earlier_by(self._seconds_reserved)
+    def run(self) -> Deadline:
+        """Fills in the results, and returns the time at which refits must stop adding stages."""
         for name, candidate in self._candidates.items():
             if candidate.skipped is not None:
-                yield from self._skip(name, candidate.skipped)
+                self._skip(name, candidate.skipped)
         primary = next((name for name, c in self._waiting.items() if c.is_primary), None)
-        if deadline.is_set:
+        if self._deadline.is_set:
             if primary is not None:
-                yield from self._open_with(primary)
+                self._open_with(primary)
             while queue := self._initial() or self._refinements():
-                yield from self._run_in_time(queue)
-            return
-        if primary is not None:
-            yield from self._run([primary], TimeBudget())
-        yield from self._run(list(self._initial()), TimeBudget())
-        for count in _REFINEMENTS_IF_HALVING if self._may_halve() else _REFINEMENTS:
-            yield from self._run(list(self._refinements())[:count], TimeBudget())
-
-    def refit_deadline(self) -> Deadline:
-        """With one split the validated models can ship, so a refit need not overrun."""
-        deadline, has_grace = self._deadline, len(self._results.splits) > 1
-        grace = _GRACE_SHARE * deadline.seconds_allowed if has_grace else 0.0
-        return Deadline(max(deadline.seconds_left, grace, _MIN_GRACE_SECONDS))
+                self._run_in_time(queue)
+        else:
+            if primary is not None:
+                self._run([primary], TimeBudget())
+            self._run(list(self._initial()), TimeBudget())
+            for count in _REFINEMENTS_IF_HALVING if self._may_halve() else _REFINEMENTS:
+                self._run(list(self._refinements())[:count], TimeBudget())
+        # With one split the validated models can ship, so a refit need not overrun.
+        has_grace = len(self._results.splits) > 1
+        grace = _GRACE_SHARE * self._deadline.seconds_allowed if has_grace else 0.0
+        return Deadline(max(self._deadline.seconds_left, grace, _MIN_GRACE_SECONDS))
 
     def _initial(self) -> dict[str, float]:
         return {name: 0.0 for name, candidate in self._waiting.items() if not candidate.parents}
 
     def _refinements(self) -> dict[str, float]:
         """One child of each good parent, with the parent's time per fold. Members' come first."""
-        risks, queue = self._results.risks, {}
+        risks, queue = self._risks, {}
         limit = min(risks.values(), default=0.0) * _PROMISING_RATIO
         for name in sorted(risks, key=lambda name: (name not in self._members, risks[name])):
             if name in self._members or risks[name] <= limit:
@@ -130,35 +137,35 @@ class Race:
                     queue[child] = self._results.refit_seconds(name) / self._results.refit_ratio(0)
         return queue
 
-    def _skip(self, name: str, status: Status) -> Iterator[Round]:
+    def _skip(self, name: str, status: Status) -> None:
         """The leaderboard shows that an initial candidate is missing, but not a refinement."""
         if not self._waiting.pop(name).parents:
-            yield Round(stop={name: status})
+            self._results.stop(name, Failure(status))
 
-    def _open_with(self, primary: str) -> Iterator[Round]:
+    def _open_with(self, primary: str) -> None:
         """A quick fallback and the primary candidate, whose first fit sets the number of splits."""
         results, seconds = self._results, self._deadline.seconds_allowed
         fallback = next(iter(self._waiting))
         budgets = {fallback: TimeBudget(max(_FALLBACK_SHARE * seconds, _MIN_FIRST_SECONDS))}
-        yield Round([Job(fallback, 0, budgets[fallback], keeps_model=True)])
+        results.run([Job(fallback, 0, budgets[fallback], keeps_model=True)])
         left, refit_ratio = self._deadline.seconds_left, self._refit_ratio()
         share = PRIMARY_SHARE_WITH_REFIT if refit_ratio else PRIMARY_SHARE_WITHOUT_REFIT
         per_fit = share * left / (1 + refit_ratio)
         working = max(per_fit - self._seconds_encoding([primary]), per_fit / 2)
         budgets[primary] = TimeBudget(working, self._deadline, first_stage_seconds=left)
-        yield Round([Job(primary, 0, budgets[primary], keeps_model=True)])
+        results.run([Job(primary, 0, budgets[primary], keeps_model=True)])
         # Unlike the whole time of a first fit, these leave out the loading of kernels.
         fit = results.fits[primary][0]
         per_fit = fit.stage_seconds[-1] + fit.shared_seconds if fit.stage_seconds else inf
         n_fits = _SPLITS_SHARE * seconds / max(min(per_fit, fit.fit_time), 1e-9)
-        if (count := count_splits(results, n_fits - refit_ratio)) < len(results.splits):
-            yield Round(n_splits=count)
+        if (count := _count_splits(results, n_fits - refit_ratio)) < len(results.splits):
+            results.keep_splits(count)
         for name, budget in budgets.items():
-            yield from self._finish([name], budget)
+            self._finish([name], budget)
 
-    def _run_in_time(self, queue: dict[str, float]) -> Iterator[Round]:
+    def _run_in_time(self, queue: dict[str, float]) -> None:
         """Runs enough of the queue to keep the workers busy, or skips one that is too slow."""
-        has_model, spare = bool(self._results.risks), self._spare_seconds()
+        has_model, spare = bool(self._risks), self._spare_seconds()
         names = list(queue)[: self._n_workers if has_model else 1]
         n_turns = 1 + ceil(len(names) * (len(self._results.splits) - 1) / self._n_workers)
         per_fit = spare / (n_turns + self._refit_ratio())
@@ -174,36 +181,37 @@ class Race:
             return self._run(names, TimeBudget(max(seconds, _MIN_FIRST_SECONDS)))
         return self._run(names, TimeBudget(seconds, Deadline(spare), first_stage_seconds=per_fit))
 
-    def _run(self, names: list[str], budget: TimeBudget) -> Iterator[Round]:
+    def _run(self, names: list[str], budget: TimeBudget) -> None:
         is_only_split = len(self._results.splits) == 1
-        yield Round([Job(name, 0, budget, keeps_model=is_only_split) for name in names])
-        yield from self._finish(names, budget)
+        self._results.run([Job(name, 0, budget, keeps_model=is_only_split) for name in names])
+        self._finish(names, budget)
 
-    def _finish(self, names: list[str], budget: TimeBudget) -> Iterator[Round]:
+    def _finish(self, names: list[str], budget: TimeBudget) -> None:
         """After their first fold, the other folds of those candidates that are worth it."""
-        if len(self._results.splits) > 1:
-            yield from self._run_other_folds(names, budget)
+        results, target = self._results, self._results.validation_target()
+        if len(results.splits) > 1:
+            self._run_other_folds(names, budget)
         for name in names:
-            learner, fits = self._waiting.pop(name).learner, self._results.fits[name]
+            learner, fits = self._waiting.pop(name).learner, results.fits[name]
             if fits[0].failure is None:
                 self._encoded |= learner.shared_seconds(self._size).keys()
             starts = [fit.stage_seconds[0] for fit in fits.values() if fit.stage_seconds]
             if starts and (estimate := learner.first_stage_seconds(self._size)):
                 self._slowness.append(min(starts) / estimate)
-        if self._results.risks:
+            if results.failure(name) is None:
+                total = total_loss(results.predictions(name), target, self._choose.objective)
+                self._risks[name] = total / target.weights.sum()
+        if self._risks:
             self._update_members()
 
-    def _run_other_folds(self, names: list[str], budget: TimeBudget) -> Iterator[Round]:
-        results, objective = self._results, self._choose.objective
-        n_splits = len(results.splits)
+    def _run_other_folds(self, names: list[str], budget: TimeBudget) -> None:
+        results, n_splits = self._results, len(self._results.splits)
         running = [name for name in names if results.fits[name][0].failure is None]
-        stop: dict[str, Status] = {}
         if running and self._may_prune():
-            stop = prune_dominated(results, running, objective)
-            stop.pop(self._choose.preferred, None)
-        running = [name for name in running if name not in stop]
+            running = self._drop_dominated(running)
         count = self._count_affordable(running)
-        stop |= dict.fromkeys(running[count:], Status.OUT_OF_TIME)
+        for name in running[count:]:
+            results.stop(name, OUT_OF_TIME)
         running = running[:count]
         # One slow fold must not undo those that are finished.
         budget = budget._replace(first_stage_seconds=2 * budget.first_stage_seconds)
@@ -213,13 +221,53 @@ class Race:
         for done, last in pairwise(edges):
             if may_halve:
                 running = [n for n in running if results.fits[n][done - 1].failure is None]
-                n_kept = max(2, self._choose.max_models or 0) + _N_CHALLENGERS[done - 1]
-                behind = successive_halving(results, running, objective, done, n_kept)
-                stop |= {n: Status.OUTRANKED for n in behind if not self._candidates[n].is_baseline}
-                running = [name for name in running if name not in stop]
-            jobs = [Job(name, split, budget) for name in running for split in range(done, last)]
-            yield Round(jobs, stop)
-            stop = {}
+                running = self._drop_outranked(running, done)
+            results.run([Job(n, split, budget) for n in running for split in range(done, last)])
+
+    def _drop_dominated(self, names: list[str]) -> list[str]:
+        """Stops those that clearly trail on the first fold, and would not improve its leader."""
+        results, row_losses = self._results, self._choose.objective.row_losses
+        target = results.validation_target(0)
+        weights = target.weights / (target.weights.sum() or 1.0)
+        predictions = {name: results.predictions(name, 0) for name in (*self._risks, *names)}
+        losses = {name: row_losses(values, target.y) for name, values in predictions.items()}
+        leader = min(losses, key=lambda name: weights @ losses[name])
+        lowest, survivors = weights @ losses[leader], []
+        for name in names:
+            excess = losses[name] - losses[leader]
+            error = np.linalg.norm(weights * (excess - weights @ excess))
+            trial = (1 - _TRIAL_WEIGHT) * predictions[leader] + _TRIAL_WEIGHT * predictions[name]
+            is_behind = weights @ excess > max((_BEHIND_RATIO - 1) * lowest, _BEHIND_ERRORS * error)
+            is_dominated = is_behind and weights @ row_losses(trial, target.y) >= lowest
+            if is_dominated and name != self._choose.preferred:
+                was_cut_short = results.fits[name][0].was_cut_short
+                results.stop(name, OUT_OF_TIME if was_cut_short else Failure(Status.FAR_BEHIND))
+            else:
+                survivors.append(name)
+        return survivors
+
+    def _drop_outranked(self, names: list[str], n_splits: int) -> list[str]:
+        """Stops all but the first few, when each is ranked by its best pair on the first splits.
+
+        Candidates that are complete are ranked too, so a new one must displace one of them.
+        """
+        results, splits = self._results, slice(n_splits)
+        target, objective = results.validation_target(splits), self._choose.objective
+        predictions = {name: results.predictions(name, splits) for name in (*self._risks, *names)}
+        alone = {name: total_loss(p, target, objective) for name, p in predictions.items()}
+        paired = dict(alone)
+        for (first, a), (second, b) in combinations(predictions.items(), 2):
+            mixed = min(total_loss(a + w * (b - a), target, objective) for w in _PAIR_WEIGHTS)
+            # A weak candidate would otherwise share the rank of any strong one.
+            if mixed < min(alone[first], alone[second]):
+                paired |= {name: min(paired[name], mixed) for name in (first, second)}
+        paired[min(alone, key=alone.__getitem__)] = -inf  # The winner is always a member.
+        n_leaders = max(2, self._choose.max_models or 0) + _N_CHALLENGERS[n_splits - 1]
+        leaders = sorted(paired, key=paired.__getitem__)[:n_leaders]
+        behind = [n for n in names if n not in leaders and not self._candidates[n].is_baseline]
+        for name in behind:
+            results.stop(name, Failure(Status.OUTRANKED))
+        return [name for name in names if name not in behind]
 
     def _may_prune(self) -> bool:
         """Whether one fold can rule a candidate out.
@@ -238,7 +286,7 @@ class Race:
 
     def _update_members(self) -> None:
         """The star guides the refinements, but time is kept for as many members as will ship."""
-        predictions = {name: self._results.predictions(name) for name in self._results.risks}
+        predictions = {name: self._results.predictions(name) for name in self._risks}
         target, start = self._results.validation_target(), now() - seconds_compiling()
         star = Chooser(self._choose.objective, n_jobs=self._choose.n_jobs)
         self._to_refit = self._members = star(predictions, target).members
@@ -267,7 +315,7 @@ class Race:
         folds = np.cumsum(starts) * (len(results.splits) - 1) / self._n_workers
         needed = folds + np.maximum.accumulate(starts) * results.refit_ratio(0)
         count = int(np.count_nonzero(needed <= self._spare_seconds()))
-        return count if results.risks else max(count, 1)
+        return count if self._risks else max(count, 1)
 
     def _refit_ratio(self) -> float:
         will_refit = self._plans_refit and self._results.gains_from_refit
@@ -283,3 +331,15 @@ class Race:
         if not results.gains_from_refit or not (self._plans_refit or is_cheap):
             refitting = 0.0
         return deadline.seconds_left - refitting - _CHOICES_TO_FINISH * self._seconds_to_choose
+
+
+def _count_splits(results: Results, n_affordable: float) -> int:
+    """As many as can be afforded, or more if those would hold out too few rows or groups."""
+    n_splits = len(results.splits)
+    for count in range(int(np.clip(n_affordable, 1, n_splits)), n_splits):
+        target = results.validation_target(slice(count))
+        has_groups = target.groups is None or len(np.unique(target.groups)) >= _MIN_GROUPS
+        has_periods = target.time is None or count >= _MIN_PERIODS
+        if len(target) >= _MIN_ROWS and has_groups and has_periods:
+            return count
+    return n_splits

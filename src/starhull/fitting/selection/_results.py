@@ -1,8 +1,9 @@
-"""The fits so far, and their out-of-fold predictions."""
+"""Cross-validation: the fits so far, and their out-of-fold predictions."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf
+from math import ceil, inf
 from statistics import fmean, median
 from typing import Any
 
@@ -14,11 +15,10 @@ from starhull.fitting.selection._fitting import (
     Failure,
     Fit,
     Job,
-    Split,
     TimeBudget,
     total_loss,
 )
-from starhull.fitting.selection._stages import StagePaths
+from starhull.fitting.selection._runner import MayStart, Runner
 from starhull.losses import Objective, Target
 from starhull.model import Status
 
@@ -50,24 +50,15 @@ class HeldOut:
     fit_times: dict[Any, np.ndarray] = field(default_factory=dict)
     predict_times: dict[Any, np.ndarray] = field(default_factory=dict)
     failures: dict[Any, str] = field(default_factory=dict)
-    _latencies: dict[Any, float] = field(default_factory=dict, repr=False)
-    # For candidates with stages, predictions at a stage that their own rows did not choose.
-    _honest_predictions: dict[Any, np.ndarray] = field(default_factory=dict, repr=False)
 
     def costs(self) -> dict[Any, float]:
-        """The seconds that each usable candidate took to predict a row: its median over splits.
-
-        A table's candidates may instead have been timed on one record at a time.
-        """
+        """The seconds that each usable candidate took to predict a row: its median over splits."""
         sizes = np.bincount(self.splits)
-        return {
-            name: self._latencies.get(name) or float(np.median(self.predict_times[name] / sizes))
-            for name in self.predictions
-        }
+        return {n: float(np.median(self.predict_times[n] / sizes)) for n in self.predictions}
 
 
 class Results:
-    """Schedulers read this. Only `cross_validate` changes it.
+    """Runs jobs and records their fits. Nothing here depends on the order in which they end.
 
     Attributes
     ----------
@@ -77,21 +68,49 @@ class Results:
         Of the candidates that are complete: those that worked on every split.
     best_stage : dict of name to int
         The one stage that does best over all the splits, for complete candidates that have stages.
+    honest_predictions : dict of name to ndarray
+        Of candidates with stages: for each split, at the stage that the other splits choose.
     """
 
-    def __init__(
-        self, target: Target, objective: Objective | None, splits: Sequence[Split]
-    ) -> None:
-        self.splits, self._target, self._objective = splits, target, objective
+    def __init__(self, runner: Runner, on_fit: Callable[[Fit], object] | None = None) -> None:
+        self.runner, self.splits, self._on_fit = runner, runner.splits, on_fit
+        self._target, self._objective = runner.data.target, runner.objective
         self.fits: dict[Any, dict[int, Fit]] = {}
         self.seconds_per_fit: dict[Any, float] = {}
         self.best_stage: dict[Any, int] = {}
-        self._rows = np.concatenate([split.test for split in splits])
-        self._edges = np.cumsum([0, *(len(split.test) for split in splits)])
+        self.honest_predictions: dict[Any, np.ndarray] = {}
+        self._rows = np.concatenate([split.test for split in self.splits])
+        self._edges = np.cumsum([0, *(len(split.test) for split in self.splits)])
         self._predictions: dict[Any, np.ndarray] = {}
-        self._honest_predictions: dict[Any, np.ndarray] = {}
         self._stopped: dict[Any, Failure] = {}
-        self._risks: dict[Any, float] = {}
+
+    def run(self, jobs: Sequence[Job], may_start: MayStart = None) -> None:
+        """Runs the jobs side by side. `may_start` is asked about each when a worker is free."""
+        self._enter(job.name for job in jobs)
+        for fit in self.runner.run(jobs, may_start):
+            assert fit.split is not None
+            if fit.prediction is not None:
+                self.predictions(fit.name, fit.split)[...] = fit.prediction
+            self.fits[fit.name][fit.split] = replace(fit, prediction=None)
+            self._finish_if_complete(fit.name)
+            if self._on_fit is not None:
+                self._on_fit(fit)
+
+    def stop(self, name: Any, failure: Failure | None) -> None:
+        """Ends a candidate's fitting, and frees the predictions of its stages."""
+        self._enter([name])
+        if failure is not None:
+            self._stopped[name] = failure
+        for fit in self.fits[name].values():
+            fit.stage_predictions = []
+
+    def keep_splits(self, count: int) -> None:
+        """Drops the splits after `count`. Only the first may have been fitted so far."""
+        self.splits, self._edges = self.splits[:count], self._edges[: count + 1]
+        self._rows = self._rows[: self._edges[-1]]
+        self._predictions = {n: p[: len(self._rows)] for n, p in self._predictions.items()}
+        for name in self.fits:
+            self._finish_if_complete(name)
 
     def predictions(self, name: Any, split: int | slice | None = None) -> np.ndarray:
         """The candidate's out-of-fold predictions for one split, the first few, or all."""
@@ -100,17 +119,6 @@ class Results:
     def validation_target(self, split: int | slice | None = None) -> Target:
         """The target that goes with `predictions`."""
         return self._target.take(self._rows[self._entries(split)])
-
-    @property
-    def risks(self) -> dict[Any, float]:
-        """Each complete candidate's mean out-of-fold loss, in the order that they were entered."""
-        complete = [name for name in self.fits if name in self.seconds_per_fit]
-        for name in set(complete) - set(self._risks):
-            target = self.validation_target()
-            assert self._objective is not None
-            total = total_loss(self.predictions(name), target, self._objective)
-            self._risks[name] = total / target.weights.sum()
-        return {name: self._risks[name] for name in complete}
 
     def failure(self, name: Any) -> Failure | None:
         """Why a candidate is not complete. Splits that were never run count as out of time."""
@@ -169,11 +177,12 @@ class Results:
         is_nearly_all = train is None or len(train) >= _NEARLY_ALL * len(self._target)
         return len(self.splits) > 1 or self._target.time is not None or not is_nearly_all
 
-    def is_worth_refitting(self, name: Any, deadline: Deadline) -> bool:
+    def is_worth_refitting(self, job: Job) -> bool:
         """A validated model that was kept is better than a refit that is cut short."""
-        if self.validated_model(name) is None:
+        if self.validated_model(job.name) is None:
             return True
-        return self.gains_from_refit and self.refit_seconds(name) < deadline.seconds_left
+        seconds_left = job.budget.deadline.seconds_left
+        return self.gains_from_refit and self.refit_seconds(job.name) < seconds_left
 
     def held_out(self) -> HeldOut:
         numbers, failures = range(len(self.splits)), self.left_out()
@@ -191,12 +200,6 @@ class Results:
             fit_times=times("fit_time"),
             predict_times=times("predict_time"),
             failures={name: str(failure) for name, failure in failures.items()},
-            _honest_predictions=self._honest_predictions,
-            _latencies={
-                name: latency
-                for name, fits in self.fits.items()
-                if (latency := getattr(fits.get(0), "latency", None)) is not None
-            },
         )
 
     def _entries(self, split: int | slice | None) -> slice:
@@ -206,43 +209,21 @@ class Results:
 
     def _enter(self, names: Iterable[Any]) -> None:
         """Makes room for the predictions of those candidates that are new."""
-        new = [name for name in dict.fromkeys(names) if name not in self.fits]
+        if not (new := [name for name in dict.fromkeys(names) if name not in self.fits]):
+            return
         shape = (0,) if self._objective is None else (len(self._rows), *self._target.row_shape)
         block = empty_predictions((len(new), *shape), n_held=len(self.fits))
         self._predictions |= zip(new, block, strict=True)
         self.fits |= {name: {} for name in new}
 
-    def _add(self, fit: Fit) -> None:
-        assert fit.split is not None
-        if fit.prediction is not None:
-            self.predictions(fit.name, fit.split)[...] = fit.prediction
-        fits = self.fits[fit.name]
-        fits[fit.split] = replace(fit, prediction=None)
-        if len(fits) == len(self.splits):
-            self._complete(fit.name)
-
-    def _keep_splits(self, count: int) -> None:
-        """Drops the splits after `count`. Only the first may have been fitted so far."""
-        self.splits, self._edges = self.splits[:count], self._edges[: count + 1]
-        self._rows = self._rows[: self._edges[-1]]
-        self._predictions = {n: p[: len(self._rows)] for n, p in self._predictions.items()}
-        for name, fits in self.fits.items():
-            if len(fits) == count:
-                self._complete(name)
-
-    def _complete(self, name: Any) -> None:
+    def _finish_if_complete(self, name: Any) -> None:
+        if len(self.fits[name]) < len(self.splits):
+            return
         if self.failure(name) is None and self.fits[name][0].stage_predictions:
             self._choose_stage(name)
         if (failure := self.failure(name)) is None:
             self.seconds_per_fit[name] = self.mean_seconds(name)
-        self._stop(name, failure)
-
-    def _stop(self, name: Any, failure: Failure | None) -> None:
-        """Ends a candidate's fitting, and frees the predictions of its stages."""
-        if failure is not None:
-            self._stopped[name] = failure
-        for fit in self.fits[name].values():
-            fit.stage_predictions = []
+        self.stop(name, failure)
 
     def _choose_stage(self, name: Any) -> None:
         assert self._objective is not None
@@ -250,11 +231,80 @@ class Results:
         targets = [self.validation_target(split) for split in range(len(fits))]
         paths = StagePaths([fit.stage_predictions for fit in fits], targets, self._objective)
         if (best := paths.best()) is None:
-            self._stop(name, Failure(Status.FAILED, "no stage had a finite loss on every fold"))
+            self.stop(name, Failure(Status.FAILED, "no stage had a finite loss on every fold"))
             return
         self.best_stage[name] = best
         for split in range(len(fits)):
             self.predictions(name, split)[...] = paths.at(split, best)
         if len(fits) > 1 and self._predictions[name].size <= _MAX_VALUES_RESCORED:
             honest = map(paths.honest, range(len(fits)))
-            self._honest_predictions[name] = np.concatenate(list(honest))
+            self.honest_predictions[name] = np.concatenate(list(honest))
+
+
+class StagePaths:
+    """`paths[fold][stage]` predicts `targets[fold]`. A fold that stopped early has a short path."""
+
+    def __init__(
+        self, paths: Sequence[Sequence[np.ndarray]], targets: Sequence[Target], objective: Objective
+    ) -> None:
+        self._paths, self._targets, self._objective = paths, targets, objective
+        self._losses = np.zeros((len(paths), max(map(len, paths))))
+        for losses, path, target in zip(self._losses, paths, targets, strict=True):
+            losses[: len(path)] = [total_loss(prediction, target, objective) for prediction in path]
+            losses[len(path) :] = losses[len(path) - 1]
+        # A fold stops where it starts to overfit, so only a stage that half of the folds reached
+        # may ship. In time order the first fold has the most rows, so its stages count as well.
+        n_stages = sorted(map(len, paths))[len(paths) // 2]
+        if targets[0].time is not None:
+            n_stages = max(n_stages, len(paths[0]))
+        self._losses = self._losses[:, :n_stages]
+
+    def best(self, without: int | None = None) -> int | None:
+        """Over the folds, or all but one. None if no stage has a finite loss."""
+        losses = self._losses if without is None else np.delete(self._losses, without, axis=0)
+        totals = np.nan_to_num(losses.sum(axis=0), nan=inf, posinf=inf)
+        return int(totals.argmin()) if np.isfinite(totals.min()) else None
+
+    def at(self, fold: int, stage: int) -> np.ndarray:
+        """A fold that stopped before that stage stays at its last."""
+        return self._paths[fold][min(stage, len(self._paths[fold]) - 1)]
+
+    def honest(self, fold: int) -> np.ndarray:
+        """The fold's predictions at the stage that the other folds choose."""
+        prediction = self.at(fold, self.best(without=fold) or 0)
+        is_finite = np.isfinite(total_loss(prediction, self._targets[fold], self._objective))
+        return prediction if is_finite else self.at(fold, self.best() or 0)
+
+
+def cross_validate(results: Results, deadline: Deadline) -> None:
+    """Fits every candidate on every split or, under a time limit, as many as there is time for."""
+    names, numbers = results.runner.learners, range(len(results.splits))
+    if not deadline.is_set:
+        # Going split by split meets an unsuitable candidate early.
+        return results.run([Job(name, split) for split in numbers for name in names])
+    started, refused, n_workers = Counter[Any](), set[Any](), results.runner.workers.count
+
+    def may_start(job: Job) -> bool:
+        n_fits = len(numbers) - max(started[job.name], len(results.fits[job.name]))
+        needed = _seconds_needed(results, job.name, n_fits, n_workers)
+        if job.name in refused or needed > deadline.seconds_left:
+            refused.add(job.name)
+            return False
+        started[job.name] += 1
+        return True
+
+    return results.run([Job(name, split) for name in names for split in numbers], may_start)
+
+
+def _seconds_needed(results: Results, name: Any, n_fits: int, n_workers: int) -> float:
+    """For a candidate's last `n_fits`, and then the two slowest refits.
+
+    Until some candidate is complete there is nothing to ship, so no time is too short.
+    """
+    others = list(results.seconds_per_fit.values())
+    if not others:
+        return -inf
+    each = results.mean_seconds(name) or median(others)
+    slowest = sorted([*others, each])[-2:]
+    refits = results.refit_ratio() * (sum(slowest) if n_workers == 1 else slowest[-1])
+    return ceil(n_fits / n_workers) * each + refits

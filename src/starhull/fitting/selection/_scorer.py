@@ -17,7 +17,6 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from starhull._runtime import InputError, now, warn
-from starhull.convert import bind_offset
 from starhull.tables import take_params, take_rows
 
 ONLY_METRIC = "score"
@@ -50,7 +49,6 @@ class Scorer:
 
     def score(self, estimator: Any, X_rows: Any, rows: np.ndarray | None) -> Scores:
         """`X_rows` has already been cut to `rows`."""
-        estimator, X_rows = bind_offset(estimator, X_rows)
         truth = () if self.y is None else (take_rows(self.y, rows),)
         params = take_params(self.params, rows, self.n_rows)
         start = now()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import Deadline, InputError
-from starhull.fitting.selection._choice import Chooser, NestedValidation, validate_choice
+from starhull.fitting.selection._choice import Chooser, HonestEstimate, NestedValidation
 from starhull.fitting.selection._fitting import (
     OUT_OF_TIME,
     Failure,
@@ -19,12 +19,12 @@ from starhull.fitting.selection._fitting import (
     predict_into,
 )
 from starhull.fitting.selection._results import HeldOut, Results
-from starhull.fitting.selection._runner import Runner
 from starhull.losses import Target
 from starhull.mixing import Frontier, Mixture
 from starhull.model import Diagnostics, ScoredRows
-from starhull.tables import Dataset
+from starhull.tables import Dataset, standard_error
 
+_MAX_NESTED_FOLDS = 10  # Each costs one more choice of a mixture.
 _N_PERIODS = 20  # Rows that are near in time err together, so each such stretch counts once.
 # Given a mixture and the predictions that chose it, returns what may be served in its place.
 Guard = Callable[[Mixture, Mapping[Any, np.ndarray], Chooser], Mixture]
@@ -46,6 +46,10 @@ class Selection:
         The members whose refit the deadline ended early.
     not_refitted : list
         The members that are instead the models that were validated, on the only split.
+    honest_predictions : dict of name to ndarray
+        What `validate` scores, for candidates whose stage was chosen on the held-out entries.
+    latencies : dict of name to float
+        The seconds for one record at a time, of the candidates that were timed so.
     """
 
     mixture: Mixture
@@ -56,6 +60,8 @@ class Selection:
     models: dict[Any, Any] = field(default_factory=dict)
     cut_short: list[Any] = field(default_factory=list)
     not_refitted: list[Any] = field(default_factory=list)
+    honest_predictions: dict[Any, np.ndarray] = field(default_factory=dict)
+    latencies: dict[Any, float] = field(default_factory=dict)
 
     @property
     def predictions(self) -> dict[Any, np.ndarray]:
@@ -73,10 +79,58 @@ class Selection:
         return periods if len(np.unique(periods)) > 2 else self.held_out.rows
 
     def validate(self) -> NestedValidation:
-        splits, honest = self.held_out.splits, self.held_out._honest_predictions
-        return validate_choice(
-            self.predictions, self.target, self.units, splits, self.choose, scored_by=honest
+        """Cross-validates the choice itself."""
+        predictions, target, units, choose = self.predictions, self.target, self.units, self.choose
+        to_score = predictions | self.honest_predictions
+
+        def losses(prediction: np.ndarray) -> np.ndarray:
+            return choose.objective.row_losses(prediction, target.y)
+
+        weights = target.weights / target.weights.sum()
+        # Rows of weight 0 keep the constant, so that their losses are finite.
+        mixed = target.repeat(target.best_constant(choose.objective))
+        single, constant_losses = mixed.copy(), losses(mixed)
+        constant_risk = float(weights @ constant_losses)
+        counted = np.flatnonzero(weights)
+        _, first_entry, unit = np.unique(units[counted], return_index=True, return_inverse=True)
+        if len(first_entry) < 2:
+            return NestedValidation(HonestEstimate(constant_risk=constant_risk), mixed, single, 0)
+        fold = _assign_folds(self.held_out.splits[counted][first_entry])[unit]
+        n_folds, winners = int(fold.max()) + 1, set()
+        for number in range(n_folds):
+            scored = counted[fold == number]
+            # A weight of 0 hides a row from the choice without copying the predictions.
+            hiding = target.weights.copy()
+            hiding[scored] = 0
+            mixture = choose(predictions, replace(target, sample_weight=hiding))
+            chosen = {name: to_score[name][scored] for name in (*mixture.members, mixture.best)}
+            mixed[scored] = mixture.combine(chosen)
+            single[scored] = choose.objective.clip(chosen[mixture.best])
+            winners.add(mixture.best)
+
+        def std_error(differences: np.ndarray) -> float:
+            """Of the weighted mean. A unit counts once, however often it was held out."""
+            return standard_error(differences[counted], weights[counted], unit)
+
+        mixed_losses, single_losses = losses(mixed), losses(single)
+        risk, best_risk = float(weights @ mixed_losses), float(weights @ single_losses)
+        # In a close race each fold's winner did badly on that fold, which inflates the gain by an
+        # amount that paired differences do not show. Two standard errors must cover it.
+        inflation = 0.0
+        if len(winners) > 1:
+            each_winner = (losses(to_score[name])[counted] for name in winners)
+            inflation = best_risk - min(weights[counted] @ losses for losses in each_winner)
+        # The second term keeps rounding from passing for skill if a candidate is itself constant.
+        margin = 2 * std_error(constant_losses - mixed_losses) + 1e-9 * abs(constant_risk)
+        gain_error = np.hypot(std_error(single_losses - mixed_losses), inflation / 2)
+        estimate = HonestEstimate(
+            risk=risk,
+            best_risk=best_risk,
+            gain_standard_error=float(gain_error),
+            constant_risk=constant_risk,
+            beats_constant=constant_risk - risk > margin,
         )
+        return NestedValidation(estimate, mixed, single, n_folds)
 
     def ranking(self) -> dict[Any, float]:
         """Each candidate's mean loss, lowest first. It is infinite for one that was left out."""
@@ -87,16 +141,26 @@ class Selection:
         """What plots need. Nothing is computed until a plot asks for it."""
         predictions, target, choose = self.predictions, self.target, self.choose
 
-        def frontier_of(entries: np.ndarray) -> Frontier:
+        def frontier_on(entries: np.ndarray) -> Frontier:
             sampled = {name: values[entries] for name, values in predictions.items()}
             return choose.frontier(sampled, target.take(entries))
 
         chosen_on = ScoredRows(self.mixture, self.held_out.predictions, target)
-        return Diagnostics(out_of_fold=chosen_on, costs=choose.costs, frontier=frontier_of)
+        return Diagnostics(out_of_fold=chosen_on, costs=choose.costs, frontier=frontier_on)
+
+
+def _assign_folds(first_split: np.ndarray) -> np.ndarray:
+    """Each unit's fold, from the first split that held it out.
+
+    All of a unit's entries share its fold, so overlapping splits cannot leak it into the choice.
+    """
+    _, fold = np.unique(first_split, return_inverse=True)
+    if not fold.any():  # One split only: give its units to the folds in turn.
+        fold = np.arange(len(fold))
+    return fold % _MAX_NESTED_FOLDS
 
 
 def select(
-    runner: Runner,
     results: Results,
     choose: Chooser,
     deadline: Deadline,
@@ -109,17 +173,19 @@ def select(
     `fitted` holds the models that need no refit. Ties go to `first`, and then by order of entry.
     """
     held_out, target, failures = results.held_out(), results.validation_target(), results.left_out()
-    choose = replace(choose, costs=choose.costs or held_out.costs())
+    firsts = {name: fits[0] for name, fits in results.fits.items() if 0 in fits}
+    latencies = {name: fit.latency for name, fit in firsts.items() if fit.latency is not None}
+    choose = replace(choose, costs=choose.costs or held_out.costs() | latencies)
     names, models, cut_short = list(results.fits), dict(fitted), []
-    order = sorted(held_out.predictions, key=lambda name: name != first)
-    while usable := {name: held_out.predictions[name] for name in order if name not in failures}:
+    predictions = dict(sorted(held_out.predictions.items(), key=lambda pair: pair[0] != first))
+    while usable := {name: p for name, p in predictions.items() if name not in failures}:
         mixture = choose(usable, target)
         mixture = mixture if guard is None else guard(mixture, usable, choose)
         waiting = [name for name in names if name in mixture.members and name not in models]
         jobs = [results.refit_job(name, deadline) for name in waiting]
         stand_ins = {n: model for n in waiting if (model := results.validated_model(n)) is not None}
         models |= stand_ins
-        for fit in runner.run(jobs, _if_worth_it(results) if stand_ins else None):
+        for fit in results.runner.run(jobs, results.is_worth_refitting if stand_ins else None):
             if fit.name in stand_ins and (fit.was_cut_short or fit.failure == OUT_OF_TIME):
                 continue
             models.pop(fit.name, None)
@@ -130,47 +196,44 @@ def select(
                 detail = f"{fit.failure} (when refitted on all rows)"
                 failures[fit.name] = fit.failure._replace(detail=detail)
         if models.keys() >= set(mixture.members):
-            risks = dict(zip(usable, mixture.risks, strict=True))
-            mixture = replace(
-                mixture,
-                names=names,
-                risks=np.array([risks.get(name, inf) for name in names]),
-                classes=target.classes,
-                chosen_on="same" if len(results.splits) == 1 else "out-of-fold",
-            )
-            predictions = {name: held_out.predictions[name] for name in order}
-            return Selection(
-                mixture,
-                replace(held_out, predictions=predictions),
-                target,
-                choose,
-                failures={name: failures[name] for name in names if name in failures},
-                models={name: models[name] for name in mixture.members},
-                cut_short=[name for name in mixture.members if name in cut_short],
-                not_refitted=[
-                    n for n in mixture.members if models[n] is results.validated_model(n)
-                ],
-            )
-    # Data of the wrong type raises what any one of the candidates would have raised.
-    is_wrong_type = all(failure.is_type_error for failure in failures.values())
-    raise (TypeError if is_wrong_type else InputError)(
-        f"Every candidate failed; fix the data or a candidate.\n{list_failures(failures)}"
+            break
+    else:
+        # Data of the wrong type raises what any one of the candidates would have raised.
+        is_wrong_type = all(failure.is_type_error for failure in failures.values())
+        raise (TypeError if is_wrong_type else InputError)(
+            f"Every candidate failed; fix the data or a candidate.\n{list_failures(failures)}"
+        )
+    risks, members = dict(zip(usable, mixture.risks, strict=True)), mixture.members
+    mixture = replace(
+        mixture,
+        names=names,
+        risks=np.array([risks.get(name, inf) for name in names]),
+        classes=target.classes,
+        chosen_on="same" if len(results.splits) == 1 else "out-of-fold",
+    )
+    return Selection(
+        mixture,
+        replace(held_out, predictions=predictions),
+        target,
+        choose,
+        failures={name: failures[name] for name in names if name in failures},
+        models={name: models[name] for name in members},
+        cut_short=[name for name in members if name in cut_short],
+        not_refitted=[name for name in members if models[name] is results.validated_model(name)],
+        honest_predictions=results.honest_predictions,
+        latencies=latencies,
     )
 
 
-def _if_worth_it(results: Results) -> Callable[[Job], bool]:
-    return lambda job: results.is_worth_refitting(job.name, job.budget.deadline)
-
-
 def predict_non_members(
-    test: Dataset, runner: Runner, results: Results, selection: Selection, deadline: Deadline
+    test: Dataset, results: Results, selection: Selection, deadline: Deadline
 ) -> tuple[dict[str, np.ndarray], dict[str, Failure]]:
     """The test predictions of the candidates that were not chosen, best first, and the failures.
 
     They are refitted if the members were. That is without a validation set, so the test rows
     cannot tell them when to stop.
     """
-    costs, objective = selection.held_out.costs(), selection.choose.objective
+    costs, objective = selection.held_out.costs() | selection.latencies, selection.choose.objective
     jobs = [
         results.refit_job(name, deadline.earlier_by(costs[name] * len(test)))
         for name in selection.ranking()
@@ -183,7 +246,7 @@ def predict_non_members(
     predictions, failures = {}, {job.name: OUT_OF_TIME for job in jobs}
     validated = (Fit(job.name, 0, model=results.validated_model(job.name)) for job in jobs)
     in_time = takewhile(lambda _: deadline.seconds_left > 0, validated)
-    for fit in in_time if selection.not_refitted else runner.run(jobs, may_start):
+    for fit in in_time if selection.not_refitted else results.runner.run(jobs, may_start):
         if fit.was_cut_short:
             continue
         X = fit.model and fit.model.inputs(test)

@@ -28,7 +28,7 @@ def leaderboard(selection: Selection) -> tuple[CandidateScore, ...]:
             predict_seconds=_mean_seconds(held_out.predict_times.get(name)),
             failure=None if failure is None else str(failure),
             status=status.value,
-            latency=held_out._latencies.get(name),
+            latency=selection.latencies.get(name),
         )
 
     return tuple(line(name, risk) for name, risk in selection.ranking().items())

@@ -22,21 +22,23 @@ from starhull.mixing._pruning import choose_pruner
 from starhull.mixing._sample import Blend, Sample
 from starhull.mixing._star import usable_risks
 from starhull.mixing._targets import match_target, one_per_row
-from starhull.mixing.certificates._assumptions import (
+from starhull.mixing.certificates._certificate import (
     NOT_CONVEX,
     ROWS,
     Assumptions,
+    Certificate,
     word_assumptions,
 )
-from starhull.mixing.certificates._certificate import Certificate
 from starhull.mixing.certificates._comparison import (
-    AveragedBounds,
+    MAX_UNITS,
     Bound,
     Comparison,
     GridPoint,
     Units,
+    averaged,
     grid_points_around,
     range_of_loss,
+    units_until_below,
 )
 
 
@@ -117,20 +119,12 @@ def certify(
             "A Mixture brings its own loss, classes and target_range: give those to star, so that "
             "what is certified is what combine returns."
         )
+    assumptions = Assumptions(
+        rows=rows, groups=groups, folds=folds, sample_weight=sample_weight, max_weight=max_weight
+    )
+    settings = resolve_loss("log_loss" if loss is None else loss), classes, target_range
     return certify_assuming(
-        Assumptions(),
-        mix,
-        predictions,
-        y,
-        rows,
-        confidence,
-        groups=groups,
-        folds=folds,
-        sample_weight=sample_weight,
-        max_weight=max_weight,
-        baseline=baseline,
-        settings=(resolve_loss("log_loss" if loss is None else loss), classes, target_range),
-        n_jobs=n_jobs,
+        assumptions, mix, predictions, y, confidence, baseline, settings, n_jobs
     )
 
 
@@ -139,13 +133,7 @@ def certify_assuming(
     mix: Any,
     predictions: Any,
     y: Any,
-    rows: str,
     confidence: float,
-    *,
-    groups: Any = None,
-    folds: Any = None,
-    sample_weight: Any = None,
-    max_weight: float | None = None,
     baseline: Any = None,
     settings: Any = None,
     n_jobs: int | None = None,
@@ -154,7 +142,7 @@ def certify_assuming(
 
     `settings` are the loss, the classes and the target range of a `mix` that is an array.
     """
-    rows = _check_rows(mix, rows, folds, baseline)
+    rows = _check_rows(mix, assumptions.rows, assumptions.folds, baseline)
     if not 0 < confidence < 1:
         raise InputError(f"confidence must be between 0 and 1, such as 0.95; got {confidence!r}.")
     loss, classes, target_range = (
@@ -165,13 +153,13 @@ def certify_assuming(
     indices = _locate(mix, predictions, candidates, baseline)
     if rows != "fresh" and not indices.has_every_candidate:
         raise InputError("On the rows that chose the mixture, give every candidate's predictions.")
-    parts = _read_units(candidates, groups, folds, sample_weight, max_weight)
+    parts = _read_units(candidates, assumptions)
     loss_range = range_of_loss(loss, target_range, candidates.n_columns)
     if isinstance(mix, Mixture):
-        target_range = mix._prediction_range
+        target_range = mix.prediction_range
     # The probability of a miss is shared among the folds, and with the bound on the mean weight.
     # On fresh rows that bound has one side. Rows that chose the mixture could have chosen either.
-    n_shares = 1 if sample_weight is None else 2 if rows == "fresh" else 3
+    n_shares = 1 if assumptions.sample_weight is None else 2 if rows == "fresh" else 3
     alpha = (1 - confidence) / len(parts) / n_shares
 
     with Pool(n_jobs) as pool, np.errstate(all="ignore"):
@@ -192,44 +180,46 @@ def certify_assuming(
         )
 
     counts = [len(units.means(losses)) for units in parts]
-    bounds = AveragedBounds(by_part, counts, loss_range, indices.has_every_candidate)
+    excess, shortfall = (averaged(side, counts, loss_range) for side in zip(*by_part, strict=True))
     measured_gain = min(rival_risks) - risk
     # Only a loss that cannot be negative makes the risk itself a bound on the excess.
     trivial = min(loss_range, risk if losses.min() >= 0 else inf)
+    is_vacuous, gain, rows_needed = excess(1) >= trivial and excess(1) > 0, 0.0 - shortfall(1), None
+    if is_vacuous:
+        goal = (trivial + max(0.0, excess(MAX_UNITS))) / 2
+        rows_needed = units_until_below(excess, goal, sum(counts))
+    elif gain <= 0 < measured_gain:
+        rows_needed = units_until_below(shortfall, 0.0, sum(counts))
     assumptions = replace(
         assumptions,
         flaw=assumptions.flaw or (None if loss.is_convex or rows == "fresh" else NOT_CONVEX),
         per_fold_option=assumptions.per_fold_option if loss.is_convex else None,
         rows=rows,
-        by_fold=folds is not None,
-        unit="rows" if groups is None else "groups",
-        is_weighted=sample_weight is not None,
-        loss_range=loss_range,
     )
     rival = "every candidate" if baseline is None else f"candidate {baseline!r}"
     if assumptions.absent_winner is not None:
         rival = "its best member"
     elif isinstance(mix, Mixture) and baseline in (None, mix.best):
         rival, baseline = "the best single model", mix.best
-        if not np.isclose(mix.risks[mix._position(mix.best)], mix.risks.min(), rtol=1e-6, atol=0):
+        if not np.isclose(mix.alone(mix.best).risk, mix.risks.min(), rtol=1e-6, atol=0):
             is_alone = mix.members == [mix.best]  # It may have been preferred to a better one.
             rival = "the chosen single model" if is_alone else f"{rival} within the budget"
     return Certificate(
-        excess=bounds.excess(),
-        gain=bounds.gain(),
-        kind=assumptions.kind,
+        excess=excess(1) if indices.has_every_candidate else None,
+        gain=gain,
+        kind=assumptions.kind(loss_range),
         confidence=confidence,
         baseline=baseline,
         risk=risk,
         measured_gain=measured_gain,
         n=sum(counts),
-        vacuous=bounds.is_vacuous(trivial),
-        rows_needed=bounds.units_needed(trivial, measured_gain),
-        assumptions=tuple(word_assumptions(assumptions, loss, baseline)),
+        vacuous=is_vacuous,
+        rows_needed=rows_needed,
+        assumptions=tuple(word_assumptions(assumptions, loss, loss_range, baseline)),
         rival=rival,
         loss=loss_label(loss_name(loss)) + " of the logarithm" * assumptions.is_of_logarithm,
         unit=assumptions.unit,
-        of_fold_models=assumptions.by_fold,
+        of_fold_models=assumptions.folds is not None,
     )
 
 
@@ -252,12 +242,10 @@ def _check_rows(mix: Any, rows: str, folds: Any, baseline: Any) -> str:
     return "out-of-fold" if folds is not None or "out-of-fold" in (rows, mix.chosen_on) else rows
 
 
-def _read_units(
-    candidates: Candidates, groups: Any, folds: Any, sample_weight: Any, max_weight: float | None
-) -> list[Units]:
-    weights = None
-    if sample_weight is not None:
-        weights = one_per_row(sample_weight, "sample_weight", candidates)
+def _read_units(candidates: Candidates, assumptions: Assumptions) -> list[Units]:
+    weights, max_weight = assumptions.sample_weight, assumptions.max_weight
+    if weights is not None:
+        weights = one_per_row(weights, "sample_weight", candidates)
         weights = finite_numbers(weights, "sample_weight")
         if max_weight is None or not (weights.min() >= 0 < weights.max() <= max_weight < inf):
             raise InputError(
@@ -268,7 +256,7 @@ def _read_units(
         weights = weights / max_weight
     groups, folds = (
         None if labels is None else distinct_labels(one_per_row(labels, name, candidates), name)[1]
-        for name, labels in (("groups", groups), ("folds", folds))
+        for name, labels in (("groups", assumptions.groups), ("folds", assumptions.folds))
     )
     if folds is None:
         return [Units(slice(None), groups, weights)]
@@ -307,20 +295,25 @@ def _bound(
     n_tried: int,
     alpha: float,
 ) -> tuple[Bound, Bound]:
-    """Upper bounds on the risk minus the truly best candidate's, and minus the baseline's."""
+    """Upper bounds on the risk minus the truly best candidate's, and minus the baseline's.
+
+    Where only one of them can be known, it stands for both.
+    """
+    n_units = len(units.means(losses))
     points, n_stars, n_ordered = [GridPoint(1.0, losses, indices.weights)], 1.0, 1.0
     if n_tried > 1:
         # These rows could have chosen any point of any segment, so all must hold at once.
         pair = sorted(indices.weights, key=lambda member: member != indices.baseline)
         step = indices.weights[pair[-1]] if len(pair) == 2 else 0.0
-        points, n_steps = grid_points_around(sample, pair, step, len(units.means(losses)))
+        points, n_steps = grid_points_around(sample, pair, step, n_units)
         n_ordered = n_tried * (n_tried - 1) * n_steps
         n_stars = n_tried + n_tried * (n_tried - 1) * (n_steps - 1) / 2
-    comparison = Comparison(sample, units, points, loss_range, units.normaliser(len(losses), alpha))
+    normalise = units.normaliser(len(losses), alpha)
+    comparison = Comparison(sample, units, points, loss_range, normalise, n_units)
     if indices.baseline is None:
         excess = comparison.against_best(usable, alpha)
         return excess, excess
-    shortfall = comparison.against(indices.baseline, alpha / n_ordered).exact
+    shortfall, _ = comparison.against(indices.baseline, alpha / n_ordered)
     if not indices.has_every_candidate:
         return shortfall, shortfall
     return comparison.against_best(usable, alpha / n_stars), shortfall
@@ -332,19 +325,14 @@ def _mean(parts: Sequence[Units], losses: np.ndarray) -> float:
 
 
 def certify_fresh(
-    mixture: Mixture,
-    predictions: Mapping[str, np.ndarray],
-    y: Any,
-    confidence: float,
-    assumptions: Assumptions,
-    **options: Any,
+    assumptions: Assumptions, mix: Mixture, predictions: Any, y: Any, confidence: float
 ) -> Certificate:
     """Against the winner if `predictions` hold it, else the member that scored best in the fit."""
-    if mixture.best not in predictions:
-        assumptions = replace(assumptions, absent_winner=mixture.best)
-        risks = {member: mixture.risks[mixture._position(member)] for member in mixture.members}
-        options["baseline"] = min(risks, key=risks.__getitem__)
-    return certify_assuming(assumptions, mixture, predictions, y, "fresh", confidence, **options)
+    baseline = None
+    if mix.best not in predictions:
+        assumptions = replace(assumptions, absent_winner=mix.best)
+        baseline = min(mix.members, key=lambda member: mix.alone(member).risk)
+    return certify_assuming(assumptions, mix, predictions, y, confidence, baseline)
 
 
 def _locate(mix: Any, predictions: Any, candidates: Candidates, baseline: Any) -> MemberIndices:
