@@ -51,7 +51,7 @@ def test_show_names_every_member(capsys):
 
 @pytest.mark.parametrize(
     ("field", "known"),
-    [("part", _codec._PARTS), ("function", _numeric._FUNCTIONS_BY_NAME)],
+    [("part", _codec.STORED_PARTS), ("function", _numeric._FUNCTIONS_BY_NAME)],
     ids=["parts", "functions"],
 )
 def test_every_name_of_the_format_is_kept_and_documented(field, known):

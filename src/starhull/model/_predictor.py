@@ -51,7 +51,9 @@ class Predictor:
         first = root.steps[0] if isinstance(root, Chain) and root.steps else None
         if isinstance(root, Chain) and isinstance(first, ByPrecision):
             single = Chain((first.float32, *root.steps[1:]))
-            self._evaluate_float32 = Evaluator(single, document.n_features, CELLS_PER_BLOCK)
+            self._evaluate_float32 = Evaluator(
+                single, document.n_features, CELLS_PER_BLOCK, in_threads=True
+            )
             self._float32_columns = set(first.columns.tolist())
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -130,7 +132,7 @@ class Predictor:
             block = self._as_floats(table[int(rows[0]) : int(rows[-1]) + 1])
             return np.column_stack([block, offset[rows]])
 
-        evaluate = Evaluator(root.part, self.n_features_in_ + 1, CELLS_PER_BLOCK)
+        evaluate = Evaluator(root.part, self.n_features_in_ + 1, CELLS_PER_BLOCK, in_threads=True)
         return finite_predictions(evaluate(np.arange(len(offset)), with_offset))[:, 0]
 
 
