@@ -18,7 +18,7 @@ from starhull.fitting.learners._linear import Additive, Linear
 from starhull.fitting.learners._network import Network
 from starhull.fitting.learners._star_glm import StarGLM
 from starhull.fitting.selection._fitting import TimeBudget
-from starhull.graph import _building, apply_part
+from starhull.graph import _combinators, apply_part
 from starhull.losses import Absolute, Log, PoissonDeviance, Power, Squared, objective_of
 from tests.losses.test_objectives import EXAMPLES
 from tests.tabular import dataset, fit_learner
@@ -171,7 +171,7 @@ def test_bins_and_column_statistics_are_computed_once_for_a_split(monkeypatch):
 
 @pytest.mark.parametrize("task", ["three", "squared"])
 def test_the_manuals_new_learner(task):
-    names = {**vars(_base), **vars(_building)}
+    names = {**vars(_base), **vars(_combinators)}
     exec(EXAMPLES[2], names)
     data = make(task, *table(task))
     output = fit_learner(names["Constant"](), data, TASKS[task][1]).model.predict(data.matrix())

@@ -11,8 +11,7 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import BayesianRidge
 
 from starhull.fitting.learners import _kernel, _marginal_likelihood, _tree_kernels
-from starhull.graph import Laplacian
-from starhull.graph._symmetric_trees import SymmetricTrees, find_bins
+from starhull.graph import Laplacian, SymmetricTrees, find_bins
 
 
 def score_of_split(leaf, moments, ridge):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import starhull
 from tests.model.runtimes import run
@@ -88,6 +88,16 @@ def test_a_refused_row_has_no_label_and_an_empty_set(form, labels, refused, tmp_
     for label in labels:
         assert np.isnan(outputs[f"p_{label}"][1])
         assert not outputs[f"in_set_{label}"][1] > 0
+
+
+@FORMS
+def test_a_fraction_of_true_and_a_row_of_blanks_are_refused(form, tmp_path):
+    x = np.random.default_rng(0).normal(size=100)
+    table = {"x": x, "is_new": np.sin(99 * x) > 0, "y": x + (np.sin(99 * x) > 0)}
+    model = starhull.fit_table(table, "y", estimators=[("ridge", Ridge())])
+    cells = [(0.0, 1.0), (0.0, np.nan), (0.0, 0.5), (0.0, 2.0), (np.nan, np.nan)]
+    outputs = exported(model, tmp_path / f"m.{form}", [{"x": x, "is_new": b} for x, b in cells])
+    assert np.isnan(outputs["prediction"]).tolist() == [False, False, True, True, True]
 
 
 @FORMS

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from starhull import graph as g
-from starhull.graph._codec import _PARTS
+from starhull.graph._part import STORED_PARTS
 from tests import graphs
 from tests.model.files import places
 
@@ -22,7 +22,7 @@ def test_a_program_computes_what_its_graph_does(name):
 def test_the_graphs_hold_every_part():
     encoded = json.loads(json.dumps(g.encode_graph(tuple(graphs.GRAPHS.values()), {})))
     used = {node[key] for _, node, key in places(encoded) if key == "part"}
-    assert set(_PARTS) - used == {"text_scores"}
+    assert set(STORED_PARTS) - used == {"text_scores"}
 
 
 def test_a_refused_row_gives_nan():

@@ -1,4 +1,4 @@
-"""Parts to JSON and named arrays, and back. Only the parts listed here can come out of a file."""
+"""Parts to JSON and named arrays, and back."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -7,40 +7,12 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import ModelFileError
-from starhull.graph import _combinators, _encodings, _numeric, _symmetric_trees, _text, _trees
-from starhull.graph._part import Opaque, Part, UnknownName
 
-# These names, and each part's fields and their meaning, are fixed for ever. A new behaviour is a
-# new part or link, which an older release refuses by name.
-_PARTS: dict[str, type[Part]] = {
-    "affine": _numeric.Affine,
-    "by_precision": _combinators.ByPrecision,
-    "chain": _combinators.Chain,
-    "clip": _numeric.Clip,
-    "concatenate": _combinators.Concatenate,
-    "date_part": _encodings.DatePart,
-    "fill_blanks": _numeric.FillBlanks,
-    "impute": _numeric.Impute,
-    "laplacian": _numeric.Laplacian,
-    "link": _numeric.Function,
-    "lookup": _encodings.Lookup,
-    "mix": _combinators.Mix,
-    "one_hot": _encodings.OneHot,
-    "per_column": _combinators.PerColumn,
-    "product": _combinators.Product,
-    "radial_basis": _numeric.RadialBasis,
-    "rank": _encodings.Rank,
-    "rescale": _numeric.Rescale,
-    "select": _combinators.Select,
-    "spline": _encodings.Spline,
-    "standardize": _numeric.Standardize,
-    "symmetric_trees": _symmetric_trees.SymmetricTrees,
-    "text_scores": _text.TextScores,
-    "trees": _trees.Trees,
-    "with_offset": _combinators.WithOffset,
-    "within": _numeric.Within,
-}
-_NAMES = {kind: name for name, kind in _PARTS.items()}
+# Importing a part's module enters it in `STORED_PARTS`.
+from starhull.graph import _combinators, _encodings, _numeric, _text, _trees  # noqa: F401
+from starhull.graph._part import STORED_PARTS, Opaque, Part, UnknownName
+
+_TAGS = {kind: tag for tag, kind in STORED_PARTS.items()}
 # Parts call each other, so whatever loads must also fit on the stack when it predicts.
 _MAX_DEPTH = 100
 
@@ -51,7 +23,7 @@ def encode_graph(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         raise ModelFileError(value.reason)
     if isinstance(value, Part):
         held = {f.name: encode_graph(getattr(value, f.name), arrays) for f in fields(value)}
-        return {"part": _NAMES[type(value)], **held}
+        return {"part": _TAGS[type(value)], **held}
     if isinstance(value, tuple):
         return [encode_graph(item, arrays) for item in value]
     if isinstance(value, np.ndarray):
@@ -69,7 +41,7 @@ def decode_graph(value: Any, read_array: Callable[[str], np.ndarray], depth: int
         return value
     if "array" in value:
         return read_array(value["array"])
-    if value["part"] not in _PARTS:
+    if value["part"] not in STORED_PARTS:
         raise UnknownName(f"the unknown part {value['part']!r}")
     if depth == _MAX_DEPTH:
         raise ModelFileError(f"Its parts nest over {_MAX_DEPTH} deep. Fit a flatter model.")
@@ -78,4 +50,4 @@ def decode_graph(value: Any, read_array: Callable[[str], np.ndarray], depth: int
         for key, item in value.items()
         if key != "part"
     }
-    return _PARTS[value["part"]](**held)
+    return STORED_PARTS[value["part"]](**held)

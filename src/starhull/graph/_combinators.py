@@ -1,19 +1,15 @@
-"""Parts that arrange other parts."""
+"""Parts that arrange other parts, and some common arrangements."""
 
-from functools import cached_property, partial, reduce
+from collections.abc import Sequence
+from functools import partial, reduce
 
 import numpy as np
 
-from starhull.graph._numeric import Affine, dense_width
+from starhull.graph._numeric import Affine, Clip, Function, Rescale
 from starhull.graph._part import Indices, Operations, Part, Vector, within
 
-# Arithmetic on at least this many columns goes in small blocks, which stay in the cache.
-_MIN_WIDE = 32
-_CELLS_IN_CACHE = 2**15
-_MIN_ROWS = 64  # In a block, so that matrix products stay efficient.
 
-
-class Chain(Part):
+class Chain(Part, tag="chain"):
     """Each step takes the output of the one before. With no steps, the identity."""
 
     steps: tuple[Part, ...]
@@ -22,26 +18,6 @@ class Chain(Part):
         for step in self.steps:
             x = ops.run(step, x)
         return x
-
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        first, size = self._wide_tail
-        for step in self.steps[:first]:
-            rows = step(rows)
-        if first == len(self.steps):
-            return rows
-        blocks = [rows[start : start + size] for start in range(0, max(1, len(rows)), size)]
-        return np.vstack([reduce(lambda x, step: step(x), self.steps[first:], b) for b in blocks])
-
-    @cached_property
-    def _wide_tail(self) -> tuple[int, int]:
-        """Where a closing run of wide arithmetic starts, and how many of its rows fit the cache."""
-        first, widest = len(self.steps), 1
-        for index in reversed(range(len(self.steps))):
-            if (width := dense_width(self.steps[index])) is None:
-                break
-            if width >= _MIN_WIDE:
-                first, widest = index, max(widest, width)
-        return first, max(_MIN_ROWS, _CELLS_IN_CACHE // widest)
 
     def output_width(self, width: int) -> int:
         for step in self.steps:
@@ -56,7 +32,7 @@ class Chain(Part):
         return peak
 
 
-class Select(Part):
+class Select(Part, tag="select"):
     """Some of the columns, in the order given."""
 
     columns: Indices
@@ -69,7 +45,7 @@ class Select(Part):
         return len(self.columns)
 
 
-class Concatenate(Part):
+class Concatenate(Part, tag="concatenate"):
     """Every part takes all the columns; their outputs stand side by side."""
 
     parts: tuple[Part, ...]
@@ -84,7 +60,7 @@ class Concatenate(Part):
         return max([super().peak_width(width), *(part.peak_width(width) for part in self.parts)])
 
 
-class PerColumn(Part):
+class PerColumn(Part, tag="per_column"):
     """Part j takes column j alone; their outputs stand side by side."""
 
     parts: tuple[Part, ...]
@@ -100,7 +76,7 @@ class PerColumn(Part):
         return max([super().peak_width(width), *(part.peak_width(1) for part in self.parts)])
 
 
-class ByPrecision(Part):
+class ByPrecision(Part, tag="by_precision"):
     """`float64`, or `float32` for input in which all the `columns` have that type.
 
     Rows no longer have their types, so the choice is left to whoever converts them. This part
@@ -124,7 +100,7 @@ class ByPrecision(Part):
         return max(self.float32.peak_width(width), self.float64.peak_width(width))
 
 
-class WithOffset(Part):
+class WithOffset(Part, tag="with_offset"):
     """`part` takes the columns and then each row's offset. On its own, this makes the offset 0."""
 
     parts: tuple[Part, ...]
@@ -145,7 +121,7 @@ class WithOffset(Part):
         return self.part.peak_width(width + 1)
 
 
-class Product(Part):
+class Product(Part, tag="product"):
     """The product of the parts' outputs, element by element."""
 
     parts: tuple[Part, ...]
@@ -162,7 +138,7 @@ class Product(Part):
         return max(part.peak_width(width) for part in self.parts)
 
 
-class Mix(Part):
+class Mix(Part, tag="mix"):
     """The weighted sum of the members' outputs."""
 
     members: tuple[Part, ...]
@@ -181,3 +157,67 @@ class Mix(Part):
 
     def peak_width(self, width: int) -> int:
         return max(member.peak_width(width) for member in self.members)
+
+
+def chain(*parts: Part) -> Chain:
+    """One flat chain, in which neighbouring affine maps are merged where that makes less work."""
+    steps: list[Part] = []
+    for part in parts:
+        for step in part.steps if isinstance(part, Chain) else [part]:
+            last = steps[-1] if steps else None
+            if isinstance(last, Affine) and isinstance(step, Affine) and _narrows(step):
+                steps[-1] = Affine(last.weights @ step.weights, step(last.bias))
+            else:
+                steps.append(step)
+    return Chain(tuple(steps))
+
+
+def _narrows(affine: Affine) -> bool:
+    return affine.weights.shape[1] <= affine.weights.shape[0]
+
+
+def probabilities(n_scores: int) -> Part:
+    """The softmax of the scores, or both classes' probabilities from a single log-odds."""
+    if n_scores > 1:
+        return Function("softmax")
+    return chain(Concatenate((Rescale(-np.ones(1), np.zeros(1)), chain())), Function("logistic"))
+
+
+def relu_network(layers: list[np.ndarray]) -> Part:
+    """Each layer has a row of weights for each of its outputs, and the bias in its last column."""
+    steps: list[Part] = []
+    for layer in layers:
+        relu = Clip(np.zeros(len(layer)), np.full(len(layer), np.inf))
+        steps += [Affine(layer[:, :-1].T, layer[:, -1]), relu]
+    return chain(*steps[:-1])
+
+
+def mixture_graph(
+    members: Sequence[Part], weights: np.ndarray, width: int, limits: tuple[float, float] | None
+) -> Chain:
+    """The weighted mean of the clipped members. Against rounding, the mean is clipped too."""
+    clip = chain() if limits is None else Clip(*(np.full(width, limit) for limit in limits))
+    return chain(Mix(tuple(chain(member, clip) for member in members), weights), clip)
+
+
+def members_of(mixture: Part) -> tuple[Part, ...]:
+    """The inverse of `mixture_graph`. Empty for any other graph."""
+    steps = mixture.steps if isinstance(mixture, Chain) else ()
+    return steps[0].members if steps and isinstance(steps[0], Mix) else ()
+
+
+def floored_glm_mixture(
+    coefs: np.ndarray, intercepts: np.ndarray, weights: np.ndarray, floor: float, link: Part
+) -> Part:
+    """Each class's probability under a mixture of GLMs, which have one score for two classes."""
+    members = (chain(Affine(w.T, b), link) for w, b in zip(coefs, intercepts, strict=True))
+    mixed, share, k = Mix(tuple(members), weights), 1 - floor, max(2, intercepts.shape[1])
+    lift = np.full(k, floor / k)
+    if k > 2:
+        return chain(mixed, Rescale(np.full(k, share), lift))
+    return chain(mixed, Affine(np.array([[-share, share]]), lift + np.array([share, 0])))
+
+
+# What a network appends to its input, so that a bias is one more weight.
+COLUMN_OF_ONES = Chain((Select(np.arange(0)), Affine(np.empty((0, 1)), np.ones(1))))
+COLUMN_OF_ZEROS = Chain((Select(np.arange(0)), Affine(np.empty((0, 1)), np.zeros(1))))

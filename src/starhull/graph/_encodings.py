@@ -9,6 +9,7 @@ import numpy as np
 from starhull._runtime import InputError
 from starhull.graph._part import (
     Cube,
+    Gather,
     Indices,
     Matrix,
     Operations,
@@ -17,7 +18,6 @@ from starhull.graph._part import (
     Vector,
     within,
 )
-from starhull.graph._primitives import Gather
 
 DATE_PARTS = ("weekday", "day of the year", "time of day")
 _SECONDS_IN_A_DAY = 86_400
@@ -52,7 +52,7 @@ class _ByCategory(Part):
         """`values` has a row for each slot."""
         if self.strict:
             refusals = np.append(np.zeros(len(self.categories)), np.nan)[:, None]
-            ops.refuse_nan(ops.run(self._as_primitive(refusals), x), _UNSEEN)
+            ops.refuse_nan(ops.run(self._as_primitive(refusals), x))
         return ops.run(self._as_primitive(values), x) if values.size else x[..., :0]
 
     def _as_primitive(self, values: np.ndarray) -> Part:
@@ -77,7 +77,7 @@ class _ByCategory(Part):
         self.require(ascending, "the categories do not ascend")
 
 
-class Lookup(_ByCategory):
+class Lookup(_ByCategory, tag="lookup"):
     """The row of `values` for each category."""
 
     values: Matrix
@@ -93,7 +93,7 @@ class Lookup(_ByCategory):
         return self.values.shape[1]
 
 
-class OneHot(_ByCategory):
+class OneHot(_ByCategory, tag="one_hot"):
     """A 1 in the column that `columns` gives for each category; -1 there means a row of zeros."""
 
     columns: Indices
@@ -113,7 +113,7 @@ class OneHot(_ByCategory):
         return int(self.columns.max()) + 1
 
 
-class Spline(Part):
+class Spline(Part, tag="spline"):
     """Piecewise polynomials.
 
     `coefficients[power, piece]` multiplies a power of the distance from the break at the piece's
@@ -164,7 +164,7 @@ def tabulate(function: Callable[[np.ndarray], np.ndarray], low: float, high: flo
     return Spline(breaks, pieces[..., None], np.array([np.nan]), 0.0)
 
 
-class Rank(Part):
+class Rank(Part, tag="rank"):
     """Interpolates from `quantiles` to their `levels`; a tie gets the middle of its levels.
 
     Values within `margin` of either end, or beyond it, get 0 or 1.
@@ -203,7 +203,7 @@ class Rank(Part):
         return 1
 
 
-class DatePart(Part):
+class DatePart(Part, tag="date_part"):
     """The "weekday", "day of the year" or "time of day" of days since 1970.
 
     Monday is weekday 0, 1 January is day 1, and the time of day is in hours.

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import Pool, raise_if_late, single_threaded_blas
-from starhull.graph._lowering import lower
 from starhull.graph._packing import pack
 from starhull.graph._part import Opaque, Part, parts_of
+from starhull.graph._program import lower
 from starhull.graph._text import RowsWithTexts, TextScores, reading_texts, texts_of, with_texts
 
 _MAX_ROWS_PER_TASK = 4096

@@ -24,7 +24,7 @@ class _Columnwise(Part):
         return width
 
 
-class Impute(_Columnwise):
+class Impute(_Columnwise, tag="impute"):
     """Replaces NaN."""
 
     fill: Vector
@@ -33,7 +33,7 @@ class Impute(_Columnwise):
         return ops.with_constants("fill", x, self.fill)
 
 
-class FillBlanks(_Columnwise):
+class FillBlanks(_Columnwise, tag="fill_blanks"):
     """Replaces NaN, None and pandas' NA each with its own value, or leaves it where that is NaN.
 
     In a column of objects, scikit-learn takes them for three different values.
@@ -53,7 +53,7 @@ class FillBlanks(_Columnwise):
         return ops.with_constants("fill", x, self.nan)
 
 
-class Standardize(_Columnwise):
+class Standardize(_Columnwise, tag="standardize"):
     """(x - center) / scale. `Rescale` would round differently, and a tree could tell."""
 
     center: Vector
@@ -63,7 +63,7 @@ class Standardize(_Columnwise):
         return ops.with_constants("divide", ops.with_constants("add", x, -self.center), self.scale)
 
 
-class Rescale(_Columnwise):
+class Rescale(_Columnwise, tag="rescale"):
     """x * scale + offset."""
 
     scale: Vector
@@ -73,7 +73,7 @@ class Rescale(_Columnwise):
         return ops.with_constants("add", ops.with_constants("multiply", x, self.scale), self.offset)
 
 
-class Clip(_Columnwise):
+class Clip(_Columnwise, tag="clip"):
     """Keeps each column between its bounds."""
 
     low: Vector
@@ -89,7 +89,7 @@ class Clip(_Columnwise):
         return not self.low.any() and bool((self.high == np.inf).all())
 
 
-class Within(_Columnwise):
+class Within(_Columnwise, tag="within"):
     """Makes a value missing unless it lies between its column's bounds."""
 
     low: Vector
@@ -99,7 +99,7 @@ class Within(_Columnwise):
         return ops.with_constants("at_most", ops.with_constants("at_least", x, self.low), self.high)
 
 
-class Affine(Part):
+class Affine(Part, tag="affine"):
     """rows @ weights + bias."""
 
     weights: Matrix
@@ -146,7 +146,7 @@ class _ByDistance(Part):
         return len(self.centers)
 
 
-class RadialBasis(_ByDistance):
+class RadialBasis(_ByDistance, tag="radial_basis"):
     """exp(-gamma |x - c|²) for each row c of `centers`."""
 
     gamma: float
@@ -162,7 +162,7 @@ class RadialBasis(_ByDistance):
         return ops.unary("exp", ops.with_constants("multiply", x, -self.gamma))
 
 
-class Laplacian(_ByDistance):
+class Laplacian(_ByDistance, tag="laplacian"):
     """(1 + r / 4)^-4, for r = sqrt(|x - c|² + ROUNDING) and each row c of `centers`.
 
     This is a kernel close to Laplace's, exp(-r), at under half the cost.
@@ -215,7 +215,7 @@ _FUNCTIONS_BY_NAME: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-class Function(Part):
+class Function(Part, tag="link"):
     """A fixed function, by name, that keeps the number of columns."""
 
     function: str
@@ -265,10 +265,3 @@ def _tabulated_quantile(p: np.ndarray, ops: Operations) -> np.ndarray:
     root = ops.unary("sqrt", ops.with_constants("multiply", ops.unary("log", tail), -2.0))
     sign = Spline(np.array([0.5]), np.array([[[1.0], [-1.0]]]), np.array([np.nan]), 0.0)
     return ops.pairwise("multiply", ops.run(_tail_quantile_table(), root), ops.run(sign, p))
-
-
-def dense_width(part: Part) -> int | None:
-    """For plain arithmetic on whole rows, the columns that it makes, or 0 if it keeps them."""
-    if isinstance(part, Affine | _ByDistance):
-        return len(part.bias if isinstance(part, Affine) else part.centers)
-    return 0 if isinstance(part, _Columnwise | Function) else None

@@ -1,22 +1,19 @@
 """A program as four flat arrays, which one kernel, or one C function, can run for any model.
 
 Each row of `code` is an instruction: (operation, first input, inputs, first output, outputs,
-first integer, first real, first byte). The slots of its inputs are listed in `integers`. What it
-finds at the last three positions is described beside each primitive's rule here.
+first integer, first real, first byte). The slots of its inputs are listed in `integers`. From the
+last three positions on, it finds the arrays that `_tables` lists for its primitive, in that order.
 """
 
-from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from starhull.graph._encodings import Spline
 from starhull.graph._numeric import Affine, Function
-from starhull.graph._part import BINARY, UNARY, Part, positions_by_key
-from starhull.graph._primitives import Elementwise, Gather
+from starhull.graph._part import BINARY, UNARY, Elementwise, Gather, Part, positions_by_key
 from starhull.graph._program import Program
-from starhull.graph._symmetric_trees import SymmetricTrees
-from starhull.graph._trees import Trees
+from starhull.graph._trees import SymmetricTrees, Trees
 
 OPERATIONS = ("affine", "softmax", "gather", "spline", "trees", "symmetric_trees", *BINARY, *UNARY)
 
@@ -75,59 +72,32 @@ def pack(program: Program) -> Packed:
     return Packed(instructions, integers, reals, bytes_, results, int(n_slots), int(n_scratch))
 
 
-@singledispatch
 def _tables(part: Part, width: int) -> _Tables:
+    match part:
+        case Elementwise():
+            n_scratch = width * part.is_pairwise
+            return _Tables(part.operation, reals=[part.constants], n_scratch=n_scratch)
+        case Function():
+            return _Tables(part.function)
+        case Affine():
+            return _Tables("affine", reals=[part.bias, part.weights])
+        case Gather():
+            return _Tables("gather", [part.first, len(part.table) - 2], [part.table])
+        case Spline():
+            # Each piece's coefficients come together, from the highest power down.
+            reals = [part.breaks, part.missing, part.coefficients[::-1].transpose(1, 0, 2)]
+            return _Tables("spline", [len(part.breaks), len(part.coefficients)], reals)
+        case Trees():
+            counts = [len(part.roots), len(part.features), part.leaves.shape[1]]
+            splits = np.column_stack([part.features, part.offsets, part.children])
+            integers = [counts, part.n_categories, part.roots, part.outputs, splits]
+            reals = [part.bias, part.thresholds, part.leaves]
+            return _Tables("trees", integers, reals, [part.goes_right], width)
+        case SymmetricTrees():
+            return _symmetric_trees(part, width)
     raise TypeError(f"{type(part).__name__} is not a primitive that can be packed.")
 
 
-@_tables.register
-def _elementwise(part: Elementwise, width: int) -> _Tables:
-    """Reals: the constants."""
-    return _Tables(part.operation, reals=[part.constants], n_scratch=width * part.is_pairwise)
-
-
-@_tables.register
-def _softmax(part: Function, width: int) -> _Tables:
-    return _Tables(part.function)
-
-
-@_tables.register
-def _affine(part: Affine, width: int) -> _Tables:
-    """Reals: the bias, and then each input's weights."""
-    return _Tables("affine", reals=[part.bias, part.weights])
-
-
-@_tables.register
-def _gather(part: Gather, width: int) -> _Tables:
-    """Integers: the first value, and the number of values. Reals: the table."""
-    return _Tables("gather", [part.first, len(part.table) - 2], [part.table])
-
-
-@_tables.register
-def _spline(part: Spline, width: int) -> _Tables:
-    """Integers: the numbers of breaks and of terms.
-
-    Reals: the breaks, the outputs for NaN, and each piece's coefficients from the highest power.
-    """
-    reals = [part.breaks, part.missing, part.coefficients[::-1].transpose(1, 0, 2)]
-    return _Tables("spline", [len(part.breaks), len(part.coefficients)], reals)
-
-
-@_tables.register
-def _trees(part: Trees, width: int) -> _Tables:
-    """Integers: the numbers of trees and of splits, the width of a leaf, each input's number of
-    categories, the roots, the trees' outputs, and each split's input, offset and two children.
-
-    Reals: the bias, the thresholds and the leaves. Bytes: `goes_right`.
-    """
-    counts = [len(part.roots), len(part.features), part.leaves.shape[1]]
-    splits = np.column_stack([part.features, part.offsets, part.children])
-    integers = [counts, part.n_categories, part.roots, part.outputs, splits]
-    reals = [part.bias, part.thresholds, part.leaves]
-    return _Tables("trees", integers, reals, [part.goes_right], width)
-
-
-@_tables.register
 def _symmetric_trees(part: SymmetricTrees, width: int) -> _Tables:
     """A column's bin selects a row of bits: one for each level, of any tree, that splits on it.
 

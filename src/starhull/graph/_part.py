@@ -70,12 +70,13 @@ class Operations:
     def with_constants(self, operation: str, x: np.ndarray, constants: Any) -> np.ndarray:
         return BINARY[operation](x, constants)
 
-    def refuse_nan(self, x: np.ndarray, reason: str) -> None:
+    def refuse_nan(self, x: np.ndarray) -> None:
         if np.isnan(x).any():
-            raise InputError(reason)
+            raise InputError("The model refuses a row.")
 
 
 _IN_NUMPY = Operations()
+STORED_PARTS: dict[str, type["Part"]] = {}  # By tag.
 
 
 class InvalidModel(ModelFileError):
@@ -93,12 +94,18 @@ class Part(ABC):
     Every subclass is made a frozen dataclass. It holds arrays, scalars and tuples of parts, which
     is all that the model file needs to know. Its fields' types are checked when it is built, and
     their values by `output_width`, which must succeed before the part is called.
+
+    Only a class with a `tag` can come out of a file. A tag, and its part's fields and their
+    meaning, are fixed for ever. A new behaviour is a new part or function, which an older release
+    refuses by name.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, tag: str = "") -> None:
         dataclass(frozen=True, eq=False)(cls)
+        if tag:
+            STORED_PARTS[tag] = cls
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -185,3 +192,47 @@ class Opaque(Part):
 
     def output_width(self, width: int) -> int:
         return self.n_outputs
+
+
+class Elementwise(Part):
+    """One operation on each column. Like `Gather`, it is a primitive that no file holds.
+
+    The second operands of a binary one are the `constants` or, with none, the second half of the
+    columns.
+    """
+
+    operation: str
+    constants: Vector
+
+    @property
+    def is_pairwise(self) -> bool:
+        return self.operation in BINARY and not len(self.constants)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        if self.operation in UNARY:
+            return UNARY[self.operation](rows)
+        operands = np.hsplit(rows, 2) if self.is_pairwise else (rows, self.constants)
+        return BINARY[self.operation](*operands)
+
+    def output_width(self, width: int) -> int:
+        return width // 2 if self.is_pairwise else width
+
+
+class Gather(Part):
+    """Row i of `table` for the whole number `first` + i.
+
+    The last row is for NaN, and the one before it for every other value.
+    """
+
+    first: int
+    table: Matrix
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        values, count = rows[:, 0], len(self.table) - 2
+        is_listed = (values >= self.first) & (values < self.first + count)
+        is_listed &= values == np.floor(values)
+        positions = np.where(is_listed, values - self.first, count + np.isnan(values))
+        return self.table.take(positions.astype(np.intp), axis=0)
+
+    def output_width(self, width: int) -> int:
+        return self.table.shape[1]

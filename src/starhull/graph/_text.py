@@ -58,7 +58,7 @@ def texts_of(X: Any) -> Sequence[str]:
     return X.texts if hasattr(type(X), "texts") else ()
 
 
-class TextScores(Part):
+class TextScores(Part, tag="text_scores"):
     """A linear function of the TF-IDF vector of a text, of which the row holds the position.
 
     The vector has an entry for each n-gram in `keys`: its frequency times its `idf`. It is scaled

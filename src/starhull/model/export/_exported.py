@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from starhull._runtime import InputError, listing, option
-from starhull.graph import Opaque, Part, Program, TextScores, apply_part, chain, lower, probe_rows
-from starhull.model.export._inputs import Input, allowed_range, refusing, without_marks
+from starhull.graph import Opaque, Part, Program, TextScores, apply_part, lower, probe_rows
+from starhull.model.export._inputs import Guarded, Input, allowed_range, without_marks
 from starhull.tables import UNSEEN, Schema
 
 _MAX_PROBES = 1000
@@ -33,8 +33,7 @@ class Exported:
     def program(self) -> Program:
         """It gives NaN where `predict` refuses a row."""
         columns = self.schema.reader.columns
-        graph = refusing(self.graph, self.schema, len(self.names))
-        program = lower(chain(without_marks(self.schema), graph), len(columns))
+        program = lower(Guarded(self.graph, self.schema), len(columns))
         for part, _, _ in program.steps:
             if isinstance(part, Opaque):
                 raise InputError(part.reason)

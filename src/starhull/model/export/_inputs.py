@@ -8,12 +8,8 @@ import numpy as np
 
 from starhull.graph import (
     LARGEST,
-    Affine,
-    Clip,
-    Concatenate,
     Function,
-    Impute,
-    Mix,
+    Operations,
     Part,
     PerColumn,
     Product,
@@ -21,6 +17,7 @@ from starhull.graph import (
     Select,
     Within,
     chain,
+    sum_of_columns,
 )
 from starhull.tables import (
     ANSWERS,
@@ -101,38 +98,37 @@ def without_marks(schema: Schema) -> Part:
     return _blanking([marks.days if f.is_date else marks.numbers * f.is_number for f in features])
 
 
-def refusing(graph: Part, schema: Schema, n_outputs: int) -> Part:
-    """The same graph, but with NaN in every output for a row that `predict` would refuse."""
-    features = [column.first for column in schema.reader.columns]
-    far_codes = schema.reader.far_codes
-    low, high = np.transpose(list(map(allowed_range, features, [far.limit for far in far_codes])))
-    checks = [Within(low, high), *_far_code_checks(far_codes)]
-    if len(booleans := np.flatnonzero([feature.is_boolean for feature in features])):
-        fraction = Mix((chain(), Function("trunc")), np.array([1.0, -1.0]))
-        checks.append(chain(Select(booleans), fraction, Within(0.0 * booleans, 0.0 * booleans)))
-    check_cells = chain(
-        _blanking([feature.missing_codes or () for feature in features]),
-        Impute(np.array([np.nan if feature.is_exposure else 0.0 for feature in features])),
-        every_check := Concatenate(tuple(checks)),
-        _zeros_unless_blank(every_check.output_width(len(features)), n_outputs),
-    )
-    inputs = np.flatnonzero([not feature.is_text for feature in features])
-    n_blanks = chain(Select(inputs), Function("is_missing"), _total(len(inputs)))
-    check_filled = chain(
-        n_blanks,
-        Within(np.zeros(1), np.array([len(inputs) - 1.0])),
-        _zeros_unless_blank(1, n_outputs),
-    )
-    largest = np.full(len(schema.classes or [0]), LARGEST)
-    check_prediction = chain(
-        Select(np.arange(len(largest))),
-        Within(-largest, largest),
-        _zeros_unless_blank(len(largest), n_outputs),
-    )
-    return chain(
-        Mix((graph, check_cells, check_filled), np.ones(3)),
-        Mix((chain(), check_prediction), np.ones(2)),
-    )
+class Guarded(Part):
+    """`graph`, with the checks that `predict` makes of a row and of its prediction."""
+
+    graph: Part
+    schema: Schema
+
+    def compute(self, x: np.ndarray, ops: Operations) -> np.ndarray:
+        x = ops.run(without_marks(self.schema), x)
+        features = [column.first for column in self.schema.reader.columns]
+        cells = ops.run(_blanking([feature.missing_codes or () for feature in features]), x)
+        # Blanks pass every check as 0, except in an exposure.
+        cells = ops.with_constants(
+            "fill", cells, [np.nan if f.is_exposure else 0 for f in features]
+        )
+        far_codes = self.schema.reader.far_codes
+        ranges = map(allowed_range, features, [far.limit for far in far_codes])
+        for check in (Within(*np.transpose(list(ranges))), *_far_code_checks(far_codes)):
+            ops.refuse_nan(ops.run(check, cells))
+        if (booleans := cells[..., [feature.is_boolean for feature in features]]).size:
+            ops.refuse_nan(ops.pairwise("at_most", booleans, ops.unary("floor", booleans)))
+        # Some column other than a text must be filled.
+        is_blank = ops.unary("is_missing", x[..., [not feature.is_text for feature in features]])
+        n_blanks = sum_of_columns(is_blank, ops)
+        ops.refuse_nan(ops.with_constants("at_most", n_blanks, is_blank.shape[-1] - 1))
+        outputs = ops.run(self.graph, x)
+        largest = np.full(len(self.schema.classes or [0]), LARGEST)
+        ops.refuse_nan(ops.run(Within(-largest, largest), outputs[..., : len(largest)]))
+        return outputs
+
+    def output_width(self, width: int) -> int:
+        return self.graph.output_width(width)
 
 
 def _far_code_checks(far_codes: Sequence[FarCodes]) -> Iterator[Part]:
@@ -160,16 +156,6 @@ def allowed_range(feature: Feature, limit: float) -> tuple[float, float]:
         # A larger number is 5 where 0.05 was meant. An export has no other way to be given 150%.
         limit = 2 * feature.largest if feature.largest > 1 else feature.largest_fraction
     return UNSEEN if feature.categories else -limit, limit
-
-
-def _zeros_unless_blank(n_columns: int, width: int) -> Part:
-    """Gives `width` zeros, or as many NaN if any column is NaN."""
-    zeros = np.zeros(n_columns)
-    return chain(Clip(zeros, zeros), _total(n_columns), Select(np.zeros(width, int)))
-
-
-def _total(n_columns: int) -> Part:
-    return Affine(np.ones((n_columns, 1)), np.zeros(1))
 
 
 def _blanking(codes_by_column: Sequence[Sequence[str | float]]) -> Part:

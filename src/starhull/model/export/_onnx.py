@@ -11,8 +11,7 @@ from starhull import __version__
 from starhull._runtime import InputError, listing
 from starhull.model.export._exported import Exported
 from starhull.model.export._inputs import BLANK, Input
-from starhull.model.export._onnx_nodes import DOUBLE, ML, Nodes
-from starhull.model.export._onnx_primitives import add_program
+from starhull.model.export._onnx_primitives import DOUBLE, ML, Nodes, add_program
 from starhull.tables import UNSEEN
 
 _OPSETS = {"": 20, ML: 3}  # 20 is the first with StringSplit.

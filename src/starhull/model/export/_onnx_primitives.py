@@ -1,11 +1,12 @@
 """Each primitive in standard ONNX operators, in double precision."""
 
 from collections.abc import Callable
-from functools import partial, singledispatch
+from functools import partial
+from math import isqrt
 from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from starhull.graph import (
     Affine,
@@ -18,8 +19,12 @@ from starhull.graph import (
     SymmetricTrees,
     Trees,
 )
-from starhull.model.export._onnx_nodes import DOUBLE, FLOAT, INT64, ML, Nodes
 
+DOUBLE = TensorProto.DOUBLE
+FLOAT = TensorProto.FLOAT
+INT64 = TensorProto.INT64
+ML = "ai.onnx.ml"
+_MAX_BREAKS_COMPARED = 48
 # Gives the matrix of some of a step's inputs.
 Inputs = Callable[[Any], str]
 _EVERY = slice(None)
@@ -34,6 +39,56 @@ _SAME = {
     "round": "Round",
     "sqrt": "Sqrt",
 }
+
+
+class Nodes:
+    """An ONNX graph. A call adds a node and names its output. Inputs not text are constants."""
+
+    def __init__(self, prefix: str) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._prefix = prefix
+        self._small: dict[Any, str] = {}
+
+    def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        output = output or f"{self._prefix}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def constant(self, value: Any) -> str:
+        """Python's floats become doubles, and its integers int64."""
+        array, name = np.asarray(value), f"{self._prefix}c{len(self.constants)}"
+        if array.size == 1:
+            key = array.dtype.str, array.shape, str(array.tolist())
+            if self._small.setdefault(key, name) != name:
+                return self._small[key]
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name
+
+    def columns(self, matrix: str, positions: Any) -> str:
+        return self("Gather", matrix, np.asarray(positions, np.int64), axis=1)
+
+    def side_by_side(self, matrices: list[str]) -> str:
+        return matrices[0] if len(matrices) == 1 else self("Concat", *matrices, axis=1)
+
+    def rows_of(self, table: np.ndarray, index: str) -> str:
+        """For an index of shape (N, 1), the rows of a matrix."""
+        return self("GatherND", table, index)
+
+    def count_under(self, values: np.ndarray, x: str, *, or_equal: bool) -> str:
+        """Of shape (N, 1), and 0 for NaN. Many values are searched in blocks, to spare memory."""
+
+        def count(candidates: Any) -> str:
+            is_under = self("GreaterOrEqual" if or_equal else "Greater", x, candidates)
+            return self("ReduceSum", self("Cast", is_under, to=INT64), [1])
+
+        if len(values) <= _MAX_BREAKS_COMPARED:
+            return count(values if len(values) else [np.nan])
+        size = isqrt(len(values))
+        blocks = np.append(values, np.full(size - len(values) % size, np.nan)).reshape(-1, size)
+        block = count(blocks[:, -1])
+        return self("Add", self("Mul", block, size), count(self.rows_of(blocks, block)))
 
 
 def add_program(program: Program, columns: list[str], add: Nodes) -> str:
@@ -59,19 +114,32 @@ def add_program(program: Program, columns: list[str], add: Nodes) -> str:
     return gather(program.outputs)
 
 
-@singledispatch
 def _add(part: Part, inputs: Inputs, width: int, add: Nodes) -> str:
+    match part:
+        case Elementwise() if part.is_pairwise:
+            left, right = inputs(slice(width // 2)), inputs(slice(width // 2, None))
+            return _operation(part.operation, left, right, add)
+        case Elementwise():
+            constants = (
+                part.constants[:1] if len(np.unique(part.constants)) == 1 else part.constants
+            )
+            x, y = inputs(_EVERY), add.constant(constants) if len(constants) else ""
+            return _operation(part.operation, x, y, add)
+        case Function():
+            return add("Softmax", inputs(_EVERY), axis=1)
+        case Affine() if not width:
+            return add("Expand", part.bias[None], add("Shape", inputs(_EVERY)))
+        case Affine():
+            return add("Add", add("MatMul", inputs(_EVERY), part.weights), part.bias)
+        case Gather():
+            return _gather(part, inputs(_EVERY), add)
+        case Spline():
+            return _spline(part, inputs(_EVERY), add)
+        case Trees():
+            return _trees(part, lambda column: inputs([column]), add)
+        case SymmetricTrees():
+            return _trees(part.as_trees(), lambda j: _bin(inputs([j]), part.edges[j], add), add)
     raise TypeError(f"{type(part).__name__} is not a primitive that ONNX can hold.")
-
-
-@_add.register
-def _elementwise(part: Elementwise, inputs: Inputs, width: int, add: Nodes) -> str:
-    if part.is_pairwise:
-        left, right = inputs(slice(width // 2)), inputs(slice(width // 2, None))
-        return _operation(part.operation, left, right, add)
-    constants = part.constants[:1] if len(np.unique(part.constants)) == 1 else part.constants
-    x, y = inputs(_EVERY), add.constant(constants) if len(constants) else ""
-    return _operation(part.operation, x, y, add)
 
 
 def _operation(name: str, x: str, y: str, add: Nodes) -> str:
@@ -109,21 +177,8 @@ def _operation(name: str, x: str, y: str, add: Nodes) -> str:
     return add("Where", add("Less", x, 0.0), add("Neg", size), size)
 
 
-@_add.register
-def _softmax(part: Function, inputs: Inputs, width: int, add: Nodes) -> str:
-    return add("Softmax", inputs(_EVERY), axis=1)
-
-
-@_add.register
-def _affine(part: Affine, inputs: Inputs, width: int, add: Nodes) -> str:
-    if not width:
-        return add("Expand", part.bias[None], add("Shape", inputs(_EVERY)))
-    return add("Add", add("MatMul", inputs(_EVERY), part.weights), part.bias)
-
-
-@_add.register
-def _gather(part: Gather, inputs: Inputs, width: int, add: Nodes) -> str:
-    x, count = inputs(_EVERY), float(len(part.table) - 2)
+def _gather(part: Gather, x: str, add: Nodes) -> str:
+    count = float(len(part.table) - 2)
     row = add("Sub", x, float(part.first))
     is_in_range = add("And", add("GreaterOrEqual", row, 0.0), add("Less", row, count))
     is_listed = add("And", is_in_range, add("Equal", x, add("Floor", x)))
@@ -131,9 +186,7 @@ def _gather(part: Gather, inputs: Inputs, width: int, add: Nodes) -> str:
     return add.rows_of(part.table, add("Cast", row, to=INT64))
 
 
-@_add.register
-def _spline(part: Spline, inputs: Inputs, width: int, add: Nodes) -> str:
-    x = inputs(_EVERY)
+def _spline(part: Spline, x: str, add: Nodes) -> str:
     piece = add.count_under(part.breaks, x, or_equal=True)
     value = add.rows_of(part.coefficients[-1], piece)
     if len(part.coefficients) > 1:
@@ -144,22 +197,12 @@ def _spline(part: Spline, inputs: Inputs, width: int, add: Nodes) -> str:
     return add("Where", add("IsNaN", x), part.missing, value)
 
 
-@_add.register
-def _symmetric_trees(part: SymmetricTrees, inputs: Inputs, width: int, add: Nodes) -> str:
-    def category(column: int) -> str:
-        x, edges = inputs([column]), part.edges[column]
-        count = add("Cast", add.count_under(edges[edges < np.inf], x, or_equal=False), to=DOUBLE)
-        return add("Where", add("IsNaN", x), x, count)
-
-    return _add_trees(part.as_trees(), category, add)
+def _bin(x: str, edges: np.ndarray, add: Nodes) -> str:
+    count = add("Cast", add.count_under(edges[edges < np.inf], x, or_equal=False), to=DOUBLE)
+    return add("Where", add("IsNaN", x), x, count)
 
 
-@_add.register
-def _trees(part: Trees, inputs: Inputs, width: int, add: Nodes) -> str:
-    return _add_trees(part, lambda column: inputs([column]), add)
-
-
-def _add_trees(trees: Trees, column: Callable[[int], str], add: Nodes) -> str:
+def _trees(trees: Trees, column: Callable[[int], str], add: Nodes) -> str:
     """The ensemble operator returns only floats, so it finds the leaves, and doubles sum them."""
     X, features, thresholds, blanks_go_right = _as_thresholds(trees, column, add)
     n_trees, n_splits = len(trees.roots), len(trees.features)
