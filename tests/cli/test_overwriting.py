@@ -114,7 +114,7 @@ def test_only_a_like_output_is_replaced(command, name, options, run, refusal, mo
 def test_a_plot_is_replaced_only_by_a_plot(run, refusal, monkeypatch):
     outcome = SimpleNamespace(checks=[], panels=[None])
     monkeypatch.setattr("starhull.cli._reproduce.run_experiment", lambda _: outcome)
-    monkeypatch.setattr("starhull.theory.experiments._output._draw", lambda *_: None)
+    monkeypatch.setattr("starhull.theory.experiments._outcome._draw", lambda *_: None)
     Figure().savefig("sharpness.png")
     assert "--force" in refusal("reproduce sharpness -o .")
     run("reproduce sharpness -o . --force")

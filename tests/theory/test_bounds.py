@@ -21,12 +21,12 @@ UNIT = Squared().constants((0, 1))  # m = 1, eta = 1/2, K = 5.
     ],
 )
 def test_finite_class(n_rows, expected):
-    found = [
+    actual = [
         theory.finite_bound(loss, n_rows, 100, prediction_range=(0, 1), printed=printed)
         for loss in (Squared(), Log(floor=0.02))
         for printed in (True, False)
     ]
-    assert found == pytest.approx(expected, rel=0.005)
+    assert actual == pytest.approx(expected, rel=0.005)
 
 
 @pytest.mark.parametrize(("n_rows", "n_candidates"), [(1, 2), (50, 3), (777, 10)])
@@ -34,15 +34,15 @@ def test_the_grid_is_the_best_one(n_rows, n_candidates):
     pairs = n_candidates * (n_candidates - 1) / 2
     sizes = [size for size in range(1, 500) if size * pairs >= 2]
     best = min(20 / 9 / size + 23.5 * (log(size * pairs) + Z) / n_rows for size in sizes)
-    found = theory.finite_bound("brier", n_rows, n_candidates)
-    assert found == pytest.approx(best)
-    assert found < theory.finite_bound("brier", n_rows, n_candidates, printed=True)
+    actual = theory.finite_bound("brier", n_rows, n_candidates)
+    assert actual == pytest.approx(best)
+    assert actual < theory.finite_bound("brier", n_rows, n_candidates, printed=True)
     assert theory.finite_bound("brier", n_rows, 1) == 0
 
 
 def test_the_three_forms_of_the_cover_bound():
-    found = [theory.cover_bound(UNIT, 100, 0.9, 7, form=form) for form in ("sup", "l2", "printed")]
-    assert found == pytest.approx(
+    actual = [theory.cover_bound(UNIT, 100, 0.9, 7, form=form) for form in ("sup", "l2", "printed")]
+    assert actual == pytest.approx(
         [2 + 0.235 * (7 + Z), 2.25 + 1.15 * (7 + Z), 0.9 + 1.44 * (14 + Z)]
     )
 

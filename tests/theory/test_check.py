@@ -35,9 +35,9 @@ def loss_of(value, gradient):
     ids=str,
 )
 def test_true_claims_pass(loss, ranges, n_classes):
-    found = check_loss(loss, *ranges, n_classes=n_classes, n_samples=5000)
-    assert found.passed, str(found)
-    assert {"gradient", "convexity", "lipschitz"} <= set(found.checked)
+    actual = check_loss(loss, *ranges, n_classes=n_classes, n_samples=5000)
+    assert actual.passed, str(actual)
+    assert {"gradient", "convexity", "lipschitz"} <= set(actual.checked)
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,10 @@ def test_a_counterexample_can_be_replayed():
     cauchy = loss_of(lambda r: np.log1p(r**2), lambda r: 2 * r / (1 + r**2))
     check = check_loss(cauchy, (-3, 3))
     assert list(check.counterexamples) == ["convexity"]
-    found = check.counterexamples["convexity"]
-    a, middle, b = cauchy.value(np.linspace(found.a, found.b, 3), found.y)
-    assert (found.left, found.right) == pytest.approx((middle, (a + b) / 2))
-    assert found.left > found.right
+    actual = check.counterexamples["convexity"]
+    a, middle, b = cauchy.value(np.linspace(actual.a, actual.b, 3), actual.y)
+    assert (actual.left, actual.right) == pytest.approx((middle, (a + b) / 2))
+    assert actual.left > actual.right
     assert str(check).startswith("convexity: f((a + b)/2) <= ")
 
 

@@ -65,21 +65,21 @@ def brute_force(P, y, loss, term, n_steps, n_draws=8):
 def test_every_form_matches_brute_force(case):
     loss, form, printed, term = CASES[case]
     limits = (0, 1) if loss is CUBE else None
-    found = offset_complexity(
+    actual = offset_complexity(
         P, Y, loss, form=form, printed=printed, target_range=limits, n_draws=8, n_steps=4
     )
     draws = brute_force(P, Y, loss, term, 4)
-    assert (found.value, found.error) == pytest.approx((draws.mean(), draws.std(ddof=1) / 8**0.5))
-    assert found.value <= brute_force(P, Y, loss, term, 40).mean() + 1e-9 <= found.upper
-    assert "diagnostic" in str(found)
+    assert (actual.value, actual.error) == pytest.approx((draws.mean(), draws.std(ddof=1) / 8**0.5))
+    assert actual.value <= brute_force(P, Y, loss, term, 40).mean() + 1e-9 <= actual.upper
+    assert "diagnostic" in str(actual)
 
 
 def test_the_quadratic_form_needs_no_grid():
     rng = np.random.default_rng(1)
     P, y = rng.integers(2, size=(20_000, 2)) * 1.0, rng.integers(2, size=20_000)
     fine = brute_force(P, y, losses.Brier(), lambda e, g, t, a: 8 * e * t - t**2 / 9, 30).mean()
-    found = offset_complexity(P[:, [0, 1, 0]], y, "brier", form="uniformly_convex", n_draws=8)
-    assert fine <= found.value == found.upper < 1.005 * fine
+    actual = offset_complexity(P[:, [0, 1, 0]], y, "brier", form="uniformly_convex", n_draws=8)
+    assert fine <= actual.value == actual.upper < 1.005 * fine
 
 
 @pytest.mark.parametrize("form", ["general", "exp_concave", "uniformly_convex"])
@@ -105,14 +105,14 @@ def test_linear_class_matches_least_squares_on_every_sign_vector():
     signs = np.array(list(product([-1.0, 1.0], repeat=6))).T
     t = X @ np.linalg.lstsq(X, 36 * signs)[0]
     awkward = np.column_stack([X * [1, 1e18], 2 * X[:, 0], np.zeros(6)])
-    found = linear_offset_complexity(awkward, losses.Squared().constants((0, 1)))
-    assert found.value == pytest.approx(np.mean(8 * signs * t - t**2 / 9))
+    actual = linear_offset_complexity(awkward, losses.Squared().constants((0, 1)))
+    assert actual.value == pytest.approx(np.mean(8 * signs * t - t**2 / 9))
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"form": "15"}, "form must be"),
+        ({"form": "15"}, "form` is 'general'"),
         ({"anchor": 7}, "anchor"),
         ({"loss": "hinge"}, "exp-concave"),
         ({"loss": "hinge", "form": "general"}, "no modulus"),
@@ -130,9 +130,9 @@ def test_bad_input_names_its_cause(options, message):
 def test_the_margins_constant_is_sharp(angle):
     angles = np.array([0, -angle, angle])
     residuals = np.array([np.cos(angles), np.sin(angles)]) * [1 - 1e-9, 1, 1]
-    found = margin(star(residuals, [0, 0], "squared_error"), residuals, [0, 0])
-    assert found.holds
-    assert found.ratio == pytest.approx(np.sqrt(1 + 8 * np.cos(angle / 2) ** 2), rel=1e-5)
+    actual = margin(star(residuals, [0, 0], "squared_error"), residuals, [0, 0])
+    assert actual.holds
+    assert actual.ratio == pytest.approx(np.sqrt(1 + 8 * np.cos(angle / 2) ** 2), rel=1e-5)
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "brier"])
@@ -141,10 +141,10 @@ def test_the_margin_holds_for_the_star_and_not_for_selection(loss):
     laws, y, weights = rng.dirichlet([1, 1, 1], (30, 5)), np.arange(30) % 3, rng.random(30)
     laws[:, 1] = 0.999 * laws[:, 0][np.arange(30)[::-1]] + 0.001 / 3
     mix = star(laws, y, loss, weights)
-    found = margin(mix, laws, y, sample_weight=weights)
-    np.testing.assert_allclose(found.gaps, mix.risks - mix.risk)
-    assert found.holds
-    assert (found.required > 0).all()
+    actual = margin(mix, laws, y, sample_weight=weights)
+    np.testing.assert_allclose(actual.gaps, mix.risks - mix.risk)
+    assert actual.holds
+    assert (actual.required > 0).all()
     tied = np.column_stack([P[:, 0], P[::-1, 0]])
     assert not margin(star(tied, Y * 0, loss, max_models=1), tied, Y * 0).holds
 
@@ -153,6 +153,6 @@ def test_the_margin_skips_a_failed_candidate_and_clips():
     given = {"a": 3 * P[:, 0], "failed": P[:, 1] * np.nan, "c": P[:, 2]}
     with pytest.warns(StarhullWarning):
         mix = star(given, Y, "squared_error", target_range=(0, 1))
-    found = margin(mix, given, Y)
-    assert found.candidates == ["a", "c"]
-    np.testing.assert_allclose(found.gaps, mix.risks[[0, 2]] - mix.risk)
+    actual = margin(mix, given, Y)
+    assert actual.candidates == ["a", "c"]
+    np.testing.assert_allclose(actual.gaps, mix.risks[[0, 2]] - mix.risk)

@@ -30,15 +30,15 @@ class ShrunkMean:
     ("loss", "scale"), [(losses.Logistic(), 1), (losses.Squared(), 0.5), (losses.Huber(), 1)]
 )
 def test_linear_constants_hold_and_are_attained(loss, scale):
-    found = theory.linear_constants(loss, X, Y, radius=2)
+    actual = theory.linear_constants(loss, X, Y, radius=2)
     lengths, scores = np.linalg.norm(X, axis=1), np.linspace(-2, 2, 101)[:, None]
     gradients = scale * abs(loss.gradient(scores * lengths, Y)) * lengths
     hessians = scale * loss.hessian(scores * lengths, Y) * lengths**2
-    assert 0.8 * found.lipschitz < gradients.max() <= found.lipschitz * (1 + 1e-12)
-    assert hessians.max() == pytest.approx(found.smoothness)
-    assert found.loss_at_zero == scale * loss.value(np.zeros(50), Y).max()
+    assert 0.8 * actual.lipschitz < gradients.max() <= actual.lipschitz * (1 + 1e-12)
+    assert hessians.max() == pytest.approx(actual.smoothness)
+    assert actual.loss_at_zero == scale * loss.value(np.zeros(50), Y).max()
     stored = theory.linear_constants(loss, sparse.csc_matrix(X), Y, radius=2)
-    assert stored.smoothness == pytest.approx(found.smoothness)
+    assert stored.smoothness == pytest.approx(actual.smoothness)
 
 
 def test_linear_constants_on_the_whole_space():
@@ -100,22 +100,22 @@ def test_the_tradeoff_is_least_at_the_planned_penalty():
 
 def test_measured_stability_is_the_gap_and_is_under_its_bound():
     y, lam, n_rows = np.tile([-1.0, 1.0], 500), 4, 5
-    found = theory.measure_stability(
+    actual = theory.measure_stability(
         ShrunkMean(lam), y[:, None], y, "squared_error", n_rows=n_rows, n_trials=1000
     )
     exact = 2 / ((1 + lam) * n_rows)
-    assert abs(found.replace_one - exact) < 3 * found.replace_one_error < exact / 5
-    assert abs(found.gap - exact) < 3 * found.gap_error < exact / 5
-    bound = theory.stability_bound(lam, n_rows, smoothness=2, training_risk=found.training_risk)
+    assert abs(actual.replace_one - exact) < 3 * actual.replace_one_error < exact / 5
+    assert abs(actual.gap - exact) < 3 * actual.gap_error < exact / 5
+    bound = theory.stability_bound(lam, n_rows, smoothness=2, training_risk=actual.training_risk)
     assert exact < bound < 3 * exact
 
 
 def test_stability_of_classifiers():
     labels = np.array(["rare"] + ["no", "yes"] * 24 + ["no"])
-    found = theory.measure_stability(
+    actual = theory.measure_stability(
         DummyClassifier(), pd.DataFrame(X), labels, "brier", n_trials=30
     )
-    assert 0.4 < found.training_risk < 0.6
+    assert 0.4 < actual.training_risk < 0.6
     hinge = theory.measure_stability(LogisticRegression(), X.tolist(), Y, "hinge", n_trials=10)
     assert hinge.gap > 0
 
@@ -124,12 +124,12 @@ def test_stability_of_classifiers():
 def test_the_surrogates_terms_bound_the_error(loss):
     candidates = X @ np.random.default_rng(1).normal(size=(3, 30))
     for scores in (candidates[:, 0], np.zeros(50)):
-        found = theory.surrogate_decomposition(scores, candidates, Y, loss)
-        total = found.approximation + found.optimization + found.estimation
-        assert found.error <= total + 1e-12
-        assert found.optimization > 0
-    assert (found.error, total) == pytest.approx((1, 1))
-    assert found.approximation == ((candidates > 0) != Y[:, None]).mean(axis=0).min()
+        actual = theory.surrogate_decomposition(scores, candidates, Y, loss)
+        total = actual.approximation + actual.optimization + actual.estimation
+        assert actual.error <= total + 1e-12
+        assert actual.optimization > 0
+    assert (actual.error, total) == pytest.approx((1, 1))
+    assert actual.approximation == ((candidates > 0) != Y[:, None]).mean(axis=0).min()
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from scipy.stats import binom
 
 import starhull
 from starhull import theory
-from starhull.theory.experiments import _rates, _unlearnable
+from starhull.theory import TITLES, run_experiment
+from starhull.theory.experiments import _paper, _slides
 from starhull.theory.experiments._outcome import Check, Outcome
-from starhull.theory.experiments._registry import TITLES, run_experiment
 
 SMALL = {
     "rates": {"powers": (2, 3), "sizes": (101, 201)},
@@ -76,7 +76,7 @@ def heavy_floor(**options):
     ],
 )
 def test_a_broken_part_is_found_out(name, part, broken, claim, monkeypatch):
-    monkeypatch.setattr(f"starhull.theory.experiments._{name.replace('-', '_')}.{part}", broken)
+    monkeypatch.setattr(_paper if hasattr(_paper, part) else _slides, part, broken)
     assert any(claim in words for words in disputed(name))
 
 
@@ -89,7 +89,7 @@ def test_the_star_s_mean_excess_matches_its_closed_form(p):
     def risk(f):
         return chance * (1 - f) ** p + (1 - chance) * (1 + f) ** p
 
-    selected, starred, _ = _rates.mean_excesses(p, n, 0.5)
+    selected, starred, _ = _paper.mean_excesses(p, n, 0.5)
     wrong = binom.cdf(n // 2, n, chance)
     assert selected == pytest.approx(wrong * (risk(-0.5) - risk(0.5)), rel=1e-4)
     assert starred == pytest.approx(
@@ -100,7 +100,7 @@ def test_the_star_s_mean_excess_matches_its_closed_form(p):
 @pytest.mark.parametrize("radius", [None, 1.0])
 def test_least_squares_on_twenty_common_rows(radius):
     learner = starhull.LinearRegressor(alpha=0, radius=radius, fit_intercept=False)
-    assert _unlearnable.worse_excess(learner, 20) == pytest.approx(3978.97, rel=1e-3)
+    assert _slides.worse_excess(learner, 20) == pytest.approx(3978.97, rel=1e-3)
 
 
 @pytest.mark.parametrize(

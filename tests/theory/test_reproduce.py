@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 from starhull.cli import main
+from starhull.theory import TITLES
 from starhull.theory.experiments._outcome import Check, Outcome, Subplot
-from starhull.theory.experiments._registry import TITLES
 
 PANEL = Subplot("t", "x", "y", [1, 2], {"c": [2, 1]})
 

@@ -18,23 +18,25 @@ from ._complexity import (
     linear_offset_complexity as linear_offset_complexity,
     offset_complexity as offset_complexity,
 )
+from ._convex_learning import (
+    Plan as Plan,
+    Stability as Stability,
+    Tradeoff as Tradeoff,
+    measure_stability as measure_stability,
+    plan as plan,
+    stability_bound as stability_bound,
+    tradeoff as tradeoff,
+)
 from ._linear import LinearConstants as LinearConstants, linear_constants as linear_constants
-from ._margin import Margin as Margin, margin as margin
-from ._plan import Plan as Plan, plan as plan
 from ._plan_document import (
     plan_for_constants as plan_for_constants,
     plan_for_table as plan_for_table,
 )
-from ._stability import (
-    Stability as Stability,
-    Tradeoff as Tradeoff,
-    measure_stability as measure_stability,
-    stability_bound as stability_bound,
-    tradeoff as tradeoff,
-)
-from ._surrogate import (
+from ._predictions import (
     Decomposition as Decomposition,
+    Margin as Margin,
+    margin as margin,
     surrogate_decomposition as surrogate_decomposition,
 )
-from .experiments._output import plot_destinations as plot_destinations, save_plot as save_plot
+from .experiments._outcome import plot_destinations as plot_destinations, save_plot as save_plot
 from .experiments._registry import TITLES as TITLES, run_experiment as run_experiment

@@ -7,17 +7,19 @@ exactly. F' is the set of mixtures of two members, and covers have their centres
 from collections.abc import Callable
 from functools import partial
 from math import ceil, floor, isfinite, log, log1p, sqrt
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, one_of
 from starhull.losses import Constants, Interval, Loss, Power, check_interval, resolve_loss
 from starhull.theory._arguments import (
-    check_counts,
-    check_fractions,
-    check_nonnegative,
-    check_positive,
+    FRACTION,
+    NONNEGATIVE,
+    ONE_OR_MORE,
+    POSITIVE,
+    TWO_OR_MORE,
+    require,
 )
 
 CoverForm = Literal["sup", "l2", "printed"]
@@ -35,21 +37,20 @@ def curvature_scale(constants: Constants, printed: bool = False) -> float:
 
 
 def _confidence_term(n_rows: int, confidence: float) -> float:
-    check_counts(1, n_rows=n_rows)
-    check_fractions(confidence=confidence)
+    require(ONE_OR_MORE, n_rows=n_rows)
+    require(FRACTION, confidence=confidence)
     return -log1p(-confidence)
 
 
 def _cover_coefficients(constants: Constants, form: CoverForm) -> tuple[float, float, float]:
     """The factors of eps, of H / n and of z / n."""
+    one_of(*get_args(CoverForm))("form", form)
     scale = curvature_scale(constants, printed=form == "printed")
     if form == "sup":
         return 20 / 9, constants.range + 4.5 * scale, constants.range + 4.5 * scale
     if form == "l2":
         return 2.5, 23 * scale, 23 * scale
-    if form == "printed":
-        return 1.0, 36 * scale, 18 * scale
-    raise InputError(f"form must be 'sup', 'l2' or 'printed'; got {form!r}.")
+    return 1.0, 36 * scale, 18 * scale
 
 
 def cover_bound(
@@ -79,7 +80,7 @@ def cover_bound(
     >>> round(cover_bound(Squared().constants((0, 1)), 10_000, 0.001, 15.0), 4)
     0.0445
     """
-    check_nonnegative(resolution=resolution, entropy=entropy)
+    require(NONNEGATIVE, resolution=resolution, entropy=entropy)
     z = _confidence_term(n_rows, confidence)
     per_resolution, per_entropy, per_z = _cover_coefficients(constants, form)
     return per_resolution * resolution + (per_entropy * entropy + per_z * z) / n_rows
@@ -108,7 +109,7 @@ def finite_bound(
     >>> round(finite_bound("squared_error", 1000, 100, target_range=(0, 1), printed=True), 2)
     3.53
     """
-    check_counts(1, n_rows=n_rows, n_candidates=n_candidates)
+    require(ONE_OR_MORE, n_rows=n_rows, n_candidates=n_candidates)
     loss = resolve_loss(loss)
     constants = loss.constants(prediction_range, target_range, n_classes)
     form: CoverForm = "printed" if printed else "sup"
@@ -154,8 +155,8 @@ def power_loss_bound(
     >>> round(power_loss_bound(3, 0.5, 100_000, 1e-5, 5.0), 4)
     0.0047
     """
-    check_positive(limit=limit, resolution=resolution)
-    check_nonnegative(entropy=entropy)
+    require(POSITIVE, limit=limit, resolution=resolution)
+    require(NONNEGATIVE, entropy=entropy)
     constants = Power(p).constants((-limit, limit))
     of_mixtures = 2 * entropy + log(ceil(limit / resolution))
     loss_resolution = 2 * resolution * constants.lipschitz
@@ -173,7 +174,7 @@ def floor_cost(floor: float) -> float:
     >>> round(floor_cost(0.01), 5)
     0.01005
     """
-    check_fractions(floor=floor)
+    require(FRACTION, floor=floor)
     return -log1p(-floor)
 
 
@@ -198,8 +199,8 @@ def log_loss_bound(
     >>> round(log_loss_bound(100_000, 2, 1e-4, 1e-4, lambda r: 4.6), 4)
     0.0202
     """
-    check_counts(2, n_classes=n_classes)
-    check_positive(resolution=resolution, floor=floor)
+    require(TWO_OR_MORE, n_classes=n_classes)
+    require(POSITIVE, resolution=resolution, floor=floor)
     of_members = entropy(resolution * floor / (2 * n_classes))
     return _floored_bound(n_rows, n_classes, floor, resolution, of_members, confidence)
 
@@ -224,9 +225,9 @@ def softmax_bound(
     >>> round(softmax_bound(10**6, 2, 10, radius=100, row_norm=1), 3)
     0.076
     """
-    check_counts(2, n_rows=n_rows, n_classes=n_classes)
-    check_counts(1, n_features=n_features)
-    check_positive(radius=radius, row_norm=row_norm)
+    require(TWO_OR_MORE, n_rows=n_rows, n_classes=n_classes)
+    require(ONE_OR_MORE, n_features=n_features)
+    require(POSITIVE, radius=radius, row_norm=row_norm)
     of_members = n_classes * n_features * log1p(8 * radius * row_norm * n_rows)
     return _floored_bound(n_rows, n_classes, 1 / n_rows, 1 / n_rows, of_members, confidence)
 
@@ -234,7 +235,7 @@ def softmax_bound(
 def _floored_bound(
     n_rows: int, n_classes: int, floor: float, resolution: float, entropy: float, confidence: float
 ) -> float:
-    check_nonnegative(entropy=entropy)
+    require(NONNEGATIVE, entropy=entropy)
     cost = floor_cost(floor)
     constants = Constants(range=log(n_classes / floor), exp_concavity=1.0)
     of_mixtures = 2 * entropy + log(ceil(n_classes / (resolution * floor)))
@@ -289,9 +290,9 @@ def entropy_rate(q: float, n_rows: int, *, lipschitz: float | None = None) -> fl
     >>> entropy_rate(2, 10_000, lipschitz=1), entropy_rate(2, 10_000)
     (0.01, 0.1)
     """
-    check_positive(q=q)
-    check_counts(1, n_rows=n_rows)
+    require(POSITIVE, q=q)
+    require(ONE_OR_MORE, n_rows=n_rows)
     if lipschitz is None:
         return n_rows ** (-1 / max(1 + 1.5 * q, 2 * q))
-    check_positive(lipschitz=lipschitz)
+    require(POSITIVE, lipschitz=lipschitz)
     return lipschitz**q * n_rows ** (-1 / max(1 + q / 2, q))

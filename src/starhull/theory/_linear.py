@@ -1,4 +1,4 @@
-"""The constants of a linear model's loss in its weights, on arrays or on an encoded table."""
+"""The constants of a linear model's loss in its weights."""
 
 from dataclasses import dataclass
 from math import inf, sqrt
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from starhull._runtime import InputError, option
+from starhull._runtime import InputError
 from starhull.losses import (
     SCORE_LOSSES,
     Constants,
@@ -16,13 +16,14 @@ from starhull.losses import (
     Softmax,
     Squared,
     distinct_labels,
-    has_log_link,
     loss_name,
     read_values,
     resolve_loss,
 )
-from starhull.tables import TrainingTable
-from starhull.theory._arguments import check_positive
+from starhull.theory._arguments import (
+    POSITIVE,
+    require,
+)
 from starhull.theory._predictions import span
 
 
@@ -75,7 +76,7 @@ def linear_constants(
     if y.shape != X.shape[:1]:
         raise InputError(f"y has shape {y.shape}: give one value for each of {X.shape[0]} rows.")
     if radius is not None:
-        check_positive(radius=radius)
+        require(POSITIVE, radius=radius)
     row_norm = sqrt((X * X).sum(axis=1).max())
     if row_norm == 0:
         raise InputError("X is 0 everywhere, so the loss does not depend on the weights.")
@@ -120,48 +121,3 @@ def read_matrix(X: Any) -> Any:
     if not np.isfinite(X.data if is_sparse else X).all():
         raise InputError("X holds NaN or infinity: drop or fill in such cells.")
     return X
-
-
-@dataclass(frozen=True)
-class TableProblem:
-    """`X` holds standardised numbers, one-hot categories and a column of ones, but no text."""
-
-    X: sparse.csr_array
-    y: np.ndarray
-    loss: str
-    is_regression: bool
-    constants: LinearConstants
-
-
-def table_problem(table: TrainingTable, loss: str | None) -> TableProblem:
-    """Encode a table for `starhull plan`. A regression target is standardised, to have no unit."""
-    schema, data = table.schema, table.data
-    task = "classification" if schema.classes else "regression"
-    is_regression = task == "regression"
-    loss = loss or ("squared_error" if is_regression else "log_loss")
-    if resolve_loss(loss, SCORE_LOSSES).task != task:
-        raise InputError(
-            f"{loss} is not a loss for {task}, which is the task for {schema.target!r}: "
-            f"change {option('loss')} or {option('task')}."
-        )
-    if has_log_link(loss):
-        raise InputError(f"A plan standardises the target, which the {loss} loss does not allow.")
-    columns = data.columns
-    features = np.flatnonzero(~columns.is_text).tolist()
-    blocks = [_encoded(columns.column(j), columns.n_categories[j]) for j in features]
-    X = sparse.hstack([*blocks, sparse.csr_array(np.ones((len(data), 1)))], format="csr")
-    y = _standardised(data.target.y) if is_regression else data.target.y
-    return TableProblem(X, y, loss, is_regression, linear_constants(loss, X, y))
-
-
-def _standardised(column: np.ndarray) -> np.ndarray:
-    """A missing value becomes the mean."""
-    return np.nan_to_num((column - np.nanmean(column)) / (np.nanstd(column) or 1.0))
-
-
-def _encoded(column: np.ndarray, n_categories: int) -> sparse.csr_array:
-    if not n_categories:
-        return sparse.csr_array(_standardised(column)[:, None])
-    rows = np.flatnonzero(~np.isnan(column))
-    entries = np.ones(len(rows)), (rows, column[rows].astype(np.intp))
-    return sparse.csr_array(entries, shape=(len(column), n_categories))

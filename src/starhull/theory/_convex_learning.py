@@ -1,20 +1,34 @@
-"""Replace-one stability: bounded for regularised loss minimisation, measured for any estimator."""
+"""Learning a convex problem: stability, bounded or measured, and the rows that suffice."""
 
 from dataclasses import dataclass
-from math import inf, sqrt
-from typing import Any
+from math import ceil, inf, sqrt
+from typing import Any, Literal
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, number
 from starhull.losses import Loss, loss_name, read_target, resolve_loss
+from starhull.solvers import LipschitzStep, SmoothStep
 from starhull.tables import count_rows, take_rows
 from starhull.theory._arguments import (
-    check_counts,
-    check_nonnegative,
-    check_positive,
-    check_regularity,
+    NONNEGATIVE,
+    ONE_OR_MORE,
+    POSITIVE,
+    TWO_OR_MORE,
+    require,
 )
+
+
+def _check_regularity(lipschitz: float, smoothness: float) -> None:
+    """At least one of the two constants must be known; infinity stands for unknown."""
+    if lipschitz == smoothness == inf:
+        raise InputError(
+            "Give a finite lipschitz or smoothness constant: a convex loss with neither may not "
+            "be learnable from any number of rows."
+        )
+    require(
+        number("a positive number", lambda c: c > 0), lipschitz=lipschitz, smoothness=smoothness
+    )
 
 
 def stability_bound(
@@ -40,10 +54,10 @@ def stability_bound(
     >>> stability_bound(0.01, 1000, lipschitz=1)
     0.1
     """
-    check_positive(lam=lam)
-    check_counts(1, n_rows=n_rows)
-    check_nonnegative(training_risk=training_risk)
-    check_regularity(lipschitz, smoothness)
+    require(POSITIVE, lam=lam)
+    require(ONE_OR_MORE, n_rows=n_rows)
+    require(NONNEGATIVE, training_risk=training_risk)
+    _check_regularity(lipschitz, smoothness)
     bound, s = (2 if printed else 1) * lipschitz**2 / (lam * n_rows), smoothness / (lam * n_rows)
     if s <= 0.5 or (s < inf and not printed):
         return min(bound, (48 if printed else 2 + s) * s * training_risk)
@@ -87,8 +101,8 @@ def tradeoff(
     >>> tradeoff(0.25, 8, radius=1, lipschitz=1)
     Tradeoff(fitting=0.25, stability=0.5, total=0.75)
     """
-    check_positive(radius=radius)
-    check_nonnegative(loss_at_zero=loss_at_zero)
+    require(POSITIVE, radius=radius)
+    require(NONNEGATIVE, loss_at_zero=loss_at_zero)
     constants = {"lipschitz": lipschitz, "smoothness": smoothness, "training_risk": loss_at_zero}
     stability = stability_bound(lam, n_rows, printed=printed, **constants)
     return Tradeoff(lam * radius**2, stability, lam * radius**2 + stability)
@@ -159,8 +173,8 @@ def measure_stability(
     if y.shape != (n_available,):
         raise InputError(f"y has shape {y.shape}: give one value for each of {n_available} rows.")
     n_rows = n_available // 2 if n_rows is None else n_rows
-    check_counts(1, n_rows=n_rows)
-    check_counts(2, n_trials=n_trials)
+    require(ONE_OR_MORE, n_rows=n_rows)
+    require(TWO_OR_MORE, n_trials=n_trials)
     if n_rows >= n_available:
         raise InputError(
             f"n_rows must be under the {n_available} rows given, to leave some unseen."
@@ -210,3 +224,89 @@ def _predict(model: Any, X: Any, loss: Loss, classes: np.ndarray | None) -> np.n
     if not (loss.binary if outputs.ndim == 1 else loss.multiclass):
         raise InputError(f"{loss_name(loss)} does not take {len(classes)} classes: use log_loss.")
     return outputs
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One way to bring the expected excess risk down to the target.
+
+    Attributes
+    ----------
+    method : "rlm" or "sgd"
+        Regularised loss minimisation, unconstrained; or one pass of stochastic gradient descent
+        from 0, with one fresh row a step, that returns the mean of its points.
+    assumes : "lipschitz" or "smooth"
+    n_rows : int
+    lam, alpha : float or None
+        RLM's penalty, as lam |w|^2 and as starhull's (alpha / 2) |w|^2.
+    step : float or None
+        SGD's constant step.
+    """
+
+    method: Literal["rlm", "sgd"]
+    assumes: Literal["lipschitz", "smooth"]
+    n_rows: int
+    lam: float | None = None
+    alpha: float | None = None
+    step: float | None = None
+
+
+def plan(
+    excess: float,
+    radius: float,
+    *,
+    lipschitz: float = inf,
+    smoothness: float = inf,
+    loss_at_zero: float = 1.0,
+) -> list[Plan]:
+    """The rows that suffice for E risk <= the least risk over |w| <= radius, plus `excess`.
+
+    The loss must be convex in w, with these constants for every w. A smooth loss must also be
+    nonnegative, and at most `loss_at_zero` at w = 0. With B the radius and eps the excess:
+
+    ========= ========================= ========================
+    loss      RLM                       SGD
+    ========= ========================= ========================
+    Lipschitz 8 rho^2 B^2 / eps^2       rho^2 B^2 / eps^2
+    smooth    150 beta C B^2 / eps^2    12 beta C B^2 / eps^2
+    ========= ========================= ========================
+
+    The textbook takes C = 1. Its extension to C = max(loss_at_zero, eps), by rescaling the loss,
+    is starhull's. These are worst cases, and in expectation: real problems often need far fewer.
+
+    Returns
+    -------
+    list of Plan
+        Two for each finite constant, with the fewest rows first.
+
+    Examples
+    --------
+    >>> sgd, rlm = plan(0.1, radius=2, lipschitz=1)
+    >>> sgd.n_rows, sgd.step, rlm.n_rows, round(rlm.alpha, 6)
+    (400, 0.1, 3200, 0.025)
+    """
+    require(POSITIVE, excess=excess, radius=radius)
+    require(NONNEGATIVE, loss_at_zero=loss_at_zero)
+    _check_regularity(lipschitz, smoothness)
+    plans, ratio = [], radius / excess
+    if lipschitz < inf:
+        size = lipschitz * lipschitz * ratio * ratio
+        n_steps, n_rows = _round_up(size), _round_up(8 * size)
+        lam = lipschitz / radius * sqrt(2 / n_rows)
+        step = LipschitzStep(lipschitz, radius, n_steps)(1)
+        plans.append(Plan("sgd", "lipschitz", n_steps, step=step))
+        plans.append(Plan("rlm", "lipschitz", n_rows, lam=lam, alpha=2 * lam))
+    if smoothness < inf:
+        start = max(loss_at_zero, excess)
+        size, lam = smoothness * start * ratio * ratio, excess / 3 / radius / radius
+        step = SmoothStep(smoothness, excess / start)(1)
+        plans.append(Plan("sgd", "smooth", _round_up(12 * size), step=step))
+        plans.append(Plan("rlm", "smooth", _round_up(150 * size), lam=lam, alpha=2 * lam))
+    return sorted(plans, key=lambda each: each.n_rows)
+
+
+def _round_up(n_rows: float) -> int:
+    if not 1e-100 < n_rows < 1e100:
+        raise InputError("These constants put the rows beyond 1e100, or 1e-100: check their units.")
+    # Rounding in the last digits must not cost a row.
+    return ceil(n_rows * (1 - 1e-14))
