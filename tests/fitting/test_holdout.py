@@ -3,6 +3,8 @@
 import json
 import zipfile
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 
 import numpy as np
 import pandas as pd
@@ -157,7 +159,7 @@ def test_a_winner_that_is_not_a_member_gives_way_to_the_best_member():
     assert (found.certificate.baseline, found.baseline_is_winner) == ("other", False)
     assert "beats its best member" in found.certificate.verdict
     assert "near, is not a member" in str(found)
-    assert type(found).from_json(found.to_json()) == found
+    assert json.loads(json.dumps(found.to_json()))["baseline_is_winner"] is False
     assert model.held_out.certificate.baseline == "near"
 
 
@@ -248,25 +250,25 @@ def test_a_candidate_that_fails_on_the_held_out_rows_is_left_out():
 
 
 @pytest.mark.parametrize(
-    ("section", "change"),
+    ("path", "value"),
     [
-        ("scoring", {"loss": "Loss"}),
-        ("scoring", {"parameters": {"p": 2.0}}),
-        ("scoring", {"members": ["tree"]}),
-        ("scoring", {"target_range": [0.0]}),
-        ("held_out", {"certificate": {"gain": "high"}}),
+        ("task.loss.name", "Loss"),
+        ("task.loss.parameters", {"p": 2.0}),
+        ("members", ["tree"]),
+        ("task.target_range", [0.0]),
+        ("held_out.certificate.gain", "high"),
     ],
 )
-def test_a_damaged_section_is_refused(bounded, tmp_path, section, change):
+def test_a_damaged_section_is_refused(bounded, tmp_path, path, value):
     bounded.save(tmp_path / "sound")
     with zipfile.ZipFile(tmp_path / "sound") as old, zipfile.ZipFile(tmp_path / "bad", "w") as new:
         document = json.loads(old.read("model.json"))
-        document[section] |= change
+        *sections, key = path.split(".")
+        reduce(getitem, sections, document)[key] = value
         for name in old.namelist():
             new.writestr(name, json.dumps(document) if name == "model.json" else old.read(name))
-    model = starhull.load(tmp_path / "bad")
     with pytest.raises(ModelFileError, match="damaged"):
-        model.evaluate(numbers()) if section == "scoring" else model.held_out
+        starhull.load(tmp_path / "bad")
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ class Outputs:
         self.graph, self.evaluate = document.from_columns, document.evaluate
         # These parts take the features, and then the outputs on the scale that was fitted.
         fitted = Select(len(document.schema.features) + np.arange(self.n_predicted))
-        parts = [chain(fitted, task.inverse())]
+        parts: list[Part] = [chain(fitted, task.inverse())]
         if interval is not None:
             self.names += task.interval_names()
             parts.append(self._interval_graph(interval))

@@ -64,7 +64,7 @@ def parse_for_testing(
 def read_test_set(rows: TableRows, schema: Schema, task: Task, is_holdout: bool = False) -> TestSet:
     parsed, table = rows.parsed, rows.parsed.table
     values, n_unseen = task.read_cells(
-        parsed[schema.target], schema, table.decimal or schema.decimal, table.missing, is_holdout
+        parsed[schema.target], schema, table.decimal or schema.decimal, is_holdout
     )
     used, exposures = ~np.isnan(values), None
     n_missing = int((~used).sum()) - n_unseen

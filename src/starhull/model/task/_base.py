@@ -88,12 +88,11 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         raise NotImplementedError
 
     def read_cells(
-        self, cells: Cells, schema: Schema, decimal: str | None, missing: Any, is_holdout: bool
+        self, cells: Cells, schema: Schema, decimal: str | None, is_holdout: bool
     ) -> tuple[np.ndarray, int]:
         """A later table's targets, and the number of them that the model has no output for.
 
-        Those are NaN, as blanks are, and only a holdout may have any. `decimal` and `missing` are
-        the table's marks.
+        Those are NaN, as blanks are, and only a holdout may have any.
         """
         raise NotImplementedError
 

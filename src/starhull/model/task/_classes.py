@@ -99,7 +99,7 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         return bool((is_unknown | ~np.isnan(values)).any())
 
     def read_cells(
-        self, cells: Cells, schema: Schema, decimal: str | None, missing: Any, is_holdout: bool
+        self, cells: Cells, schema: Schema, decimal: str | None, is_holdout: bool
     ) -> tuple[np.ndarray, int]:
         """In a holdout, an unknown label was too rare to have been fitted."""
         values, is_unknown = self._look_up(cells, decimal)

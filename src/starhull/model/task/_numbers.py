@@ -99,7 +99,7 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
         return bool((numbers.bad | ~np.isnan(numbers.values)).any())
 
     def read_cells(
-        self, cells: Cells, schema: Schema, decimal: str | None, missing: Any, is_holdout: bool
+        self, cells: Cells, schema: Schema, decimal: str | None, is_holdout: bool
     ) -> tuple[np.ndarray, int]:
         values = read_numbers(cells, decimal, schema.target_unit)
         cells.sign()  # It refuses numbers on two scales.
@@ -110,7 +110,7 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
                 f"{high:g}. Correct the cell, or fit with a range and a loss that cover it."
             )
         if not is_holdout:  # Its targets were checked among those of the whole table.
-            refuse_missing_codes(cells, values, missing)
+            refuse_missing_codes(cells, values)
         return values, 0
 
     def as_fitted(self, target: Target, positions: np.ndarray, name: str) -> Target:
