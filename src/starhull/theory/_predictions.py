@@ -161,7 +161,7 @@ def margin(
     """
     every = range(len(mix.risks)) if mix.names is None else mix.names
     labels = [label for label, risk in zip(every, mix.risks, strict=True) if np.isfinite(risk)]
-    columns = {label: mix._pick(predictions, label) for label in labels}
+    columns = {label: mix.alone(label).combine(predictions) for label in labels}
     sample = read_predictions(columns, y, mix.loss, mix.classes, mix.target_range, sample_weight)
     modulus = sample.modulus(modulus)
     members = sample.values[[labels.index(member) for member in mix.members]]
