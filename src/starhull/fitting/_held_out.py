@@ -55,7 +55,7 @@ def read_certifying_rows(plan: FitPlan, rows: TableRows, *, is_holdout: bool) ->
     with warnings.catch_warnings():
         if is_holdout:  # The draw made its rare categories new, and nobody can act on that.
             warnings.simplefilter("ignore", StarhullWarning)
-        batches = list(schema.encode_whole(test.rows.parsed))
+        batches = list(schema.encode(test.rows.parsed))
     features = with_texts(np.concatenate(batches), texts_of(batches[-1]))
     hashes = hash_rows(features, plan.table.data.columns.is_text)
     if not is_holdout:

@@ -54,7 +54,7 @@ def parse_for_testing(
                 f"{table.label} has no column {header!r}, which gives each row's {role} when this "
                 "model is scored. Add it."
             )
-    with table.parse(table.in_order([*needed, *roles.headers])) as parsed:
+    with table.parse([*needed, *roles.headers]) as parsed:
         rows = read_roles(parsed.without_totals(), roles)
         rows = (rows.without_blank_roles() if structure.is_found else rows).without_zero_weights()
         rows.check_max_weight(max_weight)
