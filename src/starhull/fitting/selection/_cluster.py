@@ -36,9 +36,9 @@ from starhull._runtime import (
 # A filter for any other package's warning might not unpickle on a worker.
 _ON_EVERY_WORKER = ("builtins", "numpy", "scipy", "sklearn", "starhull")
 _WARNING_FILTERS = SharedChange()
-_POLL_SECONDS = 0.5
-_MAX_ATTEMPTS = 4
-_LOST = object()
+_POLL_SECONDS = 0.5  # Between looks at which workers are running.
+_MAX_ATTEMPTS = 4  # A fit that loses this many workers is probably what kills them.
+_LOST = object()  # The result of a call whose worker died.
 _SECONDS_TO_CONNECT = 5
 _TLS_SETTINGS = "Dask's distributed.comm.tls settings ca-file, client.cert and client.key"
 

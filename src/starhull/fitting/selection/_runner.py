@@ -26,7 +26,7 @@ from starhull.fitting.selection._scorer import Scorer
 from starhull.losses import Objective
 from starhull.tables import Dataset
 
-_ROWS_CHECKED_AFTER_REFIT = 100
+_ROWS_CHECKED_AFTER_REFIT = 100  # Enough to show that the refitted model can predict.
 _SECONDS_FOR_A_WORKER = 60  # Of waiting for a cluster that has none.
 # Under this many cells or seconds, starting the workers takes longer than they save.
 _CELLS_WORTH_WORKERS = 1_000
