@@ -3,7 +3,7 @@ import pytest
 
 from starhull import InputError, losses
 from starhull.losses import Constants, Loss, Modulus
-from starhull.theory import check_loss
+from starhull.theory import Counterexample, LossCheck, check_loss
 
 
 def loss_of(value, gradient):
@@ -102,7 +102,10 @@ def test_a_falling_loss_is_not_lipschitz_for_having_a_negative_slope():
 
 
 def test_nan_is_a_counterexample():
-    assert list(check_loss(loss_of(np.log, np.reciprocal), (0, 1)).counterexamples) == ["finite"]
+    result = check_loss(loss_of(np.log, np.reciprocal), (0, 1))
+    assert isinstance(result, LossCheck)
+    assert list(result.counterexamples) == ["finite"]
+    assert isinstance(result.counterexamples["finite"], Counterexample)
 
 
 @pytest.mark.parametrize(

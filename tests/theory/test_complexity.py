@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from starhull import InputError, StarhullWarning, losses, star
-from starhull.theory import linear_offset_complexity, margin, offset_complexity
+from starhull.theory import Complexity, Margin, linear_offset_complexity, margin, offset_complexity
 
 RNG = np.random.default_rng(0)
 P, Y = RNG.uniform(0.05, 0.95, (40, 3)), RNG.integers(2, size=40)
@@ -94,6 +94,7 @@ def test_the_mean_complexity_bounds_the_mean_excess(form):
 
 def test_layouts_agree():
     expected = offset_complexity(P, Y, anchor=1)
+    assert isinstance(expected, Complexity)
     both = np.stack([1 - P, P], axis=2)
     for given, anchor in [(both, 1), (list(P.T), 1), (pd.DataFrame(P, columns=[*"abc"]), "b")]:
         assert offset_complexity(given, Y, anchor=anchor).value == pytest.approx(expected.value)
@@ -154,5 +155,6 @@ def test_the_margin_skips_a_failed_candidate_and_clips():
     with pytest.warns(StarhullWarning):
         mix = star(given, Y, "squared_error", target_range=(0, 1))
     actual = margin(mix, given, Y)
+    assert isinstance(actual, Margin)
     assert actual.candidates == ["a", "c"]
     np.testing.assert_allclose(actual.gaps, mix.risks[[0, 2]] - mix.risk)

@@ -6,35 +6,10 @@ To decide whether a fitted mixture is good, use `starhull.certify`, which is far
 
 import lazy_loader
 
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-# The public names. The others in __init__.pyi are for the rest of starhull.
-__all__ = [
-    "Complexity",
-    "Counterexample",
-    "Decomposition",
-    "LinearConstants",
-    "LossCheck",
-    "Margin",
-    "Plan",
-    "Stability",
-    "Tradeoff",
-    "chaining_bound",
-    "check_loss",
-    "cover_bound",
-    "entropy_rate",
-    "finite_bound",
-    "floor_cost",
-    "linear_constants",
-    "linear_offset_complexity",
-    "log_loss_bound",
-    "margin",
-    "measure_stability",
-    "offset_complexity",
-    "plan",
-    "power_loss_bound",
-    "softmax_bound",
-    "stability_bound",
-    "surrogate_decomposition",
-    "tradeoff",
-]
+# Every name in __init__.pyi is public, except those that only the commands use.
+_FOR_PLAN = ("plan_for_constants", "plan_for_table")
+_FOR_REPRODUCE = ("TITLES", "plot_destinations", "run_experiment", "save_plot")
+for _name in (*_FOR_PLAN, *_FOR_REPRODUCE):
+    __all__.remove(_name)

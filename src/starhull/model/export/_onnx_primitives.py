@@ -48,7 +48,6 @@ class Nodes:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._prefix = prefix
-        self._small: dict[Any, str] = {}
 
     def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
@@ -58,12 +57,8 @@ class Nodes:
 
     def constant(self, value: Any) -> str:
         """Python's floats become doubles, and its integers int64."""
-        array, name = np.asarray(value), f"{self._prefix}c{len(self.constants)}"
-        if array.size == 1:
-            key = array.dtype.str, array.shape, str(array.tolist())
-            if self._small.setdefault(key, name) != name:
-                return self._small[key]
-        self.constants.append(numpy_helper.from_array(array, name))
+        name = f"{self._prefix}c{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
     def columns(self, matrix: str, positions: Any) -> str:
