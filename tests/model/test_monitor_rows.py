@@ -1,7 +1,9 @@
 """Each row counts once in a monitor, and no fresh row is lost."""
 
+import base64
 import json
 import shutil
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -207,6 +209,25 @@ def test_a_large_overlap_is_refused_until_a_key_is_given(models, state):
     with pytest.warns(StarhullWarning, match="no label of this batch counts"):
         assert counted(model, state, [table[3000:15_000]], key="index") == [0]
     assert counted(model, state, [table[6000:]]) == [3000]
+
+
+@pytest.mark.parametrize("n_rows", [10_000, 12_000])
+def test_a_batch_that_lost_some_labels_has_no_corrections(models, state, n_rows):
+    """Among so many rows, some share their short hashes. A warning would fail this."""
+    for seed in range(1, 4):
+        table = sales(n_rows, seed)
+        fewer = labelled(table, table.index > 9)
+        assert counted(models["sales"], state, [table, fewer, shuffled(fewer)]) == [n_rows, 0, 0]
+
+
+@pytest.mark.parametrize("field", ["marks", "labelled"])
+def test_a_state_whose_rows_are_damaged_is_refused(models, state, field):
+    models["sales"].monitor(sales(100, 1), state)
+    document = json.loads(state.read_text())
+    document["digests"][0][field] = base64.b64encode(zlib.compress(b"abc")).decode()
+    state.write_text(json.dumps(document))
+    with pytest.raises(InputError, match="damaged"):
+        models["sales"].monitor(sales(100, 2), state)
 
 
 def test_the_state_stays_small(models, state):

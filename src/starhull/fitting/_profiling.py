@@ -151,7 +151,7 @@ class _Profiler:
         codes, n_units = self._lines[line], self.units.max() + 1
         filled, units = codes[~np.isnan(codes)].astype(np.intp), self.units[~np.isnan(codes)]
         n_holders = np.bincount(np.unique(filled * n_units + units) // n_units)[filled]
-        share = np.count_nonzero(n_holders == 1) / len(codes)  # Good and Turing's estimate.
+        share = int(np.sum(n_holders == 1)) / len(codes)  # Good and Turing's estimate.
         if line in self.calendar.cycles:
             share = max(share, _may_go_on(self.features[line], self.calendar.cycles[line]))
         elif self._in_time is not None:

@@ -160,15 +160,14 @@ class DriftCounter:
         """Puts into words the batch's share of one kind of cell, such as `BLANK`."""
         profile, schema = self._profile, self._document.schema
         usual = float(profile.references[0, line, kind])
-        limit = np.nan if kind == BLANK else profile.limits[line, kind]
+        limit = np.append(profile.limits[line], np.nan)[kind]  # A blank has none.
         if line < profile.n_columns:
             feature, of_class = self._features[line], ""
             name, categories, is_date = feature.name, feature.categories, feature.is_date
         else:
             name, categories, is_date = name_of_prediction(schema), None, False
-            of_class = (
-                f" for {schema.classes[line - len(profile.limits)]!r}" if schema.classes else ""
-            )
+            position = line - len(profile.limits)  # From the end: of two classes, only the second.
+            of_class = f" for {schema.classes[position]!r}" if schema.classes else ""
             limit = self._document.task.in_units(limit)
         if np.isnan(limit):
             cells = "blank" if categories is None else "blank or an unseen category"

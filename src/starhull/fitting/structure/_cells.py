@@ -25,7 +25,7 @@ def read_ids(table: TrainingTable, parsed: ParsedTable, name: str) -> np.ndarray
         return table.data.columns.column(feature)
     cells = parsed[name]
     if cells.is_numeric and cells.values.distinct is None:
-        return cells.values.floats()[_rows_in(table, parsed)]
+        return cells.numbers(".").values[_rows_in(table, parsed)]
     codes = cells.levels()[1][_rows_in(table, parsed)]
     return np.where(codes < 0, np.nan, codes)
 

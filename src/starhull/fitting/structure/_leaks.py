@@ -143,14 +143,13 @@ def _mean_score(metric: str, Y: np.ndarray, predictions: np.ndarray) -> float:
 
 def _sample(target: Target, count: int) -> np.ndarray:
     """Shuffled rows, with some of every class however rare."""
-    random, y = np.random.default_rng(0), target.y
-    order = random.permutation(len(y))
-    is_taken = np.arange(len(y)) < np.clip(count, _MIN_ROWS, _MAX_ROWS)
-    if target.n_classes:
-        shuffled = y[order]
-        counts = np.bincount(shuffled[is_taken], minlength=y.max() + 1)
-        for label in np.flatnonzero(counts < _MIN_ROWS_PER_CLASS):
-            is_taken[np.flatnonzero(shuffled == label)[:_MIN_ROWS_PER_CLASS]] = True
+    random = np.random.default_rng(0)
+    order = random.permutation(len(target))
+    strata = target.strata[order]
+    is_taken = np.arange(len(order)) < np.clip(count, _MIN_ROWS, _MAX_ROWS)
+    counts = np.bincount(strata[is_taken], minlength=strata.max() + 1)
+    for label in np.flatnonzero(counts < _MIN_ROWS_PER_CLASS):
+        is_taken[np.flatnonzero(strata == label)[:_MIN_ROWS_PER_CLASS]] = True
     return random.permutation(order[is_taken])
 
 

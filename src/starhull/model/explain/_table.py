@@ -23,7 +23,7 @@ def _summarise_table(table: Table, document: TableDocument) -> Background:
     """Rows that stand for the table. It is weighted if it has the fit's column of weights."""
     schema, weight = document.schema, document.summary.weight
     roles = Roles(weight if weight and table.match([weight], [weight]) else None)
-    needed = table.in_order([*schema.reader.needed_from(table), *roles.headers])
+    needed = [*schema.reader.needed_from(table), *roles.headers]
     with table.parse(needed) as whole:
         weighted = read_roles(whole.without_totals(), roles)
         parsed = weighted.parsed
@@ -33,12 +33,12 @@ def _summarise_table(table: Table, document: TableDocument) -> Background:
                 f"Row {is_blank.argmax() + 1:,} of the background has no {weight!r}. Fill it in, "
                 "or leave that column out to count all rows alike."
             )
-        hashes = np.concatenate([hash_rows(X, schema.is_text) for X in schema.encode_whole(parsed)])
+        hashes = np.concatenate([hash_rows(X, schema.is_text) for X in schema.encode(parsed)])
 
         def take(rows: np.ndarray) -> np.ndarray:
             taken = parsed.take(np.isin(np.arange(len(hashes)), rows))
             with warnings.catch_warnings(action="ignore"):  # They were given for all the rows.
-                batches = list(schema.encode_whole(taken))
+                batches = list(schema.encode(taken))
             return with_texts(np.vstack(batches)[rows.argsort().argsort()], texts_of(batches[-1]))
 
         predict = document.from_features

@@ -121,7 +121,8 @@ class KeyedRows:
             labelled=_pack(np.packbits(self.is_labelled[self.order])),
         )
         n_marks = n_rows if self.key or n_rows <= _MAX_MARKS else _SAMPLED_MARKS
-        return digest.with_marks(digest.shorten(self.ids) + self.tags, n_marks)
+        rows = np.sort(self.order[:n_marks])
+        return digest.with_marks(digest.shorten(self.ids[rows]) + self.tags[rows], n_marks)
 
 
 def thinned(history: Sequence[BatchDigest], superseded: Collection[int]) -> tuple[BatchDigest, ...]:

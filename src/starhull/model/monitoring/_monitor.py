@@ -241,8 +241,8 @@ class _LossTests:
         # The leaderboard starts with the winner.
         best, weight = next(iter(summary.members.items()))
         self.rival = best if len(summary.members) > 1 else None
-        n_classes = len(document.schema.classes or ())
-        loss_range = range_of_loss(mixture.loss, mixture.target_range, n_classes)
+        n_outputs = len(document.task.output_names())
+        loss_range = range_of_loss(mixture.loss, mixture.target_range, n_outputs)
         self.ceiling = loss_ceiling(mixture.loss, loss_range, 1 - weight)
 
     def count(

@@ -149,7 +149,7 @@ class Recognition:
         if has_no_more and not is_in_order and not tags[rows.is_labelled[run]].any():
             self._has_new_outcome[run] = True  # Among a few categories, the same counts can recur.
         elif self._has_same_outcomes(digest, rows, run, tags):
-            self._has_corrections |= has_no_more or _has_changed(rows, run, tags).any()
+            self._has_corrections |= has_no_more or bool(_has_changed(rows, run, tags).any())
             self.contained.update([digest.batch] * has_all)
             self._accept(digest.batch, run, counted)
 
@@ -210,7 +210,7 @@ class Recognition:
     def _accept_tagged(
         self, digest: BatchDigest, rows: KeyedRows, known: np.ndarray, tags: np.ndarray
     ) -> None:
-        self._has_corrections |= _has_changed(rows, known, tags).any()
+        self._has_corrections |= bool(_has_changed(rows, known, tags).any())
         if len(known) == digest.n_rows and rows.is_labelled[known[tags > 0]].all():
             self.contained.add(digest.batch)
         self._accept(digest.batch, known, known[tags > 0])

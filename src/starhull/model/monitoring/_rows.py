@@ -57,24 +57,20 @@ class BatchRows:
         self, document: TableDocument, table: Table, state: State, key: list[str], secret: bytes
     ) -> None:
         self._document, self.key = document, _choose_key(key, state, table)
-        schema, wanted = (
-            document.schema,
-            Roles(document.summary.weight, document.summary.structure.group),
-        )
+        schema, task, summary = document.schema, document.task, document.summary
+        wanted = Roles(summary.weight, summary.structure.group)
         keys = {self.key, *(digest.key for digest in state.digests)} - {()}
         names = list(dict.fromkeys([*self.key, schema.target, *wanted.headers, *sum(keys, ())]))
         present = table.match(names, set(names).difference(self.key))
         roles = Roles(*(header if header in present else None for header in wanted))
-        with table.parse(table.in_order([*schema.reader.needed_from(table), *present])) as whole:
+        with table.parse([*schema.reader.needed_from(table), *present]) as whole:
             parsed, test = whole.without_totals(), None
             parsed = parsed.take(~parsed.blank_rows())  # They only separate others.
             if not len(parsed):
                 raise InputError(f"{table.label} has only blank rows. Give a table with data.")
             rows = read_roles(parsed, roles).without_blank_roles()
             self.weights, self._groups = rows.weights, rows.groups
-            if schema.target in present and document.task.has_targets(
-                parsed[schema.target], schema
-            ):
+            if schema.target in present and task.has_targets(parsed[schema.target], schema):
                 test = read_targets(document, rows.without_zero_weights())
             hashes, members = self._read_features(parsed, test is not None, bool(state.checksums))
             ids = {k: _hash_keys(parsed, k, secret) for k in keys if set(k) <= set(present)}
@@ -85,13 +81,13 @@ class BatchRows:
             if test is not None:
                 used = np.searchsorted(parsed.positions, test.rows.parsed.positions)
                 predictions = {name: column[used] for name, column in join(members).items()}
-                target = document.summary.structure.with_copies(test.target, ids[()][used])
+                target = summary.structure.with_copies(test.target, ids[()][used])
                 if wanted.group and not roles.group and document.profile:
                     # Runs of as many rows as a training group had stand in for the groups.
                     runs = np.arange(len(target)) // round(document.profile.rows_per_unit)
                     target = replace(target, groups=runs)
                 self.scored = ScoredRows(document.mixture(), predictions, target)
-                y[used], chances[used] = target.y, _change_chances(document.task, self.scored)
+                y[used], chances[used] = target.y, _change_chances(task, self.scored)
             self.y, self.is_labelled, self.hashes = y, ~np.isnan(y), with_targets(hashes, y)
             self.is_copy = _find_copies(parsed, self.key, ids[self.key], with_targets(ids[()], y))
         self.by_key = {each: KeyedRows(each, ids[each], y, chances) for each in ids}
