@@ -14,7 +14,7 @@ from starhull.tables._codebook import UNSEEN, Codebook, is_finite_number, lookal
 from starhull.tables._features import ColumnReading, Feature, describe_missing
 from starhull.tables._grammar import MISSING, read_number, read_sign
 from starhull.tables._roles import ColumnKinds
-from starhull.tables._values import spread_sample, text_of
+from starhull.tables._values import Mask, spread_sample, text_of
 
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|index|idx|row[\W_]?(names?|number)?|#|column 1|unnamed: 0|\.\.\.1"
@@ -39,7 +39,7 @@ _FEW_NUMBERS = 20  # More different amounts than this are measurements.
 _FEW_SURROUNDINGS = 12  # The kinds of text around them, such as units and footnote marks.
 _FEW_LABELS = 20  # More texts than this, if they hold digits, are ids.
 _MANY_VERSIONS = 200  # With more distinct cells, repeated numbers are not versions.
-_PROBED_TEXTS = 500
+_PROBED_TEXTS = 500  # Enough to show whether the cells hold varied words.
 _MIN_TEXTS = 30  # Fewer distinct cells are categories, however they are worded.
 _MIN_WORDS = 20  # With fewer distinct words, the cells are codes that share a prefix.
 _FEW_CATEGORIES = 100  # Up to here, texts that repeat are plain categories.
@@ -48,9 +48,7 @@ _MIN_SHARE_RARE = 0.05  # The rows that must have such a category, for text to b
 TOKEN = re.compile(r"[^\s!-/:-@\[-`{-~]+")
 
 
-def read_categories(
-    cells: Cells, is_fitted: NDArray[np.bool_], kinds: ColumnKinds
-) -> ColumnReading:
+def read_categories(cells: Cells, is_fitted: Mask, kinds: ColumnKinds) -> ColumnReading:
     """Names may be both: categories where they repeat, and text where they are new.
 
     Every cell helps to tell which. Only the fitted ones give categories.

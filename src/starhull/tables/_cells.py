@@ -21,7 +21,7 @@ from starhull.tables._grammar import (
     split_unit,
 )
 from starhull.tables._missing import NO_MARK, Marks
-from starhull.tables._values import FEW_ROWS, HeldColumn, Source, Values, text_of
+from starhull.tables._values import FEW_ROWS, Floats, HeldColumn, Mask, Source, Values, text_of
 
 _LEADING_ZERO = re.compile(r" *0\d+ *")
 _WHOLE_WITH_ZEROS = re.compile(r"^(-?\d+)\.0+$")
@@ -40,8 +40,8 @@ class ParsedValues(NamedTuple):
     `convention` is the decimal mark or the date order, if the cells had to show it.
     """
 
-    values: NDArray[np.float64]
-    bad: NDArray[np.bool_]
+    values: Floats
+    bad: Mask
     convention: str | None = None
 
     @property
@@ -57,6 +57,10 @@ class Cells:
     `positions` are those of the rows in the table, if some were left out. `marks` are blank.
     """
 
+    _values: Values | None = None
+    _levels: tuple[list[str], NDArray[np.intp]] | None = None
+    _taken_from: tuple["Cells", Mask] | None = None
+
     def __init__(
         self,
         name: str,
@@ -67,10 +71,7 @@ class Cells:
     ) -> None:
         self.name, self.source, self.rows = name, source, rows
         self.positions, self.marks = positions, marks
-        self._values: Values | None = None
-        self._levels: tuple[list[str], NDArray[np.intp]] | None = None
-        self._taken_from: tuple[Cells, NDArray[np.bool_]] | None = None
-        self._splits: dict[str, tuple[NDArray[np.float64] | None, Values]] = {}
+        self._splits: dict[str, tuple[Floats | None, Values]] = {}
 
     @classmethod
     def of_array(cls, name: str, array: NDArray[Any]) -> "Cells":
@@ -105,7 +106,7 @@ class Cells:
     def within(self, rows: range) -> "Cells":
         return Cells(self.name, self.source, rows, self.positions, self.marks)
 
-    def take(self, is_kept: NDArray[np.bool_]) -> "Cells":
+    def take(self, is_kept: Mask) -> "Cells":
         """Of a whole column, the marked rows. The others still show how its dates are written."""
         if is_kept.all():
             return self
@@ -147,7 +148,7 @@ class Cells:
         """Return the cells as trimmed text, empty if missing. 7.0 is 7, but 007 is not."""
         return self.as_written().values.map(_identifier, "", object)
 
-    def blanks(self) -> NDArray[np.bool_]:
+    def blanks(self) -> Mask:
         """Mark the cells that hold nothing but spaces."""
         plain, rest = self._split(".")
         if plain is not None and not rest.distinct:
@@ -167,7 +168,7 @@ class Cells:
             self._levels = levels, np.array([*(index.get(t, -1) for t in texts), -1])[values.array]
         return self._levels
 
-    def text_positions(self, texts: list[str]) -> NDArray[np.float64]:
+    def text_positions(self, texts: list[str]) -> Floats:
         """Append the `levels` to `texts`, and return each cell's position there; NaN if blank."""
         levels, codes = self.levels()
         positions = np.where(codes < 0, np.nan, codes + len(texts))
@@ -198,7 +199,7 @@ class Cells:
         days = dates.days(order, dates.fitted_years(), None)
         return ParsedValues(np.where(bad, np.nan, days), bad, order)
 
-    def settled_dates(self, order: str | None) -> tuple[Dates, str | None, NDArray[np.bool_]]:
+    def settled_dates(self, order: str | None) -> tuple[Dates, str | None, Mask]:
         """Return the dates, the order that most of them show, and marks on the unreadable cells."""
         if self._taken_from:
             column, is_kept = self._taken_from
@@ -282,12 +283,12 @@ class Cells:
                 "several columns, or drop it."
             )
 
-    def refuse(self, marked: NDArray[np.bool_], words: str) -> None:
+    def refuse(self, marked: Mask, words: str) -> None:
         """Name the first marked cell, if any. The `words` give the cause and the remedy."""
         if marked.any():
             raise InputError(f"{self.first(marked)} {words}")
 
-    def first(self, marked: NDArray[np.bool_]) -> str:
+    def first(self, marked: Mask) -> str:
         """Name the first marked cell, for a message."""
         text, row = self.locate(int(marked.argmax()))
         return f"{text!r} in row {row:,} under the header {self.name!r}"
@@ -320,15 +321,15 @@ class Cells:
             return parsed
         return ParsedValues(np.where(rest.array < 0, plain, parsed.values), parsed.bad)
 
-    def _split(self, decimal: str) -> tuple[NDArray[np.float64] | None, Values]:
+    def _split(self, decimal: str) -> tuple[Floats | None, Values]:
         """The numbers that need no grammar, if any, and the other cells."""
         if decimal not in self._splits:
             span, chosen = self._span()
             if self._is_slow_to_read and (split := self.source.split_numbers(span, decimal)):
-                numbers = self._finish(Values("number", split[0]), chosen).extended_floats()
+                numbers = self._finish(Values("number", split[0]), chosen).floats()
                 self._splits[decimal] = numbers, self._finish(split[1], chosen)
             elif self.values.kind == "number" and self.values.distinct is None:
-                self._splits[decimal] = self.values.extended_floats(), self.values
+                self._splits[decimal] = self.values.floats(), self.values
             else:
                 self._splits[decimal] = None, self.values.coded()
         return self._splits[decimal]

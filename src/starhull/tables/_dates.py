@@ -13,7 +13,7 @@ from starhull.tables._values import Floats, Mask, Values
 
 _USUAL_YEARS = (1969, 2068)  # What years of two digits stand for, as in C.
 _NEAR = 21  # Fitted dates within this many years of 1969 choose their own century.
-_EARLIEST_START = 1940
+_EARLIEST_START = 1940  # With no long year to go by, the first short one is taken from here on.
 _SHORTEST_MONTH = 28
 # Text gives this offset both for UTC and for the winter of a zone that is an hour ahead in summer.
 UTC_OR_LONDON = "+00:00"

@@ -26,15 +26,15 @@ from starhull.tables._table import TableSource
 
 # In order of preference: commas also occur inside the cells of the other three.
 _DELIMITERS = "\t;|,"
-_HEAD_CHARACTERS = 2**20
+_HEAD_CHARACTERS = 2**20  # The start of a file, in which its layout is sought.
 # The header that R's write.table writes by default.
 _QUOTED_WORDS = re.compile(r'"[^"]*"(?: "[^"]*")+\n?')
-_MIN_NAMED_ROWS = 3
+_MIN_NAMED_ROWS = 3  # Fewer rows may each have a stray cell by chance.
 _NAME_OF_KEY = re.compile(r"(id|no|key|code|name|number|index|row)s?\b|time|date|day", re.I)
 _REMARK = re.compile(r"\s*(?:$|#+(?: |$)|#[^,;|\t]*$|// )")
 _FOOTNOTE = re.compile(r"\W*[^\W\d][\w ()]*: ")
 _ERRORS_OF_PARSING = ("Invalid Input Error", "Not implemented Error")
-_FOOTER_BYTES = 2**16
+_FOOTER_BYTES = 2**16  # The end of a file, in which footnotes are sought.
 _BLOCK_BYTES = 2**20
 _MAX_LINE_BYTES = 2_000_000  # The most that DuckDB takes.
 _BATCH_CELLS = 2**20

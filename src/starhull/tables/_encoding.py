@@ -177,7 +177,7 @@ class ColumnReader:
 def _read_quantities(cells: Cells, feature: Feature, decimal: str | None, bad: BadCells) -> Floats:
     typed = None if cells.source.is_stored or feature.unit == TIME else cells.values
     if typed and typed.kind == "number" and typed.distinct is None and feature.sign != "%":
-        values = typed.extended_floats()  # A short frame is spared the checks for text.
+        values = typed.floats()  # A short frame is spared the checks for text.
     elif feature.takes_ticks and cells.source.is_stored and _are_ticks(cells):
         ticks = cells.values.array
         values = np.where(np.isnat(ticks), np.nan, ticks.astype(np.int64))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from starhull._runtime import InputError, option
 from starhull.tables._grammar import is_missing, read_date, read_number
 
-HEAD_ROWS = 100
+HEAD_ROWS = 100  # The header is sought among these.
 COMMENT = re.compile(r"\s*(?:[#%!*;]|//|/\*|--)")
 Row = list[str]
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from starhull.graph import LARGEST
 from starhull.tables._codebook import UNSEEN, Codebook, folded, trimmed
 from starhull.tables._grammar import is_missing, read_date, read_number
-from starhull.tables._values import Values, spread_sample, text_of
+from starhull.tables._values import Floats, Mask, Values, spread_sample, text_of
 
 _BOOLEANS = ("true", "false")
 NO_MARK = ""  # Declaring it says that no value is a code for missing.
@@ -124,7 +124,7 @@ def _number(text: str, decimal: str) -> float | None:
 class FarCodes(NamedTuple):
     """The `codes` under `low` or over `high`, and any value whose size is over `limit`."""
 
-    codes: NDArray[np.float64] = np.empty(0)
+    codes: Floats = np.empty(0)
     low: float = -LARGEST
     high: float = LARGEST
     limit: float = LARGEST
@@ -142,12 +142,12 @@ class FarCodes(NamedTuple):
         under_zero = min(0, low - max(min(span, 90), _LEAST_GAP)) if low >= 0 else -limit
         return cls(_CODES, max(low - gap, under_zero), min(high + gap, limit), limit)
 
-    def mark(self, values: ArrayLike) -> NDArray[np.bool_]:
+    def mark(self, values: ArrayLike) -> Mask:
         is_far = np.less(values, self.low) | np.greater(values, self.high)
         return is_far & (np.isin(values, self.codes) | (np.abs(values) > self.limit))
 
 
-def find_sure_codes(numbers: NDArray[np.float64], is_date: bool = False) -> list[float]:
+def find_sure_codes(numbers: Floats, is_date: bool = False) -> list[float]:
     """The codes that one cell is enough to show, as -9999 is among ages. 99 and -9 are not."""
     is_suspect = np.abs(numbers) > (_LAST_DAY if is_date else _HUGE)
     is_suspect |= np.isin(
@@ -164,7 +164,7 @@ def find_sure_codes(numbers: NDArray[np.float64], is_date: bool = False) -> list
     return codes.tolist() if is_plausible else []
 
 
-def find_missing_codes(numbers: NDArray[np.float64], is_date: bool = False) -> list[float]:
+def find_missing_codes(numbers: Floats, is_date: bool = False) -> list[float]:
     """The values that stand for a blank, such as -200 or 9999. Most columns have none.
 
     A code looks like one and lies far outside the other values. Unless it is sure, it is repeated.
@@ -198,7 +198,7 @@ def looks_like_code(value: float) -> bool:
     return (value < 0 and value.is_integer()) or abs(value) > _HUGE or value in _CODES
 
 
-def _are_prices(numbers: NDArray[np.float64], codes: Any) -> bool:
+def _are_prices(numbers: Floats, codes: Any) -> bool:
     """Such as 999 above 19, 29 and 49."""
     if not all(0 < code < _HUGE for code in codes):
         return False
@@ -206,7 +206,7 @@ def _are_prices(numbers: NDArray[np.float64], codes: Any) -> bool:
     return 2 * sum(f"{value:.7g}".endswith("9") for value in highest) > len(highest)
 
 
-def _count_codes(values: NDArray[np.float64], counts: NDArray[np.intp]) -> int:
+def _count_codes(values: Floats, counts: NDArray[np.intp]) -> int:
     """How many of the first values are codes. They are distinct, and run inwards from one end."""
     n_codes = 0
     for n in range(1, min(_MAX_CODES, len(values) - 2) + 1):
@@ -219,9 +219,7 @@ def _count_codes(values: NDArray[np.float64], counts: NDArray[np.intp]) -> int:
     return n_codes
 
 
-def _stands_apart(
-    code: float, n_rows: int, others: NDArray[np.float64], counts: NDArray[np.intp]
-) -> bool:
+def _stands_apart(code: float, n_rows: int, others: Floats, counts: NDArray[np.intp]) -> bool:
     """`others` start with the value that is nearest to the code."""
     edge = others[:_EDGE_VALUES]
     gap, span = abs(edge[0] - code), abs(others[-1] - edge[0])
@@ -255,7 +253,7 @@ def value_of(known: Codebook, cell: str) -> str:
     return value if known[qualifier] != UNSEEN else cell
 
 
-def qualifier_codes(values: Values, known: Codebook) -> NDArray[np.float64]:
+def qualifier_codes(values: Values, known: Codebook) -> Floats:
     """NaN for a cell that has no qualifier."""
     if values.kind != "text":
         return np.full(len(values.array), np.nan)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from starhull._runtime import InputError, listing, number, option
 from starhull.losses import Target, check_weights
@@ -17,6 +16,7 @@ from starhull.tables._features import Feature
 from starhull.tables._grammar import TIME
 from starhull.tables._missing import NO_MARK, find_sure_codes
 from starhull.tables._table import ParsedTable
+from starhull.tables._values import Floats, Mask
 
 _MIN_ROWS = 5  # One for each fold.
 _WEIGHT_LIMIT = number("a finite number above 0", lambda limit: 0 < limit < np.inf)
@@ -69,7 +69,7 @@ class TableRows:
     times: np.ndarray | None = None
     group_names: Sequence[str] = ()
 
-    def take(self, is_kept: NDArray[np.bool_], *notes: str) -> "TableRows":
+    def take(self, is_kept: Mask, *notes: str) -> "TableRows":
         parsed = self.parsed.take(is_kept)
         parsed = replace(parsed, notes=(*parsed.notes, *notes))
         weights, groups, times = (
@@ -181,7 +181,7 @@ def _read_times(parsed: ParsedTable, name: str) -> np.ndarray:
     return times.values
 
 
-def read_exposure(cells: Cells, decimal: str | None) -> tuple[Feature, NDArray[np.float64]]:
+def read_exposure(cells: Cells, decimal: str | None) -> tuple[Feature, Floats]:
     """From a training table. The values are not yet checked."""
     values, bad, convention = cells.numbers(decimal)
     cells.refuse(bad, "is not an exposure. Give a plain number from 0 up.")
@@ -200,7 +200,7 @@ def _refuse_codes(cells: Cells, values: np.ndarray, role: str, is_date: bool = F
         )
 
 
-def check_exposure(cells: Cells, values: np.ndarray, used: NDArray[np.bool_] | bool = True) -> None:
+def check_exposure(cells: Cells, values: np.ndarray, used: Mask | bool = True) -> None:
     """Nothing can stand in for an exposure, since it sets the size of the prediction."""
     cells.refuse(
         ~((values >= 0) & (values < np.inf)) & used,
@@ -209,7 +209,7 @@ def check_exposure(cells: Cells, values: np.ndarray, used: NDArray[np.bool_] | b
     )
 
 
-def exposed_rows(cells: Cells, values: np.ndarray, y: np.ndarray, target: str) -> NDArray[np.bool_]:
+def exposed_rows(cells: Cells, values: np.ndarray, y: np.ndarray, target: str) -> Mask:
     """Marks the rows that have a target, and a chance of one other than 0."""
     used = ~np.isnan(y)
     check_exposure(cells, values, used)

@@ -90,8 +90,6 @@ class Schema:
         """
         return (self.features_of(values) for values, _ in self.reader.read(table, texts=[]))
 
-    encode_whole = encode
-
     def features_of(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """The matrix for a batch of the `reader`."""
         return with_texts(apply_part(self.reader.graph, values), texts_of(values))

@@ -21,12 +21,12 @@ from starhull.tables._grammar import read_number
 from starhull.tables._missing import Marks
 from starhull.tables._read_options import ReadOptions
 from starhull.tables._totals import SEARCHED_COLUMNS, find_totals
-from starhull.tables._values import Source
+from starhull.tables._values import Floats, Mask, Source
 
 MAX_COLUMNS = 10_000
-_BATCH_CELLS = 2**22
+_BATCH_CELLS = 2**22  # A batch takes about 32 MB as floats.
 _LABEL_COLUMNS = 3  # The label of a total is sought in the first columns, even if they are unused.
-_DECIMAL_SAMPLE_ROWS = 500
+_DECIMAL_SAMPLE_ROWS = 500  # The first rows show the table's decimal mark.
 _MAY_SHOW_COMMA = re.compile(r",|\.\d{3}\.")
 _GROUPING_POINT = re.compile(r"\s*[-+]?[1-9]\d?\d?\.\d{3}\s*")
 
@@ -53,7 +53,7 @@ class TableSource(ABC):
     title_rows: int | None = None
     title_note: str | None = None
     has_semicolons = False
-    has_key: Mapping[int, NDArray[np.bool_]] = MappingProxyType({})
+    has_key: Mapping[int, Mask] = MappingProxyType({})
 
     @abstractmethod
     def load(self, positions: list[int], scratch: IO[bytes]) -> tuple[int, Sequence[Source]]:
@@ -182,7 +182,7 @@ class Table:
 
     @contextmanager
     def parse(self, names: Sequence[str], spare: Collection[str] = ()) -> Iterator["ParsedTable"]:
-        """Parse the named columns. A command does this once. Large tables spill to disk.
+        """Parse the named columns, from left to right. Large tables spill to disk.
 
         Those that are `spare` are only looked at, so their formulas need no values.
         """
@@ -245,7 +245,7 @@ class ParsedTable:
     def __len__(self) -> int:
         return self.length
 
-    def take(self, is_kept: NDArray[np.bool_]) -> "ParsedTable":
+    def take(self, is_kept: Mask) -> "ParsedTable":
         """The marked rows alone, so that nothing read from them depends on the others."""
         if is_kept.all():
             return self
@@ -256,14 +256,14 @@ class ParsedTable:
         """Each row's position in the table, from 0."""
         return np.arange(len(self), dtype=np.int32) if self.chosen is None else self.chosen
 
-    def blank_rows(self) -> NDArray[np.bool_]:
+    def blank_rows(self) -> Mask:
         return np.logical_and.reduce([self[name].blanks() for name in self.columns])
 
     def find_totals(
         self,
         is_category: Callable[[str, str], bool] = lambda name, label: False,
-        target: NDArray[np.float64] | None = None,
-    ) -> NDArray[np.bool_]:
+        target: Floats | None = None,
+    ) -> Mask:
         """Mark the subtotals, and a closing total with the footnotes under it.
 
         `is_category` tells the labels that a model knows as ordinary values of a column. A `target`
@@ -282,7 +282,7 @@ class ParsedTable:
         is_total = self.find_totals()
         return replace(self.take(~is_total), notes=(*self.notes, *self.note_totals(is_total)))
 
-    def note_totals(self, is_total: NDArray[np.bool_]) -> list[str]:
+    def note_totals(self, is_total: Mask) -> list[str]:
         if not is_total.any():
             return []
         return [f"Left out the totals in {self._describe_rows(is_total)} under the header."]
@@ -295,7 +295,7 @@ class ParsedTable:
                 "header. The model predicts single rows, and not their sums: delete the totals."
             )
 
-    def _describe_rows(self, marked: NDArray[np.bool_]) -> str:
+    def _describe_rows(self, marked: Mask) -> str:
         numbers = self.positions[marked] + 1
         return f"row{'s' * (len(numbers) > 1)} " + listing(numbers.tolist()).replace("'", "")
 

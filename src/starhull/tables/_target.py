@@ -136,7 +136,7 @@ def _not_a_number(cells: Cells, bad: Mask) -> InputError:
     )
 
 
-def refuse_missing_codes(cells: Cells, numbers: np.ndarray, can_blank: bool = True) -> None:
+def refuse_missing_codes(cells: Cells, numbers: np.ndarray, *, can_blank: bool = True) -> None:
     """A target such as -200 among positive ones has two readings, and each spoils the other."""
     if cells.may_hold_codes and (codes := find_missing_codes(numbers)):
         is_code = np.isin(numbers, codes)

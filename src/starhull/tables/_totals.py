@@ -18,16 +18,16 @@ _LABEL = re.compile(rf"\b(?:{_WORD})\b", re.IGNORECASE)
 _WHOLE_LABEL = re.compile(rf"(?:{_WORD}):?", re.IGNORECASE)
 # These are often ordinary labels too, so they only cast doubt on rows that do not quite add up.
 _VAGUE_LABEL = re.compile(r"(all|overall|world|both|ensemble|_t|tota\w+|[合総总][計计数])\b", re.I)
-_MAX_LABEL_CHARACTERS = 80
-_CLOSING_ROWS = 20
+_MAX_LABEL_CHARACTERS = 80  # A longer cell is prose.
+_CLOSING_ROWS = 20  # The most that a closing total and its footnotes take.
 _WINDOW = 500  # Rows.
-SEARCHED_COLUMNS = 50
+SEARCHED_COLUMNS = 50  # The first ones, so that a wide table costs no more.
 _MAX_LABEL_COLUMNS = 10
 _SEARCHED_ROWS = 10_000  # Of further columns of amounts, after the last.
-_ROUNDING = 0.005
-_MIN_SHARE = 0.7
+_ROUNDING = 0.005  # How far a rounded total may be from its sum, as a share of it.
+_MIN_SHARE = 0.7  # Of the totals, those that must add up.
 _MIN_TERMS = 4  # With fewer, small numbers add up by chance.
-_MIN_TERMS_UNNAMED = 10
+_MIN_TERMS_UNNAMED = 10  # With no label such as Total, the sums are the only evidence.
 _MIN_DIGITS_UNNAMED = 5  # That agree, in all the totals together.
 
 

@@ -172,16 +172,13 @@ def _read_features(
         for name in names:
             cells = parsed[name].take(used)
             reading = read_feature(cells, fitted_of_used, schema.decimal, table.date_order, kinds)
-            columns[name] = Column(
-                name, "feature" if reading.features else "left out", reading.words
-            )
-            notes.extend([reading.note] if reading.note else [])
-            if not reading.features:
-                notes.append(f"Left out {name!r} ({reading.words}).")
-            features.extend(reading.features)
-            for feature, values in zip(
-                reading.features, feature_values(reading, cells, texts), strict=True
-            ):
+            words, derived, _, note = reading
+            columns[name] = Column(name, "feature" if derived else "left out", words)
+            notes.extend([note] if note else [])
+            if not derived:
+                notes.append(f"Left out {name!r} ({words}).")
+            features.extend(derived)
+            for feature, values in zip(derived, feature_values(reading, cells, texts), strict=True):
                 # Learners take the codes of a monotone column as numbers.
                 n_categories = 0 if kinds.direction(name) else len(feature.categories or ())
                 yield values[fitted_of_used], n_categories

@@ -30,7 +30,7 @@ class Values(NamedTuple):
     kind: str
     array: NDArray[Any]
     distinct: list[Any] | None = None
-    missing: NDArray[np.bool_] | None = None
+    missing: Mask | None = None
     zone: str | None = None
     is_categorical: bool = False
     is_ordered: bool = False
@@ -99,7 +99,7 @@ class Values(NamedTuple):
         is_present[array] = True
         return self._replace(array=array).keeping(is_present[:-1])
 
-    def keeping(self, is_kept: NDArray[np.bool_]) -> "Values":
+    def keeping(self, is_kept: Mask) -> "Values":
         """With only these `distinct` cells. The rows of any other become blank."""
         recode = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1)
         return self._replace(array=recode[self.array], distinct=list(compress(self.cells, is_kept)))
@@ -136,14 +136,8 @@ class Values(NamedTuple):
         """The `distinct` cells that are text to be parsed."""
         return [cell for cell in self.cells if type(cell) is str] if self.kind == "text" else []
 
-    def floats(self) -> NDArray[np.float64]:
-        """Return an array of numbers as floats, NaN where they are missing or infinite."""
-        values = self.extended_floats()
-        values[np.isinf(values)] = np.nan
-        return values
-
-    def extended_floats(self) -> NDArray[np.float64]:
-        """As `floats`, with the infinite ones kept."""
+    def floats(self) -> Floats:
+        """Return an array of numbers as floats, NaN where they are missing."""
         values = self.array.astype(np.float64)
         if self.missing is not None:
             values[self.missing] = np.nan
@@ -158,7 +152,7 @@ class Source(ABC):
     @abstractmethod
     def read(self, rows: range) -> Values: ...
 
-    def split_numbers(self, rows: range, decimal: str) -> tuple[NDArray[np.float64], Values] | None:
+    def split_numbers(self, rows: range, decimal: str) -> tuple[Floats, Values] | None:
         """Return the text that is plain numbers, with NaN elsewhere, and the other cells.
 
         This only saves time: long columns are mostly such numbers, and mostly distinct. A source
