@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from starhull import fit_table
+from starhull.losses import Target
 from starhull.tables import sample_rows, sampling_chances
 
 RNG = np.random.default_rng(0)
@@ -19,9 +20,10 @@ TARGETS = {
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_sample_keeps_the_rare_targets_and_the_mean(name):
     y, n_classes = TARGETS[name]
-    rows, factors = sample_rows(y, n_classes, 4000, np.random.default_rng(0))
+    target = Target(y, np.arange(n_classes) if n_classes else None)
+    rows, factors = sample_rows(target, 4000, np.random.default_rng(0))
     assert len(rows) == pytest.approx(4000, abs=2)
-    assert sampling_chances(y, n_classes, 4000).sum() == pytest.approx(4000)
+    assert sampling_chances(target, 4000).sum() == pytest.approx(4000)
     assert np.isin(np.argsort(y)[-50:], rows).all()
     assert np.average(y[rows], weights=factors) == pytest.approx(y.mean(), rel=0.06)
 

@@ -17,7 +17,7 @@ from starhull.cli import main
 from starhull.fitting import fit_with_options
 from starhull.report import seconds_for_report
 from starhull.report._blocks import Answer
-from starhull.report._headline import write_headline
+from starhull.report._verdict import write_headline
 from tests.summaries import make_summary
 
 MARKUP, MATH, KANJI, LONG = '<script>"&</script>', r"$\oops{$", "価格", "long " * 60 + "name"

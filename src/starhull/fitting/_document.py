@@ -1,4 +1,4 @@
-"""From the mixture that was chosen to the model's document: its summary and what it keeps."""
+"""From the mixture that was chosen to the model: its summary and what it keeps."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -13,6 +13,8 @@ from starhull.fitting._plan import FitPlan
 from starhull.fitting._profiling import profile_of_fit
 from starhull.fitting._splits import describe_splits
 from starhull.fitting._whole_graph import FittedMixture
+from starhull.fitting.learners._estimator import EstimatorLearner
+from starhull.fitting.selection._fitting import warn_of_left_out
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.selection._summary import leaderboard, summarize_selection
 from starhull.graph import Part, Trees, chain, members_of, parts_of
@@ -20,7 +22,9 @@ from starhull.model import (
     Background,
     RowSample,
     ScoredRows,
+    Status,
     TableDocument,
+    TableModel,
     if_finite,
     summarise_rows,
 )
@@ -32,16 +36,11 @@ _SHARE_TOLERATED = 0.1
 _MAX_ROWS_TO_SUMMARISE = 200_000  # More would take time from the end of a limit.
 
 
-def build_document(
-    fitted: FittedMixture,
-    other_splits: OtherSplits,
-    sketch: RowSketch,
-    estimators: Collection[str],
-    seconds_reading: float,
-) -> TableDocument:
-    """`estimators` names the candidates that are the user's own."""
-    plan, selection, graph = fitted.plan, fitted.selection, fitted.graph
-    data, mixture = plan.table.data, selection.mixture
+def build_model(fitted: FittedMixture, sketch: RowSketch, seconds_reading: float) -> TableModel:
+    plan, results, selection, graph, _ = fitted
+    data, mixture, deadline = plan.table.data, selection.mixture, plan.deadline
+    reserved = plan.share_to_certify * deadline.seconds_allowed if deadline.is_set else 0.0
+    other_splits = OtherSplits(fitted, deadline.earlier_by(reserved))
     second, shuffled = other_splits.second(), other_splits.shuffled()
     task = plan.task.tuned(mixture.combine(selection.predictions), selection.target)
     validation = selection.validate()
@@ -52,6 +51,12 @@ def build_document(
     # The notes come after all the slow steps, since they say whether the fit was late.
     n_splits = int(selection.held_out.splits[-1]) + 1
     notes, cautions = _write_notes(plan, selection, n_splits, seconds_reading)
+    estimators = {
+        name
+        for name, learner in results.runner.learners.items()
+        if isinstance(learner.innermost, EstimatorLearner)
+    }
+    _warn_of_unexpected(selection, estimators)
     weights, times = data.target.sample_weight, data.target.time
     summary = summarize_selection(
         selection,
@@ -74,7 +79,7 @@ def build_document(
     if plan.options.family is not None:
         terms = describe_terms(selection.models[mixture.best], plan.as_learners_see_it)
         summary = replace(summary, **terms)
-    return TableDocument(
+    document = TableDocument(
         schema=plan.table.schema,
         task=task,
         root=graph,
@@ -87,6 +92,19 @@ def build_document(
         sketch=sketch,
         smearing=smearing,
     )
+    sample = RowSample.of(data, keeps_rare=True)
+    return TableModel(document, replace(selection.diagnostics(), sample=sample))
+
+
+def _warn_of_unexpected(selection: Selection, estimators: Collection[str]) -> None:
+    """A race is meant to drop candidates, but users expect their own to be given a chance."""
+    unexpected = {
+        name: failure
+        for name, failure in selection.failures.items()
+        if failure.status is Status.FAILED
+        or (name in estimators and failure.status is Status.OUT_OF_TIME)
+    }
+    warn_of_left_out(unexpected)
 
 
 def _choose_background(plan: FitPlan, predict: Part) -> Background | None:
@@ -95,9 +113,8 @@ def _choose_background(plan: FitPlan, predict: Part) -> Background | None:
         return None
     data, hashes = plan.table.data, plan.row_hashes
     if len(data) > _MAX_ROWS_TO_SUMMARISE:
-        rows = np.sort(
-            np.random.default_rng(0).choice(len(data), _MAX_ROWS_TO_SUMMARISE, replace=False)
-        )
+        rng = np.random.default_rng(0)
+        rows = np.sort(rng.choice(len(data), _MAX_ROWS_TO_SUMMARISE, replace=False))
         data, hashes = data.take(rows), hashes[rows]
     return summarise_rows(
         lambda rows: data.take(rows).matrix(),

@@ -60,18 +60,17 @@ def calibrate(
     """
     plan, selection = fitted.plan, fitted.selection
     task, data, entries = plan.task, plan.table.data, np.flatnonzero(selection.target.weights)
-    marked = [kind for kind in other_kinds if kind.marker is not None and len(kind.rows)]
     if isinstance(task, ClassTask):
-        return _with_strata(_fit_sets(fitted, entries, honest), plan, marked), None
+        return _with_strata(_fit_sets(fitted, entries, honest), plan, other_kinds), None
     size = min(len(entries), _count_affordable_rows(plan))
     sample = np.sort(np.random.default_rng(0).choice(entries, size, replace=False))
     rows, splits = data.take(selection.held_out.rows[sample]), selection.held_out.splits[sample]
-    intervals = _with_strata(_fit_intervals(plan, rows, honest[sample], splits), plan, marked)
+    intervals = _with_strata(_fit_intervals(plan, rows, honest[sample], splits), plan, other_kinds)
     if not isinstance(task, LogTask):
         return intervals, None
     validated = OtherRows(selection.held_out.rows[entries], honest[entries])
     shift = _shift_for_noise(plan, rows, honest[sample])
-    return intervals, _fit_smearing(shift, data, validated, marked)
+    return intervals, _fit_smearing(shift, data, validated, other_kinds)
 
 
 def _count_affordable_rows(plan: FitPlan) -> int:
@@ -196,13 +195,13 @@ def _fit_smearing(
 
     The means of the validated rows add up to their targets, as do those of each other kind.
     """
-    level, *other_levels = (
-        _level(shift, data.take(kind.rows), kind.prediction) for kind in (validated, *other_kinds)
-    )
-    features = Select(np.arange(data.columns.shape[1]))
-    markers = (chain(features, kind.marker) for kind in other_kinds if kind.marker is not None)
-    weights = [1.0, level, *(other - level for other in other_levels)]
-    return Mix((shift, COLUMN_OF_ONES, *markers), np.array(weights))
+    level = _level(shift, data.take(validated.rows), validated.prediction)
+    terms, weights = [shift, COLUMN_OF_ONES], [1.0, level]
+    for kind in other_kinds:
+        if kind.marker is not None and len(kind.rows):
+            terms.append(chain(Select(np.arange(data.columns.shape[1])), kind.marker))
+            weights.append(_level(shift, data.take(kind.rows), kind.prediction) - level)
+    return Mix(tuple(terms), np.array(weights))
 
 
 def _shift_for_noise(plan: FitPlan, rows: Dataset, prediction: np.ndarray) -> Part:

@@ -28,6 +28,7 @@ from starhull.tables import (
 )
 
 _ROWS_FOR_MEDIAN = 100_000
+_SHARE_TO_CERTIFY = 0.25  # A certificate fits every candidate once more.
 
 
 class CertifyingRows(NamedTuple):
@@ -72,6 +73,11 @@ class FitPlan:
     def times_records(self) -> bool:
         """Converting each of the user's estimators takes time, which only a budget repays."""
         return self.options.estimators is None or self.options.latency_budget is not None
+
+    @property
+    def share_to_certify(self) -> float:
+        """Of a time limit."""
+        return 0.0 if self.certifying is None else _SHARE_TO_CERTIFY
 
     @property
     def features_for_learners(self) -> np.ndarray:

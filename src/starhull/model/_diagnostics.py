@@ -39,7 +39,7 @@ class RowSample:
         size = min(len(counted), _MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // n_columns))
         rng = np.random.default_rng(0)
         if keeps_rare:
-            entries, factors = sample_rows(target.y[counted], target.n_classes, size, rng)
+            entries, factors = sample_rows(target.take(counted), size, rng)
             order = rng.permutation(len(entries))  # So that any first few are a sample too.
             self.rows, factors = counted[entries[order]], factors[order]
         else:

@@ -125,9 +125,5 @@ def open_test_rows(
 
 
 def describe_overlap(share: float) -> str:
-    amount = (
-        "These rows"
-        if share > 0.9
-        else f"About {round(share, 1 + (share < 0.1)):.0%} of these rows"
-    )
-    return f"{amount} took part in the fit, so they are not fresh."
+    about = f"About {round(share, 1 + (share < 0.1)):.0%} of these rows"
+    return f"{'These rows' if share > 0.9 else about} took part in the fit, so they are not fresh."

@@ -1,4 +1,3 @@
-from ._contents import describe_contents as describe_contents
 from ._monitoring import describe_monitoring as describe_monitoring
 from ._output import REPORT as REPORT, seconds_for_report as seconds_for_report
 from ._page import (
@@ -17,6 +16,7 @@ from ._progress import file_progress as file_progress, progress_bar as progress_
 from ._report_data import read_report_data as read_report_data
 from ._results import (
     describe_blend as describe_blend,
+    describe_contents as describe_contents,
     describe_evaluation as describe_evaluation,
     describe_fit as describe_fit,
     describe_model as describe_model,

@@ -49,7 +49,7 @@ class Costs:
 
 def _compare_costs(data: ReportData) -> Costs:
     """Without the out-of-fold predictions, a table model has its leaderboard but no frontier."""
-    diagnostics, summary = data.diagnostics, data.summary
+    diagnostics, summary = data.diagnostics, None if data.fit is None else data.fit.summary
     scored, costs = diagnostics.out_of_fold, diagnostics.costs
     if scored is None or costs is None or diagnostics.frontier is None:
         if summary is None:

@@ -55,9 +55,8 @@ _SETTINGS = Lock()  # Matplotlib has one set of them, which is put back after ea
 
 def fit_figures(data: ReportData, until: float) -> Iterator[Figure]:
     """Importance has most of what is left of the time `until`, on the monotonic clock."""
-    model, summary, diagnostics = data.model, data.summary, data.diagnostics
-    assert summary is not None
-    assert data.task is not None
+    assert data.fit is not None
+    model, summary, diagnostics = data.model, data.fit.summary, data.diagnostics
     has_rows = diagnostics.out_of_fold or diagnostics.test
 
     title = "From the winner to its partner"
@@ -77,7 +76,7 @@ def fit_figures(data: ReportData, until: float) -> Iterator[Figure]:
     yield _figure(title, draw, data) if has_rows else Figure(title, _NO_ROWS)
 
     for curve in by_size(summary)[:_CURVES_DRAWN]:
-        yield _figure(f"Curve of {curve.column}", draw_term, curve, data.task.describe_score())
+        yield _figure(f"Curve of {curve.column}", draw_term, curve, data.fit.task.describe_score())
 
     title, importance = "Which columns matter", None
     if model is None:

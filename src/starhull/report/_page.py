@@ -16,12 +16,11 @@ from starhull.model import Diagnostics, Evaluation, Monitoring, TableModel
 from starhull.report import _sections
 from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Table
 from starhull.report._figures import fit_figures, monitor_figures
-from starhull.report._headline import write_headline
 from starhull.report._monitoring import describe_monitoring
 from starhull.report._output import REPORT
 from starhull.report._report_data import ReportData, read_report_data
 from starhull.report._text import counted, one_line, share
-from starhull.report._verdict import loss_words
+from starhull.report._verdict import against_expected, loss_words, write_headline
 from starhull.tables import Schema
 
 _LEADERS_SHOWN = 8
@@ -72,10 +71,7 @@ def write_page(
     """Shuffling columns is cut short so that the page takes about `seconds` at most."""
     until = monotonic() + seconds
     if isinstance(source, BlendResult):
-        diagnostics = Diagnostics(out_of_fold=source.scored)
-        data = ReportData(
-            diagnostics=diagnostics, schema=source.schema, task=source.task, summary=source.summary
-        )
+        data = ReportData(diagnostics=Diagnostics(out_of_fold=source.scored), fit=source)
         kind, certificate = "Blend", source.certificate
         inputs: Sequence[str | Path] = [*source.files.values(), *source.test_files.values()]
     else:
@@ -84,13 +80,11 @@ def write_page(
         certificate = data.evaluation.certificate if data.evaluation else None
         inputs = data.model.inputs if data.model else ()
     destination = Destination(path, REPORT, force, inputs)
-    schema, summary, evaluation = data.schema, data.summary, data.evaluation
-    assert schema is not None
-    assert summary is not None
-    assert data.task is not None
+    assert data.fit is not None
+    schema, summary, evaluation = data.fit.schema, data.fit.summary, data.evaluation
 
     is_blend = kind == "Blend"
-    task = "regression" if schema.classes is None else f"{len(schema.classes)} classes"
+    task = f"{len(schema.classes)} classes" if schema.classes else data.fit.task.name
     context = (
         f"· Predicting {schema.target} ({task}) · {'Scored' if is_blend else 'Fitted'} on "
         f"{counted(summary.n_rows, 'row')} · {counted(len(summary.leaderboard), 'candidate')}"
@@ -101,16 +95,16 @@ def write_page(
         _sections.leaderboard(summary, _LEADERS_SHOWN, has_times=not is_blend, has_gaps=True),
         _sections.validation_scores(summary),
     ]
-    if evaluation is not None and data.model is not None:
-        scores = _sections.fresh_scores(evaluation, data.model, held_out=True)
+    if evaluation is not None:
+        scores = _sections.fresh_scores(evaluation, summary, data.fit.task, held_out=True)
         if not evaluation.loss_has_risen:  # A rise is in the headline.
-            comparison = _sections.against_expected(evaluation, summary)
+            comparison = against_expected(evaluation, summary)
             scores = scores._replace(blocks=[*scores.blocks, comparison])
         blocks += [scores, _sections.decisions(evaluation, schema)]
     blocks += [
         _sections.coefficients(summary),
         *sorted(fit_figures(data, until), key=lambda figure: not figure.svg),
-        _sections.curve_tables(summary, data.task, is_open=False),
+        _sections.curve_tables(summary, data.fit.task, is_open=False),
         _reading(schema, summary.notes, is_blend),
     ]
     _write(destination, kind, schema.target, blocks, None if is_blend else summary.seed)

@@ -1,30 +1,30 @@
 """The one form that a model, an evaluation, a blend or some arrays take to be plotted."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from starhull._runtime import InputError
 from starhull.losses import loss_label, loss_name, read_target
 from starhull.mixing import Mixture
-from starhull.model import Diagnostics, Evaluation, ScoredRows, Summary, TableModel, Task
+from starhull.model import Diagnostics, Evaluation, ScoredRows, TableDocument, TableModel
 from starhull.report._importance import Importance, measure_importance
 from starhull.report._text import counted
 from starhull.report._verdict import loss_words
-from starhull.tables import Schema
+
+if TYPE_CHECKING:  # Importing it loads numba, which plots of a loaded model do not need.
+    from starhull.fitting import BlendResult
 
 SECONDS_TO_SHUFFLE = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReportData:
-    """Only tables have a schema, a task and a summary. Costs are seconds, unless it has its own."""
+    """Only tables have a `fit`. Costs are seconds, unless `has_own_costs`."""
 
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
-    schema: Schema | None = None
-    task: Task | None = None
-    summary: Summary | None = None
+    fit: "TableDocument | BlendResult | None" = None
     model: TableModel | None = None
     evaluation: Evaluation | None = None
     has_own_costs: bool = False
@@ -50,21 +50,20 @@ class ReportData:
     @property
     def loss(self) -> str:
         """The loss's name as it reads in a sentence."""
-        if self.summary is not None:
-            return loss_words(self.summary)
+        if self.fit is not None:
+            return loss_words(self.fit.summary)
         return loss_label(loss_name(self.scored.mixture.loss))
 
     @property
     def target(self) -> str:
         """What was fitted."""
-        if self.schema is None or self.task is None:
-            return "target"
-        return self.task.fitted_on_axis.format(self.schema.target)
+        fit = self.fit
+        return "target" if fit is None else fit.task.fitted_on_axis.format(fit.schema.target)
 
     @property
     def classes(self) -> list[Any] | None:
-        if self.schema is not None:
-            return self.schema.classes
+        if self.fit is not None:
+            return self.fit.schema.classes
         classes = self.scored.mixture.classes
         return None if classes is None else classes.tolist()
 
@@ -110,12 +109,7 @@ def _of_table(source: TableModel | Evaluation) -> ReportData:
     if model is None:
         raise InputError("This evaluation has lost its rows. Call the model's evaluate again.")
     return ReportData(
-        diagnostics=diagnostics,
-        schema=model.schema,
-        task=model.document.task,
-        summary=model.summary,
-        model=model,
-        evaluation=evaluation,
+        diagnostics=diagnostics, fit=model.document, model=model, evaluation=evaluation
     )
 
 
@@ -142,6 +136,6 @@ def _score(mixture: Mixture, candidates: Any, y: Any, sample_weight: Any) -> Rep
     target = read_target(np.ravel(y), mixture.loss, weights, mixture.classes)
     if len(lengths := {len(target), *map(len, predictions.values())}) > 1:
         raise InputError(f"Predictions and y need the same length; got {sorted(lengths)}.")
-    if target.n_classes == 2:
+    if not target.row_shape:  # Of two classes, a loss takes the second's column.
         predictions = {k: p[:, -1] if p.ndim == 2 else p for k, p in predictions.items()}
     return ReportData(diagnostics=Diagnostics(test=ScoredRows(mixture, predictions, target)))

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from starhull._runtime import listing, option
 from starhull.mixing import word_details
 from starhull.model import Evaluation, Summary, TableModel
 from starhull.report import _sections
 from starhull.report._blocks import Block, Heading, Paragraph, Section, Table, Tone
-from starhull.report._contents import describe_contents
 from starhull.report._text import counted
 from starhull.report._verdict import (
+    against_expected,
     how_much_it_helps,
     is_of_use,
     judge_blend,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:  # Importing it loads numba, which `show` must not wait for.
 
 _NAMES_SHOWN = 100  # Of each kind of column, before a fit. `show` lists them all.
 _FILES_SHOWN = 15  # Of a blend, which can have thousands.
+_MAX_LISTED = 6  # Columns whose number of categories is given.
 
 
 def describe_task(
@@ -58,6 +60,51 @@ def describe_model(model: TableModel) -> list[Block]:
         _sections.curve_tables(summary, model.document.task, is_open=True),
         *map(Paragraph, about_file),
     ]
+
+
+def describe_contents(model: TableModel, is_export: bool = False) -> list[str]:
+    """What a model file would tell someone of the table that it was fitted on, as sentences.
+
+    An export has the function alone, and so no background.
+    """
+    features, background = model.schema.features, model.document.background
+    n_rows = 0 if is_export or background is None else len(background.rows)
+    if model.summary.keep_rows:
+        rows = f"holds {counted(n_rows, 'training row')}, and may hold more" if n_rows else ""
+        return [
+            f"The file {rows or 'may hold training rows'} as a kernel's landmarks, with names that "
+            "occur once. Share it as you would the table. A model that is fitted by this release "
+            f"without {option('keep_rows')} holds neither."
+        ]
+    made_up = f" Its {counted(n_rows, 'row')} for explanations are made up." * (n_rows > 1)
+    sentences = [f"The file holds no training row.{made_up}"]
+    if forests := model.summary.given_trees:
+        sentences = [
+            f"The file holds your {listing(forests)} as fitted. If such regression trees have "
+            "leaves of one row, they tell those rows' targets and nearly all their cells. With "
+            f"min_samples_leaf=2 the file holds no training row.{made_up}"
+        ]
+    categorical = [f for f in features if f.categories and f.part is None and not f.is_date]
+    named = sorted(
+        (f for f in categorical if not f.is_ordered), key=lambda f: -len(f.categories or ())
+    )
+    counts = [f"{len(f.categories or ()):,} in {f.name!r}" for f in named[:_MAX_LISTED]]
+    if others := named[_MAX_LISTED:]:
+        counts.append(f"those of {counted(len(others), 'more column')}")
+    if counts:
+        sentences.append(
+            f"It names the values that repeat, with their effects: {', '.join(counts)}."
+        )
+    scales = [f.name for f in categorical if f.is_ordered]
+    if whole := scales + [model.schema.target] * (model.schema.classes is not None):
+        sentences.append(f"It names every value of {listing(whole)}.")
+    if ids := [f.name for f in features if f.is_entity and f.is_number]:
+        sentences.append(f"It holds the ids that repeat in {listing(ids)}, with their effects.")
+    if texts := [f.name for f in features if f.is_text]:
+        sentences.append(f"Of {listing(texts)} it knows the words that several texts share.")
+    if any(f.categories is None and not f.is_text for f in features):
+        sentences.append("Of numbers and dates it holds extremes, quantiles and split thresholds.")
+    return sentences
 
 
 def describe_summary(summary: Summary) -> list[Block]:
@@ -101,9 +148,9 @@ def describe_evaluation(
     winner = f"The best single model is {certificate.baseline}. " * evaluation.baseline_is_winner
     may_overlap = not held_out and model.document.sketch is None
     return [
-        _sections.against_expected(evaluation, model.summary),
+        against_expected(evaluation, model.summary),
         Paragraph(certificate.verdict, "plain" if evaluation.loss_has_risen else tone),
-        _sections.fresh_scores(evaluation, model, held_out=held_out),
+        _sections.fresh_scores(evaluation, model.summary, model.document.task, held_out=held_out),
         _sections.decisions(evaluation, model.schema),
         Paragraph(winner + word_details(certificate)),
         Paragraph(overlap_caveat(certificate) if may_overlap else "", "doubt"),

@@ -10,7 +10,6 @@ from starhull.model import (
     Evaluation,
     Status,
     Summary,
-    TableModel,
     Task,
     metric_label,
 )
@@ -143,25 +142,10 @@ def _metric_rows(
     ]
 
 
-def against_expected(evaluation: Evaluation, summary: Summary) -> Paragraph:
-    """The loss beside the fit's own estimate of it."""
-    loss, expected = evaluation.loss, evaluation.expected_loss
-    if loss is None or expected is None:
-        return Paragraph("")
-    both = f"{number(loss)} on these rows, and the fit expected {number(expected)}"
-    if not evaluation.loss_has_risen:
-        return Paragraph(f"The {loss_words(summary)} is {both}.", "strong")
-    return Paragraph(
-        f"The {loss_words(summary)} has risen: it is {both}. That is too much for chance, so "
-        "these rows differ from the training rows. A gain over the best single model does not "
-        "make up for it.",
-        "alarm",
-    )
-
-
-def fresh_scores(evaluation: Evaluation, model: TableModel, *, held_out: bool) -> Section:
+def fresh_scores(
+    evaluation: Evaluation, summary: Summary, task: Task, *, held_out: bool
+) -> Section:
     """The loss and then each metric, of the mixture and of its baseline."""
-    summary = model.summary
     certificate, loss = evaluation.certificate, capital(loss_words(summary))
     # RMSLE is the root of the loss of that name, so it is no repetition.
     names = [name for name in evaluation.metrics if name != summary.loss or name == "rmsle"]
@@ -176,7 +160,7 @@ def fresh_scores(evaluation: Evaluation, model: TableModel, *, held_out: bool) -
     ]
     rival = "Best single" if evaluation.baseline_is_winner else "Best member"
     header = [counted_units(certificate, "fresh " * held_out), "Mixture", rival]
-    note = Paragraph(model.document.task.note_on_scores, "aside")
+    note = Paragraph(task.note_on_scores, "aside")
     blocks: list[Block] = [Table(header, rows, strong=[loss]), note]
     if n_missing := evaluation.n_missing:
         blocks.append(Paragraph(f"Left out {counted(n_missing, 'row')} with no target.", "aside"))

@@ -9,8 +9,7 @@ from typing import Self
 import numpy as np
 
 from starhull._runtime import Destination, InputError, listing, warn
-from starhull.fitting.blend._layout import LABEL, FileLayout, identifier
-from starhull.fitting.blend._reader import PredictionReader
+from starhull.fitting.blend._reader import LABEL, FileLayout, PredictionReader, identifier
 from starhull.fitting.blend._truth import ExpectedRows
 from starhull.mixing import Mixture
 from starhull.tables import Table, table_kind, warn_of_apostrophes, write_table

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from starhull.graph import Part, apply_part, as_prediction
-from starhull.losses import Objective, PoissonDeviance, objective_of
+from starhull.losses import Objective, PoissonDeviance, Target, objective_of
 from starhull.tables import BLANK_ROW, Dataset, FeatureColumns, sample_rows, sampling_chances
 
 MAX_PLAIN_CATEGORIES = 250  # A column with more must be encoded, for all but the sparse model.
@@ -64,15 +64,18 @@ class TrainingSet:
     def typical_hessian(self) -> float:
         return self.objective.typical_hessian(self.y, self.weights)
 
+    def _target(self) -> Target:
+        return Target(self.y, np.arange(self.n_classes) if self.n_classes else None)
+
     def sampling_chances(self, n_rows: int) -> np.ndarray:
         """Each row's chance of being in a `subsample` of that size."""
-        return sampling_chances(self.y, self.n_classes, n_rows)
+        return sampling_chances(self._target(), n_rows)
 
     def subsample(self, max_rows: int) -> Self:
         """A random sample that keeps the rare targets, and is weighted to stand for all rows."""
         if len(self) <= max_rows:
             return self
-        rows, factors = sample_rows(self.y, self.n_classes, max_rows, self.rng)
+        rows, factors = sample_rows(self._target(), max_rows, self.rng)
         weights = self.weights[rows] * factors
         return replace(self, X=self.X.take(rows), y=self.y[rows], weights=weights / weights.mean())
 

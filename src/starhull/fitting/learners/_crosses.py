@@ -62,8 +62,7 @@ class _Levels(NamedTuple):
 
 def choose_crosses(train: EncoderInput) -> list[tuple[int, ...]]:
     """A cross of one column is a number whose values matter one by one, as those of a code do."""
-    target = train.data.target
-    rows, _ = sample_rows(target.y, target.n_classes, _MAX_ROWS, np.random.default_rng(0))
+    rows, _ = sample_rows(train.data.target, _MAX_ROWS, np.random.default_rng(0))
     search, X = _Search(train, rows), train.X.take(rows)
     levels, strengths = {}, {}
     # A cross of a monotone column would be free to fall as it rises.

@@ -134,7 +134,7 @@ class _Ridge(NamedTuple):
     ) -> Iterator[LinearFit]:
         """The fit to a sample of these rows at each penalty, for the first `n_targets`."""
         train, target, rng = self.train, self.train.data.target, np.random.default_rng(0)
-        sample, factors = sample_rows(target.y[rows], target.n_classes, self.max_rows, rng)
+        sample, factors = sample_rows(target.take(rows), self.max_rows, rng)
         rows = rows[sample]
         targets = list(train.targets[rows, :n_targets].T.copy())
         weights = train.weights[rows] * factors

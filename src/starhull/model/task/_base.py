@@ -237,7 +237,8 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         raise NotImplementedError
 
     def metric(self, name: str | None) -> Metric | None:
-        if name is not None and name not in (suited := self.metrics()):
+        suited = self.metrics()
+        if name is not None and name not in suited:
             raise InputError(
                 f"{option('metric', name)} does not suit this task: use {', '.join(suited)}."
             )

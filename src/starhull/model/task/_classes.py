@@ -344,7 +344,7 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
     def calibration_rows(self, rows: np.ndarray, target: Target) -> np.ndarray:
         """Each class is calibrated on its own rows, so a rare one keeps all, without weights."""
         rng = np.random.default_rng(0)
-        return rows[sample_rows(target.y[rows], len(self.classes), MAX_CALIBRATION_ROWS, rng)[0]]
+        return rows[sample_rows(target.take(rows), MAX_CALIBRATION_ROWS, rng)[0]]
 
     def warn_if_too_few(self, intervals: Intervals) -> None:
         if np.bincount(intervals.labels, minlength=len(self.classes)).min() < _MIN_CALIBRATION_ROWS:

@@ -104,11 +104,11 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
         values = read_numbers(cells, decimal, schema.target_unit)
         cells.sign()  # It refuses numbers on two scales.
         low, high = self.target_range or (-inf, inf)
-        if (outside := (values < low) | (values > high)).any():
-            raise InputError(
-                f"{cells.first(outside)} is outside the model's target range, {low:g} to "
-                f"{high:g}. Correct the cell, or fit with a range and a loss that cover it."
-            )
+        cells.refuse(
+            (values < low) | (values > high),
+            f"is outside the model's target range, {low:g} to {high:g}. Correct the cell, or fit "
+            "with a range and a loss that cover it.",
+        )
         if not is_holdout:  # Its targets were checked among those of the whole table.
             refuse_missing_codes(cells, values)
         return values, 0

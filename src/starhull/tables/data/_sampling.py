@@ -2,21 +2,26 @@
 
 import numpy as np
 
+from starhull.losses import Target
+
 _FAR = 4.0  # Standard deviations from the mean.
 _SHARE_FOR_RARE = 0.5  # Of a sample, among all kinds of target alike.
 
 
-def sampling_chances(y: np.ndarray, n_classes: int, n_rows: float) -> np.ndarray:
+def sampling_chances(target: Target, n_rows: float) -> np.ndarray:
     """Each row's chance of being in a sample of `n_rows`. A row that is drawn counts 1 over it.
 
     Each kind of target gets at least a fixed part of the sample, or else is kept whole. The
     others share the rest evenly.
     """
-    kinds = y if n_classes else _kinds_of_numbers(y)
+    return _chances(_kinds(target), n_rows)
+
+
+def _chances(kinds: np.ndarray, n_rows: float) -> np.ndarray:
     sizes = np.bincount(kinds)
     n_kinds = max(2, int(np.count_nonzero(sizes)))
     least = np.minimum(sizes, max(1.0, _SHARE_FOR_RARE * n_rows / n_kinds))
-    chance = min(1.0, n_rows / len(y))
+    chance = min(1.0, n_rows / len(kinds))
     for _ in sizes:  # Each round lifts at least one more kind, or is the last.
         is_lifted = least > chance * sizes
         left = (n_rows - least[is_lifted].sum()) / max(1, sizes[~is_lifted].sum())
@@ -27,14 +32,14 @@ def sampling_chances(y: np.ndarray, n_classes: int, n_rows: float) -> np.ndarray
 
 
 def sample_rows(
-    y: np.ndarray, n_classes: int, n_rows: int, rng: np.random.Generator
+    target: Target, n_rows: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """About `n_rows` positions in order, and for each the factor on its weight, of mean 1."""
-    if len(y) <= n_rows:
-        return np.arange(len(y)), np.ones(len(y))
-    kinds = y if n_classes else _kinds_of_numbers(y)
+    if len(target) <= n_rows:
+        return np.arange(len(target)), np.ones(len(target))
+    kinds = _kinds(target)
     sizes = np.bincount(kinds)
-    counts = np.bincount(kinds, sampling_chances(kinds, len(sizes), n_rows)).round().astype(int)
+    counts = np.bincount(kinds, _chances(kinds, n_rows)).round().astype(int)
     members = np.split(np.argsort(kinds, kind="stable"), sizes.cumsum()[:-1])
     drawn = [rng.choice(rows, count, False) for rows, count in zip(members, counts, strict=True)]
     rows = np.sort(np.concatenate(drawn))
@@ -52,8 +57,11 @@ def _is_usual(y: np.ndarray) -> np.ndarray | None:
     return is_median if is_median.mean() > 0.5 else None
 
 
-def _kinds_of_numbers(y: np.ndarray) -> np.ndarray:
-    """2 for a target far in a tail, 1 if it is not the one that most rows have, and otherwise 0."""
+def _kinds(target: Target) -> np.ndarray:
+    """Each row's class. A number has 2 far in a tail, 1 if it is not the usual one, and else 0."""
+    y = target.y
+    if target.classes is not None:
+        return y
     distances = y / (np.abs(y).max() or 1.0)  # So that no square overflows.
     distances = np.abs(distances - distances.mean())
     kinds = np.zeros(len(y), np.int8) if (is_usual := _is_usual(y)) is None else ~is_usual
