@@ -144,7 +144,8 @@ def test_ids_match_across_types(blend):
 def test_the_other_class_is_noticed_and_can_be_named(blend, refusal):
     files = array("a.npy", 1 - A), array("b.npy", 1 - B)
     assert "--positive" in refusal(*files)
-    assert blend(*files, "--positive", "no")["members"] == pytest.approx(WEIGHTS)
+    result = blend(*files, "--positive", "no")
+    assert (result["members"], result["positive"]) == (pytest.approx(WEIGHTS), "no")
 
 
 @pytest.mark.parametrize("other", ["paid", "active"])

@@ -55,6 +55,12 @@ class Target:
         return np.zeros(len(self.y), np.int8) if self.classes is None else self.y
 
     @property
+    def ideal_outputs(self) -> np.ndarray:
+        """What a perfect model gives: a column of the numbers, or an indicator of each class."""
+        y = self.y[:, None]
+        return y if self.classes is None else y == np.arange(len(self.classes))
+
+    @property
     def weights(self) -> np.ndarray:
         return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from starhull._runtime import listing, option
-from starhull.losses import loss_label, objective_of
+from starhull.losses import Objective, loss_label
 from starhull.mixing import Certificate, word_details, word_worst_case
 from starhull.model import Evaluation, ScoredRows, Status, Summary
 from starhull.report._blocks import Answer, Block, Heading, Paragraph, Shares
@@ -302,7 +302,7 @@ def _against_constant(summary: Summary, test: ScoredRows | None) -> Answer:
     constant, loss = summary.constant_loss, summary.honest_loss
     if summary.beats_constant and test is not None and len(test.target) >= _MIN_TEST_ROWS:
         where = "on the fresh rows"
-        target, objective = test.target, objective_of(test.mixture.loss, test.target.n_classes)
+        target, objective = test.target, Objective(test.mixture.loss, test.mixture.loss)
         constant = test.loss_of(target.repeat(target.best_constant(objective)))
         loss = test.loss_of(test.mixture.combine(test.predictions))
     reason = (

@@ -62,7 +62,7 @@ class EntityEffects:
         """
         rows, left_out = np.flatnonzero(~np.isnan(ids)), prediction.copy()
         distinct, codes = np.unique(ids[rows], return_inverse=True)
-        is_ratio = target.n_classes or target.exposure is not None or objective.link == "log"
+        is_ratio = target.exposure is not None or objective.link in ("log", "logit")
         effects = _ratios if is_ratio else _lines
         is_of_means = is_ratio or objective.predicts_mean
         step = 1 + len(rows) // _MAX_ROWS_TO_TUNE
@@ -128,14 +128,13 @@ def _ratios(
 ) -> _Effects:
     """Each entity's total over what was expected of it, as in Bühlmann's credibility."""
     weights = (target.weights / target.weights.mean())[:, None]
-    observed, expected = target.y[:, None] + 0.0, _as_outputs(prediction, target.n_classes)
-    if target.n_classes:
-        observed = observed == np.arange(target.n_classes)
+    observed = target.ideal_outputs
+    expected = _as_outputs(prediction, n_outputs := observed.shape[1])
     prior *= expected.mean() or 1.0
     actual, due = _totals(weights * observed, codes), _totals(weights * expected, codes)
     others_actual, others_due = actual[codes] - weights * observed, due[codes] - weights * expected
     left_out = expected * (others_actual.clip(0) + prior) / (others_due.clip(0) + prior)
-    left_out /= left_out.sum(axis=1, keepdims=True) if target.n_classes else 1.0
+    left_out /= left_out.sum(axis=1, keepdims=True) if n_outputs > 1 else 1.0
     return (actual + prior) / (due + prior), 0 * actual, as_prediction(left_out)
 
 
