@@ -51,6 +51,21 @@ RESULTS = (
 )
 # Methods that only the package calls, and those that scikit-learn writes into each estimator.
 _NOT_OURS = re.compile(r"_.*|from_json|encode|set_\w+_request")
+# Members that have no underscore only because other packages of starhull use them.
+_INTERNAL = {
+    "Evaluation": "with_diagnostics",
+    "Feature": "takes_any_zone takes_ticks",
+    "Intervals": "bounds check cuts floor labels least scale scores strata stratify with_scores",
+    "Mixture": "alone floor prediction_range",
+    "Monitoring": "has_fitted_rows moved n_old_rows",
+    "Predictor": "outputs raw_outputs warm_up",
+    "Schema": "check exposure features_of is_text reader",
+    "Summary": (
+        "check expected_loss given_trees leaks loss_standard_error options second_loss "
+        "stored_options structure unweighted_loss unweighted_standard_error"
+    ),
+    "TableModel": "warm_up with_inputs",
+}
 _SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 
 
@@ -72,8 +87,12 @@ def members(kind: type) -> dict[str, Any]:
     """The methods and properties that starhull, and no base class of another library, gives it."""
     bases = (base for base in kind.__mro__ if base.__module__.startswith("starhull"))
     names = sorted({name for base in bases for name in vars(base) if not _NOT_OURS.fullmatch(name)})
-    values = {name: getattr(kind, name) for name in names}
+    values = {name: getattr(kind, name) for name in names if name not in _internal(kind)}
     return {name: v for name, v in values.items() if inspect.isroutine(v) or is_property(v)}
+
+
+def _internal(kind: type) -> set[str]:
+    return {name for base in kind.__mro__ for name in _INTERNAL.get(base.__name__, "").split()}
 
 
 def is_property(member: Any) -> bool:
@@ -90,7 +109,9 @@ def attributes(kind: type) -> list[str]:
     names = [f.name for f in fields(kind)] if is_record else getattr(kind, "_fields", [])
     terms = re.findall(r"^\w+(?:, \w+)*", sections(kind).get("Attributes", ""), re.MULTILINE)
     listed = (name for term in terms for name in term.split(", "))
-    return sorted({name for name in (*names, *listed) if not name.startswith("_")})
+    return sorted(
+        {name for name in (*names, *listed) if not name.startswith("_")} - _internal(kind)
+    )
 
 
 def sections(thing: Any) -> dict[str, str]:
@@ -104,7 +125,8 @@ def signature(thing: Any) -> str:
     if inspect.isclass(thing) and issubclass(thing, BaseException):
         return ""
     parameters = inspect.signature(thing).parameters.values()
-    public = [p for p in parameters if p.name != "self" and p.name[0] != "_"]
+    hidden = {"self", *(_internal(thing) if inspect.isclass(thing) else ())}
+    public = [p for p in parameters if p.name not in hidden and p.name[0] != "_"]
     return str(inspect.Signature([p.replace(annotation=p.empty) for p in public]))
 
 
@@ -127,7 +149,7 @@ def lines() -> Iterator[str]:
         for argument in app[name].assemble_argument_collection(
             default_parameter=app.default_parameter
         ):
-            if not argument.children:
+            if argument.parse and not argument.children:
                 yield f"starhull {name} {' '.join(argument.names)}"
 
 
