@@ -1,6 +1,9 @@
 from ._compile import compile_all as compile_all
-from ._fit import fit_planned as fit_planned
-from ._fit_table import fit_table as fit_table, fit_with_options as fit_with_options
+from ._fit import (
+    fit_planned as fit_planned,
+    fit_table as fit_table,
+    fit_with_options as fit_with_options,
+)
 from ._reading import read_plan_beside as read_plan_beside
 from ._splits import N_FOLDS as N_FOLDS
 from .blend._blend import blend_files as blend_files

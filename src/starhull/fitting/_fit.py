@@ -1,8 +1,12 @@
-"""Fitting a table that has been read: cross-validate, choose, refit, build the model, certify."""
+"""One fit, from `fit_table` to the model: read, cross-validate, choose, refit, build, certify."""
 
 import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from inspect import cleandoc, signature
+from typing import Any
 
-from starhull._runtime import Deadline, InputError, now
+from starhull._runtime import Deadline, InputError, check_outputs, now
 from starhull.fitting._candidates import gather_candidates, try_estimators
 from starhull.fitting._compile import compile_for
 from starhull.fitting._document import build_model
@@ -12,6 +16,7 @@ from starhull.fitting._intervals import seconds_to_calibrate
 from starhull.fitting._other_rows import share_of_time
 from starhull.fitting._out_of_fold_file import save_predictions
 from starhull.fitting._plan import FitPlan
+from starhull.fitting._reading import read_plan
 from starhull.fitting._whole_graph import FittedMixture, whole_graph
 from starhull.fitting.selection._cache import Cache
 from starhull.fitting.selection._choice import Chooser
@@ -23,16 +28,58 @@ from starhull.fitting.selection._runner import (
     Runner,
     Workers,
     count_workers,
+    fitting_on,
     one_thread_per_fit,
 )
 from starhull.fitting.selection._selection import Selection, select
 from starhull.mixing import OverBudgetError
-from starhull.model import TableModel
-from starhull.tables import RowSketch
+from starhull.model import FitOptions, TableModel
+from starhull.tables import ReadOptions, RowSketch, TrainingTable, out_of_fold_kind
 
 # Choosing, scoring and saving take these seconds, and this share of the time limit.
 _SECONDS_TO_FINISH = 0.3
 _SHARE_TO_FINISH = 0.02
+
+# Called with the table once it is read. The fit runs in its context, which may yield a callback.
+Watch = Callable[[TrainingTable], AbstractContextManager[OnProgress]]
+
+
+def fit_table(table: Any, target: str, **keywords: Any) -> TableModel:
+    """Cross-validate a portfolio on a table, and keep the winner and its best partner.
+
+    Parameters
+    ----------
+    table : path or data frame
+        A CSV, TSV, Parquet or xlsx file, a folder of Parquet files, "-" for standard input, or a
+        pandas or polars frame.
+    $options
+
+    Returns
+    -------
+    TableModel
+        It has `predict`, `explain`, `evaluate`, `monitor`, `save`, `summary` and `held_out`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"hours": range(30), "passed": ["no"] * 15 + ["yes"] * 15})
+    >>> model = fit_table(table, target="passed")
+    >>> model.predict(pd.DataFrame({"hours": [3, 26]}))["prediction"].tolist()
+    ['no', 'yes']
+    """
+    options = FitOptions(target, **keywords)
+    return fit_with_options(table, options, Deadline.from_time_limit(options.time_limit))
+
+
+def fit_with_options(
+    table: Any, options: FitOptions, deadline: Deadline, watch: Watch = lambda _: nullcontext()
+) -> TableModel:
+    predictions = options.save_predictions, out_of_fold_kind(options.target)
+    check_outputs([table, options.test], options.force, save_predictions=predictions)
+    with fitting_on(options.scheduler, options.insecure):
+        plan = read_plan(table, options, deadline)
+        with watch(plan.table) as on_progress:
+            return fit_planned(plan, on_progress).with_inputs(table, options.test)
 
 
 def fit_planned(plan: FitPlan, on_progress: OnProgress = None) -> TableModel:
@@ -113,3 +160,15 @@ def _choose_and_refit(results: Results, choose: Chooser, deadline: Deadline) -> 
             f"No candidate fits the latency budget: the cheapest takes {1e6 * error.cheapest:.3g} "
             f"microseconds ({error.cheapest:.3g} seconds) a row. Raise the budget."
         ) from None
+
+
+def _show_options(function: Any) -> None:
+    """Lists the fields of FitOptions in the function's signature and docstring, for `help`."""
+    declared = signature(function)
+    options = [p.replace(annotation=p.empty) for p in signature(FitOptions).parameters.values()]
+    function.__signature__ = declared.replace(parameters=[declared.parameters["table"], *options])
+    helps = (cleandoc(kind.__doc__ or "").split("-\n")[-1] for kind in (FitOptions, ReadOptions))
+    function.__doc__ = cleandoc(function.__doc__ or "").replace("$options", "\n".join(helps))
+
+
+_show_options(fit_table)
