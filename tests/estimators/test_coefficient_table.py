@@ -170,6 +170,16 @@ def test_the_hinge_has_estimates_and_no_errors(rows):
     assert np.isnan(table["std_error"]).all()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_perfect_hinge_fit_on_large_offsets_knows_its_rows(seed):
+    X = np.random.default_rng(seed).normal(size=(60, 2))
+    X, y = X + 1.7e9, X[:, 0] > X[:, 1]
+    model = LinearClassifier("hinge", alpha=1e-9).fit(X, y)
+    assert_allclose(model.coefficient_table()["estimate"][1:], model.coef_[0])
+    with pytest.raises(ValueError, match="not the rows"):
+        model.coefficient_table(X, y ^ (np.arange(60) == 0))
+
+
 def test_a_pickle_leaves_the_rows_out_and_takes_only_those_back(rows):
     rng, X, scores = rows
     y = scores + rng.normal(size=400)

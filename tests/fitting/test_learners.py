@@ -92,6 +92,18 @@ def test_it_learns_and_a_refit_repeats_the_validated_stage(name, task):
     assert np.isfinite(refitted.predict(odd)).all()
 
 
+@pytest.mark.parametrize("name", ["spline", "kernel"])
+def test_what_is_validated_beyond_the_fitted_range_is_what_ships(name):
+    """Two near copies get large linear terms, which the shipped splines limit out there."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.append(rng.uniform(-1, 1, 300), rng.uniform(-3, 3, 100))] * 2)
+    X[:, 1] += 0.01 * rng.normal(size=400)
+    data = dataset(X, np.sin(3 * X[:, 0]) + 0.001 * rng.normal(size=400))
+    objective = objective_of(Squared(), 0)
+    for stage in LEARNERS[name].stages(data.take(FIRST), data.take(LAST), objective, 1):
+        np.testing.assert_allclose(stage.prediction, stage.build().predict(X[LAST]), atol=1e-6)
+
+
 @pytest.mark.parametrize("name", ["linear", "spline", "kernel", "boosting", "network"])
 @pytest.mark.parametrize("loss", [Absolute(), Power(1.5), Power(4)], ids=repr)
 def test_it_minimises_the_loss_asked_for_and_not_the_squared_error(name, loss):

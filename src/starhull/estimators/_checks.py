@@ -1,7 +1,5 @@
 """Checks of an estimator's arguments and target, by scikit-learn's conventions."""
 
-from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,27 +8,34 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from starhull._runtime import InputError, StarhullWarning, check_parts, over_parts, per_part
-from starhull.losses import (
-    Log,
-    Loss,
-    Target,
-    read_target,
-    read_weights,
+from starhull._runtime import (
+    Check,
+    InputError,
+    StarhullWarning,
+    check_parts,
+    number,
+    over_parts,
+    per_part,
 )
+from starhull.losses import Log, Loss, Target, read_target, read_weights
 
-Rule = tuple[str, bool, str]  # An argument's name, whether it is valid, and what it must be.
-
-
-def check_rules(estimator: Any, rules: Iterable[Rule]) -> None:
-    for name, is_valid, wanted in rules:
-        if not is_valid:
-            raise InputError(f"{name} must be {wanted}; got {getattr(estimator, name)!r}.")
+FROM_ZERO = number("a number from 0", lambda value: 0 <= value < np.inf)
+POSITIVE = number("a positive number", lambda value: 1e-100 <= value < np.inf)
 
 
-def is_at_least(value: Any, low: float, kind: type = Real) -> bool:
-    """Whether it is a finite number of this kind, and at least `low`."""
-    return isinstance(value, kind) and low <= value < np.inf  # type: ignore[operator]
+def either(check: Check, *others: str | None) -> Check:
+    """For `check_each`: it also lets these through, such as "auto" or None."""
+
+    def read(value: Any) -> Any:
+        return (isinstance(value, str | None) and value in others) or check.read(value)
+
+    return Check(f"{', '.join(map(repr, others))} or {check.expected}", read)
+
+
+def check_each(estimator: Any, /, **checks: Check) -> None:
+    """Refuses a wrong argument. scikit-learn wants the others left as they were given."""
+    for name, check in checks.items():
+        check(name, getattr(estimator, name))
 
 
 class UnsolvedWarning(ConvergenceWarning, StarhullWarning):

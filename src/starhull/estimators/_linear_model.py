@@ -15,17 +15,20 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import (
+    Check,
     Deferred,
     InputError,
     Pool,
     by_rows,
     count_nonzero,
     is_dask,
+    number,
     partition,
     partition_column,
     per_part,
+    whole_number,
 )
-from starhull.estimators._checks import Rule, is_at_least
+from starhull.estimators._checks import FROM_ZERO, POSITIVE, check_each, either
 from starhull.estimators._penalties import read_factors, read_signs
 from starhull.estimators._scores import X_FORMAT, LinearPredictor, TrainingData
 from starhull.losses import Loss, Target
@@ -40,6 +43,12 @@ from starhull.solvers import (
 )
 
 _N_FOLDS = 5  # For alpha="auto", where leaving one row out does not apply.
+
+
+def _read_alphas(alphas: Any) -> int | np.ndarray | None:
+    if np.ndim(alphas) != 1 or not len(alphas):
+        return whole_number(1).read(alphas)
+    return np.array([FROM_ZERO("alphas", alpha) for alpha in alphas])
 
 
 @dataclass(eq=False, repr=False)
@@ -64,14 +73,15 @@ class LinearModel(LinearPredictor):
     n_jobs: int | None = None
     random_state: Any = 0
 
-    def _rules(self) -> list[Rule]:
-        is_alpha = is_at_least(self.alpha, 0) or self.alpha == "auto"
-        return [
-            ("alpha", is_alpha, "'auto' or a number from 0"),
-            ("l1_ratio", is_at_least(self.l1_ratio, 0) and self.l1_ratio <= 1, "from 0 to 1"),
-            ("tol", is_at_least(self.tol, 0), "a number from 0"),
-            ("max_iter", is_at_least(self.max_iter, 0, Integral), "a whole number"),
-        ]
+    def _check_arguments(self) -> None:
+        check_each(
+            self,
+            alpha=either(FROM_ZERO, "auto"),
+            l1_ratio=number("from 0 to 1", lambda ratio: 0 <= ratio <= 1),
+            radius=either(POSITIVE, None),
+            tol=FROM_ZERO,
+            max_iter=whole_number(0),
+        )
 
     def _read_rows(self, X: Any, y: Any, **columns: Any) -> tuple[Any, ...]:
         """Beside a Dask array, y and the other columns are cut into its partitions."""
@@ -108,20 +118,16 @@ class LinearModel(LinearPredictor):
                 alpha, path = task.choose_alpha(splits, folds, self.max_iter, keep)
                 predictions = {a: self._respond(s) for a, s in path.predictions.items()}
                 path = replace(path, predictions=predictions)
-            fit = task.fit(float(alpha), self.radius, self.tol, self.max_iter)
+            (fit,) = task.fit_path(
+                [float(alpha)], self.tol, self.max_iter, self.radius, polish=True
+            )
         return self._finish(fit, data, path)
 
     def _fit_path(self, X: Any, y: Any, alphas: Any, **columns: Any) -> list[Self]:
         if self.radius is not None:
             raise InputError("fit_path varies alpha, and takes no radius: leave it out.")
-        is_count = is_at_least(alphas, 1, Integral)
-        if not is_count:
-            is_list = np.ndim(alphas) == 1 and len(alphas) > 0
-            if not (is_list and all(is_at_least(alpha, 0) for alpha in alphas)):
-                raise InputError(
-                    f"alphas must be a count, or a list of numbers from 0; got {alphas!r}."
-                )
-            alphas = np.asarray(alphas, dtype=np.float64)
+        alphas = Check("a count, or a list of numbers from 0", _read_alphas)("alphas", alphas)
+        is_count = isinstance(alphas, int)
         template = clone(self).set_params(alpha=1.0)
         data = template._read_data(X, y, **columns)
         with template._task(data, self.l1_ratio, alphas if is_count else len(alphas)) as task:
@@ -200,11 +206,18 @@ class LinearModel(LinearPredictor):
 
     def _check_fitted_on(self, data: TrainingData, coefs: Any, intercepts: Any) -> None:
         """Only the training rows give the model its `objective_`."""
-        objective = np.nan
+        objective, slack = np.nan, 1e-9 * data.target.y.var()
         if coefs.shape == (*(data.target.row_shape or [1]), data.X.shape[1]):
             with self._task(data, self.l1_ratio, n_fits=0) as task:
-                objective, _ = task.evaluate(coefs, intercepts, self.alpha_)
-        if not np.isclose(objective, self.objective_, 1e-5, 1e-9 * data.target.y.var()):
+                # An intercept that cancels large offsets has lost digits. At a kink, where the
+                # slope is not 0, they can be all of a perfect fit's objective.
+                lost = 4 * np.spacing(abs(coefs) @ abs(task.design.shift) + abs(intercepts))
+                objective, *nearby = (
+                    task.evaluate(coefs, intercepts + error, self.alpha_)[0]
+                    for error in (0, -lost, lost)
+                )
+                slack += np.ptp([objective, *nearby])
+        if not abs(objective - self.objective_) <= 1e-5 * abs(self.objective_) + slack < np.inf:
             raise InputError(
                 "These are not the rows and settings that the model was fitted with, or they have "
                 "changed since. Pass the X, y, weights and offset that fit was given, or fit again."

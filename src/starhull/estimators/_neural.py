@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from math import ceil, sqrt
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +11,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._runtime import InputError, single_threaded_blas, warn
+from starhull._runtime import InputError, number, single_threaded_blas, warn, whole_number
 from starhull.convert import Request, converts
-from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
+from starhull.estimators._checks import (
+    FROM_ZERO,
+    POSITIVE,
+    UnsolvedWarning,
+    check_each,
+    either,
+    read_labels,
+)
 from starhull.estimators._neural_training import (
     apply_checked,
     fit_scaling,
@@ -79,21 +85,16 @@ class NeuralModel(BaseEstimator):
         return np.ravel(np.array(self.hidden, dtype=object)).tolist()
 
     def _check_arguments(self) -> None:
-        def is_count(value: Any) -> bool:
-            return is_at_least(value, 1, Integral)
-
-        rate, size, share = self.learning_rate, self.batch_size, self.validation_fraction
-        rules = (
-            ("hidden", all(map(is_count, self._hidden_widths())), "layer widths, such as (48, 48)"),
-            ("learning_rate", rate == "auto" or is_at_least(rate, 1e-100), "'auto' or positive"),
-            ("batch_size", size == "auto" or is_count(size), "'auto' or a whole number from 1"),
-            ("penalty", is_at_least(self.penalty, 0), "a number from 0"),
-            ("validation_fraction", is_at_least(share, 0) and 0 < share < 1, "between 0 and 1"),
-            ("n_restarts", is_count(self.n_restarts), "a whole number from 1"),
-            ("patience", is_count(self.patience), "a whole number from 1"),
-            ("max_iter", is_count(self.max_iter), "a whole number from 1"),
+        for width in self._hidden_widths():
+            whole_number(1, expected="layer widths, such as (48, 48)")("hidden", width)
+        check_each(
+            self,
+            learning_rate=either(POSITIVE, "auto"),
+            batch_size=either(whole_number(1), "auto"),
+            penalty=FROM_ZERO,
+            validation_fraction=number("between 0 and 1", lambda share: 0 < share < 1),
+            **dict.fromkeys(("n_restarts", "patience", "max_iter"), whole_number(1)),
         )
-        check_rules(self, rules)
         resolve_optimizer(self.optimizer)
         check_options(self.max_models, 0.0)
 

@@ -2,14 +2,13 @@
 
 from dataclasses import KW_ONLY, dataclass
 from math import prod
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from starhull._runtime import InputError, Pool, warn
-from starhull.estimators._checks import Rule, UnsolvedWarning, is_at_least
+from starhull._runtime import InputError, Pool, warn, whole_number
+from starhull.estimators._checks import FROM_ZERO, POSITIVE, UnsolvedWarning, check_each, either
 from starhull.estimators._scores import (
     LinearPredictor,
     ScoreClassifier,
@@ -29,8 +28,9 @@ from starhull.losses import (
 )
 from starhull.mixing import loss_for_targets
 from starhull.solvers import (
+    AVERAGE,
+    STEP,
     Chunk,
-    ConvergenceCheck,
     LinearTask,
     OnlineConfig,
     SolverStatus,
@@ -59,17 +59,18 @@ class OnlineModel(LinearPredictor):
     max_iter: int = 1000
     random_state: Any = 0
 
-    def _rules(self) -> list[Rule]:
-        is_step = self.step == "auto" or callable(self.step) or is_at_least(self.step, 1e-300)
-        is_size = self.batch_size in ("auto", "full") or is_at_least(self.batch_size, 1, Integral)
-        return [
-            ("alpha", is_at_least(self.alpha, 0), "a number from 0"),
-            ("step", is_step, "'auto', a positive number, or a function of the step's number"),
-            ("decay", is_at_least(self.decay, 0), "at least 0 and under 1"),
-            ("batch_size", is_size, "'auto', 'full' or a whole number from 1"),
-            ("tol", self.tol is None or is_at_least(self.tol, 0), "None or a number from 0"),
-            ("max_iter", is_at_least(self.max_iter, 1, Integral), "a whole number from 1"),
-        ]
+    def _check_arguments(self) -> None:
+        check_each(
+            self,
+            alpha=FROM_ZERO,
+            radius=either(POSITIVE, None),
+            step=either(STEP, "auto"),
+            decay=FROM_ZERO,
+            batch_size=either(whole_number(1), "auto", "full"),
+            average=AVERAGE,
+            tol=either(FROM_ZERO, None),
+            max_iter=whole_number(1),
+        )
 
     def _config(self, data: TrainingData) -> OnlineConfig:
         return OnlineConfig(
@@ -82,6 +83,7 @@ class OnlineModel(LinearPredictor):
             step=None if isinstance(self.step, str) else self.step,
             batch_size=self.batch_size,
             average=self.average,
+            shuffle=self.shuffle,
         )
 
     def _new_stream(self, config: OnlineConfig, chunk: Chunk) -> Stream:
@@ -96,16 +98,7 @@ class OnlineModel(LinearPredictor):
             stream = self._new_stream(config, chunk).with_chunk(config, chunk)
             rows = chunk.X, config.loss, targets, weights
             task = LinearTask(*rows, pool=pool, intercept=config.intercept)
-            check = ConvergenceCheck(task, config, self.tol)
-            next_check = self.max_iter if self.tol is None else 1
-            for n_iter in range(1, self.max_iter + 1):
-                stream.run(chunk, self.shuffle)
-                if n_iter == next_check:
-                    fit = check(*stream.model(), n_iter)
-                    if fit.status is SolverStatus.CONVERGED:
-                        break
-                    # A check costs a pass over the rows, so checks become rarer.
-                    next_check = min(self.max_iter, 1 + int(1.2 * n_iter))
+            fit = stream.run_until_solved(chunk, task, self.tol, self.max_iter)
             if fit.status is not SolverStatus.CONVERGED and stream.has_diverged(chunk):
                 raise InputError(self._divergence("Raise max_iter"))
         self._keep(stream)
@@ -129,7 +122,7 @@ class OnlineModel(LinearPredictor):
             chunk = Chunk(data.X, data.ys, data.target.sample_weight)
             stream = self._new_stream(config, chunk) if self._is_new else self._stream
             stream = stream.with_chunk(config, chunk)
-            stream.run(chunk, self.shuffle)
+            stream.run(chunk)
             if stream.has_diverged(chunk):  # Later chunks may mend it, or these rows may be odd.
                 remedy = "Shuffle the stream if its scale drifts, or give it more rows"
                 warn(self._divergence(remedy), UnsolvedWarning)

@@ -29,7 +29,7 @@ from starhull._runtime import (
     single_threaded_blas,
     warn,
 )
-from starhull.estimators._checks import Rule, UnsolvedWarning, check_rules, is_at_least, read_labels
+from starhull.estimators._checks import UnsolvedWarning, read_labels
 from starhull.losses import (
     SCORE_LOSSES,
     Logistic,
@@ -132,7 +132,6 @@ class LinearPredictor(BaseEstimator):
     _x_format: ClassVar[dict[str, Any]] = X_FORMAT
 
     loss: str | Loss
-    radius: float | None
     coef_: np.ndarray
     intercept_: Any
 
@@ -152,12 +151,8 @@ class LinearPredictor(BaseEstimator):
             )
         return loss
 
-    def _rules(self) -> list[Rule]:
-        raise NotImplementedError
-
     def _check_arguments(self) -> None:
-        is_radius = self.radius is None or is_at_least(self.radius, 1e-100)
-        check_rules(self, [*self._rules(), ("radius", is_radius, "None or positive")])
+        raise NotImplementedError
 
     def _read_data(self, X: Any, y: Any, **columns: Any) -> TrainingData:
         loss = self._resolve_loss()

@@ -1,7 +1,7 @@
 """Reading a search's arguments: its candidates, its scorers, its metadata and what it can mix."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,8 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.metadata_routing import process_routing
 
-from starhull._runtime import InputError
-from starhull.estimators._checks import check_rules
+from starhull._runtime import Check, InputError, number
+from starhull.estimators._checks import check_each, either
 from starhull.estimators._mixing_inputs import read_mixing_target
 from starhull.estimators._search_results import check_refit
 from starhull.fitting import Chooser, weight_keyword, weights_for_scorers
@@ -25,15 +25,17 @@ _MIXING_ARGUMENTS = ("loss", "target_range", "latency_budget")
 
 def check_arguments(search: Any) -> None:
     """Those that nothing else would refuse before the fitting."""
-    score, refit = search.error_score, search.refit
-    is_refit = isinstance(refit, bool | np.bool_ | str) or callable(refit)
-    rules = (
-        ("estimator", hasattr(search.estimator, "fit"), "an estimator"),
-        ("error_score", isinstance(score, Real) or score == "raise", "a number or 'raise'"),
-        ("refit", is_refit, "True or False, a metric's name or a callable"),
-        ("verbose", isinstance(search.verbose, Integral), "a whole number"),
+
+    def reads_refit(refit: Any) -> bool | None:
+        return isinstance(refit, bool | np.bool_ | str) or callable(refit) or None
+
+    check_each(
+        search,
+        estimator=Check("an estimator", lambda estimator: getattr(estimator, "fit", None)),
+        error_score=either(number("a number", lambda _: True), "raise"),
+        refit=Check("True or False, a metric's name or a callable", reads_refit),
+        verbose=Check("a whole number", lambda level: isinstance(level, Integral) or None),
     )
-    check_rules(search, rules)
 
 
 def list_settings(search: Any) -> list[dict[str, Any]]:

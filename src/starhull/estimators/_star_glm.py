@@ -1,7 +1,6 @@
 """A mixture of two generalized linear models under the floored log loss."""
 
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,15 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._runtime import InputError, warn
-from starhull.estimators._checks import UnsolvedWarning, check_rules, is_at_least, read_labels
+from starhull._runtime import InputError, number, one_of, warn, whole_number
+from starhull.estimators._checks import (
+    FROM_ZERO,
+    POSITIVE,
+    UnsolvedWarning,
+    check_each,
+    either,
+    read_labels,
+)
 from starhull.losses import CLogLog, Link, Logit, Probit
 from starhull.solvers import CERTIFIED_GAP, MAX_BOUND_WIDTH, MIN_FLOOR, StarFit, fit_star_glm
 
@@ -115,7 +121,14 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse `X`. Weights count as repeats, and a row of weight 0 as absent."""
-        self._check_arguments()
+        check_each(
+            self,
+            radius=either(POSITIVE, None),
+            floor=either(number("from 1e-15 to under 1", lambda p: MIN_FLOOR <= p < 1), None),
+            solver=one_of("search", "branch_and_bound"),
+            tol=FROM_ZERO,
+            max_iter=whole_number(1),
+        )
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         classes, labels, weights = read_labels(y, sample_weight, None)
         weights = np.ones(len(y)) if weights is None else weights
@@ -173,18 +186,6 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         """The most probable label."""
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(axis=1)]
-
-    def _check_arguments(self) -> None:
-        is_floor = self.floor is None or (is_at_least(self.floor, MIN_FLOOR) and self.floor < 1)
-        solvers = ("search", "branch_and_bound")
-        rules = (
-            ("radius", self.radius is None or is_at_least(self.radius, 1e-100), "None or positive"),
-            ("floor", is_floor, "None, or from 1e-15 to under 1"),
-            ("solver", self.solver in solvers, " or ".join(map(repr, solvers))),
-            ("tol", is_at_least(self.tol, 0), "a number from 0"),
-            ("max_iter", is_at_least(self.max_iter, 1, Integral), "1 or more"),
-        )
-        check_rules(self, rules)
 
     def _check_size(self, X: Any, weights: np.ndarray, link: Link, n_classes: int) -> None:
         if weights.max() > _MAX_SIZE:

@@ -7,9 +7,10 @@ from ._problem import SolverStatus as SolverStatus, loss_scale as loss_scale
 from .glm._bound import CERTIFIED_GAP as CERTIFIED_GAP, MAX_BOUND_WIDTH as MAX_BOUND_WIDTH
 from .glm._fit import MIN_FLOOR as MIN_FLOOR, fit_star_glm as fit_star_glm
 from .glm._sample import StarFit as StarFit
-from .gradient._minimize import minimize as minimize
+from .gradient._minimize import AVERAGE as AVERAGE, minimize as minimize
 from .gradient._optimizers import resolve_optimizer as resolve_optimizer
 from .gradient._steps import (
+    STEP as STEP,
     LipschitzStep as LipschitzStep,
     SmoothStep as SmoothStep,
     Step as Step,
@@ -29,4 +30,4 @@ from .inference._table import (
 )
 from .online._moments import Chunk as Chunk
 from .online._solver import OnlineConfig as OnlineConfig
-from .online._stream import ConvergenceCheck as ConvergenceCheck, Stream as Stream
+from .online._stream import Stream as Stream

@@ -13,7 +13,7 @@ from scipy.linalg.blas import daxpy
 
 from starhull._runtime import count_nonzero
 from starhull.solvers._curvature import curvature_at
-from starhull.solvers._gap import DualityGap
+from starhull.solvers._gap import RidgeGap
 from starhull.solvers._preconditioners import Preconditioner, choose_preconditioners
 from starhull.solvers._problem import Iterate, LinearProblem
 from starhull.solvers._solver import Solver
@@ -39,7 +39,7 @@ class _Pair(NamedTuple):
 class Lbfgs(Solver):
     """For a smooth loss under a ridge."""
 
-    duality_gap: DualityGap
+    duality_gap: RidgeGap
 
     def __init__(self, problem: LinearProblem, start: np.ndarray, max_iter: int) -> None:
         super().__init__(problem, start, max_iter)
@@ -52,7 +52,7 @@ class Lbfgs(Solver):
     def _restart(self) -> None:
         self._n_iter_at_level, self._patience = 0, 2
         self._min_decrement, self._stall_count = np.inf, 0.0
-        self.duality_gap = DualityGap(self.problem, self.mean_hessian)
+        self.duality_gap = RidgeGap(self.problem, self.mean_hessian)
         self._update_direction()
 
     @property

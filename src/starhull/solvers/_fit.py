@@ -31,7 +31,7 @@ from starhull.solvers._problem import (
     SolverStatus,
     loss_scale,
 )
-from starhull.solvers._solve import null_model, solve, solve_path
+from starhull.solvers._solve import null_model, solve_path
 from starhull.solvers._summary import Summary, is_worth_summarising
 from starhull.solvers.proximal._descent import best_layout
 
@@ -159,7 +159,7 @@ class LinearTask:
     def choose_alpha(
         self, splits: Splits | None, default_splits: Callable[[], Splits], max_iter: int, keep: bool
     ) -> tuple[float, AlphaPath]:
-        """The alpha of least held-out loss. The next `fit` starts from its solution."""
+        """The alpha of least held-out loss. The next fit starts from its solution."""
         first = self.problems[0]
         tolerance = _KINK_PATH_TOLERANCE if is_kinked(first) else _PATH_TOLERANCE
         gap_tols = tolerance * np.array(self.null_risks)
@@ -183,24 +183,25 @@ class LinearTask:
         rows = np.arange(0) if isinstance(first, Partitioned) else predictors[0].rows
         return best.alpha, AlphaPath(alphas, losses, method, rows, scores)
 
-    def fit(self, alpha: float, radius: float | None, tol: float, max_iter: int) -> LinearFit:
-        """Solve until each gap is at most `tol` times the risk of the best constant.
+    def fit_path(
+        self,
+        alphas: Sequence[float],
+        tol: float,
+        max_iter: int,
+        radius: float | None = None,
+        polish: bool = False,
+    ) -> Iterator[LinearFit]:
+        """Fit each alpha until its gaps are at most `tol` times the risk of the best constant.
 
-        On a small problem, a few more steps then settle the coefficients as well as the objective.
+        Each starts from the last solution, which is fastest from large to small. With `polish`, a
+        few more steps settle a small problem's coefficients as well as its objective.
         """
-        problems, error = self._summarised(alpha, tol)
-        gap_tols = self.gap_tols(tol - 2 * error)
-        solutions = [
-            solve(problem.at(alpha), start, gap_tol, max_iter, radius, gap_tol * tol / 1000)
-            for problem, start, gap_tol in zip(problems, self.starts, gap_tols, strict=True)
-        ]
-        return self._collect(solutions, alpha, tol, error)
-
-    def fit_path(self, alphas: Sequence[float], tol: float, max_iter: int) -> Iterator[LinearFit]:
-        """Fit each alpha in turn, from the last solution. It is fastest from large to small."""
         problems, error = self._summarised(min(alphas), tol)
         each = zip(problems, self.starts, self.gap_tols(tol - 2 * error), strict=True)
-        paths = [solve_path(map(p.at, alphas), start, gap, max_iter) for p, start, gap in each]
+        paths = []
+        for problem, start, gap_tol in each:
+            limits = gap_tol, max_iter, radius, gap_tol * tol / 1000 if polish else np.inf
+            paths.append(solve_path(map(problem.at, alphas), start, *limits))
         for alpha, *solutions in zip(alphas, *paths, strict=True):
             yield self._collect(solutions, alpha, tol, error)
 

@@ -1,7 +1,7 @@
 """The duality gap: a bound on how far a point's objective is above the optimum.
 
-Any dual variables u, one per row, give a lower bound on the optimum. With r = A' (v u) + l2 w,
-the objective exceeds it by
+Any dual variables u, one per row, give a lower bound on the optimum. Under a ridge, with
+r = A' (v u) + l2 w, the objective exceeds it by
 
     sum_i v_i [loss(s_i) + conjugate(u_i) - u_i s_i]  +  sum_j r_j^2 / (2 l2_j).
 
@@ -11,6 +11,7 @@ one Newton step over those *free* columns, which cancels their part of r. What t
 the other columns' part is bounded by Cauchy-Schwarz.
 """
 
+from abc import ABC, abstractmethod
 from functools import cached_property
 from operator import add
 from typing import NamedTuple
@@ -33,9 +34,48 @@ class GapBound(NamedTuple):
     gap: float
     score_step: float  # The most that the Newton step over the free columns moves a score.
 
+    @classmethod
+    def after_rounding(
+        cls, gap: float, score_step: float, size: float, flat_gradient: float, squared_duals: float
+    ) -> "GapBound":
+        """Allows for the rounding of sums whose terms add up to `size`.
 
-class DualityGap:
-    """Measures the gap at points of one problem. `mean_hessian` is the loss's mean over rows."""
+        Along a direction with no curvature, the gradient must be rounding error alone.
+        """
+        rounding = 1e-12 * np.sqrt(squared_duals) + 8 * EPSILON * np.sqrt(size)
+        gap = 1.001 * gap + 4 * EPSILON * size
+        return cls(np.inf if np.isnan(gap) or flat_gradient > rounding else gap, score_step)
+
+
+class DualityGap(ABC):
+    """Measures the gap at points of one problem. Each kind of penalty has a subclass."""
+
+    problem: LinearProblem
+    has_bound: bool
+
+    def measure(
+        self, point: Iterate, loss: Loss | None = None, scores: np.ndarray | None = None
+    ) -> GapBound:
+        """The gap at a point.
+
+        With `loss` and its `scores`, it is the gap of that loss, and the problem's own (smoothed)
+        loss only provides the dual variables.
+        """
+        loss, scores = loss or self.problem.loss, point.scores if scores is None else scores
+        if not self.has_bound or not loss._has_conjugate:
+            return GapBound(np.inf, 0.0)
+        return self._measure(point, loss, scores)
+
+    def sharpened(self) -> "DualityGap | None":
+        """A slower way to measure, if there is one that gives smaller gaps near the optimum."""
+        return None
+
+    @abstractmethod
+    def _measure(self, point: Iterate, loss: Loss, scores: np.ndarray) -> GapBound: ...
+
+
+class RidgeGap(DualityGap):
+    """`mean_hessian` is the loss's mean over rows."""
 
     def __init__(self, problem: LinearProblem, mean_hessian: float) -> None:
         design = problem.design
@@ -64,18 +104,8 @@ class DualityGap:
         moments = self.problem.moments[self.is_free, None]
         return self._penalised_part(gradient, float((gradient[self.is_free] ** 2 / moments).sum()))
 
-    def measure(
-        self, point: Iterate, loss: Loss | None = None, scores: np.ndarray | None = None
-    ) -> GapBound:
-        """The gap at a point.
-
-        With `loss` and its `scores`, it is the gap of that loss, and the problem's own (smoothed)
-        loss only provides the dual variables.
-        """
+    def _measure(self, point: Iterate, loss: Loss, scores: np.ndarray) -> GapBound:
         problem = self.problem
-        loss, scores = loss or problem.loss, point.scores if scores is None else scores
-        if not self.has_bound or not loss._has_conjugate:
-            return GapBound(np.inf, 0.0)
         curvature, gradient = curvature_at(problem, point.scores), problem.gradient(point)
         free = self.design if len(self.features) else None
         ridge, moments = problem.penalty.l2[self.is_free], problem.moments[self.is_free]
@@ -85,9 +115,7 @@ class DualityGap:
         mismatch, size, change, duals = sums
         gap = max(mismatch, 0.0) + float(np.vdot(ridge * step, step)) / 2
         gap += self._penalised_part(gradient, change)
-        if np.isnan(gap) or not is_rounding_error(flat_gradient, duals, size):
-            return GapBound(np.inf, largest)
-        return GapBound(1.001 * gap + 4 * EPSILON * size, largest)
+        return GapBound.after_rounding(gap, largest, size, flat_gradient, duals)
 
     def _penalised_part(self, gradient: np.ndarray, squared_change: float) -> float:
         if self.is_free.all():
@@ -121,11 +149,6 @@ def newton_step(
     components = np.abs(gradient.ravel() @ whitening.null)
     flat_gradient = (components / np.where(lengths > 0, lengths, 1)).max(initial=0)
     return -whitening.solve(gradient), flat_gradient
-
-
-def is_rounding_error(flat_gradient: float, squared_duals: float, size: float) -> bool:
-    """Along a direction with no curvature, the gradient must be rounding error alone."""
-    return not flat_gradient > 1e-12 * np.sqrt(squared_duals) + 8 * EPSILON * np.sqrt(size)
 
 
 def _dual_sums(

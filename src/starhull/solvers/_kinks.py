@@ -12,11 +12,10 @@ import numpy as np
 from starhull._runtime import InputError, Partitioned, in_first_part, over_parts
 from starhull.losses import loss_name
 from starhull.solvers._descent import Lbfgs
-from starhull.solvers._gap import DualityGap
+from starhull.solvers._gap import DualityGap, RidgeGap
 from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
 from starhull.solvers._solver import Solver
 from starhull.solvers.proximal._descent import ProximalDescent
-from starhull.solvers.proximal._gap import ProximalGap
 
 _MAX_ROUNDS = 200
 
@@ -76,7 +75,7 @@ class KinkSolver:
         self.descent = smooth_solver(self._rounded(problem), start, max_iter)
 
     @property
-    def duality_gap(self) -> DualityGap | ProximalGap:
+    def duality_gap(self) -> DualityGap:
         return self.descent.duality_gap
 
     def renew_budget(self) -> None:
@@ -96,16 +95,15 @@ class KinkSolver:
             first_iteration = descent.n_iter
             descent.set_problem(rounded)
             if rounded.penalty.is_smooth:
-                descent.duality_gap = DualityGap(rounded, 1 / self.scale)
+                descent.duality_gap = RidgeGap(rounded, 1 / self.scale)
             descent.approach(inner_tol)
             point, duality_gap = descent.point, descent.duality_gap
             scores = point.scores - self.width * self.grads
             risk = problem.risk_on_line(scores, scores, 0.0)[0]
             objective = problem.objective(point._replace(risk=risk))
             lower = max(lower, objective - duality_gap.measure(point, problem.loss, scores).gap)
-            if isinstance(duality_gap, ProximalGap) and gap_tol < objective - lower < 100 * gap_tol:
-                bound = duality_gap.measure(point, problem.loss, scores, pin_support=True)
-                lower = max(lower, objective - bound.gap)
+            if gap_tol < objective - lower < 100 * gap_tol and (sharper := duality_gap.sharpened()):
+                lower = max(lower, objective - sharper.measure(point, problem.loss, scores).gap)
             if best is None or objective < best.objective:
                 best = Solution(point.coefficients, objective, 0, SolverStatus.STALLED, 0)
                 self.scores = scores

@@ -11,7 +11,7 @@ from starhull._runtime import over_parts, per_part
 from starhull.solvers._curvature import unit_curvature, whiten_hessian
 from starhull.solvers._descent import search_line
 from starhull.solvers._design import DenseDesign
-from starhull.solvers._gap import DualityGap
+from starhull.solvers._gap import RidgeGap
 from starhull.solvers._kinks import KinkSolver, is_kinked, smooth_solver
 from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
 from starhull.solvers._solver import Solver
@@ -25,34 +25,25 @@ def make_solver(problem: LinearProblem, start: np.ndarray, max_iter: int) -> Sol
     return (KinkSolver if is_kinked(problem) else smooth_solver)(problem, start, max_iter)
 
 
-def solve(
-    problem: LinearProblem,
-    start: np.ndarray,
-    gap_tol: float,
-    max_iter: int,
-    radius: float | None = None,
-    polish_tol: float = np.inf,
-) -> Solution:
-    """Minimise until the gap is at most `gap_tol`. Under a ridge, return the optimum of least norm.
-
-    A tiny problem goes on to `polish_tol`: there a Newton step is nearly free, and it doubles
-    the correct digits of the coefficients.
-    """
-    if radius is not None:
-        return _solve_in_ball(problem, start, gap_tol, max_iter, radius)
-    return next(solve_path([problem], start, gap_tol, max_iter, polish_tol))
-
-
 def solve_path(
     problems: Iterable[LinearProblem],
     start: np.ndarray,
     gap_tol: float,
     max_iter: int,
+    radius: float | None = None,
     polish_tol: float = np.inf,
 ) -> Iterator[Solution]:
-    """`solve` problems that differ in alpha, each from the last one's solution and Hessian."""
+    """Minimise each until the gap is at most `gap_tol`. Under a ridge, the optimum has least norm.
+
+    The problems differ in alpha, and each starts from the last one's solution and Hessian. A tiny
+    one goes on to `polish_tol`: there a Newton step is nearly free, and it doubles the correct
+    digits of the coefficients.
+    """
     solver: Solver | KinkSolver | None = None
     for problem in problems:
+        if radius is not None:
+            yield _solve_in_ball(problem, start, gap_tol, max_iter, radius)
+            continue
         with np.errstate(all="ignore"):  # The solvers handle infinities, and report a status.
             solver = solver or _warm_start(problem, start, max_iter)
             solver = solver or make_solver(problem, start, max_iter)
@@ -61,7 +52,7 @@ def solve_path(
             is_tiny = problem.design.cost * problem.rank < _TINY_CELLS and polish_tol < gap_tol
             if is_tiny and solution.status is SolverStatus.CONVERGED and isinstance(solver, Solver):
                 solution = solver.polish(solution, polish_tol)
-            if isinstance(solver.duality_gap, DualityGap):
+            if isinstance(solver.duality_gap, RidgeGap):
                 solution = _minimum_norm(problem, solution, solver.duality_gap)
         yield solution
 
@@ -133,7 +124,7 @@ def _null_sums(y: np.ndarray, offsets: np.ndarray, weights: np.ndarray) -> tuple
     return np.array([weights @ y, weights @ offsets]), abs(y).max()
 
 
-def _minimum_norm(problem: LinearProblem, solution: Solution, duality_gap: DualityGap) -> Solution:
+def _minimum_norm(problem: LinearProblem, solution: Solution, duality_gap: RidgeGap) -> Solution:
     """Remove the null-space part of w. Only columns that alpha hardly penalises can have one."""
     if len(duality_gap.features) == 0:
         return solution

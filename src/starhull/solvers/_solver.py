@@ -5,9 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from starhull.solvers._gap import DualityGap, GapBound
+from starhull.solvers._gap import DualityGap
 from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
-from starhull.solvers.proximal._gap import ProximalGap
 
 
 class Solver(ABC):
@@ -18,7 +17,7 @@ class Solver(ABC):
     """
 
     aim: ClassVar[float] = 1.0  # The share of the tolerance that the estimate is first taken to.
-    duality_gap: DualityGap | ProximalGap
+    duality_gap: DualityGap
 
     def __init__(self, problem: LinearProblem, start: np.ndarray, max_iter: int) -> None:
         self.problem, self.point = problem, problem.evaluate(start)
@@ -52,7 +51,9 @@ class Solver(ABC):
             is_last = not self.approach(target)
             if not (self.duality_gap.has_bound and problem.loss._has_conjugate):
                 return self._solution(np.inf, SolverStatus.NO_BOUND)
-            estimate, (gap, score_step) = self.estimate(), self._measure_gap(gap_tol, is_last)
+            estimate, (gap, score_step) = self.estimate(), self.duality_gap.measure(self.point)
+            if gap > gap_tol and is_last and (sharper := self.duality_gap.sharpened()):
+                gap = min(gap, sharper.measure(self.point).gap)
             gap = problem.tighten(gap, self.point)
             # The scores keep growing, although the objective hardly falls.
             is_diverging = score_step > 0.1 and problem.may_diverge
@@ -93,9 +94,6 @@ class Solver(ABC):
     def _descend(self, tolerance: float) -> None:
         """Iterate until the objective seems to be within `tolerance` of the optimum."""
         self.approach(tolerance)
-
-    def _measure_gap(self, gap_tol: float, is_last: bool) -> GapBound:
-        return self.duality_gap.measure(self.point)
 
     def _best_estimate(self) -> float:
         """How much further the objective can fall, even if it is slow to find out."""

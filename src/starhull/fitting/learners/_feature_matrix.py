@@ -1,6 +1,6 @@
 """The matrix that a linear model is fitted on, built from blocks, and the graph of its scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -43,11 +43,14 @@ class Block(NamedTuple):
         From their weights, to the graph that computes the weighted sum from a table's row.
     signs : ndarray
         For each column, the sign that its weight needs for the model to be monotone, or 0.
+    is_linear : bool
+        Whether that graph equals the matrix times the weights on new rows too.
     """
 
     matrix: Callable[[FeatureColumns], Any]
     scores: Callable[[np.ndarray], Part]
     signs: np.ndarray
+    is_linear: bool = True
 
 
 class FeatureMatrix:
@@ -67,11 +70,25 @@ class FeatureMatrix:
 
     def score_graph(self, fit: LinearFit) -> Part:
         """From a table's row to the scores of a fit on the matrix."""
-        ends = np.cumsum([len(block.signs) for block in self.blocks])
-        shares = zip(self.blocks, np.split(fit.weights.T.copy(), ends[:-1]), strict=True)
-        terms = tuple(block.scores(weights) for block, weights in shares)
+        terms = tuple(block.scores(weights) for block, weights in self._split(fit))
         total = Mix(terms, np.ones(len(terms))) if len(terms) > 1 else terms[0]
         return chain(total, Rescale(np.ones(len(fit.intercepts)), fit.intercepts))
+
+    def scorer(self, X: FeatureColumns, keeps_matrix: bool) -> Callable[[LinearFit], np.ndarray]:
+        """From a fit to what its graph gives these rows. A kept matrix is faster for many fits."""
+        matrices = [b.matrix(X) if keeps_matrix and b.is_linear else None for b in self.blocks]
+
+        def scores(fit: LinearFit) -> np.ndarray:
+            return fit.intercepts + sum(
+                apply_part(block.scores(weights), X) if matrix is None else matrix @ weights
+                for (block, weights), matrix in zip(self._split(fit), matrices, strict=True)
+            )
+
+        return scores
+
+    def _split(self, fit: LinearFit) -> Iterator[tuple[Block, np.ndarray]]:
+        ends = np.cumsum([len(block.signs) for block in self.blocks])
+        return zip(self.blocks, np.split(fit.weights.T.copy(), ends[:-1]), strict=True)
 
 
 def dense_block(encode: Part, signs: np.ndarray) -> Block:
@@ -95,7 +112,7 @@ def basis_block(X: FeatureColumns, bases: Sequence[Basis]) -> Block:
         summed = [basis.times(share).tamed() for basis, share in zip(bases, shares, strict=True)]
         return weighted_sum(encoder(summed), np.tile(np.eye(n_scores), (len(bases), 1)))
 
-    return block._replace(scores=scores)
+    return block._replace(scores=scores, is_linear=all(basis.knots is None for basis in bases))
 
 
 def indicator_block(

@@ -93,8 +93,7 @@ class Additive(GraphLearner):
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
         train, features = self._tuned_splines(train)
-        # Beyond the fitted range, a tamed sum is not the features times the weights.
-        return penalty_stages(train, validation, features, 4 * 0.4 ** np.arange(9), by_graph=True)
+        return penalty_stages(train, validation, features, 4 * 0.4 ** np.arange(9))
 
     def _tuned_splines(self, train: TrainingSet) -> tuple[TrainingSet, FeatureMatrix]:
         """The rows to fit, and splines whose best penalty is about one row's worth."""
@@ -130,25 +129,17 @@ def penalty_stages(
     features: FeatureMatrix,
     penalties: Iterable[float],
     stop: StoppingRule | None = None,
-    *,
-    by_graph: bool = False,
 ) -> Graphs:
-    """A stage for each penalty.
-
-    The validation rows are scored from their matrix, unless it is too large or `by_graph` is set.
-    """
+    """A stage for each penalty."""
 
     def build(fit: LinearFit) -> Part:
         return chain(features.score_graph(fit), train.inverse_link)
 
     matrix = features(train.X)
     n_cells = matrix.size / len(train) * validation.shape[0]  # Of a sparse matrix, those it stores.
-    held_out = None if by_graph or n_cells > MAX_CELLS else features(validation)
+    held_out_scores = features.scorer(validation, keeps_matrix=n_cells <= MAX_CELLS)
     for fit in fit_path(train, matrix, features.signs, penalties, stop):
-        if held_out is None:
-            yield apply_part(build(fit), validation), partial(build, fit)
-        else:
-            yield train.inverse_link(fit.scores(held_out)), partial(build, fit)
+        yield train.inverse_link(held_out_scores(fit)), partial(build, fit)
 
 
 def fit_path(

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from itertools import repeat
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import Check, InputError, number, whole_number
 from starhull.solvers.gradient._optimizers import apply_update, project_onto_ball, resolve_optimizer
-from starhull.solvers.gradient._steps import Step, step_sizes
+from starhull.solvers.gradient._steps import STEP, Step, step_sizes
 
 _MAX_GRADIENT_GROWTH = 1e6  # A gradient this many times the first ones is taken for divergence.
+AVERAGE = Check(
+    "True, False or 'recent'", lambda mode: mode if mode in (True, False, "recent") else None
+)
 
 
 def minimize(
@@ -71,17 +73,17 @@ def minimize(
     array([0.6, 0.8])
     """
     rule = resolve_optimizer(optimizer, decay)
-    counts = n_steps, batch_size, 1 if n_rows is None else n_rows
-    for name, count in zip(("n_steps", "batch_size", "n_rows"), counts, strict=True):
-        if not isinstance(count, Integral) or count < 1:
-            raise InputError(f"{name} must be a whole number from 1; got {count!r}.")
-    if radius is not None and not radius > 0:
-        raise InputError(f"radius must be None or positive; got {radius!r}.")
+    step, average = STEP("step", step), AVERAGE("average", average)
+    for name, count in {"n_steps": n_steps, "batch_size": batch_size, "n_rows": n_rows}.items():
+        if not (name == "n_rows" and count is None):
+            whole_number(1)(name, count)
+    if radius is not None:
+        radius = number("None or positive", lambda value: value > 0)("radius", radius)
     x = np.array(x0, dtype=np.float64, order="C")
     point = x.reshape(-1)
     memory, total, ones = rule.memory(point), np.zeros_like(point), np.ones_like(point)
     if radius is not None:
-        project_onto_ball(rule, point, memory, ones, float(radius))
+        project_onto_ball(rule, point, memory, ones, radius)
     batches = repeat(()) if n_rows is None else _batches(n_rows, batch_size, shuffle, random_state)
     first_norm = 0.0
     for t in range(1, n_steps + 1):
@@ -91,7 +93,7 @@ def minimize(
         total += averaging_weights(average, t) * point
         apply_update(rule, point, grad, memory, step_sizes(step, range(t, t + 1))[0], t)
         if radius is not None:
-            project_onto_ball(rule, point, memory, ones, float(radius))
+            project_onto_ball(rule, point, memory, ones, radius)
         if callback is not None:
             callback(x.copy())
     if abs(grad).max() > _MAX_GRADIENT_GROWTH * first_norm:
@@ -123,8 +125,6 @@ def _checked(gradient: Any, x: np.ndarray, t: int) -> np.ndarray:
 def averaging_weights(average: bool | str, counts: Any) -> Any:
     """The weight, in the average, of the iterate before each of these steps (counted from 1)."""
     counts = np.asarray(counts, dtype=np.float64)
-    if average not in (True, False, "recent"):
-        raise InputError(f"average must be True, False or 'recent'; got {average!r}.")
     return counts * counts if average == "recent" else np.full_like(counts, average)
 
 

@@ -8,20 +8,24 @@ expectation (Shalev-Shwartz and Ben-David, Understanding Machine Learning, chapt
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf, sqrt
-from numbers import Real
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import Check, InputError, number
 
 Step = float | Callable[[int], float]
+_POSITIVE = number("a positive number", lambda value: 0 < value < inf)
+STEP = Check(
+    "a positive number, or a function of t = 1, 2, ... that gives one",
+    lambda step: step if callable(step) else _POSITIVE.read(step),
+)
 
 
 class _StepRule:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is not None and not (isinstance(value, Real) and 0 < float(value) < inf):
-                raise InputError(f"{type(self).__name__} needs a positive {name}; got {value!r}.")
+            if value is not None:
+                _POSITIVE(name, value)
 
 
 @dataclass(frozen=True)
@@ -105,13 +109,9 @@ class StronglyConvexStep(_StepRule):
 
 def step_sizes(step: Step, counts: range) -> np.ndarray:
     """The size of each of these steps."""
-    if callable(step):
-        sizes = np.fromiter(map(step, counts), np.float64, len(counts))
-    else:
-        sizes = np.full(len(counts), float(step) if isinstance(step, Real) else np.nan)
+    if not callable(step):
+        return np.full(len(counts), float(step))
+    sizes = np.fromiter(map(step, counts), np.float64, len(counts))
     if not ((sizes > 0) & (sizes < inf)).all():
-        raise InputError(
-            f"step must be a positive number, or a function of t = 1, 2, ... that gives one; "
-            f"got {step!r}."
-        )
+        raise InputError(f"step must give a positive number for every t, and {step!r} does not.")
     return sizes

@@ -68,10 +68,8 @@ class CoefficientTable:
 
 def coefficient_cells(table: CoefficientTable) -> list[list[str]]:
     """The headings and each line, as text. Where there are ratios, the interval is theirs."""
-    has_ratios, level = (
-        any(row.ratio is not None for row in table.rows),
-        f"{100 * table.confidence:g}%",
-    )
+    has_ratios = any(row.ratio is not None for row in table.rows)
+    level = f"{100 * table.confidence:g}%"
     shown = ["ratio", "ratio_lower", "ratio_upper"] if has_ratios else ["lower", "upper"]
     lines = [
         ["Term", "Estimate", "Error", "Robust", *["Ratio"] * has_ratios, f"{level} from", "to"]

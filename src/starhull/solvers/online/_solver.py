@@ -39,6 +39,7 @@ class OnlineConfig:
     step: Step | None
     batch_size: int | str
     average: bool | str
+    shuffle: bool
 
     @property
     def identity(self) -> tuple[Any, ...]:

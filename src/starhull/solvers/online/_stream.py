@@ -6,9 +6,9 @@ import numpy as np
 
 from starhull._runtime import InputError
 from starhull.solvers._fit import LinearFit, LinearTask
-from starhull.solvers._gap import DualityGap
-from starhull.solvers._problem import Iterate, LinearProblem, SolverStatus
-from starhull.solvers._solve import solve
+from starhull.solvers._gap import RidgeGap
+from starhull.solvers._problem import Iterate, SolverStatus
+from starhull.solvers._solve import solve_path
 from starhull.solvers.online._moments import Chunk, Moments
 from starhull.solvers.online._solver import OnlineConfig, OnlineSolver
 
@@ -35,9 +35,9 @@ class Stream:
             solver.start_chunk(config, stream.columns, chunk, y)
         return stream
 
-    def run(self, chunk: Chunk, shuffle: bool) -> None:
+    def run(self, chunk: Chunk) -> None:
         """One pass over the chunk."""
-        order = self._shuffled(chunk.used_rows) if shuffle else chunk.used_rows
+        order = self._shuffled(chunk.used_rows) if self.config.shuffle else chunk.used_rows
         remedy = "rescale y" if self.config.step is None else "lower step, or set step='auto'"
         for solver, y in zip(self.solvers, chunk.targets, strict=True):
             solver.run(chunk, y, order)
@@ -60,48 +60,54 @@ class Stream:
         pairs = zip(self.solvers, chunk.targets, strict=True)
         return any(solver.has_diverged(chunk, y) for solver, y in pairs)
 
+    def run_until_solved(
+        self, chunk: Chunk, task: LinearTask, tol: float | None, max_iter: int
+    ) -> LinearFit:
+        """Passes over the rows of `task`, until the gap is within `tol`, if there is one."""
+        alpha, gap_tol = self.config.alpha, sum(task.gap_tols(tol or 0))
+        next_check, lower = max_iter if tol is None else 1, None
+        for n_iter in range(1, max_iter + 1):
+            self.run(chunk)
+            if n_iter < next_check:
+                continue
+            weights, intercepts = self.model()
+            objective, points = task.evaluate(weights, intercepts, alpha)
+            if lower is None:
+                lower, failure = _lower_bound(task, points, self.config, tol)
+            if (gap := float(max(objective - lower, 0.0))) <= gap_tol:
+                break
+            # A check costs a pass over the rows, so checks become rarer.
+            next_check = min(max_iter, 1 + int(1.2 * n_iter))
+        status = SolverStatus.CONVERGED if gap <= gap_tol else failure
+        return LinearFit(weights, intercepts, alpha, objective, gap, gap_tol, status, n_iter)
 
-class ConvergenceCheck:
-    """Measures models against a lower bound on the optimum.
+
+def _lower_bound(
+    task: LinearTask, points: list[Iterate], config: OnlineConfig, tol: float | None
+) -> tuple[float, SolverStatus]:
+    """A lower bound on the optimum, and the status of a fit that does not come near it.
 
     The gradients at a stochastic iterate are a poor dual point: their gap is 1 / alpha times the
-    squared noise. So, if there is a tolerance to meet, the batch solver refines the first model
-    once to get the bound. The model itself is never changed.
+    squared noise. So, if there is a tolerance to meet, the batch solver refines a copy of it.
     """
-
-    def __init__(self, task: LinearTask, config: OnlineConfig, tol: float | None) -> None:
-        self.task, self.config, self.tol = task, config, tol
-        self.gap_tols = task.gap_tols(tol or 0)
-        self.lower_bound: float | None = None
-        self.failure = SolverStatus.ITERATION_LIMIT
-
-    def __call__(self, weights: np.ndarray, intercepts: np.ndarray, n_iter: int) -> LinearFit:
-        alpha = self.config.alpha
-        objective, points = self.task.evaluate(weights, intercepts, alpha)
-        if self.lower_bound is None:
-            self.lower_bound = self._lower_bound(points) if np.isfinite(objective) else -np.inf
-        gap, gap_tol = max(0.0, objective - self.lower_bound), sum(self.gap_tols)
-        status = SolverStatus.CONVERGED if gap <= gap_tol else self.failure
-        return LinearFit(weights, intercepts, alpha, objective, float(gap), gap_tol, status, n_iter)
-
-    def _lower_bound(self, points: list[Iterate]) -> float:
-        task = self.task
-        problems = [problem.at(self.config.alpha) for problem in task.problems]
-        try:
-            return sum(map(self._bound, problems, points, self.gap_tols, task.null_risks))
-        except (InputError, NotImplementedError):  # A user's loss with no second derivative.
-            self.failure = SolverStatus.NO_BOUND
-            return -np.inf
-
-    def _bound(self, problem: LinearProblem, point: Iterate, tol: float, null_risk: float) -> float:
-        radius = self.config.radius
-        is_plain_ridge = problem.penalty.alpha > 0 and problem.loss.smooth and radius is None
-        if self.tol is None and is_plain_ridge:
-            # Without a tolerance, the model's own gradients are good enough, and cost no pass.
-            bound = problem.objective(point) - DualityGap(problem, 1.0).measure(point).gap
-            return max(bound, 0.0) if problem.loss._is_never_negative else bound
-        budget = _ROUGH_ITERATIONS if self.tol is None else _BOUND_ITERATIONS
-        solution = solve(problem, point.coefficients, tol / 8 or 1e-4 * null_risk, budget, radius)
-        if solution.status in (SolverStatus.NO_BOUND, SolverStatus.NO_OPTIMUM):
-            self.failure = solution.status
-        return solution.objective - solution.gap
+    total, failure, radius = 0.0, SolverStatus.ITERATION_LIMIT, config.radius
+    problems = [problem.at(config.alpha) for problem in task.problems]
+    if not np.isfinite(sum(map(problems[0].objective, points))):
+        return -np.inf, failure
+    max_iter = _ROUGH_ITERATIONS if tol is None else _BOUND_ITERATIONS
+    each = zip(problems, points, task.gap_tols(tol or 0), task.null_risks, strict=True)
+    try:
+        for problem, point, gap_tol, null_risk in each:
+            if tol is None and config.alpha > 0 and problem.loss.smooth and radius is None:
+                # Without a tolerance, the model's own gradients are good enough, and cost no pass.
+                gap = problem.tighten(RidgeGap(problem, 1.0).measure(point).gap, point)
+                total += problem.objective(point) - gap
+                continue
+            gap_tol = gap_tol / 8 or 1e-4 * null_risk
+            (solution,) = solve_path([problem], point.coefficients, gap_tol, max_iter, radius)
+            total += solution.objective - solution.gap
+            if solution.status in (SolverStatus.NO_BOUND, SolverStatus.NO_OPTIMUM):
+                failure = solution.status
+    except (InputError, NotImplementedError):  # A user's loss with no second derivative.
+        return -np.inf, SolverStatus.NO_BOUND
+    return total, failure

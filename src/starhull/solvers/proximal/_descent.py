@@ -12,7 +12,6 @@ from starhull.solvers._columns import ColumnDesign, by_columns, is_dense
 from starhull.solvers._curvature import curvature_at
 from starhull.solvers._descent import search_line
 from starhull.solvers._design import DenseDesign, Design
-from starhull.solvers._gap import GapBound
 from starhull.solvers._problem import Iterate, LinearProblem
 from starhull.solvers._solver import Solver
 from starhull.solvers.proximal._coordinate_model import CoordinateModel
@@ -88,12 +87,6 @@ class ProximalDescent(Solver):
             tolerance = max(tolerance, 1e-12 * self.point.risk)
         if self.estimate() > tolerance:
             self.approach(tolerance)
-
-    def _measure_gap(self, gap_tol: float, is_last: bool) -> GapBound:
-        gap, score_step = self.duality_gap.measure(self.point)
-        if gap > gap_tol and is_last:
-            gap = min(gap, self.duality_gap.measure(self.point, pin_support=True).gap)
-        return GapBound(gap, score_step)
 
     def _step(self, tolerance: float) -> bool:
         """Take one round. Returns False if rounding errors prevent any further decrease."""

@@ -11,7 +11,7 @@ restrains. Those are *pinned*: as in the smooth solver's gap, u first takes a Ne
 which sets their v_j to the penalty's slope. Cauchy-Schwarz bounds what it adds to the other v_j.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,9 +21,9 @@ from starhull.solvers._curvature import curvature_at
 from starhull.solvers._gap import (
     EPSILON,
     MAX_FREE_RATIO,
+    DualityGap,
     GapBound,
     fenchel_young_sums,
-    is_rounding_error,
     newton_step,
 )
 from starhull.solvers._penalty import Penalty
@@ -35,15 +35,25 @@ _MAX_WEAK_L1 = 1e-8  # A smaller L1 penalty hardly restrains its column.
 _MAX_PINNED_MARGIN = 1e-7  # A column that is this close to leaving 0 counts as used.
 
 
-class ProximalGap:
-    """Measures the gap at points of one problem.
+@dataclass(eq=False)
+class ProximalGap(DualityGap):
+    """`mean_hessian` and `risk` are typical values, which only decide what is pinned."""
 
-    `mean_hessian` and `risk` are typical values, which only decide what is pinned.
-    """
+    problem: LinearProblem
+    mean_hessian: float
+    risk: float
+    pins_support: bool = False
 
-    def __init__(self, problem: LinearProblem, mean_hessian: float, risk: float) -> None:
-        self.problem, self._mean_hessian = problem, mean_hessian
-        self._gradient_scale = np.sqrt(mean_hessian * abs(risk))
+    def __post_init__(self) -> None:
+        penalty = self.problem.penalty
+        n_penalised = np.count_nonzero(penalty.factors) if penalty.alpha > 0 else 0
+        n_free = (len(penalty.factors) - n_penalised) * self.problem.rank
+        self.has_bound = bool(n_free <= MAX_FACTORED)
+        self._gradient_scale = np.sqrt(self.mean_hessian * abs(self.risk))
+
+    def sharpened(self) -> DualityGap:
+        """Shrinking costs in proportion to the gradient's error, and pinning to its square."""
+        return replace(self, pins_support=True)
 
     @cached_property
     def is_weak(self) -> np.ndarray:
@@ -51,14 +61,8 @@ class ProximalGap:
         problem, penalty = self.problem, self.problem.penalty
         is_weak = penalty.l1[:, 0] <= _MAX_WEAK_L1 * self._gradient_scale * problem.norms
         if penalty.l1_ratio < 1:
-            is_weak &= penalty.l2[:, 0] <= MAX_FREE_RATIO * self._mean_hessian * problem.moments
+            is_weak &= penalty.l2[:, 0] <= MAX_FREE_RATIO * self.mean_hessian * problem.moments
         return is_weak
-
-    @property
-    def has_bound(self) -> bool:
-        penalty = self.problem.penalty
-        n_penalised = np.count_nonzero(penalty.factors) if penalty.alpha > 0 else 0
-        return bool((len(penalty.factors) - n_penalised) * self.problem.rank <= MAX_FACTORED)
 
     def estimate(self, point: Iterate) -> float:
         """About the gap, without a pass over the rows."""
@@ -79,28 +83,14 @@ class ProximalGap:
     @cached_property
     def _parts(self) -> tuple[np.ndarray, np.ndarray, tuple[Penalty, Penalty], np.ndarray]:
         weak, strong = np.flatnonzero(self.is_weak), np.flatnonzero(~self.is_weak)
-        curvatures = self._mean_hessian * self.problem.moments[weak, None] + 1e-300
+        curvatures = self.mean_hessian * self.problem.moments[weak, None] + 1e-300
         select = self.problem.penalty.select
         return weak, strong, (select(weak), select(strong)), curvatures
 
-    def measure(
-        self,
-        point: Iterate,
-        loss: Loss | None = None,
-        scores: np.ndarray | None = None,
-        pin_support: bool = False,
-    ) -> GapBound:
-        """The gap at a point. `loss` and `scores` are as for `DualityGap.measure`.
-
-        Shrinking costs in proportion to the gradient's error, and pinning to its square. So
-        `pin_support` gives a smaller gap near the optimum, for the price of a Hessian.
-        """
+    def _measure(self, point: Iterate, loss: Loss, scores: np.ndarray) -> GapBound:
         problem, penalty, weights = self.problem, self.problem.penalty, self.problem.weights
-        loss, scores = loss or problem.loss, point.scores if scores is None else scores
-        if not self.has_bound or not loss._has_conjugate:
-            return GapBound(np.inf, 0.0)
         margins, is_used = penalty.margins(point.risk_gradient), point.support
-        pinned = self._choose_pinned(margins, is_used, pin_support)
+        pinned = self._choose_pinned(margins, is_used)
         pinned_duals, change, largest, flat_gradient = self._pin(point, pinned)
         change /= np.where(weights > 0, weights, 1.0)[:, None]
         row_duals = problem.loss.gradient(point.scores, problem.y) + change.reshape(scores.shape)
@@ -115,15 +105,13 @@ class ProximalGap:
         if not part < np.inf:
             return GapBound(np.inf, largest)
         mismatch, size = fenchel_young_sums(loss, scores, shrinkage * row_duals, problem.y, weights)
-        gap = 1.001 * (max(mismatch, 0.0) + part) + 4 * EPSILON * size
+        gap = max(mismatch, 0.0) + part
         squares = (np.square(row_duals).T @ weights).sum() if flat_gradient else 0.0
-        if np.isnan(gap) or not is_rounding_error(flat_gradient, squares, size):
-            return GapBound(np.inf, largest)
-        return GapBound(gap, largest)
+        return GapBound.after_rounding(gap, largest, size, flat_gradient, squares)
 
-    def _choose_pinned(self, margins: np.ndarray, is_used: np.ndarray, every: bool) -> np.ndarray:
+    def _choose_pinned(self, margins: np.ndarray, is_used: np.ndarray) -> np.ndarray:
         problem = self.problem
-        rows = np.arange(len(margins)) if every else np.flatnonzero(self.is_weak)
+        rows = np.arange(len(margins)) if self.pins_support else np.flatnonzero(self.is_weak)
         is_tight = margins[rows] <= _MAX_PINNED_MARGIN * self._gradient_scale * problem.norms[rows]
         rows = rows[is_tight | is_used[rows]]
         if len(rows) * problem.rank > MAX_FACTORED:
