@@ -20,6 +20,9 @@ Force = Annotated[
 Verbatim = Annotated[
     bool, Parameter(help="Put no apostrophe before text that a spreadsheet would run as a formula.")
 ]
+ModelPath = Annotated[Path, Parameter(help="A file that fit saved.")]
+Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
+Report = Annotated[Path | None, Parameter(help="An HTML page to write, with a verdict and plots.")]
 Confidence = Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))]
 Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=inf))]
 POSITIVE = Parameter(validator=validators.Number(gt=0))

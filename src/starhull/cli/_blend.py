@@ -11,11 +11,13 @@ from starhull.cli._arguments import (
     DEFAULT_READING,
     Confidence,
     Force,
+    Json,
     LossName,
     MaxModels,
     MetricName,
     Output,
     ReadFlags,
+    Report,
     TablePath,
     Verbatim,
 )
@@ -43,9 +45,9 @@ def blend(
     target_range: tuple[float, float] | None = None,
     bound: Literal["pooled", "per-fold", "holdout"] = "pooled",
     confidence: Confidence = 0.95,
-    report: Path | None = None,
+    report: Report = None,
     force: Force = False,
-    json: bool = False,
+    json: Json = False,
     reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Mix any models from their prediction files, and write a submission.
@@ -97,10 +99,6 @@ def blend(
         rows that no model was fitted on.
     confidence
         How sure the bound must be. Default: 0.95.
-    report
-        An HTML page to write, with the verdict and plots.
-    json
-        Print the result as JSON.
     """
     from starhull.fitting import blend_files
     from starhull.model import FitOptions

@@ -13,24 +13,41 @@ from starhull.cli._arguments import (
     Amount,
     Confidence,
     Force,
+    Json,
     Level,
+    ModelPath,
     Output,
     Probability,
     ReadFlags,
+    Report,
     TablePath,
     Verbatim,
 )
 
+TableOutput = Annotated[
+    Output,
+    Parameter(help="The CSV, TSV, Parquet or xlsx file to write. Default, or -: standard output."),
+]
+Keep = Annotated[tuple[str, ...], Parameter(help="A column to copy. Repeat for more.")]
+Positive = Annotated[str | None, Parameter(help="The class of --threshold. Default: the fit's.")]
+Threshold = Annotated[
+    Probability,
+    Parameter(
+        help="Predict that class from this probability up, and otherwise the likeliest other "
+        "class. Default: the fit's, if it had costs."
+    ),
+]
+
 
 def predict(
-    model: Path,
+    model: ModelPath,
     table: TablePath,
     /,
     *,
-    output: Output = None,
-    keep: list[str] | None = None,
-    positive: str | None = None,
-    threshold: Probability = None,
+    output: TableOutput = None,
+    keep: Keep = (),
+    positive: Positive = None,
+    threshold: Threshold = None,
     interval: Level = None,
     verbatim: Verbatim = False,
     force: Force = False,
@@ -40,19 +57,8 @@ def predict(
 
     Parameters
     ----------
-    model
-        A file that fit saved.
     table
         A table with the model's columns.
-    output
-        The CSV, TSV, Parquet or xlsx file to write. Default, or -: CSV on standard output.
-    keep
-        A column to copy into the output. Repeat for more.
-    positive
-        The class that --threshold is about. Default: the fit's.
-    threshold
-        Predict that class from this probability up, and otherwise the likeliest other class.
-        Default: the fit's, if it had costs.
     interval
         The share of rows, such as 0.9, for an interval or a set of classes to cover.
     """
@@ -62,17 +68,17 @@ def predict(
     destination = _table_destination(output, PREDICTIONS, force, model, table)
     loaded, opened = load_table_model(model), open_table(table, **asdict(reading))
     rule: Any = {"positive": positive, "threshold": threshold, "interval": interval}
-    batches = loaded.predict_batches(opened, keep or (), **rule)
-    warn_of_apostrophes(write_table(destination, batches, verbatim, opened, keep or ()))
+    batches = loaded.predict_batches(opened, keep, **rule)
+    warn_of_apostrophes(write_table(destination, batches, verbatim, opened, keep))
 
 
 def explain(
-    model: Path,
+    model: ModelPath,
     table: TablePath,
     /,
     *,
-    output: Output = None,
-    keep: list[str] | None = None,
+    output: TableOutput = None,
+    keep: Keep = (),
     top: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     positive: str | None = None,
     background: Path | None = None,
@@ -84,14 +90,8 @@ def explain(
 
     Parameters
     ----------
-    model
-        A file that fit saved.
     table
         A table with the model's columns.
-    output
-        The CSV, TSV, Parquet or xlsx file to write. Default, or -: CSV on standard output.
-    keep
-        A column to copy into the output. Repeat for more.
     top
         Write only this many reasons for each row, with the row's values.
     positive
@@ -108,7 +108,7 @@ def explain(
     document = load_table_model(model).document
     background_table = None if background is None else open_table(background, **options)
     explainer = TableExplainer(document, background_table)
-    opened, kept = open_table(table, **options), list(dict.fromkeys(keep or ()))
+    opened, kept = open_table(table, **options), list(dict.fromkeys(keep))
     batches = explainer.batches(opened, kept, top, positive)
     warn_of_apostrophes(write_table(destination, batches, verbatim, opened, kept))
 
@@ -124,7 +124,7 @@ def _table_destination(
 
 
 def evaluate(
-    model: Path,
+    model: ModelPath,
     table: TablePath,
     /,
     *,
@@ -133,17 +133,15 @@ def evaluate(
     positive: str | None = None,
     threshold: Probability = None,
     calibrate: Path | None = None,
-    report: Path | None = None,
+    report: Report = None,
     force: Force = False,
-    json: bool = False,
+    json: Json = False,
     reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Score a model on fresh rows, and bound its gain over the best single model.
 
     Parameters
     ----------
-    model
-        A file that fit saved.
     table
         A table with the model's columns and target, whose rows took no part in the fit.
     confidence
@@ -157,10 +155,6 @@ def evaluate(
         Score the decisions that this threshold makes. Default: the fit's, if it had costs.
     calibrate
         A model file to write, whose intervals are calibrated on these rows, and so exact.
-    report
-        An HTML page to write, with the verdict and plots.
-    json
-        Print the result as JSON.
     """
     if calibrate is not None and str(table) == "-":
         raise UsageError("--calibrate reads the table a second time: give a file.")
@@ -194,12 +188,12 @@ def evaluate(
 
 
 def export(
-    model: Path,
+    model: ModelPath,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o")],
-    positive: str | None = None,
-    threshold: Probability = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
     interval: Level = None,
     force: Force = False,
 ) -> None:
@@ -207,14 +201,8 @@ def export(
 
     Parameters
     ----------
-    model
-        A file that fit saved.
     output
         The file to write. Its name ends in .onnx or .c.
-    positive
-        The class that --threshold is about. Default: the fit's.
-    threshold
-        Predict that class from this probability up. Default: the fit's, if it had costs.
     interval
         Add the outputs of predict --interval, for this share of rows.
     """
@@ -230,16 +218,8 @@ def export(
         print_line(sentence)
 
 
-def show(model: Path, /, *, json: bool = False) -> None:
-    """Print a saved model's certificate, columns, leaderboard and members.
-
-    Parameters
-    ----------
-    model
-        A file that fit saved.
-    json
-        Print them as JSON.
-    """
+def show(model: ModelPath, /, *, json: Json = False) -> None:
+    """Print a saved model's certificate, columns, leaderboard and members."""
     from starhull.model import load_table_model
     from starhull.report import describe_model, model_json, print_blocks, print_object
 

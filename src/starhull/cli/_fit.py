@@ -11,11 +11,13 @@ from cyclopts import Parameter, Token
 from starhull._runtime import FLAGS, Deadline, UsageError, check_outputs
 from starhull.cli._arguments import (
     Jobs,
+    Json,
     LossName,
     MaxModels,
     MetricName,
     Output,
     ReadFlags,
+    Report,
     TablePath,
 )
 from starhull.model import FitOptions
@@ -63,8 +65,8 @@ def fit(
     *,
     output: Output = None,
     options: FitFlags,
-    report: Path | None = None,
-    json: bool = False,
+    report: Report = None,
+    json: Json = False,
 ) -> None:
     """Try several models on a table, and save the two to ship.
 
@@ -76,10 +78,6 @@ def fit(
         A CSV, TSV, Parquet or xlsx file, a folder of Parquet files, or - for standard input.
     output
         The model file. Default: the table's name with .starhull, in this folder.
-    report
-        An HTML page to write, with the verdict and plots.
-    json
-        Print the result as JSON.
     """
     stem = "model" if str(table) == "-" else Path(table.absolute().name.removesuffix(".gz")).stem
     output = output or Path(f"{stem}.starhull")

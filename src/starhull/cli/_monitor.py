@@ -14,6 +14,8 @@ from starhull.cli._arguments import (
     Amount,
     Confidence,
     Force,
+    Json,
+    ModelPath,
     ReadFlags,
     TablePath,
 )
@@ -23,7 +25,7 @@ Share = Annotated[float | None, Parameter(validator=validators.Number(gte=0, lt=
 
 
 def monitor(
-    model: Path,
+    model: ModelPath,
     table: TablePath,
     /,
     *,
@@ -35,7 +37,7 @@ def monitor(
     confidence: Confidence = 0.95,
     report: Path | None = None,
     force: Force = False,
-    json: bool = False,
+    json: Json = False,
     reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Check a new batch for drift and, if it has labels, for a rise in the loss.
@@ -44,8 +46,6 @@ def monitor(
 
     Parameters
     ----------
-    model
-        A file that fit saved.
     table
         A batch with the model's columns and, if it is known, the target.
     state
@@ -63,8 +63,6 @@ def monitor(
         How sure each test must be, however often it is read. Default: 0.95.
     report
         An HTML page to write, with plots of every batch so far.
-    json
-        Print the result as JSON.
     """
     from starhull.model import load_table_model
     from starhull.report import REPORT, describe_monitoring, print_blocks, print_line, print_object

@@ -6,7 +6,14 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from starhull._runtime import UsageError, option
-from starhull.cli._arguments import DEFAULT_READING, POSITIVE, AnyLossName, ReadFlags, TablePath
+from starhull.cli._arguments import (
+    DEFAULT_READING,
+    POSITIVE,
+    AnyLossName,
+    Json,
+    ReadFlags,
+    TablePath,
+)
 
 
 def plan(
@@ -22,7 +29,7 @@ def plan(
     loss: AnyLossName = None,
     task: Literal["classification", "regression"] | None = None,
     drop: list[str] | None = None,
-    json: bool = False,
+    json: Json = False,
     reading: ReadFlags = DEFAULT_READING,
 ) -> None:
     """Print the rows, penalty and step that a convex model needs for a given excess loss.
@@ -49,8 +56,6 @@ def plan(
         Default: inferred from the target.
     drop
         A column to leave out. Repeat for more.
-    json
-        Print the result as JSON.
     """
     from starhull.report import describe_plan, print_blocks, print_object
     from starhull.tables import open_table

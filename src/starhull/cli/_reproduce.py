@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from starhull.cli._arguments import Force
+from starhull.cli._arguments import Force, Json
 from starhull.theory import TITLES, run_experiment
 
 _DISAGREED = 3
@@ -26,7 +26,7 @@ def reproduce(
     *,
     output: Annotated[Path, Parameter(alias="-o")] = Path("starhull-plots"),
     force: Force = False,
-    json: bool = False,
+    json: Json = False,
 ) -> None:
     """Test the theory's claims by experiment, and plot them.
 
@@ -36,8 +36,6 @@ def reproduce(
     ----------
     output
         The folder for the plots. Default: starhull-plots.
-    json
-        Print the results as JSON.
     """
     from starhull.report import print_line, print_object
     from starhull.theory import plot_destinations, save_plot
