@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 
 from starhull.fitting.selection._fitting import Job, Split, run_job
-from starhull.losses import objective_of
-from starhull.losses._target import Target
-from starhull.tables.data._columns import FeatureColumns
-from starhull.tables.data._dataset import Dataset
+from starhull.losses import Target, objective_of
+from starhull.tables import Dataset, FeatureColumns
 
 # For tests whose candidates are doubles, which no model file can hold.
 ALLOW_UNSAVABLE = pytest.mark.filterwarnings("ignore:If .* is chosen, the model will predict but")

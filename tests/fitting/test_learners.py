@@ -8,7 +8,7 @@ import pytest
 from sklearn.ensemble import ExtraTreesRegressor
 
 from starhull._runtime import Deadline, OutOfTime, interrupted_at
-from starhull.fitting.learners import _base, _column_stats, _linear, _screening
+from starhull.fitting.learners import _base, _column_stats, _linear
 from starhull.fitting.learners._base import TableSize, TrainingSet
 from starhull.fitting.learners._boosting import Boosting
 from starhull.fitting.learners._feature_matrix import Numbers
@@ -241,7 +241,7 @@ def test_screening_matches_an_analysis_of_variance():
         groups = np.where(np.isnan(column), -1, np.searchsorted(edges, column))
         by_group = [train.y[groups == group] for group in np.unique(groups)]
         expected.append(sum(len(y) * y.mean() ** 2 - 1 for y in by_group))
-    np.testing.assert_allclose(_screening._strengths(train), expected)
+    np.testing.assert_allclose(_column_stats._strengths(train), expected)
 
 
 def test_the_linear_model_takes_fewer_rows_only_if_time_is_short():

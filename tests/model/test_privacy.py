@@ -18,7 +18,7 @@ from sklearn.ensemble import RandomForestRegressor
 import starhull
 from starhull.cli import main
 from starhull.fitting import _candidates
-from starhull.fitting.learners._landmarks import made_up_landmarks
+from starhull.fitting.learners._kernel import made_up_landmarks
 from starhull.graph import Laplacian, RadialBasis, count_ngrams
 from tests.worlds import fit, panel
 

@@ -5,13 +5,12 @@ from scipy.special import expit
 
 from starhull._runtime._threads import Pool
 from starhull.links import CLogLog, Logit, Probit
-from starhull.solvers.glm import _columns
+from starhull.solvers.glm import _sample
 from starhull.solvers.glm._ball import BallStep, Member
 from starhull.solvers.glm._bound import bound_boxes, branch_and_bound
-from starhull.solvers.glm._columns import RotatedDesign, distinct_rows
 from starhull.solvers.glm._kernels import best_mix_weights
 from starhull.solvers.glm._lbfgs import minimize
-from starhull.solvers.glm._sample import GlmSample
+from starhull.solvers.glm._sample import GlmSample, RotatedDesign, distinct_rows
 
 
 class UncompiledLogit(Logit):
@@ -98,7 +97,7 @@ def test_only_equal_rows_are_merged(monkeypatch):
         assert len(rows) == n_kept
         assert np.array_equal(rows[inverse], X)
         assert np.array_equal(labels[inverse], y)
-        monkeypatch.setattr(_columns, "_HASH_MULTIPLIER", np.uint64(0))  # Now every key collides.
+        monkeypatch.setattr(_sample, "_HASH_MULTIPLIER", np.uint64(0))  # Now every key collides.
 
 
 @pytest.mark.parametrize("link", [Logit(), Probit(), CLogLog()])

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from starhull.solvers._penalty import Penalty
+from starhull.solvers._problem import Penalty
 from starhull.solvers.proximal import _descent
-from starhull.solvers.proximal._active_set import ActiveSet
+from starhull.solvers.proximal._gram_model import ActiveSet
 from tests.solvers.oracle import LOSSES, check, estimator, make_data
 
 FACTORS, SIGNS = np.array([1, 0, 2, 0.5, 1, 1]), np.array([1, -1, 0, 1, -1, 0])

@@ -29,7 +29,7 @@ def either(check: Check, *others: str | None) -> Check:
     def read(value: Any) -> Any:
         return (isinstance(value, str | None) and value in others) or check.read(value)
 
-    return Check(f"{', '.join(map(repr, others))} or {check.expected}", read)
+    return Check(" or ".join([check.expected, *map(repr, others)]), read)
 
 
 def check_each(estimator: Any, /, **checks: Check) -> None:

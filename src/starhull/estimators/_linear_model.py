@@ -1,6 +1,6 @@
 """What `LinearClassifier` and `LinearRegressor` share: from arguments and rows to fits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
@@ -29,7 +29,6 @@ from starhull._runtime import (
     whole_number,
 )
 from starhull.estimators._checks import FROM_ZERO, POSITIVE, check_each, either
-from starhull.estimators._penalties import read_factors, read_signs
 from starhull.estimators._scores import X_FORMAT, LinearPredictor, TrainingData
 from starhull.losses import Loss, Target
 from starhull.solvers import (
@@ -143,7 +142,7 @@ class LinearModel(LinearPredictor):
     @contextmanager
     def _task(self, data: TrainingData, l1_ratio: float, n_fits: int) -> Iterator[LinearTask]:
         """The task, inside the limits on threads that its fits need."""
-        X, target, factors, signs = data.X, data.target, read_factors(self), read_signs(self)
+        X, target, factors, signs = data.X, data.target, _read_factors(self), _read_signs(self)
         if signs is not None and target.row_shape:
             raise InputError(
                 f"signs needs two classes, and y has {target.row_shape[0]}: a column cannot raise "
@@ -189,7 +188,7 @@ class LinearModel(LinearPredictor):
             raise InputError("Pass X as well, or no rows at all to use those that fit was given.")
         coefs, intercepts = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
         self._check_fitted_on(data, coefs, intercepts)
-        factors, signs = read_factors(self), read_signs(self)
+        factors, signs = _read_factors(self), _read_signs(self)
         has_penalty = self.alpha_ > 0 and (factors is None or factors.any())
         is_held = signs is not None and ((signs != 0) & (coefs == 0)).any()
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(coefs.shape[1])])
@@ -242,3 +241,59 @@ class LinearModel(LinearPredictor):
 def _shuffled_folds(y: np.ndarray, weights: np.ndarray | None, n_folds: int, seed: Any) -> Splits:
     rows = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
     return list(stratified_folds(check_random_state(seed).permutation(rows), y, n_folds))
+
+
+def _read_factors(model: LinearModel) -> np.ndarray | None:
+    factors = _per_column(model, "penalty_factor", 1.0)
+    if factors is not None and (is_wrong := ~((factors >= 0) & (factors < np.inf))).any():
+        raise InputError(
+            f"penalty_factor is {factors[is_wrong][0]:g} for {_name(model, is_wrong)}: give a "
+            "finite number from 0. To leave a column out, drop it from X."
+        )
+    return factors
+
+
+def _read_signs(model: LinearModel) -> np.ndarray | None:
+    """None if no column is constrained."""
+    signs = _per_column(model, "signs", 0.0)
+    if signs is not None and (is_wrong := ~np.isin(signs, (-1, 0, 1))).any():
+        raise InputError(
+            f"signs is {signs[is_wrong][0]:g} for {_name(model, is_wrong)}: give 1 for a "
+            "coefficient that is never negative, -1 for one that is never positive, or 0."
+        )
+    return signs if signs is not None and signs.any() else None
+
+
+def _name(model: LinearModel, is_wrong: np.ndarray) -> str:
+    column, names = int(is_wrong.argmax()), getattr(model, "feature_names_in_", None)
+    return f"column {column if names is None else repr(names[column])}"
+
+
+def _per_column(model: LinearModel, argument: str, default: float) -> np.ndarray | None:
+    """From one number, one for each column, or a mapping from some names or positions."""
+    setting, n_columns = getattr(model, argument), model.n_features_in_
+    if setting is None:
+        return None
+    names = getattr(model, "feature_names_in_", ())
+    # A pandas Series is matched by its index, like a mapping.
+    if isinstance(setting, Mapping) or (len(names) and hasattr(setting, "items")):
+        positions = {key: j for keys in (range(n_columns), names) for j, key in enumerate(keys)}
+        entries, setting = setting.items(), [default] * n_columns
+        for key, value in entries:
+            if key not in positions:
+                remedy = "a name of X's" if len(names) else "a data frame as X to use names,"
+                raise InputError(
+                    f"{argument} names {key!r}, which is not a column of X: give {remedy} or a "
+                    f"position from 0 to {n_columns - 1}."
+                )
+            setting[positions[key]] = value
+    try:
+        values = np.asarray(setting, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{argument} must hold numbers: {error}") from None
+    if values.shape not in ((), (n_columns,)):
+        raise InputError(
+            f"{argument} has shape {values.shape}: give one number for each of {n_columns} "
+            "columns, or a dict for some of them."
+        )
+    return np.broadcast_to(values, n_columns)

@@ -21,12 +21,12 @@ from starhull.solvers._path import (
     search_path,
     suits_leave_one_out,
 )
-from starhull.solvers._penalty import Penalty
 from starhull.solvers._problem import (
     NO_OFFSET,
     Iterate,
     LinearProblem,
     PartitionedProblem,
+    Penalty,
     Solution,
     SolverStatus,
     loss_scale,

@@ -17,10 +17,10 @@ from starhull.fitting.learners._column_stats import (
     column_stats,
     encoder,
     stats_of,
+    strongest_columns,
 )
 from starhull.fitting.learners._feature_matrix import FeatureMatrix, Numbers, basis_block
 from starhull.fitting.learners._marginal_likelihood import term_variances
-from starhull.fitting.learners._screening import strongest_columns
 from starhull.graph import Part, apply_part, chain
 from starhull.solvers import LinearFit, LinearTask, loss_scale
 from starhull.tables import FeatureColumns

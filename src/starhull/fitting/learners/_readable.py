@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from math import log
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -33,15 +34,14 @@ class ScoredModel(GraphModel):
     shift: float
     objective: Objective
 
-
-def _units(train: TrainingSet) -> tuple[float, float, Objective]:
-    """The `scale`, `shift` and `objective` of a `ScoredModel`."""
-    if train.objective.link == "logit":
-        return 1.0, 0.0, train.objective
-    at_zero, at_one = train.inverse_link(np.array([[0.0], [1.0]]))[:, 0].tolist()
-    if train.objective.link == "log":
-        return 1.0, float(np.log(at_zero)), train.objective
-    return at_one - at_zero, at_zero, train.objective
+    @classmethod
+    def of(cls, scores: Part, train: TrainingSet, *details: Any) -> Self:
+        scale, shift = 1.0, 0.0
+        if (link := train.objective.link) != "logit":
+            at_zero, at_one = train.inverse_link(np.array([[0.0], [1.0]]))[:, 0].tolist()
+            scale, shift = (1.0, log(at_zero)) if link == "log" else (at_one - at_zero, at_zero)
+        graph = chain(scores, train.inverse_link)
+        return cls(graph, scores, scale, shift, train.objective, *details)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,15 +59,11 @@ class ReadableAdditive(Additive):
     ) -> Iterator[Stage]:
         assert objective is not None
         prepared = TrainingSet.prepare(train, objective, self.random_state, n_threads)
-        link, units = prepared.inverse_link, _units(prepared)
-
-        def build(scores: Part) -> ScoredModel:
-            return ScoredModel(chain(scores, link), scores, *units)
-
         without_link = replace(prepared, inverse_link=chain())
-        for output, part in self.graphs(without_link, validation.columns):
+        for output, build in self.graphs(without_link, validation.columns):
             assert output is not None
-            yield Stage(as_prediction(link(output)), partial(build, part()))
+            model = partial(ScoredModel.of, build(), prepared)
+            yield Stage(as_prediction(prepared.inverse_link(output)), model)
 
 
 class Terms(NamedTuple):
@@ -137,14 +133,10 @@ class GLM(Learner):
     ) -> Iterator[Stage]:
         assert objective is not None
         prepared = TrainingSet.prepare(train, objective, 0, n_threads)
-        X, link, terms = prepared.X, prepared.inverse_link, Terms.of(prepared.X)
-        features, units = terms.features(X), _units(prepared)
-        path = features.signs, self.penalties, _TIGHT, self.l1_ratio
-
-        def build(fit: LinearFit) -> GLMModel:
-            scores = features.score_graph(fit)
-            return GLMModel(chain(scores, link), scores, *units, terms, fit)
-
-        for fit in fit_path(prepared, terms.matrix(X), *path):
-            output = apply_part(build(fit).graph, validation.columns)
-            yield Stage(as_prediction(output), partial(build, fit))
+        terms = Terms.of(prepared.X)
+        features, matrix = terms.features(prepared.X), terms.matrix(prepared.X)
+        for fit in fit_path(
+            prepared, matrix, features.signs, self.penalties, _TIGHT, self.l1_ratio
+        ):
+            model = partial(GLMModel.of, features.score_graph(fit), prepared, terms, fit)
+            yield Stage(as_prediction(apply_part(model().graph, validation.columns)), model)

@@ -7,8 +7,8 @@ import numpy as np
 
 from starhull.fitting.learners._base import MAX_PLAIN_CATEGORIES, TrainingSet
 from starhull.fitting.learners._boosting import Boosting
+from starhull.fitting.learners._column_stats import strongest_columns
 from starhull.fitting.learners._cross_fitting import inner_folds
-from starhull.fitting.learners._screening import strongest_columns
 from starhull.graph import Clip, Part, Select, chain
 from starhull.losses import GammaDeviance, Target, objective_of
 from starhull.tables import Dataset, FeatureColumns

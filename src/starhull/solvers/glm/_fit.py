@@ -10,9 +10,8 @@ from starhull.losses import Link
 from starhull.solvers._path import Splits, stratified_folds
 from starhull.solvers.glm._ball import BallStep, Member
 from starhull.solvers.glm._bound import branch_and_bound
-from starhull.solvers.glm._columns import RotatedDesign, distinct_rows
 from starhull.solvers.glm._ridge import Folds, fit_ridge_star
-from starhull.solvers.glm._sample import GlmSample, StarFit
+from starhull.solvers.glm._sample import GlmSample, RotatedDesign, StarFit, distinct_rows
 
 MIN_FLOOR = 1e-15  # Under this, 1 - floor rounds to 1.
 _N_FOLDS = 5

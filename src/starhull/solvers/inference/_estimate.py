@@ -17,14 +17,16 @@ from scipy.special import stdtr, stdtrit
 
 from starhull._runtime import InputError, listing
 from starhull.losses import Logistic, Loss, Poisson, Softmax, Squared, Target, has_log_link
-from starhull.solvers.inference._derivatives import (
+from starhull.solvers.inference._diagnosis import (
+    Unpenalised,
     centred_design,
+    collinear_groups,
     derivatives_at,
+    fit_unpenalised,
     invert,
     root_of_inverse,
     summed_hessian,
 )
-from starhull.solvers.inference._diagnosis import Unpenalised, collinear_groups, fit_unpenalised
 from starhull.solvers.inference._sandwich import Sandwich, stretches_of
 from starhull.solvers.inference._table import Coefficient, CoefficientTable
 

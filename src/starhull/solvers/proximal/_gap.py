@@ -26,9 +26,8 @@ from starhull.solvers._gap import (
     fenchel_young_sums,
     newton_step,
 )
-from starhull.solvers._penalty import Penalty
 from starhull.solvers._preconditioners import MAX_FACTORED
-from starhull.solvers._problem import Iterate, LinearProblem
+from starhull.solvers._problem import Iterate, LinearProblem, Penalty
 
 # Both are relative to the gradient that a column has when it explains all of the loss.
 _MAX_WEAK_L1 = 1e-8  # A smaller L1 penalty hardly restrains its column.
