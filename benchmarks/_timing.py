@@ -5,11 +5,10 @@ import time
 from contextlib import contextmanager
 from statistics import median
 
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-from starhull._runtime._threads import count_threads
-
-THREAD_COUNTS = sorted({1, count_threads(-1)})
+THREAD_COUNTS = sorted({1, cpu_count()})
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from star import candidates
 import starhull
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.certificates.test_coverage import ORACLE, TIED, simulate
+from tests.mixing.test_coverage import ORACLE, TIED, simulate
 
 
 def speed():

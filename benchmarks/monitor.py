@@ -5,6 +5,7 @@
 Every model is fitted with `family="linear"`, and each stream has a state of its own.
 """
 
+import atexit
 import sys
 import warnings
 from itertools import count
@@ -36,6 +37,7 @@ GROUPS = {
 SPENDING = {"Ecdat/MedExp": "med", "AER/NMES1988": "visits", "AER/CPS1988": "wage"}
 N_STREAMS, ROWS_PER_BATCH, MAX_ROWS = 10, 250, 20_000
 scratch = TemporaryDirectory()
+atexit.register(scratch.cleanup)
 states = (Path(scratch.name) / f"{number}.json" for number in count())
 
 

@@ -48,7 +48,7 @@ if __name__ == "__main__":
         model = starhull.load(path, warm=True)
         batches = [rows for rows, _ in model.schema.reader.read(open_table(table))]
         in_model = seconds(lambda: [model.document.evaluate(rows) for rows in batches])
-        copy = seconds(lambda: duckdb.read_csv(source).write_csv(out))
+        copy = seconds(lambda: duckdb.read_csv(source).write_csv(str(Path(name, "copy.csv"))))
         command = [sys.executable, "-m", "starhull", "predict", path, source, "-o", out]
         whole = seconds(lambda: subprocess.run(command, check=True))
     print(

@@ -68,7 +68,7 @@ def fit_autogluon(task, place):
 
 def fit_starhull(task, place):
     """Afterwards, outside the limit, the whole pool is refitted for `members`."""
-    from starhull._runtime._clock import Deadline
+    from starhull._runtime import Deadline
     from starhull.fitting import _fit
     from starhull.tables import open_table
 
@@ -86,10 +86,10 @@ def fit_starhull(task, place):
     found = model.predict(X_test)
     np.save(place / "test.npy", found.iloc[:, 1:] if classes else found["prediction"])
 
-    runner, results = spy.call_args.args[:2]
+    results = spy.call_args.args[0]
     [rows] = model.schema.encode(open_table(X_test))
-    names = list(results.risks)
-    refits = runner.run([results.refit_job(name, Deadline()) for name in names])
+    names = list(results.held_out().predictions)
+    refits = results.runner.run([results.refit_job(name, Deadline()) for name in names])
     test = {fit.name: fit.model.predict(rows) for fit in refits}
     np.savez(
         place / "pool.npz",
