@@ -1,9 +1,14 @@
 """Small datasets, and single fits of a learner, for the tests of the core."""
 
+from unittest.mock import patch
+
 import numpy as np
+import pandas as pd
 import pytest
 
+import starhull
 from starhull.fitting.selection._fitting import Job, Split, run_job
+from starhull.fitting.selection._race import Candidate
 from starhull.losses import Target, objective_of
 from starhull.tables import Dataset, FeatureColumns
 
@@ -15,6 +20,13 @@ def dataset(X, y, n_categories=None, n_classes=0, **roles):
     counts = [0] * X.shape[1] if n_categories is None else n_categories
     columns = FeatureColumns.from_columns(zip(X.T, counts, strict=True), len(y))
     return Dataset(columns, Target(y, np.arange(n_classes) if n_classes else None, **roles))
+
+
+def fit_alone(learner, columns, **options):
+    """A table's model of the column "y", from a portfolio of this one learner."""
+    portfolio = {"alone": Candidate(learner)}
+    with patch("starhull.fitting._candidates.default_portfolio", return_value=portfolio):
+        return starhull.fit_table(pd.DataFrame(columns), "y", n_jobs=1, **options)
 
 
 def fit_learner(learner, data, loss, train=None, validation=None, **job):

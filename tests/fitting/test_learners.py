@@ -4,7 +4,9 @@ from collections import Counter
 from importlib import import_module
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.optimize import minimize_scalar
 from sklearn.ensemble import ExtraTreesRegressor
 
 from starhull._runtime import Deadline, OutOfTime, interrupted_at
@@ -21,7 +23,7 @@ from starhull.fitting.selection._fitting import TimeBudget
 from starhull.graph import _combinators, apply_part
 from starhull.losses import Absolute, Log, PoissonDeviance, Power, Squared, objective_of
 from tests.losses.test_objectives import EXAMPLES
-from tests.tabular import dataset, fit_learner
+from tests.tabular import dataset, fit_alone, fit_learner
 
 LEARNERS = {
     "linear": Linear(),
@@ -108,10 +110,9 @@ def test_what_is_validated_beyond_the_fitted_range_is_what_ships(name):
 @pytest.mark.parametrize("loss", [Absolute(), Power(1.5), Power(4)], ids=repr)
 def test_it_minimises_the_loss_asked_for_and_not_the_squared_error(name, loss):
     rng = np.random.default_rng(0)
-    X, y = np.arange(2000.0)[:, None] % 2, rng.exponential(size=2000)
-    data = dataset(X, y)
-    best = data.target.best_constant(objective_of(loss, 0))
-    output = fit_learner(LEARNERS[name], data, loss, last_stage=8).model.predict(X).mean()
+    X, y = pd.DataFrame({"x": np.arange(2000) % 2}), rng.exponential(size=2000)
+    best = minimize_scalar(lambda constant: loss.value(constant, y).mean()).x
+    output = fit_alone(LEARNERS[name], X.assign(y=y), loss=loss).predict(X).to_numpy().mean()
     assert abs(output - best) < 0.3 * abs(y.mean() - best)
 
 
@@ -132,10 +133,10 @@ def test_a_constant_target_is_predicted(name):
 
 @pytest.mark.parametrize("name", ["linear", "spline", "kernel", "boosting", "network", "trees"])
 def test_weights_decide_between_conflicting_rows(name):
-    X, _ = table("squared", 100)
+    X = pd.DataFrame(np.tile(table("squared", 100)[0][:, 1:4], (3, 1)), columns=["a", "b", "c"])
     y, weights = np.repeat([0.0, 1.0, 50.0], 100), np.repeat([1.0, 9.0, 0.0], 100)
-    model = fit(name, "squared", np.tile(X, (3, 1)), y, weights, last_stage=2).model
-    assert model.predict(X).mean() == pytest.approx(0.9, abs=0.04)
+    model = fit_alone(LEARNERS[name], X.assign(y=y, w=weights), weight="w", task="regression")
+    assert model.predict(X).to_numpy().mean() == pytest.approx(0.9, abs=0.04)
 
 
 def test_a_fit_that_is_out_of_time_keeps_its_first_stage():

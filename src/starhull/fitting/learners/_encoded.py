@@ -78,7 +78,7 @@ class Encoder(ABC):
     def seconds(self, size: TableSize) -> float:
         """A rough time on one core."""
 
-    def kept(self, X: FeatureColumns) -> np.ndarray:
+    def staying_columns(self, X: FeatureColumns) -> np.ndarray:
         """Marks the columns that stay."""
         return np.ones(X.shape[1], bool)
 
@@ -90,11 +90,11 @@ class PlainColumns(Encoder):
     def seconds(self, size: TableSize) -> float:
         return 0.0
 
-    def kept(self, X: FeatureColumns) -> np.ndarray:
+    def staying_columns(self, X: FeatureColumns) -> np.ndarray:
         return ~X.is_text & (X.n_categories <= MAX_PLAIN_CATEGORIES)
 
     def fit(self, train: EncoderInput) -> Iterator[NewColumns]:
-        if not self.kept(train.X).any():
+        if not self.staying_columns(train.X).any():
             yield NewColumns(COLUMN_OF_ONES)
 
 
@@ -108,8 +108,8 @@ class Encoded(Wrapper):
         return {self.encoders[: n + 1]: e.seconds(size) for n, e in enumerate(self.encoders)}
 
     def _size_after(self, size: TableSize) -> TableSize:
-        removes_columns = any(type(encoder).kept is not Encoder.kept for encoder in self.encoders)
-        return size.encoded() if removes_columns else size
+        keeps_all = (type(e).staying_columns is Encoder.staying_columns for e in self.encoders)
+        return size if all(keeps_all) else size.encoded()
 
     def stages(
         self, train: Dataset, validation: Dataset, objective: Objective | None, n_threads: int
@@ -130,7 +130,7 @@ def _encode(
 ) -> tuple[FeatureColumns, Part]:
     """The new columns are as long as the table, so that every row keeps its position."""
     X: FeatureColumns = train.features
-    parts, staying = [], np.flatnonzero(encoder.kept(X))
+    parts, staying = [], np.flatnonzero(encoder.staying_columns(X))
     rows = EncoderInput(train, objective, n_threads)
 
     def columns() -> Iterator[tuple[np.ndarray, int]]:

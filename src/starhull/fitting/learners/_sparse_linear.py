@@ -112,7 +112,7 @@ class SparseScores(Encoder):
                 smaller = replace(smaller, max_rows=(n_rows := n_rows * 3 // 4))
         return replace(smaller, max_seconds=seconds)
 
-    def kept(self, X: FeatureColumns) -> np.ndarray:
+    def staying_columns(self, X: FeatureColumns) -> np.ndarray:
         return ~X.is_text
 
     def fit(self, train: EncoderInput) -> Iterator[NewColumns]:

@@ -29,7 +29,7 @@ class TargetStatistics(Encoder):
         n_encoded = sum(count >= self.min_categories for count in size.n_categories)
         return n_encoded * (1e-3 + 3e-8 * size.n_rows * (2 + min(size.n_scores, MAX_TARGETS)))
 
-    def kept(self, X: FeatureColumns) -> np.ndarray:
+    def staying_columns(self, X: FeatureColumns) -> np.ndarray:
         return X.n_categories <= self.max_kept
 
     def fit(self, train: EncoderInput) -> Iterator[NewColumns]:
