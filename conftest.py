@@ -24,32 +24,30 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def _cheap_portfolio():
-    """To save time, tables are fitted with three of the candidates. Yields the real portfolio."""
-    from starhull.fitting import _candidates
-
-    whole = _candidates.default_portfolio
-
-    def three(*arguments):
-        candidates = whole(*arguments)
-        return {name: candidates[name] for name in ("linear", "boosting", "spline")}
+    """To save time, tables are fitted with three of the candidates."""
+    from tests.internals import use_candidates
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_candidates, "default_portfolio", three)
-        yield whole
+        use_candidates(patch, "linear", "boosting", "spline")
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _compile_on_first_use():
     """A test then compiles only the kernels that it runs, and prints no line about it."""
+    from tests.internals import instead_of_compiling
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("starhull.fitting._fit.compile_for", lambda *_, **__: None)
+        instead_of_compiling(patch, lambda: None)
         yield
 
 
 @pytest.fixture(autouse=True)
-def _whole_portfolio(request, monkeypatch, _cheap_portfolio):
+def _whole_portfolio(request, monkeypatch):
+    from tests.internals import use_portfolio
+
     if request.node.get_closest_marker("whole_portfolio"):
-        monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", _cheap_portfolio)
+        use_portfolio(monkeypatch)
 
 
 @pytest.fixture

@@ -1,16 +1,14 @@
 """Small datasets, and single fits of a learner, for the tests of the core."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import starhull
 from starhull.fitting.selection._fitting import Job, Split, run_job
-from starhull.fitting.selection._race import Candidate
 from starhull.losses import Target, objective_of
 from starhull.tables import Dataset, FeatureColumns
+from tests.internals import use_learners
 
 # For tests whose candidates are doubles, which no model file can hold.
 ALLOW_UNSAVABLE = pytest.mark.filterwarnings("ignore:If .* is chosen, the model will predict but")
@@ -24,8 +22,8 @@ def dataset(X, y, n_categories=None, n_classes=0, **roles):
 
 def fit_alone(learner, columns, **options):
     """A table's model of the column "y", from a portfolio of this one learner."""
-    portfolio = {"alone": Candidate(learner)}
-    with patch("starhull.fitting._candidates.default_portfolio", return_value=portfolio):
+    with pytest.MonkeyPatch.context() as patch:
+        use_learners(patch, {"alone": learner})
         return starhull.fit_table(pd.DataFrame(columns), "y", n_jobs=1, **options)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import starhull
-from starhull.fitting import Candidate, ExtraTrees, LeafwiseBoosting, Linear
+from tests.internals import use_candidates
 
 UNDER_DISABLED_JIT = """
 import numba
@@ -32,12 +32,7 @@ def test_a_fit_goes_on_where_treelite_cannot_load(monkeypatch):
             raise OSError("libomp.dylib: no such file")
         return whole(name, *arguments, **options)
 
-    portfolio = {
-        "linear": Candidate(Linear()),
-        "forest": Candidate(ExtraTrees(n_estimators=5, min_samples_leaf=5, max_features=1.0)),
-        "lightgbm": Candidate(LeafwiseBoosting(num_leaves=4, learning_rate=0.3)),
-    }
-    monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", lambda *_: portfolio)
+    use_candidates(monkeypatch, "linear", "extra_trees", "lightgbm")
     monkeypatch.setattr(builtins, "__import__", refusing)
     x, noise = np.random.default_rng(0).normal(size=(2, 100))
     with pytest.warns(starhull.StarhullWarning, match=r"treelite.*libomp"):

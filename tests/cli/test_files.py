@@ -14,9 +14,8 @@ from sklearn import metrics
 
 import starhull
 from starhull.cli import main
-from starhull.fitting.learners._linear import Linear
-from starhull.fitting.selection._race import Candidate
 from tests.fitting.test_whole_portfolio import simulate
+from tests.internals import use_candidates
 
 
 @pytest.fixture(autouse=True)
@@ -103,8 +102,7 @@ def test_saved_predictions_name_their_rows_and_are_in_the_targets_units(capsys):
 @pytest.mark.usefixtures("one_stage_for_all_folds")
 def test_fit_prints_familiar_scores(kind, labels, capsys, monkeypatch):
     save_table(kind)
-    linear = {"linear": Candidate(Linear())}
-    monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", lambda *_: linear)
+    use_candidates(monkeypatch, "linear")
     lines = run("fit t.csv --target y --save-predictions oof.csv", capsys).splitlines()
     printed = [
         float(line.split()[-1]) for label in labels for line in lines if line.startswith(label)

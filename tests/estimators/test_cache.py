@@ -18,6 +18,7 @@ from sklearn.preprocessing import FunctionTransformer
 from starhull import InputError, StarhullWarning, StarRegressor
 from starhull.fitting import fingerprint
 from tests.estimators.doubles import Column, noisy_copies
+from tests.internals import spill_to_disk
 
 FITS = []
 
@@ -244,7 +245,7 @@ def test_a_run_resumes_in_a_new_process_after_a_kill(tmp_path):
 def test_predictions_that_spill_to_disk_give_the_same_mixture(model, monkeypatch):
     model.set_params(cache=None, keep_predictions=True)
     in_memory = clone(model).fit(*noisy_copies())
-    monkeypatch.setattr("starhull._runtime._scratch._MAX_BYTES_IN_MEMORY", 0)
+    spill_to_disk(monkeypatch)
     model.fit(*noisy_copies())
     assert isinstance(model.held_out_.predictions["c0"].base.base, np.memmap)
     np.testing.assert_array_equal(model.mixture_.weights, in_memory.mixture_.weights)

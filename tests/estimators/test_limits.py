@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from starhull import InputError, StarhullWarning, StarRegressor
-from starhull._runtime import _clock
 from tests.estimators.doubles import Column, columns, noisy_copies
+from tests.internals import use_clock
 
 NOW = [0.0]
 
@@ -28,7 +28,7 @@ class Slow(Column):
 @pytest.fixture(autouse=True)
 def own_clock(monkeypatch):
     NOW[0] = 0.0
-    monkeypatch.setattr(_clock, "monotonic", lambda: NOW[0])
+    use_clock(monkeypatch, lambda: NOW[0])
 
 
 def fit_within(limit, candidates, **options):

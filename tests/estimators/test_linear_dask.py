@@ -9,7 +9,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from starhull import InputError, LinearClassifier, LinearRegressor, OnlineRegressor, losses
-from starhull.solvers import _descent, _path, _preconditioners
+from starhull.solvers import _path
+from tests.internals import use_preconditioner
 from tests.solvers.oracle import estimator, make_data, objective
 
 pytestmark = pytest.mark.usefixtures("synchronous_dask")
@@ -65,9 +66,7 @@ def test_the_gap_of_an_unfinished_fit_is_a_true_bound(name):
 
 @pytest.mark.parametrize("kind", ["Diagonal", "Sampled"])
 def test_the_rougher_preconditioners(kind, monkeypatch):
-    monkeypatch.setattr(
-        _descent, "choose_preconditioners", lambda _: ([getattr(_preconditioners, kind)], 0)
-    )
+    use_preconditioner(monkeypatch, kind)
     assert_same_fit(estimator("softmax", alpha=0.5, tol=1e-13), *make_data("softmax"))
 
 

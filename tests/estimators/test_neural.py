@@ -194,7 +194,7 @@ def test_the_seed_decides_the_fit_and_sparse_rows_equal_dense():
         (NeuralRegressor(batch_size=0), X, Y, "`batch_size` is"),
         (NeuralRegressor(penalty=-1), X, Y, "`penalty` is"),
         (NeuralRegressor(validation_fraction=1), X, Y, "`validation_fraction` is"),
-        (NeuralRegressor(max_models=0), X, Y, "max_models must be"),
+        (NeuralRegressor(max_models=0), X, Y, "`max_models` is a whole number"),
         (NeuralRegressor(loss=losses.Log()), X, Y, "needs a regression loss"),
         (NeuralRegressor(loss="poisson"), X, Y, "outside the domain"),
         (NeuralRegressor(loss="poisson"), X, 0 * Y, "0 in every row"),

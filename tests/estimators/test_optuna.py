@@ -13,6 +13,7 @@ import pytest
 import starhull
 from starhull import InputError, StarhullWarning
 from starhull.integrations.optuna import mix_trials, record
+from tests.internals import spill_to_disk
 
 Y = np.random.default_rng(0).random(200)
 LOSS = "squared_error"
@@ -102,7 +103,7 @@ def test_studies_of_one_name_share_a_folder_without_mixing():
 
 
 def test_large_predictions_bloat_neither_the_study_nor_the_mixture(monkeypatch):
-    monkeypatch.setattr("starhull._runtime._scratch._MAX_BYTES_IN_MEMORY", 1000)
+    spill_to_disk(monkeypatch, above_bytes=1000)
     y, study = np.tile(Y, 500), optuna.create_study()
     held_out = {number: predict(number, y).astype(np.float32) for number in range(2)}
     for predictions in held_out.values():
@@ -220,7 +221,7 @@ def test_record_refuses_bad_arguments_at_once():
         ((trial, ["yes", "no"]), {}, "real numbers"),
         ((trial, 0.5), {}, "shape"),
         ((trial, Y, Y[1:]), {}, "one value per row"),
-        ((trial, Y), {"cost": np.nan}, "cost must be"),
+        ((trial, Y), {"cost": np.nan}, "`cost` is a finite number"),
         ((trial, Y), {"folder": "file"}, "give another folder="),
     ]:
         with pytest.raises(InputError, match=message):

@@ -23,6 +23,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import starhull
 from starhull import InputError, StarClassifier, StarhullWarning, StarRegressor, StarSearchCV
 from tests.estimators.doubles import Column, ColumnClassifier, columns, noisy_copies
+from tests.internals import spill_to_disk
 from tests.logistic import logistic_regression
 
 INDICES = {"index": [0, 1, 2]}
@@ -268,7 +269,7 @@ def test_threads_and_spilling_change_nothing(monkeypatch):
     X, y = labelled(3)
     search = families(GaussianNB(), KNeighborsClassifier(), scoring="neg_log_loss")
     expected = search.fit(X, y).predict_proba(X)
-    monkeypatch.setattr("starhull._runtime._scratch._MAX_BYTES_IN_MEMORY", 0)
+    spill_to_disk(monkeypatch)
     with parallel_config("threading"):
         search.set_params(n_jobs=2, keep_predictions=True).fit(X, y)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), expected)

@@ -29,9 +29,8 @@ from starhull import (
     fit_table,
 )
 from starhull.cli import main
-from starhull.fitting.learners._linear import Additive, Linear
-from starhull.fitting.selection._race import Candidate
 from tests.fitting.test_whole_portfolio import simulate
+from tests.internals import use_candidates, use_clock
 
 
 def rows(kind, n_rows=120):
@@ -52,8 +51,7 @@ def reloaded(estimator, folder, X=None):
 )
 @pytest.mark.filterwarnings("ignore:.*may have been made from")
 def test_scikit_learn_checks(estimator, check, monkeypatch):
-    linear = {"linear": Candidate(Linear())}
-    monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", lambda *_: linear)
+    use_candidates(monkeypatch, "linear")
     check(estimator)
 
 
@@ -137,8 +135,7 @@ def numbers(n_rows=100):
     ids=["pipeline", "xgboost", "catboost"],
 )
 def test_an_extra_estimator_races_beside_the_portfolio_and_is_saved(own, tmp_path, monkeypatch):
-    portfolio = {"linear": Candidate(Linear()), "spline": Candidate(Additive())}
-    monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", lambda *_: portfolio)
+    use_candidates(monkeypatch, "linear", "spline")
     model = fit_table(numbers(), "y", extra_estimators=[("own", own)], keep_rows=True)
     assert {line.name for line in model.summary.leaderboard} == {
         "linear",
@@ -159,11 +156,11 @@ def test_an_extra_estimator_races_beside_the_portfolio_and_is_saved(own, tmp_pat
     ],
     ids=["class", "setting"],
 )
-def test_an_unsavable_candidate_is_named_before_the_race(own, reason, monkeypatch):
-    monkeypatch.delattr("starhull.fitting._fit.Results")
-    # Warnings are errors here, so this one ends the fit before it can miss `Results`.
+def test_an_unsavable_candidate_is_named_before_the_race(own, reason, tmp_path):
+    # Warnings are errors here, so this one ends the fit, and no fold has been cached by then.
     with pytest.raises(StarhullWarning, match=f"'own' is chosen.*cannot be saved.*{reason}"):
-        fit_table(numbers(), "y", extra_estimators=[("own", own)])
+        fit_table(numbers(), "y", extra_estimators=[("own", own)], cache=tmp_path)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 @pytest.mark.parametrize(
@@ -210,9 +207,7 @@ def test_an_extra_estimator_that_had_no_time_is_named():
 
 
 def test_a_pipeline_keeps_numbers_that_are_categories(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "starhull.fitting._candidates.default_portfolio", lambda *_: {"linear": Candidate(Linear())}
-    )
+    use_candidates(monkeypatch, "linear")
     X, y = pd.DataFrame({"store": pd.Categorical([3, 20, 100] * 10)}), [5.0, 1.0, 4.0] * 10
     pipeline = make_pipeline(TableRegressor()).fit(X, y)
     np.testing.assert_allclose(reloaded(pipeline, tmp_path, X).predict(X), y, atol=0.1)
@@ -227,9 +222,8 @@ def test_an_extra_estimator_is_started_only_if_it_fits(seconds_per_pair, status,
         return fit(ridge, X, y)
 
     monkeypatch.setattr(Ridge, "fit", quadratic_fit)
-    monkeypatch.setattr("starhull._runtime._clock.monotonic", lambda: seconds[0])
-    linear = {"linear": Candidate(Linear())}
-    monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", lambda *_: linear)
+    use_clock(monkeypatch, lambda: seconds[0])
+    use_candidates(monkeypatch, "linear")
     X = np.random.default_rng(0).normal(size=(5_000, 2))
     model = TableRegressor(time_limit=60, extra_estimators=[("own", Ridge())], n_jobs=1)
     with pytest.warns(match="own: not cross-validated") if status != "ok" else nullcontext():

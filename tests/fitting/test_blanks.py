@@ -7,7 +7,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
 import starhull
-from starhull.fitting import Candidate, LeafwiseBoosting
+from tests.internals import use_candidates
 
 
 def houses():
@@ -30,8 +30,7 @@ def assert_blanks_are_medians(model, table):
 
 
 def test_lightgbm_does_not_read_it_as_zero(monkeypatch, tmp_path):
-    trees = Candidate(LeafwiseBoosting(num_leaves=8, learning_rate=0.3, max_iter=30))
-    monkeypatch.setattr("starhull.fitting._candidates.default_portfolio", lambda *_: {"a": trees})
+    use_candidates(monkeypatch, "lightgbm")
     starhull.fit_table(houses(), "price", independent=True, n_jobs=1).save(tmp_path / "m.starhull")
     assert_blanks_are_medians(starhull.load(tmp_path / "m.starhull"), houses())
 

@@ -13,6 +13,7 @@ import pytest
 
 import starhull
 from starhull.cli import main
+from tests.internals import spill_to_disk
 
 N, M = 240, 14
 CASES = {  # The command's options, and those of `star`.
@@ -53,7 +54,7 @@ def blend(contest, capsys):
 
 
 def spill_to(folder, monkeypatch):
-    monkeypatch.setattr("starhull._runtime._scratch._MAX_BYTES_IN_MEMORY", 0)
+    spill_to_disk(monkeypatch)
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
 
 

@@ -1,10 +1,7 @@
 """Fits that keep rows back, and `TableModel.evaluate`."""
 
 import json
-import zipfile
 from dataclasses import replace
-from functools import reduce
-from operator import getitem
 
 import numpy as np
 import pandas as pd
@@ -21,9 +18,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table, losses
-from starhull.fitting._splits import draw_rows
 from starhull.fitting.learners._base import GraphLearner
 from tests.fitting.test_splits import plan
+from tests.model.files import edit_document
+from tests.tables.fitting import read
 from tests.tabular import ALLOW_UNSAVABLE
 
 REGRESSORS = [
@@ -68,8 +66,14 @@ def bounded():
     return fit_table(numbers(), "y", estimators=REGRESSORS, target_range=(-1, 3), holdout=0.4)
 
 
+def held_rows(n_rows, share, seed):
+    """Marks the rows that a fit holds out, which are those that its estimator never sees."""
+    table = pd.DataFrame({"row": np.arange(n_rows) + 0.5, "y": np.sin(np.arange(n_rows))})
+    return ~np.isin(table.row, read(table, holdout=share, random_state=seed).X)
+
+
 def test_the_held_out_certificate_is_that_of_the_saved_model(bounded, tmp_path):
-    held = draw_rows(150, 0.4, 0)
+    held = held_rows(150, 0.4, 0)
     (X, y), (X_held, y_held) = arrays(numbers()[~held]), arrays(numbers()[held])
     twin = starhull.StarRegressor(REGRESSORS, cv=plan(y, False), target_range=(-1, 3))
     every = {name: clone(one).fit(X, y).predict(X_held) for name, one in REGRESSORS}
@@ -90,7 +94,7 @@ def test_the_held_out_certificate_is_that_of_the_saved_model(bounded, tmp_path):
 
 def test_nothing_is_learned_from_held_out_rows(tmp_path):
     table = numbers(60).assign(town=["Ely", "Rye"] * 30, code=["1", "2", "3"] * 20)
-    held = draw_rows(60, 0.25, 3)
+    held = held_rows(60, 0.25, 3)
     changed = table.copy()
     changed.loc[held, ["a", "town", "code", "y"]] = [50.0, "Ayr", "7", 7.5]
     changed.to_csv(tmp_path / "changed.csv", index=False)
@@ -106,7 +110,7 @@ def test_nothing_is_learned_from_held_out_rows(tmp_path):
 
 def test_a_label_that_only_held_out_rows_have_is_left_out_of_the_certificate():
     table = labels(["no", "yes"], 60)
-    row = draw_rows(60, 0.25, 0).argmax()
+    row = held_rows(60, 0.25, 0).argmax()
     table.loc[row, "y"] = "maybe"
     found = fit_table(table, "y", estimators=CLASSIFIERS, holdout=0.25).held_out
     assert (found.certificate.n, found.n_missing) == (14, 0)
@@ -115,7 +119,7 @@ def test_a_label_that_only_held_out_rows_have_is_left_out_of_the_certificate():
 
 def test_missing_targets_are_counted_on_both_sides():
     table = numbers(60)
-    held = draw_rows(60, 0.5, 0)
+    held = held_rows(60, 0.5, 0)
     table.loc[[*np.flatnonzero(held)[:3], *np.flatnonzero(~held)[:2]], "y"] = np.nan
     model = fit_table(pl.DataFrame(table.to_dict("list")), "y", estimators=REGRESSORS, holdout=0.5)
     assert (model.held_out.certificate.n, model.held_out.n_missing) == (27, 3)
@@ -260,13 +264,8 @@ def test_a_candidate_that_fails_on_the_held_out_rows_is_left_out():
     ],
 )
 def test_a_damaged_section_is_refused(bounded, tmp_path, path, value):
-    bounded.save(tmp_path / "sound")
-    with zipfile.ZipFile(tmp_path / "sound") as old, zipfile.ZipFile(tmp_path / "bad", "w") as new:
-        document = json.loads(old.read("model.json"))
-        *sections, key = path.split(".")
-        reduce(getitem, sections, document)[key] = value
-        for name in old.namelist():
-            new.writestr(name, json.dumps(document) if name == "model.json" else old.read(name))
+    bounded.save(tmp_path / "bad")
+    edit_document(tmp_path / "bad", {path: value})
     with pytest.raises(ModelFileError, match="damaged"):
         starhull.load(tmp_path / "bad")
 

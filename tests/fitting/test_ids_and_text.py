@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 
 import starhull
-from starhull import InputError, StarhullWarning
-from starhull.fitting import _candidates
-from starhull.report import read_report_data
+from starhull import InputError, StarhullWarning, plots
+from tests.internals import use_candidates
 
 GOOD, BAD = ["great", "lovely", "superb"], ["awful", "stale", "broken"]
 FILLER = [a + b + c for a in "bdkm" for b in "aeiou" for c in "lnrs"]
@@ -33,15 +33,9 @@ def shops(n_rows, seed=0):
 
 
 @pytest.fixture(scope="module")
-def few_candidates(_cheap_portfolio):
-    def three(*arguments):
-        whole = _cheap_portfolio(*arguments)
-        return {
-            name: whole[name] for name in ("linear", "lightgbm", "sparse_linear") if name in whole
-        }
-
+def few_candidates():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_candidates, "default_portfolio", three)
+        use_candidates(patch, "linear", "lightgbm", "sparse_linear")
         yield
 
 
@@ -100,8 +94,10 @@ def test_the_text_and_the_ids_are_learnt(model):
     assert np.mean((model.predict(new)["prediction"] - new.y) ** 2) < 0.25
     assert model.held_out.metrics["r2"] > 0.92
     assert model.evaluate(new).metrics["r2"] > 0.93
-    rises = read_report_data(model, new).importance().rises
-    assert {rise.name for rise in rises if rise.mean > 1} == {"review", "shop_id", "size"}
+    ax = plots.importance(model, new, ax=Figure().add_subplot())
+    rises = zip(ax.texts, ax.patches, strict=True)
+    strong = {label.get_text() for label, bar in rises if bar.get_width() > 1}
+    assert strong == {"review", "shop_id", "size"}
 
 
 def test_a_row_is_predicted_alike_alone_and_from_any_file(model, tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ from starhull.fitting.learners._star_glm import StarGLM
 from starhull.fitting.selection._fitting import TimeBudget
 from starhull.graph import _combinators, apply_part
 from starhull.losses import Absolute, Log, PoissonDeviance, Power, Squared, objective_of
+from tests.internals import use_clock
 from tests.losses.test_objectives import EXAMPLES
 from tests.tabular import dataset, fit_alone, fit_learner
 
@@ -209,7 +210,7 @@ def test_a_forest_that_cannot_finish_stops_after_its_first_trees(monkeypatch):
         return fit(forest, *arguments)
 
     monkeypatch.setattr(ExtraTreesRegressor, "fit", slow_fit)
-    monkeypatch.setattr("starhull._runtime._clock.monotonic", lambda: seconds[0])
+    use_clock(monkeypatch, lambda: seconds[0])
     X = np.random.default_rng(0).normal(size=(80, 3))
     forest = ExtraTrees(n_estimators=100, min_samples_leaf=1, max_features=1.0)
     stages = forest.stages(dataset(X, X[:, 0]), dataset(X, X[:, 0]), objective_of(Squared(), 0), 1)

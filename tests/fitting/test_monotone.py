@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from starhull import InputError, fit_table
-from starhull.fitting import _candidates
 from tests.fitting.test_holdout import reloaded
+from tests.internals import use_candidates
 
 CONSTRAINTS = {"increasing": ["amount", "day", "late", "grade"], "decreasing": ["income"]}
 GRADES = pd.CategoricalDtype(["low", "fair", "high"], ordered=True)
@@ -84,12 +84,7 @@ def test_a_saved_mixture_of_every_candidate_is_monotone(loss, tmp_path):
     ],
 )
 def test_each_learner_is_monotone_alone(name, loss, monkeypatch, tmp_path):
-    whole = _candidates.default_portfolio
-    monkeypatch.setattr(
-        _candidates,
-        "default_portfolio",
-        lambda *given: {name: whole(*given)[name]._replace(parents=(), is_primary=False)},
-    )
+    use_candidates(monkeypatch, name)
     table = loans(1100, loss, seed=1)
     assert_monotone(reloaded(fit_table(table, "y", loss=loss, **CONSTRAINTS), tmp_path), table[:60])
 

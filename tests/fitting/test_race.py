@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import count
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,17 @@ from sklearn.model_selection import KFold
 
 from starhull import StarhullWarning, fit_table
 from starhull._runtime import raise_if_late
-from starhull.fitting import Candidate, ExtraTrees, Linear, Split
+from starhull.fitting import Split
 from starhull.fitting.learners._base import GraphModel, Learner, Stage
 from starhull.graph import Affine
 from starhull.losses import Absolute
+from tests.internals import (
+    instead_of_compiling,
+    use_candidates,
+    use_clock,
+    use_learners,
+)
 
-CLOCK = "starhull._runtime._clock.monotonic"
-PORTFOLIO = "starhull.fitting._candidates.default_portfolio"
 NOW, STARTED = [0.0], []
 # The target is the sum of two columns, since one alone would be taken for a leak.
 TRUTH, FIRST_NOISE, SECOND_NOISE = np.array([[1, 0, 0, 1], [0, 1, 0, 0], [0, 0, 1, 0]])
@@ -55,16 +58,12 @@ class Scripted(Learner):
 @pytest.fixture
 def race(monkeypatch):
     """Fits a table with these learners as the portfolio, and gives the model and their statuses."""
-    monkeypatch.setattr(CLOCK, lambda: NOW[0])
+    use_clock(monkeypatch, lambda: NOW[0])
 
     def run(learners, parents=None, rows=SHORT, splits=None, **options):
         NOW[0], STARTED[:] = 0.0, []
-        candidates = {
-            name: Candidate(learner, (parents or {}).get(name, ()), is_primary=name == "primary")
-            for name, learner in learners.items()
-        }
         splits = [Split(*map(np.asarray, pair)) for pair in splits or KFold().split(rows)]
-        monkeypatch.setattr(PORTFOLIO, lambda *_: candidates)
+        use_learners(monkeypatch, learners, parents, primary="primary")
         monkeypatch.setattr("starhull.fitting._plan.plan_splits", lambda *_: splits)
         model = fit_table(rows, "y", independent=True, n_jobs=1, **options)
         return model, {line.name: line.status for line in model.summary.leaderboard}
@@ -184,7 +183,7 @@ def test_the_limit_holds_with_the_refit(race, limit):
 def test_the_real_learners_hold_the_limit(monkeypatch, task, limit):
     """Each look at the clock takes 10 ms, so trees and steps cost far more than their estimates."""
     looks = count()
-    monkeypatch.setattr(CLOCK, lambda: next(looks) / 100)
+    use_clock(monkeypatch, lambda: next(looks) / 100)
     y = SHORT.a + SHORT.b * SHORT.c + SHORT.d
     rows = SHORT.assign(y=y if task == "regression" else y > 0).drop(columns="d")
     summary = fit_table(rows, "y", time_limit=limit, independent=True, n_jobs=1).summary
@@ -209,9 +208,7 @@ def test_a_first_run_takes_the_same_course_as_a_later_one(race, monkeypatch):
     learners = {f"c{i}": Scripted((3, 2, 1 - i / 20), seconds=0.5) for i in range(8)}
     later, _ = race(learners, time_limit=30)
     seconds = NOW[0]
-    monkeypatch.setattr(
-        "starhull.fitting._fit.compile_for", lambda *_, **__: NOW.__setitem__(0, NOW[0] + 25)
-    )
+    instead_of_compiling(monkeypatch, lambda: NOW.__setitem__(0, NOW[0] + 25))
     first, _ = race(learners, time_limit=30)
     assert NOW[0] == pytest.approx(seconds + 25)
     assert 1 < sum(line.status == "ok" for line in first.summary.leaderboard) < len(learners)
@@ -280,12 +277,10 @@ def test_a_quick_model_is_whole_however_short_the_limit(race):
     np.testing.assert_allclose(predict(model), SHORT.y + SHORT.b)
 
 
-def test_a_learner_that_cannot_train_the_loss_is_skipped_by_name():
-    forest = Candidate(ExtraTrees(n_estimators=5, min_samples_leaf=1, max_features=1.0))
-    candidates = {"linear": Candidate(Linear()), "forest": forest}
-    with patch(PORTFOLIO, lambda *_: candidates):
-        lines = fit_table(SHORT[["a", "y"]][:60], "y", loss=Absolute()).summary.leaderboard
+def test_a_learner_that_cannot_train_the_loss_is_skipped_by_name(monkeypatch):
+    use_candidates(monkeypatch, "linear", "extra_trees")
+    lines = fit_table(SHORT[["a", "y"]][:60], "y", loss=Absolute()).summary.leaderboard
     assert [(line.name, line.status) for line in lines] == [
         ("linear", "ok"),
-        ("forest", "unsupported_loss"),
+        ("extra_trees", "unsupported_loss"),
     ]

@@ -70,15 +70,16 @@ def test_the_manuals_new_loss_needs_its_module_and_one_line(tmp_path):
     x = rng.normal(size=300)
     pd.DataFrame({"x": x, "y": rng.gamma(5, np.exp(x))}).to_csv(tmp_path / "t.csv", index=False)
     script = """
-import os, starhull.losses
+import os, sys, starhull.losses
+sys.path.insert(0, sys.argv[1])
 starhull.losses.__path__.insert(0, os.getcwd())
 import numpy
 from scipy.stats import expectile
 from starhull import LinearRegressor, load
-from starhull.fitting import _candidates
 from starhull.cli import main
-whole = _candidates.default_portfolio
-_candidates.default_portfolio = lambda *given: {"boosting": whole(*given)["boosting"]}
+from pytest import MonkeyPatch
+from tests.internals import use_candidates
+use_candidates(MonkeyPatch(), "boosting")
 assert main("fit t.csv --target y --loss expectile:0.8 --jobs 1".split()) == 0
 assert main("evaluate t.starhull t.csv".split()) == 0
 assert load("t.starhull").summary.beats_constant
@@ -86,5 +87,6 @@ x, y = numpy.loadtxt("t.csv", delimiter=",", skiprows=1).T
 linear = LinearRegressor("expectile:0.8", alpha=0.01).fit(0 * x[:, None], y)
 assert linear.converged_ and numpy.isclose(linear.intercept_, expectile(y, 0.8), rtol=1e-3)
 """
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    command = [sys.executable, "-c", script, Path(__file__).parents[2]]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert "Expectile loss (level 0.8)" in printed

@@ -5,7 +5,6 @@ from scipy.optimize import minimize_scalar
 from sklearn.metrics import roc_auc_score
 
 from starhull import InputError, frontier, star
-from starhull.losses import resolve_loss
 
 
 def problem(seed, loss, n_candidates=8):
@@ -21,7 +20,7 @@ def problem(seed, loss, n_candidates=8):
 
 def lowest_on_segment(one, other, y, loss):
     def risk(step):
-        return resolve_loss(loss).value((1 - step) * one + step * other, y).mean()
+        return loss.value((1 - step) * one + step * other, y).mean()
 
     return min(risk(0.0), minimize_scalar(risk, bounds=(0, 1), options={"xatol": 1e-10}).fun)
 
@@ -37,7 +36,7 @@ def test_a_tight_budget_gives_the_best_star_that_fits(seed, loss):
     fitting = np.flatnonzero(costs <= limit)
     centres = [i for i in fitting if not any((free.risks < free.risks[i]) & (costs <= costs[i]))]
     expected = min(
-        lowest_on_segment(P[:, i], P[:, j], y, loss)
+        lowest_on_segment(P[:, i], P[:, j], y, free.loss)
         for i in centres
         for j in fitting
         if i == j or (costs[i] + costs[j] <= limit and free.risks[j] >= free.risks[i])

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from starhull import InputError, certify, star
-from starhull.losses import resolve_loss
 
 NAMES = ["gamma", "tweedie:1.5", "tweedie:1.9", "rmsle"]
 
@@ -20,7 +19,7 @@ def test_the_star_is_as_low_as_a_fine_grid_of_every_segment(loss):
         predictions, y = wild_candidates(seed, 2 + seed % 5, loss)
         mix = star(predictions, y, loss)
         mixed = (1 - steps) * predictions[:, [mix.best]] + steps * predictions
-        assert mix.risk <= resolve_loss(loss).value(mixed, y[:, None]).mean(axis=1).min() + 1e-9
+        assert mix.risk <= mix.loss.value(mixed, y[:, None]).mean(axis=1).min() + 1e-9
 
 
 @pytest.mark.parametrize("loss", NAMES)

@@ -6,7 +6,6 @@ y near 0.46, where a mixture gains; rare rows have y near 0, where it loses to "
 
 import json
 from contextlib import redirect_stdout
-from dataclasses import replace
 from io import StringIO
 
 import numpy as np
@@ -27,7 +26,7 @@ from starhull import Certificate, InputError, StarhullWarning, StarRegressor, ce
 from starhull.cli import main
 from starhull.integrations.optuna import mix_trials, record
 from starhull.mixing.certificates._comparison import bound_mean
-from starhull.model import TableModel
+from tests.model.files import edit_document
 
 LEVELS = {"low": 0.3, "high": 0.625}  # The best mixture lies on the grid, which adds no slack.
 CANDIDATES = [(n, DummyRegressor(strategy="constant", constant=v)) for n, v in LEVELS.items()]
@@ -194,12 +193,12 @@ def test_a_stated_max_weight_is_kept_and_checked(weighted, tmp_path):
         weighted.evaluate(rows, max_weight=0)
 
 
-def test_a_file_without_the_largest_weight_gives_a_heuristic():
+def test_a_file_without_the_largest_weight_gives_a_heuristic(tmp_path):
     rows = draw(np.random.default_rng(2)).assign(w=2.0)
     model = fit_rows(rows, weight="w", holdout=0.5)
     assert model.held_out.certificate.kind == "finite-sample"
-    summary = replace(model.summary, largest_weight=None)
-    model = TableModel(replace(model.document, summary=summary))
+    model.save(tmp_path / "m")
+    model = starhull.load(edit_document(tmp_path / "m", {"summary.largest_weight": None}))
     assert model.evaluate(rows).certificate.kind == "heuristic"
     assert model.evaluate(rows, max_weight=2).certificate.kind == "finite-sample"
 

@@ -3,6 +3,8 @@
 import io
 import json
 import zipfile
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +37,15 @@ def document_of(path):
 def with_document(source, path, document):
     """A copy of the file at `source`, with other JSON."""
     return repack(path, unpack(source) | {"model.json": json.dumps(document)})
+
+
+def edit_document(path, changes):
+    """Sets fields of the file's JSON in place. A key such as "summary.loss" is in a section."""
+    document = document_of(path)
+    for route, value in changes.items():
+        *sections, key = route.split(".")
+        reduce(getitem, sections, document)[key] = value
+    return with_document(path, path, document)
 
 
 def npy(array):

@@ -12,10 +12,21 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning
 from starhull.cli import main
-from starhull.graph import _trees, apply_part
+from starhull.graph import apply_part
 from starhull.model import TableModel
 from starhull.report import describe_evaluation, print_blocks
-from tests.model.files import ESTIMATOR, ROWS, TABLE, TABLE_MODEL, npy, places, repack, unpack
+from tests.internals import walk_trees
+from tests.model.files import (
+    ESTIMATOR,
+    ROWS,
+    TABLE,
+    TABLE_MODEL,
+    document_of,
+    npy,
+    places,
+    repack,
+    unpack,
+)
 
 FRAME = pd.read_csv(TABLE)
 BOTH_FILES = pytest.mark.parametrize("kept", [ESTIMATOR, TABLE_MODEL], ids=lambda path: path.stem)
@@ -45,8 +56,8 @@ def predictions(model):
 def predict_by_both_walks(path, monkeypatch):
     model = starhull.load(path)
     collected = []
-    for steps in (np.inf, 0):
-        monkeypatch.setattr(_trees.NumpyQuota, "steps", steps)
+    for way in ("numpy", "kernel"):
+        walk_trees(monkeypatch, way)
         collected.append(predictions(model))
     np.testing.assert_array_equal(*collected)
     if isinstance(model, TableModel):
@@ -100,7 +111,7 @@ def fields_of_parts(document, kept):
     """Each field of each kind of part, once: in the estimator if it has one, as it loads faster."""
     kinds = kinds_of_part(document)
     if kept != ESTIMATOR:
-        kinds -= kinds_of_part(json.loads(unpack(ESTIMATOR)["model.json"]))
+        kinds -= kinds_of_part(document_of(ESTIMATOR))
     in_dicts = (place for place in places(document["root"]) if isinstance(place[1], dict))
     in_parts = (place for place in in_dicts if place[1].get("part") in kinds)
     return one_of_each_kind(in_parts, lambda _, node, key: (node["part"], key))

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from sklearn import metrics
@@ -7,8 +5,9 @@ from sklearn import metrics
 import starhull
 from starhull import InputError
 from starhull.cli import main
-from starhull.model import choose_threshold
-from tests.model.files import unpack
+from tests.estimators.doubles import ColumnClassifier
+from tests.model.files import document_of
+from tests.tabular import ALLOW_UNSAVABLE
 from tests.worlds import fit, homes, loans
 
 NEW = loans(5000, 1)
@@ -25,18 +24,21 @@ def plain():
     return fit(loans(1500))
 
 
+@ALLOW_UNSAVABLE
 @pytest.mark.parametrize(("power", "expected"), [(1, 0.2), (2, 0.04), (0.5, 0.447)])
 def test_the_threshold_allows_for_probabilities_that_are_off(power, expected):
     rng = np.random.default_rng(0)
     truth = rng.random(20_000)
-    outcome = choose_threshold(truth**power, rng.random(20_000) < truth, np.ones(20_000), (1, 4))
-    assert outcome == pytest.approx(expected, rel=0.3 if power != 1 else 0.1)
+    table = {"p": truth**power, "y": np.where(rng.random(20_000) < truth, "yes", "no")}
+    options = {"positive": "yes", "false_negative_cost": 4, "independent": True, "n_jobs": 1}
+    model = starhull.fit_table(table, "y", estimators=[("p", ColumnClassifier())], **options)
+    assert model.summary.threshold == pytest.approx(expected, rel=0.3 if power != 1 else 0.1)
 
 
 def test_the_saved_threshold_decides_and_costs_less(costed, tmp_path):
     costed.save(tmp_path / "m")
     model = starhull.load(tmp_path / "m")
-    assert json.loads(unpack(tmp_path / "m")["model.json"])["version"] == 3
+    assert document_of(tmp_path / "m")["version"] == 3
     assert model.summary.threshold == pytest.approx(0.1, abs=0.03)
     for given, threshold in (({}, model.summary.threshold), ({"threshold": 0.3}, 0.3)):
         outcome = model.predict(NEW, **given)

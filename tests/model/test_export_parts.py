@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from starhull import graph as g
-from starhull.model import Exported, write_exported
+from starhull.model.export._exported import Exported
+from starhull.model.export._write import write_exported
 from starhull.tables import Feature, Schema
 from tests import graphs
 from tests.model.runtimes import run

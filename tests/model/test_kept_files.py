@@ -9,13 +9,14 @@ import pytest
 
 import starhull
 from starhull.cli import main
-from starhull.graph import _codec, _numeric, _trees
+from starhull.graph import _codec, _numeric
+from tests.internals import walk_trees
 from tests.model.files import ESTIMATOR, ROWS, TABLE, TABLE_MODEL, document_of, places
 
 
-@pytest.fixture(params=[np.inf, 0], ids=["numpy", "kernel"])
+@pytest.fixture(params=["numpy", "kernel"])
 def _either_walk(request, monkeypatch):
-    monkeypatch.setattr(_trees.NumpyQuota, "steps", request.param)
+    walk_trees(monkeypatch, request.param)
 
 
 @pytest.mark.usefixtures("_either_walk")
@@ -58,7 +59,7 @@ def test_every_name_of_the_format_is_kept_and_documented(field, known):
     files = ESTIMATOR.parent.glob("*.starhull")
     roots = [document_of(path)["root"] for path in files]
     assert {node[key] for _, node, key in places(roots) if key == field} == set(known)
-    page = (Path(__file__).parents[2] / "docs/model-format.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8")
     assert [name for name in known if f"`{name}`" not in page] == []
 
 

@@ -1,24 +1,66 @@
+import warnings
+from functools import cache
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 
-from starhull.losses import Log, Squared, Target
-from starhull.model import ClassTask, NumberTask
+from starhull import StarhullWarning, fit_table
+from tests.estimators.doubles import Column, ColumnClassifier
+from tests.tabular import ALLOW_UNSAVABLE
+
+pytestmark = ALLOW_UNSAVABLE
+
+
+class AllColumns(ColumnClassifier):
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, y)
+
+    def predict_proba(self, X):
+        return super().predict_proba(X) if X.shape[1] == 1 else X / X.sum(axis=1, keepdims=True)
+
+
+def as_table(prediction, y, weights):
+    table = pd.DataFrame(prediction).add_prefix("p")
+    return table.assign(y=y, w=1.0 if weights is None else weights)
+
+
+@cache
+def model_of_columns(width, classify, is_weighted):
+    """It predicts what the table's columns say."""
+    rng = np.random.default_rng(1)
+    p = rng.dirichlet(np.ones(max(width, 2)), 30)
+    return fit_table(
+        as_table(p[:, :width], np.arange(30) % p.shape[1], None),
+        "y",
+        estimators=[("columns", AllColumns() if classify else Column())],
+        independent=True,
+        n_jobs=1,
+        task="classification" if classify else "regression",
+        **{"weight": "w"} if is_weighted else {"drop": ["w"]},
+    )
 
 
 def usual_metrics(prediction, y, classify, weights=None):
-    classes = np.arange(2 if prediction.ndim == 1 else prediction.shape[1]) if classify else None
-    task = ClassTask(loss=Log(), classes=list(classes)) if classify else NumberTask(loss=Squared())
-    return task.scores(prediction, Target(y, classes, weights))
+    model = model_of_columns(prediction[0].size, classify, weights is not None)
+    with warnings.catch_warnings(action="ignore", category=StarhullWarning):
+        return model.evaluate(as_table(prediction, y, weights)).metrics
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_metrics_are_those_of_scikit_learn(n_classes):
     rng = np.random.default_rng(0)
-    y, p = rng.integers(n_classes, size=80), rng.integers(1, 4, (80, n_classes))
-    p = p / p.sum(axis=1, keepdims=True)
+    y = rng.integers(n_classes, size=80)
+    # Eighths add up exactly, so rounding cannot break their ties.
+    p = (1 + rng.multinomial(8 - n_classes, np.ones(n_classes) / n_classes, 80)) / 8
     given = p[:, 1] if n_classes == 2 else p
-    assert usual_metrics(given, y, True) == pytest.approx(
+    scores = usual_metrics(given, y, True)
+    del (
+        scores["balanced_accuracy_at_base_rate"],
+        scores["calibration_error"],
+    )  # Not in scikit-learn.
+    assert scores == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(y, p.argmax(axis=1)),
             "balanced_accuracy": metrics.balanced_accuracy_score(y, p.argmax(axis=1)),

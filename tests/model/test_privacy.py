@@ -17,9 +17,9 @@ from sklearn.ensemble import RandomForestRegressor
 
 import starhull
 from starhull.cli import main
-from starhull.fitting import _candidates
 from starhull.fitting.learners._kernel import made_up_landmarks
 from starhull.graph import Laplacian, RadialBasis, count_ngrams
+from tests.internals import use_candidates
 from tests.worlds import fit, panel
 
 NUMBER = re.compile(rb"-?\d+\.\d+(?:e[-+]?\d+)?")
@@ -32,12 +32,9 @@ pytestmark = pytest.mark.usefixtures("two_folds")
 
 
 @pytest.fixture
-def fit_only(monkeypatch, _cheap_portfolio):
+def fit_only(monkeypatch):
     def fit_member(name, table, **options):
-        def one(*arguments):
-            return {name: _cheap_portfolio(*arguments)[name]._replace(parents=())}
-
-        monkeypatch.setattr(_candidates, "default_portfolio", one)
+        use_candidates(monkeypatch, name)
         return fit(table, independent=True, **options)
 
     return fit_member

@@ -1,5 +1,4 @@
 import pickle
-from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -12,13 +11,12 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 import starhull
-from starhull._runtime import _clock
 from starhull.cli import main
 from starhull.fitting import fit_with_options
 from starhull.report import seconds_for_report
-from starhull.report._blocks import Answer
-from starhull.report._verdict import write_headline
-from tests.summaries import make_summary
+from tests.internals import use_clock
+from tests.model.files import edit_document
+from tests.summaries import save_with_summary
 
 MARKUP, MATH, KANJI, LONG = '<script>"&</script>', r"$\oops{$", "価格", "long " * 60 + "name"
 
@@ -36,6 +34,10 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data)
+
+    def handle_endtag(self, tag):
+        if tag == "h1":
+            self.heading = self.texts[-1]
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +73,13 @@ def undrawn(monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda _, file, **__: file.write("<svg>[plot]</svg>"))
 
 
-def answers(summary, certificate=None):
-    blocks = write_headline(summary, certificate, None)
-    return [block for block in blocks if isinstance(block, Answer)]
+@pytest.fixture
+def page_of(tmp_path, undrawn):
+    def write(source):
+        starhull.write_report(source, tmp_path / "page.html")
+        return Page(tmp_path / "page.html")
+
+    return write
 
 
 def test_the_page_opens_with_the_verdict_and_keeps_its_order(page):
@@ -131,7 +137,7 @@ def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, 
     table[[MARKUP, MATH]].assign(dear=table["price"] > 1).to_csv("t.csv", index=False)
     command = "fit t.csv --target dear --holdout 0.25 --max-models 1 --jobs 1 --report r.html"
     limits = []
-    monkeypatch.setattr(_clock, "monotonic", lambda: 0.0)
+    use_clock(monkeypatch, lambda: 0.0)
     monkeypatch.setattr(
         "starhull.fitting.fit_with_options",
         lambda table, options, deadline, watch: (
@@ -205,26 +211,29 @@ def test_a_time_limit_keeps_time_back_but_never_most_of_it():
         (0.52, "4.00% higher loss", "Likely a real loss"),
     ],
 )
-def test_an_estimate_is_judged_against_its_noise(honest_loss, gain, sureness):
-    size, confidence, _ = answers(make_summary(honest_loss=honest_loss))
-    assert [size.answer, confidence.answer] == [gain, sureness]
-    assert "not a guarantee" in confidence.reason
+def test_an_estimate_is_judged_against_its_noise(honest_loss, gain, sureness, page_of, tmp_path):
+    page = page_of(starhull.load(save_with_summary(tmp_path, honest_loss=honest_loss)))
+    assert gain in page.texts
+    assert "not a guarantee" in page.texts[page.texts.index(sureness) + 1]
 
 
-def test_only_a_proven_bound_is_called_sure(model, table):
-    certificate = model.evaluate(table[160:]).certificate
+def test_only_a_proven_bound_is_called_sure(model, table, page_of, tmp_path):
+    held_out = model.evaluate(table[160:]).to_json()
+    model.save(path := tmp_path / "m.starhull")
 
-    def sureness(**changes):
-        return answers(model.summary, replace(certificate, **changes))[1].answer
+    def texts(**changes):
+        certificate = held_out["certificate"] | changes
+        edit_document(path, {"held_out": held_out | {"certificate": certificate}})
+        return page_of(starhull.load(path)).texts
 
-    assert sureness(gain=0.1, kind="finite-sample") == "95% sure of a gain"
-    assert sureness(gain=0.1, kind="heuristic") == "Likely, not proven"
-    assert sureness(gain=-0.1, kind="finite-sample") == "No gain proven"
+    assert "95% sure of a gain" in texts(gain=0.1, kind="finite-sample")
+    assert "Likely, not proven" in texts(gain=0.1, kind="heuristic")
+    assert "No gain proven" in texts(gain=-0.1, kind="finite-sample")
 
 
-def test_a_model_no_better_than_a_constant_is_not_recommended():
-    heading, *_ = write_headline(make_summary(beats_constant=False), None, None)
-    assert heading.text.startswith("Ship nothing yet")
+def test_a_model_no_better_than_a_constant_is_not_recommended(page_of, tmp_path):
+    page = page_of(starhull.load(save_with_summary(tmp_path, beats_constant=False)))
+    assert page.heading.startswith("Ship nothing yet")
 
 
 def test_a_leak_is_named_beside_the_verdict(table, tmp_path, undrawn):
@@ -238,10 +247,11 @@ def test_a_leak_is_named_beside_the_verdict(table, tmp_path, undrawn):
     assert "Ship" not in Page(tmp_path / "leak.html").text
 
 
-def test_fresh_rows_that_the_model_fails_on_change_the_verdict(model, table):
-    drifted = model.evaluate(table[160:].assign(price=lambda rows: 1 / rows["price"]))
-    heading, *_ = write_headline(model.summary, drifted.certificate, drifted.diagnostics.test)
-    assert heading.text == "Ship nothing yet: on fresh rows, a constant does as well."
+def test_fresh_rows_that_the_model_fails_on_change_the_verdict(table, page_of):
+    drifted = table[160:].assign(price=lambda rows: 1 / rows["price"])
+    options = {"estimators": [("ridge", Ridge())], "log_target": True, "n_jobs": 1}
+    model = starhull.fit_table(table[:160], "price", test=drifted, **options)
+    assert page_of(model).heading == "Ship nothing yet: on fresh rows, a constant does as well."
 
 
 def test_years_and_dates_read_as_such_on_a_curve(tmp_path):

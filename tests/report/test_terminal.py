@@ -2,11 +2,11 @@ import io
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from starhull.cli import main
 from starhull.report import (
     describe_task,
     one_line,
@@ -15,10 +15,9 @@ from starhull.report import (
     standard_output,
 )
 from starhull.report._blocks import Table, fold
-from starhull.report._results import describe_summary
 from starhull.tables import Feature, Schema
 from tests.model.files import TABLE_MODEL
-from tests.summaries import make_score, make_summary
+from tests.summaries import make_score, save_with_summary
 
 AWKWARD = "[/red]:smile:\x1b[2J\u202e"
 SHOWN = r"[/red]:smile:\x1b[2J\u202e"
@@ -30,13 +29,23 @@ def _eighty_columns(monkeypatch):
     monkeypatch.delenv("FORCE_COLOR", raising=False)
 
 
-def said(capsys, **changes):
-    print_blocks(describe_summary(make_summary(**changes)))
-    return " ".join(capsys.readouterr().out.split())
+@pytest.fixture
+def shown(capsys, tmp_path):
+    def show(**changes):
+        assert main(["show", str(save_with_summary(tmp_path, **changes))]) == 0
+        return capsys.readouterr().out
+
+    return show
 
 
-def test_scores_stand_under_their_labels(capsys):
-    text = said(capsys)
+@pytest.fixture
+def said(shown):
+    """What `show` says of a summary, on one line."""
+    return lambda **changes: " ".join(shown(**changes).partition("The file holds")[0].split())
+
+
+def test_scores_stand_under_their_labels(said):
+    text = said()
     assert re.search(r"Honest Optimistic \S+ Mixture 0.48000 0.47000", text)
     assert "Best single model 0.50000 0.49000" in text
     assert "Ship two models: 60% spline + 40% boosting." in text
@@ -49,26 +58,24 @@ def test_scores_stand_under_their_labels(capsys):
         (0.48, "4.00% lower", "(standard error 1.00%)."),
         (0.495, "1.00% lower", "That could be chance."),
         (0.505, "1.00% higher", "That could be chance."),
-        (0.52, "4.00% higher", "Consider max_models=1."),
+        (0.52, "4.00% higher", "Consider --max-models 1."),
     ],
 )
-def test_the_gain_is_the_honest_one(capsys, honest_loss, change, ending):
-    text = said(capsys, honest_loss=honest_loss)
+def test_the_gain_is_the_honest_one(said, honest_loss, change, ending):
+    text = said(honest_loss=honest_loss)
     assert change in text
     assert text.endswith(ending)
 
 
-def test_nothing_is_recommended_that_does_not_beat_the_constant(capsys):
-    text = said(capsys, beats_constant=False)
+def test_nothing_is_recommended_that_does_not_beat_the_constant(said):
+    text = said(beats_constant=False)
     assert "Nothing beats the constant" in text
     assert "Ship" not in text
 
 
-def test_a_candidate_that_was_stopped_has_not_failed(capsys):
-    slow = (
-        replace(make_score(name, None, failure="no time"), status="out_of_time") for name in "bc"
-    )
-    text = said(capsys, leaderboard=(make_score("a", 0.1, 1.0), *slow))
+def test_a_candidate_that_was_stopped_has_not_failed(said):
+    slow = (make_score(name, None, failure="no time", status="out_of_time") for name in "bc")
+    text = said(leaderboard=(make_score("a", 0.1, 1.0), *slow))
     assert "b, c: no time" in text
     assert "failed" not in text
 
@@ -85,8 +92,8 @@ def test_a_candidate_that_was_stopped_has_not_failed(capsys):
         ),
     ],
 )
-def test_the_wording_follows_the_fit(capsys, changes, words):
-    assert words in said(capsys, **changes)
+def test_the_wording_follows_the_fit(said, changes, words):
+    assert words in said(**changes)
 
 
 def test_progress_counts_on_through_the_waves(capsys, monkeypatch):
@@ -98,16 +105,15 @@ def test_progress_counts_on_through_the_waves(capsys, monkeypatch):
     assert "3 fits of 2 candidates so far, last [/kernel]" in capsys.readouterr().err
 
 
-def test_a_tiny_member_is_not_rounded_away(capsys):
+def test_a_tiny_member_is_not_rounded_away(said):
     leaderboard = (make_score("a", 0.1, 0.999), make_score("b", 0.2, 0.001))
-    assert ">99% a + <1% b" in said(capsys, leaderboard=leaderboard)
+    assert ">99% a + <1% b" in said(leaderboard=leaderboard)
 
 
-def test_names_stay_text(capsys):
+def test_names_stay_text(capsys, shown):
     schema = Schema(AWKWARD, "binary", [AWKWARD, "b"], [Feature(AWKWARD)], [])
     print_blocks(describe_task(schema, 10, [AWKWARD]))
-    print_blocks(describe_summary(make_summary(leaderboard=(make_score(AWKWARD, 0.1, 1.0),))))
-    text = capsys.readouterr().out
+    text = shown(leaderboard=[make_score(AWKWARD, 0.1, 1.0)])
     assert text.count(SHOWN) == 6
     assert "\x1b" not in text
 
@@ -121,12 +127,11 @@ def test_a_wide_table_is_listed_briefly_or_in_full(capsys):
 
 
 @pytest.mark.parametrize("width", [50, 80, 200])
-def test_rules_span_their_tables_and_no_line_ends_in_a_space(capsys, monkeypatch, width):
+def test_rules_span_their_tables_and_no_line_ends_in_a_space(shown, monkeypatch, width):
     monkeypatch.setenv("COLUMNS", str(width))
     schema = Schema("y", "regression", None, [Feature(f"x{i}") for i in range(50)], [])
     print_blocks(describe_task(schema, 10, ["A note."], max_names=None))
-    print_blocks(describe_summary(make_summary()))
-    lines = capsys.readouterr().out.splitlines()
+    lines = shown().splitlines()
     assert lines == [line.rstrip() for line in lines]
     rules = [index for index, line in enumerate(lines) if line.startswith("─")]
     assert len(rules) == 2

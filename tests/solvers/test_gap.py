@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from starhull.solvers import _descent, _preconditioners
+from tests.internals import use_preconditioner
 from tests.solvers.oracle import LOSSES, check, estimator, losses_and_forms, make_data
 
 every_loss = pytest.mark.parametrize("name", LOSSES)
@@ -42,9 +42,7 @@ def test_raw_columns(name, setting, form):
 def test_each_preconditioner_alone(name, kind, monkeypatch):
     if (name, kind) == ("softmax", "Woodbury"):
         pytest.skip("Woodbury is for one score")
-    monkeypatch.setattr(
-        _descent, "choose_preconditioners", lambda _: ([getattr(_preconditioners, kind)], 0)
-    )
+    use_preconditioner(monkeypatch, kind)
     X, y = make_data(name, seed=2, **({"n": 20, "d": 50} if kind == "Woodbury" else {"n": 300}))
     check(name, X, y, {"alpha": 0.05}, cuts=(3,))
 

@@ -3,7 +3,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import starhull
-from starhull.theory.experiments._registry import TITLES
+from starhull.theory import TITLES
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/theory.md").read_text("utf-8")
