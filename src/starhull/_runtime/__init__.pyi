@@ -1,6 +1,14 @@
 from ._checks import (
+    CONFIDENCE as CONFIDENCE,
+    NONNEGATIVE as NONNEGATIVE,
+    ONE_OR_MORE as ONE_OR_MORE,
+    POSITIVE as POSITIVE,
+    POSITIVE_OR_INFINITE as POSITIVE_OR_INFINITE,
+    SECONDS as SECONDS,
+    TWO_OR_MORE as TWO_OR_MORE,
     Check as Check,
     Checked as Checked,
+    fraction as fraction,
     number as number,
     one_of as one_of,
     whole_number as whole_number,
@@ -28,6 +36,8 @@ from ._errors import (
     ModelFileError as ModelFileError,
     StarhullWarning as StarhullWarning,
     UsageError as UsageError,
+    counted as counted,
+    first_few as first_few,
     in_command as in_command,
     listing as listing,
     option as option,
@@ -47,6 +57,7 @@ from ._jit import (
     seconds_compiling as seconds_compiling,
     source_digest as source_digest,
 )
+from ._json import as_json as as_json, if_finite as if_finite
 from ._kernel_cache import (
     cache_folder as cache_folder,
     mark_compiled as mark_compiled,
@@ -91,5 +102,6 @@ from ._threads import (
     SharedChange as SharedChange,
     count_threads as count_threads,
     single_threaded_blas as single_threaded_blas,
+    slices as slices,
     split_range as split_range,
 )

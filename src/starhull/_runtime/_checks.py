@@ -1,4 +1,4 @@
-"""Dataclasses of options, whose fields say in their annotations which values they take."""
+"""Checks of arguments, and dataclasses of options whose annotations hold such checks."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,9 +13,10 @@ from starhull._runtime._errors import UsageError, option
 
 
 class Check(NamedTuple):
-    """Goes in a field's `Annotated`. `read` returns the value to keep, or None to refuse it.
+    """Call it on an argument, or put it in a field's `Annotated`.
 
-    `expected` ends the sentence "This option is ...".
+    `expected` ends the sentence "This option is ...". `read` returns the value to keep, or None to
+    refuse it.
     """
 
     expected: str
@@ -28,6 +29,13 @@ class Check(NamedTuple):
         is_short = isinstance(value, str | Real | tuple | None)
         shown = repr(value) if is_short else type(value).__name__
         raise UsageError(f"{option(name)} is {self.expected}, not {shown}.")
+
+    def unless_none(self, name: str, value: Any) -> Any:
+        return None if value is None else self(name, value)
+
+    def require(self, **arguments: Any) -> None:
+        for name, value in arguments.items():
+            self(name, value)
 
 
 def one_of(*choices: str) -> Check:
@@ -51,6 +59,20 @@ def number(expected: str, is_allowed: Callable[[float], bool]) -> Check:
             float(value) if isinstance(value, Real) and is_allowed(float(value)) else None
         ),
     )
+
+
+def fraction(example: float) -> Check:
+    return number(f"a fraction between 0 and 1, such as {example}", lambda share: 0 < share < 1)
+
+
+CONFIDENCE = fraction(0.95)
+NONNEGATIVE = number("a finite number from 0 up", lambda value: 0 <= value < inf)
+POSITIVE = number("a finite number above 0", lambda value: 0 < value < inf)
+POSITIVE_OR_INFINITE = number("a positive number", lambda value: value > 0)
+SECONDS = POSITIVE_OR_INFINITE._replace(expected="a positive number of seconds")
+# Unlike `whole_number`, these take a float such as 1e6.
+ONE_OR_MORE = number("a whole number from 1 up", lambda n: n >= 1 and n.is_integer())
+TWO_OR_MORE = number("a whole number from 2 up", lambda n: n >= 2 and n.is_integer())
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import inf
-from numbers import Real
 from time import monotonic, time
 from typing import Any
 
-from starhull._runtime._errors import InputError
+from starhull._runtime._checks import SECONDS
 
 
 def now() -> float:
@@ -25,9 +24,7 @@ class Deadline:
     @classmethod
     def from_time_limit(cls, time_limit: Any) -> "Deadline":
         """The deadline of a user's `time_limit`, where None is no limit."""
-        if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) > 0):
-            raise InputError(f"The time limit is a positive number of seconds, not {time_limit!r}.")
-        return cls(inf if time_limit is None else float(time_limit))
+        return cls(inf if time_limit is None else SECONDS("time_limit", time_limit))
 
     @property
     def seconds_left(self) -> float:

@@ -4,7 +4,7 @@ import re
 import shlex
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -32,10 +32,21 @@ class StarhullWarning(UserWarning):
     """The job finished, but something in the result deserves a look."""
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as '1 row' or '4,454 rows'."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def first_few(words: Sequence[Any], limit: int | None, spell: Callable[[Any], str] = str) -> str:
+    """Such as 'a, b and 3 more'."""
+    shown = words[:limit]
+    n_more = len(words) - len(shown)
+    return ", ".join(map(spell, shown)) + (f" and {n_more:,} more" if n_more else "")
+
+
 def listing(names: Sequence[Any]) -> str:
     """Quote the first few names, for a message."""
-    shown = ", ".join(repr(str(name)[:40]) for name in names[:8])
-    return shown if len(names) <= 8 else f"{shown} and {len(names) - 8:,} more"
+    return first_few(names, 8, lambda name: repr(str(name)[:40]))
 
 
 def warn(message: str, category: type[Warning] = StarhullWarning) -> None:

@@ -42,6 +42,12 @@ def _count_cores() -> int:
     return cpu_count()
 
 
+def slices(count: int, size: int) -> list[slice]:
+    """Cuts `count` items into blocks of `size`, or of one item if that is less."""
+    size = max(1, size)
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 def split_range(start: int, stop: int, parts: int) -> list[tuple[int, int]]:
     """At most `parts` non-empty, nearly equal ranges that cover [start, stop)."""
     edges = [start + (stop - start) * part // parts for part in range(parts + 1)]

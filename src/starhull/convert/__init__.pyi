@@ -8,6 +8,7 @@ from ._registry import (
 )
 from ._responses import (
     OffsetRegressor as OffsetRegressor,
+    RecordsOffset as RecordsOffset,
     UnsuitableCandidate as UnsuitableCandidate,
     align_classes as align_classes,
     as_method_output as as_method_output,
@@ -15,5 +16,10 @@ from ._responses import (
     predict_for_loss as predict_for_loss,
     was_fitted_with_offset as was_fitted_with_offset,
 )
-from ._save import MAX_CHECK_ROWS as MAX_CHECK_ROWS, export as export, save as save
+from ._save import (
+    MAX_CHECK_ROWS as MAX_CHECK_ROWS,
+    PredictsByGraph as PredictsByGraph,
+    export as export,
+    save as save,
+)
 from ._trees import raw_scores as raw_scores

@@ -134,9 +134,16 @@ def final_step(estimator: Any) -> Any:
     return final_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
 
 
-def was_fitted_with_offset(estimator: Any) -> bool:
-    """Only starhull's own estimators record it."""
-    return getattr(final_step(estimator), "_has_offset", False)
+class RecordsOffset:
+    """A base for starhull's estimators that can be fitted with an offset. Their `fit` sets this."""
+
+    _has_offset = False
+
+
+def was_fitted_with_offset(estimator: Any) -> bool | None:
+    """None for an estimator that does not record it."""
+    step = final_step(estimator)
+    return step._has_offset if isinstance(step, RecordsOffset) else None
 
 
 @dataclass(eq=False)

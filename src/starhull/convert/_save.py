@@ -40,6 +40,12 @@ from starhull.model import (
 MAX_CHECK_ROWS = 2000
 
 
+class PredictsByGraph:
+    """A base for the estimators that need no converting. Their `fit` sets what `save` stores."""
+
+    _predictor: Predictor
+
+
 def save(
     estimator: Any,
     path: str | os.PathLike[str],
@@ -56,7 +62,7 @@ def save(
     Parameters
     ----------
     estimator : fitted estimator or pipeline
-        docs/model-file.md lists what the file can hold.
+        docs/saving.md lists what the file can hold.
     path : str or path
         Its name ends in .starhull.
     X : array, sparse matrix or data frame, optional
@@ -84,9 +90,10 @@ def save(
     ...     starhull.load(f"{folder}/iris.starhull").predict(X[::50]).tolist()
     [0, 1, 2]
     """
-    # A TableClassifier or TableRegressor already predicts through its graph.
-    estimator = getattr(estimator, "_table_predictor", estimator)
-    if not isinstance(estimator, Predictor | TableModel):
+    if isinstance(estimator, PredictsByGraph):
+        _require_fitted(estimator)
+        estimator = estimator._predictor
+    elif not isinstance(estimator, Predictor | TableModel):
         estimator = export(estimator, X, keep_rows=keep_rows, is_standalone=True)
     estimator.save(path, force=force)
 
@@ -187,16 +194,21 @@ def _method(estimator: Any) -> str:
     is_estimator = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
     if not is_estimator or not hasattr(estimator, "predict"):
         raise ModelFileError(f"A model file holds a fitted classifier or regressor, not a {kind}.")
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        raise ModelFileError(f"This {kind} is not fitted. Fit it, then save it.") from None
+    _require_fitted(estimator)
     if not is_classifier(estimator):
         return "predict"
     if isinstance(estimator.classes_, list) and np.ndim(estimator.classes_[0]):
         raise ModelFileError(f"This {kind} has several targets. Save one model for each.")
     offered = (name for name in ("predict_proba", "decision_function") if hasattr(estimator, name))
     return next(offered, "predict")
+
+
+def _require_fitted(estimator: Any) -> None:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        kind = type(estimator).__name__
+        raise ModelFileError(f"This {kind} is not fitted. Fit it, then save it.") from None
 
 
 def _feature_names(estimator: Any) -> list[str] | None:

@@ -19,8 +19,8 @@ from starhull._runtime import (
 )
 from starhull.losses import Log, Loss, Target, read_target, read_weights
 
-FROM_ZERO = number("a number from 0", lambda value: 0 <= value < np.inf)
-POSITIVE = number("a positive number", lambda value: 1e-100 <= value < np.inf)
+# Of a radius or a learning rate. A smaller one would underflow in the solvers.
+SCALE = number("a positive number", lambda value: 1e-100 <= value < np.inf)
 
 
 def either(check: Check, *others: str | None) -> Check:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from starhull.convert import RecordsOffset
 from starhull.estimators._linear_model import LinearModel
 from starhull.estimators._scores import ScoreClassifier, ScoreRegressor, lazy_on_dask, r_squared
 from starhull.losses import Loss, per_row
@@ -131,7 +132,7 @@ class LinearClassifier(ScoreClassifier, LinearModel):
 
 
 @dataclass(eq=False, repr=False)
-class LinearRegressor(ScoreRegressor, LinearModel):
+class LinearRegressor(RecordsOffset, ScoreRegressor, LinearModel):
     """Ridge, lasso, robust, Poisson and Tweedie regression, with a proof that they are solved.
 
     Minimises the weighted mean loss plus the elastic net, with the squared error halved. The
@@ -159,7 +160,6 @@ class LinearRegressor(ScoreRegressor, LinearModel):
     """
 
     __metadata_request__score: ClassVar = {"offset": True}
-    _has_offset = False
 
     loss: str | Loss = "squared_error"
 

@@ -15,6 +15,7 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import (
+    NONNEGATIVE,
     Check,
     Deferred,
     InputError,
@@ -28,7 +29,7 @@ from starhull._runtime import (
     per_part,
     whole_number,
 )
-from starhull.estimators._checks import FROM_ZERO, POSITIVE, check_each, either
+from starhull.estimators._checks import SCALE, check_each, either
 from starhull.estimators._scores import X_FORMAT, LinearPredictor, TrainingData
 from starhull.losses import Loss, Target
 from starhull.solvers import (
@@ -47,7 +48,7 @@ _N_FOLDS = 5  # For alpha="auto", where leaving one row out does not apply.
 def _read_alphas(alphas: Any) -> int | np.ndarray | None:
     if np.ndim(alphas) != 1 or not len(alphas):
         return whole_number(1).read(alphas)
-    return np.array([FROM_ZERO("alphas", alpha) for alpha in alphas])
+    return np.array([NONNEGATIVE("alphas", alpha) for alpha in alphas])
 
 
 @dataclass(eq=False, repr=False)
@@ -75,10 +76,10 @@ class LinearModel(LinearPredictor):
     def _check_arguments(self) -> None:
         check_each(
             self,
-            alpha=either(FROM_ZERO, "auto"),
+            alpha=either(NONNEGATIVE, "auto"),
             l1_ratio=number("from 0 to 1", lambda ratio: 0 <= ratio <= 1),
-            radius=either(POSITIVE, None),
-            tol=FROM_ZERO,
+            radius=either(SCALE, None),
+            tol=NONNEGATIVE,
             max_iter=whole_number(0),
         )
 

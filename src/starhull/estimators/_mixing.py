@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from starhull._runtime import Deadline, InputError
 from starhull.convert import (
     OffsetRegressor,
+    RecordsOffset,
     Request,
     as_method_output,
     convert_mixture,
@@ -66,7 +67,7 @@ def _digest_of_first_rows(X: Any) -> str | None:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Mixing(MetaEstimatorMixin, BaseEstimator):
+class Mixing(RecordsOffset, MetaEstimatorMixin, BaseEstimator):
     """Chooses a mixture, refits its members, reports on it, certifies it and predicts with it."""
 
     __metadata_request__fit: ClassVar = {"on_progress": UNUSED}
@@ -81,10 +82,6 @@ class Mixing(MetaEstimatorMixin, BaseEstimator):
     cache: str | os.PathLike[str] | None = None
     n_jobs: int | None = None
     keep_predictions: bool = False
-
-    @property
-    def _has_offset(self) -> bool:
-        return bool(self._offset_users)
 
     def _chooser(
         self, target: Target, objective: Objective, names: list[Any], costs: Any
@@ -129,6 +126,7 @@ class Mixing(MetaEstimatorMixin, BaseEstimator):
     ) -> tuple[dict[Any, EstimatorLearner], Target]:
         marked, offset = attach_offset(learners, len(target))
         self._offset_users = frozenset(name for name in marked if marked[name].uses_offset)
+        self._has_offset = bool(self._offset_users)
         return marked, replace(target, offset=offset)
 
     def _keep_members(self, members: Mapping[Any, Any]) -> None:

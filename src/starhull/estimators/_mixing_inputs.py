@@ -223,7 +223,7 @@ def _find_offset(label: Any, learner: EstimatorLearner, n_rows: int) -> np.ndarr
             continue
         if name == "offset" and name in at_predict and is_regressor(last):
             # A frozen model that knows it was fitted without an offset must not be given one.
-            if not learner.is_frozen or getattr(last, "_has_offset", True):
+            if not learner.is_frozen or was_fitted_with_offset(last) is not False:
                 offset = per_row(value, key, n_rows)
         elif not learner.is_frozen and _may_take(last, name):
             raise InputError(

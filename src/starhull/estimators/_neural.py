@@ -11,16 +11,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._runtime import InputError, number, single_threaded_blas, warn, whole_number
-from starhull.convert import Request, converts
-from starhull.estimators._checks import (
-    FROM_ZERO,
-    POSITIVE,
-    UnsolvedWarning,
-    check_each,
-    either,
-    read_labels,
+from starhull._runtime import (
+    NONNEGATIVE,
+    InputError,
+    fraction,
+    single_threaded_blas,
+    warn,
+    whole_number,
 )
+from starhull.convert import Request, converts
+from starhull.estimators._checks import SCALE, UnsolvedWarning, check_each, either, read_labels
 from starhull.estimators._neural_training import (
     apply_checked,
     fit_scaling,
@@ -89,10 +89,10 @@ class NeuralModel(BaseEstimator):
             whole_number(1, expected="layer widths, such as (48, 48)")("hidden", width)
         check_each(
             self,
-            learning_rate=either(POSITIVE, "auto"),
+            learning_rate=either(SCALE, "auto"),
             batch_size=either(whole_number(1), "auto"),
-            penalty=FROM_ZERO,
-            validation_fraction=number("between 0 and 1", lambda share: 0 < share < 1),
+            penalty=NONNEGATIVE,
+            validation_fraction=fraction(0.1),
             **dict.fromkeys(("n_restarts", "patience", "max_iter"), whole_number(1)),
         )
         resolve_optimizer(self.optimizer)

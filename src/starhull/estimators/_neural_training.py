@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, counted
 from starhull.graph import Chain, Evaluator, Function, Part, Rescale, Standardize
 from starhull.solvers import NetworkTrainer
 
@@ -31,7 +31,7 @@ def hold_out(
     spare = order[is_spare]
     if len(spare) == 0:
         raise InputError(
-            f"No row can be held out from {len(y)} sample{'s' * (len(y) > 1)}: a network needs two "
+            f"No row can be held out from {counted(len(y), 'sample')}: a network needs two "
             f"or more rows{' of some class' * are_labels}."
         )
     count = min(max(1, round(share * len(y))), _MAX_HELD_OUT, len(spare))

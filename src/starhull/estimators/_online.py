@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from starhull._runtime import InputError, Pool, warn, whole_number
-from starhull.estimators._checks import FROM_ZERO, POSITIVE, UnsolvedWarning, check_each, either
+from starhull._runtime import NONNEGATIVE, InputError, Pool, warn, whole_number
+from starhull.estimators._checks import SCALE, UnsolvedWarning, check_each, either
 from starhull.estimators._scores import (
     LinearPredictor,
     ScoreClassifier,
@@ -62,13 +62,13 @@ class OnlineModel(LinearPredictor):
     def _check_arguments(self) -> None:
         check_each(
             self,
-            alpha=FROM_ZERO,
-            radius=either(POSITIVE, None),
+            alpha=NONNEGATIVE,
+            radius=either(SCALE, None),
             step=either(STEP, "auto"),
-            decay=FROM_ZERO,
+            decay=NONNEGATIVE,
             batch_size=either(whole_number(1), "auto", "full"),
             average=AVERAGE,
-            tol=either(FROM_ZERO, None),
+            tol=either(NONNEGATIVE, None),
             max_iter=whole_number(1),
         )
 

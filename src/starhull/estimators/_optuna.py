@@ -5,14 +5,12 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from math import inf
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, empty_predictions, replacing, warn
+from starhull._runtime import NONNEGATIVE, InputError, empty_predictions, first_few, replacing, warn
 from starhull.losses import Loss
 from starhull.mixing import Mixture, one_per_row, read_candidates, star
 
@@ -136,14 +134,12 @@ def record(
     """
     if not isinstance(trial, BaseTrial):
         raise InputError(f"record takes the objective's trial first; got {type(trial).__name__}.")
-    if cost is not None and not (isinstance(cost, Real) and 0 <= cost < inf):
-        raise InputError(f"cost must be a finite number, at least 0; got {cost!r}.")
+    cost = NONNEGATIVE.unless_none("cost", cost)
     candidate = read_candidates({trial.number: predictions})
     targets = None if y is None else _digest_targets(one_per_row(y, "y", candidate))
     values = candidate.arrays[0].reshape(-1) if candidate.n_columns == 1 else candidate.arrays[0]
     file = PredictionFile(_absolute(folder), _digest(values), values.shape, values.dtype.name)
     file.write(values)
-    cost = None if cost is None else float(cost)
     trial.set_user_attr(_ATTRIBUTE, {"file": asdict(file), "y": targets, "cost": cost})
 
 
@@ -293,5 +289,4 @@ def _read_costs(
 
 def _describe(trials: Iterable[int]) -> str:
     numbers = list(trials)
-    rest = f" and {len(numbers) - 5} more" if len(numbers) > 5 else ""
-    return f"trial{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{rest}"
+    return f"trial{'s' * (len(numbers) > 1)} {first_few(numbers, 5)}"

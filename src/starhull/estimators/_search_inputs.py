@@ -11,7 +11,7 @@ from sklearn.model_selection import ParameterGrid, ParameterSampler
 from sklearn.utils import column_or_1d, get_tags
 from sklearn.utils.metadata_routing import process_routing
 
-from starhull._runtime import Check, InputError, number
+from starhull._runtime import Check, InputError, number, whole_number
 from starhull.estimators._checks import check_each, either
 from starhull.estimators._mixing_inputs import read_mixing_target
 from starhull.estimators._search_results import check_refit
@@ -43,8 +43,7 @@ def list_settings(search: Any) -> list[dict[str, Any]]:
     grid, distributions, n_iter = search.param_grid, search.param_distributions, search.n_iter
     if (grid is None) == (distributions is None):
         raise InputError("Give either param_grid or param_distributions.")
-    if n_iter is not None and not (isinstance(n_iter, Integral) and int(n_iter) >= 1):
-        raise InputError(f"n_iter must be a whole number from 1, or None; got {n_iter!r}.")
+    whole_number(1).unless_none("n_iter", n_iter)
     if grid is not None and n_iter is None:
         try:
             settings = list(ParameterGrid(grid))

@@ -9,15 +9,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from starhull._runtime import InputError, number, one_of, warn, whole_number
-from starhull.estimators._checks import (
-    FROM_ZERO,
-    POSITIVE,
-    UnsolvedWarning,
-    check_each,
-    either,
-    read_labels,
-)
+from starhull._runtime import NONNEGATIVE, InputError, number, one_of, warn, whole_number
+from starhull.estimators._checks import SCALE, UnsolvedWarning, check_each, either, read_labels
 from starhull.losses import CLogLog, Link, Logit, Probit
 from starhull.solvers import CERTIFIED_GAP, MAX_BOUND_WIDTH, MIN_FLOOR, StarFit, fit_star_glm
 
@@ -123,10 +116,10 @@ class StarGLMClassifier(ClassifierMixin, BaseEstimator):
         """Fit to dense or sparse `X`. Weights count as repeats, and a row of weight 0 as absent."""
         check_each(
             self,
-            radius=either(POSITIVE, None),
+            radius=either(SCALE, None),
             floor=either(number("from 1e-15 to under 1", lambda p: MIN_FLOOR <= p < 1), None),
             solver=one_of("search", "branch_and_bound"),
-            tol=FROM_ZERO,
+            tol=NONNEGATIVE,
             max_iter=whole_number(1),
         )
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)

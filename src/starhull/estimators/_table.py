@@ -17,14 +17,12 @@ from sklearn.utils import (
 from sklearn.utils.validation import check_is_fitted
 
 from starhull._runtime import Deadline, InputError
+from starhull.convert import PredictsByGraph
 from starhull.estimators._checks import read_fit_target
 from starhull.fitting import N_FOLDS, fit_planned, read_plan_beside
 from starhull.losses import Log, Squared, Target, distinct_labels
 from starhull.model import FitOptions, TablePredictor
-from starhull.tables import (
-    open_table,
-    typed_target,
-)
+from starhull.tables import open_table, typed_target
 
 
 def _array_header(name: str) -> str:
@@ -58,7 +56,7 @@ def _with_fit_options(*left_out: str) -> Callable[[type], Any]:
     return decorate
 
 
-class _TableEstimator(BaseEstimator):
+class _TableEstimator(PredictsByGraph, BaseEstimator):
     _auto_request_sample_weight = True  # As scikit-learn's own do, from version 1.10.
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -99,13 +97,13 @@ class _TableEstimator(BaseEstimator):
         names = None
         if hasattr(X, "columns") and all(isinstance(column, str) for column in X.columns):
             names, self.feature_names_in_ = list(X.columns), np.array(X.columns, dtype=object)
-        self._table_predictor = TablePredictor(model, target.classes, names)
+        self._predictor = TablePredictor(model, target.classes, names)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The predicted value, or the likeliest label. A frame's columns are found by name."""
         check_is_fitted(self)
-        return self._table_predictor.predict(self._checked(X))
+        return self._predictor.predict(self._checked(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -179,12 +177,12 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
     def classes_(self) -> np.ndarray:
         """The label of each column of `predict_proba`."""
         check_is_fitted(self)
-        return np.asarray(self._table_predictor.classes_)
+        return np.asarray(self._predictor.classes_)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability."""
         check_is_fitted(self)
-        return self._table_predictor.predict_proba(self._checked(X))
+        return self._predictor.predict_proba(self._checked(X))
 
 
 @_with_fit_options("positive")

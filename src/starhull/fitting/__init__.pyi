@@ -18,9 +18,6 @@ from .learners._estimator import (
     weight_keyword as weight_keyword,
     with_weights as with_weights,
 )
-from .learners._forest import ExtraTrees as ExtraTrees
-from .learners._leafwise import LeafwiseBoosting as LeafwiseBoosting
-from .learners._linear import Linear as Linear
 from .selection._cache import Cache as Cache, fingerprint as fingerprint
 from .selection._choice import Chooser as Chooser, HonestEstimate as HonestEstimate
 from .selection._fitting import (
@@ -29,7 +26,6 @@ from .selection._fitting import (
     Split as Split,
     warn_of_left_out as warn_of_left_out,
 )
-from .selection._race import Candidate as Candidate
 from .selection._results import Results as Results, cross_validate as cross_validate
 from .selection._runner import OnProgress as OnProgress, Runner as Runner, Workers as Workers
 from .selection._scorer import (

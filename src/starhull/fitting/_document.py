@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from starhull._runtime import warn
+from starhull._runtime import if_finite, warn
 from starhull.fitting._families import describe_terms
 from starhull.fitting._intervals import calibrate
 from starhull.fitting._other_rows import OtherRows, OtherSplits
@@ -25,10 +25,9 @@ from starhull.model import (
     Status,
     TableDocument,
     TableModel,
-    if_finite,
     summarise_rows,
 )
-from starhull.tables import RowSketch
+from starhull.tables import RowSketch, fixed_draw
 
 # A fit warns if it is late by more than both of these.
 _SECONDS_TOLERATED = 0.5
@@ -113,8 +112,7 @@ def _choose_background(plan: FitPlan, predict: Part) -> Background | None:
         return None
     data, hashes = plan.table.data, plan.row_hashes
     if len(data) > _MAX_ROWS_TO_SUMMARISE:
-        rng = np.random.default_rng(0)
-        rows = np.sort(rng.choice(len(data), _MAX_ROWS_TO_SUMMARISE, replace=False))
+        rows = np.sort(fixed_draw(len(data), _MAX_ROWS_TO_SUMMARISE))
         data, hashes = data.take(rows), hashes[rows]
     return summarise_rows(
         lambda rows: data.take(rows).matrix(),
@@ -122,6 +120,7 @@ def _choose_background(plan: FitPlan, predict: Part) -> Background | None:
         data.target.weights,
         predict,
         plan.table.schema,
+        plan.task,
         plan.options.background_rows,
         makes_up=not data.columns.keeps_rows,
     )

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit, logsumexp
 
+from starhull._runtime import slices
 from starhull.fitting._other_rows import OtherRows
 from starhull.fitting._plan import FitPlan
 from starhull.fitting._whole_graph import FittedMixture
@@ -29,7 +30,7 @@ from starhull.graph import (
 from starhull.losses import Target
 from starhull.mixing import MAX_CALIBRATION_ROWS, UNCALIBRATED, Intervals, either_way
 from starhull.model import ClassTask, LogTask
-from starhull.tables import Dataset
+from starhull.tables import Dataset, fixed_draw
 
 # A model of the errors takes this fixed time, and this for each row.
 _SECONDS = 0.08
@@ -62,8 +63,7 @@ def calibrate(
     task, data, entries = plan.task, plan.table.data, np.flatnonzero(selection.target.weights)
     if isinstance(task, ClassTask):
         return _with_strata(_fit_sets(fitted, entries, honest), plan, other_kinds), None
-    size = min(len(entries), _count_affordable_rows(plan))
-    sample = np.sort(np.random.default_rng(0).choice(entries, size, replace=False))
+    sample = np.sort(fixed_draw(entries, _count_affordable_rows(plan)))
     rows, splits = data.take(selection.held_out.rows[sample]), selection.held_out.splits[sample]
     intervals = _with_strata(_fit_intervals(plan, rows, honest[sample], splits), plan, other_kinds)
     if not isinstance(task, LogTask):
@@ -224,7 +224,7 @@ def _shift_for_noise(plan: FitPlan, rows: Dataset, prediction: np.ndarray) -> Pa
 
 def _level(shift: Part, rows: Dataset, prediction: np.ndarray) -> float:
     """What must be added to `shift` for the weighted totals to agree."""
-    blocks = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(rows), _ROWS_AT_ONCE))
+    blocks = slices(len(rows), _ROWS_AT_ONCE)
     inputs = (np.column_stack([rows.columns[block], prediction[block]]) for block in blocks)
     shifted = prediction + np.concatenate([apply_part(shift, X)[:, 0] for X in inputs])
     weights = rows.target.weights

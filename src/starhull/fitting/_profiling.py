@@ -22,7 +22,7 @@ from starhull.model import (
     profiled,
     profiled_lines,
 )
-from starhull.tables import Feature, as_codes, blurred, count_equal
+from starhull.tables import Feature, as_codes, blurred, count_equal, fixed_draw
 
 _ROWS_PER_UNIT = 8.0  # Enough pairs in each group, and enough groups in a sample.
 _MIN_PER_PERIOD = 10  # Sampled rows. With fewer, a weak correlation would be lost in the noise.
@@ -129,11 +129,8 @@ class _Profiler:
         reach = 1 + _FEW_UNITS / n_values if is_shared else None
         self.varying[line], low, high = _fences(ascending, reach)
         # A cycle stays within its length, and a counter or a trend goes on.
-        cycles, clocks, first, last = (
-            self.calendar.cycles,
-            self.calendar.clocks,
-            *ascending[[0, -1]],
-        )
+        cycles, clocks = self.calendar.cycles, self.calendar.clocks
+        first, last = ascending[[0, -1]]
         if cycle := cycles.get(line):
             low, high = 0.0, cycle
         elif line in cycles or (within_period == 1 and any(_has_trend(values, c) for c in clocks)):
@@ -162,12 +159,10 @@ class _Profiler:
         table, rows, lines = self._plan.table, self._rows, self._lines
         if (groups := table.data.target.groups) is None:
             return np.zeros((len(lines), N_SHARES))
-        if len(rows) < len(
-            groups
-        ):  # A random sample of a large table has few rows of any one group.
+        # A random sample of a large table has few rows of any one group.
+        if len(rows) < len(groups):
             chosen = groups[rows[: int(len(rows) / min(rows_per_unit, _ROWS_PER_UNIT))]]
-            members, rng = np.flatnonzero(np.isin(groups, chosen)), np.random.default_rng(0)
-            rows = rng.choice(members, min(len(rows), len(members)), replace=False)
+            rows = fixed_draw(np.flatnonzero(np.isin(groups, chosen)), len(rows))
             lines = profiled_lines(table.schema, table.data.take(rows).matrix(), self._graph)
         return self._correlations(lines, [groups[rows]], np.arange(len(rows)), 0.0)
 
@@ -236,8 +231,9 @@ def _loss_swing(plan: FitPlan, graph: Part, calendar: Calendar) -> float:
     data, schema = plan.table.data, plan.table.schema
     if data.target.time is None and not (calendar.timeline or calendar.cycles):
         return 1.0
-    size = min(len(data), _MAX_SWING_ROWS, max(_MAX_SWING_CELLS // len(schema.features), 1))
-    rows = np.random.default_rng(0).choice(len(data), size, replace=False)
+    rows = fixed_draw(
+        len(data), min(_MAX_SWING_ROWS, _MAX_SWING_CELLS // len(schema.features) or 1)
+    )
     features, target = data.take(rows).matrix(), data.target.take(rows)
     order = calendar.order_in_time(profiled_lines(schema, features), target.time)
     prediction = as_prediction(apply_part(graph, features))
@@ -320,7 +316,7 @@ def _round_outwards(low: float, high: float) -> tuple[float, float]:
 def _out_of_fold_shares(selection: Selection, limits: np.ndarray, n_rows: int) -> np.ndarray:
     """A model's predictions of its own rows can be more spread out than those of fresh ones."""
     counted, mixture = np.flatnonzero(selection.target.weights), selection.mixture
-    entries = np.random.default_rng(0).choice(counted, min(n_rows, len(counted)), replace=False)
+    entries = fixed_draw(counted, n_rows)
     target, predictions = selection.target.take(entries), selection.predictions
     prediction = mixture.combine({name: predictions[name][entries] for name in mixture.members})
     lines = np.atleast_2d(prediction.T) / (1.0 if target.exposure is None else target.exposure)

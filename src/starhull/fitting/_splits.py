@@ -10,7 +10,7 @@ from starhull._runtime import InputError, option
 from starhull.fitting.selection._fitting import Split
 from starhull.losses import Target
 from starhull.solvers import stratified_folds
-from starhull.tables import Roles, TableRows, count_unusual, find_filled_targets
+from starhull.tables import Roles, TableRows, as_codes, count_unusual, find_filled_targets
 
 N_FOLDS = 5
 # More held-out rows than this change the choice too little to pay for more fits.
@@ -112,7 +112,7 @@ def _group_folds(
     strata: np.ndarray, groups: np.ndarray, random: np.random.Generator
 ) -> Iterator[Pair]:
     """Groups go to the folds in order of their rarest class, which spreads it over the folds."""
-    _, groups = np.unique(groups, return_inverse=True)
+    groups = as_codes(groups)
     rarity = np.argsort(np.argsort(np.bincount(strata), kind="stable"))
     rarest = np.full(groups.max() + 1, len(rarity))
     np.minimum.at(rarest, groups, rarity[strata])

@@ -1,6 +1,5 @@
 from ._budget import (
     OverBudgetError as OverBudgetError,
-    check_limit as check_limit,
     read_budget as read_budget,
     read_costs as read_costs,
 )

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import POSITIVE_OR_INFINITE, InputError
 
 # Lets 0.1 + 0.2 fit a budget of 0.3.
 _ROUNDING = 1 + 1e-12
@@ -58,11 +57,6 @@ class Budget:
         return front
 
 
-def check_limit(latency_budget: float | None) -> None:
-    if latency_budget is not None and not (isinstance(latency_budget, Real) and latency_budget > 0):
-        raise InputError(f"latency_budget must be a positive number; got {latency_budget!r}.")
-
-
 def read_costs(costs: Any, labels: list[Any]) -> np.ndarray:
     """One cost for each label, from a mapping, a pandas Series or a sequence."""
     if isinstance(costs, Mapping) or hasattr(costs, "keys"):
@@ -82,10 +76,8 @@ def read_costs(costs: Any, labels: list[Any]) -> np.ndarray:
 
 def read_budget(costs: Any, latency_budget: float | None, labels: list[Any]) -> Budget:
     """Without costs, every candidate is free."""
-    check_limit(latency_budget)
+    limit = POSITIVE_OR_INFINITE.unless_none("latency_budget", latency_budget)
     if costs is None and latency_budget is not None:
         raise InputError("A latency_budget needs costs: give each candidate's, in the same unit.")
-    return Budget(
-        np.zeros(len(labels)) if costs is None else read_costs(costs, labels),
-        np.inf if latency_budget is None else float(latency_budget),
-    )
+    costs = np.zeros(len(labels)) if costs is None else read_costs(costs, labels)
+    return Budget(costs, limit or np.inf)

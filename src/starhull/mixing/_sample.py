@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import Deferred, Partitioned, Pool, over_parts, per_part, split_range
+from starhull._runtime import Deferred, Partitioned, Pool, over_parts, per_part, slices, split_range
 from starhull.losses import Brier, Interval, Log, Loss, Squared, Target, is_compiled
 from starhull.mixing._candidates import Candidates
 from starhull.mixing._kernels import MAX_VIOLATION, SUM_TO_VIOLATION, copy_block, probe_block
@@ -164,7 +164,7 @@ class Sample:
     def means(self, indices: np.ndarray, add_up: Callable[[slice, slice], Any]) -> np.ndarray:
         """The mean of `add_up(group, rows)` over blocks. Its last axis is for `indices[group]`."""
         width = min(len(indices), 128)
-        groups = [slice(first, first + width) for first in range(0, len(indices), width)]
+        groups = slices(len(indices), width)
 
         def add_task(task: slice) -> np.ndarray:
             total: Any = 0.0

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, Pool, single_threaded_blas, warn
+from starhull._runtime import InputError, Pool, number, single_threaded_blas, warn, whole_number
 from starhull.losses import Loss, resolve_loss
 from starhull.mixing._budget import Budget, read_budget
 from starhull.mixing._candidates import (
@@ -151,10 +150,8 @@ def star(
 
 def check_options(max_models: int | None, q_penalty: float) -> None:
     """Refuse bad options; callers with costly work ahead of `star` can ask first."""
-    if max_models is not None and not (isinstance(max_models, Integral) and max_models >= 1):
-        raise InputError(f"max_models must be a whole number from 1, or None; got {max_models!r}.")
-    if not 0 <= q_penalty < 1:
-        raise InputError(f"q_penalty must be at least 0 and under 1; got {q_penalty!r}. Try 0.2.")
+    whole_number(1).unless_none("max_models", max_models)
+    number("at least 0 and under 1, such as 0.2", lambda q: 0 <= q < 1)("q_penalty", q_penalty)
 
 
 def usable_risks(candidates: Candidates, risks: np.ndarray, is_invalid: np.ndarray) -> np.ndarray:

@@ -46,12 +46,7 @@ from ._profile import (
     profiled_lines as profiled_lines,
 )
 from ._scoring import evaluate_predictions as evaluate_predictions
-from ._summary import (
-    CandidateScore as CandidateScore,
-    Status as Status,
-    Summary as Summary,
-    if_finite as if_finite,
-)
+from ._summary import CandidateScore as CandidateScore, Status as Status, Summary as Summary
 from ._table_model import TableModel as TableModel
 from ._test_rows import (
     TestSet as TestSet,
@@ -60,12 +55,10 @@ from ._test_rows import (
 )
 from .explain._shapley import Explainer as Explainer
 from .explain._table import TableExplainer as TableExplainer
-from .export._exported import Exported as Exported
-from .export._write import EXPORT as EXPORT, write_exported as write_exported
+from .export._write import EXPORT as EXPORT
 from .monitoring._monitor import Monitoring as Monitoring
 from .task._base import Task as Task
 from .task._classes import ClassTask as ClassTask
-from .task._decision import choose_threshold as choose_threshold
 from .task._kinds import AnyTask as AnyTask, read_task as read_task, stated_task as stated_task
 from .task._metrics import METRICS as METRICS, metric_label as metric_label
-from .task._numbers import LogTask as LogTask, NumberTask as NumberTask
+from .task._numbers import LogTask as LogTask

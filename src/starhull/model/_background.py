@@ -14,6 +14,7 @@ import numpy as np
 from starhull.graph import InvalidModel, Part, apply_part, texts_of, with_texts
 from starhull.model._made_up_rows import make_up_rows
 from starhull.model._options import MAX_BACKGROUND_ROWS
+from starhull.model.task._base import Task
 from starhull.tables import Schema, with_values
 
 _MAX_POOL_ROWS = 8192  # Their mean prediction is within about 1% of a standard deviation.
@@ -80,6 +81,7 @@ def summarise_rows(
     weights: np.ndarray,
     predict: Part,
     schema: Schema,
+    task: Task,
     n_rows: int,
     makes_up: bool = False,
 ) -> Background:
@@ -107,8 +109,7 @@ def summarise_rows(
         levels = (np.arange(n_candidates) + 0.5) / n_candidates
         candidates = order[np.searchsorted(shares[order].cumsum(), levels)]
 
-    # A class's columns add up more nearly in its log-odds than in its probability.
-    scores = outputs if schema.classes is None else np.log((outputs + 1e-3) / (1.001 - outputs))
+    scores = task.on_additive_scale(outputs)
     outputs, scores = _standardised(outputs, shares), _standardised(scores, shares)
     moments = _moments(np.asarray(pool), scores, shares, schema, candidates)
     n_parts = max(1, min(_N_PARTS, n_rows // _MIN_PART_ROWS))

@@ -60,10 +60,8 @@ class DriftCounter:
         """Counts a sample of what the schema's reader gave for `n_rows`."""
         schema, limits = self._document.schema, self._profile.limits
         model = self._document.root if len(limits) > self._profile.n_columns else None
-        lines, is_blank = (
-            profiled_lines(schema, schema.features_of(values), model),
-            np.isnan(values),
-        )
+        lines = profiled_lines(schema, schema.features_of(values), model)
+        is_blank = np.isnan(values)
         readings: dict[str, list[int]] = {}
         for position, name in enumerate(schema.reader.names):
             readings.setdefault(name, []).append(position)
@@ -167,7 +165,7 @@ class DriftCounter:
         else:
             name, categories, is_date = name_of_prediction(schema), None, False
             position = line - len(profile.limits)  # From the end: of two classes, only the second.
-            of_class = f" for {schema.classes[position]!r}" if schema.classes else ""
+            of_class = self._document.task.qualify_output(position)
             limit = self._document.task.in_units(limit)
         if np.isnan(limit):
             cells = "blank" if categories is None else "blank or an unseen category"

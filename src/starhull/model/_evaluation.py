@@ -1,11 +1,10 @@
 """The result of `evaluate`: a model's scores and certificate on test rows."""
 
-import math
 from copy import copy
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
-from starhull._runtime import option
+from starhull._runtime import as_json, option
 from starhull.mixing import Certificate
 from starhull.model._diagnostics import Diagnostics
 
@@ -67,14 +66,7 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         """The evaluation as plain dicts, lists, text and numbers. An infinite bound is None."""
-        plain = asdict(self)
-        certificate = plain["certificate"]
-        certificate["assumptions"] = list(certificate["assumptions"])
-        for bound in ("gain", "excess"):
-            if certificate[bound] is not None and not math.isfinite(certificate[bound]):
-                certificate[bound] = None
-        plain["confusion"] = self.confusion and [list(row) for row in self.confusion]
-        return {"verdict": self.certificate.verdict, **plain}
+        return {"verdict": self.certificate.verdict, **as_json(self)}
 
 
 def describe_unknown_weight_limit() -> str:

@@ -10,7 +10,17 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from math import inf, isfinite
 from typing import Annotated, Any, Self
 
-from starhull._runtime import Check, InputError, UsageError, number, one_of, option, whole_number
+from starhull._runtime import (
+    POSITIVE,
+    SECONDS,
+    Check,
+    InputError,
+    UsageError,
+    fraction,
+    one_of,
+    option,
+    whole_number,
+)
 from starhull.tables import ReadOptions, as_header, as_headers
 
 MAX_BACKGROUND_ROWS = 1000
@@ -36,13 +46,12 @@ def _read_range(ends: Any) -> tuple[float, float] | None:
 _HEADER = Check("the header of a column of the table, as text", _read_header)
 _METRIC = Check("the name of a metric", lambda name: name if isinstance(name, str) else None)
 _RANGE = Check("two finite numbers, LOW under HIGH", _read_range)
-_FRACTION = number("a fraction between 0 and 1, such as 0.2", lambda share: 0 < share < 1)
 
 Header = Annotated[str | None, _HEADER]
 Headers = Annotated[Sequence[str], Check("the headers of columns, as text", _read_headers)]
 Switch = Annotated[bool, Check("true or false", bool)]
-Amount = Annotated[float | None, number("a finite number above 0", lambda value: 0 < value < inf)]
-Seconds = Annotated[float | None, number("a positive number of seconds", lambda value: value > 0)]
+Amount = Annotated[float | None, POSITIVE]
+Seconds = Annotated[float | None, SECONDS]
 
 
 @dataclass(frozen=True)
@@ -173,7 +182,7 @@ class FitOptions(ReadOptions):
     metric: Annotated[str | None, _METRIC] = None
     max_models: Annotated[int | None, whole_number(1)] = 2
     latency_budget: Seconds = None
-    holdout: Annotated[float | None, _FRACTION] = None
+    holdout: Annotated[float | None, fraction(0.2)] = None
     test: Any = field(default=None, metadata=_NOT_STORED)
     target_range: Annotated[tuple[float, float] | None, _RANGE] = None
     time_limit: Seconds = None

@@ -6,12 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from functools import partial
 from math import isfinite
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, listing, option
+from starhull._runtime import InputError, fraction, listing, slices
 from starhull.graph import (
     Concatenate,
     Evaluator,
@@ -57,16 +56,13 @@ class Outputs:
             self.evaluate = Evaluator(self.graph, len(reader.columns), in_threads=True)
 
     def _interval_graph(self, level: Any) -> Part:
-        if not (isinstance(level, Real) and 0 < float(level) < 1):
-            raise InputError(
-                f"{option('interval')} is between 0 and 1, such as 0.9, not {level!r}."
-            )
+        level = fraction(0.9)("interval", level)
         if (intervals := self._document.intervals) is None:
             raise InputError(
                 "This model file holds nothing to make intervals from. Fit it again, or calibrate "
                 "it on test rows, with `starhull evaluate --calibrate` or the model's `calibrate`."
             )
-        return self.task.interval_graph(intervals, float(level), self._document.schema)
+        return self.task.interval_graph(intervals, level, self._document.schema)
 
     def check_kept(self, keep: Sequence[str]) -> list[str]:
         refuse_clashes(names := as_headers(keep), ["prediction", *self.names])
@@ -78,12 +74,10 @@ class Outputs:
         return self.task.columns(self.names, outputs)
 
     def batches(self, table: Table, keep: Sequence[str]) -> Iterator[Columns]:
-        step = max(1, _OUTPUTS_AT_ONCE // len(self.names))
         for rows, copied in read_watching_drift(self._document, table, keep):
             if self.times is not None:
                 self.times.warn_if_outside(rows)
-            for start in range(0, max(1, len(rows)), step):
-                block = slice(start, start + step)
+            for block in slices(max(1, len(rows)), _OUTPUTS_AT_ONCE // len(self.names)):
                 yield {name: copied[name][block] for name in copied} | self.columns(rows[block])
 
 

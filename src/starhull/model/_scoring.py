@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from starhull._runtime import warn
+from starhull._runtime import if_finite, warn
 from starhull.losses import Target
 from starhull.mixing import Assumptions, Certificate, certify_fresh
 from starhull.model._diagnostics import Diagnostics, RowSample, ScoredRows
 from starhull.model._document import TableDocument
 from starhull.model._evaluation import Evaluation, describe_unknown_weight_limit
 from starhull.model._outputs import join
-from starhull.model._summary import Summary, if_finite
+from starhull.model._summary import Summary
 from starhull.model._test_rows import TestSet, describe_overlap, open_test_rows
 from starhull.model.task._base import Task
 from starhull.tables import Table, standard_error

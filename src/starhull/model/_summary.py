@@ -1,7 +1,5 @@
 """What a fit found, as plain values that travel in the model file."""
 
-import json
-import math
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -9,7 +7,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, as_json
 from starhull.graph import InvalidModel
 from starhull.model._options import FitOptions
 from starhull.solvers import CoefficientTable, Curve
@@ -225,7 +223,7 @@ class Summary:
         del plain["stored_options"]
         for line, score in zip(plain["leaderboard"], self.leaderboard, strict=True):
             line["was_stopped"] = score.was_stopped
-        return json.loads(json.dumps(plain))
+        return as_json(plain)
 
     def check(self) -> None:
         try:
@@ -237,8 +235,3 @@ class Summary:
         for curve in self.curves:
             if not 0 < len(curve.labels) == len(curve.effects) == len(curve.values or curve.labels):
                 raise InvalidModel("a curve does not have an effect for each label")
-
-
-def if_finite(value: float) -> float | None:
-    """A figure as a summary holds it: JSON has no infinity."""
-    return value if math.isfinite(value) else None

@@ -12,8 +12,6 @@ from ._plots import (
     residuals as residuals,
     segment as segment,
 )
-from ._progress import file_progress as file_progress, progress_bar as progress_bar
-from ._report_data import read_report_data as read_report_data
 from ._results import (
     describe_blend as describe_blend,
     describe_contents as describe_contents,
@@ -24,7 +22,12 @@ from ._results import (
     describe_task as describe_task,
     model_json as model_json,
 )
-from ._terminal import print_blocks as print_blocks, print_line as print_line
+from ._terminal import (
+    file_progress as file_progress,
+    print_blocks as print_blocks,
+    print_line as print_line,
+    progress_bar as progress_bar,
+)
 from ._text import (
     one_line as one_line,
     print_object as print_object,

@@ -7,7 +7,7 @@ section with no blocks are not drawn.
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from starhull.report._text import counted
+from starhull._runtime import counted
 
 Tone = Literal["plain", "strong", "good", "doubt", "alarm", "aside"]
 

@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from starhull._runtime import counted
 from starhull.graph import apply_part, texts_of, with_texts
 from starhull.model import Background, TableExplainer, TableModel
 from starhull.report._axes import BLUE, DARK_GREY, ORANGE, REFERENCE, finish, note, shorten
 from starhull.report._importance import MAX_SHOWN, Importance
 from starhull.report._report_data import ReportData
-from starhull.report._text import counted, number
+from starhull.report._text import number
 from starhull.solvers import Curve
 from starhull.tables import Feature
 
@@ -61,9 +62,9 @@ class Reasons:
 
     def __init__(self, model: TableModel, background: Background) -> None:
         self._model, self._background = model, background
-        classes, positive = model.schema.classes, model.document.task.positive
-        self._output = -1 if positive is None else positive
-        self._predicted = "prediction" if classes is None else f"chance of {classes[self._output]}"
+        task = model.document.task
+        self._output = -1 if task.positive is None else task.positive
+        self._predicted = task.describe_output(self._output)
         self._row_kind = "training row" if model.summary.keep_rows else "made-up row"
 
         # The row to explain has a high output. `columns` are in the order of their contributions.

@@ -23,6 +23,7 @@ from starhull.report._axes import (
 from starhull.report._report_data import ReportData
 from starhull.report._text import capital
 from starhull.report._verdict import is_timed_by_record
+from starhull.tables import fixed_draw
 
 _PER_ROW = "Microseconds to predict a row"
 _MAX_FRONTIER_CELLS = 2**20  # With more predicted values, a sample of rows chooses the mixtures.
@@ -77,8 +78,8 @@ def _compare_costs(data: ReportData) -> Costs:
     }
     counted = np.flatnonzero(scored.target.weights)
     cells_per_row = len(spots) * scored.predictions[mixture.members[0]][0].size
-    size = min(len(counted), max(_MIN_FRONTIER_ROWS, _MAX_FRONTIER_CELLS // cells_per_row))
-    entries = np.sort(np.random.default_rng(0).choice(counted, size, replace=False))
+    size = max(_MIN_FRONTIER_ROWS, _MAX_FRONTIER_CELLS // cells_per_row)
+    entries = np.sort(fixed_draw(counted, size))
     return Costs(
         candidates=spots,
         members=mixture.members,

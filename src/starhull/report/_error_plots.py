@@ -9,6 +9,7 @@ from starhull.model import ScoredRows
 from starhull.report._axes import BLUE, ORANGE, REFERENCE, SHIPPED, finish, legend, note, shorten
 from starhull.report._report_data import ReportData
 from starhull.report._text import capital, number, share
+from starhull.tables import as_codes, fixed_draw
 
 _MANY_CELLS = 2**21  # With more predicted values, a segment is scored at fewer points.
 _MAX_BINS = 10
@@ -90,7 +91,7 @@ def draw_residuals(ax: Axes, data: ReportData, shows_rows: bool = True) -> str:
     predicted, y, weights = _counted_rows(data.scored)
     residuals, bins = y - predicted, _Bins(predicted, weights)
     if shows_rows:
-        dots = np.random.default_rng(0).choice(len(y), min(len(y), _MAX_DOTS), replace=False)
+        dots = fixed_draw(len(y), _MAX_DOTS)
         label = "Rows" if len(dots) == len(y) else f"{len(dots)} of {len(y):,} rows"
         x, heights = predicted[dots], residuals[dots]
         ax.plot(x, heights, "o", color=BLUE, ms=3.5, mew=0, alpha=0.35, label=label)
@@ -124,7 +125,7 @@ class _Bins:
         edges = np.quantile(x, np.arange(1, n_bins) / n_bins)
         # A value on an edge gets a bin of its own only if it fills more than one.
         places = np.searchsorted(edges, x, "left") + np.searchsorted(edges, x, "right") + 1
-        self._bin_of_row = np.unique(places // 2, return_inverse=True)[1]
+        self._bin_of_row = as_codes(places // 2)
         self._weights = weights / weights.max()
         self._totals = np.bincount(self._bin_of_row, self._weights)
         self.x = self.means(x)

@@ -1,9 +1,9 @@
 """A monitor's result, in words."""
 
-from starhull._runtime import listing, option
+from starhull._runtime import counted, listing, option
 from starhull.model import MIN_DRIFT_ROWS, Drift, Monitoring, TableModel
 from starhull.report._blocks import Answer, Block, Heading, Paragraph, Section, Table, fold
-from starhull.report._text import counted, number
+from starhull.report._text import number
 from starhull.report._verdict import loss_words
 
 _COLUMNS_SHOWN = 20  # The others are folded away.

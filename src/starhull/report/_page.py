@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from starhull import __version__
-from starhull._runtime import Destination, InputError
+from starhull._runtime import Destination, InputError, counted
 from starhull.fitting import BlendResult
 from starhull.model import Diagnostics, Evaluation, Monitoring, TableModel
 from starhull.report import _sections
@@ -19,7 +19,7 @@ from starhull.report._figures import fit_figures, monitor_figures
 from starhull.report._monitoring import describe_monitoring
 from starhull.report._output import REPORT
 from starhull.report._report_data import ReportData, read_report_data
-from starhull.report._text import counted, one_line, share
+from starhull.report._text import one_line, share
 from starhull.report._verdict import against_expected, loss_words, write_headline
 from starhull.tables import Schema
 

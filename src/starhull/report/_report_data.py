@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, counted
 from starhull.losses import loss_label, loss_name, read_target
 from starhull.mixing import Mixture
 from starhull.model import Diagnostics, Evaluation, ScoredRows, TableDocument, TableModel
 from starhull.report._importance import Importance, measure_importance
-from starhull.report._text import counted
 from starhull.report._verdict import loss_words
 
 if TYPE_CHECKING:  # Importing it loads numba, which plots of a loaded model do not need.

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from starhull._runtime import listing, option
+from starhull._runtime import counted, listing, option
 from starhull.mixing import word_details
 from starhull.model import Evaluation, Summary, TableModel
 from starhull.report import _sections
 from starhull.report._blocks import Block, Heading, Paragraph, Section, Table, Tone
-from starhull.report._text import counted
 from starhull.report._verdict import (
     against_expected,
     how_much_it_helps,

@@ -4,17 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from starhull._runtime import option
-from starhull.model import (
-    CandidateScore,
-    Evaluation,
-    Status,
-    Summary,
-    Task,
-    metric_label,
-)
+from starhull._runtime import counted, first_few, option
+from starhull.model import CandidateScore, Evaluation, Status, Summary, Task, metric_label
 from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Table, fold
-from starhull.report._text import capital, counted, number, share
+from starhull.report._text import capital, number, share
 from starhull.report._verdict import counted_units, is_timed_by_record, loss_words
 from starhull.solvers import Curve, coefficient_cells
 from starhull.tables import Schema
@@ -42,14 +35,8 @@ def table_facts(schema: Schema, notes: Sequence[str], max_names: int | None = No
     }
     for role in ("exposure", "weight", "group", "left out"):
         groups[role.capitalize()] = [c.name for c in schema.columns if c.role == role]
-    lines = {label: [_listed(names, max_names)] for label, names in groups.items() if names}
+    lines = {label: [first_few(names, max_names)] for label, names in groups.items() if names}
     return Facts({**lines, "Notes": notes})
-
-
-def _listed(names: list[str], limit: int | None) -> str:
-    shown = names[:limit]
-    rest = len(names) - len(shown)
-    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
 
 
 def leaderboard(

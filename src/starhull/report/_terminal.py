@@ -1,14 +1,25 @@
-"""Draws blocks on a terminal. Users' words go in as `Text`, which rich never reads as markup."""
+"""Blocks and progress bars on a terminal. Users' words go in as `Text`, and never as markup."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import rich.table
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
 from rich.text import Text
 
-from starhull._runtime import option
+from starhull._runtime import counted, option
 from starhull.report._blocks import (
     Answer,
     Block,
@@ -101,3 +112,43 @@ def _table(table: Table, width: int) -> rich.table.Table:
         if min(names, _MIN_NAME_WIDTH) + beside_names > width:
             drawn.width = names + beside_names
     return drawn
+
+
+@contextmanager
+def file_progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Yield a callback for a stage's name, the files done and their total."""
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with _transient_progress(*columns) as progress:
+        task = progress.add_task("Reading", total=None)
+        # Completing the task would stop the clock between the stages.
+        yield lambda stage, done, total: progress.update(
+            task, description=stage, completed=done, total=total + 0.5
+        )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[Any], None]]:
+    """Yield an `on_progress` callback that draws on standard error, if that is a terminal.
+
+    It counts up, with no total: how many fits there will be depends on how the first ones do.
+    """
+    columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with _transient_progress(*columns) as progress:
+        task = progress.add_task("Cross-validating", total=None)
+        fits: Counter[str] = Counter()
+
+        def advance(fit: Any) -> None:
+            if fit.split is None:
+                words = f"Refitting on all rows: {fit.name} is done"
+            else:
+                fits[fit.name] += 1
+                done = f"{counted(fits.total(), 'fit')} of {counted(len(fits), 'candidate')}"
+                words = f"Cross-validating: {done} so far, last {fit.name}"
+            progress.update(task, description=words)
+
+        yield advance
+
+
+def _transient_progress(*columns: Any) -> Progress:
+    console = Console(stderr=True)
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)

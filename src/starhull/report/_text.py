@@ -43,11 +43,6 @@ def capital(words: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def counted(count: int, noun: str) -> str:
-    """Such as '1 row' or '4,454 rows'."""
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.5g}"
 

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from starhull._runtime import listing, option
+from starhull._runtime import counted, listing, option
 from starhull.losses import Objective, loss_label
 from starhull.mixing import Certificate, word_details, word_worst_case
 from starhull.model import Evaluation, ScoredRows, Status, Summary
 from starhull.report._blocks import Answer, Block, Heading, Paragraph, Shares
-from starhull.report._text import counted, number, share
+from starhull.report._text import number, share
 
 _MAX_HEADLINE_LENGTH = 72
 _MIN_TEST_ROWS = 30  # On fewer, a constant that is fitted to them has too easy a task.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starhull._runtime import over_parts, per_part
+from starhull._runtime import over_parts, per_part, slices
 from starhull.solvers._curvature import Curvature, curvature_at, whiten_hessian
 from starhull.solvers._descent import Lbfgs
 from starhull.solvers._design import Design
@@ -298,5 +298,5 @@ def _held_out_sums(problem: LinearProblem, held_out: np.ndarray, scores: np.ndar
         values = problem.loss.value(scores[entries], problem.y[rows])
         return np.array([weights @ values, weights.sum()])
 
-    chunks = [slice(start, start + 2**15) for start in range(0, len(scores), 2**15)]
+    chunks = slices(len(scores), 2**15)
     return sum(problem.design.pool.map(add_up, chunks), np.zeros(2))

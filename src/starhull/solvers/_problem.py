@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import helmert
 
-from starhull._runtime import Partitioned, RecordedCall, over_parts, per_part
+from starhull._runtime import Partitioned, RecordedCall, over_parts, per_part, slices
 from starhull.losses import Loss, Squared, is_compiled
 from starhull.solvers import _loss_kernels as kernels
 from starhull.solvers._design import Design
@@ -256,7 +256,7 @@ class LinearProblem:
     def map_chunks(self, function: Any) -> list[Any]:
         """`function(rows)` for slices that cover the rows, in parallel."""
         size = _CHUNK * 4 // (self.rank + 1)
-        chunks = [slice(start, start + size) for start in range(0, self.design.n_rows, size)]
+        chunks = slices(self.design.n_rows, size)
         return self.design.pool.map(function, chunks)
 
     def sum_chunks(self, function: Any) -> np.ndarray:

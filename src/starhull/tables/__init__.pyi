@@ -84,6 +84,7 @@ from .data._hashes import (
 from .data._outliers import describe_outliers as describe_outliers
 from .data._sampling import (
     count_unusual as count_unusual,
+    fixed_draw as fixed_draw,
     sample_rows as sample_rows,
     sampling_chances as sampling_chances,
 )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starhull._runtime import InputError, listing, number, option
+from starhull._runtime import POSITIVE, InputError, listing, option
 from starhull.losses import Target, check_weights
 from starhull.tables._cells import Cells
 from starhull.tables._features import Feature
@@ -19,7 +19,6 @@ from starhull.tables._table import ParsedTable
 from starhull.tables._values import Floats, Mask
 
 _MIN_ROWS = 5  # One for each fold.
-_WEIGHT_LIMIT = number("a finite number above 0", lambda limit: 0 < limit < np.inf)
 
 
 class Roles(NamedTuple):
@@ -97,7 +96,7 @@ class TableRows:
     def check_max_weight(self, limit: float | None) -> None:
         if limit is None:
             return
-        name, limit = option("max_weight"), _WEIGHT_LIMIT("max_weight", limit)
+        name, limit = option("max_weight"), POSITIVE("max_weight", limit)
         if self.weights is None:
             raise InputError(f"{name} is for a fit with {option('weight')}: leave it out.")
         if (is_heavy := self.weights > limit).any():

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from starhull._runtime import InputError, listing, option, warn
+from starhull._runtime import InputError, first_few, listing, option, warn
 from starhull.tables._cells import Cells
 from starhull.tables._grammar import read_number
 from starhull.tables._missing import Marks
@@ -297,7 +297,7 @@ class ParsedTable:
 
     def _describe_rows(self, marked: Mask) -> str:
         numbers = self.positions[marked] + 1
-        return f"row{'s' * (len(numbers) > 1)} " + listing(numbers.tolist()).replace("'", "")
+        return f"row{'s' * (len(numbers) > 1)} {first_few(numbers.tolist(), 8)}"
 
     def decimal(self, names: Iterable[str]) -> str | None:
         """The decimal mark: the one given, else the one that these columns' first rows show."""

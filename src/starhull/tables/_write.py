@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from starhull._runtime import Destination, InputError, listing, option, warn
+from starhull._runtime import Destination, InputError, listing, option, slices, warn
 from starhull.tables._table import Table
 from starhull.tables._written import PARQUET
 
@@ -149,9 +149,8 @@ def _write_text(stream: TextIO, batches: Batches, delimiter: str, verbatim: bool
     for index, batch in enumerate(batches):
         if index == 0:
             write_rows([map(write_cell, batch, batch)])
-        step = 1 + _CELLS_AT_ONCE // len(batch)
-        for start in range(0, len(next(iter(batch.values()))), step):
-            columns = (write_column(name, batch[name][start : start + step]) for name in batch)
+        for rows in slices(len(next(iter(batch.values()))), 1 + _CELLS_AT_ONCE // len(batch)):
+            columns = (write_column(name, batch[name][rows]) for name in batch)
             write_rows(zip(*columns, strict=True))
     return list(escaped)
 

@@ -11,16 +11,17 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from starhull._runtime import InputError, one_of
-from starhull.losses import Constants, Interval, Loss, Power, check_interval, resolve_loss
-from starhull.theory._arguments import (
-    FRACTION,
+from starhull._runtime import (
+    CONFIDENCE,
     NONNEGATIVE,
     ONE_OR_MORE,
     POSITIVE,
     TWO_OR_MORE,
-    require,
+    InputError,
+    fraction,
+    one_of,
 )
+from starhull.losses import Constants, Interval, Loss, Power, check_interval, resolve_loss
 
 CoverForm = Literal["sup", "l2", "printed"]
 
@@ -37,8 +38,8 @@ def curvature_scale(constants: Constants, printed: bool = False) -> float:
 
 
 def _confidence_term(n_rows: int, confidence: float) -> float:
-    require(ONE_OR_MORE, n_rows=n_rows)
-    require(FRACTION, confidence=confidence)
+    ONE_OR_MORE.require(n_rows=n_rows)
+    CONFIDENCE.require(confidence=confidence)
     return -log1p(-confidence)
 
 
@@ -80,7 +81,7 @@ def cover_bound(
     >>> round(cover_bound(Squared().constants((0, 1)), 10_000, 0.001, 15.0), 4)
     0.0445
     """
-    require(NONNEGATIVE, resolution=resolution, entropy=entropy)
+    NONNEGATIVE.require(resolution=resolution, entropy=entropy)
     z = _confidence_term(n_rows, confidence)
     per_resolution, per_entropy, per_z = _cover_coefficients(constants, form)
     return per_resolution * resolution + (per_entropy * entropy + per_z * z) / n_rows
@@ -109,7 +110,7 @@ def finite_bound(
     >>> round(finite_bound("squared_error", 1000, 100, target_range=(0, 1), printed=True), 2)
     3.53
     """
-    require(ONE_OR_MORE, n_rows=n_rows, n_candidates=n_candidates)
+    ONE_OR_MORE.require(n_rows=n_rows, n_candidates=n_candidates)
     loss = resolve_loss(loss)
     constants = loss.constants(prediction_range, target_range, n_classes)
     form: CoverForm = "printed" if printed else "sup"
@@ -155,8 +156,8 @@ def power_loss_bound(
     >>> round(power_loss_bound(3, 0.5, 100_000, 1e-5, 5.0), 4)
     0.0047
     """
-    require(POSITIVE, limit=limit, resolution=resolution)
-    require(NONNEGATIVE, entropy=entropy)
+    POSITIVE.require(limit=limit, resolution=resolution)
+    NONNEGATIVE.require(entropy=entropy)
     constants = Power(p).constants((-limit, limit))
     of_mixtures = 2 * entropy + log(ceil(limit / resolution))
     loss_resolution = 2 * resolution * constants.lipschitz
@@ -174,7 +175,7 @@ def floor_cost(floor: float) -> float:
     >>> round(floor_cost(0.01), 5)
     0.01005
     """
-    require(FRACTION, floor=floor)
+    fraction(0.001).require(floor=floor)
     return -log1p(-floor)
 
 
@@ -199,8 +200,8 @@ def log_loss_bound(
     >>> round(log_loss_bound(100_000, 2, 1e-4, 1e-4, lambda r: 4.6), 4)
     0.0202
     """
-    require(TWO_OR_MORE, n_classes=n_classes)
-    require(POSITIVE, resolution=resolution, floor=floor)
+    TWO_OR_MORE.require(n_classes=n_classes)
+    POSITIVE.require(resolution=resolution, floor=floor)
     of_members = entropy(resolution * floor / (2 * n_classes))
     return _floored_bound(n_rows, n_classes, floor, resolution, of_members, confidence)
 
@@ -225,9 +226,9 @@ def softmax_bound(
     >>> round(softmax_bound(10**6, 2, 10, radius=100, row_norm=1), 3)
     0.076
     """
-    require(TWO_OR_MORE, n_rows=n_rows, n_classes=n_classes)
-    require(ONE_OR_MORE, n_features=n_features)
-    require(POSITIVE, radius=radius, row_norm=row_norm)
+    TWO_OR_MORE.require(n_rows=n_rows, n_classes=n_classes)
+    ONE_OR_MORE.require(n_features=n_features)
+    POSITIVE.require(radius=radius, row_norm=row_norm)
     of_members = n_classes * n_features * log1p(8 * radius * row_norm * n_rows)
     return _floored_bound(n_rows, n_classes, 1 / n_rows, 1 / n_rows, of_members, confidence)
 
@@ -235,7 +236,7 @@ def softmax_bound(
 def _floored_bound(
     n_rows: int, n_classes: int, floor: float, resolution: float, entropy: float, confidence: float
 ) -> float:
-    require(NONNEGATIVE, entropy=entropy)
+    NONNEGATIVE.require(entropy=entropy)
     cost = floor_cost(floor)
     constants = Constants(range=log(n_classes / floor), exp_concavity=1.0)
     of_mixtures = 2 * entropy + log(ceil(n_classes / (resolution * floor)))
@@ -290,9 +291,9 @@ def entropy_rate(q: float, n_rows: int, *, lipschitz: float | None = None) -> fl
     >>> entropy_rate(2, 10_000, lipschitz=1), entropy_rate(2, 10_000)
     (0.01, 0.1)
     """
-    require(POSITIVE, q=q)
-    require(ONE_OR_MORE, n_rows=n_rows)
+    POSITIVE.require(q=q)
+    ONE_OR_MORE.require(n_rows=n_rows)
     if lipschitz is None:
         return n_rows ** (-1 / max(1 + 1.5 * q, 2 * q))
-    require(POSITIVE, lipschitz=lipschitz)
+    POSITIVE.require(lipschitz=lipschitz)
     return lipschitz**q * n_rows ** (-1 / max(1 + q / 2, q))

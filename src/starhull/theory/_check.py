@@ -6,12 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import TWO_OR_MORE, InputError
 from starhull.losses import Constants, Interval, Loss, Modulus, check_interval, resolve_loss
-from starhull.theory._arguments import (
-    TWO_OR_MORE,
-    require,
-)
 
 _ROUNDING = 1e-13
 _STEP = 1e-4  # Of a finite difference, as a fraction of the segment.
@@ -106,7 +102,7 @@ def check_loss(
     False
     """
     loss = resolve_loss(loss)
-    require(TWO_OR_MORE, n_classes=n_classes, n_samples=n_samples)
+    TWO_OR_MORE.require(n_classes=n_classes, n_samples=n_samples)
     if n_classes > 2 and not loss.multiclass:
         raise InputError("This loss takes one number a row: leave out n_classes.")
     if loss.takes == "means":

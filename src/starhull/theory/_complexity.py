@@ -7,12 +7,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from starhull._runtime import InputError, one_of
+from starhull._runtime import TWO_OR_MORE, InputError, one_of
 from starhull.losses import Constants, Interval, Loss, Modulus, resolve_loss
-from starhull.theory._arguments import (
-    TWO_OR_MORE,
-    require,
-)
 from starhull.theory._bounds import curvature_scale
 from starhull.theory._linear import read_matrix
 from starhull.theory._predictions import Predictions, distances, read_predictions
@@ -101,7 +97,7 @@ def offset_complexity(
     one_of(*get_args(Form))("form", form)
     if modulus is not None and form not in ("general", "uniformly_convex"):
         raise InputError(f"{form!r} takes no modulus: use 'general' or 'uniformly_convex'.")
-    require(TWO_OR_MORE, n_draws=n_draws, n_steps=n_steps)
+    TWO_OR_MORE.require(n_draws=n_draws, n_steps=n_steps)
     n_draws, n_steps = int(n_draws), int(n_steps)
     sample = read_predictions(predictions, y, resolve_loss(loss), classes, target_range)
     if anchor is not None and anchor not in sample.labels:

@@ -6,17 +6,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from starhull._runtime import InputError, number
-from starhull.losses import Loss, loss_name, read_target, resolve_loss
-from starhull.solvers import LipschitzStep, SmoothStep
-from starhull.tables import count_rows, take_rows
-from starhull.theory._arguments import (
+from starhull._runtime import (
     NONNEGATIVE,
     ONE_OR_MORE,
     POSITIVE,
+    POSITIVE_OR_INFINITE,
     TWO_OR_MORE,
-    require,
+    InputError,
 )
+from starhull.losses import Loss, loss_name, read_target, resolve_loss
+from starhull.solvers import LipschitzStep, SmoothStep
+from starhull.tables import count_rows, take_rows
 
 
 def _check_regularity(lipschitz: float, smoothness: float) -> None:
@@ -26,9 +26,7 @@ def _check_regularity(lipschitz: float, smoothness: float) -> None:
             "Give a finite lipschitz or smoothness constant: a convex loss with neither may not "
             "be learnable from any number of rows."
         )
-    require(
-        number("a positive number", lambda c: c > 0), lipschitz=lipschitz, smoothness=smoothness
-    )
+    POSITIVE_OR_INFINITE.require(lipschitz=lipschitz, smoothness=smoothness)
 
 
 def stability_bound(
@@ -54,9 +52,9 @@ def stability_bound(
     >>> stability_bound(0.01, 1000, lipschitz=1)
     0.1
     """
-    require(POSITIVE, lam=lam)
-    require(ONE_OR_MORE, n_rows=n_rows)
-    require(NONNEGATIVE, training_risk=training_risk)
+    POSITIVE.require(lam=lam)
+    ONE_OR_MORE.require(n_rows=n_rows)
+    NONNEGATIVE.require(training_risk=training_risk)
     _check_regularity(lipschitz, smoothness)
     bound, s = (2 if printed else 1) * lipschitz**2 / (lam * n_rows), smoothness / (lam * n_rows)
     if s <= 0.5 or (s < inf and not printed):
@@ -101,8 +99,8 @@ def tradeoff(
     >>> tradeoff(0.25, 8, radius=1, lipschitz=1)
     Tradeoff(fitting=0.25, stability=0.5, total=0.75)
     """
-    require(POSITIVE, radius=radius)
-    require(NONNEGATIVE, loss_at_zero=loss_at_zero)
+    POSITIVE.require(radius=radius)
+    NONNEGATIVE.require(loss_at_zero=loss_at_zero)
     constants = {"lipschitz": lipschitz, "smoothness": smoothness, "training_risk": loss_at_zero}
     stability = stability_bound(lam, n_rows, printed=printed, **constants)
     return Tradeoff(lam * radius**2, stability, lam * radius**2 + stability)
@@ -173,8 +171,8 @@ def measure_stability(
     if y.shape != (n_available,):
         raise InputError(f"y has shape {y.shape}: give one value for each of {n_available} rows.")
     n_rows = n_available // 2 if n_rows is None else n_rows
-    require(ONE_OR_MORE, n_rows=n_rows)
-    require(TWO_OR_MORE, n_trials=n_trials)
+    ONE_OR_MORE.require(n_rows=n_rows)
+    TWO_OR_MORE.require(n_trials=n_trials)
     if n_rows >= n_available:
         raise InputError(
             f"n_rows must be under the {n_available} rows given, to leave some unseen."
@@ -285,8 +283,8 @@ def plan(
     >>> sgd.n_rows, sgd.step, rlm.n_rows, round(rlm.alpha, 6)
     (400, 0.1, 3200, 0.025)
     """
-    require(POSITIVE, excess=excess, radius=radius)
-    require(NONNEGATIVE, loss_at_zero=loss_at_zero)
+    POSITIVE.require(excess=excess, radius=radius)
+    NONNEGATIVE.require(loss_at_zero=loss_at_zero)
     _check_regularity(lipschitz, smoothness)
     plans, ratio = [], radius / excess
     if lipschitz < inf:

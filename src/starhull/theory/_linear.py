@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from starhull._runtime import InputError
+from starhull._runtime import POSITIVE, InputError
 from starhull.losses import (
     SCORE_LOSSES,
     Constants,
@@ -19,10 +19,6 @@ from starhull.losses import (
     loss_name,
     read_values,
     resolve_loss,
-)
-from starhull.theory._arguments import (
-    POSITIVE,
-    require,
 )
 from starhull.theory._predictions import span
 
@@ -76,7 +72,7 @@ def linear_constants(
     if y.shape != X.shape[:1]:
         raise InputError(f"y has shape {y.shape}: give one value for each of {X.shape[0]} rows.")
     if radius is not None:
-        require(POSITIVE, radius=radius)
+        POSITIVE.require(radius=radius)
     row_norm = sqrt((X * X).sum(axis=1).max())
     if row_norm == 0:
         raise InputError("X is 0 everywhere, so the loss does not depend on the weights.")

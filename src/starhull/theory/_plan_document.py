@@ -1,14 +1,13 @@
 """The plans of `starhull plan`, with their verdict and notes, as plain values."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from math import hypot, inf
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from starhull._runtime import InputError, option
+from starhull._runtime import InputError, as_json, counted, option
 from starhull.losses import SCORE_LOSSES, has_log_link, resolve_loss
 from starhull.tables import (
     ColumnKinds,
@@ -42,10 +41,10 @@ def plan_for_constants(
     plans = plan(**settings)
     n_rows, method = plans[0].n_rows, _METHODS[plans[0].method]
     return {
-        "verdict": f"With {n_rows:,} row{'s' * (n_rows != 1)}, {method} comes on average within "
+        "verdict": f"With {counted(n_rows, 'row')}, {method} comes on average within "
         f"{excess:g} of the best loss among weights of norm up to {radius:.4g}.",
-        **{name: value if value < inf else None for name, value in settings.items()},
-        "plans": [asdict(each) for each in plans],
+        **as_json(settings),
+        "plans": as_json(plans),
         "loss": None,
         "table_rows": None,
         "notes": [],

@@ -19,7 +19,7 @@ from starhull.fitting.selection._selection import Selection
 from starhull.fitting.selection._summary import summarize_selection
 from starhull.mixing import Assumptions, Certificate, certify_assuming
 from starhull.model import FitOptions, ScoredRows
-from starhull.tables import open_table
+from starhull.tables import as_codes, open_table
 
 _MAX_THREADS = 4  # Each holds several whole columns while it certifies.
 BoundKind = Literal["pooled", "per-fold", "holdout"]
@@ -138,7 +138,7 @@ def _find_flaw(truth: Truth, bound: BoundKind, from_fit: bool) -> str | None:
     target, folds = truth.target, truth.folds
     if bound == "holdout" or folds is None:
         return None
-    folds = np.unique(folds, return_inverse=True)[1]
+    folds = as_codes(folds)
     if not folds.any():
         return None
     remedy = "which no proof covers. Draw the folds at random for a valid bound."

@@ -1,12 +1,10 @@
 """Everything that a blend found. Reports print from this alone."""
 
-import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from starhull._runtime import as_json
 from starhull.mixing import Certificate
 from starhull.model import ScoredRows, Summary, Task
 from starhull.tables import Schema
@@ -55,14 +53,13 @@ class BlendResult:
     def to_json(self) -> dict[str, Any]:
         """All but the arrays, as plain values. What is not finite is None."""
         summary, certificate = self.summary, self.certificate
-        tests = {name: str(path) for name, path in self.test_files.items()}
         leaderboard = [
             {
                 "name": line.name,
                 "loss": line.loss,
                 "weight": line.weight,
-                "file": str(self.files[line.name]),
-                "test_file": tests.get(line.name),
+                "file": self.files[line.name],
+                "test_file": self.test_files.get(line.name),
             }
             for line in summary.leaderboard
         ]
@@ -72,19 +69,11 @@ class BlendResult:
             "honest_gain": summary.honest_single_loss - summary.honest_loss,
             "certificate": certificate and asdict(certificate) | {"text": str(certificate)},
             "metric_scores": self.metric_scores,
-            "output": self.output and str(self.output),
+            "output": self.output,
             "target": self.schema.target,
             "task": self.schema.task,
             "classes": self.schema.classes,
             **{key: v for key, v in summary.to_json().items() if key not in _ONLY_OF_FITS},
             "leaderboard": leaderboard,
         }
-        return _finite(document)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(entry) for key, entry in value.items()}
-    if isinstance(value, np.generic):
-        value = value.item()
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return as_json(document)

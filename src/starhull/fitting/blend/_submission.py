@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from starhull._runtime import Destination, InputError, listing, warn
+from starhull._runtime import Destination, InputError, listing, slices, warn
 from starhull.fitting.blend._reader import LABEL, FileLayout, PredictionReader, identifier
 from starhull.fitting.blend._truth import ExpectedRows
 from starhull.mixing import Mixture
@@ -80,8 +80,8 @@ class Submission:
         mixed = mixture.combine({name: self._read(self.tests[name]) for name in mixture.members})
         columns = self._columns(mixed)
         batches = (
-            {name: columns[name][start : start + _BATCH_ROWS] for name in self.headers}
-            for start in range(0, self.rows.count, _BATCH_ROWS)
+            {name: columns[name][rows] for name in self.headers}
+            for rows in slices(self.rows.count, _BATCH_ROWS)
         )
         warn_of_apostrophes(write_table(output, batches, verbatim))
 

@@ -19,7 +19,7 @@ from typing import Any, Self
 import numpy as np
 
 from starhull import __version__
-from starhull._runtime import InputError, replacing, warn
+from starhull._runtime import InputError, replacing, slices, warn
 from starhull.fitting.selection._fitting import Fit
 from starhull.tables import SplitCache
 
@@ -144,9 +144,8 @@ class _DigestPickler(pickle.Pickler):
 
 def _digest_of_array(array: np.ndarray) -> str:
     digest, rows = sha256(), np.atleast_1d(array)
-    step = max(1, _BYTES_AT_ONCE // max(1, rows[:1].nbytes))
-    for start in range(0, len(rows), step):
-        digest.update(rows[start : start + step].tobytes())
+    for block in slices(len(rows), _BYTES_AT_ONCE // max(1, rows[:1].nbytes)):
+        digest.update(rows[block].tobytes())
     return digest.hexdigest()
 
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from starhull._runtime import POSITIVE_OR_INFINITE
 from starhull.losses import Objective, Target
 from starhull.mixing import (
     FRONTIER_SIZES,
     Frontier,
     Mixture,
-    check_limit,
     frontier_of,
     read_budget,
     star,
@@ -96,7 +96,7 @@ class Chooser:
 
     def check(self, target: Target) -> None:
         """Lets `star` refuse a setting or a target now, and not after all the fitting."""
-        check_limit(self.latency_budget)
+        POSITIVE_OR_INFINITE.unless_none("latency_budget", self.latency_budget)
         guess = 1 / target.n_classes if target.n_classes else target.y.mean()
         replace(self, costs=None, latency_budget=None)({"constant": target.repeat(guess)}, target)
 

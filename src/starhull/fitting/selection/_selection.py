@@ -22,7 +22,7 @@ from starhull.fitting.selection._results import HeldOut, Results
 from starhull.losses import Target
 from starhull.mixing import Frontier, Mixture
 from starhull.model import Diagnostics, ScoredRows
-from starhull.tables import Dataset, standard_error
+from starhull.tables import Dataset, as_codes, standard_error
 
 _MAX_NESTED_FOLDS = 10  # Each costs one more choice of a mixture.
 _N_PERIODS = 20  # Rows that are near in time err together, so each such stretch counts once.
@@ -154,7 +154,7 @@ def _assign_folds(first_split: np.ndarray) -> np.ndarray:
 
     All of a unit's entries share its fold, so overlapping splits cannot leak it into the choice.
     """
-    _, fold = np.unique(first_split, return_inverse=True)
+    fold = as_codes(first_split)
     if not fold.any():  # One split only: give its units to the folds in turn.
         fold = np.arange(len(fold))
     return fold % _MAX_NESTED_FOLDS

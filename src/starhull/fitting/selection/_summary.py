@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from starhull._runtime import if_finite
 from starhull.fitting.selection._choice import NestedValidation
 from starhull.fitting.selection._selection import Selection
 from starhull.losses import loss_name
-from starhull.model import CandidateScore, FitOptions, Status, Summary, Task, if_finite
+from starhull.model import CandidateScore, FitOptions, Status, Summary, Task
 from starhull.tables import standard_error
 
 

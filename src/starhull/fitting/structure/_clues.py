@@ -19,7 +19,7 @@ from starhull.fitting.structure._headers import (
     names_time,
 )
 from starhull.losses import Target
-from starhull.tables import ParsedTable, TrainingTable
+from starhull.tables import ParsedTable, TrainingTable, fixed_draw
 
 # The clues come from a sample of about this many cells, within these counts of rows.
 _MAX_CELLS = 1_000_000
@@ -80,7 +80,7 @@ def likely_entities(table: TrainingTable, parsed: ParsedTable) -> list[Entity]:
     """The likeliest first."""
     data, features = table.data, first_features(table)
     size = int(np.clip(_MAX_CELLS // data.columns.shape[1], _MIN_ROWS, _MAX_ROWS))
-    rows = np.random.default_rng(0).choice(len(data), min(size, len(data)), replace=False)
+    rows = fixed_draw(len(data), size)
     sample = data.take(rows)
     X, Y = sample.columns[:], as_columns(sample.target)
     Y = Y if sample.target.n_classes else rankdata(Y, axis=0)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, Pool
+from starhull._runtime import CONFIDENCE, InputError, Pool, one_of
 from starhull.losses import (
     Loss,
     distinct_labels,
@@ -143,8 +143,7 @@ def certify_assuming(
     `settings` are the loss, the classes and the target range of a `mix` that is an array.
     """
     rows = _check_rows(mix, assumptions.rows, assumptions.folds, baseline)
-    if not 0 < confidence < 1:
-        raise InputError(f"confidence must be between 0 and 1, such as 0.95; got {confidence!r}.")
+    CONFIDENCE.require(confidence=confidence)
     loss, classes, target_range = (
         (mix.loss, mix.classes, mix.target_range) if isinstance(mix, Mixture) else settings
     )
@@ -225,8 +224,7 @@ def certify_assuming(
 
 def _check_rows(mix: Any, rows: str, folds: Any, baseline: Any) -> str:
     """What the rows really are, given what the mixture knows of them."""
-    if rows not in ROWS:
-        raise InputError(f"rows must be one of {', '.join(map(repr, ROWS))}; got {rows!r}.")
+    one_of(*ROWS).require(rows=rows)
     if rows == "fresh":
         if folds is not None:
             raise InputError("folds are for out-of-fold predictions, not for fresh rows.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from starhull._runtime import Pool, single_threaded_blas, split_range
+from starhull._runtime import Pool, single_threaded_blas, slices, split_range
 from starhull.graph import (
     MANY,
     Affine,
@@ -248,9 +248,8 @@ class SampledTerm:
         n_blends = len(ranks) + 1
         has_joined = ranks[self._player_of_input] < np.arange(n_blends)[:, None]
         values = np.empty((2, len(rows), n_blends))
-        step = max(1, self._block_rows // n_blends)
         for from_row, payoffs in zip((has_joined, ~has_joined), values, strict=True):
-            for block in (slice(start, start + step) for start in range(0, len(rows), step)):
+            for block in slices(len(rows), self._block_rows // n_blends):
                 blends = np.where(from_row, rows[block, None], other)
                 outputs = self._program(blends.reshape(-1, len(other)))
                 outputs = outputs.reshape(len(blends), n_blends, -1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, option, whole_number
+from starhull._runtime import InputError, option, slices, whole_number
 from starhull.graph import apply_part, texts_of, with_texts
 from starhull.model._background import Background, summarise_rows
 from starhull.model._document import TableDocument, finite_predictions
@@ -42,7 +42,9 @@ def _summarise_table(table: Table, document: TableDocument) -> Background:
             return with_texts(np.vstack(batches)[rows.argsort().argsort()], texts_of(batches[-1]))
 
         predict = document.from_features
-        return summarise_rows(take, hashes, weights, predict, schema, _ROWS_FROM_A_TABLE)
+        return summarise_rows(
+            take, hashes, weights, predict, schema, document.task, _ROWS_FROM_A_TABLE
+        )
 
 
 class TableExplainer:
@@ -72,13 +74,11 @@ class TableExplainer:
         self, table: Table, keep: Sequence[str], top: int | None, positive: Any
     ) -> Iterator[dict[str, np.ndarray]]:
         schema = self._document.schema
-        top = None if top is None else whole_number(1)("top", top)
+        top = whole_number(1).unless_none("top", top)
         shown: list[str] = schema.reader.needed_from(table) if top else []
         needed = list(dict.fromkeys([*keep, *shown]))
-        step = max(1, _CELLS_AT_ONCE // len(schema.features))
         for values, raw in read_watching_drift(self._document, table, needed):
-            for start in range(0, max(1, len(values)), step):
-                rows = slice(start, start + step)
+            for rows in slices(max(1, len(values)), _CELLS_AT_ONCE // len(schema.features)):
                 cells = {name: column_cells[rows] for name, column_cells in raw.items()}
                 columns = self._columns(schema.features_of(values[rows]), cells, top, positive)
                 refuse_clashes(keep, columns)
@@ -113,11 +113,9 @@ class TableExplainer:
     def _reasons(
         self, contributions: np.ndarray, cells: dict[str, np.ndarray], top: int
     ) -> dict[str, np.ndarray]:
-        """For a class, what raises its probability most. For a number, what moves it most."""
-        sizes = np.abs(contributions) if self._document.schema.classes is None else contributions
+        sizes = self._document.task.sizes_of_reasons(contributions)
         names, rows, reasons = np.array(self.names, object), np.arange(len(sizes)), {}
         for rank, players in enumerate(np.argsort(-sizes, kind="stable").T[:top], start=1):
-            # What lowers a class's probability is no reason for it.
             is_reason = sizes[rows, players] > 0
             reason = np.where(is_reason, names[players], "")
             values = (cells[n][row] if n in cells else None for row, n in enumerate(reason))

@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from starhull import __version__
+from starhull._runtime import slices
 from starhull.graph import OPERATIONS, pack
 from starhull.model.export._exported import Exported
 from starhull.model.export._inputs import BLANK
@@ -68,5 +69,4 @@ def _real(value: float) -> str:
 def _listed(items: Iterable[Any]) -> str:
     """The inside of an initializer, which in C99 cannot be empty."""
     texts = list(map(str, items)) or ["0"]
-    starts = range(0, len(texts), _ITEMS_PER_LINE)
-    return ",\n".join(",".join(texts[start : start + _ITEMS_PER_LINE]) for start in starts)
+    return ",\n".join(",".join(texts[line]) for line in slices(len(texts), _ITEMS_PER_LINE))

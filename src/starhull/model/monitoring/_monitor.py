@@ -10,23 +10,29 @@ from typing import Any, Literal
 
 import numpy as np
 
-from starhull._runtime import InputError, listing, number, option
+from starhull._runtime import (
+    CONFIDENCE,
+    POSITIVE,
+    InputError,
+    as_json,
+    if_finite,
+    listing,
+    number,
+    option,
+)
 from starhull.losses import Poisson, Target
 from starhull.mixing import loss_ceiling, range_of_loss
 from starhull.model._diagnostics import ScoredRows
 from starhull.model._document import TableDocument
 from starhull.model._drift import MIN_DRIFT_ROWS, DriftCounter, name_of_prediction
 from starhull.model._profile import Drift
-from starhull.model._summary import if_finite
 from starhull.model.monitoring._digests import thinned
 from starhull.model.monitoring._recognition import Recognition
 from starhull.model.monitoring._rows import BatchRows
 from starhull.model.monitoring._state import Batch, State, locked, read_state, write_state
 from starhull.tables import Table, as_codes
 
-_CONFIDENCE = number("between 0 and 1", lambda level: 0 < level < 1)
 _TOLERANCE = number("a share from 0 up, such as 0.05", lambda share: 0 <= share < math.inf)
-_BASELINE = number("a loss above 0", lambda loss: 0 < loss < math.inf)
 _DEFAULT_TOLERANCE = 0.2  # Later rows' loss often differs from the fit's estimate by a tenth.
 _MIN_CAP = 10.0  # In tolerated losses. Where the fit's losses hardly vary, a rise must still show.
 _ONLY_IN_WORDS = ("moved", "n_old_rows", "has_fitted_rows")  # These are no keys of `--json`.
@@ -93,7 +99,7 @@ class Monitoring:
         }
         drift = [column._asdict() for column in self.drift]
         plain = {name: value for name, value in asdict(self).items() if name not in _ONLY_IN_WORDS}
-        return answers | json.loads(json.dumps(plain)) | {"drift": drift}
+        return as_json(answers | plain | {"drift": drift})
 
 
 def monitor(
@@ -112,9 +118,9 @@ def monitor(
     fingerprint = sha256(json.dumps(fit).encode()).digest()
     fresh = State(
         model=fingerprint[:12].hex(),
-        confidence=_CONFIDENCE("confidence", confidence),
-        tolerance=None if tolerance is None else _TOLERANCE("tolerance", tolerance),
-        baseline=None if baseline is None else _BASELINE("baseline", baseline),
+        confidence=CONFIDENCE("confidence", confidence),
+        tolerance=_TOLERANCE.unless_none("tolerance", tolerance),
+        baseline=POSITIVE.unless_none("baseline", baseline),
     )
     names = [*dict.fromkeys(f.name for f in schema.features), name_of_prediction(schema)]
     if unknown := sorted(set(ignore).difference(names, (c.name for c in schema.columns))):

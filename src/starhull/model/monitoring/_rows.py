@@ -21,6 +21,7 @@ from starhull.tables import (
     Roles,
     Table,
     count_equal,
+    fixed_draw,
     hash_rows,
     read_roles,
     with_targets,
@@ -97,9 +98,9 @@ class BatchRows:
     ) -> tuple[np.ndarray, list[dict[str, np.ndarray]]]:
         """Their hashes, and the members' predictions in batches. It keeps a sample of the rows."""
         schema, n_rows = self._document.schema, len(parsed)
-        size = min(n_rows, max(_MAX_SAMPLED_CELLS // len(schema.features), _MIN_SAMPLED_ROWS))
+        size = max(_MAX_SAMPLED_CELLS // len(schema.features), _MIN_SAMPLED_ROWS)
         is_sampled, start = np.zeros(n_rows, bool), 0
-        is_sampled[np.random.default_rng(0).choice(n_rows, size, replace=False)] = True
+        is_sampled[fixed_draw(n_rows, size)] = True
         hashes, unrounded, sample, members = [], [np.empty(0, np.uint64)], [], []
         # A code such as -999 is what the monitor is there to raise an alarm for.
         for values, _ in schema.reader.read(parsed, texts=[], refuses_codes=False):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from msgspec import Struct
 
-from starhull._runtime import InputError, option
+from starhull._runtime import InputError, if_finite, option
 from starhull.graph import Part, chain
 from starhull.losses import (
     Loss,
@@ -22,7 +22,6 @@ from starhull.losses import (
 )
 from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals
 from starhull.model._options import FitOptions
-from starhull.model._summary import if_finite
 from starhull.model.task._metrics import Metric
 from starhull.tables import Cells, Label, Schema
 
@@ -145,6 +144,14 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         """What the terms of an additive model add up to."""
         raise NotImplementedError
 
+    def describe_output(self, position: int) -> str:
+        """One of `output_names`, as a plot calls it."""
+        return "prediction"
+
+    def qualify_output(self, position: int) -> str:
+        """The words after a value of that output which say what it is of, if there are several."""
+        return ""
+
     # The output columns
 
     def inverse(self) -> Part:
@@ -168,6 +175,14 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         if positive is not None:
             raise InputError(f"This model predicts numbers: leave out {option('positive')}.")
         return {"prediction": outputs[:, 0]}, np.zeros(len(outputs), np.intp)
+
+    def sizes_of_reasons(self, contributions: np.ndarray) -> np.ndarray:
+        """`explain` ranks the columns by these, and takes only a positive one for a reason."""
+        return np.abs(contributions)
+
+    def on_additive_scale(self, outputs: np.ndarray) -> np.ndarray:
+        """On which the effects of the columns come nearest to adding up."""
+        return outputs
 
     # Files of predictions, which `fit` saves and `blend` reads and writes
 

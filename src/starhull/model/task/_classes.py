@@ -1,18 +1,16 @@
 """Predicting a class, by the probability of each."""
 
 from functools import cached_property
-from numbers import Real
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from msgspec import Meta, structs
 
-from starhull._runtime import InputError, UsageError, listing, option, warn
+from starhull._runtime import InputError, UsageError, if_finite, listing, number, option, warn
 from starhull.graph import Clip, Function, InvalidModel, Mix, Part, Rescale, Select, chain
 from starhull.losses import Target
 from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals, is_at_least
 from starhull.model._options import FitOptions
-from starhull.model._summary import if_finite
 from starhull.model.task._base import Columns, Decision, Scores, Task
 from starhull.model.task._decision import choose_threshold, find_positive
 from starhull.model.task._metrics import (
@@ -28,6 +26,7 @@ _MAX_CLASSES_CONFUSED = 300  # A larger matrix would be most of a model file, an
 _MIN_CALIBRATION_ROWS = 9  # Of a class. With fewer, the 10% that a set may miss is under one row.
 _ROUNDING = 1e-6  # What single precision leaves in a probability.
 _SUM_TOLERANCE = 0.011  # Three probabilities of two decimals may sum to 0.99.
+_PROBABILITY = number("a probability from 0 to 1", lambda value: 0 <= value <= 1)
 _NEEDING_POSITIVE = ("false_positive_cost", "false_negative_cost", "increasing", "decreasing")
 
 
@@ -146,6 +145,12 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
             return "log-odds"
         return f"log-odds of {self.classes[0 if self.is_reversed else 1]}"
 
+    def describe_output(self, position: int) -> str:
+        return f"chance of {self.classes[position]}"
+
+    def qualify_output(self, position: int) -> str:
+        return f" for {self.classes[position]!r}"
+
     def output_names(self) -> list[str]:
         return [f"p_{label}" for label in self.classes]
 
@@ -175,6 +180,14 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         chosen = predicted if column is None else np.full(len(outputs), column)
         columns = {"prediction": self.as_typed(predicted), "class": self.as_typed(chosen)}
         return columns | {"probability": outputs[np.arange(len(chosen)), chosen]}, chosen
+
+    def sizes_of_reasons(self, contributions: np.ndarray) -> np.ndarray:
+        """What lowers a class's probability is no reason for it."""
+        return contributions
+
+    def on_additive_scale(self, outputs: np.ndarray) -> np.ndarray:
+        """The log-odds, kept finite."""
+        return np.log((outputs + 1e-3) / (1.001 - outputs))
 
     def _predicted(self, probabilities: np.ndarray) -> np.ndarray:
         """Each row's class, as an index."""
@@ -247,17 +260,13 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         else:
             column = find_positive(self.classes, positive)
         is_fitted_class = column == self.positive
-        if threshold is None:
-            if is_fitted_class and self.threshold is not None:
-                return self
-            if needs_threshold:
-                raise UsageError(
-                    f"{option('positive')} and {option('threshold')} go together: give the "
-                    f"probability from which to predict {positive!r}."
-                )
-        elif not (isinstance(threshold, Real) and 0 <= (threshold := float(threshold)) <= 1):
-            raise InputError(
-                f"{option('threshold')} is a probability from 0 to 1, not {threshold!r}."
+        threshold = _PROBABILITY.unless_none("threshold", threshold)
+        if threshold is None and is_fitted_class and self.threshold is not None:
+            return self
+        if threshold is None and needs_threshold:
+            raise UsageError(
+                f"{option('positive')} and {option('threshold')} go together: give the "
+                f"probability from which to predict {positive!r}."
             )
         costs = self.costs if is_fitted_class else None
         return structs.replace(

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from msgspec import Meta, structs
 
-from starhull._runtime import InputError, option, warn
+from starhull._runtime import InputError, if_finite, option, warn
 from starhull.graph import (
     COLUMN_OF_ONES,
     LARGEST,
@@ -37,7 +37,6 @@ from starhull.losses import (
 )
 from starhull.mixing import Intervals, either_way, is_at_least
 from starhull.model._options import FitOptions
-from starhull.model._summary import if_finite
 from starhull.model.task._base import Scores, Task
 from starhull.model.task._metrics import METRICS_OF_NUMBERS, Metric, mean_loss
 from starhull.tables import Cells, Schema, read_numbers, refuse_missing_codes

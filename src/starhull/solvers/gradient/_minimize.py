@@ -13,7 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import Check, InputError, number, whole_number
+from starhull._runtime import (
+    POSITIVE,
+    POSITIVE_OR_INFINITE,
+    Check,
+    InputError,
+    slices,
+    whole_number,
+)
 from starhull.solvers.gradient._optimizers import apply_update, project_onto_ball, resolve_optimizer
 
 _MAX_GRADIENT_GROWTH = 1e6  # A gradient this many times the first ones is taken for divergence.
@@ -22,10 +29,9 @@ AVERAGE = Check(
 )
 Step = float | Callable[[int], float]
 _COUNT = whole_number(1)
-_POSITIVE = number("a positive number", lambda value: 0 < value < inf)
 STEP = Check(
     "a positive number, or a function of t = 1, 2, ... that gives one",
-    lambda step: step if callable(step) else _POSITIVE.read(step),
+    lambda step: step if callable(step) else POSITIVE.read(step),
 )
 
 
@@ -89,8 +95,7 @@ def minimize(
     step, average = STEP("step", step), AVERAGE("average", average)
     n_steps, batch_size = _COUNT("n_steps", n_steps), _COUNT("batch_size", batch_size)
     n_rows = None if n_rows is None else _COUNT("n_rows", n_rows)
-    if radius is not None:
-        radius = number("None or positive", lambda value: value > 0)("radius", radius)
+    radius = POSITIVE_OR_INFINITE.unless_none("radius", radius)
     x = np.array(x0, dtype=np.float64, order="C")
     point = x.reshape(-1)
     memory, total, ones = rule.memory(point), np.zeros_like(point), np.ones_like(point)
@@ -120,7 +125,7 @@ def _batches(n_rows: int, size: int, shuffle: bool, seed: Any) -> Iterator[tuple
     rng = np.random.default_rng(seed)
     while True:
         order = rng.permutation(n_rows) if shuffle else np.arange(n_rows)
-        yield from ((order[start : start + size],) for start in range(0, n_rows, size))
+        yield from ((order[batch],) for batch in slices(n_rows, size))
 
 
 def _checked(gradient: Any, x: np.ndarray, t: int) -> np.ndarray:
@@ -153,8 +158,7 @@ def averaged_point(
 class _StepRule:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is not None:
-                _POSITIVE(name, value)
+            POSITIVE.unless_none(name, value)
 
 
 @dataclass(frozen=True)

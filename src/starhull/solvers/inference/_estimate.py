@@ -7,15 +7,13 @@ biases the estimates by an unknown amount, so all of this is taken at the fit wi
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isfinite
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import stdtr, stdtrit
 
-from starhull._runtime import InputError, listing
+from starhull._runtime import CONFIDENCE, if_finite, listing
 from starhull.losses import Logistic, Loss, Poisson, Softmax, Squared, Target, has_log_link
 from starhull.solvers.inference._diagnosis import (
     Unpenalised,
@@ -75,11 +73,10 @@ def tabulate(
     fit: FittedTerms, confidence: float = 0.95, robust: bool | None = None
 ) -> CoefficientTable:
     """`robust` says which errors the intervals and p-values use. By default, those that hold."""
-    if not (isinstance(confidence, Real) and 0 < confidence < 1):
-        raise InputError(f"confidence is a fraction such as 0.95, not {confidence!r}.")
+    CONFIDENCE.require(confidence=confidence)
     has_intercept, is_softmax = fit.intercepts is not None, fit.loss.multiclass
     names = ["intercept"] * has_intercept + list(fit.names)
-    estimates = np.column_stack([fit.intercepts, fit.coefs]) if has_intercept else fit.coefs
+    estimates = fit.coefs if fit.intercepts is None else np.c_[fit.intercepts, fit.coefs]
     target, notes = fit.target, []
     classes = [] if target.classes is None or len(estimates) == 1 else [*map(str, target.classes)]
     if is_softmax:
@@ -105,13 +102,11 @@ def tabulate(
         reach = widths * stdtrit(errors.degrees, (1 + confidence) / 2)
         bounds = np.minimum(centres - reach, estimates), np.maximum(centres + reach, estimates)
         p_values = 2 * stdtr(errors.degrees, -np.abs(centres / widths))
-        ratios = np.exp([estimates, *bounds]) if is_logit or has_log_link(fit.loss) else []
+        ratios = list(np.exp([estimates, *bounds])) if is_logit or has_log_link(fit.loss) else []
     both = errors.classical * fit.scale, errors.robust * fit.scale
     figures = np.array([estimates, *both, *bounds, p_values, *ratios]).T.tolist()
-    rows = (
-        Coefficient(term, first, *(value if isfinite(value) else None for value in rest))
-        for term, (first, *rest) in zip(terms, figures, strict=True)
-    )
+    lines: list[list[Any]] = [[first, *map(if_finite, rest)] for first, *rest in figures]
+    rows = (Coefficient(term, *line) for term, line in zip(terms, lines, strict=True))
     return CoefficientTable(tuple(rows), tuple(notes), float(confidence))
 
 

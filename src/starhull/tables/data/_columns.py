@@ -11,7 +11,8 @@ from uuid import uuid4
 
 import numpy as np
 
-from starhull._runtime import now
+from starhull._runtime import now, slices
+from starhull.tables.data._sampling import fixed_draw
 
 Value = TypeVar("Value")
 
@@ -170,9 +171,8 @@ class FeatureColumns:
 
     def number_blocks(self, features: np.ndarray) -> Iterator[np.ndarray]:
         """The values of these features, a few at a time, with a row for each feature."""
-        step = max(1, _BLOCK_CELLS // max(1, self.shape[0]))
-        for start in range(0, len(features), step):
-            yield self._by_feature(features[start : start + step], self.rows)
+        for block in slices(len(features), _BLOCK_CELLS // max(1, self.shape[0])):
+            yield self._by_feature(features[block], self.rows)
 
     def __getitem__(self, block: slice) -> np.ndarray:
         rows = np.arange(*block.indices(self.shape[0])) if self.rows is None else self.rows[block]
@@ -182,7 +182,7 @@ class FeatureColumns:
         """A random sample that is the same for every candidate."""
         if self.shape[0] <= max_rows:
             return self
-        return self.take(np.sort(np.random.default_rng(0).choice(self.shape[0], max_rows, False)))
+        return self.take(np.sort(fixed_draw(self.shape[0], max_rows)))
 
     @cached_property
     def rows_key(self) -> bytes | None:

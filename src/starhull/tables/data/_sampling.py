@@ -1,4 +1,4 @@
-"""Samples of rows that keep the rare targets, with the weights that undo that."""
+"""Samples of rows: plain ones, and ones that keep the rare targets and are weighted for that."""
 
 import numpy as np
 
@@ -6,6 +6,12 @@ from starhull.losses import Target
 
 _FAR = 4.0  # Standard deviations from the mean.
 _SHARE_FOR_RARE = 0.5  # Of a sample, among all kinds of target alike.
+
+
+def fixed_draw(rows: int | np.ndarray, max_rows: int) -> np.ndarray:
+    """Some of these rows, or of that many, in a random order that is the same in every run."""
+    n_rows = len(rows) if isinstance(rows, np.ndarray) else rows
+    return np.random.default_rng(0).choice(rows, min(n_rows, max_rows), replace=False)
 
 
 def sampling_chances(target: Target, n_rows: float) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 
 from starhull.losses import Target
+from starhull.tables.data._hashes import as_codes
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,10 @@ def join_groups(first: np.ndarray, second: np.ndarray | None) -> np.ndarray:
     """Codes from 0 for the smallest groups that split no group of either labelling."""
     from scipy.sparse import coo_array, csgraph  # Predicting must not wait for SciPy.
 
-    codes = np.unique(first, return_inverse=True)[1]
+    codes = as_codes(first)
     if second is None:
         return codes
-    others = np.unique(second, return_inverse=True)[1] + codes.max() + 1
+    others = as_codes(second) + codes.max() + 1
     links = coo_array((np.ones(len(codes), bool), (codes, others)), (others.max() + 1,) * 2)
     return csgraph.connected_components(links, directed=False)[1][codes].astype(np.intp)
 
@@ -60,6 +61,6 @@ def standard_error(values: np.ndarray, weights: np.ndarray, units: np.ndarray | 
     shares = weights / weights.sum()
     totals = shares * (values - shares @ values)
     if units is not None:
-        totals = np.bincount(np.unique(units, return_inverse=True)[1], totals)
+        totals = np.bincount(as_codes(units), totals)
     count = len(totals)
     return float(np.hypot.reduce(totals) * np.sqrt(count / (count - 1))) if count > 1 else np.inf

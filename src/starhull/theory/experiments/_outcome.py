@@ -1,8 +1,8 @@
 """What an experiment returns: claims with their measurements, and the curves behind them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from math import inf, isfinite
+from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from starhull._runtime import Destination, InputError, marked_kind
+from starhull._runtime import Destination, InputError, as_json, marked_kind
 
 Scale = Literal["linear", "log"]
 Curves = Mapping[str, ArrayLike]
@@ -44,10 +44,7 @@ class Check:
         )
 
     def to_json(self) -> dict[str, Any]:
-        """JSON has no infinity or NaN, so those are null."""
-        numbers = {"measured": self.measured, "low": self.low, "high": self.high}
-        finite = {key: float(value) if isfinite(value) else None for key, value in numbers.items()}
-        return asdict(self) | finite | {"agrees": self.agrees}
+        return as_json(self) | {"agrees": self.agrees}
 
 
 @dataclass(frozen=True)
