@@ -50,7 +50,7 @@ def reloaded(estimator, folder, X=None):
     },
 )
 @pytest.mark.filterwarnings("ignore:.*may have been made from")
-def test_scikit_learn_checks(estimator, check, monkeypatch):
+def test_scikit_learn_checks(estimator, check, monkeypatch, two_folds):
     use_candidates(monkeypatch, "linear")
     check(estimator)
 

@@ -214,6 +214,7 @@ def test_a_time_limit_keeps_time_back_but_never_most_of_it():
 def test_an_estimate_is_judged_against_its_noise(honest_loss, gain, sureness, page_of, tmp_path):
     page = page_of(starhull.load(save_with_summary(tmp_path, honest_loss=honest_loss)))
     assert gain in page.texts
+    assert ("Consider max_models=1." in page.text) == (sureness == "Likely a real loss")
     assert "not a guarantee" in page.texts[page.texts.index(sureness) + 1]
 
 
