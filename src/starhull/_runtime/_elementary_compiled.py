@@ -102,7 +102,8 @@ def _as_intrinsic(build: Callable[[Any, Any], Any]) -> Any:
     return intrinsic(define)
 
 
-_exp, _log = _as_intrinsic(_build_exp), _as_intrinsic(_build_log)
+_exp = _as_intrinsic(_build_exp)
+_log = _as_intrinsic(_build_log)
 
 
 @intrinsic

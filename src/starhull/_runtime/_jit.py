@@ -41,7 +41,8 @@ class _Enabling(event.Listener):
                 numba.config.DISABLE_JIT = self._setting
 
 
-_COMPILING, _ENABLING = event.TimingListener(), _Enabling()
+_COMPILING = event.TimingListener()
+_ENABLING = _Enabling()
 event.register("numba:compiler_lock", _COMPILING)
 if numba.config.DISABLE_JIT:
     event.register("numba:compiler_lock", _ENABLING)

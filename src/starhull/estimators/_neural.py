@@ -36,6 +36,7 @@ from starhull.losses import (
     Objective,
     Squared,
     Target,
+    declared_objective,
     has_log_link,
     loss_name,
     loss_names,
@@ -292,7 +293,8 @@ class NeuralRegressor(RegressorMixin, NeuralModel):
         named = {name: NAMED_LOSSES[name] for name in loss_names("means") if name in SCORE_LOSSES}
         loss = resolve_loss(self.loss, named)
         if has_log_link(self.loss):
-            return loss._objective(0)  # Its `loss` takes means, even if the user's takes scores.
+            # Its `loss` takes means, even if the user's takes scores.
+            return declared_objective(loss)
         if (loss.task, loss.takes, loss.domain) != ("regression", "means", (-np.inf, np.inf)):
             raise InputError(
                 f"NeuralRegressor needs a regression loss that takes any real prediction, and "

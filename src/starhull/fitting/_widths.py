@@ -18,7 +18,11 @@ from starhull.graph import (
     apply_part,
     chain,
 )
-from starhull.losses import Objective, Target
+from starhull.losses import (
+    Objective,
+    Target,
+    degree_of,
+)
 
 _MIN_SPREAD_OF_EXPOSURES = 0.3  # Of their logarithms. Less cannot show how the variance grows.
 _GROWTHS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # Of the width, over the time that was validated.
@@ -51,7 +55,7 @@ def exposure_factor(
         )
 
     is_count = target.y.min() >= 0 and not (target.y % 1).any() and prediction.min() > 0
-    share = float(np.clip(1 - (objective.loss._degree or 0), 0, 1))
+    share = float(np.clip(1 - (degree_of(objective.loss) or 0), 0, 1))
     if np.log(ratios).std() >= _MIN_SPREAD_OF_EXPOSURES and target.y.min() >= 0:
         share = min(np.linspace(0, 1, 21).tolist(), key=misfit)
     elif is_count and not share:

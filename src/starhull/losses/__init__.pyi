@@ -1,3 +1,14 @@
+from ._abilities import (
+    can_be_rounded as can_be_rounded,
+    declared_objective as declared_objective,
+    degree_of as degree_of,
+    has_conjugate as has_conjugate,
+    is_never_negative as is_never_negative,
+    objective_of as objective_of,
+    outside_domain as outside_domain,
+    score_of_mean as score_of_mean,
+    with_rounded_kink as with_rounded_kink,
+)
 from ._base import (
     Constants as Constants,
     Interval as Interval,
@@ -24,7 +35,6 @@ from ._lookup import (
     loss_label as loss_label,
     loss_name as loss_name,
     loss_names as loss_names,
-    objective_of as objective_of,
     resolve_loss as resolve_loss,
     scale_loss as scale_loss,
 )

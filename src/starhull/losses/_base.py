@@ -6,7 +6,6 @@ from math import inf, isfinite
 from typing import Any, ClassVar, Literal
 
 from starhull._runtime import InputError
-from starhull.losses._objective import Objective
 
 Interval = tuple[float, float]
 
@@ -60,13 +59,13 @@ class Constants:
     @property
     def moduli(self) -> tuple[Modulus, ...]:
         """Every known (mu, d) modulus. A loss with none has no fast rate."""
-        found = [] if self.uniform_convexity is None else [self.uniform_convexity]
+        moduli = [] if self.uniform_convexity is None else [self.uniform_convexity]
         if self.strong_convexity > 0:
-            found.append(Modulus(self.strong_convexity / 2, 2, "prediction"))
+            moduli.append(Modulus(self.strong_convexity / 2, 2, "prediction"))
         if self.exp_concavity > 0 and isfinite(self.range):
             # Proposition 11, sharpened by exp(-z) - 1 + z >= z^2 / (L + 2) for |z| <= L.
-            found.append(Modulus(1 / (self.range + 2 / self.exp_concavity), 2, "loss"))
-        return tuple(found)
+            moduli.append(Modulus(1 / (self.range + 2 / self.exp_concavity), 2, "loss"))
+        return tuple(moduli)
 
 
 class Loss(ABC):
@@ -162,44 +161,19 @@ class Loss(ABC):
             return Constants()
         return self._constants(predictions, targets, n_classes)
 
-    def _refuses(self, y: Any) -> Any:
-        """Marks the regression targets that are outside the domain."""
-        low, high = self.target_domain
-        return ((y <= low) if self.needs_positive_target else (y < low)) | (y > high)
-
     def _describes_value(self, method: str) -> bool:
         """False if `method` was inherited from above the class that last defined `value`."""
         owners = (vars(kind) for kind in type(self).__mro__)
-        return method in next(own for own in owners if method in own or "value" in own)
-
-    @property
-    def _has_conjugate(self) -> bool:
-        """Whether `conjugate` is defined, which a bound on a fit's gap needs."""
-        return self._describes_value("conjugate")
-
-    @property
-    def _can_be_rounded(self) -> bool:
-        return self._describes_value("_rounded")
-
-    @property
-    def _is_never_negative(self) -> bool:
-        """True of every loss in this package. A subclass may override anything."""
-        return type(self).__module__.startswith(f"{__package__}.")
+        return method in next(names for names in owners if method in names or "value" in names)
 
     @property
     def _degree(self) -> float | None:
-        """The d with value(c m, c y) = c^d value(m, y) for every c > 0, if there is one."""
         return None
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
         return Constants()
 
-    def _objective(self, n_classes: int) -> Objective:
-        """How learners train for this loss. `n_classes` is 0 for regression."""
-        return Objective(self, self)
-
     def _score_of_mean(self, mean: float) -> float:
-        """About the best constant prediction for targets with this mean."""
         return mean if self.task == "regression" else 2 * mean - 1
 
     def _rounded(self, width: float) -> "Loss":

@@ -1,7 +1,7 @@
-"""From a loss's name to the loss, and from a loss to its name and its objective."""
+"""From a loss's name to the loss, and back."""
 
 from collections.abc import Mapping
-from dataclasses import is_dataclass, replace
+from dataclasses import is_dataclass
 from functools import partial
 from math import inf
 from typing import Any
@@ -9,24 +9,10 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.losses._base import Interval, Loss
-from starhull.losses._objective import Objective
-from starhull.losses._probabilities import Log
+from starhull.losses._abilities import declared_objective, objective_of
+from starhull.losses._base import Loss
 from starhull.losses._registry import REGISTRY
 from starhull.losses._residuals import Huber
-
-
-def objective_of(loss: Loss, n_classes: int, target_range: Interval | None = None) -> Objective:
-    """The objective that the loss declares. `n_classes` is 0 for regression."""
-    if loss._describes_value("_objective"):
-        objective = loss._objective(n_classes)
-    elif loss.takes == "probabilities":
-        # Every proper loss of probabilities has the same best prediction as the log loss.
-        objective = replace(Log()._objective(n_classes), is_surrogate=True)
-    else:  # Also for a subclass that redefines the loss, which its parent's objective would ignore.
-        objective = Objective(loss, loss)
-    return replace(objective, loss=loss, target_range=target_range)
-
 
 NAMED_LOSSES: Mapping[str, Loss] = {entry.name: entry.kind() for entry in REGISTRY if entry.name}
 # The same losses as functions of a raw score, which is how linear models take them.
@@ -116,4 +102,4 @@ def describe_domain(loss: Loss) -> str:
 def has_log_link(loss: Any) -> bool:
     """Whether a linear model or a network fits this loss through the logarithm of the mean."""
     loss = NAMED_LOSSES.get(loss.partition(":")[0]) if isinstance(loss, str) else loss
-    return isinstance(loss, Loss) and loss._objective(0).link == "log"
+    return isinstance(loss, Loss) and declared_objective(loss).link == "log"

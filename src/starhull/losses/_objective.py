@@ -1,19 +1,17 @@
 """Objectives: a loss paired with its link, which is all that a learner needs to know of it.
 
 A learner fits raw scores. The objective says which loss of those scores to minimise, where to
-start, and how a score becomes a prediction. Each loss names its objective in `Loss._objective`.
+start, and how a score becomes a prediction. Each loss names its objective in a method `_objective`.
 """
 
 from dataclasses import dataclass, replace
 from math import inf
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
 from starhull.graph import Clip, Function, Part, Rescale, chain, probabilities
-
-if TYPE_CHECKING:
-    from starhull.losses._base import Interval, Loss
+from starhull.losses._base import Interval, Loss
 
 # As a share of the mean target. Trees predict exact zeros, where one event costs an infinite loss.
 _FLOOR_SHARE = 1e-6
@@ -45,10 +43,10 @@ class Objective:
     predicts_mean: ClassVar[bool] = True
     max_leaf_value: ClassVar[float] = inf
 
-    loss: "Loss"
-    score_loss: "Loss"
+    loss: Loss
+    score_loss: Loss
     is_surrogate: bool = False
-    target_range: "Interval | None" = None
+    target_range: Interval | None = None
     floor: float = -inf
 
     def with_floor(self, y: np.ndarray) -> Self:

@@ -65,16 +65,16 @@ class Log(Loss):
     def _objective(self, n_classes: int) -> Objective:
         return LogitObjective(self, Softmax() if n_classes > 2 else Logistic())
 
-    def _negative_log(self, n_classes: int) -> NegativeLog:
+    def negative_log(self, n_classes: int) -> NegativeLog:
         return NegativeLog(1.0 - self.floor, self.floor / n_classes)
 
     def value(self, prediction: Any, y: Any) -> Any:
         observed, n_classes = observed_probability(prediction, y)
-        return self._negative_log(n_classes).value(observed, y)
+        return self.negative_log(n_classes).value(observed, y)
 
     def gradient(self, prediction: Any, y: Any) -> Any:
         observed, n_classes = observed_probability(prediction, y)
-        slope = self._negative_log(n_classes).gradient(observed, y)
+        slope = self.negative_log(n_classes).gradient(observed, y)
         if np.ndim(prediction) < 2:
             return slope * (2.0 * np.asarray(y) - 1.0)
         return slope[:, None] * np.equal.outer(y, np.arange(n_classes))
@@ -83,7 +83,7 @@ class Log(Loss):
         return self.gradient(prediction, y) ** 2
 
     def _constants(self, predictions: Interval, targets: Interval, n_classes: int) -> Constants:
-        negative_log = self._negative_log(n_classes)
+        negative_log = self.negative_log(n_classes)
         lowest = min(predictions[0], 1 - predictions[1]) if n_classes == 2 else predictions[0]
         return Constants(
             range=float(negative_log.value(lowest, None)),

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import Deferred, InputError, over_parts, per_part
+from starhull.losses._abilities import (
+    outside_domain,
+)
 from starhull.losses._base import Interval, Loss
 from starhull.losses._lookup import describe_domain, loss_name
 from starhull.losses._target import Target
@@ -85,7 +88,7 @@ def read_values(y: Any, loss: Loss, target_range: Interval | None) -> np.ndarray
         return per_part(read_values, y, loss, target_range)
     values = finite_numbers(y, "y")
     low, high = target_range or loss.target_domain
-    if (wrong := loss._refuses(np.array([values.min(), values.max()]))).any():
+    if (wrong := outside_domain(loss, np.array([values.min(), values.max()]))).any():
         row = values.argmin() if wrong[0] else values.argmax()
         raise InputError(
             f"y is {values[row]} in row {row}, outside the domain of {loss_name(loss)}, which is "

@@ -52,7 +52,7 @@ class Sample:
         self.takes_probabilities = loss.takes == "probabilities"
         self.stated_loss = self.loss = loss
         if type(loss) is Log:
-            self.loss = loss._negative_log(max(2, candidates.n_columns))
+            self.loss = loss.negative_log(max(2, candidates.n_columns))
         elif type(loss) is Brier and candidates.n_columns == 1:
             self.loss = Squared()
         self.is_scalar = candidates.n_columns == 1 or type(loss) is Log  # One number for each row.

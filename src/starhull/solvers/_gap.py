@@ -19,7 +19,11 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull._runtime import over_parts
-from starhull.losses import Loss, is_compiled
+from starhull.losses import (
+    Loss,
+    has_conjugate,
+    is_compiled,
+)
 from starhull.solvers._curvature import Curvature, curvature_at, whiten, whiten_hessian
 from starhull.solvers._design import Design
 from starhull.solvers._loss_kernels import fenchel_young
@@ -62,7 +66,7 @@ class DualityGap(ABC):
         loss only provides the dual variables.
         """
         loss, scores = loss or self.problem.loss, point.scores if scores is None else scores
-        if not self.has_bound or not loss._has_conjugate:
+        if not self.has_bound or not has_conjugate(loss):
             return GapBound(np.inf, 0.0)
         return self._measure(point, loss, scores)
 

@@ -10,7 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from starhull._runtime import InputError, Partitioned, in_first_part, over_parts
-from starhull.losses import loss_name
+from starhull.losses import (
+    can_be_rounded,
+    is_never_negative,
+    loss_name,
+    with_rounded_kink,
+)
 from starhull.solvers._descent import Lbfgs
 from starhull.solvers._gap import DualityGap, RidgeGap
 from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
@@ -45,7 +50,7 @@ def refuse_kinks(problem: LinearProblem) -> None:
 def _has_kink(problem: LinearProblem) -> bool:
     """Whether the loss has a kink or nearly so, like Huber with a tiny delta, or p near 1."""
     loss = problem.loss
-    if not loss.smooth or not loss._can_be_rounded:
+    if not loss.smooth or not can_be_rounded(loss):
         return not loss.smooth
     small = np.array(_spread(problem) / 100)
     return bool(loss.hessian(small, 0.0) * small < 0.35 * loss.gradient(small, 0.0))
@@ -87,7 +92,7 @@ class KinkSolver:
     def solve(self, problem: LinearProblem, gap_tol: float) -> Solution:
         """Iterate until the gap is at most `gap_tol`, or say why it is not."""
         descent, best = self.descent, None
-        lower = 0.0 if problem.loss._is_never_negative else -np.inf
+        lower = 0.0 if is_never_negative(problem.loss) else -np.inf
         self.width = min(self.scale, max(self.width * 16, self.scale / 100))
         inner_tol = 1e-2 * max(gap_tol, problem.objective(descent.point))
         for _ in range(_MAX_ROUNDS):
@@ -127,4 +132,4 @@ class KinkSolver:
 
     def _rounded(self, problem: LinearProblem) -> LinearProblem:
         offset = self.width * self.grads + (problem.offset if len(problem.offset) else 0.0)
-        return replace(problem, loss=problem.loss._rounded(self.width), offset=offset)
+        return replace(problem, loss=with_rounded_kink(problem.loss, self.width), offset=offset)

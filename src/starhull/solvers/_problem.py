@@ -10,7 +10,12 @@ import numpy as np
 from scipy.linalg import helmert
 
 from starhull._runtime import Partitioned, RecordedCall, over_parts, per_part, slices
-from starhull.losses import Loss, Squared, is_compiled
+from starhull.losses import (
+    Loss,
+    Squared,
+    is_compiled,
+    is_never_negative,
+)
 from starhull.solvers import _loss_kernels as kernels
 from starhull.solvers._design import Design
 
@@ -206,7 +211,7 @@ class LinearProblem:
 
     def tighten(self, gap: float, point: Iterate) -> float:
         """Where the loss is never negative, the objective bounds the gap too."""
-        return min(gap, max(0.0, self.objective(point))) if self.loss._is_never_negative else gap
+        return min(gap, max(0.0, self.objective(point))) if is_never_negative(self.loss) else gap
 
     def evaluate(self, coefficients: np.ndarray) -> Iterate:
         """One pass over the design."""

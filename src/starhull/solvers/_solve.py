@@ -8,6 +8,9 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from starhull._runtime import over_parts, per_part
+from starhull.losses import (
+    score_of_mean,
+)
 from starhull.solvers._curvature import unit_curvature, whiten_hessian
 from starhull.solvers._descent import search_line
 from starhull.solvers._design import DenseDesign
@@ -99,7 +102,7 @@ def null_model(problem: LinearProblem) -> tuple[np.ndarray, float]:
     if design.intercept:
         sums, largest = over_parts(_null_sums, problem.y, scores, weights, merge=(add, max))
         mean, mean_offset = sums / weights.sum()
-        guess = problem.loss._score_of_mean(mean) - mean_offset
+        guess = score_of_mean(problem.loss, mean) - mean_offset
     start = scores + guess
     risk, slope = problem.risk_on_line(start, start + 1.0, 0.0)
     # The tangent reaches 0 at risk / slope. If that is very far off, the guess was the minimum.

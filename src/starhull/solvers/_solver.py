@@ -5,6 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from starhull.losses import (
+    has_conjugate,
+)
 from starhull.solvers._gap import DualityGap
 from starhull.solvers._problem import LinearProblem, Solution, SolverStatus
 
@@ -49,7 +52,7 @@ class Solver(ABC):
         target = self.aim * gap_tol
         while True:
             is_last = not self.approach(target)
-            if not (self.duality_gap.has_bound and problem.loss._has_conjugate):
+            if not (self.duality_gap.has_bound and has_conjugate(problem.loss)):
                 return self._solution(np.inf, SolverStatus.NO_BOUND)
             estimate, (gap, score_step) = self.estimate(), self.duality_gap.measure(self.point)
             if gap > gap_tol and is_last and (sharper := self.duality_gap.sharpened()):

@@ -29,9 +29,11 @@ from starhull.losses import (
     SquaredLog,
     Target,
     check_interval,
+    degree_of,
     describe_domain,
     has_log_link,
     loss_name,
+    outside_domain,
     resolve_loss,
     scale_loss,
 )
@@ -78,7 +80,7 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
 
     def _check_options(self, schema: Schema, y: np.ndarray) -> None:
         loss, name = self.objective.loss, option("target_range")
-        if schema.exposure and (loss._degree is None or not loss._describes_value("_degree")):
+        if schema.exposure and degree_of(loss) is None:
             raise InputError(
                 f"{option('exposure')} needs a loss that treats a rate as it does a total, which "
                 f"{loss_name(loss)} does not. Use poisson, gamma, tweedie, squared_error, "
@@ -114,7 +116,7 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
 
     def as_fitted(self, target: Target, positions: np.ndarray, name: str) -> Target:
         loss, y = self.objective.loss, target.y
-        if (wrong := loss._refuses(y)).any():
+        if (wrong := outside_domain(loss, y)).any():
             first = wrong.argmax()
             other = f"{option('loss', 'tweedie:1.5')}, which allows 0" if y.min() == 0 else None
             raise InputError(

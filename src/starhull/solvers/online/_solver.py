@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.losses import Constants, Loss, is_compiled
+from starhull.losses import (
+    Constants,
+    Loss,
+    is_compiled,
+    score_of_mean,
+)
 from starhull.solvers._fit import LinearFit, LinearTask
 from starhull.solvers._gap import RidgeGap
 from starhull.solvers._problem import Iterate, SolverStatus, loss_scale
@@ -114,7 +119,7 @@ class OnlineSolver:
         old, weight = self.baseline, chunk.weights.sum()
         total = old.y + chunk.weights @ y
         if config.intercept and loss.task == "regression":
-            self.constant = loss._score_of_mean(total / (old.weight + weight))
+            self.constant = score_of_mean(loss, total / (old.weight + weight))
         rows = chunk.used_rows if loss.task == "regression" else chunk.sample(_SAMPLED_ROWS)
         scores = np.full((len(rows), config.n_scores), self.constant)
         weights = chunk.weights[rows] * (weight / chunk.weights[rows].sum())
