@@ -43,13 +43,19 @@ def test_the_estimators_have_the_same_defaults(estimator):
         ("background_rows", 1.5),
         ("decimal", ";"),
         ("header", True),
+        ("keep_rows", "False"),
+        ("insecure", "no"),
+        ("n_jobs", "2"),
     ],
 )
 def test_a_wrong_value_is_refused_before_the_table_is_opened(name, value):
-    with pytest.raises(InputError, match=f"^`{name}` is .*, not "):
+    with pytest.raises(InputError, match=f"^`{name}` must be .*, not "):
         fit_table("no such file.csv", "y", **{name: value})
 
 
-def test_an_unknown_keyword_is_named():
-    with pytest.raises(TypeError, match="time_limt"):
-        fit_table("no such file.csv", "y", time_limt=5)
+@pytest.mark.parametrize(
+    ("typed", "meant"), [("time_limt", "time_limit"), ("seed", "random_state")]
+)
+def test_an_unknown_keyword_is_named_with_the_one_that_was_meant(typed, meant):
+    with pytest.raises(TypeError, match=rf"^fit_table\(\) .* '{typed}'. Did you mean '{meant}'"):
+        fit_table("no such file.csv", "y", **{typed: 5})

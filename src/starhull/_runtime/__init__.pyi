@@ -11,6 +11,7 @@ from ._checks import (
     fraction as fraction,
     number as number,
     one_of as one_of,
+    refuse_unknown_keywords as refuse_unknown_keywords,
     whole_number as whole_number,
 )
 from ._clock import (

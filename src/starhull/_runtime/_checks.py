@@ -1,22 +1,25 @@
 """Checks of arguments, and dataclasses of options whose annotations hold such checks."""
 
-from collections.abc import Callable
+import reprlib
+import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from inspect import get_annotations
 from math import inf
 from numbers import Integral, Real
 from types import NoneType
 from typing import Any, NamedTuple, get_args
 
-from starhull._runtime._errors import UsageError, option
+from starhull._runtime._errors import FLAGS, UsageError, option
 
 
 class Check(NamedTuple):
     """Call it on an argument, or put it in a field's `Annotated`.
 
-    `expected` ends the sentence "This option is ...". `read` returns the value to keep, or None to
-    refuse it.
+    `expected` ends the sentence "This option must be ...". `read` returns the value to keep, or
+    None to refuse it.
     """
 
     expected: str
@@ -26,9 +29,9 @@ class Check(NamedTuple):
         with suppress(TypeError, ValueError, OverflowError):
             if (plain := self.read(value)) is not None:
                 return plain
-        is_short = isinstance(value, str | Real | tuple | None)
-        shown = repr(value) if is_short else type(value).__name__
-        raise UsageError(f"{option(name)} is {self.expected}, not {shown}.")
+        is_plain = isinstance(value, str | Real | tuple | list | None)
+        shown = reprlib.repr(value) if is_plain else type(value).__name__
+        raise UsageError(f"{option(name)} must be {self.expected}, not {shown}.")
 
     def unless_none(self, name: str, value: Any) -> Any:
         return None if value is None else self(name, value)
@@ -88,3 +91,20 @@ class Checked:
                     is_unset = value is None and NoneType in get_args(annotation.__origin__)
                     if isinstance(check, Check) and not is_unset:
                         object.__setattr__(self, name, check(name, value))
+
+
+def refuse_unknown_keywords(keywords: Iterable[str], options: Any) -> None:
+    """Raises if one is no field of the dataclass. The error names the function that was called."""
+    known = [field.name for field in fields(options)]
+    for keyword in keywords:
+        if keyword not in known:
+            frame = sys._getframe()
+            while frame.f_back and frame.f_back.f_globals.get("__name__", "").startswith(
+                "starhull."
+            ):
+                frame = frame.f_back
+            by_flag = [name for name in known if FLAGS.get(name) == f"--{keyword}"]
+            meant = by_flag or get_close_matches(keyword, known, 1, 0.8)
+            advice = f". Did you mean {meant[0]!r}?" if meant else ""
+            called = frame.f_code.co_name
+            raise TypeError(f"{called}() got an unexpected keyword argument {keyword!r}{advice}")

@@ -62,7 +62,7 @@ def _is_metric(_: type, name: str | None) -> None:
 def _is_loss(_: type, name: str | None, for_tables: bool = True) -> None:
     from starhull.losses import resolve_loss
 
-    entries = [entry for entry in REGISTRY if entry.name and entry.for_tables >= for_tables]
+    entries = [entry for entry in REGISTRY if entry.name and (entry.for_tables or not for_tables)]
     if name is None:
         return
     if name.partition(":")[0] not in (entry.name for entry in entries):

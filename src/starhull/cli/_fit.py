@@ -118,12 +118,13 @@ def fit(
             print_blocks(describe_task(training.schema, len(training.data), training.notes))
         return progress_bar()
 
-    source = options.test if options.test == table else table  # Standard input opens only once.
-    for_fit = Deadline(max(deadline.seconds_left - for_report, 1e-3))
-    model = fit_with_options(source, options, for_fit, watch)
+    # If both are standard input, the fit must see one object, since that can be opened only once.
+    source = options.test if options.test == table else table
+    fit_deadline = Deadline(max(deadline.seconds_left - for_report, 1e-3))
+    model = fit_with_options(source, options, fit_deadline, watch)
     model.save(output, force=force)
     if report is not None:
-        # The fit does not count its compiling, which this deadline has seen.
+        # Compiling may have used up the deadline, so the report gets at least its reserved time.
         write_page(model, report, force, max(deadline.seconds_left, for_report))
     if json:
         print_object(model_json(model, output))

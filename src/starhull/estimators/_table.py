@@ -153,7 +153,7 @@ class _TableEstimator(PredictsByGraph, BaseEstimator):
 class TableClassifier(ClassifierMixin, _TableEstimator):
     """The portfolio of `fit_table`, as a classifier for pipelines and cross-validation.
 
-    Its parameters are options of `fit_table`. `random_state` may also be None or a RandomState.
+    `fit_table` describes each of its parameters. `random_state` may also be None or a RandomState.
 
     Attributes
     ----------
@@ -187,9 +187,10 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
 
 @_with_fit_options("positive")
 class TableRegressor(RegressorMixin, _TableEstimator):
-    """`TableClassifier` for a numeric target.
+    """The portfolio of `fit_table`, as a regressor for pipelines and cross-validation.
 
-    It also takes `log_target`, `target_range` and `exposure`, which names a column of `X`.
+    `fit_table` describes each of its parameters, and `exposure` names a column of `X`. It has the
+    fitted attributes of `TableClassifier`, but for `classes_`.
 
     Examples
     --------

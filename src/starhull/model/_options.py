@@ -14,7 +14,6 @@ from starhull._runtime import (
     POSITIVE,
     SECONDS,
     Check,
-    InputError,
     UsageError,
     fraction,
     one_of,
@@ -45,11 +44,15 @@ def _read_range(ends: Any) -> tuple[float, float] | None:
 
 _HEADER = Check("the header of a column of the table, as text", _read_header)
 _METRIC = Check("the name of a metric", lambda name: name if isinstance(name, str) else None)
+# Any text would count as true, and "False" must not turn on `keep_rows` or `insecure`.
+_SWITCH = Check("True or False", lambda value: bool(value) if value in (None, 0, 1) else None)
+_MAX_MODELS = whole_number(1, expected="a whole number from 1 up, or None for any number")
+_N_JOBS = whole_number(-(2**31), expected="a whole number")
 _RANGE = Check("two finite numbers, LOW under HIGH", _read_range)
 
 Header = Annotated[str | None, _HEADER]
 Headers = Annotated[Sequence[str], Check("the headers of columns, as text", _read_headers)]
-Switch = Annotated[bool, Check("true or false", bool)]
+Switch = Annotated[bool, _SWITCH]
 Amount = Annotated[float | None, POSITIVE]
 Seconds = Annotated[float | None, SECONDS]
 
@@ -63,8 +66,8 @@ class FitOptions(ReadOptions):
     target : str
         The column to predict.
     task : {"classification", "regression"}, optional
-        Either classification or regression. By default it is inferred: up to ten whole numbers are
-        classes, unless they tail off as counts do.
+        Either classification or regression. By default it is inferred. A target with at most ten
+        distinct whole numbers is taken as classes, unless it looks like a count.
     drop : sequence of str
         Columns to leave out.
     categorical : sequence of str
@@ -74,8 +77,8 @@ class FitOptions(ReadOptions):
     weight : str, optional
         The column of row weights, for the fits and every score. A weight of 0 deletes its row.
     max_weight : float, optional
-        A weight that no row can exceed, now or later. Without it, certificates are about weights
-        capped at the largest that was fitted.
+        A weight that no row can exceed, now or later. Without it, a certificate caps the weights of
+        test rows at the largest training weight.
     group : str, optional
         The column that names related rows, such as a customer's. No group is on both sides of a
         split, and groups are the units of the standard error and of certificates.
@@ -101,17 +104,18 @@ class FitOptions(ReadOptions):
     false_negative_cost : float, optional
         What it costs to miss the positive class.
     positive : label, optional
-        The class that costs, monotone columns, metrics and explanations are about. The first two
-        need it, unless the labels are 0 and 1, false and true, no and yes, or ordered.
+        The class of interest, such as fraud. Metrics and explanations are about it. Error costs and
+        monotone columns need it, unless the labels are 0/1, false/true, no/yes or ordered.
     log_target : bool, default=False
         Fit and score the logarithm of a positive target. Predictions are in the target's units:
-        geometric means, under the squared error. A mean column beside them adds up to totals.
+        geometric means, under the squared error. For sums, use the extra column `mean`.
     loss : str or starhull.losses.Loss, optional
         What to minimise. For classes: log_loss (default) or brier. For numbers: squared_error
         (default), absolute_error, huber, huber:2.5, poisson, gamma, tweedie:1.5, quantile:0.9 or
         rmsle.
     metric : str, optional
-        Ship the winner alone if the mixture loses to it on this, such as roc_auc, accuracy or mae.
+        A metric, such as roc_auc, accuracy or mae. If the mixture is worse on it than the best
+        single model, that model is shipped alone.
     max_models : int or None, default=2
         The most models to ship. 1 is plain selection, and None the best convex combination.
     latency_budget : float, optional
@@ -180,7 +184,7 @@ class FitOptions(ReadOptions):
     log_target: Switch = False
     loss: Any = None  # A name or a Loss, whose class would load NumPy.
     metric: Annotated[str | None, _METRIC] = None
-    max_models: Annotated[int | None, whole_number(1)] = 2
+    max_models: Annotated[int | None, _MAX_MODELS] = 2
     latency_budget: Seconds = None
     holdout: Annotated[float | None, fraction(0.2)] = None
     test: Any = field(default=None, metadata=_NOT_STORED)
@@ -189,7 +193,7 @@ class FitOptions(ReadOptions):
     estimators: list[tuple[str, Any]] | None = field(default=None, metadata=_NOT_STORED)
     extra_estimators: list[tuple[str, Any]] | None = field(default=None, metadata=_NOT_STORED)
     cache: str | os.PathLike[str] | None = field(default=None, metadata=_NOT_STORED)
-    n_jobs: int | None = field(default=None, metadata=_NOT_STORED)
+    n_jobs: Annotated[int | None, _N_JOBS] = field(default=None, metadata=_NOT_STORED)
     scheduler: str | None = field(default=None, metadata=_NOT_STORED)
     insecure: Switch = field(default=False, metadata=_NOT_STORED)
     random_state: Annotated[int, whole_number(0, 2**32 - 1)] = 0
@@ -210,19 +214,19 @@ class FitOptions(ReadOptions):
                 "only one."
             )
         if self.estimators is not None and (self.increasing or self.decreasing):
-            raise InputError(
+            raise UsageError(
                 "starhull cannot make your own estimators monotone: leave out estimators, or "
                 "increasing and decreasing."
             )
         if self.family and (self.estimators or self.extra_estimators or self.text):
-            raise InputError(
+            raise UsageError(
                 f"{option('family')} ships a model that can be printed, so it takes no "
                 f"{option('text')} and none of your own estimators. Leave one out."
             )
 
     @property
     def costs(self) -> tuple[float, float] | None:
-        """Of a false positive and of a false negative. One that is left out is 1."""
+        """The costs of a false positive and of a false negative. One that is left out is 1."""
         costs = self.false_positive_cost, self.false_negative_cost
         return None if costs == (None, None) else (costs[0] or 1.0, costs[1] or 1.0)
 

@@ -5,13 +5,12 @@ import shutil
 import sys
 import weakref
 from collections.abc import Mapping
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, refuse_unknown_keywords
 from starhull.tables._frame import as_frame
 from starhull.tables._read_options import ReadOptions
 from starhull.tables._table import Table, TableSource
@@ -19,7 +18,6 @@ from starhull.tables._table import Table, TableSource
 _STANDARD_INPUT = "-"
 _INPUT_LABEL = "Standard input"
 _DEFAULTS = ReadOptions()
-_KEYWORDS = {field.name for field in fields(ReadOptions)}
 # The formats that cannot be read, and how their files start, in lower case.
 _OTHER_FORMATS = {
     "an old .xls workbook, or one with a password": (b"\xd0\xcf\x11\xe0",),
@@ -49,8 +47,8 @@ def open_table(source: Any, **options: Any) -> Table:
     >>> open_table(pl.DataFrame({"age": [31, 45], "town": ["Ely", "Rye"]})).names
     ['age', 'town']
     """
-    for keyword in options.keys() - _KEYWORDS:
-        raise TypeError(f"{_called_function()}() got an unexpected keyword argument {keyword!r}")
+    if options:
+        refuse_unknown_keywords(options, ReadOptions)
     reading = ReadOptions(**options) if options else _DEFAULTS
     if isinstance(source, Table):  # Standard input can be opened only once.
         return source
@@ -61,14 +59,6 @@ def open_table(source: Any, **options: Any) -> Table:
         return Table(_open_input(reading), _INPUT_LABEL, reading)
     path = Path(source).expanduser()
     return Table(_open_file(path, str(path), reading), str(path), reading)
-
-
-def _called_function() -> str:
-    """The user's call. Methods pass on the keywords that they do not know, to `open_table`."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_back.f_globals.get("__name__", "").startswith("starhull."):
-        frame = frame.f_back
-    return frame.f_code.co_name
 
 
 def _open_input(reading: ReadOptions) -> TableSource:

@@ -61,8 +61,8 @@ class ReadOptions(Checked):
         Whether the day, the month or the year comes first, if the dates leave it open: dmy, mdy or
         ymd.
     missing : str or sequence of str
-        Marks that stand for a blank in every column, such as -200 or "?". A model keeps them. A
-        target that seems to hold one is refused, unless it is named here, or "" is.
+        Marks that stand for a blank in every column, such as -200 or "?". A model keeps them. If
+        the target seems to use such a code, the fit stops: name it here, or give "" if it is real.
     header : int, optional
         The line or row of a file that holds the headers, from 1. By default it is found.
     """
