@@ -140,7 +140,7 @@ def test_an_unpenalised_column_that_separates_rows_is_reported():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"l1_ratio": 1.5}, "`l1_ratio` is from 0 to 1"),
+        ({"l1_ratio": 1.5}, "`l1_ratio` must be from 0 to 1"),
         ({"penalty_factor": [1, 2]}, "one number for each of 12"),
         ({"penalty_factor": {"c": -1}}, "-1 for column 'c'"),
         ({"penalty_factor": np.inf}, "drop it from X"),
@@ -160,7 +160,7 @@ def test_what_has_no_meaning_or_no_solver_is_refused():
 
     with pytest.raises(InputError, match="signs needs two classes"):
         LinearClassifier(signs=1).fit(X, np.arange(60) % 3)
-    with pytest.raises(InputError, match="`alphas` is"):
+    with pytest.raises(InputError, match="`alphas` must be"):
         LinearRegressor().fit_path(X, Y, [0.1, -1])
     with pytest.raises(InputError, match="Dask arrays take neither"):
         LinearRegressor(l1_ratio=1).fit(

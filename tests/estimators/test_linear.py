@@ -312,8 +312,8 @@ def test_pipelines_searches_and_model_files(name, tmp_path):
 @pytest.mark.parametrize(
     ("model", "arguments", "message"),
     [
-        (LinearRegressor(alpha=-1), {}, "`alpha` is"),
-        (LinearRegressor(radius=0), {}, "`radius` is"),
+        (LinearRegressor(alpha=-1), {}, "`alpha` must be"),
+        (LinearRegressor(radius=0), {}, "`radius` must be"),
         (LinearRegressor("log_loss"), {}, "Unknown loss"),
         (LinearRegressor(losses.PoissonDeviance()), {}, "any real score"),
         (LinearClassifier(losses.Log()), {}, "any real score"),

@@ -221,7 +221,7 @@ def test_record_refuses_bad_arguments_at_once():
         ((trial, ["yes", "no"]), {}, "real numbers"),
         ((trial, 0.5), {}, "shape"),
         ((trial, Y, Y[1:]), {}, "one value per row"),
-        ((trial, Y), {"cost": np.nan}, "`cost` is a finite number"),
+        ((trial, Y), {"cost": np.nan}, "`cost` must be a finite number"),
         ((trial, Y), {"folder": "file"}, "give another folder="),
     ]:
         with pytest.raises(InputError, match=message):

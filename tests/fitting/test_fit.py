@@ -87,8 +87,8 @@ def test_a_failed_candidate_is_saved_with_its_reason(tmp_path):
     [
         (60, {"loss": "log_loss"}, "does not suit regression"),
         (60, {"loss": "hinge"}, "does not suit regression"),
-        (60, {"random_state": -1}, "`random_state` is a whole number from 0"),
-        (60, {"random_state": None}, "`random_state` is a whole number from 0"),
+        (60, {"random_state": -1}, "`random_state` must be a whole number from 0"),
+        (60, {"random_state": None}, "`random_state` must be a whole number from 0"),
         (60, {"max_models": 0}, "max_models"),
         (4, {}, "at least 5"),
     ],

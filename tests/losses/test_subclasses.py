@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from starhull import InputError, LinearClassifier, OnlineClassifier, certify, losses, star
+from starhull.losses import has_conjugate
 
 X = np.random.default_rng(0).normal(size=(200, 2))
 LABELS = (X[:, 0] + np.random.default_rng(1).normal(size=200) > 0).astype(int)
@@ -33,7 +34,7 @@ def test_constants_are_inherited_only_with_the_value():
     renamed = type("Renamed", (losses.Squared,), {})()
     assert renamed.constants((0, 1)) == losses.Squared().constants((0, 1))
     assert Doubled().constants((0, 1)).range == np.inf
-    assert (renamed._has_conjugate, Doubled()._has_conjugate) == (True, False)
+    assert (has_conjugate(renamed), has_conjugate(Doubled())) == (True, False)
 
 
 def test_without_constants_a_certificate_is_asymptotic_and_says_why():

@@ -197,7 +197,7 @@ def test_a_failed_candidate_is_left_out():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rows": "test"}, "`rows` is .fresh.*not .test."),
+        ({"rows": "test"}, "`rows` must be .fresh.*not .test."),
         ({"confidence": 95}, "such as 0.95"),
         ({"mix": star(P, Y, max_models=3), "rows": "same"}, "use rows='fresh'"),
         ({"mix": P[:, 0], "rows": "same"}, "use rows='fresh'"),

@@ -155,7 +155,7 @@ def test_bad_arguments(saved, tmp_path):
         (tmp_path / "absent.csv", {}, "No such file"),
         (tmp_path, {}, "folder"),
         ([[1, 2]], {}, "each is a dict"),
-        (saved(CLEAN), {"encoding": "klingon"}, "`encoding` is a known encoding.*'klingon'"),
+        (saved(CLEAN), {"encoding": "klingon"}, "`encoding` must be a known encoding.*'klingon'"),
         (saved(CLEAN), {"decimal": ";"}, "`decimal`"),
         (saved(CLEAN), {"date_order": "day"}, "`date_order`"),
     ]:

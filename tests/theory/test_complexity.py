@@ -113,7 +113,7 @@ def test_linear_class_matches_least_squares_on_every_sign_vector():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"form": "15"}, "form` is 'general'"),
+        ({"form": "15"}, "form` must be 'general'"),
         ({"anchor": 7}, "anchor"),
         ({"loss": "hinge"}, "exp-concave"),
         ({"loss": "hinge", "form": "general"}, "no modulus"),
