@@ -47,7 +47,7 @@ if __name__ == "__main__":
         starhull.fit_table(table[:20_000], "y", time_limit=15).save(path)
         model = starhull.load(path, warm=True)
         batches = [rows for rows, _ in model.schema.reader.read(open_table(table))]
-        in_model = seconds(lambda: [model.document.evaluate(rows) for rows in batches])
+        in_model = seconds(lambda: [model.document.evaluator(rows) for rows in batches])
         copy = seconds(lambda: duckdb.read_csv(source).write_csv(str(Path(name, "copy.csv"))))
         command = [sys.executable, "-m", "starhull", "predict", path, source, "-o", out]
         whole = seconds(lambda: subprocess.run(command, check=True))

@@ -76,7 +76,7 @@ def fit_starhull(task, place):
     if classes:
         table[task.target] = np.searchsorted(classes, table[task.target])
     options = {"task": "classification" if classes else "regression", "n_jobs": 1}
-    with patch.object(_fit, "select", wraps=_fit.select) as spy:
+    with patch.object(_fit, "choose_and_refit", wraps=_fit.choose_and_refit) as spy:
         model, times = timed(
             lambda: starhull.fit_table(
                 table, task.target, time_limit=SECONDS, independent=True, **options
@@ -88,7 +88,7 @@ def fit_starhull(task, place):
 
     results = spy.call_args.args[0]
     [rows] = model.schema.encode(open_table(X_test))
-    names = list(results.held_out().predictions)
+    names = list(results.out_of_fold().predictions)
     refits = results.runner.run([results.refit_job(name, Deadline()) for name in names])
     test = {fit.name: fit.model.predict(rows) for fit in refits}
     np.savez(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import starhull
-from starhull.fitting.selection._fitting import Job, Split, run_job
+from starhull.fitting.selection._job import Job, Split, run_job
 from starhull.losses import Target, objective_of
 from starhull.tables import Dataset, FeatureColumns
 from tests.internals import use_learners

@@ -26,7 +26,7 @@ def _in_scratch(tmp_path, monkeypatch):
 @pytest.fixture
 def one_stage_for_all_folds(monkeypatch):
     """The honest scores are then those of the saved predictions, and can be checked on them."""
-    monkeypatch.setattr("starhull.fitting.selection._results._MAX_VALUES_RESCORED", 0)
+    monkeypatch.setattr("starhull.fitting.selection._cross_validation._MAX_VALUES_RESCORED", 0)
 
 
 def save_table(kind="numbers", **more):

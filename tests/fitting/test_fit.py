@@ -1,3 +1,6 @@
+import re
+from inspect import signature
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import starhull
 from starhull import InputError, ModelFileError, StarhullWarning, fit_table
+from starhull._runtime import UsageError
 from starhull._runtime._clock import Deadline
 from starhull.fitting.selection._runner import count_workers
 from tests.fitting.test_splits import plan
@@ -87,6 +91,9 @@ def test_a_failed_candidate_is_saved_with_its_reason(tmp_path):
     [
         (60, {"loss": "log_loss"}, "does not suit regression"),
         (60, {"loss": "hinge"}, "does not suit regression"),
+        (60, {"loss": "mse"}, "use one of log_loss, brier, squared_error,"),
+        (60, {"metric": "foo"}, "is not a known metric: use one of rmse"),
+        (4, {"metric": "roc_auc"}, "does not suit regression"),  # Before the rows are counted.
         (60, {"random_state": -1}, "`random_state` must be a whole number from 0"),
         (60, {"random_state": None}, "`random_state` must be a whole number from 0"),
         (60, {"max_models": 0}, "max_models"),
@@ -96,6 +103,22 @@ def test_a_failed_candidate_is_saved_with_its_reason(tmp_path):
 def test_refusals(rows, options, message):
     with pytest.raises(InputError, match=message):
         fit_table(numbers(rows), "y", **options)
+
+
+def test_options_that_contradict_each_other_are_a_usage_error():
+    with pytest.raises(UsageError, match="is for regression"):
+        fit_table(numbers(), "y", log_target=True, task="classification")
+
+
+def test_a_model_shows_its_target_and_members():
+    model = fit_table(numbers(), "y", estimators=RIDGE)
+    assert repr(model) == "<TableModel of 'y', with the members {'ridge': 1.0}>"
+
+
+def test_help_has_every_option_with_those_for_reading_last():
+    names = list(signature(fit_table).parameters)
+    assert (names[:3], names[-1]) == (["table", "target", "task"], "header")
+    assert re.findall(r"^(\w+) : ", fit_table.__doc__, re.MULTILINE) == names
 
 
 def test_the_target_is_a_header_and_not_the_values():

@@ -19,7 +19,7 @@ from starhull.fitting.learners._kernel import Kernel
 from starhull.fitting.learners._linear import Additive, Linear
 from starhull.fitting.learners._network import Network
 from starhull.fitting.learners._star_glm import StarGLM
-from starhull.fitting.selection._fitting import TimeBudget
+from starhull.fitting.selection._job import TimeBudget
 from starhull.graph import _combinators, apply_part
 from starhull.losses import Absolute, Log, PoissonDeviance, Power, Squared, objective_of
 from tests.internals import use_clock
@@ -146,7 +146,7 @@ def test_a_fit_that_is_out_of_time_keeps_its_first_stage():
 
 
 def test_early_stages_are_forgotten_when_they_are_large(monkeypatch):
-    monkeypatch.setattr("starhull.fitting.selection._fitting._MAX_STAGE_VALUES", 1)
+    monkeypatch.setattr("starhull.fitting.selection._job._MAX_STAGE_VALUES", 1)
     stages = fit("boosting", "two", *table("two"), validation=LAST).stage_predictions
     assert len({id(stage) for stage in stages}) == 5 < len(stages)
 

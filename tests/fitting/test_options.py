@@ -182,9 +182,11 @@ def test_the_metric_can_keep_the_winner_alone():
 
 def test_the_budget_binds_the_members(monkeypatch):
     costs = {"mean": 1e-6, "tree": 3e-6, "ridge": 2e-6}
-    monkeypatch.setattr("starhull.fitting.selection._results.HeldOut.costs", lambda _: costs)
+    monkeypatch.setattr(
+        "starhull.fitting.selection._cross_validation.HeldOut.costs", lambda _: costs
+    )
     each = cycle(costs.values())  # Under a budget, the candidates are timed on single records.
-    monkeypatch.setattr("starhull.fitting.selection._fitting._time_records", lambda *_: next(each))
+    monkeypatch.setattr("starhull.fitting.selection._job._measure_latency", lambda *_: next(each))
     free, bound = (
         fit_table(numbers(), "y", estimators=REGRESSORS, latency_budget=budget).summary
         for budget in (None, 2.5e-6)

@@ -64,7 +64,7 @@ def race(monkeypatch):
         NOW[0], STARTED[:] = 0.0, []
         splits = [Split(*map(np.asarray, pair)) for pair in splits or KFold().split(rows)]
         use_learners(monkeypatch, learners, parents, primary="primary")
-        monkeypatch.setattr("starhull.fitting._plan.plan_splits", lambda *_: splits)
+        monkeypatch.setattr("starhull.fitting._plan.plan_splits", lambda *_, **__: splits)
         model = fit_table(rows, "y", independent=True, n_jobs=1, **options)
         return model, {line.name: line.status for line in model.summary.leaderboard}
 

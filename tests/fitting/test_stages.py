@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from starhull import fit_table
-from starhull.fitting.selection._results import StagePaths
+from starhull.fitting.selection._cross_validation import StagePaths
 from starhull.losses import Squared, Target, objective_of
 
 

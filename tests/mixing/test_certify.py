@@ -181,7 +181,7 @@ def test_repeats_of_a_row_add_nothing_when_grouped():
 def test_a_vacuous_bound_says_so_and_how_many_rows_would_do(n):
     cert = certify(MIX, P[:n], Y[:n], "fresh")
     assert cert.vacuous
-    assert "vacuous" in str(cert)
+    assert "too few to compare the mixture" in str(cert)
     assert f"about {cert.rows_needed:,} rows" in str(cert)
     enough = np.arange(cert.rows_needed) % n
     assert not certify(MIX, P[enough], Y[enough], "fresh").vacuous

@@ -159,13 +159,13 @@ def evaluate(
     if calibrate is not None and str(table) == "-":
         raise UsageError("--calibrate reads the table a second time: give a file.")
 
-    from starhull.model import load_table_model, model_kind
+    from starhull.model import load_table_model, model_file_kind
     from starhull.report import REPORT, describe_evaluation, print_blocks, print_line, print_object
 
     check_outputs([model, table], force, report=(report, REPORT))
     loaded = load_table_model(model)
     # The calibrated model may take the place of the one that it was made from.
-    calibrated = (calibrate, model_kind(loaded.schema.target))
+    calibrated = (calibrate, model_file_kind(loaded.schema.target))
     check_outputs([table], force, calibrate=calibrated, report=(report, REPORT))
     given: Any = {"max_weight": max_weight, "positive": positive, "threshold": threshold}
     evaluation = loaded.evaluate(table, confidence, **given, **asdict(reading))

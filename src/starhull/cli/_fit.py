@@ -86,16 +86,16 @@ def fit(
     time_limit, force = options.time_limit, options.force
     deadline = Deadline(inf if time_limit is None else _seconds_to_work(time_limit))
 
-    from starhull.model import model_kind
+    from starhull.model import model_file_kind
     from starhull.report import REPORT, seconds_for_report
-    from starhull.tables import out_of_fold_kind
+    from starhull.tables import out_of_fold_file_kind
 
     check_outputs(
         [table, options.test],
         force,
-        output=(output, model_kind(options.target)),
+        output=(output, model_file_kind(options.target)),
         report=(report, REPORT),
-        save_predictions=(options.save_predictions, out_of_fold_kind(options.target)),
+        save_predictions=(options.save_predictions, out_of_fold_file_kind(options.target)),
     )
     for_report = seconds_for_report(time_limit) if report and time_limit else 0.0
     if report is not None:
@@ -113,7 +113,7 @@ def fit(
         progress_bar,
     )
 
-    def watch(training: Any) -> Any:
+    def on_planned(training: Any) -> Any:
         if not json:
             print_blocks(describe_task(training.schema, len(training.data), training.notes))
         return progress_bar()
@@ -121,7 +121,7 @@ def fit(
     # If both are standard input, the fit must see one object, since that can be opened only once.
     source = options.test if options.test == table else table
     fit_deadline = Deadline(max(deadline.seconds_left - for_report, 1e-3))
-    model = fit_with_options(source, options, fit_deadline, watch)
+    model = fit_with_options(source, options, fit_deadline, on_planned)
     model.save(output, force=force)
     if report is not None:
         # Compiling may have used up the deadline, so the report gets at least its reserved time.

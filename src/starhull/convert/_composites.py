@@ -21,6 +21,7 @@ from starhull.graph import (
     Rescale,
     Select,
     chain,
+    identity,
     mixture_graph,
 )
 from starhull.mixing import Mixture
@@ -45,7 +46,7 @@ def _pipeline(pipeline: Any, request: Request) -> Part:
 
 
 def _step(step: Any, request: Request, name: str) -> Part:
-    return chain() if is_passthrough(step) else convert(step, request, name)
+    return identity() if is_passthrough(step) else convert(step, request, name)
 
 
 @converts("FrozenEstimator")
@@ -170,7 +171,7 @@ def _table_model(estimator: Any, request: Request) -> Part:
                 f"{name!r} holds times with a zone, durations, units or text among numbers; "
                 "convert it to plain numbers or dates, or save the table estimator by itself"
             )
-        parts.append(_vocabulary_codes(column.vocabulary) if column.vocabulary else chain())
+        parts.append(_vocabulary_codes(column.vocabulary) if column.vocabulary else identity())
     select = Select(np.array([positions[name] for name in reader.names]))
     return chain(select, PerColumn(tuple(parts)), model.document.from_columns)
 

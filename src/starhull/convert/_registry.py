@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from starhull.convert._privacy import MAX_RARE_NAMES, NameCounter
-from starhull.graph import Function, Part, Select, chain
+from starhull.graph import Function, Part, Select, chain, identity
 from starhull.model import category_codes
 
 
@@ -50,7 +50,7 @@ class Request(NamedTuple):
 
     def rounding(self, step: Any) -> Part:
         """Rounds to float32 if the step computes in it. A later tree can tell the difference."""
-        return Function("float32") if self.output_dtype(step) == np.float32 else chain()
+        return Function("float32") if self.output_dtype(step) == np.float32 else identity()
 
     def codes(self, categories: Any) -> np.ndarray:
         """Return the floats that encode these categories in `rows`."""

@@ -15,7 +15,16 @@ from sklearn.utils import Tags, get_tags
 
 from starhull._runtime import InputError
 from starhull.convert._registry import is_passthrough
-from starhull.graph import COLUMN_OF_ZEROS, Concatenate, Function, Part, Rescale, Select, chain
+from starhull.graph import (
+    COLUMN_OF_ZEROS,
+    Concatenate,
+    Function,
+    Part,
+    Rescale,
+    Select,
+    chain,
+    identity,
+)
 
 # Probabilities become scores through their logarithm, so they are first raised to this floor.
 SCORE_FLOOR = 1e-6
@@ -106,7 +115,7 @@ def _scores_pairs(estimator: Any) -> bool:
 
 
 def _aligned(outputs: np.ndarray, estimator: Any, classes: np.ndarray, unseen: Part) -> np.ndarray:
-    align = align_classes(chain(), estimator, classes, unseen)
+    align = align_classes(identity(), estimator, classes, unseen)
     if outputs.shape[1] != (n_labels := len(estimator.classes_)):
         raise InputError(f"it gave {outputs.shape[1]} columns for {n_labels} classes")
     return align(outputs)
@@ -124,7 +133,7 @@ def align_classes(
         raise InputError(f"its classes {labels} are not among those of y, {wanted}")
     position = {label: column for column, label in enumerate(labels)}
     select = Select(np.array([position.get(label, len(labels)) for label in wanted]))
-    return part if labels == wanted else chain(part, Concatenate((chain(), unseen)), select)
+    return part if labels == wanted else chain(part, Concatenate((identity(), unseen)), select)
 
 
 def final_step(estimator: Any) -> Any:

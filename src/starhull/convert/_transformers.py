@@ -26,6 +26,7 @@ from starhull.graph import (
     Spline,
     Standardize,
     chain,
+    identity,
 )
 
 _FUNCTIONS = (np.exp, np.expm1, np.log, np.log1p, np.sqrt, np.square)
@@ -41,7 +42,7 @@ _POOL_RARE_NAMES = "fit with min_frequency=2 and handle_unknown='infrequent_if_e
 
 def function_link(function: Any) -> Part:
     if function is None:
-        return chain()
+        return identity()
     if function not in _FUNCTIONS:
         names = ", ".join(known.__name__ for known in _FUNCTIONS)
         raise Unsupported(f"a file holds no code, and the only functions are NumPy's {names}")
@@ -79,7 +80,7 @@ def _indicator(indicator: Any, request: Request) -> Part:
 
 
 def _indicate(indicator: Any, marked: np.ndarray, width: int) -> Part:
-    others = chain() if marked.all() else FillBlanks(*np.where(marked, np.nan, np.zeros(width)))
+    others = identity() if marked.all() else FillBlanks(*np.where(marked, np.nan, np.zeros(width)))
     return chain(others, Function("is_missing"), Select(indicator.features_))
 
 
@@ -107,7 +108,7 @@ def _standardize(scaler: Any, request: Request) -> Part:
         part = chain(Standardize(center, ones), rounding, Standardize(zeros, scale))
     else:
         part = exact
-    clip = Clip(-ones, ones) if getattr(scaler, "clip", False) else chain()
+    clip = Clip(-ones, ones) if getattr(scaler, "clip", False) else identity()
     return chain(rounding, part, rounding, clip)
 
 
@@ -128,7 +129,7 @@ def _min_max(scaler: Any, request: Request) -> Part:
         zeros, ones = np.zeros(request.width), np.ones(request.width)
         part = chain(rounding, Rescale(scaler.scale_, zeros), rounding, Rescale(ones, scaler.min_))
     bounds = (np.full(request.width, bound) for bound in scaler.feature_range)
-    return chain(part, Clip(*bounds) if scaler.clip else chain(), rounding)
+    return chain(part, Clip(*bounds) if scaler.clip else identity(), rounding)
 
 
 def undo_scaling(scaler: Any) -> Part:
@@ -223,7 +224,7 @@ def _sorted_codes(categories: Any, request: Request) -> tuple[np.ndarray, np.nda
 def _blank_codes(categories: np.ndarray) -> Part:
     """Tells the kinds of blank apart, if one of them is a category."""
     has_blank = categories.dtype == object and any(v is None or v != v for v in categories)
-    return _CODE_BLANKS if has_blank else chain()
+    return _CODE_BLANKS if has_blank else identity()
 
 
 def category_lookup(categories: Any, values: np.ndarray, strict: bool, request: Request) -> Part:

@@ -24,6 +24,7 @@ from starhull.graph import (
     Select,
     Within,
     chain,
+    identity,
     probabilities,
 )
 
@@ -54,7 +55,7 @@ def _inverse_link(ensemble: Ensemble, request: Request) -> Part:
     """Return the part that turns raw scores into predictions."""
     link = ensemble.postprocessor
     if request.method == "decision_function" or link in ("identity", "identity_multiclass"):
-        return chain()
+        return identity()
     if link == "exponential":
         return Function("exp")
     if link == "sigmoid" and request.method == "predict":
@@ -122,7 +123,7 @@ def _lightgbm(model: Any, request: Request) -> Part:
     is_integer = isinstance(request.example, np.ndarray) and request.example.dtype.kind in "iu"
     rounds = is_integer and np.abs(request.rows).max() > _LARGEST_FLOAT32_INTEGER
     return chain(
-        Function("float32") if rounds else chain(),
+        Function("float32") if rounds else identity(),
         _encode_columns(encoders, request),
         ensemble.to_part(categories),
         _inverse_link(ensemble, request),
@@ -148,8 +149,8 @@ def _positions(categories: np.ndarray, request: Request) -> Part:
 
 
 def _encode_columns(encoders: Mapping[int, Part], request: Request) -> Part:
-    parts = tuple(encoders.get(j, chain()) for j in range(request.width))
-    return PerColumn(parts) if encoders else chain()
+    parts = tuple(encoders.get(j, identity()) for j in range(request.width))
+    return PerColumn(parts) if encoders else identity()
 
 
 @converts("XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor", package="xgboost")
@@ -172,7 +173,7 @@ def _xgboost(model: Any, request: Request) -> Part:
     # To XGBoost, the entries that a sparse matrix leaves out are missing.
     limits = (np.full(request.width, limit) for limit in (np.finfo(float).tiny, np.inf))
     unless_zero = chain(Function("square"), Within(*limits), _ones(request.width))
-    return chain(Product((chain(), unless_zero)), part)
+    return chain(Product((identity(), unless_zero)), part)
 
 
 @converts("HistGradientBoostingClassifier", "HistGradientBoostingRegressor")
@@ -211,7 +212,7 @@ def _catboost(model: Any, request: Request) -> Part:
     if len(trees.bias) > 1 and loss != "MultiClass":
         raise Unsupported(f"{loss} has several outputs; use MultiClass, or one model per output")
     if request.method == "predict":
-        link: Part = Function("exp") if loss.startswith(("Poisson", "Tweedie")) else chain()
+        link: Part = Function("exp") if loss.startswith(("Poisson", "Tweedie")) else identity()
     elif model.get_probability_threshold() == 0.5:
         link = probabilities(len(trees.bias))
     else:

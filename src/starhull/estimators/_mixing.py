@@ -32,12 +32,12 @@ from starhull.estimators._mixing_inputs import (
 from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.fitting import (
     Chooser,
+    CrossValidation,
     EstimatorLearner,
     HonestEstimate,
-    Results,
     Selection,
+    choose_and_refit,
     fingerprint,
-    select,
 )
 from starhull.graph import Part
 from starhull.losses import Objective, Target, per_row
@@ -89,23 +89,36 @@ class Mixing(RecordsOffset, MetaEstimatorMixin, BaseEstimator):
         """It refuses a setting or a target now, before any fitting."""
         if costs is not None:
             costs = dict(zip(names, read_costs(costs, names).tolist(), strict=True))
-        limits = (self.max_models, self.q_penalty, costs, self.latency_budget)
-        choose = Chooser(objective, *limits, n_jobs=self.n_jobs)
-        choose.check(target)
-        return choose
+        chooser = Chooser(
+            objective,
+            max_models=self.max_models,
+            q_penalty=self.q_penalty,
+            costs=costs,
+            latency_budget=self.latency_budget,
+            n_jobs=self.n_jobs,
+        )
+        chooser.check(target)
+        return chooser
 
     def _mix(
         self,
-        results: Results,
-        choose: Chooser,
+        cross_validation: CrossValidation,
+        chooser: Chooser,
         guard: ScoringGuard | None,
-        fitted: Mapping[Any, Any],
+        ready_models: Mapping[Any, Any],
         fold_flaw: FoldFlaw | None,
         settings: Sequence[Mapping[str, Any]] = (),
     ) -> Selection:
-        """Chooses the mixture, refits members that are not `fitted`, and sets the attributes."""
-        winner, runner = getattr(self, "best_index_", None), results.runner
-        selection = select(results, choose, Deadline(), guard, fitted, winner)
+        """Chooses the mixture, refits members that have no ready model, and sets the attributes."""
+        winner, runner = getattr(self, "best_index_", None), cross_validation.runner
+        selection = choose_and_refit(
+            cross_validation,
+            chooser,
+            Deadline(),
+            guard=guard,
+            ready_models=ready_models,
+            wins_ties=winner,
+        )
         self._fold_flaw = fold_flaw
         self._honest = LazyEstimate(selection, divides_groups=fold_flaw is DIVIDED_GROUPS)
         self.mixture_ = selection.mixture
@@ -115,7 +128,7 @@ class Mixing(RecordsOffset, MetaEstimatorMixin, BaseEstimator):
         notes = guard.notes if guard else []
         self.leaderboard_ = Leaderboard(selection, self._honest, notes, settings)
         self._selection = selection if self.keep_predictions else None
-        self.held_out_ = selection.held_out if self.keep_predictions else None
+        self.held_out_ = selection.out_of_fold if self.keep_predictions else None
         self._first_rows = _digest_of_first_rows(runner.data.features)
         self._had_groups = runner.data.target.groups is not None
         self._is_frozen = runner.splits[0].train is None
@@ -149,7 +162,7 @@ class Mixing(RecordsOffset, MetaEstimatorMixin, BaseEstimator):
         self._check_mixture()
         if (selection := self._selection) is None:
             raise InputError("A frontier needs the predictions: fit with keep_predictions=True.")
-        return selection.choose.frontier(selection.held_out.predictions, selection.target)
+        return selection.chooser.frontier(selection.out_of_fold.predictions, selection.target)
 
     def certify(
         self,
@@ -220,7 +233,7 @@ class Mixing(RecordsOffset, MetaEstimatorMixin, BaseEstimator):
                 "The held-out predictions were not kept: fit with keep_predictions=True, or give "
                 "fresh rows to certify."
             )
-        held_out, by_fold = selection.held_out, per_fold and not self._is_frozen
+        held_out, by_fold = selection.out_of_fold, per_fold and not self._is_frozen
         flaw = self._fold_flaw
         if by_fold and flaw and flaw.is_certain:
             raise InputError(f"{flaw.reason} {REMEDY}")

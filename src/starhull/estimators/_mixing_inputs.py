@@ -151,7 +151,7 @@ def plan_splits(
         pairs = splitter.split(X, y, **params)
     rows = np.arange(n_rows)
     splits = [Split(rows[train], rows[test]) for train, test in pairs]
-    if not splits or not all(len(split.test) for split in splits):
+    if not splits or not all(len(split.validation) for split in splits):
         raise InputError(
             "cv gave no splits, or a split with no held-out rows. If cv is a generator, an "
             "earlier fit may have used it up: pass a splitter or a list."

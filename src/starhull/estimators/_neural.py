@@ -27,7 +27,7 @@ from starhull.estimators._neural_training import (
     hold_out,
     train_until_settled,
 )
-from starhull.graph import COLUMN_OF_ONES, Concatenate, Mix, Part, chain
+from starhull.graph import COLUMN_OF_ONES, Concatenate, Mix, Part, chain, identity
 from starhull.losses import (
     NAMED_LOSSES,
     SCORE_LOSSES,
@@ -324,4 +324,4 @@ def _network_objective(target: Target, objective: Objective) -> NetworkObjective
         center = float(target.best_constant(objective))
         # Robust losses meet outliers, which must not set the scale.
         scale = np.ptp(np.quantile(y, [0.1, 0.9])) / 2.56 or np.mean(abs(y - center))
-    return NetworkObjective(loss, y, weights, chain(), np.array([center]), scale)
+    return NetworkObjective(loss, y, weights, identity(), np.array([center]), scale)

@@ -44,13 +44,13 @@ class ScoringGuard:
     notes: list[str] = field(default_factory=list)
 
     def __call__(
-        self, mixture: Mixture, predictions: Mapping[Any, Any], choose: Chooser
+        self, mixture: Mixture, predictions: Mapping[Any, Any], chooser: Chooser
     ) -> Mixture:
-        servable = (name for name in self.ranking if name in predictions and choose.affords(name))
+        servable = (name for name in self.ranking if name in predictions and chooser.affords(name))
         winner, self.notes = next(servable, mixture.best), []
         if mixture.members == [winner]:
             return mixture
-        alone = choose.alone(mixture, winner)
+        alone = chooser.alone(mixture, winner)
         is_allowed, reason = self._compare(mixture, alone, predictions)
         self.notes = [reason] if is_allowed else [reason, _NOT_SERVED]
         return mixture if is_allowed else alone
@@ -75,13 +75,13 @@ class ScoringGuard:
         if len(mixture.members) == 1 and mixture.members[0] in self.known:
             return self.known[mixture.members[0]]
         splits, data = self.runner.splits, self.runner.data
-        edges = np.cumsum([len(split.test) for split in splits])
+        edges = np.cumsum([len(split.validation) for split in splits])
         parts = np.split(mixture.combine(predictions), edges[:-1])
         table = []
         for split, mixed in zip(splits, parts, strict=True):
-            X_test = data.take(split.test).matrix()
+            X_test = data.take(split.validation).matrix()
             replay = _Replay(X_test, mixed, mixture.loss.takes, data.target.classes)
-            scores = self.scorer.score(replay, X_test, split.test)
+            scores = self.scorer.score(replay, X_test, split.validation)
             table.append([scores.values.get(metric, np.nan) for metric in self.metrics])
             if np.isnan(table[-1]).any():
                 last_lines = (error.strip().splitlines()[-1] for error in scores.errors)

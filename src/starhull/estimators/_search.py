@@ -30,11 +30,11 @@ from starhull.estimators._search_inputs import (
 from starhull.estimators._search_results import print_fit, record_results
 from starhull.fitting import (
     Cache,
+    CrossValidation,
     EstimatorLearner,
     Job,
     Model,
     OnProgress,
-    Results,
     Runner,
     Scorer,
     Workers,
@@ -141,7 +141,7 @@ class StarSearchCV(Mixing):
         given_y = () if y is None else (y,)
         learners = {i: EstimatorLearner(e, metadata.fit, given_y) for i, e in enumerate(estimators)}
         costs = list(map(self.costs, settings)) if callable(self.costs) else self.costs
-        target, choose, obstacle = plan_mixing(self, estimators, count_rows(X), y, metadata, costs)
+        target, chooser, obstacle = plan_mixing(self, estimators, count_rows(X), y, metadata, costs)
         learners, target = self._attach_offset(learners, target)
         classify, n_rows = is_classifier(self.estimator), len(target)
         splits, flaw = plan_splits(self.cv, X, y, n_rows, metadata.split, classify=classify)
@@ -153,7 +153,7 @@ class StarSearchCV(Mixing):
             scores_training_rows=bool(self.return_train_score),
             raises=self.error_score == "raise",
         )
-        data, objective = Dataset(X, target), None if choose is None else choose.objective
+        data, objective = Dataset(X, target), None if chooser is None else chooser.objective
         workers, cache = Workers(self.n_jobs, self.pre_dispatch), Cache.open(self.cache)
         runner = Runner(learners, data, objective, splits, workers, cache, on_progress, scoring)
         if self.verbose > 0:
@@ -161,21 +161,29 @@ class StarSearchCV(Mixing):
                 f"Fitting {len(splits)} folds for each of {len(settings)} candidates, "
                 f"totalling {len(splits) * len(settings)} fits"
             )
-        results = Results(runner, partial(print_fit, settings, len(splits), self.verbose))
-        cross_validate(results, deadline)
-        metrics = record_results(self, results, settings, scorer, scorers)
+        cross_validation = CrossValidation(
+            runner, partial(print_fit, settings, len(splits), self.verbose)
+        )
+        cross_validate(cross_validation, deadline)
+        metrics = record_results(self, cross_validation, settings, scorer, scorers)
         winner = getattr(self, "best_index_", None)
-        fitted = {winner: self._refit_winner(runner)} if self.refit else dict.fromkeys(learners)
-        if choose is None or (obstacle := self._find_obstacle(results, target, winner)):
+        ready_models = (
+            {winner: self._refit_winner(runner)} if self.refit else dict.fromkeys(learners)
+        )
+        if chooser is None or (obstacle := self._find_obstacle(cross_validation, target, winner)):
             self._serve_winner_alone(obstacle)
-            left_out = {name: why for name in learners if (why := results.failure(name))}
+            left_out = {name: why for name in learners if (why := cross_validation.failure(name))}
         else:
             guard = self._guard(runner, metrics, has_own_threshold(estimators))
-            left_out = self._mix(results, choose, guard, fitted, flaw, settings).failures
+            left_out = self._mix(
+                cross_validation, chooser, guard, ready_models, flaw, settings
+            ).failures
         if not self.refit:
             del self.estimators_, self.named_estimators_
         # A fit that raised has had its FitFailedWarning.
-        raised = {n for n, fits in results.fits.items() if any(f.failure for f in fits.values())}
+        raised = {
+            n for n, fits in cross_validation.fits.items() if any(f.failure for f in fits.values())
+        }
         warn_of_left_out({name: why for name, why in left_out.items() if name not in raised})
         return self
 
@@ -337,10 +345,12 @@ class StarSearchCV(Mixing):
         self.best_estimator_, self.refit_time_ = fit.model.estimator, fit.fit_time
         return fit.model
 
-    def _find_obstacle(self, results: Results, target: Target, winner: int | None) -> str | None:
+    def _find_obstacle(
+        self, cross_validation: CrossValidation, target: Target, winner: int | None
+    ) -> str | None:
         """What the fits showed to stand in the way of a mixture."""
-        left_out, classes = results.left_out(), target.classes
-        if winner in left_out or len(left_out) == len(results.fits):
+        left_out, classes = cross_validation.left_out(), target.classes
+        if winner in left_out or len(left_out) == len(cross_validation.fits):
             return str(left_out[winner if winner in left_out else 0])
         if self.refit and classes is not None and not np.array_equal(self.classes_, classes):
             return f"the winner's classes, {self.classes_}, are not the sorted labels of y."
@@ -359,11 +369,11 @@ class StarSearchCV(Mixing):
         if (self.scoring is None and not has_threshold) or not hasattr(self, "best_index_"):
             return None
         assert runner.scorer is not None
-        results = self.cv_results_
+        table = self.cv_results_
         # A metric that cannot score a mixture must not stop the search.
         function = read_scorers(copy(self).set_params(error_score=np.nan))[0]
-        ranked = results[f"rank_test_{metrics[0]}"].argsort(kind="stable").tolist()
-        known = {i: {m: results[f"mean_test_{m}"][i] for m in metrics} for i in runner.learners}
+        ranked = table[f"rank_test_{metrics[0]}"].argsort(kind="stable").tolist()
+        known = {i: {m: table[f"mean_test_{m}"][i] for m in metrics} for i in runner.learners}
         scorer = replace(runner.scorer, function=function, raises=False)
         return ScoringGuard(
             scorer, runner, metrics, [self.best_index_, *ranked], known, has_threshold

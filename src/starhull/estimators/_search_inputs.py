@@ -126,12 +126,12 @@ def plan_mixing(
             groups=groups if np.size(groups) == n_rows else None,
             target_range=search.target_range,
         )
-        choose = search._chooser(target, objective, list(range(len(estimators))), costs)
+        chooser = search._chooser(target, objective, list(range(len(estimators))), costs)
     except (TypeError, ValueError) as error:
         if mixing_arguments:
             raise
         return unmixable, None, str(error)
-    return target, choose, None
+    return target, chooser, None
 
 
 def _as_column(y: Any) -> np.ndarray | None:

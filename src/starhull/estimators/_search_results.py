@@ -10,16 +10,20 @@ from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
 from starhull._runtime import InputError, warn
-from starhull.fitting import ONLY_METRIC, Fit, Results
+from starhull.fitting import ONLY_METRIC, CrossValidation, JobResult
 
 Settings = Sequence[Mapping[str, Any]]
 
 
 def record_results(
-    search: Any, results: Results, settings: Settings, scorer: Any, scorers: dict[str, Any] | None
+    search: Any,
+    cross_validation: CrossValidation,
+    settings: Settings,
+    scorer: Any,
+    scorers: dict[str, Any] | None,
 ) -> list[str]:
     """Sets scikit-learn's attributes, and returns the metrics that name the winner."""
-    fits = [fit for by_split in results.fits.values() for fit in by_split.values()]
+    fits = [fit for by_split in cross_validation.fits.values() for fit in by_split.values()]
     _report_failures(fits, search.error_score)
     scored = [fit.scores["test"] for fit in fits if fit.scores]
     # What a callable returns is known only now.
@@ -29,7 +33,7 @@ def record_results(
     if is_multimetric:
         check_refit(search.refit, metrics)
     sides = ["test", "train"] if search.return_train_score else ["test"]
-    columns = _tabulate(settings, results, metrics, sides, search.error_score)
+    columns = _tabulate(settings, cross_validation, metrics, sides, search.error_score)
     if is_multimetric and isinstance(search.refit, str):
         metrics = [search.refit]
     if callable(search.refit):
@@ -39,12 +43,12 @@ def record_results(
         search.best_score_ = columns[f"mean_test_{metrics[0]}"][search.best_index_]
     if hasattr(search, "best_index_"):
         search.best_params_ = settings[search.best_index_]
-    search.cv_results_, search.n_splits_ = columns, len(results.splits)
+    search.cv_results_, search.n_splits_ = columns, len(cross_validation.splits)
     search.scorer_, search.multimetric_ = scorers or scorer, is_multimetric
     return metrics
 
 
-def _report_failures(fits: Sequence[Fit], error_score: Any) -> None:
+def _report_failures(fits: Sequence[JobResult], error_score: Any) -> None:
     """Warns of the fits and scores that failed, or raises if every fit did."""
     reasons = Counter(fit.failure for fit in fits if fit.failure)
     details = "Set error_score='raise' for a traceback.\n" + "\n".join(
@@ -69,11 +73,17 @@ class _WrongType(InputError, TypeError):
 
 
 def _tabulate(
-    settings: Settings, results: Results, metrics: list[str], sides: list[str], error_score: Any
+    settings: Settings,
+    cross_validation: CrossValidation,
+    metrics: list[str],
+    sides: list[str],
+    error_score: Any,
 ) -> dict[str, Any]:
     """`sides` is "test", and perhaps "train". A fit that was never run is NaN throughout."""
-    splits = range(len(results.splits))
-    table = [[fits.get(split) for split in splits] for _, fits in sorted(results.fits.items())]
+    splits = range(len(cross_validation.splits))
+    table = [
+        [fits.get(split) for split in splits] for _, fits in sorted(cross_validation.fits.items())
+    ]
     is_complete = np.array([None not in row for row in table])
     columns: dict[str, Any] = {}
 
@@ -85,7 +95,7 @@ def _tabulate(
             columns[f"mean_{key}"], columns[f"std_{key}"] = values.mean(axis=1), values.std(axis=1)
         return columns[f"mean_{key}"]
 
-    def score(fit: Fit, side: str, metric: str) -> float:
+    def score(fit: JobResult, side: str, metric: str) -> float:
         return float((fit.scores[side].values if fit.scores else {}).get(metric, error_score))
 
     summarize("fit_time", lambda fit: fit.fit_time)
@@ -148,7 +158,7 @@ def describe(setting: Mapping[str, Any]) -> str:
     return " ".join(", ".join(f"{key}={setting[key]}" for key in sorted(setting)).split())
 
 
-def print_fit(settings: Settings, n_splits: int, verbose: int, fit: Fit) -> None:
+def print_fit(settings: Settings, n_splits: int, verbose: int, fit: JobResult) -> None:
     """One line for a finished fit if `verbose` is 2. From 3, it has the split and the scores."""
     if verbose < 2:
         return

@@ -26,10 +26,10 @@ from starhull.estimators._scoring_guard import ScoringGuard
 from starhull.fitting import (
     ONLY_METRIC,
     Cache,
+    CrossValidation,
     EstimatorLearner,
     EstimatorModel,
     OnProgress,
-    Results,
     Runner,
     Scorer,
     Split,
@@ -111,7 +111,7 @@ class StarBase(Mixing):
         rows = np.arange(len(y))
         for message in describe_outliers(target, objective.loss, rows, "y", "sample_weight"):
             warn(message)
-        choose = self._chooser(target, objective, list(learners), self.costs)
+        chooser = self._chooser(target, objective, list(learners), self.costs)
         frozen = {
             name: EstimatorModel(learner.estimator, objective.loss.takes, target.classes)
             for name, learner in learners.items()
@@ -124,9 +124,9 @@ class StarBase(Mixing):
             splits, flaw = plan_splits(self.cv, X, y, len(y), split_params, classify=classify)
         data, workers, cache = Dataset(X, target), Workers(self.n_jobs), Cache.open(self.cache)
         runner = Runner(learners, data, objective, splits, workers, cache, on_progress)
-        results, guard = Results(runner), self._guard(runner)
-        cross_validate(results, deadline)
-        warn_of_left_out(self._mix(results, choose, guard, frozen, flaw).failures)
+        cross_validation, guard = CrossValidation(runner), self._guard(runner)
+        cross_validate(cross_validation, deadline)
+        warn_of_left_out(self._mix(cross_validation, chooser, guard, frozen, flaw).failures)
         return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 from starhull._runtime import Deadline, InputError
 from starhull.convert import PredictsByGraph
 from starhull.estimators._checks import read_fit_target
-from starhull.fitting import N_FOLDS, fit_planned, read_plan_beside
+from starhull.fitting import N_FOLDS, fit_planned, read_and_plan_with_y
 from starhull.losses import Log, Squared, Target, distinct_labels
 from starhull.model import FitOptions, TablePredictor
 from starhull.tables import open_table, typed_target
@@ -91,7 +91,7 @@ class _TableEstimator(PredictsByGraph, BaseEstimator):
         # The groups need a name for messages, which must differ from the target's.
         group = None if groups is None else "_groups" if name == "groups" else "groups"
         options = replace(options, target=name, group=group)
-        model = fit_planned(read_plan_beside(table, target, options, deadline))
+        model = fit_planned(read_and_plan_with_y(table, target, options, deadline))
         self.model_, self.n_features_in_ = model, len(model.schema.columns)
         self.__dict__.pop("feature_names_in_", None)
         names = None

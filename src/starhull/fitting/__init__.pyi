@@ -4,7 +4,7 @@ from ._fit import (
     fit_table as fit_table,
     fit_with_options as fit_with_options,
 )
-from ._reading import read_plan_beside as read_plan_beside
+from ._reading import read_and_plan_with_y as read_and_plan_with_y
 from ._splits import N_FOLDS as N_FOLDS
 from .blend._blend import blend_files as blend_files
 from .blend._result import BlendResult as BlendResult
@@ -20,18 +20,21 @@ from .learners._estimator import (
 )
 from .selection._cache import Cache as Cache, fingerprint as fingerprint
 from .selection._choice import Chooser as Chooser, HonestEstimate as HonestEstimate
-from .selection._fitting import (
-    Fit as Fit,
+from .selection._cross_validation import (
+    CrossValidation as CrossValidation,
+    cross_validate as cross_validate,
+)
+from .selection._job import (
     Job as Job,
+    JobResult as JobResult,
     Split as Split,
     warn_of_left_out as warn_of_left_out,
 )
-from .selection._results import Results as Results, cross_validate as cross_validate
 from .selection._runner import OnProgress as OnProgress, Runner as Runner, Workers as Workers
 from .selection._scorer import (
     ONLY_METRIC as ONLY_METRIC,
     Scorer as Scorer,
     weights_for_scorers as weights_for_scorers,
 )
-from .selection._selection import Selection as Selection, select as select
+from .selection._selection import Selection as Selection, choose_and_refit as choose_and_refit
 from .selection._summary import leaderboard as leaderboard

@@ -23,14 +23,14 @@ from starhull.model import Status
 from starhull.tables import Dataset
 
 _TRIAL_ROWS = 200  # A user's estimator is first fitted on these, to learn what only a fit can show.
-_GROWTH = 4  # Of the rows, from one trial to the next.
-_MAX_POWER = 2  # Of the number of rows, in a fit's time. Few estimators are slower.
-_SHARE_FOR_TRIALS = 0.03  # Of the time limit, for the longest trial of one estimator.
+_GROWTH = 4  # Each trial has this many times the rows of the one before.
+_MAX_POWER = 2  # A fit's time is taken to grow at most as this power of its rows.
+_SHARE_FOR_TRIALS = 0.03  # The longest trial of one estimator gets this share of the time left.
 
 
 def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
-    """In a race the user's estimators run early, while most of the time is still left."""
-    options, sizing, target = plan.options, plan.sizing, plan.table.data.target
+    """The candidates in order: the fallback, the user's own while time is ample, then the rest."""
+    options, sizing, target = plan.options, plan.sizing, plan.training.data.target
     rates, portfolio = target.as_rates(plan.objective.loss), {}
     if options.family is not None:
         portfolio = family_candidates(options.family, plan, options.random_state)
@@ -38,11 +38,11 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
         portfolio = default_portfolio(rates, plan.objective, options.random_state, sizing)
         portfolio = without_missing_libraries(portfolio)
     candidates = {}
-    if first := next(iter(portfolio), None):
+    if fallback := next(iter(portfolio), None):
         has_primary = any(candidate.is_primary for candidate in portfolio.values())
         seconds = seconds_for_fallback(plan.deadline.seconds_left, len(plan.splits), has_primary)
-        fallback = portfolio[first].learner.within(seconds, sizing.size)
-        candidates[first] = Candidate(fallback, is_baseline=True)
+        quick = portfolio[fallback].learner.within(seconds, sizing.size)
+        candidates[fallback] = Candidate(quick, survives_halving=True)
     kind, estimators = plan.task.estimator_kind, {}
     if options.estimators is not None:
         estimators = check_candidates(options.estimators, kind, ())
@@ -53,8 +53,8 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
     )
     for name, learner in learners.items():
         encoded = Encoded(learner, sizing.encoders.present) if sizing.size.needs_encoding else None
-        candidates[name] = Candidate(encoded or learner, is_baseline=True)
-    candidates |= {name: candidate for name, candidate in portfolio.items() if name != first}
+        candidates[name] = Candidate(encoded or learner, survives_halving=True)
+    candidates |= {name: candidate for name, candidate in portfolio.items() if name != fallback}
     if target.exposure is not None:
         floor = plan.objective.with_floor(rates.y).floor
         candidates = {
@@ -69,14 +69,14 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
 def _why_skipped(learner: Learner, plan: FitPlan) -> Status | None:
     if not learner.can_train(plan.objective):
         return Status.UNSUPPORTED_LOSS
-    if plan.table.data.features.monotone.any() and not learner.innermost.keeps_monotone:
+    if plan.training.data.features.monotone.any() and not learner.innermost.keeps_monotone:
         return Status.NOT_MONOTONE
     return None
 
 
 def try_estimators(candidates: dict[str, Candidate], plan: FitPlan) -> dict[str, Candidate]:
     """Warns of the user's estimators that cannot be saved and, for a race, times them."""
-    data, deadline, timed = plan.table.data, plan.deadline, {}
+    data, deadline, timed = plan.training.data, plan.deadline, {}
     for name, candidate in candidates.items():
         learner = candidate.learner
         if candidate.skipped or not isinstance(learner.innermost, EstimatorLearner):
@@ -85,7 +85,7 @@ def try_estimators(candidates: dict[str, Candidate], plan: FitPlan) -> dict[str,
         reason = unsupported and f"A model file cannot hold {unsupported}."
         if reason := reason or _why_unsavable(learner, data, plan.objective):
             warn(f"If {name!r} is chosen, the model will predict but cannot be saved. {reason}")
-        if plan.options.estimators is None and deadline.is_set:  # It cannot be interrupted later.
+        if plan.options.estimators is None and deadline.is_set:  # The race cannot interrupt it.
             train = data.take(plan.splits[0].train)
             seconds = _estimate_seconds(learner, train, plan.objective, deadline.seconds_left)
             timed[name] = candidate._replace(measured_seconds=seconds)
@@ -93,7 +93,7 @@ def try_estimators(candidates: dict[str, Candidate], plan: FitPlan) -> dict[str,
 
 
 def _why_unsavable(learner: Learner, data: Dataset, objective: Objective) -> str | None:
-    """Unsupported settings show only in a fitted model."""
+    """Why a model file cannot hold the learner, if so. Some reasons show only after a trial fit."""
     sample = _sample(data, _TRIAL_ROWS)
     # Any other error may come from the small sample, so the real fits are left to report it.
     with warnings.catch_warnings(action="ignore"), suppress(Exception):
@@ -123,7 +123,7 @@ def _estimate_seconds(
 
 
 def _sample(data: Dataset, n_rows: int) -> Dataset:
-    """Spread evenly over the target."""
+    """At most `n_rows` rows, spread evenly over the values of the target."""
     rows = np.argsort(data.target.y, kind="stable")
     return data.take(rows[np.unique(np.linspace(0, len(rows) - 1, n_rows).astype(int))])
 

@@ -22,7 +22,7 @@ from starhull.fitting.learners._sparse_linear import SparseLinear
 from starhull.fitting.learners._star_glm import StarGLM
 from starhull.fitting.selection._choice import Chooser
 from starhull.fitting.selection._runner import Workers, dask_backend, one_thread_per_fit
-from starhull.graph import NumpyQuota, RowFunction, SymmetricTrees, TextScores, chain
+from starhull.graph import NumpyQuota, RowFunction, SymmetricTrees, TextScores, identity
 from starhull.losses import (
     REGISTRY,
     Log,
@@ -77,9 +77,9 @@ def compile_for(
     objective: Objective,
     learners: Collection[Learner],
     n_workers: int,
-    times_records: bool = True,
+    measures_latency: bool = True,
 ) -> None:
-    """What these learners may run on this table, unless that is already cached."""
+    """Compiles what these learners may run on this table, unless that is already cached."""
     n_classes, loss = min(data.target.n_classes, 3), objective.loss
     if type(loss) not in (entry.kind for entry in REGISTRY):
         # A user's loss is in no kernel, and may refuse the made-up rows.
@@ -94,19 +94,21 @@ def compile_for(
     may_be_sparse = data.columns.n_categories.any() and len(data) * n_one_hot > _MIN_SPARSE_CELLS
     runs = [_dense_linear, _sparse_linear] if may_be_sparse else [_dense_linear]
     linear = [Step(run, each) for each in signatures for run in runs]
-    if any(learner.shared_seconds(TableSize(1, 1, 1)) for learner in learners):  # It has encoders.
+    if any(
+        learner.estimate_shared_work(TableSize(1, 1, 1)) for learner in learners
+    ):  # It has encoders.
         linear += [Step(_sparse_linear, each) for each in (signature, _RIDGE)]
     if data.columns.monotone.any() or any(isinstance(learner, GLM) for learner in inner):
         linear += [Step(_proximal_linear, each) for each in signatures or [signature]]
     # A regression's intervals have trees of their own.
     has_trees = bool(graph_learners) or (not n_classes and len(data) >= MIN_ROWS_FOR_SCALE)
-    trees = [Step(_trees, signature)] * has_trees + [Step(_one_row, _RIDGE)] * times_records
+    trees = [Step(_trees, signature)] * has_trees + [Step(_one_row, _RIDGE)] * measures_latency
     trees += [Step(_text, _RIDGE)] * bool(data.columns.is_text.any())
     _compile([linear, trees, [Step(_star, signature)]], n_workers)
 
 
 def compile_all(n_workers: int) -> None:
-    """For every loss that a table can be fitted with by name."""
+    """Compiles the kernels of every loss that a table can be fitted with by name."""
     signatures = []
     for loss in (entry.kind() for entry in REGISTRY if entry.name and entry.for_tables):
         if loss.takes == "probabilities":
@@ -120,11 +122,12 @@ def compile_all(n_workers: int) -> None:
 
 
 def _compile(groups: list[list[Step]], n_workers: int) -> None:
-    """Groups share no kernel, so they can run side by side."""
+    """Runs the steps not yet compiled. Groups share no kernel, so they run side by side."""
     missing = ([step for step in steps if not was_compiled(step.name)] for steps in groups)
     if not (calls := [(steps,) for steps in missing if steps]):
         return
-    print("Compiling kernels. This is done once, outside any time limit.", file=sys.stderr)
+    notice = "Compiling kernels. This is done once for each kind of fit, outside any time limit."
+    print(notice, file=sys.stderr)
     # What a worker compiles reaches this process only through the cache on this machine.
     is_shared = cache_folder() is not None and dask_backend() is None and len(calls) > 1
     workers = Workers(n_workers if is_shared else 1)
@@ -144,7 +147,7 @@ def _run(steps: list[Step]) -> list[str]:
 
 
 def _dense_linear(signature: KernelSignature) -> None:
-    """The additive and kernel models use the same solver."""
+    """Runs the dense linear solver, which the additive and kernel models use too."""
     _fit([Linear(), StarGLM()], _rows(signature, *_DENSE_SHAPE), signature)
     # Only a large and slow problem would reach the preconditioner that works in float32.
     DenseDesign(np.eye(2), np.zeros(2), True, Pool(1)).gram(np.ones(2), scales=np.ones(3))
@@ -156,7 +159,7 @@ def _sparse_linear(signature: KernelSignature) -> None:
 
 
 def _proximal_linear(signature: KernelSignature) -> None:
-    """The lasso has a solver of its own, which also keeps a coefficient's sign."""
+    """Runs the solver of the lasso, which also keeps a coefficient's sign."""
     _fit([GLM(), GLM(penalties=(1.0,), l1_ratio=1.0)], _rows(signature, *_DENSE_SHAPE), signature)
 
 
@@ -172,7 +175,7 @@ def _trees(signature: KernelSignature) -> None:
 
 
 def _one_row(_: KernelSignature) -> None:
-    RowFunction(chain(), 1)(np.zeros((1, 1)))
+    RowFunction(identity(), 1)(np.zeros((1, 1)))
 
 
 def _text(_: KernelSignature) -> None:
@@ -190,9 +193,9 @@ def _star(signature: KernelSignature) -> None:
     uniform = target.repeat(1 / (signature.n_classes or 2))
     truth = np.eye(3)[target.y] if signature.n_classes > 2 else target.y
     predictions = {share: uniform + share * (truth - uniform) for share in np.arange(33) / 40}
-    choose = Chooser(signature.objective, n_jobs=1)
+    chooser = Chooser(signature.objective, n_jobs=1)
     for weights in (None, np.linspace(1, 2, len(target))):
-        choose(predictions, replace(target, sample_weight=weights))
+        chooser(predictions, replace(target, sample_weight=weights))
 
 
 def _fit(learners: Sequence[Learner], data: Dataset, signature: KernelSignature) -> None:

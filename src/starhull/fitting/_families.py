@@ -35,17 +35,17 @@ _UNPENALISED = "unpenalised"
 
 
 def family_candidates(family: str, plan: FitPlan, seed: int) -> dict[str, Candidate]:
-    """Ridge goes first, since it has a solution whatever the columns are."""
-    if plan.objective.is_surrogate and not plan.table.schema.classes:
+    """The family's candidates. Ridge goes first, since it has a solution whatever the columns."""
+    if plan.objective.is_surrogate and not plan.training.schema.classes:
         raise InputError(
             f"{option('family')} has no coefficients for the {loss_name(plan.objective.loss)} "
             f"loss. Use {option('loss', 'poisson')} or {option('log_target', True)}."
         )
     if family == "additive":
         return {"spline": Candidate(ReadableAdditive(random_state=seed))}
-    X, n_scores = plan.table.data.columns, plan.sizing.size.n_scores
+    X, n_scores = plan.training.data.columns, plan.sizing.size.n_scores
     if (count := n_scores * int((X.n_categories + 2).sum())) > MAX_COEFFICIENTS:
-        widest = plan.table.schema.features[int(X.n_categories.argmax())]
+        widest = plan.training.schema.features[int(X.n_categories.argmax())]
         n_levels = len(widest.categories or ())
         cause = f" {widest.name!r} has {n_levels:,} categories." if n_levels else ""
         raise InputError(
@@ -62,12 +62,12 @@ def family_candidates(family: str, plan: FitPlan, seed: int) -> dict[str, Candid
     }
     if _needs_penalty(plan):
         del learners[_UNPENALISED]
-    return {name: Candidate(learner, is_baseline=True) for name, learner in learners.items()}
+    return {name: Candidate(learner, survives_halving=True) for name, learner in learners.items()}
 
 
 def _needs_penalty(plan: FitPlan) -> bool:
-    """Cross-validation cannot see that estimates are arbitrary or infinite."""
-    data, objective = plan.table.data, plan.objective
+    """Whether unpenalised estimates would be arbitrary or infinite, as validation cannot see."""
+    data, objective = plan.training.data, plan.objective
     if objective.link == "logit" and objective.loss.takes != "probabilities":
         return False
     data = data.take(np.flatnonzero(data.target.weights))
@@ -76,13 +76,13 @@ def _needs_penalty(plan: FitPlan) -> bool:
 
 
 def preferred_candidate(family: str | None) -> str | None:
-    """Its coefficients are unbiased, so it ships unless a penalty clearly predicts better."""
+    """The unpenalised model is unbiased, so it ships unless a penalty clearly predicts better."""
     return _UNPENALISED if family == "linear" else None
 
 
 def describe_terms(model: Model, plan: FitPlan) -> dict[str, Any]:
     """The summary's `coefficients` or `curves`, for a model that one of those candidates built."""
-    data, schema = plan.table.data, plan.table.schema
+    data, schema = plan.training.data, plan.training.schema
     weights = data.target.weights
     # Scores are the log-odds of the second class, and are shown for the positive one.
     is_flipped = plan.task.is_reversed

@@ -3,25 +3,26 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import fields
 from inspect import cleandoc, signature
 from typing import Any
 
-from starhull._runtime import Deadline, InputError, check_outputs, now
+from starhull._runtime import Deadline, InputError, check_outputs, now, refuse_unknown_keywords
+from starhull.fitting._build import build_model
 from starhull.fitting._candidates import gather_candidates, try_estimators
+from starhull.fitting._certifying import with_certificate
 from starhull.fitting._compile import compile_for
-from starhull.fitting._document import build_model
 from starhull.fitting._families import preferred_candidate
-from starhull.fitting._held_out import certified
+from starhull.fitting._graph import FitOutcome, build_graph
 from starhull.fitting._intervals import seconds_to_calibrate
 from starhull.fitting._other_rows import share_of_time
 from starhull.fitting._out_of_fold_file import save_predictions
 from starhull.fitting._plan import FitPlan
-from starhull.fitting._reading import read_plan
-from starhull.fitting._whole_graph import FittedMixture, whole_graph
+from starhull.fitting._reading import read_and_plan
 from starhull.fitting.selection._cache import Cache
 from starhull.fitting.selection._choice import Chooser
+from starhull.fitting.selection._cross_validation import CrossValidation, cross_validate
 from starhull.fitting.selection._race import Candidate, Race
-from starhull.fitting.selection._results import Results, cross_validate
 from starhull.fitting.selection._runner import (
     ROWS_FOR_THREADS,
     OnProgress,
@@ -31,17 +32,18 @@ from starhull.fitting.selection._runner import (
     fitting_on,
     one_thread_per_fit,
 )
-from starhull.fitting.selection._selection import Selection, select
+from starhull.fitting.selection._selection import Selection, choose_and_refit
 from starhull.mixing import OverBudgetError
 from starhull.model import FitOptions, TableModel
-from starhull.tables import ReadOptions, RowSketch, TrainingTable, out_of_fold_kind
+from starhull.tables import ReadOptions, RowSketch, TrainingTable, out_of_fold_file_kind
 
 # Choosing, scoring and saving take these seconds, and this share of the time limit.
 _SECONDS_TO_FINISH = 0.3
 _SHARE_TO_FINISH = 0.02
 
-# Called with the table once it is read. The fit runs in its context, which may yield a callback.
-Watch = Callable[[TrainingTable], AbstractContextManager[OnProgress]]
+# Called with the training table before any fitting. The fit runs inside the context that it
+# returns, and reports its progress to what that yields.
+OnPlanned = Callable[[TrainingTable], AbstractContextManager[OnProgress]]
 
 
 def fit_table(table: Any, target: str, **keywords: Any) -> TableModel:
@@ -49,9 +51,9 @@ def fit_table(table: Any, target: str, **keywords: Any) -> TableModel:
 
     Parameters
     ----------
-    table : path or data frame
-        A CSV, TSV, Parquet or xlsx file, a folder of Parquet files, "-" for standard input, or a
-        pandas or polars frame.
+    table : path, data frame, list of dicts, or dict of columns
+        A CSV, TSV, Parquet or xlsx file, a folder of Parquet files, "-" for standard input, a
+        pandas or polars frame, a dict for each row, or one dict of columns.
     $options
 
     Returns
@@ -67,62 +69,69 @@ def fit_table(table: Any, target: str, **keywords: Any) -> TableModel:
     >>> model.predict(pd.DataFrame({"hours": [3, 26]}))["prediction"].tolist()
     ['no', 'yes']
     """
+    refuse_unknown_keywords(keywords, FitOptions)
     options = FitOptions(target, **keywords)
     return fit_with_options(table, options, Deadline.from_time_limit(options.time_limit))
 
 
 def fit_with_options(
-    table: Any, options: FitOptions, deadline: Deadline, watch: Watch = lambda _: nullcontext()
+    table: Any,
+    options: FitOptions,
+    deadline: Deadline,
+    on_planned: OnPlanned = lambda _: nullcontext(),
 ) -> TableModel:
-    predictions = options.save_predictions, out_of_fold_kind(options.target)
+    """Checks the output files, reads and plans, and then fits. The command starts here."""
+    predictions = options.save_predictions, out_of_fold_file_kind(options.target)
     check_outputs([table, options.test], options.force, save_predictions=predictions)
     with fitting_on(options.scheduler, options.insecure):
-        plan = read_plan(table, options, deadline)
-        with watch(plan.table) as on_progress:
+        plan = read_and_plan(table, options, deadline)
+        with on_planned(plan.training) as on_progress:
             return fit_planned(plan, on_progress).with_inputs(table, options.test)
 
 
 def fit_planned(plan: FitPlan, on_progress: OnProgress = None) -> TableModel:
-    options, data, deadline = plan.options, plan.table.data, plan.deadline
-    # Made now, so that the race is planned in the time that it leaves.
+    """Takes a plan through every later step, and returns the model."""
+    options, data, deadline = plan.options, plan.training.data, plan.deadline
+    # The sketch takes time, so it is made before the race shares out what is left.
     sketch = RowSketch.of(plan.row_hashes, data.target.groups)
-    seconds_reading = deadline.seconds_allowed - deadline.seconds_left
+    seconds_planning = deadline.seconds_allowed - deadline.seconds_left
     in_threads = options.estimators is None and len(data) >= ROWS_FOR_THREADS
     with one_thread_per_fit(in_threads):
-        candidates, runner, choose = _prepare(plan.as_learners_see_it, in_threads, on_progress)
-        results = Results(runner)
-        refit_deadline = _cross_validate(plan, candidates, results, choose)
-        selection = _choose_and_refit(results, choose, refit_deadline)
-        graph, effects = whole_graph(plan, selection, selection.models, None, deadline)
-        fitted = FittedMixture(plan, results, selection, graph, effects)
-        model = build_model(fitted, sketch, seconds_reading)
+        candidates, runner, chooser = _prepare(plan.as_learners_see_it, in_threads, on_progress)
+        cv, refit_deadline = _cross_validate(plan, candidates, runner, chooser)
+        selection = _choose_within_budget(cv, chooser, refit_deadline)
+        graph, effects = build_graph(plan, selection, selection.models, deadline=deadline)
+        outcome = FitOutcome(plan, cv, selection, graph, effects)
+        model = build_model(outcome, sketch, seconds_planning)
         if options.save_predictions is not None:
             save_predictions(selection, plan)
-        return model if plan.certifying is None else certified(model, fitted, plan.certifying)
+        return (
+            model if plan.certifying is None else with_certificate(model, outcome, plan.certifying)
+        )
 
 
 def _prepare(
     plan: FitPlan, in_threads: bool, on_progress: OnProgress
 ) -> tuple[dict[str, Candidate], Runner, Chooser]:
-    """The candidates, what fits them, and what chooses among them."""
-    options, data, metric = plan.options, plan.table.data, plan.task.metric(plan.options.metric)
+    """Gathers the candidates and compiles their kernels. Returns a runner and a chooser too."""
+    options, data, metric = plan.options, plan.training.data, plan.task.metric(plan.options.metric)
     n_cells = math.prod(data.columns.shape)
     n_workers, n_cores = count_workers(options.n_jobs, n_cells, plan.deadline, in_threads)
     candidates = gather_candidates(plan)
     learners = {name: candidate.learner for name, candidate in candidates.items()}
     start = now()
-    compile_for(data, plan.objective, learners.values(), n_workers, plan.times_records)
+    compile_for(data, plan.objective, learners.values(), n_workers, plan.measures_latency)
     plan.deadline.postpone(now() - start)  # Compiling does not count as time used.
     candidates = try_estimators(candidates, plan)
-    choose = Chooser(
+    chooser = Chooser(
         plan.objective,
-        1 if options.family else options.max_models,
+        max_models=1 if options.family else options.max_models,
         latency_budget=options.latency_budget,
         metric=metric and metric.score,
         n_jobs=n_workers,
         preferred=preferred_candidate(options.family),
     )
-    choose.check(data.target)
+    chooser.check(data.target)
     runner = Runner(
         learners,
         data,
@@ -132,29 +141,35 @@ def _prepare(
         cache=Cache.open(options.cache),
         on_progress=on_progress,
         n_cores=n_cores,
-        times_records=plan.times_records,
+        measures_latency=plan.measures_latency,
     )
-    return candidates, runner, choose
+    return candidates, runner, chooser
 
 
 def _cross_validate(
-    plan: FitPlan, candidates: dict[str, Candidate], results: Results, choose: Chooser
-) -> Deadline:
-    """Fills in the results, and returns the deadline of the refits."""
+    plan: FitPlan, candidates: dict[str, Candidate], runner: Runner, chooser: Chooser
+) -> tuple[CrossValidation, Deadline]:
+    """Returns the finished cross-validation, and the deadline that it leaves for the refits."""
+    cv = CrossValidation(runner)
     if plan.options.estimators is not None:
-        cross_validate(results, plan.deadline)
-        return Deadline()
+        cross_validate(cv, plan.deadline)
+        return cv, Deadline()
     size, deadline = plan.sizing.size, plan.deadline
     share = _SHARE_TO_FINISH + plan.share_to_certify + share_of_time(plan)
     seconds = max(deadline.seconds_left, 0.0) if deadline.is_set else 0.0
     plans_refit = plan.sizing.plans_refit or len(plan.splits) > 1
     reserved = _SECONDS_TO_FINISH + share * seconds + seconds_to_calibrate(plan)
-    return Race(results, candidates, size, choose, deadline.earlier_by(reserved), plans_refit).run()
+    race = Race(
+        cv, candidates, size, chooser, deadline.earlier_by(reserved), plans_refit=plans_refit
+    )
+    race.run()
+    return cv, race.refit_deadline()
 
 
-def _choose_and_refit(results: Results, choose: Chooser, deadline: Deadline) -> Selection:
+def _choose_within_budget(cv: CrossValidation, chooser: Chooser, deadline: Deadline) -> Selection:
+    """As `choose_and_refit`, with a plain error if nothing fits the latency budget."""
     try:
-        return select(results, choose, deadline)
+        return choose_and_refit(cv, chooser, deadline)
     except OverBudgetError as error:  # The unit is seconds in Python, but not in the command.
         raise InputError(
             f"No candidate fits the latency budget: the cheapest takes {1e6 * error.cheapest:.3g} "
@@ -166,8 +181,11 @@ def _show_options(function: Any) -> None:
     """Lists the fields of FitOptions in the function's signature and docstring, for `help`."""
     declared = signature(function)
     options = [p.replace(annotation=p.empty) for p in signature(FitOptions).parameters.values()]
+    reading = {field.name for field in fields(ReadOptions)}
+    options.sort(key=lambda parameter: parameter.name in reading)  # Few fits need those.
     function.__signature__ = declared.replace(parameters=[declared.parameters["table"], *options])
-    helps = (cleandoc(kind.__doc__ or "").split("-\n")[-1] for kind in (FitOptions, ReadOptions))
+    docstrings = (cleandoc(kind.__doc__ or "") for kind in (FitOptions, ReadOptions))
+    helps = (text.partition("Parameters\n----------\n")[2] for text in docstrings)
     function.__doc__ = cleandoc(function.__doc__ or "").replace("$options", "\n".join(helps))
 
 

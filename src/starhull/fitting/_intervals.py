@@ -11,9 +11,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit, logsumexp
 
 from starhull._runtime import slices
+from starhull.fitting._graph import FitOutcome
 from starhull.fitting._other_rows import OtherRows
 from starhull.fitting._plan import FitPlan
-from starhull.fitting._whole_graph import FittedMixture
 from starhull.fitting._widths import exposure_factor, horizon_factor, widen_for_periods
 from starhull.fitting.learners._scale import fit_scale
 from starhull.graph import (
@@ -26,6 +26,7 @@ from starhull.graph import (
     Select,
     apply_part,
     chain,
+    identity,
 )
 from starhull.losses import Target
 from starhull.mixing import MAX_CALIBRATION_ROWS, UNCALIBRATED, Intervals, either_way
@@ -53,37 +54,40 @@ def seconds_to_calibrate(plan: FitPlan) -> float:
 
 
 def calibrate(
-    fitted: FittedMixture, honest: np.ndarray, other_kinds: Sequence[OtherRows]
+    outcome: FitOutcome, honest: np.ndarray, other_kinds: Sequence[OtherRows]
 ) -> tuple[Intervals, Part | None]:
-    """The document's `intervals` and `smearing`.
+    """Fits the document's `intervals` and `smearing`.
 
     `honest` has a prediction for each out-of-fold row, from a mixture that other rows chose.
     """
-    plan, selection = fitted.plan, fitted.selection
-    task, data, entries = plan.task, plan.table.data, np.flatnonzero(selection.target.weights)
+    plan, selection = outcome.plan, outcome.selection
+    task, data, entries = plan.task, plan.training.data, np.flatnonzero(selection.target.weights)
     if isinstance(task, ClassTask):
-        return _with_strata(_fit_sets(fitted, entries, honest), plan, other_kinds), None
+        return _with_strata(_fit_sets(outcome, entries, honest), plan, other_kinds), None
     sample = np.sort(fixed_draw(entries, _count_affordable_rows(plan)))
-    rows, splits = data.take(selection.held_out.rows[sample]), selection.held_out.splits[sample]
+    rows, splits = (
+        data.take(selection.out_of_fold.rows[sample]),
+        selection.out_of_fold.splits[sample],
+    )
     intervals = _with_strata(_fit_intervals(plan, rows, honest[sample], splits), plan, other_kinds)
     if not isinstance(task, LogTask):
         return intervals, None
-    validated = OtherRows(selection.held_out.rows[entries], honest[entries])
+    validated = OtherRows(selection.out_of_fold.rows[entries], honest[entries])
     shift = _shift_for_noise(plan, rows, honest[sample])
     return intervals, _fit_smearing(shift, data, validated, other_kinds)
 
 
 def _count_affordable_rows(plan: FitPlan) -> int:
-    """For a model of the errors."""
-    data = plan.table.data
+    """How many rows a model of the errors can be fitted on."""
+    data = plan.training.data
     in_time = _SHARE_OF_LIMIT * plan.deadline.seconds_allowed / _SECONDS_PER_ROW
     allowed = max(_MIN_ROWS, min(in_time, _MAX_CELLS / data.columns.shape[1]))
     return int(min(len(data), MAX_CALIBRATION_ROWS, allowed))
 
 
 def _features_for_scale(plan: FitPlan) -> np.ndarray:
-    """Marks those that a model of the errors may read. Later rows have other ids and times."""
-    unseen, features = {plan.structure.group, plan.structure.time}, plan.table.schema.features
+    """Marks the features that a model of the errors may read. Later rows have new ids and times."""
+    unseen, features = {plan.structure.group, plan.structure.time}, plan.training.schema.features
     return np.array([not (f.is_exposure or (f.name in unseen and not f.part)) for f in features])
 
 
@@ -93,7 +97,7 @@ def _with_strata(intervals: Intervals, plan: FitPlan, kinds: Sequence[OtherRows]
     for kind in kinds:
         if kind.marker is None or len(kind.rows) < _MIN_ROWS_OF_STRATUM:
             continue
-        rows = plan.table.data.take(kind.rows)
+        rows = plan.training.data.take(kind.rows)
         of_kind = plan.task.conformity(intervals, rows.matrix(), kind.prediction, rows.target.y)
         # Only an error has a size that can drift from one period to the next.
         if kind.periods is not None and plan.task.n_error_models:
@@ -109,23 +113,24 @@ def _with_strata(intervals: Intervals, plan: FitPlan, kinds: Sequence[OtherRows]
     return intervals.with_scores(np.concatenate(scores), np.concatenate(labels), strata)
 
 
-def _fit_sets(fitted: FittedMixture, entries: np.ndarray, honest: np.ndarray) -> Intervals:
-    task, selection = fitted.plan.task, fitted.selection
+def _fit_sets(outcome: FitOutcome, entries: np.ndarray, honest: np.ndarray) -> Intervals:
+    """Calibrates the sets of classes on these out-of-fold entries."""
+    task, selection = outcome.plan.task, outcome.selection
     entries = task.calibration_rows(entries, selection.target)
-    rows = fitted.plan.table.data.take(selection.held_out.rows[entries])
+    rows = outcome.plan.training.data.take(selection.out_of_fold.rows[entries])
     labels, chosen = rows.target.y, selection.mixture.combine(selection.predictions)
     scores, honest_scores = (
         task.conformity(UNCALIBRATED, np.empty(0), prediction[entries], labels)
         for prediction in (chosen, honest)
     )
-    scores = _for_weak_signal(fitted.graph, rows, scores, honest_scores)
+    scores = _for_weak_signal(outcome.graph, rows, scores, honest_scores)
     return UNCALIBRATED.with_scores(scores, labels, np.zeros(len(rows)))
 
 
 def _for_weak_signal(
     shipped: Part, rows: Dataset, scores: np.ndarray, honest: np.ndarray
 ) -> np.ndarray:
-    """Where a class's probabilities hardly vary, two small effects move its cut past many rows.
+    """Corrects the scores of a class whose probabilities hardly vary, where small effects count.
 
     The choice of the mixture flatters its scores, which are lowered to the mean of the `honest`
     ones. And the refitted model's can spread more than the folds' did. Overfitting moves a class's
@@ -148,7 +153,7 @@ def _for_weak_signal(
 def _fit_intervals(
     plan: FitPlan, rows: Dataset, prediction: np.ndarray, splits: np.ndarray
 ) -> Intervals:
-    lowest, target = float(plan.table.data.target.y.min()), rows.target
+    lowest, target = float(plan.training.data.target.y.min()), rows.target
     floor = lowest if np.mean(target.y == lowest) > 0.5 else None
     scale, scores = _scaled_errors(plan, rows, prediction, splits)
     scores = either_way(scores) if target.time is not None and floor is None else scores
@@ -160,14 +165,14 @@ def _fit_intervals(
 def _scaled_errors(
     plan: FitPlan, rows: Dataset, prediction: np.ndarray, splits: np.ndarray
 ) -> tuple[Part | None, np.ndarray]:
-    """The scale, from the features and then the prediction, and each row's error over its own.
+    """Returns a part that predicts the size of a row's error, and each error over that size.
 
     Trees cannot carry a width past the exposures and times that they saw, so those have formulas.
     """
-    target, features = rows.target, plan.table.schema.features
+    target, features = rows.target, plan.training.schema.features
     errors, guide, n_features = target.y - prediction, prediction, len(features)
     factors: list[Part] = []
-    inputs: Part = chain()
+    inputs: Part = identity()
     if target.exposure is not None:
         factor, widths, to_rate = exposure_factor(target, prediction, n_features, plan.objective)
         factors, errors, guide = [factor], errors / widths, prediction / target.exposure
@@ -191,7 +196,7 @@ def _scaled_errors(
 def _fit_smearing(
     shift: Part, data: Dataset, validated: OtherRows, other_kinds: Sequence[OtherRows]
 ) -> Part:
-    """Duan's smearing, with a `shift` that follows the noise from row to row.
+    """Fits Duan's smearing, with a `shift` that follows the noise from row to row.
 
     The means of the validated rows add up to their targets, as do those of each other kind.
     """
@@ -205,7 +210,7 @@ def _fit_smearing(
 
 
 def _shift_for_noise(plan: FitPlan, rows: Dataset, prediction: np.ndarray) -> Part:
-    """A multiple of the squared size that each row's error tends to have, if that varies.
+    """A part that gives a multiple of the squared size of a row's usual error, if that varies.
 
     Sizes are far easier to learn than the mean of the errors' exponentials, which has a long tail.
     """

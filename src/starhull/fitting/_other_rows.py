@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from starhull._runtime import Deadline, InputError
+from starhull.fitting._graph import FitOutcome, build_graph, fit_effects
 from starhull.fitting._plan import FitPlan
 from starhull.fitting._splits import plan_splits
-from starhull.fitting._whole_graph import FittedMixture, fit_effects, whole_graph
 from starhull.fitting._widths import clock_part
-from starhull.fitting.selection._fitting import Job
+from starhull.fitting.selection._job import Job
 from starhull.fitting.structure._cells import (
     entity_codes,
     feature_hashes,
@@ -43,7 +43,7 @@ _ROWS_FOR_INTERVALS = 1_500
 _ROWS_FOR_SCORE = 600
 _N_PERIODS = 3
 _MAX_ROWS_PER_SPLIT = 10_000
-# The shares of a time limit for those two uses.
+# Those two uses get these shares of a time limit.
 _SHARE_FOR_INTERVALS = 0.2
 _SHARE_FOR_SCORE = 0.06
 _MAX_ROWS_TO_REFIT = 50_000
@@ -68,7 +68,7 @@ class OtherRows(NamedTuple):
 
 
 def share_of_time(plan: FitPlan) -> float:
-    """Of a time limit, for what this module does."""
+    """The share of a time limit to keep for `OtherSplits`."""
     structure = plan.structure
     if structure.knows_entities or structure.second:
         return _SHARE_FOR_INTERVALS
@@ -76,64 +76,69 @@ def share_of_time(plan: FitPlan) -> float:
 
 
 class OtherSplits:
-    """Fits the members that were chosen again. A method gives None if there is no time for that."""
+    """Fits the members again on other splits. A method returns None if time is too short."""
 
-    def __init__(self, fitted: FittedMixture, deadline: Deadline) -> None:
-        self.plan, self.results, self.selection, _, self.effects = fitted
-        self.deadline = deadline
+    def __init__(self, outcome: FitOutcome, deadline: Deadline) -> None:
+        self.plan, self.cv, self.selection = outcome.plan, outcome.cv, outcome.selection
+        self.effects, self.deadline = outcome.effects, deadline
 
-    def second(self) -> OtherRows | None:
-        """Later rows of fitted entities or, for series, the rows of new entities."""
-        table, name = self.plan.table, self.plan.structure.second
+    def predict_second_relation(self) -> OtherRows | None:
+        """Predicts later rows of known entities or, for series, the rows of new entities."""
+        table, name = self.plan.training, self.plan.structure.second
         if name is None:
             return None
         target = Target(table.data.target.y, table.data.target.classes)
         if self.effects is None:
             ids = table.data.columns.column(feature := first_features(table)[name])
-            fitted = np.unique(ids[~np.isnan(ids)])
-            is_new = Lookup(fitted, False, np.append(0 * fitted, 1.0)[:, None])
-            held = self._hold_out(replace(target, groups=entity_codes(ids)), _ROWS_FOR_INTERVALS)
-            return held and held._replace(marker=chain(Select(np.array([feature])), is_new))
-        held = self._hold_out(replace(target, time=feature_times(table, name)), _ROWS_FOR_INTERVALS)
-        return held and held._replace(marker=Product((self.effects.is_known(), self._is_later())))
+            known_ids = np.unique(ids[~np.isnan(ids)])
+            is_new = Lookup(known_ids, False, np.append(0 * known_ids, 1.0)[:, None])
+            other = self._hold_out(replace(target, groups=entity_codes(ids)), _ROWS_FOR_INTERVALS)
+            return other and other._replace(marker=chain(Select(np.array([feature])), is_new))
+        other = self._hold_out(
+            replace(target, time=feature_times(table, name)), _ROWS_FOR_INTERVALS
+        )
+        return other and other._replace(marker=Product((self.effects.is_known(), self._is_later())))
 
-    def shuffled(self) -> OtherRows | None:
-        """Where entities have effects, these are the rows of fitted ones, in the fitted times."""
-        structure, data = self.plan.structure, self.plan.table.data
+    def predict_shuffled(self) -> OtherRows | None:
+        """Predicts rows drawn at random. With effects, only known entities and times count."""
+        structure, data = self.plan.structure, self.plan.training.data
         target = Target(data.target.y, data.target.classes)
         if self.effects is None:
             return self._hold_out(target, _ROWS_FOR_SCORE) if structure.is_found else None
-        held, marker = None, self.effects.is_known()
+        other, marker = None, self.effects.is_known()
         if len(data) <= _MAX_ROWS_TO_REFIT:
             target = structure.with_copies(target, feature_hashes(data.columns))
-            held = self._hold_out(target, _ROWS_FOR_INTERVALS)
+            other = self._hold_out(target, _ROWS_FOR_INTERVALS)
         if structure.second is not None:
             marker = Product((marker, chain(self._is_later(), Rescale(-np.ones(1), np.ones(1)))))
-        return (held or self._leave_one_out())._replace(marker=marker)
+        return (other or self._leave_one_out())._replace(marker=marker)
 
     def _is_later(self) -> Part:
-        """From the features to 1 for a time after the fitted ones, or a blank."""
-        table, name = self.plan.table, self.plan.structure.second or ""
+        """The part that gives 1 for a row whose time is blank or after the training times."""
+        table, name = self.plan.training, self.plan.structure.second or ""
         last = feature_times(table, name).max()
         within = Within(np.array([-inf]), np.array([last + 1e-12 * abs(last)]))
         return chain(clock_part(time_weights(table, name)), within, Function("is_missing"))
 
     def _leave_one_out(self) -> OtherRows:
-        """This leaves out what members remember of an entity, which on many rows is little."""
-        held_out, mixture = self.selection.held_out.rows, self.selection.mixture
-        rows = self.plan.table.data.take(held_out)
+        """Predicts each row from the effect of its entity's other rows, with no refit.
+
+        That misses what the members remember of an entity, which on many rows is little.
+        """
+        validated, mixture = self.selection.out_of_fold.rows, self.selection.mixture
+        rows = self.plan.training.data.take(validated)
         effects, prediction = fit_effects(
             self.plan, rows, mixture.combine(self.selection.predictions)
         )
         codes = entity_codes(rows.columns.column(effects.feature))
         repeated = np.flatnonzero(np.bincount(codes)[codes] > 1)
         sample = repeated[:: 1 + len(rows) // _MAX_ROWS_PER_SPLIT]
-        return OtherRows(held_out[sample], prediction[sample])
+        return OtherRows(validated[sample], prediction[sample])
 
     def _hold_out(self, target: Target, n_wanted: int) -> OtherRows | None:
         """Splits as `target` is related, until there are enough rows or the next would be late."""
-        results, parts = self.results, list[OtherRows]()
-        needed = sum(map(results.refit_seconds, self.selection.models)) + results.shared_seconds()
+        cv, parts = self.cv, list[OtherRows]()
+        needed = sum(map(cv.refit_seconds, self.selection.models)) + cv.shared_seconds_per_split()
         if needed > max(self.deadline.seconds_left, _SECONDS_TOLERATED):
             return None
         for part in self._refits(target):
@@ -152,22 +157,25 @@ class OtherSplits:
         )
 
     def _refits(self, target: Target) -> Iterator[OtherRows]:
-        plan, names, data = self.plan, self.selection.models, self.plan.table.data
+        """Yields the mixture's predictions on each split, with its members fitted anew."""
+        plan, names, data = self.plan, self.selection.models, self.plan.training.data
         try:
             runner = replace(
-                self.results.runner, splits=plan_splits(target, Roles(), 0), times_records=False
+                self.cv.runner, splits=plan_splits(target, Roles(), seed=0), measures_latency=False
             )
         except InputError:  # The target does not vary in the past, or among the other entities.
             return
-        for number, (train, test) in enumerate(runner.splits):
-            stages = self.results.best_stage
+        for number, (train, validation) in enumerate(runner.splits):
+            stages = self.cv.best_stage
             jobs = [Job(n, number, last_stage=stages.get(n), keeps_model=True) for n in names]
             models = {fit.name: fit.model for fit in runner.run(jobs) if fit.failure is None}
             if len(models) < len(jobs):
                 return
             models = {name: models[name] for name in names}
-            graph, effects = whole_graph(plan, self.selection, models, train, Deadline())
-            rows = test[:: 1 + len(test) // _MAX_ROWS_PER_SPLIT]
+            graph, effects = build_graph(
+                plan, self.selection, models, train=train, deadline=Deadline()
+            )
+            rows = validation[:: 1 + len(validation) // _MAX_ROWS_PER_SPLIT]
             if effects is not None:
                 rows = rows[apply_part(effects.is_known(), data.take(rows).columns)[:, 0] > 0]
             if len(rows):

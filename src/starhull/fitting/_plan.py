@@ -11,9 +11,9 @@ from starhull._runtime import Deadline, InputError, warn
 from starhull.fitting._sizing import Sizing, size_fit
 from starhull.fitting._splits import N_FOLDS, describe_splits, describe_thin_splits, plan_splits
 from starhull.fitting.learners._base import TableSize
-from starhull.fitting.selection._fitting import Split
+from starhull.fitting.selection._job import Split
 from starhull.fitting.structure._cells import feature_hashes, with_features
-from starhull.fitting.structure._finding import Finding, related
+from starhull.fitting.structure._finding import Finding, apply_finding
 from starhull.fitting.structure._leaks import find_leaks
 from starhull.losses import Objective, loss_name
 from starhull.model import AnyTask, FitOptions, TestSet
@@ -32,7 +32,7 @@ _SHARE_TO_CERTIFY = 0.25  # A certificate fits every candidate once more.
 
 
 class CertifyingRows(NamedTuple):
-    """A holdout or a test table. `flaw` says why its rows may not be fresh."""
+    """The rows of a holdout or a test table. `flaw` says why they may not be fresh."""
 
     test: TestSet
     features: np.ndarray
@@ -41,62 +41,66 @@ class CertifyingRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FitPlan:
-    """The table's targets are on the scale that the task fits.
+    """All that is settled before any candidate is fitted.
 
     Attributes
     ----------
+    training : TrainingTable
+        Its targets are on the scale that the task fits.
     warnings : tuple of str
-        Reasons to distrust the scores. They are among the table's notes too.
-    hidden : str or None
+        Reasons to distrust the scores. They are among the notes of `training` too.
+    hidden_id_column : str or None
         The column of ids that only the entities' effects read, and no learner.
     """
 
     options: FitOptions
     deadline: Deadline
-    table: TrainingTable
+    training: TrainingTable
     task: AnyTask
     objective: Objective
     splits: list[Split]
     sizing: Sizing
     structure: Structure
-    hidden: str | None
+    hidden_id_column: str | None
     warnings: tuple[str, ...] = ()
     leaks: tuple[str, ...] = ()
     certifying: CertifyingRows | None = None
 
     @property
     def roles(self) -> Roles:
-        """The columns that decide the splits, given or found."""
+        """The columns that decide the splits, whether an option named them or they were found."""
         return Roles(None, self.structure.group, self.structure.time)
 
     @property
-    def times_records(self) -> bool:
-        """Converting each of the user's estimators takes time, which only a budget repays."""
+    def measures_latency(self) -> bool:
+        """Whether to time single records. The user's estimators are timed only for a budget."""
         return self.options.estimators is None or self.options.latency_budget is not None
 
     @property
     def share_to_certify(self) -> float:
-        """Of a time limit."""
+        """The share of a time limit that is kept for the certificate."""
         return 0.0 if self.certifying is None else _SHARE_TO_CERTIFY
 
     @property
     def features_for_learners(self) -> np.ndarray:
-        return _visible(self.table.schema, self.hidden)
+        """The positions of the features that learners may read."""
+        return _visible(self.training.schema, self.hidden_id_column)
 
     @cached_property
     def as_learners_see_it(self) -> "FitPlan":
-        table = with_features(self.table, self.features_for_learners)
-        return replace(self, table=table, hidden=None)
+        """The plan without the hidden id column."""
+        training = with_features(self.training, self.features_for_learners)
+        return replace(self, training=training, hidden_id_column=None)
 
     @cached_property
     def row_hashes(self) -> np.ndarray:
-        """Of each training row's features and target."""
-        data = self.table.data
+        """A hash of each training row's features and target."""
+        data = self.training.data
         return with_targets(feature_hashes(data.columns), data.target.y)
 
 
 def plan_fit(
-    table: TrainingTable,
+    training: TrainingTable,
     task: AnyTask,
     parsed: ParsedTable,
     options: FitOptions,
@@ -104,16 +108,16 @@ def plan_fit(
     finding: Finding | None,
 ) -> FitPlan:
     """Sizes the fit to its time, and draws the splits."""
-    if len(table.data) < N_FOLDS:
+    if len(training.data) < N_FOLDS:
         raise InputError(
-            f"Only {len(table.data)} rows have a {table.schema.target!r}: fitting needs at least "
-            f"{N_FOLDS}."
+            f"Only {len(training.data)} rows have a {training.schema.target!r}: "
+            f"fitting needs at least {N_FOLDS}."
         )
-    structure, hidden = Structure(options.group, options.time), None
+    structure, hidden_id_column = Structure(options.group, options.time), None
     if finding is not None:
-        table, structure = related(table, parsed, finding), finding.structure
-        hidden = finding.hidden if structure.knows_entities else None
-    schema, data, notes = table.schema, table.data, list(table.notes)
+        training, structure = apply_finding(training, parsed, finding), finding.structure
+        hidden_id_column = finding.hidden_id_column if structure.knows_entities else None
+    schema, data, notes = training.schema, training.data, list(training.notes)
     if task.is_reversed:
         data = replace(data, features=replace(data.features, monotone=-data.features.monotone))
     objective = task.training_objective(data.target)
@@ -123,38 +127,44 @@ def plan_fit(
             f"The portfolio's models cannot be trained for the {loss_name(objective.loss)} "
             "loss. Give estimators that fit it."
         )
-    table = _with_medians(table._replace(data=data, notes=notes))
-    # A family's table is of all the rows, so its refit is always planned.
+    training = _with_medians(training._replace(data=data, notes=notes))
+    # A family's coefficients and curves must come from all the rows, so time never cuts its refit.
     is_sized = options.estimators is None and options.family is None
     seconds = deadline.seconds_left if is_sized else inf
-    visible = with_features(table, _visible(schema, hidden))
+    visible = with_features(training, _visible(schema, hidden_id_column))
     sizing = size_fit(TableSize.of(visible.data), max(seconds, 1e-3))
     # Only the race can make up for fewer splits, and the user's own estimators do not race.
-    allowed = (sizing.max_splits, sizing.plans_refit) if options.estimators is None else ()
+    has_race = options.estimators is None
     roles = Roles(options.weight, structure.group, structure.time)
-    splits = plan_splits(data.target, roles, options.random_state, *allowed)
+    splits = plan_splits(
+        data.target,
+        roles,
+        options.random_state,
+        max_splits=sizing.max_splits if has_race else inf,
+        plans_refit=sizing.plans_refit or not has_race,
+    )
     notes += [finding.note] if finding else []
     notes.append(describe_splits(splits, len(data), roles))
     plan = FitPlan(
         options=options,
         deadline=deadline,
-        table=table,
+        training=training,
         task=task,
         objective=objective,
         splits=splits,
         sizing=sizing,
         structure=structure,
-        hidden=hidden,
+        hidden_id_column=hidden_id_column,
     )
     return _with_warnings(plan, parsed)
 
 
-def _with_medians(table: TrainingTable) -> TrainingTable:
-    """Gives each full column of numbers or dates its median, as which a blank is then read.
+def _with_medians(training: TrainingTable) -> TrainingTable:
+    """Stores the median of each column of numbers or dates that has no blank, to fill later ones.
 
     No learner has seen a blank there, so each would do its own thing: LightGBM would read 0.
     """
-    X, features = table.data.columns, list(table.schema.features)
+    X, features = training.data.columns, list(training.schema.features)
     sample = X.fixed_sample(_ROWS_FOR_MEDIAN)
     for index, feature in enumerate(features):
         is_quantity = feature.categories is None and feature.part is None
@@ -164,25 +174,27 @@ def _with_medians(table: TrainingTable) -> TrainingTable:
             # The halves are added, since the sum of two huge values could overflow.
             median = 2 * float(np.median(sample.column(index) / 2))
             features[index] = replace(feature, median=median)
-    return table._replace(schema=replace(table.schema, features=features))
+    return training._replace(schema=replace(training.schema, features=features))
 
 
-def _visible(schema: Schema, hidden: str | None) -> np.ndarray:
-    """The spelling of a name may say something of a new entity, so its text stays."""
-    return np.flatnonzero([f.name != hidden or f.is_text for f in schema.features])
+def _visible(schema: Schema, hidden_id_column: str | None) -> np.ndarray:
+    """The positions of all features but the id. Its text stays, as it may describe a new entity."""
+    return np.flatnonzero([f.name != hidden_id_column or f.is_text for f in schema.features])
 
 
 def _with_warnings(plan: FitPlan, parsed: ParsedTable) -> FitPlan:
     """Warns of what would make the scores mislead: thin splits, extreme rows and leaks."""
-    table, options, loss = plan.table, plan.options, plan.objective.loss
-    schema, data = table.schema, table.data
+    training, options, loss = plan.training, plan.options, plan.objective.loss
+    schema, data = training.schema, training.data
     if thin := describe_thin_splits(plan.splits, data.target, plan.roles):
         plan = with_warning(plan, thin)
     weight = "sample_weight" if options.weight is None else repr(options.weight)
-    fitted = plan.task.fitted_in_sentence.format(schema.target)
-    for message in describe_outliers(data.target, loss, table.positions + 1, fitted, weight):
+    target_words = plan.task.fitted_in_sentence.format(schema.target)
+    for message in describe_outliers(
+        data.target, loss, training.positions + 1, target_words, weight
+    ):
         plan = with_warning(plan, message)
-    leaks, warning = find_leaks(table, parsed, plan.structure)
+    leaks, warning = find_leaks(training, parsed, plan.structure)
     return replace(with_warning(plan, warning), leaks=leaks) if leaks else plan
 
 
@@ -197,6 +209,7 @@ def _describe_constraints(task: AnyTask, options: FitOptions) -> list[str]:
 
 
 def with_warning(plan: FitPlan, message: str) -> FitPlan:
+    """Warns now, and records the message in the plan's notes and warnings."""
     warn(message)
-    table = plan.table._replace(notes=[*plan.table.notes, message])
-    return replace(plan, table=table, warnings=(*plan.warnings, message))
+    training = plan.training._replace(notes=[*plan.training.notes, message])
+    return replace(plan, training=training, warnings=(*plan.warnings, message))

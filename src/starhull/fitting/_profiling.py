@@ -46,8 +46,8 @@ _MAX_UNITS_OF_RARE = 3  # With a category this rare, others may have been missed
 
 
 def profile_of_fit(plan: FitPlan, selection: Selection, graph: Part, sample: RowSample) -> Profile:
-    """`sample` is of the training rows, in random order."""
-    profiler, groups = _Profiler(plan, graph, sample), plan.table.data.target.groups
+    """Builds the profile from `sample`, which holds training rows in random order."""
+    profiler, groups = _Profiler(plan, graph, sample), plan.training.data.target.groups
     rows_per_unit = 1.0 if groups is None else float(count_equal(groups).mean())
     numbers = profiler.set_points()
     within_unit, within_period = profiler.within_units(rows_per_unit), profiler.within_periods()
@@ -83,10 +83,10 @@ class _Profiler:
 
     def __init__(self, plan: FitPlan, graph: Part, sample: RowSample) -> None:
         self._plan, self._graph, self._rows = plan, graph, sample.rows
-        self.features = list(profiled(plan.table.schema).values())
-        self._lines = lines = profiled_lines(plan.table.schema, sample.X, graph)
+        self.features = list(profiled(plan.training.schema).values())
+        self._lines = lines = profiled_lines(plan.training.schema, sample.X, graph)
         self.weights = sample.weights / sample.weights.sum()
-        target = plan.table.data.target.take(sample.rows)
+        target = plan.training.data.target.take(sample.rows)
         self.units = np.arange(len(target)) if target.groups is None else as_codes(target.groups)
         # The order of a table that is sorted by its target says nothing of time.
         steps = np.diff(target.y[np.argsort(sample.rows)])
@@ -156,7 +156,7 @@ class _Profiler:
         return share, bool((n_holders <= _MAX_UNITS_OF_RARE).any())
 
     def within_units(self, rows_per_unit: float) -> np.ndarray:
-        table, rows, lines = self._plan.table, self._rows, self._lines
+        table, rows, lines = self._plan.training, self._rows, self._lines
         if (groups := table.data.target.groups) is None:
             return np.zeros((len(lines), N_SHARES))
         # A random sample of a large table has few rows of any one group.
@@ -168,7 +168,9 @@ class _Profiler:
 
     def within_periods(self) -> np.ndarray:
         """A period has as many of the table's rows as the smallest batch that is checked."""
-        size = max(MIN_DRIFT_ROWS * len(self._rows) // len(self._plan.table.data), _MIN_PER_PERIOD)
+        size = max(
+            MIN_DRIFT_ROWS * len(self._rows) // len(self._plan.training.data), _MIN_PER_PERIOD
+        )
         # The sample is in random order, so a stable sort breaks ties at random.
         periods = [clock.argsort(kind="stable").argsort() // size for clock in self.calendar.clocks]
         together = self._correlations(self._lines, periods, self.units, _STANDARD_ERRORS)
@@ -227,8 +229,8 @@ def _narrowed(shares: np.ndarray) -> np.ndarray:
 
 
 def _loss_swing(plan: FitPlan, graph: Part, calendar: Calendar) -> float:
-    """From the final model's errors. Those of a split in time also vary with its training rows."""
-    data, schema = plan.table.data, plan.table.schema
+    """How much the loss varies between periods. It uses the final model, and not the folds'."""
+    data, schema = plan.training.data, plan.training.schema
     if data.target.time is None and not (calendar.timeline or calendar.cycles):
         return 1.0
     rows = fixed_draw(
@@ -314,7 +316,7 @@ def _round_outwards(low: float, high: float) -> tuple[float, float]:
 
 
 def _out_of_fold_shares(selection: Selection, limits: np.ndarray, n_rows: int) -> np.ndarray:
-    """A model's predictions of its own rows can be more spread out than those of fresh ones."""
+    """Bins the out-of-fold predictions, since those of training rows can be more spread out."""
     counted, mixture = np.flatnonzero(selection.target.weights), selection.mixture
     entries = fixed_draw(counted, n_rows)
     target, predictions = selection.target.take(entries), selection.predictions

@@ -16,7 +16,7 @@ from starhull.fitting.learners._sparse_linear import SparseScores
 from starhull.fitting.learners._target_statistics import TargetStatistics
 from starhull.fitting.selection._race import (
     ENCODING_SHARE,
-    FALLBACK_SHARE_IN_ALL,
+    FALLBACK_SHARE_OF_ALL_FITS,
     PRIMARY_SHARE_WITH_REFIT,
     PRIMARY_SHARE_WITHOUT_REFIT,
 )
@@ -32,7 +32,7 @@ _MARGIN = 0.05  # The race's shares are of the time then left, so these fits aim
 
 
 class Encoders(NamedTuple):
-    """In the order that they run. One that is None does not run."""
+    """The encoders, in the order that they run. One that is None does not run."""
 
     crosses: Crosses | None
     scores: SparseScores | None
@@ -44,7 +44,7 @@ class Encoders(NamedTuple):
 
 
 class Sizing(NamedTuple):
-    """`primary` is leaf-wise boosting as it should end in time, to be run after `encoders`."""
+    """What the time allows. `primary` is leaf-wise boosting, sized to end in time."""
 
     size: TableSize
     encoders: Encoders
@@ -54,7 +54,7 @@ class Sizing(NamedTuple):
 
 
 def size_fit(size: TableSize, seconds: float) -> Sizing:
-    """One strong model comes first. The race drops the splits that it leaves no time for."""
+    """Sizes the fit so that one strong model ends in time. The race may drop splits later."""
     primary = _primary(size)
     if seconds == inf:
         n_splits = ceil(_FOLD_ROWS_WITHOUT_LIMIT / size.n_rows)
@@ -72,13 +72,13 @@ def size_fit(size: TableSize, seconds: float) -> Sizing:
 
 
 def seconds_for_fallback(seconds_left: float, n_splits: int, has_primary: bool) -> float:
-    """For each fit of the first candidate, which must be small as it is never interrupted."""
-    share = FALLBACK_SHARE_IN_ALL if has_primary else 1.0
+    """The time for each fit of the fallback. It must be short, as that is never interrupted."""
+    share = FALLBACK_SHARE_OF_ALL_FITS if has_primary else 1.0
     return _ESTIMATE_RATIO * share * seconds_left / (n_splits + 1)
 
 
 def _primary(size: TableSize) -> LeafwiseBoosting:
-    """Few rows, or few of some class, call for smaller and more random trees."""
+    """The primary learner. Few rows, or few of some class, call for smaller, more random trees."""
     n_rows, is_multiclass = size.n_rows, size.n_scores > 1
     rate = float(np.clip(0.07 * (n_rows / 50_000) ** 0.3, 0.07, 0.15))
     return LeafwiseBoosting(
@@ -91,7 +91,7 @@ def _primary(size: TableSize) -> LeafwiseBoosting:
 
 
 def _encoders(size: TableSize, seconds: float) -> Encoders:
-    """Large categories and text must be encoded somehow. The rest is done if there is time."""
+    """The encoders that fit in `seconds`. Large categories and text always get one."""
     has_room = size.n_rows * size.n_columns <= _MAX_CELLS_TO_ENCODE
     has_text = bool(size.text_lengths)
     statistics = TargetStatistics(min_categories=10, max_kept=32)

@@ -7,19 +7,19 @@ from math import inf
 import numpy as np
 
 from starhull._runtime import InputError, option
-from starhull.fitting.selection._fitting import Split
+from starhull.fitting.selection._job import Split
 from starhull.losses import Target
 from starhull.solvers import stratified_folds
 from starhull.tables import Roles, TableRows, as_codes, count_unusual, find_filled_targets
 
 N_FOLDS = 5
-# More held-out rows than this change the choice too little to pay for more fits.
+# More validation rows than this change the choice too little to pay for more fits.
 _ENOUGH_ROWS = 5_000
 _MAX_ROWS = 50_000  # The rest of a larger fold is better spent on training.
-_RARE_SHARE = 0.04  # Where fewer targets differ from the usual one, more rows are held out.
+_RARE_SHARE = 0.04  # Where fewer targets differ from the usual one, more rows are validated.
 _MAX_ROWS_FOR_RARE = 250_000
-_MIN_ROWS = 500  # However short the time is.
-_MIN_SHARE_VALIDATED = 0.1  # Of the rows, unless that is over `_ENOUGH_ROWS`.
+_MIN_ROWS = 500  # This many are validated however short the time is.
+_MIN_SHARE_VALIDATED = 0.1  # Validating a smaller share is warned of, up to `_ENOUGH_ROWS`.
 _MAX_SHARE_TIED = 0.8
 _MIN_PERIODS = 3
 
@@ -29,7 +29,7 @@ Pair = tuple[np.ndarray, np.ndarray]
 def plan_splits(
     target: Target, roles: Roles, seed: int, max_splits: float = inf, plans_refit: bool = True
 ) -> list[Split]:
-    """(train, test) pairs, from as many of five folds as hold out enough rows together.
+    """Draws five folds, and returns as many as it takes to validate on enough rows.
 
     If no refit is planned, the validated model ships, so it is given more of the rows.
     """
@@ -46,12 +46,12 @@ def plan_splits(
     n_wanted = min(int(rarity * _ENOUGH_ROWS), _MAX_ROWS_FOR_RARE)
     max_splits *= rarity if plans_refit else 1
     splits, n_rows, n_units = [], 0, 0
-    for train, test in folds:
+    for train, validation in folds:
         # Nothing can be learned from a single class or value.
-        if len(test) and len(train) and np.ptp(y[train]):
-            splits.append((train, test))
-            n_rows += len(test)
-            n_units += len(test if groups is None else np.unique(groups[test]))
+        if len(validation) and len(train) and np.ptp(y[train]):
+            splits.append((train, validation))
+            n_rows += len(validation)
+            n_units += len(validation if groups is None else np.unique(groups[validation]))
         # The standard error counts groups, so a few large ones are not enough.
         is_enough = n_rows >= (n_wanted if len(splits) < max_splits else _MIN_ROWS)
         # One period says nothing of how the next may differ, so it serves only if time is short.
@@ -63,13 +63,13 @@ def plan_splits(
     max_rows = max(_MAX_ROWS, n_wanted) // len(splits)
     if not plans_refit and len(splits) == 1:
         max_rows = min(max_rows, max(_MIN_ROWS, min(len(y) // 10, max(n_wanted, len(y) // 20))))
-    return [_trimmed(train, test, max_rows, target, random) for train, test in splits]
+    return [_trimmed(train, validation, max_rows, target, random) for train, validation in splits]
 
 
 def describe_splits(splits: Sequence[Split], n_rows: int, roles: Roles) -> str:
-    """One or two sentences for the summary."""
+    """Describes the splits in one or two sentences, for the summary."""
     _, group, time = roles
-    n_validated = sum(len(test) for _, test in splits)
+    n_validated = sum(len(validation) for _, validation in splits)
     held = "every row" if n_validated == n_rows else f"{n_validated:,} of the rows"
     count = "one split" if len(splits) == 1 else f"{len(splits)} splits"
     if time is not None:
@@ -83,7 +83,7 @@ def describe_thin_splits(splits: Sequence[Split], target: Target, roles: Roles) 
     """A warning, if the options leave too few rows to validate or to train on."""
     if tie := _describe_tie(target, roles):
         return tie
-    n_validated = sum(len(test) for _, test in splits)
+    n_validated = sum(len(validation) for _, validation in splits)
     is_thin = n_validated < min(_MIN_SHARE_VALIDATED * len(target), _ENOUGH_ROWS)
     if not is_thin or roles.group is None or roles.time is None:
         return None
@@ -96,6 +96,7 @@ def describe_thin_splits(splits: Sequence[Split], target: Target, roles: Roles) 
 
 
 def _describe_tie(target: Target, roles: Roles) -> str | None:
+    """A warning, if nearly all the rows have the same time."""
     if target.time is None:
         return None
     n_tied = np.unique(target.time, return_counts=True)[1].max()
@@ -142,33 +143,43 @@ def nearest_starts(ordered: np.ndarray, n_earlier: np.ndarray) -> np.ndarray:
 
 
 def _trimmed(
-    train: np.ndarray, test: np.ndarray, max_rows: int, target: Target, random: np.random.Generator
+    train: np.ndarray,
+    validation: np.ndarray,
+    max_rows: int,
+    target: Target,
+    random: np.random.Generator,
 ) -> Split:
-    """At most `max_rows` rows stay held out. The others train, unless that would leak."""
-    if len(test) > max_rows:
-        is_validation = _kept_for_validation(test, max_rows, target, random)
-        train, test = np.concatenate([train, test[~is_validation]]), test[is_validation]
-    if len(test) > max_rows:  # Huge groups, or a huge tie.
-        test = random.choice(test, max_rows, replace=False)
+    """Keeps at most `max_rows` rows for validation. The others train, unless that would leak."""
+    if len(validation) > max_rows:
+        is_validation = _kept_for_validation(validation, max_rows, target, random)
+        train, validation = (
+            np.concatenate([train, validation[~is_validation]]),
+            validation[is_validation],
+        )
+    if len(validation) > max_rows:  # Huge groups, or a huge tie.
+        validation = random.choice(validation, max_rows, replace=False)
     narrow = np.int32 if len(target) < 2**31 else np.intp
-    return Split(np.sort(train.astype(narrow)), np.sort(test.astype(narrow)))
+    return Split(np.sort(train.astype(narrow)), np.sort(validation.astype(narrow)))
 
 
 def _kept_for_validation(
-    test: np.ndarray, max_rows: int, target: Target, random: np.random.Generator
+    validation: np.ndarray, max_rows: int, target: Target, random: np.random.Generator
 ) -> np.ndarray:
+    """Marks the rows that stay in a large fold: the latest, whole groups, or an even sample."""
     if target.time is not None:
-        times = target.time[test]
+        times = target.time[validation]
         if target.groups is not None:  # An earlier row would take its group into training.
-            return np.ones(len(test), dtype=bool)
+            return np.ones(len(validation), dtype=bool)
         return times >= np.sort(times)[-max_rows]
     if target.groups is not None:
-        _, groups, sizes = np.unique(target.groups[test], return_inverse=True, return_counts=True)
+        _, groups, sizes = np.unique(
+            target.groups[validation], return_inverse=True, return_counts=True
+        )
         order = random.permutation(len(sizes))
         count = np.searchsorted(np.cumsum(sizes[order]), max_rows, side="right")
         return np.isin(groups, order[: max(int(count), N_FOLDS)])
     # The fold is in order of class, so even steps keep it stratified.
-    return np.isin(np.arange(len(test)), np.arange(max_rows) * len(test) // max_rows)
+    return np.isin(np.arange(len(validation)), np.arange(max_rows) * len(validation) // max_rows)
 
 
 def _why_too_few(roles: Roles) -> str:
@@ -193,7 +204,7 @@ def _why_too_few(roles: Roles) -> str:
 def split_holdout(
     rows: TableRows, target: str, fraction: float, seed: int
 ) -> tuple[TableRows, TableRows]:
-    """The training rows and the test rows. The draw is not stratified: that voids a bound."""
+    """Draws the training rows and the test rows. It does not stratify, which would void a bound."""
     roles, groups, n_rows, notes = rows.roles, rows.groups, len(rows.parsed), []
     if rows.times is not None:
         # The latest rows often wait for their targets, and would leave nothing to score.
@@ -231,7 +242,7 @@ def draw_rows(n_rows: int, fraction: float, seed: int, noun: str = "rows") -> np
             "Choose a fraction that leaves some both to fit and to certify."
         )
     drawn = np.zeros(n_rows, dtype=bool)
-    # A stream of its own, since the folds are drawn from the bare seed.
+    # The draw has a random stream of its own, since the folds are drawn from the bare seed.
     drawn[np.random.default_rng([seed, 1]).choice(n_rows, count, replace=False)] = True
     return drawn
 

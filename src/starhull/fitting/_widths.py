@@ -17,6 +17,7 @@ from starhull.graph import (
     Spline,
     apply_part,
     chain,
+    identity,
 )
 from starhull.losses import (
     Objective,
@@ -24,12 +25,12 @@ from starhull.losses import (
     degree_of,
 )
 
-_MIN_SPREAD_OF_EXPOSURES = 0.3  # Of their logarithms. Less cannot show how the variance grows.
-_GROWTHS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # Of the width, over the time that was validated.
-_MIN_GROWTH_BEYOND = 0.5  # That of a random walk, at the end of that time.
+_MIN_SPREAD_OF_EXPOSURES = 0.3  # With less spread in log exposure, the variance is not fitted.
+_GROWTHS = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)  # The width may grow by these over the validated time.
+_MIN_GROWTH_BEYOND = 0.5  # After that time, it grows at least as a random walk's would.
 _YEARS_AHEAD = 20
-_LEVEL = 0.9  # At which periods are compared.
-_VARIANCE_OF_QUANTILE = 0.8  # Of its logarithm, times the rows, for normal errors.
+_LEVEL = 0.9  # Periods are compared by this quantile of their errors.
+_VARIANCE_OF_QUANTILE = 0.8  # For normal errors, its logarithm's variance is this over the rows.
 _MAX_SPREAD = 0.5
 _SPREADS_TO_COVER = 1.5  # On real series, this gave 85% coverage or more nine times in ten.
 
@@ -37,7 +38,7 @@ _SPREADS_TO_COVER = 1.5  # On real series, this gave 85% coverage or more nine t
 def exposure_factor(
     target: Target, prediction: np.ndarray, n_features: int, objective: Objective
 ) -> tuple[Part, np.ndarray, Part]:
-    """The factor as a part, its value for each row, and the part that gives a predicted rate.
+    """Returns the width's factor as a part, its value for each row, and a part for the rate.
 
     Chance adds variance in proportion to the exposure, and an error in the rate as its square.
     """
@@ -65,7 +66,7 @@ def exposure_factor(
     exposure = chain(
         Select(np.array([n_features - 1])), Clip(np.array([1e-100]), np.array([1e100]))
     )
-    powers = Concatenate((chain(), Function("square")))
+    powers = Concatenate((identity(), Function("square")))
     weights = np.array([[(1 - share) / usual], [share / usual**2]])
     factor = chain(exposure, powers, Affine(weights, np.zeros(1)), Function("sqrt"))
     reciprocal = chain(
@@ -77,13 +78,13 @@ def exposure_factor(
 def horizon_factor(
     plan: FitPlan, times: np.ndarray, splits: np.ndarray, errors: np.ndarray
 ) -> tuple[Part | None, np.ndarray]:
-    """The factor as a part, and its value for each out-of-fold row. It needs the feature."""
-    table, every = plan.table, plan.table.data.target.time
+    """Returns the factor as a part, and its value for each row. Time must be a feature for it."""
+    table, every = plan.training, plan.training.data.target.time
     feature = first_features(table).get(name := plan.structure.time or "")
     assert every is not None
     if feature is None or table.schema.features[feature].categories is not None:
         return None, np.ones(len(times))
-    evenly = _in_months(every) if spell_dates(every) else chain()
+    evenly = _in_months(every) if spell_dates(every) else identity()
     times, every = (apply_part(evenly, values[:, None])[:, 0] for values in (times, every))
     ahead = times - np.array([every[train].max() for train, _ in plan.splits])[splits]
     reach = float(ahead.max())
@@ -104,7 +105,7 @@ def horizon_factor(
 
 
 def _in_months(stamps: np.ndarray) -> Part:
-    """From numbers that spell dates, which jump at each new year, to a time that runs evenly."""
+    """The part that turns numbers such as 202412, which jump at each new year, into months."""
     unit = 100 if stamps.max() > 1e6 else 1
     first, last = stamps.min() // (100 * unit), stamps.max() // (100 * unit)
     months = np.arange(12 * first, 12 * (last + _YEARS_AHEAD))
@@ -114,13 +115,13 @@ def _in_months(stamps: np.ndarray) -> Part:
 
 
 def clock_part(weights: dict[int, float]) -> Part:
-    """From the features to the time, which is their sum with those weights."""
+    """The part that computes the time, as the sum of the features with these weights."""
     total = Affine(np.array(list(weights.values()))[:, None], np.zeros(1))
     return chain(Select(np.array(list(weights))), total)
 
 
 def widen_for_periods(scores: np.ndarray, splits: np.ndarray) -> np.ndarray:
-    """The next period may be as hard as the latest, and differ from it as much as others did."""
+    """Widens the scores, as the next period may be like the latest, or vary as others did."""
     sizes, periods = np.abs(scores), np.unique(splits)
     pooled = np.quantile(sizes, _LEVEL)
     if not pooled or len(periods) < 2:

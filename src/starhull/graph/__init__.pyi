@@ -12,6 +12,7 @@ from ._combinators import (
     WithOffset as WithOffset,
     chain as chain,
     floored_glm_mixture as floored_glm_mixture,
+    identity as identity,
     members_of as members_of,
     mixture_graph as mixture_graph,
     probabilities as probabilities,

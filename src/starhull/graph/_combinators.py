@@ -172,6 +172,11 @@ def chain(*parts: Part) -> Chain:
     return Chain(tuple(steps))
 
 
+def identity() -> Chain:
+    """The part that gives its input as it is: a chain with no steps."""
+    return Chain(())
+
+
 def _narrows(affine: Affine) -> bool:
     return affine.weights.shape[1] <= affine.weights.shape[0]
 
@@ -180,7 +185,7 @@ def probabilities(n_scores: int) -> Part:
     """The softmax of the scores, or both classes' probabilities from a single log-odds."""
     if n_scores > 1:
         return Function("softmax")
-    return chain(Concatenate((Rescale(-np.ones(1), np.zeros(1)), chain())), Function("logistic"))
+    return chain(Concatenate((Rescale(-np.ones(1), np.zeros(1)), identity())), Function("logistic"))
 
 
 def relu_network(layers: list[np.ndarray]) -> Part:
@@ -196,7 +201,7 @@ def mixture_graph(
     members: Sequence[Part], weights: np.ndarray, width: int, limits: tuple[float, float] | None
 ) -> Chain:
     """The weighted mean of the clipped members. Against rounding, the mean is clipped too."""
-    clip = chain() if limits is None else Clip(*(np.full(width, limit) for limit in limits))
+    clip = identity() if limits is None else Clip(*(np.full(width, limit) for limit in limits))
     return chain(Mix(tuple(chain(member, clip) for member in members), weights), clip)
 
 

@@ -1,4 +1,4 @@
-from ._archive import model_kind as model_kind
+from ._archive import model_file_kind as model_file_kind
 from ._background import Background as Background, summarise_rows as summarise_rows
 from ._calibration import (
     has_enough_to_calibrate as has_enough_to_calibrate,
@@ -59,6 +59,10 @@ from .export._write import EXPORT as EXPORT
 from .monitoring._monitor import Monitoring as Monitoring
 from .task._base import Task as Task
 from .task._classes import ClassTask as ClassTask
-from .task._kinds import AnyTask as AnyTask, read_task as read_task, stated_task as stated_task
+from .task._kinds import (
+    AnyTask as AnyTask,
+    read_task as read_task,
+    stated_task_name as stated_task_name,
+)
 from .task._metrics import METRICS as METRICS, metric_label as metric_label
 from .task._numbers import LogTask as LogTask

@@ -32,7 +32,7 @@ _MAX_BYTES = 4 << 30
 _MAX_MANIFEST_BYTES = 64 << 20  # Parsed, JSON can take 30 times its size.
 # Our own compression shrinks even zeros less than this.
 _MAX_RATIO = 300
-_NPY_HEADER_BYTES = 256  # At most.
+_NPY_HEADER_BYTES = 256  # No header that we write is longer.
 # The only .npy headers that we write. np.load would evaluate a header and allocate what it claims.
 _NPY_HEADER = re.compile(
     rb"\x93NUMPY\x01\x00..\{'descr': '(?P<dtype>[<>|](b1|i[124]|f[48]))', "
@@ -54,8 +54,8 @@ _DAMAGE_ERRORS = (
 )
 
 
-def model_kind(target: str | None) -> FileKind:
-    """A saved estimator has no `target`, and is like any other."""
+def model_file_kind(target: str | None) -> FileKind:
+    """The kind of file for a model of `target`. All saved estimators, with None, are one kind."""
     extensions = (".starhull", ".model", ".bin", ".zip", "")
     advice = "Give a name with .starhull."
     return FileKind(_name(target), extensions, advice, _identify, ModelFileError)
@@ -79,10 +79,11 @@ def write_document(
 ) -> None:
     """Write the file, read it back, and let it replace `path` only if nothing changed."""
     target = document.schema.target if isinstance(document, TableDocument) else None
-    destination = Destination(path, model_kind(target), force, inputs)
+    destination = Destination(path, model_file_kind(target), force, inputs)
     arrays: dict[str, np.ndarray] = {}
     manifest = encode(_HEADER, document, arrays)
-    # The limits guard against small files that unpack to much, so what is past them is not packed.
+    # The reader refuses a compressed file that unpacks past its limits, as it could be a zip bomb.
+    # So a model that large is stored without compression.
     size = len(manifest) + sum(array.nbytes + _NPY_HEADER_BYTES for array in arrays.values())
     method = ZIP_DEFLATED if size <= _MAX_BYTES else ZIP_STORED
     with destination.writing() as scratch:
@@ -100,7 +101,7 @@ def write_document(
 
 
 def read_document(path: str | os.PathLike[str]) -> Document:
-    """Any fault is a ModelFileError."""
+    """Reads and checks a model file. Any fault is a ModelFileError."""
     try:
         return _read(Path(path).expanduser(), str(path))
     except OSError as error:
@@ -134,7 +135,7 @@ def _read(path: Path, shown: str) -> Document:
 
 
 def _open(file: BinaryIO, size: int) -> tuple[dict[str, Any], ZipFile, dict[str, ZipInfo]]:
-    """The parsed JSON, the archive, and its other entries."""
+    """Returns the parsed JSON, the archive, and its other entries."""
     if not b"PK\x03\x04".startswith(file.read(4)):
         raise ModelFileError(_NOT_A_MODEL)
     archive = ZipFile(file)
@@ -193,6 +194,7 @@ def _check_sizes(entries: dict[str, ZipInfo], file_size: int) -> None:
 
 
 def _unpack(archive: ZipFile, entry: ZipInfo) -> bytes:
+    """Reads an entry, but no more of it than its declared size and one byte."""
     # Other methods cannot be told to stop at the declared size.
     if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         raise InvalidModel("its compression is not deflate")
@@ -201,7 +203,7 @@ def _unpack(archive: ZipFile, entry: ZipInfo) -> bytes:
 
 
 def _array(archive: ZipFile, unread: dict[str, ZipInfo], name: str) -> np.ndarray:
-    """Each entry is read at most once, so the unpacked size bounds the memory."""
+    """Reads an array. Each entry is read at most once, so the unpacked size bounds the memory."""
     content = _unpack(archive, unread.pop(name))
     match = _NPY_HEADER.match(content)
     if match is None:

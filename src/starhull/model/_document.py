@@ -29,7 +29,7 @@ from starhull.model._summary import Summary
 from starhull.model.task._kinds import AnyTask
 from starhull.tables import Label, RowSketch, Schema
 
-CELLS_PER_BLOCK = 1 << 21  # At a graph's widest step. More would not be faster.
+CELLS_PER_BLOCK = 1 << 21  # A block of rows has this many at its widest. More is no faster.
 # These limits keep a small file from claiming much memory.
 _MAX_WIDTH = 1 << 22
 _MAX_LABEL_CHARACTERS = 1 << 24
@@ -88,8 +88,8 @@ class EstimatorDocument:
     takes_dates: bool = True
 
     @cached_property
-    def evaluate(self) -> Evaluator:
-        return _evaluator(self.root, self.n_features)
+    def evaluator(self) -> Evaluator:
+        return _make_evaluator(self.root, self.n_features)
 
     def check(self) -> None:
         if self.absent not in ("zero", "missing", "refused"):
@@ -102,7 +102,7 @@ class EstimatorDocument:
             n_classes = len(self.labels.array)
             n_scores = 1 if n_classes == 2 else n_classes
             n_outputs = {"predict_proba": n_classes, "decision_function": n_scores}
-        if not 0 < self.evaluate.n_outputs == n_outputs.get(self.method):
+        if not 0 < self.evaluator.n_outputs == n_outputs.get(self.method):
             raise InvalidModel("the outputs are not those of a model with one target")
 
 
@@ -146,18 +146,18 @@ class TableDocument:
 
     @cached_property
     def from_features(self) -> Part:
-        """From the schema's features to predictions in the target's units."""
+        """The part that takes the schema's features to predictions in the target's units."""
         return chain(self.root, self.task.inverse())
 
     @cached_property
     def from_columns(self) -> Part:
-        """The whole function: from the rows of the schema's reader to those predictions."""
+        """The whole function, from the rows of the schema's reader to those predictions."""
         return chain(self.schema.reader.graph, self.from_features)
 
     @cached_property
-    def evaluate(self) -> Evaluator:
-        """Applies `from_columns`."""
-        return _evaluator(self.from_columns, len(self.schema.reader.columns))
+    def evaluator(self) -> Evaluator:
+        """Calling it runs `from_columns` on a batch of rows."""
+        return _make_evaluator(self.from_columns, len(self.schema.reader.columns))
 
     def predict_members(self, features: np.ndarray) -> dict[str, np.ndarray]:
         """Each member's own predictions, on the scale that was fitted."""
@@ -191,7 +191,7 @@ class TableDocument:
         _check_size_of_labels(classes or [])
         schema.check()
         summary.check()
-        if classes != schema.classes or self.evaluate.n_outputs != len(self.task.output_names()):
+        if classes != schema.classes or self.evaluator.n_outputs != len(self.task.output_names()):
             raise InvalidModel("the graph was not fitted to the schema's columns and labels")
         if (
             sorted(self.members) != sorted(summary.members)
@@ -208,7 +208,7 @@ class TableDocument:
         if self.profile is not None:
             self.profile.check(schema)
         if self.intervals is not None:
-            self.intervals.check(n_features, self.evaluate.n_outputs)
+            self.intervals.check(n_features, self.evaluator.n_outputs)
         if self.sketch is not None:
             _check_sketch(self.sketch)
         if self.smearing is not None and self.smearing.output_width(n_features + 1) != 1:
@@ -216,6 +216,7 @@ class TableDocument:
 
 
 def finite_predictions(outputs: np.ndarray) -> np.ndarray:
+    """Returns the outputs, or raises if any is not finite."""
     if not np.isfinite(outputs).all():
         raise InputError(
             "The model has no finite prediction for some rows. Fill in or drop their missing, "
@@ -224,8 +225,8 @@ def finite_predictions(outputs: np.ndarray) -> np.ndarray:
     return outputs
 
 
-def _evaluator(graph: Part, n_columns: int) -> Evaluator:
-    """Making it checks every array and index of the graph."""
+def _make_evaluator(graph: Part, n_columns: int) -> Evaluator:
+    """Builds the graph's evaluator, which checks every array and index in it."""
     if not 0 < n_columns <= _MAX_WIDTH:
         raise InvalidModel(f"a model takes from 1 to {_MAX_WIDTH:,} columns")
     evaluator = Evaluator(graph, n_columns, CELLS_PER_BLOCK, in_threads=True)
@@ -235,7 +236,7 @@ def _evaluator(graph: Part, n_columns: int) -> Evaluator:
 
 
 def _check_size_of_labels(labels: list[Label]) -> None:
-    """An array of text pads every label to the longest."""
+    """Refuses labels whose array would be huge, as it pads every label to the longest."""
     longest = max((len(str(label)) for label in labels), default=0)
     if len(labels) * longest > _MAX_LABEL_CHARACTERS:
         raise ModelFileError(

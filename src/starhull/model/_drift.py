@@ -166,7 +166,7 @@ class DriftCounter:
             name, categories, is_date = name_of_prediction(schema), None, False
             position = line - len(profile.limits)  # From the end: of two classes, only the second.
             of_class = self._document.task.qualify_output(position)
-            limit = self._document.task.in_units(limit)
+            limit = self._document.task.to_target_units(limit)
         if np.isnan(limit):
             cells = "blank" if categories is None else "blank or an unseen category"
         elif categories is not None:

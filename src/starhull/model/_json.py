@@ -56,7 +56,8 @@ def _plain(value: Any, arrays: dict[str, np.ndarray]) -> Any:
             return None
         return {"name": name, "parameters": {key: float(v) for key, v in vars(value).items()}}
     if isinstance(value, msgspec.Struct):
-        return {"kind": value.__struct_config__.tag, **msgspec.structs.asdict(value)}
+        stored = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+        return {"kind": value.__struct_config__.tag, **dict(stored)}
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 

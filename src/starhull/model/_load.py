@@ -61,7 +61,7 @@ def load(path: str | os.PathLike[str], *, warm: bool = False) -> Any:
 
 
 def load_table_model(path: str | os.PathLike[str]) -> TableModel:
-    """For the commands. That of a saved TableClassifier or TableRegressor is saved as one again."""
+    """Opens a table model for a command. A saved table estimator stays one if it is saved again."""
     if isinstance(document := read_document(path), EstimatorDocument):
         raise InputError(
             f"{path} holds an estimator, with no table's columns: open it with starhull.load in "
@@ -103,5 +103,5 @@ class TablePredictor(Predictor):
                 )
             table.rename([column.name for column in self.model.schema.columns])
         batches = self.model.schema.reader.read(table)
-        outputs = np.concatenate([self.model.document.evaluate(rows) for rows, _ in batches])
+        outputs = np.concatenate([self.model.document.evaluator(rows) for rows, _ in batches])
         return finite_predictions(outputs[:, 0] if self.classes_ is None else outputs)

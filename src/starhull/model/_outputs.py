@@ -19,6 +19,7 @@ from starhull.graph import (
     RowFunction,
     Select,
     chain,
+    identity,
     texts_of,
     with_texts,
 )
@@ -31,7 +32,7 @@ _OUTPUTS_AT_ONCE = 1 << 22  # 32 MB, however many classes there are.
 
 
 class Outputs:
-    """`graph` takes the rows of the schema's reader, and has an output for each of `names`.
+    """The outputs of one call. `graph` computes `names` from the rows of the schema's reader.
 
     The first `n_predicted` are the task's outputs. Any interval follows, and then any mean.
     `task` is the model's, as the call's `positive` and `threshold` leave it.
@@ -40,20 +41,20 @@ class Outputs:
     def __init__(self, document: TableDocument, task: Task, interval: Any) -> None:
         self._document, self.task, self.names = document, task, task.output_names()
         self.n_predicted, self.times = len(self.names), validated_times(document)
-        self.graph, self.evaluate = document.from_columns, document.evaluate
+        self.graph, self.evaluator = document.from_columns, document.evaluator
         # These parts take the features, and then the outputs on the scale that was fitted.
-        fitted = Select(len(document.schema.features) + np.arange(self.n_predicted))
-        parts: list[Part] = [chain(fitted, task.inverse())]
+        root_outputs = Select(len(document.schema.features) + np.arange(self.n_predicted))
+        parts: list[Part] = [chain(root_outputs, task.inverse())]
         if interval is not None:
             self.names += task.interval_names()
             parts.append(self._interval_graph(interval))
         if document.smearing is not None:
             self.names.append("mean")
-            parts.append(chain(Mix((fitted, document.smearing), np.ones(2)), task.inverse()))
+            parts.append(chain(Mix((root_outputs, document.smearing), np.ones(2)), task.inverse()))
         if len(parts) > 1:
-            reader, with_fitted = document.schema.reader, Concatenate((chain(), document.root))
-            self.graph = chain(reader.graph, with_fitted, Concatenate(tuple(parts)))
-            self.evaluate = Evaluator(self.graph, len(reader.columns), in_threads=True)
+            reader, with_root = document.schema.reader, Concatenate((identity(), document.root))
+            self.graph = chain(reader.graph, with_root, Concatenate(tuple(parts)))
+            self.evaluator = Evaluator(self.graph, len(reader.columns), in_threads=True)
 
     def _interval_graph(self, level: Any) -> Part:
         level = fraction(0.9)("interval", level)
@@ -65,11 +66,12 @@ class Outputs:
         return self.task.interval_graph(intervals, level, self._document.schema)
 
     def check_kept(self, keep: Sequence[str]) -> list[str]:
+        """Returns the headers of `keep`, unless one clashes with an output."""
         refuse_clashes(names := as_headers(keep), ["prediction", *self.names])
         return names
 
     def columns(self, rows: np.ndarray) -> Columns:
-        outputs = self.evaluate(rows)
+        outputs = self.evaluator(rows)
         finite_predictions(outputs[:, : self.n_predicted])
         return self.task.columns(self.names, outputs)
 
@@ -82,7 +84,7 @@ class Outputs:
 
 
 class RecordPredictor:
-    """`predict_one`: from a record to its columns, through the compiled program."""
+    """Does the work of `predict_one`: it reads a record, and runs the compiled program on it."""
 
     def __init__(self, document: TableDocument, task: Task, interval: float | None) -> None:
         self._schema = schema = document.schema
@@ -105,11 +107,11 @@ class RecordPredictor:
         values = self._function(row, texts)[0].tolist()
         predicted = values[: outputs.n_predicted]
         if not isfinite(sum(predicted)):  # The graph knows the cause, and names it.
-            finite_predictions(outputs.evaluate(with_texts(row, texts))[:, : len(predicted)])
+            finite_predictions(outputs.evaluator(with_texts(row, texts))[:, : len(predicted)])
         return task.record(outputs.names, values)
 
     def warm_up(self) -> None:
-        """Both ways of reading a record, the program, and a batch of records each run once."""
+        """Runs each path once: both ways of reading a record, the program, and a small batch."""
         reader = self._schema.reader
         record = {
             column.first.name: 1 if column.first.is_exposure else None for column in reader.columns
@@ -153,7 +155,7 @@ def gather(
     keep: list[str],
     batches: Callable[[Sequence[str]], Iterator[Columns]],
 ) -> Any:
-    """A dict for a path. A frame copies its kept columns itself, so that they keep their types."""
+    """Joins the batches. A frame copies its kept columns itself, so that they keep their types."""
     if isinstance(source, str | os.PathLike):
         return join(batches(keep))
     table.require(keep)

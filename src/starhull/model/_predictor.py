@@ -47,7 +47,7 @@ class Predictor:
         self.classes_ = None if document.labels is None else document.labels.array
         self.n_features_in_, self.feature_names_in_ = document.n_features, document.feature_names
         self._takes_offset = isinstance(root, WithOffset)
-        self._evaluate_float32, self._float32_columns = document.evaluate, set()
+        self._evaluate_float32, self._float32_columns = document.evaluator, set()
         first = root.steps[0] if isinstance(root, Chain) and root.steps else None
         if isinstance(root, Chain) and isinstance(first, ByPrecision):
             single = Chain((first.float32, *root.steps[1:]))
@@ -95,7 +95,7 @@ class Predictor:
         """From the result of `as_table`, with no checks of the rows or the outputs."""
         columns = self._float32_columns
         in_float32 = columns and columns.issubset(float32_columns(table))
-        evaluate = self._evaluate_float32 if in_float32 else self.document.evaluate
+        evaluate = self._evaluate_float32 if in_float32 else self.document.evaluator
         return evaluate(table, self._as_floats)
 
     def _offer(self, method: str) -> Any:

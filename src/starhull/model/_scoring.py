@@ -69,7 +69,7 @@ def evaluate_predictions(
         is_of_logarithm=task.is_logarithm,
     )
     certificate = certify_fresh(assumptions, mixture, predictions, target.y, confidence)
-    task, mixed = task.judged_on(target), mixture.combine(predictions)
+    task, mixed = task.with_metrics_class(target), mixture.combine(predictions)
     return Evaluation(
         certificate=certificate,
         metrics=task.test_scores(mixed, target),

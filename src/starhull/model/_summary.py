@@ -104,12 +104,12 @@ class Summary:
         The loss of the mixture and of the best single model, each chosen on the other folds and
         scored on the remaining one. A single split is cut into ten parts for this.
         Where rows are related, both are for the harder case: new entities, or later rows.
+    gain_standard_error : float or None
+        The standard error of `honest_single_loss - honest_loss`, taking rows, or else groups, as
+        independent. None if it overflows.
     shuffled_loss : float or None
         If the fit found related rows, the mixture's loss when it is validated on shuffled rows
         instead. That is what to expect of entities that were fitted.
-    gain_standard_error : float or None
-        The standard error of the difference between those two, taking rows, or else groups, as
-        independent. None if it overflows.
     constant_loss : float
         The loss of the best prediction that ignores every column.
     beats_constant : bool
@@ -142,6 +142,8 @@ class Summary:
         Whether the winner was kept alone because the mixture did worse on `metric`.
     latency : float or None
         The members' `latency` together or, if they have none, their seconds a row in a batch.
+    given_trees : tuple of str
+        The members that are your own regression trees, whose leaves may hold single rows' targets.
 
     Examples
     --------
@@ -188,7 +190,6 @@ class Summary:
     unweighted_standard_error: float | None = None
     # The columns that seem to be made from the target.
     leaks: tuple[str, ...] = ()
-    # The members that are the user's own regression trees, whose leaves may be single rows.
     given_trees: tuple[str, ...] = ()
 
     @cached_property

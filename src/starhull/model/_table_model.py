@@ -62,7 +62,7 @@ class TableModel:
         diagnostics: Diagnostics = Diagnostics(),
         inputs: tuple[str, ...] = (),
     ) -> None:
-        """`inputs` are the files that it was made from, which it must never write over."""
+        """Wraps a document. `inputs` are the files that it came from, never to be overwritten."""
         self.document, self.diagnostics, self.inputs = document, diagnostics, inputs
         self.schema, self.summary = document.schema, document.summary
         self.intervals = document.intervals
@@ -156,7 +156,7 @@ class TableModel:
         >>> round(model.predict_one({"x": 50})["prediction"], 6)
         12.5
         """
-        task = self.document.task.deciding(positive, threshold)
+        task = self.document.task.with_decision(positive, threshold)
         return self._record_predictor(task, interval)(record, task, options)
 
     def export(
@@ -274,7 +274,7 @@ class TableModel:
         """
         from starhull.model._scoring import evaluate
 
-        task = self.document.task.deciding(positive, threshold, needs_threshold=False)
+        task = self.document.task.with_decision(positive, threshold, needs_threshold=False)
         opened = open_table(table, **options)
         evaluation = evaluate(self.document, task, opened, confidence, max_weight)
         model = self.with_inputs(table)
@@ -354,20 +354,28 @@ class TableModel:
         write_document(path, self.document, force, self.inputs)
 
     def with_inputs(self, *tables: Any) -> "TableModel":
+        """A copy of the model that will not write over these tables either."""
         return TableModel(self.document, self.diagnostics, self.inputs + paths_among(tables))
 
     def warm_up(self) -> None:
+        """Loads the compiled kernels now, so that no prediction waits for them."""
         warm_up_kernels(self.document.from_columns)
         self._record_predictor(self.document.task, None).warm_up()
+
+    def __repr__(self) -> str:
+        members = {name: float(f"{weight:.3g}") for name, weight in self.summary.members.items()}
+        return f"<TableModel of {self.schema.target!r}, with the members {members}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_record_predictors": {}}
 
     def _outputs(self, positive: Any, threshold: float | None, interval: float | None) -> Outputs:
-        return Outputs(self.document, self.document.task.deciding(positive, threshold), interval)
+        return Outputs(
+            self.document, self.document.task.with_decision(positive, threshold), interval
+        )
 
     def _record_predictor(self, task: Task, interval: float | None) -> RecordPredictor:
-        """A threshold changes only the program for sets, which hold the predicted class."""
+        """The predictor for these options, cached. A threshold matters to it only for sets."""
         key = None if interval is None else (interval, task.rule)
         try:
             return self._record_predictors[key]

@@ -79,7 +79,7 @@ def read_test_set(rows: TableRows, schema: Schema, task: Task, is_holdout: bool 
             "Give more rows, or fill in that column."
         )
     target = replace(rows.target(values, len(schema.classes or ())), exposure=exposures)
-    target = task.as_fitted(target, parsed.positions[used], schema.target)
+    target = task.to_fitted_scale(target, parsed.positions[used], schema.target)
     return TestSet(target, rows.take(used), n_missing, n_unseen)
 
 

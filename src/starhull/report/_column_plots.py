@@ -63,7 +63,7 @@ class Reasons:
     def __init__(self, model: TableModel, background: Background) -> None:
         self._model, self._background = model, background
         task = model.document.task
-        self._output = -1 if task.positive is None else task.positive
+        self._output = -1 if task.positive_index is None else task.positive_index
         self._predicted = task.describe_output(self._output)
         self._row_kind = "training row" if model.summary.keep_rows else "made-up row"
 

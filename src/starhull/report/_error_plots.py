@@ -60,7 +60,7 @@ def draw_calibration(ax: Axes, data: ReportData) -> str:
         raise InputError("Calibration is for probabilities. For regression, plot the residuals.")
     p, y, weights = _counted_rows(data.scored)
     if p.ndim == 1:
-        if is_first := data.fit is not None and data.fit.task.positive == 0:
+        if is_first := data.fit is not None and data.fit.task.positive_index == 0:
             p, y = 1 - p, 1 - y
         label = shorten(f"{data.target} = {classes[0 if is_first else 1]}", 30)
         titles = f"Predicted chance of {label}", "How often it was so"

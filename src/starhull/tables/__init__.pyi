@@ -52,8 +52,8 @@ from ._written import (
     PREDICTIONS as PREDICTIONS,
     SUBMISSION as SUBMISSION,
     out_of_fold_candidates as out_of_fold_candidates,
+    out_of_fold_file_kind as out_of_fold_file_kind,
     out_of_fold_headers as out_of_fold_headers,
-    out_of_fold_kind as out_of_fold_kind,
     table_kind as table_kind,
 )
 from .data._blur import blurred as blurred, blurred_cells as blurred_cells

@@ -23,6 +23,7 @@ from starhull.graph import (
     Select,
     Within,
     chain,
+    identity,
 )
 from starhull.tables._codebook import UNSEEN, Codebook
 
@@ -263,7 +264,7 @@ class ColumnEncoding:
         """For each feature after the first, the part that computes it from the column's value."""
         if self.first.categories is None:
             blanks = self.first.missing_codes or ()
-            days = blanking(blanks) if blanks else chain()
+            days = blanking(blanks) if blanks else identity()
             return [
                 _which_code(blanks)
                 if f.part == MISSING_CODE
@@ -311,7 +312,7 @@ def encoding_graph(columns: Sequence[ColumnEncoding]) -> Part:
 
 def _filling(columns: Sequence[ColumnEncoding]) -> Part:
     fill = np.array([0 if c.first.is_qualifier else c.first.median for c in columns], np.float64)
-    return chain() if np.isnan(fill).all() else Impute(fill)
+    return identity() if np.isnan(fill).all() else Impute(fill)
 
 
 def code_feature(first: Feature) -> Feature:
@@ -337,8 +338,12 @@ def without_numbers(numbers: ArrayLike) -> Part:
     """For one column, the part that makes exactly these numbers blank."""
     keys = np.unique(np.clip(numbers, -_HUGE, _HUGE))
     factors = np.append(np.full(len(keys), np.nan), 1.0)[:, None]
-    finite = Clip(np.array([-_HUGE]), np.array([_HUGE])) if _HUGE in np.abs(keys) else chain()
-    return Product((chain(), chain(finite, Lookup(keys, False, factors)))) if len(keys) else chain()
+    finite = Clip(np.array([-_HUGE]), np.array([_HUGE])) if _HUGE in np.abs(keys) else identity()
+    return (
+        Product((identity(), chain(finite, Lookup(keys, False, factors))))
+        if len(keys)
+        else identity()
+    )
 
 
 def in_both_precisions(codes: Sequence[str | float]) -> NDArray[np.float64]:

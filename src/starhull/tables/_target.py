@@ -68,7 +68,7 @@ def read_target_column(
         task == "regression" or (not task and len(cells.values.cells) > _MAX_INFERRED_CLASSES)
     ):
         refuse_other_decimal(cells, numbers, decimal, option("task", "classification"))
-    is_regression, reason = task == "regression", "as asked"
+    is_regression, reason = task == "regression", "as the options require"
     if unit:
         is_regression, reason = True, f"since {cells.name!r} holds {describe_unit(unit)}"
     elif not task:

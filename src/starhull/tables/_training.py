@@ -56,7 +56,7 @@ class TrainingTable(NamedTuple):
 def parse_for_training(
     table: Table, target: str, drop: Sequence[str], roles: Roles, parses_dropped: bool = False
 ) -> Iterator[TableRows]:
-    """The rows that count: all but totals, and those of weight 0."""
+    """Parses the table, and yields its rows without totals and without those of weight 0."""
     table.require([target, *drop, *roles.headers])
     if target in drop:
         raise InputError(f"{target!r} is the target, so {option('drop')} cannot leave it out.")
@@ -72,14 +72,14 @@ def read_training_rows(
     task: str | None,
     drop: Sequence[str],
     kinds: ColumnKinds,
-    fitted: TableRows | None = None,
+    training_rows: TableRows | None = None,
 ) -> TrainingTable:
-    """The target is read from its column. Weights and groups are not features, but time is.
+    """Reads the target and the features. Weights and groups are not features, but time is.
 
-    All the `rows` decide how each column is read, but only the `fitted` ones are learnt from.
+    All the `rows` decide how each column is read, but only the `training_rows` are learnt from.
     """
-    parsed, fitted = rows.parsed, fitted or rows
-    is_fitted = np.isin(parsed.positions, fitted.parsed.positions, kind="table")
+    parsed, training_rows = rows.parsed, training_rows or rows
+    is_training = np.isin(parsed.positions, training_rows.parsed.positions, kind="table")
     known = {name: Column(name, "left out", "dropped on request") for name in drop}
     for role, name in (("weight", rows.roles.weight), ("group", rows.roles.group)):
         if name is not None:
@@ -89,8 +89,11 @@ def read_training_rows(
     for name in index:
         known[name] = Column(name, "left out", "row names, or the index of a saved frame")
     decimal = _find_decimal(parsed, [name for name in parsed.columns if name not in known])
-    column = read_target_column(parsed[target], task, decimal, is_fitted)
-    used, notes = ~np.isnan(column.values[is_fitted]), [*fitted.parsed.notes, *column.notes]
+    column = read_target_column(parsed[target], task, decimal, is_training)
+    used, notes = (
+        ~np.isnan(column.values[is_training]),
+        [*training_rows.parsed.notes, *column.notes],
+    )
     notes += [
         f"Left out {name!r}: it holds row names or an index. To use it, save it as an ordinary "
         "column, under a header of its own."
@@ -104,13 +107,14 @@ def read_training_rows(
         target, column.task, column.classes, [], list(known.values()), decimal, column.unit
     )
     target_of = partial(rows.target, n_classes=len(column.classes or ()))
-    table = _read_features(parsed, schema, column.values, target_of, kinds, is_fitted)
-    return table._replace(notes=notes + table.notes, group_names=rows.group_names)
+    training = _read_features(parsed, schema, column.values, target_of, kinds, is_training)
+    return training._replace(notes=notes + training.notes, group_names=rows.group_names)
 
 
 def _index_names(parsed: ParsedTable) -> list[str]:
-    """R and SAS number the rows in a first column. Beside only a target, X is what predicts it."""
+    """The columns that only number or name the rows, such as the first one of R and SAS."""
     first, *others = parsed.table.names
+    # If the only other column is the target, a column X is its predictor, whatever it holds.
     is_named_so = first in _ROW_NUMBERS and first in parsed.columns and len(others) > 1
     if is_named_so and (parsed[first].numbers(".").values == parsed.positions + 1).all():
         return [first, *parsed.table.index_names]
@@ -120,7 +124,7 @@ def _index_names(parsed: ParsedTable) -> list[str]:
 def read_given_target(
     parsed: ParsedTable, name: str, target: Target, kinds: ColumnKinds
 ) -> TrainingTable:
-    """Every column of the table is a feature, and the target is given beside it."""
+    """Reads every column of the table as a feature, for a target that is given beside it."""
     n_classes, table = target.n_classes, parsed.table
     is_total = parsed.find_totals(target=None if n_classes else target.y)
     y = np.where((target.weights > 0) & ~is_total, target.y, np.nan)
@@ -144,11 +148,11 @@ def _read_features(
     y: np.ndarray,
     target_of: Callable[[np.ndarray], Target],
     kinds: ColumnKinds,
-    is_fitted: Mask | bool = True,
+    is_training: Mask | bool = True,
 ) -> TrainingTable:
     """Adds to a schema the columns that it does not yet list, and encodes the rows to be used.
 
-    Those are the fitted rows whose `y` is not NaN, and whose exposure is not 0. `target_of` is
+    Those are the training rows whose `y` is not NaN, and whose exposure is not 0. `target_of` is
     given `y` with NaN in all the others.
     """
     table, columns = parsed.table, {column.name: column for column in schema.columns}
@@ -163,15 +167,17 @@ def _read_features(
         exposure, amounts = read_exposure(parsed[kinds.exposure], schema.decimal)
         columns[exposure.name] = Column(exposure.name, "exposure", "multiplies each prediction")
         used = exposed_rows(parsed[exposure.name], amounts, y, schema.target)
-        if n_zero := np.count_nonzero(~used & ~np.isnan(y) & is_fitted):
+        if n_zero := np.count_nonzero(~used & ~np.isnan(y) & is_training):
             notes.append(f"Left out {n_zero:,} of {len(y):,} rows: their exposure is 0.")
-    fitted = used & is_fitted
-    fitted_of_used = fitted[used]
+    is_encoded = used & is_training
+    encoded_among_used = is_encoded[used]
 
     def encoded() -> Iterator[tuple[np.ndarray, int]]:
         for name in names:
             cells = parsed[name].take(used)
-            reading = read_feature(cells, fitted_of_used, schema.decimal, table.date_order, kinds)
+            reading = read_feature(
+                cells, encoded_among_used, schema.decimal, table.date_order, kinds
+            )
             words, derived, _, note = reading
             columns[name] = Column(name, "feature" if derived else "left out", words)
             notes.extend([note] if note else [])
@@ -181,12 +187,12 @@ def _read_features(
             for feature, values in zip(derived, feature_values(reading, cells, texts), strict=True):
                 # Learners take the codes of a monotone column as numbers.
                 n_categories = 0 if kinds.direction(name) else len(feature.categories or ())
-                yield values[fitted_of_used], n_categories
+                yield values[encoded_among_used], n_categories
         if exposure is not None and features:
             features.append(exposure)
-            yield amounts[fitted], 0
+            yield amounts[is_encoded], 0
 
-    typed = FeatureColumns.from_columns(encoded(), int(fitted.sum()))
+    typed = FeatureColumns.from_columns(encoded(), int(is_encoded.sum()))
     if not features:
         reasons = "; ".join(f"{name!r}: {columns[name].reading}" for name in names[:3])
         raise InputError(
@@ -200,10 +206,10 @@ def _read_features(
     typed = replace(
         typed, texts=texts, is_text=schema.is_text, monotone=monotone, keeps_rows=kinds.keep_rows
     )
-    target = target_of(np.where(fitted, y, np.nan))
+    target = target_of(np.where(is_encoded, y, np.nan))
     if exposure is not None:
         target = replace(target, exposure=typed.column(-1))
-    return TrainingTable(schema, Dataset(typed, target), notes, parsed.positions[fitted])
+    return TrainingTable(schema, Dataset(typed, target), notes, parsed.positions[is_encoded])
 
 
 def _check_kinds(table: Table, features: Sequence[str], kinds: ColumnKinds) -> None:

@@ -65,7 +65,7 @@ EXPLANATIONS = table_kind(
 SUBMISSION = table_kind("a submission", bool)
 
 
-def out_of_fold_kind(target: str) -> FileKind:
+def out_of_fold_file_kind(target: str) -> FileKind:
     escaped = re.escape(str(target).replace("\n", " ").removeprefix("'"))
     return table_kind(
         f"a table of out-of-fold predictions of {target!r}",

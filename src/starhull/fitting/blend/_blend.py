@@ -14,7 +14,7 @@ from starhull.fitting.blend._result import BlendResult
 from starhull.fitting.blend._submission import Submission
 from starhull.fitting.blend._truth import Truth, TruthColumns, read_truth
 from starhull.fitting.selection._choice import Chooser
-from starhull.fitting.selection._results import HeldOut
+from starhull.fitting.selection._cross_validation import HeldOut
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.selection._summary import summarize_selection
 from starhull.mixing import Assumptions, Certificate, certify_assuming
@@ -66,13 +66,13 @@ def blend_files(
         on_progress("Reading", index + 1, len(paths))
 
     on_progress("Choosing", len(paths), len(paths))
-    choose = Chooser(
+    chooser = Chooser(
         task.objective,
-        options.max_models,
+        max_models=options.max_models,
         metric=metric and metric.score,
         n_jobs=min(count_threads(), _MAX_THREADS),
     )
-    selection = _select(dict(zip(paths, store, strict=True)), truth, choose)
+    selection = _select(dict(zip(paths, store, strict=True)), truth, chooser)
     mixture, validation = selection.mixture, selection.validate()
     summary = summarize_selection(
         selection,
@@ -105,12 +105,12 @@ def blend_files(
     )
 
 
-def _select(predictions: dict[str, np.ndarray], truth: Truth, choose: Chooser) -> Selection:
+def _select(predictions: dict[str, np.ndarray], truth: Truth, chooser: Chooser) -> Selection:
     """Without folds the rows are one split, which the honest estimate cuts into folds itself."""
     rows = np.arange(len(truth.target))
     splits = np.zeros_like(rows) if truth.folds is None else truth.folds
-    held_out = HeldOut(predictions=predictions, rows=rows, splits=splits)
-    return Selection(choose(predictions, truth.target), held_out, truth.target, choose)
+    out_of_fold = HeldOut(predictions=predictions, rows=rows, splits=splits)
+    return Selection(chooser(predictions, truth.target), out_of_fold, truth.target, chooser)
 
 
 def _check_bound(bound: BoundKind, truth: Truth) -> None:
@@ -176,5 +176,5 @@ def _certify(
         is_of_logarithm=truth.task.is_logarithm,
         ignores_weights=target.sample_weight is not None,
     )
-    predictions, n_jobs = selection.predictions, selection.choose.n_jobs
+    predictions, n_jobs = selection.predictions, selection.chooser.n_jobs
     return certify_assuming(assumptions, mixture, predictions, target.y, confidence, n_jobs=n_jobs)

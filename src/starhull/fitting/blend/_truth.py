@@ -9,7 +9,7 @@ import numpy as np
 
 from starhull._runtime import InputError, listing
 from starhull.losses import Target
-from starhull.model import FitOptions, Task, read_task, stated_task
+from starhull.model import FitOptions, Task, read_task, stated_task_name
 from starhull.tables import (
     Label,
     ParsedTable,
@@ -107,7 +107,7 @@ def read_truth(table: Table, columns: TruthColumns, options: FitOptions) -> Trut
     """Read every row but blank ones."""
     if columns.headers.count(columns.target) > 1:
         raise InputError(f"{columns.target!r} is the target, so it can have no other role.")
-    stated = stated_task(options)
+    stated = stated_task_name(options)
     with table.parse(columns.headers) as parsed:
         if not len(parsed):
             raise InputError(f"{table.label} has a header but no rows. Give a table with data.")

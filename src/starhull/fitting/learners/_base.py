@@ -202,7 +202,7 @@ class Learner(ABC):
         """A rough time on one core, or 0 if unknown. A fit gives nothing before then."""
         return 0.0
 
-    def shared_seconds(self, size: TableSize) -> dict[Any, float]:
+    def estimate_shared_work(self, size: TableSize) -> dict[Any, float]:
         """The time for each encoding, which only the first candidate to need it will spend."""
         return {}
 
@@ -231,8 +231,8 @@ class Wrapper(Learner):
     def first_stage_seconds(self, size: TableSize) -> float:
         return self.learner.first_stage_seconds(self._size_after(size))
 
-    def shared_seconds(self, size: TableSize) -> dict[Any, float]:
-        return self.learner.shared_seconds(size)
+    def estimate_shared_work(self, size: TableSize) -> dict[Any, float]:
+        return self.learner.estimate_shared_work(size)
 
     def within(self, seconds: float, size: TableSize) -> Self:
         return replace(self, learner=self.learner.within(seconds, self._size_after(size)))

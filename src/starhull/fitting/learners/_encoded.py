@@ -25,6 +25,7 @@ from starhull.graph import (
     Select,
     apply_part,
     chain,
+    identity,
     texts_of,
     with_texts,
 )
@@ -104,7 +105,7 @@ class Encoded(Wrapper):
 
     encoders: tuple[Encoder, ...]
 
-    def shared_seconds(self, size: TableSize) -> dict[Any, float]:
+    def estimate_shared_work(self, size: TableSize) -> dict[Any, float]:
         return {self.encoders[: n + 1]: e.seconds(size) for n, e in enumerate(self.encoders)}
 
     def _size_after(self, size: TableSize) -> TableSize:
@@ -145,7 +146,7 @@ def _encode(
 
     added = FeatureColumns.from_columns(columns(), X.shape[0])
     if not parts and len(staying) == X.shape[1]:
-        return X, chain()
+        return X, identity()
     if not parts and not len(staying):  # No word recurs, and a learner needs some column.
         return _encode(PlainColumns(), train, validation, objective, n_threads)
     origin = encoder, train.columns.rows_key, validation.columns.rows_key

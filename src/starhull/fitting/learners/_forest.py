@@ -18,7 +18,7 @@ from starhull.fitting.learners._base import (
     stage_counts,
 )
 from starhull.fitting.learners._column_stats import column_stats, encoder
-from starhull.graph import Function, apply_part, chain
+from starhull.graph import Function, apply_part, chain, identity
 from starhull.losses import Objective
 from starhull.tables import FeatureColumns
 
@@ -62,7 +62,7 @@ class ExtraTrees(GraphLearner):
         method = "predict_proba" if is_classifier else "predict"
         graph = chain(encode, convert(forest, Request(method, features[:1], has_text=False)))
         if not is_classifier:  # The leaves hold means of the standardised target, not scores.
-            link = Function("log") if train.objective.link == "log" else chain()
+            link = Function("log") if train.objective.link == "log" else identity()
             graph = chain(graph, link, train.inverse_link)
         yield None, lambda: graph
 

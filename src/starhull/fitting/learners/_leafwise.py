@@ -15,7 +15,7 @@ from starhull.fitting.learners._base import (
     TrainingSet,
     stage_counts,
 )
-from starhull.graph import Part, apply_part, chain
+from starhull.graph import Part, apply_part, chain, identity
 from starhull.losses import Gamma, Objective, Poisson, Squared, Tweedie
 from starhull.tables import FeatureColumns
 
@@ -94,7 +94,7 @@ class LeafwiseBoosting(GraphLearner):
         binned = train.X.cached(("LightGBM", train.objective.link), partial(_bin, train))
         booster = lightgbm.Booster(self._parameters(train, native), binned)
         derivatives: Any = None if native else partial(_derivatives, train)
-        rows = apply_part(chain(), validation)
+        rows = apply_part(identity(), validation)
         scores = np.zeros((len(rows), train.n_scores))
 
         def build(n_rounds: int) -> Part:

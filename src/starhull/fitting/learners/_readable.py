@@ -12,7 +12,7 @@ from scipy import sparse
 from starhull.fitting.learners._base import GraphModel, Learner, Stage, TableSize, TrainingSet
 from starhull.fitting.learners._feature_matrix import FeatureMatrix, Numbers, indicator_block
 from starhull.fitting.learners._linear import Additive, StoppingRule, fit_path, solving_seconds
-from starhull.graph import Part, apply_part, as_prediction, chain
+from starhull.graph import Part, apply_part, as_prediction, chain, identity
 from starhull.losses import Objective
 from starhull.solvers import LinearFit
 from starhull.tables import Dataset, FeatureColumns
@@ -59,7 +59,7 @@ class ReadableAdditive(Additive):
     ) -> Iterator[Stage]:
         assert objective is not None
         prepared = TrainingSet.prepare(train, objective, self.random_state, n_threads)
-        without_link = replace(prepared, inverse_link=chain())
+        without_link = replace(prepared, inverse_link=identity())
         for output, build in self.graphs(without_link, validation.columns):
             assert output is not None
             model = partial(ScoredModel.of, build(), prepared)
@@ -81,7 +81,7 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, X: FeatureColumns) -> Self:
-        numbers = Numbers.of(X, np.flatnonzero(X.n_categories == 0))._replace(clip=chain())
+        numbers = Numbers.of(X, np.flatnonzero(X.n_categories == 0))._replace(clip=identity())
         levels = {}
         for feature in np.flatnonzero(X.n_categories).tolist():
             counts = np.bincount(X.codes(feature))

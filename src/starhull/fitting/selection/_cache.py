@@ -20,7 +20,7 @@ import numpy as np
 
 from starhull import __version__
 from starhull._runtime import InputError, replacing, slices, warn
-from starhull.fitting.selection._fitting import Fit
+from starhull.fitting.selection._job import JobResult
 from starhull.tables import SplitCache
 
 # What pickle raises for a lambda, a lock, or an object that contains itself.
@@ -48,14 +48,14 @@ class Cache:
         return None if folder is None else cls(folder)
 
     def key(self, *causes: Any) -> str | None:
-        """None if a cause cannot be described, so that the fit must not be kept."""
+        """A digest of the causes. It is None if one cannot be digested: that fit is not kept."""
         digests = [self._digest(cause) for cause in causes]
         if None in digests:
             return None
         return fingerprint([digests, __version__, np.__version__, sys.version_info[:2]])
 
-    def get(self, key: str, name: str, split: int | None) -> Fit | None:
-        """None if the entry is absent, damaged, or another user's pickle, which could run code."""
+    def get(self, key: str, name: str, split: int | None) -> JobResult | None:
+        """The kept fit. None if absent, damaged, or another user's, as a pickle can run code."""
         try:
             with (self._folder / f"{key}.fit").open("rb") as file:
                 if hasattr(os, "geteuid") and os.fstat(file.fileno()).st_uid != os.geteuid():
@@ -73,8 +73,8 @@ class Cache:
             return None
         return replace(fit, name=name, split=split)
 
-    def put(self, key: str, fit: Fit) -> None:
-        """A cache that cannot be written costs a warning, and never the fit."""
+    def put(self, key: str, fit: JobResult) -> None:
+        """Keeps the fit. If the folder cannot be written, it only warns."""
         try:
             content = pickle.dumps(fit, protocol=5)
             path = self._folder / f"{key}.fit"

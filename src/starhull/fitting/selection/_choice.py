@@ -21,7 +21,7 @@ from starhull.tables import standard_error
 
 @dataclass(frozen=True)
 class Chooser:
-    """`star`, with the settings of one fit. A mixture that loses on `metric` is not chosen.
+    """Calls `star` with the settings of one fit. A mixture that loses on `metric` is not chosen.
 
     The `preferred` candidate is chosen alone, unless it trails by over the loss's standard error.
     """
@@ -39,11 +39,11 @@ class Chooser:
         mixture = star(
             predictions,
             target.y,
-            self.objective.loss,
-            target.sample_weight,
-            self.max_models,
-            np.arange(target.n_classes) if target.n_classes else None,
-            self.objective.target_range,
+            loss=self.objective.loss,
+            sample_weight=target.sample_weight,
+            max_models=self.max_models,
+            classes=np.arange(target.n_classes) if target.n_classes else None,
+            target_range=self.objective.target_range,
             q_penalty=self.q_penalty,
             costs=self.costs,
             latency_budget=self.latency_budget,
@@ -56,7 +56,7 @@ class Chooser:
         return replace(self.alone(mixture, self.preferred), best=self.preferred)
 
     def alone(self, mixture: Mixture, name: Any) -> Mixture:
-        """That candidate in the place of the mixture's members."""
+        """The mixture with that candidate as its only member."""
         return replace(mixture.alone(name), cost=self.costs[name] if self.costs else None)
 
     def _prefers_over(
@@ -77,7 +77,7 @@ class Chooser:
         return bool(np.average((preferred - chosen)[rows], weights=weights) <= error)
 
     def frontier(self, predictions: Mapping[Any, np.ndarray], target: Target) -> Frontier:
-        """The mixtures of every size, whatever the budget and the metric."""
+        """The best mixture of every size, whatever the budget and the metric."""
         unlimited = replace(self, latency_budget=None, metric=None, preferred=None)
         mixtures = (replace(unlimited, max_models=n)(predictions, target) for n in FRONTIER_SIZES)
         return frontier_of(replace(mixture, classes=target.classes) for mixture in mixtures)

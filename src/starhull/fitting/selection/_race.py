@@ -16,22 +16,23 @@ import numpy as np
 from starhull._runtime import Deadline, now, seconds_compiling
 from starhull.fitting.learners._base import Learner, TableSize
 from starhull.fitting.selection._choice import Chooser
-from starhull.fitting.selection._fitting import OUT_OF_TIME, Failure, Job, TimeBudget, total_loss
-from starhull.fitting.selection._results import Results
+from starhull.fitting.selection._cross_validation import CrossValidation
+from starhull.fitting.selection._job import OUT_OF_TIME, Failure, Job, TimeBudget, total_loss
 from starhull.model import Status
 
 # How a time limit is shared.
-ENCODING_SHARE = 0.35  # The most for one split's encodings.
-_FALLBACK_SHARE = 0.04  # For a fit of the quick candidate that runs before the primary one.
-FALLBACK_SHARE_IN_ALL = 0.05  # Its rows are sampled until all its fits should end in this.
+ENCODING_SHARE = 0.35  # One split's encodings may take this much.
+# The fallback is the quick first candidate, which ensures that there is a model to ship.
+_FALLBACK_SHARE_OF_ONE_FIT = 0.04  # Its time budget on one split.
+FALLBACK_SHARE_OF_ALL_FITS = 0.05  # Its rows are sampled until all its fits should end in this.
 PRIMARY_SHARE_WITH_REFIT = 0.55  # The most for the primary candidate's first fit and its refit.
 PRIMARY_SHARE_WITHOUT_REFIT = 0.75  # The most for its first fit, if that model is to ship.
 _SPLITS_SHARE = 0.3  # There are as many splits as the primary candidate can fit and refit in this.
-_CANDIDATE_SHARE = 0.3  # Of the time that is left, for any other candidate, unless it is the last.
+_CANDIDATE_SHARE = 0.3  # Any other candidate but the last gets this share of the time left.
 _CHEAP_REFIT_SHARE = 0.35  # A refit that was not planned is given time if it takes less.
 _GRACE_SHARE = 0.08  # A refit always gets this: a small overrun is better than half a model.
 _MIN_GRACE_SECONDS = 0.3
-_MIN_FIRST_SECONDS = 0.1  # For each fold of the first candidate, which is enough on a small table.
+_MIN_FALLBACK_SECONDS = 0.1  # For each of its folds, which is enough on a small table.
 _MIN_TIME_RATIO = 0.7  # The least time per fold for a refinement, as a multiple of its parent's.
 _PREFERRED_TIME_RATIO = 2.5  # What it gets if there is time.
 _CHOICES_TO_FINISH = 10  # The last choice, its nested validation and the scores take this many.
@@ -46,20 +47,20 @@ _BEHIND_RATIO = 1.04
 _BEHIND_ERRORS = 2.5
 _TRIAL_WEIGHT = 0.15  # A candidate that helps the leader at this weight is a possible partner.
 _PROMISING_RATIO = 1.25  # A candidate is refined if its loss is within this factor of the best.
-# The rest hold only with no time limit.
+# The constants below apply only with no time limit.
 _REFINEMENTS = (2, 2)  # How many refinements are tried in each round.
 _REFINEMENTS_IF_HALVING = (3,)  # One larger round, which successive halving then thins out.
 _N_CHALLENGERS = (2, 1)  # How many besides the members go on after one fold, and after two.
-_PAIR_WEIGHTS = (0.25, 0.5, 0.75)  # At which halving tries each pair.
+_PAIR_WEIGHTS = (0.25, 0.5, 0.75)  # Halving tries each pair at these weights.
 _MIN_ROWS_TO_HALVE = 800  # On a smaller fold, the ranks would be chance.
 
 
 class Candidate(NamedTuple):
-    """With no `parents` it runs from the start. A refinement runs if a parent does well.
+    """A learner in the race. With `parents` it is a refinement, which runs if one does well.
 
     `measured_seconds` is a fit's time on this machine, and replaces the learner's own estimate.
     The candidate that `is_primary` goes early, with much of the time and all the cores.
-    One that `is_baseline` is there to be compared with, so it stops only if it is far behind.
+    One that `survives_halving`, as the fallback and the user's own do, stops only if far behind.
     One with a reason to be `skipped` is only listed.
     """
 
@@ -67,7 +68,7 @@ class Candidate(NamedTuple):
     parents: tuple[str, ...] = ()
     measured_seconds: float | None = None
     is_primary: bool = False
-    is_baseline: bool = False
+    survives_halving: bool = False
     skipped: Status | None = None
 
 
@@ -81,137 +82,148 @@ class Race:
 
     def __init__(
         self,
-        results: Results,
+        cv: CrossValidation,
         candidates: Mapping[str, Candidate],
         size: TableSize,
-        choose: Chooser,
+        chooser: Chooser,
         deadline: Deadline,
+        *,
         plans_refit: bool,
     ) -> None:
-        self._results, self._candidates, self._waiting = results, candidates, dict(candidates)
-        self._size, self._choose = size, choose
+        self._cv, self._candidates, self._waiting = cv, candidates, dict(candidates)
+        self._size, self._chooser = size, chooser
         self._deadline, self._plans_refit = deadline, plans_refit
-        self._n_workers = results.runner.workers.count
+        self._n_workers = cv.runner.workers.count
         self._risks: dict[str, float] = {}  # The mean loss of those that worked on every split.
         self._members: list[str] = []
         self._to_refit: list[str] = []
         self._seconds_to_choose = 0.0
-        self._encoded: set[Any] = set()  # The keys of `shared_seconds` whose work is done.
+        self._encoded: set[Any] = set()  # The keys of the shared work that is done.
         # Measured times to a first stage over their estimates. It starts with 1.0, so that one
         # slow fit cannot set the median.
         self._slowness = [1.0]
 
-    def run(self) -> Deadline:
-        """Fills in the results, and returns the time at which refits must stop adding stages."""
+    def run(self) -> None:
+        """Cross-validates the candidates that are worth it, and records their fits in `cv`."""
         for name, candidate in self._candidates.items():
             if candidate.skipped is not None:
                 self._skip(name, candidate.skipped)
         primary = next((name for name, c in self._waiting.items() if c.is_primary), None)
         if self._deadline.is_set:
             if primary is not None:
-                self._open_with(primary)
-            while queue := self._initial() or self._refinements():
-                self._run_in_time(queue)
+                self._run_fallback_and_primary(primary)
+            while parent_seconds := self._initial() or self._refinements():
+                self._run_in_time(parent_seconds)
         else:
             if primary is not None:
                 self._run([primary], TimeBudget())
             self._run(list(self._initial()), TimeBudget())
             for count in _REFINEMENTS_IF_HALVING if self._may_halve() else _REFINEMENTS:
                 self._run(list(self._refinements())[:count], TimeBudget())
+
+    def refit_deadline(self) -> Deadline:
+        """The time at which refits must stop adding stages. Ask for it once the race has run."""
         # With one split the validated models can ship, so a refit need not overrun.
-        has_grace = len(self._results.splits) > 1
+        has_grace = len(self._cv.splits) > 1
         grace = _GRACE_SHARE * self._deadline.seconds_allowed if has_grace else 0.0
         return Deadline(max(self._deadline.seconds_left, grace, _MIN_GRACE_SECONDS))
 
     def _initial(self) -> dict[str, float]:
+        """The waiting candidates that are no refinements. Their parent's time counts as 0."""
         return {name: 0.0 for name, candidate in self._waiting.items() if not candidate.parents}
 
     def _refinements(self) -> dict[str, float]:
-        """One child of each good parent, with the parent's time per fold. Members' come first."""
-        risks, queue = self._risks, {}
+        """Picks a child of each good parent, members first, with the parent's time per fold."""
+        risks, parent_seconds = self._risks, {}
         limit = min(risks.values(), default=0.0) * _PROMISING_RATIO
         for name in sorted(risks, key=lambda name: (name not in self._members, risks[name])):
             if name in self._members or risks[name] <= limit:
                 children = (n for n, c in self._waiting.items() if name in c.parents)
-                if child := next((n for n in children if n not in queue), None):
-                    queue[child] = self._results.refit_seconds(name) / self._results.refit_ratio(0)
-        return queue
+                if child := next((n for n in children if n not in parent_seconds), None):
+                    parent_seconds[child] = self._cv.refit_seconds(name) / self._cv.refit_ratio(0)
+        return parent_seconds
 
     def _skip(self, name: str, status: Status) -> None:
-        """The leaderboard shows that an initial candidate is missing, but not a refinement."""
+        """Leaves a candidate out. The leaderboard shows that, unless it is a refinement."""
         if not self._waiting.pop(name).parents:
-            self._results.stop(name, Failure(status))
+            self._cv.stop(name, Failure(status))
 
-    def _open_with(self, primary: str) -> None:
-        """A quick fallback and the primary candidate, whose first fit sets the number of splits."""
-        results, seconds = self._results, self._deadline.seconds_allowed
+    def _run_fallback_and_primary(self, primary: str) -> None:
+        """Runs those two. The primary candidate's first fit sets the number of splits."""
+        cv, seconds = self._cv, self._deadline.seconds_allowed
         fallback = next(iter(self._waiting))
-        budgets = {fallback: TimeBudget(max(_FALLBACK_SHARE * seconds, _MIN_FIRST_SECONDS))}
-        results.run([Job(fallback, 0, budgets[fallback], keeps_model=True)])
+        budgets = {
+            fallback: TimeBudget(max(_FALLBACK_SHARE_OF_ONE_FIT * seconds, _MIN_FALLBACK_SECONDS))
+        }
+        cv.run([Job(fallback, split=0, budget=budgets[fallback], keeps_model=True)])
         left, refit_ratio = self._deadline.seconds_left, self._refit_ratio()
         share = PRIMARY_SHARE_WITH_REFIT if refit_ratio else PRIMARY_SHARE_WITHOUT_REFIT
         per_fit = share * left / (1 + refit_ratio)
         working = max(per_fit - self._seconds_encoding([primary]), per_fit / 2)
         budgets[primary] = TimeBudget(working, self._deadline, first_stage_seconds=left)
-        results.run([Job(primary, 0, budgets[primary], keeps_model=True)])
-        # Unlike the whole time of a first fit, these leave out the loading of kernels.
-        fit = results.fits[primary][0]
+        cv.run([Job(primary, split=0, budget=budgets[primary], keeps_model=True)])
+        # The times of the stages leave out the loading of kernels, which `fit_time` includes.
+        fit = cv.fits[primary][0]
         per_fit = fit.stage_seconds[-1] + fit.shared_seconds if fit.stage_seconds else inf
         n_fits = _SPLITS_SHARE * seconds / max(min(per_fit, fit.fit_time), 1e-9)
-        if (count := _count_splits(results, n_fits - refit_ratio)) < len(results.splits):
-            results.keep_splits(count)
+        if (count := _count_splits(cv, n_fits - refit_ratio)) < len(cv.splits):
+            cv.keep_splits(count)
         for name, budget in budgets.items():
-            self._finish([name], budget)
+            self._complete_and_score([name], budget)
 
-    def _run_in_time(self, queue: dict[str, float]) -> None:
-        """Runs enough of the queue to keep the workers busy, or skips one that is too slow."""
+    def _run_in_time(self, parent_seconds: dict[str, float]) -> None:
+        """Runs enough of these to keep the workers busy, or skips one that is too slow."""
         has_model, spare = bool(self._risks), self._spare_seconds()
-        names = list(queue)[: self._n_workers if has_model else 1]
-        n_turns = 1 + ceil(len(names) * (len(self._results.splits) - 1) / self._n_workers)
+        names = list(parent_seconds)[: self._n_workers if has_model else 1]
+        n_turns = 1 + ceil(len(names) * (len(self._cv.splits) - 1) / self._n_workers)
         per_fit = spare / (n_turns + self._refit_ratio())
         longest = per_fit - self._seconds_encoding(names)
         starts = {name: self._seconds_to_start(name) for name in names}
         for name in names if has_model else ():
-            if max(starts[name], _MIN_TIME_RATIO * queue[name]) > longest:
+            if max(starts[name], _MIN_TIME_RATIO * parent_seconds[name]) > longest:
                 return self._skip(name, Status.OUT_OF_TIME)
-        share = min(1.0, _CANDIDATE_SHARE * len(names)) if len(queue) > len(names) else 1.0
-        preferred = max(max(1.5 * starts[n], _PREFERRED_TIME_RATIO * queue[n]) for n in names)
+        share = min(1.0, _CANDIDATE_SHARE * len(names)) if len(parent_seconds) > len(names) else 1.0
+        preferred = max(
+            max(1.5 * starts[n], _PREFERRED_TIME_RATIO * parent_seconds[n]) for n in names
+        )
         seconds = min(longest, max(share * longest, preferred))
         if not has_model:  # Some candidate must finish, however long that takes.
-            return self._run(names, TimeBudget(max(seconds, _MIN_FIRST_SECONDS)))
+            return self._run(names, TimeBudget(max(seconds, _MIN_FALLBACK_SECONDS)))
         return self._run(names, TimeBudget(seconds, Deadline(spare), first_stage_seconds=per_fit))
 
     def _run(self, names: list[str], budget: TimeBudget) -> None:
-        is_only_split = len(self._results.splits) == 1
-        self._results.run([Job(name, 0, budget, keeps_model=is_only_split) for name in names])
-        self._finish(names, budget)
+        is_only_split = len(self._cv.splits) == 1
+        self._cv.run(
+            [Job(name, split=0, budget=budget, keeps_model=is_only_split) for name in names]
+        )
+        self._complete_and_score(names, budget)
 
-    def _finish(self, names: list[str], budget: TimeBudget) -> None:
-        """After their first fold, the other folds of those candidates that are worth it."""
-        results, target = self._results, self._results.validation_target()
-        if len(results.splits) > 1:
+    def _complete_and_score(self, names: list[str], budget: TimeBudget) -> None:
+        """After their first fold, runs the other folds of those worth it, and scores them."""
+        cv, target = self._cv, self._cv.validation_target()
+        if len(cv.splits) > 1:
             self._run_other_folds(names, budget)
         for name in names:
-            learner, fits = self._waiting.pop(name).learner, results.fits[name]
+            learner, fits = self._waiting.pop(name).learner, cv.fits[name]
             if fits[0].failure is None:
-                self._encoded |= learner.shared_seconds(self._size).keys()
+                self._encoded |= learner.estimate_shared_work(self._size).keys()
             starts = [fit.stage_seconds[0] for fit in fits.values() if fit.stage_seconds]
             if starts and (estimate := learner.first_stage_seconds(self._size)):
                 self._slowness.append(min(starts) / estimate)
-            if results.failure(name) is None:
-                total = total_loss(results.predictions(name), target, self._choose.objective)
+            if cv.failure(name) is None:
+                total = total_loss(cv.predictions(name), target, self._chooser.objective)
                 self._risks[name] = total / target.weights.sum()
         if self._risks:
             self._update_members()
 
     def _run_other_folds(self, names: list[str], budget: TimeBudget) -> None:
-        results, n_splits = self._results, len(self._results.splits)
-        running = [name for name in names if results.fits[name][0].failure is None]
-        if running and self._may_prune():
+        cv, n_splits = self._cv, len(self._cv.splits)
+        running = [name for name in names if cv.fits[name][0].failure is None]
+        if running and self._one_fold_can_rule_out():
             running = self._drop_dominated(running)
         count = self._count_affordable(running)
         for name in running[count:]:
-            results.stop(name, OUT_OF_TIME)
+            cv.stop(name, OUT_OF_TIME)
         running = running[:count]
         # One slow fold must not undo those that are finished.
         budget = budget._replace(first_stage_seconds=2 * budget.first_stage_seconds)
@@ -220,16 +232,16 @@ class Race:
         edges = (1, 2, n_splits) if may_halve and n_splits > 2 else (1, n_splits)
         for done, last in pairwise(edges):
             if may_halve:
-                running = [n for n in running if results.fits[n][done - 1].failure is None]
+                running = [n for n in running if cv.fits[n][done - 1].failure is None]
                 running = self._drop_outranked(running, done)
-            results.run([Job(n, split, budget) for n in running for split in range(done, last)])
+            cv.run([Job(n, split, budget) for n in running for split in range(done, last)])
 
     def _drop_dominated(self, names: list[str]) -> list[str]:
         """Stops those that clearly trail on the first fold, and would not improve its leader."""
-        results, row_losses = self._results, self._choose.objective.row_losses
-        target = results.validation_target(0)
+        cv, row_losses = self._cv, self._chooser.objective.row_losses
+        target = cv.validation_target(0)
         weights = target.weights / (target.weights.sum() or 1.0)
-        predictions = {name: results.predictions(name, 0) for name in (*self._risks, *names)}
+        predictions = {name: cv.predictions(name, 0) for name in (*self._risks, *names)}
         losses = {name: row_losses(values, target.y) for name, values in predictions.items()}
         leader = min(losses, key=lambda name: weights @ losses[name])
         lowest, survivors = weights @ losses[leader], []
@@ -239,9 +251,9 @@ class Race:
             trial = (1 - _TRIAL_WEIGHT) * predictions[leader] + _TRIAL_WEIGHT * predictions[name]
             is_behind = weights @ excess > max((_BEHIND_RATIO - 1) * lowest, _BEHIND_ERRORS * error)
             is_dominated = is_behind and weights @ row_losses(trial, target.y) >= lowest
-            if is_dominated and name != self._choose.preferred:
-                was_cut_short = results.fits[name][0].was_cut_short
-                results.stop(name, OUT_OF_TIME if was_cut_short else Failure(Status.FAR_BEHIND))
+            if is_dominated and name != self._chooser.preferred:
+                was_cut_short = cv.fits[name][0].was_cut_short
+                cv.stop(name, OUT_OF_TIME if was_cut_short else Failure(Status.FAR_BEHIND))
             else:
                 survivors.append(name)
         return survivors
@@ -251,9 +263,9 @@ class Race:
 
         Candidates that are complete are ranked too, so a new one must displace one of them.
         """
-        results, splits = self._results, slice(n_splits)
-        target, objective = results.validation_target(splits), self._choose.objective
-        predictions = {name: results.predictions(name, splits) for name in (*self._risks, *names)}
+        cv, splits = self._cv, slice(n_splits)
+        target, objective = cv.validation_target(splits), self._chooser.objective
+        predictions = {name: cv.predictions(name, splits) for name in (*self._risks, *names)}
         alone = {name: total_loss(p, target, objective) for name, p in predictions.items()}
         paired = dict(alone)
         for (first, a), (second, b) in combinations(predictions.items(), 2):
@@ -262,82 +274,85 @@ class Race:
             if mixed < min(alone[first], alone[second]):
                 paired |= {name: min(paired[name], mixed) for name in (first, second)}
         paired[min(alone, key=alone.__getitem__)] = -inf  # The winner is always a member.
-        n_leaders = max(2, self._choose.max_models or 0) + _N_CHALLENGERS[n_splits - 1]
+        n_leaders = max(2, self._chooser.max_models or 0) + _N_CHALLENGERS[n_splits - 1]
         leaders = sorted(paired, key=paired.__getitem__)[:n_leaders]
-        behind = [n for n in names if n not in leaders and not self._candidates[n].is_baseline]
+        behind = [n for n in names if n not in leaders and not self._candidates[n].survives_halving]
         for name in behind:
-            results.stop(name, Failure(Status.OUTRANKED))
+            cv.stop(name, Failure(Status.OUTRANKED))
         return [name for name in names if name not in behind]
 
-    def _may_prune(self) -> bool:
+    def _one_fold_can_rule_out(self) -> bool:
         """Whether one fold can rule a candidate out.
 
         One period cannot, since the next may differ. Under a latency budget, a candidate that is
         far behind may be the only one that is quick enough.
         """
-        is_in_time_order = self._results.validation_target(0).time is not None
-        return self._choose.latency_budget is None and not is_in_time_order
+        is_in_time_order = self._cv.validation_target(0).time is not None
+        return self._chooser.latency_budget is None and not is_in_time_order
 
     def _may_halve(self) -> bool:
-        """Whether to stop all but the best pairs."""
-        if self._choose.max_models is None or self._deadline.is_set:
+        """Whether successive halving applies, which stops all but the best pairs."""
+        if self._chooser.max_models is None or self._deadline.is_set:
             return False
-        return self._may_prune() and len(self._results.splits[0].test) >= _MIN_ROWS_TO_HALVE
+        return (
+            self._one_fold_can_rule_out()
+            and len(self._cv.splits[0].validation) >= _MIN_ROWS_TO_HALVE
+        )
 
     def _update_members(self) -> None:
-        """The star guides the refinements, but time is kept for as many members as will ship."""
-        predictions = {name: self._results.predictions(name) for name in self._risks}
-        target, start = self._results.validation_target(), now() - seconds_compiling()
-        star = Chooser(self._choose.objective, n_jobs=self._choose.n_jobs)
+        """Finds the best pair, which guides refinements, and the members to keep time for."""
+        predictions = {name: self._cv.predictions(name) for name in self._risks}
+        target, start = self._cv.validation_target(), now() - seconds_compiling()
+        star = Chooser(self._chooser.objective, n_jobs=self._chooser.n_jobs)
         self._to_refit = self._members = star(predictions, target).members
-        if self._deadline.is_set and (max_models := self._choose.max_models) != 2:
+        if self._deadline.is_set and (max_models := self._chooser.max_models) != 2:
             self._to_refit = replace(star, max_models=max_models)(predictions, target).members
         self._seconds_to_choose = now() - seconds_compiling() - start
 
     def _seconds_to_start(self, name: str) -> float:
-        """A cautious time to the candidate's first stage, on this machine."""
+        """A cautious estimate of the time to the candidate's first stage, on this machine."""
         candidate, slowness = self._waiting[name], max(0.5, median_low(self._slowness))
         estimate = 1.3 * slowness * candidate.learner.first_stage_seconds(self._size)
         return candidate.measured_seconds or estimate
 
     def _seconds_encoding(self, names: list[str]) -> float:
-        """For the encodings that these candidates need, and that no earlier one has computed."""
+        """The time for the encodings that these need, and that no earlier candidate computed."""
         shared: dict[Any, float] = {}
         for name in names:
-            shared |= self._waiting[name].learner.shared_seconds(self._size)
+            shared |= self._waiting[name].learner.estimate_shared_work(self._size)
         return sum(seconds for key, seconds in shared.items() if key not in self._encoded)
 
     def _count_affordable(self, names: list[str]) -> int:
         """How many of these have time for their other folds, going by their first."""
-        results = self._results
-        firsts = [results.fits[name][0] for name in names]
+        cv = self._cv
+        firsts = [cv.fits[name][0] for name in names]
         starts = np.array([fit.stage_seconds[0] + fit.shared_seconds for fit in firsts])
-        folds = np.cumsum(starts) * (len(results.splits) - 1) / self._n_workers
-        needed = folds + np.maximum.accumulate(starts) * results.refit_ratio(0)
+        folds = np.cumsum(starts) * (len(cv.splits) - 1) / self._n_workers
+        needed = folds + np.maximum.accumulate(starts) * cv.refit_ratio(0)
         count = int(np.count_nonzero(needed <= self._spare_seconds()))
         return count if self._risks else max(count, 1)
 
     def _refit_ratio(self) -> float:
-        will_refit = self._plans_refit and self._results.gains_from_refit
-        return self._results.refit_ratio(0) if will_refit else 0.0
+        will_refit = self._plans_refit and self._cv.gains_from_refit
+        return self._cv.refit_ratio(0) if will_refit else 0.0
 
     def _spare_seconds(self) -> float:
-        """What is left after the present members are refitted, and their choice is validated."""
-        results, deadline = self._results, self._deadline
-        refits = [results.refit_seconds(name) for name in self._to_refit] or [0.0]
+        """The time that is left once the present members are refitted and validated."""
+        cv, deadline = self._cv, self._deadline
+        refits = [cv.refit_seconds(name) for name in self._to_refit] or [0.0]
         refitting = max(max(refits), sum(refits) / self._n_workers)
-        refitting += results.shared_seconds() * results.refit_ratio(0)
+        refitting += cv.shared_seconds_per_split() * cv.refit_ratio(0)
         is_cheap = refitting < _CHEAP_REFIT_SHARE * deadline.seconds_allowed
-        if not results.gains_from_refit or not (self._plans_refit or is_cheap):
+        if not cv.gains_from_refit or not (self._plans_refit or is_cheap):
             refitting = 0.0
         return deadline.seconds_left - refitting - _CHOICES_TO_FINISH * self._seconds_to_choose
 
 
-def _count_splits(results: Results, n_affordable: float) -> int:
-    """As many as can be afforded, or more if those would hold out too few rows or groups."""
-    n_splits = len(results.splits)
+def _count_splits(cv: CrossValidation, n_affordable: float) -> int:
+    """As many splits as time affords, or more if those would validate too few rows or groups."""
+    n_splits = len(cv.splits)
     for count in range(int(np.clip(n_affordable, 1, n_splits)), n_splits):
-        target = results.validation_target(slice(count))
+        target = cv.validation_target(slice(count))
         has_groups = target.groups is None or len(np.unique(target.groups)) >= _MIN_GROUPS
         has_periods = target.time is None or count >= _MIN_PERIODS
         if len(target) >= _MIN_ROWS and has_groups and has_periods:

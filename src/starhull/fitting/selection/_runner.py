@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from starhull._runtime import Deadline, InputError, count_threads, end_with_parent, option
 from starhull.fitting.learners._base import Learner
 from starhull.fitting.selection._cache import Cache
-from starhull.fitting.selection._fitting import Fit, Job, Split, run_job
+from starhull.fitting.selection._job import Job, JobResult, Split, run_job
 from starhull.fitting.selection._scorer import Scorer
 from starhull.losses import Objective
 from starhull.tables import Dataset
@@ -66,7 +66,7 @@ def fitting_on(address: str | None, insecure: bool) -> Iterator[None]:
 def count_workers(
     n_jobs: int | None, n_cells: int, deadline: Deadline, in_threads: bool = False
 ) -> tuple[int, int]:
-    """The fits to run at once, and the cores that they share.
+    """Returns how many fits to run at once, and how many cores they share.
 
     An `n_jobs` of None is every core, or `OMP_NUM_THREADS`, with processes only if they save time.
     """
@@ -151,7 +151,7 @@ class Workers:
         return parallel(tasks)
 
     def _map_in_rounds(self, tasks: Iterator[Any], size: int | None) -> Iterator[Any]:
-        """For a backend, such as multiprocessing, that returns nothing until all its calls end."""
+        """Runs `size` tasks at a time, for a backend that returns nothing until all end."""
         with Parallel(self._n_jobs, pre_dispatch=self._pre_dispatch, **_worker_options()) as run:
             while batch := list(islice(tasks, size)):
                 yield from run(batch)
@@ -191,8 +191,8 @@ class Runner:
         None for a search that cannot mix, whose fits are only scored.
     n_cores : int
         Where fewer fits than this run at once, each gets the spare cores as threads.
-    times_records : bool
-        Whether each candidate's model of the first split is timed on one row at a time.
+    measures_latency : bool
+        Whether to time each candidate's model of the first split, on one row at a time.
     """
 
     learners: Mapping[Any, Learner]
@@ -204,9 +204,9 @@ class Runner:
     on_progress: OnProgress = None
     scorer: Scorer | None = None
     n_cores: int = 1
-    times_records: bool = False
+    measures_latency: bool = False
 
-    def run(self, jobs: Sequence[Job], may_start: MayStart = None) -> Iterator[Fit]:
+    def run(self, jobs: Sequence[Job], may_start: MayStart = None) -> Iterator[JobResult]:
         """Yields cached fits, then the others as they finish, except those that may not start."""
         for done, fit in enumerate(self._run(jobs, may_start), start=1):
             if self.on_progress is not None:
@@ -219,18 +219,18 @@ class Runner:
         """A refit trains on every row, and predicts a few to show that it can."""
         return Split(None, np.arange(min(len(self.data), _ROWS_CHECKED_AFTER_REFIT)))
 
-    def _run(self, jobs: Sequence[Job], may_start: MayStart) -> Iterator[Fit]:
+    def _run(self, jobs: Sequence[Job], may_start: MayStart) -> Iterator[JobResult]:
         cache, keys, waiting = self.cache, {}, []
         splits = dict([(None, self._refit_split), *enumerate(self.splits)])
         common = (self.data, self.objective, self.scorer)
         for job in jobs:
-            job = job._replace(times_records=self.times_records and job.split == 0)
+            job = job._replace(measures_latency=self.measures_latency and job.split == 0)
             causes = (
                 self.learners[job.name],
                 splits[job.split],
                 job.last_stage,
                 job.keeps_model,
-                job.times_records,
+                job.measures_latency,
                 *common,
             )
             if cache and (key := cache.key(*causes)):

@@ -25,7 +25,7 @@ _METHODS = ("predict", "predict_proba", "decision_function", "kneighbors", "radi
 
 
 class Scores(NamedTuple):
-    """By metric. One that failed is absent, and `errors` holds its traceback."""
+    """The scores by metric. One that failed is absent, and `errors` holds its traceback."""
 
     values: dict[str, float]
     errors: list[str]
@@ -48,7 +48,7 @@ class Scorer:
     raises: bool = False
 
     def score(self, estimator: Any, X_rows: Any, rows: np.ndarray | None) -> Scores:
-        """`X_rows` has already been cut to `rows`."""
+        """Scores the estimator on `X_rows`, which has already been cut to `rows`."""
         truth = () if self.y is None else (take_rows(self.y, rows),)
         params = take_params(self.params, rows, self.n_rows)
         start = now()

@@ -14,8 +14,8 @@ from starhull.tables import standard_error
 
 
 def leaderboard(selection: Selection) -> tuple[CandidateScore, ...]:
-    """Every candidate, best first."""
-    mixture, held_out = selection.mixture, selection.held_out
+    """A line for every candidate, best first."""
+    mixture, out_of_fold = selection.mixture, selection.out_of_fold
     weights = dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
 
     def line(name: Any, risk: float) -> CandidateScore:
@@ -25,8 +25,8 @@ def leaderboard(selection: Selection) -> tuple[CandidateScore, ...]:
             name=name,
             loss=if_finite(risk),
             weight=weights.get(name, 0.0),
-            fit_seconds=_mean_seconds(held_out.fit_times.get(name)),
-            predict_seconds=_mean_seconds(held_out.predict_times.get(name)),
+            fit_seconds=_mean_seconds(out_of_fold.fit_times.get(name)),
+            predict_seconds=_mean_seconds(out_of_fold.predict_times.get(name)),
             failure=None if failure is None else str(failure),
             status=status.value,
             latency=selection.latencies.get(name),
@@ -36,7 +36,7 @@ def leaderboard(selection: Selection) -> tuple[CandidateScore, ...]:
 
 
 def _mean_seconds(by_split: np.ndarray | None) -> float:
-    """Over the splits that were run. NaN for predictions that were made elsewhere."""
+    """The mean over the splits that were run. It is NaN for predictions made elsewhere."""
     if by_split is None:
         return nan
     return float(np.nansum(by_split) / max(1, np.isfinite(by_split).sum()))
@@ -49,12 +49,12 @@ def summarize_selection(
     options: FitOptions,
     **fields: Any,
 ) -> Summary:
-    """`fields` are those of `Summary` that the selection cannot know.
+    """Builds the `Summary`. `fields` are those of its fields that the selection cannot know.
 
     If the metric turned the mixture down, the figures are the winner's.
     """
     mixture, target, honest = selection.mixture, selection.target, validation.estimate
-    lost_on_metric = selection.choose.was_vetoed(mixture, selection.predictions, target)
+    lost_on_metric = selection.chooser.was_vetoed(mixture, selection.predictions, target)
     served = validation.single if lost_on_metric else validation.mixed
     with np.errstate(all="ignore"):
         losses, units = mixture.loss.value(served, target.y), selection.units

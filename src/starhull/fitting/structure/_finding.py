@@ -35,9 +35,9 @@ _MIN_ROWS = 60  # On fewer, no difference could be told from chance.
 # Each column that is measured costs some fits of the quick model.
 _MAX_ENTITIES_MEASURED = 3
 _MAX_TIMES_MEASURED = 2
-_MATERIAL_RATIO = 1.08  # Of the probe's loss on new entities to that on shuffled rows.
+_MATERIAL_RATIO = 1.08  # The probe's loss on new entities must be this times its shuffled loss.
 _MATERIAL_RATIO_IN_TIME = 1.03  # The portfolio learns more from a date than the probe does.
-_MATERIAL_RATIO_OF_CLASSES = 1.06  # In time too. With weak signal, chance gives up to 1.05.
+_MATERIAL_RATIO_OF_CLASSES = 1.06  # For classes in time. With weak signal, chance gives 1.05.
 _MATERIAL_RATIO_OF_COPIES = 1.05  # Keeping them together costs nothing, so less is enough.
 _MATERIAL_DESIGN_EFFECT = 1.25  # It widens an interval by a tenth.
 _SAME_TARGET = 0.95  # From this correlation within an entity, its target hardly varies.
@@ -46,16 +46,16 @@ _CLUES_OF_SURE_ID = 3  # An entity with fewer gives way to a time.
 
 
 class Finding(NamedTuple):
-    """`note` says what was found, and what is done about it.
+    """How the rows are related. `note` says what was found, and what is done about it.
 
-    `hidden` is a column of labels that learners must not read, as they are scored on new ones.
+    Learners must not read the `hidden_id_column`, since they are scored on ids that are new.
     `stamps` are the counters and dates in which copies differ. They are left out, unless the
     fit `keeps_columns`.
     """
 
     structure: Structure
     note: str
-    hidden: str | None = None
+    hidden_id_column: str | None = None
     stamps: tuple[str, ...] = ()
     keeps_columns: bool = False
 
@@ -63,7 +63,7 @@ class Finding(NamedTuple):
 def find_structure(
     table: TrainingTable, parsed: ParsedTable, options: FitOptions, deadline: Deadline
 ) -> Finding | None:
-    """None if shuffled rows are about as hard to predict as those that come next would be."""
+    """Looks for copies, entities and a time. None if respecting them changes the score little."""
     data = table.data
     if not options.seeks_structure or len(data) < _MIN_ROWS:
         return None
@@ -89,14 +89,14 @@ def find_structure(
         structure = replace(finding.structure, has_copies=True, second=second)
         finding = finding._replace(structure=structure, stamps=stamps)
     if options.estimators or options.extra_estimators:  # They may find columns by position.
-        return finding._replace(hidden=None, keeps_columns=True)
+        return finding._replace(hidden_id_column=None, keeps_columns=True)
     return finding
 
 
 def _find_columns(
     table: TrainingTable, parsed: ParsedTable, gauge: Gauge, family: str | None
 ) -> Finding | None:
-    """A time, if the table is a series or has no entities that matter, and otherwise those."""
+    """Finds a time, if the table is a series or no entities matter, and otherwise the entities."""
     names = {feature.name for feature in table.schema.features if not feature.is_exposure}
     # An id must leave some other column to learn from.
     likely = [entity for entity in likely_entities(table, parsed) if names - {entity.name}]
@@ -168,8 +168,8 @@ def _note(cause: str, ratio: float) -> str:
     )
 
 
-def related(table: TrainingTable, parsed: ParsedTable, finding: Finding) -> TrainingTable:
-    """The table with the groups and times of its structure, and without an id that is of no use."""
+def apply_finding(table: TrainingTable, parsed: ParsedTable, finding: Finding) -> TrainingTable:
+    """Gives the table the groups and times that were found, and drops an id that is of no use."""
     structure, target = finding.structure, table.data.target
     if structure.time is not None:
         target = replace(target, time=read_times(table, parsed, structure.time))
@@ -180,9 +180,9 @@ def related(table: TrainingTable, parsed: ParsedTable, finding: Finding) -> Trai
         ]
         notes = [note for note in table.notes if note != describe_code(group)]
         table = table._replace(schema=replace(table.schema, features=features), notes=notes)
-    if finding.hidden is not None and not structure.knows_entities:
+    if finding.hidden_id_column is not None and not structure.knows_entities:
         reading = "names related rows, whose target hardly varies; not a feature"
-        table = _without(table, [finding.hidden], "group", reading)
+        table = _without(table, [finding.hidden_id_column], "group", reading)
     if structure.has_copies:
         plain = _without(table, finding.stamps, "left out", "differs between copies of a row")
         target = structure.with_copies(target, feature_hashes(plain.data.columns))

@@ -138,7 +138,7 @@ def word_assumptions(
     for reason, names in absent.items():
         if names:
             listed = ", ".join(names)
-            yield f"The truly best candidate is sought without those that {reason}: {listed}."
+            yield f"The comparison leaves out the candidates that {reason}: {listed}."
     if assumed.n_unseen_labels:
         yield (
             "It is about the labels that were fitted, and leaves out the "
@@ -209,7 +209,7 @@ class Certificate:
             margin = f"by at least {_size(self.gain)} in {self.loss}"
             return f"{self._how_sure()}, the mixture beats {self.rival} {margin}."
         if self.vacuous:
-            return f"The bound is vacuous: {units} are too few to say anything{needed}."
+            return f"{units} are too few to compare the mixture with {self.rival}{needed}."
         if self.gain == 0 == self.measured_gain:
             return f"The mixture predicts just as {self.rival} does, so it has no gain to prove."
         return f"{self._shortfall()}, but {units} do not show that it is lower{needed}."
@@ -251,7 +251,10 @@ def word_details(certificate: Certificate) -> str:
     sentences, kind = [], certificate.kind
     if certificate.vacuous and certificate.gain > 0:
         needed = certificate._more_rows()
-        sentences.append(f"The bound against the truly best candidate is vacuous{needed}.")
+        sentences.append(
+            f"These {certificate.unit} are too few to compare it "
+            f"with the truly best candidate{needed}."
+        )
     elif certificate.excess and certificate.baseline is not None and not certificate.vacuous:
         sentences.append(_against_the_best(certificate.excess, certificate.gain))
     sentences.append(f"This is {'an' if kind == 'asymptotic' else 'a'} {kind} bound.")

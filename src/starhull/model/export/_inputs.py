@@ -17,6 +17,7 @@ from starhull.graph import (
     Select,
     Within,
     chain,
+    identity,
     sum_of_columns,
 )
 from starhull.tables import (
@@ -139,7 +140,7 @@ def _far_code_checks(far_codes: Sequence[FarCodes]) -> Iterator[Part]:
     for codes in {id(far.codes): far.codes for far in far_codes if len(far.codes)}.values():
         columns = np.flatnonzero([far.codes is codes for far in far_codes])
         bounds = np.transpose([(far_codes[j].low, far_codes[j].high) for j in columns.tolist()])
-        far_values = Product((chain(), chain(Within(*bounds), Function("is_missing"))))
+        far_values = Product((identity(), chain(Within(*bounds), Function("is_missing"))))
         for sign in (1.0, -1.0):
             signed = Rescale(np.full(len(columns), sign), np.zeros(len(columns)))
             least = chain(signed, Function("row_minimum"), Select(np.zeros(1, int)))
@@ -160,4 +161,4 @@ def allowed_range(feature: Feature, limit: float) -> tuple[float, float]:
 
 def _blanking(codes_by_column: Sequence[Sequence[str | float]]) -> Part:
     parts = (without_numbers(in_both_precisions(codes)) for codes in codes_by_column)
-    return PerColumn(tuple(parts)) if any(codes_by_column) else chain()
+    return PerColumn(tuple(parts)) if any(codes_by_column) else identity()

@@ -10,8 +10,9 @@ import numpy as np
 from msgspec import Struct
 
 from starhull._runtime import InputError, if_finite, option
-from starhull.graph import Part, chain
+from starhull.graph import Part, identity
 from starhull.losses import (
+    NAMED_LOSSES,
     Loss,
     Objective,
     Target,
@@ -22,11 +23,21 @@ from starhull.losses import (
 )
 from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals
 from starhull.model._options import FitOptions
-from starhull.model.task._metrics import Metric
+from starhull.model.task._metrics import METRICS, Metric
 from starhull.tables import Cells, Label, Schema
 
 Columns = dict[str, np.ndarray]
 Scores = dict[str, float | None]
+
+_TABLE_LOSSES = {
+    name: loss for name, loss in NAMED_LOSSES.items() if loss.takes in ("probabilities", "means")
+}
+
+
+def resolve_table_loss(loss: str | Loss) -> Loss:
+    """As `resolve_loss`, but for an unknown name it offers only losses that a table can take."""
+    is_known = isinstance(loss, str) and loss in NAMED_LOSSES
+    return resolve_loss(loss, NAMED_LOSSES if is_known else _TABLE_LOSSES)
 
 
 class Decision(NamedTuple):
@@ -38,17 +49,17 @@ class Decision(NamedTuple):
 
 
 class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
-    """A model file stores its fields. With the graph and the schema, they decide a prediction.
+    """What a model predicts. With the graph and the schema, its fields decide a prediction.
 
     `loss` is None after loading a model that was fitted with a user's own loss.
     """
 
     name: ClassVar[str]  # As the option `task` takes it.
-    estimator_kind: ClassVar[str]  # Of the scikit-learn estimators that can fit it.
+    estimator_kind: ClassVar[str]  # The kind of scikit-learn estimator that can fit it.
     losses_take: ClassVar[str]  # The `Loss.takes` of the losses that suit it.
-    output_range: ClassVar[tuple[float, float] | None] = None  # Whatever the loss is.
-    n_error_models: ClassVar[int] = 0  # That a fit trains on its out-of-fold errors.
-    is_logarithm: ClassVar[bool] = False  # Certificates say so.
+    output_range: ClassVar[tuple[float, float] | None] = None  # Outputs are clipped to it.
+    n_error_models: ClassVar[int] = 0  # How many models of its out-of-fold errors a fit trains.
+    is_logarithm: ClassVar[bool] = False  # If so, certificates say that their loss is of one.
 
     # How reports word it. The target's name fills the braces.
     fitted_in_sentence: ClassVar[str] = "{!r}"
@@ -64,7 +75,7 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
     def read(
         cls, schema: Schema, target: Target, positions: np.ndarray, options: FitOptions
     ) -> tuple[Self, Target]:
-        """The task that the options ask for, and the target on the scale that is fitted.
+        """Returns the task that the options ask for, and the target on the scale that is fitted.
 
         It checks the one against the other. `positions` are those of the rows in their table.
         """
@@ -74,7 +85,7 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
     def _read_loss(cls, requested: str | Loss | None, target_name: str) -> Loss:
         """The loss that was asked for, or else the first that is registered for this task."""
         names = loss_names(cls.losses_take)
-        loss = resolve_loss(names[0] if requested is None else requested)
+        loss = resolve_table_loss(names[0] if requested is None else requested)
         if loss.takes != cls.losses_take:
             raise InputError(
                 f"The {loss_name(loss)} loss does not suit {cls.name} of {target_name!r}: "
@@ -89,23 +100,23 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
     def read_cells(
         self, cells: Cells, schema: Schema, decimal: str | None, is_holdout: bool
     ) -> tuple[np.ndarray, int]:
-        """A later table's targets, and the number of them that the model has no output for.
+        """Reads a later table's targets, and counts those that the model has no output for.
 
         Those are NaN, as blanks are, and only a holdout may have any.
         """
         raise NotImplementedError
 
-    def as_fitted(self, target: Target, positions: np.ndarray, name: str) -> Target:
-        """Refuses a target that the loss cannot score."""
+    def to_fitted_scale(self, target: Target, positions: np.ndarray, name: str) -> Target:
+        """Puts the target on the scale that is fitted. It refuses one the loss cannot score."""
         return target
 
-    def in_units(self, values: np.ndarray) -> np.ndarray:
-        """Numbers or probabilities that are on the scale that is fitted."""
+    def to_target_units(self, values: np.ndarray) -> np.ndarray:
+        """Converts numbers or probabilities from the scale that is fitted."""
         return values
 
-    def as_typed(self, y: np.ndarray) -> np.ndarray:
-        """Targets as their table had them."""
-        return self.in_units(y)
+    def to_table_values(self, y: np.ndarray) -> np.ndarray:
+        """Converts targets back to what their table had: numbers in its units, or labels."""
+        return self.to_target_units(y)
 
     # Fitting
 
@@ -115,7 +126,7 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
     @property
     def fitted_range(self) -> tuple[float, float] | None:
-        """The range that the user gave for the target."""
+        """The range that the user gave for the target, on the scale that is fitted."""
         return None
 
     @property
@@ -124,7 +135,7 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         return objective_of(self.loss, len(self.classes or ()), self.fitted_range)
 
     def training_objective(self, target: Target) -> Objective:
-        """With any floor on predictions that these training rows call for."""
+        """The objective, with any floor on predictions that these training rows call for."""
         return self.objective
 
     @property
@@ -137,15 +148,15 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         return []
 
     def describe_prediction(self) -> str:
-        """What a monotone column moves."""
+        """Words for what a monotone column moves."""
         return "prediction"
 
     def describe_score(self) -> str:
-        """What the terms of an additive model add up to."""
+        """Words for what the terms of an additive model add up to."""
         raise NotImplementedError
 
     def describe_output(self, position: int) -> str:
-        """One of `output_names`, as a plot calls it."""
+        """What a plot calls the output at this position."""
         return "prediction"
 
     def qualify_output(self, position: int) -> str:
@@ -155,11 +166,11 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
     # The output columns
 
     def inverse(self) -> Part:
-        """From predictions on the scale that is fitted to the target's units."""
-        return chain()
+        """The part that takes predictions from the scale that is fitted to the target's units."""
+        return identity()
 
     def output_names(self) -> list[str]:
-        """Of the columns that the model's graph gives."""
+        """The names of the columns that the model's graph gives."""
         return ["prediction"]
 
     def columns(self, names: list[str], outputs: np.ndarray) -> Columns:
@@ -177,18 +188,18 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         return {"prediction": outputs[:, 0]}, np.zeros(len(outputs), np.intp)
 
     def sizes_of_reasons(self, contributions: np.ndarray) -> np.ndarray:
-        """`explain` ranks the columns by these, and takes only a positive one for a reason."""
+        """What `explain` ranks the columns by. Only a positive size counts as a reason."""
         return np.abs(contributions)
 
     def on_additive_scale(self, outputs: np.ndarray) -> np.ndarray:
-        """On which the effects of the columns come nearest to adding up."""
+        """Converts outputs to the scale on which the columns' effects come nearest to adding up."""
         return outputs
 
     # Files of predictions, which `fit` saves and `blend` reads and writes
 
     def as_outputs(self, prediction: np.ndarray) -> np.ndarray:
-        """From predictions as a loss takes them, to a column for each of `output_names`."""
-        return self.in_units(prediction)[:, None]
+        """Converts predictions as a loss takes them to a column for each of `output_names`."""
+        return self.to_target_units(prediction)[:, None]
 
     def read_outputs(
         self, outputs: np.ndarray, path: Any, named_output: int | None
@@ -213,7 +224,7 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
     # Decisions and metrics
 
     @property
-    def positive(self) -> int | None:
+    def positive_index(self) -> int | None:
         """The position of the output that the model was fitted to find, if it was told one."""
         return None
 
@@ -223,10 +234,10 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
     @property
     def rule(self) -> tuple[int, float] | None:
-        """An output and the threshold from which it is predicted, if it is not the likeliest."""
+        """The output that is predicted from a threshold, and that threshold. None without one."""
         return None
 
-    def deciding(self, positive: Any, threshold: Any, *, needs_threshold: bool = True) -> Self:
+    def with_decision(self, positive: Any, threshold: Any, *, needs_threshold: bool = True) -> Self:
         """The task under one call's options. What they leave out stays as it was fitted."""
         if threshold is not None or positive is not None:
             raise self._no_classes("positive" if threshold is None else "threshold")
@@ -239,24 +250,23 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
             f"{option('task', 'classification')}."
         )
 
-    def judged_on(self, target: Target) -> Self:
-        """With what its metrics are about, if only these rows can settle that."""
+    def with_metrics_class(self, target: Target) -> Self:
+        """The task with the class that its metrics are about, settled by these rows if need be."""
         return self
 
-    def tuned(self, prediction: np.ndarray, target: Target) -> Self:
-        """With any threshold that is chosen from these out-of-fold predictions."""
+    def with_best_threshold(self, prediction: np.ndarray, target: Target) -> Self:
+        """The task with the threshold that costs least on these predictions, if it has costs."""
         return self
 
     def metrics(self) -> dict[str, Metric]:
-        """Those that a mixture can be chosen by. They take values on the scale that is fitted."""
+        """The metrics that a mixture can be chosen by. They take the scale that is fitted."""
         raise NotImplementedError
 
     def metric(self, name: str | None) -> Metric | None:
         suited = self.metrics()
         if name is not None and name not in suited:
-            raise InputError(
-                f"{option('metric', name)} does not suit this task: use {', '.join(suited)}."
-            )
+            fault = f"does not suit {self.name}" if name in METRICS else "is not a known metric"
+            raise InputError(f"{option('metric', name)} {fault}: use one of {', '.join(suited)}.")
         return None if name is None else suited[name]
 
     def scores(self, prediction: np.ndarray, target: Target) -> Scores:
@@ -267,13 +277,13 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         }
 
     def test_scores(self, prediction: np.ndarray, target: Target) -> Scores:
-        """`scores`, and any more that an evaluation reports."""
+        """Those of `scores`, and any more that an evaluation reports."""
         return self.scores(prediction, target)
 
     def confusion(
         self, prediction: np.ndarray, target: Target
     ) -> tuple[tuple[float, ...], ...] | None:
-        """As `Evaluation` holds it."""
+        """The confusion matrix, as `Evaluation` holds it. Numbers have none."""
         return None
 
     # Conformal intervals
@@ -282,25 +292,25 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         raise NotImplementedError
 
     def interval_graph(self, intervals: Intervals, level: float, schema: Schema) -> Part:
-        """From the features and then the fitted outputs, to the columns of `interval_names`."""
+        """The part that gives `interval_names`, from the features and then the fitted outputs."""
         raise NotImplementedError
 
     def conformity(
         self, intervals: Intervals, features: np.ndarray, prediction: np.ndarray, y: np.ndarray
     ) -> np.ndarray:
-        """Each row's score, as `intervals` holds them."""
+        """Each row's conformity score, as `intervals` holds them."""
         raise NotImplementedError
 
     def calibration_rows(self, rows: np.ndarray, target: Target) -> np.ndarray:
-        """As many of these rows of `target` as a model keeps scores of."""
+        """Samples these rows of `target` down to as many as a model keeps scores of."""
         return rows[:MAX_CALIBRATION_ROWS]
 
     def adapt_intervals(
         self, intervals: Intervals, scores: np.ndarray, target: Target, is_ordered: bool
     ) -> tuple[Intervals, np.ndarray]:
-        """A fit's intervals, and the scores of test rows that are to replace theirs."""
+        """Adjusts a fit's intervals, and the test rows' scores that are to replace theirs."""
         return intervals, scores
 
     def warn_if_too_few(self, intervals: Intervals) -> None:
-        """Of calibration rows, for intervals of 90%."""
+        """Warns if there are too few calibration rows for intervals of 90%."""
         raise NotImplementedError

@@ -4,10 +4,10 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from msgspec import Meta, structs
+from msgspec import Meta, field, structs
 
 from starhull._runtime import InputError, UsageError, if_finite, listing, number, option, warn
-from starhull.graph import Clip, Function, InvalidModel, Mix, Part, Rescale, Select, chain
+from starhull.graph import Clip, Function, InvalidModel, Mix, Part, Rescale, Select, chain, identity
 from starhull.losses import Target
 from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals, is_at_least
 from starhull.model._options import FitOptions
@@ -23,7 +23,7 @@ from starhull.model.task._metrics import (
 from starhull.tables import UNSEEN, Cells, Codebook, Label, Schema, look_up, sample_rows
 
 _MAX_CLASSES_CONFUSED = 300  # A larger matrix would be most of a model file, and unreadable.
-_MIN_CALIBRATION_ROWS = 9  # Of a class. With fewer, the 10% that a set may miss is under one row.
+_MIN_CALIBRATION_ROWS = 9  # With fewer in a class, the 10% that a set may miss is under one row.
 _ROUNDING = 1e-6  # What single precision leaves in a probability.
 _SUM_TOLERANCE = 0.011  # Three probabilities of two decimals may sum to 0.99.
 _PROBABILITY = number("a probability from 0 to 1", lambda value: 0 <= value <= 1)
@@ -31,16 +31,16 @@ _NEEDING_POSITIVE = ("false_positive_cost", "false_negative_cost", "increasing",
 
 
 class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
-    """The other fields refer to a class by its position in `classes`.
+    """Predicts one of `classes`. The other fields refer to a class by its position there.
 
     Attributes
     ----------
-    positive : int or None
+    positive_index : int or None
         The class that was named, by an option or by the labels' order, or that costs are about.
     threshold : float or None
         The probability from which it is predicted. Otherwise the likeliest other class is.
     costs : (float, float) or None
-        Of a false positive and of a false negative.
+        The cost of a false positive, and that of a false negative.
     metrics_class : int or None
         The class that average precision is of: the positive one, or else the rarer of two.
     """
@@ -52,15 +52,17 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
     intervals_noun: ClassVar[str] = "Sets of classes"
 
     classes: list[Label]
-    positive: int | None = None
+    positive_index: int | None = field(default=None, name="positive")
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     costs: tuple[float, float] | None = None
     metrics_class: int | None = None
 
     def __post_init__(self) -> None:
-        is_needed = self.threshold is not None or self.positive is not None
+        is_needed = self.threshold is not None or self.positive_index is not None
         columns = range(len(self.classes))
-        if (is_needed and self.positive not in columns) or (self.metrics_class or 0) not in columns:
+        if (is_needed and self.positive_index not in columns) or (
+            self.metrics_class or 0
+        ) not in columns:
             raise InvalidModel("the positive class is not one of the classes")
 
     @classmethod
@@ -83,11 +85,15 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         column = find_positive(classes, options.positive, needed_by=next(needing, None))
         positive = None if options.positive is None and options.costs is None else column
         task = cls(
-            loss=loss, classes=classes, positive=positive, costs=options.costs, metrics_class=column
+            loss=loss,
+            classes=classes,
+            positive_index=positive,
+            costs=options.costs,
+            metrics_class=column,
         )
-        return task.judged_on(target), target
+        return task.with_metrics_class(target), target
 
-    def judged_on(self, target: Target) -> Self:
+    def with_metrics_class(self, target: Target) -> Self:
         if self.metrics_class is not None or len(self.classes) != 2:
             return self
         rarer = int(np.average(target.y, weights=target.sample_weight) <= 0.5)
@@ -100,7 +106,7 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
     def read_cells(
         self, cells: Cells, schema: Schema, decimal: str | None, is_holdout: bool
     ) -> tuple[np.ndarray, int]:
-        """In a holdout, an unknown label was too rare to have been fitted."""
+        """Refuses an unknown label, except in a holdout, where it was too rare to be fitted."""
         values, is_unknown = self._look_up(cells, decimal)
         if is_unknown.any() and not is_holdout:
             raise InputError(
@@ -122,25 +128,25 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
                 is_unknown &= numbers.bad | ~np.isnan(numbers.values)
         return values, is_unknown
 
-    def as_typed(self, y: np.ndarray) -> np.ndarray:
+    def to_table_values(self, y: np.ndarray) -> np.ndarray:
         return np.array(self.classes)[y]
 
     def _known_positive(self, needed_by: str | None = None) -> int | None:
         """The class that was named, or else the one that labels such as no and yes imply."""
-        if self.positive is not None:
-            return self.positive
+        if self.positive_index is not None:
+            return self.positive_index
         return find_positive(self.classes, None, needed_by)
 
     @property
     def is_reversed(self) -> bool:
-        """Of two classes, learners fit the second."""
+        """True if the first of two classes is the positive one, since learners fit the second."""
         return len(self.classes) == 2 and self._known_positive() == 0
 
     def describe_prediction(self) -> str:
         return f"probability of {self.classes[self._known_positive() or 0]!r}"
 
     def describe_score(self) -> str:
-        """With more than two classes, each term names its own."""
+        """Names the class if there are two. With more, each term names its own."""
         if len(self.classes) > 2:
             return "log-odds"
         return f"log-odds of {self.classes[0 if self.is_reversed else 1]}"
@@ -156,7 +162,7 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
 
     def columns(self, names: list[str], outputs: np.ndarray) -> Columns:
         probabilities, sets = np.hsplit(outputs, [len(self.classes)])
-        labels = self.as_typed(self._predicted(probabilities))
+        labels = self.to_table_values(self._predicted(probabilities))
         values = [*probabilities.T, *(sets.T > 0)]
         return {"prediction": labels} | dict(zip(names, values, strict=True))
 
@@ -164,25 +170,30 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         ranks = outputs[: len(self.classes)]
         sets = [value > 0 for value in outputs[len(ranks) :]]
         columns = dict(zip(names, ranks + sets, strict=True))
-        if self.positive is not None and self.threshold is not None:
-            ranks[self.positive] = 2.0 if ranks[self.positive] >= self.threshold else -1.0
+        if self.positive_index is not None and self.threshold is not None:
+            ranks[self.positive_index] = (
+                2.0 if ranks[self.positive_index] >= self.threshold else -1.0
+            )
         return {"prediction": self._labels[ranks.index(max(ranks))], **columns}
 
     @cached_property
     def _labels(self) -> list[Label]:
-        """Of one type, as those of `columns` are."""
+        """The classes converted to one type, as `columns` gives them."""
         return np.array(self.classes).tolist()
 
     def explained(self, outputs: np.ndarray, positive: Any) -> tuple[Columns, np.ndarray]:
-        """The positive class or, if none was named, each row's predicted one."""
+        """Explains the positive class or, if none was named, each row's predicted one."""
         predicted = self._predicted(outputs)
-        column = self.deciding(positive, None, needs_threshold=False).positive
+        column = self.with_decision(positive, None, needs_threshold=False).positive_index
         chosen = predicted if column is None else np.full(len(outputs), column)
-        columns = {"prediction": self.as_typed(predicted), "class": self.as_typed(chosen)}
+        columns = {
+            "prediction": self.to_table_values(predicted),
+            "class": self.to_table_values(chosen),
+        }
         return columns | {"probability": outputs[np.arange(len(chosen)), chosen]}, chosen
 
     def sizes_of_reasons(self, contributions: np.ndarray) -> np.ndarray:
-        """What lowers a class's probability is no reason for it."""
+        """Keeps the signs, since what lowers a class's probability is no reason for it."""
         return contributions
 
     def on_additive_scale(self, outputs: np.ndarray) -> np.ndarray:
@@ -198,7 +209,7 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         return ranks.argmax(axis=1)
 
     def as_outputs(self, prediction: np.ndarray) -> np.ndarray:
-        """Of two classes, a loss takes only the probability of the second."""
+        """Adds the first of two classes, since a loss takes only the second's probability."""
         return prediction if prediction.ndim == 2 else np.column_stack([1 - prediction, prediction])
 
     def read_outputs(
@@ -241,25 +252,25 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
 
     @property
     def decision(self) -> Decision:
-        columns = self.positive, self.metrics_class
+        columns = self.positive_index, self.metrics_class
         positive, of_metrics = (None if k is None else str(self.classes[k]) for k in columns)
         return Decision(positive, of_metrics, self.threshold)
 
     @property
     def rule(self) -> tuple[int, float] | None:
-        if self.positive is None or self.threshold is None:
+        if self.positive_index is None or self.threshold is None:
             return None
-        return self.positive, self.threshold
+        return self.positive_index, self.threshold
 
-    def deciding(self, positive: Any, threshold: Any, *, needs_threshold: bool = True) -> Self:
-        """The fit's threshold and costs serve only for its own class."""
+    def with_decision(self, positive: Any, threshold: Any, *, needs_threshold: bool = True) -> Self:
+        """Applies the call's options. The fit's threshold and costs serve only its own class."""
         if positive is None and threshold is None:
             return self
         if positive is None:
             column = self._known_positive(needed_by=option("threshold"))
         else:
             column = find_positive(self.classes, positive)
-        is_fitted_class = column == self.positive
+        is_fitted_class = column == self.positive_index
         threshold = _PROBABILITY.unless_none("threshold", threshold)
         if threshold is None and is_fitted_class and self.threshold is not None:
             return self
@@ -270,13 +281,16 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
             )
         costs = self.costs if is_fitted_class else None
         return structs.replace(
-            self, positive=column, threshold=threshold, costs=costs, metrics_class=column
+            self, positive_index=column, threshold=threshold, costs=costs, metrics_class=column
         )
 
-    def tuned(self, prediction: np.ndarray, target: Target) -> Self:
+    def with_best_threshold(self, prediction: np.ndarray, target: Target) -> Self:
         if self.costs is None:
             return self
-        p, is_positive = self.as_outputs(prediction)[:, self.positive], target.y == self.positive
+        p, is_positive = (
+            self.as_outputs(prediction)[:, self.positive_index],
+            target.y == self.positive_index,
+        )
         threshold = choose_threshold(p, is_positive, target.weights, self.costs)
         return structs.replace(self, threshold=threshold)
 
@@ -287,7 +301,7 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         return (super().scores if self.rule is None else self.test_scores)(prediction, target)
 
     def test_scores(self, prediction: np.ndarray, target: Target) -> Scores:
-        """With a threshold, the accuracies follow it."""
+        """Adds calibration and, with a threshold, the scores of the decisions that it makes."""
         probabilities = self.as_outputs(prediction)
         rates = np.bincount(target.y, target.weights, len(self.classes))
         with np.errstate(all="ignore"):
@@ -298,7 +312,10 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
                 "calibration_error": calibration_error(probabilities, target),
             }
             if self.rule is not None:
-                matrix, k = confusion_matrix(self._predicted(probabilities), target), self.positive
+                matrix, k = (
+                    confusion_matrix(self._predicted(probabilities), target),
+                    self.positive_index,
+                )
                 hits, n_flagged, n_positive = matrix[k, k], matrix[:, k].sum(), matrix[k].sum()
                 scores |= {
                     "accuracy": matrix.trace() / matrix.sum(),
@@ -334,15 +351,15 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         return chain(Mix(reasons, np.ones(2)), Clip(zeros, ones))
 
     def _is_predicted(self, ones: np.ndarray) -> Part:
-        """From the probabilities to 1 for the class that `_predicted` gives, and its ties."""
-        ranks: Part = chain()
+        """The part that gives 1 for the class that `_predicted` gives, and for its ties."""
+        ranks: Part = identity()
         if self.threshold is not None:
-            is_positive = np.arange(len(ones)) == self.positive
+            is_positive = np.arange(len(ones)) == self.positive_index
             # The positive class goes above every probability, or below.
             shift = Rescale(4.0 * is_positive, -2.0 * is_positive)
             ranks = Mix((ranks, chain(is_at_least(self.threshold * ones), shift)), np.ones(2))
         less_highest = chain(Rescale(-ones, 0 * ones), Function("row_minimum"))
-        return chain(ranks, Mix((chain(), less_highest), np.ones(2)), is_at_least(0 * ones))
+        return chain(ranks, Mix((identity(), less_highest), np.ones(2)), is_at_least(0 * ones))
 
     def conformity(
         self, intervals: Intervals, features: np.ndarray, prediction: np.ndarray, y: np.ndarray
@@ -351,7 +368,7 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         return self.as_outputs(prediction)[np.arange(len(y)), y]
 
     def calibration_rows(self, rows: np.ndarray, target: Target) -> np.ndarray:
-        """Each class is calibrated on its own rows, so a rare one keeps all, without weights."""
+        """Samples the rows, keeping all of a rare class, since each is calibrated on its own."""
         rng = np.random.default_rng(0)
         return rows[sample_rows(target.take(rows), MAX_CALIBRATION_ROWS, rng)[0]]
 

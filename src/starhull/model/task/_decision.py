@@ -48,7 +48,7 @@ def _find_class(classes: Sequence[Any], positive: Any) -> int:
 def choose_threshold(
     p: np.ndarray, is_positive: np.ndarray, weights: np.ndarray, costs: tuple[float, float]
 ) -> float:
-    """From out-of-fold probabilities, and the costs of a false positive and a false negative.
+    """Picks a threshold, for the `costs` of a false positive and of a false negative.
 
     The cheapest threshold on these rows is noisy. So the probabilities are recalibrated by Platt's
     method, and cut where the two errors cost the same. The cheapest is taken only if it beats that

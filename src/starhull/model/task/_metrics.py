@@ -29,7 +29,7 @@ class Metric(NamedTuple):
             return float(self.function(y, prediction, weights))
 
     def score(self, y: np.ndarray, prediction: np.ndarray, sample_weight: Any = None) -> float:
-        """As `star` takes a metric: higher is better, and an undefined value is a tie."""
+        """The value as `star` takes it: higher is better, and an undefined value is a tie."""
         value = self.value(y, prediction, sample_weight)
         return 0.0 if isnan(value) else value if self.higher_is_better else -value
 
@@ -71,7 +71,7 @@ def _one_vs_rest(
     weights: np.ndarray,
     only: int | None = None,
 ) -> float:
-    """`area` takes the weights of positive and of negative rows at each score, lowest first."""
+    """Averages `area` over classes. It takes the positive and negative weights by rising score."""
     is_binary, areas = prediction.ndim == 1, []
     for label in [only] if only is not None else [1] if is_binary else np.unique(y):
         # Negation keeps tiny probabilities apart, as taking them from 1 would not.
@@ -108,7 +108,7 @@ METRICS_OF_CLASSES = {
     "brier": Metric("Brier score", partial(mean_loss, Brier()), False),
 }
 METRICS = METRICS_OF_NUMBERS | METRICS_OF_CLASSES
-# With those that only some losses, or only an evaluation, report. No mixture is chosen by these.
+# The extra labels are of metrics that some losses or an evaluation report, but that choose nothing.
 _LABELS = {name: metric.label for name, metric in METRICS.items()} | {
     "d2": "Deviance explained",
     "coverage": "Share at or under the prediction",
@@ -128,7 +128,7 @@ def metric_label(name: str, metrics_class: str | None) -> str:
 
 
 def metrics_of_classes(metrics_class: int | None) -> dict[str, Metric]:
-    """Average precision is of that class or, with None, the mean over the classes."""
+    """The metrics, with average precision of that class or, with None, its mean over them all."""
     of_class = partial(_one_vs_rest, _average_precision, only=metrics_class)
     precision = METRICS["average_precision"]._replace(function=of_class)
     return METRICS_OF_CLASSES | {"average_precision": precision}

@@ -51,12 +51,12 @@ _AVERAGES = {"squared_error": "a geometric mean", "absolute_error": "a median"}
 
 
 class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
-    """`target_range` is in the target's units."""
+    """Predicts a number as it is. `target_range` is in the target's units."""
 
     name: ClassVar[str] = "regression"
     estimator_kind: ClassVar[str] = "regressor"
     losses_take: ClassVar[str] = "means"
-    n_error_models: ClassVar[int] = 1  # Of their size, which scales the intervals.
+    n_error_models: ClassVar[int] = 1  # It predicts their size, which scales the intervals.
 
     target_range: tuple[float, float] | None = None
 
@@ -69,7 +69,7 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
             requested = "poisson"
         task = cls(loss=cls._read_loss(requested, schema.target), target_range=options.target_range)
         task._check_options(schema, target.y)
-        target = task.as_fitted(target, positions, schema.target)
+        target = task.to_fitted_scale(target, positions, schema.target)
         for keyword in ("false_positive_cost", "false_negative_cost", "positive"):
             if getattr(options, keyword) is not None:
                 raise cls._no_classes(keyword)
@@ -114,7 +114,7 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
             refuse_missing_codes(cells, values)
         return values, 0
 
-    def as_fitted(self, target: Target, positions: np.ndarray, name: str) -> Target:
+    def to_fitted_scale(self, target: Target, positions: np.ndarray, name: str) -> Target:
         loss, y = self.objective.loss, target.y
         if (wrong := outside_domain(loss, y)).any():
             first = wrong.argmax()
@@ -131,7 +131,7 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
         return self.target_range
 
     def training_objective(self, target: Target) -> Objective:
-        """A target that is never negative, and not by chance, gets no negative prediction."""
+        """Keeps predictions from going below 0, if the target never does in many rows."""
         objective = self.objective
         if target.exposure is None:  # Otherwise it is the rate that has a floor.
             objective = objective.with_floor(target.y)
@@ -152,7 +152,7 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
     def scores(self, prediction: np.ndarray, target: Target) -> Scores:
         scores, objective = super().scores(prediction, target), self.objective
         y, weights = target.y, target.weights
-        if self.in_units(y[weights > 0].min()) < 0:
+        if self.to_target_units(y[weights > 0].min()) < 0:
             del scores["rmsle"]
         if isinstance(objective.loss, Quantile):
             scores["coverage"] = float(np.average(y <= prediction, weights=weights))
@@ -183,14 +183,14 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
     def conformity(
         self, intervals: Intervals, features: np.ndarray, prediction: np.ndarray, y: np.ndarray
     ) -> np.ndarray:
-        """The residual, over its scale."""
+        """The residual, divided by the size that the intervals expect of it."""
         inputs = np.column_stack([features, prediction])
         return (y - prediction) / apply_part(intervals.scale or COLUMN_OF_ONES, inputs)[:, 0]
 
     def adapt_intervals(
         self, intervals: Intervals, scores: np.ndarray, target: Target, is_ordered: bool
     ) -> tuple[Intervals, np.ndarray]:
-        """A floor stays only if the test rows have it too."""
+        """Keeps a floor only if the test rows have it too. In time, widths never shrink."""
         if is_ordered and intervals.floor is None:
             # One calm period does not show that the next will be calm.
             usual = intervals.scores[intervals.strata == 0]
@@ -207,14 +207,15 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
 
 
 class LogTask(NumberTask, frozen=True, kw_only=True, tag="logarithm"):
-    """The graph and the loss are of the logarithm of a positive number."""
+    """Predicts a positive number. The graph and the loss work with its logarithm."""
 
     n_error_models: ClassVar[int] = 2  # The second is for the column `mean`.
     is_logarithm: ClassVar[bool] = True
     fitted_in_sentence: ClassVar[str] = "The logarithm of {!r}"
     fitted_on_axis: ClassVar[str] = "log of {}"
     note_on_scores: ClassVar[str] = (
-        "The first line and the bound are of the logarithm; the other lines are not."
+        "The first line and the bound are about the logarithm of the target. The other lines score "
+        "the predictions in its own units."
     )
 
     target_range: tuple[Annotated[float, Meta(gt=0)], Annotated[float, Meta(gt=0)]] | None = None
@@ -237,7 +238,7 @@ class LogTask(NumberTask, frozen=True, kw_only=True, tag="logarithm"):
                 f"leave out {log_target}."
             )
 
-    def as_fitted(self, target: Target, positions: np.ndarray, name: str) -> Target:
+    def to_fitted_scale(self, target: Target, positions: np.ndarray, name: str) -> Target:
         if (wrong := target.y <= 0).any():
             first = wrong.argmax()
             raise InputError(
@@ -246,9 +247,9 @@ class LogTask(NumberTask, frozen=True, kw_only=True, tag="logarithm"):
                 f"target that can be 0, use {option('loss', 'rmsle')} or "
                 f"{option('loss', 'poisson')} instead."
             )
-        return super().as_fitted(replace(target, y=np.log(target.y)), positions, name)
+        return super().to_fitted_scale(replace(target, y=np.log(target.y)), positions, name)
 
-    def in_units(self, values: np.ndarray) -> np.ndarray:
+    def to_target_units(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             return np.exp(values)
 
@@ -257,7 +258,7 @@ class LogTask(NumberTask, frozen=True, kw_only=True, tag="logarithm"):
         return self.target_range and tuple(np.log(self.target_range).tolist())
 
     def training_objective(self, target: Target) -> Objective:
-        """A logarithm may have either sign."""
+        """Sets no floor of 0, since a logarithm may have either sign."""
         return self.objective.with_floor(target.y)
 
     def notes(self, schema: Schema) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.graph import apply_part, chain, with_texts
+from starhull.graph import apply_part, identity, with_texts
 from starhull.losses import Target
 from starhull.tables.data._columns import FeatureColumns
 
@@ -48,7 +48,7 @@ class Dataset:
         """A copy for another library's estimator: dense, or of the kind that `X` was."""
         if not isinstance(self.features, FeatureColumns):
             return take_rows(self.features, self.rows, kernel_columns)
-        return with_texts(apply_part(chain(), self.columns), self.features.texts)
+        return with_texts(apply_part(identity(), self.columns), self.features.texts)
 
 
 def count_rows(data: Any) -> int:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import Deadline, empty_predictions
-from starhull.fitting.selection._fitting import (
+from starhull.fitting.selection._job import (
     OUT_OF_TIME,
     Failure,
-    Fit,
     Job,
+    JobResult,
     TimeBudget,
     total_loss,
 )
@@ -35,7 +35,7 @@ class HeldOut:
     Attributes
     ----------
     predictions : dict of name to ndarray of shape (n_entries,) or (n_entries, n_classes)
-        Of the candidates that worked on every split.
+        Only the candidates that worked on every split have any.
     rows, splits : ndarray of shape (n_entries,)
         Each entry's row of `X`, and the number of its split.
     fit_times, predict_times : dict of name to ndarray of shape (n_splits,)
@@ -57,30 +57,30 @@ class HeldOut:
         return {n: float(np.median(self.predict_times[n] / sizes)) for n in self.predictions}
 
 
-class Results:
-    """Runs jobs and records their fits. Nothing here depends on the order in which they end.
+class CrossValidation:
+    """Runs the jobs of each candidate and split. Their results may arrive in any order.
 
     Attributes
     ----------
-    fits : dict of name to dict of split number to Fit
-        Without their predictions, which `predictions` gives.
+    fits : dict of name to dict of split number to JobResult
+        They do not hold their predictions, which `predictions` gives.
     seconds_per_fit : dict of name to float
-        Of the candidates that are complete: those that worked on every split.
+        The mean time of each candidate that is complete, which means that it worked on every split.
     best_stage : dict of name to int
         The one stage that does best over all the splits, for complete candidates that have stages.
     honest_predictions : dict of name to ndarray
-        Of candidates with stages: for each split, at the stage that the other splits choose.
+        For candidates with stages, each split's predictions at the stage that the others choose.
     """
 
-    def __init__(self, runner: Runner, on_fit: Callable[[Fit], object] | None = None) -> None:
+    def __init__(self, runner: Runner, on_fit: Callable[[JobResult], object] | None = None) -> None:
         self.runner, self.splits, self._on_fit = runner, runner.splits, on_fit
         self._target, self._objective = runner.data.target, runner.objective
-        self.fits: dict[Any, dict[int, Fit]] = {}
+        self.fits: dict[Any, dict[int, JobResult]] = {}
         self.seconds_per_fit: dict[Any, float] = {}
         self.best_stage: dict[Any, int] = {}
         self.honest_predictions: dict[Any, np.ndarray] = {}
-        self._rows = np.concatenate([split.test for split in self.splits])
-        self._edges = np.cumsum([0, *(len(split.test) for split in self.splits)])
+        self._rows = np.concatenate([split.validation for split in self.splits])
+        self._edges = np.cumsum([0, *(len(split.validation) for split in self.splits)])
         self._predictions: dict[Any, np.ndarray] = {}
         self._stopped: dict[Any, Failure] = {}
 
@@ -96,13 +96,11 @@ class Results:
             if self._on_fit is not None:
                 self._on_fit(fit)
 
-    def stop(self, name: Any, failure: Failure | None) -> None:
-        """Ends a candidate's fitting, and frees the predictions of its stages."""
+    def stop(self, name: Any, failure: Failure) -> None:
+        """Leaves a candidate out, for this reason."""
         self._enter([name])
-        if failure is not None:
-            self._stopped[name] = failure
-        for fit in self.fits[name].values():
-            fit.stage_predictions = []
+        self._stopped[name] = failure
+        self._free_stage_predictions(name)
 
     def keep_splits(self, count: int) -> None:
         """Drops the splits after `count`. Only the first may have been fitted so far."""
@@ -137,7 +135,7 @@ class Results:
         return failures
 
     def mean_seconds(self, name: Any) -> float:
-        """To fit and score one split; 0 before the first."""
+        """The mean time to fit and score one split. It is 0 before the first."""
         fits = list(self.fits[name].values())
         scoring = (sum(scores.seconds for scores in fit.scores.values()) for fit in fits)
         seconds = [f.fit_time + max(f.predict_time, s) for f, s in zip(fits, scoring, strict=True)]
@@ -157,7 +155,7 @@ class Results:
             for split, fit in self.fits[name].items()
         )
 
-    def shared_seconds(self) -> float:
+    def shared_seconds_per_split(self) -> float:
         """The time for one split's bins and encodings. A refit needs its own."""
         return sum(fits[0].shared_seconds for fits in self.fits.values() if 0 in fits)
 
@@ -166,25 +164,26 @@ class Results:
         return self.fits[name][0].model if len(self.splits) == 1 else None
 
     def refit_job(self, name: Any, deadline: Deadline) -> Job:
-        """Where the validated model can stand in, even the first stage may be interrupted."""
-        first = inf if self.validated_model(name) is None else deadline.seconds_left
-        return Job(name, None, TimeBudget(inf, deadline, first), self.best_stage.get(name))
+        """The job for a refit. If the validated model can stand in, any stage may be cut off."""
+        for_first_stage = inf if self.validated_model(name) is None else deadline.seconds_left
+        budget = TimeBudget(deadline=deadline, first_stage_seconds=for_first_stage)
+        return Job(name, split=None, budget=budget, last_stage=self.best_stage.get(name))
 
     @property
     def gains_from_refit(self) -> bool:
-        """Not if the only split trains on nearly all rows, unless it lacks the latest."""
+        """False if the only split trains on nearly all rows, and does not lack the latest."""
         train = self.splits[0].train
         is_nearly_all = train is None or len(train) >= _NEARLY_ALL * len(self._target)
         return len(self.splits) > 1 or self._target.time is not None or not is_nearly_all
 
     def is_worth_refitting(self, job: Job) -> bool:
-        """A validated model that was kept is better than a refit that is cut short."""
+        """Whether to start the refit. A validated model is better than one that is cut short."""
         if self.validated_model(job.name) is None:
             return True
         seconds_left = job.budget.deadline.seconds_left
         return self.gains_from_refit and self.refit_seconds(job.name) < seconds_left
 
-    def held_out(self) -> HeldOut:
+    def out_of_fold(self) -> HeldOut:
         numbers, failures = range(len(self.splits)), self.left_out()
 
         def times(kind: str) -> dict[Any, np.ndarray]:
@@ -223,9 +222,16 @@ class Results:
             self._choose_stage(name)
         if (failure := self.failure(name)) is None:
             self.seconds_per_fit[name] = self.mean_seconds(name)
-        self.stop(name, failure)
+            self._free_stage_predictions(name)
+        else:
+            self.stop(name, failure)
+
+    def _free_stage_predictions(self, name: Any) -> None:
+        for fit in self.fits[name].values():
+            fit.stage_predictions = []
 
     def _choose_stage(self, name: Any) -> None:
+        """Picks the stage that does best over all the splits, and keeps its predictions."""
         assert self._objective is not None
         fits = [fit for _, fit in sorted(self.fits[name].items())]
         targets = [self.validation_target(split) for split in range(len(fits))]
@@ -260,13 +266,13 @@ class StagePaths:
         self._losses = self._losses[:, :n_stages]
 
     def best(self, without: int | None = None) -> int | None:
-        """Over the folds, or all but one. None if no stage has a finite loss."""
+        """The stage with the least loss on all folds, or all but one. None if none is finite."""
         losses = self._losses if without is None else np.delete(self._losses, without, axis=0)
         totals = np.nan_to_num(losses.sum(axis=0), nan=inf, posinf=inf)
         return int(totals.argmin()) if np.isfinite(totals.min()) else None
 
     def at(self, fold: int, stage: int) -> np.ndarray:
-        """A fold that stopped before that stage stays at its last."""
+        """The fold's predictions at that stage, or at its last if it stopped before."""
         return self._paths[fold][min(stage, len(self._paths[fold]) - 1)]
 
     def honest(self, fold: int) -> np.ndarray:
@@ -276,35 +282,35 @@ class StagePaths:
         return prediction if is_finite else self.at(fold, self.best() or 0)
 
 
-def cross_validate(results: Results, deadline: Deadline) -> None:
+def cross_validate(cv: CrossValidation, deadline: Deadline) -> None:
     """Fits every candidate on every split or, under a time limit, as many as there is time for."""
-    names, numbers = results.runner.learners, range(len(results.splits))
+    names, numbers = cv.runner.learners, range(len(cv.splits))
     if not deadline.is_set:
         # Going split by split meets an unsuitable candidate early.
-        return results.run([Job(name, split) for split in numbers for name in names])
-    started, refused, n_workers = Counter[Any](), set[Any](), results.runner.workers.count
+        return cv.run([Job(name, split) for split in numbers for name in names])
+    started, refused, n_workers = Counter[Any](), set[Any](), cv.runner.workers.count
 
     def may_start(job: Job) -> bool:
-        n_fits = len(numbers) - max(started[job.name], len(results.fits[job.name]))
-        needed = _seconds_needed(results, job.name, n_fits, n_workers)
+        n_fits = len(numbers) - max(started[job.name], len(cv.fits[job.name]))
+        needed = _seconds_needed(cv, job.name, n_fits, n_workers)
         if job.name in refused or needed > deadline.seconds_left:
             refused.add(job.name)
             return False
         started[job.name] += 1
         return True
 
-    return results.run([Job(name, split) for name in names for split in numbers], may_start)
+    return cv.run([Job(name, split) for name in names for split in numbers], may_start)
 
 
-def _seconds_needed(results: Results, name: Any, n_fits: int, n_workers: int) -> float:
-    """For a candidate's last `n_fits`, and then the two slowest refits.
+def _seconds_needed(cv: CrossValidation, name: Any, n_fits: int, n_workers: int) -> float:
+    """The time for a candidate's last `n_fits`, and then for the two slowest refits.
 
     Until some candidate is complete there is nothing to ship, so no time is too short.
     """
-    others = list(results.seconds_per_fit.values())
+    others = list(cv.seconds_per_fit.values())
     if not others:
         return -inf
-    each = results.mean_seconds(name) or median(others)
+    each = cv.mean_seconds(name) or median(others)
     slowest = sorted([*others, each])[-2:]
-    refits = results.refit_ratio() * (sum(slowest) if n_workers == 1 else slowest[-1])
+    refits = cv.refit_ratio() * (sum(slowest) if n_workers == 1 else slowest[-1])
     return ceil(n_fits / n_workers) * each + refits

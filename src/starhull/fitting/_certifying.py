@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from starhull._runtime import InputError, StarhullWarning, option, warn
+from starhull.fitting._graph import FitOutcome
 from starhull.fitting._plan import CertifyingRows, FitPlan, with_warning
-from starhull.fitting._whole_graph import FittedMixture
-from starhull.fitting.selection._fitting import list_failures
+from starhull.fitting.selection._job import list_failures
 from starhull.fitting.selection._selection import predict_non_members
 from starhull.graph import texts_of, with_texts
 from starhull.mixing import Assumptions
@@ -37,10 +37,11 @@ from starhull.tables import (
 )
 
 _CONFIDENCE = 0.95
-_SECONDS_FOR_BOUNDS = 0.3  # And for saving, after the last refit.
+_SECONDS_FOR_BOUNDS = 0.3  # Kept after the last refit, to compute the bounds and to save.
 
 
 def check_test(table: Table, test: Table) -> None:
+    """Refuses a test table that is the table to fit."""
     first, second = Path(table.label), Path(test.label)
     if test is table or (first.exists() and second.exists() and first.samefile(second)):
         raise InputError(
@@ -50,28 +51,31 @@ def check_test(table: Table, test: Table) -> None:
 
 
 def read_certifying_rows(plan: FitPlan, rows: TableRows, *, is_holdout: bool) -> CertifyingRows:
-    schema = plan.table.schema
+    """Encodes the test rows. Those of a test table must not repeat the training rows."""
+    schema = plan.training.schema
     test = read_test_set(rows, schema, plan.task, is_holdout)
     with warnings.catch_warnings():
-        if is_holdout:  # The draw made its rare categories new, and nobody can act on that.
+        # A holdout's rare categories are unseen only by the luck of the draw, so no warning helps.
+        if is_holdout:
             warnings.simplefilter("ignore", StarhullWarning)
         batches = list(schema.encode(test.rows.parsed))
     features = with_texts(np.concatenate(batches), texts_of(batches[-1]))
-    hashes = hash_rows(features, plan.table.data.columns.is_text)
+    hashes = hash_rows(features, plan.training.data.columns.is_text)
     if not is_holdout:
         _refuse_training_rows(plan, with_targets(hashes, test.target.y))
     test = test._replace(target=plan.structure.with_copies(test.target, hashes))
     return CertifyingRows(test, features)
 
 
-def with_test_table(plan: FitPlan, test: Table, fitted_groups: set[str]) -> FitPlan:
-    schema, structure, options = plan.table.schema, plan.structure, plan.options
+def with_test_table(plan: FitPlan, test: Table, training_groups: set[str]) -> FitPlan:
+    """Adds a test table's rows to the plan, with a warning if it shares groups with training."""
+    schema, structure, options = plan.training.schema, plan.structure, plan.options
     with parse_for_testing(test, schema, structure, options.weight, options.max_weight) as rows:
         certifying = read_certifying_rows(plan, rows, is_holdout=False)
     groups = certifying.test.rows.groups
     names = set() if groups is None else {rows.group_names[int(g)] for g in np.unique(groups)}
     # Where entities have effects of their own, later rows of a fitted one are a use of the model.
-    if structure.knows_entities or not (shared := fitted_groups & names - {""}):
+    if structure.knows_entities or not (shared := training_groups & names - {""}):
         return replace(plan, certifying=certifying)
     flaw = (
         f"The test table shares {len(shared):,} of its values of {structure.group!r} with the "
@@ -81,10 +85,13 @@ def with_test_table(plan: FitPlan, test: Table, fitted_groups: set[str]) -> FitP
 
 
 def _refuse_training_rows(plan: FitPlan, hashes: np.ndarray) -> None:
-    fitted, distinct = plan.row_hashes, count_distinct(hashes)[0]
-    chance = chance_of_repeat(fitted, plan.table.data.target.groups)
-    share = share_beyond_chance(float(np.isin(distinct, fitted).mean()), chance, len(distinct))
-    if np.array_equal(np.sort(hashes), np.sort(fitted)):
+    """Raises if more of these rows are training rows than chance would explain."""
+    training_hashes, distinct = plan.row_hashes, count_distinct(hashes)[0]
+    chance = chance_of_repeat(training_hashes, plan.training.data.target.groups)
+    share = share_beyond_chance(
+        float(np.isin(distinct, training_hashes).mean()), chance, len(distinct)
+    )
+    if np.array_equal(np.sort(hashes), np.sort(training_hashes)):
         share = 1.0
     if share:
         raise InputError(
@@ -93,14 +100,14 @@ def _refuse_training_rows(plan: FitPlan, hashes: np.ndarray) -> None:
         )
 
 
-def certified(model: TableModel, fitted: FittedMixture, rows: CertifyingRows) -> TableModel:
-    """Certify `model` itself, against the candidates fitted on the same rows as its members."""
-    plan, results, selection, _, effects = fitted
+def with_certificate(model: TableModel, outcome: FitOutcome, rows: CertifyingRows) -> TableModel:
+    """Certifies `model` itself, against the candidates fitted on the same rows as its members."""
+    plan, selection, effects = outcome.plan, outcome.selection, outcome.effects
     features, target = rows.features, rows.test.target
     for_learners = with_texts(features[:, plan.features_for_learners], texts_of(features))
     deadline = plan.deadline.earlier_by(_SECONDS_FOR_BOUNDS)
     test = Dataset(for_learners, target)
-    others, failures = predict_non_members(test, results, selection, deadline)
+    others, failures = predict_non_members(test, outcome.cv, selection, deadline)
     if effects is not None:
         ids = np.asarray(features[:, effects.feature])
         others = {name: effects.apply(prediction, ids) for name, prediction in others.items()}

@@ -1,4 +1,4 @@
-"""From the mixture that was chosen to the model: its summary and what it keeps."""
+"""Building the model around the mixture that was chosen: its summary and what it keeps."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -7,14 +7,14 @@ import numpy as np
 
 from starhull._runtime import if_finite, warn
 from starhull.fitting._families import describe_terms
+from starhull.fitting._graph import FitOutcome
 from starhull.fitting._intervals import calibrate
 from starhull.fitting._other_rows import OtherRows, OtherSplits
 from starhull.fitting._plan import FitPlan
 from starhull.fitting._profiling import profile_of_fit
 from starhull.fitting._splits import describe_splits
-from starhull.fitting._whole_graph import FittedMixture
 from starhull.fitting.learners._estimator import EstimatorLearner
-from starhull.fitting.selection._fitting import warn_of_left_out
+from starhull.fitting.selection._job import warn_of_left_out
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.selection._summary import leaderboard, summarize_selection
 from starhull.graph import Part, Trees, chain, members_of, parts_of
@@ -35,24 +35,25 @@ _SHARE_TOLERATED = 0.1
 _MAX_ROWS_TO_SUMMARISE = 200_000  # More would take time from the end of a limit.
 
 
-def build_model(fitted: FittedMixture, sketch: RowSketch, seconds_reading: float) -> TableModel:
-    plan, results, selection, graph, _ = fitted
-    data, mixture, deadline = plan.table.data, selection.mixture, plan.deadline
+def build_model(outcome: FitOutcome, sketch: RowSketch, seconds_planning: float) -> TableModel:
+    """Adds to the mixture all else that a model holds: intervals, a profile and a summary."""
+    plan, selection, graph = outcome.plan, outcome.selection, outcome.graph
+    data, mixture, deadline = plan.training.data, selection.mixture, plan.deadline
     reserved = plan.share_to_certify * deadline.seconds_allowed if deadline.is_set else 0.0
-    other_splits = OtherSplits(fitted, deadline.earlier_by(reserved))
-    second, shuffled = other_splits.second(), other_splits.shuffled()
-    task = plan.task.tuned(mixture.combine(selection.predictions), selection.target)
+    other_splits = OtherSplits(outcome, deadline.earlier_by(reserved))
+    second, shuffled = other_splits.predict_second_relation(), other_splits.predict_shuffled()
+    task = plan.task.with_best_threshold(mixture.combine(selection.predictions), selection.target)
     validation = selection.validate()
     other_kinds = [kind for kind in (shuffled, second) if kind is not None]
-    intervals, smearing = calibrate(fitted, validation.mixed, other_kinds)
+    intervals, smearing = calibrate(outcome, validation.mixed, other_kinds)
     background = _choose_background(plan, chain(graph, task.inverse()))
     profile = profile_of_fit(plan, selection, graph, RowSample.of(data))
     # The notes come after all the slow steps, since they say whether the fit was late.
-    n_splits = int(selection.held_out.splits[-1]) + 1
-    notes, cautions = _write_notes(plan, selection, n_splits, seconds_reading)
+    n_splits = int(selection.out_of_fold.splits[-1]) + 1
+    notes, cautions = _write_notes(plan, selection, n_splits, seconds_planning)
     estimators = {
         name
-        for name, learner in results.runner.learners.items()
+        for name, learner in outcome.cv.runner.learners.items()
         if isinstance(learner.innermost, EstimatorLearner)
     }
     _warn_of_unexpected(selection, estimators)
@@ -79,7 +80,7 @@ def build_model(fitted: FittedMixture, sketch: RowSketch, seconds_reading: float
         terms = describe_terms(selection.models[mixture.best], plan.as_learners_see_it)
         summary = replace(summary, **terms)
     document = TableDocument(
-        schema=plan.table.schema,
+        schema=plan.training.schema,
         task=task,
         root=graph,
         members=tuple(mixture.members),
@@ -96,7 +97,7 @@ def build_model(fitted: FittedMixture, sketch: RowSketch, seconds_reading: float
 
 
 def _warn_of_unexpected(selection: Selection, estimators: Collection[str]) -> None:
-    """A race is meant to drop candidates, but users expect their own to be given a chance."""
+    """Warns of candidates that failed, and of the user's own that ran out of time."""
     unexpected = {
         name: failure
         for name, failure in selection.failures.items()
@@ -107,10 +108,10 @@ def _warn_of_unexpected(selection: Selection, estimators: Collection[str]) -> No
 
 
 def _choose_background(plan: FitPlan, predict: Part) -> Background | None:
-    """They match the training rows' mean of `predict`, which is in the target's units."""
+    """The rows that `explain` compares with. Their mean of `predict` is the training rows'."""
     if not plan.options.background_rows:
         return None
-    data, hashes = plan.table.data, plan.row_hashes
+    data, hashes = plan.training.data, plan.row_hashes
     if len(data) > _MAX_ROWS_TO_SUMMARISE:
         rows = np.sort(fixed_draw(len(data), _MAX_ROWS_TO_SUMMARISE))
         data, hashes = data.take(rows), hashes[rows]
@@ -119,7 +120,7 @@ def _choose_background(plan: FitPlan, predict: Part) -> Background | None:
         hashes,
         data.target.weights,
         predict,
-        plan.table.schema,
+        plan.training.schema,
         plan.task,
         plan.options.background_rows,
         makes_up=not data.columns.keeps_rows,
@@ -129,6 +130,7 @@ def _choose_background(plan: FitPlan, predict: Part) -> Background | None:
 def _members_with_trees(
     selection: Selection, graph: Part, names: Collection[str]
 ) -> tuple[str, ...]:
+    """Those of `names` that are members and hold trees."""
     return tuple(
         name
         for name, member in zip(selection.models, members_of(graph), strict=True)
@@ -137,23 +139,24 @@ def _members_with_trees(
 
 
 def _loss_on(other: OtherRows | None, plan: FitPlan, selection: Selection) -> float | None:
+    """The mixture's mean loss on the other rows, or None if there are none."""
     if other is None or not len(other.rows):
         return None
-    target = plan.table.data.target.take(other.rows)
+    target = plan.training.data.target.take(other.rows)
     return if_finite(ScoredRows(selection.mixture, {}, target).loss_of(other.prediction))
 
 
 def _write_notes(
-    plan: FitPlan, selection: Selection, n_splits: int, seconds_reading: float
+    plan: FitPlan, selection: Selection, n_splits: int, seconds_planning: float
 ) -> tuple[list[str], list[str]]:
-    """The notes, and the reasons for distrust. It warns of what the time limit cost."""
+    """Returns the notes, and the reasons for distrust. It warns of what the time limit cost."""
     notes, cautions = [], []
     overrun = -plan.deadline.seconds_left
     if overrun > max(_SECONDS_TOLERATED, _SHARE_TOLERATED * plan.deadline.seconds_allowed):
         slowest = max(leaderboard(selection), key=lambda line: line.fit_seconds)
         notes.append(
-            f"The time limit was exceeded by {overrun:.1f} s. Reading the table took "
-            f"{seconds_reading:.1f} s, and {slowest.name} took {slowest.fit_seconds:.1f} s a fit. "
+            f"The time limit was exceeded by {overrun:.1f} s. Reading and checking the table took "
+            f"{seconds_planning:.1f} s, and {slowest.name} took {slowest.fit_seconds:.1f} s a fit. "
             "One candidate is always finished, and your own are never interrupted. Allow more time."
         )
     if selection.cut_short:
@@ -163,7 +166,7 @@ def _write_notes(
         )
     for message in (*notes, *cautions):
         warn(message)
-    planning, n_rows = list(plan.table.notes), len(plan.table.data)
+    planning, n_rows = list(plan.training.notes), len(plan.training.data)
     if n_splits < len(plan.splits):
         planned, used = (
             describe_splits(plan.splits[:n], n_rows, plan.roles) for n in (None, n_splits)

@@ -1,4 +1,4 @@
-"""A job is one candidate on one split. Running it, stage by stage, gives a fit."""
+"""A job is one candidate on one split. Running it, stage by stage, gives a fit, or `JobResult`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -28,22 +28,22 @@ from starhull.losses import Objective, Target
 from starhull.model import Status
 from starhull.tables import Dataset, seconds_filling_caches
 
-_MAX_STAGE_VALUES = 4_000_000  # Of all stages' predictions. Past it, early ones are dropped.
+_MAX_STAGE_VALUES = 4_000_000  # If the stages predict more values, the early ones are dropped.
 _ROWS_TO_TIME = 2_000  # Enough for a steady time per row in a batch.
-_FEW_ROWS = 60  # So few stop a fit early by chance, at a stage whose score flatters the refit.
+_FEW_ROWS = 60  # So few validation rows can stop a fit early by chance, with a flattering score.
 _EXTRA_PATIENCE = 3  # The further stages that a fit gets on so few validation rows.
-_MAX_RECORDS_TIMED = 40  # Their median is steady.
-_MIN_RECORDS_TIMED = 4  # However slow the model is.
+_MAX_RECORDS_TIMED = 40  # The median time of this many is steady.
+_MIN_RECORDS_TIMED = 4  # This many are timed however slow the model is.
 _SECONDS_TIMING_RECORDS = 0.02  # After this long, fewer records will do.
-_MIN_GAIN = 1e-4  # As a share of the loss.
+_MIN_GAIN = 1e-4  # A stage counts as a gain if it lowers the loss by this share.
 _NEXT_STAGE_RATIO = 1.3  # A stage takes a little longer than the one before it.
 
 
 class Split(NamedTuple):
-    """Row indices. A `train` of None stands for all rows, as they came."""
+    """The rows that train and those that validate. A `train` of None is all rows, as they came."""
 
     train: np.ndarray | None
-    test: np.ndarray
+    validation: np.ndarray
 
 
 class TimeBudget(NamedTuple):
@@ -59,7 +59,7 @@ class TimeBudget(NamedTuple):
 
 
 class Job(NamedTuple):
-    """A refit has no `split`. With no validation set to stop on, it is told its `last_stage`.
+    """One fit to run. A refit has no `split`, and so no validation set: it stops at `last_stage`.
 
     With `keeps_model`, a split's model is returned too, so that it can stand in for the refit.
     """
@@ -69,7 +69,7 @@ class Job(NamedTuple):
     budget: TimeBudget = TimeBudget()
     last_stage: int | None = None
     keeps_model: bool = False
-    times_records: bool = False
+    measures_latency: bool = False
 
 
 class Failure(NamedTuple):
@@ -91,7 +91,7 @@ OUT_OF_TIME = Failure(Status.OUT_OF_TIME)
 
 
 def list_failures(failures: Mapping[Any, Failure]) -> str:
-    """One line for each distinct reason."""
+    """Lists the candidates, on one line for each distinct reason."""
     names: dict[Failure, list[str]] = {}
     for name, failure in failures.items():
         names.setdefault(failure, []).append(str(name))
@@ -106,16 +106,16 @@ def warn_of_left_out(failures: Mapping[Any, Failure]) -> None:
 
 
 @dataclass(eq=False)
-class Fit:
+class JobResult:
     """What became of a job. It has a `model` if it is a refit, or was told to keep it.
 
     Attributes
     ----------
     prediction : ndarray or None
-        For the validation set, from the stage that does best on it. That is optimistic until one
+        The best stage's predictions for the validation set. They are optimistic until one
         stage has been chosen for all the splits, from `stage_predictions`.
     latency : float or None
-        If the job `times_records`, the seconds that `predict_one` would spend in this model.
+        If the job `measures_latency`, the seconds that `predict_one` would spend in this model.
     stage_seconds : list of float
         The working time up to the end of each stage, without `shared_seconds`.
     shared_seconds : float
@@ -151,11 +151,11 @@ def run_job(
     objective: Objective | None,
     scorer: Scorer | None,
     n_threads: int,
-) -> Fit:
-    """With a scorer the fit is scored too; with no objective it is only scored."""
-    fit, is_refit = Fit(job.name, job.split), job.split is None
-    train, test = data.take(split.train), data.take(split.test)
-    validation = test.take(np.arange(0)) if is_refit else test
+) -> JobResult:
+    """Fits and predicts. A scorer also scores the fit, and with no objective that is all."""
+    fit, is_refit = JobResult(job.name, job.split), job.split is None
+    train, to_predict = data.take(split.train), data.take(split.validation)
+    validation = to_predict.take(np.arange(0)) if is_refit else to_predict
     start, filling = now(), seconds_filling_caches()
     try:
         stages = learner.stages(train, validation, objective, n_threads)
@@ -166,32 +166,36 @@ def run_job(
         fit.fit_time = 0.0 if is_frozen else now() - start
         fit.shared_seconds = seconds_filling_caches() - filling
         # Where the stages have predicted every row, the model is only checked and timed.
-        is_sampled = best.prediction is not None and len(test) > _ROWS_TO_TIME
-        test = test.take(np.arange(_ROWS_TO_TIME)) if is_sampled else test
-        X = model.inputs(test)
+        is_sampled = best.prediction is not None and len(to_predict) > _ROWS_TO_TIME
+        to_predict = to_predict.take(np.arange(_ROWS_TO_TIME)) if is_sampled else to_predict
+        X = model.inputs(to_predict)
     except OutOfTime:
-        return Fit(job.name, job.split, now() - start, failure=OUT_OF_TIME)
+        return JobResult(job.name, job.split, fit_time=now() - start, failure=OUT_OF_TIME)
     except Exception as error:
         if scorer is not None and scorer.raises:
             raise
-        return Fit(job.name, job.split, now() - start, failure=Failure.from_error(error))
+        return JobResult(
+            job.name, job.split, fit_time=now() - start, failure=Failure.from_error(error)
+        )
     if is_refit or job.keeps_model:
         fit.model = model
     if scorer is None or is_refit:
         if objective is not None:
-            fit.failure = predict_into(fit, model, X, test.target, objective, strict=scorer is None)
+            fit.failure = predict_into(
+                fit, model, X, to_predict.target, objective, strict=scorer is None
+            )
             if is_sampled and best.prediction is not None and fit.failure is None:
                 fit.prediction = np.maximum(best.prediction, objective.floor)
-                fit.predict_time *= len(validation) / len(test)
-            if job.times_records and fit.failure is None:
-                fit.latency = _time_records(model, test)
+                fit.predict_time *= len(validation) / len(to_predict)
+            if job.measures_latency and fit.failure is None:
+                fit.latency = _measure_latency(model, to_predict)
         return fit
     assert isinstance(model, EstimatorModel)
     with caching_predictions(model.estimator) as cache:
-        fit.scores["test"] = scorer.score(*bind_offset(model.estimator, X), split.test)
+        fit.scores["test"] = scorer.score(*bind_offset(model.estimator, X), split.validation)
         cache.is_replaying = True
         if objective is not None:
-            fit.unmixable = predict_into(fit, model, X, test.target, objective)
+            fit.unmixable = predict_into(fit, model, X, to_predict.target, objective)
     fit.predict_time += cache.seconds_saved
     if scorer.scores_training_rows:
         X = model.inputs(train)
@@ -199,7 +203,7 @@ def run_job(
     return fit
 
 
-def _time_records(model: Model, data: Dataset) -> float:
+def _measure_latency(model: Model, data: Dataset) -> float:
     """The median seconds for one row on the path of `predict_one`, without reading its cells."""
     sample = data.take(np.arange(min(len(data), _MAX_RECORDS_TIMED)))
     X = sample.matrix()
@@ -221,9 +225,9 @@ def _best_stage(
     job: Job,
     validation: Target,
     objective: Objective | None,
-    fit: Fit,
+    fit: JobResult,
 ) -> Stage:
-    """The best on the validation set or, without one, the last. Records them all in `fit`."""
+    """Runs the stages, recording each in `fit`. Returns the best if validated, or the last."""
     start, budget, seconds = _working_clock(), job.budget, fit.stage_seconds
     deadline, lowest, last_gain = Deadline(budget.first_stage_seconds), inf, 0
     for number in count():
@@ -241,13 +245,13 @@ def _best_stage(
         if stage.prediction is None:
             return stage
         assert objective is not None
-        risk: float = -number  # With no validation set, each stage counts as a gain.
+        total: float = -number  # With no validation set, each stage counts as a gain.
         if len(validation):
-            risk = _record(stage.prediction, validation, objective, fit, patience)
-        if risk < lowest * (1 - _MIN_GAIN) or not len(validation):
+            total = _record(stage.prediction, validation, objective, fit, patience)
+        if total < lowest * (1 - _MIN_GAIN) or not len(validation):
             last_gain = number
-        if number == 0 or risk < lowest:
-            lowest, best = risk, stage
+        if number == 0 or total < lowest:
+            lowest, best = total, stage
         if number == job.last_stage or number - last_gain >= patience:
             break
         next_seconds = _NEXT_STAGE_RATIO * (seconds[-1] - seconds[-2]) if number else 0.0
@@ -260,12 +264,12 @@ def _best_stage(
 
 
 def _working_clock() -> float:
-    """The time, less that for loading kernels and filling caches, which later fits are spared."""
+    """A clock that stops for loading kernels and filling caches, which later fits are spared."""
     return now() - seconds_compiling() - seconds_filling_caches()
 
 
 def _record(
-    prediction: np.ndarray, validation: Target, objective: Objective, fit: Fit, patience: int
+    prediction: np.ndarray, validation: Target, objective: Objective, fit: JobResult, patience: int
 ) -> float:
     """Keeps a stage's prediction, and returns its total loss."""
     recent = fit.stage_predictions
@@ -281,7 +285,13 @@ def total_loss(prediction: np.ndarray, target: Target, objective: Objective) -> 
 
 
 def predict_into(
-    fit: Fit, model: Model, X: Any, target: Target, objective: Objective, *, strict: bool = False
+    fit: JobResult,
+    model: Model,
+    X: Any,
+    target: Target,
+    objective: Objective,
+    *,
+    strict: bool = False,
 ) -> Failure | None:
     """Fills in the fit's prediction, or returns what is wrong with it.
 

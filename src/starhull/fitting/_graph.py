@@ -1,42 +1,58 @@
 """The graph that ships: the mixture from all the features, with the effects of known entities."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from starhull._runtime import Deadline
 from starhull.fitting._plan import FitPlan
 from starhull.fitting.learners._entity_effects import EntityEffects
-from starhull.fitting.selection._results import Results
+from starhull.fitting.selection._cross_validation import CrossValidation
 from starhull.fitting.selection._selection import Selection
 from starhull.fitting.structure._cells import entity_codes
-from starhull.graph import Clip, Part, Select, apply_part, as_prediction, chain, mixture_graph
+from starhull.graph import (
+    Clip,
+    Part,
+    Select,
+    apply_part,
+    as_prediction,
+    chain,
+    identity,
+    mixture_graph,
+)
 from starhull.tables import Dataset
 
 _ROWS_PER_BATCH = 100_000
 
 
-class FittedMixture(NamedTuple):
-    """The mixture that ships, and what the later steps of a fit need to refit its candidates."""
+@dataclass(frozen=True, eq=False)
+class FitOutcome:
+    """What a fit has produced once its members are refitted. The model is built from it."""
 
     plan: FitPlan
-    results: Results
+    cv: CrossValidation
     selection: Selection
     graph: Part
     effects: EntityEffects | None
 
 
-def whole_graph(
+def build_graph(
     plan: FitPlan,
     selection: Selection,
     models: dict[Any, Any],
-    train: np.ndarray | None,
+    *,
+    train: np.ndarray | None = None,
     deadline: Deadline,
 ) -> tuple[Part, EntityEffects | None]:
-    """The mixture from all the features, with effects for the entities of the rows in `train`."""
-    mixture, data, hide = selection.mixture, plan.table.data, _to_learners(plan)
+    """Builds the mixture's graph, which takes all the features.
+
+    Where entities have effects, it fits them on the rows in `train`, or by default on all rows.
+    """
+    mixture, data, hide = selection.mixture, plan.training.data, _to_learners(plan)
     members = [
-        chain(hide, model.to_graph(plan.as_learners_see_it.table.data)) for model in models.values()
+        chain(hide, model.to_graph(plan.as_learners_see_it.training.data))
+        for model in models.values()
     ]
     n_outputs = len(plan.task.output_names())
     limits = plan.task.output_range or mixture.prediction_range
@@ -50,24 +66,25 @@ def whole_graph(
 
 
 def _to_learners(plan: FitPlan) -> Part:
-    """From all the features to those that learners read.
+    """The part that takes all the features to those that learners read.
 
-    Where a number that names entities is among them, a new one must not carry a trend in it on.
+    If they read a numeric id, it is clipped to its training range, so that no trend in it goes on.
     """
-    features, visible = plan.table.schema.features, plan.features_for_learners
+    features, visible = plan.training.schema.features, plan.features_for_learners
     if len(visible) < len(features):
         return Select(visible)
     is_id = np.array([feature.is_entity and feature.is_number for feature in features])
     if not is_id.any():
-        return chain()
-    ids = plan.table.data.columns.column(int(is_id.argmax()))
+        return identity()
+    ids = plan.training.data.columns.column(int(is_id.argmax()))
     return Clip(np.where(is_id, np.nanmin(ids), -np.inf), np.where(is_id, np.nanmax(ids), np.inf))
 
 
 def fit_effects(
     plan: FitPlan, rows: Dataset, prediction: np.ndarray
 ) -> tuple[EntityEffects, np.ndarray]:
-    feature = [feature.is_entity for feature in plan.table.schema.features].index(True)
+    """Fits each entity's effect on top of `prediction`. Also returns leave-one-out predictions."""
+    feature = [feature.is_entity for feature in plan.training.schema.features].index(True)
     ids = rows.columns.column(feature)
     if not rows.columns.keeps_rows:  # An entity's only row would give away its id and its target.
         codes = entity_codes(ids)
@@ -76,7 +93,7 @@ def fit_effects(
 
 
 def _predict_in_time(graph: Part, data: Dataset, deadline: Deadline) -> tuple[Dataset, np.ndarray]:
-    """The rows of as many whole entities as there is time for, and their predictions."""
+    """Predicts as many whole entities as there is time for. Returns their rows and predictions."""
     assert data.target.groups is not None
     batches = data.target.groups % (1 + len(data) // _ROWS_PER_BATCH)
     parts: list[tuple[np.ndarray, np.ndarray]] = []
