@@ -92,7 +92,7 @@ def test_a_failed_candidate_is_saved_with_its_reason(tmp_path):
         (60, {"loss": "log_loss"}, "does not suit regression"),
         (60, {"loss": "hinge"}, "does not suit regression"),
         (60, {"loss": "mse"}, "use one of log_loss, brier, squared_error,"),
-        (60, {"metric": "foo"}, "is not a known metric: use one of rmse"),
+        (60, {"metric": "foo"}, "is not a known metric: use rmse"),
         (4, {"metric": "roc_auc"}, "does not suit regression"),  # Before the rows are counted.
         (60, {"random_state": -1}, "`random_state` must be a whole number from 0"),
         (60, {"random_state": None}, "`random_state` must be a whole number from 0"),

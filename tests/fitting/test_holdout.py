@@ -221,7 +221,7 @@ def test_candidates_are_not_shown_the_rows_that_certify(monkeypatch):
 def test_a_candidate_with_no_time_for_its_last_fit_is_named(monkeypatch):
     monkeypatch.setattr("starhull.fitting._certifying._SECONDS_FOR_BOUNDS", 1e4)
     model = fit_table(numbers(), "y", estimators=REGRESSORS, holdout=0.3, time_limit=1e3)
-    assert "without those that had no time for a last fit: mean." in str(model.held_out)
+    assert "the candidates that had no time for a last fit: mean." in str(model.held_out)
 
 
 def test_a_users_own_loss_is_not_stored(tmp_path):

@@ -233,21 +233,21 @@ class Mixing(RecordsOffset, MetaEstimatorMixin, BaseEstimator):
                 "The held-out predictions were not kept: fit with keep_predictions=True, or give "
                 "fresh rows to certify."
             )
-        held_out, by_fold = selection.out_of_fold, per_fold and not self._is_frozen
+        out_of_fold, by_fold = selection.out_of_fold, per_fold and not self._is_frozen
         flaw = self._fold_flaw
         if by_fold and flaw and flaw.is_certain:
             raise InputError(f"{flaw.reason} {REMEDY}")
-        entries = disjoint_splits(held_out.splits, selection.units) if by_fold else slice(None)
+        entries = disjoint_splits(out_of_fold.splits, selection.units) if by_fold else slice(None)
         units, labels = selection.units[entries], selection.target.labels[entries]
         assumptions = Assumptions(
             rows="same" if self._is_frozen else "out-of-fold",
             groups=None if len(np.unique(units)) == len(units) else units,
-            folds=held_out.splits[entries] if by_fold else None,
+            folds=out_of_fold.splits[entries] if by_fold else None,
             per_fold_option=None if flaw else "per_fold=True",
             flaw=f"{flaw.reason} {REMEDY}" if by_fold and flaw else None,
             ignores_weights=selection.target.sample_weight is not None,
         )
-        predictions = {name: values[entries] for name, values in held_out.predictions.items()}
+        predictions = {name: values[entries] for name, values in out_of_fold.predictions.items()}
         return certify_assuming(assumptions, self.mixture_, predictions, labels, confidence)
 
     def _check_mixture(self) -> None:

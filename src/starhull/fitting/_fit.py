@@ -105,16 +105,17 @@ def fit_planned(plan: FitPlan, on_progress: OnProgress = None) -> TableModel:
         model = build_model(outcome, sketch, seconds_planning)
         if options.save_predictions is not None:
             save_predictions(selection, plan)
-        return (
-            model if plan.certifying is None else with_certificate(model, outcome, plan.certifying)
-        )
+        if plan.certifying is not None:
+            model = with_certificate(model, outcome, plan.certifying)
+        return model
 
 
 def _prepare(
     plan: FitPlan, in_threads: bool, on_progress: OnProgress
 ) -> tuple[dict[str, Candidate], Runner, Chooser]:
     """Gathers the candidates and compiles their kernels. Returns a runner and a chooser too."""
-    options, data, metric = plan.options, plan.training.data, plan.task.metric(plan.options.metric)
+    options, data = plan.options, plan.training.data
+    metric = plan.task.metric(options.metric)
     n_cells = math.prod(data.columns.shape)
     n_workers, n_cores = count_workers(options.n_jobs, n_cells, plan.deadline, in_threads)
     candidates = gather_candidates(plan)

@@ -65,10 +65,8 @@ def calibrate(
     if isinstance(task, ClassTask):
         return _with_strata(_fit_sets(outcome, entries, honest), plan, other_kinds), None
     sample = np.sort(fixed_draw(entries, _count_affordable_rows(plan)))
-    rows, splits = (
-        data.take(selection.out_of_fold.rows[sample]),
-        selection.out_of_fold.splits[sample],
-    )
+    rows = data.take(selection.out_of_fold.rows[sample])
+    splits = selection.out_of_fold.splits[sample]
     intervals = _with_strata(_fit_intervals(plan, rows, honest[sample], splits), plan, other_kinds)
     if not isinstance(task, LogTask):
         return intervals, None

@@ -84,18 +84,18 @@ class OtherSplits:
 
     def predict_second_relation(self) -> OtherRows | None:
         """Predicts later rows of known entities or, for series, the rows of new entities."""
-        table, name = self.plan.training, self.plan.structure.second
+        training, name = self.plan.training, self.plan.structure.second
         if name is None:
             return None
-        target = Target(table.data.target.y, table.data.target.classes)
+        target = Target(training.data.target.y, training.data.target.classes)
         if self.effects is None:
-            ids = table.data.columns.column(feature := first_features(table)[name])
+            ids = training.data.columns.column(feature := first_features(training)[name])
             known_ids = np.unique(ids[~np.isnan(ids)])
             is_new = Lookup(known_ids, False, np.append(0 * known_ids, 1.0)[:, None])
             other = self._hold_out(replace(target, groups=entity_codes(ids)), _ROWS_FOR_INTERVALS)
             return other and other._replace(marker=chain(Select(np.array([feature])), is_new))
         other = self._hold_out(
-            replace(target, time=feature_times(table, name)), _ROWS_FOR_INTERVALS
+            replace(target, time=feature_times(training, name)), _ROWS_FOR_INTERVALS
         )
         return other and other._replace(marker=Product((self.effects.is_known(), self._is_later())))
 
@@ -115,10 +115,10 @@ class OtherSplits:
 
     def _is_later(self) -> Part:
         """The part that gives 1 for a row whose time is blank or after the training times."""
-        table, name = self.plan.training, self.plan.structure.second or ""
-        last = feature_times(table, name).max()
+        training, name = self.plan.training, self.plan.structure.second or ""
+        last = feature_times(training, name).max()
         within = Within(np.array([-inf]), np.array([last + 1e-12 * abs(last)]))
-        return chain(clock_part(time_weights(table, name)), within, Function("is_missing"))
+        return chain(clock_part(time_weights(training, name)), within, Function("is_missing"))
 
     def _leave_one_out(self) -> OtherRows:
         """Predicts each row from the effect of its entity's other rows, with no refit.
@@ -136,7 +136,8 @@ class OtherSplits:
         return OtherRows(validated[sample], prediction[sample])
 
     def _hold_out(self, target: Target, n_wanted: int) -> OtherRows | None:
-        """Splits as `target` is related, until there are enough rows or the next would be late."""
+        """Predicts split after split, until there are enough rows or the next would be late."""
+        # The groups or times of `target` decide how the rows are split.
         cv, parts = self.cv, list[OtherRows]()
         needed = sum(map(cv.refit_seconds, self.selection.models)) + cv.shared_seconds_per_split()
         if needed > max(self.deadline.seconds_left, _SECONDS_TOLERATED):

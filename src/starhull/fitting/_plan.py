@@ -128,7 +128,7 @@ def plan_fit(
             "loss. Give estimators that fit it."
         )
     training = _with_medians(training._replace(data=data, notes=notes))
-    # A family's coefficients and curves must come from all the rows, so time never cuts its refit.
+    # A family's coefficients or curves describe all the rows, so it is not sized to skip its refit.
     is_sized = options.estimators is None and options.family is None
     seconds = deadline.seconds_left if is_sized else inf
     visible = with_features(training, _visible(schema, hidden_id_column))
@@ -160,7 +160,7 @@ def plan_fit(
 
 
 def _with_medians(training: TrainingTable) -> TrainingTable:
-    """Stores the median of each column of numbers or dates that has no blank, to fill later ones.
+    """Stores the median of each column of numbers or dates without blanks, to fill later blanks.
 
     No learner has seen a blank there, so each would do its own thing: LightGBM would read 0.
     """
@@ -190,9 +190,8 @@ def _with_warnings(plan: FitPlan, parsed: ParsedTable) -> FitPlan:
         plan = with_warning(plan, thin)
     weight = "sample_weight" if options.weight is None else repr(options.weight)
     target_words = plan.task.fitted_in_sentence.format(schema.target)
-    for message in describe_outliers(
-        data.target, loss, training.positions + 1, target_words, weight
-    ):
+    row_numbers = training.positions + 1
+    for message in describe_outliers(data.target, loss, row_numbers, target_words, weight):
         plan = with_warning(plan, message)
     leaks, warning = find_leaks(training, parsed, plan.structure)
     return replace(with_warning(plan, warning), leaks=leaks) if leaks else plan

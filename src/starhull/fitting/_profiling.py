@@ -264,7 +264,7 @@ def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _fences(values: np.ndarray, reach: float | None) -> tuple[float, float, float]:
-    """Of sorted values: the share that vary, and the limits past which a value is a break.
+    """From sorted values, finds the share that vary and the limits past which one is a break.
 
     `reach` is for a column whose values many rows share. It scales the room beyond the extremes.
     """

@@ -79,10 +79,10 @@ def horizon_factor(
     plan: FitPlan, times: np.ndarray, splits: np.ndarray, errors: np.ndarray
 ) -> tuple[Part | None, np.ndarray]:
     """Returns the factor as a part, and its value for each row. Time must be a feature for it."""
-    table, every = plan.training, plan.training.data.target.time
-    feature = first_features(table).get(name := plan.structure.time or "")
+    training, every = plan.training, plan.training.data.target.time
+    feature = first_features(training).get(name := plan.structure.time or "")
     assert every is not None
-    if feature is None or table.schema.features[feature].categories is not None:
+    if feature is None or training.schema.features[feature].categories is not None:
         return None, np.ones(len(times))
     evenly = _in_months(every) if spell_dates(every) else identity()
     times, every = (apply_part(evenly, values[:, None])[:, 0] for values in (times, every))
@@ -100,7 +100,7 @@ def horizon_factor(
     line = Spline(
         every.max() + np.array([0.0, reach]), pieces[..., None], np.array([1 + growth]), 0.0
     )
-    weights = time_weights(table, name) if plan.structure.is_found else {feature: 1.0}
+    weights = time_weights(training, name) if plan.structure.is_found else {feature: 1.0}
     return chain(clock_part(weights), evenly, line), 1 + growth * ahead / reach
 
 

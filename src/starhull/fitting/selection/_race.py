@@ -259,7 +259,7 @@ class Race:
         return survivors
 
     def _drop_outranked(self, names: list[str], n_splits: int) -> list[str]:
-        """Stops all but the first few, when each is ranked by its best pair on the first splits.
+        """Ranks each candidate by its best pair on the first splits, and stops all but a few.
 
         Candidates that are complete are ranked too, so a new one must displace one of them.
         """

@@ -61,14 +61,14 @@ class Finding(NamedTuple):
 
 
 def find_structure(
-    table: TrainingTable, parsed: ParsedTable, options: FitOptions, deadline: Deadline
+    training: TrainingTable, parsed: ParsedTable, options: FitOptions, deadline: Deadline
 ) -> Finding | None:
     """Looks for copies, entities and a time. None if respecting them changes the score little."""
-    data = table.data
+    data = training.data
     if not options.seeks_structure or len(data) < _MIN_ROWS:
         return None
     gauge, finding = Gauge(data, deadline), None
-    copies, stamps = likely_copies(table)
+    copies, stamps = likely_copies(training)
     if copies is not None and (ratio := gauge.of_groups(copies)) >= _MATERIAL_RATIO_OF_COPIES:
         cause = f"{len(copies) - copies.max() - 1:,} rows are copies of others"
         cause += f" but for {listing(stamps)}" if stamps else ""
@@ -77,11 +77,11 @@ def find_structure(
         # Among copies, any column would look like an id.
         with_labels = with_targets(copies.astype(np.uint64) << 32, data.target.y)
         rows = np.sort(np.unique(with_labels, return_index=True)[1])
-        table = table._replace(data=data.take(rows), positions=table.positions[rows])
+        training = training._replace(data=data.take(rows), positions=training.positions[rows])
         gauge.keep_only(rows)
     has_copies = finding is not None
-    if len(table.data) >= _MIN_ROWS:
-        finding = _find_columns(table, parsed, gauge, options.family) or finding
+    if len(training.data) >= _MIN_ROWS:
+        finding = _find_columns(training, parsed, gauge, options.family) or finding
     if finding is None:
         return None
     if has_copies and finding.structure.time is None:  # A split in time keeps copies together.
@@ -94,13 +94,13 @@ def find_structure(
 
 
 def _find_columns(
-    table: TrainingTable, parsed: ParsedTable, gauge: Gauge, family: str | None
+    training: TrainingTable, parsed: ParsedTable, gauge: Gauge, family: str | None
 ) -> Finding | None:
     """Finds a time, if the table is a series or no entities matter, and otherwise the entities."""
-    names = {feature.name for feature in table.schema.features if not feature.is_exposure}
+    names = {feature.name for feature in training.schema.features if not feature.is_exposure}
     # An id must leave some other column to learn from.
-    likely = [entity for entity in likely_entities(table, parsed) if names - {entity.name}]
-    clocks = likely_times(table, parsed)
+    likely = [entity for entity in likely_entities(training, parsed) if names - {entity.name}]
+    clocks = likely_times(training, parsed)
     dates = {clock.name for clock in clocks if clock.is_calendar}
     likely = [entity for entity in likely if entity.name not in dates][:_MAX_ENTITIES_MEASURED]
     labels = [candidate for candidate in likely if candidate.is_label]
@@ -109,13 +109,13 @@ def _find_columns(
         quantities = [candidate for candidate in likely if not candidate.is_label]
         of_entity, entity = gauge.hardest(gauge.of_entity, quantities[:1], _MATERIAL_RATIO)
     series = entity or next(iter(likely), None)
-    time_features = [clock.name for clock in clocks if clock.name in first_features(table)]
+    time_features = [clock.name for clock in clocks if clock.name in first_features(training)]
     if entity is not None and entity.n_clues >= _CLUES_OF_SURE_ID:
         clocks = [clock for clock in clocks if _is_series(entity, clock)]
     of_time, clock = gauge.hardest(
         lambda clock: gauge.of_time(clock.times, series),
         clocks[:_MAX_TIMES_MEASURED],
-        _MATERIAL_RATIO_OF_CLASSES if table.data.target.n_classes else _MATERIAL_RATIO_IN_TIME,
+        _MATERIAL_RATIO_OF_CLASSES if training.data.target.n_classes else _MATERIAL_RATIO_IN_TIME,
     )
     if clock is not None:
         cause = f"Rows with a later {clock.name!r} are harder, so scores are for later rows"
@@ -168,31 +168,33 @@ def _note(cause: str, ratio: float) -> str:
     )
 
 
-def apply_finding(table: TrainingTable, parsed: ParsedTable, finding: Finding) -> TrainingTable:
+def apply_finding(training: TrainingTable, parsed: ParsedTable, finding: Finding) -> TrainingTable:
     """Gives the table the groups and times that were found, and drops an id that is of no use."""
-    structure, target = finding.structure, table.data.target
+    structure, target = finding.structure, training.data.target
     if structure.time is not None:
-        target = replace(target, time=read_times(table, parsed, structure.time))
+        target = replace(target, time=read_times(training, parsed, structure.time))
     if (group := structure.group) is not None:
-        target = replace(target, groups=entities_of(group, read_ids(table, parsed, group)))
+        target = replace(target, groups=entities_of(group, read_ids(training, parsed, group)))
         features = [
-            replace(f, is_entity=f.name == group and not f.part) for f in table.schema.features
+            replace(f, is_entity=f.name == group and not f.part) for f in training.schema.features
         ]
-        notes = [note for note in table.notes if note != describe_code(group)]
-        table = table._replace(schema=replace(table.schema, features=features), notes=notes)
+        notes = [note for note in training.notes if note != describe_code(group)]
+        training = training._replace(
+            schema=replace(training.schema, features=features), notes=notes
+        )
     if finding.hidden_id_column is not None and not structure.knows_entities:
         reading = "names related rows, whose target hardly varies; not a feature"
-        table = _without(table, [finding.hidden_id_column], "group", reading)
+        training = _without(training, [finding.hidden_id_column], "group", reading)
     if structure.has_copies:
-        plain = _without(table, finding.stamps, "left out", "differs between copies of a row")
+        plain = _without(training, finding.stamps, "left out", "differs between copies of a row")
         target = structure.with_copies(target, feature_hashes(plain.data.columns))
-        table = table if finding.keeps_columns else plain
-    return table._replace(data=replace(table.data, target=target))
+        training = training if finding.keeps_columns else plain
+    return training._replace(data=replace(training.data, target=target))
 
 
-def _without(table: TrainingTable, names: Collection[str], role: str, why: str) -> TrainingTable:
-    columns = [Column(c.name, role, why) if c.name in names else c for c in table.schema.columns]
-    table = table._replace(schema=replace(table.schema, columns=columns))
+def _without(training: TrainingTable, names: Collection[str], role: str, why: str) -> TrainingTable:
+    columns = [Column(c.name, role, why) if c.name in names else c for c in training.schema.columns]
+    training = training._replace(schema=replace(training.schema, columns=columns))
     return with_features(
-        table, np.flatnonzero([f.name not in names for f in table.schema.features])
+        training, np.flatnonzero([f.name not in names for f in training.schema.features])
     )

@@ -266,7 +266,7 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         suited = self.metrics()
         if name is not None and name not in suited:
             fault = f"does not suit {self.name}" if name in METRICS else "is not a known metric"
-            raise InputError(f"{option('metric', name)} {fault}: use one of {', '.join(suited)}.")
+            raise InputError(f"{option('metric', name)} {fault}: use {', '.join(suited)}.")
         return None if name is None else suited[name]
 
     def scores(self, prediction: np.ndarray, target: Target) -> Scores:
