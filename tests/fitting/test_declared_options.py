@@ -2,10 +2,12 @@
 
 import inspect
 import re
+from zipfile import ZipFile
 
+import polars as pl
 import pytest
 
-from starhull import InputError, TableClassifier, TableRegressor, fit_table
+from starhull import InputError, TableClassifier, TableRegressor, fit_table, load
 from starhull.cli import main
 
 KEYWORDS = {name: p.default for name, p in inspect.signature(fit_table).parameters.items()}
@@ -59,3 +61,14 @@ def test_a_wrong_value_is_refused_before_the_table_is_opened(name, value):
 def test_an_unknown_keyword_is_named_with_the_one_that_was_meant(typed, meant):
     with pytest.raises(TypeError, match=rf"^fit_table\(\) .* '{typed}'. Did you mean '{meant}'"):
         fit_table("no such file.csv", "y", **{typed: 5})
+
+
+def test_a_model_file_keeps_the_options_but_not_the_name_of_a_sheet(tmp_path):
+    table = pl.DataFrame({"x": range(30), "y": [x / 3 + x % 4 for x in range(30)]})
+    table.write_excel(tmp_path / "t.xlsx", worksheet="Layoffs")
+    options = {"family": "linear", "random_state": 7, "sheet": "Layoffs", "n_jobs": 1.0}
+    fit_table(tmp_path / "t.xlsx", "y", **options).save(path := tmp_path / "m.starhull")
+    summary = load(path).summary
+    assert (summary.family, summary.seed) == ("linear", 7)
+    with ZipFile(path) as archive:
+        assert b"Layoffs" not in archive.read("model.json")

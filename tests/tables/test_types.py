@@ -251,5 +251,22 @@ def test_the_files_of_a_folder_may_differ_in_order_and_type(tmp_path):
     for second in ([4.0, 5.0, None], ["4", "5", "NA"]):
         X = read(folder([1, 2, 3], second)).X
         np.testing.assert_array_equal(X[:, 0], [1, 2, 3, 4, 5, np.nan])
+    for wider in (pa.array([4, 5, 2**63], pa.uint64()), [Decimal("4.00"), Decimal(5), Decimal(6)]):
+        X = read(folder([-1, 2, 3], wider), missing="").X
+        np.testing.assert_array_equal(X[:, 0], [-1, 2, 3, 4, 5, float(str(wider[2]))])
+    days = [dt.datetime(year, 1, 1) for year in (2020, 2021, 1600)]
+    with pytest.raises(InputError, match=r"Cannot read .* out of bounds"):
+        read(folder(pa.array([*days[:2], None], "timestamp[ns]"), pa.array(days, "timestamp[us]")))
     with pytest.raises(InputError, match="hold 'x' in different units of time"):
         read(folder(*(pa.array([1, 2, 3], pa.duration(unit)) for unit in ("s", "ms"))))
+
+
+def test_parquet_that_arrow_cannot_read_is_an_input_error(tmp_path):
+    latin = pa.array([b"caf\xe9", b"tea", b"tea"]).view(pa.string())
+    pq.write_table(pa.table({"x": latin, "y": [0.5, 1, 2]}), path := tmp_path / "t.parquet")
+    with pytest.raises(InputError, match=r"Cannot read .*UTF8"):
+        read(path)
+    if hasattr(pl, "Int128"):
+        pl.DataFrame({"x": pl.Series([1, 2, 3], dtype=pl.Int128), "y": 0.5}).write_parquet(path)
+        with pytest.raises(InputError, match="Int128 columns cast to text"):
+            read(path)

@@ -20,12 +20,9 @@ from starhull._runtime import (
     option,
     whole_number,
 )
-from starhull.tables import ReadOptions, as_header, as_headers
+from starhull.tables import NOT_STORED, ReadOptions, as_header, as_headers
 
 MAX_BACKGROUND_ROWS = 1000
-
-# Marks an option that a model file does not store: it holds code or rows, or is about one machine.
-_NOT_STORED = {"is_stored": False}
 
 
 def _read_header(name: Any) -> str | None:
@@ -47,7 +44,7 @@ _METRIC = Check("the name of a metric", lambda name: name if isinstance(name, st
 # Any text would count as true, and "False" must not turn on `keep_rows` or `insecure`.
 _SWITCH = Check("True or False", lambda value: bool(value) if value in (None, 0, 1) else None)
 _MAX_MODELS = whole_number(1, expected="a whole number from 1 up, or None for any number")
-_N_JOBS = whole_number(-(2**31), expected="a whole number")
+_N_JOBS = Check("a whole number", lambda count: int(count) if count == int(count) else None)
 _RANGE = Check("two finite numbers, LOW under HIGH", _read_range)
 
 Header = Annotated[str | None, _HEADER]
@@ -187,20 +184,20 @@ class FitOptions(ReadOptions):
     max_models: Annotated[int | None, _MAX_MODELS] = 2
     latency_budget: Seconds = None
     holdout: Annotated[float | None, fraction(0.2)] = None
-    test: Any = field(default=None, metadata=_NOT_STORED)
+    test: Any = field(default=None, metadata=NOT_STORED)
     target_range: Annotated[tuple[float, float] | None, _RANGE] = None
     time_limit: Seconds = None
-    estimators: list[tuple[str, Any]] | None = field(default=None, metadata=_NOT_STORED)
-    extra_estimators: list[tuple[str, Any]] | None = field(default=None, metadata=_NOT_STORED)
-    cache: str | os.PathLike[str] | None = field(default=None, metadata=_NOT_STORED)
-    n_jobs: Annotated[int | None, _N_JOBS] = field(default=None, metadata=_NOT_STORED)
-    scheduler: str | None = field(default=None, metadata=_NOT_STORED)
-    insecure: Switch = field(default=False, metadata=_NOT_STORED)
+    estimators: list[tuple[str, Any]] | None = field(default=None, metadata=NOT_STORED)
+    extra_estimators: list[tuple[str, Any]] | None = field(default=None, metadata=NOT_STORED)
+    cache: str | os.PathLike[str] | None = field(default=None, metadata=NOT_STORED)
+    n_jobs: Annotated[int | None, _N_JOBS] = field(default=None, metadata=NOT_STORED)
+    scheduler: str | None = field(default=None, metadata=NOT_STORED)
+    insecure: Switch = field(default=False, metadata=NOT_STORED)
     random_state: Annotated[int, whole_number(0, 2**32 - 1)] = 0
-    save_predictions: str | os.PathLike[str] | None = field(default=None, metadata=_NOT_STORED)
+    save_predictions: str | os.PathLike[str] | None = field(default=None, metadata=NOT_STORED)
     background_rows: Annotated[int, whole_number(0, MAX_BACKGROUND_ROWS)] = 64
     keep_rows: Switch = False
-    force: Switch = field(default=False, metadata=_NOT_STORED)
+    force: Switch = field(default=False, metadata=NOT_STORED)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -250,4 +247,4 @@ class FitOptions(ReadOptions):
         return cls(**{name: value for name, value in values.items() if name in _STORED})
 
 
-_STORED = tuple(field.name for field in fields(FitOptions) if field.metadata != _NOT_STORED)
+_STORED = tuple(field.name for field in fields(FitOptions) if field.metadata != NOT_STORED)

@@ -18,6 +18,7 @@ from ._inference import describe_code as describe_code
 from ._missing import FarCodes as FarCodes, Marks as Marks
 from ._open import open_table as open_table
 from ._read_options import (
+    NOT_STORED as NOT_STORED,
     ReadOptions as ReadOptions,
     as_header as as_header,
     as_headers as as_headers,

@@ -122,6 +122,8 @@ class ParquetFiles(TableSource):
                 f"The files of {self._label} hold {name!r} in different units of time. Write them "
                 "all with one unit."
             )
+        if _lack_a_common_type({field.type for field in fields}):
+            return pa.field(name, pa.string())
         try:
             alone = [pa.schema([field]) for field in fields]
             return pa.unify_schemas(alone, promote_options="permissive").field(0)
@@ -151,7 +153,10 @@ class ParquetFiles(TableSource):
                     file, buffer_size=2**16, pre_buffer=False, coerce_int96_timestamp_unit="us"
                 )
         except (pa.ArrowException, OSError) as error:
-            raise InputError(f"Cannot read {self._label}: {str(error).splitlines()[0]}") from error
+            cause = str(error).splitlines()[0]
+            if "more than 64 bits" in cause:
+                cause += ". Write the file again, with polars' Int128 columns cast to text."
+            raise InputError(f"Cannot read {self._label}: {cause}") from error
 
 
 def _keys(schema: pa.Schema) -> list[Key]:
@@ -164,7 +169,16 @@ def _find(schema: pa.Schema, key: Key) -> int:
 
 
 def _cast(column: pa.Array, dtype: pa.DataType) -> pa.Array:
-    return column if column.type == dtype else column.cast(dtype, safe=False)
+    """A whole number may be rounded to a float, but no other value may change."""
+    if types.is_string(column.type) or types.is_large_string(column.type):
+        column.validate(full=True)  # The reader does not check that text is UTF-8.
+    return column if column.type == dtype else column.cast(dtype, safe=not types.is_floating(dtype))
+
+
+def _lack_a_common_type(dtypes: set[pa.DataType]) -> bool:
+    """Arrow would give these integers a type that is too small for some. Text holds them all."""
+    has_wider = pa.uint64() in dtypes or any(map(types.is_decimal, dtypes))
+    return has_wider and any(map(types.is_signed_integer, dtypes))
 
 
 def _plain_type(dtype: pa.DataType) -> pa.DataType:

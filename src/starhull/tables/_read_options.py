@@ -1,11 +1,14 @@
 """The options for reading a table, and headers as users name them. This loads no NumPy."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Annotated, Any
 
 from starhull._runtime import Check, Checked, one_of, whole_number
+
+# Marks an option that a model file does not store: it holds code or rows, or is private.
+NOT_STORED = {"is_stored": False}
 
 
 def as_header(name: Any) -> Any:
@@ -67,7 +70,7 @@ class ReadOptions(Checked):
         The line or row of a file that holds the headers, from 1. By default it is found.
     """
 
-    sheet: str | None = None
+    sheet: str | None = field(default=None, metadata=NOT_STORED)
     encoding: Annotated[str | None, _ENCODING] = None
     decimal: Annotated[str | None, one_of(".", ",")] = None
     date_order: Annotated[str | None, one_of("dmy", "mdy", "ymd")] = None
