@@ -93,7 +93,8 @@ def test_monotone_leaves_obey_exactly_and_are_near_the_best_that_do(directions):
     )
     assert (rises @ values >= 0).all()
     best = cvxpy.Variable(2**depth)
-    cvxpy.Problem(cvxpy.Minimize(weights @ (best - given) ** 2), [rises @ best >= 0]).solve()
+    problem = cvxpy.Problem(cvxpy.Minimize(weights @ (best - given) ** 2), [rises @ best >= 0])
+    problem.solve(solver="CLARABEL")
     np.testing.assert_allclose(values, best.value, atol=1e-3)
 
 

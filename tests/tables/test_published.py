@@ -93,7 +93,7 @@ def test_marks_are_blank_in_every_format(saved, tmp_path):
         tmp_path / "t.xlsx",
         MARKED,
         MARKED.astype({"x": "float32", "n": "Int16"}),
-        MARKED.astype(object).replace(-200, "gap"),
+        MARKED.astype(object).map(lambda cell: "gap" if cell == -200 else cell).astype(object),
         MARKED.astype(str),
         pl.from_pandas(MARKED).cast({"x": pl.Decimal(9, 2)}),
         MARKED.to_dict("records"),

@@ -261,12 +261,18 @@ def test_the_files_of_a_folder_may_differ_in_order_and_type(tmp_path):
         read(folder(*(pa.array([1, 2, 3], pa.duration(unit)) for unit in ("s", "ms"))))
 
 
-def test_parquet_that_arrow_cannot_read_is_an_input_error(tmp_path):
+def test_parquet_text_that_is_not_utf8_is_an_input_error(tmp_path):
     latin = pa.array([b"caf\xe9", b"tea", b"tea"]).view(pa.string())
     pq.write_table(pa.table({"x": latin, "y": [0.5, 1, 2]}), path := tmp_path / "t.parquet")
     with pytest.raises(InputError, match=r"Cannot read .*UTF8"):
         read(path)
-    if hasattr(pl, "Int128"):
-        pl.DataFrame({"x": pl.Series([1, 2, 3], dtype=pl.Int128), "y": 0.5}).write_parquet(path)
-        with pytest.raises(InputError, match="Int128 columns cast to text"):
-            read(path)
+
+
+def test_parquet_with_128_bit_integers_is_refused_with_the_remedy(tmp_path):
+    frame = pl.DataFrame({"x": pl.Series([1, 2, 3], dtype=pl.Int128), "y": 0.5})
+    try:
+        frame.write_parquet(path := tmp_path / "t.parquet")
+    except pl.exceptions.ComputeError:
+        pytest.skip("This release of polars cannot write them.")
+    with pytest.raises(InputError, match="Int128 columns cast to text"):
+        read(path)

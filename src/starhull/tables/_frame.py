@@ -125,7 +125,8 @@ class _Polars(Frame):
             return Values.of_objects(column.to_list())
         if dtype.is_float() or (dtype.is_integer() and not column.null_count()):
             return Values.of_array(column.to_numpy())
-        return _arrow_values(column.to_arrow())
+        # Older releases of polars do not tell Arrow that an Enum is ordered.
+        return _arrow_values(column.to_arrow())._replace(is_ordered=name == "Enum")
 
 
 class _Columns(Frame):
