@@ -3,9 +3,11 @@
 For each split, a column's bins are merged into fewer *slots*, and histograms are built over those.
 """
 
+from functools import partial
+
 import numpy as np
 
-from starhull._runtime import kernel
+from starhull._runtime import inlined, kernel
 
 _PROJECTIONS = 30
 
@@ -36,7 +38,9 @@ def build_histogram(
                 sums[cell + stat * n_nodes] += flat[i * width + stat]
 
 
-@kernel(reorder=True)
+# As a kernel of its own, it would round differently in the process that compiles it than in those
+# that load it from the cache. That breaks ties otherwise, so one seed would give two models.
+@partial(inlined, fastmath={"contract", "reassoc", "nsz"}, no_cpython_wrapper=False)
 def best_split(histogram: np.ndarray, l2: float, direction: int) -> tuple[float, int]:
     """The highest sum of |G|² / (H + l2) over the halves of all nodes, and its last left slot.
 
