@@ -1,7 +1,6 @@
 """Checks of arguments, and dataclasses of options whose annotations hold such checks."""
 
 import reprlib
-import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -12,7 +11,7 @@ from numbers import Integral, Real
 from types import NoneType
 from typing import Any, NamedTuple, get_args
 
-from starhull._runtime._errors import FLAGS, UsageError, option
+from starhull._runtime._errors import FLAGS, UsageError, library_frames, option
 
 
 class Check(NamedTuple):
@@ -98,13 +97,8 @@ def refuse_unknown_keywords(keywords: Iterable[str], options: Any) -> None:
     known = [field.name for field in fields(options)]
     for keyword in keywords:
         if keyword not in known:
-            frame = sys._getframe()
-            while frame.f_back and frame.f_back.f_globals.get("__name__", "").startswith(
-                "starhull."
-            ):
-                frame = frame.f_back
             by_flag = [name for name in known if FLAGS.get(name) == f"--{keyword}"]
             meant = by_flag or get_close_matches(keyword, known, 1, 0.8)
             advice = f". Did you mean {meant[0]!r}?" if meant else ""
-            called = frame.f_code.co_name
+            called = library_frames()[-1].f_code.co_name
             raise TypeError(f"{called}() got an unexpected keyword argument {keyword!r}{advice}")

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any
 
 _IN_COMMAND = ContextVar("in_command", default=False)
@@ -49,12 +50,18 @@ def listing(names: Sequence[Any]) -> str:
     return first_few(names, 8, lambda name: repr(str(name)[:40]))
 
 
+def library_frames() -> list[FrameType]:
+    """The calls inside starhull that led to the caller. The last is the one that the user made."""
+    frames, frame = [], sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("starhull."):
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
 def warn(message: str, category: type[Warning] = StarhullWarning) -> None:
     """Warns at the line of the nearest caller outside starhull."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("starhull."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, stacklevel=len(library_frames()) + 1)
 
 
 def option(keyword: str, value: Any = None) -> str:
