@@ -6,15 +6,24 @@ from ._codebook import (
     Codebook as Codebook,
     meaning as meaning,
 )
-from ._encoding import look_up as look_up, read_numbers as read_numbers
+from ._encoding import (
+    ColumnReader as ColumnReader,
+    look_up as look_up,
+    read_numbers as read_numbers,
+)
 from ._features import (
     ColumnEncoding as ColumnEncoding,
     Feature as Feature,
     in_both_precisions as in_both_precisions,
     without_numbers as without_numbers,
 )
+from ._frame import Frame as Frame
 from ._grammar import TIME as TIME
-from ._inference import describe_code as describe_code
+from ._inference import (
+    describe_code as describe_code,
+    feature_values as feature_values,
+    read_feature as read_feature,
+)
 from ._missing import FarCodes as FarCodes, Marks as Marks
 from ._open import open_table as open_table
 from ._read_options import (
@@ -32,16 +41,26 @@ from ._roles import (
     read_roles as read_roles,
 )
 from ._schema import Column as Column, Label as Label, Schema as Schema
+from ._series import (
+    SeriesKey as SeriesKey,
+    Spans as Spans,
+    describe_series as describe_series,
+    number_series as number_series,
+)
 from ._table import ParsedTable as ParsedTable, Table as Table
 from ._target import (
     CLASSES_IF_FEW as CLASSES_IF_FEW,
     find_filled_targets as find_filled_targets,
+    read_amounts as read_amounts,
     read_target_column as read_target_column,
     refuse_missing_codes as refuse_missing_codes,
     typed_target as typed_target,
 )
+from ._timeline import Timeline as Timeline, read_timeline as read_timeline
 from ._training import (
     TrainingTable as TrainingTable,
+    find_decimal as find_decimal,
+    find_index_names as find_index_names,
     parse_for_training as parse_for_training,
     read_given_target as read_given_target,
     read_training_rows as read_training_rows,

@@ -1,5 +1,7 @@
 """Frames and matrices. Each library's types are brought to `Values`."""
 
+import datetime as dt
+import re
 import sys
 from abc import abstractmethod
 from collections import Counter
@@ -13,6 +15,8 @@ from numpy.typing import NDArray
 from starhull._runtime import InputError
 from starhull.tables._table import TableSource
 from starhull.tables._values import FEW_ROWS, HeldColumn, Source, Values, zone_name
+
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:]+)?")
 
 
 def as_frame(frame: Any) -> "Frame":
@@ -56,6 +60,28 @@ class Frame(TableSource):
         columns = map(self._column, positions)
         return self._length, [HeldColumn(column, self._values) for column in columns]
 
+    def of_rows(
+        self, positions: Sequence[int], rows: NDArray[np.intp], columns: dict[str, Any]
+    ) -> Any:
+        """Return a frame of this kind: these rows of the columns at `positions`, then `columns`."""
+        return {self.header[p]: self._column(p)[rows] for p in positions} | columns
+
+    def times_like(self, position: int, times: NDArray[Any], instants: NDArray[Any]) -> Any:
+        """Give new times the type of the column at `position`, so that the two can be joined.
+
+        `times` are as a file would hold them, and `instants` are the same in UTC.
+        """
+        first = self._values(self._column(position)[:1]).cells
+        if times.dtype.kind != "M" or not first:
+            return times
+        if isinstance(first[0], str) and _ISO_TIME.fullmatch(first[0]):
+            texts = times.astype(str)
+            is_alike = len(texts[0]) == len(first[0])
+            return (
+                np.char.replace(texts, "T", first[0][10:11]).astype(object) if is_alike else times
+            )
+        return times.astype(object) if type(first[0]) is dt.date else times
+
     @abstractmethod
     def _column(self, position: int) -> Any: ...
 
@@ -71,6 +97,23 @@ class _Pandas(Frame):
     def beside(self, positions: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
         copied = {self._labels[position]: self._frame.iloc[:, position] for position in positions}
         return self._library.DataFrame(copied | columns, index=self._frame.index)
+
+    def of_rows(
+        self, positions: Sequence[int], rows: NDArray[np.intp], columns: dict[str, Any]
+    ) -> Any:
+        taken = self._frame.iloc[:, list(positions)].take(rows).reset_index(drop=True)
+        labels = dict(zip(self.header, self._labels, strict=True))
+        added = {labels.get(name, name): cells for name, cells in columns.items()}
+        return self._library.DataFrame(dict(taken.items()) | added)
+
+    def times_like(self, position: int, times: NDArray[Any], instants: NDArray[Any]) -> Any:
+        pandas, dtype = self._library, self._frame.dtypes.iloc[position]
+        if isinstance(dtype, pandas.PeriodDtype):
+            return pandas.Series(instants).dt.to_period(dtype.freq)
+        if dtype.kind != "M":
+            return super().times_like(position, times, instants)
+        is_zoned = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None) is not None
+        return pandas.Series(instants).dt.tz_localize("UTC" if is_zoned else None).astype(dtype)
 
     def _column(self, position: int) -> Any:
         # The public way builds a Series, which costs more than all the rest for a short column.
@@ -111,6 +154,24 @@ class _Polars(Frame):
     def beside(self, positions: Sequence[int], columns: dict[str, NDArray[Any]]) -> Any:
         added = [self._library.Series(name, values) for name, values in columns.items()]
         return self._library.DataFrame([*map(self._column, positions), *added])
+
+    def of_rows(
+        self, positions: Sequence[int], rows: NDArray[np.intp], columns: dict[str, Any]
+    ) -> Any:
+        added = [self._library.Series(name, cells) for name, cells in columns.items()]
+        return self._library.DataFrame([*(self._column(p)[rows] for p in positions), *added])
+
+    def times_like(self, position: int, times: NDArray[Any], instants: NDArray[Any]) -> Any:
+        dtype = self._column(position).dtype
+        if dtype.is_temporal():
+            return self._library.Series(instants).cast(dtype)
+        cells = super().times_like(position, times, instants)
+        if cells.dtype.kind == "M":  # It takes no seconds.
+            return instants
+        series = self._library.Series(cells.tolist())
+        if not dtype.is_numeric() or (alike := series.cast(dtype, strict=False)).null_count():
+            return series
+        return alike
 
     def _column(self, position: int) -> Any:
         return self._frame.to_series(position)

@@ -21,7 +21,7 @@ from starhull.tables._inference import (
 from starhull.tables._missing import NO_MARK, find_missing_codes, looks_like_code
 from starhull.tables._read_options import ReadOptions
 from starhull.tables._schema import Label
-from starhull.tables._table import ParsedTable
+from starhull.tables._table import ParsedTable, row_batches
 from starhull.tables._values import Floats, Mask
 
 MAX_CLASSES = 1_000
@@ -83,6 +83,32 @@ def read_target_column(
     _require_variety(cells, len(_distinct(numbers)))
     notes = [f"The task is regression, {reason}."]
     return TargetColumn("regression", None, numbers.values, notes, unit)
+
+
+def read_amounts(cells: Cells, decimal: str | None) -> Floats:
+    """Read a target that can only be numbers. It may be long, so its text is read in batches."""
+    cells.refuse_unusable()
+    amounts, signs = np.empty(len(cells.rows)), set()
+    for rows in row_batches(cells.rows, 1):
+        batch = cells.within(rows)
+        numbers = batch.numbers(decimal)
+        if numbers.bad.any() and (unit := cells.unit()):
+            numbers = batch.numbers(decimal, unit)
+        if numbers.bad.any():
+            text, _ = batch.locate(int(numbers.bad.argmax()))
+            raise InputError(
+                f"{batch.first(numbers.bad)} is not a number. If it stands for a blank, pass "
+                f"{option('missing', text)}. Otherwise correct the cell."
+            )
+        decimal = decimal or numbers.convention
+        amounts[rows.start : rows.stop] = numbers.values
+        signs.add(batch.sign())
+    if len(signs) > 1:
+        cells.sign()  # It refuses numbers on two scales.
+    if np.isnan(amounts).all():
+        raise InputError(f"The target {cells.name!r} is empty. Choose another.")
+    refuse_missing_codes(cells, amounts)
+    return amounts
 
 
 def _distinct(numbers: ParsedValues) -> Floats:

@@ -85,10 +85,10 @@ def read_training_rows(
         if name is not None:
             known[name] = Column(name, role, f"each row's {role}; not a feature")
     named = (*known, target, rows.roles.time, kinds.exposure, *kinds.increasing, *kinds.decreasing)
-    index = [name for name in _index_names(parsed) if name not in named]
+    index = [name for name in find_index_names(parsed) if name not in named]
     for name in index:
         known[name] = Column(name, "left out", "row names, or the index of a saved frame")
-    decimal = _find_decimal(parsed, [name for name in parsed.columns if name not in known])
+    decimal = find_decimal(parsed, [name for name in parsed.columns if name not in known])
     column = read_target_column(parsed[target], task, decimal, is_training)
     used, notes = (
         ~np.isnan(column.values[is_training]),
@@ -111,7 +111,7 @@ def read_training_rows(
     return training._replace(notes=notes + training.notes, group_names=rows.group_names)
 
 
-def _index_names(parsed: ParsedTable) -> list[str]:
+def find_index_names(parsed: ParsedTable) -> list[str]:
     """The columns that only number or name the rows, such as the first one of R and SAS."""
     first, *others = parsed.table.names
     # If the only other column is the target, a column X is its predictor, whatever it holds.
@@ -130,13 +130,13 @@ def read_given_target(
     y = np.where((target.weights > 0) & ~is_total, target.y, np.nan)
     task = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     classes = None if target.classes is None else target.classes.tolist()
-    schema = Schema(name, task, classes, [], [], _find_decimal(parsed, table.names))
+    schema = Schema(name, task, classes, [], [], find_decimal(parsed, table.names))
     indices = replace(target, classes=np.arange(n_classes) if n_classes else None)
     training = _read_features(parsed, schema, y, lambda y: indices.take(~np.isnan(y)), kinds)
     return training._replace(notes=[*table.notes, *parsed.note_totals(is_total), *training.notes])
 
 
-def _find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
+def find_decimal(parsed: ParsedTable, names: Sequence[str]) -> str | None:
     if (decimal := parsed.decimal(names)) is None:
         parsed.refuse_grouping_points(names)
     return decimal
