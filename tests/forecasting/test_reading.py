@@ -137,6 +137,13 @@ def test_series_that_are_numbered_from_one_have_origins_of_their_own():
     assert (series.panel.ends - series.panel.starts).tolist() == [3, 4, 5, 6]
 
 
+def test_a_mistyped_last_year_is_refused():
+    table = long([np.arange(200.0)])
+    table["day"][5] = "2042-01-06"
+    with pytest.raises(InputError, match="'2042-01-06' in row 6"):
+        read(table)
+
+
 def test_too_many_cells_are_refused():
     table = {"item": np.arange(30_000).repeat(2), "day": [1, 2] * 30_000, "sales": np.ones(60_000)}
     with pytest.raises(InputError, match="the limit is 250,000,000"):

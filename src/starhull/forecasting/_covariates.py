@@ -184,7 +184,8 @@ def _read_history(
     """Return the static and the past columns. No row after an origin is read."""
     parsed, starts = layout.parsed, layout.grid.starts
     rows, indices = np.where(layout.is_history, layout.rows, -1), find_index_names(parsed)
-    static, past, surplus = [], [], []
+    past: list[Covariate] = []
+    static, surplus = [], []
     for name in names:
         if name in indices:
             notes.append(f"Left out {name!r} (row names, or an index).")

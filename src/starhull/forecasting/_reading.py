@@ -1,6 +1,5 @@
 """From a user's long table to a `Panel`, and from forecasts back to a table."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -26,6 +25,9 @@ from starhull.tables import (
     Timeline,
     describe_series,
     find_decimal,
+    find_open_steps,
+    is_zero_likely,
+    lookalikes,
     number_series,
     open_table,
     read_amounts,
@@ -34,18 +36,13 @@ from starhull.tables import (
 
 MAX_CELLS = 250_000_000
 _MAX_CELLS_PER_VALUE = 1_000  # In an emptier grid, the times are not those of regular series.
+_MIN_REGULAR_STEPS = 20  # With fewer times, a long gap before the last may be chance.
+_STRAY_GAP = 2  # Before a last time that is mistyped, as a multiple of the span of all the others.
 _MIN_OWN_ENDS = 3  # Fewer series that end early have simply ended.
+_CHANCE_OF_LOSS = 0.05  # If its last values were less likely to be lost, a series ends early.
 _COMPARED_ROWS = 10_000  # Of the repeated ones, to find a column that tells them apart.
 _STRAY_ZEROS = 0.05  # Zeros for each absent row, such as a sale that was returned on the day.
 _STRAY_NEGATIVES = 0.02  # Of the values, such as refunds.
-_CHANCE_OF_NO_ROW = 1e-4  # If it is less likely that no series has a row, something was closed.
-_JUDGED_GAPS = 50_000  # Enough to show what lies beside gaps.
-_AROUND_GAP = np.arange(-2, 4)  # The cells that show the noise, from the last one before a gap.
-_MIN_PAIRS = 5  # Fewer do not show how a series changes over a season.
-# Noise is the mean of |x - y| / (x + y). Poisson counts with a mean of 8 have 0.2, and are hardly
-# ever 0. If most rows are absent, the values are single sales, and differ only in their price.
-_LEAST_NOISE = (0.2, 0.08)
-_SHARE_SPARSE = 0.25  # Of absent rows, and of gaps between least values: as with a mean up to 1.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -134,6 +131,9 @@ def read_series(source: Any, options: ForecastOptions) -> SeriesTable:
         layout, values = _lay_out(rows, options, notes)
         counts = _count_ragged(layout, values) | {"left_out": len(rows.left_out)}
         key_rows = rows.parsed.positions[rows.key_rows]
+        for key in rows.keys:
+            if pair := next(lookalikes(key.texts), None):
+                notes.append(f"In {key.name!r}, {pair[0]!r} and {pair[1]!r} name different series.")
         if rows.left_out:
             names = first_few(rows.left_out, 3, repr)
             notes.append(f"Left out the series with no {options.target!r} at any time: {names}.")
@@ -207,12 +207,15 @@ def _lay_out(rows: _Rows, options: ForecastOptions, notes: list[str]) -> tuple[L
     has_value = ~np.isnan(rows.amounts)
     spans = Spans.spanning(rows.series[has_value], *[rows.steps[has_value]] * 2)
     _refuse_oversized(spans, rows, min(MAX_CELLS, _MAX_CELLS_PER_VALUE * int(has_value.sum())))
+    _refuse_stray_end(rows, has_value, options.time)
     is_open = _read_absent_rows(spans, rows, notes)
     origins = np.full_like(spans.last_steps, spans.last_steps.max())
     n_ended = int(np.count_nonzero(spans.last_steps < origins))
     # Competitions number every series from 1, or cut each off at a time of its own.
     most_ended = len(origins) / (2 if np.ptp(spans.first_steps) else 4)
-    if is_open is None and n_ended >= _MIN_OWN_ENDS and n_ended > most_ended:
+    share_lost = max(0.0, 1 - has_value.sum() / len(spans))
+    n_early = np.count_nonzero(share_lost ** (origins - spans.last_steps) < _CHANCE_OF_LOSS)
+    if is_open is None and n_early >= _MIN_OWN_ENDS and n_early > most_ended:
         origins = spans.last_steps
         notes.append("The series end at different times, so each is forecast from its own end.")
     elif is_open is None and n_ended:
@@ -258,6 +261,17 @@ def _refuse_oversized(grid: Spans, rows: _Rows, limit: int) -> None:
         f"to {last}{f' ({describe_series(rows.keys, widest)})' * bool(rows.keys)}. Correct any "
         "mistyped year, or sum the rows over longer steps, or forecast fewer series at once."
     )
+
+
+def _refuse_stray_end(rows: _Rows, has_value: np.ndarray, time: str) -> None:
+    """One mistyped year would move every forecast to that year."""
+    steps = np.flatnonzero(np.bincount(rows.steps[has_value]))
+    if len(steps) > _MIN_REGULAR_STEPS and steps[-1] - steps[-2] > _STRAY_GAP * np.ptp(steps[:-1]):
+        rows.parsed[time].refuse(
+            has_value & (rows.steps == steps[-1]),
+            "is long after all the other times, and forecasts would start from it. Correct the "
+            "cell, or delete the row.",
+        )
 
 
 def _refuse_repeats(
@@ -306,9 +320,9 @@ def _read_absent_rows(spans: Spans, rows: _Rows, notes: list[str]) -> np.ndarray
     is_open, amounts, seasons = None, rows.amounts, rows.timeline.seasons or ()
     if (amounts == 0).sum() <= _STRAY_ZEROS * n_absent and (amounts < 0).mean() <= _STRAY_NEGATIVES:
         cell_rows, _ = spans.rows(cells)
-        is_open = _find_open_steps(spans, cell_rows, seasons)
+        is_open = find_open_steps(spans, cell_rows, seasons)
         is_absent = (cell_rows < 0) & is_open[spans.steps() - spans.first_steps.min()]
-        if not _is_zero_likely(spread(amounts, cell_rows), is_absent, spans, seasons):
+        if not is_zero_likely(spread(amounts, cell_rows), is_absent, spans, seasons):
             is_open = None
     if is_open is None:
         notes.append(
@@ -322,55 +336,6 @@ def _read_absent_rows(spans: Spans, rows: _Rows, notes: list[str]) -> np.ndarray
     if n_closed := np.count_nonzero(~is_open):
         notes.append(f"Times at which no series has a row ({n_closed:,}) were read as unknown.")
     return is_open
-
-
-def _find_open_steps(spans: Spans, cell_rows: np.ndarray, seasons: Sequence[int]) -> np.ndarray:
-    """A step that all of many busy series lack is an outage, unless it is so in every season."""
-    first = spans.first_steps.min()
-    steps, has_row = spans.steps() - first, cell_rows >= 0
-    is_open = np.zeros(steps.max() + 1, bool)
-    is_open[steps[has_row]] = True
-    n_present = np.add.reduceat(has_row, spans.starts, dtype=np.int32)
-    # One more absence is counted, so that no single series can make the chance 0.
-    log_chances = np.log(1 - n_present / (spans.lengths + 1)).clip(np.log(_CHANCE_OF_NO_ROW) / 2)
-    by_step = np.bincount(spans.first_steps - first, log_chances, len(is_open)).cumsum()
-    is_zero = is_open | (by_step >= np.log(_CHANCE_OF_NO_ROW))
-    for season in (season for season in seasons if 3 * season <= len(is_open)):
-        phases = np.arange(len(is_open)) % season
-        is_zero |= (np.bincount(phases, is_open) < np.bincount(phases) / 4)[phases]
-    return is_zero
-
-
-def _is_zero_likely(
-    values: np.ndarray, is_absent: np.ndarray, spans: Spans, seasons: Sequence[int]
-) -> bool:
-    """Whether the values beside gaps are so noisy that they reach 0, or are single sales."""
-    before = np.flatnonzero(is_absent[1:] & ~is_absent[:-1])
-    after = np.flatnonzero(is_absent[:-1] & ~is_absent[1:]) + 1
-    if not len(before):
-        return False
-    before, after = (cells[:: 1 + len(cells) // _JUDGED_GAPS] for cells in (before, after))
-    series, share_absent = spans.series_of(before), is_absent.mean()
-    least = np.fmin.reduceat(np.where(values > 0, values, np.nan), spans.starts)[series]
-    are_least = (values[before] == least) & (values[after] == least)
-    if min(share_absent, are_least.mean()) > _SHARE_SPARSE:
-        return True
-    # Trends and seasons are no noise, so the least change counts: over the gap, a step or a season.
-    changes = [_relative_changes(values[before], values[after])]
-    for lag in (1, *map(int, seasons)):
-        near = (before[:, None] + _AROUND_GAP).ravel()
-        near = near[(near >= lag) & (near < len(values))]
-        near = near[spans.series_of(near) == spans.series_of(near - lag)]
-        changes.append(_relative_changes(values[near], values[near - lag]))
-    # A standard error is added to each, since the least of several is low by chance.
-    changes = [each for each in changes if len(each) >= _MIN_PAIRS]
-    noise = min((each.mean() + each.std() / len(each) ** 0.5 for each in changes), default=0)
-    return bool(noise > np.interp(share_absent, (0, 1), _LEAST_NOISE))
-
-
-def _relative_changes(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    are_positive = (one > 0) & (other > 0)
-    return abs(one - other)[are_positive] / (one + other)[are_positive]
 
 
 def _count_ragged(layout: Layout, values: np.ndarray) -> dict[str, int]:

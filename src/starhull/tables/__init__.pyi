@@ -1,9 +1,11 @@
+from ._absent_rows import find_open_steps as find_open_steps, is_zero_likely as is_zero_likely
 from ._categories import IDENTIFIER_NAME as IDENTIFIER_NAME, TOKEN as TOKEN
 from ._cells import Cells as Cells
 from ._codebook import (
     ANSWERS as ANSWERS,
     UNSEEN as UNSEEN,
     Codebook as Codebook,
+    lookalikes as lookalikes,
     meaning as meaning,
 )
 from ._encoding import (

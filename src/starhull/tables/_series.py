@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from starhull.tables._cells import Cells, identifier_of
-from starhull.tables._codebook import is_finite_number
+from starhull.tables._codebook import is_finite_number, trimmed
 from starhull.tables._grammar import read_number
 from starhull.tables._table import row_batches
 
@@ -32,8 +32,9 @@ class SeriesKey(NamedTuple):
 
         @cache
         def code_of(cell: Any) -> int:
-            text = "" if cell is None else identifier_of(cell)
-            return levels.setdefault(text, (len(levels), cell))[0]
+            text = "" if cell is None else trimmed(identifier_of(cell))
+            held = cell.strip() if isinstance(cell, str) else cell
+            return levels.setdefault(text, (len(levels), held))[0]
 
         codes = np.empty(len(column.rows), np.int32)
         for rows in row_batches(column.rows, 1):
