@@ -95,6 +95,7 @@ def test_the_grid_is_found_across_a_gap_and_goes_on(times, unit, seasons):
         (["2024 Q4"], "2025-Q1"),
         (["Dec 2024"], "2025-01"),
         ([2024], "2025"),
+        (["2010-11", "2011-12"], "2012-13"),
         (["2024-01-31", "2024-02-01"], "2024-02-02"),
         (["2023-02-01", "2023-03-01"], "2023-04-01"),
         (["2024-02-29", "2024-03-31", "2024-04-30"], "2024-05-31"),
@@ -117,6 +118,15 @@ def test_each_series_keeps_its_own_days(freqs, unit):
     timeline, steps = read(times, series)
     assert timeline.unit == unit
     assert steps.tolist() == steps_of(timeline, times, series) == 2 * list(range(9))
+    assert (timeline.times(steps, series) == times).all()
+
+
+def test_each_series_keeps_its_own_day_of_the_month():
+    starts = pd.to_datetime(["2024-01-03", "2024-01-17", "2024-01-30"])
+    times = pd.DatetimeIndex([t + pd.DateOffset(months=n) for t in starts for n in range(5)])
+    timeline, steps = read(times, series := np.repeat(range(3), 5))
+    assert (timeline.unit, timeline.seasons) == ("month", (12,))
+    assert steps.tolist() == steps_of(timeline, times, series) == 3 * list(range(5))
     assert (timeline.times(steps, series) == times).all()
 
 
@@ -145,11 +155,12 @@ EVENTS = pd.Timestamp("2024") + pd.to_timedelta(np.arange(50) ** 3, "s")
         ([*DAYS, "n/a"], "row 41 .* Fill it in"),
         ([*DAYS, *DAYS, "soon"], "'soon' in row 81 .* is not a time"),
         ([*range(40), "x"], "'x' in row 41 .* is not a time"),
-        ([*DAYS, "2023-01-05 12:00"], "row 41 .* off the grid .* 'day'"),
-        ([*range(0, 400, 10), 25], "row 41 .* off the grid"),
+        ([*DAYS, "2023-01-05 12:00"], "row 41 .* off the .*step: day"),
+        ([*range(0, 400, 10), 25], "row 41 .* off the .*step: 10"),
+        ([*dates("MS"), pd.Timestamp("2023-05-17")], "row 41 .* off the .*step: month"),
         ([*DAYS, "2203-01-05"], "row 41 .* nearly every step empty"),
         ([*DAYS, "9999-12-31"], "row 41 .* code for a missing time"),
-        (EVENTS, "not evenly spaced.* round the times"),
+        (EVENTS, "not evenly spaced.* total the rows"),
     ],
 )
 def test_times_on_no_grid_are_refused(times, message):

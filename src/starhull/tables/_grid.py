@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from starhull.tables._table import row_batches
 from starhull.tables._values import Floats
 
 SECOND = 1_000
@@ -32,9 +33,10 @@ class MonthDay(NamedTuple):
     weekdays: str
     time_of_day: float
 
-    def nearest(self, times: Floats) -> Floats:
+    def nearest(self, times: Floats, days_later: Any = 0) -> Floats:
         months = as_dates(times - (self.day - 1) * DAY + MONTH // 2).astype("M8[M]")
-        dates = np.minimum(months.astype("M8[D]") + self.day, (months + 1).astype("M8[D]")) - 1
+        days = self.day + np.asarray(days_later, np.int64)
+        dates = np.minimum(months.astype("M8[D]") + days, (months + 1).astype("M8[D]")) - 1
         roll: Any = "backward" if self.day == _LAST else "forward"
         dates = np.busday_offset(dates, 0, roll, self.weekdays)
         return dates.astype(np.int64) * DAY + self.time_of_day
@@ -58,7 +60,9 @@ class TimeGrid:
         cycles, slots = np.divmod(np.asarray(steps, np.int64), len(self.slots))
         ticks = cycles * self.cycle + np.array(self.slots)[slots]
         times = self.origin + ticks * float(self.size) + shifts
-        return self.month_day.nearest(times) if self.month_day else times
+        if self.month_day is None:
+            return times
+        return self.month_day.nearest(times - shifts % MONTH, shifts % MONTH // DAY)
 
     def steps(self, times: Floats, shifts: Any = 0.0) -> Floats:
         """NaN for a time that is off the grid."""
@@ -103,6 +107,8 @@ def grid_of_dates(times: Floats) -> TimeGrid:
     for index in np.argsort(np.negative(exact), kind="stable"):
         if exact[index] >= _MOST and grids[index].holds(days):
             return grids[index].coarsened(days)
+    if max(exact) >= _NEARLY_ALL and (grid := grids[int(np.argmax(exact))]).month_day:
+        return grid
     return TimeGrid(days[0], DAY, drift.max()).coarsened(days)
 
 
@@ -158,6 +164,60 @@ def without_closed_slots(grid: TimeGrid, times: Floats) -> TimeGrid:
         ):
             return opened
     return grid
+
+
+def grid_of_series(
+    grid: TimeGrid, times: Floats, codes: np.ndarray, series: np.ndarray
+) -> tuple[TimeGrid, np.ndarray, Floats] | None:
+    """A coarser grid, if each series keeps to its own weekday or month, say. Rows have `codes`.
+
+    Returns it with the step of each of the `times`, and how far after it each series lies.
+    """
+    steps, n_slots = np.nan_to_num(grid.steps(times)).astype(np.int64), len(grid.slots)
+    stride, anchors = _common_stride(steps, codes, series)
+    if stride < 2 or stride % n_slots:
+        return None
+    coarser = replace(grid, size=grid.size * grid.cycle * stride / n_slots, cycle=1, slots=(0,))
+    cycles, slots = np.divmod(anchors % stride, n_slots)
+    return coarser, steps // stride, (cycles * grid.cycle + np.array(grid.slots)[slots]) * grid.size
+
+
+def grid_of_billing_days(
+    grid: TimeGrid, times: Floats, codes: np.ndarray, series: np.ndarray
+) -> tuple[TimeGrid, np.ndarray, Floats] | None:
+    """As `grid_of_series`, if each series has its own day of the month."""
+    if grid.month_day or grid.size % DAY:
+        return None
+    dates = as_dates(times)
+    months = dates.astype("M8[M]")
+    days, is_last = (dates - months).astype(np.int64), (dates + 1).astype("M8[M]") > months
+    latest, n_rows = np.full(series.max() + 1, -1), len(codes)
+    batches = [slice(rows.start, rows.stop) for rows in row_batches(range(n_rows), 1)]
+    for rows in [*batches, *batches]:  # A series' own day may first show in a later batch.
+        np.maximum.at(latest, series[rows], days[codes[rows]])
+        if not ((days[codes[rows]] == latest[series[rows]]) | is_last[codes[rows]]).all():
+            return None
+    if n_rows <= np.count_nonzero(latest >= 0):
+        return None
+    rule = MonthDay(1, "1111111", grid.origin % DAY)
+    origin = months.min().astype("M8[D]").astype(np.int64) * DAY + rule.time_of_day
+    monthly = TimeGrid(origin, MONTH, HOUR, rule)
+    steps = (months - months.min()).astype(np.int64)
+    stride = max(1, int(np.gcd.reduce(steps)))
+    return replace(monthly, size=MONTH * stride), steps // stride, latest.clip(0) * float(DAY)
+
+
+def _common_stride(
+    steps: np.ndarray, codes: np.ndarray, series: np.ndarray
+) -> tuple[int, np.ndarray]:
+    """What divides the steps between any two rows of a series, and one step of each series."""
+    anchors, stride = np.full(series.max() + 1, -1), 0
+    for rows in row_batches(range(len(codes)), 1):
+        batch, owners = steps[codes[rows.start : rows.stop]], series[rows.start : rows.stop]
+        anchors[owners] = np.where(anchors[owners] < 0, batch, anchors[owners])
+        if (stride := int(np.gcd.reduce(batch - anchors[owners], initial=stride))) == 1:
+            break
+    return stride, anchors
 
 
 def _commonest(values: np.ndarray) -> float:

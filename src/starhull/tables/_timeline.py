@@ -20,8 +20,10 @@ from starhull.tables._grid import (
     YEAR,
     TimeGrid,
     as_dates,
+    grid_of_billing_days,
     grid_of_dates,
     grid_of_numbers,
+    grid_of_series,
     without_closed_slots,
 )
 from starhull.tables._roles import _refuse_codes
@@ -43,8 +45,10 @@ _DIGITS = {
     "week": (rf"{_YEAR}(0[1-9]|[1-4]\d|5[0-3])", r"\1-W\2"),
     "quarter": (rf"{_YEAR}([1-4])", r"\1-Q\2"),
 }
-_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m", "week": "%G-W%V", "quarter": "%Y-Q{}"}
-_REMEDY = "Correct the cell, or round the times to a step such as a day and total the rows of each."
+_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m", "week": "%G-W%V", "quarter": "%Y-Q{0}"}
+_FORMATS |= {"fiscal year": "%Y-{1:02}"}
+_FISCAL_YEAR = re.compile(r"(\d{4})[-/\u2013](?:\d\d)?(\d\d)")
+_REMEDY = "Correct the cell, or total the rows by a regular period, such as the day or the month."
 
 
 class _DistinctCells(Cells):
@@ -129,8 +133,10 @@ class Timeline:
             return local.round(style.decimals) if style.decimals else local.astype(np.int64)
         if style.period:
             dates, codes = np.unique(as_dates(local), return_inverse=True)
-            form = _FORMATS[style.period]
-            texts = [date.strftime(form.format((date.month + 2) // 3)) for date in dates.tolist()]
+            form = _FORMATS[style.period].format
+            texts = [
+                d.strftime(form((d.month + 2) // 3, (d.year + 1) % 100)) for d in dates.tolist()
+            ]
             cells = [int(re.sub(r"\D", "", text)) for text in texts] if style.is_digits else texts
             return np.array(cells, np.int64 if style.is_digits else object)[codes]
         start, size = self.grid.times(np.zeros(1))[0], self.grid.size
@@ -211,26 +217,21 @@ def read_timeline(
     grid = _find_grid(local, style, are_years)
     if style.zone:
         utc = np.where(np.isnan(utc), local, utc)
-        known, rows = np.unique(utc[1:], return_index=True)
-        offsets = known, (local - utc)[1:][rows]
+        known, places = np.unique(utc[1:], return_index=True)
+        offsets = known, (local - utc)[1:][places]
         n_local, n_utc = (len(np.unique(clock % DAY)) for clock in (local, utc))
         if n_utc < n_local or (grid.size <= HOUR and grid.cycle == 1):
             times, grid = utc, _find_grid(utc, style, are_years)
     steps = grid.steps(times)
     if np.isnan(steps[1:]).any():
-        unit = _name_unit(grid, are_dates, are_years)
-        words = f"is off the grid of the other times, whose step is {unit!r}. {_REMEDY}"
-        cells.refuse(np.isnan(steps), words)
+        step = _name_unit(grid, are_dates, are_years) if are_dates else f"{grid.size:g}"
+        cells.refuse(np.isnan(steps), f"is off the other times' grid (step: {step}). {_REMEDY}")
     shifts = None
-    if series is not None and (stride := _stride_of_series(grid, steps, cells.codes, series)) > 1:
-        phases = np.zeros(series.max() + 1, np.int64)
-        phases[series] = np.nan_to_num(steps % stride).astype(np.int32)[cells.codes]
-        ticks = (
-            np.array(grid.slots)[phases % len(grid.slots)] + phases // len(grid.slots) * grid.cycle
-        )
-        size = grid.size * grid.cycle * stride / len(grid.slots)
-        shifts, steps = ticks * grid.size, steps // stride
-        grid = replace(grid, size=size, cycle=1, slots=(0,))
+    if series is not None:
+        rows = np.nan_to_num(times, nan=times[1]), cells.codes, series
+        coarser = grid_of_billing_days(grid, *rows) if are_dates else None
+        if coarser := coarser or grid_of_series(grid, *rows):
+            grid, steps, shifts = coarser
     _refuse_empty_grid(cells, steps)
     unit, seasons = _name_unit(grid, are_dates, are_years), _seasons(grid, are_dates, are_years)
     timeline = Timeline(unit, seasons, grid, style, times is not local, offsets, shifts)
@@ -251,7 +252,9 @@ def _read_times(
             return values, values, _Style(decimals)
         texts = [re.sub(*_DIGITS[period], f"{value:.0f}") for value in values.tolist()]
         cells, is_digits = Cells.of_array(distinct.name, np.array(texts)), True
-    elif texts := [text.strip() for text in cells.values.texts]:
+    elif _are_fiscal_years(texts := [text.strip() for text in cells.values.texts], fitted):
+        cells, period = cells.rewritten(lambda text: f"{text.strip()[:4]}-01"), "fiscal year"
+    elif texts:
         shapes = {"week": re.compile(r"W\d\d$").search, "quarter": re.compile(r"[Qq][1-4]").search}
         periods = ({"month": is_month} | shapes).items()
         period = next((name for name, has_shape in periods if all(map(has_shape, texts))), None)
@@ -270,11 +273,18 @@ def _read_times(
     return local, utc, _Style(None, period, is_digits, order, years, zone)
 
 
+def _are_fiscal_years(texts: list[str], fitted: _Style | None) -> bool:
+    """Such as 2019-20. Alone, 2010-11 is a month."""
+    matches = map(_FISCAL_YEAR.fullmatch, texts)
+    is_likely = len(texts) > 1 if fitted is None else fitted.period == "fiscal year"
+    return is_likely and all(m and (int(m[1]) + 1) % 100 == int(m[2]) for m in matches)
+
+
 def _period_of_digits(values: Floats, fitted: _Style | None) -> str | None:
     """Tells 202401 from a count. Weeks and months look alike, so a first table decides."""
     filled = values[~np.isnan(values)].tolist()
     periods = list(_DIGITS) if fitted is None else [fitted.period] if fitted.period else []
-    for period in periods if filled and fitted != _Style(0) else ():
+    for period in periods if filled else ():
         if all(re.fullmatch(_DIGITS[period][0], f"{value:.12g}") for value in filled):
             return period
     return None
@@ -290,23 +300,12 @@ def _find_grid(times: Floats, style: _Style, are_years: bool) -> TimeGrid:
     return replace(grid, size=max(grid.size, 3 * MONTH)) if style.period == "quarter" else grid
 
 
-def _stride_of_series(grid: TimeGrid, steps: Floats, codes: np.ndarray, series: np.ndarray) -> int:
-    """The steps between the rows of each series, if all are multiples of a cycle of the grid."""
-    whole, anchors, stride = np.nan_to_num(steps).astype(np.int64), np.full(series.max() + 1, -1), 0
-    for rows in row_batches(range(len(codes)), 1):
-        batch, owners = whole[codes[rows.start : rows.stop]], series[rows.start : rows.stop]
-        anchors[owners] = np.where(anchors[owners] < 0, batch, anchors[owners])
-        if (stride := int(np.gcd.reduce(batch - anchors[owners], initial=stride))) == 1:
-            break
-    return stride if stride % len(grid.slots) == 0 else 1
-
-
 def _refuse_empty_grid(cells: Cells, steps: Floats) -> None:
     filled = np.unique(steps[1:])
     if not len(gaps := np.diff(filled)):
         return
     if np.median(gaps) > _MAX_USUAL_GAP:
-        words = "is one of times that are not evenly spaced, so they have no step."
+        words = "and the other times are not evenly spaced, so they have no step."
         cells.refuse(steps == filled[gaps.argmin() + 1], f"{words} {_REMEDY}")
     if len(filled) < _MIN_FILLED * filled[-1]:
         widest = int(gaps.argmax())
