@@ -9,6 +9,7 @@ from starhull._runtime import if_finite, warn
 from starhull.fitting._families import describe_terms
 from starhull.fitting._graph import FitOutcome
 from starhull.fitting._intervals import calibrate
+from starhull.fitting._naive import compare_with_naive
 from starhull.fitting._other_rows import OtherRows, OtherSplits
 from starhull.fitting._plan import FitPlan
 from starhull.fitting._profiling import profile_of_fit
@@ -48,6 +49,7 @@ def build_model(outcome: FitOutcome, sketch: RowSketch, seconds_planning: float)
     intervals, smearing = calibrate(outcome, validation.mixed, other_kinds)
     background = _choose_background(plan, chain(graph, task.inverse()))
     profile = profile_of_fit(plan, selection, graph, RowSample.of(data))
+    naive = compare_with_naive(plan, selection.out_of_fold, validation.mixed)
     # The notes come after all the slow steps, since they say whether the fit was late.
     n_splits = int(selection.out_of_fold.splits[-1]) + 1
     notes, cautions = _write_notes(plan, selection, n_splits, seconds_planning)
@@ -75,6 +77,7 @@ def build_model(outcome: FitOutcome, sketch: RowSketch, seconds_planning: float)
         shuffled_loss=_loss_on(shuffled, plan, selection),
         second_loss=_loss_on(second, plan, selection),
         given_trees=() if task.classes else _members_with_trees(selection, graph, estimators),
+        naive=naive,
     )
     if plan.options.family is not None:
         terms = describe_terms(selection.models[mixture.best], plan.as_learners_see_it)

@@ -30,7 +30,15 @@ from ._load import (
     load as load,
     load_table_model as load_table_model,
 )
-from ._options import FitOptions as FitOptions
+from ._options import (
+    HEADER as HEADER,
+    FitOptions as FitOptions,
+    Headers as Headers,
+    NJobs as NJobs,
+    Seconds as Seconds,
+    Seed as Seed,
+    Switch as Switch,
+)
 from ._predictor import Predictor as Predictor, check_offset as check_offset
 from ._profile import (
     BLANK as BLANK,
@@ -46,7 +54,12 @@ from ._profile import (
     profiled_lines as profiled_lines,
 )
 from ._scoring import evaluate_predictions as evaluate_predictions
-from ._summary import CandidateScore as CandidateScore, Status as Status, Summary as Summary
+from ._summary import (
+    CandidateScore as CandidateScore,
+    NaiveComparison as NaiveComparison,
+    Status as Status,
+    Summary as Summary,
+)
 from ._table_model import TableModel as TableModel
 from ._test_rows import (
     TestSet as TestSet,

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -82,6 +82,48 @@ class CandidateScore:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NaiveComparison:
+    """The mixture beside naive forecasts, on the validation rows of a table of regular series.
+
+    The columns in `series` name each series. A step of `time` is a `unit`, and a `season` counts
+    steps. `horizon` is the one that is suggested for a forecast.
+    `metric` is "rmse" or "mae", in the target's units. Of a large table, some series are compared.
+    `n_series_won` are those in which the mixture beats the naive rule that is better overall.
+    """
+
+    time: str
+    series: tuple[str, ...]
+    unit: str
+    season: int | None
+    horizon: Count
+    metric: Literal["rmse", "mae"]
+    error: float
+    last_value_error: float
+    last_season_error: float | None
+    n_rows: Count
+    n_series: Count
+    n_series_won: int
+
+    @property
+    def rules(self) -> dict[str, float]:
+        """Each naive rule in words, with its error."""
+        errors = {
+            "the last value": self.last_value_error,
+            "last season's value": self.last_season_error,
+        }
+        return {rule: error for rule, error in errors.items() if error is not None}
+
+    @property
+    def best_rule(self) -> tuple[str, float]:
+        return min(self.rules.items(), key=lambda rule: rule[1])
+
+    @property
+    def is_won(self) -> bool:
+        """Whether the mixture is better overall, and in at least half of the series."""
+        return self.error < self.best_rule[1] and 2 * self.n_series_won >= self.n_series
+
+
+@dataclass(frozen=True, kw_only=True)
 class Summary:
     """What `fit_table` found. Every loss is a mean over out-of-fold rows, and lower is better.
 
@@ -144,6 +186,9 @@ class Summary:
         The members' `latency` together or, if they have none, their seconds a row in a batch.
     given_trees : tuple of str
         The members that are your own regression trees, whose leaves may hold single rows' targets.
+    naive : NaiveComparison or None
+        If the rows are regular series in time, the mixture's `error` beside `last_value_error` and
+        `last_season_error`, with the columns that name the `series`.
 
     Examples
     --------
@@ -191,6 +236,7 @@ class Summary:
     # The columns that seem to be made from the target.
     leaks: tuple[str, ...] = ()
     given_trees: tuple[str, ...] = ()
+    naive: NaiveComparison | None = None
 
     @cached_property
     def options(self) -> FitOptions:

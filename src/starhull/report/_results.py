@@ -11,10 +11,13 @@ from starhull.report import _sections
 from starhull.report._blocks import Block, Heading, Paragraph, Section, Table, Tone
 from starhull.report._verdict import (
     against_expected,
+    against_naive,
     how_much_it_helps,
+    how_to_forecast,
     is_of_use,
     judge_blend,
     leak_verdict,
+    naive_verdict,
     on_other_rows,
     overlap_caveat,
     what_it_costs,
@@ -41,7 +44,8 @@ def describe_task(
 
 def describe_fit(model: TableModel) -> list[Block]:
     """The scores and the verdict, and then the certificate if the fit had test rows."""
-    return [*describe_summary(model.summary), *_held_out(model)]
+    path = str(model.inputs[0]) if model.inputs else None
+    return [*describe_summary(model.summary, path), *_held_out(model)]
 
 
 def describe_model(model: TableModel) -> list[Block]:
@@ -106,7 +110,7 @@ def describe_contents(model: TableModel, is_export: bool = False) -> list[str]:
     return sentences
 
 
-def describe_summary(summary: Summary) -> list[Block]:
+def describe_summary(summary: Summary, path: str | None = None) -> list[Block]:
     """The leaderboard, the scores and, last so that it stays on the screen, the verdict."""
     blocks: list[Block] = [
         _sections.leaderboard(summary, len(summary.leaderboard), has_times=True),
@@ -116,11 +120,14 @@ def describe_summary(summary: Summary) -> list[Block]:
     ]
     if leak := leak_verdict(summary):
         blocks += [Paragraph(leak, "doubt"), *map(Paragraph, summary.warnings)]
+    elif verdict := naive_verdict(summary):
+        blocks.append(Paragraph(verdict, "doubt"))
     else:
         blocks += [
             Paragraph(what_to_ship(summary) if is_of_use(summary) else "", "good"),
             Paragraph(how_much_it_helps(summary), "plain" if summary.beats_constant else "doubt"),
         ]
+    blocks += [Paragraph(against_naive(summary)), *how_to_forecast(summary, path)]
     if summary.threshold is not None and summary.options.costs:
         false_positive, false_negative = summary.options.costs
         rule = (
