@@ -39,7 +39,7 @@ def _read_range(ends: Any) -> tuple[float, float] | None:
     return (low, high) if low < high and isfinite(high - low) else None
 
 
-_HEADER = Check("the header of a column of the table, as text", _read_header)
+HEADER = Check("the header of a column of the table, as text", _read_header)
 _METRIC = Check("the name of a metric", lambda name: name if isinstance(name, str) else None)
 # Any text would count as true, and "False" must not turn on `keep_rows` or `insecure`.
 _SWITCH = Check("True or False", lambda value: bool(value) if value in (None, 0, 1) else None)
@@ -47,11 +47,13 @@ _MAX_MODELS = whole_number(1, expected="a whole number from 1 up, or None for an
 _N_JOBS = Check("a whole number", lambda count: int(count) if count == int(count) else None)
 _RANGE = Check("two finite numbers, LOW under HIGH", _read_range)
 
-Header = Annotated[str | None, _HEADER]
+Header = Annotated[str | None, HEADER]
 Headers = Annotated[Sequence[str], Check("the headers of columns, as text", _read_headers)]
 Switch = Annotated[bool, _SWITCH]
 Amount = Annotated[float | None, POSITIVE]
 Seconds = Annotated[float | None, SECONDS]
+NJobs = Annotated[int | None, _N_JOBS]
+Seed = Annotated[int, whole_number(0, 2**32 - 1)]
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,7 @@ class FitOptions(ReadOptions):
         Replace an existing file of any kind. An input is never replaced.
     """
 
-    target: Annotated[str, _HEADER]
+    target: Annotated[str, HEADER]
     _: KW_ONLY
     task: Annotated[str | None, one_of("classification", "regression")] = None
     drop: Headers = ()
@@ -190,10 +192,10 @@ class FitOptions(ReadOptions):
     estimators: list[tuple[str, Any]] | None = field(default=None, metadata=NOT_STORED)
     extra_estimators: list[tuple[str, Any]] | None = field(default=None, metadata=NOT_STORED)
     cache: str | os.PathLike[str] | None = field(default=None, metadata=NOT_STORED)
-    n_jobs: Annotated[int | None, _N_JOBS] = field(default=None, metadata=NOT_STORED)
+    n_jobs: NJobs = field(default=None, metadata=NOT_STORED)
     scheduler: str | None = field(default=None, metadata=NOT_STORED)
     insecure: Switch = field(default=False, metadata=NOT_STORED)
-    random_state: Annotated[int, whole_number(0, 2**32 - 1)] = 0
+    random_state: Seed = 0
     save_predictions: str | os.PathLike[str] | None = field(default=None, metadata=NOT_STORED)
     background_rows: Annotated[int, whole_number(0, MAX_BACKGROUND_ROWS)] = 64
     keep_rows: Switch = False

@@ -1,0 +1,5 @@
+"""Forecasts of many series: from a long table to windows, backtests and the future."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
