@@ -45,10 +45,13 @@ def test_the_rules_know_only_the_training_rows(tmp_path, capsys):
     assert model.summary.to_json()["naive"]["series"] == ["the store", "item"]
 
     with in_command():
-        text = printed(model, capsys)
+        print_blocks(describe_fit(model))
+    lines = capsys.readouterr().out.splitlines()
+    text = " ".join(lines)
     assert "repeating last season's value does better" in text
-    assert "better in 0 of 6 series" in text
-    assert "--target sales --time month --series 'the store' --series item --horizon 12" in text
+    assert "in 0 of 6 series" in text
+    flags = "--target sales --time month --series 'the store' --series item --horizon 12"
+    assert any(line.startswith("starhull forecast ") and line.endswith(flags) for line in lines)
     model.save(tmp_path / "model.starhull")
     assert starhull.load(tmp_path / "model.starhull").summary.naive == naive
 

@@ -45,14 +45,14 @@ def test_a_file_keeps_its_keys_and_loses_its_total(tmp_path):
     rows = [
         f"{item};0{day}.02.2024;{day},5" for item in ("10", "007", "", "2") for day in (1, 2, 3)
     ]
-    (path := tmp_path / "t.csv").write_text("\n".join(["lower;day;sales", *rows, "Total;;30"]))
-    series = read(path, 1, "lower", date_order="dmy")
+    (path := tmp_path / "t.csv").write_text("\n".join(["code;day;sales", *rows, "Total;;30"]))
+    series = read(path, 1, "code", date_order="dmy")
     columns = series.as_frame(series.columns({"prediction": np.ones(4), "lower": np.ones(4)}))
-    assert list(columns) == ["lower", "day", "_prediction", "_lower"]
-    assert columns["lower"].tolist() == ["2", "007", "10", None]
+    assert list(columns) == ["code", "day", "prediction", "lower"]
+    assert columns["code"].tolist() == ["2", "10", "007", None]
     assert set(columns["day"].tolist()) == {dt.date(2024, 2, 4)}
     assert series.panel.values[:3].tolist() == [1.5, 2.5, 3.5]
-    assert series.label(3) == "lower (blank)"
+    assert series.label(3) == "code (blank)"
 
 
 TIMES = {
@@ -78,7 +78,7 @@ def test_a_frame_of_forecasts_joins_the_later_rows(times, convert):
 
 def test_two_rows_for_one_time_are_named_with_the_column_that_parts_them():
     table = long([[1.0, 2, 3], [4, 5, 6]])
-    with pytest.raises(InputError, match=r"two rows for 2024-01-01: rows 1 and 4 .*series='item'"):
+    with pytest.raises(InputError, match=r"two rows for day 2024-01-01: rows 1 and 4 .* 'item'"):
         read(table, series=())
 
 
@@ -125,7 +125,7 @@ def test_lost_rows_of_measurements_are_unknown(level):
 def test_an_outage_is_unknown_but_every_sunday_is_zero():
     sales = np.random.default_rng(0).poisson(2, (20, 70)).astype(float)
     sales[:, 0], sales[:, 30], sales[:, 6::7] = 1, 0, 0
-    sales[0, 6] = 1
+    sales[0, [6, 20]] = 1
     series = read(long(np.where(sales == 0, np.inf, sales)))
     values = series.panel.values.reshape(20, -1)[:, :69]
     assert np.flatnonzero(np.isnan(values).any(axis=0)).tolist() == [30]
@@ -144,6 +144,25 @@ def test_a_mistyped_last_year_is_refused():
         read(table)
 
 
+@pytest.mark.parametrize("freqs", [("W-MON", "W-THU"), ("YE-MAR", "YE-DEC"), ("WOM-3FRI",)])
+def test_series_with_days_of_their_own_are_refused(freqs):
+    days = np.concatenate([pd.date_range("2024", periods=9, freq=freq) for freq in freqs])
+    with pytest.raises(InputError, match="Give all series the same times"):
+        read({"item": np.repeat(freqs, 9), "day": days, "sales": np.ones(len(days))})
+
+
+def test_a_stray_saturday_is_left_out():
+    days = [*pd.bdate_range("2024-01-01", periods=50).date, dt.date(2024, 1, 13)]
+    with pytest.warns(StarhullWarning, match="'2024-01-13' in row 51"):
+        series = read({"day": days, "sales": np.ones(51)}, 1, ())
+    assert series.columns({})["day"].tolist() == [dt.date(2024, 3, 11)]
+
+
+def test_a_column_may_not_share_its_name_with_the_forecasts():
+    with pytest.raises(InputError, match="Rename"):
+        read(long([[1.0, 2]], prediction="a"), series="prediction")
+
+
 def test_too_many_cells_are_refused():
     table = {"item": np.arange(30_000).repeat(2), "day": [1, 2] * 30_000, "sales": np.ones(60_000)}
     with pytest.raises(InputError, match="the limit is 250,000,000"):
@@ -153,15 +172,15 @@ def test_too_many_cells_are_refused():
 def test_other_columns_are_static_past_or_left_out():
     sales = np.tile([*range(20), NAN], (2, 1))
     visits = np.random.default_rng(0).poisson(50, sales.shape)
-    region, weekday = [["north"], ["south"]], np.arange(21) % 7
+    region, logged = [["north"], ["south"]], np.datetime64("2024-02-01") + np.arange(21)
     flag = np.where(visits > 50, "yes", "")
-    table = long(sales, region=region, visits=visits, flag=flag, weekday=weekday, t=np.arange(21))
+    table = long(sales, region=region, visits=visits, flag=flag, logged=logged)
     series = read(table)
     assert list(by_name(series.panel.static)) == ["item", "region"]
     past = by_name(series.panel.past)
     assert list(past) == ["visits", "flag"]
     np.testing.assert_array_equal(past["visits"][:22], [*visits[0, :20], NAN, NAN])
-    assert "future='visits'" in series.notes[-1]
+    assert "pass `future`" in series.notes[-1]
     assert by_name(read(table, 1, future="visits").panel.known)["visits"][20] == visits[0, 20]
     with pytest.raises(InputError, match="no row for item 0 at 2024-01-22"):
         read(table, future="visits")

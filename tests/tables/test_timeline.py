@@ -11,14 +11,14 @@ PARIS = "Europe/Paris"
 N_AHEAD = 3
 
 
-def read(times, series=None):
+def read(times):
     with open_table(pd.DataFrame({"t": times})).parse(["t"]) as parsed:
-        return read_timeline(parsed, "t", series)
+        return read_timeline(parsed, "t")
 
 
-def steps_of(timeline: Timeline, times, series=None):
+def steps_of(timeline: Timeline, times):
     with open_table(pd.DataFrame({"t": times})).parse(["t"]) as parsed:
-        return timeline.steps_of(parsed, "t", series).tolist()
+        return timeline.steps_of(parsed, "t").tolist()
 
 
 def dates(freq, count=40, start="2023-01-02", zone=None):
@@ -43,7 +43,7 @@ REGULAR = [
     (dates("W-WED"), "week", (52,)),
     (dates("2W"), "2 weeks", (26,)),
     (dates("4W"), "4 weeks", (13,)),
-    *((dates(freq), "month", (12,)) for freq in ("MS", "ME", "BME", "BMS", "WOM-3FRI")),
+    *((dates(freq), "month", (12,)) for freq in ("MS", "ME", "BME", "BMS")),
     (dates("MS") + pd.Timedelta(days=14), "month", (12,)),
     (dates("QE"), "quarter", (4,)),
     (dates("6MS"), "2 quarters", (2,)),
@@ -95,7 +95,6 @@ def test_the_grid_is_found_across_a_gap_and_goes_on(times, unit, seasons):
         (["2024 Q4"], "2025-Q1"),
         (["Dec 2024"], "2025-01"),
         ([2024], "2025"),
-        (["2010-11", "2011-12"], "2012-13"),
         (["2024-01-31", "2024-02-01"], "2024-02-02"),
         (["2023-02-01", "2023-03-01"], "2023-04-01"),
         (["2024-02-29", "2024-03-31", "2024-04-30"], "2024-05-31"),
@@ -110,24 +109,12 @@ def test_few_or_shifted_times(times, following):
     assert str(timeline.times(np.array([len(times)]))[0]) == following
 
 
-@pytest.mark.parametrize(
-    ("freqs", "unit"), [(("W-MON", "W-THU"), "week"), (("YE-MAR", "YE-DEC"), "year")]
-)
-def test_each_series_keeps_its_own_days(freqs, unit):
-    times, series = dates(freqs[0], 9).append(dates(freqs[1], 9)), np.repeat([0, 1], 9)
-    timeline, steps = read(times, series)
-    assert timeline.unit == unit
-    assert steps.tolist() == steps_of(timeline, times, series) == 2 * list(range(9))
-    assert (timeline.times(steps, series) == times).all()
-
-
-def test_each_series_keeps_its_own_day_of_the_month():
-    starts = pd.to_datetime(["2024-01-03", "2024-01-17", "2024-01-30"])
-    times = pd.DatetimeIndex([t + pd.DateOffset(months=n) for t in starts for n in range(5)])
-    timeline, steps = read(times, series := np.repeat(range(3), 5))
-    assert (timeline.unit, timeline.seasons) == ("month", (12,))
-    assert steps.tolist() == steps_of(timeline, times, series) == 3 * list(range(5))
-    assert (timeline.times(steps, series) == times).all()
+@pytest.mark.parametrize(("n_saturdays", "week"), [(1, 5), (2, 6)])
+def test_a_last_saturday_is_a_stray_but_two_running_are_a_new_opening_day(n_saturdays, week):
+    days = dates("B", 100)
+    timeline, steps = read(days.append(days[4::5][-n_saturdays:] + pd.Timedelta(days=1)))
+    assert timeline.seasons[0] == week
+    assert np.count_nonzero(steps < 0) == 6 - week
 
 
 def test_only_the_hour_that_clocks_repeat_may_repeat():
@@ -141,7 +128,7 @@ def test_another_table_is_read_in_the_same_date_order():
     timeline, _ = read(dates("W-MON").strftime("%d/%m/%Y"))
     steps = steps_of(timeline, ["09/01/2023", "01/09/2022 12:00", None])
     assert steps[0] == 1
-    assert np.isnan(steps[2])
+    assert steps[1:] == [-1, -1]
 
 
 DAYS = list(dates("D").strftime("%Y-%m-%d"))
@@ -158,7 +145,8 @@ EVENTS = pd.Timestamp("2024") + pd.to_timedelta(np.arange(50) ** 3, "s")
         ([*DAYS, "2023-01-05 12:00"], "row 41 .* off the .*step: day"),
         ([*range(0, 400, 10), 25], "row 41 .* off the .*step: 10"),
         ([*dates("MS"), pd.Timestamp("2023-05-17")], "row 41 .* off the .*step: month"),
-        ([*DAYS, "2203-01-05"], "row 41 .* nearly every step empty"),
+        ([*DAYS, "2203-01-05"], "row 41 .* steps from the other times"),
+        (["2010-11", "2011-12"], "fiscal year"),
         ([*DAYS, "9999-12-31"], "row 41 .* code for a missing time"),
         (EVENTS, "not evenly spaced.* total the rows"),
     ],

@@ -117,11 +117,6 @@ class NaiveComparison:
     def best_rule(self) -> tuple[str, float]:
         return min(self.rules.items(), key=lambda rule: rule[1])
 
-    @property
-    def is_won(self) -> bool:
-        """Whether the mixture is better overall, and in at least half of the series."""
-        return self.error < self.best_rule[1] and 2 * self.n_series_won >= self.n_series
-
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:

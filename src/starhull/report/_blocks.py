@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from starhull._runtime import counted
 
-Tone = Literal["plain", "strong", "good", "doubt", "alarm", "aside"]
+Tone = Literal["plain", "strong", "good", "doubt", "alarm", "aside", "command"]
 
 
 class Heading(NamedTuple):

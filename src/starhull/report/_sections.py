@@ -113,20 +113,7 @@ def validation_scores(summary: Summary) -> Section:
     names = [name for name in summary.metrics if name in wanted or name == summary.loss == "rmsle"]
     rows = _metric_rows(names, summary.metrics_class, summary.metrics, summary.single_metrics)
     metrics = [Table(["Honest scores", "Mixture", "Best single"], rows)] if rows else []
-    return Section("Scores", [table, *metrics, *_naive_scores(summary)], "narrow")
-
-
-def _naive_scores(summary: Summary) -> list[Table]:
-    if (naive := summary.naive) is None:
-        return []
-    errors = {
-        "Mixture": naive.error,
-        "Last value": naive.last_value_error,
-        f"Last season, of {naive.season} steps": naive.last_season_error,
-    }
-    rows = [[name, number(error)] for name, error in errors.items() if error is not None]
-    caption = "The naive rules know only each split's training rows, as the mixture did."
-    return [Table(["As a forecast", naive.metric.upper()], rows, ["Mixture"], caption=caption)]
+    return Section("Scores", [table, *metrics], "narrow")
 
 
 def _metric_rows(

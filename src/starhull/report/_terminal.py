@@ -40,6 +40,7 @@ _STYLES: dict[Tone, str] = {
     "doubt": "bold yellow",
     "alarm": "bold red",
     "aside": "dim",
+    "command": "bold",
 }
 _GAP = Text()
 _MIN_NAME_WIDTH = 12  # A table runs past the edge before it folds its names any narrower.
@@ -57,6 +58,9 @@ def print_blocks(blocks: Iterable[Block]) -> None:
         if part is _GAP and follows_gap:
             continue
         follows_gap = part is _GAP
+        if isinstance(part, Text) and part.no_wrap:  # The terminal wraps it, so it can be pasted.
+            console.print(part, soft_wrap=True)
+            continue
         options = console.options.update_width(getattr(part, "width", None) or console.width)
         for segments in console.render_lines(part, options, pad=False):
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
@@ -84,7 +88,7 @@ def _parts(blocks: Iterable[Block], width: int) -> Iterator[Text | rich.table.Ta
 
 
 def _text(text: str, tone: Tone = "plain") -> Text:
-    return Text(one_line(text), _STYLES[tone])
+    return Text(one_line(text), _STYLES[tone], no_wrap=True if tone == "command" else None)
 
 
 def _grid(facts: Facts) -> rich.table.Table:

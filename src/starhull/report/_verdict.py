@@ -6,7 +6,7 @@ from typing import NamedTuple
 from starhull._runtime import counted, listing, option
 from starhull.losses import Objective, loss_label
 from starhull.mixing import Certificate, word_details, word_worst_case
-from starhull.model import Evaluation, NaiveComparison, ScoredRows, Status, Summary
+from starhull.model import Evaluation, ScoredRows, Status, Summary
 from starhull.report._blocks import Answer, Block, Heading, Paragraph, Shares
 from starhull.report._text import number, share
 
@@ -46,24 +46,24 @@ def leak_verdict(summary: Summary) -> str:
 
 def naive_verdict(summary: Summary) -> str:
     """What stands in place of `what_to_ship` if a naive forecast does as well."""
-    if (naive := summary.naive) is None or naive.is_won:
+    if (naive := summary.naive) is None:
         return ""
     rule, error = naive.best_rule
+    if naive.error < error and 2 * naive.n_series_won >= naive.n_series:
+        return ""
     how = "does better" if error < naive.error else "does as well"
-    where = " in most series" * (error > naive.error)
+    where = " in most series" if error > naive.error else ""
     return f"Not ready to forecast: repeating {rule} {how}{where}."
 
 
 def against_naive(summary: Summary) -> str:
     if (naive := summary.naive) is None:
         return ""
-    rule, error = naive.best_rule
-    words = (
-        f"On the validation rows, the mixture's {naive.metric.upper()} is {number(naive.error)}, "
-        f"and that of {rule} is {number(error)}."
-    )
+    rules = " and ".join(f"{number(error)} for {rule}" for rule, error in naive.rules.items())
+    words = f"The mixture's {naive.metric.upper()} is {number(naive.error)}, against {rules}."
     if naive.n_series > 1:
-        words += f" The mixture is better in {naive.n_series_won:,} of {naive.n_series:,} series."
+        count = f"{naive.n_series_won:,} of {naive.n_series:,}"
+        words += f" It beats {naive.best_rule[0]} in {count} series."
     return words
 
 
@@ -71,19 +71,23 @@ def how_to_forecast(summary: Summary, path: str | None = None) -> list[Paragraph
     """The command, or in Python the call, that forecasts the same table."""
     if (naive := summary.naive) is None:
         return []
-    options, time = summary.options, naive.time
-    given = {"target": options.target, "time": time, "series": list(naive.series)}
-    given |= {"drop": [name for name in options.drop if name != time], **options.reading}
+    options = summary.options
+    given: dict[str, object] = {
+        "target": options.target,
+        "time": naive.time,
+        "series": naive.series,
+    }
+    given |= {"drop": options.drop, **options.reading, "horizon": naive.horizon}
     flags = [
         option(keyword, list(value) if isinstance(value, tuple) else value)
-        for keyword, value in (given | {"horizon": naive.horizon}).items()
+        for keyword, value in given.items()
         if value
     ]
     call = f"starhull.forecast({repr(path) if path else 'table'}, {', '.join(flags)})"
     if flags[0].startswith("--"):
         call = f"starhull forecast {shlex.quote(path or 'TABLE')} {' '.join(flags)}"
     advice = "To predict what comes next from each series' own past, make a forecast:"
-    return [Paragraph(advice), Paragraph(call, "strong")]
+    return [Paragraph(advice), Paragraph(call, "command")]
 
 
 def _next_rows(summary: Summary) -> str:
@@ -257,19 +261,15 @@ def write_headline(
         confidence = _bound(certificate, summary)
     skill = _against_constant(summary, test)
     title = leak_verdict(summary) or naive_verdict(summary) or _recommendation(summary, skill)
-    answers = [gain, confidence, skill]
-    if (naive := summary.naive) and not naive.is_won:
-        # A gain over other fits, or over a constant, would reassure.
-        answers = _against_naive(naive)
-    elif naive and skill.tone != "doubt":
-        answers[-1] = _against_rule(naive, *naive.best_rule)
+    if naive_verdict(summary):  # A gain over a constant would reassure.
+        skill = Answer("Against naive forecasts", "No gain", against_naive(summary), "doubt")
     rise = (
         [against_expected(evaluation, summary)] if evaluation and evaluation.loss_has_risen else []
     )
     if kind == "Evaluation" and rise:
         title = "The loss has risen since the fit."
-    basis = "" if certificate is None or confidence not in answers else word_details(certificate)
-    if kind == "Evaluation" and certificate and basis:
+    basis = "" if certificate is None else word_details(certificate)
+    if kind == "Evaluation" and certificate:
         basis += f" {overlap_caveat(certificate)}"
     return [
         Heading(title),
@@ -277,7 +277,10 @@ def write_headline(
         Paragraph(on_other_rows(summary)),
         *(Paragraph(warning, "alarm", "Check this first.") for warning in summary.warnings),
         *rise,
-        *answers,
+        gain,
+        confidence,
+        skill,
+        Paragraph("" if naive_verdict(summary) else against_naive(summary)),
         *how_to_forecast(summary),
         Paragraph(basis, "aside", "What the bound rests on."),
     ]
@@ -343,24 +346,6 @@ def _bound(certificate: Certificate, summary: Summary) -> Answer:
         "heuristic": "Likely, not proven",
     }[certificate.kind]
     return Answer(_HOW_SURE, answer, certificate.verdict, "good")
-
-
-def _against_rule(naive: NaiveComparison, rule: str, error: float) -> Answer:
-    answer, metric = "No gain", naive.metric.upper()
-    if error > 0 and naive.error != error:
-        side = "lower" if naive.error < error else "higher"
-        answer = f"{abs(naive.error / error - 1):,.1%} {side} {metric}"
-    reason = f"The mixture's {metric} is {number(naive.error)}, and this rule's is {number(error)}."
-    return Answer(f"Against {rule}", answer, reason, "plain" if naive.error < error else "doubt")
-
-
-def _against_naive(naive: NaiveComparison) -> list[Answer]:
-    answers = [_against_rule(naive, *rule) for rule in naive.rules.items()]
-    if naive.n_series > 1:
-        count = f"Better in {naive.n_series_won:,} of {naive.n_series:,}"
-        reason = f"The mixture against {naive.best_rule[0]}, on the validation rows."
-        answers.append(Answer("Series by series", count, reason, "doubt"))
-    return answers
 
 
 def _against_constant(summary: Summary, test: ScoredRows | None) -> Answer:

@@ -1,13 +1,13 @@
-from ._absent_rows import find_open_steps as find_open_steps, is_zero_likely as is_zero_likely
 from ._categories import IDENTIFIER_NAME as IDENTIFIER_NAME, TOKEN as TOKEN
 from ._cells import Cells as Cells
 from ._codebook import (
     ANSWERS as ANSWERS,
     UNSEEN as UNSEEN,
     Codebook as Codebook,
-    lookalikes as lookalikes,
     meaning as meaning,
+    trimmed as trimmed,
 )
+from ._distinct import DistinctCells as DistinctCells
 from ._encoding import (
     ColumnReader as ColumnReader,
     look_up as look_up,
@@ -43,12 +43,6 @@ from ._roles import (
     read_roles as read_roles,
 )
 from ._schema import Column as Column, Label as Label, Schema as Schema
-from ._series import (
-    SeriesKey as SeriesKey,
-    Spans as Spans,
-    describe_series as describe_series,
-    number_series as number_series,
-)
 from ._table import ParsedTable as ParsedTable, Table as Table
 from ._target import (
     CLASSES_IF_FEW as CLASSES_IF_FEW,

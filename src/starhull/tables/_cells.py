@@ -146,7 +146,7 @@ class Cells:
 
     def identifiers(self) -> NDArray[np.object_]:
         """Return the cells as trimmed text, empty if missing. 7.0 is 7, but 007 is not."""
-        return self.as_written().values.map(identifier_of, "", object)
+        return self.as_written().values.map(_identifier, "", object)
 
     def blanks(self) -> Mask:
         """Mark the cells that hold nothing but spaces."""
@@ -361,7 +361,7 @@ def describe_doubt(doubt: str) -> str:
     return f"could {readings}. Pass {', '.join(others)} or {last} to say which."
 
 
-def identifier_of(cell: Any) -> str:
+def _identifier(cell: Any) -> str:
     text = text_of(cell).strip()
     return _WHOLE_WITH_ZEROS.sub(r"\1", text) if "." in text else text
 

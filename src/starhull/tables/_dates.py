@@ -53,7 +53,7 @@ class Dates(NamedTuple):
     @classmethod
     def _of_array(cls, times: NDArray[np.datetime64], zone: str | None) -> "Dates":
         seconds = (times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-        offset = _offsets(seconds, zone) if zone else np.full(len(times), np.nan)
+        offset = zone_offsets(seconds, zone) if zone else np.full(len(times), np.nan)
         one, no = np.ones(len(times), np.intp), np.zeros(len(times), bool)
         return cls(1970 * one, one, one, seconds + np.nan_to_num(offset), offset, no, no, no)
 
@@ -137,7 +137,7 @@ class Dates(NamedTuple):
             is_near = np.abs(self.offset[:, None] - fitted).min(axis=1) <= 3600 * (len(fitted) == 1)
             local = np.where(is_near, self.offset, fitted[0])
         else:
-            local = _offsets(seconds - self.offset, zone or "UTC")
+            local = zone_offsets(seconds - self.offset, zone or "UTC")
         return (seconds + np.where(has_zone, local - self.offset, 0)) / 86400
 
     def doubtful_zone(self, zone: str | None) -> Mask:
@@ -158,10 +158,10 @@ def unusual_years(days: Floats) -> list[int] | None:
 
 def _fixed_offsets(zone: str | None) -> list[float]:
     names = zone.split() if zone and zone[0] in "+-" else []
-    return [float(_offsets(np.zeros(1), name)[0]) for name in names]
+    return [float(zone_offsets(np.zeros(1), name)[0]) for name in names]
 
 
-def _offsets(seconds: Floats, name: str) -> Floats:
+def zone_offsets(seconds: Floats, name: str) -> Floats:
     """A zone's offset at each instant. Only days on which it changes are looked at closely."""
     if (zone := find_zone(name)) is None:
         raise InputError(f"The time zone {name!r} is unknown here. Install or upgrade tzdata.")

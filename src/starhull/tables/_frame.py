@@ -75,11 +75,8 @@ class Frame(TableSource):
         if times.dtype.kind != "M" or not first:
             return times
         if isinstance(first[0], str) and _ISO_TIME.fullmatch(first[0]):
-            texts = times.astype(str)
-            is_alike = len(texts[0]) == len(first[0])
-            return (
-                np.char.replace(texts, "T", first[0][10:11]).astype(object) if is_alike else times
-            )
+            texts = np.char.replace(times.astype(str), "T", first[0][10:11] or "T")
+            return texts.astype(object) if len(texts[0]) == len(first[0]) else times
         return times.astype(object) if type(first[0]) is dt.date else times
 
     @abstractmethod

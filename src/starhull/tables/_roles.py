@@ -160,7 +160,7 @@ def _read_weights(parsed: ParsedTable, name: str, decimal: str | None) -> np.nda
     weights, bad, _ = cells.numbers(decimal or parsed.decimal([name]))
     cells.refuse(bad, "is not a weight. Give a number from 0 up.")
     check_weights(np.nan_to_num(weights), f"The weight {name!r}", parsed.positions + 1)
-    _refuse_codes(cells, weights, "weight")
+    refuse_codes(cells, weights, "weight")
     return weights
 
 
@@ -176,7 +176,7 @@ def _read_times(parsed: ParsedTable, name: str) -> np.ndarray:
         f"cannot be put in order: {option('time')} takes a column of numbers, or one of dates such "
         "as 2024-01-31. Correct the cell, or choose another column.",
     )
-    _refuse_codes(cells, times.values, "time", is_date=times is not numbers)
+    refuse_codes(cells, times.values, "time", is_date=times is not numbers)
     return times.values
 
 
@@ -184,12 +184,12 @@ def read_exposure(cells: Cells, decimal: str | None) -> tuple[Feature, Floats]:
     """From a training table. The values are not yet checked."""
     values, bad, convention = cells.numbers(decimal)
     cells.refuse(bad, "is not an exposure. Give a plain number from 0 up.")
-    _refuse_codes(cells, values, "exposure")
+    refuse_codes(cells, values, "exposure")
     extremes = [0.0, float(np.nanmax(values, initial=0))]
     return Feature(cells.name, decimal=convention, is_exposure=True, extremes=extremes), values
 
 
-def _refuse_codes(cells: Cells, values: np.ndarray, role: str, is_date: bool = False) -> None:
+def refuse_codes(cells: Cells, values: np.ndarray, role: str, is_date: bool = False) -> None:
     """For an exposure, a weight or a time, which no row can do without."""
     if cells.may_hold_codes and (codes := find_sure_codes(values, is_date)):
         raise InputError(
