@@ -26,6 +26,7 @@ from .estimators import (
     TableRegressor as TableRegressor,
 )
 from .fitting import fit_table as fit_table
+from .forecasting import forecast as forecast
 from .mixing import (
     Certificate as Certificate,
     Mixture as Mixture,

@@ -3,12 +3,13 @@ from ._fit import (
     fit_planned as fit_planned,
     fit_table as fit_table,
     fit_with_options as fit_with_options,
+    show_options as show_options,
 )
 from ._reading import read_and_plan_with_y as read_and_plan_with_y
 from ._splits import N_FOLDS as N_FOLDS
 from .blend._blend import blend_files as blend_files
 from .blend._result import BlendResult as BlendResult
-from .learners._base import Model as Model
+from .learners._base import MAX_PLAIN_CATEGORIES as MAX_PLAIN_CATEGORIES, Model as Model
 from .learners._estimator import (
     EstimatorLearner as EstimatorLearner,
     EstimatorModel as EstimatorModel,
@@ -18,10 +19,12 @@ from .learners._estimator import (
     weight_keyword as weight_keyword,
     with_weights as with_weights,
 )
+from .learners._leafwise import LeafwiseBoosting as LeafwiseBoosting
 from .selection._cache import Cache as Cache, fingerprint as fingerprint
 from .selection._choice import Chooser as Chooser, HonestEstimate as HonestEstimate
 from .selection._cross_validation import (
     CrossValidation as CrossValidation,
+    HeldOut as HeldOut,
     cross_validate as cross_validate,
 )
 from .selection._job import (
@@ -30,7 +33,15 @@ from .selection._job import (
     Split as Split,
     warn_of_left_out as warn_of_left_out,
 )
-from .selection._runner import OnProgress as OnProgress, Runner as Runner, Workers as Workers
+from .selection._runner import (
+    OnProgress as OnProgress,
+    Progress as Progress,
+    Runner as Runner,
+    Workers as Workers,
+    count_workers as count_workers,
+    fitting_on as fitting_on,
+    one_thread_per_fit as one_thread_per_fit,
+)
 from .selection._scorer import (
     ONLY_METRIC as ONLY_METRIC,
     Scorer as Scorer,

@@ -178,16 +178,16 @@ def _choose_within_budget(cv: CrossValidation, chooser: Chooser, deadline: Deadl
         ) from None
 
 
-def _show_options(function: Any) -> None:
-    """Lists the fields of FitOptions in the function's signature and docstring, for `help`."""
+def show_options(function: Any, kind: type) -> None:
+    """Lists the fields of its options in the function's signature and docstring, for `help`."""
     declared = signature(function)
-    options = [p.replace(annotation=p.empty) for p in signature(FitOptions).parameters.values()]
+    options = [p.replace(annotation=p.empty) for p in signature(kind).parameters.values()]
     reading = {field.name for field in fields(ReadOptions)}
     options.sort(key=lambda parameter: parameter.name in reading)  # Few fits need those.
     function.__signature__ = declared.replace(parameters=[declared.parameters["table"], *options])
-    docstrings = (cleandoc(kind.__doc__ or "") for kind in (FitOptions, ReadOptions))
+    docstrings = (cleandoc(each.__doc__ or "") for each in (kind, ReadOptions))
     helps = (text.partition("Parameters\n----------\n")[2] for text in docstrings)
     function.__doc__ = cleandoc(function.__doc__ or "").replace("$options", "\n".join(helps))
 
 
-_show_options(fit_table)
+show_options(fit_table, FitOptions)

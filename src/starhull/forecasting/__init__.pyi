@@ -1,0 +1,1 @@
+from ._forecast import forecast as forecast

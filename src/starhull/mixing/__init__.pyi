@@ -34,6 +34,7 @@ from .certificates._conformal import (
     MAX_CALIBRATION_ROWS as MAX_CALIBRATION_ROWS,
     UNCALIBRATED as UNCALIBRATED,
     Intervals as Intervals,
+    conformal_quantile as conformal_quantile,
     either_way as either_way,
     is_at_least as is_at_least,
 )

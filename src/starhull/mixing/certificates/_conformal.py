@@ -90,7 +90,10 @@ class Intervals:
     def cuts(self, level: float, n_features: int, n_classes: int) -> Part:
         """From the features to the least probability with which each class is in the set."""
         cuts = [
-            [-_quantile(-self.scores[rows & (self.labels == k)], level) for k in range(n_classes)]
+            [
+                -conformal_quantile(-self.scores[rows & (self.labels == k)], level)
+                for k in range(n_classes)
+            ]
             for rows in self._each_stratum()
         ]
         return self._by_stratum(np.clip(cuts, 0.0, 1.0) * (1 - _ROUNDING) - 1e-15, n_features)
@@ -125,9 +128,11 @@ class Intervals:
     def _multiples(self, scores: np.ndarray, level: float) -> tuple[float, float]:
         """Of the scale, from the prediction to each end."""
         if self.floor is not None:
-            return -inf, max(_quantile(scores, level), 0.0)
+            return -inf, max(conformal_quantile(scores, level), 0.0)
         tail = (1 + level) / 2
-        return min(-_quantile(-scores, tail), 0.0), max(_quantile(scores, tail), 0.0)
+        return min(-conformal_quantile(-scores, tail), 0.0), max(
+            conformal_quantile(scores, tail), 0.0
+        )
 
     def check(self, n_features: int, n_outputs: int) -> None:
         scores, n_strata = self.scores, 1 if self.stratify is None else _MAX_STRATA
@@ -157,7 +162,7 @@ def either_way(scores: np.ndarray) -> np.ndarray:
     return sizes * (-1.0) ** np.argsort(np.argsort(sizes, kind="stable"))
 
 
-def _quantile(scores: np.ndarray, level: float) -> float:
+def conformal_quantile(scores: np.ndarray, level: float) -> float:
     """A new score is at most this with probability `level`. It is infinite on too few rows."""
     rank = ceil(round((len(scores) + 1) * level, 9))
     return float(np.partition(scores, rank - 1)[rank - 1]) if 0 < rank <= len(scores) else inf

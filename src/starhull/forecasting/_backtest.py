@@ -1,0 +1,169 @@
+"""Running the candidates from past origins, so that the star can choose among them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil, inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from starhull._runtime import Deadline, OutOfTime, interrupted_at, now
+from starhull.fitting import OnProgress, Progress, Workers
+from starhull.forecasting._history import History, Origins
+from starhull.forecasting._job import Candidate, Job, TooLittleHistory
+from starhull.forecasting._portfolio import Recipe
+
+_MAX_VALUES = 2_000_000  # That each candidate forecasts, unless one origin alone has more.
+_ENOUGH_ORIGINS = 300  # Over all series. With few series, the backtest goes further back for them.
+_ORIGINS = (8, 48)  # For each series: with many series, and with one.
+_MIN_HORIZONS = 3  # The backtest goes back this many, if the series are long enough.
+_MAX_SHARE = 0.3  # Of a typical series, unless one horizon is more.
+_SHARE_PER_FOLD = 0.15  # Global models are fitted again when the series have grown by this much.
+_MAX_FOLDS = 3
+_OVERRUN = 2.0  # A fit is stopped at this multiple of its time.
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest:
+    """Past origins, the earliest first, with each candidate's forecasts from them.
+
+    Attributes
+    ----------
+    cuts : ndarray
+        How long before the end of its series each origin lies.
+    folds : list of slice
+        The origins that share a fit, which learns only from before the first of them.
+    """
+
+    history: History
+    origins: Origins
+    cuts: np.ndarray
+    folds: list[slice]
+    forecasts: dict[str, np.ndarray] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """What followed each origin. It is NaN where that is not known."""
+        panel = self.history.panel
+        return panel.values[self.origins.cells[:, None] + np.arange(panel.horizon)]
+
+
+def plan_backtest(history: History) -> Backtest:
+    """Late origins are scored on as many steps as the series have after them."""
+    panel, season, horizon = history.panel, history.season, history.panel.horizon
+    length = float(np.median(panel.ends - panel.starts))
+    n_wanted = ceil(_ENOUGH_ORIGINS / len(panel))
+    n_origins = int(np.clip(_MAX_VALUES / (len(panel) * horizon), 1, np.clip(n_wanted, *_ORIGINS)))
+    span = horizon * min(n_origins, max(_MIN_HORIZONS, n_wanted))
+    span = ceil(min(span, max(_MAX_SHARE * length, min(horizon, length / 2))))
+    stride = ceil(span / n_origins)
+    if 4 * season <= span:  # Each step then falls in the same part of the season as it will later.
+        stride = ceil(stride / season) * season
+    distinct = np.arange(ceil(span / stride), 0, -1) * stride
+    cuts, series = distinct.repeat(len(panel)), np.tile(np.arange(len(panel)), len(distinct))
+    origins = Origins(series, panel.ends[series] - cuts)
+    has_past = origins.cells > panel.starts[series] + 1
+    begun = Backtest(history, origins.take(has_past), cuts[has_past], [])
+    is_scored = ~np.isnan(begun.truth).all(axis=1)
+    origins, cuts = begun.origins.take(is_scored), begun.cuts[is_scored]
+    n_folds = min(_MAX_FOLDS, ceil(span / (_SHARE_PER_FOLD * length) - 0.1))
+    groups = (group for group in np.array_split(-np.unique(-cuts), n_folds) if len(group))
+    folds = [slice(np.sum(cuts > group[0]), np.sum(cuts >= group[-1])) for group in groups]
+    return Backtest(history, origins, cuts, folds)
+
+
+class Outcome(NamedTuple):
+    """What became of one job. It has a `forecast` or a `failure`."""
+
+    name: str
+    fold: int
+    seconds: float
+    forecast: np.ndarray | None
+    failure: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Runner:
+    """Runs candidates side by side. `job` is that of the future, and is the pattern for the rest."""
+
+    recipes: Mapping[str, Recipe]
+    job: Job
+    workers: Workers
+    on_progress: OnProgress
+
+    def run_backtest(self, backtest: Backtest, deadline: Deadline) -> None:
+        """Fills in its forecasts. A candidate that fails in any fold is left out."""
+        jobs = [
+            replace(self.job, cut=int(backtest.cuts[rows][0]), origins=backtest.origins.take(rows))
+            for rows in backtest.folds
+        ]
+        forecasts = {name: np.empty(backtest.truth.shape) for name in self.recipes}
+        for outcome in self._run(list(self.recipes), jobs, deadline):
+            backtest.seconds[outcome.name] += outcome.seconds
+            if outcome.failure is None:
+                forecasts[outcome.name][backtest.folds[outcome.fold]] = outcome.forecast
+            else:
+                backtest.failures[outcome.name] = outcome.failure
+        backtest.forecasts.update(
+            {n: f for n, f in forecasts.items() if n not in backtest.failures}
+        )
+
+    def run_future(self, names: Sequence[str], deadline: Deadline) -> dict[str, Any]:
+        """The backtest showed that these end in time, so they are not interrupted."""
+        return {
+            outcome.name: outcome.forecast for outcome in self._run(names, [self.job], deadline)
+        }
+
+    def _run(self, names: Sequence[str], jobs: list[Job], deadline: Deadline) -> Iterator[Outcome]:
+        failed = set()
+
+        def calls() -> Iterator[tuple[Any, ...]]:
+            """Each job gets its share of the time that is left when a worker is free for it."""
+            waiting = sum(self.recipes[name].share for name in names) * len(jobs)
+            for name in names:
+                candidate, share = self.recipes[name]
+                for fold, job in enumerate(jobs):
+                    part = min(1.0, self.workers.count * share / waiting) if share else 1.0
+                    waiting -= share
+                    seconds = part * deadline.seconds_left
+                    limit = (
+                        min(_OVERRUN * seconds, deadline.seconds_left) if share and job.cut else inf
+                    )
+                    if name not in failed:
+                        fields = (job.cut, job.origins, Deadline(seconds), Deadline(limit))
+                        yield name, fold, candidate, self.job, *fields
+
+        outcomes = self.workers.map(_run_job, calls(), [self.job], one_at_a_time=True)
+        for done, outcome in enumerate(outcomes, start=1):
+            name, fold, _, _, failure = outcome
+            failed.update([name] if failure else [])
+            if self.on_progress is not None:
+                split = fold if jobs[fold].cut else None
+                self.on_progress(Progress(name, split, done, len(names) * len(jobs), failure))
+            yield outcome
+
+
+def _run_job(
+    name: str,
+    fold: int,
+    candidate: Candidate,
+    pattern: Job,
+    cut: int,
+    origins: Origins,
+    deadline: Deadline,
+    limit: Deadline,
+) -> Outcome:
+    """The `pattern` holds the series, and so comes apart: a cluster is sent it only once."""
+    start = now()
+    try:
+        with interrupted_at(limit):
+            forecast = candidate(replace(pattern, cut=cut, origins=origins, deadline=deadline))
+    except OutOfTime:
+        return Outcome(name, fold, now() - start, None, "not backtested within the time limit")
+    except TooLittleHistory:
+        return Outcome(name, fold, now() - start, None, "skipped: too few values to learn from")
+    return Outcome(name, fold, now() - start, forecast)
