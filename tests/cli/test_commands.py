@@ -215,6 +215,7 @@ def test_a_closed_pipe_is_quiet(command):
     [
         ("--version", set()),
         ("fit --help", set()),
+        ("forecast --help", set()),
         ("predict loans.starhull loans.csv", {"numpy", "duckdb"}),
     ],
 )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +19,9 @@ from starhull.cli._arguments import (
     Report,
     TablePath,
 )
+from starhull.forecasting import ForecastOptions
 from starhull.model import FitOptions
+from starhull.report import seconds_for_report
 
 _NO_FLAG = Parameter(parse=False)
 
@@ -81,13 +82,11 @@ def fit(
     """
     stem = "model" if str(table) == "-" else Path(table.absolute().name.removesuffix(".gz")).stem
     output = output or Path(f"{stem}.starhull")
-    if options.scheduler is not None and options.n_jobs is not None:
-        raise UsageError("--scheduler uses every thread of the cluster: leave out --jobs.")
-    time_limit, force = options.time_limit, options.force
-    deadline = Deadline(inf if time_limit is None else _seconds_to_work(time_limit))
+    deadline, for_report = start_work(options, report)
+    force = options.force
 
     from starhull.model import model_file_kind
-    from starhull.report import REPORT, seconds_for_report
+    from starhull.report import REPORT
     from starhull.tables import out_of_fold_file_kind
 
     check_outputs(
@@ -97,7 +96,6 @@ def fit(
         report=(report, REPORT),
         save_predictions=(options.save_predictions, out_of_fold_file_kind(options.target)),
     )
-    for_report = seconds_for_report(time_limit) if report and time_limit else 0.0
     if report is not None:
         # Before the fit, so that the time limit counts the loading of matplotlib.
         from starhull.report import write_page
@@ -132,6 +130,17 @@ def fit(
         print_blocks(describe_fit(model))
         saved = filter(None, (output, options.save_predictions, report))
         print_line(f"Saved {', '.join(map(str, saved))}")
+
+
+def start_work(
+    options: FitOptions | ForecastOptions, report: Path | None
+) -> tuple[Deadline, float]:
+    """Check where the fits run. Return the deadline, and the seconds of it kept for the report."""
+    if options.scheduler is not None and options.n_jobs is not None:
+        raise UsageError("--scheduler uses every thread of the cluster: leave out --jobs.")
+    if (time_limit := options.time_limit) is None:
+        return Deadline(), 0.0
+    return Deadline(_seconds_to_work(time_limit)), seconds_for_report(time_limit) if report else 0.0
 
 
 def _seconds_to_work(time_limit: float) -> float:

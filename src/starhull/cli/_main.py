@@ -16,6 +16,7 @@ from starhull.cli._blend import blend
 from starhull.cli._commands import evaluate, explain, export, predict, show
 from starhull.cli._compile import compile_kernels
 from starhull.cli._fit import fit
+from starhull.cli._forecast import forecast
 from starhull.cli._monitor import monitor
 from starhull.cli._plan import plan
 from starhull.cli._reproduce import reproduce
@@ -34,6 +35,7 @@ app = App(
 
 for _command in (fit, predict, explain, evaluate, monitor, export, show, blend, plan, reproduce):
     app.command(_command)
+app.command(forecast)
 app.command(compile_kernels, name="compile")
 
 _FAILED = 1

@@ -17,12 +17,23 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
+from starhull.forecasting import Forecast
 from starhull.model import Monitoring, RowSample, TableModel
-from starhull.report._axes import BLUE, ORANGE, REFERENCE, THRESHOLD, finish, legend, shorten_ticks
+from starhull.report._axes import (
+    BLUE,
+    ORANGE,
+    REFERENCE,
+    THRESHOLD,
+    finish,
+    legend,
+    shorten,
+    shorten_ticks,
+)
 from starhull.report._blocks import Figure
 from starhull.report._column_plots import Reasons, draw_importance, draw_term
 from starhull.report._cost_plot import draw_costs
 from starhull.report._error_plots import draw_calibration, draw_residuals, draw_segment
+from starhull.report._forecast_plots import draw_series, draw_steps
 from starhull.report._importance import Importance
 from starhull.report._report_data import SECONDS_TO_SHUFFLE, ReportData
 from starhull.report._sections import by_size
@@ -34,6 +45,7 @@ _MIN_SECONDS_TO_SHUFFLE = 0.3
 _NO_ROWS = "A model file keeps no targets. For this plot, evaluate the model and report on that."
 _CURVES_DRAWN = 8
 _EFFECTS_DRAWN = 5
+_MAX_LABEL_WIDTH = 80  # Of a series' name, in a title.
 _INCHES = 4.9, 3.4
 _STYLE = {
     "svg.fonttype": "none",  # Text stays text, and the browser finds a font for any script.
@@ -115,6 +127,17 @@ def _reasons(
         if monotonic() > until:
             break
         yield _figure(f"Effect of {effect.column}", reasons.draw_effect, effect)
+
+
+def forecast_figures(result: Forecast) -> Iterator[Figure]:
+    summary = result.summary
+    if summary.mase_by_step:
+        yield _figure("The error at each step ahead", draw_steps, summary)
+    for kind, examples in (("Largest", result.largest), ("Worst", result.worst)):
+        for example in examples:
+            label = shorten(example.label, _MAX_LABEL_WIDTH)
+            title = f"{kind}: {label}" if summary.n_series > len(result.largest) else label
+            yield _figure(title, draw_series, example, summary)
 
 
 def monitor_figures(result: Monitoring, loss: str) -> Iterator[Figure]:

@@ -12,10 +12,11 @@ from markupsafe import Markup
 from starhull import __version__
 from starhull._runtime import Destination, InputError, counted
 from starhull.fitting import BlendResult
+from starhull.forecasting import Forecast
 from starhull.model import Diagnostics, Evaluation, Monitoring, TableModel
-from starhull.report import _sections
-from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Table
-from starhull.report._figures import fit_figures, monitor_figures
+from starhull.report import _forecasts, _sections
+from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Shares, Table
+from starhull.report._figures import fit_figures, forecast_figures, monitor_figures
 from starhull.report._monitoring import describe_monitoring
 from starhull.report._output import REPORT
 from starhull.report._report_data import ReportData, read_report_data
@@ -28,15 +29,15 @@ _MAX_COLUMNS_UNFOLDED = 40
 
 
 def write_report(
-    source: TableModel | Evaluation, path: str | os.PathLike[str], *, force: bool = False
+    source: TableModel | Evaluation | Forecast, path: str | os.PathLike[str], *, force: bool = False
 ) -> None:
     """Write the page that `--report` writes: one HTML file, with no scripts or outside requests.
 
     Parameters
     ----------
-    source : TableModel or Evaluation
-        What `fit_table` or a model's `evaluate` returned. A loaded model has no rows, so its page
-        lacks most plots; that of its evaluation has them.
+    source : TableModel, Evaluation or Forecast
+        What `fit_table`, a model's `evaluate` or `forecast` returned. A loaded model has no rows,
+        so its page lacks most plots; that of its evaluation has them.
     path : path
         Its name ends in .html. An existing report is replaced, once the new one is whole.
     force : bool, default=False
@@ -53,13 +54,30 @@ def write_report(
     ...     "Ship one model: ridge." in pathlib.Path(folder, "report.html").read_text("utf-8")
     True
     """
-    if not isinstance(source, TableModel | Evaluation):
+    if not isinstance(source, TableModel | Evaluation | Forecast):
         raise InputError(
-            f"A report is of a table model or its evaluation, not of {type(source).__name__}. "
-            "For a TableClassifier or TableRegressor, give its `model_`. For another estimator "
-            "or a Mixture, use starhull.plots."
+            "A report is of a forecast, a table model or its evaluation, not of "
+            f"{type(source).__name__}. For a TableClassifier or TableRegressor, give its "
+            "`model_`. For another estimator or a Mixture, use starhull.plots."
         )
-    write_page(source, path, force)
+    if isinstance(source, Forecast):
+        _write_forecast(source, Destination(path, REPORT, force, source.inputs))
+    else:
+        write_page(source, path, force)
+
+
+def _write_forecast(result: Forecast, destination: Destination) -> None:
+    summary = result.summary
+    context = Paragraph(f"· {_forecasts.subject(summary)}", "aside", "Forecast report")
+    members = Shares(summary.members, f"Predictions are {summary.statistic}s.")
+    opening = [context, _forecasts.headline(summary), members, *_forecasts.answers(summary)]
+    blocks: list[Block] = [
+        Section("", opening, "opening"),
+        _forecasts.ranking(summary),
+        *forecast_figures(result),
+        Section("How the table was read", [_forecasts.facts(summary)]),
+    ]
+    _write(destination, "Forecast", summary.target, blocks)
 
 
 def write_page(

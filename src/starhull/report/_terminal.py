@@ -131,14 +131,14 @@ def file_progress() -> Iterator[Callable[[str, int, int], None]]:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[Any], None]]:
+def progress_bar(stage: str = "Cross-validating") -> Iterator[Callable[[Any], None]]:
     """Yield an `on_progress` callback that draws on standard error, if that is a terminal.
 
     It counts up, with no total: how many fits there will be depends on how the first ones do.
     """
     columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     with _transient_progress(*columns) as progress:
-        task = progress.add_task("Cross-validating", total=None)
+        task = progress.add_task(stage, total=None)
         fits: Counter[str] = Counter()
 
         def advance(fit: Any) -> None:
@@ -147,7 +147,7 @@ def progress_bar() -> Iterator[Callable[[Any], None]]:
             else:
                 fits[fit.name] += 1
                 done = f"{counted(fits.total(), 'fit')} of {counted(len(fits), 'candidate')}"
-                words = f"Cross-validating: {done} so far, last {fit.name}"
+                words = f"{stage}: {done} so far, last {fit.name}"
             progress.update(task, description=words)
 
         yield advance
