@@ -130,7 +130,7 @@ def _real(path: str | os.PathLike[str]) -> Path:
 
 def _find_problem(path: Path, inputs: tuple[str, ...]) -> str | None:
     if str(path) == _STANDARD_STREAM:
-        return "only predict and explain write to standard output"
+        return "only predict, explain and forecast write to standard output"
     folder = _real(path).parent
     if not folder.exists():
         return "its folder does not exist"

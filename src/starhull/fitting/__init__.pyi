@@ -1,4 +1,4 @@
-from ._compile import compile_all as compile_all
+from ._compile import COMPILING as COMPILING, compile_all as compile_all
 from ._fit import (
     fit_planned as fit_planned,
     fit_table as fit_table,

@@ -37,6 +37,7 @@ from starhull.model import Explainer
 from starhull.solvers import DenseDesign, minimize
 from starhull.tables import Dataset, FeatureColumns
 
+COMPILING = "Compiling kernels. This is done once for each kind of fit, outside any time limit."
 _DENSE_SHAPE = (60, 3)  # Rows and categories.
 _SPARSE_SHAPE = (11_000, 100)  # Enough for the solver to use its kernels for sparse rows.
 _ROWS_TO_CHOOSE_ON = 2**17  # Enough for the star to use its kernels for long columns.
@@ -126,8 +127,7 @@ def _compile(groups: list[list[Step]], n_workers: int) -> None:
     missing = ([step for step in steps if not was_compiled(step.name)] for steps in groups)
     if not (calls := [(steps,) for steps in missing if steps]):
         return
-    notice = "Compiling kernels. This is done once for each kind of fit, outside any time limit."
-    print(notice, file=sys.stderr)
+    print(COMPILING, file=sys.stderr)
     # What a worker compiles reaches this process only through the cache on this machine.
     is_shared = cache_folder() is not None and dask_backend() is None and len(calls) > 1
     workers = Workers(n_workers if is_shared else 1)

@@ -1,6 +1,5 @@
 """Running the candidates from past origins, so that the star can choose among them."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -43,13 +42,19 @@ class Backtest:
     folds: list[slice]
     forecasts: dict[str, np.ndarray] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    seconds: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def truth(self) -> np.ndarray:
         """What followed each origin. It is NaN where that is not known."""
         panel = self.history.panel
         return panel.values[self.origins.cells[:, None] + np.arange(panel.horizon)]
+
+    @property
+    def n_values(self) -> int:
+        """The known values that were forecast, each counted once."""
+        cells = self.origins.cells[:, None] + np.arange(self.history.panel.horizon)
+        return len(np.unique(cells[~np.isnan(self.truth)]))
 
 
 def plan_backtest(history: History) -> Backtest:
@@ -88,29 +93,29 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Runner:
-    """Runs candidates side by side. `job` is that of the future, and is the pattern for the rest."""
+    """Runs candidates side by side. `job` is that of the future, and the others' pattern."""
 
     recipes: Mapping[str, Recipe]
     job: Job
     workers: Workers
     on_progress: OnProgress
 
-    def run_backtest(self, backtest: Backtest, deadline: Deadline) -> None:
-        """Fills in its forecasts. A candidate that fails in any fold is left out."""
+    def run_backtest(self, backtest: Backtest, deadline: Deadline) -> Backtest:
+        """Returns it with its forecasts. A candidate that fails in any fold is left out."""
         jobs = [
             replace(self.job, cut=int(backtest.cuts[rows][0]), origins=backtest.origins.take(rows))
             for rows in backtest.folds
         ]
         forecasts = {name: np.empty(backtest.truth.shape) for name in self.recipes}
+        seconds, failures = dict.fromkeys(self.recipes, 0.0), {}
         for outcome in self._run(list(self.recipes), jobs, deadline):
-            backtest.seconds[outcome.name] += outcome.seconds
+            seconds[outcome.name] += outcome.seconds
             if outcome.failure is None:
                 forecasts[outcome.name][backtest.folds[outcome.fold]] = outcome.forecast
             else:
-                backtest.failures[outcome.name] = outcome.failure
-        backtest.forecasts.update(
-            {n: f for n, f in forecasts.items() if n not in backtest.failures}
-        )
+                failures[outcome.name] = outcome.failure
+        forecasts = {name: rows for name, rows in forecasts.items() if name not in failures}
+        return replace(backtest, forecasts=forecasts, failures=failures, seconds=seconds)
 
     def run_future(self, names: Sequence[str], deadline: Deadline) -> dict[str, Any]:
         """The backtest showed that these end in time, so they are not interrupted."""

@@ -1,81 +1,25 @@
 """Choosing the mixture on the backtest, and scoring that choice."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError, if_finite, option
+from starhull._runtime import if_finite
 from starhull.fitting import Chooser, HeldOut, Selection
 from starhull.forecasting._backtest import Backtest
-from starhull.forecasting._history import History, Origins
 from starhull.forecasting._portfolio import BASELINE, FALLBACK
 from starhull.forecasting._result import CandidateError
 from starhull.losses import (
-    Absolute,
-    Huber,
     Loss,
-    Objective,
-    Quantile,
-    Squared,
     SquaredLog,
     Target,
-    describe_domain,
-    loss_name,
     objective_of,
-    outside_domain,
-    resolve_loss,
-    with_rounded_kink,
 )
 
-_RECENT_VALUES = 200  # These show whether a series is intermittent.
-_SHARE_OF_ZEROS = 1 / 3  # Of an intermittent series' values.
-_SHARE_INTERMITTENT = 0.1  # Of the series. From here on, all get means.
-_KINK_WIDTH = 0.05  # In a series' scale. Networks train on a parabola inside it.
 _MIN_SERIES = 10  # With fewer, the independent units are stretches of time.
 _N_PERIODS = 6
-
-
-def count_intermittent(history: History) -> int:
-    panel, n_zeros = history.panel, 0
-    sizes = np.minimum(panel.ends - panel.starts, _RECENT_VALUES)
-    for lag in range(1, sizes.max() + 1):
-        n_zeros += (panel.values[panel.ends - np.minimum(lag, sizes)] == 0) & (lag <= sizes)
-    return int(np.sum((n_zeros > _SHARE_OF_ZEROS * sizes) & (n_zeros < sizes)))
-
-
-def choose_loss(history: History, given: Any, n_intermittent: int, target: str) -> Loss:
-    """The median of intermittent demand is mostly 0, which is no use for planning."""
-    if given is None:
-        is_intermittent = n_intermittent >= _SHARE_INTERMITTENT * len(history.panel)
-        return Squared() if is_intermittent else Absolute()
-    loss = resolve_loss(given)
-    if loss.task != "regression" or loss.takes != "means":
-        raise InputError(
-            f"The {loss_name(loss)} loss is not for numbers. Leave out {option('loss')}."
-        )
-    if outside_domain(loss, history.panel.values).any():
-        raise InputError(
-            f"The {loss_name(loss)} loss needs every {target!r} to be {describe_domain(loss)}. "
-            f"Use {option('loss', 'squared_error')} for means."
-        )
-    return loss
-
-
-def training_objective(loss: Loss) -> Objective:
-    """Candidates learn changes, so they need a loss of differences with the same best forecast."""
-    objective = objective_of(loss, 0)
-    if objective.link != "identity" or objective.is_surrogate:
-        objective = objective_of(Absolute() if isinstance(loss, SquaredLog) else Squared(), 0)
-    if isinstance(objective.loss, Absolute | Quantile):
-        return replace(objective, score_loss=with_rounded_kink(objective.loss, _KINK_WIDTH))
-    return objective
-
-
-def floors(history: History, origins: Origins) -> np.ndarray:
-    """A series that has never been negative is not forecast to be."""
-    return np.where(history.statistics(origins, 1).least >= 0, 0.0, -np.inf)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +47,7 @@ class Choice:
     def _weights(self) -> np.ndarray:
         steps = self.entries[1]
         weights = 1 / np.bincount(steps)[steps]
-        return weights / weights.mean()
+        return weights * len(steps) / max(1, len(np.unique(steps)))
 
     @cached_property
     def _units(self) -> np.ndarray:
@@ -124,7 +68,7 @@ class Choice:
             name: np.maximum(forecast[rows, steps] / self._units, objective.floor)
             for name, forecast in backtest.forecasts.items()
         }
-        chooser = Chooser(objective, preferred=FALLBACK if has_few and PREF else None, n_jobs=1)
+        chooser = Chooser(objective, preferred=FALLBACK if has_few else None, n_jobs=1)
         held_out = HeldOut(predictions=predictions, rows=rows, splits=np.zeros(len(rows), int))
         return Selection(chooser(predictions, target), held_out, target, chooser)
 
@@ -134,6 +78,18 @@ class Choice:
             return {FALLBACK: 1.0}
         mixture = self.selection.mixture
         return dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
+
+    @property
+    def notes(self) -> list[str]:
+        if (
+            not len(self.entries[0])
+            or (mixture := self.selection.mixture).risk <= mixture.risks.min()
+        ):
+            return []
+        return [
+            f"With so few series a backtest is noisy, so {FALLBACK} was kept: no other candidate "
+            "was clearly better."
+        ]
 
     @cached_property
     def forecasts(self) -> np.ndarray:
@@ -196,6 +152,3 @@ class Choice:
 
 def mix(members: dict[str, float], forecasts: dict[str, np.ndarray]) -> np.ndarray:
     return np.sum([weight * forecasts[name] for name, weight in members.items()], axis=0)
-
-
-PREF = True

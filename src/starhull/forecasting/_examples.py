@@ -12,9 +12,9 @@ _MAX_BACKTESTS = 3
 
 
 def choose_examples(
-    table: SeriesTable, choice: Choice, past: np.ndarray, future: np.ndarray
+    table: SeriesTable, choice: Choice, past: list[np.ndarray], future: list[np.ndarray]
 ) -> tuple[list[Example], list[Example]]:
-    """`past` and `future` stack the forecasts and then any ends, of the backtest and the future."""
+    """`past` and `future` hold the forecasts and then any ends, of the backtest and the future."""
     backtest, panel, horizon = choice.backtest, table.panel, table.panel.horizon
     errors = choice.by_series(choice.scaled_errors(choice.forecasts))
     reach = max((_MAX_BACKTESTS + 2) * horizon, 3 * backtest.history.season, 40)
@@ -33,15 +33,17 @@ def choose_examples(
     def example(series: int) -> Example:
         end = free_from = panel.ends[series]
         first, backtests = max(panel.starts[series], end - reach), list[Path]()
-        rows = np.flatnonzero(backtest.origins.series == series)[::-1]
-        for row, origin in zip(rows, backtest.origins.cells[rows], strict=True):
+        latest = np.flatnonzero(backtest.origins.series == series)[::-1]
+        for row, origin in zip(latest, backtest.origins.cells[latest], strict=True):
             # The latest whole horizons that do not overlap, or else the longest part of one.
-            if first < origin <= free_from - horizon or (row == rows[-1] and not backtests):
-                backtests.append(path(series, origin, past[:, row, : end - origin]))
+            if first < origin <= free_from - horizon or (row == latest[-1] and not backtests):
+                backtests.append(
+                    path(series, origin, np.array([rows[row, : end - origin] for rows in past]))
+                )
                 free_from = origin
         history = path(series, first, panel.values[None, first:end])
         mase = None if np.isnan(errors[series]) else float(errors[series])
-        ahead = path(series, end, future[:, series])
+        ahead = path(series, end, np.array([rows[series] for rows in future]))
         return Example(table.label(series), mase, history, backtests[:_MAX_BACKTESTS], ahead)
 
     sizes = backtest.history.statistics(Origins(np.arange(len(panel)), panel.ends), 1, reach).mean

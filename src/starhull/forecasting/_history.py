@@ -26,7 +26,7 @@ class Origins(NamedTuple):
 class Statistics(NamedTuple):
     """Of the values before each origin. `gap` counts the unknown ones since the last."""
 
-    count: np.ndarray
+    n_values: np.ndarray
     mean: np.ndarray
     least: np.ndarray
     gap: np.ndarray
@@ -61,7 +61,7 @@ class History:
         return (*self.seasons, 1)[0]
 
     def lagged(self, origins: Origins, lags: np.ndarray) -> np.ndarray:
-        """The values so many cells before each origin. A series' first season stands for earlier."""
+        """The values so many cells before each origin. Its first season stands for any earlier."""
         starts, ends = self.panel.starts[origins.series, None], origins.cells[:, None]
         ages = ends - starts - lags
         ages = np.where(ages < 0, ages % self.season, ages)
@@ -92,9 +92,9 @@ class History:
             phase = steps % season / season
             # Steps drift from the calendar: years are not whole days or weeks, and clocks change.
             if days is not None and season > 12:
-                length = round(np.ptp(timeline.days(np.array([0, season]))))
-                length = _DAYS_IN_YEAR if 360 < length < 370 else length
-                phase = days / length % 1 if length else phase
+                length = round(np.ptp(np.asarray(timeline.days(np.array([0, season])))))
+                period = _DAYS_IN_YEAR if 360 < length < 370 else length
+                phase = days / period % 1 if period else phase
             phases.append(phase)
         return phases
 

@@ -6,40 +6,66 @@ from typing import Self
 import numpy as np
 from scipy import optimize, stats
 
+from starhull._runtime import counted
 from starhull.forecasting._history import History, Origins
 from starhull.mixing import conformal_quantile
 
 _MIN_REACH = 12  # Of the recent values that give half of a series' scale.
 _FEW_VALUES = 5  # So few can be equal by chance, and the series is then given a usual scale.
-_USUAL_CHANGE = 0.2  # As a share of a series' size, if no other series shows it.
+_USUAL_CHANGE = 0.2  # As a share of a series' size.
 _ERRORS_TO_TRUST = 100  # With this many at a step, they count as much as the curve through all.
 _LEAST_GROWTH = 0.02  # Powers of the step: the least, and that of a random walk.
 _RANDOM_WALK = 0.5
 
 
-def error_scales(history: History, origins: Origins) -> np.ndarray:
-    """For each origin and step, a guess at the size of an error, from the series' own past."""
-    season, horizon = history.season, history.panel.horizon
-    overall = history.statistics(origins, season, power=2)
-    recent = history.statistics(origins, season, max(3 * season, 2 * horizon, _MIN_REACH), 2)
-    scales = sum(np.minimum(s.scale, s.step_change * np.sqrt(horizon)) for s in (overall, recent))
-    sizes = np.abs(overall.mean)
-    is_unknown = (scales == 0) & (overall.count < _FEW_VALUES)
-    scales = np.where(is_unknown, _USUAL_CHANGE * sizes, scales / 2) * (1 + 2 / overall.count)
-    # A series that has ended is forecast from further back.
-    return scales[:, None] * np.sqrt(1 + overall.gap[:, None] / np.arange(1, horizon + 1))
+@dataclass(frozen=True, eq=False)
+class Margins:
+    """For each origin, the `scales` of its errors by step, and the least that it may forecast.
+
+    Both come from the series' own past. One that has never been negative is not forecast to be.
+    """
+
+    scales: np.ndarray
+    floors: np.ndarray
+
+    @classmethod
+    def of(cls, history: History, origins: Origins) -> Self:
+        season, horizon = history.season, history.panel.horizon
+        overall = history.statistics(origins, season, power=2)
+        recent = history.statistics(origins, season, max(3 * season, 2 * horizon, _MIN_REACH), 2)
+        both = [np.minimum(s.scale, s.step_change * np.sqrt(horizon)) for s in (overall, recent)]
+        scales = np.mean(both, axis=0)
+        is_unknown = (scales == 0) & (overall.n_values < _FEW_VALUES)
+        scales = np.where(is_unknown, _USUAL_CHANGE * np.abs(overall.mean), scales)
+        scales *= 1 + 2 / overall.n_values  # A short series is known less well than it seems.
+        # A series that has ended is forecast from further back.
+        staleness = np.sqrt(1 + overall.gap[:, None] / np.arange(1, horizon + 1))
+        return cls(scales[:, None] * staleness, np.where(overall.least < 0, -np.inf, 0.0)[:, None])
+
+    def move(self, forecasts: np.ndarray, by_step: np.ndarray | float) -> np.ndarray:
+        return np.maximum(forecasts + by_step * self.scales, self.floors)
+
+    def shift_to(self, quantile: float | None, errors: np.ndarray) -> np.ndarray | float:
+        """How many scales to move forecasts with these errors, to make them that quantile."""
+        if quantile is None:
+            return 0.0
+        return Errors.of(errors, self.scales, 0.8).quantile(quantile, is_signed=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """The backtest's errors over their scales, and over their `growth` with the step."""
+    """The backtest's errors over their scales, and over their `growth` with the step.
+
+    The `design_effect` is how many of one origin's errors tell as much as one independent error.
+    """
 
     scores: np.ndarray
     growth: np.ndarray
+    design_effect: float
 
     @classmethod
     def of(cls, errors: np.ndarray, scales: np.ndarray, level: float) -> Self:
-        """Growth is that of the sizes at `level`, so with many series each step has its quantile."""
+        """With many series, the growth follows each step's own quantile of the sizes at `level`."""
         is_known = ~np.isnan(errors) & (scales > 0)
         scores = np.where(is_known, errors, np.nan) / np.where(is_known, scales, 1)
         counts, steps = is_known.sum(axis=0), np.arange(1, errors.shape[1] + 1)
@@ -56,10 +82,20 @@ class Errors:
             logs = trust * logs + (1 - trust) * curve + np.log(growth / steps**_LEAST_GROWTH)
             growth = np.exp(optimize.isotonic_regression(logs, weights=weights + 1e-3).x)
             growth *= steps**_LEAST_GROWTH
-        return cls((scores / growth)[is_known], growth)
+        scores /= growth
+        design_effect = np.sum(np.nansum(scores, axis=1) ** 2) / (np.nansum(scores**2) or 1)
+        return cls(scores[is_known], growth, max(1.0, design_effect))
 
     def is_enough(self, level: float) -> bool:
         return bool(np.isfinite(conformal_quantile(self.scores, max(level, 1 - level))))
+
+    def cautions(self, level: float) -> list[str]:
+        if self.is_enough(level):
+            return []
+        return [
+            f"The backtest has only {counted(len(self.scores), 'error')}, too few to calibrate the "
+            "intervals. They assume a random walk, and are a rough guide."
+        ]
 
     def quantile(self, level: float, is_signed: bool) -> np.ndarray:
         """For each step, of the errors or of their sizes. With too few, of Student's t instead."""
@@ -70,9 +106,17 @@ class Errors:
         tail = level if is_signed else (1 + level) / 2
         return stats.t.ppf(tail, len(scores) + 3) * spread * self.growth
 
-    def band(self, level: float, is_signed: bool) -> np.ndarray:
-        """From a forecast to both ends, in scales. Unless `is_signed`, a past drift may reverse."""
+    def band(self, level: float, n_values: int, is_signed: bool) -> np.ndarray:
+        """From a forecast to both ends, in scales. Unless `is_signed`, a past drift may reverse.
+
+        The errors are of only `n_values`, and those of one origin go together. So they are worth
+        fewer independent ones, and the band is widened as Student's t is for that many.
+        """
+        tail = (1 + level) / 2
+        widening = stats.t.ppf(tail, 1 + n_values / self.design_effect) / stats.norm.ppf(tail)
+        if not self.is_enough(level):
+            widening = 1.0
         if not is_signed:
-            return np.outer([-1, 1], self.quantile(level, False))
-        low, high = (self.quantile((1 + side * level) / 2, True) for side in (-1, 1))
+            return widening * np.outer([-1, 1], self.quantile(level, is_signed))
+        low, high = (widening * self.quantile(share, is_signed) for share in (1 - tail, tail))
         return np.array([np.minimum(low, 0), np.maximum(high, 0)])

@@ -1,7 +1,7 @@
 """What a candidate is asked to do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,13 +34,20 @@ class Job:
         return self.history.panel.ends - self.cut
 
     @property
+    def sizes(self) -> np.ndarray:
+        """How many cells of each series lie before the cut."""
+        return (self.training_ends - self.history.panel.starts).clip(0)
+
+    @property
     def power(self) -> int:
-        """Errors are measured by their squares where means are wanted, and otherwise as they are."""
+        """Errors are squared where means are wanted."""
         return 2 if self.objective.predicts_mean else 1
 
     @property
     def quantile(self) -> float | None:
-        return loss.level if isinstance(loss := self.objective.loss, Quantile) else None
+        """The level of the quantile that is wanted, unless that is the median."""
+        loss = self.objective.loss
+        return loss.level if isinstance(loss, Quantile) and loss.level != 0.5 else None
 
 
 class TooLittleHistory(Exception):
@@ -49,19 +56,3 @@ class TooLittleHistory(Exception):
 
 # A candidate returns a row of forecasts for each origin.
 Candidate = Callable[[Job], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Average:
-    """Equal weights, which do better among similar models than any that a backtest would choose."""
-
-    candidates: tuple[Candidate, ...]
-
-    def __call__(self, job: Job) -> np.ndarray:
-        forecasts = [
-            candidate(replace(job, deadline=Deadline(job.deadline.seconds_left / n_left)))
-            for n_left, candidate in zip(
-                range(len(self.candidates), 0, -1), self.candidates, strict=True
-            )
-        ]
-        return np.mean(forecasts, axis=0)

@@ -85,7 +85,10 @@ class Smoothing:
         return np.array(columns).T.copy()
 
 
-AVERAGE = tuple(Smoothing(*settings) for settings in product((THETA, DAMPED), (False, True)))
+def theta_and_smoothing(job: Job) -> np.ndarray:
+    """The mean of both, each with additive and with multiplicative seasons."""
+    forms = product((THETA, DAMPED), (False, True))
+    return np.mean([Smoothing(*form)(job) for form in forms], axis=0)
 
 
 @kernel

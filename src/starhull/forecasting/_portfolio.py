@@ -3,9 +3,15 @@
 from typing import NamedTuple
 
 from starhull.forecasting._history import History
-from starhull.forecasting._job import Average, Candidate
-from starhull.forecasting._local import AVERAGE, DAMPED, THETA, Smoothing, seasonal_naive
-from starhull.forecasting._networks import Network, linear
+from starhull.forecasting._job import Candidate
+from starhull.forecasting._local import (
+    DAMPED,
+    THETA,
+    Smoothing,
+    seasonal_naive,
+    theta_and_smoothing,
+)
+from starhull.forecasting._networks import linear, networks
 from starhull.forecasting._regression import regression
 from starhull.forecasting._trees import boosting, calendar
 
@@ -23,19 +29,13 @@ class Recipe(NamedTuple):
 
 def default_portfolio(history: History) -> dict[str, Recipe]:
     """By name, in the order to try them."""
-    networks = (
-        Network(is_long=True, is_symmetric=False),
-        Network(is_long=False, is_symmetric=True),
-        Network(is_long=True, is_symmetric=True),
-        Network(is_long=False, is_symmetric=False),
-    )
     recipes = {
         BASELINE: Recipe(seasonal_naive),
-        FALLBACK: Recipe(Average(AVERAGE)),
+        FALLBACK: Recipe(theta_and_smoothing),
         "theta": Recipe(Smoothing(THETA, takes_logs=True), 0.3),
         "smoothing": Recipe(Smoothing(DAMPED), 0.5),
         "linear": Recipe(linear, 0.7),
-        "network": Recipe(Average(networks), 4.0),
+        "network": Recipe(networks, 4.0),
         "boosting": Recipe(boosting, 3.0),
     }
     if history.panel.known or max(history.seasons, default=1) > _LONG_SEASON:

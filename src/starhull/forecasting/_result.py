@@ -123,4 +123,4 @@ class Forecast:
     summary: ForecastSummary
     largest: list[Example] = field(repr=False)
     worst: list[Example] = field(repr=False)
-    inputs: tuple[Any, ...] = field(repr=False)
+    inputs: tuple[Any, ...] = field(default=(), repr=False)

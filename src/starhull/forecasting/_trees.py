@@ -1,6 +1,7 @@
 """Candidates that boost trees on a row for each window and step. They read all other columns."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,54 +18,55 @@ _MIN_ROWS = 100
 _ROWS_PER_SECOND = 25_000  # Under a time limit.
 _MAX_WINDOW_CELLS = 8_000_000
 _STEPS_PER_WINDOW = 3
+_ROWS_PER_VALUE = 4  # A value is a target once for each step, but a few of those will do.
+_ROWS_PER_LEAF = 500
 _ROWS_AT_ONCE = 200_000  # To predict.
 _SHARE_TO_TRAIN = 0.6  # Of the time that is left.
+_CORRECTING = LeafwiseBoosting(
+    num_leaves=48, learning_rate=0.07, max_iter=200, min_samples_leaf=50, l2_regularization=10.0
+)
+_PLAIN = replace(_CORRECTING, max_iter=350, min_samples_leaf=15, colsample_bytree=0.9)
 
 Columns = Iterator[tuple[np.ndarray, int]]  # Each has its number of categories, or 0.
 
 
 def boosting(job: Job) -> np.ndarray:
-    rng, horizon, n_rows = np.random.default_rng(job.seed), job.horizon, _count_rows(job)
+    """Corrects each series' own Theta forecast."""
+    rng, horizon = np.random.default_rng(job.seed), job.horizon
+    n_rows = min(_count_rows(job), _ROWS_PER_VALUE * job.sizes.sum())
     examples = draw_examples(job, n_rows // min(horizon, _STEPS_PER_WINDOW), _MAX_WINDOW_CELLS, rng)
     known = np.flatnonzero(examples.weights)
     rows, steps = np.divmod(rng.choice(known, min(n_rows, len(known)), replace=False), horizon)
-    changes, weights = (a[rows, steps].astype(float) for a in (examples.changes, examples.weights))
-    model = _fit(
-        _window_columns(examples.windows, rows, steps), Target(changes, None, weights), job
-    )
-    forecasts = np.empty((len(job.origins.cells), horizon))
-    for batch in slices(len(forecasts), _ROWS_AT_ONCE // horizon):
-        windows = examples.windows.at(job.origins.take(batch))
-        rows, steps = np.divmod(np.arange(forecasts[batch].size), horizon)
-        changes = _predict(model, _window_columns(windows, rows, steps))
-        forecasts[batch] = windows.to_values(changes.reshape(-1, horizon))
-    return forecasts
+    errors = examples.errors[rows, steps].astype(float)
+    target = Target(errors, None, examples.weights[rows, steps].astype(float))
+    model = _fit(_CORRECTING, _window_columns(examples.windows, rows, steps), target, job)
+
+    def predict(windows: Windows) -> np.ndarray:
+        rows, steps = np.divmod(np.arange(windows.theta.size), horizon)
+        return _predict(model, _window_columns(windows, rows, steps)).reshape(-1, horizon)
+
+    return examples.windows.forecast(predict)
 
 
 def calendar(job: Job) -> np.ndarray:
     """The plain fit of the table, with no lags: each value as a share of its series' mean."""
-    history, panel, rng = job.history, job.history.panel, np.random.default_rng(job.seed)
-    sizes = (job.training_ends - panel.starts).clip(0)
-    if sizes.sum() < _MIN_ROWS:
-        raise TooLittleHistory
+    history, panel, sizes = job.history, job.history.panel, job.sizes
+    rng = np.random.default_rng(job.seed)
     drawn = np.sort(rng.choice(sizes.sum(), min(_count_rows(job), sizes.sum()), replace=False))
     series = np.searchsorted(sizes.cumsum(), drawn, "right")
     cells = job.training_ends[series] - (sizes.cumsum()[series] - drawn)
-    # A series that starts after the cut has its size from the values before its origin.
-    whole = history.statistics(
-        Origins(np.arange(len(panel)), np.maximum(job.training_ends, panel.starts + 1)), 1
-    )
+    # A series that starts after the cut is known by its first value.
+    whole = history.statistics(Origins(np.arange(len(panel)), panel.starts + sizes.clip(1)), 1)
     mean, scale = whole.mean, np.where(whole.least >= 0, whole.mean, whole.scale)
     is_used = ~np.isnan(panel.values[cells]) & (scale[series] > 0)
     series, cells = series[is_used], cells[is_used]
 
     def columns(series: np.ndarray, cells: np.ndarray) -> Columns:
-        yield history.steps(series, cells), 0
-        yield mean[series], 0
+        yield from ((history.steps(series, cells), 0), (mean[series], 0))
         yield from _calendar_columns(history, series, cells)
 
     target = Target((panel.values[cells] - mean[series]) / scale[series])
-    model = _fit(columns(series, cells), target, job)
+    model = _fit(_PLAIN, columns(series, cells), target, job)
     series = job.origins.series.repeat(job.horizon)
     cells = (job.origins.cells[:, None] + np.arange(job.horizon)).ravel()
     batches = slices(len(cells), _ROWS_AT_ONCE)
@@ -92,68 +94,48 @@ def _calendar_columns(history: History, series: np.ndarray, cells: np.ndarray) -
 def _window_columns(windows: Windows, rows: np.ndarray, steps: np.ndarray) -> Columns:
     history, lags, season = windows.history, windows.lags, windows.season
     series, origins = windows.origins.take(rows)
-    same_phase = [lags[rows, steps % season - season * back] for back in (1, 2, 3)]
+    # Other guesses at the step, as they differ from Theta's.
+    theta = windows.scaled(windows.theta - windows.level, np.inf)[rows, steps]
+    guesses = [lags[rows, steps % season - season * back] for back in (1, 2, 3)]
+    guesses += [np.mean(guesses, axis=0), lags[rows, -1], windows.means[rows, 0]]
+    echo = [windows.echo[rows, steps]] if windows.echo.size else []
+    yield from ((values, 0) for values in (steps, theta, *echo, *(np.array(guesses) - theta)))
     last_changes = lags[:, -3:] - lags[:, -3 - season : -season]
-    naive, *earlier = same_phase
-    yield from ((values, 0) for values in (steps, naive, *(same - naive for same in earlier)))
-    yield np.mean(same_phase, axis=0) - naive, 0
-    yield lags[:, -1][rows] - naive, 0
-    yield windows.means[rows, 0] - naive, 0
-    if windows.echo.size:
-        yield windows.echo[rows, steps], 0
-    halves = [half.mean(axis=1) for half in np.array_split(lags, 4, axis=1)]
-    summaries = (
-        lags[:, -3:],
-        last_changes,
-        windows.means,
-        windows.unsigned,
-        *halves,
-        lags.min(axis=1),
-        lags.max(axis=1),
-    )
+    quarters = [quarter.mean(axis=1) for quarter in np.array_split(lags, 4, axis=1)]
+    summaries = [lags[:, -3:], last_changes, *quarters, lags.min(axis=1), lags.max(axis=1)]
+    summaries += [windows.means, windows.unsigned]
     yield from ((values[rows], 0) for values in np.column_stack(summaries).T)
     yield from _calendar_columns(history, series, origins + steps)
     for _, values, n_categories in history.panel.known:
         # A price matters by how it differs from the prices of the values that were read.
-        before = windows.of_column(values, np.arange(1, max(season, 1) * 2 + 1))
-        ahead, then = values[origins + steps], before[rows, season - 1 - steps % season]
-        if n_categories > 2:
-            yield (ahead != then).astype(float), 0
-        else:
-            yield from ((ahead - then, 0), (ahead - np.nan_to_num(before).mean(axis=1)[rows], 0))
-            yield ahead - before[rows, 0], 0
+        before = windows.of_column(values, 1 + np.arange(2 * season))
+        for then in (before[rows, 0], before[rows, season - 1 - steps % season]):
+            change = values[origins + steps] - then
+            yield (change != 0 if n_categories > 2 else change), 0
+        if n_categories <= 2:
+            yield values[origins + steps] - np.nan_to_num(before).mean(axis=1)[rows], 0
     for _, values, n_categories in history.panel.past:
-        last, *earlier = windows.of_column(values, np.array([1, 2, 1 + season])).T
-        if n_categories <= MAX_PLAIN_CATEGORIES:
+        last, *earlier = windows.of_column(values, np.array([1, 2, 1 + history.season])).T
+        if 0 < n_categories <= MAX_PLAIN_CATEGORIES:
             yield last[rows], n_categories
+        # A number's own size would mostly tell the time, which trees then learn by heart.
         for other in earlier if not n_categories else ():
             yield ((last - other) / (np.abs(last) + np.abs(other) + 1e-30))[rows], 0
 
 
-def _as_dataset(columns: Columns, target: Target | None = None) -> Dataset:
-    listed = [(np.asarray(values, float), n_categories) for values, n_categories in columns]
-    n_rows = len(listed[0][0])
-    return Dataset(FeatureColumns.from_columns(listed, n_rows), target or Target(np.zeros(n_rows)))
-
-
-def _fit(columns: Columns, target: Target, job: Job) -> Model:
+def _fit(learner: LeafwiseBoosting, columns: Columns, target: Target, job: Job) -> Model:
     """The last stage that there is time for."""
     if len(target) < _MIN_ROWS:
         raise TooLittleHistory
-    data = _as_dataset(columns, target)
-    learner = LeafwiseBoosting(
-        num_leaves=int(np.clip(len(data) / 300, 4, 48)),
-        learning_rate=0.06,
-        max_iter=250,
-        min_samples_leaf=30,
-        colsample_bytree=0.6,
-        l2_regularization=10.0,
-        random_state=job.seed,
-    )
+    floats = ((values.astype(float), n_categories) for values, n_categories in columns)
+    data = Dataset(FeatureColumns.from_columns(floats, len(target)), target)
+    n_leaves = int(np.clip(len(data) / _ROWS_PER_LEAF, 4, learner.num_leaves))
+    learner = replace(learner, num_leaves=n_leaves, random_state=job.seed)
     training = Deadline(_SHARE_TO_TRAIN * job.deadline.seconds_left)
-    for stage in learner.stages(data, data.take(np.arange(0)), job.objective, 1):  # noqa: B007
-        if training.seconds_left < 0:
-            break
+    stages = learner.stages(data, data.take(np.arange(0)), job.objective, 1)
+    stage = next(stages)
+    while training.seconds_left > 0 and (later := next(stages, None)):
+        stage = later
     return stage.build()
 
 
