@@ -12,7 +12,7 @@ from starhull._runtime import Deadline, OutOfTime, interrupted_at, now
 from starhull.fitting import OnProgress, Progress, Workers
 from starhull.forecasting._history import History, Origins
 from starhull.forecasting._job import Candidate, Job, TooLittleHistory
-from starhull.forecasting._portfolio import Recipe
+from starhull.forecasting._portfolio import Recipe, parts_of, with_averages
 
 _MAX_VALUES = 2_000_000  # That each candidate forecasts, unless one origin alone has more.
 _ENOUGH_ORIGINS = 300  # Over all series. With few series, the backtest goes further back for them.
@@ -115,13 +115,14 @@ class Runner:
             else:
                 failures[outcome.name] = outcome.failure
         forecasts = {name: rows for name, rows in forecasts.items() if name not in failures}
-        return replace(backtest, forecasts=forecasts, failures=failures, seconds=seconds)
+        return replace(
+            backtest, forecasts=with_averages(forecasts), failures=failures, seconds=seconds
+        )
 
-    def run_future(self, names: Sequence[str], deadline: Deadline) -> dict[str, Any]:
+    def run_future(self, names: Sequence[str], deadline: Deadline) -> dict[str, np.ndarray]:
         """The backtest showed that these end in time, so they are not interrupted."""
-        return {
-            outcome.name: outcome.forecast for outcome in self._run(names, [self.job], deadline)
-        }
+        outcomes = self._run(parts_of(names), [self.job], deadline)
+        return with_averages({o.name: o.forecast for o in outcomes if o.forecast is not None})
 
     def _run(self, names: Sequence[str], jobs: list[Job], deadline: Deadline) -> Iterator[Outcome]:
         failed = set()

@@ -9,7 +9,7 @@ import numpy as np
 from starhull._runtime import if_finite
 from starhull.fitting import Chooser, HeldOut, Selection
 from starhull.forecasting._backtest import Backtest
-from starhull.forecasting._portfolio import BASELINE, FALLBACK
+from starhull.forecasting._portfolio import BASELINE, FALLBACK, mix, parts_of
 from starhull.forecasting._result import CandidateError
 from starhull.losses import (
     Loss,
@@ -144,11 +144,8 @@ class Choice:
         for name, risk in self.selection.ranking().items():
             mase = np.average(self.scaled_errors(backtest.forecasts[name]), weights=self._weights)
             scores = members.get(name, 0.0), if_finite(risk), float(mase)
-            lines.append(CandidateError(name, *scores, backtest.seconds[name], None))
+            seconds = sum(backtest.seconds[part] for part in parts_of([name]))
+            lines.append(CandidateError(name, *scores, seconds, None))
         for name, failure in backtest.failures.items():
             lines.append(CandidateError(name, 0.0, None, None, backtest.seconds[name], failure))
         return lines
-
-
-def mix(members: dict[str, float], forecasts: dict[str, np.ndarray]) -> np.ndarray:
-    return np.sum([weight * forecasts[name] for name, weight in members.items()], axis=0)

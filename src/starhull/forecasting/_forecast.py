@@ -27,7 +27,7 @@ from starhull.fitting import (
     show_options,
 )
 from starhull.forecasting._backtest import Runner, plan_backtest
-from starhull.forecasting._choice import Choice, mix
+from starhull.forecasting._choice import Choice
 from starhull.forecasting._examples import choose_examples
 from starhull.forecasting._history import History, Origins
 from starhull.forecasting._intervals import Errors, Margins
@@ -39,7 +39,7 @@ from starhull.forecasting._loss import (
     training_objective,
 )
 from starhull.forecasting._options import ForecastOptions
-from starhull.forecasting._portfolio import BASELINE, default_portfolio
+from starhull.forecasting._portfolio import BASELINE, default_portfolio, mix
 from starhull.forecasting._reading import SeriesTable, read_series
 from starhull.forecasting._result import Forecast, ForecastSummary
 from starhull.forecasting._seasons import find_seasons
@@ -118,19 +118,20 @@ def _forecast_series(
     history = History.of(panel, find_seasons(panel))
     n_intermittent = count_intermittent(panel)
     loss = choose_loss(panel, options, n_intermittent)
+    n_workers, n_cores = count_workers(options.n_jobs, 1, deadline, in_threads=True)
     job = Job(
         history=history,
         cut=0,
         origins=Origins(np.arange(len(panel)), panel.ends),
         objective=training_objective(loss),
         seed=options.random_state,
+        n_threads=n_cores,
         deadline=deadline,
     )
     backtest = plan_backtest(history)
     margins = Margins.of(history, backtest.origins), Margins.of(history, job.origins)
     fitting = deadline.earlier_by(_SECONDS_TO_FINISH + _SECONDS_PER_VALUE * backtest.truth.size)
     share = 1 - _FUTURE_SHARE / (len(backtest.folds) + _FUTURE_SHARE)
-    n_workers, _ = count_workers(options.n_jobs, 1, deadline, in_threads=True)
     with one_thread_per_fit(in_threads=True):
         runner = Runner(default_portfolio(history), job, Workers(n_workers), on_progress)
         backtest = runner.run_backtest(backtest, Deadline(max(share, 0.5) * fitting.seconds_left))

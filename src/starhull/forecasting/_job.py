@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Job:
     origins: Origins
     objective: Objective
     seed: int
+    n_threads: int
     deadline: Deadline
 
     @property
@@ -33,7 +35,7 @@ class Job:
     def training_ends(self) -> np.ndarray:
         return self.history.panel.ends - self.cut
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         """How many cells of each series lie before the cut."""
         return (self.training_ends - self.history.panel.starts).clip(0)

@@ -16,11 +16,10 @@ from starhull.forecasting._job import Job
 
 _LEVEL_RATES = (0.01, 0.03, 0.08, 0.15, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0)
 # The share of the decomposition's season to start from, and the rate at which the season learns.
-_SEASONS = ((0.0, 0.0), (1.0, 0.0), (1.0, 0.1), (1.0, 0.3))
+_SEASONS = ((0.0, 0.0), (1.0, 0.0), (1.0, 0.1), (1.0, 0.25), (1.0, 0.5))
 _MIN_REACH = 300  # Smoothing forgets older values, so it reads this many,
 _SEASONS_IN_REACH = 10  # or this many seasons if that is more.
 _VALUES_FOR_LEVEL = 40  # The first level is a weighted mean of these.
-_TEMPERATURE = 1.5  # Flattens the Akaike weights, since errors over many steps are what count.
 _ORIGINS_AT_ONCE = 2_000
 
 
@@ -85,10 +84,9 @@ class Smoothing:
         return np.array(columns).T.copy()
 
 
-def theta_and_smoothing(job: Job) -> np.ndarray:
-    """The mean of both, each with additive and with multiplicative seasons."""
-    forms = product((THETA, DAMPED), (False, True))
-    return np.mean([Smoothing(*form)(job) for form in forms], axis=0)
+def smoothing(job: Job) -> np.ndarray:
+    """The mean of the additive and the multiplicative form."""
+    return (Smoothing(DAMPED)(job) + Smoothing(DAMPED, takes_logs=True)(job)) / 2
 
 
 @kernel
@@ -186,7 +184,7 @@ def _filter(
         weights[j] = n_scored / power * np.log(errors[j] + 1e-12) + n_parameters
         best = min(best, weights[j])
     for j in range(size):
-        weights[j] = np.exp((best - weights[j]) / _TEMPERATURE)
+        weights[j] = np.exp(best - weights[j])
         total += weights[j]
     for step in range(len(out)):
         effect, out[step] = seasonal[(n + step) % season], 0.0

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from math import ceil
 
 import numpy as np
 
-from starhull._runtime import Deadline, raise_if_late
+from starhull._runtime import Deadline, Pool, raise_if_late
 from starhull.forecasting._job import Job, TooLittleHistory
 from starhull.forecasting._windows import Examples, Windows, draw_examples
 from starhull.graph import apply_part, identity
@@ -15,16 +15,21 @@ from starhull.losses import Loss
 from starhull.solvers import NetworkObjective, NetworkSettings, NetworkTrainer
 
 _MAX_WINDOWS = 150_000
+_MAX_LINEAR_WINDOWS = 30_000
 _MAX_CELLS = 15_000_000  # Of the windows and their steps.
 _CELLS_PER_SECOND = 1_000_000  # Under a time limit. That leaves most of it for training.
 _MAX_PAST_LAGS = 200  # Of all the other columns together.
 _RIDGE_ROWS = 3.0  # The linear model's penalty, for each of its inputs.
+_ROWS_PER_INPUT = 2  # It is skipped with fewer.
 _N_REWEIGHTINGS = 3
-_STEPS_FACTOR = 3.0  # Networks soon overfit, so their steps are this times the root of the values.
-_MAX_STEPS = 3_500
-_MAX_WORK = 2e8  # Steps times weights.
+_N_NETWORKS = 4
+# Networks soon overfit, so their steps are this times the root of the number of values or, if that
+# is more, one for so many values.
+_STEPS_FACTOR = 3.0
+_VALUES_PER_STEP = 120
+_MAX_STEPS = 5_000
+_MAX_WORK = 2.5e8  # Steps times weights.
 _SHARE_TO_TRAIN = 0.7  # Of the time that is left.
-_SOFT_LIMIT = 3.0  # Inputs grow only logarithmically beyond this.
 _SETTINGS = NetworkSettings(
     hidden=(128, 128),
     optimizer="adam",
@@ -35,14 +40,14 @@ _SETTINGS = NetworkSettings(
 )
 
 
-def _draw(job: Job, rng: np.random.Generator) -> Examples:
+def _draw(job: Job, max_windows: int) -> Examples:
     n_cells = min(_MAX_CELLS, _CELLS_PER_SECOND * job.deadline.seconds_left)
-    return draw_examples(job, _MAX_WINDOWS, n_cells, rng)
+    return draw_examples(job, max_windows, n_cells, np.random.default_rng(job.seed))
 
 
 def linear(job: Job) -> np.ndarray:
     """Unlike the networks, it reads the past of the other columns too."""
-    examples = _draw(job, np.random.default_rng(job.seed))
+    examples = _draw(job, _MAX_LINEAR_WINDOWS)
     numbers = [column.values for column in job.history.panel.past if column.n_categories <= 2]
     lags = 1 + np.arange(min(examples.windows.length, _MAX_PAST_LAGS // max(1, len(numbers))))
 
@@ -67,7 +72,7 @@ def _fit_linear(X: np.ndarray, examples: Examples, is_robust: bool) -> np.ndarra
 
     All steps share one solve, so an unknown target is filled with its own fit, as in EM.
     """
-    if len(X) < X.shape[1]:
+    if len(X) < _ROWS_PER_INPUT * X.shape[1]:
         raise TooLittleHistory
     is_known, targets = examples.weights > 0, examples.errors
     shares, n_known = examples.weights.mean(axis=1), is_known.sum(axis=1)
@@ -87,24 +92,22 @@ def _fit_linear(X: np.ndarray, examples: Examples, is_robust: bool) -> np.ndarra
 
 def networks(job: Job) -> np.ndarray:
     """The mean of four, which read long or short windows, and are symmetric or not."""
-    rng = np.random.default_rng(job.seed)
-    examples = _draw(job, rng)
-    by_length = examples, replace(examples, windows=examples.windows.shortened)
-    kinds, fitted = list(product((False, True), repeat=2)), []
-    for done, (is_short, is_symmetric) in enumerate(kinds):
-        deadline = Deadline(_SHARE_TO_TRAIN * job.deadline.seconds_left / (len(kinds) - done))
+    examples = _draw(job, _MAX_WINDOWS)
+    short = replace(examples, windows=examples.windows.shortened)
+    seconds = _SHARE_TO_TRAIN * job.deadline.seconds_left / ceil(_N_NETWORKS / job.n_threads)
+
+    def train(number: int) -> Callable[[Windows], np.ndarray]:
+        is_short, is_symmetric = divmod(number, 2)
         signs = (1, -1) if is_symmetric and job.quantile is None else (1,)
         # Only the first sees the calendar, which also lets a network learn single dates by heart.
-        inputs = partial(_inputs, has_calendar=done == 0)
-        fitted.append((is_short, _train(by_length[is_short], inputs, signs, deadline, rng)))
+        inputs = partial(_inputs, has_calendar=number == 0)
+        rng = np.random.default_rng([job.seed, number])
+        network = _train(short if is_short else examples, inputs, signs, Deadline(seconds), rng)
+        return lambda windows: network(windows.shortened if is_short else windows)
 
-    def predict(windows: Windows) -> np.ndarray:
-        outputs = [
-            network(windows.shortened if is_short else windows) for is_short, network in fitted
-        ]
-        return np.mean(outputs, axis=0)
-
-    return examples.windows.forecast(predict)
+    with Pool(job.n_threads) as pool:
+        fitted = pool.map(train, range(_N_NETWORKS))
+    return examples.windows.forecast(lambda windows: np.mean([f(windows) for f in fitted], axis=0))
 
 
 def _train(
@@ -123,7 +126,10 @@ def _train(
     errors = np.vstack([sign * examples.errors for sign in signs])
     objective = _Steps(job.objective.score_loss, errors, np.vstack([examples.weights] * len(signs)))
     trainer = NetworkTrainer(X, np.arange(len(X)), objective, _SETTINGS, rng)
-    n_steps = _STEPS_FACTOR * np.sqrt(len(signs) * job.sizes.sum())
+    n_values = job.sizes.sum()
+    n_steps = (
+        max(_STEPS_FACTOR * np.sqrt(n_values), n_values / _VALUES_PER_STEP) * len(signs) ** 0.5
+    )
     n_steps = min(n_steps, _MAX_STEPS, _MAX_WORK / trainer.average.size)
     while trainer.n_steps < n_steps and deadline.seconds_left > 0:
         trainer.step()
@@ -136,9 +142,8 @@ def _train(
 
 def _inputs(windows: Windows, sign: int, has_calendar: bool) -> np.ndarray:
     """They end in a column of ones, as the trainer needs."""
-    history = windows.history
-    signed = np.hstack([windows.lags[:, : -windows.season], windows.signed])
-    columns = [sign * _SOFT_LIMIT * np.arcsinh(signed / _SOFT_LIMIT), windows.unsigned]
+    history, signed = windows.history, windows.squashed
+    columns = [sign * signed, windows.unsigned, windows.relative_size[:, None]]
     for phase in history.phases(history.steps(*windows.origins)) if has_calendar else ():
         angles = 2 * np.pi * phase[:, None] * np.arange(1, 3)
         columns += [np.sin(angles), np.cos(angles)]

@@ -1,22 +1,25 @@
 """The candidates: models of one series and models of all, which make different mistakes."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
+
+import numpy as np
 
 from starhull.forecasting._history import History
 from starhull.forecasting._job import Candidate
-from starhull.forecasting._local import (
-    DAMPED,
-    THETA,
-    Smoothing,
-    seasonal_naive,
-    theta_and_smoothing,
-)
+from starhull.forecasting._local import THETA, Smoothing, seasonal_naive, smoothing
 from starhull.forecasting._networks import linear, networks
 from starhull.forecasting._regression import regression
 from starhull.forecasting._trees import boosting, calendar
 
 BASELINE = "seasonal_naive"
-FALLBACK = "theta_and_smoothing"  # It is used where no backtest can show another to be better.
+FALLBACK = "theta_and_smoothing"  # It is used unless a backtest shows another to be better.
+# Among similar models, fixed weights do better than any that a backtest would choose. They also
+# leave the mixture's other place to a model of another kind.
+_AVERAGES = {
+    FALLBACK: {"theta": 0.25, "theta_log": 0.25, "smoothing": 0.5},
+    "network_and_boosting": {"network": 0.5, "boosting": 0.5},
+}
 _LONG_SEASON = 20  # A smooth curve follows one of more steps better than a mean for each step.
 
 
@@ -31,13 +34,27 @@ def default_portfolio(history: History) -> dict[str, Recipe]:
     """By name, in the order to try them."""
     recipes = {
         BASELINE: Recipe(seasonal_naive),
-        FALLBACK: Recipe(theta_and_smoothing),
-        "theta": Recipe(Smoothing(THETA, takes_logs=True), 0.3),
-        "smoothing": Recipe(Smoothing(DAMPED), 0.5),
-        "linear": Recipe(linear, 0.7),
+        "theta": Recipe(Smoothing(THETA)),
+        "theta_log": Recipe(Smoothing(THETA, takes_logs=True)),
+        "smoothing": Recipe(smoothing),
         "network": Recipe(networks, 4.0),
         "boosting": Recipe(boosting, 3.0),
+        "linear": Recipe(linear, 1.0),
     }
     if history.panel.known or max(history.seasons, default=1) > _LONG_SEASON:
-        recipes |= {"regression": Recipe(regression, 2.0), "calendar": Recipe(calendar, 2.0)}
+        recipes |= {"calendar": Recipe(calendar, 1.5), "regression": Recipe(regression, 2.0)}
     return recipes
+
+
+def mix(weights: dict[str, float], forecasts: dict[str, np.ndarray]) -> np.ndarray:
+    return np.sum([weight * forecasts[name] for name, weight in weights.items()], axis=0)
+
+
+def with_averages(forecasts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    complete = (name for name, parts in _AVERAGES.items() if parts.keys() <= forecasts.keys())
+    return {name: mix(_AVERAGES[name], forecasts) for name in complete} | forecasts
+
+
+def parts_of(names: Iterable[str]) -> list[str]:
+    """The recipes to run for these candidates."""
+    return list(dict.fromkeys(part for name in names for part in _AVERAGES.get(name, [name])))

@@ -13,7 +13,7 @@ from starhull.forecasting._windows import Windows, draw_examples
 from starhull.losses import Target
 from starhull.tables import Dataset, FeatureColumns
 
-_MAX_ROWS = 150_000
+_MAX_ROWS = 120_000
 _MIN_ROWS = 100
 _ROWS_PER_SECOND = 25_000  # Under a time limit.
 _MAX_WINDOW_CELLS = 8_000_000
@@ -23,9 +23,9 @@ _ROWS_PER_LEAF = 500
 _ROWS_AT_ONCE = 200_000  # To predict.
 _SHARE_TO_TRAIN = 0.6  # Of the time that is left.
 _CORRECTING = LeafwiseBoosting(
-    num_leaves=48, learning_rate=0.07, max_iter=200, min_samples_leaf=50, l2_regularization=10.0
+    num_leaves=48, learning_rate=0.09, max_iter=150, min_samples_leaf=50, l2_regularization=10.0
 )
-_PLAIN = replace(_CORRECTING, max_iter=350, min_samples_leaf=15, colsample_bytree=0.9)
+_PLAIN = replace(_CORRECTING, max_iter=270, min_samples_leaf=15, colsample_bytree=0.9)
 
 Columns = Iterator[tuple[np.ndarray, int]]  # Each has its number of categories, or 0.
 
@@ -98,8 +98,8 @@ def _window_columns(windows: Windows, rows: np.ndarray, steps: np.ndarray) -> Co
     theta = windows.scaled(windows.theta - windows.level, np.inf)[rows, steps]
     guesses = [lags[rows, steps % season - season * back] for back in (1, 2, 3)]
     guesses += [np.mean(guesses, axis=0), lags[rows, -1], windows.means[rows, 0]]
-    echo = [windows.echo[rows, steps]] if windows.echo.size else []
-    yield from ((values, 0) for values in (steps, theta, *echo, *(np.array(guesses) - theta)))
+    echoes = [echo[rows, steps] for echo in windows.echoes[:2]]
+    yield from ((values, 0) for values in (steps, theta, *echoes, *(np.array(guesses) - theta)))
     last_changes = lags[:, -3:] - lags[:, -3 - season : -season]
     quarters = [quarter.mean(axis=1) for quarter in np.array_split(lags, 4, axis=1)]
     summaries = [lags[:, -3:], last_changes, *quarters, lags.min(axis=1), lags.max(axis=1)]

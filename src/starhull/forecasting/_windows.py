@@ -6,7 +6,7 @@ from, they then stay near a sensible forecast.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from starhull.forecasting._job import Job, TooLittleHistory
 from starhull.forecasting._local import THETA, Smoothing
 
 _MIN_WINDOWS = 30
+_MIN_SERIES_TO_RANK = 20
 _MIN_KNOWN = 4  # A window needs this many values before its origin.
 _WINDOWS_TO_COMPARE = 3_000  # These show whether the last season or the last value is closer.
 _FAR_CLOSER = 1.5  # The last value is the noisier of the two, so it has to win by this factor.
@@ -24,8 +25,11 @@ _LONGEST_REACH = 1_000  # Of a window's mean and scale,
 _SEASONS_IN_REACH = 5  # or this many seasons if that is more.
 _MAX_SCORE = 1e4  # A very regular series can stray this many scales from its level.
 _MAX_CHANGE = 40.0  # Changes are clipped to this many scales, so that no outlier rules a fit.
+_SOFT_LIMIT = 3.0  # Squashed features grow only logarithmically beyond this.
 _CELLS_AT_ONCE = 3_000_000  # To predict. A step counts as 20, since trees give it a row.
-_RECENCY = 0.25  # A window's chance falls as this power of its age.
+# A window's chance is 1 / (its age + a delay), which is this many horizons, or this many steps.
+_DELAY_HORIZONS = 10
+_MIN_DELAY = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,17 +99,25 @@ class Windows:
         return self.scaled(values - self.level, _MAX_SCORE)
 
     @cached_property
-    def echo(self) -> np.ndarray:
-        """The changes that followed the same moment of the longest season. There may be none."""
-        history, season, origins = self.history, self.season, self.origins
-        longest = max(history.seasons, default=1) // season * season
+    def echoes(self) -> list[np.ndarray]:
+        """From a season longer than `season`, if there is one.
+
+        The first two are the changes that followed the same moment of its last two rounds. The
+        third is how the time before that moment differed from the time before this one.
+        """
+        season, origins, steps = self.season, self.origins, np.arange(self.job.horizon)
+        longest = max(self.history.seasons, default=1) // season * season
         if longest <= season:
-            return self.lags[:, :0]
-        steps = np.arange(self.job.horizon)
-        then = history.lagged(origins, longest - steps % longest)
-        before = history.lagged(origins, longest + season - steps % season)
-        has_echo = origins.cells - history.panel.starts[origins.series] > longest
-        return self.scaled(then - before) * has_echo[:, None]
+            return []
+        lagged, echoes = partial(self.history.lagged, origins), []
+        ages = (origins.cells - self.history.panel.starts[origins.series])[:, None]
+        for lag in (longest, 2 * longest):
+            changes = lagged(lag - steps % longest) - lagged(lag + season - steps % season)
+            echoes.append(self.scaled(changes) * (ages > lag))
+        lags = np.arange(max(season, len(steps)), 0, -1)
+        differences = lagged(lags + longest) - lagged(lags)
+        differences -= differences[:, -1:] * (season == 1)
+        return [*echoes, self.scaled(differences) * (ages > longest)]
 
     @cached_property
     def means(self) -> np.ndarray:
@@ -120,7 +132,13 @@ class Windows:
         lags, season = self.lags, self.season
         changes = (lags[:, season:] - lags[:, :-season]).clip(-_MAX_CHANGE, _MAX_CHANGE)
         theta = self.scaled(self.theta - self.history.last_season(self.origins, season))
-        return np.hstack([changes, lags[:, -season:], theta, self.echo, self.means])
+        return np.hstack([changes, lags[:, -season:], theta, *self.echoes, self.means])
+
+    @cached_property
+    def squashed(self) -> np.ndarray:
+        """Those and all the lags, kept to a size that suits a network."""
+        features = np.hstack([self.lags[:, : -self.season], self.signed])
+        return _SOFT_LIMIT * np.arcsinh(features / _SOFT_LIMIT)
 
     @cached_property
     def unsigned(self) -> np.ndarray:
@@ -135,6 +153,19 @@ class Windows:
             np.log(np.minimum(overall.n_values, 2 * self.length) + 1) - 4,
         )
         return np.column_stack(columns).astype(np.float32)
+
+    @cached_property
+    def relative_size(self) -> np.ndarray:
+        """Where each level lies among those of all series at the cut. With few series it is 0."""
+        series = np.flatnonzero(self.job.sizes)
+        if len(series) < _MIN_SERIES_TO_RANK:
+            return np.zeros(len(self.level))
+        at_cut = Origins(series, self.job.training_ends[series])
+        levels = self.history.statistics(at_cut, 1, self.season).mean, self.level[:, 0]
+        least = 1e-3 * np.median(np.abs(levels[0])) + 1e-300
+        others, logs = (np.log(np.abs(level) + least) for level in levels)
+        low, middle, high = np.quantile(others, [0.16, 0.5, 0.84])
+        return np.arcsinh((logs - middle) / max((high - low) / 2, 0.3)) / 2
 
     def of_column(self, values: np.ndarray, lags: np.ndarray) -> np.ndarray:
         """Another column so many cells before each origin, or NaN before the series starts."""
@@ -168,6 +199,7 @@ def draw_examples(
     origins, repeats, values = _draw_origins(job, season + 2, count, rng)
     windows = Windows(job, origins, length, season, np.empty(0)).at(origins)
     weights = repeats * (windows.scale > 0) * (windows.recent.gap <= history.season)
+    weights = weights * np.minimum(windows.overall.n_values / length, 1)  # Short ones mislead.
     weights = (~np.isnan(values) * weights[:, None]).astype(np.float32)
     if np.count_nonzero(weights.any(axis=1)) < _MIN_WINDOWS:
         raise TooLittleHistory
@@ -185,7 +217,8 @@ def _draw_origins(
     # A series' draws are spread evenly, so that the repeats of a short one are nearly equal.
     rounds, places = np.divmod(np.arange(count), len(usable))
     series, shares = usable[places], (rounds + rng.random(count)) / np.bincount(places)[places]
-    ages = (sizes[series] * shares ** (1 / (1 - _RECENCY))).astype(int)
+    delay = max(_DELAY_HORIZONS * job.horizon, _MIN_DELAY)
+    ages = (delay * np.expm1(shares * np.log1p(sizes[series] / delay))).astype(int)
     cells, first, repeats = np.unique(ends[series] - 1 - ages, True, return_counts=True)
     later = cells[:, None] + np.arange(job.horizon)
     values = np.where(later < ends[series[first], None], job.history.panel.values[later], np.nan)
