@@ -16,11 +16,12 @@ from starhull.forecasting._portfolio import Recipe, parts_of, with_averages
 
 _MAX_VALUES = 2_000_000  # That each candidate forecasts, unless one origin alone has more.
 _ENOUGH_ORIGINS = 300  # Over all series. With few series, the backtest goes further back for them.
-_ORIGINS = (8, 48)  # For each series: with many series, and with one.
-_MIN_HORIZONS = 3  # The backtest goes back this many, if the series are long enough.
-_MAX_SHARE = 0.3  # Of a typical series, unless one horizon is more.
+_ORIGINS = (12, 48)  # For each series: with many series, and with one.
+_MIN_HORIZONS = 6  # The backtest goes back this many, if the series are long enough.
+_MAX_SHARE = 0.45  # Of a typical series, unless one horizon is more.
 _SHARE_PER_FOLD = 0.15  # Global models are fitted again when the series have grown by this much.
 _MAX_FOLDS = 3
+_VALUES_IN_FOLDS = 400_000  # Together. A large table gains little from a fresher fit.
 _OVERRUN = 2.0  # A fit is stopped at this multiple of its time.
 
 
@@ -76,6 +77,7 @@ def plan_backtest(history: History) -> Backtest:
     is_scored = ~np.isnan(begun.truth).all(axis=1)
     origins, cuts = begun.origins.take(is_scored), begun.cuts[is_scored]
     n_folds = min(_MAX_FOLDS, ceil(span / (_SHARE_PER_FOLD * length) - 0.1))
+    n_folds = max(1, min(n_folds, _VALUES_IN_FOLDS // len(panel.values)))
     groups = (group for group in np.array_split(-np.unique(-cuts), n_folds) if len(group))
     folds = [slice(np.sum(cuts > group[0]), np.sum(cuts >= group[-1])) for group in groups]
     return Backtest(history, origins, cuts, folds)

@@ -43,9 +43,7 @@ def choose_loss(panel: Panel, options: ForecastOptions, n_intermittent: int) -> 
         return Squared() if is_intermittent else Absolute()
     loss = resolve_loss(options.loss)
     if loss.task != "regression" or loss.takes != "means":
-        raise InputError(
-            f"The {loss_name(loss)} loss is not for numbers. Leave out {option('loss')}."
-        )
+        raise InputError(f"{option('loss', loss_name(loss))} is for classes: leave it out.")
     if outside_domain(loss, panel.values).any():
         raise InputError(
             f"The {loss_name(loss)} loss needs every {options.target!r} to be {describe_domain(loss)}. "
