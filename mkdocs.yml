@@ -28,6 +28,7 @@ nav:
       - portfolio.md
       - pricing.md
       - cluster.md
+  - forecast.md
   - Mix your own models:
       - estimators.md
       - blend.md

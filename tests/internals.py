@@ -38,6 +38,7 @@ def use_clock(monkeypatch, now):
 def instead_of_compiling(monkeypatch, action):
     """`action()` runs where a fit would compile all its kernels."""
     monkeypatch.setattr("starhull.fitting._fit.compile_for", lambda *_, **__: action())
+    monkeypatch.setattr("starhull.forecasting._forecast.compile_forecast", action)
 
 
 def spill_to_disk(monkeypatch, above_bytes=0):

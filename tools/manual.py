@@ -23,6 +23,7 @@ _LISTS = ("Parameters", "Attributes", "Returns", "Yields", "Raises", "Warns")
 # These open their pages. The other names follow in alphabetical order.
 _FIRST_NAMES = (
     "fit_table",
+    "forecast",
     "load",
     "save",
     "star",

@@ -29,6 +29,8 @@ RESULTS = (
     "starhull.model:Summary",
     "starhull.model._summary:CandidateScore",
     "starhull.model._evaluation:Evaluation",
+    "starhull.forecasting:Forecast",
+    "starhull.forecasting:ForecastSummary",
     "starhull.mixing:Intervals",
     "starhull.model:Monitoring",
     "starhull.model.monitoring._state:Batch",
@@ -55,6 +57,7 @@ _NOT_OURS = re.compile(r"_.*|from_json|encode|set_\w+_request")
 _INTERNAL = {
     "Evaluation": "with_diagnostics",
     "Feature": "takes_any_zone takes_ticks",
+    "Forecast": "inputs largest worst",
     "Intervals": "bounds check cuts floor labels least scale scores strata stratify with_scores",
     "Log": "negative_log",
     "Mixture": "alone floor prediction_range",

@@ -12,6 +12,7 @@ from starhull.mixing import conformal_quantile
 
 _MIN_REACH = 12  # Of the recent values that give half of a series' scale.
 _MIN_KNOWN = 4  # Fewer values do not show a level.
+_MAX_DOUBT = 3.0  # The factor on the scale of the shortest series.
 _FEW_VALUES = 5  # So few can be equal by chance, and the series is then given a usual scale.
 _USUAL_CHANGE = 0.2  # As a share of a series' size.
 _ERRORS_TO_TRUST = 100  # With this many at a step, they count as much as the curve through all.
@@ -41,7 +42,8 @@ class Margins:
         # Errors grow with the level, and a short series is known less well than it seems.
         latest = history.statistics(origins, 1, max(season, _MIN_KNOWN))
         now, before = (np.abs(each.mean) + scales + 1e-300 for each in (latest, recent))
-        scales *= np.sqrt(now / before) * (1 + (_MIN_KNOWN + min(season, 12)) / overall.n_values)
+        doubt = 1 + (_MIN_KNOWN + min(season, 12)) / overall.n_values
+        scales *= np.sqrt(now / before) * np.minimum(doubt, _MAX_DOUBT)
         # A series that has ended is forecast from further back.
         staleness = np.sqrt(1 + overall.gap[:, None] / np.arange(1, horizon + 1))
         return cls(scales[:, None] * staleness, np.where(overall.least < 0, -np.inf, 0.0)[:, None])

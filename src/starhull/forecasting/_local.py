@@ -84,11 +84,6 @@ class Smoothing:
         return np.array(columns).T.copy()
 
 
-def smoothing(job: Job) -> np.ndarray:
-    """The mean of the additive and the multiplicative form."""
-    return (Smoothing(DAMPED)(job) + Smoothing(DAMPED, takes_logs=True)(job)) / 2
-
-
 @kernel
 def _smooth(
     filled: np.ndarray,

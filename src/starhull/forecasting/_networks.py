@@ -45,10 +45,11 @@ def _draw(job: Job, max_windows: int) -> Examples:
     return draw_examples(job, max_windows, n_cells, np.random.default_rng(job.seed))
 
 
-def linear(job: Job) -> np.ndarray:
-    """Unlike the networks, it reads the past of the other columns too."""
+def linear(job: Job, reads_others: bool = False) -> np.ndarray:
+    """With `reads_others`, it also has a window of each past column of numbers or flags."""
     examples = _draw(job, _MAX_LINEAR_WINDOWS)
-    numbers = [column.values for column in job.history.panel.past if column.n_categories <= 2]
+    columns = job.history.panel.past if reads_others else ()
+    numbers = [column.values for column in columns if column.n_categories <= 2]
     lags = 1 + np.arange(min(examples.windows.length, _MAX_PAST_LAGS // max(1, len(numbers))))
 
     def inputs(windows: Windows) -> np.ndarray:

@@ -1,13 +1,14 @@
 """The candidates: models of one series and models of all, which make different mistakes."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from starhull.forecasting._history import History
 from starhull.forecasting._job import Candidate
-from starhull.forecasting._local import THETA, Smoothing, seasonal_naive, smoothing
+from starhull.forecasting._local import DAMPED, THETA, Smoothing, seasonal_naive
 from starhull.forecasting._networks import linear, networks
 from starhull.forecasting._regression import regression
 from starhull.forecasting._trees import boosting, calendar
@@ -17,7 +18,7 @@ FALLBACK = "theta_and_smoothing"  # It is used unless a backtest shows another t
 # Among similar models, fixed weights do better than any that a backtest would choose. They also
 # leave the mixture's other place to a model of another kind.
 _AVERAGES = {
-    FALLBACK: {"theta": 0.25, "theta_log": 0.25, "smoothing": 0.5},
+    FALLBACK: dict.fromkeys(("theta", "theta_log", "smoothing", "smoothing_log"), 0.25),
     "network_and_boosting": {"network": 0.5, "boosting": 0.5},
 }
 _LONG_SEASON = 20  # A smooth curve follows one of more steps better than a mean for each step.
@@ -36,11 +37,14 @@ def default_portfolio(history: History) -> dict[str, Recipe]:
         BASELINE: Recipe(seasonal_naive),
         "theta": Recipe(Smoothing(THETA)),
         "theta_log": Recipe(Smoothing(THETA, takes_logs=True)),
-        "smoothing": Recipe(smoothing),
+        "smoothing": Recipe(Smoothing(DAMPED)),
+        "smoothing_log": Recipe(Smoothing(DAMPED, takes_logs=True)),
         "network": Recipe(networks, 4.0),
         "boosting": Recipe(boosting, 3.0),
         "linear": Recipe(linear, 1.0),
     }
+    if history.panel.past:
+        recipes["linear_with_columns"] = Recipe(partial(linear, reads_others=True), 1.0)
     if history.panel.known or max(history.seasons, default=1) > _LONG_SEASON:
         recipes |= {"calendar": Recipe(calendar, 1.5), "regression": Recipe(regression, 2.0)}
     return recipes

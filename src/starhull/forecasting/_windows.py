@@ -19,8 +19,9 @@ from starhull.forecasting._local import THETA, Smoothing
 _MIN_WINDOWS = 30
 _MIN_SERIES_TO_RANK = 20
 _MIN_KNOWN = 4  # A window needs this many values before its origin.
-_WINDOWS_TO_COMPARE = 3_000  # These show whether the last season or the last value is closer.
-_FAR_CLOSER = 1.5  # The last value is the noisier of the two, so it has to win by this factor.
+_WINDOWS_TO_COMPARE = 3_000
+_FAR_CLOSER = 1.5  # The last value is noisier than the last season, so it must win by this factor.
+_LEAST_GAIN_OF_LOGS = 0.01  # Short of about twice this share, global models do better without them.
 _LONGEST_REACH = 1_000  # Of a window's mean and scale,
 _SEASONS_IN_REACH = 5  # or this many seasons if that is more.
 _MAX_SCORE = 1e4  # A very regular series can stray this many scales from its level.
@@ -43,11 +44,11 @@ class Windows:
     origins: Origins
     length: int
     season: int
+    form: Smoothing
     theta: np.ndarray
 
     def at(self, origins: Origins) -> Self:
-        theta = Smoothing(THETA)(replace(self.job, origins=origins))
-        return replace(self, origins=origins, theta=theta)
+        return replace(self, origins=origins, theta=self.form(replace(self.job, origins=origins)))
 
     def forecast(self, predict_errors: Callable[[Self], np.ndarray]) -> np.ndarray:
         """From the job's origins, in batches: Theta's forecasts, with their predicted errors."""
@@ -193,11 +194,11 @@ def draw_examples(
 ) -> Examples:
     """Windows that end before the cut. Each series counts equally, as in MASE."""
     history, horizon = job.history, job.horizon
-    season = history.season if _is_last_season_closer(job, rng) else 1
+    season, form = _choose_form(job, rng)
     length = max(3 * season, 2 * horizon, history.season + horizon, 12)
     count = int(np.clip(max_cells / (length + 2 * horizon), 10 * _MIN_WINDOWS, max_windows))
     origins, repeats, values = _draw_origins(job, season + 2, count, rng)
-    windows = Windows(job, origins, length, season, np.empty(0)).at(origins)
+    windows = Windows(job, origins, length, season, form, np.empty(0)).at(origins)
     weights = repeats * (windows.scale > 0) * (windows.recent.gap <= history.season)
     weights = weights * np.minimum(windows.overall.n_values / length, 1)  # Short ones mislead.
     weights = (~np.isnan(values) * weights[:, None]).astype(np.float32)
@@ -225,11 +226,16 @@ def _draw_origins(
     return Origins(series[first], cells), repeats, values
 
 
-def _is_last_season_closer(job: Job, rng: np.random.Generator) -> bool:
+def _choose_form(job: Job, rng: np.random.Generator) -> tuple[int, Smoothing]:
+    """The windows' season and the form of Theta, by which do better on a sample."""
     history = job.history
     origins, _, values = _draw_origins(job, history.season, _WINDOWS_TO_COMPARE, rng)
-    seasonal, last = (
-        np.nansum(np.abs(values - history.last_season(origins, season)), axis=1)
-        for season in (history.season, 1)
+    naive = [history.last_season(origins, season) for season in (history.season, 1)]
+    forms = Smoothing(THETA), Smoothing(THETA, takes_logs=True)
+    seasonal, last, additive, multiplicative = (
+        np.nansum(np.abs(values - forecasts), axis=1)
+        for forecasts in (*naive, *(form(replace(job, origins=origins)) for form in forms))
     )
-    return bool(np.mean(seasonal > _FAR_CLOSER * last) < 0.5)
+    season = 1 if np.mean(seasonal > _FAR_CLOSER * last) > 0.5 else history.season
+    gains = (additive - multiplicative) / (additive + multiplicative + 1e-300)
+    return season, forms[int(gains.mean() > _LEAST_GAIN_OF_LOGS)]
