@@ -9,13 +9,15 @@ from statsmodels.tsa.forecasting.theta import ThetaModel
 from statsmodels.tsa.holtwinters import ExponentialSmoothing
 
 from starhull._runtime import Deadline
+from starhull.fitting import Workers
 from starhull.forecasting import ForecastOptions
+from starhull.forecasting._backtest import Runner, plan_backtest
 from starhull.forecasting._history import History, Origins
 from starhull.forecasting._intervals import Margins
 from starhull.forecasting._job import Job
 from starhull.forecasting._local import THETA, Smoothing, _smooth
 from starhull.forecasting._loss import training_objective
-from starhull.forecasting._portfolio import default_portfolio
+from starhull.forecasting._portfolio import Recipe, default_portfolio
 from starhull.forecasting._reading import read_series
 from starhull.losses import Absolute
 
@@ -32,7 +34,8 @@ def panel_of(values, future=None, **columns):
 def job_of(history, cut=0, lead=0):
     origins = Origins(np.arange(len(history.panel)), history.panel.ends - cut + lead)
     settings = {"objective": training_objective(Absolute()), "seed": 0, "n_threads": 1}
-    return Job(history=history, cut=cut, origins=origins, deadline=Deadline(), **settings)
+    until = int(history.steps(*origins).min()) - lead
+    return Job(history=history, until=until, origins=origins, deadline=Deadline(), **settings)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -66,6 +69,21 @@ def test_nothing_after_an_origin_changes_its_forecast(seed):
         np.testing.assert_array_equal(*forecasts, err_msg=name)
     margins = [vars(Margins.of(job.history, job.origins)) for job in jobs]
     np.testing.assert_equal(*margins)
+
+
+def test_series_that_end_at_different_times_learn_nothing_of_each_others_future():
+    values = np.random.default_rng(0).normal(size=(12, 60))
+    values[np.arange(60) >= 35 + 2 * np.arange(12)[:, None]] = np.nan
+    history = History.of(panel_of(values), ())
+
+    def last_time_learnt(job):
+        last = history.steps(np.arange(12), job.training_ends - 1).max()
+        return np.full((len(job.origins.cells), HORIZON), last)
+
+    runner = Runner({"spy": Recipe(last_time_learnt)}, job_of(history), Workers(1), None)
+    backtest = runner.run_backtest(plan_backtest(history), Deadline())
+    assert len(backtest.folds) > 1
+    assert (backtest.forecasts["spy"][:, 0] < history.steps(*backtest.origins)).all()
 
 
 @pytest.mark.parametrize("power", [1, 2])

@@ -100,6 +100,22 @@ def test_intervals_cover_and_widen_with_the_step(only_local):
     assert (np.diff(widths) > 0).all()
 
 
+def test_neither_a_short_horizon_nor_many_new_series_starve_the_backtest(only_local):
+    assert run(long_table(walks(1, 800)), 1).summary.n_origins > 100
+    values = walks(21, 100)
+    values[10:, :-2] = np.nan
+    assert len(run(long_table(values), 12).summary.mase_by_step) == 12
+
+
+def test_a_column_that_is_filled_only_at_the_end_does_not_describe_a_series(only_local):
+    closed = np.full((4, 20), np.nan)
+    closed[:, -1] = [0, 1, 1, 0]
+    [note] = [
+        n for n in run(long_table(walks(4, 20), closed=closed)).summary.notes if "closed" in n
+    ]
+    assert note.startswith("Used only through their past")
+
+
 def test_a_quantile_has_its_share_of_values_under_it(only_local):
     history, later = split(long_table(walks(300, 63)), 7)
     result = run(history, loss="quantile:0.9")
@@ -137,6 +153,7 @@ def test_every_ragged_series_gets_a_sensible_forecast():
     assert ((lower <= prediction) & (prediction <= upper) & np.isfinite(upper - lower)).all()
     widths = (upper - lower)[:, 0]
     assert min(widths[2:5]) > widths[9]
+    assert (np.diff(upper - lower) >= -1e-9).all()
     assert result.table.day.nunique() == 7
 
 

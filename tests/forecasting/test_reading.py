@@ -38,7 +38,6 @@ def test_ragged_series_lie_end_to_end_whatever_the_order_of_the_rows():
         np.testing.assert_array_equal(panel.values, expected)
         assert [*panel.starts, *panel.ends, *panel.first_steps] == [0, 6, 11, 4, 9, 15, 0, 1, 0]
         assert series.counts == dict.fromkeys(series.counts, 1) | {"left_out": 0}
-        assert series.has_one_origin
 
 
 def test_a_file_keeps_its_keys_and_loses_its_total(tmp_path):
@@ -133,7 +132,6 @@ def test_an_outage_is_unknown_but_every_sunday_is_zero():
 
 def test_series_that_are_numbered_from_one_have_origins_of_their_own():
     series = read(long([[*range(n), *[np.inf] * (6 - n)] for n in (3, 4, 5, 6)]), 1)
-    assert not series.has_one_origin
     assert (series.panel.ends - series.panel.starts).tolist() == [3, 4, 5, 6]
 
 
@@ -208,4 +206,6 @@ def test_a_known_column_does_not_show_which_rows_are_absent():
     table = long(np.where(sales == 0, np.inf, sales), price=random.uniform(1, 2, sales.shape))
     series = read(table, future="price")
     assert series.absent_rows == "zero"
-    assert not np.isnan(series.panel.known[0].values).any()
+    # A price that was carried forward would change only on the days with a sale.
+    assert np.isnan(series.panel.known[0].values).all()
+    assert any("'price' was not used in 5 series" in note for note in series.notes)

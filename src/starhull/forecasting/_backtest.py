@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import pairwise
 from math import ceil, inf
 from typing import Any, NamedTuple
 
@@ -16,12 +17,14 @@ from starhull.forecasting._portfolio import Recipe, parts_of, with_averages
 
 _MAX_VALUES = 2_000_000  # That each candidate forecasts, unless one origin alone has more.
 _ENOUGH_ORIGINS = 300  # Over all series. With few series, the backtest goes further back for them.
-_ORIGINS = (12, 48)  # For each series: with many series, and with one.
+_ORIGINS_OF_MANY = 12  # For each series.
+_ORIGINS_OF_ONE = 48  # Unless the horizon is short.
 _MIN_HORIZONS = 6  # The backtest goes back this many, if the series are long enough.
 _MAX_SHARE = 0.45  # Of a typical series, unless one horizon is more.
 _SHARE_PER_FOLD = 0.15  # Global models are fitted again when the series have grown by this much.
 _MAX_FOLDS = 3
 _VALUES_IN_FOLDS = 400_000  # Together. A large table gains little from a fresher fit.
+_SHARE_TOO_EARLY = 0.2  # If the series end at different times, little comes before these origins.
 _OVERRUN = 2.0  # A fit is stopped at this multiple of its time.
 
 
@@ -60,27 +63,38 @@ class Backtest:
 
 def plan_backtest(history: History) -> Backtest:
     """Late origins are scored on as many steps as the series have after them."""
-    panel, season, horizon = history.panel, history.season, history.panel.horizon
-    length = float(np.median(panel.ends - panel.starts))
-    n_wanted = ceil(_ENOUGH_ORIGINS / len(panel))
-    n_origins = int(np.clip(_MAX_VALUES / (len(panel) * horizon), 1, np.clip(n_wanted, *_ORIGINS)))
+    panel, lengths = history.panel, history.panel.ends - history.panel.starts
+    length = float(np.median(lengths[lengths >= min(panel.horizon + 2, lengths.max())]))
+    distinct = _choose_cuts(history, length)
+    cuts, series = distinct.repeat(len(panel)), np.tile(np.arange(len(panel)), len(distinct))
+    every = Backtest(history, Origins(series, panel.ends[series] - cuts), cuts, [])
+    rows = np.flatnonzero(cuts < lengths[series] - 1)
+    rows = rows[~np.isnan(replace(every, origins=every.origins.take(rows)).truth).all(axis=1)]
+    steps = history.steps(*every.origins)
+    rows = rows[np.argsort(steps[rows], kind="stable")]
+    if np.ptp(panel.first_steps + lengths):
+        rows = rows[int(_SHARE_TOO_EARLY * len(rows)) :]
+    n_folds = min(_MAX_FOLDS, ceil(distinct[0] / (_SHARE_PER_FOLD * length) - 0.1))
+    n_folds = max(1, min(n_folds, _VALUES_IN_FOLDS // len(panel.values)))
+    firsts = [steps[part[0]] for part in np.array_split(rows, n_folds) if len(part)]
+    edges = np.unique([*np.searchsorted(steps[rows], firsts), len(rows)]).tolist()
+    folds = [slice(*pair) for pair in pairwise(edges)]
+    return Backtest(history, every.origins.take(rows), cuts[rows], folds)
+
+
+def _choose_cuts(history: History, length: float) -> np.ndarray:
+    """How long before the end each origin lies, for series of about this length."""
+    n_series, season, horizon = len(history.panel), history.season, history.panel.horizon
+    n_wanted = ceil(_ENOUGH_ORIGINS / n_series)
+    most = np.clip(n_wanted, _ORIGINS_OF_MANY, max(_ORIGINS_OF_ONE, _ENOUGH_ORIGINS // horizon))
+    n_origins = int(np.clip(_MAX_VALUES / (n_series * horizon), 1, most))
     span = horizon * min(n_origins, max(_MIN_HORIZONS, n_wanted))
     span = ceil(min(span, max(_MAX_SHARE * length, min(horizon, length / 2))))
     stride = ceil(span / n_origins)
-    if 4 * season <= span:  # Each step then falls in the same part of the season as it will later.
+    # If that costs few origins, each step falls in the part of the season where it will fall later.
+    if season < 2 * stride and 4 * season <= span:
         stride = ceil(stride / season) * season
-    distinct = np.arange(ceil(span / stride), 0, -1) * stride
-    cuts, series = distinct.repeat(len(panel)), np.tile(np.arange(len(panel)), len(distinct))
-    origins = Origins(series, panel.ends[series] - cuts)
-    has_past = origins.cells > panel.starts[series] + 1
-    begun = Backtest(history, origins.take(has_past), cuts[has_past], [])
-    is_scored = ~np.isnan(begun.truth).all(axis=1)
-    origins, cuts = begun.origins.take(is_scored), begun.cuts[is_scored]
-    n_folds = min(_MAX_FOLDS, ceil(span / (_SHARE_PER_FOLD * length) - 0.1))
-    n_folds = max(1, min(n_folds, _VALUES_IN_FOLDS // len(panel.values)))
-    groups = (group for group in np.array_split(-np.unique(-cuts), n_folds) if len(group))
-    folds = [slice(np.sum(cuts > group[0]), np.sum(cuts >= group[-1])) for group in groups]
-    return Backtest(history, origins, cuts, folds)
+    return np.arange(ceil(span / stride), 0, -1) * stride
 
 
 class Outcome(NamedTuple):
@@ -104,8 +118,9 @@ class Runner:
 
     def run_backtest(self, backtest: Backtest, deadline: Deadline) -> Backtest:
         """Returns it with its forecasts. A candidate that fails in any fold is left out."""
+        steps = backtest.history.steps(*backtest.origins)
         jobs = [
-            replace(self.job, cut=int(backtest.cuts[rows][0]), origins=backtest.origins.take(rows))
+            replace(self.job, until=int(steps[rows][0]), origins=backtest.origins.take(rows))
             for rows in backtest.folds
         ]
         forecasts = {name: np.empty(backtest.truth.shape) for name in self.recipes}
@@ -121,10 +136,18 @@ class Runner:
             backtest, forecasts=with_averages(forecasts), failures=failures, seconds=seconds
         )
 
-    def run_future(self, names: Sequence[str], deadline: Deadline) -> dict[str, np.ndarray]:
-        """The backtest showed that these end in time, so they are not interrupted."""
-        outcomes = self._run(parts_of(names), [self.job], deadline)
-        return with_averages({o.name: o.forecast for o in outcomes if o.forecast is not None})
+    def run_future(
+        self, names: Sequence[str], backtest: Backtest, deadline: Deadline
+    ) -> dict[str, np.ndarray]:
+        """These are not interrupted, and get no less time than the fits that were backtested."""
+        parts = parts_of(names)
+        seconds = sum(backtest.seconds[part] for part in parts) / max(1, len(backtest.folds))
+        outcomes = self._run(parts, [self.job], Deadline(max(deadline.seconds_left, seconds)))
+        # A global model that finds too little to learn from leaves Theta's forecast as it is.
+        theta = partial(self.recipes["theta"].candidate, self.job)
+        return with_averages(
+            {o.name: theta() if o.forecast is None else o.forecast for o in outcomes}
+        )
 
     def _run(self, names: Sequence[str], jobs: list[Job], deadline: Deadline) -> Iterator[Outcome]:
         failed = set()
@@ -138,11 +161,10 @@ class Runner:
                     part = min(1.0, self.workers.count * share / waiting) if share else 1.0
                     waiting -= share
                     seconds = part * deadline.seconds_left
-                    limit = (
-                        min(_OVERRUN * seconds, deadline.seconds_left) if share and job.cut else inf
-                    )
+                    may_stop = share and job.until is not None
+                    limit = min(_OVERRUN * seconds, deadline.seconds_left) if may_stop else inf
                     if name not in failed:
-                        fields = (job.cut, job.origins, Deadline(seconds), Deadline(limit))
+                        fields = (job.until, job.origins, Deadline(seconds), Deadline(limit))
                         yield name, fold, candidate, self.job, *fields
 
         outcomes = self.workers.map(_run_job, calls(), [self.job], one_at_a_time=True)
@@ -150,7 +172,7 @@ class Runner:
             name, fold, _, _, failure = outcome
             failed.update([name] if failure else [])
             if self.on_progress is not None:
-                split = fold if jobs[fold].cut else None
+                split = None if jobs[fold].until is None else fold
                 self.on_progress(Progress(name, split, done, len(names) * len(jobs), failure))
             yield outcome
 
@@ -160,7 +182,7 @@ def _run_job(
     fold: int,
     candidate: Candidate,
     pattern: Job,
-    cut: int,
+    until: int | None,
     origins: Origins,
     deadline: Deadline,
     limit: Deadline,
@@ -169,7 +191,7 @@ def _run_job(
     start = now()
     try:
         with interrupted_at(limit):
-            forecast = candidate(replace(pattern, cut=cut, origins=origins, deadline=deadline))
+            forecast = candidate(replace(pattern, until=until, origins=origins, deadline=deadline))
     except OutOfTime:
         return Outcome(name, fold, now() - start, None, "not backtested within the time limit")
     except TooLittleHistory:

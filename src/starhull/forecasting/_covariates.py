@@ -27,6 +27,7 @@ from starhull.tables import (
 )
 
 MAX_PAST_COLUMNS = 20  # Each takes a float for every cell, and adds features to every window.
+_MAX_SHARE_FILLED = 0.05  # Of the cells of a known column, where absent rows are zeros.
 _KINDS = ColumnKinds(reads_text=False, keep_rows=True)
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -72,7 +73,9 @@ def read_history(
         feature, values = column
         least, greatest = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
         # A column with one value in all, such as "yes", changes through its blanks.
-        if not (least < greatest).any() and np.nanmin(least) < np.nanmax(least):
+        differs = np.nanmin(least) < np.nanmax(least)
+        # One that is filled in only later, as when a series is closed, was not known at the start.
+        if differs and np.array_equal(values[starts], least, True) and not (least < greatest).any():
             static.append(Covariate(name, least.astype(float), len(feature.categories or ())))
         elif len(past) == MAX_PAST_COLUMNS:
             notes.append(f"Left out {name!r} (the first {len(past)} columns that change are used).")
@@ -128,7 +131,12 @@ def _read_known(
                 f"main table, or past rows to the future one, or pass {option('drop', name)}."
             )
         if layout.absent_is_zero:
-            values = _hide_absence(layout.spans, values, has_row)
+            values, n_hidden = _hide_absence(layout, values, has_row)
+            if n_hidden:
+                notes.append(
+                    f"{name!r} was not used in {n_hidden:,} series, where it is known only at the "
+                    f"times with sales. To use it, add the other times' rows to either table."
+                )
         known.append(Covariate(name, values, len(feature.categories or ())))
     if known:
         notes.append(f"Known ahead: {_listed(known)}.")
@@ -211,15 +219,23 @@ def _refuse_lacking_rows(layout: Layout, rows: np.ndarray, label: str) -> None:
         )
 
 
-def _hide_absence(spans: Spans, values: np.ndarray, has_row: np.ndarray) -> np.ndarray:
-    """If an absent row is a 0, a blank there would give the target away.
+def _hide_absence(
+    layout: Layout, values: np.ndarray, has_row: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """If an absent row is a 0, then a blank there, or any way of filling it, gives the target away.
 
-    Such a cell takes the value that all other series have then, or else its series' last.
+    Such a cell takes the value that all other series have then. Otherwise a few take their series'
+    last, and a series with more loses the column. The number of those is returned too.
     """
+    spans = layout.spans
     steps = spans.steps()
     by_step = np.full(steps.max() + 1, np.nan, np.float32)
     by_step[steps[has_row]] = values[has_row]
     if np.array_equal(by_step[steps[has_row]], values[has_row], equal_nan=True):
         values, has_row = by_step[steps], mark(steps[has_row], len(by_step))[steps]
+    n_lacking = np.add.reduceat(~has_row & (layout.values == 0), spans.starts, dtype=np.int32)
+    is_hidden = n_lacking > _MAX_SHARE_FILLED * spans.lengths
     has_row[spans.starts] = True
-    return values[np.maximum.accumulate(np.arange(len(values), dtype=np.int32) * has_row)]
+    values = values[np.maximum.accumulate(np.arange(len(values), dtype=np.int32) * has_row)]
+    values[is_hidden.repeat(spans.lengths)] = np.nan
+    return values, int(is_hidden.sum())

@@ -121,7 +121,7 @@ def _forecast_series(
     n_workers, n_cores = count_workers(options.n_jobs, 1, deadline, in_threads=True)
     job = Job(
         history=history,
-        cut=0,
+        until=None,
         origins=Origins(np.arange(len(panel)), panel.ends),
         objective=training_objective(loss),
         seed=options.random_state,
@@ -143,14 +143,14 @@ def _forecast_series(
         }
         moved = {name: margins[0].move(f, shifts[name]) for name, f in backtest.forecasts.items()}
         choice = Choice(backtest := replace(backtest, forecasts=moved), loss, job.power)
-        members = runner.run_future(list(choice.members), fitting)
+        members = runner.run_future(list(choice.members), backtest, fitting)
     members = {name: margins[1].move(f, shifts[name]) for name, f in members.items()}
     past, future = [choice.forecasts], [mix(choice.members, members)]
     if (level := options.interval) is not None:
         errors = Errors.of(backtest.truth - choice.forecasts, margins[0].scales, level)
         for end in errors.band(level, backtest.n_values, is_signed=job.quantile is not None):
-            past.append(margins[0].move(past[0], end))
-            future.append(margins[1].move(future[0], end))
+            past.append(margins[0].widen(past[0], end))
+            future.append(margins[1].widen(future[0], end))
         notes += errors.cautions(level)
     summary = ForecastSummary(
         target=options.target,

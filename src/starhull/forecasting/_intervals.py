@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 from scipy import optimize, stats
 
-from starhull._runtime import counted
 from starhull.forecasting._history import History, Origins
 from starhull.mixing import conformal_quantile
 
@@ -50,6 +49,11 @@ class Margins:
 
     def move(self, forecasts: np.ndarray, by_step: np.ndarray | float) -> np.ndarray:
         return np.maximum(forecasts + by_step * self.scales, self.floors)
+
+    def widen(self, forecasts: np.ndarray, by_step: np.ndarray) -> np.ndarray:
+        """As `move`, but no step is moved by less than the one before it."""
+        distances = np.maximum.accumulate(np.abs(by_step) * self.scales, axis=1)
+        return np.maximum(forecasts + np.sign(by_step) * distances, self.floors)
 
     def shift_to(self, quantile: float | None, errors: np.ndarray) -> np.ndarray | float:
         """How many scales to move forecasts with these errors, to make them that quantile."""
@@ -99,8 +103,8 @@ class Errors:
         if self.is_enough(level):
             return []
         return [
-            f"The backtest has only {counted(len(self.scores), 'error')}, too few to calibrate the "
-            "intervals. They assume a random walk, and are a rough guide."
+            "Too few values could be backtested to calibrate the intervals. They assume a random "
+            "walk, and are a rough guide."
         ]
 
     def quantile(self, level: float, is_signed: bool) -> np.ndarray:

@@ -13,14 +13,14 @@ from starhull.losses import Objective, Quantile
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Job:
-    """Learn from all but the last `cut` times of each series, and forecast from the `origins`.
+    """Learn from the times before the step `until`, or from all, and forecast from the `origins`.
 
-    No origin lies before the cut. The `objective` is of errors on each series' own scale. A
-    candidate sizes itself to end by the `deadline`.
+    No origin lies before that step. The `objective` is of errors on each series' own scale.
+    A candidate sizes itself to end by the `deadline`.
     """
 
     history: History
-    cut: int
+    until: int | None
     origins: Origins
     objective: Objective
     seed: int
@@ -33,12 +33,14 @@ class Job:
 
     @property
     def training_ends(self) -> np.ndarray:
-        return self.history.panel.ends - self.cut
+        return self.history.panel.starts + self.sizes
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """How many cells of each series lie before the cut."""
-        return (self.training_ends - self.history.panel.starts).clip(0)
+        """How many cells of each series may be learnt from."""
+        panel = self.history.panel
+        lengths = panel.ends - panel.starts
+        return lengths if self.until is None else (self.until - panel.first_steps).clip(0, lengths)
 
     @property
     def power(self) -> int:

@@ -46,8 +46,8 @@ def choose_loss(panel: Panel, options: ForecastOptions, n_intermittent: int) -> 
         raise InputError(f"{option('loss', loss_name(loss))} is for classes: leave it out.")
     if outside_domain(loss, panel.values).any():
         raise InputError(
-            f"The {loss_name(loss)} loss needs every {options.target!r} to be {describe_domain(loss)}. "
-            f"Use {option('loss', 'squared_error')} for means."
+            f"The {loss_name(loss)} loss needs every {options.target!r} to be "
+            f"{describe_domain(loss)}. Use {option('loss', 'squared_error')} for means."
         )
     return loss
 

@@ -14,6 +14,8 @@ from starhull.forecasting._panel import Panel
 from starhull.forecasting._series import SeriesKey, describe_series
 from starhull.tables import Frame, Table, open_table
 
+_MAX_SIZE = 1e100  # Of the target, whose changes are squared.
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SeriesTable:
@@ -26,8 +28,6 @@ class SeriesTable:
     counts : dict
         How many series are ragged in each way.
     absent_rows : {"zero", "unknown"}
-    has_one_origin : bool
-        Whether all series are forecast for the same times, and not each from its own end.
     key_rows : ndarray
         One of the rows of `table` for each series.
     """
@@ -36,7 +36,6 @@ class SeriesTable:
     notes: list[str]
     counts: dict[str, int]
     absent_rows: str
-    has_one_origin: bool
     n_rows: int
     keys: list[SeriesKey]
     options: ForecastOptions
@@ -84,7 +83,9 @@ def read_series(source: Any, options: ForecastOptions) -> SeriesTable:
         known = read_known(layout, future, options, notes) if future else ()
         ahead = future if isinstance(future, list) else future.names
         static, past = read_history(layout, ahead, options, notes)
-    spans = layout.spans
+    spans, size = layout.spans, max(np.nanmax(layout.values), -np.nanmin(layout.values))
+    if size and not 1 / _MAX_SIZE < size < _MAX_SIZE:
+        raise InputError(f"{options.target!r} has values of size {size:.0e}. Change its unit.")
     panel = Panel(
         values=layout.values,
         starts=spans.starts,
@@ -101,7 +102,6 @@ def read_series(source: Any, options: ForecastOptions) -> SeriesTable:
         notes=notes,
         counts=_count_ragged(layout) | {"left_out": layout.n_left_out},
         absent_rows="zero" if layout.absent_is_zero else "unknown",
-        has_one_origin=bool(np.ptp(layout.origins) == 0),
         n_rows=len(layout.parsed),
         keys=layout.keys,
         options=options,

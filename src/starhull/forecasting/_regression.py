@@ -62,7 +62,8 @@ def _known_columns(history: History, start: int, origin: int) -> list[np.ndarray
     for _, cells, n_categories in history.panel.known:
         values, n_known = cells[start : origin + history.panel.horizon], origin - start
         if n_categories:
-            columns += [3.0 * (values == code) for code in range(n_categories)][:_MAX_CATEGORIES]
+            codes = range(n_categories if n_categories <= _MAX_CATEGORIES else 0)
+            columns += [3.0 * (values == code) for code in codes]
         elif len(past := values[:n_known][~np.isnan(values[:n_known])]) and np.ptp(past):
             scores = np.nan_to_num((values - past.mean(dtype=float)) / past.std(dtype=float))
             columns += [3 * scores, np.abs(scores)]

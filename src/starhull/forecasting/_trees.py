@@ -55,7 +55,7 @@ def calendar(job: Job) -> np.ndarray:
     drawn = np.sort(rng.choice(sizes.sum(), min(_count_rows(job), sizes.sum()), replace=False))
     series = np.searchsorted(sizes.cumsum(), drawn, "right")
     cells = job.training_ends[series] - (sizes.cumsum()[series] - drawn)
-    # A series that starts after the cut is known by its first value.
+    # A series that has no training values is known by its first value.
     whole = history.statistics(Origins(np.arange(len(panel)), panel.starts + sizes.clip(1)), 1)
     mean, scale = whole.mean, np.where(whole.least >= 0, whole.mean, whole.scale)
     is_used = ~np.isnan(panel.values[cells]) & (scale[series] > 0)

@@ -20,6 +20,7 @@ _MIN_WINDOWS = 30
 _MIN_SERIES_TO_RANK = 20
 _MIN_KNOWN = 4  # A window needs this many values before its origin.
 _WINDOWS_TO_COMPARE = 3_000
+_VALUES_TO_COMPARE = 300_000
 _FAR_CLOSER = 1.5  # The last value is noisier than the last season, so it must win by this factor.
 _LEAST_GAIN_OF_LOGS = 0.01  # Short of about twice this share, global models do better without them.
 _LONGEST_REACH = 1_000  # Of a window's mean and scale,
@@ -157,12 +158,12 @@ class Windows:
 
     @cached_property
     def relative_size(self) -> np.ndarray:
-        """Where each level lies among those of all series at the cut. With few series it is 0."""
+        """Where each level lies among all the series' last training levels. With few it is 0."""
         series = np.flatnonzero(self.job.sizes)
         if len(series) < _MIN_SERIES_TO_RANK:
             return np.zeros(len(self.level))
-        at_cut = Origins(series, self.job.training_ends[series])
-        levels = self.history.statistics(at_cut, 1, self.season).mean, self.level[:, 0]
+        latest = Origins(series, self.job.training_ends[series])
+        levels = self.history.statistics(latest, 1, self.season).mean, self.level[:, 0]
         least = 1e-3 * np.median(np.abs(levels[0])) + 1e-300
         others, logs = (np.log(np.abs(level) + least) for level in levels)
         low, middle, high = np.quantile(others, [0.16, 0.5, 0.84])
@@ -192,7 +193,7 @@ class Examples:
 def draw_examples(
     job: Job, max_windows: int, max_cells: float, rng: np.random.Generator
 ) -> Examples:
-    """Windows that end before the cut. Each series counts equally, as in MASE."""
+    """Windows of the training values. Each series counts equally, as in MASE."""
     history, horizon = job.history, job.horizon
     season, form = _choose_form(job, rng)
     length = max(3 * season, 2 * horizon, history.season + horizon, 12)
@@ -210,7 +211,7 @@ def draw_examples(
 def _draw_origins(
     job: Job, n_known: int, count: int, rng: np.random.Generator
 ) -> tuple[Origins, np.ndarray, np.ndarray]:
-    """Distinct origins, how often each was drawn, and what followed, with NaN after the cut."""
+    """Distinct origins, how often each was drawn, and what followed, with NaN after training ends."""
     ends, sizes = job.training_ends, (job.sizes - max(n_known, _MIN_KNOWN)).clip(0)
     if sizes.sum() < _MIN_WINDOWS:
         raise TooLittleHistory
@@ -229,7 +230,8 @@ def _draw_origins(
 def _choose_form(job: Job, rng: np.random.Generator) -> tuple[int, Smoothing]:
     """The windows' season and the form of Theta, by which do better on a sample."""
     history = job.history
-    origins, _, values = _draw_origins(job, history.season, _WINDOWS_TO_COMPARE, rng)
+    count = min(_WINDOWS_TO_COMPARE, _VALUES_TO_COMPARE // job.horizon)
+    origins, _, values = _draw_origins(job, history.season, count, rng)
     naive = [history.last_season(origins, season) for season in (history.season, 1)]
     forms = Smoothing(THETA), Smoothing(THETA, takes_logs=True)
     seasonal, last, additive, multiplicative = (

@@ -89,6 +89,8 @@ def headline(summary: ForecastSummary) -> Heading:
         return Heading(f"The forecast is no better than {rival}.", "doubt")
     if 2 * summary.n_beat_naive < summary.n_scored:
         return Heading(f"The forecast is no better than {rival} in most series.", "doubt")
+    if is_median and summary.wape and summary.naive_wape and summary.wape >= summary.naive_wape:
+        return Heading(f"The forecast beats {rival} in most series, but not in total.", "doubt")
     return Heading(f"The forecast beats {rival}.", "good")
 
 
