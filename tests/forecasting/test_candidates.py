@@ -63,7 +63,7 @@ def test_nothing_after_an_origin_changes_its_forecast(seed):
     jobs = [job_of(History.of(each, (4, 12)), cut, lead) for each in (panel, other)]
     recipes = default_portfolio(jobs[0].history)
     assert len(recipes) == 11
-    for name, (candidate, _) in recipes.items():
+    for name, candidate in recipes.items():
         forecasts = [candidate(job) for job in jobs]
         assert np.isfinite(forecasts[0]).all(), name
         np.testing.assert_array_equal(*forecasts, err_msg=name)
@@ -94,8 +94,8 @@ def test_statistics_match_pandas(power):
     [statistics] = np.transpose(history.statistics(Origins(*np.array([[0], [40]])), 4, 30, power))
     known, filled = pd.Series(values[0, 10:40]), history.filled[10:40]
     step, seasonal = (d.abs().pow(power) for d in (known.dropna().diff(), known.diff(4)))
-    expected = [known.count(), filled.mean(), filled.min(), 2, step.mean() ** (1 / power)]
-    expected += [seasonal.count(), seasonal.mean() ** (1 / power)]
+    expected = [known.count(), filled.mean(), filled.min(), filled.max(), 2]
+    expected += [step.mean() ** (1 / power), seasonal.count(), seasonal.mean() ** (1 / power)]
     np.testing.assert_allclose(statistics, expected)
 
 

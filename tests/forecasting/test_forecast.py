@@ -184,6 +184,41 @@ def test_columns_that_are_known_ahead_are_used(only_local):
     assert run(history, future=later).table.equals(table)
 
 
+def test_a_blank_in_a_known_column_means_what_it_did_in_the_past(only_local):
+    offers = np.random.default_rng(0).random((4, 90)) < 0.2
+    table = long_table(walks(4, 90) * (1 + offers / 2), offer=np.where(offers, 1, np.nan))
+    history, later = split(table, 7)
+    assert np.abs(run(history, future=later).table.prediction / later.y - 1).max() < 0.05
+    with pytest.raises(InputError, match=r"'offer' is blank at \d+ of the times to forecast"):
+        run(history.fillna(0), future=later)
+
+
+def test_a_lone_outlier_at_the_end_does_not_take_over_but_a_new_level_does(only_local):
+    values = 100 + np.random.default_rng(0).normal(size=(2, 60))
+    values[0, -1], values[1, -4:] = 1e4, 200
+    with pytest.warns(StarhullWarning, match="read as unknown: 10000 in id 0"):
+        table = run(long_table(values[:1])).table
+    np.testing.assert_allclose(table.prediction, 100, atol=3)
+    table = run(long_table(values[1:]), interval=0.9).table
+    np.testing.assert_allclose(table.prediction, 200, atol=15)
+    assert table.upper.max() < 400
+
+
+def test_a_few_small_counts_are_a_list_of_sales():
+    sales = np.zeros((1, 40))
+    sales[0, [0, 3, 4, 8, 20, 23, 28, 39]] = 1, 3, 2, 1, 4, 2, 1, 2
+    assert run(long_table(sales).query("y > 0")).table.prediction.mean() < 0.8
+
+
+@pytest.mark.parametrize("start", ["2023-10-15", "2023-03-12"])
+def test_the_daily_pattern_follows_a_change_of_the_clocks(start, only_local):
+    hours = pd.date_range(start, periods=337 + 48, freq="h", tz="Europe/Berlin")
+    table = pd.DataFrame({"hour": hours, "y": 100.0 + 50 * hours.hour.isin(range(8, 17))})
+    forecast = starhull.forecast(table[:337], "y", time="hour", horizon=48).table
+    assert forecast.hour.tolist() == table.hour[337:].tolist()
+    np.testing.assert_allclose(forecast.prediction, table.y[337:], atol=1)
+
+
 def test_another_column_is_used_through_its_past_alone():
     orders = np.random.default_rng(0).normal(size=(10, 60))
     table = long_table(50 + 5 * np.roll(orders, 2, axis=1), orders=orders)

@@ -82,6 +82,8 @@ def _come_near_zero(
     are_counts = np.nanmin(values) == 1 and not (values % 1 > 0).any()
     if are_counts and (values <= 2).mean() < min(share_absent, 1 - share_absent) / 4:
         return False
+    if are_counts and share_absent > 0.5:
+        return True
     # Trends and seasons are no noise, so the least change counts: over the gap, a step or a season.
     noises = [_noise(values[before], values[after])]
     for lag in (1, *seasons):

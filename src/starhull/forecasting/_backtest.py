@@ -144,7 +144,7 @@ class Runner:
         seconds = sum(backtest.seconds[part] for part in parts) / max(1, len(backtest.folds))
         outcomes = self._run(parts, [self.job], Deadline(max(deadline.seconds_left, seconds)))
         # A global model that finds too little to learn from leaves Theta's forecast as it is.
-        theta = partial(self.recipes["theta"].candidate, self.job)
+        theta = partial(self.recipes["theta"], self.job)
         return with_averages(
             {o.name: theta() if o.forecast is None else o.forecast for o in outcomes}
         )
@@ -156,7 +156,7 @@ class Runner:
             """Each job gets its share of the time that is left when a worker is free for it."""
             waiting = sum(self.recipes[name].share for name in names) * len(jobs)
             for name in names:
-                candidate, share = self.recipes[name]
+                share = self.recipes[name].share
                 for fold, job in enumerate(jobs):
                     part = min(1.0, self.workers.count * share / waiting) if share else 1.0
                     waiting -= share
@@ -165,7 +165,7 @@ class Runner:
                     limit = min(_OVERRUN * seconds, deadline.seconds_left) if may_stop else inf
                     if name not in failed:
                         fields = (job.until, job.origins, Deadline(seconds), Deadline(limit))
-                        yield name, fold, candidate, self.job, *fields
+                        yield name, fold, self.recipes[name], self.job, *fields
 
         outcomes = self.workers.map(_run_job, calls(), [self.job], one_at_a_time=True)
         for done, outcome in enumerate(outcomes, start=1):

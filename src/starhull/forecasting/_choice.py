@@ -20,6 +20,7 @@ from starhull.losses import (
 
 _MIN_SERIES = 10  # With fewer, the independent units are stretches of time.
 _N_PERIODS = 6
+_DECIMALS = 9  # Of a weight, so that rounding errors make no partner.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,8 @@ class Choice:
         if not len(self.entries[0]):
             return {FALLBACK: 1.0}
         mixture = self.selection.mixture
-        return dict(zip(mixture.members, mixture.weights.tolist(), strict=True))
+        weights = zip(mixture.members, mixture.weights.round(_DECIMALS).tolist(), strict=True)
+        return {name: weight for name, weight in weights if weight}
 
     @property
     def notes(self) -> list[str]:

@@ -28,6 +28,7 @@ from starhull.tables import (
 
 MAX_PAST_COLUMNS = 20  # Each takes a float for every cell, and adds features to every window.
 _MAX_SHARE_FILLED = 0.05  # Of the cells of a known column, where absent rows are zeros.
+_RARE_BLANKS = 0.02
 _KINDS = ColumnKinds(reads_text=False, keep_rows=True)
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -130,6 +131,7 @@ def _read_known(
                 f"{name!r} has no past values, so its effect cannot be learnt. Add it to the "
                 f"main table, or past rows to the future one, or pass {option('drop', name)}."
             )
+        _refuse_new_blanks(layout, name, has_row & np.isnan(values))
         if layout.absent_is_zero:
             values, n_hidden = _hide_absence(layout, values, has_row)
             if n_hidden:
@@ -216,6 +218,16 @@ def _refuse_lacking_rows(layout: Layout, rows: np.ndarray, label: str) -> None:
             f"{label} has no row for {where}. What is known ahead needs a row for every time to be "
             f"forecast: add those that are absent ({is_lacking.sum():,}), or shorten "
             f"{option('horizon')}."
+        )
+
+
+def _refuse_new_blanks(layout: Layout, name: str, is_blank: np.ndarray) -> None:
+    """A blank can mean something, such as no promotion, only if the past shows what."""
+    n_ahead = np.count_nonzero(is_blank & ~layout.is_history)
+    if n_ahead and is_blank[layout.is_history].mean() < _RARE_BLANKS:
+        raise InputError(
+            f"{name!r} is blank at {n_ahead:,} of the times to forecast, but hardly ever in the "
+            f"past. Fill it in or, if it is not known ahead, leave it out of {option('future')}."
         )
 
 

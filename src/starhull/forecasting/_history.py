@@ -29,6 +29,7 @@ class Statistics(NamedTuple):
     n_values: np.ndarray
     mean: np.ndarray
     least: np.ndarray
+    greatest: np.ndarray
     gap: np.ndarray
     step_change: np.ndarray
     n_seasonal_changes: np.ndarray
@@ -84,6 +85,19 @@ class History:
         """Where cells lie on the timeline."""
         return self.panel.first_steps[series] + cells - self.panel.starts[series]
 
+    def on_local_clock(self, origins: Origins, forecasts: np.ndarray) -> np.ndarray:
+        """Where clocks change within the horizon, moves the daily pattern with them."""
+        timeline, ahead = self.panel.timeline, np.arange(self.panel.horizon)
+        if not timeline.is_in_utc or not 1 < self.season <= len(ahead):
+            return forecasts
+        firsts, places = np.unique(self.steps(*origins), return_inverse=True)
+        steps = firsts[:, None] + np.arange(-1, len(ahead))
+        local = np.reshape(np.asarray(timeline.days(steps.ravel())), steps.shape)
+        step = np.ptp(timeline.instants(np.arange(2))) / np.timedelta64(1, "D")
+        sources = np.rint((local[:, 1:] - local[:, :1]) / step).astype(int) - 1
+        sources = np.where(sources < len(ahead), sources, sources - self.season).clip(0, ahead[-1])
+        return np.take_along_axis(forecasts, sources[places], axis=1)
+
     def phases(self, steps: np.ndarray) -> list[np.ndarray]:
         """How far each step is through each season, from 0 to 1."""
         phases, timeline = [], self.panel.timeline
@@ -132,9 +146,11 @@ def _describe(
     """Fills a column of `out` for each range of cells, with the fields of `Statistics`."""
     for index in range(len(starts)):
         past, guessed = values[starts[index] : ends[index]], filled[starts[index] : ends[index]]
-        count, gap, total, least, previous, steps = 0, 0, 0.0, np.inf, np.nan, 0.0
+        count, gap, total, previous, steps = 0, 0, 0.0, np.nan, 0.0
+        least = greatest = guessed[0]
         for cell in range(len(past)):
-            total, least, gap = total + guessed[cell], min(least, guessed[cell]), gap + 1
+            least, greatest = min(least, guessed[cell]), max(greatest, guessed[cell])
+            total, gap = total + guessed[cell], gap + 1
             if not np.isnan(past[cell]):
                 change = abs(past[cell] - previous) if count else 0.0
                 steps += change * change if power == 2 else change
@@ -146,6 +162,6 @@ def _describe(
                 n_changes += 1
                 changes += change * change if power == 2 else change
         out[0, index], out[1, index] = count, total / len(past)
-        out[2, index], out[3, index] = least, gap
-        out[4, index] = (steps / max(count - 1, 1)) ** (1 / power)
-        out[5, index], out[6, index] = n_changes, (changes / max(n_changes, 1)) ** (1 / power)
+        out[2, index], out[3, index], out[4, index] = least, greatest, gap
+        out[5, index] = (steps / max(count - 1, 1)) ** (1 / power)
+        out[6, index], out[7, index] = n_changes, (changes / max(n_changes, 1)) ** (1 / power)

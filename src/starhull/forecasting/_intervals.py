@@ -12,6 +12,7 @@ from starhull.mixing import conformal_quantile
 _MIN_REACH = 12  # Of the recent values that give half of a series' scale.
 _MIN_KNOWN = 4  # Fewer values do not show a level.
 _MAX_DOUBT = 3.0  # The factor on the scale of the shortest series.
+_MAX_RANGES = 1.5  # No end lies further from the forecast, in ranges of the series so far.
 _FEW_VALUES = 5  # So few can be equal by chance, and the series is then given a usual scale.
 _USUAL_CHANGE = 0.2  # As a share of a series' size.
 _ERRORS_TO_TRUST = 100  # With this many at a step, they count as much as the curve through all.
@@ -28,6 +29,7 @@ class Margins:
 
     scales: np.ndarray
     floors: np.ndarray
+    widest: np.ndarray
 
     @classmethod
     def of(cls, history: History, origins: Origins) -> Self:
@@ -45,7 +47,11 @@ class Margins:
         scales *= np.sqrt(now / before) * np.minimum(doubt, _MAX_DOUBT)
         # A series that has ended is forecast from further back.
         staleness = np.sqrt(1 + overall.gap[:, None] / np.arange(1, horizon + 1))
-        return cls(scales[:, None] * staleness, np.where(overall.least < 0, -np.inf, 0.0)[:, None])
+        # One shift of the level raises both the scale and the errors, whose product is absurd.
+        span = (overall.greatest - overall.least) * (1 + (horizon + overall.gap) / overall.n_values)
+        widest = np.where(overall.n_values < _MIN_REACH, np.inf, _MAX_RANGES * span)
+        floors = np.where(overall.least < 0, -np.inf, 0.0)
+        return cls(scales[:, None] * staleness, floors[:, None], widest[:, None])
 
     def move(self, forecasts: np.ndarray, by_step: np.ndarray | float) -> np.ndarray:
         return np.maximum(forecasts + by_step * self.scales, self.floors)
@@ -53,6 +59,7 @@ class Margins:
     def widen(self, forecasts: np.ndarray, by_step: np.ndarray) -> np.ndarray:
         """As `move`, but no step is moved by less than the one before it."""
         distances = np.maximum.accumulate(np.abs(by_step) * self.scales, axis=1)
+        distances = np.minimum(distances, self.widest)
         return np.maximum(forecasts + np.sign(by_step) * distances, self.floors)
 
     def shift_to(self, quantile: float | None, errors: np.ndarray) -> np.ndarray | float:
@@ -85,7 +92,11 @@ class Errors:
         growth = steps**_RANDOM_WALK
         if (has_size := sizes > 0).sum() > 1:
             logs, weights = np.log(np.where(has_size, sizes, 1) / growth), counts * has_size
-            slope, intercept = np.polyfit(np.log(steps), logs, 1, w=np.sqrt(weights))
+            slope = np.polyfit(np.log(steps), logs, 1, w=np.sqrt(weights))[0]
+            # A few overlapping horizons cannot show that errors grow slower than a random walk's.
+            n_horizons = counts.sum() / len(steps) ** 2
+            slope *= n_horizons / (n_horizons + 1)
+            intercept = np.average(logs - slope * np.log(steps), weights=weights)
             curve, trust = intercept + slope * np.log(steps), weights / (weights + _ERRORS_TO_TRUST)
             # Past the last step that was backtested, errors grow as a random walk's do.
             curve = curve[np.minimum(steps - 1, np.flatnonzero(has_size)[-1])]

@@ -77,7 +77,7 @@ def lay_out(parsed: ParsedTable, options: ForecastOptions, notes: list[str]) -> 
     zero_steps = read_absent_rows(history, history.cells(series, steps), amounts, seasons, notes)
     origins = np.full_like(history.last_steps, history.last_steps.max())
     if zero_steps is None:
-        origins = _choose_origins(history, int(has_value.sum()), notes)
+        origins = _choose_origins(history, int(has_value.sum()), timeline.seasons is None, notes)
     spans = Spans(history.first_steps, origins + options.horizon)
     cells = spans.cells(series, steps)
     rows = spans.rows(cells)
@@ -137,13 +137,15 @@ def _read_times(
     return parsed.take(~is_stray), timeline, steps[~is_stray]
 
 
-def _choose_origins(history: Spans, n_values: int, notes: list[str]) -> np.ndarray:
+def _choose_origins(
+    history: Spans, n_values: int, is_numbered: bool, notes: list[str]
+) -> np.ndarray:
     """The table's last time, unless each series was cut off at its own, as in competitions."""
     ends = history.last_steps
     steps_early, share_lost = ends.max() - ends, max(0, 1 - n_values / history.n_cells)
     n_early = np.count_nonzero(share_lost**steps_early < _CHANCE_OF_LOSS)
     # Series that all start together are probably numbered from 1, so less evidence is needed.
-    n_needed = len(ends) / (2 if np.ptp(history.first_steps) else 4)
+    n_needed = len(ends) * (0.5 if np.ptp(history.first_steps) else 0.25 if is_numbered else 0.4)
     if n_early >= _MIN_OWN_ENDS and n_early > n_needed:
         notes.append("The series end at different times, so each is forecast from its own end.")
         return ends

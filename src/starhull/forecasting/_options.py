@@ -34,7 +34,8 @@ class ForecastOptions(ReadOptions):
         The share of values, such as 0.9, that `lower` and `upper` should hold.
     loss : str or starhull.losses.Loss, optional
         What to minimise, on each series' own scale. The default is absolute_error, which gives
-        medians, or squared_error, which gives means, if many values are 0. Others are huber,
+        medians, or squared_error, which gives means, if a tenth of the series are often 0.
+        Others are huber,
         poisson, gamma, tweedie:1.5, quantile:0.9 and rmsle.
     time_limit : float, optional
         Seconds for the whole forecast. Candidates are made smaller, or left out, to end in time.

@@ -1,13 +1,13 @@
 """The candidates: models of one series and models of all, which make different mistakes."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from starhull.forecasting._history import History
-from starhull.forecasting._job import Candidate
+from starhull.forecasting._job import Candidate, Job
 from starhull.forecasting._local import DAMPED, THETA, Smoothing, seasonal_naive
 from starhull.forecasting._networks import linear, networks
 from starhull.forecasting._regression import regression
@@ -24,11 +24,20 @@ _AVERAGES = {
 _LONG_SEASON = 20  # A smooth curve follows one of more steps better than a mean for each step.
 
 
-class Recipe(NamedTuple):
-    """A candidate, and its share of a time limit. One with no share is quick, and always ends."""
+@dataclass(frozen=True)
+class Recipe:
+    """A candidate, and its share of a time limit. One with no share is quick, and always ends.
+
+    Unless it `reads_clock`, it takes every day to have the same number of steps.
+    """
 
     candidate: Candidate
     share: float = 0.0
+    reads_clock: bool = False
+
+    def __call__(self, job: Job) -> np.ndarray:
+        forecasts = self.candidate(job)
+        return forecasts if self.reads_clock else job.history.on_local_clock(job.origins, forecasts)
 
 
 def default_portfolio(history: History) -> dict[str, Recipe]:
@@ -40,13 +49,14 @@ def default_portfolio(history: History) -> dict[str, Recipe]:
         "smoothing": Recipe(Smoothing(DAMPED)),
         "smoothing_log": Recipe(Smoothing(DAMPED, takes_logs=True)),
         "network": Recipe(networks, 4.0),
-        "boosting": Recipe(boosting, 3.0),
+        "boosting": Recipe(boosting, 3.0, reads_clock=bool(history.panel.known)),
         "linear": Recipe(linear, 1.0),
     }
     if history.panel.past:
         recipes["linear_with_columns"] = Recipe(partial(linear, reads_others=True), 1.0)
     if history.panel.known or max(history.seasons, default=1) > _LONG_SEASON:
-        recipes |= {"calendar": Recipe(calendar, 1.5), "regression": Recipe(regression, 2.0)}
+        recipes["calendar"] = Recipe(calendar, 1.5, reads_clock=True)
+        recipes["regression"] = Recipe(regression, 2.0, reads_clock=True)
     return recipes
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from starhull._runtime import InputError
+from starhull._runtime import InputError, first_few, warn
 from starhull.forecasting._covariates import open_future, read_history, read_known
 from starhull.forecasting._layout import Layout, lay_out
 from starhull.forecasting._options import ForecastOptions
@@ -14,6 +14,8 @@ from starhull.forecasting._panel import Panel
 from starhull.forecasting._series import SeriesKey, describe_series
 from starhull.tables import Frame, Table, open_table
 
+_FAR_RANGES = 5  # An outlier lies this many times the range of the other values beyond it.
+_VALUES_FOR_RANGE = 12
 _MAX_SIZE = 1e100  # Of the target, whose changes are squared.
 
 
@@ -83,6 +85,7 @@ def read_series(source: Any, options: ForecastOptions) -> SeriesTable:
         known = read_known(layout, future, options, notes) if future else ()
         ahead = future if isinstance(future, list) else future.names
         static, past = read_history(layout, ahead, options, notes)
+    _hide_last_outliers(layout, options.target, notes)
     spans, size = layout.spans, max(np.nanmax(layout.values), -np.nanmin(layout.values))
     if size and not 1 / _MAX_SIZE < size < _MAX_SIZE:
         raise InputError(f"{options.target!r} has values of size {size:.0e}. Change its unit.")
@@ -108,6 +111,28 @@ def read_series(source: Any, options: ForecastOptions) -> SeriesTable:
         table=table,
         key_rows=layout.key_rows,
     )
+
+
+def _hide_last_outliers(layout: Layout, target: str, notes: list[str]) -> None:
+    """Nothing follows a last value to show that it is real, yet a forecast would start from it."""
+    spans, values = layout.spans, layout.values
+    cells = spans.starts + layout.last_values - spans.first_steps
+    lasts = values[cells]
+    values[cells] = np.nan
+    low, high = np.fmin.reduceat(values, spans.starts), np.fmax.reduceat(values, spans.starts)
+    n_others = np.add.reduceat(~np.isnan(values), spans.starts, dtype=np.int32)
+    is_far = np.maximum(lasts - high, low - lasts) > _FAR_RANGES * (high - low)
+    is_far &= (high > low) & (n_others >= _VALUES_FOR_RANGE)
+    values[cells] = np.where(is_far, np.nan, lasts)
+    if far := np.flatnonzero(is_far).tolist():
+        shown = first_few(
+            far, 3, lambda i: f"{lasts[i]:g} in {describe_series(layout.keys, i) or target}"
+        )
+        notes.append(
+            f"A last value far outside all the others was read as unknown: {shown}. If the level "
+            "has really moved, forecast again after one more value."
+        )
+        warn(notes[-1])
 
 
 def _typed(cells: np.ndarray) -> np.ndarray:

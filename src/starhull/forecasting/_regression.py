@@ -57,14 +57,17 @@ def _waves(history: History, steps: np.ndarray, n_known: int) -> np.ndarray:
 
 
 def _known_columns(history: History, start: int, origin: int) -> list[np.ndarray]:
-    """Indicators of categories, and numbers with a bend at their mean, scaled by their past."""
+    """Indicators of categories and blanks, and standardised numbers with a bend at their mean."""
     columns = []
     for _, cells, n_categories in history.panel.known:
         values, n_known = cells[start : origin + history.panel.horizon], origin - start
         if n_categories:
             codes = range(n_categories if n_categories <= _MAX_CATEGORIES else 0)
             columns += [3.0 * (values == code) for code in codes]
-        elif len(past := values[:n_known][~np.isnan(values[:n_known])]) and np.ptp(past):
+            continue
+        if np.isnan(values[:n_known]).any():
+            columns.append(3.0 * np.isnan(values))
+        if len(past := values[:n_known][~np.isnan(values[:n_known])]) and np.ptp(past):
             scores = np.nan_to_num((values - past.mean(dtype=float)) / past.std(dtype=float))
             columns += [3 * scores, np.abs(scores)]
     return columns

@@ -211,7 +211,7 @@ def draw_examples(
 def _draw_origins(
     job: Job, n_known: int, count: int, rng: np.random.Generator
 ) -> tuple[Origins, np.ndarray, np.ndarray]:
-    """Distinct origins, how often each was drawn, and what followed, with NaN after training ends."""
+    """Distinct origins, how often each was drawn, and what followed, or NaN if not yet known."""
     ends, sizes = job.training_ends, (job.sizes - max(n_known, _MIN_KNOWN)).clip(0)
     if sizes.sum() < _MIN_WINDOWS:
         raise TooLittleHistory

@@ -102,6 +102,8 @@ def answers(summary: ForecastSummary) -> list[Block]:
     rival, period = baseline(summary), "season" if summary.seasons else "step"
     meaning = f"MASE is the mean error, over a series' usual change from {period} to {period}."
     reason = f"{capital(rival)} has {summary.naive_mase:,.3f}. {meaning}"
+    if summary.mase > min(line.mase for line in summary.leaderboard if line.mase is not None):
+        reason += " Unlike the leaderboard's, it allows for the luck of choosing."
     blocks: list[Block] = [Answer("Backtest MASE", f"{summary.mase:,.3f}", reason)]
     if summary.wape is not None:
         meaning = "WAPE is the total error, as a share of the actual total."
