@@ -34,7 +34,7 @@ def panel_of(values, future=None, **columns):
 def job_of(history, cut=0, lead=0):
     origins = Origins(np.arange(len(history.panel)), history.panel.ends - cut + lead)
     settings = {"objective": training_objective(Absolute()), "seed": 0, "n_threads": 1}
-    until = int(history.steps(*origins).min()) - lead
+    until = int(history.moments(*origins).min()) - lead
     return Job(history=history, until=until, origins=origins, deadline=Deadline(), **settings)
 
 
@@ -73,7 +73,7 @@ def test_nothing_after_an_origin_changes_its_forecast(seed):
 
 def test_series_that_end_at_different_times_learn_nothing_of_each_others_future():
     values = np.random.default_rng(0).normal(size=(12, 60))
-    values[np.arange(60) >= 35 + 2 * np.arange(12)[:, None]] = np.nan
+    values[0, :2] = values[np.arange(60) >= 35 + 2 * np.arange(12)[:, None]] = np.nan
     history = History.of(panel_of(values), ())
 
     def last_time_learnt(job):

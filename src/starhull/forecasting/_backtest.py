@@ -70,14 +70,14 @@ def plan_backtest(history: History) -> Backtest:
     every = Backtest(history, Origins(series, panel.ends[series] - cuts), cuts, [])
     rows = np.flatnonzero(cuts < lengths[series] - 1)
     rows = rows[~np.isnan(replace(every, origins=every.origins.take(rows)).truth).all(axis=1)]
-    steps = history.steps(*every.origins)
-    rows = rows[np.argsort(steps[rows], kind="stable")]
-    if np.ptp(panel.first_steps + lengths):
+    moments = history.moments(*every.origins)
+    rows = rows[np.argsort(moments[rows], kind="stable")]
+    if np.ptp(history.first_moments + lengths):
         rows = rows[int(_SHARE_TOO_EARLY * len(rows)) :]
     n_folds = min(_MAX_FOLDS, ceil(distinct[0] / (_SHARE_PER_FOLD * length) - 0.1))
     n_folds = max(1, min(n_folds, _VALUES_IN_FOLDS // len(panel.values)))
-    firsts = [steps[part[0]] for part in np.array_split(rows, n_folds) if len(part)]
-    edges = np.unique([*np.searchsorted(steps[rows], firsts), len(rows)]).tolist()
+    firsts = [moments[part[0]] for part in np.array_split(rows, n_folds) if len(part)]
+    edges = np.unique([*np.searchsorted(moments[rows], firsts), len(rows)]).tolist()
     folds = [slice(*pair) for pair in pairwise(edges)]
     return Backtest(history, every.origins.take(rows), cuts[rows], folds)
 
@@ -118,9 +118,9 @@ class Runner:
 
     def run_backtest(self, backtest: Backtest, deadline: Deadline) -> Backtest:
         """Returns it with its forecasts. A candidate that fails in any fold is left out."""
-        steps = backtest.history.steps(*backtest.origins)
+        moments = backtest.history.moments(*backtest.origins)
         jobs = [
-            replace(self.job, until=int(steps[rows][0]), origins=backtest.origins.take(rows))
+            replace(self.job, until=int(moments[rows][0]), origins=backtest.origins.take(rows))
             for rows in backtest.folds
         ]
         forecasts = {name: np.empty(backtest.truth.shape) for name in self.recipes}

@@ -1,6 +1,7 @@
 """What is known of a series at an origin. Candidates see the past only through this module."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -84,6 +85,19 @@ class History:
     def steps(self, series: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Where cells lie on the timeline."""
         return self.panel.first_steps[series] + cells - self.panel.starts[series]
+
+    @cached_property
+    def first_moments(self) -> np.ndarray:
+        """When each series starts, on a clock that they all share.
+
+        That is the timeline, unless they all start together and end apart. They were then numbered
+        from their starts, as in a competition, and are taken to end together.
+        """
+        panel = self.panel
+        return panel.first_steps if np.ptp(panel.first_steps) else panel.starts - panel.ends
+
+    def moments(self, series: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        return self.first_moments[series] + cells - self.panel.starts[series]
 
     def on_local_clock(self, origins: Origins, forecasts: np.ndarray) -> np.ndarray:
         """Where clocks change within the horizon, moves the daily pattern with them."""

@@ -13,9 +13,9 @@ from starhull.losses import Objective, Quantile
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Job:
-    """Learn from the times before the step `until`, or from all, and forecast from the `origins`.
+    """Learn from before the moment `until`, or from all times, and forecast from the `origins`.
 
-    No origin lies before that step. The `objective` is of errors on each series' own scale.
+    No origin lies before that moment. The `objective` is of errors on each series' own scale.
     A candidate sizes itself to end by the `deadline`.
     """
 
@@ -40,7 +40,11 @@ class Job:
         """How many cells of each series may be learnt from."""
         panel = self.history.panel
         lengths = panel.ends - panel.starts
-        return lengths if self.until is None else (self.until - panel.first_steps).clip(0, lengths)
+        return (
+            lengths
+            if self.until is None
+            else (self.until - self.history.first_moments).clip(0, lengths)
+        )
 
     @property
     def power(self) -> int:

@@ -27,6 +27,7 @@ _N_NETWORKS = 4
 # is more, one for so many values.
 _STEPS_FACTOR = 3.0
 _VALUES_PER_STEP = 120
+_VALUES_PER_BACKTEST_STEP = 250  # The last steps gain too little to change the choice.
 _MAX_STEPS = 5_000
 _MAX_WORK = 2.5e8  # Steps times weights.
 _SHARE_TO_TRAIN = 0.7  # Of the time that is left.
@@ -128,10 +129,9 @@ def _train(
     objective = _Steps(job.objective.score_loss, errors, np.vstack([examples.weights] * len(signs)))
     trainer = NetworkTrainer(X, np.arange(len(X)), objective, _SETTINGS, rng)
     n_values = job.sizes.sum()
-    n_steps = (
-        max(_STEPS_FACTOR * np.sqrt(n_values), n_values / _VALUES_PER_STEP) * len(signs) ** 0.5
-    )
-    n_steps = min(n_steps, _MAX_STEPS, _MAX_WORK / trainer.average.size)
+    values_per_step = _VALUES_PER_STEP if job.until is None else _VALUES_PER_BACKTEST_STEP
+    n_steps = max(_STEPS_FACTOR * np.sqrt(n_values), n_values / values_per_step)
+    n_steps = min(n_steps * np.sqrt(len(signs)), _MAX_STEPS, _MAX_WORK / trainer.average.size)
     while trainer.n_steps < n_steps and deadline.seconds_left > 0:
         trainer.step()
     raise_if_late()

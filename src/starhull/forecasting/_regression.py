@@ -65,6 +65,8 @@ def _known_columns(history: History, start: int, origin: int) -> list[np.ndarray
             codes = range(n_categories if n_categories <= _MAX_CATEGORIES else 0)
             columns += [3.0 * (values == code) for code in codes]
             continue
+        if (values > 0).all():  # Prices act by their ratios.
+            values = np.log(values)
         if np.isnan(values[:n_known]).any():
             columns.append(3.0 * np.isnan(values))
         if len(past := values[:n_known][~np.isnan(values[:n_known])]) and np.ptp(past):

@@ -112,6 +112,8 @@ def _window_columns(windows: Windows, rows: np.ndarray, steps: np.ndarray) -> Co
         for then in (before[rows, 0], before[rows, season - 1 - steps % season]):
             change = values[origins + steps] - then
             yield (change != 0 if n_categories > 2 else change), 0
+            if not n_categories:  # As a share, it means the same for cheap and dear items.
+                yield change / (np.abs(then) + np.abs(change) + 1e-30), 0
         if n_categories <= 2:
             yield values[origins + steps] - np.nan_to_num(before).mean(axis=1)[rows], 0
     for _, values, n_categories in history.panel.past:
