@@ -81,6 +81,14 @@ def test_two_rows_for_one_time_are_named_with_the_column_that_parts_them():
         read(table, series=())
 
 
+def test_names_that_differ_in_case_are_one_series_unless_they_share_a_time():
+    sales = [[1.0, 2, 3], [4, 5, 6]]
+    retyped = read(long(sales, item=[["Tea", "TEA", "Tea"], ["jam", "jam", "jam"]]))
+    np.testing.assert_array_equal(retyped.panel.values, read(long(sales)).panel.values)
+    assert "In 'item', 'TEA' and 'Tea' are one series, spelt in two ways." in retyped.notes
+    assert len(read(long(sales, item=[["aB"], ["Ab"]])).panel) == 2
+
+
 def test_the_hour_that_comes_twice_is_averaged():
     hours = np.datetime64("2024-10-27T00") + np.array([0, 1, 2, 2, 3])
     panel = read({"day": hours, "sales": [1, 1, 2, 4, 1]}, 1, ()).panel

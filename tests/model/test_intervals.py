@@ -5,7 +5,7 @@ import pytest
 import starhull
 from starhull import InputError
 from starhull.cli import main
-from starhull.mixing.certificates._conformal import _quantile
+from starhull.mixing import conformal_quantile
 from tests.model.files import TABLE, TABLE_MODEL
 from tests.worlds import coverage, fit, homes, loans, series
 
@@ -41,8 +41,8 @@ def test_the_width_follows_the_noise(prices):
 def test_the_quantile_covers_exchangeable_scores_exactly():
     """Each of 20 scores is the new one in turn: 18 must be at most the others' 90% quantile."""
     scores = np.random.default_rng(0).normal(size=20)
-    assert sum(scores[i] <= _quantile(np.delete(scores, i), 0.9) for i in range(20)) == 18
-    assert _quantile(scores[:8], 0.9) == np.inf
+    assert sum(scores[i] <= conformal_quantile(np.delete(scores, i), 0.9) for i in range(20)) == 18
+    assert conformal_quantile(scores[:8], 0.9) == np.inf
 
 
 def test_test_rows_make_them_exact_and_repair_a_shift(prices, tmp_path):

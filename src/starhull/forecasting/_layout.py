@@ -12,7 +12,7 @@ from starhull.forecasting._series import (
     Spans,
     describe_series,
     mark,
-    number_combinations,
+    number_series,
     spread,
 )
 from starhull.tables import ParsedTable, Timeline, find_decimal, read_amounts, read_timeline
@@ -53,7 +53,7 @@ def lay_out(parsed: ParsedTable, options: ForecastOptions, notes: list[str]) -> 
     """Read the times, the series and the target. Add to `notes` how gaps and ends were treated."""
     parsed, timeline, steps = _read_times(parsed, options.time, notes)
     keys = [SeriesKey.read(parsed[name]) for name in options.series]
-    series = number_combinations([key.codes for key in keys], len(parsed))
+    series = number_series(keys, steps, notes)
     key_rows = np.zeros(series.max() + 1, np.int32)
     key_rows[series] = np.arange(len(series), dtype=np.int32)
     keys = [key._replace(codes=key.codes[key_rows]) for key in keys]

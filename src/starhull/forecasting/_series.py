@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from starhull._runtime import InputError
-from starhull.tables import Cells, DistinctCells, trimmed
+from starhull.tables import Cells, DistinctCells, folded, trimmed
 
 MAX_CELLS = 250_000_000
 
@@ -45,6 +45,27 @@ class SeriesKey(NamedTuple):
 def describe_series(keys: Sequence[SeriesKey], index: int) -> str:
     """Such as 'store 3, item 17'."""
     return ", ".join(f"{key.name} {key.texts[key.codes[index]] or '(blank)'}" for key in keys)
+
+
+def number_series(keys: Sequence[SeriesKey], steps: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Each row's series. Names that differ only in case or spaces are one, unless they meet."""
+    columns = [key.codes for key in keys]
+    for index, key in enumerate(keys):
+        firsts: dict[str, int] = {}
+        merged = [firsts.setdefault(folded(text), code) for code, text in enumerate(key.texts)]
+        if len(firsts) == len(merged):
+            continue
+        joined = [*columns[:index], np.array(merged, np.int32)[key.codes], *columns[index + 1 :]]
+        n_apart, n_joined = (
+            number_combinations([*codes, steps], len(steps)).max() for codes in (columns, joined)
+        )
+        reading = "two series, since such names have rows for the same times"
+        if n_joined == n_apart:
+            columns, reading = joined, "one series, spelt in two ways"
+        other = next(code for code, first in enumerate(merged) if code != first)
+        pair = f"{key.texts[merged[other]]!r} and {key.texts[other]!r}"
+        notes.append(f"In {key.name!r}, {pair} are {reading}.")
+    return number_combinations(columns, len(steps))
 
 
 def number_combinations(columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:

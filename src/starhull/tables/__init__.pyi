@@ -4,6 +4,7 @@ from ._codebook import (
     ANSWERS as ANSWERS,
     UNSEEN as UNSEEN,
     Codebook as Codebook,
+    folded as folded,
     meaning as meaning,
     trimmed as trimmed,
 )

@@ -130,9 +130,8 @@ class Intervals:
         if self.floor is not None:
             return -inf, max(conformal_quantile(scores, level), 0.0)
         tail = (1 + level) / 2
-        return min(-conformal_quantile(-scores, tail), 0.0), max(
-            conformal_quantile(scores, tail), 0.0
-        )
+        low, high = -conformal_quantile(-scores, tail), conformal_quantile(scores, tail)
+        return min(low, 0.0), max(high, 0.0)
 
     def check(self, n_features: int, n_outputs: int) -> None:
         scores, n_strata = self.scores, 1 if self.stratify is None else _MAX_STRATA
