@@ -30,7 +30,14 @@ from ._dask_arrays import (
     partition as partition,
     partition_column as partition_column,
 )
-from ._elementary import exp as exp, log as log, log1p as log1p, power as power, where as where
+from ._elementary import (
+    clip as clip,
+    exp as exp,
+    log as log,
+    log1p as log1p,
+    power as power,
+    where as where,
+)
 from ._errors import (
     FLAGS as FLAGS,
     InputError as InputError,

@@ -30,3 +30,7 @@ def power(base: Any, exponent: Any) -> Any:
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Any:
     return np.where(condition, if_true, if_false)
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    return np.minimum(np.maximum(x, low), high)

@@ -66,7 +66,7 @@ class History:
         """The values so many cells before each origin. Its first season stands for any earlier."""
         starts, ends = self.panel.starts[origins.series, None], origins.cells[:, None]
         ages = ends - starts - lags
-        ages = np.where(ages < 0, ages % self.season, ages)
+        np.remainder(ages, self.season, out=ages, where=ages < 0)
         return self.filled[np.minimum(starts + ages, ends - 1)]
 
     def last_season(self, origins: Origins, season: int) -> np.ndarray:

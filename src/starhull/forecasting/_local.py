@@ -141,7 +141,7 @@ def _decompose(y: np.ndarray, season: int, indices: np.ndarray) -> float:
     return factor
 
 
-@kernel(internal=True)
+@kernel(internal=True, reorder=True)
 def _filter(
     y: np.ndarray, values: np.ndarray, grid: np.ndarray, season: int, power: int, out: np.ndarray
 ) -> None:
@@ -154,12 +154,12 @@ def _filter(
     level, trend, errors = np.zeros(size), np.zeros(size), np.zeros(size)
     seasonal, weights = np.zeros(season * size).reshape(season, size), np.zeros(size)
     for t in range(min(n, _VALUES_FOR_LEVEL) - 1, -1, -1):
+        value, index, rise = y[t], indices[t % season], slope * (t + 1)
         for j in range(size):
             weights[j] = 1 + (1 - alpha[j]) * weights[j]
-            adjusted = y[t] - share[j] * indices[t % season] - start[j] * slope * (t + 1)
-            level[j] += (adjusted - level[j]) / weights[j]
+            level[j] = value - share[j] * index - start[j] * rise + (1 - alpha[j]) * level[j]
     for j in range(size):
-        trend[j] = start[j] * slope
+        level[j], trend[j] = level[j] / weights[j], start[j] * slope
         for phase in range(season):
             seasonal[phase, j] = share[j] * indices[phase]
     n_scored = 0.0
@@ -182,8 +182,9 @@ def _filter(
         weights[j] = np.exp(best - weights[j])
         total += weights[j]
     for step in range(len(out)):
-        effect, out[step] = seasonal[(n + step) % season], 0.0
+        effect, forecast = seasonal[(n + step) % season], 0.0
         for j in range(size):
             trend[j] *= damping[j]
             level[j] += trend[j]
-            out[step] += weights[j] / total * (level[j] + effect[j])
+            forecast += weights[j] * (level[j] + effect[j])
+        out[step] = forecast / total

@@ -140,7 +140,10 @@ class Windows:
     def squashed(self) -> np.ndarray:
         """Those and all the lags, kept to a size that suits a network."""
         features = np.hstack([self.lags[:, : -self.season], self.signed])
-        return _SOFT_LIMIT * np.arcsinh(features / _SOFT_LIMIT)
+        # This is arcsinh, which NumPy vectorises only with AVX-512.
+        sizes = np.abs(features) / _SOFT_LIMIT
+        sizes += np.sqrt(sizes * sizes + 1)
+        return np.copysign(_SOFT_LIMIT * np.log(sizes, out=sizes), features, out=features)
 
     @cached_property
     def unsigned(self) -> np.ndarray:

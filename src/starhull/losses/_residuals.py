@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from starhull._runtime import InputError, log, power, where
+from starhull._runtime import InputError, clip, log, power, where
 from starhull.graph import Clip, Function, Part, Rescale, chain
 from starhull.losses._base import Constants, Interval, Loss, Modulus
 from starhull.losses._objective import IdentityObjective, Objective, standard_deviation
@@ -124,8 +124,7 @@ class Huber(Loss):
         return inner * (size - inner / 2)
 
     def gradient(self, prediction: Any, y: Any) -> Any:
-        r = prediction - y
-        return where(r > self.delta, self.delta, where(r < -self.delta, -self.delta, r))
+        return clip(prediction - y, -self.delta, self.delta)
 
     def hessian(self, prediction: Any, y: Any) -> Any:
         return where(abs(prediction - y) <= self.delta, 1.0, 0.0)

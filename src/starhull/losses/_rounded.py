@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
-from starhull._runtime import power, where
+from starhull._runtime import clip, power, where
 from starhull.losses._base import Loss
 
 
@@ -22,8 +22,7 @@ class RoundedHinge(Loss):
         return slope * (prediction - (2.0 * y - 1.0) - self.width * slope / 2)
 
     def gradient(self, prediction: Any, y: Any) -> Any:
-        slope = (prediction - (2.0 * y - 1.0)) / self.width
-        return where(slope < -y, -y, where(slope > 1.0 - y, 1.0 - y, slope))
+        return clip((prediction - (2.0 * y - 1.0)) / self.width, -y, 1.0 - y)
 
     def hessian(self, prediction: Any, y: Any) -> Any:
         slope = (prediction - (2.0 * y - 1.0)) / self.width
@@ -44,8 +43,7 @@ class RoundedPinball(Loss):
         return slope * (prediction - y - self.width * slope / 2)
 
     def gradient(self, prediction: Any, y: Any) -> Any:
-        slope = (prediction - y) / self.width
-        return where(slope < self.below, self.below, where(slope > self.above, self.above, slope))
+        return clip((prediction - y) / self.width, self.below, self.above)
 
     def hessian(self, prediction: Any, y: Any) -> Any:
         slope = (prediction - y) / self.width
