@@ -81,7 +81,7 @@ def test_series_that_end_at_different_times_learn_nothing_of_each_others_future(
         return np.full((len(job.origins.cells), HORIZON), last)
 
     runner = Runner({"spy": Recipe(last_time_learnt)}, job_of(history), Workers(1), None)
-    backtest = runner.run_backtest(plan_backtest(history), Deadline())
+    backtest = runner.run_backtest(plan_backtest(history, Deadline()), Deadline())
     assert len(backtest.folds) > 1
     assert (backtest.forecasts["spy"][:, 0] < history.steps(*backtest.origins)).all()
 

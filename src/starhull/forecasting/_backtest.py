@@ -16,6 +16,7 @@ from starhull.forecasting._job import Candidate, Job, TooLittleHistory
 from starhull.forecasting._portfolio import Recipe, parts_of, with_averages
 
 _MAX_VALUES = 2_000_000  # That each candidate forecasts, unless one origin alone has more.
+_VALUES_PER_SECOND = 20_000  # Under a time limit, fewer origins are better than fewer candidates.
 _ENOUGH_ORIGINS = 300  # Over all series. With few series, the backtest goes further back for them.
 _ORIGINS_OF_MANY = 12  # For each series.
 _ORIGINS_OF_ONE = 48  # Unless the horizon is short.
@@ -61,11 +62,12 @@ class Backtest:
         return len(np.unique(cells[~np.isnan(self.truth)]))
 
 
-def plan_backtest(history: History) -> Backtest:
+def plan_backtest(history: History, deadline: Deadline) -> Backtest:
     """Late origins are scored on as many steps as the series have after them."""
     panel, lengths = history.panel, history.panel.ends - history.panel.starts
     length = float(np.median(lengths[lengths >= min(panel.horizon + 2, lengths.max())]))
-    distinct = _choose_cuts(history, length)
+    n_values = min(_MAX_VALUES, _VALUES_PER_SECOND * max(deadline.seconds_left, 1))
+    distinct = _choose_cuts(history, length, n_values)
     cuts, series = distinct.repeat(len(panel)), np.tile(np.arange(len(panel)), len(distinct))
     every = Backtest(history, Origins(series, panel.ends[series] - cuts), cuts, [])
     rows = np.flatnonzero(cuts < lengths[series] - 1)
@@ -82,12 +84,12 @@ def plan_backtest(history: History) -> Backtest:
     return Backtest(history, every.origins.take(rows), cuts[rows], folds)
 
 
-def _choose_cuts(history: History, length: float) -> np.ndarray:
+def _choose_cuts(history: History, length: float, n_values: float) -> np.ndarray:
     """How long before the end each origin lies, for series of about this length."""
     n_series, season, horizon = len(history.panel), history.season, history.panel.horizon
     n_wanted = ceil(_ENOUGH_ORIGINS / n_series)
     most = np.clip(n_wanted, _ORIGINS_OF_MANY, max(_ORIGINS_OF_ONE, _ENOUGH_ORIGINS // horizon))
-    n_origins = int(np.clip(_MAX_VALUES / (n_series * horizon), 1, most))
+    n_origins = int(np.clip(n_values / (n_series * horizon), 1, most))
     span = horizon * min(n_origins, max(_MIN_HORIZONS, n_wanted))
     span = ceil(min(span, max(_MAX_SHARE * length, min(horizon, length / 2))))
     stride = ceil(span / n_origins)

@@ -128,7 +128,7 @@ def _forecast_series(
         n_threads=n_cores,
         deadline=deadline,
     )
-    backtest = plan_backtest(history)
+    backtest = plan_backtest(history, deadline)
     margins = Margins.of(history, backtest.origins), Margins.of(history, job.origins)
     fitting = deadline.earlier_by(_SECONDS_TO_FINISH + _SECONDS_PER_VALUE * backtest.truth.size)
     share = 1 - _FUTURE_SHARE / (len(backtest.folds) + _FUTURE_SHARE)
