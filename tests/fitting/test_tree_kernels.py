@@ -16,7 +16,26 @@ from starhull.graph import Laplacian, SymmetricTrees, find_bins
 
 def score_of_split(leaf, moments, ridge):
     sums = [moments[leaf == value].sum(axis=0) for value in np.unique(leaf)]
-    return sum(np.square(total[:-1]).sum() / (total[-1] + ridge) for total in sums)
+    return sum((gradients**2 / (hessians + ridge)).sum() for gradients, hessians in sums)
+
+
+def pack(gradients, hessians):
+    return np.ascontiguousarray(np.asarray(gradients, np.int64) * 2**32 + hessians)
+
+
+def test_a_packed_sample_sums_as_its_weighted_rows_do():
+    rng = np.random.default_rng(0)
+    draws, chances = rng.random(500, np.float32), rng.uniform(0.2, 0.6, 500)
+    gradients, hessians = rng.normal(size=(500, 2)) * 1e-9, rng.random((500, 2)) * 1e9
+    rows, others, packed, l2 = _tree_kernels.sample_and_pack(
+        draws, chances, 0.3, gradients, hessians, 4e9
+    )
+    np.testing.assert_array_equal(rows, np.flatnonzero(draws < chances))
+    assert len(np.setdiff1d(others, rows)) == len(others) > 100
+    factors, (upper, lower) = 0.3 / chances[rows], np.divmod(packed, 2**32)
+    np.testing.assert_allclose(lower / l2, hessians[rows].T * factors / 4e9, atol=1e-6)
+    expected = gradients[rows].T * factors
+    np.testing.assert_allclose(upper / 2**30, expected / np.abs(expected).sum(), atol=1e-9)
 
 
 @pytest.mark.parametrize("n_scores", [1, 3])
@@ -25,12 +44,22 @@ def test_with_a_cut_at_every_bin_each_level_takes_the_best_split(seed, n_scores)
     rng = np.random.default_rng(seed)
     bins = rng.integers(0, 7, (4, 300)).astype(np.uint8)
     rows = np.sort(rng.choice(300, 200, replace=False)).astype(np.uint32)
-    moments = np.column_stack([rng.normal(size=(200, n_scores)), rng.uniform(0.5, 2, 200)])
+    moments = np.stack(
+        [rng.integers(-999, 999, (200, n_scores)), rng.integers(9, 99, (200, n_scores))], 1
+    )
     offered, luck = np.tile(np.arange(4), (3, 1)), rng.random((3, 4, 2))
     features, goes_right = np.zeros(3, np.int32), np.zeros((3, 7), np.uint8)
     columns = (bins, np.full(4, 7), np.zeros(4, bool), np.zeros(4, np.int8), offered, luck)
     _tree_kernels.choose_splits(
-        *columns, rows, moments, rows[:0], np.zeros(300), 32, 2.0, features, goes_right
+        *columns,
+        rows,
+        pack(*moments.transpose(1, 2, 0)),
+        rows[:0],
+        np.zeros(300),
+        32,
+        2.0,
+        features,
+        goes_right,
     )
 
     leaf = np.zeros(200, int)
@@ -41,7 +70,7 @@ def test_with_a_cut_at_every_bin_each_level_takes_the_best_split(seed, n_scores)
         ]
         best = max(score_of_split(2 * leaf + right, moments, 2.0) for right in options)
         leaf = 2 * leaf + goes_right[level, bins[features[level], rows]]
-        assert score_of_split(leaf, moments, 2.0) == pytest.approx(best)
+        assert score_of_split(leaf, moments, 2.0) == pytest.approx(best, rel=1e-5)
 
 
 def test_categories_are_grouped_by_the_slopes_of_spare_rows():
@@ -50,7 +79,7 @@ def test_categories_are_grouped_by_the_slopes_of_spare_rows():
     rows, spare = np.split(np.arange(360, dtype=np.uint32), 2)
     features, goes_right = np.zeros(1, np.int32), np.zeros((1, 9), np.uint8)
     gradients += bins[0] * 1e-3
-    moments = np.column_stack([gradients[rows], np.ones(180)])
+    moments = pack(1000 * gradients[None, rows], 1)
     columns = (
         bins,
         np.array([9]),
@@ -101,9 +130,9 @@ def test_monotone_leaves_obey_exactly_and_are_near_the_best_that_do(directions):
 @pytest.mark.parametrize("direction", [-1, 1])
 def test_a_split_against_its_direction_scores_as_no_split(direction):
     # The gradient falls from the left slot to the right, so the value would rise.
-    histogram = np.array([[[6.0], [2.0]], [[-2.0], [4.0]]])
-    score, _ = _tree_kernels.best_split(histogram, 1.0, direction)
-    assert score == pytest.approx(36 / 3 + 4 / 5 if direction > 0 else 16 / 8)
+    scores = np.zeros(1)
+    _tree_kernels.add_split_scores(pack([6, -2], [2, 4]), 1, 1.0, direction, scores)
+    assert scores.item() == pytest.approx(36 / 3 + 4 / 5 if direction > 0 else 16 / 8)
 
 
 @pytest.mark.parametrize(("n_rows", "n_scores"), [(0, 1), (1, 1), (70, 1), (70, 3)])

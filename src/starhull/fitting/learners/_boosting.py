@@ -4,6 +4,7 @@ Symmetric trees (Kohavi and Li, 1995; also in CatBoost) overfit small tables les
 ones, and are far quicker to predict with. All classes share each tree.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -19,7 +20,7 @@ from starhull.fitting.learners._base import (
     stage_counts,
 )
 from starhull.fitting.learners._linear import Additive, fit_additive_scores
-from starhull.fitting.learners._tree_kernels import add_tree, choose_splits
+from starhull.fitting.learners._tree_kernels import add_tree, choose_splits, sample_and_pack
 from starhull.graph import (
     MAX_BIN_EDGES,
     Mix,
@@ -34,7 +35,7 @@ from starhull.tables import FeatureColumns
 
 _ROWS_FOR_BIN_EDGES = 50_000
 _MAX_ROWS_PER_TREE = 50_000  # Splits are chosen on a sample of this size. Leaf values use all rows.
-_MAX_ROWS = 1_000_000
+MAX_ROWS = 1_000_000
 _MAX_COLUMNS_PER_LEVEL = 60
 _MAX_LEAF_VALUES = 4_000_000
 _L2_ROWS = 5.0  # Each leaf is shrunk as if it had this many more rows, all well predicted.
@@ -62,7 +63,7 @@ class Boosting(GraphLearner):
     init_additive: bool = False
 
     def first_stage_seconds(self, size: TableSize) -> float:
-        size = size._replace(n_rows=min(size.n_rows, _MAX_ROWS))
+        size = size._replace(n_rows=min(size.n_rows, MAX_ROWS))
         binning = (1e-4 + 7e-8 * size.n_rows) * size.n_columns
         n_sampled = min(size.n_columns * self.colsample_bylevel, _MAX_COLUMNS_PER_LEVEL)
         histograms = 3e-9 * min(size.n_rows, _MAX_ROWS_PER_TREE) * n_sampled * self.depth
@@ -70,17 +71,17 @@ class Boosting(GraphLearner):
         return 0.01 + binning + trees + self.init_additive * Additive().first_stage_seconds(size)
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
-        train = train.subsample(_MAX_ROWS)
-        booster = _Booster(self, train, validation)
-        max_iter = min(self.max_iter, max(50, _MAX_LEAF_VALUES // (train.n_scores << self.depth)))
-        for n_trees in stage_counts(max(2, round(0.4 / self.learning_rate)), max_iter, 1.25):
-            while len(booster.trees) < n_trees:
-                raise_if_late()
-                booster.grow()
-            yield train.inverse_link(booster.scores[len(train) :]), partial(booster.graph, n_trees)
+        train = train.subsample(MAX_ROWS)
+        booster = Booster(self, train, validation)
+
+        def build(n_trees: int) -> Part:
+            return chain(booster.score_graph(n_trees), train.inverse_link)
+
+        for n_trees in booster.stages():
+            yield train.inverse_link(booster.scores[len(train) :]), partial(build, n_trees)
 
 
-class _Booster:
+class Booster:
     """The binned training and validation rows, in that order, with their scores so far."""
 
     def __init__(self, settings: Boosting, train: TrainingSet, validation: FeatureColumns) -> None:
@@ -105,18 +106,29 @@ class _Booster:
             self._chances = train.sampling_chances(_MAX_ROWS_PER_TREE).clip(max=settings.subsample)
         self.trees: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
+    def stages(self) -> Iterator[int]:
+        """Grows ever more trees, and yields their number."""
+        settings, n_scores = self._settings, self._train.n_scores
+        max_iter = min(settings.max_iter, max(50, _MAX_LEAF_VALUES // (n_scores << settings.depth)))
+        for n_trees in stage_counts(max(2, round(0.4 / settings.learning_rate)), max_iter, 1.25):
+            while len(self.trees) < n_trees:
+                self.grow()
+            yield n_trees
+
+    def derivatives(self) -> tuple[np.ndarray, ...]:
+        """The training rows' weighted gradients and Hessians."""
+        train = self._train
+        derivatives = train.objective.gradient_and_hessian(self.scores[: len(train)], train.y)
+        return tuple(values * train.weights[:, None] for values in derivatives)
+
     def grow(self) -> None:
+        raise_if_late()
         settings, train, rng = self._settings, self._train, self._train.rng
         n_rows, n_columns = train.X.shape
-        derivatives = train.objective.gradient_and_hessian(self.scores[:n_rows], train.y)
-        gradient, hessian = (values * train.weights[:, None] for values in derivatives)
-        draws, share = rng.random(n_rows), self._share
-        rows = np.flatnonzero(draws < self._chances).astype(np.uint32)
-        out_of_bag = np.flatnonzero(draws > np.maximum(self._chances, 1 - share)).astype(np.uint32)
-        row_stats = np.column_stack(
-            [gradient.take(rows, 0), np.einsum("ij->i", hessian.take(rows, 0)) / train.n_scores]
+        gradient, hessian = self.derivatives()
+        rows, out_of_bag, packed, packed_l2 = sample_and_pack(
+            rng.random(n_rows, np.float32), self._chances, self._share, gradient, hessian, self._l2
         )
-        row_stats *= share / self._chances[rows, None]
         n_sampled = int(settings.colsample_bylevel * n_columns + rng.random())
         columns = rng.random((settings.depth, n_columns)).argsort()
         columns = columns[:, : min(max(n_sampled, 1), _MAX_COLUMNS_PER_LEVEL)].copy()
@@ -130,11 +142,11 @@ class _Booster:
             columns,
             rng.random((*columns.shape, 2)),
             rows,
-            row_stats,
+            packed,
             out_of_bag,
             np.ascontiguousarray(gradient[:, rng.integers(train.n_scores)]),
             settings.max_bins,
-            self._l2,
+            packed_l2,
             features,
             goes_right,
         )
@@ -143,7 +155,7 @@ class _Booster:
         leaves = add_tree(self._bins, *splits, gradient, hessian, *step, self.scores)
         self.trees.append((features, goes_right, leaves))
 
-    def graph(self, n_trees: int) -> Part:
+    def score_graph(self, n_trees: int) -> Part:
         features, goes_right, leaves = map(np.array, zip(*self.trees[:n_trees], strict=True))
         # On a wide table most columns are in no split, and need not be binned to predict.
         used, positions = np.unique(features, return_inverse=True)
@@ -151,8 +163,7 @@ class _Booster:
         trees: Part = SymmetricTrees(self._edges[used], *splits, leaves, self._bias)
         if len(used) < len(self._edges):
             trees = chain(Select(used), trees)
-        scores = trees if self._init is None else Mix((self._init, trees), np.ones(2))
-        return chain(scores, self._train.inverse_link)
+        return trees if self._init is None else Mix((self._init, trees), np.ones(2))
 
 
 def _choose_bin_edges(X: FeatureColumns) -> np.ndarray:

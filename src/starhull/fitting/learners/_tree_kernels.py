@@ -1,74 +1,92 @@
 """Growing one symmetric tree: all the nodes of a level share one split.
 
 For each split, a column's bins are merged into fewer *slots*, and histograms are built over those.
+A row's gradient and Hessian are rounded and packed into one integer, so that one addition sums both
+(Shi et al., "Quantized training of gradient boosting decision trees", 2022).
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from starhull._runtime import inlined, kernel
 
 _PROJECTIONS = 30
+_TOTAL = 2.0**30  # What the sizes of the rounded values sum to, so that no sum overflows its half.
+_LOWER_HALF = 2**32 - 1
+index: Any = np.uint64  # numba tests a signed index for being negative.
 
 
 @kernel
-def build_histogram(
-    column: np.ndarray,
-    slots: np.ndarray,
-    rows: np.ndarray,
-    nodes: np.ndarray,
-    row_stats: np.ndarray,
-    histogram: np.ndarray,
-) -> None:
-    """Sum the gradients and Hessians of `rows` into `histogram[slot, stat, node]`."""
-    index = np.uint64
-    histogram[:] = 0
-    width, n_nodes = index(histogram.shape[1]), index(histogram.shape[2])
-    sums, flat = histogram.ravel(), row_stats.ravel()
-    if width == 2:
-        for i in range(index(len(rows))):
-            cell = index(slots[column[rows[i]]]) * (n_nodes + n_nodes) + index(nodes[i])
-            sums[cell] += flat[i + i]
-            sums[cell + n_nodes] += flat[i + i + index(1)]
-    else:
-        for i in range(index(len(rows))):
-            cell = index(slots[column[rows[i]]]) * width * n_nodes + index(nodes[i])
-            for stat in range(width):
-                sums[cell + stat * n_nodes] += flat[i * width + stat]
+def sample_and_pack(
+    draws: np.ndarray,
+    chances: np.ndarray,
+    share: float,
+    gradients: np.ndarray,
+    hessians: np.ndarray,
+    l2: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """A tree's sample, as many other rows, the sample's packed values by score, and `l2` to match.
+
+    A row is in the sample if its draw is under its chance. It is weighted as if that were `share`.
+    """
+    rows, others = np.empty(len(draws), np.uint32), np.empty(len(draws), np.uint32)
+    n_rows = n_others = index(0)
+    for row in range(index(len(draws))):
+        rows[n_rows] = others[n_others] = row
+        n_rows += index(draws[row] < chances[row])
+        n_others += index(draws[row] > max(chances[row], 1 - share))
+    factors, n_scores = np.empty(n_rows), index(gradients.shape[1])
+    for i in range(n_rows):
+        factors[i] = share / chances[rows[i]]
+    gradient_sum, hessian_sum = 1e-290, l2 + 1e-290
+    for score in range(n_scores):
+        for i in range(n_rows):
+            gradient_sum += abs(gradients[rows[i], score]) * factors[i]
+            hessian_sum += hessians[rows[i], score] * factors[i]
+    packed = np.empty((n_scores, n_rows), np.int64)
+    for score in range(n_scores):
+        for i in range(n_rows):
+            gradient = gradients[rows[i], score] * factors[i] * (_TOTAL / gradient_sum)
+            hessian = hessians[rows[i], score] * factors[i] * (_TOTAL / hessian_sum)
+            packed[score, i] = (int(gradient) << 32) + int(hessian)
+    return rows[:n_rows], others[:n_others], packed, max(1.0, l2 * (_TOTAL / hessian_sum))
 
 
 # As a kernel of its own, it would round differently in the process that compiles it than in those
 # that load it from the cache. That breaks ties otherwise, so one seed would give two models.
 @partial(inlined, fastmath={"contract", "reassoc", "nsz"}, no_cpython_wrapper=False)
-def best_split(histogram: np.ndarray, l2: float, direction: int) -> tuple[float, int]:
-    """The highest sum of |G|² / (H + l2) over the halves of all nodes, and its last left slot.
+def add_split_scores(
+    histogram: np.ndarray, n_nodes: int, l2: float, direction: int, scores: np.ndarray
+) -> None:
+    """To each last left slot's score, adds the sum of G² / (H + l2) over the halves of all nodes.
 
-    The last statistic is the Hessian H, and the others are the gradients G. Overwrites `histogram`.
-    Halves whose values would go against a `direction` of 1 or -1 score as if they were one.
+    `histogram` has the packed G and H of each slot's nodes in turn, and is overwritten. Halves
+    whose values would go against a `direction` of 1 or -1 score as if they were one.
     """
-    n_slots, width, n_nodes = histogram.shape
-    for slot in range(1, n_slots):
-        for stat in range(width):
-            for node in range(n_nodes):
-                histogram[slot, stat, node] += histogram[slot - 1, stat, node]
-    best, best_slot, last, hessian_index = -1.0, 0, n_slots - 1, width - 1
-    for slot in range(last):
-        score = 0.0
-        for stat in range(hessian_index):
-            for node in range(n_nodes):
-                gradient = histogram[slot, stat, node]
-                hessian = histogram[slot, hessian_index, node]
-                other = histogram[last, stat, node] - gradient
-                left, right = hessian + l2, histogram[last, hessian_index, node] - hessian + l2
-                is_free = direction * (gradient * right - other * left) >= 0
-                apart, together = gradient**2 * right + other**2 * left, (gradient + other) ** 2
-                score += (apart if is_free else together) / (
-                    left * right if is_free else left + right
-                )
-        if score > best:
-            best, best_slot = score, slot
-    return best, best_slot
+    width, prior, sign = index(n_nodes), np.float32(l2), np.float32(direction)
+    last = index(len(scores)) * width
+    for first in range(index(0), last, width):
+        for node in range(width):
+            histogram[first + width + node] += histogram[first + node]
+    for slot in range(index(len(scores))):
+        score = np.float32(0)
+        for node in range(width):
+            in_left = histogram[slot * width + node]
+            in_right = histogram[last + node] - in_left
+            gradient, left = _unpack(in_left, prior)
+            other, right = _unpack(in_right, prior)
+            is_free = sign * (gradient * right - other * left) >= 0
+            apart = gradient * gradient * right + other * other * left
+            together = (gradient + other) * (gradient + other)
+            score += (apart if is_free else together) / (left * right if is_free else left + right)
+        scores[slot] += score
+
+
+@inlined
+def _unpack(packed: int, prior: Any) -> tuple[Any, Any]:
+    return np.float32(np.int32(packed >> 32)), np.float32(np.int32(packed & _LOWER_HALF)) + prior
 
 
 @kernel(internal=True)
@@ -116,7 +134,7 @@ def choose_splits(
     sampled_columns: np.ndarray,
     uniform_draws: np.ndarray,
     rows: np.ndarray,
-    row_stats: np.ndarray,
+    packed: np.ndarray,
     out_of_bag_rows: np.ndarray,
     out_of_bag_gradients: np.ndarray,
     max_bins: int,
@@ -130,10 +148,10 @@ def choose_splits(
     Categories are ordered at random, or by the gradients of rows that take no part in the choice:
     an order from the choosing rows would always seem to split them well.
     """
-    width = row_stats.shape[1]
     nodes = np.zeros(len(rows), np.uint32)
     slots, keys = np.zeros(256, np.uint8), np.zeros(256)
-    buffer = np.zeros((max_bins + 2) * width << (len(sampled_columns) - 1))
+    cells, scores = np.zeros(256, np.uint32), np.zeros(256)
+    histogram = np.empty((max_bins + 2) << (len(sampled_columns) - 1), np.int64)
     for level in range(len(sampled_columns)):
         best = -1.0
         for position in range(sampled_columns.shape[1]):
@@ -152,15 +170,26 @@ def choose_splits(
                 _merge_category_bins(keys[:size], n_slots, draws[1], slots)
             else:
                 _merge_number_bins(size, n_slots, draws, slots)
-            histogram = buffer[: n_slots * width << level].reshape(n_slots, width, 1 << level)
-            build_histogram(column, slots, rows, nodes, row_stats, histogram)
-            score, last_left = best_split(histogram, l2, monotone[feature])
-            if score > best:
-                best, features[level] = score, feature
+            for b in range(size):
+                cells[b] = np.int64(slots[b]) << level
+            scores[:n_slots] = 0
+            for score in range(len(packed)):
+                values = packed[score]
+                histogram[: n_slots << level] = 0
+                for i in range(index(len(rows))):
+                    histogram[index(cells[column[rows[i]]]) + index(nodes[i])] += values[i]
+                add_split_scores(
+                    histogram, 1 << level, l2, monotone[feature], scores[: n_slots - 1]
+                )
+            last_left = 0
+            for slot in range(n_slots - 1):
+                last_left = slot if scores[slot] > scores[last_left] else last_left
+            if scores[last_left] > best:
+                best, features[level] = scores[last_left], feature
                 for b in range(goes_right.shape[1]):
                     goes_right[level, b] = b < size and slots[b] > last_left
         column, side = bins[features[level]], goes_right[level]
-        for i in range(len(rows)):
+        for i in range(index(len(rows))):
             nodes[i] = 2 * nodes[i] + side[column[rows[i]]]
 
 
@@ -211,16 +240,16 @@ def add_tree(
     scores: np.ndarray,
 ) -> np.ndarray:
     """The leaves' Newton steps, from the training rows. They are added to all `scores`."""
-    n_rows, n_scores = scores.shape
+    n_rows, n_scores = index(scores.shape[0]), index(scores.shape[1])
     nodes = np.zeros(n_rows, np.uint32)
     for level in range(len(features)):
         column, side = bins[features[level]], goes_right[level]
         for row in range(n_rows):
             nodes[row] = 2 * nodes[row] + side[column[row]]
-    leaves = np.zeros((1 << len(features), n_scores))
-    sum_hessian = np.zeros((1 << len(features), n_scores))
-    for row in range(len(gradients)):
-        for k in range(n_scores):
+    leaves = np.zeros((1 << len(features), scores.shape[1]))
+    sum_hessian = np.zeros((1 << len(features), scores.shape[1]))
+    for k in range(n_scores):
+        for row in range(index(len(gradients))):
             leaves[nodes[row], k] -= gradients[row, k]
             sum_hessian[nodes[row], k] += hessians[row, k]
     for leaf in range(len(leaves)):
@@ -229,7 +258,7 @@ def add_tree(
             leaves[leaf, k] = learning_rate * min(max(step, -max_leaf_value), max_leaf_value)
     if directions.any():  # There is then one score.
         make_monotone(leaves.ravel(), sum_hessian.ravel() + l2, directions)
-    for row in range(n_rows):
-        for k in range(n_scores):
+    for k in range(n_scores):
+        for row in range(n_rows):
             scores[row, k] += leaves[nodes[row], k]
     return leaves
