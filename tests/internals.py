@@ -1,5 +1,6 @@
 """The private names that many tests replace, so that moving one of them changes only this file."""
 
+from functools import partial
 from importlib import import_module
 
 from starhull.fitting._portfolio import default_portfolio
@@ -13,18 +14,22 @@ def use_portfolio(monkeypatch, make_candidates=default_portfolio):
 
 def use_candidates(monkeypatch, *names):
     """Tables are fitted with only these of their default candidates, in this order."""
-
-    def named(*arguments):
-        candidates = default_portfolio(*arguments)
-        return {name: candidates[name] for name in names if name in candidates}
-
-    use_portfolio(monkeypatch, named)
+    use_portfolio(monkeypatch, partial(default_portfolio, names=names))
 
 
-def use_learners(monkeypatch, learners, parents=None, primary=None):
-    """Tables are fitted with these learners, by name. One that has `parents` is a refinement."""
+def use_learners(monkeypatch, learners, spare=(), primary=None):
+    """Tables are fitted with these learners, by name. A name starts with that of its family.
+
+    Those in `spare` need spare time. Those of the family "tree" may join "tree_bag".
+    """
     candidates = {
-        name: Candidate(learner, (parents or {}).get(name, ()), is_primary=name == primary)
+        name: Candidate(
+            learner,
+            family=name.partition("_")[0],
+            bag="tree_bag" if name.startswith("tree_") else None,
+            needs_spare_time=name in spare,
+            is_primary=name == primary,
+        )
         for name, learner in learners.items()
     }
     use_portfolio(monkeypatch, lambda *_: candidates)

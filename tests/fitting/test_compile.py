@@ -36,7 +36,7 @@ print(len(model.model_.summary.leaderboard), len(late.buffer))
 def test_a_fit_needs_no_kernel_beyond_those_compiled_ahead():
     printed = subprocess.check_output([sys.executable, "-c", LIST_LATE_KERNELS], text=True)
     n_candidates, n_late = map(int, printed.split())
-    assert (n_candidates > 8, n_late) == (True, 0)
+    assert (n_candidates > 6, n_late) == (True, 0)
 
 
 class AboveTen(Squared):

@@ -17,6 +17,7 @@ from starhull.fitting.learners._feature_matrix import Numbers
 from starhull.fitting.learners._forest import ExtraTrees
 from starhull.fitting.learners._kernel import Kernel
 from starhull.fitting.learners._linear import Additive, Linear
+from starhull.fitting.learners._neighbours import NeighbourBoosting
 from starhull.fitting.learners._network import Network
 from starhull.fitting.learners._star_glm import StarGLM
 from starhull.fitting.selection._job import TimeBudget
@@ -34,6 +35,8 @@ LEARNERS = {
     "boosting": Boosting(depth=3, learning_rate=0.2, max_iter=60),
     "on_spline": Boosting(depth=2, learning_rate=0.2, max_iter=20, init_additive=True),
     "network": Network(hidden=(16,), max_steps=150, n_networks=2, n_pieces=3),
+    "muon": Network(hidden=(16,), max_steps=150, n_networks=2, optimizer="muon", penalty=0.2),
+    "neighbours": NeighbourBoosting(depth=3, learning_rate=0.2, max_iter=40),
     "trees": ExtraTrees(n_estimators=10, min_samples_leaf=3, max_features=1.0),
     "star_glm": StarGLM(),
 }

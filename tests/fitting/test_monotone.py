@@ -78,9 +78,9 @@ def test_a_saved_mixture_of_every_candidate_is_monotone(loss, tmp_path):
         "linear",
         "spline",
         "sparse_linear",
-        "boosting_deep_on_spline",
+        "boosting_on_spline",
         "lightgbm_categories",
-        "lightgbm_greedy",
+        "lightgbm_formulas",
     ],
 )
 def test_each_learner_is_monotone_alone(name, loss, monkeypatch, tmp_path):

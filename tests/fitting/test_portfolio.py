@@ -1,8 +1,11 @@
+from itertools import product
+
 import numpy as np
 import pytest
 
 from starhull import TableRegressor
-from starhull.fitting._portfolio import default_portfolio
+from starhull.fitting._portfolio import _ORDERS, default_portfolio
+from starhull.fitting._recipes import recipes_for
 from starhull.fitting._sizing import size_fit
 from starhull.fitting.learners._base import GraphModel, TableSize
 from starhull.graph import decode_graph, encode_graph
@@ -17,19 +20,22 @@ def awkward_matrix(n):
     return np.column_stack([rng.normal(size=n), 1.7e9 + rng.random(n), np.full(n, np.nan), codes])
 
 
-def portfolio(y, loss, n_classes=0, size=None):
+def setting(y, loss, n_classes=0, size=None):
     target = Target(y, np.arange(n_classes) if n_classes else None)
     sizing = size_fit(size or TableSize(len(y), 4, max(1, n_classes - 1)), np.inf)
-    return default_portfolio(target, objective_of(loss, n_classes), 0, sizing)
+    return target, objective_of(loss, n_classes), sizing
+
+
+def portfolio(y, loss, n_classes=0):
+    target, objective, sizing = setting(y, loss, n_classes)
+    return default_portfolio(target, objective, 0, sizing)
 
 
 def fitted(data, loss):
-    n_classes = data.target.n_classes
-    for name, (learner, *_) in portfolio(
-        data.target.y, loss, n_classes, TableSize.of(data)
-    ).items():
-        if learner.can_train(objective_of(loss, n_classes)):
-            yield name, fit_learner(learner, data, loss, last_stage=1).model
+    arguments = setting(data.target.y, loss, data.target.n_classes, TableSize.of(data))
+    for name, recipe in recipes_for(*arguments).items():
+        if recipe.learner.can_train(arguments[1]):
+            yield name, fit_learner(recipe.build(0), data, loss, last_stage=1).model
 
 
 @pytest.mark.parametrize(("n", "n_categories"), [(4, 3), (60, 3), (60, 300)])
@@ -57,16 +63,23 @@ def test_a_far_outlier_is_not_extrapolated(transform, most):
         assert np.abs(far).max() < most * np.abs(y).max(), name
 
 
-@pytest.mark.parametrize("n_rows", [200, 2000, 60_000])
-@pytest.mark.parametrize("n_classes", [0, 2, 11])
-def test_every_refinement_can_be_reached_from_an_initial_candidate(n_classes, n_rows):
-    y = np.arange(float(n_rows)) ** 4
-    entries = portfolio(y, Log() if n_classes else Squared(), n_classes)
-    reached = {name for name, entry in entries.items() if not entry.parents}
-    for _ in entries:
-        reached |= {name for name, entry in entries.items() if reached & set(entry.parents)}
-    assert reached == set(entries)
-    assert reached >= {name for entry in entries.values() for name in entry.parents}
+def test_every_recipe_is_in_some_order_and_every_order_names_only_recipes():
+    ordered, known = set(), {"linear_screened"}
+    for n_rows, n_classes in product([2000, 20_000, 60_000], [0, 2]):
+        y, loss = np.arange(float(n_rows)) ** 4, Log() if n_classes else Squared()
+        arguments = setting(y, loss, n_classes)
+        known |= recipes_for(*arguments).keys()
+        ordered |= portfolio(y, loss, n_classes).keys()
+    named = {name for lists in _ORDERS.values() for name in " ".join(lists).split()}
+    assert ordered == named == known - {"linear_screened"}
+    assert len(known) <= 35
+
+
+def test_a_log_link_never_predicts_more_than_the_largest_target():
+    X = np.random.default_rng(0).uniform(-1, 1, (80, 4))
+    y = np.exp(X.sum(axis=1))
+    far = {name: m.predict(np.full((1, 4), 1.5)) for name, m in fitted(dataset(X, y), Squared())}
+    assert max(far[name] for name in far if name.endswith("_log")) == pytest.approx(y.max())
 
 
 def test_only_a_skewed_amount_gets_candidates_with_a_log_link():

@@ -55,15 +55,24 @@ class Scripted(Learner):
             yield Stage(model.predict(validation.matrix()), lambda model=model: model)
 
 
+@dataclass(frozen=True)
+class OneColumn(Learner):
+    column: int
+
+    def stages(self, train, validation, objective, n_threads):
+        model = GraphModel(Affine(0.4 * np.eye(40)[:, [self.column]], np.zeros(1)))
+        yield Stage(model.predict(validation.matrix()), lambda: model)
+
+
 @pytest.fixture
 def race(monkeypatch):
     """Fits a table with these learners as the portfolio, and gives the model and their statuses."""
     use_clock(monkeypatch, lambda: NOW[0])
 
-    def run(learners, parents=None, rows=SHORT, splits=None, **options):
+    def run(learners, spare=(), rows=SHORT, splits=None, **options):
         NOW[0], STARTED[:] = 0.0, []
         splits = [Split(*map(np.asarray, pair)) for pair in splits or KFold().split(rows)]
-        use_learners(monkeypatch, learners, parents, primary="primary")
+        use_learners(monkeypatch, learners, spare, primary="primary")
         monkeypatch.setattr("starhull.fitting._plan.plan_splits", lambda *_, **__: splits)
         model = fit_table(rows, "y", independent=True, n_jobs=1, **options)
         return model, {line.name: line.status for line in model.summary.leaderboard}
@@ -90,16 +99,45 @@ def test_a_dominated_candidate_stops_after_a_fold_but_a_weak_partner_does_not(ra
     assert list(model.summary.members) == ["best", "partner"]
 
 
-def test_with_no_time_limit_only_the_best_pairs_finish_on_a_long_table(race):
-    learners = {f"close{i}": Scripted((1 + i / 500,)) for i in (7, 0, 1, 2, 3, 4, 5, 6)}
-    learners["partner"] = Scripted((0,), other=1.5)
-    model, statuses = race(learners, rows=LONG)
-    finished = [name for name, status in statuses.items() if status == "ok"]
-    assert finished == ["close0", "close1", "close7", "partner"]  # The first always does.
-    assert (statuses["close2"], statuses["close3"]) == ("outranked", "outranked")
-    assert (STARTED.count(learners["close2"]), STARTED.count(learners["close3"])) == (2, 1)
-    assert list(model.summary.members) == ["close0", "partner"]
-    assert "outranked" not in race(learners, rows=LONG, max_models=None)[1].values()
+TREES = {
+    "tree_a": Scripted((3, 2, 1), seconds=0.1),
+    "tree_copy": Scripted((1.1,), seconds=0.1),
+    "tree_b": Scripted((0,), other=1.2, seconds=0.1),
+    "tree_c": Scripted((-3, -0.9), other=-1.1, seconds=0.1),
+}
+
+
+@pytest.mark.parametrize("n_splits", [1, 5])
+def test_a_bag_averages_the_parts_that_help_each_at_its_own_stage(race, tmp_path, n_splits):
+    saved, splits = tmp_path / "out_of_fold.csv", list(KFold().split(SHORT))[:n_splits]
+    model, _ = race(TREES, splits=splits, save_predictions=saved, max_models=1)
+    assert list(model.summary.members) == ["tree_bag"]
+    expected = SHORT.y + (0.1 * SHORT.b + 0.1 * SHORT.c) / 3
+    np.testing.assert_allclose(predict(model), expected)
+    validated = pd.read_csv(saved).filter(like="tree_bag").dropna().squeeze()
+    np.testing.assert_allclose(validated, expected[: 100 * n_splits])
+    assert STARTED.count(TREES["tree_copy"]) <= n_splits < STARTED.count(TREES["tree_b"])
+
+
+def test_there_is_no_bag_where_the_best_part_is_better_alone(race):
+    _, statuses = race({"tree_a": Scripted((1,)), "tree_b": Scripted((1.01,))})
+    assert statuses == {"tree_a": "ok", "tree_b": "ok"}
+
+
+def test_the_choice_of_a_bags_parts_does_not_flatter_its_honest_loss(race):
+    """The columns are noise, so no choice among these can beat the constant on other rows."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(60, 40))).add_prefix("x").assign(y=rng.normal(size=60))
+    learners = {f"tree_{column}": OneColumn(column) for column in range(40)}
+    summary = race(learners, rows=rows, max_models=1, latency_budget=1e9)[0].summary
+    assert list(summary.members) == ["tree_bag"]
+    assert summary.selection_loss < np.mean(rows.y**2) < summary.honest_loss
+
+
+@pytest.mark.parametrize("limit", range(4, 12))
+def test_the_limit_holds_with_the_refits_of_a_bag(race, limit):
+    race(TREES, time_limit=limit)
+    assert NOW[0] <= limit
 
 
 @pytest.mark.parametrize(("time_limit", "n_splits"), [(1000, 5), (130, 3), (40, 1)])
@@ -135,7 +173,7 @@ def test_the_validated_model_ships_in_place_of_a_refit_that_is_cut_short(race):
     assert model.summary.notes[-1].startswith("Not refitted: path.")
 
 
-@pytest.mark.parametrize(("n_validated", "n_fits"), [(100, 1), (200, 2)])
+@pytest.mark.parametrize(("n_validated", "n_fits"), [(200, 1), (300, 2)])
 def test_a_model_of_nearly_all_the_rows_is_not_refitted(race, n_validated, n_fits):
     rows = np.arange(len(LONG))
     race({"only": Scripted((1,))}, rows=LONG, splits=[(rows[n_validated:], rows[:n_validated])])
@@ -147,18 +185,17 @@ def test_under_a_latency_budget_no_candidate_is_pruned(race):
     assert statuses == {"best": "ok", "copy": "ok"}
 
 
-def test_only_those_that_do_well_are_refined(race):
-    learners = {"good": (1,), "bad": (3,), "good2": (0.9,), "bad2": (0.1,), "good3": (0.8,)}
-    parents = {"good2": ("good",), "bad2": ("bad",), "good3": ("good2",)}
-    model, statuses = race({name: Scripted(path) for name, path in learners.items()}, parents)
-    assert set(statuses) == {"good", "bad", "good2", "good3"}
-    assert list(model.summary.members) == ["good3"]
+def test_spare_time_goes_to_families_that_do_well_or_are_untried(race):
+    learners = {"good": (1,), "bad": (3,), "good_2": (0.9,), "bad_2": (0.1,), "new": (0.8,)}
+    learners = {name: Scripted(path) for name, path in learners.items()}
+    model, statuses = race(learners, list(learners)[2:], time_limit=100)
+    assert set(statuses) == {"good", "bad", "good_2", "new"}
+    assert list(model.summary.members) == ["new"]
 
 
 def test_spare_time_buys_further_candidates(race):
-    learners = {f"c{i}": Scripted((1 - i / 20,), seconds=1) for i in range(10)}
-    parents = {f"c{i + 1}": (f"c{i}",) for i in range(9)}
-    tried = [len(race(learners, parents, time_limit=limit)[1]) for limit in (None, 30, 100)]
+    learners = {f"c_{i}": Scripted((1 - i / 20,), seconds=1) for i in range(10)}
+    tried = [len(race(learners, list(learners)[3:], time_limit=t)[1]) for t in (None, 30, 100)]
     assert tried == [3, 4, 10]
 
 
@@ -192,16 +229,15 @@ def test_the_real_learners_hold_the_limit(monkeypatch, task, limit):
     assert summary.honest_loss < 0.9 * summary.constant_loss
 
 
-def test_a_refinement_gets_the_time_that_it_needs_or_none(race):
+def test_a_variant_gets_the_time_that_it_needs_or_none(race):
     def steady(last):
         return Scripted(tuple(np.linspace(3, last, 10)), seconds=0.1)
 
-    learners = {"first": steady(1), **{f"next{i}": steady(0.9 - i / 100) for i in range(8)}}
-    parents = dict.fromkeys(list(learners)[1:], tuple(learners))
-    model, statuses = race(learners, parents, time_limit=25)
+    learners = {"c": steady(1), **{f"c_{i}": steady(0.9 - i / 100) for i in range(8)}}
+    model, statuses = race(learners, list(learners)[1:], time_limit=25)
     assert 2 < len(statuses) < len(learners)
     assert set(statuses.values()) == {"ok"}
-    assert model.summary.leaderboard[0].name == f"next{len(statuses) - 2}"
+    assert model.summary.leaderboard[0].name == f"c_{len(statuses) - 2}"
 
 
 def test_a_first_run_takes_the_same_course_as_a_later_one(race, monkeypatch):

@@ -64,7 +64,7 @@ def test_folds_share_out_every_row_and_every_class():
 
 @pytest.mark.parametrize(
     ("n_rows", "n_splits", "n_held"),
-    [(6000, 5, 6000), (6250, 4, 5000), (24_990, 2, 9996), (25_000, 1, 5000), (300_000, 1, 50_000)],
+    [(6000, 5, 6000), (6250, 4, 5000), (24_990, 2, 9996), (25_000, 1, 5000), (300_000, 1, 15_000)],
 )
 def test_long_tables_get_fewer_splits(n_rows, n_splits, n_held):
     y = (np.arange(n_rows) % 10 == 0).astype(int)

@@ -13,7 +13,7 @@ from tests.fitting.test_ids_and_text import shops
 pytestmark = pytest.mark.whole_portfolio
 
 N_TRAIN = 250
-FAMILIES = {"linear", "boosting", "spline", "kernel", "network", "extra_trees"}
+FAMILIES = {"linear", "boosting", "spline", "kernel", "network", "lightgbm"}
 
 
 def simulate(kind, n_rows=2000):
@@ -102,7 +102,7 @@ def test_the_saved_model_comes_near_the_best_possible(
     pd.testing.assert_frame_equal(predicted, fitted.predict(test), check_exact=True)
 
     leaderboard = fitted.summary.leaderboard
-    assert {line.name for line in leaderboard} > FAMILIES
+    assert {line.name.partition("_")[0] for line in leaderboard} >= FAMILIES
     assert [line.failure for line in leaderboard if line.failure and not line.was_stopped] == []
 
     if best.ndim == 2:

@@ -24,8 +24,8 @@ from tests.worlds import fit, panel
 
 NUMBER = re.compile(rb"-?\d+\.\d+(?:e[-+]?\d+)?")
 MEMBERS = [
-    *("linear", "spline", "boosting", "lightgbm", "network_light"),
-    *("kernel", "kernel_smooth", "extra_trees_deep", "star_glm"),
+    *("linear", "spline", "boosting", "lightgbm", "network_plain", "boosting_near_formulas"),
+    *("kernel", "kernel_smooth", "extra_trees", "star_glm"),
 ]
 WORDS = [f"{a}{b}ly" for a in ("bad", "glad", "sad", "mad", "warm") for b in "bcdfgh"]
 pytestmark = pytest.mark.usefixtures("two_folds")
@@ -126,13 +126,24 @@ def test_no_member_gives_a_row_back(member, fit_only, tmp_path, monkeypatch):
         assert counts.index[0].encode() in content
 
 
-@pytest.mark.parametrize("member", ["kernel", "kernel_smooth", "extra_trees_deep"])
+@pytest.mark.parametrize("member", ["kernel", "kernel_smooth", "boosting_near"])
 def test_keep_rows_gives_them_back(member, fit_only, tmp_path, monkeypatch):
     table = patients()
     model = fit_only(member, table, keep_rows=True, background_rows=0)
     for content, numbers in written(model, tmp_path).values():
         assert count_rows_found(model, table, numbers, monkeypatch) > 190
         assert all(name.encode() in content for name in table.mail)
+
+
+@pytest.mark.parametrize("keep_rows", [False, True])
+def test_the_thresholds_of_a_product_do_not_show_which_cells_share_a_row(
+    keep_rows, fit_only, tmp_path
+):
+    table = patients()
+    fit_only("boosting_formulas", table, keep_rows=keep_rows).save(tmp_path / "m.starhull")
+    products = np.sort(np.float32(table.c * table.d)).astype(float)
+    is_found = is_among(products[1:] / 2 + products[:-1] / 2, unzipped(tmp_path / "m.starhull")[1])
+    assert is_found.mean() == keep_rows
 
 
 @pytest.mark.parametrize(("n_rows", "count"), [(1, 9), (5, 9), (100, 600), (700, 200), (900, 30)])

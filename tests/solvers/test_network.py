@@ -5,6 +5,7 @@ from starhull import losses
 from starhull.estimators._neural_training import MAX_CHECKPOINTS, Checkpoint, add_checkpoint
 from starhull.graph import chain
 from starhull.solvers._network import Architecture, NetworkObjective, Passes
+from starhull.solvers._network_training import orthogonal
 
 
 def with_ones(rows):
@@ -74,3 +75,13 @@ def test_checkpoints_stay_few_and_spread_out_and_include_the_best():
     assert len(steps) == MAX_CHECKPOINTS
     assert {1, 137, 500} <= set(steps)
     assert np.diff(steps).max() < 125
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 30), (2, 30, 8), (1, 1, 5)])
+def test_muons_direction_has_the_gradients_singular_vectors_and_values_near_one(shape):
+    matrices = 1e-3 * np.random.default_rng(0).normal(size=shape)
+    left, _, right = np.linalg.svd(matrices, full_matrices=False)
+    middle = left.mT @ orthogonal(matrices) @ right.mT
+    values = np.diagonal(middle, axis1=1, axis2=2)
+    np.testing.assert_allclose(middle, values[:, None] * np.eye(values.shape[1]), atol=1e-9)
+    np.testing.assert_allclose(values, 1, atol=0.35)

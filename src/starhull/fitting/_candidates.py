@@ -42,7 +42,7 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
         has_primary = any(candidate.is_primary for candidate in portfolio.values())
         seconds = seconds_for_fallback(plan.deadline.seconds_left, len(plan.splits), has_primary)
         quick = portfolio[fallback].learner.within(seconds, sizing.size)
-        candidates[fallback] = Candidate(quick, survives_halving=True)
+        candidates[fallback] = portfolio[fallback]._replace(learner=quick)
     kind, estimators = plan.task.estimator_kind, {}
     if options.estimators is not None:
         estimators = check_candidates(options.estimators, kind, ())
@@ -53,7 +53,7 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
     )
     for name, learner in learners.items():
         encoded = Encoded(learner, sizing.encoders.present) if sizing.size.needs_encoding else None
-        candidates[name] = Candidate(encoded or learner, survives_halving=True)
+        candidates[name] = Candidate(encoded or learner)
     candidates |= {name: candidate for name, candidate in portfolio.items() if name != fallback}
     if target.exposure is not None:
         floor = plan.objective.with_floor(rates.y).floor
@@ -61,9 +61,20 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
             name: candidate._replace(learner=PerExposure(candidate.learner, floor))
             for name, candidate in candidates.items()
         }
-    return {
-        name: c._replace(skipped=_why_skipped(c.learner, plan)) for name, c in candidates.items()
-    }
+    return _with_skipped(candidates, plan)
+
+
+def _with_skipped(candidates: dict[str, Candidate], plan: FitPlan) -> dict[str, Candidate]:
+    """Marks those that cannot run. For each, one that would need spare time takes its place."""
+    marked, n_places = {}, 0
+    for name, candidate in candidates.items():
+        if status := _why_skipped(candidate.learner, plan):
+            candidate = candidate._replace(skipped=status)
+            n_places += not candidate.needs_spare_time
+        elif n_places and candidate.needs_spare_time:
+            candidate, n_places = candidate._replace(needs_spare_time=False), n_places - 1
+        marked[name] = candidate
+    return marked
 
 
 def _why_skipped(learner: Learner, plan: FitPlan) -> Status | None:

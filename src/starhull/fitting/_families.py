@@ -62,7 +62,7 @@ def family_candidates(family: str, plan: FitPlan, seed: int) -> dict[str, Candid
     }
     if _needs_penalty(plan):
         del learners[_UNPENALISED]
-    return {name: Candidate(learner, survives_halving=True) for name, learner in learners.items()}
+    return {name: Candidate(learner) for name, learner in learners.items()}
 
 
 def _needs_penalty(plan: FitPlan) -> bool:

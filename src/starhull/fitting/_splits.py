@@ -61,8 +61,10 @@ def plan_splits(
     if n_units < 2:
         raise InputError(_describe_tie(target, roles) or _why_too_few(roles))
     max_rows = max(_MAX_ROWS, n_wanted) // len(splits)
-    if not plans_refit and len(splits) == 1:
-        max_rows = min(max_rows, max(_MIN_ROWS, min(len(y) // 10, max(n_wanted, len(y) // 20))))
+    if len(splits) == 1:
+        # With a twentieth held out, a refit would gain too little to be run.
+        wanted = 2 * n_wanted if plans_refit else max(_MIN_ROWS, min(len(y) // 10, n_wanted))
+        max_rows = min(max_rows, max(wanted, len(y) // 20))
     return [_trimmed(train, validation, max_rows, target, random) for train, validation in splits]
 
 

@@ -12,7 +12,6 @@ from starhull.graph import (
     Function,
     Part,
     Product,
-    Rescale,
     Select,
     Spline,
     apply_part,
@@ -69,9 +68,7 @@ def exposure_factor(
     powers = Concatenate((identity(), Function("square")))
     weights = np.array([[(1 - share) / usual], [share / usual**2]])
     factor = chain(exposure, powers, Affine(weights, np.zeros(1)), Function("sqrt"))
-    reciprocal = chain(
-        exposure, Function("log"), Rescale(-np.ones(1), np.zeros(1)), Function("exp")
-    )
+    reciprocal = chain(exposure, Function("reciprocal"))
     return factor, np.sqrt(variances(share)), Product((Select(np.array([n_features])), reciprocal))
 
 

@@ -204,7 +204,7 @@ def _normal_quantile(rows: np.ndarray) -> np.ndarray:
 
 # These names are written in model files: add to them, never change one.
 _ROUNDINGS = ("float32", "trunc")
-_SMOOTH = ("asinh", "exp", "expm1", "log", "log1p", "logistic", "sqrt", "square")
+_SMOOTH = ("asinh", "exp", "expm1", "log", "log1p", "logistic", "reciprocal", "sqrt", "square")
 _FUNCTIONS_BY_NAME: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     **{name: UNARY[name] for name in (*_ROUNDINGS, *_SMOOTH, "is_missing")},
     "normal_cdf": lambda rows: np.vectorize(math.erfc, [float])(-rows / math.sqrt(2)) / 2,

@@ -59,13 +59,17 @@ class Passes:
             np.ones((len(parameters), inputs, n_rows), parameters.dtype)
             for _, inputs in architecture.shapes[1:]
         ]
+        # NumPy takes a maximum five times as fast with an array of zeros as with the number 0.
+        self._zeros = [np.zeros_like(activation[0]) for activation in self._activations]
 
     def forward(self, rows: np.ndarray) -> np.ndarray:
         """The outputs for rows of shape (n_rows, inputs + 1), whose last column is 1."""
         signal = rows.T
-        for layer, activation in zip(self._layers, self._activations, strict=False):
+        for layer, activation, zeros in zip(
+            self._layers, self._activations, self._zeros, strict=False
+        ):
             np.matmul(layer, signal, out=activation[:, :-1])
-            signal = np.maximum(activation, 0, out=activation)
+            signal = np.maximum(activation, zeros, out=activation)
         return self._layers[-1] @ signal
 
     def backward(self, rows: np.ndarray, grads: np.ndarray) -> np.ndarray:

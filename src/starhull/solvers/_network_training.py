@@ -17,10 +17,15 @@ _ROWS_PER_BLOCK = 2000  # Predicting holds the activations of this many rows at 
 _STEPS_PER_FLUSH = 16
 _MIN_WEIGHT = 1e-10
 _MIN_MOMENT = 1e-30
+# Muon's polynomial, which pushes singular values in (0, 1] towards 1, and how often it is applied.
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+_N_ITERATIONS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkSettings:
+    """The `optimizer` is "muon", or one that `minimize` takes."""
+
     hidden: tuple[int, ...]
     optimizer: str
     learning_rate: float
@@ -47,7 +52,8 @@ class NetworkTrainer:
         self._X, self.objective, self.settings = X, objective, settings
         self._architecture = Architecture([X.shape[1] - 1, *settings.hidden, len(objective.offset)])
         self._parameters = self._architecture.initial(settings.n_restarts, rng)
-        self._optimizer = resolve_optimizer(settings.optimizer)
+        self._is_muon = settings.optimizer == "muon"
+        self._optimizer = resolve_optimizer("momentum" if self._is_muon else settings.optimizer)
         self._memory = self._optimizer.memory(self._parameters.ravel())
         self._ridge, self._lasso = _penalties(self._architecture, settings, len(rows))
         batch_size = min(settings.batch_size, len(rows))
@@ -67,14 +73,33 @@ class NetworkTrainer:
         first_layer = slice(self._lasso.shape[1])
         gradient[:, first_layer] += np.copysign(self._lasso, parameters[:, first_layer])
         self.n_steps += 1
-        flat = parameters.ravel(), gradient.ravel()
-        apply_update(self._optimizer, *flat, self._memory, rate, self.n_steps)
+        if self._is_muon:
+            self._take_muon_step(gradient)
+        else:
+            flat = parameters.ravel(), gradient.ravel()
+            apply_update(self._optimizer, *flat, self._memory, rate, self.n_steps)
         self.average += (parameters - self.average) * (_AVERAGING / (self.n_steps + _AVERAGING - 1))
         if self.n_steps % _STEPS_PER_FLUSH == 0:
             for values in (parameters, self.average):
                 values *= np.abs(values) > _MIN_WEIGHT
             self._memory *= np.abs(self._memory) > _MIN_MOMENT
         return rows, outputs
+
+    def _take_muon_step(self, gradient: np.ndarray) -> None:
+        """Moves each layer equally far in every direction of its momentum (Jordan et al., 2024).
+
+        Fine detail has weak gradients, and is learnt far sooner in this way than by Adam.
+        """
+        momentum, decay = self._memory.reshape(gradient.shape), self._optimizer.decay
+        momentum *= decay
+        momentum += gradient
+        layers, directions = map(
+            self._architecture.layers, (self._parameters, gradient + decay * momentum)
+        )
+        for layer, direction in zip(layers, directions, strict=True):
+            layer -= (
+                self.settings.learning_rate * max(layer.shape[1:]) ** 0.5 * orthogonal(direction)
+            )
 
     def outputs(self, X: np.ndarray) -> np.ndarray:
         """Of the averaged networks, in the shape (restart, score, row)."""
@@ -85,6 +110,20 @@ class NetworkTrainer:
     def graph(self, parameters: np.ndarray) -> Part:
         """One network, from the inputs without their column of ones to predictions."""
         return chain(relu_network(self._architecture.layers(parameters)), self.objective.head)
+
+
+def orthogonal(matrices: np.ndarray) -> np.ndarray:
+    """Each of a stack of matrices, with all but its smallest singular values brought near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonal(matrices.mT).mT
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    norms = np.sqrt(np.einsum("ijk,ijk->i", matrices, matrices))
+    matrices = matrices / (norms[:, None, None] + _MIN_WEIGHT)
+    diagonal = linear * np.eye(matrices.shape[1], dtype=matrices.dtype)
+    for _ in range(_N_ITERATIONS):
+        gram = matrices @ matrices.mT
+        matrices = (diagonal + cubic * gram + quintic * (gram @ gram)) @ matrices
+    return matrices
 
 
 def _draw_batches(rows: np.ndarray, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from starhull.graph import Part, apply_part, as_prediction
+from starhull.graph import Clip, Part, apply_part, as_prediction, chain
 from starhull.losses import Objective, PoissonDeviance, Target, objective_of
 from starhull.tables import BLANK_ROW, Dataset, FeatureColumns, sample_rows, sampling_chances
 
@@ -248,7 +248,8 @@ class GraphLearner(Learner):
     Attributes
     ----------
     log_link : bool
-        Fit the mean of a positive target as a product of effects, by the Poisson deviance.
+        Fit the mean of a positive target as a product of effects, by the Poisson deviance. It is
+        never predicted to be above the largest target.
     """
 
     log_link: bool = False
@@ -268,6 +269,9 @@ class GraphLearner(Learner):
         if self.log_link:
             objective = objective_of(PoissonDeviance(), 0)
         prepared = TrainingSet.prepare(train, objective, self.random_state, n_threads)
+        if self.log_link:  # Under the squared error, one row's product of effects can undo a fit.
+            limit = Clip(np.zeros(1), train.target.y.max(keepdims=True))
+            prepared = replace(prepared, inverse_link=chain(prepared.inverse_link, limit))
         for output, build in self.graphs(prepared, validation.columns):
             prediction = None if output is None else as_prediction(output)
             yield Stage(prediction, build_then(build, GraphModel))

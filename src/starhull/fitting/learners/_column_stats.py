@@ -13,6 +13,7 @@ from starhull.graph import Lookup, Part, PerColumn, Select, Spline, chain
 from starhull.tables import FeatureColumns, blurred
 
 _N_KNOTS = 32  # The most that a column of numbers has, at its quantiles.
+_PIECES_AT_FULL_SIZE = 9
 MAX_INDICATORS = 500  # Of all columns of categories together.
 _MAX_ROWS = 50_000  # Of the sample that the statistics are taken from.
 _MAX_CELLS = 25_000_000  # A wide table's sample has fewer rows.
@@ -111,6 +112,8 @@ class ColumnStats:
         coordinate = (1 - rank_weight) * soft_clipped + rank_weight * ndtri(self.ranks)
         n_pieces = min(n_pieces, n_distinct - 1)
         pieces = np.clip(self.ranks[:, None] * n_pieces - np.arange(n_pieces), 0, 1)
+        # Many pieces at their full size would drown the other inputs.
+        pieces *= np.sqrt(_PIECES_AT_FULL_SIZE / max(n_pieces, _PIECES_AT_FULL_SIZE))
         return self.basis(coordinate, pieces, indicator_scale=1.2)
 
     def spline_basis(

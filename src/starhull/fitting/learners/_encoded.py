@@ -61,8 +61,12 @@ class EncoderInput:
     @cached_property
     def targets(self) -> np.ndarray:
         """Columns of mean 0 and mean square 1: one, or one for each of the commonest classes."""
-        train = TrainingSet.prepare(self.data, self.objective, 0, self.n_threads)
-        return train.least_squares_targets(MAX_TARGETS)[: len(self.data)]
+        return self.prepared.least_squares_targets(MAX_TARGETS)[: len(self.data)]
+
+    @cached_property
+    def prepared(self) -> TrainingSet:
+        """The rows as learners take them, which may end in blank rows for absent classes."""
+        return TrainingSet.prepare(self.data, self.objective, 0, self.n_threads)
 
     @cached_property
     def weights(self) -> np.ndarray:

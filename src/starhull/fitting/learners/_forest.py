@@ -47,7 +47,7 @@ class ExtraTrees(GraphLearner):
         train = train.subsample(max(1000, _MAX_CELLS // max(20, train.X.shape[1])))
         max_leaves = _MAX_LEAF_VALUES // (self.n_estimators * max(10, train.n_scores))
         # A leaf of one row holds its target, and the splits above such leaves box the row in.
-        least = max(1 if train.X.keeps_rows else 2, len(train) // (2 * max_leaves))
+        least = max(2, len(train) // (2 * max_leaves))
         is_classifier = train.objective.link == "logit"
         forest = (ExtraTreesClassifier if is_classifier else ExtraTreesRegressor)(
             self.n_estimators,

@@ -23,7 +23,7 @@ _MAX_CELLS = 60_000_000  # Of the encoded training rows, which are held as one m
 _ROWS_FOR_CENTRING = 50_000
 _MAX_COLUMNS = 500
 _MAX_PIECES = 400  # Of all columns together.
-_LEARNING_RATE = 0.07  # It is divided by the root of the widest layer's width.
+_LEARNING_RATES = {"adam": 0.07, "muon": 0.021}  # Divided by the root of the widest layer's width.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +37,7 @@ class Network(GraphLearner):
     n_networks: int = 4
     n_pieces: int = 0
     penalty: float = 1.0
+    optimizer: str = "adam"
 
     def first_stage_seconds(self, size: TableSize) -> float:
         width = size.n_one_hot + min(self.n_pieces * size.n_columns, _MAX_PIECES)
@@ -47,9 +48,9 @@ class Network(GraphLearner):
         train = train.subsample(_MAX_CELLS // encode.output_width(train.X.shape[1]))
         settings = NetworkSettings(
             hidden=self.hidden,
-            optimizer="adam",
-            learning_rate=_LEARNING_RATE / sqrt(max(self.hidden)),
-            batch_size=int(np.clip(2.5 * sqrt(len(train)), 16, 512)),
+            optimizer=self.optimizer,
+            learning_rate=_LEARNING_RATES[self.optimizer] / sqrt(max(self.hidden)),
+            batch_size=16 * int(np.clip(sqrt(len(train)) / 6, 1, 32)),  # BLAS works 16 at a time.
             n_restarts=self.n_networks,
             penalty=self.penalty,
         )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import Deadline, empty_predictions
+from starhull.fitting.learners._base import Learner
 from starhull.fitting.selection._job import (
     OUT_OF_TIME,
     Failure,
@@ -24,7 +25,7 @@ from starhull.model import Status
 
 # With more predictions than this, choosing a stage on them flatters too little to be corrected.
 _MAX_VALUES_RESCORED = 100_000
-_NEARLY_ALL = 0.97  # A model that has seen this share of the rows gains nothing from a refit.
+_NEARLY_ALL = 0.95  # A model that has seen this share of the rows gains little from a refit.
 _REFIT_EXPONENT = 1.3  # A fit's time grows as about this power of its rows.
 
 
@@ -101,6 +102,18 @@ class CrossValidation:
         self._enter([name])
         self._stopped[name] = failure
         self._free_stage_predictions(name)
+
+    def add(
+        self, name: Any, learner: Learner, fits: Sequence[JobResult], predictions: np.ndarray
+    ) -> None:
+        """Enters a complete candidate whose fits were derived from others."""
+        self.runner = replace(self.runner, learners={**self.runner.learners, name: learner})
+        self.fits[name], self._predictions[name] = dict(enumerate(fits)), predictions
+
+    def remove(self, name: Any) -> None:
+        """Undoes `add`, if it was done."""
+        for record in (self.fits, self._predictions, self.honest_predictions):
+            record.pop(name, None)
 
     def keep_splits(self, count: int) -> None:
         """Drops the splits after `count`. Only the first may have been fitted so far."""

@@ -1,4 +1,4 @@
-"""The race: cross-validation that drops poor candidates early, and refines those that do well.
+"""The race: cross-validation that goes down a list of candidates, and drops poor ones early.
 
 It also plans the time. A learner only estimates its first stage, which decides whether it is
 started. The rest goes by the fits so far, and a fit that overruns its budget is interrupted.
@@ -6,7 +6,6 @@ started. The rest goes by the fits so far, and a fit that overruns its budget is
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import combinations, pairwise
 from math import ceil, inf
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ import numpy as np
 
 from starhull._runtime import Deadline, now, seconds_compiling
 from starhull.fitting.learners._base import Learner, TableSize
+from starhull.fitting.selection._bagging import enter_bag
 from starhull.fitting.selection._choice import Chooser
 from starhull.fitting.selection._cross_validation import CrossValidation
 from starhull.fitting.selection._job import OUT_OF_TIME, Failure, Job, TimeBudget, total_loss
@@ -33,7 +33,7 @@ _CHEAP_REFIT_SHARE = 0.35  # A refit that was not planned is given time if it ta
 _GRACE_SHARE = 0.08  # A refit always gets this: a small overrun is better than half a model.
 _MIN_GRACE_SECONDS = 0.3
 _MIN_FALLBACK_SECONDS = 0.1  # For each of its folds, which is enough on a small table.
-_MIN_TIME_RATIO = 0.7  # The least time per fold for a refinement, as a multiple of its parent's.
+_MIN_TIME_RATIO = 0.7  # The least time per fold for a variant, as a multiple of its family's first.
 _PREFERRED_TIME_RATIO = 2.5  # What it gets if there is time.
 _CHOICES_TO_FINISH = 10  # The last choice, its nested validation and the scores take this many.
 # However short the time is, the splits hold out at least this many rows, groups and periods.
@@ -46,34 +46,39 @@ _MIN_PERIODS = 2
 _BEHIND_RATIO = 1.04
 _BEHIND_ERRORS = 2.5
 _TRIAL_WEIGHT = 0.15  # A candidate that helps the leader at this weight is a possible partner.
-_PROMISING_RATIO = 1.25  # A candidate is refined if its loss is within this factor of the best.
-# The constants below apply only with no time limit.
-_REFINEMENTS = (2, 2)  # How many refinements are tried in each round.
-_REFINEMENTS_IF_HALVING = (3,)  # One larger round, which successive halving then thins out.
-_N_CHALLENGERS = (2, 1)  # How many besides the members go on after one fold, and after two.
-_PAIR_WEIGHTS = (0.25, 0.5, 0.75)  # Halving tries each pair at these weights.
-_MIN_ROWS_TO_HALVE = 800  # On a smaller fold, the ranks would be chance.
+_PROMISING_RATIO = 1.25  # A family gets variants if its loss is within this factor of the best.
 
 
 class Candidate(NamedTuple):
-    """A learner in the race. With `parents` it is a refinement, which runs if one does well.
+    """A learner in the race.
 
-    `measured_seconds` is a fit's time on this machine, and replaces the learner's own estimate.
-    The candidate that `is_primary` goes early, with much of the time and all the cores.
-    One that `survives_halving`, as the fallback and the user's own do, stops only if far behind.
-    One with a reason to be `skipped` is only listed.
+    Attributes
+    ----------
+    family : str or None
+        Candidates of one family do about equally well, and take about as long.
+    bag : str or None
+        The name of a further candidate, the average of the best few that have this `bag`.
+    needs_spare_time : bool
+        It runs only under a time limit, after the others, and if its family has not done badly.
+    is_primary : bool
+        It goes early, with much of the time and all the cores.
+    measured_seconds : float or None
+        A fit's time on this machine, which replaces the learner's own estimate.
+    skipped : Status or None
+        Why it is only listed.
     """
 
     learner: Learner
-    parents: tuple[str, ...] = ()
-    measured_seconds: float | None = None
+    family: str | None = None
+    bag: str | None = None
+    needs_spare_time: bool = False
     is_primary: bool = False
-    survives_halving: bool = False
+    measured_seconds: float | None = None
     skipped: Status | None = None
 
 
 class Race:
-    """The initial candidates run first, and then refinements of those that do best.
+    """Runs the candidates in their order.
 
     Without a time limit the course depends only on the losses, so it is the same on any machine.
     With one, it goes on for as long as there is time. Unless it `plans_refit`, it keeps time for a
@@ -108,18 +113,13 @@ class Race:
         for name, candidate in self._candidates.items():
             if candidate.skipped is not None:
                 self._skip(name, candidate.skipped)
-        primary = next((name for name, c in self._waiting.items() if c.is_primary), None)
-        if self._deadline.is_set:
-            if primary is not None:
-                self._run_fallback_and_primary(primary)
-            while parent_seconds := self._initial() or self._refinements():
-                self._run_in_time(parent_seconds)
-        else:
-            if primary is not None:
-                self._run([primary], TimeBudget())
-            self._run(list(self._initial()), TimeBudget())
-            for count in _REFINEMENTS_IF_HALVING if self._may_halve() else _REFINEMENTS:
-                self._run(list(self._refinements())[:count], TimeBudget())
+        if not self._deadline.is_set:
+            self._run(list(self._usual()), TimeBudget())
+            return
+        if primary := next((name for name, c in self._waiting.items() if c.is_primary), None):
+            self._run_fallback_and_primary(primary)
+        while family_seconds := self._usual() or self._for_spare_time():
+            self._run_in_time(family_seconds)
 
     def refit_deadline(self) -> Deadline:
         """The time at which refits must stop adding stages. Ask for it once the race has run."""
@@ -128,24 +128,25 @@ class Race:
         grace = _GRACE_SHARE * self._deadline.seconds_allowed if has_grace else 0.0
         return Deadline(max(self._deadline.seconds_left, grace, _MIN_GRACE_SECONDS))
 
-    def _initial(self) -> dict[str, float]:
-        """The waiting candidates that are no refinements. Their parent's time counts as 0."""
-        return {name: 0.0 for name, candidate in self._waiting.items() if not candidate.parents}
+    def _usual(self) -> dict[str, float]:
+        """The waiting candidates that run in any case. Their family's time counts as 0."""
+        return {name: 0.0 for name, c in self._waiting.items() if not c.needs_spare_time}
 
-    def _refinements(self) -> dict[str, float]:
-        """Picks a child of each good parent, members first, with the parent's time per fold."""
-        risks, parent_seconds = self._risks, {}
-        limit = min(risks.values(), default=0.0) * _PROMISING_RATIO
-        for name in sorted(risks, key=lambda name: (name not in self._members, risks[name])):
-            if name in self._members or risks[name] <= limit:
-                children = (n for n, c in self._waiting.items() if name in c.parents)
-                if child := next((n for n in children if n not in parent_seconds), None):
-                    parent_seconds[child] = self._cv.refit_seconds(name) / self._cv.refit_ratio(0)
-        return parent_seconds
+    def _for_spare_time(self) -> dict[str, float]:
+        """Those of families that are untried or do well, each with its family's time per fold."""
+        cv, family_seconds = self._cv, {}
+        limit = min(self._risks.values(), default=0.0) * _PROMISING_RATIO
+        for name, candidate in self._waiting.items():
+            tried = [n for n, c in self._candidates.items() if c.family == candidate.family]
+            tried = [n for n in tried if n in cv.fits]
+            good = [n for n in tried if n in self._members or self._risks.get(n, inf) <= limit]
+            if good or not tried:
+                family_seconds[name] = cv.refit_seconds(good[0]) / cv.refit_ratio(0) if good else 0
+        return family_seconds
 
     def _skip(self, name: str, status: Status) -> None:
-        """Leaves a candidate out. The leaderboard shows that, unless it is a refinement."""
-        if not self._waiting.pop(name).parents:
+        """Leaves a candidate out. The leaderboard shows that, unless it needed spare time."""
+        if not self._waiting.pop(name).needs_spare_time:
             self._cv.stop(name, Failure(status))
 
     def _run_fallback_and_primary(self, primary: str) -> None:
@@ -171,20 +172,20 @@ class Race:
         for name, budget in budgets.items():
             self._complete_and_score([name], budget)
 
-    def _run_in_time(self, parent_seconds: dict[str, float]) -> None:
+    def _run_in_time(self, family_seconds: dict[str, float]) -> None:
         """Runs enough of these to keep the workers busy, or skips one that is too slow."""
         has_model, spare = bool(self._risks), self._spare_seconds()
-        names = list(parent_seconds)[: self._n_workers if has_model else 1]
+        names = list(family_seconds)[: self._n_workers if has_model else 1]
         n_turns = 1 + ceil(len(names) * (len(self._cv.splits) - 1) / self._n_workers)
         per_fit = spare / (n_turns + self._refit_ratio())
         longest = per_fit - self._seconds_encoding(names)
         starts = {name: self._seconds_to_start(name) for name in names}
         for name in names if has_model else ():
-            if max(starts[name], _MIN_TIME_RATIO * parent_seconds[name]) > longest:
+            if max(starts[name], _MIN_TIME_RATIO * family_seconds[name]) > longest:
                 return self._skip(name, Status.OUT_OF_TIME)
-        share = min(1.0, _CANDIDATE_SHARE * len(names)) if len(parent_seconds) > len(names) else 1.0
+        share = min(1.0, _CANDIDATE_SHARE * len(names)) if len(family_seconds) > len(names) else 1.0
         preferred = max(
-            max(1.5 * starts[n], _PREFERRED_TIME_RATIO * parent_seconds[n]) for n in names
+            max(1.5 * starts[n], _PREFERRED_TIME_RATIO * family_seconds[n]) for n in names
         )
         seconds = min(longest, max(share * longest, preferred))
         if not has_model:  # Some candidate must finish, however long that takes.
@@ -200,7 +201,7 @@ class Race:
 
     def _complete_and_score(self, names: list[str], budget: TimeBudget) -> None:
         """After their first fold, runs the other folds of those worth it, and scores them."""
-        cv, target = self._cv, self._cv.validation_target()
+        cv = self._cv
         if len(cv.splits) > 1:
             self._run_other_folds(names, budget)
         for name in names:
@@ -211,10 +212,9 @@ class Race:
             if starts and (estimate := learner.first_stage_seconds(self._size)):
                 self._slowness.append(min(starts) / estimate)
             if cv.failure(name) is None:
-                total = total_loss(cv.predictions(name), target, self._chooser.objective)
-                self._risks[name] = total / target.weights.sum()
+                self._score(name)
         if self._risks:
-            self._update_members()
+            self._update_bags(names)
 
     def _run_other_folds(self, names: list[str], budget: TimeBudget) -> None:
         cv, n_splits = self._cv, len(self._cv.splits)
@@ -227,14 +227,7 @@ class Race:
         running = running[:count]
         # One slow fold must not undo those that are finished.
         budget = budget._replace(first_stage_seconds=2 * budget.first_stage_seconds)
-        may_halve = self._may_halve()
-        # Successive halving drops candidates after the first split, and again after the second.
-        edges = (1, 2, n_splits) if may_halve and n_splits > 2 else (1, n_splits)
-        for done, last in pairwise(edges):
-            if may_halve:
-                running = [n for n in running if cv.fits[n][done - 1].failure is None]
-                running = self._drop_outranked(running, done)
-            cv.run([Job(n, split, budget) for n in running for split in range(done, last)])
+        cv.run([Job(name, split, budget) for name in running for split in range(1, n_splits)])
 
     def _drop_dominated(self, names: list[str]) -> list[str]:
         """Stops those that clearly trail on the first fold, and would not improve its leader."""
@@ -258,29 +251,6 @@ class Race:
                 survivors.append(name)
         return survivors
 
-    def _drop_outranked(self, names: list[str], n_splits: int) -> list[str]:
-        """Ranks each candidate by its best pair on the first splits, and stops all but a few.
-
-        Candidates that are complete are ranked too, so a new one must displace one of them.
-        """
-        cv, splits = self._cv, slice(n_splits)
-        target, objective = cv.validation_target(splits), self._chooser.objective
-        predictions = {name: cv.predictions(name, splits) for name in (*self._risks, *names)}
-        alone = {name: total_loss(p, target, objective) for name, p in predictions.items()}
-        paired = dict(alone)
-        for (first, a), (second, b) in combinations(predictions.items(), 2):
-            mixed = min(total_loss(a + w * (b - a), target, objective) for w in _PAIR_WEIGHTS)
-            # A weak candidate would otherwise share the rank of any strong one.
-            if mixed < min(alone[first], alone[second]):
-                paired |= {name: min(paired[name], mixed) for name in (first, second)}
-        paired[min(alone, key=alone.__getitem__)] = -inf  # The winner is always a member.
-        n_leaders = max(2, self._chooser.max_models or 0) + _N_CHALLENGERS[n_splits - 1]
-        leaders = sorted(paired, key=paired.__getitem__)[:n_leaders]
-        behind = [n for n in names if n not in leaders and not self._candidates[n].survives_halving]
-        for name in behind:
-            cv.stop(name, Failure(Status.OUTRANKED))
-        return [name for name in names if name not in behind]
-
     def _one_fold_can_rule_out(self) -> bool:
         """Whether one fold can rule a candidate out.
 
@@ -290,17 +260,31 @@ class Race:
         is_in_time_order = self._cv.validation_target(0).time is not None
         return self._chooser.latency_budget is None and not is_in_time_order
 
-    def _may_halve(self) -> bool:
-        """Whether successive halving applies, which stops all but the best pairs."""
-        if self._chooser.max_models is None or self._deadline.is_set:
-            return False
-        return (
-            self._one_fold_can_rule_out()
-            and len(self._cv.splits[0].validation) >= _MIN_ROWS_TO_HALVE
-        )
+    def _update_bags(self, names: list[str]) -> None:
+        """Chooses anew the bags that these may join, and keeps those there is time to refit."""
+        bags = {self._candidates[name].bag for name in names if name in self._risks}
+        for bag in sorted(filter(None, bags)):
+            eligible = [n for n, c in self._candidates.items() if c.bag == bag and n in self._risks]
+            self._forget(bag)
+            if enter_bag(self._cv, bag, eligible):
+                self._score(bag)
+        self._update_members()
+        if self._spare_seconds() < 0 and (late := bags.intersection(self._to_refit)):
+            for bag in filter(None, late):
+                self._forget(bag)
+            self._update_members()
+
+    def _forget(self, bag: str) -> None:
+        self._cv.remove(bag)
+        self._risks.pop(bag, None)
+
+    def _score(self, name: str) -> None:
+        target = self._cv.validation_target()
+        total = total_loss(self._cv.predictions(name), target, self._chooser.objective)
+        self._risks[name] = total / target.weights.sum()
 
     def _update_members(self) -> None:
-        """Finds the best pair, which guides refinements, and the members to keep time for."""
+        """Finds the best pair, whose families get variants, and the members to keep time for."""
         predictions = {name: self._cv.predictions(name) for name in self._risks}
         target, start = self._cv.validation_target(), now() - seconds_compiling()
         star = Chooser(self._chooser.objective, n_jobs=self._chooser.n_jobs)
