@@ -18,7 +18,7 @@ _VALIDATION_SHARE, _PATIENCE, _MAX_TREES = 0.15, 100, 10_000
 
 
 def autogluon(split, seconds, time_serving):
-    """Its bagged model gives the predictions. It is then refitted, as for serving, and timed."""
+    """Its best preset for CPUs. To `time_serving`, the bagged model is then refitted as one."""
     from autogluon.tabular import TabularPredictor
 
     start = time.perf_counter()
@@ -28,7 +28,7 @@ def autogluon(split, seconds, time_serving):
         model.fit(
             split.X_train.assign(target=split.y_train),
             time_limit=seconds,
-            num_bag_folds=5,
+            presets="best_quality_v150",
             num_cpus=1,
             ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
             # On longer tables these overrun the limit by minutes.
@@ -42,6 +42,8 @@ def autogluon(split, seconds, time_serving):
             return found.reindex(columns=range(split.n_classes), fill_value=0).to_numpy()
 
         bagged, took = predict(split.X_test), time.perf_counter() - start
+        if time_serving is None:
+            return bagged, {}
         model.refit_full("best", num_cpus=1)
         model.persist()
         return bagged, {"seconds": took} | time_serving(predict, split)

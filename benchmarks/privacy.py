@@ -4,7 +4,7 @@ Run from the repository root, with OMP_NUM_THREADS=1:
 
     python benchmarks/privacy.py [small] [real]
 
-`small` is the tables of quality.py. `real` is those of real_tables.py, with ids and text, cut to
+`small` is the tables of _tasks.py. `real` is those of real_tables.py, with ids and text, cut to
 30,000 training rows. The fits have no time limit, so only the option differs. Each part takes about
 half an hour.
 """

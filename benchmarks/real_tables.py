@@ -4,9 +4,10 @@ Run from the repository root, with OMP_NUM_THREADS=1:
 
     python benchmarks/real_tables.py FOLDER [SYSTEM ...] [--tables=NAME,NAME | --tables=others]
 
-A system is a peer (autogluon, catboost, lightgbm, encoded) or starhull-SECONDS[-CORES], such as
-starhull-60. Each result is kept in FOLDER, and is not made again. The run ends with a table of all
-that are there. `real_tables.json` names each table's R package, which holds its credit and licence.
+A system is a peer with 60 s (autogluon, catboost, lightgbm, encoded), autogluon-600 with ten times
+that, or starhull-SECONDS[-CORES], such as starhull-60. Each result is kept in FOLDER, and is not
+made again. The run ends with a table of all that are there. `real_tables.json` names each table's R
+package, which holds its credit and licence.
 """
 
 import json
@@ -26,6 +27,7 @@ from _tasks import geometric_mean, greedy_weights, risk
 from sklearn.model_selection import train_test_split
 
 PEERS, PEER_SECONDS = ("autogluon", "catboost", "lightgbm", "encoded"), 60
+PATIENT_PEER = "autogluon-600"
 
 
 class Table(NamedTuple):
@@ -120,6 +122,8 @@ def measure(system, split):
     start = time.perf_counter()
     if system == "autogluon":
         prediction, details = _peers.autogluon(split, PEER_SECONDS, time_serving)
+    elif system == PATIENT_PEER:
+        prediction, details = _peers.autogluon(split, 10 * PEER_SECONDS, None)
     elif system in PEERS:
         prediction, details = getattr(_peers, system)(split, PEER_SECONDS), {}
     else:
@@ -139,7 +143,7 @@ def report(folder):
     print("Test loss over the best peer's:")
     print(ratios.round(3).assign(best=best.map("{:.5g}".format)).to_string())
     was_tuned_on = np.array([table.tuned_on for table in TABLES])
-    for system in losses.columns.difference(PEERS):
+    for system in losses.columns.difference([*PEERS, PATIENT_PEER]):
         gains = [json.loads(path.read_text())["gains"] for path in folder.glob(f"{system}/*.json")]
         print(
             f"{system}: two members gain {{:.2%}}, and greedy {{:.2%}}".format(*np.mean(gains, 0))
@@ -151,6 +155,9 @@ def report(folder):
                     f"{system}, {len(own)} {label}: geometric mean {geometric_mean(own):.3f}, "
                     f"worst {own.max():.3f}, under LightGBM on {n_wins}"
                 )
+        for peer in losses.columns.intersection(["autogluon", PATIENT_PEER]):
+            own = (losses[system] / losses[peer]).dropna()
+            print(f"{system} over {peer}: {geometric_mean(own):.3f}, lower on {(own < 1).sum()}")
         report_serving(folder, system)
 
 
