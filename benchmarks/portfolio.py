@@ -29,7 +29,7 @@ from starhull.fitting._portfolio import kind_of_table
 FIRST = {
     "short": ["linear", "spline", "kernel"],
     "medium": ["linear", "spline"],
-    "large": ["linear", "lightgbm", "sparse_linear", "network"],
+    "large": ["linear", "lightgbm", "sparse_linear", "network_plain"],
 }
 OTHER_KINDS_SHARE = 0.3  # Tables of other kinds count this much in all, which steadies an order.
 

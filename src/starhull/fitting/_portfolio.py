@@ -32,10 +32,10 @@ _ORDERS = {
         "boosting_deep boosting boosting_near_on_spline boosting_random",
     ),
     "large": (
-        "linear lightgbm sparse_linear network boosting_log lightgbm_plain boosting_near_formulas",
-        "boosting_on_spline lightgbm_categories network_plain kernel lightgbm_formulas "
-        "boosting_near boosting_deep lightgbm_slow extra_trees network_sharp boosting_encoded "
-        "spline",
+        "linear lightgbm sparse_linear network_plain boosting_log lightgbm_plain "
+        "boosting_near_formulas",
+        "boosting_on_spline lightgbm_categories network kernel lightgbm_formulas boosting_near "
+        "boosting_deep lightgbm_slow extra_trees network_sharp boosting_encoded spline",
     ),
 }
 _MEDIUM_ROWS = 2_500

@@ -41,7 +41,7 @@ class Status(StrEnum):
     OK = "ok"
     FAILED = "failed"
     FAR_BEHIND = "far_behind"
-    OUTRANKED = "outranked"
+    OUTRANKED = "outranked"  # Only files of earlier releases have it.
     OUT_OF_TIME = "out_of_time"
     UNSUPPORTED_LOSS = "unsupported_loss"
     NOT_MONOTONE = "not_monotone"

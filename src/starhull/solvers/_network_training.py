@@ -20,6 +20,7 @@ _MIN_MOMENT = 1e-30
 # Muon's polynomial, which pushes singular values in (0, 1] towards 1, and how often it is applied.
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 _N_ITERATIONS = 4
+_STEPS_TO_HALVE = 2000  # Its steps do not shrink with the gradient, so its rate has to fall.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,10 +97,9 @@ class NetworkTrainer:
         layers, directions = map(
             self._architecture.layers, (self._parameters, gradient + decay * momentum)
         )
+        rate = self.settings.learning_rate / (1 + self.n_steps / _STEPS_TO_HALVE)
         for layer, direction in zip(layers, directions, strict=True):
-            layer -= (
-                self.settings.learning_rate * max(layer.shape[1:]) ** 0.5 * orthogonal(direction)
-            )
+            layer -= rate * max(layer.shape[1:]) ** 0.5 * orthogonal(direction)
 
     def outputs(self, X: np.ndarray) -> np.ndarray:
         """Of the averaged networks, in the shape (restart, score, row)."""
