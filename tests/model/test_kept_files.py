@@ -43,6 +43,14 @@ def test_a_table_model_with_every_kind_of_member():
     assert risk == pytest.approx(-np.log(observed).mean(), rel=1e-5)
 
 
+def test_a_table_model_with_formulas_and_near_rows():
+    model = starhull.load(TABLE.with_name("formulas.starhull"))
+    rows = pd.DataFrame({"a": [3.0, 10.0, 15.0], "b": [3.5, 8.0, 15.0]})
+    # What the model predicted before it was saved.
+    expected = [-0.9606858, 1.36582183, 0.02702989]
+    np.testing.assert_allclose(model.predict(rows)["prediction"], expected, atol=1e-8)
+
+
 def test_show_names_every_member(capsys):
     assert main(["show", str(TABLE_MODEL)]) == 0
     printed = capsys.readouterr().out
