@@ -1,7 +1,8 @@
 """What a fit would ship from any set of stored candidates, without fitting anything.
 
 It follows the library's rules with a grid of weights, which is quick enough to try thousands of
-sets. What ships is a tuple of candidates' names, each with its weight.
+sets. It ignores the race's early stops. What ships is a tuple of candidates' names, each with its
+weight.
 """
 
 from functools import cache
@@ -10,8 +11,10 @@ from pathlib import Path
 import numpy as np
 from _cases import error
 
+from starhull.fitting._portfolio import FAMILIES_IN_BAG
+from starhull.fitting.selection._bagging import MAX_PARTS
+
 _WEIGHTS = np.arange(1, 10, dtype=np.float32)[:, None] / 10
-_IN_BAG = ("boosting", "lightgbm")
 
 
 class Replay:
@@ -27,10 +30,10 @@ class Replay:
         self._fold = {n: self._summary(fit["out_of_fold"], self._y) for n, fit in self.fits.items()}
         self._pair, self.risk, self.test_loss = map(cache, (self._pair, self.risk, self.test_loss))
 
-    def star(self, names, bag_size=3):
+    def star(self, names, bag_size=MAX_PARTS):
         """The winner and its best partner, either of which may be the bag."""
         names = [name for name in names if name in self.fits]
-        bag = self.average([name for name in names if name.startswith(_IN_BAG)], bag_size)
+        bag = self.average([n for n in names if n.startswith(FAMILIES_IN_BAG)], bag_size)
         members = [((name, 1.0),) for name in names] + [bag] * bool(bag)
         winner = min(members, key=self.risk)
         return min(self._pair(winner, member) for member in members)[1]

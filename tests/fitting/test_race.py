@@ -136,8 +136,9 @@ def test_the_choice_of_a_bags_parts_does_not_flatter_its_honest_loss(race):
 
 @pytest.mark.parametrize("limit", range(4, 12))
 def test_the_limit_holds_with_the_refits_of_a_bag(race, limit):
-    race(TREES, time_limit=limit)
+    _, statuses = race(TREES, time_limit=limit)
     assert NOW[0] <= limit
+    assert ("tree_bag" in statuses) == (statuses["tree_b"] == "ok")
 
 
 @pytest.mark.parametrize(("time_limit", "n_splits"), [(1000, 5), (130, 3), (40, 1)])

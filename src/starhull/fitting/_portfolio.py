@@ -44,7 +44,7 @@ _LARGE_ROWS = 50_000
 _ROWS_FOR_PRIMARY = 10_000
 _CELLS_FOR_PRIMARY = 2_000_000
 _BAG = "boosting_bag"
-_FAMILIES_IN_BAG = ("boosting", "lightgbm")  # A network is an average already, and slower to serve.
+FAMILIES_IN_BAG = ("boosting", "lightgbm")  # A network is an average already, and slower to serve.
 # These need OpenMP, which some systems lack. treelite turns other libraries' trees into parts.
 _LIBRARIES = {"lightgbm": (LeafwiseBoosting,), "treelite": (LeafwiseBoosting, ExtraTrees)}
 
@@ -64,7 +64,7 @@ def default_portfolio(
         return Candidate(
             recipes[name].build(seed),
             family=family,
-            bag=_BAG if family in _FAMILIES_IN_BAG else None,
+            bag=_BAG if family in FAMILIES_IN_BAG else None,
             needs_spare_time=name not in usual,
             is_primary=name == "lightgbm" and (is_long or size.needs_encoding),
         )

@@ -44,7 +44,7 @@ from ._margins import (
     Softmax as Softmax,
     SquaredHinge as SquaredHinge,
 )
-from ._objective import Objective as Objective
+from ._objective import LogObjective as LogObjective, Objective as Objective
 from ._probabilities import Brier as Brier, Log as Log, NegativeLog as NegativeLog
 from ._registry import REGISTRY as REGISTRY
 from ._residuals import (

@@ -96,17 +96,23 @@ class IdentityObjective(Objective):
         return (y - mean) / (scale or 1), self, Rescale(np.array([scale]), np.array([mean]))
 
 
+@dataclass(frozen=True)
 class LogObjective(Objective):
-    """The score is the logarithm of the predicted mean."""
+    """The score is the logarithm of the predicted mean.
+
+    An exponential must not carry an unusual row far past every target. So a prediction may pass the
+    largest by `headroom` times their range, and no more.
+    """
 
     link = "log"
     max_leaf_value = 5.0
 
+    headroom: float = 1.0
+
     def standardize(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, Self, Part]:
         mean = np.average(y, weights=weights)
         y = y / mean if mean else np.ones(len(y))
-        # An exponential must not carry an unusual row far past every target.
-        limit = Clip(np.array([-30.0]), np.log([y.max() + np.ptp(y)]))
+        limit = Clip(np.array([-30.0]), np.log([y.max() + self.headroom * np.ptp(y)]))
         return y, self, chain(limit, Function("exp"), Rescale(np.array([mean]), np.zeros(1)))
 
     def typical_hessian(self, y: np.ndarray, weights: np.ndarray) -> float:

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from starhull.graph import Clip, Part, apply_part, as_prediction, chain
-from starhull.losses import Objective, PoissonDeviance, Target, objective_of
+from starhull._runtime import share_of_cores
+from starhull.graph import Part, apply_part, as_prediction
+from starhull.losses import LogObjective, Objective, Poisson, PoissonDeviance, Target
 from starhull.tables import BLANK_ROW, Dataset, FeatureColumns, sample_rows, sampling_chances
 
 MAX_PLAIN_CATEGORIES = 250  # A column with more must be encoded, for all but the sparse model.
@@ -31,7 +32,7 @@ class TrainingSet:
     objective: Objective
     inverse_link: Part
     rng: np.random.Generator
-    n_threads: int
+    n_cores: int
 
     @classmethod
     def prepare(cls, data: Dataset, objective: Objective, seed: int, n_threads: int) -> Self:
@@ -52,6 +53,11 @@ class TrainingSet:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def n_threads(self) -> int:
+        """The threads to use now. A long fit asks again as it goes."""
+        return share_of_cores(self.n_cores)
 
     @property
     def n_scores(self) -> int:
@@ -266,12 +272,9 @@ class GraphLearner(Learner):
         self, train: Dataset, validation: Dataset, objective: Objective | None, n_threads: int
     ) -> Iterator[Stage]:
         assert objective is not None
-        if self.log_link:
-            objective = objective_of(PoissonDeviance(), 0)
-        prepared = TrainingSet.prepare(train, objective, self.random_state, n_threads)
         if self.log_link:  # Under the squared error, one row's product of effects can undo a fit.
-            limit = Clip(np.zeros(1), train.target.y.max(keepdims=True))
-            prepared = replace(prepared, inverse_link=chain(prepared.inverse_link, limit))
+            objective = LogObjective(PoissonDeviance(), Poisson(), headroom=0.0)
+        prepared = TrainingSet.prepare(train, objective, self.random_state, n_threads)
         for output, build in self.graphs(prepared, validation.columns):
             prediction = None if output is None else as_prediction(output)
             yield Stage(prediction, build_then(build, GraphModel))

@@ -11,7 +11,7 @@ from starhull.fitting.selection._cross_validation import CrossValidation
 from starhull.fitting.selection._job import JobResult, total_loss
 from starhull.losses import Objective, Target
 
-_MAX_PARTS = 3  # More gain nothing on stored predictions, and slow down serving.
+MAX_PARTS = 3  # More gain nothing on stored predictions, and slow down serving.
 
 
 def enter_bag(cv: CrossValidation, name: str, eligible: Sequence[str]) -> bool:
@@ -19,29 +19,36 @@ def enter_bag(cv: CrossValidation, name: str, eligible: Sequence[str]) -> bool:
     objective, target = cv.runner.objective, cv.validation_target()
     assert objective is not None
     predictions = {each: cv.predictions(each) for each in eligible}
-    if len(parts := choose_parts(predictions, target, objective)) < 2:
+    if len(parts := _choose_parts(predictions, target, objective)) < 2:
         return False
     stages = tuple(cv.best_stage[part] for part in parts)
     bag = Bag(tuple(cv.runner.learners[part] for part in parts), stages)
     fits = [_joined(name, [cv.fits[p][n] for p in parts], stages) for n in range(len(cv.splits))]
     cv.add(name, bag, fits, np.mean([predictions[part] for part in parts], axis=0))
-    if cv.honest_predictions.keys() >= set(eligible):
-        # As with a stage, each split is scored with the parts that the other splits choose.
-        splits, honest = cv.out_of_fold().splits, np.empty_like(cv.predictions(name))
-        for is_scored in splits == np.arange(len(fits))[:, None]:
-            others = replace(target, sample_weight=target.weights * ~is_scored)
-            chosen = choose_parts(predictions, others, objective)
-            honest[is_scored] = np.mean([cv.honest_predictions[p][is_scored] for p in chosen], 0)
-        cv.honest_predictions[name] = honest
     return True
 
 
-def choose_parts(
+def validate_bag(cv: CrossValidation, name: str, eligible: Sequence[str]) -> None:
+    """As with a stage, each split is scored with the parts that the other splits choose."""
+    if not cv.honest_predictions.keys() >= set(eligible):
+        return
+    objective, target = cv.runner.objective, cv.validation_target()
+    assert objective is not None
+    predictions = {each: cv.predictions(each) for each in eligible}
+    splits, honest = cv.out_of_fold().splits, np.empty_like(cv.predictions(name))
+    for is_scored in splits == np.arange(len(cv.splits))[:, None]:
+        others = replace(target, sample_weight=target.weights * ~is_scored)
+        chosen = _choose_parts(predictions, others, objective)
+        honest[is_scored] = np.mean([cv.honest_predictions[p][is_scored] for p in chosen], axis=0)
+    cv.honest_predictions[name] = honest
+
+
+def _choose_parts(
     predictions: Mapping[str, np.ndarray], target: Target, objective: Objective
 ) -> list[str]:
     """Starts from the best, and adds whichever lowers the average's loss most, while one does."""
     parts, total, lowest = list[str](), np.zeros(()), inf
-    while len(parts) < min(_MAX_PARTS, len(predictions)):
+    while len(parts) < min(MAX_PARTS, len(predictions)):
         losses = {
             name: total_loss((total + values) / (len(parts) + 1), target, objective)
             for name, values in predictions.items()

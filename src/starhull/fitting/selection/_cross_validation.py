@@ -112,8 +112,8 @@ class CrossValidation:
 
     def remove(self, name: Any) -> None:
         """Undoes `add`, if it was done."""
-        for record in (self.fits, self._predictions, self.honest_predictions):
-            record.pop(name, None)
+        self.fits.pop(name, None)
+        self._predictions.pop(name, None)
 
     def keep_splits(self, count: int) -> None:
         """Drops the splits after `count`. Only the first may have been fitted so far."""

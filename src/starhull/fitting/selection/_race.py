@@ -4,6 +4,7 @@ It also plans the time. A learner only estimates its first stage, which decides 
 started. The rest goes by the fits so far, and a fit that overruns its budget is interrupted.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil, inf
@@ -14,7 +15,7 @@ import numpy as np
 
 from starhull._runtime import Deadline, now, seconds_compiling
 from starhull.fitting.learners._base import Learner, TableSize
-from starhull.fitting.selection._bagging import enter_bag
+from starhull.fitting.selection._bagging import enter_bag, validate_bag
 from starhull.fitting.selection._choice import Chooser
 from starhull.fitting.selection._cross_validation import CrossValidation
 from starhull.fitting.selection._job import OUT_OF_TIME, Failure, Job, TimeBudget, total_loss
@@ -61,7 +62,7 @@ class Candidate(NamedTuple):
     needs_spare_time : bool
         It runs only under a time limit, after the others, and if its family has not done badly.
     is_primary : bool
-        It goes early, with much of the time and all the cores.
+        Under a time limit it goes early, with much of the time and all the cores.
     measured_seconds : float or None
         A fit's time on this machine, which replaces the learner's own estimate.
     skipped : Status or None
@@ -100,6 +101,7 @@ class Race:
         self._deadline, self._plans_refit = deadline, plans_refit
         self._n_workers = cv.runner.workers.count
         self._risks: dict[str, float] = {}  # The mean loss of those that worked on every split.
+        self._for_bags: list[str] = []
         self._members: list[str] = []
         self._to_refit: list[str] = []
         self._seconds_to_choose = 0.0
@@ -113,13 +115,16 @@ class Race:
         for name, candidate in self._candidates.items():
             if candidate.skipped is not None:
                 self._skip(name, candidate.skipped)
-        if not self._deadline.is_set:
+        if self._deadline.is_set:
+            if primary := next((name for name, c in self._waiting.items() if c.is_primary), None):
+                self._run_fallback_and_primary(primary)
+            while family_seconds := self._usual() or self._for_spare_time():
+                self._run_in_time(family_seconds)
+        else:
             self._run(list(self._usual()), TimeBudget())
-            return
-        if primary := next((name for name, c in self._waiting.items() if c.is_primary), None):
-            self._run_fallback_and_primary(primary)
-        while family_seconds := self._usual() or self._for_spare_time():
-            self._run_in_time(family_seconds)
+        for bag, eligible in self._bags().items():
+            if bag in self._risks:
+                validate_bag(self._cv, bag, eligible)
 
     def refit_deadline(self) -> Deadline:
         """The time at which refits must stop adding stages. Ask for it once the race has run."""
@@ -261,22 +266,31 @@ class Race:
         return self._chooser.latency_budget is None and not is_in_time_order
 
     def _update_bags(self, names: list[str]) -> None:
-        """Chooses anew the bags that these may join, and keeps those there is time to refit."""
-        bags = {self._candidates[name].bag for name in names if name in self._risks}
-        for bag in sorted(filter(None, bags)):
-            eligible = [n for n, c in self._candidates.items() if c.bag == bag and n in self._risks]
-            self._forget(bag)
-            if enter_bag(self._cv, bag, eligible):
-                self._score(bag)
+        """Lets these compete for their bags, unless there would be no time to refit the result."""
+        before = self._for_bags
+        added = [name for name in names if name in self._risks and self._candidates[name].bag]
+        if added:
+            self._choose_bags([*before, *added])
         self._update_members()
-        if self._spare_seconds() < 0 and (late := bags.intersection(self._to_refit)):
-            for bag in filter(None, late):
-                self._forget(bag)
+        if added and self._spare_seconds() < 0 and self._bags().keys() & self._to_refit:
+            self._choose_bags(before)
             self._update_members()
 
-    def _forget(self, bag: str) -> None:
-        self._cv.remove(bag)
-        self._risks.pop(bag, None)
+    def _bags(self) -> dict[str, list[str]]:
+        """Each bag's name, and the candidates that compete for it."""
+        bags = defaultdict(list)
+        for name in self._for_bags:
+            bags[str(self._candidates[name].bag)].append(name)
+        return bags
+
+    def _choose_bags(self, names: list[str]) -> None:
+        for bag in self._bags():
+            self._cv.remove(bag)
+            self._risks.pop(bag, None)
+        self._for_bags = names
+        for bag, eligible in self._bags().items():
+            if enter_bag(self._cv, bag, eligible):
+                self._score(bag)
 
     def _score(self, name: str) -> None:
         target = self._cv.validation_target()

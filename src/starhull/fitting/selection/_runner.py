@@ -14,7 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
-from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
+from joblib.parallel import (
+    LokyBackend,
+    MultiprocessingBackend,
+    ThreadingBackend,
+    get_active_backend,
+)
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
@@ -241,7 +246,9 @@ class Runner:
             waiting.append(job)
         if not waiting:
             return
-        n_threads = max(1, self.n_cores // min(self.workers.count, len(waiting)))
+        in_threads = isinstance(get_active_backend()[0], ThreadingBackend)
+        n_processes = 1 if in_threads else self.workers.count
+        n_threads = max(1, self.n_cores // min(n_processes, len(waiting)))
         calls = (
             (job, splits[job.split], self.learners[job.name], *common, n_threads)
             for job in waiting
