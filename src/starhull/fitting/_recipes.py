@@ -136,7 +136,7 @@ def _leafwise(sizing: Sizing) -> Recipes:
 
 
 def _networks(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
-    steps = int(np.clip(30 * np.sqrt(sizing.size.n_rows), 2000, 15_000))
+    steps = int(np.clip(30 * np.sqrt(sizing.size.n_rows), 2000, 10_000))
     small = Recipe(Network(hidden=(64, 64), max_steps=steps, n_pieces=8, penalty=0.5), needed)
     deep = small.having(hidden=(64, 64, 64), n_networks=3, optimizer="muon")
     return {

@@ -182,10 +182,13 @@ class Learner(ABC):
         Fitting stops after this many stages without a gain on the validation set.
     keeps_monotone : bool
         Whether its models obey the columns' `monotone` directions.
+    takes_idle_cores : bool
+        Whether a fit that is under way speeds up when other fits end. Such fits start last.
     """
 
     patience: ClassVar[int] = 3
     keeps_monotone: ClassVar[bool] = False
+    takes_idle_cores: ClassVar[bool] = False
 
     @abstractmethod
     def stages(

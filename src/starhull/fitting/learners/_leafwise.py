@@ -49,6 +49,7 @@ class LeafwiseBoosting(GraphLearner):
     """
 
     keeps_monotone: ClassVar[bool] = True
+    takes_idle_cores: ClassVar[bool] = True
     num_leaves: int
     learning_rate: float
     max_iter: int = 5000

@@ -246,9 +246,10 @@ class Runner:
             waiting.append(job)
         if not waiting:
             return
-        in_threads = isinstance(get_active_backend()[0], ThreadingBackend)
-        n_processes = 1 if in_threads else self.workers.count
-        n_threads = max(1, self.n_cores // min(n_processes, len(waiting)))
+        n_threads = max(1, self.n_cores // min(self.workers.count, len(waiting)))
+        if isinstance(get_active_backend()[0], ThreadingBackend) and self.n_cores > 1:
+            n_threads = self.n_cores  # Fits in one process share them out as they go.
+            waiting.sort(key=lambda job: self.learners[job.name].innermost.takes_idle_cores)
         calls = (
             (job, splits[job.split], self.learners[job.name], *common, n_threads)
             for job in waiting
