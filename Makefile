@@ -42,6 +42,6 @@ $(BIN)/uv: | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
+.venv/.installed-dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install -q --python .venv -e ".[dev]"
 	touch $@ .venv/.installed
