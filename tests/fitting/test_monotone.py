@@ -79,7 +79,7 @@ def test_a_saved_mixture_of_every_candidate_is_monotone(loss, tmp_path):
         "spline",
         "sparse_linear",
         "boosting_on_spline",
-        "lightgbm_categories",
+        "lightgbm",
         "lightgbm_formulas",
     ],
 )

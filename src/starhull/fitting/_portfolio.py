@@ -14,28 +14,29 @@ from starhull.losses import Objective, Target
 # `benchmarks/portfolio.py` learns these orders.
 _ORDERS = {
     "short": (
-        "linear spline kernel boosting_log sparse_linear boosting_near_formulas kernel_log "
-        "lightgbm_plain boosting_near_on_spline network",
-        "boosting_random boosting_formulas extra_trees network_formulas boosting_fine "
-        "boosting_on_spline network_plain network_log boosting_near kernel_large "
-        "boosting_formulas_on_spline kernel_smooth lightgbm_formulas lightgbm lightgbm_categories "
-        "star_glm boosting_deep network_sharp boosting_encoded boosting_deeper boosting "
+        "linear spline kernel boosting_log lightgbm_plain sparse_linear kernel_log "
+        "boosting_near_formulas network boosting_near_on_spline boosting_random "
+        "boosting_on_spline",
+        "network_plain network_log boosting_formulas_on_spline boosting_formulas boosting_fine "
+        "lightgbm_slow extra_trees kernel_smooth network_formulas kernel_large star_glm "
+        "boosting_deeper boosting lightgbm_formulas lightgbm boosting_near boosting_encoded "
         "boosting_formulas_log",
     ),
     "medium": (
-        "linear spline boosting_near_formulas boosting_log sparse_linear kernel_log "
-        "boosting_on_spline boosting_encoded lightgbm_plain lightgbm_formulas boosting_fine "
-        "network_plain",
-        "boosting_formulas_log network_log boosting_formulas_on_spline kernel_smooth "
-        "boosting_near boosting_formulas network boosting_deeper extra_trees lightgbm "
-        "network_formulas lightgbm_categories kernel_large kernel star_glm network_sharp "
-        "boosting_deep boosting boosting_near_on_spline boosting_random",
+        "linear spline boosting_near_formulas boosting_log sparse_linear lightgbm_plain "
+        "kernel_log network boosting_on_spline network_log boosting_fine kernel_smooth "
+        "boosting_encoded lightgbm_formulas boosting_formulas_log",
+        "network_formulas lightgbm_slow boosting_formulas_on_spline network_plain "
+        "boosting_formulas boosting_near extra_trees boosting kernel_large lightgbm star_glm "
+        "boosting_random boosting_near_on_spline kernel boosting_deeper",
     ),
     "large": (
-        "linear lightgbm sparse_linear network_plain boosting_log lightgbm_plain "
-        "boosting_near_formulas",
-        "boosting_on_spline lightgbm_categories network kernel lightgbm_formulas boosting_near "
-        "boosting_deep lightgbm_slow extra_trees network_sharp boosting_encoded spline",
+        "linear lightgbm sparse_linear network_plain lightgbm_plain boosting_near_formulas "
+        "boosting_log",
+        "boosting_near_on_spline kernel_log boosting_encoded lightgbm_formulas boosting_random "
+        "boosting_formulas_on_spline boosting_formulas kernel_smooth network boosting_fine "
+        "boosting_on_spline network_formulas boosting boosting_deeper kernel_large network_log "
+        "boosting_formulas_log spline lightgbm_slow star_glm extra_trees kernel boosting_near",
     ),
 }
 _MEDIUM_ROWS = 2_500

@@ -65,7 +65,9 @@ def recipes_for(target: Target, objective: Objective, sizing: Sizing) -> Recipes
             "boosting_log": recipes["boosting"].having(init_additive=True, log_link=True),
             "boosting_formulas_log": fine.having(log_link=True),
             "kernel_log": recipes["kernel"].having(log_link=True),
-            "network_log": recipes["network_sharp"].having(log_link=True),
+            "network_log": recipes["network_plain"].having(
+                n_pieces=32, penalty=0.12, log_link=True
+            ),
         }
     return recipes
 
@@ -96,7 +98,6 @@ def _boosting(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
     slow = fine.having(depth=7, colsample_bylevel=0.3, learning_rate=rate / 1.7)
     recipes = {
         "boosting": shallow,
-        "boosting_deep": deep,
         "boosting_deeper": deep.having(depth=8),
         "boosting_fine": fine,
         "boosting_random": deep.having(max_bins=3, subsample=0.6),
@@ -120,7 +121,7 @@ def _leafwise(sizing: Sizing) -> Recipes:
         extra_trees=False, colsample_bytree=0.8, l2_regularization=5.0
     )
     needed = every.present if sizing.size.needs_encoding else ()
-    recipes = {
+    return {
         "lightgbm": trees,
         "lightgbm_plain": plain,
         "lightgbm_formulas": plain._replace(encoders=needed).with_formulas(),
@@ -128,22 +129,17 @@ def _leafwise(sizing: Sizing) -> Recipes:
             learning_rate=rate / 2.5, colsample_bytree=0.45, min_samples_leaf=10
         ),
     }
-    # With these the trees also split mid-sized categories and crosses themselves.
-    both = every._replace(statistics=replace(every.statistics, max_kept=fewest.statistics.max_kept))
-    if both != every:
-        recipes["lightgbm_categories"] = trees._replace(encoders=both.present)
-    return recipes
 
 
 def _networks(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
     steps = int(np.clip(30 * np.sqrt(sizing.size.n_rows), 2000, 10_000))
     small = Recipe(Network(hidden=(64, 64), max_steps=steps, n_pieces=8, penalty=0.5), needed)
-    deep = small.having(hidden=(64, 64, 64), n_networks=3, optimizer="muon")
     return {
         "network": small._replace(encoders=sizing.encoders.present),
         "network_formulas": small.having(n_pieces=16).with_formulas(),
-        "network_plain": deep.having(n_pieces=0, penalty=0.2),
-        "network_sharp": deep.having(n_pieces=32, penalty=0.12),
+        "network_plain": small.having(
+            hidden=(64, 64, 64), n_networks=3, optimizer="muon", n_pieces=0, penalty=0.2
+        ),
     }
 
 
