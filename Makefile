@@ -3,6 +3,8 @@ BIN := .venv/bin
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.14
 PYTEST := pytest -q -n auto --maxprocesses 8 --dist worksteal
+# Many tests start Python, which would otherwise parse all the libraries again each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs test test-oldest test-newest lint
 
