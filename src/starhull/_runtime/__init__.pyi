@@ -109,8 +109,6 @@ from ._threads import (
     Pool as Pool,
     SharedChange as SharedChange,
     count_threads as count_threads,
-    counted_as_fit as counted_as_fit,
-    share_of_cores as share_of_cores,
     single_threaded_blas as single_threaded_blas,
     slices as slices,
     split_range as split_range,

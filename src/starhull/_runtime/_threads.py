@@ -42,23 +42,6 @@ def _count_cores() -> int:
     return cpu_count()
 
 
-_FITS_RUNNING: list[None] = []  # Appending and popping need no lock.
-
-
-@contextmanager
-def counted_as_fit() -> Iterator[None]:
-    _FITS_RUNNING.append(None)
-    try:
-        yield
-    finally:
-        _FITS_RUNNING.pop()
-
-
-def share_of_cores(n_cores: int) -> int:
-    """The threads for each fit that is running in this process. It grows as the others end."""
-    return max(1, n_cores // max(1, len(_FITS_RUNNING)))
-
-
 def slices(count: int, size: int) -> list[slice]:
     """Cuts `count` items into blocks of `size`, or of one item if that is less."""
     size = max(1, size)

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from starhull._runtime import share_of_cores
 from starhull.graph import Part, apply_part, as_prediction
 from starhull.losses import LogObjective, Objective, Poisson, PoissonDeviance, Target
 from starhull.tables import BLANK_ROW, Dataset, FeatureColumns, sample_rows, sampling_chances
@@ -32,7 +31,7 @@ class TrainingSet:
     objective: Objective
     inverse_link: Part
     rng: np.random.Generator
-    n_cores: int
+    n_threads: int
 
     @classmethod
     def prepare(cls, data: Dataset, objective: Objective, seed: int, n_threads: int) -> Self:
@@ -53,11 +52,6 @@ class TrainingSet:
 
     def __len__(self) -> int:
         return len(self.y)
-
-    @property
-    def n_threads(self) -> int:
-        """The threads to use now. A long fit asks again as it goes."""
-        return share_of_cores(self.n_cores)
 
     @property
     def n_scores(self) -> int:
@@ -182,13 +176,10 @@ class Learner(ABC):
         Fitting stops after this many stages without a gain on the validation set.
     keeps_monotone : bool
         Whether its models obey the columns' `monotone` directions.
-    takes_idle_cores : bool
-        Whether a fit that is under way speeds up when other fits end. Such fits start last.
     """
 
     patience: ClassVar[int] = 3
     keeps_monotone: ClassVar[bool] = False
-    takes_idle_cores: ClassVar[bool] = False
 
     @abstractmethod
     def stages(

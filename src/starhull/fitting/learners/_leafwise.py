@@ -49,7 +49,6 @@ class LeafwiseBoosting(GraphLearner):
     """
 
     keeps_monotone: ClassVar[bool] = True
-    takes_idle_cores: ClassVar[bool] = True
     num_leaves: int
     learning_rate: float
     max_iter: int = 5000
@@ -106,8 +105,6 @@ class LeafwiseBoosting(GraphLearner):
         for n_rounds in stage_counts(round(_FIRST_STAGE / self.learning_rate), max_iter, 1.15):
             for _ in range(n_rounds - done):
                 raise_if_late()
-                if booster.params["num_threads"] != train.n_threads:
-                    booster.reset_parameter({"num_threads": train.n_threads})
                 booster.update(fobj=derivatives)
             # LightGBM drops a round in which no tree could split.
             if len(rows) and (added := booster.current_iteration() - done) > 0:

@@ -14,7 +14,6 @@ from starhull._runtime import (
     Deadline,
     InputError,
     OutOfTime,
-    counted_as_fit,
     interrupted_at,
     now,
     seconds_compiling,
@@ -144,7 +143,6 @@ class JobResult:
     unmixable: Failure | None = None
 
 
-@counted_as_fit()
 def run_job(
     job: Job,
     split: Split,

@@ -14,12 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import effective_n_jobs, parallel_config
-from joblib.parallel import (
-    LokyBackend,
-    MultiprocessingBackend,
-    ThreadingBackend,
-    get_active_backend,
-)
+from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
@@ -246,10 +241,8 @@ class Runner:
             waiting.append(job)
         if not waiting:
             return
+        # LightGBM keeps one count for the process, which must not change while any fit runs.
         n_threads = max(1, self.n_cores // min(self.workers.count, len(waiting)))
-        if isinstance(get_active_backend()[0], ThreadingBackend) and self.n_cores > 1:
-            n_threads = self.n_cores  # Fits in one process share them out as they go.
-            waiting.sort(key=lambda job: self.learners[job.name].innermost.takes_idle_cores)
         calls = (
             (job, splits[job.split], self.learners[job.name], *common, n_threads)
             for job in waiting
