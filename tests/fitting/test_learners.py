@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from sklearn.ensemble import ExtraTreesRegressor
 
 from starhull._runtime import Deadline, OutOfTime, interrupted_at
-from starhull.fitting.learners import _base, _column_stats, _linear
+from starhull.fitting.learners import _base, _boosting, _column_stats, _linear
 from starhull.fitting.learners._base import TableSize, TrainingSet
 from starhull.fitting.learners._boosting import Boosting
 from starhull.fitting.learners._feature_matrix import Numbers
@@ -161,6 +161,19 @@ def test_a_long_table_is_sampled_without_losing_a_rare_class(monkeypatch):
     y[0] = 2
     stages = fit("linear", "three", X, y, validation=np.arange(400)).stage_predictions
     assert np.mean(stages[-1].argmax(axis=1) == y) > 0.85
+
+
+def test_trees_whose_splits_serve_a_few_classes_learn_all_of_many_as_well(monkeypatch):
+    rng, rows = np.random.default_rng(0), np.arange(1500)
+    y = rng.choice(20, len(rows), p=[0.32] * 2 + [0.02] * 18)
+    data = dataset(rng.normal(size=(20, 8))[y] + rng.normal(size=(len(y), 8)), y, n_classes=20)
+    trees, losses = Boosting(depth=4, learning_rate=0.1, max_iter=200), []
+    for n_scores in (_boosting._MAX_SCORES_PER_TREE, 20):
+        monkeypatch.setattr(_boosting, "_MAX_SCORES_PER_TREE", n_scores)
+        prediction = fit_learner(trees, data, Log(), rows[:1000], rows[1000:]).prediction
+        losses.append(Log().value(prediction, y[1000:]).mean())
+    assert losses[0] != losses[1]
+    assert losses[0] < 1.03 * losses[1]
 
 
 def test_a_wide_table_keeps_the_columns_that_matter():

@@ -37,6 +37,9 @@ _ROWS_FOR_BIN_EDGES = 50_000
 _MAX_ROWS_PER_TREE = 50_000  # Splits are chosen on a sample of this size. Leaf values use all rows.
 MAX_ROWS = 1_000_000
 _MAX_COLUMNS_PER_LEVEL = 60
+# A tree's splits are chosen for this many classes, drawn in proportion to their Hessians. Its leaves
+# are fitted for all. See Iosipoi and Vakhrushev, "SketchBoost", 2022.
+_MAX_SCORES_PER_TREE = 6
 _MAX_LEAF_VALUES = 4_000_000
 _L2_ROWS = 5.0  # Each leaf is shrunk as if it had this many more rows, all well predicted.
 
@@ -67,7 +70,8 @@ class Boosting(GraphLearner):
         binning = (1e-4 + 7e-8 * size.n_rows) * size.n_columns
         n_sampled = min(size.n_columns * self.colsample_bylevel, _MAX_COLUMNS_PER_LEVEL)
         histograms = 3e-9 * min(size.n_rows, _MAX_ROWS_PER_TREE) * n_sampled * self.depth
-        trees = 0.4 / self.learning_rate * size.n_scores * (histograms + 6e-8 * size.n_rows)
+        histograms *= min(size.n_scores, _MAX_SCORES_PER_TREE)
+        trees = 0.4 / self.learning_rate * (histograms + 6e-8 * size.n_rows * size.n_scores)
         return 0.01 + binning + trees + self.init_additive * Additive().first_stage_seconds(size)
 
     def graphs(self, train: TrainingSet, validation: FeatureColumns) -> Graphs:
@@ -126,8 +130,13 @@ class Booster:
         settings, train, rng = self._settings, self._train, self._train.rng
         n_rows, n_columns = train.X.shape
         gradient, hessian = self.derivatives()
+        for_splits = gradient, hessian
+        if train.n_scores > _MAX_SCORES_PER_TREE:
+            keys = hessian.sum(axis=0) / rng.exponential(size=train.n_scores)
+            classes = np.argsort(keys)[-_MAX_SCORES_PER_TREE:]
+            for_splits = gradient.take(classes, axis=1), hessian.take(classes, axis=1)
         rows, out_of_bag, packed, packed_l2 = sample_and_pack(
-            rng.random(n_rows, np.float32), self._chances, self._share, gradient, hessian, self._l2
+            rng.random(n_rows, np.float32), self._chances, self._share, *for_splits, self._l2
         )
         n_sampled = int(settings.colsample_bylevel * n_columns + rng.random())
         columns = rng.random((settings.depth, n_columns)).argsort()
@@ -144,7 +153,7 @@ class Booster:
             rows,
             packed,
             out_of_bag,
-            np.ascontiguousarray(gradient[:, rng.integers(train.n_scores)]),
+            np.ascontiguousarray(for_splits[0][:, rng.integers(len(packed))]),
             settings.max_bins,
             packed_l2,
             features,
