@@ -20,13 +20,13 @@ def use_candidates(monkeypatch, *names):
 def use_learners(monkeypatch, learners, spare=(), primary=None):
     """Tables are fitted with these learners, by name. A name starts with that of its family.
 
-    Those in `spare` need spare time. Those of the family "tree" may join "tree_bag".
+    Those in `spare` need spare time. Those of the family "tree" may join the bag.
     """
     candidates = {
         name: Candidate(
             learner,
             family=name.partition("_")[0],
-            bag="tree_bag" if name.startswith("tree_") else None,
+            may_join_bag=name.startswith("tree_"),
             needs_spare_time=name in spare,
             is_primary=name == primary,
         )

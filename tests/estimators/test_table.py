@@ -167,6 +167,7 @@ def test_an_unsavable_candidate_is_named_before_the_race(own, reason, tmp_path):
     ("extra", "message"),
     [
         ([("linear", Ridge())], "Rename"),
+        ([("boosting_bag", Ridge())], "Rename"),
         ([("own", TableClassifier())], "regressor"),
         ([Ridge()], "pairs"),
     ],

@@ -111,10 +111,10 @@ TREES = {
 def test_a_bag_averages_the_parts_that_help_each_at_its_own_stage(race, tmp_path, n_splits):
     saved, splits = tmp_path / "out_of_fold.csv", list(KFold().split(SHORT))[:n_splits]
     model, _ = race(TREES, splits=splits, save_predictions=saved, max_models=1)
-    assert list(model.summary.members) == ["tree_bag"]
+    assert list(model.summary.members) == ["boosting_bag"]
     expected = SHORT.y + (0.1 * SHORT.b + 0.1 * SHORT.c) / 3
     np.testing.assert_allclose(predict(model), expected)
-    validated = pd.read_csv(saved).filter(like="tree_bag").dropna().squeeze()
+    validated = pd.read_csv(saved).filter(like="boosting_bag").dropna().squeeze()
     np.testing.assert_allclose(validated, expected[: 100 * n_splits])
     assert STARTED.count(TREES["tree_copy"]) <= n_splits < STARTED.count(TREES["tree_b"])
 
@@ -130,7 +130,7 @@ def test_the_choice_of_a_bags_parts_does_not_flatter_its_honest_loss(race):
     rows = pd.DataFrame(rng.normal(size=(60, 40))).add_prefix("x").assign(y=rng.normal(size=60))
     learners = {f"tree_{column}": OneColumn(column) for column in range(40)}
     summary = race(learners, rows=rows, max_models=1, latency_budget=1e9)[0].summary
-    assert list(summary.members) == ["tree_bag"]
+    assert list(summary.members) == ["boosting_bag"]
     assert summary.selection_loss < np.mean(rows.y**2) < summary.honest_loss
 
 
@@ -138,7 +138,7 @@ def test_the_choice_of_a_bags_parts_does_not_flatter_its_honest_loss(race):
 def test_the_limit_holds_with_the_refits_of_a_bag(race, limit):
     _, statuses = race(TREES, time_limit=limit)
     assert NOW[0] <= limit
-    assert ("tree_bag" in statuses) == (statuses["tree_b"] == "ok")
+    assert ("boosting_bag" in statuses) == (statuses["tree_b"] == "ok")
 
 
 @pytest.mark.parametrize(("time_limit", "n_splits"), [(1000, 5), (130, 3), (40, 1)])

@@ -16,6 +16,7 @@ from starhull.fitting.learners._base import Learner, Model
 from starhull.fitting.learners._encoded import Encoded
 from starhull.fitting.learners._estimator import EstimatorLearner, check_candidates, with_weights
 from starhull.fitting.learners._exposure import PerExposure
+from starhull.fitting.selection._bagging import BAG
 from starhull.fitting.selection._race import Candidate
 from starhull.graph import Opaque, chain
 from starhull.losses import Objective
@@ -47,7 +48,8 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
     if options.estimators is not None:
         estimators = check_candidates(options.estimators, kind, ())
     if options.extra_estimators:
-        estimators |= check_candidates(options.extra_estimators, kind, [*portfolio, *estimators])
+        taken = [*portfolio, BAG, *estimators]
+        estimators |= check_candidates(options.extra_estimators, kind, taken)
     learners = with_weights(
         estimators, rates.sample_weight, {}, has_rivals=bool(portfolio), keep_rows=options.keep_rows
     )

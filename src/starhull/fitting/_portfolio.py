@@ -44,7 +44,6 @@ _LARGE_ROWS = 50_000
 # From this many rows, or this many cells, leaf-wise boosting is the likeliest to end in time.
 _ROWS_FOR_PRIMARY = 10_000
 _CELLS_FOR_PRIMARY = 2_000_000
-_BAG = "boosting_bag"
 FAMILIES_IN_BAG = ("boosting", "lightgbm")  # A network is an average already, and slower to serve.
 # These need OpenMP, which some systems lack. treelite turns other libraries' trees into parts.
 _LIBRARIES = {"lightgbm": (LeafwiseBoosting,), "treelite": (LeafwiseBoosting, ExtraTrees)}
@@ -65,7 +64,7 @@ def default_portfolio(
         return Candidate(
             recipes[name].build(seed),
             family=family,
-            bag=_BAG if family in FAMILIES_IN_BAG else None,
+            may_join_bag=family in FAMILIES_IN_BAG,
             needs_spare_time=name not in usual,
             is_primary=name == "lightgbm" and (is_long or size.needs_encoding),
         )

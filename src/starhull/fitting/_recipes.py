@@ -92,16 +92,16 @@ def _boosting(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
     rate = float(np.clip(0.05 * (n_rows / 2500) ** 0.3, 0.04, 0.2))
     max_iter = 1500 if n_rows <= 100_000 else 600
     shallow = Recipe(Boosting(depth=4, learning_rate=rate, max_iter=max_iter), needed)
-    deep = shallow.having(depth=6, max_bins=128, subsample=0.8)
-    fine = deep.having(max_bins=254, colsample_bylevel=0.8, max_iter=5 * max_iter // 2)
-    near = Recipe(NeighbourBoosting(**vars(deep.learner)), needed)
+    medium = shallow.having(depth=6, max_bins=128, subsample=0.8)
+    fine = medium.having(max_bins=254, colsample_bylevel=0.8, max_iter=5 * max_iter // 2)
+    near = Recipe(NeighbourBoosting(**vars(medium.learner)), needed)
     slow = fine.having(depth=7, colsample_bylevel=0.3, learning_rate=rate / 1.7)
     recipes = {
         "boosting": shallow,
-        "boosting_deeper": deep.having(depth=8),
+        "boosting_deeper": medium.having(depth=8),
         "boosting_fine": fine,
-        "boosting_random": deep.having(max_bins=3, subsample=0.6),
-        "boosting_on_spline": deep.having(init_additive=True),
+        "boosting_random": medium.having(max_bins=3, subsample=0.6),
+        "boosting_on_spline": medium.having(init_additive=True),
         "boosting_formulas": slow.with_formulas(),
         "boosting_formulas_on_spline": shallow.having(init_additive=True).with_formulas(),
         "boosting_near": near,
@@ -109,7 +109,7 @@ def _boosting(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
         "boosting_near_on_spline": near.having(init_additive=True, depth=5),
     }
     if not needed:
-        recipes["boosting_encoded"] = deep._replace(encoders=sizing.encoders.present)
+        recipes["boosting_encoded"] = medium._replace(encoders=sizing.encoders.present)
     return recipes
 
 

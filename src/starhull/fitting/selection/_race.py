@@ -4,7 +4,6 @@ It also plans the time. A learner only estimates its first stage, which decides 
 started. The rest goes by the fits so far, and a fit that overruns its budget is interrupted.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil, inf
@@ -15,7 +14,7 @@ import numpy as np
 
 from starhull._runtime import Deadline, now, seconds_compiling
 from starhull.fitting.learners._base import Learner, TableSize
-from starhull.fitting.selection._bagging import enter_bag, validate_bag
+from starhull.fitting.selection._bagging import BAG, enter_bag, validate_bag
 from starhull.fitting.selection._choice import Chooser
 from starhull.fitting.selection._cross_validation import CrossValidation
 from starhull.fitting.selection._job import OUT_OF_TIME, Failure, Job, TimeBudget, total_loss
@@ -57,8 +56,8 @@ class Candidate(NamedTuple):
     ----------
     family : str or None
         Candidates of one family do about equally well, and take about as long.
-    bag : str or None
-        The name of a further candidate, the average of the best few that have this `bag`.
+    may_join_bag : bool
+        The average of the best few such candidates is one more candidate.
     needs_spare_time : bool
         It runs only under a time limit, after the others, and if its family has not done badly.
     is_primary : bool
@@ -71,7 +70,7 @@ class Candidate(NamedTuple):
 
     learner: Learner
     family: str | None = None
-    bag: str | None = None
+    may_join_bag: bool = False
     needs_spare_time: bool = False
     is_primary: bool = False
     measured_seconds: float | None = None
@@ -101,7 +100,7 @@ class Race:
         self._deadline, self._plans_refit = deadline, plans_refit
         self._n_workers = cv.runner.workers.count
         self._risks: dict[str, float] = {}  # The mean loss of those that worked on every split.
-        self._for_bags: list[str] = []
+        self._for_bag: list[str] = []
         self._members: list[str] = []
         self._to_refit: list[str] = []
         self._seconds_to_choose = 0.0
@@ -122,9 +121,8 @@ class Race:
                 self._run_in_time(family_seconds)
         else:
             self._run(list(self._usual()), TimeBudget())
-        for bag, eligible in self._bags().items():
-            if bag in self._risks:
-                validate_bag(self._cv, bag, eligible)
+        if self._for_bag and BAG in self._risks:
+            validate_bag(self._cv, self._for_bag)
 
     def refit_deadline(self) -> Deadline:
         """The time at which refits must stop adding stages. Ask for it once the race has run."""
@@ -219,7 +217,7 @@ class Race:
             if cv.failure(name) is None:
                 self._score(name)
         if self._risks:
-            self._update_bags(names)
+            self._update_bag(names)
 
     def _run_other_folds(self, names: list[str], budget: TimeBudget) -> None:
         cv, n_splits = self._cv, len(self._cv.splits)
@@ -265,32 +263,23 @@ class Race:
         is_in_time_order = self._cv.validation_target(0).time is not None
         return self._chooser.latency_budget is None and not is_in_time_order
 
-    def _update_bags(self, names: list[str]) -> None:
-        """Lets these compete for their bags, unless there would be no time to refit the result."""
-        before = self._for_bags
-        added = [name for name in names if name in self._risks and self._candidates[name].bag]
+    def _update_bag(self, names: list[str]) -> None:
+        """Lets these compete for the bag, unless there would be no time to refit the result."""
+        before = self._for_bag
+        added = [n for n in names if n in self._risks and self._candidates[n].may_join_bag]
         if added:
-            self._choose_bags([*before, *added])
+            self._choose_bag([*before, *added])
         self._update_members()
-        if added and self._spare_seconds() < 0 and self._bags().keys() & self._to_refit:
-            self._choose_bags(before)
+        if added and BAG in self._to_refit and self._spare_seconds() < 0:
+            self._choose_bag(before)
             self._update_members()
 
-    def _bags(self) -> dict[str, list[str]]:
-        """Each bag's name, and the candidates that compete for it."""
-        bags = defaultdict(list)
-        for name in self._for_bags:
-            bags[str(self._candidates[name].bag)].append(name)
-        return bags
-
-    def _choose_bags(self, names: list[str]) -> None:
-        for bag in self._bags():
-            self._cv.remove(bag)
-            self._risks.pop(bag, None)
-        self._for_bags = names
-        for bag, eligible in self._bags().items():
-            if enter_bag(self._cv, bag, eligible):
-                self._score(bag)
+    def _choose_bag(self, eligible: list[str]) -> None:
+        self._cv.remove(BAG)
+        self._risks.pop(BAG, None)
+        self._for_bag = eligible
+        if enter_bag(self._cv, eligible):
+            self._score(BAG)
 
     def _score(self, name: str) -> None:
         target = self._cv.validation_target()
