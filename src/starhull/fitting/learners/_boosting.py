@@ -37,8 +37,8 @@ _ROWS_FOR_BIN_EDGES = 50_000
 _MAX_ROWS_PER_TREE = 50_000  # Splits are chosen on a sample of this size. Leaf values use all rows.
 MAX_ROWS = 1_000_000
 _MAX_COLUMNS_PER_LEVEL = 60
-# A tree's splits are chosen for this many classes, drawn in proportion to their Hessians. Its leaves
-# are fitted for all. See Iosipoi and Vakhrushev, "SketchBoost", 2022.
+# A tree's splits are chosen for this many classes, drawn in proportion to their Hessians. Its
+# leaves are fitted for all. See Iosipoi and Vakhrushev, "SketchBoost", 2022.
 _MAX_SCORES_PER_TREE = 6
 _MAX_LEAF_VALUES = 4_000_000
 _L2_ROWS = 5.0  # Each leaf is shrunk as if it had this many more rows, all well predicted.
