@@ -7,7 +7,7 @@ from math import inf
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter, Token, validators
+from cyclopts import Group, Parameter, Token, validators
 
 from starhull.losses import REGISTRY
 from starhull.tables import ReadOptions
@@ -23,12 +23,15 @@ Verbatim = Annotated[
 ModelPath = Annotated[Path, Parameter(help="A file that fit saved.")]
 Json = Annotated[bool, Parameter(help="Print the result as JSON.")]
 Report = Annotated[Path | None, Parameter(help="An HTML page to write, with a verdict and plots.")]
+Against = Annotated[
+    Path | None, Parameter(help="Another model file, such as last month's, to compare with.")
+]
 Confidence = Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))]
 Amount = Annotated[float | None, Parameter(validator=validators.Number(gt=0, lt=inf))]
 POSITIVE = Parameter(validator=validators.Number(gt=0))
 
 
-_READING = Parameter(group="Reading the table")
+_READING = Parameter(group=Group("Reading the table", sort_key=100))  # It comes last.
 
 
 @Parameter(name="*")

@@ -1,17 +1,14 @@
 """The subcommands that use a saved model."""
 
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from starhull._runtime import Destination, FileKind, UsageError, check_outputs
+from starhull._runtime import Destination, FileKind, check_outputs
 from starhull.cli._arguments import (
     DEFAULT_READING,
-    Amount,
-    Confidence,
     Force,
     Json,
     Level,
@@ -19,7 +16,6 @@ from starhull.cli._arguments import (
     Output,
     Probability,
     ReadFlags,
-    Report,
     TablePath,
     Verbatim,
 )
@@ -123,70 +119,6 @@ def _table_destination(
     return Destination(output, kind, force, inputs, "output")
 
 
-def evaluate(
-    model: ModelPath,
-    table: TablePath,
-    /,
-    *,
-    confidence: Confidence = 0.95,
-    max_weight: Amount = None,
-    positive: str | None = None,
-    threshold: Probability = None,
-    calibrate: Path | None = None,
-    report: Report = None,
-    force: Force = False,
-    json: Json = False,
-    reading: ReadFlags = DEFAULT_READING,
-) -> None:
-    """Score a model on fresh rows, and bound its gain over the best single model.
-
-    Parameters
-    ----------
-    table
-        A table with the model's columns and target, whose rows took no part in the fit.
-    confidence
-        How sure the bound must be. Default: 0.95.
-    max_weight
-        A weight that no row can exceed. Default: the fit's, or else the bound caps weights at the
-        largest that was fitted.
-    positive
-        The class that the metrics and --threshold are about. Default: the fit's.
-    threshold
-        Score the decisions that this threshold makes. Default: the fit's, if it had costs.
-    calibrate
-        A model file to write, whose intervals are calibrated on these rows, and so exact.
-    """
-    if calibrate is not None and str(table) == "-":
-        raise UsageError("--calibrate reads the table a second time: give a file.")
-
-    from starhull.model import load_table_model, model_file_kind
-    from starhull.report import REPORT, describe_evaluation, print_blocks, print_line, print_object
-
-    check_outputs([model, table], force, report=(report, REPORT))
-    loaded = load_table_model(model)
-    # The calibrated model may take the place of the one that it was made from.
-    calibrated = (calibrate, model_file_kind(loaded.schema.target))
-    check_outputs([table], force, calibrate=calibrated, report=(report, REPORT))
-    given: Any = {"max_weight": max_weight, "positive": positive, "threshold": threshold}
-    evaluation = loaded.evaluate(table, confidence, **given, **asdict(reading))
-    if calibrate is not None:
-        with warnings.catch_warnings():  # The first reading gave all the other warnings.
-            warnings.filterwarnings("ignore", "(?!.*Calibrate on more)")
-            loaded.calibrate(table, **asdict(reading)).save(calibrate, force=force)
-    if report is not None:
-        from starhull.report import write_report
-
-        write_report(evaluation, report, force=force)
-    if json:
-        print_object(evaluation.to_json())
-    else:
-        print_blocks(describe_evaluation(evaluation, loaded))
-        if calibrate is not None:
-            print_line(f"Saved {calibrate}, with intervals from these rows and no other change")
-        if report is not None:
-            print_line(f"Saved {report}")
-
-
 def export(
     model: ModelPath,
     /,
@@ -218,8 +150,14 @@ def export(
         print_line(sentence)
 
 
-def show(model: ModelPath, /, *, json: Json = False) -> None:
-    """Print a saved model's certificate, columns, leaderboard and members."""
+def show(model: ModelPath, /, *, details: bool = False, json: Json = False) -> None:
+    """Print how good a saved model is, what drives it, and where it is from.
+
+    Parameters
+    ----------
+    details
+        Add how each column was read, the leaderboard, and the partner's certificate.
+    """
     from starhull.model import load_table_model
     from starhull.report import describe_model, model_json, print_blocks, print_object
 
@@ -227,4 +165,4 @@ def show(model: ModelPath, /, *, json: Json = False) -> None:
     if json:
         print_object(model_json(loaded, model))
     else:
-        print_blocks(describe_model(loaded))
+        print_blocks(describe_model(loaded, details))

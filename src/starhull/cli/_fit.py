@@ -1,11 +1,12 @@
 """`starhull fit`. Like every subcommand, it imports what it needs when it runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter, Token
+from cyclopts import Group, Parameter, Token
 
 from starhull._runtime import FLAGS, Deadline, UsageError, check_outputs
 from starhull.cli._arguments import (
@@ -24,6 +25,16 @@ from starhull.model import FitOptions
 from starhull.report import seconds_for_report
 
 _NO_FLAG = Parameter(parse=False)
+_GROUPS = {
+    "The target and the loss": "task loss metric log_target target_range exposure",
+    "Classes and decisions": "positive false_positive_cost false_negative_cost",
+    "Columns": "drop categorical text increasing decreasing",
+    "Related rows and weights": "group time independent weight max_weight",
+    "Test rows": "holdout test",
+    "Models to try": "candidates family max_models latency_budget random_state",
+    "Time and machines": "time_limit n_jobs cache scheduler insecure",
+    "What is saved": "keep_rows background_rows save_predictions force",
+}
 
 
 def _read_microseconds(_: type, tokens: Sequence[Token]) -> float:
@@ -32,8 +43,21 @@ def _read_microseconds(_: type, tokens: Sequence[Token]) -> float:
     return microseconds / 1e6
 
 
+def _in_groups(flags: type) -> type:
+    """Declares each option again, under its heading in the help."""
+    declared = {field.name: field for field in fields(FitOptions)}
+    for position, (title, names) in enumerate(_GROUPS.items(), start=1):
+        heading = Parameter(group=Group(title, sort_key=position))
+        for name in names.split():
+            kind = flags.__annotations__.get(name, declared[name].type)
+            flags.__annotations__[name] = Annotated[kind, heading]
+            setattr(flags, name, declared[name].default)
+    return flags
+
+
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
+@_in_groups
 class FitFlags(ReadFlags, FitOptions):
     """Each option is a flag. Only those that are typed or spelt otherwise are declared again.
 
@@ -101,35 +125,35 @@ def fit(
         from starhull.report import write_page
 
     from starhull.fitting import fit_with_options
-    from starhull.report import (
-        describe_fit,
-        describe_task,
-        model_json,
-        print_blocks,
-        print_line,
-        print_object,
-        progress_bar,
-    )
-
-    def on_planned(training: Any) -> Any:
-        if not json:
-            print_blocks(describe_task(training.schema, len(training.data), training.notes))
-        return progress_bar()
 
     # If both are standard input, the fit must see one object, since that can be opened only once.
     source = options.test if options.test == table else table
     fit_deadline = Deadline(max(deadline.seconds_left - for_report, 1e-3))
-    model = fit_with_options(source, options, fit_deadline, on_planned)
+    model = fit_with_options(source, options, fit_deadline, partial(announce, json))
     model.save(output, force=force)
     if report is not None:
         # Compiling may have used up the deadline, so the report gets at least its reserved time.
         write_page(model, report, force, max(deadline.seconds_left, for_report))
+    print_model(model, json, output, options.save_predictions, report)
+
+
+def announce(json: bool, training: Any) -> Any:
+    """Says what is about to be fitted, and returns the bar for its progress."""
+    from starhull.report import describe_task, print_blocks, progress_bar
+
+    if not json:
+        print_blocks(describe_task(training.schema, len(training.data)))
+    return progress_bar()
+
+
+def print_model(model: Any, json: bool, output: Path, *others: Path | None) -> None:
+    """The result of a fit or a refit, and the files that were saved."""
+    from starhull.report import describe_fit, model_json, print_blocks, print_object
+
     if json:
         print_object(model_json(model, output))
     else:
-        print_blocks(describe_fit(model))
-        saved = filter(None, (output, options.save_predictions, report))
-        print_line(f"Saved {', '.join(map(str, saved))}")
+        print_blocks(describe_fit(model, [output, *filter(None, others)]))
 
 
 def start_work(

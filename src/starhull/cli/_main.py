@@ -8,24 +8,28 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from starhull import __version__
 from starhull._runtime import InputError, UsageError, exit_on_signals, in_command
 from starhull.cli._blend import blend
-from starhull.cli._commands import evaluate, explain, export, predict, show
+from starhull.cli._commands import explain, export, predict, show
 from starhull.cli._compile import compile_kernels
+from starhull.cli._evaluate import evaluate
 from starhull.cli._fit import fit
 from starhull.cli._forecast import forecast
 from starhull.cli._monitor import monitor
 from starhull.cli._plan import plan
+from starhull.cli._refit import refit
 from starhull.cli._reproduce import reproduce
 from starhull.report import one_line
 
 app = App(
     name="starhull",
-    help="Fit a table and ship two models: the winner and its best partner.",
+    help="Predict a column of a table, and know how good the model is.",
     version=__version__,
+    group_arguments=Group("Arguments", sort_key=-1),
+    group_parameters=Group("Options", sort_key=0),
     default_parameter=Parameter(negative=False, show_default=False),
     print_error=False,
     exit_on_error=False,
@@ -33,9 +37,9 @@ app = App(
     result_action="return_none",
 )
 
-for _command in (fit, predict, explain, evaluate, monitor, export, show, blend, plan, reproduce):
+_OF_MODELS = fit, refit, predict, explain, evaluate, monitor, export, show
+for _command in (*_OF_MODELS, forecast, blend, plan, reproduce):
     app.command(_command)
-app.command(forecast)
 app.command(compile_kernels, name="compile")
 
 _FAILED = 1

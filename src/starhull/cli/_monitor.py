@@ -11,6 +11,7 @@ from cyclopts import Parameter, validators
 from starhull._runtime import check_outputs
 from starhull.cli._arguments import (
     DEFAULT_READING,
+    Against,
     Amount,
     Confidence,
     Force,
@@ -30,6 +31,7 @@ def monitor(
     /,
     *,
     state: Path,
+    against: Against = None,
     key: list[str] | None = None,
     ignore: list[str] | None = None,
     tolerance: Share = None,
@@ -42,7 +44,8 @@ def monitor(
 ) -> None:
     """Check a new batch for drift and, if it has labels, for a rise in the loss.
 
-    The exit status is 4 on an alarm. With --json, loss_has_risen and batch.far_columns say why.
+    The exit status is 4 on an alarm. With --json, loss_has_risen, batch.far_columns and
+    comparison.is_worse say why.
 
     Parameters
     ----------
@@ -67,12 +70,13 @@ def monitor(
     from starhull.model import load_table_model
     from starhull.report import REPORT, describe_monitoring, print_blocks, print_line, print_object
 
-    check_outputs([model, table, state], force, report=(report, REPORT))
+    check_outputs([model, table, state, against], force, report=(report, REPORT))
     loaded = load_table_model(model)
     result = loaded.monitor(
         table,
         state,
         confidence,
+        against=against,
         key=key or (),
         ignore=ignore or (),
         tolerance=tolerance,

@@ -5,7 +5,9 @@ from ._fit import (
     fit_with_options as fit_with_options,
     show_options as show_options,
 )
+from ._progress import notebook_progress as notebook_progress, progress_words as progress_words
 from ._reading import read_and_plan_with_y as read_and_plan_with_y
+from ._refit import refit_table as refit_table
 from ._splits import N_FOLDS as N_FOLDS
 from .blend._blend import blend_files as blend_files
 from .blend._result import BlendResult as BlendResult

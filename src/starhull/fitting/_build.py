@@ -2,13 +2,16 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 
+from starhull import __version__
 from starhull._runtime import if_finite, warn
 from starhull.fitting._families import describe_terms
 from starhull.fitting._graph import FitOutcome
 from starhull.fitting._intervals import calibrate
+from starhull.fitting._lineup import record_lineup
 from starhull.fitting._naive import compare_with_naive
 from starhull.fitting._other_rows import OtherRows, OtherSplits
 from starhull.fitting._plan import FitPlan
@@ -21,11 +24,16 @@ from starhull.fitting.selection._summary import leaderboard, summarize_selection
 from starhull.graph import Part, Trees, chain, members_of, parts_of
 from starhull.model import (
     Background,
+    Origin,
     RowSample,
     ScoredRows,
     Status,
     TableDocument,
     TableModel,
+    WeakSegment,
+    find_weak_segments,
+    measure_moves,
+    sample_to_search,
     summarise_rows,
 )
 from starhull.tables import RowSketch, fixed_draw
@@ -34,6 +42,7 @@ from starhull.tables import RowSketch, fixed_draw
 _SECONDS_TOLERATED = 0.5
 _SHARE_TOLERATED = 0.1
 _MAX_ROWS_TO_SUMMARISE = 200_000  # More would take time from the end of a limit.
+_MIN_SECONDS_TO_SHUFFLE = 0.3
 
 
 def build_model(outcome: FitOutcome, sketch: RowSketch, seconds_planning: float) -> TableModel:
@@ -47,9 +56,13 @@ def build_model(outcome: FitOutcome, sketch: RowSketch, seconds_planning: float)
     validation = selection.validate()
     other_kinds = [kind for kind in (shuffled, second) if kind is not None]
     intervals, smearing = calibrate(outcome, validation.mixed, other_kinds)
-    background = _choose_background(plan, chain(graph, task.inverse()))
+    background = _choose_background(plan, from_features := chain(graph, task.inverse()))
     profile = profile_of_fit(plan, selection, graph, RowSample.of(data))
     naive = compare_with_naive(plan, selection.out_of_fold, validation.mixed)
+    sample, schema = RowSample.of(data, keeps_rare=True), plan.training.schema
+    seconds = max(deadline.seconds_left - reserved, _MIN_SECONDS_TO_SHUFFLE)
+    importance = measure_moves(from_features, schema, sample.X, sample.weights, seconds)
+    worst_segments = _find_weak_segments(plan, selection, validation.mixed, importance)
     # The notes come after all the slow steps, since they say whether the fit was late.
     n_splits = int(selection.out_of_fold.splits[-1]) + 1
     notes, cautions = _write_notes(plan, selection, n_splits, seconds_planning)
@@ -78,12 +91,20 @@ def build_model(outcome: FitOutcome, sketch: RowSketch, seconds_planning: float)
         second_loss=_loss_on(second, plan, selection),
         given_trees=() if task.classes else _members_with_trees(selection, graph, estimators),
         naive=naive,
+        importance=importance,
+        worst_segments=worst_segments,
+        origin=Origin(
+            time=datetime.now(UTC).isoformat(timespec="seconds"),
+            table=plan.table_name,
+            checksum=f"{sketch.checksum % 2**32:08x}",
+            version=__version__,
+        ),
     )
     if plan.options.family is not None:
         terms = describe_terms(selection.models[mixture.best], plan.as_learners_see_it)
         summary = replace(summary, **terms)
     document = TableDocument(
-        schema=plan.training.schema,
+        schema=schema,
         task=task,
         root=graph,
         members=tuple(mixture.members),
@@ -94,9 +115,21 @@ def build_model(outcome: FitOutcome, sketch: RowSketch, seconds_planning: float)
         profile=profile,
         sketch=sketch,
         smearing=smearing,
+        lineup=record_lineup(plan, outcome.cv, mixture.members),
     )
-    sample = RowSample.of(data, keeps_rare=True)
-    return TableModel(document, replace(selection.diagnostics(), sample=sample))
+    given = {name: getattr(plan.options, name) for name in ("estimators", "extra_estimators")}
+    return TableModel(document, replace(selection.diagnostics(), sample=sample, estimators=given))
+
+
+def _find_weak_segments(
+    plan: FitPlan, selection: Selection, honest: np.ndarray, importance: dict[str, float]
+) -> tuple[WeakSegment, ...]:
+    """Among the out-of-fold rows, whose `honest` predictions are given."""
+    schema, target = plan.training.schema, selection.target_with_units
+    sample = sample_to_search(target, len(schema.features))
+    sample.X = plan.training.data.take(selection.out_of_fold.rows[sample.rows]).matrix()
+    losses = plan.objective.row_losses(honest, target.y)
+    return find_weak_segments(sample, schema, importance, losses, target.groups)
 
 
 def _warn_of_unexpected(selection: Selection, estimators: Collection[str]) -> None:
@@ -175,6 +208,7 @@ def _write_notes(
             describe_splits(plan.splits[:n], n_rows, plan.roles) for n in (None, n_splits)
         )
         planning = [used if note == planned else note for note in planning]
+    if n_splits < len(plan.splits) and plan.lineup is None:
         notes.append(f"Time allowed only {n_splits} of the {len(plan.splits)} splits planned.")
     if selection.not_refitted:
         notes.append(

@@ -6,13 +6,14 @@ from math import log
 
 import numpy as np
 
-from starhull._runtime import now, warn
+from starhull._runtime import InputError, listing, now, warn
 from starhull.convert import find_unsupported
 from starhull.fitting._families import family_candidates
+from starhull.fitting._lineup import keeps_stages
 from starhull.fitting._plan import FitPlan
 from starhull.fitting._portfolio import default_portfolio, without_missing_libraries
 from starhull.fitting._sizing import seconds_for_fallback
-from starhull.fitting.learners._base import Learner, Model
+from starhull.fitting.learners._base import AtStage, Learner, Model
 from starhull.fitting.learners._encoded import Encoded
 from starhull.fitting.learners._estimator import EstimatorLearner, check_candidates, with_weights
 from starhull.fitting.learners._exposure import PerExposure
@@ -20,7 +21,7 @@ from starhull.fitting.selection._bagging import BAG
 from starhull.fitting.selection._race import Candidate
 from starhull.graph import Opaque, chain
 from starhull.losses import Objective
-from starhull.model import Status
+from starhull.model import Lineup, Status
 from starhull.tables import Dataset
 
 _TRIAL_ROWS = 200  # A user's estimator is first fitted on these, to learn what only a fit can show.
@@ -36,7 +37,13 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
     if options.family is not None:
         portfolio = family_candidates(options.family, plan, options.random_state)
     elif options.estimators is None:
-        portfolio = default_portfolio(rates, plan.objective, options.random_state, sizing)
+        arguments = rates, plan.objective, options.random_state, sizing
+        if plan.lineup is not None:
+            portfolio = default_portfolio(*arguments, names=list(plan.lineup.stages))
+        elif options.candidates:
+            portfolio = default_portfolio(*arguments, among=options.candidates)
+        else:
+            portfolio = default_portfolio(*arguments)
         portfolio = without_missing_libraries(portfolio)
     candidates = {}
     if fallback := next(iter(portfolio), None):
@@ -63,7 +70,25 @@ def gather_candidates(plan: FitPlan) -> dict[str, Candidate]:
             name: candidate._replace(learner=PerExposure(candidate.learner, floor))
             for name, candidate in candidates.items()
         }
+    if plan.lineup is not None:
+        return _of_lineup(candidates, plan.lineup, keeps_stages(plan))
     return _with_skipped(candidates, plan)
+
+
+def _of_lineup(
+    candidates: dict[str, Candidate], lineup: Lineup, keeps_stages: bool
+) -> dict[str, Candidate]:
+    """Only those that a refit trains."""
+    stages = lineup.stages | {name: None for name, parts in lineup.members.items() if not parts}
+    if lacking := [name for name in stages if name not in candidates]:
+        raise InputError(
+            f"The member {listing(lacking)} does not suit this table. Fit a new model."
+        )
+    kept = {name: candidates[name] for name in stages}
+    for name, stage in stages.items():
+        if keeps_stages and stage is not None:
+            kept[name] = Candidate(AtStage(kept[name].learner, stage))
+    return kept
 
 
 def _with_skipped(candidates: dict[str, Candidate], plan: FitPlan) -> dict[str, Candidate]:

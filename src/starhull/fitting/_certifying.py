@@ -24,6 +24,8 @@ from starhull.model import (
     read_test_set,
     recalibrate,
     score_rows,
+    time_feature,
+    with_units,
 )
 from starhull.tables import (
     Dataset,
@@ -63,7 +65,8 @@ def read_certifying_rows(plan: FitPlan, rows: TableRows, *, is_holdout: bool) ->
     hashes = hash_rows(features, plan.training.data.columns.is_text)
     if not is_holdout:
         _refuse_training_rows(plan, with_targets(hashes, test.target.y))
-    test = test._replace(target=plan.structure.with_copies(test.target, hashes))
+    times = features[:, time_feature(schema, plan.structure)]
+    test = test._replace(target=with_units(plan.structure, test.target, hashes, times))
     return CertifyingRows(test, features)
 
 

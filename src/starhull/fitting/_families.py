@@ -179,7 +179,7 @@ def _curves(
         effects = scores[: len(points) + 1] - shares @ scores[len(points) + 1 :]
         if not len(points) or np.ptp(effects, axis=0).max() < 1e-9 * model.scale:
             continue
-        labels = tuple(_label(feature, point) for point in points.tolist())
+        labels = tuple(feature.describe_value(point) for point in points.tolist())
         positions = () if feature.categories else tuple(points.tolist())
         for score, (*at_points, blank) in enumerate(effects.T.tolist()):
             of = f"{schema.classes[score]}: " if schema.classes and effects.shape[1] > 1 else ""
@@ -198,11 +198,3 @@ def _typical_values(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray
 def _name(feature: Feature) -> str:
     unit = feature.part or ("days since 1970" if feature.is_date else None)
     return feature.name if unit is None else f"{feature.name} ({unit})"
-
-
-def _label(feature: Feature, value: float) -> str:
-    if feature.categories:
-        return feature.categories[int(value)]
-    if feature.is_date and feature.part is None:
-        return str(np.datetime64(int(np.floor(value)), "D"))
-    return f"{value:,.6g}"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from inspect import cleandoc, signature
 from typing import Any
@@ -15,9 +15,12 @@ from starhull.fitting._compile import compile_for
 from starhull.fitting._families import preferred_candidate
 from starhull.fitting._graph import FitOutcome, build_graph
 from starhull.fitting._intervals import seconds_to_calibrate
+from starhull.fitting._lineup import validate_lineup
 from starhull.fitting._other_rows import share_of_time
 from starhull.fitting._out_of_fold_file import save_predictions
 from starhull.fitting._plan import FitPlan
+from starhull.fitting._portfolio import check_names
+from starhull.fitting._progress import notebook_progress
 from starhull.fitting._reading import read_and_plan
 from starhull.fitting.selection._cache import Cache
 from starhull.fitting.selection._choice import Chooser
@@ -46,6 +49,10 @@ _SHARE_TO_FINISH = 0.02
 OnPlanned = Callable[[TrainingTable], AbstractContextManager[OnProgress]]
 
 
+def in_notebook(_: TrainingTable) -> AbstractContextManager[OnProgress]:
+    return notebook_progress()
+
+
 def fit_table(table: Any, target: str, **keywords: Any) -> TableModel:
     """Cross-validate a portfolio on a table, and keep the winner and its best partner.
 
@@ -59,7 +66,8 @@ def fit_table(table: Any, target: str, **keywords: Any) -> TableModel:
     Returns
     -------
     TableModel
-        It has `predict`, `explain`, `evaluate`, `monitor`, `save`, `summary` and `held_out`.
+        It has `predict`, `importance`, `explain`, `evaluate`, `refit`, `monitor`, `save`, `summary`
+        and `held_out`.
 
     Examples
     --------
@@ -78,9 +86,10 @@ def fit_with_options(
     table: Any,
     options: FitOptions,
     deadline: Deadline,
-    on_planned: OnPlanned = lambda _: nullcontext(),
+    on_planned: OnPlanned = in_notebook,
 ) -> TableModel:
     """Checks the output files, reads and plans, and then fits. The command starts here."""
+    check_names(options.candidates)
     predictions = options.save_predictions, out_of_fold_file_kind(options.target)
     check_outputs([table, options.test], options.force, save_predictions=predictions)
     with fitting_on(options.scheduler, options.insecure):
@@ -127,7 +136,8 @@ def _prepare(
     chooser = Chooser(
         plan.objective,
         max_models=1 if options.family else options.max_models,
-        latency_budget=options.latency_budget,
+        # A refit's members have met the budget, and a noisy timing must not part them.
+        latency_budget=None if plan.lineup else options.latency_budget,
         metric=metric and metric.score,
         n_jobs=n_workers,
         preferred=preferred_candidate(options.family),
@@ -152,6 +162,9 @@ def _cross_validate(
 ) -> tuple[CrossValidation, Deadline]:
     """Returns the finished cross-validation, and the deadline that it leaves for the refits."""
     cv = CrossValidation(runner)
+    if plan.lineup is not None:
+        validate_lineup(cv, plan.lineup, plan.deadline)
+        return cv, Deadline()
     if plan.options.estimators is not None:
         cross_validate(cv, plan.deadline)
         return cv, Deadline()

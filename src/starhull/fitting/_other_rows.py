@@ -104,7 +104,9 @@ class OtherSplits:
         structure, data = self.plan.structure, self.plan.training.data
         target = Target(data.target.y, data.target.classes)
         if self.effects is None:
-            return self._hold_out(target, _ROWS_FOR_SCORE) if structure.is_found else None
+            # They would give only a score, which a refit does not spend its time on.
+            is_wanted = structure.is_found and self.plan.lineup is None
+            return self._hold_out(target, _ROWS_FOR_SCORE) if is_wanted else None
         other, marker = None, self.effects.is_known()
         if len(data) <= _MAX_ROWS_TO_REFIT:
             target = structure.with_copies(target, feature_hashes(data.columns))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from starhull.fitting.structure._cells import feature_hashes, with_features
 from starhull.fitting.structure._finding import Finding, apply_finding
 from starhull.fitting.structure._leaks import find_leaks
 from starhull.losses import Objective, loss_name
-from starhull.model import AnyTask, FitOptions, TestSet
+from starhull.model import AnyTask, FitOptions, Lineup, TestSet
 from starhull.tables import (
     ParsedTable,
     Roles,
@@ -51,6 +52,10 @@ class FitPlan:
         Reasons to distrust the scores. They are among the notes of `training` too.
     hidden_id_column : str or None
         The column of ids that only the entities' effects read, and no learner.
+    table_name : str or None
+        The name of the table's file, without its folder.
+    lineup : Lineup or None
+        In a refit, the members to train.
     """
 
     options: FitOptions
@@ -65,6 +70,8 @@ class FitPlan:
     warnings: tuple[str, ...] = ()
     leaks: tuple[str, ...] = ()
     certifying: CertifyingRows | None = None
+    table_name: str | None = None
+    lineup: Lineup | None = None
 
     @property
     def roles(self) -> Roles:
@@ -155,6 +162,7 @@ def plan_fit(
         sizing=sizing,
         structure=structure,
         hidden_id_column=hidden_id_column,
+        table_name=path.absolute().name if (path := Path(parsed.table.label)).exists() else None,
     )
     return _with_warnings(plan, parsed)
 

@@ -1,12 +1,14 @@
 """The default candidates of a table, in an order that was learnt from other tables."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
-from starhull._runtime import warn
+from starhull._runtime import InputError, UsageError, option, warn
 from starhull.fitting._recipes import recipes_for
 from starhull.fitting._sizing import Sizing
 from starhull.fitting.learners._forest import ExtraTrees
 from starhull.fitting.learners._leafwise import LeafwiseBoosting
+from starhull.fitting.selection._bagging import BAG
 from starhull.fitting.selection._race import Candidate
 from starhull.losses import Objective, Target
 
@@ -39,6 +41,7 @@ _ORDERS = {
         "boosting_formulas_log spline lightgbm_slow star_glm extra_trees kernel boosting_near",
     ),
 }
+_SCREENED = "linear_screened"  # It goes first, on a table that it suits.
 _MEDIUM_ROWS = 2_500
 _LARGE_ROWS = 50_000
 # From this many rows, or this many cells, leaf-wise boosting is the likeliest to end in time.
@@ -50,26 +53,76 @@ _LIBRARIES = {"lightgbm": (LeafwiseBoosting,), "treelite": (LeafwiseBoosting, Ex
 
 
 def default_portfolio(
-    target: Target, objective: Objective, seed: int, sizing: Sizing, names: Sequence[str] = ()
+    target: Target,
+    objective: Objective,
+    seed: int,
+    sizing: Sizing,
+    names: Sequence[str] = (),
+    among: Sequence[str] = (),
 ) -> dict[str, Candidate]:
-    """The candidates in the order to try them, or else `names`. The first is the quick fallback."""
-    size, recipes = sizing.size, recipes_for(target, objective, sizing)
+    """The candidates in the order to try them. The first is the quick fallback.
+
+    They are just these `names`, or those `among` some names and families, or else all.
+    """
+    size, recipes = sizing.size, recipes_for(target, objective, sizing, {*names, *among})
     usual, spare = map(str.split, _ORDERS[kind_of_table(size.n_rows, size.needs_encoding)])
-    usual, spare = (list(names), []) if names else (["linear_screened", *usual], spare)
+    usual, spare = (
+        [name for name in each if name in recipes] for each in ([_SCREENED, *usual], spare)
+    )
+    if among:
+        usual, spare = _restrict(usual, spare, among)
+    elif names:
+        usual, spare = [name for name in names if name in recipes], []
     n_cells = size.n_rows * min(size.n_columns, size.n_rows)
     is_long = size.n_rows >= _ROWS_FOR_PRIMARY or n_cells >= _CELLS_FOR_PRIMARY
-
-    def candidate(name: str) -> Candidate:
-        family = name.partition("_")[0]
-        return Candidate(
+    # Beside a primary candidate the fallback gets very little time, which suits only a linear one.
+    has_primary = (is_long or size.needs_encoding) and "".join(usual).startswith("linear")
+    has_bag = not among or not {BAG, _family(BAG)}.isdisjoint(among)
+    return {
+        name: Candidate(
             recipes[name].build(seed),
-            family=family,
-            may_join_bag=family in FAMILIES_IN_BAG,
+            family=_family(name),
+            may_join_bag=has_bag and _family(name) in FAMILIES_IN_BAG,
             needs_spare_time=name not in usual,
-            is_primary=name == "lightgbm" and (is_long or size.needs_encoding),
+            is_primary=has_primary and name == "lightgbm",
         )
+        for name in (*usual, *spare)
+    }
 
-    return {name: candidate(name) for name in (*usual, *spare) if name in recipes}
+
+def _family(name: str) -> str:
+    return name.partition("_")[0]
+
+
+def _restrict(usual: list[str], spare: list[str], among: Sequence[str]) -> tuple[list[str], ...]:
+    """A candidate that is named always runs, and so does at least one of a family that is."""
+    check_names(among)
+    chosen, running = set[str](), set(usual)
+    for wanted in among:
+        families = FAMILIES_IN_BAG if wanted == BAG else (wanted,)
+        matches = [name for name in (*usual, *spare) if name == wanted or _family(name) in families]
+        if not matches:
+            raise InputError(
+                f"{option('candidates', wanted)} does not suit this target or loss. Leave it out."
+            )
+        chosen.update(matches)
+        running.add(matches[0])
+    ordered = [name for name in (*usual, *spare) if name in chosen]
+    return [n for n in ordered if n in running], [n for n in ordered if n not in running]
+
+
+def check_names(among: Sequence[str]) -> None:
+    """Refuses a name that is of no candidate and no family."""
+    known = {_SCREENED, BAG, *" ".join(_ORDERS["short"]).split()}
+    for name in among:
+        if name not in known:
+            close = get_close_matches(name, known, 1)
+            shortest = {_family(each): each for each in sorted(known, reverse=True)}
+            raise UsageError(
+                f"{option('candidates')} names {name!r}, which is no candidate. "
+                + f"Is it {''.join(close)!r}? " * bool(close)
+                + f"The families are {', '.join(sorted(shortest.values()))}."
+            )
 
 
 def kind_of_table(n_rows: int, needs_encoding: bool) -> str:

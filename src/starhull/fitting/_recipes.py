@@ -1,5 +1,6 @@
 """The settings of each default candidate. A name starts with that of its family."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,23 +44,26 @@ class Recipe(NamedTuple):
 Recipes = dict[str, Recipe]
 
 
-def recipes_for(target: Target, objective: Objective, sizing: Sizing) -> Recipes:
-    """All that suit the table, by name."""
+def recipes_for(
+    target: Target, objective: Objective, sizing: Sizing, wanted: Collection[str] = ()
+) -> Recipes:
+    """All that suit the table, by name, and any of those `wanted` that can be fitted to it."""
     # Most learners read only numbers and small categories.
     needed = sizing.encoders.present if sizing.size.needs_encoding else ()
     recipes = {
-        **_linear(sizing, needed),
-        **_boosting(sizing, needed),
+        **_linear(sizing, needed, wanted),
+        **_boosting(sizing, needed, wanted),
         **_leafwise(sizing),
         **_networks(sizing, needed),
-        **_kernels(sizing, needed),
+        **_kernels(sizing, needed, wanted),
         "extra_trees": Recipe(
             ExtraTrees(n_estimators=100, min_samples_leaf=2, max_features=0.5), needed
         ),
     }
     if target.n_classes:
         recipes["star_glm"] = Recipe(StarGLM(), needed)
-    if objective.loss == Squared() and _is_skewed_amount(target.y):
+    wants_logs = any(name.endswith("_log") for name in wanted) and target.y.min() >= 0
+    if objective.loss == Squared() and (wants_logs or _is_skewed_amount(target.y)):
         fine = recipes["boosting_fine"].with_formulas()
         recipes |= {
             "boosting_log": recipes["boosting"].having(init_additive=True, log_link=True),
@@ -72,22 +76,23 @@ def recipes_for(target: Target, objective: Objective, sizing: Sizing) -> Recipes
     return recipes
 
 
-def _linear(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
+def _linear(sizing: Sizing, needed: tuple[Encoder, ...], wanted: Collection[str]) -> Recipes:
     """The first is the fallback, so it does not wait for any encoding."""
     size, (crosses, scores, _) = sizing.size, sizing.encoders
     recipes, plain = Recipes(), (PlainColumns(),) if needed else ()
-    if size.n_columns > max(size.n_rows, _MIN_COLUMNS_TO_SCREEN):  # Noise would drown the strong.
+    is_wide = size.n_columns > max(size.n_rows, _MIN_COLUMNS_TO_SCREEN)
+    if is_wide or "linear_screened" in wanted:  # Noise would drown the strong columns.
         screened = Linear(max_columns=int(np.clip(size.n_rows / 16, 3, 100)))
         recipes["linear_screened"] = Recipe(screened, plain)
     recipes["linear"] = Recipe(Linear(), needed if recipes else plain)
     recipes["spline"] = Recipe(Additive(), needed)
-    if needed or crosses is not None:  # Otherwise it would repeat `linear`.
+    if needed or crosses is not None or "sparse_linear" in wanted:  # Else it repeats `linear`.
         sparse = SparseLinear() if scores is None else SparseLinear(max_length=scores.max_length)
         recipes["sparse_linear"] = Recipe(sparse, () if crosses is None else (crosses,))
     return recipes
 
 
-def _boosting(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
+def _boosting(sizing: Sizing, needed: tuple[Encoder, ...], wanted: Collection[str]) -> Recipes:
     n_rows = sizing.size.n_rows
     rate = float(np.clip(0.05 * (n_rows / 2500) ** 0.3, 0.04, 0.2))
     max_iter = 1500 if n_rows <= 100_000 else 600
@@ -108,7 +113,7 @@ def _boosting(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
         "boosting_near_formulas": near.with_formulas(),
         "boosting_near_on_spline": near.having(init_additive=True, depth=5),
     }
-    if not needed:
+    if not needed or "boosting_encoded" in wanted:
         recipes["boosting_encoded"] = medium._replace(encoders=sizing.encoders.present)
     return recipes
 
@@ -143,13 +148,13 @@ def _networks(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
     }
 
 
-def _kernels(sizing: Sizing, needed: tuple[Encoder, ...]) -> Recipes:
+def _kernels(sizing: Sizing, needed: tuple[Encoder, ...], wanted: Collection[str]) -> Recipes:
     kernel = Recipe(Kernel(n_landmarks=600), needed)
     recipes = {
         "kernel": kernel,
         "kernel_smooth": kernel.having(is_gaussian=True, on_splines=False, rank_weight=0.0),
     }
-    if sizing.size.n_rows > 1000:
+    if sizing.size.n_rows > 1000 or "kernel_large" in wanted:
         recipes["kernel_large"] = kernel.having(n_landmarks=1500, n_steps=80, batch_size=350)
     return recipes
 

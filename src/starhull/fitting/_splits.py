@@ -231,7 +231,8 @@ def split_holdout(
     else:
         withheld = is_test = draw_rows(n_rows, fraction, seed)
         how = "drawn at random"
-    notes.append(f"Held out {is_test.sum():,} of {n_rows:,} rows to certify on: {how}.")
+    held = f"Held out {is_test.sum():,} of {n_rows:,} rows to certify on: {how}."
+    notes.append(f"{held} To learn from them too, refit.")
     return rows.take(~withheld, *notes), rows.take(is_test)
 
 

@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from starhull.fitting import (
     Workers,
     count_workers,
     fitting_on,
+    notebook_progress,
     one_thread_per_fit,
     show_options,
 )
@@ -46,6 +48,7 @@ from starhull.forecasting._seasons import find_seasons
 from starhull.graph import NumpyQuota
 from starhull.losses import loss_name
 
+_IN_NOTEBOOK = partial(notebook_progress, "Backtesting")
 # Choosing, calibrating and writing take these seconds, and more for each value that is backtested.
 _SECONDS_TO_FINISH = 0.3
 _SECONDS_PER_VALUE = 8e-6
@@ -85,7 +88,7 @@ def forecast_with_options(
     source: Any,
     options: ForecastOptions,
     deadline: Deadline,
-    progress: Callable[[], AbstractContextManager[OnProgress]] = nullcontext,
+    progress: Callable[[], AbstractContextManager[OnProgress]] = _IN_NOTEBOOK,
     as_frame: bool = False,
 ) -> Forecast:
     """The command starts here. Fits run inside `progress`, and report to what it yields."""

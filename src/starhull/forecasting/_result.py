@@ -1,11 +1,12 @@
 """What a forecast returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from starhull._runtime import as_json
+from starhull._runtime import as_json, counted
+from starhull.model import ShownInNotebook, figure
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,8 @@ class Example(NamedTuple):
     future: Path
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Forecast:
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Forecast(ShownInNotebook):
     """The result of `forecast`.
 
     Attributes
@@ -119,8 +120,15 @@ class Forecast:
     summary : ForecastSummary
     """
 
-    table: Any = field(repr=False)
+    table: Any
     summary: ForecastSummary
-    largest: list[Example] = field(repr=False)
-    worst: list[Example] = field(repr=False)
-    inputs: tuple[Any, ...] = field(default=(), repr=False)
+    largest: list[Example]
+    worst: list[Example]
+    inputs: tuple[Any, ...] = ()
+
+    def __repr__(self) -> str:
+        summary, scores = self.summary, "not backtested"
+        if summary.mase is not None:
+            scores = f"MASE {figure(summary.mase)}, against {figure(summary.naive_mase)} for naive"
+        steps = f"{counted(summary.horizon, 'step')} of {summary.n_series:,} series"
+        return f"<Forecast of {summary.target!r}, {steps}: {scores}>"

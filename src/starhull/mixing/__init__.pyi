@@ -29,7 +29,11 @@ from .certificates._certify import (
     certify_assuming as certify_assuming,
     certify_fresh as certify_fresh,
 )
-from .certificates._comparison import loss_ceiling as loss_ceiling, range_of_loss as range_of_loss
+from .certificates._comparison import (
+    bound_mean as bound_mean,
+    loss_ceiling as loss_ceiling,
+    range_of_loss as range_of_loss,
+)
 from .certificates._conformal import (
     MAX_CALIBRATION_ROWS as MAX_CALIBRATION_ROWS,
     UNCALIBRATED as UNCALIBRATED,

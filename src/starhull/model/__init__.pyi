@@ -5,6 +5,7 @@ from ._calibration import (
     recalibrate as recalibrate,
     score_rows as score_rows,
 )
+from ._comparison import Comparison as Comparison
 from ._diagnostics import (
     Diagnostics as Diagnostics,
     RowSample as RowSample,
@@ -13,6 +14,7 @@ from ._diagnostics import (
 from ._document import (
     EstimatorDocument as EstimatorDocument,
     Labels as Labels,
+    Lineup as Lineup,
     TableDocument as TableDocument,
 )
 from ._drift import MIN_DRIFT_ROWS as MIN_DRIFT_ROWS
@@ -30,6 +32,7 @@ from ._load import (
     load as load,
     load_table_model as load_table_model,
 )
+from ._notebook import ResultTable as ResultTable, ShownInNotebook as ShownInNotebook
 from ._options import (
     HEADER as HEADER,
     FitOptions as FitOptions,
@@ -53,10 +56,11 @@ from ._profile import (
     profiled as profiled,
     profiled_lines as profiled_lines,
 )
-from ._scoring import evaluate_predictions as evaluate_predictions
+from ._scorecard import WeakSegment as WeakSegment, figure as figure
 from ._summary import (
     CandidateScore as CandidateScore,
     NaiveComparison as NaiveComparison,
+    Origin as Origin,
     Status as Status,
     Summary as Summary,
 )
@@ -65,11 +69,28 @@ from ._test_rows import (
     TestSet as TestSet,
     parse_for_testing as parse_for_testing,
     read_test_set as read_test_set,
+    time_feature as time_feature,
+    with_units as with_units,
+)
+from .explain._importance import (
+    MAX_SHOWN as MAX_SHOWN,
+    Importance as Importance,
+    measure_importance as measure_importance,
+    measure_moves as measure_moves,
 )
 from .explain._shapley import Explainer as Explainer
 from .explain._table import TableExplainer as TableExplainer
 from .export._write import EXPORT as EXPORT
 from .monitoring._monitor import Monitoring as Monitoring
+from .scoring._evaluate import evaluate_predictions as evaluate_predictions
+from .scoring._scores import (
+    metric_values as metric_values,
+    score_beside_constant as score_beside_constant,
+)
+from .scoring._weak_segments import (
+    find_weak_segments as find_weak_segments,
+    sample_to_search as sample_to_search,
+)
 from .task._base import Task as Task
 from .task._classes import ClassTask as ClassTask
 from .task._kinds import (
@@ -77,5 +98,5 @@ from .task._kinds import (
     read_task as read_task,
     stated_task_name as stated_task_name,
 )
-from .task._metrics import METRICS as METRICS, metric_label as metric_label
+from .task._metrics import METRICS as METRICS, Ranking as Ranking, metric_label as metric_label
 from .task._numbers import LogTask as LogTask

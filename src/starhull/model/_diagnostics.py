@@ -1,4 +1,4 @@
-"""What a fit or an evaluation keeps in memory for plots. No model file or pickle holds it."""
+"""What a fit or an evaluation keeps in memory only. No model file or pickle holds it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -34,9 +34,11 @@ class RowSample:
     If it `keeps_rare` targets, it stands for the matrix only under its `weights`.
     """
 
-    def __init__(self, target: Target, n_columns: int, keeps_rare: bool = True) -> None:
+    def __init__(
+        self, target: Target, n_columns: int, keeps_rare: bool = True, max_rows: int = _MAX_ROWS
+    ) -> None:
         counted = np.flatnonzero(target.weights)
-        size = min(len(counted), _MAX_ROWS, max(_MIN_ROWS, _MAX_CELLS // n_columns))
+        size = min(len(counted), max_rows, max(_MIN_ROWS, _MAX_CELLS // n_columns))
         rng = np.random.default_rng(0)
         if keeps_rare:
             entries, factors = sample_rows(target.take(counted), size, rng)
@@ -80,6 +82,8 @@ class Diagnostics:
         Chooses the mixtures of each size, on the entries of `out_of_fold` that it is given.
     model : TableModel
         The model that an evaluation is of.
+    estimators : dict
+        The user's own candidates, by the option that gave them, for a refit.
     """
 
     out_of_fold: ScoredRows | None = None
@@ -88,6 +92,7 @@ class Diagnostics:
     costs: Mapping[Any, float] | None = None
     frontier: Callable[[np.ndarray], list[Any]] | None = None
     model: Any = None
+    estimators: Mapping[str, Any] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickled model must not carry rows of its table.

@@ -7,9 +7,10 @@ that the graph, the schema and the arrays fit one another.
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
+from msgspec import Meta
 
 from starhull._runtime import InputError, ModelFileError
 from starhull.graph import (
@@ -25,7 +26,7 @@ from starhull.mixing import Intervals, Mixture
 from starhull.model._background import Background
 from starhull.model._evaluation import Evaluation
 from starhull.model._profile import Profile
-from starhull.model._summary import Summary
+from starhull.model._summary import Count, Summary
 from starhull.model.task._kinds import AnyTask
 from starhull.tables import Label, RowSketch, Schema
 
@@ -114,6 +115,28 @@ class TableEstimator:
     feature_names: list[str] | None
 
 
+@dataclass(frozen=True)
+class Lineup:
+    """What `refit` trains again.
+
+    Attributes
+    ----------
+    members : dict
+        For each, the candidates that it averages, with the stage at which each stopped. One of the
+        user's own estimators has none. A member stays here even if a refit gave it no weight.
+    n_rows : int
+        The size of the table on which those stages were chosen.
+    """
+
+    members: dict[str, dict[str, Annotated[int, Meta(ge=0)] | None]]
+    n_rows: Count
+
+    @property
+    def stages(self) -> dict[str, int | None]:
+        """Of each candidate that is a member, or part of one."""
+        return {name: stage for parts in self.members.values() for name, stage in parts.items()}
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableDocument:
     """A table model. The `schema`, the `root` and the `task` alone decide its `prediction`.
@@ -143,6 +166,7 @@ class TableDocument:
     sketch: RowSketch | None = None
     smearing: Part | None = None
     estimator: TableEstimator | None = None
+    lineup: Lineup | None = None
 
     @cached_property
     def from_features(self) -> Part:

@@ -34,6 +34,11 @@ def _read_headers(names: Any) -> tuple[str, ...] | None:
     return headers if all(isinstance(header, str) for header in headers) else None
 
 
+def _read_names(names: Any) -> tuple[str, ...]:
+    """Several may be given in one text, with commas between."""
+    return tuple(dict.fromkeys(",".join(as_headers(names)).replace(",", " ").split()))
+
+
 def _read_range(ends: Any) -> tuple[float, float] | None:
     low, high = map(float, ends)
     return (low, high) if low < high and isfinite(high - low) else None
@@ -45,6 +50,7 @@ _METRIC = Check("the name of a metric", lambda name: name if isinstance(name, st
 _SWITCH = Check("True or False", lambda value: bool(value) if value in (None, 0, 1) else None)
 _MAX_MODELS = whole_number(1, expected="a whole number from 1 up, or None for any number")
 _N_JOBS = Check("a whole number", lambda count: int(count) if count == int(count) else None)
+_NAMES = Check("the names of candidates, as text", _read_names)
 _RANGE = Check("two finite numbers, LOW under HIGH", _read_range)
 
 Header = Annotated[str | None, HEADER]
@@ -121,7 +127,8 @@ class FitOptions(ReadOptions):
         The most seconds that `predict_one` may spend in the shipped models together.
     holdout : float, optional
         The fraction of rows, such as 0.2, to keep from the fit and to certify the model on. They
-        are drawn at random, by whole groups or, with a time, from the latest.
+        are drawn at random, by whole groups or, with a time, from the latest. The model does not
+        learn from them until it is refitted.
     test : path or data frame, optional
         Another table to certify the model on, in place of a holdout.
     target_range : (float, float), optional
@@ -129,6 +136,8 @@ class FitOptions(ReadOptions):
         to them, which makes a certificate finite-sample.
     time_limit : float, optional
         Seconds for the whole fit. Candidates that would not end in time are left out.
+    candidates : sequence of str
+        Try only these candidates, or these families of them, such as linear or boosting.
     estimators : list of (str, estimator), optional
         Candidates to use in place of the portfolio. They get a float matrix of numbers, codes of
         categories, and NaN for missing values. Text and columns of over 250 categories are replaced
@@ -189,6 +198,7 @@ class FitOptions(ReadOptions):
     test: Any = field(default=None, metadata=NOT_STORED)
     target_range: Annotated[tuple[float, float] | None, _RANGE] = None
     time_limit: Seconds = None
+    candidates: Annotated[Sequence[str], _NAMES] = ()
     estimators: list[tuple[str, Any]] | None = field(default=None, metadata=NOT_STORED)
     extra_estimators: list[tuple[str, Any]] | None = field(default=None, metadata=NOT_STORED)
     cache: str | os.PathLike[str] | None = field(default=None, metadata=NOT_STORED)
@@ -217,6 +227,9 @@ class FitOptions(ReadOptions):
                 "starhull cannot make your own estimators monotone: leave out estimators, or "
                 "increasing and decreasing."
             )
+        if self.candidates and (self.family or self.estimators is not None):
+            other = option("family" if self.family else "estimators")
+            raise UsageError(f"{option('candidates')} and {other} both name the models: give one.")
         if self.family and (self.estimators or self.extra_estimators or self.text):
             raise UsageError(
                 f"{option('family')} ships a model that can be printed, so it takes no "

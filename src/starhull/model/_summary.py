@@ -9,7 +9,9 @@ from msgspec import Meta
 
 from starhull._runtime import InputError, as_json
 from starhull.graph import InvalidModel
+from starhull.losses import loss_label
 from starhull.model._options import FitOptions
+from starhull.model._scorecard import Scorecard
 from starhull.solvers import CoefficientTable, Curve
 from starhull.tables import Structure
 
@@ -119,7 +121,22 @@ class NaiveComparison:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary:
+class Origin:
+    """When, from what and by which release a model was fitted.
+
+    `table` is a file's name without its folder, or None for any other table. `checksum` is of the
+    fitted rows, in any order. `refit_of` is the `time` of the model that `refit` started from.
+    """
+
+    time: str
+    table: str | None
+    checksum: str
+    version: str
+    refit_of: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(Scorecard):
     """What `fit_table` found. Every loss is a mean over out-of-fold rows, and lower is better.
 
     Attributes
@@ -154,6 +171,13 @@ class Summary:
     metrics, single_metrics : dict of str to float or None
         Scores such as `rmse` or `roc_auc`, of the same predictions as `honest_loss` and
         `honest_single_loss`. They are in the target's units. Empty if they are not known.
+    metric_intervals, constant_metrics, loss_interval, worst_segments
+        As in an `Evaluation`, for those predictions. The intervals are at 95%.
+    importance : dict of str to float
+        What `TableModel.importance` lists.
+    origin : Origin or None
+        The `time` of the fit in UTC, the `table`'s name and `checksum`, and starhull's `version`.
+        After a refit, `refit_of` is the time of the model before. None in older files.
     weight, max_weight, group, time, log_target, target_range, metric, latency_budget
         As given to `fit_table`. With `log_target`, every loss is of the logarithm.
     exposure, increasing, decreasing, family
@@ -207,7 +231,6 @@ class Summary:
     gain_standard_error: float | None
     constant_loss: float
     beats_constant: bool
-    metrics: dict[str, float | None] = field(hash=False)
     single_metrics: dict[str, float | None] = field(hash=False)
     warnings: tuple[str, ...] = ()
     lost_on_metric: bool = False
@@ -232,6 +255,8 @@ class Summary:
     leaks: tuple[str, ...] = ()
     given_trees: tuple[str, ...] = ()
     naive: NaiveComparison | None = None
+    importance: dict[str, float] = field(default_factory=dict, hash=False)
+    origin: Origin | None = None
 
     @cached_property
     def options(self) -> FitOptions:
@@ -253,6 +278,12 @@ class Summary:
         """The weight of each model to ship, in leaderboard order."""
         return {line.name: line.weight for line in self.leaderboard if line.weight > 0}
 
+    @property
+    def loss_words(self) -> str:
+        """The loss's name as it reads in a sentence."""
+        words = loss_label(self.loss) + " of the log" * self.log_target
+        return "weighted " * (self.weight is not None) + words
+
     def expected_loss(self, is_weighted: bool) -> tuple[float, float | None]:
         """The honest loss and its standard error, for rows that have weights or that have none."""
         if is_weighted or self.unweighted_loss is None:
@@ -262,7 +293,7 @@ class Summary:
     def to_json(self) -> dict[str, Any]:
         """The summary as plain dicts, lists, text and numbers."""
         plain = asdict(self) | {name: getattr(self, name) for name in ("seed", *ECHOED_OPTIONS)}
-        del plain["stored_options"]
+        plain["options"] = plain.pop("stored_options")
         for line, score in zip(plain["leaderboard"], self.leaderboard, strict=True):
             line["was_stopped"] = score.was_stopped
         return as_json(plain)

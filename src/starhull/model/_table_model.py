@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from starhull._runtime import check_outputs, marked_kind, paths_among
+from starhull._runtime import CONFIDENCE, InputError, check_outputs, marked_kind, paths_among
 from starhull.model._archive import write_document
 from starhull.model._diagnostics import Diagnostics
 from starhull.model._document import TableDocument
 from starhull.model._evaluation import Evaluation
+from starhull.model._notebook import ResultTable, ShownInNotebook
+from starhull.model._options import HEADER
 from starhull.model._outputs import Outputs, RecordPredictor, gather
 from starhull.model._predictor import warm_up_kernels
 from starhull.model.task._base import Task
@@ -31,7 +33,7 @@ _MAX_RECORD_PREDICTORS = 8  # A service that takes any level of interval must no
 _MONITOR_STATE = marked_kind("a monitor's state", (".json", ".state", ".txt", ""), mark=b"")
 
 
-class TableModel:
+class TableModel(ShownInNotebook):
     """What `fit_table` returns, and `starhull.load` reads back.
 
     Attributes
@@ -231,17 +233,51 @@ class TableModel:
         batches = TableExplainer(self.document, background).batches
         return gather(table, opened, keep, partial(batches, opened, top=top, positive=positive))
 
+    def importance(self) -> ResultTable:
+        """The columns that drive the predictions, with the largest `importance` first.
+
+        That is how far a prediction moves, on average, when the `column` is shuffled among the
+        training rows. It is in the target's units or, for classes, a probability. Of over 128
+        columns, only the leading ones are listed.
+
+        Examples
+        --------
+        >>> import pandas as pd, starhull
+        >>> from sklearn.linear_model import Ridge
+        >>> table = pd.DataFrame({"a": range(40), "b": [0.5, 1.5] * 20}).eval("y = a % 7 + 20 * b")
+        >>> model = starhull.fit_table(table, target="y", estimators=[("ridge", Ridge())])
+        >>> model.importance()["column"].tolist()
+        ['b', 'a']
+        """
+        from starhull.model.explain._importance import measure_moves
+
+        document, moves = self.document, self.summary.importance
+        if not moves:
+            if (background := document.background) is None:
+                raise InputError(
+                    "This model file holds neither importances nor rows to measure them on. Fit it "
+                    "again, or give a table to starhull.plots.importance."
+                )
+            rows = background.matrix()
+            weights = np.ones(len(rows)) if background.weights is None else background.weights
+            moves = measure_moves(document.from_features, self.schema, rows, weights)
+        return ResultTable(
+            column=np.array([*moves], object), importance=np.array([*moves.values()])
+        )
+
     def evaluate(
         self,
         table: Any,
         confidence: float = 0.95,
         *,
+        against: Any = None,
+        by: str | None = None,
         max_weight: float | None = None,
         positive: Any = None,
         threshold: float | None = None,
         **options: Any,
     ) -> Evaluation:
-        """Score the model, and bound its gain over the best single model.
+        """Score the model on new rows: overall, by segment, and against another model.
 
         Parameters
         ----------
@@ -249,6 +285,13 @@ class TableModel:
             Rows that took no part in the fit; others get scores, but no certificate. Those with no
             target are left out. If the fit was given a `weight` or a `group`, these rows need it.
         confidence : float
+            Of each interval and each bound.
+        against : TableModel or path, optional
+            Another model of the same target, such as last month's, to compare with on these rows.
+            Rows that either was fitted on are refused.
+        by : str, optional
+            A column, for each of whose categories or bins to score the model. It need not be a
+            feature.
         max_weight : float, optional
             A weight that no row can exceed; by default that given to `fit_table`. With neither,
             the certificate is about weights capped at the largest that was fitted.
@@ -260,7 +303,8 @@ class TableModel:
         Returns
         -------
         Evaluation
-            It has a `certificate`, `metrics`, and the `loss` beside the `expected_loss`.
+            It has `metrics` with `metric_intervals`, the `loss` beside the `expected_loss`, a
+            `comparison`, `segments` and the mixture's `certificate`.
 
         Examples
         --------
@@ -272,13 +316,42 @@ class TableModel:
         >>> evaluation.certificate.n, round(evaluation.metrics["r2"], 3)
         (20, 1.0)
         """
-        from starhull.model._scoring import evaluate
+        from starhull.model.scoring._evaluate import evaluate
 
         task = self.document.task.with_decision(positive, threshold, needs_threshold=False)
+        confidence, by = CONFIDENCE("confidence", confidence), HEADER.unless_none("by", by)
         opened = open_table(table, **options)
-        evaluation = evaluate(self.document, task, opened, confidence, max_weight)
+        evaluation = evaluate(self.document, task, opened, confidence, max_weight, against, by)
         model = self.with_inputs(table)
         return evaluation.with_diagnostics(replace(evaluation.diagnostics, model=model))
+
+    def refit(self, table: Any, **options: Any) -> "TableModel":
+        """A new model: the same members, with the same options, trained on another table.
+
+        Their weights, the intervals and any threshold are chosen again. It takes a fraction of a
+        fit's time. Rows that `holdout` kept back are used too.
+
+        Parameters
+        ----------
+        table : path or data frame
+            All the rows to learn from, old and new. It needs the columns and the classes of the
+            fit, and no others.
+        **options
+            Those of `fit_table` that do not shape the model: `drop` for new columns, `holdout`,
+            `test`, `n_jobs`, `scheduler`, `insecure`, and how to read a file. A loaded model needs
+            any `estimators` or `extra_estimators` again, since a file holds no code.
+
+        Examples
+        --------
+        >>> import pandas as pd, starhull
+        >>> table = pd.DataFrame({"x": range(60), "y": [x / 4 + x % 3 for x in range(60)]})
+        >>> model = starhull.fit_table(table[:40], target="y", candidates="linear")
+        >>> model.refit(table).summary.n_rows
+        60
+        """
+        from starhull.fitting import refit_table
+
+        return refit_table(self, table, options)
 
     def calibrate(self, table: Any, **options: Any) -> "TableModel":
         """A copy of the model whose intervals are calibrated on these rows.
@@ -298,6 +371,7 @@ class TableModel:
         state: str | os.PathLike[str],
         confidence: float = 0.95,
         *,
+        against: Any = None,
         key: str | Sequence[str] = (),
         ignore: str | Sequence[str] = (),
         tolerance: float | None = None,
@@ -314,6 +388,9 @@ class TableModel:
             A JSON file that carries the tests between calls. The first call makes it.
         confidence : float
             Each test is ever wrong, however often it is read, with at most 1 less this probability.
+        against : TableModel or path, optional
+            Another model, to test the gain over. It is an alarm if that one is shown to be better.
+            Give the same one for every batch of a state.
         key : str or sequence of str
             Columns that together name a row, such as a customer and a month.
         ignore : str or sequence of str
@@ -328,14 +405,16 @@ class TableModel:
         Returns
         -------
         Monitoring
-            It has `alarm`, `drift`, `loss_has_risen` and `beats_winner`.
+            It has `alarm`, `drift`, `loss_has_risen` and `comparison`.
         """
         from starhull.model.monitoring._monitor import monitor
 
         if not Path(state).expanduser().exists():  # One that exists is read, or else refused.
             check_outputs([table], False, state=(state, _MONITOR_STATE))
         opened, names = open_table(table, **options), (as_headers(key), as_headers(ignore))
-        return monitor(self.document, opened, state, confidence, *names, tolerance, baseline)
+        return monitor(
+            self.document, opened, state, confidence, *names, tolerance, baseline, against
+        )
 
     @property
     def held_out(self) -> Evaluation | None:
@@ -363,8 +442,11 @@ class TableModel:
         self._record_predictor(self.document.task, None).warm_up()
 
     def __repr__(self) -> str:
-        members = {name: float(f"{weight:.3g}") for name, weight in self.summary.members.items()}
-        return f"<TableModel of {self.schema.target!r}, with the members {members}>"
+        members = " + ".join(
+            f"{weight:.0%} {name}" for name, weight in self.summary.members.items()
+        )
+        scores = (self.held_out or self.summary).describe_briefly(self.summary.metric)
+        return f"<TableModel of {self.schema.target!r}: {scores}, from {members}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_record_predictors": {}}

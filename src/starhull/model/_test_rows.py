@@ -41,10 +41,16 @@ class TestSet(NamedTuple):
 
 @contextmanager
 def parse_for_testing(
-    table: Table, schema: Schema, structure: Structure, weight: str | None, max_weight: float | None
+    table: Table,
+    schema: Schema,
+    structure: Structure,
+    weight: str | None,
+    max_weight: float | None,
+    by: str | None = None,
 ) -> Iterator[TableRows]:
     """The rows that count: all but a row of totals, and those of weight 0."""
-    needed, group = schema.reader.needed_from(table, schema.target), structure.group
+    needed = schema.reader.needed_from(table, schema.target, *[by] if by else ())
+    group = structure.group
     if structure.is_found and group is not None and not table.match([group], [group]):
         group = None  # A group that the fit found is used only if it is there.
     roles = Roles(weight, group)
@@ -88,24 +94,40 @@ def read_targets(document: TableDocument, rows: TableRows) -> TestSet:
     return read_test_set(rows, document.schema, document.task)
 
 
+def time_feature(schema: Schema, structure: Structure) -> list[int]:
+    """The position of the feature that orders the rows, if there is one."""
+    features = enumerate(schema.features)
+    return [j for j, f in features if f.name == structure.time and not (f.categories or f.part)]
+
+
+def with_units(
+    structure: Structure, target: Target, hashes: np.ndarray, times: np.ndarray
+) -> Target:
+    """Test rows with their copies in groups, and their times. `times` has one column, or none."""
+    time = np.asarray(times)[:, 0] if times.shape[1] else None
+    return replace(structure.with_copies(target, hashes), time=time)
+
+
 class TestRows:
     """Go through `features` once. The other methods need the hashes that it leaves."""
 
     def __init__(self, document: TableDocument, rows: TableRows) -> None:
         self._document, self.test = document, read_targets(document, rows)
         self._hashes: list[np.ndarray] = []
+        self._times: list[np.ndarray] = []
 
     def features(self) -> Iterator[np.ndarray]:
         """Batches that share one list of texts, so that their rows can be mixed."""
-        schema = self._document.schema
+        schema, structure = self._document.schema, self._document.summary.structure
         for values, _ in read_watching_drift(self._document, self.test.rows.parsed, (), []):
             features = schema.features_of(values)
             self._hashes.append(hash_rows(features, schema.is_text))
+            self._times.append(features[:, time_feature(schema, structure)])
             yield features
 
     def target_with_units(self) -> Target:
-        structure = self._document.summary.structure
-        return structure.with_copies(self.test.target, np.concatenate(self._hashes))
+        hashes, times = map(np.concatenate, (self._hashes, self._times))
+        return with_units(self._document.summary.structure, self.test.target, hashes, times)
 
     def overlap(self) -> float:
         """The share of the rows that took part in the fit."""
@@ -116,14 +138,14 @@ class TestRows:
 
 @contextmanager
 def open_test_rows(
-    document: TableDocument, table: Table, max_weight: float | None = None
+    document: TableDocument, table: Table, max_weight: float | None = None, by: str | None = None
 ) -> Iterator[TestRows]:
     schema, summary = document.schema, document.summary
     limit = summary.max_weight if max_weight is None else max_weight
-    with parse_for_testing(table, schema, summary.structure, summary.weight, limit) as rows:
+    with parse_for_testing(table, schema, summary.structure, summary.weight, limit, by) as rows:
         yield TestRows(document, rows)
 
 
-def describe_overlap(share: float) -> str:
+def describe_overlap(share: float, fit: str = "the fit") -> str:
     about = f"About {round(share, 1 + (share < 0.1)):.0%} of these rows"
-    return f"{'These rows' if share > 0.9 else about} took part in the fit, so they are not fresh."
+    return f"{'These rows' if share > 0.9 else about} took part in {fit}, so they are not fresh."

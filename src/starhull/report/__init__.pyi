@@ -1,5 +1,6 @@
 from ._forecasts import describe_forecast as describe_forecast, forecast_json as forecast_json
 from ._monitoring import describe_monitoring as describe_monitoring
+from ._notebook import notebook_html as notebook_html
 from ._output import REPORT as REPORT, seconds_for_report as seconds_for_report
 from ._page import (
     write_monitor_report as write_monitor_report,

@@ -1,5 +1,6 @@
 """The look that all plots share: colours, labels, ticks and fonts. Nothing here touches pyplot."""
 
+import textwrap
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -23,6 +24,8 @@ REFERENCE: dict[str, Any] = {"color": GREY, "lw": 1, "ls": "--"}
 THRESHOLD: dict[str, Any] = REFERENCE | {"color": ORANGE}
 # Users' text stays text: a $ in it starts no formula.
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+_MAX_LINES = 3
+_MAX_WIDTH_OF_THREE = 25  # Of the longest label, for three to a line of a legend.
 
 
 def note(ax: Axes, text: str, point: Any, offset: tuple[float, float], **style: Any) -> None:
@@ -30,10 +33,14 @@ def note(ax: Axes, text: str, point: Any, offset: tuple[float, float], **style: 
 
 
 def legend(ax: Axes) -> None:
-    ax.legend(
+    handles, labels = ax.get_legend_handles_labels()
+    is_short = max(map(text_width, labels)) <= _MAX_WIDTH_OF_THREE
+    drawn = ax.legend(
+        handles,
+        [wrap(label, 28) for label in labels],
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=3,
+        ncols=3 if is_short else 2,
         frameon=False,
         fontsize="small",
         borderaxespad=0.1,
@@ -42,11 +49,13 @@ def legend(ax: Axes) -> None:
         handletextpad=0.4,
         columnspacing=1,
     )
+    for text in drawn.get_texts():
+        text.set(**_PLAIN)
 
 
 def finish(ax: Axes, x_label: str, y_label: str) -> None:
-    ax.set_xlabel(x_label, **_PLAIN)
-    ax.set_ylabel(shorten(y_label, 36), **_PLAIN)
+    ax.set_xlabel(wrap(x_label, 56), **_PLAIN)
+    ax.set_ylabel(wrap(y_label, 34), **_PLAIN)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     ax.grid(alpha=0.25, lw=0.6)
@@ -77,13 +86,17 @@ def text_width(text: str) -> int:
     return sum(1 + (east_asian_width(letter) in "WF") for letter in text)
 
 
-def shorten(text: str, max_width: int) -> str:
-    """On one line of about that width. The middle goes, as names often differ at the end."""
+def wrap(text: str, max_width: int) -> str:
+    """On lines of about that width. Only what would fill over three of them loses its middle."""
     text = one_line(text)
-    if text_width(text) <= max_width:
-        return text
-    letters = max_width * len(text) // text_width(text)
-    return f"{text[: letters - letters // 3 - 1]}…{text[-(letters // 3) :]}"
+    letters = max(1, max_width * len(text) // max(1, text_width(text)))
+    if len(text) > _MAX_LINES * letters:
+        text = f"{text[: (_MAX_LINES - 1) * letters - 1]}…{text[-letters:]}"
+    # A name such as total_day_minutes breaks after an underscore, as words do after a space.
+    lines = textwrap.wrap(
+        text.replace("_", "_\t"), letters + 1, expand_tabs=False, replace_whitespace=False
+    )
+    return "\n".join(lines).replace("\t", "")
 
 
 def find_fonts(texts: Iterable[Text]) -> None:

@@ -40,6 +40,18 @@ class Facts(NamedTuple):
     lines: Mapping[str, Sequence[str]]
 
 
+class Cell(str):
+    """A table's figure, with smaller words `under` it. A page also draws a `bar`, from 0 to 1."""
+
+    under: str
+    bar: float | None
+
+    def __new__(cls, text: str, under: str = "", bar: float | None = None) -> "Cell":
+        cell = super().__new__(cls, text)
+        cell.under, cell.bar = under, bar
+        return cell
+
+
 class Table(NamedTuple):
     """The first column holds names, and the others figures unless it `is_text`.
 

@@ -10,9 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from starhull._runtime import counted
 from starhull.graph import apply_part, texts_of, with_texts
-from starhull.model import Background, TableExplainer, TableModel
-from starhull.report._axes import BLUE, DARK_GREY, ORANGE, REFERENCE, finish, note, shorten
-from starhull.report._importance import MAX_SHOWN, Importance
+from starhull.model import MAX_SHOWN, Background, Importance, TableExplainer, TableModel
+from starhull.report._axes import BLUE, DARK_GREY, ORANGE, REFERENCE, finish, note, wrap
 from starhull.report._report_data import ReportData
 from starhull.report._text import number
 from starhull.solvers import Curve
@@ -25,14 +24,9 @@ _HIGH = 0.95  # The quantile of predictions at which a row is explained.
 def draw_importance(ax: Axes, data: ReportData, importance: Importance) -> str:
     rises, n_columns = importance.rises[:MAX_SHOWN], importance.n_columns
     names, means, errors = (np.array([rise[field] for rise in rises]) for field in range(3))
-    _draw_bars(ax, names, means, f"Rise in {shorten(data.loss, 36)} when shuffled")
-    ax.hlines(np.arange(len(rises)), means - errors, means + errors, color="#16233a", lw=1)
+    places = _draw_bars(ax, names, means, f"Rise in {data.loss} when shuffled")
+    ax.hlines(places, means - errors, means + errors, color="#16233a", lw=1)
     rows = counted(importance.n_rows, "fresh row")
-    if not data.diagnostics.test:
-        rows = (
-            f"{counted(importance.n_rows, 'row')} that the model was fitted on: it shows what the "
-            "model leans on, even where that is overfitting"
-        )
     alone = f"{len(importance.rises):,} of {n_columns:,} columns"
     if importance.ran_out:
         coverage = f" Time ran out with {alone} shuffled alone, so others may matter more."
@@ -48,7 +42,7 @@ def draw_importance(ax: Axes, data: ReportData, importance: Importance) -> str:
 
 def draw_term(ax: Axes, curve: Curve, adds_to: str) -> str:
     """One column's term in an additive model."""
-    if curve.values:
+    if _is_line(curve):
         ax.axhline(0, **REFERENCE)
     _draw_curve(ax, curve, f"Added to the {adds_to}")
     return f"What it adds to the {adds_to}. A blank adds {curve.blank:+,.3g}."
@@ -93,7 +87,7 @@ class Reasons:
             labels.append(f"{len(rest):,} other columns")
             lengths = np.append(lengths, rest.sum())
         colors = np.where(lengths > 0, ORANGE, BLUE)
-        _draw_bars(ax, labels, lengths, f"Added to the {shorten(self._predicted, 36)}", colors)
+        _draw_bars(ax, labels, lengths, f"Added to the {self._predicted}", colors)
         ax.axvline(0, color=DARK_GREY, lw=0.8)
         return (
             f"A {self._row_kind} with a high {self._predicted}, {number(self._prediction)}. The "
@@ -125,7 +119,7 @@ class Reasons:
         return Curve(column, labels, positions, tuple(means), blank=np.nan)
 
     def draw_effect(self, ax: Axes, effect: Curve) -> str:
-        _draw_curve(ax, effect, f"Mean {shorten(self._predicted, 36)}")
+        _draw_curve(ax, effect, f"Mean {self._predicted}")
         return (
             f"The mean {self._predicted} of {counted(len(self._rows), self._row_kind)}, with this "
             "column set to each value. It shows what the model does, and not a cause."
@@ -137,26 +131,27 @@ def _label(feature: Feature, rows: np.ndarray, value: float) -> str:
         return "blank" if feature.categories is None else "blank or rare"
     if feature.is_text:
         return texts_of(rows)[int(value)]
-    if feature.categories is not None:
-        return feature.categories[int(value)]
-    if feature.is_date:
-        return _date_label(value)
-    return f"{value:,.7g}" if abs(value) >= 10_000 else f"{value:.7g}"  # A year has no comma.
+    return feature.describe_value(value)
 
 
 def _date_label(days: float, _: object = None) -> str:
     return str(np.datetime64(int(np.floor(days)), "D"))
 
 
+def _is_line(curve: Curve) -> bool:
+    """Nothing lies between categories, or between the only two values of a column."""
+    return len(curve.values) > 2
+
+
 def _draw_curve(ax: Axes, curve: Curve, label: str) -> None:
-    """A line or, for categories, bars for those with the largest effects."""
+    """A line or else bars for those with the largest effects."""
     effects = np.array(curve.effects)
-    if not curve.values:
+    if not _is_line(curve):
         shown = np.sort(np.argsort(-np.abs(effects))[:MAX_SHOWN])
         _draw_bars(ax, [curve.labels[index] for index in shown], effects[shown], label)
         return
     ax.plot(curve.values, effects, "o-", color=BLUE, lw=2, ms=3)
-    finish(ax, shorten(curve.column, 48), label)
+    finish(ax, curve.column, label)
     if re.match(r"\d{4}-\d\d-\d\d", curve.labels[0]):
         ax.xaxis.set_major_locator(MaxNLocator(4))
         ax.xaxis.set_major_formatter(_date_label)
@@ -166,15 +161,25 @@ def _draw_curve(ax: Axes, curve: Curve, label: str) -> None:
 
 def _draw_bars(
     ax: Axes, names: Iterable[str], lengths: np.ndarray, label: str, color: Any = BLUE
-) -> None:
-    ax.barh(np.arange(len(lengths)), lengths, height=0.66, color=color, alpha=0.85)
-    ax.set_ylim(max(len(lengths), 5) - 0.4, -0.6)
+) -> np.ndarray:
+    """Returns the place of each bar. One whose name takes more lines gets more room."""
+    texts = [wrap(name, 26) for name in names]
+    heights = np.array([1 + 0.6 * text.count("\n") for text in texts])
+    places = heights.cumsum() - heights / 2
+    ax.barh(places, lengths, height=0.66, color=color, alpha=0.85)
+    ax.set_ylim(max(heights.sum(), 5) + 0.1, -0.1)
     finish(ax, label, "")
     # Long names narrow the axes, and a centred label would then leave the figure.
-    ax.set_xlabel(label, loc="right")
+    ax.set_xlabel(ax.get_xlabel(), loc="right")
     ax.locator_params(axis="x", nbins=4)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
     edge = ax.get_yaxis_transform()
-    for place, name in enumerate(names):
-        note(ax, shorten(name, 28), (0, place), (-6, 0), xycoords=edge, ha="right", va="center")
+    for place, text in zip(places, texts, strict=True):
+        note(ax, text, (0, place), (-6, 0), xycoords=edge, ha="right", va="center")
+    return places
+
+
+def inches_for_bars(ax: Axes) -> float:
+    """The height of a figure in which the names of these bars do not touch. 0 if it has none."""
+    return 0.6 + 0.23 * ax.get_ylim()[0] if ax.yaxis_inverted() else 0.0

@@ -17,11 +17,10 @@ from starhull.report._axes import (
     finish,
     legend,
     note,
-    shorten,
     text_width,
 )
 from starhull.report._report_data import ReportData
-from starhull.report._text import capital
+from starhull.report._text import capital, one_line
 from starhull.report._verdict import is_timed_by_record
 from starhull.tables import fixed_draw
 
@@ -157,7 +156,7 @@ def _name_candidates(ax: Axes, costs: Costs) -> None:
         taken.extend(np.linspace(_on_axes(ax, start), _on_axes(ax, end), 25))
     order = sorted(costs.candidates.items(), key=lambda c: (c[0] not in costs.members, c[1].loss))
     for name, spot in order[:_MAX_NAMED]:
-        text, place = shorten(str(name), 18), _on_axes(ax, spot)
+        text, place = one_line(str(name)), _on_axes(ax, spot)
         # In shares of the axes, a letter is about 0.02 wide and a line 0.06 high.
         run = np.outer(0.02 * np.arange(2, text_width(text) + 2), (1, 0))
         places = {

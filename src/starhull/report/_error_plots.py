@@ -6,7 +6,7 @@ from matplotlib.ticker import PercentFormatter
 
 from starhull._runtime import InputError
 from starhull.model import ScoredRows
-from starhull.report._axes import BLUE, ORANGE, REFERENCE, SHIPPED, finish, legend, note, shorten
+from starhull.report._axes import BLUE, ORANGE, REFERENCE, SHIPPED, finish, legend, note, wrap
 from starhull.report._report_data import ReportData
 from starhull.report._text import capital, number, share
 from starhull.tables import as_codes, fixed_draw
@@ -40,11 +40,11 @@ def draw_segment(ax: Axes, data: ReportData) -> str:
     ax.axhline(losses[0], **REFERENCE)
     ax.plot(weight, shipped, **SHIPPED, label=f"Shipped: {share(weight)}")
     ax.margins(x=0.03, y=0.14)
-    note(ax, shorten(str(first), 22), (0, losses[0]), (2, 7), ha="left")
+    note(ax, wrap(str(first), 28), (0, losses[0]), (2, 7), ha="left")
     # The name keeps clear of the curve, which is convex.
     offset = (-2, -14) if losses[-1] == losses.min() else (-2, 7)
-    note(ax, shorten(partner, 22), (1, losses[-1]), offset, ha="right")
-    finish(ax, f"Weight on {shorten(partner, 36)}", capital(data.loss))
+    note(ax, wrap(partner, 28), (1, losses[-1]), offset, ha="right")
+    finish(ax, f"Weight on {partner}", capital(data.loss))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     legend(ax)
     rows = "These held-out rows chose the weight, so the dip is optimistic."
@@ -60,9 +60,12 @@ def draw_calibration(ax: Axes, data: ReportData) -> str:
         raise InputError("Calibration is for probabilities. For regression, plot the residuals.")
     p, y, weights = _counted_rows(data.scored)
     if p.ndim == 1:
-        if is_first := data.fit is not None and data.fit.task.positive_index == 0:
+        of_class = data.fit and (
+            data.evaluation.positive if data.evaluation else data.fit.summary.metrics_class
+        )
+        if is_first := of_class == str(classes[0]):
             p, y = 1 - p, 1 - y
-        label = shorten(f"{data.target} = {classes[0 if is_first else 1]}", 30)
+        label = f"{data.target} = {classes[0 if is_first else 1]}"
         titles = f"Predicted chance of {label}", "How often it was so"
     else:
         p, y = p.max(axis=1), p.argmax(axis=1) == y
@@ -104,7 +107,7 @@ def draw_residuals(ax: Axes, data: ReportData, shows_rows: bool = True) -> str:
     ax.axhline(0, **REFERENCE)
     means = bins.means(residuals)
     ax.plot(bins.x, means, "o-", color=ORANGE, ms=4, lw=1.8, label="Mean of all, in bins")
-    finish(ax, f"Predicted {shorten(data.target, 36)}", "Actual minus predicted")
+    finish(ax, f"Predicted {data.target}", "Actual minus predicted")
     legend(ax)
     reading = "Where the line is above zero, the model predicts too little on average."
     return f"From {data.rows}. {reading}"

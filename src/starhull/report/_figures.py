@@ -26,15 +26,14 @@ from starhull.report._axes import (
     THRESHOLD,
     finish,
     legend,
-    shorten,
     shorten_ticks,
 )
 from starhull.report._blocks import Figure
-from starhull.report._column_plots import Reasons, draw_importance, draw_term
+from starhull.report._class_plots import ClassPlots
+from starhull.report._column_plots import Reasons, draw_importance, draw_term, inches_for_bars
 from starhull.report._cost_plot import draw_costs
 from starhull.report._error_plots import draw_calibration, draw_residuals, draw_segment
 from starhull.report._forecast_plots import draw_series, draw_steps
-from starhull.report._importance import Importance
 from starhull.report._report_data import SECONDS_TO_SHUFFLE, ReportData
 from starhull.report._sections import by_size
 from starhull.report._text import capital
@@ -45,7 +44,6 @@ _MIN_SECONDS_TO_SHUFFLE = 0.3
 _NO_ROWS = "A model file keeps no targets. For this plot, evaluate the model and report on that."
 _CURVES_DRAWN = 8
 _EFFECTS_DRAWN = 5
-_MAX_LABEL_WIDTH = 80  # Of a series' name, in a title.
 _INCHES = 4.9, 3.4
 _STYLE = {
     "svg.fonttype": "none",  # Text stays text, and the browser finds a font for any script.
@@ -65,53 +63,51 @@ _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _SETTINGS = Lock()  # Matplotlib has one set of them, which is put back after each plot.
 
 
-def fit_figures(data: ReportData, until: float) -> Iterator[Figure]:
-    """Importance has most of what is left of the time `until`, on the monotonic clock."""
-    assert data.fit is not None
-    model, summary, diagnostics = data.model, data.fit.summary, data.diagnostics
-    has_rows = diagnostics.out_of_fold or diagnostics.test
-
-    title = "From the winner to its partner"
-    if len(summary.members) == 1:
-        yield Figure(title, "One model ships alone, so there is no blend to plot.")
-    else:
-        yield _figure(title, draw_segment, data) if has_rows else Figure(title, _NO_ROWS)
-
-    title = "Loss against prediction cost"
-    if model is None:
-        yield Figure(title, "Prediction files do not say how long their models take.")
-    else:
-        yield _figure(title, draw_costs, data)
-
+def score_figures(data: ReportData) -> list[Figure]:
+    """How well the predictions match the targets."""
     title = "Residuals" if data.classes is None else "Calibration"
-    draw = partial(draw_residuals, shows_rows=False) if data.classes is None else draw_calibration
-    yield _figure(title, draw, data) if has_rows else Figure(title, _NO_ROWS)
+    if not data.has_rows:
+        return [Figure(title if data.classes is None else "Curves and calibration", _NO_ROWS)]
+    if data.classes is None:
+        return [_figure(title, partial(draw_residuals, shows_rows=False), data)]
+    plots = ClassPlots(data)
+    drawn: dict[str, Callable[..., str]] = {
+        "ROC curve": plots.draw_roc,
+        "Precision and recall": plots.draw_precision,
+        "Lift": plots.draw_lift,
+    }
+    if plots.has_positive:
+        drawn["Cost by threshold"] = plots.draw_cost
+    curves = [_figure(*pair) for pair in drawn.items() if plots.sweeps]
+    return [*curves, _figure(title, draw_calibration, data)]
 
-    for curve in by_size(summary)[:_CURVES_DRAWN]:
-        yield _figure(f"Curve of {curve.column}", draw_term, curve, data.fit.task.describe_score())
 
-    title, importance = "Which columns matter", None
-    if model is None:
-        yield Figure(title, "Prediction files do not hold the columns that their models used.")
-        return
+def member_figures(data: ReportData) -> list[Figure]:
+    """Prediction files do not say how long their models take, so a blend has no plot of costs."""
+    assert data.fit is not None
+    figures = [_figure("Loss against prediction cost", draw_costs, data)] if data.model else []
+    if len(data.fit.summary.members) > 1 and data.has_rows:
+        figures.append(_figure("From the winner to its partner", draw_segment, data))
+    return figures
+
+
+def column_figures(data: ReportData, until: float) -> Iterator[Figure]:
+    """What the columns do, for as long as the time `until` on the monotonic clock allows."""
+    model, sample = data.model, data.diagnostics.sample
+    assert model is not None
+    for curve in by_size(model.summary)[:_CURVES_DRAWN]:
+        adds_to = model.document.task.describe_score()
+        yield _figure(f"Curve of {curve.column}", draw_term, curve, adds_to)
     until -= _SECONDS_TO_FINISH
-    if diagnostics.sample is not None:
+    if data.diagnostics.test is not None:
         seconds = max(until - monotonic() - _SECONDS_FOR_REASONS, _MIN_SECONDS_TO_SHUFFLE)
         importance = data.importance(min(seconds, SECONDS_TO_SHUFFLE))
-    if importance is None:
-        yield Figure(title, _NO_ROWS)
-    elif importance.rises:
-        yield _figure(title, draw_importance, data, importance)
-    elif importance.ran_out:
-        yield Figure(title, "Time ran out before any column stood out.")
-    else:
-        yield Figure(title, "No block of columns raised the loss.")
-    yield from _reasons(model, diagnostics.sample, importance, until)
+        if importance.rises:
+            yield _figure("Which columns help on fresh rows", draw_importance, data, importance)
+    yield from _reasons(model, sample, until)
 
 
-def _reasons(
-    model: TableModel, sample: RowSample | None, importance: Importance | None, until: float
-) -> Iterator[Figure]:
+def _reasons(model: TableModel, sample: RowSample | None, until: float) -> Iterator[Figure]:
     """One explained row, and the effects of the columns that matter most, while there is time."""
     title, background = "Why one row gets its prediction", model.document.background
     if background is None or monotonic() > until:
@@ -121,7 +117,7 @@ def _reasons(
     reasons = Reasons(model, background)
     yield _figure(title, reasons.draw_row)
     rows = background.matrix() if sample is None else sample.X
-    columns = [rise.name for rise in importance.rises] if importance else reasons.columns
+    columns = model.summary.importance or reasons.columns
     effects = filter(None, (reasons.trace_effect(column, rows) for column in columns))
     for effect in islice(effects, 0 if model.summary.curves else _EFFECTS_DRAWN):
         if monotonic() > until:
@@ -135,7 +131,7 @@ def forecast_figures(result: Forecast) -> Iterator[Figure]:
         yield _figure("The error at each step ahead", draw_steps, summary)
     for kind, examples in (("Largest", result.largest), ("Worst", result.worst)):
         for example in examples:
-            label = shorten(example.label, _MAX_LABEL_WIDTH)
+            label = example.label
             title = f"{kind}: {label}" if summary.n_series > len(result.largest) else label
             yield _figure(title, draw_series, example, summary)
 
@@ -146,7 +142,7 @@ def monitor_figures(result: Monitoring, loss: str) -> Iterator[Figure]:
     if result.batches[-1].evidence is not None:
         yield _figure("Has the loss risen?", _draw_evidence, result)
     if result.batches[-1].measured_gain is not None:
-        yield _figure("Does the mixture beat the winner?", _draw_gain, result, loss)
+        yield _figure(f"Does the model beat {result.rival}?", _draw_gain, result, loss)
     yield _figure("Drift in each batch", _draw_far_columns, result)
 
 
@@ -209,12 +205,13 @@ def _figure(title: str, draw: Callable[..., str], *arguments: Any) -> Figure:
     with _SETTINGS, style.context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         figure = matplotlib.figure.Figure(figsize=_INCHES, layout="constrained")
-        caption = draw(figure.add_subplot(), *arguments)
+        caption = draw(ax := figure.add_subplot(), *arguments)
+        figure.set_figheight(max(_INCHES[1], inches_for_bars(ax)))
         drawn = io.StringIO()
         figure.savefig(drawn, format="svg", transparent=True, metadata=_NO_METADATA)
     # Matplotlib escapes every < in a text, so these patterns meet only its own tags.
     body = re.split(r"<svg[^>]*>", drawn.getvalue(), maxsplit=1)[1]
     body = re.sub(r'<style.*?</style>|(?<=<g) id="[^"]*"', "", body)
     opening = Markup('<svg viewBox="0 0 {:g} {:g}" role="img" aria-label="{}">')
-    svg = opening.format(*(72 * side for side in _INCHES), title) + Markup(body)
+    svg = opening.format(*(72 * side for side in figure.get_size_inches()), title) + Markup(body)
     return Figure(title, caption, svg)

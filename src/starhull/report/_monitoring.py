@@ -4,7 +4,6 @@ from starhull._runtime import counted, listing, option
 from starhull.model import MIN_DRIFT_ROWS, Drift, Monitoring, TableModel
 from starhull.report._blocks import Answer, Block, Heading, Paragraph, Section, Table, fold
 from starhull.report._text import number
-from starhull.report._verdict import loss_words
 
 _COLUMNS_SHOWN = 20  # The others are folded away.
 _CHANGES_NAMED = 3  # The table has the others.
@@ -17,8 +16,8 @@ def describe_monitoring(result: Monitoring, model: TableModel) -> tuple[Section,
         Heading(_title(result, model), "alarm" if result.alarm else "good"),
         Paragraph(_batch_words(result)),
         _drift(result, model),
-        _rise(result, loss_words(model.summary)),
-        _gain(result),
+        _rise(result, model.summary.loss_words),
+        _gain(result, model),
     ]
     rows = [
         [f"{d.column}: {d.cells}", f"{d.share:.0%}", f"{d.training_share:.0%}", _verdict(d, result)]
@@ -31,6 +30,8 @@ def describe_monitoring(result: Monitoring, model: TableModel) -> tuple[Section,
 
 def _title(result: Monitoring, model: TableModel) -> str:
     causes, far = ["the loss has risen"] * result.loss_has_risen, result.batch.far_columns
+    if result.comparison is not None and result.comparison.is_worse:
+        causes.append(f"{result.comparison.rival} does better")
     if _is_prediction_alone(far, model):
         causes.append("the predictions have shifted")
     elif far:
@@ -96,8 +97,19 @@ def _rise(result: Monitoring, loss: str) -> Answer:
     return Answer(question, "No rise shown", reason, "good")
 
 
-def _gain(result: Monitoring) -> Answer:
-    question, batch = "Against the best single model", result.batch
+def _gain(result: Monitoring, model: TableModel) -> Answer:
+    if (comparison := result.comparison) is not None:
+        question, reason = f"Against {comparison.rival}", comparison.describe_gain()
+        if comparison.is_better:
+            return Answer(question, "This model is better", reason, "good")
+        if comparison.is_worse:
+            return Answer(question, "This model is worse", reason, "alarm")
+        return Answer(question, "No difference shown yet", reason)
+    is_member = result.rival is None or result.rival in model.summary.members
+    question, batch = (
+        f"Against {'the best single model' if is_member else result.rival}",
+        result.batch,
+    )
     if result.rival is None:
         return Answer(question, "Nothing to test", "One model ships alone.")
     if batch.measured_gain is None:

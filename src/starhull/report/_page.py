@@ -6,22 +6,28 @@ from math import inf
 from pathlib import Path
 from time import monotonic
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
 from starhull import __version__
 from starhull._runtime import Destination, InputError, counted
 from starhull.fitting import BlendResult
 from starhull.forecasting import Forecast
-from starhull.model import Diagnostics, Evaluation, Monitoring, TableModel
-from starhull.report import _forecasts, _sections
+from starhull.model import Diagnostics, Evaluation, Monitoring, TableModel, Task
+from starhull.report import _evaluations, _forecasts, _sections
 from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Shares, Table
-from starhull.report._figures import fit_figures, forecast_figures, monitor_figures
+from starhull.report._figures import (
+    column_figures,
+    forecast_figures,
+    member_figures,
+    monitor_figures,
+    score_figures,
+)
+from starhull.report._html import render
+from starhull.report._members import describe_members
 from starhull.report._monitoring import describe_monitoring
 from starhull.report._output import REPORT
+from starhull.report._overview import Scores, cautions, drivers
 from starhull.report._report_data import ReportData, read_report_data
-from starhull.report._text import one_line, share
-from starhull.report._verdict import against_expected, loss_words, write_headline
+from starhull.report._results import describe_test_rows
+from starhull.report._verdict import describe_threshold, how_to_forecast, overlap_caveat
 from starhull.tables import Schema
 
 _LEADERS_SHOWN = 8
@@ -51,7 +57,7 @@ def write_report(
     >>> model = starhull.fit_table(table, target="y", estimators=[("ridge", Ridge())])
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_report(model, f"{folder}/report.html")
-    ...     "Ship one model: ridge." in pathlib.Path(folder, "report.html").read_text("utf-8")
+    ...     "What drives it" in pathlib.Path(folder, "report.html").read_text("utf-8")
     True
     """
     if not isinstance(source, TableModel | Evaluation | Forecast):
@@ -86,53 +92,93 @@ def write_page(
     force: bool,
     seconds: float = inf,
 ) -> None:
-    """Shuffling columns is cut short so that the page takes about `seconds` at most."""
-    until = monotonic() + seconds
+    """Plots of the columns are cut short so that the page takes about `seconds` at most."""
     if isinstance(source, BlendResult):
-        data = ReportData(diagnostics=Diagnostics(out_of_fold=source.scored), fit=source)
-        kind, certificate = "Blend", source.certificate
-        inputs: Sequence[str | Path] = [*source.files.values(), *source.test_files.values()]
-    else:
-        data = read_report_data(source)
-        kind = "Fit" if isinstance(source, TableModel) else "Evaluation"
-        certificate = data.evaluation.certificate if data.evaluation else None
-        inputs = data.model.inputs if data.model else ()
-    destination = Destination(path, REPORT, force, inputs)
-    assert data.fit is not None
-    schema, summary, evaluation = data.fit.schema, data.fit.summary, data.evaluation
+        inputs = [*source.files.values(), *source.test_files.values()]
+        destination, blocks = Destination(path, REPORT, force, inputs), _of_blend(source)
+        return _write(destination, "Blend", source.schema.target, blocks)
+    data, kind = read_report_data(source), "Fit" if isinstance(source, TableModel) else "Evaluation"
+    assert data.model is not None
+    destination = Destination(path, REPORT, force, data.model.inputs)
+    blocks = _of_model(data.model, data, kind, monotonic() + seconds)
+    return _write(destination, kind, data.model.schema.target, blocks)
 
-    is_blend = kind == "Blend"
-    task = f"{len(schema.classes)} classes" if schema.classes else data.fit.task.name
-    context = (
-        f"· Predicting {schema.target} ({task}) · {'Scored' if is_blend else 'Fitted'} on "
-        f"{counted(summary.n_rows, 'row')} · {counted(len(summary.leaderboard), 'candidate')}"
+
+def _of_model(model: TableModel, data: ReportData, kind: str, until: float) -> list[Block]:
+    """How good it is, what drives it and what to watch out for. Then what it is made of."""
+    document, schema, summary, evaluation = (
+        model.document,
+        model.schema,
+        model.summary,
+        data.evaluation,
     )
-    opening = write_headline(summary, certificate, data.diagnostics.test, evaluation, kind)
-    blocks: list[Block] = [
-        Section("", [Paragraph(context, "aside", f"{kind} report"), *opening], "opening"),
-        _sections.leaderboard(summary, _LEADERS_SHOWN, has_times=not is_blend, has_gaps=True),
-        _sections.validation_scores(summary),
-    ]
+    is_evaluation = kind == "Evaluation"
+    scores = Scores(summary, evaluation, are_held_out=not is_evaluation)
+    fitted = f"Fitted on {counted(summary.n_rows, 'row')}"
+    context = f"· {_subject(schema, document.task)} · {fitted} · {scores.rows}"
+    opening = [Paragraph(context, "aside", f"{kind} report"), *scores.opening(is_evaluation)]
+    test_blocks: list[Block] = []
+    scored: list[Block] = [scores.table(scores.all())]
     if evaluation is not None:
-        scores = _sections.fresh_scores(evaluation, summary, data.fit.task, held_out=True)
-        if not evaluation.loss_has_risen:  # A rise is in the headline.
-            comparison = against_expected(evaluation, summary)
-            scores = scores._replace(blocks=[*scores.blocks, comparison])
-        blocks += [scores, _sections.decisions(evaluation, schema)]
-    blocks += [
+        opening += _evaluations.comparison(evaluation)
+        scored += describe_test_rows(evaluation, model)
+        test_blocks = [
+            _sections.decisions(evaluation, schema),
+            _evaluations.segments(evaluation, summary),
+        ]
+    watch: list[Block] = [*map(Paragraph, cautions(scores, document, is_evaluation))]
+    watch += how_to_forecast(summary)
+    if is_evaluation and evaluation is not None and document.sketch is None:
+        watch.append(Paragraph(overlap_caveat(evaluation.certificate)))
+    rule = Paragraph("" if is_evaluation else describe_threshold(summary))
+    members = describe_members(summary, evaluation.certificate if evaluation else None)
+    origin = _sections.origin(summary)
+    of_scores, of_members = score_figures(data), member_figures(data)
+    return [
+        Section("", [*opening, *scores.cards(), rule], "opening"),
+        drivers(document, summary.importance),
+        Section("What to watch out for", watch or [Paragraph("No check found anything.")], "half"),
+        Section("Scores", scored, "half"),
+        *test_blocks,
+        *sorted([*of_scores, *column_figures(data, until)], key=lambda figure: not figure.svg),
         _sections.coefficients(summary),
-        *sorted(fit_figures(data, until), key=lambda figure: not figure.svg),
-        _sections.curve_tables(summary, data.fit.task, is_open=False),
-        _reading(schema, summary.notes, is_blend),
+        _sections.curve_tables(summary, document.task, is_open=False),
+        Section("What the model is made of", members, "opening"),
+        _sections.leaderboard(summary, _LEADERS_SHOWN, has_times=True, has_gaps=True),
+        _sections.validation_scores(summary),
+        *of_members,
+        _reading(schema, summary.notes),
+        Section("Where the model is from", [Facts(origin)] if origin else []),
     ]
-    _write(destination, kind, schema.target, blocks, None if is_blend else summary.seed)
 
 
-def _reading(schema: Schema, notes: Sequence[str], is_blend: bool) -> Section:
+def _of_blend(result: BlendResult) -> list[Block]:
+    schema, summary = result.schema, result.summary
+    data = ReportData(diagnostics=Diagnostics(out_of_fold=result.scored), fit=result)
+    scores = Scores(summary, None, are_held_out=False)
+    files = counted(len(summary.leaderboard), "candidate")
+    context = f"· {_subject(schema, result.task)} · {counted(summary.n_rows, 'row')} · {files}"
+    opening = [Paragraph(context, "aside", "Blend report"), *scores.opening(), *scores.cards()]
+    members = describe_members(summary, result.certificate, is_blend=True)
+    return [
+        Section("", opening, "opening"),
+        Section("What the blend is made of", members, "opening"),
+        _sections.leaderboard(summary, _LEADERS_SHOWN, has_times=False, has_gaps=True),
+        _sections.validation_scores(summary),
+        *member_figures(data),
+        *score_figures(data),
+        Section("How the files were read", [_sections.table_facts(schema, summary.notes)]),
+    ]
+
+
+def _subject(schema: Schema, task: Task) -> str:
+    kind = f"{len(schema.classes)} classes" if schema.classes else task.name
+    return f"Predicting {schema.target} ({kind})"
+
+
+def _reading(schema: Schema, notes: Sequence[str]) -> Section:
     classes = [", ".join(map(str, schema.classes))] if schema.classes else []
     facts = Facts({"Classes": classes, "Notes": notes})
-    if is_blend:
-        return Section("How the files were read", [facts])
     rows = [(column.name, column.role, column.reading) for column in schema.columns]
     n_read = sum(column.role == "feature" for column in schema.columns)
     columns = Details(
@@ -151,29 +197,12 @@ def write_monitor_report(result: Monitoring, model: TableModel, path: Path, forc
     )
     context = Paragraph(f"· Predicting {model.schema.target}", "aside", "Monitor report")
     opening = [context, *answers.blocks, Paragraph(basis, "aside", "What the tests rest on.")]
-    figures = monitor_figures(result, loss_words(model.summary))
+    figures = monitor_figures(result, model.summary.loss_words)
     blocks: list[Block] = [Section("", opening, "opening"), *figures, drift]
     _write(Destination(path, REPORT, force), "Monitor", model.schema.target, blocks)
 
 
-def _write(
-    destination: Destination,
-    kind: str,
-    target: str,
-    blocks: Sequence[Block],
-    seed: int | None = None,
-) -> None:
-    environment = Environment(
-        loader=PackageLoader("starhull.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
-    )
-    environment.filters["share"] = share
-    page = environment.get_template("page.html").render(
-        kind=kind, target=target, blocks=blocks, seed=seed, version=__version__
-    )
+def _write(destination: Destination, kind: str, target: str, blocks: Sequence[Block]) -> None:
+    page = render("page.html", kind=kind, target=target, blocks=blocks, version=__version__)
     with destination.writing() as scratch:
         scratch.write_text(page, "utf-8")

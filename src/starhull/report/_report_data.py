@@ -8,9 +8,15 @@ import numpy as np
 from starhull._runtime import InputError, counted
 from starhull.losses import loss_label, loss_name, read_target
 from starhull.mixing import Mixture
-from starhull.model import Diagnostics, Evaluation, ScoredRows, TableDocument, TableModel
-from starhull.report._importance import Importance, measure_importance
-from starhull.report._verdict import loss_words
+from starhull.model import (
+    Diagnostics,
+    Evaluation,
+    Importance,
+    ScoredRows,
+    TableDocument,
+    TableModel,
+    measure_importance,
+)
 
 if TYPE_CHECKING:  # Importing it loads numba, which plots of a loaded model do not need.
     from starhull.fitting import BlendResult
@@ -27,6 +33,10 @@ class ReportData:
     model: TableModel | None = None
     evaluation: Evaluation | None = None
     has_own_costs: bool = False
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.diagnostics.test or self.diagnostics.out_of_fold)
 
     @property
     def scored(self) -> ScoredRows:
@@ -50,7 +60,7 @@ class ReportData:
     def loss(self) -> str:
         """The loss's name as it reads in a sentence."""
         if self.fit is not None:
-            return loss_words(self.fit.summary)
+            return self.fit.summary.loss_words
         return loss_label(loss_name(self.scored.mixture.loss))
 
     @property
@@ -74,10 +84,16 @@ class ReportData:
                 "For an estimator, use sklearn.inspection.permutation_importance."
             )
         mixture = self.scored.mixture
+
+        def rise(before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            y = sample.y[rows]
+            return mixture.loss.value(after, y) - mixture.loss.value(before, y)
+
         return measure_importance(
             lambda X: mixture.combine(model.document.predict_members(X)),
-            mixture.loss,
-            sample,
+            rise,
+            sample.X,
+            sample.weights,
             [feature.name for feature in model.schema.features],
             seconds,
         )

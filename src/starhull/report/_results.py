@@ -1,24 +1,26 @@
 """What each command prints of its result: blocks for `print_blocks`, or an object for --json."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from starhull._runtime import counted, listing, option
+from starhull._runtime import counted, first_few, listing, option
 from starhull.mixing import word_details
-from starhull.model import Evaluation, Summary, TableModel
-from starhull.report import _sections
-from starhull.report._blocks import Block, Heading, Paragraph, Section, Table, Tone
+from starhull.model import Evaluation, TableModel
+from starhull.report import _evaluations, _sections
+from starhull.report._blocks import Block, Facts, Heading, Paragraph, Section, Table
+from starhull.report._overview import Scores, cautions, drivers, name_drivers
+from starhull.report._terminal import count_lines
+from starhull.report._text import brief
 from starhull.report._verdict import (
     against_expected,
-    against_naive,
+    describe_threshold,
     how_much_it_helps,
     how_to_forecast,
     is_of_use,
     judge_blend,
-    leak_verdict,
     naive_verdict,
-    on_other_rows,
     overlap_caveat,
     what_it_costs,
     what_to_ship,
@@ -29,40 +31,151 @@ from starhull.tables import Schema
 if TYPE_CHECKING:  # Importing it loads numba, which `show` must not wait for.
     from starhull.fitting import BlendResult
 
-_NAMES_SHOWN = 100  # Of each kind of column, before a fit. `show` lists them all.
+_MAX_LINES_OF_FIT = 35  # One screen.
+_CLASSES_NAMED = 4
 _FILES_SHOWN = 15  # Of a blend, which can have thousands.
 _MAX_LISTED = 6  # Columns whose number of categories is given.
 
 
-def describe_task(
-    schema: Schema, n_rows: int, notes: Sequence[str], max_names: int | None = _NAMES_SHOWN
-) -> list[Block]:
-    """What is predicted, and how each column was read."""
-    heading = Heading(f"Predicting {schema.target} from {counted(n_rows, 'row')}.")
-    return [heading, _sections.table_facts(schema, notes, max_names)]
+def describe_task(schema: Schema, n_rows: int) -> list[Block]:
+    """What is predicted, and from how much."""
+    classes = first_few(schema.classes or (), _CLASSES_NAMED, lambda label: brief(str(label)))
+    columns = counted(len({feature.name for feature in schema.features}), "column")
+    target = brief(schema.target) + f" ({classes})" * bool(classes)
+    return [Paragraph(f"Predicting {target} from {counted(n_rows, 'row')} and {columns}.")]
 
 
-def describe_fit(model: TableModel) -> list[Block]:
-    """The scores and the verdict, and then the certificate if the fit had test rows."""
-    path = str(model.inputs[0]) if model.inputs else None
-    return [*describe_summary(model.summary, path), *_held_out(model)]
+def describe_fit(model: TableModel, paths: Sequence[Path]) -> list[Block]:
+    """What follows `describe_task`, within one screen. `paths` were saved, the model's first."""
+    summary, table = model.summary, str(model.inputs[0]) if model.inputs else None
+    more = f"More: starhull show {shlex.quote(str(paths[0]))} --details"
+    ending = [
+        *how_to_forecast(summary, table),
+        Paragraph(more, "command"),
+        Paragraph(f"Saved {', '.join(map(str, paths))}", "command"),
+    ]
+    room = _MAX_LINES_OF_FIT - count_lines(describe_task(model.schema, summary.n_rows))
+    for n_remarks in range(_MAX_LINES_OF_FIT, -1, -1):
+        if count_lines(blocks := [*_overview(model, n_remarks), *ending]) <= room:
+            break
+    return blocks
 
 
-def describe_model(model: TableModel) -> list[Block]:
-    """Everything that a model file says, for `show`. Its certificate comes first."""
+def _overview(model: TableModel, n_remarks: int | None = None) -> list[Block]:
+    """How good it is, what drives it, and the first few cautions and notes. Then the members."""
+    document, summary = model.document, model.summary
+    scores = Scores(summary, model.held_out, are_held_out=True)
+    remarks = [("Watch out", caution) for caution in cautions(scores, document)]
+    remarks += [("Notes", note) for note in summary.notes if note not in summary.warnings]
+    facts = {"Driven by": name_drivers(document)}
+    for label, remark in remarks[:n_remarks]:
+        facts.setdefault(label, []).append(remark)
+    if n_remarks is not None and (hidden := remarks[n_remarks:]):
+        facts.setdefault(hidden[0][0], []).append(f"And {len(hidden):,} more.")
+    return [*scores.opening(), scores.table(scores.familiar()), Facts(facts), *_members(model)]
+
+
+def _members(model: TableModel) -> list[Block]:
+    summary, evaluation = model.summary, model.held_out
+    if summary.leaks or naive_verdict(summary) or not is_of_use(summary):
+        return []
+    helps = how_much_it_helps(summary) if summary.beats_constant else ""
+    if evaluation is not None and len(summary.members) > 1:
+        helps = evaluation.certificate.verdict
+    return [
+        Paragraph(f"{what_to_ship(summary)} {helps}".strip()),
+        Paragraph(describe_threshold(summary)),
+    ]
+
+
+def describe_model(model: TableModel, has_details: bool) -> list[Block]:
+    """For `show`: what `fit` printed, where the model is from, and what its file holds."""
     schema, summary, about_file = model.schema, model.summary, []
     if (intervals := model.intervals) is not None:
         kind = model.document.task.intervals_noun
         about_file.append(f"{kind} are {intervals.kind}, from {counted(intervals.n_rows, 'row')}.")
     about_file.append(" ".join(describe_contents(model)))
     return [
-        *_held_out(model),
-        Section("", describe_task(schema, summary.n_rows, summary.notes, max_names=None)),
-        *describe_summary(summary),
+        *describe_task(schema, summary.n_rows),
+        *_overview(model),
+        *how_to_forecast(summary),
         _sections.coefficients(summary),
         _sections.curve_tables(summary, model.document.task, is_open=True),
-        *map(Paragraph, about_file),
+        *(_details(model) if has_details else ()),
+        Section("", [Facts(_sections.origin(summary)), *map(Paragraph, about_file)]),
     ]
+
+
+def _details(model: TableModel) -> list[Block]:
+    summary, evaluation = model.summary, model.held_out
+    blocks: list[Block] = [
+        Section("", [_sections.table_facts(model.schema, ())]),
+        _sections.leaderboard(summary, len(summary.leaderboard), has_times=True),
+        _sections.validation_scores(summary),
+        Paragraph(what_it_costs(summary)),
+    ]
+    if evaluation is None:
+        return blocks
+    scores = Scores(summary, evaluation, are_held_out=True)
+    return [
+        *blocks,
+        Paragraph(how_much_it_helps(summary) * (len(summary.members) > 1)),
+        scores.table(scores.all()),
+        *describe_test_rows(evaluation, model),
+        _sections.decisions(evaluation, model.schema),
+        _sections.against_winner(evaluation, summary),
+        *_certificate(evaluation, model, may_overlap=False),
+    ]
+
+
+def describe_for_notebook(model: TableModel) -> list[Block]:
+    document, summary = model.document, model.summary
+    scores = Scores(summary, model.held_out, are_held_out=True)
+    return [
+        *describe_task(model.schema, summary.n_rows),
+        *scores.opening(),
+        scores.table(scores.familiar()),
+        drivers(document, summary.importance),
+        Facts({"Watch out": cautions(scores, document)}),
+        *_members(model),
+        *how_to_forecast(summary),
+    ]
+
+
+def describe_evaluation(evaluation: Evaluation, model: TableModel) -> list[Block]:
+    """The verdict and the scores, any segments, the cautions, and last the certificate."""
+    summary = model.summary
+    scores = Scores(summary, evaluation, are_held_out=False)
+    return [
+        *scores.opening(is_evaluation=True),
+        *_evaluations.comparison(evaluation),
+        scores.table(scores.all()),
+        *describe_test_rows(evaluation, model),
+        _sections.decisions(evaluation, model.schema),
+        _evaluations.segments(evaluation, summary),
+        Section("", [Facts({"Watch out": cautions(scores, model.document, is_evaluation=True)})]),
+        *_certificate(evaluation, model, may_overlap=model.document.sketch is None),
+    ]
+
+
+def describe_test_rows(evaluation: Evaluation, model: TableModel) -> list[Block]:
+    """What goes under the table of their scores. A rise in the loss is among the cautions."""
+    expected = "" if evaluation.loss_has_risen else against_expected(evaluation, model.summary)
+    missing = f"Left out {counted(evaluation.n_missing, 'row')} with no target."
+    asides = model.document.task.note_on_scores, missing * bool(evaluation.n_missing)
+    return [Paragraph(expected), *(Paragraph(aside, "aside") for aside in asides)]
+
+
+def _certificate(evaluation: Evaluation, model: TableModel, may_overlap: bool) -> list[Block]:
+    certificate, blocks = evaluation.certificate, list[Block]()
+    if len(model.summary.members) > 1 and not evaluation.has_fitted_rows:
+        winner = (
+            f"The best single model is {certificate.baseline}. " * evaluation.baseline_is_winner
+        )
+        blocks.append(
+            Paragraph(f"{certificate.verdict} {winner}{word_details(certificate)}", "aside")
+        )
+    return [*blocks, Paragraph(overlap_caveat(certificate) * may_overlap, "doubt")]
 
 
 def describe_contents(model: TableModel, is_export: bool = False) -> list[str]:
@@ -110,59 +223,6 @@ def describe_contents(model: TableModel, is_export: bool = False) -> list[str]:
     return sentences
 
 
-def describe_summary(summary: Summary, path: str | None = None) -> list[Block]:
-    """The leaderboard, the scores and, last so that it stays on the screen, the verdict."""
-    blocks: list[Block] = [
-        _sections.leaderboard(summary, len(summary.leaderboard), has_times=True),
-        _sections.validation_scores(summary),
-        Paragraph(what_it_costs(summary)),
-        Paragraph(on_other_rows(summary)),
-    ]
-    if leak := leak_verdict(summary):
-        blocks += [Paragraph(leak, "doubt"), *map(Paragraph, summary.warnings)]
-    elif verdict := naive_verdict(summary):
-        blocks.append(Paragraph(verdict, "doubt"))
-    else:
-        blocks += [
-            Paragraph(what_to_ship(summary) if is_of_use(summary) else "", "good"),
-            Paragraph(how_much_it_helps(summary), "plain" if summary.beats_constant else "doubt"),
-        ]
-    blocks += [Paragraph(against_naive(summary)), *how_to_forecast(summary, path)]
-    if summary.threshold is not None and summary.options.costs:
-        false_positive, false_negative = summary.options.costs
-        rule = (
-            f"{summary.positive} is predicted from a probability of {summary.threshold:.3g}, "
-            f"chosen out of fold for costs of {false_positive:g} for a false positive and "
-            f"{false_negative:g} for a false negative."
-        )
-        blocks.append(Paragraph(rule))
-    return blocks
-
-
-def _held_out(model: TableModel) -> list[Block]:
-    if model.held_out is None:
-        return []
-    return [Section("", describe_evaluation(model.held_out, model, held_out=True))]
-
-
-def describe_evaluation(
-    evaluation: Evaluation, model: TableModel, *, held_out: bool = False
-) -> list[Block]:
-    """The loss, the gain, the scores and what the bound rests on. `held_out` rows are the fit's."""
-    certificate = evaluation.certificate
-    tone: Tone = "good" if certificate.gain > 0 else "strong"
-    winner = f"The best single model is {certificate.baseline}. " * evaluation.baseline_is_winner
-    may_overlap = not held_out and model.document.sketch is None
-    return [
-        against_expected(evaluation, model.summary),
-        Paragraph(certificate.verdict, "plain" if evaluation.loss_has_risen else tone),
-        _sections.fresh_scores(evaluation, model.summary, model.document.task, held_out=held_out),
-        _sections.decisions(evaluation, model.schema),
-        Paragraph(winner + word_details(certificate)),
-        Paragraph(overlap_caveat(certificate) if may_overlap else "", "doubt"),
-    ]
-
-
 def describe_blend(result: "BlendResult") -> list[Block]:
     """How the files were read, the leaders, the scores, the verdict and what it rests on."""
     summary, certificate = result.summary, result.certificate
@@ -184,7 +244,8 @@ def describe_blend(result: "BlendResult") -> list[Block]:
     if certificate is not None:
         bound = f"{worst_case(certificate)} {word_details(certificate)}"
     return [
-        *describe_task(result.schema, summary.n_rows, summary.notes),
+        Heading(f"Predicting {result.schema.target} from {counted(summary.n_rows, 'row')}."),
+        _sections.table_facts(result.schema, summary.notes),
         _sections.leaderboard(summary, _FILES_SHOWN, has_times=False),
         _sections.validation_scores(summary),
         *verdict,

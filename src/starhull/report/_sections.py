@@ -4,22 +4,27 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from starhull._runtime import counted, first_few, option
-from starhull.model import CandidateScore, Evaluation, Status, Summary, Task, metric_label
-from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Table, fold
+from starhull._runtime import counted, option
+from starhull.model import (
+    CandidateScore,
+    Evaluation,
+    FitOptions,
+    Status,
+    Summary,
+    Task,
+    metric_label,
+)
+from starhull.report._blocks import Details, Facts, Paragraph, Section, Table, fold
 from starhull.report._text import capital, number, share
-from starhull.report._verdict import counted_units, is_timed_by_record, loss_words
+from starhull.report._verdict import counted_units, is_timed_by_record, spell_options
 from starhull.solvers import Curve, coefficient_cells
 from starhull.tables import Schema
 
-_FAMILIAR_FOR_NUMBERS = ("rmse", "mae", "r2", "d2", "coverage")
-_FAMILIAR_FOR_CLASSES = ("roc_auc", "accuracy", "precision", "recall", "cost")
-_AT_BASE_RATE = "balanced_accuracy_at_base_rate"
 _MAX_CLASSES_SHOWN = 12  # A larger confusion table cannot be read.
 _POINTS_SHOWN = 7  # Of a curve, in its table.
 
 
-def table_facts(schema: Schema, notes: Sequence[str], max_names: int | None = None) -> Facts:
+def table_facts(schema: Schema, notes: Sequence[str]) -> Facts:
     """The classes, how each column was read, and the fit's notes."""
     features = schema.features
     groups = {
@@ -35,7 +40,7 @@ def table_facts(schema: Schema, notes: Sequence[str], max_names: int | None = No
     }
     for role in ("exposure", "weight", "group", "left out"):
         groups[role.capitalize()] = [c.name for c in schema.columns if c.role == role]
-    lines = {label: [first_few(names, max_names)] for label, names in groups.items() if names}
+    lines = {label: [", ".join(names)] for label, names in groups.items() if names}
     return Facts({**lines, "Notes": notes})
 
 
@@ -48,7 +53,7 @@ def leaderboard(
     if len(board) > n_shown:
         ranks = enumerate(board, start=1)
         columns["Rank"] = ["" if line.loss is None else f"{rank:,}" for rank, line in ranks]
-    columns[capital(loss_words(summary))] = [_loss_or_status(line) for line in board]
+    columns[capital(summary.loss_words)] = [_loss_or_status(line) for line in board]
     if has_gaps:
         best = min(line.loss for line in board if line.loss is not None)
         columns["Behind"] = [_gap(line.loss, best) for line in board]
@@ -95,25 +100,26 @@ def _failures(board: Sequence[CandidateScore]) -> list[Paragraph]:
 
 
 def validation_scores(summary: Summary) -> Section:
-    """The losses, and then the scores that people know and the user's own metric."""
+    """The losses, and then the scores that people know. A model that ships alone has no rival."""
     splits = "one split" if summary.n_folds == 1 else f"{summary.n_folds} folds"
-    losses = {
-        "Mixture": (summary.honest_loss, summary.selection_loss),
-        "Best single model": (summary.honest_single_loss, summary.leaderboard[0].loss),
-        "Constant": (summary.constant_loss, None),
-    }
+    is_mixture = len(summary.members) > 1
+    losses = {"Mixture" if is_mixture else "Model": (summary.honest_loss, summary.selection_loss)}
+    if is_mixture:
+        losses["Best single model"] = summary.honest_single_loss, summary.leaderboard[0].loss or 0.0
+    rows = [[name, *map(number, pair)] for name, pair in losses.items()]
     table = Table(
-        [f"{capital(loss_words(summary))}, {splits}", "Honest", "Optimistic"],
-        [[name, *("" if v is None else number(v) for v in pair)] for name, pair in losses.items()],
-        strong=["Mixture"],
+        [f"{capital(summary.loss_words)}, {splits}", "Honest", "Optimistic"],
+        [*rows, ["Constant", number(summary.constant_loss), ""]],
+        strong=rows[0][:1],
         caption="An honest score is from rows that took no part in choosing the models and their "
         "weights; an optimistic one is from the rows that chose them.",
     )
-    wanted = {*_FAMILIAR_FOR_NUMBERS, *_FAMILIAR_FOR_CLASSES, summary.metric}
-    names = [name for name in summary.metrics if name in wanted or name == summary.loss == "rmsle"]
-    rows = _metric_rows(names, summary.metrics_class, summary.metrics, summary.single_metrics)
-    metrics = [Table(["Honest scores", "Mixture", "Best single"], rows)] if rows else []
-    return Section("Scores", [table, *metrics], "narrow")
+    names = summary.familiar_metrics(summary.metric) + ["rmsle"] * (summary.loss == "rmsle")
+    columns = {"Mixture": summary.metrics, "Best single": summary.single_metrics}
+    columns = columns if is_mixture else {"Model": summary.metrics}
+    rows = _metric_rows(dict.fromkeys(names), summary.metrics_class, *columns.values())
+    metrics = [Table(["Honest scores", *columns], rows)] if rows else []
+    return Section("Scores in cross-validation", [table, *metrics], "narrow")
 
 
 def _metric_rows(
@@ -129,29 +135,38 @@ def _metric_rows(
     ]
 
 
-def fresh_scores(
-    evaluation: Evaluation, summary: Summary, task: Task, *, held_out: bool
-) -> Section:
-    """The loss and then each metric, of the mixture and of its baseline."""
-    certificate, loss = evaluation.certificate, capital(loss_words(summary))
-    # RMSLE is the root of the loss of that name, so it is no repetition.
-    names = [name for name in evaluation.metrics if name != summary.loss or name == "rmsle"]
-    if _AT_BASE_RATE in names:
-        # The likeliest class says little of a rare one, so the cut at the base rate stands in.
-        is_by_likeliest = evaluation.threshold is None and summary.metric != "balanced_accuracy"
-        hidden = "balanced_accuracy" if is_by_likeliest else _AT_BASE_RATE
-        names = [name for name in names if name != hidden]
+def against_winner(evaluation: Evaluation, summary: Summary) -> Section:
+    """On test rows, the mixture beside the model that its certificate is about."""
+    certificate, loss = evaluation.certificate, capital(summary.loss_words)
+    names = evaluation.familiar_metrics(summary.metric)
     rows = [
         [loss, number(certificate.risk), number(certificate.risk + certificate.measured_gain)],
         *_metric_rows(names, evaluation.positive, evaluation.metrics, evaluation.baseline_metrics),
     ]
     rival = "Best single" if evaluation.baseline_is_winner else "Best member"
-    header = [counted_units(certificate, "fresh " * held_out), "Mixture", rival]
-    note = Paragraph(task.note_on_scores, "aside")
-    blocks: list[Block] = [Table(header, rows, strong=[loss]), note]
-    if n_missing := evaluation.n_missing:
-        blocks.append(Paragraph(f"Left out {counted(n_missing, 'row')} with no target.", "aside"))
-    return Section("Scores on fresh rows", blocks, "half")
+    table = Table([counted_units(certificate, "fresh "), "Mixture", rival], rows, strong=[loss])
+    return Section("Two models against one", [table] * (len(summary.members) > 1))
+
+
+def origin(summary: Summary) -> dict[str, list[str]]:
+    """When, on what and how the model was fitted, as facts."""
+    if (fitted := summary.origin) is None:
+        return {}
+    defaults = FitOptions("").stored()
+    given = {name: v for name, v in summary.options.stored().items() if v != defaults[name]}
+    when, before = (_describe_time(time) for time in (fitted.time, fitted.refit_of or ""))
+    rows = f"{counted(summary.n_rows, 'row')}, checksum {fitted.checksum}"
+    return {
+        "Fitted": [
+            f"{when} by starhull {fitted.version}{f', from the model of {before}' * bool(before)}"
+        ],
+        "Table": [f"{fitted.table or 'Not a file'} ({rows})"],
+        "Options": [spell_options(given)],
+    }
+
+
+def _describe_time(iso: str) -> str:
+    return iso and f"{iso[:10]} {iso[11:16]} UTC"
 
 
 def decisions(evaluation: Evaluation, schema: Schema) -> Section:

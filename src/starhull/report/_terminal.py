@@ -1,6 +1,5 @@
 """Blocks and progress bars on a terminal. Users' words go in as `Text`, and never as markup."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,7 +18,8 @@ from rich.progress import (
 )
 from rich.text import Text
 
-from starhull._runtime import counted, option
+from starhull._runtime import option
+from starhull.fitting import progress_words
 from starhull.report._blocks import (
     Answer,
     Block,
@@ -52,20 +52,31 @@ def print_line(text: str) -> None:
 
 
 def print_blocks(blocks: Iterable[Block]) -> None:
+    console = Console()
+    for line in _lines(blocks, console):
+        console.print(line, soft_wrap=True)
+
+
+def count_lines(blocks: Iterable[Block]) -> int:
+    """That `print_blocks` would print. The terminal may wrap a command, which counts once."""
+    return sum(1 for _ in _lines(blocks, Console()))
+
+
+def _lines(blocks: Iterable[Block], console: Console) -> Iterator[Text]:
     """Tables and sections are set apart by one blank line, and no line ends in a space."""
-    console, follows_gap = Console(), True
+    follows_gap = True
     for part in _parts(blocks, console.width):
         if part is _GAP and follows_gap:
             continue
         follows_gap = part is _GAP
         if isinstance(part, Text) and part.no_wrap:  # The terminal wraps it, so it can be pasted.
-            console.print(part, soft_wrap=True)
+            yield part
             continue
         options = console.options.update_width(getattr(part, "width", None) or console.width)
         for segments in console.render_lines(part, options, pad=False):
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()
-            console.print(line, soft_wrap=True)
+            yield line
 
 
 def _parts(blocks: Iterable[Block], width: int) -> Iterator[Text | rich.table.Table]:
@@ -91,6 +102,15 @@ def _text(text: str, tone: Tone = "plain") -> Text:
     return Text(one_line(text), _STYLES[tone], no_wrap=True if tone == "command" else None)
 
 
+def _cell(cell: str) -> Text:
+    under = getattr(cell, "under", "")
+    return Text("\n").join([_text(cell), _text(under, "aside")]) if under else _text(cell)
+
+
+def _cell_width(cell: str) -> int:
+    return max(map(cell_len, _cell(cell).plain.split("\n")))
+
+
 def _grid(facts: Facts) -> rich.table.Table:
     grid = rich.table.Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
@@ -107,9 +127,9 @@ def _table(table: Table, width: int) -> rich.table.Table:
     for title in table.header[1:]:
         drawn.add_column(_text(title), justify="left" if table.is_text else "right", no_wrap=True)
     for row in table.rows:
-        drawn.add_row(*map(_text, row), style="bold" if row[0] in table.strong else None)
+        drawn.add_row(*map(_cell, row), style="bold" if row[0] in table.strong else None)
     columns = zip(table.header, *table.rows, strict=True)
-    names, *figures = (max(cell_len(one_line(cell)) for cell in column) for column in columns)
+    names, *figures = (max(map(_cell_width, column)) for column in columns)
     # Columns are three spaces apart or, where room is short, two.
     if names + sum(figures) + 3 * len(figures) > width:
         drawn.padding, beside_names = (0, 0, 0, 1), sum(figures) + 2 * len(figures)
@@ -132,25 +152,11 @@ def file_progress() -> Iterator[Callable[[str, int, int], None]]:
 
 @contextmanager
 def progress_bar(stage: str = "Cross-validating") -> Iterator[Callable[[Any], None]]:
-    """Yield an `on_progress` callback that draws on standard error, if that is a terminal.
-
-    It counts up, with no total: how many fits there will be depends on how the first ones do.
-    """
+    """Yield an `on_progress` callback that draws on standard error, if that is a terminal."""
     columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     with _transient_progress(*columns) as progress:
-        task = progress.add_task(stage, total=None)
-        fits: Counter[str] = Counter()
-
-        def advance(fit: Any) -> None:
-            if fit.split is None:
-                words = f"Refitting on all rows: {fit.name} is done"
-            else:
-                fits[fit.name] += 1
-                done = f"{counted(fits.total(), 'fit')} of {counted(len(fits), 'candidate')}"
-                words = f"{stage}: {done} so far, last {fit.name}"
-            progress.update(task, description=words)
-
-        yield advance
+        task, describe = progress.add_task(stage, total=None), progress_words(stage)
+        yield lambda fit: progress.update(task, description=describe(fit))
 
 
 def _transient_progress(*columns: Any) -> Progress:

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 # Control characters but tab and line feed, marks that reorder a line, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_MAX_NAME_LENGTH = 40
 
 
 def _escape(text: str) -> str:
@@ -37,6 +38,11 @@ class _EscapingOutput(io.StringIO):
 def print_object(document: dict[str, Any]) -> None:
     """One JSON object in ASCII, so that no name in it can act on a terminal."""
     print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def brief(name: str) -> str:
+    """A user's name, short enough for a sentence."""
+    return name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 1]}…"
 
 
 def capital(words: str) -> str:

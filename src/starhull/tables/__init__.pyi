@@ -105,4 +105,10 @@ from .data._sampling import (
     sample_rows as sample_rows,
     sampling_chances as sampling_chances,
 )
-from .data._structure import Structure as Structure, standard_error as standard_error
+from .data._structure import (
+    N_PERIODS as N_PERIODS,
+    Structure as Structure,
+    periods_of as periods_of,
+    standard_error as standard_error,
+    with_periods as with_periods,
+)

@@ -143,6 +143,16 @@ class Feature:
         """In a column of percentages, a larger number with no % may have lost it."""
         return min(1.0, 2 * (self.largest or 1.0))
 
+    def describe_value(self, value: float) -> str:
+        """One of its values as a table would have it: a category, a date or a number."""
+        if self.categories is not None:
+            return self.categories[int(value)]
+        if self.is_date and self.part is None:
+            return str(np.datetime64(int(np.floor(value)), "D"))
+        if self.is_boolean:
+            return str(bool(value)).lower()
+        return f"{value:,.10g}" if abs(value) >= 10_000 else f"{value:.7g}"  # A year has no comma.
+
     def takes_sign(self, sign: str) -> bool:
         """With no fitted sign, any currency will do, but a % only among fractions."""
         if self.sign or self.unit or self.is_boolean:

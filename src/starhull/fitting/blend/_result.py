@@ -13,6 +13,7 @@ from starhull.tables import Schema
 _ONLY_OF_FITS = {
     *("seed", "time", "time_range", "latency", "latency_budget", "max_weight", "largest_weight"),
     *("exposure", "increasing", "decreasing", "family", "coefficients", "curves"),
+    *("options", "origin", "importance", "worst_segments"),
 }
 
 

@@ -1,8 +1,10 @@
 """What every learner is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -239,6 +241,19 @@ class Wrapper(Learner):
 
     def _size_after(self, size: TableSize) -> TableSize:
         return size
+
+
+@dataclass(frozen=True)
+class AtStage(Wrapper):
+    """Gives only one stage of the learner, or its last if it ends sooner."""
+
+    stage: int
+
+    def stages(
+        self, train: Dataset, validation: Dataset, objective: Objective | None, n_threads: int
+    ) -> Iterator[Stage]:
+        stages = self.learner.stages(train, validation, objective, n_threads)
+        yield from deque(islice(stages, self.stage + 1), maxlen=1)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,11 +19,15 @@ def enter_bag(cv: CrossValidation, eligible: Sequence[str]) -> bool:
     """Enters the best average of a few of these, and returns whether any beat the best alone."""
     if len(parts := _choose_parts(cv, eligible, cv.validation_target())) < 2:
         return False
+    add_bag(cv, parts)
+    return True
+
+
+def add_bag(cv: CrossValidation, parts: Sequence[str]) -> None:
     stages = tuple(cv.best_stage[part] for part in parts)
     bag = Bag(tuple(cv.runner.learners[part] for part in parts), stages)
     fits = [_joined([cv.fits[p][n] for p in parts], stages) for n in range(len(cv.splits))]
     cv.add(BAG, bag, fits, np.mean([cv.predictions(part) for part in parts], axis=0))
-    return True
 
 
 def validate_bag(cv: CrossValidation, eligible: Sequence[str]) -> None:

@@ -111,7 +111,7 @@ class CrossValidation:
         self.fits[name], self._predictions[name] = dict(enumerate(fits)), predictions
 
     def remove(self, name: Any) -> None:
-        """Undoes `add`, if it was done."""
+        """Takes a candidate out, if it was entered."""
         self.fits.pop(name, None)
         self._predictions.pop(name, None)
 

@@ -170,7 +170,7 @@ class Race:
         fit = cv.fits[primary][0]
         per_fit = fit.stage_seconds[-1] + fit.shared_seconds if fit.stage_seconds else inf
         n_fits = _SPLITS_SHARE * seconds / max(min(per_fit, fit.fit_time), 1e-9)
-        if (count := _count_splits(cv, n_fits - refit_ratio)) < len(cv.splits):
+        if (count := count_splits(cv, n_fits - refit_ratio)) < len(cv.splits):
             cv.keep_splits(count)
         for name, budget in budgets.items():
             self._complete_and_score([name], budget)
@@ -335,7 +335,7 @@ class Race:
         return deadline.seconds_left - refitting - _CHOICES_TO_FINISH * self._seconds_to_choose
 
 
-def _count_splits(cv: CrossValidation, n_affordable: float) -> int:
+def count_splits(cv: CrossValidation, n_affordable: float) -> int:
     """As many splits as time affords, or more if those would validate too few rows or groups."""
     n_splits = len(cv.splits)
     for count in range(int(np.clip(n_affordable, 1, n_splits)), n_splits):

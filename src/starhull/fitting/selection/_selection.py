@@ -22,10 +22,9 @@ from starhull.fitting.selection._job import (
 from starhull.losses import Target
 from starhull.mixing import Frontier, Mixture
 from starhull.model import Diagnostics, ScoredRows
-from starhull.tables import Dataset, as_codes, standard_error
+from starhull.tables import N_PERIODS, Dataset, as_codes, periods_of, standard_error
 
 _MAX_NESTED_FOLDS = 10  # Each costs one more choice of a mixture.
-_N_PERIODS = 20  # Rows that are near in time err together, so each such stretch counts once.
 # A guard takes a mixture and the predictions that chose it, and returns the mixture to serve.
 Guard = Callable[[Mixture, Mapping[Any, np.ndarray], Chooser], Mixture]
 
@@ -74,9 +73,14 @@ class Selection:
         target, splits = self.target, self.out_of_fold.splits
         if target.groups is not None or target.time is None:
             return self.out_of_fold.rows if target.groups is None else target.groups
-        ranks = np.searchsorted(np.sort(target.time), target.time)
-        periods = splits * _N_PERIODS + ranks * _N_PERIODS // len(ranks)
+        periods = splits * N_PERIODS + periods_of(target.time)
         return periods if len(np.unique(periods)) > 2 else self.out_of_fold.rows
+
+    @property
+    def target_with_units(self) -> Target:
+        """With the `units` as its groups, unless those are the rows."""
+        is_by_row = self.target.groups is None and self.target.time is None
+        return self.target if is_by_row else replace(self.target, groups=self.units)
 
     def validate(self) -> NestedValidation:
         """Cross-validates the choice itself."""

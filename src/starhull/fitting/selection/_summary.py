@@ -9,8 +9,18 @@ from starhull._runtime import if_finite
 from starhull.fitting.selection._choice import NestedValidation
 from starhull.fitting.selection._selection import Selection
 from starhull.losses import loss_name
-from starhull.model import CandidateScore, FitOptions, Status, Summary, Task
+from starhull.model import (
+    CandidateScore,
+    FitOptions,
+    Status,
+    Summary,
+    Task,
+    metric_values,
+    score_beside_constant,
+)
 from starhull.tables import standard_error
+
+_CONFIDENCE = 0.95
 
 
 def leaderboard(selection: Selection) -> tuple[CandidateScore, ...]:
@@ -63,6 +73,8 @@ def summarize_selection(
             counted = 1.0 * (target.weights > 0)
             fields["unweighted_loss"] = if_finite(float(np.average(losses, weights=counted)))
             fields["unweighted_standard_error"] = if_finite(standard_error(losses, counted, units))
+    scores = score_beside_constant(task, served, selection.target_with_units, _CONFIDENCE)
+    scores["constant_loss"] = honest.constant_risk  # Which is never None.
     return Summary(
         stored_options=options.stored(),
         loss=loss_name(mixture.loss),
@@ -72,10 +84,9 @@ def summarize_selection(
         honest_single_loss=honest.best_risk,
         gain_standard_error=0.0 if lost_on_metric else if_finite(honest.gain_standard_error),
         loss_standard_error=if_finite(loss_error),
-        constant_loss=honest.constant_risk,
         beats_constant=bool(honest.beats_constant),
-        metrics=task.scores(served, target),
-        single_metrics=task.scores(validation.single, target),
+        **scores,
+        single_metrics=metric_values(task, validation.single, target),
         lost_on_metric=lost_on_metric,
         **task.decision._asdict(),
         **fields,

@@ -18,7 +18,7 @@ from starhull.fitting.structure._clues import MIN_CLUES, as_columns, likely_enti
 from starhull.fitting.structure._headers import names_id, names_thing
 from starhull.fitting.structure._probe import Probe
 from starhull.losses import Target
-from starhull.model import METRICS
+from starhull.model import METRICS, metric_label
 from starhull.tables import (
     Dataset,
     Feature,
@@ -89,7 +89,7 @@ def find_leaks(
     can_drop = any(column.role == "target" for column in schema.columns)
     return names, (
         f"{listing(names)} may have been made from {schema.target!r}: a quick model's "
-        f"{METRICS[metric].label} is {before:.3f} with {it}, and {after:.3f} without. If {they} "
+        f"{metric_label(metric)} is {before:.3f} with {it}, and {after:.3f} without. If {they} "
         f"not known at the time of prediction, leave {it} out"
         + f" with {option('drop')}" * can_drop
         + "."

@@ -32,7 +32,7 @@ from starhull.mixing.certificates._certificate import (
 from starhull.mixing.certificates._comparison import (
     MAX_UNITS,
     Bound,
-    Comparison,
+    GainBounds,
     GridPoint,
     Units,
     averaged,
@@ -307,14 +307,14 @@ def _bound(
         n_ordered = n_tried * (n_tried - 1) * n_steps
         n_stars = n_tried + n_tried * (n_tried - 1) * (n_steps - 1) / 2
     normalise = units.normaliser(len(losses), alpha)
-    comparison = Comparison(sample, units, points, loss_range, normalise, n_units)
+    bounds = GainBounds(sample, units, points, loss_range, normalise, n_units)
     if indices.baseline is None:
-        excess = comparison.against_best(usable, alpha)
+        excess = bounds.against_best(usable, alpha)
         return excess, excess
-    shortfall, _ = comparison.against(indices.baseline, alpha / n_ordered)
+    shortfall, _ = bounds.against(indices.baseline, alpha / n_ordered)
     if not indices.has_every_candidate:
         return shortfall, shortfall
-    return comparison.against_best(usable, alpha / n_stars), shortfall
+    return bounds.against_best(usable, alpha / n_stars), shortfall
 
 
 def _mean(parts: Sequence[Units], losses: np.ndarray) -> float:

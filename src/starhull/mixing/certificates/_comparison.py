@@ -158,7 +158,7 @@ def grid_points_around(
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class GainBounds:
     """`loss_range` bounds the difference of two losses on a row, or is infinite."""
 
     sample: Sample

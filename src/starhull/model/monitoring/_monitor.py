@@ -5,7 +5,6 @@ import math
 import os
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
-from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -20,21 +19,21 @@ from starhull._runtime import (
     number,
     option,
 )
-from starhull.losses import Poisson, Target
-from starhull.mixing import loss_ceiling, range_of_loss
-from starhull.model._diagnostics import ScoredRows
-from starhull.model._document import TableDocument
+from starhull.model._archive import Document
+from starhull.model._comparison import Comparison
+from starhull.model._document import EstimatorDocument, TableDocument
 from starhull.model._drift import MIN_DRIFT_ROWS, DriftCounter, name_of_prediction
+from starhull.model._json import encode
 from starhull.model._profile import Drift
 from starhull.model.monitoring._digests import thinned
+from starhull.model.monitoring._loss_tests import LossTests
 from starhull.model.monitoring._recognition import Recognition
 from starhull.model.monitoring._rows import BatchRows
 from starhull.model.monitoring._state import Batch, State, locked, read_state, write_state
-from starhull.tables import Table, as_codes
+from starhull.model.scoring._rival import Rival
+from starhull.tables import Table
 
 _TOLERANCE = number("a share from 0 up, such as 0.05", lambda share: 0 <= share < math.inf)
-_DEFAULT_TOLERANCE = 0.2  # Later rows' loss often differs from the fit's estimate by a tenth.
-_MIN_CAP = 10.0  # In tolerated losses. Where the fit's losses hardly vary, a rise must still show.
 _ONLY_IN_WORDS = ("moved", "n_old_rows", "has_fitted_rows")  # These are no keys of `--json`.
 
 
@@ -57,9 +56,14 @@ class Monitoring:
         The baseline, and what the test of a rise allows. The latter is None for a loss that can
         be negative, which has no such test.
     rival : str or None
-        The member that the mixture is compared with. None if one model ships alone.
+        What the model is compared with: the model of `against`, or else its best member. None if
+        one model ships alone.
+    comparison : Comparison or None
+        With `against`, the gain over that model on all the labelled rows so far. Its bounds hold
+        however often they are read. None until there are labels.
     kind : "finite-sample" or "asymptotic"
-        Of the bound on the gain. It is asymptotic for a regression with no target range.
+        Of the bound on the gain. It is asymptotic with `against`, and for a regression with no
+        target range.
     confidence : float
     """
 
@@ -70,6 +74,7 @@ class Monitoring:
     expected_loss: float
     tolerated_loss: float | None
     rival: str | None
+    comparison: Comparison | None
     kind: Literal["finite-sample", "asymptotic"]
     confidence: float
     # What the report says besides: the changes that raise no alarm, and the rows left out.
@@ -89,8 +94,9 @@ class Monitoring:
 
     @property
     def alarm(self) -> bool:
-        """Whether the loss has risen, or this batch is far from the training rows."""
-        return self.loss_has_risen or bool(self.batch.far_columns)
+        """Whether the loss has risen, the batch is far from training, or `against` is better."""
+        is_beaten = self.comparison is not None and self.comparison.is_worse
+        return self.loss_has_risen or bool(self.batch.far_columns) or is_beaten
 
     def to_json(self) -> dict[str, Any]:
         """The result as plain dicts, lists, text and numbers."""
@@ -99,7 +105,8 @@ class Monitoring:
         }
         drift = [column._asdict() for column in self.drift]
         plain = {name: value for name, value in asdict(self).items() if name not in _ONLY_IN_WORDS}
-        return as_json(answers | plain | {"drift": drift})
+        comparison = self.comparison and self.comparison.to_json()
+        return as_json(answers | plain | {"drift": drift, "comparison": comparison})
 
 
 def monitor(
@@ -111,13 +118,13 @@ def monitor(
     ignore: list[str],
     tolerance: float | None,
     baseline: float | None,
+    against: Any,
 ) -> Monitoring:
-    schema, summary = document.schema, document.summary
-    # This outlives saving, loading and calibrating. A state holds only its start.
-    fit = [schema.target, summary.n_rows, summary.selection_loss, summary.members]
-    fingerprint = sha256(json.dumps(fit).encode()).digest()
+    schema, summary, fingerprint = document.schema, document.summary, _fingerprint(document)
+    rival = None if against is None else Rival(against, document, table)
     fresh = State(
         model=fingerprint[:12].hex(),
+        rival=_fingerprint(rival.document)[:12].hex() if rival else None,
         confidence=CONFIDENCE("confidence", confidence),
         tolerance=_TOLERANCE.unless_none("tolerance", tolerance),
         baseline=POSITIVE.unless_none("baseline", baseline),
@@ -130,15 +137,26 @@ def monitor(
         )
     with locked(path):
         state = read_state(path, fresh, summary.weight is not None)
-        rows = BatchRows(document, table, state, key, secret=fingerprint[16:])
-        result, state = _carry_on(document, rows, state, ignore)
+        rows = BatchRows(document, table, state, key, fingerprint[16:], rival)
+        result, state = _carry_on(document, rows, state, ignore, rival)
         if not result.is_repeat or tolerance is not None or baseline is not None:
             write_state(path, state)
     return result
 
 
+def _fingerprint(document: Document) -> bytes:
+    """It outlives saving, loading and calibrating. A state holds only its start."""
+    if isinstance(document, EstimatorDocument):
+        arrays: dict[str, np.ndarray] = {}
+        graph = encode({}, document, arrays)
+        return sha256(graph + b"".join(a.astype(float).tobytes() for a in arrays.values())).digest()
+    summary = document.summary
+    fit = [document.schema.target, summary.n_rows, summary.selection_loss, summary.members]
+    return sha256(json.dumps(fit).encode()).digest()
+
+
 def _carry_on(
-    document: TableDocument, rows: BatchRows, state: State, ignore: list[str]
+    document: TableDocument, rows: BatchRows, state: State, ignore: list[str], rival: Rival | None
 ) -> tuple[Monitoring, State]:
     earlier = Recognition(document, rows, state)
     is_repeat = (earlier.is_known & (earlier.is_counted | ~rows.is_labelled)).all()
@@ -146,14 +164,14 @@ def _carry_on(
     has_fitted_rows, is_new = earlier.leave_out_fitted(), ~earlier.is_known
     counter = rows.count_drift(is_new)
     drift, moved, far = _find_drift(counter, ignore)
-    tests = _LossTests(document, state, rows.weights is not None, counter)
+    tests = LossTests(document, state, rows.weights is not None, counter, rival)
     if repeated is not None:
         line = _repeated_line(state, repeated, far, ignore)
     else:
         is_counted, loss = rows.is_labelled & ~earlier.is_counted, None
         if rows.scored is not None and is_counted.any():
-            state, loss = tests.count(state, rows.scored, is_counted[rows.is_labelled])
-        bound = state.gain.lower_bound(tests.ceiling, 1 - state.confidence)
+            state, loss = tests.count(state, rows, is_counted[rows.is_labelled])
+        bound = state.gain.lower_bound(tests.deciding_ceiling, 1 - state.confidence)
         line = Batch(
             n_rows=len(is_new),
             n_labelled=int(is_counted.sum()),
@@ -175,7 +193,8 @@ def _carry_on(
         expected_loss=tests.expected,
         tolerated_loss=tests.tolerated,
         rival=tests.rival,
-        kind="asymptotic" if tests.ceiling == math.inf else "finite-sample",
+        comparison=tests.compare(state),
+        kind="asymptotic" if tests.deciding_ceiling == math.inf else "finite-sample",
         confidence=state.confidence,
         moved=moved,
         n_old_rows=int(earlier.is_known.sum()),
@@ -207,79 +226,3 @@ def _find_drift(
     far = tuple(each.column for each in drift if each.is_far and each.column not in ignore)
     moved = (each for each, has_moved in columns + predictions[:1] if has_moved)
     return drift, tuple(each for each in moved if each.column not in far), far
-
-
-class _LossTests:
-    """Has the loss risen, and does the mixture beat the winner? No label sets their terms."""
-
-    def __init__(
-        self, document: TableDocument, state: State, has_weights: bool, counter: DriftCounter | None
-    ) -> None:
-        summary, mixture, profile = document.summary, document.mixture(), document.profile
-        # A batch without weights may have left them out, or be the rows that they stood for.
-        is_weighted = (
-            has_weights
-            or summary.largest_weight is None
-            or (counter is not None and counter.looks_weighted())
-            or (
-                summary.weight is not None and summary.honest_loss > summary.expected_loss(False)[0]
-            )
-        )
-        expected, error = summary.expected_loss(is_weighted)
-        if state.baseline is not None:
-            expected, error = state.baseline, None
-        self.expected, self.tolerated, self._cap = expected, None, math.inf
-        if expected > 0 and not isinstance(mixture.loss, Poisson):
-            # A sample that misses some large losses has both a low mean and a low error, so the
-            # error is taken on a log scale.
-            errors = NormalDist().inv_cdf((1 + state.confidence) / 2)
-            allowance = math.exp(errors * min((error or 0.0) / expected, 1.0))
-            if state.tolerance is None:
-                spans_calendar = counter is not None and counter.spans_calendar()
-                swing = 1.0 if profile is None or spans_calendar else profile.loss_swing
-                self.tolerated = expected * max(1 + _DEFAULT_TOLERANCE, allowance, swing)
-            else:
-                self.tolerated = expected * allowance * (1 + state.tolerance)
-            if error is not None:
-                # No fitted row's loss was much above this, so the fit cannot say how often
-                # larger ones come.
-                self._cap = max(expected + error * summary.n_rows, _MIN_CAP * self.tolerated)
-        # The leaderboard starts with the winner.
-        best, weight = next(iter(summary.members.items()))
-        self.rival = best if len(summary.members) > 1 else None
-        n_outputs = len(document.task.output_names())
-        loss_range = range_of_loss(mixture.loss, mixture.target_range, n_outputs)
-        self.ceiling = loss_ceiling(mixture.loss, loss_range, 1 - weight)
-
-    def count(
-        self, state: State, scored: ScoredRows, is_counted: np.ndarray
-    ) -> tuple[State, float]:
-        """The state after the flagged rows, and their mean loss."""
-        mixture, target = scored.mixture, scored.target.take(np.flatnonzero(is_counted))
-        members = {name: values[is_counted] for name, values in scored.predictions.items()}
-        with np.errstate(over="ignore"):
-            losses = mixture.loss.value(mixture.combine(members), target.y)
-            if not np.isfinite(losses @ losses):
-                raise InputError("Some rows' loss overflows. Correct their extreme values.")
-        # A unit's term is its total over one scale for all, so the claims are about a mean over
-        # rows. Its own mean would make a small group count as much as a large one.
-        weights = _by_unit(np.ones(len(losses)), target)
-        scale, rise, gain = max(state.largest_unit, float(weights.max())), state.rise, state.gain
-        if self.tolerated is not None:
-            excess = np.minimum(losses, self._cap) / self.tolerated - 1
-            rise = rise.after(_by_unit(excess, target) / scale)
-        if self.rival is not None:
-            shortfalls = losses - mixture.loss.value(members[self.rival], target.y)
-            gain = gain.scaled(state.largest_unit / scale).after(
-                _by_unit(shortfalls, target) / scale, self.ceiling, float(weights.sum()) / scale
-            )
-        loss = float(np.average(losses, weights=target.sample_weight))
-        return replace(state, rise=rise, gain=gain, largest_unit=scale), loss
-
-
-def _by_unit(values: np.ndarray, target: Target) -> np.ndarray:
-    """Weighted totals, shuffled, since a file may be sorted by its labels."""
-    values = values * target.weights
-    if target.groups is not None:
-        values = np.bincount(as_codes(target.groups), values)
-    return np.random.default_rng(0).permutation(values)

@@ -15,6 +15,7 @@ from starhull.model._outputs import join
 from starhull.model._test_rows import read_targets
 from starhull.model.monitoring._digests import KeyedRows
 from starhull.model.monitoring._state import State
+from starhull.model.scoring._rival import Rival
 from starhull.model.task._base import Task
 from starhull.tables import (
     ParsedTable,
@@ -48,6 +49,8 @@ class BatchRows:
         Flags a row whose key and values are those of a row above it.
     scored : ScoredRows or None
         The labelled rows, in order.
+    rival_prediction : ndarray or None
+        For those rows, from the model of `against`.
     hashes : ndarray
         Of each row's features and label, as the model's sketch has them.
     unrounded_hashes : ndarray
@@ -55,8 +58,15 @@ class BatchRows:
     """
 
     def __init__(
-        self, document: TableDocument, table: Table, state: State, key: list[str], secret: bytes
+        self,
+        document: TableDocument,
+        table: Table,
+        state: State,
+        key: list[str],
+        secret: bytes,
+        rival: Rival | None,
     ) -> None:
+        self.rival_prediction = None
         self._document, self.key = document, _choose_key(key, state, table)
         schema, task, summary = document.schema, document.task, document.summary
         wanted = Roles(summary.weight, summary.structure.group)
@@ -88,6 +98,9 @@ class BatchRows:
                     runs = np.arange(len(target)) // round(document.profile.rows_per_unit)
                     target = replace(target, groups=runs)
                 self.scored = ScoredRows(document.mixture(), predictions, target)
+                if rival is not None:
+                    own = self.scored.mixture.combine(predictions)
+                    self.rival_prediction = rival.predict(test.rows.parsed.positions, target, own)
                 y[used], chances[used] = target.y, _change_chances(task, self.scored)
             self.y, self.is_labelled, self.hashes = y, ~np.isnan(y), with_targets(hashes, y)
             self.is_copy = _find_copies(parsed, self.key, ids[self.key], with_targets(ids[()], y))

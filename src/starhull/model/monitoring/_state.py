@@ -36,7 +36,7 @@ class Batch:
     evidence : float or None
         That the loss has risen, after this batch. It is an alarm from 1 / (1 - confidence) up.
     measured_gain, gain : float or None
-        Over the winner on all labelled rows so far, and a lower bound on it.
+        Over the rival on all labelled rows so far, and a lower bound on it.
     """
 
     n_rows: int
@@ -56,6 +56,7 @@ class State:
     """
 
     model: str
+    rival: str | None = None
     confidence: float
     tolerance: float | None = None
     baseline: float | None = None
@@ -100,6 +101,14 @@ def read_state(path: str | os.PathLike[str], fresh: State, is_weighted: bool) ->
         raise InputError(f"{path} is not a monitor's state, or is damaged. {another}") from None
     if stored.model != fresh.model:
         raise InputError(f"{path} is the state of another model. {another}")
+    if stored.rival != fresh.rival:
+        if stored.gain.n or stored.rise.n:
+            start = "no" if stored.rival is None else "another model as" if fresh.rival else "an"
+            raise InputError(
+                f"{path} was started with {start} {option('against')}, and its evidence is about "
+                f"that. Give the same for every batch. {another}"
+            )
+        stored = replace(stored, rival=fresh.rival)
     if stored.confidence != fresh.confidence:
         raise InputError(
             f"{path} was started with {option('confidence', stored.confidence)}, and a test is "

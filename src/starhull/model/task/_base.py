@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from msgspec import Struct
 
-from starhull._runtime import InputError, if_finite, option
+from starhull._runtime import InputError, option
 from starhull.graph import Part, identity
 from starhull.losses import (
     NAMED_LOSSES,
@@ -27,7 +27,6 @@ from starhull.model.task._metrics import METRICS, Metric
 from starhull.tables import Cells, Label, Schema
 
 Columns = dict[str, np.ndarray]
-Scores = dict[str, float | None]
 
 _TABLE_LOSSES = {
     name: loss for name, loss in NAMED_LOSSES.items() if loss.takes in ("probabilities", "means")
@@ -201,6 +200,11 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         """Converts predictions as a loss takes them to a column for each of `output_names`."""
         return self.to_target_units(prediction)[:, None]
 
+    def as_prediction(self, outputs: np.ndarray, target: Target) -> np.ndarray:
+        """Another model's outputs as the loss takes them. Any that it cannot score are moved in."""
+        objective = self.objective.with_floor(target.y)
+        return objective.clip(np.maximum(outputs[:, 0], objective.floor))
+
     def read_outputs(
         self, outputs: np.ndarray, path: Any, named_output: int | None
     ) -> tuple[np.ndarray, list[str]]:
@@ -243,6 +247,10 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
             raise self._no_classes("positive" if threshold is None else "threshold")
         return self
 
+    def with_rule(self, rule: tuple[int, float] | None) -> Self:
+        """The task with another model's `rule`, and metrics that compare with this one's."""
+        return self
+
     @staticmethod
     def _no_classes(keyword: str) -> InputError:
         return InputError(
@@ -269,16 +277,17 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
             raise InputError(f"{option('metric', name)} {fault}: use {', '.join(suited)}.")
         return None if name is None else suited[name]
 
-    def scores(self, prediction: np.ndarray, target: Target) -> Scores:
-        """Each metric, in the target's units. None where these rows leave it undefined."""
-        return {
-            name: if_finite(metric.value(target.y, prediction, target.sample_weight))
-            for name, metric in self.metrics().items()
-        }
+    def reported_metrics(self, target: Target) -> dict[str, Metric]:
+        """Those that are reported for these rows. Their values are in the target's units."""
+        raise NotImplementedError
 
-    def test_scores(self, prediction: np.ndarray, target: Target) -> Scores:
-        """Those of `scores`, and any more that an evaluation reports."""
-        return self.scores(prediction, target)
+    def segment_metrics(self) -> dict[str, Metric]:
+        """What a segment adds to those: the bias and, for decisions, their rates."""
+        raise NotImplementedError
+
+    def decide(self, prediction: np.ndarray) -> np.ndarray | None:
+        """Each row's predicted class, as an index. Numbers have none."""
+        return None
 
     def confusion(
         self, prediction: np.ndarray, target: Target
@@ -293,6 +302,10 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
 
     def interval_graph(self, intervals: Intervals, level: float, schema: Schema) -> Part:
         """The part that gives `interval_names`, from the features and then the fitted outputs."""
+        raise NotImplementedError
+
+    def is_covered(self, intervals: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """From the outputs of `interval_graph`, whether they hold each row's target."""
         raise NotImplementedError
 
     def conformity(

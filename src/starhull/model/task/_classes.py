@@ -6,19 +6,18 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from msgspec import Meta, field, structs
 
-from starhull._runtime import InputError, UsageError, if_finite, listing, number, option, warn
+from starhull._runtime import InputError, UsageError, listing, number, option, warn
 from starhull.graph import Clip, Function, InvalidModel, Mix, Part, Rescale, Select, chain, identity
 from starhull.losses import Target
 from starhull.mixing import MAX_CALIBRATION_ROWS, Intervals, is_at_least
 from starhull.model._options import FitOptions
-from starhull.model.task._base import Columns, Decision, Scores, Task
+from starhull.model.task._base import Columns, Decision, Task
+from starhull.model.task._class_metrics import reported_metrics, segment_metrics
 from starhull.model.task._decision import choose_threshold, find_positive
 from starhull.model.task._metrics import (
+    METRICS_OF_CLASSES,
     Metric,
-    calibration_error,
-    confusion_matrix,
-    mean_recall,
-    metrics_of_classes,
+    average_precision,
 )
 from starhull.tables import UNSEEN, Cells, Codebook, Label, Schema, look_up, sample_rows
 
@@ -212,6 +211,9 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         """Adds the first of two classes, since a loss takes only the second's probability."""
         return prediction if prediction.ndim == 2 else np.column_stack([1 - prediction, prediction])
 
+    def as_prediction(self, outputs: np.ndarray, target: Target) -> np.ndarray:
+        return outputs[:, 1] if len(self.classes) == 2 else outputs
+
     def read_outputs(
         self, outputs: np.ndarray, path: Any, named_output: int | None
     ) -> tuple[np.ndarray, list[str]]:
@@ -284,6 +286,16 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
             self, positive_index=column, threshold=threshold, costs=costs, metrics_class=column
         )
 
+    def with_rule(self, rule: tuple[int, float] | None) -> Self:
+        if len(self.classes) == 2 and (rule or self.rule):
+            # Of two classes, any rule is a threshold on the one that the metrics are of.
+            column, threshold = rule or (self.metrics_class or 0, 0.5)
+            rule = (
+                (column, threshold) if column == self.metrics_class else (1 - column, 1 - threshold)
+            )
+        positive, cut = rule or (None, None)
+        return structs.replace(self, positive_index=positive, threshold=cut)
+
     def with_best_threshold(self, prediction: np.ndarray, target: Target) -> Self:
         if self.costs is None:
             return self
@@ -295,47 +307,24 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
         return structs.replace(self, threshold=threshold)
 
     def metrics(self) -> dict[str, Metric]:
-        return metrics_of_classes(self.metrics_class)
+        return METRICS_OF_CLASSES | {"average_precision": average_precision(self.metrics_class)}
 
-    def scores(self, prediction: np.ndarray, target: Target) -> Scores:
-        return (super().scores if self.rule is None else self.test_scores)(prediction, target)
+    def reported_metrics(self, target: Target) -> dict[str, Metric]:
+        return self.metrics() | reported_metrics(self, self.metrics_class, self.costs)
 
-    def test_scores(self, prediction: np.ndarray, target: Target) -> Scores:
-        """Adds calibration and, with a threshold, the scores of the decisions that it makes."""
-        probabilities = self.as_outputs(prediction)
-        rates = np.bincount(target.y, target.weights, len(self.classes))
-        with np.errstate(all="ignore"):
-            at_base_rate = np.where(rates > 0, probabilities / rates, -1.0).argmax(axis=1)
-            balanced = mean_recall(confusion_matrix(at_base_rate, target))
-            scores = {
-                "balanced_accuracy_at_base_rate": balanced,
-                "calibration_error": calibration_error(probabilities, target),
-            }
-            if self.rule is not None:
-                matrix, k = (
-                    confusion_matrix(self._predicted(probabilities), target),
-                    self.positive_index,
-                )
-                hits, n_flagged, n_positive = matrix[k, k], matrix[:, k].sum(), matrix[k].sum()
-                scores |= {
-                    "accuracy": matrix.trace() / matrix.sum(),
-                    "balanced_accuracy": mean_recall(matrix),
-                    "precision": hits / n_flagged,
-                    "recall": hits / n_positive,
-                }
-                if self.costs is not None:
-                    errors = [n_flagged - hits, n_positive - hits]
-                    scores["cost"] = np.dot(self.costs, errors) / matrix.sum()
-        usual = super().scores(prediction, target)
-        return usual | {name: if_finite(float(value)) for name, value in scores.items()}
+    def segment_metrics(self) -> dict[str, Metric]:
+        return segment_metrics(self, self.metrics_class)
+
+    def decide(self, prediction: np.ndarray) -> np.ndarray:
+        return self._predicted(self.as_outputs(prediction))
 
     def confusion(
         self, prediction: np.ndarray, target: Target
     ) -> tuple[tuple[float, ...], ...] | None:
-        if len(self.classes) > _MAX_CLASSES_CONFUSED:
+        if (k := len(self.classes)) > _MAX_CLASSES_CONFUSED:
             return None
-        matrix = confusion_matrix(self._predicted(self.as_outputs(prediction)), target)
-        return tuple(map(tuple, matrix.tolist()))
+        matrix = np.bincount(target.y * k + self.decide(prediction), target.weights, k * k)
+        return tuple(map(tuple, matrix.reshape(k, k).tolist()))
 
     def interval_names(self) -> list[str]:
         return [f"in_set_{label}" for label in self.classes]
@@ -360,6 +349,9 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
             ranks = Mix((ranks, chain(is_at_least(self.threshold * ones), shift)), np.ones(2))
         less_highest = chain(Rescale(-ones, 0 * ones), Function("row_minimum"))
         return chain(ranks, Mix((identity(), less_highest), np.ones(2)), is_at_least(0 * ones))
+
+    def is_covered(self, intervals: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return intervals[np.arange(len(y)), y] > 0
 
     def conformity(
         self, intervals: Intervals, features: np.ndarray, prediction: np.ndarray, y: np.ndarray

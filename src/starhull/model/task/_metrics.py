@@ -1,158 +1,235 @@
-"""Common metrics, as scikit-learn defines them. Evaluating must not need it."""
+"""Common metrics, as scikit-learn defines them. Evaluating must not need it.
+
+Each gives its value with every row's influence on it, from which its interval follows.
+"""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from starhull.losses import Absolute, Brier, Log, Loss, Target
 
-_N_BINS = 10
+SHARE, NONNEGATIVE, UP_TO_ONE, ANY = (0.0, 1.0), (0.0, inf), (-inf, 1.0), (-inf, inf)
+
+
+class Estimate(NamedTuple):
+    """A figure that is measured on some rows.
+
+    Attributes
+    ----------
+    influence : ndarray
+        Each row's weight times the derivative of the value by that weight. To first order, the
+        value's error is their sum.
+    support : ndarray
+        The weights of the fewest rows that it rests on, such as the rarer class's. Others have 0.
+    bias : float
+        How far noise alone may raise the value, on average.
+    """
+
+    value: float
+    influence: np.ndarray
+    support: np.ndarray
+    bias: float = 0.0
+
+
+def mean(values: np.ndarray, weights: np.ndarray) -> Estimate:
+    value = (weights * values).sum() / (total := weights.sum())
+    return Estimate(value, weights / total * (values - value), weights)
+
+
+Measure = Callable[[np.ndarray, Target], Estimate]
 
 
 class Metric(NamedTuple):
-    """`function(y, prediction, weights)` is NaN where the rows leave it undefined.
+    """`measure(prediction, target)` is NaN where the rows leave it undefined.
 
-    With more than two classes, means over classes are over those that occur in `y`.
+    With more than two classes, means over classes are over those that occur. `limits` are the
+    least and the greatest value that it can take.
     """
 
-    label: str
-    function: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
+    measure: Measure
+    limits: tuple[float, float] = SHARE
     higher_is_better: bool = True
 
-    def value(self, y: np.ndarray, prediction: np.ndarray, weights: Any) -> float:
-        weights = np.ones(len(y)) if weights is None else weights / weights.max()
-        y, prediction, weights = (values[weights > 0] for values in (y, prediction, weights))
+    def estimate(self, prediction: np.ndarray, target: Target) -> Estimate:
+        """Every row must have some weight."""
+        if (weights := target.sample_weight) is not None:
+            target = replace(target, sample_weight=weights / weights.max())
         with np.errstate(all="ignore"):
-            return float(self.function(y, prediction, weights))
+            return self.measure(prediction, target)
+
+    def value(self, y: np.ndarray, prediction: np.ndarray, weights: Any) -> float:
+        target = Target(y, None, weights)
+        counted = slice(None) if weights is None else weights > 0
+        return float(self.estimate(prediction[counted], target.take(counted)).value)
 
     def score(self, y: np.ndarray, prediction: np.ndarray, sample_weight: Any = None) -> float:
         """The value as `star` takes it: higher is better, and an undefined value is a tie."""
         value = self.value(y, prediction, sample_weight)
         return 0.0 if isnan(value) else value if self.higher_is_better else -value
 
-
-def _rmse(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
-    return np.sqrt(np.average((prediction - y) ** 2, weights=weights))
-
-
-def _r2(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
-    spread = _rmse(y, np.average(y, weights=weights), weights)
-    return 1 - (_rmse(y, prediction, weights) / spread) ** 2 if np.ptp(y) else nan
+    def after(self, change: Callable[[np.ndarray, Target], tuple[np.ndarray, Target]]) -> "Metric":
+        """The same metric, of what `change` makes of the prediction and the target."""
+        return self._replace(measure=lambda *rows: self.measure(*change(*rows)))
 
 
-def _rmsle(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
+def mean_loss(loss: Loss, prediction: np.ndarray, target: Target) -> Estimate:
+    return mean(loss.value(prediction, target.y), target.weights)
+
+
+def _squared_error(prediction: np.ndarray, target: Target) -> Estimate:
+    return mean((prediction - target.y) ** 2, target.weights)
+
+
+def _rmse(prediction: np.ndarray, target: Target) -> Estimate:
+    square = _squared_error(prediction, target)
+    root = np.sqrt(square.value)
+    return square._replace(value=root, influence=square.influence / (2 * root or 1.0))
+
+
+def _rmsle(prediction: np.ndarray, target: Target) -> Estimate:
     """A negative prediction counts as 0."""
-    return _rmse(np.log1p(y), np.log1p(prediction.clip(0)), weights) if y.min() >= 0 else nan
+    error = _rmse(np.log1p(prediction.clip(0)), replace(target, y=np.log1p(target.y)))
+    return error if target.y.min() >= 0 else error._replace(value=nan)
 
 
-def mean_loss(loss: Loss, y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
-    return np.average(loss.value(prediction, y), weights=weights)
+def share_explained(loss: Estimate, of_constant: Estimate, y: np.ndarray) -> Estimate:
+    """The constant is the best one for these rows, so its own error is of second order."""
+    ratio = loss.value / of_constant.value if np.ptp(y) else nan
+    influence = (ratio * of_constant.influence - loss.influence) / of_constant.value
+    return Estimate(1 - ratio, influence, loss.support)
 
 
-def _predicted_class(prediction: np.ndarray) -> np.ndarray:
-    return prediction > 0.5 if prediction.ndim == 1 else prediction.argmax(axis=1)
+def _r2(prediction: np.ndarray, target: Target) -> Estimate:
+    variance = _squared_error(np.average(target.y, weights=target.weights), target)
+    return share_explained(_squared_error(prediction, target), variance, target.y)
 
 
-def _accuracy(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
-    return np.average(_predicted_class(prediction) == y, weights=weights)
+def _accuracy(predicted: np.ndarray, target: Target) -> Estimate:
+    return mean(predicted == target.y, target.weights)
 
 
-def _balanced_accuracy(y: np.ndarray, prediction: np.ndarray, weights: np.ndarray) -> float:
-    return _accuracy(y, prediction, weights / np.bincount(y, weights)[y])
+def _balanced_accuracy(predicted: np.ndarray, target: Target) -> Estimate:
+    y, weights, is_right = target.y, target.weights, predicted == target.y
+    totals = np.bincount(y, weights)
+    recalls = np.bincount(y, weights * is_right) / totals
+    influence = weights / totals[y] * (is_right - recalls[y]) / np.count_nonzero(totals)
+    rarest = np.where(totals > 0, totals, inf).argmin()
+    return Estimate(recalls[totals > 0].mean(), influence, weights * (y == rarest))
+
+
+def _likeliest(prediction: np.ndarray, target: Target) -> tuple[np.ndarray, Target]:
+    return prediction > 0.5 if prediction.ndim == 1 else prediction.argmax(axis=1), target
+
+
+class Ranking(NamedTuple):
+    """The weights of the rows of one class, and of the others, at each score from the highest."""
+
+    scores: np.ndarray
+    positive: np.ndarray
+    negative: np.ndarray
+    rank_of_row: np.ndarray
+
+    @classmethod
+    def of(cls, scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> "Ranking":
+        negated, rank = np.unique(-scores, return_inverse=True)
+        positive, negative = (np.bincount(rank, weights * c) for c in (is_positive, ~is_positive))
+        return cls(-negated, positive, negative, rank)
+
+
+# An area, and its derivatives by the positive and the negative weight at each rank.
+Area = tuple[float, np.ndarray, np.ndarray]
+
+
+def _roc_auc(positive: np.ndarray, negative: np.ndarray) -> Area:
+    """The chance that a positive row outscores a negative one, with ties counting half."""
+    above = (positive.cumsum() - positive / 2) / positive.sum()
+    below = 1 - (negative.cumsum() - negative / 2) / negative.sum()
+    area = negative @ above / negative.sum()
+    return area, (below - area) / positive.sum(), (above - area) / negative.sum()
+
+
+def _average_precision(positive: np.ndarray, negative: np.ndarray) -> Area:
+    flagged, total = (positive + negative).cumsum(), positive.sum()
+    precision = positive.cumsum() / flagged
+    area = positive @ precision / total
+    # A row also changes the precision at every lower score.
+    raising, lowering = (
+        (positive / flagged * share)[::-1].cumsum()[::-1] for share in (1 - precision, precision)
+    )
+    return area, (precision - area + raising) / total, -lowering / total
 
 
 def _one_vs_rest(
-    area: Callable[[np.ndarray, np.ndarray], float],
-    y: np.ndarray,
+    area_of: Callable[[np.ndarray, np.ndarray], Area],
     prediction: np.ndarray,
-    weights: np.ndarray,
+    target: Target,
     only: int | None = None,
-) -> float:
-    """Averages `area` over classes. It takes the positive and negative weights by rising score."""
-    is_binary, areas = prediction.ndim == 1, []
-    for label in [only] if only is not None else [1] if is_binary else np.unique(y):
+) -> Estimate:
+    """The mean of an area over the classes."""
+    y, weights, is_binary = target.y, target.weights, prediction.ndim == 1
+    labels = [only] if only is not None else [1] if is_binary else np.unique(y).tolist()
+    total, slopes, support = 0.0, np.zeros(len(y)), weights
+    for label in labels:
         # Negation keeps tiny probabilities apart, as taking them from 1 would not.
         scores = (prediction if label else -prediction) if is_binary else prediction[:, label]
-        _, rank = np.unique(scores, return_inverse=True)
-        areas.append(
-            area(*(np.bincount(rank, weights * rows) for rows in (y == label, y != label)))
-        )
-    return float(np.mean(areas))
+        _, positive, negative, rank = Ranking.of(scores, is_label := y == label, weights)
+        area, by_positive, by_negative = area_of(positive, negative)
+        total += area
+        slopes += np.where(is_label, by_positive[rank], by_negative[rank])
+        if min(positive.sum(), negative.sum()) < support.sum():
+            support = weights * (is_label if positive.sum() < negative.sum() else ~is_label)
+    return Estimate(total / len(labels), weights * slopes / len(labels), support)
 
 
-def _roc_auc(positive: np.ndarray, negative: np.ndarray) -> float:
-    """The chance that a positive row outscores a negative one, with ties counting half."""
-    return positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum())
-
-
-def _average_precision(positive: np.ndarray, negative: np.ndarray) -> float:
-    precision = positive[::-1].cumsum() / (positive + negative)[::-1].cumsum()
-    return positive[::-1] @ precision / positive.sum()
+def average_precision(of_class: int | None) -> Metric:
+    """Of that class or, with None, the mean over them all."""
+    return Metric(partial(_one_vs_rest, _average_precision, only=of_class))
 
 
 METRICS_OF_NUMBERS = {
-    "rmse": Metric("RMSE", _rmse, False),
-    "mae": Metric("MAE", partial(mean_loss, Absolute()), False),
-    "r2": Metric("R²", _r2),
-    "rmsle": Metric("RMSLE", _rmsle, False),
+    "rmse": Metric(_rmse, NONNEGATIVE, False),
+    "mae": Metric(partial(mean_loss, Absolute()), NONNEGATIVE, False),
+    "r2": Metric(_r2, UP_TO_ONE),
+    "rmsle": Metric(_rmsle, NONNEGATIVE, False),
+}
+# These take each row's predicted class.
+METRICS_OF_DECISIONS = {
+    "accuracy": Metric(_accuracy),
+    "balanced_accuracy": Metric(_balanced_accuracy),
 }
 METRICS_OF_CLASSES = {
-    "accuracy": Metric("Accuracy", _accuracy),
-    "balanced_accuracy": Metric("Balanced accuracy", _balanced_accuracy),
-    "roc_auc": Metric("ROC AUC", partial(_one_vs_rest, _roc_auc)),
-    "average_precision": Metric("Average precision", partial(_one_vs_rest, _average_precision)),
-    "log_loss": Metric("Log loss", partial(mean_loss, Log()), False),
-    "brier": Metric("Brier score", partial(mean_loss, Brier()), False),
+    **{name: metric.after(_likeliest) for name, metric in METRICS_OF_DECISIONS.items()},
+    "roc_auc": Metric(partial(_one_vs_rest, _roc_auc)),
+    "average_precision": average_precision(None),
+    "log_loss": Metric(partial(mean_loss, Log()), NONNEGATIVE, False),
+    "brier": Metric(partial(mean_loss, Brier()), NONNEGATIVE, False),
 }
 METRICS = METRICS_OF_NUMBERS | METRICS_OF_CLASSES
-# The extra labels are of metrics that some losses or an evaluation report, but that choose nothing.
-_LABELS = {name: metric.label for name, metric in METRICS.items()} | {
+# A class fills the braces, if the metrics are of one.
+_LABELS = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "rmsle": "RMSLE",
     "d2": "Deviance explained",
     "coverage": "Share at or under the prediction",
+    "roc_auc": "ROC AUC",
+    "average_precision": "Average precision{}",
+    "brier": "Brier score",
     "balanced_accuracy_at_base_rate": "Balanced accuracy, cut at the base rate",
-    "calibration_error": "Calibration error",
-    "precision": "Precision",
-    "recall": "Recall",
+    "precision": "Precision{}",
+    "recall": "Recall{}",
     "cost": "Cost per row",
+    "interval_coverage": "Coverage at 90%",
 }
-_OF_ONE_CLASS = ("average_precision", "precision", "recall")
 
 
-def metric_label(name: str, metrics_class: str | None) -> str:
-    """How a metric reads in a table, with its class if it is of one."""
-    label = _LABELS.get(name, name)
-    return f"{label} of {metrics_class}" if metrics_class and name in _OF_ONE_CLASS else label
-
-
-def metrics_of_classes(metrics_class: int | None) -> dict[str, Metric]:
-    """The metrics, with average precision of that class or, with None, its mean over them all."""
-    of_class = partial(_one_vs_rest, _average_precision, only=metrics_class)
-    precision = METRICS["average_precision"]._replace(function=of_class)
-    return METRICS_OF_CLASSES | {"average_precision": precision}
-
-
-def confusion_matrix(predicted: np.ndarray, target: Target) -> np.ndarray:
-    """The weight of rows, with a row for each true class and a column for each predicted one."""
-    k = target.n_classes
-    return np.bincount(target.y * k + predicted, target.weights, k * k).reshape(k, k)
-
-
-def mean_recall(confusion: np.ndarray) -> float:
-    totals = confusion.sum(axis=1)
-    return float(np.mean(confusion.diagonal()[totals > 0] / totals[totals > 0]))
-
-
-def calibration_error(probabilities: np.ndarray, target: Target) -> float:
-    """The mean gap between a probability and how often it came true, in ten bins of equal size.
-
-    It is of the second class's probability or, with more classes, of the likeliest one's.
-    """
-    p, came_true = probabilities[:, 1], target.y == 1
-    if target.n_classes > 2:
-        p, came_true = probabilities.max(axis=1), probabilities.argmax(axis=1) == target.y
-    bins = np.searchsorted(np.quantile(p, np.arange(1, _N_BINS) / _N_BINS), p)
-    gaps = np.bincount(bins, target.weights * (p - came_true))
-    return float(np.abs(gaps).sum() / target.weights.sum())
+def metric_label(name: str, metrics_class: str | None = None) -> str:
+    """How a metric reads in a table."""
+    label = _LABELS.get(name, "{}").format(f" of {metrics_class}" if metrics_class else "")
+    return label if name in _LABELS else name.replace("_", " ").capitalize()

@@ -1,14 +1,13 @@
 """Predicting a number, as it is or through its logarithm."""
 
 from dataclasses import replace
-from functools import partial
-from math import inf, nan
+from math import inf
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from msgspec import Meta, structs
 
-from starhull._runtime import InputError, if_finite, option, warn
+from starhull._runtime import InputError, option, warn
 from starhull.graph import (
     COLUMN_OF_ONES,
     LARGEST,
@@ -39,8 +38,17 @@ from starhull.losses import (
 )
 from starhull.mixing import Intervals, either_way, is_at_least
 from starhull.model._options import FitOptions
-from starhull.model.task._base import Scores, Task
-from starhull.model.task._metrics import METRICS_OF_NUMBERS, Metric, mean_loss
+from starhull.model.task._base import Task
+from starhull.model.task._metrics import (
+    ANY,
+    METRICS_OF_NUMBERS,
+    UP_TO_ONE,
+    Estimate,
+    Metric,
+    mean,
+    mean_loss,
+    share_explained,
+)
 from starhull.tables import Cells, Schema, read_numbers, refuse_missing_codes
 
 _ROWS_TO_SHOW_SIGN = 50  # Fewer may all be positive by chance.
@@ -147,24 +155,30 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
         return "log of the prediction" if has_log_link(self.loss) else "prediction"
 
     def metrics(self) -> dict[str, Metric]:
-        return METRICS_OF_NUMBERS
+        return {name: m.after(self._in_target_units) for name, m in METRICS_OF_NUMBERS.items()}
 
-    def scores(self, prediction: np.ndarray, target: Target) -> Scores:
-        scores, objective = super().scores(prediction, target), self.objective
-        y, weights = target.y, target.weights
-        if self.to_target_units(y[weights > 0].min()) < 0:
-            del scores["rmsle"]
-        if isinstance(objective.loss, Quantile):
-            scores["coverage"] = float(np.average(y <= prediction, weights=weights))
-        elif has_log_link(objective.loss):
-            constant = target.repeat(target.best_constant(replace(objective, target_range=None)))
-            with np.errstate(all="ignore"):
-                deviance, null = (
-                    mean_loss(objective.loss, y, values, weights)
-                    for values in (prediction, constant)
-                )
-                scores["d2"] = if_finite(float(1 - deviance / null) if np.ptp(y) else nan)
-        return scores
+    def reported_metrics(self, target: Target) -> dict[str, Metric]:
+        metrics = self.metrics()
+        if self.to_target_units(target.y[target.weights > 0].min()) < 0:
+            del metrics["rmsle"]
+        if isinstance(self.loss, Quantile):
+            metrics["coverage"] = Metric(lambda p, target: mean(target.y <= p, target.weights))
+        elif has_log_link(self.loss):
+            metrics["d2"] = Metric(self._deviance_explained, UP_TO_ONE)
+        return metrics
+
+    def segment_metrics(self) -> dict[str, Metric]:
+        bias = Metric(lambda prediction, target: mean(prediction - target.y, target.weights), ANY)
+        return {"bias": bias.after(self._in_target_units)}
+
+    def _in_target_units(self, prediction: np.ndarray, target: Target) -> tuple[np.ndarray, Target]:
+        return self.to_target_units(prediction), replace(target, y=self.to_target_units(target.y))
+
+    def _deviance_explained(self, prediction: np.ndarray, target: Target) -> Estimate:
+        objective = replace(self.objective, target_range=None)
+        constant = target.repeat(target.best_constant(objective))
+        deviance, null = (mean_loss(objective.loss, p, target) for p in (prediction, constant))
+        return share_explained(deviance, null, target.y)
 
     def interval_names(self) -> list[str]:
         return ["lower", "upper"]
@@ -179,6 +193,10 @@ class NumberTask(Task, frozen=True, kw_only=True, tag="number"):
         # With no exposure, nothing can happen.
         is_exposed = chain(Select(np.full(2, n_features - 1)), is_at_least(np.full(2, 5e-324)))
         return chain(Product((ends, is_exposed)), Impute(np.zeros(2)))  # 0 times infinity is NaN.
+
+    def is_covered(self, intervals: np.ndarray, y: np.ndarray) -> np.ndarray:
+        values = self.to_target_units(y)
+        return (intervals[:, 0] <= values) & (values <= intervals[:, 1])
 
     def conformity(
         self, intervals: Intervals, features: np.ndarray, prediction: np.ndarray, y: np.ndarray
@@ -214,7 +232,7 @@ class LogTask(NumberTask, frozen=True, kw_only=True, tag="logarithm"):
     fitted_in_sentence: ClassVar[str] = "The logarithm of {!r}"
     fitted_on_axis: ClassVar[str] = "log of {}"
     note_on_scores: ClassVar[str] = (
-        "The first line and the bound are about the logarithm of the target. The other lines score "
+        "The loss and its bounds are about the logarithm of the target. The other scores are of "
         "the predictions in its own units."
     )
 
@@ -277,6 +295,11 @@ class LogTask(NumberTask, frozen=True, kw_only=True, tag="logarithm"):
         finite = Within(np.array([-LARGEST]), np.array([LARGEST]))
         return chain(finite, Function("exp"), Clip(low, high))
 
+    def as_prediction(self, outputs: np.ndarray, target: Target) -> np.ndarray:
+        """A prediction of 0 or less has no logarithm, and counts as the least target."""
+        least = np.exp(target.y.min())
+        return super().as_prediction(np.log(np.where(outputs > 0, outputs, least)), target)
+
     def read_outputs(
         self, outputs: np.ndarray, path: Any, named_output: int | None
     ) -> tuple[np.ndarray, list[str]]:
@@ -288,21 +311,9 @@ class LogTask(NumberTask, frozen=True, kw_only=True, tag="logarithm"):
             )
         return np.log(outputs[:, 0]), []
 
-    def metrics(self) -> dict[str, Metric]:
-        return {
-            name: metric._replace(function=partial(_of_exponentials, metric))
-            for name, metric in METRICS_OF_NUMBERS.items()
-        }
-
     def interval_graph(self, intervals: Intervals, level: float, schema: Schema) -> Part:
         low, high = self.target_range or (0.0, inf)
         outward = Rescale(1 + np.array([-_ROUNDING, _ROUNDING]), np.zeros(2))
         within_range = Clip(np.full(2, low), np.array([min(high, LARGEST), high]))
         ends = super().interval_graph(intervals, level, schema)
         return chain(ends, Function("exp"), outward, within_range)
-
-
-def _of_exponentials(
-    metric: Metric, y: np.ndarray, prediction: np.ndarray, weights: np.ndarray
-) -> float:
-    return metric.function(np.exp(y), np.exp(prediction), weights)

@@ -7,6 +7,9 @@ import numpy as np
 from starhull.losses import Target
 from starhull.tables.data._hashes import as_codes
 
+N_PERIODS = 20  # Rows that are near in time err together, so each such stretch counts once.
+_MIN_PERIODS = 10  # With fewer, as in one month's snapshot, the scores are about those times.
+
 
 @dataclass(frozen=True)
 class Structure:
@@ -42,6 +45,19 @@ class Structure:
         if not self.has_copies:
             return target
         return replace(target, groups=join_groups(hashes, target.groups))
+
+
+def periods_of(times: np.ndarray) -> np.ndarray:
+    """Each row's stretch of time, from 0. The stretches have about equal numbers of rows."""
+    return np.searchsorted(np.sort(times), times) * N_PERIODS // len(times)
+
+
+def with_periods(target: Target) -> Target:
+    """For standard errors: rows that are in time order, and have no groups, get their periods."""
+    if target.time is None or target.groups is not None:
+        return target
+    periods = periods_of(target.time)
+    return replace(target, groups=periods) if len(np.unique(periods)) >= _MIN_PERIODS else target
 
 
 def join_groups(first: np.ndarray, second: np.ndarray | None) -> np.ndarray:

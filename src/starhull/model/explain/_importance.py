@@ -1,15 +1,16 @@
-"""Permutation importance by column of the table, in a bounded time."""
+"""What shuffling each column of the table does to a model's loss, or to its predictions."""
 
 import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import inf
 from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 
-from starhull.losses import Loss
-from starhull.model import RowSample
+from starhull.graph import Evaluator, Part
+from starhull.tables import Schema
 
 MAX_SHOWN = 12
 _MAX_UNBLOCKED_COLUMNS = 128  # Wider tables are searched in blocks.
@@ -18,10 +19,15 @@ _SPLIT = 4  # The parts that a block is cut into, when it matters most.
 _MAX_REPEATS = 5  # Shuffles of the same rows, where there are few.
 _MIN_ENTRIES = 64  # Rows that one trial predicts, however slow the model is.
 _MAX_ENTRIES = 4096
+_ENTRIES_FOR_MOVES = 30_000  # Over all the columns. Ranks have settled by then.
+
+Predict = Callable[[np.ndarray], np.ndarray]
+# From some rows' predictions before and after a shuffle, and their positions, to a figure for each.
+Change = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 class ColumnImportance(NamedTuple):
-    """How much the mean loss rises when a column is shuffled, and the standard error of that."""
+    """The mean change when a column is shuffled, and the standard error of that."""
 
     name: str
     mean: float
@@ -39,12 +45,34 @@ class Importance:
     ran_out: bool
 
 
+def measure_moves(
+    from_features: Part, schema: Schema, X: np.ndarray, weights: np.ndarray, seconds: float = inf
+) -> dict[str, float]:
+    """How far each column moves a prediction on average, or how much probability it moves.
+
+    It needs no targets. A rise in the loss of training rows would reward whatever was memorised.
+    If time runs out there are none, since the columns that were left may matter most.
+    """
+
+    def moved(before: np.ndarray, after: np.ndarray, _: np.ndarray) -> np.ndarray:
+        distances = np.abs(after - before).sum(axis=1) / (2 if schema.classes else 1)
+        return np.where(np.isfinite(distances), distances, 0.0)
+
+    names = [feature.name for feature in schema.features]
+    predict = Evaluator(from_features, len(names))
+    with np.errstate(all="ignore"):
+        rises = measure_importance(predict, moved, X, weights, names, seconds, _ENTRIES_FOR_MOVES)
+    return {} if rises.ran_out else {rise.name: rise.mean for rise in rises.rises}
+
+
 def measure_importance(
-    predict: Callable[[np.ndarray], np.ndarray],
-    loss: Loss,
-    sample: RowSample,
+    predict: Predict,
+    change: Change,
+    X: np.ndarray,
+    weights: np.ndarray,
     names: Sequence[str],
     seconds: float,
+    max_predicted: float = inf,
 ) -> Importance:
     """`names` has an entry for each column of the matrix; those that share one move together.
 
@@ -58,9 +86,10 @@ def measure_importance(
     in_blocks = len(places) > _MAX_UNBLOCKED_COLUMNS
     waiting = _split(list(places), _FIRST_BLOCKS if in_blocks else len(places))
     n_trials = min(len(places), _MAX_UNBLOCKED_COLUMNS) * (2 if in_blocks else 1)
-    shuffler = _Shuffler(
-        predict, loss, sample, _rows_within_budget(predict, sample.X, seconds / n_trials)
-    )
+    entries = int(np.clip(max_predicted / n_trials, _MIN_ENTRIES, _MAX_ENTRIES))
+    if seconds < inf:
+        entries = _rows_within_budget(predict, X, entries, seconds / n_trials)
+    shuffler = _Shuffler(predict, change, X, weights, entries)
 
     rises: list[ColumnImportance] = []
     blocks: list[tuple[float, list[str]]] = []
@@ -89,9 +118,7 @@ def _split(names: list[str], parts: int) -> list[list[str]]:
     return [names[start::parts] for start in range(min(parts, len(names)))]
 
 
-def _rows_within_budget(
-    predict: Callable[[np.ndarray], np.ndarray], X: np.ndarray, seconds: float
-) -> int:
+def _rows_within_budget(predict: Predict, X: np.ndarray, most: int, seconds: float) -> int:
     """How many rows one trial can predict, with time to spare."""
 
     def is_slow(entries: int) -> bool:
@@ -100,36 +127,32 @@ def _rows_within_budget(
         return monotonic() - start > seconds / 3
 
     entries = _MIN_ENTRIES
-    while entries < min(_MAX_ENTRIES, _MAX_REPEATS * len(X)):
+    while entries < min(most, _MAX_REPEATS * len(X)):
         # One slow call may only have loaded compiled code, or met a busy machine.
         if all(is_slow(entries) for _ in range(2)):
             break
         entries *= 2
-    return entries
+    return min(entries, most)
 
 
 class _Shuffler:
     """Every column meets the same shuffles. A few rows are shuffled several times over."""
 
     def __init__(
-        self,
-        predict: Callable[[np.ndarray], np.ndarray],
-        loss: Loss,
-        sample: RowSample,
-        entries: int,
+        self, predict: Predict, change: Change, X: np.ndarray, weights: np.ndarray, entries: int
     ) -> None:
-        self.n_rows = n = min(entries, len(sample.y))
+        self.n_rows = n = min(entries, len(X))
         repeats, random = min(entries // n, _MAX_REPEATS), np.random.default_rng(0)
         self._permutation = np.concatenate([random.permutation(n) for _ in range(repeats)])
-        self._X, y = sample.X[np.tile(np.arange(n), repeats)], np.tile(sample.y[:n], repeats)
-        self._losses = lambda: loss.value(predict(self._X), y).reshape(repeats, n).mean(axis=0)
-        self._weights = sample.weights[:n] / sample.weights[:n].sum()
-        self._unshuffled = self._losses()
+        self._rows = np.tile(np.arange(n), repeats)
+        self._X, self._weights = X[self._rows], weights[:n] / weights[:n].sum()
+        self._predict, self._change, self._before = predict, change, np.array(predict(self._X))
 
     def rise(self, places: list[int]) -> tuple[float, float]:
         original = self._X[:, places]
         self._X[:, places] = original[self._permutation]
-        rises = self._losses() - self._unshuffled
+        changes = self._change(self._before, self._predict(self._X), self._rows)
         self._X[:, places] = original
+        rises = changes.reshape(-1, self.n_rows).mean(axis=0)
         mean = float(self._weights @ rises)
         return mean, float(np.hypot.reduce(self._weights * (rises - mean)))

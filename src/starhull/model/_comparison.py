@@ -1,0 +1,92 @@
+"""The result of comparing two models on the same rows."""
+
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+from starhull._runtime import as_json
+from starhull.model._scorecard import figure
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """How much lower a model's mean loss is than its rival's. Print it for the words.
+
+    Attributes
+    ----------
+    rival : str
+        The name of the other model's file.
+    loss : str
+        The words for the loss by which both are scored. It is this model's.
+    confidence : float
+        Of each bound on its own.
+    measured_gain : float
+        The rival's mean loss on these rows, less this model's.
+    gain, largest_gain : float
+        Asymptotic lower and upper bounds on the true gain. They are infinite on too few rows.
+    finite_sample_gain : float or None
+        A lower bound that is proven for this many rows, and so is much more cautious. None if the
+        loss is unbounded, or the rows are in time order or in groups of unequal sizes.
+    rival_loss : float or None
+    rival_metrics : dict of str to float or None
+        The rival's, on the same rows. Its decisions follow its own threshold.
+    n_flipped, n_corrected, n_spoilt : int or None
+        For classes, the rows that the two decide differently, and those of them that only this
+        model gets right, or only the rival. A monitor has neither these nor the rival's scores.
+    """
+
+    rival: str
+    loss: str
+    confidence: float
+    measured_gain: float
+    gain: float
+    largest_gain: float
+    finite_sample_gain: float | None
+    rival_loss: float | None = None
+    rival_metrics: dict[str, float | None] = field(default_factory=dict, hash=False)
+    n_flipped: int | None = None
+    n_corrected: int | None = None
+    n_spoilt: int | None = None
+
+    @property
+    def is_better(self) -> bool:
+        """Whether the rows show that this model is better than its rival."""
+        return self.gain > 0
+
+    @property
+    def is_worse(self) -> bool:
+        """Whether they show that it is worse."""
+        return self.largest_gain < 0
+
+    @property
+    def verdict(self) -> str:
+        """One plain sentence."""
+        if self.is_better or self.is_worse:
+            return f"This model is {'better' if self.is_better else 'worse'} than {self.rival}."
+        if self.gain == 0 == self.largest_gain:
+            return f"This model predicts just as {self.rival} does."
+        return f"These rows do not show whether this model is better than {self.rival}."
+
+    def describe_gain(self) -> str:
+        side = "lower" if self.measured_gain >= 0 else "higher"
+        words = f"Its {self.loss} is {figure(abs(self.measured_gain))} {side}"
+        if self.rival_loss is not None and self.rival_loss > 0:
+            words += f" ({abs(self.measured_gain) / self.rival_loss:,.1%})"
+        if self.gain == -inf:
+            return f"{words}, on too few rows or groups for a bound."
+        words += (
+            f". The true gain is at least {figure(self.gain)} and at most "
+            f"{figure(self.largest_gain)}, each with about {100 * self.confidence:g}% confidence."
+        )
+        if self.finite_sample_gain is None:
+            return f"{words} These bounds are asymptotic, and no finite-sample one applies."
+        proven = figure(self.finite_sample_gain)
+        return f"{words} These asymptotic bounds decide. The finite-sample lower bound is {proven}."
+
+    def to_json(self) -> dict[str, Any]:
+        """The comparison as plain dicts, text and numbers. An infinite bound is None."""
+        answers = {name: getattr(self, name) for name in ("verdict", "is_better", "is_worse")}
+        return answers | as_json(self)
+
+    def __str__(self) -> str:
+        return f"{self.verdict} {self.describe_gain()}"

@@ -1,0 +1,1 @@
+"""Scores on rows with targets: their intervals, their segments, and another model beside them."""
