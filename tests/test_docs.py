@@ -17,12 +17,15 @@ from tests.model.files import TABLE
 
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "docs/deploy.md"
+MLFLOW = ROOT / "docs/mlflow.md"  # It has a test of its own, in other processes.
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8"))], ids=lambda page: page.name
+    "page",
+    [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8")) and p != MLFLOW],
+    ids=lambda page: page.name,
 )
 @pytest.mark.filterwarnings("ignore:The time limit")  # Only on a slow machine.
 @pytest.mark.usefixtures("closing_sqlite")

@@ -29,6 +29,7 @@ RESULTS = (
     "starhull.model:Summary",
     "starhull.model._summary:CandidateScore",
     "starhull.model._evaluation:Evaluation",
+    "starhull.model:Comparison",
     "starhull.forecasting:Forecast",
     "starhull.forecasting:ForecastSummary",
     "starhull.mixing:Intervals",
@@ -55,8 +56,9 @@ RESULTS = (
 _NOT_OURS = re.compile(r"_.*|from_json|encode|set_\w+_request")
 # Members that have no underscore only because other packages of starhull use them.
 _INTERNAL = {
-    "Evaluation": "with_diagnostics",
-    "Feature": "takes_any_zone takes_ticks",
+    "Comparison": "describe_gain",
+    "Evaluation": "describe_briefly familiar_metrics segment_table with_diagnostics with_segments",
+    "Feature": "describe_value takes_any_zone takes_ticks",
     "Forecast": "inputs largest worst",
     "Intervals": "bounds check cuts floor labels least scale scores strata stratify with_scores",
     "Log": "negative_log",
@@ -65,7 +67,8 @@ _INTERNAL = {
     "Predictor": "outputs raw_outputs warm_up",
     "Schema": "check exposure features_of is_text reader",
     "Summary": (
-        "check expected_loss given_trees leaks loss_standard_error options second_loss "
+        "check describe_briefly expected_loss familiar_metrics given_trees leaks "
+        "loss_standard_error loss_words options second_loss "
         "stored_options structure unweighted_loss unweighted_standard_error"
     ),
     "TableModel": "warm_up with_inputs",

@@ -44,8 +44,8 @@ def python(*arguments, **options):
 def test_fit_says_what_it_read_and_what_to_ship(fitted):
     text = " ".join(fitted[1].split())
     members = starhull.load("loans.starhull").summary.members
-    assert text.startswith("Predicting Status from 50 rows.")
-    for words in ("binary classification", "Home (2)", "Left out Age", "Optimistic", "Honest"):
+    assert text.startswith("Predicting Status (bad, good) from 50 rows and 2 columns. ROC AUC")
+    for words in ("binary classification", "Left out 'Age'", "95% interval", "Driven by"):
         assert words in text
     assert all(name in text.partition("Ship ")[2] for name in members)
     assert text.endswith("Saved loans.starhull")
@@ -53,9 +53,13 @@ def test_fit_says_what_it_read_and_what_to_ship(fitted):
 
 def test_show_repeats_it(fitted, capsys):
     assert main(["show", "loans.starhull"]) == 0
-    shown, _, kept = capsys.readouterr().out.partition("Sets of classes are approximate")
-    assert shown.split() == fitted[1].split()[:-2]
+    shown, _, kept = capsys.readouterr().out.partition("\nFitted ")
+    assert shown.split() == fitted[1].partition("More: ")[0].split()
     assert "holds no training row" in kept
+    assert main(["show", "loans.starhull", "--details"]) == 0
+    details = " ".join(capsys.readouterr().out.split())
+    for words in ("Home (2)", "Left out Age", "Optimistic", "Honest"):
+        assert words in details
 
 
 def test_fit_and_show_give_the_same_json(tmp_path, capsys):

@@ -28,12 +28,14 @@ def run(command, capsys):
     return " ".join(printed.split())
 
 
-def test_fit_certifies_and_show_says_so_first(capsys):
+def test_fit_certifies_and_show_says_on_what_grounds(capsys):
     printed = run("fit old.csv --target y --holdout 0.3 --target-range -1 3", capsys)
     verdict = starhull.load("old.starhull").held_out.certificate.verdict
-    for words in (verdict, "45 fresh rows", "from 105 rows", "finite-sample"):
+    for words in (verdict, "45 held-out rows", "from 105 rows"):
         assert words in printed
-    assert verdict in run("show old.starhull", capsys).partition("Predicting y")[0]
+    details = run("show old.starhull --details", capsys)
+    for words in (verdict, "45 fresh rows", "finite-sample"):
+        assert words in details
 
 
 def test_evaluate_repeats_the_gain_that_a_test_table_gave(capsys):
@@ -42,7 +44,8 @@ def test_evaluate_repeats_the_gain_that_a_test_table_gave(capsys):
     assert found["certificate"]["gain"] == pytest.approx(stored["certificate"]["gain"])
     assert found["certificate"]["excess"] is None is not stored["certificate"]["excess"]
     printed = run("evaluate old.starhull new.csv --confidence 0.8", capsys)
-    assert printed.startswith("The squared error is 0.194")
+    assert printed.startswith("MAE 0.336")
+    assert "The squared error is 0.194" in printed
     assert "With approximately 80% confidence, the mixture beats" in printed
     for words in ("298 rows", "R²", "2 rows with no target"):
         assert words in printed
@@ -53,7 +56,8 @@ def test_the_options_reach_the_fit_and_evaluate(capsys):
         table = numbers(seed=seed).assign(w=[1, 2] * 75, shop=[*range(30)] * 5, day=range(150))
         table.assign(y=table.y + 2, shop=table.shop + 30 * seed).to_csv(f"{name}.csv", index=False)
     options = "--weight w --group shop --log-target --max-models any --latency-budget 1e6"
-    printed = run(f"fit old.csv --target y {options} --metric mae", capsys)
+    run(f"fit old.csv --target y {options} --metric mae", capsys)
+    printed = run("show old.starhull --details", capsys)
     for words in ("Weight w Group shop", "geometric mean", "within the budget of 1,000,000."):
         assert words in printed
     shown = run("show old.starhull --json", capsys)
@@ -63,7 +67,7 @@ def test_the_options_reach_the_fit_and_evaluate(capsys):
     assert "Weighted squared error of the log" in printed
     printed = run("fit old.csv --target y --time day --holdout 0.2", capsys)
     assert "the latest by 'day'" in printed
-    assert "are not independent" in printed
+    assert "are not independent" in run("show old.starhull --details", capsys)
 
 
 def test_a_certified_model_needs_no_more_libraries(capsys):

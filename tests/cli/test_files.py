@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -104,9 +105,8 @@ def test_fit_prints_familiar_scores(kind, labels, capsys, monkeypatch):
     save_table(kind)
     use_candidates(monkeypatch, "linear")
     lines = run("fit t.csv --target y --save-predictions oof.csv", capsys).splitlines()
-    printed = [
-        float(line.split()[-1]) for label in labels for line in lines if line.startswith(label)
-    ]
+    rows = {label: cells for label, *cells in (re.split(" {2,}", line) for line in lines)}
+    printed = [rows[label][0] for label in labels]
     saved = pd.read_csv("oof.csv")
     y, p = saved["y"], saved.iloc[:, -1]
     if kind == "binary":
@@ -120,7 +120,7 @@ def test_fit_prints_familiar_scores(kind, labels, capsys, monkeypatch):
                 metrics.r2_score,
             )
         ]
-    assert printed == pytest.approx(expected, rel=1e-4)
+    assert printed == [f"{value:#.3g}" for value in expected]
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "xlsx"])

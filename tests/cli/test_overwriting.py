@@ -100,7 +100,7 @@ WRITERS = [
 
 @pytest.mark.parametrize(("command", "name", "options"), WRITERS)
 def test_only_a_like_output_is_replaced(command, name, options, run, refusal, monkeypatch):
-    for function in ("fit_figures", "monitor_figures"):
+    for function in ("score_figures", "column_figures", "member_figures", "monitor_figures"):
         monkeypatch.setattr(f"starhull.report._page.{function}", lambda *_: [])
     ROWS[:100].assign(weight=1 + np.arange(100) % 2).to_csv("t.csv", index=False)
     ROWS[:100][["id"]].assign(a=0).to_csv("sample.csv", index=False)

@@ -112,7 +112,9 @@ def test_options_that_contradict_each_other_are_a_usage_error():
 
 def test_a_model_shows_its_target_and_members():
     model = fit_table(numbers(), "y", estimators=RIDGE)
-    assert repr(model) == "<TableModel of 'y', with the members {'ridge': 1.0}>"
+    (low, high), mae = model.summary.metric_intervals["mae"], model.summary.metrics["mae"]
+    scores = f"MAE {mae:#.3g} ({low:#.3g} to {high:#.3g})"
+    assert repr(model) == f"<TableModel of 'y': {scores}, from ridge>"
 
 
 def test_help_has_every_option_with_those_for_reading_last():

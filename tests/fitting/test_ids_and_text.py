@@ -195,6 +195,7 @@ def test_the_command_takes_the_columns_by_name(few_candidates, tmp_path, capsys)
     shops(300).to_csv(table := tmp_path / "shops.csv", index=False)
     arguments = ["fit", str(table), "--target", "y", "-o", str(tmp_path / "model"), "--jobs", "1"]
     main(arguments)
+    main(["show", str(tmp_path / "model"), "--details"])
     printed = " ".join(capsys.readouterr().out.split())
     assert "Text review" in printed
     assert "--categorical shop_id" in printed

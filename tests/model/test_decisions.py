@@ -70,10 +70,10 @@ def test_a_rare_class_is_not_scored_as_a_coin(plain, tmp_path, capsys):
     NEW.to_csv(tmp_path / "t.csv", index=False)
     assert main(f"evaluate {tmp_path}/m {tmp_path}/t.csv".split()) == 0
     printed = capsys.readouterr().out
-    assert printed.startswith("The log loss is 0.")
+    assert printed.startswith("ROC AUC 0.8")
     [line] = (line for line in printed.splitlines() if "Balanced" in line)
     assert "base rate" in line
-    assert float(line.split()[-1]) > 0.7
+    assert float(line.split()[-5]) > 0.7
     assert "Actual, and predicted as" in printed
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from sklearn.linear_model import Ridge
+from sklearn.metrics import precision_recall_curve, roc_curve
 from sklearn.tree import DecisionTreeRegressor
 
 import starhull
@@ -17,6 +18,7 @@ from starhull.report import seconds_for_report
 from tests.internals import use_clock
 from tests.model.files import edit_document
 from tests.summaries import save_with_summary
+from tests.worlds import fit, loans
 
 MARKUP, MATH, KANJI, LONG = '<script>"&</script>', r"$\oops{$", "価格", "long " * 60 + "name"
 
@@ -82,20 +84,24 @@ def page_of(tmp_path, undrawn):
     return write
 
 
-def test_the_page_opens_with_the_verdict_and_keeps_its_order(page):
+def test_the_page_opens_with_the_score_and_keeps_its_order(page):
     parts = [
-        "Ship two models",
+        "for a constant guess",
+        "What drives it",
+        "What to watch out for",
+        "Predicted log of price",
+        "What the model is made of",
         "not a guarantee",
         "Leaderboard",
-        "From the winner to its partner",
         "Loss against prediction cost",
-        "Predicted log of price",
-        "160 rows that the model was fitted on",
+        "From the winner to its partner",
         "How the table was read",
+        f"UTC by starhull {starhull.__version__} Table Not a file (160 rows",
+        "target='price', weight='w', log_target=True",
     ]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
-    assert page.tags.count("svg") == 9
+    assert page.tags.count("svg") == 8
 
 
 def test_the_page_needs_nothing_else(page):
@@ -111,7 +117,7 @@ def test_names_stay_text_in_the_tables_and_the_plots(page):
     for name in (MARKUP, MATH, KANJI, "<b>ridge", "$tree$"):
         assert page.texts.count(name) >= 2
     assert LONG in page.texts
-    assert "long long long lon…long name" in page.texts
+    assert any(text.endswith("long name") and len(text) < 60 for text in page.texts)
 
 
 def test_an_evaluation_is_reported_from_its_own_rows(model, table, tmp_path, monkeypatch, undrawn):
@@ -129,7 +135,7 @@ def test_a_model_keeps_no_targets_in_a_file_or_a_pickle(model, tmp_path, undrawn
     model.save(tmp_path / "m.starhull")
     for copy in (starhull.load(tmp_path / "m.starhull"), pickle.loads(pickle.dumps(model))):
         starhull.write_report(copy, tmp_path / "bare.html")
-        assert Page(tmp_path / "bare.html").text.count("A model file keeps no targets") == 3
+        assert Page(tmp_path / "bare.html").text.count("A model file keeps no targets") == 1
 
 
 def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, undrawn):
@@ -150,7 +156,8 @@ def test_fit_reports_on_the_rows_that_it_held_out(table, tmp_path, monkeypatch, 
     text = Page("r.html").text
     assert "Calibration [plot] From 60 fresh rows" in text
     assert "standard error, on 60 fresh rows" in text
-    assert "One model ships alone" in text
+    assert "It has no partner" in text
+    assert "Mixture" not in text
 
 
 def test_blend_reports_what_its_files_can_show(tmp_path, monkeypatch, undrawn):
@@ -166,7 +173,7 @@ def test_blend_reports_what_its_files_can_show(tmp_path, monkeypatch, undrawn):
     assert "Likely, not proven As a heuristic, not a proof" in text
     assert "more candidates" in text
     assert "Residuals [plot]" in text
-    assert text.count("no plot. Prediction files") == 2
+    assert "Loss against prediction cost" not in text
 
 
 @pytest.mark.parametrize(
@@ -229,12 +236,12 @@ def test_only_a_proven_bound_is_called_sure(model, table, page_of, tmp_path):
 
     assert "95% sure of a gain" in texts(gain=0.1, kind="finite-sample")
     assert "Likely, not proven" in texts(gain=0.1, kind="heuristic")
-    assert "No gain proven" in texts(gain=-0.1, kind="finite-sample")
+    assert "Too close to call" in texts(gain=-0.1, kind="finite-sample")
 
 
 def test_a_model_no_better_than_a_constant_is_not_recommended(page_of, tmp_path):
     page = page_of(starhull.load(save_with_summary(tmp_path, beats_constant=False)))
-    assert page.heading.startswith("Ship nothing yet")
+    assert page.heading.startswith("Not ready")
 
 
 def test_a_leak_is_named_beside_the_verdict(table, tmp_path, undrawn):
@@ -252,7 +259,58 @@ def test_fresh_rows_that_the_model_fails_on_change_the_verdict(table, page_of):
     drifted = table[160:].assign(price=lambda rows: 1 / rows["price"])
     options = {"estimators": [("ridge", Ridge())], "log_target": True, "n_jobs": 1}
     model = starhull.fit_table(table[:160], "price", test=drifted, **options)
-    assert page_of(model).heading == "Ship nothing yet: on fresh rows, a constant does as well."
+    assert page_of(model).heading == "Not ready: on fresh rows, a constant guess does as well."
+
+
+@pytest.fixture
+def drawn(monkeypatch, tmp_path):
+    """A report's axes, by the label of their x axis."""
+
+    def draw(source):
+        axes = {}
+
+        def keep(figure, file, **_):
+            axes.setdefault(figure.axes[0].get_xlabel(), figure.axes[0])
+            file.write("<svg></svg>")
+
+        monkeypatch.setattr(Figure, "savefig", keep)
+        starhull.write_report(source, tmp_path / "page.html")
+        return axes
+
+    return draw
+
+
+def test_the_curves_of_a_class_are_those_of_scikit_learn(drawn):
+    model = fit(loans(800), candidates="linear", positive="bad", false_negative_cost=6)
+    evaluation = model.evaluate(test := loans(140, 1))
+    p, y = model.predict(test)["p_bad"], test["status"] == "bad"
+    axes = drawn(evaluation)
+
+    def line(title, label="bad"):
+        [points] = (c.get_xydata() for c in axes[title].lines if c.get_label().startswith(label))
+        return points
+
+    expected = np.transpose(roc_curve(y, p, drop_intermediate=False)[:2])
+    assert line("False positive rate") == pytest.approx(expected)
+    precision, recall, _ = precision_recall_curve(y, p)
+    assert line("Recall") == pytest.approx(np.transpose([recall, precision])[-2::-1])
+    at_threshold = [evaluation.metrics["recall"], evaluation.metrics["precision"]]
+    assert line("Recall", "Threshold")[0] == pytest.approx(at_threshold)
+    [lift] = (line(title) for title in axes if title.startswith("Share of rows"))
+    assert lift[9] == pytest.approx([0.1, y[p.nlargest(14).index].mean() / y.mean()])
+    title = "Probability from which the class is predicted"
+    for threshold, cost in line(title):
+        assert cost == pytest.approx(np.mean(np.where(p >= threshold, ~y, 6 * y)))
+    assert line(title, "Threshold")[0, 1] == pytest.approx(evaluation.metrics["cost"])
+
+
+def test_a_column_of_two_values_has_bars_and_a_long_label_is_whole(drawn):
+    name, random = "has_made_a_complaint_in_the_last_twelve_months", np.random.default_rng(0)
+    table = pd.DataFrame({name: random.integers(2, size=200), "x": random.normal(size=200)})
+    axes = drawn(fit(table.assign(y=3 * table[name] + table["x"]), candidates="linear"))
+    assert [text.get_text() for text in axes["Mean prediction"].texts] == ["0", "1"]
+    labels = [text.get_text() for text in axes["Added to the prediction"].texts]
+    assert labels[0].replace("\n", "").startswith(name)
 
 
 def test_years_and_dates_read_as_such_on_a_curve(tmp_path):

@@ -15,6 +15,7 @@ from starhull.report import (
     standard_output,
 )
 from starhull.report._blocks import Table, fold
+from starhull.report._sections import table_facts
 from starhull.tables import Feature, Schema
 from tests.model.files import TABLE_MODEL
 from tests.summaries import make_score, save_with_summary
@@ -32,7 +33,7 @@ def _eighty_columns(monkeypatch):
 @pytest.fixture
 def shown(capsys, tmp_path):
     def show(**changes):
-        assert main(["show", str(save_with_summary(tmp_path, **changes))]) == 0
+        assert main(["show", str(save_with_summary(tmp_path, **changes)), "--details"]) == 0
         return capsys.readouterr().out
 
     return show
@@ -62,7 +63,7 @@ def test_scores_stand_under_their_labels(said):
     ],
 )
 def test_the_gain_is_the_honest_one(said, honest_loss, change, ending):
-    text = said(honest_loss=honest_loss)
+    text = said(honest_loss=honest_loss).partition(" Numbers x ")[0]
     assert change in text
     assert text.endswith(ending)
 
@@ -112,29 +113,21 @@ def test_a_tiny_member_is_not_rounded_away(said):
 
 def test_names_stay_text(capsys, shown):
     schema = Schema(AWKWARD, "binary", [AWKWARD, "b"], [Feature(AWKWARD)], [])
-    print_blocks(describe_task(schema, 10, [AWKWARD]))
+    print_blocks([*describe_task(schema, 10), table_facts(schema, [AWKWARD])])
     text = shown(leaderboard=[make_score(AWKWARD, 0.1, 1.0)])
-    assert text.count(SHOWN) == 6
+    assert text.count(SHOWN) == 7
     assert "\x1b" not in text
-
-
-def test_a_wide_table_is_listed_briefly_or_in_full(capsys):
-    schema = Schema("y", "regression", None, [Feature(f"x{i}") for i in range(500)], [])
-    print_blocks(describe_task(schema, 10, []))
-    assert "and 400 more" in " ".join(capsys.readouterr().out.split())
-    print_blocks(describe_task(schema, 10, [], max_names=None))
-    assert "x499" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("width", [50, 80, 200])
 def test_rules_span_their_tables_and_no_line_ends_in_a_space(shown, monkeypatch, width):
     monkeypatch.setenv("COLUMNS", str(width))
     schema = Schema("y", "regression", None, [Feature(f"x{i}") for i in range(50)], [])
-    print_blocks(describe_task(schema, 10, ["A note."], max_names=None))
+    print_blocks([table_facts(schema, ["A note."])])
     lines = shown().splitlines()
     assert lines == [line.rstrip() for line in lines]
     rules = [index for index, line in enumerate(lines) if line.startswith("─")]
-    assert len(rules) == 2
+    assert len(rules) == 3
     assert all(len(lines[i]) == len(lines[i + 1]) for i in rules)
 
 
@@ -172,5 +165,5 @@ def test_the_terminal_loads_nothing_that_draws_a_page():
         command, capture_output=True, encoding="utf-8", errors="replace", check=True
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "Candidate" in done.stdout
+    assert "ROC AUC" in done.stdout
     assert not imported & {"matplotlib", "jinja2"}

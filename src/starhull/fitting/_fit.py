@@ -104,7 +104,9 @@ def fit_planned(plan: FitPlan, on_progress: OnProgress = None) -> TableModel:
     # The sketch takes time, so it is made before the race shares out what is left.
     sketch = RowSketch.of(plan.row_hashes, data.target.groups)
     seconds_planning = deadline.seconds_allowed - deadline.seconds_left
-    in_threads = options.estimators is None and len(data) >= ROWS_FOR_THREADS
+    # A refit is over too soon to repay the start of worker processes.
+    is_for_threads = len(data) >= ROWS_FOR_THREADS or plan.lineup is not None
+    in_threads = options.estimators is None and is_for_threads
     with one_thread_per_fit(in_threads):
         candidates, runner, chooser = _prepare(plan.as_learners_see_it, in_threads, on_progress)
         cv, refit_deadline = _cross_validate(plan, candidates, runner, chooser)

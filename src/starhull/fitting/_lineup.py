@@ -15,8 +15,6 @@ from starhull.model import Lineup
 from starhull.tables import count_unusual
 
 _MAX_GROWTH = 1.5  # A table that is this much larger, or smaller, calls for other stages.
-# A weight, a threshold and intervals need fewer rows than the choice among dozens of models did.
-_SHARE_OF_SPLITS = 0.4
 _MIN_UNUSUAL_ROWS = 100  # Of a rare class, or of targets other than the usual one.
 
 
@@ -32,8 +30,7 @@ def record_lineup(plan: FitPlan, cv: CrossValidation, members: Iterable[str]) ->
     learners, lineup = cv.runner.learners, {}
     for member in members if plan.lineup is None else learners.keys() & plan.lineup.members:
         learner = learners[member]
-        averaged = learner.learners if isinstance(learner, Bag) else (learner,)
-        parts = [name for part in averaged for name in learners if learners[name] is part]
+        parts = learner.names if isinstance(learner, Bag) else (member,)
         is_own = isinstance(learner.innermost, EstimatorLearner)
         lineup[member] = {} if is_own else {part: cv.best_stage.get(part) for part in parts}
     return Lineup(dict(sorted(lineup.items())), len(plan.training.data))
@@ -41,7 +38,8 @@ def record_lineup(plan: FitPlan, cv: CrossValidation, members: Iterable[str]) ->
 
 def validate_lineup(cv: CrossValidation, lineup: Lineup, deadline: Deadline) -> None:
     """Cross-validates the members' parts on a few splits, and leaves only the members in `cv`."""
-    count = count_splits(cv, round(_SHARE_OF_SPLITS * len(cv.splits)))
+    # A weight, a threshold and intervals need fewer rows than a choice among dozens of models.
+    count = count_splits(cv, 1)
     while count < len(cv.splits):
         if count_unusual(cv.validation_target(slice(count)).y) >= _MIN_UNUSUAL_ROWS:
             break

@@ -106,7 +106,7 @@ def _restrict(usual: list[str], spare: list[str], among: Sequence[str]) -> tuple
                 f"{option('candidates', wanted)} does not suit this target or loss. Leave it out."
             )
         chosen.update(matches)
-        running.add(matches[0])
+        running.add(wanted if wanted in matches else matches[0])
     ordered = [name for name in (*usual, *spare) if name in chosen]
     return [n for n in ordered if n in running], [n for n in ordered if n not in running]
 

@@ -41,8 +41,8 @@ class Evaluation(Scorecard, ShownInNotebook):
         `false_positive_rate` and `false_negative_rate`. Each has its interval in two more columns,
         such as `loss_low` and `loss_high`. A frame gives a frame of the same kind.
     worst_segments : tuple
-        Without `by`, up to three segments whose loss is shown to be above the other rows'. Each has
-        its `column`, `segment`, `share` of the rows, `loss` and `other_loss`.
+        Up to three segments of the model's columns whose loss is shown to be above the other rows'.
+        Each has its `column`, `segment`, `share` of the rows, `loss` and `other_loss`.
     n_rows : int or None
         The rows that were scored.
     has_fitted_rows : bool

@@ -442,9 +442,7 @@ class TableModel(ShownInNotebook):
         self._record_predictor(self.document.task, None).warm_up()
 
     def __repr__(self) -> str:
-        members = " + ".join(
-            f"{weight:.0%} {name}" for name, weight in self.summary.members.items()
-        )
+        members = " + ".join(self.summary.members)
         scores = (self.held_out or self.summary).describe_briefly(self.summary.metric)
         return f"<TableModel of {self.schema.target!r}: {scores}, from {members}>"
 

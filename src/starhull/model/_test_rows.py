@@ -49,7 +49,9 @@ def parse_for_testing(
     by: str | None = None,
 ) -> Iterator[TableRows]:
     """The rows that count: all but a row of totals, and those of weight 0."""
-    needed = schema.reader.needed_from(table, schema.target, *[by] if by else ())
+    needed = schema.reader.needed_from(table, schema.target) + table.match(
+        [] if by is None else [by]
+    )
     group = structure.group
     if structure.is_found and group is not None and not table.match([group], [group]):
         group = None  # A group that the fit found is used only if it is there.

@@ -31,7 +31,8 @@ _MEANINGS = {
     "precision": "The share of flagged rows that are right.",
     "cost": "What the wrong decisions cost, on average.",
     "mae": "How far off a prediction is, on average.",
-    "rmse": "The same, with more weight on large errors.",
+    "rmse": "How far off a prediction is, with more weight on large errors.",
+    "loss": "The error that the fit minimised. Lower is better.",
     "r2": "The share of the variance that is explained.",
 }
 
@@ -57,6 +58,8 @@ class Scores:
         if evaluation is not None:
             noun = "held-out row" if are_held_out else "row"
             self.rows = f"On {counted(evaluation.n_rows or evaluation.certificate.n, noun)}"
+            if evaluation.n_rows and evaluation.certificate.unit == "groups":
+                self.rows += f" in {counted(evaluation.certificate.n, 'group')}"
 
     def familiar(self) -> list[Line]:
         """The few that most people know, the most telling first, and the loss."""
@@ -100,7 +103,8 @@ class Scores:
     def opening(self, is_evaluation: bool = False) -> list[Block]:
         """The leading score, under any reason not to take it at face value."""
         if heading := self._alert(is_evaluation):
-            return [heading, Paragraph(self.sentence(), "strong")]
+            compared = _describe_comparison(self.evaluation) if self.evaluation else []
+            return [heading, *compared, Paragraph(self.sentence(), "strong")]
         return [Heading(self.sentence())]
 
     def _alert(self, is_evaluation: bool) -> Heading | None:
@@ -150,12 +154,26 @@ class Scores:
         cards = []
         for name, label, value, interval, constant in self.familiar()[:_N_CARDS]:
             sentences = [
+                _MEANINGS.get(name, ""),
                 f"{self.level} interval: {interval}." * bool(interval),
                 f"A constant guess: {constant}." * bool(constant),
-                _MEANINGS.get(name, ""),
             ]
             cards.append(Answer(label, value, " ".join(filter(None, sentences))))
         return cards
+
+
+def _describe_comparison(evaluation: Evaluation) -> list[Block]:
+    if (compared := evaluation.comparison) is None:
+        return []
+    blocks: list[Block] = [Paragraph(compared.describe_gain())]
+    if compared.n_flipped is not None and evaluation.n_rows:
+        flips = (
+            f"Decisions differ in {counted(compared.n_flipped, 'row')} "
+            f"({compared.n_flipped / evaluation.n_rows:.1%}). Of those, this model is right in "
+            f"{compared.n_corrected:,}, and the other in {compared.n_spoilt:,}."
+        )
+        blocks.append(Paragraph(flips if compared.n_flipped else "No decision differs."))
+    return blocks
 
 
 def describe_ends(ends: tuple[float, float] | None) -> str:

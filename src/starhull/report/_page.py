@@ -11,7 +11,7 @@ from starhull._runtime import Destination, InputError, counted
 from starhull.fitting import BlendResult
 from starhull.forecasting import Forecast
 from starhull.model import Diagnostics, Evaluation, Monitoring, TableModel, Task
-from starhull.report import _evaluations, _forecasts, _sections
+from starhull.report import _forecasts, _sections
 from starhull.report._blocks import Block, Details, Facts, Paragraph, Section, Shares, Table
 from starhull.report._figures import (
     column_figures,
@@ -27,6 +27,7 @@ from starhull.report._output import REPORT
 from starhull.report._overview import Scores, cautions, drivers
 from starhull.report._report_data import ReportData, read_report_data
 from starhull.report._results import describe_test_rows
+from starhull.report._segments import describe_segments
 from starhull.report._verdict import describe_threshold, how_to_forecast, overlap_caveat
 from starhull.tables import Schema
 
@@ -115,18 +116,23 @@ def _of_model(model: TableModel, data: ReportData, kind: str, until: float) -> l
     is_evaluation = kind == "Evaluation"
     scores = Scores(summary, evaluation, are_held_out=not is_evaluation)
     fitted = f"Fitted on {counted(summary.n_rows, 'row')}"
-    context = f"· {_subject(schema, document.task)} · {fitted} · {scores.rows}"
+    tested = f"Tested {scores.rows.lower()}" if evaluation else scores.rows
+    context = f"· {_subject(schema, document.task)} · {fitted} · {tested}"
     opening = [Paragraph(context, "aside", f"{kind} report"), *scores.opening(is_evaluation)]
     test_blocks: list[Block] = []
     scored: list[Block] = [scores.table(scores.all())]
     if evaluation is not None:
-        opening += _evaluations.comparison(evaluation)
         scored += describe_test_rows(evaluation, model)
         test_blocks = [
             _sections.decisions(evaluation, schema),
-            _evaluations.segments(evaluation, summary),
+            describe_segments(evaluation, summary),
         ]
-    watch: list[Block] = [*map(Paragraph, cautions(scores, document, is_evaluation))]
+    watch: list[Block] = [
+        Paragraph(text, "alarm", "Check this first.")
+        if text in summary.warnings
+        else Paragraph(text)
+        for text in cautions(scores, document, is_evaluation)
+    ]
     watch += how_to_forecast(summary)
     if is_evaluation and evaluation is not None and document.sketch is None:
         watch.append(Paragraph(overlap_caveat(evaluation.certificate)))

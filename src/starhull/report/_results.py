@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from starhull._runtime import counted, first_few, listing, option
 from starhull.mixing import word_details
 from starhull.model import Evaluation, TableModel
-from starhull.report import _evaluations, _sections
+from starhull.report import _sections
 from starhull.report._blocks import Block, Facts, Heading, Paragraph, Section, Table
 from starhull.report._overview import Scores, cautions, drivers, name_drivers
+from starhull.report._segments import describe_segments
 from starhull.report._terminal import count_lines
 from starhull.report._text import brief
 from starhull.report._verdict import (
@@ -45,15 +46,15 @@ def describe_task(schema: Schema, n_rows: int) -> list[Block]:
     return [Paragraph(f"Predicting {target} from {counted(n_rows, 'row')} and {columns}.")]
 
 
-def describe_fit(model: TableModel, paths: Sequence[Path]) -> list[Block]:
+def describe_fit(model: TableModel, paths: Sequence[Path] = ()) -> list[Block]:
     """What follows `describe_task`, within one screen. `paths` were saved, the model's first."""
     summary, table = model.summary, str(model.inputs[0]) if model.inputs else None
-    more = f"More: starhull show {shlex.quote(str(paths[0]))} --details"
-    ending = [
-        *how_to_forecast(summary, table),
-        Paragraph(more, "command"),
-        Paragraph(f"Saved {', '.join(map(str, paths))}", "command"),
-    ]
+    ending = how_to_forecast(summary, table)
+    if paths:
+        more = f"More: starhull show {shlex.quote(str(paths[0]))} --details"
+        ending += [
+            Paragraph(line, "command") for line in (more, f"Saved {', '.join(map(str, paths))}")
+        ]
     room = _MAX_LINES_OF_FIT - count_lines(describe_task(model.schema, summary.n_rows))
     for n_remarks in range(_MAX_LINES_OF_FIT, -1, -1):
         if count_lines(blocks := [*_overview(model, n_remarks), *ending]) <= room:
@@ -146,14 +147,14 @@ def describe_evaluation(evaluation: Evaluation, model: TableModel) -> list[Block
     """The verdict and the scores, any segments, the cautions, and last the certificate."""
     summary = model.summary
     scores = Scores(summary, evaluation, are_held_out=False)
+    watch = cautions(scores, model.document, is_evaluation=True)
     return [
         *scores.opening(is_evaluation=True),
-        *_evaluations.comparison(evaluation),
         scores.table(scores.all()),
         *describe_test_rows(evaluation, model),
         _sections.decisions(evaluation, model.schema),
-        _evaluations.segments(evaluation, summary),
-        Section("", [Facts({"Watch out": cautions(scores, model.document, is_evaluation=True)})]),
+        describe_segments(evaluation, summary),
+        Section("", [Facts({"Watch out": watch})] if watch else []),
         *_certificate(evaluation, model, may_overlap=model.document.sketch is None),
     ]
 

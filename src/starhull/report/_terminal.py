@@ -88,7 +88,7 @@ def _parts(blocks: Iterable[Block], width: int) -> Iterator[Text | rich.table.Ta
                 yield _text(f"{lead} {text}".lstrip(), tone)
             case Answer(question, answer, reason, tone):
                 yield _text(f"{question}: {answer.lower()}. {capital(reason)}", tone)
-            case Facts():
+            case Facts() if any(block.lines.values()):
                 yield from (_grid(block), _GAP)
             case (Table() as table) | Details(table=table, is_open=True):
                 yield from (_GAP, _table(table, width), _GAP)

@@ -151,7 +151,9 @@ class Feature:
             return str(np.datetime64(int(np.floor(value)), "D"))
         if self.is_boolean:
             return str(bool(value)).lower()
-        return f"{value:,.10g}" if abs(value) >= 10_000 else f"{value:.7g}"  # A year has no comma.
+        if 1e6 <= abs(value) < 1e15:
+            return f"{value:,.0f}"
+        return f"{value:,.7g}" if abs(value) >= 10_000 else f"{value:.7g}"  # A year has no comma.
 
     def takes_sign(self, sign: str) -> bool:
         """With no fitted sign, any currency will do, but a % only among fractions."""

@@ -16,6 +16,7 @@ from starhull.tables import Dataset
 class Bag(Learner):
     """The learners advance together and end together, so a fit that is cut short has them all."""
 
+    names: tuple[str, ...]
     learners: tuple[Learner, ...]
     last_stages: tuple[int, ...]
 

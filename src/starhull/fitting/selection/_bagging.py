@@ -8,7 +8,7 @@ import numpy as np
 
 from starhull.fitting.learners._bag import Bag, BagModel
 from starhull.fitting.selection._cross_validation import CrossValidation
-from starhull.fitting.selection._job import JobResult, total_loss
+from starhull.fitting.selection._job import Job, JobResult, total_loss
 from starhull.losses import Target
 
 BAG = "boosting_bag"
@@ -25,7 +25,7 @@ def enter_bag(cv: CrossValidation, eligible: Sequence[str]) -> bool:
 
 def add_bag(cv: CrossValidation, parts: Sequence[str]) -> None:
     stages = tuple(cv.best_stage[part] for part in parts)
-    bag = Bag(tuple(cv.runner.learners[part] for part in parts), stages)
+    bag = Bag(tuple(parts), tuple(cv.runner.learners[part] for part in parts), stages)
     fits = [_joined([cv.fits[p][n] for p in parts], stages) for n in range(len(cv.splits))]
     cv.add(BAG, bag, fits, np.mean([cv.predictions(part) for part in parts], axis=0))
 
@@ -59,6 +59,23 @@ def _choose_parts(cv: CrossValidation, eligible: Sequence[str], target: Target) 
             break
         parts, total, lowest = [*parts, best], total + predictions[best], losses[best]
     return parts
+
+
+def refit_apart(cv: CrossValidation, names: Sequence[str]) -> list[JobResult]:
+    """Refits the bag and these others, with each part as a job of its own, to share the cores.
+
+    A part that is also a member is fitted once. With no deadline, they need not end together.
+    """
+    bag = cv.runner.learners[BAG]
+    assert isinstance(bag, Bag)
+    jobs = [
+        Job(n, None, last_stage=cv.best_stage.get(n)) for n in dict.fromkeys([*bag.names, *names])
+    ]
+    fits = {fit.name: fit for fit in cv.runner.run(jobs)}
+    parts = [fits[name] for name in bag.names]
+    failure = next((part.failure for part in parts if part.failure), None)
+    joined = JobResult(BAG, None, model=BagModel(tuple(p.model for p in parts)), failure=failure)
+    return [joined, *(fits[name] for name in names)]
 
 
 def _joined(fits: Sequence[JobResult], stages: Sequence[int]) -> JobResult:

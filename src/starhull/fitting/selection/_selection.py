@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from starhull._runtime import Deadline, InputError
+from starhull.fitting.learners._bag import Bag
+from starhull.fitting.selection._bagging import BAG, refit_apart
 from starhull.fitting.selection._choice import Chooser, HonestEstimate, NestedValidation
 from starhull.fitting.selection._cross_validation import CrossValidation, HeldOut
 from starhull.fitting.selection._job import (
@@ -234,6 +236,9 @@ def choose_and_refit(
 
 def _refit(cv: CrossValidation, names: list[Any], deadline: Deadline) -> list[JobResult]:
     """Fits these on all rows. If time is too short, a validated model that was kept stands in."""
+    has_bag = BAG in names and isinstance(cv.runner.learners[BAG], Bag)
+    if has_bag and not deadline.is_set and cv.gains_from_refit:
+        return refit_apart(cv, [name for name in names if name != BAG])
     fits = {
         name: JobResult(name, split=0, model=model)
         for name in names

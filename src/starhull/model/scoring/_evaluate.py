@@ -65,11 +65,10 @@ def evaluate(
             rival, both, target, task, mixture, assumptions, confidence, summary.loss_words
         )
         evaluation = replace(evaluation, comparison=comparison)
-    if segments is None:
-        losses = task.objective.row_losses(mixed, target.y)
-        weak = find_weak_segments(sample, schema, summary.importance, losses, in_units.groups)
-        evaluation = replace(evaluation, worst_segments=weak)
-    else:
+    losses = task.objective.row_losses(mixed, target.y)
+    weak = find_weak_segments(sample, schema, summary.importance, losses, in_units.groups)
+    evaluation = replace(evaluation, worst_segments=weak)
+    if segments is not None:
         is_covered = task.is_covered(np.concatenate(ends), target.y) if ends else None
         columns = score_segments(str(by), segments, task, mixed, in_units, is_covered, confidence)
         source = table.source

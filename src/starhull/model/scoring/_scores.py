@@ -18,6 +18,7 @@ from starhull.tables import as_codes
 
 # A class with no error in a sample shows no variance, so a share gets that of half an error more.
 _UNSEEN_ERRORS = 0.5
+_ZERO_FOR_CONSTANT = {"r2", "d2", "calibration_error"}
 MIN_UNITS = 10  # Fewer rows or groups say too little about their own spread.
 
 
@@ -67,6 +68,8 @@ def score_beside_constant(
     loss_interval = scores.pop("loss").interval
     constant = target.repeat(target.best_constant(task.objective))
     of_constant = {name: s.value for name, s in score(metrics, constant, target, None).items()}
+    for name in of_constant.keys() & _ZERO_FOR_CONSTANT:  # But for rounding.
+        of_constant[name] = None if (value := of_constant[name]) is None else round(value, 9) + 0.0
     return {
         "loss_interval": loss_interval,
         "constant_loss": of_constant.pop("loss"),

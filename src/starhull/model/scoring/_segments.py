@@ -63,7 +63,7 @@ def cut(values: np.ndarray, feature: Feature, max_values: int) -> Segments:
         # Round edges read better, and are no row's value.
         step = 10 ** (np.floor(np.log10(gaps[gaps > 0].min())) - 1)
         step = max(step, 1.0) if feature.is_date else step
-        edges = np.unique(np.fmax(np.ceil(edges / step - 1e-9) * step, edges))
+        edges = np.unique(np.fmax(np.ceil(edges / step - 1e-9) * step, edges)) + 0.0  # Not -0.
         ends = [feature.describe_value(edge) for edge in edges.tolist()]
         inner = [f"over {low}, to {high}" for low, high in pairwise(ends)]
         labels = [f"up to {ends[0]}", *inner, f"over {ends[-1]}"]

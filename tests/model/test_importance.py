@@ -1,17 +1,20 @@
 import numpy as np
 import pytest
 
-from starhull.losses import Squared, Target
-from starhull.model import RowSample
-from starhull.report import _importance
-from starhull.report._importance import measure_importance
+from starhull.losses import Target
+from starhull.model import RowSample, measure_importance
+from starhull.model.explain import _importance
 from starhull.tables import Dataset
 
 
 def measure(X, y, predict, names=None, weights=None, seconds=1e6):
     sample = RowSample.of(Dataset(X, Target(y, None, weights)))
     names = names or [f"x{place}" for place in range(X.shape[1])]
-    return measure_importance(predict, Squared(), sample, names, seconds)
+
+    def rise(before, after, rows):
+        return (after - sample.y[rows]) ** 2 - (before - sample.y[rows]) ** 2
+
+    return measure_importance(predict, rise, sample.X, sample.weights, names, seconds)
 
 
 def normal(*shape):

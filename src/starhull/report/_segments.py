@@ -1,8 +1,7 @@
-"""The parts of an evaluation that options add: another model beside this one, and segments."""
+"""An evaluation's scores by segment."""
 
 from math import isnan
 
-from starhull._runtime import counted
 from starhull.model import Evaluation, Summary, figure, metric_label
 from starhull.report._blocks import Block, Cell, Paragraph, Section, Table, fold
 from starhull.report._overview import describe_ends
@@ -12,21 +11,7 @@ _SEGMENTS_SHOWN = 12
 _RATES = ("selection_rate", "false_positive_rate", "false_negative_rate")
 
 
-def comparison(evaluation: Evaluation) -> list[Block]:
-    if (compared := evaluation.comparison) is None:
-        return []
-    blocks: list[Block] = [Paragraph(compared.describe_gain())]
-    if compared.n_flipped is not None and evaluation.n_rows:
-        flips = (
-            f"Decisions differ in {counted(compared.n_flipped, 'row')} "
-            f"({compared.n_flipped / evaluation.n_rows:.1%}). Of those, this model is right in "
-            f"{compared.n_corrected:,}, and the other in {compared.n_spoilt:,}."
-        )
-        blocks.append(Paragraph(flips if compared.n_flipped else "No decision differs."))
-    return blocks
-
-
-def segments(evaluation: Evaluation, summary: Summary) -> Section:
+def describe_segments(evaluation: Evaluation, summary: Summary) -> Section:
     """A few scores to a table, each over its interval, so that a terminal has room."""
     if not (table := evaluation.segment_table):
         return Section("", [])
