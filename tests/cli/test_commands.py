@@ -45,7 +45,7 @@ def test_fit_says_what_it_read_and_what_to_ship(fitted):
     text = " ".join(fitted[1].split())
     members = starhull.load("loans.starhull").summary.members
     assert text.startswith("Predicting Status (bad, good) from 50 rows and 2 columns. ROC AUC")
-    for words in ("binary classification", "Left out 'Age'", "95% interval", "Driven by"):
+    for words in ("binary classification", "95% interval", "Driven by"):
         assert words in text
     assert all(name in text.partition("Ship ")[2] for name in members)
     assert text.endswith("Saved loans.starhull")

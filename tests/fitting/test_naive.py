@@ -47,7 +47,7 @@ def test_the_rules_know_only_the_training_rows(tmp_path, capsys):
     with in_command():
         print_blocks(describe_fit(model))
     lines = capsys.readouterr().out.splitlines()
-    text = " ".join(lines)
+    text = " ".join(" ".join(lines).split())
     assert "repeating last season's value does better" in text
     assert "in 0 of 6 series" in text
     flags = "--target sales --time month --series 'the store' --series item --horizon 12"

@@ -117,7 +117,7 @@ def test_names_stay_text_in_the_tables_and_the_plots(page):
     for name in (MARKUP, MATH, KANJI, "<b>ridge", "$tree$"):
         assert page.texts.count(name) >= 2
     assert LONG in page.texts
-    assert any(text.endswith("long name") and len(text) < 60 for text in page.texts)
+    assert any("long" in text and "…" in text for text in page.texts)  # Past three lines.
 
 
 def test_an_evaluation_is_reported_from_its_own_rows(model, table, tmp_path, monkeypatch, undrawn):
@@ -300,7 +300,7 @@ def test_the_curves_of_a_class_are_those_of_scikit_learn(drawn):
     assert lift[9] == pytest.approx([0.1, y[p.nlargest(14).index].mean() / y.mean()])
     title = "Probability from which the class is predicted"
     for threshold, cost in line(title):
-        assert cost == pytest.approx(np.mean(np.where(p >= threshold, ~y, 6 * y)))
+        assert cost == pytest.approx(np.mean(np.where(p >= threshold - 1e-12, ~y, 6 * y)))
     assert line(title, "Threshold")[0, 1] == pytest.approx(evaluation.metrics["cost"])
 
 

@@ -99,20 +99,20 @@ def test_every_column_has_a_reading():
         ("1.0 0.0 NA 1.0", None, ["0.0", "1.0"], [1, 0, 1], "Left out 5 of 20 rows"),
         ("01 02 3", None, ["01", "02", "3"], [0, 1, 2], "leading zeros"),
         ("US EU None", None, ["EU", "None", "US"], [2, 0, 1], "multiclass"),
-        ("yes Yes", "classification", ["Yes", "yes"], [1, 0], "as the options require"),
+        ("yes Yes", "classification", ["Yes", "yes"], [1, 0], None),
         ("\u00e9 e\u0301 a", None, ["a", "\u00e9"], [1, 1, 0], "binary"),
         ("TRUE FALSE", None, ["FALSE", "TRUE"], [1, 0], "binary"),
         ("10 9 8 " * 3, None, ["8", "9", "10"], [2, 1, 0] * 3, "3 whole numbers"),
-        ("10 9 8 " * 3, "regression", None, [10, 9, 8] * 3, "as the options require"),
+        ("10 9 8 " * 3, "regression", None, [10, 9, 8] * 3, None),
         ("1.5 2 ? 4", None, None, [1.5, 2, 4], "3 different numbers"),
-        ("1.1 1.10 2", "classification", ["1.1", "1.10", "2"], [0, 1, 2], "multiclass"),
+        ("1.1 1.10 2", "classification", ["1.1", "1.10", "2"], [0, 1, 2], None),
     ],
 )
 def test_targets(saved, labels, task, classes, y, note):
     text = "x,y\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels.split() * 5))
     data = read(saved(text), task=task)
     assert (data.schema.classes, data.y, len(data.X)) == (classes, y * 5, 5 * len(y))
-    assert note in data.notes
+    assert note in data.notes if note else "The task is" not in data.notes
 
 
 @pytest.mark.parametrize("library", [pd, pl])

@@ -68,7 +68,7 @@ def read_target_column(
         task == "regression" or (not task and len(cells.values.cells) > _MAX_INFERRED_CLASSES)
     ):
         refuse_other_decimal(cells, numbers, decimal, option("task", "classification"))
-    is_regression, reason = task == "regression", "as the options require"
+    is_regression, reason = task == "regression", ""  # A task that was given needs no note.
     if unit:
         is_regression, reason = True, f"since {cells.name!r} holds {describe_unit(unit)}"
     elif not task:
@@ -81,7 +81,7 @@ def read_target_column(
         raise _not_a_number(cells, numbers.bad)
     cells.sign()  # It refuses numbers on two scales.
     _require_variety(cells, len(_distinct(numbers)))
-    notes = [f"The task is regression, {reason}."]
+    notes = [f"The task is regression, {reason}."] * bool(reason)
     return TargetColumn("regression", None, numbers.values, notes, unit)
 
 
@@ -137,7 +137,7 @@ def _read_classes(
     values = np.append(np.where(counts, (counts > 0).cumsum() - 1, np.nan), np.nan)[codes]
     classes, counts = list(compress(classes, counts)), counts[counts > 0]
     kind = "binary" if len(classes) == 2 else "multiclass"
-    notes = [f"The task is {kind} classification, {reason}."]
+    notes = [f"The task is {kind} classification, {reason}."] * bool(reason)
     if len(rare := np.flatnonzero(counts < _MIN_ROWS_OF_CLASS)):
         notes.append(
             f"Classes with under {_MIN_ROWS_OF_CLASS} rows can hardly be learnt, and the scores "

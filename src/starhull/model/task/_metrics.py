@@ -221,7 +221,7 @@ _LABELS = {
     "roc_auc": "ROC AUC",
     "average_precision": "Average precision{}",
     "brier": "Brier score",
-    "balanced_accuracy_at_base_rate": "Balanced accuracy, cut at the base rate",
+    "balanced_accuracy_at_base_rate": "Balanced accuracy at base rate",
     "precision": "Precision{}",
     "recall": "Recall{}",
     "cost": "Cost per row",
