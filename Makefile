@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo docs test test-oldest test-newest lint
 
 demo: .venv/.installed
-	$(BIN)/starhull fit examples/ames.csv --target Sale_Price --log-target -o ames.starhull
+	$(BIN)/starhull fit examples/ames.csv --target Sale_Price --log-target --report ames.html
 
 test: .venv/.installed-dev
 	$(BIN)/$(PYTEST)

@@ -38,6 +38,8 @@ nav:
       - saving.md
       - deploy.md
       - monitor.md
+      - refit.md
+      - mlflow.md
   - Look something up:
       - models.md
       - benchmarks.md
