@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -125,3 +126,16 @@ def test_a_fit_shows_its_progress_in_a_notebook_and_then_clears_it(monkeypatch):
     fit(homes(100), candidates="linear")
     assert shown[1].startswith("Cross-validating: 1 fit of 1 candidate so far, last linear")
     assert shown[-1] == ""
+
+
+def test_a_file_is_read_in_a_notebook_that_has_no_widgets(tmp_path):
+    fit(homes(100), candidates="linear").save(tmp_path / "m.starhull")
+    homes(3).to_csv(tmp_path / "new.csv", index=False)
+    # DuckDB looks for a notebook only once in a process.
+    program = """
+import sys, types, starhull
+kernel = types.SimpleNamespace(config={"IPKernelApp": {}})
+sys.modules.update(IPython=types.SimpleNamespace(get_ipython=lambda: kernel), ipywidgets=None)
+print(len(starhull.load("m.starhull").predict("new.csv")["prediction"]))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) == b"3\n"

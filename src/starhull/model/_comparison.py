@@ -8,7 +8,7 @@ from starhull._runtime import as_json
 from starhull.model._scorecard import figure
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison:
     """How much lower a model's mean loss is than its rival's. Print it for the words.
 
@@ -87,6 +87,10 @@ class Comparison:
         """The comparison as plain dicts, text and numbers. An infinite bound is None."""
         answers = {name: getattr(self, name) for name in ("verdict", "is_better", "is_worse")}
         return answers | as_json(self)
+
+    def __repr__(self) -> str:
+        ends = f"{figure(self.gain)} to {figure(self.largest_gain)}"
+        return f"<Comparison: a gain of {figure(self.measured_gain)} ({ends}). {self.verdict}>"
 
     def __str__(self) -> str:
         return f"{self.verdict} {self.describe_gain()}"

@@ -197,12 +197,14 @@ def _connect(folder: str, width: int) -> Iterator[Database]:
     }
     with duckdb.connect(config=settings) as database:  # type: ignore[arg-type]
         try:
-            [(threads,)] = database.execute("SELECT current_setting('threads')").fetchall()
+            [(threads, has_bar)] = database.execute(
+                "SELECT current_setting('threads'), current_setting('enable_progress_bar')"
+            ).fetchall()
             threads = min(threads, _MAX_THREADS if width < _WIDE_COLUMNS else 1)
-            database.execute(
-                f"SET threads = {threads}; SET enable_progress_bar = false;"
-                f"SET memory_limit = '{256 + threads * (128 + width)}MiB'"
-            )
+            megabytes = 256 + threads * (128 + width)
+            database.execute(f"SET threads = {threads}; SET memory_limit = '{megabytes}MiB'")
+            if has_bar:  # In a notebook without ipywidgets it is off, and setting it is an error.
+                database.execute("SET enable_progress_bar = false")
             yield database
         except (duckdb.Error, RuntimeError) as error:
             if "Query interrupted" in str(error):
