@@ -35,6 +35,12 @@ def test_the_threshold_allows_for_probabilities_that_are_off(power, expected):
     assert model.summary.threshold == pytest.approx(expected, rel=0.3 if power != 1 else 0.1)
 
 
+def test_each_score_stands_beside_the_constant_that_does_best_on_it(costed):
+    share, constant = IS_BAD.mean(), costed.evaluate(NEW).constant_metrics
+    expected = {"accuracy": 1 - share, "cost": min(9 * share, 1 - share), "precision": share}
+    assert constant == pytest.approx(constant | expected | {"recall": 1, "roc_auc": 0.5})
+
+
 def test_the_saved_threshold_decides_and_costs_less(costed, tmp_path):
     costed.save(tmp_path / "m")
     model = starhull.load(tmp_path / "m")

@@ -137,3 +137,9 @@ def test_a_weak_segment_is_named_and_chance_seldom_is():
         bool(model.evaluate(noisy(600, seed, 1)).worst_segments) for seed in range(2, 42)
     )
     assert n_alarms <= 2
+
+
+def test_most_of_the_rows_are_not_called_a_weak_segment():
+    table = noisy(1500, 0, 0.2)
+    table["shop"] = np.where(table["shop"] == "c", "easy", "usual")
+    assert fit(table, **LINEAR).summary.worst_segments == ()

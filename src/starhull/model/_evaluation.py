@@ -32,7 +32,8 @@ class Evaluation(Scorecard, ShownInNotebook):
         An asymptotic confidence interval for each metric that the rows define. It allows for
         weights, and takes groups, or periods of time, as the independent units.
     constant_metrics : dict of str to float or None
-        Of the best prediction that ignores every column.
+        Of the best prediction that ignores every column. With a threshold, each is the better score
+        of flagging every row and of flagging none.
     comparison : Comparison or None
         With `against`, the gain over that model.
     segments : data frame, dict of arrays, or None

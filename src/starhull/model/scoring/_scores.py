@@ -66,10 +66,7 @@ def score_beside_constant(
     metrics = {"loss": loss_metric(task, prediction, target), **task.reported_metrics(target)}
     scores = score(metrics, prediction, target, confidence)
     loss_interval = scores.pop("loss").interval
-    constant = target.repeat(target.best_constant(task.objective))
-    of_constant = {name: s.value for name, s in score(metrics, constant, target, None).items()}
-    for name in of_constant.keys() & _ZERO_FOR_CONSTANT:  # But for rounding.
-        of_constant[name] = None if (value := of_constant[name]) is None else round(value, 9) + 0.0
+    of_constant = _score_constant(task, metrics["loss"], target)
     return {
         "loss_interval": loss_interval,
         "constant_loss": of_constant.pop("loss"),
@@ -77,6 +74,20 @@ def score_beside_constant(
         "metric_intervals": {name: ends for name, (_, ends) in scores.items() if ends},
         "constant_metrics": of_constant,
     }
+
+
+def _score_constant(task: Task, loss: Metric, target: Target) -> dict[str, float | None]:
+    """With a threshold, each is the better score of flagging every row and of flagging none."""
+    constant, rule = target.repeat(target.best_constant(task.objective)), task.rule
+    best: dict[str, float | None] = {}
+    for each in [task.with_rule((rule[0], cut)) for cut in (0.0, inf)] if rule else [task]:
+        metrics = {"loss": loss, **each.reported_metrics(target)}
+        for name, (value, _) in score(metrics, constant, target, None).items():
+            if value is not None and name in _ZERO_FOR_CONSTANT:  # But for rounding.
+                value = round(value, 9) + 0.0
+            better = max if metrics[name].higher_is_better else min
+            best[name] = better((v for v in (value, best.get(name)) if v is not None), default=None)
+    return best
 
 
 def has_enough_units(groups: np.ndarray | None, n_rows: int) -> bool:

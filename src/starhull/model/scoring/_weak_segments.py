@@ -17,6 +17,7 @@ _MAX_VALUES = 12  # A column with more numbers or dates is cut into bins.
 _MAX_COLUMNS = 200  # The most important. More would add false leads, and raise the bar.
 _MAX_ROWS = 50_000
 _MIN_ROWS = 30  # In a segment, and outside it.
+_MAX_SHARE = 2 / 3  # Most of the rows are no weak spot: it is the others that are easy.
 _MIN_RATIO = 1.2  # Of its loss to the other rows'. Less is not worth a mention.
 _N_TESTED = 20  # Of the segments that look worst.
 _N_NAMED = 3
@@ -85,7 +86,7 @@ def _find_leads(
     losses: np.ndarray,
     weights: np.ndarray,
 ) -> Iterator[_Lead]:
-    """Every segment that is large enough."""
+    """Every segment that is neither too small nor too large."""
     features, centred = schema.features, weights * (losses - weights @ losses)
     searched = [j for j, feature in enumerate(features) if not (feature.part or feature.is_entity)]
     searched.sort(key=lambda j: -importance.get(features[j].name, 0.0))
@@ -99,5 +100,6 @@ def _find_leads(
             np.bincount(segments.codes, values) for values in (None, weights, centred, centred**2)
         )
         excess = (totals - 3 * np.sqrt(squares * (1 - shares))) / (shares * (1 - shares))
-        for code in np.flatnonzero(np.minimum(sizes, len(X) - sizes) >= _MIN_ROWS).tolist():
+        has_rows = np.minimum(sizes, len(X) - sizes) >= _MIN_ROWS
+        for code in np.flatnonzero(has_rows & (shares <= _MAX_SHARE)).tolist():
             yield _Lead(excess[code], features[j].name, segments, code)
