@@ -152,29 +152,26 @@ def test_a_family_keeps_its_coefficients_and_related_rows_are_found_again():
 def test_the_command_uses_the_rows_that_a_holdout_kept_back(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     series(500).to_csv("days.csv", index=False)
-    assert (
-        main(
-            [
-                "fit",
-                "days.csv",
-                "--target",
-                "sales",
-                "--time",
-                "day",
-                "--holdout",
-                "0.2",
-                "--candidates",
-                "linear",
-            ]
-        )
-        == 0
-    )
+    command = "fit days.csv --target sales --time day --holdout 0.2 --candidates linear"
+    assert main(command.split()) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "not learnt from the latest rows by 'day', after 2021-02-03" in printed
     assert main(["refit", "days.starhull", "days.csv", "--json"]) == 0
     new = json.loads(capsys.readouterr().out)
     assert (new["model"], new["n_rows"], new["held_out"]) == ("days-refit.starhull", 500, None)
     assert new["time_range"][1] == starhull.load("days.starhull").summary.time_range[1] + 100
+    assert new["notes"][0].endswith("The model before had 400 rows.")
+    assert main(["refit", "days.starhull", "days.csv", "-o", "days.starhull", "--force"]) == 1
+    assert starhull.load("days.starhull").summary.n_rows == 400
+
+
+def test_a_test_table_is_checked_row_by_row_and_a_last_delimiter_is_no_column(tmp_path):
+    table, path = homes(1000), tmp_path / "homes.csv"
+    old = fit(table[:500], candidates="linear")
+    path.write_text(table[:600].to_csv(index=False).replace("\n", ",\n"))
+    assert old.refit(path, test=table[600:]).held_out.n_rows == 400
+    with pytest.raises(InputError, match="5% of the rows"):
+        old.refit(path, test=table[580:])
 
 
 @pytest.mark.whole_portfolio

@@ -80,6 +80,20 @@ def test_the_exit_status_tells_better_from_unclear_and_worse(files, capsys):
         assert (comparison["verdict"], comparison["is_better"]) == (verdict, status == 0)
 
 
+def test_a_lower_loss_does_not_make_up_for_costlier_decisions():
+    in_use = fit(TRAIN[:150], positive="bad", false_negative_cost=9, **LINEAR)
+    without_costs = fit(TRAIN, **LINEAR)
+    comparison = without_costs.evaluate(TEST, against=in_use).comparison
+    assert comparison.gain > 0
+    assert (comparison.is_better, comparison.is_worse) == (False, True)
+    assert "cost more" in repr(comparison)
+    is_bad, is_flagged = TEST["status"] == "bad", without_costs.predict(TEST)["prediction"] == "bad"
+    assert comparison.cost == pytest.approx(
+        np.mean(9 * (is_bad & ~is_flagged) + (is_flagged & ~is_bad))
+    )
+    assert comparison.rival_cost == pytest.approx(in_use.evaluate(TEST).metrics["cost"])
+
+
 def test_rows_that_either_model_was_fitted_on_are_refused(new):
     other = fit(TEST[:1000], **LINEAR)
     with pytest.raises(InputError, match="the fit of this model"):

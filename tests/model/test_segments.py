@@ -76,7 +76,13 @@ def test_a_segment_is_scored_as_its_rows_alone_would_be(regressor):
         (np.arange(200) % 2 == 0, ["false", "true"]),
         (
             np.arange(200),
-            ["up to 39", "over 39, to 79", "over 79, to 119", "over 119, to 159", "over 159"],
+            [
+                "up to 39",
+                "over 39, up to 79",
+                "over 79, up to 119",
+                "over 119, up to 159",
+                "over 159",
+            ],
         ),
         (np.arange(200).clip(165) - 165, ["up to 0", "over 0"]),
         (["b", None, "a", "a"] * 50, ["a", "b", "(blank)"]),
@@ -117,6 +123,14 @@ def test_the_command_prints_each_rate_over_its_interval(classifier, tmp_path, mo
     header = next(index for index, line in enumerate(lines) if "False positive rate" in line)
     assert lines[header + 2].split()[:3:2] == ["f", f"{first['false_positive_rate']:#.3g}"]
     assert f"{first['false_positive_rate_low']:#.3g} to " in lines[header + 3]
+
+
+def test_spellings_that_the_model_takes_for_one_category_are_one_segment():
+    model, table = fit(noisy(300, 0, 1), **LINEAR), noisy(300, 1, 1)
+    shouted = table.assign(shop=table["shop"].mask(table["x1"] > 0, table["shop"].str.upper()))
+    assert model.evaluate(shouted, by="shop").segments.equals(
+        model.evaluate(table, by="shop").segments
+    )
 
 
 def noisy(count, seed, factor):

@@ -46,7 +46,7 @@ def evaluate(
     """Score a model on fresh rows: overall, by segment, and against another model.
 
     With --against, the exit status is 0 only if the model is shown to be better. It is 6 if it is
-    shown to be worse, and otherwise 5.
+    shown to have a higher loss or costlier decisions, and otherwise 5.
 
     Parameters
     ----------

@@ -61,9 +61,8 @@ def refit(
     from starhull.report import REPORT
 
     old, output = load_table_model(model), output or model.with_name(f"{model.stem}-refit.starhull")
-    # The new model may take the place of the old one.
     kind = model_file_kind(old.schema.target)
-    check_outputs([table, test], force, output=(output, kind), report=(report, REPORT))
+    check_outputs([model, table, test], force, output=(output, kind), report=(report, REPORT))
 
     from starhull.fitting import refit_table
 

@@ -10,6 +10,7 @@ from starhull._runtime import (
     InputError,
     StarhullWarning,
     UsageError,
+    counted,
     listing,
     option,
     refuse_unknown_keywords,
@@ -51,7 +52,11 @@ def refit_table(
     summary, origin = new.summary, new.summary.origin
     assert origin is not None
     origin = replace(origin, refit_of=old.summary.origin.time if old.summary.origin else None)
-    summary = replace(summary, stored_options=options.stored(), origin=origin)
+    notes = (
+        f"Refitted on this table alone. The model before had {counted(old.summary.n_rows, 'row')}.",
+        *summary.notes,
+    )
+    summary = replace(summary, stored_options=options.stored(), origin=origin, notes=notes)
     # A column that the fit left out is dropped by its name now, but keeps its reason.
     reasons = {c.name: c for c in old.schema.columns if c.role == "left out"}
     columns = [reasons.get(c.name, c) if c.role == "left out" else c for c in new.schema.columns]
@@ -100,7 +105,9 @@ def _check_table(table: Table, schema: Schema, options: FitOptions) -> None:
     needed = dict.fromkeys([*filter(None, roles), *schema.reader.names])
     missing = [name for name in needed if name not in table.names]
     expected = {*known, *needed, *options.drop, *table.index_names}
-    added = [name for name in table.names if name not in expected]
+    # A column with no header is left by a delimiter at the end of each line.
+    headed = [name for place, name in enumerate(table.names, 1) if name != f"column {place}"]
+    added = [name for name in headed if name not in expected]
     faults = [f"lacks {listing(missing)}, which the model needs"] * bool(missing)
     faults += [f"has {listing(added)}, which the fit did not"] * bool(added)
     if faults:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
-from starhull._runtime import as_json
+from starhull._runtime import as_json, counted
 from starhull.model._scorecard import figure
 
 
@@ -32,7 +32,12 @@ class Comparison:
         The rival's, on the same rows. Its decisions follow its own threshold.
     n_flipped, n_corrected, n_spoilt : int or None
         For classes, the rows that the two decide differently, and those of them that only this
-        model gets right, or only the rival. A monitor has neither these nor the rival's scores.
+        model gets right, or only the rival.
+    cost, rival_cost : float or None
+        What each model's decisions cost for a row, by this model's error costs or else the rival's.
+    costs_more : bool
+        Whether the rows show that this model's cost is the higher. A monitor compares only losses,
+        so it has nothing from `rival_loss` on.
     """
 
     rival: str
@@ -47,23 +52,28 @@ class Comparison:
     n_flipped: int | None = None
     n_corrected: int | None = None
     n_spoilt: int | None = None
+    cost: float | None = None
+    rival_cost: float | None = None
+    costs_more: bool = False
 
     @property
     def is_better(self) -> bool:
-        """Whether the rows show that this model is better than its rival."""
-        return self.gain > 0
+        """Whether the rows show that this model has the lower loss, and not the higher cost."""
+        return self.gain > 0 and not self.costs_more
 
     @property
     def is_worse(self) -> bool:
-        """Whether they show that it is worse."""
-        return self.largest_gain < 0
+        """Whether they show that it has the higher loss, or the higher cost."""
+        return self.largest_gain < 0 or self.costs_more
 
     @property
     def verdict(self) -> str:
         """One plain sentence."""
+        if self.costs_more:
+            return f"This model is worse than {self.rival}: its decisions cost more."
         if self.is_better or self.is_worse:
             return f"This model is {'better' if self.is_better else 'worse'} than {self.rival}."
-        if self.gain == 0 == self.largest_gain:
+        if self.gain == 0 == self.largest_gain and not self.n_flipped:
             return f"This model predicts just as {self.rival} does."
         return f"These rows do not show whether this model is better than {self.rival}."
 
@@ -76,12 +86,28 @@ class Comparison:
             return f"{words}, on too few rows or groups for a bound."
         words += (
             f". The true gain is at least {figure(self.gain)} and at most "
-            f"{figure(self.largest_gain)}, each with about {100 * self.confidence:g}% confidence."
+            f"{figure(self.largest_gain)}, each with about {100 * self.confidence:g}% confidence "
+            "(asymptotic bounds)."
         )
         if self.finite_sample_gain is None:
-            return f"{words} These bounds are asymptotic, and no finite-sample one applies."
+            return words
         proven = figure(self.finite_sample_gain)
-        return f"{words} These asymptotic bounds decide. The finite-sample lower bound is {proven}."
+        return f"{words} A more cautious, finite-sample bound says at least {proven}."
+
+    def describe_decisions(self, n_rows: int) -> str:
+        """With costs, it says little which model is right more often."""
+        if not self.n_flipped:
+            return "" if self.n_flipped is None else "No decision differs."
+        flips = (
+            f"Decisions differ in {counted(self.n_flipped, 'row')} ({self.n_flipped / n_rows:.1%})."
+        )
+        if self.cost is None:
+            right = (
+                f"this model is right in {self.n_corrected:,}, and the other in {self.n_spoilt:,}"
+            )
+            return f"{flips} Of those, {right}."
+        costs = f"cost {figure(self.cost)} a row, and the other's {figure(self.rival_cost)}"
+        return f"{flips} This model's errors {costs}."
 
     def to_json(self) -> dict[str, Any]:
         """The comparison as plain dicts, text and numbers. An infinite bound is None."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from starhull.model.task._metrics import metric_label
 
 # The first of these that a model has says most to most people.
-_FAMILIAR = ("cost", "roc_auc", "accuracy", "recall", "precision", "d2", "mae", "rmse", "r2")
+_FAMILIAR = ("cost", "roc_auc", "recall", "precision", "accuracy", "d2", "mae", "rmse", "r2")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from starhull.model import Ranking, figure
+from starhull.model import Ranking
 from starhull.report._axes import BLUE, ORANGE, REFERENCE, SHIPPED, finish, legend
 from starhull.report._report_data import ReportData
 
@@ -119,7 +119,6 @@ class ClassPlots:
         if in_use := self._in_use():
             cost = costs @ [in_use[2], sweep.base_rate - in_use[1]]
             ax.plot(self._threshold or 0.0, cost, **SHIPPED, label=self._mark)
-            words += f" The threshold in use costs {figure(cost)} a row."
         finish(ax, "Probability from which the class is predicted", "Cost per row")
         legend(ax)
         return self._caption(f"{words} The dashed line is the best constant decision.")

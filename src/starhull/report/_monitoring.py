@@ -22,6 +22,7 @@ def describe_monitoring(result: Monitoring, model: TableModel) -> tuple[Section,
     rows = [
         [f"{d.column}: {d.cells}", f"{d.share:.0%}", f"{d.training_share:.0%}", _verdict(d, result)]
         for d in result.drift
+        if d.share or d.training_share
     ]
     table = Table(["Each column's largest change", "This batch", "Training", ""], rows)
     changes = fold(table, _COLUMNS_SHOWN, "column") if rows else []

@@ -24,7 +24,7 @@ _N_DRIVERS_SHOWN = 10
 _MIN_TEST_ROWS = 30  # On fewer, a constant that is fitted to them has too easy a task.
 _GAP_OF_RARE_CLASS = 0.15  # In balanced accuracy, between the likeliest class and the base rate.
 _MEANINGS = {
-    "roc_auc": "How often a row of a class is ranked above a row of another.",
+    "roc_auc": "How well it sorts the rows by class: 1 is perfect.",
     "accuracy": "The share of rows that get the right class.",
     "average_precision": "The share of flagged rows that are right, averaged over thresholds.",
     "recall": "The share of that class that is flagged.",
@@ -165,15 +165,8 @@ class Scores:
 def _describe_comparison(evaluation: Evaluation) -> list[Block]:
     if (compared := evaluation.comparison) is None:
         return []
-    blocks: list[Block] = [Paragraph(compared.describe_gain())]
-    if compared.n_flipped is not None and evaluation.n_rows:
-        flips = (
-            f"Decisions differ in {counted(compared.n_flipped, 'row')} "
-            f"({compared.n_flipped / evaluation.n_rows:.1%}). Of those, this model is right in "
-            f"{compared.n_corrected:,}, and the other in {compared.n_spoilt:,}."
-        )
-        blocks.append(Paragraph(flips if compared.n_flipped else "No decision differs."))
-    return blocks
+    decisions = compared.describe_decisions(evaluation.n_rows or 1)
+    return [Paragraph(compared.describe_gain()), Paragraph(decisions)]
 
 
 def describe_ends(ends: tuple[float, float] | None) -> str:

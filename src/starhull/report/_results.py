@@ -169,7 +169,9 @@ def describe_test_rows(evaluation: Evaluation, model: TableModel) -> list[Block]
 
 def _certificate(evaluation: Evaluation, model: TableModel, may_overlap: bool) -> list[Block]:
     certificate, blocks = evaluation.certificate, list[Block]()
-    if len(model.summary.members) > 1 and not evaluation.has_fitted_rows:
+    # Beside a comparison, a second verdict on the model's members would be mistaken for it.
+    is_aside = evaluation.has_fitted_rows or evaluation.comparison is not None
+    if len(model.summary.members) > 1 and not is_aside:
         winner = (
             f"The best single model is {certificate.baseline}. " * evaluation.baseline_is_winner
         )

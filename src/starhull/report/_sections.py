@@ -180,7 +180,7 @@ def decisions(evaluation: Evaluation, schema: Schema) -> Section:
     ]
     rule = "The likeliest class is predicted."
     if (threshold := evaluation.threshold) is not None:
-        rule = f"{evaluation.positive} is predicted from a probability of {threshold:.3g}."
+        rule = f"{evaluation.positive} is predicted at a probability of {threshold:.3g} or more."
     elif not all(map(any, zip(*evaluation.confusion, strict=False))):
         rule += f" Some class never is: give {option('threshold')}, or fit with the errors' costs."
     table = Table(["Actual, and predicted as", *labels], rows)

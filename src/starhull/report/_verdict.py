@@ -151,7 +151,8 @@ def how_much_it_helps(summary: Summary) -> str:
     if len(summary.members) == 1 and was_late:
         return "It has no partner, but some candidates ran out of time: allow more."
     if len(summary.members) == 1:
-        return "It has no partner: none lowered the loss, or none was allowed."
+        is_limited = summary.options.max_models == 1 or summary.options.latency_budget is not None
+        return f"It has no partner: none lowered the loss{' within your limits' * is_limited}."
     if (gain := relative_gain(summary)) is None:
         return "These rows do not show whether that beats the best single model."
     units = "rows" if (summary.group or summary.structure.group) is None else "groups"
@@ -233,7 +234,7 @@ def describe_threshold(summary: Summary) -> str:
         return ""
     false_positive, false_negative = summary.options.costs
     return (
-        f"{brief(summary.positive or '')} is predicted from a probability of "
-        f"{summary.threshold:.3g}, chosen out of fold for costs of {false_positive:g} for a false "
-        f"positive and {false_negative:g} for a false negative."
+        f"{brief(summary.positive or '')} is predicted where its probability is at least "
+        f"{summary.threshold:.3g}, since a false positive costs {false_positive:g} and a false "
+        f"negative {false_negative:g}."
     )

@@ -88,8 +88,8 @@ class Recognition:
         if len(others) and (share := sketch.overlap(hashes[others])):
             warn(
                 f"About {share:.0%} of these labelled rows were fitted, and cannot be told from "
-                "the others, so no label of this batch counts. Rows that later batches add to it "
-                "will. To count the fresh rows now, give them alone, with another "
+                "the others, so no label of this batch counts. Labels that arrive later "
+                "will count. To count the fresh rows now, give them alone, with another "
                 f"{option('state')}."
             )
             self.is_counted[others], has_fitted_rows = True, True
@@ -203,8 +203,8 @@ class Recognition:
             self._counts_no_label = True
             warn(
                 f"Some of these rows were counted in batch {digest.batch + 1:,}, whose keys the "
-                "state lacks, so no label of this batch counts. Rows that later batches add to it "
-                "will."
+                "state lacks, so no label of this batch counts. Labels that arrive later will "
+                "count."
             )
 
     def _accept_tagged(

@@ -25,13 +25,13 @@ class Rival:
     Attributes
     ----------
     name : str
-    rule : (int, float) or None
-        Its threshold, with the position of its positive class among the own model's classes.
+    rule, prices : tuple or None
+        As its task has them, but with its positive class's position among the own model's classes.
     """
 
     def __init__(self, source: Any, own: TableDocument, table: Table) -> None:
         # Reading a table for a model gives it that model's marks for a blank, so each has a copy.
-        self._own, self._table, self.rule = own, copy(table), None
+        self._own, self._table, self.rule, self.prices = own, copy(table), None, None
         self.name, self.document = _open(source)
         if isinstance(document := self.document, TableDocument):
             classes, target = document.task.classes, document.schema.target
@@ -53,8 +53,9 @@ class Rival:
         if classes is not None and np.count_nonzero(self._labels >= 0) < 2:
             raise self._refusal(f"has other classes: {listing(classes)}")
         if isinstance(document, TableDocument) and (rule := document.task.rule):
-            column = int(self._labels[rule[0]])
-            self.rule = (column, rule[1]) if column >= 0 else None
+            column, prices = int(self._labels[rule[0]]), document.task.prices
+            if column >= 0:
+                self.rule, self.prices = (column, rule[1]), prices and (column, prices[1])
 
     def predict(self, positions: np.ndarray, target: Target, own: np.ndarray) -> np.ndarray:
         """For the table's rows at these positions. `own` is the own model's prediction."""

@@ -1,5 +1,6 @@
 """A model's scores in each category or bin of a column."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 from math import nan
@@ -13,7 +14,15 @@ from starhull.model._notebook import ResultTable
 from starhull.model.scoring._scores import loss_metric, score
 from starhull.model.task._base import Task
 from starhull.model.task._metrics import Metric, mean
-from starhull.tables import ColumnKinds, Feature, ParsedTable, Schema, feature_values, read_feature
+from starhull.tables import (
+    Codebook,
+    ColumnKinds,
+    Feature,
+    ParsedTable,
+    Schema,
+    feature_values,
+    read_feature,
+)
 
 _N_BINS = 5
 _MAX_VALUES = 30  # Up to this many numbers or dates each get a segment. More are cut into bins.
@@ -42,11 +51,24 @@ def read_segments(parsed: ParsedTable, column: str, schema: Schema) -> Segments:
             if first.categories is None and not first.is_text:
                 return cut(next(feature_values(reading, cells, [])), first, _MAX_VALUES)
     levels, codes = cells.levels()
+    for feature in schema.features:
+        if feature.name == column and feature.categories and not feature.part:
+            levels, codes = _as_the_model_reads(levels, codes, feature.categories)
     sizes = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
     kept = np.sort(np.argsort(-sizes, kind="stable")[:_MAX_SEGMENTS])
     recode = np.full(len(levels) + 1, len(kept))
     recode[kept], recode[-1] = np.arange(len(kept)), len(kept) + 1
     return Segments([*(levels[index] for index in kept), "(other)", _BLANK], recode[codes])
+
+
+def _as_the_model_reads(
+    levels: list[str], codes: np.ndarray, categories: Sequence[str]
+) -> tuple[list[str], np.ndarray]:
+    """Spellings that the model takes for one category, as `MALE` and `Male`, are one segment."""
+    codebook = Codebook(categories)
+    names = [categories[int(k)] if (k := codebook[level]) >= 0 else level for level in levels]
+    merged = {name: code for code, name in enumerate(dict.fromkeys([*categories, *names]))}
+    return list(merged), np.array([*(merged[name] for name in names), -1])[codes]
 
 
 def cut(values: np.ndarray, feature: Feature, max_values: int) -> Segments:
@@ -65,7 +87,7 @@ def cut(values: np.ndarray, feature: Feature, max_values: int) -> Segments:
         step = max(step, 1.0) if feature.is_date else step
         edges = np.unique(np.fmax(np.ceil(edges / step - 1e-9) * step, edges)) + 0.0  # Not -0.
         ends = [feature.describe_value(edge) for edge in edges.tolist()]
-        inner = [f"over {low}, to {high}" for low, high in pairwise(ends)]
+        inner = [f"over {low}, up to {high}" for low, high in pairwise(ends)]
         labels = [f"up to {ends[0]}", *inner, f"over {ends[-1]}"]
     codes = np.where(is_blank, len(labels), np.searchsorted(edges, values))
     return Segments([*labels, _BLANK], codes)

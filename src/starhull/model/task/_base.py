@@ -241,6 +241,11 @@ class Task(Struct, frozen=True, kw_only=True, tag_field="kind"):
         """The output that is predicted from a threshold, and that threshold. None without one."""
         return None
 
+    @property
+    def prices(self) -> tuple[int, tuple[float, float]] | None:
+        """The output that error costs are about, and those costs. None without any."""
+        return None
+
     def with_decision(self, positive: Any, threshold: Any, *, needs_threshold: bool = True) -> Self:
         """The task under one call's options. What they leave out stays as it was fitted."""
         if threshold is not None or positive is not None:

@@ -44,9 +44,14 @@ def reported_metrics(
         return metrics | _of_decisions(task, METRICS_OF_DECISIONS)
     rates = {name: _rate(rate, positive) for name, rate in _RATES_AT_THRESHOLD.items()}
     if costs is not None:
-        cost = _rate(lambda flagged, p: ((flagged != p) * np.take(costs, 1 * p), True), positive)
+        cost = _rate(lambda flagged, p: (row_costs(flagged, p, costs), True), positive)
         rates["cost"] = cost._replace(limits=(0.0, max(costs)), higher_is_better=False)
     return metrics | _of_decisions(task, METRICS_OF_DECISIONS | rates)
+
+
+def row_costs(is_flagged: Any, is_positive: np.ndarray, costs: tuple[float, float]) -> np.ndarray:
+    """`costs` are of a false positive and of a false negative."""
+    return (is_flagged != is_positive) * np.take(costs, 1 * is_positive)
 
 
 def segment_metrics(task: Task, positive: int | None) -> dict[str, Metric]:

@@ -264,6 +264,12 @@ class ClassTask(Task, frozen=True, kw_only=True, dict=True, tag="classes"):
             return None
         return self.positive_index, self.threshold
 
+    @property
+    def prices(self) -> tuple[int, tuple[float, float]] | None:
+        if self.positive_index is None or self.costs is None:
+            return None
+        return self.positive_index, self.costs
+
     def with_decision(self, positive: Any, threshold: Any, *, needs_threshold: bool = True) -> Self:
         """Applies the call's options. The fit's threshold and costs serve only its own class."""
         if positive is None and threshold is None:
