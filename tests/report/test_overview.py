@@ -52,7 +52,6 @@ def test_a_fit_says_how_good_then_why_then_what_it_is_made_of(run):
     assert "mixture" not in (printed + details).lower()
 
 
-@pytest.mark.filterwarnings("ignore::starhull.StarhullWarning")  # Of the codes, on standard error.
 def test_a_fit_fills_one_screen_however_much_there_is_to_say(run):
     table = loans(600).rename(columns=lambda name: name * 12 if name != "status" else name)
     empty = pd.DataFrame({f"empty {number}": [None] * 600 for number in range(40)})
